@@ -1,0 +1,1 @@
+//! Coordinate systems, affine transforms and tile grids.
