@@ -1,0 +1,190 @@
+//! Ellipsoids, and the Helmert shifts between a datum and WGS 84.
+
+use crate::plane::{Bounds, alike, wrap};
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Ellipsoid {
+    /// The semi-major axis in metres.
+    pub(crate) radius: f64,
+    /// Zero for a sphere.
+    pub(crate) inverse_flattening: f64,
+}
+
+impl Ellipsoid {
+    pub(crate) const WGS84: Ellipsoid =
+        Ellipsoid { radius: 6_378_137.0, inverse_flattening: 298.257_223_563 };
+
+    pub(crate) fn from_axes(radius: f64, minor: f64) -> Ellipsoid {
+        let inverse_flattening = if alike(radius, minor) { 0.0 } else { radius / (radius - minor) };
+        Ellipsoid { radius, inverse_flattening }
+    }
+
+    pub(crate) fn flattening(self) -> f64 {
+        if self.inverse_flattening == 0.0 { 0.0 } else { 1.0 / self.inverse_flattening }
+    }
+
+    pub(crate) fn eccentricity_squared(self) -> f64 {
+        self.flattening() * (2.0 - self.flattening())
+    }
+
+    /// The radius of the sphere with the same area.
+    pub(crate) fn authalic_radius(self) -> f64 {
+        let e = self.eccentricity_squared().sqrt();
+        let polar_term = if e == 0.0 { 1.0 } else { (1.0 - e * e) * e.atanh() / e };
+        self.radius * f64::midpoint(1.0, polar_term).sqrt()
+    }
+
+    /// Whether both axes agree within `metres`.
+    pub(crate) fn is_within(self, metres: f64, other: Ellipsoid) -> bool {
+        (self.radius - other.radius).abs() <= metres
+            && (self.flattening() - other.flattening()).abs() * self.radius <= metres
+    }
+
+    /// Earth-centred coordinates of a place on the surface.
+    pub(crate) fn cartesian(self, lon: f64, lat: f64) -> [f64; 3] {
+        let squared = self.eccentricity_squared();
+        let (sin_lon, cos_lon) = lon.to_radians().sin_cos();
+        let (sin_lat, cos_lat) = lat.to_radians().sin_cos();
+        let normal = self.radius / (1.0 - squared * sin_lat * sin_lat).sqrt();
+        [normal * cos_lat * cos_lon, normal * cos_lat * sin_lon, normal * (1.0 - squared) * sin_lat]
+    }
+
+    /// Longitude, in the same turn as `near`, and latitude, by Bowring's formula.
+    fn degrees(self, [x, y, z]: [f64; 3], near: f64) -> (f64, f64) {
+        let (squared, ratio) = (self.eccentricity_squared(), 1.0 - self.flattening());
+        let from_axis = (x * x + y * y).sqrt();
+        let length = (z * z + (from_axis * ratio).powi(2)).sqrt();
+        let (sin, cos) = (z / length, from_axis * ratio / length);
+        let up = z + squared * self.radius / ratio * sin.powi(3);
+        let out = (from_axis - squared * self.radius * cos.powi(3)).max(0.0);
+        (wrap(y.atan2(x).to_degrees(), near, 360.0), up.atan2(out).to_degrees())
+    }
+}
+
+/// A shift to WGS 84: three metres, three arc seconds (position vector) and parts per million.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Helmert(pub(crate) [f64; 7]);
+
+impl Helmert {
+    /// From three or seven finite parameters.
+    pub(crate) fn new(values: &[f64]) -> Option<Helmert> {
+        let mut all = [0.0; 7];
+        all.get_mut(..values.len())?.copy_from_slice(values);
+        let sound = matches!(values.len(), 3 | 7) && all.iter().all(|value| value.is_finite());
+        sound.then_some(Helmert(all))
+    }
+
+    fn rotate(&self, [x, y, z]: [f64; 3], sign: f64) -> [f64; 3] {
+        let [rx, ry, rz] = [3, 4, 5].map(|at| (sign / 3600.0 * self.0[at]).to_radians());
+        [x - rz * y + ry * z, y + rz * x - rx * z, z - ry * x + rx * y]
+    }
+
+    fn scale(&self) -> f64 {
+        1.0 + self.0[6] * 1e-6
+    }
+
+    pub(crate) fn forward(&self, from: Ellipsoid, (lon, lat): (f64, f64)) -> (f64, f64) {
+        let turned = self.rotate(from.cartesian(lon, lat), 1.0);
+        let moved = [0, 1, 2].map(|axis| turned[axis] * self.scale() + self.0[axis]);
+        Ellipsoid::WGS84.degrees(moved, lon)
+    }
+
+    pub(crate) fn backward(&self, to: Ellipsoid, (lon, lat): (f64, f64)) -> (f64, f64) {
+        let place = Ellipsoid::WGS84.cartesian(lon, lat);
+        let moved = [0, 1, 2].map(|axis| (place[axis] - self.0[axis]) / self.scale());
+        to.degrees(self.rotate(moved, -1.0), lon)
+    }
+}
+
+/// A published shift and where it holds.
+#[derive(Debug, Clone)]
+pub(crate) struct AreaShift {
+    /// In degrees; west exceeds east across the antimeridian.
+    pub(crate) area: Bounds,
+    /// In metres; negative when unknown.
+    pub(crate) accuracy: f64,
+    pub(crate) offshore: bool,
+    /// `None` leaves longitude and latitude as they are.
+    pub(crate) helmert: Option<Helmert>,
+}
+
+impl AreaShift {
+    fn width(&self) -> f64 {
+        let width = self.area.east - self.area.west;
+        if width < 0.0 { width + 360.0 } else { width }
+    }
+
+    fn holds(&self, (lon, lat): (f64, f64)) -> bool {
+        (self.area.south..=self.area.north).contains(&lat)
+            && (lon - self.area.west).rem_euclid(360.0) <= self.width()
+    }
+
+    fn size(&self) -> f64 {
+        self.width() * (self.area.north.to_radians().sin() - self.area.south.to_radians().sin())
+    }
+
+    fn beats(&self, other: &AreaShift) -> bool {
+        let more_accurate = (0.0..other.accuracy).contains(&self.accuracy);
+        let more_local = self.accuracy == other.accuracy && self.size() < other.size();
+        !self.offshore && (more_accurate || more_local)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Datum {
+    /// The datum's EPSG code.
+    pub(crate) code: Option<u32>,
+    pub(crate) ellipsoid: Ellipsoid,
+    /// Degrees east of Greenwich.
+    pub(crate) meridian: f64,
+    /// A shift that the definition itself gives. It overrides the published ones.
+    pub(crate) stated: Option<Helmert>,
+    pub(crate) published: Vec<AreaShift>,
+}
+
+impl Datum {
+    /// A datum that is known only by its ellipsoid. Its degrees are taken as those of WGS 84.
+    pub(crate) fn unnamed(ellipsoid: Ellipsoid) -> Datum {
+        Datum { code: None, ellipsoid, meridian: 0.0, stated: None, published: Vec::new() }
+    }
+
+    /// Adopts the ellipsoid that a definition spells out beside the datum's name.
+    pub(crate) fn set_ellipsoid(&mut self, ellipsoid: Ellipsoid) {
+        // Rounded digits, and GRS 1980 written for WGS 84, do not make another datum.
+        if !self.ellipsoid.is_within(0.01, ellipsoid) {
+            *self = Datum { meridian: self.meridian, ..Datum::unnamed(ellipsoid) };
+        }
+    }
+
+    /// Adopts the prime meridian that a definition spells out, unless it is ours, rounded.
+    pub(crate) fn set_meridian(&mut self, degrees: f64) {
+        if (degrees - self.meridian).abs() > 1e-7 || degrees.is_nan() {
+            self.meridian = degrees;
+        }
+    }
+
+    pub(crate) fn set_shift(&mut self, shift: Helmert) {
+        let idle = shift.0 == [0.0; 7] && self.ellipsoid.is_within(0.01, Ellipsoid::WGS84);
+        if !(idle && self.published.is_empty()) {
+            self.stated = Some(shift);
+        }
+    }
+
+    /// The shift that PROJ without grids uses at a place: the most accurate whose area holds it,
+    /// or else the first.
+    pub(crate) fn shift_at(&self, place: (f64, f64)) -> Option<Helmert> {
+        if self.stated.is_some() {
+            return self.stated;
+        }
+        let candidates = self.published.iter().filter(|shift| shift.holds(place));
+        let best = candidates.reduce(|best, next| if next.beats(best) { next } else { best });
+        best.or(self.published.first())?.helmert
+    }
+
+    /// Whether degrees from Greenwich mean the same on both datums.
+    pub(crate) fn coincides_with(&self, other: &Datum) -> bool {
+        self.code == other.code
+            && self.stated == other.stated
+            && self.ellipsoid.is_within(1e-3, other.ellipsoid)
+    }
+}

@@ -1,0 +1,162 @@
+//! The EPSG dataset (IOGP), from the tables that `tools/make_tables.py` takes out of PROJ.
+
+use crate::GeoError;
+use crate::datum::{AreaShift, Datum, Ellipsoid, Helmert};
+use crate::plane::{Bounds, alike};
+use crate::projection::{Given, Method, Parameter, Projection};
+use crate::system::{Axes, System, simplified};
+use crate::table::{Row, Table};
+
+static COMPOUND: Table = Table(include_str!("../data/compound.tsv"));
+static CONVERSIONS: Table = Table(include_str!("../data/conversions.tsv"));
+static DATUMS: Table = Table(include_str!("../data/datums.tsv"));
+static ELLIPSOIDS: Table = Table(include_str!("../data/ellipsoids.tsv"));
+static GEOGRAPHIC: Table = Table(include_str!("../data/geographic.tsv"));
+static MERIDIANS: Table = Table(include_str!("../data/meridians.tsv"));
+static METHODS: Table = Table(include_str!("../data/methods.tsv"));
+static PROJECTED: Table = Table(include_str!("../data/projected.tsv"));
+static SHIFT_LISTS: Table = Table(include_str!("../data/shift_lists.tsv"));
+static SHIFTS: Table = Table(include_str!("../data/shifts.tsv"));
+static UNITS: Table = Table(include_str!("../data/units.tsv"));
+
+pub(crate) const WGS84: u32 = 4326;
+pub(crate) const WEB_MERCATOR: u32 = 3857;
+
+fn find(table: Table, kind: &'static str, code: u32) -> Result<Row, GeoError> {
+    table.find(code).ok_or(GeoError::UnknownCode { kind, code })
+}
+
+/// The code in a column. Zero, which no table holds, stands for a missing one.
+fn link(row: Row, column: usize) -> u32 {
+    row.get(column).unwrap_or(0)
+}
+
+/// The code of the horizontal system that `code` stands for.
+pub(crate) fn horizontal(code: u32) -> u32 {
+    match code {
+        // Web Mercator's names from before it had this one.
+        3785 | 102_100 | 102_113 | 900_913 => WEB_MERCATOR,
+        _ => COMPOUND.find(code).map_or(code, |row| link(row, 1)),
+    }
+}
+
+pub(crate) fn system(code: u32) -> Result<System, GeoError> {
+    if let Some(row) = GEOGRAPHIC.find(code) {
+        let datum = Datum { published: shifts(row, 3)?, ..bare_datum(link(row, 1))? };
+        return Ok(System::geographic(datum, unit(link(row, 2))?));
+    }
+    let row = find(PROJECTED, "geographic or projected coordinate system", code)?;
+    let base = find(GEOGRAPHIC, "geographic coordinate system", link(row, 1))?;
+    Ok(System {
+        projection: Some(conversion(link(row, 2))?.0),
+        datum: Datum { published: shifts(row, 5)?, ..bare_datum(link(base, 1))? },
+        unit: unit(link(row, 3))?,
+        axes: Axes::from_initials(row.text(4))?,
+    })
+}
+
+/// The geographic system under a projected one.
+pub(crate) fn base_of(code: u32) -> Option<u32> {
+    PROJECTED.find(code)?.get(1)
+}
+
+/// A projection, and the axes that its method implies.
+pub(crate) fn conversion(code: u32) -> Result<(Projection, Axes), GeoError> {
+    let row = find(CONVERSIONS, "projection", code)?;
+    let (method, axes) = Method::from_epsg(link(row, 1)).ok_or_else(|| {
+        let name = METHODS.find(link(row, 1)).map_or("", |method| method.text(1));
+        GeoError::Unsupported(format!("the projection method {name:?}"))
+    })?;
+    let mut given = Given::default();
+    for (name, value) in row.text(2).split(' ').filter_map(|word| word.split_once('=')) {
+        if let Some(parameter) = Parameter::from_proj(name) {
+            given[parameter] = value.parse().ok();
+        }
+    }
+    Ok((Projection::new(method, given)?, axes))
+}
+
+/// Metres or degrees per unit.
+pub(crate) fn unit(code: u32) -> Result<f64, GeoError> {
+    UNITS.find(code).and_then(|row| row.get(1)).ok_or(GeoError::UnknownCode { kind: "unit", code })
+}
+
+/// The unit among `codes` that has this size.
+pub(crate) fn unit_sized(mut codes: std::ops::Range<u32>, size: f64) -> Option<u32> {
+    codes.find(|&code| unit(code).is_ok_and(|own| alike(own, size)))
+}
+
+pub(crate) fn ellipsoid(code: u32) -> Result<Ellipsoid, GeoError> {
+    let row = find(ELLIPSOIDS, "ellipsoid", code)?;
+    let [radius, inverse_flattening] = [1, 2].map(|column| row.get(column).unwrap_or(f64::NAN));
+    Ok(Ellipsoid { radius, inverse_flattening })
+}
+
+pub(crate) fn meridian(code: u32) -> Result<f64, GeoError> {
+    Ok(find(MERIDIANS, "prime meridian", code)?.get(1).unwrap_or(f64::NAN))
+}
+
+pub(crate) fn meridian_named(name: &str) -> Option<f64> {
+    let name = simplified(name);
+    MERIDIANS.rows().find(|row| row.text(2) == name)?.get(1)
+}
+
+fn bare_datum(code: u32) -> Result<Datum, GeoError> {
+    let row = find(DATUMS, "datum", code)?;
+    let shape = Datum::unnamed(ellipsoid(link(row, 1))?);
+    Ok(Datum { code: Some(code), meridian: meridian(link(row, 2))?, ..shape })
+}
+
+/// The usual geographic system on a datum.
+pub(crate) fn system_on(datum: u32) -> Option<u32> {
+    DATUMS.find(datum)?.get(3)
+}
+
+pub(crate) fn datum(code: u32) -> Result<Datum, GeoError> {
+    let usual = system_on(code).ok_or(GeoError::UnknownCode { kind: "datum", code })?;
+    Ok(system(usual)?.datum)
+}
+
+/// The datum with an EPSG, GDAL or ESRI name, among those on this ellipsoid.
+pub(crate) fn datum_named(name: &str, shape: Ellipsoid, east: f64) -> Option<u32> {
+    let name = simplified(name.strip_prefix("D_").unwrap_or(name));
+    let named = DATUMS.rows().filter(|row| row.text(5).split(' ').any(|alias| alias == name));
+    let on_meridian = |row: Row| meridian(link(row, 2)).is_ok_and(|own| (own - east).abs() < 1e-6);
+    named
+        .filter(|row| ellipsoid(link(*row, 1)).is_ok_and(|own| own.is_within(0.01, shape)))
+        .min_by_key(|row| (!on_meridian(*row), link(*row, 4)))?
+        .get(0)
+}
+
+/// The code of a system that came without one, for the systems that most data is in.
+pub(crate) fn identify(wanted: &System) -> Option<u32> {
+    let base = system_on(wanted.datum.code?)?;
+    let code = match &wanted.projection {
+        None => base,
+        Some(projection) if projection.method == Method::WebMercator => WEB_MERCATOR,
+        Some(projection) if base == WGS84 && projection.method == Method::TransverseMercator => {
+            let zone = (projection[Parameter::Longitude].clamp(-177.0, 177.0) + 183.0) / 6.0;
+            let north = alike(projection[Parameter::Northing], 0.0);
+            zone.round() as u32 + if north { 32600 } else { 32700 }
+        }
+        Some(_) => return None,
+    };
+    (system(code).ok()? == *wanted).then_some(code)
+}
+
+fn shifts(system: Row, column: usize) -> Result<Vec<AreaShift>, GeoError> {
+    let list = system.get(column).and_then(|number| SHIFT_LISTS.find(number)).ok_or_else(|| {
+        GeoError::Unsupported(format!("the datum shift of EPSG:{}", system.text(0)))
+    })?;
+    Ok(list.list(1).filter_map(|number| shift(SHIFTS.find(number)?)).collect())
+}
+
+fn shift(row: Row) -> Option<AreaShift> {
+    let [west, south, east, north] = row.list(1).collect::<Vec<f64>>().try_into().ok()?;
+    Some(AreaShift {
+        area: Bounds { west, south, east, north },
+        accuracy: row.get(2)?,
+        offshore: row.text(3) == "1",
+        helmert: Helmert::new(&row.list(4).collect::<Vec<f64>>()),
+    })
+}

@@ -1,0 +1,40 @@
+//! What can be wrong with a coordinate system, a raster's place or a tile grid.
+
+/// Why a coordinate system, a placement or a tile grid was refused.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum GeoError {
+    /// The EPSG table has no such entry.
+    #[error("EPSG:{code} is not a known {kind}; check the code, or give the system as WKT")]
+    UnknownCode {
+        /// What the code was expected to name.
+        kind: &'static str,
+        /// The code that was found.
+        code: u32,
+    },
+    /// The definition is sound but uses something that cannot be computed here.
+    #[error("{0} is not supported; reproject the data, for example to EPSG:4326 or EPSG:3857")]
+    Unsupported(String),
+    /// The definition is damaged or incomplete.
+    #[error("invalid coordinate system: {0}")]
+    InvalidCrs(String),
+    /// The ellipsoid belongs to another body.
+    #[error(
+        "the coordinate system is not on Earth: its radius is {0} m, and Earth's is about 6378137 m"
+    )]
+    NotOnEarth(f64),
+    /// The raster's size or geotransform puts it nowhere.
+    #[error("the raster cannot be placed: {0}")]
+    InvalidPlacement(String),
+    /// The tile matrix set is damaged or uses something that is not supported.
+    #[error("invalid tile matrix set: {0}")]
+    InvalidGrid(String),
+}
+
+/// The start of a user's text, short enough for a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    const LIMIT: usize = 60;
+    match text.char_indices().nth(LIMIT) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

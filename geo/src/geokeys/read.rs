@@ -1,0 +1,240 @@
+//! GeoKeys to a coordinate system, as GDAL reads them: codes first, then keys that override them.
+
+use super::{GeoKeys, key};
+use crate::datum::{Datum, Ellipsoid, Helmert};
+use crate::projection::{Given, Method, Parameter, Projection};
+use crate::system::{Axes, System, simplified};
+use crate::{Crs, GeoError, epsg};
+
+pub(crate) fn read(keys: &GeoKeys) -> Result<Option<Crs>, GeoError> {
+    let model = keys.short(key::MODEL_TYPE);
+    let has_projection = [key::PROJECTED_SYSTEM, key::PROJECTION, key::METHOD]
+        .iter()
+        .any(|&key| keys.code(key).is_some());
+    match (model, embedded_wkt(keys)) {
+        (Some(key::GEOCENTRIC_MODEL), _) => {
+            Err(GeoError::Unsupported("a geocentric coordinate system".into()))
+        }
+        (Some(key::GEOGRAPHIC_MODEL), _) => geographic(keys),
+        (Some(key::PROJECTED_MODEL), _) if has_projection && !cites_web_mercator(keys) => {
+            projected(keys).map(Some)
+        }
+        (_, Some(wkt)) => Crs::parse(wkt).map(Some),
+        _ if cites_web_mercator(keys) => Ok(Some(Crs::web_mercator())),
+        _ if has_projection => projected(keys).map(Some),
+        (None, _) if keys.code(key::GEOGRAPHIC_SYSTEM).is_some() => geographic(keys),
+        _ => Ok(None),
+    }
+}
+
+fn citations(keys: &GeoKeys) -> impl Iterator<Item = &str> {
+    [key::PROJECTED_CITATION, key::CITATION].into_iter().filter_map(|key| keys.text(key))
+}
+
+fn embedded_wkt(keys: &GeoKeys) -> Option<&str> {
+    citations(keys).find_map(|text| Some(text.split_once(key::WKT_PREFIX)?.1))
+}
+
+/// The keys have no method for Web Mercator, so ESRI writes plain Mercator and says so in words.
+fn cites_web_mercator(keys: &GeoKeys) -> bool {
+    keys.code(key::PROJECTED_SYSTEM).is_none()
+        && citations(keys).any(|text| text.contains("Mercator_Auxiliary_Sphere"))
+}
+
+fn geographic(keys: &GeoKeys) -> Result<Option<Crs>, GeoError> {
+    let code = keys.code(key::GEOGRAPHIC_SYSTEM);
+    let Some(system) = base(keys, code)? else { return Ok(None) };
+    with_code(system, code).map(Some)
+}
+
+/// Keeps the code unless other keys have made the system a different one.
+fn with_code(system: System, code: Option<u32>) -> Result<Crs, GeoError> {
+    match code.and_then(|code| Crs::from_epsg(code).ok()) {
+        Some(crs) if *crs.system() == system => Ok(crs),
+        _ => Crs::from_system(system),
+    }
+}
+
+fn projected(keys: &GeoKeys) -> Result<Crs, GeoError> {
+    let code = keys.code(key::PROJECTED_SYSTEM).map(epsg::horizontal);
+    let overriding =
+        [key::PROJECTION, key::METHOD, key::GEOGRAPHIC_SYSTEM, key::DATUM, key::ELLIPSOID];
+    let is_overridden = overriding.iter().any(|&key| keys.entry(key).is_some());
+    let registered = match code.map(epsg::system).transpose() {
+        // A private code is only a label when the keys spell the system out.
+        Err(GeoError::UnknownCode { .. }) if keys.code(key::METHOD).is_some() => None,
+        other => other?,
+    };
+    let stated_unit = match keys.code(key::LINEAR_UNIT) {
+        Some(unit) => Some(epsg::unit(unit)?),
+        None => keys.number(key::LINEAR_UNIT_SIZE),
+    };
+    let unit = stated_unit.or(registered.as_ref().map(|system| system.unit)).unwrap_or(1.0);
+    if let Some(system) = registered.as_ref().filter(|s| !is_overridden || s.projection.is_none()) {
+        let unit = if system.projection.is_some() { unit } else { system.unit };
+        return with_code(System { unit, ..system.clone() }, code);
+    }
+
+    let base_code = keys.code(key::GEOGRAPHIC_SYSTEM).or(code.and_then(epsg::base_of));
+    let base = base(keys, base_code)?.ok_or_else(|| {
+        invalid("the GeoKeys give a projection but no geographic system, datum or ellipsoid")
+    })?;
+    let (projection, axes) = match (keys.code(key::METHOD), keys.code(key::PROJECTION)) {
+        (Some(method), _) => spelled_out(keys, method as u16, base.unit, unit)?,
+        (None, Some(conversion)) => epsg::conversion(conversion)?,
+        (None, None) => registered
+            .and_then(|system| Some((system.projection?, system.axes)))
+            .ok_or_else(|| invalid("the GeoKeys give no projection"))?,
+    };
+    with_code(System { datum: base.datum, projection: Some(projection), unit, axes }, code)
+}
+
+fn invalid(problem: &str) -> GeoError {
+    GeoError::InvalidCrs(problem.into())
+}
+
+/// The geographic system, or `None` if the keys do not even give an ellipsoid.
+fn base(keys: &GeoKeys, code: Option<u32>) -> Result<Option<System>, GeoError> {
+    let registered = match code.map(|code| epsg::system(epsg::horizontal(code))).transpose() {
+        Err(GeoError::UnknownCode { .. }) if keys.number(key::SEMI_MAJOR_AXIS).is_some() => None,
+        other => other?,
+    };
+    if registered.as_ref().is_some_and(|system| system.projection.is_some()) {
+        return Err(invalid("GeographicTypeGeoKey holds a projected system's code"));
+    }
+    let unit = match keys.code(key::ANGULAR_UNIT) {
+        // These are ways to print degrees, and files that name them hold plain degrees.
+        Some(9107 | 9108 | 9110 | 9111 | 9115..=9122) => Some(1.0),
+        Some(unit) => Some(epsg::unit(unit)?),
+        None => keys.number(key::ANGULAR_UNIT_SIZE).map(f64::to_degrees),
+    };
+    let unit = unit.or(registered.as_ref().map(|system| system.unit)).unwrap_or(1.0);
+    let known = match (keys.code(key::DATUM), registered.map(|system| system.datum)) {
+        (Some(code), Some(datum)) if datum.code == Some(code) => Some(datum),
+        (Some(code), datum) => epsg::datum(code).ok().or(datum),
+        (None, datum) => datum,
+    };
+    let Some(ellipsoid) = ellipsoid(keys, known.as_ref().map(|datum| datum.ellipsoid))? else {
+        return Ok(None);
+    };
+    let meridian = match keys.code(key::MERIDIAN) {
+        Some(code) => Some(epsg::meridian(code)?),
+        None => cited(keys, "Primem = ")
+            .and_then(epsg::meridian_named)
+            .filter(|&degrees| degrees != 0.0)
+            .or(keys.number(key::MERIDIAN_LONGITUDE).map(|longitude| longitude * unit)),
+    };
+    let named = || {
+        let name = cited(keys, "Datum = ")?;
+        epsg::datum(epsg::datum_named(name, ellipsoid, meridian.unwrap_or(0.0))?).ok()
+    };
+    let mut datum = known.or_else(named).unwrap_or(Datum::unnamed(ellipsoid));
+    datum.set_ellipsoid(ellipsoid);
+    if let Some(degrees) = meridian {
+        datum.set_meridian(degrees);
+    }
+    if let Some(shift) = keys.numbers(key::TO_WGS84).and_then(Helmert::new) {
+        datum.set_shift(shift);
+    }
+    Ok(Some(System::geographic(datum, unit)))
+}
+
+/// A name from the list that GDAL and ESRI keep in the geographic citation.
+fn cited<'k>(keys: &'k GeoKeys, label: &str) -> Option<&'k str> {
+    let name = keys.text(key::GEOGRAPHIC_CITATION)?.split_once(label)?.1.split('|').next()?;
+    Some(name).filter(|name| !simplified(name).is_empty())
+}
+
+fn ellipsoid(keys: &GeoKeys, of_datum: Option<Ellipsoid>) -> Result<Option<Ellipsoid>, GeoError> {
+    let radius = keys.number(key::SEMI_MAJOR_AXIS).filter(|&radius| radius != 0.0);
+    let coded = match keys.code(key::ELLIPSOID).map(epsg::ellipsoid).transpose() {
+        Err(_) if radius.is_some() => None,
+        other => other?.or(of_datum),
+    };
+    let Some(radius) = radius.or(coded.map(|shape| shape.radius)) else { return Ok(None) };
+    let minor = keys.number(key::SEMI_MINOR_AXIS).filter(|&minor| minor != 0.0);
+    let inverse_flattening = keys
+        .number(key::INVERSE_FLATTENING)
+        .or(minor.map(|minor| Ellipsoid::from_axes(radius, minor).inverse_flattening))
+        .or(coded.map(|shape| shape.inverse_flattening));
+    Ok(Some(Ellipsoid { radius, inverse_flattening: inverse_flattening.unwrap_or(0.0) }))
+}
+
+fn spelled_out(
+    keys: &GeoKeys,
+    code: u16,
+    degrees_per_unit: f64,
+    metres_per_unit: f64,
+) -> Result<(Projection, Axes), GeoError> {
+    let (method, axes) = Method::from_geotiff(code).ok_or_else(|| {
+        let name = match code {
+            2 => " (modified Alaska transverse Mercator)",
+            4 => " (Laborde oblique Mercator)",
+            5 => " (Rosenmund oblique Mercator)",
+            6 => " (spherical oblique Mercator)",
+            _ => "",
+        };
+        GeoError::Unsupported(format!("the GeoTIFF projection method {code}{name}"))
+    })?;
+    let mut given = Given::default();
+    for parameter in Parameter::ALL {
+        let unit = match parameter {
+            Parameter::Scale => 1.0,
+            _ if parameter.is_angle() => degrees_per_unit,
+            _ => metres_per_unit,
+        };
+        let mut values = candidates(parameter, method).iter().filter_map(|&key| keys.number(key));
+        given[parameter] = values.next().map(|value| value * unit);
+    }
+    // Writers leave keys behind that the method does not use.
+    match (method, code) {
+        (Method::LambertConic, 8) => {
+            given[Parameter::Scale] = None;
+            given[Parameter::SecondParallel].get_or_insert(0.0);
+        }
+        (Method::LambertConic | Method::PolarStereographic, _) => {
+            (given[Parameter::FirstParallel], given[Parameter::SecondParallel]) = (None, None);
+        }
+        (Method::HotineNatural | Method::HotineCentre, _) => {
+            given[Parameter::GridAngle].get_or_insert(90.0);
+        }
+        (Method::Orthographic, _) => {
+            (given[Parameter::Azimuth], given[Parameter::Scale]) = (None, None);
+        }
+        _ => {}
+    }
+    // GDAL gives these two methods the sphere with the ellipsoid's area.
+    let method = match method {
+        Method::Miller => Method::MillerAuthalic,
+        Method::VanDerGrinten => Method::VanDerGrintenAuthalic,
+        other => other,
+    };
+    Ok((Projection::new(method, given)?, axes))
+}
+
+/// The keys that may hold a parameter, in order of preference. Writers mix them up freely.
+fn candidates(parameter: Parameter, method: Method) -> &'static [u16] {
+    const LONGITUDES: [u16; 4] = [
+        key::POLE_LONGITUDE,
+        key::ORIGIN_LONGITUDE,
+        key::FALSE_ORIGIN_LONGITUDE,
+        key::CENTRE_LONGITUDE,
+    ];
+    match parameter {
+        Parameter::Latitude => {
+            &[key::ORIGIN_LATITUDE, key::FALSE_ORIGIN_LATITUDE, key::CENTRE_LATITUDE]
+        }
+        Parameter::Longitude if method == Method::PolarStereographic => &LONGITUDES,
+        Parameter::Longitude => &LONGITUDES[1..],
+        Parameter::FirstParallel => &[key::FIRST_PARALLEL],
+        Parameter::SecondParallel => &[key::SECOND_PARALLEL],
+        Parameter::Azimuth => &[key::AZIMUTH],
+        Parameter::GridAngle => &[key::GRID_ANGLE],
+        Parameter::Scale => &[key::ORIGIN_SCALE, key::CENTRE_SCALE],
+        Parameter::Height => &[],
+        Parameter::Easting => &[key::FALSE_EASTING, key::CENTRE_EASTING, key::FALSE_ORIGIN_EASTING],
+        Parameter::Northing => {
+            &[key::FALSE_NORTHING, key::CENTRE_NORTHING, key::FALSE_ORIGIN_NORTHING]
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! A coordinate system to GeoKeys: by its code, else key by key, else as WKT in a citation.
+
+use std::collections::BTreeMap;
+
+use super::{ASCII_TAG, DOUBLES_TAG, GeoKeys, key};
+use crate::datum::Datum;
+use crate::projection::{Method, Parameter, Projection};
+use crate::system::{Axes, System};
+use crate::{Crs, epsg};
+
+enum Value {
+    Short(u16),
+    Numbers(Vec<f64>),
+    Text(String),
+}
+
+/// Keys in the ascending order that the directory needs.
+#[derive(Default)]
+struct Directory(BTreeMap<u16, Value>);
+
+pub(crate) fn write(crs: &Crs) -> GeoKeys {
+    let (model, code_key) = if crs.is_geographic() {
+        (key::GEOGRAPHIC_MODEL, key::GEOGRAPHIC_SYSTEM)
+    } else {
+        (key::PROJECTED_MODEL, key::PROJECTED_SYSTEM)
+    };
+    let mut directory = Directory::new(model);
+    if let Some(code) = crs.epsg() {
+        directory.code(code_key, Some(code));
+        return directory.pack();
+    }
+    directory.system(crs.system());
+    let keys = directory.pack();
+    if Crs::from_geokeys(&keys).is_ok_and(|read| read.as_ref() == Some(crs)) {
+        return keys;
+    }
+    let mut directory = Directory::new(key::USER_DEFINED);
+    let citation = format!("{}{}", key::WKT_PREFIX, crs.definition());
+    directory.0.insert(key::PROJECTED_CITATION, Value::Text(citation));
+    directory.pack()
+}
+
+impl Directory {
+    fn new(model: u16) -> Directory {
+        let mut directory = Directory::default();
+        directory.short(key::MODEL_TYPE, model);
+        directory.short(key::RASTER_TYPE, key::PIXEL_IS_AREA);
+        directory
+    }
+
+    fn short(&mut self, key: u16, value: u16) {
+        self.0.insert(key, Value::Short(value));
+    }
+
+    fn code(&mut self, key: u16, code: Option<u32>) {
+        self.short(key, code.and_then(|code| code.try_into().ok()).unwrap_or(key::USER_DEFINED));
+    }
+
+    fn number(&mut self, key: u16, value: f64) {
+        self.0.insert(key, Value::Numbers(vec![value]));
+    }
+
+    fn system(&mut self, system: &System) {
+        let Some(projection) = &system.projection else {
+            return self.datum(&system.datum, system.unit);
+        };
+        self.datum(&system.datum, 1.0);
+        self.short(key::PROJECTED_SYSTEM, key::USER_DEFINED);
+        self.short(key::PROJECTION, key::USER_DEFINED);
+        self.code(key::LINEAR_UNIT, epsg::unit_sized(9001..9100, system.unit));
+        if system.unit != 1.0 {
+            self.number(key::LINEAR_UNIT_SIZE, system.unit);
+        }
+        self.projection(projection, system);
+    }
+
+    fn datum(&mut self, datum: &Datum, degrees_per_unit: f64) {
+        let usual = datum.code.and_then(epsg::system_on).filter(|&code| {
+            epsg::system(code).is_ok_and(|usual| {
+                usual.unit == degrees_per_unit && usual.datum.meridian == datum.meridian
+            })
+        });
+        self.code(key::GEOGRAPHIC_SYSTEM, usual);
+        let unit = epsg::unit_sized(9101..9106, degrees_per_unit);
+        self.code(key::ANGULAR_UNIT, unit);
+        if unit.is_none() {
+            self.number(key::ANGULAR_UNIT_SIZE, degrees_per_unit.to_radians());
+        }
+        if usual.is_none() {
+            self.code(key::DATUM, datum.code);
+            self.short(key::ELLIPSOID, key::USER_DEFINED);
+            self.number(key::SEMI_MAJOR_AXIS, datum.ellipsoid.radius);
+            if datum.ellipsoid.inverse_flattening == 0.0 {
+                self.number(key::SEMI_MINOR_AXIS, datum.ellipsoid.radius);
+            } else {
+                self.number(key::INVERSE_FLATTENING, datum.ellipsoid.inverse_flattening);
+            }
+            self.short(key::MERIDIAN, key::USER_DEFINED);
+            self.number(key::MERIDIAN_LONGITUDE, datum.meridian / degrees_per_unit);
+        }
+        if let Some(shift) = datum.stated {
+            self.0.insert(key::TO_WGS84, Value::Numbers(shift.0.to_vec()));
+        }
+    }
+
+    fn projection(&mut self, projection: &Projection, system: &System) {
+        let is_polar = projection[Parameter::Latitude].abs() == 90.0;
+        let code = match projection.method {
+            Method::TransverseMercator if system.axes == Axes::WestSouth => Some(27),
+            Method::LambertConic if projection.is_tangent_cone() => Some(9),
+            Method::Stereographic if is_polar => Method::PolarStereographic.geotiff_code(),
+            Method::MillerAuthalic => Method::Miller.geotiff_code(),
+            Method::VanDerGrintenAuthalic => Method::VanDerGrinten.geotiff_code(),
+            method => method.geotiff_code(),
+        };
+        let Some(code) = code else { return };
+        self.short(key::METHOD, code);
+        for (parameter, value) in projection.essential_parameters() {
+            if let Some(key) = parameter_key(parameter, code) {
+                self.number(key, if parameter.is_length() { value / system.unit } else { value });
+            }
+        }
+    }
+
+    fn pack(self) -> GeoKeys {
+        let directory = vec![1, 1, 0, self.0.len() as u16];
+        let mut keys = GeoKeys { directory, ..GeoKeys::default() };
+        for (key, value) in self.0 {
+            let (tag, count, at) = match value {
+                Value::Short(value) => (0, 1, usize::from(value)),
+                Value::Numbers(numbers) => {
+                    keys.doubles.extend(&numbers);
+                    (DOUBLES_TAG, numbers.len(), keys.doubles.len() - numbers.len())
+                }
+                Value::Text(text) => {
+                    let start = keys.ascii.len();
+                    keys.ascii.extend([&text, "|"]);
+                    (ASCII_TAG, text.len() + 1, start)
+                }
+            };
+            keys.directory.extend([key, tag, count as u16, at as u16]);
+        }
+        keys
+    }
+}
+
+/// The key that the GeoTIFF method with this code keeps a parameter in.
+fn parameter_key(parameter: Parameter, method: u16) -> Option<u16> {
+    const SECANT_CONIC: u16 = 8;
+    const POLAR: u16 = 15;
+    let has_centre = matches!(method, 3 | 10 | 12 | 14 | 17 | 19..=21 | 23..=25 | 9815);
+    Some(match (parameter, method) {
+        (Parameter::Latitude, SECANT_CONIC) => key::FALSE_ORIGIN_LATITUDE,
+        (Parameter::Longitude, SECANT_CONIC) => key::FALSE_ORIGIN_LONGITUDE,
+        (Parameter::Easting, SECANT_CONIC) => key::FALSE_ORIGIN_EASTING,
+        (Parameter::Northing, SECANT_CONIC) => key::FALSE_ORIGIN_NORTHING,
+        (Parameter::Longitude, POLAR) => key::POLE_LONGITUDE,
+        (Parameter::Latitude, _) if has_centre => key::CENTRE_LATITUDE,
+        (Parameter::Longitude, _) if has_centre => key::CENTRE_LONGITUDE,
+        (Parameter::Latitude, _) | (Parameter::FirstParallel, POLAR) => key::ORIGIN_LATITUDE,
+        (Parameter::Longitude, _) => key::ORIGIN_LONGITUDE,
+        (Parameter::FirstParallel, _) => key::FIRST_PARALLEL,
+        (Parameter::SecondParallel, _) => key::SECOND_PARALLEL,
+        (Parameter::Azimuth, _) => key::AZIMUTH,
+        (Parameter::GridAngle, _) => key::GRID_ANGLE,
+        (Parameter::Scale, 3 | 9815) => key::CENTRE_SCALE,
+        (Parameter::Scale, _) => key::ORIGIN_SCALE,
+        (Parameter::Easting, _) => key::FALSE_EASTING,
+        (Parameter::Northing, _) => key::FALSE_NORTHING,
+        (Parameter::Height, _) => return None,
+    })
+}

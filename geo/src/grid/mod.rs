@@ -1,0 +1,108 @@
+//! Tile matrix sets: how an output system is cut into tiles at each zoom level.
+
+mod ogc_json;
+mod standard;
+
+use std::sync::{Arc, LazyLock};
+
+use crate::{Bounds, Crs, GeoError};
+
+/// A tile matrix set. Zoom levels count its matrices from the coarsest, starting at 0.
+#[derive(Debug, Clone)]
+pub struct TileGrid {
+    id: Arc<str>,
+    crs: Crs,
+    /// Never empty, and at most 256.
+    levels: Arc<[Level]>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Level {
+    units_per_pixel: f64,
+    /// The outer corner of tile (0, 0).
+    origin: (f64, f64),
+    /// Whether the origin is at the bottom, so that rows count upwards.
+    rows_rise: bool,
+    tile_size: (u32, u32),
+    matrix_size: (u32, u32),
+}
+
+impl Level {
+    /// The change of coordinates from one column, and one row, to the next.
+    fn stride(&self) -> (f64, f64) {
+        let height = self.units_per_pixel * f64::from(self.tile_size.1);
+        let width = self.units_per_pixel * f64::from(self.tile_size.0);
+        (width, if self.rows_rise { height } else { -height })
+    }
+}
+
+impl TileGrid {
+    /// The grids of the OGC register that are built in, `WebMercatorQuad` first.
+    pub fn standard() -> &'static [TileGrid] {
+        static GRIDS: LazyLock<Vec<TileGrid>> = LazyLock::new(standard::grids);
+        &GRIDS
+    }
+
+    /// Reads the JSON encoding of an OGC tile matrix set, version 2.0 or 1.0.
+    pub fn from_ogc_json(text: &str) -> Result<TileGrid, GeoError> {
+        ogc_json::read(text)
+    }
+
+    /// The name, as it appears in addresses.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The system that tiles are drawn in.
+    pub fn crs(&self) -> &Crs {
+        &self.crs
+    }
+
+    /// The deepest level.
+    pub fn max_zoom(&self) -> u8 {
+        (self.levels.len() - 1) as u8
+    }
+
+    /// A tile's width and height in pixels.
+    pub fn tile_size(&self, z: u8) -> Option<(u32, u32)> {
+        Some(self.level(z)?.tile_size)
+    }
+
+    /// The number of columns and rows.
+    pub fn matrix_size(&self, z: u8) -> Option<(u32, u32)> {
+        Some(self.level(z)?.matrix_size)
+    }
+
+    /// A tile's box, or `None` outside the grid. Neighbours share their edges exactly.
+    pub fn tile_bounds(&self, z: u8, x: u32, y: u32) -> Option<Bounds> {
+        let level = self.level(z).filter(|l| x < l.matrix_size.0 && y < l.matrix_size.1)?;
+        let (across, down) = level.stride();
+        let corner = |x: u32, y: u32| {
+            (level.origin.0 + f64::from(x) * across, level.origin.1 + f64::from(y) * down)
+        };
+        Bounds::around([corner(x, y), corner(x + 1, y + 1)])
+    }
+
+    /// The column and row that hold a point. The grid's far edges belong to its last tiles.
+    pub fn tile_at(&self, z: u8, x: f64, y: f64) -> Option<(u32, u32)> {
+        let level = self.level(z)?;
+        let index = |tiles: f64, count: u32| {
+            let rounding = f64::from(count) * 1e-12;
+            let within = (-rounding..=f64::from(count) + rounding).contains(&tiles);
+            within.then(|| (tiles as u32).min(count - 1))
+        };
+        let (across, down) = level.stride();
+        index((x - level.origin.0) / across, level.matrix_size.0)
+            .zip(index((y - level.origin.1) / down, level.matrix_size.1))
+    }
+
+    /// The level whose pixel size is closest, by ratio, to the one given.
+    pub fn zoom_for(&self, units_per_pixel: f64) -> u8 {
+        let boundary = |pair: &[Level]| (pair[0].units_per_pixel * pair[1].units_per_pixel).sqrt();
+        self.levels.windows(2).take_while(|pair| units_per_pixel < boundary(pair)).count() as u8
+    }
+
+    fn level(&self, z: u8) -> Option<&Level> {
+        self.levels.get(usize::from(z))
+    }
+}

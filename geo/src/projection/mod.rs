@@ -1,0 +1,125 @@
+//! Map projections: their methods, their parameters and their formulas.
+
+mod formulas;
+mod homolosine;
+mod method;
+mod national;
+mod parameter;
+mod projector;
+
+use std::ops::Index;
+
+pub(crate) use method::{Method, Shape};
+pub(crate) use parameter::{Given, Parameter};
+pub(crate) use projector::Projector;
+
+use crate::GeoError;
+use crate::plane::alike;
+use Parameter::{Azimuth, FirstParallel, GridAngle, Latitude, Scale, SecondParallel};
+
+/// A method with all of its parameters, in degrees and metres.
+///
+/// The variants that formats tell apart by name are reduced to one form, so that equal
+/// projections compare equal.
+#[derive(Debug, Clone)]
+pub(crate) struct Projection {
+    pub(crate) method: Method,
+    values: [f64; Parameter::ALL.len()],
+}
+
+impl Projection {
+    pub(crate) fn new(method: Method, mut given: Given) -> Result<Projection, GeoError> {
+        let method = fill_in(method, &mut given);
+        let mut values = Parameter::ALL.map(Parameter::default_value);
+        for parameter in method.parameters() {
+            if let Some(value) = given[parameter] {
+                values[parameter as usize] = parameter.checked(value)?;
+            }
+        }
+        Ok(Projection { method, values })
+    }
+
+    /// The parameters to print, without those that would select another variant of the method.
+    pub(crate) fn essential_parameters(&self) -> impl Iterator<Item = (Parameter, f64)> {
+        let all = self.method.parameters().map(|parameter| (parameter, self[parameter]));
+        all.filter(|&(parameter, value)| match (self.method, parameter) {
+            (Method::LambertConic, FirstParallel | SecondParallel) => !self.is_tangent_cone(),
+            (Method::LambertConic, Scale) => self.is_tangent_cone() || value != 1.0,
+            (Method::Mercator, Scale) => self[FirstParallel] == 0.0,
+            (Method::Mercator, FirstParallel) | (Method::Orthographic, Azimuth | Scale) => {
+                value != parameter.default_value()
+            }
+            _ => true,
+        })
+    }
+
+    /// The projection's part of a PROJ string.
+    pub(crate) fn proj_words(&self) -> String {
+        let mut words = vec![format!("+proj={}", self.method.proj_name())];
+        if self.method == Method::PolarStereographic {
+            words.push(format!("+lat_0={}", 90f64.copysign(self[FirstParallel])));
+        } else if self.method == Method::LambertConic && self.is_tangent_cone() {
+            words.push(format!("+lat_1={}", self[Latitude]));
+        }
+        let stated = self.essential_parameters();
+        words.extend(stated.map(|(p, value)| format!("+{}={value}", p.proj_name(self.method))));
+        words.join(" ")
+    }
+
+    /// Whether this is a conic that touches the globe along its latitude of origin.
+    pub(crate) fn is_tangent_cone(&self) -> bool {
+        self[FirstParallel] == self[Latitude] && self[SecondParallel] == self[Latitude]
+    }
+}
+
+/// Supplies the parameters that follow from others, and picks the variant of the method.
+fn fill_in(method: Method, given: &mut Given) -> Method {
+    match method {
+        Method::LambertConic if given[SecondParallel].is_none() => {
+            given[FirstParallel] = given[FirstParallel].or(given[Latitude]);
+            given[SecondParallel] = given[FirstParallel];
+            given[Latitude] = given[Latitude].or(given[FirstParallel]);
+        }
+        Method::Mercator => {
+            let unscaled = given[Scale].is_none_or(|scale| scale == 1.0);
+            given[FirstParallel] = given[FirstParallel].or(given[Latitude].filter(|_| unscaled));
+            if given[FirstParallel].is_some_and(|parallel| parallel != 0.0) {
+                given[Scale] = None;
+            }
+        }
+        Method::PolarStereographic => {
+            let parallel = given[FirstParallel].or(given[Latitude]).unwrap_or(90.0);
+            let scaled = given[Scale].is_some_and(|scale| scale != 1.0);
+            if alike(parallel.abs(), 90.0) || (scaled && given[FirstParallel].is_none()) {
+                given[Latitude] = Some(parallel);
+                return Method::Stereographic;
+            }
+            given[FirstParallel] = Some(parallel);
+        }
+        Method::HotineNatural | Method::HotineCentre => {
+            given[GridAngle] = given[GridAngle].or(given[Azimuth]);
+        }
+        Method::Krovak | Method::KrovakModified => {
+            given[Latitude].get_or_insert(49.5);
+            given[Parameter::Longitude].get_or_insert(24.0 + 50.0 / 60.0);
+            given[Scale].get_or_insert(0.9999);
+        }
+        _ => {}
+    }
+    method
+}
+
+impl Index<Parameter> for Projection {
+    type Output = f64;
+
+    fn index(&self, parameter: Parameter) -> &f64 {
+        &self.values[parameter as usize]
+    }
+}
+
+impl PartialEq for Projection {
+    fn eq(&self, other: &Projection) -> bool {
+        self.method == other.method
+            && self.values.iter().zip(other.values).all(|(a, b)| alike(*a, b))
+    }
+}

@@ -1,0 +1,86 @@
+//! A coordinate system as plain data: what every reader produces and every writer prints.
+
+use crate::GeoError;
+use crate::datum::Datum;
+use crate::plane::alike;
+use crate::projection::Projection;
+
+/// Where x and y point.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Axes {
+    EastNorth,
+    WestSouth,
+    SouthWest,
+}
+
+impl Axes {
+    /// From the initials of the two directions.
+    pub(crate) fn from_initials(initials: &str) -> Result<Axes, GeoError> {
+        match initials {
+            // Easting comes first in a geotransform, whatever the definition's order.
+            "en" | "ne" => Ok(Axes::EastNorth),
+            "ws" => Ok(Axes::WestSouth),
+            "sw" => Ok(Axes::SouthWest),
+            _ => Err(GeoError::Unsupported(format!("the axis orientation {initials:?}"))),
+        }
+    }
+
+    /// Turns easting and northing into x and y, and back.
+    #[inline]
+    pub(crate) fn orient(self, (x, y): (f64, f64)) -> (f64, f64) {
+        match self {
+            Axes::EastNorth => (x, y),
+            Axes::WestSouth => (-x, -y),
+            Axes::SouthWest => (-y, -x),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct System {
+    pub(crate) datum: Datum,
+    /// `None` for a geographic system.
+    pub(crate) projection: Option<Projection>,
+    /// Metres per unit, or degrees per unit in a geographic system.
+    pub(crate) unit: f64,
+    pub(crate) axes: Axes,
+}
+
+impl System {
+    pub(crate) fn geographic(datum: Datum, unit: f64) -> System {
+        System { datum, projection: None, unit, axes: Axes::EastNorth }
+    }
+
+    /// Refuses numbers that no formula can work with.
+    pub(crate) fn validate(&self) -> Result<(), GeoError> {
+        let ellipsoid = self.datum.ellipsoid;
+        let ranges = [
+            ("semi-major axis", ellipsoid.radius, 1e-3, 1e10),
+            ("flattening", ellipsoid.flattening(), 0.0, 0.5),
+            ("prime meridian", self.datum.meridian, -360.0, 360.0),
+            ("unit's size", self.unit, 1e-9, 1e9),
+        ];
+        for (name, value, least, most) in ranges {
+            if !(least..=most).contains(&value) {
+                let problem = format!("the {name} is {value}; expected {least} to {most}");
+                return Err(GeoError::InvalidCrs(problem));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl PartialEq for System {
+    fn eq(&self, other: &System) -> bool {
+        self.datum.coincides_with(&other.datum)
+            && alike(self.datum.meridian, other.datum.meridian)
+            && self.projection == other.projection
+            && alike(self.unit, other.unit)
+            && self.axes == other.axes
+    }
+}
+
+/// A name as it is compared: lower-case letters and digits only.
+pub(crate) fn simplified(name: &str) -> String {
+    name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+}
