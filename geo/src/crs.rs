@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use crate::datum::Datum;
 use crate::error::excerpt;
 use crate::projection::Projector;
-use crate::system::System;
+use crate::system::{Axes, System};
 use crate::{GeoError, GeoKeys, epsg, geokeys, proj_string, wkt};
 
 /// A geographic or projected coordinate system. Clones share one definition.
@@ -95,6 +95,14 @@ impl Crs {
         }
     }
 
+    /// The system under `code`, unless the rest of its definition has made it a different one.
+    pub(crate) fn labelled(system: System, code: Option<u32>) -> Result<Crs, GeoError> {
+        match code.and_then(|code| Crs::from_epsg(code).ok()) {
+            Some(crs) if *crs.system() == system => Ok(crs),
+            _ => Crs::from_system(system),
+        }
+    }
+
     fn prepare(system: System, code: Option<u32>) -> Result<Crs, GeoError> {
         system.validate()?;
         let projection = system.projection.as_ref();
@@ -143,7 +151,7 @@ impl Crs {
     pub(crate) fn period(&self) -> Option<f64> {
         let system = self.system();
         let period = self.projector().map_or(Some(360.0), Projector::period)?;
-        (system.axes == crate::system::Axes::EastNorth).then_some(period / system.unit)
+        (system.axes == Axes::EastNorth).then_some(period / system.unit)
     }
 
     /// The longitude from Greenwich of the middle of the map.
@@ -165,7 +173,7 @@ impl fmt::Debug for Crs {
 }
 
 /// The EPSG code in a short name, a URN or a URL. Of a compound name, the first part counts.
-fn code_in(text: &str) -> Option<u32> {
+pub(crate) fn code_in(text: &str) -> Option<u32> {
     let text = text.to_ascii_lowercase();
     let horizontal = text.split(['+', '&']).next()?;
     let horizontal = horizontal.split(',').find(|part| !part.ends_with(":crs"))?;

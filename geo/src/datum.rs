@@ -1,5 +1,7 @@
 //! Ellipsoids, and the Helmert shifts between a datum and WGS 84.
 
+use std::fmt;
+
 use crate::plane::{Bounds, alike, wrap};
 
 #[derive(Debug, Clone, Copy)]
@@ -96,6 +98,12 @@ impl Helmert {
     }
 }
 
+impl fmt::Display for Helmert {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0.map(|value| value.to_string()).join(","))
+    }
+}
+
 /// A published shift and where it holds.
 #[derive(Debug, Clone)]
 pub(crate) struct AreaShift {
@@ -164,8 +172,9 @@ impl Datum {
     }
 
     pub(crate) fn set_shift(&mut self, shift: Helmert) {
-        let idle = shift.0 == [0.0; 7] && self.ellipsoid.is_within(0.01, Ellipsoid::WGS84);
-        if !(idle && self.published.is_empty()) {
+        // Zeros on WGS 84's own ellipsoid are how older writers say that there is no shift.
+        let is_idle = shift.0 == [0.0; 7] && self.ellipsoid.is_within(0.01, Ellipsoid::WGS84);
+        if !is_idle {
             self.stated = Some(shift);
         }
     }

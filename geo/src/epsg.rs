@@ -60,6 +60,13 @@ pub(crate) fn base_of(code: u32) -> Option<u32> {
     PROJECTED.find(code)?.get(1)
 }
 
+/// Whether a system's official first axis is its northing or latitude, and that axis's label.
+pub(crate) fn first_axis(code: u32) -> Option<(bool, &'static str)> {
+    let code = horizontal(code);
+    let projected = PROJECTED.find(code).map(|row| (row.text(4) == "ne", row.text(6)));
+    projected.or_else(|| GEOGRAPHIC.find(code).map(|_| (true, "Lat")))
+}
+
 /// A projection, and the axes that its method implies.
 pub(crate) fn conversion(code: u32) -> Result<(Projection, Axes), GeoError> {
     let row = find(CONVERSIONS, "projection", code)?;
@@ -110,6 +117,10 @@ fn bare_datum(code: u32) -> Result<Datum, GeoError> {
 /// The usual geographic system on a datum.
 pub(crate) fn system_on(datum: u32) -> Option<u32> {
     DATUMS.find(datum)?.get(3)
+}
+
+pub(crate) fn datum_name(code: u32) -> Option<&'static str> {
+    Some(DATUMS.find(code)?.text(6))
 }
 
 pub(crate) fn datum(code: u32) -> Result<Datum, GeoError> {

@@ -1,11 +1,279 @@
-use crate::datum::Ellipsoid;
-use crate::{Crs, GeoError};
-pub(crate) fn read(_: &str) -> Result<Crs, GeoError> {
-    Err(GeoError::Unsupported("a PROJ string".into()))
+//! PROJ strings, such as `+proj=utm +zone=33 +datum=WGS84`.
+
+use crate::datum::{Datum, Ellipsoid, Helmert};
+use crate::error::excerpt;
+use crate::projection::{Given, Method, Parameter, Projection};
+use crate::system::{Axes, System};
+use crate::{Crs, GeoError, epsg};
+
+/// PROJ's names for datums, with their EPSG codes.
+const DATUMS: [(&str, u32); 10] = [
+    ("WGS84", 6326),
+    ("NAD83", 6269),
+    ("NAD27", 6267),
+    ("GGRS87", 6121),
+    ("potsdam", 6314),
+    ("carthage", 6223),
+    ("hermannskogel", 6312),
+    ("ire65", 6299),
+    ("nzgd49", 6272),
+    ("OSGB36", 6277),
+];
+
+/// Options that do not move a horizontal position, or that select a variant of a method.
+const HARMLESS: &str = "proj type no_defs wktext over lon_wrap approx algo vunits vto_meter \
+    geoidgrids geoid_crs title datum ellps a b rf f es e R R_A pm towgs84 nadgrids units to_meter \
+    axis czech zone south sweep no_uoff no_off guam hyperbolic";
+
+/// The options of a PROJ string. One without a value has an empty one.
+struct Options<'t>(Vec<(&'t str, &'t str)>);
+
+pub(crate) fn read(text: &str) -> Result<Crs, GeoError> {
+    let options = Options::new(text);
+    match options.text("init") {
+        Some(code) if options.0.iter().all(|(name, _)| is_decoration(name)) => {
+            let is_epsg = code.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("epsg:"));
+            let code = code.get(5..).and_then(|digits| digits.parse().ok()).filter(|_| is_epsg);
+            Crs::from_epsg(code.ok_or_else(|| unsupported("+init", "with anything but epsg:CODE"))?)
+        }
+        _ => Crs::from_system(system(text)?),
+    }
 }
+
+fn is_decoration(option: &str) -> bool {
+    matches!(option, "init" | "type" | "no_defs" | "wktext")
+}
+
+pub(crate) fn system(text: &str) -> Result<System, GeoError> {
+    let options = Options::new(text);
+    let name = options.text("proj").unwrap_or("");
+    let is_geographic = matches!(name, "longlat" | "latlong" | "lonlat" | "latlon");
+    let mut projection = if is_geographic { None } else { Some(options.projection(name)?) };
+    let is_known = |name: &str| {
+        Parameter::from_proj(name).is_some() || HARMLESS.split(' ').any(|known| known == name)
+    };
+    if let Some((name, _)) = options.0.iter().find(|(name, _)| !is_known(name)) {
+        return Err(unsupported("the PROJ option", &excerpt(name)));
+    }
+    let mut datum = options.datum()?;
+    if let Some(web) = projection.as_ref().and_then(|p| p.as_web_mercator(&datum)) {
+        (projection, datum) = (Some(web), Crs::wgs84().datum().clone());
+    }
+    if is_geographic {
+        return Ok(System::geographic(datum, 1.0));
+    }
+    let axes = match options.text("axis") {
+        Some(axis) => Axes::from_initials(axis.get(..2).unwrap_or(""))?,
+        None if options.has("czech") => Axes::WestSouth,
+        None => Axes::EastNorth,
+    };
+    Ok(System { datum, projection, unit: options.unit()?, axes })
+}
+
+fn unsupported(kind: &str, name: &str) -> GeoError {
+    GeoError::Unsupported(format!("{kind} {name}"))
+}
+
+fn invalid(name: &str, value: &str, expected: &str) -> GeoError {
+    GeoError::InvalidCrs(format!("+{name} is {}; expected {expected}", excerpt(value)))
+}
+
+impl<'t> Options<'t> {
+    fn new(text: &'t str) -> Options<'t> {
+        let words = text.split_whitespace().map(|word| word.trim_start_matches('+'));
+        Options(words.map(|word| word.split_once('=').unwrap_or((word, ""))).collect())
+    }
+
+    fn text(&self, name: &str) -> Option<&'t str> {
+        self.0.iter().find(|option| option.0 == name).map(|option| option.1)
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.text(name).is_some()
+    }
+
+    fn number(&self, name: &str) -> Result<Option<f64>, GeoError> {
+        let read = |value| number(value).ok_or_else(|| invalid(name, value, "a number"));
+        self.text(name).map(read).transpose()
+    }
+
+    fn projection(&self, name: &str) -> Result<Projection, GeoError> {
+        let mut given = Given::default();
+        for &(name, value) in &self.0 {
+            let Some(parameter) = Parameter::from_proj(name) else { continue };
+            let read = if parameter.is_angle() { angle(value) } else { number(value) };
+            given[parameter].get_or_insert(read.ok_or_else(|| invalid(name, value, "a number"))?);
+        }
+        let is_polar = given[Parameter::Latitude].is_some_and(|latitude| latitude.abs() == 90.0);
+        let method = match name {
+            "utm" => return self.utm(),
+            "ups" => {
+                given[Parameter::Latitude] = Some(if self.has("south") { -90.0 } else { 90.0 });
+                given[Parameter::Scale] = Some(0.994);
+                (given[Parameter::Easting], given[Parameter::Northing]) = (Some(2e6), Some(2e6));
+                Method::Stereographic
+            }
+            "etmerc" => Method::TransverseMercator,
+            "somerc" => {
+                (given[Parameter::Azimuth], given[Parameter::GridAngle]) = (Some(90.0), Some(90.0));
+                Method::HotineCentre
+            }
+            "stere" if is_polar && self.has("lat_ts") => {
+                let sides = given[Parameter::FirstParallel].zip(given[Parameter::Latitude]);
+                given[Parameter::FirstParallel] = sides.map(|(lat, pole)| lat.copysign(pole));
+                Method::PolarStereographic
+            }
+            _ => {
+                let is_set = |option: &str| match option.split_once('=') {
+                    Some((name, value)) => self.text(name) == Some(value),
+                    None => self.has(option) || (option == "no_uoff" && self.has("no_off")),
+                };
+                Method::from_proj(name, is_set)
+                    .ok_or_else(|| unsupported("the projection", &excerpt(name)))?
+            }
+        };
+        match method {
+            Method::Mercator => given[Parameter::Latitude] = None,
+            Method::HotineCentre | Method::HotineNatural if given[Parameter::Azimuth].is_none() => {
+                return Err(unsupported("the projection", "omerc without +alpha"));
+            }
+            Method::CylindricalEqualArea if given[Parameter::Scale].is_some_and(|k| k != 1.0) => {
+                return Err(unsupported("the projection", "cea with +k in place of +lat_ts"));
+            }
+            _ if self.has("R_A") && !method.is_authalic() => {
+                return Err(unsupported("+R_A with the projection", &excerpt(name)));
+            }
+            _ => {}
+        }
+        Projection::new(method, given)
+    }
+
+    fn utm(&self) -> Result<Projection, GeoError> {
+        let text = self.text("zone").unwrap_or("");
+        let zone = text.parse::<u32>().ok().filter(|zone| (1..=60).contains(zone));
+        let zone = zone.ok_or_else(|| invalid("zone", text, "1 to 60"))?;
+        Ok(epsg::conversion(zone + if self.has("south") { 16100 } else { 16000 })?.0)
+    }
+
+    fn datum(&self) -> Result<Datum, GeoError> {
+        let ellipsoid = self.ellipsoid()?;
+        let mut datum = match (self.text("datum"), ellipsoid) {
+            (Some(name), _) => {
+                let known = DATUMS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+                epsg::datum(known.ok_or_else(|| unsupported("the datum", &excerpt(name)))?.1)?
+            }
+            (None, Some(ellipsoid)) => Datum::unnamed(ellipsoid),
+            (None, None) => Crs::wgs84().datum().clone(),
+        };
+        if let Some(ellipsoid) = ellipsoid {
+            datum.set_ellipsoid(ellipsoid);
+        }
+        if let Some(name) = self.text("pm") {
+            let degrees = epsg::meridian_named(name).or_else(|| angle(name));
+            datum.set_meridian(degrees.ok_or_else(|| invalid("pm", name, "a city or degrees"))?);
+        }
+        if let Some(list) = self.text("towgs84") {
+            let values: Option<Vec<f64>> = list.split(',').map(number).collect();
+            let shift = values.and_then(|values| Helmert::new(&values));
+            datum.set_shift(shift.ok_or_else(|| invalid("towgs84", list, "3 or 7 numbers"))?);
+        }
+        // Grids marked with @ are optional, and a datum's name brings its Helmert shifts.
+        let mut grids = self.text("nadgrids").into_iter().flat_map(|list| list.split(','));
+        match grids.find(|grid| !grid.starts_with('@') && *grid != "null") {
+            Some(grid) if datum.code.is_none() && datum.stated.is_none() => {
+                Err(unsupported("the datum shift grid", &excerpt(grid)))
+            }
+            _ => Ok(datum),
+        }
+    }
+
+    fn ellipsoid(&self) -> Result<Option<Ellipsoid>, GeoError> {
+        if let Some(radius) = self.number("R")? {
+            return Ok(Some(Ellipsoid { radius, inverse_flattening: 0.0 }));
+        }
+        let named = self.text("ellps").map(named_ellipsoid).transpose()?;
+        let Some(radius) = self.number("a")?.or(named.map(|shape| shape.radius)) else {
+            return Ok(None);
+        };
+        let squared = self.number("es")?.or(self.number("e")?.map(|e| e * e));
+        let ratio = self.number("f")?.map(|f| 1.0 - f).or(squared.map(|es| (1.0 - es).sqrt()));
+        let minor = self.number("b")?.or(ratio.map(|ratio| radius * ratio));
+        let inverse_flattening = self
+            .number("rf")?
+            .or(minor.map(|minor| Ellipsoid::from_axes(radius, minor).inverse_flattening))
+            .or(named.map(|shape| shape.inverse_flattening));
+        Ok(Some(Ellipsoid { radius, inverse_flattening: inverse_flattening.unwrap_or(0.0) }))
+    }
+
+    fn unit(&self) -> Result<f64, GeoError> {
+        if let Some(size) = self.number("to_meter")? {
+            return Ok(size);
+        }
+        let name = self.text("units").unwrap_or("m");
+        let sample = proj4rs::Proj::from_proj_string(&format!("+proj=merc +units={name}"));
+        match name {
+            "us-ft" => epsg::unit(9003),
+            _ => Ok(sample.map_err(|_| unsupported("the unit", &excerpt(name)))?.to_meter()),
+        }
+    }
+}
+
+fn named_ellipsoid(name: &str) -> Result<Ellipsoid, GeoError> {
+    let sample = proj4rs::Proj::from_proj_string(&format!("+proj=longlat +ellps={name}"));
+    let sample = sample.map_err(|_| unsupported("the ellipsoid", &excerpt(name)))?;
+    let (radius, minor) = sample.ellipse_parameters();
+    Ok(Ellipsoid::from_axes(radius, minor))
+}
+
+/// A decimal number, or a fraction of two.
+fn number(text: &str) -> Option<f64> {
+    let (above, below) = text.split_once('/').unwrap_or((text, "1"));
+    Some(above.parse::<f64>().ok()? / below.parse::<f64>().ok()?)
+}
+
+/// Degrees from a decimal or from the form `17d40'0"W`.
+fn angle(text: &str) -> Option<f64> {
+    if let Ok(degrees) = text.parse() {
+        return Some(degrees);
+    }
+    let is_negative = text.starts_with('-') != text.ends_with(['W', 'S', 'w', 's']);
+    let digits = text.trim_start_matches('-').trim_end_matches(|c| "NESWnesw".contains(c));
+    let mut degrees = None;
+    for (part, per_degree) in digits.split_terminator(['d', '\'', '"']).zip([1.0, 60.0, 3600.0]) {
+        *degrees.get_or_insert(0.0) += part.parse::<f64>().ok()? / per_degree;
+    }
+    degrees.map(|degrees| if is_negative { -degrees } else { degrees })
+}
+
 pub(crate) fn ellipsoid_words(ellipsoid: Ellipsoid) -> String {
     match ellipsoid {
         Ellipsoid { radius, inverse_flattening: 0.0 } => format!("+R={radius}"),
         Ellipsoid { radius, inverse_flattening } => format!("+a={radius} +rf={inverse_flattening}"),
     }
+}
+
+/// A projected system as a PROJ string.
+pub(crate) fn write(system: &System, projection: &Projection) -> String {
+    let datum = &system.datum;
+    let named = DATUMS.iter().find(|(_, code)| Some(*code) == datum.code && datum.stated.is_none());
+    let mut words = vec![
+        projection.proj_words(),
+        named
+            .map_or_else(|| ellipsoid_words(datum.ellipsoid), |(name, _)| format!("+datum={name}")),
+        format!("+to_meter={}", system.unit),
+    ];
+    // A PROJ string cannot name other datums, so it gets the shift at the projection's origin.
+    let origin = (projection[Parameter::Longitude], projection[Parameter::Latitude]);
+    if let Some(shift) = datum.shift_at(origin).filter(|_| named.is_none()) {
+        words.push(format!("+towgs84={shift}"));
+    }
+    if datum.meridian != 0.0 {
+        words.push(format!("+pm={}", datum.meridian));
+    }
+    match system.axes {
+        Axes::EastNorth => {}
+        Axes::WestSouth => words.push("+axis=wsu".into()),
+        Axes::SouthWest => words.push("+axis=swu".into()),
+    }
+    words.join(" ")
 }

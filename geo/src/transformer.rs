@@ -1,7 +1,7 @@
 //! Points from one coordinate system to another.
 
 use crate::Crs;
-use crate::datum::Helmert;
+use crate::datum::{Ellipsoid, Helmert};
 use crate::plane::wrap;
 
 /// Converts points between two systems, choosing the datum shift for each point as PROJ does.
@@ -42,7 +42,7 @@ impl Transformer {
 /// A system's tie to WGS 84 by one shift, so that neighbouring points never jump apart.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Frame {
-    ellipsoid: crate::datum::Ellipsoid,
+    ellipsoid: Ellipsoid,
     shift: Option<Helmert>,
 }
 

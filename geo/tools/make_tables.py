@@ -122,7 +122,7 @@ class Tables:
             names = [row["name"], row["name"].removesuffix(" ensemble"), usual["name"]]
             names += [alias["alt_name"] for alias in aliases]
             parts = row["ellipsoid_code"], row["prime_meridian_code"], usual["code"]
-            yield code, *parts, row["deprecated"], sorted(set(map(simplified, names)))
+            yield code, *parts, row["deprecated"], sorted(set(map(simplified, names))), names[1]
 
     def geographic(self) -> Iterator[Row]:
         for row in self.epsg("geodetic_crs", "type like 'geographic%'"):
@@ -154,8 +154,10 @@ class Tables:
                 lists[case] = self.shift_list(row["code"])
             first, second = self.axes(row)[:2]
             axes = AXES.get((first["orientation"], second["orientation"]), "en")
+            if axes == "en" and first["name"] == "Northing":
+                axes = "ne"
             parts = row["geodetic_crs_code"], row["conversion_code"], first["uom_code"]
-            yield row["code"], *parts, axes, lists[case]
+            yield row["code"], *parts, axes, lists[case], first["abbrev"]
 
     def write_all(self, folder: Path) -> None:
         versions = dict(map(tuple, self.database.execute("select key, value from metadata")))
@@ -171,12 +173,12 @@ class Tables:
         write("units", "Code, size", self.units.items())
         write("ellipsoids", "Code, semi-major axis, inverse flattening", self.ellipsoids())
         write("meridians", "Code, longitude, name", self.meridians())
-        write("datums", "Code, ellipsoid, meridian, system, deprecated, names", self.datums())
+        write("datums", "Code, ellipsoid, meridian, system, deprecated, aliases, name", self.datums())
         write("methods", "Code, name", sorted(methods))
         write("conversions", "Code, method, parameters", self.conversions())
         write("compound", "Code, horizontal system", compound)
         write("geographic", "Code, datum, unit, shift list", self.geographic())
-        write("projected", "Code, base, conversion, unit, axes, shift list", self.projected())
+        write("projected", "Code, base, conversion, unit, axes, shift list, first axis", self.projected())
         shifts = [(number, row) for row, number in self.shifts.items()]
         write("shifts", "Number, area, accuracy, offshore, Helmert parameters", shifts)
         lists = [(number, members) for members, number in self.shift_lists.items()]

@@ -44,15 +44,7 @@ fn cites_web_mercator(keys: &GeoKeys) -> bool {
 fn geographic(keys: &GeoKeys) -> Result<Option<Crs>, GeoError> {
     let code = keys.code(key::GEOGRAPHIC_SYSTEM);
     let Some(system) = base(keys, code)? else { return Ok(None) };
-    with_code(system, code).map(Some)
-}
-
-/// Keeps the code unless other keys have made the system a different one.
-fn with_code(system: System, code: Option<u32>) -> Result<Crs, GeoError> {
-    match code.and_then(|code| Crs::from_epsg(code).ok()) {
-        Some(crs) if *crs.system() == system => Ok(crs),
-        _ => Crs::from_system(system),
-    }
+    Crs::labelled(system, code).map(Some)
 }
 
 fn projected(keys: &GeoKeys) -> Result<Crs, GeoError> {
@@ -72,7 +64,7 @@ fn projected(keys: &GeoKeys) -> Result<Crs, GeoError> {
     let unit = stated_unit.or(registered.as_ref().map(|system| system.unit)).unwrap_or(1.0);
     if let Some(system) = registered.as_ref().filter(|s| !is_overridden || s.projection.is_none()) {
         let unit = if system.projection.is_some() { unit } else { system.unit };
-        return with_code(System { unit, ..system.clone() }, code);
+        return Crs::labelled(System { unit, ..system.clone() }, code);
     }
 
     let base_code = keys.code(key::GEOGRAPHIC_SYSTEM).or(code.and_then(epsg::base_of));
@@ -86,7 +78,7 @@ fn projected(keys: &GeoKeys) -> Result<Crs, GeoError> {
             .and_then(|system| Some((system.projection?, system.axes)))
             .ok_or_else(|| invalid("the GeoKeys give no projection"))?,
     };
-    with_code(System { datum: base.datum, projection: Some(projection), unit, axes }, code)
+    Crs::labelled(System { datum: base.datum, projection: Some(projection), unit, axes }, code)
 }
 
 fn invalid(problem: &str) -> GeoError {
@@ -203,13 +195,7 @@ fn spelled_out(
         }
         _ => {}
     }
-    // GDAL gives these two methods the sphere with the ellipsoid's area.
-    let method = match method {
-        Method::Miller => Method::MillerAuthalic,
-        Method::VanDerGrinten => Method::VanDerGrintenAuthalic,
-        other => other,
-    };
-    Ok((Projection::new(method, given)?, axes))
+    Ok((Projection::new(method.as_gdal_reads_it(), given)?, axes))
 }
 
 /// The keys that may hold a parameter, in order of preference. Writers mix them up freely.

@@ -260,6 +260,15 @@ impl Method {
         self.proj_name().ends_with("+R_A")
     }
 
+    /// The method that GDAL means by this one's name in WKT or code in GeoKeys.
+    pub(crate) fn as_gdal_reads_it(self) -> Method {
+        match self {
+            Method::Miller => Method::MillerAuthalic,
+            Method::VanDerGrinten => Method::VanDerGrintenAuthalic,
+            other => other,
+        }
+    }
+
     pub(crate) fn is_hotine(self) -> bool {
         matches!(self, Method::HotineNatural | Method::HotineCentre)
     }

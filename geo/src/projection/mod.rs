@@ -14,6 +14,7 @@ pub(crate) use parameter::{Given, Parameter};
 pub(crate) use projector::Projector;
 
 use crate::GeoError;
+use crate::datum::{Datum, Ellipsoid};
 use crate::plane::alike;
 use Parameter::{Azimuth, FirstParallel, GridAngle, Latitude, Scale, SecondParallel};
 
@@ -66,6 +67,16 @@ impl Projection {
         words.join(" ")
     }
 
+    /// Web Mercator, if this is its older spelling: Mercator on a sphere as wide as WGS 84.
+    pub(crate) fn as_web_mercator(&self, datum: &Datum) -> Option<Projection> {
+        let sphere = Ellipsoid { inverse_flattening: 0.0, ..Ellipsoid::WGS84 };
+        let is_plain = self.method == Method::Mercator
+            && (self[Scale], self[FirstParallel], datum.meridian) == (1.0, 0.0, 0.0)
+            && datum.stated.is_none_or(|shift| shift.0 == [0.0; 7]);
+        (is_plain && datum.ellipsoid.is_within(1e-3, sphere))
+            .then_some(Projection { method: Method::WebMercator, values: self.values })
+    }
+
     /// Whether this is a conic that touches the globe along its latitude of origin.
     pub(crate) fn is_tangent_cone(&self) -> bool {
         self[FirstParallel] == self[Latitude] && self[SecondParallel] == self[Latitude]
@@ -98,6 +109,15 @@ fn fill_in(method: Method, given: &mut Given) -> Method {
         }
         Method::HotineNatural | Method::HotineCentre => {
             given[GridAngle] = given[GridAngle].or(given[Azimuth]);
+        }
+        Method::WinkelTripel => {
+            given[FirstParallel].get_or_insert(std::f64::consts::FRAC_2_PI.acos().to_degrees());
+        }
+        Method::NewZealand => {
+            // The series hold for this origin only.
+            (given[Latitude], given[Parameter::Longitude]) = (Some(-41.0), Some(173.0));
+            given[Parameter::Easting] = Some(2_510_000.0);
+            given[Parameter::Northing] = Some(6_023_150.0);
         }
         Method::Krovak | Method::KrovakModified => {
             given[Latitude].get_or_insert(49.5);

@@ -1,7 +1,9 @@
-use crate::{Crs, GeoError};
-pub(crate) fn read(_: &str) -> Result<Crs, GeoError> {
-    Err(GeoError::Unsupported("WKT".into()))
-}
-pub(crate) fn write(system: &crate::system::System) -> String {
-    format!("{system:?}")
-}
+//! Well-known text: version 1 as GDAL and ESRI write it, and version 2.
+
+mod geodetic;
+mod read;
+mod tree;
+mod write;
+
+pub(crate) use read::read;
+pub(crate) use write::write;

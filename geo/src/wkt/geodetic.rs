@@ -1,0 +1,98 @@
+//! The datum, units and bound shift in WKT.
+
+use super::tree::Node;
+use crate::datum::{Datum, Ellipsoid, Helmert};
+use crate::error::excerpt;
+use crate::system::{System, simplified};
+use crate::{GeoError, epsg};
+
+const UNITS: &[&str] = &["UNIT", "ANGLEUNIT", "LENGTHUNIT", "SCALEUNIT"];
+
+/// The size, in metres or radians, of the unit that a node or its first axis states.
+pub(super) fn unit(node: &Node) -> Result<Option<f64>, GeoError> {
+    let stated = node.child(UNITS).or_else(|| node.child(&["AXIS"])?.child(UNITS));
+    stated.map(|unit| unit.number(1)).transpose()
+}
+
+/// The size in degrees of a node's angular unit.
+pub(super) fn angular_unit(node: &Node) -> Result<Option<f64>, GeoError> {
+    // The usual units are printed in radians, with as few as six digits.
+    let exact = |size: f64| {
+        [1.0, 0.9, 1.0 / 3600.0].into_iter().find(|usual| (size / usual - 1.0).abs() < 1e-5)
+    };
+    Ok(unit(node)?.map(f64::to_degrees).map(|size| exact(size).unwrap_or(size)))
+}
+
+pub(super) fn geographic(node: &Node) -> Result<System, GeoError> {
+    if node.child(&["CS"]).is_some_and(|cs| !cs.name().eq_ignore_ascii_case("ellipsoidal")) {
+        return Err(GeoError::Unsupported("a geocentric coordinate system".into()));
+    }
+    if let Some(conversion) = node.child(&["DERIVINGCONVERSION"]) {
+        let name = excerpt(conversion.child(&["METHOD"]).unwrap_or(conversion).name());
+        return Err(GeoError::Unsupported(format!("a geographic system derived by {name}")));
+    }
+    let frame = node.required(&["DATUM", "GEODETICDATUM", "TRF", "ENSEMBLE"])?;
+    let figure = frame.required(&["SPHEROID", "ELLIPSOID"])?;
+    let radius = figure.number(1)? * unit(figure)?.unwrap_or(1.0);
+    let ellipsoid = Ellipsoid { radius, inverse_flattening: figure.number(2)? };
+    let own_unit = angular_unit(node)?;
+    let meridian = meridian(node, own_unit.unwrap_or(1.0))?;
+
+    let coded = node.epsg().and_then(|code| epsg::system(code).ok()).map(|system| system.datum);
+    let named = || {
+        let system_name = node.name().strip_prefix("GCS_").unwrap_or(node.name());
+        let mut names = [frame.name(), system_name].into_iter();
+        names.find_map(|name| epsg::datum_named(name, ellipsoid, meridian))
+    };
+    let known = coded.or_else(|| epsg::datum(frame.epsg().or_else(named)?).ok());
+    let mut datum = known.unwrap_or(Datum::unnamed(ellipsoid));
+    datum.set_ellipsoid(ellipsoid);
+    datum.set_meridian(meridian);
+    if let Some(shift) = frame.child(&["TOWGS84"]) {
+        datum.set_shift(helmert(&shift.numbers()?)?);
+    }
+    Ok(System::geographic(datum, own_unit.unwrap_or(1.0)))
+}
+
+fn meridian(system: &Node, system_unit: f64) -> Result<f64, GeoError> {
+    let Some(node) = system.child(&["PRIMEM", "PRIMEMERIDIAN"]) else { return Ok(0.0) };
+    // Writers of WKT 1 disagree about the unit, so a known name is safer than the number.
+    if let Some(degrees) = epsg::meridian_named(node.name()).filter(|&degrees| degrees != 0.0) {
+        return Ok(degrees);
+    }
+    let implied = if system.is(&["GEOGCS"]) { 1.0 } else { system_unit };
+    Ok(node.number(1)? * angular_unit(node)?.unwrap_or(implied))
+}
+
+fn helmert(values: &[f64]) -> Result<Helmert, GeoError> {
+    Helmert::new(values).ok_or_else(|| {
+        let problem =
+            format!("the datum shift has {} values; expected 3 or 7 numbers", values.len());
+        GeoError::InvalidCrs(problem)
+    })
+}
+
+/// The shift of a `BOUNDCRS`, if it is a Helmert shift to WGS 84.
+pub(super) fn bound_shift(node: &Node) -> Result<Option<Helmert>, GeoError> {
+    let target = node.required(&["TARGETCRS"])?.children.first();
+    let transformation = node.required(&["ABRIDGEDTRANSFORMATION"])?;
+    let method = simplified(transformation.required(&["METHOD"])?.name());
+    let is_helmert = ["geocentrictranslation", "positionvector", "coordinateframe"]
+        .iter()
+        .any(|name| method.starts_with(name));
+    if !is_helmert || target.is_none_or(|target| simplified(target.name()) != "wgs84") {
+        return Ok(None);
+    }
+    let parameters = transformation.all(&["PARAMETER"]).map(|parameter| parameter.number(1));
+    let mut values = parameters.collect::<Result<Vec<f64>, _>>()?;
+    if let [_, _, _, turns @ .., scale] = &mut values[..] {
+        // An abridged transformation holds the scale itself, not parts per million.
+        *scale = (*scale - 1.0) * 1e6;
+        if method.starts_with("coordinateframe") {
+            for turn in turns {
+                *turn = -*turn;
+            }
+        }
+    }
+    helmert(&values).map(Some)
+}

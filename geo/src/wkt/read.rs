@@ -1,0 +1,169 @@
+//! WKT to a coordinate system.
+
+use super::geodetic::{self, angular_unit, unit};
+use super::tree::Node;
+use crate::error::excerpt;
+use crate::projection::{Given, Method, Parameter, Projection};
+use crate::system::{Axes, System, simplified};
+use crate::{Crs, GeoError, proj_string};
+
+const GEOGRAPHIC: &[&str] =
+    &["GEOGCS", "GEOGCRS", "GEOGRAPHICCRS", "GEODCRS", "GEODETICCRS", "BASEGEOGCRS", "BASEGEODCRS"];
+const PROJECTED: &[&str] = &["PROJCS", "PROJCRS", "PROJECTEDCRS"];
+const WRAPPERS: &[&str] = &["COMPD_CS", "COMPOUNDCRS", "HVCOORDSYS", "SOURCECRS"];
+
+pub(crate) fn read(text: &str) -> Result<Crs, GeoError> {
+    horizontal(&Node::parse(text)?)
+}
+
+fn horizontal(node: &Node) -> Result<Crs, GeoError> {
+    if let Some(first) = node.children.first().filter(|_| node.is(WRAPPERS)) {
+        return horizontal(first);
+    }
+    if node.is(&["BOUNDCRS"]) {
+        let source = horizontal(node.required(&["SOURCECRS"])?)?;
+        let mut system = source.system().clone();
+        match geodetic::bound_shift(node)? {
+            Some(shift) => system.datum.set_shift(shift),
+            None if system.datum.code.is_some() => return Ok(source),
+            None => return Err(GeoError::Unsupported("the transformation of the BOUNDCRS".into())),
+        }
+        return Crs::labelled(system, source.epsg());
+    }
+    let spelled_out = if node.is(PROJECTED) {
+        projected(node)
+    } else if node.is(GEOGRAPHIC) {
+        geodetic::geographic(node)
+    } else {
+        let kind = excerpt(node.keyword());
+        return Err(GeoError::Unsupported(format!("a coordinate system of the kind {kind}")));
+    };
+    // The code wins over the text, which may be rounded or simplified, but a stated shift stays.
+    match (node.epsg().and_then(|code| Crs::from_epsg(code).ok()), spelled_out) {
+        (Some(coded), Ok(system)) => {
+            let mut shifted = coded.system().clone();
+            if let Some(shift) = system.datum.stated {
+                shifted.datum.set_shift(shift);
+            }
+            Crs::labelled(shifted, coded.epsg())
+        }
+        (Some(coded), Err(_)) => Ok(coded),
+        (None, system) => Crs::from_system(system?),
+    }
+}
+
+fn projected(node: &Node) -> Result<System, GeoError> {
+    let base = geodetic::geographic(node.required(GEOGRAPHIC)?)?;
+    if let Some(text) = proj_extension(node) {
+        let mut system = proj_string::system(text)?;
+        // The WKT knows the datum's name, and the PROJ string only numbers.
+        let same_figure = system.datum.ellipsoid.is_within(0.01, base.datum.ellipsoid);
+        if same_figure && (base.datum.code.is_some() || system.datum.stated.is_none()) {
+            system.datum = base.datum;
+        }
+        return Ok(system);
+    }
+    let metres = unit(node)?.unwrap_or(1.0);
+    let conversion = node.child(&["CONVERSION"]).unwrap_or(node);
+    let method_node = conversion.required(&["PROJECTION", "METHOD"])?;
+    let name = simplified(method_node.name());
+    let known = Method::from_wkt(&name).or_else(|| Method::from_epsg(method_node.epsg()?));
+    let (method, implied_axes) = known.ok_or_else(|| {
+        GeoError::Unsupported(format!("the projection {}", excerpt(method_node.name())))
+    })?;
+    let mut terms = Terms::read(conversion, &name, base.unit, metres)?;
+    let (method, implied_axes) = terms.in_dialect(&name, method, implied_axes)?;
+    let projection = Projection::new(method, terms.given)?;
+    let axes = stated_axes(node)?.unwrap_or(implied_axes);
+    Ok(match projection.as_web_mercator(&base.datum) {
+        Some(web) => {
+            System { projection: Some(web), unit: metres, ..Crs::web_mercator().system().clone() }
+        }
+        None => System { datum: base.datum, projection: Some(projection), unit: metres, axes },
+    })
+}
+
+/// The PROJ string that GDAL attaches where WKT's own terms fall short.
+fn proj_extension<'t>(node: &Node<'t>) -> Option<&'t str> {
+    let extension = node.all(&["EXTENSION"]).find(|extension| extension.name() == "PROJ4");
+    let remark = || node.child(&["REMARK"])?.name().split_once("PROJ CRS string: ");
+    extension.map(|extension| extension.text(1)).or_else(|| Some(remark()?.1))
+}
+
+fn stated_axes(node: &Node) -> Result<Option<Axes>, GeoError> {
+    let initials = node.all(&["AXIS"]).take(2).filter_map(|axis| axis.text(1).chars().next());
+    match initials.collect::<String>().to_ascii_lowercase().as_str() {
+        // Around a pole both axes point north or south, and they are easting and northing.
+        "nn" | "ss" => Ok(Some(Axes::EastNorth)),
+        initials if initials.len() < 2 || initials.contains(['o', 'u']) => Ok(None),
+        initials => Axes::from_initials(initials).map(Some),
+    }
+}
+
+/// A projection's parameters, and those of ESRI's options that change its meaning.
+#[derive(Default)]
+struct Terms {
+    given: Given,
+    x_scale: Option<f64>,
+    option: Option<f64>,
+}
+
+impl Terms {
+    fn read(conversion: &Node, method: &str, degrees: f64, metres: f64) -> Result<Terms, GeoError> {
+        let mut terms = Terms::default();
+        for node in conversion.all(&["PARAMETER"]) {
+            let name = simplified(node.name());
+            let parameter = match name.as_str() {
+                "latitudeofnaturalorigin" if method.ends_with("1spvariantb") => {
+                    Some(Parameter::FirstParallel)
+                }
+                name => Parameter::from_wkt(name),
+            };
+            if let Some(parameter) = parameter {
+                let size = match parameter {
+                    Parameter::Scale => unit(node)?.unwrap_or(1.0),
+                    _ if parameter.is_angle() => angular_unit(node)?.unwrap_or(degrees),
+                    _ => unit(node)?.unwrap_or(metres),
+                };
+                terms.given[parameter] = Some(node.number(1)? * size);
+            } else if name == "xscale" {
+                terms.x_scale = Some(node.number(1)?);
+            } else if matches!(name.as_str(), "option" | "auxiliaryspheretype") {
+                terms.option = Some(node.number(1)?);
+            }
+        }
+        Ok(terms)
+    }
+
+    /// Applies what a method's name, or an ESRI option, says beyond the parameters.
+    fn in_dialect(
+        &mut self,
+        name: &str,
+        method: Method,
+        axes: Axes,
+    ) -> Result<(Method, Axes), GeoError> {
+        let given = &mut self.given;
+        let option = self.option.unwrap_or(f64::from(method == Method::Homolosine));
+        Ok(match method {
+            Method::TransverseMercator if given[Parameter::Scale] == Some(-1.0) => {
+                given[Parameter::Scale] = Some(1.0);
+                (method, Axes::WestSouth)
+            }
+            Method::Krovak if self.x_scale == Some(1.0) => (method, Axes::SouthWest),
+            Method::Geostationary if option == 1.0 => (Method::GeostationarySweepX, axes),
+            Method::Homolosine if option == 1.0 => (method, axes),
+            _ if option != 0.0 || method == Method::Homolosine => {
+                return Err(GeoError::Unsupported(format!("variant {option} of {method:?}")));
+            }
+            Method::CylindricalEqualArea if name == "behrmann" => {
+                given[Parameter::FirstParallel] = Some(30.0);
+                (method, axes)
+            }
+            Method::HotineCentre if name == "swissobliquecylindrical" => {
+                given[Parameter::Azimuth] = Some(90.0);
+                (method, axes)
+            }
+            _ => (method.as_gdal_reads_it(), axes),
+        })
+    }
+}
