@@ -69,7 +69,7 @@ impl Crs {
         SHARED.clone()
     }
 
-    /// The EPSG code, if the definition gave one or is plainly a common system.
+    /// The EPSG code, if the definition gave one or matches one in every number.
     pub fn epsg(&self) -> Option<u32> {
         self.0.code
     }
@@ -88,11 +88,18 @@ impl Crs {
         Crs::from_epsg(code).expect("the EPSG table holds the systems that the crate names")
     }
 
-    pub(crate) fn from_system(system: System) -> Result<Crs, GeoError> {
-        match epsg::identify(&system) {
-            Some(code) => Crs::from_epsg(code),
-            None => Crs::prepare(system, None),
+    pub(crate) fn from_system(mut system: System) -> Result<Crs, GeoError> {
+        if let Some(web) = system.projection.as_ref().and_then(|p| p.as_web_mercator(&system.datum))
+        {
+            (system.projection, system.datum) = (Some(web), Crs::wgs84().datum().clone());
         }
+        if let Some(code) = epsg::identify(&system) {
+            return Crs::from_epsg(code);
+        }
+        if system.projection.is_some() {
+            system.datum.confine_shifts();
+        }
+        Crs::prepare(system, None)
     }
 
     /// The system under `code`, unless the rest of its definition has made it a different one.

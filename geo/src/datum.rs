@@ -145,7 +145,7 @@ pub(crate) struct Datum {
     pub(crate) ellipsoid: Ellipsoid,
     /// Degrees east of Greenwich.
     pub(crate) meridian: f64,
-    /// A shift that the definition itself gives. It overrides the published ones.
+    /// A shift that the definition itself gives. Such a datum has no code or published shifts.
     pub(crate) stated: Option<Helmert>,
     pub(crate) published: Vec<AreaShift>,
 }
@@ -175,8 +175,15 @@ impl Datum {
         // Zeros on WGS 84's own ellipsoid are how older writers say that there is no shift.
         let is_idle = shift.0 == [0.0; 7] && self.ellipsoid.is_within(0.01, Ellipsoid::WGS84);
         if !is_idle {
-            self.stated = Some(shift);
+            (self.code, self.stated, self.published) = (None, Some(shift), Vec::new());
         }
+    }
+
+    /// Leaves places outside every published area unshifted, as PROJ does for a projected system
+    /// that has no area of use.
+    pub(crate) fn confine_shifts(&mut self) {
+        let area = Bounds { west: -180.0, south: -90.0, east: 180.0, north: 90.0 };
+        self.published.push(AreaShift { area, accuracy: -1.0, offshore: false, helmert: None });
     }
 
     /// The shift that PROJ without grids uses at a place: the most accurate whose area holds it,

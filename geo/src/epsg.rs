@@ -69,7 +69,10 @@ pub(crate) fn first_axis(code: u32) -> Option<(bool, &'static str)> {
 
 /// A projection, and the axes that its method implies.
 pub(crate) fn conversion(code: u32) -> Result<(Projection, Axes), GeoError> {
-    let row = find(CONVERSIONS, "projection", code)?;
+    conversion_in(find(CONVERSIONS, "projection", code)?)
+}
+
+fn conversion_in(row: Row) -> Result<(Projection, Axes), GeoError> {
     let (method, axes) = Method::from_epsg(link(row, 1)).ok_or_else(|| {
         let name = METHODS.find(link(row, 1)).map_or("", |method| method.text(1));
         GeoError::Unsupported(format!("the projection method {name:?}"))
@@ -131,7 +134,11 @@ pub(crate) fn datum(code: u32) -> Result<Datum, GeoError> {
 /// The datum with an EPSG, GDAL or ESRI name, among those on this ellipsoid.
 pub(crate) fn datum_named(name: &str, shape: Ellipsoid, east: f64) -> Option<u32> {
     let name = simplified(name.strip_prefix("D_").unwrap_or(name));
-    let named = DATUMS.rows().filter(|row| row.text(5).split(' ').any(|alias| alias == name));
+    if name.is_empty() {
+        return None;
+    }
+    let is_named = |row: &Row| row.text(5).split(' ').any(|alias| alias == name);
+    let named = DATUMS.containing(&name).filter(is_named);
     let on_meridian = |row: Row| meridian(link(row, 2)).is_ok_and(|own| (own - east).abs() < 1e-6);
     named
         .filter(|row| ellipsoid(link(*row, 1)).is_ok_and(|own| own.is_within(0.01, shape)))
@@ -139,20 +146,29 @@ pub(crate) fn datum_named(name: &str, shape: Ellipsoid, east: f64) -> Option<u32
         .get(0)
 }
 
-/// The code of a system that came without one, for the systems that most data is in.
+/// The code of a system that came without one. It brings the shifts for the system's own area.
 pub(crate) fn identify(wanted: &System) -> Option<u32> {
-    let base = system_on(wanted.datum.code?)?;
-    let code = match &wanted.projection {
-        None => base,
-        Some(projection) if projection.method == Method::WebMercator => WEB_MERCATOR,
-        Some(projection) if base == WGS84 && projection.method == Method::TransverseMercator => {
-            let zone = (projection[Parameter::Longitude].clamp(-177.0, 177.0) + 183.0) / 6.0;
-            let north = alike(projection[Parameter::Northing], 0.0);
-            zone.round() as u32 + if north { 32600 } else { 32700 }
-        }
-        Some(_) => return None,
+    let is_wanted = |code: &u32| system(*code).is_ok_and(|system| system == *wanted);
+    let Some(projection) = &wanted.projection else {
+        return system_on(wanted.datum.code?).filter(is_wanted);
     };
-    (system(code).ok()? == *wanted).then_some(code)
+    let base = system_on(wanted.datum.code?)?;
+    if projection.method == Method::WebMercator {
+        return Some(WEB_MERCATOR).filter(is_wanted);
+    }
+    // Searching the text for the whole degrees first spares parsing thousands of rows.
+    let degrees = (projection[Parameter::Longitude] * (1.0 + 1e-11)).trunc();
+    let mut candidates = Vec::new();
+    for row in CONVERSIONS.containing(&format!("lon_0={degrees}")) {
+        if conversion_in(row).is_ok_and(|(own, _)| own == *projection) {
+            let on_base = format!("\t{base}\t{}\t", row.text(0));
+            candidates
+                .extend(PROJECTED.containing(&on_base).map(|row| (link(row, 7), link(row, 0))));
+        }
+    }
+    // Current codes come before deprecated ones.
+    candidates.sort_unstable();
+    candidates.into_iter().map(|(_, code)| code).find(is_wanted)
 }
 
 fn shifts(system: Row, column: usize) -> Result<Vec<AreaShift>, GeoError> {

@@ -48,17 +48,14 @@ pub(crate) fn system(text: &str) -> Result<System, GeoError> {
     let options = Options::new(text);
     let name = options.text("proj").unwrap_or("");
     let is_geographic = matches!(name, "longlat" | "latlong" | "lonlat" | "latlon");
-    let mut projection = if is_geographic { None } else { Some(options.projection(name)?) };
+    let projection = if is_geographic { None } else { Some(options.projection(name)?) };
     let is_known = |name: &str| {
         Parameter::from_proj(name).is_some() || HARMLESS.split(' ').any(|known| known == name)
     };
     if let Some((name, _)) = options.0.iter().find(|(name, _)| !is_known(name)) {
         return Err(unsupported("the PROJ option", &excerpt(name)));
     }
-    let mut datum = options.datum()?;
-    if let Some(web) = projection.as_ref().and_then(|p| p.as_web_mercator(&datum)) {
-        (projection, datum) = (Some(web), Crs::wgs84().datum().clone());
-    }
+    let datum = options.datum()?;
     if is_geographic {
         return Ok(System::geographic(datum, 1.0));
     }
@@ -255,7 +252,7 @@ pub(crate) fn ellipsoid_words(ellipsoid: Ellipsoid) -> String {
 /// A projected system as a PROJ string.
 pub(crate) fn write(system: &System, projection: &Projection) -> String {
     let datum = &system.datum;
-    let named = DATUMS.iter().find(|(_, code)| Some(*code) == datum.code && datum.stated.is_none());
+    let named = DATUMS.iter().find(|(_, code)| Some(*code) == datum.code);
     let mut words = vec![
         projection.proj_words(),
         named

@@ -20,6 +20,15 @@ impl Table {
         self.body().lines().map(Row)
     }
 
+    /// The rows that contain a text, once for each time they do.
+    pub(crate) fn containing(self, text: &str) -> impl Iterator<Item = Row> {
+        let body = self.body();
+        body.match_indices(text).filter_map(move |(at, _)| {
+            let start = body[..at].rfind('\n').map_or(0, |end| end + 1);
+            body[start..].lines().next().map(Row)
+        })
+    }
+
     pub(crate) fn find(self, code: u32) -> Option<Row> {
         let mut rest = self.body();
         while !rest.is_empty() {

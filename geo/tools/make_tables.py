@@ -46,6 +46,11 @@ def text(value: object) -> str:
     return str(value)
 
 
+def in_degrees(radians: float) -> float:
+    """Rounded, so that the dataset's degree of 15 digits comes out as exactly 1."""
+    return float(f"{math.degrees(radians):.14g}")
+
+
 def simplified(name: str) -> str:
     """A name as the crate compares it: lower-case letters and digits, without ESRI's prefix."""
     return re.sub("[^a-z0-9]", "", name.removeprefix("D_").lower())
@@ -59,7 +64,7 @@ class Tables:
         self.database = sqlite3.connect(f"file:{database}?mode=ro", uri=True)
         self.database.row_factory = sqlite3.Row
         self.units = {
-            unit["code"]: math.degrees(factor) if unit["type"] == "angle" else factor
+            unit["code"]: in_degrees(factor) if unit["type"] == "angle" else factor
             for unit in self.epsg("unit_of_measure", "type in ('angle', 'length', 'scale')")
             if (factor := unit["conv_factor"])
         }
@@ -157,7 +162,7 @@ class Tables:
             if axes == "en" and first["name"] == "Northing":
                 axes = "ne"
             parts = row["geodetic_crs_code"], row["conversion_code"], first["uom_code"]
-            yield row["code"], *parts, axes, lists[case], first["abbrev"]
+            yield row["code"], *parts, axes, lists[case], first["abbrev"], row["deprecated"]
 
     def write_all(self, folder: Path) -> None:
         versions = dict(map(tuple, self.database.execute("select key, value from metadata")))
@@ -178,7 +183,8 @@ class Tables:
         write("conversions", "Code, method, parameters", self.conversions())
         write("compound", "Code, horizontal system", compound)
         write("geographic", "Code, datum, unit, shift list", self.geographic())
-        write("projected", "Code, base, conversion, unit, axes, shift list, first axis", self.projected())
+        columns = "Code, base, conversion, unit, axes, shift list, first axis, deprecated"
+        write("projected", columns, self.projected())
         shifts = [(number, row) for row, number in self.shifts.items()]
         write("shifts", "Number, area, accuracy, offshore, Helmert parameters", shifts)
         lists = [(number, members) for members, number in self.shift_lists.items()]

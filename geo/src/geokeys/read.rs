@@ -19,7 +19,7 @@ pub(crate) fn read(keys: &GeoKeys) -> Result<Option<Crs>, GeoError> {
         (Some(key::PROJECTED_MODEL), _) if has_projection && !cites_web_mercator(keys) => {
             projected(keys).map(Some)
         }
-        (_, Some(wkt)) => Crs::parse(wkt).map(Some),
+        (_, Some(wkt)) if keys.code(key::PROJECTED_SYSTEM).is_none() => Crs::parse(wkt).map(Some),
         _ if cites_web_mercator(keys) => Ok(Some(Crs::web_mercator())),
         _ if has_projection => projected(keys).map(Some),
         (None, _) if keys.code(key::GEOGRAPHIC_SYSTEM).is_some() => geographic(keys),
@@ -35,15 +35,28 @@ fn embedded_wkt(keys: &GeoKeys) -> Option<&str> {
     citations(keys).find_map(|text| Some(text.split_once(key::WKT_PREFIX)?.1))
 }
 
-/// The keys have no method for Web Mercator, so ESRI writes plain Mercator and says so in words.
+/// The keys have no method for Web Mercator, so writers put plain Mercator beside its name or code.
 fn cites_web_mercator(keys: &GeoKeys) -> bool {
-    keys.code(key::PROJECTED_SYSTEM).is_none()
-        && citations(keys).any(|text| text.contains("Mercator_Auxiliary_Sphere"))
+    let names_it = |text: &str| {
+        text.contains("Mercator_Auxiliary_Sphere") || text.ends_with("WGS 84 / Pseudo-Mercator")
+    };
+    match keys.code(key::PROJECTED_SYSTEM).map(epsg::horizontal) {
+        Some(code) => code == epsg::WEB_MERCATOR,
+        None => citations(keys).any(names_it),
+    }
 }
 
 fn geographic(keys: &GeoKeys) -> Result<Option<Crs>, GeoError> {
-    let code = keys.code(key::GEOGRAPHIC_SYSTEM);
-    let Some(system) = base(keys, code)? else { return Ok(None) };
+    let of_projected = || keys.code(key::PROJECTED_SYSTEM).map(|c| epsg::base_of(c).unwrap_or(c));
+    let code = keys.code(key::GEOGRAPHIC_SYSTEM).or_else(of_projected);
+    if let Some(misfiled) = code.filter(|&code| epsg::base_of(code).is_some()) {
+        return Crs::from_epsg(misfiled).map(Some);
+    }
+    let Some(mut system) = base(keys, code)? else { return Ok(None) };
+    // GDAL does not let the unit key change a coded system that is in degrees.
+    if code.is_some_and(|code| epsg::system(code).is_ok_and(|coded| coded.unit == 1.0)) {
+        system.unit = 1.0;
+    }
     Crs::labelled(system, code).map(Some)
 }
 
@@ -59,7 +72,7 @@ fn projected(keys: &GeoKeys) -> Result<Crs, GeoError> {
     };
     let stated_unit = match keys.code(key::LINEAR_UNIT) {
         Some(unit) => Some(epsg::unit(unit)?),
-        None => keys.number(key::LINEAR_UNIT_SIZE),
+        None => keys.number(key::LINEAR_UNIT_SIZE).or_else(|| cited_unit(keys)),
     };
     let unit = stated_unit.or(registered.as_ref().map(|system| system.unit)).unwrap_or(1.0);
     if let Some(system) = registered.as_ref().filter(|s| !is_overridden || s.projection.is_none()) {
@@ -71,14 +84,24 @@ fn projected(keys: &GeoKeys) -> Result<Crs, GeoError> {
     let base = base(keys, base_code)?.ok_or_else(|| {
         invalid("the GeoKeys give a projection but no geographic system, datum or ellipsoid")
     })?;
-    let (projection, axes) = match (keys.code(key::METHOD), keys.code(key::PROJECTION)) {
-        (Some(method), _) => spelled_out(keys, method as u16, base.unit, unit)?,
-        (None, Some(conversion)) => epsg::conversion(conversion)?,
-        (None, None) => registered
-            .and_then(|system| Some((system.projection?, system.axes)))
-            .ok_or_else(|| invalid("the GeoKeys give no projection"))?,
+    let own = registered.and_then(|system| Some((system.projection?, system.axes)));
+    let (projection, axes) = match (keys.code(key::METHOD), own, keys.code(key::PROJECTION)) {
+        (Some(method), ..) => spelled_out(keys, method as u16, base.unit, unit)?,
+        (None, Some(own), _) => own,
+        (None, None, Some(conversion)) => epsg::conversion(conversion)?,
+        (None, None, None) => return Err(invalid("the GeoKeys give no projection")),
     };
     Crs::labelled(System { datum: base.datum, projection: Some(projection), unit, axes }, code)
+}
+
+/// The feet that ERDAS IMAGINE names only in its citation.
+fn cited_unit(keys: &GeoKeys) -> Option<f64> {
+    let citation = citations(keys).find(|text| text.starts_with("IMAGINE GeoTIFF Support"))?;
+    match citation.lines().find_map(|line| line.strip_prefix("Units = "))?.trim() {
+        "feet" | "us_survey_feet" => epsg::unit(9003).ok(),
+        "international_feet" => epsg::unit(9002).ok(),
+        _ => None,
+    }
 }
 
 fn invalid(problem: &str) -> GeoError {
@@ -125,7 +148,9 @@ fn base(keys: &GeoKeys, code: Option<u32>) -> Result<Option<System>, GeoError> {
     if let Some(degrees) = meridian {
         datum.set_meridian(degrees);
     }
-    if let Some(shift) = keys.numbers(key::TO_WGS84).and_then(Helmert::new) {
+    // Older GDAL wrote one shift beside every known datum; the published ones are better.
+    let shift = keys.numbers(key::TO_WGS84).filter(|_| datum.code.is_none());
+    if let Some(shift) = shift.and_then(Helmert::new) {
         datum.set_shift(shift);
     }
     Ok(Some(System::geographic(datum, unit)))
@@ -161,7 +186,6 @@ fn spelled_out(
     let (method, axes) = Method::from_geotiff(code).ok_or_else(|| {
         let name = match code {
             2 => " (modified Alaska transverse Mercator)",
-            4 => " (Laborde oblique Mercator)",
             5 => " (Rosenmund oblique Mercator)",
             6 => " (spherical oblique Mercator)",
             _ => "",
@@ -195,7 +219,7 @@ fn spelled_out(
         }
         _ => {}
     }
-    Ok((Projection::new(method.as_gdal_reads_it(), given)?, axes))
+    Ok((Projection::new(method, given)?, axes))
 }
 
 /// The keys that may hold a parameter, in order of preference. Writers mix them up freely.
@@ -216,7 +240,10 @@ fn candidates(parameter: Parameter, method: Method) -> &'static [u16] {
         Parameter::SecondParallel => &[key::SECOND_PARALLEL],
         Parameter::Azimuth => &[key::AZIMUTH],
         Parameter::GridAngle => &[key::GRID_ANGLE],
-        Parameter::Scale => &[key::ORIGIN_SCALE, key::CENTRE_SCALE],
+        Parameter::Scale if method.is_hotine() || method == Method::Laborde => {
+            &[key::ORIGIN_SCALE, key::CENTRE_SCALE]
+        }
+        Parameter::Scale => &[key::ORIGIN_SCALE],
         Parameter::Height => &[],
         Parameter::Easting => &[key::FALSE_EASTING, key::CENTRE_EASTING, key::FALSE_ORIGIN_EASTING],
         Parameter::Northing => {

@@ -109,8 +109,6 @@ impl Directory {
             Method::TransverseMercator if system.axes == Axes::WestSouth => Some(27),
             Method::LambertConic if projection.is_tangent_cone() => Some(9),
             Method::Stereographic if is_polar => Method::PolarStereographic.geotiff_code(),
-            Method::MillerAuthalic => Method::Miller.geotiff_code(),
-            Method::VanDerGrintenAuthalic => Method::VanDerGrinten.geotiff_code(),
             method => method.geotiff_code(),
         };
         let Some(code) = code else { return };
@@ -148,7 +146,7 @@ impl Directory {
 fn parameter_key(parameter: Parameter, method: u16) -> Option<u16> {
     const SECANT_CONIC: u16 = 8;
     const POLAR: u16 = 15;
-    let has_centre = matches!(method, 3 | 10 | 12 | 14 | 17 | 19..=21 | 23..=25 | 9815);
+    let has_centre = matches!(method, 3 | 4 | 10 | 12 | 14 | 17 | 19..=21 | 23..=25 | 9815);
     Some(match (parameter, method) {
         (Parameter::Latitude, SECANT_CONIC) => key::FALSE_ORIGIN_LATITUDE,
         (Parameter::Longitude, SECANT_CONIC) => key::FALSE_ORIGIN_LONGITUDE,
@@ -163,7 +161,7 @@ fn parameter_key(parameter: Parameter, method: u16) -> Option<u16> {
         (Parameter::SecondParallel, _) => key::SECOND_PARALLEL,
         (Parameter::Azimuth, _) => key::AZIMUTH,
         (Parameter::GridAngle, _) => key::GRID_ANGLE,
-        (Parameter::Scale, 3 | 9815) => key::CENTRE_SCALE,
+        (Parameter::Scale, 3 | 4 | 9815) => key::CENTRE_SCALE,
         (Parameter::Scale, _) => key::ORIGIN_SCALE,
         (Parameter::Easting, _) => key::FALSE_EASTING,
         (Parameter::Northing, _) => key::FALSE_NORTHING,

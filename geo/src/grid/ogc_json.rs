@@ -94,10 +94,11 @@ fn northing_comes_first(crs_name: &str, first_label: Option<&String>) -> bool {
     let is_epsg = crs_name.to_ascii_lowercase().contains("epsg");
     let official = code_in(crs_name).filter(|_| is_epsg).and_then(epsg::first_axis);
     let (is_northing, own_label) = official.unwrap_or((false, ""));
+    let own_label = own_label.to_ascii_uppercase();
     match first_label.map(|label| label.to_ascii_uppercase()).as_deref() {
         None => is_northing,
         // In many national systems X is the northing.
-        Some(label @ ("X" | "Y")) if matches!(own_label, "X" | "Y") => {
+        Some(label @ ("X" | "Y")) if matches!(own_label.as_str(), "X" | "Y") => {
             is_northing == (label == own_label)
         }
         Some(label) => label == "Y" || label.starts_with("LAT") || label.starts_with('N'),

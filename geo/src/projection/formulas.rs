@@ -4,7 +4,7 @@
 
 use std::f64::consts::{FRAC_PI_2, PI, SQRT_2};
 
-use super::national::{self, ColombiaUrban};
+use super::national::{self, ColombiaUrban, Laborde};
 use super::{Method, Parameter, Projection, homolosine};
 use crate::datum::Ellipsoid;
 
@@ -19,6 +19,7 @@ pub(super) enum Formula {
     WinkelTripel { parallel_scale: f64 },
     NewZealand { origin_latitude: f64 },
     ColombiaUrban(ColombiaUrban),
+    Laborde(Laborde),
 }
 
 const GALL_HEIGHT: f64 = 1.0 + SQRT_2 / 2.0;
@@ -33,7 +34,7 @@ impl Formula {
             Method::EckertIv => Formula::EckertIv,
             Method::EckertVi => Formula::EckertVi,
             Method::NaturalEarth => Formula::NaturalEarth,
-            Method::VanDerGrinten | Method::VanDerGrintenAuthalic => Formula::VanDerGrinten,
+            Method::VanDerGrinten => Formula::VanDerGrinten,
             Method::WinkelTripel => Formula::WinkelTripel {
                 parallel_scale: projection[Parameter::FirstParallel].to_radians().cos(),
             },
@@ -42,6 +43,7 @@ impl Formula {
                 let height = projection[Parameter::Height];
                 Formula::ColombiaUrban(ColombiaUrban::new(ellipsoid, origin_latitude, height))
             }
+            Method::Laborde => Formula::Laborde(Laborde::new(ellipsoid, projection)),
             _ => return None,
         })
     }
@@ -61,6 +63,7 @@ impl Formula {
             Formula::NewZealand { origin_latitude } => {
                 national::new_zealand(lambda, phi - origin_latitude)?
             }
+            Formula::Laborde(laborde) => laborde.forward(lambda, phi),
             Formula::ColombiaUrban(plane) => plane.forward(lambda, phi),
         })
     }
@@ -73,6 +76,7 @@ impl Formula {
             Formula::Homolosine => homolosine::inverse(x, y),
             Formula::NewZealand { origin_latitude } => self.solve((x, y), *origin_latitude),
             Formula::ColombiaUrban(plane) => self.solve((x, y), plane.origin_latitude),
+            Formula::Laborde(laborde) => self.solve((x, y), laborde.origin_latitude),
             _ => self.solve((x, y), 0.0),
         }
     }

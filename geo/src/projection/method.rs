@@ -19,7 +19,6 @@ pub(crate) enum Method {
     CylindricalEqualArea,
     CylindricalAuthalic,
     Miller,
-    MillerAuthalic,
     Gall,
     Stereographic,
     PolarStereographic,
@@ -38,6 +37,7 @@ pub(crate) enum Method {
     Polyconic,
     HotineNatural,
     HotineCentre,
+    Laborde,
     Krovak,
     KrovakModified,
     NewZealand,
@@ -52,7 +52,6 @@ pub(crate) enum Method {
     NaturalEarth,
     WinkelTripel,
     VanDerGrinten,
-    VanDerGrintenAuthalic,
 }
 
 /// How a method lays out the globe, which decides where its formulas can be trusted.
@@ -126,7 +125,6 @@ static CATALOGUE: &[Entry] = &[
     entry(Method::CylindricalAuthalic, "cea +R_A", 0, &[9834], Cylinder, &[FirstParallel],
         ",Lambert_Cylindrical_Equal_Area_Spherical"),
     entry(Method::Miller, "mill", 20, &[], Cylinder, &[], "Miller_Cylindrical"),
-    entry(Method::MillerAuthalic, "mill +R_A", 0, &[], Cylinder, &[], ""),
     entry(Method::Gall, "gall", 0, &[], Cylinder, &[], "Gall_Stereographic"),
     entry(Method::Stereographic, "stere", 14, &[], Azimuthal, &[Latitude, Scale], "Stereographic"),
     entry(Method::PolarStereographic, "stere", 15, &[9810, 9829], Azimuthal, &[FirstParallel],
@@ -164,6 +162,8 @@ static CATALOGUE: &[Entry] = &[
         &[Latitude, Azimuth, GridAngle, Scale],
         "Hotine_Oblique_Mercator_Azimuth_Center,Hotine_Oblique_Mercator_variant_B,\
          Rectified_Skew_Orthomorphic_Center,Oblique_Mercator,Swiss_Oblique_Cylindrical"),
+    entry(Method::Laborde, "labrd", 4, &[9813], Local, &[Latitude, Azimuth, Scale],
+        "Laborde_Oblique_Mercator"),
     entry(Method::Krovak, "krovak", 0, &[1041], Local, &[Latitude, Scale],
         ",Krovak,Krovak_North_Orientated"),
     entry(Method::KrovakModified, "mod_krovak", 0, &[1043], Local, &[Latitude, Scale],
@@ -182,7 +182,6 @@ static CATALOGUE: &[Entry] = &[
     entry(Method::NaturalEarth, "natearth", 0, &[], World, &[], ",Natural_Earth"),
     entry(Method::WinkelTripel, "wintri", 0, &[], World, &[FirstParallel], ",Winkel_Tripel"),
     entry(Method::VanDerGrinten, "vandg", 25, &[], World, &[], "VanDerGrinten,Van_der_Grinten_I"),
-    entry(Method::VanDerGrintenAuthalic, "vandg +R_A", 0, &[], World, &[], ""),
 ];
 
 impl Method {
@@ -257,16 +256,8 @@ impl Method {
 
     /// Whether the method works on the sphere with the ellipsoid's area.
     pub(crate) fn is_authalic(self) -> bool {
-        self.proj_name().ends_with("+R_A")
-    }
-
-    /// The method that GDAL means by this one's name in WKT or code in GeoKeys.
-    pub(crate) fn as_gdal_reads_it(self) -> Method {
-        match self {
-            Method::Miller => Method::MillerAuthalic,
-            Method::VanDerGrinten => Method::VanDerGrintenAuthalic,
-            other => other,
-        }
+        // GDAL adds the option to these two by itself.
+        matches!(self, Method::Miller | Method::VanDerGrinten) || self.proj_name().ends_with("+R_A")
     }
 
     pub(crate) fn is_hotine(self) -> bool {
@@ -281,6 +272,7 @@ impl Method {
     pub(super) fn has_centre(self) -> bool {
         use Method::{Albers, AzimuthalEquidistant, EquidistantConic, LambertAzimuthal};
         self.is_hotine()
+            || matches!(self, Method::Krovak | Method::Laborde)
             || matches!(self, Albers | AzimuthalEquidistant | EquidistantConic | LambertAzimuthal)
     }
 }

@@ -110,9 +110,6 @@ fn fill_in(method: Method, given: &mut Given) -> Method {
         Method::HotineNatural | Method::HotineCentre => {
             given[GridAngle] = given[GridAngle].or(given[Azimuth]);
         }
-        Method::WinkelTripel => {
-            given[FirstParallel].get_or_insert(std::f64::consts::FRAC_2_PI.acos().to_degrees());
-        }
         Method::NewZealand => {
             // The series hold for this origin only.
             (given[Latitude], given[Parameter::Longitude]) = (Some(-41.0), Some(173.0));

@@ -1,5 +1,6 @@
 //! Projections made for one country. Their constants are those of the EPSG dataset.
 
+use super::{Parameter, Projection};
 use crate::datum::Ellipsoid;
 
 /// The New Zealand Map Grid, from radians east and north of its origin.
@@ -88,5 +89,51 @@ impl ColombiaUrban {
         let lift = 1.0 + self.height / self.radii(phi.midpoint(origin)).1;
         let north = along * (phi - origin) + origin.tan() * arc * arc / (2.0 * across);
         ((1.0 + self.height / across) * arc, lift * north)
+    }
+}
+
+/// Madagascar's projection: transverse Mercator on a conformal sphere, then bent by a cubic.
+pub(super) struct Laborde {
+    pub(super) origin_latitude: f64,
+    eccentricity: f64,
+    /// The sphere's longitudes per longitude of the ellipsoid.
+    stretch: f64,
+    radius: f64,
+    origin_on_sphere: f64,
+    /// The complex factor of the cubic.
+    bend: (f64, f64),
+}
+
+impl Laborde {
+    pub(super) fn new(ellipsoid: Ellipsoid, projection: &Projection) -> Laborde {
+        let origin_latitude = projection[Parameter::Latitude].to_radians();
+        let (squared, (sin, cos)) = (ellipsoid.eccentricity_squared(), origin_latitude.sin_cos());
+        let stretch = (1.0 + squared * cos.powi(4) / (1.0 - squared)).sqrt();
+        let twice_azimuth = 2.0 * projection[Parameter::Azimuth].to_radians();
+        Laborde {
+            origin_latitude,
+            eccentricity: squared.sqrt(),
+            stretch,
+            radius: projection[Parameter::Scale] * (1.0 - squared).sqrt()
+                / (1.0 - squared * sin * sin),
+            origin_on_sphere: (sin / stretch).asin(),
+            bend: ((1.0 - twice_azimuth.cos()) / 12.0, twice_azimuth.sin() / 12.0),
+        }
+    }
+
+    pub(super) fn forward(&self, lambda: f64, phi: f64) -> (f64, f64) {
+        let e = self.eccentricity;
+        let isometric = |phi: f64| phi.tan().asinh() - e * (e * phi.sin()).atanh();
+        let from_origin = self.stretch * (isometric(phi) - isometric(self.origin_latitude));
+        let on_sphere = self.origin_on_sphere.tan().asinh() + from_origin;
+        let (sin, cos) = (self.stretch * lambda).sin_cos();
+        let north = on_sphere.sinh().atan2(cos) - self.origin_on_sphere;
+        let east = (sin / on_sphere.cosh()).atanh();
+        let (real, imaginary) =
+            (north.powi(3) - 3.0 * north * east * east, 3.0 * north * north * east - east.powi(3));
+        (
+            self.radius * (east + self.bend.0 * imaginary + self.bend.1 * real),
+            self.radius * (north + self.bend.0 * real - self.bend.1 * imaginary),
+        )
     }
 }

@@ -30,25 +30,16 @@ fn horizontal(node: &Node) -> Result<Crs, GeoError> {
         }
         return Crs::labelled(system, source.epsg());
     }
-    let spelled_out = if node.is(PROJECTED) {
-        projected(node)
+    // The code wins over the text, which may be rounded or simplified.
+    if let Some(coded) = node.epsg().and_then(|code| Crs::from_epsg(code).ok()) {
+        Ok(coded)
+    } else if node.is(PROJECTED) {
+        Crs::from_system(projected(node)?)
     } else if node.is(GEOGRAPHIC) {
-        geodetic::geographic(node)
+        Crs::from_system(geodetic::geographic(node)?)
     } else {
         let kind = excerpt(node.keyword());
-        return Err(GeoError::Unsupported(format!("a coordinate system of the kind {kind}")));
-    };
-    // The code wins over the text, which may be rounded or simplified, but a stated shift stays.
-    match (node.epsg().and_then(|code| Crs::from_epsg(code).ok()), spelled_out) {
-        (Some(coded), Ok(system)) => {
-            let mut shifted = coded.system().clone();
-            if let Some(shift) = system.datum.stated {
-                shifted.datum.set_shift(shift);
-            }
-            Crs::labelled(shifted, coded.epsg())
-        }
-        (Some(coded), Err(_)) => Ok(coded),
-        (None, system) => Crs::from_system(system?),
+        Err(GeoError::Unsupported(format!("a coordinate system of the kind {kind}")))
     }
 }
 
@@ -75,12 +66,7 @@ fn projected(node: &Node) -> Result<System, GeoError> {
     let (method, implied_axes) = terms.in_dialect(&name, method, implied_axes)?;
     let projection = Projection::new(method, terms.given)?;
     let axes = stated_axes(node)?.unwrap_or(implied_axes);
-    Ok(match projection.as_web_mercator(&base.datum) {
-        Some(web) => {
-            System { projection: Some(web), unit: metres, ..Crs::web_mercator().system().clone() }
-        }
-        None => System { datum: base.datum, projection: Some(projection), unit: metres, axes },
-    })
+    Ok(System { datum: base.datum, projection: Some(projection), unit: metres, axes })
 }
 
 /// The PROJ string that GDAL attaches where WKT's own terms fall short.
@@ -163,7 +149,7 @@ impl Terms {
                 given[Parameter::Azimuth] = Some(90.0);
                 (method, axes)
             }
-            _ => (method.as_gdal_reads_it(), axes),
+            _ => (method, axes),
         })
     }
 }

@@ -20,6 +20,11 @@ pub(crate) fn write(system: &System) -> String {
             format!(r#"PARAMETER["{}",{value}]"#, parameter.wkt_name(projection.method))
         }));
     }
+    if name == Some("Krovak") {
+        // The method fixes these two, but GDAL expects them.
+        parts.push(r#"PARAMETER["azimuth",30.2881397527778]"#.into());
+        parts.push(r#"PARAMETER["pseudo_standard_parallel_1",78.5]"#.into());
+    }
     let unit_name = if system.unit == 1.0 { "metre" } else { "unknown" };
     parts.push(format!(r#"UNIT["{unit_name}",{}]"#, system.unit));
     parts.push(String::from(match system.axes {
@@ -39,12 +44,12 @@ fn method_name(projection: &Projection, axes: Axes) -> Option<&'static str> {
         Method::TransverseMercator if axes == Axes::WestSouth => {
             Some("Transverse_Mercator_South_Orientated")
         }
+        Method::Krovak if axes != Axes::WestSouth => Some("Krovak"),
         _ if axes != Axes::EastNorth => None,
         Method::LambertConic if projection.is_tangent_cone() => Some("Lambert_Conformal_Conic_1SP"),
         Method::LambertConic | Method::Orthographic if projection[Parameter::Scale] != 1.0 => None,
         Method::Orthographic if projection[Parameter::Azimuth] != 0.0 => None,
         Method::Mercator if projection[Parameter::FirstParallel] != 0.0 => Some("Mercator_2SP"),
-        method if method != method.as_gdal_reads_it() => None,
         method => method.wkt_name(),
     }
 }
