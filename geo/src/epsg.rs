@@ -15,6 +15,7 @@ static GEOGRAPHIC: Table = Table(include_str!("../data/geographic.tsv"));
 static MERIDIANS: Table = Table(include_str!("../data/meridians.tsv"));
 static METHODS: Table = Table(include_str!("../data/methods.tsv"));
 static PROJECTED: Table = Table(include_str!("../data/projected.tsv"));
+static REPLACEMENTS: Table = Table(include_str!("../data/replacements.tsv"));
 static SHIFT_LISTS: Table = Table(include_str!("../data/shift_lists.tsv"));
 static SHIFTS: Table = Table(include_str!("../data/shifts.tsv"));
 static UNITS: Table = Table(include_str!("../data/units.tsv"));
@@ -40,6 +41,12 @@ pub(crate) fn horizontal(code: u32) -> u32 {
     }
 }
 
+/// The code that corrects a deprecated one, which GDAL reads in its place. Others stay.
+pub(crate) fn current(code: u32) -> u32 {
+    let code = horizontal(code);
+    REPLACEMENTS.find(code).map_or(code, |row| link(row, 1))
+}
+
 pub(crate) fn system(code: u32) -> Result<System, GeoError> {
     if let Some(row) = GEOGRAPHIC.find(code) {
         let datum = Datum { published: shifts(row, 3)?, ..bare_datum(link(row, 1))? };
@@ -47,6 +54,7 @@ pub(crate) fn system(code: u32) -> Result<System, GeoError> {
     }
     let row = find(PROJECTED, "geographic or projected coordinate system", code)?;
     let base = find(GEOGRAPHIC, "geographic coordinate system", link(row, 1))?;
+    // The projection comes first: where it is unsupported, so is the shift, for that reason.
     Ok(System {
         projection: Some(conversion(link(row, 2))?.0),
         datum: Datum { published: shifts(row, 5)?, ..bare_datum(link(base, 1))? },
@@ -58,6 +66,11 @@ pub(crate) fn system(code: u32) -> Result<System, GeoError> {
 /// The geographic system under a projected one.
 pub(crate) fn base_of(code: u32) -> Option<u32> {
     PROJECTED.find(code)?.get(1)
+}
+
+/// Metres per unit of a projected system.
+pub(crate) fn linear_unit_of(code: u32) -> Option<f64> {
+    unit(PROJECTED.find(code)?.get(3)?).ok()
 }
 
 /// Whether a system's official first axis is its northing or latitude, and that axis's label.

@@ -252,7 +252,9 @@ pub(crate) fn ellipsoid_words(ellipsoid: Ellipsoid) -> String {
 /// A projected system as a PROJ string.
 pub(crate) fn write(system: &System, projection: &Projection) -> String {
     let datum = &system.datum;
-    let named = DATUMS.iter().find(|(_, code)| Some(*code) == datum.code);
+    // Beside +R_A, PROJ would shift a named datum's places onto the sphere.
+    let code = datum.code.filter(|_| !projection.method.is_authalic());
+    let named = DATUMS.iter().find(|known| Some(known.1) == code);
     let mut words = vec![
         projection.proj_words(),
         named

@@ -73,6 +73,7 @@ fn other_keys_refine_a_code_as_in_gdal() {
     assert_eq!(code(&[(1024, 1), (2048, 4326), (3072, 32767), (3074, 16033)]), Some(32633));
     assert_eq!(code(&[(1024, 1), (2048, 4230), (3072, 32632)]), Some(23032));
     assert_eq!(code(&[(1024, 1), (2048, 4326), (3072, 3857), (3075, 7)]), Some(3857));
+    assert_eq!(code(&[(1024, 1), (3072, 3752)]), Some(3994), "a deprecated code is replaced");
     assert_eq!(code(&[(1024, 1), (3072, 2263), (3076, 9003)]), Some(2263));
     assert_eq!(code(&[(1024, 1), (3072, 32633), (3076, 9002)]), None);
 }

@@ -43,7 +43,20 @@ def towards_wgs84(step: Step) -> Matrix:
     return matrix
 
 
-def to_wgs84(pipeline: str) -> list[float]:
+def extra_longitude(pipeline: str, meridian: float) -> float:
+    """Degrees that the pipeline adds to longitudes, beyond moving to the system's own meridian."""
+    added, moved_to_own = 0.0, False
+    for step in steps(pipeline):
+        if "pm" not in step:
+            continue
+        if step["proj"] == "longlat" and not step["pm"][0].isalpha():
+            added += float(step["pm"]) * (1 if "inv" in step else -1)
+        else:
+            moved_to_own = True
+    return added if moved_to_own or not added else added + meridian
+
+
+def to_wgs84(pipeline: str, meridian: float) -> list[float]:
     """Metres, arc seconds (position vector) and parts per million; empty for no shift."""
     matrix, shifted = np.identity(4), False
     for step in steps(pipeline):
@@ -53,8 +66,12 @@ def to_wgs84(pipeline: str) -> list[float]:
         elif method in ("geogoffset", "affine", "deformation", "tinshift") or "gridshift" in method:
             raise NotHelmertError
         shifted |= method == "cart"
+    extra = extra_longitude(pipeline, meridian) * 3600
+    if abs(extra) > (60 if shifted else 1e-4):
+        raise NotHelmertError
     if not shifted:
         return []
+    matrix = matrix @ towards_wgs84({"rz": str(extra)})
     scale = np.trace(matrix[:3, :3]) / 3
     turn = (matrix - matrix.T) / 2 / scale / ARC_SECOND
     values = [*matrix[:3, 3], turn[2, 1], turn[0, 2], turn[1, 0], (scale - 1) * 1e6]

@@ -34,6 +34,9 @@ PARAMETERS = {
 PARAMETER_NAMES = {code: name for name, codes in PARAMETERS.items() for code in codes}
 EXTENTS = """select extent_code from usage
     where object_table_name = 'projected_crs' and object_auth_name = 'EPSG' and object_code = ?"""
+REPLACEMENTS = """select deprecated_code, replacement_code from deprecation
+    where table_name in ('projected_crs', 'geodetic_crs') and deprecated_auth_name = 'EPSG'
+    group by deprecated_code having count(*) = 1 and replacement_auth_name = 'EPSG' order by 1"""
 # GDAL puts easting first in every system but these.
 AXES = {("west", "south"): "ws", ("south", "west"): "sw", ("north", "west"): "nw"}
 
@@ -86,12 +89,18 @@ class Tables:
         axes = self.epsg("axis", f"coordinate_system_code = {system['coordinate_system_code']}")
         return sorted(axes, key=lambda axis: axis["coordinate_system_order"])
 
-    def shift_list(self, code: int) -> int | str:
+    def meridian(self, geographic: int) -> float:
+        (system,) = self.epsg("geodetic_crs", f"code = {geographic}")
+        (datum,) = self.epsg("geodetic_datum", f"code = {system['datum_code']}")
+        (meridian,) = self.epsg("prime_meridian", f"code = {datum['prime_meridian_code']}")
+        return self.measure(meridian["longitude"], meridian["uom_code"])
+
+    def shift_list(self, code: int, geographic: int) -> int | str:
         """The number of a system's list of shifts, or "-" if none of them can be expressed."""
         numbers, moves, dropped = [], False, False
         for operation in self.proj.operations(code):
             try:
-                shift = to_wgs84(operation.pipeline)
+                shift = to_wgs84(operation.pipeline, self.meridian(geographic))
             except NotHelmertError:
                 dropped = True
                 continue
@@ -100,7 +109,7 @@ class Tables:
             numbers.append(self.shifts.setdefault(row, len(self.shifts)))
             moves |= bool(shift)
         if not moves:
-            return "-" if dropped else 0
+            return "-" if dropped or not numbers else 0
         return self.shift_lists.setdefault(tuple(numbers), len(self.shift_lists))
 
     def ellipsoids(self) -> Iterator[Row]:
@@ -134,7 +143,7 @@ class Tables:
             unit = self.axes(row)[0]["uom_code"]
             # The sexagesimal units are ways to print degrees.
             unit = unit if unit in self.units else 9102
-            yield row["code"], row["datum_code"], unit, self.shift_list(row["code"])
+            yield row["code"], row["datum_code"], unit, self.shift_list(row["code"], row["code"])
 
     def conversions(self) -> Iterator[Row]:
         for row in self.epsg("conversion", "param1_code is not null"):
@@ -155,8 +164,9 @@ class Tables:
         for row in self.epsg("projected_crs"):
             uses = self.database.execute(EXTENTS, (row["code"],))
             case = row["geodetic_crs_code"], *(use["extent_code"] for use in uses)
-            if case not in lists:
-                lists[case] = self.shift_list(row["code"])
+            # A projection that PROJ lacks has no list, which says nothing about its neighbours.
+            if lists.get(case, "-") == "-":
+                lists[case] = self.shift_list(row["code"], row["geodetic_crs_code"])
             first, second = self.axes(row)[:2]
             axes = AXES.get((first["orientation"], second["orientation"]), "en")
             if axes == "en" and first["name"] == "Northing":
@@ -178,10 +188,14 @@ class Tables:
         write("units", "Code, size", self.units.items())
         write("ellipsoids", "Code, semi-major axis, inverse flattening", self.ellipsoids())
         write("meridians", "Code, longitude, name", self.meridians())
-        write("datums", "Code, ellipsoid, meridian, system, deprecated, aliases, name", self.datums())
+        write(
+            "datums", "Code, ellipsoid, meridian, system, deprecated, aliases, name", self.datums()
+        )
         write("methods", "Code, name", sorted(methods))
         write("conversions", "Code, method, parameters", self.conversions())
         write("compound", "Code, horizontal system", compound)
+        replacements = self.database.execute(REPLACEMENTS)
+        write("replacements", "Deprecated code, its only replacement", replacements)
         write("geographic", "Code, datum, unit, shift list", self.geographic())
         columns = "Code, base, conversion, unit, axes, shift list, first axis, deprecated"
         write("projected", columns, self.projected())

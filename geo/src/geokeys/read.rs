@@ -31,8 +31,9 @@ fn citations(keys: &GeoKeys) -> impl Iterator<Item = &str> {
     [key::PROJECTED_CITATION, key::CITATION].into_iter().filter_map(|key| keys.text(key))
 }
 
+/// Found without offsets, which are off if text in another encoding came before it.
 fn embedded_wkt(keys: &GeoKeys) -> Option<&str> {
-    citations(keys).find_map(|text| Some(text.split_once(key::WKT_PREFIX)?.1))
+    keys.ascii.split_once(key::WKT_PREFIX)?.1.split('|').next()
 }
 
 /// The keys have no method for Web Mercator, so writers put plain Mercator beside its name or code.
@@ -53,18 +54,19 @@ fn geographic(keys: &GeoKeys) -> Result<Option<Crs>, GeoError> {
         return Crs::from_epsg(misfiled).map(Some);
     }
     let Some(mut system) = base(keys, code)? else { return Ok(None) };
-    // GDAL does not let the unit key change a coded system that is in degrees.
-    if code.is_some_and(|code| epsg::system(code).is_ok_and(|coded| coded.unit == 1.0)) {
+    // GDAL does not let the unit key change this one system.
+    if code == Some(epsg::WGS84) {
         system.unit = 1.0;
     }
     Crs::labelled(system, code).map(Some)
 }
 
 fn projected(keys: &GeoKeys) -> Result<Crs, GeoError> {
-    let code = keys.code(key::PROJECTED_SYSTEM).map(epsg::horizontal);
     let overriding =
         [key::PROJECTION, key::METHOD, key::GEOGRAPHIC_SYSTEM, key::DATUM, key::ELLIPSOID];
     let is_overridden = overriding.iter().any(|&key| keys.entry(key).is_some());
+    let stated_code = keys.code(key::PROJECTED_SYSTEM);
+    let code = stated_code.map(if is_overridden { epsg::horizontal } else { epsg::current });
     let registered = match code.map(epsg::system).transpose() {
         // A private code is only a label when the keys spell the system out.
         Err(GeoError::UnknownCode { .. }) if keys.code(key::METHOD).is_some() => None,
@@ -74,7 +76,9 @@ fn projected(keys: &GeoKeys) -> Result<Crs, GeoError> {
         Some(unit) => Some(epsg::unit(unit)?),
         None => keys.number(key::LINEAR_UNIT_SIZE).or_else(|| cited_unit(keys)),
     };
-    let unit = stated_unit.or(registered.as_ref().map(|system| system.unit)).unwrap_or(1.0);
+    // The coordinates stay in a deprecated code's unit when its replacement has another.
+    let coded_unit = || epsg::linear_unit_of(epsg::horizontal(stated_code?));
+    let unit = stated_unit.or_else(coded_unit).unwrap_or(1.0);
     if let Some(system) = registered.as_ref().filter(|s| !is_overridden || s.projection.is_none()) {
         let unit = if system.projection.is_some() { unit } else { system.unit };
         return Crs::labelled(System { unit, ..system.clone() }, code);

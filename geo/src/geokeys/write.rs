@@ -6,7 +6,7 @@ use super::{ASCII_TAG, DOUBLES_TAG, GeoKeys, key};
 use crate::datum::Datum;
 use crate::projection::{Method, Parameter, Projection};
 use crate::system::{Axes, System};
-use crate::{Crs, epsg};
+use crate::{Crs, epsg, wkt};
 
 enum Value {
     Short(u16),
@@ -24,18 +24,17 @@ pub(crate) fn write(crs: &Crs) -> GeoKeys {
     } else {
         (key::PROJECTED_MODEL, key::PROJECTED_SYSTEM)
     };
-    let mut directory = Directory::new(model);
-    if let Some(code) = crs.epsg() {
-        directory.code(code_key, Some(code));
-        return directory.pack();
-    }
-    directory.system(crs.system());
-    let keys = directory.pack();
-    if Crs::from_geokeys(&keys).is_ok_and(|read| read.as_ref() == Some(crs)) {
+    let (mut by_code, mut by_keys) = (Directory::new(model), Directory::new(model));
+    by_code.code(code_key, crs.epsg());
+    by_keys.system(crs.system());
+    // A deprecated code reads back as its replacement, and many methods have no keys.
+    let is_faithful =
+        |keys: &GeoKeys| super::read(keys).is_ok_and(|read| read.as_ref() == Some(crs));
+    if let Some(keys) = [by_code, by_keys].into_iter().map(Directory::pack).find(is_faithful) {
         return keys;
     }
     let mut directory = Directory::new(key::USER_DEFINED);
-    let citation = format!("{}{}", key::WKT_PREFIX, crs.definition());
+    let citation = format!("{}{}", key::WKT_PREFIX, wkt::write(crs.system()));
     directory.0.insert(key::PROJECTED_CITATION, Value::Text(citation));
     directory.pack()
 }

@@ -113,7 +113,8 @@ static CATALOGUE: &[Entry] = &[
         &[Latitude, FirstParallel, SecondParallel],
         "Equidistant_Conic"),
     entry(Method::Mercator, "merc", 7, &[9804, 9805], Cylinder, &[FirstParallel, Scale],
-        "Mercator_1SP,Mercator_2SP,Mercator,Mercator_variant_A,Mercator_variant_B"),
+        "Mercator_1SP,Mercator_2SP,Mercator,Mercator_variant_A,Mercator_variant_B,\
+         Mercator_1SP_Spherical"),
     entry(Method::WebMercator, "webmerc", 0, &[1024], Cylinder, &[],
         ",Popular_Visualisation_Pseudo_Mercator,Mercator_Auxiliary_Sphere"),
     entry(Method::Equirectangular, "eqc", 17, &[1028, 1029, 9823, 9842], Cylinder,
