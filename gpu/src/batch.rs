@@ -1,0 +1,310 @@
+//! One batch: packed on the host, sent in one transfer, run without a pause, and read back.
+//!
+//! Arenas are bump-allocated. Work that meets [`GpuError::Full`] half way leaves only unused space
+//! and jobs whose output nobody reads, so nothing is rolled back.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::time::Duration;
+
+use bytemuck::Pod;
+use cudarc::driver::result;
+
+use crate::memory::Pinned;
+use crate::{BatchKind, DevicePtr, GpuError, Kernel, Lane};
+
+const ALIGNMENT: usize = 16;
+const SCRATCH_ALIGNMENT: usize = 256;
+const MOST_ARGUMENTS: usize = 6;
+
+/// Room in a batch's upload, to be filled through [`Batch::upload_buffer`].
+#[derive(Clone, Debug)]
+pub struct Staged {
+    /// Where the bytes will be on the device.
+    pub address: DevicePtr,
+    /// Where they go in the upload buffer.
+    pub range: Range<usize>,
+}
+
+/// Room for what a batch sends back.
+#[derive(Clone, Debug)]
+pub struct Results {
+    /// Where kernels write it.
+    pub address: DevicePtr,
+    /// Where it is in the fetched bytes.
+    pub range: Range<usize>,
+}
+
+/// A kernel's jobs, gathered while a batch is packed. Their room is set aside as they come.
+#[derive(Debug)]
+pub struct JobList<T> {
+    jobs: Vec<T>,
+}
+
+impl<T> Default for JobList<T> {
+    fn default() -> Self {
+        Self { jobs: Vec::new() }
+    }
+}
+
+impl<T: Pod> JobList<T> {
+    /// Adds a job, and returns its index.
+    pub fn push(&mut self, batch: &mut Batch<'_>, job: T) -> Result<usize, GpuError> {
+        batch.promise(size_of::<T>())?;
+        self.jobs.push(job);
+        Ok(self.jobs.len() - 1)
+    }
+
+    /// The jobs so far.
+    pub fn jobs(&self) -> &[T] {
+        &self.jobs
+    }
+
+    /// Packs the list, and returns its address.
+    pub fn send(&self, batch: &mut Batch<'_>) -> Result<DevicePtr, GpuError> {
+        batch.send_promised(&self.jobs)
+    }
+}
+
+/// A batch in progress on a [`Lane`].
+#[derive(Debug)]
+pub struct Batch<'lane> {
+    lane: &'lane mut Lane,
+    upload: Option<Pinned>,
+    packed: usize,
+    promised: usize,
+    scratch: usize,
+    shared_scratch_start: usize,
+    results: usize,
+    fetched: usize,
+    stages: Vec<&'static str>,
+    running: bool,
+}
+
+impl<'lane> Batch<'lane> {
+    /// Kept free for the padding of tables that are promised by the element.
+    const TABLE_PADDING: usize = 1024;
+
+    pub(crate) fn new(lane: &'lane mut Lane) -> Self {
+        let upload = Some(lane.uploads.take());
+        Self {
+            shared_scratch_start: lane.scratch.len,
+            lane,
+            upload,
+            packed: 0,
+            promised: 0,
+            scratch: 0,
+            results: 0,
+            fetched: 0,
+            stages: Vec::new(),
+            running: false,
+        }
+    }
+
+    /// Sets aside upload room for a table that is packed last, with [`Self::send_promised`].
+    pub fn promise(&mut self, len: usize) -> Result<(), GpuError> {
+        if self.packed + self.promised + len + Self::TABLE_PADDING > self.lane.input.len {
+            return Err(GpuError::Full);
+        }
+        self.promised += len;
+        Ok(())
+    }
+
+    /// Takes upload room, to be filled before [`Self::transfer`].
+    pub fn stage(&mut self, len: usize) -> Result<Staged, GpuError> {
+        let limit = self.lane.input.len - self.promised - Self::TABLE_PADDING;
+        let range = bump(&mut self.packed, len, ALIGNMENT, limit)?;
+        Ok(Staged { address: self.lane.input.start + range.start, range })
+    }
+
+    /// Packs values, and returns where they will be.
+    pub fn send<T: Pod>(&mut self, values: &[T]) -> Result<DevicePtr, GpuError> {
+        let staged = self.stage(size_of_val(values))?;
+        self.upload_buffer()[staged.range].copy_from_slice(bytemuck::cast_slice(values));
+        Ok(staged.address)
+    }
+
+    /// Packs values in room that was promised.
+    pub fn send_promised<T: Pod>(&mut self, values: &[T]) -> Result<DevicePtr, GpuError> {
+        let range = bump(&mut self.packed, size_of_val(values), ALIGNMENT, self.lane.input.len)?;
+        let address = self.lane.input.start + range.start;
+        self.upload_buffer()[range].copy_from_slice(bytemuck::cast_slice(values));
+        Ok(address)
+    }
+
+    /// The pinned buffer being packed.
+    pub fn upload_buffer(&mut self) -> &mut [u8] {
+        self.upload.as_deref_mut().unwrap_or_default()
+    }
+
+    /// Takes uninitialised device memory that lasts for this batch.
+    pub fn scratch(&mut self, len: usize) -> Result<DevicePtr, GpuError> {
+        let range = bump(&mut self.scratch, len, SCRATCH_ALIGNMENT, self.shared_scratch_start)?;
+        Ok(self.lane.scratch.start + range.start)
+    }
+
+    /// Makes [`Self::shared_scratch`] at least `len` long.
+    pub fn reserve_shared_scratch(&mut self, len: usize) -> Result<(), GpuError> {
+        let start =
+            self.lane.scratch.len.checked_sub(len).map(|start| start - start % SCRATCH_ALIGNMENT);
+        let start = start.filter(|&start| start >= self.scratch).ok_or(GpuError::Full)?;
+        self.shared_scratch_start = self.shared_scratch_start.min(start);
+        Ok(())
+    }
+
+    /// Memory for calls that need it only while they run, and can therefore take turns with it.
+    pub fn shared_scratch(&self) -> (DevicePtr, usize) {
+        (
+            self.lane.scratch.start + self.shared_scratch_start,
+            self.lane.scratch.len - self.shared_scratch_start,
+        )
+    }
+
+    /// Takes room for results.
+    pub fn results(&mut self, len: usize) -> Result<Results, GpuError> {
+        let range = bump(&mut self.results, len, ALIGNMENT, self.lane.results.len)?;
+        Ok(Results { address: self.lane.results.start + range.start, range })
+    }
+
+    /// The most that [`Self::results`] could still give.
+    pub fn results_left(&self) -> usize {
+        self.lane.results.len.saturating_sub(self.results.next_multiple_of(ALIGNMENT))
+    }
+
+    /// Sends all that was packed: the batch's one host-to-device transfer. `size` counts its items.
+    pub fn transfer(&mut self, kind: BatchKind, size: usize) -> Result<(), GpuError> {
+        self.lane.device.counters.batch(kind, size);
+        let packed = &self.upload.as_deref().unwrap_or_default()[..self.packed];
+        self.running = true;
+        self.lane.device.counters.uploads.record(packed.len());
+        // SAFETY: both buffers hold `packed` bytes, and the pinned one is kept until the stream passes.
+        unsafe {
+            result::event::record(self.lane.timers[0], self.lane.stream)?;
+            result::memcpy_htod_async(self.lane.input.start.0, packed, self.lane.stream)?;
+        }
+        self.end_stage("transfer")
+    }
+
+    /// Waits for the transfer, and lets another lane have the pinned buffer.
+    pub fn release_upload(&mut self) -> Result<(), GpuError> {
+        self.lane.device.counters.syncs.inc();
+        // SAFETY: the lane owns the event, which `transfer` recorded after the copy.
+        unsafe { result::event::synchronize(self.lane.timers[1]) }?;
+        if let Some(buffer) = self.upload.take() {
+            self.lane.uploads.give_back(buffer);
+        }
+        Ok(())
+    }
+
+    /// Queues a kernel on a grid of thread blocks. An empty grid is no work.
+    ///
+    /// # Safety
+    /// The kernel must take `arguments`, each 64 bits wide, and touch only memory that outlives the batch.
+    pub unsafe fn launch(
+        &mut self,
+        kernel: &Kernel,
+        grid: (usize, usize),
+        arguments: &[u64],
+    ) -> Result<(), GpuError> {
+        if grid.0 == 0 || grid.1 == 0 {
+            return Ok(());
+        }
+        let mut values = [0; MOST_ARGUMENTS];
+        values[..arguments.len()].copy_from_slice(arguments);
+        let mut pointers =
+            values.each_mut().map(|value| std::ptr::from_mut(value).cast::<c_void>());
+        let (grid, threads) = ((grid.0 as u32, grid.1 as u32, 1), (kernel.threads, 1, 1));
+        // SAFETY: the caller's promise.
+        Ok(unsafe {
+            result::launch_kernel(kernel.handle, grid, threads, 0, self.lane.stream, &mut pointers)
+        }?)
+    }
+
+    /// The stream, for nvCOMP.
+    pub fn stream(&self) -> *mut c_void {
+        self.lane.stream.cast()
+    }
+
+    /// Names the work queued since the last call, for [`Self::stage_times`].
+    pub fn end_stage(&mut self, name: &'static str) -> Result<(), GpuError> {
+        if let Some(&timer) = self.lane.timers.get(self.stages.len() + 1) {
+            // SAFETY: the lane owns both.
+            unsafe { result::event::record(timer, self.lane.stream) }?;
+            self.stages.push(name);
+        }
+        Ok(())
+    }
+
+    /// Waits for all queued work, and brings back the results before `end` that are not yet here.
+    /// `patient` frees the core meanwhile, at the price of a slower wake-up.
+    pub fn fetch(&mut self, end: usize, patient: bool) -> Result<(), GpuError> {
+        let wanted = self.fetched..end.min(self.results).max(self.fetched);
+        if wanted.is_empty() && !self.running {
+            return Ok(());
+        }
+        if !wanted.is_empty() {
+            let (from, stream) = (self.lane.results.start + wanted.start, self.lane.stream);
+            self.running = true;
+            self.fetched = wanted.end;
+            self.lane.device.counters.downloads.record(wanted.len());
+            // SAFETY: both buffers hold the range, and nothing reads it until the stream has run.
+            unsafe { result::memcpy_dtoh_async(&mut self.lane.download[wanted], from.0, stream) }?;
+        }
+        if patient { self.sleep() } else { self.spin() }?;
+        self.running = false;
+        Ok(())
+    }
+
+    /// The results fetched so far.
+    pub fn fetched(&self) -> &[u8] {
+        &self.lane.download[..self.fetched]
+    }
+
+    /// The device's time in each stage, once the batch is fetched.
+    pub fn stage_times(&self) -> impl Iterator<Item = (&'static str, Duration)> {
+        self.stages.iter().zip(self.lane.timers.windows(2)).filter_map(|(&name, timers)| {
+            // SAFETY: the lane owns both events.
+            let millis = unsafe { result::event::elapsed(timers[0], timers[1]) }.ok()?;
+            Some((name, Duration::try_from_secs_f32(millis / 1000.0).ok()?))
+        })
+    }
+
+    fn spin(&self) -> Result<(), GpuError> {
+        self.lane.device.counters.syncs.inc();
+        // SAFETY: the lane owns the stream.
+        Ok(unsafe { result::stream::synchronize(self.lane.stream) }?)
+    }
+
+    fn sleep(&self) -> Result<(), GpuError> {
+        self.lane.device.counters.syncs.inc();
+        // SAFETY: the lane owns both.
+        unsafe {
+            result::event::record(self.lane.sleeper, self.lane.stream)?;
+            Ok(result::event::synchronize(self.lane.sleeper)?)
+        }
+    }
+}
+
+impl Drop for Batch<'_> {
+    fn drop(&mut self) {
+        // After an error, queued work must end before its memory is used again.
+        if self.running {
+            self.sleep().ok();
+        }
+        if let Some(buffer) = self.upload.take() {
+            self.lane.uploads.give_back(buffer);
+        }
+    }
+}
+
+fn bump(
+    used: &mut usize,
+    len: usize,
+    alignment: usize,
+    limit: usize,
+) -> Result<Range<usize>, GpuError> {
+    let start = used.next_multiple_of(alignment);
+    let end = start.checked_add(len).filter(|&end| end <= limit).ok_or(GpuError::Full)?;
+    *used = end;
+    Ok(start..end)
+}

@@ -1,0 +1,164 @@
+//! NVRTC. cudarc's binding cannot load it from a chosen folder, so the few calls are bound here.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::io::Write;
+use std::path::Path;
+use std::{fs, ptr};
+
+use libloading::Library;
+
+use crate::{GpuError, Program};
+
+type Handle = *mut c_void;
+type Text = *const c_char;
+type Version = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
+type Create =
+    unsafe extern "C" fn(*mut Handle, Text, Text, c_int, *const Text, *const Text) -> c_int;
+type Compile = unsafe extern "C" fn(Handle, c_int, *const Text) -> c_int;
+type Size = unsafe extern "C" fn(Handle, *mut usize) -> c_int;
+type Fetch = unsafe extern "C" fn(Handle, *mut u8) -> c_int;
+type Destroy = unsafe extern "C" fn(*mut Handle) -> c_int;
+
+/// Fused multiply-add is off because the CPU must give the same bits.
+const OPTIONS: [&str; 3] = ["--std=c++17", "--fmad=false", "--generate-line-info"];
+
+/// Compiles CUDA source to machine code.
+#[derive(Debug)]
+pub struct Compiler {
+    version: String,
+    create: Create,
+    compile: Compile,
+    log: (Size, Fetch),
+    cubin: (Size, Fetch),
+    destroy: Destroy,
+    _library: Library,
+}
+
+impl Compiler {
+    pub(crate) fn new(library: Library) -> Result<Self, GpuError> {
+        let bind = |library: Library| -> Result<Self, libloading::Error> {
+            let (mut major, mut minor) = (0, 0);
+            // SAFETY: the types are those of nvrtc.h, unchanged since CUDA 11.1.
+            unsafe {
+                library.get::<Version>("nvrtcVersion")?(&raw mut major, &raw mut minor);
+                Ok(Self {
+                    version: format!("{major}.{minor}"),
+                    create: *library.get("nvrtcCreateProgram")?,
+                    compile: *library.get("nvrtcCompileProgram")?,
+                    log: (
+                        *library.get("nvrtcGetProgramLogSize")?,
+                        *library.get("nvrtcGetProgramLog")?,
+                    ),
+                    cubin: (*library.get("nvrtcGetCUBINSize")?, *library.get("nvrtcGetCUBIN")?),
+                    destroy: *library.get("nvrtcDestroyProgram")?,
+                    _library: library,
+                })
+            }
+        };
+        bind(library)
+            .map_err(|error| GpuError::Unavailable(format!("NVRTC lacks a function: {error}")))
+    }
+
+    /// The version, such as `13.0`.
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    /// Compiles for compute capability `arch` (90 for 9.0). Returns the cubin and any warnings.
+    pub fn compile(&self, program: &Program, arch: u32) -> Result<(Vec<u8>, String), GpuError> {
+        let source = Texts::new([program.checked_source().as_str(), program.name]);
+        let header_names = Texts::new(program.all_headers().map(|(name, _)| name));
+        let headers = Texts::new(program.all_headers().map(|(_, text)| text));
+        let target = format!("--gpu-architecture=sm_{arch}");
+        let options = Texts::new(OPTIONS.into_iter().chain([target.as_str()]));
+        let mut handle = ptr::null_mut();
+        // SAFETY: the strings outlive the calls, and the handle is used only once it is created.
+        let (cubin, log) = unsafe {
+            let created = (self.create)(
+                &raw mut handle,
+                source.pointers[0],
+                source.pointers[1],
+                headers.count(),
+                headers.pointers.as_ptr(),
+                header_names.pointers.as_ptr(),
+            );
+            if created != 0 {
+                return Err(GpuError::Failed(format!("NVRTC returned status {created}")));
+            }
+            let status = (self.compile)(handle, options.count(), options.pointers.as_ptr());
+            let outputs =
+                ((status == 0).then(|| fetch(handle, self.cubin)), fetch(handle, self.log));
+            (self.destroy)(&raw mut handle);
+            outputs
+        };
+        let log = String::from_utf8_lossy(&log).trim_matches(['\0', '\n']).to_owned();
+        match cubin {
+            Some(cubin) => Ok((cubin, log)),
+            None => Err(GpuError::Compile { program: program.name, log }),
+        }
+    }
+
+    /// Like [`Self::compile`], through the user's cache folder where there is one.
+    pub(crate) fn compile_cached(&self, program: &Program, arch: u32) -> Result<Vec<u8>, GpuError> {
+        let headers: Vec<_> = program.all_headers().collect();
+        let inputs =
+            format!("{:?}", (&self.version, arch, OPTIONS, headers, program.checked_source()));
+        let name = format!("{}-{}", program.name, &blake3::hash(inputs.as_bytes()).to_hex()[..32]);
+        let path = dirs::cache_dir().map(|cache| cache.join("tilery/kernels").join(name));
+        if let Some(cubin) = path.as_deref().and_then(read_cached) {
+            return Ok(cubin);
+        }
+        let (cubin, _) = self.compile(program, arch)?;
+        if let Some(path) = path {
+            // A cache that cannot be written only costs time at the next start.
+            write_cached(&path, &cubin).ok();
+        }
+        Ok(cubin)
+    }
+}
+
+/// The driver takes a cubin without its length, so a cut file must never reach it.
+fn read_cached(path: &Path) -> Option<Vec<u8>> {
+    let content = fs::read(path).ok()?;
+    let (hash, cubin) = content.split_first_chunk::<{ blake3::OUT_LEN }>()?;
+    (blake3::hash(cubin) == *hash).then(|| cubin.to_vec())
+}
+
+fn write_cached(path: &Path, cubin: &[u8]) -> std::io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(blake3::hash(cubin).as_bytes())?;
+    file.write_all(cubin)?;
+    file.persist(path)?;
+    Ok(())
+}
+
+unsafe fn fetch(handle: Handle, (size, get): (Size, Fetch)) -> Vec<u8> {
+    let mut length = 0;
+    // SAFETY: the caller passes a live handle, and the buffer has the size that NVRTC asked for.
+    unsafe {
+        size(handle, &raw mut length);
+        let mut bytes = vec![0; length];
+        get(handle, bytes.as_mut_ptr());
+        bytes
+    }
+}
+
+/// An array of C strings.
+struct Texts {
+    pointers: Vec<Text>,
+    _owned: Vec<CString>,
+}
+
+impl Texts {
+    fn new<'a>(texts: impl IntoIterator<Item = &'a str>) -> Self {
+        let owned: Vec<_> =
+            texts.into_iter().map(|text| CString::new(text).unwrap_or_default()).collect();
+        Self { pointers: owned.iter().map(|text| text.as_ptr()).collect(), _owned: owned }
+    }
+
+    fn count(&self) -> c_int {
+        self.pointers.len() as c_int
+    }
+}

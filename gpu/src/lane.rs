@@ -1,0 +1,100 @@
+//! A stream with the memory for one batch at a time. Lanes run side by side.
+
+use std::sync::Arc;
+
+use cudarc::driver::sys::CUevent_flags as EventFlags;
+use cudarc::driver::{result, sys};
+
+use crate::memory::{DeviceBuffer, Pinned};
+use crate::{Batch, Device, GpuError, PinnedPool};
+
+/// The most stages that one batch can time.
+const TIMED_STAGES: usize = 8;
+
+/// The sizes of a lane's arenas, other than the upload's, which its pool decides.
+#[derive(Clone, Copy, Debug)]
+pub struct LaneSize {
+    /// Bytes for intermediate data.
+    pub scratch: usize,
+    /// Bytes for what comes back.
+    pub results: usize,
+}
+
+/// One owner's stream and arenas.
+#[derive(Debug)]
+pub struct Lane {
+    pub(crate) stream: sys::CUstream,
+    pub(crate) uploads: Arc<PinnedPool>,
+    pub(crate) input: DeviceBuffer,
+    pub(crate) scratch: DeviceBuffer,
+    pub(crate) results: DeviceBuffer,
+    pub(crate) download: Pinned,
+    pub(crate) timers: Vec<sys::CUevent>,
+    /// Waiting on this event frees the core; waiting on the stream spins, and wakes sooner.
+    pub(crate) sleeper: sys::CUevent,
+    pub(crate) device: Arc<Device>,
+}
+
+// SAFETY: the driver's handles may be used from any thread.
+unsafe impl Send for Lane {}
+
+impl Lane {
+    /// Makes a lane. The device starts an `urgent` lane's kernels ahead of others'.
+    pub fn new(
+        device: &Arc<Device>,
+        uploads: Arc<PinnedPool>,
+        size: LaneSize,
+        urgent: bool,
+    ) -> Result<Self, GpuError> {
+        device.bind()?;
+        let (least, greatest) = result::stream::get_priority_range()?;
+        let priority = if urgent { greatest } else { least };
+        Ok(Self {
+            input: DeviceBuffer::new(device, uploads.buffer_len)?,
+            scratch: DeviceBuffer::new(device, size.scratch)?,
+            results: DeviceBuffer::new(device, size.results)?,
+            download: Pinned::new(device, size.results)?,
+            uploads,
+            stream: result::stream::create_with_priority(
+                result::stream::StreamKind::NonBlocking,
+                priority,
+            )?,
+            timers: (0..=TIMED_STAGES)
+                .map(|_| result::event::create(EventFlags::CU_EVENT_DEFAULT))
+                .collect::<Result<_, _>>()?,
+            sleeper: result::event::create(EventFlags::CU_EVENT_BLOCKING_SYNC)?,
+            device: Arc::clone(device),
+        })
+    }
+
+    /// The device that it runs on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The most that one batch can send.
+    pub fn upload_capacity(&self) -> usize {
+        self.input.len
+    }
+
+    /// Starts a batch, once a pinned buffer is free.
+    pub fn begin(&mut self) -> Result<Batch<'_>, GpuError> {
+        self.device.bind()?;
+        Ok(Batch::new(self))
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        if self.device.bind().is_err() {
+            return;
+        }
+        // SAFETY: all were created in `new`, and a batch waits for its work before it ends.
+        unsafe {
+            for &event in self.timers.iter().chain([&self.sleeper]) {
+                result::event::destroy(event).ok();
+            }
+            result::stream::destroy(self.stream).ok();
+        }
+    }
+}

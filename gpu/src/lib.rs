@@ -1,0 +1,26 @@
+//! The CUDA device: finding it, compiling kernels for it, its memory, and batches of work.
+//!
+//! Internal to Tilery: this crate's API may change in any release.
+
+mod batch;
+mod compiler;
+mod counters;
+mod device;
+mod error;
+mod heap;
+mod kernel;
+mod lane;
+mod libraries;
+mod memory;
+
+pub use batch::{Batch, JobList, Results, Staged};
+pub use compiler::Compiler;
+pub use counters::{BatchKind, Counters, Fallback};
+pub use device::{Device, allow_many_streams, driver_version};
+pub use error::GpuError;
+pub use heap::{Allocation, Heap};
+pub use kernel::{Kernel, Module, Program};
+pub use lane::{Lane, LaneSize};
+pub use libraries::Libraries;
+pub use memory::{DevicePtr, PinnedPool};
+pub use nvcomp_sys as nvcomp;
