@@ -1,0 +1,130 @@
+//! What a raster's bands mean: colours, alpha, nodata, scale and offset.
+
+use std::sync::Arc;
+
+use crate::tiff::{Tags, tag};
+use crate::{DecodeError, Image, Nodata, SampleType};
+
+/// The RGBA colour of each index.
+pub type Palette = Arc<[[u8; 4]]>;
+
+/// The meaning of a raster's bands. Indices count from 0.
+#[derive(Clone, Debug, Default)]
+pub struct Bands {
+    /// Each band's name, or nothing.
+    pub names: Vec<String>,
+    /// Each band's scale and offset, from stored to physical values.
+    pub scaling: Vec<(f64, f64)>,
+    /// The bands that the file marks as red, green and blue.
+    pub colour: Option<[u32; 3]>,
+    /// The alpha band.
+    pub alpha: Option<u32>,
+    /// Whether colours are stored multiplied by alpha.
+    pub premultiplied: bool,
+    /// Whether the lowest value is white.
+    pub min_is_white: bool,
+    /// The colours of the first band's values.
+    pub palette: Option<Palette>,
+    /// The declared nodata value.
+    pub nodata: Option<Nodata>,
+}
+
+impl Bands {
+    pub(crate) fn read(tags: &mut Tags<'_>, image: &Image) -> Result<Self, DecodeError> {
+        let count = image.bands as usize;
+        let photometric = tags.integer(tag::PHOTOMETRIC)?.unwrap_or(1);
+        if let Some(name) = unsupported_colour_model(photometric) {
+            return Err(DecodeError::Unsupported(format!(
+                "{name} colour; grey, RGB, YCbCr and palettes are read"
+            )));
+        }
+        let extras = tags.integers(tag::EXTRA_SAMPLES)?;
+        let alpha =
+            (0..image.bands).rev().zip(extras.iter().rev()).find(|(_, kind)| matches!(kind, 1 | 2));
+        let mut bands = Self {
+            names: vec![String::new(); count],
+            scaling: vec![(1.0, 0.0); count],
+            colour: (matches!(photometric, 2 | 6) && count >= 3).then_some([0, 1, 2]),
+            alpha: alpha.map(|(band, _)| band),
+            premultiplied: alpha.is_some_and(|(_, &kind)| kind == 1),
+            min_is_white: photometric == 0,
+            palette: palette(&tags.integers(tag::COLOUR_MAP)?, image.sample),
+            nodata: tags.text(tag::GDAL_NODATA)?.parse().ok(),
+        };
+        bands.read_gdal_metadata(&tags.text(tag::GDAL_METADATA)?);
+        Ok(bands)
+    }
+
+    /// The bands that hold values: all but alpha.
+    pub fn values(&self) -> Vec<u32> {
+        (0..self.names.len() as u32).filter(|&band| Some(band) != self.alpha).collect()
+    }
+
+    /// Applies GDAL's colour interpretations, by band. A lone band is never taken for alpha.
+    pub(crate) fn interpret(&mut self, roles: &[(usize, &str)]) {
+        let count = self.names.len();
+        let find = |name: &str| {
+            let mut named = roles
+                .iter()
+                .filter(|(band, role)| *band < count && role.trim().eq_ignore_ascii_case(name));
+            named.next().map(|(band, _)| *band as u32)
+        };
+        // Only the bands that differ from the TIFF's own model are listed.
+        let unchanged = |channel: usize| {
+            self.colour
+                .map(|colour| colour[channel])
+                .filter(|&band| roles.iter().all(|role| role.0 != band as usize))
+        };
+        let [red, green, blue] = [(0, "red"), (1, "green"), (2, "blue")]
+            .map(|(channel, name)| find(name).or(unchanged(channel)));
+        self.colour = red.zip(green).zip(blue).map(|((red, green), blue)| [red, green, blue]);
+        self.alpha = find("alpha").or(self.alpha).filter(|_| count > 1);
+    }
+
+    fn read_gdal_metadata(&mut self, xml: &str) {
+        // Metadata only adds detail, so text that is not XML is passed over, as GDAL does.
+        let document = roxmltree::Document::parse(xml).ok();
+        let mut roles = Vec::new();
+        for item in document
+            .iter()
+            .flat_map(roxmltree::Document::descendants)
+            .filter(|node| node.has_tag_name("Item"))
+        {
+            let band = item.attribute("sample").and_then(|band| band.parse::<usize>().ok());
+            let Some(band) = band.filter(|&band| band < self.names.len()) else { continue };
+            let text = item.text().unwrap_or_default();
+            match item.attribute("role") {
+                Some("scale") => self.scaling[band].0 = finite(text).unwrap_or(1.0),
+                Some("offset") => self.scaling[band].1 = finite(text).unwrap_or(0.0),
+                Some("description") => text.clone_into(&mut self.names[band]),
+                Some("colorinterp") => roles.push((band, text)),
+                _ => {}
+            }
+        }
+        self.interpret(&roles);
+    }
+}
+
+pub(crate) fn finite(text: &str) -> Option<f64> {
+    text.trim().parse().ok().filter(|value: &f64| value.is_finite())
+}
+
+fn unsupported_colour_model(photometric: u64) -> Option<&'static str> {
+    match photometric {
+        5 => Some("CMYK"),
+        8..=10 => Some("L*a*b*"),
+        32844 | 32845 => Some("LogLuv"),
+        _ => None,
+    }
+}
+
+fn palette(levels: &[u64], sample: SampleType) -> Option<Palette> {
+    let count = levels.len() / 3;
+    // Levels should span 16 bits, but some writers store 8.
+    let shift = if levels.iter().all(|&level| level < 256) { 0 } else { 8 };
+    let colour = |index: usize| {
+        let level = |channel: usize| (levels[channel * count + index] >> shift) as u8;
+        [level(0), level(1), level(2), 255]
+    };
+    (count > 0 && !sample.is_float()).then(|| (0..count.min(1 << 16)).map(colour).collect())
+}

@@ -1,0 +1,222 @@
+//! One block of an image: locating it, decoding it on the CPU, and remembering that it is sound.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::codec::{Shape, Soundness};
+use crate::unpack::unpack_rows;
+use crate::{Codec, DecodeError, Image};
+
+/// The largest block that is decoded in one piece.
+pub(crate) const LARGEST_BLOCK: usize = 512 << 20;
+
+/// A read buffer that grew past this is not kept.
+const KEPT_BUFFER: usize = 4 << 20;
+
+/// No strict decode has been made. Any verdict above `IRREGULAR` is the checksum of a regular block.
+const UNVERIFIED: u64 = 0;
+/// Sound, but not in the exact form that the device's decoders are given.
+const IRREGULAR: u64 = 1;
+
+/// Tells blocks apart in the caches.
+pub(crate) type BlockKey = (u64, u32);
+
+/// A block of an [`Image`].
+#[derive(Clone, Debug)]
+pub struct Block {
+    image: Arc<Image>,
+    index: u32,
+}
+
+/// Decoded samples in the machine's byte order, aligned for any type.
+#[derive(Debug)]
+pub struct HostBlock {
+    words: Vec<u64>,
+    len: usize,
+}
+
+impl HostBlock {
+    /// Readable bytes after the last pixel, so that a pixel can be loaded as a wider word.
+    pub const SLACK: usize = 32;
+
+    pub(crate) fn zeroed(len: usize) -> Self {
+        Self { words: vec![0; (len + Self::SLACK).div_ceil(8)], len }
+    }
+
+    /// The samples.
+    pub fn bytes(&self) -> &[u8] {
+        &self.padded()[..self.len]
+    }
+
+    /// The samples, followed by at least [`Self::SLACK`] bytes.
+    pub fn padded(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.words)
+    }
+
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.len]
+    }
+}
+
+impl Block {
+    pub(crate) fn new(image: Arc<Image>, index: u32) -> Self {
+        Self { image, index }
+    }
+
+    /// The image that it belongs to.
+    pub fn image(&self) -> &Arc<Image> {
+        &self.image
+    }
+
+    /// Its plane, and its column and row in the block grid.
+    pub fn place(&self) -> (u32, u32, u32) {
+        let (across, down) = (self.image.blocks_across(), self.image.blocks_down());
+        (self.index / across / down, self.index % across, self.index / across % down)
+    }
+
+    /// Equal for blocks with the same pixels. All that an image leaves out are one block.
+    pub fn key(&self) -> (u64, u32) {
+        (self.image.id, if self.is_absent() { u32::MAX } else { self.index })
+    }
+
+    /// Bytes once decoded.
+    pub fn decoded_len(&self) -> usize {
+        self.rows() * self.image.row_bytes()
+    }
+
+    /// Whether the device may be given the stored bytes: it has a decoder for them, and they
+    /// have passed a strict decode on the CPU or are `trusted`.
+    pub fn can_decode_on_device(&self, trusted: bool) -> bool {
+        let image = &self.image;
+        if self.is_absent() || image.is_packed() {
+            return false;
+        }
+        match (image.codec, self.verdict()) {
+            (_, IRREGULAR) => false,
+            (Codec::None, _) => true,
+            // Writers often pad a short last strip, which would overrun its buffer.
+            (Codec::Deflate | Codec::Zstd | Codec::Lzw, UNVERIFIED) => {
+                trusted && self.rows() == image.block_height as usize
+            }
+            (codec, _) => matches!(codec, Codec::Deflate | Codec::Zstd | Codec::Lzw),
+        }
+    }
+
+    /// Whether no strict decode of it has been made yet.
+    pub fn is_unverified(&self) -> bool {
+        !self.is_absent() && self.verdict() == UNVERIFIED
+    }
+
+    /// Decodes it strictly, and records that it is sound.
+    pub fn decode(&self) -> Result<HostBlock, DecodeError> {
+        thread_local!(static STORED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+        if self.decoded_len() > LARGEST_BLOCK {
+            let (size, limit) = (self.decoded_len() >> 20, LARGEST_BLOCK >> 20);
+            return Err(DecodeError::Unsupported(format!(
+                "one {} block decodes to {size} MiB, and the limit is {limit} MiB; rewrite the file as a COG",
+                self.image.codec.name()
+            )));
+        }
+        let mut decoded = HostBlock::zeroed(self.decoded_len());
+        if self.is_absent() {
+            fill(&self.image, decoded.bytes_mut());
+            return Ok(decoded);
+        }
+        STORED.with_borrow_mut(|stored| {
+            stored.resize(self.stored_len(), 0);
+            let outcome = self
+                .read_stored(stored)
+                .and_then(|()| self.decode_stored(stored, decoded.bytes_mut()));
+            if stored.capacity() > KEPT_BUFFER {
+                *stored = Vec::new();
+            }
+            outcome
+        })?;
+        Ok(decoded)
+    }
+
+    fn decode_stored(&self, stored: &[u8], out: &mut [u8]) -> Result<(), DecodeError> {
+        let image = &*self.image;
+        let shape = Shape { image, rows: self.rows() };
+        let damaged = |cause| self.damaged(cause);
+        let soundness = if image.is_packed() {
+            let mut packed = vec![0; shape.len()];
+            let soundness = image.codec.decode(stored, shape, &mut packed).map_err(damaged)?;
+            unpack_rows(image, &packed, out);
+            soundness
+        } else {
+            let soundness = image.codec.decode(stored, shape, out).map_err(damaged)?;
+            image.restore_rows(out);
+            soundness
+        };
+        let verdict =
+            if soundness == Soundness::Regular { self.checksum(stored) } else { IRREGULAR };
+        image.verdicts[self.index as usize].store(verdict, Ordering::Relaxed);
+        Ok(())
+    }
+
+    pub(crate) fn damaged(&self, cause: impl std::fmt::Display) -> DecodeError {
+        let Image { codec, width, height, .. } = *self.image;
+        let (codec, index) = (codec.name(), self.index);
+        DecodeError::Damaged(format!(
+            "{codec} block {index} of its {width} x {height} image is corrupt: {cause}"
+        ))
+    }
+
+    pub(crate) fn is_absent(&self) -> bool {
+        self.image.lengths[self.index as usize] == 0
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        let Image { height, block_height, tiled, .. } = *self.image;
+        let short = !tiled && !self.is_absent();
+        (if short {
+            block_height.min(height - self.place().2 * block_height)
+        } else {
+            block_height
+        }) as usize
+    }
+
+    pub(crate) fn stored_offset(&self) -> u64 {
+        self.image.offsets[self.index as usize]
+    }
+
+    pub(crate) fn stored_len(&self) -> usize {
+        self.image.lengths[self.index as usize] as usize
+    }
+
+    pub(crate) fn read_stored(&self, into: &mut [u8]) -> Result<(), DecodeError> {
+        self.image.source.read_at(self.stored_offset(), into)
+    }
+
+    /// Whether a staged copy may go to the device's decoder.
+    pub(crate) fn recognises(&self, staged: &[u8], trusted: bool) -> bool {
+        match self.verdict() {
+            _ if self.image.codec == Codec::None => staged.len() >= self.decoded_len(),
+            UNVERIFIED => trusted,
+            verdict => verdict == self.checksum(staged),
+        }
+    }
+
+    pub(crate) fn keep_off_device(&self) {
+        self.image.verdicts[self.index as usize].store(IRREGULAR, Ordering::Relaxed);
+    }
+
+    pub(crate) fn verdict(&self) -> u64 {
+        self.image.verdicts[self.index as usize].load(Ordering::Relaxed)
+    }
+
+    /// Covers the codec and the decoded size too, so a stale record cannot vouch for a reused block.
+    fn checksum(&self, stored: &[u8]) -> u64 {
+        let seed = (self.decoded_len() as u64) << 8 | self.image.codec as u64;
+        xxh3_64_with_seed(stored, seed).max(IRREGULAR + 1)
+    }
+}
+
+pub(crate) fn fill(image: &Image, samples: &mut [u8]) {
+    let value = &image.fill.to_le_bytes()[..image.sample.bytes()];
+    samples.chunks_exact_mut(value.len()).for_each(|sample| sample.copy_from_slice(value));
+}

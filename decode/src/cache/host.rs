@@ -1,0 +1,101 @@
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::RwLock;
+use rayon::prelude::*;
+
+use super::{CacheMetrics, Clock, DecodeCounts};
+use crate::{Block, DecodeError, HostBlock, Raster};
+
+/// Bookkeeping for one entry, which would otherwise let tiny blocks overrun the budget.
+const ENTRY_BYTES: usize = 256;
+
+/// Filled by the first thread that wants the block, while any others wait.
+type Slot = Arc<OnceLock<Result<Arc<HostBlock>, DecodeError>>>;
+
+/// The CPU's block cache.
+#[derive(Debug)]
+pub struct HostBlocks {
+    budget: usize,
+    slots: RwLock<Clock<Slot>>,
+    metrics: CacheMetrics,
+    decoded: DecodeCounts,
+}
+
+impl HostBlocks {
+    /// An empty cache that holds at most `budget` bytes.
+    pub fn new(budget: usize, metrics: CacheMetrics, decoded: DecodeCounts) -> Self {
+        Self { budget, slots: RwLock::new(Clock::new(metrics.bytes.clone())), metrics, decoded }
+    }
+
+    /// The blocks, in order. Those that are not cached are decoded, in parallel.
+    pub fn get_all(&self, blocks: &[Block]) -> Result<Vec<Arc<HostBlock>>, DecodeError> {
+        let cached: Vec<_> = {
+            let slots = self.slots.read();
+            blocks.iter().map(|block| ready(&slots, block)).collect()
+        };
+        let hits = cached.iter().flatten().count();
+        self.metrics.hits.inc_by(hits as u64);
+        if hits == blocks.len() {
+            return Ok(cached.into_iter().flatten().collect());
+        }
+        self.metrics.misses.inc_by((blocks.len() - hits) as u64);
+        cached
+            .into_par_iter()
+            .zip(blocks)
+            .map(|(cached, block)| cached.map_or_else(|| self.load(block), Ok))
+            .collect()
+    }
+
+    /// The block for work that no request waits on: it is kept only if that evicts nothing.
+    pub fn get_in_passing(&self, block: &Block) -> Result<Arc<HostBlock>, DecodeError> {
+        let slots = self.slots.read();
+        let keep = slots.contains(block.key()) || slots.bytes() + weight(block) <= self.budget;
+        drop(slots);
+        if keep { self.load(block) } else { self.decode(block) }
+    }
+
+    /// The decoded size of those blocks that are not cached.
+    pub fn bytes_missing(&self, blocks: &[Block]) -> usize {
+        let slots = self.slots.read();
+        blocks.iter().filter(|block| !slots.contains(block.key())).map(Block::decoded_len).sum()
+    }
+
+    /// Drops a raster's blocks.
+    pub fn forget(&self, raster: &Raster) {
+        self.slots.write().remove_where(|key| raster.images().any(|image| image.id == key.0));
+    }
+
+    fn load(&self, block: &Block) -> Result<Arc<HostBlock>, DecodeError> {
+        let mut slots = self.slots.write();
+        let slot = slots.get(block.key()).unwrap_or_else(|| {
+            if weight(block) > self.budget {
+                return Slot::default();
+            }
+            while slots.bytes() + weight(block) > self.budget && slots.evict() {}
+            slots.insert(block.key(), Slot::default(), weight(block))
+        });
+        drop(slots);
+        let outcome = slot.get_or_init(|| self.decode(block)).clone();
+        if outcome.is_err() {
+            // The cause may pass, so the next request tries again.
+            self.slots.write().remove_where(|key| key == block.key());
+        }
+        outcome
+    }
+
+    fn decode(&self, block: &Block) -> Result<Arc<HostBlock>, DecodeError> {
+        let decoded = block.decode()?;
+        if !block.is_absent() {
+            self.decoded.add(block.image().codec);
+        }
+        Ok(Arc::new(decoded))
+    }
+}
+
+fn ready(slots: &Clock<Slot>, block: &Block) -> Option<Arc<HostBlock>> {
+    slots.get(block.key())?.get()?.as_ref().ok().cloned()
+}
+
+fn weight(block: &Block) -> usize {
+    block.decoded_len().saturating_add(ENTRY_BYTES)
+}

@@ -1,0 +1,43 @@
+//! Decoded blocks, kept within a byte budget.
+
+mod clock;
+mod host;
+
+use prometheus::{IntCounter, IntCounterVec, IntGauge};
+
+pub(crate) use self::clock::Clock;
+pub use self::host::HostBlocks;
+use crate::Codec;
+
+/// One cache's share of the cache metrics.
+#[derive(Clone, Debug)]
+pub struct CacheMetrics {
+    /// Look-ups that found their entry.
+    pub hits: IntCounter,
+    /// Look-ups that did not.
+    pub misses: IntCounter,
+    /// Bytes held.
+    pub bytes: IntGauge,
+}
+
+impl CacheMetrics {
+    /// Counts one look-up.
+    pub fn count(&self, hit: bool) {
+        if hit { self.hits.inc() } else { self.misses.inc() }
+    }
+}
+
+/// Counts one back end's decoded blocks by codec.
+#[derive(Clone, Debug)]
+pub struct DecodeCounts([IntCounter; Codec::ALL.len()]);
+
+impl DecodeCounts {
+    /// `family` has the labels `backend` and `codec`.
+    pub fn new(family: &IntCounterVec, backend: &str) -> Self {
+        Self(Codec::ALL.map(|codec| family.with_label_values(&[backend, codec.name()])))
+    }
+
+    pub(crate) fn add(&self, codec: Codec) {
+        self.0[codec as usize].inc();
+    }
+}

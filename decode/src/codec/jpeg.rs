@@ -1,0 +1,37 @@
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+
+use super::{Decoded, Shape, Soundness};
+
+pub(super) fn decode(stored: &[u8], shape: Shape<'_>, out: &mut [u8]) -> Decoded {
+    let image = shape.image;
+    // The shared tables are a JPEG of their own: join the two without the inner end and start markers.
+    let joined;
+    let stream = match (image.jpeg_tables.split_last_chunk::<2>(), stored.split_first_chunk::<2>())
+    {
+        (Some((tables, _)), Some((_, scan))) => {
+            joined = [tables, scan].concat();
+            &joined
+        }
+        _ => stored,
+    };
+    let side = usize::from(u16::MAX);
+    let options =
+        DecoderOptions::default().set_strict_mode(true).set_max_width(side).set_max_height(side);
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(stream), options);
+    decoder.decode_headers().map_err(|error| error.to_string())?;
+    let (info, stored_space) =
+        decoder.info().zip(decoder.input_colorspace()).ok_or("it has no frame header")?;
+    shape.check_size(info.width.into(), info.height.into())?;
+    if u32::from(info.components) != image.block_bands() {
+        return Err(format!("it has {} components, not {}", info.components, image.block_bands()));
+    }
+    // The TIFF, not the JPEG's own markers, says whether the components are luma and chroma.
+    let space = if image.ycbcr { ColorSpace::RGB } else { stored_space };
+    decoder.set_options(options.jpeg_set_out_colorspace(space));
+    let pixels = decoder.decode().map_err(|error| error.to_string())?;
+    out.copy_from_slice(pixels.get(..out.len()).ok_or("it has too few samples")?);
+    Ok(Soundness::Regular)
+}

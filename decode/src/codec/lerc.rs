@@ -1,0 +1,73 @@
+use std::borrow::Cow;
+use std::io::Read;
+
+use super::{Codec, Decoded, Shape, Soundness, describe};
+use crate::{Sample, with_sample_type};
+
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+
+pub(super) fn decode(stored: &[u8], shape: Shape<'_>, out: &mut [u8]) -> Decoded {
+    let blobs = unwrap_outer_codec(stored, shape)?;
+    let bands = shape.image.block_bands() as usize;
+    let (mut rest, mut first_band, mut mask) = (&blobs[..], 0, None::<Vec<u8>>);
+    // One blob holds every band, unless their masks differ: then each has its own.
+    while first_band < bands && (first_band == 0 || rest.starts_with(b"Lerc2")) {
+        let info = match &mask {
+            Some(mask) => lerc_reader::inspect_first_with_mask(rest, mask),
+            None => lerc_reader::inspect_first(rest),
+        };
+        let info = info.map_err(|error| error.to_string())?;
+        shape.check_size(info.width as usize, info.height as usize)?;
+        let depth = info.depth as usize;
+        if depth == 0 || first_band + depth > bands {
+            return Err(format!("it holds {} bands, not {bands}", first_band + depth));
+        }
+        let blob = match &mask {
+            Some(mask) => lerc_reader::decode_first_to_f64_with_mask(rest, mask),
+            None => lerc_reader::decode_first_to_f64(rest),
+        };
+        let blob = blob.map_err(|error| error.to_string())?;
+        mask = blob.mask;
+        with_sample_type!(shape.image.sample, T => {
+            let pixels = bytemuck::cast_slice_mut::<u8, T>(out).chunks_exact_mut(bands);
+            for (index, (pixel, values)) in pixels.zip(blob.pixels.chunks_exact(depth)).enumerate() {
+                let valid = is_valid(mask.as_deref(), index);
+                for (sample, &value) in pixel[first_band..].iter_mut().zip(values) {
+                    *sample = T::from_f64(if valid { value } else { f64::NAN });
+                }
+            }
+        });
+        first_band += depth;
+        rest = rest.get(info.blob_size..).unwrap_or_default();
+    }
+    match bands - first_band {
+        0 => {}
+        // An alpha band of only 0 and 255 is stored as the blob's mask.
+        1 if shape.image.sample.bytes() == 1 => {
+            for (index, pixel) in out.chunks_exact_mut(bands).enumerate() {
+                pixel[bands - 1] = if is_valid(mask.as_deref(), index) { 255 } else { 0 };
+            }
+        }
+        _ => return Err(format!("it holds {first_band} bands, not {bands}")),
+    }
+    Ok(Soundness::Regular)
+}
+
+fn is_valid(mask: Option<&[u8]>, pixel: usize) -> bool {
+    mask.is_none_or(|mask| mask.get(pixel).is_some_and(|&flag| flag != 0))
+}
+
+fn unwrap_outer_codec<'a>(stored: &'a [u8], shape: Shape<'_>) -> Result<Cow<'a, [u8]>, String> {
+    if stored.starts_with(b"Lerc2") || stored.starts_with(b"CntZImage") {
+        return Ok(stored.into());
+    }
+    let outer = if stored.starts_with(&ZSTD_MAGIC) { Codec::Zstd } else { Codec::Deflate };
+    // A blob is at most its samples, a mask and headers.
+    let limit = 2 * shape.padded_len() as u64 + 256 * u64::from(shape.image.bands);
+    let mut blobs = Vec::new();
+    outer
+        .stream(stored)
+        .and_then(|stream| stream.take(limit).read_to_end(&mut blobs))
+        .map_err(describe)?;
+    Ok(blobs.into())
+}

@@ -1,0 +1,201 @@
+//! Fills the device's block cache in the background, in batches large enough to suit nvCOMP.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use foldhash::HashSet;
+use parking_lot::{Condvar, Mutex};
+use rayon::ThreadPool;
+use rayon::prelude::*;
+use tilery_gpu::{Fallback, Lane};
+
+use super::{DeviceDecoder, Supply};
+use crate::block::BlockKey;
+use crate::{Block, HostBlocks, Raster};
+
+/// How many blocks to each side of a miss are loaded with it, when its whole level does not fit.
+const NEIGHBOURHOOD: u32 = 2;
+/// Misses may keep no more than this share of the cache waiting, so a small cache is not churned.
+const WAITING_SHARE: usize = 8;
+/// Padding and table entries that a block adds to a batch.
+const BLOCK_OVERHEAD: usize = 128;
+
+#[derive(Debug, Default)]
+struct Queue {
+    waiting: VecDeque<Block>,
+    /// The blocks that are waiting or in a batch, and their decoded size.
+    claimed: HashSet<BlockKey>,
+    claimed_bytes: usize,
+    closed: bool,
+}
+
+#[derive(Debug)]
+struct Shared {
+    decoder: Arc<DeviceDecoder>,
+    host: Arc<HostBlocks>,
+    pool: Arc<ThreadPool>,
+    queue: Mutex<Queue>,
+    changed: Condvar,
+    /// Blocks that the CPU decodes wait in host memory, so one lane at a time has them.
+    cpu_turn: Mutex<()>,
+}
+
+/// One thread for each lane, so that staging, transfers and decoding overlap.
+#[derive(Debug)]
+pub struct Loader {
+    shared: Arc<Shared>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Loader {
+    /// Starts the threads. Blocks that the device may not decode are decoded on `pool`.
+    pub fn start(
+        decoder: Arc<DeviceDecoder>,
+        host: Arc<HostBlocks>,
+        pool: Arc<ThreadPool>,
+        lanes: Vec<Lane>,
+    ) -> std::io::Result<Self> {
+        let shared = Arc::new(Shared {
+            decoder,
+            host,
+            pool,
+            queue: Mutex::default(),
+            changed: Condvar::new(),
+            cpu_turn: Mutex::new(()),
+        });
+        let mut loader = Self { shared, threads: Vec::new() };
+        for lane in lanes {
+            let shared = Arc::clone(&loader.shared);
+            loader.threads.push(
+                std::thread::Builder::new()
+                    .name("gpu-load".into())
+                    .spawn(move || shared.work(lane))?,
+            );
+        }
+        Ok(loader)
+    }
+
+    /// Loads a raster, coarsest level first, as far as that evicts nothing. Returns when it is done.
+    pub fn load_raster(&self, raster: &Raster) {
+        let blocks = || raster.images().flat_map(crate::Image::blocks);
+        self.shared.request(blocks(), self.shared.decoder.room());
+        let mut queue = self.shared.queue.lock();
+        let is_own = |key: &BlockKey| raster.images().any(|image| image.id == key.0);
+        self.shared
+            .changed
+            .wait_while(&mut queue, |queue| !queue.closed && queue.claimed.iter().any(is_own));
+    }
+
+    /// Queues blocks that a tile missed, with their whole level if there is room, or else their neighbours.
+    pub fn load_around(&self, missed: &[Block]) {
+        let shared = &self.shared;
+        let Some(first) =
+            missed.iter().find(|block| !shared.queue.lock().claimed.contains(&block.key()))
+        else {
+            return;
+        };
+        let image = first.image();
+        let room = shared.decoder.room();
+        if image.block_bytes().saturating_mul(image.offsets.len()) <= room {
+            shared.request(image.blocks(), room);
+        }
+        let neighbours = missed.iter().flat_map(|block| {
+            let (image, (plane, column, row)) = (block.image(), block.place());
+            let around = |middle: u32, count: u32| {
+                middle.saturating_sub(NEIGHBOURHOOD)..(middle + NEIGHBOURHOOD + 1).min(count)
+            };
+            around(row, image.blocks_down()).flat_map(move |row| {
+                around(column, image.blocks_across())
+                    .map(move |column| image.block(plane, column, row))
+            })
+        });
+        shared.request(
+            missed.iter().cloned().chain(neighbours),
+            room.max(shared.decoder.capacity() / WAITING_SHARE),
+        );
+    }
+}
+
+impl Drop for Loader {
+    fn drop(&mut self) {
+        self.shared.queue.lock().closed = true;
+        self.shared.changed.notify_all();
+        for thread in self.threads.drain(..) {
+            thread.join().ok();
+        }
+    }
+}
+
+impl Shared {
+    /// Queues those of the blocks that are new, until `most_bytes` are claimed.
+    fn request(&self, blocks: impl Iterator<Item = Block>, most_bytes: usize) {
+        let mut queue = self.queue.lock();
+        for block in blocks.filter(|block| !self.decoder.holds(block)) {
+            if queue.claimed_bytes + block.decoded_len() > most_bytes {
+                break;
+            }
+            if queue.claimed.insert(block.key()) {
+                queue.claimed_bytes += block.decoded_len();
+                queue.waiting.push_back(block);
+            }
+        }
+        self.changed.notify_all();
+    }
+
+    fn work(&self, mut lane: Lane) {
+        while let Some(blocks) = self.take(lane.upload_capacity()) {
+            let needs_cpu =
+                blocks.iter().any(|block| !block.is_absent() && !self.decoder.can_decode(block));
+            let _turn = needs_cpu.then(|| self.cpu_turn.lock());
+            // A block that does not decode is left out; the tile that needs it reports the cause.
+            let supply = |block: &Block| {
+                let on_device = self.decoder.can_decode(block);
+                Some((
+                    block.clone(),
+                    if on_device {
+                        Supply::Stored
+                    } else {
+                        Supply::Decoded(self.host.get_in_passing(block).ok()?)
+                    },
+                ))
+            };
+            let supplied: Vec<_> =
+                self.pool.install(|| blocks.par_iter().filter_map(supply).collect());
+            let mut rest = &supplied[..];
+            while !rest.is_empty() {
+                match self.decoder.load(&mut lane, rest) {
+                    Ok(taken) => rest = &rest[taken..],
+                    Err(error) => {
+                        lane.device().counters().fallback(Fallback::Fault, &error);
+                        break;
+                    }
+                }
+            }
+            let mut queue = self.queue.lock();
+            for block in &blocks {
+                queue.claimed.remove(&block.key());
+                queue.claimed_bytes -= block.decoded_len();
+            }
+            self.changed.notify_all();
+        }
+    }
+
+    /// Waits for blocks, and takes about one batch of them.
+    fn take(&self, capacity: usize) -> Option<Vec<Block>> {
+        let mut queue = self.queue.lock();
+        self.changed.wait_while(&mut queue, |queue| !queue.closed && queue.waiting.is_empty());
+        let mut room = capacity - capacity / 256;
+        let fits = |block: &&Block| {
+            let size = BLOCK_OVERHEAD
+                + if self.decoder.can_decode(block) {
+                    block.stored_len()
+                } else {
+                    block.decoded_len()
+                };
+            room.checked_sub(size).map(|left| room = left).is_some()
+        };
+        let count = queue.waiting.iter().take_while(fits).count().max(1);
+        (!queue.closed).then(|| queue.waiting.drain(..count).collect())
+    }
+}

@@ -1,0 +1,297 @@
+//! The blocks that one batch brings to the device.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+use tilery_gpu::nvcomp::Format;
+use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Results};
+
+use super::nvcomp::{Chunk, NvcompCall};
+use super::{DeviceBlock, DeviceDecoder, LzwJob, RestoreJob, Supply};
+use crate::block::BlockKey;
+use crate::{Block, Codec, HostBlock, Predictor};
+
+/// nvCOMP wants the Deflate data aligned, and that starts after zlib's two-byte header.
+const ZLIB_LEAD: usize = 14;
+const ZLIB_HEADER: usize = 2;
+const ZLIB_TRAILER: usize = 4;
+/// Thread blocks that share one block's rows.
+const RESTORE_SLICES: usize = 8;
+/// Less than this is staged faster than other threads wake.
+const PARALLEL_STAGING_BYTES: usize = 1 << 20;
+
+#[derive(Debug)]
+struct Load {
+    block: Block,
+    memory: DeviceBlock,
+    /// Its place in the upload buffer.
+    staged: Range<usize>,
+    decoded: Option<Arc<HostBlock>>,
+    failed: bool,
+}
+
+/// The decode stage of a batch: `add` blocks, `pack`, transfer, `launch`, fetch, `finish`.
+#[derive(Debug)]
+pub struct BlockLoads<'a> {
+    decoder: &'a DeviceDecoder,
+    loads: Vec<Load>,
+    addresses: HashMap<BlockKey, DevicePtr>,
+    /// Cached blocks that the batch reads. Holding them keeps their memory from being reused.
+    held: Vec<DeviceBlock>,
+    deflate: NvcompCall,
+    zstd: NvcompCall,
+    lzw: JobList<LzwJob>,
+    lzw_loads: Vec<usize>,
+    restores: JobList<RestoreJob>,
+    packed: Option<Packed>,
+}
+
+#[derive(Debug)]
+struct Packed {
+    lzw: DevicePtr,
+    lzw_faults: Results,
+    restores: DevicePtr,
+}
+
+impl<'a> BlockLoads<'a> {
+    /// The most blocks that one batch loads.
+    const MOST: usize = 8192;
+    /// The most room for results that this stage takes.
+    pub const RESULT_BYTES: usize = Self::MOST * NvcompCall::RESULT_BYTES + 64;
+
+    /// A stage with nothing to load yet.
+    pub fn new(decoder: &'a DeviceDecoder) -> Self {
+        Self {
+            decoder,
+            loads: Vec::new(),
+            addresses: HashMap::default(),
+            held: Vec::new(),
+            deflate: NvcompCall::new(Format::Deflate),
+            zstd: NvcompCall::new(Format::Zstd),
+            lzw: JobList::default(),
+            lzw_loads: Vec::new(),
+            restores: JobList::default(),
+            packed: None,
+        }
+    }
+
+    /// How many blocks will cross.
+    pub fn count(&self) -> usize {
+        self.loads.len()
+    }
+
+    /// Makes a block available to the batch's kernels, and returns where they will find it.
+    pub fn add(
+        &mut self,
+        batch: &mut Batch<'_>,
+        block: &Block,
+        supply: &Supply,
+    ) -> Result<DevicePtr, GpuError> {
+        let decoded = match supply {
+            Supply::Resident(resident) => return Ok(resident.start()),
+            Supply::Decoded(decoded) => Some(Arc::clone(decoded)),
+            Supply::Stored => None,
+        };
+        if let Some(&address) = self.addresses.get(&block.key()) {
+            return Ok(address);
+        }
+        // Another batch may have brought it while this one's tiles waited.
+        let arrived = self.decoder.cache.read().get(block.key());
+        let address = if let Some(arrived) = arrived {
+            self.held.push(Arc::clone(&arrived));
+            arrived.start()
+        } else {
+            self.load(batch, block, decoded)?
+        };
+        self.addresses.insert(block.key(), address);
+        Ok(address)
+    }
+
+    fn load(
+        &mut self,
+        batch: &mut Batch<'_>,
+        block: &Block,
+        decoded: Option<Arc<HostBlock>>,
+    ) -> Result<DevicePtr, GpuError> {
+        let (image, decoded_len) = (block.image(), block.decoded_len());
+        if self.loads.len() == Self::MOST {
+            return Err(GpuError::Full);
+        }
+        let (codec, stored_len, predictor, big_endian) = match decoded {
+            Some(_) => (Codec::None, decoded_len, Predictor::None, false),
+            None => (
+                image.codec,
+                block.stored_len(),
+                image.predictor,
+                image.big_endian && image.sample.bytes() > 1,
+            ),
+        };
+        let lead = if codec == Codec::Deflate { ZLIB_LEAD } else { 0 };
+        // An uncompressed block is read in full, even if the file lists it short and it is then refused.
+        let staged = batch.stage(
+            lead + if codec == Codec::None { stored_len.max(decoded_len) } else { stored_len },
+        )?;
+        let (stored, range) = (
+            staged.address + lead,
+            staged.range.start + lead..staged.range.start + lead + stored_len,
+        );
+        let memory = self.decoder.allocate(decoded_len)?;
+        let to = memory.start();
+        let from = match (codec, predictor) {
+            (Codec::None, _) => stored,
+            (_, Predictor::FloatingPoint) => batch.scratch(decoded_len)?,
+            _ => to,
+        };
+        // Listed as failed until all its jobs are in, because jobs that are in will write to its memory.
+        let load = self.loads.len();
+        self.loads.push(Load {
+            block: block.clone(),
+            memory,
+            staged: range,
+            decoded,
+            failed: true,
+        });
+        let chunk = Chunk {
+            load,
+            input: stored,
+            input_len: stored_len,
+            output: from,
+            output_len: decoded_len,
+        };
+        match codec {
+            Codec::Deflate => {
+                let input_len = stored_len.saturating_sub(ZLIB_HEADER + ZLIB_TRAILER);
+                self.deflate.push(
+                    batch,
+                    &self.decoder.nvcomp,
+                    Chunk { input: stored + ZLIB_HEADER, input_len, ..chunk },
+                )?;
+            }
+            Codec::Zstd => self.zstd.push(batch, &self.decoder.nvcomp, chunk)?,
+            Codec::Lzw => {
+                self.lzw.push(
+                    batch,
+                    LzwJob {
+                        stored,
+                        to: from,
+                        stored_len: stored_len as u32,
+                        decoded_len: decoded_len as u32,
+                    },
+                )?;
+                self.lzw_loads.push(load);
+            }
+            _ => {}
+        }
+        if from != to || predictor != Predictor::None || big_endian {
+            let job = RestoreJob {
+                from,
+                to,
+                row_bytes: image.row_bytes() as u32,
+                rows: block.rows() as u32,
+                sample_bytes: image.sample.bytes() as u32,
+                bands: image.block_bands(),
+                predictor: predictor as u32,
+                big_endian: big_endian.into(),
+            };
+            self.restores.push(batch, job)?;
+        }
+        self.loads[load].failed = false;
+        Ok(to)
+    }
+
+    /// Reads the blocks into the upload buffer, checks that they are the verified ones, and packs the tables.
+    pub fn pack(&mut self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
+        let decoder = self.decoder;
+        let (mut rest, mut position, mut bytes) = (batch.upload_buffer(), 0, 0);
+        let mut parts = Vec::with_capacity(self.loads.len());
+        for load in self.loads.iter_mut().filter(|load| !load.failed) {
+            let (part, after) =
+                rest[load.staged.start - position..].split_at_mut(load.staged.len());
+            (rest, position, bytes) = (after, load.staged.end, bytes + part.len());
+            parts.push((load, part));
+        }
+        let stage = |(load, part): (&mut Load, &mut [u8])| {
+            if let Some(decoded) = &load.decoded {
+                part.copy_from_slice(decoded.bytes());
+            } else {
+                let block = &load.block;
+                load.failed = !(decoder.can_decode(block)
+                    && block.read_stored(part).is_ok()
+                    && block.recognises(part, decoder.trust_sources));
+            }
+        };
+        if bytes < PARALLEL_STAGING_BYTES {
+            parts.into_iter().for_each(stage);
+        } else {
+            decoder.staging.install(|| parts.into_par_iter().for_each(stage));
+        }
+        let wanted = |load: usize| !self.loads[load].failed;
+        self.deflate.pack(batch, wanted)?;
+        self.zstd.pack(batch, wanted)?;
+        let lzw_faults = batch.results(size_of::<u32>() * self.lzw_loads.len())?;
+        self.packed = Some(Packed {
+            lzw: self.lzw.send(batch)?,
+            lzw_faults,
+            restores: self.restores.send(batch)?,
+        });
+        Ok(())
+    }
+
+    /// Queues the decoders.
+    pub fn launch(&self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
+        let Some(packed) = self.packed.as_ref().filter(|_| !self.loads.is_empty()) else {
+            return Ok(());
+        };
+        let decoder = self.decoder;
+        // SAFETY: `pack` kept from nvCOMP every block that is not verified or trusted, our own kernels
+        // check their bounds on any input, and `self` holds every block's memory.
+        unsafe {
+            self.deflate.launch(batch, &decoder.nvcomp)?;
+            self.zstd.launch(batch, &decoder.nvcomp)?;
+            batch.launch(
+                &decoder.lzw,
+                (self.lzw_loads.len(), 1),
+                &[packed.lzw.0, packed.lzw_faults.address.0],
+            )?;
+            batch.launch(
+                &decoder.restore,
+                (self.restores.jobs().len(), RESTORE_SLICES),
+                &[packed.restores.0],
+            )?;
+        }
+        batch.end_stage("decode")
+    }
+
+    /// Puts the decoded blocks in the cache, and returns those that were added but did not arrive.
+    /// They are left to the CPU from now on.
+    pub fn finish(mut self, batch: &Batch<'_>) -> Vec<Block> {
+        let Some(packed) = self.packed.as_ref().filter(|_| !self.loads.is_empty()) else {
+            return Vec::new();
+        };
+        let fetched = batch.fetched();
+        let lzw_faults =
+            fetched[packed.lzw_faults.range.clone()].as_chunks::<4>().0.iter().zip(&self.lzw_loads);
+        let lzw_failures = lzw_faults.filter(|(fault, _)| **fault != [0; 4]).map(|(_, &load)| load);
+        for load in
+            self.deflate.failures(fetched).chain(self.zstd.failures(fetched)).chain(lzw_failures)
+        {
+            self.loads[load].failed = true;
+        }
+        let (mut cache, mut failed) = (self.decoder.cache.write(), Vec::new());
+        for Load { block, memory, decoded, failed: has_failed, .. } in self.loads {
+            if !has_failed {
+                if decoded.is_none() {
+                    self.decoder.decoded.add(block.image().codec);
+                }
+                let size = memory.size();
+                cache.insert(block.key(), memory, size);
+            } else if self.addresses.get(&block.key()) == Some(&memory.start()) {
+                block.keep_off_device();
+                failed.push(block);
+            }
+        }
+        failed
+    }
+}

@@ -1,0 +1,202 @@
+//! Decoding on the GPU, and the device's block cache.
+
+mod loader;
+mod loads;
+mod nvcomp;
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tilery_gpu::nvcomp::Nvcomp;
+use tilery_gpu::{
+    Allocation, BatchKind, Compiler, Device, Fallback, GpuError, Heap, Kernel, Lane, Module,
+    Program, shared_struct,
+};
+
+pub use self::loader::Loader;
+pub use self::loads::BlockLoads;
+use crate::cache::Clock;
+use crate::{Block, CacheMetrics, DecodeCounts, HostBlock, Raster};
+
+/// More would only contend for memory bandwidth.
+const MOST_STAGING_THREADS: usize = 16;
+
+shared_struct! {
+    /// Moves one block's rows into the cache, undoing byte order and predictor.
+    pub(crate) struct RestoreJob {
+        /// May equal `to`, except under the floating-point predictor. It is overwritten.
+        from: tilery_gpu::DevicePtr,
+        to: tilery_gpu::DevicePtr,
+        row_bytes: u32,
+        rows: u32,
+        sample_bytes: u32,
+        bands: u32,
+        predictor: u32,
+        big_endian: u32,
+    }
+}
+
+shared_struct! {
+    /// One LZW block.
+    pub(crate) struct LzwJob {
+        stored: tilery_gpu::DevicePtr,
+        to: tilery_gpu::DevicePtr,
+        stored_len: u32,
+        decoded_len: u32,
+    }
+}
+
+const RESTORE: Program = Program {
+    name: "restore",
+    source: include_str!("restore.cu"),
+    headers: &[],
+    layouts: &[RestoreJob::layout_checks],
+};
+const LZW: Program = Program {
+    name: "lzw",
+    source: include_str!("lzw.cu"),
+    headers: &[],
+    layouts: &[LzwJob::layout_checks],
+};
+
+/// This crate's kernels.
+pub const PROGRAMS: [&Program; 2] = [&RESTORE, &LZW];
+
+/// A decoded block in device memory. It stays there while any copy of this handle lives.
+pub type DeviceBlock = Arc<Allocation>;
+
+/// How a batch gets a block.
+#[derive(Clone, Debug)]
+pub enum Supply {
+    /// It is on the device.
+    Resident(DeviceBlock),
+    /// The CPU has decoded it, and its samples cross in the batch's transfer.
+    Decoded(Arc<HostBlock>),
+    /// Its stored bytes cross, and the device decodes them.
+    Stored,
+}
+
+/// The device's decoders and block cache.
+#[derive(Debug)]
+pub struct DeviceDecoder {
+    nvcomp: Nvcomp,
+    restore: Kernel,
+    lzw: Kernel,
+    heap: Arc<Heap>,
+    cache: RwLock<Clock<DeviceBlock>>,
+    metrics: CacheMetrics,
+    decoded: DecodeCounts,
+    trust_sources: bool,
+    /// Reads blocks into batches. It is its own pool so that this never waits behind other work.
+    staging: ThreadPool,
+}
+
+impl DeviceDecoder {
+    /// Loads the kernels. The cache takes its memory from `heap`.
+    pub fn new(
+        device: &Arc<Device>,
+        compiler: &Compiler,
+        nvcomp: Nvcomp,
+        heap: Arc<Heap>,
+        (metrics, decoded): (CacheMetrics, DecodeCounts),
+        trust_sources: bool,
+    ) -> Result<Self, GpuError> {
+        let threads =
+            std::thread::available_parallelism().map_or(1, usize::from).min(MOST_STAGING_THREADS);
+        let staging =
+            ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "gpu-stage".into());
+        Ok(Self {
+            nvcomp,
+            restore: Module::load(device, compiler, &RESTORE)?.kernel("restore_rows", 256)?,
+            lzw: Module::load(device, compiler, &LZW)?.kernel("decode_lzw", 1024)?,
+            heap,
+            cache: RwLock::new(Clock::new(metrics.bytes.clone())),
+            metrics,
+            decoded,
+            trust_sources,
+            staging: staging.build().map_err(|error| GpuError::Failed(error.to_string()))?,
+        })
+    }
+
+    /// Looks blocks up for a tile, and counts the look-ups.
+    pub fn find(&self, blocks: &[Block]) -> Vec<Option<DeviceBlock>> {
+        let cache = self.cache.read();
+        let found: Vec<_> = blocks.iter().map(|block| cache.get(block.key())).collect();
+        let hits = found.iter().flatten().count();
+        self.metrics.hits.inc_by(hits as u64);
+        if hits < found.len() {
+            self.metrics.misses.inc_by((found.len() - hits) as u64);
+        }
+        found
+    }
+
+    /// Brings as many of the blocks into the cache as one batch holds, from the first, in one
+    /// transfer. Returns how many it took; if the first does not fit, that one is passed over.
+    pub fn load(&self, lane: &mut Lane, blocks: &[(Block, Supply)]) -> Result<usize, GpuError> {
+        // Declared before the batch, so that on an error its blocks outlive the work still queued.
+        let mut loads = BlockLoads::new(self);
+        let mut batch = lane.begin()?;
+        let mut taken = 0;
+        for (block, supply) in blocks {
+            match loads.add(&mut batch, block, supply) {
+                Ok(_) => taken += 1,
+                Err(GpuError::Full) => break,
+                Err(error) => return Err(error),
+            }
+        }
+        if taken == 0 || loads.count() == 0 {
+            return Ok(taken.max(1));
+        }
+        loads.pack(&mut batch)?;
+        batch.transfer(BatchKind::Decode, loads.count())?;
+        loads.launch(&mut batch)?;
+        batch.release_upload()?;
+        batch.fetch(usize::MAX, true)?;
+        let lost = loads.finish(&batch).len();
+        drop(batch);
+        if lost > 0 {
+            lane.device().counters().fallback(
+                Fallback::Block,
+                &format_args!("the device did not decode {lost} blocks"),
+            );
+        }
+        Ok(taken)
+    }
+
+    /// Whether the block is cached. This counts as no use of it.
+    pub fn holds(&self, block: &Block) -> bool {
+        self.cache.read().contains(block.key())
+    }
+
+    /// Whether [`Supply::Stored`] is allowed for the block.
+    pub fn can_decode(&self, block: &Block) -> bool {
+        block.can_decode_on_device(self.trust_sources)
+    }
+
+    /// The cache's budget in bytes.
+    pub fn capacity(&self) -> usize {
+        self.heap.capacity()
+    }
+
+    /// Bytes that the cache can take before it evicts.
+    pub fn room(&self) -> usize {
+        self.capacity().saturating_sub(self.cache.read().bytes())
+    }
+
+    /// Drops a raster's blocks.
+    pub fn forget(&self, raster: &Raster) {
+        self.cache.write().remove_where(|key| raster.images().any(|image| image.id == key.0));
+    }
+
+    fn allocate(&self, len: usize) -> Result<DeviceBlock, GpuError> {
+        loop {
+            if let Some(allocation) = self.heap.allocate(len) {
+                return Ok(Arc::new(allocation));
+            }
+            if len > self.capacity() || !self.cache.write().evict() {
+                return Err(GpuError::Full);
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+use std::io;
+
+use tilery_geo::GeoError;
+
+/// Why a file cannot be read. Messages never hold a path, since clients see them.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum DecodeError {
+    /// The first bytes are not a TIFF's.
+    #[error("not a TIFF: {0}; a GeoTIFF or BigTIFF is expected")]
+    NotTiff(String),
+    /// The file ends before its contents do.
+    #[error("the file is cut short (truncated): {0}")]
+    Cut(String),
+    /// The structure or a block contradicts itself.
+    #[error("the file is damaged: {0}")]
+    Damaged(String),
+    /// The file is sound, but uses something that is not read.
+    #[error("unsupported: {0}")]
+    Unsupported(String),
+    /// Nothing says where the image lies.
+    #[error("the file is not georeferenced: {0}")]
+    NotGeoreferenced(String),
+    /// The coordinate system or the transform is unusable.
+    #[error("the file cannot be placed: {0}")]
+    Placement(#[from] GeoError),
+    /// The file is no longer the one that was opened.
+    #[error("the file has changed or gone since it was opened")]
+    Changed,
+    /// The operating system refused.
+    #[error("{message}")]
+    Io {
+        /// Tells a full disk from other causes.
+        kind: io::ErrorKind,
+        /// The system's words.
+        message: String,
+    },
+}
+
+impl From<io::Error> for DecodeError {
+    fn from(error: io::Error) -> Self {
+        Self::Io { kind: error.kind(), message: error.to_string() }
+    }
+}

@@ -1,0 +1,34 @@
+//! GeoTIFF structure, block codecs and block caches.
+//!
+//! Internal to Tilery: this crate's API may change in any release.
+
+mod bands;
+mod block;
+mod cache;
+mod codec;
+mod device;
+mod error;
+mod image;
+mod predictor;
+mod pyramid;
+mod raster;
+mod record;
+mod rows;
+mod sample;
+mod sidecar;
+mod source;
+mod tiff;
+mod unpack;
+
+pub use bands::{Bands, Palette};
+pub use block::{Block, HostBlock};
+pub use cache::{CacheMetrics, DecodeCounts, HostBlocks};
+pub use codec::Codec;
+pub use device::{BlockLoads, DeviceBlock, DeviceDecoder, Loader, PROGRAMS, Supply};
+pub use error::DecodeError;
+pub use image::Image;
+pub use predictor::Predictor;
+pub use raster::{Level, OpenOptions, Raster};
+pub use sample::{Missing, Nodata, Sample, SampleType};
+pub use source::Source;
+pub use tiff::{Description, Encoding, ImageEntry, Role, TiffWriter, write_cog};

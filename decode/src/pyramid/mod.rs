@@ -1,0 +1,227 @@
+//! Gives a file that would serve badly the blocks and overviews that it lacks, in a file of our own.
+
+mod cascade;
+mod reduce;
+
+use std::collections::HashSet;
+use std::io::BufWriter;
+use std::path::Path;
+use std::sync::Arc;
+
+use self::cascade::Cascade;
+use self::reduce::Reducer;
+use crate::raster::assemble;
+use crate::rows::RowReader;
+use crate::tiff::TiffFile;
+use crate::{
+    Codec, DecodeError, Description, Encoding, Image, ImageEntry, Level, Predictor, Raster, Role,
+    SampleType, Source, TiffWriter,
+};
+
+/// An image whose sides are no longer than this is cheap to read whole.
+const SMALL_SIDE: u32 = 1024;
+/// Overviews are added until one is this small.
+const SMALLEST_SIDE: u32 = 512;
+/// A tile that touches a larger block decodes far more than it shows.
+const LARGEST_GOOD_BLOCK: usize = 32 << 20;
+/// Overviews further apart than this leave tiles that read too much of the finer one.
+const WIDEST_STEP: f64 = 4.5;
+/// Tiles are made lower when a row of them would be larger than this.
+const ROW_OF_TILES_BYTES: usize = 64 << 20;
+/// The most memory that the lowest row of tiles, or a row of the source's blocks, may need.
+const LARGEST_ROW_OF_BLOCKS: usize = 2 << 30;
+/// A lone integer band with no more values than this is taken for classes.
+const MOST_CLASSES: usize = 64;
+
+/// What is built from one of the file's levels.
+#[derive(Debug)]
+struct Step<'a> {
+    from: &'a Level,
+    /// Whether the level itself is rewritten.
+    copy: bool,
+    /// How many levels, each half the size of the one before, are added below it.
+    halvings: u32,
+}
+
+impl Step<'_> {
+    /// The size and reduction of each level, starting with the source's own.
+    fn levels(&self) -> impl Iterator<Item = ((u32, u32), (f64, f64))> {
+        let Level { image, reduction, .. } = self.from;
+        (0..=self.halvings).map(move |halvings| {
+            let factor = 1 << halvings;
+            let size = (image.width.div_ceil(factor), image.height.div_ceil(factor));
+            (size, (reduction.0 * f64::from(factor), reduction.1 * f64::from(factor)))
+        })
+    }
+
+    fn built_levels(&self) -> impl Iterator<Item = ((u32, u32), (f64, f64))> {
+        self.levels().skip(usize::from(!self.copy))
+    }
+}
+
+impl Raster {
+    /// Whether it has long strips, huge blocks, or too few overviews.
+    pub fn serves_badly(&self) -> bool {
+        self.steps().iter().any(|step| step.built_levels().next().is_some())
+    }
+
+    /// This raster with the levels kept at `path`, which are built first if they are not there.
+    pub fn with_pyramid(&self, path: &Path) -> Result<Self, DecodeError> {
+        self.open_pyramid(path).or_else(|_| {
+            self.build_pyramid(path)?;
+            self.open_pyramid(path)
+        })
+    }
+
+    fn steps(&self) -> Vec<Step<'_>> {
+        let side = |level: &Level| level.image.width.max(level.image.height);
+        let step_to = |(index, level): (usize, &'_ Level)| {
+            let mut halvings = 0;
+            match self.levels.get(index + 1) {
+                _ if side(level) <= SMALL_SIDE => {}
+                Some(next) => {
+                    let ratio = f64::from(side(level)) / f64::from(side(next));
+                    while ratio > WIDEST_STEP && ratio / f64::from(2 << halvings) > 1.5 {
+                        halvings += 1;
+                    }
+                }
+                None => halvings = side(level).div_ceil(SMALLEST_SIDE).next_power_of_two().ilog2(),
+            }
+            let awkward = |image: &Arc<Image>| {
+                (!image.tiled && side(level) > SMALL_SIDE)
+                    || (image.block_bytes() > LARGEST_GOOD_BLOCK
+                        && image.block_width.max(image.block_height) > 512)
+            };
+            (level.images().any(awkward), halvings)
+        };
+        let steps = self.levels.iter().enumerate().map(step_to).zip(&self.levels);
+        steps.map(|((copy, halvings), from)| Step { from, copy, halvings }).collect()
+    }
+
+    fn open_pyramid(&self, path: &Path) -> Result<Self, DecodeError> {
+        let mut built =
+            assemble(TiffFile::open(&Source::new(path)?)?.images()?, &self.bands).into_iter();
+        let mut raster = self.clone();
+        raster.levels.clear();
+        for step in self.steps() {
+            raster.levels.extend((!step.copy).then(|| step.from.clone()));
+            for (size, reduction) in step.built_levels() {
+                let form =
+                    |level: &Level| (level.image.bands, level.image.sample, level.mask.is_some());
+                let fits = |level: &Level| {
+                    (level.image.width, level.image.height) == size
+                        && form(level) == form(step.from)
+                };
+                let level = built.next().filter(fits).ok_or_else(|| {
+                    DecodeError::Damaged("its stored overviews do not fit it".into())
+                })?;
+                raster.levels.push(Level { reduction, ..level });
+            }
+        }
+        Ok(raster)
+    }
+
+    fn build_pyramid(&self, path: &Path) -> Result<(), DecodeError> {
+        let steps: Vec<_> =
+            self.steps().into_iter().filter(|step| step.built_levels().next().is_some()).collect();
+        let mut entries = Vec::new();
+        for step in &steps {
+            check_memory(&step.from.image)?;
+            for (size, _) in step.built_levels() {
+                let block = block_size(&step.from.image, size.0);
+                for (image, role) in step.from.images().zip([Role::Overview, Role::OverviewMask]) {
+                    let (bands, sample) = (image.bands, image.sample);
+                    let (bits, predictor) =
+                        (8 * sample.bytes() as u32, Predictor::best_for(sample));
+                    entries.push(ImageEntry {
+                        role,
+                        size,
+                        encoding: Encoding {
+                            block,
+                            bands,
+                            sample,
+                            bits,
+                            codec: Codec::Zstd,
+                            predictor,
+                        },
+                    });
+                }
+            }
+        }
+        let reducer = Reducer::new(self, self.holds_classes()?);
+        let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        let mut writer = TiffWriter::new(BufWriter::new(file.as_file()), entries.iter().copied())?;
+        let mut entries = entries.into_iter().enumerate();
+        for step in &steps {
+            let mut cascade = Cascade::new(step.from, &reducer);
+            for (index, (size, _)) in step.levels().enumerate() {
+                let images = if index == 0 && !step.copy { 0 } else { step.from.images().count() };
+                cascade.add_level(size, entries.by_ref().take(images).collect());
+            }
+            cascade.run(&mut writer)?;
+        }
+        writer.finish(&Description::default())?.get_ref().sync_all()?;
+        file.persist(path).map_err(|error| error.error)?;
+        Ok(())
+    }
+
+    /// Whether averaging would invent values. Continuous data shows itself within the first rows.
+    fn holds_classes(&self) -> Result<bool, DecodeError> {
+        let image = self.full();
+        if self.bands.palette.is_some() || image.sample.is_float() || self.bands.values().len() > 1
+        {
+            return Ok(self.bands.palette.is_some());
+        }
+        let (mut reader, size) = (RowReader::new(image), image.sample.bytes());
+        let (mut row, mut seen) = (
+            vec![0; reader.row_bytes()],
+            HashSet::<Vec<u8>, foldhash::fast::RandomState>::default(),
+        );
+        let start = self.bands.values()[0] as usize * size;
+        for _ in 0..image.height {
+            reader.read(&mut row)?;
+            let values = row
+                .chunks_exact(image.bands as usize * size)
+                .map(|pixel| &pixel[start..start + size]);
+            let mut before: &[u8] = &[];
+            for value in values {
+                if std::mem::replace(&mut before, value) != value && !seen.contains(value) {
+                    seen.insert(value.to_vec());
+                }
+            }
+            if seen.len() > MOST_CLASSES {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn pixel_bytes(bands: u32, sample: SampleType) -> usize {
+    bands as usize * sample.bytes()
+}
+
+fn block_size(from: &Image, width: u32) -> (u32, u32) {
+    let pixel_bytes = pixel_bytes(from.bands, from.sample);
+    let side = match pixel_bytes {
+        ..=32 => 256,
+        33..=128 => 128,
+        _ => 64,
+    };
+    let affordable_rows =
+        (ROW_OF_TILES_BYTES / pixel_bytes / width as usize).clamp(16, side as usize);
+    (side, 1 << affordable_rows.ilog2())
+}
+
+fn check_memory(image: &Image) -> Result<(), DecodeError> {
+    let rows = if image.tiled { image.block_height.min(image.height).max(16) } else { 16 };
+    let bytes = (pixel_bytes(image.bands, image.sample) * image.width as usize)
+        .saturating_mul(rows as usize);
+    if bytes > LARGEST_ROW_OF_BLOCKS {
+        let (size, limit) = (bytes >> 20, LARGEST_ROW_OF_BLOCKS >> 20);
+        return Err(DecodeError::Unsupported(format!(
+            "building its overviews needs {size} MiB for one row of blocks, and the limit is {limit} MiB; rewrite it as a COG"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,197 @@
+//! A GeoTIFF as a whole: its levels, its bands and its place on Earth.
+
+use std::sync::Arc;
+
+use tilery_geo::{Crs, Placement};
+
+use crate::sidecar::{Overrides, Sidecars};
+use crate::tiff::{Georeference, TiffFile};
+use crate::{Bands, DecodeError, Image, Missing, Role, SampleType, Source};
+
+/// How to open a raster.
+#[derive(Clone, Debug, Default)]
+pub struct OpenOptions {
+    /// The coordinate system of a file that has no usable one.
+    pub crs: Option<Crs>,
+    /// Whether to read `.ovr`, `.msk`, `.tfw`, `.prj` and `.aux.xml` files beside it.
+    pub sidecars: bool,
+}
+
+/// The image at one resolution.
+#[derive(Clone, Debug)]
+pub struct Level {
+    /// The samples.
+    pub image: Arc<Image>,
+    /// One band of the same size, zero where there is no data.
+    pub mask: Option<Arc<Image>>,
+    /// Full-resolution pixels in one of this level's, across and down.
+    pub reduction: (f64, f64),
+}
+
+impl Level {
+    /// The image and its mask.
+    pub fn images(&self) -> impl Iterator<Item = &Arc<Image>> {
+        std::iter::once(&self.image).chain(&self.mask)
+    }
+}
+
+/// A parsed GeoTIFF. Parsing reads no blocks.
+#[derive(Clone, Debug)]
+pub struct Raster {
+    /// Full resolution first, then ever coarser.
+    pub levels: Vec<Level>,
+    /// What the bands mean.
+    pub bands: Bands,
+    /// Where it lies.
+    pub placement: Placement,
+    /// Bits of a sample in the file itself; levels that we build store whole bytes.
+    pub bits: u32,
+    sources: Vec<Arc<Source>>,
+}
+
+impl Raster {
+    /// Reads a file's headers.
+    pub fn open(source: &Arc<Source>, options: &OpenOptions) -> Result<Self, DecodeError> {
+        let sidecars =
+            if options.sidecars { Sidecars::beside(source.path()) } else { Sidecars::default() };
+        let mut file = TiffFile::open(source)?;
+        let mut images = file.images()?;
+        let full = &images[0].1;
+        let bits = full.bits;
+        let mut bands = Bands::read(&mut file.first_tags(), full)?;
+        let overrides = sidecars.apply_auxiliary(&mut bands)?;
+        let placement = place(
+            &Georeference::read(&mut file.first_tags())?,
+            &sidecars,
+            overrides,
+            options,
+            full,
+        )?;
+        for (sidecar, role) in [(&sidecars.overviews, Role::Overview), (&sidecars.mask, Role::Mask)]
+        {
+            if let Some(sidecar) = sidecar {
+                let found = TiffFile::open(sidecar).and_then(|mut file| file.images()).map_err(
+                    |error| {
+                        DecodeError::Damaged(format!(
+                            "the .ovr or .msk file beside it is unusable ({error})"
+                        ))
+                    },
+                )?;
+                images.extend(
+                    found
+                        .into_iter()
+                        .map(|(own, image)| (if own.is_mask() { own } else { role }, image)),
+                );
+            }
+        }
+        let sources = std::iter::once(source).chain(sidecars.all()).cloned().collect();
+        Ok(Self { levels: assemble(images, &bands), bands, placement, bits, sources })
+    }
+
+    /// The full-resolution image.
+    pub fn full(&self) -> &Arc<Image> {
+        &self.levels[0].image
+    }
+
+    /// The type of its samples.
+    pub fn sample(&self) -> SampleType {
+        self.full().sample
+    }
+
+    /// The file that it was opened from.
+    pub fn source(&self) -> &Arc<Source> {
+        &self.sources[0]
+    }
+
+    /// Every image of every level, coarsest first.
+    pub fn images(&self) -> impl Iterator<Item = &Arc<Image>> {
+        self.levels.iter().rev().flat_map(Level::images)
+    }
+
+    /// A hash of the paths, sizes and times of the files that were read.
+    pub fn file_identity(&self) -> blake3::Hash {
+        let mut hasher = blake3::Hasher::new();
+        self.sources.iter().for_each(|source| source.identify(&mut hasher));
+        hasher.finalize()
+    }
+
+    /// Whether any file that was read has since changed.
+    pub fn has_changed(&self) -> bool {
+        self.sources.iter().any(|source| source.has_changed())
+    }
+}
+
+fn place(
+    own: &Georeference,
+    sidecars: &Sidecars,
+    overrides: Overrides,
+    options: &OpenOptions,
+    full: &Image,
+) -> Result<Placement, DecodeError> {
+    let transform = match overrides.transform.or(own.transform) {
+        Some(transform) => transform,
+        None => sidecars.world_transform()?.ok_or_else(|| {
+            DecodeError::NotGeoreferenced(match own.tie_points {
+                0 | 1 => "it has no pixel scale and tie point, and no transformation matrix".into(),
+                count => format!(
+                    "it has {count} ground control points but no affine transform; warp it first"
+                ),
+            })
+        })?,
+    };
+    let declared = match (overrides.crs, Crs::from_geokeys(&own.keys)) {
+        (Some(text), _) => Crs::parse(&text).map(Some),
+        (None, Ok(Some(crs))) => Ok(Some(crs)),
+        (None, lacking) => {
+            sidecars.projection()?.map_or(lacking, |text| Crs::parse(&text).map(Some))
+        }
+    };
+    let crs = match (declared, &options.crs) {
+        (Ok(Some(crs)), _) => crs,
+        (_, Some(supplied)) => supplied.clone(),
+        (Err(error), None) => return Err(error.into()),
+        (Ok(None), None) => {
+            return Err(DecodeError::NotGeoreferenced(
+                "it names no coordinate system (CRS); supply one with ?crs=EPSG:... or in a .prj file".into(),
+            ));
+        }
+    };
+    Ok(Placement::new(crs, transform, full.width, full.height)?)
+}
+
+/// Pairs images with their masks, and keeps the overviews that can stand in for the full image.
+pub(crate) fn assemble(images: Vec<(Role, Image)>, bands: &Bands) -> Vec<Level> {
+    let (mut pictures, mut masks) = (Vec::new(), Vec::new());
+    for (role, mut image) in images {
+        if role.is_mask() && !pictures.is_empty() {
+            masks.extend(
+                (image.bands == 1 && image.sample == SampleType::U8).then(|| Arc::new(image)),
+            );
+        } else {
+            image.fill =
+                bands.nodata.map_or(0, |nodata| Missing::new(image.sample, Some(nodata)).fill);
+            pictures.push(Arc::new(image));
+        }
+    }
+    pictures[1..].sort_by_key(|image| std::cmp::Reverse((image.width, image.height)));
+    pictures.dedup_by_key(|image| (image.width, image.height));
+    let full = Arc::clone(&pictures[0]);
+    let mask_of = |image: &Image| {
+        masks.iter().find(|mask| (mask.width, mask.height) == (image.width, image.height)).cloned()
+    };
+    let masked = mask_of(&full).is_some();
+    pictures
+        .into_iter()
+        .filter(|image| (image.bands, image.sample) == (full.bands, full.sample))
+        .filter(|image| image.width <= full.width && image.height <= full.height)
+        .map(|image| Level {
+            mask: mask_of(&image).filter(|_| masked),
+            reduction: (
+                f64::from(full.width) / f64::from(image.width),
+                f64::from(full.height) / f64::from(image.height),
+            ),
+            image,
+        })
+        .filter(|level| level.mask.is_some() == masked)
+        .collect()
+}

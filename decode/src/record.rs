@@ -1,0 +1,43 @@
+//! Keeps the blocks' verdicts between runs, so that the device decodes every later load.
+//!
+//! A verdict is a checksum of the bytes that it vouches for, so a stale or damaged record can only
+//! send blocks back to the CPU.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::Raster;
+
+impl Raster {
+    /// Writes the record, replacing any other in one step.
+    pub fn save_verdicts(&self, path: &Path) -> io::Result<()> {
+        let verdicts: Vec<_> =
+            self.verdicts().map(|verdict| verdict.load(Ordering::Relaxed)).collect();
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(bytemuck::cast_slice(&verdicts))?;
+        file.persist(path)?;
+        Ok(())
+    }
+
+    /// Reads the record, if there is one of the right length.
+    pub fn load_verdicts(&self, path: &Path) {
+        let Ok(record) = std::fs::read(path) else { return };
+        if record.len() == 8 * self.verdicts().count() {
+            for (verdict, saved) in self.verdicts().zip(record.as_chunks().0) {
+                verdict
+                    .compare_exchange(
+                        0,
+                        u64::from_le_bytes(*saved),
+                        Ordering::Relaxed,
+                        Ordering::Relaxed,
+                    )
+                    .ok();
+            }
+        }
+    }
+
+    fn verdicts(&self) -> impl Iterator<Item = &AtomicU64> {
+        self.images().flat_map(|image| &image.verdicts)
+    }
+}

@@ -1,0 +1,149 @@
+//! The files that GDAL and ESRI tools leave beside a TIFF.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use roxmltree::Node;
+use tilery_geo::Affine;
+
+use crate::bands::finite;
+use crate::{Bands, DecodeError, Source};
+
+const LARGEST_TEXT: u64 = 64 << 20;
+
+/// Those of a TIFF's companions that exist.
+#[derive(Debug, Default)]
+pub(crate) struct Sidecars {
+    pub(crate) overviews: Option<Arc<Source>>,
+    pub(crate) mask: Option<Arc<Source>>,
+    world: Option<Arc<Source>>,
+    projection: Option<Arc<Source>>,
+    auxiliary: Option<Arc<Source>>,
+}
+
+/// What `.aux.xml` says about placement. It overrides the TIFF, as in GDAL.
+#[derive(Debug, Default)]
+pub(crate) struct Overrides {
+    pub(crate) crs: Option<String>,
+    pub(crate) transform: Option<Affine>,
+}
+
+impl Sidecars {
+    pub(crate) fn beside(tiff: &Path) -> Self {
+        let find = |base: &Path, suffixes: &[&str]| {
+            let spellings =
+                suffixes.iter().flat_map(|suffix| [suffix.to_lowercase(), suffix.to_uppercase()]);
+            spellings
+                .map(|suffix| with_suffix(base, &suffix))
+                .find_map(|path| Source::new(&path).ok())
+        };
+        let stem = tiff.with_extension("");
+        Self {
+            overviews: find(tiff, &[".ovr"]),
+            mask: find(tiff, &[".msk"]),
+            world: find(&stem, &[".tfw", ".tifw", ".tiffw", ".wld"]),
+            projection: find(&stem, &[".prj"]),
+            auxiliary: find(tiff, &[".aux.xml"]),
+        }
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Source>> {
+        [&self.overviews, &self.mask, &self.world, &self.projection, &self.auxiliary]
+            .into_iter()
+            .flatten()
+    }
+
+    /// The text of the `.prj` file.
+    pub(crate) fn projection(&self) -> Result<Option<String>, DecodeError> {
+        self.projection.as_deref().map(text).transpose()
+    }
+
+    /// The world file's transform, moved from the first pixel's centre to its corner.
+    pub(crate) fn world_transform(&self) -> Result<Option<Affine>, DecodeError> {
+        let Some(world) = &self.world else { return Ok(None) };
+        let numbers: Vec<_> =
+            text(world)?.split_whitespace().map(|word| finite(&word.replace(',', "."))).collect();
+        let [Some(a), Some(d), Some(b), Some(e), Some(x), Some(y), ..] = numbers[..] else {
+            return Err(DecodeError::Damaged("its world file does not hold six numbers".into()));
+        };
+        Ok(Some(Affine { a, b, c: x - f64::midpoint(a, b), d, e, f: y - f64::midpoint(d, e) }))
+    }
+
+    /// Applies `.aux.xml` to the bands, and returns what it says about placement.
+    pub(crate) fn apply_auxiliary(&self, bands: &mut Bands) -> Result<Overrides, DecodeError> {
+        let Some(auxiliary) = &self.auxiliary else { return Ok(Overrides::default()) };
+        let xml = text(auxiliary)?;
+        let document = roxmltree::Document::parse(&xml)
+            .map_err(|error| DecodeError::Damaged(format!("its .aux.xml is not XML: {error}")))?;
+        let root = document.root_element();
+        let mut roles = Vec::new();
+        for node in root.children().filter(|node| node.has_tag_name("PAMRasterBand")) {
+            let number = node.attribute("band").and_then(|number| number.parse::<usize>().ok());
+            if let Some(band) = number
+                .filter(|number| (1..=bands.names.len()).contains(number))
+                .map(|number| number - 1)
+            {
+                roles.extend(child_text(node, "ColorInterp").map(|role| (band, role)));
+                apply_band(node, band, bands);
+            }
+        }
+        bands.interpret(&roles);
+        let terms: Vec<_> = child_text(root, "GeoTransform")
+            .unwrap_or_default()
+            .split(',')
+            .filter_map(finite)
+            .collect();
+        let transform =
+            <[f64; 6]>::try_from(terms).ok().map(|[c, a, b, f, d, e]| Affine { a, b, c, d, e, f });
+        let esri_crs =
+            root.descendants().find(|node| node.has_tag_name("WKT")).and_then(|node| node.text());
+        Ok(Overrides { crs: child_text(root, "SRS").or(esri_crs).map(str::to_owned), transform })
+    }
+}
+
+fn apply_band(node: Node<'_, '_>, band: usize, bands: &mut Bands) {
+    let (scale, offset) = &mut bands.scaling[band];
+    *scale = child_text(node, "Scale").and_then(finite).unwrap_or(*scale);
+    *offset = child_text(node, "Offset").and_then(finite).unwrap_or(*offset);
+    if let Some(name) = child_text(node, "Description") {
+        name.clone_into(&mut bands.names[band]);
+    }
+    if band > 0 {
+        return;
+    }
+    bands.nodata =
+        child_text(node, "NoDataValue").and_then(|text| text.parse().ok()).or(bands.nodata);
+    if let Some(table) = node.children().find(|child| child.has_tag_name("ColorTable")) {
+        let level = |entry: Node<'_, '_>, name: &str| {
+            entry.attribute(name).and_then(|level| level.parse().ok()).unwrap_or(255)
+        };
+        let entries = table.children().filter(Node::is_element).take(1 << 16);
+        bands.palette = Some(
+            entries.map(|entry| ["c1", "c2", "c3", "c4"].map(|name| level(entry, name))).collect(),
+        );
+    }
+}
+
+fn child_text<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
+    node.children()
+        .find(|child| child.has_tag_name(name))?
+        .text()
+        .filter(|text| !text.trim().is_empty())
+}
+
+fn text(source: &Source) -> Result<String, DecodeError> {
+    if source.size() > LARGEST_TEXT {
+        return Err(DecodeError::Unsupported(format!(
+            "a text file of over {} MiB beside it",
+            LARGEST_TEXT >> 20
+        )));
+    }
+    Ok(String::from_utf8_lossy(&fs::read(source.path())?).trim_start_matches('\u{feff}').to_owned())
+}
+
+fn with_suffix(base: &Path, suffix: &str) -> PathBuf {
+    let mut path = base.as_os_str().to_owned();
+    path.push(suffix);
+    path.into()
+}
