@@ -1,0 +1,300 @@
+//! Runs many plans as one batch on the GPU.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tilery_decode::{BlockLoads, DeviceDecoder, Supply};
+use tilery_gpu::{
+    Batch, BatchKind, Compiler, Device, DevicePtr, Fallback, GpuError, JobList, Kernel, Lane,
+    Module, Program,
+};
+
+use crate::compute::{self, ComputeJob};
+use crate::encode::{self, EncodeJobs};
+use crate::gradient::{self, GradientJob};
+use crate::merge::{self, MergeJob, MergeMember};
+use crate::paint::{self, PaintJob};
+use crate::picture::DevicePicture;
+use crate::warp::{self, WarpJobs};
+use crate::{Plan, Rendered, Selection, Stage};
+
+/// This crate's kernels.
+pub const PROGRAMS: [&Program; 6] = [
+    &warp::PROGRAM,
+    &merge::PROGRAM,
+    &compute::PROGRAM,
+    &gradient::PROGRAM,
+    &paint::PROGRAM,
+    &encode::PROGRAM,
+];
+
+/// Thread blocks that share one picture in the per-pixel stages.
+const PIXEL_SLICES: usize = 64;
+
+/// A batch's first copy back takes this much more than recent batches' outputs needed.
+const SHARE_MARGIN: f32 = 1.1;
+const SHARE_DECAY: f32 = 0.95;
+
+/// A lane for rendering.
+#[derive(Debug)]
+pub struct RenderLane {
+    lane: Lane,
+    /// How much of their worst-case size recent outputs took.
+    share: f32,
+}
+
+impl From<Lane> for RenderLane {
+    fn from(lane: Lane) -> Self {
+        Self { lane, share: 0.3 }
+    }
+}
+
+/// What one batch made.
+#[derive(Debug)]
+pub struct BatchOutcome {
+    /// For each order that it took, the result, or why the CPU must make it.
+    pub results: Vec<Result<Rendered, Fallback>>,
+    /// The device's time in each stage.
+    pub times: Vec<(&'static str, Duration)>,
+}
+
+/// The loaded kernels.
+#[derive(Debug)]
+pub struct DeviceRenderer {
+    warp_nearest: Kernel,
+    warp_filtered: Kernel,
+    merge: Kernel,
+    compute: Kernel,
+    gradient: Kernel,
+    paint: Kernel,
+    encode: Kernel,
+}
+
+impl DeviceRenderer {
+    /// Compiles the kernels, side by side, and loads them.
+    pub fn new(device: &Arc<Device>, compiler: &Compiler) -> Result<Self, GpuError> {
+        let [warp, merge, compute, gradient, paint, encode] = std::thread::scope(|scope| {
+            let loading =
+                PROGRAMS.map(|program| scope.spawn(|| Module::load(device, compiler, program)));
+            loading.map(|thread| {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
+        });
+        let warp = warp?;
+        Ok(Self {
+            warp_nearest: warp.kernel("warp_nearest", 256)?,
+            warp_filtered: warp.kernel("warp_filtered", 256)?,
+            merge: merge?.kernel("merge", 256)?,
+            compute: compute?.kernel("compute", 256)?,
+            gradient: gradient?.kernel("gradient", 256)?,
+            paint: paint?.kernel("paint", 256)?,
+            encode: encode?.kernel("encode", 1024)?,
+        })
+    }
+
+    /// Renders as many of the orders as one batch holds, from the first: each a plan, and where
+    /// its blocks come from. That takes one transfer to the device and at most two synchronisations.
+    pub fn render<'p>(
+        &self,
+        lane: &mut RenderLane,
+        decoder: &DeviceDecoder,
+        orders: impl IntoIterator<Item = (&'p Plan, &'p [Supply])>,
+    ) -> Result<BatchOutcome, GpuError> {
+        // Declared before the batch, so that on an error its blocks outlive the work still queued.
+        let (mut loads, mut jobs) = (BlockLoads::new(decoder), RenderJobs::new(self));
+        let mut batch = lane.lane.begin()?;
+        let (mut taken, mut addresses) = (Vec::new(), Vec::new());
+        for (plan, supplies) in orders {
+            addresses.clear();
+            let loaded = plan.blocks.iter().zip(supplies).try_for_each(|(block, supply)| {
+                loads.add(&mut batch, block, supply).map(|address| addresses.push(address))
+            });
+            match loaded.and_then(|()| jobs.add(&mut batch, plan, &addresses)) {
+                Ok(encodes) => taken.push((plan, encodes)),
+                Err(GpuError::Full) if taken.is_empty() => {
+                    return Ok(BatchOutcome {
+                        results: vec![Err(Fallback::TooLarge)],
+                        times: Vec::new(),
+                    });
+                }
+                Err(GpuError::Full) => break,
+                Err(error) => return Err(error),
+            }
+        }
+        loads.pack(&mut batch)?;
+        jobs.pack(&mut batch)?;
+        batch.transfer(BatchKind::Render, taken.len())?;
+        loads.launch(&mut batch)?;
+        // SAFETY: `loads` and the supplies hold every block until the batch has run.
+        unsafe { jobs.launch(&mut batch) }?;
+        let share = jobs.encodes.fetch(&mut batch, lane.share * SHARE_MARGIN)?;
+        lane.share = share.max(lane.share * SHARE_DECAY);
+        let lost = loads.finish(&batch);
+        let results = taken.into_iter().map(|(plan, encodes)| {
+            if lost.iter().any(|lost| plan.blocks.iter().any(|block| block.key() == lost.key())) {
+                return Err(Fallback::Block);
+            }
+            jobs.encodes
+                .collect(&batch, encodes, plan.last_form(), &plan.output)
+                .ok_or(Fallback::TooLarge)
+        });
+        Ok(BatchOutcome { results: results.collect(), times: batch.stage_times().collect() })
+    }
+}
+
+/// The stages that are each plan's n-th. Rounds run in order; within one, no job needs another.
+#[derive(Debug, Default)]
+struct Round {
+    compute: JobList<ComputeJob>,
+    gradient: JobList<GradientJob>,
+    paint: JobList<PaintJob>,
+}
+
+/// Tables that plans share through an `Arc`, so that a batch carries each once.
+#[derive(Debug, Default)]
+pub(crate) struct SharedTables(foldhash::HashMap<usize, DevicePtr>);
+
+impl SharedTables {
+    /// `table` must outlive the batch, so that its address names it.
+    pub(crate) fn send<T: bytemuck::Pod>(
+        &mut self,
+        batch: &mut Batch<'_>,
+        table: &[T],
+    ) -> Result<DevicePtr, GpuError> {
+        match self.0.entry(table.as_ptr().addr()) {
+            _ if table.is_empty() => Ok(DevicePtr::NULL),
+            std::collections::hash_map::Entry::Occupied(sent) => Ok(*sent.get()),
+            std::collections::hash_map::Entry::Vacant(slot) => Ok(*slot.insert(batch.send(table)?)),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Launch<'a> {
+    stage: &'static str,
+    kernel: &'a Kernel,
+    grid: (usize, usize),
+    arguments: Vec<u64>,
+}
+
+/// The rendering stages of one batch.
+#[derive(Debug)]
+struct RenderJobs<'a> {
+    renderer: &'a DeviceRenderer,
+    warps: WarpJobs,
+    merges: JobList<MergeJob>,
+    rounds: Vec<Round>,
+    tables: SharedTables,
+    encodes: EncodeJobs,
+    launches: Vec<Launch<'a>>,
+}
+
+impl<'a> RenderJobs<'a> {
+    fn new(renderer: &'a DeviceRenderer) -> Self {
+        let (warps, merges, rounds, tables, encodes, launches) = Default::default();
+        Self { renderer, warps, merges, rounds, tables, encodes, launches }
+    }
+
+    /// Adds a plan, which must outlive the batch. `addresses` are those of its blocks.
+    /// Returns its encoding jobs.
+    fn add(
+        &mut self,
+        batch: &mut Batch<'_>,
+        plan: &Plan,
+        addresses: &[DevicePtr],
+    ) -> Result<Range<usize>, GpuError> {
+        let mut picture = if let Some(warp) = plan.only_warp() {
+            self.warps.add(batch, warp, addresses)?
+        } else {
+            let members = plan.warps.iter().map(|warp| {
+                let (left, top) = warp.corner();
+                Ok(MergeMember { picture: self.warps.add(batch, warp, addresses)?, left, top })
+            });
+            let members = members.collect::<Result<Vec<_>, GpuError>>()?;
+            merge::add_job(
+                &mut self.merges,
+                batch,
+                plan.selection.unwrap_or(Selection::First),
+                &members,
+                &plan.form,
+            )?
+        };
+        let mut form = plan.form;
+        self.rounds.resize_with(self.rounds.len().max(plan.stages.len()), Round::default);
+        for (stage, round) in plan.stages.iter().zip(&mut self.rounds) {
+            form = stage.form(&form);
+            let pictures = (picture, DevicePicture::new(batch, &form)?);
+            match stage {
+                Stage::Compute(calculation) => {
+                    calculation.add_job(&mut round.compute, batch, &mut self.tables, pictures)
+                }
+                Stage::Gradient(ground) => {
+                    gradient::add_job(&mut round.gradient, batch, ground, pictures)
+                }
+                Stage::Paint(paint) => {
+                    paint.add_job(&mut round.paint, batch, &mut self.tables, pictures)
+                }
+            }?;
+            picture = pictures.1;
+        }
+        self.encodes.add(batch, picture, &form, &plan.output)
+    }
+
+    /// Packs the job lists. It comes after the decode stage's packing.
+    fn pack(&mut self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
+        let (renderer, launches) = (self.renderer, &mut self.launches);
+        let warp_jobs = self.warps.jobs.send(batch)?.0;
+        for (kernel, patches) in [
+            (&renderer.warp_nearest, &self.warps.nearest),
+            (&renderer.warp_filtered, &self.warps.filtered),
+        ] {
+            let (grid, arguments) =
+                ((patches.jobs().len(), WarpJobs::SLICES), vec![warp_jobs, patches.send(batch)?.0]);
+            launches.push(Launch { stage: "warp", kernel, grid, arguments });
+        }
+        launches.push(per_pixel("warp", &renderer.merge, &self.merges, batch)?);
+        for round in &self.rounds {
+            launches.push(per_pixel("style", &renderer.compute, &round.compute, batch)?);
+            launches.push(per_pixel("style", &renderer.gradient, &round.gradient, batch)?);
+            launches.push(per_pixel("style", &renderer.paint, &round.paint, batch)?);
+        }
+        let (count, arguments) = self.encodes.pack(batch)?;
+        launches.push(Launch {
+            stage: "encode",
+            kernel: &renderer.encode,
+            grid: (count, 1),
+            arguments,
+        });
+        Ok(())
+    }
+
+    /// Queues the kernels.
+    ///
+    /// # Safety
+    /// The blocks whose addresses were given must stay on the device until the batch is fetched.
+    unsafe fn launch(&self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
+        for stage in self.launches.chunk_by(|a, b| a.stage == b.stage) {
+            for launch in stage {
+                // SAFETY: `pack` matched arguments to kernels, and all other memory is the batch's own.
+                unsafe { batch.launch(launch.kernel, launch.grid, &launch.arguments) }?;
+            }
+            batch.end_stage(stage[0].stage)?;
+        }
+        Ok(())
+    }
+}
+
+fn per_pixel<'a, T: bytemuck::Pod>(
+    stage: &'static str,
+    kernel: &'a Kernel,
+    jobs: &JobList<T>,
+    batch: &mut Batch<'_>,
+) -> Result<Launch<'a>, GpuError> {
+    Ok(Launch {
+        stage,
+        kernel,
+        grid: (jobs.jobs().len(), PIXEL_SLICES),
+        arguments: vec![jobs.send(batch)?.0],
+    })
+}

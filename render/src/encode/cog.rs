@@ -1,0 +1,123 @@
+//! Cloud-optimised GeoTIFF: Deflate blocks of values and of a one-bit mask. `encode.cu` is the twin.
+
+use tilery_decode::{
+    Codec, Description, Encoding, ImageEntry, Predictor, Role, SampleType, write_cog,
+};
+
+use super::{Encoder, deflate};
+use crate::picture::grow;
+use crate::{Form, Picture};
+
+const LARGEST_BLOCK: u32 = 512;
+
+/// One block of a picture's values or mask.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Part {
+    pub(super) left: u32,
+    pub(super) top: u32,
+    pub(super) side: u32,
+    pub(super) is_mask: bool,
+}
+
+impl Part {
+    /// Its size before compression.
+    pub(super) fn len(&self, form: &Form) -> usize {
+        let pixels = (self.side * self.side) as usize;
+        if self.is_mask { pixels / 8 } else { pixels * form.pixel_bytes() }
+    }
+}
+
+fn block_side(form: &Form) -> u32 {
+    form.width.max(form.height).next_multiple_of(16).min(LARGEST_BLOCK)
+}
+
+/// The blocks of the values, then those of the mask.
+pub(super) fn parts(form: &Form) -> impl Iterator<Item = Part> + use<> {
+    let side = block_side(form);
+    let (across, down) = (form.width.div_ceil(side), form.height.div_ceil(side));
+    (0..2 * across * down).map(move |index| Part {
+        left: index % across * side,
+        top: index / across % down * side,
+        side,
+        is_mask: index >= across * down,
+    })
+}
+
+/// Frames each level's compressed [`parts`].
+pub(super) fn assemble(description: &Description, levels: &[(Form, Vec<&[u8]>)]) -> Vec<u8> {
+    let images = levels.iter().enumerate().flat_map(|(index, (form, blocks))| {
+        let (size, side, sample) = (form.size(), block_side(form), form.sample);
+        let bits = 8 * sample.bytes() as u32;
+        let values = Encoding {
+            block: (side, side),
+            bands: form.bands,
+            sample,
+            bits,
+            codec: Codec::Deflate,
+            predictor: Predictor::best_for(sample),
+        };
+        let mask = Encoding {
+            bands: 1,
+            sample: SampleType::U8,
+            bits: 1,
+            predictor: Predictor::None,
+            ..values
+        };
+        let roles = if index == 0 {
+            [Role::Full, Role::Mask]
+        } else {
+            [Role::Overview, Role::OverviewMask]
+        };
+        let halves = blocks.chunks_exact(blocks.len() / 2);
+        roles.into_iter().zip([values, mask]).zip(halves).map(move |((role, encoding), blocks)| {
+            (ImageEntry { role, size, encoding }, blocks.to_vec())
+        })
+    });
+    write_cog(description, &images.collect::<Vec<_>>())
+}
+
+pub(crate) fn encode(
+    description: &Description,
+    levels: &[&Picture],
+    encoder: &mut Encoder,
+) -> Vec<u8> {
+    let compressed: Vec<Vec<_>> = levels
+        .iter()
+        .map(|picture| parts(picture.form()).map(|part| compress(picture, part, encoder)).collect())
+        .collect();
+    let levels = levels
+        .iter()
+        .zip(&compressed)
+        .map(|(picture, blocks)| (*picture.form(), blocks.iter().map(Vec::as_slice).collect()));
+    assemble(description, &levels.collect::<Vec<_>>())
+}
+
+fn compress(picture: &Picture, part: Part, encoder: &mut Encoder) -> Vec<u8> {
+    let form = picture.form();
+    let len = part.len(form);
+    let stream = &mut bytemuck::cast_slice_mut(grow(&mut encoder.stream, len.div_ceil(8)))[..len];
+    stream.fill(0);
+    let (row_bytes, width) =
+        (len / part.side as usize, part.side.min(form.width - part.left) as usize);
+    for (y, row) in (part.top..form.height).zip(stream.chunks_exact_mut(row_bytes)) {
+        let first = y as usize * form.width as usize + part.left as usize;
+        if part.is_mask {
+            for (byte, pixels) in row.iter_mut().zip(picture.alpha()[first..][..width].chunks(8)) {
+                *byte = pixels
+                    .iter()
+                    .enumerate()
+                    .fold(0, |byte, (bit, &alpha)| byte | u8::from(alpha > 0) << (7 - bit));
+            }
+        } else {
+            let size = form.pixel_bytes();
+            row[..width * size]
+                .copy_from_slice(&picture.values::<u8>()[first * size..][..width * size]);
+        }
+    }
+    if !part.is_mask {
+        Predictor::best_for(form.sample).apply(stream, row_bytes, form.sample, form.bands as usize);
+    }
+    let compressed = grow(&mut encoder.compressed, deflate::bound(len));
+    let compressed_len = deflate::compress(stream, compressed);
+    compressed[..compressed_len].to_vec()
+}

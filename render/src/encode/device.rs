@@ -1,0 +1,185 @@
+//! Packs jobs for `encode.cu`, and collects what they leave.
+//!
+//! Each job claims exactly its output's size from one cursor, so the outputs lie back to back and
+//! cross in one copy.
+
+use std::ops::Range;
+
+use tilery_decode::{BlockLoads, Predictor};
+use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, Results, shared_struct};
+
+use super::cog;
+use crate::picture::{self, DevicePicture};
+use crate::{Form, Output, Picture, Rendered};
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Png,
+    CogValues,
+    CogMask,
+    RawValues,
+    RawAlpha,
+}
+
+shared_struct! {
+    pub(crate) struct EncodeJob {
+        picture: DevicePicture,
+        /// Room for the bytes to compress.
+        stream: DevicePtr,
+        kind: u32,
+        left: u32,
+        top: u32,
+        side: u32,
+        predictor: u32,
+        /// The most bytes that it may claim.
+        limit: u32,
+    }
+}
+
+shared_struct! {
+    /// Where a job's output lies. Its length is 0 if it exceeded its limit.
+    struct Claim {
+        offset: u32,
+        len: u32,
+    }
+}
+
+pub(crate) const PROGRAM: Program = Program {
+    name: "encode",
+    source: include_str!("encode.cu"),
+    headers: &[
+        picture::HEADER,
+        ("deflate.cuh", include_str!("deflate.cuh")),
+        ("crc.cuh", include_str!("crc.cuh")),
+    ],
+    layouts: &[EncodeJob::layout_checks, Claim::layout_checks],
+};
+
+/// Framing, alignment and the job's claim.
+const JOB_OVERHEAD: usize = 512;
+
+#[derive(Debug, Default)]
+pub(crate) struct EncodeJobs {
+    jobs: JobList<EncodeJob>,
+    /// The most that all outputs can take together.
+    reserved: usize,
+    /// The claims, then the outputs.
+    results: Option<(Results, Results)>,
+}
+
+impl EncodeJobs {
+    /// Adds a picture's jobs, and returns their indices.
+    pub(crate) fn add(
+        &mut self,
+        batch: &mut Batch<'_>,
+        picture: DevicePicture,
+        form: &Form,
+        output: &Output,
+    ) -> Result<Range<usize>, GpuError> {
+        let first = self.jobs.jobs().len();
+        let mut add = |kind: Kind, len: usize, [left, top, side]: [u32; 3]| {
+            let is_raw = matches!(kind, Kind::RawValues | Kind::RawAlpha);
+            // A Huffman code never needs more than nine bits a byte; flattening it adds a little.
+            let limit = JOB_OVERHEAD + if is_raw { len } else { len + len / 6 };
+            if self.reserved + limit + size_of::<Claim>() + BlockLoads::RESULT_BYTES
+                > batch.results_left()
+            {
+                return Err(GpuError::Full);
+            }
+            self.reserved += limit + size_of::<Claim>();
+            let stream =
+                if is_raw { DevicePtr::NULL } else { batch.scratch(len.next_multiple_of(8))? };
+            let predictor = Predictor::best_for(form.sample) as u32;
+            self.jobs.push(
+                batch,
+                EncodeJob {
+                    picture,
+                    stream,
+                    kind: kind as u32,
+                    left,
+                    top,
+                    side,
+                    predictor,
+                    limit: limit as u32,
+                },
+            )
+        };
+        match output {
+            Output::Png => {
+                add(Kind::Png, form.height as usize + form.value_bytes() + form.pixels(), [0; 3])?;
+            }
+            Output::Cog(_) => {
+                for part in cog::parts(form) {
+                    add(
+                        if part.is_mask { Kind::CogMask } else { Kind::CogValues },
+                        part.len(form),
+                        [part.left, part.top, part.side],
+                    )?;
+                }
+            }
+            Output::Picture => {
+                add(Kind::RawValues, form.value_bytes(), [0; 3])?;
+                add(Kind::RawAlpha, form.pixels(), [0; 3])?;
+            }
+        }
+        Ok(first..self.jobs.jobs().len())
+    }
+
+    /// Packs the jobs, after any other stage's results. Returns the kernel's grid and arguments.
+    pub(crate) fn pack(&mut self, batch: &mut Batch<'_>) -> Result<(usize, Vec<u64>), GpuError> {
+        let count = self.jobs.jobs().len();
+        let claims = batch.results(count * size_of::<Claim>())?;
+        let outputs = batch.results(self.reserved - claims.range.len())?;
+        let (jobs, cursor) = (self.jobs.send(batch)?, batch.send_promised(&[0_u32])?);
+        let arguments = vec![jobs.0, claims.address.0, outputs.address.0, cursor.0];
+        self.results = Some((claims, outputs));
+        Ok((count, arguments))
+    }
+
+    /// Brings the outputs back. The first copy takes the claims and a guess at the outputs' size,
+    /// `share` of the most that they can be; only if that falls short is there a second.
+    /// Returns the share that they did take.
+    pub(crate) fn fetch(&self, batch: &mut Batch<'_>, share: f32) -> Result<f32, GpuError> {
+        let Some((_, outputs)) = &self.results else { return Ok(share) };
+        batch.fetch(outputs.range.start + (outputs.range.len() as f32 * share) as usize, false)?;
+        let used =
+            self.claims(batch).map(|claim| (claim.offset + claim.len) as usize).max().unwrap_or(0);
+        batch.fetch(outputs.range.start + used, false)?;
+        Ok(used as f32 / outputs.range.len().max(1) as f32)
+    }
+
+    /// One picture's result, unless a job exceeded its limit.
+    pub(crate) fn collect(
+        &self,
+        batch: &Batch<'_>,
+        jobs: Range<usize>,
+        form: Form,
+        output: &Output,
+    ) -> Option<Rendered> {
+        let outputs = &batch.fetched()[self.results.as_ref()?.1.range.start..];
+        let claims = self.claims(batch).skip(jobs.start).take(jobs.len());
+        let parts: Vec<_> = claims
+            .map(|claim| {
+                (claim.len > 0).then(|| &outputs[claim.offset as usize..][..claim.len as usize])
+            })
+            .collect::<Option<_>>()?;
+        Some(match output {
+            Output::Png => Rendered::File(parts[0].to_vec()),
+            Output::Cog(description) => {
+                Rendered::File(cog::assemble(description, &[(form, parts)]))
+            }
+            Output::Picture => {
+                let mut picture = Picture::new(form);
+                let (values, alpha) = picture.parts_mut::<u8>();
+                values.copy_from_slice(parts[0]);
+                alpha.copy_from_slice(parts[1]);
+                Rendered::Picture(picture)
+            }
+        })
+    }
+
+    fn claims<'a>(&self, batch: &'a Batch<'_>) -> impl Iterator<Item = Claim> + 'a {
+        let range = self.results.as_ref().map_or(0..0, |(claims, _)| claims.range.clone());
+        bytemuck::cast_slice(&batch.fetched()[range]).iter().copied()
+    }
+}

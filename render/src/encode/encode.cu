@@ -1,0 +1,206 @@
+// Pictures to PNG files and COG blocks, one thread block to each. `png.rs` and `cog.rs` are the twins.
+#include "crc.cuh"
+#include "deflate.cuh"
+#include "picture.cuh"
+
+struct EncodeJob {
+  DevicePicture picture;
+  u8 *stream;
+  u32 kind;
+  u32 left;
+  u32 top;
+  u32 side;
+  u32 predictor;
+  u32 limit;
+};
+
+struct Claim {
+  u32 offset;
+  u32 len;
+};
+
+enum Kind : u32 { PNG, COG_VALUES, COG_MASK, RAW_VALUES, RAW_ALPHA };
+enum Predictor : u32 { NO_PREDICTOR = 1, HORIZONTAL, FLOATING_POINT };
+
+// The signature, IHDR, and IDAT's length and name; then IDAT's CRC, and IEND.
+constexpr u32 PNG_PREFIX = 8 + 25 + 8;
+constexpr u32 PNG_SUFFIX = 4 + 12;
+
+__device__ u8 paeth(i32 left, i32 up, i32 corner) {
+  const i32 to_left = abs(up - corner);
+  const i32 to_up = abs(left - corner);
+  const i32 to_corner = abs(left + up - 2 * corner);
+  if (to_left <= to_up && to_left <= to_corner) return u8(left);
+  return u8(to_up <= to_corner ? up : corner);
+}
+
+template <u32 BANDS, u32 CHANNELS> __device__ void filter_rows(const DevicePicture &picture, u8 *stream) {
+  const u32 row_len = picture.width * CHANNELS;
+  for (u32 y = warp_id(); y < picture.height; y += WARPS) {
+    u8 *row = stream + u64(y) * (1 + row_len);
+    if (lane_id() == 0) row[0] = 4;
+    for (u32 index = lane_id(); index < row_len; index += WARP) {
+      const u32 x = index / CHANNELS;
+      const u32 channel = index % CHANNELS;
+      const auto level = [&](u32 pixel) -> u8 {
+        const u8 alpha = CHANNELS > BANDS ? picture.alpha[pixel] : 255;
+        return channel == BANDS || alpha == 0 ? alpha : picture.values[pixel * BANDS + channel];
+      };
+      const u32 pixel = y * picture.width + x;
+      const u8 left = x > 0 ? level(pixel - 1) : 0;
+      const u8 up = y > 0 ? level(pixel - picture.width) : 0;
+      const u8 corner = x > 0 && y > 0 ? level(pixel - picture.width - 1) : 0;
+      row[1 + index] = level(pixel) - paeth(left, up, corner);
+    }
+  }
+}
+
+// Returns the number of channels: alpha is dropped where it is all opaque.
+__device__ u32 filter_png(const DevicePicture &picture, u8 *stream) {
+  const u32 pixels = picture.width * picture.height;
+  bool clear = threadIdx.x < pixels % 4 && picture.alpha[pixels - 1 - threadIdx.x] != 255;
+  for (u32 index = threadIdx.x; index < pixels / 4; index += THREADS) {
+    clear |= reinterpret_cast<const u32 *>(picture.alpha)[index] != 0xffffffffU;
+  }
+  const u32 channels = picture.bands + (__syncthreads_or(clear) != 0 ? 1 : 0);
+  switch (channels) {
+  case 1: filter_rows<1, 1>(picture, stream); break;
+  case 2: filter_rows<1, 2>(picture, stream); break;
+  case 3: filter_rows<3, 3>(picture, stream); break;
+  default: filter_rows<3, 4>(picture, stream);
+  }
+  return channels;
+}
+
+// `T` is the unsigned integer of the samples' size.
+template <typename T> __device__ u32 predict_block(const EncodeJob &job) {
+  const DevicePicture &picture = job.picture;
+  const u32 bands = picture.bands;
+  const u32 samples = job.side * bands;
+  const u32 present = smaller(job.side, picture.width - job.left) * bands;
+  for (u32 y = warp_id(); y < job.side; y += WARPS) {
+    const T *from = reinterpret_cast<const T *>(picture.values) + (u64(job.top + y) * picture.width + job.left) * bands;
+    const auto sample = [&](u32 index) { return job.top + y < picture.height && index < present ? from[index] : T(0); };
+    u8 *row = job.stream + u64(y) * samples * sizeof(T);
+    if (job.predictor == FLOATING_POINT) {
+      const auto byte = [&](u32 index) { return u8(sample(index % samples) >> 8 * (sizeof(T) - 1 - index / samples)); };
+      for (u32 index = lane_id(); index < samples * sizeof(T); index += WARP) {
+        row[index] = byte(index) - (index >= bands ? byte(index - bands) : 0);
+      }
+      continue;
+    }
+    for (u32 index = lane_id(); index < samples; index += WARP) {
+      const bool differenced = job.predictor == HORIZONTAL && index >= bands;
+      reinterpret_cast<T *>(row)[index] = sample(index) - (differenced ? sample(index - bands) : T(0));
+    }
+  }
+  return job.side * samples * sizeof(T);
+}
+
+__device__ u32 predict_values(const EncodeJob &job) {
+  switch (sample_bytes(job.picture.sample)) {
+  case 1: return predict_block<u8>(job);
+  case 2: return predict_block<u16>(job);
+  case 4: return predict_block<u32>(job);
+  default: return predict_block<u64>(job);
+  }
+}
+
+__device__ u32 pack_mask(const EncodeJob &job) {
+  const DevicePicture &picture = job.picture;
+  const u32 len = job.side * job.side / 8;
+  for (u32 index = threadIdx.x; index < len; index += THREADS) {
+    const u32 first = job.left + 8 * index % job.side;
+    const u32 y = job.top + 8 * index / job.side;
+    u32 bits = 0;
+    for (u32 x = first; x < first + 8; ++x) {
+      bits = bits << 1 | (x < picture.width && y < picture.height && picture.alpha[y * picture.width + x] > 0 ? 1 : 0);
+    }
+    job.stream[index] = u8(bits);
+  }
+  return len;
+}
+
+// Where the batch's outputs go.
+struct Outputs {
+  Claim *claims;
+  u8 *bytes;
+  u32 *cursor;
+
+  // Claims zeroed room, aligned to 16, for `len` bytes after `lead` unused ones. Null past the limit.
+  __device__ u8 *claim(u32 lead, u32 len, u32 limit) const {
+    __shared__ u32 start;
+    const u32 size = (lead + len + 15) / 16 * 16;
+    if (threadIdx.x == 0) {
+      start = size <= limit ? atomicAdd(cursor, size) : 0;
+      claims[blockIdx.x] = size <= limit ? Claim{start + lead, len} : Claim{0, 0};
+    }
+    __syncthreads();
+    if (size > limit) return nullptr;
+    for (u32 index = threadIdx.x; index < size / 16; index += THREADS) {
+      reinterpret_cast<uint4 *>(bytes + start)[index] = uint4{0, 0, 0, 0};
+    }
+    __syncthreads();
+    return bytes + start;
+  }
+};
+
+__device__ void put_words(u8 *to, const u32 *words, u32 count) {
+  for (u32 index = 0; index < 4 * count; ++index) to[index] = u8(words[index / 4] >> (24 - index % 4 * 8));
+}
+
+constexpr u32 IHDR = 0x49484452;
+constexpr u32 IDAT = 0x49444154;
+constexpr u32 IEND = 0x49454e44;
+constexpr u32 IEND_CRC = 0xae426082;
+
+__device__ void frame_png(u8 *file, const DevicePicture &picture, u32 channels, u32 data_len) {
+  if (threadIdx.x == 0) {
+    const u32 colour_type = (channels >= 3 ? 2 : 0) + (channels % 2 == 0 ? 4 : 0);
+    const u32 head[] = {0x89504e47, 0x0d0a1a0a, 13, IHDR, picture.width, picture.height, 8U << 24 | colour_type << 16};
+    put_words(file, head, 7);
+    u32 crc = ~0U;
+    for (u32 index = 12; index < 29; ++index) crc = crc_step(crc, file[index]);
+    const u32 middle[] = {~crc, data_len, IDAT};
+    put_words(file + 29, middle, 3);
+  }
+  __syncthreads();
+  u8 *end = file + PNG_PREFIX + data_len;
+  const u32 tail[] = {block_crc(end, 4 + data_len), 0, IEND, IEND_CRC};
+  if (threadIdx.x == 0) put_words(end, tail, 4);
+}
+
+__device__ void copy_out(const EncodeJob &job, const Outputs &outputs) {
+  const DevicePicture &picture = job.picture;
+  const u8 *from = job.kind == RAW_ALPHA ? picture.alpha : picture.values;
+  const u32 len = picture.width * picture.height * (job.kind == RAW_ALPHA ? 1 : picture.bands * sample_bytes(picture.sample));
+  u8 *to = outputs.claim(0, len, job.limit);
+  if (to == nullptr) return;
+  for (u32 index = threadIdx.x; index < len / 16; index += THREADS) {
+    reinterpret_cast<uint4 *>(to)[index] = reinterpret_cast<const uint4 *>(from)[index];
+  }
+  if (threadIdx.x < len % 16) to[len - 1 - threadIdx.x] = from[len - 1 - threadIdx.x];
+}
+
+KERNEL(THREADS) encode(const EncodeJob *jobs, Claim *claims, u8 *bytes, u32 *cursor) {
+  __shared__ Deflater deflater;
+  const EncodeJob job = jobs[blockIdx.x];
+  const Outputs outputs = {claims, bytes, cursor};
+  if (job.kind >= RAW_VALUES) {
+    copy_out(job, outputs);
+    return;
+  }
+  const bool is_png = job.kind == PNG;
+  const u32 channels = is_png ? filter_png(job.picture, job.stream) : 0;
+  Stream stream = {job.stream, job.picture.height * (1 + job.picture.width * channels)};
+  if (!is_png) stream.len = job.kind == COG_MASK ? pack_mask(job) : predict_values(job);
+  __syncthreads();
+  const Fitted fitted = fit(stream, deflater);
+  const u32 prefix = is_png ? PNG_PREFIX : 0;
+  // The data ends on a multiple of 16, so that the CRC can read it in wide loads.
+  const u32 lead = (16 - (prefix + fitted.len) % 16) % 16;
+  u8 *room = outputs.claim(lead, prefix + fitted.len + (is_png ? PNG_SUFFIX : 0), job.limit);
+  if (room == nullptr) return;
+  write_stream(stream, deflater, fitted, reinterpret_cast<u32 *>(room), lead + prefix);
+  if (is_png) frame_png(room + lead, job.picture, channels, fitted.len);
+}

@@ -1,0 +1,70 @@
+//! JPEG and WebP, which only the CPU encodes.
+
+use jpeg_encoder::{ColorType, Encoder};
+use libwebp_sys as webp;
+
+use super::png::add_alpha;
+use crate::Picture;
+
+const JPEG_QUALITY: u8 = 85;
+const WEBP_QUALITY: f32 = 75.0;
+/// Of 0 to 6: under half the default's time, for a few percent more bytes.
+const WEBP_METHOD: i32 = 2;
+
+/// A JPEG of a picture with one or three bands of bytes. It has no alpha, so it is laid over black.
+pub fn encode_jpeg(picture: &Picture) -> Result<Vec<u8>, String> {
+    let form = picture.form();
+    let mut flattened = std::borrow::Cow::Borrowed(picture.values::<u8>());
+    if picture.alpha().iter().fold(255, |all, alpha| all & alpha) < 255 {
+        for (pixel, &alpha) in
+            flattened.to_mut().chunks_exact_mut(form.bands as usize).zip(picture.alpha())
+        {
+            pixel.iter_mut().for_each(|level| {
+                *level = ((u32::from(*level) * u32::from(alpha) + 127) / 255) as u8
+            });
+        }
+    }
+    let (mut file, colour) =
+        (Vec::new(), if form.bands == 1 { ColorType::Luma } else { ColorType::Rgb });
+    Encoder::new(&mut file, JPEG_QUALITY)
+        .encode(&flattened, form.width as u16, form.height as u16, colour)
+        .map_err(|error| error.to_string())?;
+    Ok(file)
+}
+
+/// A WebP of a picture with one or three bands of bytes. Its alpha is always exact.
+pub fn encode_webp(picture: &Picture, lossless: bool) -> Result<Vec<u8>, String> {
+    let form = picture.form();
+    let mut rgba = vec![0; 4 * form.pixels()];
+    let interleave = if form.bands == 1 { add_alpha::<1, 4> } else { add_alpha::<3, 4> };
+    interleave(picture.values(), picture.alpha(), &mut rgba);
+    let (Ok(mut config), Ok(mut frame)) = (webp::WebPConfig::new(), webp::WebPPicture::new())
+    else {
+        return Err("libwebp did not initialise".into());
+    };
+    (config.quality, config.method, config.lossless) = (WEBP_QUALITY, WEBP_METHOD, lossless.into());
+    (frame.width, frame.height, frame.use_argb) =
+        (form.width as i32, form.height as i32, lossless.into());
+    let mut file = Vec::<u8>::new();
+    frame.writer = Some(append);
+    frame.custom_ptr = (&raw mut file).cast();
+    // SAFETY: `rgba` holds the frame's pixels at that stride, and `file` outlives the encoding.
+    let done = unsafe {
+        let done = webp::WebPPictureImportRGBA(&raw mut frame, rgba.as_ptr(), 4 * frame.width) != 0
+            && webp::WebPEncode(&raw const config, &raw mut frame) != 0;
+        webp::WebPPictureFree(&raw mut frame);
+        done
+    };
+    if done { Ok(file) } else { Err(format!("libwebp returned {:?}", frame.error_code)) }
+}
+
+unsafe extern "C" fn append(data: *const u8, len: usize, frame: *const webp::WebPPicture) -> i32 {
+    if len > 0 {
+        // SAFETY: libwebp passes `len` readable bytes, and the frame whose pointer `encode_webp` set.
+        unsafe {
+            (*(*frame).custom_ptr.cast::<Vec<u8>>())
+                .extend_from_slice(std::slice::from_raw_parts(data, len))
+        };
+    }
+    1
+}

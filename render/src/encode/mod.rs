@@ -1,0 +1,33 @@
+//! Pictures to files.
+
+pub(crate) mod cog;
+mod deflate;
+mod device;
+mod huffman;
+mod lossy;
+pub(crate) mod png;
+
+use tilery_decode::Description;
+
+pub(crate) use self::device::{EncodeJobs, PROGRAM};
+pub use self::lossy::{encode_jpeg, encode_webp};
+use crate::Picture;
+
+/// Memory that the CPU's encoders reuse.
+#[derive(Default)]
+pub(crate) struct Encoder {
+    rows: Vec<u8>,
+    /// The bytes to compress, as words for their alignment.
+    stream: Vec<u64>,
+    compressed: Vec<u8>,
+}
+
+/// A PNG of a picture with one or three bands of bytes.
+pub fn encode_png(picture: &Picture) -> Vec<u8> {
+    png::encode(picture, &mut Encoder::default())
+}
+
+/// A cloud-optimised GeoTIFF of a picture and its overviews, finest first.
+pub fn encode_cog(description: &Description, levels: &[&Picture]) -> Vec<u8> {
+    cog::encode(description, levels, &mut Encoder::default())
+}

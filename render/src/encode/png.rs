@@ -1,0 +1,142 @@
+//! PNG with the Paeth filter on every row. `encode.cu` is the twin.
+
+use super::{Encoder, deflate};
+use crate::Picture;
+use crate::picture::grow;
+use crate::simd::vectorised;
+
+const SIGNATURE: [u8; 8] = *b"\x89PNG\r\n\x1a\n";
+const PAETH: u8 = 4;
+
+pub(crate) fn encode(picture: &Picture, encoder: &mut Encoder) -> Vec<u8> {
+    let form = picture.form();
+    let opaque = vectorised(
+        #[inline(always)]
+        || picture.alpha().iter().fold(255, |all, alpha| all & alpha) == 255,
+    );
+    let (channels, colour_type) = match (form.bands, opaque) {
+        (1, true) => (1, 0),
+        (1, false) => (2, 4),
+        (_, true) => (3, 2),
+        (_, false) => (4, 6),
+    };
+    let len = (1 + form.width as usize * channels) * form.height as usize;
+    let stream = &mut bytemuck::cast_slice_mut(grow(&mut encoder.stream, len.div_ceil(8)))[..len];
+    vectorised(
+        #[inline(always)]
+        || filter(picture, channels, &mut encoder.rows, stream),
+    );
+    let compressed = grow(&mut encoder.compressed, deflate::bound(len));
+    let compressed_len = deflate::compress(stream, compressed);
+    let mut header = [0; 13];
+    header[..4].copy_from_slice(&form.width.to_be_bytes());
+    header[4..8].copy_from_slice(&form.height.to_be_bytes());
+    header[8..10].copy_from_slice(&[8, colour_type]);
+    let chunks = [(b"IHDR", &header[..]), (b"IDAT", &compressed[..compressed_len]), (b"IEND", &[])];
+    let mut file = Vec::with_capacity(
+        SIGNATURE.len() + chunks.iter().map(|(_, data)| data.len() + 12).sum::<usize>(),
+    );
+    file.extend(SIGNATURE);
+    for (name, data) in chunks {
+        file.extend((data.len() as u32).to_be_bytes());
+        let start = file.len();
+        file.extend(name);
+        file.extend_from_slice(data);
+        file.extend(crc32fast::hash(&file[start..]).to_be_bytes());
+    }
+    file
+}
+
+#[inline(always)]
+fn filter(picture: &Picture, channels: usize, rows: &mut Vec<u8>, stream: &mut [u8]) {
+    let (width, bands) = (picture.form().width as usize, picture.form().bands as usize);
+    // Each row is kept behind one pixel of zeros, which stands for what lies to its left.
+    let padded = (width + 1) * channels;
+    let rows = grow(rows, 2 * padded);
+    rows.fill(0);
+    let (mut above, mut row) = rows.split_at_mut(padded);
+    let sources =
+        picture.values::<u8>().chunks_exact(width * bands).zip(picture.alpha().chunks_exact(width));
+    for ((values, alpha), out) in sources.zip(stream.chunks_exact_mut(1 + width * channels)) {
+        match channels {
+            2 => add_alpha::<1, 2>(values, alpha, &mut row[2..]),
+            4 => add_alpha::<3, 4>(values, alpha, &mut row[4..]),
+            _ => row[channels..].copy_from_slice(values),
+        }
+        out[0] = PAETH;
+        let neighbours = row.iter().zip(&above[channels..]).zip(&*above);
+        for ((out, &value), ((&left, &up), &corner)) in
+            out[1..].iter_mut().zip(&row[channels..]).zip(neighbours)
+        {
+            *out = value.wrapping_sub(paeth(left, up, corner));
+        }
+        std::mem::swap(&mut above, &mut row);
+    }
+}
+
+/// Hidden pixels become black, so that they compress well and leak nothing.
+#[inline(always)]
+pub(super) fn add_alpha<const BANDS: usize, const CHANNELS: usize>(
+    values: &[u8],
+    alpha: &[u8],
+    out: &mut [u8],
+) {
+    for ((out, colour), &alpha) in
+        out.as_chunks_mut::<CHANNELS>().0.iter_mut().zip(values.as_chunks::<BANDS>().0).zip(alpha)
+    {
+        *out = std::array::from_fn(|channel| match channel {
+            _ if channel == CHANNELS - 1 => alpha,
+            _ if alpha == 0 => 0,
+            _ => colour[channel % BANDS],
+        });
+    }
+}
+
+/// PNG's predictor, arranged to stay within bytes so that it vectorises twice as wide.
+#[inline(always)]
+fn paeth(left: u8, up: u8, corner: u8) -> u8 {
+    let (to_left, to_up) = (up.abs_diff(corner), left.abs_diff(corner));
+    let to_corner = if (left < corner) == (up < corner) {
+        to_left.saturating_add(to_up)
+    } else {
+        to_left.abs_diff(to_up)
+    };
+    let (nearer, distance) = if to_left <= to_up { (left, to_left) } else { (up, to_up) };
+    if distance <= to_corner { nearer } else { corner }
+}
+
+#[cfg(test)]
+mod tests {
+    use tilery_decode::SampleType;
+
+    use crate::{Form, Picture, encode_png};
+
+    #[test]
+    fn an_independent_decoder_reads_every_colour_type() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for case in 0..80 {
+            let (bands, opaque) = ([1, 3][case % 2], case % 4 < 2);
+            let mut picture = Picture::new(Form::new(
+                (random.u32(1..300), random.u32(2..200)),
+                bands as u32,
+                SampleType::U8,
+            ));
+            let (values, alpha) = picture.parts_mut::<u8>();
+            random.fill(values);
+            alpha
+                .iter_mut()
+                .for_each(|alpha| *alpha = if opaque { 255 } else { random.u8(..4) * 80 });
+            let decoded = image::load_from_memory(&encode_png(&picture)).unwrap();
+            assert_eq!(usize::from(decoded.color().channel_count()), bands + usize::from(!opaque));
+            for ((pixel, colour), &alpha) in decoded
+                .to_rgba8()
+                .pixels()
+                .zip(picture.values::<u8>().chunks(bands))
+                .zip(picture.alpha())
+            {
+                let shown = |channel: usize| if alpha == 0 { 0 } else { colour[channel % bands] };
+                assert_eq!(pixel.0, [shown(0), shown(1), shown(2), alpha]);
+            }
+        }
+    }
+}

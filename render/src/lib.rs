@@ -1,0 +1,28 @@
+//! Turns a [`Plan`] into a finished tile, on either back end, with the same pixels from both.
+//!
+//! Each stage's CPU code, CUDA source and launcher sit together under the stage's name.
+//!
+//! Internal to Tilery: this crate's API may change in any release.
+
+mod compute;
+mod cpu;
+mod device;
+mod encode;
+mod gradient;
+mod merge;
+mod paint;
+mod picture;
+mod plan;
+mod simd;
+mod warp;
+
+pub use compute::{Calculation, Expression, Formula, Terrain, TerrainParameters};
+pub use cpu::{apply_stages, render_on_cpu};
+pub use device::{BatchOutcome, DeviceRenderer, PROGRAMS, RenderLane};
+pub use encode::{encode_cog, encode_jpeg, encode_png, encode_webp};
+pub use gradient::GroundSizes;
+pub use merge::Selection;
+pub use paint::{ColourMap, Paint, Rgba};
+pub use picture::{Form, Picture};
+pub use plan::{Output, Plan, Rendered, Stage, StyleError};
+pub use warp::{Reading, Resampling, Target, Warp, WarpSource};

@@ -1,0 +1,231 @@
+//! Combines a mosaic's members into one picture. `merge.cu` is the twin.
+
+use tilery_decode::{Missing, SampleType};
+use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
+
+use crate::picture::{self, DevicePicture};
+use crate::{Form, Picture};
+
+/// Which value a pixel gets where members overlap. The device uses the same numbering.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Selection {
+    /// That of the first member with data.
+    First,
+    /// That of the member whose last band is lowest.
+    LastBandLow,
+    /// That of the member whose last band is highest.
+    LastBandHigh,
+    /// Each band's highest.
+    Highest,
+    /// Each band's lowest.
+    Lowest,
+    /// Each band's mean.
+    Mean,
+    /// Each band's median.
+    Median,
+    /// Each band's population standard deviation.
+    Stdev,
+    /// How many members have data in each band.
+    Count,
+}
+
+impl Selection {
+    /// Every method.
+    pub const ALL: [Self; 9] = [
+        Self::First,
+        Self::LastBandLow,
+        Self::LastBandHigh,
+        Self::Highest,
+        Self::Lowest,
+        Self::Mean,
+        Self::Median,
+        Self::Stdev,
+        Self::Count,
+    ];
+
+    /// Its name in requests.
+    pub fn name(self) -> &'static str {
+        [
+            "first",
+            "lastbandlow",
+            "lastbandhigh",
+            "highest",
+            "lowest",
+            "mean",
+            "median",
+            "stdev",
+            "count",
+        ][self as usize]
+    }
+
+    /// The form of the result, from that of the mosaic's values.
+    pub fn form(self, values: Form) -> Form {
+        match self {
+            Self::Stdev => Form::new(values.size(), values.bands, SampleType::F64),
+            Self::Count => Form::new(values.size(), values.bands, SampleType::U16),
+            _ => values,
+        }
+    }
+
+    /// The result for one band, from the members' values in order.
+    fn reduce(self, values: &mut [f64]) -> f64 {
+        let count = values.len() as f64;
+        let mean = values.iter().fold(0.0, |sum, value| sum + value) / count;
+        match self {
+            Self::Count => count,
+            _ if values.is_empty() => f64::NAN,
+            Self::Highest => values
+                .iter()
+                .fold(values[0], |best, &value| if value > best { value } else { best }),
+            Self::Lowest => values
+                .iter()
+                .fold(values[0], |best, &value| if value < best { value } else { best }),
+            Self::Stdev => {
+                (values.iter().fold(0.0, |sum, value| sum + (value - mean) * (value - mean))
+                    / count)
+                    .sqrt()
+            }
+            Self::Median => {
+                values.sort_unstable_by(f64::total_cmp);
+                values[(values.len() - 1) / 2] * 0.5 + values[values.len() / 2] * 0.5
+            }
+            _ => mean,
+        }
+    }
+}
+
+/// A warped member, and where its first pixel lies in the output.
+type Member = ((u32, u32), Picture);
+
+/// Members are warped as they are asked for, so those behind a filled picture cost nothing.
+pub(crate) fn run(selection: Selection, members: impl Iterator<Item = Member>, out: &mut Picture) {
+    let form = *out.form();
+    let nothing = vec![f64::NAN; form.width as usize];
+    for (row, band) in (0..form.height as usize)
+        .flat_map(|row| (0..form.bands as usize).map(move |band| (row, band)))
+    {
+        out.store(row * nothing.len(), band, &nothing);
+    }
+    out.parts_mut::<u8>().1.fill(0);
+    match selection {
+        Selection::First | Selection::LastBandLow | Selection::LastBandHigh => {
+            choose_pixels(selection, members, out)
+        }
+        _ => reduce_bands(selection, &members.collect::<Vec<_>>(), out),
+    }
+}
+
+fn choose_pixels(
+    selection: Selection,
+    mut members: impl Iterator<Item = Member>,
+    out: &mut Picture,
+) {
+    let form = *out.form();
+    let (bands, mut unfilled) = (form.bands as usize, form.pixels());
+    let mut scores = vec![0.0; if selection == Selection::First { 0 } else { form.pixels() }];
+    let (mut values, mut wins) = (vec![0.0; form.width as usize], vec![false; form.width as usize]);
+    while let Some(((left, top), member)) =
+        (selection != Selection::First || unfilled > 0).then(|| members.next()).flatten()
+    {
+        let width = member.form().width as usize;
+        for (row, alpha) in member.alpha().chunks_exact(width).enumerate() {
+            let start = (top as usize + row) * form.width as usize + left as usize;
+            if selection != Selection::First {
+                member.load(row * width, bands - 1, &mut values[..width]);
+            }
+            for (x, shown) in out.parts_mut::<u8>().1[start..][..width].iter_mut().enumerate() {
+                let score =
+                    if selection == Selection::LastBandLow { -values[x] } else { values[x] };
+                let better = scores
+                    .get(start + x)
+                    .is_some_and(|&best: &f64| score > best || (best.is_nan() && !score.is_nan()));
+                wins[x] = alpha[x] > 0 && (*shown == 0 || better);
+                if wins[x] {
+                    unfilled -= usize::from(*shown == 0);
+                    *shown = alpha[x];
+                    scores.get_mut(start + x).into_iter().for_each(|best| *best = score);
+                }
+            }
+            let mut x = 0;
+            for run in wins[..width].chunk_by(|a, b| a == b) {
+                for band in (0..bands).filter(|_| run[0]) {
+                    member.load(row * width + x, band, &mut values[..run.len()]);
+                    out.store(start + x, band, &values[..run.len()]);
+                }
+                x += run.len();
+            }
+        }
+    }
+}
+
+fn reduce_bands(selection: Selection, members: &[Member], out: &mut Picture) {
+    let form = *out.form();
+    let width = form.width as usize;
+    let (mut stacks, mut values) = (vec![Vec::new(); width], vec![0.0; width]);
+    for (row, band) in
+        (0..form.height).flat_map(|row| (0..form.bands as usize).map(move |band| (row, band)))
+    {
+        let shown = &mut out.parts_mut::<u8>().1[row as usize * width..][..width];
+        stacks.iter_mut().for_each(Vec::clear);
+        for ((left, top), member) in members
+            .iter()
+            .filter(|((_, top), member)| row.wrapping_sub(*top) < member.form().height)
+        {
+            let len = member.form().width as usize;
+            let first = (row - top) as usize * len;
+            member.load(first, band, &mut values[..len]);
+            for (x, (&value, &alpha)) in
+                (*left as usize..).zip(values[..len].iter().zip(&member.alpha()[first..]))
+            {
+                shown[x] = shown[x].max(alpha);
+                stacks[x].extend((alpha > 0 && !value.is_nan()).then_some(value));
+            }
+        }
+        values
+            .iter_mut()
+            .zip(&mut stacks)
+            .for_each(|(value, stack)| *value = selection.reduce(stack));
+        out.store(row as usize * width, band, &values);
+    }
+}
+
+shared_struct! {
+    pub(crate) struct MergeMember {
+        picture: DevicePicture,
+        left: u32,
+        top: u32,
+    }
+}
+
+shared_struct! {
+    pub(crate) struct MergeJob {
+        out: DevicePicture,
+        members: DevicePtr,
+        count: u32,
+        selection: u32,
+    }
+}
+
+pub(crate) const PROGRAM: Program = Program {
+    name: "merge",
+    source: include_str!("merge.cu"),
+    headers: &[picture::HEADER],
+    layouts: &[Missing::layout_checks, MergeMember::layout_checks, MergeJob::layout_checks],
+};
+
+pub(crate) fn add_job(
+    jobs: &mut JobList<MergeJob>,
+    batch: &mut Batch<'_>,
+    selection: Selection,
+    members: &[MergeMember],
+    form: &Form,
+) -> Result<DevicePicture, GpuError> {
+    let out = DevicePicture::new(batch, form)?;
+    let job = MergeJob {
+        out,
+        members: batch.send(members)?,
+        count: members.len() as u32,
+        selection: selection as u32,
+    };
+    jobs.push(batch, job).map(|_| out)
+}

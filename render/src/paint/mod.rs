@@ -1,0 +1,187 @@
+//! Values to bytes and colours: a stretch, a tone curve, then a colour map. `paint.cu` is the twin.
+
+mod colour_map;
+
+use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
+
+pub use self::colour_map::{ColourMap, Rgba};
+use crate::Picture;
+use crate::device::SharedTables;
+use crate::picture::{self, DevicePicture};
+use crate::simd::vectorised;
+
+/// Pixels that the CPU takes through the steps together.
+const STRIDE: usize = 256;
+const BYTE_RANGE: [f64; 2] = [0.0, 255.0];
+
+/// How one or three bands become colours.
+#[derive(Clone, Debug)]
+pub struct Paint {
+    /// For each band, the values that become 0 and 255.
+    ranges: Vec<[f64; 2]>,
+    /// For each band, what each level becomes; empty if nothing changes.
+    curves: Vec<[u8; 256]>,
+    colours: Option<ColourMap>,
+    premultiplied: bool,
+}
+
+impl Paint {
+    /// Stretches each of one or three bands from its range to bytes.
+    pub fn stretching(ranges: Vec<[f64; 2]>) -> Self {
+        Self { ranges, curves: Vec::new(), colours: None, premultiplied: false }
+    }
+
+    /// Leaves one or three bands of bytes as they are.
+    pub fn of_bytes(bands: usize) -> Self {
+        Self::stretching(vec![BYTE_RANGE; bands])
+    }
+
+    /// Colours its one band. A ramp takes the stretched level, and classes take the value itself.
+    pub fn with_colours(self, colours: ColourMap) -> Self {
+        Self { colours: Some(colours), ..self }
+    }
+
+    /// Divides the levels by alpha, for colours that are stored multiplied by it.
+    pub fn unmultiplied(self) -> Self {
+        Self { premultiplied: true, ..self }
+    }
+
+    /// Passes a band's levels through `curve`, after any earlier curve.
+    pub fn bend(&mut self, band: usize, curve: impl Fn(u8) -> u8) {
+        self.curves.resize(self.ranges.len(), std::array::from_fn(|level| level as u8));
+        self.curves.get_mut(band).into_iter().flatten().for_each(|level| *level = curve(*level));
+    }
+
+    /// Whether it would leave bytes unchanged.
+    pub fn keeps_bytes(&self) -> bool {
+        self.ranges.iter().all(|range| *range == BYTE_RANGE)
+            && self.curves.is_empty()
+            && self.colours.is_none()
+            && !self.premultiplied
+    }
+
+    /// Bands in its output.
+    pub fn channels(&self) -> u32 {
+        if self.colours.is_some() { 3 } else { self.ranges.len() as u32 }
+    }
+
+    pub(crate) fn run(&self, from: &Picture, to: &mut Picture) {
+        let channels = self.channels() as usize;
+        let (out, out_alpha) = to.parts_mut::<u8>();
+        let strides = out
+            .chunks_mut(STRIDE * channels)
+            .zip(out_alpha.chunks_mut(STRIDE))
+            .zip(from.alpha().chunks(STRIDE));
+        let (mut values, mut levels) = ([0.0; STRIDE], [0; STRIDE]);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (index, ((out, out_alpha), alpha)) in strides.enumerate() {
+                    let (values, levels) = (&mut values[..alpha.len()], &mut levels[..alpha.len()]);
+                    out_alpha.copy_from_slice(alpha);
+                    for band in 0..self.ranges.len() {
+                        from.load(index * STRIDE, band, values);
+                        self.find_levels(band, values, alpha, levels);
+                        match &self.colours {
+                            None if channels == 1 => out.copy_from_slice(levels),
+                            None => out
+                                .as_chunks_mut::<3>()
+                                .0
+                                .iter_mut()
+                                .zip(&*levels)
+                                .for_each(|(pixel, &level)| pixel[band % 3] = level),
+                            Some(colours) => {
+                                colour(colours, values, levels, out.as_chunks_mut().0, out_alpha)
+                            }
+                        }
+                    }
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn find_levels(&self, band: usize, values: &[f64], alpha: &[u8], levels: &mut [u8]) {
+        let [low, high] = self.ranges[band];
+        for (level, &value) in levels.iter_mut().zip(values) {
+            let scaled = (value - low) / (high - low) * 255.0;
+            let scaled = if scaled > 0.0 { scaled } else { 0.0 };
+            let scaled = if scaled < 255.0 { scaled } else { 255.0 };
+            // SAFETY: it is from 0 to 255, never NaN. The checked cast does not vectorise.
+            *level = unsafe { scaled.to_int_unchecked::<i32>() } as u8;
+        }
+        if self.premultiplied {
+            for (level, &alpha) in levels.iter_mut().zip(alpha) {
+                *level = ((u32::from(*level) * 255 + u32::from(alpha) / 2)
+                    / u32::from(alpha.max(1)))
+                .min(255) as u8;
+            }
+        }
+        if let Some(curve) = self.curves.get(band) {
+            levels.iter_mut().for_each(|level| *level = curve[*level as usize]);
+        }
+    }
+
+    pub(crate) fn add_job(
+        &self,
+        jobs: &mut JobList<PaintJob>,
+        batch: &mut Batch<'_>,
+        tables: &mut SharedTables,
+        (from, out): (DevicePicture, DevicePicture),
+    ) -> Result<usize, GpuError> {
+        let (edges, colours) = self.colours.as_ref().map_or((&[][..], &[][..]), ColourMap::tables);
+        let job = PaintJob {
+            from,
+            out,
+            ranges: std::array::from_fn(|band| {
+                self.ranges.get(band).copied().unwrap_or(BYTE_RANGE)
+            }),
+            curves: tables.send(batch, &self.curves)?,
+            colours: tables.send(batch, colours)?,
+            edges: tables.send(batch, edges)?,
+            edge_count: edges.len() as u32,
+            premultiplied: self.premultiplied.into(),
+        };
+        jobs.push(batch, job)
+    }
+}
+
+#[inline(always)]
+fn colour(map: &ColourMap, values: &[f64], levels: &[u8], out: &mut [[u8; 3]], alpha: &mut [u8]) {
+    let (edges, colours) = map.tables();
+    // Neighbours are mostly of one class, so the last search's answer is kept.
+    let mut known = (f64::NAN, 0);
+    for (((out, alpha), &value), &level) in out.iter_mut().zip(alpha).zip(values).zip(levels) {
+        if !edges.is_empty() && value != known.0 {
+            known = (value, edges.partition_point(|&edge| edge <= value));
+        }
+        let [red, green, blue, opacity] =
+            colours[if edges.is_empty() { level.into() } else { known.1 }];
+        *out = [red, green, blue];
+        *alpha = if value.is_nan() {
+            0
+        } else {
+            ((u32::from(*alpha) * u32::from(opacity) + 127) / 255) as u8
+        };
+    }
+}
+
+shared_struct! {
+    pub(crate) struct PaintJob {
+        from: DevicePicture,
+        out: DevicePicture,
+        ranges: [[f64; 2]; 3],
+        curves: DevicePtr,
+        colours: DevicePtr,
+        edges: DevicePtr,
+        edge_count: u32,
+        premultiplied: u32,
+    }
+}
+
+pub(crate) const PROGRAM: Program = Program {
+    name: "paint",
+    source: include_str!("paint.cu"),
+    headers: &[picture::HEADER],
+    layouts: &[PaintJob::layout_checks],
+};

@@ -1,0 +1,172 @@
+//! The one value that travels between stages: interleaved samples and an alpha plane.
+
+use tilery_decode::{Missing, Sample, SampleType, with_sample_type};
+use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
+
+/// The size and type of a [`Picture`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Form {
+    /// Width in pixels.
+    pub width: u32,
+    /// Height in pixels.
+    pub height: u32,
+    /// Samples in a pixel.
+    pub bands: u32,
+    /// Their type.
+    pub sample: SampleType,
+    /// Which of them stand for no data.
+    pub missing: Missing,
+}
+
+impl Form {
+    /// A form in which only NaN is missing.
+    pub fn new((width, height): (u32, u32), bands: u32, sample: SampleType) -> Self {
+        Self { width, height, bands, sample, missing: Missing::new(sample, None) }
+    }
+
+    /// Width and height.
+    pub fn size(&self) -> (u32, u32) {
+        (self.width, self.height)
+    }
+
+    /// Width times height.
+    pub fn pixels(&self) -> usize {
+        self.width as usize * self.height as usize
+    }
+
+    /// Bytes in one pixel's samples.
+    pub fn pixel_bytes(&self) -> usize {
+        self.bands as usize * self.sample.bytes()
+    }
+
+    /// Bytes in all the samples.
+    pub fn value_bytes(&self) -> usize {
+        self.pixels() * self.pixel_bytes()
+    }
+}
+
+/// Pixels on the host. Where alpha is 0 there is no data.
+#[derive(Clone, Debug)]
+pub struct Picture {
+    form: Form,
+    /// Words, for their alignment.
+    values: Vec<u64>,
+    alpha: Vec<u8>,
+}
+
+impl Default for Picture {
+    fn default() -> Self {
+        Self { form: Form::new((0, 0), 1, SampleType::U8), values: Vec::new(), alpha: Vec::new() }
+    }
+}
+
+impl PartialEq for Picture {
+    fn eq(&self, other: &Self) -> bool {
+        self.form == other.form
+            && self.values::<u8>() == other.values::<u8>()
+            && self.alpha() == other.alpha()
+    }
+}
+
+impl Picture {
+    /// A transparent picture of zeros.
+    pub fn new(form: Form) -> Self {
+        let mut picture = Self::default();
+        picture.reshape(form);
+        picture
+    }
+
+    /// Its size and type.
+    pub fn form(&self) -> &Form {
+        &self.form
+    }
+
+    /// The samples, as their own type or as bytes.
+    pub fn values<T: Sample>(&self) -> &[T] {
+        &bytemuck::cast_slice(&self.values)[..self.form.value_bytes() / size_of::<T>()]
+    }
+
+    /// Each pixel's opacity.
+    pub fn alpha(&self) -> &[u8] {
+        &self.alpha[..self.form.pixels()]
+    }
+
+    /// The samples and the alpha plane, for writing.
+    pub fn parts_mut<T: Sample>(&mut self) -> (&mut [T], &mut [u8]) {
+        let values = &mut bytemuck::cast_slice_mut(&mut self.values)
+            [..self.form.value_bytes() / size_of::<T>()];
+        (values, &mut self.alpha[..self.form.pixels()])
+    }
+
+    /// Takes another form, keeping its memory. The contents are left over from before.
+    pub(crate) fn reshape(&mut self, form: Form) {
+        self.form = form;
+        grow(&mut self.values, form.value_bytes().div_ceil(8));
+        grow(&mut self.alpha, form.pixels());
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        8 * self.values.len() + self.alpha.len()
+    }
+}
+
+/// The first `len` elements of a reused buffer, whatever they hold.
+pub(crate) fn grow<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
+    if buffer.len() < len {
+        buffer.resize(len, T::default());
+    }
+    &mut buffer[..len]
+}
+
+shared_struct! {
+    /// Pixels on the device.
+    pub(crate) struct DevicePicture {
+        values: DevicePtr,
+        alpha: DevicePtr,
+        missing: Missing,
+        width: u32,
+        height: u32,
+        bands: u32,
+        sample: u32,
+    }
+}
+
+impl DevicePicture {
+    pub(crate) fn new(batch: &mut Batch<'_>, form: &Form) -> Result<Self, GpuError> {
+        let Form { width, height, bands, sample, missing } = *form;
+        let (values, alpha) = (batch.scratch(form.value_bytes())?, batch.scratch(form.pixels())?);
+        Ok(Self { values, alpha, missing, width, height, bands, sample: sample as u32 })
+    }
+}
+
+pub(crate) const HEADER: (&str, &str) = ("picture.cuh", include_str!("picture.cuh"));
+
+impl Picture {
+    /// Reads one band of the pixels from `first` on, with NaN for missing samples.
+    #[inline(always)]
+    pub fn load(&self, first: usize, band: usize, out: &mut [f64]) {
+        let bands = self.form.bands as usize;
+        with_sample_type!(self.form.sample, T => {
+            let range = self.form.missing.range::<T>();
+            let convert = |value: T| if value.is_missing(range) { f64::NAN } else { value.to_f64() };
+            let values = &self.values::<T>()[first * bands..][..out.len() * bands];
+            if bands == 1 {
+                out.iter_mut().zip(values).for_each(|(out, &value)| *out = convert(value));
+            } else {
+                out.iter_mut().zip(values.chunks_exact(bands)).for_each(|(out, pixel)| *out = convert(pixel[band]));
+            }
+        });
+    }
+
+    /// The inverse of [`Self::load`].
+    #[inline(always)]
+    pub(crate) fn store(&mut self, first: usize, band: usize, values: &[f64]) {
+        let (bands, fill) = (self.form.bands as usize, self.form.missing.fill);
+        with_sample_type!(self.form.sample, T => {
+            let pixels = self.parts_mut::<T>().0[first * bands..].chunks_exact_mut(bands);
+            for (pixel, &value) in pixels.zip(values) {
+                pixel[band] = if value.is_nan() { T::from_low_bytes(fill) } else { T::from_f64(value) };
+            }
+        });
+    }
+}

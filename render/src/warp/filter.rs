@@ -1,0 +1,411 @@
+//! Bilinear, cubic, Lanczos and average resampling on the CPU.
+//!
+//! The source under a patch is first copied to a window of texels: four bands times their weights,
+//! and the four weights. Missing and outside samples weigh nothing, so the inner loop is one
+//! multiply and one add for each tap, with no tests, and dividing by the weights leaves no halo.
+
+use std::ops::{Add, Div, Mul, Range};
+
+use tilery_decode::{Sample, SampleType, with_sample_type};
+
+use super::kernel::Axis;
+use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
+use super::{Buffers as BothBuffers, Patch};
+use crate::Picture;
+use crate::picture::grow;
+use crate::simd::vectorised;
+
+const LANES: usize = 4;
+/// A part of a patch whose window would be larger is split, to stay within the cache.
+const MOST_TEXELS: usize = 12_000;
+
+/// The type in which sums are made: `f32` for samples of up to 16 bits, otherwise `f64`.
+pub(super) trait Sum:
+    Sample + Default + From<f32> + Add<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+}
+impl Sum for f32 {}
+impl Sum for f64 {}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(32))]
+struct Texel<S>([S; 2 * LANES]);
+
+#[derive(Default)]
+pub(super) struct Buffers<S> {
+    window: Vec<Texel<S>>,
+    coverage: Vec<u8>,
+    weights: Vec<f32>,
+}
+
+/// Source pixels from `left` and `top`, which may lie outside the image.
+#[derive(Clone, Copy)]
+struct Window {
+    left: i64,
+    top: i64,
+    width: usize,
+    height: usize,
+}
+
+struct Filter<'a> {
+    reader: &'a Reader<'a>,
+    patch: &'a Patch,
+    axes: [Axis; 2],
+}
+
+pub(super) fn run(
+    reader: &Reader<'_>,
+    patch: &Patch,
+    buffers: &mut BothBuffers,
+    out: &mut Picture,
+) {
+    let filter =
+        Filter { reader, patch, axes: patch.scale.map(|scale| reader.warp.resampling.axis(scale)) };
+    let (xs, ys) = (0..patch.width as usize, 0..patch.height);
+    let (narrow, wide) = (&mut buffers.narrow, &mut buffers.wide);
+    match out.form().sample {
+        SampleType::U8 => filter.run::<u8, _>(xs, ys, narrow, out),
+        SampleType::I8 => filter.run::<i8, _>(xs, ys, narrow, out),
+        SampleType::U16 => filter.run::<u16, _>(xs, ys, narrow, out),
+        SampleType::I16 => filter.run::<i16, _>(xs, ys, narrow, out),
+        other => with_sample_type!(other, T => filter.run::<T, _>(xs, ys, wide, out)),
+    }
+}
+
+impl Filter<'_> {
+    fn run<T: Sample, S: Sum>(
+        &self,
+        xs: Range<usize>,
+        ys: Range<u32>,
+        buffers: &mut Buffers<S>,
+        out: &mut Picture,
+    ) {
+        let Some(window) = self.window(&xs, &ys) else { return };
+        if window.width * window.height > MOST_TEXELS && xs.len() * ys.len() > 1 {
+            let (x, y) = (xs.start.midpoint(xs.end), ys.start.midpoint(ys.end));
+            let halves = if ys.len() >= xs.len() {
+                [(xs.clone(), ys.start..y), (xs, y..ys.end)]
+            } else {
+                [(xs.start..x, ys.clone()), (x..xs.end, ys)]
+            };
+            return halves.into_iter().for_each(|(xs, ys)| self.run::<T, S>(xs, ys, buffers, out));
+        }
+        let layout = &self.reader.warp.layout;
+        let (mut positions, mut sums) = (Positions::new(), [Texel::default(); ROW]);
+        // Coverage is filtered as one more band, the last, so the others still see the centre's.
+        for first in (0..layout.channels.len() + usize::from(layout.has_coverage())).step_by(LANES)
+        {
+            vectorised(
+                #[inline(always)]
+                || self.fill_window::<T, S>(window, first, buffers),
+            );
+            for y in ys.clone() {
+                self.convolve_row(window, (xs.clone(), y), &mut positions, buffers, &mut sums);
+                vectorised(
+                    #[inline(always)]
+                    || self.finish_row::<T, S>((xs.clone(), y), first, &positions, &sums, out),
+                );
+            }
+        }
+    }
+
+    fn window(&self, xs: &Range<usize>, ys: &Range<u32>) -> Option<Window> {
+        let (mut positions, mut bounds) = (Positions::new(), [[i32::MAX, -1]; 2]);
+        vectorised(
+            #[inline(always)]
+            || {
+                for y in ys.clone() {
+                    self.reader.locate(self.patch, y, &mut positions);
+                    for (bounds, pixels) in bounds.iter_mut().zip(&positions.pixels) {
+                        // `OUTSIDE` is the greatest value unsigned and the least signed, so it wins neither.
+                        let (low, high) = pixels[xs.clone()]
+                            .iter()
+                            .fold((bounds[0] as u32, bounds[1]), |(low, high), &pixel| {
+                                (low.min(pixel), high.max(pixel as i32))
+                            });
+                        *bounds = [low as i32, high];
+                    }
+                }
+            },
+        );
+        let [(left, width), (top, height)] = [0, 1].map(|axis| {
+            let ([low, high], kernel) = (bounds[axis].map(i64::from), &self.axes[axis]);
+            let start = low + kernel.first_tap(0.0) as i64;
+            (start, (high + kernel.first_tap(1.0) as i64 + kernel.taps as i64 - start) as usize)
+        });
+        (bounds[0][1] >= 0).then_some(Window { left, top, width, height })
+    }
+
+    #[inline(always)]
+    fn fill_window<T: Sample, S: Sum>(
+        &self,
+        window: Window,
+        first: usize,
+        buffers: &mut Buffers<S>,
+    ) {
+        let (reader, layout) = (self.reader, &self.reader.warp.layout);
+        let channels = &layout.channels[first..layout.channels.len().min(first + LANES)];
+        let adjacent = channels.windows(2).all(|pair| {
+            pair[0].table == pair[1].table
+                && pair[0].offset + size_of::<T>() as u32 == pair[1].offset
+        });
+        let (range, stride) =
+            (reader.warp.form.missing.range::<T>(), layout.grid.pixel_bytes as usize);
+        let columns = window.left.max(0) as u32
+            ..(window.left + window.width as i64).min(layout.size[0].into()) as u32;
+        let texels = grow(&mut buffers.window, window.width * window.height);
+        let coverage = grow(&mut buffers.coverage, columns.len());
+        for (row, texels) in (window.top..).zip(texels.chunks_exact_mut(window.width)) {
+            let Some(row) = u32::try_from(row).ok().filter(|&row| row < layout.size[1]) else {
+                texels.fill(Texel::default());
+                continue;
+            };
+            let (before, rest) =
+                texels.split_at_mut((i64::from(columns.start) - window.left) as usize);
+            let (texels, after) = rest.split_at_mut(columns.len());
+            before.iter_mut().chain(after).for_each(|texel| *texel = Texel::default());
+            self.read_coverage::<T>(columns.clone(), row, coverage);
+            for (part, cell) in parts(&layout.grid, columns.clone(), row) {
+                let (texels, coverage) = (&mut texels[part.clone()], &coverage[part.clone()]);
+                let block = |lane: usize| {
+                    cell.and_then(|(cell, offset)| {
+                        Some(&reader.bytes(&cell, *channels.get(lane)?)?[offset..])
+                    })
+                };
+                if let Some(block) = block(0).filter(|_| adjacent) {
+                    for (index, (texel, &coverage)) in texels.iter_mut().zip(coverage).enumerate() {
+                        *texel = weigh(read(block, index * stride), coverage, range);
+                    }
+                } else if let Some(any) = block(0) {
+                    let blocks: [_; LANES] = std::array::from_fn(|lane| block(lane).unwrap_or(any));
+                    for (index, (texel, &coverage)) in texels.iter_mut().zip(coverage).enumerate() {
+                        *texel =
+                            weigh(blocks.map(|block| read(block, index * stride)), coverage, range);
+                    }
+                } else {
+                    texels.fill(Texel::default());
+                }
+            }
+            if layout.has_coverage() && channels.len() < LANES {
+                for (texel, &coverage) in texels.iter_mut().zip(&*coverage) {
+                    texel.0[channels.len()] = f32::from(coverage).into();
+                    texel.0[channels.len() + LANES] = f32::from(coverage > 0).into();
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn read_coverage<T: Sample>(&self, columns: Range<u32>, row: u32, coverage: &mut [u8]) {
+        let layout = &self.reader.warp.layout;
+        coverage.fill(255);
+        let block = |cell: Option<(Cell, usize)>, channel| {
+            cell.and_then(|(cell, offset)| Some(&self.reader.bytes(&cell, channel)?[offset..]))
+        };
+        if let Some((channel, factor)) = layout.alpha {
+            for (part, cell) in parts(&layout.grid, columns.clone(), row) {
+                let (block, stride) = (block(cell, channel), layout.grid.pixel_bytes as usize);
+                for (index, coverage) in coverage[part].iter_mut().enumerate() {
+                    *coverage =
+                        block.map_or(0, |block| opacity(read::<T>(block, index * stride), factor));
+                }
+            }
+        }
+        if let Some((grid, channel)) = &layout.mask {
+            for (part, cell) in parts(grid, columns, row) {
+                let block = block(cell, *channel);
+                for (index, coverage) in coverage[part].iter_mut().enumerate() {
+                    *coverage =
+                        if block.is_some_and(|block| block[index] != 0) { *coverage } else { 0 };
+                }
+            }
+        }
+    }
+
+    fn convolve_row<S: Sum>(
+        &self,
+        window: Window,
+        (xs, y): (Range<usize>, u32),
+        positions: &mut Positions,
+        buffers: &mut Buffers<S>,
+        sums: &mut [Texel<S>; ROW],
+    ) {
+        vectorised(
+            #[inline(always)]
+            || {
+                self.reader.locate(self.patch, y, positions);
+                let taps = [self.axes[0].taps, self.axes[1].taps];
+                let weights =
+                    grow(&mut buffers.weights, (taps[0] + taps[1]) * ROW).as_chunks_mut::<ROW>().0;
+                let (across, down) = weights.split_at_mut(taps[0]);
+                let mut starts = [0_u32; ROW];
+                for (axis, weights, origin, stride) in [
+                    (0, &mut *across, window.left, 1),
+                    (1, &mut *down, window.top, window.width as u32),
+                ] {
+                    let (kernel, fractions) = (&self.axes[axis], positions.fractions(axis));
+                    for (tap, weights) in weights.iter_mut().enumerate() {
+                        kernel.weigh(tap, &fractions[xs.clone()], &mut weights[xs.clone()]);
+                    }
+                    // The first tap moves on by one at most across a pixel, which spares a conversion.
+                    let earliest = kernel.first_tap(0.0);
+                    let base = (earliest as i64 - origin) as u32;
+                    for x in 0..ROW {
+                        let first = positions.pixels[axis][x]
+                            .wrapping_add(base)
+                            .wrapping_add(u32::from(kernel.first_tap(fractions[x]) > earliest));
+                        starts[x] = starts[x].wrapping_add(first.wrapping_mul(stride));
+                    }
+                }
+                let (texels, columns) = (&buffers.window[..], &positions.pixels[0]);
+                macro_rules! convolve_all {
+                    ($across:expr, $down:expr) => {
+                        for x in (xs.start..xs.end.min(ROW)).filter(|&x| columns[x] != OUTSIDE) {
+                            sums[x] = convolve(
+                                &texels[starts[x] as usize..],
+                                window.width,
+                                $across,
+                                $down,
+                                x,
+                            );
+                        }
+                    };
+                }
+                match taps {
+                    [2, 2] => convolve_all!(&across[..2], &down[..2]),
+                    [3, 3] => convolve_all!(&across[..3], &down[..3]),
+                    [4, 4] => convolve_all!(&across[..4], &down[..4]),
+                    _ => convolve_all!(across, down),
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn finish_row<T: Sample, S: Sum>(
+        &self,
+        (xs, y): (Range<usize>, u32),
+        first: usize,
+        positions: &Positions,
+        sums: &[Texel<S>; ROW],
+        out: &mut Picture,
+    ) {
+        let (form, warp) = (*out.form(), self.reader.warp);
+        let (bands, range, fill) =
+            (form.bands as usize, form.missing.range::<T>(), T::from_low_bytes(form.missing.fill));
+        let (by_area, lanes) = (warp.resampling.covers_area(), (bands - first).min(LANES));
+        let least = warp.resampling.least_weight() * self.patch.scale[0] * self.patch.scale[1];
+        let start = ((self.patch.y + y) * form.width + self.patch.x) as usize;
+        let (values, alpha) = out.parts_mut::<T>();
+        for x in xs.filter(|&x| positions.pixels[0][x] != OUTSIDE) {
+            let (Texel(sums), alpha) = (&sums[x], &mut alpha[start + x]);
+            if *alpha == 0 && !by_area {
+                continue;
+            }
+            let means: [S; LANES] = std::array::from_fn(|lane| sums[lane] / sums[lane + LANES]);
+            let least_here = S::from(if by_area { least } else { least * weight_of(*alpha) });
+            for (lane, value) in
+                values[(start + x) * bands + first..][..lanes].iter_mut().enumerate()
+            {
+                let result = round::<T, S>(means[lane]);
+                if sums[lane + LANES] > least_here
+                    && is_finite(result)
+                    && (by_area || is_usable(*value, range))
+                {
+                    *value = if result.is_missing(range) {
+                        nudge(result, means[lane].to_f64(), *value)
+                    } else {
+                        result
+                    };
+                } else if *alpha == 0 {
+                    *value = fill;
+                }
+            }
+            if lanes < LANES && warp.layout.has_coverage() && sums[lanes + LANES] > S::from(least) {
+                *alpha = round::<u8, S>(means[lanes]).max(1);
+            }
+        }
+    }
+}
+
+/// Splits part of a source row by block: each piece's place in the part, and its first pixel.
+#[inline(always)]
+fn parts(
+    grid: &super::source::BlockGrid,
+    columns: Range<u32>,
+    row: u32,
+) -> impl Iterator<Item = (Range<usize>, Option<(Cell, usize)>)> {
+    let mut column = columns.start;
+    std::iter::from_fn(move || {
+        let start = column;
+        column = ((start / grid.block_width + 1) * grid.block_width).min(columns.end);
+        let cell =
+            Cell::under(grid, start, row).map(|cell| (cell, cell.offset(start, row) as usize));
+        (start < columns.end)
+            .then(|| ((start - columns.start) as usize..(column - columns.start) as usize, cell))
+    })
+}
+
+#[inline(always)]
+fn weight_of(coverage: u8) -> f32 {
+    f32::from(coverage) * (1.0 / 255.0)
+}
+
+#[inline(always)]
+fn is_finite<T: Sample>(value: T) -> bool {
+    !T::TYPE.is_float() || value.to_f64().is_finite()
+}
+
+#[inline(always)]
+fn is_usable<T: Sample>(value: T, range: (T, T)) -> bool {
+    !value.is_missing(range) & is_finite(value)
+}
+
+#[inline(always)]
+fn weigh<T: Sample, S: Sum>(values: [T; LANES], coverage: u8, range: (T, T)) -> Texel<S> {
+    let (weight, mut texel) = (S::from(weight_of(coverage)), Texel::default());
+    for (lane, value) in values.into_iter().enumerate() {
+        let usable = is_usable(value, range);
+        texel.0[lane] = if usable { S::from_f64(value.to_f64()) * weight } else { S::default() };
+        texel.0[lane + LANES] = if usable { weight } else { S::default() };
+    }
+    texel
+}
+
+#[inline(always)]
+fn convolve<S: Sum>(
+    texels: &[Texel<S>],
+    stride: usize,
+    across: &[[f32; ROW]],
+    down: &[[f32; ROW]],
+    x: usize,
+) -> Texel<S> {
+    let add = |sum: Texel<S>, texel: Texel<S>, weight: f32| {
+        Texel(std::array::from_fn(|lane| sum.0[lane] + texel.0[lane] * S::from(weight)))
+    };
+    let mut total = Texel::default();
+    for (row, down) in down.iter().enumerate() {
+        let mut sum = Texel::default();
+        for (&texel, across) in texels[row * stride..][..across.len()].iter().zip(across) {
+            sum = add(sum, texel, across[x]);
+        }
+        total = add(total, sum, down[x]);
+    }
+    total
+}
+
+#[inline(always)]
+fn round<T: Sample, S: Sum>(mean: S) -> T {
+    T::from_f64(mean.to_f64())
+}
+
+/// A result that happens to equal nodata moves one step, as in GDAL; a float keeps the centre's value.
+#[cold]
+fn nudge<T: Sample>(result: T, mean: f64, centre: T) -> T {
+    let [below, above] = [-1.0, 1.0].map(|step| T::from_f64(result.to_f64() + step));
+    match () {
+        () if T::TYPE.is_float() => centre,
+        () if above == result || (mean < result.to_f64() && below != result) => below,
+        () => above,
+    }
+}

@@ -1,0 +1,337 @@
+//! Fits a piecewise-bilinear mesh to the projection, as coarse as the tolerance allows.
+
+use tilery_decode::{Image, Level};
+use tilery_geo::View;
+
+use super::{Node, PATCH, Patch, Resampling, Target, WarpSource};
+
+/// The mesh's greatest error, in source pixels or, when magnifying, in output pixels.
+const TOLERANCE: f64 = 0.03;
+/// Differences between nodes must fit in 64 bits.
+const FARTHEST: f64 = (1 << 29) as f64;
+const ONE: f64 = (1_u64 << 32) as f64;
+/// Pushes a centre that lies on a pixel's edge clear of it, so rounding never picks the side.
+const EDGE_BIAS: f64 = 1e-6;
+const NOWHERE: Node = [-1 << 61; 2];
+/// With no more pixels than this under the raster, projecting each is cheaper than fitting.
+const FEW_PIXELS: u32 = 64;
+/// If no node this close together can be projected, the patch is off the map.
+const OFF_MAP_SHIFT: u32 = 2;
+/// Bounds a kernel's taps. Only a raster shrunk to a speck comes near it.
+const GREATEST_SCALE: f64 = 64.0;
+
+/// Left, top, right and bottom, in a target's pixels.
+type Rect = [u32; 4];
+/// A position in a level's pixels, where the projection has one.
+type Point = Option<[f64; 2]>;
+
+#[derive(Debug)]
+pub(super) struct Mesh {
+    pub(super) patches: Vec<Patch>,
+    pub(super) nodes: Vec<Node>,
+    /// The raster's width and height in the level's pixels, in the nodes' fixed point.
+    pub(super) extent: Node,
+}
+
+impl Mesh {
+    pub(super) fn fit(source: &WarpSource<'_>, level: &Level, target: &Target) -> Self {
+        let (full, image) = (source.raster.full(), &level.image);
+        let extent = [
+            (f64::from(full.width) / level.reduction.0).min(image.width.into()),
+            (f64::from(full.height) / level.reduction.1).min(image.height.into()),
+        ];
+        let fitter = Fitter {
+            view: source.view,
+            level,
+            target,
+            extent,
+            footprint: footprint(target, source.view),
+        };
+        let (width, height) = target.size;
+        let across = width.div_ceil(PATCH) as usize + 1;
+        let corners: Vec<_> = (0..=height.div_ceil(PATCH))
+            .flat_map(|row| (0..across as u32).map(move |column| (column * PATCH, row * PATCH)))
+            .map(|(x, y)| fitter.project(x, y))
+            .collect();
+        let smooth = is_smooth(&corners, across);
+        let mut mesh = Self {
+            patches: Vec::with_capacity(corners.len()),
+            nodes: Vec::with_capacity(4 * corners.len()),
+            extent: extent.map(|side| (side * ONE) as i64),
+        };
+        let mut points = Vec::new();
+        for mut patch in empty_patches(target.size) {
+            let first = (patch.y / PATCH) as usize * across + (patch.x / PATCH) as usize;
+            points.clear();
+            points.extend([0, 1, across, across + 1].map(|offset| corners[first + offset]));
+            let covered = fitter.covered_pixels(&patch);
+            if covered > 0 && (smooth || fitter.refine(&mut patch, &mut points, covered)) {
+                mesh.add_nodes(&mut patch, &points, source.reading.resampling, &fitter);
+            }
+            mesh.patches.push(patch);
+        }
+        mesh
+    }
+
+    /// Each output pixel takes the image's pixel that is `corner` further on.
+    pub(super) fn shifted(image: &Image, corner: (u32, u32), size: (u32, u32)) -> Self {
+        let mut mesh = Self {
+            patches: Vec::new(),
+            nodes: Vec::new(),
+            extent: [image.width, image.height].map(|side| i64::from(side) << 32),
+        };
+        for patch in empty_patches(size) {
+            mesh.patches.push(Patch { first_node: mesh.nodes.len() as u32, ..patch });
+            let centre = |(x, y)| {
+                [corner.0 + patch.x + x, corner.1 + patch.y + y]
+                    .map(|pixel: u32| i64::from(pixel) << 32 | 1 << 31)
+            };
+            mesh.nodes.extend([(0, 0), (PATCH, 0), (0, PATCH), (PATCH, PATCH)].map(centre));
+        }
+        mesh
+    }
+
+    fn add_nodes(
+        &mut self,
+        patch: &mut Patch,
+        points: &[Point],
+        resampling: Resampling,
+        fitter: &Fitter<'_>,
+    ) {
+        if resampling != Resampling::Nearest {
+            let scale = fitter.scale(patch, points);
+            patch.scale = scale.map(|scale| resampling.kernel_scale(scale.min(GREATEST_SCALE)));
+        }
+        patch.first_node = self.nodes.len() as u32;
+        let fixed = |point: &Point| {
+            point.map_or(NOWHERE, |point| point.map(|value| ((value + EDGE_BIAS) * ONE) as i64))
+        };
+        self.nodes.extend(points.iter().map(fixed));
+    }
+
+    pub(super) fn nodes_of(&self, patch: &Patch) -> &[Node] {
+        match patch.first_node {
+            Patch::EMPTY => &[],
+            first => &self.nodes[first as usize..][..patch.nodes_across() * patch.nodes_down()],
+        }
+    }
+
+    /// Whether every output pixel lies on the raster.
+    pub(super) fn is_inside(&self) -> bool {
+        self.patches.iter().all(|patch| patch.first_node != Patch::EMPTY)
+            && self
+                .nodes
+                .iter()
+                .all(|node| (0..2).all(|axis| (1 << 16..self.extent[axis]).contains(&node[axis])))
+    }
+}
+
+fn empty_patches((width, height): (u32, u32)) -> impl Iterator<Item = Patch> {
+    let corners = (0..height)
+        .step_by(PATCH as usize)
+        .flat_map(move |y| (0..width).step_by(PATCH as usize).map(move |x| (x, y)));
+    corners.map(move |(x, y)| {
+        let (width, height) = (PATCH.min(width - x), PATCH.min(height - y));
+        Patch {
+            job: 0,
+            x,
+            y,
+            width,
+            height,
+            shift: PATCH.ilog2(),
+            first_node: Patch::EMPTY,
+            scale: [1.0; 2],
+        }
+    })
+}
+
+/// The rectangles of a target outside which the raster certainly does not lie.
+pub(super) fn footprint(target: &Target, view: &View) -> Vec<Rect> {
+    let transform = &target.transform;
+    let span = |from: f64, to: f64, origin: f64, step: f64, corner: u32, size: u32| {
+        let [from, to] = [from, to].map(|edge| (edge - origin) / step - f64::from(corner));
+        [from.min(to).floor(), from.max(to).ceil()].map(|edge| edge.clamp(0.0, size.into()) as u32)
+    };
+    let copies = target
+        .world_shifts()
+        .flat_map(|shift| view.footprint().iter().map(move |bounds| (bounds, shift)));
+    let rects = copies.map(|(bounds, shift)| {
+        let [left, right] = span(
+            bounds.west + shift,
+            bounds.east + shift,
+            transform.c,
+            transform.a,
+            target.corner.0,
+            target.size.0,
+        );
+        let [top, bottom] = span(
+            bounds.north,
+            bounds.south,
+            transform.f,
+            transform.e,
+            target.corner.1,
+            target.size.1,
+        );
+        [left, top, right, bottom]
+    });
+    rects.filter(|rect| rect[0] < rect[2] && rect[1] < rect[3]).collect()
+}
+
+pub(super) fn union(a: Rect, b: Rect) -> Rect {
+    [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])]
+}
+
+struct Fitter<'a> {
+    view: &'a View,
+    level: &'a Level,
+    target: &'a Target,
+    extent: [f64; 2],
+    footprint: Vec<Rect>,
+}
+
+impl Fitter<'_> {
+    fn project(&self, x: u32, y: u32) -> Point {
+        let (x, y) = self.target.apply(f64::from(x) + 0.5, f64::from(y) + 0.5);
+        let (column, row) = self.view.pixel(x, y)?;
+        Some([column / self.level.reduction.0, row / self.level.reduction.1])
+            .filter(|point| point.iter().all(|value| value.abs() < FARTHEST))
+    }
+
+    fn covered_pixels(&self, patch: &Patch) -> u32 {
+        let overlap = |from: u32, to: u32, start: u32, len: u32| {
+            to.min(start + len).saturating_sub(from.max(start))
+        };
+        let area = |rect: &Rect| {
+            overlap(rect[0], rect[2], patch.x, patch.width)
+                * overlap(rect[1], rect[3], patch.y, patch.height)
+        };
+        self.footprint.iter().map(area).sum()
+    }
+
+    /// Halves the nodes' spacing until the mesh fits, or every pixel is a node. False if it is off the map.
+    fn refine(&self, patch: &mut Patch, points: &mut Vec<Point>, covered: u32) -> bool {
+        while covered > FEW_PIXELS && patch.shift > 1 {
+            let (coarse_across, coarse_down) = (patch.nodes_across(), patch.nodes_down());
+            let (across, down) = (2 * coarse_across - 1, 2 * coarse_down - 1);
+            patch.shift -= 1;
+            let fine: Vec<_> = (0..down)
+                .flat_map(|row| (0..across).map(move |column| (column, row)))
+                .map(|(column, row)| match (column % 2, row % 2) {
+                    (0, 0) => points[row / 2 * coarse_across + column / 2],
+                    _ => self.project(
+                        patch.x + ((column as u32) << patch.shift),
+                        patch.y + ((row as u32) << patch.shift),
+                    ),
+                })
+                .collect();
+            if patch.shift <= OFF_MAP_SHIFT && fine.iter().all(Option::is_none) {
+                return false;
+            }
+            points.clear();
+            points.extend(
+                fine.chunks_exact(across)
+                    .take(patch.nodes_down())
+                    .flat_map(|row| &row[..patch.nodes_across()]),
+            );
+            let cell = |index: usize| {
+                let first =
+                    2 * (index / (coarse_across - 1) * across + index % (coarse_across - 1));
+                std::array::from_fn(|node| fine[first + node / 3 * across + node % 3])
+            };
+            if (0..(coarse_across - 1) * (coarse_down - 1))
+                .all(|index| self.fits(cell(index), 1 << patch.shift))
+            {
+                return true;
+            }
+        }
+        patch.shift = 0;
+        points.clear();
+        for y in patch.y..=patch.y + patch.height {
+            points.extend((patch.x..=patch.x + patch.width).map(|x| {
+                let covered = self.footprint.iter().any(|rect| {
+                    (rect[0]..=rect[2]).contains(&x) && (rect[1]..=rect[3]).contains(&y)
+                });
+                covered.then(|| self.project(x, y)).flatten()
+            }));
+        }
+        true
+    }
+
+    /// Whether three by three nodes, `step` pixels apart, are close enough or miss the raster anyway.
+    fn fits(&self, cell: [Point; 9], step: u32) -> bool {
+        let Some((bend, scale)) = bend_and_scale(&cell, 3, step) else { return false };
+        let misses = |axis: usize| {
+            let values = || cell.iter().flatten().map(|point| point[axis]);
+            values().all(|value| value < -bend)
+                || values().all(|value| value > self.extent[axis] + bend)
+        };
+        is_tolerable(bend, scale) || misses(0) || misses(1)
+    }
+
+    /// Source pixels per output pixel. The median ignores cells that straddle a jump in the projection.
+    fn scale(&self, patch: &Patch, points: &[Point]) -> [f64; 2] {
+        let (across, step) = (patch.nodes_across(), f64::from(1 << patch.shift));
+        let cells = (0..points.len() - across).filter(|index| index % across + 1 < across);
+        let mut scales: Vec<_> = cells
+            .filter_map(|index| {
+                let (origin, right, below) =
+                    (points[index]?, points[index + 1]?, points[index + across]?);
+                let inside = (0..2).all(|axis| (0.0..self.extent[axis]).contains(&origin[axis]));
+                Some((
+                    inside,
+                    [0, 1].map(|axis| {
+                        (right[axis] - origin[axis]).hypot(below[axis] - origin[axis]) / step
+                    }),
+                ))
+            })
+            .collect();
+        if scales.iter().any(|(inside, _)| *inside) {
+            scales.retain(|(inside, _)| *inside);
+        }
+        [0, 1].map(|axis| match scales.len() {
+            0 => 1.0,
+            len => {
+                scales
+                    .select_nth_unstable_by((len - 1) / 2, |a, b| a.1[axis].total_cmp(&b.1[axis]))
+                    .1
+                    .1[axis]
+            }
+        })
+    }
+}
+
+/// Whether the patches' corners alone make a good enough mesh, as they do for most tiles.
+fn is_smooth(corners: &[Point], across: usize) -> bool {
+    // A single second difference is zero for an S-shaped curve too.
+    across > 3
+        && corners.len() / across > 3
+        && bend_and_scale(corners, across, PATCH)
+            .is_some_and(|(bend, scale)| is_tolerable(bend, scale))
+}
+
+/// Linear interpolation between nodes errs by an eighth of their second difference.
+fn is_tolerable(bend: f64, scale: f64) -> bool {
+    bend / 8.0 <= TOLERANCE * scale.min(1.0)
+}
+
+/// A grid's greatest second differences, across plus down, and its source pixels per output pixel.
+fn bend_and_scale(points: &[Point], across: usize, step: u32) -> Option<(f64, f64)> {
+    let mut bends = [0.0_f64; 2];
+    for (index, middle) in points.iter().enumerate() {
+        let (middle, column, row) = ((*middle)?, index % across, index / across);
+        let inner =
+            [(1..across - 1).contains(&column), (1..points.len() / across - 1).contains(&row)];
+        for ((bend, stride), _) in
+            bends.iter_mut().zip([1, across]).zip(inner).filter(|(_, inner)| *inner)
+        {
+            let (before, after) = (points[index - stride]?, points[index + stride]?);
+            *bend = (0..2).fold(*bend, |bend, axis| {
+                bend.max((before[axis] + after[axis] - 2.0 * middle[axis]).abs())
+            });
+        }
+    }
+    let (origin, diagonal) = (points[0]?, points[across + 1]?);
+    let scale =
+        (diagonal[0] - origin[0]).abs().max((diagonal[1] - origin[1]).abs()) / f64::from(step);
+    Some((bends[0] + bends[1], scale))
+}

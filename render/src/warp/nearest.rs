@@ -1,0 +1,199 @@
+//! Copies the source pixel under each output pixel's centre. The other methods then improve on it.
+
+use std::ops::Range;
+
+use tilery_decode::{Sample, SampleType, with_sample_type};
+
+use super::Patch;
+use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
+use super::source::{BlockGrid, Channel};
+use crate::Picture;
+use crate::simd::vectorised;
+
+/// Fills a patch's samples and alpha. False if part of it is off the raster.
+pub(super) fn run(reader: &Reader<'_>, patch: &Patch, out: &mut Picture) -> bool {
+    let form = *out.form();
+    let (width, pixel_bytes) = (patch.width as usize, form.pixel_bytes());
+    let (values, alpha) = out.parts_mut::<u8>();
+    let starts = (0..patch.height).map(|y| (y, ((patch.y + y) * form.width + patch.x) as usize));
+    if patch.first_node == Patch::EMPTY {
+        starts.for_each(|(_, start)| alpha[start..][..width].fill(0));
+        return false;
+    }
+    let (layout, mut positions, mut whole) = (&reader.warp.layout, Positions::new(), true);
+    vectorised(
+        #[inline(always)]
+        || {
+            for (y, start) in starts {
+                reader.locate(patch, y, &mut positions);
+                let (values, alpha) = (
+                    &mut values[start * pixel_bytes..][..width * pixel_bytes],
+                    &mut alpha[start..][..width],
+                );
+                let mut runs = Runs::new(&layout.grid, &positions, width);
+                while let Some((range, cell)) = runs.advance() {
+                    let values = &mut values[range.start * pixel_bytes..range.end * pixel_bytes];
+                    let offsets = &runs.offsets[range.clone()];
+                    let copied = cell.and_then(|cell| {
+                        copy_run(reader, &cell, offsets, values, &mut alpha[range.clone()])
+                    });
+                    if copied.is_none() {
+                        alpha[range].fill(0);
+                        whole = false;
+                    }
+                }
+                if let Some((grid, channel)) = &layout.mask {
+                    apply_mask(reader, Runs::new(grid, &positions, width), *channel, alpha);
+                }
+            }
+        },
+    );
+    whole
+}
+
+/// Splits a row of positions into runs that lie in one block.
+struct Runs<'a> {
+    grid: &'a BlockGrid,
+    positions: &'a Positions,
+    left: Range<usize>,
+    /// For the pixels of the latest run, their offsets in its block.
+    offsets: [u32; ROW],
+}
+
+impl<'a> Runs<'a> {
+    #[inline(always)]
+    fn new(grid: &'a BlockGrid, positions: &'a Positions, width: usize) -> Self {
+        Self { grid, positions, left: 0..width, offsets: [0; ROW] }
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) -> Option<(Range<usize>, Option<Cell>)> {
+        let [columns, rows] = &self.positions.pixels;
+        let start = self.left.next()?;
+        let cell = if columns[start] == OUTSIDE {
+            None
+        } else {
+            Cell::under(self.grid, columns[start], rows[start])
+        };
+        let Some(cell) = cell else { return Some((start..start + 1, None)) };
+        let holds_all = start == 0 && {
+            let [across, down] = self.positions.bounds(0..self.left.end);
+            cell.holds(across[0], down[0]) && cell.holds(across[1], down[1])
+        };
+        let stray = if holds_all {
+            None
+        } else {
+            self.left.clone().find(|&index| !cell.holds(columns[index], rows[index]))
+        };
+        self.left.start = stray.unwrap_or(self.left.end);
+        let run = start..self.left.start;
+        for (offset, (&column, &row)) in self.offsets[run.clone()]
+            .iter_mut()
+            .zip(columns[run.clone()].iter().zip(&rows[run.clone()]))
+        {
+            *offset = cell.offset(column, row);
+        }
+        Some((run, Some(cell)))
+    }
+}
+
+#[inline(always)]
+fn copy_run(
+    reader: &Reader<'_>,
+    cell: &Cell,
+    offsets: &[u32],
+    values: &mut [u8],
+    alpha: &mut [u8],
+) -> Option<()> {
+    let (layout, form) = (&reader.warp.layout, &reader.warp.form);
+    let (size, stride, mut place) = (form.sample.bytes(), form.pixel_bytes(), 0);
+    // Bands that are neighbours in the block are copied as one.
+    for span in
+        layout.channels.chunk_by(|a, b| a.table == b.table && a.offset + size as u32 == b.offset)
+    {
+        let (block, len) = (reader.bytes(cell, span[0])?, span.len() * size);
+        match len {
+            1 => gather::<1>(block, offsets, &mut values[place..], stride),
+            2 => gather::<2>(block, offsets, &mut values[place..], stride),
+            3 => gather::<3>(block, offsets, &mut values[place..], stride),
+            4 => gather::<4>(block, offsets, &mut values[place..], stride),
+            6 => gather::<6>(block, offsets, &mut values[place..], stride),
+            8 => gather::<8>(block, offsets, &mut values[place..], stride),
+            _ => {
+                for (pixel, &offset) in values[place..].chunks_mut(stride).zip(offsets) {
+                    pixel[..len].copy_from_slice(&block[offset as usize..][..len]);
+                }
+            }
+        }
+        place += len;
+    }
+    match layout.alpha {
+        None => alpha.fill(255),
+        Some((channel, factor)) if form.sample == SampleType::U8 && factor == 1.0 => {
+            gather::<1>(reader.bytes(cell, channel)?, offsets, alpha, 1)
+        }
+        Some((channel, factor)) => {
+            scale_alpha(form.sample, reader.bytes(cell, channel)?, offsets, factor, alpha)
+        }
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn gather<const LEN: usize>(block: &[u8], offsets: &[u32], out: &mut [u8], stride: usize) {
+    if stride == LEN {
+        for (pixel, &offset) in out.as_chunks_mut::<LEN>().0.iter_mut().zip(offsets) {
+            *pixel = read(block, offset as usize);
+        }
+    } else {
+        for (index, &offset) in offsets.iter().enumerate() {
+            out[index * stride..][..LEN]
+                .copy_from_slice(&read::<[u8; LEN]>(block, offset as usize));
+        }
+    }
+}
+
+fn scale_alpha(sample: SampleType, block: &[u8], offsets: &[u32], factor: f32, alpha: &mut [u8]) {
+    with_sample_type!(sample, T => {
+        for (alpha, &offset) in alpha.iter_mut().zip(offsets) {
+            *alpha = opacity(read::<T>(block, offset as usize), factor);
+        }
+    });
+}
+
+#[inline(always)]
+fn apply_mask(reader: &Reader<'_>, mut runs: Runs<'_>, channel: Channel, alpha: &mut [u8]) {
+    while let Some((range, cell)) = runs.advance() {
+        let block = cell.and_then(|cell| reader.bytes(&cell, channel));
+        for (alpha, &offset) in alpha[range.clone()].iter_mut().zip(&runs.offsets[range]) {
+            *alpha =
+                if block.is_some_and(|block| block[offset as usize] != 0) { *alpha } else { 0 };
+        }
+    }
+}
+
+/// Hides the pixels whose bands are all missing, and gives hidden pixels the fill value.
+pub(super) fn settle_gaps(picture: &mut Picture) {
+    let form = *picture.form();
+    with_sample_type!(form.sample, T => {
+        let (values, alpha) = picture.parts_mut::<T>();
+        let (range, fill) = (form.missing.range(), T::from_low_bytes(form.missing.fill));
+        vectorised(#[inline(always)] || match form.bands {
+            1 => settle(values, alpha, 1, range, fill),
+            3 => settle(values, alpha, 3, range, fill),
+            bands => settle(values, alpha, bands as usize, range, fill),
+        });
+    });
+}
+
+#[inline(always)]
+fn settle<T: Sample>(values: &mut [T], alpha: &mut [u8], bands: usize, range: (T, T), fill: T) {
+    for (pixel, alpha) in values.chunks_exact_mut(bands).zip(alpha) {
+        let hidden =
+            (*alpha == 0) | pixel.iter().fold(true, |all, value| all & value.is_missing(range));
+        *alpha = if hidden { 0 } else { *alpha };
+        for value in pixel {
+            *value = if hidden { fill } else { *value };
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! What the CPU's resamplers share: positions from the mesh, and samples from the blocks.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tilery_decode::{HostBlock, Sample};
+
+use super::source::{BlockGrid, Channel};
+use super::{PATCH, Patch, Warp};
+
+pub(super) const ROW: usize = PATCH as usize;
+/// The column and row of a position that is not on the raster.
+pub(super) const OUTSIDE: u32 = u32::MAX;
+
+/// The source positions under one row of a patch.
+pub(super) struct Positions {
+    fixed: [[i64; ROW]; 2],
+    /// The column, then the row, of each.
+    pub(super) pixels: [[u32; ROW]; 2],
+}
+
+impl Positions {
+    pub(super) fn new() -> Self {
+        Self { fixed: [[0; ROW]; 2], pixels: [[0; ROW]; 2] }
+    }
+
+    /// How far into its source pixel each position lies along one axis.
+    #[inline(always)]
+    pub(super) fn fractions(&self, axis: usize) -> [f32; ROW] {
+        let mut fractions = [0.0; ROW];
+        for (fraction, &fixed) in fractions.iter_mut().zip(&self.fixed[axis]) {
+            *fraction = (fixed as u32 >> 8) as i32 as f32 * (1.0 / (1 << 24) as f32);
+        }
+        fractions
+    }
+
+    /// The least and greatest column and row of some positions. `OUTSIDE` is the greatest of all.
+    #[inline(always)]
+    pub(super) fn bounds(&self, range: Range<usize>) -> [[u32; 2]; 2] {
+        let mut bounds = [[OUTSIDE, 0]; 2];
+        for (bounds, pixels) in bounds.iter_mut().zip(&self.pixels) {
+            for &pixel in &pixels[range.clone()] {
+                *bounds = [bounds[0].min(pixel), bounds[1].max(pixel)];
+            }
+        }
+        bounds
+    }
+}
+
+/// One block's place in its image.
+#[derive(Clone, Copy)]
+pub(super) struct Cell {
+    /// Its entry in a plane's part of the table.
+    entry: usize,
+    pub(super) left: u32,
+    pub(super) top: u32,
+    pub(super) grid: BlockGrid,
+}
+
+impl Cell {
+    #[inline(always)]
+    pub(super) fn under(grid: &BlockGrid, column: u32, row: u32) -> Option<Self> {
+        let (across, down) = (column / grid.block_width, row / grid.block_height);
+        let (x, y) = (across.wrapping_sub(grid.first_column), down.wrapping_sub(grid.first_row));
+        let (left, top) = (across * grid.block_width, down * grid.block_height);
+        (x < grid.columns && y < grid.rows).then(|| Self {
+            entry: (y * grid.columns + x) as usize,
+            left,
+            top,
+            grid: *grid,
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn holds(&self, column: u32, row: u32) -> bool {
+        column.wrapping_sub(self.left) < self.grid.block_width
+            && row.wrapping_sub(self.top) < self.grid.block_height
+    }
+
+    /// The offset in bytes of a pixel that it holds.
+    #[inline(always)]
+    pub(super) fn offset(&self, column: u32, row: u32) -> u32 {
+        let index = row
+            .wrapping_sub(self.top)
+            .wrapping_mul(self.grid.block_width)
+            .wrapping_add(column.wrapping_sub(self.left));
+        index.wrapping_mul(self.grid.pixel_bytes)
+    }
+}
+
+pub(super) struct Reader<'a> {
+    pub(super) warp: &'a Warp,
+    pub(super) blocks: &'a [Arc<HostBlock>],
+}
+
+impl<'a> Reader<'a> {
+    /// Interpolates the mesh along row `y` of a patch that is not empty.
+    #[inline(always)]
+    pub(super) fn locate(&self, patch: &Patch, y: u32, positions: &mut Positions) {
+        let (mesh, shift, across) = (&self.warp.mesh, patch.shift, patch.nodes_across());
+        let (above, below) =
+            mesh.nodes_of(patch)[(y >> shift) as usize * across..].split_at(across);
+        let down = i64::from(y & ((1 << shift) - 1));
+        for (axis, fixed) in positions.fixed.iter_mut().enumerate() {
+            let at = |node: usize| {
+                above[node][axis] + ((below[node][axis] - above[node][axis]) >> shift) * down
+            };
+            for (cell, fixed) in fixed.chunks_exact_mut(1 << shift).take(across - 1).enumerate() {
+                let (mut position, step) = (at(cell), (at(cell + 1) - at(cell)) >> shift);
+                for fixed in fixed {
+                    *fixed = position;
+                    position = position.wrapping_add(step);
+                }
+            }
+        }
+        let Positions { fixed: [across, down], pixels: [columns, rows] } = positions;
+        for index in 0..ROW {
+            let (u, v) = (across[index], down[index]);
+            let inside =
+                ((u as u64) < mesh.extent[0] as u64) & ((v as u64) < mesh.extent[1] as u64);
+            columns[index] = if inside { (u >> 32) as u32 } else { OUTSIDE };
+            rows[index] = if inside { (v >> 32) as u32 } else { OUTSIDE };
+        }
+    }
+
+    /// A block's bytes from the channel's first sample on, followed by slack.
+    #[inline(always)]
+    pub(super) fn bytes(&self, cell: &Cell, channel: Channel) -> Option<&'a [u8]> {
+        let block = self
+            .blocks
+            .get(self.warp.layout.table[channel.table as usize + cell.entry] as usize)?;
+        Some(&block.padded()[channel.offset as usize..])
+    }
+
+    /// One sample, the slow way.
+    pub(super) fn sample<T: Sample>(
+        &self,
+        grid: &BlockGrid,
+        channel: Channel,
+        column: u32,
+        row: u32,
+    ) -> Option<T> {
+        let cell = Cell::under(grid, column, row)?;
+        Some(read(self.bytes(&cell, channel)?, cell.offset(column, row) as usize))
+    }
+
+    /// One pixel's opacity by the alpha band and the mask, the slow way.
+    pub(super) fn coverage<T: Sample>(&self, column: u32, row: u32) -> u8 {
+        let layout = &self.warp.layout;
+        if layout.mask.is_some_and(|(grid, channel)| {
+            self.sample::<u8>(&grid, channel, column, row).unwrap_or(0) == 0
+        }) {
+            return 0;
+        }
+        layout.alpha.map_or(255, |(channel, factor)| {
+            self.sample::<T>(&layout.grid, channel, column, row)
+                .map_or(0, |alpha| opacity(alpha, factor))
+        })
+    }
+}
+
+#[inline(always)]
+pub(super) fn read<T: bytemuck::Pod>(bytes: &[u8], offset: usize) -> T {
+    bytemuck::pod_read_unaligned(&bytes[offset..offset + size_of::<T>()])
+}
+
+/// Rounds up, so that no pixel with any alpha disappears.
+#[inline(always)]
+pub(super) fn opacity<T: Sample>(alpha: T, factor: f32) -> u8 {
+    (alpha.to_f64() as f32 * factor).ceil() as u8
+}
