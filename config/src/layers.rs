@@ -1,0 +1,227 @@
+//! Lays the file, the environment and the flags over the defaults.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use toml::{Spanned, Value};
+
+use crate::Settings;
+use crate::settings::{KEYS, Setter, local_path};
+
+const PREFIX: &str = "TILERY_";
+const FILE_VARIABLE: &str = "TILERY_CONFIG";
+
+/// A setting that cannot be used, with where it came from.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+/// Where settings come from. The environment is passed in so that tests can supply their own.
+#[derive(Debug, Default)]
+pub struct Sources {
+    /// The file that `--config` names.
+    pub file: Option<PathBuf>,
+    /// Variables' names and values.
+    pub environment: Vec<(String, String)>,
+    /// Each key with the values that flags gave it, if any.
+    pub flags: Vec<(&'static str, Vec<String>)>,
+}
+
+impl Sources {
+    /// The settings.
+    pub fn resolve(&self) -> Result<Settings, ConfigError> {
+        let mut settings = Settings::default();
+        let named = self
+            .environment
+            .iter()
+            .find(|(name, value)| name == FILE_VARIABLE && !value.is_empty());
+        if let Some(file) = self.file.clone().or_else(|| named.map(|(_, path)| path.into())) {
+            read_file(&mut settings, &file)?;
+        }
+        for (name, value) in self.environment.iter().filter(|(_, value)| !value.is_empty()) {
+            if let Some(setter) = variable_setter(name) {
+                let values: Vec<_> = if matches!(setter, Setter::Paths(_)) {
+                    value.split(',').collect()
+                } else {
+                    vec![value]
+                };
+                set(&mut settings, setter, &values, Path::new(""), name)?;
+            }
+        }
+        for (key, values) in self.flags.iter().filter(|(_, values)| !values.is_empty()) {
+            let origin = if *key == "paths" {
+                "the file to serve".into()
+            } else {
+                format!("--{}", key.replace('_', "-"))
+            };
+            set(&mut settings, known_setter(key, &origin)?, values, Path::new(""), &origin)?;
+        }
+        Ok(settings)
+    }
+
+    /// The `TILERY_*` variables that are no setting. They are worth a warning but not an error,
+    /// because Kubernetes and Docker make such names for any service called `tilery`.
+    pub fn unknown_variables(&self) -> impl Iterator<Item = &str> {
+        let names = self.environment.iter().map(|(name, _)| name.as_str());
+        names.filter(|name| {
+            name.starts_with(PREFIX) && *name != FILE_VARIABLE && variable_setter(name).is_none()
+        })
+    }
+}
+
+fn find_setter(key: &str) -> Option<Setter> {
+    KEYS.iter().find(|(known, _)| *known == key.replace('-', "_")).map(|(_, setter)| *setter)
+}
+
+fn variable_setter(name: &str) -> Option<Setter> {
+    find_setter(&name.strip_prefix(PREFIX)?.to_ascii_lowercase())
+}
+
+fn known_setter(key: &str, origin: &str) -> Result<Setter, ConfigError> {
+    find_setter(key).ok_or_else(|| {
+        let keys = KEYS.iter().map(|(key, _)| *key).collect::<Vec<_>>().join(", ");
+        ConfigError(format!("{origin}: unknown key \"{key}\"; the keys are {keys}"))
+    })
+}
+
+fn set(
+    settings: &mut Settings,
+    setter: Setter,
+    values: &[impl AsRef<str>],
+    base: &Path,
+    origin: &str,
+) -> Result<(), ConfigError> {
+    let invalid = |text: &str, expected: String| {
+        ConfigError(format!("{origin} is \"{text}\"; expected {expected}"))
+    };
+    match (setter, values) {
+        (Setter::One(set), [text]) => {
+            set(settings, text.as_ref(), base).map_err(|expected| invalid(text.as_ref(), expected))
+        }
+        (Setter::One(_), _) => {
+            Err(ConfigError(format!("{origin} takes one value, not {}", values.len())))
+        }
+        (Setter::Paths(field), _) => {
+            let paths = values.iter().map(|text| {
+                local_path(text.as_ref(), base).map_err(|expected| invalid(text.as_ref(), expected))
+            });
+            paths.collect::<Result<_, _>>().map(|paths| *field(settings) = paths)
+        }
+    }
+}
+
+fn read_file(settings: &mut Settings, path: &Path) -> Result<(), ConfigError> {
+    let failed =
+        |cause: &dyn std::fmt::Display| ConfigError(format!("{}: {cause}", path.display()));
+    let text = decode(&std::fs::read(path).map_err(|error| failed(&error))?)
+        .map_err(|cause| failed(&cause))?;
+    let table: BTreeMap<Spanned<String>, Value> =
+        toml::from_str(&text).map_err(|error| failed(&error))?;
+    let mut seen = Vec::new();
+    for (key, value) in &table {
+        let place = format!(
+            "{}, line {}",
+            path.display(),
+            text[..key.span().start].matches('\n').count() + 1
+        );
+        let (key, origin) = (key.get_ref(), format!("{place}: {key}"));
+        let setter = known_setter(key, &place)?;
+        if seen.contains(&key.replace('-', "_")) {
+            return Err(ConfigError(format!("{origin} is set twice")));
+        }
+        seen.push(key.replace('-', "_"));
+        let scalar = |value: &Value| match value {
+            Value::String(text) => Ok(text.clone()),
+            Value::Integer(_) | Value::Float(_) | Value::Boolean(_) => Ok(value.to_string()),
+            other => Err(ConfigError(format!(
+                "{origin} is a {}; expected text, a number or a list of paths",
+                other.type_str()
+            ))),
+        };
+        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let values = values.iter().map(scalar).collect::<Result<Vec<_>, _>>()?;
+        set(settings, setter, &values, path.parent().unwrap_or(path), &origin)?;
+    }
+    Ok(())
+}
+
+/// Windows tools save text with a byte-order mark, and PowerShell as UTF-16.
+fn decode(bytes: &[u8]) -> Result<String, &'static str> {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
+            .ok()
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    };
+    text.ok_or("it is not UTF-8 text; save it as UTF-8")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::BackendChoice;
+
+    fn resolve(
+        file: &[u8],
+        environment: &[(&str, &str)],
+        flags: &[(&'static str, &str)],
+    ) -> (Result<Settings, ConfigError>, PathBuf) {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("tilery.toml");
+        std::fs::write(&path, file).unwrap();
+        let sources = Sources {
+            file: Some(path),
+            environment: environment
+                .iter()
+                .map(|&(name, value)| (name.into(), value.into()))
+                .collect(),
+            flags: flags.iter().map(|&(key, value)| (key, vec![value.into()])).collect(),
+        };
+        (sources.resolve(), folder.path().to_owned())
+    }
+
+    #[test]
+    fn a_flag_beats_a_variable_which_beats_the_file() {
+        let file =
+            b"backend = 'gpu'\ntile-cache = 1\nblock_cache = '2KiB'\nallow = ['maps', '/srv']";
+        let (settings, folder) = resolve(
+            file,
+            &[("TILERY_BACKEND", "auto"), ("TILERY_TILE_CACHE", "5")],
+            &[("backend", "cpu")],
+        );
+        let settings = settings.unwrap();
+        assert_eq!(
+            (settings.backend, settings.tile_cache, settings.block_cache),
+            (BackendChoice::Cpu, 5, 2048)
+        );
+        assert_eq!(settings.allow, [folder.join("maps"), "/srv".into()]);
+    }
+
+    #[test]
+    fn errors_name_the_key_and_where_it_was_set() {
+        let message =
+            |file: &str, environment| resolve(file.as_bytes(), environment, &[]).0.unwrap_err().0;
+        assert!(
+            message("demo = true\n\ntile_cash = 1", &[])
+                .contains("line 3: unknown key \"tile_cash\"")
+        );
+        assert!(message("[server]\nlisten = 'x'", &[]).contains("unknown key \"server\""));
+        assert!(message("max-age = 1\nmax_age = 2", &[]).contains("twice"));
+        assert!(
+            message("", &[("TILERY_THREADS", "0")])
+                .contains("TILERY_THREADS is \"0\"; expected a whole number")
+        );
+    }
+
+    #[test]
+    fn files_saved_on_windows_are_read() {
+        let text = "\u{feff}threads = 3\r\n";
+        let wide: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for file in [text.as_bytes(), &wide] {
+            assert_eq!(resolve(file, &[], &[]).0.unwrap().threads, 3);
+        }
+    }
+}

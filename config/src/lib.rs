@@ -1,0 +1,10 @@
+//! Settings from a TOML file, `TILERY_*` variables and flags, each overriding the one before.
+//!
+//! Internal to Tilery: this crate's API may change in any release.
+
+mod layers;
+mod settings;
+mod size;
+
+pub use layers::{ConfigError, Sources};
+pub use settings::{BackendChoice, LogFormat, Settings};

@@ -1,0 +1,184 @@
+//! What can be set, and how each value is read.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+
+use crate::size::parse_size;
+
+/// Which back end makes tiles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BackendChoice {
+    /// Whichever is measured to be faster, if there is a GPU.
+    Auto,
+    /// The CPU alone.
+    Cpu,
+    /// The GPU for every tile; without one, refuse to start.
+    Gpu,
+}
+
+/// How log lines are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    /// A message and `key=value` fields.
+    Text,
+    /// One JSON object a line.
+    Json,
+}
+
+/// The resolved settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// Files and folders that are served in place.
+    pub paths: Vec<PathBuf>,
+    /// The address to listen on.
+    pub listen: SocketAddr,
+    /// Where uploads and layer definitions are kept.
+    pub data_dir: PathBuf,
+    /// The back end.
+    pub backend: BackendChoice,
+    /// The budget of finished tiles, in bytes.
+    pub tile_cache: usize,
+    /// The budget of decoded blocks in host memory, in bytes.
+    pub block_cache: usize,
+    /// The budget of all device memory, in bytes; by default a share of what is free.
+    pub gpu_memory: Option<usize>,
+    /// Folders searched first for nvCOMP and NVRTC.
+    pub gpu_libraries: Vec<PathBuf>,
+    /// Whether files served in place go to nvCOMP unverified.
+    pub trust_sources: bool,
+    /// The folders that layer definitions may name.
+    pub allow: Vec<PathBuf>,
+    /// Files that each define a tile grid in OGC JSON.
+    pub grid: Vec<PathBuf>,
+    /// Whether generated layers are added.
+    pub demo: bool,
+    /// Threads that render on the CPU.
+    pub threads: usize,
+    /// Seconds for which clients may reuse a tile without asking.
+    pub max_age: u32,
+    /// The form of log lines.
+    pub log_format: LogFormat,
+    /// The least severe level that is logged.
+    pub log_level: &'static str,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            paths: Vec::new(),
+            listen: ([127, 0, 0, 1], 8080).into(),
+            data_dir: dirs::data_dir().unwrap_or_default().join("tilery"),
+            backend: BackendChoice::Auto,
+            tile_cache: 512 << 20,
+            block_cache: 1 << 30,
+            gpu_memory: None,
+            gpu_libraries: Vec::new(),
+            trust_sources: false,
+            allow: Vec::new(),
+            grid: Vec::new(),
+            demo: false,
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            max_age: 0,
+            log_format: LogFormat::Text,
+            log_level: "info",
+        }
+    }
+}
+
+/// Stores a setting's text. Paths in it are relative to the given folder. An error says what is expected.
+#[derive(Clone, Copy)]
+pub(crate) enum Setter {
+    One(fn(&mut Settings, &str, &Path) -> Result<(), String>),
+    Paths(fn(&mut Settings) -> &mut Vec<PathBuf>),
+}
+
+macro_rules! one {
+    ($field:ident, $parse:expr) => {
+        (
+            stringify!($field),
+            Setter::One(|settings, text, _| ($parse)(text).map(|value| settings.$field = value)),
+        )
+    };
+}
+
+macro_rules! paths {
+    ($field:ident) => {
+        (stringify!($field), Setter::Paths(|settings| &mut settings.$field))
+    };
+}
+
+pub(crate) const KEYS: &[(&str, Setter)] = &[
+    paths!(paths),
+    one!(listen, address),
+    (
+        "data_dir",
+        Setter::One(|settings, text, base| {
+            local_path(text, base).map(|path| settings.data_dir = path)
+        }),
+    ),
+    one!(backend, |text| choice(
+        text,
+        &[("auto", BackendChoice::Auto), ("cpu", BackendChoice::Cpu), ("gpu", BackendChoice::Gpu)]
+    )),
+    one!(tile_cache, parse_size),
+    one!(block_cache, parse_size),
+    one!(gpu_memory, |text| parse_size(text).map(Some)),
+    paths!(gpu_libraries),
+    one!(trust_sources, switch),
+    paths!(allow),
+    paths!(grid),
+    one!(demo, switch),
+    one!(threads, |text| whole_number(text, 1, 1024).map(|threads| threads as usize)),
+    one!(max_age, |text| whole_number(text, 0, i32::MAX as u32)),
+    one!(log_format, |text| choice(text, &[("text", LogFormat::Text), ("json", LogFormat::Json)])),
+    one!(log_level, |text| choice(
+        text,
+        &["error", "warn", "info", "debug"].map(|level| (level, level))
+    )),
+];
+
+pub(crate) fn local_path(text: &str, base: &Path) -> Result<PathBuf, String> {
+    match (text.strip_prefix("~/"), dirs::home_dir()) {
+        _ if text.is_empty() || text.contains("://") => Err("a path on this machine".into()),
+        (Some(rest), Some(home)) => Ok(home.join(rest)),
+        _ => Ok(base.join(text)),
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let found = text
+        .trim()
+        .to_socket_addrs()
+        .ok()
+        .and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| "an address and port such as 127.0.0.1:8080".into())
+}
+
+fn choice<T: Copy>(text: &str, options: &[(&str, T)]) -> Result<T, String> {
+    let found = options.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+    found.map(|(_, value)| *value).ok_or_else(|| {
+        format!("one of {}", options.iter().map(|option| option.0).collect::<Vec<_>>().join(", "))
+    })
+}
+
+fn switch(text: &str) -> Result<bool, String> {
+    choice(
+        text,
+        &[
+            ("true", true),
+            ("false", false),
+            ("1", true),
+            ("0", false),
+            ("yes", true),
+            ("no", false),
+        ],
+    )
+}
+
+fn whole_number(text: &str, least: u32, most: u32) -> Result<u32, String> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|number| (least..=most).contains(number))
+        .ok_or_else(|| format!("a whole number from {least} to {most}"))
+}

@@ -1,0 +1,57 @@
+//! Gets files ready in the background, one at a time, before any request asks for them.
+
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use crossbeam_channel::Sender;
+use tilery_decode::Raster;
+
+use crate::catalog::Dataset;
+use crate::schedule::Scheduler;
+use crate::{Error, Pools};
+
+#[derive(Debug)]
+pub(crate) struct Arrivals(Sender<Weak<Dataset>>);
+
+impl Arrivals {
+    pub(crate) fn start(scheduler: Arc<Scheduler>, trust_sources: bool) -> Result<Self, Error> {
+        let (sender, waiting) = crossbeam_channel::unbounded::<Weak<Dataset>>();
+        std::thread::Builder::new().name("arrivals".into()).spawn(move || {
+            for dataset in waiting.into_iter().filter_map(|dataset| dataset.upgrade()) {
+                if let Err(error) = prepare(&dataset, &scheduler, trust_sources) {
+                    tracing::warn!(file = %dataset.original.source().path().display(), "some tiles will fail: {error}");
+                }
+            }
+        })?;
+        Ok(Self(sender))
+    }
+
+    pub(crate) fn add(&self, dataset: &Arc<Dataset>) {
+        self.0.send(Arc::downgrade(dataset)).ok();
+    }
+}
+
+/// Builds what the file lacks. With a GPU it also loads what fits there, and verifies the rest for
+/// later; the CPU alone needs no such record, since each of its decodes is strict.
+fn prepare(dataset: &Dataset, scheduler: &Scheduler, trust_sources: bool) -> Result<(), Error> {
+    let raster = dataset.ready_blocking(scheduler.pools())?;
+    let Some(gpu) = scheduler.gpu() else { return Ok(()) };
+    let started = Instant::now();
+    raster.load_verdicts(&dataset.verdicts_path());
+    let had_unverified =
+        raster.images().any(|image| image.blocks().any(|block| block.is_unverified()));
+    gpu.loader.load_raster(&raster);
+    tracing::debug!(file = %raster.source().path().display(), seconds = started.elapsed().as_secs_f32(), "loaded on the device");
+    if had_unverified && !trust_sources {
+        let verified = verify(&raster, scheduler.pools());
+        raster.save_verdicts(&dataset.verdicts_path())?;
+        verified?;
+    }
+    Ok(())
+}
+
+/// Decodes every block that has not been verified. Their pixels stay in the cache where it has room.
+pub(crate) fn verify(raster: &Raster, pools: &Pools) -> Result<(), Error> {
+    let keep = |block: &_| pools.blocks.get_in_passing(block).map(drop);
+    Ok(pools.background.install(|| raster.images().try_for_each(|image| image.verify(keep)))?)
+}

@@ -1,0 +1,184 @@
+//! Turns records and paths into what a layer shows.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use tilery_decode::{DecodeError, OpenOptions, Raster, Source};
+use tilery_geo::Crs;
+
+use super::discovery::find_rasters;
+use super::store::{Content, Record, Store};
+use super::{Dataset, Rasters};
+use crate::Error;
+
+/// A description lists no more of a folder's unusable files than this.
+const MOST_SKIPPED: usize = 100;
+
+#[derive(Debug)]
+pub(super) struct Opener {
+    pub(super) store: Store,
+    allowed: Vec<PathBuf>,
+}
+
+impl Opener {
+    pub(super) fn new(store: Store, allowed: &[PathBuf]) -> Result<Self, Error> {
+        let resolve = |path: &PathBuf| {
+            path.canonicalize()
+                .map_err(|error| Error::Unusable(format!("--allow {}: {error}", path.display())))
+        };
+        Ok(Self { store, allowed: allowed.iter().map(resolve).collect::<Result<_, _>>()? })
+    }
+
+    /// `layer` finds the members of a mosaic.
+    pub(super) fn open(
+        &self,
+        record: &Record,
+        layer: impl Fn(&str) -> Result<Arc<Rasters>, Error>,
+    ) -> Result<Arc<Rasters>, Error> {
+        let crs = record
+            .options
+            .crs
+            .as_deref()
+            .map(Crs::parse)
+            .transpose()
+            .map_err(|error| Error::parameter("crs", error))?;
+        let dataset = match &record.content {
+            Content::Upload { file, blake3 } => {
+                let source = Source::new(&self.store.source_path(file)).map_err(unreadable)?;
+                Dataset::new(
+                    Raster::open(&source, &OpenOptions { crs, sidecars: false })?,
+                    blake3.as_bytes(),
+                    self.store.derived_stem(file),
+                )
+            }
+            Content::Source { url } => self.in_place(&self.permit(url)?, crs)?,
+            Content::Mosaic { layers, url: Some(url) } if layers.is_empty() => {
+                return self.folder_mosaic(&self.permit(url)?, crs.as_ref());
+            }
+            Content::Mosaic { layers, url: None } if !layers.is_empty() => {
+                return layer_mosaic(layers, layer);
+            }
+            Content::Mosaic { .. } => {
+                return Err(Error::Unusable(
+                    "a Mosaic needs either \"layers\", a list of ids, or \"url\", a folder".into(),
+                ));
+            }
+        };
+        Ok(Rasters::new(vec![dataset], false, Vec::new()))
+    }
+
+    pub(super) fn in_place(&self, path: &Path, crs: Option<Crs>) -> Result<Arc<Dataset>, Error> {
+        let raster = Source::new(path)
+            .and_then(|source| Raster::open(&source, &OpenOptions { crs, sidecars: true }))
+            .map_err(unreadable)?;
+        let identity = raster.file_identity();
+        Ok(Dataset::new(
+            raster,
+            identity.as_bytes(),
+            self.store.derived_stem(&identity.to_hex()[..32]),
+        ))
+    }
+
+    /// The path that a definition names, with links and `..` resolved, if the operator allows it.
+    fn permit(&self, url: &str) -> Result<PathBuf, Error> {
+        let path = Path::new(url.strip_prefix("file://").unwrap_or(url));
+        // Whether a path exists is told only within the allowed folders.
+        match path
+            .ancestors()
+            .find_map(|ancestor| Some((ancestor == path, ancestor.canonicalize().ok()?)))
+        {
+            Some((true, real)) if self.allows(&real) => Ok(real),
+            Some((false, real)) if self.allows(&real) => {
+                Err(Error::Unusable(format!("\"{url}\" does not exist")))
+            }
+            _ => Err(Error::NotAllowed(format!(
+                "\"{url}\" is not in a local folder that the server was given with --allow"
+            ))),
+        }
+    }
+
+    fn allows(&self, real: &Path) -> bool {
+        self.allowed.iter().any(|folder| real.starts_with(folder))
+    }
+
+    fn folder_mosaic(&self, folder: &Path, crs: Option<&Crs>) -> Result<Arc<Rasters>, Error> {
+        let paths = find_rasters(folder, self.store.root())
+            .map_err(|error| Error::Unusable(format!("the folder cannot be listed: {error}")))?;
+        let open = |path: &PathBuf| match path.canonicalize() {
+            Ok(real) if !self.allows(&real) => {
+                Err(Error::NotAllowed("it links to a place outside --allow".into()))
+            }
+            _ => self.in_place(path, crs.cloned()),
+        };
+        let opened: Vec<_> = paths.par_iter().map(open).collect();
+        // The commonest kind of file decides, so that one stray mask or preview cannot.
+        let mut kinds = HashMap::<_, (usize, std::cmp::Reverse<usize>)>::new();
+        for (index, dataset) in opened
+            .iter()
+            .enumerate()
+            .filter_map(|(index, dataset)| Some((index, dataset.as_ref().ok()?)))
+        {
+            let bands = &dataset.original.bands;
+            kinds
+                .entry((bands.values().len(), &bands.palette))
+                .or_insert((0, std::cmp::Reverse(index)))
+                .0 += 1;
+        }
+        let model = kinds.into_values().max().and_then(|(_, index)| opened[index.0].clone().ok());
+        let (mut datasets, mut skipped) = (Vec::new(), Vec::new());
+        for (path, dataset) in paths.iter().zip(opened) {
+            let fits = |dataset: Arc<Dataset>| {
+                model
+                    .iter()
+                    .try_for_each(|model| Rasters::check_member(&model.original, &dataset.original))
+                    .map(|()| dataset)
+            };
+            match dataset.and_then(fits) {
+                Ok(dataset) => datasets.push(dataset),
+                Err(error) => {
+                    tracing::warn!(file = %path.display(), "a file is left out of a mosaic: {error}");
+                    skipped.push(format!(
+                        "{}: {error}",
+                        path.strip_prefix(folder).unwrap_or(path).display()
+                    ));
+                }
+            }
+        }
+        if datasets.is_empty() {
+            let cause = skipped.first().map_or(String::new(), |first| format!(" ({first})"));
+            return Err(Error::Unusable(format!("the folder holds no usable GeoTIFF{cause}")));
+        }
+        if let Some(more) = skipped.len().checked_sub(MOST_SKIPPED + 1) {
+            skipped.splice(MOST_SKIPPED.., [format!("and {} more, which the log names", more + 1)]);
+        }
+        Ok(Rasters::new(datasets, true, skipped))
+    }
+}
+
+fn layer_mosaic(
+    ids: &[String],
+    layer: impl Fn(&str) -> Result<Arc<Rasters>, Error>,
+) -> Result<Arc<Rasters>, Error> {
+    let mut datasets: Vec<Arc<Dataset>> = Vec::new();
+    for id in ids {
+        let unusable = |error: Error| {
+            Error::Unusable(format!("the layer \"{id}\" cannot be in the mosaic: {error}"))
+        };
+        let member = layer(id).map_err(unusable)?;
+        datasets
+            .first()
+            .iter()
+            .try_for_each(|first| Rasters::check_member(&first.original, member.first()))
+            .map_err(unusable)?;
+        datasets.extend(member.datasets.iter().cloned());
+    }
+    Ok(Rasters::new(datasets, true, Vec::new()))
+}
+
+/// A source that cannot be read is its layer's fault, not the server's.
+#[expect(clippy::needless_pass_by_value, reason = "it is an argument of `map_err`")]
+fn unreadable(error: DecodeError) -> Error {
+    Error::Unusable(error.to_string())
+}

@@ -1,0 +1,266 @@
+//! The data folder. `docs/store.md` describes its format.
+//!
+//! A layer changes by one rename of its record, after everything that the record names is on disk.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::Error;
+
+const FORMAT: u64 = 1;
+const MARKER: &str = "store.json";
+const LAYERS: &str = "layers";
+const STYLES: &str = "styles";
+const SOURCES: &str = "sources";
+const DERIVED: &str = "derived";
+/// How every unfinished file's name starts. No id or source starts with a dot.
+const UNFINISHED: &str = ".tmp";
+
+/// What a stored layer is made of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+pub(crate) enum Content {
+    /// A file in the store.
+    Upload { file: String, blake3: String },
+    /// A file elsewhere.
+    Source { url: String },
+    /// Other layers, or the files in a folder.
+    Mosaic {
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        layers: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        url: Option<String>,
+    },
+}
+
+/// What a user says about a layer beside its content.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct UploadOptions {
+    /// The coordinate system of a file that names none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crs: Option<String>,
+    /// A name for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// Credit for the data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attribution: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    #[serde(flatten)]
+    pub(crate) content: Content,
+    #[serde(flatten)]
+    pub(crate) options: UploadOptions,
+}
+
+/// A request's body on its way to disk. Dropping it removes the file.
+#[derive(Debug)]
+pub struct Upload {
+    file: NamedTempFile,
+    hasher: blake3::Hasher,
+}
+
+impl Upload {
+    /// Appends bytes. It blocks on the disk.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.hasher.update(bytes);
+        Ok(self.file.write_all(bytes)?)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// Makes the file durable under its lasting name. Until a record names it, it counts as left over.
+    pub(crate) fn keep(self) -> Result<(Content, PathBuf), Error> {
+        self.file.as_file().sync_all()?;
+        let unique = self
+            .path()
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .replacen(UNFINISHED, "", 1);
+        let blake3 = self.hasher.finalize().to_hex().to_string();
+        let file = format!("{}-{unique}", &blake3[..16]);
+        let path = self.path().with_file_name(&file);
+        self.file.persist(&path).map_err(|error| error.error)?;
+        sync_folder_of(&path)?;
+        Ok((Content::Upload { file, blake3 }, path))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Store {
+    root: PathBuf,
+    _lock: File,
+}
+
+impl Store {
+    pub(crate) fn open(root: &Path) -> Result<Self, Error> {
+        let failed = |cause: &dyn std::fmt::Display| {
+            Error::Internal(format!("the data folder {}: {cause}", root.display()))
+        };
+        fs::create_dir_all(root).map_err(|error| failed(&error))?;
+        let lock = File::open(root).map_err(|error| failed(&error))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => failed(
+                &"another Tilery is using it; stop that one, or choose another with --data-dir",
+            ),
+            TryLockError::Error(error) => failed(&error),
+        })?;
+        let store = Self { root: std::path::absolute(root)?, _lock: lock };
+        store.check_format().map_err(|error| failed(&error))?;
+        Ok(store)
+    }
+
+    fn check_format(&self) -> io::Result<()> {
+        let (marker, folders) = (
+            self.root.join(MARKER),
+            [LAYERS, STYLES, SOURCES, DERIVED].map(|name| self.root.join(name)),
+        );
+        match fs::read(&marker) {
+            Ok(bytes) => match serde_json::from_slice::<serde_json::Value>(&bytes)
+                .ok()
+                .and_then(|marker| marker["format"].as_u64())
+            {
+                Some(FORMAT) => {}
+                Some(other) => {
+                    return Err(io::Error::other(format!(
+                        "it has store format {other}, and this version reads {FORMAT}; upgrade Tilery"
+                    )));
+                }
+                None => {
+                    return Err(io::Error::other(format!("its {MARKER} names no store format")));
+                }
+            },
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            // Sweeping would remove someone's own files.
+            Err(_)
+                if folders.iter().any(|folder| {
+                    folder.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+                }) =>
+            {
+                return Err(io::Error::other(format!(
+                    "it holds folders with the names that a store uses, but no {MARKER}; choose an empty folder"
+                )));
+            }
+            Err(_) => write_durably(&marker, format!("{{\"format\": {FORMAT}}}\n").as_bytes())?,
+        }
+        folders.iter().try_for_each(fs::create_dir_all)?;
+        sync_folder_of(&marker)?;
+        sync_folder_of(&self.root)
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn source_path(&self, file: &str) -> PathBuf {
+        self.root.join(SOURCES).join(file)
+    }
+
+    /// The stem of the files that can be rebuilt from a source.
+    pub(crate) fn derived_stem(&self, name: &str) -> PathBuf {
+        self.root.join(DERIVED).join(name)
+    }
+
+    pub(crate) fn begin_upload(&self) -> Result<Upload, Error> {
+        Ok(Upload {
+            file: NamedTempFile::new_in(self.root.join(SOURCES))?,
+            hasher: blake3::Hasher::new(),
+        })
+    }
+
+    /// Every record, or why it cannot be read.
+    pub(crate) fn records(&self) -> Result<BTreeMap<String, Result<Record, Error>>, Error> {
+        let read = |path: &Path| {
+            serde_json::from_slice(&fs::read(path)?)
+                .map_err(|error| Error::Unusable(format!("its stored record is damaged: {error}")))
+        };
+        let files = self.files(LAYERS)?.into_iter();
+        Ok(files
+            .filter_map(|(name, path)| Some((name.strip_suffix(".json")?.to_owned(), read(&path))))
+            .collect())
+    }
+
+    pub(crate) fn write_record(&self, id: &str, record: &Record) -> Result<(), Error> {
+        Ok(write_durably(
+            &self.json_path(LAYERS, id),
+            &serde_json::to_vec_pretty(record).map_err(io::Error::other)?,
+        )?)
+    }
+
+    pub(crate) fn remove_record(&self, id: &str) -> Result<(), Error> {
+        remove_durably(&self.json_path(LAYERS, id))
+    }
+
+    pub(crate) fn read_style(&self, id: &str) -> Option<Vec<u8>> {
+        fs::read(self.json_path(STYLES, id)).ok()
+    }
+
+    pub(crate) fn write_style(&self, id: &str, style: &serde_json::Value) -> Result<(), Error> {
+        Ok(write_durably(&self.json_path(STYLES, id), format!("{style:#}").as_bytes())?)
+    }
+
+    pub(crate) fn remove_style(&self, id: &str) -> Result<(), Error> {
+        remove_durably(&self.json_path(STYLES, id))
+    }
+
+    /// Removes what an interrupted write left. `sources` are the files that records name, if all are known.
+    pub(crate) fn sweep(&self, sources: Option<&HashSet<&str>>) -> Result<(), Error> {
+        for folder in [LAYERS, STYLES, SOURCES, DERIVED] {
+            for (name, path) in self.files(folder)? {
+                let is_orphan = folder == SOURCES
+                    && sources.is_some_and(|sources| !sources.contains(name.as_str()));
+                if name.starts_with(UNFINISHED) || is_orphan {
+                    fs::remove_file(path).ok();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn files(&self, folder: &str) -> io::Result<Vec<(String, PathBuf)>> {
+        let entries = self.root.join(folder).read_dir()?;
+        entries
+            .map(|entry| {
+                entry.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+            })
+            .collect()
+    }
+
+    fn json_path(&self, folder: &str, id: &str) -> PathBuf {
+        self.root.join(folder).join(format!("{id}.json"))
+    }
+}
+
+pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    sync_folder_of(path)
+}
+
+fn remove_durably(path: &Path) -> Result<(), Error> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => Ok(removed.and_then(|()| sync_folder_of(path))?),
+    }
+}
+
+/// A rename lasts through a power cut only once its folder is synchronised.
+fn sync_folder_of(path: &Path) -> io::Result<()> {
+    match File::open(path.parent().unwrap_or(path)) {
+        // The data folder's own parent may be closed to us.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+        folder => folder?.sync_all(),
+    }
+}

@@ -1,0 +1,140 @@
+//! The engine's parts, and the writes to its catalog. `reading.rs` has the reads.
+
+use std::sync::Arc;
+
+use tilery_config::Settings;
+
+use crate::arrivals::{self, Arrivals};
+use crate::catalog::{Catalog, Dataset, Rasters};
+use crate::grids::Grids;
+use crate::schedule::{Scheduler, blocking};
+use crate::statistics::StatisticsCache;
+use crate::style::Parameters;
+use crate::tile_cache::TileCache;
+use crate::{Error, Layer, Metrics, Upload, UploadOptions};
+
+/// Everything behind the routes.
+#[derive(Debug)]
+pub struct Engine {
+    catalog: Catalog,
+    arrivals: Arrivals,
+    pub(crate) grids: Grids,
+    pub(crate) scheduler: Arc<Scheduler>,
+    pub(crate) tiles: TileCache,
+    pub(crate) statistics: StatisticsCache,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+impl Engine {
+    /// Opens the store, the files and the back ends.
+    pub fn open(settings: &Settings) -> Result<Arc<Self>, Error> {
+        let metrics = Arc::new(Metrics::new().map_err(|error| Error::Internal(error.to_string()))?);
+        let (grids, catalog) = (Grids::load(&settings.grid)?, Catalog::open(settings)?);
+        let scheduler = Arc::new(Scheduler::start(settings, &metrics)?);
+        let arrivals = Arrivals::start(Arc::clone(&scheduler), settings.trust_sources)?;
+        let tiles = TileCache::new(settings.tile_cache, metrics.tile_cache.clone());
+        let engine = Self {
+            catalog,
+            arrivals,
+            grids,
+            scheduler,
+            tiles,
+            statistics: StatisticsCache::default(),
+            metrics,
+        };
+        for layer in engine.layers().into_iter().filter_map(|(_, layer)| layer.ok()) {
+            engine.welcome(&layer);
+        }
+        Ok(Arc::new(engine))
+    }
+
+    /// The metrics.
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    /// Brings the gauges that are not kept current up to date.
+    pub async fn measure(&self) {
+        self.tiles.measure().await;
+    }
+
+    /// The name of the GPU that is in use.
+    pub fn gpu_name(&self) -> Option<&str> {
+        self.scheduler.gpu().map(|gpu| gpu.device.name())
+    }
+
+    /// The layer with an id.
+    pub fn layer(&self, id: &str) -> Result<Arc<Layer>, Error> {
+        self.catalog.get(id)
+    }
+
+    /// Every id in order, with its layer or why that cannot be served.
+    pub fn layers(&self) -> Vec<(String, Result<Arc<Layer>, Error>)> {
+        self.catalog.list()
+    }
+
+    /// Starts to take a body for the layer `id`.
+    pub fn begin_upload(&self, id: &str) -> Result<Upload, Error> {
+        self.catalog.begin_upload(id)
+    }
+
+    /// Makes the body a layer, durably, or changes nothing. Also says whether the id is new.
+    pub async fn put(
+        self: &Arc<Self>,
+        id: &str,
+        upload: Upload,
+        options: UploadOptions,
+    ) -> Result<(Arc<Layer>, bool), Error> {
+        let (engine, id) = (Arc::clone(self), id.to_owned());
+        blocking(move || {
+            let change =
+                engine.catalog.put(&id, upload, options, |dataset| engine.verify(dataset))?;
+            change.retired.iter().for_each(|rasters| engine.forget(rasters));
+            engine.welcome(&change.layer);
+            tracing::info!(layer = id, created = change.created, "layer stored");
+            Ok((change.layer, change.created))
+        })
+        .await
+    }
+
+    /// Removes a stored layer.
+    pub async fn delete(self: &Arc<Self>, id: &str) -> Result<(), Error> {
+        let (engine, id) = (Arc::clone(self), id.to_owned());
+        blocking(move || {
+            engine.catalog.delete(&id)?.iter().for_each(|rasters| engine.forget(rasters));
+            tracing::info!(layer = id, "layer deleted");
+            Ok(())
+        })
+        .await
+    }
+
+    /// Saves a JSON object of rendering parameters as a layer's style.
+    pub async fn set_style(self: &Arc<Self>, id: &str, json: &[u8]) -> Result<Arc<Layer>, Error> {
+        self.layer(id)?;
+        let (engine, id, style) = (Arc::clone(self), id.to_owned(), Parameters::from_json(json)?);
+        blocking(move || engine.catalog.set_style(&id, style)).await
+    }
+
+    /// Building reads, and so verifies, the levels that it replaces.
+    fn verify(&self, upload: &Dataset) -> Result<(), Error> {
+        let pools = self.scheduler.pools();
+        let raster = upload.ready_blocking(pools)?;
+        arrivals::verify(&raster, pools).inspect_err(|_| pools.blocks.forget(&raster))?;
+        Ok(raster.save_verdicts(&upload.verdicts_path())?)
+    }
+
+    /// A mosaic's files are left alone until a tile needs them.
+    fn welcome(&self, layer: &Layer) {
+        if !layer.rasters.is_mosaic {
+            self.arrivals.add(&layer.rasters.datasets[0]);
+        }
+    }
+
+    /// Frees the blocks of a file that is gone. A mosaic's are left to be evicted.
+    fn forget(&self, rasters: &Rasters) {
+        if let Some(raster) = rasters.datasets[0].if_ready().filter(|_| !rasters.is_mosaic) {
+            self.scheduler.pools().blocks.forget(raster);
+            self.scheduler.gpu().iter().for_each(|gpu| gpu.decoder.forget(raster));
+        }
+    }
+}

@@ -1,0 +1,64 @@
+use std::io;
+
+use tilery_decode::DecodeError;
+
+/// Why a request cannot be met. Each message says what was found and what would be accepted.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// A parameter or an id is malformed, or does not suit the layer.
+    #[error("{0}")]
+    BadParameter(String),
+    /// A definition names a source that the operator has not allowed.
+    #[error("{0}")]
+    NotAllowed(String),
+    /// No such layer, grid or tile.
+    #[error("{0}")]
+    NotFound(String),
+    /// The layer cannot be changed as things stand.
+    #[error("{0}")]
+    Conflict(String),
+    /// The request is over a limit.
+    #[error("{0}")]
+    TooLarge(String),
+    /// A file or a definition cannot be used.
+    #[error("{0}")]
+    Unusable(String),
+    /// The data folder has no room.
+    #[error("the disk is full; nothing was changed")]
+    DiskFull,
+    /// The machine or the server failed.
+    #[error("{0}")]
+    Internal(String),
+}
+
+impl Error {
+    pub(crate) fn parameter(name: &str, cause: impl std::fmt::Display) -> Self {
+        Self::BadParameter(format!("{name}: {cause}"))
+    }
+
+    fn from_system(kind: io::ErrorKind, message: &str) -> Self {
+        match kind {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::DiskFull,
+            // The `tempfile` crate appends the path, which clients must not see.
+            _ => Self::Internal(format!(
+                "a file could not be read or written: {}",
+                message.split(" at path ").next().unwrap_or(message)
+            )),
+        }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::from_system(error.kind(), &error.to_string())
+    }
+}
+
+impl From<DecodeError> for Error {
+    fn from(error: DecodeError) -> Self {
+        match error {
+            DecodeError::Io { kind, message } => Self::from_system(kind, &message),
+            other => Self::Unusable(other.to_string()),
+        }
+    }
+}

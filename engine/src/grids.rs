@@ -1,0 +1,39 @@
+//! The tile grids on offer: the standard ones, and those that the operator defines.
+
+use std::path::PathBuf;
+
+use tilery_geo::TileGrid;
+
+use crate::Error;
+
+#[derive(Debug)]
+pub(crate) struct Grids(Vec<TileGrid>);
+
+impl Grids {
+    pub(crate) fn load(files: &[PathBuf]) -> Result<Self, Error> {
+        let mut grids = TileGrid::standard().to_vec();
+        for file in files {
+            let failed = |cause: &dyn std::fmt::Display| {
+                Error::Unusable(format!("the grid in {}: {cause}", file.display()))
+            };
+            let text = std::fs::read_to_string(file).map_err(|error| failed(&error))?;
+            let grid = TileGrid::from_ogc_json(&text).map_err(|error| failed(&error))?;
+            if grids.iter().any(|other| other.id() == grid.id()) {
+                return Err(failed(&format_args!("its id, {}, is taken", grid.id())));
+            }
+            grids.push(grid);
+        }
+        Ok(Self(grids))
+    }
+
+    /// The grid with an id, or Web Mercator.
+    pub(crate) fn get(&self, id: Option<&str>) -> Result<&TileGrid, Error> {
+        self.0.iter().find(|grid| id.is_none_or(|id| grid.id() == id)).ok_or_else(|| {
+            let known = self.0.iter().map(TileGrid::id).collect::<Vec<_>>().join(", ");
+            Error::NotFound(format!(
+                "there is no grid \"{}\"; the grids are {known}",
+                id.unwrap_or_default()
+            ))
+        })
+    }
+}

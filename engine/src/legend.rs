@@ -1,0 +1,170 @@
+//! A picture of a style's colour scale or classes.
+
+use tilery_decode::SampleType;
+use tilery_render::{Form, Picture, Rgba, Stage, apply_stages, encode_png};
+
+use crate::style::Legend;
+use crate::{Engine, Error, Format, Layer, Query, Sampling};
+
+const MARGIN: usize = 8;
+const BAR: (usize, usize) = (256, 20);
+const ROW_HEIGHT: usize = 24;
+const ROWS_PER_COLUMN: usize = 32;
+const MOST_CLASSES: usize = 256;
+const LONGEST_LABEL: usize = 40;
+const INK: Rgba = [30, 30, 30, 255];
+
+/// Three dots by five, a row to each octal digit. Each dot is drawn two pixels square.
+const GLYPHS: [(char, u16); 13] = [
+    ('0', 0o75557),
+    ('1', 0o26227),
+    ('2', 0o71747),
+    ('3', 0o71717),
+    ('4', 0o55711),
+    ('5', 0o74717),
+    ('6', 0o74757),
+    ('7', 0o71111),
+    ('8', 0o75757),
+    ('9', 0o75717),
+    ('-', 0o00700),
+    ('.', 0o00002),
+    ('e', 0o25743),
+];
+const GLYPH_ADVANCE: usize = 8;
+
+impl Engine {
+    /// The legend of the PNG tiles with the same query, as a PNG.
+    pub async fn legend(&self, layer: &Layer, query: Query<'_>) -> Result<Vec<u8>, Error> {
+        let recipe = self.recipe(layer, Format::Png, query).await?;
+        let canvas = match &recipe.legend {
+            None => {
+                return Err(Error::parameter("algorithm", "encoded heights have no colour scale"));
+            }
+            Some(Legend::Scales(ranges)) => draw_scales(ranges, &recipe.colours),
+            Some(Legend::Classes(classes)) => draw_classes(classes),
+            Some(Legend::Palette(palette)) => {
+                let statistics = self
+                    .measure_values(
+                        layer,
+                        &recipe.values,
+                        Sampling::for_stretch(Sampling::DEFAULT_SIDE),
+                    )
+                    .await?;
+                let indices = statistics[0]
+                    .classes
+                    .clone()
+                    .unwrap_or_else(|| (0..palette.len() as i64).collect());
+                let entry = |index: i64| {
+                    Some((index.to_string(), *palette.get(usize::try_from(index).ok()?)?))
+                };
+                draw_classes(&indices.into_iter().filter_map(entry).collect::<Vec<_>>())
+            }
+        };
+        Ok(encode_png(&canvas.0))
+    }
+}
+
+/// One bar for each band, coloured by the tiles' own stages with the other bands at their low ends.
+fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage]) -> Canvas {
+    let pitch = BAR.1 + ROW_HEIGHT;
+    let mut canvas = Canvas::new(BAR.0, ranges.len() * pitch - MARGIN);
+    for (band, &[low, high]) in ranges.iter().enumerate() {
+        let mut ramp =
+            Picture::new(Form::new((BAR.0 as u32, 1), ranges.len() as u32, SampleType::F64));
+        let (values, alpha) = ramp.parts_mut::<f64>();
+        alpha.fill(255);
+        for (x, pixel) in values.chunks_exact_mut(ranges.len()).enumerate() {
+            pixel.iter_mut().zip(ranges).for_each(|(value, range)| *value = range[0]);
+            pixel[band] = low + (high - low) * (x as f64 + 0.5) / 255.0;
+        }
+        let (painted, top) = (apply_stages(ramp, colours), band * pitch);
+        let channels = painted.form().bands as usize;
+        for x in 0..BAR.0 {
+            let level = |channel: usize| {
+                let mut level = [0.0];
+                painted.load(x, channel % channels, &mut level);
+                level[0] as u8
+            };
+            canvas.fill((x, top), (1, BAR.1), [level(0), level(1), level(2), painted.alpha()[x]]);
+        }
+        for (share, value) in [(0, low), (1, low.midpoint(high)), (2, high)] {
+            let label = short_number(value, high - low);
+            canvas.fill(((BAR.0 - 1) * share / 2, top + BAR.1), (1, 3), INK);
+            canvas.write(
+                ((BAR.0 - label.len() * GLYPH_ADVANCE) * share / 2, top + BAR.1 + 6),
+                &label,
+            );
+        }
+    }
+    canvas
+}
+
+fn draw_classes(classes: &[(String, Rgba)]) -> Canvas {
+    let classes = &classes[..classes.len().min(MOST_CLASSES)];
+    let longest =
+        classes.iter().map(|(label, _)| label.len().min(LONGEST_LABEL)).max().unwrap_or(0);
+    let pitch = ROW_HEIGHT + 2 * MARGIN + longest * GLYPH_ADVANCE;
+    let mut canvas = Canvas::new(
+        classes.len().div_ceil(ROWS_PER_COLUMN) * pitch,
+        classes.len().min(ROWS_PER_COLUMN) * ROW_HEIGHT,
+    );
+    for (index, (label, colour)) in classes.iter().enumerate() {
+        let (left, top) =
+            (index / ROWS_PER_COLUMN * pitch, index % ROWS_PER_COLUMN * ROW_HEIGHT + 2);
+        canvas.fill((left, top), (BAR.1, BAR.1), INK);
+        canvas.fill((left + 1, top + 1), (BAR.1 - 2, BAR.1 - 2), *colour);
+        canvas.write((left + BAR.1 + MARGIN, top + 5), &label[..label.len().min(LONGEST_LABEL)]);
+    }
+    canvas
+}
+
+/// With about three digits of `span`, in at most ten characters.
+fn short_number(value: f64, span: f64) -> String {
+    let decimals = (2.0 - span.abs().log10().floor()).clamp(0.0, 12.0) as usize;
+    let plain = format!("{value:.decimals$}");
+    let plain =
+        if decimals > 0 { plain.trim_end_matches('0').trim_end_matches('.') } else { &plain };
+    if plain.len() <= 10 { plain.to_owned() } else { format!("{value:.2e}") }
+}
+
+/// A white picture with a margin, which coordinates leave out.
+struct Canvas(Picture);
+
+impl Canvas {
+    fn new(width: usize, height: usize) -> Self {
+        let mut picture = Picture::new(Form::new(
+            ((width + 2 * MARGIN) as u32, (height + 2 * MARGIN) as u32),
+            3,
+            SampleType::U8,
+        ));
+        let (values, alpha) = picture.parts_mut::<u8>();
+        values.fill(255);
+        alpha.fill(255);
+        Self(picture)
+    }
+
+    /// Lays a colour over white.
+    fn fill(&mut self, (left, top): (usize, usize), (width, height): (usize, usize), colour: Rgba) {
+        let stride = self.0.form().width as usize;
+        let shown = [0, 1, 2].map(|channel| {
+            255 - (u32::from(255 - colour[channel]) * u32::from(colour[3]) / 255) as u8
+        });
+        let pixels = self.0.parts_mut::<u8>().0.as_chunks_mut::<3>().0;
+        for y in top + MARGIN..top + MARGIN + height {
+            pixels[y * stride + left + MARGIN..][..width].fill(shown);
+        }
+    }
+
+    fn write(&mut self, (left, top): (usize, usize), text: &str) {
+        for (index, character) in text.chars().enumerate() {
+            let dots = GLYPHS.iter().find(|glyph| glyph.0 == character).map_or(0, |glyph| glyph.1);
+            for dot in (0..15).filter(|dot| dots >> (14 - dot) & 1 == 1) {
+                self.fill(
+                    (left + index * GLYPH_ADVANCE + dot % 3 * 2, top + dot / 3 * 2),
+                    (2, 2),
+                    INK,
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The engine's metrics. Every series is resolved once, and exists from the start.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus::core::Collector;
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry,
+};
+use tilery_decode::{CacheMetrics, DecodeCounts};
+use tilery_gpu::Counters;
+
+use crate::Backend;
+
+const STAGES: [(Backend, &[&str]); 2] = [
+    (Backend::Cpu, &["plan", "decode", "warp", "style", "encode"]),
+    (Backend::Gpu, &["transfer", "decode", "warp", "style", "encode"]),
+];
+
+/// One engine's metrics.
+#[derive(Debug)]
+pub struct Metrics {
+    /// Holds them all, under the prefix `tilery_`.
+    pub registry: Registry,
+    /// The GPU's.
+    pub gpu: Arc<Counters>,
+    pub(crate) tile_cache: CacheMetrics,
+    pub(crate) host_blocks: (CacheMetrics, DecodeCounts),
+    pub(crate) device_blocks: (CacheMetrics, DecodeCounts),
+    pub(crate) queue_depth: IntGauge,
+    rendered: [IntCounter; 2],
+    stages: Vec<(Backend, &'static str, Histogram)>,
+}
+
+impl Metrics {
+    /// Registers them in a new registry.
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new_custom(Some("tilery".into()), None)?;
+        let counters = |name: &str, help: &str, labels: &[&str]| {
+            register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
+        };
+        let lookups = counters("cache_requests_total", "Cache look-ups", &["cache", "result"])?;
+        let sizes = register(
+            &registry,
+            IntGaugeVec::new(Opts::new("cache_bytes", "Bytes in a cache"), &["cache"])?,
+        )?;
+        let cache = |name: &str| CacheMetrics {
+            hits: lookups.with_label_values(&[name, "hit"]),
+            misses: lookups.with_label_values(&[name, "miss"]),
+            bytes: sizes.with_label_values(&[name]),
+        };
+        let decoded = counters("blocks_decoded_total", "Blocks decoded", &["backend", "codec"])?;
+        let rendered =
+            counters("tiles_rendered_total", "Tiles and other images rendered", &["backend"])?;
+        let help = "Time in a stage: for one tile on the CPU, for one batch on the GPU";
+        let options =
+            HistogramOpts::new("stage_duration_seconds", help).buckets(Self::duration_buckets());
+        let stages = register(&registry, HistogramVec::new(options, &["stage", "backend"])?)?;
+        let stages = STAGES.iter().flat_map(|&(backend, names)| {
+            names.iter().map(move |&name| (backend, name)).map(|(backend, name)| {
+                (backend, name, stages.with_label_values(&[name, backend.name()]))
+            })
+        });
+        Ok(Self {
+            gpu: Arc::new(Counters::new(&registry)?),
+            tile_cache: cache("tile"),
+            host_blocks: (cache("block"), DecodeCounts::new(&decoded, Backend::Cpu.name())),
+            device_blocks: (cache("gpu_block"), DecodeCounts::new(&decoded, Backend::Gpu.name())),
+            queue_depth: register(
+                &registry,
+                IntGauge::new("queue_depth", "Renders waiting or running")?,
+            )?,
+            rendered: [Backend::Cpu, Backend::Gpu]
+                .map(|backend| rendered.with_label_values(&[backend.name()])),
+            stages: stages.collect(),
+            registry,
+        })
+    }
+
+    /// Histogram buckets from 10 microseconds to 50 seconds.
+    pub fn duration_buckets() -> Vec<f64> {
+        (0..7)
+            .flat_map(|power| [10, 25, 50].map(|step| f64::from(step * 10_i32.pow(power)) / 1e6))
+            .collect()
+    }
+
+    pub(crate) fn time(&self, backend: Backend, stage: &str, time: Duration) {
+        if let Some((_, _, histogram)) =
+            self.stages.iter().find(|known| known.0 == backend && known.1 == stage)
+        {
+            histogram.observe(time.as_secs_f64());
+        }
+    }
+
+    pub(crate) fn count_tile(&self, backend: Backend) {
+        self.rendered[backend as usize].inc();
+    }
+}
+
+fn register<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    collector: C,
+) -> prometheus::Result<C> {
+    registry.register(Box::new(collector.clone())).map(|()| collector)
+}

@@ -1,0 +1,193 @@
+//! Turns a layer, a place and a style into a plan.
+
+use std::sync::Arc;
+
+use tilery_decode::{Block, Description, Raster, SampleType};
+use tilery_geo::{Affine, Bounds, Crs};
+use tilery_render::{
+    GroundSizes, Output, Plan, Selection, Stage, Target, Terrain, Warp, WarpSource,
+};
+
+use crate::catalog::{Rasters, Views};
+use crate::style::Values;
+use crate::{Backend, Engine, Error};
+
+/// The most that one picture's samples may take.
+const LARGEST_PICTURE: usize = 512 << 20;
+/// The most that the samples of all a mosaic's files under one picture may take.
+const LARGEST_STACK: usize = 512 << 20;
+/// Up to this many files and pixels are planned on the caller's thread, which is quicker than a hand-over.
+const QUICK_FILES: usize = 4;
+const QUICK_PIXELS: u32 = 512 * 512;
+const MERCATOR_WIDTH: f64 = 2.0 * std::f64::consts::PI * 6_378_137.0;
+
+/// The place and size of a picture.
+#[derive(Clone, Debug)]
+pub(crate) struct Frame {
+    pub(crate) crs: Crs,
+    pub(crate) bounds: Bounds,
+    pub(crate) size: (u32, u32),
+}
+
+impl Frame {
+    /// The width of the world, if the system repeats.
+    pub(crate) fn period(crs: &Crs) -> Option<f64> {
+        if crs.is_geographic() {
+            Some(360.0)
+        } else {
+            matches!(crs.epsg(), Some(3857 | 3395)).then_some(MERCATOR_WIDTH)
+        }
+    }
+
+    fn transform(&self) -> Affine {
+        Affine::north_up(self.bounds, self.size.0, self.size.1)
+    }
+
+    fn target(&self, border: u32) -> Target {
+        let mut transform = self.transform();
+        (transform.c, transform.f) = transform.apply(-f64::from(border), -f64::from(border));
+        Target {
+            transform,
+            corner: (0, 0),
+            size: (self.size.0 + 2 * border, self.size.1 + 2 * border),
+            period: Self::period(&self.crs),
+        }
+    }
+
+    /// What a COG of these values says about itself.
+    pub(crate) fn describe(&self, rasters: &Rasters, values: &Values) -> Output {
+        let (form, layer) = (values.form(rasters, self.size), rasters.bands());
+        let is_colour = values.is_stored()
+            && layer.colour.is_some_and(|colour| values.bands.starts_with(&colour));
+        let encodes_heights =
+            matches!(values.terrain, Some((Terrain::TerrainRgb | Terrain::Terrarium, _)));
+        Output::Cog(Box::new(Description {
+            place: Some((self.transform(), self.crs.to_geokeys())),
+            nodata: form.missing.nodata(form.sample),
+            rgb: (is_colour || encodes_heights)
+                && matches!(form.sample, SampleType::U8 | SampleType::U16),
+            palette: layer.palette.clone().filter(|_| values.is_palette(rasters)),
+        }))
+    }
+}
+
+/// A file under a picture, and the part of the picture that it can cover.
+type Member = (usize, Target, Arc<Raster>);
+
+impl Engine {
+    /// Plans the values of a frame, followed by `colours`.
+    pub(crate) async fn plan(
+        &self,
+        rasters: &Arc<Rasters>,
+        values: &Values,
+        colours: &[Stage],
+        frame: &Frame,
+        output: Output,
+    ) -> Result<Plan, Error> {
+        let (pools, target) = (self.scheduler.pools(), frame.target(values.needs_border().into()));
+        let form = values.first_form(rasters, target.size);
+        let largest = form.value_bytes().max(values.form(rasters, frame.size).value_bytes());
+        if largest > LARGEST_PICTURE {
+            let (size, limit) = (largest >> 20, LARGEST_PICTURE >> 20);
+            return Err(Error::TooLarge(format!(
+                "the image has {size} MiB of samples, and the limit is {limit} MiB; ask for fewer pixels or bands"
+            )));
+        }
+        let views = if let Some(views) = rasters.known_views(&frame.crs) {
+            views
+        } else {
+            let (rasters, crs) = (Arc::clone(rasters), frame.crs.clone());
+            pools.run(move || rasters.views(&crs)).await?
+        };
+        let mut members = Vec::new();
+        for (index, part) in under(&views, &target, rasters.is_mosaic) {
+            members.push((index, part, rasters.datasets[index].ready(pools).await?));
+        }
+        let started = std::time::Instant::now();
+        let (warps, blocks) =
+            if members.len() <= QUICK_FILES && frame.size.0 * frame.size.1 <= QUICK_PIXELS {
+                plan_warps(rasters, &views, values, &members, target.size)?
+            } else {
+                let (rasters, values) = (Arc::clone(rasters), values.clone());
+                pools
+                    .run(move || plan_warps(&rasters, &views, &values, &members, target.size))
+                    .await??
+            };
+        let gradient = values.needs_border().then(|| {
+            Stage::Gradient(GroundSizes::measure(&frame.crs, &frame.transform(), frame.size))
+        });
+        let terrain =
+            values.terrain.as_ref().map(|(_, calculation)| Stage::Compute(Arc::clone(calculation)));
+        let stages = [values.calculation_stage(), gradient, terrain]
+            .into_iter()
+            .flatten()
+            .chain(colours.iter().cloned())
+            .collect();
+        self.metrics.time(Backend::Cpu, "plan", started.elapsed());
+        // Most tiles of a mosaic lie within one file, and need no merging.
+        let is_lone = matches!(&warps[..], [warp] if *warp.form() == form);
+        let selection =
+            values.selection.filter(|&selection| !(is_lone && selection == Selection::First));
+        Ok(Plan { form, blocks, warps, selection, stages, output })
+    }
+}
+
+/// The files that may lie under a target, in order, each with its part: the whole, unless in a mosaic.
+fn under(views: &Views, target: &Target, is_mosaic: bool) -> Vec<(usize, Target)> {
+    let ((west, north), (east, south)) = (
+        target.transform.apply(0.0, 0.0),
+        target.transform.apply(target.size.0.into(), target.size.1.into()),
+    );
+    let mut found = Vec::new();
+    for shift in target.world_shifts() {
+        let touches = |own: &Bounds| {
+            own.west + shift <= east
+                && own.east + shift >= west
+                && own.south <= north
+                && own.north >= south
+        };
+        found.extend(
+            views
+                .footprints
+                .iter()
+                .filter(|(bounds, _)| touches(bounds))
+                .map(|(_, index)| *index as usize),
+        );
+    }
+    found.sort_unstable();
+    found.dedup();
+    let part =
+        |index: usize| if is_mosaic { target.within(&views.each[index]) } else { Some(*target) };
+    found.into_iter().filter_map(|index| Some((index, part(index)?))).collect()
+}
+
+fn plan_warps(
+    rasters: &Rasters,
+    views: &Views,
+    values: &Values,
+    members: &[Member],
+    size: (u32, u32),
+) -> Result<(Vec<Warp>, Vec<Block>), Error> {
+    let (mut warps, mut blocks, mut bytes) = (Vec::new(), Vec::new(), 0);
+    for (index, part, raster) in members {
+        let source = WarpSource {
+            raster,
+            view: &views.each[*index],
+            reading: &values.reading(rasters, raster),
+        };
+        let Some(warp) = Warp::plan(&source, part, &mut blocks) else { continue };
+        let hides_the_rest =
+            values.selection == Some(Selection::First) && part.size == size && warp.is_opaque();
+        bytes += warp.form().value_bytes() + warp.form().pixels();
+        warps.push(warp);
+        if hides_the_rest {
+            break;
+        } else if warps.len() > 1 && bytes > LARGEST_STACK {
+            let (count, limit) = (members.len(), LARGEST_STACK >> 20);
+            return Err(Error::TooLarge(format!(
+                "{count} files overlap here, and their samples exceed the limit of {limit} MiB; use a smaller mosaic"
+            )));
+        }
+    }
+    Ok((warps, blocks))
+}

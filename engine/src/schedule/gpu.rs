@@ -1,0 +1,140 @@
+//! Opens the GPU and shares its memory budget between arenas and the block cache.
+
+use std::sync::Arc;
+
+use tilery_config::Settings;
+use tilery_decode::{BlockLoads, DeviceDecoder, Loader};
+use tilery_gpu::{Device, GpuError, Heap, Lane, LaneSize, Libraries, PinnedPool};
+use tilery_render::{DeviceRenderer, RenderLane};
+
+use crate::{Metrics, Pools};
+
+const MIB: usize = 1 << 20;
+/// The smallest budget that leaves a block cache beside the smallest arenas.
+pub(super) const LEAST_MEMORY: usize = 48 * MIB;
+/// By default Tilery takes one part in this many of the free memory.
+const DEFAULT_SHARE: usize = 4;
+/// Loading lanes need a pinned buffer only until their transfer ends, so they share this many.
+const LOAD_BUFFERS: usize = 2;
+
+/// How a budget is spent.
+#[derive(Debug)]
+struct Budget {
+    render_lanes: usize,
+    render_upload: usize,
+    render: LaneSize,
+    load_lanes: usize,
+    load_upload: usize,
+    load: LaneSize,
+}
+
+impl Budget {
+    /// Lanes get their full sizes where that takes at most half of `total`, and shrink otherwise.
+    fn new(total: usize) -> Self {
+        let full = Self {
+            render_lanes: (total / (512 * MIB)).clamp(1, 4),
+            render_upload: 16 * MIB,
+            render: LaneSize { scratch: 128 * MIB, results: 32 * MIB },
+            load_lanes: (total / (1024 * MIB)).clamp(1, 8),
+            load_upload: 64 * MIB,
+            load: LaneSize { scratch: 256 * MIB, results: BlockLoads::RESULT_BYTES },
+        };
+        let share = (total as f64 / 2.0 / full.arenas() as f64).min(1.0);
+        let shrink =
+            |size: usize, least: usize| ((size as f64 * share) as usize / MIB).max(least) * MIB;
+        Self {
+            render_upload: shrink(full.render_upload, 8),
+            render: LaneSize {
+                scratch: shrink(full.render.scratch, 8),
+                results: shrink(full.render.results, 4),
+            },
+            load_upload: shrink(full.load_upload, 4),
+            load: LaneSize { scratch: shrink(full.load.scratch, 4), ..full.load },
+            ..full
+        }
+    }
+
+    fn arenas(&self) -> usize {
+        self.render_lanes * (self.render_upload + self.render.scratch + self.render.results)
+            + self.load_lanes * (self.load_upload + self.load.scratch + self.load.results)
+    }
+}
+
+/// The device with its kernels, its block cache and the threads that fill it.
+#[derive(Debug)]
+pub struct Gpu {
+    /// Fills the cache in the background.
+    pub loader: Loader,
+    /// Decodes and caches blocks.
+    pub decoder: Arc<DeviceDecoder>,
+    /// Makes tiles.
+    pub renderer: DeviceRenderer,
+    /// The device.
+    pub device: Arc<Device>,
+}
+
+impl Gpu {
+    /// Opens it, with the lanes on which to render.
+    pub fn open(
+        settings: &Settings,
+        metrics: &Metrics,
+        pools: &Pools,
+    ) -> Result<(Self, Vec<RenderLane>), GpuError> {
+        let device = Device::open(Arc::clone(&metrics.gpu))?;
+        let libraries = Libraries { folders: settings.gpu_libraries.clone() };
+        let (nvcomp, compiler) = (libraries.nvcomp()?, libraries.compiler()?);
+        let free = device.free_memory()?;
+        let total = settings.gpu_memory.unwrap_or(free / DEFAULT_SHARE);
+        if !(LEAST_MEMORY..=free).contains(&total) {
+            let [total, least, free] = [total, LEAST_MEMORY, free].map(|bytes| bytes / MIB);
+            return Err(GpuError::Unavailable(format!(
+                "--gpu-memory is {total} MiB; at least {least} MiB is needed and {free} MiB is free"
+            )));
+        }
+        let budget = Budget::new(total);
+        let renderer = DeviceRenderer::new(&device, &compiler)?;
+        let heap = Heap::new(&device, total - budget.arenas())?;
+        let decoder = Arc::new(DeviceDecoder::new(
+            &device,
+            &compiler,
+            nvcomp,
+            heap,
+            metrics.device_blocks.clone(),
+            settings.trust_sources,
+        )?);
+        let buffers =
+            PinnedPool::new(&device, LOAD_BUFFERS.min(budget.load_lanes), budget.load_upload)?;
+        let load_lanes = (0..budget.load_lanes)
+            .map(|_| Lane::new(&device, Arc::clone(&buffers), budget.load, false));
+        let loader = Loader::start(
+            Arc::clone(&decoder),
+            Arc::clone(&pools.blocks),
+            Arc::clone(&pools.background),
+            load_lanes.collect::<Result<_, _>>()?,
+        )
+        .map_err(|error| GpuError::Failed(error.to_string()))?;
+        let render_lane = |_| {
+            Ok(Lane::new(
+                &device,
+                PinnedPool::new(&device, 1, budget.render_upload)?,
+                budget.render,
+                true,
+            )?
+            .into())
+        };
+        let lanes = (0..budget.render_lanes).map(render_lane).collect::<Result<_, GpuError>>()?;
+        Ok((Self { loader, decoder, renderer, device }, lanes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_budget_leaves_two_fifths_for_blocks() {
+        for total in (LEAST_MEMORY..16384 * MIB).step_by(7 * MIB) {
+            assert!(Budget::new(total).arenas() <= total * 3 / 5, "{total}");
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Draws a known scene from a file to a PNG, to check the back ends before anyone relies on them.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tilery_config::Settings;
+use tilery_decode::{Description, Missing, OpenOptions, Raster, SampleType, Source, Supply};
+use tilery_geo::{Affine, Bounds, Crs};
+use tilery_gpu::Device;
+use tilery_render::{
+    Form, Output, Picture, Plan, Reading, Rendered, Resampling, Target, Warp, WarpSource,
+    encode_cog, render_on_cpu,
+};
+
+use super::gpu::LEAST_MEMORY;
+use crate::{Gpu, Metrics, Pools};
+
+const SIDE: u32 = 256;
+const BOUNDS: Bounds = Bounds { west: 0.0, south: 0.0, east: 2560.0, north: 2560.0 };
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// Checks the CPU and, if `with_gpu`, the GPU against it. Then it returns the time of a lone warm
+/// tile there, and the device, whose context is cheaper to keep than to make again.
+pub fn self_test(
+    settings: &Settings,
+    with_gpu: bool,
+) -> Result<Option<(Duration, Arc<Device>)>, Failure> {
+    // Its own metrics and caches, so that none of this shows in the server's.
+    let settings = Settings { gpu_memory: Some(LEAST_MEMORY), threads: 1, ..settings.clone() };
+    let metrics = Metrics::new()?;
+    let pools = Pools::new(&settings, &metrics)?;
+    let gpu = with_gpu.then(|| Gpu::open(&settings, &metrics, &pools)).transpose()?;
+    let (scene, mut file) = (scene(), tempfile::NamedTempFile::new()?);
+    let (crs, transform) = (Crs::web_mercator(), Affine::north_up(BOUNDS, SIDE, SIDE));
+    file.write_all(&encode_cog(
+        &Description {
+            place: Some((transform, crs.to_geokeys())),
+            rgb: true,
+            ..Description::default()
+        },
+        &[&scene],
+    ))?;
+    let raster = Raster::open(&Source::new(file.path())?, &OpenOptions::default())?;
+    let reading = Reading {
+        bands: vec![0, 1, 2],
+        missing: Missing::new(SampleType::U8, None),
+        resampling: Resampling::Nearest,
+    };
+    let (source, mut blocks) = (
+        WarpSource { raster: &raster, view: &raster.placement.view(&crs), reading: &reading },
+        Vec::new(),
+    );
+    let warps = Warp::plan(
+        &source,
+        &Target { transform, corner: (0, 0), size: (SIDE, SIDE), period: None },
+        &mut blocks,
+    )
+    .into_iter()
+    .collect();
+    let mut plan = Plan {
+        form: *scene.form(),
+        blocks,
+        warps,
+        selection: None,
+        stages: Vec::new(),
+        output: Output::Picture,
+    };
+    let decoded = pools.blocks.get_all(&plan.blocks)?;
+    let is_scene =
+        |rendered: &Rendered| matches!(rendered, Rendered::Picture(picture) if *picture == scene);
+    if !is_scene(&render_on_cpu(&plan, &decoded, |_, _| {})) {
+        return Err("the CPU drew the test scene wrongly".into());
+    }
+    let Some((gpu, mut lanes)) = gpu else { return Ok(None) };
+    let supply = |(block, decoded)| {
+        if gpu.decoder.can_decode(block) { Supply::Stored } else { Supply::Decoded(decoded) }
+    };
+    let supplies: Vec<_> = plan.blocks.iter().zip(decoded).map(supply).collect();
+    let mut render = |plan: &Plan| -> Result<_, Failure> {
+        let started = Instant::now();
+        let outcome = gpu.renderer.render(&mut lanes[0], &gpu.decoder, [(plan, &supplies[..])])?;
+        let rendered = outcome
+            .results
+            .into_iter()
+            .flatten()
+            .next()
+            .ok_or("the GPU did not draw the test scene")?;
+        Ok((rendered, started.elapsed()))
+    };
+    if !is_scene(&render(&plan)?.0) {
+        return Err("the GPU drew the test scene wrongly".into());
+    }
+    plan.output = Output::Png;
+    let lone_tile = render(&plan)?.1.min(render(&plan)?.1);
+    Ok(Some((lone_tile, Arc::clone(&gpu.device))))
+}
+
+fn scene() -> Picture {
+    let mut scene = Picture::new(Form::new((SIDE, SIDE), 3, SampleType::U8));
+    let (values, alpha) = scene.parts_mut::<u8>();
+    values.iter_mut().zip(0_u32..).for_each(|(value, index)| {
+        *value = (index / 3 % SIDE * 3 + index / SIDE + index * 7 % 11) as u8
+    });
+    alpha.fill(255);
+    scene
+}

@@ -1,0 +1,193 @@
+//! A layer's statistics, from its own pixels with no resampling.
+
+mod tally;
+
+use std::sync::Arc;
+
+use moka::future::Cache;
+use tilery_render::{Output, Picture, Plan, Warp};
+
+pub use self::tally::BandStatistics;
+use self::tally::Tally;
+use crate::catalog::Rasters;
+use crate::style::{Parameters, Values};
+use crate::{Engine, Error, Layer, Query};
+
+/// About how many samples are read at a time.
+const WINDOW_SAMPLES: u32 = 1 << 20;
+/// The values kept for percentiles, over all bands. With no more than this they are exact.
+const PERCENTILE_SAMPLES: usize = 8 << 20;
+const SMALLEST_SIDE: u32 = 256;
+const KEPT_BANDS: u64 = 4096;
+
+/// How much of a layer to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Sampling {
+    /// The finest level whose sides are no longer than this is read.
+    pub longest_side: u32,
+    /// Bins in the histogram; 0 for none.
+    pub bins: usize,
+    /// The most files of a mosaic that are read, evenly spaced.
+    pub files: usize,
+}
+
+impl Sampling {
+    pub(crate) const DEFAULT_SIDE: u32 = 4096;
+
+    /// Few of a mosaic's files, because its first tile waits for them.
+    pub(crate) fn for_stretch(longest_side: u32) -> Self {
+        Self { longest_side, bins: 0, files: 16 }
+    }
+}
+
+impl Default for Sampling {
+    fn default() -> Self {
+        Self { longest_side: Self::DEFAULT_SIDE, bins: 10, files: 256 }
+    }
+}
+
+type Measured = Arc<Vec<BandStatistics>>;
+
+/// By layer content, samples and sampling.
+#[derive(Debug)]
+pub(crate) struct StatisticsCache(Cache<(blake3::Hash, String, Sampling), Measured>);
+
+impl Default for StatisticsCache {
+    fn default() -> Self {
+        Self(
+            Cache::builder()
+                .max_capacity(KEPT_BANDS)
+                .weigher(|_, bands: &Measured| bands.len() as u32)
+                .build(),
+        )
+    }
+}
+
+impl Engine {
+    /// Each band's name and statistics. The saved style does not apply.
+    pub async fn statistics(
+        &self,
+        layer: &Layer,
+        query: Query<'_>,
+        sampling: Sampling,
+    ) -> Result<Vec<(String, BandStatistics)>, Error> {
+        let values = Values::new(&Parameters::from_query(query)?, &layer.rasters, false)?;
+        if values.terrain.is_some() {
+            return Err(Error::parameter(
+                "algorithm",
+                "statistics describe bands and expressions, not terrain products",
+            ));
+        }
+        let measured = self.measure_values(layer, &values, sampling).await?;
+        Ok(values.names.into_iter().zip(measured.iter().cloned()).collect())
+    }
+
+    pub(crate) async fn measure_values(
+        &self,
+        layer: &Layer,
+        values: &Values,
+        sampling: Sampling,
+    ) -> Result<Measured, Error> {
+        let rasters = &layer.rasters;
+        let measure = async {
+            let bands = values.names.len();
+            let tallies = vec![Tally::new(PERCENTILE_SAMPLES / bands); bands];
+            let (tallies, approximate) =
+                self.scan(rasters, values, sampling, tallies, Tally::add).await?;
+            let finish = move || {
+                tallies.into_iter().map(|tally| tally.finish(approximate)).collect::<Vec<_>>()
+            };
+            let mut measured = self.scheduler.pools().run(finish).await?;
+            if sampling.bins > 0 {
+                measured.iter_mut().for_each(|band| band.start_histogram(sampling.bins));
+                measured = self
+                    .scan(rasters, values, sampling, measured, |band, values, _| {
+                        band.add_to_histogram(values)
+                    })
+                    .await?
+                    .0;
+            }
+            Ok::<_, Error>(Arc::new(measured))
+        };
+        let key = (rasters.fingerprint, values.sample_key.clone(), sampling);
+        self.statistics
+            .0
+            .try_get_with(key, Box::pin(measure))
+            .await
+            .map_err(|error| Error::clone(&error))
+    }
+
+    /// Shows each band's finite values, window by window, to its own state. Also says whether any pixel was left out.
+    async fn scan<S: Send + 'static>(
+        &self,
+        rasters: &Rasters,
+        values: &Values,
+        sampling: Sampling,
+        mut states: Vec<S>,
+        visit: fn(&mut S, &[f64], usize),
+    ) -> Result<(Vec<S>, bool), Error> {
+        let (pools, all) = (self.scheduler.pools(), rasters.datasets.len());
+        let files = all.min(sampling.files);
+        let longest_side = (sampling.longest_side / (files as u32).isqrt())
+            .max(SMALLEST_SIDE.min(sampling.longest_side));
+        let side = 1
+            << (WINDOW_SAMPLES / values.bands.len().max(values.names.len()) as u32)
+                .isqrt()
+                .max(1)
+                .ilog2();
+        let mut approximate = rasters.is_mosaic;
+        for file in 0..files {
+            let raster = rasters.datasets[(2 * file + 1) * all / (2 * files)].ready(pools).await?;
+            let fitting = raster
+                .levels
+                .iter()
+                .position(|level| level.image.width.max(level.image.height) <= longest_side);
+            let index = fitting.unwrap_or(raster.levels.len() - 1);
+            approximate |= index > 0;
+            let (level, reading) = (&raster.levels[index], values.reading(rasters, &raster));
+            let (width, height) = (level.image.width, level.image.height);
+            for corner in (0..height)
+                .step_by(side as usize)
+                .flat_map(|y| (0..width).step_by(side as usize).map(move |x| (x, y)))
+            {
+                let (size, mut blocks) =
+                    ((side.min(width - corner.0), side.min(height - corner.1)), Vec::new());
+                let Some(warp) =
+                    Warp::window(&raster, level, &reading, (corner, size), &mut blocks)
+                else {
+                    continue;
+                };
+                let stages = values.calculation_stage().into_iter().collect();
+                let picture = self
+                    .scheduler
+                    .read(Plan {
+                        form: *warp.form(),
+                        blocks,
+                        warps: vec![warp],
+                        selection: None,
+                        stages,
+                        output: Output::Picture,
+                    })
+                    .await?;
+                states = pools.run(move || visit_bands(&picture, states, visit)).await?;
+            }
+        }
+        Ok((states, approximate))
+    }
+}
+
+fn visit_bands<S>(
+    picture: &Picture,
+    mut states: Vec<S>,
+    visit: fn(&mut S, &[f64], usize),
+) -> Vec<S> {
+    let (pixels, mut values) = (picture.form().pixels(), Vec::new());
+    for (band, state) in states.iter_mut().enumerate() {
+        values.resize(pixels, 0.0);
+        picture.load(0, band, &mut values);
+        let mut alpha = picture.alpha().iter();
+        values.retain(|value| (alpha.next() != Some(&0)) & value.is_finite());
+        visit(state, &values, pixels);
+    }
+    states
+}

@@ -1,0 +1,196 @@
+//! One band's statistics, gathered window by window in bounded memory.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+/// Distinct values are tracked only up to this many.
+const MOST_CLASSES: usize = 256;
+
+/// One band's statistics. Those that need a value are null if no pixel has one.
+#[derive(Clone, Debug, Serialize)]
+pub struct BandStatistics {
+    min: Option<f64>,
+    max: Option<f64>,
+    mean: Option<f64>,
+    std: Option<f64>,
+    sum: f64,
+    count: u64,
+    median: Option<f64>,
+    percentile_2: Option<f64>,
+    percentile_98: Option<f64>,
+    valid_pixels: u64,
+    masked_pixels: u64,
+    valid_percent: f64,
+    /// The counts, then the bins' edges.
+    histogram: (Vec<u64>, Vec<f64>),
+    /// Whether they come from an overview, or from some of a mosaic's files.
+    approximate: bool,
+    /// The distinct values, if they are a few whole numbers.
+    #[serde(skip)]
+    pub(crate) classes: Option<Vec<i64>>,
+}
+
+impl BandStatistics {
+    pub(crate) fn range(&self) -> Option<[f64; 2]> {
+        self.min.zip(self.max).map(<[f64; 2]>::from)
+    }
+
+    /// From the 2nd to the 98th percentile; wider where those are equal, so that something shows.
+    pub(crate) fn stretch(&self) -> [f64; 2] {
+        let inner = self.percentile_2.zip(self.percentile_98).map(<[f64; 2]>::from);
+        let constant = self.min.unwrap_or(0.0);
+        let margin = constant.abs().max(1.0) / 2.0;
+        [inner, self.range()]
+            .into_iter()
+            .flatten()
+            .find(|[low, high]| low < high)
+            .unwrap_or([constant - margin, constant + margin])
+    }
+
+    pub(super) fn start_histogram(&mut self, bins: usize) {
+        let Some([low, high]) = self.range() else { return };
+        let [low, high] = if low < high { [low, high] } else { [low - 0.5, high + 0.5] };
+        let edges =
+            (0..bins).map(|bin| bin as f64 * ((high - low) / bins as f64) + low).chain([high]);
+        self.histogram = (vec![0; bins], edges.collect());
+    }
+
+    /// Each bin holds its lower edge, and the last its upper one too.
+    pub(super) fn add_to_histogram(&mut self, values: &[f64]) {
+        let (counts, edges) = &mut self.histogram;
+        let Some(last) = counts.len().checked_sub(1) else { return };
+        let per_unit = counts.len() as f64 / (edges[last + 1] - edges[0]);
+        for &value in values {
+            // The product can round across an edge.
+            let guess = (((value - edges[0]) * per_unit) as usize).min(last);
+            counts[(guess + usize::from(guess < last && value >= edges[guess + 1]))
+                .saturating_sub(usize::from(value < edges[guess]))] += 1;
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Tally {
+    pixels: u64,
+    count: u64,
+    sum: f64,
+    /// The sum of squared distances from the mean.
+    spread: f64,
+    range: [f64; 2],
+    /// Values for the percentiles: all of them until there are too many, then a pseudo-random share.
+    sample: Vec<f64>,
+    largest_sample: usize,
+    /// One value in two to this power is kept.
+    thinning: u32,
+    classes: Option<BTreeSet<i64>>,
+}
+
+impl Tally {
+    pub(super) fn new(largest_sample: usize) -> Self {
+        let range = [f64::INFINITY, f64::NEG_INFINITY];
+        Self {
+            pixels: 0,
+            count: 0,
+            sum: 0.0,
+            spread: 0.0,
+            range,
+            sample: Vec::new(),
+            largest_sample,
+            thinning: 0,
+            classes: Some(BTreeSet::new()),
+        }
+    }
+
+    /// Adds the finite values of `pixels` pixels.
+    pub(super) fn add(&mut self, values: &[f64], pixels: usize) {
+        self.pixels += pixels as u64;
+        if values.is_empty() {
+            return;
+        }
+        let (count, sum) = (values.len() as f64, values.iter().sum::<f64>());
+        let mean = sum / count;
+        self.spread += values.iter().map(|value| (value - mean) * (value - mean)).sum::<f64>();
+        if self.count > 0 {
+            let before = self.count as f64;
+            self.spread += (mean - self.sum / before).powi(2) * before * count / (before + count);
+        }
+        self.range = values.iter().fold(self.range, |[low, high], &value| {
+            [if value < low { value } else { low }, if value > high { value } else { high }]
+        });
+        self.sample.extend(
+            (self.count..)
+                .zip(values)
+                .filter(|(index, _)| scatter(*index).leading_zeros() >= self.thinning)
+                .map(|(_, value)| value),
+        );
+        (self.count, self.sum) = (self.count + values.len() as u64, self.sum + sum);
+        while self.sample.len() > self.largest_sample {
+            let mut indices = self.count..;
+            self.sample.retain(|_| indices.next().is_some_and(|index| scatter(!index) >> 63 == 0));
+            self.thinning += 1;
+        }
+        for run in values.chunk_by(|a, b| a == b) {
+            let Some(classes) = &mut self.classes else { break };
+            classes.insert(run[0] as i64);
+            if run[0].fract() != 0.0 || classes.len() > MOST_CLASSES {
+                self.classes = None;
+            }
+        }
+    }
+
+    pub(super) fn finish(mut self, approximate: bool) -> BandStatistics {
+        let (count, if_any) = (self.count as f64, |value: f64| (self.count > 0).then_some(value));
+        // The least value that at least this share of all values does not exceed.
+        let [percentile_2, median, percentile_98] = [2, 50, 98].map(|percent| {
+            let rank = (self.sample.len() * percent).div_ceil(100).checked_sub(1)?;
+            Some(*self.sample.select_nth_unstable_by(rank, f64::total_cmp).1)
+        });
+        BandStatistics {
+            min: if_any(self.range[0]),
+            max: if_any(self.range[1]),
+            mean: if_any(self.sum / count),
+            std: if_any((self.spread / count).sqrt()),
+            sum: self.sum,
+            count: self.count,
+            median,
+            percentile_2,
+            percentile_98,
+            valid_pixels: self.count,
+            masked_pixels: self.pixels - self.count,
+            valid_percent: 100.0 * count / self.pixels as f64,
+            histogram: (Vec::new(), Vec::new()),
+            approximate,
+            classes: self.classes.map(Vec::from_iter),
+        }
+    }
+}
+
+/// Bits that look random, so that a sample does not follow a pattern in the image.
+fn scatter(index: u64) -> u64 {
+    let mixed = index.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_combine_and_a_thinned_sample_keeps_the_percentiles() {
+        let values: Vec<_> = (0..1_000_000).map(|index| 1e9 + f64::from(index)).collect();
+        let mut tally = Tally::new(50_000);
+        values.chunks(70_001).for_each(|window| tally.add(window, 2 * window.len()));
+        assert!(tally.sample.len() <= 50_000);
+        let found = tally.finish(false);
+        assert_eq!(
+            (found.min, found.mean, found.valid_percent),
+            (Some(1e9), Some(1e9 + 499_999.5), 50.0)
+        );
+        assert!((found.std.unwrap() - 288_675.134_594_67).abs() < 1e-3);
+        assert!(
+            (found.percentile_98.unwrap() - 1e9 - 980_000.0).abs() < 3000.0
+                && found.classes.is_none()
+        );
+    }
+}

@@ -1,0 +1,264 @@
+//! The parameters that turn values into colours, and what applies when there are none.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tilery_decode::{Palette, SampleType};
+use tilery_render::{ColourMap, Formula, Paint, Rgba, Selection, Stage, Terrain};
+
+use super::parameters::list_items;
+use super::{Parameters, Values};
+use crate::catalog::Rasters;
+use crate::{BandStatistics, Error};
+
+const BYTES: [f64; 2] = [0.0, 255.0];
+/// Grey bytes that never exceed this would look black, so they are stretched after all.
+const DARKEST_VISIBLE: f64 = 15.0;
+
+/// Which statistics the default stretch needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum StretchNeed {
+    None,
+    /// Only whether one band of bytes is too dark to see.
+    Brightness,
+    Percentiles,
+}
+
+/// What a legend shows.
+#[derive(Debug)]
+pub(crate) enum Legend {
+    /// For each band, the values at the ends of its scale.
+    Scales(Vec<[f64; 2]>),
+    /// Labels and their colours.
+    Classes(Vec<(String, Rgba)>),
+    /// The palette's entries that occur.
+    Palette(Palette),
+}
+
+/// A request's colour parameters, checked against its values.
+#[derive(Debug)]
+pub(crate) struct Colouring {
+    /// Empty until the default stretch is known.
+    ranges: Vec<[f64; 2]>,
+    is_rescaled: bool,
+    formula: Option<Formula>,
+    map: Option<ColourMap>,
+    legend: Option<Legend>,
+    bands: usize,
+    sample: SampleType,
+    inverted: bool,
+    premultiplied: bool,
+}
+
+impl Colouring {
+    pub(crate) fn new(
+        parameters: &Parameters,
+        values: &Values,
+        rasters: &Rasters,
+    ) -> Result<Self, Error> {
+        let (form, layer) = (values.form(rasters, (1, 1)), rasters.bands());
+        let bands = form.bands as usize;
+        if !matches!(bands, 1 | 3) {
+            return Err(Error::BadParameter(format!(
+                "an image shows 1 or 3 bands, not {bands}; choose them with bidx, or ask for .tif"
+            )));
+        }
+        let mut ranges = parameters.all("rescale").map(range).collect::<Result<Vec<_>, _>>()?;
+        if ranges.len() != bands {
+            ranges = ranges.first().map_or_else(Vec::new, |&first| vec![first; bands]);
+        }
+        let formula = parameters
+            .one("color_formula")
+            .map(Formula::parse)
+            .transpose()
+            .map_err(|error| Error::parameter("color_formula", error))?;
+        let (mut map, mut legend) = colour_map(parameters)?;
+        if map.is_some() && bands != 1 {
+            return Err(Error::parameter(
+                "colormap",
+                format_args!("a colour map needs one band, not {bands}; choose it with bidx"),
+            ));
+        }
+        let is_plain = map.is_none() && ranges.is_empty();
+        if let Some(palette) =
+            layer.palette.as_ref().filter(|_| is_plain && values.is_palette(rasters))
+        {
+            map = Some(ColourMap::discrete((0..).map(f64::from).zip(palette.iter().copied())));
+            legend = Some(Legend::Palette(Arc::clone(palette)));
+        }
+        let colouring = Self {
+            is_rescaled: !ranges.is_empty(),
+            inverted: values.is_stored() && layer.min_is_white && map.is_none() && bands == 1,
+            premultiplied: values.is_stored() && layer.premultiplied && map.is_none(),
+            ranges,
+            formula,
+            map,
+            legend,
+            bands,
+            sample: form.sample,
+        };
+        colouring.stages(&vec![BYTES; bands])?;
+        Ok(colouring.with_known_range(values, rasters))
+    }
+
+    /// Sets the default stretch where the kind of values decides it.
+    fn with_known_range(mut self, values: &Values, rasters: &Rasters) -> Self {
+        let is_bytes = self.sample == SampleType::U8;
+        let known = match values.terrain.as_ref().map(|(terrain, _)| terrain) {
+            _ if self.is_rescaled => None,
+            _ if self.has_classes() => Some(BYTES),
+            Some(Terrain::Slope) => Some([0.0, 90.0]),
+            Some(_) => Some(BYTES),
+            None if values.selection == Some(Selection::Count) && values.calculation.is_none() => {
+                Some([0.0, rasters.datasets.len().min(10) as f64])
+            }
+            None if is_bytes && rasters.first().bits < 8 => {
+                Some([0.0, f64::from((1 << rasters.first().bits) - 1)])
+            }
+            None => (is_bytes && (self.bands == 3 || self.map.is_some())).then_some(BYTES),
+        };
+        self.ranges.extend(known.into_iter().flat_map(|range| vec![range; self.bands]));
+        self
+    }
+
+    /// Whether values are looked up as they are, so that one between two classes has no colour.
+    pub(crate) fn has_classes(&self) -> bool {
+        matches!(self.map, Some(ColourMap::Classes { .. }))
+    }
+
+    pub(crate) fn need(&self) -> StretchNeed {
+        match self.sample {
+            _ if !self.ranges.is_empty() => StretchNeed::None,
+            SampleType::U8 => StretchNeed::Brightness,
+            _ => StretchNeed::Percentiles,
+        }
+    }
+
+    /// The stages and the legend, given the statistics that [`Self::need`] asked for.
+    pub(crate) fn finish(
+        self,
+        statistics: &[BandStatistics],
+        values: &Values,
+    ) -> Result<(Vec<Stage>, Legend), Error> {
+        let stretch = |band: &BandStatistics| match (self.need(), band.range(), band.stretch()) {
+            (StretchNeed::Brightness, Some([low, high]), _)
+                if low < high && high <= DARKEST_VISIBLE =>
+            {
+                [0.0, high]
+            }
+            (StretchNeed::Brightness, ..) => BYTES,
+            (_, _, [low, high]) if values.selection == Some(Selection::Stdev) => {
+                [0.0, (high - low) / 2.0]
+            }
+            (_, _, range) => range,
+        };
+        let ranges = if self.ranges.is_empty() {
+            statistics.iter().map(stretch).collect()
+        } else {
+            self.ranges.clone()
+        };
+        Ok((self.stages(&ranges)?, self.legend.unwrap_or(Legend::Scales(ranges))))
+    }
+
+    fn stages(&self, ranges: &[[f64; 2]]) -> Result<Vec<Stage>, Error> {
+        let mut paint = Paint::stretching(ranges.to_vec());
+        if self.premultiplied {
+            paint = paint.unmultiplied();
+        }
+        if self.inverted {
+            paint.bend(0, |level| 255 - level);
+        }
+        let mut stages = Vec::new();
+        if let Some(formula) = &self.formula {
+            (stages, paint) =
+                formula.after(paint).map_err(|error| Error::parameter("color_formula", error))?;
+        }
+        if let Some(map) = &self.map {
+            // As in TiTiler, classes apply to the stretched levels when there is a stretch.
+            let of_levels = self.is_rescaled || self.sample == SampleType::U8;
+            paint = paint.with_colours(if of_levels { map.for_bytes() } else { map.clone() });
+        }
+        if !(paint.keeps_bytes() && (self.sample == SampleType::U8 || !stages.is_empty())) {
+            stages.push(Stage::Paint(Arc::new(paint)));
+        }
+        Ok(stages)
+    }
+}
+
+fn range(text: &str) -> Result<[f64; 2], Error> {
+    let numbers: Option<Vec<f64>> = list_items(text)
+        .map(|item| item.parse().ok().filter(|number: &f64| number.is_finite()))
+        .collect();
+    numbers.and_then(|numbers| numbers.try_into().ok()).ok_or_else(|| {
+        Error::parameter("rescale", format_args!("\"{text}\" is not two numbers such as 0,3000"))
+    })
+}
+
+fn colour_map(parameters: &Parameters) -> Result<(Option<ColourMap>, Option<Legend>), Error> {
+    if let Some(name) = parameters.one("colormap_name") {
+        let known = || ColourMap::names().collect::<Vec<_>>().join(", ");
+        let unknown = || {
+            Error::parameter(
+                "colormap_name",
+                format_args!(
+                    "there is no \"{name}\"; these exist, each also with _r for its reverse: {}",
+                    known()
+                ),
+            )
+        };
+        return Ok((Some(ColourMap::named(name).ok_or_else(unknown)?), None));
+    }
+    let Some(text) = parameters.one("colormap") else { return Ok((None, None)) };
+    let bad = |found: &dyn std::fmt::Display| {
+        let forms = r##"{"VALUE":COLOUR,...} or [[[LOW,HIGH],COLOUR],...], where a colour is [r,g,b], [r,g,b,a] or "#rrggbb""##;
+        Error::parameter("colormap", format_args!("found {found}; expected {forms}"))
+    };
+    let colour = |value: &Value| {
+        let levels = serde_json::from_value::<Vec<u8>>(value.clone())
+            .ok()
+            .filter(|levels| matches!(levels.len(), 3 | 4));
+        let listed = levels.map(|levels| {
+            std::array::from_fn(|channel| levels.get(channel).copied().unwrap_or(255))
+        });
+        listed.or_else(|| ColourMap::parse_colour(value.as_str()?)).ok_or_else(|| bad(value))
+    };
+    let (map, classes) = match serde_json::from_str(text)
+        .map_err(|error| bad(&format_args!("text that is not JSON ({error})")))?
+    {
+        Value::Object(entries) if !entries.is_empty() => {
+            let value = |key: &str| {
+                key.trim()
+                    .parse::<f64>()
+                    .ok()
+                    .filter(|value| value.is_finite())
+                    .ok_or_else(|| bad(&format_args!("the key \"{key}\"")))
+            };
+            let mut entries = entries
+                .iter()
+                .map(|(key, own)| Ok((value(key)?, colour(own)?)))
+                .collect::<Result<Vec<_>, Error>>()?;
+            entries.sort_by(|a, b| a.0.total_cmp(&b.0));
+            (
+                ColourMap::discrete(entries.iter().copied()),
+                entries.iter().map(|(value, colour)| (value.to_string(), *colour)).collect(),
+            )
+        }
+        Value::Array(entries) if !entries.is_empty() => {
+            let interval =
+                |entry: &Value| match serde_json::from_value::<([f64; 2], Value)>(entry.clone()) {
+                    Ok((ends, own)) if ends[0] <= ends[1] => Ok((ends, colour(&own)?)),
+                    _ => Err(bad(entry)),
+                };
+            let entries = entries.iter().map(interval).collect::<Result<Vec<_>, _>>()?;
+            (
+                ColourMap::intervals(&entries),
+                entries
+                    .iter()
+                    .map(|([low, high], colour)| (format!("{low} .. {high}"), *colour))
+                    .collect(),
+            )
+        }
+        other => return Err(bad(&other)),
+    };
+    Ok((Some(map), Some(Legend::Classes(classes))))
+}

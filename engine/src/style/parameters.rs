@@ -1,0 +1,204 @@
+//! Rendering parameters as text: from a query or a saved style, merged, and read one by one.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Colouring, Values};
+use crate::Error;
+use crate::catalog::Rasters;
+
+const NAMES: [&str; 12] = [
+    "bidx",
+    "expression",
+    "rescale",
+    "colormap_name",
+    "colormap",
+    "nodata",
+    "unscale",
+    "resampling",
+    "algorithm",
+    "algorithm_params",
+    "color_formula",
+    "pixel_selection",
+];
+const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
+/// A request that gives either of a pair replaces both in the saved style.
+const ALTERNATIVES: [[&str; 2]; 2] = [["bidx", "expression"], ["colormap_name", "colormap"]];
+
+/// A URL's query.
+#[derive(Clone, Copy, Debug)]
+pub struct Query<'a>(pub &'a str);
+
+impl<'a> Query<'a> {
+    /// Its names and values, decoded.
+    pub fn pairs(self) -> form_urlencoded::Parse<'a> {
+        form_urlencoded::parse(self.0.as_bytes())
+    }
+
+    /// The last value of a name, unless it is empty.
+    pub fn get(self, name: &str) -> Option<String> {
+        self.pairs()
+            .filter(|(own, _)| own == name)
+            .last()
+            .map(|(_, value)| value.into_owned())
+            .filter(|value| !value.is_empty())
+    }
+}
+
+/// The texts of each parameter that is given.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Parameters(BTreeMap<&'static str, Vec<String>>);
+
+impl Parameters {
+    /// Clients add names of their own, such as cache busters, so only a near miss is an error.
+    pub(crate) fn from_query(query: Query<'_>) -> Result<Self, Error> {
+        let mut parameters = Self::default();
+        for (name, value) in query.pairs() {
+            match (known(&name), resembled(&name)) {
+                (Some(name), _) => parameters.add(name, value.into_owned())?,
+                (None, Some(meant)) => {
+                    return Err(Error::BadParameter(format!(
+                        "there is no parameter \"{name}\"; did you mean \"{meant}\"?"
+                    )));
+                }
+                (None, None) => {}
+            }
+        }
+        Ok(parameters)
+    }
+
+    pub(crate) fn from_json(json: &[u8]) -> Result<Self, Error> {
+        let object: serde_json::Map<_, _> =
+            serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))
+                .map_err(|error| {
+                    Error::BadParameter(format!(
+                        "a style is a JSON object of rendering parameters: {error}"
+                    ))
+                })?;
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let mut parameters = Self::default();
+        for (name, value) in object.iter().filter(|(_, value)| !value.is_null()) {
+            let name = known(name).ok_or_else(|| {
+                Error::BadParameter(format!(
+                    "there is no parameter \"{name}\"; the parameters are {}",
+                    NAMES.join(", ")
+                ))
+            })?;
+            match value.as_array() {
+                // A pair of numbers is one range.
+                Some(items)
+                    if name == "bidx"
+                        || (name == "rescale" && !items.iter().any(Value::is_number)) =>
+                {
+                    items.iter().try_for_each(|item| parameters.add(name, text(item)))?;
+                }
+                _ => parameters.add(name, text(value))?,
+            }
+        }
+        Ok(parameters)
+    }
+
+    pub(crate) fn to_json(&self) -> Value {
+        let item = |text: &String| {
+            serde_json::from_str(text)
+                .ok()
+                .filter(|value: &Value| !value.is_null() && !value.is_string())
+                .unwrap_or_else(|| text.as_str().into())
+        };
+        let entry = |(name, texts): (&&str, &Vec<String>)| match &texts[..] {
+            [one] if *name != "bidx" => ((*name).to_owned(), item(one)),
+            many => ((*name).to_owned(), many.iter().map(item).collect()),
+        };
+        Value::Object(self.0.iter().map(entry).collect())
+    }
+
+    fn add(&mut self, name: &'static str, value: String) -> Result<(), Error> {
+        match self.one(name) {
+            _ if value.trim().is_empty() => {}
+            Some(earlier) if !REPEATABLE.contains(&name) && earlier != value.trim() => {
+                return Err(Error::parameter(
+                    name,
+                    format_args!("it is given as both \"{earlier}\" and \"{value}\""),
+                ));
+            }
+            Some(_) if !REPEATABLE.contains(&name) => {}
+            _ => self.0.entry(name).or_default().push(value),
+        }
+        Ok(())
+    }
+
+    /// These, with the saved style's for any that are not given.
+    pub(crate) fn over(&self, saved: &Self) -> Self {
+        let is_given = |name: &str| self.0.contains_key(name);
+        let is_replaced = |name: &str| {
+            (name == "algorithm_params"
+                && is_given("algorithm")
+                && self.one("algorithm") != saved.one("algorithm"))
+                || ALTERNATIVES
+                    .iter()
+                    .any(|pair| pair.contains(&name) && pair.iter().any(|name| is_given(name)))
+        };
+        let kept = saved.0.iter().filter(|(name, _)| !is_replaced(name));
+        Self(kept.chain(&self.0).map(|(name, texts)| (*name, texts.clone())).collect())
+    }
+
+    pub(crate) fn without(mut self, names: &[&str]) -> Self {
+        self.0.retain(|name, _| !names.contains(name));
+        self
+    }
+
+    /// Whether they make a style for a layer.
+    pub(crate) fn check(&self, rasters: &Rasters) -> Result<(), Error> {
+        Colouring::new(self, &Values::new(self, rasters, true)?, rasters).map(drop)
+    }
+
+    pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.get(name).into_iter().flatten().map(|text| text.trim())
+    }
+
+    pub(crate) fn one(&self, name: &str) -> Option<&str> {
+        self.all(name).next()
+    }
+
+    /// The option that a parameter names, in any case.
+    pub(super) fn choice<T: Copy>(
+        &self,
+        name: &str,
+        options: &[T],
+        spell: impl Fn(T) -> &'static str,
+    ) -> Result<Option<T>, Error> {
+        let Some(text) = self.one(name) else { return Ok(None) };
+        options
+            .iter()
+            .copied()
+            .find(|&option| spell(option).eq_ignore_ascii_case(text))
+            .map(Some)
+            .ok_or_else(|| {
+                let known =
+                    options.iter().map(|&option| spell(option)).collect::<Vec<_>>().join(", ");
+                Error::parameter(name, format_args!("\"{text}\" is not one of {known}"))
+            })
+    }
+}
+
+fn known(name: &str) -> Option<&'static str> {
+    // TiTiler has two names for the kernel.
+    NAMES.into_iter().find(|&known| known == name || (known, name) == ("resampling", "reproject"))
+}
+
+fn resembled(name: &str) -> Option<&'static str> {
+    let name = name.to_ascii_lowercase();
+    let distance = |known: &str| strsim::osa_distance(known, &name);
+    NAMES
+        .into_iter()
+        .filter(|known| {
+            known.len().abs_diff(name.len()) <= 2 && distance(known) <= known.len() / 8 + 1
+        })
+        .min_by_key(|known| distance(known))
+}
+
+/// The items of `a,b`, `[a, b]` or `(a, b)`.
+pub(super) fn list_items(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_matches(['[', ']', '(', ')']).split(',').map(str::trim)
+}

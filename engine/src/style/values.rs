@@ -1,0 +1,293 @@
+//! The parameters that decide a picture's values: bands, kernel, band maths and terrain products.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tilery_decode::{Missing, Nodata, Raster};
+use tilery_render::{
+    Calculation, Expression, Form, Reading, Resampling, Selection, Stage, Terrain,
+    TerrainParameters,
+};
+
+use super::Parameters;
+use super::parameters::list_items;
+use crate::Error;
+use crate::catalog::Rasters;
+
+const MOST_BANDS: usize = 1024;
+
+/// How to get a request's values from a layer.
+#[derive(Clone, Debug)]
+pub(crate) struct Values {
+    /// The bands that are read, counted from 0 in the layer's first file.
+    pub(crate) bands: Vec<u32>,
+    /// The name of each band of the result.
+    pub(crate) names: Vec<String>,
+    nodata: Option<Nodata>,
+    pub(crate) resampling: Resampling,
+    /// How a mosaic's files are combined.
+    pub(crate) selection: Option<Selection>,
+    /// Unscaling and band maths.
+    pub(crate) calculation: Option<Arc<Calculation>>,
+    pub(crate) terrain: Option<(Terrain, Arc<Calculation>)>,
+    /// Equal for requests whose samples are the same before resampling and terrain products.
+    pub(crate) sample_key: String,
+}
+
+impl Values {
+    /// `for_display` takes at most three bands when none are named.
+    pub(crate) fn new(
+        parameters: &Parameters,
+        rasters: &Rasters,
+        for_display: bool,
+    ) -> Result<Self, Error> {
+        let expression = parameters
+            .one("expression")
+            .map(Expression::parse)
+            .transpose()
+            .map_err(|error| Error::parameter("expression", error))?;
+        let terrain = parameters.choice("algorithm", &Terrain::ALL, Terrain::name)?;
+        let bands =
+            choose_bands(parameters, expression.as_ref(), rasters, for_display, terrain.is_some())?;
+        let nodata = parameters.one("nodata").map(|text| {
+            text.parse().map_err(|_| {
+                Error::parameter("nodata", format_args!("\"{text}\" is not a number, nan or inf"))
+            })
+        });
+        let nodata = nodata.transpose()?;
+        let unscale = parameters
+            .choice("unscale", &["false", "true", "0", "1"], |word| word)?
+            .is_some_and(|word| matches!(word, "true" | "1"));
+        // Terrain products are defined on metres, so stored heights are always unscaled for them.
+        let scaling = if unscale || (terrain.is_some() && expression.is_none()) {
+            scaling(rasters, &bands)?
+        } else {
+            Vec::new()
+        };
+        let calculation = match &expression {
+            Some(expression) => Some(
+                expression
+                    .compile(&scaling)
+                    .map_err(|error| Error::parameter("expression", error))?,
+            ),
+            None if scaling.iter().all(|&pair| pair == (1.0, 0.0)) => None,
+            None => Some(
+                Calculation::unscale(&scaling, rasters.sample)
+                    .map_err(|error| Error::parameter("unscale", error))?,
+            ),
+        };
+        let spelled =
+            parameters.one("expression").map(|text| text.to_ascii_lowercase().replace(' ', ""));
+        let names = match &spelled {
+            Some(text) => {
+                text.split(';').filter(|part| !part.is_empty()).map(str::to_owned).collect()
+            }
+            None => bands.iter().map(|band| format!("b{}", band + 1)).collect::<Vec<_>>(),
+        };
+        if terrain.is_some() && names.len() != 1 {
+            return Err(Error::parameter(
+                "algorithm",
+                format_args!("it needs one band of heights, not {}", names.len()),
+            ));
+        }
+        let selection = parameters
+            .choice("pixel_selection", &Selection::ALL, Selection::name)?
+            .unwrap_or(Selection::First);
+        // Slopes of the steps that nearest leaves would be those of the steps, not of the ground.
+        let default = if terrain.is_some_and(Terrain::needs_gradient) {
+            Resampling::Bilinear
+        } else {
+            Resampling::Nearest
+        };
+        let mut values = Self {
+            sample_key: format!(
+                "{bands:?} {nodata:?} {spelled:?} {:?}",
+                calculation.as_ref().map(|_| &scaling)
+            ),
+            resampling: parameters
+                .choice("resampling", &Resampling::ALL, Resampling::name)?
+                .unwrap_or(default),
+            selection: rasters.is_mosaic.then_some(selection),
+            calculation: calculation.map(Arc::new),
+            terrain: compile_terrain(terrain, parameters)?,
+            bands,
+            names,
+            nodata,
+        };
+        if values.is_palette(rasters) {
+            values.resampling = values.resampling.for_classes();
+        }
+        Ok(values)
+    }
+
+    /// Whether the result is the file's own samples.
+    pub(crate) fn is_stored(&self) -> bool {
+        self.calculation.is_none()
+            && self.terrain.is_none()
+            && !matches!(self.selection, Some(Selection::Count | Selection::Stdev))
+    }
+
+    /// Whether the result is indices into the layer's palette.
+    pub(crate) fn is_palette(&self, rasters: &Rasters) -> bool {
+        self.is_stored() && self.bands == [0] && rasters.bands().palette.is_some()
+    }
+
+    /// Whether each output pixel needs its neighbours.
+    pub(crate) fn needs_border(&self) -> bool {
+        self.terrain.as_ref().is_some_and(|(terrain, _)| terrain.needs_gradient())
+    }
+
+    /// What to take from one of the layer's files, whose alpha band may be elsewhere than the first's.
+    pub(crate) fn reading(&self, rasters: &Rasters, raster: &Raster) -> Reading {
+        let (layer_alpha, own_alpha) = (rasters.bands().alpha, raster.bands.alpha);
+        let translate = |&band: &u32| {
+            let among_values = band - u32::from(layer_alpha.is_some_and(|alpha| alpha < band));
+            among_values + u32::from(own_alpha.is_some_and(|alpha| alpha <= among_values))
+        };
+        let bands = if rasters.is_mosaic {
+            self.bands.iter().map(translate).collect()
+        } else {
+            self.bands.clone()
+        };
+        Reading {
+            bands,
+            missing: Missing::new(raster.sample(), self.nodata.or(raster.bands.nodata)),
+            resampling: self.resampling,
+        }
+    }
+
+    /// The form of the picture before any stage.
+    pub(crate) fn first_form(&self, rasters: &Rasters, size: (u32, u32)) -> Form {
+        let missing = Missing::new(rasters.sample, self.nodata.or(rasters.nodata));
+        let form = Form { missing, ..Form::new(size, self.bands.len() as u32, rasters.sample) };
+        self.selection.map_or(form, |selection| selection.form(form))
+    }
+
+    /// The form of the result.
+    pub(crate) fn form(&self, rasters: &Rasters, size: (u32, u32)) -> Form {
+        let last =
+            self.terrain.as_ref().map(|(_, calculation)| calculation).or(self.calculation.as_ref());
+        last.map_or_else(|| self.first_form(rasters, size), |calculation| calculation.form(size))
+    }
+
+    pub(crate) fn calculation_stage(&self) -> Option<Stage> {
+        self.calculation.clone().map(Stage::Compute)
+    }
+}
+
+fn choose_bands(
+    parameters: &Parameters,
+    expression: Option<&Expression>,
+    rasters: &Rasters,
+    for_display: bool,
+    heights: bool,
+) -> Result<Vec<u32>, Error> {
+    let (layer, name) = (rasters.bands(), if expression.is_some() { "expression" } else { "bidx" });
+    let number = |text: &str| {
+        let band = text.parse::<u32>().ok().and_then(|number| number.checked_sub(1));
+        band.ok_or_else(|| {
+            Error::parameter(
+                "bidx",
+                format_args!("\"{text}\" is not a band number; the first is 1"),
+            )
+        })
+    };
+    let mut bands =
+        parameters.all("bidx").flat_map(list_items).map(number).collect::<Result<Vec<_>, _>>()?;
+    if let Some(expression) = expression {
+        bands = expression.bands().to_vec();
+    } else if for_display && matches!(bands.len(), 2 | 4) && bands.last() == layer.alpha.as_ref() {
+        // Alpha applies anyway.
+        bands.pop();
+    }
+    if let Some(band) = bands.iter().find(|&&band| {
+        band as usize >= layer.names.len() || (rasters.is_mosaic && Some(band) == layer.alpha)
+    }) {
+        let count = if rasters.is_mosaic { layer.values().len() } else { layer.names.len() };
+        return Err(Error::parameter(
+            name,
+            format_args!("there is no band {}; the layer has {count}", u64::from(*band) + 1),
+        ));
+    }
+    let all = layer.values();
+    let bands = match layer.colour {
+        _ if !bands.is_empty() => bands,
+        _ if heights || (for_display && (all.len() < 3 || layer.palette.is_some())) => {
+            all[..1].to_vec()
+        }
+        Some(colour) if for_display && colour.iter().all(|band| all.contains(band)) => {
+            colour.to_vec()
+        }
+        _ if for_display => all[..3].to_vec(),
+        _ => all,
+    };
+    if bands.len() > MOST_BANDS {
+        return Err(Error::TooLarge(format!(
+            "{} bands are asked for, and the limit is {MOST_BANDS}; choose some with bidx",
+            bands.len()
+        )));
+    }
+    Ok(bands)
+}
+
+fn scaling(rasters: &Rasters, bands: &[u32]) -> Result<Vec<(f64, f64)>, Error> {
+    let of_values = |raster: &Raster| {
+        raster
+            .bands
+            .values()
+            .into_iter()
+            .map(|band| raster.bands.scaling[band as usize])
+            .collect::<Vec<_>>()
+    };
+    let first = of_values(rasters.first());
+    if rasters.datasets.iter().any(|dataset| of_values(&dataset.original) != first) {
+        return Err(Error::parameter("unscale", "the mosaic's files differ in scale or offset"));
+    }
+    Ok(bands.iter().map(|&band| rasters.bands().scaling[band as usize]).collect())
+}
+
+fn compile_terrain(
+    terrain: Option<Terrain>,
+    parameters: &Parameters,
+) -> Result<Option<(Terrain, Arc<Calculation>)>, Error> {
+    let bad = |cause: &dyn std::fmt::Display| Error::parameter("algorithm_params", cause);
+    let json = parameters.one("algorithm_params").unwrap_or("{}");
+    let given: serde_json::Map<String, Value> = serde_json::from_str(json)
+        .map_err(|error| bad(&format_args!("it is not a JSON object: {error}")))?;
+    let Some(terrain) = terrain else {
+        return if given.is_empty() { Ok(None) } else { Err(bad(&"it needs an algorithm")) };
+    };
+    let accepted: &[&str] = match terrain {
+        // TiTiler's clients pass `buffer`; the border is always read here.
+        Terrain::Hillshade => &["azimuth", "angle_altitude", "z_exaggeration", "buffer"],
+        Terrain::Slope => &["z_exaggeration", "buffer"],
+        Terrain::TerrainRgb => &["interval", "baseval", "nodata_height"],
+        Terrain::Terrarium => &["nodata_height"],
+    };
+    let mut settings = TerrainParameters::default();
+    for (name, value) in given.iter().filter(|(_, value)| !value.is_null()) {
+        if !accepted.contains(&name.as_str()) {
+            return Err(bad(&format_args!(
+                "{} has no \"{name}\"; it takes {}",
+                terrain.name(),
+                accepted.join(", ")
+            )));
+        }
+        let within = |low: f64, high: f64| {
+            let number = value.as_f64().filter(|number| (low..=high).contains(number));
+            number.ok_or_else(|| {
+                bad(&format_args!("{name} is {value}; a number from {low} to {high} is expected"))
+            })
+        };
+        match name.as_str() {
+            "azimuth" => settings.azimuth = within(-360.0, 360.0)?,
+            "angle_altitude" => settings.angle_altitude = within(0.0, 90.0)?,
+            "z_exaggeration" => settings.z_exaggeration = within(-1e6, 1e6)?,
+            "interval" => settings.interval = within(1e-6, 1e6)?,
+            "baseval" => settings.baseval = within(-1e9, 1e9)?,
+            "nodata_height" => settings.nodata_height = Some(within(-1e9, 1e9)?),
+            _ => {}
+        }
+    }
+    Ok(Some((terrain, Arc::new(terrain.compile(&settings).map_err(|error| bad(&error))?))))
+}

@@ -1,0 +1,109 @@
+//! Commands and flags. Their values stay text here: `tilery-config` reads them as it reads a file's.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use tilery_config::Sources;
+
+/// A tile server for GeoTIFFs, on the GPU or the CPU
+#[derive(Debug, Parser)]
+#[command(
+    version,
+    after_help = "A flag overrides its TILERY_* variable (--tile-cache is TILERY_TILE_CACHE), which overrides the file."
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// A TOML file of settings, named as the flags are
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// What makes tiles; gpu refuses to start without one [default: auto]
+    #[arg(long, global = true, value_name = "auto|cpu|gpu")]
+    backend: Option<String>,
+    /// A folder that holds nvCOMP or NVRTC; repeatable
+    #[arg(long, global = true, value_name = "DIR")]
+    gpu_libraries: Vec<String>,
+    /// The form of log lines [default: text]
+    #[arg(long, global = true, value_name = "text|json")]
+    log_format: Option<String>,
+    /// The least severe level to log; debug lists every request [default: info]
+    #[arg(long, global = true, value_name = "error|warn|info|debug")]
+    log_level: Option<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Serve tiles over HTTP
+    Serve(Box<Serve>),
+    /// Report what was found (driver, GPU, nvCOMP, NVRTC), and run a self-test
+    Doctor,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Serve {
+    /// Files and folders to serve in place; a layer's id is its file's stem
+    #[arg(value_name = "PATH")]
+    paths: Vec<String>,
+    /// The address to listen on; port 0 picks a free one [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
+    /// Where uploads and layer definitions are kept [default: the user's data folder]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// Add generated terrain, imagery and land cover layers
+    #[arg(long)]
+    demo: bool,
+    /// Memory for finished tiles; 0 for none [default: 512MiB]
+    #[arg(long, value_name = "SIZE")]
+    tile_cache: Option<String>,
+    /// Host memory for decoded blocks; 0 for none [default: 1GiB]
+    #[arg(long, value_name = "SIZE")]
+    block_cache: Option<String>,
+    /// Device memory for decoded blocks and batches [default: a quarter of what is free]
+    #[arg(long, value_name = "SIZE")]
+    gpu_memory: Option<String>,
+    /// Give files served in place to nvCOMP unverified; a damaged one can hang the GPU
+    #[arg(long)]
+    trust_sources: bool,
+    /// A folder that layer definitions may name; repeatable
+    #[arg(long, value_name = "PREFIX")]
+    allow: Vec<String>,
+    /// A tile matrix set in OGC JSON, served under its id; repeatable
+    #[arg(long, value_name = "FILE")]
+    grid: Vec<String>,
+    /// Threads that render on the CPU [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<String>,
+    /// Seconds for which clients may reuse a tile without asking [default: 0]
+    #[arg(long, value_name = "SECONDS")]
+    max_age: Option<String>,
+}
+
+impl Cli {
+    pub(crate) fn sources(&self) -> Sources {
+        macro_rules! flags {
+            ($owner:expr; $($name:ident),*) => {
+                [$((stringify!($name), $owner.$name.iter().cloned().collect::<Vec<_>>())),*]
+            };
+        }
+        let mut flags = Vec::from(flags!(self; backend, gpu_libraries, log_format, log_level));
+        if let Command::Serve(serve) = &self.command {
+            flags.extend(flags!(serve; paths, listen, data_dir, tile_cache, block_cache, gpu_memory, allow, grid, threads, max_age));
+            let switches = [("demo", serve.demo), ("trust_sources", serve.trust_sources)];
+            flags.extend(
+                switches
+                    .into_iter()
+                    .filter(|(_, set)| *set)
+                    .map(|(key, _)| (key, vec!["true".into()])),
+            );
+        }
+        let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
+        Sources {
+            file: self.config.clone(),
+            environment: std::env::vars_os()
+                .map(|(name, value)| (text(name), text(value)))
+                .collect(),
+            flags,
+        }
+    }
+}

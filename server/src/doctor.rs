@@ -1,0 +1,64 @@
+//! `tilery doctor`.
+
+use std::fmt::Display;
+
+use tilery_config::{BackendChoice, Settings};
+use tilery_engine::{Metrics, self_test};
+use tilery_gpu::{Device, Libraries, driver_version};
+
+use crate::Failure;
+
+/// Fails if a self-test does, or if the settings ask for a GPU that cannot be used.
+pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
+    println!("Tilery {}", env!("CARGO_PKG_VERSION"));
+    let libraries = Libraries { folders: settings.gpu_libraries.clone() };
+    let device = Device::open(Metrics::new()?.gpu).and_then(|device| {
+        let (arch, free) = (device.arch(), device.free_memory()? >> 20);
+        Ok(format!(
+            "{}, compute capability {}.{}, {free} MiB free",
+            device.name(),
+            arch / 10,
+            arch % 10
+        ))
+    });
+    let driver = driver_version().map(|(major, minor)| format!("CUDA {major}.{minor}"));
+    let found = [
+        report(
+            "driver",
+            driver.map_err(|error| format!("{error}; install NVIDIA's, version 525 or later")),
+        ),
+        report("GPU", device),
+        report("nvCOMP", libraries.nvcomp().map(|nvcomp| nvcomp.version().to_owned())),
+        report("NVRTC", libraries.compiler().map(|compiler| compiler.version().to_owned())),
+    ];
+    let mut sound = report(
+        "CPU self-test",
+        self_test(settings, false).map(|_| format!("passed, {} threads", settings.threads)),
+    );
+    let use_gpu = !found.contains(&false) && settings.backend != BackendChoice::Cpu;
+    if use_gpu {
+        let time = self_test(settings, true)
+            .map(|outcome| outcome.map_or(0, |(time, _)| time.as_micros()));
+        sound &= report(
+            "GPU self-test",
+            time.map(|micros| format!("passed, {micros} microseconds for one tile")),
+        );
+    } else {
+        println!("GPU self-test  skipped");
+    }
+    match (sound, use_gpu) {
+        (false, _) => return Err("a self-test failed".into()),
+        (_, true) => println!("Tilery will use the GPU."),
+        _ if settings.backend == BackendChoice::Gpu => {
+            return Err("--backend gpu cannot work until the above is mended".into());
+        }
+        _ => println!("Tilery will use the CPU, which gives the same pixels."),
+    }
+    Ok(())
+}
+
+fn report(name: &str, outcome: Result<String, impl Display>) -> bool {
+    let passed = outcome.is_ok();
+    println!("{name:<14} {}", outcome.unwrap_or_else(|cause| format!("no: {cause}")));
+    passed
+}

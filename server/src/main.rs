@@ -1,0 +1,60 @@
+//! The `tilery` command.
+
+mod cli;
+mod doctor;
+mod http_metrics;
+mod problem;
+mod routes;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tilery_config::{LogFormat, Settings};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use crate::cli::{Cli, Command};
+
+/// Tiles are allocated on one thread and freed on another, which the system's allocator handles badly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Failure = Box<dyn std::error::Error>;
+
+fn main() -> ExitCode {
+    // SAFETY: no other thread exists yet.
+    unsafe { tilery_gpu::allow_many_streams() };
+    match run(&Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: &Cli) -> Result<(), Failure> {
+    let sources = cli.sources();
+    let settings = sources.resolve()?;
+    start_logging(&settings)?;
+    for name in sources.unknown_variables() {
+        tracing::warn!(variable = name, "this is not a setting, and is ignored");
+    }
+    match cli.command {
+        Command::Serve(_) => serve::run(&settings),
+        Command::Doctor => doctor::run(&settings),
+    }
+}
+
+fn start_logging(settings: &Settings) -> Result<(), Failure> {
+    let level: LevelFilter = settings.log_level.parse()?;
+    let filter =
+        Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("tilery", level);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = match settings.log_format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    Ok(tracing_subscriber::registry().with(lines).with(filter).try_init()?)
+}

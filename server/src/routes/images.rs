@@ -1,0 +1,141 @@
+//! Tiles, windows and legends.
+
+use std::time::Instant;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, HeaderName, HeaderValue};
+use actix_web::{HttpRequest, HttpResponse};
+use tilery_engine::{Format, Query, Region};
+
+use super::{Reply, State, numbers};
+use crate::problem::Problem;
+
+const CACHE: HeaderName = HeaderName::from_static("x-tilery-cache");
+const BACKEND: HeaderName = HeaderName::from_static("x-tilery-backend");
+const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
+
+pub(super) async fn tile(
+    request: &HttpRequest,
+    state: &State,
+    id: &str,
+    grid: Option<&str>,
+    [z, x, name]: [&str; 3],
+) -> Reply {
+    let (stem, format) = split_format(name)?;
+    let (y, scale) = match stem.split_once('@') {
+        None => (stem, 1),
+        Some((y, "1x")) => (y, 1),
+        Some((y, "2x")) => (y, 2),
+        Some((_, other)) => {
+            return Err(Problem::bad_request(format!(
+                "the scale is \"@{other}\"; @2x or none is expected"
+            )));
+        }
+    };
+    let index = |text: &str| match text.strip_prefix('-').map(whole_number) {
+        Some(Ok(1..)) => Err(Problem::new(
+            StatusCode::NOT_FOUND,
+            format!("the tile {z}/{x}/{y} is outside the grid, which counts from 0"),
+        )),
+        _ => whole_number(text),
+    };
+    image(
+        request,
+        state,
+        id,
+        Region::Tile { grid, place: [index(z)?, index(x)?, index(y)?], scale },
+        format,
+    )
+    .await
+}
+
+pub(super) async fn bbox(
+    request: &HttpRequest,
+    state: &State,
+    id: &str,
+    bounds: &str,
+    name: &str,
+) -> Reply {
+    let (stem, format) = split_format(name)?;
+    let (width, height) = stem.split_once('x').ok_or_else(|| {
+        Problem::bad_request(format!("the size is \"{stem}\"; one such as 800x600 is expected"))
+    })?;
+    let (bounds, size) = (
+        numbers(bounds, "four numbers: west,south,east,north")?,
+        [whole_number(width)?, whole_number(height)?],
+    );
+    let crs = Query(request.query_string()).get("crs");
+    image(request, state, id, Region::Window { crs: crs.as_deref(), bounds, size }, format).await
+}
+
+pub(super) async fn legend(request: &HttpRequest, state: &State, id: &str) -> Reply {
+    let png = state.engine.legend(&*state.engine.layer(id)?, Query(request.query_string())).await?;
+    Ok(HttpResponse::Ok()
+        .content_type(Format::Png.media_type())
+        .insert_header((header::CACHE_CONTROL, state.cache_control.clone()))
+        .body(png))
+}
+
+async fn image(
+    request: &HttpRequest,
+    state: &State,
+    id: &str,
+    region: Region<'_>,
+    format: Format,
+) -> Reply {
+    let (engine, started) = (&state.engine, Instant::now());
+    let wanted =
+        engine.request(engine.layer(id)?, region, format, Query(request.query_string())).await?;
+    // Weak, because the back ends compress the same pixels to different bytes.
+    let tag = format!("W/\"{:032x}\"", wanted.key());
+    let mut response = HttpResponse::Ok();
+    let is_known = has_tag(request, &tag[2..]);
+    response
+        .insert_header((header::ETAG, tag))
+        .insert_header((header::CACHE_CONTROL, state.cache_control.clone()));
+    if is_known {
+        return Ok(response.status(StatusCode::NOT_MODIFIED).finish());
+    }
+    let image = engine.image(&wanted).await?;
+    let (micros, (result, step)) = (
+        started.elapsed().as_micros(),
+        if image.was_cached { ("hit", "cache") } else { ("miss", "render") },
+    );
+    Ok(response
+        .insert_header((header::CONTENT_TYPE, HeaderValue::from_static(format.media_type())))
+        .insert_header((CACHE, HeaderValue::from_static(result)))
+        .insert_header((BACKEND, HeaderValue::from_static(image.backend.name())))
+        .insert_header((
+            SERVER_TIMING,
+            format!("{step};dur={}.{:03}", micros / 1000, micros % 1000),
+        ))
+        .body(image.bytes))
+}
+
+fn has_tag(request: &HttpRequest, quoted: &str) -> bool {
+    let listed = request
+        .headers()
+        .get_all(header::IF_NONE_MATCH)
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|value| value.split(','));
+    listed.map(str::trim).any(|tag| tag == "*" || tag.trim_start_matches("W/") == quoted)
+}
+
+fn split_format(name: &str) -> Result<(&str, Format), Problem> {
+    let found = name
+        .rsplit_once('.')
+        .and_then(|(stem, extension)| Some((stem, Format::from_extension(extension)?)));
+    found.ok_or_else(|| {
+        Problem::bad_request(format!(
+            "\"{name}\" does not end in a raster layer's format: .png, .jpg, .webp or .tif"
+        ))
+    })
+}
+
+/// A number too large to hold is as good as the largest: outside any grid, and over any limit.
+fn whole_number(text: &str) -> Result<u64, Problem> {
+    if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err(Problem::bad_request(format!("\"{text}\" is not a whole number")));
+    }
+    Ok(text.parse().unwrap_or(u64::MAX))
+}

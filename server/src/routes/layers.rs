@@ -1,0 +1,147 @@
+//! Listing, describing, uploading, styling and deleting layers.
+
+use std::sync::Arc;
+
+use actix_files::NamedFile;
+use actix_web::http::{StatusCode, header};
+use actix_web::{HttpRequest, HttpResponse, web};
+use futures_util::StreamExt;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tilery_engine::{Engine, Error, Layer, LayerDescription, Query, Upload, UploadOptions};
+
+use super::{Reply, aside};
+use crate::problem::Problem;
+
+/// An upload is written in pieces of about this size.
+const WRITE_BYTES: usize = 1 << 20;
+const LARGEST_STYLE: usize = 1 << 20;
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Listed {
+    Served {
+        #[serde(flatten)]
+        description: Box<LayerDescription>,
+        links: Vec<Value>,
+    },
+    Broken {
+        id: String,
+        error: String,
+    },
+}
+
+impl Listed {
+    fn new(layer: &Layer) -> Self {
+        let description = Box::new(layer.describe());
+        let own = format!("/layers/{}", description.id);
+        let link = |rel: &str, href: String| json!({"rel": rel, "href": href});
+        let mut links = vec![
+            link("self", own.clone()),
+            json!({"rel": "tiles", "href": format!("{own}/tiles/{{z}}/{{x}}/{{y}}.png"), "templated": true}),
+            link("preview", sample_tile_path(&description)),
+            link("statistics", format!("{own}/statistics")),
+            link("legend", format!("{own}/legend.png")),
+        ];
+        links.extend(layer.source_path().ok().map(|_| link("source", format!("{own}/source"))));
+        Self::Served { description, links }
+    }
+}
+
+pub(crate) fn sample_tile_path(description: &LayerDescription) -> String {
+    let (z, x, y) = description.sample_tile;
+    format!("/layers/{}/tiles/{z}/{x}/{y}@2x.png", description.id)
+}
+
+pub(super) async fn list(engine: &Arc<Engine>) -> Reply {
+    #[derive(Serialize)]
+    struct List {
+        layers: Vec<Listed>,
+    }
+    let layers = engine.layers().into_iter().map(|(id, layer)| match layer {
+        Ok(layer) => Listed::new(&layer),
+        Err(error) => Listed::Broken { id, error: error.to_string() },
+    });
+    Ok(HttpResponse::Ok().json(aside(|| List { layers: layers.collect() }).await?))
+}
+
+pub(super) async fn describe(engine: &Engine, id: &str) -> Reply {
+    let layer = engine.layer(id)?;
+    Ok(HttpResponse::Ok().json(aside(move || Listed::new(&layer)).await?))
+}
+
+pub(super) async fn source(request: &HttpRequest, engine: &Engine, id: &str) -> Reply {
+    let layer = engine.layer(id)?;
+    let path = layer.source_path()?.to_owned();
+    let file = aside(move || std::fs::File::open(path))
+        .await?
+        .map_err(|error| Error::Unusable(format!("the layer's file cannot be opened: {error}")))?;
+    Ok(NamedFile::from_file(file, format!("{id}.tif")).map_err(Error::from)?.into_response(request))
+}
+
+pub(super) async fn put(
+    request: &HttpRequest,
+    mut body: web::Payload,
+    engine: &Arc<Engine>,
+    id: &str,
+) -> Reply {
+    let query = Query(request.query_string());
+    let options = UploadOptions {
+        crs: query.get("crs"),
+        title: query.get("title"),
+        attribution: query.get("attribution"),
+    };
+    let upload = match receive(&mut body, engine, id).await {
+        Ok(upload) => upload,
+        Err(problem) => {
+            // Most clients read the answer only after sending everything.
+            while let Some(Ok(_)) = body.next().await {}
+            return Err(problem);
+        }
+    };
+    let (layer, created) = engine.put(id, upload, options).await?;
+    let mut response =
+        HttpResponse::build(if created { StatusCode::CREATED } else { StatusCode::OK });
+    Ok(response
+        .insert_header((header::LOCATION, format!("/layers/{id}")))
+        .json(aside(move || Listed::new(&layer)).await?))
+}
+
+async fn receive(body: &mut web::Payload, engine: &Engine, id: &str) -> Result<Upload, Problem> {
+    let (mut upload, mut ended) = (engine.begin_upload(id)?, false);
+    while !ended {
+        let (mut pieces, mut len) = (Vec::new(), 0);
+        while len < WRITE_BYTES && !ended {
+            let piece =
+                body.next().await.transpose().map_err(|error| {
+                    Problem::bad_request(format!("the upload broke off: {error}"))
+                })?;
+            ended = piece.is_none();
+            len += piece.as_ref().map_or(0, web::Bytes::len);
+            pieces.extend(piece);
+        }
+        upload =
+            aside(move || pieces.iter().try_for_each(|piece| upload.write(piece)).map(|()| upload))
+                .await??;
+    }
+    Ok(upload)
+}
+
+pub(super) async fn delete(engine: &Arc<Engine>, id: &str) -> Reply {
+    engine.delete(id).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+pub(super) async fn put_style(body: web::Payload, engine: &Arc<Engine>, id: &str) -> Reply {
+    let too_large =
+        |_| Error::TooLarge(format!("a style may have up to {} MiB", LARGEST_STYLE >> 20));
+    let json = body.to_bytes_limited(LARGEST_STYLE).await.map_err(too_large)?;
+    let json =
+        json.map_err(|error| Problem::bad_request(format!("the body broke off: {error}")))?;
+    Ok(HttpResponse::Ok().json(engine.set_style(id, &json).await?.style()))
+}
+
+pub(super) async fn delete_style(engine: &Arc<Engine>, id: &str) -> Reply {
+    engine.set_style(id, b"{}").await?;
+    Ok(HttpResponse::NoContent().finish())
+}

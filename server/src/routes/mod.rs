@@ -1,0 +1,184 @@
+//! Finds a request's route, and does what is common to all: methods, CORS, errors, metrics and logs.
+//!
+//! Paths are matched as slices of segments, which needs no regular expressions and names the route
+//! for the metrics at no cost.
+
+mod images;
+mod layers;
+mod service;
+mod values;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Instant;
+
+use actix_web::http::header::{self, HeaderValue};
+use actix_web::http::{Method, StatusCode};
+use actix_web::{HttpRequest, HttpResponse, web};
+use tilery_engine::Engine;
+
+pub(crate) use self::layers::sample_tile_path;
+use crate::http_metrics::HttpMetrics;
+use crate::problem::Problem;
+
+const READS: &str = "GET, HEAD, OPTIONS";
+/// One more than any route has.
+const MOST_SEGMENTS: usize = 8;
+
+type Reply = Result<HttpResponse, Problem>;
+
+pub(crate) struct State {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) metrics: HttpMetrics,
+    pub(crate) cache_control: HeaderValue,
+}
+
+#[derive(Clone, Copy)]
+enum Route<'a> {
+    Index,
+    Health,
+    Ready,
+    Metrics,
+    Layers,
+    Layer(&'a str),
+    Source(&'a str),
+    Style(&'a str),
+    Tile { id: &'a str, grid: Option<&'a str>, place: [&'a str; 3] },
+    Bbox { id: &'a str, bounds: &'a str, size: &'a str },
+    Point { id: &'a str, place: &'a str },
+    Statistics(&'a str),
+    Legend(&'a str),
+    Unknown,
+}
+
+impl<'a> Route<'a> {
+    /// The route, and its name in metrics and logs.
+    fn find(segments: &[&'a str]) -> (Self, &'static str) {
+        match *segments {
+            ["layers", id, "tiles", z, x, y] => {
+                (Self::Tile { id, grid: None, place: [z, x, y] }, "tile")
+            }
+            ["layers", id, "tiles", grid, z, x, y] => {
+                (Self::Tile { id, grid: Some(grid), place: [z, x, y] }, "tile")
+            }
+            ["layers", id, "bbox", bounds, size] => (Self::Bbox { id, bounds, size }, "bbox"),
+            ["layers", id, "point", place] => (Self::Point { id, place }, "point"),
+            ["layers", id, "statistics"] => (Self::Statistics(id), "statistics"),
+            ["layers", id, "legend.png"] => (Self::Legend(id), "legend"),
+            ["layers", id, "source"] => (Self::Source(id), "source"),
+            ["layers", id, "style"] => (Self::Style(id), "style"),
+            ["layers", id] => (Self::Layer(id), "layer"),
+            ["layers"] => (Self::Layers, "layers"),
+            ["healthz"] => (Self::Health, "healthz"),
+            ["readyz"] => (Self::Ready, "readyz"),
+            ["metrics"] => (Self::Metrics, "metrics"),
+            [] => (Self::Index, "index"),
+            _ => (Self::Unknown, "unknown"),
+        }
+    }
+}
+
+pub(crate) async fn handle(
+    request: HttpRequest,
+    body: web::Payload,
+    state: web::Data<State>,
+) -> HttpResponse {
+    let started = Instant::now();
+    let parts = request.uri().path().split('/').filter(|part| !part.is_empty()).take(MOST_SEGMENTS);
+    let decoded: Vec<Cow<'_, str>> =
+        parts.map(|part| percent_encoding::percent_decode_str(part).decode_utf8_lossy()).collect();
+    let (route, name) = Route::find(&decoded.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+    let is_read = matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS);
+    let reply = match route {
+        Route::Tile { id, grid, place } if is_read && request.method() != Method::OPTIONS => {
+            images::tile(&request, &state, id, grid, place).await
+        }
+        // Boxed, so that tiles do not pay for the size of the other routes' futures.
+        route => Box::pin(answer(route, &request, body, &state)).await,
+    };
+    let mut response = reply.unwrap_or_else(Problem::into_response);
+    if is_read {
+        response
+            .headers_mut()
+            .insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
+        response
+            .headers_mut()
+            .insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*"));
+    }
+    let (status, time) = (response.status(), started.elapsed());
+    state.metrics.record(name, status, time);
+    tracing::debug!(method = %request.method(), path = request.path(), status = status.as_u16(), seconds = time.as_secs_f64(), "request");
+    response
+}
+
+async fn answer(
+    route: Route<'_>,
+    request: &HttpRequest,
+    body: web::Payload,
+    state: &State,
+) -> Reply {
+    let engine = &state.engine;
+    match (request.method().as_str(), route) {
+        (_, Route::Unknown) => Err(Problem::new(
+            StatusCode::NOT_FOUND,
+            "there is no such route; /layers lists the layers, and a tile is /layers/{id}/tiles/{z}/{x}/{y}.png",
+        )),
+        ("OPTIONS", _) => Ok(preflight()),
+        ("PUT", Route::Layer(id)) => layers::put(request, body, engine, id).await,
+        ("DELETE", Route::Layer(id)) => layers::delete(engine, id).await,
+        ("PUT", Route::Style(id)) => layers::put_style(body, engine, id).await,
+        ("DELETE", Route::Style(id)) => layers::delete_style(engine, id).await,
+        ("GET" | "HEAD", Route::Index) => Ok(service::index()),
+        ("GET" | "HEAD", Route::Health) => Ok(service::health()),
+        ("GET" | "HEAD", Route::Ready) => Ok(service::ready(engine)),
+        ("GET" | "HEAD", Route::Metrics) => service::metrics(engine).await,
+        ("GET" | "HEAD", Route::Layers) => layers::list(engine).await,
+        ("GET" | "HEAD", Route::Layer(id)) => layers::describe(engine, id).await,
+        ("GET" | "HEAD", Route::Source(id)) => layers::source(request, engine, id).await,
+        ("GET" | "HEAD", Route::Style(id)) => {
+            Ok(HttpResponse::Ok().json(engine.layer(id)?.style()))
+        }
+        ("GET" | "HEAD", Route::Bbox { id, bounds, size }) => {
+            images::bbox(request, state, id, bounds, size).await
+        }
+        ("GET" | "HEAD", Route::Legend(id)) => images::legend(request, state, id).await,
+        ("GET" | "HEAD", Route::Point { id, place }) => {
+            values::point(request, engine, id, place).await
+        }
+        ("GET" | "HEAD", Route::Statistics(id)) => values::statistics(request, engine, id).await,
+        (_, Route::Layer(_) | Route::Style(_)) => {
+            Err(Problem::wrong_method("GET, HEAD, OPTIONS, PUT, DELETE"))
+        }
+        _ => Err(Problem::wrong_method(READS)),
+    }
+}
+
+/// Pages of any origin may read, and none may write.
+fn preflight() -> HttpResponse {
+    HttpResponse::NoContent()
+        .insert_header((header::ACCESS_CONTROL_ALLOW_METHODS, READS))
+        .insert_header((header::ACCESS_CONTROL_ALLOW_HEADERS, "*"))
+        .insert_header((header::ACCESS_CONTROL_MAX_AGE, "86400"))
+        .finish()
+}
+
+/// `N` finite numbers separated by commas.
+fn numbers<const N: usize>(text: &str, form: &str) -> Result<[f64; N], Problem> {
+    let numbers: Option<Vec<f64>> = text
+        .split(',')
+        .map(|item| item.trim().parse().ok().filter(|number: &f64| number.is_finite()))
+        .collect();
+    numbers
+        .and_then(|numbers| numbers.try_into().ok())
+        .ok_or_else(|| Problem::bad_request(format!("\"{text}\" is not {form}")))
+}
+
+/// Runs work that may take more than a moment off the thread that serves other requests.
+async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Problem> {
+    web::block(work).await.map_err(|_| {
+        Problem::new(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "the work failed unexpectedly; the server's log has the cause",
+        )
+    })
+}

@@ -1,0 +1,69 @@
+//! Holds the kernels against the CPU and against independent decoders.
+//!
+//! A test whose needs are not met is reported as ignored, unless `TILERY_REQUIRE_GPU=1` or, for
+//! those that only compile, `TILERY_REQUIRE_NVRTC=1` makes it fail.
+
+#![expect(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "these are tests, under a harness of their own"
+)]
+
+mod decoding;
+mod rendering;
+mod rig;
+mod scene;
+
+use libtest_mimic::{Arguments, Trial};
+
+use crate::rig::Rig;
+
+type DeviceTest = (&'static str, fn(&mut Rig));
+
+fn main() {
+    // SAFETY: no other thread exists yet.
+    unsafe { tilery_gpu::allow_many_streams() };
+    let is_required = |name: &str| std::env::var(name).is_ok_and(|value| value == "1");
+    let skips = |lack: Option<String>, required: bool| {
+        lack.filter(|_| !required)
+            .inspect(|cause| println!("skipping tests because {cause}"))
+            .is_some()
+    };
+    let gpu_required = is_required("TILERY_REQUIRE_GPU");
+    let skip_device = skips(Rig::open().err().map(|error| error.to_string()), gpu_required);
+    let skip_compiler = skips(
+        rig::libraries().compiler().err().map(|error| error.to_string()),
+        gpu_required || is_required("TILERY_REQUIRE_NVRTC"),
+    );
+    let mut trials = Vec::new();
+    for program in tilery_decode::PROGRAMS.into_iter().chain(tilery_render::PROGRAMS) {
+        let compiles = move || {
+            // Turing is the oldest that CUDA 13 supports.
+            for arch in [75, 90] {
+                let (_, warnings) = rig::libraries().compiler()?.compile(program, arch)?;
+                assert_eq!(warnings, "");
+            }
+            Ok(())
+        };
+        trials.push(
+            Trial::test(format!("nvrtc::{}_compiles_without_warnings", program.name), compiles)
+                .with_ignored_flag(skip_compiler),
+        );
+    }
+    for &(name, test) in decoding::TESTS.iter().chain(rendering::TESTS) {
+        let run = move || {
+            test(&mut Rig::open()?);
+            Ok(())
+        };
+        trials.push(Trial::test(format!("device::{name}"), run).with_ignored_flag(skip_device));
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
+
+/// Lists functions with their names.
+#[macro_export]
+macro_rules! tests {
+    ($($test:ident),* $(,)?) => {
+        pub(crate) const TESTS: &[$crate::DeviceTest] = &[$((stringify!($test), $test)),*];
+    };
+}

@@ -1,0 +1,128 @@
+//! A device with its own caches and metrics, for one test.
+
+use tilery_config::{Settings, Sources};
+use tilery_decode::{Block, Supply};
+use tilery_engine::{Gpu, Metrics, Pools};
+use tilery_gpu::{Fallback, Lane, LaneSize, Libraries, PinnedPool};
+use tilery_render::{Picture, Plan, RenderLane, Rendered, render_on_cpu};
+
+pub(crate) struct Rig {
+    lanes: Vec<RenderLane>,
+    pub(crate) gpu: Gpu,
+    pub(crate) metrics: Metrics,
+    pools: Pools,
+}
+
+fn settings() -> Settings {
+    let settings = Sources { environment: std::env::vars().collect(), ..Sources::default() }
+        .resolve()
+        .unwrap();
+    Settings { gpu_memory: Some(1000 << 20), threads: 2, ..settings }
+}
+
+pub(crate) fn libraries() -> Libraries {
+    Libraries { folders: settings().gpu_libraries }
+}
+
+impl Rig {
+    pub(crate) fn open() -> Result<Self, Box<dyn std::error::Error>> {
+        let (settings, metrics) = (settings(), Metrics::new()?);
+        let pools = Pools::new(&settings, &metrics)?;
+        let (gpu, lanes) = Gpu::open(&settings, &metrics, &pools)?;
+        Ok(Self { lanes, gpu, metrics, pools })
+    }
+
+    pub(crate) fn load_lane(&self) -> Lane {
+        let uploads = PinnedPool::new(&self.gpu.device, 1, 16 << 20).unwrap();
+        Lane::new(
+            &self.gpu.device,
+            uploads,
+            LaneSize { scratch: 256 << 20, results: 1 << 20 },
+            false,
+        )
+        .unwrap()
+    }
+
+    pub(crate) fn on_cpu(&self, plan: &Plan) -> Rendered {
+        render_on_cpu(plan, &self.pools.blocks.get_all(&plan.blocks).unwrap(), |_, _| {})
+    }
+
+    /// Every block that the device can decode, it does.
+    pub(crate) fn supplies(&self, plan: &Plan) -> Vec<Supply> {
+        let decoded = self.pools.blocks.get_all(&plan.blocks).unwrap();
+        let supply = |(block, decoded): (&Block, _)| {
+            if self.gpu.decoder.can_decode(block) {
+                Supply::Stored
+            } else {
+                Supply::Decoded(decoded)
+            }
+        };
+        plan.blocks.iter().zip(decoded).map(supply).collect()
+    }
+
+    /// The results of one batch.
+    pub(crate) fn batch(
+        &mut self,
+        plans: &[Plan],
+        supplies: &[Vec<Supply>],
+    ) -> Vec<Result<Rendered, Fallback>> {
+        let orders = plans.iter().zip(supplies).map(|(plan, supplies)| (plan, &supplies[..]));
+        self.gpu.renderer.render(&mut self.lanes[0], &self.gpu.decoder, orders).unwrap().results
+    }
+
+    /// The results of as many batches as it takes, none of which may fall back.
+    pub(crate) fn on_gpu(&mut self, plans: &[Plan]) -> Vec<Rendered> {
+        let (supplies, mut results) =
+            (plans.iter().map(|plan| self.supplies(plan)).collect::<Vec<_>>(), Vec::new());
+        while results.len() < plans.len() {
+            results.extend(
+                self.batch(&plans[results.len()..], &supplies[results.len()..])
+                    .into_iter()
+                    .map(Result::unwrap),
+            );
+        }
+        results
+    }
+
+    /// `name` describes the plan with an index.
+    pub(crate) fn assert_same_pictures(&mut self, plans: &[Plan], name: impl Fn(usize) -> String) {
+        for (index, (plan, found)) in plans.iter().zip(self.on_gpu(plans)).enumerate() {
+            assert_same(&picture(found), &picture(self.on_cpu(plan)), &name(index));
+        }
+    }
+
+    pub(crate) fn decoded_on_device(&self, codec: &str) -> usize {
+        let text = prometheus::TextEncoder::new()
+            .encode_to_string(&self.metrics.registry.gather())
+            .unwrap();
+        let series = format!("tilery_blocks_decoded_total{{backend=\"gpu\",codec=\"{codec}\"}} ");
+        text.lines().find_map(|line| line.strip_prefix(&series)).unwrap().parse().unwrap()
+    }
+}
+
+pub(crate) fn picture(rendered: Rendered) -> Picture {
+    let Rendered::Picture(picture) = rendered else { panic!("a file where a picture was due") };
+    picture
+}
+
+pub(crate) fn file(rendered: Rendered) -> Vec<u8> {
+    let Rendered::File(file) = rendered else { panic!("a picture where a file was due") };
+    file
+}
+
+pub(crate) fn assert_same(found: &Picture, due: &Picture, name: &str) {
+    assert_eq!(found.form(), due.form(), "{name}");
+    let pixels = |picture: &'_ Picture| {
+        let values = picture.values::<u8>().chunks(picture.form().pixel_bytes());
+        values.map(<[u8]>::to_vec).zip(picture.alpha().iter().copied()).collect::<Vec<_>>()
+    };
+    if found != due {
+        let (index, (found, due)) = pixels(found)
+            .into_iter()
+            .zip(pixels(due))
+            .enumerate()
+            .find(|(_, (found, due))| found != due)
+            .unwrap();
+        panic!("{name}: pixel {index} is {found:?}, not {due:?}");
+    }
+}
