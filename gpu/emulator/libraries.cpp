@@ -78,7 +78,6 @@ size_t inflate_zstd(void *to, size_t room, const void *from, size_t len) {
 } // namespace
 
 #define DOES_NOTHING(name) EXPORT name() { return 0; }
-DOES_NOTHING(cuInit)
 DOES_NOTHING(cuCtxSetCurrent)
 DOES_NOTHING(cuDevicePrimaryCtxRelease_v2)
 DOES_NOTHING(cuModuleUnload)
@@ -97,6 +96,12 @@ GIVES(cuStreamCreateWithPriority, size_t, 1)
 GIVES(cuEventCreate, size_t, 1)
 GIVES(cuEventElapsedTime, float, 0)
 GIVES(nvcompGetProperties, unsigned, 6000)
+
+EXPORT cuInit() {
+  constexpr int NO_DEVICE = 100;
+  const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+  return visible != nullptr && *visible == '\0' ? NO_DEVICE : 0;
+}
 
 EXPORT cuDeviceGetName(char *name) { return copy(name, "emulator", sizeof "emulator"); }
 EXPORT cuCtxGetStreamPriorityRange(int *least, int *greatest) { return give(least, 0) + give(greatest, 0); }

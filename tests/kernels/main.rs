@@ -41,7 +41,7 @@ fn main() {
             // Turing is the oldest that CUDA 13 supports.
             for arch in [75, 90] {
                 let (_, warnings) = rig::libraries().compiler()?.compile(program, arch)?;
-                assert_eq!(warnings, "");
+                assert!(warnings.is_empty(), "{warnings}");
             }
             Ok(())
         };

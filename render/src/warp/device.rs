@@ -3,7 +3,7 @@
 use tilery_decode::Missing;
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
-use super::source::{BlockGrid, Channel};
+use super::layout::{BlockGrid, Channel};
 use super::{Patch, Warp};
 use crate::picture::{self, DevicePicture};
 

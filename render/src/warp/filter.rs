@@ -331,7 +331,7 @@ impl Filter<'_> {
 /// Splits part of a source row by block: each piece's place in the part, and its first pixel.
 #[inline(always)]
 fn parts(
-    grid: &super::source::BlockGrid,
+    grid: &super::layout::BlockGrid,
     columns: Range<u32>,
     row: u32,
 ) -> impl Iterator<Item = (Range<usize>, Option<(Cell, usize)>)> {

@@ -6,6 +6,7 @@
 mod device;
 mod filter;
 mod kernel;
+mod layout;
 mod mesh;
 mod mode;
 mod nearest;
@@ -24,7 +25,7 @@ pub(crate) use self::device::{PROGRAM, WarpJobs};
 pub use self::kernel::Resampling;
 use self::mesh::Mesh;
 use self::reader::Reader;
-use self::source::Layout;
+use self::layout::Layout;
 pub use self::source::{Reading, WarpSource};
 use crate::{Form, Picture};
 

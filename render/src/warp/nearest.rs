@@ -6,7 +6,7 @@ use tilery_decode::{Sample, SampleType, with_sample_type};
 
 use super::Patch;
 use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
-use super::source::{BlockGrid, Channel};
+use super::layout::{BlockGrid, Channel};
 use crate::Picture;
 use crate::simd::vectorised;
 

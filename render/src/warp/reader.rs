@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tilery_decode::{HostBlock, Sample};
 
-use super::source::{BlockGrid, Channel};
+use super::layout::{BlockGrid, Channel};
 use super::{PATCH, Patch, Warp};
 
 pub(super) const ROW: usize = PATCH as usize;

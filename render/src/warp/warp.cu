@@ -271,6 +271,7 @@ __device__ void mode(const WarpJob &job, const Patch &patch, const Position &pos
     T candidates[MOST_MODE_TAPS * MOST_MODE_TAPS];
     u32 votes[MOST_MODE_TAPS * MOST_MODE_TAPS];
     u32 count = 0;
+    candidates[0] = 0; // never read, but the compiler cannot tell
     for_each_voter<T>(job, across, down, [&](const Spot &spot, u32 coverage, u32 weight) {
       alpha = larger(alpha, coverage);
       T value = 0;

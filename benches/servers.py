@@ -1,0 +1,131 @@
+"""Starts Tilery and TiTiler on loopback, and loads them with wrk."""
+
+import http.client
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+CORES = len(os.sched_getaffinity(0))
+MILLISECONDS = {"us": 1e-3, "ms": 1.0, "s": 1e3}
+
+
+@dataclass
+class Server:
+    """A running server, and the path of a tile on it with %s for z/x/y."""
+
+    process: "subprocess.Popen[bytes]"
+    port: int
+    template: str
+
+    def get(self, path: str) -> bytes:
+        """The body of a reply, which must be a 200."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        connection.request("GET", path)
+        reply = connection.getresponse()
+        body = reply.read()
+        connection.close()
+        if reply.status != 200:
+            raise RuntimeError(f"{path} gave {reply.status}: {body[:200]!r}")
+        return body
+
+    def tile(self, name: str, query: str = "") -> bytes:
+        return self.get(self.template.replace("%s", name) + query)
+
+    def wait_for(self, path: str) -> None:
+        for _ in range(12_000):
+            try:
+                self.get(path)
+            except ConnectionError:
+                if self.process.poll() is not None:
+                    break
+                time.sleep(0.005)
+            else:
+                return
+        raise RuntimeError(f"the server did not start: {self.process.args!r}")
+
+    def metric(self, name: str, labels: str = "") -> float:
+        """The sum of the series of one of Tilery's metrics whose labels contain `labels`."""
+        lines = self.get("/metrics").decode().splitlines()
+        own = (line for line in lines if re.match(rf"tilery_{name}[ {{]", line) and labels in line)
+        return sum(float(line.split()[-1]) for line in own)
+
+    def peak_mib(self) -> float:
+        """The most memory that it has had resident."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+@contextmanager
+def start(command: Sequence[str], template: str, env: dict[str, str]) -> Iterator[Server]:
+    """Run a command in which {port} stands for a free port."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    arguments = [word.replace("{port}", str(port)) for word in command]
+    process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, env=os.environ | env)
+    try:
+        yield Server(process, port, template)
+    finally:
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def tilery(binary: Path, scene: Path, data: Path, *flags: str) -> Iterator[Server]:
+    command = [str(binary), "serve", str(scene), "--data-dir", str(data), "--log-level", "warn"]
+    command += ["--listen", "127.0.0.1:{port}", *flags]
+    with start(command, "/layers/scene/tiles/%s.png?", {}) as server:
+        server.wait_for("/readyz")
+        yield server
+
+
+@contextmanager
+def titilers(scene: Path, count: int) -> Iterator[list[Server]]:
+    """One process to a port: under `uvicorn --workers` it is several times slower."""
+    command = [sys.executable, "-m", "uvicorn", "--app-dir", str(HERE), "titiler_peer:app"]
+    command += ["--host", "127.0.0.1", "--port", "{port}", "--no-access-log", "--log-level", "error"]
+    env = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_MAX_THREADS"], "1")
+    env["PYTHONWARNINGS"] = "ignore"
+    template = f"/cog/tiles/WebMercatorQuad/%s.png?url={scene}"
+    with ExitStack() as stack:
+        servers = [stack.enter_context(start(command, template, env)) for _ in range(count)]
+        for server in servers:
+            server.wait_for("/docs")
+        yield servers
+
+
+@dataclass
+class Load:
+    """Tiles a second, and the median time of one in milliseconds."""
+
+    rate: float
+    median: float
+
+
+def load(targets: Sequence[tuple[Server, Path]], query: str, connections: int, seconds: int) -> Load:
+    """Run one wrk against each server, on its own list of tiles, all at once."""
+    threads = min(connections, (CORES + 3) // 4)
+    options = [f"-t{threads}", f"-c{connections}", f"-d{seconds}s", "--timeout", "20s", "--latency"]
+    runs = [
+        subprocess.Popen(
+            ["wrk", *options, "-s", HERE / "tiles.lua", f"http://127.0.0.1:{server.port}",
+             "--", tiles, server.template + query],
+            stdout=subprocess.PIPE, text=True,
+        )
+        for server, tiles in targets
+    ]  # fmt: skip
+    rate = median = 0.0
+    for report in (run.communicate()[0] for run in runs):
+        found = re.search(r"50%\s+([\d.]+)(\w+).*Requests/sec:\s+([\d.]+)", report, re.DOTALL)
+        if not found or "Non-2xx" in report or "Socket errors" in report:
+            raise RuntimeError(f"wrk reported failures:\n{report}")
+        rate += float(found[3])
+        median += float(found[1]) * MILLISECONDS[found[2]] / len(runs)
+    return Load(rate, median)

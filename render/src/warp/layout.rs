@@ -1,0 +1,190 @@
+//! Which blocks of a level a warp reads, and where each band is in them.
+
+use tilery_decode::{Block, Image, Level, Raster, SampleType};
+use tilery_gpu::shared_struct;
+
+use super::mesh::{self, Mesh};
+use super::{Node, Reading, Resampling};
+
+/// A table entry for a block that is not read.
+pub(super) const NO_BLOCK: u32 = u32::MAX;
+
+shared_struct! {
+    /// The window of an image's block grid that a warp can touch.
+    #[derive(Default)]
+    pub(crate) struct BlockGrid {
+        block_width: u32,
+        block_height: u32,
+        first_column: u32,
+        first_row: u32,
+        columns: u32,
+        rows: u32,
+        pixel_bytes: u32,
+    }
+}
+
+shared_struct! {
+    /// Where one band is.
+    pub(crate) struct Channel {
+        /// The start of its plane's entries in the block table.
+        table: u32,
+        /// Its offset in a pixel, in bytes.
+        offset: u32,
+    }
+}
+
+/// How to find any sample that a warp needs.
+#[derive(Debug)]
+pub(super) struct Layout {
+    /// The level's width and height.
+    pub(super) size: [u32; 2],
+    pub(super) grid: BlockGrid,
+    pub(super) channels: Vec<Channel>,
+    /// The alpha band, and the factor that brings it to 0..255.
+    pub(super) alpha: Option<(Channel, f32)>,
+    pub(super) mask: Option<(BlockGrid, Channel)>,
+    /// For each plane that is read, the index among the plan's blocks of each block in the window.
+    pub(super) table: Vec<u32>,
+}
+
+impl Layout {
+    pub(super) fn new(
+        raster: &Raster,
+        level: &Level,
+        reading: &Reading,
+        mesh: &Mesh,
+        blocks: &mut Vec<Block>,
+    ) -> Option<Self> {
+        let image = &level.image;
+        let size = [image.width, image.height];
+        let areas = areas_read(mesh, reading.resampling, size);
+        let mut table = Vec::new();
+        let mut window = Window::new(image, &areas)?;
+        let mut channel = |band: u32| window.channel(band, &mut table, blocks);
+        let channels = reading.bands.iter().map(|&band| channel(band)).collect();
+        let alpha = raster.bands.alpha.map(|band| (channel(band), 255.0 / opaque_alpha(raster)));
+        let mask = level.mask.as_ref().and_then(|mask| Window::new(mask, &areas));
+        let mask = mask.map(|mut window| (window.grid, window.channel(0, &mut table, blocks)));
+        Some(Self { size, grid: window.grid, channels, alpha, mask, table })
+    }
+
+    pub(super) fn has_coverage(&self) -> bool {
+        self.alpha.is_some() || self.mask.is_some()
+    }
+}
+
+/// The alpha value that means opaque, as `gdalwarp` writes it.
+fn opaque_alpha(raster: &Raster) -> f32 {
+    match raster.sample() {
+        SampleType::U8 | SampleType::U16 => ((1_u32 << raster.bits) - 1) as f32,
+        SampleType::I8 => 127.0,
+        SampleType::I16 => 32767.0,
+        _ => 255.0,
+    }
+}
+
+/// First and last column, then first and last row.
+type Area = [[u32; 2]; 2];
+
+/// Rectangles of source pixels that together hold all that the mesh can reach.
+fn areas_read(mesh: &Mesh, resampling: Resampling, size: [u32; 2]) -> Vec<Area> {
+    let mut areas = Vec::with_capacity(mesh.patches.len());
+    for patch in &mesh.patches {
+        let (nodes, across) = (mesh.nodes_of(patch), patch.nodes_across());
+        let margin = patch.scale.map(|scale| {
+            if resampling == Resampling::Nearest {
+                0
+            } else {
+                resampling.axis(scale).reach as i64 + 2
+            }
+        });
+        let mut add = |corners: &[Node]| {
+            let span = |axis: usize| {
+                let values = || corners.iter().map(|node| node[axis]);
+                // Interpolation rounds down, by far less than this.
+                let (low, high) = (values().min()? - (1 << 10), values().max()?);
+                let pixels = [(low >> 32) - margin[axis], (high >> 32) + margin[axis]];
+                (high >= 0 && low < mesh.extent[axis])
+                    .then(|| pixels.map(|pixel| pixel.clamp(0, i64::from(size[axis]) - 1) as u32))
+            };
+            areas.extend(span(0).zip(span(1)).map(<Area>::from));
+        };
+        if patch.shift == 0 {
+            nodes.iter().for_each(|&node| add(&[node]));
+        } else {
+            for index in
+                (0..nodes.len().saturating_sub(across)).filter(|index| index % across + 1 < across)
+            {
+                add(&[0, 1, across, across + 1].map(|offset| nodes[index + offset]));
+            }
+        }
+    }
+    areas
+}
+
+/// An image's blocks under some areas.
+struct Window<'a> {
+    image: &'a std::sync::Arc<Image>,
+    grid: BlockGrid,
+    needed: Vec<bool>,
+    /// The planes that are in the table, and where.
+    planes: Vec<(u32, u32)>,
+}
+
+impl<'a> Window<'a> {
+    fn new(image: &'a std::sync::Arc<Image>, areas: &[Area]) -> Option<Self> {
+        let (block_width, block_height) = (image.block_width, image.block_height);
+        let spans = areas.iter().map(|[columns, rows]| {
+            [
+                columns[0] / block_width,
+                rows[0] / block_height,
+                columns[1] / block_width + 1,
+                rows[1] / block_height + 1,
+            ]
+        });
+        let [first_column, first_row, right, bottom] = spans.clone().reduce(mesh::union)?;
+        let (columns, rows) = (right - first_column, bottom - first_row);
+        let mut needed = vec![false; columns as usize * rows as usize];
+        for [left, top, right, bottom] in spans {
+            for row in top..bottom {
+                needed[((row - first_row) * columns + left - first_column) as usize..]
+                    [..(right - left) as usize]
+                    .fill(true);
+            }
+        }
+        let grid = BlockGrid {
+            block_width,
+            block_height,
+            first_column,
+            first_row,
+            columns,
+            rows,
+            pixel_bytes: image.pixel_bytes() as u32,
+        };
+        Some(Self { image, grid, needed, planes: Vec::new() })
+    }
+
+    fn channel(&mut self, band: u32, table: &mut Vec<u32>, blocks: &mut Vec<Block>) -> Channel {
+        let (plane, offset) = if self.image.planar {
+            (band, 0)
+        } else {
+            (0, band * self.image.sample.bytes() as u32)
+        };
+        if let Some(&(_, table)) = self.planes.iter().find(|known| known.0 == plane) {
+            return Channel { table, offset };
+        }
+        let (start, grid) = (table.len() as u32, self.grid);
+        self.planes.push((plane, start));
+        for (index, &needed) in (0..).zip(&self.needed) {
+            table.push(if needed { blocks.len() as u32 } else { NO_BLOCK });
+            if needed {
+                blocks.push(self.image.block(
+                    plane,
+                    grid.first_column + index % grid.columns,
+                    grid.first_row + index / grid.columns,
+                ));
+            }
+        }
+        Channel { table: start, offset }
+    }
+}

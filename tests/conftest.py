@@ -1,0 +1,127 @@
+"""Fixtures. Most tests run once on each back end; those on the GPU are skipped without one."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import rasterio
+from support import cases
+from support.server import Server, environment
+
+
+def pytest_addoption(parser):
+    parser.addoption("--binary", default=str(Path(__file__).parent.parent / "target/debug/tilery"))
+
+
+@pytest.fixture(scope="session")
+def binary(request):
+    return Path(request.config.getoption("--binary")).resolve()
+
+
+@pytest.fixture(scope="session")
+def gpu_lack(binary):
+    """Why there is no GPU, if there is none."""
+    doctor = subprocess.run([binary, "doctor", "--backend", "gpu"], capture_output=True, text=True, env=environment())
+    return doctor.stdout if doctor.returncode else None
+
+
+@pytest.fixture(scope="session")
+def gpu(gpu_lack):
+    if gpu_lack and os.environ.get("TILERY_REQUIRE_GPU") == "1":
+        pytest.fail(f"TILERY_REQUIRE_GPU is set, but:\n{gpu_lack}")
+    if gpu_lack:
+        pytest.skip("there is no GPU")
+
+
+@pytest.fixture(scope="session", params=["cpu", "gpu"])
+def backend(request):
+    if request.param == "gpu":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def server(binary, backend, tmp_path_factory):
+    """One server for the tests that only add layers of their own."""
+    flags = ["--backend", backend, "--gpu-memory", "1GiB", "--allow", tmp_path_factory.getbasetemp()]
+    server = Server(binary, tmp_path_factory.mktemp("server") / "data", *flags)
+    yield server
+    other = "gpu" if backend == "cpu" else "cpu"
+    assert server.metric("gpu_fallbacks_total") == 0, server.log()
+    assert server.metric("tiles_rendered_total", backend=other) == 0
+    server.stop()
+
+
+@pytest.fixture
+def start(binary, tmp_path):
+    """Starts servers on one data folder, each after the one before is killed."""
+    running = []
+
+    def start(*arguments, backend="cpu", env=None):
+        while running:
+            running.pop().stop()
+        flags = ["--backend", backend] if backend else []
+        running.append(Server(binary, tmp_path / "data", *flags, *arguments, env=env))
+        return running[0]
+
+    yield start
+    for server in running:
+        server.stop()
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes pixels as a GeoTIFF with GDAL: UTM, tiled and Deflate unless told otherwise."""
+
+    def write(pixels, name="raster.tif", **options):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        cases.write(path, pixels, **options)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def case(tmp_path):
+    """Writes one of the awkward cases."""
+
+    def case(function):
+        path = tmp_path / f"{function.__name__}.tif"
+        function(path)
+        return path
+
+    return case
+
+
+@pytest.fixture
+def served(server, write):
+    """Writes and uploads pixels; returns the layer and the open file."""
+    opened = []
+
+    def served(pixels, **options):
+        opened.append(rasterio.open(write(pixels, f"{len(opened)}.tif", **options)))
+        return server.upload(opened[-1].name), opened[-1]
+
+    yield served
+    for file in opened:
+        file.close()
+
+
+@pytest.fixture(scope="session")
+def gdal():
+    """Runs a program of GDAL 3.13 or later from the folder that TILERY_GDAL names."""
+    folder = os.environ.get("TILERY_GDAL")
+    if not folder:
+        pytest.skip("TILERY_GDAL names no folder of GDAL's programs")
+    # rasterio points these at its own copies.
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("PROJ_", "GDAL_"))}
+    env["PROJ_DATA"] = str(Path(folder).parent / "share/proj")
+
+    def run(program, *arguments):
+        return subprocess.check_output([Path(folder) / program, *map(str, arguments)], text=True, env=env)
+
+    version = run("gdalinfo", "--version").split()[1].split(".")
+    assert (int(version[0]), int(version[1])) >= (3, 13)
+    return run

@@ -1,0 +1,117 @@
+"""The real binary, on a port of its own."""
+
+import io
+import itertools
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import morecantile
+import numpy as np
+import requests
+from PIL import Image
+from rasterio.io import MemoryFile
+
+MERCATOR = morecantile.tms.get("WebMercatorQuad")
+
+
+def environment(**extra):
+    """This process's, without the variables that only steer the tests."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("TILERY_") or name == "TILERY_GPU_LIBRARIES"}
+    return kept | extra
+
+
+class Server:
+    def __init__(self, binary, data, *arguments, env=None):
+        self.data, self.log_path = data, Path(f"{data}.log")
+        command = [binary, "serve", "--listen", "127.0.0.1:0", "--data-dir", data, *arguments]
+        with self.log_path.open("w") as log:
+            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment(**env or {}))
+        line = self.process.stdout.readline()
+        assert line.startswith("Listening on "), self.log()
+        self.url = line.split()[-1]
+        self.session = requests.Session()
+        self.session.trust_env = False
+        self.ids = (f"layer{number}" for number in itertools.count())
+
+    def stop(self):
+        self.process.kill()
+        self.process.communicate()
+        assert "panicked" not in self.log()
+
+    def log(self):
+        return self.log_path.read_text()
+
+    def ask(self, method, path, status=None, **options):
+        reply = self.session.request(method, self.url + path, timeout=120, **options)
+        assert reply.status_code == status if status else reply.ok, f"{path}: {reply.status_code} {reply.text[:400]}"
+        return reply
+
+    def get(self, path, **params):
+        return self.ask("GET", path, params=params)
+
+    def problem(self, method, path, status, **options):
+        """The detail of an error, which must have this status."""
+        reply = self.ask(method, path, status, **options)
+        assert reply.headers["Content-Type"] == "application/problem+json"
+        return reply.json()["detail"]
+
+    def upload(self, path, name=None, **params):
+        name = name or next(self.ids)
+        self.ask("PUT", f"/layers/{name}", data=Path(path).read_bytes(), params=params)
+        return Layer(self, name)
+
+    def define(self, definition):
+        name = next(self.ids)
+        self.ask("PUT", f"/layers/{name}", json=definition)
+        return Layer(self, name)
+
+    def metric(self, name, **labels):
+        """The sum of the series that have these labels."""
+        lines = [line for line in self.get("/metrics").text.splitlines() if re.match(rf"tilery_{name}[ {{]", line)]
+        assert lines, f"there is no metric {name}"
+        wanted = [f'{label}="{value}"' for label, value in labels.items()]
+        return sum(float(line.split()[-1]) for line in lines if all(pair in line for pair in wanted))
+
+
+class Layer:
+    def __init__(self, server, name):
+        self.server, self.name, self.path = server, name, f"/layers/{name}"
+
+    def get(self, path="", **params):
+        return self.server.get(self.path + path, **params)
+
+    def problem(self, path, status, **params):
+        return self.server.problem("GET", self.path + path, status, params=params)
+
+    def centre_tile(self, zoom_offset=0):
+        described = self.get().json()
+        return MERCATOR.tile(*described["center"], described["maxzoom"] + zoom_offset)
+
+    def tile(self, tile, suffix=".png", **params):
+        return self.get(f"/tiles/{tile.z}/{tile.x}/{tile.y}{suffix}", **params)
+
+    def native(self, source, extension, **params):
+        """An image on a north-up dataset's own grid."""
+        box = ",".join(map(repr, source.bounds))
+        return self.get(f"/bbox/{box}/{source.width}x{source.height}.{extension}", crs=source.crs.to_string(), **params)
+
+
+def rgba(reply):
+    return np.asarray(Image.open(io.BytesIO(reply.content)).convert("RGBA"))
+
+
+def values(reply):
+    """A COG's bands, and where it has data."""
+    with MemoryFile(reply.content) as memory, memory.open() as file:
+        return file.read(), file.dataset_mask() > 0
+
+
+def wait_until(condition):
+    for _ in range(3000):
+        if condition():
+            return
+        time.sleep(0.02)
+    raise AssertionError("it never happened")

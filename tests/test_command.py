@@ -1,0 +1,67 @@
+"""The command line, its settings and its logs."""
+
+import json
+import subprocess
+
+import pytest
+from support.server import environment, rgba
+
+
+def run(binary, *arguments, **env):
+    return subprocess.run([binary, *arguments], capture_output=True, text=True, timeout=120, env=environment(**env))
+
+
+def test_the_demo_prints_tiles_that_show_something(start, backend):
+    server = start("--demo", backend=backend)
+    for name in ("imagery", "landcover", "terrain"):
+        url = server.process.stdout.readline().strip()
+        pixels = rgba(server.get(url.removeprefix(server.url)))
+        assert name in url and pixels[..., 3].any() and pixels[..., 0].std() > 10
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(start, tmp_path):
+    config = tmp_path / "tilery.toml"
+    config.write_text('demo = true\nmax-age = 1\nlog_format = "json"\n')
+    for flags, env, seconds in [((), {}, 1), ((), {"TILERY_MAX_AGE": "2"}, 2), (("--max-age", "3"), {"TILERY_MAX_AGE": "2"}, 3)]:
+        server = start("--config", config, *flags, env=env)
+        assert server.get("/layers/imagery/tiles/0/0/0.png").headers["Cache-Control"] == f"public, max-age={seconds}"
+    assert json.loads(server.log().splitlines()[-1])["layers"] == 3
+
+
+def test_bad_settings_are_named(binary, tmp_path):
+    (tmp_path / "bad.toml").write_text("tile_cash = 1\n")
+    serve = ["serve", "--listen", "127.0.0.1:0", "--data-dir", tmp_path / "data"]
+    for arguments, env, cause in [
+        (["--config", tmp_path / "bad.toml"], {}, 'line 1: unknown key "tile_cash"'),
+        (["--tile-cache", "lots"], {}, '--tile-cache is "lots"'),
+        ([], {"TILERY_BACKEND": "tpu"}, "auto, cpu, gpu"),
+        ([tmp_path / "absent.tif"], {}, "absent.tif"),
+        ([tmp_path / "bad.toml"], {}, "not a TIFF"),
+    ]:
+        done = run(binary, *serve, *arguments, **env)
+        assert done.returncode == 1 and cause in done.stderr
+
+
+def test_without_a_gpu_auto_says_so_once_and_gpu_refuses(start, binary, tmp_path):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    server = start("--demo", backend=None, env=hidden)
+    for _ in range(2):
+        assert server.get("/layers/imagery/tiles/0/0/0.png").headers["X-Tilery-Backend"] == "cpu"
+    assert server.log().count("no GPU, because") == 1
+    refused = run(binary, "serve", "--backend", "gpu", "--listen", "127.0.0.1:0", "--data-dir", tmp_path / "other", **hidden)
+    assert refused.returncode == 1 and "tilery doctor" in refused.stderr
+
+
+@pytest.mark.usefixtures("gpu")
+def test_without_nvcomp_auto_says_so_and_serves(start, tmp_path):
+    # A library that has nvCOMP's name but not its functions.
+    (tmp_path / "libnvcomp.so.6").symlink_to(next(line.split()[-1] for line in open("/proc/self/maps") if "/libm.so" in line))  # noqa: PTH123, SIM115
+    server = start("--demo", "--gpu-libraries", tmp_path, backend="auto")
+    assert server.get("/layers/imagery/tiles/0/0/0.png").headers["X-Tilery-Backend"] == "cpu"
+    assert server.log().count("nvCOMP") == 1
+
+
+def test_the_doctor_reports_each_part(binary):
+    done = run(binary, "doctor", CUDA_VISIBLE_DEVICES="")
+    assert done.returncode == 0 and "CPU self-test  passed" in done.stdout and "will use the CPU" in done.stdout
+    assert all(f"\n{part} " in done.stdout for part in ("driver", "GPU", "nvCOMP", "NVRTC"))
