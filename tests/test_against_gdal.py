@@ -29,7 +29,7 @@ def warped(gdal, path, tile, resampling):
 
 @pytest.mark.parametrize("resampling", KERNELS)
 @pytest.mark.parametrize("dtype", ["float32", "uint8"])
-@pytest.mark.parametrize("zoom", [-1, 0, 2])
+@pytest.mark.parametrize("zoom", [-2, -1, 0, 2])
 def test_kernels_agree_with_gdalwarp(server, write, gdal, resampling, dtype, zoom):
     path = write((hills() / 4).astype(dtype), nodata=0)
     layer = server.upload(path)
@@ -38,7 +38,7 @@ def test_kernels_agree_with_gdalwarp(server, write, gdal, resampling, dtype, zoo
     due, due_valid = warped(gdal, path, tile, resampling)
     assert (valid == due_valid).mean() > 0.995
     errors = np.abs(found.astype(float) - due)[valid & due_valid]
-    print(resampling, dtype, zoom, errors.mean(), np.percentile(errors, 99), errors.max())
+    
     # Of a range of 200. GDAL sizes its kernel from a whole chunk's bounding box, or for `average`
     # from two corners of the pixel, and we from the local scale; bytes can then round either way.
     assert errors.mean() < 0.1 and np.percentile(errors, 99) <= (1 if dtype == "uint8" else 0.3)

@@ -122,7 +122,7 @@ def test_a_pole_inside_the_image(served):
     layer, _ = served(cases.pattern(), crs="EPSG:3413", transform=Affine(30_000, 0, -2_400_000, 0, -30_000, 1_700_000))
     assert [layer.get().json()["bounds"][index] for index in (0, 2, 3)] == [-180, 180, 90]
     assert rgba(layer.get("/tiles/0/0/0.png"))[:10, :, 3].all()
-    assert rgba(layer.get("/tiles/UPSArcticWGS84Quad/4/8/8.png"))[..., 3].all()
+    assert rgba(layer.get("/tiles/UPSArcticWGS84Quad/6/32/32.png"))[..., 3].all()
 
 
 def test_a_global_grid_from_0_to_360_has_no_gap(server, case):

@@ -131,8 +131,19 @@ macro_rules! samples {
     )*};
 }
 
-samples!(|value: f64| (value + 0.5).floor(); U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64);
+samples!(|value: f64| (value + 0.5).floor(); U32 u32, I32 i32, U64 u64, I64 i64);
+samples!(|value| round_within(value, Self::MIN.into(), Self::MAX.into()); U8 u8, I8 i8, U16 u16, I16 i16);
 samples!(std::convert::identity; F32 f32, F64 f64);
+
+/// The same result as a saturating cast, in a form that vectorises.
+#[inline(always)]
+fn round_within(value: f64, lowest: f64, highest: f64) -> i32 {
+    let rounded = if value.is_nan() { 0.0 } else { (value + 0.5).floor() };
+    let rounded = if rounded > lowest { rounded } else { lowest };
+    let rounded = if rounded < highest { rounded } else { highest };
+    // SAFETY: it lies between the limits of a narrow integer.
+    unsafe { rounded.to_int_unchecked() }
+}
 
 /// A declared nodata value. Integers are kept apart because an `f64` cannot hold every 64-bit one.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,7 +6,8 @@ use crate::{Image, SampleType};
 /// Turns stored rows of narrow samples into rows of the image's sample type.
 pub(crate) fn unpack_rows(image: &Image, packed: &[u8], out: &mut [u8]) {
     let (bits, size) = (image.bits, image.sample.bytes());
-    // Floats and 24-bit integers follow the file's byte order; other widths are one stream of bits.
+    // Floats follow the file's byte order, and integers are one stream of bits. GDAL writes 24-bit
+    // integers as such a stream too, but with each one's bytes swapped in a big-endian file.
     let whole_bytes = image.sample.is_float() || bits == 24;
     let restored = whole_bytes.then(|| {
         let mut copy = HostBlock::zeroed(packed.len());
@@ -25,7 +26,7 @@ pub(crate) fn unpack_rows(image: &Image, packed: &[u8], out: &mut [u8]) {
             continue;
         }
         for (index, sample) in out.chunks_exact_mut(size).enumerate() {
-            let field = if whole_bytes {
+            let field = if image.sample.is_float() {
                 little_endian_field(row, index, bits)
             } else {
                 bit_field(row, index, bits)

@@ -174,6 +174,7 @@ fn plan_warps(
             raster,
             view: &views.each[*index],
             reading: &values.reading(rasters, raster),
+            has_neighbours: rasters.is_mosaic,
         };
         let Some(warp) = Warp::plan(&source, part, &mut blocks) else { continue };
         let hides_the_rest =

@@ -19,8 +19,10 @@ type Size = unsafe extern "C" fn(Handle, *mut usize) -> c_int;
 type Fetch = unsafe extern "C" fn(Handle, *mut u8) -> c_int;
 type Destroy = unsafe extern "C" fn(*mut Handle) -> c_int;
 
-/// Fused multiply-add is off because the CPU must give the same bits.
-const OPTIONS: [&str; 3] = ["--std=c++17", "--fmad=false", "--generate-line-info"];
+/// Fused multiply-add is off because the CPU must give the same bits. Some versions take
+/// generic lambdas for host code unless device code is the default.
+const OPTIONS: [&str; 4] =
+    ["--std=c++17", "--fmad=false", "--generate-line-info", "--device-as-default-execution-space"];
 
 /// Compiles CUDA source to machine code.
 #[derive(Debug)]

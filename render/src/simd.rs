@@ -1,3 +1,4 @@
+#[cfg(target_arch = "x86_64")]
 use fearless_simd::{Level, Simd};
 
 /// Runs `work` compiled for AVX2 where the CPU has it. `work` and what it calls must be inlined.
@@ -10,4 +11,17 @@ pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
         return avx2.vectorize(work);
     }
     work()
+}
+
+/// Asks for the cache line at `offset`, which need not lie within `bytes`.
+#[inline(always)]
+pub(crate) fn prefetch(bytes: &[u8], offset: usize) {
+    let address = bytes.as_ptr().wrapping_add(offset);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, whatever its address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }

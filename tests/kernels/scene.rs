@@ -142,7 +142,11 @@ impl Scene {
         blocks: &mut Vec<tilery_decode::Block>,
     ) -> Option<Warp> {
         let view = self.raster.placement.view(&Crs::web_mercator());
-        Warp::plan(&WarpSource { raster: &self.raster, view: &view, reading }, target, blocks)
+        Warp::plan(
+            &WarpSource { raster: &self.raster, view: &view, reading, has_neighbours: false },
+            target,
+            blocks,
+        )
     }
 
     pub(crate) fn plan(&self, reading: &Reading, target: &Target) -> Plan {

@@ -38,7 +38,8 @@ class Server:
 
     def stop(self):
         self.process.kill()
-        self.process.communicate()
+        self.process.wait()
+        self.process.stdout.close()
         assert "panicked" not in self.log()
 
     def log(self):

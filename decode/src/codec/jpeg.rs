@@ -18,8 +18,10 @@ pub(super) fn decode(stored: &[u8], shape: Shape<'_>, out: &mut [u8]) -> Decoded
         _ => stored,
     };
     let side = usize::from(u16::MAX);
+    // The strict mode knows no JPEG of two components.
+    let strict = image.block_bands() != 2;
     let options =
-        DecoderOptions::default().set_strict_mode(true).set_max_width(side).set_max_height(side);
+        DecoderOptions::default().set_strict_mode(strict).set_max_width(side).set_max_height(side);
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(stream), options);
     decoder.decode_headers().map_err(|error| error.to_string())?;
     let (info, stored_space) =

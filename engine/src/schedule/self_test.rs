@@ -49,7 +49,12 @@ pub fn self_test(
         resampling: Resampling::Nearest,
     };
     let (source, mut blocks) = (
-        WarpSource { raster: &raster, view: &raster.placement.view(&crs), reading: &reading },
+        WarpSource {
+            raster: &raster,
+            view: &raster.placement.view(&crs),
+            reading: &reading,
+            has_neighbours: false,
+        },
         Vec::new(),
     );
     let warps = Warp::plan(

@@ -14,7 +14,7 @@ use crate::style::{Parameters, Values};
 use crate::{Engine, Error, Layer, Query};
 
 /// About how many samples are read at a time.
-const WINDOW_SAMPLES: u32 = 1 << 20;
+const WINDOW_SAMPLES: u32 = 1 << 18;
 /// The values kept for percentiles, over all bands. With no more than this they are exact.
 const PERCENTILE_SAMPLES: usize = 8 << 20;
 const SMALLEST_SIDE: u32 = 256;
@@ -29,6 +29,8 @@ pub struct Sampling {
     pub bins: usize,
     /// The most files of a mosaic that are read, evenly spaced.
     pub files: usize,
+    /// Whether damaged parts are left out, instead of failing the whole.
+    pub skips_damage: bool,
 }
 
 impl Sampling {
@@ -36,13 +38,13 @@ impl Sampling {
 
     /// Few of a mosaic's files, because its first tile waits for them.
     pub(crate) fn for_stretch(longest_side: u32) -> Self {
-        Self { longest_side, bins: 0, files: 16 }
+        Self { longest_side, bins: 0, files: 16, skips_damage: true }
     }
 }
 
 impl Default for Sampling {
     fn default() -> Self {
-        Self { longest_side: Self::DEFAULT_SIDE, bins: 10, files: 256 }
+        Self { longest_side: Self::DEFAULT_SIDE, bins: 10, files: 256, skips_damage: false }
     }
 }
 
@@ -135,7 +137,7 @@ impl Engine {
                 .isqrt()
                 .max(1)
                 .ilog2();
-        let mut approximate = rasters.is_mosaic;
+        let (mut approximate, mut any_read, mut damage) = (rasters.is_mosaic, false, None);
         for file in 0..files {
             let raster = rasters.datasets[(2 * file + 1) * all / (2 * files)].ready(pools).await?;
             let fitting = raster
@@ -158,21 +160,30 @@ impl Engine {
                     continue;
                 };
                 let stages = values.calculation_stage().into_iter().collect();
-                let picture = self
-                    .scheduler
-                    .read(Plan {
-                        form: *warp.form(),
-                        blocks,
-                        warps: vec![warp],
-                        selection: None,
-                        stages,
-                        output: Output::Picture,
-                    })
-                    .await?;
-                states = pools.run(move || visit_bands(&picture, states, visit)).await?;
+                let plan = Plan {
+                    form: *warp.form(),
+                    blocks,
+                    warps: vec![warp],
+                    selection: None,
+                    stages,
+                    output: Output::Picture,
+                };
+                match self.scheduler.read(plan).await {
+                    Ok(picture) => {
+                        states = pools.run(move || visit_bands(&picture, states, visit)).await?;
+                        any_read = true;
+                    }
+                    Err(error @ Error::Unusable(_)) if sampling.skips_damage => {
+                        damage = Some(error)
+                    }
+                    Err(error) => return Err(error),
+                }
             }
         }
-        Ok((states, approximate))
+        match damage {
+            Some(error) if !any_read => Err(error),
+            _ => Ok((states, approximate || damage.is_some())),
+        }
     }
 }
 

@@ -297,6 +297,24 @@ impl Filter<'_> {
         let least = warp.resampling.least_weight() * self.patch.scale[0] * self.patch.scale[1];
         let start = ((self.patch.y + y) * form.width + self.patch.x) as usize;
         let (values, alpha) = out.parts_mut::<T>();
+        if !warp.can_have_gaps() && !by_area {
+            // Every sample is an integer that counts, which leaves only the weight to check.
+            let pixels = values[(start + xs.start) * bands + first..].chunks_mut(bands);
+            for ((pixel, Texel(sums)), &alpha) in
+                pixels.zip(&sums[xs.clone()]).zip(&alpha[start + xs.start..])
+            {
+                let results: [T; LANES] =
+                    std::array::from_fn(|lane| round(sums[lane] / sums[lane + LANES]));
+                if alpha > 0 && sums[LANES] > S::from(least * weight_of(255)) {
+                    match lanes {
+                        1 => pixel[0] = results[0],
+                        3 => pixel[..3].copy_from_slice(&results[..3]),
+                        _ => pixel[..lanes].copy_from_slice(&results[..lanes]),
+                    }
+                }
+            }
+            return;
+        }
         for x in xs.filter(|&x| positions.pixels[0][x] != OUTSIDE) {
             let (Texel(sums), alpha) = (&sums[x], &mut alpha[start + x]);
             if *alpha == 0 && !by_area {

@@ -49,14 +49,17 @@ impl Resampling {
         matches!(self, Self::Average | Self::Mode)
     }
 
-    /// The scale for the kernel, from the true one. As in GDAL, interpolating kernels widen when
-    /// shrinking, and a scale close to a whole number is taken for it.
-    pub(super) fn kernel_scale(self, scale: f64) -> f32 {
-        (match self {
+    /// The scales for the kernel, from the true ones. As in GDAL 3.13, interpolating kernels widen
+    /// when shrinking, bilinear and cubic only from half size, and a scale close to a whole number
+    /// is taken for it.
+    pub(super) fn kernel_scales(self, scales: [f64; 2]) -> [f32; 2] {
+        let stays_narrow = self != Self::Lanczos && scales.iter().all(|&scale| scale < 2.0 - 1e-6);
+        scales.map(|scale| match self {
             _ if self.covers_area() => scale.max(1e-3),
+            _ if stays_narrow => 1.0,
             _ if (scale - scale.round()).abs() < 0.05 => scale.round().max(1.0),
             _ => scale.max(1.0),
-        }) as f32
+        } as f32)
     }
 
     /// The share of a kernel's full weight below which its result is not used. Negative lobes

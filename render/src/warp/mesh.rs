@@ -1,5 +1,7 @@
 //! Fits a piecewise-bilinear mesh to the projection, as coarse as the tolerance allows.
 
+use std::cell::Cell;
+
 use tilery_decode::{Image, Level};
 use tilery_geo::View;
 
@@ -46,6 +48,7 @@ impl Mesh {
             target,
             extent,
             footprint: footprint(target, source.view),
+            error: Cell::new(0.0),
         };
         let (width, height) = target.size;
         let across = width.div_ceil(PATCH) as usize + 1;
@@ -53,7 +56,7 @@ impl Mesh {
             .flat_map(|row| (0..across as u32).map(move |column| (column * PATCH, row * PATCH)))
             .map(|(x, y)| fitter.project(x, y))
             .collect();
-        let smooth = is_smooth(&corners, across);
+        let smooth = fitter.is_smooth(&corners, across);
         let mut mesh = Self {
             patches: Vec::with_capacity(corners.len()),
             nodes: Vec::with_capacity(4 * corners.len()),
@@ -70,7 +73,20 @@ impl Mesh {
             }
             mesh.patches.push(patch);
         }
+        if source.has_neighbours {
+            mesh.overreach(1.25 * fitter.error.get());
+        }
         mesh
+    }
+
+    /// Makes the raster reach `margin` of its pixels further on every side. Files that abut each
+    /// have their own mesh, and a centre on their border could otherwise miss both.
+    fn overreach(&mut self, margin: f64) {
+        for node in self.nodes.iter_mut().filter(|node| **node != NOWHERE) {
+            for (position, extent) in node.iter_mut().zip(self.extent) {
+                *position += (margin * ONE * (1.0 - 2.0 * *position as f64 / extent as f64)) as i64;
+            }
+        }
     }
 
     /// Each output pixel takes the image's pixel that is `corner` further on.
@@ -100,7 +116,7 @@ impl Mesh {
     ) {
         if resampling != Resampling::Nearest {
             let scale = fitter.scale(patch, points);
-            patch.scale = scale.map(|scale| resampling.kernel_scale(scale.min(GREATEST_SCALE)));
+            patch.scale = resampling.kernel_scales(scale.map(|scale| scale.min(GREATEST_SCALE)));
         }
         patch.first_node = self.nodes.len() as u32;
         let fixed = |point: &Point| {
@@ -187,6 +203,8 @@ struct Fitter<'a> {
     target: &'a Target,
     extent: [f64; 2],
     footprint: Vec<Rect>,
+    /// The greatest error of any cell that was accepted, in source pixels.
+    error: Cell<f64>,
 }
 
 impl Fitter<'_> {
@@ -265,7 +283,25 @@ impl Fitter<'_> {
             values().all(|value| value < -bend)
                 || values().all(|value| value > self.extent[axis] + bend)
         };
-        is_tolerable(bend, scale) || misses(0) || misses(1)
+        misses(0) || misses(1) || self.accepts(bend, scale)
+    }
+
+    /// Whether the patches' corners alone make a good enough mesh, as they do for most tiles.
+    fn is_smooth(&self, corners: &[Point], across: usize) -> bool {
+        // A single second difference is zero for an S-shaped curve too.
+        across > 3
+            && corners.len() / across > 3
+            && bend_and_scale(corners, across, PATCH)
+                .is_some_and(|(bend, scale)| self.accepts(bend, scale))
+    }
+
+    /// Linear interpolation between nodes errs by an eighth of their second difference.
+    fn accepts(&self, bend: f64, scale: f64) -> bool {
+        let is_tolerable = bend / 8.0 <= TOLERANCE * scale.min(1.0);
+        if is_tolerable {
+            self.error.set(self.error.get().max(bend / 8.0));
+        }
+        is_tolerable
     }
 
     /// Source pixels per output pixel. The median ignores cells that straddle a jump in the projection.
@@ -298,20 +334,6 @@ impl Fitter<'_> {
             }
         })
     }
-}
-
-/// Whether the patches' corners alone make a good enough mesh, as they do for most tiles.
-fn is_smooth(corners: &[Point], across: usize) -> bool {
-    // A single second difference is zero for an S-shaped curve too.
-    across > 3
-        && corners.len() / across > 3
-        && bend_and_scale(corners, across, PATCH)
-            .is_some_and(|(bend, scale)| is_tolerable(bend, scale))
-}
-
-/// Linear interpolation between nodes errs by an eighth of their second difference.
-fn is_tolerable(bend: f64, scale: f64) -> bool {
-    bend / 8.0 <= TOLERANCE * scale.min(1.0)
 }
 
 /// A grid's greatest second differences, across plus down, and its source pixels per output pixel.

@@ -12,8 +12,6 @@ mod mode;
 mod nearest;
 mod reader;
 mod source;
-#[cfg(test)]
-mod tests;
 
 use std::sync::Arc;
 
@@ -23,9 +21,9 @@ use tilery_gpu::shared_struct;
 
 pub(crate) use self::device::{PROGRAM, WarpJobs};
 pub use self::kernel::Resampling;
+use self::layout::Layout;
 use self::mesh::Mesh;
 use self::reader::Reader;
-use self::layout::Layout;
 pub use self::source::{Reading, WarpSource};
 use crate::{Form, Picture};
 

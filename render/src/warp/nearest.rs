@@ -5,10 +5,10 @@ use std::ops::Range;
 use tilery_decode::{Sample, SampleType, with_sample_type};
 
 use super::Patch;
-use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
 use super::layout::{BlockGrid, Channel};
+use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
 use crate::Picture;
-use crate::simd::vectorised;
+use crate::simd::{prefetch, vectorised};
 
 /// Fills a patch's samples and alpha. False if part of it is off the raster.
 pub(super) fn run(reader: &Reader<'_>, patch: &Patch, out: &mut Picture) -> bool {
@@ -34,9 +34,12 @@ pub(super) fn run(reader: &Reader<'_>, patch: &Patch, out: &mut Picture) -> bool
                 while let Some((range, cell)) = runs.advance() {
                     let values = &mut values[range.start * pixel_bytes..range.end * pixel_bytes];
                     let offsets = &runs.offsets[range.clone()];
-                    let copied = cell.and_then(|cell| {
-                        copy_run(reader, &cell, offsets, values, &mut alpha[range.clone()])
-                    });
+                    let copied = match cell {
+                        Some(cell) => {
+                            copy_run(reader, &cell, offsets, values, &mut alpha[range.clone()])
+                        }
+                        None => None,
+                    };
                     if copied.is_none() {
                         alpha[range].fill(0);
                         whole = false;
@@ -112,6 +115,7 @@ fn copy_run(
         layout.channels.chunk_by(|a, b| a.table == b.table && a.offset + size as u32 == b.offset)
     {
         let (block, len) = (reader.bytes(cell, span[0])?, span.len() * size);
+        prefetch_below(block, cell, offsets);
         match len {
             1 => gather::<1>(block, offsets, &mut values[place..], stride),
             2 => gather::<2>(block, offsets, &mut values[place..], stride),
@@ -137,6 +141,23 @@ fn copy_run(
         }
     }
     Some(())
+}
+
+/// A patch reads a short piece of many rows, which the hardware does not learn to fetch ahead.
+#[inline(always)]
+fn prefetch_below(block: &[u8], cell: &Cell, offsets: &[u32]) {
+    const ROWS_AHEAD: usize = 8;
+    const MOST_BYTES: usize = 1024;
+    let row_bytes = cell.grid.block_width as usize * cell.grid.pixel_bytes as usize;
+    let (start, span) = (
+        offsets[0] as usize + ROWS_AHEAD * row_bytes,
+        offsets.len() * cell.grid.pixel_bytes as usize,
+    );
+    for row in [start, start + row_bytes] {
+        (row..row + (span * 3 / 2).min(MOST_BYTES))
+            .step_by(64)
+            .for_each(|offset| prefetch(block, offset));
+    }
 }
 
 #[inline(always)]

@@ -33,6 +33,8 @@ pub struct WarpSource<'a> {
     pub view: &'a View,
     /// What to take.
     pub reading: &'a Reading,
+    /// Whether other files may abut it, as in a mosaic.
+    pub has_neighbours: bool,
 }
 
 impl<'a> WarpSource<'a> {
@@ -44,38 +46,71 @@ impl<'a> WarpSource<'a> {
             let [left, top, right, bottom] = rect.map(f64::from);
             (left + (right - left) * across, top + (bottom - top) * down)
         };
-        let typical = self.view.density().map(|density| density * target.transform.a.abs().min(target.transform.e.abs()));
-        let local = self.scales(target, place(0.5, 0.5)).map(|(_, [columns, rows])| columns.min(rows));
+        let typical = self
+            .view
+            .density()
+            .map(|density| density * target.transform.a.abs().min(target.transform.e.abs()));
+        let local = self.scales(target, place(0.5, 0.5)).map(|scales| scales.sparser_axis);
         let mut scale = match (typical, local) {
-            (Some(typical), Some(local)) => typical.max(local / DENSITY_LEEWAY).min(local * DENSITY_LEEWAY),
+            (Some(typical), Some(local)) => {
+                typical.max(local / DENSITY_LEEWAY).min(local * DENSITY_LEEWAY)
+            }
             (typical, local) => typical.or(local).unwrap_or(1.0),
         };
-        let level_for = |scale: f64| levels.iter().rposition(|level| level.reduction.0.min(level.reduction.1) < scale + 0.1).unwrap_or(0);
+        let level_for = |scale: f64| {
+            levels
+                .iter()
+                .rposition(|level| level.reduction.0.min(level.reduction.1) < scale + 0.1)
+                .unwrap_or(0)
+        };
         let width = f64::from(rect[2] - rect[0]) * target.transform.a.abs();
         if level_for(scale) > 0 && target.period.is_none_or(|period| width > period * EVEN_SHARE) {
-            // Part of a wide view may be magnified, such as the rim of a satellite's disc.
+            // Part of a wide view may be magnified, and the rim of a satellite's disc is so without limit.
             let share = |index: u32| (f64::from(index) + 0.5) / f64::from(DENSITY_SAMPLES);
-            let places = (0..DENSITY_SAMPLES * DENSITY_SAMPLES).map(|index| place(share(index % DENSITY_SAMPLES), share(index / DENSITY_SAMPLES)));
-            let on_raster = places.filter_map(|place| self.scales(target, place)).filter(|(inside, _)| *inside);
-            let least = on_raster.map(|(_, [columns, rows])| columns.max(rows)).fold(f64::MAX, f64::min);
+            let places = (0..DENSITY_SAMPLES * DENSITY_SAMPLES)
+                .map(|index| place(share(index % DENSITY_SAMPLES), share(index / DENSITY_SAMPLES)));
+            let least = places.map(|place| match self.scales(target, place) {
+                Some(scales) if scales.on_raster => scales.shorter_side,
+                Some(_) => f64::MAX,
+                None => 0.0,
+            });
+            let least = least.fold(f64::MAX, f64::min);
             scale = scale.min((least * DENSITY_LEEWAY).max(scale / MOST_REFINEMENT));
         }
         levels.get(level_for(scale))
     }
 
-    /// Whether a place in the target lies on the raster, and the source columns and rows in one pixel there.
-    fn scales(&self, target: &Target, (x, y): (f64, f64)) -> Option<(bool, [f64; 2])> {
+    fn scales(&self, target: &Target, (x, y): (f64, f64)) -> Option<Scales> {
         let project = |x, y| {
             let (x, y) = target.apply(x, y);
             self.view.pixel(x, y)
         };
         let (origin, (width, height)) = (project(x, y)?, self.raster.placement.size());
-        let along = |step: f64| {
-            let (right, below) = (project(x + step, y)?, project(x, y + step)?);
-            Some([(right.0 - origin.0).hypot(below.0 - origin.0), (right.1 - origin.1).hypot(below.1 - origin.1)].map(|span| span / step.abs()))
+        let derivative = |dx: f64, dy: f64| {
+            let towards = |step: f64| {
+                project(x + dx * step, y + dy * step)
+                    .map(|to| ((to.0 - origin.0) / step, (to.1 - origin.1) / step))
+            };
+            // A step that crosses a jump in the projection looks huge, so both directions are tried.
+            let both = [1.0 / 16.0, -1.0 / 16.0].into_iter().filter_map(towards);
+            both.min_by(|a, b| (a.0.abs() + a.1.abs()).total_cmp(&(b.0.abs() + b.1.abs())))
         };
-        // A step that crosses a jump in the projection looks huge, so both directions are tried.
-        let scales = [1.0 / 16.0, -1.0 / 16.0].into_iter().filter_map(along).reduce(|a, b| [a[0].min(b[0]), a[1].min(b[1])])?;
-        Some(((0.0..width.into()).contains(&origin.0) && (0.0..height.into()).contains(&origin.1), scales))
+        let (across, down) = (derivative(1.0, 0.0)?, derivative(0.0, 1.0)?);
+        let sparser_axis = across.0.hypot(down.0).min(across.1.hypot(down.1));
+        Some(Scales {
+            on_raster: (0.0..width.into()).contains(&origin.0)
+                && (0.0..height.into()).contains(&origin.1),
+            sparser_axis,
+            shorter_side: (across.0 * down.1 - across.1 * down.0).abs() / sparser_axis,
+        })
     }
+}
+
+/// Source pixels to an output pixel, at one place.
+struct Scales {
+    on_raster: bool,
+    /// Along the source axis that has fewer.
+    sparser_axis: f64,
+    /// Along the shorter side of a source pixel as it is drawn.
+    shorter_side: f64,
 }
