@@ -57,6 +57,7 @@ fn check_pixels(
         bands: (0..image.bands).collect(),
         missing: Missing::new(image.sample, None),
         resampling: Resampling::Nearest,
+        opaque: None,
     };
     for (_, column, row) in image.blocks().map(|block| block.place()) {
         let (corner, mut blocks) =
@@ -84,7 +85,7 @@ fn check_pixels(
         let resident = resident.ok_or("a block did not reach the device")?;
         let on_device =
             gpu.renderer.render(lane, &gpu.decoder, [(&plan, &resident[..])])?.results.pop();
-        match (on_device, render_on_cpu(&plan, &pools.blocks.get_all(&plan.blocks)?, |_, _| {})) {
+        match (on_device, render_on_cpu(&plan, |blocks| pools.blocks.get_all(blocks), |_, _| {})?) {
             (Some(Ok(Rendered::Picture(found))), Rendered::Picture(due)) if found == due => {}
             _ => {
                 return Err(format!(

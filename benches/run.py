@@ -10,7 +10,6 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,7 +25,7 @@ COLD_STARTS = 5
 ROUNDS = 3
 CONNECTIONS = 32 * ((CORES + 3) // 4) ** 2
 WARM = ("--tile-cache", "0", "--block-cache", "4GiB")
-SMALL_CACHE_MIB = 64
+CACHE_SIZES_MIB = (64, 512)
 SPARE_MIB = 256
 # TiTiler's warp is approximate, and picks a neighbouring pixel for a few percent.
 LEAST_AGREEMENT = 0.93
@@ -54,7 +53,9 @@ class Bench:
     seconds: int
     rows: list[tuple[str, ...]] = field(default_factory=list)
 
-    def row(self, work: str, ours: str, peer: str = "", target: str = "", met: bool | None = None) -> None:
+    def row(
+        self, work: str, ours: str, peer: str = "", target: str = "", met: bool | None = None
+    ) -> None:
         self.rows.append((work, ours, peer, target, {None: "", True: "met", False: "MISSED"}[met]))
         print(*self.rows[-1], sep=" | ", flush=True)
 
@@ -102,11 +103,19 @@ class Bench:
                     self.row("  what ran", what_ran(mark, counts(server)))
             alone = load(targets, "", 1, 2).median
             verdict = ("2 ms", alone <= 2) if backend != "cpu" else ("", None)
-            self.row(f"{backend}: one request alone", f"{alone:.2f} ms", f"{peer.alone:.1f} ms", *verdict)
+            self.row(
+                f"{backend}: one request alone", f"{alone:.2f} ms", f"{peer.alone:.1f} ms", *verdict
+            )
             tiles = [server.tile(name) for name in self.names[:CHECKED_TILES]]
         ours, theirs = (statistics.mean(map(len, files)) / 1000 for files in (tiles, peer.tiles))
         against = f"{theirs:.1f} kB ({ours / theirs:.2f} times)"
-        self.row(f"{backend}: bytes per tile", f"{ours:.1f} kB", against, "1.25 times", ours <= 1.25 * theirs)
+        self.row(
+            f"{backend}: bytes per tile",
+            f"{ours:.1f} kB",
+            against,
+            "1.25 times",
+            ours <= 1.25 * theirs,
+        )
         return rates["nearest"], tiles
 
     def measure_cold(self, backend: str, peer: Peer) -> None:
@@ -119,17 +128,19 @@ class Bench:
         verdict = ("no slower", cold <= peer.cold) if backend != "gpu" else ("", None)
         self.row(f"{backend}: cold tile", f"{cold:.1f} ms", f"{peer.cold:.1f} ms", *verdict)
 
-    def measure_memory(self, backend: str) -> None:
-        budget = f"{SMALL_CACHE_MIB}MiB"
+    def measure_memory(self, backend: str, cache_mib: int) -> None:
+        budget = f"{cache_mib}MiB"
         with self.start(backend, "--tile-cache", budget, "--block-cache", budget) as server:
             at_start, pinned = server.peak_mib(), server.metric("gpu_pinned_bytes") / 2**20
             load([(server, self.tile_list(0))], "", CONNECTIONS, 2 * self.seconds)
             added = at_start if pinned else 0
-            peak, allowed = server.peak_mib() - added, 2 * SMALL_CACHE_MIB + SPARE_MIB
-            work = f"{backend}: peak memory, caches of {SMALL_CACHE_MIB} MiB"
+            peak, allowed = server.peak_mib() - added, 2 * cache_mib + SPARE_MIB
+            work = f"{backend}: peak memory, caches of {cache_mib} MiB"
             self.row(work, f"{peak:.0f} MiB", "", f"{allowed} MiB", peak <= allowed)
-            if pinned:
-                self.row("  and from the start, for CUDA", f"{added:.0f} MiB, {pinned:.0f} of it pinned")
+            if pinned and cache_mib == CACHE_SIZES_MIB[0]:
+                self.row(
+                    "  and from the start, for CUDA", f"{added:.0f} MiB, {pinned:.0f} of it pinned"
+                )
 
     def measure_decode(self, scene: Path, codec: str) -> None:
         found = json.loads(subprocess.check_output([self.binaries / "decode-bench", scene]))
@@ -147,7 +158,11 @@ def timed(server: Server, name: str) -> float:
 
 
 def counts(server: Server) -> NDArray[np.float64]:
-    series = [("tiles_rendered_total", ""), ("tiles_rendered_total", "gpu"), ("gpu_batches_total", "")]
+    series = [
+        ("tiles_rendered_total", ""),
+        ("tiles_rendered_total", "gpu"),
+        ("gpu_batches_total", ""),
+    ]
     series += [("gpu_transfers_total", "h2d"), ("gpu_syncs_total", ""), ("gpu_fallbacks_total", "")]
     return np.array([server.metric(*one) for one in series])
 
@@ -162,9 +177,12 @@ def what_ran(before: NDArray[np.float64], after: NDArray[np.float64]) -> str:
 
 def agreement(ours: list[bytes], theirs: list[bytes]) -> float:
     """The share of pixels that are equal."""
-    pixels: Callable[[list[bytes]], NDArray[np.uint8]] = lambda files: np.stack(  # noqa: E731
-        [np.asarray(Image.open(io.BytesIO(file)).convert("RGBA")) for file in files]
-    )
+
+    def pixels(files: list[bytes]) -> NDArray[np.uint8]:
+        return np.stack(
+            [np.asarray(Image.open(io.BytesIO(file)).convert("RGBA")) for file in files]
+        )
+
     return float((pixels(ours) == pixels(theirs)).all(axis=-1).mean())
 
 
@@ -173,7 +191,9 @@ def print_table(rows: list[tuple[str, ...]]) -> None:
     full = [row for row in rows if any(row[2:])]
     widths = [max(len(row[column]) for row in (full if column else rows)) for column in range(5)]
     for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        print(
+            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
 
 
 def main() -> int:
@@ -181,14 +201,24 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binaries", type=Path, default=Path("target/release"))
     parser.add_argument("--blue-marble", type=Path, default=marble)
-    parser.add_argument("--scenes", type=Path, default=Path("target/scenes"), help="kept between runs")
-    parser.add_argument("--gpu", action="store_true", help="also measure the GPU, on a larger scene")
-    parser.add_argument("--seconds", type=int, default=3, help=f"of each of {ROUNDS} rounds of load")
-    parser.add_argument("--checks", type=Path, help="name=status lines of tests, to add to the table")
+    parser.add_argument(
+        "--scenes", type=Path, default=Path("target/scenes"), help="kept between runs"
+    )
+    parser.add_argument(
+        "--gpu", action="store_true", help="also measure the GPU, on a larger scene"
+    )
+    parser.add_argument(
+        "--seconds", type=int, default=3, help=f"of each of {ROUNDS} rounds of load"
+    )
+    parser.add_argument(
+        "--checks", type=Path, help="name=status lines of tests, to add to the table"
+    )
     args = parser.parse_args()
     size = 16384 if args.gpu else 8192
     codecs = ["deflate", "zstd", "lzw"] if args.gpu else ["deflate"]
-    scenes = {codec: write_scene(args.blue_marble, args.scenes.resolve(), size, codec) for codec in codecs}
+    scenes = {
+        codec: write_scene(args.blue_marble, args.scenes.resolve(), size, codec) for codec in codecs
+    }
     with tempfile.TemporaryDirectory() as work:
         bench = Bench(args.binaries, scenes["deflate"], inner_tiles(size), Path(work), args.seconds)
         for line in args.checks.read_text().splitlines() if args.checks else []:
@@ -197,13 +227,22 @@ def main() -> int:
         peer = bench.measure_peer()
         cpu_rate, cpu_tiles = bench.measure_warm("cpu", peer, 0)
         share = agreement(cpu_tiles, peer.tiles)
-        bench.row("cpu: pixels equal to TiTiler's", f"{share:.1%}", "", f"{LEAST_AGREEMENT:.0%}", share >= LEAST_AGREEMENT)
+        bench.row(
+            "cpu: pixels equal to TiTiler's",
+            f"{share:.1%}",
+            "",
+            f"{LEAST_AGREEMENT:.0%}",
+            share >= LEAST_AGREEMENT,
+        )
         for backend in ["gpu", "auto"] if args.gpu else []:
             share = agreement(bench.measure_warm(backend, peer, cpu_rate)[1], cpu_tiles)
-            bench.row(f"{backend}: pixels equal to the CPU's", f"{share:.1%}", "", "all", share == 1)
+            bench.row(
+                f"{backend}: pixels equal to the CPU's", f"{share:.1%}", "", "all", share == 1
+            )
         for backend in ["cpu", "gpu", "auto"] if args.gpu else ["cpu"]:
             bench.measure_cold(backend, peer)
-            bench.measure_memory(backend)
+            for cache_mib in CACHE_SIZES_MIB:
+                bench.measure_memory(backend, cache_mib)
         for codec, scene in scenes.items() if args.gpu else []:
             bench.measure_decode(scene, codec)
     print(f"\n{CORES} cores, a scene of {size} pixels a side")

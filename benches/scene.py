@@ -44,7 +44,8 @@ def inner_tiles(size: int) -> list[str]:
     grid = morecantile.tms.get("WebMercatorQuad")
     east, south = WEST + size * METRES, NORTH - size * METRES
     tiles = []
-    for tile in grid.tiles(*transform_bounds(CRS, "EPSG:4326", WEST, south, east, NORTH), ZOOMS):
+    box = transform_bounds(CRS, "EPSG:4326", WEST, south, east, NORTH)
+    for tile in grid.tiles(box[0], box[1], box[2], box[3], ZOOMS):
         w, s, e, n = transform_bounds("EPSG:3857", CRS, *grid.xy_bounds(tile), densify_pts=2)
         if w > WEST and e < east and s > south and n < NORTH:
             tiles.append(f"{tile.z}/{tile.x}/{tile.y}")

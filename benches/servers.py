@@ -90,7 +90,15 @@ def tilery(binary: Path, scene: Path, data: Path, *flags: str) -> Iterator[Serve
 def titilers(scene: Path, count: int) -> Iterator[list[Server]]:
     """One process to a port: under `uvicorn --workers` it is several times slower."""
     command = [sys.executable, "-m", "uvicorn", "--app-dir", str(HERE), "titiler_peer:app"]
-    command += ["--host", "127.0.0.1", "--port", "{port}", "--no-access-log", "--log-level", "error"]
+    command += [
+        "--host",
+        "127.0.0.1",
+        "--port",
+        "{port}",
+        "--no-access-log",
+        "--log-level",
+        "error",
+    ]
     env = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_MAX_THREADS"], "1")
     env["PYTHONWARNINGS"] = "ignore"
     template = f"/cog/tiles/WebMercatorQuad/%s.png?url={scene}"
@@ -109,7 +117,9 @@ class Load:
     median: float
 
 
-def load(targets: Sequence[tuple[Server, Path]], query: str, connections: int, seconds: int) -> Load:
+def load(
+    targets: Sequence[tuple[Server, Path]], query: str, connections: int, seconds: int
+) -> Load:
     """Run one wrk against each server, on its own list of tiles, all at once."""
     threads = min(connections, (CORES + 3) // 4)
     options = [f"-t{threads}", f"-c{connections}", f"-d{seconds}s", "--timeout", "20s", "--latency"]

@@ -22,7 +22,9 @@ def binary(request):
 @pytest.fixture(scope="session")
 def gpu_lack(binary):
     """Why there is no GPU, if there is none."""
-    doctor = subprocess.run([binary, "doctor", "--backend", "gpu"], capture_output=True, text=True, env=environment())
+    doctor = subprocess.run(
+        [binary, "doctor", "--backend", "gpu"], capture_output=True, text=True, env=environment()
+    )
     return doctor.stdout if doctor.returncode else None
 
 
@@ -44,7 +46,14 @@ def backend(request):
 @pytest.fixture(scope="session")
 def server(binary, backend, tmp_path_factory):
     """One server for the tests that only add layers of their own."""
-    flags = ["--backend", backend, "--gpu-memory", "1GiB", "--allow", tmp_path_factory.getbasetemp()]
+    flags = [
+        "--backend",
+        backend,
+        "--gpu-memory",
+        "1GiB",
+        "--allow",
+        tmp_path_factory.getbasetemp(),
+    ]
     server = Server(binary, tmp_path_factory.mktemp("server") / "data", *flags)
     yield server
     other = "gpu" if backend == "cpu" else "cpu"
@@ -116,11 +125,15 @@ def gdal():
     if not folder:
         pytest.skip("TILERY_GDAL names no folder of GDAL's programs")
     # rasterio points these at its own copies.
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("PROJ_", "GDAL_"))}
+    env = {
+        name: value for name, value in os.environ.items() if not name.startswith(("PROJ_", "GDAL_"))
+    }
     env["PROJ_DATA"] = str(Path(folder).parent / "share/proj")
 
     def run(program, *arguments):
-        return subprocess.check_output([Path(folder) / program, *map(str, arguments)], text=True, env=env)
+        return subprocess.check_output(
+            [Path(folder) / program, *map(str, arguments)], text=True, env=env
+        )
 
     version = run("gdalinfo", "--version").split()[1].split(".")
     assert (int(version[0]), int(version[1])) >= (3, 13)

@@ -2,13 +2,16 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 from support.server import environment, rgba
 
 
 def run(binary, *arguments, **env):
-    return subprocess.run([binary, *arguments], capture_output=True, text=True, timeout=120, env=environment(**env))
+    return subprocess.run(
+        [binary, *arguments], capture_output=True, text=True, timeout=120, env=environment(**env)
+    )
 
 
 def test_the_demo_prints_tiles_that_show_something(start, backend):
@@ -22,9 +25,16 @@ def test_the_demo_prints_tiles_that_show_something(start, backend):
 def test_a_flag_beats_a_variable_which_beats_the_file(start, tmp_path):
     config = tmp_path / "tilery.toml"
     config.write_text('demo = true\nmax-age = 1\nlog_format = "json"\n')
-    for flags, env, seconds in [((), {}, 1), ((), {"TILERY_MAX_AGE": "2"}, 2), (("--max-age", "3"), {"TILERY_MAX_AGE": "2"}, 3)]:
+    for flags, env, seconds in [
+        ((), {}, 1),
+        ((), {"TILERY_MAX_AGE": "2"}, 2),
+        (("--max-age", "3"), {"TILERY_MAX_AGE": "2"}, 3),
+    ]:
         server = start("--config", config, *flags, env=env)
-        assert server.get("/layers/imagery/tiles/0/0/0.png").headers["Cache-Control"] == f"public, max-age={seconds}"
+        assert (
+            server.get("/layers/imagery/tiles/0/0/0.png").headers["Cache-Control"]
+            == f"public, max-age={seconds}"
+        )
     assert json.loads(server.log().splitlines()[-1])["layers"] == 3
 
 
@@ -48,14 +58,25 @@ def test_without_a_gpu_auto_says_so_once_and_gpu_refuses(start, binary, tmp_path
     for _ in range(2):
         assert server.get("/layers/imagery/tiles/0/0/0.png").headers["X-Tilery-Backend"] == "cpu"
     assert server.log().count("no GPU, because") == 1
-    refused = run(binary, "serve", "--backend", "gpu", "--listen", "127.0.0.1:0", "--data-dir", tmp_path / "other", **hidden)
+    refused = run(
+        binary,
+        "serve",
+        "--backend",
+        "gpu",
+        "--listen",
+        "127.0.0.1:0",
+        "--data-dir",
+        tmp_path / "other",
+        **hidden,
+    )
     assert refused.returncode == 1 and "tilery doctor" in refused.stderr
 
 
 @pytest.mark.usefixtures("gpu")
 def test_without_nvcomp_auto_says_so_and_serves(start, tmp_path):
     # A library that has nvCOMP's name but not its functions.
-    (tmp_path / "libnvcomp.so.6").symlink_to(next(line.split()[-1] for line in open("/proc/self/maps") if "/libm.so" in line))  # noqa: PTH123, SIM115
+    mapped = Path("/proc/self/maps").read_text().split()
+    (tmp_path / "libnvcomp.so.6").symlink_to(next(path for path in mapped if "/libm.so" in path))
     server = start("--demo", "--gpu-libraries", tmp_path, backend="auto")
     assert server.get("/layers/imagery/tiles/0/0/0.png").headers["X-Tilery-Backend"] == "cpu"
     assert server.log().count("nvCOMP") == 1
@@ -63,5 +84,9 @@ def test_without_nvcomp_auto_says_so_and_serves(start, tmp_path):
 
 def test_the_doctor_reports_each_part(binary):
     done = run(binary, "doctor", CUDA_VISIBLE_DEVICES="")
-    assert done.returncode == 0 and "CPU self-test  passed" in done.stdout and "will use the CPU" in done.stdout
+    assert (
+        done.returncode == 0
+        and "CPU self-test  passed" in done.stdout
+        and "will use the CPU" in done.stdout
+    )
     assert all(f"\n{part} " in done.stdout for part in ("driver", "GPU", "nvCOMP", "NVRTC"))

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+from rasterio.enums import ColorInterp
 from rasterio.transform import Affine
 from support import cases
 from support.server import MERCATOR, Layer, rgba, values
@@ -17,8 +18,18 @@ def members(server, write):
     """Three overlapping layers in differing systems, resolutions and types."""
     paths = [
         write(cases.with_gap(cases.bands(2).astype("int16"), -1), "a.tif", nodata=-1),
-        write(cases.bands(2)[::-1, ::-1] // 2, "b.tif", crs="EPSG:4326", transform=Affine(0.0004, 0, 13.84, 0, -0.0003, 48.0)),
-        write(cases.bands(2).astype("float32") + 0.5, "c.tif", crs="EPSG:3857", transform=Affine(25, 0, 1_540_000, 0, -50, 6_106_000)),
+        write(
+            cases.bands(2)[::-1, ::-1] // 2,
+            "b.tif",
+            crs="EPSG:4326",
+            transform=Affine(0.0004, 0, 13.84, 0, -0.0003, 48.0),
+        ),
+        write(
+            cases.bands(2).astype("float32") + 0.5,
+            "c.tif",
+            crs="EPSG:3857",
+            transform=Affine(25, 0, 1_540_000, 0, -50, 6_106_000),
+        ),
     ]
     return [server.upload(path) for path in paths]
 
@@ -43,15 +54,22 @@ SELECTIONS = {
 @pytest.mark.parametrize("selection", SELECTIONS)
 def test_pixel_selection_agrees_with_numpy(server, members, selection):
     mosaic = server.define({"type": "Mosaic", "layers": [layer.name for layer in members]})
-    stack = np.stack([np.where(valid, found, np.nan) for found, valid in (values(layer.get(WINDOW)) for layer in members)])
+    stack = np.stack(
+        [
+            np.where(valid, found, np.nan)
+            for found, valid in (values(layer.get(WINDOW)) for layer in members)
+        ]
+    )
     assert set(np.unique(SELECTIONS["count"](stack))) == {0, 1, 2, 3}
     found, valid = values(mosaic.get(WINDOW, pixel_selection=selection))
     with warnings.catch_warnings(action="ignore"):
         due = SELECTIONS[selection](stack)
-    # A member has its own mesh in a mosaic, so a centre on a pixel's very edge may fall the other way.
+    # A member has its own mesh in a mosaic, so a centre on a pixel's edge may fall the other way.
     assert (valid == ~np.isnan(stack).all((0, 1))).mean() > 0.999
     assert np.isclose(found, due)[:, valid].mean() > 0.995
-    assert rgba(mosaic.get(WINDOW.replace("tif", "png"), pixel_selection=selection))[..., 0].std() > 10
+    assert (
+        rgba(mosaic.get(WINDOW.replace("tif", "png"), pixel_selection=selection))[..., 0].std() > 10
+    )
 
 
 def test_a_mosaic_follows_its_members_and_lasts(start, write):
@@ -64,8 +82,19 @@ def test_a_mosaic_follows_its_members_and_lasts(start, write):
     assert rgba(mosaic.tile(tile))[..., 0].max() == 200
     assert mosaic.name in server.problem("DELETE", "/layers/a", 409)
     server.upload(write(cases.bands(3)), "rgb")
-    for layers, cause in [(["a", "rgb"], "3 bands"), (["absent"], "absent"), (["bad"], "itself"), ([mosaic.name], "mosaic"), ([], "layers")]:
-        assert cause in server.problem("PUT", "/layers/bad", 422, json={"type": "Mosaic", "layers": layers})
+    assert mosaic.name in server.problem(
+        "PUT", "/layers/a", 409, json={"type": "Mosaic", "layers": ["rgb"]}
+    )
+    for layers, cause in [
+        (["a", "rgb"], "3 bands"),
+        (["absent"], "absent"),
+        (["bad"], "itself"),
+        ([mosaic.name], "mosaic"),
+        ([], "layers"),
+    ]:
+        assert cause in server.problem(
+            "PUT", "/layers/bad", 422, json={"type": "Mosaic", "layers": layers}
+        )
     assert rgba(Layer(start(), mosaic.name).tile(tile))[..., 0].max() == 200
 
 
@@ -75,24 +104,81 @@ def test_definitions_name_only_what_is_allowed(start, write, tmp_path):
     (tmp_path / "open/notes.tif").write_text("no")
     server = start("--allow", tmp_path / "open")
     assert server.define({"type": "Source", "url": str(inside)}).get().json()["width"] == 160
-    for url in (outside, tmp_path / "open/../open-not/b.tif", tmp_path / "open/link.tif", tmp_path / "absent"):
-        assert "--allow" in server.problem("PUT", "/layers/x", 403, json={"type": "Source", "url": str(url)})
+    for url in (
+        outside,
+        tmp_path / "open/../open-not/b.tif",
+        tmp_path / "open/link.tif",
+        tmp_path / "absent",
+    ):
+        assert "--allow" in server.problem(
+            "PUT", "/layers/x", 403, json={"type": "Source", "url": str(url)}
+        )
     described = server.define({"type": "Mosaic", "url": str(tmp_path / "open")}).get().json()
-    assert described["file_count"] == 1 and [line.split(":")[0] for line in described["skipped"]] == ["link.tif", "notes.tif"]
+    assert described["file_count"] == 1 and [
+        line.split(":")[0] for line in described["skipped"]
+    ] == ["link.tif", "notes.tif"]
 
 
-def test_ten_thousand_files_are_one_mosaic_and_a_tile_reads_only_its_own(start, backend, write, tmp_path):
-    template = write(np.full((32, 32), 0x1234, "uint16"), compress="none", blockxsize=32, blockysize=32).read_bytes()
+def test_ten_thousand_files_are_one_mosaic_and_a_tile_reads_only_its_own(
+    start, backend, write, tmp_path
+):
+    template = write(
+        np.full((32, 32), 0x1234, "uint16"), compress="none", blockxsize=32, blockysize=32
+    ).read_bytes()
     (folder := tmp_path / "many").mkdir()
     west, north = cases.UTM_GRID.c, cases.UTM_GRID.f
     for row, col in np.ndindex(100, 100):
-        content = template.replace(struct.pack("<2d", west, north), struct.pack("<2d", west + 960 * col, north - 960 * row))
-        (folder / f"{row:02}-{col:02}.tif").write_bytes(content.replace(b"\x34\x12" * 1024, struct.pack("<H", 100 * row + col) * 1024))
+        content = template.replace(
+            struct.pack("<2d", west, north), struct.pack("<2d", west + 960 * col, north - 960 * row)
+        )
+        (folder / f"{row:02}-{col:02}.tif").write_bytes(
+            content.replace(b"\x34\x12" * 1024, struct.pack("<H", 100 * row + col) * 1024)
+        )
     server = start("--allow", folder, backend=backend)
     mosaic = server.define({"type": "Mosaic", "url": str(folder)})
-    assert mosaic.get().json()["file_count"] == 10_000 and server.metric("blocks_decoded_total") == 0
+    assert (
+        mosaic.get().json()["file_count"] == 10_000 and server.metric("blocks_decoded_total") == 0
+    )
     (found,), valid = values(mosaic.tile(MERCATOR.tile(14.5, 47.6, 13), ".tif"))
-    assert valid.all() and len(np.unique(found)) <= server.metric("blocks_decoded_total", backend="cpu") <= 36
-    (found,), valid = values(mosaic.get(f"/bbox/{west},{north - 96_000},{west + 96_000},{north}/200x200.tif", crs="EPSG:32633"))
+    assert (
+        valid.all()
+        and len(np.unique(found)) <= server.metric("blocks_decoded_total", backend="cpu") <= 36
+    )
+    (found,), valid = values(
+        mosaic.get(
+            f"/bbox/{west},{north - 96_000},{west + 96_000},{north}/200x200.tif", crs="EPSG:32633"
+        )
+    )
     np.testing.assert_array_equal(found[::2, ::2], np.arange(10_000).reshape(100, 100))
     assert rgba(mosaic.tile(MERCATOR.tile(14.5, 47.6, 8)))[..., 0].std() > 10
+
+
+def test_members_keep_their_own_colour_order(server, tmp_path):
+    names = []
+    for shift, order in enumerate([[0, 1, 2], [2, 1, 0]]):
+        pixels = np.broadcast_to(np.array([200, 100, 10], "uint8")[order, None, None], (3, 20, 20))
+        transform = cases.UTM_GRID * Affine.translation(20 * shift, 0)
+        with cases.create(tmp_path / "a.tif", pixels, transform=transform) as file:
+            file.colorinterp = [
+                [ColorInterp.red, ColorInterp.green, ColorInterp.blue][band] for band in order
+            ]
+            file.write(pixels)
+        names.append(server.upload(tmp_path / "a.tif").name)
+    mosaic = server.define({"type": "Mosaic", "layers": names})
+    assert (
+        rgba(mosaic.get("/bbox/412350,5315820,413550,5316420/40x20.png", crs="EPSG:32633"))
+        == [200, 100, 10, 255]
+    ).all()
+
+
+def test_a_zoomed_out_tile_over_many_files_reads_thumbnails(start, write, tmp_path):
+    for index in range(81):
+        transform = cases.UTM_GRID * Affine.translation(index % 9 * 700, index // 9 * 700)
+        write(np.full((700, 700), index, "float32"), f"many/{index:02}.tif", transform=transform)
+    server = start("--allow", tmp_path / "many")
+    mosaic = server.define({"type": "Mosaic", "url": str(tmp_path / "many")})
+    (found,), valid = values(
+        mosaic.get("/bbox/412350,5127420,601350,5316420/90x90.tif", crs="EPSG:32633")
+    )
+    np.testing.assert_array_equal(found, np.arange(81).reshape(9, 9).repeat(10, 0).repeat(10, 1))
+    assert valid.all() and server.metric("cache_bytes", cache="block") < 81 * 5000

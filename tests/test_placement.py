@@ -28,7 +28,9 @@ def assert_placed(server, path):
         try:
             tiles = dict(source.sample_tiles())
         except pyproj.exceptions.ProjError:
-            assert "Earth" in server.problem("PUT", "/layers/elsewhere", 422, data=path.read_bytes())
+            assert "Earth" in server.problem(
+                "PUT", "/layers/elsewhere", 422, data=path.read_bytes()
+            )
             return
         levels = {tile: [source] for tile in tiles}
         if source.overviews >= 2:
@@ -36,7 +38,10 @@ def assert_placed(server, path):
             (z, x, y), slack = next(iter(tiles.items()))
             out = max(z - 3, 0), x >> 3, y >> 3
             tiles[out] = max(slack, 0.3)
-            levels[out] = [source, *(Source.open(path, overview_level=n) for n in range(source.overviews))]
+            levels[out] = [
+                source,
+                *(Source.open(path, overview_level=n) for n in range(source.overviews)),
+            ]
     layer = server.upload(path)
     assert tiles
     for (z, x, y), slack in tiles.items():
@@ -53,7 +58,10 @@ def test_awkward_cases(server, case, function):
     assert_placed(server, case(function))
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in Path(CORPUS, "raster").iterdir()) if CORPUS else [NO_CORPUS])
+@pytest.mark.parametrize(
+    "name",
+    sorted(path.name for path in Path(CORPUS, "raster").iterdir()) if CORPUS else [NO_CORPUS],
+)
 def test_corpus(server, name):
     assert_placed(server, Path(CORPUS, "raster", name))
 
@@ -89,16 +97,31 @@ def assert_on_grid(layer, grid, name, source, lon, lat, zoom):
 
 @pytest.mark.parametrize(
     ("name", "lat", "zoom"),
-    [("WebMercatorQuad", 50, 5), ("WorldCRS84Quad", 50, 4), ("WGS1984Quad", 50, 4), ("WorldMercatorWGS84Quad", 50, 5),
-     ("EuropeanETRS89_LAEAQuad", 50, 2), ("UPSArcticWGS84Quad", 78, 4), ("UPSAntarcticWGS84Quad", -78, 4)],
-)  # fmt: skip
+    [
+        ("WebMercatorQuad", 50, 5),
+        ("WorldCRS84Quad", 50, 4),
+        ("WGS1984Quad", 50, 4),
+        ("WorldMercatorWGS84Quad", 50, 5),
+        ("EuropeanETRS89_LAEAQuad", 50, 2),
+        ("UPSArcticWGS84Quad", 78, 4),
+        ("UPSAntarcticWGS84Quad", -78, 4),
+    ],
+)
 def test_standard_grids(served, name, lat, zoom):
-    layer, source = served(cases.pattern(), crs="EPSG:4326", transform=Affine(0.25, 0, -8, 0, -0.1, lat + 6))
+    layer, source = served(
+        cases.pattern(), crs="EPSG:4326", transform=Affine(0.25, 0, -8, 0, -0.1, lat + 6)
+    )
     assert_on_grid(layer, morecantile.tms.get(name), name, source, 12, lat, zoom)
 
 
 def test_a_custom_grid(start, backend, write, tmp_path):
-    grid = morecantile.TileMatrixSet.custom([400_000, 5_300_000, 420_000, 5_320_000], pyproj.CRS("EPSG:25833"), id="Local", tile_width=200, tile_height=200)
+    grid = morecantile.TileMatrixSet.custom(
+        [400_000, 5_300_000, 420_000, 5_320_000],
+        pyproj.CRS("EPSG:25833"),
+        id="Local",
+        tile_width=200,
+        tile_height=200,
+    )
     (tmp_path / "grid.json").write_text(json.dumps(grid.model_dump(exclude_none=True, mode="json")))
     server = start("--grid", tmp_path / "grid.json", backend=backend)
     layer = server.upload(path := write(cases.pattern()))
@@ -119,7 +142,11 @@ def test_bounds_across_the_antimeridian(server, case):
 
 
 def test_a_pole_inside_the_image(served):
-    layer, _ = served(cases.pattern(), crs="EPSG:3413", transform=Affine(30_000, 0, -2_400_000, 0, -30_000, 1_700_000))
+    layer, _ = served(
+        cases.pattern(),
+        crs="EPSG:3413",
+        transform=Affine(30_000, 0, -2_400_000, 0, -30_000, 1_700_000),
+    )
     assert [layer.get().json()["bounds"][index] for index in (0, 2, 3)] == [-180, 180, 90]
     assert rgba(layer.get("/tiles/0/0/0.png"))[:10, :, 3].all()
     assert rgba(layer.get("/tiles/UPSArcticWGS84Quad/6/32/32.png"))[..., 3].all()

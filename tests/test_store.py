@@ -12,22 +12,44 @@ from support.server import Layer, environment, values, wait_until
 
 
 def stored_files(server):
-    return sorted(path.name for folder in ("sources", "derived") for path in (server.data / folder).iterdir())
+    return sorted(
+        path.name for folder in ("sources", "derived") for path in (server.data / folder).iterdir()
+    )
 
 
 def test_a_layer_is_created_replaced_kept_and_deleted(start, write):
     server = start()
-    first, second = write(cases.pattern(), "a.tif").read_bytes(), write(cases.bands(3), "b.tif").read_bytes()
+    first, second = (
+        write(cases.pattern(), "a.tif").read_bytes(),
+        write(cases.bands(3), "b.tif").read_bytes(),
+    )
     server.ask("PUT", "/layers/map", 201, data=first)
-    server.ask("PUT", "/layers/map?title=A+%26+B&attribution=Us", 200, data=iter([second[:100], second[100:]]))
+    server.ask(
+        "PUT",
+        "/layers/map?title=A+%26+B&attribution=Us",
+        200,
+        data=iter([second[:100], second[100:]]),
+    )
     server = start()
     (described,) = server.get("/layers").json()["layers"]
-    assert (described["id"], described["title"], described["attribution"], described["kind"]) == ("map", "A & B", "Us", "raster")
-    assert (described["crs"], len(described["bands"]), described["maxzoom"]) == ("EPSG:32633", 3, 12)
+    assert (described["id"], described["title"], described["attribution"], described["kind"]) == (
+        "map",
+        "A & B",
+        "Us",
+        "raster",
+    )
+    assert (described["crs"], len(described["bands"]), described["maxzoom"]) == (
+        "EPSG:32633",
+        3,
+        12,
+    )
     for link in described["links"]:
         assert link.get("templated") or server.get(link["href"])
     assert server.get("/layers/map/source").content == second
-    assert server.ask("GET", "/layers/map/source", 206, headers={"Range": "bytes=5-14"}).content == second[5:15]
+    assert (
+        server.ask("GET", "/layers/map/source", 206, headers={"Range": "bytes=5-14"}).content
+        == second[5:15]
+    )
     server.ask("DELETE", "/layers/map", 204)
     wait_until(lambda: stored_files(server) == [])
     assert "map" in start().problem("GET", "/layers/map", 404)
@@ -36,7 +58,11 @@ def test_a_layer_is_created_replaced_kept_and_deleted(start, write):
 def damage_last_block(content, path):
     with tifffile.TiffFile(path) as file:
         middle = file.pages[-1].dataoffsets[-1] + file.pages[-1].databytecounts[-1] // 2
-    return content[:middle] + bytes(byte ^ 0x55 for byte in content[middle : middle + 8]) + content[middle + 8 :]
+    return (
+        content[:middle]
+        + bytes(byte ^ 0x55 for byte in content[middle : middle + 8])
+        + content[middle + 8 :]
+    )
 
 
 def test_unusable_files_are_refused_with_the_cause_and_change_nothing(start, write, case, tmp_path):
@@ -66,7 +92,9 @@ def test_unusable_files_are_refused_with_the_cause_and_change_nothing(start, wri
     wait_until(lambda: stored_files(server) == files)
 
 
-@pytest.mark.parametrize("compress", ["deflate", "zstd", "lzw", "jpeg", "lerc", "webp", "lzma", "packbits"])
+@pytest.mark.parametrize(
+    "compress", ["deflate", "zstd", "lzw", "jpeg", "lerc", "webp", "lzma", "packbits"]
+)
 def test_no_change_to_a_file_brings_a_server_error(start, write, compress):
     server, good = start(), write(cases.bands(3)[:, :40, :70], compress=compress).read_bytes()
     random, statuses = np.random.default_rng(len(good)), set()
@@ -77,7 +105,9 @@ def test_no_change_to_a_file_brings_a_server_error(start, write, compress):
         reply = server.session.put(f"{server.url}/layers/x", data=bytes(body), timeout=60)
         statuses.add(reply.status_code)
         if reply.ok:
-            preview = next(link["href"] for link in reply.json()["links"] if link["rel"] == "preview")
+            preview = next(
+                link["href"] for link in reply.json()["links"] if link["rel"] == "preview"
+            )
             statuses.add(server.session.get(server.url + preview, timeout=60).status_code)
     assert {422} < statuses <= {200, 201, 422}
 
@@ -97,8 +127,13 @@ def test_bad_ids_are_refused(start, name):
 def test_an_upload_that_is_cut_off_leaves_nothing(start, write):
     server, body = start(), write(cases.pattern()).read_bytes()
     for interrupt in ("disconnect", "kill"):
-        with socket.create_connection(("127.0.0.1", int(server.url.rsplit(":", 1)[1]))) as connection:
-            connection.sendall(b"PUT /layers/a HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % (len(body) + 1) + body)
+        with socket.create_connection(
+            ("127.0.0.1", int(server.url.rsplit(":", 1)[1]))
+        ) as connection:
+            connection.sendall(
+                b"PUT /layers/a HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % (len(body) + 1)
+                + body
+            )
             wait_until(lambda server=server: stored_files(server))
             server = start() if interrupt == "kill" else server
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 0, 0))
@@ -120,7 +155,13 @@ def test_a_damaged_layer_stops_no_other(start, write):
 
 def test_a_store_is_not_opened_twice_or_in_a_later_format(start, binary):
     def refusal(data):
-        done = subprocess.run([binary, "serve", "--listen", "127.0.0.1:0", "--data-dir", data], capture_output=True, text=True, timeout=30, env=environment())
+        done = subprocess.run(
+            [binary, "serve", "--listen", "127.0.0.1:0", "--data-dir", data],
+            capture_output=True,
+            text=True,
+            timeout=30,
+            env=environment(),
+        )
         assert done.returncode == 1
         return done.stderr
 
@@ -142,15 +183,24 @@ def test_files_are_served_in_place_and_never_changed(start, write, tmp_path):
     assert listed["My-Map"]["title"] == "My Map" and "not a TIFF" in listed["broken"]["error"]
     assert "in place" in server.problem("DELETE", "/layers/My-Map", 409)
     assert "in place" in server.problem("PUT", "/layers/My-Map", 409, data=path.read_bytes())
-    layer = Layer(server, "2021-dem")
-    path.write_bytes(b"")
+
+
+def test_a_file_in_place_that_changes_is_opened_again(start, write):
+    layer = Layer(server := start(path := write(np.full((50, 50), 100, "uint8"))), "raster")
     tile = layer.centre_tile()
-    assert "changed" in layer.problem(f"/tiles/{tile.z}/{tile.x}/{tile.y}.png", 422)
+    assert values(layer.tile(tile, ".tif"))[0].max() == 100
+    path.write_bytes(b"")
+    wait_until(lambda: "empty" in server.session.get(server.url + layer.path).text)
+    write(np.full((50, 50), 200, "uint8"))
+    wait_until(lambda: server.session.get(server.url + layer.path).ok)
+    assert values(layer.tile(tile, ".tif"))[0].max() == 200
 
 
 def test_a_damaged_block_of_a_file_in_place_fails_only_its_tiles(start, backend, write):
-    path = write(cases.pattern(640, 640))
+    path = write(cases.pattern(1280, 1280))
     path.write_bytes(damage_last_block(path.read_bytes(), path))
     layer = Layer(start(path, backend=backend), "raster")
     assert layer.get("/bbox/412350,5315420,413350,5316420/64x64.png", crs="EPSG:32633").ok
-    assert "block 99" in layer.problem("/bbox/431000,5297220,431550,5298000/64x64.png", 422, crs="EPSG:32633")
+    assert "block 399" in layer.problem(
+        "/bbox/450200,5278020,450750,5278800/64x64.png", 422, crs="EPSG:32633"
+    )

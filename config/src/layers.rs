@@ -9,6 +9,8 @@ use crate::Settings;
 use crate::settings::{KEYS, Setter, local_path};
 
 const PREFIX: &str = "TILERY_";
+/// Such variables steer the tests.
+const TEST_PREFIX: &str = "TILERY_REQUIRE_";
 const FILE_VARIABLE: &str = "TILERY_CONFIG";
 
 /// A setting that cannot be used, with where it came from.
@@ -64,7 +66,10 @@ impl Sources {
     pub fn unknown_variables(&self) -> impl Iterator<Item = &str> {
         let names = self.environment.iter().map(|(name, _)| name.as_str());
         names.filter(|name| {
-            name.starts_with(PREFIX) && *name != FILE_VARIABLE && variable_setter(name).is_none()
+            name.starts_with(PREFIX)
+                && *name != FILE_VARIABLE
+                && !name.starts_with(TEST_PREFIX)
+                && variable_setter(name).is_none()
         })
     }
 }

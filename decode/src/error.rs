@@ -24,7 +24,9 @@ pub enum DecodeError {
     #[error("the file cannot be placed: {0}")]
     Placement(#[from] GeoError),
     /// The file is no longer the one that was opened.
-    #[error("the file has changed or gone since it was opened")]
+    #[error(
+        "the file has changed or gone since it was opened; try again, or define its mosaic again"
+    )]
     Changed,
     /// The operating system refused.
     #[error("{message}")]

@@ -26,6 +26,8 @@ pub struct Level {
     pub mask: Option<Arc<Image>>,
     /// Full-resolution pixels in one of this level's, across and down.
     pub reduction: (f64, f64),
+    /// Whether it is an overview that the file lacks.
+    pub is_built: bool,
 }
 
 impl Level {
@@ -70,13 +72,19 @@ impl Raster {
         for (sidecar, role) in [(&sidecars.overviews, Role::Overview), (&sidecars.mask, Role::Mask)]
         {
             if let Some(sidecar) = sidecar {
-                let found = TiffFile::open(sidecar).and_then(|mut file| file.images()).map_err(
-                    |error| {
-                        DecodeError::Damaged(format!(
-                            "the .ovr or .msk file beside it is unusable ({error})"
-                        ))
-                    },
-                )?;
+                let found = match TiffFile::open(sidecar).and_then(|mut file| file.images()) {
+                    Ok(found) => found,
+                    // Overviews can be built again, but without its mask the image would be wrong.
+                    Err(error) if role == Role::Overview => {
+                        tracing::warn!(file = %sidecar.path().display(), "these overviews are ignored: {error}");
+                        continue;
+                    }
+                    Err(error) => {
+                        return Err(DecodeError::Damaged(format!(
+                            "the .msk file beside it is unusable ({error})"
+                        )));
+                    }
+                };
                 images.extend(
                     found
                         .into_iter()
@@ -186,6 +194,7 @@ pub(crate) fn assemble(images: Vec<(Role, Image)>, bands: &Bands) -> Vec<Level> 
         .filter(|image| image.width <= full.width && image.height <= full.height)
         .map(|image| Level {
             mask: mask_of(&image).filter(|_| masked),
+            is_built: false,
             reduction: (
                 f64::from(full.width) / f64::from(image.width),
                 f64::from(full.height) / f64::from(image.height),

@@ -8,7 +8,7 @@ use roxmltree::Node;
 use tilery_geo::Affine;
 
 use crate::bands::finite;
-use crate::{Bands, DecodeError, Source};
+use crate::{Bands, DecodeError, Nodata, Source};
 
 const LARGEST_TEXT: u64 = 64 << 20;
 
@@ -74,10 +74,12 @@ impl Sidecars {
     pub(crate) fn apply_auxiliary(&self, bands: &mut Bands) -> Result<Overrides, DecodeError> {
         let Some(auxiliary) = &self.auxiliary else { return Ok(Overrides::default()) };
         let xml = text(auxiliary)?;
-        let document = roxmltree::Document::parse(&xml)
-            .map_err(|error| DecodeError::Damaged(format!("its .aux.xml is not XML: {error}")))?;
+        let Ok(document) = roxmltree::Document::parse(&xml) else {
+            tracing::warn!(file = %auxiliary.path().display(), "this is not XML, and is ignored");
+            return Ok(Overrides::default());
+        };
         let root = document.root_element();
-        let mut roles = Vec::new();
+        let (mut roles, mut nodata) = (Vec::new(), Vec::<Nodata>::new());
         for node in root.children().filter(|node| node.has_tag_name("PAMRasterBand")) {
             let number = node.attribute("band").and_then(|number| number.parse::<usize>().ok());
             if let Some(band) = number
@@ -85,9 +87,18 @@ impl Sidecars {
                 .map(|number| number - 1)
             {
                 roles.extend(child_text(node, "ColorInterp").map(|role| (band, role)));
+                nodata.extend(
+                    child_text(node, "NoDataValue").and_then(|text| text.parse::<Nodata>().ok()),
+                );
                 apply_band(node, band, bands);
             }
         }
+        if nodata.iter().any(|value| value.to_string() != nodata[0].to_string()) {
+            return Err(DecodeError::Unsupported(
+                "its .aux.xml gives bands differing nodata values; all must have the same".into(),
+            ));
+        }
+        bands.nodata = nodata.first().copied().or(bands.nodata);
         bands.interpret(&roles);
         let terms: Vec<_> = child_text(root, "GeoTransform")
             .unwrap_or_default()
@@ -112,8 +123,6 @@ fn apply_band(node: Node<'_, '_>, band: usize, bands: &mut Bands) {
     if band > 0 {
         return;
     }
-    bands.nodata =
-        child_text(node, "NoDataValue").and_then(|text| text.parse().ok()).or(bands.nodata);
     if let Some(table) = node.children().find(|child| child.has_tag_name("ColorTable")) {
         let level = |entry: Node<'_, '_>, name: &str| {
             entry.attribute(name).and_then(|level| level.parse().ok()).unwrap_or(255)

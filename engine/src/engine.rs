@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tilery_config::Settings;
 
 use crate::arrivals::{self, Arrivals};
-use crate::catalog::{Catalog, Dataset, Rasters};
+use crate::catalog::{Catalog, Change, Dataset, Rasters};
 use crate::grids::Grids;
 use crate::schedule::{Scheduler, blocking};
 use crate::statistics::StatisticsCache;
@@ -63,9 +63,17 @@ impl Engine {
         self.scheduler.gpu().map(|gpu| gpu.device.name())
     }
 
-    /// The layer with an id.
+    /// The layer with an id, opened again first if its file has changed.
     pub fn layer(&self, id: &str) -> Result<Arc<Layer>, Error> {
+        if let Some(change) = self.catalog.refresh(id) {
+            self.follow(&change);
+        }
         self.catalog.get(id)
+    }
+
+    fn follow(&self, change: &Change) {
+        change.retired.iter().for_each(|rasters| self.forget(rasters));
+        self.welcome(&change.layer);
     }
 
     /// Every id in order, with its layer or why that cannot be served.
@@ -89,8 +97,7 @@ impl Engine {
         blocking(move || {
             let change =
                 engine.catalog.put(&id, upload, options, |dataset| engine.verify(dataset))?;
-            change.retired.iter().for_each(|rasters| engine.forget(rasters));
-            engine.welcome(&change.layer);
+            engine.follow(&change);
             tracing::info!(layer = id, created = change.created, "layer stored");
             Ok((change.layer, change.created))
         })
@@ -132,7 +139,7 @@ impl Engine {
 
     /// Frees the blocks of a file that is gone. A mosaic's are left to be evicted.
     fn forget(&self, rasters: &Rasters) {
-        if let Some(raster) = rasters.datasets[0].if_ready().filter(|_| !rasters.is_mosaic) {
+        for raster in rasters.datasets[0].rasters().filter(|_| !rasters.is_mosaic) {
             self.scheduler.pools().blocks.forget(raster);
             self.scheduler.gpu().iter().for_each(|gpu| gpu.decoder.forget(raster));
         }

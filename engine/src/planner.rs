@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use tilery_decode::{Block, Description, Raster, SampleType};
+use futures_util::StreamExt;
+use tilery_decode::{Block, Description, Pyramid, Raster, SampleType};
 use tilery_geo::{Affine, Bounds, Crs};
 use tilery_render::{
     GroundSizes, Output, Plan, Selection, Stage, Target, Terrain, Warp, WarpSource,
@@ -19,6 +20,11 @@ const LARGEST_STACK: usize = 512 << 20;
 /// Up to this many files and pixels are planned on the caller's thread, which is quicker than a hand-over.
 const QUICK_FILES: usize = 4;
 const QUICK_PIXELS: u32 = 512 * 512;
+/// Up to this scale no overview is chosen, so a tile need not wait for any to be built.
+const FULL_RESOLUTION_SCALE: f64 = 1.25;
+/// In a mosaic of more files, one drawn smaller than this is read from thumbnails.
+const MANY_FILES: usize = 64;
+const THUMBNAIL_DRAWN_SIDE: f64 = 96.0;
 const MERCATOR_WIDTH: f64 = 2.0 * std::f64::consts::PI * 6_378_137.0;
 
 /// The place and size of a picture.
@@ -99,9 +105,38 @@ impl Engine {
             let (rasters, crs) = (Arc::clone(rasters), frame.crs.clone());
             pools.run(move || rasters.views(&crs)).await?
         };
-        let mut members = Vec::new();
-        for (index, part) in under(&views, &target, rasters.is_mosaic) {
-            members.push((index, part, rasters.datasets[index].ready(pools).await?));
+        let (parts, mut members) = (under(&views, &target, rasters.is_mosaic), Vec::new());
+        let pyramid = |index: usize| {
+            choose_pyramid(
+                rasters,
+                values,
+                index,
+                views.each[index]
+                    .density()
+                    .map(|density| density * target.transform.a.max(-target.transform.e)),
+            )
+        };
+        let unbuilt = parts
+            .iter()
+            .map(|(index, _)| *index)
+            .filter(|&index| rasters.datasets[index].if_ready(pyramid(index)).is_none());
+        let unbuilt: Vec<_> = unbuilt.collect();
+        if unbuilt.len() > 1 {
+            let builds = unbuilt
+                .into_iter()
+                .map(|index| rasters.datasets[index].ready(pyramid(index), pools))
+                .collect::<Vec<_>>();
+            futures_util::stream::iter(builds)
+                .buffer_unordered(pools.background.current_num_threads())
+                .count()
+                .await;
+        }
+        for (index, part) in parts {
+            members.push((
+                index,
+                part,
+                rasters.datasets[index].ready(pyramid(index), pools).await?,
+            ));
         }
         let started = std::time::Instant::now();
         let (warps, blocks) =
@@ -130,6 +165,21 @@ impl Engine {
             values.selection.filter(|&selection| !(is_lone && selection == Selection::First));
         Ok(Plan { form, blocks, warps, selection, stages, output })
     }
+}
+
+/// Which levels a file needs when it is drawn with about `scale` of its pixels to one; none at full resolution.
+fn choose_pyramid(
+    rasters: &Rasters,
+    values: &Values,
+    index: usize,
+    scale: Option<f64>,
+) -> Option<Pyramid> {
+    let (dataset, scale) = (&rasters.datasets[index], scale.unwrap_or(f64::MAX));
+    let drawn_side =
+        f64::from(dataset.original.full().width.max(dataset.original.full().height)) / scale;
+    let thumbnails = rasters.datasets.len() > MANY_FILES && drawn_side < THUMBNAIL_DRAWN_SIDE;
+    (scale > FULL_RESOLUTION_SCALE)
+        .then(|| Pyramid { averaged: values.may_average(dataset), thumbnails })
 }
 
 /// The files that may lie under a target, in order, each with its part: the whole, unless in a mosaic.

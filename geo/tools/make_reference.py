@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pyproj
-import rasterio  # type: ignore[import-untyped]
+import rasterio
 import tifffile
 
 Place = tuple[float, float]

@@ -72,7 +72,8 @@ inline void run_warp(unsigned first) {
   for (;;) {
     for (unsigned lane = 0; lane < 32; ++lane) {
       block->thread = {first + lane, 0};
-      if (states[lane] == State::READY) emulator_switch(&block->scheduler, block->stack_tops[first + lane]);
+      if (states[lane] == State::READY)
+        emulator_switch(&block->scheduler, block->stack_tops[first + lane]);
     }
     const auto waiting = std::count(states, states + 32, State::AT_WARP);
     if (waiting == 0) return;
@@ -90,12 +91,13 @@ inline void run_block() {
   for (unsigned thread = 0; thread < threads; ++thread) {
     void **top = block->stacks[thread] + STACK_WORDS - 8;
     top[6] = reinterpret_cast<void *>(run_thread);
-    block->stack_tops[thread] = top;
+    block->stack_tops[thread] = static_cast<void *>(top);
     block->states[thread] = State::READY;
   }
   do {
     for (unsigned first = 0; first < threads; first += 32) run_warp(first);
-    block->any_offered = std::any_of(block->offered, block->offered + threads, [](uint64_t offer) { return offer != 0; });
+    block->any_offered = std::any_of(block->offered, block->offered + threads,
+                                     [](uint64_t offer) { return offer != 0; });
     std::replace(block->states, block->states + threads, State::AT_BLOCK, State::READY);
   } while (std::count(block->states, block->states + threads, State::READY) > 0);
 }
@@ -108,7 +110,8 @@ template <typename T> T exchange(T value, unsigned lane) {
 
 } // namespace emulator
 
-extern "C" void emulator_launch(emulator::Kernel kernel, emulator::Index grid, unsigned threads, const uint64_t *arguments) {
+extern "C" void emulator_launch(emulator::Kernel kernel, emulator::Index grid, unsigned threads,
+                                const uint64_t *arguments) {
   using emulator::block;
   static thread_local const std::unique_ptr<emulator::Block> own(new emulator::Block);
   block = own.get();
@@ -133,13 +136,20 @@ inline int __syncthreads_or(bool condition) {
 }
 inline void __syncthreads() { __syncthreads_or(false); }
 inline void __syncwarp() { emulator::exchange(0, 0); }
-template <typename T> T __shfl_sync(unsigned, T value, unsigned lane) { return emulator::exchange(value, lane); }
-template <typename T> T __shfl_up_sync(unsigned, T value, unsigned by) { return emulator::exchange(value, threadIdx.x % 32 - by); }
-template <typename T> T __shfl_down_sync(unsigned, T value, unsigned by) { return emulator::exchange(value, threadIdx.x % 32 + by); }
+template <typename T> T __shfl_sync(unsigned, T value, unsigned lane) {
+  return emulator::exchange(value, lane);
+}
+template <typename T> T __shfl_up_sync(unsigned, T value, unsigned by) {
+  return emulator::exchange(value, threadIdx.x % 32 - by);
+}
+template <typename T> T __shfl_down_sync(unsigned, T value, unsigned by) {
+  return emulator::exchange(value, threadIdx.x % 32 + by);
+}
 inline unsigned __ballot_sync(unsigned, bool vote) {
   emulator::exchange(vote, 0);
   unsigned votes = 0;
-  for (unsigned lane = 0; lane < 32; ++lane) votes |= unsigned(emulator::block->agreed[threadIdx.x / 32 * 32 + lane]) << lane;
+  for (unsigned lane = 0; lane < 32; ++lane)
+    votes |= unsigned(emulator::block->agreed[threadIdx.x / 32 * 32 + lane]) << lane;
   return votes;
 }
 
@@ -149,9 +159,15 @@ template <typename T, typename Update> T update(T *place, Update with) {
   *place = with(old);
   return old;
 }
-inline unsigned atomicAdd(unsigned *place, unsigned value) { return update(place, [=](unsigned old) { return old + value; }); }
-inline unsigned atomicOr(unsigned *place, unsigned value) { return update(place, [=](unsigned old) { return old | value; }); }
-inline unsigned atomicMin(unsigned *place, unsigned value) { return update(place, [=](unsigned old) { return std::min(old, value); }); }
+inline unsigned atomicAdd(unsigned *place, unsigned value) {
+  return update(place, [=](unsigned old) { return old + value; });
+}
+inline unsigned atomicOr(unsigned *place, unsigned value) {
+  return update(place, [=](unsigned old) { return old | value; });
+}
+inline unsigned atomicMin(unsigned *place, unsigned value) {
+  return update(place, [=](unsigned old) { return std::min(old, value); });
+}
 
 inline int __clz(int value) { return value == 0 ? 32 : __builtin_clz(value); }
 inline int __ffsll(long long value) { return __builtin_ffsll(value); }
@@ -162,7 +178,9 @@ inline unsigned __brev(unsigned value) {
 }
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned order) {
   unsigned result = 0;
-  for (unsigned byte = 0; byte < 4; ++byte) result |= unsigned((uint64_t(high) << 32 | low) >> 8 * (order >> 4 * byte & 7) & 0xff) << 8 * byte;
+  for (unsigned byte = 0; byte < 4; ++byte)
+    result |= unsigned((uint64_t(high) << 32 | low) >> 8 * (order >> 4 * byte & 7) & 0xff)
+              << 8 * byte;
   return result;
 }
 inline long long __double_as_longlong(double value) {

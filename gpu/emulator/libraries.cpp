@@ -64,20 +64,23 @@ template <typename Type> Type *from_system(const char *library, const char *name
 
 size_t inflate_raw(void *to, size_t room, const void *from, size_t len) {
   static auto *create = from_system<void *()>("libdeflate.so.0", "libdeflate_alloc_decompressor");
-  static auto *inflate = from_system<int(void *, const void *, size_t, void *, size_t, size_t *)>("libdeflate.so.0", "libdeflate_deflate_decompress");
+  static auto *inflate = from_system<int(void *, const void *, size_t, void *, size_t, size_t *)>(
+      "libdeflate.so.0", "libdeflate_deflate_decompress");
   static thread_local void *state = create();
   size_t made = 0;
   return inflate(state, from, len, to, room, &made) == 0 ? made : SIZE_MAX;
 }
 
 size_t inflate_zstd(void *to, size_t room, const void *from, size_t len) {
-  static auto *inflate = from_system<size_t(void *, size_t, const void *, size_t)>("libzstd.so.1", "ZSTD_decompress");
+  static auto *inflate =
+      from_system<size_t(void *, size_t, const void *, size_t)>("libzstd.so.1", "ZSTD_decompress");
   return inflate(to, room, from, len);
 }
 
 } // namespace
 
-#define DOES_NOTHING(name) EXPORT name() { return 0; }
+#define DOES_NOTHING(name)                                                                         \
+  EXPORT name() { return 0; }
 DOES_NOTHING(cuCtxSetCurrent)
 DOES_NOTHING(cuDevicePrimaryCtxRelease_v2)
 DOES_NOTHING(cuModuleUnload)
@@ -87,7 +90,8 @@ DOES_NOTHING(cuEventRecord)
 DOES_NOTHING(cuEventSynchronize)
 DOES_NOTHING(cuEventDestroy_v2)
 
-#define GIVES(name, type, value) EXPORT name(type *out) { return give(out, value); }
+#define GIVES(name, type, value)                                                                   \
+  EXPORT name(std::add_pointer_t<type> out) { return give(out, value); }
 GIVES(cuDriverGetVersion, int, 13000)
 GIVES(cuDeviceGet, int, 0)
 GIVES(cuDeviceGetAttribute, int, 0)
@@ -104,8 +108,12 @@ EXPORT cuInit() {
 }
 
 EXPORT cuDeviceGetName(char *name) { return copy(name, "emulator", sizeof "emulator"); }
-EXPORT cuCtxGetStreamPriorityRange(int *least, int *greatest) { return give(least, 0) + give(greatest, 0); }
-EXPORT cuMemGetInfo_v2(size_t *free, size_t *total) { return give(free, 4UL << 30) + give(total, 4UL << 30); }
+EXPORT cuCtxGetStreamPriorityRange(int *least, int *greatest) {
+  return give(least, 0) + give(greatest, 0);
+}
+EXPORT cuMemGetInfo_v2(size_t *free, size_t *total) {
+  return give(free, 4UL << 30) + give(total, 4UL << 30);
+}
 EXPORT cuMemAlloc_v2(void **out, size_t len) { return allocate(out, len); }
 EXPORT cuMemHostAlloc(void **out, size_t len) { return allocate(out, len); }
 EXPORT cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t len) { return copy(to, from, len); }
@@ -127,12 +135,15 @@ EXPORT cuModuleLoadData(void **module, const char *cubin) {
 }
 
 EXPORT cuModuleGetFunction(Function **out, void *module, const char *name) {
-  *out = new Function{dlsym(module, name), reinterpret_cast<decltype(Function::launch)>(dlsym(module, "emulator_launch"))};
+  *out =
+      new Function{dlsym(module, name),
+                   reinterpret_cast<decltype(Function::launch)>(dlsym(module, "emulator_launch"))};
   return (*out)->kernel == nullptr ? 1 : 0;
 }
 
 // Tilery always passes six 64-bit arguments.
-EXPORT cuLaunchKernel(const Function *function, unsigned across, unsigned down, unsigned, unsigned threads, unsigned, unsigned, unsigned, void *, uint64_t **pointers) {
+EXPORT cuLaunchKernel(const Function *function, unsigned across, unsigned down, unsigned,
+                      unsigned threads, unsigned, unsigned, unsigned, void *, uint64_t **pointers) {
   uint64_t arguments[6];
   for (unsigned index = 0; index < 6; ++index) arguments[index] = *pointers[index];
   function->launch(function->kernel, {across, down}, threads, arguments);
@@ -141,20 +152,23 @@ EXPORT cuLaunchKernel(const Function *function, unsigned across, unsigned down, 
 
 EXPORT nvrtcVersion(int *major, int *minor) { return give(major, 0) + give(minor, 0); }
 
-EXPORT nvrtcCreateProgram(Program **out, const char *source, const char *, int count, const char **headers, const char **names) {
+EXPORT nvrtcCreateProgram(Program **out, const char *source, const char *, int count,
+                          const char **headers, const char **names) {
   std::string folder = std::filesystem::temp_directory_path() / "kernel-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) return 1;
   *out = new Program{folder, {}, {}};
   std::ofstream((*out)->folder / "kernel.cpp") << source;
-  for (int index = 0; index < count; ++index) std::ofstream((*out)->folder / names[index]) << headers[index];
+  for (int index = 0; index < count; ++index)
+    std::ofstream((*out)->folder / names[index]) << headers[index];
   return 0;
 }
 
 EXPORT nvrtcCompileProgram(Program *program) {
-  const std::string command = "cd '" + program->folder.string() +
-                              "' && g++ -std=c++17 -O1 -g -shared -fPIC -fno-gnu-unique -ffp-contract=off "
-                              "-fno-strict-aliasing -fsanitize=undefined -fno-sanitize-recover=all "
-                              "-include '" DEVICE_HEADER "' kernel.cpp -o kernel.so 2>log";
+  const std::string command =
+      "cd '" + program->folder.string() +
+      "' && g++ -std=c++17 -O1 -g -shared -fPIC -fno-gnu-unique -ffp-contract=off "
+      "-fno-strict-aliasing -fsanitize=undefined -fno-sanitize-recover=all "
+      "-include '" DEVICE_HEADER "' kernel.cpp -o kernel.so 2>log";
   const int status = system(command.c_str());
   const std::string object = read_file(program->folder / "kernel.so");
   const size_t len = object.size();
@@ -163,10 +177,16 @@ EXPORT nvrtcCompileProgram(Program *program) {
   return status;
 }
 
-EXPORT nvrtcGetProgramLogSize(Program *program, size_t *len) { return give(len, program->log.size()); }
-EXPORT nvrtcGetProgramLog(Program *program, char *out) { return copy(out, program->log.data(), program->log.size()); }
+EXPORT nvrtcGetProgramLogSize(Program *program, size_t *len) {
+  return give(len, program->log.size());
+}
+EXPORT nvrtcGetProgramLog(Program *program, char *out) {
+  return copy(out, program->log.data(), program->log.size());
+}
 EXPORT nvrtcGetCUBINSize(Program *program, size_t *len) { return give(len, program->cubin.size()); }
-EXPORT nvrtcGetCUBIN(Program *program, char *out) { return copy(out, program->cubin.data(), program->cubin.size()); }
+EXPORT nvrtcGetCUBIN(Program *program, char *out) {
+  return copy(out, program->cubin.data(), program->cubin.size());
+}
 EXPORT nvrtcDestroyProgram(Program **program) {
   std::filesystem::remove_all((*program)->folder);
   delete *program;
@@ -174,15 +194,20 @@ EXPORT nvrtcDestroyProgram(Program **program) {
 }
 
 // What would be undefined behaviour in nvCOMP ends the process here.
-#define DECODER(format, inflate, alignment) \
-  EXPORT nvcompBatched##format##DecompressGetTempSize(size_t, size_t, Options, size_t *bytes, size_t total) { return give(bytes, total); } \
-  EXPORT nvcompBatched##format##DecompressAsync(void **inputs, const size_t *lens, const size_t *rooms, size_t *made, size_t count, void *, size_t, void **outputs, Options, int *statuses) { \
-    for (size_t index = 0; index < count; ++index) { \
-      made[index] = inflate(outputs[index], rooms[index], inputs[index], lens[index]); \
-      if (made[index] > rooms[index] || uintptr_t(inputs[index]) % (alignment) != 0) abort(); \
-      statuses[index] = 0; \
-    } \
-    return 0; \
+#define DECODER(format, inflate, alignment)                                                        \
+  EXPORT nvcompBatched##format##DecompressGetTempSize(size_t, size_t, Options, size_t *bytes,      \
+                                                      size_t total) {                              \
+    return give(bytes, total);                                                                     \
+  }                                                                                                \
+  EXPORT nvcompBatched##format##DecompressAsync(                                                   \
+      void **inputs, const size_t *lens, const size_t *rooms, size_t *made, size_t count, void *,  \
+      size_t, void **outputs, Options, int *statuses) {                                            \
+    for (size_t index = 0; index < count; ++index) {                                               \
+      made[index] = inflate(outputs[index], rooms[index], inputs[index], lens[index]);             \
+      if (made[index] > rooms[index] || uintptr_t(inputs[index]) % (alignment) != 0) abort();      \
+      statuses[index] = 0;                                                                         \
+    }                                                                                              \
+    return 0;                                                                                      \
   }
 DECODER(Deflate, inflate_raw, 4)
 DECODER(Zstd, inflate_zstd, 8)

@@ -15,7 +15,7 @@ using i64 = long long;
 #else
 #define FIELD_OFFSET(type, field) __builtin_offsetof(type, field)
 #endif
-#define CHECK_FIELD(type, field, offset, size) \
+#define CHECK_FIELD(type, field, offset, size)                                                     \
   static_assert(FIELD_OFFSET(type, field) == (offset) && sizeof(type::field) == (size))
 
 #define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)

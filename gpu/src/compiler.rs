@@ -24,6 +24,9 @@ type Destroy = unsafe extern "C" fn(*mut Handle) -> c_int;
 const OPTIONS: [&str; 4] =
     ["--std=c++17", "--fmad=false", "--generate-line-info", "--device-as-default-execution-space"];
 
+/// NVRTC 12 overflows an ordinary thread's stack.
+const STACK_BYTES: usize = 64 << 20;
+
 /// Compiles CUDA source to machine code.
 #[derive(Debug)]
 pub struct Compiler {
@@ -68,6 +71,16 @@ impl Compiler {
 
     /// Compiles for compute capability `arch` (90 for 9.0). Returns the cubin and any warnings.
     pub fn compile(&self, program: &Program, arch: u32) -> Result<(Vec<u8>, String), GpuError> {
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new()
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, || self.compile_here(program, arch));
+            let thread = thread.map_err(|error| GpuError::Failed(error.to_string()))?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    fn compile_here(&self, program: &Program, arch: u32) -> Result<(Vec<u8>, String), GpuError> {
         let source = Texts::new([program.checked_source().as_str(), program.name]);
         let header_names = Texts::new(program.all_headers().map(|(name, _)| name));
         let headers = Texts::new(program.all_headers().map(|(_, text)| text));

@@ -49,13 +49,33 @@ impl Libraries {
         folders
             .flat_map(|folder| names.iter().map(move |name| folder.join(name)))
             // SAFETY: NVIDIA's libraries have no initialisers that need care.
-            .find_map(|path| unsafe { Library::new(path) }.ok())
+            .find_map(|path| unsafe { Library::new(&path) }.ok().inspect(|_| load_builtins(&path)))
             .ok_or_else(|| {
                 let (names, install) = (names.join(" or "), Self::install_command());
                 GpuError::Unavailable(format!(
                     "{title} ({names}) was not found; get it with `{install}`"
                 ))
             })
+    }
+}
+
+/// NVRTC opens its companion by name alone, which in some wheels works only once that is loaded.
+fn load_builtins(library: &Path) {
+    let is_named = |path: &Path, start: &str| {
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(start))
+    };
+    let folder = library.parent().filter(|_| is_named(library, "libnvrtc."));
+    for path in folder
+        .iter()
+        .flat_map(|folder| folder.read_dir())
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+    {
+        if is_named(&path, "libnvrtc-builtins.so.") {
+            // SAFETY: it holds only data. It stays loaded for the life of the process.
+            std::mem::forget(unsafe { Library::new(path) });
+        }
     }
 }
 

@@ -1,16 +1,22 @@
 //! Runs a plan on the calling thread.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tilery_decode::HostBlock;
+use tilery_decode::{Block, DecodeError, HostBlock};
 
 use crate::encode::{Encoder, cog, png};
 use crate::{Output, Picture, Plan, Rendered, Selection, Stage, gradient, merge, warp};
 
 /// Buffers that grew past this for one large picture are not kept.
 const KEPT_BYTES: usize = 8 << 20;
+
+/// A mosaic's blocks are fetched about this much at a time: enough to decode in parallel, and a
+/// bound on memory however many files lie under a tile.
+const GROUP_BYTES: usize = 8 << 20;
+
+type Fetched = Result<Vec<Arc<HostBlock>>, DecodeError>;
 
 /// One thread's buffers, reused so that a tile allocates only its result.
 #[derive(Default)]
@@ -22,36 +28,41 @@ struct Buffers {
     encoder: Encoder,
 }
 
-/// Renders from `blocks`, which are the plan's own, decoded. Each stage's time goes to `report`.
+/// Renders a plan, getting decoded blocks from `fetch`. Each stage's time goes to `report`.
+///
+/// `fetch` is called while this thread's buffers are out of their place, so it may run other plans.
 pub fn render_on_cpu(
     plan: &Plan,
-    blocks: &[Arc<HostBlock>],
+    mut fetch: impl FnMut(&[Block]) -> Fetched,
     mut report: impl FnMut(&'static str, Duration),
-) -> Rendered {
-    thread_local!(static BUFFERS: RefCell<Buffers> = RefCell::default());
-    let mut started = Instant::now();
+) -> Result<Rendered, DecodeError> {
+    thread_local!(static BUFFERS: Cell<Buffers> = Cell::default());
+    let (mut buffers, started, mut decoding) = (BUFFERS.take(), Instant::now(), Duration::ZERO);
+    buffers.warp(plan, |blocks| {
+        let started = Instant::now();
+        fetch(blocks).inspect(|_| decoding += started.elapsed())
+    })?;
+    report("decode", decoding);
+    let mut started = started + decoding;
     let mut end_stage =
         |name| report(name, std::mem::replace(&mut started, Instant::now()).elapsed());
-    BUFFERS.with_borrow_mut(|buffers| {
-        buffers.warp(plan, blocks);
-        end_stage("warp");
-        if !plan.stages.is_empty() {
-            plan.stages.iter().for_each(|stage| buffers.apply(stage));
-            end_stage("style");
+    end_stage("warp");
+    if !plan.stages.is_empty() {
+        plan.stages.iter().for_each(|stage| buffers.apply(stage));
+        end_stage("style");
+    }
+    let rendered = match &plan.output {
+        Output::Png => Rendered::File(png::encode(&buffers.current, &mut buffers.encoder)),
+        Output::Cog(description) => {
+            Rendered::File(cog::encode(description, &[&buffers.current], &mut buffers.encoder))
         }
-        let rendered = match &plan.output {
-            Output::Png => Rendered::File(png::encode(&buffers.current, &mut buffers.encoder)),
-            Output::Cog(description) => {
-                Rendered::File(cog::encode(description, &[&buffers.current], &mut buffers.encoder))
-            }
-            Output::Picture => Rendered::Picture(std::mem::take(&mut buffers.current)),
-        };
-        end_stage("encode");
-        if buffers.current.capacity() + buffers.next.capacity() > KEPT_BYTES {
-            *buffers = Buffers::default();
-        }
-        rendered
-    })
+        Output::Picture => Rendered::Picture(std::mem::take(&mut buffers.current)),
+    };
+    end_stage("encode");
+    if buffers.current.capacity() + buffers.next.capacity() <= KEPT_BYTES {
+        BUFFERS.set(buffers);
+    }
+    Ok(rendered)
 }
 
 /// Takes a picture that is already on the host through some stages.
@@ -64,17 +75,35 @@ pub fn apply_stages(picture: Picture, stages: &[Stage]) -> Picture {
 }
 
 impl Buffers {
-    fn warp(&mut self, plan: &Plan, blocks: &[Arc<HostBlock>]) {
+    fn warp(
+        &mut self,
+        plan: &Plan,
+        mut fetch: impl FnMut(&[Block]) -> Fetched,
+    ) -> Result<(), DecodeError> {
         if let Some(warp) = plan.only_warp() {
-            return warp.run(blocks, &mut self.warp, &mut self.current);
+            warp.run(&fetch(&plan.blocks)?, &mut self.warp, &mut self.current);
+            return Ok(());
         }
-        let members = plan.warps.iter().map(|warp| {
+        let (mut held, mut first_held, mut outcome) = (Vec::new(), 0, Ok(()));
+        let members = plan.warps.iter().enumerate().map_while(|(index, warp)| {
+            if warp.blocks.end > first_held + held.len() {
+                held.clear();
+                first_held = warp.blocks.start;
+                held = fetch(&plan.blocks[first_held..group_end(plan, index)])
+                    .map_err(|error| outcome = Err(error))
+                    .ok()?;
+            }
             let mut picture = Picture::default();
-            warp.run(blocks, &mut self.warp, &mut picture);
-            (warp.corner(), picture)
+            warp.run(
+                &held[warp.blocks.start - first_held..][..warp.blocks.len()],
+                &mut self.warp,
+                &mut picture,
+            );
+            Some((warp.corner(), picture))
         });
         self.current.reshape(plan.form);
         merge::run(plan.selection.unwrap_or(Selection::First), members, &mut self.current);
+        outcome
     }
 
     fn apply(&mut self, stage: &Stage) {
@@ -87,4 +116,14 @@ impl Buffers {
         }
         std::mem::swap(&mut self.current, &mut self.next);
     }
+}
+
+/// Where the blocks end that are fetched together with those of the warp at `first`.
+fn group_end(plan: &Plan, first: usize) -> usize {
+    let mut bytes = 0;
+    let last = plan.warps[first..].iter().find(|warp| {
+        bytes += plan.blocks[warp.blocks.clone()].iter().map(Block::decoded_len).sum::<usize>();
+        bytes >= GROUP_BYTES
+    });
+    last.map_or(plan.blocks.len(), |warp| warp.blocks.end)
 }

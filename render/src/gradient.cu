@@ -24,7 +24,7 @@ __device__ double ground_size(const GradientJob &job, u32 x, u32 y, u32 axis) {
 
 KERNEL(256) gradient(const GradientJob *jobs) {
   const GradientJob job = jobs[blockIdx.x];
-  FOR_EACH_PIXEL(pixel, job.out) {
+  FOR_EACH_PIXEL (pixel, job.out) {
     const u32 x = pixel % job.out.width;
     const u32 y = pixel / job.out.width;
     const auto place = [&](u32 index) { return (y + index / 3) * job.from.width + x + index % 3; };
@@ -37,8 +37,10 @@ KERNEL(256) gradient(const GradientJob *jobs) {
       const double own = height(index);
       z[index] = own != own ? centre : own;
     }
-    const double east = ((z[2] + z[5] + z[5] + z[8]) - (z[0] + z[3] + z[3] + z[6])) / (8.0 * ground_size(job, x, y, 0));
-    const double north = ((z[0] + z[1] + z[1] + z[2]) - (z[6] + z[7] + z[7] + z[8])) / (8.0 * ground_size(job, x, y, 1));
+    const double east = ((z[2] + z[5] + z[5] + z[8]) - (z[0] + z[3] + z[3] + z[6])) /
+                        (8.0 * ground_size(job, x, y, 0));
+    const double north = ((z[0] + z[1] + z[1] + z[2]) - (z[6] + z[7] + z[7] + z[8])) /
+                         (8.0 * ground_size(job, x, y, 1));
     const bool known = is_finite(centre + east + north);
     store(job.out, pixel, 0, known ? east : not_a_number());
     store(job.out, pixel, 1, known ? north : not_a_number());

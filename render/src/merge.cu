@@ -14,10 +14,21 @@ struct MergeJob {
   u32 selection;
 };
 
-enum Selection : u32 { FIRST, LAST_BAND_LOW, LAST_BAND_HIGH, HIGHEST, LOWEST, MEAN, MEDIAN, STDEV, COUNT };
+enum Selection : u32 {
+  FIRST,
+  LAST_BAND_LOW,
+  LAST_BAND_HIGH,
+  HIGHEST,
+  LOWEST,
+  MEAN,
+  MEDIAN,
+  STDEV,
+  COUNT
+};
 
 // Calls `visit` with each member that shows data at a pixel, and the member's own index for it.
-template <typename Visit> __device__ void for_each_member(const MergeJob &job, u32 pixel, Visit visit) {
+template <typename Visit>
+__device__ void for_each_member(const MergeJob &job, u32 pixel, Visit visit) {
   const u32 column = pixel % job.out.width;
   const u32 row = pixel / job.out.width;
   for (u32 index = 0; index < job.count; ++index) {
@@ -31,7 +42,8 @@ template <typename Visit> __device__ void for_each_member(const MergeJob &job, u
   }
 }
 
-template <typename Visit> __device__ void for_each_value(const MergeJob &job, u32 pixel, u32 band, Visit visit) {
+template <typename Visit>
+__device__ void for_each_value(const MergeJob &job, u32 pixel, u32 band, Visit visit) {
   for_each_member(job, pixel, [&](const DevicePicture &picture, u32 own) {
     const double value = load(picture, own, band);
     if (value == value) visit(value);
@@ -90,9 +102,12 @@ __device__ double reduce_band(const MergeJob &job, u32 pixel, u32 band) {
   switch (job.selection) {
   case HIGHEST: return highest;
   case LOWEST: return lowest;
-  case MEDIAN: return ranked(job, pixel, band, (count - 1) / 2) * 0.5 + ranked(job, pixel, band, count / 2) * 0.5;
+  case MEDIAN:
+    return ranked(job, pixel, band, (count - 1) / 2) * 0.5 +
+           ranked(job, pixel, band, count / 2) * 0.5;
   case STDEV:
-    for_each_value(job, pixel, band, [&](double value) { squares += (value - mean) * (value - mean); });
+    for_each_value(job, pixel, band,
+                   [&](double value) { squares += (value - mean) * (value - mean); });
     return sqrt(squares / count);
   default: return mean;
   }
@@ -100,14 +115,17 @@ __device__ double reduce_band(const MergeJob &job, u32 pixel, u32 band) {
 
 KERNEL(256) merge(const MergeJob *jobs) {
   const MergeJob job = jobs[blockIdx.x];
-  FOR_EACH_PIXEL(pixel, job.out) {
+  FOR_EACH_PIXEL (pixel, job.out) {
     if (job.selection <= LAST_BAND_HIGH) {
       choose_pixel(job, pixel);
       continue;
     }
     u8 alpha = 0;
-    for_each_member(job, pixel, [&](const DevicePicture &picture, u32 own) { alpha = larger(alpha, picture.alpha[own]); });
+    for_each_member(job, pixel, [&](const DevicePicture &picture, u32 own) {
+      alpha = larger(alpha, picture.alpha[own]);
+    });
     job.out.alpha[pixel] = alpha;
-    for (u32 band = 0; band < job.out.bands; ++band) store(job.out, pixel, band, reduce_band(job, pixel, band));
+    for (u32 band = 0; band < job.out.bands; ++band)
+      store(job.out, pixel, band, reduce_band(job, pixel, band));
   }
 }

@@ -109,7 +109,7 @@ pub(crate) fn run(selection: Selection, members: impl Iterator<Item = Member>, o
     out.parts_mut::<u8>().1.fill(0);
     match selection {
         Selection::First | Selection::LastBandLow | Selection::LastBandHigh => {
-            choose_pixels(selection, members, out)
+            choose_pixels(selection, members, out);
         }
         _ => reduce_bands(selection, &members.collect::<Vec<_>>(), out),
     }

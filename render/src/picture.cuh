@@ -88,6 +88,6 @@ __device__ inline void store(const DevicePicture &picture, u32 pixel, u32 band, 
 }
 
 // Per-pixel stages run on a grid of (jobs, slices), each slice taking every so many pixels.
-#define FOR_EACH_PIXEL(pixel, picture)                                                            \
-  for (u32 pixel = blockIdx.y * blockDim.x + threadIdx.x;                                         \
+#define FOR_EACH_PIXEL(pixel, picture)                                                             \
+  for (u32 pixel = blockIdx.y * blockDim.x + threadIdx.x;                                          \
        (pixel) < (picture).width * (picture).height; (pixel) += gridDim.y * blockDim.x)

@@ -1,4 +1,4 @@
-//! Holds the kernels against the CPU and against independent decoders.
+//! Holds the GPU's kernels against the CPU's and independent decoders, and those against references.
 //!
 //! A test whose needs are not met is reported as ignored, unless `TILERY_REQUIRE_GPU=1` or, for
 //! those that only compile, `TILERY_REQUIRE_NVRTC=1` makes it fail.
@@ -10,6 +10,7 @@
 )]
 
 mod decoding;
+mod reference;
 mod rendering;
 mod rig;
 mod scene;
@@ -35,7 +36,12 @@ fn main() {
         rig::libraries().compiler().err().map(|error| error.to_string()),
         gpu_required || is_required("TILERY_REQUIRE_NVRTC"),
     );
-    let mut trials = Vec::new();
+    let mut trials = Vec::from(reference::TESTS.map(|(name, test)| {
+        Trial::test(format!("cpu::{name}"), move || {
+            test();
+            Ok(())
+        })
+    }));
     for program in tilery_decode::PROGRAMS.into_iter().chain(tilery_render::PROGRAMS) {
         let compiles = move || {
             // Turing is the oldest that CUDA 13 supports.

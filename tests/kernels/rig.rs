@@ -44,7 +44,7 @@ impl Rig {
     }
 
     pub(crate) fn on_cpu(&self, plan: &Plan) -> Rendered {
-        render_on_cpu(plan, &self.pools.blocks.get_all(&plan.blocks).unwrap(), |_, _| {})
+        render_on_cpu(plan, |blocks| self.pools.blocks.get_all(blocks), |_, _| {}).unwrap()
     }
 
     /// Every block that the device can decode, it does.

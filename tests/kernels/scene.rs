@@ -116,6 +116,7 @@ impl Scene {
             bands: self.raster.bands.values(),
             missing: Missing::new(self.raster.sample(), nodata),
             resampling,
+            opaque: None,
         }
     }
 
@@ -166,6 +167,7 @@ pub(crate) fn whole(raster: &Raster) -> Plan {
         bands: raster.bands.values(),
         missing: Missing::new(image.sample, None),
         resampling: Resampling::Nearest,
+        opaque: None,
     };
     lone(
         Warp::window(
@@ -180,7 +182,7 @@ pub(crate) fn whole(raster: &Raster) -> Plan {
     )
 }
 
-fn lone(warp: Warp, blocks: Vec<tilery_decode::Block>) -> Plan {
+pub(crate) fn lone(warp: Warp, blocks: Vec<tilery_decode::Block>) -> Plan {
     Plan {
         form: *warp.form(),
         blocks,

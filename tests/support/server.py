@@ -19,7 +19,11 @@ MERCATOR = morecantile.tms.get("WebMercatorQuad")
 
 def environment(**extra):
     """This process's, without the variables that only steer the tests."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("TILERY_") or name == "TILERY_GPU_LIBRARIES"}
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("TILERY_") or name == "TILERY_GPU_LIBRARIES"
+    }
     return kept | extra
 
 
@@ -28,7 +32,9 @@ class Server:
         self.data, self.log_path = data, Path(f"{data}.log")
         command = [binary, "serve", "--listen", "127.0.0.1:0", "--data-dir", data, *arguments]
         with self.log_path.open("w") as log:
-            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment(**env or {}))
+            self.process = subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment(**env or {})
+            )
         line = self.process.stdout.readline()
         assert line.startswith("Listening on "), self.log()
         self.url = line.split()[-1]
@@ -47,7 +53,9 @@ class Server:
 
     def ask(self, method, path, status=None, **options):
         reply = self.session.request(method, self.url + path, timeout=120, **options)
-        assert reply.status_code == status if status else reply.ok, f"{path}: {reply.status_code} {reply.text[:400]}"
+        assert reply.status_code == status if status else reply.ok, (
+            f"{path}: {reply.status_code} {reply.text[:400]}"
+        )
         return reply
 
     def get(self, path, **params):
@@ -71,10 +79,16 @@ class Server:
 
     def metric(self, name, **labels):
         """The sum of the series that have these labels."""
-        lines = [line for line in self.get("/metrics").text.splitlines() if re.match(rf"tilery_{name}[ {{]", line)]
+        lines = [
+            line
+            for line in self.get("/metrics").text.splitlines()
+            if re.match(rf"tilery_{name}[ {{]", line)
+        ]
         assert lines, f"there is no metric {name}"
         wanted = [f'{label}="{value}"' for label, value in labels.items()]
-        return sum(float(line.split()[-1]) for line in lines if all(pair in line for pair in wanted))
+        return sum(
+            float(line.split()[-1]) for line in lines if all(pair in line for pair in wanted)
+        )
 
 
 class Layer:
@@ -97,7 +111,11 @@ class Layer:
     def native(self, source, extension, **params):
         """An image on a north-up dataset's own grid."""
         box = ",".join(map(repr, source.bounds))
-        return self.get(f"/bbox/{box}/{source.width}x{source.height}.{extension}", crs=source.crs.to_string(), **params)
+        return self.get(
+            f"/bbox/{box}/{source.width}x{source.height}.{extension}",
+            crs=source.crs.to_string(),
+            **params,
+        )
 
 
 def rgba(reply):

@@ -1,8 +1,10 @@
 use std::borrow::Cow;
 use std::io::Read;
 
+use lerc_core::PixelData;
+
 use super::{Codec, Decoded, Shape, Soundness, describe};
-use crate::{Sample, with_sample_type};
+use crate::Missing;
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
@@ -23,20 +25,29 @@ pub(super) fn decode(stored: &[u8], shape: Shape<'_>, out: &mut [u8]) -> Decoded
             return Err(format!("it holds {} bands, not {bands}", first_band + depth));
         }
         let blob = match &mask {
-            Some(mask) => lerc_reader::decode_first_to_f64_with_mask(rest, mask),
-            None => lerc_reader::decode_first_to_f64(rest),
+            Some(mask) => lerc_reader::decode_first_with_mask(rest, mask),
+            None => lerc_reader::decode_first(rest),
         };
         let blob = blob.map_err(|error| error.to_string())?;
         mask = blob.mask;
-        with_sample_type!(shape.image.sample, T => {
-            let pixels = bytemuck::cast_slice_mut::<u8, T>(out).chunks_exact_mut(bands);
-            for (index, (pixel, values)) in pixels.zip(blob.pixels.chunks_exact(depth)).enumerate() {
-                let valid = is_valid(mask.as_deref(), index);
-                for (sample, &value) in pixel[first_band..].iter_mut().zip(values) {
-                    *sample = T::from_f64(if valid { value } else { f64::NAN });
-                }
+        // Bytes are copied as they are: in a big-endian file they are not yet numbers.
+        let (size, values) = (shape.image.sample.bytes(), as_bytes(&blob.pixels));
+        if values.len() != info.width as usize * info.height as usize * depth * size {
+            return Err(format!("its samples are not {}", shape.image.sample.name()));
+        }
+        let fill = Missing::new(shape.image.sample, None).fill.to_le_bytes();
+        for (index, (pixel, values)) in
+            out.chunks_exact_mut(bands * size).zip(values.chunks_exact(depth * size)).enumerate()
+        {
+            let samples = &mut pixel[first_band * size..][..depth * size];
+            if is_valid(mask.as_deref(), index) {
+                samples.copy_from_slice(values);
+            } else {
+                samples
+                    .chunks_exact_mut(size)
+                    .for_each(|sample| sample.copy_from_slice(&fill[..size]));
             }
-        });
+        }
         first_band += depth;
         rest = rest.get(info.blob_size..).unwrap_or_default();
     }
@@ -51,6 +62,19 @@ pub(super) fn decode(stored: &[u8], shape: Shape<'_>, out: &mut [u8]) -> Decoded
         _ => return Err(format!("it holds {first_band} bands, not {bands}")),
     }
     Ok(Soundness::Regular)
+}
+
+fn as_bytes(pixels: &PixelData) -> &[u8] {
+    match pixels {
+        PixelData::I8(values) => bytemuck::cast_slice(values),
+        PixelData::U8(values) => values,
+        PixelData::I16(values) => bytemuck::cast_slice(values),
+        PixelData::U16(values) => bytemuck::cast_slice(values),
+        PixelData::I32(values) => bytemuck::cast_slice(values),
+        PixelData::U32(values) => bytemuck::cast_slice(values),
+        PixelData::F32(values) => bytemuck::cast_slice(values),
+        PixelData::F64(values) => bytemuck::cast_slice(values),
+    }
 }
 
 fn is_valid(mask: Option<&[u8]>, pixel: usize) -> bool {

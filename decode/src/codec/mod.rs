@@ -109,7 +109,7 @@ impl Codec {
         })
     }
 
-    /// Whether it yields plain bytes, to which a predictor and the file's byte order apply.
+    /// Whether it yields plain bytes, which can be read as a stream.
     pub(crate) fn is_byte_stream(self) -> bool {
         !matches!(self, Self::Jpeg | Self::WebP | Self::Lerc)
     }

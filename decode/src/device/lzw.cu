@@ -62,7 +62,8 @@ __device__ void read_segment(const LzwJob &job, u64 start, Segment &segment) {
   __syncthreads();
 }
 
-// Doubles every link's reach until it ends at a literal. Links point backwards, so 12 rounds suffice.
+// Doubles every link's reach until it ends at a literal. Links point backwards, so 12 rounds
+// suffice.
 __device__ void follow_links(Segment &segment, u32 count) {
   for (bool moved = true; moved;) {
     u16 links[PER_THREAD];

@@ -17,7 +17,8 @@ constexpr u32 HORIZONTAL = 2;
 
 template <typename T> __device__ T swap_bytes(T value) {
   T swapped = 0;
-  for (u32 byte = 0; byte < sizeof(T); ++byte) swapped = T(u64(swapped) << 8 | u8(value >> 8 * byte));
+  for (u32 byte = 0; byte < sizeof(T); ++byte)
+    swapped = T(u64(swapped) << 8 | u8(value >> 8 * byte));
   return swapped;
 }
 

@@ -38,7 +38,8 @@ impl<'a> Cascade<'a> {
     }
 
     pub(super) fn add_level(&mut self, size: (u32, u32), outputs: Vec<(usize, ImageEntry)>) {
-        // A level never has lower tiles than the one above, so it fills in whole halves of that one's rows.
+        // A level's tiles hold all its rows, or are no lower than those of the level above, so it
+        // fills in whole halves of that one's rows.
         let capacity = outputs.first().map_or(PASSING_ROWS, |(_, entry)| entry.encoding.block.1);
         let pixels = size.0 as usize * capacity as usize;
         let waiting = self.pixel_sizes().map(|bytes| HostBlock::zeroed(pixels * bytes));
@@ -85,6 +86,7 @@ impl<'a> Cascade<'a> {
                     .iter()
                     .try_for_each(|tile| writer.append(*index, tile))?;
             }
+            let below_count = below.len();
             if let Some(next) = below.first_mut() {
                 let (start, added) =
                     (next.filled as usize * next.size.0 as usize, stage.filled.div_ceil(2));
@@ -93,7 +95,16 @@ impl<'a> Cascade<'a> {
                     &mut values.bytes_mut()[start * sizes[0]..],
                     &mut mask.bytes_mut()[start * sizes[1]..],
                 );
-                self.reducer.halve(Rows { width, values: rows[0], mask: rows[1] }, values, mask);
+                self.reducer.halve(
+                    Rows {
+                        width,
+                        prefers_last: below_count % 2 == 0,
+                        values: rows[0],
+                        mask: rows[1],
+                    },
+                    values,
+                    mask,
+                );
                 next.filled += added;
             }
             stage.done += std::mem::take(&mut stage.filled);

@@ -3,15 +3,12 @@
 mod cascade;
 mod reduce;
 
-use std::collections::HashSet;
 use std::io::BufWriter;
 use std::path::Path;
-use std::sync::Arc;
 
 use self::cascade::Cascade;
 use self::reduce::Reducer;
 use crate::raster::assemble;
-use crate::rows::RowReader;
 use crate::tiff::TiffFile;
 use crate::{
     Codec, DecodeError, Description, Encoding, Image, ImageEntry, Level, Predictor, Raster, Role,
@@ -30,8 +27,17 @@ const WIDEST_STEP: f64 = 4.5;
 const ROW_OF_TILES_BYTES: usize = 64 << 20;
 /// The most memory that the lowest row of tiles, or a row of the source's blocks, may need.
 const LARGEST_ROW_OF_BLOCKS: usize = 2 << 30;
-/// A lone integer band with no more values than this is taken for classes.
-const MOST_CLASSES: usize = 64;
+/// The size of the smallest level of a pyramid with thumbnails.
+const THUMBNAIL_SIDE: u32 = 32;
+
+/// Which overviews to build.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pyramid {
+    /// Whether a pixel is the mean of four. Otherwise it is one of them, so no value is invented.
+    pub averaged: bool,
+    /// Whether to go on far below a tile's size, for a file that is one of many in a tile.
+    pub thumbnails: bool,
+}
 
 /// What is built from one of the file's levels.
 #[derive(Debug)]
@@ -60,50 +66,54 @@ impl Step<'_> {
 }
 
 impl Raster {
-    /// Whether it has long strips, huge blocks, or too few overviews.
-    pub fn serves_badly(&self) -> bool {
-        self.steps().iter().any(|step| step.built_levels().next().is_some())
+    /// Whether its full level is in long strips or huge blocks.
+    pub fn needs_new_blocks(&self) -> bool {
+        is_awkward(&self.levels[0])
+    }
+
+    /// Whether it needs new blocks or has too few overviews.
+    pub fn lacks(&self, pyramid: Pyramid) -> bool {
+        self.steps(pyramid).iter().any(|step| step.built_levels().next().is_some())
     }
 
     /// This raster with the levels kept at `path`, which are built first if they are not there.
-    pub fn with_pyramid(&self, path: &Path) -> Result<Self, DecodeError> {
-        self.open_pyramid(path).or_else(|_| {
-            self.build_pyramid(path)?;
-            self.open_pyramid(path)
+    pub fn with_pyramid(&self, pyramid: Pyramid, path: &Path) -> Result<Self, DecodeError> {
+        self.open_pyramid(pyramid, path).or_else(|_| {
+            self.build_pyramid(pyramid, path)?;
+            self.open_pyramid(pyramid, path)
         })
     }
 
-    fn steps(&self) -> Vec<Step<'_>> {
-        let side = |level: &Level| level.image.width.max(level.image.height);
-        let step_to = |(index, level): (usize, &'_ Level)| {
-            let mut halvings = 0;
-            match self.levels.get(index + 1) {
-                _ if side(level) <= SMALL_SIDE => {}
-                Some(next) => {
-                    let ratio = f64::from(side(level)) / f64::from(side(next));
-                    while ratio > WIDEST_STEP && ratio / f64::from(2 << halvings) > 1.5 {
-                        halvings += 1;
-                    }
-                }
-                None => halvings = side(level).div_ceil(SMALLEST_SIDE).next_power_of_two().ilog2(),
-            }
-            let awkward = |image: &Arc<Image>| {
-                (!image.tiled && side(level) > SMALL_SIDE)
-                    || (image.block_bytes() > LARGEST_GOOD_BLOCK
-                        && image.block_width.max(image.block_height) > 512)
-            };
-            (level.images().any(awkward), halvings)
+    fn steps(&self, pyramid: Pyramid) -> Vec<Step<'_>> {
+        let (small, smallest) = if pyramid.thumbnails {
+            (2 * THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+        } else {
+            (SMALL_SIDE, SMALLEST_SIDE)
         };
-        let steps = self.levels.iter().enumerate().map(step_to).zip(&self.levels);
-        steps.map(|((copy, halvings), from)| Step { from, copy, halvings }).collect()
+        let halvings = |level: &Level, next: Option<&Level>| match next {
+            _ if side(level) <= small => 0,
+            None => side(level).div_ceil(smallest).next_power_of_two().ilog2(),
+            Some(next) => {
+                let ratio = f64::from(side(level)) / f64::from(side(next));
+                if ratio > WIDEST_STEP { (ratio / 1.5).log2() as u32 } else { 0 }
+            }
+        };
+        let steps = self.levels.iter().enumerate();
+        steps
+            .map(|(index, from)| Step {
+                from,
+                copy: is_awkward(from),
+                halvings: halvings(from, self.levels.get(index + 1)),
+            })
+            .collect()
     }
 
-    fn open_pyramid(&self, path: &Path) -> Result<Self, DecodeError> {
+    fn open_pyramid(&self, pyramid: Pyramid, path: &Path) -> Result<Self, DecodeError> {
         let mut built =
             assemble(TiffFile::open(&Source::new(path)?)?.images()?, &self.bands).into_iter();
         let mut raster = self.clone();
         raster.levels.clear();
-        for step in self.steps() {
+        for step in self.steps(pyramid) {
             raster.levels.extend((!step.copy).then(|| step.from.clone()));
             for (size, reduction) in step.built_levels() {
                 let form =
@@ -115,20 +125,27 @@ impl Raster {
                 let level = built.next().filter(fits).ok_or_else(|| {
                     DecodeError::Damaged("its stored overviews do not fit it".into())
                 })?;
-                raster.levels.push(Level { reduction, ..level });
+                raster.levels.push(Level {
+                    reduction,
+                    is_built: reduction != step.from.reduction,
+                    ..level
+                });
             }
         }
         Ok(raster)
     }
 
-    fn build_pyramid(&self, path: &Path) -> Result<(), DecodeError> {
-        let steps: Vec<_> =
-            self.steps().into_iter().filter(|step| step.built_levels().next().is_some()).collect();
+    fn build_pyramid(&self, pyramid: Pyramid, path: &Path) -> Result<(), DecodeError> {
+        let steps: Vec<_> = self
+            .steps(pyramid)
+            .into_iter()
+            .filter(|step| step.built_levels().next().is_some())
+            .collect();
         let mut entries = Vec::new();
         for step in &steps {
             check_memory(&step.from.image)?;
             for (size, _) in step.built_levels() {
-                let block = block_size(&step.from.image, size.0);
+                let block = block_size(&step.from.image, size);
                 for (image, role) in step.from.images().zip([Role::Overview, Role::OverviewMask]) {
                     let (bands, sample) = (image.bands, image.sample);
                     let (bits, predictor) =
@@ -148,7 +165,7 @@ impl Raster {
                 }
             }
         }
-        let reducer = Reducer::new(self, self.holds_classes()?);
+        let reducer = Reducer::new(self, pyramid.averaged);
         let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         let mut writer = TiffWriter::new(BufWriter::new(file.as_file()), entries.iter().copied())?;
         let mut entries = entries.into_iter().enumerate();
@@ -164,44 +181,24 @@ impl Raster {
         file.persist(path).map_err(|error| error.error)?;
         Ok(())
     }
+}
 
-    /// Whether averaging would invent values. Continuous data shows itself within the first rows.
-    fn holds_classes(&self) -> Result<bool, DecodeError> {
-        let image = self.full();
-        if self.bands.palette.is_some() || image.sample.is_float() || self.bands.values().len() > 1
-        {
-            return Ok(self.bands.palette.is_some());
-        }
-        let (mut reader, size) = (RowReader::new(image), image.sample.bytes());
-        let (mut row, mut seen) = (
-            vec![0; reader.row_bytes()],
-            HashSet::<Vec<u8>, foldhash::fast::RandomState>::default(),
-        );
-        let start = self.bands.values()[0] as usize * size;
-        for _ in 0..image.height {
-            reader.read(&mut row)?;
-            let values = row
-                .chunks_exact(image.bands as usize * size)
-                .map(|pixel| &pixel[start..start + size]);
-            let mut before: &[u8] = &[];
-            for value in values {
-                if std::mem::replace(&mut before, value) != value && !seen.contains(value) {
-                    seen.insert(value.to_vec());
-                }
-            }
-            if seen.len() > MOST_CLASSES {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
+fn side(level: &Level) -> u32 {
+    level.image.width.max(level.image.height)
+}
+
+fn is_awkward(level: &Level) -> bool {
+    let is_huge = |image: &Image| {
+        image.block_bytes() > LARGEST_GOOD_BLOCK && image.block_width.max(image.block_height) > 512
+    };
+    level.images().any(|image| (!image.tiled && side(level) > SMALL_SIDE) || is_huge(image))
 }
 
 fn pixel_bytes(bands: u32, sample: SampleType) -> usize {
     bands as usize * sample.bytes()
 }
 
-fn block_size(from: &Image, width: u32) -> (u32, u32) {
+fn block_size(from: &Image, (width, height): (u32, u32)) -> (u32, u32) {
     let pixel_bytes = pixel_bytes(from.bands, from.sample);
     let side = match pixel_bytes {
         ..=32 => 256,
@@ -210,7 +207,10 @@ fn block_size(from: &Image, width: u32) -> (u32, u32) {
     };
     let affordable_rows =
         (ROW_OF_TILES_BYTES / pixel_bytes / width as usize).clamp(16, side as usize);
-    (side, 1 << affordable_rows.ilog2())
+    (
+        side.min(width.next_multiple_of(16)),
+        height.next_multiple_of(16).min(1 << affordable_rows.ilog2()),
+    )
 }
 
 fn check_memory(image: &Image) -> Result<(), DecodeError> {

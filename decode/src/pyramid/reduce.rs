@@ -1,4 +1,4 @@
-//! Makes one pixel of four, without letting missing samples or in-between classes into it.
+//! Makes one pixel of four, without letting missing samples into it.
 
 use rayon::prelude::*;
 
@@ -8,6 +8,8 @@ use crate::{Missing, Raster, Sample, SampleType, with_sample_type};
 #[derive(Clone, Copy)]
 pub(super) struct Rows<'a> {
     pub(super) width: usize,
+    /// Which of equally common pixels is picked. Levels take turns, so that the image does not drift.
+    pub(super) prefers_last: bool,
     pub(super) values: &'a [u8],
     pub(super) mask: &'a [u8],
 }
@@ -17,15 +19,15 @@ pub(super) struct Reducer {
     bands: usize,
     alpha: Option<usize>,
     missing: Missing,
-    classes: bool,
+    averaged: bool,
 }
 
 impl Reducer {
-    pub(super) fn new(raster: &Raster, classes: bool) -> Self {
+    pub(super) fn new(raster: &Raster, averaged: bool) -> Self {
         let sample = raster.sample();
         let (bands, alpha) =
             (raster.full().bands as usize, raster.bands.alpha.map(|band| band as usize));
-        Self { sample, bands, alpha, missing: Missing::new(sample, raster.bands.nodata), classes }
+        Self { sample, bands, alpha, missing: Missing::new(sample, raster.bands.nodata), averaged }
     }
 
     /// Writes half as many rows of half the width, both rounded up, at the start of the outputs.
@@ -61,16 +63,41 @@ impl Reducer {
                         out.copy_from_slice(&pair[2 * x * bands..][..bands]);
                         continue;
                     }
+                    if !self.averaged {
+                        out.copy_from_slice(self.pick(&shown[..count], from.prefers_last));
+                        continue;
+                    }
                     for (band, out) in out.iter_mut().enumerate() {
-                        *out = self.combine(&shown[..count], band);
+                        *out = self.mean(&shown[..count], band);
                     }
                 }
             },
         );
     }
 
+    /// The commonest of the pixels that have data.
     #[inline(always)]
-    fn combine<T: Sample>(&self, pixels: &[&[T]], band: usize) -> T {
+    fn pick<'a, T: Sample>(&self, pixels: &[&'a [T]], prefers_last: bool) -> &'a [T] {
+        let range = self.missing.range::<T>();
+        let votes = |pixel: &[T]| {
+            let has_data = pixel
+                .iter()
+                .enumerate()
+                .any(|(band, value)| Some(band) != self.alpha && !value.is_missing(range));
+            if has_data {
+                pixels.iter().filter(|other| other.iter().eq(pixel)).count().max(1)
+            } else {
+                0
+            }
+        };
+        let scored = pixels.iter().map(|&pixel| (votes(pixel), pixel));
+        scored
+            .reduce(|best, own| if own.0 + usize::from(prefers_last) > best.0 { own } else { best })
+            .map_or(pixels[0], |best| best.1)
+    }
+
+    #[inline(always)]
+    fn mean<T: Sample>(&self, pixels: &[&[T]], band: usize) -> T {
         let range = self.missing.range::<T>();
         let is_alpha = Some(band) == self.alpha;
         let present = || {
@@ -80,11 +107,6 @@ impl Reducer {
                 .filter(|value| is_alpha || !value.is_missing(range))
         };
         let Some(first) = present().next() else { return pixels[0][band] };
-        if self.classes && !is_alpha {
-            let votes = |value: T| present().filter(|&other| other == value).count();
-            return present()
-                .fold(first, |best, value| if votes(value) > votes(best) { value } else { best });
-        }
         // Quarters cannot overflow.
         let (sum, count) = present()
             .fold((0.0, 0.0), |(sum, count), value| (sum + value.to_f64() * 0.25, count + 0.25));

@@ -85,7 +85,7 @@ pub(super) fn read_image(
         source: Arc::clone(source),
         tiled: tile_width.is_some(),
         predictor: predictor(tags, codec, sample, bits)?,
-        big_endian: big_endian && codec.is_byte_stream(),
+        big_endian,
         ycbcr: tags.integer(tag::PHOTOMETRIC)? == Some(PHOTOMETRIC_YCBCR),
         jpeg_tables: tags.bytes(tag::JPEG_TABLES)?,
         fill: 0,

@@ -162,7 +162,7 @@ impl Field {
 fn directories(description: &Description, images: &[Listed], start: u64, big: bool) -> Vec<u8> {
     let (count_size, word_size) = if big { (8, 8) } else { (2, 4) };
     let put = |out: &mut Vec<u8>, value: usize, size: usize| {
-        out.extend(&(value as u64).to_le_bytes()[..size])
+        out.extend(&(value as u64).to_le_bytes()[..size]);
     };
     let mut out = Vec::new();
     for (index, image) in images.iter().enumerate() {

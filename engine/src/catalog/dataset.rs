@@ -1,15 +1,17 @@
 //! One raster file, and what the store derives from it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use tilery_decode::{DecodeError, Raster};
+use tilery_decode::{DecodeError, Pyramid, Raster, SampleType};
 
 use crate::schedule::blocking;
 use crate::{Error, Pools};
 
 /// Changes when the levels that we build would, so that older ones are built again.
 const DERIVED_VERSION: u32 = 1;
+
+type Built = Result<Arc<Raster>, Error>;
 
 /// A raster file that a layer shows.
 #[derive(Debug)]
@@ -19,8 +21,8 @@ pub(crate) struct Dataset {
     /// Changes whenever its pixels or its place do.
     pub(crate) fingerprint: blake3::Hash,
     derived_stem: PathBuf,
-    /// The file with the levels that it lacks, or why those cannot be built.
-    served: OnceLock<Result<Arc<Raster>, Error>>,
+    /// For each kind of pyramid, the file with the levels that it lacks, or why those cannot be built.
+    built: [OnceLock<Built>; 4],
     building: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -33,24 +35,44 @@ impl Dataset {
             original: Arc::new(raster),
             fingerprint: hasher.finalize(),
             derived_stem,
-            served: OnceLock::new(),
+            built: Default::default(),
             building: Arc::default(),
         };
-        if !dataset.original.serves_badly() {
-            dataset.served.get_or_init(|| Ok(Arc::clone(&dataset.original)));
+        for pyramid in [false, true].map(|averaged| Pyramid { averaged, thumbnails: false }) {
+            if !dataset.original.lacks(pyramid) {
+                dataset.slot(pyramid).get_or_init(|| Ok(Arc::clone(&dataset.original)));
+            }
         }
         Arc::new(dataset)
     }
 
-    /// The raster to read, if it needs no building first.
-    pub(crate) fn if_ready(&self) -> Option<&Arc<Raster>> {
-        self.served.get()?.as_ref().ok()
+    /// The pyramid that is built on arrival. Colour photographs are averaged, since picked pixels
+    /// look noisy; anything else may hold classes or measurements, which nearest must not change.
+    pub(crate) fn usual(&self) -> Pyramid {
+        Pyramid {
+            averaged: self.original.sample() == SampleType::U8
+                && self.original.bands.colour.is_some(),
+            thumbnails: false,
+        }
     }
 
-    /// The raster to read. The first caller builds what it lacks, and any others wait.
-    pub(crate) async fn ready(self: &Arc<Self>, pools: &Pools) -> Result<Arc<Raster>, Error> {
-        if let Some(served) = self.served.get() {
-            return served.clone();
+    /// The rasters that have been built.
+    pub(crate) fn rasters(&self) -> impl Iterator<Item = &Arc<Raster>> {
+        self.built.iter().filter_map(|slot| slot.get()?.as_ref().ok())
+    }
+
+    /// The raster with a pyramid, or just with good blocks if none is wanted, unless it must be built.
+    pub(crate) fn if_ready(&self, pyramid: Option<Pyramid>) -> Option<Built> {
+        match pyramid {
+            None if !self.original.needs_new_blocks() => Some(Ok(Arc::clone(&self.original))),
+            _ => self.slot(pyramid.unwrap_or(self.usual())).get().cloned(),
+        }
+    }
+
+    /// As [`Self::if_ready`]. The first caller builds what is lacking, and any others wait.
+    pub(crate) async fn ready(self: &Arc<Self>, pyramid: Option<Pyramid>, pools: &Pools) -> Built {
+        if let Some(built) = self.if_ready(pyramid) {
+            return built;
         }
         let (turn, dataset, pool) = (
             Arc::clone(&self.building).lock_owned().await,
@@ -59,31 +81,50 @@ impl Dataset {
         );
         blocking(move || {
             let _turn = turn;
-            pool.install(|| dataset.build())
+            pool.install(|| dataset.build(pyramid.unwrap_or(dataset.usual())))
         })
         .await
     }
 
-    /// As [`Self::ready`], for a thread that may block.
-    pub(crate) fn ready_blocking(&self, pools: &Pools) -> Result<Arc<Raster>, Error> {
+    /// The raster with its usual pyramid, for a thread that may block.
+    pub(crate) fn ready_blocking(&self, pools: &Pools) -> Built {
         let _turn = self.building.blocking_lock();
-        pools.background.install(|| self.build())
+        pools.background.install(|| self.build(self.usual()))
     }
 
-    fn build(&self) -> Result<Arc<Raster>, Error> {
-        if let Some(served) = self.served.get() {
-            return served.clone();
+    fn slot(&self, pyramid: Pyramid) -> &OnceLock<Built> {
+        &self.built[usize::from(pyramid.averaged) + 2 * usize::from(pyramid.thumbnails)]
+    }
+
+    fn build(&self, pyramid: Pyramid) -> Built {
+        if let Some(built) = self.slot(pyramid).get() {
+            return built.clone();
         }
-        let started = std::time::Instant::now();
-        let built = match self.original.with_pyramid(&self.derived("tif")) {
+        // Each pyramid starts from the nearest one, so blocks are rewritten only once.
+        let base = if pyramid.thumbnails {
+            Raster::clone(&*self.build(Pyramid { thumbnails: false, ..pyramid })?)
+        } else if pyramid == self.usual() {
+            Raster::clone(&self.original)
+        } else {
+            let mut usual = Raster::clone(&*self.build(self.usual())?);
+            usual.levels.retain(|level| !level.is_built);
+            usual
+        };
+        let kind = format!(
+            "{}{}.tif",
+            if pyramid.averaged { "mean" } else { "pick" },
+            if pyramid.thumbnails { "-small" } else { "" }
+        );
+        let built = match if base.lacks(pyramid) {
+            base.with_pyramid(pyramid, &self.derived(&kind))
+        } else {
+            Ok(base)
+        } {
             // A full disk may pass, so that is not remembered.
             Err(error @ DecodeError::Io { .. }) => return Err(error.into()),
             built => built.map(Arc::new).map_err(Error::from),
         };
-        let (file, seconds) =
-            (self.original.source().path().display(), started.elapsed().as_secs_f32());
-        tracing::debug!(%file, seconds, ok = built.is_ok(), "overviews and blocks are ready");
-        self.served.get_or_init(|| built).clone()
+        self.slot(pyramid).get_or_init(|| built).clone()
     }
 
     /// Where the record of verified blocks is kept.
@@ -91,13 +132,24 @@ impl Dataset {
         self.derived("verified")
     }
 
-    /// Removes an upload and what was derived from it, once no request reads them any more.
+    /// What the names of its derived files start with.
+    pub(crate) fn derived_stem(&self) -> &Path {
+        &self.derived_stem
+    }
+
+    /// Removes what was derived from it, once no request reads that any more.
+    pub(crate) fn discard_derived(&self) {
+        let sources = self.rasters().flat_map(|raster| raster.images()).map(|image| image.source());
+        sources
+            .filter(|source| source.path().parent() == self.derived_stem.parent())
+            .for_each(tilery_decode::Source::delete_when_unused);
+        std::fs::remove_file(self.verdicts_path()).ok();
+    }
+
+    /// Removes an upload likewise.
     pub(crate) fn discard(&self) {
         self.original.source().delete_when_unused();
-        for image in self.if_ready().iter().flat_map(|raster| raster.images()) {
-            image.source().delete_when_unused();
-        }
-        std::fs::remove_file(self.verdicts_path()).ok();
+        self.discard_derived();
     }
 
     fn derived(&self, kind: &str) -> PathBuf {

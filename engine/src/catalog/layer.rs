@@ -79,6 +79,9 @@ impl Rasters {
             () if other.bands.palette != first.bands.palette => {
                 Err(Error::Unusable("its palette differs from the mosaic's".into()))
             }
+            () if other.bands.min_is_white != first.bands.min_is_white => {
+                Err(Error::Unusable("it and the mosaic differ in whether 0 is white".into()))
+            }
             () => Ok(()),
         }
     }

@@ -4,12 +4,14 @@ mod dataset;
 mod definition;
 mod description;
 mod discovery;
+mod entry;
 mod layer;
 mod opener;
 mod store;
+mod writes;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
@@ -18,54 +20,17 @@ use tilery_config::Settings;
 
 pub(crate) use self::dataset::Dataset;
 pub use self::description::LayerDescription;
-pub(crate) use self::discovery::check_id;
+use self::discovery::check_id;
+use self::entry::{Entry, Origin};
 pub use self::layer::Layer;
 pub(crate) use self::layer::{Rasters, Views};
 use self::opener::Opener;
 pub(crate) use self::store::write_durably;
 use self::store::{Content, Record, Store};
 pub use self::store::{Upload, UploadOptions};
+pub(crate) use self::writes::Change;
 use crate::style::{Parameters, Recipes};
 use crate::{Error, demo};
-
-#[derive(Clone, Debug)]
-enum Origin {
-    InPlace,
-    /// With its record, unless that is damaged.
-    Stored(Option<Record>),
-}
-
-/// A layer that cannot be opened keeps its entry, so that it says why and can be replaced or deleted.
-#[derive(Clone, Debug)]
-struct Entry {
-    origin: Origin,
-    layer: Result<Arc<Layer>, Error>,
-}
-
-impl Entry {
-    fn content(&self) -> Option<&Content> {
-        match &self.origin {
-            Origin::Stored(Some(record)) => Some(&record.content),
-            _ => None,
-        }
-    }
-
-    /// The layers that it is a mosaic of.
-    fn members(&self) -> &[String] {
-        match self.content() {
-            Some(Content::Mosaic { layers, .. }) => layers,
-            _ => &[],
-        }
-    }
-}
-
-/// What a write did.
-pub(crate) struct Change {
-    pub(crate) layer: Arc<Layer>,
-    pub(crate) created: bool,
-    /// What the layer showed before, if nothing else shows it.
-    pub(crate) retired: Option<Arc<Rasters>>,
-}
 
 #[derive(Debug)]
 pub(crate) struct Catalog {
@@ -87,6 +52,13 @@ impl Catalog {
         };
         catalog.add_in_place(&[&settings.paths[..], &demo].concat())?;
         catalog.rebuild_mosaics(|_| true);
+        let layers: Vec<_> =
+            catalog.list().into_iter().filter_map(|(_, layer)| layer.ok()).collect();
+        let datasets = layers.iter().flat_map(|layer| &layer.rasters.datasets);
+        catalog
+            .opener
+            .store
+            .sweep_derived(&datasets.map(|dataset| dataset.derived_stem()).collect())?;
         for (id, error) in
             catalog.list().into_iter().filter_map(|(id, layer)| Some((id, layer.err()?)))
         {
@@ -108,7 +80,7 @@ impl Catalog {
         self.opener.store.sweep(files.map(HashSet::from_iter).as_ref())?;
         let entries = records.into_par_iter().map(|(id, record)| {
             let layer = record.clone().and_then(|record| self.open_record(&id, &record));
-            (id, Entry { origin: Origin::Stored(record.ok()), layer })
+            (id, Entry::new(Origin::Stored(record.ok()), layer))
         });
         let entries = entries.collect();
         *self.entries.write() = entries;
@@ -131,18 +103,11 @@ impl Catalog {
             }
         }
         let entries = discovery::assign_ids(&paths).into_par_iter().map(|(id, path)| {
-            let options = UploadOptions {
-                title: path.file_stem().map(|stem| stem.to_string_lossy().into_owned()),
-                ..UploadOptions::default()
-            };
-            let layer = self.opener.in_place(path, None).map(|dataset| {
-                self.layer(&id, options, Rasters::new(vec![dataset], false, Vec::new()))
-            });
-            match layer {
+            match self.open_path(&id, path) {
                 Err(error) if required.contains(path) => {
                     Err(Error::Unusable(format!("{}: {error}", path.display())))
                 }
-                layer => Ok((id, Entry { origin: Origin::InPlace, layer })),
+                layer => Ok((id, Entry::new(Origin::InPlace(path.clone()), layer))),
             }
         });
         for (id, entry) in entries.collect::<Result<Vec<_>, _>>()? {
@@ -154,6 +119,18 @@ impl Catalog {
             }
         }
         Ok(())
+    }
+
+    fn open_path(&self, id: &str, path: &Path) -> Result<Arc<Layer>, Error> {
+        let options = UploadOptions {
+            title: path.file_stem().map(|stem| stem.to_string_lossy().into_owned()),
+            ..UploadOptions::default()
+        };
+        Ok(self.layer(
+            id,
+            options,
+            Rasters::new(vec![self.opener.in_place(path, None)?], false, Vec::new()),
+        ))
     }
 
     fn open_record(&self, id: &str, record: &Record) -> Result<Arc<Layer>, Error> {
@@ -204,7 +181,7 @@ impl Catalog {
         for (id, origin) in affected {
             if let Origin::Stored(Some(record)) = &origin {
                 let layer = self.open_record(&id, record);
-                self.entries.write().insert(id, Entry { origin, layer });
+                self.entries.write().insert(id, Entry::new(origin, layer));
             }
         }
     }
@@ -221,117 +198,6 @@ impl Catalog {
 
     pub(crate) fn list(&self) -> Vec<(String, Result<Arc<Layer>, Error>)> {
         self.entries.read().iter().map(|(id, entry)| (id.clone(), entry.layer.clone())).collect()
-    }
-
-    pub(crate) fn begin_upload(&self, id: &str) -> Result<Upload, Error> {
-        check_id(id)?;
-        self.check_writable(id)?;
-        self.opener.store.begin_upload()
-    }
-
-    fn check_writable(&self, id: &str) -> Result<(), Error> {
-        match self.entries.read().get(id).map(|entry| &entry.origin) {
-            Some(Origin::InPlace) => Err(Error::Conflict(format!(
-                "\"{id}\" is a file served in place, which Tilery never changes; use another id"
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    /// Makes a layer of a body: a definition, or a file that must first pass `verify`.
-    pub(crate) fn put(
-        &self,
-        id: &str,
-        upload: Upload,
-        options: UploadOptions,
-        verify: impl Fn(&Dataset) -> Result<(), Error>,
-    ) -> Result<Change, Error> {
-        if let Some(record) = definition::read(upload.path(), &options)? {
-            return self.commit(id, &record, self.open_record(id, &record)?.rasters.clone());
-        }
-        let (content, path) = upload.keep()?;
-        let record = Record { content, options };
-        let committed = self.open_record(id, &record).and_then(|layer| {
-            let dataset = &layer.rasters.datasets[0];
-            verify(dataset)
-                .and_then(|()| self.commit(id, &record, Arc::clone(&layer.rasters)))
-                .inspect_err(|_| dataset.discard())
-        });
-        committed.inspect_err(|_| drop(std::fs::remove_file(path)))
-    }
-
-    fn commit(&self, id: &str, record: &Record, rasters: Arc<Rasters>) -> Result<Change, Error> {
-        let _turn = self.writing.lock();
-        let store = &self.opener.store;
-        let created = !self.entries.read().contains_key(id);
-        if created {
-            store.remove_style(id)?;
-        }
-        let mut entry = Entry {
-            layer: Ok(self.layer(id, record.options.clone(), rasters)),
-            origin: Origin::Stored(Some(record.clone())),
-        };
-        if !entry.members().is_empty() {
-            // A member may have been replaced since the definition was checked.
-            entry.layer = self.open_record(id, record);
-        }
-        let layer = entry.layer.clone()?;
-        store.write_record(id, record)?;
-        let old = self.entries.write().insert(id.into(), entry);
-        self.rebuild_mosaics(|member| member == id);
-        Ok(Change { layer, created, retired: old.and_then(|old| self.retire(old)) })
-    }
-
-    /// Returns what the layer showed, if nothing else shows it.
-    pub(crate) fn delete(&self, id: &str) -> Result<Option<Arc<Rasters>>, Error> {
-        let _turn = self.writing.lock();
-        self.check_writable(id)?;
-        let entries = self.entries.read();
-        entries.get(id).ok_or_else(|| unknown(id))?;
-        if let Some((mosaic, _)) =
-            entries.iter().find(|(_, entry)| entry.members().iter().any(|member| member == id))
-        {
-            return Err(Error::Conflict(format!(
-                "\"{id}\" is part of the mosaic \"{mosaic}\"; change or delete that first"
-            )));
-        }
-        drop(entries);
-        self.opener.store.remove_record(id)?;
-        let old = self.entries.write().remove(id);
-        // A style that stays behind is removed when its id is next used.
-        self.opener.store.remove_style(id).ok();
-        Ok(old.and_then(|old| self.retire(old)))
-    }
-
-    fn retire(&self, entry: Entry) -> Option<Arc<Rasters>> {
-        match (entry.content(), &entry.layer) {
-            (Some(Content::Upload { .. }), Ok(layer)) => layer.rasters.datasets[0].discard(),
-            (Some(Content::Upload { file, .. }), Err(_)) => {
-                drop(std::fs::remove_file(self.opener.store.source_path(file)))
-            }
-            _ => {}
-        }
-        let is_own = entry.members().is_empty();
-        entry.layer.ok().filter(|_| is_own).map(|layer| Arc::clone(&layer.rasters))
-    }
-
-    pub(crate) fn set_style(&self, id: &str, style: Parameters) -> Result<Arc<Layer>, Error> {
-        let _turn = self.writing.lock();
-        let old = self.get(id)?;
-        style.check(&old.rasters)?;
-        self.opener.store.write_style(id, &style.to_json())?;
-        let layer = Arc::new(Layer {
-            id: id.into(),
-            options: old.options.clone(),
-            rasters: Arc::clone(&old.rasters),
-            style,
-            recipes: Recipes::default(),
-        });
-        self.entries
-            .write()
-            .entry(id.into())
-            .and_modify(|entry| entry.layer = Ok(Arc::clone(&layer)));
-        Ok(layer)
     }
 }
 

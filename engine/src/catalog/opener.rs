@@ -53,7 +53,14 @@ impl Opener {
                     self.store.derived_stem(file),
                 )
             }
-            Content::Source { url } => self.in_place(&self.permit(url)?, crs)?,
+            Content::Source { url } => match self.permit(url)? {
+                path if path.is_dir() => {
+                    return Err(Error::Unusable(format!(
+                        "\"{url}\" is a folder; its type must be Mosaic"
+                    )));
+                }
+                path => self.in_place(&path, crs)?,
+            },
             Content::Mosaic { layers, url: Some(url) } if layers.is_empty() => {
                 return self.folder_mosaic(&self.permit(url)?, crs.as_ref());
             }

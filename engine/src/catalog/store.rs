@@ -21,6 +21,8 @@ const DERIVED: &str = "derived";
 /// How every unfinished file's name starts. No id or source starts with a dot.
 const UNFINISHED: &str = ".tmp";
 
+const UNUSED_LIFE: std::time::Duration = std::time::Duration::from_hours(7 * 24);
+
 /// What a stored layer is made of.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type")]
@@ -222,6 +224,23 @@ impl Store {
                 if name.starts_with(UNFINISHED) || is_orphan {
                     fs::remove_file(path).ok();
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes old derived files that belong to none of `stems`. Newer ones stay, since the next
+    /// start may serve their source again.
+    pub(crate) fn sweep_derived(&self, stems: &HashSet<&Path>) -> Result<(), Error> {
+        for (name, path) in self.files(DERIVED)? {
+            let age = path
+                .metadata()
+                .and_then(|metadata| metadata.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
+            let stem = self.derived_stem(name.split('.').next().unwrap_or_default());
+            if !stems.contains(stem.as_path()) && age.is_some_and(|age| age > UNUSED_LIFE) {
+                fs::remove_file(path).ok();
             }
         }
         Ok(())

@@ -1,33 +1,26 @@
-//! Sends each plan to a back end. The GPU's lanes take whatever is waiting, so a lone request
-//! leaves at once and batches grow with the load.
+//! Sends each plan to a back end.
 
 mod cost;
 mod gpu;
 mod pools;
+mod route;
 mod self_test;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender};
 use tilery_config::{BackendChoice, Settings};
-use tilery_decode::{Block, DecodeError, DeviceBlock, Supply};
 use tilery_gpu::Fallback;
-use tilery_render::{Plan, RenderLane, Rendered, render_on_cpu};
+use tilery_render::{Plan, Rendered, render_on_cpu};
 use tokio::sync::oneshot;
 
 pub(crate) use self::cost::Cost;
 pub use self::gpu::Gpu;
 pub use self::pools::Pools;
 pub(crate) use self::pools::blocking;
+use self::route::GpuRoute;
 pub use self::self_test::self_test;
 use crate::{Error, Metrics};
-
-/// A lane takes no more than this from the queue, so that the other lanes get their share.
-const LARGEST_BATCH: usize = 96;
-/// With more than one render in flight for this many threads, cores are worth more than latency.
-const THREADS_PER_LONE_RENDER: usize = 4;
 
 /// What made a tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,23 +46,10 @@ struct Job {
     reply: oneshot::Sender<Outcome>,
 }
 
-/// A job on its way to the GPU, with where its blocks come from.
-type Order = (Job, Vec<Supply>);
-
 #[derive(Debug)]
 struct Cpu {
     pools: Pools,
     metrics: Arc<Metrics>,
-}
-
-#[derive(Debug)]
-struct GpuRoute {
-    gpu: Arc<Gpu>,
-    orders: Sender<Order>,
-    forced: bool,
-    lone_tile: Duration,
-    /// Set at the first fault, after which a CUDA context cannot be trusted.
-    broken: Arc<AtomicBool>,
 }
 
 #[derive(Debug)]
@@ -108,10 +88,7 @@ impl Scheduler {
 
     /// The GPU, while it works.
     pub(crate) fn gpu(&self) -> Option<&Gpu> {
-        self.route
-            .as_ref()
-            .filter(|route| !route.broken.load(Ordering::Relaxed))
-            .map(|route| &*route.gpu)
+        self.route.as_ref()?.gpu()
     }
 
     /// Renders on the better back end.
@@ -157,174 +134,18 @@ impl Cpu {
     }
 
     fn render(&self, plan: &Plan, cost: &Cost) -> Outcome {
-        let started = Instant::now();
-        let blocks = self.pools.blocks.get_all(&plan.blocks)?;
-        let decoded = Instant::now();
-        self.metrics.time(Backend::Cpu, "decode", decoded - started);
-        let rendered = render_on_cpu(plan, &blocks, |stage, time| {
-            self.metrics.time(Backend::Cpu, stage, time)
-        });
-        cost.measured_cpu(decoded.elapsed(), plan.form.pixels());
+        let mut drawing = Duration::ZERO;
+        let report = |stage, time| {
+            drawing += if stage == "decode" { Duration::ZERO } else { time };
+            self.metrics.time(Backend::Cpu, stage, time);
+        };
+        let rendered = render_on_cpu(plan, |blocks| self.pools.blocks.get_all(blocks), report)?;
+        cost.measured_cpu(drawing, plan.form.pixels());
         Ok((rendered, Backend::Cpu))
     }
 
     fn fall_back(self: &Arc<Self>, job: Job, reason: Fallback, cause: &dyn std::fmt::Display) {
         self.metrics.gpu.fallback(reason, cause);
         self.spawn(job);
-    }
-}
-
-impl GpuRoute {
-    fn start(
-        settings: &Settings,
-        cpu: &Arc<Cpu>,
-    ) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
-        let (lone_tile, _context) =
-            self_test(settings, true)?.ok_or("the self-test found no device")?;
-        let (gpu, lanes) = Gpu::open(settings, &cpu.metrics, &cpu.pools)?;
-        tracing::info!(
-            device = gpu.device.name(),
-            block_cache_mib = gpu.decoder.capacity() >> 20,
-            lanes = lanes.len(),
-            "using the GPU"
-        );
-        let (orders, queue) = crossbeam_channel::unbounded();
-        let route = Self {
-            gpu: Arc::new(gpu),
-            orders,
-            forced: settings.backend == BackendChoice::Gpu,
-            lone_tile,
-            broken: Arc::default(),
-        };
-        for lane in lanes {
-            let (gpu, cpu, queue, broken) =
-                (Arc::clone(&route.gpu), Arc::clone(cpu), queue.clone(), Arc::clone(&route.broken));
-            std::thread::Builder::new()
-                .name("gpu-render".into())
-                .spawn(move || run_lane(lane, &gpu, &cpu, &queue, &broken))?;
-        }
-        Ok(route)
-    }
-
-    fn dispatch(&self, job: Job, cpu: &Arc<Cpu>) {
-        if self.broken.load(Ordering::Relaxed) {
-            return cpu.fall_back(job, Fallback::Fault, &"the GPU failed earlier");
-        }
-        let (decoder, blocks) = (&self.gpu.decoder, &job.plan.blocks);
-        let found = decoder.find(blocks);
-        let missed: Vec<_> = blocks
-            .iter()
-            .zip(&found)
-            .filter(|(_, found)| found.is_none())
-            .map(|(block, _)| block.clone())
-            .collect();
-        let is_quiet = cpu.metrics.queue_depth.get() as usize
-            <= cpu.pools.foreground.current_num_threads().div_ceil(THREADS_PER_LONE_RENDER);
-        let cpu_is_faster = || {
-            !missed.is_empty()
-                || (cpu.pools.blocks.bytes_missing(blocks) == 0
-                    && job.cost.prefers_cpu(job.plan.form.pixels(), self.lone_tile))
-        };
-        // nvCOMP takes longer over a few blocks than the CPU does, so only `--backend gpu` waits for it.
-        let for_host: Vec<_> = missed
-            .iter()
-            .filter(|block| !(self.forced && decoder.can_decode(block)))
-            .cloned()
-            .collect();
-        if !self.forced && is_quiet && cpu_is_faster() {
-            cpu.spawn(job);
-        } else if for_host.is_empty() {
-            self.orders
-                .send((
-                    job,
-                    found
-                        .into_iter()
-                        .map(|found| found.map_or(Supply::Stored, Supply::Resident))
-                        .collect(),
-                ))
-                .ok();
-        } else {
-            let (orders, host) = (self.orders.clone(), Arc::clone(&cpu.pools.blocks));
-            cpu.pools.foreground.spawn_fifo(move || {
-                match supply(&job.plan.blocks, found, &for_host, &host) {
-                    Ok(supplies) => drop(orders.send((job, supplies))),
-                    Err(error) => drop(job.reply.send(Err(error.into()))),
-                }
-            });
-        }
-        if !missed.is_empty() {
-            self.gpu.loader.load_around(&missed);
-        }
-    }
-}
-
-/// Decodes `for_host`, which are among `blocks` and in their order, and says where each block comes from.
-fn supply(
-    blocks: &[Block],
-    found: Vec<Option<DeviceBlock>>,
-    for_host: &[Block],
-    host: &tilery_decode::HostBlocks,
-) -> Result<Vec<Supply>, DecodeError> {
-    let mut decoded = for_host.iter().zip(host.get_all(for_host)?).peekable();
-    let supplies = blocks.iter().zip(found).map(|(block, found)| match found {
-        Some(resident) => Supply::Resident(resident),
-        None => decoded
-            .next_if(|(own, _)| own.key() == block.key())
-            .map_or(Supply::Stored, |(_, decoded)| Supply::Decoded(decoded)),
-    });
-    Ok(supplies.collect())
-}
-
-fn run_lane(
-    mut lane: RenderLane,
-    gpu: &Gpu,
-    cpu: &Arc<Cpu>,
-    queue: &Receiver<Order>,
-    broken: &AtomicBool,
-) {
-    let mut orders = Vec::new();
-    loop {
-        if orders.is_empty() {
-            let Ok(first) = queue.recv() else { return };
-            orders.push(first);
-        }
-        orders.extend(queue.try_iter().take(LARGEST_BATCH - orders.len()));
-        let started = Instant::now();
-        match gpu.renderer.render(
-            &mut lane,
-            &gpu.decoder,
-            orders.iter().map(|(job, supplies)| (&job.plan, &supplies[..])),
-        ) {
-            Ok(outcome) => {
-                if let [(job, supplies)] = &orders[..]
-                    && supplies.iter().all(|supply| matches!(supply, Supply::Resident(_)))
-                {
-                    job.cost.measured_gpu(started.elapsed());
-                }
-                for ((job, _), result) in orders.drain(..outcome.results.len()).zip(outcome.results)
-                {
-                    match result {
-                        Ok(rendered) => drop(job.reply.send(Ok((rendered, Backend::Gpu)))),
-                        Err(Fallback::TooLarge) => cpu.fall_back(
-                            job,
-                            Fallback::TooLarge,
-                            &"an image does not fit a batch; see --gpu-memory",
-                        ),
-                        Err(reason) => {
-                            cpu.fall_back(job, reason, &"the device did not decode a block")
-                        }
-                    }
-                }
-                for (stage, time) in outcome.times {
-                    cpu.metrics.time(Backend::Gpu, stage, time);
-                }
-            }
-            Err(error) => {
-                broken.store(true, Ordering::Relaxed);
-                for (job, _) in orders.drain(..) {
-                    cpu.fall_back(job, Fallback::Fault, &error);
-                }
-            }
-        }
     }
 }

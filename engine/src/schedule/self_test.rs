@@ -47,6 +47,7 @@ pub fn self_test(
         bands: vec![0, 1, 2],
         missing: Missing::new(SampleType::U8, None),
         resampling: Resampling::Nearest,
+        opaque: None,
     };
     let (source, mut blocks) = (
         WarpSource {
@@ -75,7 +76,7 @@ pub fn self_test(
     let decoded = pools.blocks.get_all(&plan.blocks)?;
     let is_scene =
         |rendered: &Rendered| matches!(rendered, Rendered::Picture(picture) if *picture == scene);
-    if !is_scene(&render_on_cpu(&plan, &decoded, |_, _| {})) {
+    if !is_scene(&render_on_cpu(&plan, |_| Ok(decoded.clone()), |_, _| {})?) {
         return Err("the CPU drew the test scene wrongly".into());
     }
     let Some((gpu, mut lanes)) = gpu else { return Ok(None) };
@@ -106,7 +107,7 @@ fn scene() -> Picture {
     let mut scene = Picture::new(Form::new((SIDE, SIDE), 3, SampleType::U8));
     let (values, alpha) = scene.parts_mut::<u8>();
     values.iter_mut().zip(0_u32..).for_each(|(value, index)| {
-        *value = (index / 3 % SIDE * 3 + index / SIDE + index * 7 % 11) as u8
+        *value = (index / 3 % SIDE * 3 + index / SIDE + index * 7 % 11) as u8;
     });
     alpha.fill(255);
     scene

@@ -29,8 +29,8 @@ pub struct Sampling {
     pub bins: usize,
     /// The most files of a mosaic that are read, evenly spaced.
     pub files: usize,
-    /// Whether damaged parts are left out, instead of failing the whole.
-    pub skips_damage: bool,
+    /// Whether to leave out damaged parts, and the float extremes that tools use as an undeclared fill.
+    pub is_for_display: bool,
 }
 
 impl Sampling {
@@ -38,13 +38,13 @@ impl Sampling {
 
     /// Few of a mosaic's files, because its first tile waits for them.
     pub(crate) fn for_stretch(longest_side: u32) -> Self {
-        Self { longest_side, bins: 0, files: 16, skips_damage: true }
+        Self { longest_side, bins: 0, files: 16, is_for_display: true }
     }
 }
 
 impl Default for Sampling {
     fn default() -> Self {
-        Self { longest_side: Self::DEFAULT_SIDE, bins: 10, files: 256, skips_damage: false }
+        Self { longest_side: Self::DEFAULT_SIDE, bins: 10, files: 256, is_for_display: false }
     }
 }
 
@@ -104,7 +104,7 @@ impl Engine {
                 measured.iter_mut().for_each(|band| band.start_histogram(sampling.bins));
                 measured = self
                     .scan(rasters, values, sampling, measured, |band, values, _| {
-                        band.add_to_histogram(values)
+                        band.add_to_histogram(values);
                     })
                     .await?
                     .0;
@@ -139,7 +139,16 @@ impl Engine {
                 .ilog2();
         let (mut approximate, mut any_read, mut damage) = (rasters.is_mosaic, false, None);
         for file in 0..files {
-            let raster = rasters.datasets[(2 * file + 1) * all / (2 * files)].ready(pools).await?;
+            let dataset = &rasters.datasets[(2 * file + 1) * all / (2 * files)];
+            let is_small =
+                dataset.original.full().width.max(dataset.original.full().height) <= longest_side;
+            let raster = match dataset.ready((!is_small).then(|| dataset.usual()), pools).await {
+                Err(error @ Error::Unusable(_)) if sampling.is_for_display => {
+                    damage = Some(error);
+                    continue;
+                }
+                raster => raster?,
+            };
             let fitting = raster
                 .levels
                 .iter()
@@ -170,11 +179,13 @@ impl Engine {
                 };
                 match self.scheduler.read(plan).await {
                     Ok(picture) => {
-                        states = pools.run(move || visit_bands(&picture, states, visit)).await?;
+                        states = pools
+                            .run(move || visit_bands(&picture, sampling, states, visit))
+                            .await?;
                         any_read = true;
                     }
-                    Err(error @ Error::Unusable(_)) if sampling.skips_damage => {
-                        damage = Some(error)
+                    Err(error @ Error::Unusable(_)) if sampling.is_for_display => {
+                        damage = Some(error);
                     }
                     Err(error) => return Err(error),
                 }
@@ -189,15 +200,17 @@ impl Engine {
 
 fn visit_bands<S>(
     picture: &Picture,
+    sampling: Sampling,
     mut states: Vec<S>,
     visit: fn(&mut S, &[f64], usize),
 ) -> Vec<S> {
     let (pixels, mut values) = (picture.form().pixels(), Vec::new());
+    let largest = if sampling.is_for_display { 3.4e38 } else { f64::MAX };
     for (band, state) in states.iter_mut().enumerate() {
         values.resize(pixels, 0.0);
         picture.load(0, band, &mut values);
         let mut alpha = picture.alpha().iter();
-        values.retain(|value| (alpha.next() != Some(&0)) & value.is_finite());
+        values.retain(|value| (alpha.next() != Some(&0)) & (value.abs() <= largest));
         visit(state, &values, pixels);
     }
     states

@@ -152,11 +152,9 @@ impl Colouring {
             }
             (_, _, range) => range,
         };
-        let ranges = if self.ranges.is_empty() {
-            statistics.iter().map(stretch).collect()
-        } else {
-            self.ranges.clone()
-        };
+        let mut ranges: Vec<_> =
+            self.ranges.iter().copied().chain(statistics.iter().map(stretch)).collect();
+        ranges.resize(self.bands, BYTES);
         Ok((self.stages(&ranges)?, self.legend.unwrap_or(Legend::Scales(ranges))))
     }
 

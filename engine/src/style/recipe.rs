@@ -6,11 +6,11 @@ use tilery_render::{Stage, Terrain};
 
 use super::{Colouring, Format, Legend, Parameters, Query, StretchNeed, Values};
 use crate::schedule::Cost;
-use crate::{Engine, Error, Layer, Sampling};
+use crate::{BandStatistics, Engine, Error, Layer, Sampling};
 
 const COLOUR_MAPS: [&str; 2] = ["colormap", "colormap_name"];
 /// Enough to tell whether a layer is too dark, and quick to read.
-const BRIGHTNESS_SIDE: u32 = 1024;
+const GLANCE_SIDE: u32 = 1024;
 
 /// All that every tile of one style shares.
 #[derive(Debug)]
@@ -39,6 +39,18 @@ impl Engine {
         let recipe = Arc::new(Box::pin(self.compile(layer, format, query)).await?);
         layer.recipes.insert(format, query.0, Arc::clone(&recipe));
         Ok(recipe)
+    }
+
+    /// Rough statistics, or none if the file is damaged: they only refine a default that works without.
+    async fn glance(
+        &self,
+        layer: &Layer,
+        values: &Values,
+    ) -> Result<Arc<Vec<BandStatistics>>, Error> {
+        match self.measure_values(layer, values, Sampling::for_stretch(GLANCE_SIDE)).await {
+            Err(Error::Unusable(_)) => Ok(Arc::default()),
+            measured => measured,
+        }
     }
 
     async fn compile(
@@ -72,6 +84,10 @@ impl Engine {
         } else if values.names.len() != 1 {
             parameters = given.over(&layer.style.clone().without(&COLOUR_MAPS));
         }
+        if let Some(alpha) = values.wide_alpha(rasters) {
+            let range = self.glance(layer, &alpha).await?.first().and_then(BandStatistics::range);
+            values.opaque = range.is_some_and(|[_, high]| high <= 255.0).then_some(255.0);
+        }
         let (mut colours, mut legend, mut is_exact) = (Vec::new(), None, encodes_heights);
         if format != Format::Cog {
             let colouring = Colouring::new(&parameters, &values, rasters)?;
@@ -83,10 +99,7 @@ impl Engine {
             is_exact |= colouring.has_classes();
             let statistics = match colouring.need() {
                 StretchNeed::None => Arc::default(),
-                StretchNeed::Brightness => {
-                    self.measure_values(layer, &values, Sampling::for_stretch(BRIGHTNESS_SIDE))
-                        .await?
-                }
+                StretchNeed::Brightness => self.glance(layer, &values).await?,
                 StretchNeed::Percentiles => {
                     self.measure_values(
                         layer,

@@ -12,7 +12,7 @@ use tilery_render::{
 use super::Parameters;
 use super::parameters::list_items;
 use crate::Error;
-use crate::catalog::Rasters;
+use crate::catalog::{Dataset, Rasters};
 
 const MOST_BANDS: usize = 1024;
 
@@ -32,6 +32,8 @@ pub(crate) struct Values {
     pub(crate) terrain: Option<(Terrain, Arc<Calculation>)>,
     /// Equal for requests whose samples are the same before resampling and terrain products.
     pub(crate) sample_key: String,
+    /// The alpha value that means opaque, if it is not the usual one for the type.
+    pub(crate) opaque: Option<f32>,
 }
 
 impl Values {
@@ -113,6 +115,7 @@ impl Values {
             bands,
             names,
             nodata,
+            opaque: None,
         };
         if values.is_palette(rasters) {
             values.resampling = values.resampling.for_classes();
@@ -132,15 +135,47 @@ impl Values {
         self.is_stored() && self.bands == [0] && rasters.bands().palette.is_some()
     }
 
+    /// Whether overviews that we build for a file may be means. Those leave out only its own nodata.
+    pub(crate) fn may_average(&self, dataset: &Dataset) -> bool {
+        let raster = &dataset.original;
+        let rule = |nodata| Missing::new(raster.sample(), nodata);
+        let interpolates = !matches!(self.resampling, Resampling::Nearest | Resampling::Mode);
+        let is_photograph = dataset.usual().averaged && self.resampling == Resampling::Nearest;
+        (interpolates || is_photograph)
+            && rule(self.nodata.or(raster.bands.nodata)) == rule(raster.bands.nodata)
+    }
+
+    /// The values of the layer's alpha band, if it has 16 bits: it may still hold only 0 to 255.
+    pub(crate) fn wide_alpha(&self, rasters: &Rasters) -> Option<Self> {
+        let band =
+            rasters.bands().alpha.filter(|_| rasters.sample.bytes() == 2 && !rasters.is_mosaic)?;
+        let (bands, names, sample_key) = (vec![band], vec!["alpha".into()], "alpha".into());
+        Some(Self {
+            bands,
+            names,
+            sample_key,
+            nodata: Some(Nodata::Float(f64::NAN)),
+            calculation: None,
+            terrain: None,
+            ..self.clone()
+        })
+    }
+
     /// Whether each output pixel needs its neighbours.
     pub(crate) fn needs_border(&self) -> bool {
         self.terrain.as_ref().is_some_and(|(terrain, _)| terrain.needs_gradient())
     }
 
-    /// What to take from one of the layer's files, whose alpha band may be elsewhere than the first's.
+    /// What to take from one of the layer's files, whose alpha and colours may be elsewhere than the first's.
     pub(crate) fn reading(&self, rasters: &Rasters, raster: &Raster) -> Reading {
         let (layer_alpha, own_alpha) = (rasters.bands().alpha, raster.bands.alpha);
+        let colours = rasters.bands().colour.zip(raster.bands.colour);
         let translate = |&band: &u32| {
+            if let Some(own) = colours.and_then(|(layer, own)| {
+                Some(own[layer.iter().position(|&colour| colour == band)?])
+            }) {
+                return own;
+            }
             let among_values = band - u32::from(layer_alpha.is_some_and(|alpha| alpha < band));
             among_values + u32::from(own_alpha.is_some_and(|alpha| alpha <= among_values))
         };
@@ -153,6 +188,7 @@ impl Values {
             bands,
             missing: Missing::new(raster.sample(), self.nodata.or(raster.bands.nodata)),
             resampling: self.resampling,
+            opaque: self.opaque,
         }
     }
 

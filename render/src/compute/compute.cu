@@ -17,15 +17,34 @@ struct ComputeJob {
 };
 
 enum Op : u32 {
-  CONSTANT, BAND, OUTPUT, ADD, SUBTRACT, MULTIPLY, DIVIDE, SQRT, FLOOR, ABS, LESS, LESS_OR_EQUAL, EQUAL,
-  SELECT, AND, OR, XOR, EXPONENT, POWER_OF_TWO
+  CONSTANT,
+  BAND,
+  OUTPUT,
+  ADD,
+  SUBTRACT,
+  MULTIPLY,
+  DIVIDE,
+  SQRT,
+  FLOOR,
+  ABS,
+  LESS,
+  LESS_OR_EQUAL,
+  EQUAL,
+  SELECT,
+  AND,
+  OR,
+  XOR,
+  EXPONENT,
+  POWER_OF_TWO
 };
 enum Gaps : u32 { HIDE, PASS, FILL };
 
 constexpr u32 REGISTERS = 40;
 
 // As Rust's `as i64`: it truncates and saturates, and NaN gives 0.
-__device__ i64 whole(double value) { return fabs(value) < 0x1p63 ? i64(value) : from_f64<i64>(value); }
+__device__ i64 whole(double value) {
+  return fabs(value) < 0x1p63 ? i64(value) : from_f64<i64>(value);
+}
 
 __device__ double apply(u32 op, double a, double b, const double &c) {
   switch (op) {
@@ -45,14 +64,15 @@ __device__ double apply(u32 op, double a, double b, const double &c) {
   case XOR: return double(whole(a) ^ whole(b));
   case EXPONENT: return double(u64(__double_as_longlong(a)) >> 52 & 0x7ff) - 1023.0;
   default:
-    return from_low_bytes<double>(u64(__double_as_longlong(smaller(1023.0, larger(-1022.0, a)) + 1023.0 + 0x1p52)) << 52);
+    return from_low_bytes<double>(
+        u64(__double_as_longlong(smaller(1023.0, larger(-1022.0, a)) + 1023.0 + 0x1p52)) << 52);
   }
 }
 
 KERNEL(256) compute(const ComputeJob *jobs) {
   const ComputeJob job = jobs[blockIdx.x];
   const double largest = job.out.sample == F32 ? 0x1.fffffep127 : 0x1.fffffffffffffp1023;
-  FOR_EACH_PIXEL(pixel, job.out) {
+  FOR_EACH_PIXEL (pixel, job.out) {
     double registers[REGISTERS];
     // Unused operands name register 0.
     registers[0] = 0.0;
@@ -70,10 +90,12 @@ KERNEL(256) compute(const ComputeJob *jobs) {
         hidden |= result != result && job.gaps == HIDE;
       } else if (instruction.op == OUTPUT) {
         const bool is_number = !hidden && fabs(registers[operands[0]]) <= largest;
-        store(job.out, pixel, u32(instruction.constant), is_number ? registers[operands[0]] : not_a_number());
+        store(job.out, pixel, u32(instruction.constant),
+              is_number ? registers[operands[0]] : not_a_number());
         shown |= is_number;
       } else {
-        result = apply(instruction.op, registers[operands[0]], registers[operands[1]], registers[operands[2]]);
+        result = apply(instruction.op, registers[operands[0]], registers[operands[1]],
+                       registers[operands[2]]);
       }
     }
     const u8 opacity = alpha == 0 ? 255 : alpha;

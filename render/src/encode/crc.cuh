@@ -5,7 +5,9 @@
 
 constexpr u32 POLYNOMIAL = 0xedb88320U;
 
-__device__ constexpr u32 times_x(u32 value) { return value >> 1 ^ ((value & 1) != 0 ? POLYNOMIAL : 0); }
+__device__ constexpr u32 times_x(u32 value) {
+  return value >> 1 ^ ((value & 1) != 0 ? POLYNOMIAL : 0);
+}
 
 __device__ constexpr u32 multiply(u32 a, u32 b) {
   u32 product = 0;
@@ -24,29 +26,34 @@ struct CrcTables {
       for (u32 bit = 0; bit < 8; ++bit) bytes[byte] = times_x(bytes[byte]);
     }
     skips[0] = 1U << (31 - 8);
-    for (u32 power = 1; power < 32; ++power) skips[power] = multiply(skips[power - 1], skips[power - 1]);
+    for (u32 power = 1; power < 32; ++power)
+      skips[power] = multiply(skips[power - 1], skips[power - 1]);
   }
 };
 
 __device__ constexpr CrcTables CRC_TABLES;
 
-__device__ inline u32 crc_step(u32 crc, u8 byte) { return CRC_TABLES.bytes[u8(crc ^ byte)] ^ crc >> 8; }
+__device__ inline u32 crc_step(u32 crc, u8 byte) {
+  return CRC_TABLES.bytes[u8(crc ^ byte)] ^ crc >> 8;
+}
 
 // Lane 0 gets the CRC of the warp's pieces, each 2^power bytes long.
 __device__ inline u32 join_pieces(u32 crc, u32 power) {
   for (u32 level = 0; level < 5; ++level) {
-    crc = multiply(crc, CRC_TABLES.skips[power + level]) ^ __shfl_down_sync(ALL_LANES, crc, 1U << level);
+    crc = multiply(crc, CRC_TABLES.skips[power + level]) ^
+          __shfl_down_sync(ALL_LANES, crc, 1U << level);
   }
   return crc;
 }
 
-// Thread 0 gets the CRC of the `len` bytes, at least four, before `end`. `end` is aligned to 16, the
-// 15 bytes before the first are readable, and the block has 1,024 threads.
+// Thread 0 gets the CRC of the `len` bytes, at least four, before `end`. `end` is aligned to 16,
+// the 15 bytes before the first are readable, and the block has 1,024 threads.
 __device__ inline u32 block_crc(const u8 *end, u32 len) {
   __shared__ u32 warp_crcs[WARP];
   u32 power = 4;
   while (len > blockDim.x << power) ++power;
-  // Pieces are counted back from the end, because leading zeros do not change a CRC that starts at 0.
+  // Pieces are counted back from the end, because leading zeros do not change a CRC that starts at
+  // 0.
   const u32 after = (blockDim.x - 1 - threadIdx.x) << power;
   u32 crc = 0;
   for (u32 back = after + (1U << power); back > after; back -= 16) {
@@ -56,7 +63,8 @@ __device__ inline u32 block_crc(const u8 *end, u32 len) {
     for (u32 index = 0; index < 16; ++index) {
       const i32 position = i32(len - back + index);
       // Inverting the first four bytes is the same as starting from all ones.
-      if (position >= 0) crc = crc_step(crc, u8(words[index / 4] >> index % 4 * 8) ^ (position < 4 ? 0xff : 0));
+      if (position >= 0)
+        crc = crc_step(crc, u8(words[index / 4] >> index % 4 * 8) ^ (position < 4 ? 0xff : 0));
     }
   }
   crc = join_pieces(crc, power);

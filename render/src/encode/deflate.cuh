@@ -42,10 +42,12 @@ __device__ inline Token tokenize(const Stream &stream, u32 group) {
   const u32 start = 8 * (group * WARP + lane_id());
   Token token = {0, start < stream.len ? smaller(stream.len - start, 8U) : 0, 0, 0};
   if (token.len > 0) token.word = *reinterpret_cast<const u64 *>(stream.bytes + start);
-  const bool repeats = token.len == 8 && start > 0 && token.word == stream.bytes[start - 1] * 0x0101010101010101ULL;
+  const bool repeats =
+      token.len == 8 && start > 0 && token.word == stream.bytes[start - 1] * 0x0101010101010101ULL;
   const u64 all = __ballot_sync(ALL_LANES, repeats);
   token.literals = repeats ? 0 : token.len;
-  if (repeats && (all << 1 >> lane_id() & 1) == 0) token.run = __ffsll(i64(~(all >> lane_id()))) - 1;
+  if (repeats && (all << 1 >> lane_id() & 1) == 0)
+    token.run = __ffsll(i64(~(all >> lane_id()))) - 1;
   return token;
 }
 
@@ -107,7 +109,8 @@ __device__ inline void join_leaves(Deflater &deflater, u32 leaves) {
   for (u32 parent = leaves; parent < 2 * leaves - 1; ++parent) {
     u32 weight = 0;
     for (u32 child = 0; child < 2; ++child) {
-      const bool take_leaf = leaf < leaves && (joined == parent || deflater.weights[leaf] <= deflater.weights[joined]);
+      const bool take_leaf =
+          leaf < leaves && (joined == parent || deflater.weights[leaf] <= deflater.weights[joined]);
       const u32 node = take_leaf ? leaf++ : joined++;
       weight += deflater.weights[node];
       deflater.parents[node] = parent;
@@ -135,7 +138,8 @@ __device__ inline void fit_lengths(Deflater &deflater) {
     if (threadIdx.x == 0) join_leaves(deflater, leaves);
     __syncthreads();
     u32 depth = 0;
-    for (u32 node = rank; count > 0 && node != 2 * leaves - 2; node = deflater.parents[node]) ++depth;
+    for (u32 node = rank; count > 0 && node != 2 * leaves - 2; node = deflater.parents[node])
+      ++depth;
     if (symbol < SYMBOLS) deflater.lengths[symbol] = depth;
     if (__syncthreads_or(depth > LONGEST_CODE) == 0) return;
   }
@@ -148,7 +152,8 @@ __device__ inline void assign_codes(Deflater &deflater) {
     u32 code = 0;
     for (u32 other = 0; other < SYMBOLS; ++other) {
       const u32 theirs = deflater.lengths[other];
-      if (theirs > 0 && (theirs < length || (theirs == length && other < symbol))) code += 1U << (length - theirs);
+      if (theirs > 0 && (theirs < length || (theirs == length && other < symbol)))
+        code += 1U << (length - theirs);
     }
     deflater.codes[symbol] = length > 0 ? __brev(code) >> (32 - length) << 8 | length : 0;
   }
@@ -177,7 +182,8 @@ __device__ inline void spell(const Deflater &deflater, const Token &token, Bits 
   halves[0] = halves[1] = {0, 0};
   halves[0].append(deflater.run_codes[token.run]);
   for (u32 index = 0; index < 8; ++index) {
-    if (index < token.literals) halves[index / 4].append(deflater.codes[u8(token.word >> 8 * index)]);
+    if (index < token.literals)
+      halves[index / 4].append(deflater.codes[u8(token.word >> 8 * index)]);
   }
 }
 
@@ -216,7 +222,8 @@ __device__ inline Fitted fit(const Stream &stream, Deflater &deflater) {
 }
 
 // Writes the zlib stream `offset` bytes into `words`, which must be zero there.
-__device__ inline void write_stream(const Stream &stream, const Deflater &deflater, const Fitted &fitted, u32 *words, u32 offset) {
+__device__ inline void write_stream(const Stream &stream, const Deflater &deflater,
+                                    const Fitted &fitted, u32 *words, u32 offset) {
   const u64 origin = 8 * u64(offset);
   if (threadIdx.x == 0) {
     put_bits(words, origin, 0x0178 | 0b101 << 16 | (SYMBOLS - 257) << 19 | 1 << 24 | 15ULL << 29);

@@ -1,4 +1,5 @@
-// Pictures to PNG files and COG blocks, one thread block to each. `png.rs` and `cog.rs` are the twins.
+// Pictures to PNG files and COG blocks, one thread block to each. `png.rs` and `cog.rs` are the
+// twins.
 #include "crc.cuh"
 #include "deflate.cuh"
 #include "picture.cuh"
@@ -34,7 +35,8 @@ __device__ u8 paeth(i32 left, i32 up, i32 corner) {
   return u8(to_up <= to_corner ? up : corner);
 }
 
-template <u32 BANDS, u32 CHANNELS> __device__ void filter_rows(const DevicePicture &picture, u8 *stream) {
+template <u32 BANDS, u32 CHANNELS>
+__device__ void filter_rows(const DevicePicture &picture, u8 *stream) {
   const u32 row_len = picture.width * CHANNELS;
   for (u32 y = warp_id(); y < picture.height; y += WARPS) {
     u8 *row = stream + u64(y) * (1 + row_len);
@@ -79,11 +81,16 @@ template <typename T> __device__ u32 predict_block(const EncodeJob &job) {
   const u32 samples = job.side * bands;
   const u32 present = smaller(job.side, picture.width - job.left) * bands;
   for (u32 y = warp_id(); y < job.side; y += WARPS) {
-    const T *from = reinterpret_cast<const T *>(picture.values) + (u64(job.top + y) * picture.width + job.left) * bands;
-    const auto sample = [&](u32 index) { return job.top + y < picture.height && index < present ? from[index] : T(0); };
+    const T *from = reinterpret_cast<const T *>(picture.values) +
+                    (u64(job.top + y) * picture.width + job.left) * bands;
+    const auto sample = [&](u32 index) {
+      return job.top + y < picture.height && index < present ? from[index] : T(0);
+    };
     u8 *row = job.stream + u64(y) * samples * sizeof(T);
     if (job.predictor == FLOATING_POINT) {
-      const auto byte = [&](u32 index) { return u8(sample(index % samples) >> 8 * (sizeof(T) - 1 - index / samples)); };
+      const auto byte = [&](u32 index) {
+        return u8(sample(index % samples) >> 8 * (sizeof(T) - 1 - index / samples));
+      };
       for (u32 index = lane_id(); index < samples * sizeof(T); index += WARP) {
         row[index] = byte(index) - (index >= bands ? byte(index - bands) : 0);
       }
@@ -91,7 +98,8 @@ template <typename T> __device__ u32 predict_block(const EncodeJob &job) {
     }
     for (u32 index = lane_id(); index < samples; index += WARP) {
       const bool differenced = job.predictor == HORIZONTAL && index >= bands;
-      reinterpret_cast<T *>(row)[index] = sample(index) - (differenced ? sample(index - bands) : T(0));
+      reinterpret_cast<T *>(row)[index] =
+          sample(index) - (differenced ? sample(index - bands) : T(0));
     }
   }
   return job.side * samples * sizeof(T);
@@ -114,7 +122,10 @@ __device__ u32 pack_mask(const EncodeJob &job) {
     const u32 y = job.top + 8 * index / job.side;
     u32 bits = 0;
     for (u32 x = first; x < first + 8; ++x) {
-      bits = bits << 1 | (x < picture.width && y < picture.height && picture.alpha[y * picture.width + x] > 0 ? 1 : 0);
+      bits =
+          bits << 1 |
+          (x < picture.width && y < picture.height && picture.alpha[y * picture.width + x] > 0 ? 1
+                                                                                               : 0);
     }
     job.stream[index] = u8(bits);
   }
@@ -127,7 +138,8 @@ struct Outputs {
   u8 *bytes;
   u32 *cursor;
 
-  // Claims zeroed room, aligned to 16, for `len` bytes after `lead` unused ones. Null past the limit.
+  // Claims zeroed room, aligned to 16, for `len` bytes after `lead` unused ones. Null past the
+  // limit.
   __device__ u8 *claim(u32 lead, u32 len, u32 limit) const {
     __shared__ u32 start;
     const u32 size = (lead + len + 15) / 16 * 16;
@@ -146,7 +158,8 @@ struct Outputs {
 };
 
 __device__ void put_words(u8 *to, const u32 *words, u32 count) {
-  for (u32 index = 0; index < 4 * count; ++index) to[index] = u8(words[index / 4] >> (24 - index % 4 * 8));
+  for (u32 index = 0; index < 4 * count; ++index)
+    to[index] = u8(words[index / 4] >> (24 - index % 4 * 8));
 }
 
 constexpr u32 IHDR = 0x49484452;
@@ -157,7 +170,13 @@ constexpr u32 IEND_CRC = 0xae426082;
 __device__ void frame_png(u8 *file, const DevicePicture &picture, u32 channels, u32 data_len) {
   if (threadIdx.x == 0) {
     const u32 colour_type = (channels >= 3 ? 2 : 0) + (channels % 2 == 0 ? 4 : 0);
-    const u32 head[] = {0x89504e47, 0x0d0a1a0a, 13, IHDR, picture.width, picture.height, 8U << 24 | colour_type << 16};
+    const u32 head[] = {0x89504e47,
+                        0x0d0a1a0a,
+                        13,
+                        IHDR,
+                        picture.width,
+                        picture.height,
+                        8U << 24 | colour_type << 16};
     put_words(file, head, 7);
     u32 crc = ~0U;
     for (u32 index = 12; index < 29; ++index) crc = crc_step(crc, file[index]);
@@ -173,7 +192,8 @@ __device__ void frame_png(u8 *file, const DevicePicture &picture, u32 channels, 
 __device__ void copy_out(const EncodeJob &job, const Outputs &outputs) {
   const DevicePicture &picture = job.picture;
   const u8 *from = job.kind == RAW_ALPHA ? picture.alpha : picture.values;
-  const u32 len = picture.width * picture.height * (job.kind == RAW_ALPHA ? 1 : picture.bands * sample_bytes(picture.sample));
+  const u32 len = picture.width * picture.height *
+                  (job.kind == RAW_ALPHA ? 1 : picture.bands * sample_bytes(picture.sample));
   u8 *to = outputs.claim(0, len, job.limit);
   if (to == nullptr) return;
   for (u32 index = threadIdx.x; index < len / 16; index += THREADS) {

@@ -20,7 +20,7 @@ pub fn encode_jpeg(picture: &Picture) -> Result<Vec<u8>, String> {
             flattened.to_mut().chunks_exact_mut(form.bands as usize).zip(picture.alpha())
         {
             pixel.iter_mut().for_each(|level| {
-                *level = ((u32::from(*level) * u32::from(alpha) + 127) / 255) as u8
+                *level = ((u32::from(*level) * u32::from(alpha) + 127) / 255) as u8;
             });
         }
     }
@@ -63,7 +63,7 @@ unsafe extern "C" fn append(data: *const u8, len: usize, frame: *const webp::Web
         // SAFETY: libwebp passes `len` readable bytes, and the frame whose pointer `encode_webp` set.
         unsafe {
             (*(*frame).custom_ptr.cast::<Vec<u8>>())
-                .extend_from_slice(std::slice::from_raw_parts(data, len))
+                .extend_from_slice(std::slice::from_raw_parts(data, len));
         };
     }
     1

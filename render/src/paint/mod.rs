@@ -91,7 +91,7 @@ impl Paint {
                                 .zip(&*levels)
                                 .for_each(|(pixel, &level)| pixel[band % 3] = level),
                             Some(colours) => {
-                                colour(colours, values, levels, out.as_chunks_mut().0, out_alpha)
+                                colour(colours, values, levels, out.as_chunks_mut().0, out_alpha);
                             }
                         }
                     }

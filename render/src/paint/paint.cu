@@ -38,14 +38,16 @@ KERNEL(256) paint(const PaintJob *jobs) {
   const PaintJob &job = jobs[blockIdx.x];
   const DevicePicture from = job.from;
   const DevicePicture out = job.out;
-  FOR_EACH_PIXEL(pixel, out) {
+  FOR_EACH_PIXEL (pixel, out) {
     u32 alpha = from.alpha[pixel];
     u8 *levels = out.values + u64(pixel) * out.bands;
     if (job.colours == nullptr) {
-      for (u32 band = 0; band < out.bands; ++band) levels[band] = u8(find_level(job, band, load(from, pixel, band), alpha));
+      for (u32 band = 0; band < out.bands; ++band)
+        levels[band] = u8(find_level(job, band, load(from, pixel, band), alpha));
     } else {
       const double value = load(from, pixel, 0);
-      const u8 *colour = job.colours[job.edge_count > 0 ? find_class(job, value) : find_level(job, 0, value, alpha)];
+      const u8 *colour = job.colours[job.edge_count > 0 ? find_class(job, value)
+                                                        : find_level(job, 0, value, alpha)];
       for (u32 channel = 0; channel < 3; ++channel) levels[channel] = colour[channel];
       alpha = value != value ? 0 : (alpha * colour[3] + 127) / 255;
     }

@@ -96,10 +96,10 @@ impl Axis {
                 positive(1.0 - (distance * inverse).abs())
             }),
             Resampling::Cubic => {
-                self.apply(tap, fractions, weights, |distance| cubic((distance * inverse).abs()))
+                self.apply(tap, fractions, weights, |distance| cubic((distance * inverse).abs()));
             }
             Resampling::Lanczos => {
-                self.apply(tap, fractions, weights, |distance| lanczos((distance * inverse).abs()))
+                self.apply(tap, fractions, weights, |distance| lanczos((distance * inverse).abs()));
             }
             _ => self.apply(tap, fractions, weights, |distance| overlap(distance, half)),
         }

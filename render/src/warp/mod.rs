@@ -13,6 +13,7 @@ mod nearest;
 mod reader;
 mod source;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use tilery_decode::{Block, HostBlock, Level, Raster};
@@ -115,6 +116,8 @@ pub struct Warp {
     resampling: Resampling,
     mesh: Mesh,
     layout: Layout,
+    /// Its own among the plan's blocks.
+    pub(crate) blocks: Range<usize>,
 }
 
 /// Memory that the CPU's filters reuse.
@@ -159,12 +162,20 @@ impl Warp {
         size: (u32, u32),
         blocks: &mut Vec<Block>,
     ) -> Option<Self> {
+        let first = blocks.len();
         let layout = Layout::new(raster, level, reading, &mesh, blocks)?;
         let form = Form {
             missing: reading.missing,
             ..Form::new(size, reading.bands.len() as u32, level.image.sample)
         };
-        Some(Self { form, corner: (0, 0), resampling: reading.resampling, mesh, layout })
+        Some(Self {
+            form,
+            corner: (0, 0),
+            resampling: reading.resampling,
+            mesh,
+            layout,
+            blocks: first..blocks.len(),
+        })
     }
 
     /// Whether it certainly fills every pixel of its target.
@@ -185,6 +196,7 @@ impl Warp {
         self.layout.has_coverage() || self.form.missing.can_occur(self.form.sample)
     }
 
+    /// `blocks` are its own, decoded.
     pub(crate) fn run(&self, blocks: &[Arc<HostBlock>], buffers: &mut Buffers, out: &mut Picture) {
         out.reshape(self.form);
         let reader = Reader { warp: self, blocks };

@@ -134,10 +134,10 @@ fn copy_run(
     match layout.alpha {
         None => alpha.fill(255),
         Some((channel, factor)) if form.sample == SampleType::U8 && factor == 1.0 => {
-            gather::<1>(reader.bytes(cell, channel)?, offsets, alpha, 1)
+            gather::<1>(reader.bytes(cell, channel)?, offsets, alpha, 1);
         }
         Some((channel, factor)) => {
-            scale_alpha(form.sample, reader.bytes(cell, channel)?, offsets, factor, alpha)
+            scale_alpha(form.sample, reader.bytes(cell, channel)?, offsets, factor, alpha);
         }
     }
     Some(())

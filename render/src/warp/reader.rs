@@ -126,9 +126,8 @@ impl<'a> Reader<'a> {
     /// A block's bytes from the channel's first sample on, followed by slack.
     #[inline(always)]
     pub(super) fn bytes(&self, cell: &Cell, channel: Channel) -> Option<&'a [u8]> {
-        let block = self
-            .blocks
-            .get(self.warp.layout.table[channel.table as usize + cell.entry] as usize)?;
+        let index = self.warp.layout.table[channel.table as usize + cell.entry] as usize;
+        let block = self.blocks.get(index - self.warp.blocks.start)?;
         Some(&block.padded()[channel.offset as usize..])
     }
 

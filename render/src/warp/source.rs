@@ -22,6 +22,8 @@ pub struct Reading {
     pub missing: Missing,
     /// The kernel.
     pub resampling: Resampling,
+    /// The alpha value that means opaque, if it is not the usual one for the type.
+    pub opaque: Option<f32>,
 }
 
 /// A raster as one request reads it.

@@ -89,8 +89,9 @@ struct Spot {
     const u32 y = down - grid.first_row;
     found = x < grid.columns && y < grid.rows;
     entry = y * grid.columns + x;
-    offset = ((row - down * grid.block_height) * grid.block_width + column - across * grid.block_width) *
-             grid.pixel_bytes;
+    offset =
+        ((row - down * grid.block_height) * grid.block_width + column - across * grid.block_width) *
+        grid.pixel_bytes;
   }
 
   template <typename T> __device__ bool read(const WarpJob &job, Channel channel, T &value) const {
@@ -100,9 +101,12 @@ struct Spot {
   }
 };
 
-template <typename T> __device__ u32 coverage_at(const WarpJob &job, const Spot &spot, u32 column, u32 row) {
+template <typename T>
+__device__ u32 coverage_at(const WarpJob &job, const Spot &spot, u32 column, u32 row) {
   u8 mask = 0;
-  if (job.has_mask != 0 && (!Spot(job.mask_grid, column, row).read(job, job.mask, mask) || mask == 0)) return 0;
+  if (job.has_mask != 0 &&
+      (!Spot(job.mask_grid, column, row).read(job, job.mask, mask) || mask == 0))
+    return 0;
   if (job.has_alpha == 0) return 255;
   T alpha = 0;
   spot.read(job, job.alpha, alpha);
@@ -151,7 +155,8 @@ struct Axis {
       if (x < 1e-4F) return 1.0F;
       return x < 3.0F ? 3.0F * sin_pi(x) * sin_pi(x / 3.0F) / (PI * PI * x * x) : 0.0F;
     default:
-      return larger(0.0F, smaller(distance + 0.5F, 0.5F * scale) - larger(distance - 0.5F, -0.5F * scale));
+      return larger(0.0F, smaller(distance + 0.5F, 0.5F * scale) -
+                              larger(distance - 0.5F, -0.5F * scale));
     }
   }
 };
@@ -211,7 +216,8 @@ template <typename T> __device__ T nudge(T result, double mean, T centre) {
 }
 
 template <typename T, typename S>
-__device__ void filter(const WarpJob &job, const Patch &patch, const Position &position, T *values, u32 &alpha) {
+__device__ void filter(const WarpJob &job, const Patch &patch, const Position &position, T *values,
+                       u32 &alpha) {
   const bool by_area = job.resampling == AVERAGE;
   if (alpha == 0 && !by_area) return;
   const Axis across(job, patch, position, 0);
@@ -228,7 +234,8 @@ __device__ void filter(const WarpJob &job, const Patch &patch, const Position &p
       const double mean = sums.values[lane] / sums.weights[lane];
       if (band < job.out.bands) {
         const T result = from_f64<T>(mean);
-        if (sums.weights[lane] > least_here && is_finite(result) && (by_area || is_usable(values[band], missing))) {
+        if (sums.weights[lane] > least_here && is_finite(result) &&
+            (by_area || is_usable(values[band], missing))) {
           values[band] = is_missing(result, missing) ? nudge(result, mean, values[band]) : result;
         } else if (alpha == 0) {
           values[band] = from_low_bytes<T>(missing.fill);
@@ -244,8 +251,11 @@ constexpr u32 MOST_MODE_TAPS = 8;
 
 // Calls `visit` with each source pixel that has a vote, its coverage and the vote's weight.
 template <typename T, typename Visit>
-__device__ void for_each_voter(const WarpJob &job, const Axis &across, const Axis &down, Visit visit) {
-  const auto stride = [](const Axis &axis) { return (axis.taps + MOST_MODE_TAPS - 1) / MOST_MODE_TAPS; };
+__device__ void for_each_voter(const WarpJob &job, const Axis &across, const Axis &down,
+                               Visit visit) {
+  const auto stride = [](const Axis &axis) {
+    return (axis.taps + MOST_MODE_TAPS - 1) / MOST_MODE_TAPS;
+  };
   const auto share = [](const Axis &axis, u32 tap) {
     return u32(axis.weight(tap) / smaller(axis.scale, 1.0F) * 64.0F + 0.5F);
   };
@@ -263,7 +273,8 @@ __device__ void for_each_voter(const WarpJob &job, const Axis &across, const Axi
 }
 
 template <typename T>
-__device__ void mode(const WarpJob &job, const Patch &patch, const Position &position, T *values, u32 &alpha) {
+__device__ void mode(const WarpJob &job, const Patch &patch, const Position &position, T *values,
+                     u32 &alpha) {
   const Axis across(job, patch, position, 0);
   const Axis down(job, patch, position, 1);
   alpha = 0;
@@ -294,7 +305,8 @@ __device__ void mode(const WarpJob &job, const Patch &patch, const Position &pos
   }
 }
 
-template <typename T, bool FILTERED> __device__ void warp_pixel(const WarpJob &job, const Patch &patch, u32 x, u32 y) {
+template <typename T, bool FILTERED>
+__device__ void warp_pixel(const WarpJob &job, const Patch &patch, u32 x, u32 y) {
   const u32 pixel = (patch.y + y) * job.out.width + patch.x + x;
   const u32 bands = job.out.bands;
   T *values = reinterpret_cast<T *>(job.out.values) + u64(pixel) * bands;
@@ -317,19 +329,27 @@ template <typename T, bool FILTERED> __device__ void warp_pixel(const WarpJob &j
     }
   }
   bool hidden = true;
-  for (u32 band = 0; band < bands && alpha > 0; ++band) hidden &= is_missing(values[band], job.out.missing);
-  for (u32 band = 0; band < bands && hidden; ++band) values[band] = from_low_bytes<T>(job.out.missing.fill);
+  for (u32 band = 0; band < bands && alpha > 0; ++band)
+    hidden &= is_missing(values[band], job.out.missing);
+  for (u32 band = 0; band < bands && hidden; ++band)
+    values[band] = from_low_bytes<T>(job.out.missing.fill);
   job.out.alpha[pixel] = hidden ? 0 : u8(alpha);
 }
 
-template <bool FILTERED> __device__ void warp_patch(const WarpJob *__restrict__ jobs, const Patch *__restrict__ patches) {
+template <bool FILTERED>
+__device__ void warp_patch(const WarpJob *__restrict__ jobs, const Patch *__restrict__ patches) {
   const Patch patch = patches[blockIdx.x];
   const WarpJob job = jobs[patch.job];
   const u32 x = threadIdx.x % PATCH;
   const u32 y = blockIdx.y * (blockDim.x / PATCH) + threadIdx.x / PATCH;
   if (x >= patch.width || y >= patch.height) return;
-  with_sample_type(job.out.sample, [&](auto zero) { warp_pixel<decltype(zero), FILTERED>(job, patch, x, y); });
+  with_sample_type(job.out.sample,
+                   [&](auto zero) { warp_pixel<decltype(zero), FILTERED>(job, patch, x, y); });
 }
 
-KERNEL(256) warp_nearest(const WarpJob *jobs, const Patch *patches) { warp_patch<false>(jobs, patches); }
-KERNEL(256) warp_filtered(const WarpJob *jobs, const Patch *patches) { warp_patch<true>(jobs, patches); }
+KERNEL(256) warp_nearest(const WarpJob *jobs, const Patch *patches) {
+  warp_patch<false>(jobs, patches);
+}
+KERNEL(256) warp_filtered(const WarpJob *jobs, const Patch *patches) {
+  warp_patch<true>(jobs, patches);
+}

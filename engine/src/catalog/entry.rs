@@ -1,0 +1,60 @@
+//! What the catalog holds under one id.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::UNIX_EPOCH;
+
+use super::Layer;
+use super::store::{Content, Record};
+use crate::Error;
+
+#[derive(Clone, Debug)]
+pub(super) enum Origin {
+    InPlace(PathBuf),
+    /// With its record, unless that is damaged.
+    Stored(Option<Record>),
+}
+
+/// A layer that cannot be opened keeps its entry, so that it says why and can be replaced or deleted.
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    pub(super) origin: Origin,
+    pub(super) layer: Result<Arc<Layer>, Error>,
+    /// The second in which its file was last compared with the disk's.
+    pub(super) checked: Arc<AtomicU64>,
+}
+
+impl Entry {
+    pub(super) fn new(origin: Origin, layer: Result<Arc<Layer>, Error>) -> Self {
+        Self { origin, layer, checked: Arc::default() }
+    }
+
+    /// Whether it is one file outside the store that should be opened again. It looks once a second.
+    pub(super) fn is_stale(&self) -> bool {
+        if !matches!(self.origin, Origin::InPlace(_))
+            && !matches!(self.content(), Some(Content::Source { .. }))
+        {
+            return false;
+        }
+        let second = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
+        let is_due = self.checked.load(Ordering::Relaxed) != second
+            && self.checked.swap(second, Ordering::Relaxed) != second;
+        is_due && !self.layer.as_ref().is_ok_and(|layer| !layer.rasters.first().has_changed())
+    }
+
+    pub(super) fn content(&self) -> Option<&Content> {
+        match &self.origin {
+            Origin::Stored(Some(record)) => Some(&record.content),
+            _ => None,
+        }
+    }
+
+    /// The layers that it is a mosaic of.
+    pub(super) fn members(&self) -> &[String] {
+        match self.content() {
+            Some(Content::Mosaic { layers, .. }) => layers,
+            _ => &[],
+        }
+    }
+}
