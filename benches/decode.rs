@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use tilery_decode::{Missing, OpenOptions, Raster, Source, Supply};
 use tilery_engine::{Gpu, Metrics, Pools};
-use tilery_render::{Output, Plan, Reading, RenderLane, Rendered, Resampling, Warp, render_on_cpu};
+use tilery_render::{Plan, Reading, RenderLane, Rendered, Resampling, Warp, render_on_cpu};
 
 const RUNS: usize = 9;
 
@@ -68,14 +68,7 @@ fn check_pixels(
         );
         let warp = Warp::window(raster, &raster.levels[0], &reading, (corner, size), &mut blocks)
             .ok_or("a block has no pixels")?;
-        let plan = Plan {
-            form: *warp.form(),
-            blocks,
-            warps: vec![warp],
-            selection: None,
-            stages: Vec::new(),
-            output: Output::Picture,
-        };
+        let plan = Plan::of_warp(warp, blocks);
         let resident: Option<Vec<_>> = gpu
             .decoder
             .find(&plan.blocks)

@@ -142,7 +142,7 @@ def test_ten_thousand_files_are_one_mosaic_and_a_tile_reads_only_its_own(
     (found,), valid = values(mosaic.tile(MERCATOR.tile(14.5, 47.6, 13), ".tif"))
     assert (
         valid.all()
-        and len(np.unique(found)) <= server.metric("blocks_decoded_total", backend="cpu") <= 36
+        and len(np.unique(found)) <= server.metric("blocks_decoded_total", backend=backend) <= 36
     )
     (found,), valid = values(
         mosaic.get(

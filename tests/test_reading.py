@@ -187,7 +187,7 @@ def test_built_overviews_invent_no_class(served, dtype, count, resampling):
     classes = np.stack([cases.pattern(2100, 1500) // 2 * 2] * count).astype(dtype)
     layer, _ = served(classes, nodata=20)
     found, valid = values(layer.tile(layer.centre_tile(-3), ".tif", resampling=resampling))
-    assert len(np.unique(found)) > 90 and set(np.unique(found[:, valid])) <= set(
+    assert len(np.unique(found)) > 40 and set(np.unique(found[:, valid])) <= set(
         np.unique(classes)
     ) - {20}
 

@@ -71,6 +71,18 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// A plan whose result is one warp's picture.
+    pub fn of_warp(warp: Warp, blocks: Vec<Block>) -> Self {
+        Self {
+            form: *warp.form(),
+            blocks,
+            warps: vec![warp],
+            selection: None,
+            stages: Vec::new(),
+            output: Output::Picture,
+        }
+    }
+
     /// The form of the last picture.
     pub fn last_form(&self) -> Form {
         self.stages.iter().fold(self.form, |form, stage| stage.form(&form))

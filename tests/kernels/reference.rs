@@ -8,7 +8,7 @@ use tilery_geo::Affine;
 use tilery_render::{Picture, Plan, Resampling, Target, Warp, WarpSource, render_on_cpu};
 
 use crate::rig::picture;
-use crate::scene::{NODATA, Recipe, SMALL, Scene, lone};
+use crate::scene::{NODATA, Recipe, SMALL, Scene};
 
 pub(crate) const TESTS: [(&str, fn()); 2] = [
     ("codecs_round_trip", codecs_round_trip),
@@ -101,7 +101,8 @@ fn warps_follow_a_scalar_reference() {
             reading: &reading,
             has_neighbours: false,
         };
-        let found = render(&lone(Warp::plan(&source, &target, &mut blocks).unwrap(), blocks));
+        let found =
+            render(&Plan::of_warp(Warp::plan(&source, &target, &mut blocks).unwrap(), blocks));
         let scales = [to_source.a.hypot(to_source.b) * step, to_source.d.hypot(to_source.e) * step];
         let (band, (width, height)) = (random.usize(..reading.bands.len()), placement.size());
         let (mut samples, mut results) =

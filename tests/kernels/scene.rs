@@ -9,7 +9,7 @@ use tilery_decode::{
     Role, Sample, SampleType, Source, TiffWriter, with_sample_type,
 };
 use tilery_geo::{Affine, Crs};
-use tilery_render::{Form, Output, Picture, Plan, Reading, Resampling, Target, Warp, WarpSource};
+use tilery_render::{Form, Picture, Plan, Reading, Resampling, Target, Warp, WarpSource};
 
 pub(crate) const NODATA: Nodata = Nodata::Integer(77);
 
@@ -152,7 +152,7 @@ impl Scene {
 
     pub(crate) fn plan(&self, reading: &Reading, target: &Target) -> Plan {
         let mut blocks = Vec::new();
-        lone(self.warp(reading, target, &mut blocks).unwrap(), blocks)
+        Plan::of_warp(self.warp(reading, target, &mut blocks).unwrap(), blocks)
     }
 
     /// A plan for all its pixels as they are.
@@ -169,7 +169,7 @@ pub(crate) fn whole(raster: &Raster) -> Plan {
         resampling: Resampling::Nearest,
         opaque: None,
     };
-    lone(
+    Plan::of_warp(
         Warp::window(
             raster,
             &raster.levels[0],
@@ -180,17 +180,6 @@ pub(crate) fn whole(raster: &Raster) -> Plan {
         .unwrap(),
         blocks,
     )
-}
-
-pub(crate) fn lone(warp: Warp, blocks: Vec<tilery_decode::Block>) -> Plan {
-    Plan {
-        form: *warp.form(),
-        blocks,
-        warps: vec![warp],
-        selection: None,
-        stages: Vec::new(),
-        output: Output::Picture,
-    }
 }
 
 fn encode_block(picture: &Picture, (left, top): (u32, u32), encoding: Encoding) -> Vec<u8> {

@@ -22,7 +22,7 @@ const SMALLEST_SIDE: u32 = 512;
 /// A tile that touches a larger block decodes far more than it shows.
 const LARGEST_GOOD_BLOCK: usize = 32 << 20;
 /// Overviews further apart than this leave tiles that read too much of the finer one.
-const WIDEST_STEP: f64 = 4.5;
+const WIDEST_STEP: f64 = 8.5;
 /// Tiles are made lower when a row of them would be larger than this.
 const ROW_OF_TILES_BYTES: usize = 64 << 20;
 /// The most memory that the lowest row of tiles, or a row of the source's blocks, may need.

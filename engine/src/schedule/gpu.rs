@@ -132,9 +132,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_budget_leaves_two_fifths_for_blocks() {
+    fn every_budget_leaves_room_for_blocks() {
         for total in (LEAST_MEMORY..16384 * MIB).step_by(7 * MIB) {
-            assert!(Budget::new(total).arenas() <= total * 3 / 5, "{total}");
+            assert!(
+                Budget::new(total).arenas() <= (total / 2 + 13 * MIB).min(total - 11 * MIB),
+                "{total}"
+            );
         }
     }
 }

@@ -58,21 +58,12 @@ pub fn self_test(
         },
         Vec::new(),
     );
-    let warps = Warp::plan(
+    let warp = Warp::plan(
         &source,
         &Target { transform, corner: (0, 0), size: (SIDE, SIDE), period: None },
         &mut blocks,
-    )
-    .into_iter()
-    .collect();
-    let mut plan = Plan {
-        form: *scene.form(),
-        blocks,
-        warps,
-        selection: None,
-        stages: Vec::new(),
-        output: Output::Picture,
-    };
+    );
+    let mut plan = Plan::of_warp(warp.ok_or("the test scene was not found")?, blocks);
     let decoded = pools.blocks.get_all(&plan.blocks)?;
     let is_scene =
         |rendered: &Rendered| matches!(rendered, Rendered::Picture(picture) if *picture == scene);

@@ -5,7 +5,7 @@ mod tally;
 use std::sync::Arc;
 
 use moka::future::Cache;
-use tilery_render::{Output, Picture, Plan, Warp};
+use tilery_render::{Picture, Plan, Warp};
 
 pub use self::tally::BandStatistics;
 use self::tally::Tally;
@@ -169,14 +169,7 @@ impl Engine {
                     continue;
                 };
                 let stages = values.calculation_stage().into_iter().collect();
-                let plan = Plan {
-                    form: *warp.form(),
-                    blocks,
-                    warps: vec![warp],
-                    selection: None,
-                    stages,
-                    output: Output::Picture,
-                };
+                let plan = Plan { stages, ..Plan::of_warp(warp, blocks) };
                 match self.scheduler.read(plan).await {
                     Ok(picture) => {
                         states = pools
