@@ -1,0 +1,164 @@
+//! Geometry as columns: a feature is a run of paths, and a path a run of points.
+
+use std::ops::Range;
+
+/// The x and y of a vertex. Both are finite.
+pub type Point = [f64; 2];
+
+/// What a run of points stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum PathKind {
+    /// Separate points.
+    Points,
+    /// A line.
+    Line,
+    /// A polygon's first ring, in either direction. Its last point equals its first.
+    Shell,
+    /// A further ring of the polygon before it, closed likewise.
+    Hole,
+}
+
+impl PathKind {
+    /// Whether it bounds an area.
+    pub fn is_ring(self) -> bool {
+        matches!(self, Self::Shell | Self::Hole)
+    }
+}
+
+/// The type that a feature's geometry had in its file. With no paths, it is empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(missing_docs, reason = "they are the simple feature types")]
+pub enum GeometryType {
+    Null,
+    Point,
+    MultiPoint,
+    LineString,
+    MultiLineString,
+    Polygon,
+    MultiPolygon,
+    GeometryCollection,
+}
+
+/// Every feature's geometry, in two dimensions. No path is empty, but any may be degenerate.
+///
+/// Offsets are 32 bits wide, so whoever builds one keeps it within [`Self::MOST_POINTS`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shapes {
+    points: Vec<Point>,
+    path_offsets: Vec<u32>,
+    path_kinds: Vec<PathKind>,
+    feature_offsets: Vec<u32>,
+    types: Vec<GeometryType>,
+}
+
+impl Default for Shapes {
+    fn default() -> Self {
+        let (points, path_kinds, types) = Default::default();
+        Self { points, path_offsets: vec![0], path_kinds, feature_offsets: vec![0], types }
+    }
+}
+
+impl Shapes {
+    /// The most points, and the most features, that one layer may have.
+    pub const MOST_POINTS: usize = 1 << 28;
+
+    /// The number of features.
+    pub fn len(&self) -> usize {
+        self.types.len()
+    }
+
+    /// Whether there are no features.
+    pub fn is_empty(&self) -> bool {
+        self.types.is_empty()
+    }
+
+    /// Every point, path after path.
+    pub fn points(&self) -> &[Point] {
+        &self.points
+    }
+
+    /// Where each path starts among the points, and last their number.
+    pub fn path_offsets(&self) -> &[u32] {
+        &self.path_offsets
+    }
+
+    /// Each path's kind.
+    pub fn path_kinds(&self) -> &[PathKind] {
+        &self.path_kinds
+    }
+
+    /// Where each feature starts among the paths, and last their number.
+    pub fn feature_offsets(&self) -> &[u32] {
+        &self.feature_offsets
+    }
+
+    /// Each feature's type.
+    pub fn types(&self) -> &[GeometryType] {
+        &self.types
+    }
+
+    /// The indices of a feature's paths.
+    pub fn path_range(&self, feature: usize) -> Range<usize> {
+        self.feature_offsets[feature] as usize..self.feature_offsets[feature + 1] as usize
+    }
+
+    /// The indices of a path's points.
+    pub fn point_range(&self, path: usize) -> Range<usize> {
+        self.path_offsets[path] as usize..self.path_offsets[path + 1] as usize
+    }
+
+    /// A feature's paths.
+    pub fn paths(&self, feature: usize) -> impl Iterator<Item = (PathKind, &[Point])> + Clone {
+        self.path_range(feature)
+            .map(|path| (self.path_kinds[path], &self.points[self.point_range(path)]))
+    }
+
+    /// The memory that it holds.
+    pub fn bytes(&self) -> usize {
+        size_of::<Point>() * self.points.capacity()
+            + 4 * (self.path_offsets.capacity() + self.feature_offsets.capacity())
+            + self.path_kinds.capacity()
+            + self.types.capacity()
+    }
+
+    /// Adds a path to the feature in progress, unless it has no points. A ring is closed if it is open.
+    pub fn push_path(&mut self, kind: PathKind, points: impl IntoIterator<Item = Point>) {
+        let start = self.points.len();
+        self.points.extend(points);
+        let Some(&first) = self.points.get(start) else { return };
+        if kind.is_ring() && self.points.last() != Some(&first) {
+            self.points.push(first);
+        }
+        // A hole with no ring before it has nothing to cut.
+        let own = &self.path_kinds[self.feature_offsets[self.len()] as usize..];
+        let is_orphan = kind == PathKind::Hole && !own.last().is_some_and(|last| last.is_ring());
+        self.path_kinds.push(if is_orphan { PathKind::Shell } else { kind });
+        self.path_offsets.push(self.points.len() as u32);
+    }
+
+    /// Makes a feature of the paths pushed since the last one.
+    pub fn end_feature(&mut self, geometry_type: GeometryType) {
+        self.feature_offsets.push(self.path_kinds.len() as u32);
+        self.types.push(geometry_type);
+    }
+
+    /// Adds another's features after its own.
+    pub fn append(&mut self, other: &Self) {
+        let (points, paths) = (self.points.len() as u32, self.path_kinds.len() as u32);
+        self.points.extend_from_slice(&other.points);
+        self.path_offsets.extend(other.path_offsets[1..].iter().map(|offset| offset + points));
+        self.path_kinds.extend_from_slice(&other.path_kinds);
+        self.feature_offsets.extend(other.feature_offsets[1..].iter().map(|offset| offset + paths));
+        self.types.extend_from_slice(&other.types);
+    }
+
+    /// Gives back the room that growing left over.
+    pub fn shrink_to_fit(&mut self) {
+        self.points.shrink_to_fit();
+        self.path_offsets.shrink_to_fit();
+        self.path_kinds.shrink_to_fit();
+        self.feature_offsets.shrink_to_fit();
+        self.types.shrink_to_fit();
+    }
+}
