@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use crate::datum::Datum;
 use crate::error::excerpt;
+use crate::plane::wrap;
 use crate::projection::Projector;
 use crate::system::{Axes, System};
 use crate::{GeoError, GeoKeys, epsg, geokeys, proj_string, wkt};
@@ -155,15 +156,29 @@ impl Crs {
     }
 
     /// The width of the world along x, where x depends on longitude alone and y on latitude.
-    pub(crate) fn period(&self) -> Option<f64> {
+    pub fn period(&self) -> Option<f64> {
         let system = self.system();
         let period = self.projector().map_or(Some(360.0), Projector::period)?;
         (system.axes == Axes::EastNorth).then_some(period / system.unit)
     }
 
     /// The longitude from Greenwich of the middle of the map.
-    pub(crate) fn central_meridian(&self) -> f64 {
+    pub fn central_meridian(&self) -> f64 {
         self.datum().meridian + self.projector().map_or(0.0, Projector::central_meridian)
+    }
+
+    /// Degrees on this system's datum, with longitudes counted from the middle of its map.
+    pub fn centred_degrees(&self) -> Crs {
+        let meridian = wrap(self.central_meridian(), 0.0, 360.0);
+        let system = System::geographic(Datum { meridian, ..self.datum().clone() }, 1.0);
+        let definition = wkt::write(&system);
+        Crs(Arc::new(Prepared { system, projector: None, code: None, definition }))
+    }
+
+    /// The length of one degree of the equator at true scale, in this system's unit.
+    pub fn degree(&self) -> f64 {
+        let metres = self.datum().ellipsoid.radius.to_radians();
+        (if self.is_geographic() { 1.0 } else { metres }) / self.system().unit
     }
 }
 

@@ -15,6 +15,13 @@ const NORTH: &[[f64; 3]] = &[[-180.0, -100.0, -40.0], [-40.0, 30.0, 180.0]];
 const SOUTH: &[[f64; 3]] =
     &[[-180.0, -160.0, -100.0], [-100.0, -60.0, -20.0], [-20.0, 20.0, 80.0], [80.0, 140.0, 180.0]];
 
+/// The longitude of each cut between lobes, and the latitude of the pole where it starts.
+pub(crate) fn interruptions() -> Vec<(f64, f64)> {
+    let cuts =
+        |lobes: &'static [[f64; 3]], pole| lobes[1..].iter().map(move |lobe| (lobe[0], pole));
+    cuts(NORTH, 90.0).chain(cuts(SOUTH, -90.0)).collect()
+}
+
 /// Lobes meet on the equator, where x equals longitude, so either one finds the lobe.
 fn lobe(across: f64, up: f64) -> [f64; 3] {
     let lobes = if up >= 0.0 { NORTH } else { SOUTH };

@@ -9,6 +9,7 @@ mod projector;
 
 use std::ops::Index;
 
+pub(crate) use homolosine::interruptions;
 pub(crate) use method::{Method, Shape};
 pub(crate) use parameter::{Given, Parameter};
 pub(crate) use projector::Projector;
