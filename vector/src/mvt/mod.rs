@@ -1,0 +1,113 @@
+//! Mapbox Vector Tiles, version 2.1.
+
+mod frame;
+mod polygons;
+
+use fast_mvt::{MvtCoord, MvtFeatureBuilder, MvtGeomType, MvtLayerBuilder, MvtResult, MvtValueRef};
+use tilery_geo::Bounds;
+
+use crate::parts::parts;
+use crate::{Field, PathKind, Shapes, Value};
+use frame::{Cell, Frame};
+use polygons::Polygons;
+
+/// What goes into a tile of one layer.
+#[derive(Clone, Copy, Debug)]
+pub struct MvtTile<'a> {
+    /// The layer's name. The format needs one, so an empty name is written as `layer`.
+    pub name: &'a str,
+    /// The geometry, in the system of `bounds` and at the detail wanted.
+    pub shapes: &'a Shapes,
+    /// The attributes to include.
+    pub fields: &'a [Field],
+    /// The features that may reach [`Self::buffered`], in drawing order.
+    pub features: &'a [u32],
+    /// The tile, without its buffer.
+    pub bounds: Bounds,
+    /// What to add to x for each copy of the world: `[0.0]` for the geometry as it is.
+    pub shifts: &'a [f64],
+}
+
+impl MvtTile<'_> {
+    /// The cells along a tile's side.
+    pub const EXTENT: u32 = 4096;
+    /// The cells kept beyond each side.
+    pub const BUFFER: u32 = 64;
+
+    /// A tile's bounds with its buffer: where to search for its features.
+    pub fn buffered(bounds: &Bounds) -> Bounds {
+        let Bounds { west, south, east, north } = *bounds;
+        let share = f64::from(Self::BUFFER) / f64::from(Self::EXTENT);
+        let (x, y) = ((east - west) * share, (north - south) * share);
+        Bounds { west: west - x, south: south - y, east: east + x, north: north + y }
+    }
+}
+
+/// Encodes a tile: no bytes if nothing is left after clipping and rounding.
+///
+/// A feature's id is its index plus one. A collection becomes one feature for each dimension.
+#[expect(clippy::missing_panics_doc, reason = "no layer holds enough points to overflow a count")]
+pub fn encode_mvt(tile: &MvtTile) -> Vec<u8> {
+    write(tile).expect("the layer has a name, and no path is empty or too long")
+}
+
+fn write(tile: &MvtTile) -> MvtResult<Vec<u8>> {
+    let frames: Vec<Frame> = tile.shifts.iter().map(|&dx| Frame::new(&tile.bounds, dx)).collect();
+    let mut layer = MvtLayerBuilder::new(if tile.name.is_empty() { "layer" } else { tile.name })?;
+    let (mut points, mut lines, mut polygons) = (Vec::new(), Vec::new(), Polygons::new());
+    let coordinate = |cell: Cell| MvtCoord { x: cell.x, y: cell.y };
+    for feature in tile.features.iter().map(|&feature| feature as usize) {
+        for part in parts(tile.shapes, feature) {
+            for frame in &frames {
+                match part.kind {
+                    PathKind::Points => points.extend(frame.points(part.points)),
+                    PathKind::Line => lines.extend(frame.lines(part.points)),
+                    PathKind::Shell | PathKind::Hole => {
+                        polygons.add(part.paths().map(|ring| frame.ring(ring)));
+                    }
+                }
+            }
+        }
+        let areas = polygons.take();
+        if !areas.is_empty() {
+            let mut builder = layer.feature_of(MvtGeomType::Polygon);
+            for (at, ring) in areas.into_iter().flat_map(|rings| rings.into_iter().enumerate()) {
+                builder.ring(ring.into_iter().map(coordinate), at == 0)?;
+            }
+            layer = finish(builder, tile.fields, feature)?;
+        }
+        if !lines.is_empty() {
+            let mut builder = layer.feature_of(MvtGeomType::LineString);
+            for line in lines.drain(..) {
+                builder.line(line.into_iter().map(coordinate))?;
+            }
+            layer = finish(builder, tile.fields, feature)?;
+        }
+        if !points.is_empty() {
+            let mut builder = layer.feature_of(MvtGeomType::Point);
+            points.dedup();
+            builder.points(points.drain(..).map(coordinate))?;
+            layer = finish(builder, tile.fields, feature)?;
+        }
+    }
+    Ok(if layer.num_features() == 0 { Vec::new() } else { layer.encode() })
+}
+
+fn finish(
+    mut builder: MvtFeatureBuilder,
+    fields: &[Field],
+    feature: usize,
+) -> MvtResult<MvtLayerBuilder> {
+    builder.id(Some(feature as u64 + 1));
+    for field in fields {
+        let value = match field.value(feature) {
+            Value::Null => continue,
+            Value::Boolean(value) => MvtValueRef::Bool(value),
+            Value::Integer(value) => MvtValueRef::SInt(value),
+            Value::Real(value) => MvtValueRef::Double(value),
+            Value::Text(value) => MvtValueRef::String(value),
+        };
+        builder.tag_ref(&field.name, value)?;
+    }
+    Ok(builder.end())
+}

@@ -1,0 +1,106 @@
+//! Walking geometry by polygon, line or group of points, and remaking it in parallel.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::{GeometryType, PathKind, Point, Shapes};
+
+/// The points that make a task worth handing to another thread.
+const POINTS_PER_TASK: usize = 1 << 15;
+
+/// A polygon with its holes, a line, or a group of points.
+#[derive(Clone, Copy)]
+pub(crate) struct Part<'a> {
+    /// Never [`PathKind::Hole`].
+    pub(crate) kind: PathKind,
+    /// The line, the points or the shell.
+    pub(crate) points: &'a [Point],
+    shapes: &'a Shapes,
+    first_path: usize,
+    hole_count: usize,
+}
+
+impl<'a> Part<'a> {
+    /// The first path, then any holes.
+    pub(crate) fn paths(self) -> impl Iterator<Item = &'a [Point]> + Clone {
+        (self.first_path..=self.first_path + self.hole_count)
+            .map(|path| &self.shapes.points()[self.shapes.point_range(path)])
+    }
+}
+
+/// A feature's parts.
+pub(crate) fn parts(shapes: &Shapes, feature: usize) -> impl Iterator<Item = Part<'_>> {
+    let (paths, kinds) = (shapes.path_range(feature), shapes.path_kinds());
+    let end = paths.end;
+    paths.filter(|&path| kinds[path] != PathKind::Hole).map(move |path| Part {
+        kind: kinds[path],
+        points: &shapes.points()[shapes.point_range(path)],
+        shapes,
+        first_path: path,
+        hole_count: kinds[path + 1..end].iter().take_while(|&&kind| kind == PathKind::Hole).count(),
+    })
+}
+
+/// Every point of a run of features.
+pub(crate) fn point_range(shapes: &Shapes, features: Range<usize>) -> Range<usize> {
+    let start = |feature| shapes.path_offsets()[shapes.feature_offsets()[feature] as usize];
+    start(features.start) as usize..start(features.end) as usize
+}
+
+/// Adds a shell and its holes to the feature in progress. An empty shell takes its holes with it.
+pub(crate) fn push_polygon(out: &mut Shapes, rings: impl IntoIterator<Item = Vec<Point>>) {
+    let mut rings = rings.into_iter();
+    if let Some(shell) = rings.next().filter(|shell| !shell.is_empty()) {
+        out.push_path(PathKind::Shell, shell);
+        rings.for_each(|hole| out.push_path(PathKind::Hole, hole));
+    }
+}
+
+/// The features in runs that are each one task.
+pub(crate) fn tasks(shapes: &Shapes) -> Vec<Range<usize>> {
+    let (mut runs, mut start) = (Vec::new(), 0);
+    for end in 1..=shapes.len() {
+        if end == shapes.len() || point_range(shapes, start..end).len() >= POINTS_PER_TASK {
+            runs.push(start..end);
+            start = end;
+        }
+    }
+    runs
+}
+
+/// The same features, with the paths that `push` gives each. One cut in pieces gets a plural type.
+pub(crate) fn remake(shapes: &Shapes, push: impl Fn(usize, &mut Shapes) + Sync) -> Shapes {
+    let remake_run = |features: &Range<usize>| {
+        let mut out = Shapes::default();
+        for feature in features.clone() {
+            let first_path = out.path_kinds().len();
+            push(feature, &mut out);
+            let was_cut = out.path_kinds().len() - first_path > shapes.path_range(feature).len();
+            let was_parted = || {
+                let pieces = out.path_kinds()[first_path..].iter();
+                pieces.filter(|&&kind| kind != PathKind::Hole).count()
+                    > parts(shapes, feature).count()
+            };
+            out.end_feature(match shapes.types()[feature] {
+                GeometryType::LineString if was_cut => GeometryType::MultiLineString,
+                GeometryType::Polygon if was_parted() => GeometryType::MultiPolygon,
+                unchanged => unchanged,
+            });
+        }
+        out
+    };
+    let mut whole = Shapes::default();
+    // Going in waves keeps only a small share of the result in memory twice.
+    for wave in tasks(shapes).chunks(16 * rayon::current_num_threads()) {
+        let runs: Vec<Shapes> = wave.par_iter().map(remake_run).collect();
+        runs.iter().for_each(|run| whole.append(run));
+    }
+    whole.shrink_to_fit();
+    whole
+}
+
+/// As [`remake`], part by part.
+pub(crate) fn remake_parts(shapes: &Shapes, push: impl Fn(Part, &mut Shapes) + Sync) -> Shapes {
+    remake(shapes, |feature, out| parts(shapes, feature).for_each(|part| push(part, out)))
+}

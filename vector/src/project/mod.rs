@@ -1,0 +1,39 @@
+//! Geometry from one coordinate system to another, across the antimeridian and over the poles.
+//!
+//! Everything is first laid on a cylinder: the target itself if it repeats along x, or else
+//! longitude and latitude, where what the target cannot show is cut away before projecting.
+
+mod blind;
+mod bounded;
+mod cylinder;
+mod degrees;
+mod densify;
+mod lay;
+mod long_edges;
+mod trim;
+mod wrap;
+
+use std::sync::Arc;
+
+use tilery_geo::Crs;
+
+use crate::Shapes;
+use cylinder::Cylinder;
+pub use degrees::{degree_bounds, to_degrees};
+
+/// The same features in the same order, ready to draw in `to`; the same `Arc` if nothing changes.
+///
+/// Where `to` has a period, paths are continuous and may reach into the copies of the world on
+/// either side, so draw them shifted by one period each way too. Elsewhere what `to` cannot show is
+/// cut away, which may leave a feature with no paths. `docs/coordinates.md` has the rules.
+pub fn project(shapes: &Arc<Shapes>, from: &Crs, to: &Crs) -> Arc<Shapes> {
+    let projected = match Cylinder::new(to) {
+        Some(cylinder) => wrap::around(shapes, from, &cylinder, from.period().is_none()),
+        None if from == to => return Arc::clone(shapes),
+        None => {
+            let degrees = Cylinder::degrees(to.centred_degrees());
+            bounded::project(&wrap::around(shapes, from, &degrees, !from.is_geographic()), to)
+        }
+    };
+    if projected == **shapes { Arc::clone(shapes) } else { Arc::new(projected) }
+}

@@ -1,0 +1,135 @@
+//! Whole features on a cylinder: which copy of the world they lie on, and how they hold a pole.
+
+use tilery_geo::Crs;
+
+use super::cylinder::{Cylinder, ROUNDING, Vertex, homeward};
+use super::densify::Allowance;
+use super::lay::Laying;
+use super::trim;
+use crate::parts::{Part, push_polygon, remake_parts};
+use crate::plane::{bounds_of, crossing};
+use crate::{PathKind, Point, Shapes};
+
+/// Every feature on a cylinder, each part continuous and centred on the central copy of the world.
+pub(super) fn around(shapes: &Shapes, from: &Crs, target: &Cylinder, densifies: bool) -> Shapes {
+    let laying = Laying::new(from, target);
+    let attempt = |allowance: &Allowance| {
+        remake_parts(shapes, |part, out| match part.kind {
+            PathKind::Points => {
+                let images = part.points.iter().filter_map(|&point| laying.vertex(point));
+                let home = |vertex: Vertex| homeward(target.turns(vertex.point[0]) + vertex.turn);
+                out.push_path(part.kind, images.map(|vertex| target.place(vertex, home(vertex))));
+            }
+            PathKind::Line => {
+                push_line(target, &laying.path(part.kind, part.points, allowance), out);
+            }
+            PathKind::Shell | PathKind::Hole => push_area(&laying, part, allowance, out),
+        })
+    };
+    if densifies { Allowance::finest(shapes, attempt) } else { attempt(&Allowance::none()) }
+}
+
+/// A path's points, moved by whole periods so that its middle is nearest to `turns`.
+fn placed_near(target: &Cylinder, path: &[Vertex], turns: f64) -> Vec<Point> {
+    let (west, east) = target.reach(path);
+    let shift = homeward(west.midpoint(east) - turns);
+    path.iter().map(|&vertex| target.place(vertex, shift)).collect()
+}
+
+/// Only three copies of the world are drawn, so a line that circles it often goes lap by lap.
+fn push_line(target: &Cylinder, line: &[Vertex], out: &mut Shapes) {
+    let (west, east) = target.reach(line);
+    let mut start = 0;
+    if east - west > 2.0 {
+        let x = |at: usize| target.place(line[at], 0.0)[0];
+        for end in 1..line.len() - 1 {
+            if (x(end) - x(start)).abs() >= target.period / 2.0 {
+                out.push_path(PathKind::Line, placed_near(target, &line[start..=end], 0.0));
+                start = end;
+            }
+        }
+    }
+    out.push_path(PathKind::Line, placed_near(target, &line[start..], 0.0));
+}
+
+fn push_area(laying: &Laying, part: Part, allowance: &Allowance, out: &mut Shapes) {
+    let target = laying.target;
+    let laid: Vec<_> = part.paths().map(|ring| laying.path(part.kind, ring, allowance)).collect();
+    let hole_level = laid[1..].iter().find_map(|hole| level(target, hole));
+    let place = |ring: &[Vertex], source: &[Point], turns: f64| {
+        let Some(own_level) = level(target, ring) else { return placed_near(target, ring, turns) };
+        // A band's hole lies towards the pole from its shell. A lone ring holds the nearer pole.
+        let is_north = match level(target, &laid[0]).zip(hole_level) {
+            Some((shell, hole)) => hole > shell,
+            None => own_level > target.poles[0].midpoint(target.poles[1]),
+        };
+        let pole = laying.enclosed_pole(source).unwrap_or(usize::from(is_north));
+        closed_through(target, ring, target.poles[pole])
+    };
+    let shell = place(&laid[0], part.points, 0.0);
+    if laid.len() == 1 || shell.is_empty() {
+        return push_polygon(out, [shell]);
+    }
+    let bounds = bounds_of(&shell);
+    let middle = target.turns(bounds.west.midpoint(bounds.east));
+    let holes = laid.iter().zip(part.paths()).skip(1);
+    let holes: Vec<_> = holes.map(|(hole, source)| place(hole, source, middle)).collect();
+    let slack = target.period * ROUNDING;
+    let overhangs = |hole: &Vec<Point>| {
+        let own = bounds_of(hole);
+        own.west < bounds.west - slack || own.east > bounds.east + slack
+    };
+    let width = bounds.east - bounds.west;
+    let is_plain = width < target.period - slack
+        || (width <= target.period + slack && hole_level.is_none() && !holes.iter().any(overhangs));
+    if is_plain {
+        return push_polygon(out, std::iter::once(shell).chain(holes));
+    }
+    // The shell goes all the way round, so a hole may cut it at both ends.
+    let copies = [-1.0, 0.0, 1.0].map(|turn| turn * target.period);
+    let holes = copies.iter().flat_map(|&dx| holes.iter().map(move |hole| trim::moved(hole, dx)));
+    trim::without(&[shell], &holes.collect::<Vec<_>>())
+        .into_iter()
+        .for_each(|rings| push_polygon(out, rings));
+}
+
+/// How many times a ring goes round the globe eastwards.
+fn winding(target: &Cylinder, ring: &[Vertex]) -> f64 {
+    let (Some(&first), Some(&last)) = (ring.first(), ring.last()) else { return 0.0 };
+    ((target.place(last, 0.0)[0] - target.place(first, 0.0)[0]) / target.period).round()
+}
+
+/// The mean y of a ring that goes round the globe, or `None` for any other.
+fn level(target: &Cylinder, ring: &[Vertex]) -> Option<f64> {
+    let winding = winding(target, ring);
+    (winding != 0.0).then(|| {
+        let edges = ring.windows(2).map(|pair| [0, 1].map(|end| target.place(pair[end], 0.0)));
+        edges.map(|[a, b]| (b[0] - a[0]) * a[1].midpoint(b[1])).sum::<f64>()
+            / (winding * target.period)
+    })
+}
+
+/// A ring that goes round the globe, opened on the antimeridian and closed along the y of a pole.
+fn closed_through(target: &Cylinder, ring: &[Vertex], pole: f64) -> Vec<Point> {
+    let winding = winding(target, ring);
+    let copy = |vertex: Vertex| (target.turns(vertex.point[0]) + 0.5).floor() + vertex.turn;
+    let border = |copy: f64| target.middle + (copy - 0.5) * target.period;
+    let crossings = ring.windows(2).enumerate().filter(|(_, pair)| copy(pair[0]) != copy(pair[1]));
+    let crossings = crossings.map(|(edge, pair)| {
+        let eastern = copy(pair[0]).max(copy(pair[1]));
+        let [a, b] = [0, 1].map(|end| target.place(pair[end], -eastern));
+        (edge, eastern, crossing(a, b, 0, border(0.0))[1])
+    });
+    // From the crossing nearest to the pole, the way there meets no other edge.
+    let nearest = crossings.min_by(|a, b| (a.2 - pole).abs().total_cmp(&(b.2 - pole).abs()));
+    let (edge, eastern, y) = nearest.unwrap_or((0, copy(ring[0]), ring[0].point[1]));
+    let first_copy = f64::from(u8::from(winding < 0.0));
+    let (start, end, shift) =
+        (border(first_copy), border(first_copy + winding), first_copy - eastern);
+    let mut points = vec![[start, y]];
+    points.extend(ring[edge + 1..].iter().map(|&vertex| target.place(vertex, shift)));
+    points.extend(ring[1..=edge].iter().map(|&vertex| target.place(vertex, shift + winding)));
+    points.extend([[end, y], [end, pole], [start, pole], [start, y]]);
+    points.dedup();
+    points
+}
