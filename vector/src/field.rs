@@ -1,5 +1,7 @@
 //! Attributes as columns.
 
+use serde::{Serialize, Serializer};
+
 /// One feature's value in one field.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
@@ -13,6 +15,18 @@ pub enum Value<'a> {
     Real(f64),
     /// Text. Dates are ISO 8601, and lists and objects JSON.
     Text(&'a str),
+}
+
+impl Serialize for Value<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Null => serializer.serialize_none(),
+            Self::Boolean(value) => serializer.serialize_bool(value),
+            Self::Integer(value) => serializer.serialize_i64(value),
+            Self::Real(value) => serializer.serialize_f64(value),
+            Self::Text(text) => serializer.serialize_str(text),
+        }
+    }
 }
 
 /// Texts, back to back.
@@ -56,6 +70,54 @@ pub enum Column {
     Text(Texts),
 }
 
+impl Column {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Boolean(values) => values.len(),
+            Self::Integer(values) => values.len(),
+            Self::Real(values) => values.len(),
+            Self::Text(texts) => texts.ends.len(),
+        }
+    }
+
+    pub(crate) fn value(&self, feature: usize) -> Value<'_> {
+        match self {
+            Self::Boolean(values) => values[feature].map_or(Value::Null, Value::Boolean),
+            Self::Integer(values) => values[feature].map_or(Value::Null, Value::Integer),
+            Self::Real(values) if values[feature].is_nan() => Value::Null,
+            Self::Real(values) => Value::Real(values[feature]),
+            Self::Text(texts) => texts.get(feature).map_or(Value::Null, Value::Text),
+        }
+    }
+
+    /// Cuts it to a length, or pads it with nulls.
+    pub(crate) fn resize(&mut self, length: usize) {
+        match self {
+            Self::Boolean(values) => values.resize(length, None),
+            Self::Integer(values) => values.resize(length, None),
+            Self::Real(values) => values.resize(length, f64::NAN),
+            Self::Text(texts) => {
+                texts.ends.resize(length, texts.joined.len());
+                texts.present.resize(length, false);
+                texts.joined.truncate(texts.ends.last().copied().unwrap_or(0));
+            }
+        }
+    }
+
+    pub(crate) fn shrink_to_fit(&mut self) {
+        match self {
+            Self::Boolean(values) => values.shrink_to_fit(),
+            Self::Integer(values) => values.shrink_to_fit(),
+            Self::Real(values) => values.shrink_to_fit(),
+            Self::Text(texts) => {
+                texts.joined.shrink_to_fit();
+                texts.ends.shrink_to_fit();
+                texts.present.shrink_to_fit();
+            }
+        }
+    }
+}
+
 /// A named attribute.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Field {
@@ -68,13 +130,7 @@ pub struct Field {
 impl Field {
     /// A feature's value.
     pub fn value(&self, feature: usize) -> Value<'_> {
-        match &self.column {
-            Column::Boolean(values) => values[feature].map_or(Value::Null, Value::Boolean),
-            Column::Integer(values) => values[feature].map_or(Value::Null, Value::Integer),
-            Column::Real(values) if values[feature].is_nan() => Value::Null,
-            Column::Real(values) => Value::Real(values[feature]),
-            Column::Text(texts) => texts.get(feature).map_or(Value::Null, Value::Text),
-        }
+        self.column.value(feature)
     }
 
     /// `boolean`, `integer`, `real` or `text`.

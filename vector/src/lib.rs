@@ -2,20 +2,27 @@
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
+mod error;
 mod field;
+mod flatgeobuf_schema;
 mod hit;
 mod index;
 mod mvt;
 mod parts;
 mod plane;
 mod project;
+mod read;
 mod shapes;
 mod simplify;
+mod write;
 
+pub use error::VectorError;
 pub use field::{Column, Field, Texts, Value};
 pub use hit::{distance, touches};
 pub use index::Index;
 pub use mvt::{MvtTile, encode_mvt};
 pub use project::{degree_bounds, project, to_degrees};
+pub use read::{EXTENSIONS, ReadOptions, Table, companion_files, table_names};
 pub use shapes::{GeometryType, PathKind, Point, Shapes};
 pub use simplify::Simplifier;
+pub use write::{write_flatgeobuf, write_geojson};

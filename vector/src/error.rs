@@ -1,0 +1,77 @@
+//! What can be wrong with a vector file.
+
+use std::fmt::Display;
+use std::io;
+
+/// Why a file was not read. No message holds a path.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum VectorError {
+    /// The content is like no vector format.
+    #[error("the file is not GeoJSON, FlatGeobuf, a Shapefile, a GeoPackage, GeoParquet or CSV")]
+    Unrecognised,
+    /// The file is damaged, ambiguous, over a limit, or in a known format that is not read.
+    #[error("{0}")]
+    Invalid(String),
+    /// The file can be read once a coordinate system is given. The message says how.
+    #[error("{0}")]
+    MissingCrs(String),
+    /// The operating system failed to read it.
+    #[error("the file cannot be read: {0}")]
+    Io(String),
+}
+
+pub(crate) type Result<T, E = VectorError> = std::result::Result<T, E>;
+
+impl From<io::Error> for VectorError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error.to_string())
+    }
+}
+
+impl VectorError {
+    /// Says where in the file the fault is.
+    pub(crate) fn at(self, place: impl Display) -> Self {
+        match self {
+            Self::Invalid(message) => Self::Invalid(format!("{place}: {message}")),
+            other => other,
+        }
+    }
+}
+
+/// Formats a [`VectorError::Invalid`].
+macro_rules! invalid {
+    ($($message:tt)*) => { $crate::error::VectorError::Invalid(format!($($message)*)) };
+}
+pub(crate) use invalid;
+
+/// The start of a user's text in quotes, short enough for a message.
+pub(crate) fn quoted(text: &str) -> String {
+    const MOST_CHARACTERS: usize = 60;
+    match text.char_indices().nth(MOST_CHARACTERS) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// The first of some names, quoted.
+pub(crate) fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    const MOST_NAMES: usize = 20;
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(MOST_NAMES).map(|name| quoted(name.as_ref())).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// A count with its noun, such as "1 row" or "3 rows".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The line that a byte is on, counted from 1, whichever way lines end.
+pub(crate) fn line_at(text: &str, offset: usize) -> usize {
+    let before = &text.as_bytes()[..offset.min(text.len())];
+    let count = |end| before.split(|&byte| byte == end).count();
+    count(b'\n').max(count(b'\r'))
+}

@@ -1,0 +1,197 @@
+//! Datasets in a zip. They are unpacked into memory, so no name in it touches the disk.
+
+use std::fmt::Display;
+use std::io::{Read, Seek};
+
+use foldhash::HashMap;
+use zip::ZipArchive;
+
+use super::draft::Notes;
+use super::encoding::decode_file;
+use super::geopackage::GeoPackage;
+use super::sides::{Sides, extension_of};
+use super::sniff::{self, Format};
+use super::{EXTENSIONS, ReadOptions, Table, choose_table, csv, geojson, read_bytes};
+use crate::VectorError;
+use crate::error::{Result, invalid, listed, quoted};
+
+/// The most that is unpacked to list a zip's tables, and again to read one.
+const MOST_UNPACKED_BYTES: u64 = 1 << 32;
+/// How much of a text is unpacked to see whether it has geometry.
+const PROBE_BYTES: u64 = 1 << 18;
+
+pub(super) struct Archive<R> {
+    zip: ZipArchive<R>,
+    /// Indices and paths, without folders and what macOS adds.
+    members: Vec<(usize, String)>,
+    unpacked: u64,
+}
+
+struct Dataset {
+    name: String,
+    index: usize,
+    path: String,
+    /// Its name inside a GeoPackage.
+    table: Option<String>,
+}
+
+impl<R: Read + Seek> Archive<R> {
+    pub(super) fn new(reader: R) -> Result<Self> {
+        let zip = ZipArchive::new(reader).map_err(damaged)?;
+        let is_litter = |path: &str| {
+            let name = file_name(path);
+            name.is_empty() || name.starts_with('.') || path.contains("__MACOSX/")
+        };
+        let path_of = |(index, raw)| {
+            // macOS and Linux write UTF-8 without saying so.
+            let path = str::from_utf8(raw)
+                .map(Into::into)
+                .or_else(|_| zip.name_for_index(index).and_then(Result::ok).ok_or(()));
+            Some((index, path.ok()?.replace('\\', "/")))
+        };
+        let paths = zip.file_names_raw().enumerate().filter_map(path_of);
+        let members = paths.filter(|(_, path)| !is_litter(path)).collect();
+        Ok(Self { zip, members, unpacked: 0 })
+    }
+
+    pub(super) fn table_names(mut self) -> Result<Vec<String>> {
+        let names: Vec<_> = self.datasets()?.into_iter().map(|dataset| dataset.name).collect();
+        Ok(if names.len() > 1 { names } else { Vec::new() })
+    }
+
+    pub(super) fn read(mut self, options: &ReadOptions) -> Result<Table> {
+        let datasets = self.datasets()?;
+        let names: Vec<_> = datasets.iter().map(|dataset| dataset.name.clone()).collect();
+        let dataset = &datasets[choose_table(&names, options.table.as_deref())?];
+        self.unpacked = 0;
+        let mut sides = Sides::default();
+        for extension in Sides::extensions(&extension_of(&dataset.path)) {
+            let wanted = format!("{}.{extension}", without_extension(&dataset.path));
+            let side = self.members.iter().find(|(_, path)| path.eq_ignore_ascii_case(&wanted));
+            if let Some(&(index, _)) = side {
+                sides.set(extension, self.unpack(index, u64::MAX)?);
+            }
+        }
+        let bytes = self.unpack(dataset.index, u64::MAX)?;
+        let table =
+            read_bytes(bytes, &sides, dataset.table.as_deref(), options).map_err(|error| {
+                match error {
+                    VectorError::Unrecognised => invalid!("{error}"),
+                    other => other,
+                }
+                .at(quoted(&dataset.path))
+            })?;
+        Ok(Table { name: (names.len() > 1).then(|| dataset.name.clone()), ..table })
+    }
+
+    /// At least one, with distinct names.
+    fn datasets(&mut self) -> Result<Vec<Dataset>> {
+        let (mut found, mut doubtful) = (Vec::new(), Vec::new());
+        for (index, path) in self.members.clone() {
+            let dataset = |table: Option<String>| Dataset {
+                name: table.clone().unwrap_or_else(|| without_extension(file_name(&path)).into()),
+                index,
+                path: path.clone(),
+                table,
+            };
+            match extension_of(&path).as_str() {
+                "gpkg" => {
+                    let names = GeoPackage::from_bytes(self.unpack(index, u64::MAX)?)
+                        .and_then(|package| package.table_names());
+                    match names {
+                        Ok(names) => found.extend(names.into_iter().map(Some).map(dataset)),
+                        Err(_) => doubtful.push(dataset(None)),
+                    }
+                }
+                // These are as often a dataset's documentation.
+                "csv" | "json" | "tsv" | "txt"
+                    if has_geometry(&self.unpack(index, PROBE_BYTES)?) =>
+                {
+                    found.push(dataset(None));
+                }
+                "csv" | "json" | "tsv" | "zip" => doubtful.push(dataset(None)),
+                other if EXTENSIONS.contains(&other) => found.push(dataset(None)),
+                _ => {}
+            }
+        }
+        // Reading the only candidate tells best what is wrong with it.
+        if found.is_empty() && doubtful.len() == 1 {
+            return Ok(doubtful);
+        }
+        if found.is_empty() {
+            return Err(self.without_datasets());
+        }
+        tell_apart(&mut found);
+        Ok(found)
+    }
+
+    fn without_datasets(&self) -> VectorError {
+        let paths = || self.members.iter().map(|(_, path)| path);
+        if paths().any(|path| path == "[Content_Types].xml" || path == "content.xml") {
+            sniff::spreadsheet()
+        } else if paths().any(|path| extension_of(path) == "kml") {
+            sniff::unread("zipped KML (KMZ)")
+        } else if paths().any(|path| extension_of(path) == "gdbtable") {
+            sniff::unread("an Esri file geodatabase")
+        } else {
+            let held = if self.members.is_empty() { "nothing".into() } else { listed(paths()) };
+            invalid!(
+                "the zip holds {held}; expected a .shp with its side files, or a .geojson, .fgb, \
+                 .gpkg, .parquet or .csv with geometry"
+            )
+        }
+    }
+
+    /// Up to `most` bytes of a member.
+    fn unpack(&mut self, index: usize, most: u64) -> Result<Vec<u8>> {
+        let member = self.zip.by_index(index).map_err(damaged)?;
+        let length = member.size().min(most);
+        self.unpacked = self.unpacked.saturating_add(length);
+        if self.unpacked > MOST_UNPACKED_BYTES {
+            let most = MOST_UNPACKED_BYTES >> 30;
+            return Err(invalid!("the zip unpacks to over {most} GiB; unpack it, or split it"));
+        }
+        let mut bytes = Vec::new();
+        // Asking for one byte more reaches the end, where the checksum is tested.
+        member.take(length + 1).read_to_end(&mut bytes).map_err(damaged)?;
+        if length < most && bytes.len() as u64 != length {
+            return Err(damaged("a file in it is not of the size that it states"));
+        }
+        Ok(bytes)
+    }
+}
+
+fn damaged(cause: impl Display) -> VectorError {
+    invalid!("the zip cannot be unpacked ({cause}); expected a whole zip with no password")
+}
+
+fn has_geometry(head: &[u8]) -> bool {
+    let text = decode_file(head, None, &mut Notes::default());
+    match sniff::format(head) {
+        Ok(Format::Json) => geojson::has_keywords(&text),
+        Ok(Format::Text) => csv::has_geometry(&text),
+        _ => false,
+    }
+}
+
+/// Names that clash give way to whole paths.
+fn tell_apart(datasets: &mut [Dataset]) {
+    let mut uses = HashMap::<String, usize>::default();
+    for dataset in &*datasets {
+        *uses.entry(dataset.name.clone()).or_default() += 1;
+    }
+    for dataset in datasets.iter_mut().filter(|dataset| uses[&dataset.name] > 1) {
+        dataset.name = match &dataset.table {
+            Some(table) => format!("{}/{table}", dataset.path),
+            None => dataset.path.clone(),
+        };
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+fn without_extension(path: &str) -> &str {
+    path.rsplit_once('.').map_or(path, |(stem, _)| stem)
+}

@@ -1,0 +1,182 @@
+//! Building columns from values that arrive in any order and of any type.
+
+use std::fmt::Write;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::error::{Result, invalid};
+use crate::{Column, Field, Texts, Value};
+
+// A small file can describe a vast table: by sparse keys, dictionaries or runs.
+pub(super) const MOST_FIELDS: usize = 1 << 13;
+const MOST_VALUES: usize = 1 << 29;
+const MOST_TEXT_BYTES: u64 = 1 << 32;
+
+/// A column's type. Each can hold the values of those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Kind {
+    Boolean,
+    Integer,
+    Real,
+    Text,
+}
+
+/// A column that widens its type to hold what it is given. It has none until its first value.
+#[derive(Default)]
+pub(super) struct Widening(Option<Column>);
+
+impl Widening {
+    fn of(kind: Kind) -> Self {
+        Self(Some(match kind {
+            Kind::Boolean => Column::Boolean(Vec::new()),
+            Kind::Integer => Column::Integer(Vec::new()),
+            Kind::Real => Column::Real(Vec::new()),
+            Kind::Text => Column::Text(Texts::default()),
+        }))
+    }
+
+    /// Sets the value of the last row, or of a later one.
+    pub(super) fn set(&mut self, row: usize, value: Value<'_>) {
+        let kind = match value {
+            Value::Null => return,
+            Value::Real(real) if real.is_nan() => return,
+            Value::Boolean(_) => Kind::Boolean,
+            Value::Integer(_) => Kind::Integer,
+            Value::Real(_) => Kind::Real,
+            Value::Text(_) => Kind::Text,
+        };
+        if let Some(column) = &mut self.0 {
+            if column.len() != row {
+                column.resize(row);
+            }
+            if push(column, value) {
+                return;
+            }
+        }
+        if let Some(narrow) = std::mem::replace(self, Self::of(kind)).0 {
+            (0..row).for_each(|row| self.set(row, narrow.value(row)));
+        }
+        self.set(row, value);
+    }
+
+    pub(super) fn column(&self) -> Option<&Column> {
+        self.0.as_ref()
+    }
+}
+
+/// Whether the column's type could hold the value.
+fn push(column: &mut Column, value: Value<'_>) -> bool {
+    match (column, value) {
+        (Column::Boolean(values), Value::Boolean(value)) => values.push(Some(value)),
+        (Column::Integer(values), Value::Boolean(value)) => values.push(Some(value.into())),
+        (Column::Integer(values), Value::Integer(value)) => values.push(Some(value)),
+        (Column::Real(values), Value::Boolean(value)) => values.push(value.into()),
+        (Column::Real(values), Value::Integer(value)) => values.push(value as f64),
+        (Column::Real(values), Value::Real(value)) => values.push(value),
+        (Column::Text(texts), Value::Boolean(value)) => texts.push(Some(&value.to_string())),
+        (Column::Text(texts), Value::Integer(value)) => texts.push(Some(&value.to_string())),
+        (Column::Text(texts), Value::Real(value)) => texts.push(Some(&value.to_string())),
+        (Column::Text(texts), Value::Text(text)) => texts.push(Some(text)),
+        _ => return false,
+    }
+    true
+}
+
+#[derive(Default)]
+pub(super) struct Attributes {
+    columns: Vec<(String, Widening)>,
+    by_name: HashMap<String, usize>,
+    text_bytes: u64,
+}
+
+impl Attributes {
+    /// Adds a column, even if its name is taken, and gives its index.
+    pub(super) fn add(&mut self, name: &str, kind: Option<Kind>) -> Result<usize> {
+        let index = self.columns.len();
+        if index >= MOST_FIELDS {
+            return Err(invalid!("found over {MOST_FIELDS} fields; keep only those needed"));
+        }
+        self.count_text(name)?;
+        self.columns.push((name.to_owned(), kind.map(Widening::of).unwrap_or_default()));
+        self.by_name.entry(name.to_owned()).or_insert(index);
+        Ok(index)
+    }
+
+    /// The index of the column with a name, which is added if new. `likely` is tried first.
+    pub(super) fn find_or_add(&mut self, name: &str, likely: usize) -> Result<usize> {
+        if self.columns.get(likely).is_some_and(|(known, _)| known == name) {
+            return Ok(likely);
+        }
+        self.by_name.get(name).copied().map_or_else(|| self.add(name, None), Ok)
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    /// Puts a column before the others, which changes their indices.
+    pub(super) fn prepend(&mut self, name: &str, column: Widening) {
+        self.columns.insert(0, (name.to_owned(), column));
+    }
+
+    pub(super) fn set(&mut self, row: usize, column: usize, value: Value<'_>) -> Result<()> {
+        check_size(row, self.columns.len())?;
+        if let Value::Text(text) = value {
+            self.count_text(text)?;
+        }
+        self.columns[column].1.set(row, value);
+        Ok(())
+    }
+
+    /// Fields of one length, with names that are distinct and not empty.
+    pub(super) fn finish(self, rows: usize) -> Result<Vec<Field>> {
+        check_size(rows, self.columns.len())?;
+        let mut taken: HashSet<String> = self.by_name.into_keys().collect();
+        let mut seen = HashSet::default();
+        let fields = self.columns.into_iter().enumerate().map(|(index, (mut name, column))| {
+            if name.is_empty() || !seen.insert(name.clone()) {
+                let (stem, first) =
+                    if name.is_empty() { ("field", index + 1) } else { (&*name, 2) };
+                let mut numbered = (first..=first + MOST_FIELDS).map(|n| format!("{stem}_{n}"));
+                name = numbered.find(|name| !taken.contains(name)).unwrap_or_default();
+                taken.insert(name.clone());
+            }
+            let mut column = column.0.unwrap_or(Column::Text(Texts::default()));
+            column.resize(rows);
+            column.shrink_to_fit();
+            Field { name, column }
+        });
+        Ok(fields.collect())
+    }
+
+    fn count_text(&mut self, text: &str) -> Result<()> {
+        self.text_bytes += text.len() as u64;
+        if self.text_bytes > MOST_TEXT_BYTES {
+            let most = MOST_TEXT_BYTES >> 30;
+            return Err(invalid!("found over {most} GiB of text; keep only the fields needed"));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn check_size(rows: usize, fields: usize) -> Result<()> {
+    if rows.saturating_mul(fields) > MOST_VALUES {
+        return Err(invalid!(
+            "{rows} features with {fields} fields make over {MOST_VALUES} values; keep only the \
+             fields needed"
+        ));
+    }
+    Ok(())
+}
+
+/// Binary values as text, as GDAL prints them.
+pub(super) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut text, byte| {
+        let _ = write!(text, "{byte:02X}");
+        text
+    })
+}
+
+pub(super) fn unsigned(value: u64) -> Value<'static> {
+    i64::try_from(value).map_or(Value::Real(value as f64), Value::Integer)
+}

@@ -1,0 +1,192 @@
+//! Finding the delimiter and the header, which is the first row that names coordinates.
+
+use std::ops::Range;
+
+use super::names::{self, Location};
+use crate::VectorError;
+use crate::error::{Result, invalid, listed};
+use crate::read::attributes::MOST_FIELDS;
+use crate::read::wkt;
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// How many rows are searched for the header and for geometry, and how much text.
+const SAMPLE_ROWS: usize = 64;
+const SAMPLE_BYTES: usize = 1 << 18;
+
+/// The rows that have anything in them.
+pub(super) struct Rows<'a> {
+    text: &'a str,
+    start: usize,
+    reader: csv::Reader<&'a [u8]>,
+    record: csv::StringRecord,
+}
+
+impl<'a> Rows<'a> {
+    pub(super) fn new(text: &'a str, start: usize, delimiter: u8) -> Self {
+        let mut builder = csv::ReaderBuilder::new();
+        builder.delimiter(delimiter).has_headers(false).flexible(true);
+        let reader = builder.from_reader(&text.as_bytes()[start..]);
+        Self { text, start, reader, record: csv::StringRecord::new() }
+    }
+
+    /// Moves to the next row, and gives its place in the text.
+    pub(super) fn advance(&mut self) -> Option<Range<usize>> {
+        loop {
+            let before = self.offset();
+            // Valid text in memory, with rows of any length, leaves the reader no way to fail.
+            self.reader.read_record(&mut self.record).ok()?.then_some(())?;
+            if self.cells().any(|cell| !cell.is_empty()) {
+                let row = self.text[before..self.offset()].trim_start_matches(['\r', '\n']);
+                return Some(self.offset() - row.len()..self.offset());
+            }
+        }
+    }
+
+    pub(super) fn cells(&self) -> impl Iterator<Item = &str> {
+        self.record.iter().map(str::trim)
+    }
+
+    /// Empty past the end of a short row.
+    pub(super) fn cell(&self, column: usize) -> &str {
+        self.record.get(column).unwrap_or_default().trim()
+    }
+
+    fn offset(&self) -> usize {
+        self.start + self.reader.position().byte() as usize
+    }
+}
+
+pub(super) struct Layout {
+    pub delimiter: u8,
+    pub names: Vec<String>,
+    pub location: Location,
+    /// Where the rows under the header start.
+    pub body: usize,
+    pub title_rows: usize,
+}
+
+/// The first rows as one delimiter splits them.
+struct Sample {
+    delimiter: u8,
+    rows: Vec<Vec<String>>,
+    ends: Vec<usize>,
+}
+
+impl Layout {
+    pub(super) fn find(text: &str) -> Result<Self> {
+        let head = &text[..text.floor_char_boundary(SAMPLE_BYTES)];
+        let samples: Vec<Sample> = match declared_delimiter(head) {
+            Some((delimiter, start)) => vec![Sample::new(head, start, delimiter)],
+            None => DELIMITERS.iter().map(|&delimiter| Sample::new(head, 0, delimiter)).collect(),
+        };
+        let found = samples.iter().filter_map(|sample| {
+            let (header, location) = sample.named_header().or_else(|| sample.unnamed_header())?;
+            Some((sample, header, location))
+        });
+        // A delimiter that is not the file's leaves the header in fewer pieces, or cuts up WKT.
+        let best = found.min_by_key(|&(sample, header, _)| {
+            let width = sample.rows[header].len();
+            let is_overrun = sample.rows[header..].iter().any(|row| row.len() > width);
+            (usize::MAX - width, is_overrun)
+        });
+        let Some((sample, header, location)) = best else {
+            return Err(without_coordinates(&samples));
+        };
+        Ok(Self {
+            delimiter: sample.delimiter,
+            names: sample.rows[header].clone(),
+            location: location?,
+            body: sample.ends[header],
+            title_rows: header,
+        })
+    }
+}
+
+/// Excel's `sep=;` line, and where it ends.
+fn declared_delimiter(text: &str) -> Option<(u8, usize)> {
+    let line = text.split(['\r', '\n']).next()?;
+    let (key, value) = line.trim_start_matches('"').split_once('=')?;
+    let delimiter = value.bytes().next().filter(u8::is_ascii)?;
+    key.eq_ignore_ascii_case("sep").then_some((delimiter, line.len()))
+}
+
+impl Sample {
+    fn new(head: &str, start: usize, delimiter: u8) -> Self {
+        let mut sample = Self { delimiter, rows: Vec::new(), ends: Vec::new() };
+        let mut rows = Rows::new(head, start, delimiter);
+        while sample.rows.len() < SAMPLE_ROWS
+            && let Some(span) = rows.advance()
+        {
+            sample.rows.push(rows.cells().take(MOST_FIELDS + 1).map(str::to_owned).collect());
+            sample.ends.push(span.end);
+        }
+        sample
+    }
+
+    /// The first row that names coordinates or a geometry.
+    fn named_header(&self) -> Option<(usize, Result<Location>)> {
+        self.rows.iter().enumerate().find_map(|(header, row)| {
+            let mut named = (0..row.len()).filter(|&column| names::is_geometry(&row[column]));
+            let filled = named.clone().find(|&column| self.has_geometry(header, column));
+            // The first rows may all lack one.
+            let mut blank = || {
+                let is_blank = |column| self.cells(header, column).all(super::numbers::is_absent);
+                let has_rows = row.len() > 1 || self.rows.len() == header + 1;
+                named.find(|&column| has_rows && is_blank(column))
+            };
+            let geometry = |column| Ok(Location::Geometry(column));
+            let location = filled.map(geometry).or_else(|| names::pair(row));
+            Some((header, location.or_else(|| blank().map(geometry))?))
+        })
+    }
+
+    /// The fullest row above a column of geometry that has some other name.
+    fn unnamed_header(&self) -> Option<(usize, Result<Location>)> {
+        let (first, column) = self.rows.iter().enumerate().find_map(|(index, row)| {
+            Some((index, row.iter().position(|cell| wkt::is_geometry(cell))?))
+        })?;
+        let header = (0..first).rev().max_by_key(|&row| filled(&self.rows[row]))?;
+        (column < self.rows[header].len()).then_some((header, Ok(Location::Geometry(column))))
+    }
+
+    fn has_geometry(&self, header: usize, column: usize) -> bool {
+        self.cells(header, column).any(wkt::is_geometry)
+    }
+
+    fn cells(&self, header: usize, column: usize) -> impl Iterator<Item = &str> {
+        self.rows[header + 1..].iter().filter_map(move |row| row.get(column).map(String::as_str))
+    }
+
+    /// Its header, if the rows are regular enough to be a table and not prose.
+    fn table_header(&self) -> Option<&Vec<String>> {
+        const MOST_WORDS: usize = 5;
+        let width = self.rows.get(self.rows.len() / 2)?.len();
+        let regular: Vec<_> = self.rows.iter().filter(|row| row.len() == width).collect();
+        let header = *regular.iter().rev().max_by_key(|row| filled(row))?;
+        let is_number = |cell: &String| cell.replace(',', ".").parse::<f64>().is_ok();
+        let is_table = width > 1
+            && regular.len() > (self.rows.len() / 2).max(1)
+            && header.iter().all(|name| name.split_whitespace().count() <= MOST_WORDS)
+            && (width > 2 || regular.iter().copied().flatten().any(is_number));
+        is_table.then_some(header)
+    }
+}
+
+fn filled(row: &[String]) -> usize {
+    row.iter().filter(|cell| !cell.is_empty()).count()
+}
+
+fn without_coordinates(samples: &[Sample]) -> VectorError {
+    let first_cells = samples.iter().filter_map(|sample| sample.rows.first()).flatten();
+    if first_cells.into_iter().any(|cell| wkt::is_geometry(cell)) {
+        return invalid!("found geometry in the first row; put a header such as \"wkt\" above it");
+    }
+    match samples.iter().filter_map(Sample::table_header).max_by_key(|header| header.len()) {
+        Some(header) => invalid!(
+            "found a table with the columns {}; expected a header with longitude and latitude, \
+             x and y, or a column of WKT",
+            listed(header)
+        ),
+        None => VectorError::Unrecognised,
+    }
+}

@@ -1,0 +1,124 @@
+//! Delimited text with coordinate columns or a column of geometry.
+
+mod layout;
+mod names;
+mod numbers;
+mod types;
+
+use tilery_geo::Crs;
+
+use self::layout::Layout;
+use self::names::Location;
+use self::types::Readings;
+use super::attributes::check_size;
+use super::draft::{Draft, FileCrs};
+use super::wkt;
+use crate::error::{Result, counted, invalid, line_at, quoted};
+use crate::{GeometryType, Texts, VectorError};
+
+/// The cells as text. A column's type is known only when all of them have been seen.
+struct Sheet<'a> {
+    text: &'a str,
+    delimiter: u8,
+    names: Vec<String>,
+    /// Empty for the column of geometry, which is parsed as it is met.
+    columns: Vec<Texts>,
+    /// Where each row starts in the text.
+    starts: Vec<usize>,
+}
+
+/// Whether the start of a text is a table with coordinates.
+pub(super) fn has_geometry(head: &str) -> bool {
+    Layout::find(head).is_ok()
+}
+
+pub(super) fn read(text: &str, draft: &mut Draft) -> Result<FileCrs> {
+    let text = text.trim_end_matches('\x1a');
+    let Layout { delimiter, names, location, body, title_rows } = Layout::find(text)?;
+    if title_rows > 0 {
+        draft.notes.add(format!("skipped {} above the header", counted(title_rows, "row")));
+    }
+    let columns = vec![Texts::default(); names.len()];
+    let mut sheet = Sheet { text, delimiter, names, columns, starts: Vec::new() };
+    let srid = sheet.read_rows(body, location, draft)?;
+    let readings = Readings::new(&sheet, location);
+    if let Location::Pair { x, y, .. } = location {
+        readings.read_points([x, y], draft)?;
+    }
+    readings.read_fields(draft)?;
+    let mut unplaced = draft.geometries.nulls();
+    if let Some(first) = unplaced.next() {
+        let (count, line) = (1 + unplaced.count(), line_at(text, sheet.starts[first]));
+        let rows = if count == 1 { "row has" } else { "rows have" };
+        draft.notes.add(format!("{count} {rows} no coordinates, first on line {line}"));
+    }
+    Ok(match (location, srid) {
+        (_, Some(code)) => Crs::from_epsg(code).into(),
+        (Location::Pair { is_degrees: true, .. }, _) => FileCrs::Implied,
+        (Location::Pair { .. }, _) => FileCrs::Missing("x and y columns name no coordinate system"),
+        (Location::Geometry(_), _) => FileCrs::Missing("the geometries name no coordinate system"),
+    })
+}
+
+impl Sheet<'_> {
+    /// Gives the EPSG code that the geometries carry.
+    fn read_rows(&mut self, body: usize, at: Location, draft: &mut Draft) -> Result<Option<u32>> {
+        let mut rows = layout::Rows::new(self.text, body, self.delimiter);
+        let mut srid = None;
+        while let Some(span) = rows.advance() {
+            let row = self.starts.len();
+            self.starts.push(span.start);
+            check_size(row, self.names.len())?;
+            self.check_row(&rows, &self.text[span]).map_err(|error| {
+                error.at(format_args!("line {}", line_at(self.text, self.starts[row])))
+            })?;
+            for column in 0..self.columns.len() {
+                let cell = rows.cell(column);
+                if at == Location::Geometry(column) {
+                    read_geometry(cell, &mut srid, draft)
+                        .map_err(|error| self.locate(error, row, column))?;
+                } else {
+                    self.columns[column].push(Some(cell).filter(|cell| !cell.is_empty()));
+                }
+            }
+        }
+        Ok(srid)
+    }
+
+    fn check_row(&self, rows: &layout::Rows<'_>, raw: &str) -> Result<()> {
+        let raw = raw.trim();
+        if raw.contains(['\n', '\r']) && raw.matches('"').count() % 2 == 1 {
+            return Err(invalid!(
+                "a quote is opened and not closed, which would swallow the rows after it; close it"
+            ));
+        }
+        let width = self.names.len();
+        match rows.cells().skip(width).find(|cell| !cell.is_empty()) {
+            None => Ok(()),
+            Some(extra) => Err(invalid!(
+                "found {} past the header's {}; put quotes around values that hold {:?}",
+                quoted(extra),
+                counted(width, "column"),
+                char::from(self.delimiter)
+            )),
+        }
+    }
+
+    fn locate(&self, error: VectorError, row: usize, column: usize) -> VectorError {
+        let line = line_at(self.text, self.starts[row]);
+        error.at(format_args!("line {line}, column {}", quoted(&self.names[column])))
+    }
+}
+
+fn read_geometry(cell: &str, srid: &mut Option<u32>, draft: &mut Draft) -> Result<()> {
+    if numbers::is_absent(cell) {
+        return draft.geometries.end_feature(GeometryType::Null);
+    }
+    match (*srid, wkt::read(cell, &mut draft.geometries)?) {
+        (Some(before), Some(own)) if before != own => {
+            return Err(invalid!("found SRID {own} after {before}; a file may have only one"));
+        }
+        (before, own) => *srid = before.or(own),
+    }
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! The column names that stand for coordinates.
+
+use crate::error::{Result, invalid, listed};
+
+/// The columns that place a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Location {
+    Geometry(usize),
+    Pair { x: usize, y: usize, is_degrees: bool },
+}
+
+const LONGITUDE: &[&str] = &[
+    "longitude",
+    "lon",
+    "lng",
+    "long",
+    "longitud",
+    "longitudine",
+    "längengrad",
+    "laengengrad",
+    "lengtegraad",
+    "долгота",
+    "经度",
+    "経度",
+];
+const LATITUDE: &[&str] = &[
+    "latitude",
+    "lat",
+    "latitud",
+    "latitudine",
+    "breitengrad",
+    "breedtegraad",
+    "широта",
+    "纬度",
+    "緯度",
+];
+const X: &[&str] = &["x", "easting", "east", "xcoord", "coordx", "rechtswert"];
+const Y: &[&str] = &["y", "northing", "north", "ycoord", "coordy", "hochwert"];
+const GEOMETRY: &[&str] = &["wkt", "ewkt", "wkb", "ewkb", "geometry", "geom", "geog", "geography"];
+
+pub(super) fn is_geometry(name: &str) -> bool {
+    let words = words(name);
+    words.len() <= 2 && words.iter().any(|word| GEOMETRY.contains(&word.as_str()))
+}
+
+/// Longitude and latitude if there are both, else x and y.
+pub(super) fn pair(header: &[String]) -> Option<Result<Location>> {
+    [(LONGITUDE, LATITUDE, true), (X, Y, false)].into_iter().find_map(|(xs, ys, is_degrees)| {
+        let (xs, ys) = (with_word(header, xs), with_word(header, ys));
+        // Two names pair up when they agree in their other words, as stop_lon and stop_lat do.
+        let mut pairs: Vec<_> = (xs.iter().take(MOST_CANDIDATES))
+            .flat_map(|x| ys.iter().filter(move |y| x.0 != y.0 && x.1 == y.1).map(move |y| (x, y)))
+            .collect();
+        if pairs.iter().any(|(x, _)| x.1.is_empty()) {
+            pairs.retain(|(x, _)| x.1.is_empty());
+        }
+        match pairs[..] {
+            [] => None,
+            [(x, y)] => Some(Ok(Location::Pair { x: x.0, y: y.0, is_degrees })),
+            _ => Some(Err(invalid!(
+                "found several pairs of coordinate columns: {}; call only the two to use {}",
+                listed(pairs.iter().flat_map(|(x, y)| [&header[x.0], &header[y.0]])),
+                if is_degrees { "\"lon\" and \"lat\"" } else { "\"x\" and \"y\"" }
+            ))),
+        }
+    })
+}
+
+/// More names than this that sound like coordinates are not worth pairing.
+const MOST_CANDIDATES: usize = 64;
+
+/// The columns whose name has one of some words, each with its other words.
+fn with_word(header: &[String], wanted: &[&str]) -> Vec<(usize, Vec<String>)> {
+    const MOST_WORDS: usize = 4;
+    let find = |(column, name): (usize, &String)| {
+        let mut words = words(name);
+        words.remove(words.iter().position(|word| wanted.contains(&word.as_str()))?);
+        (words.len() < MOST_WORDS).then_some((column, words))
+    };
+    header.iter().enumerate().filter_map(find).take(MOST_CANDIDATES).collect()
+}
+
+/// In lower case, without units and words that say nothing of which place is meant.
+fn words(name: &str) -> Vec<String> {
+    const IDLE: &[&str] = &["dd", "decimal", "deg", "degrees", "e", "n", "wgs84"];
+    let name = name.split(['(', '[']).next().unwrap_or(name);
+    let mut spaced = String::new();
+    let mut follows_lower = false;
+    for letter in name.chars() {
+        if follows_lower && letter.is_uppercase() {
+            spaced.push(' ');
+        }
+        follows_lower = letter.is_lowercase();
+        spaced.extend(letter.to_lowercase());
+    }
+    let words = spaced.split(|letter: char| !letter.is_alphanumeric());
+    let words = words.filter(|word| !word.is_empty() && !IDLE.contains(word));
+    words.map(|word| word.strip_prefix("decimal").unwrap_or(word).to_owned()).collect()
+}

@@ -1,0 +1,98 @@
+//! Numbers as people write them.
+
+use crate::Value;
+
+/// The decimal mark. The other of the two may group thousands, as may spaces and apostrophes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mark {
+    Point,
+    Comma,
+}
+
+impl Mark {
+    pub(super) const BOTH: [Self; 2] = [Self::Point, Self::Comma];
+
+    pub(super) fn letter(self) -> char {
+        match self {
+            Self::Point => '.',
+            Self::Comma => ',',
+        }
+    }
+}
+
+/// Whether a cell among numbers or geometries stands for no value.
+pub(super) fn is_absent(cell: &str) -> bool {
+    const MARKERS: [&str; 11] =
+        ["", "-", "–", ".", "NA", "N/A", "#N/A", "NaN", "null", "None", "\\N"];
+    MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(cell))
+}
+
+/// Whether digits would lose something as a number: a postcode, a telephone number or a long id.
+pub(super) fn is_code(cell: &str) -> bool {
+    const LONGEST_SIGNED: usize = 9;
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    match cell.as_bytes() {
+        [b'0', b'0'..=b'9', ..] => true,
+        [b'+', rest @ ..] => rest.len() > LONGEST_SIGNED && is_digits(&cell[1..]),
+        _ => cell.len() > 18 && is_digits(cell) && cell.parse::<i64>().is_err(),
+    }
+}
+
+pub(super) fn number(cell: &str, mark: Mark) -> Option<Value<'static>> {
+    if mark == Mark::Point || !cell.contains('.') {
+        let plain = plain(cell);
+        if plain.is_some() {
+            return plain;
+        }
+    }
+    let (sign, unsigned) = match cell.strip_prefix(['-', '−']) {
+        Some(unsigned) => ("-", unsigned),
+        None => ("", cell.strip_prefix('+').unwrap_or(cell)),
+    };
+    let (whole, fraction) = match unsigned.split_once(mark.letter()) {
+        Some((whole, fraction)) => (whole, [".", fraction]),
+        None => (unsigned, ["", ""]),
+    };
+    let mut groups = whole.split(['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’']);
+    let mut digits = groups.next()?.to_owned();
+    let may_be_grouped = (1..=3).contains(&digits.len()) && !digits.starts_with('0');
+    for group in groups {
+        (may_be_grouped && group.len() == 3).then(|| digits.push_str(group))?;
+    }
+    plain(&[sign, &digits, fraction[0], fraction[1]].concat())
+}
+
+fn plain(cell: &str) -> Option<Value<'static>> {
+    let real = || cell.parse().ok().filter(|real: &f64| real.is_finite()).map(Value::Real);
+    cell.parse().ok().map(Value::Integer).or_else(real)
+}
+
+pub(super) fn real(value: Value<'_>) -> Option<f64> {
+    match value {
+        Value::Integer(integer) => Some(integer as f64),
+        Value::Real(real) => Some(real),
+        _ => None,
+    }
+}
+
+/// Degrees, perhaps with minutes, seconds and one of two hemispheres such as `['N', 'S']`.
+///
+/// They are never in thousands, so either mark is a decimal one.
+pub(super) fn degrees(cell: &str, hemispheres: [char; 2]) -> Option<f64> {
+    if let Ok(degrees) = cell.parse::<f64>() {
+        return degrees.is_finite().then_some(degrees);
+    }
+    let cell = cell.to_uppercase().replace(',', ".").replace('−', "-");
+    let is_mirrored = cell.starts_with(hemispheres[1]) || cell.ends_with(hemispheres[1]);
+    let bare = cell.trim_matches(hemispheres).trim();
+    let parts = bare.split(['°', 'º', '\'', '′', '’', '"', '″', '”', ':', ' ']);
+    let parts = parts.filter(|part| !part.is_empty()).map(|part| part.parse::<f64>().ok());
+    let parts: Vec<f64> = parts.collect::<Option<_>>()?;
+    let (whole, lesser) = parts.split_first()?;
+    let is_sound = whole.is_finite()
+        && (lesser.is_empty() || whole.fract() == 0.0)
+        && lesser.len() <= 2
+        && lesser.iter().all(|part| (0.0..60.0).contains(part));
+    let size = whole.abs() + lesser.iter().zip([60.0, 3600.0]).map(|(a, b)| a / b).sum::<f64>();
+    is_sound.then_some(if is_mirrored || whole.is_sign_negative() { -size } else { size })
+}

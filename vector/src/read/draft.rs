@@ -1,0 +1,149 @@
+//! A table while it is being read, and how its coordinate system is settled.
+
+use tilery_geo::{Crs, GeoError};
+
+use super::Table;
+use super::attributes::Attributes;
+use super::geometries::Geometries;
+use crate::error::{Result, counted, quoted};
+use crate::{Shapes, VectorError};
+
+#[derive(Default)]
+pub(super) struct Draft {
+    pub geometries: Geometries,
+    pub attributes: Attributes,
+    pub notes: Notes,
+}
+
+/// Things that the user should know.
+#[derive(Default)]
+pub(super) struct Notes {
+    kept: Vec<String>,
+    left_out: usize,
+}
+
+impl Notes {
+    const MOST: usize = 16;
+
+    pub(super) fn add(&mut self, note: impl Into<String>) {
+        if self.kept.len() < Self::MOST {
+            self.kept.push(note.into());
+        } else {
+            self.left_out += 1;
+        }
+    }
+
+    fn finish(mut self) -> Vec<String> {
+        if self.left_out > 0 {
+            self.kept.push(format!("and {}", counted(self.left_out, "more note")));
+        }
+        self.kept
+    }
+}
+
+/// What a file says of its coordinate system.
+pub(super) enum FileCrs {
+    Stated(Crs),
+    /// Nothing, but its standard or its column names imply WGS 84.
+    Implied,
+    /// Something that cannot be used, and why.
+    Unusable(String),
+    /// Nothing, in words.
+    Missing(&'static str),
+}
+
+impl From<Result<Crs, GeoError>> for FileCrs {
+    fn from(parsed: Result<Crs, GeoError>) -> Self {
+        parsed.map_or_else(|error| Self::Unusable(error.to_string()), Self::Stated)
+    }
+}
+
+impl FileCrs {
+    pub(super) fn parse(text: &str) -> Self {
+        Crs::parse(text).into()
+    }
+
+    /// From an authority's code, or failing that from WKT.
+    pub(super) fn from_either(code: Option<&str>, wkt: Option<&str>) -> Option<Self> {
+        let parsed = [code, wkt].into_iter().flatten().map(Crs::parse);
+        parsed.reduce(Result::or).map(Self::from)
+    }
+}
+
+impl Draft {
+    /// The index of the feature in progress.
+    pub(super) fn row(&self) -> usize {
+        self.geometries.len()
+    }
+
+    pub(super) fn finish(
+        self,
+        format: &'static str,
+        found: FileCrs,
+        given: Option<&Crs>,
+    ) -> Result<Table> {
+        let Self { geometries, attributes, mut notes } = self;
+        let shapes = geometries.finish(&mut notes);
+        let crs = settle(found, given, &shapes, &mut notes)?;
+        let fields = attributes.finish(shapes.len())?;
+        Ok(Table { shapes, fields, crs, format, name: None, notes: notes.finish() })
+    }
+}
+
+fn settle(found: FileCrs, given: Option<&Crs>, shapes: &Shapes, notes: &mut Notes) -> Result<Crs> {
+    let ask = |cause: &str| {
+        Err(VectorError::MissingCrs(format!(
+            "{cause}; name the coordinate system with ?crs=, such as ?crs=EPSG:4326 for longitude \
+             and latitude"
+        )))
+    };
+    let crs = match (found, given) {
+        (FileCrs::Stated(stated), given) => {
+            if let Some(given) = given.filter(|given| **given != stated) {
+                let (stated, given) = (quoted(stated.definition()), quoted(given.definition()));
+                notes.add(format!("the file states {stated}, which is used in place of {given}"));
+            }
+            stated
+        }
+        (FileCrs::Unusable(why), Some(given)) => {
+            notes.add(format!("the file's own coordinate system was not used ({why})"));
+            given.clone()
+        }
+        (_, Some(given)) => given.clone(),
+        (FileCrs::Implied, None) => {
+            return match first_beyond_degrees(shapes) {
+                None => Ok(Crs::wgs84()),
+                Some(found) => Err(VectorError::MissingCrs(format!(
+                    "{found}; swap x and y if they are reversed, or name the coordinate system \
+                     with ?crs="
+                ))),
+            };
+        }
+        (FileCrs::Unusable(why), None) => {
+            return ask(&format!("the file's coordinate system cannot be used ({why})"));
+        }
+        (FileCrs::Missing(cause), None) => return ask(cause),
+    };
+    if crs.is_geographic()
+        && let Some(found) = first_beyond_degrees(shapes)
+    {
+        notes.add(found);
+    }
+    Ok(crs)
+}
+
+/// Describes the first point that cannot be a longitude and a latitude.
+fn first_beyond_degrees(shapes: &Shapes) -> Option<String> {
+    // Shapes run on past the antimeridian, and poles are overshot by rounding.
+    const MOST_LONGITUDE: f64 = 540.0;
+    const MOST_LATITUDE: f64 = 90.5;
+    let points = shapes.points();
+    let point =
+        points.iter().position(|[x, y]| x.abs() > MOST_LONGITUDE || y.abs() > MOST_LATITUDE)?;
+    let path = shapes.path_offsets().partition_point(|&start| start as usize <= point) - 1;
+    let feature = shapes.feature_offsets().partition_point(|&start| start as usize <= path);
+    let [x, y] = points[point];
+    Some(format!(
+        "feature {feature} has the point ({x:?}, {y:?}), which is not a longitude and a latitude"
+    ))
+}

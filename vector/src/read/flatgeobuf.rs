@@ -1,0 +1,193 @@
+//! FlatGeobuf, read from start to end. Its index is not needed.
+
+use super::attributes::{Attributes, Kind, hex, unsigned};
+use super::binary::{Cursor, counts, cut_short, points};
+use super::draft::{Draft, FileCrs};
+use super::flatbuffer::Record;
+use super::geometries::{Geometries, deeper, type_with_code};
+use crate::error::{Result, counted, invalid};
+use crate::flatgeobuf_schema::{MAGIC, column, column_type, crs, feature, geometry, header};
+use crate::{GeometryType, Value};
+
+/// A column's index among the attributes, and its type in the file.
+type Stored = (usize, u8);
+
+pub(super) fn read(bytes: &[u8], draft: &mut Draft) -> Result<FileCrs> {
+    let mut cursor = Cursor(bytes);
+    let header = Header::read(&mut cursor, &mut draft.attributes)
+        .map_err(|error| error.at("the FlatGeobuf header"))?;
+    while !cursor.0.is_empty() && (header.count == 0 || draft.row() < header.count) {
+        let number = draft.row() + 1;
+        header.feature(&mut cursor, draft).map_err(|e| e.at(format_args!("feature {number}")))?;
+    }
+    if draft.row() < header.count {
+        let (found, count) = (counted(draft.row(), "feature"), header.count);
+        return Err(invalid!("found {found} where the header says {count}; the file is cut short"));
+    }
+    if !cursor.0.is_empty() {
+        let rest = counted(cursor.0.len(), "byte");
+        draft.notes.add(format!("ignored {rest} after the last feature that the header counts"));
+    }
+    Ok(header.crs)
+}
+
+struct Header {
+    geometry_type: u8,
+    columns: Vec<Stored>,
+    /// Zero if the writer did not know.
+    count: usize,
+    crs: FileCrs,
+}
+
+impl Header {
+    /// Also steps over the index.
+    fn read(cursor: &mut Cursor<'_>, attributes: &mut Attributes) -> Result<Self> {
+        let version = cursor.array::<8>()?[3];
+        if version != MAGIC[3] {
+            return Err(invalid!("found version {version}; expected {}", MAGIC[3]));
+        }
+        let length = cursor.u32()?;
+        let record = Record::root(cursor.take(length)?)?;
+        let count = record.scalar(header::FEATURE_COUNT)?.map_or(0, u64::from_le_bytes) as usize;
+        let node_size = record.scalar(header::INDEX_NODE_SIZE)?.map_or(16, u16::from_le_bytes);
+        if node_size > 0 && count > 0 {
+            skip_index(cursor, count, node_size.max(2).into())?;
+        }
+        let columns = record.records(header::COLUMNS)?.map(|column| {
+            let (name, stored_as) = describe(&column?)?;
+            Ok((attributes.add(&name, Some(kind(stored_as)))?, stored_as))
+        });
+        let crs = record.record(header::CRS)?.map(|crs| read_crs(&crs)).transpose()?.flatten();
+        Ok(Self {
+            geometry_type: record.byte(header::GEOMETRY_TYPE)?,
+            columns: columns.collect::<Result<_>>()?,
+            count,
+            crs: crs.unwrap_or(FileCrs::Missing("the file names no coordinate system")),
+        })
+    }
+
+    fn feature(&self, cursor: &mut Cursor<'_>, draft: &mut Draft) -> Result<()> {
+        let length = cursor.u32()?;
+        let record = Record::root(cursor.take(length)?)?;
+        let own_columns = record.records(feature::COLUMNS)?.map(|column| {
+            let (name, stored_as) = describe(&column?)?;
+            Ok((draft.attributes.find_or_add(&name, 0)?, stored_as))
+        });
+        let own_columns: Vec<Stored> = own_columns.collect::<Result<_>>()?;
+        let columns = if own_columns.is_empty() { &self.columns } else { &own_columns };
+        read_properties(Cursor(record.vector(feature::PROPERTIES, 1)?), columns, draft)?;
+        let mut walk = Walk { out: &mut draft.geometries, bytes_left: length };
+        let geometry_type = match record.record(feature::GEOMETRY)? {
+            Some(geometry) => walk.geometry(&geometry, self.geometry_type, 0)?,
+            None => GeometryType::Null,
+        };
+        draft.geometries.end_feature(geometry_type)
+    }
+}
+
+fn skip_index(cursor: &mut Cursor<'_>, count: usize, node_size: usize) -> Result<()> {
+    const NODE_BYTES: usize = 40;
+    let mut nodes = count;
+    cursor.items(nodes, NODE_BYTES)?;
+    loop {
+        nodes = nodes.div_ceil(node_size);
+        cursor.items(nodes, NODE_BYTES)?;
+        if nodes == 1 {
+            return Ok(());
+        }
+    }
+}
+
+fn read_crs(record: &Record<'_>) -> Result<Option<FileCrs>> {
+    let authority = record.text(crs::AUTHORITY)?.unwrap_or_else(|| "EPSG".into());
+    let number = record.scalar(crs::CODE)?.map(i32::from_le_bytes).filter(|&code| code != 0);
+    let code = number.map(|code| code.to_string()).or(record.text(crs::CODE_TEXT)?);
+    let code = code.map(|code| format!("{authority}:{code}"));
+    Ok(FileCrs::from_either(code.as_deref(), record.text(crs::WKT)?.as_deref()))
+}
+
+fn describe(record: &Record<'_>) -> Result<(String, u8)> {
+    Ok((record.text(column::NAME)?.unwrap_or_default(), record.byte(column::TYPE)?))
+}
+
+fn kind(stored_as: u8) -> Kind {
+    match stored_as {
+        column_type::BOOLEAN => Kind::Boolean,
+        column_type::F32 | column_type::F64 => Kind::Real,
+        column_type::TEXT.. => Kind::Text,
+        _ => Kind::Integer,
+    }
+}
+
+fn read_properties(mut cursor: Cursor<'_>, columns: &[Stored], draft: &mut Draft) -> Result<()> {
+    // Some writers pad them by a byte.
+    while cursor.0.len() > 1 {
+        let index = cursor.u16()?;
+        let &(column, stored_as) = columns.get(index).ok_or_else(|| {
+            invalid!("found a value for column {index} of {}; the file is damaged", columns.len())
+        })?;
+        let text;
+        let value = match stored_as {
+            column_type::BOOLEAN => Value::Boolean(cursor.u8()? != 0),
+            column_type::I8 => Value::Integer(i8::from_le_bytes(cursor.array()?).into()),
+            column_type::U8 => Value::Integer(cursor.u8()?.into()),
+            column_type::I16 => Value::Integer(i16::from_le_bytes(cursor.array()?).into()),
+            column_type::U16 => Value::Integer(cursor.u16()? as i64),
+            column_type::I32 => Value::Integer(i32::from_le_bytes(cursor.array()?).into()),
+            column_type::U32 => Value::Integer(cursor.u32()? as i64),
+            column_type::I64 => Value::Integer(i64::from_le_bytes(cursor.array()?)),
+            column_type::U64 => unsigned(u64::from_le_bytes(cursor.array()?)),
+            column_type::F32 => Value::Real(f32::from_le_bytes(cursor.array()?).into()),
+            column_type::F64 => Value::Real(f64::from_le_bytes(cursor.array()?)),
+            column_type::TEXT.. => {
+                let length = cursor.u32()?;
+                let bytes = cursor.take(length)?;
+                let is_binary = stored_as == column_type::BINARY;
+                text = if is_binary { hex(bytes).into() } else { String::from_utf8_lossy(bytes) };
+                Value::Text(&text)
+            }
+        };
+        draft.attributes.set(draft.row(), column, value)?;
+    }
+    Ok(())
+}
+
+struct Walk<'a> {
+    out: &'a mut Geometries,
+    /// Parts may point at the same bytes, so a feature is held to the work that its size allows.
+    bytes_left: usize,
+}
+
+impl Walk<'_> {
+    fn geometry(&mut self, record: &Record<'_>, implied: u8, depth: usize) -> Result<GeometryType> {
+        let own = record.byte(geometry::TYPE)?;
+        let code = if own == 0 { implied } else { own };
+        let (ends, xy) = (record.vector(geometry::ENDS, 4)?, record.vector(geometry::XY, 8)?);
+        let parts = record.records(geometry::PARTS)?;
+        let size = 4 + ends.len() + xy.len();
+        self.bytes_left = self.bytes_left.checked_sub(size).ok_or_else(cut_short)?;
+        if code == 0 && xy.is_empty() && parts.len() == 0 {
+            return Ok(GeometryType::Null);
+        }
+        let of = type_with_code(code.into())?;
+        let member = match of {
+            GeometryType::MultiLineString => 2,
+            GeometryType::MultiPolygon => 3,
+            _ => 0,
+        };
+        for part in parts {
+            self.geometry(&part?, member, deeper(depth)?)?;
+        }
+        let (xy, _) = xy.as_chunks();
+        let mut start = 0;
+        for end in counts(ends).chain(ends.is_empty().then_some(xy.len())) {
+            // Without parts, as in a TIN, each ring is a polygon.
+            if start == 0 || of == GeometryType::MultiPolygon {
+                self.out.begin_polygon();
+            }
+            self.out.path(of, points(xy.get(start..end).ok_or_else(cut_short)?))?;
+            start = end;
+        }
+        Ok(of)
+    }
+}

@@ -1,0 +1,239 @@
+//! GeoJSON: collections, features and bare geometries, alone or one after another.
+
+use std::borrow::Cow;
+
+use tilery_geo::Crs;
+
+use super::attributes::Widening;
+use super::draft::{Draft, FileCrs};
+use super::geometries::{deeper, type_code, type_with_code};
+use super::json::Json;
+use super::sniff::unread;
+use crate::error::{Result, invalid, quoted};
+use crate::{GeometryType, Point, Value, VectorError};
+
+pub(super) fn read(text: &str, draft: &mut Draft) -> Result<FileCrs> {
+    let mut json = Json::new(text);
+    check_is_geojson(json, text)?;
+    let mut reader = Reader { draft, ids: Widening::default(), crs: None, path: Vec::new() };
+    reader.sequence(&mut json).map_err(|error| {
+        error.at(format_args!("line {}, feature {}", json.line(), reader.draft.row() + 1))
+    })?;
+    let Reader { ids, crs, .. } = reader;
+    if ids_say_something(&ids) && !draft.attributes.has("id") {
+        draft.attributes.prepend("id", ids);
+    }
+    Ok(crs.map_or(FileCrs::Implied, |name| FileCrs::parse(&name)))
+}
+
+/// Whether the start of some JSON uses GeoJSON's words.
+pub(super) fn has_keywords(head: &str) -> bool {
+    ["\"Feature", "\"features\"", "\"coordinates\""].iter().any(|word| head.contains(word))
+}
+
+fn check_is_geojson(mut json: Json<'_>, text: &str) -> Result<()> {
+    json.eat(b'[');
+    let head = &text[..text.floor_char_boundary(1 << 16)];
+    match type_of(&mut json) {
+        Ok(Some(name)) if name == "Topology" => Err(unread("TopoJSON")),
+        Ok(Some(name)) if type_code(&name).is_some() => Ok(()),
+        Ok(None) if head.contains("\"esri") || head.contains("\"spatialReference\"") => {
+            Err(unread("Esri JSON"))
+        }
+        // What is wrong with it is found by reading it.
+        _ if has_keywords(head) => Ok(()),
+        _ => Err(VectorError::Unrecognised),
+    }
+}
+
+fn type_of<'a>(json: &mut Json<'a>) -> Result<Option<Cow<'a, str>>> {
+    json.find("type")?.map(|mut value| value.string()).transpose()
+}
+
+fn required_type<'a>(json: &mut Json<'a>) -> Result<Cow<'a, str>> {
+    type_of(json)?.ok_or_else(|| {
+        invalid!("found an object with no \"type\"; expected a GeoJSON feature or geometry")
+    })
+}
+
+/// Ids that only count the features, from 0 or 1, are not worth a field.
+fn ids_say_something(ids: &Widening) -> bool {
+    ids.column().is_some_and(|ids| {
+        let counts_from =
+            |first| (0..ids.len()).all(|row| ids.value(row) == Value::Integer(row as i64 + first));
+        !counts_from(0) && !counts_from(1)
+    })
+}
+
+struct Reader<'a> {
+    draft: &'a mut Draft,
+    ids: Widening,
+    crs: Option<String>,
+    path: Vec<Point>,
+}
+
+impl Reader<'_> {
+    fn sequence(&mut self, json: &mut Json<'_>) -> Result<()> {
+        while let Some(byte) = json.peek() {
+            if byte == b'[' {
+                json.array(|json| self.any(json, 0))?;
+            } else {
+                self.any(json, 0)?;
+            }
+            json.eat(b',');
+        }
+        Ok(())
+    }
+
+    fn any(&mut self, json: &mut Json<'_>, depth: usize) -> Result<()> {
+        if json.null() {
+            return self.draft.geometries.end_feature(GeometryType::Null);
+        }
+        let name = required_type(json)?;
+        if name.eq_ignore_ascii_case("Feature") {
+            self.feature(json)
+        } else if name.eq_ignore_ascii_case("FeatureCollection") {
+            self.collection(json, deeper(depth)?)
+        } else {
+            let geometry_type = self.geometry(json, 0)?;
+            self.draft.geometries.end_feature(geometry_type)
+        }
+    }
+
+    fn collection(&mut self, json: &mut Json<'_>, depth: usize) -> Result<()> {
+        let mut has_features = false;
+        json.object(|json, member| match member {
+            "features" => {
+                has_features = true;
+                if json.null() { Ok(()) } else { json.array(|json| self.any(json, depth)) }
+            }
+            _ => self.other(json, member),
+        })?;
+        if has_features { Ok(()) } else { Err(invalid!("the collection has no \"features\"")) }
+    }
+
+    fn feature(&mut self, json: &mut Json<'_>) -> Result<()> {
+        let mut geometry_type = None;
+        json.object(|json, member| match member {
+            "geometry" if geometry_type.is_some() => Err(invalid!("found \"geometry\" twice")),
+            "geometry" => self.geometry(json, 0).map(|found| geometry_type = Some(found)),
+            // PHP writes an empty object as an empty array.
+            "properties" if json.peek() == Some(b'{') => self.properties(json),
+            "id" => json.value(&mut Cow::default()).map(|id| self.ids.set(self.draft.row(), id)),
+            _ => self.other(json, member),
+        })?;
+        self.draft.geometries.end_feature(geometry_type.unwrap_or(GeometryType::Null))
+    }
+
+    fn properties(&mut self, json: &mut Json<'_>) -> Result<()> {
+        let (row, attributes) = (self.draft.row(), &mut self.draft.attributes);
+        let mut likely = 0;
+        json.object(|json, name| {
+            let column = attributes.find_or_add(name, likely)?;
+            likely = column + 1;
+            attributes.set(row, column, json.value(&mut Cow::default())?)
+        })
+    }
+
+    fn geometry(&mut self, json: &mut Json<'_>, depth: usize) -> Result<GeometryType> {
+        let mut ahead = *json;
+        if ahead.null() || (ahead.eat(b'{') && ahead.eat(b'}')) {
+            *json = ahead;
+            return Ok(GeometryType::Null);
+        }
+        let name = required_type(json)?;
+        let geometry_type = type_with_code(type_code(&name).ok_or_else(|| {
+            invalid!("found the type {}; expected Point, LineString, Polygon or so", quoted(&name))
+        })?)?;
+        let is_collection = geometry_type == GeometryType::GeometryCollection;
+        let content = if is_collection { "geometries" } else { "coordinates" };
+        let mut has_content = false;
+        json.object(|json, member| {
+            if member != content {
+                return self.other(json, member);
+            }
+            has_content = true;
+            if json.null() {
+                Ok(())
+            } else if is_collection {
+                json.array(|json| self.geometry(json, deeper(depth)?).map(drop))
+            } else {
+                self.coordinates(json, geometry_type)
+            }
+        })?;
+        if has_content { Ok(geometry_type) } else { Err(invalid!("the {name} has no {content:?}")) }
+    }
+
+    fn coordinates(&mut self, json: &mut Json<'_>, of: GeometryType) -> Result<()> {
+        match of {
+            GeometryType::Point => self.draft.geometries.points(position(json)?.into_iter()),
+            GeometryType::MultiPoint | GeometryType::LineString => self.path(json, of),
+            GeometryType::MultiPolygon => {
+                json.array(|json| self.coordinates(json, GeometryType::Polygon))
+            }
+            _ => {
+                self.draft.geometries.begin_polygon();
+                json.array(|json| self.path(json, of))
+            }
+        }
+    }
+
+    fn path(&mut self, json: &mut Json<'_>, of: GeometryType) -> Result<()> {
+        self.path.clear();
+        json.array(|json| position(json).map(|point| self.path.extend(point)))?;
+        self.draft.geometries.path(of, self.path.iter().copied())
+    }
+
+    /// Steps over a member that any object may have.
+    fn other(&mut self, json: &mut Json<'_>, member: &str) -> Result<()> {
+        if member != "crs" {
+            return json.skip();
+        }
+        let mut text = Cow::default();
+        let Value::Text(text) = json.value(&mut text)? else { return Ok(()) };
+        let name = crs_name(text);
+        match &self.crs {
+            Some(known) if *known != name && Crs::parse(known) != Crs::parse(&name) => {
+                Err(invalid!(
+                    "found the coordinate system {} after {}; a file may have only one",
+                    quoted(&name),
+                    quoted(known)
+                ))
+            }
+            _ => {
+                self.crs = Some(name);
+                Ok(())
+            }
+        }
+    }
+}
+
+/// The name in a `crs` member of any of the forms that came before RFC 7946.
+fn crs_name(member: &str) -> String {
+    let parsed: serde_json::Value = serde_json::from_str(member).unwrap_or_default();
+    let named =
+        ["name", "code", "urn", "href"].iter().find_map(|key| parsed["properties"].get(key));
+    match named {
+        Some(serde_json::Value::String(name)) => name.clone(),
+        Some(code) => code.to_string(),
+        None => member.to_owned(),
+    }
+}
+
+fn position(json: &mut Json<'_>) -> Result<Option<Point>> {
+    let (mut point, mut count) = ([0.0; 2], 0);
+    json.array(|json| {
+        // JavaScript writes NaN as null.
+        let number = if json.null() { f64::NAN } else { json.number()? };
+        if let Some(slot) = point.get_mut(count) {
+            *slot = number;
+        }
+        count += 1;
+        Ok(())
+    })?;
+    match count {
+        0 => Ok(None),
+        1 => Err(invalid!("found a position with one number; expected x and y")),
+        _ => Ok(Some(point)),
+    }
+}

@@ -1,0 +1,214 @@
+//! GeoPackage feature tables. The file is never written to, locked or given a journal.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use rusqlite::limits::Limit;
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, MAIN_DB, OpenFlags, OptionalExtension};
+
+use super::attributes::{Kind, hex};
+use super::binary::Cursor;
+use super::draft::{Draft, FileCrs};
+use super::{ReadOptions, Table, choose_table, wkb};
+use crate::error::{Result, invalid, quoted};
+use crate::{GeometryType, Value, VectorError};
+
+/// A view may never end, so SQLite gets a number of steps in proportion to the file.
+const STEPS_PER_BYTE: u64 = 64;
+const STEPS_PER_CHECK: u16 = 10_000;
+
+pub(super) struct GeoPackage(Connection);
+
+/// Whether a write-ahead log beside the file holds changes.
+pub(super) fn has_pending_log(path: &Path) -> bool {
+    let mut log = path.as_os_str().to_owned();
+    log.push("-wal");
+    Path::new(&log).metadata().is_ok_and(|log| log.len() > 0)
+}
+
+impl From<rusqlite::Error> for VectorError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            // Its own message holds the path.
+            Some(rusqlite::ErrorCode::CannotOpen) => Self::Io("SQLite cannot open it".into()),
+            Some(rusqlite::ErrorCode::OperationInterrupted) => {
+                invalid!("a view takes too long to compute; save it as a table")
+            }
+            _ => invalid!("the GeoPackage is damaged or cut short: {error}"),
+        }
+    }
+}
+
+impl GeoPackage {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        let mut uri = String::from("file:");
+        for byte in path.as_os_str().as_encoded_bytes() {
+            let _ = write!(uri, "%{byte:02X}");
+        }
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
+            | OpenFlags::SQLITE_OPEN_URI
+            | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(uri + "?immutable=1", flags)?;
+        Self::confined(connection, path.metadata()?.len())
+    }
+
+    pub(super) fn from_bytes(mut bytes: Vec<u8>) -> Result<Self> {
+        // A database in memory cannot be in write-ahead mode, which these two bytes declare.
+        if let Some(versions) = bytes.get_mut(18..20) {
+            versions.fill(1);
+        }
+        let mut connection = Connection::open_in_memory()?;
+        connection.deserialize_read_exact(MAIN_DB, &bytes[..], bytes.len(), true)?;
+        Self::confined(connection, bytes.len() as u64)
+    }
+
+    fn confined(mut connection: Connection, size: u64) -> Result<Self> {
+        let mut checks_left = size.max(1 << 20) * STEPS_PER_BYTE / u64::from(STEPS_PER_CHECK);
+        let is_spent = move || {
+            checks_left = checks_left.saturating_sub(1);
+            checks_left == 0
+        };
+        connection.progress_handler(STEPS_PER_CHECK.into(), Some(is_spent))?;
+        connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, size.clamp(1 << 16, 1 << 30) as i32)?;
+        connection.execute_batch("PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON")?;
+        Ok(Self(connection))
+    }
+
+    pub(super) fn table_names(&self) -> Result<Vec<String>> {
+        let has = |table: &str| {
+            self.0.prepare("SELECT 1 FROM sqlite_schema WHERE name = ?")?.exists([table])
+        };
+        if !has("gpkg_contents")? {
+            return Err(invalid!(
+                "found an SQLite database that is not a GeoPackage, such as MBTiles or SpatiaLite; \
+                 convert it with ogr2ogr -f GPKG"
+            ));
+        }
+        let mut names = Vec::new();
+        if has("gpkg_geometry_columns")? {
+            let query = "SELECT table_name FROM gpkg_geometry_columns ORDER BY rowid";
+            let mut query = self.0.prepare(query)?;
+            names = query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        }
+        if names.is_empty() {
+            return Err(invalid!(
+                "the GeoPackage has no table with geometry; if it holds a raster, convert that to \
+                 a GeoTIFF"
+            ));
+        }
+        Ok(names)
+    }
+
+    pub(super) fn read(&self, wanted: Option<&str>, options: &ReadOptions) -> Result<Table> {
+        let names = self.table_names()?;
+        let name = &names[choose_table(&names, wanted)?];
+        let (geometry, system): (String, i64) = self.0.query_row(
+            "SELECT column_name, srs_id FROM gpkg_geometry_columns WHERE table_name = ?",
+            [name],
+            |row| Ok((row.get(0)?, row.get(1)?)),
+        )?;
+        let mut draft = Draft::default();
+        self.read_rows(name, &geometry, &mut draft)
+            .map_err(|error| error.at(format_args!("table {}", quoted(name))))?;
+        let table = draft.finish("GeoPackage", self.crs(system)?, options.crs.as_ref())?;
+        Ok(Table { name: (names.len() > 1).then(|| name.clone()), ..table })
+    }
+
+    fn crs(&self, system: i64) -> Result<FileCrs> {
+        type Row = (Option<String>, Option<i64>, Option<String>);
+        let query = "SELECT organization, organization_coordsys_id, definition \
+                     FROM gpkg_spatial_ref_sys WHERE srs_id = ? AND srs_id > 0";
+        let row = self.0.query_row(query, [system], |row| Row::try_from(row)).optional()?;
+        let (authority, code, wkt) = row.unwrap_or_default();
+        let authority = authority.filter(|name| name.eq_ignore_ascii_case("EPSG"));
+        let code = authority.and(code).map(|code| format!("EPSG:{code}"));
+        let wkt = wkt.filter(|wkt| wkt != "undefined" && !wkt.contains("Undefined SRS"));
+        let missing = FileCrs::Missing("the table's coordinate system is undefined");
+        Ok(FileCrs::from_either(code.as_deref(), wkt.as_deref()).unwrap_or(missing))
+    }
+
+    fn read_rows(&self, table: &str, geometry: &str, draft: &mut Draft) -> Result<()> {
+        let identifier = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
+        let key = "SELECT name FROM pragma_table_info(?) WHERE pk = 1 AND type LIKE 'INTEGER'";
+        let key: Option<String> = self.0.query_row(key, [table], |row| row.get(0)).optional()?;
+        let order =
+            key.as_ref().map_or(String::new(), |key| format!("ORDER BY {}", identifier(key)));
+        // rusqlite panics on a column's name or type that is not UTF-8; as values they are errors.
+        let mut described =
+            self.0.prepare("SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden != 1")?;
+        let described = described.query_map([table], |row| <(String, String)>::try_from(row))?;
+        let (mut selected, mut columns) = (Vec::new(), Vec::new());
+        let mut has_geometry = false;
+        for column in described {
+            let (name, declared) = column?;
+            if name.eq_ignore_ascii_case(geometry) {
+                has_geometry = true;
+            } else if key.as_ref() != Some(&name) {
+                let kind = kind(&declared);
+                columns.push((draft.attributes.add(&name, kind)?, kind));
+                selected.push(identifier(&name));
+            }
+        }
+        if !has_geometry {
+            return Err(invalid!("it is missing, or lacks its column {}", quoted(geometry)));
+        }
+        selected.push(identifier(geometry));
+        let query = format!("SELECT {} FROM {} {order}", selected.join(","), identifier(table));
+        let mut query = self.0.prepare(&query)?;
+        let mut rows = query.query([])?;
+        while let Some(row) = rows.next()? {
+            let index = draft.row();
+            for (position, &(column, kind)) in columns.iter().enumerate() {
+                set(draft, column, kind, row.get_ref(position)?)?;
+            }
+            read_geometry(row.get_ref(columns.len())?, draft)
+                .map_err(|error| error.at(format_args!("row {}", index + 1)))?;
+        }
+        Ok(())
+    }
+}
+
+fn kind(declared: &str) -> Option<Kind> {
+    match declared.to_ascii_uppercase().as_str() {
+        "BOOLEAN" => Some(Kind::Boolean),
+        "TINYINT" | "SMALLINT" | "MEDIUMINT" | "INT" | "INTEGER" => Some(Kind::Integer),
+        "FLOAT" | "DOUBLE" | "REAL" => Some(Kind::Real),
+        _ => None,
+    }
+}
+
+fn set(draft: &mut Draft, column: usize, kind: Option<Kind>, stored: ValueRef<'_>) -> Result<()> {
+    let text;
+    let value = match stored {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(value) if kind == Some(Kind::Boolean) => Value::Boolean(value != 0),
+        ValueRef::Integer(value) => Value::Integer(value),
+        ValueRef::Real(value) => Value::Real(value),
+        ValueRef::Text(bytes) => {
+            text = String::from_utf8_lossy(bytes);
+            Value::Text(&text)
+        }
+        ValueRef::Blob(bytes) => {
+            text = hex(bytes).into();
+            Value::Text(&text)
+        }
+    };
+    draft.attributes.set(draft.row(), column, value)
+}
+
+fn read_geometry(stored: ValueRef<'_>, draft: &mut Draft) -> Result<()> {
+    match stored {
+        ValueRef::Null | ValueRef::Blob([]) => draft.geometries.end_feature(GeometryType::Null),
+        ValueRef::Blob(blob @ [b'G', b'P', _, flags, ..]) => {
+            let envelope = match flags >> 1 & 7 {
+                0 => 0,
+                1 => 32,
+                2 | 3 => 48,
+                _ => 64,
+            };
+            wkb::read(Cursor::at(blob, 8 + envelope)?.0, &mut draft.geometries).map(drop)
+        }
+        _ => Err(invalid!("found a geometry that is not in GeoPackage's binary form")),
+    }
+}

@@ -1,0 +1,169 @@
+//! Reading a file of any format into columns.
+
+mod archive;
+mod attributes;
+mod binary;
+mod csv;
+mod draft;
+mod encoding;
+mod flatbuffer;
+mod flatgeobuf;
+mod geojson;
+mod geometries;
+mod geopackage;
+mod json;
+mod parquet;
+mod shapefile;
+mod sides;
+mod sniff;
+mod wkb;
+mod wkt;
+
+use std::fs::{self, File};
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use tilery_geo::Crs;
+
+use self::archive::Archive;
+use self::draft::Draft;
+use self::encoding::Encoding;
+use self::geopackage::GeoPackage;
+use self::sides::Sides;
+pub use self::sides::companion_files;
+use self::sniff::{Format, HEAD_BYTES};
+use crate::error::{Result, invalid, listed, quoted};
+use crate::{Field, Shapes, VectorError};
+
+/// The extensions, in lower case, that are worth opening when a folder is searched.
+pub const EXTENSIONS: &[&str] = &[
+    "csv",
+    "fgb",
+    "geojson",
+    "geojsonl",
+    "geojsons",
+    "geoparquet",
+    "gpkg",
+    "json",
+    "jsonl",
+    "ndjson",
+    "parquet",
+    "shp",
+    "tsv",
+    "zip",
+];
+
+/// How deep collections, and JSON of any kind, may nest.
+const MOST_DEPTH: usize = 64;
+
+/// A file's features, in the file's order.
+#[derive(Clone, Debug)]
+pub struct Table {
+    /// Their geometry.
+    pub shapes: Shapes,
+    /// Their attributes, each with a value for every feature.
+    pub fields: Vec<Field>,
+    /// The system that the coordinates are in.
+    pub crs: Crs,
+    /// `GeoJSON`, `FlatGeobuf`, `Shapefile`, `GeoPackage`, `GeoParquet` or `CSV`.
+    pub format: &'static str,
+    /// The table that was read, where the file has several.
+    pub name: Option<String>,
+    /// A few things that the user should know, such as a guessed encoding.
+    pub notes: Vec<String>,
+}
+
+/// What a file may not say for itself.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// The coordinate system, unless the file states one.
+    pub crs: Option<Crs>,
+    /// One of [`table_names`].
+    pub table: Option<String>,
+    /// The encoding of a Shapefile's attributes, or of text with no byte-order mark.
+    pub encoding: Option<String>,
+    /// Whether to read the [`companion_files`].
+    pub sidecars: bool,
+}
+
+impl Table {
+    /// Reads a file, whose format is recognised by its content.
+    pub fn read(path: &Path, options: &ReadOptions) -> Result<Table, VectorError> {
+        let wanted = options.table.as_deref();
+        match format_of(path)? {
+            Format::Zip => Archive::new(BufReader::new(File::open(path)?))?.read(options),
+            Format::GeoPackage => {
+                let mut table = GeoPackage::open(path)?.read(wanted, options)?;
+                if options.sidecars && geopackage::has_pending_log(path) {
+                    let note = "changes still in the -wal file beside it were not read; \
+                                close the program that has it open";
+                    table.notes.push(note.into());
+                }
+                Ok(table)
+            }
+            _ => {
+                let sides = if options.sidecars { Sides::beside(path)? } else { Sides::default() };
+                read_bytes(fs::read(path)?, &sides, wanted, options)
+            }
+        }
+    }
+}
+
+/// The tables of a GeoPackage, or of a zip that has several. Other files have none.
+pub fn table_names(path: &Path) -> Result<Vec<String>, VectorError> {
+    match format_of(path)? {
+        Format::Zip => Archive::new(BufReader::new(File::open(path)?))?.table_names(),
+        Format::GeoPackage => GeoPackage::open(path)?.table_names(),
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn format_of(path: &Path) -> Result<Format> {
+    let mut head = Vec::new();
+    File::open(path)?.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
+    sniff::format(&head)
+}
+
+fn read_bytes(
+    bytes: Vec<u8>,
+    sides: &Sides,
+    table: Option<&str>,
+    options: &ReadOptions,
+) -> Result<Table> {
+    let encoding = options.encoding.as_deref().map(Encoding::asked_for).transpose()?;
+    let mut draft = Draft::default();
+    let (format, crs) = match sniff::format(&bytes)? {
+        Format::Zip => return Err(invalid!("found a zip inside a zip; send the inner one")),
+        Format::GeoPackage => return GeoPackage::from_bytes(bytes)?.read(table, options),
+        Format::FlatGeobuf => ("FlatGeobuf", flatgeobuf::read(&bytes, &mut draft)?),
+        Format::Parquet => ("GeoParquet", parquet::read(&bytes.into(), &mut draft)?),
+        Format::Shapefile => ("Shapefile", shapefile::read(&bytes, sides, encoding, &mut draft)?),
+        Format::Json => {
+            let text = encoding::decode_file(&bytes, encoding, &mut draft.notes);
+            ("GeoJSON", geojson::read(&text, &mut draft)?)
+        }
+        Format::Text => {
+            let text = encoding::decode_file(&bytes, encoding, &mut draft.notes);
+            let crs = csv::read(&text, &mut draft)?;
+            ("CSV", sides.crs().unwrap_or(crs))
+        }
+    };
+    draft.finish(format, crs, options.crs.as_ref())
+}
+
+/// The index of the wanted table, or of the only one.
+fn choose_table(names: &[String], wanted: Option<&str>) -> Result<usize> {
+    let Some(wanted) = wanted else {
+        return match names.len() {
+            1 => Ok(0),
+            count => Err(invalid!(
+                "the file has {count} tables: {}; pick one with ?table=",
+                listed(names)
+            )),
+        };
+    };
+    let exact = names.iter().position(|name| name == wanted);
+    exact.or_else(|| names.iter().position(|name| name.eq_ignore_ascii_case(wanted))).ok_or_else(
+        || invalid!("the file has no table {}; ?table= takes {}", quoted(wanted), listed(names)),
+    )
+}

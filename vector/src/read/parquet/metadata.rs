@@ -1,0 +1,173 @@
+//! Which column is the geometry, how it is encoded, and in what coordinate system.
+
+use parquet::basic::{LogicalType, Type as Physical};
+use parquet::file::metadata::FileMetaData;
+use parquet::schema::types::{SchemaDescriptor, TypePtr};
+use serde_json::Value as Json;
+
+use super::values;
+use crate::GeometryType;
+use crate::error::{Result, invalid, listed, quoted};
+use crate::read::draft::{Draft, FileCrs};
+use crate::read::geometries::{type_code, type_with_code};
+
+/// Indices are among the leaves of the schema.
+#[derive(Clone, Copy)]
+pub(super) enum Encoded {
+    Wkb(usize),
+    Native { of: GeometryType, x: usize, y: usize },
+}
+
+pub(super) struct Attribute {
+    pub schema: TypePtr,
+    /// Its one leaf, unless it is a list, a map or a struct.
+    pub leaf: Option<usize>,
+    /// Its index among the table's attributes.
+    pub column: usize,
+}
+
+pub(super) struct Plan {
+    pub geometry: Encoded,
+    pub attributes: Vec<Attribute>,
+    pub crs: FileCrs,
+}
+
+impl Plan {
+    pub(super) fn new(file: &FileMetaData, draft: &mut Draft) -> Result<Self> {
+        let geo = key_value(file, "geo").map(serde_json::from_str::<Json>).transpose();
+        let geo = geo.map_err(|error| invalid!("its \"geo\" metadata is not JSON: {error}"))?;
+        let geo = geo.unwrap_or_default();
+        let schema = file.schema_descr();
+        let roots = schema.root_schema().get_fields();
+        let is_geometry =
+            |root: &TypePtr| geo["columns"].get(root.name()).is_some() || own_crs(root).is_some();
+        let find = |is_it: &dyn Fn(&TypePtr) -> bool| roots.iter().position(is_it);
+        let primary = find(&|root| geo["primary_column"] == root.name())
+            .or_else(|| find(&is_geometry))
+            .or_else(|| find(&is_plainly_wkb))
+            .ok_or_else(|| {
+                invalid!(
+                    "found Parquet with the columns {} and no geometry; expected GeoParquet",
+                    listed(roots.iter().map(|root| root.name()))
+                )
+            })?;
+        let described = &geo["columns"][roots[primary].name()];
+        if described["edges"] == "spherical" || is_geography(&roots[primary]) {
+            draft.notes.add("its edges are great circles, but are taken as straight");
+        }
+
+        let mut attributes = Vec::new();
+        for (index, root) in roots.iter().enumerate() {
+            let is_box = described["covering"]["bbox"]["xmin"][0] == root.name();
+            if index != primary && is_geometry(root) {
+                draft.notes.add(format!("left out the further geometry {}", quoted(root.name())));
+            } else if index != primary && !is_box {
+                let is_flat = |&leaf: &usize| schema.column(leaf).max_rep_level() == 0;
+                let leaf = leaves(schema, index).next().filter(|_| root.is_primitive());
+                let leaf = leaf.filter(is_flat);
+                let kind = leaf.map(|leaf| values::kind(&schema.column(leaf)));
+                let column = draft.attributes.add(root.name(), kind)?;
+                attributes.push(Attribute { schema: root.clone(), leaf, column });
+            }
+        }
+        let geometry = encoded(schema, primary, described["encoding"].as_str().unwrap_or("WKB"))?;
+        Ok(Self { geometry, attributes, crs: crs(file, described, &roots[primary]) })
+    }
+}
+
+fn key_value<'a>(file: &'a FileMetaData, key: &str) -> Option<&'a str> {
+    file.key_value_metadata()?.iter().find(|pair| pair.key == key)?.value.as_deref()
+}
+
+fn leaves(schema: &SchemaDescriptor, root: usize) -> impl Iterator<Item = usize> {
+    (0..schema.num_columns()).filter(move |&leaf| schema.get_column_root_idx(leaf) == root)
+}
+
+/// What a column of one of Parquet's geometry types says of its system, which may be nothing.
+fn own_crs(root: &TypePtr) -> Option<&str> {
+    match root.get_basic_info().logical_type_ref()? {
+        LogicalType::Geometry(geometry) => Some(geometry.crs.as_deref().unwrap_or_default()),
+        LogicalType::Geography(geography) => Some(geography.crs.as_deref().unwrap_or_default()),
+        _ => None,
+    }
+}
+
+fn is_geography(root: &TypePtr) -> bool {
+    matches!(root.get_basic_info().logical_type_ref(), Some(LogicalType::Geography(_)))
+}
+
+/// Tools that do not know GeoParquet drop its metadata and keep the column.
+fn is_plainly_wkb(root: &TypePtr) -> bool {
+    let names = ["geometry", "geom", "wkb", "wkb_geometry"];
+    root.is_primitive()
+        && root.get_physical_type() == Physical::BYTE_ARRAY
+        && names.iter().any(|name| name.eq_ignore_ascii_case(root.name()))
+}
+
+fn encoded(schema: &SchemaDescriptor, root: usize, encoding: &str) -> Result<Encoded> {
+    let leaf = |name: Option<&str>, physical, depth| {
+        leaves(schema, root).find(|&leaf| {
+            let column = schema.column(leaf);
+            name.is_none_or(|name| column.name() == name)
+                && (column.physical_type(), column.max_rep_level()) == (physical, depth)
+        })
+    };
+    let native = || {
+        let of = type_with_code(type_code(encoding)?).ok()?;
+        let depth = match of {
+            GeometryType::Point => 0,
+            GeometryType::MultiPoint | GeometryType::LineString => 1,
+            GeometryType::MultiLineString | GeometryType::Polygon => 2,
+            GeometryType::MultiPolygon => 3,
+            GeometryType::Null | GeometryType::GeometryCollection => return None,
+        };
+        let [x, y] = ["x", "y"].map(|axis| leaf(Some(axis), Physical::DOUBLE, depth));
+        Some(Encoded::Native { of, x: x?, y: y? })
+    };
+    let is_wkb = encoding.eq_ignore_ascii_case("WKB");
+    let found =
+        if is_wkb { leaf(None, Physical::BYTE_ARRAY, 0).map(Encoded::Wkb) } else { native() };
+    found.ok_or_else(|| {
+        invalid!(
+            "the geometry's encoding, {}, is unknown or does not fit its column; expected WKB, or \
+             lists of x and y",
+            quoted(encoding)
+        )
+    })
+}
+
+fn crs(file: &FileMetaData, described: &Json, root: &TypePtr) -> FileCrs {
+    const UNKNOWN: FileCrs = FileCrs::Missing("the file's coordinate system is unknown");
+    let from_text = |text: &str| match serde_json::from_str(text) {
+        Ok(json @ Json::Object(_)) => from_projjson(&json),
+        _ => FileCrs::parse(text),
+    };
+    match (described.get("crs"), own_crs(root)) {
+        (Some(Json::Null), _) | (None, Some("srid:0")) => UNKNOWN,
+        (Some(Json::String(text)), _) => from_text(text),
+        (Some(json), _) => from_projjson(json),
+        (None, None) if described.is_null() => UNKNOWN,
+        (None, None | Some("")) => FileCrs::Implied,
+        (None, Some(text)) => match text.split_once(':') {
+            Some(("srid", code)) => FileCrs::parse(code),
+            Some(("projjson", key)) => key_value(file, key).map_or(UNKNOWN, from_text),
+            _ => from_text(text),
+        },
+    }
+}
+
+fn from_projjson(json: &Json) -> FileCrs {
+    let horizontal = [json, &json["source_crs"], &json["components"][0]];
+    let ids = horizontal.into_iter().flat_map(|crs| [&crs["id"], &crs["ids"][0]]);
+    let mut names = ids.filter_map(|id| {
+        let code = id["code"].as_str().map_or_else(|| id["code"].to_string(), str::to_owned);
+        Some(format!("{}:{code}", id["authority"].as_str()?))
+    });
+    names.next().map_or_else(
+        || {
+            let name = quoted(json["name"].as_str().unwrap_or_default());
+            FileCrs::Unusable(format!("its PROJJSON, named {name}, has no EPSG id"))
+        },
+        |name| FileCrs::parse(&name),
+    )
+}

@@ -1,0 +1,71 @@
+//! Telling formats apart by their first bytes.
+
+use super::draft::Notes;
+use super::encoding::decode_file;
+use crate::VectorError;
+use crate::error::{Result, invalid};
+
+/// How much of a file is looked at.
+pub(super) const HEAD_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    FlatGeobuf,
+    GeoPackage,
+    Json,
+    Parquet,
+    Shapefile,
+    /// Any other text, which may be CSV.
+    Text,
+    Zip,
+}
+
+pub(super) fn format(bytes: &[u8]) -> Result<Format> {
+    let head = &bytes[..bytes.len().min(HEAD_BYTES)];
+    let packed = |name| Err(invalid!("found {name}; unpack it, or send a zip"));
+    match head {
+        [b'f', b'g', b'b', _, b'f', b'g', b'b', ..] => Ok(Format::FlatGeobuf),
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Ok(Format::Zip),
+        [b'P', b'A', b'R', b'1', ..] => Ok(Format::Parquet),
+        [0, 0, 0x27, 0x0a, ..] => Ok(Format::Shapefile),
+        _ if head.starts_with(b"SQLite format 3\0") => Ok(Format::GeoPackage),
+        [0x1f, 0x8b, 8, ..] => packed("a gzip file"),
+        [b'7', b'z', 0xbc, 0xaf, ..] => packed("a 7z archive"),
+        [b'R', b'a', b'r', b'!', 0x1a, ..] => packed("a RAR archive"),
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => Err(spreadsheet()),
+        _ if head.starts_with(b"ARROW1\0") => Err(unread("an Arrow file")),
+        _ => text_format(&decode_file(head, None, &mut Notes::default())),
+    }
+}
+
+/// The error for a vector format that has no reader.
+pub(super) fn unread(name: &str) -> VectorError {
+    invalid!(
+        "found {name}, which is not read; convert it to GeoJSON, FlatGeobuf or a GeoPackage, \
+         for example with ogr2ogr"
+    )
+}
+
+pub(super) fn spreadsheet() -> VectorError {
+    invalid!("found a spreadsheet or another office document; save the sheet as CSV")
+}
+
+fn text_format(head: &str) -> Result<Format> {
+    let is_binary = |c: char| c < ' ' && !matches!(c, '\t'..='\r' | '\x1a' | '\x1e');
+    // A stray control character further on does not make a text binary.
+    if head.trim().is_empty() || head.chars().take(256).any(is_binary) {
+        return Err(VectorError::Unrecognised);
+    }
+    let start = head.trim_start_matches(|c: char| c.is_whitespace() || c == '\x1e');
+    let in_array = start.strip_prefix('[').unwrap_or(start).trim_start();
+    if in_array.starts_with('{') {
+        Ok(Format::Json)
+    } else if !start.starts_with('<') {
+        Ok(Format::Text)
+    } else {
+        let marks =
+            [("<kml", "KML"), ("<gpx", "GPX"), ("<osm", "OSM XML"), ("opengis.net/gml", "GML")];
+        let known = marks.iter().find(|(mark, _)| start.contains(mark));
+        Err(known.map_or(VectorError::Unrecognised, |(_, name)| unread(name)))
+    }
+}

@@ -1,0 +1,93 @@
+//! GeoJSON as RFC 7946 has it.
+
+use std::io::{self, BufWriter, Write};
+
+use super::{Geometry, doubled_area};
+use crate::{Field, GeometryType, PathKind, Point, Shapes};
+
+/// Writes features, one to a line, whose coordinates are already in WGS 84. Ids are their indices.
+pub fn write_geojson(
+    out: impl Write,
+    shapes: &Shapes,
+    fields: &[Field],
+    features: impl Iterator<Item = usize>,
+) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, out);
+    let keys = fields.iter().map(|field| Ok(serde_json::to_string(&field.name)? + ":"));
+    let keys: Vec<String> = keys.collect::<io::Result<_>>()?;
+    out.write_all(br#"{"type":"FeatureCollection","features":["#)?;
+    separated(&mut out, features, |out, feature| {
+        write!(out, "\n{{\"type\":\"Feature\",\"id\":{feature},\"properties\":{{")?;
+        separated(out, keys.iter().zip(fields), |out, (key, field)| {
+            out.write_all(key.as_bytes())?;
+            Ok(serde_json::to_writer(out, &field.value(feature))?)
+        })?;
+        out.write_all(br#"},"geometry":"#)?;
+        write_geometry(out, &Geometry::of_feature(shapes, feature))?;
+        out.write_all(b"}")
+    })?;
+    out.write_all(b"\n]}\n")?;
+    out.flush()
+}
+
+fn write_geometry<W: Write>(out: &mut W, geometry: &Geometry<'_>) -> io::Result<()> {
+    let geometry_type = geometry.geometry_type;
+    let member = match geometry_type {
+        GeometryType::Null => return out.write_all(b"null"),
+        GeometryType::GeometryCollection => "geometries",
+        _ => "coordinates",
+    };
+    write!(out, r#"{{"type":"{geometry_type:?}","{member}":"#)?;
+    match (geometry_type, geometry.points()) {
+        (GeometryType::Point, [point]) => serde_json::to_writer(&mut *out, point)?,
+        (GeometryType::MultiLineString | GeometryType::Polygon, _) => write_paths(out, geometry)?,
+        (GeometryType::MultiPolygon, _) => {
+            array(out, geometry.members(), |out, polygon| write_paths(out, &polygon))?;
+        }
+        (GeometryType::GeometryCollection, _) => {
+            array(out, geometry.members(), |out, member| write_geometry(out, &member))?;
+        }
+        (_, points) => serde_json::to_writer(&mut *out, points)?,
+    }
+    out.write_all(b"}")
+}
+
+fn write_paths<W: Write>(out: &mut W, geometry: &Geometry<'_>) -> io::Result<()> {
+    let write_point = |out: &mut W, point: &Point| Ok(serde_json::to_writer(out, point)?);
+    array(out, geometry.paths(), |out, (kind, points)| {
+        let is_backwards = match kind {
+            PathKind::Shell => doubled_area(points) < 0.0,
+            PathKind::Hole => doubled_area(points) > 0.0,
+            PathKind::Points | PathKind::Line => false,
+        };
+        if is_backwards {
+            array(out, points.iter().rev(), write_point)
+        } else {
+            array(out, points.iter(), write_point)
+        }
+    })
+}
+
+fn array<W: Write, T>(
+    out: &mut W,
+    items: impl Iterator<Item = T>,
+    write: impl FnMut(&mut W, T) -> io::Result<()>,
+) -> io::Result<()> {
+    out.write_all(b"[")?;
+    separated(out, items, write)?;
+    out.write_all(b"]")
+}
+
+fn separated<W: Write, T>(
+    out: &mut W,
+    items: impl Iterator<Item = T>,
+    mut write: impl FnMut(&mut W, T) -> io::Result<()>,
+) -> io::Result<()> {
+    for (index, item) in items.enumerate() {
+        if index > 0 {
+            out.write_all(b",")?;
+        }
+        write(out, item)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! Writing features to a stream.
+
+mod flatgeobuf;
+mod geojson;
+
+use std::ops::Range;
+
+pub use self::flatgeobuf::write_flatgeobuf;
+pub use self::geojson::write_geojson;
+use crate::{GeometryType, PathKind, Point, Shapes};
+
+/// A geometry to write: a type, and paths that fit it.
+#[derive(Clone)]
+struct Geometry<'a> {
+    shapes: &'a Shapes,
+    geometry_type: GeometryType,
+    paths: Range<usize>,
+}
+
+impl<'a> Geometry<'a> {
+    fn of_feature(shapes: &'a Shapes, feature: usize) -> Self {
+        Self::fitted(shapes, shapes.types()[feature], shapes.path_range(feature))
+    }
+
+    /// Keeps the stated type if it can hold the paths, which after cutting it may not.
+    fn fitted(shapes: &'a Shapes, stated: GeometryType, paths: Range<usize>) -> Self {
+        use GeometryType as Type;
+        let kinds = &shapes.path_kinds()[paths.clone()];
+        let count = |wanted| kinds.iter().filter(|&&kind| kind == wanted).count();
+        let pick = |members: usize, single, multi| {
+            if members == 1 && stated != multi { single } else { multi }
+        };
+        let geometry_type = if kinds.is_empty() || stated == Type::GeometryCollection {
+            stated
+        } else if count(PathKind::Points) == kinds.len() {
+            let offsets = shapes.path_offsets();
+            pick(
+                (offsets[paths.end] - offsets[paths.start]) as usize,
+                Type::Point,
+                Type::MultiPoint,
+            )
+        } else if count(PathKind::Line) == kinds.len() {
+            pick(kinds.len(), Type::LineString, Type::MultiLineString)
+        } else if kinds.iter().all(|kind| kind.is_ring()) {
+            pick(count(PathKind::Shell), Type::Polygon, Type::MultiPolygon)
+        } else {
+            Type::GeometryCollection
+        };
+        Self { shapes, geometry_type, paths }
+    }
+
+    /// Each polygon, line and run of points.
+    fn members(&self) -> impl Iterator<Item = Self> + use<'a> {
+        let (shapes, mut start) = (self.shapes, self.paths.start);
+        let kinds = &shapes.path_kinds()[self.paths.clone()];
+        kinds.chunk_by(|_, next| *next == PathKind::Hole).map(move |member| {
+            start += member.len();
+            Self::fitted(shapes, GeometryType::Null, start - member.len()..start)
+        })
+    }
+
+    fn paths(&self) -> impl Iterator<Item = (PathKind, &'a [Point])> + use<'a> {
+        let shapes = self.shapes;
+        let path = |path| (shapes.path_kinds()[path], &shapes.points()[shapes.point_range(path)]);
+        self.paths.clone().map(path)
+    }
+
+    fn points(&self) -> &'a [Point] {
+        let offsets = self.shapes.path_offsets();
+        &self.shapes.points()[offsets[self.paths.start] as usize..offsets[self.paths.end] as usize]
+    }
+}
+
+/// Twice a ring's area, positive if it runs anticlockwise.
+pub(crate) fn doubled_area(ring: &[Point]) -> f64 {
+    let Some(&[x, y]) = ring.first() else { return 0.0 };
+    // Measuring from a vertex keeps the digits of a small ring far from the origin.
+    let cross = |a: Point, b: Point| (a[0] - x) * (b[1] - y) - (b[0] - x) * (a[1] - y);
+    ring.windows(2).map(|edge| cross(edge[0], edge[1])).sum()
+}
