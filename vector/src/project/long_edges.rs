@@ -26,13 +26,20 @@ pub(super) fn turns(path: &[Point], is_ring: bool) -> Vec<f64> {
     }
     let bounds = bounds_of(path);
     let goes_round = |turns: &[f64]| turns.last() != Some(&0.0);
-    if goes_round(&shortest) && (bounds.south > POLAR_LATITUDE || bounds.north < -POLAR_LATITUDE) {
+    let mut great_jumps =
+        edges(path).enumerate().filter(|(_, (a, b))| (b[0] - a[0]).abs() > RING_JUMP).peekable();
+    let is_world = great_jumps.peek().is_some()
+        && great_jumps.all(|(at, (a, b))| {
+            let is_top_or_base = a[1] == b[1] && [bounds.south, bounds.north].contains(&a[1]);
+            let has_walls = || steps_beside(path, at, true).all(|step| step <= SLACK);
+            is_top_or_base
+                && (bounds.north - bounds.south > WORLD_HEIGHT
+                    || (goes_round(&shortest) && has_walls()))
+        });
+    let is_polar = bounds.south > POLAR_LATITUDE || bounds.north < -POLAR_LATITUDE;
+    if is_polar && !is_world && goes_round(&shortest) {
         return shortest;
     }
-    let is_top_or_base =
-        |(a, b): (Point, Point)| a[1] == b[1] && [bounds.south, bounds.north].contains(&a[1]);
-    let is_world = bounds.north - bounds.south > WORLD_HEIGHT
-        && edges(path).filter(|(a, b)| (b[0] - a[0]).abs() > RING_JUMP).all(is_top_or_base);
     let cautious = turns_beyond(path, true, if is_world { ABSURD_JUMP } else { RING_JUMP });
     // A ring that crosses by one great jump and returns by a lesser one holds no pole.
     if goes_round(&cautious) && !goes_round(&shortest) { shortest } else { cautious }
@@ -60,13 +67,19 @@ fn turns_beyond(path: &[Point], is_ring: bool, limit: f64) -> Vec<f64> {
 ///
 /// The path then arrives and leaves by short edges, and does not run along the border as a box does.
 fn is_hop(path: &[Point], edge: usize, is_ring: bool) -> bool {
-    let last = path.len() - 1;
-    let before = edge.checked_sub(1).or(is_ring.then(|| last - 1));
-    let after = (edge + 2 <= last).then_some(edge + 2).or(is_ring.then_some(1));
-    let steps_inward = |end: usize, neighbour: Option<usize>| {
-        neighbour.is_some_and(|at| (SLACK..=90.0).contains(&(path[at][0] - path[end][0]).abs()))
-    };
+    let mut steps = steps_beside(path, edge, is_ring).peekable();
     path[edge][1].abs() < 90.0 - SLACK
-        && steps_inward(edge, before)
-        && steps_inward(edge + 1, after)
+        && steps.peek().is_some()
+        && steps.all(|step| (SLACK..=90.0).contains(&step))
+}
+
+/// The degrees of longitude that the edges before and after an edge cover, where there are any.
+fn steps_beside(path: &[Point], edge: usize, is_ring: bool) -> impl Iterator<Item = f64> {
+    let (before, after) = path.split_at(edge + 1);
+    let (a, b, round) = (path[edge], path[edge + 1], if is_ring { path } else { &[] });
+    let arrival = before.iter().rev().chain(round.iter().rev()).find(|&&point| point != a);
+    let departure = after.iter().chain(round).find(|&&point| point != b);
+    [(arrival, a), (departure, b)]
+        .into_iter()
+        .filter_map(|(other, end)| Some((other?[0] - end[0]).abs()))
 }
