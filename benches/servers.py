@@ -14,6 +14,8 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 CORES = len(os.sched_getaffinity(0))
+ROUNDS = 3
+CONNECTIONS = 32 * ((CORES + 3) // 4) ** 2
 MILLISECONDS = {"us": 1e-3, "ms": 1.0, "s": 1e3}
 
 
@@ -78,10 +80,10 @@ def start(command: Sequence[str], template: str, env: dict[str, str]) -> Iterato
 
 
 @contextmanager
-def tilery(binary: Path, scene: Path, data: Path, *flags: str) -> Iterator[Server]:
-    command = [str(binary), "serve", str(scene), "--data-dir", str(data), "--log-level", "warn"]
+def tilery(binary: Path, file: Path, data: Path, *flags: str) -> Iterator[Server]:
+    command = [str(binary), "serve", str(file), "--data-dir", str(data), "--log-level", "warn"]
     command += ["--listen", "127.0.0.1:{port}", *flags]
-    with start(command, "/layers/scene/tiles/%s.png?", {}) as server:
+    with start(command, f"/layers/{file.stem}/tiles/%s.png?", {}) as server:
         server.wait_for("/readyz")
         yield server
 

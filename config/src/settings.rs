@@ -40,6 +40,8 @@ pub struct Settings {
     pub tile_cache: usize,
     /// The budget of decoded blocks in host memory, in bytes.
     pub block_cache: usize,
+    /// The budget of projected and indexed vector geometry in host memory, in bytes.
+    pub geometry_cache: usize,
     /// The budget of all device memory, in bytes; by default a share of what is free.
     pub gpu_memory: Option<usize>,
     /// Folders searched first for nvCOMP and NVRTC.
@@ -71,6 +73,7 @@ impl Default for Settings {
             backend: BackendChoice::Auto,
             tile_cache: 512 << 20,
             block_cache: 1 << 30,
+            geometry_cache: 1 << 30,
             gpu_memory: None,
             gpu_libraries: Vec::new(),
             trust_sources: false,
@@ -122,6 +125,7 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     )),
     one!(tile_cache, parse_size),
     one!(block_cache, parse_size),
+    one!(geometry_cache, parse_size),
     one!(gpu_memory, |text| parse_size(text).map(Some)),
     paths!(gpu_libraries),
     one!(trust_sources, switch),

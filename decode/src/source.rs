@@ -60,7 +60,7 @@ impl Source {
     }
 
     /// Feeds what tells this file from any other, and from its own earlier versions, to a hash.
-    pub(crate) fn identify(&self, hasher: &mut blake3::Hasher) {
+    pub fn identify(&self, hasher: &mut blake3::Hasher) {
         hasher.update(self.path.as_os_str().as_encoded_bytes());
         hasher.update(bytemuck::bytes_of(&[
             self.stamp.len as i64,

@@ -5,29 +5,53 @@ use std::time::Instant;
 
 use crossbeam_channel::Sender;
 use tilery_decode::Raster;
+use tilery_geo::Crs;
 
-use crate::catalog::Dataset;
+use crate::catalog::{Data, Dataset, Vectors};
+use crate::geometries::Geometries;
 use crate::schedule::Scheduler;
 use crate::{Error, Pools};
 
 #[derive(Debug)]
-pub(crate) struct Arrivals(Sender<Weak<Dataset>>);
+enum Arrival {
+    Raster(Weak<Dataset>),
+    Vectors(Weak<Vectors>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Arrivals(Sender<Arrival>);
 
 impl Arrivals {
-    pub(crate) fn start(scheduler: Arc<Scheduler>, trust_sources: bool) -> Result<Self, Error> {
-        let (sender, waiting) = crossbeam_channel::unbounded::<Weak<Dataset>>();
-        std::thread::Builder::new().name("arrivals".into()).spawn(move || {
-            for dataset in waiting.into_iter().filter_map(|dataset| dataset.upgrade()) {
-                if let Err(error) = prepare(&dataset, &scheduler, trust_sources) {
-                    tracing::warn!(file = %dataset.original.source().path().display(), "some tiles will fail: {error}");
+    pub(crate) fn start(
+        scheduler: Arc<Scheduler>,
+        geometries: Geometries,
+        trust_sources: bool,
+    ) -> Result<Self, Error> {
+        let (sender, waiting) = crossbeam_channel::unbounded();
+        let receive = move |arrival| match arrival {
+            Arrival::Vectors(vectors) => {
+                vectors.upgrade().map(|own| geometries.get_blocking(&own, &Crs::web_mercator()));
+            }
+            Arrival::Raster(dataset) => {
+                if let Some(dataset) = dataset.upgrade()
+                    && let Err(error) = prepare(&dataset, &scheduler, trust_sources)
+                {
+                    let file = dataset.original.source().path().display();
+                    tracing::warn!(%file, "some tiles will fail: {error}");
                 }
             }
-        })?;
+        };
+        std::thread::Builder::new()
+            .name("arrivals".into())
+            .spawn(move || waiting.into_iter().for_each(receive))?;
         Ok(Self(sender))
     }
 
-    pub(crate) fn add(&self, dataset: &Arc<Dataset>) {
-        self.0.send(Arc::downgrade(dataset)).ok();
+    /// A mosaic's files are left alone until a tile needs them.
+    pub(crate) fn add(&self, data: &Data) {
+        let raster = data.lone_raster().map(Arc::downgrade).map(Arrival::Raster);
+        let arrival = raster.or(data.vectors().map(Arc::downgrade).map(Arrival::Vectors));
+        arrival.map(|arrival| self.0.send(arrival));
     }
 }
 

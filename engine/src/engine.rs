@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tilery_config::Settings;
 
 use crate::arrivals::{self, Arrivals};
-use crate::catalog::{Catalog, Change, Dataset, Rasters};
+use crate::catalog::{Catalog, Change, Data, Dataset};
+use crate::geometries::Geometries;
 use crate::grids::Grids;
 use crate::schedule::{Scheduler, blocking};
 use crate::statistics::StatisticsCache;
@@ -21,6 +22,7 @@ pub struct Engine {
     pub(crate) grids: Grids,
     pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) tiles: TileCache,
+    pub(crate) geometries: Geometries,
     pub(crate) statistics: StatisticsCache,
     pub(crate) metrics: Arc<Metrics>,
 }
@@ -31,7 +33,13 @@ impl Engine {
         let metrics = Arc::new(Metrics::new().map_err(|error| Error::Internal(error.to_string()))?);
         let (grids, catalog) = (Grids::load(&settings.grid)?, Catalog::open(settings)?);
         let scheduler = Arc::new(Scheduler::start(settings, &metrics)?);
-        let arrivals = Arrivals::start(Arc::clone(&scheduler), settings.trust_sources)?;
+        let geometries = Geometries::new(
+            settings.geometry_cache,
+            Arc::clone(&scheduler.pools().background),
+            metrics.host_geometry.clone(),
+        );
+        let arrivals =
+            Arrivals::start(Arc::clone(&scheduler), geometries.clone(), settings.trust_sources)?;
         let tiles = TileCache::new(settings.tile_cache, metrics.tile_cache.clone());
         let engine = Self {
             catalog,
@@ -39,11 +47,12 @@ impl Engine {
             grids,
             scheduler,
             tiles,
+            geometries,
             statistics: StatisticsCache::default(),
             metrics,
         };
         for layer in engine.layers().into_iter().filter_map(|(_, layer)| layer.ok()) {
-            engine.welcome(&layer);
+            engine.arrivals.add(&layer.data);
         }
         Ok(Arc::new(engine))
     }
@@ -64,16 +73,18 @@ impl Engine {
     }
 
     /// The layer with an id, opened again first if its file has changed.
-    pub fn layer(&self, id: &str) -> Result<Arc<Layer>, Error> {
-        if let Some(change) = self.catalog.refresh(id) {
-            self.follow(&change);
+    pub async fn layer(self: &Arc<Self>, id: &str) -> Result<Arc<Layer>, Error> {
+        if self.catalog.is_stale(id) {
+            let (engine, id) = (Arc::clone(self), id.to_owned());
+            blocking(move || Ok(engine.catalog.refresh(&id).map(|change| engine.follow(&change))))
+                .await?;
         }
         self.catalog.get(id)
     }
 
     fn follow(&self, change: &Change) {
-        change.retired.iter().for_each(|rasters| self.forget(rasters));
-        self.welcome(&change.layer);
+        change.retired.iter().for_each(|data| self.forget(data));
+        self.arrivals.add(&change.layer.data);
     }
 
     /// Every id in order, with its layer or why that cannot be served.
@@ -108,7 +119,7 @@ impl Engine {
     pub async fn delete(self: &Arc<Self>, id: &str) -> Result<(), Error> {
         let (engine, id) = (Arc::clone(self), id.to_owned());
         blocking(move || {
-            engine.catalog.delete(&id)?.iter().for_each(|rasters| engine.forget(rasters));
+            engine.catalog.delete(&id)?.iter().for_each(|data| engine.forget(data));
             tracing::info!(layer = id, "layer deleted");
             Ok(())
         })
@@ -117,7 +128,7 @@ impl Engine {
 
     /// Saves a JSON object of rendering parameters as a layer's style.
     pub async fn set_style(self: &Arc<Self>, id: &str, json: &[u8]) -> Result<Arc<Layer>, Error> {
-        self.layer(id)?;
+        self.layer(id).await?;
         let (engine, id, style) = (Arc::clone(self), id.to_owned(), Parameters::from_json(json)?);
         blocking(move || engine.catalog.set_style(&id, style)).await
     }
@@ -130,16 +141,10 @@ impl Engine {
         Ok(raster.save_verdicts(&upload.verdicts_path())?)
     }
 
-    /// A mosaic's files are left alone until a tile needs them.
-    fn welcome(&self, layer: &Layer) {
-        if !layer.rasters.is_mosaic {
-            self.arrivals.add(&layer.rasters.datasets[0]);
-        }
-    }
-
-    /// Frees the blocks of a file that is gone. A mosaic's are left to be evicted.
-    fn forget(&self, rasters: &Rasters) {
-        for raster in rasters.datasets[0].rasters().filter(|_| !rasters.is_mosaic) {
+    /// Frees what is cached of a file that is gone. A mosaic's blocks are left to be evicted.
+    fn forget(&self, data: &Data) {
+        data.vectors().iter().for_each(|vectors| self.geometries.forget(vectors));
+        for raster in data.lone_raster().iter().flat_map(|dataset| dataset.rasters()) {
             self.scheduler.pools().blocks.forget(raster);
             self.scheduler.gpu().iter().for_each(|gpu| gpu.decoder.forget(raster));
         }

@@ -1,6 +1,7 @@
 use std::io;
 
 use tilery_decode::DecodeError;
+use tilery_vector::VectorError;
 
 /// Why a request cannot be met. Each message says what was found and what would be accepted.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -23,6 +24,9 @@ pub enum Error {
     /// A file or a definition cannot be used.
     #[error("{0}")]
     Unusable(String),
+    /// A file is in no format that is read.
+    #[error("{0}")]
+    Unrecognised(String),
     /// The data folder has no room.
     #[error("the disk is full; nothing was changed")]
     DiskFull,
@@ -60,5 +64,11 @@ impl From<DecodeError> for Error {
             DecodeError::Io { kind, message } => Self::from_system(kind, &message),
             other => Self::Unusable(other.to_string()),
         }
+    }
+}
+
+impl From<VectorError> for Error {
+    fn from(error: VectorError) -> Self {
+        Self::Unusable(error.to_string())
     }
 }

@@ -1,55 +1,30 @@
 //! A picture of a style's colour scale or classes.
 
+use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_width};
 use tilery_decode::SampleType;
 use tilery_render::{Form, Picture, Rgba, Stage, apply_stages, encode_png};
 
-use crate::style::Legend;
+use crate::style::{Legend, Making};
 use crate::{Engine, Error, Format, Layer, Query, Sampling};
 
 const MARGIN: usize = 8;
 const BAR: (usize, usize) = (256, 20);
 const ROW_HEIGHT: usize = 24;
 const ROWS_PER_COLUMN: usize = 32;
-const MOST_CLASSES: usize = 256;
 const LONGEST_LABEL: usize = 40;
 const INK: Rgba = [30, 30, 30, 255];
-
-/// Three dots by five, a row to each octal digit. Each dot is drawn two pixels square.
-const GLYPHS: [(char, u16); 13] = [
-    ('0', 0o75557),
-    ('1', 0o26227),
-    ('2', 0o71747),
-    ('3', 0o71717),
-    ('4', 0o55711),
-    ('5', 0o74717),
-    ('6', 0o74757),
-    ('7', 0o71111),
-    ('8', 0o75757),
-    ('9', 0o75717),
-    ('-', 0o00700),
-    ('.', 0o00002),
-    ('e', 0o25743),
-];
-const GLYPH_ADVANCE: usize = 8;
+const GLYPH_ADVANCE: usize = get_raster_width(FontWeight::Regular, RasterHeight::Size16);
 
 impl Engine {
     /// The legend of the PNG tiles with the same query, as a PNG.
     pub async fn legend(&self, layer: &Layer, query: Query<'_>) -> Result<Vec<u8>, Error> {
         let recipe = self.recipe(layer, Format::Png, query).await?;
-        let canvas = match &recipe.legend {
-            None => {
-                return Err(Error::parameter("algorithm", "encoded heights have no colour scale"));
-            }
-            Some(Legend::Scales(ranges)) => draw_scales(ranges, &recipe.colours),
-            Some(Legend::Classes(classes)) => draw_classes(classes),
-            Some(Legend::Palette(palette)) => {
-                let statistics = self
-                    .measure_values(
-                        layer,
-                        &recipe.values,
-                        Sampling::for_stretch(Sampling::DEFAULT_SIDE),
-                    )
-                    .await?;
+        let canvas = match (&recipe.legend, &recipe.making) {
+            (Some(Legend::Scales(ranges, colours)), _) => draw_scales(ranges, colours),
+            (Some(Legend::Classes(classes)), _) => draw_classes(classes),
+            (Some(Legend::Palette(palette)), Making::Warp(rasters, values)) => {
+                let sampling = Sampling::for_stretch(Sampling::DEFAULT_SIDE);
+                let statistics = self.measure_values(rasters, values, sampling).await?;
                 let indices = statistics[0]
                     .classes
                     .clone()
@@ -59,6 +34,7 @@ impl Engine {
                 };
                 draw_classes(&indices.into_iter().filter_map(entry).collect::<Vec<_>>())
             }
+            _ => return Err(Error::parameter("algorithm", "encoded heights have no colour scale")),
         };
         Ok(encode_png(&canvas.0))
     }
@@ -67,7 +43,7 @@ impl Engine {
 /// One bar for each band, coloured by the tiles' own stages with the other bands at their low ends.
 fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage]) -> Canvas {
     let pitch = BAR.1 + ROW_HEIGHT;
-    let mut canvas = Canvas::new(BAR.0, ranges.len() * pitch - MARGIN);
+    let mut canvas = Canvas::new(BAR.0, ranges.len() * pitch - 4);
     for (band, &[low, high]) in ranges.iter().enumerate() {
         let mut ramp =
             Picture::new(Form::new((BAR.0 as u32, 1), ranges.len() as u32, SampleType::F64));
@@ -91,7 +67,7 @@ fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage]) -> Canvas {
             let label = short_number(value, high - low);
             canvas.fill(((BAR.0 - 1) * share / 2, top + BAR.1), (1, 3), INK);
             canvas.write(
-                ((BAR.0 - label.len() * GLYPH_ADVANCE) * share / 2, top + BAR.1 + 6),
+                ((BAR.0 - label.len() * GLYPH_ADVANCE) * share / 2, top + BAR.1 + 4),
                 &label,
             );
         }
@@ -100,9 +76,15 @@ fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage]) -> Canvas {
 }
 
 fn draw_classes(classes: &[(String, Rgba)]) -> Canvas {
-    let classes = &classes[..classes.len().min(MOST_CLASSES)];
-    let longest =
-        classes.iter().map(|(label, _)| label.len().min(LONGEST_LABEL)).max().unwrap_or(0);
+    let mut classes = classes[..classes.len().min(Legend::MOST_CLASSES + 1)].to_vec();
+    if let Some(beyond) = classes.get_mut(Legend::MOST_CLASSES) {
+        *beyond = ("and more".into(), [0; 4]);
+    }
+    let longest = classes
+        .iter()
+        .map(|(label, _)| label.chars().count().min(LONGEST_LABEL))
+        .max()
+        .unwrap_or(0);
     let pitch = ROW_HEIGHT + 2 * MARGIN + longest * GLYPH_ADVANCE;
     let mut canvas = Canvas::new(
         classes.len().div_ceil(ROWS_PER_COLUMN) * pitch,
@@ -113,7 +95,7 @@ fn draw_classes(classes: &[(String, Rgba)]) -> Canvas {
             (index / ROWS_PER_COLUMN * pitch, index % ROWS_PER_COLUMN * ROW_HEIGHT + 2);
         canvas.fill((left, top), (BAR.1, BAR.1), INK);
         canvas.fill((left + 1, top + 1), (BAR.1 - 2, BAR.1 - 2), *colour);
-        canvas.write((left + BAR.1 + MARGIN, top + 5), &label[..label.len().min(LONGEST_LABEL)]);
+        canvas.write((left + BAR.1 + MARGIN, top + 2), label);
     }
     canvas
 }
@@ -155,15 +137,20 @@ impl Canvas {
         }
     }
 
+    /// The font has Latin letters; any other character shows as a replacement mark.
     fn write(&mut self, (left, top): (usize, usize), text: &str) {
-        for (index, character) in text.chars().enumerate() {
-            let dots = GLYPHS.iter().find(|glyph| glyph.0 == character).map_or(0, |glyph| glyph.1);
-            for dot in (0..15).filter(|dot| dots >> (14 - dot) & 1 == 1) {
-                self.fill(
-                    (left + index * GLYPH_ADVANCE + dot % 3 * 2, top + dot / 3 * 2),
-                    (2, 2),
-                    INK,
-                );
+        let glyph = |character| get_raster(character, FontWeight::Regular, RasterHeight::Size16);
+        let glyphs =
+            text.chars().filter_map(|own| glyph(own).or(glyph(char::REPLACEMENT_CHARACTER)));
+        for (index, glyph) in glyphs.take(LONGEST_LABEL).enumerate() {
+            for (y, row) in glyph.rows().enumerate() {
+                for (x, &alpha) in row.iter().enumerate() {
+                    self.fill(
+                        (left + index * GLYPH_ADVANCE + x, top + y),
+                        (1, 1),
+                        [0, 0, 0, alpha],
+                    );
+                }
             }
         }
     }

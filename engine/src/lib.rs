@@ -3,25 +3,35 @@
 //! Internal to Tilery: this crate's API may change in any release.
 
 mod arrivals;
+mod burn_file;
 mod catalog;
 mod demo;
 mod engine;
 mod error;
+mod features;
+mod frame;
+mod geometries;
 mod grids;
 mod legend;
 mod metrics;
+mod ordered;
 mod planner;
+mod point;
 mod reading;
 mod schedule;
 mod statistics;
 mod style;
 mod tile_cache;
 
+pub use burn_file::{BurnOrder, burn_to_file};
 pub use catalog::{Layer, LayerDescription, Upload, UploadOptions};
 pub use engine::Engine;
 pub use error::Error;
+pub use features::{Export, FeatureFormat};
+pub use frame::Region;
 pub use metrics::Metrics;
-pub use reading::{Image, ImageRequest, PointValues, Region};
+pub use point::AtPoint;
+pub use reading::{Image, ImageRequest};
 pub use schedule::{Backend, Gpu, Pools, self_test};
-pub use statistics::{BandStatistics, Sampling};
+pub use statistics::{Sampling, Statistics};
 pub use style::{Format, Query};

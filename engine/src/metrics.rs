@@ -14,8 +14,8 @@ use tilery_gpu::Counters;
 use crate::Backend;
 
 const STAGES: [(Backend, &[&str]); 2] = [
-    (Backend::Cpu, &["plan", "decode", "warp", "style", "encode"]),
-    (Backend::Gpu, &["transfer", "decode", "warp", "style", "encode"]),
+    (Backend::Cpu, &["plan", "decode", "warp", "rasterize", "style", "encode"]),
+    (Backend::Gpu, &["transfer", "decode", "warp", "rasterize", "style", "encode"]),
 ];
 
 /// One engine's metrics.
@@ -28,6 +28,8 @@ pub struct Metrics {
     pub(crate) tile_cache: CacheMetrics,
     pub(crate) host_blocks: (CacheMetrics, DecodeCounts),
     pub(crate) device_blocks: (CacheMetrics, DecodeCounts),
+    pub(crate) host_geometry: CacheMetrics,
+    pub(crate) device_geometry: CacheMetrics,
     pub(crate) queue_depth: IntGauge,
     rendered: [IntCounter; 2],
     stages: Vec<(Backend, &'static str, Histogram)>,
@@ -67,6 +69,8 @@ impl Metrics {
             tile_cache: cache("tile"),
             host_blocks: (cache("block"), DecodeCounts::new(&decoded, Backend::Cpu.name())),
             device_blocks: (cache("gpu_block"), DecodeCounts::new(&decoded, Backend::Gpu.name())),
+            host_geometry: cache("geometry"),
+            device_geometry: cache("gpu_geometry"),
             queue_depth: register(
                 &registry,
                 IntGauge::new("queue_depth", "Renders waiting or running")?,

@@ -1,15 +1,16 @@
-//! Turns a layer, a place and a style into a plan.
+//! Turns a raster layer, a place and a style into a plan.
 
 use std::sync::Arc;
 
 use futures_util::StreamExt;
 use tilery_decode::{Block, Description, Pyramid, Raster, SampleType};
-use tilery_geo::{Affine, Bounds, Crs};
+use tilery_geo::Bounds;
 use tilery_render::{
     GroundSizes, Output, Plan, Selection, Stage, Target, Terrain, Warp, WarpSource,
 };
 
 use crate::catalog::{Rasters, Views};
+use crate::frame::Frame;
 use crate::style::Values;
 use crate::{Backend, Engine, Error};
 
@@ -25,30 +26,8 @@ const FULL_RESOLUTION_SCALE: f64 = 1.25;
 /// In a mosaic of more files, one drawn smaller than this is read from thumbnails.
 const MANY_FILES: usize = 64;
 const THUMBNAIL_DRAWN_SIDE: f64 = 96.0;
-const MERCATOR_WIDTH: f64 = 2.0 * std::f64::consts::PI * 6_378_137.0;
-
-/// The place and size of a picture.
-#[derive(Clone, Debug)]
-pub(crate) struct Frame {
-    pub(crate) crs: Crs,
-    pub(crate) bounds: Bounds,
-    pub(crate) size: (u32, u32),
-}
 
 impl Frame {
-    /// The width of the world, if the system repeats.
-    pub(crate) fn period(crs: &Crs) -> Option<f64> {
-        if crs.is_geographic() {
-            Some(360.0)
-        } else {
-            matches!(crs.epsg(), Some(3857 | 3395)).then_some(MERCATOR_WIDTH)
-        }
-    }
-
-    fn transform(&self) -> Affine {
-        Affine::north_up(self.bounds, self.size.0, self.size.1)
-    }
-
     fn target(&self, border: u32) -> Target {
         let mut transform = self.transform();
         (transform.c, transform.f) = transform.apply(-f64::from(border), -f64::from(border));
@@ -56,7 +35,7 @@ impl Frame {
             transform,
             corner: (0, 0),
             size: (self.size.0 + 2 * border, self.size.1 + 2 * border),
-            period: Self::period(&self.crs),
+            period: self.crs.period(),
         }
     }
 
@@ -163,7 +142,7 @@ impl Engine {
         let is_lone = matches!(&warps[..], [warp] if *warp.form() == form);
         let selection =
             values.selection.filter(|&selection| !(is_lone && selection == Selection::First));
-        Ok(Plan { form, blocks, warps, selection, stages, output })
+        Ok(Plan { form, blocks, warps, selection, rasterization: None, stages, output })
     }
 }
 

@@ -159,16 +159,23 @@ template <typename T, typename Update> T update(T *place, Update with) {
   *place = with(old);
   return old;
 }
-inline unsigned atomicAdd(unsigned *place, unsigned value) {
-  return update(place, [=](unsigned old) { return old + value; });
+template <typename T> T atomicAdd(T *place, typename std::common_type<T>::type value) {
+  return update(place, [=](T old) { return T(uint64_t(old) + uint64_t(value)); });
 }
-inline unsigned atomicOr(unsigned *place, unsigned value) {
-  return update(place, [=](unsigned old) { return old | value; });
+template <typename T> T atomicMax(T *place, typename std::common_type<T>::type value) {
+  return update(place, [=](T old) { return std::max(old, value); });
 }
 inline unsigned atomicMin(unsigned *place, unsigned value) {
   return update(place, [=](unsigned old) { return std::min(old, value); });
 }
+inline unsigned atomicOr(unsigned *place, unsigned value) {
+  return update(place, [=](unsigned old) { return old | value; });
+}
+inline unsigned atomicXor(unsigned *place, unsigned value) {
+  return update(place, [=](unsigned old) { return old ^ value; });
+}
 
+inline int __ffs(int value) { return __builtin_ffs(value); }
 inline int __clz(int value) { return value == 0 ? 32 : __builtin_clz(value); }
 inline int __ffsll(long long value) { return __builtin_ffsll(value); }
 inline unsigned __brev(unsigned value) {
@@ -187,4 +194,14 @@ inline long long __double_as_longlong(double value) {
   long long bits;
   memcpy(&bits, &value, sizeof bits);
   return bits;
+}
+inline unsigned __float_as_uint(float value) {
+  unsigned bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+inline float __uint_as_float(unsigned bits) {
+  float value;
+  memcpy(&value, &bits, sizeof value);
+  return value;
 }

@@ -83,7 +83,7 @@ pub struct Batch<'lane> {
 
 impl<'lane> Batch<'lane> {
     /// Kept free for the padding of tables that are promised by the element.
-    const TABLE_PADDING: usize = 1024;
+    pub(crate) const TABLE_PADDING: usize = 1024;
 
     pub(crate) fn new(lane: &'lane mut Lane) -> Self {
         let upload = Some(lane.uploads.take());
@@ -103,7 +103,7 @@ impl<'lane> Batch<'lane> {
 
     /// Sets aside upload room for a table that is packed last, with [`Self::send_promised`].
     pub fn promise(&mut self, len: usize) -> Result<(), GpuError> {
-        if self.packed + self.promised + len + Self::TABLE_PADDING > self.lane.input.len {
+        if self.packed + self.promised + len + Self::TABLE_PADDING > self.lane.upload_capacity() {
             return Err(GpuError::Full);
         }
         self.promised += len;
@@ -112,7 +112,7 @@ impl<'lane> Batch<'lane> {
 
     /// Takes upload room, to be filled before [`Self::transfer`].
     pub fn stage(&mut self, len: usize) -> Result<Staged, GpuError> {
-        let limit = self.lane.input.len - self.promised - Self::TABLE_PADDING;
+        let limit = self.lane.upload_capacity() - self.promised - Self::TABLE_PADDING;
         let range = bump(&mut self.packed, len, ALIGNMENT, limit)?;
         Ok(Staged { address: self.lane.input.start + range.start, range })
     }
@@ -126,7 +126,8 @@ impl<'lane> Batch<'lane> {
 
     /// Packs values in room that was promised.
     pub fn send_promised<T: Pod>(&mut self, values: &[T]) -> Result<DevicePtr, GpuError> {
-        let range = bump(&mut self.packed, size_of_val(values), ALIGNMENT, self.lane.input.len)?;
+        let range =
+            bump(&mut self.packed, size_of_val(values), ALIGNMENT, self.lane.upload_capacity())?;
         let address = self.lane.input.start + range.start;
         self.upload_buffer()[range].copy_from_slice(bytemuck::cast_slice(values));
         Ok(address)
@@ -173,6 +174,18 @@ impl<'lane> Batch<'lane> {
 
     /// Sends all that was packed: the batch's one host-to-device transfer. `size` counts its items.
     pub fn transfer(&mut self, kind: BatchKind, size: usize) -> Result<(), GpuError> {
+        // SAFETY: packing stayed within the lane's own buffer.
+        unsafe { self.transfer_to(self.lane.input.start, kind, size) }
+    }
+
+    /// # Safety
+    /// There must be room at `to` for all that was packed, until the batch ends.
+    pub(crate) unsafe fn transfer_to(
+        &mut self,
+        to: DevicePtr,
+        kind: BatchKind,
+        size: usize,
+    ) -> Result<(), GpuError> {
         self.lane.device.counters.batch(kind, size);
         let packed = &self.upload.as_deref().unwrap_or_default()[..self.packed];
         self.running = true;
@@ -180,7 +193,7 @@ impl<'lane> Batch<'lane> {
         // SAFETY: both buffers hold `packed` bytes, and the pinned one is kept until the stream passes.
         unsafe {
             result::event::record(self.lane.timers[0], self.lane.stream)?;
-            result::memcpy_htod_async(self.lane.input.start.0, packed, self.lane.stream)?;
+            result::memcpy_htod_async(to.0, packed, self.lane.stream)?;
         }
         self.end_stage("transfer")
     }

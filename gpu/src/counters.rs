@@ -12,6 +12,8 @@ pub enum BatchKind {
     Decode,
     /// Making tiles; its size counts tiles.
     Render,
+    /// Sending geometry or values to stay; its size counts mebibytes.
+    Geometry,
 }
 
 /// Why work meant for the GPU was done on the CPU.
@@ -57,7 +59,7 @@ pub struct Counters {
     pub(crate) syncs: IntCounter,
     pub(crate) memory: IntGauge,
     pub(crate) pinned: IntGauge,
-    batches: [(IntCounter, Histogram); 2],
+    batches: [(IntCounter, Histogram); 3],
     fallbacks: [IntCounter; 4],
 }
 
@@ -79,8 +81,9 @@ impl Counters {
             bytes: bytes.with_label_values(&[direction]),
         };
         let batches = family("gpu_batches_total", "Batches run", "kind")?;
-        let size_options = HistogramOpts::new("gpu_batch_size", "Blocks or tiles in a batch")
-            .buckets(exponential_buckets(1.0, 2.0, 13)?);
+        let size_options =
+            HistogramOpts::new("gpu_batch_size", "Blocks, tiles or MiB of geometry in a batch")
+                .buckets(exponential_buckets(1.0, 2.0, 13)?);
         let sizes = HistogramVec::new(size_options, &["kind"])?;
         registry.register(Box::new(sizes.clone()))?;
         let syncs = IntCounter::new("gpu_syncs_total", "Times the host waited for the device")?;
@@ -93,7 +96,7 @@ impl Counters {
             syncs,
             memory: gauge("gpu_memory_bytes", "Device memory held: block cache and arenas")?,
             pinned: gauge("gpu_pinned_bytes", "Pinned host memory held")?,
-            batches: ["decode", "render"]
+            batches: ["decode", "render", "geometry"]
                 .map(|kind| (batches.with_label_values(&[kind]), sizes.with_label_values(&[kind]))),
             fallbacks: Fallback::ALL.map(|reason| fallbacks.with_label_values(&[reason.name()])),
         })

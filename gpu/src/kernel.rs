@@ -84,6 +84,21 @@ impl Module {
         Ok(Arc::new(Self { handle, device: Arc::clone(device) }))
     }
 
+    /// Loads programs side by side.
+    pub fn load_all<const N: usize>(
+        device: &Arc<Device>,
+        compiler: &Compiler,
+        programs: [&Program; N],
+    ) -> [Result<Arc<Self>, GpuError>; N] {
+        std::thread::scope(|scope| {
+            let loading =
+                programs.map(|program| scope.spawn(|| Self::load(device, compiler, program)));
+            loading.map(|thread| {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
+        })
+    }
+
     /// Finds a kernel that runs in thread blocks of `threads`.
     pub fn kernel(self: &Arc<Self>, name: &str, threads: u32) -> Result<Kernel, GpuError> {
         self.device.bind()?;

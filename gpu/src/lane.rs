@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::CUevent_flags as EventFlags;
 use cudarc::driver::{result, sys};
+use rayon::prelude::*;
 
 use crate::memory::{DeviceBuffer, Pinned};
-use crate::{Batch, Device, GpuError, PinnedPool};
+use crate::{Allocation, Batch, BatchKind, Device, GpuError, PinnedPool};
 
 /// The most stages that one batch can time.
 const TIMED_STAGES: usize = 8;
+/// One core cannot fill a pinned buffer as fast as the bus empties it, so each copies this much.
+const COPIED_AT_ONCE: usize = 1 << 20;
 
 /// The sizes of a lane's arenas, other than the upload's, which its pool decides.
 #[derive(Clone, Copy, Debug)]
@@ -46,11 +49,26 @@ impl Lane {
         size: LaneSize,
         urgent: bool,
     ) -> Result<Self, GpuError> {
+        Self::with_input(device, uploads.buffer_len, uploads, size, urgent)
+    }
+
+    /// Makes a lane that can only [`Self::upload`], and so needs next to no device memory.
+    pub fn for_uploads(device: &Arc<Device>, uploads: Arc<PinnedPool>) -> Result<Self, GpuError> {
+        Self::with_input(device, 1, uploads, LaneSize { scratch: 1, results: 1 }, false)
+    }
+
+    fn with_input(
+        device: &Arc<Device>,
+        input: usize,
+        uploads: Arc<PinnedPool>,
+        size: LaneSize,
+        urgent: bool,
+    ) -> Result<Self, GpuError> {
         device.bind()?;
         let (least, greatest) = result::stream::get_priority_range()?;
         let priority = if urgent { greatest } else { least };
         Ok(Self {
-            input: DeviceBuffer::new(device, uploads.buffer_len)?,
+            input: DeviceBuffer::new(device, input)?,
             scratch: DeviceBuffer::new(device, size.scratch)?,
             results: DeviceBuffer::new(device, size.results)?,
             download: Pinned::new(device, size.results)?,
@@ -74,13 +92,39 @@ impl Lane {
 
     /// The most that one batch can send.
     pub fn upload_capacity(&self) -> usize {
-        self.input.len
+        self.uploads.buffer_len
     }
 
     /// Starts a batch, once a pinned buffer is free.
     pub fn begin(&mut self) -> Result<Batch<'_>, GpuError> {
         self.device.bind()?;
         Ok(Batch::new(self))
+    }
+
+    /// Fills an allocation with columns, each from its offset on, and waits until they are there.
+    /// That is one transfer for as much as a pinned buffer holds.
+    pub fn upload(&mut self, to: &Allocation, columns: &[(usize, &[u8])]) -> Result<(), GpuError> {
+        let step = self.upload_capacity() - Batch::TABLE_PADDING;
+        for start in (0..to.size()).step_by(step) {
+            let (len, mut batch) = (step.min(to.size() - start), self.begin()?);
+            let staged = batch.stage(len)?.range;
+            let pieces = batch.upload_buffer()[staged].par_chunks_mut(COPIED_AT_ONCE).enumerate();
+            pieces.for_each(|(index, piece)| {
+                let own = start + index * COPIED_AT_ONCE;
+                for &(offset, column) in columns {
+                    let (first, end) =
+                        (own.max(offset), (own + piece.len()).min(offset + column.len()));
+                    if first < end {
+                        piece[first - own..end - own]
+                            .copy_from_slice(&column[first - offset..end - offset]);
+                    }
+                }
+            });
+            // SAFETY: `len` bytes from `start` lie within the allocation, which is borrowed.
+            unsafe { batch.transfer_to(to.start() + start, BatchKind::Geometry, len >> 20) }?;
+            batch.fetch(0, false)?;
+        }
+        Ok(())
     }
 }
 

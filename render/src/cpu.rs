@@ -24,6 +24,7 @@ struct Buffers {
     current: Picture,
     next: Picture,
     warp: warp::Buffers,
+    rasterize: tilery_rasterize::Buffers,
     registers: Vec<f64>,
     encoder: Encoder,
 }
@@ -38,15 +39,19 @@ pub fn render_on_cpu(
 ) -> Result<Rendered, DecodeError> {
     thread_local!(static BUFFERS: Cell<Buffers> = Cell::default());
     let (mut buffers, started, mut decoding) = (BUFFERS.take(), Instant::now(), Duration::ZERO);
-    buffers.warp(plan, |blocks| {
-        let started = Instant::now();
-        fetch(blocks).inspect(|_| decoding += started.elapsed())
-    })?;
-    report("decode", decoding);
+    if let Some(rasterization) = &plan.rasterization {
+        rasterization.run(&mut buffers.rasterize, &mut buffers.current);
+    } else {
+        buffers.warp(plan, |blocks| {
+            let started = Instant::now();
+            fetch(blocks).inspect(|_| decoding += started.elapsed())
+        })?;
+        report("decode", decoding);
+    }
     let mut started = started + decoding;
     let mut end_stage =
         |name| report(name, std::mem::replace(&mut started, Instant::now()).elapsed());
-    end_stage("warp");
+    end_stage(if plan.rasterization.is_some() { "rasterize" } else { "warp" });
     if !plan.stages.is_empty() {
         plan.stages.iter().for_each(|stage| buffers.apply(stage));
         end_stage("style");
@@ -56,10 +61,13 @@ pub fn render_on_cpu(
         Output::Cog(description) => {
             Rendered::File(cog::encode(description, &[&buffers.current], &mut buffers.encoder))
         }
+        Output::CogBlocks => Rendered::Blocks(cog::blocks(&buffers.current, &mut buffers.encoder)),
         Output::Picture => Rendered::Picture(std::mem::take(&mut buffers.current)),
     };
     end_stage("encode");
-    if buffers.current.capacity() + buffers.next.capacity() <= KEPT_BYTES {
+    if buffers.current.capacity() + buffers.next.capacity() <= KEPT_BYTES
+        && buffers.rasterize.is_modest()
+    {
         BUFFERS.set(buffers);
     }
     Ok(rendered)

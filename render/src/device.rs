@@ -10,14 +10,16 @@ use tilery_gpu::{
     Module, Program,
 };
 
+use tilery_rasterize::{DeviceRasterizer, RasterizeJobs};
+
 use crate::compute::{self, ComputeJob};
 use crate::encode::{self, EncodeJobs};
 use crate::gradient::{self, GradientJob};
 use crate::merge::{self, MergeJob, MergeMember};
 use crate::paint::{self, PaintJob};
-use crate::picture::DevicePicture;
 use crate::warp::{self, WarpJobs};
 use crate::{Plan, Rendered, Selection, Stage};
+use tilery_picture::DevicePicture;
 
 /// This crate's kernels.
 pub const PROGRAMS: [&Program; 6] = [
@@ -62,6 +64,7 @@ pub struct BatchOutcome {
 /// The loaded kernels.
 #[derive(Debug)]
 pub struct DeviceRenderer {
+    rasterizer: DeviceRasterizer,
     warp_nearest: Kernel,
     warp_filtered: Kernel,
     merge: Kernel,
@@ -72,17 +75,22 @@ pub struct DeviceRenderer {
 }
 
 impl DeviceRenderer {
+    /// What turns geometry into its first pictures.
+    pub fn rasterizer(&self) -> &DeviceRasterizer {
+        &self.rasterizer
+    }
+
     /// Compiles the kernels, side by side, and loads them.
-    pub fn new(device: &Arc<Device>, compiler: &Compiler) -> Result<Self, GpuError> {
-        let [warp, merge, compute, gradient, paint, encode] = std::thread::scope(|scope| {
-            let loading =
-                PROGRAMS.map(|program| scope.spawn(|| Module::load(device, compiler, program)));
-            loading.map(|thread| {
-                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-        });
+    pub fn new(
+        device: &Arc<Device>,
+        compiler: &Compiler,
+        rasterizer: DeviceRasterizer,
+    ) -> Result<Self, GpuError> {
+        let [warp, merge, compute, gradient, paint, encode] =
+            Module::load_all(device, compiler, PROGRAMS);
         let warp = warp?;
         Ok(Self {
+            rasterizer,
             warp_nearest: warp.kernel("warp_nearest", 256)?,
             warp_filtered: warp.kernel("warp_filtered", 256)?,
             merge: merge?.kernel("merge", 256)?,
@@ -182,6 +190,7 @@ struct Launch<'a> {
 #[derive(Debug)]
 struct RenderJobs<'a> {
     renderer: &'a DeviceRenderer,
+    shapes: RasterizeJobs<'a>,
     warps: WarpJobs,
     merges: JobList<MergeJob>,
     rounds: Vec<Round>,
@@ -193,7 +202,8 @@ struct RenderJobs<'a> {
 impl<'a> RenderJobs<'a> {
     fn new(renderer: &'a DeviceRenderer) -> Self {
         let (warps, merges, rounds, tables, encodes, launches) = Default::default();
-        Self { renderer, warps, merges, rounds, tables, encodes, launches }
+        let shapes = RasterizeJobs::new(&renderer.rasterizer);
+        Self { renderer, shapes, warps, merges, rounds, tables, encodes, launches }
     }
 
     /// Adds a plan, which must outlive the batch. `addresses` are those of its blocks.
@@ -204,7 +214,9 @@ impl<'a> RenderJobs<'a> {
         plan: &Plan,
         addresses: &[DevicePtr],
     ) -> Result<Range<usize>, GpuError> {
-        let mut picture = if let Some(warp) = plan.only_warp() {
+        let mut picture = if let Some(rasterization) = &plan.rasterization {
+            self.shapes.add(batch, rasterization)?
+        } else if let Some(warp) = plan.only_warp() {
             self.warps.add(batch, warp, addresses)?
         } else {
             let members = plan.warps.iter().map(|warp| {
@@ -244,6 +256,7 @@ impl<'a> RenderJobs<'a> {
     /// Packs the job lists. It comes after the decode stage's packing.
     fn pack(&mut self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
         let (renderer, launches) = (self.renderer, &mut self.launches);
+        self.shapes.pack(batch)?;
         let warp_jobs = self.warps.jobs.send(batch)?.0;
         for (kernel, patches) in [
             (&renderer.warp_nearest, &self.warps.nearest),
@@ -274,7 +287,11 @@ impl<'a> RenderJobs<'a> {
     /// # Safety
     /// The blocks whose addresses were given must stay on the device until the batch is fetched.
     unsafe fn launch(&self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
+        self.shapes.launch(batch)?;
         for stage in self.launches.chunk_by(|a, b| a.stage == b.stage) {
+            if stage.iter().all(|launch| launch.grid.0 == 0) {
+                continue;
+            }
             for launch in stage {
                 // SAFETY: `pack` matched arguments to kernels, and all other memory is the batch's own.
                 unsafe { batch.launch(launch.kernel, launch.grid, &launch.arguments) }?;

@@ -4,8 +4,8 @@ use tilery_geo::{Affine, Crs, ground_metres};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
 use crate::Picture;
-use crate::picture::{self, DevicePicture, grow};
-use crate::simd::vectorised;
+use tilery_picture::vectorised;
+use tilery_picture::{DevicePicture, grow};
 
 /// Pixels between the places where ground size is measured. In most grids it changes only by row.
 const STEP: (usize, usize) = (128, 16);
@@ -124,7 +124,7 @@ shared_struct! {
 pub(crate) const PROGRAM: Program = Program {
     name: "gradient",
     source: include_str!("gradient.cu"),
-    headers: &[picture::HEADER],
+    headers: &[tilery_picture::HEADER],
     layouts: &[GradientJob::layout_checks],
 };
 

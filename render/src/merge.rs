@@ -3,8 +3,8 @@
 use tilery_decode::{Missing, SampleType};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
-use crate::picture::{self, DevicePicture};
 use crate::{Form, Picture};
+use tilery_picture::DevicePicture;
 
 /// Which value a pixel gets where members overlap. The device uses the same numbering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -209,7 +209,7 @@ shared_struct! {
 pub(crate) const PROGRAM: Program = Program {
     name: "merge",
     source: include_str!("merge.cu"),
-    headers: &[picture::HEADER],
+    headers: &[tilery_picture::HEADER],
     layouts: &[Missing::layout_checks, MergeMember::layout_checks, MergeJob::layout_checks],
 };
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tilery_decode::{Block, Description, SampleType};
+use tilery_rasterize::Rasterization;
 
 use crate::{Calculation, Form, GroundSizes, Paint, Picture, Selection, Warp};
 
@@ -40,6 +41,8 @@ pub enum Output {
     Png,
     /// A cloud-optimised GeoTIFF with a mask.
     Cog(Box<Description>),
+    /// The compressed blocks of such a file: those of the values, then those of the mask.
+    CogBlocks,
     /// Nothing: the picture itself is wanted.
     Picture,
 }
@@ -49,6 +52,8 @@ pub enum Output {
 pub enum Rendered {
     /// A finished file.
     File(Vec<u8>),
+    /// The answer to [`Output::CogBlocks`].
+    Blocks(Vec<Vec<u8>>),
     /// The answer to [`Output::Picture`].
     Picture(Picture),
 }
@@ -64,6 +69,8 @@ pub struct Plan {
     pub warps: Vec<Warp>,
     /// How a mosaic's sources are combined.
     pub selection: Option<Selection>,
+    /// Geometry that makes the first picture, in place of any warps.
+    pub rasterization: Option<Rasterization>,
     /// The steps after that.
     pub stages: Vec<Stage>,
     /// The ending.
@@ -78,6 +85,20 @@ impl Plan {
             blocks,
             warps: vec![warp],
             selection: None,
+            rasterization: None,
+            stages: Vec::new(),
+            output: Output::Picture,
+        }
+    }
+
+    /// A plan whose result is rasterized geometry.
+    pub fn of_shapes(rasterization: Rasterization) -> Self {
+        Self {
+            form: rasterization.form(),
+            blocks: Vec::new(),
+            warps: Vec::new(),
+            selection: None,
+            rasterization: Some(rasterization),
             stages: Vec::new(),
             output: Output::Picture,
         }

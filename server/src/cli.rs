@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use tilery_config::Sources;
 
-/// A tile server for GeoTIFFs, on the GPU or the CPU
+/// A tile server for GeoTIFFs and vector files, on the GPU or the CPU
 #[derive(Debug, Parser)]
 #[command(
     version,
@@ -20,6 +20,15 @@ pub(crate) struct Cli {
     /// What makes tiles; gpu refuses to start without one [default: auto]
     #[arg(long, global = true, value_name = "auto|cpu|gpu")]
     backend: Option<String>,
+    /// Where uploads and layer definitions are kept [default: the user's data folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// Threads that render on the CPU [default: one for each core]
+    #[arg(long, global = true, value_name = "N")]
+    threads: Option<String>,
+    /// Device memory for decoded blocks, geometry and batches [default: a quarter of what is free]
+    #[arg(long, global = true, value_name = "SIZE")]
+    gpu_memory: Option<String>,
     /// A folder that holds nvCOMP or NVRTC; repeatable
     #[arg(long, global = true, value_name = "DIR")]
     gpu_libraries: Vec<String>,
@@ -35,6 +44,8 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Serve tiles over HTTP
     Serve(Box<Serve>),
+    /// Burn a vector file into a cloud-optimised GeoTIFF of any size
+    Rasterize(Box<Rasterize>),
     /// Report what was found (driver, GPU, nvCOMP, NVRTC), and run a self-test
     Doctor,
 }
@@ -47,10 +58,7 @@ pub(crate) struct Serve {
     /// The address to listen on; port 0 picks a free one [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<String>,
-    /// Where uploads and layer definitions are kept [default: the user's data folder]
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<String>,
-    /// Add generated terrain, imagery and land cover layers
+    /// Add generated terrain, imagery, land cover and vector layers
     #[arg(long)]
     demo: bool,
     /// Memory for finished tiles; 0 for none [default: 512MiB]
@@ -59,9 +67,9 @@ pub(crate) struct Serve {
     /// Host memory for decoded blocks; 0 for none [default: 1GiB]
     #[arg(long, value_name = "SIZE")]
     block_cache: Option<String>,
-    /// Device memory for decoded blocks and batches [default: a quarter of what is free]
+    /// Host memory for vector geometry, projected and indexed [default: 1GiB]
     #[arg(long, value_name = "SIZE")]
-    gpu_memory: Option<String>,
+    geometry_cache: Option<String>,
     /// Give files served in place to nvCOMP unverified; a damaged one can hang the GPU
     #[arg(long)]
     trust_sources: bool,
@@ -71,12 +79,39 @@ pub(crate) struct Serve {
     /// A tile matrix set in OGC JSON, served under its id; repeatable
     #[arg(long, value_name = "FILE")]
     grid: Vec<String>,
-    /// Threads that render on the CPU [default: one for each core]
-    #[arg(long, value_name = "N")]
-    threads: Option<String>,
     /// Seconds for which clients may reuse a tile without asking [default: 0]
     #[arg(long, value_name = "SECONDS")]
     max_age: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Rasterize {
+    /// A vector file, or the id of a stored layer
+    pub(crate) source: PathBuf,
+    /// The file to write
+    #[arg(long, value_name = "X.tif")]
+    pub(crate) out: PathBuf,
+    /// The area, in the result's coordinate system
+    #[arg(long, value_name = "W,S,E,N", allow_hyphen_values = true)]
+    pub(crate) bounds: String,
+    /// Width and height in pixels
+    #[arg(long, value_name = "WxH")]
+    pub(crate) size: String,
+    /// The result's coordinate system [default: the source's]
+    #[arg(long)]
+    pub(crate) crs: Option<String>,
+    /// Burning parameters, as in a URL: 'attribute=pop&merge=sum'
+    #[arg(long)]
+    pub(crate) query: Option<String>,
+    /// The coordinate system of a file that names none
+    #[arg(long, value_name = "CRS")]
+    pub(crate) source_crs: Option<String>,
+    /// The table to read, of a file that has several
+    #[arg(long, value_name = "NAME")]
+    pub(crate) table: Option<String>,
+    /// The encoding of the file's text
+    #[arg(long, value_name = "NAME")]
+    pub(crate) encoding: Option<String>,
 }
 
 impl Cli {
@@ -86,9 +121,11 @@ impl Cli {
                 [$((stringify!($name), $owner.$name.iter().cloned().collect::<Vec<_>>())),*]
             };
         }
-        let mut flags = Vec::from(flags!(self; backend, gpu_libraries, log_format, log_level));
+        let mut flags = Vec::from(
+            flags!(self; backend, data_dir, threads, gpu_memory, gpu_libraries, log_format, log_level),
+        );
         if let Command::Serve(serve) = &self.command {
-            flags.extend(flags!(serve; paths, listen, data_dir, tile_cache, block_cache, gpu_memory, allow, grid, threads, max_age));
+            flags.extend(flags!(serve; paths, listen, tile_cache, block_cache, geometry_cache, allow, grid, max_age));
             let switches = [("demo", serve.demo), ("trust_sources", serve.trust_sources)];
             flags.extend(
                 switches

@@ -4,6 +4,7 @@ mod cli;
 mod doctor;
 mod http_metrics;
 mod problem;
+mod rasterize;
 mod routes;
 mod serve;
 
@@ -41,8 +42,9 @@ fn run(cli: &Cli) -> Result<(), Failure> {
     for name in sources.unknown_variables() {
         tracing::warn!(variable = name, "this is not a setting, and is ignored");
     }
-    match cli.command {
+    match &cli.command {
         Command::Serve(_) => serve::run(&settings),
+        Command::Rasterize(flags) => rasterize::run(&settings, flags),
         Command::Doctor => doctor::run(&settings),
     }
 }

@@ -53,7 +53,7 @@ impl From<Error> for Problem {
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Conflict(_) => StatusCode::CONFLICT,
             Error::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
-            Error::Unusable(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::Unusable(_) | Error::Unrecognised(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             Error::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };

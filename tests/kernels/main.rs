@@ -10,6 +10,8 @@
 )]
 
 mod decoding;
+mod figures;
+mod rasterizing;
 mod reference;
 mod rendering;
 mod rig;
@@ -36,13 +38,18 @@ fn main() {
         rig::libraries().compiler().err().map(|error| error.to_string()),
         gpu_required || is_required("TILERY_REQUIRE_NVRTC"),
     );
-    let mut trials = Vec::from(reference::TESTS.map(|(name, test)| {
-        Trial::test(format!("cpu::{name}"), move || {
+    let mut trials = Vec::new();
+    for (name, test) in reference::TESTS.into_iter().chain(rasterizing::CPU_TESTS) {
+        trials.push(Trial::test(format!("cpu::{name}"), move || {
             test();
             Ok(())
-        })
-    }));
-    for program in tilery_decode::PROGRAMS.into_iter().chain(tilery_render::PROGRAMS) {
+        }));
+    }
+    for program in tilery_decode::PROGRAMS
+        .into_iter()
+        .chain(tilery_rasterize::PROGRAMS)
+        .chain(tilery_render::PROGRAMS)
+    {
         let compiles = move || {
             // Turing is the oldest that CUDA 13 supports.
             for arch in [75, 90] {
@@ -56,7 +63,7 @@ fn main() {
                 .with_ignored_flag(skip_compiler),
         );
     }
-    for &(name, test) in decoding::TESTS.iter().chain(rendering::TESTS) {
+    for &(name, test) in decoding::TESTS.iter().chain(rendering::TESTS).chain(rasterizing::TESTS) {
         let run = move || {
             test(&mut Rig::open()?);
             Ok(())

@@ -167,6 +167,7 @@ fn mosaics_equal_the_cpus(rig: &mut Rig) {
             (warps.collect::<Vec<_>>(), selection.form(Form::new(target.size, 2, SampleType::F32)));
         assert_eq!(warps.len(), 4);
         Plan {
+            rasterization: None,
             form,
             blocks,
             warps,
@@ -180,6 +181,7 @@ fn mosaics_equal_the_cpus(rig: &mut Rig) {
         ..Form::new((33, 5), 3, SampleType::U16)
     };
     plans.push(Plan {
+        rasterization: None,
         form,
         blocks: Vec::new(),
         warps: Vec::new(),

@@ -85,8 +85,13 @@ impl Scene {
                 pixels(Form::new(size, entry.encoding.bands, entry.encoding.sample), random)
             })
             .collect();
+        let transform =
+            Affine { a: 2000.0, b: 300.0, c: 400_000.0, d: 200.0, e: -2000.0, f: 6_000_000.0 };
+        let place = Some((transform, Crs::from_epsg(32633).unwrap().to_geokeys()));
+        let description = Description { place, ..Description::default() };
         let mut writer =
-            TiffWriter::new(NamedTempFile::new().unwrap(), entries.iter().copied()).unwrap();
+            TiffWriter::new(NamedTempFile::new().unwrap(), description, entries.iter().copied())
+                .unwrap();
         for (index, (entry, picture)) in entries.iter().zip(&pictures).enumerate() {
             let (width, height) = entry.encoding.block;
             for corner in (0..size.1)
@@ -96,10 +101,7 @@ impl Scene {
                 writer.append(index, &encode_block(picture, corner, entry.encoding)).unwrap();
             }
         }
-        let transform =
-            Affine { a: 2000.0, b: 300.0, c: 400_000.0, d: 200.0, e: -2000.0, f: 6_000_000.0 };
-        let place = Some((transform, Crs::from_epsg(32633).unwrap().to_geokeys()));
-        let file = writer.finish(&Description { place, ..Description::default() }).unwrap();
+        let file = writer.finish().unwrap();
         let raster =
             Raster::open(&Source::new(file.path()).unwrap(), &OpenOptions::default()).unwrap();
         Self { raster, pixels: pictures.swap_remove(0), file }

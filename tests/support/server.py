@@ -68,8 +68,11 @@ class Server:
         return reply.json()["detail"]
 
     def upload(self, path, name=None, **params):
+        return self.send(Path(path).read_bytes(), name, **params)
+
+    def send(self, body, name=None, **params):
         name = name or next(self.ids)
-        self.ask("PUT", f"/layers/{name}", data=Path(path).read_bytes(), params=params)
+        self.ask("PUT", f"/layers/{name}", data=body, params=params)
         return Layer(self, name)
 
     def define(self, definition):

@@ -7,8 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use foldhash::HashMap;
 use prometheus::IntGauge;
 
-use crate::block::BlockKey;
-
 #[derive(Debug)]
 struct Entry<V> {
     value: V,
@@ -16,16 +14,18 @@ struct Entry<V> {
     used: AtomicBool,
 }
 
+/// A cache whose owner decides when to evict.
 #[derive(Debug)]
-pub(crate) struct Clock<V> {
-    entries: HashMap<BlockKey, Entry<V>>,
-    order: VecDeque<BlockKey>,
+pub struct Clock<K, V> {
+    entries: HashMap<K, Entry<V>>,
+    order: VecDeque<K>,
     bytes: usize,
     gauge: IntGauge,
 }
 
-impl<V: Clone> Clock<V> {
-    pub(crate) fn new(gauge: IntGauge) -> Self {
+impl<K: Copy + Eq + std::hash::Hash, V: Clone> Clock<K, V> {
+    /// `gauge` follows the bytes held.
+    pub fn new(gauge: IntGauge) -> Self {
         Self { entries: HashMap::default(), order: VecDeque::new(), bytes: 0, gauge }
     }
 
@@ -33,11 +33,12 @@ impl<V: Clone> Clock<V> {
         self.bytes
     }
 
-    pub(crate) fn contains(&self, key: BlockKey) -> bool {
+    pub(crate) fn contains(&self, key: K) -> bool {
         self.entries.contains_key(&key)
     }
 
-    pub(crate) fn get(&self, key: BlockKey) -> Option<V> {
+    /// A key's value, which then counts as used.
+    pub fn get(&self, key: K) -> Option<V> {
         let entry = self.entries.get(&key)?;
         // Reading first keeps a hot entry's cache line shared between cores.
         if !entry.used.load(Ordering::Relaxed) {
@@ -47,7 +48,7 @@ impl<V: Clone> Clock<V> {
     }
 
     /// Adds an entry unless the key has one, and returns the key's value.
-    pub(crate) fn insert(&mut self, key: BlockKey, value: V, bytes: usize) -> V {
+    pub fn insert(&mut self, key: K, value: V, bytes: usize) -> V {
         if let Some(existing) = self.get(key) {
             return existing;
         }
@@ -59,7 +60,7 @@ impl<V: Clone> Clock<V> {
     }
 
     /// Drops the oldest entry that has not been used since its last turn. False when there is none.
-    pub(crate) fn evict(&mut self) -> bool {
+    pub fn evict(&mut self) -> bool {
         while let Some(key) = self.order.pop_front() {
             if self.entries.get_mut(&key).is_some_and(|entry| std::mem::take(entry.used.get_mut()))
             {
@@ -72,7 +73,7 @@ impl<V: Clone> Clock<V> {
         false
     }
 
-    pub(crate) fn remove_where(&mut self, unwanted: impl Fn(BlockKey) -> bool) {
+    pub(crate) fn remove_where(&mut self, unwanted: impl Fn(K) -> bool) {
         let freed: usize =
             self.entries.extract_if(|&key, _| unwanted(key)).map(|(_, entry)| entry.bytes).sum();
         self.order.retain(|&key| !unwanted(key));

@@ -4,6 +4,7 @@ use parking_lot::RwLock;
 use rayon::prelude::*;
 
 use super::{CacheMetrics, Clock, DecodeCounts};
+use crate::block::BlockKey;
 use crate::{Block, DecodeError, HostBlock, Raster};
 
 /// Bookkeeping for one entry, which would otherwise let tiny blocks overrun the budget.
@@ -16,7 +17,7 @@ type Slot = Arc<OnceLock<Result<Arc<HostBlock>, DecodeError>>>;
 #[derive(Debug)]
 pub struct HostBlocks {
     budget: usize,
-    slots: RwLock<Clock<Slot>>,
+    slots: RwLock<Clock<BlockKey, Slot>>,
     metrics: CacheMetrics,
     decoded: DecodeCounts,
 }
@@ -92,7 +93,7 @@ impl HostBlocks {
     }
 }
 
-fn ready(slots: &Clock<Slot>, block: &Block) -> Option<Arc<HostBlock>> {
+fn ready(slots: &Clock<BlockKey, Slot>, block: &Block) -> Option<Arc<HostBlock>> {
     slots.get(block.key())?.get()?.as_ref().ok().cloned()
 }
 

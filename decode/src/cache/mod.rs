@@ -5,7 +5,7 @@ mod host;
 
 use prometheus::{IntCounter, IntCounterVec, IntGauge};
 
-pub(crate) use self::clock::Clock;
+pub use self::clock::Clock;
 pub use self::host::HostBlocks;
 use crate::Codec;
 

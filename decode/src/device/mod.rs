@@ -16,6 +16,7 @@ use tilery_gpu::{
 
 pub use self::loader::Loader;
 pub use self::loads::BlockLoads;
+use crate::block::BlockKey;
 use crate::cache::Clock;
 use crate::{Block, CacheMetrics, DecodeCounts, HostBlock, Raster};
 
@@ -84,7 +85,7 @@ pub struct DeviceDecoder {
     restore: Kernel,
     lzw: Kernel,
     heap: Arc<Heap>,
-    cache: RwLock<Clock<DeviceBlock>>,
+    cache: RwLock<Clock<BlockKey, DeviceBlock>>,
     metrics: CacheMetrics,
     decoded: DecodeCounts,
     trust_sources: bool,

@@ -167,7 +167,11 @@ impl Raster {
         }
         let reducer = Reducer::new(self, pyramid.averaged);
         let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        let mut writer = TiffWriter::new(BufWriter::new(file.as_file()), entries.iter().copied())?;
+        let mut writer = TiffWriter::new(
+            BufWriter::new(file.as_file()),
+            Description::default(),
+            entries.iter().copied(),
+        )?;
         let mut entries = entries.into_iter().enumerate();
         for step in &steps {
             let mut cascade = Cascade::new(step.from, &reducer);
@@ -177,7 +181,7 @@ impl Raster {
             }
             cascade.run(&mut writer)?;
         }
-        writer.finish(&Description::default())?.get_ref().sync_all()?;
+        writer.finish()?.get_ref().sync_all()?;
         file.persist(path).map_err(|error| error.error)?;
         Ok(())
     }

@@ -7,6 +7,10 @@ use tilery_geo::{Affine, GeoKeys};
 use super::{Role, tag};
 use crate::{Codec, Nodata, Palette, Predictor, SampleType};
 
+/// Each names the first directory's place, right behind it.
+const HEADER: [u8; 8] = [b'I', b'I', 42, 0, 8, 0, 0, 0];
+const BIG_HEADER: [u8; 16] = [b'I', b'I', 43, 0, 8, 0, 0, 0, 16, 0, 0, 0, 0, 0, 0, 0];
+
 /// How an image's blocks are laid out and encoded.
 #[derive(Clone, Copy, Debug)]
 pub struct Encoding {
@@ -53,16 +57,15 @@ pub struct Description {
 pub fn write_cog(description: &Description, images: &[(ImageEntry, Vec<&[u8]>)]) -> Vec<u8> {
     let mut listed: Vec<_> =
         images.iter().map(|(entry, blocks)| (*entry, vec![(0, 0); blocks.len()])).collect();
-    let header = [b'I', b'I', 42, 0, 8, 0, 0, 0];
     let directories_end =
-        header.len() + directories(description, &listed, header.len() as u64, false).len();
+        HEADER.len() + directories(description, &listed, HEADER.len() as u64, false).len();
     let mut order: Vec<_> = (0..images.len()).collect();
     order.sort_by_key(|&index| images[index].0.size);
     let mut file = Vec::with_capacity(
         directories_end
             + images.iter().flat_map(|(_, blocks)| blocks).map(|b| b.len()).sum::<usize>(),
     );
-    file.extend(header);
+    file.extend(HEADER);
     file.resize(directories_end, 0);
     for index in order {
         for (block, place) in images[index].1.iter().zip(&mut listed[index].1) {
@@ -70,20 +73,23 @@ pub fn write_cog(description: &Description, images: &[(ImageEntry, Vec<&[u8]>)])
             file.extend_from_slice(block);
         }
     }
-    file[header.len()..directories_end].copy_from_slice(&directories(
+    file[HEADER.len()..directories_end].copy_from_slice(&directories(
         description,
         &listed,
-        header.len() as u64,
+        HEADER.len() as u64,
         false,
     ));
     file
 }
 
-/// Writes a BigTIFF of any size, block by block, with its directories at the end.
+/// Writes a file of any size, block by block, after room for its directories.
+///
+/// It is cloud-optimised if the coarsest blocks come first, and a BigTIFF if it reaches 4 GiB.
 #[derive(Debug)]
 pub struct TiffWriter<W> {
     out: W,
     position: u64,
+    description: Description,
     images: Vec<Listed>,
 }
 
@@ -92,13 +98,22 @@ type Listed = (ImageEntry, Vec<(u64, u64)>);
 
 impl<W: Write + Seek> TiffWriter<W> {
     /// Starts a file that will hold `images`.
-    pub fn new(mut out: W, images: impl IntoIterator<Item = ImageEntry>) -> io::Result<Self> {
-        out.write_all(&[b'I', b'I', 43, 0, 8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0])?;
-        Ok(Self {
-            out,
-            position: 16,
-            images: images.into_iter().map(|entry| (entry, Vec::new())).collect(),
-        })
+    pub fn new(
+        mut out: W,
+        description: Description,
+        images: impl IntoIterator<Item = ImageEntry>,
+    ) -> io::Result<Self> {
+        let listed = |entry: ImageEntry| {
+            let (size, block) = (entry.size, entry.encoding.block);
+            (
+                entry,
+                vec![(0, 0); size.0.div_ceil(block.0) as usize * size.1.div_ceil(block.1) as usize],
+            )
+        };
+        let mut images: Vec<Listed> = images.into_iter().map(listed).collect();
+        let room = BIG_HEADER.len() + directories(&description, &images, 0, true).len();
+        images.iter_mut().for_each(|(_, blocks)| blocks.clear());
+        Ok(Self { position: out.seek(SeekFrom::Start(room as u64))?, out, description, images })
     }
 
     /// Adds an image's next block, in row order. Images may take turns.
@@ -110,12 +125,17 @@ impl<W: Write + Seek> TiffWriter<W> {
     }
 
     /// Writes the directories.
-    pub fn finish(mut self, description: &Description) -> io::Result<W> {
-        let start = self.position.next_multiple_of(2);
-        self.out.write_all(&[0][..(start - self.position) as usize])?;
-        self.out.write_all(&directories(description, &self.images, start, true))?;
-        self.out.seek(SeekFrom::Start(8))?;
-        self.out.write_all(&start.to_le_bytes())?;
+    pub fn finish(mut self) -> io::Result<W> {
+        let big = self.position > u32::MAX.into();
+        let header = if big { &BIG_HEADER[..] } else { &HEADER };
+        self.out.rewind()?;
+        self.out.write_all(header)?;
+        self.out.write_all(&directories(
+            &self.description,
+            &self.images,
+            header.len() as u64,
+            big,
+        ))?;
         self.out.flush()?;
         Ok(self.out)
     }

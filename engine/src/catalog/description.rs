@@ -1,11 +1,18 @@
 //! What clients are told about a layer.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 use tilery_decode::{Nodata, Raster};
-use tilery_geo::{Bounds, TileGrid};
+use tilery_geo::{Bounds, Crs, TileGrid, Transformer, View};
+use tilery_vector::GeometryType;
 
-use super::{Layer, Rasters};
+use super::{Data, Layer, Rasters, Vectors};
+
+const WORLD: Bounds = Bounds { west: -180.0, south: -90.0, east: 180.0, north: 90.0 };
+/// Features have no resolution, so a vector layer's last zoom is one at which streets show.
+const VECTOR_ZOOMS: [u8; 2] = [14, 22];
 
 /// A layer's description.
 #[derive(Debug, Serialize)]
@@ -22,13 +29,10 @@ pub struct LayerDescription {
     crs: Option<String>,
     minzoom: u8,
     maxzoom: u8,
-    dtype: &'static str,
-    nodata: Value,
-    bands: Vec<Band>,
     #[serde(flatten)]
     details: Value,
     style: Value,
-    /// A tile at the centre, as zoom, column and row.
+    /// A tile that shows something, as zoom, column and row.
     #[serde(skip)]
     pub sample_tile: (u8, u32, u32),
 }
@@ -43,52 +47,108 @@ struct Band {
     offset: f64,
 }
 
+/// The part of a description that depends on the kind of layer.
+struct Particulars {
+    kind: &'static str,
+    bounds: Bounds,
+    centre: (f64, f64),
+    /// A place where there is something to see.
+    sample: (f64, f64),
+    crs: Option<Crs>,
+    zooms: (u8, u8),
+    details: Value,
+}
+
 impl Layer {
     /// Describes it. Zooms are those of Web Mercator.
     pub fn describe(&self) -> LayerDescription {
-        let (rasters, grid) = (&self.rasters, &TileGrid::standard()[0]);
-        let (first, bounds) = (rasters.first(), degrees(rasters));
-        let width = bounds.east - bounds.west + if bounds.east < bounds.west { 360.0 } else { 0.0 };
-        // A mosaic's middle may be empty, but its middle file is not.
-        let (lon, lat) = rasters.datasets[rasters.datasets.len() / 2].original.placement.centre();
-        let views = rasters.views(grid.crs());
-        let maxzoom = views
-            .each
-            .iter()
-            .filter_map(tilery_geo::View::density)
-            .reduce(f64::max)
-            .map_or(0, |density| grid.zoom_for(1.0 / density));
-        let minzoom = ((360.0 / width.max(bounds.north - bounds.south)).log2() as u8).min(maxzoom);
-        let zoom = (minzoom + 2).min(maxzoom);
-        let centre = tilery_geo::Transformer::new(&tilery_geo::Crs::wgs84(), grid.crs())
-            .apply(lon, lat.clamp(-85.0, 85.0));
-        let (column, row) = centre.and_then(|(x, y)| grid.tile_at(zoom, x, y)).unwrap_or_default();
-        let crs = first.placement.crs();
+        let grid = &TileGrid::standard()[0];
+        let Particulars { kind, bounds, centre, sample, crs, zooms, details } = match &self.data {
+            Data::Rasters(rasters) => of_rasters(rasters, grid),
+            Data::Vectors(vectors) => of_vectors(vectors),
+        };
+        let zoom = fitting_zoom(&bounds).saturating_add(2).min(zooms.1);
+        let place = Transformer::new(&Crs::wgs84(), grid.crs())
+            .apply(sample.0, sample.1.clamp(-85.0, 85.0));
+        let (column, row) = place.and_then(|(x, y)| grid.tile_at(zoom, x, y)).unwrap_or_default();
         LayerDescription {
             id: self.id.clone(),
-            kind: if rasters.is_mosaic { "mosaic" } else { "raster" },
+            kind,
             title: self.options.title.clone().unwrap_or_else(|| self.id.clone()),
             attribution: self.options.attribution.clone(),
             bounds: [bounds.west, bounds.south, bounds.east, bounds.north],
-            center: [lon, lat],
-            crs: rasters
-                .datasets
-                .iter()
-                .all(|dataset| dataset.original.placement.crs() == crs)
-                .then(|| crs.definition().to_owned()),
-            minzoom,
-            maxzoom,
-            dtype: rasters.sample.name(),
-            nodata: rasters.nodata.map_or(Value::Null, nodata_json),
-            bands: bands(rasters),
-            details: if rasters.is_mosaic {
-                json!({"file_count": rasters.datasets.len(), "skipped": rasters.skipped})
-            } else {
-                file_details(first)
-            },
+            center: centre.into(),
+            crs: crs.map(|crs| crs.definition().to_owned()),
+            minzoom: zooms.0,
+            maxzoom: zooms.1,
+            details,
             style: self.style(),
             sample_tile: (zoom, column, row),
         }
+    }
+}
+
+fn width(degrees: &Bounds) -> f64 {
+    degrees.east - degrees.west + if degrees.east < degrees.west { 360.0 } else { 0.0 }
+}
+
+/// The last zoom at which a box is no larger than a tile.
+fn fitting_zoom(degrees: &Bounds) -> u8 {
+    (360.0 / width(degrees).max(degrees.north - degrees.south)).log2() as u8
+}
+
+fn of_rasters(rasters: &Rasters, grid: &TileGrid) -> Particulars {
+    let (first, bounds) = (rasters.first(), degrees(rasters));
+    // A mosaic's middle may be empty, but its middle file is not.
+    let centre = rasters.datasets[rasters.datasets.len() / 2].original.placement.centre();
+    let density = rasters.views(grid.crs()).each.iter().filter_map(View::density).reduce(f64::max);
+    let maxzoom = density.map_or(0, |density| grid.zoom_for(1.0 / density));
+    let crs = first.placement.crs();
+    let is_shared = rasters.datasets.iter().all(|dataset| dataset.original.placement.crs() == crs);
+    let mut details = if rasters.is_mosaic {
+        json!({"file_count": rasters.datasets.len(), "skipped": rasters.skipped})
+    } else {
+        file_details(first)
+    };
+    details["dtype"] = rasters.sample.name().into();
+    details["nodata"] = rasters.nodata.map_or(Value::Null, nodata_json);
+    details["bands"] = json!(bands(rasters));
+    Particulars {
+        kind: if rasters.is_mosaic { "mosaic" } else { "raster" },
+        bounds,
+        centre,
+        sample: centre,
+        crs: is_shared.then(|| crs.clone()),
+        zooms: (fitting_zoom(&bounds).min(maxzoom), maxzoom),
+        details,
+    }
+}
+
+fn of_vectors(vectors: &Vectors) -> Particulars {
+    let (bounds, sample) = vectors.place.unwrap_or((WORLD, (0.0, 0.0)));
+    let lon = bounds.west + width(&bounds) / 2.0;
+    let runs = vectors.shapes.types().chunk_by(|a, b| a == b);
+    let types: BTreeSet<_> =
+        runs.map(|run| run[0]).filter(|&own| own != GeometryType::Null).collect();
+    let fields =
+        vectors.fields.iter().map(|own| json!({"name": own.name, "type": own.type_name()}));
+    Particulars {
+        kind: "vector",
+        bounds,
+        centre: (if lon > 180.0 { lon - 360.0 } else { lon }, bounds.centre().1),
+        sample,
+        crs: Some(vectors.crs.clone()),
+        zooms: (0, fitting_zoom(&bounds).saturating_add(4).clamp(VECTOR_ZOOMS[0], VECTOR_ZOOMS[1])),
+        details: json!({
+            "feature_count": vectors.shapes.len(),
+            "vertex_count": vectors.shapes.points().len(),
+            "geometry_types": types.iter().map(|own| format!("{own:?}")).collect::<Vec<_>>(),
+            "fields": fields.collect::<Vec<_>>(),
+            "format": vectors.format,
+            "table": vectors.table,
+            "notes": vectors.notes,
+            "size": vectors.sources[0].size(),
+        }),
     }
 }
 

@@ -7,7 +7,19 @@ use std::path::{Path, PathBuf};
 use crate::Error;
 
 const LONGEST_ID: usize = 128;
-const EXTENSIONS: [&str; 4] = ["tif", "tiff", "gtiff", "cog"];
+const RASTER_EXTENSIONS: &[&str] = &["tif", "tiff", "gtiff", "cog"];
+
+fn has_extension(path: &Path, known: &[&str]) -> bool {
+    path.extension().is_some_and(|own| known.iter().any(|known| own.eq_ignore_ascii_case(known)))
+}
+
+pub(super) fn is_raster_name(path: &Path) -> bool {
+    has_extension(path, RASTER_EXTENSIONS)
+}
+
+pub(super) fn is_data_name(path: &Path) -> bool {
+    is_raster_name(path) || has_extension(path, tilery_vector::EXTENSIONS)
+}
 
 fn is_id_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '.' | '_' | '-')
@@ -25,8 +37,12 @@ pub(crate) fn check_id(id: &str) -> Result<(), Error> {
     )))
 }
 
-/// The GeoTIFFs in a folder and those below it, in order of their paths, without hidden ones or those in `skipped`.
-pub(crate) fn find_rasters(folder: &Path, skipped: &Path) -> io::Result<Vec<PathBuf>> {
+/// The wanted files in a folder and those below it, in order of their paths, without hidden ones or those in `skipped`.
+pub(super) fn find(
+    folder: &Path,
+    skipped: &Path,
+    is_wanted: fn(&Path) -> bool,
+) -> io::Result<Vec<PathBuf>> {
     let (mut found, mut waiting) = (Vec::new(), vec![folder.to_owned()]);
     // Links may lead in a circle.
     let mut seen: HashSet<_> = skipped.canonicalize().into_iter().collect();
@@ -51,9 +67,7 @@ pub(crate) fn find_rasters(folder: &Path, skipped: &Path) -> io::Result<Vec<Path
         for path in visible.map(|entry| entry.path()).collect::<BTreeSet<_>>() {
             if path.is_dir() {
                 waiting.push(path);
-            } else if path.extension().is_some_and(|extension| {
-                EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-            }) {
+            } else if is_wanted(&path) {
                 found.push(path);
             }
         }
@@ -65,6 +79,7 @@ pub(crate) fn find_rasters(folder: &Path, skipped: &Path) -> io::Result<Vec<Path
 /// Each file's id: its stem, behind as many of its folders as tell it from the others.
 pub(crate) fn assign_ids(paths: &BTreeSet<PathBuf>) -> BTreeMap<String, &PathBuf> {
     let mut depths: Vec<_> = paths.iter().map(|path| (path, 1)).collect();
+    depths.sort_by_key(|(path, _)| !is_raster_name(path));
     loop {
         let mut groups = BTreeMap::<String, Vec<usize>>::new();
         for (index, (path, depth)) in depths.iter().enumerate() {
@@ -86,7 +101,7 @@ pub(crate) fn assign_ids(paths: &BTreeSet<PathBuf>) -> BTreeMap<String, &PathBuf
     }
 }
 
-/// Files that their folders cannot tell apart are numbered in order of their paths.
+/// Files that their folders cannot tell apart are numbered: rasters first, then in order of their paths.
 fn number_the_rest<'a>(
     groups: &BTreeMap<String, Vec<usize>>,
     path: impl Fn(usize) -> &'a PathBuf,

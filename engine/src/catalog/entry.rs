@@ -1,17 +1,17 @@
 //! What the catalog holds under one id.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::UNIX_EPOCH;
 
 use super::Layer;
+use super::in_place::InPlace;
 use super::store::{Content, Record};
 use crate::Error;
 
 #[derive(Clone, Debug)]
 pub(super) enum Origin {
-    InPlace(PathBuf),
+    InPlace(InPlace),
     /// With its record, unless that is damaged.
     Stored(Option<Record>),
 }
@@ -40,7 +40,7 @@ impl Entry {
         let second = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
         let is_due = self.checked.load(Ordering::Relaxed) != second
             && self.checked.swap(second, Ordering::Relaxed) != second;
-        is_due && !self.layer.as_ref().is_ok_and(|layer| !layer.rasters.first().has_changed())
+        is_due && !self.layer.as_ref().is_ok_and(|layer| !layer.data.has_changed())
     }
 
     pub(super) fn content(&self) -> Option<&Content> {

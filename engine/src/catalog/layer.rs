@@ -1,139 +1,48 @@
-//! A layer as it is served: one raster, or a mosaic of many.
+//! A layer as it is served.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
-use tilery_decode::{Bands, Missing, Nodata, Raster, SampleType};
-use tilery_geo::{Bounds, Crs, View};
-
-use super::{Dataset, UploadOptions};
+use super::{Dataset, Rasters, UploadOptions, Vectors};
 use crate::Error;
 use crate::style::{Parameters, Recipes};
 
-/// How many coordinate systems a layer keeps its views for.
-const KEPT_VIEWS: usize = 12;
-
-/// A layer's files as seen from one coordinate system.
-#[derive(Debug)]
-pub(crate) struct Views {
-    crs: Crs,
-    pub(crate) each: Vec<View>,
-    /// Every file's footprint with the file's index. A scan of 10,000 takes microseconds.
-    pub(crate) footprints: Vec<(Bounds, u32)>,
-}
-
 /// What a layer shows.
-#[derive(Debug)]
-pub(crate) struct Rasters {
-    /// Most preferred first. The first one's bands describe them all.
-    pub(crate) datasets: Vec<Arc<Dataset>>,
-    pub(crate) is_mosaic: bool,
-    /// The files of a mosaic's folder that are left out, and why.
-    pub(crate) skipped: Vec<String>,
-    /// A type that holds every file's values.
-    pub(crate) sample: SampleType,
-    /// The nodata value that all files share.
-    pub(crate) nodata: Option<Nodata>,
-    pub(crate) fingerprint: blake3::Hash,
-    views: RwLock<Vec<Arc<Views>>>,
+#[derive(Clone, Debug)]
+pub(crate) enum Data {
+    Rasters(Arc<Rasters>),
+    Vectors(Arc<Vectors>),
 }
 
-impl Rasters {
-    /// `datasets` is not empty, and each passes [`Self::check_member`].
-    pub(crate) fn new(
-        datasets: Vec<Arc<Dataset>>,
-        is_mosaic: bool,
-        skipped: Vec<String>,
-    ) -> Arc<Self> {
-        let mut hasher = blake3::Hasher::new();
-        hasher.update(&[is_mosaic.into()]);
-        for dataset in &datasets {
-            hasher.update(dataset.fingerprint.as_bytes());
-        }
-        let (first, rasters) =
-            (&datasets[0].original, || datasets.iter().map(|dataset| &dataset.original));
-        let sample = rasters().map(|raster| raster.sample()).fold(first.sample(), wider);
-        let rule =
-            |raster: &Raster| (raster.sample(), Missing::new(raster.sample(), raster.bands.nodata));
-        let nodata =
-            first.bands.nodata.filter(|_| rasters().all(|raster| rule(raster) == rule(first)));
-        Arc::new(Self {
-            sample,
-            nodata,
-            fingerprint: hasher.finalize(),
-            datasets,
-            is_mosaic,
-            skipped,
-            views: RwLock::default(),
-        })
+impl Data {
+    pub(crate) fn rasters(&self) -> Option<&Arc<Rasters>> {
+        if let Self::Rasters(rasters) = self { Some(rasters) } else { None }
     }
 
-    /// Whether a raster can be drawn in the style that suits `first`.
-    pub(crate) fn check_member(first: &Raster, other: &Raster) -> Result<(), Error> {
-        let (due, found) = (first.bands.values().len(), other.bands.values().len());
-        match () {
-            () if found != due => {
-                Err(Error::Unusable(format!("it has {found} bands where the mosaic has {due}")))
-            }
-            () if other.bands.palette != first.bands.palette => {
-                Err(Error::Unusable("its palette differs from the mosaic's".into()))
-            }
-            () if other.bands.min_is_white != first.bands.min_is_white => {
-                Err(Error::Unusable("it and the mosaic differ in whether 0 is white".into()))
-            }
-            () => Ok(()),
+    pub(crate) fn vectors(&self) -> Option<&Arc<Vectors>> {
+        if let Self::Vectors(vectors) = self { Some(vectors) } else { None }
+    }
+
+    /// Its file, if it is a raster and no mosaic.
+    pub(crate) fn lone_raster(&self) -> Option<&Arc<Dataset>> {
+        self.rasters().filter(|rasters| !rasters.is_mosaic).map(|rasters| &rasters.datasets[0])
+    }
+
+    /// Whether its first file is no longer the one that was read.
+    pub(super) fn has_changed(&self) -> bool {
+        match self {
+            Self::Rasters(rasters) => rasters.first().has_changed(),
+            Self::Vectors(vectors) => vectors.sources.iter().any(|source| source.has_changed()),
         }
     }
 
-    pub(crate) fn first(&self) -> &Raster {
-        &self.datasets[0].original
-    }
-
-    pub(crate) fn bands(&self) -> &Bands {
-        &self.first().bands
-    }
-
-    pub(crate) fn known_views(&self, crs: &Crs) -> Option<Arc<Views>> {
-        self.views.read().iter().find(|views| views.crs == *crs).cloned()
-    }
-
-    pub(crate) fn views(&self, crs: &Crs) -> Arc<Views> {
-        if let Some(views) = self.known_views(crs) {
-            return views;
+    /// Removes an upload, once no request reads it any more.
+    pub(super) fn discard(&self) {
+        match self {
+            Self::Rasters(rasters) => rasters.datasets[0].discard(),
+            Self::Vectors(vectors) => vectors.sources[0].delete_when_unused(),
         }
-        let each: Vec<_> =
-            self.datasets.iter().map(|dataset| dataset.original.placement.view(crs)).collect();
-        let footprints = each
-            .iter()
-            .zip(0..)
-            .flat_map(|(view, index)| view.footprint().iter().map(move |&bounds| (bounds, index)))
-            .collect();
-        let (views, mut kept) =
-            (Arc::new(Views { crs: crs.clone(), each, footprints }), self.views.write());
-        kept.retain(|other| other.crs != *crs);
-        kept.truncate(KEPT_VIEWS - 1);
-        kept.push(Arc::clone(&views));
-        views
     }
-}
-
-/// The narrowest type that holds the values of both.
-fn wider(a: SampleType, b: SampleType) -> SampleType {
-    let holds = |wide: SampleType, narrow: SampleType| {
-        let roomier = wide.bytes() > narrow.bytes();
-        wide == narrow
-            || (roomier
-                && (wide.is_float()
-                    || (!narrow.is_float()
-                        && (wide.is_signed_integer() || !narrow.is_signed_integer()))))
-    };
-    let mut candidates = SampleType::ALL
-        .into_iter()
-        .filter(|&wide| holds(wide, a) && holds(wide, b))
-        .collect::<Vec<_>>();
-    candidates.sort_by_key(|sample| sample.bytes());
-    candidates.first().copied().unwrap_or(SampleType::F64)
 }
 
 /// A layer. Replacing or restyling it makes a new one, so a request sees one version throughout.
@@ -141,7 +50,7 @@ fn wider(a: SampleType, b: SampleType) -> SampleType {
 pub struct Layer {
     pub(crate) id: String,
     pub(crate) options: UploadOptions,
-    pub(crate) rasters: Arc<Rasters>,
+    pub(crate) data: Data,
     /// The saved style, used for each parameter that a request leaves out.
     pub(crate) style: Parameters,
     pub(crate) recipes: Recipes,
@@ -150,39 +59,38 @@ pub struct Layer {
 impl Layer {
     /// The file behind it.
     pub fn source_path(&self) -> Result<&Path, Error> {
-        if self.rasters.is_mosaic {
-            return Err(Error::NotFound(format!(
+        match &self.data {
+            Data::Vectors(vectors) => Ok(vectors.sources[0].path()),
+            Data::Rasters(rasters) if !rasters.is_mosaic => Ok(rasters.first().source().path()),
+            Data::Rasters(_) => Err(Error::NotFound(format!(
                 "\"{}\" is a mosaic, which has no one source file",
                 self.id
-            )));
+            ))),
         }
-        Ok(self.rasters.first().source().path())
+    }
+
+    /// A name to save that file under.
+    pub fn source_name(&self) -> String {
+        format!("{}.{}", self.id, self.data.vectors().map_or("tif", |vectors| vectors.extension))
+    }
+
+    /// Whether it is a vector layer.
+    pub fn has_features(&self) -> bool {
+        self.data.vectors().is_some()
     }
 
     /// Its saved style.
     pub fn style(&self) -> serde_json::Value {
         self.style.to_json()
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use SampleType::{F32, F64, I8, I16, I32, I64, U8, U16, U64};
-
-    use super::*;
-
-    #[test]
-    fn mixed_types_widen_as_in_numpy() {
-        for (a, b, both) in [
-            (U8, U8, U8),
-            (U8, I8, I16),
-            (U8, U16, U16),
-            (U16, I16, I32),
-            (I16, F32, F32),
-            (I32, F32, F64),
-            (U64, I64, F64),
-        ] {
-            assert_eq!((wider(a, b), wider(b, a)), (both, both));
-        }
+    /// Its features, which `what` needs.
+    pub(crate) fn vectors(&self, what: &str) -> Result<&Arc<Vectors>, Error> {
+        self.data.vectors().ok_or_else(|| {
+            Error::BadParameter(format!(
+                "\"{}\" is a raster, and {what} needs a vector layer",
+                self.id
+            ))
+        })
     }
 }

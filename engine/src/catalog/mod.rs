@@ -5,13 +5,16 @@ mod definition;
 mod description;
 mod discovery;
 mod entry;
+mod in_place;
 mod layer;
 mod opener;
+mod rasters;
 mod store;
+mod vectors;
 mod writes;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
@@ -22,12 +25,14 @@ pub(crate) use self::dataset::Dataset;
 pub use self::description::LayerDescription;
 use self::discovery::check_id;
 use self::entry::{Entry, Origin};
+pub(crate) use self::layer::Data;
 pub use self::layer::Layer;
-pub(crate) use self::layer::{Rasters, Views};
 use self::opener::Opener;
+pub(crate) use self::rasters::{Rasters, Views};
 pub(crate) use self::store::write_durably;
 use self::store::{Content, Record, Store};
 pub use self::store::{Upload, UploadOptions};
+pub(crate) use self::vectors::Vectors;
 pub(crate) use self::writes::Change;
 use crate::style::{Parameters, Recipes};
 use crate::{Error, demo};
@@ -54,7 +59,8 @@ impl Catalog {
         catalog.rebuild_mosaics(|_| true);
         let layers: Vec<_> =
             catalog.list().into_iter().filter_map(|(_, layer)| layer.ok()).collect();
-        let datasets = layers.iter().flat_map(|layer| &layer.rasters.datasets);
+        let datasets =
+            layers.iter().filter_map(|layer| layer.data.rasters()).flat_map(|own| &own.datasets);
         catalog
             .opener
             .store
@@ -87,52 +93,6 @@ impl Catalog {
         Ok(())
     }
 
-    /// A file that was named must open; one that was only found in a folder is listed with its fault.
-    fn add_in_place(&self, named: &[PathBuf]) -> Result<(), Error> {
-        let (mut paths, mut required) = (BTreeSet::new(), HashSet::new());
-        for path in named {
-            let failed = |error| Error::Unusable(format!("{}: {error}", path.display()));
-            let path = std::path::absolute(path).map_err(failed)?;
-            if path.metadata().map_err(failed)?.is_dir() {
-                paths.extend(
-                    discovery::find_rasters(&path, self.opener.store.root()).map_err(failed)?,
-                );
-            } else {
-                paths.insert(path.clone());
-                required.insert(path);
-            }
-        }
-        let entries = discovery::assign_ids(&paths).into_par_iter().map(|(id, path)| {
-            match self.open_path(&id, path) {
-                Err(error) if required.contains(path) => {
-                    Err(Error::Unusable(format!("{}: {error}", path.display())))
-                }
-                layer => Ok((id, Entry::new(Origin::InPlace(path.clone()), layer))),
-            }
-        });
-        for (id, entry) in entries.collect::<Result<Vec<_>, _>>()? {
-            if self.entries.write().insert(id.clone(), entry).is_some() {
-                tracing::warn!(
-                    layer = id,
-                    "a file served in place hides the stored layer with its id"
-                );
-            }
-        }
-        Ok(())
-    }
-
-    fn open_path(&self, id: &str, path: &Path) -> Result<Arc<Layer>, Error> {
-        let options = UploadOptions {
-            title: path.file_stem().map(|stem| stem.to_string_lossy().into_owned()),
-            ..UploadOptions::default()
-        };
-        Ok(self.layer(
-            id,
-            options,
-            Rasters::new(vec![self.opener.in_place(path, None)?], false, Vec::new()),
-        ))
-    }
-
     fn open_record(&self, id: &str, record: &Record) -> Result<Arc<Layer>, Error> {
         // Refusing mosaics of such mosaics rules out cycles.
         let member = |member: &str| match self.entries.read().get(member) {
@@ -140,17 +100,21 @@ impl Catalog {
             Some(entry) if !entry.members().is_empty() => {
                 Err(Error::Unusable("it is itself a mosaic of layers; list its members".into()))
             }
-            Some(entry) => {
-                entry.layer.as_ref().map(|layer| Arc::clone(&layer.rasters)).map_err(Error::clone)
-            }
+            Some(entry) => entry
+                .layer
+                .clone()?
+                .data
+                .rasters()
+                .cloned()
+                .ok_or_else(|| Error::Unusable("it is a vector layer".into())),
             None => Err(Error::NotFound("there is no such layer".into())),
         };
         Ok(self.layer(id, record.options.clone(), self.opener.open(record, member)?))
     }
 
-    fn layer(&self, id: &str, options: UploadOptions, rasters: Arc<Rasters>) -> Arc<Layer> {
+    fn layer(&self, id: &str, options: UploadOptions, data: Data) -> Arc<Layer> {
         let saved = self.opener.store.read_style(id).map(|json| {
-            Parameters::from_json(&json).and_then(|style| style.check(&rasters).map(|()| style))
+            Parameters::from_json(&json).and_then(|style| style.check(&data).map(|()| style))
         });
         let style = saved.transpose().unwrap_or_else(|error| {
             tracing::warn!(
@@ -162,7 +126,7 @@ impl Catalog {
         Arc::new(Layer {
             id: id.into(),
             options,
-            rasters,
+            data,
             style: style.unwrap_or_default(),
             recipes: Recipes::default(),
         })
@@ -199,6 +163,29 @@ impl Catalog {
     pub(crate) fn list(&self) -> Vec<(String, Result<Arc<Layer>, Error>)> {
         self.entries.read().iter().map(|(id, entry)| (id.clone(), entry.layer.clone())).collect()
     }
+}
+
+/// A file, or else the stored layer with that id. The store is only read, so a server may be using it.
+pub(crate) fn open_alone(
+    settings: &Settings,
+    source: &Path,
+    options: UploadOptions,
+) -> Result<Arc<Layer>, Error> {
+    // Whoever runs a command may read any file that they can.
+    let opener = Opener::new(Store::for_reading(&settings.data_dir), &["/".into()])?;
+    let catalog = Catalog { opener, entries: RwLock::default(), writing: Mutex::default() };
+    let id = source.to_string_lossy();
+    if source.is_file() {
+        let data = catalog.opener.in_place(source, &options)?;
+        let (id, (style, recipes)) = (id.into(), Default::default());
+        return Ok(Arc::new(Layer { id, options, data, style, recipes }));
+    }
+    let record = check_id(&id).ok().and_then(|()| catalog.opener.store.record(&id));
+    let record = record.ok_or_else(|| {
+        let folder = settings.data_dir.display();
+        Error::NotFound(format!("\"{id}\" is neither a file nor a layer stored in {folder}"))
+    })?;
+    catalog.open_record(&id, &record?)
 }
 
 fn unknown(id: &str) -> Error {

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use tilery_decode::{DecodeError, OpenOptions, Raster, Source};
 use tilery_geo::Crs;
+use tilery_vector::{ReadOptions, VectorError};
 
-use super::discovery::find_rasters;
+use super::discovery::{find, is_raster_name};
 use super::store::{Content, Record, Store};
-use super::{Dataset, Rasters};
+use super::{Data, Dataset, Rasters, UploadOptions, Vectors};
 use crate::Error;
 
 /// A description lists no more of a folder's unusable files than this.
@@ -36,50 +37,52 @@ impl Opener {
         &self,
         record: &Record,
         layer: impl Fn(&str) -> Result<Arc<Rasters>, Error>,
-    ) -> Result<Arc<Rasters>, Error> {
-        let crs = record
-            .options
-            .crs
-            .as_deref()
-            .map(Crs::parse)
-            .transpose()
-            .map_err(|error| Error::parameter("crs", error))?;
-        let dataset = match &record.content {
+    ) -> Result<Data, Error> {
+        let options = &record.options;
+        match &record.content {
             Content::Upload { file, blake3 } => {
                 let source = Source::new(&self.store.source_path(file)).map_err(unreadable)?;
-                Dataset::new(
-                    Raster::open(&source, &OpenOptions { crs, sidecars: false })?,
-                    blake3.as_bytes(),
-                    self.store.derived_stem(file),
-                )
+                let crs = given_crs(options)?;
+                match Raster::open(&source, &OpenOptions { crs, sidecars: false }) {
+                    Err(DecodeError::NotTiff(found)) => {
+                        vectors(source, options, Some(blake3), &found)
+                    }
+                    raster => Ok(lone(Dataset::new(
+                        raster?,
+                        blake3.as_bytes(),
+                        self.store.derived_stem(file),
+                    ))),
+                }
             }
             Content::Source { url } => match self.permit(url)? {
                 path if path.is_dir() => {
-                    return Err(Error::Unusable(format!(
-                        "\"{url}\" is a folder; its type must be Mosaic"
-                    )));
+                    Err(Error::Unusable(format!("\"{url}\" is a folder; its type must be Mosaic")))
                 }
-                path => self.in_place(&path, crs)?,
+                path => self.in_place(&path, options),
             },
-            Content::Mosaic { layers, url: Some(url) } if layers.is_empty() => {
-                return self.folder_mosaic(&self.permit(url)?, crs.as_ref());
-            }
+            Content::Mosaic { layers, url: Some(url) } if layers.is_empty() => self
+                .folder_mosaic(&self.permit(url)?, given_crs(options)?.as_ref())
+                .map(Data::Rasters),
             Content::Mosaic { layers, url: None } if !layers.is_empty() => {
-                return layer_mosaic(layers, layer);
+                layer_mosaic(layers, layer).map(Data::Rasters)
             }
-            Content::Mosaic { .. } => {
-                return Err(Error::Unusable(
-                    "a Mosaic needs either \"layers\", a list of ids, or \"url\", a folder".into(),
-                ));
-            }
-        };
-        Ok(Rasters::new(vec![dataset], false, Vec::new()))
+            Content::Mosaic { .. } => Err(Error::Unusable(
+                "a Mosaic needs either \"layers\", a list of ids, or \"url\", a folder".into(),
+            )),
+        }
     }
 
-    pub(super) fn in_place(&self, path: &Path, crs: Option<Crs>) -> Result<Arc<Dataset>, Error> {
-        let raster = Source::new(path)
-            .and_then(|source| Raster::open(&source, &OpenOptions { crs, sidecars: true }))
-            .map_err(unreadable)?;
+    pub(super) fn in_place(&self, path: &Path, options: &UploadOptions) -> Result<Data, Error> {
+        match self.raster_in_place(path, given_crs(options)?) {
+            Err(DecodeError::NotTiff(found)) => {
+                vectors(Source::new(path).map_err(unreadable)?, options, None, &found)
+            }
+            dataset => dataset.map(lone).map_err(unreadable),
+        }
+    }
+
+    fn raster_in_place(&self, path: &Path, crs: Option<Crs>) -> Result<Arc<Dataset>, DecodeError> {
+        let raster = Raster::open(&Source::new(path)?, &OpenOptions { crs, sidecars: true })?;
         let identity = raster.file_identity();
         Ok(Dataset::new(
             raster,
@@ -111,13 +114,13 @@ impl Opener {
     }
 
     fn folder_mosaic(&self, folder: &Path, crs: Option<&Crs>) -> Result<Arc<Rasters>, Error> {
-        let paths = find_rasters(folder, self.store.root())
+        let paths = find(folder, self.store.root(), is_raster_name)
             .map_err(|error| Error::Unusable(format!("the folder cannot be listed: {error}")))?;
         let open = |path: &PathBuf| match path.canonicalize() {
             Ok(real) if !self.allows(&real) => {
                 Err(Error::NotAllowed("it links to a place outside --allow".into()))
             }
-            _ => self.in_place(path, crs.cloned()),
+            _ => self.raster_in_place(path, crs.cloned()).map_err(unreadable),
         };
         let opened: Vec<_> = paths.par_iter().map(open).collect();
         // The commonest kind of file decides, so that one stray mask or preview cannot.
@@ -161,6 +164,37 @@ impl Opener {
             skipped.splice(MOST_SKIPPED.., [format!("and {} more, which the log names", more + 1)]);
         }
         Ok(Rasters::new(datasets, true, skipped))
+    }
+}
+
+fn given_crs(options: &UploadOptions) -> Result<Option<Crs>, Error> {
+    let crs = options.crs.as_deref().map(Crs::parse).transpose();
+    crs.map_err(|error| Error::parameter("crs", error))
+}
+
+fn lone(dataset: Arc<Dataset>) -> Data {
+    Data::Rasters(Rasters::new(vec![dataset], false, Vec::new()))
+}
+
+/// Reads a file that is no TIFF; `found` says what it looks like. An upload has a hash of its `content`.
+fn vectors(
+    source: Arc<Source>,
+    options: &UploadOptions,
+    content: Option<&str>,
+    found: &str,
+) -> Result<Data, Error> {
+    let options = ReadOptions {
+        crs: given_crs(options)?,
+        table: options.table.clone(),
+        encoding: options.encoding.clone(),
+        sidecars: content.is_none(),
+    };
+    match Vectors::read(source, &options, content) {
+        Err(VectorError::Unrecognised) => Err(Error::Unrecognised(format!(
+            "not a TIFF or a vector file: {found}; expected a GeoTIFF, GeoJSON, FlatGeobuf, \
+             a zipped Shapefile, a GeoPackage, GeoParquet, or CSV with coordinate or WKT columns"
+        ))),
+        vectors => Ok(Data::Vectors(Arc::new(vectors?))),
     }
 }
 

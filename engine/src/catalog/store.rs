@@ -46,6 +46,12 @@ pub struct UploadOptions {
     /// The coordinate system of a file that names none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crs: Option<String>,
+    /// The table to read, of a vector file that has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<String>,
+    /// The encoding of a vector file's text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
     /// A name for people.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
@@ -101,7 +107,7 @@ impl Upload {
 #[derive(Debug)]
 pub(crate) struct Store {
     root: PathBuf,
-    _lock: File,
+    _lock: Option<File>,
 }
 
 impl Store {
@@ -117,9 +123,14 @@ impl Store {
             ),
             TryLockError::Error(error) => failed(&error),
         })?;
-        let store = Self { root: std::path::absolute(root)?, _lock: lock };
+        let store = Self { root: std::path::absolute(root)?, _lock: Some(lock) };
         store.check_format().map_err(|error| failed(&error))?;
         Ok(store)
+    }
+
+    /// A view that takes no lock and touches nothing.
+    pub(crate) fn for_reading(root: &Path) -> Self {
+        Self { root: root.to_owned(), _lock: None }
     }
 
     fn check_format(&self) -> io::Result<()> {
@@ -127,21 +138,8 @@ impl Store {
             self.root.join(MARKER),
             [LAYERS, STYLES, SOURCES, DERIVED].map(|name| self.root.join(name)),
         );
-        match fs::read(&marker) {
-            Ok(bytes) => match serde_json::from_slice::<serde_json::Value>(&bytes)
-                .ok()
-                .and_then(|marker| marker["format"].as_u64())
-            {
-                Some(FORMAT) => {}
-                Some(other) => {
-                    return Err(io::Error::other(format!(
-                        "it has store format {other}, and this version reads {FORMAT}; upgrade Tilery"
-                    )));
-                }
-                None => {
-                    return Err(io::Error::other(format!("its {MARKER} names no store format")));
-                }
-            },
+        match self.check_marker() {
+            Ok(()) => {}
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             // Sweeping would remove someone's own files.
             Err(_)
@@ -158,6 +156,18 @@ impl Store {
         folders.iter().try_for_each(fs::create_dir_all)?;
         sync_folder_of(&marker)?;
         sync_folder_of(&self.root)
+    }
+
+    fn check_marker(&self) -> io::Result<()> {
+        let marker =
+            serde_json::from_slice::<serde_json::Value>(&fs::read(self.root.join(MARKER))?);
+        match marker.ok().and_then(|marker| marker["format"].as_u64()) {
+            Some(FORMAT) => Ok(()),
+            Some(other) => Err(io::Error::other(format!(
+                "it has store format {other}, and this version reads {FORMAT}; upgrade Tilery"
+            ))),
+            None => Err(io::Error::other(format!("its {MARKER} names no store format"))),
+        }
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -182,14 +192,19 @@ impl Store {
 
     /// Every record, or why it cannot be read.
     pub(crate) fn records(&self) -> Result<BTreeMap<String, Result<Record, Error>>, Error> {
-        let read = |path: &Path| {
-            serde_json::from_slice(&fs::read(path)?)
-                .map_err(|error| Error::Unusable(format!("its stored record is damaged: {error}")))
-        };
         let files = self.files(LAYERS)?.into_iter();
         Ok(files
-            .filter_map(|(name, path)| Some((name.strip_suffix(".json")?.to_owned(), read(&path))))
+            .filter_map(|(name, path)| {
+                Some((name.strip_suffix(".json")?.to_owned(), read_record(&path)))
+            })
             .collect())
+    }
+
+    /// One record, if there is one.
+    pub(crate) fn record(&self, id: &str) -> Option<Result<Record, Error>> {
+        let path = Some(self.json_path(LAYERS, id)).filter(|path| path.exists())?;
+        let unreadable = |error| Error::Unusable(format!("the data folder: {error}"));
+        Some(self.check_marker().map_err(unreadable).and_then(|()| read_record(&path)))
     }
 
     pub(crate) fn write_record(&self, id: &str, record: &Record) -> Result<(), Error> {
@@ -258,6 +273,11 @@ impl Store {
     fn json_path(&self, folder: &str, id: &str) -> PathBuf {
         self.root.join(folder).join(format!("{id}.json"))
     }
+}
+
+fn read_record(path: &Path) -> Result<Record, Error> {
+    serde_json::from_slice(&fs::read(path)?)
+        .map_err(|error| Error::Unusable(format!("its stored record is damaged: {error}")))
 }
 
 pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::entry::{Entry, Origin};
 use super::store::{Content, Record};
 use super::{
-    Catalog, Dataset, Layer, Rasters, Upload, UploadOptions, check_id, definition, unknown,
+    Catalog, Data, Dataset, Layer, Rasters, Upload, UploadOptions, check_id, definition, unknown,
 };
 use crate::Error;
 use crate::style::{Parameters, Recipes};
@@ -15,7 +15,7 @@ pub(crate) struct Change {
     pub(crate) layer: Arc<Layer>,
     pub(crate) created: bool,
     /// What the layer showed before, if nothing else shows it.
-    pub(crate) retired: Option<Arc<Rasters>>,
+    pub(crate) retired: Option<Data>,
 }
 
 impl Catalog {
@@ -43,20 +43,19 @@ impl Catalog {
         verify: impl Fn(&Dataset) -> Result<(), Error>,
     ) -> Result<Change, Error> {
         if let Some(record) = definition::read(upload.path(), &options)? {
-            return self.commit(id, &record, self.open_record(id, &record)?.rasters.clone());
+            return self.commit(id, &record, self.open_record(id, &record)?.data.clone());
         }
         let (content, path) = upload.keep()?;
         let record = Record { content, options };
         let committed = self.open_record(id, &record).and_then(|layer| {
-            let dataset = &layer.rasters.datasets[0];
-            verify(dataset)
-                .and_then(|()| self.commit(id, &record, Arc::clone(&layer.rasters)))
-                .inspect_err(|_| dataset.discard())
+            (layer.data.lone_raster().into_iter().try_for_each(|dataset| verify(dataset)))
+                .and_then(|()| self.commit(id, &record, layer.data.clone()))
+                .inspect_err(|_| layer.data.discard())
         });
         committed.inspect_err(|_| drop(std::fs::remove_file(path)))
     }
 
-    fn commit(&self, id: &str, record: &Record, rasters: Arc<Rasters>) -> Result<Change, Error> {
+    fn commit(&self, id: &str, record: &Record, data: Data) -> Result<Change, Error> {
         let _turn = self.writing.lock();
         let store = &self.opener.store;
         let created = !self.entries.read().contains_key(id);
@@ -65,7 +64,7 @@ impl Catalog {
         }
         let mut entry = Entry::new(
             Origin::Stored(Some(record.clone())),
-            Ok(self.layer(id, record.options.clone(), rasters)),
+            Ok(self.layer(id, record.options.clone(), data)),
         );
         if !entry.members().is_empty() {
             // A member may have been replaced since the definition was checked.
@@ -80,7 +79,7 @@ impl Catalog {
     }
 
     /// Returns what the layer showed, if nothing else shows it.
-    pub(crate) fn delete(&self, id: &str) -> Result<Option<Arc<Rasters>>, Error> {
+    pub(crate) fn delete(&self, id: &str) -> Result<Option<Data>, Error> {
         let _turn = self.writing.lock();
         self.check_writable(id)?;
         let entries = self.entries.read();
@@ -100,27 +99,27 @@ impl Catalog {
         Ok(old.and_then(|old| self.retire(old)))
     }
 
-    fn retire(&self, entry: Entry) -> Option<Arc<Rasters>> {
+    fn retire(&self, entry: Entry) -> Option<Data> {
         match (entry.content(), &entry.layer) {
-            (Some(Content::Upload { .. }), Ok(layer)) => layer.rasters.datasets[0].discard(),
+            (Some(Content::Upload { .. }), Ok(layer)) => layer.data.discard(),
             (Some(Content::Upload { file, .. }), Err(_)) => {
                 drop(std::fs::remove_file(self.opener.store.source_path(file)));
             }
             _ => {}
         }
         let is_own = entry.members().is_empty();
-        entry.layer.ok().filter(|_| is_own).map(|layer| Arc::clone(&layer.rasters))
+        entry.layer.ok().filter(|_| is_own).map(|layer| layer.data.clone())
     }
 
     pub(crate) fn set_style(&self, id: &str, style: Parameters) -> Result<Arc<Layer>, Error> {
         let _turn = self.writing.lock();
         let old = self.get(id)?;
-        style.check(&old.rasters)?;
+        style.check(&old.data)?;
         self.opener.store.write_style(id, &style.to_json())?;
         let layer = Arc::new(Layer {
             id: id.into(),
             options: old.options.clone(),
-            rasters: Arc::clone(&old.rasters),
+            data: old.data.clone(),
             style,
             recipes: Recipes::default(),
         });
@@ -131,14 +130,20 @@ impl Catalog {
         Ok(layer)
     }
 
-    /// Opens a layer again if its file has changed.
+    /// Whether a layer's file has changed.
+    pub(crate) fn is_stale(&self, id: &str) -> bool {
+        self.entries.read().get(id).is_some_and(Entry::is_stale)
+    }
+
+    /// Opens a layer's file again.
     pub(crate) fn refresh(&self, id: &str) -> Option<Change> {
-        self.entries.read().get(id).filter(|entry| entry.is_stale())?;
         // Requests do not wait for a write; the next check comes within a second.
         let _turn = self.writing.try_lock()?;
         let old = self.entries.read().get(id)?.clone();
         let layer = match &old.origin {
-            Origin::InPlace(path) => self.open_path(id, path),
+            Origin::InPlace(file) => {
+                self.open_in_place(file).map(|data| self.layer(id, file.options(), data))
+            }
             Origin::Stored(record) => self.open_record(
                 id,
                 record
@@ -148,12 +153,8 @@ impl Catalog {
         };
         self.entries.write().insert(id.into(), Entry { layer: layer.clone(), ..old.clone() });
         self.rebuild_mosaics(|member| member == id);
-        let retired = old
-            .layer
-            .ok()
-            .map(|old| Arc::clone(&old.rasters))
-            .filter(|old| old.first().has_changed());
-        retired.iter().for_each(|old| old.datasets[0].discard_derived());
+        let retired = old.layer.ok().map(|old| old.data.clone()).filter(Data::has_changed);
+        retired.iter().filter_map(Data::lone_raster).for_each(|old| old.discard_derived());
         Some(Change { layer: layer.ok()?, created: false, retired })
     }
 
@@ -169,13 +170,14 @@ impl Catalog {
             if !entry.members().is_empty() {
                 return Err(refuse(&"cannot itself be a mosaic of layers"));
             }
+            let rasters = layer.data.rasters().ok_or_else(|| refuse(&"must stay a raster"))?;
             for other in own
                 .members()
                 .iter()
                 .filter(|member| *member != id)
-                .filter_map(|member| entries.get(member)?.layer.as_ref().ok())
+                .filter_map(|member| entries.get(member)?.layer.as_ref().ok()?.data.rasters())
             {
-                Rasters::check_member(other.rasters.first(), layer.rasters.first())
+                Rasters::check_member(other.first(), rasters.first())
                     .map_err(|error| refuse(&error))?;
             }
         }

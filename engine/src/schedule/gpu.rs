@@ -1,10 +1,11 @@
-//! Opens the GPU and shares its memory budget between arenas and the block cache.
+//! Opens the GPU and shares its memory budget between arenas and the caches of blocks and geometry.
 
 use std::sync::Arc;
 
 use tilery_config::Settings;
 use tilery_decode::{BlockLoads, DeviceDecoder, Loader};
 use tilery_gpu::{Device, GpuError, Heap, Lane, LaneSize, Libraries, PinnedPool};
+use tilery_rasterize::DeviceRasterizer;
 use tilery_render::{DeviceRenderer, RenderLane};
 
 use crate::{Metrics, Pools};
@@ -16,6 +17,8 @@ pub(super) const LEAST_MEMORY: usize = 48 * MIB;
 const DEFAULT_SHARE: usize = 4;
 /// Loading lanes need a pinned buffer only until their transfer ends, so they share this many.
 const LOAD_BUFFERS: usize = 2;
+/// Geometry gets one part in this many of what the arenas leave, and blocks the rest.
+const GEOMETRY_SHARE: usize = 4;
 
 /// How a budget is spent.
 #[derive(Debug)]
@@ -92,8 +95,15 @@ impl Gpu {
             )));
         }
         let budget = Budget::new(total);
-        let renderer = DeviceRenderer::new(&device, &compiler)?;
-        let heap = Heap::new(&device, total - budget.arenas())?;
+        let buffers =
+            PinnedPool::new(&device, LOAD_BUFFERS.min(budget.load_lanes), budget.load_upload)?;
+        let for_geometry = (total - budget.arenas()) / GEOMETRY_SHARE;
+        let geometry =
+            (Heap::new(&device, for_geometry)?, Lane::for_uploads(&device, Arc::clone(&buffers))?);
+        let rasterizer =
+            DeviceRasterizer::new(&device, &compiler, geometry, metrics.device_geometry.clone())?;
+        let renderer = DeviceRenderer::new(&device, &compiler, rasterizer)?;
+        let heap = Heap::new(&device, total - budget.arenas() - for_geometry)?;
         let decoder = Arc::new(DeviceDecoder::new(
             &device,
             &compiler,
@@ -102,8 +112,6 @@ impl Gpu {
             metrics.device_blocks.clone(),
             settings.trust_sources,
         )?);
-        let buffers =
-            PinnedPool::new(&device, LOAD_BUFFERS.min(budget.load_lanes), budget.load_upload)?;
         let load_lanes = (0..budget.load_lanes)
             .map(|_| Lane::new(&device, Arc::clone(&buffers), budget.load, false));
         let loader = Loader::start(

@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 pub(crate) use self::cost::Cost;
 pub use self::gpu::Gpu;
 pub use self::pools::Pools;
-pub(crate) use self::pools::blocking;
+pub(crate) use self::pools::{blocking, lost_work};
 use self::route::GpuRoute;
 pub use self::self_test::self_test;
 use crate::{Error, Metrics};
@@ -100,7 +100,7 @@ impl Scheduler {
     pub(crate) async fn read(&self, plan: Plan) -> Result<tilery_render::Picture, Error> {
         match self.submit(plan, &Arc::default(), None).await?.0 {
             Rendered::Picture(picture) => Ok(picture),
-            Rendered::File(_) => Err(pools::lost_work()),
+            _ => Err(lost_work()),
         }
     }
 
@@ -119,7 +119,7 @@ impl Scheduler {
             Some(route) => route.dispatch(job, &self.cpu),
             None => self.cpu.spawn(job),
         }
-        answer.await.map_err(|_| pools::lost_work())?
+        answer.await.map_err(|_| lost_work())?
     }
 }
 

@@ -61,7 +61,7 @@ pub(crate) async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(|_| lost_work())?
 }
 
-pub(super) fn lost_work() -> Error {
+pub(crate) fn lost_work() -> Error {
     Error::Internal("the work failed unexpectedly; the server's log has the cause".into())
 }
 

@@ -1,4 +1,4 @@
-//! Draws a known scene from a file to a PNG, to check the back ends before anyone relies on them.
+//! Draws a known raster and a known shape, to check the back ends before anyone relies on them.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -8,10 +8,12 @@ use tilery_config::Settings;
 use tilery_decode::{Description, Missing, OpenOptions, Raster, SampleType, Source, Supply};
 use tilery_geo::{Affine, Bounds, Crs};
 use tilery_gpu::Device;
+use tilery_rasterize::{Burn, Geometry, Lattice, Merge, Method};
 use tilery_render::{
     Form, Output, Picture, Plan, Reading, Rendered, Resampling, Target, Warp, WarpSource,
     encode_cog, render_on_cpu,
 };
+use tilery_vector::{GeometryType, PathKind, Shapes};
 
 use super::gpu::LEAST_MEMORY;
 use crate::{Gpu, Metrics, Pools};
@@ -70,6 +72,9 @@ pub fn self_test(
     if !is_scene(&render_on_cpu(&plan, |_| Ok(decoded.clone()), |_, _| {})?) {
         return Err("the CPU drew the test scene wrongly".into());
     }
+    if !is_triangle(&render_on_cpu(&triangle(), |_| Ok(Vec::new()), |_, _| {})?) {
+        return Err("the CPU burned the test shape wrongly".into());
+    }
     let Some((gpu, mut lanes)) = gpu else { return Ok(None) };
     let supply = |(block, decoded)| {
         if gpu.decoder.can_decode(block) { Supply::Stored } else { Supply::Decoded(decoded) }
@@ -77,7 +82,11 @@ pub fn self_test(
     let supplies: Vec<_> = plan.blocks.iter().zip(decoded).map(supply).collect();
     let mut render = |plan: &Plan| -> Result<_, Failure> {
         let started = Instant::now();
-        let outcome = gpu.renderer.render(&mut lanes[0], &gpu.decoder, [(plan, &supplies[..])])?;
+        let outcome = gpu.renderer.render(
+            &mut lanes[0],
+            &gpu.decoder,
+            [(plan, &supplies[..plan.blocks.len()])],
+        )?;
         let rendered = outcome
             .results
             .into_iter()
@@ -88,6 +97,8 @@ pub fn self_test(
     };
     if !is_scene(&render(&plan)?.0) {
         return Err("the GPU drew the test scene wrongly".into());
+    } else if !is_triangle(&render(&triangle())?.0) {
+        return Err("the GPU burned the test shape wrongly".into());
     }
     plan.output = Output::Png;
     let lone_tile = render(&plan)?.1.min(render(&plan)?.1);
@@ -102,4 +113,26 @@ fn scene() -> Picture {
     });
     alpha.fill(255);
     scene
+}
+
+/// The pixels to the left of the diagonal.
+fn triangle() -> Plan {
+    let (mut shapes, side) = (Shapes::default(), f64::from(SIDE));
+    shapes.push_path(PathKind::Shell, [[0.0, 0.0], [side - 0.25, 0.0], [0.0, side - 0.25]]);
+    shapes.end_feature(GeometryType::Polygon);
+    let burn = Burn {
+        values: None,
+        merge: Merge::Sum,
+        all_touched: false,
+        fill: Some(0.0),
+        sample: SampleType::U8,
+    };
+    let (geometry, lattice) =
+        (Geometry::new(Arc::new(shapes), None), Lattice { origin: (0.0, side), pixel: (1.0, 1.0) });
+    Plan::of_shapes(geometry.plan(&lattice, (0, 0), (SIDE, SIDE), Method::Burn(Arc::new(burn))))
+}
+
+fn is_triangle(rendered: &Rendered) -> bool {
+    let due = (0..SIDE * SIDE).map(|pixel| u8::from(pixel % SIDE < pixel / SIDE));
+    matches!(rendered, Rendered::Picture(picture) if picture.values::<u8>().iter().copied().eq(due))
 }

@@ -1,15 +1,20 @@
-//! A layer's statistics, from its own pixels with no resampling.
+//! A layer's statistics: a raster's from its own pixels, with no resampling.
 
+mod fields;
 mod tally;
 
 use std::sync::Arc;
 
 use moka::future::Cache;
+use serde::Serialize;
 use tilery_render::{Picture, Plan, Warp};
 
-pub use self::tally::BandStatistics;
+use self::fields::FieldStatistics;
+pub(crate) use self::tally::BandStatistics;
 use self::tally::Tally;
-use crate::catalog::Rasters;
+use crate::catalog::{Data, Rasters};
+use crate::ordered::Ordered;
+use crate::schedule::blocking;
 use crate::style::{Parameters, Values};
 use crate::{Engine, Error, Layer, Query};
 
@@ -48,6 +53,17 @@ impl Default for Sampling {
     }
 }
 
+/// The statistics of each band or field, by name.
+#[derive(Debug, Serialize)]
+pub struct Statistics(Parts);
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+enum Parts {
+    Bands(Ordered<BandStatistics>),
+    Fields(Ordered<FieldStatistics>),
+}
+
 type Measured = Arc<Vec<BandStatistics>>;
 
 /// By layer content, samples and sampling.
@@ -66,31 +82,40 @@ impl Default for StatisticsCache {
 }
 
 impl Engine {
-    /// Each band's name and statistics. The saved style does not apply.
+    /// A layer's statistics. The saved style does not apply.
     pub async fn statistics(
         &self,
         layer: &Layer,
         query: Query<'_>,
         sampling: Sampling,
-    ) -> Result<Vec<(String, BandStatistics)>, Error> {
-        let values = Values::new(&Parameters::from_query(query)?, &layer.rasters, false)?;
+    ) -> Result<Statistics, Error> {
+        let parameters = Parameters::from_query(query)?;
+        parameters.check_kind(&layer.data)?;
+        let rasters = match layer.data.clone() {
+            Data::Rasters(rasters) => rasters,
+            Data::Vectors(vectors) => {
+                let measure = move || fields::measure(&vectors, &parameters, sampling.bins);
+                return Ok(Statistics(Parts::Fields(blocking(measure).await?)));
+            }
+        };
+        let values = Values::new(&parameters, &rasters, false)?;
         if values.terrain.is_some() {
             return Err(Error::parameter(
                 "algorithm",
                 "statistics describe bands and expressions, not terrain products",
             ));
         }
-        let measured = self.measure_values(layer, &values, sampling).await?;
-        Ok(values.names.into_iter().zip(measured.iter().cloned()).collect())
+        let measured = self.measure_values(&rasters, &values, sampling).await?;
+        let named = values.names.into_iter().zip(measured.iter().cloned());
+        Ok(Statistics(Parts::Bands(Ordered(named.collect()))))
     }
 
     pub(crate) async fn measure_values(
         &self,
-        layer: &Layer,
+        rasters: &Rasters,
         values: &Values,
         sampling: Sampling,
     ) -> Result<Measured, Error> {
-        let rasters = &layer.rasters;
         let measure = async {
             let bands = values.names.len();
             let tallies = vec![Tally::new(PERCENTILE_SAMPLES / bands); bands];

@@ -9,7 +9,7 @@ const MOST_CLASSES: usize = 256;
 
 /// One band's statistics. Those that need a value are null if no pixel has one.
 #[derive(Clone, Debug, Serialize)]
-pub struct BandStatistics {
+pub(crate) struct BandStatistics {
     min: Option<f64>,
     max: Option<f64>,
     mean: Option<f64>,
@@ -19,9 +19,9 @@ pub struct BandStatistics {
     median: Option<f64>,
     percentile_2: Option<f64>,
     percentile_98: Option<f64>,
-    valid_pixels: u64,
-    masked_pixels: u64,
-    valid_percent: f64,
+    /// Nothing for a field.
+    #[serde(flatten)]
+    pixels: Option<Validity>,
     /// The counts, then the bins' edges.
     histogram: (Vec<u64>, Vec<f64>),
     /// Whether they come from an overview, or from some of a mosaic's files.
@@ -31,7 +31,27 @@ pub struct BandStatistics {
     pub(crate) classes: Option<Vec<i64>>,
 }
 
+#[derive(Clone, Debug, Serialize)]
+struct Validity {
+    valid_pixels: u64,
+    masked_pixels: u64,
+    valid_percent: f64,
+}
+
 impl BandStatistics {
+    /// Those of a field's finite values, with a histogram unless `bins` is 0.
+    pub(crate) fn of(values: &[f64], bins: usize) -> Self {
+        let finite: Vec<_> = values.iter().copied().filter(|value| value.is_finite()).collect();
+        let mut tally = Tally::new(usize::MAX);
+        tally.add(&finite, values.len());
+        let mut own = Self { pixels: None, ..tally.finish(false) };
+        if bins > 0 {
+            own.start_histogram(bins);
+            own.add_to_histogram(&finite);
+        }
+        own
+    }
+
     pub(crate) fn range(&self) -> Option<[f64; 2]> {
         self.min.zip(self.max).map(<[f64; 2]>::from)
     }
@@ -156,9 +176,11 @@ impl Tally {
             median,
             percentile_2,
             percentile_98,
-            valid_pixels: self.count,
-            masked_pixels: self.pixels - self.count,
-            valid_percent: 100.0 * count / self.pixels as f64,
+            pixels: Some(Validity {
+                valid_pixels: self.count,
+                masked_pixels: self.pixels - self.count,
+                valid_percent: 100.0 * count / self.pixels as f64,
+            }),
             histogram: (Vec::new(), Vec::new()),
             approximate,
             classes: self.classes.map(Vec::from_iter),
@@ -184,7 +206,7 @@ mod tests {
         assert!(tally.sample.len() <= 50_000);
         let found = tally.finish(false);
         assert_eq!(
-            (found.min, found.mean, found.valid_percent),
+            (found.min, found.mean, found.pixels.as_ref().unwrap().valid_percent),
             (Some(1e9), Some(1e9 + 499_999.5), 50.0)
         );
         assert!((found.std.unwrap() - 288_675.134_594_67).abs() < 1e-3);

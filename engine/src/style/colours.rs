@@ -8,8 +8,9 @@ use tilery_render::{ColourMap, Formula, Paint, Rgba, Selection, Stage, Terrain};
 
 use super::parameters::list_items;
 use super::{Parameters, Values};
+use crate::Error;
 use crate::catalog::Rasters;
-use crate::{BandStatistics, Error};
+use crate::statistics::BandStatistics;
 
 const BYTES: [f64; 2] = [0.0, 255.0];
 /// Grey bytes that never exceed this would look black, so they are stretched after all.
@@ -27,12 +28,17 @@ pub(crate) enum StretchNeed {
 /// What a legend shows.
 #[derive(Debug)]
 pub(crate) enum Legend {
-    /// For each band, the values at the ends of its scale.
-    Scales(Vec<[f64; 2]>),
+    /// For each band, the values at the ends of its scale; and the stages that colour them.
+    Scales(Vec<[f64; 2]>, Vec<Stage>),
     /// Labels and their colours.
     Classes(Vec<(String, Rgba)>),
     /// The palette's entries that occur.
     Palette(Palette),
+}
+
+impl Legend {
+    /// The most that are shown.
+    pub(crate) const MOST_CLASSES: usize = 256;
 }
 
 /// A request's colour parameters, checked against its values.
@@ -51,13 +57,11 @@ pub(crate) struct Colouring {
 }
 
 impl Colouring {
-    pub(crate) fn new(
+    pub(super) fn new(
         parameters: &Parameters,
-        values: &Values,
-        rasters: &Rasters,
+        bands: usize,
+        sample: SampleType,
     ) -> Result<Self, Error> {
-        let (form, layer) = (values.form(rasters, (1, 1)), rasters.bands());
-        let bands = form.bands as usize;
         if !matches!(bands, 1 | 3) {
             return Err(Error::BadParameter(format!(
                 "an image shows 1 or 3 bands, not {bands}; choose them with bidx, or ask for .tif"
@@ -72,33 +76,50 @@ impl Colouring {
             .map(Formula::parse)
             .transpose()
             .map_err(|error| Error::parameter("color_formula", error))?;
-        let (mut map, mut legend) = colour_map(parameters)?;
+        let (map, legend) = colour_map(parameters)?;
         if map.is_some() && bands != 1 {
             return Err(Error::parameter(
                 "colormap",
                 format_args!("a colour map needs one band, not {bands}; choose it with bidx"),
             ));
         }
-        let is_plain = map.is_none() && ranges.is_empty();
-        if let Some(palette) =
-            layer.palette.as_ref().filter(|_| is_plain && values.is_palette(rasters))
-        {
-            map = Some(ColourMap::discrete((0..).map(f64::from).zip(palette.iter().copied())));
-            legend = Some(Legend::Palette(Arc::clone(palette)));
-        }
-        let colouring = Self {
+        Ok(Self {
             is_rescaled: !ranges.is_empty(),
-            inverted: values.is_stored() && layer.min_is_white && map.is_none() && bands == 1,
-            premultiplied: values.is_stored() && layer.premultiplied && map.is_none(),
+            inverted: false,
+            premultiplied: false,
             ranges,
             formula,
             map,
             legend,
             bands,
-            sample: form.sample,
-        };
-        colouring.stages(&vec![BYTES; bands])?;
-        Ok(colouring.with_known_range(values, rasters))
+            sample,
+        })
+    }
+
+    pub(super) fn of_raster(
+        parameters: &Parameters,
+        values: &Values,
+        rasters: &Rasters,
+    ) -> Result<Self, Error> {
+        let (form, layer) = (values.form(rasters, (1, 1)), rasters.bands());
+        let mut own = Self::new(parameters, form.bands as usize, form.sample)?;
+        let is_plain = own.map.is_none() && !own.is_rescaled;
+        if let Some(palette) =
+            layer.palette.as_ref().filter(|_| is_plain && values.is_palette(rasters))
+        {
+            own.map = Some(ColourMap::discrete((0..).map(f64::from).zip(palette.iter().copied())));
+            own.legend = Some(Legend::Palette(Arc::clone(palette)));
+        }
+        let is_as_stored = values.is_stored() && own.map.is_none();
+        own.inverted = is_as_stored && layer.min_is_white && own.bands == 1;
+        own.premultiplied = is_as_stored && layer.premultiplied;
+        own.stages(&vec![BYTES; own.bands])?;
+        Ok(own.with_known_range(values, rasters))
+    }
+
+    /// With this colour map, unless it has one.
+    pub(super) fn or_coloured(self, map: ColourMap) -> Self {
+        Self { map: self.map.or(Some(map)), ..self }
     }
 
     /// Sets the default stretch where the kind of values decides it.
@@ -138,7 +159,7 @@ impl Colouring {
     pub(crate) fn finish(
         self,
         statistics: &[BandStatistics],
-        values: &Values,
+        selection: Option<Selection>,
     ) -> Result<(Vec<Stage>, Legend), Error> {
         let stretch = |band: &BandStatistics| match (self.need(), band.range(), band.stretch()) {
             (StretchNeed::Brightness, Some([low, high]), _)
@@ -147,15 +168,27 @@ impl Colouring {
                 [0.0, high]
             }
             (StretchNeed::Brightness, ..) => BYTES,
-            (_, _, [low, high]) if values.selection == Some(Selection::Stdev) => {
-                [0.0, (high - low) / 2.0]
-            }
+            (_, _, [low, high]) if selection == Some(Selection::Stdev) => [0.0, (high - low) / 2.0],
             (_, _, range) => range,
         };
         let mut ranges: Vec<_> =
             self.ranges.iter().copied().chain(statistics.iter().map(stretch)).collect();
         ranges.resize(self.bands, BYTES);
-        Ok((self.stages(&ranges)?, self.legend.unwrap_or(Legend::Scales(ranges))))
+        self.finish_over(ranges)
+    }
+
+    /// The stages and the legend of one band, with its default `range` if that is needed.
+    pub(super) fn finish_with(
+        self,
+        range: impl FnOnce() -> [f64; 2],
+    ) -> Result<(Vec<Stage>, Legend), Error> {
+        let known = self.ranges.first().copied().or(self.has_classes().then_some(BYTES));
+        self.finish_over(vec![known.unwrap_or_else(range)])
+    }
+
+    fn finish_over(self, ranges: Vec<[f64; 2]>) -> Result<(Vec<Stage>, Legend), Error> {
+        let stages = self.stages(&ranges)?;
+        Ok((stages.clone(), self.legend.unwrap_or(Legend::Scales(ranges, stages))))
     }
 
     fn stages(&self, ranges: &[[f64; 2]]) -> Result<Vec<Stage>, Error> {
@@ -192,34 +225,41 @@ fn range(text: &str) -> Result<[f64; 2], Error> {
     })
 }
 
+pub(super) fn named_ramp(name: &str) -> Result<ColourMap, Error> {
+    ColourMap::named(name).ok_or_else(|| {
+        let known = ColourMap::names().collect::<Vec<_>>().join(", ");
+        let cause = format!(
+            "there is no \"{name}\"; these exist, each also with _r for its reverse: {known}"
+        );
+        Error::parameter("colormap_name", cause)
+    })
+}
+
+/// A CSS colour, whose `#` may be left out, or `none`.
+pub(super) fn parse_colour(text: &str) -> Option<Rgba> {
+    let text = if text.eq_ignore_ascii_case("none") { "transparent" } else { text };
+    ColourMap::parse_colour(text).or_else(|| Some(csscolorparser::parse(text).ok()?.to_rgba8()))
+}
+
+/// Such text, or three or four levels.
+pub(super) fn json_colour(value: &Value) -> Option<Rgba> {
+    match serde_json::from_value::<Vec<u8>>(value.clone()).as_deref() {
+        Ok(&[red, green, blue]) => Some([red, green, blue, 255]),
+        Ok(levels) => levels.try_into().ok(),
+        Err(_) => parse_colour(value.as_str()?),
+    }
+}
+
 fn colour_map(parameters: &Parameters) -> Result<(Option<ColourMap>, Option<Legend>), Error> {
     if let Some(name) = parameters.one("colormap_name") {
-        let known = || ColourMap::names().collect::<Vec<_>>().join(", ");
-        let unknown = || {
-            Error::parameter(
-                "colormap_name",
-                format_args!(
-                    "there is no \"{name}\"; these exist, each also with _r for its reverse: {}",
-                    known()
-                ),
-            )
-        };
-        return Ok((Some(ColourMap::named(name).ok_or_else(unknown)?), None));
+        return Ok((Some(named_ramp(name)?), None));
     }
     let Some(text) = parameters.one("colormap") else { return Ok((None, None)) };
     let bad = |found: &dyn std::fmt::Display| {
         let forms = r##"{"VALUE":COLOUR,...} or [[[LOW,HIGH],COLOUR],...], where a colour is [r,g,b], [r,g,b,a] or "#rrggbb""##;
         Error::parameter("colormap", format_args!("found {found}; expected {forms}"))
     };
-    let colour = |value: &Value| {
-        let levels = serde_json::from_value::<Vec<u8>>(value.clone())
-            .ok()
-            .filter(|levels| matches!(levels.len(), 3 | 4));
-        let listed = levels.map(|levels| {
-            std::array::from_fn(|channel| levels.get(channel).copied().unwrap_or(255))
-        });
-        listed.or_else(|| ColourMap::parse_colour(value.as_str()?)).ok_or_else(|| bad(value))
-    };
+    let colour = |value: &Value| json_colour(value).ok_or_else(|| bad(value));
     let (map, classes) = match serde_json::from_str(text)
         .map_err(|error| bad(&format_args!("text that is not JSON ({error})")))?
     {

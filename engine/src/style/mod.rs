@@ -1,24 +1,26 @@
 //! From a request's parameters to the stages that draw it.
 
+mod burning;
+mod chosen;
 mod colours;
+mod drawing;
 mod parameters;
+mod query;
+mod raster;
 mod recipe;
 mod values;
+mod vector;
 
-use std::sync::Arc;
-
-use parking_lot::RwLock;
-
-pub(crate) use self::colours::{Colouring, Legend, StretchNeed};
+pub(crate) use self::burning::burn_of;
+pub(crate) use self::chosen::{Chosen, attribute, numbers, texts};
+pub(crate) use self::colours::Legend;
+use self::colours::{Colouring, StretchNeed};
 pub(crate) use self::parameters::Parameters;
-pub use self::parameters::Query;
-pub(crate) use self::recipe::Recipe;
+pub use self::query::Query;
+pub(crate) use self::recipe::{Making, Recipe, Recipes};
 pub(crate) use self::values::Values;
 
-/// A layer forgets its recipes when it has this many, so that clients cannot fill memory with them.
-const MOST_RECIPES: usize = 64;
-
-/// An image format.
+/// The format of a tile or a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
     /// PNG, of colours.
@@ -29,6 +31,8 @@ pub enum Format {
     WebP,
     /// A cloud-optimised GeoTIFF, of values.
     Cog,
+    /// A Mapbox Vector Tile, of features.
+    Mvt,
 }
 
 impl Format {
@@ -41,6 +45,8 @@ impl Format {
             ("webp", Self::WebP),
             ("tif", Self::Cog),
             ("tiff", Self::Cog),
+            ("mvt", Self::Mvt),
+            ("pbf", Self::Mvt),
         ];
         known
             .into_iter()
@@ -55,24 +61,7 @@ impl Format {
             "image/jpeg",
             "image/webp",
             "image/tiff; application=geotiff; profile=cloud-optimized",
+            "application/vnd.mapbox-vector-tile",
         ][self as usize]
-    }
-}
-
-/// A layer's compiled styles, by format and the query's own text, so that most tiles parse nothing.
-#[derive(Debug, Default)]
-pub(crate) struct Recipes(RwLock<[foldhash::HashMap<String, Arc<Recipe>>; 4]>);
-
-impl Recipes {
-    pub(crate) fn get(&self, format: Format, query: &str) -> Option<Arc<Recipe>> {
-        self.0.read()[format as usize].get(query).cloned()
-    }
-
-    pub(crate) fn insert(&self, format: Format, query: &str, recipe: Arc<Recipe>) {
-        let recipes = &mut self.0.write()[format as usize];
-        if recipes.len() == MOST_RECIPES {
-            recipes.clear();
-        }
-        recipes.insert(query.into(), recipe);
     }
 }

@@ -1,49 +1,37 @@
 //! Rendering parameters as text: from a query or a saved style, merged, and read one by one.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use super::{Colouring, Values};
+use super::query::number_within;
+use super::{Colouring, Format, Query, Values, vector};
 use crate::Error;
-use crate::catalog::Rasters;
+use crate::catalog::Data;
 
-const NAMES: [&str; 12] = [
+/// Those that a kind of layer has no use for are ignored, since clients send them to every layer.
+const SHARED: &[&str] = &["rescale", "colormap_name", "colormap", "resampling", "opacity"];
+const FOR_RASTERS: &[&str] = &[
     "bidx",
     "expression",
-    "rescale",
-    "colormap_name",
-    "colormap",
     "nodata",
     "unscale",
-    "resampling",
     "algorithm",
     "algorithm_params",
     "color_formula",
     "pixel_selection",
 ];
+const FOR_VECTORS: &[&str] = &["attribute", "filter", "merge", "all_touched", "fill", "dtype"];
+pub(super) const FOR_DRAWING: &[&str] = &["fill_color", "stroke_color", "stroke_width", "radius"];
 const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
 /// A request that gives either of a pair replaces both in the saved style.
 const ALTERNATIVES: [[&str; 2]; 2] = [["bidx", "expression"], ["colormap_name", "colormap"]];
+/// Too many ordinary words, such as `file` and `type`, are a letter away from these.
+const NEVER_MEANT: [&str; 2] = ["fill", "dtype"];
 
-/// A URL's query.
-#[derive(Clone, Copy, Debug)]
-pub struct Query<'a>(pub &'a str);
-
-impl<'a> Query<'a> {
-    /// Its names and values, decoded.
-    pub fn pairs(self) -> form_urlencoded::Parse<'a> {
-        form_urlencoded::parse(self.0.as_bytes())
-    }
-
-    /// The last value of a name, unless it is empty.
-    pub fn get(self, name: &str) -> Option<String> {
-        self.pairs()
-            .filter(|(own, _)| own == name)
-            .last()
-            .map(|(_, value)| value.into_owned())
-            .filter(|value| !value.is_empty())
-    }
+fn names() -> impl Iterator<Item = &'static str> {
+    [FOR_RASTERS, SHARED, FOR_VECTORS, FOR_DRAWING].into_iter().flatten().copied()
 }
 
 /// The texts of each parameter that is given.
@@ -68,6 +56,12 @@ impl Parameters {
         Ok(parameters)
     }
 
+    /// For a query that a person typed, where every name must be a parameter.
+    pub(crate) fn from_strict_query(query: Query<'_>) -> Result<Self, Error> {
+        let parameters = Self::from_query(query)?;
+        query.pairs().try_for_each(|(name, _)| required(&name).map(drop)).map(|()| parameters)
+    }
+
     pub(crate) fn from_json(json: &[u8]) -> Result<Self, Error> {
         let object: serde_json::Map<_, _> =
             serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))
@@ -79,12 +73,7 @@ impl Parameters {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let mut parameters = Self::default();
         for (name, value) in object.iter().filter(|(_, value)| !value.is_null()) {
-            let name = known(name).ok_or_else(|| {
-                Error::BadParameter(format!(
-                    "there is no parameter \"{name}\"; the parameters are {}",
-                    NAMES.join(", ")
-                ))
-            })?;
+            let name = required(name)?;
             match value.as_array() {
                 // A pair of numbers is one range.
                 Some(items)
@@ -100,15 +89,17 @@ impl Parameters {
     }
 
     pub(crate) fn to_json(&self) -> Value {
-        let item = |text: &String| {
+        let item = |text: &String, is_name: bool| {
             serde_json::from_str(text)
                 .ok()
-                .filter(|value: &Value| !value.is_null() && !value.is_string())
+                .filter(|value: &Value| !value.is_null() && !value.is_string() && !is_name)
                 .unwrap_or_else(|| text.as_str().into())
         };
         let entry = |(name, texts): (&&str, &Vec<String>)| match &texts[..] {
-            [one] if *name != "bidx" => ((*name).to_owned(), item(one)),
-            many => ((*name).to_owned(), many.iter().map(item).collect()),
+            [one] if *name != "bidx" => {
+                ((*name).to_owned(), item(one, name.ends_with("_color") || *name == "attribute"))
+            }
+            many => ((*name).to_owned(), many.iter().map(|text| item(text, false)).collect()),
         };
         Value::Object(self.0.iter().map(entry).collect())
     }
@@ -149,8 +140,45 @@ impl Parameters {
     }
 
     /// Whether they make a style for a layer.
-    pub(crate) fn check(&self, rasters: &Rasters) -> Result<(), Error> {
-        Colouring::new(self, &Values::new(self, rasters, true)?, rasters).map(drop)
+    pub(crate) fn check(&self, data: &Data) -> Result<(), Error> {
+        self.check_kind(data)?;
+        match data {
+            Data::Rasters(rasters) => {
+                Colouring::of_raster(self, &Values::new(self, rasters, true)?, rasters).map(drop)
+            }
+            Data::Vectors(vectors) => vector::compile(self, vectors, "", Format::Png).map(drop),
+        }
+    }
+
+    /// Whether none is for the other kind of layer.
+    pub(crate) fn check_kind(&self, data: &Data) -> Result<(), Error> {
+        let (foreign, cause) = match data {
+            Data::Rasters(_) => {
+                ([FOR_VECTORS, FOR_DRAWING], "it is for vector layers, and this is a raster")
+            }
+            Data::Vectors(_) => {
+                ([FOR_RASTERS, &[]], "it is for rasters, and this is a vector layer")
+            }
+        };
+        let given = foreign.into_iter().flatten().find(|name| self.0.contains_key(*name));
+        given.map_or(Ok(()), |name| Err(Error::parameter(name, cause)))
+    }
+
+    pub(super) fn has_any(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.0.contains_key(name))
+    }
+
+    pub(super) fn number(
+        &self,
+        name: &str,
+        range: RangeInclusive<f64>,
+    ) -> Result<Option<f64>, Error> {
+        self.one(name).map(|text| number_within(name, text, &range)).transpose()
+    }
+
+    pub(super) fn switch(&self, name: &str) -> Result<bool, Error> {
+        let word = self.choice(name, &["false", "true", "0", "1"], |word| word)?;
+        Ok(matches!(word, Some("true" | "1")))
     }
 
     pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
@@ -184,14 +212,21 @@ impl Parameters {
 
 fn known(name: &str) -> Option<&'static str> {
     // TiTiler has two names for the kernel.
-    NAMES.into_iter().find(|&known| known == name || (known, name) == ("resampling", "reproject"))
+    names().find(|&known| known == name || (known, name) == ("resampling", "reproject"))
+}
+
+fn required(name: &str) -> Result<&'static str, Error> {
+    known(name).ok_or_else(|| {
+        let all = names().collect::<Vec<_>>().join(", ");
+        Error::BadParameter(format!("there is no parameter \"{name}\"; the parameters are {all}"))
+    })
 }
 
 fn resembled(name: &str) -> Option<&'static str> {
     let name = name.to_ascii_lowercase();
     let distance = |known: &str| strsim::osa_distance(known, &name);
-    NAMES
-        .into_iter()
+    names()
+        .filter(|known| !NEVER_MEANT.contains(known))
         .filter(|known| {
             known.len().abs_diff(name.len()) <= 2 && distance(known) <= known.len() / 8 + 1
         })

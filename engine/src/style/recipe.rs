@@ -1,29 +1,79 @@
-//! A style compiled for one layer and one format.
+//! A style compiled for one layer and one format, and those that a layer keeps.
 
 use std::sync::Arc;
 
-use tilery_render::{Stage, Terrain};
+use parking_lot::RwLock;
+use tilery_rasterize::Method;
+use tilery_render::Stage;
 
-use super::{Colouring, Format, Legend, Parameters, Query, StretchNeed, Values};
-use crate::schedule::Cost;
-use crate::{BandStatistics, Engine, Error, Layer, Sampling};
+use super::{Chosen, Format, Legend, Parameters, Query, Values, vector};
+use crate::catalog::{Data, Rasters, Vectors};
+use crate::schedule::{Cost, blocking};
+use crate::{Engine, Error, Layer};
 
-const COLOUR_MAPS: [&str; 2] = ["colormap", "colormap_name"];
-/// Enough to tell whether a layer is too dark, and quick to read.
-const GLANCE_SIDE: u32 = 1024;
+/// A layer forgets its recipes beyond either of these, so that clients cannot fill memory with them.
+const MOST_RECIPES: usize = 64;
+const MOST_FEATURE_ENTRIES: usize = 16 << 20;
+
+/// Where a tile's content comes from.
+#[derive(Debug)]
+pub(crate) enum Making {
+    Warp(Arc<Rasters>, Box<Values>),
+    Rasterize(Arc<Vectors>, Method),
+    Features { vectors: Arc<Vectors>, name: String, chosen: Chosen },
+}
 
 /// All that every tile of one style shares.
 #[derive(Debug)]
 pub(crate) struct Recipe {
-    pub(crate) values: Values,
+    pub(crate) making: Making,
     /// From values to colours; nothing for a COG.
     pub(crate) colours: Vec<Stage>,
     pub(crate) legend: Option<Legend>,
     /// Whether lossy compression would change what the colours mean.
     pub(crate) is_exact: bool,
-    /// A hash of the layer's content and of the compiled style, so that spelling cannot matter.
+    /// A hash of the layer's content and of the style.
     pub(crate) identity: blake3::Hash,
     pub(crate) cost: Arc<Cost>,
+}
+
+impl Recipe {
+    pub(super) fn new(making: Making, identity: blake3::Hash) -> Self {
+        let (colours, legend, is_exact, cost) = Default::default();
+        Self { making, colours, legend, is_exact, identity, cost }
+    }
+
+    pub(super) fn identify(content: &blake3::Hash, style: &impl std::fmt::Debug) -> blake3::Hash {
+        // Another version may draw the same request differently.
+        let style = format!("{} {style:?}", env!("CARGO_PKG_VERSION"));
+        blake3::keyed_hash(content.as_bytes(), style.as_bytes())
+    }
+}
+
+/// A layer's compiled styles, by format and the query's own text, so that most tiles parse nothing.
+#[derive(Debug, Default)]
+pub(crate) struct Recipes {
+    kept: RwLock<[foldhash::HashMap<String, Arc<Recipe>>; 5]>,
+    /// A vector style has an entry for each feature, so equal requests wait for one to be compiled.
+    compiling: tokio::sync::Mutex<()>,
+}
+
+impl Recipes {
+    fn get(&self, format: Format, query: &str) -> Option<Arc<Recipe>> {
+        self.kept.read()[format as usize].get(query).cloned()
+    }
+
+    fn find(&self, format: Format, identity: &blake3::Hash) -> Option<Arc<Recipe>> {
+        self.kept.read()[format as usize].values().find(|own| own.identity == *identity).cloned()
+    }
+
+    fn insert(&self, format: Format, query: &str, recipe: Arc<Recipe>, features: usize) {
+        let recipes = &mut self.kept.write()[format as usize];
+        if recipes.len() >= (MOST_FEATURE_ENTRIES / features.max(1)).clamp(4, MOST_RECIPES) {
+            recipes.clear();
+        }
+        recipes.insert(query.into(), recipe);
+    }
 }
 
 impl Engine {
@@ -33,23 +83,9 @@ impl Engine {
         format: Format,
         query: Query<'_>,
     ) -> Result<Arc<Recipe>, Error> {
-        if let Some(recipe) = layer.recipes.get(format, query.0) {
-            return Ok(recipe);
-        }
-        let recipe = Arc::new(Box::pin(self.compile(layer, format, query)).await?);
-        layer.recipes.insert(format, query.0, Arc::clone(&recipe));
-        Ok(recipe)
-    }
-
-    /// Rough statistics, or none if the file is damaged: they only refine a default that works without.
-    async fn glance(
-        &self,
-        layer: &Layer,
-        values: &Values,
-    ) -> Result<Arc<Vec<BandStatistics>>, Error> {
-        match self.measure_values(layer, values, Sampling::for_stretch(GLANCE_SIDE)).await {
-            Err(Error::Unusable(_)) => Ok(Arc::default()),
-            measured => measured,
+        match layer.recipes.get(format, query.0) {
+            Some(recipe) => Ok(recipe),
+            None => Box::pin(self.compile(layer, format, query)).await,
         }
     }
 
@@ -58,82 +94,29 @@ impl Engine {
         layer: &Layer,
         format: Format,
         query: Query<'_>,
-    ) -> Result<Recipe, Error> {
-        let (given, rasters) = (Parameters::from_query(query)?, &layer.rasters);
-        let mut parameters = given.over(&layer.style);
-        let mut values = Values::new(&parameters, rasters, format != Format::Cog)?;
-        let encodes_heights =
-            matches!(values.terrain, Some((Terrain::TerrainRgb | Terrain::Terrarium, _)));
-        if encodes_heights && format == Format::Jpeg {
-            return Err(Error::parameter(
-                "algorithm",
-                "JPEG would corrupt the encoded heights; ask for .png or .webp",
-            ));
-        }
-        // A saved style's colours were chosen for its own values.
-        if given
-            .one("algorithm")
-            .is_some_and(|algorithm| Some(algorithm) != layer.style.one("algorithm"))
+    ) -> Result<Arc<Recipe>, Error> {
+        let (given, recipes) = (Parameters::from_query(query)?, &layer.recipes);
+        given.check_kind(&layer.data)?;
+        if let Data::Rasters(rasters) = &layer.data
+            && format != Format::Mvt
         {
-            parameters = given.over(&layer.style.clone().without(&[
-                "rescale",
-                "color_formula",
-                COLOUR_MAPS[0],
-                COLOUR_MAPS[1],
-            ]));
-        } else if values.names.len() != 1 {
-            parameters = given.over(&layer.style.clone().without(&COLOUR_MAPS));
+            let recipe =
+                Arc::new(self.compile_raster(rasters, (&given, &layer.style), format).await?);
+            recipes.insert(format, query.0, Arc::clone(&recipe), 0);
+            return Ok(recipe);
         }
-        if let Some(alpha) = values.wide_alpha(rasters) {
-            let range = self.glance(layer, &alpha).await?.first().and_then(BandStatistics::range);
-            values.opaque = range.is_some_and(|[_, high]| high <= 255.0).then_some(255.0);
-        }
-        let (mut colours, mut legend, mut is_exact) = (Vec::new(), None, encodes_heights);
-        if format != Format::Cog {
-            let colouring = Colouring::new(&parameters, &values, rasters)?;
-            let is_discrete = colouring.has_classes()
-                && !parameters.one("colormap").is_some_and(|json| json.starts_with('['));
-            if is_discrete && parameters.one("rescale").is_none() {
-                values.resampling = values.resampling.for_classes();
-            }
-            is_exact |= colouring.has_classes();
-            let statistics = match colouring.need() {
-                StretchNeed::None => Arc::default(),
-                StretchNeed::Brightness => self.glance(layer, &values).await?,
-                StretchNeed::Percentiles => {
-                    self.measure_values(
-                        layer,
-                        &values,
-                        Sampling::for_stretch(Sampling::DEFAULT_SIDE),
-                    )
-                    .await?
-                }
-            };
-            let own;
-            (colours, own) = colouring.finish(&statistics, &values)?;
-            legend = (!encodes_heights).then_some(own);
-        }
-        let style = (
-            &values.sample_key,
-            values.resampling,
-            values.selection,
-            &values.terrain,
-            &colours,
-            format,
-        );
-        let mut hasher = blake3::Hasher::new();
-        // Another version may draw the same request differently.
-        hasher
-            .update(env!("CARGO_PKG_VERSION").as_bytes())
-            .update(rasters.fingerprint.as_bytes())
-            .update(format!("{style:?}").as_bytes());
-        Ok(Recipe {
-            identity: hasher.finalize(),
-            values,
-            colours,
-            legend,
-            is_exact,
-            cost: Arc::default(),
-        })
+        let (vectors, name) = (Arc::clone(layer.vectors(".mvt")?), layer.id.clone());
+        let (parameters, features) =
+            (vector::merged(&given, &layer.style, format), vectors.shapes.len());
+        let _turn = recipes.compiling.lock().await;
+        let known = recipes.find(format, &vector::identity(&parameters, &vectors, &name, format));
+        let recipe = match known {
+            Some(recipe) => recipe,
+            None => Arc::new(
+                blocking(move || vector::compile(&parameters, &vectors, &name, format)).await?,
+            ),
+        };
+        recipes.insert(format, query.0, Arc::clone(&recipe), features);
+        Ok(recipe)
     }
 }

@@ -57,9 +57,7 @@ impl Values {
             })
         });
         let nodata = nodata.transpose()?;
-        let unscale = parameters
-            .choice("unscale", &["false", "true", "0", "1"], |word| word)?
-            .is_some_and(|word| matches!(word, "true" | "1"));
+        let unscale = parameters.switch("unscale")?;
         // Terrain products are defined on metres, so stored heights are always unscaled for them.
         let scaling = if unscale || (terrain.is_some() && expression.is_none()) {
             scaling(rasters, &bands)?

@@ -83,6 +83,11 @@ impl TileGrid {
         Bounds::around([corner(x, y), corner(x + 1, y + 1)])
     }
 
+    /// The outer corner of a level's tile (0, 0), and the size of its pixels.
+    pub fn origin_and_pixel(&self, z: u8) -> Option<((f64, f64), f64)> {
+        self.level(z).map(|level| (level.origin, level.units_per_pixel))
+    }
+
     /// The column and row that hold a point. The grid's far edges belong to its last tiles.
     pub fn tile_at(&self, z: u8, x: f64, y: f64) -> Option<(u32, u32)> {
         let level = self.level(z)?;

@@ -5,20 +5,24 @@
 
 mod builder;
 mod expression;
+mod filter;
 mod formula;
 mod functions;
+mod syntax;
 mod terrain;
 
 use tilery_decode::SampleType;
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
 pub use self::expression::Expression;
+pub use self::filter::Filter;
 pub use self::formula::Formula;
+pub use self::syntax::Kind;
 pub use self::terrain::{Terrain, TerrainParameters};
 use crate::device::SharedTables;
-use crate::picture::{self, DevicePicture, grow};
-use crate::simd::vectorised;
 use crate::{Form, Picture};
+use tilery_picture::vectorised;
+use tilery_picture::{DevicePicture, grow};
 
 const REGISTERS: usize = 40;
 /// Pixels that the CPU takes through the program together.
@@ -268,6 +272,6 @@ shared_struct! {
 pub(crate) const PROGRAM: Program = Program {
     name: "compute",
     source: include_str!("compute.cu"),
-    headers: &[picture::HEADER],
+    headers: &[tilery_picture::HEADER],
     layouts: &[Instruction::layout_checks, ComputeJob::layout_checks],
 };

@@ -5,8 +5,8 @@ use tilery_decode::{
 };
 
 use super::{Encoder, deflate};
-use crate::picture::grow;
 use crate::{Form, Picture};
+use tilery_picture::grow;
 
 const LARGEST_BLOCK: u32 = 512;
 
@@ -43,35 +43,38 @@ pub(super) fn parts(form: &Form) -> impl Iterator<Item = Part> + use<> {
     })
 }
 
+/// The entries of a level's values and of its mask.
+pub fn cog_entries(form: &Form, side: u32, is_overview: bool) -> [ImageEntry; 2] {
+    let (size, sample) = (form.size(), form.sample);
+    let values = Encoding {
+        block: (side, side),
+        bands: form.bands,
+        sample,
+        bits: 8 * sample.bytes() as u32,
+        codec: Codec::Deflate,
+        predictor: Predictor::best_for(sample),
+    };
+    let mask = Encoding {
+        bands: 1,
+        sample: SampleType::U8,
+        bits: 1,
+        predictor: Predictor::None,
+        ..values
+    };
+    let roles =
+        if is_overview { [Role::Overview, Role::OverviewMask] } else { [Role::Full, Role::Mask] };
+    [(roles[0], values), (roles[1], mask)].map(|(role, encoding)| ImageEntry {
+        role,
+        size,
+        encoding,
+    })
+}
+
 /// Frames each level's compressed [`parts`].
 pub(super) fn assemble(description: &Description, levels: &[(Form, Vec<&[u8]>)]) -> Vec<u8> {
     let images = levels.iter().enumerate().flat_map(|(index, (form, blocks))| {
-        let (size, side, sample) = (form.size(), block_side(form), form.sample);
-        let bits = 8 * sample.bytes() as u32;
-        let values = Encoding {
-            block: (side, side),
-            bands: form.bands,
-            sample,
-            bits,
-            codec: Codec::Deflate,
-            predictor: Predictor::best_for(sample),
-        };
-        let mask = Encoding {
-            bands: 1,
-            sample: SampleType::U8,
-            bits: 1,
-            predictor: Predictor::None,
-            ..values
-        };
-        let roles = if index == 0 {
-            [Role::Full, Role::Mask]
-        } else {
-            [Role::Overview, Role::OverviewMask]
-        };
-        let halves = blocks.chunks_exact(blocks.len() / 2);
-        roles.into_iter().zip([values, mask]).zip(halves).map(move |((role, encoding), blocks)| {
-            (ImageEntry { role, size, encoding }, blocks.to_vec())
-        })
+        let halves = blocks.chunks_exact(blocks.len() / 2).map(<[_]>::to_vec);
+        cog_entries(form, block_side(form), index > 0).into_iter().zip(halves)
     });
     write_cog(description, &images.collect::<Vec<_>>())
 }
@@ -81,15 +84,17 @@ pub(crate) fn encode(
     levels: &[&Picture],
     encoder: &mut Encoder,
 ) -> Vec<u8> {
-    let compressed: Vec<Vec<_>> = levels
-        .iter()
-        .map(|picture| parts(picture.form()).map(|part| compress(picture, part, encoder)).collect())
-        .collect();
+    let compressed: Vec<_> = levels.iter().map(|picture| blocks(picture, encoder)).collect();
     let levels = levels
         .iter()
         .zip(&compressed)
         .map(|(picture, blocks)| (*picture.form(), blocks.iter().map(Vec::as_slice).collect()));
     assemble(description, &levels.collect::<Vec<_>>())
+}
+
+/// A picture's [`parts`], compressed.
+pub(crate) fn blocks(picture: &Picture, encoder: &mut Encoder) -> Vec<Vec<u8>> {
+    parts(picture.form()).map(|part| compress(picture, part, encoder)).collect()
 }
 
 fn compress(picture: &Picture, part: Part, encoder: &mut Encoder) -> Vec<u8> {

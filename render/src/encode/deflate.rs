@@ -5,7 +5,7 @@
 //! a run, and runs end at every 32nd word. `deflate.cuh` does the same with one lane to a word.
 
 use super::huffman::{SYMBOLS, code_lengths, codes};
-use crate::simd::vectorised;
+use tilery_picture::vectorised;
 
 const GROUP_WORDS: usize = 32;
 const GROUP_BYTES: usize = 8 * GROUP_WORDS;

@@ -9,8 +9,8 @@ use tilery_decode::{BlockLoads, Predictor};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, Results, shared_struct};
 
 use super::cog;
-use crate::picture::{self, DevicePicture};
 use crate::{Form, Output, Picture, Rendered};
+use tilery_picture::DevicePicture;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -48,7 +48,7 @@ pub(crate) const PROGRAM: Program = Program {
     name: "encode",
     source: include_str!("encode.cu"),
     headers: &[
-        picture::HEADER,
+        tilery_picture::HEADER,
         ("deflate.cuh", include_str!("deflate.cuh")),
         ("crc.cuh", include_str!("crc.cuh")),
     ],
@@ -108,7 +108,7 @@ impl EncodeJobs {
             Output::Png => {
                 add(Kind::Png, form.height as usize + form.value_bytes() + form.pixels(), [0; 3])?;
             }
-            Output::Cog(_) => {
+            Output::Cog(_) | Output::CogBlocks => {
                 for part in cog::parts(form) {
                     add(
                         if part.is_mask { Kind::CogMask } else { Kind::CogValues },
@@ -168,6 +168,7 @@ impl EncodeJobs {
             Output::Cog(description) => {
                 Rendered::File(cog::assemble(description, &[(form, parts)]))
             }
+            Output::CogBlocks => Rendered::Blocks(parts.into_iter().map(Vec::from).collect()),
             Output::Picture => {
                 let mut picture = Picture::new(form);
                 let (values, alpha) = picture.parts_mut::<u8>();

@@ -9,6 +9,7 @@ pub(crate) mod png;
 
 use tilery_decode::Description;
 
+pub use self::cog::cog_entries;
 pub(crate) use self::device::{EncodeJobs, PROGRAM};
 pub use self::lossy::{encode_jpeg, encode_webp};
 use crate::Picture;

@@ -2,8 +2,8 @@
 
 use super::{Encoder, deflate};
 use crate::Picture;
-use crate::picture::grow;
-use crate::simd::vectorised;
+use tilery_picture::grow;
+use tilery_picture::vectorised;
 
 const SIGNATURE: [u8; 8] = *b"\x89PNG\r\n\x1a\n";
 const PAETH: u8 = 4;

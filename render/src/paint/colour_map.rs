@@ -106,6 +106,11 @@ impl ColourMap {
         }
     }
 
+    /// The colour with an index, which for a ramp is a level; transparent if there is none.
+    pub fn at(&self, index: usize) -> Rgba {
+        self.tables().1.get(index).copied().unwrap_or(CLEAR)
+    }
+
     /// The edges, which a ramp lacks, and the colours.
     pub(super) fn tables(&self) -> (&[f64], &[Rgba]) {
         match self {

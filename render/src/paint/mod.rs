@@ -7,8 +7,8 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 pub use self::colour_map::{ColourMap, Rgba};
 use crate::Picture;
 use crate::device::SharedTables;
-use crate::picture::{self, DevicePicture};
-use crate::simd::vectorised;
+use tilery_picture::DevicePicture;
+use tilery_picture::vectorised;
 
 /// Pixels that the CPU takes through the steps together.
 const STRIDE: usize = 256;
@@ -182,6 +182,6 @@ shared_struct! {
 pub(crate) const PROGRAM: Program = Program {
     name: "paint",
     source: include_str!("paint.cu"),
-    headers: &[picture::HEADER],
+    headers: &[tilery_picture::HEADER],
     layouts: &[PaintJob::layout_checks],
 };

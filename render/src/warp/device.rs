@@ -5,7 +5,7 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
 use super::layout::{BlockGrid, Channel};
 use super::{Patch, Warp};
-use crate::picture::{self, DevicePicture};
+use tilery_picture::DevicePicture;
 
 shared_struct! {
     pub(crate) struct WarpJob {
@@ -30,7 +30,7 @@ shared_struct! {
 pub(crate) const PROGRAM: Program = Program {
     name: "warp",
     source: include_str!("warp.cu"),
-    headers: &[picture::HEADER],
+    headers: &[tilery_picture::HEADER],
     layouts: &[
         Missing::layout_checks,
         DevicePicture::layout_checks,

@@ -12,8 +12,8 @@ use super::kernel::Axis;
 use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
 use super::{Buffers as BothBuffers, Patch};
 use crate::Picture;
-use crate::picture::grow;
-use crate::simd::vectorised;
+use tilery_picture::grow;
+use tilery_picture::vectorised;
 
 const LANES: usize = 4;
 /// A part of a patch whose window would be larger is split, to stay within the cache.

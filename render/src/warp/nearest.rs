@@ -8,7 +8,7 @@ use super::Patch;
 use super::layout::{BlockGrid, Channel};
 use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
 use crate::Picture;
-use crate::simd::{prefetch, vectorised};
+use tilery_picture::{prefetch, vectorised};
 
 /// Fills a patch's samples and alpha. False if part of it is off the raster.
 pub(super) fn run(reader: &Reader<'_>, patch: &Patch, out: &mut Picture) -> bool {

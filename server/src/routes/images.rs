@@ -69,7 +69,8 @@ pub(super) async fn bbox(
 }
 
 pub(super) async fn legend(request: &HttpRequest, state: &State, id: &str) -> Reply {
-    let png = state.engine.legend(&*state.engine.layer(id)?, Query(request.query_string())).await?;
+    let png =
+        state.engine.legend(&*state.engine.layer(id).await?, Query(request.query_string())).await?;
     Ok(HttpResponse::Ok()
         .content_type(Format::Png.media_type())
         .insert_header((header::CACHE_CONTROL, state.cache_control.clone()))
@@ -84,8 +85,9 @@ async fn image(
     format: Format,
 ) -> Reply {
     let (engine, started) = (&state.engine, Instant::now());
-    let wanted =
-        engine.request(engine.layer(id)?, region, format, Query(request.query_string())).await?;
+    let wanted = engine
+        .request(&*engine.layer(id).await?, region, format, Query(request.query_string()))
+        .await?;
     // Weak, because the back ends compress the same pixels to different bytes.
     let tag = format!("W/\"{:032x}\"", wanted.key());
     let mut response = HttpResponse::Ok();
@@ -127,7 +129,7 @@ fn split_format(name: &str) -> Result<(&str, Format), Problem> {
         .and_then(|(stem, extension)| Some((stem, Format::from_extension(extension)?)));
     found.ok_or_else(|| {
         Problem::bad_request(format!(
-            "\"{name}\" does not end in a raster layer's format: .png, .jpg, .webp or .tif"
+            "\"{name}\" does not end in a format: .png, .jpg, .webp, .tif or, for a vector layer, .mvt"
         ))
     })
 }

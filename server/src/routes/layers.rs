@@ -44,6 +44,10 @@ impl Listed {
             link("legend", format!("{own}/legend.png")),
         ];
         links.extend(layer.source_path().ok().map(|_| link("source", format!("{own}/source"))));
+        if layer.has_features() {
+            links.push(link("features", format!("{own}/features.geojson")));
+            links.push(json!({"rel": "vector-tiles", "href": format!("{own}/tiles/{{z}}/{{x}}/{{y}}.mvt"), "templated": true}));
+        }
         Self::Served { description, links }
     }
 }
@@ -65,18 +69,18 @@ pub(super) async fn list(engine: &Arc<Engine>) -> Reply {
     Ok(HttpResponse::Ok().json(aside(|| List { layers: layers.collect() }).await?))
 }
 
-pub(super) async fn describe(engine: &Engine, id: &str) -> Reply {
-    let layer = engine.layer(id)?;
+pub(super) async fn describe(engine: &Arc<Engine>, id: &str) -> Reply {
+    let layer = engine.layer(id).await?;
     Ok(HttpResponse::Ok().json(aside(move || Listed::new(&layer)).await?))
 }
 
-pub(super) async fn source(request: &HttpRequest, engine: &Engine, id: &str) -> Reply {
-    let layer = engine.layer(id)?;
+pub(super) async fn source(request: &HttpRequest, engine: &Arc<Engine>, id: &str) -> Reply {
+    let layer = engine.layer(id).await?;
     let path = layer.source_path()?.to_owned();
     let file = aside(move || std::fs::File::open(path))
         .await?
         .map_err(|error| Error::Unusable(format!("the layer's file cannot be opened: {error}")))?;
-    Ok(NamedFile::from_file(file, format!("{id}.tif")).map_err(Error::from)?.into_response(request))
+    Ok(NamedFile::from_file(file, layer.source_name()).map_err(Error::from)?.into_response(request))
 }
 
 pub(super) async fn put(
@@ -88,6 +92,8 @@ pub(super) async fn put(
     let query = Query(request.query_string());
     let options = UploadOptions {
         crs: query.get("crs"),
+        table: query.get("table"),
+        encoding: query.get("encoding"),
         title: query.get("title"),
         attribution: query.get("attribution"),
     };

@@ -3,6 +3,7 @@
 //! Paths are matched as slices of segments, which needs no regular expressions and names the route
 //! for the metrics at no cost.
 
+mod features;
 mod images;
 mod layers;
 mod service;
@@ -15,7 +16,7 @@ use std::time::Instant;
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, web};
-use tilery_engine::Engine;
+use tilery_engine::{Engine, FeatureFormat};
 
 pub(crate) use self::layers::sample_tile_path;
 use crate::http_metrics::HttpMetrics;
@@ -48,6 +49,7 @@ enum Route<'a> {
     Point { id: &'a str, place: &'a str },
     Statistics(&'a str),
     Legend(&'a str),
+    Features(&'a str, FeatureFormat),
     Unknown,
 }
 
@@ -65,6 +67,12 @@ impl<'a> Route<'a> {
             ["layers", id, "point", place] => (Self::Point { id, place }, "point"),
             ["layers", id, "statistics"] => (Self::Statistics(id), "statistics"),
             ["layers", id, "legend.png"] => (Self::Legend(id), "legend"),
+            ["layers", id, "features.geojson"] => {
+                (Self::Features(id, FeatureFormat::GeoJson), "features")
+            }
+            ["layers", id, "features.fgb"] => {
+                (Self::Features(id, FeatureFormat::FlatGeobuf), "features")
+            }
             ["layers", id, "source"] => (Self::Source(id), "source"),
             ["layers", id, "style"] => (Self::Style(id), "style"),
             ["layers", id] => (Self::Layer(id), "layer"),
@@ -136,7 +144,7 @@ async fn answer(
         ("GET" | "HEAD", Route::Layer(id)) => layers::describe(engine, id).await,
         ("GET" | "HEAD", Route::Source(id)) => layers::source(request, engine, id).await,
         ("GET" | "HEAD", Route::Style(id)) => {
-            Ok(HttpResponse::Ok().json(engine.layer(id)?.style()))
+            Ok(HttpResponse::Ok().json(engine.layer(id).await?.style()))
         }
         ("GET" | "HEAD", Route::Bbox { id, bounds, size }) => {
             images::bbox(request, state, id, bounds, size).await
@@ -146,6 +154,9 @@ async fn answer(
             values::point(request, engine, id, place).await
         }
         ("GET" | "HEAD", Route::Statistics(id)) => values::statistics(request, engine, id).await,
+        ("GET" | "HEAD", Route::Features(id, format)) => {
+            features::export(request, engine, id, format).await
+        }
         (_, Route::Layer(_) | Route::Style(_)) => {
             Err(Problem::wrong_method("GET, HEAD, OPTIONS, PUT, DELETE"))
         }

@@ -1,4 +1,4 @@
-// Pictures and sample types. `picture.rs` and the decoder's `sample.rs` are the twins.
+// Pictures and sample types. `host.rs`, `device.rs` and the decoder's `sample.rs` are the twins.
 #pragma once
 #include "common.cuh"
 

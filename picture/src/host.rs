@@ -1,7 +1,6 @@
-//! The one value that travels between stages: interleaved samples and an alpha plane.
+//! Pixels on the host.
 
 use tilery_decode::{Missing, Sample, SampleType, with_sample_type};
-use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
 
 /// The size and type of a [`Picture`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,47 +98,25 @@ impl Picture {
     }
 
     /// Takes another form, keeping its memory. The contents are left over from before.
-    pub(crate) fn reshape(&mut self, form: Form) {
+    pub fn reshape(&mut self, form: Form) {
         self.form = form;
         grow(&mut self.values, form.value_bytes().div_ceil(8));
         grow(&mut self.alpha, form.pixels());
     }
 
-    pub(crate) fn capacity(&self) -> usize {
+    /// The memory that it holds.
+    pub fn capacity(&self) -> usize {
         8 * self.values.len() + self.alpha.len()
     }
 }
 
 /// The first `len` elements of a reused buffer, whatever they hold.
-pub(crate) fn grow<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
+pub fn grow<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
     if buffer.len() < len {
         buffer.resize(len, T::default());
     }
     &mut buffer[..len]
 }
-
-shared_struct! {
-    /// Pixels on the device.
-    pub(crate) struct DevicePicture {
-        values: DevicePtr,
-        alpha: DevicePtr,
-        missing: Missing,
-        width: u32,
-        height: u32,
-        bands: u32,
-        sample: u32,
-    }
-}
-
-impl DevicePicture {
-    pub(crate) fn new(batch: &mut Batch<'_>, form: &Form) -> Result<Self, GpuError> {
-        let Form { width, height, bands, sample, missing } = *form;
-        let (values, alpha) = (batch.scratch(form.value_bytes())?, batch.scratch(form.pixels())?);
-        Ok(Self { values, alpha, missing, width, height, bands, sample: sample as u32 })
-    }
-}
-
-pub(crate) const HEADER: (&str, &str) = ("picture.cuh", include_str!("picture.cuh"));
 
 impl Picture {
     /// Reads one band of the pixels from `first` on, with NaN for missing samples.
@@ -160,7 +137,7 @@ impl Picture {
 
     /// The inverse of [`Self::load`].
     #[inline(always)]
-    pub(crate) fn store(&mut self, first: usize, band: usize, values: &[f64]) {
+    pub fn store(&mut self, first: usize, band: usize, values: &[f64]) {
         let (bands, fill) = (self.form.bands as usize, self.form.missing.fill);
         with_sample_type!(self.form.sample, T => {
             let pixels = self.parts_mut::<T>().0[first * bands..].chunks_exact_mut(bands);

@@ -5,7 +5,7 @@ use fearless_simd::{Level, Simd};
 ///
 /// Rust never fuses a multiply with an add, so the results are the same bits either way.
 #[inline(always)]
-pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     if let Some(avx2) = Level::new().as_avx2() {
         return avx2.vectorize(work);
@@ -15,7 +15,7 @@ pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
 
 /// Asks for the cache line at `offset`, which need not lie within `bytes`.
 #[inline(always)]
-pub(crate) fn prefetch(bytes: &[u8], offset: usize) {
+pub fn prefetch(bytes: &[u8], offset: usize) {
     let address = bytes.as_ptr().wrapping_add(offset);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, whatever its address.

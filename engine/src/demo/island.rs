@@ -1,23 +1,12 @@
-//! An imaginary island, as elevation, imagery and land cover.
-
-use std::path::{Path, PathBuf};
+//! The island's ground.
 
 use rayon::prelude::*;
-use tilery_decode::{Description, Nodata, Sample};
-use tilery_geo::{Affine, Bounds, Crs};
-use tilery_render::{Form, Picture, encode_cog};
 
-use crate::Error;
-use crate::catalog::write_durably;
-
-const SIDE: usize = 2048;
-const METRES: f64 = 20.0;
-/// UTM zone 26 north, in the open Atlantic south of the Azores.
-const EPSG: u32 = 32626;
-const NORTH_WEST: (f64, f64) = (400_000.0, 3_900_000.0);
+pub(super) const SIDE: usize = 2048;
+pub(super) const METRES: f64 = 20.0;
 
 /// Sea, beach, meadow, forest, rock and snow.
-const COVER_COLOURS: [[u8; 4]; 6] = [
+pub(super) const COVER_COLOURS: [[u8; 4]; 6] = [
     [48, 104, 160, 255],
     [226, 208, 160, 255],
     [150, 176, 92, 255],
@@ -26,64 +15,18 @@ const COVER_COLOURS: [[u8; 4]; 6] = [
     [248, 250, 252, 255],
 ];
 
-/// Writes the files unless they are there, and returns their paths.
-pub(crate) fn write(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let paths = ["terrain.tif", "imagery.tif", "landcover.tif"].map(|name| folder.join(name));
-    if paths.iter().all(|path| path.exists()) {
-        return Ok(paths.into());
-    }
-    std::fs::create_dir_all(folder)?;
-    let (west, north, span) = (NORTH_WEST.0, NORTH_WEST.1, SIDE as f64 * METRES);
-    let transform = Affine::north_up(
-        Bounds { west, south: north - span, east: west + span, north },
-        SIDE as u32,
-        SIDE as u32,
-    );
-    let crs = Crs::from_epsg(EPSG).map_err(|error| Error::Internal(error.to_string()))?;
-    let placed =
-        Description { place: Some((transform, crs.to_geokeys())), ..Description::default() };
-    let island = Island {
-        heights: (0..SIDE * SIDE)
-            .into_par_iter()
-            .map(|index| height(index % SIDE, index / SIDE))
-            .collect(),
-    };
-    let files = [
-        (
-            Description { nodata: Some(Nodata::Float(f64::NAN)), ..placed.clone() },
-            picture(|index| [island.elevation(index)]),
-        ),
-        (Description { rgb: true, ..placed.clone() }, picture(|index| island.colour(index))),
-        (
-            Description { palette: Some(COVER_COLOURS.into()), ..placed },
-            picture(|index| [island.cover(index) as u8]),
-        ),
-    ];
-    paths.par_iter().zip(&files).try_for_each(|(path, (description, picture))| {
-        write_durably(path, &encode_cog(description, &[picture]))
-    })?;
-    Ok(paths.into())
-}
-
-fn picture<T: Sample, const BANDS: usize>(pixel: impl Fn(usize) -> [T; BANDS] + Sync) -> Picture {
-    let mut picture = Picture::new(Form::new((SIDE as u32, SIDE as u32), BANDS as u32, T::TYPE));
-    let (values, alpha) = picture.parts_mut::<T>();
-    values
-        .as_chunks_mut()
-        .0
-        .par_iter_mut()
-        .enumerate()
-        .for_each(|(index, values)| *values = pixel(index));
-    alpha.fill(255);
-    picture
-}
-
-struct Island {
-    heights: Vec<f32>,
+pub(super) struct Island {
+    pub(super) heights: Vec<f32>,
 }
 
 impl Island {
-    fn elevation(&self, index: usize) -> f32 {
+    pub(super) fn new() -> Self {
+        let heights =
+            (0..SIDE * SIDE).into_par_iter().map(|index| height(index % SIDE, index / SIDE));
+        Self { heights: heights.collect() }
+    }
+
+    pub(super) fn elevation(&self, index: usize) -> f32 {
         if self.heights[index] > 0.0 { self.heights[index] } else { f32::NAN }
     }
 
@@ -95,7 +38,7 @@ impl Island {
         })
     }
 
-    fn cover(&self, index: usize) -> usize {
+    pub(super) fn cover(&self, index: usize) -> usize {
         let ([east, south], patchiness) = (
             self.gradient(index),
             fractal((index % SIDE) as f32 / 90.0, (index / SIDE) as f32 / 90.0, 5, false),
@@ -110,7 +53,7 @@ impl Island {
         }
     }
 
-    fn colour(&self, index: usize) -> [u8; 3] {
+    pub(super) fn colour(&self, index: usize) -> [u8; 3] {
         let ([east, south], height) = (self.gradient(index), self.heights[index]);
         let light = if height > 0.0 {
             0.25 + 0.75
@@ -154,7 +97,8 @@ fn fractal(mut x: f32, mut y: f32, octaves: u32, ridged: bool) -> f32 {
     sum
 }
 
-fn lattice(column: i32, row: i32) -> f32 {
+/// A number from -1 to 1 that looks random.
+pub(super) fn lattice(column: i32, row: i32) -> f32 {
     let mixed = (column as u32).wrapping_mul(0x85eb_ca6b) ^ (row as u32).wrapping_mul(0xc2b2_ae35);
     let mixed = (mixed ^ mixed >> 15).wrapping_mul(0x2c1b_3c6d);
     (mixed ^ mixed >> 13).wrapping_mul(0x297a_2d39) as i32 as f32 / i32::MAX as f32

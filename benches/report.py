@@ -1,0 +1,69 @@
+"""The table of figures, and the measures that every benchmark shares."""
+
+import io
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from servers import Server
+
+
+@dataclass
+class Report:
+    """Figures, each beside its peer's and its target."""
+
+    rows: list[tuple[str, ...]] = field(default_factory=list)
+
+    def row(
+        self, work: str, ours: str, peer: str = "", target: str = "", met: bool | None = None
+    ) -> None:
+        self.rows.append((work, ours, peer, target, {None: "", True: "met", False: "MISSED"}[met]))
+        print(*self.rows[-1], sep=" | ", flush=True)
+
+    def has_miss(self) -> bool:
+        return any(row[-1] == "MISSED" for row in self.rows)
+
+    def print(self) -> None:
+        rows = [("Work", "Tilery", "Peer", "Target", ""), *self.rows]
+        full = [row for row in rows if any(row[2:])]
+        widths = [max(len(row[at]) for row in (full if at else rows)) for at in range(5)]
+        for row in rows:
+            cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+            print("  ".join(cells).rstrip())
+
+
+def timed(server: Server, name: str, query: str = "") -> float:
+    started = time.perf_counter()
+    server.tile(name, query)
+    return (time.perf_counter() - started) * 1000
+
+
+def counts(server: Server) -> NDArray[np.float64]:
+    series = [
+        ("tiles_rendered_total", ""),
+        ("tiles_rendered_total", "gpu"),
+        ("gpu_batches_total", ""),
+    ]
+    series += [("gpu_transfers_total", "h2d"), ("gpu_syncs_total", ""), ("gpu_fallbacks_total", "")]
+    return np.array([server.metric(*one) for one in series])
+
+
+def what_ran(before: NDArray[np.float64], after: NDArray[np.float64]) -> str:
+    tiles, on_gpu, batches, transfers, syncs, fallbacks = after - before
+    return (
+        f"{on_gpu / tiles:.1%} GPU; a batch: {on_gpu / batches:.1f} tiles, "
+        f"{transfers / batches:.2f} in, {syncs / batches:.2f} syncs; {fallbacks:.0f} fallbacks"
+    )
+
+
+def agreement(ours: list[bytes], theirs: list[bytes]) -> float:
+    """The share of pixels that are equal."""
+
+    def pixels(files: list[bytes]) -> NDArray[np.uint8]:
+        return np.stack(
+            [np.asarray(Image.open(io.BytesIO(file)).convert("RGBA")) for file in files]
+        )
+
+    return float((pixels(ours) == pixels(theirs)).all(axis=-1).mean())

@@ -1,0 +1,86 @@
+//! What a vector layer shows: a file's features, held in memory.
+
+use std::fs::File;
+use std::io::Read;
+use std::sync::Arc;
+
+use tilery_decode::Source;
+use tilery_geo::{Bounds, Crs};
+use tilery_rasterize::Geometry;
+use tilery_vector::{
+    Field, ReadOptions, Shapes, Table, VectorError, companion_files, degree_bounds, project,
+};
+
+#[derive(Debug)]
+pub(crate) struct Vectors {
+    pub(crate) shapes: Arc<Shapes>,
+    pub(crate) fields: Vec<Field>,
+    pub(crate) crs: Crs,
+    /// Changes whenever its features or their place do.
+    pub(crate) fingerprint: blake3::Hash,
+    /// Its box in degrees, and one of its vertices, unless it has none.
+    pub(super) place: Option<(Bounds, (f64, f64))>,
+    pub(super) format: &'static str,
+    /// The usual one for its file.
+    pub(super) extension: &'static str,
+    pub(super) table: Option<String>,
+    pub(super) notes: Vec<String>,
+    /// Its file, then those beside it.
+    pub(super) sources: Vec<Arc<Source>>,
+}
+
+impl Vectors {
+    /// `content` identifies an upload's bytes. A file in place is known by its path, size and time.
+    pub(super) fn read(
+        source: Arc<Source>,
+        options: &ReadOptions,
+        content: Option<&str>,
+    ) -> Result<Self, VectorError> {
+        let beside = if options.sidecars { companion_files(source.path()) } else { Vec::new() };
+        let beside = beside.into_iter().filter_map(|path| Source::new(&path).ok());
+        let sources: Vec<_> = std::iter::once(source).chain(beside).collect();
+        let Table { shapes, fields, crs, format, name, notes } =
+            Table::read(sources[0].path(), options)?;
+        let mut hasher = blake3::Hasher::new();
+        match content {
+            Some(content) => drop(hasher.update(content.as_bytes())),
+            None => sources.iter().for_each(|source| source.identify(&mut hasher)),
+        }
+        hasher.update(format!("{:?}", (crs.definition(), &name, &options.encoding)).as_bytes());
+        let shapes = Arc::new(shapes);
+        let degrees = project(&shapes, &crs, &Crs::wgs84());
+        let vertex = degrees.points().get(degrees.points().len() / 2);
+        let vertex = vertex.map(|&[lon, lat]| ((lon + 180.0).rem_euclid(360.0) - 180.0, lat));
+        Ok(Self {
+            fingerprint: hasher.finalize(),
+            place: degree_bounds(&degrees).zip(vertex),
+            extension: extension(&sources[0], format),
+            table: name,
+            shapes,
+            fields,
+            crs,
+            format,
+            notes,
+            sources,
+        })
+    }
+
+    /// Its shapes in a system.
+    pub(crate) fn geometry(&self, crs: &Crs) -> Geometry {
+        Geometry::new(project(&self.shapes, &self.crs, crs), crs.period())
+    }
+}
+
+fn extension(source: &Source, format: &str) -> &'static str {
+    let mut start = [0; 4];
+    File::open(source.path()).and_then(|mut file| file.read_exact(&mut start)).ok();
+    match format {
+        _ if start == *b"PK\x03\x04" => "zip",
+        "GeoJSON" => "geojson",
+        "FlatGeobuf" => "fgb",
+        "Shapefile" => "shp",
+        "GeoPackage" => "gpkg",
+        "GeoParquet" => "parquet",
+        _ => "csv",
+    }
+}

@@ -1,0 +1,73 @@
+//! An imaginary island, as elevation, imagery, land cover, districts, roads and towns.
+
+mod island;
+mod settlement;
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use tilery_decode::{Description, Nodata, Sample};
+use tilery_geo::{Affine, Bounds, Crs};
+use tilery_render::{Form, Picture, encode_cog};
+
+use self::island::{COVER_COLOURS, Island, METRES, SIDE};
+use crate::Error;
+use crate::catalog::write_durably;
+
+/// UTM zone 26 north, in the open Atlantic south of the Azores.
+const EPSG: u32 = 32626;
+const NORTH_WEST: (f64, f64) = (400_000.0, 3_900_000.0);
+
+/// Writes the files unless they are there, and returns their paths.
+pub(crate) fn write(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let paths =
+        ["terrain.tif", "imagery.tif", "landcover.tif", "districts.fgb", "roads.fgb", "towns.fgb"]
+            .map(|name| folder.join(name));
+    if paths.iter().all(|path| path.exists()) {
+        return Ok(paths.into());
+    }
+    std::fs::create_dir_all(folder)?;
+    let (west, north, span) = (NORTH_WEST.0, NORTH_WEST.1, SIDE as f64 * METRES);
+    let transform = Affine::north_up(
+        Bounds { west, south: north - span, east: west + span, north },
+        SIDE as u32,
+        SIDE as u32,
+    );
+    let crs = Crs::from_epsg(EPSG).map_err(|error| Error::Internal(error.to_string()))?;
+    let placed =
+        Description { place: Some((transform, crs.to_geokeys())), ..Description::default() };
+    let island = Island::new();
+    let files = [
+        (
+            Description { nodata: Some(Nodata::Float(f64::NAN)), ..placed.clone() },
+            picture(|index| [island.elevation(index)]),
+        ),
+        (Description { rgb: true, ..placed.clone() }, picture(|index| island.colour(index))),
+        (
+            Description { palette: Some(COVER_COLOURS.into()), ..placed },
+            picture(|index| [island.cover(index) as u8]),
+        ),
+    ];
+    paths.par_iter().zip(&files).try_for_each(|(path, (description, picture))| {
+        write_durably(path, &encode_cog(description, &[picture]))
+    })?;
+    for (path, (shapes, fields)) in paths[files.len()..].iter().zip(settlement::layers(&island)) {
+        let (mut file, name) = (Vec::new(), path.file_stem().unwrap_or_default().to_string_lossy());
+        tilery_vector::write_flatgeobuf(&mut file, &name, &crs, &shapes, &fields, 0..shapes.len())?;
+        write_durably(path, &file)?;
+    }
+    Ok(paths.into())
+}
+
+fn picture<T: Sample, const BANDS: usize>(pixel: impl Fn(usize) -> [T; BANDS] + Sync) -> Picture {
+    let mut picture = Picture::new(Form::new((SIDE as u32, SIDE as u32), BANDS as u32, T::TYPE));
+    let (values, alpha) = picture.parts_mut::<T>();
+    values
+        .as_chunks_mut()
+        .0
+        .par_iter_mut()
+        .enumerate()
+        .for_each(|(index, values)| *values = pixel(index));
+    alpha.fill(255);
+    picture
+}

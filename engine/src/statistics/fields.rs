@@ -1,0 +1,73 @@
+//! The statistics of a vector layer's fields.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+use tilery_vector::{Column, Field, Value};
+
+use super::BandStatistics;
+use crate::Error;
+use crate::catalog::Vectors;
+use crate::ordered::Ordered;
+use crate::style::{Chosen, Parameters, attribute, numbers, texts};
+
+const COMMONEST: usize = 20;
+
+#[derive(Debug, Serialize)]
+pub(super) struct FieldStatistics {
+    #[serde(rename = "type")]
+    kind: &'static str,
+    null_count: usize,
+    #[serde(flatten)]
+    summary: Summary,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+enum Summary {
+    Numbers(BandStatistics),
+    /// `top` has the commonest, with how often each occurs.
+    Texts {
+        count: usize,
+        unique: usize,
+        top: Ordered<usize>,
+    },
+}
+
+/// Every field, or the one that `attribute` names, over the features that pass `filter`.
+pub(super) fn measure(
+    vectors: &Vectors,
+    parameters: &Parameters,
+    bins: usize,
+) -> Result<Ordered<FieldStatistics>, Error> {
+    let (chosen, count) = (Chosen::new(parameters, vectors)?, vectors.shapes.len());
+    let fields = attribute(parameters, vectors)?.map_or(&vectors.fields[..], std::slice::from_ref);
+    let of_field = |field: &Field| {
+        let summary = if matches!(field.column, Column::Integer(_) | Column::Real(_)) {
+            let values: Vec<_> = chosen.among(numbers(field, count)).collect();
+            Summary::Numbers(BandStatistics::of(&values, bins))
+        } else {
+            of_texts(chosen.among(texts(field)).flatten())
+        };
+        let nulls = chosen.among(0..count).filter(|&feature| field.value(feature) == Value::Null);
+        (
+            field.name.clone(),
+            FieldStatistics { kind: field.type_name(), null_count: nulls.count(), summary },
+        )
+    };
+    Ok(Ordered(fields.iter().map(of_field).collect()))
+}
+
+fn of_texts<'a>(texts: impl Iterator<Item = &'a str>) -> Summary {
+    let mut counts = foldhash::HashMap::<_, usize>::default();
+    texts.for_each(|text| *counts.entry(text).or_default() += 1);
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_unstable_by_key(|&(text, count)| (Reverse(count), text));
+    Summary::Texts {
+        count: counts.iter().map(|own| own.1).sum(),
+        unique: counts.len(),
+        top: Ordered(
+            counts.iter().take(COMMONEST).map(|&(text, count)| (text.into(), count)).collect(),
+        ),
+    }
+}

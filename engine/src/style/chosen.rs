@@ -1,0 +1,126 @@
+//! The parameters that read a vector layer's fields: `filter` and `attribute`.
+
+use std::sync::Arc;
+
+use tilery_decode::SampleType;
+use tilery_render::{Filter, Form, Kind, Picture, Stage, apply_stages};
+use tilery_vector::{Column, Field, Value};
+
+use super::Parameters;
+use crate::Error;
+use crate::catalog::Vectors;
+
+/// Features that a filter takes through its program together.
+const FILTERED_AT_ONCE: usize = 1 << 14;
+
+/// Which features pass a filter; all, if there is none.
+#[derive(Clone, Debug)]
+pub(crate) struct Chosen(Option<Arc<[bool]>>);
+
+impl Chosen {
+    pub(crate) fn new(parameters: &Parameters, vectors: &Vectors) -> Result<Self, Error> {
+        let Some(text) = parameters.one("filter") else { return Ok(Self(None)) };
+        let bad = |error| Error::parameter("filter", error);
+        let kinds: Vec<_> = vectors.fields.iter().map(|own| (&*own.name, kind(own))).collect();
+        let filter = Filter::parse(text, &kinds).map_err(bad)?;
+        let fields: Vec<_> =
+            filter.fields().iter().map(|&at| &vectors.fields[at as usize]).collect();
+        // Texts compare as their places in one sorted list.
+        let all_texts =
+            fields.iter().flat_map(|field| texts(field).flatten()).chain(filter.texts());
+        let ranks = ranks(all_texts);
+        let stage =
+            [Stage::Compute(Arc::new(filter.compile(|text| ranks[text] as f64).map_err(bad)?))];
+        let mut passes = Vec::with_capacity(vectors.shapes.len());
+        for first in (0..vectors.shapes.len()).step_by(FILTERED_AT_ONCE) {
+            let count = FILTERED_AT_ONCE.min(vectors.shapes.len() - first);
+            let mut rows =
+                Picture::new(Form::new((count as u32, 1), fields.len() as u32, SampleType::F64));
+            let (values, alpha) = rows.parts_mut::<f64>();
+            alpha.fill(255);
+            for (row, feature) in values.chunks_exact_mut(fields.len()).zip(first..) {
+                for (value, field) in row.iter_mut().zip(&fields) {
+                    *value = match field.value(feature) {
+                        Value::Text(text) => ranks[text] as f64,
+                        other => number(other),
+                    };
+                }
+            }
+            passes.extend(apply_stages(rows, &stage).values::<f32>().iter().map(|&own| own == 1.0));
+        }
+        Ok(Self(Some(passes.into())))
+    }
+
+    pub(crate) fn has(&self, feature: usize) -> bool {
+        self.0.as_ref().is_none_or(|passes| passes[feature])
+    }
+
+    /// Of one item for each feature, those of the chosen.
+    pub(crate) fn among<T>(&self, items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+        items.enumerate().filter(|(feature, _)| self.has(*feature)).map(|(_, item)| item)
+    }
+
+    pub(super) fn is_all(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
+/// The field that `attribute` names: exactly, or else in any case.
+pub(crate) fn attribute<'a>(
+    parameters: &Parameters,
+    vectors: &'a Vectors,
+) -> Result<Option<&'a Field>, Error> {
+    let (Some(name), fields) = (parameters.one("attribute"), &vectors.fields) else {
+        return Ok(None);
+    };
+    let found = (fields.iter().find(|field| field.name == name))
+        .or_else(|| fields.iter().find(|field| field.name.trim().eq_ignore_ascii_case(name)));
+    found.map(Some).ok_or_else(|| {
+        let names: Vec<_> = fields.iter().map(|field| &*field.name).collect();
+        let names = if names.is_empty() { "none".into() } else { names.join(", ") };
+        Error::parameter(
+            "attribute",
+            format!("there is no field \"{name}\"; the layer has {names}"),
+        )
+    })
+}
+
+pub(super) fn kind(field: &Field) -> Kind {
+    match field.column {
+        Column::Boolean(_) => Kind::Truth,
+        Column::Integer(_) | Column::Real(_) => Kind::Number,
+        Column::Text(_) => Kind::Text,
+    }
+}
+
+/// Each of a layer's values, with NaN for null and for text.
+pub(crate) fn numbers(field: &Field, count: usize) -> impl Iterator<Item = f64> {
+    (0..count).map(|feature| number(field.value(feature)))
+}
+
+/// Each value of a field of text or of truths; nothing for a field of numbers.
+pub(crate) fn texts(field: &Field) -> Box<dyn Iterator<Item = Option<&str>> + '_> {
+    match &field.column {
+        Column::Text(texts) => Box::new(texts.iter()),
+        Column::Boolean(truths) => {
+            Box::new(truths.iter().map(|truth| truth.map(|own| if own { "true" } else { "false" })))
+        }
+        _ => Box::new(std::iter::empty()),
+    }
+}
+
+/// The place of each distinct text among them all, sorted.
+pub(super) fn ranks<'a>(texts: impl Iterator<Item = &'a str>) -> foldhash::HashMap<&'a str, usize> {
+    let mut distinct = Vec::from_iter(texts.collect::<foldhash::HashSet<_>>());
+    distinct.sort_unstable();
+    distinct.into_iter().zip(0..).collect()
+}
+
+fn number(value: Value<'_>) -> f64 {
+    match value {
+        Value::Boolean(truth) => truth.into(),
+        Value::Integer(whole) => whole as f64,
+        Value::Real(real) => real,
+        Value::Null | Value::Text(_) => f64::NAN,
+    }
+}

@@ -1,0 +1,68 @@
+//! Compiles a vector layer's style.
+
+use std::sync::Arc;
+
+use tilery_rasterize::Method;
+
+use super::burning::colours_of;
+use super::drawing::drawing_of;
+use super::parameters::FOR_DRAWING;
+use super::{Chosen, Format, Making, Parameters, Recipe, burn_of};
+use crate::Error;
+use crate::catalog::Vectors;
+
+/// A request's parameters, with those of the saved style that do not work against them.
+pub(super) fn merged(given: &Parameters, saved: &Parameters, format: Format) -> Parameters {
+    let mut replaced = Vec::new();
+    let is_other = |name| given.one(name).is_some_and(|own| Some(own) != saved.one(name));
+    if is_other("attribute") || is_other("merge") {
+        replaced.extend(["rescale", "colormap"]);
+    }
+    if format != Format::Cog && given.has_any(FOR_DRAWING) {
+        replaced.push("merge");
+        replaced.extend(given.one("fill_color").map(|_| "attribute"));
+    }
+    given.over(&saved.clone().without(&replaced))
+}
+
+pub(super) fn identity(
+    parameters: &Parameters,
+    vectors: &Vectors,
+    name: &str,
+    format: Format,
+) -> blake3::Hash {
+    if format == Format::Mvt {
+        Recipe::identify(&vectors.fingerprint, &(parameters.one("filter"), name))
+    } else {
+        Recipe::identify(&vectors.fingerprint, &(parameters, format))
+    }
+}
+
+/// It goes through every feature.
+pub(super) fn compile(
+    parameters: &Parameters,
+    vectors: &Arc<Vectors>,
+    name: &str,
+    format: Format,
+) -> Result<Recipe, Error> {
+    let identity = identity(parameters, vectors, name, format);
+    let rasterize = |method| Recipe::new(Making::Rasterize(Arc::clone(vectors), method), identity);
+    Ok(match format {
+        Format::Mvt => {
+            let (chosen, vectors) = (Chosen::new(parameters, vectors)?, Arc::clone(vectors));
+            Recipe::new(Making::Features { vectors, name: name.into(), chosen }, identity)
+        }
+        Format::Cog => rasterize(Method::Burn(Arc::new(burn_of(parameters, vectors)?))),
+        _ if parameters.one("merge").is_some() => {
+            let burn = burn_of(parameters, vectors)?;
+            let (colours, legend) = colours_of(&burn, parameters)?;
+            let recipe = rasterize(Method::Burn(Arc::new(burn)));
+            Recipe { colours, legend: Some(legend), is_exact: true, ..recipe }
+        }
+        _ => {
+            let (drawing, legend) = drawing_of(parameters, vectors)?;
+            let recipe = rasterize(Method::Draw(Arc::new(drawing)));
+            Recipe { legend: Some(legend), is_exact: true, ..recipe }
+        }
+    })
+}

@@ -1,0 +1,38 @@
+//! Pixels on the device. `picture.cuh` is the twin.
+
+use tilery_decode::Missing;
+use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
+
+use crate::Form;
+
+/// The name and text of the header that kernels include.
+pub const HEADER: (&str, &str) = ("picture.cuh", include_str!("picture.cuh"));
+
+shared_struct! {
+    /// A [`Form`], and where its pixels are.
+    pub struct DevicePicture {
+        /// The samples.
+        values: DevicePtr,
+        /// The alpha plane.
+        alpha: DevicePtr,
+        /// Which samples stand for no data.
+        missing: Missing,
+        /// Width in pixels.
+        width: u32,
+        /// Height in pixels.
+        height: u32,
+        /// Samples in a pixel.
+        bands: u32,
+        /// Their type.
+        sample: u32,
+    }
+}
+
+impl DevicePicture {
+    /// Takes room for a picture in a batch's scratch memory.
+    pub fn new(batch: &mut Batch<'_>, form: &Form) -> Result<Self, GpuError> {
+        let Form { width, height, bands, sample, missing } = *form;
+        let (values, alpha) = (batch.scratch(form.value_bytes())?, batch.scratch(form.pixels())?);
+        Ok(Self { values, alpha, missing, width, height, bands, sample: sample as u32 })
+    }
+}

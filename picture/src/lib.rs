@@ -1,0 +1,11 @@
+//! The one value that travels between stages: interleaved samples and an alpha plane.
+//!
+//! Internal to Tilery: this crate's API may change in any release.
+
+mod device;
+mod host;
+mod simd;
+
+pub use device::{DevicePicture, HEADER};
+pub use host::{Form, Picture, grow};
+pub use simd::{prefetch, vectorised};

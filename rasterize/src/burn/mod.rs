@@ -1,0 +1,288 @@
+//! Features to values. Every merge is a maximum or a sum of integers, so order cannot matter.
+
+mod cover;
+mod exact_sum;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tilery_decode::{Sample, SampleType, with_sample_type};
+use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
+use tilery_picture::{Picture, grow, vectorised};
+
+use self::cover::{Cover, Masks};
+use self::exact_sum::Limbs;
+use crate::copies::CopyId;
+use crate::device::Scene;
+use crate::outlines::{AREAS, LINES, Outlines, POINTS};
+use crate::plan::Part;
+
+/// A warp covers this many pixels a side at a time.
+pub(crate) const CELL_SIDE: u32 = 32;
+
+/// How the features that cover one pixel give its value. `burn.cu` uses the same numbering.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Merge {
+    /// The value of the last in the file.
+    Last,
+    /// The value of the first.
+    First,
+    /// How many there are.
+    Count,
+    /// The least value.
+    Min,
+    /// The greatest value.
+    Max,
+    /// The exact sum, rounded once.
+    Sum,
+    /// That sum over the count.
+    Mean,
+}
+
+impl Merge {
+    /// Every merge.
+    pub const ALL: [Self; 7] =
+        [Self::Last, Self::First, Self::Count, Self::Min, Self::Max, Self::Sum, Self::Mean];
+
+    /// Its name as a parameter.
+    pub fn name(self) -> &'static str {
+        ["last", "first", "count", "min", "max", "sum", "mean"][self as usize]
+    }
+}
+
+/// What each feature burns. One whose value is not finite is left out.
+#[derive(Debug)]
+pub struct FeatureValues {
+    id: CopyId,
+    values: Vec<f64>,
+    limbs: Limbs,
+}
+
+impl FeatureValues {
+    /// Takes one value for each feature.
+    pub fn new(values: Vec<f64>) -> Self {
+        Self { id: CopyId::new(), limbs: Limbs::for_values(&values), values }
+    }
+
+    /// The values.
+    pub fn values(&self) -> &[f64] {
+        &self.values
+    }
+
+    pub(crate) fn column(&self) -> (CopyId, &[u8]) {
+        (self.id, bytemuck::cast_slice(&self.values))
+    }
+}
+
+/// How features are burned.
+#[derive(Debug)]
+pub struct Burn {
+    /// Without them, each feature burns 1.
+    pub values: Option<Arc<FeatureValues>>,
+    /// What overlapping features give.
+    pub merge: Merge,
+    /// Whether every pixel that an outline touches is burned too.
+    pub all_touched: bool,
+    /// The value of pixels that no feature covers; without one they are masked.
+    pub fill: Option<f64>,
+    /// The type of the result. Integers are rounded and saturate.
+    pub sample: SampleType,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Buffers {
+    masks: Masks,
+    /// For each pixel, 0 if no feature covers it. Else the count, or a key of the winning feature.
+    tallies: Vec<u32>,
+    /// For each pixel, the key of the winning value, or the limbs of the sum.
+    pub(crate) wide: Vec<i64>,
+}
+
+impl Burn {
+    fn limbs(&self) -> Limbs {
+        self.values.as_ref().map_or(Limbs::WHOLE_NUMBERS, |values| values.limbs)
+    }
+
+    /// The 64-bit words that a pixel needs beside its tally.
+    fn words(&self) -> usize {
+        match self.merge {
+            Merge::Last | Merge::First | Merge::Count => 0,
+            Merge::Min | Merge::Max => 1,
+            Merge::Sum | Merge::Mean => self.limbs().count as usize,
+        }
+    }
+
+    #[inline(always)]
+    fn value(&self, feature: usize) -> f64 {
+        self.values.as_ref().map_or(1.0, |values| values.values[feature])
+    }
+
+    pub(crate) fn run(
+        &self,
+        outlines: &Outlines,
+        part: &Part,
+        buffers: &mut Buffers,
+        picture: &mut Picture,
+    ) {
+        let (window, whole, words) = (&part.window, part.window.cell(), self.words());
+        let (width, pixels) = (whole.width(), whole.width() * whole.height());
+        let tallies = grow(&mut buffers.tallies, pixels);
+        let wide = grow(&mut buffers.wide, pixels * words);
+        tallies.fill(0);
+        wide.fill(0);
+        vectorised(
+            #[inline(always)]
+            || {
+                for feature in (0..part.count(outlines)).map(|index| part.feature(index)) {
+                    let located = window.locate(outlines, feature);
+                    let Some((cell, _)) = located.filter(|_| self.value(feature).is_finite())
+                    else {
+                        continue;
+                    };
+                    let mut cover = Cover::new(cell, self.all_touched, &mut buffers.masks);
+                    window.trace(outlines, (feature, POINTS | LINES | AREAS), &cell, &mut cover);
+                    let first =
+                        (cell.top - whole.top) as usize * width + (cell.left - whole.left) as usize;
+                    cover.drain(
+                        #[inline(always)]
+                        |row, columns| {
+                            let start = first + row * width;
+                            self.add(
+                                feature,
+                                start + columns.start..start + columns.end,
+                                tallies,
+                                wide,
+                            );
+                        },
+                    );
+                }
+                with_sample_type!(self.sample, T => self.resolve::<T>(part, tallies, wide, picture));
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn add(&self, feature: usize, pixels: Range<usize>, tallies: &mut [u32], wide: &mut [i64]) {
+        let (words, tallies) = (self.words(), &mut tallies[pixels.clone()]);
+        let wide = &mut wide[pixels.start * words..pixels.end * words];
+        match self.merge {
+            Merge::Last => tallies.fill(feature as u32 + 1),
+            Merge::First => {
+                tallies.iter_mut().for_each(|tally| *tally = (*tally).max(!(feature as u32)));
+            }
+            _ => tallies.iter_mut().for_each(|tally| *tally += 1),
+        }
+        match self.merge {
+            Merge::Last | Merge::First | Merge::Count => {}
+            Merge::Min | Merge::Max => {
+                let key = order_key(self.value(feature)) ^ self.key_flip();
+                wide.iter_mut().for_each(|word| *word = (*word as u64).max(key) as i64);
+            }
+            Merge::Sum | Merge::Mean => {
+                for (limb, piece) in self.limbs().pieces(self.value(feature)) {
+                    wide[limb..].iter_mut().step_by(words).for_each(|word| *word += piece);
+                }
+            }
+        }
+    }
+
+    /// The least value has the greatest key once its bits are flipped.
+    fn key_flip(&self) -> u64 {
+        if self.merge == Merge::Min { u64::MAX } else { 0 }
+    }
+
+    #[inline(always)]
+    fn resolve<T: Sample>(
+        &self,
+        part: &Part,
+        tallies: &[u32],
+        wide: &[i64],
+        picture: &mut Picture,
+    ) {
+        let (width, stride) = (part.window.size[0] as usize, picture.form().width as usize);
+        let words = self.words();
+        let empty = self.fill.map_or(T::from_low_bytes(picture.form().missing.fill), T::from_f64);
+        let (values, alpha) = picture.parts_mut::<T>();
+        for (row, tallies) in tallies.chunks_exact(width).enumerate() {
+            let start = part.first_pixel + row * stride;
+            for (alpha, &tally) in alpha[start..][..width].iter_mut().zip(tallies) {
+                *alpha = if (tally != 0) | self.fill.is_some() { 255 } else { 0 };
+            }
+            let (mut known, wide) = ((0, empty), &wide[row * width * words..][..width * words]);
+            for (column, (out, &tally)) in values[start..].iter_mut().zip(tallies).enumerate() {
+                let own = &wide[column * words..][..words];
+                // Neighbours mostly have the same features, so the last answer is kept.
+                if tally != known.0
+                    || (tally != 0 && words > 0 && *own != wide[(column - 1) * words..][..words])
+                {
+                    known = (
+                        tally,
+                        if tally == 0 { empty } else { T::from_f64(self.merged(tally, own)) },
+                    );
+                }
+                *out = known.1;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn merged(&self, tally: u32, wide: &[i64]) -> f64 {
+        match self.merge {
+            Merge::Last => self.value(tally as usize - 1),
+            Merge::First => self.value(!tally as usize),
+            Merge::Count => tally.into(),
+            Merge::Min | Merge::Max => from_order_key(wide[0] as u64 ^ self.key_flip()),
+            Merge::Sum => self.limbs().round(wide),
+            Merge::Mean => self.limbs().round(wide) / f64::from(tally),
+        }
+    }
+
+    pub(crate) fn job(
+        &self,
+        batch: &mut Batch<'_>,
+        scene: &Scene,
+        values: DevicePtr,
+    ) -> Result<BurnJob, GpuError> {
+        let pixels = (scene.window.size[0] * scene.window.size[1]) as usize;
+        Ok(BurnJob {
+            scene: *scene,
+            values,
+            tallies: batch.scratch(4 * pixels)?,
+            wide: batch.scratch(8 * pixels * self.words())?,
+            large: batch.scratch(4 * (1 + scene.count as usize))?,
+            fill: self.fill.unwrap_or(f64::NAN),
+            merge: self.merge as u32,
+            words: self.words() as u32,
+            lowest_power: self.limbs().lowest_power,
+            all_touched: self.all_touched.into(),
+        })
+    }
+}
+
+/// Bits that rise with the value.
+#[inline(always)]
+fn order_key(value: f64) -> u64 {
+    if value.is_sign_negative() { !value.to_bits() } else { value.to_bits() | 1 << 63 }
+}
+
+#[inline(always)]
+fn from_order_key(key: u64) -> f64 {
+    f64::from_bits(if key >> 63 == 0 { !key } else { key ^ 1 << 63 })
+}
+
+shared_struct! {
+    pub(crate) struct BurnJob {
+        scene: Scene,
+        values: DevicePtr,
+        tallies: DevicePtr,
+        wide: DevicePtr,
+        /// How many features exceed a cell, and then which.
+        large: DevicePtr,
+        /// NaN for none.
+        fill: f64,
+        merge: u32,
+        words: u32,
+        lowest_power: i32,
+        all_touched: u32,
+    }
+}

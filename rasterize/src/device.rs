@@ -1,0 +1,209 @@
+//! Packs and launches the rasterizing of one batch.
+
+use std::sync::Arc;
+
+use tilery_decode::CacheMetrics;
+use tilery_gpu::{
+    Allocation, Batch, Compiler, Device, DevicePtr, GpuError, Heap, JobList, Kernel, Lane, Module,
+    Program, shared_struct,
+};
+use tilery_picture::DevicePicture;
+
+use crate::burn::BurnJob;
+use crate::copies::{Copies, CopyId};
+use crate::draw::DrawJob;
+use crate::outlines::{DeviceOutlines, Feature, Path};
+use crate::window::Window;
+use crate::{Method, Rasterization, burn, draw};
+
+const THREADS: u32 = 256;
+const WARPS: usize = THREADS as usize / 32;
+/// About this many thread blocks fill a large device several times over.
+const ENOUGH_BLOCKS: usize = 4096;
+/// Each thread of a per-pixel kernel takes about this many pixels.
+const PIXELS_PER_THREAD: usize = 4;
+
+const HEADERS: [(&str, &str); 4] = [
+    tilery_picture::HEADER,
+    ("outlines.cuh", include_str!("outlines.cuh")),
+    ("cover.cuh", include_str!("burn/cover.cuh")),
+    ("exact_sum.cuh", include_str!("burn/exact_sum.cuh")),
+];
+
+/// This crate's kernels.
+pub const PROGRAMS: [&Program; 2] = [
+    &Program {
+        name: "burn",
+        source: include_str!("burn/burn.cu"),
+        headers: &HEADERS,
+        layouts: &[scene_layout_checks, BurnJob::layout_checks],
+    },
+    &Program {
+        name: "draw",
+        source: include_str!("draw/draw.cu"),
+        headers: &HEADERS,
+        layouts: &[scene_layout_checks, DrawJob::layout_checks, draw::Pen::layout_checks],
+    },
+];
+
+shared_struct! {
+    /// What both methods know about one part of a picture.
+    pub(crate) struct Scene {
+        outlines: DeviceOutlines,
+        window: Window,
+        out: DevicePicture,
+        /// The features in order, or null for all.
+        list: DevicePtr,
+        count: u32,
+        first_pixel: u32,
+    }
+}
+
+fn scene_layout_checks() -> String {
+    let checks = [
+        Path::layout_checks,
+        Feature::layout_checks,
+        DeviceOutlines::layout_checks,
+        Window::layout_checks,
+        Scene::layout_checks,
+    ];
+    checks.map(|checks| checks()).concat()
+}
+
+/// The loaded kernels, and the geometry that is on the device.
+#[derive(Debug)]
+pub struct DeviceRasterizer {
+    clear: Kernel,
+    burn_small: Kernel,
+    burn_large: Kernel,
+    resolve: Kernel,
+    draw: Kernel,
+    copies: Copies,
+}
+
+impl DeviceRasterizer {
+    /// Loads the kernels. Geometry is kept in `heap`, and gets there by `lane`.
+    pub fn new(
+        device: &Arc<Device>,
+        compiler: &Compiler,
+        (heap, lane): (Arc<Heap>, Lane),
+        metrics: CacheMetrics,
+    ) -> Result<Self, GpuError> {
+        let [burn, draw] = Module::load_all(device, compiler, PROGRAMS);
+        let burn = burn?;
+        Ok(Self {
+            clear: burn.kernel("burn_clear", THREADS)?,
+            burn_small: burn.kernel("burn_small", THREADS)?,
+            burn_large: burn.kernel("burn_large", THREADS)?,
+            resolve: burn.kernel("burn_resolve", THREADS)?,
+            draw: draw?.kernel("draw", THREADS)?,
+            copies: Copies::new(heap, lane, metrics),
+        })
+    }
+}
+
+/// The rasterizing of one batch. It holds the geometry, so it must outlive the batch.
+#[derive(Debug)]
+pub struct RasterizeJobs<'a> {
+    rasterizer: &'a DeviceRasterizer,
+    held: Vec<Arc<Allocation>>,
+    burns: JobList<BurnJob>,
+    drawings: JobList<DrawJob>,
+    /// Where the two lists were packed.
+    packed: [DevicePtr; 2],
+}
+
+impl<'a> RasterizeJobs<'a> {
+    /// Starts with no jobs.
+    pub fn new(rasterizer: &'a DeviceRasterizer) -> Self {
+        let (held, burns, drawings, packed) = Default::default();
+        Self { rasterizer, held, burns, drawings, packed }
+    }
+
+    /// Adds a picture. Geometry that is not on the device yet is sent first, apart from the batch.
+    pub fn add(
+        &mut self,
+        batch: &mut Batch<'_>,
+        rasterization: &Rasterization,
+    ) -> Result<DevicePicture, GpuError> {
+        let Rasterization { outlines, parts, method, .. } = rasterization;
+        let out = DevicePicture::new(batch, &rasterization.form())?;
+        let on_device = self.hold(outlines.id, outlines.columns())?.into();
+        let table = match method {
+            Method::Burn(burn) => burn.values.as_ref().map(|values| values.column()),
+            Method::Draw(drawing) => drawing.colours.as_ref().map(|colours| colours.column()),
+        };
+        let [table] = table.map_or(Ok([DevicePtr::NULL]), |(id, bytes)| self.hold(id, [bytes]))?;
+        for part in parts {
+            let list = part.features.as_ref().map(|features| batch.send(features)).transpose()?;
+            let scene = Scene {
+                outlines: on_device,
+                window: part.window,
+                out,
+                list: list.unwrap_or(DevicePtr::NULL),
+                count: part.count(outlines) as u32,
+                first_pixel: part.first_pixel as u32,
+            };
+            match method {
+                Method::Burn(burn) => {
+                    let job = burn.job(batch, &scene, table)?;
+                    self.burns.push(batch, job)
+                }
+                Method::Draw(drawing) => self.drawings.push(batch, drawing.job(&scene, table)),
+            }?;
+        }
+        Ok(out)
+    }
+
+    fn hold<const N: usize>(
+        &mut self,
+        id: CopyId,
+        columns: [&[u8]; N],
+    ) -> Result<[DevicePtr; N], GpuError> {
+        let (copy, addresses) = self.rasterizer.copies.get(id, columns)?;
+        self.held.push(copy);
+        Ok(addresses)
+    }
+
+    /// Packs the job lists.
+    pub fn pack(&mut self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
+        self.packed = [self.burns.send(batch)?, self.drawings.send(batch)?];
+        Ok(())
+    }
+
+    /// Queues the kernels, after the batch's transfer.
+    pub fn launch(&self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
+        let (kernels, burns, drawings) = (self.rasterizer, self.burns.jobs(), self.drawings.jobs());
+        if burns.is_empty() && drawings.is_empty() {
+            return Ok(());
+        }
+        let cells = |scene: &Scene, side: u32| {
+            scene.window.size.map(|pixels| pixels.div_ceil(side) as usize).iter().product::<usize>()
+        };
+        let most = |need: &dyn Fn(&Scene) -> usize| {
+            burns.iter().map(|job| need(&job.scene)).max().unwrap_or(0)
+        };
+        let for_pixels =
+            most(&|scene| cells(scene, 1)).div_ceil(PIXELS_PER_THREAD * THREADS as usize);
+        let enough = ENOUGH_BLOCKS.div_ceil(burns.len().max(1));
+        let for_features = most(&|scene| scene.count as usize).div_ceil(WARPS);
+        let for_cells = most(&|scene| cells(scene, burn::CELL_SIDE)).div_ceil(WARPS);
+        let to_draw = drawings.iter().map(|job| cells(&job.scene, draw::CELL_SIDE)).max();
+        let [burn_list, draw_list] = self.packed;
+        for (kernel, grid, list) in [
+            (&kernels.clear, (burns.len(), for_pixels), burn_list),
+            (&kernels.burn_small, (burns.len(), for_features.min(enough)), burn_list),
+            (
+                &kernels.burn_large,
+                (burns.len(), (for_cells * for_features).min(enough.max(for_cells))),
+                burn_list,
+            ),
+            (&kernels.resolve, (burns.len(), for_pixels), burn_list),
+            (&kernels.draw, (drawings.len(), to_draw.unwrap_or(0).div_ceil(WARPS)), draw_list),
+        ] {
+            // SAFETY: each takes its job list, and touches the batch's memory and what `held` keeps.
+            unsafe { batch.launch(kernel, grid, &[list.0]) }?;
+        }
+        batch.end_stage("rasterize")
+    }
+}

@@ -1,0 +1,160 @@
+//! How much of each pixel a feature fills, and how far its edges are. `draw.cu` is the twin.
+//!
+//! The least distance to any edge gives strokes their round joins and caps, and points their circles.
+
+use tilery_vector::Point;
+
+use super::pen::{GROUP, Pen};
+use crate::outlines::{AREAS, Path};
+use crate::window::{Cell, EdgeSink, held, larger, smaller};
+
+/// Heights are whole numbers of these steps to a pixel, so that a ring's rises and falls cancel exactly.
+const STEPS: f64 = 4096.0;
+const AREA_PER_STEP: f64 = 16.0;
+pub(super) const FULL_AREA: f32 = (STEPS * AREA_PER_STEP) as f32;
+pub(super) const FAR: f32 = f32::INFINITY;
+
+pub(super) struct Coverage<'a> {
+    cell: Cell,
+    width: usize,
+    reach: f64,
+    /// How each pixel's signed area differs from that of the one to its left.
+    areas: &'a mut [i32],
+    /// Squared distances.
+    nearest: &'a mut [f32],
+    /// 1 or -1, so that shells add and holes take away; 0 if the path is no ring.
+    winding: i32,
+}
+
+impl<'a> Coverage<'a> {
+    /// The cell is whole groups wide.
+    #[inline(always)]
+    pub(super) fn new(cell: Cell, pen: &Pen, areas: &'a mut [i32], nearest: &'a mut [f32]) -> Self {
+        let (width, pixels) = (cell.width(), cell.width() * cell.height());
+        let (areas, nearest) = (&mut areas[..pixels], &mut nearest[..pixels]);
+        Self { cell, width, reach: pen.reach.into(), areas, nearest, winding: 0 }
+    }
+
+    /// Gives the row, the place in it, the areas and the distances of each group that has any, and
+    /// clears them.
+    #[inline(always)]
+    pub(super) fn drain(self, mut group: impl FnMut(usize, usize, &[i32; GROUP], &[f32; GROUP])) {
+        let rows =
+            self.areas.chunks_exact_mut(self.width).zip(self.nearest.chunks_exact_mut(self.width));
+        for (row, (changes, nearest)) in rows.enumerate() {
+            let mut area = 0_i32;
+            let groups =
+                changes.as_chunks_mut::<GROUP>().0.iter_mut().zip(nearest.as_chunks_mut().0);
+            for (index, (changes, nearest)) in groups.enumerate() {
+                let mut areas = [area; GROUP];
+                let is_even = changes.iter().fold(0, |any, change| any | change) == 0;
+                if !is_even {
+                    for (own, change) in areas.iter_mut().zip(std::mem::take(changes)) {
+                        area = area.wrapping_add(change);
+                        *own = area;
+                    }
+                }
+                let nearest = std::mem::replace(nearest, [FAR; GROUP]);
+                if !is_even
+                    | (area != 0)
+                    | nearest.iter().fold(false, |any, &own| any | (own < FAR))
+                {
+                    group(row, index, &areas, &nearest);
+                }
+            }
+        }
+    }
+
+    /// Adds the area to the right of an edge, row by row.
+    #[inline(always)]
+    fn fill(&mut self, from: Point, to: Point) {
+        let [from, to] = [from, to].map(|[x, y]| [x, (y * STEPS + 0.5).floor()]);
+        let (([x0, y0], [x1, y1]), winding) =
+            if from[1] < to[1] { ((from, to), self.winding) } else { ((to, from), -self.winding) };
+        if y0 == y1 {
+            return;
+        }
+        let slope = (x1 - x0) / (y1 - y0);
+        for row in self.cell.rows((y0 / STEPS).floor(), (y1 / STEPS).ceil()) {
+            let row_top = (self.cell.top + row as f64) * STEPS;
+            let (top, bottom) = (larger(y0, row_top), smaller(y1, row_top + STEPS));
+            let ends = [top, bottom].map(|y| x0 + (y - y0) * slope);
+            let (left, right) = (smaller(ends[0], ends[1]), larger(ends[0], ends[1]));
+            let columns = self.cell.columns(left.floor(), right.floor() + 2.0);
+            let mut before = 0;
+            for column in columns.start..columns.end.max(1) {
+                let x = self.cell.left + column as f64;
+                let share = share_to_the_right(left - x, right - x);
+                let area = ((bottom - top) * AREA_PER_STEP * share + 0.5) as i32;
+                let change = &mut self.areas[row * self.width + column];
+                *change = change.wrapping_add(winding * (area - before));
+                before = area;
+            }
+        }
+    }
+
+    /// Lowers the distance of each pixel that is within reach of an edge.
+    #[inline(always)]
+    fn approach(&mut self, [x0, y0]: Point, [x1, y1]: Point) {
+        let (dx, dy, reach) = (x1 - x0, y1 - y0, self.reach);
+        let length = dx * dx + dy * dy;
+        let inverse = if length > 1e-18 { 1.0 / length } else { 0.0 };
+        let centres = |a: f64, b: f64| {
+            ((smaller(a, b) - reach - 0.5).ceil(), (larger(a, b) + reach + 0.5).floor())
+        };
+        let (first, end) = centres(y0, y1);
+        for row in self.cell.rows(first, end) {
+            let y = self.cell.top + row as f64 + 0.5 - y0;
+            let (first, end) = if dx.abs() > 4.0 && dy.abs() > 1.0 {
+                let x_at = |y: f64| x0 + held(y / dy, 0.0, 1.0) * dx;
+                centres(x_at(y - reach), x_at(y + reach))
+            } else {
+                centres(x0, x1)
+            };
+            for column in self.cell.columns(first, end) {
+                let x = self.cell.left + f64::from(column as i32) + 0.5 - x0;
+                let along = held((x * dx + y * dy) * inverse, 0.0, 1.0);
+                let (x, y) = (x - along * dx, y - along * dy);
+                let nearest = &mut self.nearest[row * self.width + column];
+                *nearest = smaller(*nearest, (x * x + y * y) as f32);
+            }
+        }
+    }
+}
+
+/// The share of a pixel, from 0 to 1 across, that lies to the right of a line from `left` to `right`.
+#[inline(always)]
+fn share_to_the_right(left: f64, right: f64) -> f64 {
+    let (from, to) = (held(left, 0.0, 1.0), held(right, 0.0, 1.0));
+    let within = 1.0 - (from + to) * 0.5;
+    if right <= 0.0 || (left >= 0.0 && right <= 1.0) || left >= 1.0 {
+        within
+    } else {
+        ((to - from) * within - smaller(left, 0.0)) / (right - left)
+    }
+}
+
+impl EdgeSink for Coverage<'_> {
+    #[inline(always)]
+    fn start_path(&mut self, path: &Path) {
+        let sign = if path.is_clockwise == path.is_hole { 1 } else { -1 };
+        self.winding = if u32::from(path.dimension) == AREAS { sign } else { 0 };
+    }
+
+    #[inline(always)]
+    fn edge(&mut self, from: Point, to: Point) {
+        if self.winding != 0 {
+            self.fill(from, to);
+        }
+        if self.reach > 0.0 {
+            self.approach(from, to);
+        }
+    }
+
+    #[inline(always)]
+    fn beside(&mut self, from: f64, to: f64) {
+        if self.winding != 0 {
+            self.fill([self.cell.left - 1.0, from], [self.cell.left - 1.0, to]);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! A layer's geometry in one coordinate system, ready to be rasterized again and again.
+
+use std::sync::{Arc, OnceLock};
+
+use tilery_geo::Bounds;
+use tilery_vector::{Index, Shapes, Simplifier};
+
+use crate::outlines::{Extent, Outlines};
+use crate::plan::{PART_SIDE, Part};
+use crate::window::{self, Window};
+use crate::{Lattice, Method, Rasterization};
+
+/// Drawing may move an outline by this many pixels.
+const DRAWING_TOLERANCE: f64 = 0.2;
+/// Tolerances are tried from the extent's size over two to this power, doubling.
+const FINEST_LEVEL: i32 = 32;
+/// Fewer points than this are drawn quickly enough as they are.
+const FEW_POINTS: usize = 2048;
+/// With no more features than this, testing them all costs less than building an index.
+const FEW_FEATURES: usize = 32;
+
+/// Projected shapes, their index and their simplified levels.
+#[derive(Debug)]
+pub struct Geometry {
+    full: Arc<Outlines>,
+    /// Each level's tolerance, rising.
+    levels: Vec<(f64, Arc<Outlines>)>,
+    extent: Option<Extent>,
+    period: Option<f64>,
+    index: OnceLock<Index>,
+}
+
+impl Geometry {
+    /// `period` is the world's width, in a system that repeats along x.
+    pub fn new(shapes: Arc<Shapes>, period: Option<f64>) -> Self {
+        let full = Arc::new(Outlines::new(shapes));
+        Self { extent: full.extent(), full, levels: Vec::new(), period, index: OnceLock::new() }
+    }
+
+    /// Builds the index now, and levels that each have at most half the points of the one before.
+    pub fn prepared(mut self) -> Self {
+        self.index();
+        let (shapes, mut points) = (&self.full.shapes, self.full.shapes.points().len());
+        let is_worth = points > FEW_POINTS && points > 8 * shapes.path_kinds().len();
+        let Some([west, south, east, north]) = self.extent.filter(|_| is_worth) else {
+            return self;
+        };
+        let (simplifier, size) = (Simplifier::new(shapes), (east - west).max(north - south));
+        for power in -FINEST_LEVEL..0 {
+            let tolerance = f64::from(size) * 2_f64.powi(power);
+            if points > FEW_POINTS && simplifier.count(tolerance) <= points / 2 {
+                let level = simplifier.level(shapes, tolerance);
+                points = level.points().len();
+                self.levels.push((tolerance, Arc::new(Outlines::new(Arc::new(level)))));
+            }
+        }
+        self
+    }
+
+    /// The memory that it holds.
+    pub fn bytes(&self) -> usize {
+        let levels = self.levels.iter().map(|(_, level)| level.bytes()).sum::<usize>();
+        self.full.bytes() + levels + self.index.get().map_or(0, Index::bytes)
+    }
+
+    /// The shapes with the fewest points that are within a tolerance of the real ones.
+    pub fn shapes(&self, tolerance: f64) -> &Arc<Shapes> {
+        &self.level(tolerance).shapes
+    }
+
+    /// The features whose boxes touch `bounds`, in order, and the shifts along x of the copies of
+    /// the world in which they may.
+    pub fn find(&self, bounds: &Bounds) -> (Vec<u32>, Vec<f64>) {
+        let copies = self.extent.map_or(0..0, |extent| window::copies(extent, bounds, self.period));
+        let shifts: Vec<_> =
+            copies.map(|copy| f64::from(copy) * self.period.unwrap_or(0.0)).collect();
+        let moved = |shift: &f64| Bounds {
+            west: bounds.west - shift,
+            east: bounds.east - shift,
+            ..*bounds
+        };
+        (self.index().search(&shifts.iter().map(moved).collect::<Vec<_>>()), shifts)
+    }
+
+    /// Plans a picture of `size` pixels whose first is the lattice's `corner`.
+    pub fn plan(
+        &self,
+        lattice: &Lattice,
+        corner: (i64, i64),
+        size: (u32, u32),
+        method: Method,
+    ) -> Rasterization {
+        let (outlines, margin) = match &method {
+            Method::Burn(_) => (&self.full, 1.0),
+            Method::Draw(drawing) => (
+                self.level(DRAWING_TOLERANCE * lattice.pixel.0.min(lattice.pixel.1)),
+                drawing.margin(),
+            ),
+        };
+        let part = |(left, top): (u32, u32)| {
+            let corner = (corner.0 + i64::from(left), corner.1 + i64::from(top));
+            let own = (PART_SIDE.min(size.0 - left), PART_SIDE.min(size.1 - top));
+            let bounds = lattice.bounds(corner, own, margin);
+            let copies =
+                self.extent.map_or(0..0, |extent| window::copies(extent, &bounds, self.period));
+            Part {
+                window: Window::new(lattice, (corner, own), margin, (self.period, copies)),
+                first_pixel: top as usize * size.0 as usize + left as usize,
+                features: (!self.wants_all(&bounds)).then(|| self.find(&bounds).0),
+            }
+        };
+        let steps = |side: u32| (0..side).step_by(PART_SIDE as usize);
+        let places = steps(size.1).flat_map(|top| steps(size.0).map(move |left| (left, top)));
+        Rasterization {
+            outlines: Arc::clone(outlines),
+            parts: places.map(part).collect(),
+            size,
+            method,
+        }
+    }
+
+    /// Whether the index would leave out too little to be worth asking.
+    fn wants_all(&self, bounds: &Bounds) -> bool {
+        let Some([west, south, east, north]) = self.extent.map(|extent| extent.map(f64::from))
+        else {
+            return false;
+        };
+        let holds_all = bounds.west <= west
+            && bounds.east >= east
+            && bounds.south <= south
+            && bounds.north >= north;
+        holds_all || self.full.shapes.len() <= FEW_FEATURES
+    }
+
+    fn index(&self) -> &Index {
+        if let Some(index) = self.index.get() {
+            return index;
+        }
+        // It is built outside the lock: a thread that waits for its helpers may come back here.
+        let index = Index::new(&self.full.shapes);
+        self.index.get_or_init(|| index)
+    }
+
+    fn level(&self, tolerance: f64) -> &Arc<Outlines> {
+        let fitting = self.levels.iter().rfind(|(own, _)| *own <= tolerance);
+        fitting.map_or(&self.full, |(_, level)| level)
+    }
+}

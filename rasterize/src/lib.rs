@@ -1,0 +1,22 @@
+//! Geometry to pixels: burned values and antialiased drawing, with the same bits from both back ends.
+//!
+//! Positions are pixels of a whole [`Lattice`], never of one tile, so no pixel depends on the
+//! extent that it is asked for in. Each `.cu` or `.cuh` file is the twin of the Rust beside it.
+//!
+//! Internal to Tilery: this crate's API may change in any release.
+
+mod burn;
+mod copies;
+mod device;
+mod draw;
+mod geometry;
+mod outlines;
+mod plan;
+mod window;
+
+pub use burn::{Burn, FeatureValues, Merge};
+pub use device::{DeviceRasterizer, PROGRAMS, RasterizeJobs};
+pub use draw::{Drawing, FeatureColours};
+pub use geometry::Geometry;
+pub use plan::{Buffers, Method, Rasterization};
+pub use window::Lattice;

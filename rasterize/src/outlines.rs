@@ -1,0 +1,217 @@
+//! Shapes with the boxes that let a rasterizer skip most of them. `outlines.cuh` is the twin.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use tilery_gpu::{DevicePtr, shared_struct};
+use tilery_vector::{PathKind, Point, Shapes};
+
+use crate::copies::CopyId;
+
+/// A run has this many edges, or runs of the level below.
+pub(crate) const RUN_BITS: usize = 5;
+pub(crate) const RUN_LEVELS: usize = 3;
+/// Work on fewer points than this is not worth sharing between threads.
+const SHARED_POINTS: usize = 1 << 14;
+
+/// West, south, east and north, rounded outwards.
+pub(crate) type Extent = [f32; 4];
+const NOWHERE: Extent = [f32::INFINITY, f32::INFINITY, f32::NEG_INFINITY, f32::NEG_INFINITY];
+
+/// Bits for the kinds of geometry in a feature.
+pub(crate) const POINTS: u32 = 1;
+pub(crate) const LINES: u32 = 2;
+pub(crate) const AREAS: u32 = 4;
+
+shared_struct! {
+    pub(crate) struct Path {
+        extent: Extent,
+        start: u32,
+        end: u32,
+        /// The index of a hole's shell, or else its own.
+        part: u32,
+        dimension: u16,
+        is_clockwise: u8,
+        is_hole: u8,
+    }
+}
+
+impl Path {
+    /// Each edge goes from the point with its index to the next; a point is an edge to itself.
+    pub(crate) fn edges(&self) -> Range<usize> {
+        self.start as usize..self.end as usize - usize::from(u32::from(self.dimension) != POINTS)
+    }
+}
+
+shared_struct! {
+    pub(crate) struct Feature {
+        extent: Extent,
+        first_path: u32,
+        end_path: u32,
+        dimensions: u32,
+    }
+}
+
+shared_struct! {
+    pub(crate) struct DeviceOutlines {
+        points: DevicePtr,
+        /// Null if each feature is the point with its index.
+        features: DevicePtr,
+        paths: DevicePtr,
+        runs: [DevicePtr; RUN_LEVELS],
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Outlines {
+    pub(crate) id: CopyId,
+    pub(crate) shapes: Arc<Shapes>,
+    /// Empty, as are the rest, if each feature is the point with its index.
+    pub(crate) features: Vec<Feature>,
+    pub(crate) paths: Vec<Path>,
+    /// Boxes of runs of edges, and of runs of those, whatever paths they belong to.
+    pub(crate) runs: [Vec<Extent>; RUN_LEVELS],
+}
+
+impl Outlines {
+    pub(crate) fn new(shapes: Arc<Shapes>) -> Self {
+        let (features, paths, runs) = Default::default();
+        let mut outlines = Self { id: CopyId::new(), shapes, features, paths, runs };
+        if !are_lone_points(&outlines.shapes) {
+            outlines.runs = runs_of(outlines.shapes.points());
+            outlines.paths = paths_of(&outlines.shapes);
+            outlines.features = features_of(&outlines.shapes, &outlines.paths);
+        }
+        outlines
+    }
+
+    /// A box that holds everything, unless there is nothing.
+    pub(crate) fn extent(&self) -> Option<Extent> {
+        let whole = if self.features.is_empty() {
+            let pieces = self.shapes.points().par_chunks(SHARED_POINTS);
+            pieces.map(extent_of).reduce(|| NOWHERE, union)
+        } else {
+            self.runs[RUN_LEVELS - 1].iter().copied().fold(NOWHERE, union)
+        };
+        (whole != NOWHERE).then_some(whole)
+    }
+
+    pub(crate) fn paths_of(&self, feature: &Feature) -> &[Path] {
+        &self.paths[feature.first_path as usize..feature.end_path as usize]
+    }
+
+    pub(crate) fn columns(&self) -> [&[u8]; 3 + RUN_LEVELS] {
+        let [fine, middle, coarse] = self.runs.each_ref().map(|runs| bytemuck::cast_slice(runs));
+        [
+            bytemuck::cast_slice(self.shapes.points()),
+            bytemuck::cast_slice(&self.features),
+            bytemuck::cast_slice(&self.paths),
+            fine,
+            middle,
+            coarse,
+        ]
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.shapes.bytes() + self.columns()[1..].iter().map(|column| column.len()).sum::<usize>()
+    }
+}
+
+impl From<[DevicePtr; 3 + RUN_LEVELS]> for DeviceOutlines {
+    fn from([points, features, paths, runs @ ..]: [DevicePtr; 3 + RUN_LEVELS]) -> Self {
+        Self { points, features, paths, runs }
+    }
+}
+
+fn are_lone_points(shapes: &Shapes) -> bool {
+    // No path is empty, so equal counts mean one point in each.
+    shapes.points().len() == shapes.len()
+        && shapes.path_kinds().len() == shapes.len()
+        && shapes.path_kinds().iter().fold(true, |all, &kind| all & (kind == PathKind::Points))
+        && (shapes.feature_offsets().iter().zip(0..))
+            .fold(true, |all, (&offset, index)| all & (offset == index))
+}
+
+fn runs_of(points: &[Point]) -> [Vec<Extent>; RUN_LEVELS] {
+    let run = 1 << RUN_BITS;
+    let fine: Vec<_> = (0..points.len().div_ceil(run))
+        .into_par_iter()
+        .with_min_len(SHARED_POINTS / run)
+        .map(|index| extent_of(&points[index * run..points.len().min(index * run + run + 1)]))
+        .collect();
+    let above = |runs: &[Extent]| -> Vec<_> {
+        runs.chunks(run).map(|runs| runs.iter().copied().fold(NOWHERE, union)).collect()
+    };
+    let middle = above(&fine);
+    let coarse = above(&middle);
+    [fine, middle, coarse]
+}
+
+fn paths_of(shapes: &Shapes) -> Vec<Path> {
+    let kinds = shapes.path_kinds();
+    let path = |index: usize| {
+        let (kind, range) = (kinds[index], shapes.point_range(index));
+        let points = &shapes.points()[range.clone()];
+        Path {
+            extent: extent_of(points),
+            start: range.start as u32,
+            end: range.end as u32,
+            part: index as u32,
+            dimension: match kind {
+                PathKind::Points => POINTS,
+                PathKind::Line => LINES,
+                PathKind::Shell | PathKind::Hole => AREAS,
+            } as u16,
+            is_clockwise: (kind.is_ring() && is_clockwise(points)).into(),
+            is_hole: (kind == PathKind::Hole).into(),
+        }
+    };
+    let least = SHARED_POINTS * kinds.len() / shapes.points().len().max(1);
+    let mut paths: Vec<_> =
+        (0..kinds.len()).into_par_iter().with_min_len(least.max(1)).map(path).collect();
+    for index in 1..paths.len() {
+        if paths[index].is_hole != 0 {
+            paths[index].part = paths[index - 1].part;
+        }
+    }
+    paths
+}
+
+fn features_of(shapes: &Shapes, paths: &[Path]) -> Vec<Feature> {
+    let feature = |ends: &[u32]| {
+        let own = &paths[ends[0] as usize..ends[1] as usize];
+        Feature {
+            extent: own.iter().map(|path| path.extent).fold(NOWHERE, union),
+            first_path: ends[0],
+            end_path: ends[1],
+            dimensions: own.iter().fold(0, |all, path| all | u32::from(path.dimension)),
+        }
+    };
+    shapes.feature_offsets().par_windows(2).with_min_len(SHARED_POINTS).map(feature).collect()
+}
+
+/// With y upwards. It is measured from the first point, so that a small ring far away keeps its sign.
+fn is_clockwise(ring: &[Point]) -> bool {
+    let [x, y] = ring[0];
+    let cross =
+        |edge: &[Point]| (edge[0][0] - x) * (edge[1][1] - y) - (edge[1][0] - x) * (edge[0][1] - y);
+    ring.windows(2).map(cross).sum::<f64>() < 0.0
+}
+
+fn extent_of(points: &[Point]) -> Extent {
+    let (mut low, mut high) = ([f64::INFINITY; 2], [f64::NEG_INFINITY; 2]);
+    for point in points {
+        for axis in 0..2 {
+            low[axis] = if point[axis] < low[axis] { point[axis] } else { low[axis] };
+            high[axis] = if point[axis] > high[axis] { point[axis] } else { high[axis] };
+        }
+    }
+    let [west, south] = low.map(|value| (value as f32).next_down());
+    let [east, north] = high.map(|value| (value as f32).next_up());
+    [west, south, east, north]
+}
+
+fn union(a: Extent, b: Extent) -> Extent {
+    [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])]
+}

@@ -1,0 +1,93 @@
+//! One picture's rasterizing as plain data, and its run on the CPU.
+
+use std::sync::Arc;
+
+use tilery_decode::SampleType;
+use tilery_picture::{Form, Picture};
+
+use crate::outlines::Outlines;
+use crate::window::Window;
+use crate::{Burn, Drawing, burn, draw};
+
+/// A picture is made in parts of up to this many pixels a side, each from its own features.
+pub(crate) const PART_SIDE: u32 = 512;
+
+/// What features become.
+#[derive(Clone, Debug)]
+pub enum Method {
+    /// One band of values.
+    Burn(Arc<Burn>),
+    /// Colours.
+    Draw(Arc<Drawing>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Part {
+    pub(crate) window: Window,
+    /// The index in the picture of its first pixel.
+    pub(crate) first_pixel: usize,
+    /// Those that may show, in order; nothing for all.
+    pub(crate) features: Option<Vec<u32>>,
+}
+
+impl Part {
+    pub(crate) fn count(&self, outlines: &Outlines) -> usize {
+        self.features.as_ref().map_or(outlines.shapes.len(), Vec::len)
+    }
+
+    #[inline(always)]
+    pub(crate) fn feature(&self, index: usize) -> usize {
+        self.features.as_ref().map_or(index, |features| features[index] as usize)
+    }
+}
+
+/// One picture's geometry, place and method.
+#[derive(Debug)]
+pub struct Rasterization {
+    pub(crate) outlines: Arc<Outlines>,
+    pub(crate) parts: Vec<Part>,
+    pub(crate) size: (u32, u32),
+    pub(crate) method: Method,
+}
+
+/// Memory that one thread reuses.
+#[derive(Debug, Default)]
+pub struct Buffers {
+    burn: burn::Buffers,
+    draw: draw::Buffers,
+}
+
+impl Buffers {
+    /// Whether they are worth keeping: a sum over a wide range of sizes can make them very large.
+    pub fn is_modest(&self) -> bool {
+        self.burn.wide.len() <= 4 * (PART_SIDE * PART_SIDE) as usize
+    }
+}
+
+impl Rasterization {
+    /// The form of its picture.
+    pub fn form(&self) -> Form {
+        match &self.method {
+            Method::Burn(burn) => Form::new(self.size, 1, burn.sample),
+            Method::Draw(_) => Form::new(self.size, 3, SampleType::U8),
+        }
+    }
+
+    /// Whether it is already known that no feature shows.
+    pub fn is_blank(&self) -> bool {
+        self.parts.iter().all(|part| part.count(&self.outlines) == 0)
+    }
+
+    /// Makes the picture on the calling thread.
+    pub fn run(&self, buffers: &mut Buffers, picture: &mut Picture) {
+        picture.reshape(self.form());
+        for part in &self.parts {
+            match &self.method {
+                Method::Burn(burn) => burn.run(&self.outlines, part, &mut buffers.burn, picture),
+                Method::Draw(drawing) => {
+                    drawing.run(&self.outlines, part, &mut buffers.draw, picture);
+                }
+            }
+        }
+    }
+}

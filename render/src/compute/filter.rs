@@ -1,0 +1,45 @@
+//! A condition on a feature's fields.
+
+use tilery_decode::SampleType;
+
+use super::builder::Builder;
+use super::syntax::{Kind, Parsed, Term};
+use super::{Calculation, Gaps};
+use crate::StyleError;
+
+/// A parsed condition.
+#[derive(Clone, Debug)]
+pub struct Filter(Parsed);
+
+impl Filter {
+    /// Parses text such as `pop > 1000 and state == 'TX'`, given each field's name and kind.
+    pub fn parse(text: &str, fields: &[(&str, Kind)]) -> Result<Self, StyleError> {
+        let parsed = Parsed::new(text, Some(fields))?;
+        if parsed.inputs.is_empty() {
+            let cause = "it uses no field; a field's name goes bare or in `backticks`";
+            return Err(StyleError(cause.into()));
+        } else if parsed.outputs != [Kind::Truth] {
+            return Err(StyleError("it must be one comparison, such as pop > 1000".into()));
+        }
+        Ok(Self(parsed))
+    }
+
+    /// The indices of the fields that it uses, rising.
+    pub fn fields(&self) -> &[u32] {
+        &self.0.inputs
+    }
+
+    /// The texts that it quotes.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        let terms = self.0.terms.iter();
+        terms.filter_map(|term| if let Term::Text(text) = term { Some(&**text) } else { None })
+    }
+
+    /// Compiles it for a picture of [`Self::fields`], with NaN for null and each text's `rank` in
+    /// its place. The result is 1 where the condition holds.
+    pub fn compile(&self, rank: impl Fn(&str) -> f64) -> Result<Calculation, StyleError> {
+        let builder = Builder::default();
+        self.0.emit(&builder, |field| builder.band(field), rank);
+        builder.finish(SampleType::F32, Gaps::Pass)
+    }
+}

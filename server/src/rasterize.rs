@@ -1,0 +1,48 @@
+//! `tilery rasterize`.
+
+use indicatif::{ProgressBar, ProgressStyle};
+use tilery_config::Settings;
+use tilery_engine::{BurnOrder, Query, UploadOptions, burn_to_file};
+
+use crate::Failure;
+use crate::cli::Rasterize;
+
+/// What messages call each option, and its flag.
+const FLAGS: [(&str, &str); 3] =
+    [("?crs=", "--source-crs "), ("?table=", "--table "), ("?encoding=", "--encoding ")];
+
+pub(crate) fn run(settings: &Settings, flags: &Rasterize) -> Result<(), Failure> {
+    let order = BurnOrder {
+        source: &flags.source,
+        options: UploadOptions {
+            crs: flags.source_crs.clone(),
+            table: flags.table.clone(),
+            encoding: flags.encoding.clone(),
+            ..UploadOptions::default()
+        },
+        out: &flags.out,
+        bounds: numbers(&flags.bounds, &[',']).ok_or_else(|| {
+            format!("--bounds: \"{}\" is not west,south,east,north", flags.bounds)
+        })?,
+        size: numbers(&flags.size, &['x', 'X'])
+            .ok_or_else(|| format!("--size: \"{}\" is not a size such as 800x600", flags.size))?,
+        crs: flags.crs.as_deref(),
+        query: Query(flags.query.as_deref().unwrap_or_default().trim_start_matches('?')),
+    };
+    // It shows only on a terminal.
+    let bar = ProgressBar::no_length()
+        .with_style(ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left")?);
+    let progress = |done: usize, total: usize| {
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+    };
+    let outcome = actix_web::rt::System::new().block_on(burn_to_file(settings, order, progress));
+    bar.finish_and_clear();
+    let in_flags = |message: String, (option, flag): (&str, &str)| message.replace(option, flag);
+    outcome.map_err(|error| FLAGS.into_iter().fold(error.to_string(), in_flags).into())
+}
+
+fn numbers<T: std::str::FromStr, const N: usize>(text: &str, between: &[char]) -> Option<[T; N]> {
+    let numbers: Option<Vec<T>> = text.split(between).map(|own| own.trim().parse().ok()).collect();
+    numbers?.try_into().ok()
+}

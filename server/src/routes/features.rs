@@ -1,0 +1,51 @@
+//! A vector layer's features, sent while they are written.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use actix_web::web::Bytes;
+use actix_web::{HttpRequest, HttpResponse};
+use tilery_engine::{Engine, FeatureFormat, Query};
+use tokio::sync::mpsc;
+
+use super::{Reply, numbers};
+
+/// Pieces that may wait for a slow client.
+const PIECES_AHEAD: usize = 4;
+
+struct Pieces(mpsc::Sender<io::Result<Bytes>>);
+
+impl Write for Pieces {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let sent = self.0.blocking_send(Ok(Bytes::copy_from_slice(bytes)));
+        sent.map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub(super) async fn export(
+    request: &HttpRequest,
+    engine: &Arc<Engine>,
+    id: &str,
+    format: FeatureFormat,
+) -> Reply {
+    let (layer, query) = (engine.layer(id).await?, Query(request.query_string()));
+    let bbox = query.get("bbox").map(|text| numbers(&text, "a bbox: west,south,east,north"));
+    let export = engine.export(&layer, bbox.transpose()?, query).await?;
+    let (sender, mut pieces) = mpsc::channel(PIECES_AHEAD);
+    // A thread of its own, since it waits for the client and must not use up a shared pool.
+    let write = move || {
+        if let Err(error) = export.write(format, Pieces(sender.clone())) {
+            sender.blocking_send(Err(error)).ok();
+        }
+    };
+    std::thread::Builder::new()
+        .name("export".into())
+        .spawn(write)
+        .map_err(tilery_engine::Error::from)?;
+    let body = futures_util::stream::poll_fn(move |context| pieces.poll_recv(context));
+    Ok(HttpResponse::Ok().content_type(format.media_type()).streaming(body))
+}
