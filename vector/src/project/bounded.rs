@@ -97,7 +97,10 @@ impl Map {
     }
 
     fn push_projected(&self, part: Part, allowance: &Allowance, out: &mut Shapes) {
-        let image = |[x, y]: Point| self.forward.apply(x, y.clamp(-90.0, 90.0)).map(Into::into);
+        // Taking off turns is exact in degrees but not in radians, and neighbours may differ by one.
+        let home = |x: f64| x - 360.0 * (x / 360.0).round_ties_even();
+        let image =
+            |[x, y]: Point| self.forward.apply(home(x), y.clamp(-90.0, 90.0)).map(Into::into);
         let densifier = Densifier { image, degree: [1.0, self.degree], period: None, allowance };
         match part.kind {
             PathKind::Points => {

@@ -26,7 +26,7 @@ pub fn write_flatgeobuf(
     let geometry_of = |feature| {
         Some(Geometry::of_feature(shapes, feature)).filter(|geometry| !geometry.paths.is_empty())
     };
-    let mut types = features.clone().filter_map(geometry_of).map(|geometry| geometry.geometry_type);
+    let mut types = features.clone().filter_map(geometry_of).map(|geometry| geometry.written_as);
     let shared = types.next().filter(|&first| types.all(|other| other == first));
     let mut builder = FlatBufferBuilder::new();
     build_header(&mut builder, name, crs, fields, shared, features.len());
@@ -135,13 +135,12 @@ fn encode_properties(fields: &[Field], feature: usize, bytes: &mut Vec<u8>) {
 
 fn build_geometry(builder: &mut FlatBufferBuilder<'_>, whole: &Geometry<'_>) -> Built {
     let (mut parts, mut ends, mut xy) = (None, None, None);
-    if matches!(whole.geometry_type, GeometryType::MultiPolygon | GeometryType::GeometryCollection)
-    {
+    if matches!(whole.written_as, GeometryType::MultiPolygon | GeometryType::GeometryCollection) {
         let built: Vec<Built> =
             whole.members().map(|part| build_geometry(builder, &part)).collect();
         parts = Some(builder.create_vector(&built));
     } else {
-        if whole.paths.len() > 1 && whole.geometry_type != GeometryType::MultiPoint {
+        if whole.paths.len() > 1 && whole.written_as != GeometryType::MultiPoint {
             let offsets = &whole.shapes.path_offsets()[whole.paths.start..=whole.paths.end];
             let from_first = offsets[1..].iter().map(|end| end - offsets[0]);
             ends = Some(builder.create_vector_from_iter(from_first));
@@ -152,7 +151,7 @@ fn build_geometry(builder: &mut FlatBufferBuilder<'_>, whole: &Geometry<'_>) -> 
     push_some(builder, geometry::ENDS, ends);
     push_some(builder, geometry::XY, xy);
     push_some(builder, geometry::PARTS, parts);
-    builder.push_slot_always(slot(geometry::TYPE), type_code(whole.geometry_type));
+    builder.push_slot_always(slot(geometry::TYPE), type_code(whole.written_as));
     builder.end_table(table)
 }
 

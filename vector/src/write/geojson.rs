@@ -31,7 +31,7 @@ pub fn write_geojson(
 }
 
 fn write_geometry<W: Write>(out: &mut W, geometry: &Geometry<'_>) -> io::Result<()> {
-    let geometry_type = geometry.geometry_type;
+    let geometry_type = geometry.written_as;
     let member = match geometry_type {
         GeometryType::Null => return out.write_all(b"null"),
         GeometryType::GeometryCollection => "geometries",

@@ -13,7 +13,7 @@ use crate::{GeometryType, PathKind, Point, Shapes};
 #[derive(Clone)]
 struct Geometry<'a> {
     shapes: &'a Shapes,
-    geometry_type: GeometryType,
+    written_as: GeometryType,
     paths: Range<usize>,
 }
 
@@ -30,7 +30,7 @@ impl<'a> Geometry<'a> {
         let pick = |members: usize, single, multi| {
             if members == 1 && stated != multi { single } else { multi }
         };
-        let geometry_type = if kinds.is_empty() || stated == Type::GeometryCollection {
+        let written_as = if kinds.is_empty() || stated == Type::GeometryCollection {
             stated
         } else if count(PathKind::Points) == kinds.len() {
             let offsets = shapes.path_offsets();
@@ -46,7 +46,7 @@ impl<'a> Geometry<'a> {
         } else {
             Type::GeometryCollection
         };
-        Self { shapes, geometry_type, paths }
+        Self { shapes, written_as, paths }
     }
 
     /// Each polygon, line and run of points.

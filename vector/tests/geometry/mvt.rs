@@ -19,7 +19,7 @@ fn decode(bytes: &[u8]) -> Vec<MvtFeature> {
 fn commands(shapes: &Shapes, shifts: &[f64]) -> Vec<Vec<u32>> {
     let bytes = encode(shapes, &[], shifts);
     let reader = MvtReaderRef::new(&bytes).unwrap();
-    let features = reader.layers().flat_map(|layer| layer.features());
+    let features = reader.layers().flat_map(fast_mvt::MvtLayerRef::features);
     features.map(|feature| feature.geometry_commands().to_vec()).collect()
 }
 

@@ -78,10 +78,10 @@ impl<'a> Dbf<'a> {
             let name = encoding.decode(stored.name).0;
             match stored.kind() {
                 Some(kind) => {
-                    columns.push((draft.attributes.add(&name, Some(kind))?, stored, kind))
+                    columns.push((draft.attributes.add(&name, Some(kind))?, stored, kind));
                 }
                 None => {
-                    draft.notes.add(format!("left out the binary or memo field {}", quoted(&name)))
+                    draft.notes.add(format!("left out the binary or memo field {}", quoted(&name)));
                 }
             }
         }
@@ -128,7 +128,8 @@ impl<'a> Dbf<'a> {
             match Encoding::named(&label) {
                 Some(named) => return named,
                 None => {
-                    notes.add(format!("the .cpg names no known encoding: {}", quoted(label.trim())))
+                    notes
+                        .add(format!("the .cpg names no known encoding: {}", quoted(label.trim())));
                 }
             }
         }
