@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::error::{Result, invalid};
+use super::draft::Notes;
+use crate::error::{Result, invalid, quoted};
 use crate::{Column, Field, Texts, Value};
 
 // A small file can describe a vast table: by sparse keys, dictionaries or runs.
@@ -23,16 +24,20 @@ pub(super) enum Kind {
 
 /// A column that widens its type to hold what it is given. It has none until its first value.
 #[derive(Default)]
-pub(super) struct Widening(Option<Column>);
+pub(super) struct Widening {
+    column: Option<Column>,
+    has_numbers: bool,
+}
 
 impl Widening {
     fn of(kind: Kind) -> Self {
-        Self(Some(match kind {
+        let column = match kind {
             Kind::Boolean => Column::Boolean(Vec::new()),
             Kind::Integer => Column::Integer(Vec::new()),
             Kind::Real => Column::Real(Vec::new()),
             Kind::Text => Column::Text(Texts::default()),
-        }))
+        };
+        Self { column: Some(column), has_numbers: false }
     }
 
     /// Sets the value of the last row, or of a later one.
@@ -45,7 +50,8 @@ impl Widening {
             Value::Real(_) => Kind::Real,
             Value::Text(_) => Kind::Text,
         };
-        if let Some(column) = &mut self.0 {
+        self.has_numbers |= matches!(kind, Kind::Integer | Kind::Real);
+        if let Some(column) = &mut self.column {
             if column.len() != row {
                 column.resize(row);
             }
@@ -53,14 +59,14 @@ impl Widening {
                 return;
             }
         }
-        if let Some(narrow) = std::mem::replace(self, Self::of(kind)).0 {
+        if let Some(narrow) = std::mem::replace(self, Self::of(kind)).column {
             (0..row).for_each(|row| self.set(row, narrow.value(row)));
         }
         self.set(row, value);
     }
 
     pub(super) fn column(&self) -> Option<&Column> {
-        self.0.as_ref()
+        self.column.as_ref()
     }
 }
 
@@ -129,7 +135,7 @@ impl Attributes {
     }
 
     /// Fields of one length, with names that are distinct and not empty.
-    pub(super) fn finish(self, rows: usize) -> Result<Vec<Field>> {
+    pub(super) fn finish(self, rows: usize, notes: &mut Notes) -> Result<Vec<Field>> {
         check_size(rows, self.columns.len())?;
         let mut taken: HashSet<String> = self.by_name.into_keys().collect();
         let mut seen = HashSet::default();
@@ -141,7 +147,13 @@ impl Attributes {
                 name = numbered.find(|name| !taken.contains(name)).unwrap_or_default();
                 taken.insert(name.clone());
             }
-            let mut column = column.0.unwrap_or(Column::Text(Texts::default()));
+            if column.has_numbers && matches!(column.column, Some(Column::Text(_))) {
+                notes.add(format!(
+                    "the field {} has numbers and text, so it is text",
+                    quoted(&name)
+                ));
+            }
+            let mut column = column.column.unwrap_or(Column::Text(Texts::default()));
             column.resize(rows);
             column.shrink_to_fit();
             Field { name, column }

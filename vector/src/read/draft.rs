@@ -85,7 +85,7 @@ impl Draft {
         let Self { geometries, attributes, mut notes } = self;
         let shapes = geometries.finish(&mut notes);
         let crs = settle(found, given, &shapes, &mut notes)?;
-        let fields = attributes.finish(shapes.len())?;
+        let fields = attributes.finish(shapes.len(), &mut notes)?;
         Ok(Table { shapes, fields, crs, format, name: None, notes: notes.finish() })
     }
 }

@@ -8,7 +8,7 @@ use super::attributes::Widening;
 use super::draft::{Draft, FileCrs};
 use super::geometries::{deeper, type_code, type_with_code};
 use super::json::Json;
-use super::sniff::unread;
+use super::sniff::{HEAD_BYTES, unread};
 use crate::error::{Result, invalid, quoted};
 use crate::{GeometryType, Point, Value, VectorError};
 
@@ -29,6 +29,20 @@ pub(super) fn read(text: &str, draft: &mut Draft) -> Result<FileCrs> {
 /// Whether the start of some JSON uses GeoJSON's words.
 pub(super) fn has_keywords(head: &str) -> bool {
     ["\"Feature", "\"features\"", "\"coordinates\""].iter().any(|word| head.contains(word))
+}
+
+/// Refuses text that is no JSON at its start but has GeoJSON further on, as a script does.
+pub(super) fn check_for_wrapping(text: &str) -> Result<()> {
+    let head = &text[..text.floor_char_boundary(HEAD_BYTES)];
+    match head.split_once('{') {
+        Some((before, after)) if after.contains("\"type\"") && has_keywords(after) => {
+            Err(invalid!(
+                "found {} before the GeoJSON; remove what is around it",
+                quoted(before.trim())
+            ))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn check_is_geojson(mut json: Json<'_>, text: &str) -> Result<()> {

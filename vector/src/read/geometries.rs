@@ -62,6 +62,10 @@ impl Geometries {
         self.shapes.len()
     }
 
+    pub(super) fn all_points(&self) -> &[Point] {
+        self.shapes.points()
+    }
+
     /// The indices of the features that have no geometry.
     pub(super) fn nulls(&self) -> impl Iterator<Item = usize> {
         (0..self.len()).filter(|&feature| self.shapes.types()[feature] == GeometryType::Null)

@@ -144,6 +144,9 @@ fn read_bytes(
         }
         Format::Text => {
             let text = encoding::decode_file(&bytes, encoding, &mut draft.notes);
+            if !csv::has_geometry(&text) {
+                geojson::check_for_wrapping(&text)?;
+            }
             let crs = csv::read(&text, &mut draft)?;
             ("CSV", sides.crs().unwrap_or(crs))
         }

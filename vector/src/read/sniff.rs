@@ -34,6 +34,10 @@ pub(super) fn format(bytes: &[u8]) -> Result<Format> {
         [b'R', b'a', b'r', b'!', 0x1a, ..] => packed("a RAR archive"),
         [0xd0, 0xcf, 0x11, 0xe0, ..] => Err(spreadsheet()),
         _ if head.starts_with(b"ARROW1\0") => Err(unread("an Arrow file")),
+        [3, _, 1..=12, 1..=31, ..] => {
+            Err(invalid!("found a Shapefile's .dbf; send the .shp, .dbf and .prj in one zip"))
+        }
+        _ if head.len() < HEAD_BYTES && is_blank(head) => Err(invalid!("the file is empty")),
         _ => text_format(&decode_file(head, None, &mut Notes::default())),
     }
 }
@@ -50,10 +54,22 @@ pub(super) fn spreadsheet() -> VectorError {
     invalid!("found a spreadsheet or another office document; save the sheet as CSV")
 }
 
+fn is_blank(bytes: &[u8]) -> bool {
+    decode_file(bytes, None, &mut Notes::default()).trim().is_empty()
+}
+
+/// Text may have a stray control character, but not where other formats have their signature.
+fn is_binary(head: &str) -> bool {
+    const SIGNATURE_LENGTH: usize = 8;
+    /// Random bytes have one in ten.
+    const BYTES_PER_STRAY: usize = 20;
+    let is_control = |byte: &u8| *byte < b' ' && !matches!(byte, b'\t'..=b'\r' | 0x1a | 0x1e);
+    head.bytes().take(SIGNATURE_LENGTH).any(|byte| is_control(&byte))
+        || head.bytes().filter(is_control).count() > head.len() / BYTES_PER_STRAY
+}
+
 fn text_format(head: &str) -> Result<Format> {
-    let is_binary = |c: char| c < ' ' && !matches!(c, '\t'..='\r' | '\x1a' | '\x1e');
-    // A stray control character further on does not make a text binary.
-    if head.trim().is_empty() || head.chars().take(256).any(is_binary) {
+    if is_binary(head) {
         return Err(VectorError::Unrecognised);
     }
     let start = head.trim_start_matches(|c: char| c.is_whitespace() || c == '\x1e');

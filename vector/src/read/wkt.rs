@@ -16,7 +16,8 @@ pub(super) fn is_geometry(text: &str) -> bool {
         }
         _ => false,
     };
-    is_wkt || from_hex(text).is_some_and(is_wkb)
+    // The sample that is searched for geometry may end at any digit of a long cell.
+    is_wkt || from_hex(text.get(..64).unwrap_or(text)).is_some_and(is_wkb)
 }
 
 /// Reads one feature's geometry, and gives the EPSG code that it carries.

@@ -1,60 +1,15 @@
 //! Finding the delimiter and the header, which is the first row that names coordinates.
 
-use std::ops::Range;
-
 use super::names::{self, Location};
+use super::rows::Rows;
 use crate::VectorError;
 use crate::error::{Result, invalid, listed};
-use crate::read::attributes::MOST_FIELDS;
 use crate::read::wkt;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many rows are searched for the header and for geometry, and how much text.
 const SAMPLE_ROWS: usize = 64;
 const SAMPLE_BYTES: usize = 1 << 18;
-
-/// The rows that have anything in them.
-pub(super) struct Rows<'a> {
-    text: &'a str,
-    start: usize,
-    reader: csv::Reader<&'a [u8]>,
-    record: csv::StringRecord,
-}
-
-impl<'a> Rows<'a> {
-    pub(super) fn new(text: &'a str, start: usize, delimiter: u8) -> Self {
-        let mut builder = csv::ReaderBuilder::new();
-        builder.delimiter(delimiter).has_headers(false).flexible(true);
-        let reader = builder.from_reader(&text.as_bytes()[start..]);
-        Self { text, start, reader, record: csv::StringRecord::new() }
-    }
-
-    /// Moves to the next row, and gives its place in the text.
-    pub(super) fn advance(&mut self) -> Option<Range<usize>> {
-        loop {
-            let before = self.offset();
-            // Valid text in memory, with rows of any length, leaves the reader no way to fail.
-            self.reader.read_record(&mut self.record).ok()?.then_some(())?;
-            if self.cells().any(|cell| !cell.is_empty()) {
-                let row = self.text[before..self.offset()].trim_start_matches(['\r', '\n']);
-                return Some(self.offset() - row.len()..self.offset());
-            }
-        }
-    }
-
-    pub(super) fn cells(&self) -> impl Iterator<Item = &str> {
-        self.record.iter().map(str::trim)
-    }
-
-    /// Empty past the end of a short row.
-    pub(super) fn cell(&self, column: usize) -> &str {
-        self.record.get(column).unwrap_or_default().trim()
-    }
-
-    fn offset(&self) -> usize {
-        self.start + self.reader.position().byte() as usize
-    }
-}
 
 pub(super) struct Layout {
     pub delimiter: u8,
@@ -117,7 +72,7 @@ impl Sample {
         while sample.rows.len() < SAMPLE_ROWS
             && let Some(span) = rows.advance()
         {
-            sample.rows.push(rows.cells().take(MOST_FIELDS + 1).map(str::to_owned).collect());
+            sample.rows.push(rows.cells().map(str::to_owned).collect());
             sample.ends.push(span.end);
         }
         sample

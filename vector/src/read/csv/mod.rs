@@ -3,18 +3,20 @@
 mod layout;
 mod names;
 mod numbers;
+mod rows;
 mod types;
 
 use tilery_geo::Crs;
 
 use self::layout::Layout;
 use self::names::Location;
+use self::rows::Rows;
 use self::types::Readings;
 use super::attributes::check_size;
 use super::draft::{Draft, FileCrs};
 use super::wkt;
 use crate::error::{Result, counted, invalid, line_at, quoted};
-use crate::{GeometryType, Texts, VectorError};
+use crate::{GeometryType, Point, Texts, VectorError};
 
 /// The cells as text. A column's type is known only when all of them have been seen.
 struct Sheet<'a> {
@@ -44,6 +46,7 @@ pub(super) fn read(text: &str, draft: &mut Draft) -> Result<FileCrs> {
     let readings = Readings::new(&sheet, location);
     if let Location::Pair { x, y, .. } = location {
         readings.read_points([x, y], draft)?;
+        sheet.check_for_totals(draft.geometries.all_points())?;
     }
     readings.read_fields(draft)?;
     let mut unplaced = draft.geometries.nulls();
@@ -63,13 +66,13 @@ pub(super) fn read(text: &str, draft: &mut Draft) -> Result<FileCrs> {
 impl Sheet<'_> {
     /// Gives the EPSG code that the geometries carry.
     fn read_rows(&mut self, body: usize, at: Location, draft: &mut Draft) -> Result<Option<u32>> {
-        let mut rows = layout::Rows::new(self.text, body, self.delimiter);
+        let mut rows = Rows::new(self.text, body, self.delimiter);
         let mut srid = None;
         while let Some(span) = rows.advance() {
             let row = self.starts.len();
             self.starts.push(span.start);
             check_size(row, self.names.len())?;
-            self.check_row(&rows, &self.text[span]).map_err(|error| {
+            self.check_row(&rows).map_err(|error| {
                 error.at(format_args!("line {}", line_at(self.text, self.starts[row])))
             })?;
             for column in 0..self.columns.len() {
@@ -85,9 +88,8 @@ impl Sheet<'_> {
         Ok(srid)
     }
 
-    fn check_row(&self, rows: &layout::Rows<'_>, raw: &str) -> Result<()> {
-        let raw = raw.trim();
-        if raw.contains(['\n', '\r']) && raw.matches('"').count() % 2 == 1 {
+    fn check_row(&self, rows: &Rows<'_>) -> Result<()> {
+        if rows.has_open_quote {
             return Err(invalid!(
                 "a quote is opened and not closed, which would swallow the rows after it; close it"
             ));
@@ -102,6 +104,30 @@ impl Sheet<'_> {
                 char::from(self.delimiter)
             )),
         }
+    }
+
+    /// A spreadsheet's row of totals adds up the coordinates too, which makes a place of its own.
+    fn check_for_totals(&self, points: &[Point]) -> Result<()> {
+        let ([before @ .., last], Some(&start)) = (points, self.starts.last()) else {
+            return Ok(());
+        };
+        let is_sum = |axis: usize| {
+            let sum: f64 = before.iter().map(|point| point[axis]).sum();
+            // The total may be shown rounded.
+            (sum - last[axis]).abs() <= 0.5
+        };
+        let is_label = |cell: &str| ["total", "sum"].iter().any(|word| cell.contains(word));
+        let mut cells = self.columns.iter().filter_map(|cells| cells.iter().last().flatten());
+        if before.len() > 1
+            && (0..2).all(is_sum)
+            && cells.any(|cell| is_label(&cell.to_lowercase()))
+        {
+            let line = line_at(self.text, start);
+            return Err(invalid!(
+                "line {line}: found a row of totals, which is no place; remove it"
+            ));
+        }
+        Ok(())
     }
 
     fn locate(&self, error: VectorError, row: usize, column: usize) -> VectorError {

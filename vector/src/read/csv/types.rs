@@ -129,14 +129,13 @@ impl<'a> Readings<'a> {
         Err(self.sheet.locate(error, row, column))
     }
 
-    /// Says why a column that is nearly all numbers became text.
+    /// Says why a column that is mostly numbers became text.
     fn note_stray_text(&self, column: usize, draft: &mut Draft) {
-        const NUMBERS_PER_STRAY: usize = 4;
         let cells = &self.sheet.columns[column];
         let mark = self.mark.unwrap_or(Mark::Point);
         let mut strays = present(cells).filter(|(_, cell)| number(cell, mark).is_none());
         let Some((row, cell)) = strays.next() else { return };
-        let most = present(cells).count() / (NUMBERS_PER_STRAY + 1);
+        let most = present(cells).count() / 2;
         let count = 1 + strays.take(most).count();
         if count <= most {
             let (values, cell) = (counted(count, "value"), quoted(cell));

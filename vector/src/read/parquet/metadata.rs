@@ -5,7 +5,7 @@ use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::{SchemaDescriptor, TypePtr};
 use serde_json::Value as Json;
 
-use super::values;
+use super::{projjson, values};
 use crate::GeometryType;
 use crate::error::{Result, invalid, listed, quoted};
 use crate::read::draft::{Draft, FileCrs};
@@ -139,13 +139,13 @@ fn encoded(schema: &SchemaDescriptor, root: usize, encoding: &str) -> Result<Enc
 fn crs(file: &FileMetaData, described: &Json, root: &TypePtr) -> FileCrs {
     const UNKNOWN: FileCrs = FileCrs::Missing("the file's coordinate system is unknown");
     let from_text = |text: &str| match serde_json::from_str(text) {
-        Ok(json @ Json::Object(_)) => from_projjson(&json),
+        Ok(json @ Json::Object(_)) => projjson::read(&json),
         _ => FileCrs::parse(text),
     };
     match (described.get("crs"), own_crs(root)) {
         (Some(Json::Null), _) | (None, Some("srid:0")) => UNKNOWN,
         (Some(Json::String(text)), _) => from_text(text),
-        (Some(json), _) => from_projjson(json),
+        (Some(json), _) => projjson::read(json),
         (None, None) if described.is_null() => UNKNOWN,
         (None, None | Some("")) => FileCrs::Implied,
         (None, Some(text)) => match text.split_once(':') {
@@ -154,20 +154,4 @@ fn crs(file: &FileMetaData, described: &Json, root: &TypePtr) -> FileCrs {
             _ => from_text(text),
         },
     }
-}
-
-fn from_projjson(json: &Json) -> FileCrs {
-    let horizontal = [json, &json["source_crs"], &json["components"][0]];
-    let ids = horizontal.into_iter().flat_map(|crs| [&crs["id"], &crs["ids"][0]]);
-    let mut names = ids.filter_map(|id| {
-        let code = id["code"].as_str().map_or_else(|| id["code"].to_string(), str::to_owned);
-        Some(format!("{}:{code}", id["authority"].as_str()?))
-    });
-    names.next().map_or_else(
-        || {
-            let name = quoted(json["name"].as_str().unwrap_or_default());
-            FileCrs::Unusable(format!("its PROJJSON, named {name}, has no EPSG id"))
-        },
-        |name| FileCrs::parse(&name),
-    )
 }

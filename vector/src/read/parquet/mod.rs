@@ -4,6 +4,7 @@ mod batches;
 mod geometry;
 mod guard;
 mod metadata;
+mod projjson;
 mod values;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -87,7 +87,8 @@ fn consecutive_records(shp: &[u8]) -> Result<Vec<&[u8]>> {
     let length = words(&mut Cursor::at(shp, 24)?)?;
     let mut records = Vec::new();
     // The stated length may be stale, so only padding ends the records early.
-    while shp.len() - cursor.0.len() < length || cursor.0.iter().any(|&byte| byte != 0) {
+    let end = shp.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1).max(length);
+    while shp.len() - cursor.0.len() < end {
         let record = next_record(&mut cursor);
         records.push(record.map_err(|e| e.at(format_args!("shape {}", records.len() + 1)))?);
     }

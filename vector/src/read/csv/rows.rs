@@ -1,0 +1,99 @@
+//! Splitting text into rows and cells.
+//!
+//! Unlike the `csv` crate it allows spaces before a quote, and tells when a stray quote has
+//! swallowed rows.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::read::attributes::MOST_FIELDS;
+
+/// The rows that have anything in them.
+pub(super) struct Rows<'a> {
+    text: &'a str,
+    offset: usize,
+    delimiter: u8,
+    cells: Vec<Cow<'a, str>>,
+    /// Whether the row has a quote that is never closed, or only by chance on a later line.
+    pub has_open_quote: bool,
+}
+
+impl<'a> Rows<'a> {
+    /// The delimiter is ASCII.
+    pub(super) fn new(text: &'a str, offset: usize, delimiter: u8) -> Self {
+        Self { text, offset, delimiter, cells: Vec::new(), has_open_quote: false }
+    }
+
+    /// Moves to the next row, and gives its place in the text.
+    pub(super) fn advance(&mut self) -> Option<Range<usize>> {
+        while self.offset < self.text.len() {
+            let start = self.offset;
+            self.cells.clear();
+            self.has_open_quote = false;
+            loop {
+                let cell = self.next_cell();
+                // One cell past the limit is enough to refuse the row.
+                if self.cells.len() <= MOST_FIELDS {
+                    self.cells.push(cell);
+                } else if !cell.trim().is_empty() {
+                    self.cells[MOST_FIELDS] = cell;
+                }
+                let ending = self.text.as_bytes().get(self.offset);
+                self.offset += usize::from(ending.is_some());
+                if ending != Some(&self.delimiter) {
+                    break;
+                }
+            }
+            if self.cells().any(|cell| !cell.is_empty()) {
+                return Some(start..self.offset);
+            }
+        }
+        None
+    }
+
+    pub(super) fn cells(&self) -> impl Iterator<Item = &str> {
+        self.cells.iter().map(|cell| cell.trim())
+    }
+
+    /// Empty past the end of a short row.
+    pub(super) fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", |cell| cell.trim())
+    }
+
+    fn next_cell(&mut self) -> Cow<'a, str> {
+        let (text, start) = (self.text, self.offset);
+        let plain = self.unquoted();
+        let Some(opened) = plain.trim_start().strip_prefix('"') else { return plain.into() };
+        let first = self.offset - opened.len();
+        let Some(length) = closing_quote(&text[first..]) else {
+            (self.offset, self.has_open_quote) = (text.len(), true);
+            return text[first..].into();
+        };
+        let inside = &text[first..first + length];
+        self.offset = first + length + 1;
+        if !self.unquoted().trim().is_empty() {
+            // The quotes are part of the text, as in: "Big" Joe.
+            self.has_open_quote |= inside.contains(['\n', '\r']);
+            return text[start..self.offset].into();
+        }
+        if inside.contains('"') { inside.replace("\"\"", "\"").into() } else { inside.into() }
+    }
+
+    /// Steps up to the next delimiter or the end of the line.
+    fn unquoted(&mut self) -> &'a str {
+        let rest = &self.text[self.offset..];
+        let is_end = |byte| byte == self.delimiter || matches!(byte, b'\n' | b'\r');
+        let length = rest.bytes().position(is_end).unwrap_or(rest.len());
+        self.offset += length;
+        &rest[..length]
+    }
+}
+
+/// The place of the first quote that is not doubled.
+fn closing_quote(text: &str) -> Option<usize> {
+    let mut end = text.find('"')?;
+    while text[end + 1..].starts_with('"') {
+        end += 2 + text[end + 2..].find('"')?;
+    }
+    Some(end)
+}

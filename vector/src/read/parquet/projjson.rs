@@ -1,0 +1,121 @@
+//! PROJJSON, which is WKT 2 in another syntax, and is read as that.
+
+use std::f64::consts::PI;
+
+use serde_json::Value as Json;
+
+use crate::read::draft::FileCrs;
+
+pub(super) fn read(crs: &Json) -> FileCrs {
+    let code = id(crs).map(|(authority, code)| format!("{authority}:{code}"));
+    let wkt = crs["type"].is_string().then(|| system(crs));
+    FileCrs::from_either(code.as_deref(), wkt.as_deref())
+        .unwrap_or_else(|| FileCrs::Unusable("its PROJJSON has no type and no id".into()))
+}
+
+fn id(object: &Json) -> Option<(&str, String)> {
+    let id = object.get("id").unwrap_or(&object["ids"][0]);
+    let code = id["code"].as_str().map_or_else(|| id["code"].to_string(), str::to_owned);
+    Some((id["authority"].as_str()?, code))
+}
+
+fn system(crs: &Json) -> String {
+    match crs["type"].as_str().unwrap_or("GeographicCRS") {
+        "CompoundCRS" => node("COMPOUNDCRS", crs, [system(&crs["components"][0])]),
+        "BoundCRS" => format!(
+            "BOUNDCRS[SOURCECRS[{}],TARGETCRS[{}],{}]",
+            system(&crs["source_crs"]),
+            system(&crs["target_crs"]),
+            operation("ABRIDGEDTRANSFORMATION", &crs["transformation"], abridged)
+        ),
+        "ProjectedCRS" => {
+            let stated = |parameter: &Json| measure(parameter, "");
+            let conversion = operation("CONVERSION", &crs["conversion"], stated);
+            let parts = [system(&crs["base_crs"]), conversion].into_iter().chain(axes(crs));
+            node("PROJCRS", crs, parts.chain([node("REMARK", &crs["remarks"], [])]))
+        }
+        "GeographicCRS" | "GeodeticCRS" => node("GEOGCRS", crs, datum(crs).chain(axes(crs))),
+        // The reader of WKT refuses it by this name.
+        other => node(other, crs, []),
+    }
+}
+
+/// A keyword with an object's name, some parts and its id.
+fn node(keyword: &str, object: &Json, parts: impl IntoIterator<Item = String>) -> String {
+    let text = |text: &str| format!("\"{}\"", text.replace('"', "\"\""));
+    let name = text(object["name"].as_str().or(object.as_str()).unwrap_or_default());
+    let id = id(object).map(|(authority, code)| format!("ID[{},{}]", text(authority), text(&code)));
+    let parts: Vec<_> = [name].into_iter().chain(parts).chain(id).collect();
+    format!("{keyword}[{}]", parts.join(","))
+}
+
+fn datum(crs: &Json) -> impl Iterator<Item = String> {
+    let datum = crs.get("datum").unwrap_or(&crs["datum_ensemble"]);
+    let figure = &datum["ellipsoid"];
+    let metres = |key| {
+        let length: &Json = figure.get(key)?;
+        let stated = || Some(length["value"].as_f64()? * unit_size(&length["unit"])?);
+        length.as_f64().or_else(stated)
+    };
+    let radius = metres("semi_major_axis").or_else(|| metres("radius")).unwrap_or(f64::NAN);
+    let minor = metres("semi_minor_axis").filter(|&minor| minor != radius);
+    let inverse_flattening = (figure["inverse_flattening"].as_f64())
+        .unwrap_or_else(|| minor.map_or(0.0, |minor| radius / (radius - minor)));
+    let figure = node("ELLIPSOID", figure, [format!("{radius},{inverse_flattening}")]);
+    let meridian = datum.get("prime_meridian");
+    let meridian = meridian.map(|at| node("PRIMEM", at, [measure(&at["longitude"], "degree")]));
+    [node("DATUM", datum, [figure])].into_iter().chain(meridian)
+}
+
+fn axes(crs: &Json) -> impl Iterator<Item = String> {
+    let system = &crs["coordinate_system"];
+    let axes = items(&system["axis"]).map(|axis| {
+        let direction = axis["direction"].as_str().unwrap_or_default().to_owned();
+        node("AXIS", axis, [direction].into_iter().chain(unit(&axis["unit"])))
+    });
+    system.get("subtype").map(|subtype| node("CS", subtype, [])).into_iter().chain(axes)
+}
+
+fn operation(keyword: &str, operation: &Json, value: impl Fn(&Json) -> String) -> String {
+    let parameters =
+        items(&operation["parameters"]).map(|own| node("PARAMETER", own, [value(own)]));
+    let method = node("METHOD", &operation["method"], []);
+    node(keyword, operation, [method].into_iter().chain(parameters))
+}
+
+/// A shift's parameter with no unit: in metres, in arc-seconds, or as the scale itself.
+fn abridged(parameter: &Json) -> String {
+    let unit = &parameter["unit"];
+    let value = parameter["value"].as_f64().zip(unit_size(unit));
+    let value = value.map_or(f64::NAN, |(value, size)| value * size);
+    match unit["type"].as_str().or(unit.as_str()) {
+        Some("AngularUnit" | "degree") => value.to_degrees() * 3600.0,
+        Some("ScaleUnit" | "unity") => 1.0 + value,
+        _ => value,
+    }
+    .to_string()
+}
+
+/// A number and its unit, which is the usual one if the number is bare.
+fn measure(measure: &Json, usual: &str) -> String {
+    let value = measure.get("value").unwrap_or(measure).as_f64().unwrap_or(f64::NAN);
+    let unit = unit(measure.get("unit").unwrap_or(&usual.into()));
+    unit.map_or_else(|| value.to_string(), |unit| format!("{value},{unit}"))
+}
+
+fn unit(unit: &Json) -> Option<String> {
+    unit_size(unit).map(|size| format!("UNIT[\"\",{size}]"))
+}
+
+/// In metres or radians.
+fn unit_size(unit: &Json) -> Option<f64> {
+    match unit.as_str() {
+        Some("degree") => Some(PI / 180.0),
+        Some("metre" | "unity") => Some(1.0),
+        _ => unit["conversion_factor"].as_f64(),
+    }
+}
+
+fn items(array: &Json) -> impl Iterator<Item = &Json> {
+    array.as_array().into_iter().flatten()
+}
