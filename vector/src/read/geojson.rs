@@ -31,18 +31,11 @@ pub(super) fn has_keywords(head: &str) -> bool {
     ["\"Feature", "\"features\"", "\"coordinates\""].iter().any(|word| head.contains(word))
 }
 
-/// Refuses text that is no JSON at its start but has GeoJSON further on, as a script does.
-pub(super) fn check_for_wrapping(text: &str) -> Result<()> {
-    let head = &text[..text.floor_char_boundary(HEAD_BYTES)];
-    match head.split_once('{') {
-        Some((before, after)) if after.contains("\"type\"") && has_keywords(after) => {
-            Err(invalid!(
-                "found {} before the GeoJSON; remove what is around it",
-                quoted(before.trim())
-            ))
-        }
-        _ => Ok(()),
-    }
+/// What comes before GeoJSON that is inside other text, such as a script.
+pub(super) fn preamble(text: &str) -> Option<&str> {
+    let (before, after) = text[..text.floor_char_boundary(HEAD_BYTES)].split_once('{')?;
+    let has_type = ["\"type\":", "\"type\" :"].iter().any(|member| after.contains(member));
+    (has_type && has_keywords(after)).then_some(before)
 }
 
 fn check_is_geojson(mut json: Json<'_>, text: &str) -> Result<()> {

@@ -144,8 +144,12 @@ fn read_bytes(
         }
         Format::Text => {
             let text = encoding::decode_file(&bytes, encoding, &mut draft.notes);
-            if !csv::has_geometry(&text) {
-                geojson::check_for_wrapping(&text)?;
+            // The same words in a cell of a table come after its header.
+            if let Some(before) = geojson::preamble(&text).filter(|it| !csv::has_geometry(it)) {
+                let before = quoted(before.trim());
+                return Err(invalid!(
+                    "found {before} before the GeoJSON; remove what is around it"
+                ));
             }
             let crs = csv::read(&text, &mut draft)?;
             ("CSV", sides.crs().unwrap_or(crs))
