@@ -180,7 +180,8 @@ impl Block {
         }) as usize
     }
 
-    pub(crate) fn stored_offset(&self) -> u64 {
+    /// Where its bytes start in the file.
+    pub fn stored_offset(&self) -> u64 {
         self.image.offsets[self.index as usize]
     }
 

@@ -95,7 +95,7 @@ fn one_block_and_a_thousand_each_cost_one_transfer(rig: &mut Rig) {
 fn overwrite(scene: &Scene, bytes: &[u8]) {
     let file = scene.file.as_file();
     let modified = file.metadata().unwrap().modified().unwrap();
-    file.write_all_at(bytes, 16).unwrap();
+    file.write_all_at(bytes, scene.raster.full().blocks().next().unwrap().stored_offset()).unwrap();
     file.set_modified(modified).unwrap();
 }
 

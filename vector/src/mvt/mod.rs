@@ -45,7 +45,7 @@ impl MvtTile<'_> {
 
 /// Encodes a tile: no bytes if nothing is left after clipping and rounding.
 ///
-/// A feature's id is its index plus one. A collection becomes one feature for each dimension.
+/// A feature's id is its index. A collection becomes one feature for each dimension.
 #[expect(clippy::missing_panics_doc, reason = "no layer holds enough points to overflow a count")]
 pub fn encode_mvt(tile: &MvtTile) -> Vec<u8> {
     write(tile).expect("the layer has a name, and no path is empty or too long")
@@ -98,7 +98,7 @@ fn finish(
     fields: &[Field],
     feature: usize,
 ) -> MvtResult<MvtLayerBuilder> {
-    builder.id(Some(feature as u64 + 1));
+    builder.id(Some(feature as u64));
     for field in fields {
         let value = match field.value(feature) {
             Value::Null => continue,

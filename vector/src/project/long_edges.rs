@@ -14,13 +14,15 @@ const ABSURD_JUMP: f64 = 540.0;
 const WORLD_HEIGHT: f64 = 100.0;
 /// A ring that stays beyond this latitude needs no great jump to go round the pole.
 const POLAR_LATITUDE: f64 = 60.0;
+/// A ring of at least this height with its jump beyond this latitude is Antarctica, cut off for web maps.
+const CUT_CONTINENT: (f64, f64) = (15.0, 84.0);
 const SLACK: f64 = 360.0 * ROUNDING;
 
 /// The whole turns to add to each longitude of a path in degrees to make it continuous.
 ///
 /// A ring that goes round a pole ends on another turn than it starts on.
 pub(super) fn turns(path: &[Point], is_ring: bool) -> Vec<f64> {
-    let shortest = turns_beyond(path, is_ring, 180.0);
+    let shortest = turns_beyond(path, is_ring, 180.0, BORDER_JUMP);
     if !is_ring {
         return shortest;
     }
@@ -32,29 +34,40 @@ pub(super) fn turns(path: &[Point], is_ring: bool) -> Vec<f64> {
         && great_jumps.all(|(at, (a, b))| {
             let is_top_or_base = a[1] == b[1] && [bounds.south, bounds.north].contains(&a[1]);
             let has_walls = || steps_beside(path, at, true).all(|step| step <= SLACK);
-            is_top_or_base
-                && (bounds.north - bounds.south > WORLD_HEIGHT
-                    || (goes_round(&shortest) && has_walls()))
+            let height = bounds.north - bounds.south;
+            let is_cut = height > CUT_CONTINENT.0
+                && a[1].abs().min(b[1].abs()) > CUT_CONTINENT.1
+                && is_on_border(a) != is_on_border(b);
+            (is_top_or_base && height > WORLD_HEIGHT)
+                || (goes_round(&shortest) && (is_cut || (is_top_or_base && has_walls())))
         });
     let is_polar = bounds.south > POLAR_LATITUDE || bounds.north < -POLAR_LATITUDE;
-    if is_polar && !is_world && goes_round(&shortest) {
-        return shortest;
+    if is_polar && !is_world {
+        let round_the_pole = turns_beyond(path, true, 180.0, 180.0);
+        if goes_round(&round_the_pole) {
+            return round_the_pole;
+        }
     }
-    let cautious = turns_beyond(path, true, if is_world { ABSURD_JUMP } else { RING_JUMP });
+    let cautious =
+        turns_beyond(path, true, if is_world { ABSURD_JUMP } else { RING_JUMP }, BORDER_JUMP);
     // A ring that crosses by one great jump and returns by a lesser one holds no pole.
     if goes_round(&cautious) && !goes_round(&shortest) { shortest } else { cautious }
 }
 
-/// The turns when ordinary edges go the short way beyond a jump of `limit` degrees.
-fn turns_beyond(path: &[Point], is_ring: bool, limit: f64) -> Vec<f64> {
-    let is_on_border = |point: Point| (point[0].abs() - 180.0).abs() <= SLACK;
+fn is_on_border(point: Point) -> bool {
+    (point[0].abs() - 180.0).abs() <= SLACK
+}
+
+/// The turns when edges go the short way beyond a jump of `limit` degrees, and those with an end on
+/// the antimeridian only beyond `border_limit` too.
+fn turns_beyond(path: &[Point], is_ring: bool, limit: f64, border_limit: f64) -> Vec<f64> {
     let mut turns = vec![0.0; path.len()];
     for (at, (a, b)) in edges(path).enumerate() {
         let jump = (b[0] - a[0]).abs();
         let goes_short = if (jump - 360.0).abs() <= 2.0 * SLACK {
             is_hop(path, at, is_ring)
         } else if is_on_border(a) || is_on_border(b) {
-            jump > limit.max(BORDER_JUMP)
+            jump > limit.max(border_limit)
         } else {
             jump > limit
         };

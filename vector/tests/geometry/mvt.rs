@@ -96,7 +96,7 @@ fn collections_split_and_share_their_attributes() {
     assert_eq!((layer.name(), layer.version(), layer.extent()), ("things", 2, 4096));
     assert_eq!((layer.keys(), layer.values().len()), (&["text", "count", "share"][..], 3));
     let kinds = layer.features().map(|own| (own.id().unwrap(), own.geom_type_value().unwrap()));
-    assert_eq!(kinds.collect::<Vec<_>>(), [(1, 3), (1, 2), (1, 1), (3, 1)]);
+    assert_eq!(kinds.collect::<Vec<_>>(), [(0, 3), (0, 2), (0, 1), (2, 1)]);
     let last = layer.features().last().unwrap().properties_vec().unwrap();
     assert_eq!(last, [("text", MvtValueRef::String("é")), ("share", MvtValueRef::Double(0.5))]);
 }
