@@ -200,4 +200,6 @@ def write_millions(folder: Path) -> list[Path]:
         for x, y in corners
     )
     many.write_text("wkt\n" + "".join(rows))
+    for file in (one, many):
+        file.with_suffix(".prj").write_text(rasterio.CRS.from_epsg(4326).to_wkt())
     return [one, many]
