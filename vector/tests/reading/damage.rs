@@ -1,5 +1,6 @@
 //! Cut and corrupted copies of every format are read or refused, in bounded memory.
 
+use std::backtrace::Backtrace;
 use std::fs;
 
 use fastrand::Rng;
@@ -108,6 +109,8 @@ fn geopackage() {
 
 #[test]
 fn geoparquet() {
+    // The reader catches its decoders' panics, and a first backtrace loads megabytes of symbols.
+    drop(Backtrace::capture().to_string());
     let deltas = WriterProperties::builder()
         .set_writer_version(WriterVersion::PARQUET_2_0)
         .set_dictionary_enabled(false)
