@@ -123,7 +123,7 @@ def test_shapes_across_the_antimeridian_and_round_a_pole(server):
         assert rgba(layer.tile(MERCATOR.tile(lon, -15, 7)))[..., 3].all()
 
 
-def test_the_command_writes_a_cog_with_the_routes_values(server, rasterize, tmp_path, backend):
+def test_the_command_writes_a_cog_with_the_routes_values(start, rasterize, tmp_path, backend):
     random = np.random.default_rng(3)
     circles = [Point(*random.uniform(0, 700, 2)).buffer(random.uniform(1, 90)) for _ in range(60)]
     source = tmp_path / "circles.json"
@@ -131,7 +131,7 @@ def test_the_command_writes_a_cog_with_the_routes_values(server, rasterize, tmp_
     query = ["--query", "attribute=v&merge=sum"]
     out = rasterize(source, (-900, -50, 1400, 1050), "2300x1100", *query, backend=backend)
     assert cog_validate(out, strict=True) == (True, [], [])
-    layer = server.upload(source)
+    layer = start().upload(source)
     for level, size in [(None, "2300x1100"), (1, "575x275")]:
         box = f"/bbox/-900,-50,1400,1050/{size}.tif"
         due, valid = values(layer.get(box, crs=PLANE, attribute="v", merge="sum"))

@@ -16,10 +16,10 @@ def run(binary, *arguments, **env):
 
 def test_the_demo_prints_tiles_that_show_something(start, backend):
     server = start("--demo", backend=backend)
-    for name in ("imagery", "landcover", "terrain"):
+    for name in ("districts", "imagery", "landcover", "roads", "terrain", "towns"):
         url = server.process.stdout.readline().strip()
         pixels = rgba(server.get(url.removeprefix(server.url)))
-        assert name in url and pixels[..., 3].any() and pixels[..., 0].std() > 10
+        assert name in url and pixels[..., 3].any() and pixels.std(axis=(0, 1)).max() > 3
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(start, tmp_path):
@@ -35,7 +35,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file(start, tmp_path):
             server.get("/layers/imagery/tiles/0/0/0.png").headers["Cache-Control"]
             == f"public, max-age={seconds}"
         )
-    assert json.loads(server.log().splitlines()[-1])["layers"] == 3
+    assert json.loads(server.log().splitlines()[-1])["layers"] == 6
 
 
 def test_bad_settings_are_named(binary, tmp_path):

@@ -42,6 +42,9 @@ pub struct Lane {
 unsafe impl Send for Lane {}
 
 impl Lane {
+    /// More device memory than a lane [for uploads](Self::for_uploads) takes.
+    pub const UPLOADER_BYTES: usize = 4096;
+
     /// Makes a lane. The device starts an `urgent` lane's kernels ahead of others'.
     pub fn new(
         device: &Arc<Device>,

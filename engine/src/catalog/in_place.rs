@@ -85,6 +85,11 @@ impl Catalog {
     }
 
     pub(super) fn open_in_place(&self, file: &InPlace) -> Result<Data, Error> {
-        self.opener.in_place(&file.path, &file.options())
+        self.opener.in_place(&file.path, &file.options()).map_err(|error| match error {
+            Error::Unusable(cause) if cause.contains("?crs=") => Error::Unusable(format!(
+                "{cause}, when uploading it or defining it as a Source; a GeoTIFF, Shapefile or CSV may have a .prj instead"
+            )),
+            other => other,
+        })
     }
 }

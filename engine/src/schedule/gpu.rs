@@ -98,8 +98,10 @@ impl Gpu {
         let buffers =
             PinnedPool::new(&device, LOAD_BUFFERS.min(budget.load_lanes), budget.load_upload)?;
         let for_geometry = (total - budget.arenas()) / GEOMETRY_SHARE;
-        let geometry =
-            (Heap::new(&device, for_geometry)?, Lane::for_uploads(&device, Arc::clone(&buffers))?);
+        let geometry = (
+            Heap::new(&device, for_geometry - Lane::UPLOADER_BYTES)?,
+            Lane::for_uploads(&device, Arc::clone(&buffers))?,
+        );
         let rasterizer =
             DeviceRasterizer::new(&device, &compiler, geometry, metrics.device_geometry.clone())?;
         let renderer = DeviceRenderer::new(&device, &compiler, rasterizer)?;
