@@ -10,7 +10,7 @@ import shapely
 from rio_cogeo.cogeo import cog_validate
 from shapely import GeometryCollection, LineString, MultiPoint, MultiPolygon, Point, Polygon, box
 from support.features import COUNTIES, PLANE, corpus, geojson, window
-from support.server import MERCATOR, environment, rgba, values
+from support.server import MERCATOR, environment, rgba, values, wait_until
 
 MERGES = {
     "last": lambda found: found[-1],
@@ -168,6 +168,16 @@ def test_the_command_names_what_is_wrong_and_keeps_the_old_file(rasterize, write
     ]:
         assert words in rasterize(source, bounds, size, *flags, fails=True)
     assert out.read_text() == "kept"
+
+
+def test_an_interrupted_command_leaves_no_file(binary, tmp_path):
+    (tmp_path / "in.json").write_text(geojson([box(0, 0, 1, 1)]))
+    command = [binary, "rasterize", "in.json", "--out", "out.tif", "--bounds", "0,0,1,1"]
+    command += ["--size", "900000x900000", "--backend", "cpu"]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment()) as process:
+        wait_until(lambda: len(list(tmp_path.iterdir())) == 2)
+        process.terminate()
+    assert (process.returncode, [path.name for path in tmp_path.iterdir()]) == (1, ["in.json"])
 
 
 REAL = {

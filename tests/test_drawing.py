@@ -107,6 +107,15 @@ def test_a_field_colours_by_value_or_by_category(server):
     assert (rgba(legends[1]) == yellow).all(axis=-1).any()
 
 
+def test_outlines_do_not_bleach_small_coloured_polygons(server):
+    squares = [box(x / 4, y / 4, x / 4 + 0.25, y / 4 + 0.25) for x, y in np.ndindex(32, 32)]
+    layer = server.send(geojson(squares, v=range(len(squares))))
+    usual, bare = (
+        rgba(window(layer, "png", 8, attribute="v", stroke_width=own)) for own in ("", 0)
+    )
+    assert abs(usual.astype(int) - bare).max() <= 2
+
+
 def test_a_saved_style_yields_to_the_request(server):
     layer = server.send(geojson([box(0, 0, 64, 64)], v=[5]))
     style = {"attribute": "v", "merge": "sum", "rescale": [0, 5], "stroke_color": "000000"}

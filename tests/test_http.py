@@ -135,7 +135,7 @@ def test_equal_concurrent_requests_cost_one_render(start, backend, write):
 
 
 def test_the_caches_keep_to_their_budgets(start, write):
-    server = start("--tile-cache", "300kB", "--block-cache", "200kB")
+    server = start("--tile-cache", "300kB", "--block-cache", "400kB")
     layer = server.upload(
         write(np.random.default_rng(0).integers(0, 255, (3, 1000, 1000), "uint8"))
     )
@@ -143,7 +143,7 @@ def test_the_caches_keep_to_their_budgets(start, write):
     for x in range(-5, 5):
         layer.tile(morecantile.Tile(centre.x + x, centre.y, centre.z))
     assert 0 < server.metric("cache_bytes", cache="tile") <= 300_000
-    assert 0 < server.metric("cache_bytes", cache="block") <= 200_000
+    assert 0 < server.metric("cache_bytes", cache="block") <= 400_000
 
 
 @pytest.mark.parametrize("mode", ["gpu", "auto"])

@@ -5,11 +5,12 @@ import time
 
 import numpy as np
 import pyogrio
+import pyproj
 import pytest
 import shapely
 from shapely import LineString, Point, Polygon, box
 from support.features import COUNTIES, geojson
-from support.server import MERCATOR, Layer, rgba, wait_until
+from support.server import MERCATOR, Layer, rgba, values, wait_until
 
 TOWNS = {
     "name": ["Oslo", "O'Neill", None, "Århus", "Bern"],
@@ -183,3 +184,41 @@ def test_folders_serve_vector_files_and_follow_their_changes(start, write, tmp_p
     time.sleep(0.01)
     (folder / "site.GEOJSON").write_text(geojson([plot, plot], crs=None))
     wait_until(lambda: server.get("/layers/site-2").json()["feature_count"] == 2)
+
+
+def test_filters_tell_wide_integers_apart(start):
+    wide = 1234567890123456789
+    layer = start().send(geojson([Point(0, 0)] * 4, k=[wide + 1, wide, -wide, wide + 2]))
+    for text, due in {
+        f"k=={wide}": [1],
+        f"k>{wide}": [0, 3],
+        f"k==-{wide}": [2],
+        "k>5": [0, 1, 3],
+    }.items():
+        assert ids(layer.get("/features.geojson", filter=text)) == due
+
+
+def test_a_point_follows_the_files_edges_and_true_metres(start):
+    server = start()
+    triangle = server.send(geojson([Polygon([(0, 0), (60, 0), (60, 60)])], crs=None))
+    assert [ids(triangle.get(f"/point/30,{lat}")) for lat in (29.99, 30.01)] == [[0], []]
+    places = [Point(0, 70), Point(0, -90), Point(179.9999, 0)]
+    dots, geod = server.send(geojson(places, crs=None)), pyproj.Geod(ellps="WGS84")
+    for lon, lat, feature in [(0, 80, 0), (9, 60, 0), (99, 90, 0), (50, -89, 1), (-179.999, 0, 2)]:
+        metres = geod.inv(lon, lat, *places[feature].coords[0])[2]
+        found = [dots.get(f"/point/{lon},{lat}", tolerance=metres * own) for own in (0.999, 1.001)]
+        assert list(map(ids, found)) == [[], [feature]]
+    assert ids(dots.get("/point/0,-90")) == [1]
+    assert ids(
+        server.send(geojson([Point(0, 0)], crs="EPSG:3031")).get("/point/0,0", crs=3031)
+    ) == [0]
+
+
+def test_a_saved_category_and_filter_can_be_set_aside(towns):
+    towns.server.ask("PUT", f"{towns.path}/style", json={"attribute": "name", "filter": "port"})
+    assert np.nanmax(values(towns.get("/tiles/0/0/0.tif"))[0]) == 1
+    assert rgba(towns.get("/tiles/0/0/0.png", merge="count"))[..., 3].any()
+    assert [ids(towns.get("/point/3,3", **own)) for own in ({}, {"filter": ""})] == [
+        [3, 0],
+        [3, 1, 0],
+    ]

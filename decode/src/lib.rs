@@ -22,7 +22,7 @@ mod unpack;
 
 pub use bands::{Bands, Palette};
 pub use block::{Block, HostBlock};
-pub use cache::{CacheMetrics, Clock, DecodeCounts, HostBlocks};
+pub use cache::{CacheMetrics, Clock, DecodeCounts, HostBlocks, resident_bytes};
 pub use codec::Codec;
 pub use device::{BlockLoads, DeviceBlock, DeviceDecoder, Loader, PROGRAMS, Supply};
 pub use error::DecodeError;

@@ -15,8 +15,8 @@ use tilery_render::{Form, Output, Plan, Rendered, cog_entries};
 use crate::catalog::open_alone;
 use crate::frame::{Frame, checked_box, checked_size, parse_crs};
 use crate::schedule::{Scheduler, lost_work};
-use crate::style::{Parameters, burn_of};
-use crate::{Error, Metrics, Query, UploadOptions};
+use crate::style::{Parameters, burn_of, merged};
+use crate::{Error, Format, Metrics, Query, UploadOptions};
 
 const BLOCK: u32 = 512;
 /// The directories of a larger file would not fit in modest memory.
@@ -59,13 +59,17 @@ pub async fn burn_to_file(
     let layer = open_alone(settings, order.source, order.options)?;
     let vectors = layer.vectors("rasterize")?;
     given.check_kind(&layer.data)?;
-    let burn = Arc::new(burn_of(&given.over(&layer.style), vectors)?);
+    let burn = Arc::new(burn_of(&merged(&given, &layer.style, vectors, Format::Cog), vectors)?);
     let crs = order.crs.map_or(Ok(vectors.crs.clone()), |text| parse_crs(Some(text)))?;
     let frame = Frame::new(crs.clone(), checked_box("bounds", order.bounds, &crs)?, size);
     let metrics = Arc::new(Metrics::new().map_err(|error| Error::Internal(error.to_string()))?);
     let (geometry, scheduler) = (vectors.geometry(&crs), Scheduler::start(settings, &metrics)?);
     let unwritable = |error: std::io::Error| {
-        Error::Unusable(format!("{} cannot be written: {}", order.out.display(), error.kind()))
+        let cause = match error.kind() {
+            std::io::ErrorKind::NotFound => "its folder does not exist".into(),
+            kind => kind.to_string(),
+        };
+        Error::Unusable(format!("{} cannot be written: {cause}", order.out.display()))
     };
     if order.out.canonicalize().is_ok_and(|out| {
         layer.source_path().ok().and_then(|own| own.canonicalize().ok()) == Some(out)
@@ -133,6 +137,10 @@ impl Burner {
                 }
                 done += 1;
                 progress(done, total);
+                // Blank blocks never wait, and the caller must be able to stop.
+                if done % at_once == 0 {
+                    tokio::task::yield_now().await;
+                }
             }
         }
         Ok(writer.finish().map(drop)?)

@@ -71,10 +71,8 @@ impl Engine {
 
 fn touching(geometry: &Geometry, bounds: &Bounds) -> Vec<usize> {
     let (near, shifts) = geometry.find(bounds);
-    let moved =
-        |shift: &f64| Bounds { west: bounds.west - shift, east: bounds.east - shift, ..*bounds };
     let is_there = |&feature: &usize| {
-        shifts.iter().any(|shift| touches(geometry.shapes(0.0), feature, &moved(shift)))
+        shifts.iter().any(|shift| touches(geometry.shapes(0.0), feature, &bounds.moved(-shift)))
     };
     near.into_iter().map(|feature| feature as usize).filter(is_there).collect()
 }

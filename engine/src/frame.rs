@@ -1,12 +1,17 @@
 //! The place and size of a picture.
 
+use std::sync::Arc;
+
 use tilery_geo::{Affine, Bounds, Crs, TileGrid};
 use tilery_rasterize::Lattice;
+use tilery_vector::{GeometryType, PathKind, Shapes, project};
 
 use crate::Error;
 use crate::grids::Grids;
 
 const LONGEST_SIDE: u32 = 4096;
+/// A box is taken to another system as this many points on each side, and widened by one step.
+const SIDE_POINTS: u32 = 32;
 
 /// Which part of the world an image shows.
 #[derive(Clone, Copy, Debug)]
@@ -122,7 +127,7 @@ pub(crate) fn checked_box(
     if ![east - west, north - south].iter().all(|side| (1e-12..1e12).contains(side)) {
         return Err(Error::parameter(
             name,
-            "it must be west,south,east,north, with west below east and south below north",
+            "it must be west,south,east,north, with west below east and south below north, by 1e-12 to 1e12",
         ));
     }
     Ok(Bounds { west, south, east, north })
@@ -137,4 +142,33 @@ pub(crate) fn checked_size([width, height]: [u64; 2], limit: u32) -> Result<(u32
         )));
     }
     Ok((width as u32, height as u32))
+}
+
+/// A box in `to` that holds all of one in `from`, unless `to` can show none of it.
+pub(crate) fn box_in(bounds: &Bounds, from: &Crs, to: &Crs) -> Option<Bounds> {
+    if from == to {
+        return Some(*bounds);
+    }
+    let Bounds { west, south, east, north } = *bounds;
+    let corners = [[west, south], [east, south], [east, north], [west, north], [west, south]];
+    let ring = corners.windows(2).flat_map(|side| {
+        (0..SIDE_POINTS).map(|step| {
+            let share = f64::from(step) / f64::from(SIDE_POINTS);
+            [0, 1].map(|axis| side[0][axis] + (side[1][axis] - side[0][axis]) * share)
+        })
+    });
+    let mut shapes = Shapes::default();
+    shapes.push_path(PathKind::Shell, ring);
+    shapes.end_feature(GeometryType::Polygon);
+    let projected = project(&Arc::new(shapes), from, to);
+    let corner = |&[x, y]: &[f64; 2]| Bounds { west: x, south: y, east: x, north: y };
+    let own = projected.points().iter().map(corner).reduce(|all, own| all.union(&own))?;
+    let [x, y] =
+        [own.east - own.west, own.north - own.south].map(|side| side / f64::from(SIDE_POINTS));
+    Some(Bounds {
+        west: own.west - x,
+        south: own.south - y,
+        east: own.east + x,
+        north: own.north + y,
+    })
 }

@@ -19,6 +19,7 @@ mod planner;
 mod point;
 mod reading;
 mod schedule;
+mod spot;
 mod statistics;
 mod style;
 mod tile_cache;

@@ -7,24 +7,21 @@ use serde_json::{Value, json};
 use tilery_decode::{Sample, SampleType};
 use tilery_geo::{Bounds, Crs, Transformer, View};
 use tilery_render::{Output, Picture};
-use tilery_vector::distance;
 
 use crate::catalog::{Rasters, Vectors};
 use crate::frame::{Frame, parse_crs};
 use crate::ordered::Ordered;
+use crate::spot::Spot;
 use crate::style::{Chosen, Making, Values};
 use crate::{Engine, Error, Format, Layer, Query};
 
 /// A point is read as a pixel this much smaller than the source's.
 const POINT_SHARE: f64 = 1.0 / 1024.0;
-/// By default points and lines are found within this many metres.
-const DEFAULT_METRES: f64 = 10.0;
 /// With `zoom`, features are found within this many pixels.
 const CURSOR_PIXELS: f64 = 6.0;
 const DEFAULT_FEATURES: f64 = 100.0;
 const MOST_FEATURES: f64 = 10_000.0;
-const MERCATOR_PIXEL_AT_ZOOM_0: f64 = 156_543.033_928_041;
-const MERCATOR_LAST_LATITUDE: f64 = 89.9998;
+const EQUATOR_PIXEL_AT_ZOOM_0: f64 = 156_543.033_928_041;
 
 /// What a layer has at one place.
 #[derive(Debug, Serialize)]
@@ -72,7 +69,9 @@ impl Engine {
         let found = match &self.recipe(layer, format, query).await?.making {
             Making::Warp(rasters, values) => self.values_at(rasters, values, crs, [x, y]).await?,
             Making::Features { vectors, chosen, .. } => {
-                self.features_at(vectors, chosen.clone(), degrees, query).await?
+                let limit = query.whole("limit", 1.0..=MOST_FEATURES)?.unwrap_or(DEFAULT_FEATURES);
+                let spot = Spot::new(&crs, [x, y], degrees, asked_metres(query, degrees.1)?)?;
+                self.features_at(vectors, chosen.clone(), spot, limit as usize).await?
             }
             Making::Rasterize(..) => return Err(crate::schedule::lost_work()),
         };
@@ -104,44 +103,34 @@ impl Engine {
         })
     }
 
-    /// It looks in Web Mercator, so that it finds what a web map shows.
     async fn features_at(
         &self,
         vectors: &Arc<Vectors>,
         chosen: Chosen,
-        (lon, lat): (f64, f64),
-        query: Query<'_>,
+        spot: Spot,
+        limit: usize,
     ) -> Result<Found, Error> {
-        let (mercator, lat) =
-            (Crs::web_mercator(), lat.clamp(-MERCATOR_LAST_LATITUDE, MERCATOR_LAST_LATITUDE));
-        let place = Transformer::new(&Crs::wgs84(), &mercator).apply(lon, lat).unwrap_or_default();
-        let on_map = |metres: f64| metres / lat.to_radians().cos();
-        let at_zoom = |zoom: f64| CURSOR_PIXELS * MERCATOR_PIXEL_AT_ZOOM_0 / zoom.exp2();
-        let asked = (query.number("tolerance", 0.0..=1e7)?.map(on_map))
-            .or(query.number("zoom", 0.0..=30.0)?.map(at_zoom));
-        let limit = query.whole("limit", 1.0..=MOST_FEATURES)?.unwrap_or(DEFAULT_FEATURES) as usize;
-        let (reach, for_areas) = (asked.unwrap_or(on_map(DEFAULT_METRES)), asked.unwrap_or(0.0));
         let (geometry, vectors) =
-            (self.geometries.get(vectors, &mercator).await?, Arc::clone(vectors));
+            (self.geometries.get(vectors, &vectors.crs).await?, Arc::clone(vectors));
         let search = move || {
-            let ((near, shifts), shapes) =
-                (geometry.find(&around(place.into(), reach)), geometry.shapes(0.0));
-            let is_there = |&feature: &usize| {
-                let is_area = shapes.paths(feature).all(|(kind, _)| kind.is_ring());
-                let gap = |shift: &f64| distance(shapes, feature, [place.0 - shift, place.1]);
-                shifts.iter().any(|shift| gap(shift) <= if is_area { for_areas } else { reach })
-            };
             let described = |id: usize| {
                 let fields = vectors.fields.iter();
                 let values = fields.map(|field| (field.name.clone(), json!(field.value(id))));
                 Feature { id, properties: Ordered(values.collect()) }
             };
-            let near = near.into_iter().rev().map(|feature| feature as usize);
-            let found = near.filter(|&feature| chosen.has(feature)).filter(is_there);
+            let found =
+                spot.features(&geometry, &vectors.crs).filter(|&feature| chosen.has(feature));
             Found::Features { features: found.take(limit).map(described).collect() }
         };
         self.scheduler.pools().run(search).await
     }
+}
+
+fn asked_metres(query: Query<'_>, latitude: f64) -> Result<Option<f64>, Error> {
+    let at_zoom = |zoom: f64| {
+        CURSOR_PIXELS * EQUATOR_PIXEL_AT_ZOOM_0 * latitude.to_radians().cos() / zoom.exp2()
+    };
+    Ok(query.number("tolerance", 0.0..=5e6)?.or(query.number("zoom", 0.0..=30.0)?.map(at_zoom)))
 }
 
 fn around([x, y]: [f64; 2], half: f64) -> Bounds {

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
-use tilery_decode::CacheMetrics;
+use tilery_decode::{CacheMetrics, resident_bytes};
 
 use crate::{Backend, Error};
 
@@ -27,7 +27,7 @@ impl TileCache {
             .max_capacity(budget as u64)
             .eviction_policy(EvictionPolicy::lru())
             .weigher(|_, (bytes, _): &Tile| {
-                u32::try_from(bytes.len() + ENTRY_BYTES).unwrap_or(u32::MAX)
+                u32::try_from(resident_bytes(bytes.len()) + ENTRY_BYTES).unwrap_or(u32::MAX)
             });
         Self {
             tiles: (budget > 0)

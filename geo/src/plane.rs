@@ -75,6 +75,11 @@ impl Bounds {
         Bounds { west, south: self.south.min(o.south), east, north: self.north.max(o.north) }
     }
 
+    /// The box moved along x.
+    pub fn moved(&self, by: f64) -> Bounds {
+        Bounds { west: self.west + by, east: self.east + by, ..*self }
+    }
+
     /// The middle of the box.
     pub fn centre(&self) -> (f64, f64) {
         (self.west.midpoint(self.east), self.south.midpoint(self.north))

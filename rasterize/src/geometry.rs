@@ -27,6 +27,7 @@ pub struct Geometry {
     levels: Vec<(f64, Arc<Outlines>)>,
     extent: Option<Extent>,
     period: Option<f64>,
+    polygon_size: f32,
     index: OnceLock<Index>,
 }
 
@@ -34,7 +35,14 @@ impl Geometry {
     /// `period` is the world's width, in a system that repeats along x.
     pub fn new(shapes: Arc<Shapes>, period: Option<f64>) -> Self {
         let full = Arc::new(Outlines::new(shapes));
-        Self { extent: full.extent(), full, levels: Vec::new(), period, index: OnceLock::new() }
+        Self {
+            extent: full.extent(),
+            polygon_size: full.polygon_size(),
+            full,
+            levels: Vec::new(),
+            period,
+            index: OnceLock::new(),
+        }
     }
 
     /// Builds the index now, and levels that each have at most half the points of the one before.
@@ -74,11 +82,7 @@ impl Geometry {
         let copies = self.extent.map_or(0..0, |extent| window::copies(extent, bounds, self.period));
         let shifts: Vec<_> =
             copies.map(|copy| f64::from(copy) * self.period.unwrap_or(0.0)).collect();
-        let moved = |shift: &f64| Bounds {
-            west: bounds.west - shift,
-            east: bounds.east - shift,
-            ..*bounds
-        };
+        let moved = |shift: &f64| bounds.moved(-shift);
         (self.index().search(&shifts.iter().map(moved).collect::<Vec<_>>()), shifts)
     }
 
@@ -90,6 +94,13 @@ impl Geometry {
         size: (u32, u32),
         method: Method,
     ) -> Rasterization {
+        let method = match method {
+            Method::Draw(drawing) if drawing.thins_outlines => {
+                let pixels = self.polygon_size / (lattice.pixel.0 * lattice.pixel.1).sqrt() as f32;
+                Method::Draw(Arc::new(drawing.for_polygons_of(pixels)))
+            }
+            other => other,
+        };
         let (outlines, margin) = match &method {
             Method::Burn(_) => (&self.full, 1.0),
             Method::Draw(drawing) => (

@@ -97,6 +97,18 @@ impl Outlines {
         (whole != NOWHERE).then_some(whole)
     }
 
+    /// How far across a typical polygon is, from a sample of them.
+    pub(crate) fn polygon_size(&self) -> f32 {
+        let sample = self.features.iter().step_by(self.features.len() / 256 + 1);
+        let size = |&Feature { extent: [west, south, east, north], .. }: &Feature| {
+            ((east - west) * (north - south)).sqrt()
+        };
+        let mut sizes: Vec<_> =
+            sample.filter(|own| own.dimensions & AREAS != 0).map(size).collect();
+        sizes.sort_by(f32::total_cmp);
+        sizes.get(sizes.len() / 2).copied().unwrap_or(0.0)
+    }
+
     pub(crate) fn paths_of(&self, feature: &Feature) -> &[Path] {
         &self.paths[feature.first_path as usize..feature.end_path as usize]
     }

@@ -1,6 +1,7 @@
 //! The `tilery` command.
 
 mod cli;
+mod command;
 mod doctor;
 mod http_metrics;
 mod problem;

@@ -7,10 +7,6 @@ use tilery_engine::{BurnOrder, Query, UploadOptions, burn_to_file};
 use crate::Failure;
 use crate::cli::Rasterize;
 
-/// What messages call each option, and its flag.
-const FLAGS: [(&str, &str); 3] =
-    [("?crs=", "--source-crs "), ("?table=", "--table "), ("?encoding=", "--encoding ")];
-
 pub(crate) fn run(settings: &Settings, flags: &Rasterize) -> Result<(), Failure> {
     let order = BurnOrder {
         source: &flags.source,
@@ -36,10 +32,9 @@ pub(crate) fn run(settings: &Settings, flags: &Rasterize) -> Result<(), Failure>
         bar.set_length(total as u64);
         bar.set_position(done as u64);
     };
-    let outcome = actix_web::rt::System::new().block_on(burn_to_file(settings, order, progress));
+    let outcome = crate::command::run(burn_to_file(settings, order, progress));
     bar.finish_and_clear();
-    let in_flags = |message: String, (option, flag): (&str, &str)| message.replace(option, flag);
-    outcome.map_err(|error| FLAGS.into_iter().fold(error.to_string(), in_flags).into())
+    outcome
 }
 
 fn numbers<T: std::str::FromStr, const N: usize>(text: &str, between: &[char]) -> Option<[T; N]> {

@@ -44,6 +44,7 @@ fn drawings(count: usize) -> [Drawing; 4] {
         circle_colour: [220, 80, 50, 255],
         line: ([20, 80, 150, 255], 1.5),
         area_outline: ([0, 0, 0, 200], 0.75),
+        thins_outlines: false,
         circle_outline: ([255; 4], 1.0),
         radius: 3.0,
         opacity: 1.0,

@@ -98,5 +98,5 @@ fn ready(slots: &Clock<BlockKey, Slot>, block: &Block) -> Option<Arc<HostBlock>>
 }
 
 fn weight(block: &Block) -> usize {
-    block.decoded_len().saturating_add(ENTRY_BYTES)
+    super::resident_bytes(block.decoded_len() + ENTRY_BYTES)
 }

@@ -41,3 +41,10 @@ impl DecodeCounts {
         self.0[codec as usize].inc();
     }
 }
+
+/// What keeping `len` bytes costs: the allocator rounds up to one of four sizes between powers of
+/// two, and under churn about an eighth more lies free between the entries.
+pub fn resident_bytes(len: usize) -> usize {
+    let rounded = len.next_multiple_of((len.next_power_of_two() / 8).max(1));
+    rounded + rounded / 8
+}

@@ -1,5 +1,6 @@
 //! The parameters that read a vector layer's fields: `filter` and `attribute`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tilery_decode::SampleType;
@@ -12,6 +13,8 @@ use crate::catalog::Vectors;
 
 /// Features that a filter takes through its program together.
 const FILTERED_AT_ONCE: usize = 1 << 14;
+/// Every whole number up to this is an `f64`.
+const LAST_EXACT: u64 = 1 << 53;
 
 /// Which features pass a filter; all, if there is none.
 #[derive(Clone, Debug)]
@@ -29,8 +32,11 @@ impl Chosen {
         let all_texts =
             fields.iter().flat_map(|field| texts(field).flatten()).chain(filter.texts());
         let ranks = ranks(all_texts);
-        let stage =
-            [Stage::Compute(Arc::new(filter.compile(|text| ranks[text] as f64).map_err(bad)?))];
+        let wide =
+            kept_apart(fields.iter().flat_map(|field| magnitudes(field)).chain(filter.wholes()));
+        let whole = |own: u64| wide.get(&own).copied().unwrap_or(own as f64);
+        let program = filter.compile(|text| ranks[text] as f64, whole).map_err(bad)?;
+        let stage = [Stage::Compute(Arc::new(program))];
         let mut passes = Vec::with_capacity(vectors.shapes.len());
         for first in (0..vectors.shapes.len()).step_by(FILTERED_AT_ONCE) {
             let count = FILTERED_AT_ONCE.min(vectors.shapes.len() - first);
@@ -42,6 +48,7 @@ impl Chosen {
                 for (value, field) in row.iter_mut().zip(&fields) {
                     *value = match field.value(feature) {
                         Value::Text(text) => ranks[text] as f64,
+                        Value::Integer(own) => whole(own.unsigned_abs()).copysign(own as f64),
                         other => number(other),
                     };
                 }
@@ -114,6 +121,26 @@ pub(super) fn ranks<'a>(texts: impl Iterator<Item = &'a str>) -> foldhash::HashM
     let mut distinct = Vec::from_iter(texts.collect::<foldhash::HashSet<_>>());
     distinct.sort_unstable();
     distinct.into_iter().zip(0..).collect()
+}
+
+fn magnitudes(field: &Field) -> impl Iterator<Item = u64> {
+    let wholes = if let Column::Integer(wholes) = &field.column { &wholes[..] } else { &[] };
+    wholes.iter().flatten().map(|whole| whole.unsigned_abs())
+}
+
+/// For each whole number that is too wide for an `f64`, a near one that compares as it does.
+fn kept_apart(wholes: impl Iterator<Item = u64>) -> foldhash::HashMap<u64, f64> {
+    let mut last = LAST_EXACT as f64;
+    let place = |whole: u64| {
+        last = last.next_up().max(whole as f64);
+        (whole, last)
+    };
+    wholes
+        .filter(|&whole| whole > LAST_EXACT)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .map(place)
+        .collect()
 }
 
 fn number(value: Value<'_>) -> f64 {

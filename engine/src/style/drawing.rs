@@ -57,6 +57,7 @@ pub(super) fn drawing_of(
         } else {
             outline(INK, 0.75)
         },
+        thins_outlines: field.is_some() && stroke.is_none() && width.is_none(),
         circle_outline: outline([255; 4], 1.0),
         radius: size("radius", LARGEST_RADIUS)?.unwrap_or(4.0),
         opacity: size("opacity", 1.0)?.unwrap_or(1.0),

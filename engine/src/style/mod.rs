@@ -19,6 +19,7 @@ pub(crate) use self::parameters::Parameters;
 pub use self::query::Query;
 pub(crate) use self::recipe::{Making, Recipe, Recipes};
 pub(crate) use self::values::Values;
+pub(crate) use self::vector::merged;
 
 /// The format of a tile or a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

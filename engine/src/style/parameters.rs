@@ -101,12 +101,13 @@ impl Parameters {
             }
             many => ((*name).to_owned(), many.iter().map(|text| item(text, false)).collect()),
         };
-        Value::Object(self.0.iter().map(entry).collect())
+        Value::Object(self.0.iter().filter(|(_, texts)| !texts.is_empty()).map(entry).collect())
     }
 
     fn add(&mut self, name: &'static str, value: String) -> Result<(), Error> {
         match self.one(name) {
-            _ if value.trim().is_empty() => {}
+            // It then only clears the saved style's.
+            _ if value.trim().is_empty() => drop(self.0.entry(name).or_default()),
             Some(earlier) if !REPEATABLE.contains(&name) && earlier != value.trim() => {
                 return Err(Error::parameter(
                     name,
@@ -121,7 +122,7 @@ impl Parameters {
 
     /// These, with the saved style's for any that are not given.
     pub(crate) fn over(&self, saved: &Self) -> Self {
-        let is_given = |name: &str| self.0.contains_key(name);
+        let is_given = |name: &str| self.one(name).is_some();
         let is_replaced = |name: &str| {
             (name == "algorithm_params"
                 && is_given("algorithm")
@@ -160,12 +161,12 @@ impl Parameters {
                 ([FOR_RASTERS, &[]], "it is for rasters, and this is a vector layer")
             }
         };
-        let given = foreign.into_iter().flatten().find(|name| self.0.contains_key(*name));
+        let given = foreign.into_iter().flatten().find(|name| self.one(name).is_some());
         given.map_or(Ok(()), |name| Err(Error::parameter(name, cause)))
     }
 
     pub(super) fn has_any(&self, names: &[&str]) -> bool {
-        names.iter().any(|name| self.0.contains_key(name))
+        names.iter().any(|name| self.one(name).is_some())
     }
 
     pub(super) fn number(

@@ -107,7 +107,7 @@ impl Engine {
         }
         let (vectors, name) = (Arc::clone(layer.vectors(".mvt")?), layer.id.clone());
         let (parameters, features) =
-            (vector::merged(&given, &layer.style, format), vectors.shapes.len());
+            (vector::merged(&given, &layer.style, &vectors, format), vectors.shapes.len());
         let _turn = recipes.compiling.lock().await;
         let known = recipes.find(format, &vector::identity(&parameters, &vectors, &name, format));
         let recipe = match known {

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use tilery_rasterize::Method;
+use tilery_render::Kind;
 
 use super::burning::colours_of;
+use super::chosen::{attribute, kind};
 use super::drawing::drawing_of;
 use super::parameters::FOR_DRAWING;
 use super::{Chosen, Format, Making, Parameters, Recipe, burn_of};
@@ -12,7 +14,12 @@ use crate::Error;
 use crate::catalog::Vectors;
 
 /// A request's parameters, with those of the saved style that do not work against them.
-pub(super) fn merged(given: &Parameters, saved: &Parameters, format: Format) -> Parameters {
+pub(crate) fn merged(
+    given: &Parameters,
+    saved: &Parameters,
+    vectors: &Vectors,
+    format: Format,
+) -> Parameters {
     let mut replaced = Vec::new();
     let is_other = |name| given.one(name).is_some_and(|own| Some(own) != saved.one(name));
     if is_other("attribute") || is_other("merge") {
@@ -21,6 +28,10 @@ pub(super) fn merged(given: &Parameters, saved: &Parameters, format: Format) -> 
     if format != Format::Cog && given.has_any(FOR_DRAWING) {
         replaced.push("merge");
         replaced.extend(given.one("fill_color").map(|_| "attribute"));
+    }
+    let is_text = matches!(attribute(saved, vectors), Ok(Some(field)) if kind(field) == Kind::Text);
+    if is_text && (format == Format::Cog || given.one("merge").is_some()) {
+        replaced.extend(["attribute", "colormap"]);
     }
     given.over(&saved.clone().without(&replaced))
 }

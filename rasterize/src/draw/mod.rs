@@ -24,6 +24,8 @@ use crate::window::Cell;
 pub(crate) const CELL_SIDE: u32 = 16;
 /// A feature of up to this many groups of pixels is first tested for being hidden.
 const FEW_GROUPS: usize = 128;
+/// An outline that thins out has its whole width around polygons this many times as wide as it.
+const FULL_OUTLINE_WIDTHS: f32 = 30.0;
 
 /// Which features are drawn, and perhaps in which colours.
 #[derive(Debug)]
@@ -65,6 +67,8 @@ pub struct Drawing {
     pub line: (Rgba, f32),
     /// The colour and width of polygons' outlines.
     pub area_outline: (Rgba, f32),
+    /// Whether those thin out as polygons get small, so as not to cover them.
+    pub thins_outlines: bool,
     /// The colour and width of circles' outlines.
     pub circle_outline: (Rgba, f32),
     /// The size of the circle that stands for a point.
@@ -90,6 +94,13 @@ impl Drawing {
         }
         scaled.radius *= by;
         scaled
+    }
+
+    /// The same for polygons that are typically this many pixels across.
+    pub(crate) fn for_polygons_of(&self, pixels: f32) -> Self {
+        let (colour, width) = self.area_outline;
+        let share = (pixels / (FULL_OUTLINE_WIDTHS * width)).min(1.0);
+        Self { area_outline: (colour, width * share * share), ..self.clone() }
     }
 
     /// For points, lines and areas.

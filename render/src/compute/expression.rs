@@ -33,7 +33,7 @@ impl Expression {
             None | Some((1.0, 0.0)) => builder.band(index),
             Some(&(scale, offset)) => builder.band(index) * scale + offset,
         };
-        self.0.emit(&builder, band, |_| f64::NAN);
+        self.0.emit(&builder, band, (|_| f64::NAN, |whole| whole as f64));
         builder.finish(SampleType::F64, Gaps::Hide)
     }
 }

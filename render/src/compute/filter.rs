@@ -35,11 +35,21 @@ impl Filter {
         terms.filter_map(|term| if let Term::Text(text) = term { Some(&**text) } else { None })
     }
 
-    /// Compiles it for a picture of [`Self::fields`], with NaN for null and each text's `rank` in
-    /// its place. The result is 1 where the condition holds.
-    pub fn compile(&self, rank: impl Fn(&str) -> f64) -> Result<Calculation, StyleError> {
+    /// The whole numbers that it holds, without their signs.
+    pub fn wholes(&self) -> impl Iterator<Item = u64> {
+        let terms = self.0.terms.iter();
+        terms.filter_map(|term| if let Term::Whole(whole) = term { Some(*whole) } else { None })
+    }
+
+    /// Compiles it for a picture of [`Self::fields`], with NaN for null. `rank` and `whole` say
+    /// what stands for a text and for a whole number. The result is 1 where the condition holds.
+    pub fn compile(
+        &self,
+        rank: impl Fn(&str) -> f64,
+        whole: impl Fn(u64) -> f64,
+    ) -> Result<Calculation, StyleError> {
         let builder = Builder::default();
-        self.0.emit(&builder, |field| builder.band(field), rank);
+        self.0.emit(&builder, |field| builder.band(field), (rank, whole));
         builder.finish(SampleType::F32, Gaps::Pass)
     }
 }

@@ -96,6 +96,8 @@ pub enum Kind {
 pub(super) enum Term {
     Number(f64),
     Text(String),
+    /// A whole number as it was written, which an `f64` may not hold.
+    Whole(u64),
     /// A band or a field, counted from 0.
     Input(u32),
     Call(usize, Emit),
@@ -142,12 +144,13 @@ impl Parsed {
         &self,
         builder: &'a Builder,
         input: impl Fn(usize) -> Value<'a>,
-        rank: impl Fn(&str) -> f64,
+        (rank, whole): (impl Fn(&str) -> f64, impl Fn(u64) -> f64),
     ) {
         let mut stack = Vec::new();
         for term in &self.terms {
             let value = match term {
                 Term::Number(number) => builder.constant(*number),
+                Term::Whole(number) => builder.constant(whole(*number)),
                 Term::Text(text) => builder.constant(rank(text)),
                 Term::Input(own) => input(self.inputs.partition_point(|other| other < own)),
                 Term::Call(arguments, emit) => emit(&stack.split_off(stack.len() - arguments)),
@@ -302,7 +305,7 @@ impl<'a> Parser<'a> {
         }
         let truth = ["false", "true"].iter().position(|name| name.eq_ignore_ascii_case(word));
         let (term, kind) = (word.parse().ok().filter(|_| is_number))
-            .map(|number| (Term::Number(number), Kind::Number))
+            .map(|number| (word.parse().map_or(Term::Number(number), Term::Whole), Kind::Number))
             .or_else(|| self.input(word))
             .or(truth.map(|truth| (Term::Number(truth as f64), Kind::Truth)))
             .ok_or_else(|| self.unknown_name())?;
