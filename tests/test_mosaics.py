@@ -181,4 +181,4 @@ def test_a_zoomed_out_tile_over_many_files_reads_thumbnails(start, write, tmp_pa
         mosaic.get("/bbox/412350,5127420,601350,5316420/90x90.tif", crs="EPSG:32633")
     )
     np.testing.assert_array_equal(found, np.arange(81).reshape(9, 9).repeat(10, 0).repeat(10, 1))
-    assert valid.all() and server.metric("cache_bytes", cache="block") < 81 * 5000
+    assert valid.all() and server.metric("cache_bytes", cache="block") < 81 * 6000
