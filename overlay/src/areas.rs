@@ -2,15 +2,36 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 /// A grid point. Each coordinate is from 0 to below 2 to the power [`GRID_BITS`].
-pub(crate) type Node = [i64; 2];
+pub type Node = [i64; 2];
 pub(crate) const GRID_BITS: u32 = 50;
+
+/// Twice the area of a triangle, positive if it turns left.
+#[inline]
+pub(crate) fn turn(a: Node, b: Node, c: Node) -> i128 {
+    i128::from(b[0] - a[0]) * i128::from(c[1] - a[1])
+        - i128::from(b[1] - a[1]) * i128::from(c[0] - a[0])
+}
+
+/// Each node of a ring with the next.
+pub(crate) fn ring_edges(ring: &[Node]) -> impl Iterator<Item = (Node, Node)> {
+    let closing = ring.last().copied().zip(ring.first().copied());
+    ring.windows(2).map(|pair| (pair[0], pair[1])).chain(closing)
+}
+
+/// Twice the area of a ring, positive if it turns left.
+pub(crate) fn doubled_area(ring: &[Node]) -> i128 {
+    // Only an invalid ring, wound millions of times, can overflow.
+    ring.windows(2).fold(0, |sum, pair| sum.wrapping_add(turn(ring[0], pair[0], pair[1])))
+}
 
 /// Features that are each a valid multipolygon, or empty. They may overlap one another.
 ///
 /// A ring does not repeat its first point, and has the inside on its left. Holes follow their shell.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Areas {
+pub struct Areas {
     pub(crate) nodes: Vec<Node>,
     /// Where each ring starts among the nodes, and last their number.
     pub(crate) ring_offsets: Vec<u32>,
@@ -38,11 +59,57 @@ impl Areas {
     pub(crate) fn ring(&self, ring: usize) -> &[Node] {
         &self.nodes[self.ring_offsets[ring] as usize..self.ring_offsets[ring + 1] as usize]
     }
+
+    /// Where the nodes of a run of rings lie.
+    pub(crate) fn node_range(&self, rings: Range<usize>) -> Range<usize> {
+        self.ring_offsets[rings.start] as usize..self.ring_offsets[rings.end] as usize
+    }
+
+    /// Adds a ring to the feature in progress.
+    pub(crate) fn push_ring(&mut self, nodes: impl IntoIterator<Item = Node>, is_hole: bool) {
+        self.nodes.extend(nodes);
+        self.ring_offsets.push(self.nodes.len() as u32);
+        self.are_holes.push(is_hole);
+    }
+
+    /// Makes a feature of the rings pushed since the last one.
+    pub(crate) fn end_feature(&mut self) {
+        self.feature_offsets.push(self.are_holes.len() as u32);
+    }
+
+    /// Adds another's features after its own.
+    pub(crate) fn append(&mut self, other: &Self) {
+        let (nodes, rings) = (self.nodes.len() as u32, self.are_holes.len() as u32);
+        self.nodes.extend_from_slice(&other.nodes);
+        self.ring_offsets.extend(other.ring_offsets[1..].iter().map(|offset| offset + nodes));
+        self.are_holes.extend_from_slice(&other.are_holes);
+        self.feature_offsets.extend(other.feature_offsets[1..].iter().map(|offset| offset + rings));
+    }
+
+    /// The features of all the parts, in order.
+    pub(crate) fn concatenated(parts: &[Self]) -> Self {
+        let mut all = Self::default();
+        let mut count = 0;
+        for part in parts {
+            let rings = all.are_holes.len() as u32;
+            all.ring_offsets.extend(part.ring_offsets[1..].iter().map(|offset| offset + count));
+            all.are_holes.extend_from_slice(&part.are_holes);
+            all.feature_offsets.extend(part.feature_offsets[1..].iter().map(|at| at + rings));
+            count += part.nodes.len() as u32;
+        }
+        // Touching fresh pages is most of the cost, so the threads share the copying.
+        all.nodes = vec![[0; 2]; count as usize];
+        let mut rest = &mut all.nodes[..];
+        let rooms: Vec<_> =
+            parts.iter().filter_map(|part| rest.split_off_mut(..part.nodes.len())).collect();
+        rooms.into_par_iter().zip(parts).for_each(|(room, part)| room.copy_from_slice(&part.nodes));
+        all
+    }
 }
 
 /// A kind of piece. Pieces come in this order, and within a kind by their sources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Cut {
+pub enum Cut {
     /// What a left and a right feature share.
     Pair,
     /// What a left feature shares with all the right ones together.
@@ -55,7 +122,7 @@ pub(crate) enum Cut {
 
 /// The pieces that have any area.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Pieces {
+pub struct Pieces {
     pub(crate) areas: Areas,
     /// Each piece's left and right feature.
     pub(crate) sources: Vec<[Option<u32>; 2]>,

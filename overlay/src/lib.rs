@@ -1,5 +1,75 @@
 //! Exact overlay of vector features.
 //!
+//! Polygons are snapped to a fine integer grid, repaired and cut there, on the CPU or by a
+//! [`Cutter`]. Joins, lines and points use exact predicates on the coordinates as they are.
+//! Work runs in the rayon pool that it is called in.
+//!
 //! Internal to Tilery: this crate's API may change in any release.
 
 mod areas;
+mod boolean;
+mod combine;
+mod cpu;
+mod error;
+mod fields;
+mod grid;
+mod kinds;
+mod limits;
+mod options;
+mod paths;
+mod rect;
+mod runs;
+mod snap;
+mod validity;
+
+use std::sync::Arc;
+
+use tilery_geo::Crs;
+use tilery_vector::{Field, Shapes};
+
+pub use areas::{Areas, Cut, Node, Pieces};
+pub use combine::{buffer, dissolve, overlay};
+pub use error::OverlayError;
+pub use fields::result_fields;
+pub use kinds::check;
+pub use limits::Cancel;
+pub use options::{Keep, Operation, Options, Predicate};
+
+/// One input layer.
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    /// Its geometry.
+    pub shapes: &'a Arc<Shapes>,
+    /// Its attributes.
+    pub fields: &'a [Field],
+    /// The system that its coordinates are in.
+    pub crs: &'a Crs,
+}
+
+/// The features that an operation made.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    /// Their geometry, in the left layer's system.
+    pub shapes: Shapes,
+    /// Their attributes.
+    pub fields: Vec<Field>,
+    /// The left and the right feature that each came from.
+    pub sources: Vec<[Option<u32>; 2]>,
+    /// How many of the left and of the right features that took part had invalid polygons.
+    pub repaired: [usize; 2],
+    /// Whether the [`Cutter`] cut the polygons.
+    pub on_device: bool,
+}
+
+/// Another way to cut polygons than on the CPU.
+pub trait Cutter: Sync {
+    /// The pieces of each kind in `cuts`, or `None` to leave the work to the CPU.
+    fn cut(
+        &self,
+        left: &Areas,
+        right: &Areas,
+        cuts: &[Cut],
+        most_points: usize,
+        cancel: &Cancel,
+    ) -> Result<Option<Pieces>, OverlayError>;
+}

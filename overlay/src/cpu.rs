@@ -1,0 +1,151 @@
+//! Cutting polygons on the CPU.
+
+use rayon::prelude::*;
+
+use crate::areas::{Areas, Cut, Node, Pieces};
+use crate::boolean::Boolean;
+use crate::limits::Budget;
+use crate::rect::{Rect, Rects};
+use crate::runs::Runs;
+use crate::{Cancel, OverlayError};
+
+/// Features, and if many pieces will be cut from them, a tree over their nodes.
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    areas: &'a Areas,
+    runs: Option<&'a Runs<i64>>,
+}
+
+/// The pieces of each kind in `cuts`.
+pub(crate) fn cut(
+    left: &Areas,
+    right: &Areas,
+    cuts: &[Cut],
+    most_points: usize,
+    cancel: &Cancel,
+) -> Result<Pieces, OverlayError> {
+    let sides = [left, right];
+    let runs = sides.map(|areas| Runs::new(&areas.nodes));
+    let sides = [0, 1].map(|side| Source { areas: sides[side], runs: Some(&runs[side]) });
+    let rects = sides.map(|side| {
+        let features = (0..side.areas.len()).into_par_iter();
+        Rects::new(features.map(|feature| rect_of(side.areas, feature)).collect())
+    });
+    let budget = Budget::new(most_points);
+    let (mut parts, mut sources) = (Vec::new(), Vec::new());
+    for &kind in cuts {
+        let own = usize::from(kind == Cut::RightOutside);
+        let make = |feature: usize, others: &[u32]| {
+            let attempt = || {
+                cancel.check()?;
+                let subject = (sides[own], feature, rects[own].all[feature]);
+                let reach = others.iter().map(|&other| rects[1 - own].all[other as usize]);
+                let others = (sides[1 - own], others, reach.fold(Rect::EMPTY, Rect::union));
+                let piece = cut_one(subject, others, matches!(kind, Cut::Pair | Cut::LeftInside));
+                budget.spend(piece.nodes.len())?;
+                let mut from = [None, (kind == Cut::Pair).then(|| others.1[0])];
+                from[own] = Some(feature as u32);
+                Ok((!piece.nodes.is_empty()).then_some((piece, from)))
+            };
+            attempt().transpose()
+        };
+        let near = |feature: usize| rects[1 - own].meeting(&rects[own].all[feature]);
+        let features = (0..sides[own].areas.len()).into_par_iter();
+        let made: Result<Vec<_>, OverlayError> = if kind == Cut::Pair {
+            let pairs_of = |feature| {
+                near(feature).into_par_iter().filter_map(move |other| make(feature, &[other]))
+            };
+            features.flat_map(pairs_of).collect()
+        } else {
+            features.filter_map(|feature| make(feature, &near(feature))).collect()
+        };
+        for (piece, from) in made? {
+            parts.push(piece);
+            sources.push(from);
+        }
+    }
+    Ok(Pieces { areas: Areas::concatenated(&parts), sources })
+}
+
+/// The part of a feature inside all the others together, or outside them: one feature, perhaps empty.
+pub(crate) fn piece(subject: (&Areas, usize), others: (&Areas, &[u32]), inside: bool) -> Areas {
+    let plain = |areas| Source { areas, runs: None };
+    let reach = others.1.iter().map(|&other| rect_of(others.0, other as usize));
+    cut_one(
+        (plain(subject.0), subject.1, rect_of(subject.0, subject.1)),
+        (plain(others.0), others.1, reach.fold(Rect::EMPTY, Rect::union)),
+        inside,
+    )
+}
+
+pub(crate) fn rect_of(areas: &Areas, feature: usize) -> Rect<i64> {
+    Rect::around(&areas.nodes[areas.node_range(areas.rings(feature))])
+}
+
+fn cut_one(
+    (subject, feature, own_rect): (Source, usize, Rect<i64>),
+    (clip, others, reach): (Source, &[u32], Rect<i64>),
+    inside: bool,
+) -> Areas {
+    let mut boolean = Boolean::new();
+    let mut is_clipped = false;
+    for &other in others {
+        clip.shortened(other as usize, &own_rect, |ring| {
+            boolean.add_clip(ring);
+            is_clipped = true;
+        });
+    }
+    if !is_clipped {
+        let mut whole = Areas::default();
+        for ring in subject.areas.rings(feature).filter(|_| !inside) {
+            whole
+                .push_ring(subject.areas.ring(ring).iter().copied(), subject.areas.are_holes[ring]);
+        }
+        whole.end_feature();
+        return whole;
+    }
+    if inside {
+        subject.shortened(feature, &reach, |ring| boolean.add_subject(ring));
+    } else {
+        boolean.add_feature(subject.areas, feature);
+    }
+    boolean.part(inside)
+}
+
+impl Source<'_> {
+    /// Gives a feature's rings with each stretch beyond one side of a window replaced by its chord.
+    ///
+    /// They wind as before within the window and stay in their own box, so two features that are
+    /// each shortened to the other's box have the same intersection.
+    fn shortened(&self, feature: usize, window: &Rect<i64>, mut take: impl FnMut(&[Node])) {
+        let nodes = &self.areas.nodes;
+        let beyond = |at: usize| window.sides_beyond(&Rect { least: nodes[at], most: nodes[at] });
+        let mut kept = Vec::new();
+        for ring in self.areas.rings(feature) {
+            let range = self.areas.node_range(ring..ring + 1);
+            let (mut at, last) = (range.start, range.end - 1);
+            kept.clear();
+            kept.push(nodes[at]);
+            while at < last {
+                let mut sides = beyond(at) & beyond(at + 1);
+                at += 1;
+                while sides != 0 && at < last {
+                    let is_beyond = |run: &Rect<i64>| window.sides_beyond(run) & sides == sides;
+                    let end = self.runs.map_or(at, |runs| runs.pass(at, is_beyond));
+                    if end > at {
+                        at = end.min(last);
+                    } else if sides & beyond(at + 1) != 0 {
+                        at += 1;
+                        sides &= beyond(at);
+                    } else {
+                        break;
+                    }
+                }
+                kept.push(nodes[at]);
+            }
+            if kept.len() > 2 && Rect::around(&kept).meets(window) {
+                take(&kept);
+            }
+        }
+    }
+}

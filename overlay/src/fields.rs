@@ -1,0 +1,69 @@
+//! The attributes of a result.
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+use tilery_vector::{Column, Field, Texts};
+
+use crate::{Keep, Operation, Options};
+
+/// Each field of the result: its name, its side (0 for left) and its index there.
+///
+/// Names on both sides get `_1` and `_2`, repeatedly if another field already has that name.
+pub fn result_fields(
+    left: &[Field],
+    right: &[Field],
+    options: &Options,
+) -> Vec<(String, usize, usize)> {
+    let is_left_only = match options.operation {
+        Operation::Difference | Operation::Clip => true,
+        Operation::Join => options.keep != Keep::Pairs,
+        _ => false,
+    };
+    let sides = [left, if is_left_only { &[] } else { right }];
+    let names: [HashSet<&str>; 2] =
+        sides.map(|fields| fields.iter().map(|field| field.name.as_str()).collect());
+    let mut taken: HashSet<String> = names.iter().flatten().map(|&name| name.into()).collect();
+    let mut result = Vec::new();
+    for (side, suffix) in ["_1", "_2"].into_iter().enumerate() {
+        for (index, field) in sides[side].iter().enumerate() {
+            let mut name = field.name.clone();
+            if names[1 - side].contains(name.as_str()) {
+                while !taken.insert(name.clone()) {
+                    name += suffix;
+                }
+            }
+            result.push((name, side, index));
+        }
+    }
+    result
+}
+
+/// The fields of the features that come from `sources`.
+pub(crate) fn of_sources(
+    sides: [&[Field]; 2],
+    options: &Options,
+    sources: &[[Option<u32>; 2]],
+) -> Vec<Field> {
+    let fields = result_fields(sides[0], sides[1], options).into_par_iter();
+    let gathered = fields.map(|(name, side, index)| {
+        let rows = sources.iter().map(|pair| pair[side].map(|row| row as usize));
+        Field { name, column: gather(&sides[side][index].column, rows) }
+    });
+    gathered.collect()
+}
+
+/// A column's values in the given rows, with null for `None`.
+pub(crate) fn gather(column: &Column, rows: impl Iterator<Item = Option<usize>>) -> Column {
+    match column {
+        Column::Boolean(values) => Column::Boolean(rows.map(|row| values[row?]).collect()),
+        Column::Integer(values) => Column::Integer(rows.map(|row| values[row?]).collect()),
+        Column::Real(values) => {
+            Column::Real(rows.map(|row| row.map_or(f64::NAN, |row| values[row])).collect())
+        }
+        Column::Text(texts) => {
+            let mut gathered = Texts::default();
+            rows.for_each(|row| gathered.push(row.and_then(|row| texts.get(row))));
+            Column::Text(gathered)
+        }
+    }
+}

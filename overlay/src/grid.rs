@@ -1,0 +1,69 @@
+//! The integer grid that polygons are computed on.
+
+use tilery_vector::{PathKind, Point, Shapes};
+
+use crate::areas::{Areas, GRID_BITS, Node};
+use crate::rect::Rect;
+
+/// The finest step whose inverse is still finite, as a power of two.
+const LEAST_EXPONENT: i32 = -1022;
+
+/// Multiples of a power of two. Every node is exactly an `f64`, so what is valid here stays valid.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grid {
+    step: f64,
+    inverse_step: f64,
+    /// In steps.
+    origin: [i64; 2],
+}
+
+impl Grid {
+    /// The finest grid that covers a box.
+    pub(crate) fn covering(extent: Rect<f64>) -> Self {
+        let Rect { least, most } =
+            if extent.is_empty() { Rect::around(&[[0.0; 2]]) } else { extent };
+        // Halves cannot overflow when subtracted.
+        let half_side = (most[0] / 2.0 - least[0] / 2.0).max(most[1] / 2.0 - least[1] / 2.0);
+        let furthest = least.iter().chain(&most).fold(0.0, |far, value| value.abs().max(far));
+        let bits_above = |value: f64| (value.to_bits() >> 52) as i32 - 1022;
+        // The margin leaves room for rounding at both ends.
+        let for_extent = bits_above(half_side * (1.0 + 1e-12)) + 1 - GRID_BITS as i32;
+        let for_doubles = bits_above(furthest) - f64::MANTISSA_DIGITS as i32;
+        let exponent = for_extent.max(for_doubles).max(LEAST_EXPONENT);
+        let step = f64::from_bits(((exponent + 1023) as u64) << 52);
+        let mut grid = Self { step, inverse_step: 1.0 / step, origin: [0; 2] };
+        grid.origin = grid.node(least);
+        grid
+    }
+
+    /// The nearest whole number of steps.
+    #[inline]
+    pub(crate) fn steps(&self, length: f64) -> i64 {
+        // `round` is a library call on plain x86-64.
+        let exact = length * self.inverse_step;
+        let whole = exact as i64;
+        let rest = exact - whole as f64;
+        whole + i64::from(rest >= 0.5) - i64::from(rest < -0.5)
+    }
+
+    /// The node nearest to a point of the covered box.
+    #[inline]
+    pub(crate) fn node(&self, [x, y]: Point) -> Node {
+        [self.steps(x) - self.origin[0], self.steps(y) - self.origin[1]]
+    }
+
+    #[inline]
+    pub(crate) fn point(&self, node: Node) -> Point {
+        // The outermost node may lie just past the largest number.
+        let place = |axis: usize| (node[axis] + self.origin[axis]) as f64 * self.step;
+        [place(0).clamp(f64::MIN, f64::MAX), place(1).clamp(f64::MIN, f64::MAX)]
+    }
+
+    /// Adds a feature's rings to the feature in progress.
+    pub(crate) fn push_rings(&self, areas: &Areas, feature: usize, out: &mut Shapes) {
+        for ring in areas.rings(feature) {
+            let kind = if areas.are_holes[ring] { PathKind::Hole } else { PathKind::Shell };
+            out.push_path(kind, areas.ring(ring).iter().map(|&node| self.point(node)));
+        }
+    }
+}

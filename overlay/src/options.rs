@@ -1,0 +1,148 @@
+//! What to compute.
+
+use tilery_geo::Bounds;
+use tilery_vector::Shapes;
+
+use crate::Cut;
+
+/// A way to combine two layers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    /// What each left feature shares with each right one.
+    Intersection,
+    /// The intersection, then the symmetric difference.
+    Union,
+    /// Each left feature without the right layer.
+    Difference,
+    /// Each left feature without the right layer, then each right one without the left layer.
+    SymmetricDifference,
+    /// The intersection, then the difference.
+    Identity,
+    /// What each left feature shares with the right layer as a whole.
+    Clip,
+    /// Whole left features, by how they lie to right ones.
+    Join,
+}
+
+impl Operation {
+    /// Every operation.
+    pub const ALL: [Self; 7] = [
+        Self::Intersection,
+        Self::Union,
+        Self::Difference,
+        Self::SymmetricDifference,
+        Self::Identity,
+        Self::Clip,
+        Self::Join,
+    ];
+
+    /// Its name in addresses and commands.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Intersection => "intersection",
+            Self::Union => "union",
+            Self::Difference => "difference",
+            Self::SymmetricDifference => "symmetric_difference",
+            Self::Identity => "identity",
+            Self::Clip => "clip",
+            Self::Join => "join",
+        }
+    }
+
+    /// The kinds of piece in its result.
+    pub fn cuts(self) -> &'static [Cut] {
+        match self {
+            Self::Intersection => &[Cut::Pair],
+            Self::Union => &[Cut::Pair, Cut::LeftOutside, Cut::RightOutside],
+            Self::Difference => &[Cut::LeftOutside],
+            Self::SymmetricDifference => &[Cut::LeftOutside, Cut::RightOutside],
+            Self::Identity => &[Cut::Pair, Cut::LeftOutside],
+            Self::Clip => &[Cut::LeftInside],
+            Self::Join => &[],
+        }
+    }
+}
+
+/// How a left feature must lie to a right one in a join.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Predicate {
+    /// They share a point.
+    Intersects,
+    /// The left one has no point outside the right one, and their interiors meet.
+    Within,
+    /// The right one is within the left one.
+    Contains,
+    /// They share no point.
+    Disjoint,
+}
+
+impl Predicate {
+    /// Every predicate.
+    pub const ALL: [Self; 4] = [Self::Intersects, Self::Within, Self::Contains, Self::Disjoint];
+
+    /// Its name in addresses and commands.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Intersects => "intersects",
+            Self::Within => "within",
+            Self::Contains => "contains",
+            Self::Disjoint => "disjoint",
+        }
+    }
+}
+
+/// What a join returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Keep {
+    /// A left feature once for each right one that it matches, with the fields of both.
+    Pairs,
+    /// The left features that match any right one.
+    Matched,
+    /// The left features that match no right one.
+    Unmatched,
+}
+
+impl Keep {
+    /// Every choice.
+    pub const ALL: [Self; 3] = [Self::Pairs, Self::Matched, Self::Unmatched];
+
+    /// Its name in addresses and commands.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pairs => "pairs",
+            Self::Matched => "matched",
+            Self::Unmatched => "unmatched",
+        }
+    }
+}
+
+/// An operation and its settings.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Options {
+    /// What to compute.
+    pub operation: Operation,
+    /// For a join.
+    pub predicate: Predicate,
+    /// For a join.
+    pub keep: Keep,
+    /// Polygon results with fewer square metres on the ground are left out.
+    pub min_area: f64,
+    /// Only results that touch this box, each whole. In the left system; east may pass its edge.
+    pub within: Option<Bounds>,
+    /// The work stops as soon as the result is known to have more vertices.
+    pub most_points: usize,
+}
+
+impl Options {
+    /// The whole result, up to the size of a layer. A join gives the pairs that intersect.
+    pub fn new(operation: Operation) -> Self {
+        Self {
+            operation,
+            predicate: Predicate::Intersects,
+            keep: Keep::Pairs,
+            min_area: 0.0,
+            within: None,
+            most_points: Shapes::MOST_POINTS,
+        }
+    }
+}
