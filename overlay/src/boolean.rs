@@ -5,7 +5,9 @@ use i_overlay::core::overlay::{IntOverlayOptions, Overlay, ShapeType};
 use i_overlay::core::overlay_rule::OverlayRule;
 use i_overlay::core::solver::Solver;
 use i_overlay::i_float::int::point::IntPoint;
+use rayon::prelude::*;
 
+use crate::Cancel;
 use crate::areas::{Areas, Node};
 
 /// Gathers the rings of a subject and of a clip. Each result is one valid feature, perhaps empty.
@@ -61,4 +63,21 @@ impl Boolean {
         out.end_feature();
         out
     }
+}
+
+/// The union of single features of which neighbours in the list overlap; incomplete if cancelled.
+///
+/// Uniting a few at a time drops inner edges before they can cross many others.
+pub(crate) fn unite(mut features: Vec<Areas>, cancel: &Cancel) -> Areas {
+    const AT_A_TIME: usize = 4;
+    features.retain(|feature| !feature.nodes.is_empty());
+    while features.len() > 1 && !cancel.is_cancelled() {
+        let united = features.par_chunks(AT_A_TIME).map(|few| {
+            let mut boolean = Boolean::new();
+            few.iter().for_each(|feature| boolean.add_feature(feature, 0));
+            boolean.union()
+        });
+        features = united.collect();
+    }
+    features.pop().unwrap_or_else(|| Boolean::new().union())
 }

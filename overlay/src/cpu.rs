@@ -78,7 +78,7 @@ pub(crate) fn piece(subject: (&Areas, usize), others: (&Areas, &[u32]), inside: 
     )
 }
 
-pub(crate) fn rect_of(areas: &Areas, feature: usize) -> Rect<i64> {
+fn rect_of(areas: &Areas, feature: usize) -> Rect<i64> {
     Rect::around(&areas.nodes[areas.node_range(areas.rings(feature))])
 }
 

@@ -38,12 +38,17 @@ impl Grid {
 
     /// The nearest whole number of steps.
     #[inline]
-    pub(crate) fn steps(&self, length: f64) -> i64 {
+    fn steps(&self, length: f64) -> i64 {
         // `round` is a library call on plain x86-64.
         let exact = length * self.inverse_step;
         let whole = exact as i64;
         let rest = exact - whole as f64;
         whole + i64::from(rest >= 0.5) - i64::from(rest < -0.5)
+    }
+
+    /// The nearest column of nodes.
+    pub(crate) fn column(&self, x: f64) -> i64 {
+        self.steps(x) - self.origin[0]
     }
 
     /// The node nearest to a point of the covered box.

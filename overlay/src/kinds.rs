@@ -65,8 +65,9 @@ pub(crate) fn end_feature(out: &mut Shapes) {
     let is_single = paths.iter().filter(|&&kind| kind != PathKind::Hole).count() <= 1;
     let Kinds { points, lines, polygons } = Kinds::of(paths);
     out.end_feature(match (points, lines, polygons) {
-        (false, false, _) if is_single => GeometryType::Polygon,
-        (false, false, _) => GeometryType::MultiPolygon,
+        (false, false, false) => GeometryType::Null,
+        (false, false, true) if is_single => GeometryType::Polygon,
+        (false, false, true) => GeometryType::MultiPolygon,
         (false, true, false) if is_single => GeometryType::LineString,
         (false, true, false) => GeometryType::MultiLineString,
         (true, false, false) if is_single && out.point_range(first).len() == 1 => {

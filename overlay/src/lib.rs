@@ -8,19 +8,30 @@
 
 mod areas;
 mod boolean;
+mod buffer;
 mod combine;
 mod cpu;
+mod dissolve;
 mod error;
+mod exact;
 mod fields;
+mod figures;
+mod frame;
 mod grid;
+mod ground;
+mod join;
 mod kinds;
+mod layer;
 mod limits;
+mod lines;
 mod options;
 mod paths;
 mod rect;
+mod relate;
 mod runs;
 mod snap;
 mod validity;
+mod walk;
 
 use std::sync::Arc;
 
@@ -28,7 +39,9 @@ use tilery_geo::Crs;
 use tilery_vector::{Field, Shapes};
 
 pub use areas::{Areas, Cut, Node, Pieces};
-pub use combine::{buffer, dissolve, overlay};
+pub use buffer::buffer;
+pub use combine::overlay;
+pub use dissolve::dissolve;
 pub use error::OverlayError;
 pub use fields::result_fields;
 pub use kinds::check;

@@ -41,11 +41,3 @@ pub(crate) fn tasks(shapes: &Shapes) -> Vec<Range<usize>> {
 pub(crate) fn push_paths(shapes: &Shapes, feature: usize, out: &mut Shapes) {
     shapes.paths(feature).for_each(|(kind, points)| out.push_path(kind, points.iter().copied()));
 }
-
-/// The features of all the parts, in order.
-pub(crate) fn concatenated(parts: &[Shapes]) -> Shapes {
-    let mut all = Shapes::default();
-    parts.iter().for_each(|part| all.append(part));
-    all.shrink_to_fit();
-    all
-}

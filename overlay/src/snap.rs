@@ -1,44 +1,11 @@
 //! Putting polygons on the grid and making them valid.
 
-use rayon::prelude::*;
 use tilery_vector::{PathKind, Shapes};
 
 use crate::areas::{Areas, doubled_area, ring_edges};
 use crate::boolean::Boolean;
 use crate::grid::Grid;
-use crate::paths;
 use crate::validity::Prover;
-use crate::{Cancel, OverlayError};
-
-/// A layer's polygons on a grid, feature for feature.
-pub(crate) struct Snapped {
-    pub(crate) areas: Areas,
-    /// The features that were invalid, rising.
-    pub(crate) repaired: Vec<u32>,
-}
-
-/// Snaps the features that are wanted, and leaves the others empty.
-pub(crate) fn layer(
-    shapes: &Shapes,
-    is_wanted: &[bool],
-    grid: &Grid,
-    cancel: &Cancel,
-) -> Result<Snapped, OverlayError> {
-    let snapped = paths::tasks(shapes).into_par_iter().map(|features| {
-        let (mut snapper, mut areas, mut repaired) = (Snapper::default(), Areas::default(), vec![]);
-        for feature in features {
-            cancel.check()?;
-            if !is_wanted[feature] {
-                areas.end_feature();
-            } else if snapper.push(shapes, feature, grid, &mut areas) {
-                repaired.push(feature as u32);
-            }
-        }
-        Ok((areas, repaired))
-    });
-    let (parts, repaired): (Vec<_>, Vec<_>) = snapped.collect::<Result<_, OverlayError>>()?;
-    Ok(Snapped { areas: Areas::concatenated(&parts), repaired: repaired.concat() })
-}
 
 /// Holds buffers from one feature to the next.
 #[derive(Default)]
@@ -48,6 +15,13 @@ pub(crate) struct Snapper {
 }
 
 impl Snapper {
+    /// One feature's polygons, made valid.
+    pub(crate) fn feature(shapes: &Shapes, feature: usize, grid: &Grid) -> Areas {
+        let mut out = Areas::default();
+        Self::default().push(shapes, feature, grid, &mut out);
+        out
+    }
+
     /// Adds a feature's polygons to `out` as one valid feature. Returns whether they were invalid.
     pub(crate) fn push(
         &mut self,

@@ -94,9 +94,6 @@ impl Prover {
             {
                 return true;
             }
-            if p[1] == q[1] && (i + 1 < a.edges || j + 1 < b.edges) {
-                return true;
-            }
             if is_before(p[1], q[1]) { i += 1 } else { j += 1 }
         }
         false

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 /// The x and y of a vertex. Both are finite.
 pub type Point = [f64; 2];
 
@@ -151,6 +153,30 @@ impl Shapes {
         self.path_kinds.extend_from_slice(&other.path_kinds);
         self.feature_offsets.extend(other.feature_offsets[1..].iter().map(|offset| offset + paths));
         self.types.extend_from_slice(&other.types);
+    }
+
+    /// The features of all the parts, in order.
+    pub fn concatenated(parts: &[Self]) -> Self {
+        let (mut all, mut points) = (Self::default(), 0);
+        for part in parts {
+            let paths = all.path_kinds.len() as u32;
+            all.path_offsets.extend(part.path_offsets[1..].iter().map(|offset| offset + points));
+            all.path_kinds.extend_from_slice(&part.path_kinds);
+            all.feature_offsets.extend(part.feature_offsets[1..].iter().map(|at| at + paths));
+            all.types.extend_from_slice(&part.types);
+            points += part.points.len() as u32;
+        }
+        // Touching fresh pages is most of the cost, so the threads share the copying.
+        all.points = vec![[0.0; 2]; points as usize];
+        let mut rest = &mut all.points[..];
+        let rooms: Vec<_> =
+            parts.iter().filter_map(|part| rest.split_off_mut(..part.points.len())).collect();
+        rooms
+            .into_par_iter()
+            .zip(parts)
+            .for_each(|(room, part)| room.copy_from_slice(&part.points));
+        all.shrink_to_fit();
+        all
     }
 
     /// Gives back the room that growing left over.

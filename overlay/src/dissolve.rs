@@ -1,0 +1,127 @@
+//! Uniting the features that share a value.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use tilery_vector::{Field, PathKind, Shapes, Value};
+
+use crate::boolean::Boolean;
+use crate::figures::Figures;
+use crate::frame::Frame;
+use crate::grid::Grid;
+use crate::kinds::{self, Kinds};
+use crate::layer::Layer;
+use crate::lines::Cover;
+use crate::{Cancel, Outcome, OverlayError, Side, fields, paths};
+
+/// One feature for each value that `features` have in a field, rising, and last one for null.
+///
+/// Each field takes the first value in its group that is not null.
+pub fn dissolve(
+    side: Side,
+    features: &[usize],
+    field: usize,
+    cancel: &Cancel,
+) -> Result<Outcome, OverlayError> {
+    let frame = Frame::new((side.shapes, side.crs), (&Arc::default(), side.crs));
+    let mut is_wanted = vec![false; side.shapes.len()];
+    features.iter().for_each(|&feature| is_wanted[feature] = true);
+    let grid = Grid::covering(frame.extent);
+    let layer = Layer::new(&frame, 0, &is_wanted, grid, cancel)?;
+
+    let key = &side.fields[field];
+    let mut sorted = features.to_vec();
+    sorted.par_sort_by(|&a, &b| compare(key.value(a), key.value(b)));
+    let groups: Vec<_> = sorted.chunk_by(|&a, &b| key.value(a) == key.value(b)).collect();
+    let united = groups.par_iter().with_max_len(1).map(|group| {
+        cancel.check()?;
+        let mut out = Shapes::default();
+        if let [only] = group {
+            grid.push_rings(&layer.areas, *only, &mut out);
+        } else {
+            let mut boolean = Boolean::new();
+            group.iter().for_each(|&feature| boolean.add_feature(&layer.areas, feature));
+            grid.push_rings(&boolean.union(), 0, &mut out);
+        }
+        kinds::end_feature(&mut out);
+        Ok(out)
+    });
+    let mut united: Vec<Shapes> = united.collect::<Result<_, OverlayError>>()?;
+    if Kinds::of(side.shapes.path_kinds()).has_lines_or_points() {
+        let shapes = layer.valid_shapes();
+        united.par_iter_mut().zip(&groups).try_for_each(|(polygons, group)| {
+            with_lines_and_points(polygons, &shapes, group, cancel).map(|all| *polygons = all)
+        })?;
+    }
+
+    let first_values = |field: &Field| {
+        let is_set = |&feature: &usize| field.value(feature) != Value::Null;
+        let rows = groups.iter().map(|group| group.iter().copied().find(is_set));
+        Field { name: field.name.clone(), column: fields::gather(&field.column, rows) }
+    };
+    Ok(Outcome {
+        shapes: Shapes::concatenated(&united),
+        fields: side.fields.iter().map(first_values).collect(),
+        sources: groups.iter().map(|group| [Some(group[0] as u32), None]).collect(),
+        repaired: [layer.repaired, 0],
+        on_device: false,
+    })
+}
+
+fn compare(a: Value, b: Value) -> Ordering {
+    match (a, b) {
+        (Value::Boolean(a), Value::Boolean(b)) => a.cmp(&b),
+        (Value::Integer(a), Value::Integer(b)) => a.cmp(&b),
+        (Value::Real(a), Value::Real(b)) => a.partial_cmp(&b).unwrap_or(Ordering::Equal),
+        (Value::Text(a), Value::Text(b)) => a.cmp(b),
+        _ => (a == Value::Null).cmp(&(b == Value::Null)),
+    }
+}
+
+/// A group's united polygons, with whatever of its lines and points nothing else covers.
+fn with_lines_and_points(
+    polygons: &Shapes,
+    shapes: &Shapes,
+    group: &[usize],
+    cancel: &Cancel,
+) -> Result<Shapes, OverlayError> {
+    let of_kind = |wanted: PathKind| {
+        let paths = group.iter().flat_map(|&feature| shapes.paths(feature));
+        paths.filter(move |(kind, _)| *kind == wanted).map(|(_, points)| points)
+    };
+    let mut points: Vec<_> = of_kind(PathKind::Points).flatten().copied().collect();
+    points.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
+    points.dedup();
+    // Each line becomes a feature, and gives way to those before it.
+    let mut parts = polygons.clone();
+    let lines = of_kind(PathKind::Line).map(|line| (PathKind::Line, line));
+    for (kind, points) in lines.chain(points.chunks(1).map(|point| (PathKind::Points, point))) {
+        parts.push_path(kind, points.iter().copied());
+        kinds::end_feature(&mut parts);
+    }
+    let figures = Figures::new(&parts);
+    let rests = (1..parts.len()).into_par_iter().map(|part| {
+        cancel.check()?;
+        let mut cover = Cover::new(figures.get(part));
+        for earlier in figures.near(&figures.get(part).rect).into_iter().map(|at| at as usize) {
+            if earlier == 0 {
+                cover.add_polygons(figures.get(earlier));
+            } else if earlier < part {
+                cover.add_lines_and_points(figures.get(earlier));
+            }
+        }
+        Ok(cover.rest())
+    });
+    let (mut out, mut points) = (Shapes::default(), Vec::new());
+    paths::push_paths(polygons, 0, &mut out);
+    for (kind, path) in rests.collect::<Result<Vec<_>, OverlayError>>()?.into_iter().flatten() {
+        match kind {
+            PathKind::Points => points.extend(path),
+            _ => out.push_path(kind, path),
+        }
+    }
+    out.push_path(PathKind::Points, points);
+    kinds::end_feature(&mut out);
+    Ok(out)
+}

@@ -1,0 +1,83 @@
+//! Predicates on floating-point coordinates whose answers are exact.
+
+use tilery_vector::Point;
+
+/// Rounding changes the plain determinant by less than this share of its two products.
+const DOUBT: f64 = 2.0 * f64::EPSILON;
+/// Products below this may have lost bits by underflow.
+const LEAST_SURE: f64 = 1e-290;
+
+/// About twice the area of a triangle, with the exact sign: positive if it turns left.
+#[inline]
+pub(crate) fn turn(a: Point, b: Point, c: Point) -> f64 {
+    let (left, right) = ((b[0] - a[0]) * (c[1] - a[1]), (b[1] - a[1]) * (c[0] - a[0]));
+    let plain = left - right;
+    if plain.abs() > DOUBT * (left.abs() + right.abs()) + LEAST_SURE {
+        plain
+    } else if c == a || c == b || a == b {
+        0.0
+    } else {
+        unrounded_turn(a, b, c)
+    }
+}
+
+/// 1 if `c` is left of the line from `a` to `b`, -1 if it is right of it, and 0 if it is on it.
+#[inline]
+pub(crate) fn side(a: Point, b: Point, c: Point) -> i8 {
+    let turn = turn(a, b, c);
+    i8::from(turn > 0.0) - i8::from(turn < 0.0)
+}
+
+/// Whether two edges whose boxes meet share a point. Either may have no length.
+#[inline]
+pub(crate) fn edges_meet([a, b]: [Point; 2], [c, d]: [Point; 2]) -> bool {
+    side(a, b, c) * side(a, b, d) <= 0 && side(c, d, a) * side(c, d, b) <= 0
+}
+
+/// Sums the determinant's six products as numbers whose bits do not overlap.
+#[cold]
+fn unrounded_turn(a: Point, b: Point, c: Point) -> f64 {
+    // A power of two brings the coordinates to where their products neither overflow nor vanish.
+    let largest = [a, b, c].as_flattened().iter().fold(0.0, |most, value| value.abs().max(most));
+    let scale = match largest {
+        1e150.. => 2.0_f64.powi(-530),
+        ..1e-50 => 2.0_f64.powi(600),
+        _ => 1.0,
+    };
+    let [a, b, c] = [a, b, c].map(|point| point.map(|value| value * scale));
+    let (mut parts, mut count) = ([0.0; 12], 0);
+    for (p, q) in [(a, b), (b, c), (c, a)] {
+        for (x, y) in [(p[0], q[1]), (-p[1], q[0])] {
+            let product = x * y;
+            for mut carry in [x.mul_add(y, -product), product] {
+                for part in &mut parts[..count] {
+                    let sum = carry + *part;
+                    let taken = sum - carry;
+                    (*part, carry) = ((carry - (sum - taken)) + (*part - taken), sum);
+                }
+                parts[count] = carry;
+                count += 1;
+            }
+        }
+    }
+    parts.into_iter().rfind(|&part| part != 0.0).unwrap_or(0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sides_are_those_of_whole_numbers_at_every_scale() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let a = [random.i64(0..1 << 50), random.i64(0..1 << 50)];
+            let step = [random.i64(0..1 << 49), random.i64(0..1 << 49)];
+            let b = [0, 1].map(|axis| a[axis] + step[axis] + random.i64(0..2));
+            let c = [0, 1].map(|axis| a[axis] + 2 * step[axis] + random.i64(0..3));
+            let scale = 2.0_f64.powi(random.i32(-1000..960));
+            let [p, q, r] = [a, b, c].map(|node| node.map(|value| value as f64 * scale));
+            assert_eq!(i128::from(side(p, q, r)), crate::areas::turn(a, b, c).signum());
+        }
+    }
+}
