@@ -107,8 +107,8 @@ fn with_lines_and_points(
         for earlier in figures.near(&figures.get(part).rect).into_iter().map(|at| at as usize) {
             if earlier == 0 {
                 cover.add_polygons(figures.get(earlier));
-            } else if earlier < part {
-                cover.add_lines_and_points(figures.get(earlier));
+            } else if earlier <= part {
+                cover.add_earlier(figures.get(earlier));
             }
         }
         Ok(cover.rest())

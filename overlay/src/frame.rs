@@ -119,10 +119,10 @@ impl World {
         rect.least[0] >= self.west - slack && rect.most[0] <= self.east() + slack
     }
 
-    /// Whether a box is between the poles, and in this copy of the world or those beside it.
+    /// Whether a box is between the poles, and within two turns of this world's middle.
     pub(crate) fn is_near(self, rect: &Rect<f64>, crs: &Crs) -> bool {
         let top = self.period * if crs.is_geographic() { 0.25 + 1e-4 } else { TALLEST_MAP };
-        let (west, east) = (self.west - self.period, self.east() + self.period);
+        let (west, east) = (self.turned(-1.5).west, self.turned(1.5).east());
         Rect { least: [west, -top], most: [east, top] }.holds(rect)
     }
 

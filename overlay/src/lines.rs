@@ -91,11 +91,17 @@ impl<'a> Cover<'a> {
             walk(subject, |kind| kind == PathKind::Line, polygons, take);
     }
 
-    pub(crate) fn add_lines_and_points(&mut self, other: Figure) {
-        self.add_points(other, |point| other.place_on_lines_and_points(point));
+    /// Only what comes earlier in their common layer covers, so `other` may be the subject.
+    pub(crate) fn add_earlier(&mut self, other: Figure) {
+        if other.feature < self.subject.feature {
+            self.add_points(other, |point| other.place_on_lines_and_points(point));
+        }
         self.subject.each_edge(&other.rect, |edge| {
             if edge.kind == PathKind::Line {
-                along_lines(edge.ends, other, |ends| {
+                along_lines(edge.ends, other, |index, ends| {
+                    if index >= edge.index {
+                        return;
+                    }
                     let marks = ends.map(|end| Ruler::new(edge.ends).at(end));
                     self.spans.push(Span { index: edge.index, path: edge.path, ends, marks });
                 });

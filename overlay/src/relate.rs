@@ -80,7 +80,7 @@ fn place_of_lines(inner: Figure, outer: Figure) -> Place {
 
 fn is_along_lines(stretch: &Stretch, lines: Figure) -> bool {
     let (ruler, mut spans) = (Ruler::new(stretch.edge.ends), Vec::new());
-    along_lines(stretch.edge.ends, lines, |ends| spans.push(ends.map(|end| ruler.at(end))));
+    along_lines(stretch.edge.ends, lines, |_, ends| spans.push(ends.map(|end| ruler.at(end))));
     spans.sort_by(|a, b| a[0].total_cmp(&b[0]));
     let [mut reached, goal] = stretch.ends.map(|end| ruler.at(end));
     spans.into_iter().any(|[from, to]| {

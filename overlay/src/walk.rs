@@ -152,16 +152,20 @@ fn filled_at_start([p, q]: [Point; 2], polygons: Figure) -> [bool; 2] {
     is_filled
 }
 
-/// Gives the parts of an edge that lie along a figure's lines, each in the edge's direction.
-pub(crate) fn along_lines([p, q]: [Point; 2], lines: Figure, mut take: impl FnMut([Point; 2])) {
+/// Gives each edge of a figure's lines that an edge lies along, and that part of the latter.
+pub(crate) fn along_lines(
+    [p, q]: [Point; 2],
+    lines: Figure,
+    mut take: impl FnMut(usize, [Point; 2]),
+) {
     let ruler = Ruler::new([p, q]);
-    lines.each_edge(&Rect::around(&[p, q]), |Edge { kind, ends: [a, b], .. }| {
+    lines.each_edge(&Rect::around(&[p, q]), |Edge { index, kind, ends: [a, b], .. }| {
         if kind == PathKind::Line && side(p, q, a) == 0 && side(p, q, b) == 0 {
             let (a, b) = if ruler.at(a) < ruler.at(b) { (a, b) } else { (b, a) };
             let from = if ruler.at(a) > ruler.at(p) { a } else { p };
             let to = if ruler.at(b) < ruler.at(q) { b } else { q };
             if ruler.at(from) < ruler.at(to) {
-                take([from, to]);
+                take(index, [from, to]);
             }
         }
     });

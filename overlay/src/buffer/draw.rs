@@ -74,7 +74,7 @@ impl Pen {
             if let Some(period) = self.period.filter(|period| travel.abs() > period / 2.0) {
                 let latitude = self.last_latitude * if leg.is_northern { 1.0 } else { -1.0 };
                 let pole = self.ground.point([0.0, latitude])?[1];
-                points = closed_through(&points, pole, period.copysign(travel));
+                points = closed_through(&points, pole, period.copysign(travel), near);
                 holds_pole = true;
             } else {
                 points.pop();
@@ -147,11 +147,12 @@ impl Pen {
 }
 
 /// A ring that goes once round the globe, opened nearest to the pole and closed along it.
-fn closed_through(ring: &[Point], pole: f64, travel: f64) -> Vec<Point> {
+///
+/// It lies over the copy of the world that is nearest to an x.
+fn closed_through(ring: &[Point], pole: f64, travel: f64, near: f64) -> Vec<Point> {
     let gap = |at: &usize| (ring[*at][1] - pole).abs();
     let nearest = (0..ring.len() - 1).min_by(|a, b| gap(a).total_cmp(&gap(b))).unwrap_or(0);
-    // The opened ring stays over the same copy of the world.
-    let shift = if nearest * 2 > ring.len() { -travel } else { 0.0 };
+    let shift = ((near - ring[nearest][0]) / travel - 0.5).round() * travel;
     let first = ring[nearest..ring.len() - 1].iter().map(|&[x, y]| [x + shift, y]);
     let second = ring[..=nearest].iter().map(|&[x, y]| [x + shift + travel, y]);
     // Short steps, so that no edge can be taken for a jump over the antimeridian.
