@@ -62,19 +62,19 @@ def counties(server):
 def test_counties_against_moved_counties(counties, operation):
     (left, right), layers = counties
     if operation == "clip":
-        expected = geopandas.clip(left.set_geometry(left.make_valid()), right.make_valid(), True)
-        expected = expected.sort_index()
+        # geopandas.clip gives the same, but cuts each county by the whole country.
+        expected = geopandas.overlay(left, right[["geometry"]], keep_geom_type=True)
+        expected = expected.dissolve("n", as_index=False)
     else:
         expected = geopandas.overlay(left, right, operation, keep_geom_type=True)
     reply = ask(operation, *layers)
     result = read(reply)
-    assert reply.headers["X-Tilery-Repaired"] == ",".join(
-        str((~side.is_valid).sum()) for side in (left, right)
-    )
+    assert reply.headers["X-Tilery-Repaired"] == "0,0"
     assert sorted(result.columns) == sorted(expected.columns)
     assert result.area.sum() == pytest.approx(expected.area.sum(), rel=1e-8)
-    assert len(result) == pytest.approx(len(expected), rel=1e-3)
-    # Only slivers may differ.
+    if operation in ("intersection", "clip"):
+        assert len(result) == pytest.approx(len(expected), rel=1e-3)
+    # GeoPandas subtracts neighbours one by one, and each rounding leaves slivers of its own.
     ours, theirs = (table[table.area > 1e-12] for table in (result, expected))
     assert sources(ours) == sources(theirs)
     assert ours.area.to_numpy() == pytest.approx(theirs.area.to_numpy(), abs=1e-10)
@@ -82,7 +82,7 @@ def test_counties_against_moved_counties(counties, operation):
 
 def test_counties_dissolve_into_states(counties):
     (table, _), (layer, _) = counties
-    expected = table.set_geometry(table.make_valid()).dissolve("state", as_index=False)
+    expected = table.dissolve("state", as_index=False)
     result = read(layer.get("/features.fgb", dissolve="state"))
     assert result[["state", "n"]].to_numpy().tolist() == expected[["state", "n"]].to_numpy().tolist()
     assert result.area.to_numpy() == pytest.approx(expected.area.to_numpy(), rel=1e-10)
@@ -93,7 +93,7 @@ def test_counties_dissolve_into_states(counties):
 @pytest.mark.parametrize("side", [0, 1], ids=["themselves", "moved"])
 def test_counties_join(counties, side, predicate):
     tables, layers = counties
-    left, right = tables[0].make_valid(), tables[side].make_valid()
+    left, right = tables[0].geometry, tables[side].geometry
     expected = right.sindex.query(left, predicate=predicate, sort=True)
     result = read(ask("join", layers[0], layers[side], predicate=predicate))
     assert sources(result) == list(zip(*expected, strict=True))
@@ -293,6 +293,19 @@ def test_a_buffer_is_in_metres_on_the_ground(buffered, geometry, crs, metres):
     found = distances(*outline_in_degrees(result), outline, crs)
     assert found == pytest.approx(abs(metres), rel=3e-3)
     assert (geometry.contains if metres < 0 else geometry.within)(result.geometry[0])
+
+
+@pytest.mark.parametrize("metres", [30, 800, 20_000, -800])
+def test_buffers_of_ragged_shapes_agree_with_geos(overlay, metres):
+    source = pyogrio.read_dataframe(COUNTIES, encoding="latin1", bbox=(-76.3, 37, -76, 39))
+    # Within a county of its central meridian, this map is true to 1 part in 10,000.
+    table = frame(source.geometry, DEGREES).to_crs("+proj=tmerc +lon_0=-76.2 +datum=WGS84")
+    nothing = frame([Point(0, 0)])[:0]
+    result = overlay("join", table.to_crs(DEGREES), nothing, keep="unmatched", left_buffer=metres)
+    expected = table.buffer(metres)
+    strays = result.to_crs(table.crs).symmetric_difference(expected).area / expected.length
+    assert len(result) > 5
+    assert strays.max() < abs(metres) * 2e-3
 
 
 @pytest.mark.parametrize("crs", [DEGREES, PLANE, "EPSG:3413", "EPSG:8857"])

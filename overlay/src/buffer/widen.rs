@@ -12,8 +12,9 @@ use crate::{Cancel, kinds};
 
 /// The angle that one edge of a round corner spans at most.
 const ARC_STEP: f64 = TAU / 64.0;
-/// An outline crosses itself about as often as the square of its edges, so they go in batches.
-const EDGES_PER_BATCH: usize = 16;
+/// An outline crosses itself about as often as the square of its tight corners, so it has few.
+const TIGHT_CORNERS_PER_BATCH: usize = 8;
+const EDGES_PER_BATCH: usize = 128;
 
 /// One feature: a polygon with round ends and corners.
 pub(super) fn widen(path: &[Point], distance: f64, tolerance: f64, cancel: &Cancel) -> Shapes {
@@ -29,9 +30,8 @@ pub(super) fn widen(path: &[Point], distance: f64, tolerance: f64, cancel: &Canc
             least: least.map(|value| value - 2.0 * distance),
             most: most.map(|value| value + 2.0 * distance),
         });
-        let starts = (0..path.len() - 1).into_par_iter().step_by(EDGES_PER_BATCH);
-        let batches = starts.filter(|_| !cancel.is_cancelled()).map(|start| {
-            let batch = &path[start..path.len().min(start + EDGES_PER_BATCH + 1)];
+        let batches = batches(&path, distance).into_par_iter();
+        let batches = batches.filter(|_| !cancel.is_cancelled()).map(|batch| {
             let ring: Vec<_> =
                 outline(batch, distance).into_iter().map(|at| grid.node(at)).collect();
             let mut boolean = Boolean::new();
@@ -42,6 +42,33 @@ pub(super) fn widen(path: &[Point], distance: f64, tolerance: f64, cancel: &Canc
     }
     kinds::end_feature(&mut out);
     out
+}
+
+/// Stretches of a path that share their ends.
+fn batches(path: &[Point], distance: f64) -> Vec<&[Point]> {
+    let (mut batches, mut start, mut tight) = (Vec::new(), 0, 0);
+    for at in 1..path.len() - 1 {
+        tight += usize::from(mitre([path[at - 1], path[at], path[at + 1]], distance).is_none());
+        if tight > TIGHT_CORNERS_PER_BATCH || at - start >= EDGES_PER_BATCH {
+            batches.push(&path[start..=at]);
+            (start, tight) = (at, 0);
+        }
+    }
+    batches.push(&path[start..]);
+    batches
+}
+
+/// Where the sides on the right of two edges meet, unless the corner is too tight for their length.
+fn mitre([before, corner, after]: [Point; 3], distance: f64) -> Option<Point> {
+    let way = |a: Point, b: Point| {
+        let length = (b[0] - a[0]).hypot(b[1] - a[1]);
+        ([(b[0] - a[0]) / length, (b[1] - a[1]) / length], length)
+    };
+    let ((u, first), (v, second)) = (way(before, corner), way(corner, after));
+    let scale = distance / (1.0 + u[0] * v[0] + u[1] * v[1]);
+    let setback = (u[0] * v[1] - u[1] * v[0]).abs() * scale;
+    (scale > 0.0 && scale < 1e3 * distance && setback <= first.min(second) / 2.0)
+        .then(|| [corner[0] + scale * (u[1] + v[1]), corner[1] - scale * (u[0] + v[0])])
 }
 
 /// A ring that winds once round a box on each edge and a sector at each corner, there and back.
@@ -56,6 +83,8 @@ fn outline(path: &[Point], distance: f64) -> Vec<Point> {
         let sweep = if before == after { PI } else { (to - from).rem_euclid(TAU) };
         if sweep <= PI + 1e-9 {
             push_arc(corner, distance, from, sweep, &mut ring);
+        } else if let Some(point) = mitre([before, corner, after], distance) {
+            ring.push(point);
         } else {
             ring.extend([beside(corner, distance, from), corner, beside(corner, distance, to)]);
         }

@@ -1,0 +1,6 @@
+//! Overlay, joins, dissolving and buffers on the CPU.
+
+mod areas;
+mod extremes;
+mod results;
+mod support;
