@@ -84,7 +84,9 @@ def test_counties_dissolve_into_states(counties):
     (table, _), (layer, _) = counties
     expected = table.dissolve("state", as_index=False)
     result = read(layer.get("/features.fgb", dissolve="state"))
-    assert result[["state", "n"]].to_numpy().tolist() == expected[["state", "n"]].to_numpy().tolist()
+    assert (
+        result[["state", "n"]].to_numpy().tolist() == expected[["state", "n"]].to_numpy().tolist()
+    )
     assert result.area.to_numpy() == pytest.approx(expected.area.to_numpy(), rel=1e-10)
     assert result.length.to_numpy() == pytest.approx(expected.length.to_numpy(), rel=1e-6)
 
@@ -173,7 +175,9 @@ def test_lines_and_points_against_polygons(overlay, kind, operation):
 
 
 def test_polygons_intersected_with_lines_give_lines(overlay):
-    result = overlay("intersection", frame([box(0, 0, 2, 2)]), frame([LineString([(1, 1), (5, 1)])]))
+    result = overlay(
+        "intersection", frame([box(0, 0, 2, 2)]), frame([LineString([(1, 1), (5, 1)])])
+    )
     assert result.geometry.tolist() == [LineString([(1, 1), (2, 1)])]
 
 

@@ -1,8 +1,6 @@
 //! Burns a vector layer into a cloud-optimised GeoTIFF of any size, a few blocks at a time.
 
-use std::fs::Permissions;
-use std::io::{BufWriter, Seek, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{Seek, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,6 +12,7 @@ use tilery_render::{Form, Output, Plan, Rendered, cog_entries};
 
 use crate::catalog::open_alone;
 use crate::frame::{Frame, checked_box, checked_size, parse_crs};
+use crate::out_file::OutFile;
 use crate::schedule::{Scheduler, lost_work};
 use crate::style::{Parameters, burn_of, merged};
 use crate::{Error, Format, Metrics, Query, UploadOptions};
@@ -64,25 +63,10 @@ pub async fn burn_to_file(
     let frame = Frame::new(crs.clone(), checked_box("bounds", order.bounds, &crs)?, size);
     let metrics = Arc::new(Metrics::new().map_err(|error| Error::Internal(error.to_string()))?);
     let (geometry, scheduler) = (vectors.geometry(&crs), Scheduler::start(settings, &metrics)?);
-    let unwritable = |error: std::io::Error| {
-        let cause = match error.kind() {
-            std::io::ErrorKind::NotFound => "its folder does not exist".into(),
-            kind => kind.to_string(),
-        };
-        Error::Unusable(format!("{} cannot be written: {cause}", order.out.display()))
-    };
-    if order.out.canonicalize().is_ok_and(|out| {
-        layer.source_path().ok().and_then(|own| own.canonicalize().ok()) == Some(out)
-    }) {
-        return Err(Error::parameter("out", "it is the source; name another file"));
-    }
-    let file = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(order.out.parent().unwrap_or(order.out))
-        .map_err(unwritable)?;
+    let file = OutFile::new(order.out, &[&layer])?;
     let burner = Burner { geometry, burn, scheduler };
-    burner.write(&frame, BufWriter::with_capacity(1 << 20, file.as_file()), progress).await?;
-    file.persist(order.out).map(drop).map_err(|error| unwritable(error.error))
+    burner.write(&frame, file.writer(), progress).await?;
+    file.keep()
 }
 
 fn block_count((width, height): (u32, u32)) -> usize {

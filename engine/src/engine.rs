@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tilery_config::Settings;
 
+use crate::analyst::{Analyst, MOST_SERVED_POINTS};
 use crate::arrivals::{self, Arrivals};
 use crate::catalog::{Catalog, Change, Data, Dataset};
 use crate::geometries::Geometries;
@@ -19,6 +20,7 @@ use crate::{Error, Layer, Metrics, Upload, UploadOptions};
 pub struct Engine {
     catalog: Catalog,
     arrivals: Arrivals,
+    pub(crate) analyst: Analyst,
     pub(crate) grids: Grids,
     pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) tiles: TileCache,
@@ -44,6 +46,7 @@ impl Engine {
         let engine = Self {
             catalog,
             arrivals,
+            analyst: Analyst::new(Arc::clone(&scheduler), MOST_SERVED_POINTS),
             grids,
             scheduler,
             tiles,
@@ -72,10 +75,32 @@ impl Engine {
         self.scheduler.gpu().map(|gpu| gpu.device.name())
     }
 
-    /// The layer with an id, opened again first if its file has changed.
+    /// The layer with an id, or the stack of a list of ids.
     pub async fn layer(self: &Arc<Self>, id: &str) -> Result<Arc<Layer>, Error> {
-        if self.catalog.is_stale(id) {
-            let (engine, id) = (Arc::clone(self), id.to_owned());
+        if !id.contains(',') {
+            return self.current(id).await;
+        }
+        let mut layers = Vec::new();
+        for id in id.split(',') {
+            layers.push(self.current(id).await?);
+        }
+        self.catalog.unsaved(None, layers)
+    }
+
+    /// The overlay of two layers.
+    pub async fn overlay(
+        self: &Arc<Self>,
+        operation: &str,
+        [left, right]: [&str; 2],
+    ) -> Result<Arc<Layer>, Error> {
+        self.catalog
+            .unsaved(Some(operation), vec![self.layer(left).await?, self.layer(right).await?])
+    }
+
+    /// Files that have changed are opened again first.
+    async fn current(self: &Arc<Self>, id: &str) -> Result<Arc<Layer>, Error> {
+        for id in self.catalog.stale(id) {
+            let engine = Arc::clone(self);
             blocking(move || Ok(engine.catalog.refresh(&id).map(|change| engine.follow(&change))))
                 .await?;
         }

@@ -1,6 +1,7 @@
 use std::io;
 
 use tilery_decode::DecodeError;
+use tilery_overlay::OverlayError;
 use tilery_vector::VectorError;
 
 /// Why a request cannot be met. Each message says what was found and what would be accepted.
@@ -70,5 +71,15 @@ impl From<DecodeError> for Error {
 impl From<VectorError> for Error {
     fn from(error: VectorError) -> Self {
         Self::Unusable(error.to_string())
+    }
+}
+
+impl From<OverlayError> for Error {
+    fn from(error: OverlayError) -> Self {
+        match error {
+            OverlayError::Unsuitable(cause) => Self::BadParameter(cause),
+            OverlayError::TooLarge(cause) => Self::TooLarge(cause),
+            OverlayError::Cancelled => Self::Internal(error.to_string()),
+        }
     }
 }

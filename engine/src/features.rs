@@ -1,17 +1,18 @@
-//! A vector layer's features as a file.
+//! The features of a vector layer or an overlay: near a place, or as a file.
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use tilery_geo::Bounds;
+use tilery_geo::{Bounds, Crs};
 use tilery_rasterize::Geometry;
 use tilery_vector::{GeometryType, Shapes, to_degrees, touches, write_flatgeobuf, write_geojson};
 
-use crate::catalog::Vectors;
-use crate::frame::{checked_box, parse_crs};
+use crate::analyst::Analyst;
+use crate::catalog::{Data, Vectors};
+use crate::frame::{box_in, checked_box, parse_crs};
 use crate::schedule::blocking;
-use crate::style::{Chosen, Parameters};
-use crate::{Engine, Error, Layer, Query};
+use crate::style::{Chosen, FOR_OVERLAYS, Features, Parameters, field_index};
+use crate::{Backend, Engine, Error, Layer, Query};
 
 /// A format that features are written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,38 +33,140 @@ impl FeatureFormat {
 /// The features that a request asks for.
 #[derive(Debug)]
 pub struct Export {
-    vectors: Arc<Vectors>,
-    name: String,
-    features: Vec<usize>,
+    pub(crate) vectors: Arc<Vectors>,
+    pub(crate) name: String,
+    pub(crate) features: Vec<usize>,
+    /// For an overlay or a dissolve, how many features of each side had invalid polygons.
+    pub repaired: Option<[usize; 2]>,
+    /// What cut an overlay's polygons.
+    pub backend: Backend,
+}
+
+/// Features that include all those near some place.
+#[derive(Debug)]
+pub(crate) struct Near {
+    pub(crate) vectors: Arc<Vectors>,
+    pub(crate) geometry: Arc<Geometry>,
+    pub(crate) chosen: Chosen,
+    /// For an overlay, the features that each came from.
+    pub(crate) sources: Vec<[Option<u32>; 2]>,
+}
+
+impl Features {
+    pub(crate) fn crs(&self) -> &Crs {
+        match self {
+            Self::Layer(vectors, _) => &vectors.crs,
+            Self::Overlay(exact) => &exact.sides[0].crs,
+        }
+    }
 }
 
 impl Engine {
-    /// Finds the features that pass `filter` and touch `bbox`, from `offset` up to `limit`.
+    /// `within` gives the place as a box in a system, and `crs` is that of the geometry.
+    pub(crate) async fn near(
+        &self,
+        features: &Features,
+        within: impl FnOnce(&Crs) -> Option<Bounds>,
+        crs: &Crs,
+    ) -> Result<Near, Error> {
+        let exact = match features.clone() {
+            Features::Overlay(exact) => exact,
+            Features::Layer(vectors, chosen) => {
+                let geometry = self.geometries.get(&vectors, crs).await?;
+                return Ok(Near { vectors, geometry, chosen, sources: Vec::new() });
+            }
+        };
+        let (sources, vectors) = match within(features.crs()) {
+            Some(within) => {
+                let mut outcome = self.analyst.overlay_near(&exact, within).await?;
+                (std::mem::take(&mut outcome.sources), exact.result(outcome))
+            }
+            None => (Vec::new(), exact.blank()),
+        };
+        let crs = crs.clone();
+        blocking(move || {
+            let (geometry, chosen) =
+                (Arc::new(vectors.geometry(&crs)), Chosen::new(&exact.parameters, &vectors)?);
+            Ok(Near { vectors, geometry, chosen, sources })
+        })
+        .await
+    }
+
+    /// Finds the features that pass `filter` and touch `bbox`, perhaps dissolves them, and takes
+    /// those from `offset` up to `limit`.
     pub async fn export(
         &self,
         layer: &Layer,
         bbox: Option<[f64; 4]>,
         query: Query<'_>,
     ) -> Result<Export, Error> {
-        let vectors = Arc::clone(layer.vectors("features")?);
-        let parameters = Parameters::from_query(query)?;
+        let (parameters, crs) =
+            (Parameters::from_query(query)?, parse_crs(query.get("crs").as_deref())?);
+        parameters.check_kind(&layer.data)?;
         let offset = query.whole("offset", 0.0..=1e15)?.map_or(0, |offset| offset as usize);
         let limit = query.whole("limit", 0.0..=1e15)?.map_or(usize::MAX, |limit| limit as usize);
-        let mut within = None;
-        if let Some(bbox) = bbox {
-            let crs = parse_crs(query.get("crs").as_deref())?;
-            let bounds = checked_box("bbox", bbox, &crs)?;
-            within = Some((self.geometries.get(&vectors, &crs).await?, bounds));
+        let bounds = bbox.map(|bbox| checked_box("bbox", bbox, &crs)).transpose()?;
+        let mut export =
+            self.analyst.select(layer, parameters, bounds.map(|own| (own, &crs))).await?;
+        if let Some(bounds) = bounds {
+            let known = match layer.data.vectors() {
+                Some(vectors) => Some(self.geometries.get(vectors, &crs).await?),
+                None => None,
+            };
+            export = blocking(move || {
+                let near = touching(
+                    &known.unwrap_or_else(|| Arc::new(export.vectors.geometry(&crs))),
+                    &bounds,
+                );
+                export.features.retain(|feature| near.binary_search(feature).is_ok());
+                Ok(export)
+            })
+            .await?;
         }
+        if let Some(name) = query.get("dissolve") {
+            let field = field_index(&export.vectors, "dissolve", &name)?;
+            let (vectors, repaired) =
+                self.analyst.dissolve(export.vectors, export.features, field).await?;
+            let (features, repaired) =
+                ((0..vectors.shapes.len()).collect(), export.repaired.or(Some([repaired, 0])));
+            export = Export { vectors, features, repaired, ..export };
+        }
+        export.features = export.features.into_iter().skip(offset).take(limit).collect();
+        Ok(export)
+    }
+}
+
+impl Analyst {
+    /// A layer's features that pass `filter`. An overlay may leave out those that are far from a box.
+    pub(crate) async fn select(
+        &self,
+        layer: &Layer,
+        parameters: Parameters,
+        near: Option<(Bounds, &Crs)>,
+    ) -> Result<Export, Error> {
+        let (mut repaired, mut backend) = (None, Backend::Cpu);
+        let vectors = match &layer.data {
+            Data::Overlay(overlay) if layer.has_features() => {
+                let saved = layer.style.clone().only(FOR_OVERLAYS);
+                let exact = self.exact(overlay, parameters.over(&saved)).await?;
+                Chosen::new(&parameters, &exact.blank())?;
+                match near.map(|(bounds, crs)| box_in(&bounds, crs, &exact.sides[0].crs)) {
+                    Some(None) => exact.blank(),
+                    within => {
+                        let outcome = self.overlay(&exact, within.flatten()).await?;
+                        repaired = Some(outcome.repaired);
+                        backend = if outcome.on_device { Backend::Gpu } else { Backend::Cpu };
+                        exact.result(outcome)
+                    }
+                }
+            }
+            _ => Arc::clone(layer.vectors("features")?),
+        };
         let name = layer.id.clone();
         blocking(move || {
-            let chosen = Chosen::new(&parameters, &vectors)?;
-            let near = within.map_or_else(
-                || (0..vectors.shapes.len()).collect(),
-                |(geometry, bounds)| touching(&geometry, &bounds),
-            );
-            let features = near.into_iter().filter(|&feature| chosen.has(feature));
-            Ok(Export { features: features.skip(offset).take(limit).collect(), vectors, name })
+            let features =
+                Chosen::new(&parameters, &vectors)?.among(0..vectors.shapes.len()).collect();
+            Ok(Export { vectors, name, features, repaired, backend })
         })
         .await
     }

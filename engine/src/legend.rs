@@ -4,7 +4,7 @@ use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_wid
 use tilery_decode::SampleType;
 use tilery_render::{Form, Picture, Rgba, Stage, apply_stages, encode_png};
 
-use crate::style::{Legend, Making};
+use crate::style::{Legend, Making, Recipe};
 use crate::{Engine, Error, Format, Layer, Query, Sampling};
 
 const MARGIN: usize = 8;
@@ -19,7 +19,21 @@ impl Engine {
     /// The legend of the PNG tiles with the same query, as a PNG.
     pub async fn legend(&self, layer: &Layer, query: Query<'_>) -> Result<Vec<u8>, Error> {
         let recipe = self.recipe(layer, Format::Png, query).await?;
-        let canvas = match (&recipe.legend, &recipe.making) {
+        let mut canvases = Vec::new();
+        for (id, recipe) in recipe.layers().into_iter().rev() {
+            if !id.is_empty() {
+                let mut title =
+                    Canvas::new(id.len().min(LONGEST_LABEL) * GLYPH_ADVANCE, 2 * MARGIN);
+                title.write((0, 0), id);
+                canvases.push(title);
+            }
+            canvases.push(self.canvas(recipe).await?);
+        }
+        Ok(encode_png(&Canvas::column(&canvases).0))
+    }
+
+    async fn canvas(&self, recipe: &Recipe) -> Result<Canvas, Error> {
+        Ok(match (&recipe.legend, &recipe.making) {
             (Some(Legend::Scales(ranges, colours)), _) => draw_scales(ranges, colours),
             (Some(Legend::Classes(classes)), _) => draw_classes(classes),
             (Some(Legend::Palette(palette)), Making::Warp(rasters, values)) => {
@@ -35,8 +49,7 @@ impl Engine {
                 draw_classes(&indices.into_iter().filter_map(entry).collect::<Vec<_>>())
             }
             _ => return Err(Error::parameter("algorithm", "encoded heights have no colour scale")),
-        };
-        Ok(encode_png(&canvas.0))
+        })
     }
 }
 
@@ -123,6 +136,24 @@ impl Canvas {
         values.fill(255);
         alpha.fill(255);
         Self(picture)
+    }
+
+    /// Each below the one before.
+    fn column(canvases: &[Self]) -> Self {
+        let sizes = || canvases.iter().map(|own| own.0.form().size());
+        let (width, height) = (
+            sizes().map(|own| own.0 as usize).max().unwrap_or(0),
+            sizes().map(|own| own.1 as usize).sum::<usize>(),
+        );
+        let mut all =
+            Self::new(width.saturating_sub(2 * MARGIN), height.saturating_sub(2 * MARGIN));
+        let rows = canvases
+            .iter()
+            .flat_map(|own| own.0.values::<u8>().chunks(3 * own.0.form().width as usize));
+        for (out, row) in all.0.parts_mut::<u8>().0.chunks_mut(3 * width).zip(rows) {
+            out[..row.len()].copy_from_slice(row);
+        }
+        all
     }
 
     /// Lays a colour over white.

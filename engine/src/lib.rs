@@ -2,7 +2,9 @@
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
+mod analyst;
 mod arrivals;
+mod assembly;
 mod burn_file;
 mod catalog;
 mod demo;
@@ -15,6 +17,8 @@ mod grids;
 mod legend;
 mod metrics;
 mod ordered;
+mod out_file;
+mod overlay_file;
 mod planner;
 mod point;
 mod reading;
@@ -23,6 +27,7 @@ mod spot;
 mod statistics;
 mod style;
 mod tile_cache;
+mod zonal;
 
 pub use burn_file::{BurnOrder, burn_to_file};
 pub use catalog::{Layer, LayerDescription, Upload, UploadOptions};
@@ -31,8 +36,10 @@ pub use error::Error;
 pub use features::{Export, FeatureFormat};
 pub use frame::Region;
 pub use metrics::Metrics;
+pub use overlay_file::{OverlayOrder, overlay_to_file};
 pub use point::AtPoint;
 pub use reading::{Image, ImageRequest};
 pub use schedule::{Backend, Gpu, Pools, self_test};
 pub use statistics::{Sampling, Statistics};
 pub use style::{Format, Query};
+pub use zonal::ZonalStatistics;

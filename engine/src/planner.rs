@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 use tilery_decode::{Block, Description, Pyramid, Raster, SampleType};
 use tilery_geo::Bounds;
 use tilery_render::{
-    GroundSizes, Output, Plan, Selection, Stage, Target, Terrain, Warp, WarpSource,
+    GroundSizes, Output, Plan, Selection, Stage, Start, Target, Terrain, Warp, WarpSource,
 };
 
 use crate::catalog::{Rasters, Views};
@@ -67,7 +67,6 @@ impl Engine {
         values: &Values,
         colours: &[Stage],
         frame: &Frame,
-        output: Output,
     ) -> Result<Plan, Error> {
         let (pools, target) = (self.scheduler.pools(), frame.target(values.needs_border().into()));
         let form = values.first_form(rasters, target.size);
@@ -118,7 +117,7 @@ impl Engine {
             ));
         }
         let started = std::time::Instant::now();
-        let (warps, blocks) =
+        let (mut warps, blocks) =
             if members.len() <= QUICK_FILES && frame.size.0 * frame.size.1 <= QUICK_PIXELS {
                 plan_warps(rasters, &views, values, &members, target.size)?
             } else {
@@ -140,9 +139,18 @@ impl Engine {
         self.metrics.time(Backend::Cpu, "plan", started.elapsed());
         // Most tiles of a mosaic lie within one file, and need no merging.
         let is_lone = matches!(&warps[..], [warp] if *warp.form() == form);
-        let selection =
-            values.selection.filter(|&selection| !(is_lone && selection == Selection::First));
-        Ok(Plan { form, blocks, warps, selection, rasterization: None, stages, output })
+        let selection = values.selection.unwrap_or(Selection::First);
+        let start = if is_lone && selection == Selection::First {
+            Start::Warp(Box::new(warps.remove(0)))
+        } else {
+            Start::Mosaic(warps, selection)
+        };
+        let plan = Plan { stages, ..Plan::new(form, blocks, start) };
+        Ok(match &values.mask {
+            Some(mask) => mask
+                .over(plan, Box::pin(self.plan_shapes(&mask.vectors, &mask.method, frame)).await?),
+            None => plan,
+        })
     }
 }
 

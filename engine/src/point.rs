@@ -6,13 +6,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tilery_decode::{Sample, SampleType};
 use tilery_geo::{Bounds, Crs, Transformer, View};
-use tilery_render::{Output, Picture};
+use tilery_render::Picture;
 
-use crate::catalog::{Rasters, Vectors};
+use crate::catalog::{Data, Member, Rasters};
+use crate::features::Near;
 use crate::frame::{Frame, parse_crs};
 use crate::ordered::Ordered;
 use crate::spot::Spot;
-use crate::style::{Chosen, Making, Values};
+use crate::style::{Features, Making, Values};
 use crate::{Engine, Error, Format, Layer, Query};
 
 /// A point is read as a pixel this much smaller than the source's.
@@ -38,6 +39,8 @@ enum Found {
     Values { values: Vec<Value>, band_names: Vec<String> },
     /// The topmost first.
     Features { features: Vec<Feature> },
+    /// For a stack, by id.
+    Layers { layers: Ordered<Found> },
 }
 
 #[derive(Debug, Serialize)]
@@ -65,15 +68,29 @@ impl Engine {
             let cause = format!("{x},{y} is not on Earth; the order is longitude,latitude");
             Error::parameter("point", cause)
         })?;
-        let format = if layer.data.vectors().is_some() { Format::Mvt } else { Format::Cog };
-        let found = match &self.recipe(layer, format, query).await?.making {
-            Making::Warp(rasters, values) => self.values_at(rasters, values, crs, [x, y]).await?,
-            Making::Features { vectors, chosen, .. } => {
-                let limit = query.whole("limit", 1.0..=MOST_FEATURES)?.unwrap_or(DEFAULT_FEATURES);
-                let spot = Spot::new(&crs, [x, y], degrees, asked_metres(query, degrees.1)?)?;
-                self.features_at(vectors, chosen.clone(), spot, limit as usize).await?
+        let at = async |layer: &Layer, query: Query<'_>| {
+            let format = if layer.has_features() { Format::Mvt } else { Format::Cog };
+            match &self.recipe(layer, format, query).await?.making {
+                Making::Warp(rasters, values) => {
+                    self.values_at(rasters, values, crs.clone(), [x, y]).await
+                }
+                Making::Features(features, _) => {
+                    let limit =
+                        query.whole("limit", 1.0..=MOST_FEATURES)?.unwrap_or(DEFAULT_FEATURES);
+                    let spot = Spot::new(&crs, [x, y], degrees, asked_metres(query, degrees.1)?)?;
+                    self.features_at(features, spot, limit as usize).await
+                }
+                _ => Err(crate::schedule::lost_work()),
             }
-            Making::Rasterize(..) => return Err(crate::schedule::lost_work()),
+        };
+        let found = if let Data::Stack(members) = &layer.data {
+            let mut layers = Vec::new();
+            for Member { layer, .. } in &**members {
+                layers.push((layer.id.clone(), at(layer, Query(&query.for_member(layer))).await?));
+            }
+            Found::Layers { layers: Ordered(layers) }
+        } else {
+            at(layer, query).await?
         };
         Ok(AtPoint { coordinates: [x, y], found })
     }
@@ -91,7 +108,7 @@ impl Engine {
         // A slope needs neighbours a source pixel away.
         let half = if values.needs_border() { 0.5 } else { 0.5 * POINT_SHARE } / density;
         let frame = Frame::new(crs, around([x, y], half), (1, 1));
-        let plan = self.plan(rasters, values, &[], &frame, Output::Picture).await?;
+        let plan = self.plan(rasters, values, &[], &frame).await?;
         let picture = self.scheduler.read(plan).await?;
         let bands = picture.form().bands as usize;
         Ok(Found::Values {
@@ -105,13 +122,12 @@ impl Engine {
 
     async fn features_at(
         &self,
-        vectors: &Arc<Vectors>,
-        chosen: Chosen,
+        features: &Features,
         spot: Spot,
         limit: usize,
     ) -> Result<Found, Error> {
-        let (geometry, vectors) =
-            (self.geometries.get(vectors, &vectors.crs).await?, Arc::clone(vectors));
+        let Near { vectors, geometry, chosen, .. } =
+            self.near(features, |crs| spot.surroundings(crs), features.crs()).await?;
         let search = move || {
             let described = |id: usize| {
                 let fields = vectors.fields.iter();

@@ -5,21 +5,17 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use tilery_decode::Description;
-use tilery_rasterize::Method;
-use tilery_render::{Form, Output, Plan, Rendered, encode_jpeg, encode_webp};
+use tilery_render::{Combine, Form, Output, Plan, Rendered, encode_jpeg, encode_webp};
 use tilery_vector::{MvtTile, encode_mvt};
 
-use crate::catalog::Vectors;
-use crate::frame::Frame;
+use crate::frame::{Frame, box_in};
 use crate::schedule::lost_work;
-use crate::style::{Chosen, Making, Recipe};
+use crate::style::{Making, Recipe};
 use crate::tile_cache::{Key, Tile};
 use crate::{Backend, Engine, Error, Format, Layer, Query, Region};
 
 /// Outlines in a vector tile may move by this share of its width: two of its cells.
 const MVT_TOLERANCE: f64 = 2.0 / MvtTile::EXTENT as f64;
-/// Up to this many features are searched on the caller's thread, which is quicker than a hand-over.
-const QUICK_FEATURES: usize = 20_000;
 
 /// A checked request, whose identity is known before anything is drawn.
 #[derive(Debug)]
@@ -82,26 +78,21 @@ impl Engine {
         &self,
         ImageRequest { recipe, frame, format, .. }: &ImageRequest,
     ) -> Result<(Vec<u8>, Backend), Error> {
-        let image = if *format == Format::Png { Output::Png } else { Output::Picture };
-        let plan = match &recipe.making {
-            Making::Warp(rasters, values) => {
-                let output =
-                    if *format == Format::Cog { frame.describe(rasters, values) } else { image };
-                self.plan(rasters, values, &recipe.colours, frame, output).await?
-            }
-            Making::Rasterize(vectors, method) => {
-                let plan = self.plan_shapes(vectors, method, frame).await?;
-                let output = if *format == Format::Cog {
-                    Output::Cog(Box::new(frame.describe_burn(&plan.form)))
-                } else {
-                    image
-                };
-                Plan { stages: recipe.colours.clone(), output, ..plan }
-            }
-            Making::Features { vectors, name, chosen } => {
-                let tile = self.vector_tile(vectors, name, chosen, frame);
-                return Ok((Box::pin(tile).await?, Backend::Cpu));
-            }
+        if *format == Format::Mvt {
+            return Ok((Box::pin(self.vector_tile(recipe, frame)).await?, Backend::Cpu));
+        }
+        let mut plan = self.plan_recipe(recipe, frame).await?;
+        if *format != Format::Cog && recipe.coat.1 < 1.0 {
+            plan = Plan::of_parts(vec![plan], Combine::Colours(vec![recipe.as_coat(0)]));
+        }
+        plan.output = match (format, &recipe.making) {
+            (Format::Png, _) => Output::Png,
+            (Format::Cog, Making::Warp(rasters, values)) => frame.describe(rasters, values),
+            (Format::Cog, making) => Output::Cog(Box::new(Description {
+                rgb: matches!(making, Making::Stack(_)),
+                ..frame.describe_burn(&plan.last_form())
+            })),
+            _ => Output::Picture,
         };
         match self.scheduler.render(plan, &recipe.cost).await? {
             (Rendered::File(file), backend) => Ok((file, backend)),
@@ -116,53 +107,30 @@ impl Engine {
         }
     }
 
-    async fn plan_shapes(
-        &self,
-        vectors: &Arc<Vectors>,
-        method: &Method,
-        frame: &Frame,
-    ) -> Result<Plan, Error> {
-        let geometry = self.geometries.get(vectors, &frame.crs).await?;
-        let method = match method {
-            Method::Draw(drawing) if frame.scale != 1 => {
-                Method::Draw(Arc::new(drawing.scaled(frame.scale as f32)))
-            }
-            other => other.clone(),
-        };
-        let (started, &Frame { lattice, corner, size, .. }) = (Instant::now(), frame);
-        let plan = move || Plan::of_shapes(geometry.plan(&lattice, corner, size, method));
-        let plan = if vectors.shapes.len() <= QUICK_FEATURES {
-            plan()
-        } else {
-            self.scheduler.pools().run(plan).await?
-        };
-        self.metrics.time(Backend::Cpu, "plan", started.elapsed());
-        Ok(plan)
-    }
-
-    async fn vector_tile(
-        &self,
-        vectors: &Arc<Vectors>,
-        name: &str,
-        chosen: &Chosen,
-        frame: &Frame,
-    ) -> Result<Vec<u8>, Error> {
-        let geometry = self.geometries.get(vectors, &frame.crs).await?;
-        let (vectors, name, chosen, bounds) =
-            (Arc::clone(vectors), name.to_owned(), chosen.clone(), frame.bounds);
-        self.encode(move || {
-            let (mut features, shifts) = geometry.find(&MvtTile::buffered(&bounds));
-            features.retain(|&feature| chosen.has(feature as usize));
-            encode_mvt(&MvtTile {
-                name: &name,
-                shapes: geometry.shapes((bounds.east - bounds.west) * MVT_TOLERANCE),
-                fields: &vectors.fields,
-                features: &features,
-                bounds,
-                shifts: &shifts,
-            })
-        })
-        .await
+    /// A stack's layers follow one another.
+    async fn vector_tile(&self, recipe: &Recipe, frame: &Frame) -> Result<Vec<u8>, Error> {
+        let (mut tile, bounds, reach) =
+            (Vec::new(), frame.bounds, MvtTile::buffered(&frame.bounds));
+        for (_, recipe) in recipe.layers() {
+            let Making::Features(features, name) = &recipe.making else { continue };
+            let near =
+                self.near(features, |crs| box_in(&reach, &frame.crs, crs), &frame.crs).await?;
+            let name = name.clone();
+            let encode = move || {
+                let (mut features, shifts) = near.geometry.find(&reach);
+                features.retain(|&feature| near.chosen.has(feature as usize));
+                encode_mvt(&MvtTile {
+                    name: &name,
+                    shapes: near.geometry.shapes((bounds.east - bounds.west) * MVT_TOLERANCE),
+                    fields: &near.vectors.fields,
+                    features: &features,
+                    bounds,
+                    shifts: &shifts,
+                })
+            };
+            tile.extend(self.encode(encode).await?);
+        }
+        Ok(tile)
     }
 
     /// Runs one of the encoders that only the CPU has.

@@ -21,6 +21,8 @@ pub(crate) struct Spot {
     /// A map on which distances from the place are true.
     centred: Crs,
     metres: Option<f64>,
+    /// How far to look for candidates.
+    search: f64,
 }
 
 impl Spot {
@@ -33,12 +35,15 @@ impl Spot {
         let lon = (lon + 180.0).rem_euclid(360.0) - 180.0;
         let centred = Crs::parse(&format!("+proj=aeqd +lon_0={lon} +lat_0={lat} +datum=WGS84"));
         let centred = centred.map_err(|error| Error::parameter("point", error))?;
-        Ok(Self { crs: crs.clone(), place, centred, metres })
+        // Projections lose the last metres at a pole.
+ let least = if lat.abs() > 89.99 { 1000.0 } else { 1.0 };
+ let search = 1.01 * metres.unwrap_or(DEFAULT_METRES).max(least);
+ Ok(Self { crs: crs.clone(), place, centred, metres, search })
     }
 
     /// A box that holds the place and all within reach of it, unless the system cannot show them.
     pub(crate) fn surroundings(&self, crs: &Crs) -> Option<Bounds> {
-        let half = 1.01 * self.metres.unwrap_or(DEFAULT_METRES).max(1.0);
+        let half = self.search;
         box_in(&Bounds { west: -half, south: -half, east: half, north: half }, &self.centred, crs)
     }
 

@@ -12,9 +12,11 @@ use tilery_picture::DevicePicture;
 use crate::burn::BurnJob;
 use crate::copies::{Copies, CopyId};
 use crate::draw::DrawJob;
-use crate::outlines::{DeviceOutlines, Feature, Path};
+use crate::outlines::{DeviceOutlines, Feature, Outlines, Path};
+use crate::plan::Part;
 use crate::window::Window;
-use crate::{Method, Rasterization, burn, draw};
+use crate::zones::ZonesJob;
+use crate::{Method, Rasterization, Zones, burn, draw};
 
 const THREADS: u32 = 256;
 const WARPS: usize = THREADS as usize / 32;
@@ -23,15 +25,22 @@ const ENOUGH_BLOCKS: usize = 4096;
 /// Each thread of a per-pixel kernel takes about this many pixels.
 const PIXELS_PER_THREAD: usize = 4;
 
-const HEADERS: [(&str, &str); 4] = [
+const HEADERS: [(&str, &str); 5] = [
     tilery_picture::HEADER,
     ("outlines.cuh", include_str!("outlines.cuh")),
+    ("areas.cuh", include_str!("areas.cuh")),
     ("cover.cuh", include_str!("burn/cover.cuh")),
     ("exact_sum.cuh", include_str!("burn/exact_sum.cuh")),
 ];
 
 /// This crate's kernels.
-pub const PROGRAMS: [&Program; 2] = [
+pub const PROGRAMS: [&Program; 3] = [
+    &Program {
+        name: "zones",
+        source: include_str!("zones.cu"),
+        headers: &HEADERS,
+        layouts: &[scene_layout_checks, ZonesJob::layout_checks],
+    },
     &Program {
         name: "burn",
         source: include_str!("burn/burn.cu"),
@@ -78,6 +87,7 @@ pub struct DeviceRasterizer {
     burn_large: Kernel,
     resolve: Kernel,
     draw: Kernel,
+    zones: Kernel,
     copies: Copies,
 }
 
@@ -89,7 +99,7 @@ impl DeviceRasterizer {
         (heap, lane): (Arc<Heap>, Lane),
         metrics: CacheMetrics,
     ) -> Result<Self, GpuError> {
-        let [burn, draw] = Module::load_all(device, compiler, PROGRAMS);
+        let [zones, burn, draw] = Module::load_all(device, compiler, PROGRAMS);
         let burn = burn?;
         Ok(Self {
             clear: burn.kernel("burn_clear", THREADS)?,
@@ -97,6 +107,7 @@ impl DeviceRasterizer {
             burn_large: burn.kernel("burn_large", THREADS)?,
             resolve: burn.kernel("burn_resolve", THREADS)?,
             draw: draw?.kernel("draw", THREADS)?,
+            zones: zones?.kernel("zones", THREADS)?,
             copies: Copies::new(heap, lane, metrics),
         })
     }
@@ -109,15 +120,16 @@ pub struct RasterizeJobs<'a> {
     held: Vec<Arc<Allocation>>,
     burns: JobList<BurnJob>,
     drawings: JobList<DrawJob>,
-    /// Where the two lists were packed.
-    packed: [DevicePtr; 2],
+    zones: JobList<ZonesJob>,
+    /// Where the three lists were packed.
+    packed: [DevicePtr; 3],
 }
 
 impl<'a> RasterizeJobs<'a> {
     /// Starts with no jobs.
     pub fn new(rasterizer: &'a DeviceRasterizer) -> Self {
-        let (held, burns, drawings, packed) = Default::default();
-        Self { rasterizer, held, burns, drawings, packed }
+        let (held, burns, drawings, zones, packed) = Default::default();
+        Self { rasterizer, held, burns, drawings, zones, packed }
     }
 
     /// Adds a picture. Geometry that is not on the device yet is sent first, apart from the batch.
@@ -135,15 +147,7 @@ impl<'a> RasterizeJobs<'a> {
         };
         let [table] = table.map_or(Ok([DevicePtr::NULL]), |(id, bytes)| self.hold(id, [bytes]))?;
         for part in parts {
-            let list = part.features.as_ref().map(|features| batch.send(features)).transpose()?;
-            let scene = Scene {
-                outlines: on_device,
-                window: part.window,
-                out,
-                list: list.unwrap_or(DevicePtr::NULL),
-                count: part.count(outlines) as u32,
-                first_pixel: part.first_pixel as u32,
-            };
+            let scene = scene(batch, (outlines, on_device), part, out)?;
             match method {
                 Method::Burn(burn) => {
                     let job = burn.job(batch, &scene, table)?;
@@ -153,6 +157,31 @@ impl<'a> RasterizeJobs<'a> {
             }?;
         }
         Ok(out)
+    }
+
+    /// Adds the sums of one picture into another, for [`Self::launch_zones`].
+    pub fn add_zones(
+        &mut self,
+        batch: &mut Batch<'_>,
+        Zones { outlines, part }: &Zones,
+        (from, out): (DevicePicture, DevicePicture),
+    ) -> Result<usize, GpuError> {
+        let on_device = self.hold(outlines.id, outlines.columns())?.into();
+        let scene = scene(batch, (outlines, on_device), part, out)?;
+        self.zones.push(batch, ZonesJob { scene, from })
+    }
+
+    /// Queues the sums, once their pictures are made.
+    pub fn launch_zones(&self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
+        let jobs = self.zones.jobs();
+        let Some(tasks) =
+            jobs.iter().map(|job| job.scene.count as usize * job.from.bands as usize).max()
+        else {
+            return Ok(());
+        };
+        let grid = (jobs.len(), tasks.div_ceil(WARPS).min(ENOUGH_BLOCKS));
+        // SAFETY: it takes its job list, and touches the batch's memory and what `held` keeps.
+        unsafe { batch.launch(&self.rasterizer.zones, grid, &[self.packed[2].0]) }
     }
 
     fn hold<const N: usize>(
@@ -167,7 +196,8 @@ impl<'a> RasterizeJobs<'a> {
 
     /// Packs the job lists.
     pub fn pack(&mut self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
-        self.packed = [self.burns.send(batch)?, self.drawings.send(batch)?];
+        self.packed =
+            [self.burns.send(batch)?, self.drawings.send(batch)?, self.zones.send(batch)?];
         Ok(())
     }
 
@@ -189,7 +219,7 @@ impl<'a> RasterizeJobs<'a> {
         let for_features = most(&|scene| scene.count as usize).div_ceil(WARPS);
         let for_cells = most(&|scene| cells(scene, burn::CELL_SIDE)).div_ceil(WARPS);
         let to_draw = drawings.iter().map(|job| cells(&job.scene, draw::CELL_SIDE)).max();
-        let [burn_list, draw_list] = self.packed;
+        let [burn_list, draw_list, _] = self.packed;
         for (kernel, grid, list) in [
             (&kernels.clear, (burns.len(), for_pixels), burn_list),
             (&kernels.burn_small, (burns.len(), for_features.min(enough)), burn_list),
@@ -206,4 +236,21 @@ impl<'a> RasterizeJobs<'a> {
         }
         batch.end_stage("rasterize")
     }
+}
+
+fn scene(
+    batch: &mut Batch<'_>,
+    (outlines, on_device): (&Outlines, DeviceOutlines),
+    part: &Part,
+    out: DevicePicture,
+) -> Result<Scene, GpuError> {
+    let list = part.features.as_ref().map(|features| batch.send(features)).transpose()?;
+    Ok(Scene {
+        outlines: on_device,
+        window: part.window,
+        out,
+        list: list.unwrap_or(DevicePtr::NULL),
+        count: part.count(outlines) as u32,
+        first_pixel: part.first_pixel as u32,
+    })
 }

@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 use tilery_geo::Bounds;
 use tilery_vector::{Index, Shapes, Simplifier};
 
-use crate::outlines::{Extent, Outlines};
+use crate::outlines::{AREAS, Extent, Outlines};
 use crate::plan::{PART_SIDE, Part};
 use crate::window::{self, Window};
-use crate::{Lattice, Method, Rasterization};
+use crate::{Lattice, Method, Rasterization, Zones};
 
 /// Drawing may move an outline by this many pixels.
 const DRAWING_TOLERANCE: f64 = 0.2;
@@ -127,6 +127,28 @@ impl Geometry {
             parts: places.map(part).collect(),
             size,
             method,
+        }
+    }
+
+    /// The polygons among the `chosen` that may cover part of a picture, placed as by [`Self::plan`].
+    pub fn zones(
+        &self,
+        lattice: &Lattice,
+        place: ((i64, i64), (u32, u32)),
+        chosen: impl Fn(usize) -> bool,
+    ) -> Zones {
+        let bounds = lattice.bounds(place.0, place.1, 1.0);
+        let copies =
+            self.extent.map_or(0..0, |extent| window::copies(extent, &bounds, self.period));
+        let has_area = |feature: usize| {
+            self.full.features.get(feature).is_some_and(|own| own.dimensions & AREAS != 0)
+        };
+        let mut features = self.find(&bounds).0;
+        features.retain(|&feature| has_area(feature as usize) && chosen(feature as usize));
+        let window = Window::new(lattice, place, 1.0, (self.period, copies));
+        Zones {
+            outlines: Arc::clone(&self.full),
+            part: Part { window, first_pixel: 0, features: Some(features) },
         }
     }
 

@@ -5,6 +5,7 @@
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
+mod areas;
 mod burn;
 mod copies;
 mod device;
@@ -13,6 +14,7 @@ mod geometry;
 mod outlines;
 mod plan;
 mod window;
+mod zones;
 
 pub use burn::{Burn, FeatureValues, Merge};
 pub use device::{DeviceRasterizer, PROGRAMS, RasterizeJobs};
@@ -20,3 +22,4 @@ pub use draw::{Drawing, FeatureColours};
 pub use geometry::Geometry;
 pub use plan::{Buffers, Method, Rasterization};
 pub use window::Lattice;
+pub use zones::Zones;

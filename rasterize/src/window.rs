@@ -24,7 +24,7 @@ pub struct Lattice {
 
 impl Lattice {
     /// The coordinates of a rectangle of pixels, widened on each side.
-    pub(crate) fn bounds(&self, corner: (i64, i64), size: (u32, u32), margin: f64) -> Bounds {
+    pub fn bounds(&self, corner: (i64, i64), size: (u32, u32), margin: f64) -> Bounds {
         let x = |column: f64| self.origin.0 + (corner.0 as f64 + column) * self.pixel.0;
         let y = |row: f64| self.origin.1 - (corner.1 as f64 + row) * self.pixel.1;
         let (right, bottom) = (f64::from(size.0) + margin, f64::from(size.1) + margin);

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use tilery_decode::{Block, DecodeError, HostBlock};
 
 use crate::encode::{Encoder, cog, png};
-use crate::{Output, Picture, Plan, Rendered, Selection, Stage, gradient, merge, warp};
+use crate::{
+    Output, Picture, Plan, Rendered, Selection, Stage, Start, Warp, gradient, merge, warp,
+};
 
 /// Buffers that grew past this for one large picture are not kept.
 const KEPT_BYTES: usize = 8 << 20;
@@ -38,24 +40,9 @@ pub fn render_on_cpu(
     mut report: impl FnMut(&'static str, Duration),
 ) -> Result<Rendered, DecodeError> {
     thread_local!(static BUFFERS: Cell<Buffers> = Cell::default());
-    let (mut buffers, started, mut decoding) = (BUFFERS.take(), Instant::now(), Duration::ZERO);
-    if let Some(rasterization) = &plan.rasterization {
-        rasterization.run(&mut buffers.rasterize, &mut buffers.current);
-    } else {
-        buffers.warp(plan, |blocks| {
-            let started = Instant::now();
-            fetch(blocks).inspect(|_| decoding += started.elapsed())
-        })?;
-        report("decode", decoding);
-    }
-    let mut started = started + decoding;
-    let mut end_stage =
-        |name| report(name, std::mem::replace(&mut started, Instant::now()).elapsed());
-    end_stage(if plan.rasterization.is_some() { "rasterize" } else { "warp" });
-    if !plan.stages.is_empty() {
-        plan.stages.iter().for_each(|stage| buffers.apply(stage));
-        end_stage("style");
-    }
+    let mut buffers = BUFFERS.take();
+    buffers.make(plan, &mut fetch, &mut report)?;
+    let started = Instant::now();
     let rendered = match &plan.output {
         Output::Png => Rendered::File(png::encode(&buffers.current, &mut buffers.encoder)),
         Output::Cog(description) => {
@@ -64,7 +51,7 @@ pub fn render_on_cpu(
         Output::CogBlocks => Rendered::Blocks(cog::blocks(&buffers.current, &mut buffers.encoder)),
         Output::Picture => Rendered::Picture(std::mem::take(&mut buffers.current)),
     };
-    end_stage("encode");
+    report("encode", started.elapsed());
     if buffers.current.capacity() + buffers.next.capacity() <= KEPT_BYTES
         && buffers.rasterize.is_modest()
     {
@@ -83,21 +70,62 @@ pub fn apply_stages(picture: Picture, stages: &[Stage]) -> Picture {
 }
 
 impl Buffers {
-    fn warp(
+    /// Leaves a plan's last picture in `current`.
+    fn make(
         &mut self,
         plan: &Plan,
+        fetch: &mut impl FnMut(&[Block]) -> Fetched,
+        report: &mut impl FnMut(&'static str, Duration),
+    ) -> Result<(), DecodeError> {
+        let (mut started, mut decoding) = (Instant::now(), Duration::ZERO);
+        let mut timed = |blocks: &[Block]| {
+            let started = Instant::now();
+            fetch(blocks).inspect(|_| decoding += started.elapsed())
+        };
+        match &plan.start {
+            Start::Warp(warp) => warp.run(&timed(&plan.blocks)?, &mut self.warp, &mut self.current),
+            Start::Mosaic(warps, selection) => self.merge(plan, (warps, *selection), timed)?,
+            Start::Shapes(shapes) => shapes.run(&mut self.rasterize, &mut self.current),
+            Start::Parts(parts, combine) => {
+                let mut pictures = Vec::new();
+                for part in parts {
+                    self.make(part, fetch, report)?;
+                    pictures.push(std::mem::take(&mut self.current));
+                }
+                started = Instant::now();
+                self.current.reshape(plan.form);
+                combine.run(&pictures, &mut self.current);
+            }
+        }
+        let name = match plan.start {
+            Start::Shapes(_) => "rasterize",
+            Start::Parts(..) => "style",
+            Start::Warp(_) | Start::Mosaic(..) => {
+                report("decode", decoding);
+                "warp"
+            }
+        };
+        report(name, started.elapsed().saturating_sub(decoding));
+        if !plan.stages.is_empty() {
+            let started = Instant::now();
+            plan.stages.iter().for_each(|stage| self.apply(stage));
+            report("style", started.elapsed());
+        }
+        Ok(())
+    }
+
+    fn merge(
+        &mut self,
+        plan: &Plan,
+        (warps, selection): (&[Warp], Selection),
         mut fetch: impl FnMut(&[Block]) -> Fetched,
     ) -> Result<(), DecodeError> {
-        if let Some(warp) = plan.only_warp() {
-            warp.run(&fetch(&plan.blocks)?, &mut self.warp, &mut self.current);
-            return Ok(());
-        }
         let (mut held, mut first_held, mut outcome) = (Vec::new(), 0, Ok(()));
-        let members = plan.warps.iter().enumerate().map_while(|(index, warp)| {
+        let members = warps.iter().enumerate().map_while(|(index, warp)| {
             if warp.blocks.end > first_held + held.len() {
                 held.clear();
                 first_held = warp.blocks.start;
-                held = fetch(&plan.blocks[first_held..group_end(plan, index)])
+                held = fetch(&plan.blocks[first_held..group_end(&plan.blocks, &warps[index..])])
                     .map_err(|error| outcome = Err(error))
                     .ok()?;
             }
@@ -110,7 +138,7 @@ impl Buffers {
             Some((warp.corner(), picture))
         });
         self.current.reshape(plan.form);
-        merge::run(plan.selection.unwrap_or(Selection::First), members, &mut self.current);
+        merge::run(selection, members, &mut self.current);
         outcome
     }
 
@@ -121,17 +149,18 @@ impl Buffers {
             Stage::Compute(calculation) => calculation.run(from, to, &mut self.registers),
             Stage::Gradient(ground) => gradient::run(ground, from, to, &mut self.registers),
             Stage::Paint(paint) => paint.run(from, to),
+            Stage::Zones(zones) => zones.run(from, to),
         }
         std::mem::swap(&mut self.current, &mut self.next);
     }
 }
 
-/// Where the blocks end that are fetched together with those of the warp at `first`.
-fn group_end(plan: &Plan, first: usize) -> usize {
+/// Where the blocks end that are fetched together with those of the first of these warps.
+fn group_end(blocks: &[Block], warps: &[Warp]) -> usize {
     let mut bytes = 0;
-    let last = plan.warps[first..].iter().find(|warp| {
-        bytes += plan.blocks[warp.blocks.clone()].iter().map(Block::decoded_len).sum::<usize>();
+    let last = warps.iter().find(|warp| {
+        bytes += blocks[warp.blocks.clone()].iter().map(Block::decoded_len).sum::<usize>();
         bytes >= GROUP_BYTES
     });
-    last.map_or(plan.blocks.len(), |warp| warp.blocks.end)
+    last.map_or(blocks.len(), |warp| warp.blocks.end)
 }

@@ -9,20 +9,21 @@ use tilery_gpu::{
     Batch, BatchKind, Compiler, Device, DevicePtr, Fallback, GpuError, JobList, Kernel, Lane,
     Module, Program,
 };
-
+use tilery_picture::DevicePicture;
 use tilery_rasterize::{DeviceRasterizer, RasterizeJobs};
 
+use crate::combine::{self, CombineJob};
 use crate::compute::{self, ComputeJob};
 use crate::encode::{self, EncodeJobs};
 use crate::gradient::{self, GradientJob};
 use crate::merge::{self, MergeJob, MergeMember};
 use crate::paint::{self, PaintJob};
 use crate::warp::{self, WarpJobs};
-use crate::{Plan, Rendered, Selection, Stage};
-use tilery_picture::DevicePicture;
+use crate::{Plan, Rendered, Stage, Start};
 
 /// This crate's kernels.
-pub const PROGRAMS: [&Program; 6] = [
+pub const PROGRAMS: [&Program; 7] = [
+    &combine::PROGRAM,
     &warp::PROGRAM,
     &merge::PROGRAM,
     &compute::PROGRAM,
@@ -68,6 +69,7 @@ pub struct DeviceRenderer {
     warp_nearest: Kernel,
     warp_filtered: Kernel,
     merge: Kernel,
+    combine: Kernel,
     compute: Kernel,
     gradient: Kernel,
     paint: Kernel,
@@ -86,7 +88,7 @@ impl DeviceRenderer {
         compiler: &Compiler,
         rasterizer: DeviceRasterizer,
     ) -> Result<Self, GpuError> {
-        let [warp, merge, compute, gradient, paint, encode] =
+        let [combine, warp, merge, compute, gradient, paint, encode] =
             Module::load_all(device, compiler, PROGRAMS);
         let warp = warp?;
         Ok(Self {
@@ -94,6 +96,7 @@ impl DeviceRenderer {
             warp_nearest: warp.kernel("warp_nearest", 256)?,
             warp_filtered: warp.kernel("warp_filtered", 256)?,
             merge: merge?.kernel("merge", 256)?,
+            combine: combine?.kernel("combine", 256)?,
             compute: compute?.kernel("compute", 256)?,
             gradient: gradient?.kernel("gradient", 256)?,
             paint: paint?.kernel("paint", 256)?,
@@ -151,9 +154,10 @@ impl DeviceRenderer {
     }
 }
 
-/// The stages that are each plan's n-th. Rounds run in order; within one, no job needs another.
+/// Stages that have equally many before them. Rounds run in order; within one, no job needs another.
 #[derive(Debug, Default)]
 struct Round {
+    combine: JobList<CombineJob>,
     compute: JobList<ComputeJob>,
     gradient: JobList<GradientJob>,
     paint: JobList<PaintJob>,
@@ -214,27 +218,48 @@ impl<'a> RenderJobs<'a> {
         plan: &Plan,
         addresses: &[DevicePtr],
     ) -> Result<Range<usize>, GpuError> {
-        let mut picture = if let Some(rasterization) = &plan.rasterization {
-            self.shapes.add(batch, rasterization)?
-        } else if let Some(warp) = plan.only_warp() {
-            self.warps.add(batch, warp, addresses)?
-        } else {
-            let members = plan.warps.iter().map(|warp| {
-                let (left, top) = warp.corner();
-                Ok(MergeMember { picture: self.warps.add(batch, warp, addresses)?, left, top })
-            });
-            let members = members.collect::<Result<Vec<_>, GpuError>>()?;
-            merge::add_job(
-                &mut self.merges,
-                batch,
-                plan.selection.unwrap_or(Selection::First),
-                &members,
-                &plan.form,
-            )?
+        let (picture, _) = self.add_pictures(batch, plan, addresses)?;
+        self.encodes.add(batch, picture, &plan.last_form(), &plan.output)
+    }
+
+    /// Returns a plan's last picture, and the first round that may read it.
+    fn add_pictures(
+        &mut self,
+        batch: &mut Batch<'_>,
+        plan: &Plan,
+        mut addresses: &[DevicePtr],
+    ) -> Result<(DevicePicture, usize), GpuError> {
+        let mut ready = 0;
+        let mut picture = match &plan.start {
+            Start::Shapes(shapes) => self.shapes.add(batch, shapes)?,
+            Start::Warp(warp) => self.warps.add(batch, warp, addresses)?,
+            Start::Mosaic(warps, selection) => {
+                let members = warps.iter().map(|warp| {
+                    let (left, top) = warp.corner();
+                    Ok(MergeMember { picture: self.warps.add(batch, warp, addresses)?, left, top })
+                });
+                let members = members.collect::<Result<Vec<_>, GpuError>>()?;
+                merge::add_job(&mut self.merges, batch, *selection, &members, &plan.form)?
+            }
+            Start::Parts(parts, combine) => {
+                let mut pictures = Vec::new();
+                for part in parts {
+                    let own;
+                    (own, addresses) = addresses.split_at(part.blocks.len());
+                    let (picture, own_ready) = self.add_pictures(batch, part, own)?;
+                    pictures.push(picture);
+                    ready = ready.max(own_ready);
+                }
+                let out = DevicePicture::new(batch, &plan.form)?;
+                self.rounds.resize_with(self.rounds.len().max(ready + 1), Round::default);
+                combine.add_job(&mut self.rounds[ready].combine, batch, (&pictures, out))?;
+                ready += 1;
+                out
+            }
         };
-        let mut form = plan.form;
-        self.rounds.resize_with(self.rounds.len().max(plan.stages.len()), Round::default);
-        for (stage, round) in plan.stages.iter().zip(&mut self.rounds) {
+        let (mut form, end) = (plan.form, ready + plan.stages.len());
+        self.rounds.resize_with(self.rounds.len().max(end), Round::default);
+        for (stage, round) in plan.stages.iter().zip(&mut self.rounds[ready..]) {
             form = stage.form(&form);
             let pictures = (picture, DevicePicture::new(batch, &form)?);
             match stage {
@@ -244,13 +269,14 @@ impl<'a> RenderJobs<'a> {
                 Stage::Gradient(ground) => {
                     gradient::add_job(&mut round.gradient, batch, ground, pictures)
                 }
+                Stage::Zones(zones) => self.shapes.add_zones(batch, zones, pictures),
                 Stage::Paint(paint) => {
                     paint.add_job(&mut round.paint, batch, &mut self.tables, pictures)
                 }
             }?;
             picture = pictures.1;
         }
-        self.encodes.add(batch, picture, &form, &plan.output)
+        Ok((picture, end))
     }
 
     /// Packs the job lists. It comes after the decode stage's packing.
@@ -268,6 +294,7 @@ impl<'a> RenderJobs<'a> {
         }
         launches.push(per_pixel("warp", &renderer.merge, &self.merges, batch)?);
         for round in &self.rounds {
+            launches.push(per_pixel("style", &renderer.combine, &round.combine, batch)?);
             launches.push(per_pixel("style", &renderer.compute, &round.compute, batch)?);
             launches.push(per_pixel("style", &renderer.gradient, &round.gradient, batch)?);
             launches.push(per_pixel("style", &renderer.paint, &round.paint, batch)?);
@@ -291,6 +318,9 @@ impl<'a> RenderJobs<'a> {
         for stage in self.launches.chunk_by(|a, b| a.stage == b.stage) {
             if stage.iter().all(|launch| launch.grid.0 == 0) {
                 continue;
+            }
+            if stage[0].stage == "encode" {
+                self.shapes.launch_zones(batch)?;
             }
             for launch in stage {
                 // SAFETY: `pack` matched arguments to kernels, and all other memory is the batch's own.

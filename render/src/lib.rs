@@ -4,6 +4,7 @@
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
+mod combine;
 mod compute;
 mod cpu;
 mod device;
@@ -14,13 +15,16 @@ mod paint;
 mod plan;
 mod warp;
 
-pub use compute::{Calculation, Expression, Filter, Formula, Kind, Terrain, TerrainParameters};
+pub use combine::{Blend, Coat, Combine};
+pub use compute::{
+    Calculation, Expression, Filter, Formula, Kind, Regions, Terrain, TerrainParameters,
+};
 pub use cpu::{apply_stages, render_on_cpu};
 pub use device::{BatchOutcome, DeviceRenderer, PROGRAMS, RenderLane};
 pub use encode::{cog_entries, encode_cog, encode_jpeg, encode_png, encode_webp};
 pub use gradient::GroundSizes;
 pub use merge::Selection;
 pub use paint::{ColourMap, Paint, Rgba};
-pub use plan::{Output, Plan, Rendered, Stage, StyleError};
+pub use plan::{Output, Plan, Rendered, Stage, Start, StyleError};
 pub use tilery_picture::{Form, Picture};
 pub use warp::{Reading, Resampling, Target, Warp, WarpSource};

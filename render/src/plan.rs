@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use tilery_decode::{Block, Description, SampleType};
-use tilery_rasterize::Rasterization;
+use tilery_rasterize::{Rasterization, Zones};
 
-use crate::{Calculation, Form, GroundSizes, Paint, Picture, Selection, Warp};
+use crate::{Calculation, Combine, Form, GroundSizes, Paint, Picture, Selection, Warp};
 
 /// Why a rendering parameter cannot be used.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -21,6 +21,8 @@ pub enum Stage {
     Gradient(GroundSizes),
     /// Values to colours.
     Paint(Arc<Paint>),
+    /// Sums over polygons. It comes last.
+    Zones(Arc<Zones>),
 }
 
 impl Stage {
@@ -29,6 +31,7 @@ impl Stage {
         match self {
             Self::Compute(calculation) => calculation.form(input.size()),
             Self::Gradient(_) => Form::new((input.width - 2, input.height - 2), 2, SampleType::F64),
+            Self::Zones(zones) => zones.form(input),
             Self::Paint(paint) => Form::new(input.size(), paint.channels(), SampleType::U8),
         }
     }
@@ -58,19 +61,28 @@ pub enum Rendered {
     Picture(Picture),
 }
 
+/// What makes a plan's first picture.
+#[derive(Debug)]
+pub enum Start {
+    /// One raster, over the whole form.
+    Warp(Box<Warp>),
+    /// Any number of rasters, most preferred first.
+    Mosaic(Vec<Warp>, Selection),
+    /// Geometry.
+    Shapes(Rasterization),
+    /// The last pictures of other plans.
+    Parts(Vec<Plan>, Combine),
+}
+
 /// One picture's work.
 #[derive(Debug)]
 pub struct Plan {
     /// The form of the first picture.
     pub form: Form,
-    /// The blocks that the warps read.
+    /// The blocks that its warps read, or those of each of its parts in turn.
     pub blocks: Vec<Block>,
-    /// The sources, most preferred first. Without a selection there is at most one, of the whole form.
-    pub warps: Vec<Warp>,
-    /// How a mosaic's sources are combined.
-    pub selection: Option<Selection>,
-    /// Geometry that makes the first picture, in place of any warps.
-    pub rasterization: Option<Rasterization>,
+    /// What makes that picture.
+    pub start: Start,
     /// The steps after that.
     pub stages: Vec<Stage>,
     /// The ending.
@@ -78,39 +90,33 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// A plan whose result is its first picture.
+    pub fn new(form: Form, blocks: Vec<Block>, start: Start) -> Self {
+        Self { form, blocks, start, stages: Vec::new(), output: Output::Picture }
+    }
+
     /// A plan whose result is one warp's picture.
     pub fn of_warp(warp: Warp, blocks: Vec<Block>) -> Self {
-        Self {
-            form: *warp.form(),
-            blocks,
-            warps: vec![warp],
-            selection: None,
-            rasterization: None,
-            stages: Vec::new(),
-            output: Output::Picture,
-        }
+        Self::new(*warp.form(), blocks, Start::Warp(Box::new(warp)))
     }
 
     /// A plan whose result is rasterized geometry.
     pub fn of_shapes(rasterization: Rasterization) -> Self {
-        Self {
-            form: rasterization.form(),
-            blocks: Vec::new(),
-            warps: Vec::new(),
-            selection: None,
-            rasterization: Some(rasterization),
-            stages: Vec::new(),
-            output: Output::Picture,
-        }
+        Self::new(rasterization.form(), Vec::new(), Start::Shapes(rasterization))
+    }
+
+    /// A plan that combines one or more whose results are pictures of one size.
+    pub fn of_parts(parts: Vec<Self>, combine: Combine) -> Self {
+        let blocks = parts.iter().flat_map(|part| part.blocks.iter().cloned()).collect();
+        Self::new(
+            combine.form(&parts[0].last_form(), parts.len()),
+            blocks,
+            Start::Parts(parts, combine),
+        )
     }
 
     /// The form of the last picture.
     pub fn last_form(&self) -> Form {
         self.stages.iter().fold(self.form, |form, stage| stage.form(&form))
-    }
-
-    /// The warp that alone makes the first picture, if no merging is needed.
-    pub(crate) fn only_warp(&self) -> Option<&Warp> {
-        self.warps.first().filter(|_| self.selection.is_none())
     }
 }

@@ -46,6 +46,8 @@ pub(crate) enum Command {
     Serve(Box<Serve>),
     /// Burn a vector file into a cloud-optimised GeoTIFF of any size
     Rasterize(Box<Rasterize>),
+    /// Write the exact overlay of two vector files
+    Overlay(Box<Overlay>),
     /// Report what was found (driver, GPU, nvCOMP, NVRTC), and run a self-test
     Doctor,
 }
@@ -112,6 +114,42 @@ pub(crate) struct Rasterize {
     /// The encoding of the file's text
     #[arg(long, value_name = "NAME")]
     pub(crate) encoding: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Overlay {
+    #[arg(
+        value_name = "OP",
+        help = "intersection, union, difference, symmetric_difference, identity, clip or join"
+    )]
+    pub(crate) operation: String,
+    /// A vector file, or the id of a stored layer; the result is in its coordinate system
+    pub(crate) left: PathBuf,
+    /// Another
+    pub(crate) right: PathBuf,
+    /// The file to write
+    #[arg(long, value_name = "X.fgb|X.geojson")]
+    pub(crate) out: PathBuf,
+    #[arg(long, help = "Parameters, as in a URL: 'right_buffer=500&min_area=100'")]
+    pub(crate) query: Option<String>,
+    /// The coordinate system of a left file that names none
+    #[arg(long, value_name = "CRS")]
+    pub(crate) left_crs: Option<String>,
+    /// The table to read, of a left file that has several
+    #[arg(long, value_name = "NAME")]
+    pub(crate) left_table: Option<String>,
+    /// The encoding of the left file's text
+    #[arg(long, value_name = "NAME")]
+    pub(crate) left_encoding: Option<String>,
+    /// The coordinate system of a right file that names none
+    #[arg(long, value_name = "CRS")]
+    pub(crate) right_crs: Option<String>,
+    /// The table to read, of a right file that has several
+    #[arg(long, value_name = "NAME")]
+    pub(crate) right_table: Option<String>,
+    /// The encoding of the right file's text
+    #[arg(long, value_name = "NAME")]
+    pub(crate) right_encoding: Option<String>,
 }
 
 impl Cli {

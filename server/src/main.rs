@@ -4,6 +4,7 @@ mod cli;
 mod command;
 mod doctor;
 mod http_metrics;
+mod overlay;
 mod problem;
 mod rasterize;
 mod routes;
@@ -46,6 +47,7 @@ fn run(cli: &Cli) -> Result<(), Failure> {
     match &cli.command {
         Command::Serve(_) => serve::run(&settings),
         Command::Rasterize(flags) => rasterize::run(&settings, flags),
+        Command::Overlay(flags) => overlay::run(&settings, flags),
         Command::Doctor => doctor::run(&settings),
     }
 }

@@ -44,6 +44,8 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     })
     .backlog(BACKLOG)
     .tcp_nodelay(true)
+    // A client that leaves then cancels its request.
+    .h1_allow_half_closed(false)
     .keep_alive(std::time::Duration::from_secs(KEEP_ALIVE_SECONDS))
     .shutdown_timeout(SHUTDOWN_SECONDS)
     .bind(settings.listen)

@@ -9,6 +9,7 @@
     reason = "these are tests, under a harness of their own"
 )]
 
+mod combining;
 mod decoding;
 mod figures;
 mod rasterizing;
@@ -63,7 +64,7 @@ fn main() {
                 .with_ignored_flag(skip_compiler),
         );
     }
-    for &(name, test) in decoding::TESTS.iter().chain(rendering::TESTS).chain(rasterizing::TESTS) {
+    for &(name, test) in decoding::TESTS.iter().chain(rendering::TESTS).chain(rasterizing::TESTS).chain(combining::TESTS) {
         let run = move || {
             test(&mut Rig::open()?);
             Ok(())

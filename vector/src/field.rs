@@ -71,6 +71,16 @@ pub enum Column {
 }
 
 impl Column {
+    /// A column of the same type with no values.
+    pub fn emptied(&self) -> Self {
+        match self {
+            Self::Boolean(_) => Self::Boolean(Vec::new()),
+            Self::Integer(_) => Self::Integer(Vec::new()),
+            Self::Real(_) => Self::Real(Vec::new()),
+            Self::Text(_) => Self::Text(Texts::default()),
+        }
+    }
+
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Boolean(values) => values.len(),

@@ -5,25 +5,31 @@ use std::io::Read;
 use std::path::Path;
 
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::store::{Content, Record, UploadOptions};
 use crate::Error;
+use crate::style::FOR_OVERLAYS;
 
 const LARGEST: u64 = 4 << 20;
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Definition {
     #[serde(rename = "type")]
     kind: String,
     url: Option<String>,
     #[serde(default)]
-    layers: Vec<String>,
+    layers: Vec<Value>,
+    op: Option<String>,
+    left: Option<String>,
+    right: Option<String>,
     crs: Option<String>,
     table: Option<String>,
     encoding: Option<String>,
     title: Option<String>,
     attribution: Option<String>,
+    #[serde(flatten)]
+    rest: serde_json::Map<String, Value>,
 }
 
 /// The record that a body defines; nothing if the body is a file. The query's options win over the body's.
@@ -37,16 +43,52 @@ pub(super) fn read(body: &Path, options: &UploadOptions) -> Result<Option<Record
     let unusable = |cause: &dyn std::fmt::Display| {
         Error::Unusable(format!(
             "the body is neither GeoJSON nor a layer definition ({cause}); a definition, of up to {} MiB, is \
-             {{\"type\":\"Source\",\"url\":FILE}}, {{\"type\":\"Mosaic\",\"url\":FOLDER}} or {{\"type\":\"Mosaic\",\"layers\":[IDS]}}",
+             {{\"type\":\"Source\",\"url\":FILE}}, {{\"type\":\"Mosaic\",\"url\":FOLDER}}, {{\"type\":\"Mosaic\",\"layers\":[IDS]}}, \
+             {{\"type\":\"Stack\",\"layers\":[{{\"id\":ID,\"style\":{{}}}}]}} or {{\"type\":\"Overlay\",\"op\":OP,\"left\":ID,\"right\":ID}}",
             LARGEST >> 20
         ))
     };
-    let Definition { kind, url, layers, crs, table, encoding, title, attribution } =
-        serde_json::from_slice(json).map_err(|error| unusable(&error))?;
+    let Definition {
+        kind,
+        url,
+        layers,
+        op,
+        left,
+        right,
+        crs,
+        table,
+        encoding,
+        title,
+        attribution,
+        rest,
+    } = serde_json::from_slice(json).map_err(|error| unusable(&error))?;
+    if let Some(key) =
+        rest.keys().find(|key| kind != "Overlay" || !FOR_OVERLAYS.contains(&key.as_str()))
+    {
+        return Err(unusable(&format_args!("it has the unknown field \"{key}\"")));
+    }
     let content = match (kind.as_str(), url) {
         ("Source", Some(url)) if layers.is_empty() => Content::Source { url },
         ("Source", _) => return Err(unusable(&"a Source has a url and no layers")),
-        ("Mosaic", url) => Content::Mosaic { layers, url },
+        ("Mosaic", url) => Content::Mosaic {
+            layers: serde_json::from_value(layers.into()).map_err(|error| unusable(&error))?,
+            url,
+        },
+        ("Stack", _) => {
+            let named = layers
+                .into_iter()
+                .map(|own| if own.is_string() { json!({"id": own}) } else { own });
+            Content::Stack {
+                layers: serde_json::from_value(named.collect())
+                    .map_err(|error| unusable(&error))?,
+            }
+        }
+        ("Overlay", _) => match (op, left, right) {
+            (Some(op), Some(left), Some(right)) => {
+                Content::Overlay { op, left, right, settings: rest.into() }
+            }
+            _ => return Err(unusable(&"an Overlay has op, left and right")),
+        },
         (other, _) => return Err(unusable(&format_args!("its type is \"{other}\""))),
     };
     let given = options.clone();
@@ -68,7 +110,9 @@ fn is_definition(json: &[u8]) -> bool {
     let Ok(members) = serde_json::from_slice::<serde_json::Map<_, _>>(json) else {
         // It is broken, cut at the limit, or one of many lines.
         let start = String::from_utf8_lossy(&json[..json.len().min(32)]);
-        return start.contains("\"Source\"") || start.contains("\"Mosaic\"");
+        return ["Source", "Mosaic", "Stack", "Overlay"]
+            .iter()
+            .any(|kind| start.contains(&format!("\"{kind}\"")));
     };
     !members.keys().any(|key| GEOMETRIC.contains(&&*key.to_lowercase()))
 }

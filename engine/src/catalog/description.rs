@@ -6,9 +6,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tilery_decode::{Nodata, Raster};
 use tilery_geo::{Bounds, Crs, TileGrid, Transformer, View};
+use tilery_overlay::{Cut, result_fields};
 use tilery_vector::GeometryType;
 
-use super::{Data, Layer, Rasters, Vectors};
+use super::{Data, Layer, Overlay, Rasters, Vectors};
+use crate::style::Parameters;
 
 const WORLD: Bounds = Bounds { west: -180.0, south: -90.0, east: 180.0, north: 90.0 };
 /// Features have no resolution, so a vector layer's last zoom is one at which streets show.
@@ -32,6 +34,9 @@ pub struct LayerDescription {
     #[serde(flatten)]
     details: Value,
     style: Value,
+    /// The path that its routes are under.
+    #[serde(skip)]
+    pub address: String,
     /// A tile that shows something, as zoom, column and row.
     #[serde(skip)]
     pub sample_tile: (u8, u32, u32),
@@ -63,10 +68,8 @@ impl Layer {
     /// Describes it. Zooms are those of Web Mercator.
     pub fn describe(&self) -> LayerDescription {
         let grid = &TileGrid::standard()[0];
-        let Particulars { kind, bounds, centre, sample, crs, zooms, details } = match &self.data {
-            Data::Rasters(rasters) => of_rasters(rasters, grid),
-            Data::Vectors(vectors) => of_vectors(vectors),
-        };
+        let Particulars { kind, bounds, centre, sample, crs, zooms, details } =
+            particulars(self, grid);
         let zoom = fitting_zoom(&bounds).saturating_add(2).min(zooms.1);
         let place = Transformer::new(&Crs::wgs84(), grid.crs())
             .apply(sample.0, sample.1.clamp(-85.0, 85.0));
@@ -83,9 +86,53 @@ impl Layer {
             maxzoom: zooms.1,
             details,
             style: self.style(),
+            address: self.address.clone(),
             sample_tile: (zoom, column, row),
         }
     }
+}
+
+fn particulars(layer: &Layer, grid: &TileGrid) -> Particulars {
+    let mut members: Vec<_> =
+        layer.data.members().into_iter().map(|own| particulars(own, grid)).collect();
+    let (kind, details) = match &layer.data {
+        Data::Rasters(rasters) => return of_rasters(rasters, grid),
+        Data::Vectors(vectors) => return of_vectors(vectors),
+        Data::Stack(stacked) => {
+            let listed =
+                stacked.iter().map(|own| json!({"id": own.layer.id, "style": own.style.to_json()}));
+            ("stack", json!({"layers": listed.collect::<Vec<_>>()}))
+        }
+        Data::Overlay(overlay) => {
+            if !overlay.operation.cuts().contains(&Cut::RightOutside) {
+                members.truncate(1);
+            }
+            ("overlay", of_overlay(overlay, &members[0].details))
+        }
+    };
+    let zooms = members
+        .iter()
+        .map(|own| own.zooms)
+        .fold(members[0].zooms, |a, b| (a.0.min(b.0), a.1.max(b.1)));
+    let bounds = narrowest(&members.iter().map(|own| own.bounds).collect::<Vec<_>>());
+    Particulars { kind, bounds, zooms, details, ..members.swap_remove(0) }
+}
+
+fn of_overlay(overlay: &Overlay, left: &Value) -> Value {
+    let mut details = overlay.settings.to_json();
+    details["op"] = overlay.operation.name().into();
+    (details["left"], details["right"]) = (json!(overlay.left.id), json!(overlay.right.0.id));
+    if let (Some(left), Ok((options, _))) =
+        (overlay.left.data.vectors(), overlay.options(&Parameters::default()))
+    {
+        let sides = [left, overlay.right()];
+        let fields = result_fields(&left.fields, &overlay.right().fields, &options).into_iter();
+        let field = |(name, side, index): (String, usize, usize)| json!({"name": name, "type": sides[side].fields[index].type_name()});
+        details["fields"] = fields.map(field).collect();
+    } else {
+        ["dtype", "nodata", "bands"].into_iter().for_each(|key| details[key] = left[key].clone());
+    }
+    details
 }
 
 fn width(degrees: &Bounds) -> f64 {
@@ -98,7 +145,16 @@ fn fitting_zoom(degrees: &Bounds) -> u8 {
 }
 
 fn of_rasters(rasters: &Rasters, grid: &TileGrid) -> Particulars {
-    let (first, bounds) = (rasters.first(), degrees(rasters));
+    let (first, bounds) = (
+        rasters.first(),
+        narrowest(
+            &rasters
+                .datasets
+                .iter()
+                .map(|own| own.original.placement.degrees())
+                .collect::<Vec<_>>(),
+        ),
+    );
     // A mosaic's middle may be empty, but its middle file is not.
     let centre = rasters.datasets[rasters.datasets.len() / 2].original.placement.centre();
     let density = rasters.views(grid.crs()).each.iter().filter_map(View::density).reduce(f64::max);
@@ -196,10 +252,8 @@ fn bands(rasters: &Rasters) -> Vec<Band> {
     described.collect()
 }
 
-/// The narrowest box in degrees that holds every file. West exceeds east across the antimeridian.
-fn degrees(rasters: &Rasters) -> Bounds {
-    let boxes: Vec<_> =
-        rasters.datasets.iter().map(|dataset| dataset.original.placement.degrees()).collect();
+/// The narrowest box in degrees that holds some others. West exceeds east across the antimeridian.
+fn narrowest(boxes: &[Bounds]) -> Bounds {
     let split = |own: &Bounds| {
         if own.west <= own.east {
             vec![(own.west, own.east)]

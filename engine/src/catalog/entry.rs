@@ -9,6 +9,9 @@ use super::in_place::InPlace;
 use super::store::{Content, Record};
 use crate::Error;
 
+/// What a layer of each rank is.
+pub(super) const RANKS: [&str; 4] = ["file", "mosaic", "overlay", "stack"];
+
 #[derive(Clone, Debug)]
 pub(super) enum Origin {
     InPlace(InPlace),
@@ -50,11 +53,33 @@ impl Entry {
         }
     }
 
-    /// The layers that it is a mosaic of.
-    pub(super) fn members(&self) -> &[String] {
-        match self.content() {
-            Some(Content::Mosaic { layers, .. }) => layers,
-            _ => &[],
+    /// The layers that it is made of.
+    pub(super) fn members(&self) -> Vec<&str> {
+        self.content().map_or_else(Vec::new, Content::members)
+    }
+
+    pub(super) fn rank(&self) -> usize {
+        self.content().map_or(0, Content::rank)
+    }
+}
+
+impl Content {
+    fn members(&self) -> Vec<&str> {
+        match self {
+            Self::Mosaic { layers, .. } => layers.iter().map(String::as_str).collect(),
+            Self::Stack { layers } => layers.iter().map(|own| &*own.id).collect(),
+            Self::Overlay { left, right, .. } => vec![left, right],
+            Self::Upload { .. } | Self::Source { .. } => Vec::new(),
+        }
+    }
+
+    /// A layer is made only of layers of a lower rank, which rules out cycles.
+    pub(super) fn rank(&self) -> usize {
+        match self {
+            Self::Stack { .. } => 3,
+            Self::Overlay { .. } => 2,
+            Self::Mosaic { layers, .. } => usize::from(!layers.is_empty()),
+            Self::Upload { .. } | Self::Source { .. } => 0,
         }
     }
 }

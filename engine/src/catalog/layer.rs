@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Dataset, Rasters, UploadOptions, Vectors};
+use super::{Dataset, Member, Overlay, Rasters, UploadOptions, Vectors};
 use crate::Error;
 use crate::style::{Parameters, Recipes};
 
@@ -12,9 +12,29 @@ use crate::style::{Parameters, Recipes};
 pub(crate) enum Data {
     Rasters(Arc<Rasters>),
     Vectors(Arc<Vectors>),
+    /// From the bottom up.
+    Stack(Arc<[Member]>),
+    Overlay(Arc<Overlay>),
 }
 
 impl Data {
+    /// Its kind, for messages.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Rasters(_) => "a raster",
+            Self::Vectors(_) => "a vector layer",
+            Self::Stack(_) => "a stack",
+            Self::Overlay(overlay) if overlay.left.has_features() => "an overlay of vector layers",
+            Self::Overlay(_) => "an overlay of a raster",
+        }
+    }
+
+    /// How many features its styles may have an entry for.
+    pub(crate) fn feature_count(&self) -> usize {
+        let members = self.members().into_iter().map(|layer| layer.data.feature_count());
+        self.vectors().map_or(members.sum(), |vectors| vectors.shapes.len())
+    }
+
     pub(crate) fn rasters(&self) -> Option<&Arc<Rasters>> {
         if let Self::Rasters(rasters) = self { Some(rasters) } else { None }
     }
@@ -33,6 +53,7 @@ impl Data {
         match self {
             Self::Rasters(rasters) => rasters.first().has_changed(),
             Self::Vectors(vectors) => vectors.sources.iter().any(|source| source.has_changed()),
+            Self::Stack(_) | Self::Overlay(_) => false,
         }
     }
 
@@ -41,6 +62,7 @@ impl Data {
         match self {
             Self::Rasters(rasters) => rasters.datasets[0].discard(),
             Self::Vectors(vectors) => vectors.sources[0].delete_when_unused(),
+            Self::Stack(_) | Self::Overlay(_) => {}
         }
     }
 }
@@ -49,6 +71,8 @@ impl Data {
 #[derive(Debug)]
 pub struct Layer {
     pub(crate) id: String,
+    /// The path that its routes are under.
+    pub(crate) address: String,
     pub(crate) options: UploadOptions,
     pub(crate) data: Data,
     /// The saved style, used for each parameter that a request leaves out.
@@ -57,13 +81,19 @@ pub struct Layer {
 }
 
 impl Layer {
+    /// With no saved style.
+    pub(crate) fn new(id: &str, options: UploadOptions, data: Data) -> Self {
+        let (style, recipes) = Default::default();
+        Self { id: id.into(), address: format!("/layers/{id}"), options, data, style, recipes }
+    }
+
     /// The file behind it.
     pub fn source_path(&self) -> Result<&Path, Error> {
         match &self.data {
             Data::Vectors(vectors) => Ok(vectors.sources[0].path()),
             Data::Rasters(rasters) if !rasters.is_mosaic => Ok(rasters.first().source().path()),
-            Data::Rasters(_) => Err(Error::NotFound(format!(
-                "\"{}\" is a mosaic, which has no one source file",
+            _ => Err(Error::NotFound(format!(
+                "\"{}\" is a mosaic, a stack or an overlay, and has no one source file",
                 self.id
             ))),
         }
@@ -74,9 +104,12 @@ impl Layer {
         format!("{}.{}", self.id, self.data.vectors().map_or("tif", |vectors| vectors.extension))
     }
 
-    /// Whether it is a vector layer.
+    /// Whether it is a vector layer, or an overlay of two.
     pub fn has_features(&self) -> bool {
-        self.data.vectors().is_some()
+        match &self.data {
+            Data::Overlay(overlay) => overlay.left.has_features(),
+            other => other.vectors().is_some(),
+        }
     }
 
     /// Its saved style.
@@ -88,8 +121,9 @@ impl Layer {
     pub(crate) fn vectors(&self, what: &str) -> Result<&Arc<Vectors>, Error> {
         self.data.vectors().ok_or_else(|| {
             Error::BadParameter(format!(
-                "\"{}\" is a raster, and {what} needs a vector layer",
-                self.id
+                "\"{}\" is {}, and {what} needs a vector layer",
+                self.id,
+                self.data.kind()
             ))
         })
     }

@@ -1,5 +1,6 @@
 //! The layers: those in the store, and files served in place.
 
+mod composite;
 mod dataset;
 mod definition;
 mod description;
@@ -21,10 +22,11 @@ use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 use tilery_config::Settings;
 
+pub(crate) use self::composite::{Member, Overlay};
 pub(crate) use self::dataset::Dataset;
 pub use self::description::LayerDescription;
 use self::discovery::check_id;
-use self::entry::{Entry, Origin};
+use self::entry::{Entry, Origin, RANKS};
 pub(crate) use self::layer::Data;
 pub use self::layer::Layer;
 use self::opener::Opener;
@@ -34,21 +36,28 @@ use self::store::{Content, Record, Store};
 pub use self::store::{Upload, UploadOptions};
 pub(crate) use self::vectors::Vectors;
 pub(crate) use self::writes::Change;
-use crate::style::{Parameters, Recipes};
+use crate::style::Parameters;
 use crate::{Error, demo};
 
 #[derive(Debug)]
 pub(crate) struct Catalog {
     opener: Opener,
     entries: RwLock<BTreeMap<String, Entry>>,
+    /// Stacks and overlays that requests have named, by address.
+    unsaved: RwLock<foldhash::HashMap<String, Arc<Layer>>>,
     /// Held from a write's checks to its end, so that the store and the entries agree.
     writing: Mutex<()>,
 }
 
 impl Catalog {
+    fn new(opener: Opener) -> Self {
+        let (entries, unsaved, writing) = Default::default();
+        Self { opener, entries, unsaved, writing }
+    }
+
     pub(crate) fn open(settings: &Settings) -> Result<Self, Error> {
         let opener = Opener::new(Store::open(&settings.data_dir)?, &settings.allow)?;
-        let catalog = Self { opener, entries: RwLock::default(), writing: Mutex::default() };
+        let catalog = Self::new(opener);
         catalog.add_stored()?;
         let demo = if settings.demo {
             demo::write(&catalog.opener.store.root().join("demo"))?
@@ -56,7 +65,7 @@ impl Catalog {
             Vec::new()
         };
         catalog.add_in_place(&[&settings.paths[..], &demo].concat())?;
-        catalog.rebuild_mosaics(|_| true);
+        catalog.rebuild_from(None);
         let layers: Vec<_> =
             catalog.list().into_iter().filter_map(|(_, layer)| layer.ok()).collect();
         let datasets =
@@ -94,20 +103,33 @@ impl Catalog {
     }
 
     fn open_record(&self, id: &str, record: &Record) -> Result<Arc<Layer>, Error> {
-        // Refusing mosaics of such mosaics rules out cycles.
-        let member = |member: &str| match self.entries.read().get(member) {
-            _ if member == id => Err(Error::Unusable("it is the mosaic itself".into())),
-            Some(entry) if !entry.members().is_empty() => {
-                Err(Error::Unusable("it is itself a mosaic of layers; list its members".into()))
-            }
-            Some(entry) => entry
-                .layer
-                .clone()?
-                .data
-                .rasters()
-                .cloned()
-                .ok_or_else(|| Error::Unusable("it is a vector layer".into())),
-            None => Err(Error::NotFound("there is no such layer".into())),
+        self.open_with(id, record, |member| self.entries.read().get(member).cloned())
+    }
+
+    /// `entry` finds the layers that it is made of.
+    fn open_with(
+        &self,
+        id: &str,
+        record: &Record,
+        entry: impl Fn(&str) -> Option<Entry>,
+    ) -> Result<Arc<Layer>, Error> {
+        let rank = record.content.rank();
+        let member = |member: &str| {
+            let layer = match entry(member) {
+                _ if member == id => Err(format!("it is the {} itself", RANKS[rank])),
+                Some(entry) if entry.rank() >= rank => Err(format!(
+                    "it is itself made of layers; list the members of that {}",
+                    RANKS[entry.rank()]
+                )),
+                Some(entry) => entry.layer.map_err(|error| error.to_string()),
+                None => Err("there is no such layer".into()),
+            };
+            layer.map_err(|cause| {
+                Error::Unusable(format!(
+                    "the layer \"{member}\" cannot be in the {}: {cause}",
+                    RANKS[rank]
+                ))
+            })
         };
         Ok(self.layer(id, record.options.clone(), self.opener.open(record, member)?))
     }
@@ -123,29 +145,28 @@ impl Catalog {
             );
             None
         });
-        Arc::new(Layer {
-            id: id.into(),
-            options,
-            data,
-            style: style.unwrap_or_default(),
-            recipes: Recipes::default(),
-        })
+        Arc::new(Layer { style: style.unwrap_or_default(), ..Layer::new(id, options, data) })
     }
 
-    /// Opens again the mosaics that have a member for which `changed` holds.
-    fn rebuild_mosaics(&self, changed: impl Fn(&str) -> bool) {
-        let is_affected = |entry: &Entry| entry.members().iter().any(|member| changed(member));
-        let affected: Vec<_> = self
-            .entries
-            .read()
-            .iter()
-            .filter(|(_, entry)| is_affected(entry))
-            .map(|(id, entry)| (id.clone(), entry.origin.clone()))
-            .collect();
-        for (id, origin) in affected {
-            if let Origin::Stored(Some(record)) = &origin {
-                let layer = self.open_record(&id, record);
-                self.entries.write().insert(id, Entry::new(origin, layer));
+    /// Opens again what is made of a layer that has changed, or of any layer.
+    fn rebuild_from(&self, id: Option<&str>) {
+        self.unsaved.write().clear();
+        let mut changed: HashSet<_> = id.map(str::to_owned).into_iter().collect();
+        for rank in 1..RANKS.len() {
+            let is_affected = |entry: &Entry| {
+                entry.rank() == rank
+                    && (id.is_none() || entry.members().iter().any(|own| changed.contains(*own)))
+            };
+            let affected: Vec<_> = (self.entries.read().iter())
+                .filter(|(_, entry)| is_affected(entry))
+                .map(|(id, entry)| (id.clone(), entry.origin.clone()))
+                .collect();
+            for (id, origin) in affected {
+                if let Origin::Stored(Some(record)) = &origin {
+                    let layer = self.open_record(&id, record);
+                    self.entries.write().insert(id.clone(), Entry::new(origin, layer));
+                    changed.insert(id);
+                }
             }
         }
     }
@@ -173,12 +194,15 @@ pub(crate) fn open_alone(
 ) -> Result<Arc<Layer>, Error> {
     // Whoever runs a command may read any file that they can.
     let opener = Opener::new(Store::for_reading(&settings.data_dir), &["/".into()])?;
-    let catalog = Catalog { opener, entries: RwLock::default(), writing: Mutex::default() };
+    let catalog = Catalog::new(opener);
     let id = source.to_string_lossy();
     if source.is_file() {
         let data = catalog.opener.in_place(source, &options)?;
-        let (id, (style, recipes)) = (id.into(), Default::default());
-        return Ok(Arc::new(Layer { id, options, data, style, recipes }));
+        return Ok(Arc::new(Layer::new(
+            &source.file_stem().unwrap_or_default().to_string_lossy(),
+            options,
+            data,
+        )));
     }
     let record = check_id(&id).ok().and_then(|()| catalog.opener.store.record(&id));
     let record = record.ok_or_else(|| {

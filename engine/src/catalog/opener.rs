@@ -10,9 +10,10 @@ use tilery_geo::Crs;
 use tilery_vector::{ReadOptions, VectorError};
 
 use super::discovery::{find, is_raster_name};
-use super::store::{Content, Record, Store};
-use super::{Data, Dataset, Rasters, UploadOptions, Vectors};
+use super::store::{Content, Record, Stacked, Store};
+use super::{Data, Dataset, Layer, Member, Rasters, UploadOptions, Vectors};
 use crate::Error;
+use crate::style::Parameters;
 
 /// A description lists no more of a folder's unusable files than this.
 const MOST_SKIPPED: usize = 100;
@@ -32,11 +33,11 @@ impl Opener {
         Ok(Self { store, allowed: allowed.iter().map(resolve).collect::<Result<_, _>>()? })
     }
 
-    /// `layer` finds the members of a mosaic.
+    /// `layer` finds the layers that it is made of.
     pub(super) fn open(
         &self,
         record: &Record,
-        layer: impl Fn(&str) -> Result<Arc<Rasters>, Error>,
+        layer: impl Fn(&str) -> Result<Arc<Layer>, Error>,
     ) -> Result<Data, Error> {
         let options = &record.options;
         match &record.content {
@@ -65,6 +66,16 @@ impl Opener {
                 .map(Data::Rasters),
             Content::Mosaic { layers, url: None } if !layers.is_empty() => {
                 layer_mosaic(layers, layer).map(Data::Rasters)
+            }
+            Content::Stack { layers } => {
+                let member = |own: &Stacked| {
+                    let (layer, style) = (layer(&own.id)?, parameters(&own.style)?);
+                    style.over(&layer.style).check(&layer.data).map(|()| Member { layer, style })
+                };
+                Data::stack(layers.iter().map(member).collect::<Result<_, _>>()?)
+            }
+            Content::Overlay { op, left, right, settings } => {
+                Data::overlay(op, [layer(left)?, layer(right)?], parameters(settings)?)
             }
             Content::Mosaic { .. } => Err(Error::Unusable(
                 "a Mosaic needs either \"layers\", a list of ids, or \"url\", a folder".into(),
@@ -172,6 +183,10 @@ fn given_crs(options: &UploadOptions) -> Result<Option<Crs>, Error> {
     crs.map_err(|error| Error::parameter("crs", error))
 }
 
+fn parameters(object: &impl serde::Serialize) -> Result<Parameters, Error> {
+    Parameters::from_json(&serde_json::to_vec(object).map_err(std::io::Error::other)?)
+}
+
 fn lone(dataset: Arc<Dataset>) -> Data {
     Data::Rasters(Rasters::new(vec![dataset], false, Vec::new()))
 }
@@ -200,14 +215,18 @@ fn vectors(
 
 fn layer_mosaic(
     ids: &[String],
-    layer: impl Fn(&str) -> Result<Arc<Rasters>, Error>,
+    layer: impl Fn(&str) -> Result<Arc<Layer>, Error>,
 ) -> Result<Arc<Rasters>, Error> {
     let mut datasets: Vec<Arc<Dataset>> = Vec::new();
     for id in ids {
         let unusable = |error: Error| {
             Error::Unusable(format!("the layer \"{id}\" cannot be in the mosaic: {error}"))
         };
-        let member = layer(id).map_err(unusable)?;
+        let member = layer(id)?;
+        let member = member
+            .data
+            .rasters()
+            .ok_or_else(|| unusable(Error::Unusable(format!("it is {}", member.data.kind()))))?;
         datasets
             .first()
             .iter()

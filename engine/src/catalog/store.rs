@@ -38,6 +38,19 @@ pub(crate) enum Content {
         #[serde(skip_serializing_if = "Option::is_none")]
         url: Option<String>,
     },
+    /// Other layers, from the bottom up.
+    Stack { layers: Vec<Stacked> },
+    /// Two other layers, and the overlay's parameters.
+    Overlay { op: String, left: String, right: String, settings: serde_json::Value },
+}
+
+/// A layer in a stack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Stacked {
+    pub(crate) id: String,
+    #[serde(default)]
+    pub(crate) style: serde_json::Map<String, serde_json::Value>,
 }
 
 /// What a user says about a layer beside its content.

@@ -6,15 +6,19 @@ use std::sync::Arc;
 
 use tilery_decode::Source;
 use tilery_geo::{Bounds, Crs};
+use tilery_overlay::Side;
 use tilery_rasterize::Geometry;
 use tilery_vector::{
-    Field, ReadOptions, Shapes, Table, VectorError, companion_files, degree_bounds, project,
+    Field, PathKind, ReadOptions, Shapes, Table, VectorError, companion_files, degree_bounds,
+    project,
 };
+
+use crate::Error;
 
 #[derive(Debug)]
 pub(crate) struct Vectors {
     pub(crate) shapes: Arc<Shapes>,
-    pub(crate) fields: Vec<Field>,
+    pub(crate) fields: Arc<[Field]>,
     pub(crate) crs: Crs,
     /// Changes whenever its features or their place do.
     pub(crate) fingerprint: blake3::Hash,
@@ -25,7 +29,7 @@ pub(crate) struct Vectors {
     pub(super) extension: &'static str,
     pub(super) table: Option<String>,
     pub(super) notes: Vec<String>,
-    /// Its file, then those beside it.
+    /// Its file, then those beside it; none if it is derived.
     pub(super) sources: Vec<Arc<Source>>,
 }
 
@@ -57,12 +61,49 @@ impl Vectors {
             extension: extension(&sources[0], format),
             table: name,
             shapes,
-            fields,
+            fields: fields.into(),
             crs,
             format,
             notes,
             sources,
         })
+    }
+
+    /// Other features in the same system, which no layer shows. `how` tells them from others made from these.
+    pub(crate) fn derived(&self, shapes: Shapes, fields: Arc<[Field]>, how: &str) -> Arc<Self> {
+        let (place, format, extension, table, notes, sources) = Default::default();
+        let fingerprint = blake3::keyed_hash(self.fingerprint.as_bytes(), how.as_bytes());
+        let (shapes, crs) = (Arc::new(shapes), self.crs.clone());
+        Arc::new(Self {
+            shapes,
+            fields,
+            crs,
+            fingerprint,
+            place,
+            format,
+            extension,
+            table,
+            notes,
+            sources,
+        })
+    }
+
+    pub(crate) fn side(&self) -> Side<'_> {
+        Side { shapes: &self.shapes, fields: &self.fields, crs: &self.crs }
+    }
+
+    /// Whether it has polygons, which `what` needs, unless it has no geometry at all.
+    pub(crate) fn check_polygons(&self, what: &str) -> Result<(), Error> {
+        let kinds = self.shapes.path_kinds();
+        match kinds.first().filter(|_| !kinds.iter().any(|kind| kind.is_ring())) {
+            None => Ok(()),
+            Some(kind) => {
+                let found = if *kind == PathKind::Line { "lines" } else { "points" };
+                Err(Error::BadParameter(format!(
+                    "{what} needs polygons, and the vector layer has {found}"
+                )))
+            }
+        }
     }
 
     /// Its shapes in a system.

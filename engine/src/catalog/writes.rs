@@ -1,14 +1,13 @@
 //! Changes to the catalog, which keep the store and the entries in step.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::entry::{Entry, Origin};
+use super::entry::{Entry, Origin, RANKS};
 use super::store::{Content, Record};
-use super::{
-    Catalog, Data, Dataset, Layer, Rasters, Upload, UploadOptions, check_id, definition, unknown,
-};
+use super::{Catalog, Data, Dataset, Layer, Upload, UploadOptions, check_id, definition, unknown};
 use crate::Error;
-use crate::style::{Parameters, Recipes};
+use crate::style::Parameters;
 
 /// What a write did.
 pub(crate) struct Change {
@@ -71,10 +70,10 @@ impl Catalog {
             entry.layer = self.open_record(id, record);
         }
         let layer = entry.layer.clone()?;
-        self.check_mosaics_of(id, &entry, &layer)?;
+        self.check_users_of(id, &entry)?;
         store.write_record(id, record)?;
         let old = self.entries.write().insert(id.into(), entry);
-        self.rebuild_mosaics(|member| member == id);
+        self.rebuild_from(Some(id));
         Ok(Change { layer, created, retired: old.and_then(|old| self.retire(old)) })
     }
 
@@ -84,16 +83,16 @@ impl Catalog {
         self.check_writable(id)?;
         let entries = self.entries.read();
         entries.get(id).ok_or_else(|| unknown(id))?;
-        if let Some((mosaic, _)) =
-            entries.iter().find(|(_, entry)| entry.members().iter().any(|member| member == id))
-        {
+        if let Some((user, own)) = entries.iter().find(|(_, own)| own.members().contains(&id)) {
+            let kind = RANKS[own.rank()];
             return Err(Error::Conflict(format!(
-                "\"{id}\" is part of the mosaic \"{mosaic}\"; change or delete that first"
+                "\"{id}\" is part of the {kind} \"{user}\"; change or delete that first"
             )));
         }
         drop(entries);
         self.opener.store.remove_record(id)?;
         let old = self.entries.write().remove(id);
+        self.rebuild_from(Some(id));
         // A style that stays behind is removed when its id is next used.
         self.opener.store.remove_style(id).ok();
         Ok(old.and_then(|old| self.retire(old)))
@@ -116,23 +115,34 @@ impl Catalog {
         let old = self.get(id)?;
         style.check(&old.data)?;
         self.opener.store.write_style(id, &style.to_json())?;
-        let layer = Arc::new(Layer {
-            id: id.into(),
-            options: old.options.clone(),
-            data: old.data.clone(),
-            style,
-            recipes: Recipes::default(),
-        });
+        let layer =
+            Arc::new(Layer { style, ..Layer::new(id, old.options.clone(), old.data.clone()) });
         self.entries
             .write()
             .entry(id.into())
             .and_modify(|entry| entry.layer = Ok(Arc::clone(&layer)));
+        self.rebuild_from(Some(id));
         Ok(layer)
     }
 
-    /// Whether a layer's file has changed.
-    pub(crate) fn is_stale(&self, id: &str) -> bool {
-        self.entries.read().get(id).is_some_and(Entry::is_stale)
+    /// Those of a layer, and of the layers that it is made of, whose files have changed.
+    pub(crate) fn stale(&self, id: &str) -> Vec<String> {
+        fn find(
+            entries: &BTreeMap<String, Entry>,
+            id: &str,
+            above: usize,
+            found: &mut Vec<String>,
+        ) {
+            let Some(entry) = entries.get(id).filter(|entry| entry.rank() < above) else { return };
+            found.extend(entry.is_stale().then(|| id.to_owned()));
+            // A mosaic may have thousands.
+            for member in if entry.rank() > 1 { entry.members() } else { Vec::new() } {
+                find(entries, member, entry.rank(), found);
+            }
+        }
+        let mut found = Vec::new();
+        find(&self.entries.read(), id, RANKS.len(), &mut found);
+        found
     }
 
     /// Opens a layer's file again.
@@ -152,33 +162,38 @@ impl Catalog {
             ),
         };
         self.entries.write().insert(id.into(), Entry { layer: layer.clone(), ..old.clone() });
-        self.rebuild_mosaics(|member| member == id);
+        self.rebuild_from(Some(id));
         let retired = old.layer.ok().map(|old| old.data.clone()).filter(Data::has_changed);
         retired.iter().filter_map(Data::lone_raster).for_each(|old| old.discard_derived());
         Some(Change { layer: layer.ok()?, created: false, retired })
     }
 
-    /// A layer may not change so that a mosaic of it breaks.
-    fn check_mosaics_of(&self, id: &str, entry: &Entry, layer: &Layer) -> Result<(), Error> {
-        let entries = self.entries.read();
-        for (mosaic, own) in
-            entries.iter().filter(|(_, own)| own.members().iter().any(|member| member == id))
-        {
-            let refuse = |cause: &dyn std::fmt::Display| {
-                Error::Conflict(format!("\"{id}\" is part of the mosaic \"{mosaic}\", and {cause}"))
+    /// A layer may not change so that one that is made of it breaks.
+    fn check_users_of(&self, id: &str, entry: &Entry) -> Result<(), Error> {
+        let users = self
+            .entries
+            .read()
+            .iter()
+            .filter(|(_, own)| own.members().contains(&id))
+            .map(|(user, own)| (user.clone(), own.clone()))
+            .collect::<Vec<_>>();
+        for (user, own) in users {
+            let Origin::Stored(Some(record)) = &own.origin else { continue };
+            let changed = |member: &str| {
+                if member == id {
+                    Some(entry.clone())
+                } else {
+                    self.entries.read().get(member).cloned()
+                }
             };
-            if !entry.members().is_empty() {
-                return Err(refuse(&"cannot itself be a mosaic of layers"));
-            }
-            let rasters = layer.data.rasters().ok_or_else(|| refuse(&"must stay a raster"))?;
-            for other in own
-                .members()
-                .iter()
-                .filter(|member| *member != id)
-                .filter_map(|member| entries.get(member)?.layer.as_ref().ok()?.data.rasters())
+            // One that is broken already must not stand in the way of mending it.
+            if let Err(cause) = self.open_with(&user, record, changed)
+                && (own.layer.is_ok() || entry.rank() >= own.rank())
             {
-                Rasters::check_member(other.first(), rasters.first())
-                    .map_err(|error| refuse(&error))?;
+                let kind = RANKS[own.rank()];
+                return Err(Error::Conflict(format!(
+                    "\"{id}\" is part of the {kind} \"{user}\", and {cause}"
+                )));
             }
         }
         Ok(())

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use tilery_config::{BackendChoice, Settings};
 use tilery_gpu::Fallback;
+use tilery_overlay::Cutter;
 use tilery_render::{Plan, Rendered, render_on_cpu};
 use tokio::sync::oneshot;
 
@@ -89,6 +90,11 @@ impl Scheduler {
     /// The GPU, while it works.
     pub(crate) fn gpu(&self) -> Option<&Gpu> {
         self.route.as_ref()?.gpu()
+    }
+
+    /// What cuts the polygons of an overlay with this many vertices, if not the CPU.
+    pub(crate) fn cutter(&self, points: usize) -> Option<&dyn Cutter> {
+        self.route.as_ref()?.cutter(points)
     }
 
     /// Renders on the better back end.

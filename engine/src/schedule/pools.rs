@@ -20,6 +20,8 @@ pub struct Pools {
     pub(crate) foreground: ThreadPool,
     /// For verifying and building overviews, at a lower priority.
     pub(crate) background: Arc<ThreadPool>,
+    /// For whole overlays, which may take long and must hold up nothing else.
+    pub(crate) analysis: Arc<ThreadPool>,
 }
 
 impl Pools {
@@ -37,6 +39,9 @@ impl Pools {
         Ok(Self {
             blocks: Arc::new(HostBlocks::new(settings.block_cache, cache, decoded)),
             foreground: pool("render").build().map_err(failed)?,
+            analysis: Arc::new(
+                pool("analysis").start_handler(|_| lower_priority()).build().map_err(failed)?,
+            ),
             background: Arc::new(
                 pool("background").start_handler(|_| lower_priority()).build().map_err(failed)?,
             ),

@@ -10,6 +10,7 @@ use crossbeam_channel::{Receiver, Sender};
 use tilery_config::{BackendChoice, Settings};
 use tilery_decode::{Block, DecodeError, DeviceBlock, Supply};
 use tilery_gpu::Fallback;
+use tilery_overlay::Cutter;
 use tilery_render::RenderLane;
 
 use super::{Backend, Cpu, Gpu, Job, self_test};
@@ -20,6 +21,8 @@ const LARGEST_BATCH: usize = 96;
 const MOST_DECODED_BYTES: usize = 32 << 20;
 /// With more than one render in flight for this many threads, cores are worth more than latency.
 const THREADS_PER_LONE_RENDER: usize = 4;
+/// An overlay of fewer vertices is done on the CPU before the device's kernels have all started.
+const FEW_OVERLAY_POINTS: usize = 20_000;
 
 /// A job on its way to the GPU, with where its blocks come from.
 type Order = (Job, Vec<Supply>);
@@ -69,6 +72,11 @@ impl GpuRoute {
     /// The GPU, while it works.
     pub(super) fn gpu(&self) -> Option<&Gpu> {
         (!self.broken.load(Ordering::Relaxed)).then_some(&self.gpu)
+    }
+
+    pub(super) fn cutter(&self, points: usize) -> Option<&dyn Cutter> {
+        let _ = (self.forced || points > FEW_OVERLAY_POINTS, self.gpu()?);
+        None
     }
 
     pub(super) fn dispatch(&self, job: Job, cpu: &Arc<Cpu>) {

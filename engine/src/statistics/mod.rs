@@ -12,7 +12,7 @@ use tilery_render::{Picture, Plan, Warp};
 use self::fields::FieldStatistics;
 pub(crate) use self::tally::BandStatistics;
 use self::tally::Tally;
-use crate::catalog::{Data, Rasters};
+use crate::catalog::{Data, Member, Rasters};
 use crate::ordered::Ordered;
 use crate::schedule::blocking;
 use crate::style::{Parameters, Values};
@@ -62,6 +62,7 @@ pub struct Statistics(Parts);
 enum Parts {
     Bands(Ordered<BandStatistics>),
     Fields(Ordered<FieldStatistics>),
+    Layers(Ordered<Statistics>),
 }
 
 type Measured = Arc<Vec<BandStatistics>>;
@@ -91,21 +92,35 @@ impl Engine {
     ) -> Result<Statistics, Error> {
         let parameters = Parameters::from_query(query)?;
         parameters.check_kind(&layer.data)?;
-        let rasters = match layer.data.clone() {
-            Data::Rasters(rasters) => rasters,
-            Data::Vectors(vectors) => {
+        let (rasters, mask) = match &layer.data {
+            Data::Rasters(rasters) => (rasters, None),
+            Data::Overlay(overlay) if let Some(rasters) = overlay.left.data.rasters() => {
+                (rasters, Some(self.analyst.mask(overlay, &parameters).await?))
+            }
+            Data::Stack(members) => {
+                let mut layers = Vec::new();
+                for Member { layer, .. } in &**members {
+                    let own =
+                        Box::pin(self.statistics(layer, Query(&query.for_member(layer)), sampling))
+                            .await?;
+                    layers.push((layer.id.clone(), own));
+                }
+                return Ok(Statistics(Parts::Layers(Ordered(layers))));
+            }
+            Data::Vectors(_) | Data::Overlay(_) => {
+                let vectors = self.analyst.select(layer, parameters.clone(), None).await?.vectors;
                 let measure = move || fields::measure(&vectors, &parameters, sampling.bins);
                 return Ok(Statistics(Parts::Fields(blocking(measure).await?)));
             }
         };
-        let values = Values::new(&parameters, &rasters, false)?;
+        let values = Values::new(&parameters, rasters, false)?.masked(mask);
         if values.terrain.is_some() {
             return Err(Error::parameter(
                 "algorithm",
                 "statistics describe bands and expressions, not terrain products",
             ));
         }
-        let measured = self.measure_values(&rasters, &values, sampling).await?;
+        let measured = self.measure_values(rasters, &values, sampling).await?;
         let named = values.names.into_iter().zip(measured.iter().cloned());
         Ok(Statistics(Parts::Bands(Ordered(named.collect()))))
     }
@@ -181,6 +196,10 @@ impl Engine {
             let index = fitting.unwrap_or(raster.levels.len() - 1);
             approximate |= index > 0;
             let (level, reading) = (&raster.levels[index], values.reading(rasters, &raster));
+            let mask = match &values.mask {
+                Some(mask) => Some((mask, self.on_pixels(&mask.vectors, &raster, level).await?)),
+                None => None,
+            };
             let (width, height) = (level.image.width, level.image.height);
             for corner in (0..height)
                 .step_by(side as usize)
@@ -194,7 +213,16 @@ impl Engine {
                     continue;
                 };
                 let stages = values.calculation_stage().into_iter().collect();
-                let plan = Plan { stages, ..Plan::of_warp(warp, blocks) };
+                let mut plan = Plan { stages, ..Plan::of_warp(warp, blocks) };
+                if let Some((mask, (geometry, lattice))) = &mask {
+                    let own = geometry.plan(
+                        lattice,
+                        (corner.0.into(), corner.1.into()),
+                        size,
+                        mask.method.clone(),
+                    );
+                    plan = mask.over(plan, Plan::of_shapes(own));
+                }
                 match self.scheduler.read(plan).await {
                     Ok(picture) => {
                         states = pools

@@ -17,7 +17,7 @@ const FILTERED_AT_ONCE: usize = 1 << 14;
 const LAST_EXACT: u64 = 1 << 53;
 
 /// Which features pass a filter; all, if there is none.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Chosen(Option<Arc<[bool]>>);
 
 impl Chosen {
@@ -72,23 +72,23 @@ impl Chosen {
     }
 }
 
-/// The field that `attribute` names: exactly, or else in any case.
+/// The field that `attribute` names.
 pub(crate) fn attribute<'a>(
     parameters: &Parameters,
     vectors: &'a Vectors,
 ) -> Result<Option<&'a Field>, Error> {
-    let (Some(name), fields) = (parameters.one("attribute"), &vectors.fields) else {
-        return Ok(None);
-    };
-    let found = (fields.iter().find(|field| field.name == name))
-        .or_else(|| fields.iter().find(|field| field.name.trim().eq_ignore_ascii_case(name)));
-    found.map(Some).ok_or_else(|| {
-        let names: Vec<_> = fields.iter().map(|field| &*field.name).collect();
+    let index = parameters.one("attribute").map(|name| field_index(vectors, "attribute", name));
+    Ok(index.transpose()?.map(|index| &vectors.fields[index]))
+}
+
+/// The field that a parameter names: exactly, or else in any case.
+pub(crate) fn field_index(vectors: &Vectors, parameter: &str, name: &str) -> Result<usize, Error> {
+    let names: Vec<_> = vectors.fields.iter().map(|field| &*field.name).collect();
+    let found = (names.iter().position(|&own| own == name))
+        .or_else(|| names.iter().position(|own| own.trim().eq_ignore_ascii_case(name)));
+    found.ok_or_else(|| {
         let names = if names.is_empty() { "none".into() } else { names.join(", ") };
-        Error::parameter(
-            "attribute",
-            format!("there is no field \"{name}\"; the layer has {names}"),
-        )
+        Error::parameter(parameter, format!("there is no field \"{name}\"; the layer has {names}"))
     })
 }
 

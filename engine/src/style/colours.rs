@@ -26,7 +26,7 @@ pub(crate) enum StretchNeed {
 }
 
 /// What a legend shows.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Legend {
     /// For each band, the values at the ends of its scale; and the stages that colour them.
     Scales(Vec<[f64; 2]>, Vec<Stage>),

@@ -21,7 +21,7 @@ const INK: Rgba = [28, 84, 150, 255];
 const CIRCLE: Rgba = [226, 88, 52, 255];
 /// Between features that are coloured by a field, where a dark line would drown the colours.
 const PALE_OUTLINE: Rgba = [255, 255, 255, 150];
-const NO_VALUE: Rgba = [176, 176, 176, 255];
+pub(super) const NO_VALUE: Rgba = [176, 176, 176, 255];
 const WIDEST_STROKE: f64 = 64.0;
 const LARGEST_RADIUS: f64 = 128.0;
 /// Ramps of distinct colours, with how many each has. The first that has enough is used.

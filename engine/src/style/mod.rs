@@ -4,20 +4,25 @@ mod burning;
 mod chosen;
 mod colours;
 mod drawing;
+mod overlay;
 mod parameters;
+mod per_pixel;
 mod query;
 mod raster;
 mod recipe;
+mod stack;
 mod values;
 mod vector;
 
 pub(crate) use self::burning::burn_of;
-pub(crate) use self::chosen::{Chosen, attribute, numbers, texts};
+pub(crate) use self::chosen::{Chosen, attribute, field_index, numbers, texts};
 pub(crate) use self::colours::Legend;
 use self::colours::{Colouring, StretchNeed};
-pub(crate) use self::parameters::Parameters;
+pub(crate) use self::overlay::{Exact, Mask, PieceStyle};
+pub(crate) use self::parameters::{FOR_OVERLAYS, Parameters};
+pub(crate) use self::per_pixel::PerPixel;
 pub use self::query::Query;
-pub(crate) use self::recipe::{Making, Recipe, Recipes};
+pub(crate) use self::recipe::{Features, Making, Recipe, Recipes};
 pub(crate) use self::values::Values;
 pub(crate) use self::vector::merged;
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use serde_json::Value;
+use tilery_render::Blend;
 
 use super::query::number_within;
 use super::{Colouring, Format, Query, Values, vector};
@@ -11,7 +12,7 @@ use crate::Error;
 use crate::catalog::Data;
 
 /// Those that a kind of layer has no use for are ignored, since clients send them to every layer.
-const SHARED: &[&str] = &["rescale", "colormap_name", "colormap", "resampling", "opacity"];
+const SHARED: &[&str] = &["rescale", "colormap_name", "colormap", "resampling", "opacity", "blend"];
 const FOR_RASTERS: &[&str] = &[
     "bidx",
     "expression",
@@ -24,14 +25,16 @@ const FOR_RASTERS: &[&str] = &[
 ];
 const FOR_VECTORS: &[&str] = &["attribute", "filter", "merge", "all_touched", "fill", "dtype"];
 pub(super) const FOR_DRAWING: &[&str] = &["fill_color", "stroke_color", "stroke_width", "radius"];
+pub(crate) const FOR_OVERLAYS: &[&str] =
+    &["predicate", "keep", "left_buffer", "right_buffer", "min_area"];
 const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
 /// A request that gives either of a pair replaces both in the saved style.
 const ALTERNATIVES: [[&str; 2]; 2] = [["bidx", "expression"], ["colormap_name", "colormap"]];
 /// Too many ordinary words, such as `file` and `type`, are a letter away from these.
-const NEVER_MEANT: [&str; 2] = ["fill", "dtype"];
+const NEVER_MEANT: [&str; 3] = ["fill", "dtype", "keep"];
 
 fn names() -> impl Iterator<Item = &'static str> {
-    [FOR_RASTERS, SHARED, FOR_VECTORS, FOR_DRAWING].into_iter().flatten().copied()
+    [FOR_RASTERS, SHARED, FOR_VECTORS, FOR_DRAWING, FOR_OVERLAYS].into_iter().flatten().copied()
 }
 
 /// The texts of each parameter that is given.
@@ -41,9 +44,17 @@ pub(crate) struct Parameters(BTreeMap<&'static str, Vec<String>>);
 impl Parameters {
     /// Clients add names of their own, such as cache busters, so only a near miss is an error.
     pub(crate) fn from_query(query: Query<'_>) -> Result<Self, Error> {
+        Self::prefixed(query, "")
+    }
+
+    /// Those whose names follow a prefix.
+    pub(super) fn prefixed(query: Query<'_>, prefix: &str) -> Result<Self, Error> {
         let mut parameters = Self::default();
         for (name, value) in query.pairs() {
-            match (known(&name), resembled(&name)) {
+            let Some(name) = name.strip_prefix(prefix).filter(|name| !name.contains('.')) else {
+                continue;
+            };
+            match (known(name), resembled(name)) {
                 (Some(name), _) => parameters.add(name, value.into_owned())?,
                 (None, Some(meant)) => {
                     return Err(Error::BadParameter(format!(
@@ -140,29 +151,56 @@ impl Parameters {
         self
     }
 
+    pub(crate) fn only(mut self, names: &[&str]) -> Self {
+        self.0.retain(|name, _| names.contains(name));
+        self
+    }
+
+    pub(super) fn with(mut self, name: &'static str, value: &str) -> Self {
+        self.0.insert(name, vec![value.into()]);
+        self
+    }
+
     /// Whether they make a style for a layer.
     pub(crate) fn check(&self, data: &Data) -> Result<(), Error> {
         self.check_kind(data)?;
+        self.coat()?;
         match data {
             Data::Rasters(rasters) => {
                 Colouring::of_raster(self, &Values::new(self, rasters, true)?, rasters).map(drop)
             }
             Data::Vectors(vectors) => vector::compile(self, vectors, "", Format::Png).map(drop),
+            Data::Overlay(overlay) => overlay.check(self),
+            Data::Stack(members) => members.iter().try_for_each(|member| {
+                let own = self.suiting(&member.layer.data).over(&member.style);
+                own.over(&member.layer.style).check(&member.layer.data)
+            }),
         }
     }
 
-    /// Whether none is for the other kind of layer.
+    /// Whether none is for another kind of layer.
     pub(crate) fn check_kind(&self, data: &Data) -> Result<(), Error> {
-        let (foreign, cause) = match data {
-            Data::Rasters(_) => {
-                ([FOR_VECTORS, FOR_DRAWING], "it is for vector layers, and this is a raster")
-            }
-            Data::Vectors(_) => {
-                ([FOR_RASTERS, &[]], "it is for rasters, and this is a vector layer")
-            }
-        };
-        let given = foreign.into_iter().flatten().find(|name| self.one(name).is_some());
-        given.map_or(Ok(()), |name| Err(Error::parameter(name, cause)))
+        let given = self.0.keys().find(|name| self.one(name).is_some() && !suits(name, data));
+        given.map_or(Ok(()), |name| {
+            let kind = [(FOR_RASTERS, "rasters"), (FOR_OVERLAYS, "overlays")]
+                .into_iter()
+                .find(|own| own.0.contains(name));
+            let kind = kind.map_or("vector layers", |own| own.1);
+            Err(Error::parameter(name, format!("it is for {kind}, and this is {}", data.kind())))
+        })
+    }
+
+    /// Those that are for a layer's kind.
+    pub(super) fn suiting(&self, data: &Data) -> Self {
+        let mut own = self.clone();
+        own.0.retain(|name, _| suits(name, data));
+        own
+    }
+
+    /// How an image meets those below it, and its opacity.
+    pub(super) fn coat(&self) -> Result<(Blend, f32), Error> {
+        let blend = self.choice("blend", &Blend::NAMED, Blend::name)?.unwrap_or_default();
+        Ok((blend, self.number("opacity", 0.0..=1.0)?.unwrap_or(1.0) as f32))
     }
 
     pub(super) fn has_any(&self, names: &[&str]) -> bool {
@@ -209,6 +247,23 @@ impl Parameters {
                 Error::parameter(name, format_args!("\"{text}\" is not one of {known}"))
             })
     }
+}
+
+/// Whether it is a parameter, but for another kind of layer.
+pub(super) fn is_foreign(name: &str, data: &Data) -> bool {
+    known(name).is_some_and(|name| !suits(name, data))
+}
+
+fn suits(name: &str, data: &Data) -> bool {
+    SHARED.contains(&name)
+        || match data {
+            Data::Rasters(_) => FOR_RASTERS.contains(&name),
+            Data::Vectors(_) => FOR_VECTORS.contains(&name) || FOR_DRAWING.contains(&name),
+            Data::Overlay(overlay) => {
+                name == "filter" || FOR_OVERLAYS.contains(&name) || suits(name, &overlay.left.data)
+            }
+            Data::Stack(members) => members.iter().any(|member| suits(name, &member.layer.data)),
+        }
 }
 
 fn known(name: &str) -> Option<&'static str> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tilery_render::Terrain;
 
-use super::{Colouring, Format, Making, Parameters, Recipe, StretchNeed, Values};
+use super::{Colouring, Format, Making, Mask, Parameters, Recipe, StretchNeed, Values};
 use crate::catalog::Rasters;
 use crate::statistics::BandStatistics;
 use crate::{Engine, Error, Sampling};
@@ -30,7 +30,7 @@ impl Engine {
         &self,
         rasters: &Arc<Rasters>,
         (given, saved): (&Parameters, &Parameters),
-        format: Format,
+        (format, mask): (Format, Option<Mask>),
     ) -> Result<Recipe, Error> {
         let mut parameters = given.over(saved);
         let mut values = Values::new(&parameters, rasters, format != Format::Cog)?;
@@ -83,7 +83,10 @@ impl Engine {
             (colours, own) = colouring.finish(&statistics, values.selection)?;
             legend = (!encodes_heights).then_some(own);
         }
+        // It comes after the colours, so that a part of a raster looks as it does in the whole.
+        let (values, coat) = (values.masked(mask), parameters.coat()?);
         let style = (
+            coat,
             &values.sample_key,
             values.resampling,
             values.selection,
@@ -93,6 +96,6 @@ impl Engine {
         );
         let identity = Recipe::identify(&rasters.fingerprint, &style);
         let making = Making::Warp(Arc::clone(rasters), Box::new(values));
-        Ok(Recipe { colours, legend, is_exact, ..Recipe::new(making, identity) })
+        Ok(Recipe { colours, legend, is_exact, coat, ..Recipe::new(making, identity) })
     }
 }

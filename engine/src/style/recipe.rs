@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use tilery_rasterize::Method;
-use tilery_render::Stage;
+use tilery_render::{Blend, Stage};
 
-use super::{Chosen, Format, Legend, Parameters, Query, Values, vector};
+use super::{
+    Chosen, Exact, Format, Legend, Parameters, PerPixel, PieceStyle, Query, Values, vector,
+};
 use crate::catalog::{Data, Rasters, Vectors};
 use crate::schedule::{Cost, blocking};
 use crate::{Engine, Error, Layer};
@@ -20,7 +22,20 @@ const MOST_FEATURE_ENTRIES: usize = 16 << 20;
 pub(crate) enum Making {
     Warp(Arc<Rasters>, Box<Values>),
     Rasterize(Arc<Vectors>, Method),
-    Features { vectors: Arc<Vectors>, name: String, chosen: Chosen },
+    /// With the name of their layer in a vector tile.
+    Features(Features, String),
+    /// Each layer's id and recipe, from the bottom up.
+    Stack(Vec<(String, Arc<Recipe>)>),
+    /// An overlay, from pictures of its sides.
+    PerPixel(PerPixel),
+    /// An overlay, from the exact pieces under the tile.
+    Pieces(Arc<Exact>, PieceStyle),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Features {
+    Layer(Arc<Vectors>, Chosen),
+    Overlay(Arc<Exact>),
 }
 
 /// All that every tile of one style shares.
@@ -32,6 +47,8 @@ pub(crate) struct Recipe {
     pub(crate) legend: Option<Legend>,
     /// Whether lossy compression would change what the colours mean.
     pub(crate) is_exact: bool,
+    /// How its image meets those below it, and its opacity.
+    pub(crate) coat: (Blend, f32),
     /// A hash of the layer's content and of the style.
     pub(crate) identity: blake3::Hash,
     pub(crate) cost: Arc<Cost>,
@@ -40,7 +57,15 @@ pub(crate) struct Recipe {
 impl Recipe {
     pub(super) fn new(making: Making, identity: blake3::Hash) -> Self {
         let (colours, legend, is_exact, cost) = Default::default();
-        Self { making, colours, legend, is_exact, identity, cost }
+        Self { making, colours, legend, is_exact, coat: (Blend::Normal, 1.0), identity, cost }
+    }
+
+    /// Those of a stack's layers with their ids, or else itself.
+    pub(crate) fn layers(&self) -> Vec<(&str, &Self)> {
+        match &self.making {
+            Making::Stack(recipes) => recipes.iter().map(|(id, own)| (&**id, &**own)).collect(),
+            _ => vec![("", self)],
+        }
     }
 
     pub(super) fn identify(content: &blake3::Hash, style: &impl std::fmt::Debug) -> blake3::Hash {
@@ -63,13 +88,9 @@ impl Recipes {
         self.kept.read()[format as usize].get(query).cloned()
     }
 
-    fn find(&self, format: Format, identity: &blake3::Hash) -> Option<Arc<Recipe>> {
-        self.kept.read()[format as usize].values().find(|own| own.identity == *identity).cloned()
-    }
-
     fn insert(&self, format: Format, query: &str, recipe: Arc<Recipe>, features: usize) {
         let recipes = &mut self.kept.write()[format as usize];
-        if recipes.len() >= (MOST_FEATURE_ENTRIES / features.max(1)).clamp(4, MOST_RECIPES) {
+        if recipes.len() >= (MOST_FEATURE_ENTRIES / features.max(1)).clamp(8, MOST_RECIPES) {
             recipes.clear();
         }
         recipes.insert(query.into(), recipe);
@@ -95,28 +116,47 @@ impl Engine {
         format: Format,
         query: Query<'_>,
     ) -> Result<Arc<Recipe>, Error> {
-        let (given, recipes) = (Parameters::from_query(query)?, &layer.recipes);
+        let recipe = match &layer.data {
+            Data::Stack(members) => {
+                Arc::new(self.compile_stack(layer, members, format, query).await?)
+            }
+            _ => self.compile_one(layer, &Parameters::from_query(query)?, format).await?,
+        };
+        layer.recipes.insert(format, query.0, Arc::clone(&recipe), layer.data.feature_count());
+        Ok(recipe)
+    }
+
+    /// For any layer but a stack.
+    pub(super) async fn compile_one(
+        &self,
+        layer: &Layer,
+        given: &Parameters,
+        format: Format,
+    ) -> Result<Arc<Recipe>, Error> {
         given.check_kind(&layer.data)?;
-        if let Data::Rasters(rasters) = &layer.data
-            && format != Format::Mvt
-        {
-            let recipe =
-                Arc::new(self.compile_raster(rasters, (&given, &layer.style), format).await?);
-            recipes.insert(format, query.0, Arc::clone(&recipe), 0);
+        let vectors = match &layer.data {
+            Data::Overlay(overlay) if format != Format::Mvt || layer.has_features() => {
+                return Ok(Arc::new(self.compile_overlay(layer, overlay, given, format).await?));
+            }
+            Data::Rasters(rasters) if format != Format::Mvt => {
+                return Ok(Arc::new(
+                    self.compile_raster(rasters, (given, &layer.style), (format, None)).await?,
+                ));
+            }
+            _ => Arc::clone(layer.vectors(".mvt")?),
+        };
+        let (parameters, name) =
+            (vector::merged(given, &layer.style, &vectors, format), layer.id.clone());
+        // No query has a # in it.
+        let key = format!("#{}", vector::identity(&parameters, &vectors, &name, format));
+        let _turn = layer.recipes.compiling.lock().await;
+        if let Some(recipe) = layer.recipes.get(format, &key) {
             return Ok(recipe);
         }
-        let (vectors, name) = (Arc::clone(layer.vectors(".mvt")?), layer.id.clone());
-        let (parameters, features) =
-            (vector::merged(&given, &layer.style, &vectors, format), vectors.shapes.len());
-        let _turn = recipes.compiling.lock().await;
-        let known = recipes.find(format, &vector::identity(&parameters, &vectors, &name, format));
-        let recipe = match known {
-            Some(recipe) => recipe,
-            None => Arc::new(
-                blocking(move || vector::compile(&parameters, &vectors, &name, format)).await?,
-            ),
-        };
-        recipes.insert(format, query.0, Arc::clone(&recipe), features);
+        let recipe = Arc::new(
+            blocking(move || vector::compile(&parameters, &vectors, &name, format)).await?,
+        );
+        layer.recipes.insert(format, &key, Arc::clone(&recipe), layer.data.feature_count());
         Ok(recipe)
     }
 }

@@ -9,8 +9,8 @@ use tilery_render::{
     TerrainParameters,
 };
 
-use super::Parameters;
 use super::parameters::list_items;
+use super::{Mask, Parameters};
 use crate::Error;
 use crate::catalog::{Dataset, Rasters};
 
@@ -34,6 +34,8 @@ pub(crate) struct Values {
     pub(crate) sample_key: String,
     /// The alpha value that means opaque, if it is not the usual one for the type.
     pub(crate) opaque: Option<f32>,
+    /// The polygons that it is cut by.
+    pub(crate) mask: Option<Mask>,
 }
 
 impl Values {
@@ -114,11 +116,17 @@ impl Values {
             names,
             nodata,
             opaque: None,
+            mask: None,
         };
         if values.is_palette(rasters) {
             values.resampling = values.resampling.for_classes();
         }
         Ok(values)
+    }
+
+    pub(crate) fn masked(mut self, mask: Option<Mask>) -> Self {
+        self.sample_key.extend(mask.as_ref().map(|mask| &*mask.key));
+        Self { mask, ..self }
     }
 
     /// Whether the result is the file's own samples.

@@ -9,7 +9,7 @@ use super::burning::colours_of;
 use super::chosen::{attribute, kind};
 use super::drawing::drawing_of;
 use super::parameters::FOR_DRAWING;
-use super::{Chosen, Format, Making, Parameters, Recipe, burn_of};
+use super::{Chosen, Features, Format, Making, Parameters, Recipe, burn_of};
 use crate::Error;
 use crate::catalog::Vectors;
 
@@ -61,19 +61,31 @@ pub(super) fn compile(
     Ok(match format {
         Format::Mvt => {
             let (chosen, vectors) = (Chosen::new(parameters, vectors)?, Arc::clone(vectors));
-            Recipe::new(Making::Features { vectors, name: name.into(), chosen }, identity)
+            Recipe::new(Making::Features(Features::Layer(vectors, chosen), name.into()), identity)
         }
         Format::Cog => rasterize(Method::Burn(Arc::new(burn_of(parameters, vectors)?))),
         _ if parameters.one("merge").is_some() => {
             let burn = burn_of(parameters, vectors)?;
             let (colours, legend) = colours_of(&burn, parameters)?;
             let recipe = rasterize(Method::Burn(Arc::new(burn)));
-            Recipe { colours, legend: Some(legend), is_exact: true, ..recipe }
+            Recipe {
+                colours,
+                legend: Some(legend),
+                is_exact: true,
+                coat: parameters.coat()?,
+                ..recipe
+            }
         }
         _ => {
             let (drawing, legend) = drawing_of(parameters, vectors)?;
             let recipe = rasterize(Method::Draw(Arc::new(drawing)));
-            Recipe { legend: Some(legend), is_exact: true, ..recipe }
+            // Drawing applies the opacity itself.
+            Recipe {
+                legend: Some(legend),
+                is_exact: true,
+                coat: (parameters.coat()?.0, 1.0),
+                ..recipe
+            }
         }
     })
 }

@@ -75,7 +75,7 @@ impl FeatureValues {
 }
 
 /// How features are burned.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Burn {
     /// Without them, each feature burns 1.
     pub values: Option<Arc<FeatureValues>>,

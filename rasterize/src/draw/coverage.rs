@@ -5,13 +5,12 @@
 use tilery_vector::Point;
 
 use super::pen::{GROUP, Pen};
-use crate::outlines::{AREAS, Path};
+use crate::areas::{Fineness, winding};
+use crate::outlines::Path;
 use crate::window::{Cell, EdgeSink, held, larger, smaller};
 
-/// Heights are whole numbers of these steps to a pixel, so that a ring's rises and falls cancel exactly.
-const STEPS: f64 = 4096.0;
-const AREA_PER_STEP: f64 = 16.0;
-pub(super) const FULL_AREA: f32 = (STEPS * AREA_PER_STEP) as f32;
+const FINENESS: Fineness = Fineness { steps: 4096.0, area_per_step: 16.0 };
+pub(super) const FULL_AREA: f32 = (FINENESS.steps * FINENESS.area_per_step) as f32;
 pub(super) const FAR: f32 = f32::INFINITY;
 
 pub(super) struct Coverage<'a> {
@@ -22,7 +21,6 @@ pub(super) struct Coverage<'a> {
     areas: &'a mut [i32],
     /// Squared distances.
     nearest: &'a mut [f32],
-    /// 1 or -1, so that shells add and holes take away; 0 if the path is no ring.
     winding: i32,
 }
 
@@ -68,29 +66,10 @@ impl<'a> Coverage<'a> {
     /// Adds the area to the right of an edge, row by row.
     #[inline(always)]
     fn fill(&mut self, from: Point, to: Point) {
-        let [from, to] = [from, to].map(|[x, y]| [x, (y * STEPS + 0.5).floor()]);
-        let (([x0, y0], [x1, y1]), winding) =
-            if from[1] < to[1] { ((from, to), self.winding) } else { ((to, from), -self.winding) };
-        if y0 == y1 {
-            return;
-        }
-        let slope = (x1 - x0) / (y1 - y0);
-        for row in self.cell.rows((y0 / STEPS).floor(), (y1 / STEPS).ceil()) {
-            let row_top = (self.cell.top + row as f64) * STEPS;
-            let (top, bottom) = (larger(y0, row_top), smaller(y1, row_top + STEPS));
-            let ends = [top, bottom].map(|y| x0 + (y - y0) * slope);
-            let (left, right) = (smaller(ends[0], ends[1]), larger(ends[0], ends[1]));
-            let columns = self.cell.columns(left.floor(), right.floor() + 2.0);
-            let mut before = 0;
-            for column in columns.start..columns.end.max(1) {
-                let x = self.cell.left + column as f64;
-                let share = share_to_the_right(left - x, right - x);
-                let area = ((bottom - top) * AREA_PER_STEP * share + 0.5) as i32;
-                let change = &mut self.areas[row * self.width + column];
-                *change = change.wrapping_add(winding * (area - before));
-                before = area;
-            }
-        }
+        FINENESS.sweep(&self.cell, (from, to, self.winding), |row, column, change| {
+            let own = &mut self.areas[row * self.width + column];
+            *own = own.wrapping_add(change as i32);
+        });
     }
 
     /// Lowers the distance of each pixel that is within reach of an edge.
@@ -122,23 +101,10 @@ impl<'a> Coverage<'a> {
     }
 }
 
-/// The share of a pixel, from 0 to 1 across, that lies to the right of a line from `left` to `right`.
-#[inline(always)]
-fn share_to_the_right(left: f64, right: f64) -> f64 {
-    let (from, to) = (held(left, 0.0, 1.0), held(right, 0.0, 1.0));
-    let within = 1.0 - (from + to) * 0.5;
-    if right <= 0.0 || (left >= 0.0 && right <= 1.0) || left >= 1.0 {
-        within
-    } else {
-        ((to - from) * within - smaller(left, 0.0)) / (right - left)
-    }
-}
-
 impl EdgeSink for Coverage<'_> {
     #[inline(always)]
     fn start_path(&mut self, path: &Path) {
-        let sign = if path.is_clockwise == path.is_hole { 1 } else { -1 };
-        self.winding = if u32::from(path.dimension) == AREAS { sign } else { 0 };
+        self.winding = winding(path);
     }
 
     #[inline(always)]

@@ -2,14 +2,14 @@
 //
 // A warp takes one cell through the features from the last to the first. Lanes share out a
 // feature's edges, with integer atomics, and then each blends half a row.
-#include "outlines.cuh"
+#include "areas.cuh"
 
 constexpr u32 THREADS = 256;
 constexpr u32 WARPS = THREADS / WARP;
 constexpr u32 CELL_SIDE = 16;
 constexpr u32 GROUP = CELL_SIDE * CELL_SIDE / WARP;
-constexpr double STEPS = 4096.0;
-constexpr double AREA_PER_STEP = 16.0;
+constexpr u32 STEPS = 4096;
+constexpr u32 AREA_PER_STEP = 16;
 constexpr float FULL_AREA = float(STEPS * AREA_PER_STEP);
 constexpr float SOLID = 0.999F;
 constexpr float TINY = 1e-20F;
@@ -43,14 +43,6 @@ __device__ inline u32 slot(u32 row, u32 column) {
   return column % GROUP * WARP + row * 2 + column / GROUP;
 }
 
-__device__ inline double share_to_the_right(double left, double right) {
-  const double from = held(left, 0.0, 1.0);
-  const double to = held(right, 0.0, 1.0);
-  const double within = 1.0 - (from + to) * 0.5;
-  if (right <= 0.0 || (left >= 0.0 && right <= 1.0) || left >= 1.0) return within;
-  return ((to - from) * within - smaller(left, 0.0)) / (right - left);
-}
-
 struct Coverage {
   const Cell &cell;
   Planes &planes;
@@ -58,33 +50,9 @@ struct Coverage {
   i32 winding;
 
   __device__ void fill(Point from, Point to) const {
-    from.y = floor(from.y * STEPS + 0.5);
-    to.y = floor(to.y * STEPS + 0.5);
-    const Point a = from.y < to.y ? from : to;
-    const Point b = from.y < to.y ? to : from;
-    const i32 sign = from.y < to.y ? winding : -winding;
-    const i32 first_row = cell.row(floor(a.y / STEPS));
-    const i32 end_row = cell.row(ceil(b.y / STEPS));
-    if (a.y == b.y || first_row == end_row) return;
-    const double slope = (b.x - a.x) / (b.y - a.y);
-    for (i32 row = first_row; row < end_row; ++row) {
-      const double row_top = (cell.top + row) * STEPS;
-      const double top = larger(a.y, row_top);
-      const double bottom = smaller(b.y, row_top + STEPS);
-      const double upper = a.x + (top - a.y) * slope;
-      const double lower = a.x + (bottom - a.y) * slope;
-      const double left = smaller(upper, lower);
-      const double right = larger(upper, lower);
-      const i32 end = larger(cell.column(floor(right) + 2.0), 1);
-      i32 before = 0;
-      for (i32 column = cell.column(floor(left)); column < end; ++column) {
-        const double x = cell.left + column;
-        const double share = share_to_the_right(left - x, right - x);
-        const i32 area = i32(floor((bottom - top) * AREA_PER_STEP * share + 0.5));
-        atomicAdd(&planes.areas[slot(row, column)], sign * (area - before));
-        before = area;
-      }
-    }
+    sweep<i32, STEPS, AREA_PER_STEP>(cell, from, to, winding, [this](i32 row, i32 column, i32 change) {
+      atomicAdd(&planes.areas[slot(row, column)], change);
+    });
   }
 
   __device__ void approach(Point from, Point to) const {
@@ -116,9 +84,8 @@ struct Coverage {
   }
 
   __device__ void start_path(const Path &path) {
-    const i32 sign = path.is_clockwise == path.is_hole ? 1 : -1;
-    winding = path.dimension == AREAS ? sign : 0;
-  }
+    winding = winding_of(path);
+}
 
   __device__ void edge(Point from, Point to) const {
     if (winding != 0) fill(from, to);

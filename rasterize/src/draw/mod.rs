@@ -49,6 +49,11 @@ impl FeatureColours {
         Self { id: CopyId::new(), words: chosen.map(u32::from).collect(), are_used: false }
     }
 
+    /// A feature's colour, unless it is left out.
+    pub fn get(&self, feature: usize) -> Option<Rgba> {
+        Some(self.words[feature]).filter(|&word| word != 0).map(u32::to_le_bytes)
+    }
+
     pub(crate) fn column(&self) -> (CopyId, &[u8]) {
         (self.id, bytemuck::cast_slice(&self.words))
     }
@@ -113,7 +118,7 @@ impl Drawing {
     }
 
     /// How many pixels beyond its geometry a feature may show.
-    pub(crate) fn margin(&self) -> f64 {
+    pub fn margin(&self) -> f64 {
         self.pens().iter().map(|pen| pen.reach).fold(1.0, f32::max).into()
     }
 

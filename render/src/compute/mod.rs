@@ -8,6 +8,7 @@ mod expression;
 mod filter;
 mod formula;
 mod functions;
+mod regions;
 mod syntax;
 mod terrain;
 
@@ -17,6 +18,7 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 pub use self::expression::Expression;
 pub use self::filter::Filter;
 pub use self::formula::Formula;
+pub use self::regions::Regions;
 pub use self::syntax::Kind;
 pub use self::terrain::{Terrain, TerrainParameters};
 use crate::device::SharedTables;

@@ -1,11 +1,10 @@
 //! A vector layer's features, sent while they are written.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use actix_web::web::Bytes;
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Engine, FeatureFormat, Query};
+use tilery_engine::{Engine, FeatureFormat, Layer, Query};
 use tokio::sync::mpsc;
 
 use super::{Reply, numbers};
@@ -28,13 +27,18 @@ impl Write for Pieces {
 
 pub(super) async fn export(
     request: &HttpRequest,
-    engine: &Arc<Engine>,
-    id: &str,
+    engine: &Engine,
+    layer: &Layer,
     format: FeatureFormat,
 ) -> Reply {
-    let (layer, query) = (engine.layer(id).await?, Query(request.query_string()));
+    let query = Query(request.query_string());
     let bbox = query.get("bbox").map(|text| numbers(&text, "a bbox: west,south,east,north"));
-    let export = engine.export(&layer, bbox.transpose()?, query).await?;
+    let export = engine.export(layer, bbox.transpose()?, query).await?;
+    let mut response = HttpResponse::Ok();
+    if let Some([left, right]) = export.repaired {
+        response.insert_header(("x-tilery-repaired", format!("{left},{right}")));
+        response.insert_header(("x-tilery-backend", export.backend.name()));
+    }
     let (sender, mut pieces) = mpsc::channel(PIECES_AHEAD);
     // A thread of its own, since it waits for the client and must not use up a shared pool.
     let write = move || {
@@ -47,5 +51,5 @@ pub(super) async fn export(
         .spawn(write)
         .map_err(tilery_engine::Error::from)?;
     let body = futures_util::stream::poll_fn(move |context| pieces.poll_recv(context));
-    Ok(HttpResponse::Ok().content_type(format.media_type()).streaming(body))
+    Ok(response.content_type(format.media_type()).streaming(body))
 }

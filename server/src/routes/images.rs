@@ -5,9 +5,9 @@ use std::time::Instant;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Format, Query, Region};
+use tilery_engine::{Format, Layer, Query, Region};
 
-use super::{Reply, State, numbers};
+use super::{Reply, State, Subject, numbers};
 use crate::problem::Problem;
 
 const CACHE: HeaderName = HeaderName::from_static("x-tilery-cache");
@@ -17,7 +17,7 @@ const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 pub(super) async fn tile(
     request: &HttpRequest,
     state: &State,
-    id: &str,
+    subject: Subject<'_>,
     grid: Option<&str>,
     [z, x, name]: [&str; 3],
 ) -> Reply {
@@ -42,7 +42,7 @@ pub(super) async fn tile(
     image(
         request,
         state,
-        id,
+        subject,
         Region::Tile { grid, place: [index(z)?, index(x)?, index(y)?], scale },
         format,
     )
@@ -52,7 +52,7 @@ pub(super) async fn tile(
 pub(super) async fn bbox(
     request: &HttpRequest,
     state: &State,
-    id: &str,
+    subject: Subject<'_>,
     bounds: &str,
     name: &str,
 ) -> Reply {
@@ -65,12 +65,12 @@ pub(super) async fn bbox(
         [whole_number(width)?, whole_number(height)?],
     );
     let crs = Query(request.query_string()).get("crs");
-    image(request, state, id, Region::Window { crs: crs.as_deref(), bounds, size }, format).await
+    image(request, state, subject, Region::Window { crs: crs.as_deref(), bounds, size }, format)
+        .await
 }
 
-pub(super) async fn legend(request: &HttpRequest, state: &State, id: &str) -> Reply {
-    let png =
-        state.engine.legend(&*state.engine.layer(id).await?, Query(request.query_string())).await?;
+pub(super) async fn legend(request: &HttpRequest, state: &State, layer: &Layer) -> Reply {
+    let png = state.engine.legend(layer, Query(request.query_string())).await?;
     Ok(HttpResponse::Ok()
         .content_type(Format::Png.media_type())
         .insert_header((header::CACHE_CONTROL, state.cache_control.clone()))
@@ -80,13 +80,13 @@ pub(super) async fn legend(request: &HttpRequest, state: &State, id: &str) -> Re
 async fn image(
     request: &HttpRequest,
     state: &State,
-    id: &str,
+    subject: Subject<'_>,
     region: Region<'_>,
     format: Format,
 ) -> Reply {
     let (engine, started) = (&state.engine, Instant::now());
     let wanted = engine
-        .request(&*engine.layer(id).await?, region, format, Query(request.query_string()))
+        .request(&*subject.find(engine).await?, region, format, Query(request.query_string()))
         .await?;
     // Weak, because the back ends compress the same pixels to different bytes.
     let tag = format!("W/\"{:032x}\"", wanted.key());

@@ -34,7 +34,7 @@ enum Listed {
 impl Listed {
     fn new(layer: &Layer) -> Self {
         let description = Box::new(layer.describe());
-        let own = format!("/layers/{}", description.id);
+        let own = description.address.clone();
         let link = |rel: &str, href: String| json!({"rel": rel, "href": href});
         let mut links = vec![
             link("self", own.clone()),
@@ -54,7 +54,7 @@ impl Listed {
 
 pub(crate) fn sample_tile_path(description: &LayerDescription) -> String {
     let (z, x, y) = description.sample_tile;
-    format!("/layers/{}/tiles/{z}/{x}/{y}@2x.png", description.id)
+    format!("{}/tiles/{z}/{x}/{y}@2x.png", description.address)
 }
 
 pub(super) async fn list(engine: &Arc<Engine>) -> Reply {
@@ -69,13 +69,11 @@ pub(super) async fn list(engine: &Arc<Engine>) -> Reply {
     Ok(HttpResponse::Ok().json(aside(|| List { layers: layers.collect() }).await?))
 }
 
-pub(super) async fn describe(engine: &Arc<Engine>, id: &str) -> Reply {
-    let layer = engine.layer(id).await?;
+pub(super) async fn describe(layer: Arc<Layer>) -> Reply {
     Ok(HttpResponse::Ok().json(aside(move || Listed::new(&layer)).await?))
 }
 
-pub(super) async fn source(request: &HttpRequest, engine: &Arc<Engine>, id: &str) -> Reply {
-    let layer = engine.layer(id).await?;
+pub(super) async fn source(request: &HttpRequest, layer: &Layer) -> Reply {
     let path = layer.source_path()?.to_owned();
     let file = aside(move || std::fs::File::open(path))
         .await?

@@ -16,7 +16,7 @@ use std::time::Instant;
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, web};
-use tilery_engine::{Engine, FeatureFormat};
+use tilery_engine::{Engine, Error, FeatureFormat, Layer};
 
 pub(crate) use self::layers::sample_tile_path;
 use crate::http_metrics::HttpMetrics;
@@ -24,7 +24,7 @@ use crate::problem::Problem;
 
 const READS: &str = "GET, HEAD, OPTIONS";
 /// One more than any route has.
-const MOST_SEGMENTS: usize = 8;
+const MOST_SEGMENTS: usize = 10;
 
 type Reply = Result<HttpResponse, Problem>;
 
@@ -41,41 +41,51 @@ enum Route<'a> {
     Ready,
     Metrics,
     Layers,
-    Layer(&'a str),
-    Source(&'a str),
     Style(&'a str),
-    Tile { id: &'a str, grid: Option<&'a str>, place: [&'a str; 3] },
-    Bbox { id: &'a str, bounds: &'a str, size: &'a str },
-    Point { id: &'a str, place: &'a str },
-    Statistics(&'a str),
-    Legend(&'a str),
-    Features(&'a str, FeatureFormat),
+    Of(Subject<'a>, Reading<'a>),
+    Zonal { raster: &'a str, polygons: &'a str },
     Unknown,
+}
+
+/// What is read.
+#[derive(Clone, Copy)]
+enum Subject<'a> {
+    /// An id, or a list of them.
+    Layer(&'a str),
+    Overlay(&'a str, [&'a str; 2]),
+}
+
+impl Subject<'_> {
+    async fn find(self, engine: &Arc<Engine>) -> Result<Arc<Layer>, Error> {
+        match self {
+            Self::Layer(id) => engine.layer(id).await,
+            Self::Overlay(operation, sides) => Box::pin(engine.overlay(operation, sides)).await,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Reading<'a> {
+    Description,
+    Source,
+    Tile { grid: Option<&'a str>, place: [&'a str; 3] },
+    Bbox { bounds: &'a str, size: &'a str },
+    Point(&'a str),
+    Statistics,
+    Legend,
+    Features(FeatureFormat),
 }
 
 impl<'a> Route<'a> {
     /// The route, and its name in metrics and logs.
     fn find(segments: &[&'a str]) -> (Self, &'static str) {
         match *segments {
-            ["layers", id, "tiles", z, x, y] => {
-                (Self::Tile { id, grid: None, place: [z, x, y] }, "tile")
-            }
-            ["layers", id, "tiles", grid, z, x, y] => {
-                (Self::Tile { id, grid: Some(grid), place: [z, x, y] }, "tile")
-            }
-            ["layers", id, "bbox", bounds, size] => (Self::Bbox { id, bounds, size }, "bbox"),
-            ["layers", id, "point", place] => (Self::Point { id, place }, "point"),
-            ["layers", id, "statistics"] => (Self::Statistics(id), "statistics"),
-            ["layers", id, "legend.png"] => (Self::Legend(id), "legend"),
-            ["layers", id, "features.geojson"] => {
-                (Self::Features(id, FeatureFormat::GeoJson), "features")
-            }
-            ["layers", id, "features.fgb"] => {
-                (Self::Features(id, FeatureFormat::FlatGeobuf), "features")
-            }
-            ["layers", id, "source"] => (Self::Source(id), "source"),
             ["layers", id, "style"] => (Self::Style(id), "style"),
-            ["layers", id] => (Self::Layer(id), "layer"),
+            ["layers", id, ref rest @ ..] => Self::under(Subject::Layer(id), rest),
+            ["overlay", operation, left, right, ref rest @ ..] => {
+                Self::under(Subject::Overlay(operation, [left, right]), rest)
+            }
+            ["zonal", raster, polygons] => (Self::Zonal { raster, polygons }, "zonal"),
             ["layers"] => (Self::Layers, "layers"),
             ["healthz"] => (Self::Health, "healthz"),
             ["readyz"] => (Self::Ready, "readyz"),
@@ -83,6 +93,25 @@ impl<'a> Route<'a> {
             [] => (Self::Index, "index"),
             _ => (Self::Unknown, "unknown"),
         }
+    }
+
+    fn under(subject: Subject<'a>, rest: &[&'a str]) -> (Self, &'static str) {
+        let (reading, name) = match *rest {
+            ["tiles", z, x, y] => (Reading::Tile { grid: None, place: [z, x, y] }, "tile"),
+            ["tiles", grid, z, x, y] => {
+                (Reading::Tile { grid: Some(grid), place: [z, x, y] }, "tile")
+            }
+            ["bbox", bounds, size] => (Reading::Bbox { bounds, size }, "bbox"),
+            ["point", place] => (Reading::Point(place), "point"),
+            ["statistics"] => (Reading::Statistics, "statistics"),
+            ["legend.png"] => (Reading::Legend, "legend"),
+            ["features.geojson"] => (Reading::Features(FeatureFormat::GeoJson), "features"),
+            ["features.fgb"] => (Reading::Features(FeatureFormat::FlatGeobuf), "features"),
+            ["source"] => (Reading::Source, "source"),
+            [] => (Reading::Description, "layer"),
+            _ => return (Self::Unknown, "unknown"),
+        };
+        (Self::Of(subject, reading), name)
     }
 }
 
@@ -98,8 +127,10 @@ pub(crate) async fn handle(
     let (route, name) = Route::find(&decoded.iter().map(AsRef::as_ref).collect::<Vec<_>>());
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS);
     let reply = match route {
-        Route::Tile { id, grid, place } if is_read && request.method() != Method::OPTIONS => {
-            images::tile(&request, &state, id, grid, place).await
+        Route::Of(subject, Reading::Tile { grid, place })
+            if is_read && request.method() != Method::OPTIONS =>
+        {
+            images::tile(&request, &state, subject, grid, place).await
         }
         // Boxed, so that tiles do not pay for the size of the other routes' futures.
         route => Box::pin(answer(route, &request, body, &state)).await,
@@ -132,8 +163,12 @@ async fn answer(
             "there is no such route; /layers lists the layers, and a tile is /layers/{id}/tiles/{z}/{x}/{y}.png",
         )),
         ("OPTIONS", _) => Ok(preflight()),
-        ("PUT", Route::Layer(id)) => layers::put(request, body, engine, id).await,
-        ("DELETE", Route::Layer(id)) => layers::delete(engine, id).await,
+        ("PUT", Route::Of(Subject::Layer(id), Reading::Description)) => {
+            layers::put(request, body, engine, id).await
+        }
+        ("DELETE", Route::Of(Subject::Layer(id), Reading::Description)) => {
+            layers::delete(engine, id).await
+        }
         ("PUT", Route::Style(id)) => layers::put_style(body, engine, id).await,
         ("DELETE", Route::Style(id)) => layers::delete_style(engine, id).await,
         ("GET" | "HEAD", Route::Index) => Ok(service::index()),
@@ -141,26 +176,38 @@ async fn answer(
         ("GET" | "HEAD", Route::Ready) => Ok(service::ready(engine)),
         ("GET" | "HEAD", Route::Metrics) => service::metrics(engine).await,
         ("GET" | "HEAD", Route::Layers) => layers::list(engine).await,
-        ("GET" | "HEAD", Route::Layer(id)) => layers::describe(engine, id).await,
-        ("GET" | "HEAD", Route::Source(id)) => layers::source(request, engine, id).await,
         ("GET" | "HEAD", Route::Style(id)) => {
             Ok(HttpResponse::Ok().json(engine.layer(id).await?.style()))
         }
-        ("GET" | "HEAD", Route::Bbox { id, bounds, size }) => {
-            images::bbox(request, state, id, bounds, size).await
+        ("GET" | "HEAD", Route::Zonal { raster, polygons }) => {
+            values::zonal(request, engine, raster, polygons).await
         }
-        ("GET" | "HEAD", Route::Legend(id)) => images::legend(request, state, id).await,
-        ("GET" | "HEAD", Route::Point { id, place }) => {
-            values::point(request, engine, id, place).await
+        ("GET" | "HEAD", Route::Of(subject, reading)) => {
+            read(request, state, subject, reading).await
         }
-        ("GET" | "HEAD", Route::Statistics(id)) => values::statistics(request, engine, id).await,
-        ("GET" | "HEAD", Route::Features(id, format)) => {
-            features::export(request, engine, id, format).await
-        }
-        (_, Route::Layer(_) | Route::Style(_)) => {
+        (_, Route::Of(Subject::Layer(_), Reading::Description) | Route::Style(_)) => {
             Err(Problem::wrong_method("GET, HEAD, OPTIONS, PUT, DELETE"))
         }
         _ => Err(Problem::wrong_method(READS)),
+    }
+}
+
+async fn read(
+    request: &HttpRequest,
+    state: &State,
+    subject: Subject<'_>,
+    reading: Reading<'_>,
+) -> Reply {
+    let (engine, layer) = (&state.engine, subject.find(&state.engine).await?);
+    match reading {
+        Reading::Description => layers::describe(layer).await,
+        Reading::Source => layers::source(request, &layer).await,
+        Reading::Tile { grid, place } => images::tile(request, state, subject, grid, place).await,
+        Reading::Bbox { bounds, size } => images::bbox(request, state, subject, bounds, size).await,
+        Reading::Legend => images::legend(request, state, &layer).await,
+        Reading::Point(place) => values::point(request, engine, &layer, place).await,
+        Reading::Statistics => values::statistics(request, engine, &layer).await,
+        Reading::Features(format) => features::export(request, engine, &layer, format).await,
     }
 }
 

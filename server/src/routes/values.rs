@@ -2,28 +2,29 @@
 
 use std::sync::Arc;
 
+use actix_web::http::header;
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Engine, Query, Sampling};
+use tilery_engine::{Engine, Layer, Query, Sampling};
 
-use super::{Reply, numbers};
+use super::{Reply, aside, numbers};
+use crate::problem::Problem;
 
 const MOST_BINS: f64 = 1024.0;
 const LONGEST_SIDE: f64 = 65536.0;
 
 pub(super) async fn point(
     request: &HttpRequest,
-    engine: &Arc<Engine>,
-    id: &str,
+    engine: &Engine,
+    layer: &Layer,
     place: &str,
 ) -> Reply {
-    let (layer, query) = (engine.layer(id).await?, Query(request.query_string()));
+    let query = Query(request.query_string());
     let place = numbers(place, "two numbers: longitude,latitude")?;
-    Ok(HttpResponse::Ok().json(engine.point(&layer, place, query).await?))
+    Ok(HttpResponse::Ok().json(engine.point(layer, place, query).await?))
 }
 
-pub(super) async fn statistics(request: &HttpRequest, engine: &Arc<Engine>, id: &str) -> Reply {
-    let (layer, query, default) =
-        (engine.layer(id).await?, Query(request.query_string()), Sampling::default());
+pub(super) async fn statistics(request: &HttpRequest, engine: &Engine, layer: &Layer) -> Reply {
+    let (query, default) = (Query(request.query_string()), Sampling::default());
     let (side, bins) = (
         query.whole("max_size", 1.0..=LONGEST_SIDE)?,
         query.whole("histogram_bins", 1.0..=MOST_BINS)?,
@@ -33,5 +34,43 @@ pub(super) async fn statistics(request: &HttpRequest, engine: &Arc<Engine>, id: 
         bins: bins.map_or(default.bins, |bins| bins as usize),
         ..default
     };
-    Ok(HttpResponse::Ok().json(engine.statistics(&layer, query, sampling).await?))
+    Ok(HttpResponse::Ok().json(engine.statistics(layer, query, sampling).await?))
+}
+
+/// CSV is asked for by `format`, by an extension, or by the `Accept` header.
+pub(super) async fn zonal(
+    request: &HttpRequest,
+    engine: &Arc<Engine>,
+    raster: &str,
+    polygons: &str,
+) -> Reply {
+    let (query, raster) = (Query(request.query_string()), engine.layer(raster).await?);
+    let (polygons, extension) = match (engine.layer(polygons).await, polygons.rsplit_once('.')) {
+        (Err(_), Some((id, extension @ ("csv" | "json")))) => {
+            (engine.layer(id).await?, Some(extension))
+        }
+        (layer, _) => (layer?, None),
+    };
+    let accepts_csv = request
+        .headers()
+        .get(header::ACCEPT)
+        .is_some_and(|own| own.as_bytes().starts_with(b"text/csv"));
+    let is_csv = match query.get("format").as_deref().or(extension) {
+        None => accepts_csv,
+        Some("csv") => true,
+        Some("json") => false,
+        Some(other) => {
+            return Err(Problem::bad_request(format!("format: \"{other}\" is not json or csv")));
+        }
+    };
+    let found = engine.zonal(&raster, &polygons, query).await?;
+    Ok(if is_csv {
+        HttpResponse::Ok()
+            .content_type("text/csv; charset=utf-8")
+            .body(aside(move || found.to_csv()).await?)
+    } else {
+        HttpResponse::Ok()
+            .content_type("application/json")
+            .body(aside(move || found.to_json()).await??)
+    })
 }

@@ -1,0 +1,139 @@
+//! Layers that are made of other layers: stacks and overlays.
+
+use std::sync::Arc;
+
+use tilery_overlay::Operation;
+
+use super::{Catalog, Data, Layer, UploadOptions, Vectors};
+use crate::Error;
+use crate::style::{FOR_OVERLAYS, Parameters};
+
+const MOST_MEMBERS: usize = 32;
+/// More unsaved stacks and overlays than this are forgotten, with their recipes.
+const MOST_UNSAVED: usize = 64;
+
+/// A layer in a stack.
+#[derive(Clone, Debug)]
+pub(crate) struct Member {
+    pub(crate) layer: Arc<Layer>,
+    /// What the stack puts over the layer's saved style.
+    pub(crate) style: Parameters,
+}
+
+#[derive(Debug)]
+pub(crate) struct Overlay {
+    pub(crate) operation: Operation,
+    /// A raster or a vector layer.
+    pub(crate) left: Arc<Layer>,
+    pub(super) right: (Arc<Layer>, Arc<Vectors>),
+    /// Used where a request gives none.
+    pub(crate) settings: Parameters,
+}
+
+impl Overlay {
+    pub(crate) fn right(&self) -> &Arc<Vectors> {
+        &self.right.1
+    }
+}
+
+impl Data {
+    pub(super) fn stack(members: Vec<Member>) -> Result<Self, Error> {
+        if !(1..=MOST_MEMBERS).contains(&members.len()) {
+            let count = members.len();
+            return Err(Error::BadParameter(format!(
+                "a stack has 1 to {MOST_MEMBERS} layers, not {count}"
+            )));
+        }
+        if let Some(own) = members.iter().find(|own| matches!(own.layer.data, Self::Stack(_))) {
+            return Err(Error::BadParameter(format!(
+                "\"{}\" is itself a stack; list its layers",
+                own.layer.id
+            )));
+        }
+        Ok(Self::Stack(members.into()))
+    }
+
+    pub(crate) fn overlay(
+        operation: &str,
+        [left, right]: [Arc<Layer>; 2],
+        settings: Parameters,
+    ) -> Result<Self, Error> {
+        let found =
+            Operation::ALL.into_iter().find(|own| own.name().eq_ignore_ascii_case(operation));
+        let operation = found.ok_or_else(|| {
+            let known = Operation::ALL.map(Operation::name).join(", ");
+            Error::BadParameter(format!("there is no operation \"{operation}\"; they are {known}"))
+        })?;
+        let suits_raster =
+            matches!(operation, Operation::Intersection | Operation::Clip | Operation::Difference);
+        let suits_left =
+            left.data.vectors().is_some() || (suits_raster && left.data.rasters().is_some());
+        let Some(vectors) = right.data.vectors().filter(|_| suits_left).cloned() else {
+            return Err(Error::BadParameter(format!(
+                "{} of {} and {} makes no sense; it takes two vector layers, or for intersection, \
+                 clip and difference a raster and then polygons",
+                operation.name(),
+                left.data.kind(),
+                right.data.kind()
+            )));
+        };
+        let settings = settings.only(FOR_OVERLAYS);
+        let overlay = Overlay { operation, left, right: (right, vectors), settings };
+        overlay.options(&Parameters::default())?;
+        Ok(Self::Overlay(Arc::new(overlay)))
+    }
+
+    /// The layers that a stack or an overlay is made of.
+    pub(super) fn members(&self) -> Vec<&Arc<Layer>> {
+        match self {
+            Self::Stack(members) => members.iter().map(|own| &own.layer).collect(),
+            Self::Overlay(overlay) => vec![&overlay.left, &overlay.right.0],
+            Self::Rasters(_) | Self::Vectors(_) => Vec::new(),
+        }
+    }
+}
+
+impl Catalog {
+    /// The overlay, or without an operation the stack, that an address names. It is kept for its recipes.
+    pub(crate) fn unsaved(
+        &self,
+        operation: Option<&str>,
+        layers: Vec<Arc<Layer>>,
+    ) -> Result<Arc<Layer>, Error> {
+        let ids: Vec<_> = layers.iter().map(|layer| &*layer.id).collect();
+        let (id, address) = match operation {
+            Some(operation) => (
+                ids.join(&format!("-{operation}-")),
+                format!("/overlay/{operation}/{}", ids.join("/")),
+            ),
+            None => (ids.join(","), format!("/layers/{}", ids.join(","))),
+        };
+        let is_current = |own: &&Arc<Layer>| {
+            own.data.members().into_iter().zip(&layers).all(|(a, b)| Arc::ptr_eq(a, b))
+        };
+        if let Some(known) = self.unsaved.read().get(&address).filter(is_current) {
+            return Ok(Arc::clone(known));
+        }
+        let data = match (operation, &layers[..]) {
+            (Some(operation), [left, right]) => {
+                Data::overlay(operation, [left, right].map(Arc::clone), Parameters::default())
+            }
+            _ => Data::stack(
+                layers
+                    .into_iter()
+                    .map(|layer| Member { layer, style: Parameters::default() })
+                    .collect(),
+            ),
+        };
+        let layer = Arc::new(Layer {
+            address: address.clone(),
+            ..Layer::new(&id, UploadOptions::default(), data?)
+        });
+        let mut unsaved = self.unsaved.write();
+        if unsaved.len() == MOST_UNSAVED {
+            unsaved.clear();
+        }
+        unsaved.insert(address, Arc::clone(&layer));
+        Ok(layer)
+    }
+}

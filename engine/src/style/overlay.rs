@@ -1,0 +1,249 @@
+//! The parameters of an overlay, and its style.
+
+use std::sync::Arc;
+
+use tilery_overlay::{Keep, Operation, Options, Outcome, Predicate, result_fields};
+use tilery_rasterize::{Burn, Drawing, FeatureColours, FeatureValues, Method};
+use tilery_render::{Combine, Plan, Rgba};
+use tilery_vector::{Field, Shapes};
+
+use super::colours::parse_colour;
+use super::drawing::NO_VALUE;
+use super::{
+    Chosen, FOR_OVERLAYS, Features, Format, Making, Parameters, PerPixel, Recipe, attribute,
+    burn_of, vector,
+};
+use crate::analyst::Analyst;
+use crate::catalog::{Data, Overlay, Vectors};
+use crate::schedule::{blocking, lost_work};
+use crate::{Engine, Error, Layer};
+
+const WIDEST_BUFFER: f64 = 2e6;
+
+/// An overlay of two vector layers, which are already buffered.
+#[derive(Debug)]
+pub(crate) struct Exact {
+    pub(crate) sides: [Arc<Vectors>; 2],
+    pub(crate) options: Options,
+    /// Those that read the result's fields.
+    pub(crate) parameters: Parameters,
+}
+
+/// The polygons that a raster is clipped to, or cut by.
+#[derive(Clone, Debug)]
+pub(crate) struct Mask {
+    pub(crate) vectors: Arc<Vectors>,
+    pub(crate) method: Method,
+    outside: bool,
+    pub(super) key: String,
+}
+
+impl Mask {
+    pub(crate) fn over(&self, raster: Plan, own: Plan) -> Plan {
+        Plan::of_parts(vec![raster, own], Combine::Masked { outside: self.outside })
+    }
+}
+
+/// One side's style, which pieces take from the feature that they came from.
+#[derive(Clone, Debug)]
+pub(crate) struct PieceStyle {
+    pub(super) side: usize,
+    pub(super) method: Method,
+    /// For a piece that has no feature of that side.
+    pub(super) no_value: Rgba,
+}
+
+impl PieceStyle {
+    /// How many pixels beyond its geometry a piece may show.
+    pub(crate) fn margin(&self) -> f64 {
+        if let Method::Draw(drawing) = &self.method { drawing.margin() } else { 1.0 }
+    }
+
+    /// Each tile has other pieces, so outlines that followed their size would differ between tiles.
+    fn with_fixed_outlines(mut self) -> Self {
+        if let Method::Draw(drawing) = &mut self.method {
+            Arc::make_mut(drawing).thins_outlines = false;
+        }
+        self
+    }
+
+    pub(crate) fn method(&self, sources: &[[Option<u32>; 2]], chosen: &Chosen) -> Method {
+        let pieces = sources.iter().enumerate();
+        let pieces =
+            pieces.map(|(piece, own)| (chosen.has(piece), own[self.side].map(|own| own as usize)));
+        match &self.method {
+            Method::Burn(burn) => {
+                let value =
+                    |(is_chosen, source): (bool, Option<usize>)| match (&burn.values, source) {
+                        (None, _) if is_chosen => 1.0,
+                        (Some(values), Some(source)) if is_chosen => values.values()[source],
+                        _ => f64::NAN,
+                    };
+                let values = Some(Arc::new(FeatureValues::new(pieces.map(value).collect())));
+                Method::Burn(Arc::new(Burn { values, ..Burn::clone(burn) }))
+            }
+            Method::Draw(drawing) => {
+                let colours = match &drawing.colours {
+                    None => FeatureColours::choosing(pieces.map(|(is_chosen, _)| is_chosen)),
+                    Some(own) => FeatureColours::new(pieces.map(|(is_chosen, source)| {
+                        source
+                            .map_or(Some(self.no_value), |source| own.get(source))
+                            .filter(|_| is_chosen)
+                    })),
+                };
+                Method::Draw(Arc::new(Drawing {
+                    colours: Some(Arc::new(colours)),
+                    ..Drawing::clone(drawing)
+                }))
+            }
+        }
+    }
+}
+
+impl Overlay {
+    /// Its options, and the metres by which each side is buffered.
+    pub(crate) fn options(&self, parameters: &Parameters) -> Result<(Options, [f64; 2]), Error> {
+        let (parameters, usual) = (parameters.over(&self.settings), Options::new(self.operation));
+        let of_joins =
+            ["predicate", "keep"].into_iter().filter(|_| self.operation != Operation::Join);
+        let of_vectors =
+            ["left_buffer", "min_area"].into_iter().filter(|_| !self.left.has_features());
+        let mut unsuited = of_joins
+            .map(|own| (own, "join"))
+            .chain(of_vectors.map(|own| (own, "a vector layer on the left")));
+        if let Some((name, what)) = unsuited.find(|own| parameters.one(own.0).is_some()) {
+            return Err(Error::parameter(name, format!("it is only for {what}")));
+        }
+        let options = Options {
+            predicate: parameters
+                .choice("predicate", &Predicate::ALL, Predicate::name)?
+                .unwrap_or(usual.predicate),
+            keep: parameters.choice("keep", &Keep::ALL, Keep::name)?.unwrap_or(usual.keep),
+            min_area: parameters.number("min_area", 0.0..=1e15)?.unwrap_or(usual.min_area),
+            ..usual
+        };
+        let metres = |name| parameters.number(name, -WIDEST_BUFFER..=WIDEST_BUFFER);
+        Ok((
+            options,
+            [metres("left_buffer")?, metres("right_buffer")?].map(Option::unwrap_or_default),
+        ))
+    }
+
+    /// Whether the parameters make a style for it.
+    pub(super) fn check(&self, parameters: &Parameters) -> Result<(), Error> {
+        let (options, _) = self.options(parameters)?;
+        let Data::Vectors(left) = &self.left.data else {
+            Chosen::new(parameters, self.right())?;
+            return parameters.suiting(&self.left.data).check(&self.left.data);
+        };
+        let sides = [left, self.right()].map(Arc::clone);
+        Exact { sides, options, parameters: parameters.clone() }.style(Format::Png).map(drop)
+    }
+}
+
+impl Exact {
+    /// A result with its fields and no features.
+    pub(crate) fn blank(&self) -> Arc<Vectors> {
+        let sources = result_fields(&self.sides[0].fields, &self.sides[1].fields, &self.options);
+        let field = |(name, side, index): (String, usize, usize)| Field {
+            name,
+            column: self.sides[side].fields[index].column.emptied(),
+        };
+        self.sides[0].derived(Shapes::default(), sources.into_iter().map(field).collect(), "blank")
+    }
+
+    pub(crate) fn result(&self, Outcome { shapes, fields, .. }: Outcome) -> Arc<Vectors> {
+        self.sides[0].derived(shapes, fields.into(), "result")
+    }
+
+    /// The recipe of the side that `attribute` is from, as if it were alone, and which that is.
+    fn style(&self, format: Format) -> Result<(Recipe, usize), Error> {
+        let (blank, mut own, mut side) =
+            (self.blank(), self.parameters.clone().without(&["filter"]), 0);
+        Chosen::new(&self.parameters, &blank)?;
+        if let Some(field) = attribute(&own, &blank)? {
+            let sources =
+                result_fields(&self.sides[0].fields, &self.sides[1].fields, &self.options);
+            let index;
+            (_, side, index) =
+                sources.into_iter().find(|own| own.0 == field.name).ok_or_else(lost_work)?;
+            own = own.with("attribute", &self.sides[side].fields[index].name);
+        }
+        Ok((vector::compile(&own, &self.sides[side], "", format)?, side))
+    }
+
+    fn compile(self: Arc<Self>, name: String, format: Format) -> Result<Recipe, Error> {
+        let (alone, side) = self.style(format)?;
+        let style = (self.sides[1].fingerprint, &self.options, &self.parameters, &name, format);
+        let identity = Recipe::identify(&self.sides[0].fingerprint, &style);
+        let Making::Rasterize(_, method) = alone.making else {
+            return Ok(Recipe::new(Making::Features(Features::Overlay(self), name), identity));
+        };
+        let no_value = self.parameters.one("fill_color").and_then(parse_colour).unwrap_or(NO_VALUE);
+        let (style, mut coat) = (PieceStyle { side, method, no_value }, alone.coat);
+        let making = match PerPixel::new(&self, &style)? {
+            Some(per_pixel) => {
+                coat = self.parameters.coat()?;
+                Making::PerPixel(per_pixel)
+            }
+            None => Making::Pieces(self, style.with_fixed_outlines()),
+        };
+        Ok(Recipe { making, coat, identity, ..alone })
+    }
+}
+
+impl Analyst {
+    /// For an overlay with a vector layer on the left.
+    pub(crate) async fn exact(
+        &self,
+        overlay: &Overlay,
+        parameters: Parameters,
+    ) -> Result<Arc<Exact>, Error> {
+        let (options, [left, right]) = overlay.options(&parameters)?;
+        let left = self.buffered(overlay.left.vectors("this")?, left).await?;
+        let sides = [left, self.buffered(overlay.right(), right).await?];
+        tilery_overlay::check(&sides[0].shapes, &sides[1].shapes, options.operation)?;
+        Ok(Arc::new(Exact { sides, options, parameters }))
+    }
+
+    /// For an overlay with a raster on the left. `filter` chooses among the polygons.
+    pub(crate) async fn mask(
+        &self,
+        overlay: &Overlay,
+        parameters: &Parameters,
+    ) -> Result<Mask, Error> {
+        let vectors = self.buffered(overlay.right(), overlay.options(parameters)?.1[1]).await?;
+        vectors.check_polygons(&format!("{} of a raster", overlay.operation.name()))?;
+        let own = parameters.clone().only(&["filter"]).with("dtype", "uint8");
+        let outside = overlay.operation == Operation::Difference;
+        blocking(move || {
+            let method = Method::Burn(Arc::new(burn_of(&own, &vectors)?));
+            Ok(Mask {
+                key: format!("{} {own:?} {outside}", vectors.fingerprint),
+                vectors,
+                method,
+                outside,
+            })
+        })
+        .await
+    }
+}
+
+impl Engine {
+    pub(super) async fn compile_overlay(
+        &self,
+        layer: &Layer,
+        overlay: &Overlay,
+        given: &Parameters,
+        format: Format,
+    ) -> Result<Recipe, Error> {
+        if let Data::Rasters(rasters) = &overlay.left.data {
+            let mask = self.analyst.mask(overlay, &given.over(&layer.style)).await?;
+            let saved = layer.style.over(&overlay.left.style).without(FOR_OVERLAYS);
+            return self.compile_raster(rasters, (given, &saved), (format, Some(mask))).await;
+        }
+        let parameters = vector::merged(given, &layer.style, overlay.left.vectors("this")?, format);
+        let (exact, name) = (self.analyst.exact(overlay, parameters).await?, layer.id.clone());
+        blocking(move || exact.compile(name, format)).await
+    }
+}

@@ -1,0 +1,70 @@
+//! Compiles the styles of a stack's layers.
+
+use super::parameters::is_foreign;
+use super::{Format, Making, Parameters, Query, Recipe};
+use crate::catalog::Member;
+use crate::{Engine, Error, Layer};
+
+impl Engine {
+    /// A parameter is for the layer whose id and a dot come before it, or else for all that it suits.
+    pub(super) async fn compile_stack(
+        &self,
+        stack: &Layer,
+        members: &[Member],
+        format: Format,
+        query: Query<'_>,
+    ) -> Result<Recipe, Error> {
+        let given = Parameters::from_query(query)?;
+        given.check_kind(&stack.data)?;
+        let (shared, mut recipes) = (given.over(&stack.style), Vec::new());
+        let own_format =
+            if matches!(format, Format::Mvt | Format::Jpeg) { format } else { Format::Png };
+        for (index, Member { layer, style }) in members.iter().enumerate() {
+            if format == Format::Mvt && !layer.has_features() {
+                continue;
+            }
+            // These say how a layer lies on others, and the lowest lies on none.
+            let shared = shared.suiting(&layer.data).without(if index == 0 {
+                &["opacity", "blend"]
+            } else {
+                &[]
+            });
+            let given =
+                Parameters::prefixed(query, &format!("{}.", layer.id))?.over(&shared.over(style));
+            let recipe =
+                self.compile_one(layer, &given, own_format).await.map_err(|error| match error {
+                    Error::BadParameter(cause) => {
+                        Error::BadParameter(format!("{}.{cause}", layer.id))
+                    }
+                    other => other,
+                })?;
+            recipes.push((layer.id.clone(), recipe));
+        }
+        let Some((_, first)) = recipes.first() else {
+            return Err(Error::BadParameter(
+                "every layer of the stack is a raster, and .mvt needs a vector layer".into(),
+            ));
+        };
+        let identities: Vec<_> = recipes.iter().map(|(_, own)| own.identity).collect();
+        let identity = Recipe::identify(&first.identity, &(identities, format));
+        let is_exact = recipes.iter().all(|(_, own)| own.is_exact);
+        Ok(Recipe { is_exact, ..Recipe::new(Making::Stack(recipes), identity) })
+    }
+}
+
+impl Query<'_> {
+    /// The same for one layer of a stack: its own parameters, and the others that suit it.
+    pub(crate) fn for_member(self, layer: &Layer) -> String {
+        let (prefix, mut query) =
+            (format!("{}.", layer.id), form_urlencoded::Serializer::new(String::new()));
+        for (name, value) in self.pairs() {
+            let is_replaced = self.get(&format!("{prefix}{name}")).is_some();
+            match name.strip_prefix(&prefix) {
+                Some(name) => drop(query.append_pair(name, &value)),
+                None if is_replaced || is_foreign(&name, &layer.data) => {}
+                None => drop(query.append_pair(&name, &value)),
+            }
+        }
+        query.finish()
+    }
+}

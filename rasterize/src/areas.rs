@@ -1,0 +1,71 @@
+//! How much of each pixel lies inside rings, in whole numbers. `areas.cuh` is the twin.
+//!
+//! Heights are whole steps, so a ring's rises and falls cancel exactly, in any order and any cell.
+
+use tilery_vector::Point;
+
+use crate::outlines::{AREAS, Path};
+use crate::window::{Cell, held, larger, smaller};
+
+/// How finely areas are counted.
+#[derive(Clone, Copy)]
+pub(crate) struct Fineness {
+    /// In a pixel's height.
+    pub(crate) steps: f64,
+    pub(crate) area_per_step: f64,
+}
+
+impl Fineness {
+    /// Gives the row and column of each pixel whose area an edge makes differ from that of the one
+    /// to its left, and by how much.
+    #[inline(always)]
+    pub(crate) fn sweep(
+        self,
+        cell: &Cell,
+        (from, to, winding): (Point, Point, i32),
+        mut change: impl FnMut(usize, usize, i64),
+    ) {
+        let Self { steps, area_per_step } = self;
+        let [from, to] = [from, to].map(|[x, y]| [x, (y * steps + 0.5).floor()]);
+        let (([x0, y0], [x1, y1]), winding) =
+            if from[1] < to[1] { ((from, to), winding) } else { ((to, from), -winding) };
+        if y0 == y1 {
+            return;
+        }
+        let slope = (x1 - x0) / (y1 - y0);
+        for row in cell.rows((y0 / steps).floor(), (y1 / steps).ceil()) {
+            let row_top = (cell.top + row as f64) * steps;
+            let (top, bottom) = (larger(y0, row_top), smaller(y1, row_top + steps));
+            let ends = [top, bottom].map(|y| x0 + (y - y0) * slope);
+            let (left, right) = (smaller(ends[0], ends[1]), larger(ends[0], ends[1]));
+            let columns = cell.columns(left.floor(), right.floor() + 2.0);
+            let mut before = 0;
+            for column in columns.start..columns.end.max(1) {
+                let x = cell.left + column as f64;
+                let share = share_to_the_right(left - x, right - x);
+                let area = ((bottom - top) * area_per_step * share + 0.5) as i64;
+                change(row, column, i64::from(winding) * (area - before));
+                before = area;
+            }
+        }
+    }
+}
+
+/// 1 or -1, so that shells add and holes take away; 0 if the path is no ring.
+#[inline(always)]
+pub(crate) fn winding(path: &Path) -> i32 {
+    let sign = if path.is_clockwise == path.is_hole { 1 } else { -1 };
+    if u32::from(path.dimension) == AREAS { sign } else { 0 }
+}
+
+/// The share of a pixel, from 0 to 1 across, that lies to the right of a line from `left` to `right`.
+#[inline(always)]
+fn share_to_the_right(left: f64, right: f64) -> f64 {
+    let (from, to) = (held(left, 0.0, 1.0), held(right, 0.0, 1.0));
+    let within = 1.0 - (from + to) * 0.5;
+    if right <= 0.0 || (left >= 0.0 && right <= 1.0) || left >= 1.0 {
+        within
+    } else {
+        ((to - from) * within - smaller(left, 0.0)) / (right - left)
+    }
+}

@@ -1,0 +1,115 @@
+//! A picture's values summed over polygons, by exact coverage. `zones.cu` is the twin.
+
+use std::sync::Arc;
+
+use tilery_decode::SampleType;
+use tilery_gpu::shared_struct;
+use tilery_picture::{DevicePicture, Form, Picture};
+use tilery_vector::Point;
+
+use crate::areas::{Fineness, winding};
+use crate::device::Scene;
+use crate::outlines::{AREAS, Outlines, Path};
+use crate::plan::Part;
+use crate::window::{Cell, EdgeSink, larger, smaller};
+
+const FINENESS: Fineness = Fineness { steps: (1 << 24) as f64, area_per_step: (1 << 16) as f64 };
+/// Each of a warp's lanes sums every so many rows, and the CPU adds in the same order.
+const LANES: usize = 32;
+const NOTHING: [f64; 4] = [0.0, 0.0, f64::INFINITY, f64::NEG_INFINITY];
+
+/// The features that may cover part of one picture.
+#[derive(Debug)]
+pub struct Zones {
+    pub(crate) outlines: Arc<Outlines>,
+    pub(crate) part: Part,
+}
+
+impl Zones {
+    /// Which they are, in order.
+    pub fn features(&self) -> &[u32] {
+        self.part.features.as_deref().unwrap_or_default()
+    }
+
+    /// The result has a row for each band and a column for each feature: count, sum, least, greatest.
+    pub fn form(&self, input: &Form) -> Form {
+        Form::new((self.features().len() as u32, input.bands), 4, SampleType::F64)
+    }
+
+    /// Adds one result of [`Self::run`] to another.
+    pub fn merge(all: [f64; 4], own: [f64; 4]) -> [f64; 4] {
+        [all[0] + own[0], all[1] + own[1], smaller(all[2], own[2]), larger(all[3], own[3])]
+    }
+
+    /// Sums on the calling thread.
+    pub fn run(&self, from: &Picture, to: &mut Picture) {
+        let (window, whole) = (&self.part.window, self.part.window.cell());
+        let (totals, alpha) = to.parts_mut::<f64>();
+        let totals = totals.as_chunks_mut::<4>().0;
+        alpha.fill(255);
+        totals.fill(NOTHING);
+        let (mut changes, mut values) = (Vec::new(), Vec::new());
+        for (index, &feature) in self.features().iter().enumerate() {
+            let Some((cell, _)) = window.locate(&self.outlines, feature as usize) else { continue };
+            changes.clear();
+            changes.resize(cell.width() * cell.height(), 0);
+            values.resize(cell.width(), 0.0);
+            let mut sink = Sweep { cell, changes: &mut changes, winding: 0 };
+            window.trace(&self.outlines, (feature as usize, AREAS), &cell, &mut sink);
+            let corner =
+                (cell.top - whole.top) as usize * whole.width() + (cell.left - whole.left) as usize;
+            for band in 0..from.form().bands as usize {
+                let mut lanes = [NOTHING; LANES];
+                for (row, changes) in changes.chunks_exact(cell.width()).enumerate() {
+                    let first = corner + row * whole.width();
+                    from.load(first, band, &mut values);
+                    add_row(&mut lanes[row % LANES], changes, &values, &from.alpha()[first..]);
+                }
+                totals[band * self.features().len() + index] =
+                    lanes.into_iter().fold(NOTHING, Self::merge);
+            }
+        }
+    }
+}
+
+fn add_row(total: &mut [f64; 4], changes: &[i64], values: &[f64], alpha: &[u8]) {
+    let mut area = 0_i64;
+    for ((&change, &value), &alpha) in changes.iter().zip(values).zip(alpha) {
+        area = area.wrapping_add(change);
+        if area != 0 && alpha != 0 && value.is_finite() {
+            let share =
+                smaller((area as f64).abs() / (FINENESS.steps * FINENESS.area_per_step), 1.0);
+            *total = Zones::merge(*total, [share, share * value, value, value]);
+        }
+    }
+}
+
+struct Sweep<'a> {
+    cell: Cell,
+    changes: &'a mut [i64],
+    winding: i32,
+}
+
+impl EdgeSink for Sweep<'_> {
+    fn start_path(&mut self, path: &Path) {
+        self.winding = winding(path);
+    }
+
+    fn edge(&mut self, from: Point, to: Point) {
+        FINENESS.sweep(&self.cell, (from, to, self.winding), |row, column, change| {
+            let own = &mut self.changes[row * self.cell.width() + column];
+            *own = own.wrapping_add(change);
+        });
+    }
+
+    fn beside(&mut self, from: f64, to: f64) {
+        self.edge([self.cell.left - 1.0, from], [self.cell.left - 1.0, to]);
+    }
+}
+
+shared_struct! {
+    pub(crate) struct ZonesJob {
+        scene: Scene,
+        from: DevicePicture,
+    }
+}

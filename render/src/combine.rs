@@ -1,0 +1,223 @@
+//! Several pictures of one size into one. `combine.cu` is the twin.
+
+use tilery_decode::SampleType;
+use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
+use tilery_picture::{DevicePicture, vectorised};
+
+use crate::{Form, Picture};
+
+/// Pixels that the CPU takes through the coats together.
+const STRIDE: usize = 256;
+const BYTE: f32 = 1.0 / 255.0;
+
+/// How a colour meets those below it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Blend {
+    /// It covers them.
+    #[default]
+    Normal,
+    /// It darkens them.
+    Multiply,
+    /// It lightens them.
+    Screen,
+    /// It has a part of the pixel that they have not.
+    Beside,
+}
+
+impl Blend {
+    /// Those that a request may name.
+    pub const NAMED: [Self; 3] = [Self::Normal, Self::Multiply, Self::Screen];
+
+    /// Its name as a parameter.
+    pub fn name(self) -> &'static str {
+        ["normal", "multiply", "screen", "beside"][self as usize]
+    }
+
+    /// How far each side's alpha hides the other's colour, and how their product counts.
+    fn weights(self) -> [f32; 3] {
+        [[0.0, 1.0, 0.0], [1.0, 1.0, 1.0], [0.0, 0.0, -1.0], [0.0; 3]][self as usize]
+    }
+}
+
+/// One picture of one or three bands of bytes, laid over those before it.
+#[derive(Clone, Debug)]
+pub struct Coat {
+    /// Which part it is.
+    pub part: usize,
+    /// How it meets them.
+    pub blend: Blend,
+    /// From 0 to 1.
+    pub opacity: f32,
+    /// A part that it shows only within.
+    pub inside: Option<usize>,
+    /// A part that it shows only beyond.
+    pub outside: Option<usize>,
+}
+
+impl Coat {
+    /// A part as it is.
+    pub fn of(part: usize) -> Self {
+        Self { part, blend: Blend::Normal, opacity: 1.0, inside: None, outside: None }
+    }
+}
+
+/// What several parts make.
+#[derive(Clone, Debug)]
+pub enum Combine {
+    /// Colours, from the bottom up.
+    Colours(Vec<Coat>),
+    /// The first part, where the second has data, or else where it has none.
+    Masked {
+        /// Whether it is the latter.
+        outside: bool,
+    },
+    /// The first band of each, as `f64` with NaN for no data.
+    Bands,
+}
+
+impl Combine {
+    pub(crate) fn form(&self, first: &Form, parts: usize) -> Form {
+        match self {
+            Self::Colours(_) => Form::new(first.size(), 3, SampleType::U8),
+            Self::Masked { .. } => *first,
+            Self::Bands => Form::new(first.size(), parts as u32, SampleType::F64),
+        }
+    }
+
+    pub(crate) fn run(&self, parts: &[Picture], to: &mut Picture) {
+        match self {
+            Self::Colours(coats) => vectorised(
+                #[inline(always)]
+                || lay(coats, parts, to),
+            ),
+            Self::Masked { outside } => mask(&parts[0], parts[1].alpha(), *outside, to),
+            Self::Bands => {
+                let mut values = vec![0.0; to.form().pixels()];
+                to.parts_mut::<f64>().1.fill(255);
+                for (band, part) in parts.iter().enumerate() {
+                    part.load(0, 0, &mut values);
+                    let hidden = values.iter_mut().zip(part.alpha()).filter(|pixel| *pixel.1 == 0);
+                    hidden.for_each(|(value, _)| *value = f64::NAN);
+                    to.store(0, band, &values);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn add_job(
+        &self,
+        jobs: &mut JobList<CombineJob>,
+        batch: &mut Batch<'_>,
+        (parts, out): (&[DevicePicture], DevicePicture),
+    ) -> Result<usize, GpuError> {
+        let alpha = |part: Option<usize>| part.map_or(DevicePtr::NULL, |part| parts[part].alpha);
+        let on_device = |coat: &Coat| DeviceCoat {
+            picture: parts[coat.part],
+            inside: alpha(coat.inside),
+            outside: alpha(coat.outside),
+            weights: coat.blend.weights(),
+            opacity: coat.opacity,
+        };
+        let (kind, coats): (_, Vec<_>) = match self {
+            Self::Colours(coats) => (0, coats.iter().map(on_device).collect()),
+            Self::Masked { outside: false } => {
+                (1, vec![on_device(&Coat { inside: Some(1), ..Coat::of(0) })])
+            }
+            Self::Masked { outside: true } => {
+                (1, vec![on_device(&Coat { outside: Some(1), ..Coat::of(0) })])
+            }
+            Self::Bands => (2, (0..parts.len()).map(|part| on_device(&Coat::of(part))).collect()),
+        };
+        let job = CombineJob { out, coats: batch.send(&coats)?, count: coats.len() as u32, kind };
+        jobs.push(batch, job)
+    }
+}
+
+fn mask(from: &Picture, mask: &[u8], outside: bool, to: &mut Picture) {
+    let (form, fill) = (from.form(), from.form().missing.fill.to_le_bytes());
+    let (values, alpha) = to.parts_mut::<u8>();
+    values.copy_from_slice(from.values());
+    alpha.copy_from_slice(from.alpha());
+    for ((pixel, alpha), &mask) in values.chunks_exact_mut(form.pixel_bytes()).zip(alpha).zip(mask)
+    {
+        if (mask != 0) == outside {
+            *alpha = 0;
+            pixel
+                .chunks_exact_mut(form.sample.bytes())
+                .for_each(|own| own.copy_from_slice(&fill[..own.len()]));
+        }
+    }
+}
+
+#[inline(always)]
+fn lay(coats: &[Coat], parts: &[Picture], to: &mut Picture) {
+    let (out, out_alpha) = to.parts_mut::<u8>();
+    let strides = out.as_chunks_mut::<3>().0.chunks_mut(STRIDE).zip(out_alpha.chunks_mut(STRIDE));
+    for (index, (out, out_alpha)) in strides.enumerate() {
+        let pixels = index * STRIDE..index * STRIDE + out.len();
+        // Red, green and blue, multiplied by alpha, and alpha.
+        let mut below = [[0.0; STRIDE]; 4];
+        for coat in coats {
+            let (part, mut alpha) = (&parts[coat.part], [coat.opacity; STRIDE]);
+            for (plane, flip) in [(Some(coat.part), 0), (coat.inside, 0), (coat.outside, 255)] {
+                let shares = plane.map_or(&[][..], |plane| &parts[plane].alpha()[pixels.clone()]);
+                alpha
+                    .iter_mut()
+                    .zip(shares)
+                    .for_each(|(own, share)| *own *= f32::from(share ^ flip) * BYTE);
+            }
+            let ([hides_own, hides_below, product], bands) =
+                (coat.blend.weights(), part.form().bands as usize);
+            let values = &part.values::<u8>()[pixels.start * bands..pixels.end * bands];
+            for channel in 0..4 {
+                let mut own = alpha;
+                for (own, pixel) in
+                    own.iter_mut().zip(values.chunks_exact(bands)).filter(|_| channel < 3)
+                {
+                    *own *= f32::from(pixel[channel.min(bands - 1)]) * BYTE;
+                }
+                for at in 0..STRIDE {
+                    let under = below[channel][at];
+                    below[channel][at] = own[at] * (1.0 - hides_own * below[3][at])
+                        + under * (1.0 - hides_below * alpha[at])
+                        + product * own[at] * under;
+                }
+            }
+        }
+        for (at, (out, out_alpha)) in out.iter_mut().zip(out_alpha).enumerate() {
+            let byte = |share: f32| (share * 255.0 + 0.5) as u8;
+            *out_alpha = byte(below[3][at]);
+            *out = if *out_alpha == 0 {
+                [0; 3]
+            } else {
+                [0, 1, 2].map(|own| byte(below[own][at] / below[3][at]))
+            };
+        }
+    }
+}
+
+shared_struct! {
+    struct DeviceCoat {
+        picture: DevicePicture,
+        inside: DevicePtr,
+        outside: DevicePtr,
+        weights: [f32; 3],
+        opacity: f32,
+    }
+}
+
+shared_struct! {
+    pub(crate) struct CombineJob {
+        out: DevicePicture,
+        coats: DevicePtr,
+        count: u32,
+        kind: u32,
+    }
+}
+
+pub(crate) const PROGRAM: Program = Program {
+    name: "combine",
+    source: include_str!("combine.cu"),
+    headers: &[tilery_picture::HEADER],
+    layouts: &[DeviceCoat::layout_checks, CombineJob::layout_checks],
+};

@@ -1,0 +1,43 @@
+//! The burned values of an overlay of polygons, from those of its two sides.
+
+use tilery_decode::SampleType;
+
+use super::builder::Builder;
+use super::{Calculation, Gaps};
+use crate::StyleError;
+
+/// Which pieces an overlay keeps, seen from the side whose values it burns.
+#[derive(Clone, Copy, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "any of them may hold with any other")]
+pub struct Regions {
+    /// Those where both sides are.
+    pub shared: bool,
+    /// Whether there is one of those for each feature of the other side.
+    pub are_paired: bool,
+    /// Those where only this side is.
+    pub own: bool,
+    /// Those where only the other side is.
+    pub other: bool,
+}
+
+impl Regions {
+    /// The program for two bands: this side's merged values, and the other's count. With `adds`,
+    /// each piece counts; the other side's own pieces burn 1.
+    pub fn calculation(
+        self,
+        adds: bool,
+        fill: Option<f64>,
+        sample: SampleType,
+    ) -> Result<Calculation, StyleError> {
+        let builder = Builder::default();
+        let (value, others, fill) = (builder.band(0), builder.band(1), fill.unwrap_or(f64::NAN));
+        let times = if self.are_paired && adds { others } else { builder.constant(1.0) };
+        let kept = |is_kept: bool, value| if is_kept { value } else { builder.constant(fill) };
+        let with_own = others.select(kept(self.shared, value * times), kept(self.own, value));
+        let alone = if adds { others } else { builder.constant(1.0) };
+        builder.output(
+            value.equals(value).select(with_own, others.select(kept(self.other, alone), fill)),
+        );
+        builder.finish(sample, Gaps::Pass)
+    }
+}
