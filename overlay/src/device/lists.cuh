@@ -1,0 +1,74 @@
+// Scanning, sorting and boxing lists whose lengths only the device knows.
+#pragma once
+#include "work.cuh"
+
+constexpr u32 MOST_SCAN_WARPS = 4096;
+
+__device__ inline u32 scan_warps() { return smaller(gridDim.x * THREADS / WARP, MOST_SCAN_WARPS); }
+
+// Where a warp's share of the counts starts.
+__device__ inline u32 share_start(const Work &work, u32 warp) {
+  const u32 rows = work.count_count / (scan_warps() * WARP) + 1;
+  return smaller(warp * rows * WARP, work.count_count);
+}
+
+template <typename T> __device__ inline u64 warp_sum(const T *values, u32 first, u32 end) {
+  u64 sum = 0;
+  for (u32 index = first + lane_id(); index < end; index += WARP) sum += values[index];
+  return last_lane(warp_scan(sum));
+}
+
+KERNEL(THREADS) sum_counts(Work &work) {
+  const u32 warp = thread_index() / WARP;
+  if (work.out.is_full != 0 || warp >= scan_warps()) return;
+  const u64 sum = warp_sum(work.counts, share_start(work, warp), share_start(work, warp + 1));
+  if (lane_id() == 0) work.warp_totals[warp] = sum;
+}
+
+// Offsets may wrap but the total does not, and nothing that large can be allotted.
+KERNEL(THREADS) scan_counts(Work &work) {
+  const u32 warp = thread_index() / WARP;
+  if (work.out.is_full != 0 || warp >= scan_warps()) return;
+  u64 before = warp_sum(work.warp_totals, 0, warp);
+  const u32 end = share_start(work, warp + 1);
+  for (u32 row = share_start(work, warp); row < end; row += WARP) {
+    const u32 index = row + lane_id();
+    const u64 count = index < end ? work.counts[index] : 0;
+    const u64 through = warp_scan(count);
+    if (index < end) work.counts[index] = u32(before + through - count);
+    before += last_lane(through);
+  }
+  if (warp + 1 == scan_warps() && lane_id() == 0) {
+    work.counts[work.count_count] = u32(before);
+    work.total = before;
+  }
+}
+
+// One step of a bitonic sort, in the merge of runs of `length` keys. Every exchange is ascending,
+// so keys past the end can be left out.
+KERNEL(THREADS) sort_keys(Work &work, u64 length, u64 distance) {
+  FOR_EACH(index, length < work.key_count ? work.key_count : 0) {
+    const u32 partner = index ^ u32(distance == length ? 2 * length - 1 : distance);
+    if (partner < index || partner >= work.key_count) continue;
+    const u64 own = work.keys[index];
+    const u64 other = work.keys[partner];
+    work.keys[index] = smaller(own, other);
+    work.keys[partner] = larger(own, other);
+  }
+}
+
+__device__ inline Box item_box(const Work &work, u64 name, u32 item) {
+  if (name == FEATURE_TREE) return work.feature_boxes[u32(work.feature_order[item])];
+  return box_of(name == EDGE_TREE ? edge_at(work, item) : work.darts[item]);
+}
+
+KERNEL(THREADS) box_level(Work &work, u64 name, u64 level) {
+  const Tree &tree = work.trees[name];
+  FOR_EACH(index, level_size(tree, u32(level))) {
+    const u32 below = level == 0 ? tree.count : level_size(tree, u32(level) - 1);
+    Box box = no_box();
+    for (u32 part = index * FAN; part < smaller(index * FAN + FAN, below); ++part)
+      box = around(box, level == 0 ? item_box(work, name, part) : tree.levels[level - 1][part]);
+    tree.levels[level][index] = box;
+  }
+}
