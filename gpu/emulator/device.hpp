@@ -168,6 +168,12 @@ template <typename T> T atomicMax(T *place, typename std::common_type<T>::type v
 inline unsigned atomicMin(unsigned *place, unsigned value) {
   return update(place, [=](unsigned old) { return std::min(old, value); });
 }
+inline unsigned atomicExch(unsigned *place, unsigned value) {
+  return update(place, [=](unsigned) { return value; });
+}
+inline unsigned atomicCAS(unsigned *place, unsigned expected, unsigned value) {
+  return update(place, [=](unsigned old) { return old == expected ? value : old; });
+}
 inline unsigned atomicOr(unsigned *place, unsigned value) {
   return update(place, [=](unsigned old) { return old | value; });
 }

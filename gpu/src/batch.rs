@@ -209,6 +209,42 @@ impl<'lane> Batch<'lane> {
         Ok(())
     }
 
+    /// Sends values from ordinary memory, after [`Self::transfer`]. That is slower than packing
+    /// them, but needs no pinned buffer of their size.
+    ///
+    /// # Safety
+    /// There must be room for them at `to`, until the batch ends.
+    pub unsafe fn copy_in<T: Pod>(&mut self, to: DevicePtr, values: &[T]) -> Result<(), GpuError> {
+        if values.is_empty() {
+            return Ok(());
+        }
+        self.running = true;
+        self.lane.device.counters.uploads.record(size_of_val(values));
+        // SAFETY: the caller's promise, and the values are borrowed until the stream has run.
+        unsafe { result::memcpy_htod_async(to.0, values, self.lane.stream) }?;
+        self.spin()
+    }
+
+    /// Waits for all queued work, and brings values back into ordinary memory.
+    ///
+    /// # Safety
+    /// `count` of them must lie at `from`.
+    pub unsafe fn copy_out<T: Pod>(
+        &mut self,
+        from: DevicePtr,
+        count: usize,
+    ) -> Result<Vec<T>, GpuError> {
+        let mut values = bytemuck::zeroed_vec(count);
+        if count > 0 {
+            self.running = true;
+            self.lane.device.counters.downloads.record(size_of_val(&values[..]));
+            // SAFETY: the caller's promise, and nothing reads the values until the stream has run.
+            unsafe { result::memcpy_dtoh_async(&mut values, from.0, self.lane.stream) }?;
+            self.spin()?;
+        }
+        Ok(values)
+    }
+
     /// Queues a kernel on a grid of thread blocks. An empty grid is no work.
     ///
     /// # Safety

@@ -21,8 +21,13 @@ type Destroy = unsafe extern "C" fn(*mut Handle) -> c_int;
 
 /// Fused multiply-add is off because the CPU must give the same bits. Some versions take
 /// generic lambdas for host code unless device code is the default.
-const OPTIONS: [&str; 4] =
-    ["--std=c++17", "--fmad=false", "--generate-line-info", "--device-as-default-execution-space"];
+const OPTIONS: [&str; 5] = [
+    "--std=c++17",
+    "--fmad=false",
+    "--generate-line-info",
+    "--device-as-default-execution-space",
+    "--device-int128",
+];
 
 /// NVRTC 12 overflows an ordinary thread's stack.
 const STACK_BYTES: usize = 64 << 20;

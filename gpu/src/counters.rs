@@ -14,6 +14,8 @@ pub enum BatchKind {
     Render,
     /// Sending geometry or values to stay; its size counts mebibytes.
     Geometry,
+    /// One exact overlay; its size counts the features of both layers.
+    Overlay,
 }
 
 /// Why work meant for the GPU was done on the CPU.
@@ -27,14 +29,16 @@ pub enum Fallback {
     Block,
     /// A driver call or a kernel failed.
     Fault,
+    /// The kernels could not be certain of one piece of an overlay.
+    Unsettled,
 }
 
 impl Fallback {
-    const ALL: [Self; 4] = [Self::Unavailable, Self::TooLarge, Self::Block, Self::Fault];
+    const ALL: [Self; 5] = [Self::Unavailable, Self::TooLarge, Self::Block, Self::Fault, Self::Unsettled];
 
     /// The metric's label.
     pub fn name(self) -> &'static str {
-        ["unavailable", "too_large", "block", "fault"][self as usize]
+        ["unavailable", "too_large", "block", "fault", "unsettled"][self as usize]
     }
 }
 
@@ -59,8 +63,8 @@ pub struct Counters {
     pub(crate) syncs: IntCounter,
     pub(crate) memory: IntGauge,
     pub(crate) pinned: IntGauge,
-    batches: [(IntCounter, Histogram); 3],
-    fallbacks: [IntCounter; 4],
+    batches: [(IntCounter, Histogram); 4],
+    fallbacks: [IntCounter; 5],
 }
 
 impl Counters {
@@ -82,7 +86,7 @@ impl Counters {
         };
         let batches = family("gpu_batches_total", "Batches run", "kind")?;
         let size_options =
-            HistogramOpts::new("gpu_batch_size", "Blocks, tiles or MiB of geometry in a batch")
+            HistogramOpts::new("gpu_batch_size", "Blocks, tiles, features or MiB in a batch")
                 .buckets(exponential_buckets(1.0, 2.0, 13)?);
         let sizes = HistogramVec::new(size_options, &["kind"])?;
         registry.register(Box::new(sizes.clone()))?;
@@ -96,7 +100,7 @@ impl Counters {
             syncs,
             memory: gauge("gpu_memory_bytes", "Device memory held: block cache and arenas")?,
             pinned: gauge("gpu_pinned_bytes", "Pinned host memory held")?,
-            batches: ["decode", "render", "geometry"]
+            batches: ["decode", "render", "geometry", "overlay"]
                 .map(|kind| (batches.with_label_values(&[kind]), sizes.with_label_values(&[kind]))),
             fallbacks: Fallback::ALL.map(|reason| fallbacks.with_label_values(&[reason.name()])),
         })
@@ -115,6 +119,16 @@ impl Counters {
         if counter.get().is_power_of_two() {
             tracing::warn!(reason = reason.name(), count = counter.get(), "using the CPU: {cause}");
         }
+    }
+
+    /// Fallbacks so far for one reason.
+    pub fn fallbacks(&self, reason: Fallback) -> u64 {
+        self.fallbacks[reason as usize].get()
+    }
+
+    /// Bytes of device memory held.
+    pub fn memory(&self) -> usize {
+        self.memory.get() as usize
     }
 
     /// Host-to-device transfers so far.

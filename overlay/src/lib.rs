@@ -10,6 +10,7 @@ mod areas;
 mod boolean;
 mod combine;
 mod cpu;
+mod device;
 mod error;
 mod fields;
 mod grid;
@@ -29,6 +30,7 @@ use tilery_vector::{Field, Shapes};
 
 pub use areas::{Areas, Cut, Node, Pieces};
 pub use combine::{buffer, dissolve, overlay};
+pub use device::{DeviceOverlay, DeviceRun, PROGRAMS};
 pub use error::OverlayError;
 pub use fields::result_fields;
 pub use kinds::check;

@@ -181,6 +181,9 @@ KERNEL(THREADS) drop_doubtful_darts(Work &work) {
   }
 }
 
+// What `allot_darts` takes for each, at least. From it the host bounds the darts and rings.
+constexpr u64 DART_BYTES = sizeof(Edge) + 2 * sizeof(Stretch) + 9 * sizeof(u32);
+
 KERNEL(THREADS) allot_darts(Work &work) {
   if (!is_allotter(work)) return;
   const u64 darts = work.total;
@@ -190,7 +193,6 @@ KERNEL(THREADS) allot_darts(Work &work) {
   allot(work, work.dart_table, 2 * darts);
   allot(work, work.next, darts);
   allot(work, work.previous, darts);
-  allot(work, work.ends_at_junction, darts);
   allot(work, work.stretches[0], darts);
   allot(work, work.stretches[1], darts);
   allot(work, work.borders, darts);

@@ -31,7 +31,7 @@ KERNEL(THREADS) measure_rings(Work &work) {
     const u32 ring = is_hole ? u32(key) - 1 : u32(key >> 32);
     work.ring_places[ring] = place;
     work.out.are_holes[place] = is_hole ? 1 : 0;
-    work.out.ring_offsets[place] = 1 + work.stretches[0][work.next[ring]].corners_before_least;
+    work.out.ring_offsets[place] = 1 + work.stretches[0][work.next[ring]].steps_to_least;
   }
 }
 
@@ -46,11 +46,11 @@ KERNEL(THREADS) allot_nodes(Work &work) {
 
 KERNEL(THREADS) write_nodes(Work &work) {
   FOR_EACH(dart, work.dart_count) {
-    if (!is_settled(work, dart) || !starts_at_corner(work, dart)) continue;
+    if (!is_settled(work, dart)) continue;
     const Stretch stretch = work.stretches[0][dart];
     const u32 *offsets = work.out.ring_offsets + work.ring_places[stretch.least];
     const u32 place =
-        stretch.least == dart ? offsets[0] : offsets[1] - stretch.corners_before_least;
+        stretch.least == dart ? offsets[0] : offsets[1] - stretch.steps_to_least;
     work.out.nodes[place] = work.darts[dart].from;
   }
 }
@@ -80,6 +80,6 @@ KERNEL(THREADS) allot_pieces(Work &work) {
   allot(work, work.out.pieces, work.total);
 }
 
-KERNEL(THREADS) report(const Work &work, Outcome &outcome) {
+KERNEL(THREADS) report(const Work &work, const Job &, Outcome &outcome) {
   if (thread_index() == 0) outcome = work.out;
 }

@@ -46,12 +46,10 @@ KERNEL(THREADS) link_darts(Work &work, u64 linking) {
     const Edge own = work.darts[dart];
     const Stretch *stretches = work.stretches[0];
     u32 chosen = dart;
-    u32 ways = 0;
     for (u32 place = table_start(work, task, own.to); work.dart_table[place] != NONE;
          place = table_step(work, place)) {
       const u32 other = work.dart_table[place];
       if (work.dart_tasks[other] != task || !(work.darts[other].from == own.to)) continue;
-      ++ways;
       if (linking == INTO_RINGS && stretches[other].least != stretches[dart].least) continue;
       if (chosen == dart ||
           is_met_sooner(own.from - own.to, work.darts[other].to - own.to,
@@ -61,19 +59,8 @@ KERNEL(THREADS) link_darts(Work &work, u64 linking) {
     if (chosen == dart) doubt(work, task);
     if (linking == INTO_RINGS) work.borders[dart] = stretches[dart].least;
     work.next[dart] = chosen;
-    work.ends_at_junction[dart] = ways > 1;
     atomicExch(work.previous + chosen, dart);
   }
-}
-
-// Positive if the way turns left where the dart starts.
-__device__ inline i128 turn_into(const Work &work, u32 dart) {
-  return side(work.darts[work.previous[dart]], work.darts[dart].to);
-}
-
-// A junction stays even on a straight line, so that rings still just touch once they are projected.
-__device__ inline bool starts_at_corner(const Work &work, u32 dart) {
-  return work.ends_at_junction[work.previous[dart]] || turn_into(work, dart) != 0;
 }
 
 KERNEL(THREADS) start_stretches(Work &work) {
@@ -81,7 +68,7 @@ KERNEL(THREADS) start_stretches(Work &work) {
     const u32 next = work.next[dart];
     // What follows relies on the links of a settled task forming cycles.
     if (work.previous[next] != dart) doubt(work, work.dart_tasks[dart]);
-    work.stretches[0][dart] = {next, dart, starts_at_corner(work, dart) ? 1U : 0U, 0};
+    work.stretches[0][dart] = {next, dart, 0};
   }
 }
 
@@ -91,13 +78,13 @@ KERNEL(THREADS) double_stretches(Work &work, u64 round) {
   FOR_EACH(dart, 1ULL << (round - round % 2) < work.most_darts_in_task ? work.dart_count : 0) {
     const Stretch own = known[dart];
     const Stretch ahead = known[own.to];
-    Stretch both = {ahead.to, own.least, own.corners + ahead.corners, own.corners_before_least};
+    Stretch both = {ahead.to, own.least, own.steps_to_least};
     if (ahead.least != own.least) {
       const Node here = work.darts[own.least].from;
       const Node there = work.darts[ahead.least].from;
       if (there < here || (there == here && ahead.least < own.least)) {
         both.least = ahead.least;
-        both.corners_before_least = own.corners + ahead.corners_before_least;
+        both.steps_to_least = (1U << round) + ahead.steps_to_least;
       }
     }
     work.stretches[1 - round % 2][dart] = both;
@@ -112,7 +99,7 @@ KERNEL(THREADS) find_shells(Work &work) {
   FOR_EACH(dart, work.dart_count) {
     if (!names_ring(work, dart)) continue;
     // At its least node a simple ring turns the way that it winds.
-    const i128 turn = turn_into(work, dart);
+    const i128 turn = side(work.darts[work.previous[dart]], work.darts[dart].to);
     if (turn == 0 ||
         (turn > 0 && atomicExch(work.border_shells + work.borders[dart], dart) != NONE))
       doubt(work, work.dart_tasks[dart]);

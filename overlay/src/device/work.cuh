@@ -52,8 +52,7 @@ struct alignas(16) Stretch {
   u32 to;
   // The one that starts furthest west, then south.
   u32 least;
-  u32 corners;
-  u32 corners_before_least;
+  u32 steps_to_least;
 };
 
 struct Work {
@@ -96,7 +95,6 @@ struct Work {
   u32 *dart_table;
   u32 *next;
   u32 *previous;
-  bool *ends_at_junction;
   Stretch *stretches[2];
   // A border is a connected part of a polygon's boundary. Borders and rings are named by their
   // least darts.

@@ -1,0 +1,95 @@
+//! Cutting polygons on the GPU.
+
+mod pipeline;
+mod settle;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tilery_gpu::{Compiler, Device, Fallback, GpuError, Lane, LaneSize, PinnedPool};
+
+pub use self::pipeline::PROGRAMS;
+use self::pipeline::Pipeline;
+use crate::limits::Budget;
+use crate::{Areas, Cancel, Cut, Cutter, OverlayError, Pieces};
+
+/// The kernels index their lists with 32 bits.
+const MOST_MEMORY: usize = 4 << 30;
+/// Only the job and its outcome pass through pinned buffers.
+const PINNED_BYTES: usize = 4096;
+/// How often an overlay that waits for its turn looks whether it is still wanted.
+const CANCEL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// What the device spent on one overlay.
+#[derive(Clone, Debug, Default)]
+pub struct DeviceRun {
+    /// The time in each stage.
+    pub stages: Vec<(&'static str, Duration)>,
+    /// The device memory that it needed.
+    pub bytes: usize,
+}
+
+/// Cuts polygons on a device, one overlay at a time and behind any tiles.
+#[derive(Debug)]
+pub struct DeviceOverlay {
+    pipeline: Pipeline,
+    lane: Mutex<Lane>,
+    last_run: Mutex<DeviceRun>,
+    device: Arc<Device>,
+}
+
+impl DeviceOverlay {
+    /// Loads the kernels and takes `memory` bytes of the device's, or 4 GiB if that is less.
+    /// An overlay that needs more is declined.
+    pub fn new(device: &Arc<Device>, compiler: &Compiler, memory: usize) -> Result<Self, GpuError> {
+        let scratch = memory.min(MOST_MEMORY).saturating_sub(2 * PINNED_BYTES);
+        let uploads = PinnedPool::new(device, 1, PINNED_BYTES)?;
+        let lane = Lane::new(device, uploads, LaneSize { scratch, results: PINNED_BYTES }, false)?;
+        Ok(Self {
+            pipeline: Pipeline::load(device, compiler, scratch)?,
+            lane: Mutex::new(lane),
+            last_run: Mutex::default(),
+            device: Arc::clone(device),
+        })
+    }
+
+    /// What the last overlay that the device finished cost it.
+    pub fn last_run(&self) -> DeviceRun {
+        self.last_run.lock().clone()
+    }
+}
+
+impl Cutter for DeviceOverlay {
+    fn cut(
+        &self,
+        left: &Areas,
+        right: &Areas,
+        cuts: &[Cut],
+        most_points: usize,
+        cancel: &Cancel,
+    ) -> Result<Option<Pieces>, OverlayError> {
+        // The lane is given up before any use of rayon, which could start another overlay here.
+        let made = loop {
+            cancel.check()?;
+            if let Some(mut lane) = self.lane.try_lock_for(CANCEL_INTERVAL) {
+                break self.pipeline.run(&mut lane, [left, right], cuts);
+            }
+        };
+        let counters = self.device.counters();
+        let (draft, run) = match made {
+            Ok(made) => made,
+            Err(GpuError::Full) => {
+                counters.fallback(Fallback::TooLarge, &"an overlay needs more device memory");
+                return Ok(None);
+            }
+            Err(error) => {
+                counters.fallback(Fallback::Fault, &error);
+                return Ok(None);
+            }
+        };
+        *self.last_run.lock() = run;
+        cancel.check()?;
+        draft.settle([left, right], &Budget::new(most_points), cancel, counters).map(Some)
+    }
+}
