@@ -34,7 +34,8 @@ pub enum Fallback {
 }
 
 impl Fallback {
-    const ALL: [Self; 5] = [Self::Unavailable, Self::TooLarge, Self::Block, Self::Fault, Self::Unsettled];
+    const ALL: [Self; 5] =
+        [Self::Unavailable, Self::TooLarge, Self::Block, Self::Fault, Self::Unsettled];
 
     /// The metric's label.
     pub fn name(self) -> &'static str {

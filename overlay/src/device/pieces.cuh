@@ -49,8 +49,7 @@ KERNEL(THREADS) write_nodes(Work &work) {
     if (!is_settled(work, dart)) continue;
     const Stretch stretch = work.stretches[0][dart];
     const u32 *offsets = work.out.ring_offsets + work.ring_places[stretch.least];
-    const u32 place =
-        stretch.least == dart ? offsets[0] : offsets[1] - stretch.steps_to_least;
+    const u32 place = stretch.least == dart ? offsets[0] : offsets[1] - stretch.steps_to_least;
     work.out.nodes[place] = work.darts[dart].from;
   }
 }

@@ -1,0 +1,66 @@
+//! What an overlay may take of the device, and what happens beyond that.
+
+use tilery_gpu::Fallback;
+use tilery_overlay::{Areas, Cancel, Cut, Cutter, Operation, Options, OverlayError};
+
+use crate::layers::{layer, plain, star, weave};
+use crate::rig::{LEAST_MEMORY, Rig, run};
+
+crate::tests![
+    synchronisations_do_not_grow_with_the_pairs,
+    what_does_not_fit_is_declined_at_any_stage,
+    the_limit_on_vertices_holds,
+    a_cancelled_overlay_does_not_start,
+];
+
+fn synchronisations_do_not_grow_with_the_pairs() {
+    let rig = Rig::new();
+    let counters = rig.device.counters();
+    let [few, many] = [2, 70].map(|strips| {
+        let before = [counters.syncs(), counters.uploads()];
+        let pieces = rig.on_device(&weave(strips), Operation::Intersection).sources.len();
+        assert_eq!(pieces, (strips * strips) as usize);
+        [counters.syncs() - before[0], counters.uploads() - before[1]]
+    });
+    assert_eq!(few, many);
+    assert_eq!(rig.fallbacks(Fallback::Unsettled), 0);
+}
+
+fn what_does_not_fit_is_declined_at_any_stage() {
+    // Less than any real budget, so that small layers overflow it.
+    const MEMORY: usize = 256 << 10;
+    let (rig, mut rng) = (Rig::open(MEMORY).unwrap(), fastrand::Rng::with_seed(1));
+    assert!(rig.device.counters().memory() <= MEMORY);
+    let mut discs =
+        |count| [(); 2].map(|()| layer([plain(star(&mut rng, [0.0; 2], [1.0; 2], count))]));
+    // In turn the nodes, their boxes, the pairs, the runs and the darts are too many.
+    let cases = [discs(9000), discs(7000), weave(150), weave(60), weave(26)];
+    let options = Options::new(Operation::Intersection);
+    for (at, layers) in cases.iter().enumerate() {
+        let outcome = run(layers, &options, Some(&rig.cutter)).unwrap();
+        assert!(!outcome.on_device && !outcome.sources.is_empty());
+        assert_eq!(rig.fallbacks(Fallback::TooLarge), at + 1);
+    }
+    assert_eq!(rig.compare(&weave(5)), 25 + 3 * 5);
+    assert_eq!(rig.fallbacks(Fallback::Fault), 0);
+}
+
+fn the_limit_on_vertices_holds() {
+    let rig = Rig::open(LEAST_MEMORY).unwrap();
+    let limited = |most_points| {
+        let options = Options { most_points, ..Options::new(Operation::Intersection) };
+        run(&weave(10), &options, Some(&rig.cutter))
+    };
+    assert!(limited(500).unwrap().on_device);
+    assert!(matches!(limited(399), Err(OverlayError::TooLarge(_))));
+}
+
+fn a_cancelled_overlay_does_not_start() {
+    let (rig, cancel, empty) = (Rig::new(), Cancel::default(), Areas::default());
+    let cut = || rig.cutter.cut(&empty, &empty, &[Cut::Pair, Cut::LeftOutside], 1, &cancel);
+    assert_eq!(cut(), Ok(Some(tilery_overlay::Pieces::default())));
+    let uploads = rig.device.counters().uploads();
+    cancel.cancel();
+    assert_eq!(cut(), Err(OverlayError::Cancelled));
+    assert_eq!(rig.device.counters().uploads(), uploads);
+}

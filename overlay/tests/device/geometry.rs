@@ -1,0 +1,163 @@
+//! The device makes the CPU's pieces, and makes them itself.
+
+use fastrand::Rng;
+use tilery_gpu::Fallback;
+use tilery_overlay::Operation;
+
+use crate::layers::{
+    layer, mapped, mosaic, on_lattice, patches, plain, rectangle, sieve, star, target,
+};
+use crate::rig::Rig;
+
+crate::tests![
+    neighbours_with_shared_borders_are_cut_by_others,
+    a_layer_is_cut_by_itself,
+    rings_that_touch_at_vertices_are_parted,
+    overlapping_features_share_edges_and_vertices,
+    holes_find_their_shells,
+    long_rings_are_linked,
+    nearly_parallel_edges_cross,
+    near_misses_go_to_the_cpu,
+    an_edge_with_too_many_crossings_goes_to_the_cpu,
+    empty_and_distant_features_have_no_pairs,
+    results_repeat_exactly,
+];
+
+fn assert_all_settled(rig: &Rig, pieces: usize, least: usize) {
+    assert!(pieces >= least, "only {pieces} pieces");
+    assert_eq!(rig.fallbacks(Fallback::Unsettled), 0, "of {pieces} pieces");
+}
+
+fn neighbours_with_shared_borders_are_cut_by_others() {
+    let (rig, mut rng) = (Rig::new(), Rng::with_seed(1));
+    let turned = mapped(&mosaic(&mut rng, 9), |[x, y]| [x + 0.3 * y - 2.0, y - 0.3 * x + 1.0]);
+    assert_all_settled(&rig, rig.compare(&[mosaic(&mut rng, 12), turned]), 400);
+}
+
+fn a_layer_is_cut_by_itself() {
+    let (rig, mut rng) = (Rig::new(), Rng::with_seed(2));
+    let cells = mosaic(&mut rng, 8);
+    assert_eq!(rig.compare(&[cells.clone(), cells]), 2 * 64);
+    let stars = layer((0..12).map(|_| {
+        let middle = [4.0 * rng.f64(), 4.0 * rng.f64()];
+        plain(star(&mut rng, middle, [0.5, 2.0], 14))
+    }));
+    assert_all_settled(&rig, rig.compare(&[stars.clone(), stars]), 60);
+}
+
+fn rings_that_touch_at_vertices_are_parted() {
+    let (rig, mut rng) = (Rig::new(), Rng::with_seed(3));
+    let mut pieces = 0;
+    for shift in [[0.0, 0.0], [0.5, 0.5], [0.5, 0.0], [0.25, 1.0]] {
+        let left = layer([0.5, 0.7, 0.8, 0.9].map(|density| patches(&mut rng, 10, density)));
+        let right = layer([0.1, 0.2, 0.85].map(|density| patches(&mut rng, 10, density)));
+        pieces += rig.compare(&[left, mapped(&right, |[x, y]| [x + shift[0], y + shift[1]])]);
+    }
+    assert_all_settled(&rig, pieces, 80);
+}
+
+fn overlapping_features_share_edges_and_vertices() {
+    let (rig, mut rng) = (Rig::new(), Rng::with_seed(4));
+    let mut pieces = 0;
+    for _ in 0..3 {
+        // Many small heaps in one overlay cost fewer launches than an overlay for each.
+        let heaps = [(); 2].map(|()| {
+            let features = layer((0..256).map(|at| {
+                let mut feature = on_lattice(&mut rng, 6);
+                for point in feature.iter_mut().flatten().flatten() {
+                    *point = [point[0] + f64::from(at % 8 * 7), point[1] + f64::from(at / 32 * 7)];
+                }
+                feature
+            }));
+            mapped(&features, |[x, y]| [x - 20.0, y - 20.0])
+        });
+        pieces += rig.compare(&heaps);
+    }
+    let unsettled = rig.fallbacks(Fallback::Unsettled);
+    assert!(pieces > 2000 && unsettled * 20 < pieces, "{unsettled} of {pieces} are unsettled");
+}
+
+fn holes_find_their_shells() {
+    let (rig, mut rng) = (Rig::new(), Rng::with_seed(5));
+    let left = layer([target(&mut rng, [7.0, 7.0], 5), sieve(&mut rng, 14)]);
+    let right = layer([
+        target(&mut rng, [7.1, 7.2], 4),
+        plain(star(&mut rng, [7.0, 7.0], [12.0, 13.0], 30)),
+        plain(rectangle([6.1, -9.0], [0.7, 30.0])),
+    ]);
+    let mut pieces = rig.compare(&[left.clone(), right]);
+    let specks = mapped(&layer([target(&mut rng, [0.0; 2], 3)]), |[x, y]| [x / 9.0 + 3.0, y / 9.0]);
+    pieces += rig.compare(&[left, specks]);
+    assert_all_settled(&rig, pieces, 12);
+}
+
+fn long_rings_are_linked() {
+    let (rig, mut rng) = (Rig::new(), Rng::with_seed(6));
+    let layers = [0.0, 0.4].map(|x| layer([plain(star(&mut rng, [x, 0.0], [1.0, 1.002], 9000))]));
+    assert_all_settled(&rig, rig.compare(&layers), 4);
+}
+
+fn nearly_parallel_edges_cross() {
+    let (rig, mut rng) = (Rig::new(), Rng::with_seed(7));
+    // Tops that slant alike to within 2^-20 to 2^-39, which is still some dozens of steps.
+    let layers = [1.0, -1.0].map(|sense: f64| {
+        layer((20..40).map(|power| {
+            let mut tilt = || sense * (1.0 + rng.f64()) * f64::from(-power).exp2();
+            let y = f64::from(power - 20);
+            let top = [[9.0, y + 0.8 + tilt()], [0.0, y + 0.3 - tilt()]];
+            plain([[0.0, y], [9.0, y]].into_iter().chain(top).collect())
+        }))
+    });
+    assert_all_settled(&rig, rig.compare(&layers), 80);
+}
+
+fn near_misses_go_to_the_cpu() {
+    let (rig, mut rng) = (Rig::new(), Rng::with_seed(8));
+    let cells = mosaic(&mut rng, 6);
+    // The step is 2^-47. Only the western cells miss their twins, by one to three steps.
+    let nudged = mapped(&cells, |[x, y]| {
+        let steps = if x < 2.0 { (y.to_bits() % 3 + 1) as f64 } else { 0.0 };
+        [x + steps * (-47.0_f64).exp2(), y]
+    });
+    let pieces = rig.compare(&[cells, nudged]);
+    let unsettled = rig.fallbacks(Fallback::Unsettled);
+    // A cell is in three cuts by a layer, and in up to nine pairs.
+    assert!(pieces >= 72 && (12 * 4..=18 * 12).contains(&unsettled), "{unsettled} of {pieces}");
+}
+
+fn an_edge_with_too_many_crossings_goes_to_the_cpu() {
+    let rig = Rig::new();
+    let teeth = (0..=2400).rev().map(|at| [f64::from(at), f64::from(1 + at % 2 * 2)]);
+    let saw = layer([plain([[0.0, 0.0], [2400.0, 0.0]].into_iter().chain(teeth).collect())]);
+    let layers = [saw, layer([plain(rectangle([-1.0, 2.0], [2402.0, 5.0]))])];
+    let found = rig.on_device(&layers, Operation::Intersection);
+    assert_eq!(found.shapes.path_kinds().len(), 1200);
+    assert_eq!(rig.fallbacks(Fallback::Unsettled), 1);
+}
+
+fn empty_and_distant_features_have_no_pairs() {
+    let rig = Rig::new();
+    let square = |x| plain(rectangle([x, 0.0], [1.0; 2]));
+    let flat = plain(vec![[0.0, 0.0], [1.0, 1.0], [2.0, 2.0]]);
+    let left = layer([vec![], square(0.0), flat.clone(), square(2.0), vec![]]);
+    let right = layer([square(5.0), vec![], square(3.0)]);
+    let nothing = layer([flat]);
+    assert_eq!(rig.compare(&[left.clone(), right]), 4);
+    assert_eq!(rig.compare(&[left, nothing.clone()]), 2);
+    assert_eq!(rig.compare(&[nothing.clone(), nothing]), 0);
+    assert_eq!(rig.fallbacks(Fallback::Unsettled), 0);
+}
+
+fn results_repeat_exactly() {
+    let (rig, mut rng) = (Rig::new(), Rng::with_seed(9));
+    let layers = [layer([patches(&mut rng, 9, 0.8), sieve(&mut rng, 9)]), mosaic(&mut rng, 8)];
+    let first = rig.on_device(&layers, Operation::Union);
+    assert_all_settled(&rig, first.sources.len(), 128);
+    // From several threads, and over what the others left in the arena.
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| assert!(rig.on_device(&layers, Operation::Union) == first));
+            scope.spawn(|| rig.on_device(&layers, Operation::Clip));
+        }
+    });
+}

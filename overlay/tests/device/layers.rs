@@ -1,0 +1,120 @@
+//! Layers that are awkward in one way each.
+
+use std::f64::consts::TAU;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use tilery_vector::{GeometryType, PathKind, Point, Shapes};
+
+/// A shell and then its holes.
+pub(crate) type Polygon = Vec<Vec<Point>>;
+pub(crate) type Feature = Vec<Polygon>;
+
+pub(crate) fn layer(features: impl IntoIterator<Item = Feature>) -> Arc<Shapes> {
+    let mut shapes = Shapes::default();
+    for feature in features {
+        for (at, ring) in feature.into_iter().flat_map(|rings| rings.into_iter().enumerate()) {
+            shapes.push_path(if at == 0 { PathKind::Shell } else { PathKind::Hole }, ring);
+        }
+        shapes.end_feature(GeometryType::MultiPolygon);
+    }
+    Arc::new(shapes)
+}
+
+pub(crate) fn plain(ring: Vec<Point>) -> Feature {
+    vec![vec![ring]]
+}
+
+pub(crate) fn rectangle([x, y]: Point, [width, height]: Point) -> Vec<Point> {
+    vec![[x, y], [x + width, y], [x + width, y + height], [x, y + height]]
+}
+
+pub(crate) fn mapped(shapes: &Shapes, map: impl Fn(Point) -> Point) -> Arc<Shapes> {
+    let mut out = Shapes::default();
+    for feature in 0..shapes.len() {
+        for (kind, points) in shapes.paths(feature) {
+            out.push_path(kind, points.iter().copied().map(&map));
+        }
+        out.end_feature(shapes.types()[feature]);
+    }
+    Arc::new(out)
+}
+
+/// A ring whose vertices lie at random from `radii[0]` to `radii[1]` away from its middle.
+pub(crate) fn star(rng: &mut Rng, [x, y]: Point, radii: [f64; 2], count: u32) -> Vec<Point> {
+    let vertex = |at: u32| {
+        let radius = radii[0] + rng.f64() * (radii[1] - radii[0]);
+        let (sin, cos) = (TAU * f64::from(at) / f64::from(count)).sin_cos();
+        [x + radius * cos, y + radius * sin]
+    };
+    (0..count).map(vertex).collect()
+}
+
+/// Cells with crooked borders that neighbours share exactly, in no order.
+pub(crate) fn mosaic(rng: &mut Rng, side: usize) -> Arc<Shapes> {
+    const STEPS: usize = 4;
+    let across = side * STEPS + 1;
+    let mut shake = |at: usize| (at as f64 + 0.6 * rng.f64()) / STEPS as f64;
+    let points: Vec<_> =
+        (0..across * across).map(|at| [shake(at % across), shake(at / across)]).collect();
+    let cell = |at: usize| {
+        let corner = (at / side * across + at % side) * STEPS;
+        let way = (0..STEPS)
+            .chain((0..STEPS).map(|step| STEPS + step * across))
+            .chain((0..STEPS).map(|step| STEPS * across + STEPS - step))
+            .chain((0..STEPS).map(|step| (STEPS - step) * across));
+        plain(way.map(|step| points[corner + step]).collect())
+    };
+    let mut cells: Vec<_> = (0..side * side).map(cell).collect();
+    rng.shuffle(&mut cells);
+    layer(cells)
+}
+
+/// Random halves of the squares of a board. Repair unites them into polygons and holes that touch
+/// at many vertices.
+pub(crate) fn patches(rng: &mut Rng, side: u32, density: f64) -> Feature {
+    let mut halves = Vec::new();
+    for at in 0..side * side {
+        let mut corners = rectangle([at % side, at / side].map(f64::from), [1.0; 2]);
+        corners.rotate_left(rng.usize(..2));
+        for half in [[0, 1, 2], [2, 3, 0]] {
+            if rng.f64() < density {
+                halves.push(vec![half.map(|corner| corners[corner]).to_vec()]);
+            }
+        }
+    }
+    halves
+}
+
+/// A triangle or a rectangle with whole coordinates up to `side`.
+pub(crate) fn on_lattice(rng: &mut Rng, side: u32) -> Feature {
+    let is_triangle = rng.bool();
+    let [a, b, c] = [(); 3].map(|()| [(); 2].map(|()| f64::from(rng.u32(..=side))));
+    plain(if is_triangle { vec![a, b, c] } else { rectangle(a, [b[0] - a[0], b[1] - a[1]]) })
+}
+
+/// Islands in holes in islands.
+pub(crate) fn target(rng: &mut Rng, middle: Point, bands: u32) -> Feature {
+    let band = |at: u32| {
+        let radius = f64::from(2 * at + 2);
+        [radius, radius - 1.0].map(|least| star(rng, middle, [least, least + 0.3], 40)).to_vec()
+    };
+    (0..bands).map(band).collect()
+}
+
+/// A square with a hole in each of its unit squares.
+pub(crate) fn sieve(rng: &mut Rng, side: u32) -> Feature {
+    let hole = |at: u32| {
+        let middle = [at % side, at / side].map(|whole| f64::from(whole) + 0.5);
+        star(rng, middle, [0.2, 0.45], 5)
+    };
+    let shell = rectangle([0.0; 2], [f64::from(side); 2]);
+    vec![[shell].into_iter().chain((0..side * side).map(hole)).collect()]
+}
+
+/// Two layers of strips, each of which crosses every strip of the other.
+pub(crate) fn weave(count: u32) -> [Arc<Shapes>; 2] {
+    let strip = |at: u32| plain(rectangle([f64::from(at) + 0.25, 0.0], [0.5, f64::from(count)]));
+    let upright = layer((0..count).map(strip));
+    [mapped(&upright, |[x, y]| [y, x]), upright]
+}

@@ -1,0 +1,71 @@
+//! A device with its own counters, for one test.
+
+use std::sync::Arc;
+
+use tilery_config::Sources;
+use tilery_geo::Crs;
+use tilery_gpu::{Compiler, Counters, Device, Fallback, GpuError, Libraries};
+use tilery_overlay::{
+    Cancel, Cutter, DeviceOverlay, Operation, Options, Outcome, OverlayError, Side, overlay,
+};
+use tilery_vector::Shapes;
+
+use crate::agreement;
+
+pub(crate) const LEAST_MEMORY: usize = 4 << 20;
+
+pub(crate) type Layers = [Arc<Shapes>; 2];
+
+pub(crate) fn compiler() -> Result<Compiler, GpuError> {
+    let sources = Sources { environment: std::env::vars().collect(), ..Sources::default() };
+    Libraries { folders: sources.resolve().unwrap().gpu_libraries }.compiler()
+}
+
+pub(crate) fn run(
+    layers: &Layers,
+    options: &Options,
+    cutter: Option<&dyn Cutter>,
+) -> Result<Outcome, OverlayError> {
+    let crs = Crs::web_mercator();
+    let [left, right] = layers.each_ref().map(|shapes| Side { shapes, fields: &[], crs: &crs });
+    overlay(left, right, options, cutter, &Cancel::default())
+}
+
+pub(crate) struct Rig {
+    pub(crate) device: Arc<Device>,
+    pub(crate) cutter: DeviceOverlay,
+}
+
+impl Rig {
+    pub(crate) fn open(memory: usize) -> Result<Self, GpuError> {
+        let device = Device::open(Arc::new(Counters::new(&prometheus::Registry::new()).unwrap()))?;
+        Ok(Self { cutter: DeviceOverlay::new(&device, &compiler()?, memory)?, device })
+    }
+
+    pub(crate) fn new() -> Self {
+        Self::open(32 << 20).unwrap()
+    }
+
+    pub(crate) fn fallbacks(&self, reason: Fallback) -> usize {
+        self.device.counters().fallbacks(reason) as usize
+    }
+
+    pub(crate) fn on_device(&self, layers: &Layers, operation: Operation) -> Outcome {
+        let outcome = run(layers, &Options::new(operation), Some(&self.cutter)).unwrap();
+        assert!(outcome.on_device, "the device declined");
+        outcome
+    }
+
+    /// Requires the CPU's pieces of every kind, and returns their number.
+    pub(crate) fn compare(&self, layers: &Layers) -> usize {
+        let compare = |operation| {
+            let found = self.on_device(layers, operation);
+            let expected = run(layers, &Options::new(operation), None).unwrap();
+            if let Err(difference) = agreement::check(layers, &found, &expected) {
+                panic!("{operation:?}: {difference}");
+            }
+            found.sources.len()
+        };
+        compare(Operation::Union) + compare(Operation::Clip)
+    }
+}
