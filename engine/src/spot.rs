@@ -36,9 +36,9 @@ impl Spot {
         let centred = Crs::parse(&format!("+proj=aeqd +lon_0={lon} +lat_0={lat} +datum=WGS84"));
         let centred = centred.map_err(|error| Error::parameter("point", error))?;
         // Projections lose the last metres at a pole.
- let least = if lat.abs() > 89.99 { 1000.0 } else { 1.0 };
- let search = 1.01 * metres.unwrap_or(DEFAULT_METRES).max(least);
- Ok(Self { crs: crs.clone(), place, centred, metres, search })
+        let least = if lat.abs() > 89.99 { 1000.0 } else { 1.0 };
+        let search = 1.01 * metres.unwrap_or(DEFAULT_METRES).max(least);
+        Ok(Self { crs: crs.clone(), place, centred, metres, search })
     }
 
     /// A box that holds the place and all within reach of it, unless the system cannot show them.

@@ -1,7 +1,7 @@
 // A picture's values summed over polygons, by exact coverage. `zones.rs` is the twin.
 //
-// A warp takes one feature and one band, cell by cell. Lanes share out the edges, and then each sums
-// a row, so the order of additions is fixed.
+// A warp takes one feature and one band, cell by cell. Lanes share out the edges, and then each
+// sums a row, so the order of additions is fixed.
 #include "areas.cuh"
 
 constexpr u32 THREADS = 256;
@@ -24,7 +24,8 @@ struct Total {
   }
 
   __device__ void add(const Total &own) {
-    *this = {count + own.count, sum + own.sum, smaller(least, own.least), larger(greatest, own.greatest)};
+    *this = {count + own.count, sum + own.sum, smaller(least, own.least),
+             larger(greatest, own.greatest)};
   }
 
   __device__ Total of_lane(u32 lane) const {
@@ -41,9 +42,10 @@ struct Sweep {
   __device__ void start_path(const Path &path) { winding = winding_of(path); }
 
   __device__ void edge(Point from, Point to) const {
-    sweep<i64, STEPS, AREA_PER_STEP>(cell, from, to, winding, [this](i32 row, i32 column, i64 change) {
-      atomicAdd(changes + column * WARP + row, u64(change));
-    });
+    sweep<i64, STEPS, AREA_PER_STEP>(cell, from, to, winding,
+                                     [this](i32 row, i32 column, i64 change) {
+                                       atomicAdd(changes + column * WARP + row, u64(change));
+                                     });
   }
 
   __device__ void beside(double from, double to) const {
@@ -52,7 +54,8 @@ struct Sweep {
 };
 
 // Adds this lane's row of a cell. All lanes call it.
-__device__ inline void add_cell(const ZonesJob &job, const Feature &feature, u32 band, Sweep sink, Total &total) {
+__device__ inline void add_cell(const ZonesJob &job, const Feature &feature, u32 band, Sweep sink,
+                                Total &total) {
   for (u32 column = 0; column < CELL_WIDTH; ++column) sink.changes[column * WARP + lane_id()] = 0;
   __syncwarp();
   const Cell &cell = sink.cell;
@@ -60,7 +63,8 @@ __device__ inline void add_cell(const ZonesJob &job, const Feature &feature, u32
   __syncwarp();
   if (i32(lane_id()) >= cell.row(cell.bottom)) return;
   const double *corner = job.scene.window.corner;
-  const u32 first = (u32(cell.top - corner[1]) + lane_id()) * job.from.width + u32(cell.left - corner[0]);
+  const u32 first =
+      (u32(cell.top - corner[1]) + lane_id()) * job.from.width + u32(cell.left - corner[0]);
   u64 area = 0;
   for (u32 column = 0; i32(column) < cell.column(cell.right); ++column) {
     area += sink.changes[column * WARP + lane_id()];
@@ -75,7 +79,8 @@ KERNEL(THREADS) zones(const ZonesJob *__restrict__ jobs) {
   __shared__ u64 changes[WARPS][CELL_WIDTH * WARP];
   const ZonesJob &job = jobs[blockIdx.x];
   const Scene &scene = job.scene;
-  for (u32 task = blockIdx.y * WARPS + warp_id(); task < scene.count * job.from.bands; task += gridDim.y * WARPS) {
+  for (u32 task = blockIdx.y * WARPS + warp_id(); task < scene.count * job.from.bands;
+       task += gridDim.y * WARPS) {
     const u32 index = listed(scene, task % scene.count);
     const Feature feature = scene.outlines.features[index];
     const Cell whole = locate(scene, index, cell_at(scene.window, 0, 0, ~0U));

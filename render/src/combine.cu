@@ -31,12 +31,16 @@ __device__ inline void lay(const CombineJob &job, u32 pixel) {
 #pragma unroll
     for (u32 channel = 0; channel < 4; ++channel) {
       float own = alpha;
-      if (channel < 3) own *= float(coat.picture.values[pixel * bands + smaller(channel, bands - 1)]) * BYTE;
+      if (channel < 3)
+        own *= float(coat.picture.values[pixel * bands + smaller(channel, bands - 1)]) * BYTE;
       const float under = below[channel];
-      below[channel] = own * (1.0F - coat.weights[0] * below[3]) + under * (1.0F - coat.weights[1] * alpha) + coat.weights[2] * own * under;
+      below[channel] = own * (1.0F - coat.weights[0] * below[3]) +
+                       under * (1.0F - coat.weights[1] * alpha) + coat.weights[2] * own * under;
     }
   }
-  const auto byte = [](float share) { return u8(smaller(larger(share * 255.0F + 0.5F, 0.0F), 255.0F)); };
+  const auto byte = [](float share) {
+    return u8(smaller(larger(share * 255.0F + 0.5F, 0.0F), 255.0F));
+  };
   const u8 alpha = byte(below[3]);
   job.out.alpha[pixel] = alpha;
   for (u32 channel = 0; channel < 3; ++channel)
@@ -49,7 +53,8 @@ __device__ inline void mask(const DeviceCoat &coat, const DevicePicture &out, u3
   const u32 size = sample_bytes(out.sample);
   const u64 first = u64(pixel) * out.bands * size;
   for (u32 at = 0; at < out.bands * size; ++at)
-    out.values[first + at] = is_kept ? coat.picture.values[first + at] : u8(out.missing.fill >> 8 * (at % size));
+    out.values[first + at] =
+        is_kept ? coat.picture.values[first + at] : u8(out.missing.fill >> 8 * (at % size));
 }
 
 KERNEL(256) combine(const CombineJob *jobs) {

@@ -64,7 +64,12 @@ fn main() {
                 .with_ignored_flag(skip_compiler),
         );
     }
-    for &(name, test) in decoding::TESTS.iter().chain(rendering::TESTS).chain(rasterizing::TESTS).chain(combining::TESTS) {
+    for &(name, test) in decoding::TESTS
+        .iter()
+        .chain(rendering::TESTS)
+        .chain(rasterizing::TESTS)
+        .chain(combining::TESTS)
+    {
         let run = move || {
             test(&mut Rig::open()?);
             Ok(())

@@ -21,11 +21,11 @@ crate::tests![
 pub(crate) const CPU_TESTS: [(&str, fn()); 1] =
     [("no_pixel_depends_on_the_window", no_pixel_depends_on_the_window)];
 
-const LATTICE: Lattice = Lattice { origin: (0.0, SIDE), pixel: (1.0, 1.0) };
+pub(crate) const LATTICE: Lattice = Lattice { origin: (0.0, SIDE), pixel: (1.0, 1.0) };
 const WHOLE: (u32, u32) = (SIDE as u32, SIDE as u32);
 const FULL_BATCH: usize = 96;
 
-fn burns(count: usize) -> impl Iterator<Item = Burn> {
+pub(crate) fn burns(count: usize) -> impl Iterator<Item = Burn> {
     let values = Arc::new(FeatureValues::new(values(count)));
     let burn = move |(merge, all_touched)| Burn {
         values: Some(Arc::clone(&values)),
@@ -37,7 +37,7 @@ fn burns(count: usize) -> impl Iterator<Item = Burn> {
     Merge::ALL.into_iter().flat_map(|merge| [(merge, false), (merge, true)]).map(burn)
 }
 
-fn drawings(count: usize) -> [Drawing; 4] {
+pub(crate) fn drawings(count: usize) -> [Drawing; 4] {
     let plain = Drawing {
         colours: None,
         area_colour: [70, 140, 210, 130],

@@ -8,7 +8,7 @@ use tilery_decode::{Description, Missing, OpenOptions, Raster, SampleType, Sourc
 use tilery_geo::Crs;
 use tilery_render::{
     Calculation, ColourMap, Expression, Form, Formula, GroundSizes, Output, Paint, Plan,
-    Resampling, Selection, Stage, Terrain, TerrainParameters,
+    Resampling, Selection, Stage, Start, Terrain, TerrainParameters,
 };
 
 use crate::rig::{Rig, assert_same, file, picture};
@@ -166,29 +166,13 @@ fn mosaics_equal_the_cpus(rig: &mut Rig) {
         let (warps, form) =
             (warps.collect::<Vec<_>>(), selection.form(Form::new(target.size, 2, SampleType::F32)));
         assert_eq!(warps.len(), 4);
-        Plan {
-            rasterization: None,
-            form,
-            blocks,
-            warps,
-            selection: Some(selection),
-            stages: Vec::new(),
-            output: Output::Picture,
-        }
+        Plan::new(form, blocks, Start::Mosaic(warps, selection))
     }));
     let form = Form {
         missing: Missing::new(SampleType::U16, Some(NODATA)),
         ..Form::new((33, 5), 3, SampleType::U16)
     };
-    plans.push(Plan {
-        rasterization: None,
-        form,
-        blocks: Vec::new(),
-        warps: Vec::new(),
-        selection: None,
-        stages: Vec::new(),
-        output: Output::Picture,
-    });
+    plans.push(Plan::new(form, Vec::new(), Start::Mosaic(Vec::new(), Selection::First)));
     rig.assert_same_pictures(&plans, |index| format!("{:?}", Selection::ALL.get(index)));
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tilery_config::Settings;
 use tilery_decode::{BlockLoads, DeviceDecoder, Loader};
 use tilery_gpu::{Device, GpuError, Heap, Lane, LaneSize, Libraries, PinnedPool};
+use tilery_overlay::DeviceOverlay;
 use tilery_rasterize::DeviceRasterizer;
 use tilery_render::{DeviceRenderer, RenderLane};
 
@@ -17,8 +18,9 @@ pub(super) const LEAST_MEMORY: usize = 48 * MIB;
 const DEFAULT_SHARE: usize = 4;
 /// Loading lanes need a pinned buffer only until their transfer ends, so they share this many.
 const LOAD_BUFFERS: usize = 2;
-/// Geometry gets one part in this many of what the arenas leave, and blocks the rest.
+/// Each gets one part in this many of what the arenas leave, and blocks the rest.
 const GEOMETRY_SHARE: usize = 4;
+const OVERLAY_SHARE: usize = 8;
 
 /// How a budget is spent.
 #[derive(Debug)]
@@ -72,6 +74,8 @@ pub struct Gpu {
     pub decoder: Arc<DeviceDecoder>,
     /// Makes tiles.
     pub renderer: DeviceRenderer,
+    /// Cuts polygons.
+    pub overlay: DeviceOverlay,
     /// The device.
     pub device: Arc<Device>,
 }
@@ -105,7 +109,9 @@ impl Gpu {
         let rasterizer =
             DeviceRasterizer::new(&device, &compiler, geometry, metrics.device_geometry.clone())?;
         let renderer = DeviceRenderer::new(&device, &compiler, rasterizer)?;
-        let heap = Heap::new(&device, total - budget.arenas() - for_geometry)?;
+        let for_overlay = (total - budget.arenas()) / OVERLAY_SHARE;
+        let overlay = DeviceOverlay::new(&device, &compiler, for_overlay)?;
+        let heap = Heap::new(&device, total - budget.arenas() - for_geometry - for_overlay)?;
         let decoder = Arc::new(DeviceDecoder::new(
             &device,
             &compiler,
@@ -133,7 +139,7 @@ impl Gpu {
             .into())
         };
         let lanes = (0..budget.render_lanes).map(render_lane).collect::<Result<_, GpuError>>()?;
-        Ok((Self { loader, decoder, renderer, device }, lanes))
+        Ok((Self { loader, decoder, renderer, overlay, device }, lanes))
     }
 }
 

@@ -75,8 +75,7 @@ impl GpuRoute {
     }
 
     pub(super) fn cutter(&self, points: usize) -> Option<&dyn Cutter> {
-        let _ = (self.forced || points > FEW_OVERLAY_POINTS, self.gpu()?);
-        None
+        Some(&self.gpu().filter(|_| self.forced || points > FEW_OVERLAY_POINTS)?.overlay)
     }
 
     pub(super) fn dispatch(&self, job: Job, cpu: &Arc<Cpu>) {

@@ -50,9 +50,10 @@ struct Coverage {
   i32 winding;
 
   __device__ void fill(Point from, Point to) const {
-    sweep<i32, STEPS, AREA_PER_STEP>(cell, from, to, winding, [this](i32 row, i32 column, i32 change) {
-      atomicAdd(&planes.areas[slot(row, column)], change);
-    });
+    sweep<i32, STEPS, AREA_PER_STEP>(cell, from, to, winding,
+                                     [this](i32 row, i32 column, i32 change) {
+                                       atomicAdd(&planes.areas[slot(row, column)], change);
+                                     });
   }
 
   __device__ void approach(Point from, Point to) const {
@@ -83,9 +84,7 @@ struct Coverage {
     }
   }
 
-  __device__ void start_path(const Path &path) {
-    winding = winding_of(path);
-}
+  __device__ void start_path(const Path &path) { winding = winding_of(path); }
 
   __device__ void edge(Point from, Point to) const {
     if (winding != 0) fill(from, to);

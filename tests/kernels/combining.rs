@@ -1,0 +1,72 @@
+//! Stacks, masks and sums over polygons.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use tilery_decode::SampleType;
+use tilery_rasterize::{Lattice, Method};
+use tilery_render::{Blend, Coat, Combine, Paint, Plan, Regions, Stage};
+
+use crate::figures::tangle;
+use crate::rasterizing::{LATTICE, burns, drawings};
+use crate::rig::{Rig, picture};
+use crate::scene::{Recipe, SMALL, Scene};
+
+crate::tests![nested_combinations_match, sums_over_polygons_match];
+
+fn scenes(seed: u64) -> [Scene; 4] {
+    let mut random = Rng::with_seed(seed);
+    [(SampleType::U8, 3), (SampleType::U8, 1), (SampleType::F32, 1), (SampleType::I64, 2)].map(
+        |(sample, bands)| {
+            let scene =
+                Scene::new(Recipe { sample, bands, masked: bands == 1, ..SMALL }, &mut random);
+            scene.verify();
+            scene
+        },
+    )
+}
+
+fn nested_combinations_match(rig: &mut Rig) {
+    let (scenes, (geometry, count)) = (scenes(31), tangle(None));
+    let shapes = |method| Plan::of_shapes(geometry.plan(&LATTICE, (-9, -4), SMALL.size, method));
+    let drawn = |index: usize| shapes(Method::Draw(Arc::new(drawings(count)[index].clone())));
+    let burned = |index| shapes(Method::Burn(Arc::new(burns(count).nth(index).unwrap())));
+    let masked = |plan, outside| Plan::of_parts(vec![plan, burned(0)], Combine::Masked { outside });
+    let painted = |plan| Plan {
+        stages: vec![Stage::Paint(Arc::new(Paint::stretching(vec![[0.0, 99.0]])))],
+        ..plan
+    };
+    let mut plans: Vec<_> =
+        (0..8).map(|index| masked(scenes[index % 4].whole(), index < 4)).collect();
+    for blend in Blend::NAMED.into_iter().chain([Blend::Beside]) {
+        let lower = painted(masked(scenes[2].whole(), true));
+        let parts = vec![drawn(1), scenes[0].whole(), lower, scenes[1].whole(), drawn(0), drawn(2)];
+        let coat = |part| Coat { blend, opacity: 0.3 + part as f32 / 10.0, ..Coat::of(part) };
+        let coats = (0..4).map(coat).chain([Coat { inside: Some(0), outside: Some(5), ..coat(4) }]);
+        plans.push(Plan::of_parts(parts, Combine::Colours(coats.collect())));
+    }
+    let regions = Regions { shared: true, are_paired: true, own: false, other: true };
+    let stages =
+        vec![Stage::Compute(Arc::new(regions.calculation(true, None, SampleType::F32).unwrap()))];
+    plans.push(Plan { stages, ..Plan::of_parts(vec![burned(10), burned(4)], Combine::Bands) });
+    let before = rig.metrics.gpu.syncs();
+    rig.assert_same_pictures(&plans, |index| format!("combination {index}"));
+    // Geometry and its tables cross once for each plan's own style; no picture comes back in between.
+    let uploads = rig.metrics.gpu.syncs() - before;
+    rig.on_gpu(&plans);
+    assert!(rig.metrics.gpu.syncs() - before - uploads <= 2);
+}
+
+fn sums_over_polygons_match(rig: &mut Rig) {
+    let (scenes, mut plans) = (scenes(32), Vec::new());
+    for (geometry, _) in [tangle(None), tangle(Some(80.0))] {
+        for (scene, pixel) in scenes.iter().zip([(1.0, 1.0), (0.3, 0.7), (5.0, 3.0), (0.7, 0.9)]) {
+            let zones =
+                geometry
+                    .zones(&Lattice { pixel, ..LATTICE }, ((-3, 2), SMALL.size), |own| own != 4);
+            plans.push(Plan { stages: vec![Stage::Zones(Arc::new(zones))], ..scene.whole() });
+        }
+    }
+    assert!(plans.iter().all(|plan| picture(rig.on_cpu(plan)).values::<f64>()[4] > 1.0));
+    rig.assert_same_pictures(&plans, |index| format!("sums {index}"));
+}
