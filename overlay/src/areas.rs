@@ -65,6 +65,16 @@ impl Areas {
         self.ring_offsets[rings.start] as usize..self.ring_offsets[rings.end] as usize
     }
 
+    /// A copy of one feature.
+    pub(crate) fn feature(&self, feature: usize) -> Self {
+        let mut one = Self::default();
+        for ring in self.rings(feature) {
+            one.push_ring(self.ring(ring).iter().copied(), self.are_holes[ring]);
+        }
+        one.end_feature();
+        one
+    }
+
     /// Adds a ring to the feature in progress.
     pub(crate) fn push_ring(&mut self, nodes: impl IntoIterator<Item = Node>, is_hole: bool) {
         self.nodes.extend(nodes);

@@ -3,12 +3,20 @@
 use i_overlay::core::fill_rule::FillRule;
 use i_overlay::core::overlay::{IntOverlayOptions, Overlay, ShapeType};
 use i_overlay::core::overlay_rule::OverlayRule;
-use i_overlay::core::solver::Solver;
+use i_overlay::core::solver::{Precision, Solver};
 use i_overlay::i_float::int::point::IntPoint;
 use rayon::prelude::*;
 
 use crate::Cancel;
 use crate::areas::{Areas, Node};
+use crate::rect::{Rect, Rects};
+
+/// Crossings are rounded to the grid once. Any that this causes go to the nearest vertex, however
+/// far along the edge that is, which bends the edge no more than the rounding did. Rounding those
+/// too, as `i_overlay` would, multiplies nearly coincident edges until memory runs out.
+const SNAPPING: Precision = Precision { start: 0, progression: 128 };
+/// Features piled deeper than this cross too often to be united in one pass.
+const DEEPEST_PILE: usize = 24;
 
 /// Gathers the rings of a subject and of a clip. Each result is one valid feature, perhaps empty.
 pub(crate) struct Boolean(Overlay<i64>);
@@ -17,7 +25,7 @@ impl Boolean {
     pub(crate) fn new() -> Self {
         // Vertices along a straight edge still matter once the result is projected.
         let options = IntOverlayOptions { ogc: true, ..IntOverlayOptions::keep_all_points() };
-        Self(Overlay::new_custom(0, options, Solver::default()))
+        Self(Overlay::new_custom(0, options, Solver::with_precision(SNAPPING)))
     }
 
     pub(crate) fn add_subject(&mut self, ring: &[Node]) {
@@ -63,6 +71,33 @@ impl Boolean {
         out.end_feature();
         out
     }
+}
+
+/// Whether many boxes may hold one point. The smallest of them would meet all the others.
+pub(crate) fn are_piled(rects: impl ExactSizeIterator<Item = Rect<i64>>) -> bool {
+    if rects.len() <= DEEPEST_PILE {
+        return false;
+    }
+    let rects = Rects::new(rects.collect());
+    let size = |rect: &Rect<i64>| (rect.most[0] - rect.least[0]).max(rect.most[1] - rect.least[1]);
+    rects.all.iter().any(|own| {
+        let is_larger = |&&other: &&u32| size(&rects.all[other as usize]) >= size(own);
+        rects.meeting(own).iter().filter(is_larger).count() > DEEPEST_PILE
+    })
+}
+
+/// The union of single features in any order; incomplete if cancelled.
+pub(crate) fn union_of(mut features: Vec<Areas>, cancel: &Cancel) -> Areas {
+    if features.len() == 1 {
+        return features.swap_remove(0);
+    }
+    if are_piled(features.iter().map(|feature| Rect::around(&feature.nodes))) {
+        features.sort_by_key(|feature| feature.nodes.first().copied());
+        return unite(features, cancel);
+    }
+    let mut boolean = Boolean::new();
+    features.into_iter().for_each(|feature| boolean.add_feature(&feature, 0));
+    boolean.union()
 }
 
 /// The union of single features of which neighbours in the list overlap; incomplete if cancelled.

@@ -14,14 +14,12 @@ use crate::limits::Budget;
 use crate::lines::{self, Paths, Share};
 use crate::rect::{Rect, Rects};
 use crate::{
-    Cancel, Cut, Cutter, Operation, Options, Outcome, OverlayError, Pieces, Predicate, Side, cpu,
-    fields, join, paths,
+    Cancel, Cut, Cutter, Operation, Options, Outcome, OverlayError, Pieces, Predicate, Side,
+    Sources, cpu, fields, join, paths,
 };
 
 /// The result features that make a task worth handing to another thread.
 const FEATURES_PER_TASK: usize = 128;
-
-type Sources = [Option<u32>; 2];
 
 /// Combines two layers, in the left one's system. The same input always gives the same result.
 ///
@@ -182,10 +180,10 @@ fn rows(
     let is_mutual =
         options.operation != Operation::Identity && (kinds[0].polygons || kinds[0].is_empty());
     let tasks = options.operation.cuts().iter().flat_map(|cut| match cut {
-        Cut::Pair => &[(0, Share::InEach), (1, Share::InEach)][..],
-        Cut::LeftInside => &[(0, Share::InAny)],
-        Cut::LeftOutside => &[(0, Share::InNone)],
-        Cut::RightOutside => &[(1, Share::InNone)],
+        Cut::Pair => &[(0, Share::Each), (1, Share::Each)][..],
+        Cut::LeftInside => &[(0, Share::Inside)],
+        Cut::LeftOutside => &[(0, Share::Outside)],
+        Cut::RightOutside => &[(1, Share::Outside)],
     });
     for &(side, share) in tasks.filter(|task| task.0 == 0 || is_mutual) {
         let made = lines::cut(&figures[side], &figures[1 - side], share, &budget, cancel)?;

@@ -3,16 +3,17 @@
 use rayon::prelude::*;
 
 use crate::areas::{Areas, Cut, Node, Pieces};
-use crate::boolean::Boolean;
+use crate::boolean::{Boolean, are_piled, unite};
 use crate::limits::Budget;
 use crate::rect::{Rect, Rects};
 use crate::runs::Runs;
 use crate::{Cancel, OverlayError};
 
-/// Features, and if many pieces will be cut from them, a tree over their nodes.
+/// Features, and if many pieces will be cut from them, their boxes and a tree over their nodes.
 #[derive(Clone, Copy)]
 struct Source<'a> {
     areas: &'a Areas,
+    rects: Option<&'a [Rect<i64>]>,
     runs: Option<&'a Runs<i64>>,
 }
 
@@ -26,10 +27,13 @@ pub(crate) fn cut(
 ) -> Result<Pieces, OverlayError> {
     let sides = [left, right];
     let runs = sides.map(|areas| Runs::new(&areas.nodes));
-    let sides = [0, 1].map(|side| Source { areas: sides[side], runs: Some(&runs[side]) });
-    let rects = sides.map(|side| {
-        let features = (0..side.areas.len()).into_par_iter();
-        Rects::new(features.map(|feature| rect_of(side.areas, feature)).collect())
+    let rects = sides.map(|areas| {
+        Rects::new((0..areas.len()).into_par_iter().map(|at| rect_of(areas, at)).collect())
+    });
+    let sides = [0, 1].map(|side| Source {
+        areas: sides[side],
+        rects: Some(&rects[side].all),
+        runs: Some(&runs[side]),
     });
     let budget = Budget::new(most_points);
     let (mut parts, mut sources) = (Vec::new(), Vec::new());
@@ -38,12 +42,11 @@ pub(crate) fn cut(
         let make = |feature: usize, others: &[u32]| {
             let attempt = || {
                 cancel.check()?;
-                let subject = (sides[own], feature, rects[own].all[feature]);
-                let reach = others.iter().map(|&other| rects[1 - own].all[other as usize]);
-                let others = (sides[1 - own], others, reach.fold(Rect::EMPTY, Rect::union));
-                let piece = cut_one(subject, others, matches!(kind, Cut::Pair | Cut::LeftInside));
+                let inside = matches!(kind, Cut::Pair | Cut::LeftInside);
+                let piece =
+                    cut_one((sides[own], feature), (sides[1 - own], others), inside, cancel);
                 budget.spend(piece.nodes.len())?;
-                let mut from = [None, (kind == Cut::Pair).then(|| others.1[0])];
+                let mut from = [None, (kind == Cut::Pair).then(|| others[0])];
                 from[own] = Some(feature as u32);
                 Ok((!piece.nodes.is_empty()).then_some((piece, from)))
             };
@@ -64,55 +67,63 @@ pub(crate) fn cut(
             sources.push(from);
         }
     }
+    cancel.check()?;
     Ok(Pieces { areas: Areas::concatenated(&parts), sources })
 }
 
 /// The part of a feature inside all the others together, or outside them: one feature, perhaps empty.
 pub(crate) fn piece(subject: (&Areas, usize), others: (&Areas, &[u32]), inside: bool) -> Areas {
-    let plain = |areas| Source { areas, runs: None };
-    let reach = others.1.iter().map(|&other| rect_of(others.0, other as usize));
-    cut_one(
-        (plain(subject.0), subject.1, rect_of(subject.0, subject.1)),
-        (plain(others.0), others.1, reach.fold(Rect::EMPTY, Rect::union)),
-        inside,
-    )
+    let plain = |areas| Source { areas, runs: None, rects: None };
+    cut_one((plain(subject.0), subject.1), (plain(others.0), others.1), inside, &Cancel::default())
 }
 
 fn rect_of(areas: &Areas, feature: usize) -> Rect<i64> {
     Rect::around(&areas.nodes[areas.node_range(areas.rings(feature))])
 }
 
+/// Incomplete if cancelled.
 fn cut_one(
-    (subject, feature, own_rect): (Source, usize, Rect<i64>),
-    (clip, others, reach): (Source, &[u32], Rect<i64>),
+    (subject, feature): (Source, usize),
+    (clip, others): (Source, &[u32]),
     inside: bool,
+    cancel: &Cancel,
 ) -> Areas {
-    let mut boolean = Boolean::new();
-    let mut is_clipped = false;
-    for &other in others {
-        clip.shortened(other as usize, &own_rect, |ring| {
-            boolean.add_clip(ring);
-            is_clipped = true;
-        });
-    }
-    if !is_clipped {
-        let mut whole = Areas::default();
-        for ring in subject.areas.rings(feature).filter(|_| !inside) {
-            whole
-                .push_ring(subject.areas.ring(ring).iter().copied(), subject.areas.are_holes[ring]);
-        }
-        whole.end_feature();
-        return whole;
+    let own_rect = subject.rect(feature);
+    let rects: Vec<_> = others.iter().map(|&other| clip.rect(other as usize)).collect();
+    let (mut boolean, mut is_clipped) = (Boolean::new(), false);
+    let mut add_clip = |ring: &[Node]| {
+        boolean.add_clip(ring);
+        is_clipped = true;
+    };
+    if are_piled(rects.iter().copied()) {
+        let near_part = |&other: &u32| {
+            let mut part = Boolean::new();
+            clip.shortened(other as usize, &own_rect, |ring| part.add_subject(ring));
+            part.union()
+        };
+        let united = unite(others.iter().map(near_part).collect(), cancel);
+        united.rings(0).for_each(|ring| add_clip(united.ring(ring)));
+    } else {
+        others.iter().for_each(|&other| clip.shortened(other as usize, &own_rect, &mut add_clip));
     }
     if inside {
-        subject.shortened(feature, &reach, |ring| boolean.add_subject(ring));
-    } else {
+        let reach = rects.into_iter().fold(Rect::EMPTY, Rect::union);
+        if is_clipped {
+            subject.shortened(feature, &reach, |ring| boolean.add_subject(ring));
+        }
+    } else if is_clipped {
         boolean.add_feature(subject.areas, feature);
+    } else {
+        return subject.areas.feature(feature);
     }
     boolean.part(inside)
 }
 
 impl Source<'_> {
+    fn rect(&self, feature: usize) -> Rect<i64> {
+        self.rects.map_or_else(|| rect_of(self.areas, feature), |rects| rects[feature])
+    }
+
     /// Gives a feature's rings with each stretch beyond one side of a window replaced by its chord.
     ///
     /// They wind as before within the window and stay in their own box, so two features that are

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use tilery_vector::{Field, PathKind, Shapes, Value};
 
-use crate::boolean::Boolean;
+use crate::boolean::union_of;
 use crate::figures::Figures;
 use crate::frame::Frame;
 use crate::grid::Grid;
@@ -37,13 +37,9 @@ pub fn dissolve(
     let united = groups.par_iter().with_max_len(1).map(|group| {
         cancel.check()?;
         let mut out = Shapes::default();
-        if let [only] = group {
-            grid.push_rings(&layer.areas, *only, &mut out);
-        } else {
-            let mut boolean = Boolean::new();
-            group.iter().for_each(|&feature| boolean.add_feature(&layer.areas, feature));
-            grid.push_rings(&boolean.union(), 0, &mut out);
-        }
+        let features = group.iter().map(|&feature| layer.areas.feature(feature)).collect();
+        grid.push_rings(&union_of(features, cancel), 0, &mut out);
+        cancel.check()?;
         kinds::end_feature(&mut out);
         Ok(out)
     });

@@ -48,6 +48,9 @@ pub use kinds::check;
 pub use limits::Cancel;
 pub use options::{Keep, Operation, Options, Predicate};
 
+/// The left and the right feature that a result comes from.
+type Sources = [Option<u32>; 2];
+
 /// One input layer.
 #[derive(Clone, Copy)]
 pub struct Side<'a> {

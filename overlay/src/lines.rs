@@ -9,7 +9,7 @@ use tilery_vector::{PathKind, Point};
 use crate::figures::{Figure, Figures, Place};
 use crate::limits::Budget;
 use crate::walk::{Ruler, Stretch, along_lines, walk};
-use crate::{Cancel, OverlayError};
+use crate::{Cancel, OverlayError, Sources};
 
 /// Lines and groups of points.
 pub(crate) type Paths = Vec<(PathKind, Vec<Point>)>;
@@ -18,27 +18,29 @@ pub(crate) type Paths = Vec<(PathKind, Vec<Point>)>;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Share {
     /// A piece for each feature that cuts it.
-    InEach,
-    InAny,
-    InNone,
+    Each,
+    /// What any of them covers.
+    Inside,
+    /// What none of them covers.
+    Outside,
 }
 
-/// The pieces that are not empty, each with its own feature and for [`Share::InEach`] the other.
+/// The pieces that are not empty, each with its own feature and for [`Share::Each`] the other.
 pub(crate) fn cut(
     subjects: &Figures,
     polygons: &Figures,
     share: Share,
     budget: &Budget,
     cancel: &Cancel,
-) -> Result<Vec<([Option<u32>; 2], Paths)>, OverlayError> {
+) -> Result<Vec<(Sources, Paths)>, OverlayError> {
     let cuttable = |&feature: &usize| subjects.get(feature).kinds().has_lines_or_points();
     let features = (0..subjects.len()).into_par_iter().filter(cuttable);
     let pieces = features.flat_map_iter(|feature| {
         let subject = subjects.get(feature);
         let near = polygons.near(&subject.rect);
-        let count = if share == Share::InEach { near.len() } else { 1 };
+        let count = if share == Share::Each { near.len() } else { 1 };
         (0..count).filter_map(move |at| {
-            let other = (share == Share::InEach).then(|| near[at]);
+            let other = (share == Share::Each).then(|| near[at]);
             let others = other.as_ref().map_or(&near[..], std::slice::from_ref);
             let mut cover = Cover::new(subject);
             for &other in others {
@@ -47,7 +49,7 @@ pub(crate) fn cut(
                 }
                 cover.add_polygons(polygons.get(other as usize));
             }
-            let paths = if share == Share::InNone { cover.rest() } else { cover.covered() };
+            let paths = if share == Share::Outside { cover.rest() } else { cover.covered() };
             let points = paths.iter().map(|(_, points)| points.len()).sum();
             (points > 0)
                 .then(|| budget.spend(points).map(|()| ([Some(feature as u32), other], paths)))

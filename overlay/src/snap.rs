@@ -2,8 +2,9 @@
 
 use tilery_vector::{PathKind, Shapes};
 
+use crate::Cancel;
 use crate::areas::{Areas, doubled_area, ring_edges};
-use crate::boolean::Boolean;
+use crate::boolean::{Boolean, union_of};
 use crate::grid::Grid;
 use crate::validity::Prover;
 
@@ -87,12 +88,7 @@ fn fill(rings: &Areas) -> Areas {
         polygons.push(boolean.even_odd());
         first += roles.len();
     }
-    if polygons.len() == 1 {
-        return polygons.swap_remove(0);
-    }
-    let mut boolean = Boolean::new();
-    polygons.iter().for_each(|polygon| boolean.add_feature(polygon, 0));
-    boolean.union()
+    union_of(polygons, &Cancel::default())
 }
 
 /// The rings, holes, area and length along the axes, which filling changes only if it must repair.

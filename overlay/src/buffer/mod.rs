@@ -75,7 +75,7 @@ struct Buffering<'a> {
 impl Buffering<'_> {
     fn push(&self, shapes: &Shapes, feature: usize, out: &mut Shapes) -> Result<(), OverlayError> {
         self.cancel.check()?;
-        let valid = self.valid_feature(shapes, feature);
+        let valid = valid_feature(shapes, feature);
         let paths = valid.paths(0).filter(|(kind, _)| self.metres > 0.0 || kind.is_ring());
         let lone = |(kind, points): (PathKind, &[_])| {
             let length = if kind == PathKind::Points { 1 } else { points.len() };
@@ -106,18 +106,18 @@ impl Buffering<'_> {
         kinds::end_feature(out);
         Ok(())
     }
+}
 
-    /// A feature by itself. Repairing comes first, or it would shrink from edges that are inside it.
-    fn valid_feature(&self, shapes: &Shapes, feature: usize) -> Shapes {
-        let grid = Grid::covering(Rect::around(paths::points_of(shapes, feature)));
-        let mut valid = Shapes::default();
-        grid.push_rings(&Snapper::feature(shapes, feature, &grid), 0, &mut valid);
-        for (kind, points) in shapes.paths(feature).filter(|(kind, _)| !kind.is_ring()) {
-            valid.push_path(kind, points.iter().copied());
-        }
-        kinds::end_feature(&mut valid);
-        valid
+/// A feature by itself. Repairing comes first, or it would shrink from edges that are inside it.
+fn valid_feature(shapes: &Shapes, feature: usize) -> Shapes {
+    let grid = Grid::covering(Rect::around(paths::points_of(shapes, feature)));
+    let mut valid = Shapes::default();
+    grid.push_rings(&Snapper::feature(shapes, feature, &grid), 0, &mut valid);
+    for (kind, points) in shapes.paths(feature).filter(|(kind, _)| !kind.is_ring()) {
+        valid.push_path(kind, points.iter().copied());
     }
+    kinds::end_feature(&mut valid);
+    valid
 }
 
 fn without(body: &Areas, bands: &Areas) -> Areas {

@@ -101,3 +101,23 @@ fn the_number_of_threads_changes_nothing() {
     });
     assert_eq!(one, many);
 }
+
+#[test]
+fn nearly_coincident_edges_do_not_multiply() {
+    let mut random = Rng::with_seed(3);
+    let mut corner = |[x, y]: [f64; 2]| {
+        let stretch = 1.0 + random.f64();
+        [1000.0 + stretch * (0.6 * x - 0.8 * y), 1000.0 + stretch * (0.8 * x + 0.6 * y)]
+    };
+    // All lie along one slanted line, but for rounding.
+    let triangles: Vec<_> =
+        (0..300).map(|_| [[-1.0, 0.0], [1.0, 0.0], [0.0, 1.0]].map(&mut corner).to_vec()).collect();
+    let tangle = Layer::new(PathKind::Shell, [triangles[..60].concat()]);
+    let (pile, cover) =
+        (Layer::new(PathKind::Shell, triangles), Layer::boxes(&[[990.0, 990.0, 1010.0, 1010.0]]));
+    for other in [tangle, pile] {
+        let [inside, outside] = [Clip, Difference].map(|operation| cover.run(operation, &other));
+        assert!((1.0..4.0).contains(&size_from(&inside, 0)));
+        assert!((size_from(&inside, 0) + size_from(&outside, 0) - 400.0).abs() < 1e-9);
+    }
+}
