@@ -42,7 +42,6 @@ use tilery_vector::{Field, Shapes};
 pub use areas::{Areas, Cut, Node, Pieces};
 pub use buffer::buffer;
 pub use combine::overlay;
-pub use combine::{buffer, dissolve, overlay};
 pub use device::{DeviceOverlay, DeviceRun, PROGRAMS};
 pub use dissolve::dissolve;
 pub use error::OverlayError;
