@@ -8,20 +8,31 @@
 
 mod areas;
 mod boolean;
+mod buffer;
 mod combine;
 mod cpu;
 mod device;
+mod dissolve;
 mod error;
+mod exact;
 mod fields;
+mod figures;
+mod frame;
 mod grid;
+mod ground;
+mod join;
 mod kinds;
+mod layer;
 mod limits;
+mod lines;
 mod options;
 mod paths;
 mod rect;
+mod relate;
 mod runs;
 mod snap;
 mod validity;
+mod walk;
 
 use std::sync::Arc;
 
@@ -29,13 +40,18 @@ use tilery_geo::Crs;
 use tilery_vector::{Field, Shapes};
 
 pub use areas::{Areas, Cut, Node, Pieces};
-pub use combine::{buffer, dissolve, overlay};
+pub use buffer::buffer;
+pub use combine::overlay;
 pub use device::{DeviceOverlay, DeviceRun, PROGRAMS};
+pub use dissolve::dissolve;
 pub use error::OverlayError;
 pub use fields::result_fields;
 pub use kinds::check;
 pub use limits::Cancel;
 pub use options::{Keep, Operation, Options, Predicate};
+
+/// The left and the right feature that a result comes from.
+type Sources = [Option<u32>; 2];
 
 /// One input layer.
 #[derive(Clone, Copy)]

@@ -92,5 +92,5 @@ fn same_ring(a: &[Point], b: &[Point], step: f64) -> bool {
     // The furthest vertex in an unusual direction is a corner of both.
     let reach = |at: usize| a[at][0] + std::f64::consts::LN_2 * a[at][1];
     let corner = (0..a.len()).max_by(|&p, &q| reach(p).total_cmp(&reach(q)));
-    corner.is_some_and(|i| (0..b.len()).any(|j| near(a[i], b[j]) && follows([i, j])))
+    a == b || corner.is_some_and(|i| (0..b.len()).any(|j| near(a[i], b[j]) && follows([i, j])))
 }
