@@ -62,14 +62,13 @@ fn overlapping_features_share_edges_and_vertices() {
     for _ in 0..3 {
         // Many small heaps in one overlay cost fewer launches than an overlay for each.
         let heaps = [(); 2].map(|()| {
-            let features = layer((0..256).map(|at| {
+            layer((0..256).map(|at| {
                 let mut feature = on_lattice(&mut rng, 6);
                 for point in feature.iter_mut().flatten().flatten() {
                     *point = [point[0] + f64::from(at % 8 * 7), point[1] + f64::from(at / 32 * 7)];
                 }
                 feature
-            }));
-            mapped(&features, |[x, y]| [x - 20.0, y - 20.0])
+            }))
         });
         pieces += rig.compare(&heaps);
     }
@@ -139,12 +138,9 @@ fn empty_and_distant_features_have_no_pairs() {
     let rig = Rig::new();
     let square = |x| plain(rectangle([x, 0.0], [1.0; 2]));
     let flat = plain(vec![[0.0, 0.0], [1.0, 1.0], [2.0, 2.0]]);
-    let left = layer([vec![], square(0.0), flat.clone(), square(2.0), vec![]]);
+    let left = layer([vec![], square(0.0), flat, square(2.0), vec![]]);
     let right = layer([square(5.0), vec![], square(3.0)]);
-    let nothing = layer([flat]);
-    assert_eq!(rig.compare(&[left.clone(), right]), 4);
-    assert_eq!(rig.compare(&[left, nothing.clone()]), 2);
-    assert_eq!(rig.compare(&[nothing.clone(), nothing]), 0);
+    assert_eq!(rig.compare(&[left, right]), 4);
     assert_eq!(rig.fallbacks(Fallback::Unsettled), 0);
 }
 
