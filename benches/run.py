@@ -6,6 +6,7 @@ import site
 import tempfile
 from pathlib import Path
 
+from overlays import measure_overlay
 from rasters import RasterBench
 from report import Report
 from scene import inner_tiles, write_scene
@@ -21,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--inputs", type=Path, default=basemap, help="holds bmng.jpg and UScounties.shp")
     add("--scenes", type=Path, default=Path("target/scenes"), help="kept between runs")
     add("--gpu", action="store_true", help="also measure the GPU, on a larger scene")
-    add("--only", choices=["rasters", "vectors"])
+    add("--only", choices=["rasters", "vectors", "overlay"])
     add("--seconds", type=int, default=3, help=f"of each of {ROUNDS} rounds of load")
     add("--checks", type=Path, help="name=status lines of tests, to add to the table")
     return parser.parse_args()
@@ -48,11 +49,15 @@ def main() -> int:
         name, status = line.rsplit("=", 1)
         report.row(name, "passed" if status == "0" else "failed", "", "passes", status == "0")
     with tempfile.TemporaryDirectory() as work:
-        if args.only != "vectors":
+        if args.only in (None, "rasters"):
             measure_rasters(args, report, Path(work))
-        if args.only != "rasters":
+        if args.only in (None, "vectors"):
             counties = write_counties(args.inputs, Path(work))
             VectorBench(report, args.binaries, counties, Path(work), args.seconds).run(args.gpu)
+        if args.only in (None, "overlay"):
+            measure_overlay(
+                report, args.binaries, args.inputs / "UScounties.shp", Path(work), args.gpu
+            )
     print(f"\n{CORES} cores")
     report.print()
     return int(report.has_miss())

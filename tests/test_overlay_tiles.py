@@ -49,7 +49,7 @@ def test_burned_tiles_equal_the_exact_result_burned(sides, operation):
     assert fields == (["v"] if operation in ("difference", "clip") else ["v_1", "v_2"])
     styles = [{"merge": "count", "fill": 0, "dtype": "uint8"}, {}, {"all_touched": 1}]
     styles += [{"attribute": own, "merge": how} for own in fields for how in ("last", "sum", "min")]
-    for style in [*styles, {"filter": f"{fields[-1]} % 2 == 0", "attribute": fields[0]}]:
+    for style in [*styles, {"filter": f"{fields[-1]} % 2 != 0", "attribute": fields[0]}]:
         (found, valid), (wanted, mask) = (
             values(own.get(f"{WINDOW}.tif", **style)) for own in (layer, due)
         )
@@ -81,9 +81,15 @@ def test_points_lines_joins_and_buffers_as_tiles(server, sides):
         (overlay("join", things, sides[1]), {"keep": "unmatched"}),
         (overlay("intersection", sides[0], things), {"right_buffer": 1500, "min_area": 3e6}),
     ]:
-        due = rgba(exact(layer, **params).get(f"{WINDOW}.png"))
-        assert due[..., 3].any()
-        assert abs(rgba(layer.get(f"{WINDOW}.png", **params)).astype(int) - due).max() <= 1
+        due = exact(layer, **params)
+        burned, wanted = (
+            values(own.get(f"{WINDOW}.tif", merge="count", fill=0, **more))[0]
+            for own, more in [(layer, params), (due, {})]
+        )
+        assert wanted.any() and (burned == wanted).all()
+        # A layer's outlines are simplified by up to a fifth of a pixel, and pieces are not.
+        alpha = rgba(layer.get(f"{WINDOW}.png", **params))[..., 3].astype(int)
+        assert abs(alpha - rgba(due.get(f"{WINDOW}.png"))[..., 3]).max() <= 80
 
 
 def test_a_raster_is_clipped_or_cut_by_polygons(server, served):

@@ -1,0 +1,96 @@
+"""Exact overlay beside GeoPandas."""
+
+import importlib.util
+import json
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from report import Report
+from servers import ROUNDS, tilery
+
+SHIFT = (0.137, 0.071)
+PIECES, AREA = 13_728, 1081.11508
+
+
+def measure_overlay(report: Report, binaries: Path, counties: Path, work: Path, gpu: bool) -> None:
+    bench = next(
+        path for path in (binaries, binaries / "examples") if (path / "overlay-bench").exists()
+    )
+    found = json.loads(
+        subprocess.check_output([str(bench / "overlay-bench"), str(counties), *["--gpu"] * gpu])
+    )
+    own = found["intersection"]["cpu"]
+    is_right = own["pieces"] == PIECES and abs(own["area"] - AREA) < 1e-5
+    figure = f"{own['pieces']:,} pieces, area {own['area']:.5f}"
+    report.row("counties intersect moved", figure, "", f"{PIECES:,}, {AREA}", is_right)
+    for operation, runs in found.items():
+        for backend, run in runs.items():
+            millis, is_target = (
+                run["seconds"] * 1000,
+                (operation, backend) == ("intersection", "gpu"),
+            )
+            met = millis <= min(150, runs["cpu"]["seconds"] * 1000)
+            verdict = ("150 ms, above CPU", met) if is_target else ("", None)
+            report.row(
+                f"{backend}: {operation}, geometry to geometry", f"{millis:.0f} ms", "", *verdict
+            )
+        if run := runs.get("gpu"):
+            kernels = sum(run["stages"].values()) * 1000
+            figure = f"{run['fallbacks']} of {run['pieces']:,} on the CPU; {run['syncs']} syncs; {kernels:.0f} ms on the device"
+            report.row("  what ran", figure)
+    if importlib.util.find_spec("geopandas"):
+        measure_beside_geopandas(report, binaries, counties, work)
+    else:
+        report.row("overlay beside GeoPandas", "not measured: it is not installed")
+
+
+def median_seconds(work: Callable[[], Any]) -> float:
+    times = []
+    for _ in range(ROUNDS):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def measure_beside_geopandas(report: Report, binaries: Path, counties: Path, work: Path) -> None:
+    """Both start from layers in memory. Ours also writes FlatGeobuf and sends it."""
+    left = importlib.import_module("geopandas").read_file(counties)
+    right = left.set_geometry(left.translate(*SHIFT))
+    right.to_file(work / "moved.shp")
+    pair, flags = (
+        f"{counties.stem}/moved/features.fgb",
+        [str(work / "moved.shp"), "--backend", "cpu"],
+    )
+    with tilery(binaries / "tilery", counties, work / "data", *flags) as server:
+        for name, path, peer, times in [
+            (
+                "intersection",
+                f"/overlay/intersection/{pair}",
+                partial(left.overlay, right, keep_geom_type=True),
+                3,
+            ),
+            ("join", f"/overlay/join/{pair}", partial(left.sjoin, right), 1),
+            ("clip", f"/overlay/clip/{pair}", partial(left.clip, right), 1),
+            (
+                "dissolve",
+                f"/layers/{counties.stem}/features.fgb?dissolve=STATE",
+                partial(left.dissolve, "STATE"),
+                1,
+            ),
+        ]:
+            ours, theirs = median_seconds(partial(server.get, path)), median_seconds(peer)
+            against = f"{theirs * 1000:.0f} ms ({theirs / ours:.1f} times)"
+            target = "no slower" if times == 1 else f"{times} times"
+            report.row(
+                f"cpu: {name} over HTTP",
+                f"{ours * 1000:.0f} ms",
+                against,
+                target,
+                theirs >= times * ours,
+            )
