@@ -84,7 +84,9 @@ def test_counties_dissolve_into_states(counties):
     (table, _), (layer, _) = counties
     expected = table.dissolve("state", as_index=False)
     result = read(layer.get("/features.fgb", dissolve="state"))
-    assert result[["state", "n"]].to_numpy().tolist() == expected[["state", "n"]].to_numpy().tolist()
+    assert (
+        result[["state", "n"]].to_numpy().tolist() == expected[["state", "n"]].to_numpy().tolist()
+    )
     assert result.area.to_numpy() == pytest.approx(expected.area.to_numpy(), rel=1e-10)
     assert result.length.to_numpy() == pytest.approx(expected.length.to_numpy(), rel=1e-6)
 
@@ -173,7 +175,9 @@ def test_lines_and_points_against_polygons(overlay, kind, operation):
 
 
 def test_polygons_intersected_with_lines_give_lines(overlay):
-    result = overlay("intersection", frame([box(0, 0, 2, 2)]), frame([LineString([(1, 1), (5, 1)])]))
+    result = overlay(
+        "intersection", frame([box(0, 0, 2, 2)]), frame([LineString([(1, 1), (5, 1)])])
+    )
     assert result.geometry.tolist() == [LineString([(1, 1), (2, 1)])]
 
 
@@ -299,7 +303,7 @@ def test_a_buffer_is_in_metres_on_the_ground(buffered, geometry, crs, metres):
 def test_buffers_of_ragged_shapes_agree_with_geos(overlay, metres):
     source = pyogrio.read_dataframe(COUNTIES, encoding="latin1", bbox=(-76.3, 37, -76, 39))
     # Within a county of its central meridian, this map is true to 1 part in 10,000.
-    table = frame(source.geometry, DEGREES).to_crs("+proj=tmerc +lon_0=-76.2 +datum=WGS84")
+    table = frame(source.segmentize(0.002), DEGREES).to_crs("+proj=tmerc +lon_0=-76.2 +datum=WGS84")
     nothing = frame([Point(0, 0)])[:0]
     result = overlay("join", table.to_crs(DEGREES), nothing, keep="unmatched", left_buffer=metres)
     expected = table.buffer(metres)
