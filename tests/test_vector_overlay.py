@@ -303,7 +303,7 @@ def test_a_buffer_is_in_metres_on_the_ground(buffered, geometry, crs, metres):
 def test_buffers_of_ragged_shapes_agree_with_geos(overlay, metres):
     source = pyogrio.read_dataframe(COUNTIES, encoding="latin1", bbox=(-76.3, 37, -76, 39))
     # Within a county of its central meridian, this map is true to 1 part in 10,000.
-    table = frame(source.geometry, DEGREES).to_crs("+proj=tmerc +lon_0=-76.2 +datum=WGS84")
+    table = frame(source.segmentize(0.002), DEGREES).to_crs("+proj=tmerc +lon_0=-76.2 +datum=WGS84")
     nothing = frame([Point(0, 0)])[:0]
     result = overlay("join", table.to_crs(DEGREES), nothing, keep="unmatched", left_buffer=metres)
     expected = table.buffer(metres)
