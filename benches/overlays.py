@@ -41,7 +41,8 @@ def measure_overlay(report: Report, binaries: Path, counties: Path, work: Path, 
             )
         if run := runs.get("gpu"):
             kernels = sum(run["stages"].values()) * 1000
-            figure = f"{run['fallbacks']} of {run['pieces']:,} on the CPU; {run['syncs']} syncs; {kernels:.0f} ms on the device"
+            figure = f"{run['fallbacks']} of {run['pieces']:,} on the CPU; "
+            figure += f"{run['syncs']} syncs; {kernels:.0f} ms on the device"
             report.row("  what ran", figure)
     if importlib.util.find_spec("geopandas"):
         measure_beside_geopandas(report, binaries, counties, work)

@@ -1,4 +1,4 @@
-"""Layers over one another. The reference is the W3C's compositing formula on each layer's own image."""
+"""Layers over one another, against the W3C's compositing formula on each layer's own image."""
 
 import numpy as np
 import pytest

@@ -104,8 +104,12 @@ inline void run_block() {
 
 // The value that another lane passed, or the caller's own if there is no such lane.
 template <typename T> T exchange(T value, unsigned lane) {
-  pause(State::AT_WARP, uint64_t(value));
-  return lane < 32 ? T(block->agreed[block->thread.x / 32 * 32 + lane]) : value;
+  static_assert(sizeof(T) <= sizeof(uint64_t));
+  uint64_t bits = 0;
+  memcpy(&bits, &value, sizeof(T));
+  pause(State::AT_WARP, bits);
+  if (lane < 32) memcpy(&value, &block->agreed[block->thread.x / 32 * 32 + lane], sizeof(T));
+  return value;
 }
 
 } // namespace emulator
