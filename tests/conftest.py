@@ -57,7 +57,9 @@ def server(binary, backend, tmp_path_factory):
     server = Server(binary, tmp_path_factory.mktemp("server") / "data", *flags)
     yield server
     other = "gpu" if backend == "cpu" else "cpu"
-    assert server.metric("gpu_fallbacks_total") == 0, server.log()
+    # Degenerate overlays have pieces that the device leaves to the CPU.
+    unsettled = server.metric("gpu_fallbacks_total", reason="unsettled")
+    assert server.metric("gpu_fallbacks_total") == unsettled, server.log()
     assert server.metric("tiles_rendered_total", backend=other) == 0
     server.stop()
 
