@@ -77,7 +77,7 @@ pub(crate) fn piece(subject: (&Areas, usize), others: (&Areas, &[u32]), inside: 
     cut_one((plain(subject.0), subject.1), (plain(others.0), others.1), inside, &Cancel::default())
 }
 
-fn rect_of(areas: &Areas, feature: usize) -> Rect<i64> {
+pub(crate) fn rect_of(areas: &Areas, feature: usize) -> Rect<i64> {
     Rect::around(&areas.nodes[areas.node_range(areas.rings(feature))])
 }
 
