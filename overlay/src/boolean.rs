@@ -3,18 +3,16 @@
 use i_overlay::core::fill_rule::FillRule;
 use i_overlay::core::overlay::{IntOverlayOptions, Overlay, ShapeType};
 use i_overlay::core::overlay_rule::OverlayRule;
-use i_overlay::core::solver::{Precision, Solver};
+use i_overlay::core::solver::Solver;
 use i_overlay::i_float::int::point::IntPoint;
 use rayon::prelude::*;
 
 use crate::Cancel;
+use tilery_vector::SNAPPING;
+
 use crate::areas::{Areas, Node};
 use crate::rect::{Rect, Rects};
 
-/// Crossings are rounded to the grid once. Any that this causes go to the nearest vertex, however
-/// far along the edge that is, which bends the edge no more than the rounding did. Rounding those
-/// too, as `i_overlay` would, multiplies nearly coincident edges until memory runs out.
-const SNAPPING: Precision = Precision { start: 0, progression: 128 };
 /// Features piled deeper than this cross too often to be united in one pass.
 const DEEPEST_PILE: usize = 24;
 

@@ -20,6 +20,7 @@ use tilery_geo::Crs;
 use crate::Shapes;
 use cylinder::Cylinder;
 pub use degrees::{degree_bounds, to_degrees};
+pub use trim::SNAPPING;
 
 /// The same features in the same order, ready to draw in `to`; the same `Arc` if nothing changes.
 ///

@@ -4,13 +4,17 @@ use foldhash::HashMap;
 use i_overlay::core::fill_rule::FillRule;
 use i_overlay::core::overlay::{IntOverlayOptions, Overlay, ShapeType};
 use i_overlay::core::overlay_rule::OverlayRule;
-use i_overlay::core::solver::Solver;
+use i_overlay::core::solver::{Precision, Solver};
 use i_overlay::i_float::int::point::IntPoint;
 
 use crate::Point;
 
 /// Coordinates are scaled to integers of this many bits.
 const BITS: i32 = 52;
+/// For `i_overlay` on a fine grid. Crossings are rounded to the grid once. Any that this causes go to
+/// the nearest vertex, however far along the edge that is, which bends the edge no more than the
+/// rounding did. Rounding those too multiplies nearly coincident edges until memory runs out.
+pub const SNAPPING: Precision = Precision { start: 0, progression: 128 };
 
 /// A shell and its holes, each closed.
 pub(super) type Polygon = Vec<Vec<Point>>;
@@ -37,7 +41,7 @@ fn overlay(subject: &[Vec<Point>], clip: &[Vec<Point>], rule: OverlayRule) -> Ve
     // A point on a straight stretch may be where two neighbours meet, so all are kept.
     let options = IntOverlayOptions { ogc: true, ..IntOverlayOptions::keep_all_points() };
     let count = subject.iter().chain(clip).map(Vec::len).sum();
-    let mut overlay = Overlay::<i64>::new_custom(count, options, Solver::default());
+    let mut overlay = Overlay::<i64>::new_custom(count, options, Solver::with_precision(SNAPPING));
     let mut originals = HashMap::default();
     for (rings, role) in [(clip, ShapeType::Clip), (subject, ShapeType::Subject)] {
         for ring in rings {
