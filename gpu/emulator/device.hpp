@@ -164,7 +164,7 @@ template <typename T, typename Update> T update(T *place, Update with) {
   return old;
 }
 template <typename T> T atomicAdd(T *place, typename std::common_type<T>::type value) {
-  return update(place, [=](T old) { return T(uint64_t(old) + uint64_t(value)); });
+  return update(place, [=](T old) { return T(static_cast<unsigned long long>(old) + value); });
 }
 template <typename T> T atomicMax(T *place, typename std::common_type<T>::type value) {
   return update(place, [=](T old) { return std::max(old, value); });
