@@ -134,6 +134,26 @@ def test_a_saved_overlay_follows_its_inputs_on_every_route(start):
     assert "overlay" in saved.server.problem("DELETE", "/layers/flood", 409)
 
 
+def test_an_input_cannot_change_so_that_what_is_made_of_it_breaks(start):
+    server = start()
+    for name in "ab":
+        server.send(geojson([box(0, 0, 2, 2)], crs=None, **{name: [1]}), name)
+    saved = server.define({"type": "Overlay", "op": "identity", "left": "a", "right": "b"})
+    server.define({"type": "Stack", "layers": [{"id": saved.name, "style": {"attribute": "b"}}]})
+    for body, words in [
+        (geojson([Point(0, 0)], b=[1]), "points"),
+        (geojson([box(0, 0, 1, 1)]), "no field"),
+    ]:
+        assert words in server.problem("PUT", "/layers/b", 409, data=body)
+    assert "a, b" in Layer(server, "a,b").problem("/tiles/0/0/0.png", 400, **{"c.radius": 1})
+
+
+def test_a_box_chooses_whole_dissolved_groups(start):
+    layer = start().send(geojson([box(x, 0, x + 1, 1) for x in range(3)], crs=None, k=[1, 1, 2]))
+    (found,) = layer.get("/features.geojson", dissolve="k", bbox="0,0,0.5,1").json()["features"]
+    assert shapely.geometry.shape(found["geometry"]).area == 2
+
+
 def test_what_makes_no_sense_is_refused_with_both_kinds(start, write):
     server = start()
     raster = server.upload(write(cases.bands(1)))

@@ -92,8 +92,8 @@ impl Engine {
         .await
     }
 
-    /// Finds the features that pass `filter` and touch `bbox`, perhaps dissolves them, and takes
-    /// those from `offset` up to `limit`.
+    /// Finds the features that pass `filter`, perhaps dissolves them, and of those that touch `bbox`
+    /// takes the ones from `offset` up to `limit`.
     pub async fn export(
         &self,
         layer: &Layer,
@@ -106,30 +106,30 @@ impl Engine {
         let offset = query.whole("offset", 0.0..=1e15)?.map_or(0, |offset| offset as usize);
         let limit = query.whole("limit", 0.0..=1e15)?.map_or(usize::MAX, |limit| limit as usize);
         let bounds = bbox.map(|bbox| checked_box("bbox", bbox, &crs)).transpose()?;
-        let mut export =
-            self.analyst.select(layer, parameters, bounds.map(|own| (own, &crs))).await?;
-        if let Some(bounds) = bounds {
-            let known = match layer.data.vectors() {
-                Some(vectors) => Some(self.geometries.get(vectors, &crs).await?),
-                None => None,
-            };
-            export = blocking(move || {
-                let near = touching(
-                    &known.unwrap_or_else(|| Arc::new(export.vectors.geometry(&crs))),
-                    &bounds,
-                );
-                export.features.retain(|feature| near.binary_search(feature).is_ok());
-                Ok(export)
-            })
-            .await?;
-        }
-        if let Some(name) = query.get("dissolve") {
-            let field = field_index(&export.vectors, "dissolve", &name)?;
+        let dissolve = query.get("dissolve");
+        // A group that touches the box may have members anywhere.
+        let near = bounds.filter(|_| dissolve.is_none()).map(|own| (own, &crs));
+        let mut export = self.analyst.select(layer, parameters, near).await?;
+        if let Some(name) = &dissolve {
+            let field = field_index(&export.vectors, "dissolve", name)?;
             let (vectors, repaired) =
                 self.analyst.dissolve(export.vectors, export.features, field).await?;
             let (features, repaired) =
                 ((0..vectors.shapes.len()).collect(), export.repaired.or(Some([repaired, 0])));
             export = Export { vectors, features, repaired, ..export };
+        }
+        if let Some(bounds) = bounds {
+            let known = match layer.data.vectors().filter(|_| dissolve.is_none()) {
+                Some(vectors) => Some(self.geometries.get(vectors, &crs).await?),
+                None => None,
+            };
+            export = blocking(move || {
+                let geometry = known.unwrap_or_else(|| Arc::new(export.vectors.geometry(&crs)));
+                let near = touching(&geometry, &bounds);
+                export.features.retain(|feature| near.binary_search(feature).is_ok());
+                Ok(export)
+            })
+            .await?;
         }
         export.features = export.features.into_iter().skip(offset).take(limit).collect();
         Ok(export)

@@ -53,6 +53,7 @@ pub async fn overlay_to_file(
     let [left, right] = order.sides;
     let (left, right) = rayon::join(|| open(left, "left"), || open(right, "right"));
     let (left, right) = (left?, right?);
+    left.vectors("the overlay command")?;
     let file = OutFile::new(order.out, &[&left, &right])?;
     let name = order.out.file_stem().unwrap_or_default().to_string_lossy();
     let data = Data::overlay(order.operation, [left, right], Parameters::default())?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tilery_overlay::Operation;
+use tilery_overlay::{Operation, check};
 
 use super::{Catalog, Data, Layer, UploadOptions, Vectors};
 use crate::Error;
@@ -33,6 +33,17 @@ pub(crate) struct Overlay {
 impl Overlay {
     pub(crate) fn right(&self) -> &Arc<Vectors> {
         &self.right.1
+    }
+
+    /// Whether its sides' kinds of geometry suit it as it is defined. A buffer makes polygons of any.
+    pub(super) fn check_geometry(&self) -> Result<(), Error> {
+        match (self.left.data.vectors(), self.options(&Parameters::default())?.1) {
+            (Some(left), [0.0, 0.0]) => {
+                Ok(check(&left.shapes, &self.right().shapes, self.operation)?)
+            }
+            (None, [_, 0.0]) => self.right().check_polygons("an overlay of a raster"),
+            _ => Ok(()),
+        }
     }
 }
 

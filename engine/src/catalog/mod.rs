@@ -209,7 +209,12 @@ pub(crate) fn open_alone(
         let folder = settings.data_dir.display();
         Error::NotFound(format!("\"{id}\" is neither a file nor a layer stored in {folder}"))
     })?;
-    catalog.open_record(&id, &record?)
+    match record? {
+        record if record.content.rank() == 0 => catalog.open_record(&id, &record),
+        _ => Err(Error::BadParameter(format!(
+            "\"{id}\" is made of other layers; name a file or an uploaded layer"
+        ))),
+    }
 }
 
 fn unknown(id: &str) -> Error {

@@ -75,7 +75,11 @@ impl Opener {
                 Data::stack(layers.iter().map(member).collect::<Result<_, _>>()?)
             }
             Content::Overlay { op, left, right, settings } => {
-                Data::overlay(op, [layer(left)?, layer(right)?], parameters(settings)?)
+                let data = Data::overlay(op, [layer(left)?, layer(right)?], parameters(settings)?)?;
+                if let Data::Overlay(overlay) = &data {
+                    overlay.check_geometry()?;
+                }
+                Ok(data)
             }
             Content::Mosaic { .. } => Err(Error::Unusable(
                 "a Mosaic needs either \"layers\", a list of ids, or \"url\", a folder".into(),

@@ -168,32 +168,31 @@ impl Catalog {
         Some(Change { layer: layer.ok()?, created: false, retired })
     }
 
-    /// A layer may not change so that one that is made of it breaks.
+    /// A layer may not change so that one that is made of it, however indirectly, breaks.
     fn check_users_of(&self, id: &str, entry: &Entry) -> Result<(), Error> {
-        let users = self
-            .entries
-            .read()
-            .iter()
-            .filter(|(_, own)| own.members().contains(&id))
-            .map(|(user, own)| (user.clone(), own.clone()))
-            .collect::<Vec<_>>();
-        for (user, own) in users {
-            let Origin::Stored(Some(record)) = &own.origin else { continue };
-            let changed = |member: &str| {
-                if member == id {
-                    Some(entry.clone())
-                } else {
-                    self.entries.read().get(member).cloned()
-                }
+        let mut changed = BTreeMap::from([(id.to_owned(), entry.clone())]);
+        for (rank, kind) in RANKS.into_iter().enumerate().skip(1) {
+            let uses = |own: &Entry| {
+                own.rank() == rank && own.members().iter().any(|own| changed.contains_key(*own))
             };
-            // One that is broken already must not stand in the way of mending it.
-            if let Err(cause) = self.open_with(&user, record, changed)
-                && (own.layer.is_ok() || entry.rank() >= own.rank())
-            {
-                let kind = RANKS[own.rank()];
-                return Err(Error::Conflict(format!(
-                    "\"{id}\" is part of the {kind} \"{user}\", and {cause}"
-                )));
+            let users: Vec<_> = (self.entries.read().iter())
+                .filter(|(user, own)| *user != id && uses(own))
+                .map(|(user, own)| (user.clone(), own.clone()))
+                .collect();
+            for (user, own) in users {
+                let Origin::Stored(Some(record)) = &own.origin else { continue };
+                let member = |id: &str| {
+                    changed.get(id).cloned().or_else(|| self.entries.read().get(id).cloned())
+                };
+                match self.open_with(&user, record, member) {
+                    // One that is broken already must not stand in the way of mending it.
+                    Err(cause) if own.layer.is_ok() || entry.rank() >= rank => {
+                        return Err(Error::Conflict(format!(
+                            "\"{id}\" is part of the {kind} \"{user}\", and {cause}"
+                        )));
+                    }
+                    layer => drop(changed.insert(user, Entry { layer, ..own })),
+                }
             }
         }
         Ok(())

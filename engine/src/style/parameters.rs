@@ -266,7 +266,7 @@ fn suits(name: &str, data: &Data) -> bool {
         }
 }
 
-fn known(name: &str) -> Option<&'static str> {
+pub(super) fn known(name: &str) -> Option<&'static str> {
     // TiTiler has two names for the kernel.
     names().find(|&known| known == name || (known, name) == ("resampling", "reproject"))
 }

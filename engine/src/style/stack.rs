@@ -1,6 +1,6 @@
 //! Compiles the styles of a stack's layers.
 
-use super::parameters::is_foreign;
+use super::parameters::{is_foreign, known};
 use super::{Format, Making, Parameters, Query, Recipe};
 use crate::catalog::Member;
 use crate::{Engine, Error, Layer};
@@ -16,6 +16,18 @@ impl Engine {
     ) -> Result<Recipe, Error> {
         let given = Parameters::from_query(query)?;
         given.check_kind(&stack.data)?;
+        let ids: Vec<_> = members.iter().map(|own| &*own.layer.id).collect();
+        for (name, _) in query.pairs() {
+            if name
+                .rsplit_once('.')
+                .is_some_and(|(id, own)| known(own).is_some() && !ids.contains(&id))
+            {
+                return Err(Error::parameter(
+                    &name,
+                    format!("the stack's layers are {}", ids.join(", ")),
+                ));
+            }
+        }
         let (shared, mut recipes) = (given.over(&stack.style), Vec::new());
         let own_format =
             if matches!(format, Format::Mvt | Format::Jpeg) { format } else { Format::Png };
