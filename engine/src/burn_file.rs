@@ -61,7 +61,7 @@ pub async fn burn_to_file(
     let burn = Arc::new(burn_of(&merged(&given, &layer.style, vectors, Format::Cog), vectors)?);
     let crs = order.crs.map_or(Ok(vectors.crs.clone()), |text| parse_crs(Some(text)))?;
     let frame = Frame::new(crs.clone(), checked_box("bounds", order.bounds, &crs)?, size);
-    let metrics = Arc::new(Metrics::new().map_err(|error| Error::Internal(error.to_string()))?);
+    let metrics = Arc::new(Metrics::new()?);
     let (geometry, scheduler) = (vectors.geometry(&crs), Scheduler::start(settings, &metrics)?);
     let file = OutFile::new(order.out, &[&layer])?;
     let burner = Burner { geometry, burn, scheduler };

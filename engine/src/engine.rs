@@ -32,7 +32,7 @@ pub struct Engine {
 impl Engine {
     /// Opens the store, the files and the back ends.
     pub fn open(settings: &Settings) -> Result<Arc<Self>, Error> {
-        let metrics = Arc::new(Metrics::new().map_err(|error| Error::Internal(error.to_string()))?);
+        let metrics = Arc::new(Metrics::new()?);
         let (grids, catalog) = (Grids::load(&settings.grid)?, Catalog::open(settings)?);
         let scheduler = Arc::new(Scheduler::start(settings, &metrics)?);
         let geometries = Geometries::new(

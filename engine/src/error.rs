@@ -83,3 +83,9 @@ impl From<OverlayError> for Error {
         }
     }
 }
+
+impl From<prometheus::Error> for Error {
+    fn from(error: prometheus::Error) -> Self {
+        Self::Internal(error.to_string())
+    }
+}

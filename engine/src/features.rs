@@ -144,12 +144,29 @@ impl Analyst {
         parameters: Parameters,
         near: Option<(Bounds, &Crs)>,
     ) -> Result<Export, Error> {
+        let (vectors, repaired, backend) = self.unfiltered(layer, &parameters, near).await?;
+        let name = layer.id.clone();
+        blocking(move || {
+            let features =
+                Chosen::new(&parameters, &vectors)?.among(0..vectors.shapes.len()).collect();
+            Ok(Export { vectors, name, features, repaired, backend })
+        })
+        .await
+    }
+
+    /// The same before `filter` is applied, with an overlay's repairs and back end.
+    pub(crate) async fn unfiltered(
+        &self,
+        layer: &Layer,
+        parameters: &Parameters,
+        near: Option<(Bounds, &Crs)>,
+    ) -> Result<(Arc<Vectors>, Option<[usize; 2]>, Backend), Error> {
         let (mut repaired, mut backend) = (None, Backend::Cpu);
         let vectors = match &layer.data {
             Data::Overlay(overlay) if layer.has_features() => {
                 let saved = layer.style.clone().only(FOR_OVERLAYS);
                 let exact = self.exact(overlay, parameters.over(&saved)).await?;
-                Chosen::new(&parameters, &exact.blank())?;
+                Chosen::new(parameters, &exact.blank())?;
                 match near.map(|(bounds, crs)| box_in(&bounds, crs, &exact.sides[0].crs)) {
                     Some(None) => exact.blank(),
                     within => {
@@ -162,13 +179,7 @@ impl Analyst {
             }
             _ => Arc::clone(layer.vectors("features")?),
         };
-        let name = layer.id.clone();
-        blocking(move || {
-            let features =
-                Chosen::new(&parameters, &vectors)?.among(0..vectors.shapes.len()).collect();
-            Ok(Export { vectors, name, features, repaired, backend })
-        })
-        .await
+        Ok((vectors, repaired, backend))
     }
 }
 
@@ -204,7 +215,7 @@ impl Export {
         let mut own = Shapes::default();
         for &feature in &self.features {
             (own.len()..feature).for_each(|_| own.end_feature(GeometryType::Null));
-            all.paths(feature).for_each(|(kind, path)| own.push_path(kind, path.iter().copied()));
+            own.push_paths(all, feature);
             own.end_feature(all.types()[feature]);
         }
         Arc::new(own)

@@ -161,14 +161,7 @@ pub(crate) fn box_in(bounds: &Bounds, from: &Crs, to: &Crs) -> Option<Bounds> {
     shapes.push_path(PathKind::Shell, ring);
     shapes.end_feature(GeometryType::Polygon);
     let projected = project(&Arc::new(shapes), from, to);
-    let corner = |&[x, y]: &[f64; 2]| Bounds { west: x, south: y, east: x, north: y };
-    let own = projected.points().iter().map(corner).reduce(|all, own| all.union(&own))?;
-    let [x, y] =
-        [own.east - own.west, own.north - own.south].map(|side| side / f64::from(SIDE_POINTS));
-    Some(Bounds {
-        west: own.west - x,
-        south: own.south - y,
-        east: own.east + x,
-        north: own.north + y,
-    })
+    let own = Bounds::around(projected.points().iter().map(|&point| point.into()))?;
+    let step = |side: f64| side / f64::from(SIDE_POINTS);
+    Some(own.padded(step(own.east - own.west), step(own.north - own.south)))
 }

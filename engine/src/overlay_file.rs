@@ -58,7 +58,7 @@ pub async fn overlay_to_file(
     let name = order.out.file_stem().unwrap_or_default().to_string_lossy();
     let data = Data::overlay(order.operation, [left, right], Parameters::default())?;
     parameters.check_kind(&data)?;
-    let metrics = Arc::new(Metrics::new().map_err(|error| Error::Internal(error.to_string()))?);
+    let metrics = Arc::new(Metrics::new()?);
     let analyst =
         Analyst::new(Arc::new(Scheduler::start(settings, &metrics)?), Shapes::MOST_POINTS);
     let export = analyst

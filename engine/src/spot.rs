@@ -86,7 +86,7 @@ impl Spot {
 
     fn metres_to(&self, shapes: &Shapes, feature: usize, crs: &Crs) -> f64 {
         let mut own = Shapes::default();
-        shapes.paths(feature).for_each(|(kind, path)| own.push_path(kind, path.iter().copied()));
+        own.push_paths(shapes, feature);
         own.end_feature(GeometryType::GeometryCollection);
         distance(&project(&Arc::new(own), crs, &self.centred), 0, [0.0; 2])
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use tilery_decode::{Level, Raster};
 use tilery_geo::{Affine, Bounds};
 use tilery_rasterize::{Geometry, Lattice, Zones};
-use tilery_render::{Plan, Rendered, Stage, Warp};
+use tilery_render::{Rendered, Stage};
 use tilery_vector::{Shapes, Value};
 
 use crate::catalog::{Rasters, Vectors};
@@ -18,8 +18,6 @@ use crate::schedule::{blocking, lost_work};
 use crate::style::{Chosen, Parameters, Values};
 use crate::{Engine, Error, Layer, Query};
 
-/// About how many samples are read at a time.
-const WINDOW_SAMPLES: u32 = 1 << 18;
 const WINDOWS_PER_THREAD: usize = 4;
 const MOST_WINDOWS: i64 = 1 << 22;
 const MOST_ROWS: usize = 5_000_000;
@@ -64,14 +62,9 @@ impl Engine {
         vectors.check_polygons("a raster's zonal statistics")?;
         let parameters = Parameters::from_query(query)?;
         parameters.clone().without(&["filter"]).check_kind(&raster.data)?;
-        let values = Values::new(&parameters, rasters, false)?;
+        let values = Values::for_statistics(&parameters, rasters)?;
         let (bands, rows) = (values.names.len(), values.names.len() * vectors.shapes.len());
-        if values.terrain.is_some() {
-            return Err(Error::parameter(
-                "algorithm",
-                "statistics describe bands and expressions, not terrain products",
-            ));
-        } else if rows > MOST_ROWS {
+        if rows > MOST_ROWS {
             return Err(Error::TooLarge(format!(
                 "there would be {rows} rows, and the limit is {MOST_ROWS}; choose fewer bands with bidx"
             )));
@@ -81,8 +74,6 @@ impl Engine {
         let (pools, mut totals) = (self.scheduler.pools(), vec![None; rows]);
         let first = rasters.datasets[0].ready(None, pools).await?;
         let (geometry, lattice) = self.on_pixels(&vectors, &first, &first.levels[0]).await?;
-        let side =
-            1 << (WINDOW_SAMPLES / values.bands.len().max(bands) as u32).isqrt().max(1).ilog2();
         let cost = Arc::default();
         let sum = async |(corner, size)| {
             tokio::task::yield_now().await;
@@ -99,18 +90,8 @@ impl Engine {
                 );
                 Some(self.plan(rasters, &values, &[], &frame).await?)
             } else {
-                let (mut blocks, place) = (Vec::new(), ((corner.0 as u32, corner.1 as u32), size));
-                let warp = Warp::window(
-                    &first,
-                    &first.levels[0],
-                    &values.reading(rasters, &first),
-                    place,
-                    &mut blocks,
-                );
-                warp.map(|warp| Plan {
-                    stages: values.calculation_stage().into_iter().collect(),
-                    ..Plan::of_warp(warp, blocks)
-                })
+                let place = ((corner.0 as u32, corner.1 as u32), size);
+                values.plan_window(rasters, (&first, &first.levels[0]), place)
             };
             let Some(mut plan) = plan else { return Ok(None) };
             plan.stages.push(Stage::Zones(Arc::clone(&zones)));
@@ -121,8 +102,9 @@ impl Engine {
         };
         let at_once = WINDOWS_PER_THREAD * pools.foreground.current_num_threads();
         // Windows are added in order, so that the sums do not depend on which finishes first.
-        let mut windows =
-            Box::pin(stream::iter(windows(rasters, side)?).map(sum).buffered(at_once));
+        let mut windows = Box::pin(
+            stream::iter(windows(rasters, values.window_side().into())?).map(sum).buffered(at_once),
+        );
         while let Some(window) = windows.next().await {
             let Some((zones, sums)) = window? else { continue };
             let places = (0..bands).flat_map(|band| {

@@ -89,11 +89,13 @@ impl Bounds {
         Bounds { west: x, south: y, east: x, north: y }
     }
 
-    pub(crate) fn around(points: impl IntoIterator<Item = (f64, f64)>) -> Option<Bounds> {
+    /// The smallest box that holds some points, if there are any.
+    pub fn around(points: impl IntoIterator<Item = (f64, f64)>) -> Option<Bounds> {
         points.into_iter().map(Bounds::point).reduce(|all, next| all.union(&next))
     }
 
-    pub(crate) fn padded(&self, x: f64, y: f64) -> Bounds {
+    /// The box widened on each side.
+    pub fn padded(&self, x: f64, y: f64) -> Bounds {
         let Bounds { west, south, east, north } = *self;
         Bounds { west: west - x, south: south - y, east: east + x, north: north + y }
     }

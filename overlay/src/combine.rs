@@ -122,7 +122,7 @@ fn joined(
     let parts = sources.par_chunks(FEATURES_PER_TASK).map(|run| {
         let mut out = Shapes::default();
         for feature in run.iter().filter_map(|sources| sources[0]) {
-            paths::push_paths(&left, feature as usize, &mut out);
+            out.push_paths(&left, feature as usize);
             out.end_feature(left.types()[feature as usize]);
         }
         out
@@ -228,7 +228,7 @@ fn assemble(
         }
         let mut out = Shapes::default();
         for at in kept {
-            paths::push_paths(&all, at, &mut out);
+            out.push_paths(&all, at);
             out.end_feature(all.types()[at]);
         }
         Ok((out, sources))

@@ -13,7 +13,7 @@ use crate::grid::Grid;
 use crate::kinds::{self, Kinds};
 use crate::layer::Layer;
 use crate::lines::Cover;
-use crate::{Cancel, Outcome, OverlayError, Side, fields, paths};
+use crate::{Cancel, Outcome, OverlayError, Side, fields};
 
 /// One feature for each value that `features` have in a field, rising, and last one for null.
 ///
@@ -110,7 +110,7 @@ fn with_lines_and_points(
         Ok(cover.rest())
     });
     let (mut out, mut points) = (Shapes::default(), Vec::new());
-    paths::push_paths(polygons, 0, &mut out);
+    out.push_paths(polygons, 0);
     for (kind, path) in rests.collect::<Result<Vec<_>, OverlayError>>()?.into_iter().flatten() {
         match kind {
             PathKind::Points => points.extend(path),

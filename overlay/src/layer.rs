@@ -88,7 +88,7 @@ impl Layer {
             let mut out = Shapes::default();
             for feature in features {
                 if is_sound(feature) {
-                    paths::push_paths(shapes, feature, &mut out);
+                    out.push_paths(shapes, feature);
                     out.end_feature(shapes.types()[feature]);
                     continue;
                 }

@@ -4,7 +4,6 @@ use rayon::prelude::*;
 use tilery_geo::Bounds;
 
 use crate::Shapes;
-use crate::parts::point_range;
 use crate::plane::{bounds_of, round_up};
 
 /// The children of a node.
@@ -27,7 +26,7 @@ pub struct Index {
 impl Index {
     /// Indexes every feature that has a path.
     pub fn new(shapes: &Shapes) -> Self {
-        let points_of = |feature| &shapes.points()[point_range(shapes, feature..feature + 1)];
+        let points_of = |feature| &shapes.points()[shapes.point_span(feature..feature + 1)];
         let boxes: Vec<Sides> =
             (0..shapes.len()).into_par_iter().map(|at| outer(&bounds_of(points_of(at)))).collect();
         let features = tile(&boxes);

@@ -42,12 +42,6 @@ pub(crate) fn parts(shapes: &Shapes, feature: usize) -> impl Iterator<Item = Par
     })
 }
 
-/// Every point of a run of features.
-pub(crate) fn point_range(shapes: &Shapes, features: Range<usize>) -> Range<usize> {
-    let start = |feature| shapes.path_offsets()[shapes.feature_offsets()[feature] as usize];
-    start(features.start) as usize..start(features.end) as usize
-}
-
 /// Adds a shell and its holes to the feature in progress. An empty shell takes its holes with it.
 pub(crate) fn push_polygon(out: &mut Shapes, rings: impl IntoIterator<Item = Vec<Point>>) {
     let mut rings = rings.into_iter();
@@ -59,14 +53,7 @@ pub(crate) fn push_polygon(out: &mut Shapes, rings: impl IntoIterator<Item = Vec
 
 /// The features in runs that are each one task.
 pub(crate) fn tasks(shapes: &Shapes) -> Vec<Range<usize>> {
-    let (mut runs, mut start) = (Vec::new(), 0);
-    for end in 1..=shapes.len() {
-        if end == shapes.len() || point_range(shapes, start..end).len() >= POINTS_PER_TASK {
-            runs.push(start..end);
-            start = end;
-        }
-    }
-    runs
+    shapes.runs(POINTS_PER_TASK)
 }
 
 /// The same features, with the paths that `push` gives each. One cut in pieces gets a plural type.

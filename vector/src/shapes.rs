@@ -110,6 +110,24 @@ impl Shapes {
         self.path_offsets[path] as usize..self.path_offsets[path + 1] as usize
     }
 
+    /// The indices of the points of a run of features.
+    pub fn point_span(&self, features: Range<usize>) -> Range<usize> {
+        let start = |feature| self.path_offsets[self.feature_offsets[feature] as usize] as usize;
+        start(features.start)..start(features.end)
+    }
+
+    /// The features in runs that each end once they have this many points.
+    pub fn runs(&self, points: usize) -> Vec<Range<usize>> {
+        let (mut runs, mut start) = (Vec::new(), 0);
+        for end in 1..=self.len() {
+            if end == self.len() || self.point_span(start..end).len() >= points {
+                runs.push(start..end);
+                start = end;
+            }
+        }
+        runs
+    }
+
     /// A feature's paths.
     pub fn paths(&self, feature: usize) -> impl Iterator<Item = (PathKind, &[Point])> + Clone {
         self.path_range(feature)
@@ -137,6 +155,13 @@ impl Shapes {
         let is_orphan = kind == PathKind::Hole && !own.last().is_some_and(|last| last.is_ring());
         self.path_kinds.push(if is_orphan { PathKind::Shell } else { kind });
         self.path_offsets.push(self.points.len() as u32);
+    }
+
+    /// Adds the paths of another's feature to the feature in progress.
+    pub fn push_paths(&mut self, other: &Self, feature: usize) {
+        other
+            .paths(feature)
+            .for_each(|(kind, points)| self.push_path(kind, points.iter().copied()));
     }
 
     /// Makes a feature of the paths pushed since the last one.

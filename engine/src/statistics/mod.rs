@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use moka::future::Cache;
 use serde::Serialize;
-use tilery_render::{Picture, Plan, Warp};
+use tilery_render::{Picture, Plan};
 
 use self::fields::FieldStatistics;
 pub(crate) use self::tally::BandStatistics;
@@ -18,8 +18,6 @@ use crate::schedule::blocking;
 use crate::style::{Parameters, Values};
 use crate::{Engine, Error, Layer, Query};
 
-/// About how many samples are read at a time.
-const WINDOW_SAMPLES: u32 = 1 << 18;
 /// The values kept for percentiles, over all bands. With no more than this they are exact.
 const PERCENTILE_SAMPLES: usize = 8 << 20;
 const SMALLEST_SIDE: u32 = 256;
@@ -108,18 +106,12 @@ impl Engine {
                 return Ok(Statistics(Parts::Layers(Ordered(layers))));
             }
             Data::Vectors(_) | Data::Overlay(_) => {
-                let vectors = self.analyst.select(layer, parameters.clone(), None).await?.vectors;
+                let (vectors, ..) = self.analyst.unfiltered(layer, &parameters, None).await?;
                 let measure = move || fields::measure(&vectors, &parameters, sampling.bins);
                 return Ok(Statistics(Parts::Fields(blocking(measure).await?)));
             }
         };
-        let values = Values::new(&parameters, rasters, false)?.masked(mask);
-        if values.terrain.is_some() {
-            return Err(Error::parameter(
-                "algorithm",
-                "statistics describe bands and expressions, not terrain products",
-            ));
-        }
+        let values = Values::for_statistics(&parameters, rasters)?.masked(mask);
         let measured = self.measure_values(rasters, &values, sampling).await?;
         let named = values.names.into_iter().zip(measured.iter().cloned());
         Ok(Statistics(Parts::Bands(Ordered(named.collect()))))
@@ -172,11 +164,7 @@ impl Engine {
         let files = all.min(sampling.files);
         let longest_side = (sampling.longest_side / (files as u32).isqrt())
             .max(SMALLEST_SIDE.min(sampling.longest_side));
-        let side = 1
-            << (WINDOW_SAMPLES / values.bands.len().max(values.names.len()) as u32)
-                .isqrt()
-                .max(1)
-                .ilog2();
+        let side = values.window_side();
         let (mut approximate, mut any_read, mut damage) = (rasters.is_mosaic, false, None);
         for file in 0..files {
             let dataset = &rasters.datasets[(2 * file + 1) * all / (2 * files)];
@@ -195,7 +183,7 @@ impl Engine {
                 .position(|level| level.image.width.max(level.image.height) <= longest_side);
             let index = fitting.unwrap_or(raster.levels.len() - 1);
             approximate |= index > 0;
-            let (level, reading) = (&raster.levels[index], values.reading(rasters, &raster));
+            let level = &raster.levels[index];
             let mask = match &values.mask {
                 Some(mask) => Some((mask, self.on_pixels(&mask.vectors, &raster, level).await?)),
                 None => None,
@@ -205,15 +193,11 @@ impl Engine {
                 .step_by(side as usize)
                 .flat_map(|y| (0..width).step_by(side as usize).map(move |x| (x, y)))
             {
-                let (size, mut blocks) =
-                    ((side.min(width - corner.0), side.min(height - corner.1)), Vec::new());
-                let Some(warp) =
-                    Warp::window(&raster, level, &reading, (corner, size), &mut blocks)
+                let size = (side.min(width - corner.0), side.min(height - corner.1));
+                let Some(mut plan) = values.plan_window(rasters, (&raster, level), (corner, size))
                 else {
                     continue;
                 };
-                let stages = values.calculation_stage().into_iter().collect();
-                let mut plan = Plan { stages, ..Plan::of_warp(warp, blocks) };
                 if let Some((mask, (geometry, lattice))) = &mask {
                     let own = geometry.plan(
                         lattice,

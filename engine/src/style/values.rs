@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use tilery_decode::{Missing, Nodata, Raster};
+use tilery_decode::{Level, Missing, Nodata, Raster};
 use tilery_render::{
-    Calculation, Expression, Form, Reading, Resampling, Selection, Stage, Terrain,
-    TerrainParameters,
+    Calculation, Expression, Form, Plan, Reading, Resampling, Selection, Stage, Terrain,
+    TerrainParameters, Warp,
 };
 
 use super::parameters::list_items;
@@ -15,6 +15,8 @@ use crate::Error;
 use crate::catalog::{Dataset, Rasters};
 
 const MOST_BANDS: usize = 1024;
+/// About how many samples statistics read at a time.
+const WINDOW_SAMPLES: u32 = 1 << 18;
 
 /// How to get a request's values from a layer.
 #[derive(Clone, Debug)]
@@ -122,6 +124,40 @@ impl Values {
             values.resampling = values.resampling.for_classes();
         }
         Ok(values)
+    }
+
+    pub(crate) fn for_statistics(
+        parameters: &Parameters,
+        rasters: &Rasters,
+    ) -> Result<Self, Error> {
+        let values = Self::new(parameters, rasters, false)?;
+        if values.terrain.is_some() {
+            return Err(Error::parameter(
+                "algorithm",
+                "statistics describe bands and expressions, not terrain products",
+            ));
+        }
+        Ok(values)
+    }
+
+    /// The side of the windows in which statistics read them.
+    pub(crate) fn window_side(&self) -> u32 {
+        1 << (WINDOW_SAMPLES / self.bands.len().max(self.names.len()) as u32).isqrt().max(1).ilog2()
+    }
+
+    /// Plans them for a window of a level's own pixels, unless it has none.
+    pub(crate) fn plan_window(
+        &self,
+        rasters: &Rasters,
+        (raster, level): (&Raster, &Level),
+        place: ((u32, u32), (u32, u32)),
+    ) -> Option<Plan> {
+        let mut blocks = Vec::new();
+        let warp = Warp::window(raster, level, &self.reading(rasters, raster), place, &mut blocks)?;
+        Some(Plan {
+            stages: self.calculation_stage().into_iter().collect(),
+            ..Plan::of_warp(warp, blocks)
+        })
     }
 
     pub(crate) fn masked(mut self, mask: Option<Mask>) -> Self {

@@ -36,10 +36,8 @@ impl MvtTile<'_> {
 
     /// A tile's bounds with its buffer: where to search for its features.
     pub fn buffered(bounds: &Bounds) -> Bounds {
-        let Bounds { west, south, east, north } = *bounds;
         let share = f64::from(Self::BUFFER) / f64::from(Self::EXTENT);
-        let (x, y) = ((east - west) * share, (north - south) * share);
-        Bounds { west: west - x, south: south - y, east: east + x, north: north + y }
+        bounds.padded((bounds.east - bounds.west) * share, (bounds.north - bounds.south) * share)
     }
 }
 

@@ -5,7 +5,7 @@ mod rank;
 
 use rayon::prelude::*;
 
-use crate::parts::{point_range, remake, tasks};
+use crate::parts::{remake, tasks};
 use crate::{PathKind, Point, Shapes};
 use anchors::Anchors;
 use rank::Ranker;
@@ -99,13 +99,12 @@ fn for_each_path<Value: Send, Scratch: Default>(
 ) {
     let mut shares = Vec::new();
     for features in tasks(shapes) {
-        let (share, rest) = values.split_at_mut(point_range(shapes, features.clone()).len());
+        let (share, rest) = values.split_at_mut(shapes.point_span(features.clone()).len());
         shares.push((features, share));
         values = rest;
     }
     shares.into_par_iter().for_each(|(features, share)| {
-        let (mut scratch, start) =
-            (Scratch::default(), point_range(shapes, features.clone()).start);
+        let (mut scratch, start) = (Scratch::default(), shapes.point_span(features.clone()).start);
         for path in features.flat_map(|feature| shapes.path_range(feature)) {
             let (kind, range) = (shapes.path_kinds()[path], shapes.point_range(path));
             let values = &mut share[range.start - start..range.end - start];
