@@ -58,6 +58,10 @@ pub struct Settings {
     pub threads: usize,
     /// Seconds for which clients may reuse a tile without asking.
     pub max_age: u32,
+    /// The address at which clients reach the server, with no final slash.
+    pub public_url: Option<String>,
+    /// Whether a proxy's headers say where clients reach the server.
+    pub trust_proxy: bool,
     /// The form of log lines.
     pub log_format: LogFormat,
     /// The least severe level that is logged.
@@ -82,6 +86,8 @@ impl Default for Settings {
             demo: false,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             max_age: 0,
+            public_url: None,
+            trust_proxy: false,
             log_format: LogFormat::Text,
             log_level: "info",
         }
@@ -134,6 +140,8 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     one!(demo, switch),
     one!(threads, |text| whole_number(text, 1, 1024).map(|threads| threads as usize)),
     one!(max_age, |text| whole_number(text, 0, i32::MAX as u32)),
+    one!(public_url, |text| web_address(text).map(Some)),
+    one!(trust_proxy, switch),
     one!(log_format, |text| choice(text, &[("text", LogFormat::Text), ("json", LogFormat::Json)])),
     one!(log_level, |text| choice(
         text,
@@ -156,6 +164,16 @@ fn address(text: &str) -> Result<SocketAddr, String> {
         .ok()
         .and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
     found.ok_or_else(|| "an address and port such as 127.0.0.1:8080".into())
+}
+
+fn web_address(text: &str) -> Result<String, String> {
+    let text = text.trim().trim_end_matches('/');
+    let rest = text.strip_prefix("https://").or_else(|| text.strip_prefix("http://"));
+    let is_plain = |own: u8| own.is_ascii_graphic() && !br#"?#@"'<>{}\"#.contains(&own);
+    match rest {
+        Some(rest) if !rest.starts_with('/') && rest.bytes().all(is_plain) => Ok(text.into()),
+        _ => Err("an address with no query, such as https://example.org/tiles".into()),
+    }
 }
 
 fn choice<T: Copy>(text: &str, options: &[(&str, T)]) -> Result<T, String> {

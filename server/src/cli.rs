@@ -84,6 +84,12 @@ pub(crate) struct Serve {
     /// Seconds for which clients may reuse a tile without asking [default: 0]
     #[arg(long, value_name = "SECONDS")]
     max_age: Option<String>,
+    /// The address at which clients reach the server, with any path prefix
+    #[arg(long, value_name = "URL")]
+    public_url: Option<String>,
+    /// Take that address from a proxy's Forwarded or X-Forwarded-* headers
+    #[arg(long)]
+    trust_proxy: bool,
 }
 
 #[derive(Debug, Args)]
@@ -163,8 +169,12 @@ impl Cli {
             flags!(self; backend, data_dir, threads, gpu_memory, gpu_libraries, log_format, log_level),
         );
         if let Command::Serve(serve) = &self.command {
-            flags.extend(flags!(serve; paths, listen, tile_cache, block_cache, geometry_cache, allow, grid, max_age));
-            let switches = [("demo", serve.demo), ("trust_sources", serve.trust_sources)];
+            flags.extend(flags!(serve; paths, listen, tile_cache, block_cache, geometry_cache, allow, grid, max_age, public_url));
+            let switches = [
+                ("demo", serve.demo),
+                ("trust_sources", serve.trust_sources),
+                ("trust_proxy", serve.trust_proxy),
+            ];
             flags.extend(
                 switches
                     .into_iter()

@@ -1,5 +1,6 @@
 //! The `tilery` command.
 
+mod address;
 mod cli;
 mod command;
 mod doctor;

@@ -37,6 +37,7 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
         metrics: HttpMetrics::new(&engine.metrics().registry)?,
         engine,
         cache_control,
+        settings: settings.clone(),
     });
     let shared = state.clone();
     let server = HttpServer::new(move || {

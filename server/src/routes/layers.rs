@@ -10,7 +10,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tilery_engine::{Engine, Error, Layer, LayerDescription, Query, Upload, UploadOptions};
 
-use super::{Reply, aside};
+use super::{Reply, State, aside};
+use crate::address::Base;
 use crate::problem::Problem;
 
 /// An upload is written in pieces of about this size.
@@ -32,13 +33,17 @@ enum Listed {
 }
 
 impl Listed {
-    fn new(layer: &Layer) -> Self {
+    fn new(layer: &Layer, base: &Base) -> Self {
         let description = Box::new(layer.describe());
         let own = description.address.clone();
-        let link = |rel: &str, href: String| json!({"rel": rel, "href": href});
+        let link = |rel: &str, href: String| json!({"rel": rel, "href": base.path_to(&href)});
+        let template = |rel: &str, extension: &str| {
+            let href = base.path_to(&format!("{own}/tiles/{{z}}/{{x}}/{{y}}.{extension}"));
+            json!({"rel": rel, "href": href, "templated": true})
+        };
         let mut links = vec![
             link("self", own.clone()),
-            json!({"rel": "tiles", "href": format!("{own}/tiles/{{z}}/{{x}}/{{y}}.png"), "templated": true}),
+            template("tiles", "png"),
             link("preview", sample_tile_path(&description)),
             link("statistics", format!("{own}/statistics")),
             link("legend", format!("{own}/legend.png")),
@@ -46,7 +51,7 @@ impl Listed {
         links.extend(layer.source_path().ok().map(|_| link("source", format!("{own}/source"))));
         if layer.has_features() {
             links.push(link("features", format!("{own}/features.geojson")));
-            links.push(json!({"rel": "vector-tiles", "href": format!("{own}/tiles/{{z}}/{{x}}/{{y}}.mvt"), "templated": true}));
+            links.push(template("vector-tiles", "mvt"));
         }
         Self::Served { description, links }
     }
@@ -57,20 +62,20 @@ pub(crate) fn sample_tile_path(description: &LayerDescription) -> String {
     format!("{}/tiles/{z}/{x}/{y}@2x.png", description.address)
 }
 
-pub(super) async fn list(engine: &Arc<Engine>) -> Reply {
+pub(super) async fn list(engine: &Arc<Engine>, base: Base) -> Reply {
     #[derive(Serialize)]
     struct List {
         layers: Vec<Listed>,
     }
-    let layers = engine.layers().into_iter().map(|(id, layer)| match layer {
-        Ok(layer) => Listed::new(&layer),
+    let layers = engine.layers().into_iter().map(move |(id, layer)| match layer {
+        Ok(layer) => Listed::new(&layer, &base),
         Err(error) => Listed::Broken { id, error: error.to_string() },
     });
     Ok(HttpResponse::Ok().json(aside(|| List { layers: layers.collect() }).await?))
 }
 
-pub(super) async fn describe(layer: Arc<Layer>) -> Reply {
-    Ok(HttpResponse::Ok().json(aside(move || Listed::new(&layer)).await?))
+pub(super) async fn describe(layer: Arc<Layer>, base: Base) -> Reply {
+    Ok(HttpResponse::Ok().json(aside(move || Listed::new(&layer, &base)).await?))
 }
 
 pub(super) async fn source(request: &HttpRequest, layer: &Layer) -> Reply {
@@ -84,10 +89,10 @@ pub(super) async fn source(request: &HttpRequest, layer: &Layer) -> Reply {
 pub(super) async fn put(
     request: &HttpRequest,
     mut body: web::Payload,
-    engine: &Arc<Engine>,
+    state: &State,
     id: &str,
 ) -> Reply {
-    let query = Query(request.query_string());
+    let (engine, base, query) = (&state.engine, state.base(request), Query(request.query_string()));
     let options = UploadOptions {
         crs: query.get("crs"),
         table: query.get("table"),
@@ -107,8 +112,8 @@ pub(super) async fn put(
     let mut response =
         HttpResponse::build(if created { StatusCode::CREATED } else { StatusCode::OK });
     Ok(response
-        .insert_header((header::LOCATION, format!("/layers/{id}")))
-        .json(aside(move || Listed::new(&layer)).await?))
+        .insert_header((header::LOCATION, base.path_to(&format!("/layers/{id}"))))
+        .json(aside(move || Listed::new(&layer, &base)).await?))
 }
 
 async fn receive(body: &mut web::Payload, engine: &Engine, id: &str) -> Result<Upload, Problem> {

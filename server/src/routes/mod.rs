@@ -16,15 +16,17 @@ use std::time::Instant;
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, web};
+use tilery_config::Settings;
 use tilery_engine::{Engine, Error, FeatureFormat, Layer};
 
 pub(crate) use self::layers::sample_tile_path;
+use crate::address::{Base, prefix_of};
 use crate::http_metrics::HttpMetrics;
 use crate::problem::Problem;
 
 const READS: &str = "GET, HEAD, OPTIONS";
 /// One more than any route has.
-const MOST_SEGMENTS: usize = 10;
+const MOST_SEGMENTS: usize = 12;
 
 type Reply = Result<HttpResponse, Problem>;
 
@@ -32,6 +34,13 @@ pub(crate) struct State {
     pub(crate) engine: Arc<Engine>,
     pub(crate) metrics: HttpMetrics,
     pub(crate) cache_control: HeaderValue,
+    pub(crate) settings: Settings,
+}
+
+impl State {
+    fn base(&self, request: &HttpRequest) -> Base {
+        Base::of(request, &self.settings)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -121,7 +130,12 @@ pub(crate) async fn handle(
     state: web::Data<State>,
 ) -> HttpResponse {
     let started = Instant::now();
-    let parts = request.uri().path().split('/').filter(|part| !part.is_empty()).take(MOST_SEGMENTS);
+    let prefix = state.settings.public_url.as_deref().map_or("", prefix_of);
+    let path = request.uri().path();
+    // A proxy may or may not take the prefix off.
+    let within = path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    let parts =
+        within.unwrap_or(path).split('/').filter(|part| !part.is_empty()).take(MOST_SEGMENTS);
     let decoded: Vec<Cow<'_, str>> =
         parts.map(|part| percent_encoding::percent_decode_str(part).decode_utf8_lossy()).collect();
     let (route, name) = Route::find(&decoded.iter().map(AsRef::as_ref).collect::<Vec<_>>());
@@ -164,7 +178,7 @@ async fn answer(
         )),
         ("OPTIONS", _) => Ok(preflight()),
         ("PUT", Route::Of(Subject::Layer(id), Reading::Description)) => {
-            layers::put(request, body, engine, id).await
+            layers::put(request, body, state, id).await
         }
         ("DELETE", Route::Of(Subject::Layer(id), Reading::Description)) => {
             layers::delete(engine, id).await
@@ -175,7 +189,7 @@ async fn answer(
         ("GET" | "HEAD", Route::Health) => Ok(service::health()),
         ("GET" | "HEAD", Route::Ready) => Ok(service::ready(engine)),
         ("GET" | "HEAD", Route::Metrics) => service::metrics(engine).await,
-        ("GET" | "HEAD", Route::Layers) => layers::list(engine).await,
+        ("GET" | "HEAD", Route::Layers) => layers::list(engine, state.base(request)).await,
         ("GET" | "HEAD", Route::Style(id)) => {
             Ok(HttpResponse::Ok().json(engine.layer(id).await?.style()))
         }
@@ -200,7 +214,7 @@ async fn read(
 ) -> Reply {
     let (engine, layer) = (&state.engine, subject.find(&state.engine).await?);
     match reading {
-        Reading::Description => layers::describe(layer).await,
+        Reading::Description => layers::describe(layer, state.base(request)).await,
         Reading::Source => layers::source(request, &layer).await,
         Reading::Tile { grid, place } => images::tile(request, state, subject, grid, place).await,
         Reading::Bbox { bounds, size } => images::bbox(request, state, subject, bounds, size).await,

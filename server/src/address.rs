@@ -1,0 +1,64 @@
+//! Where clients reach the server, for the addresses that it gives out.
+
+use actix_web::HttpRequest;
+use actix_web::http::header;
+use tilery_config::Settings;
+
+/// The server's root as one client sees it.
+pub(crate) struct Base {
+    /// With no final slash.
+    root: String,
+}
+
+impl Base {
+    pub(crate) fn of(request: &HttpRequest, settings: &Settings) -> Self {
+        Self { root: settings.public_url.clone().unwrap_or_else(|| found(request, settings)) }
+    }
+
+    /// The whole address of a path, which starts with a slash and may have a query.
+    pub(crate) fn to(&self, path: &str) -> String {
+        format!("{}{path}", self.root)
+    }
+
+    /// The same, without the scheme and host.
+    pub(crate) fn path_to(&self, path: &str) -> String {
+        format!("{}{}", prefix_of(&self.root), &self.to(path)[self.root.len()..])
+    }
+}
+
+/// The path in an address.
+pub(crate) fn prefix_of(root: &str) -> &str {
+    let rest = root.split_once("://").map_or(root, |(_, rest)| rest);
+    rest.find('/').map_or("", |start| &rest[start..])
+}
+
+fn found(request: &HttpRequest, settings: &Settings) -> String {
+    // Of a list, the first is from the proxy nearest the client.
+    let first = |name: &str| {
+        let value = request.headers().get(name).filter(|_| settings.trust_proxy)?;
+        value.to_str().ok()?.split(',').next().map(str::trim)
+    };
+    let forwarded = |key: &str| {
+        let mut pairs = first("forwarded")?.split(';').filter_map(|pair| pair.split_once('='));
+        let (_, value) = pairs.find(|(own, _)| own.trim().eq_ignore_ascii_case(key))?;
+        Some(value.trim().trim_matches('"'))
+    };
+    let scheme = forwarded("proto").or_else(|| first("x-forwarded-proto"));
+    let is_secure = scheme.is_some_and(|scheme| scheme.eq_ignore_ascii_case("https"));
+    let own = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
+    let named = [forwarded("host"), first("x-forwarded-host"), own].into_iter().flatten();
+    let mut host = (named.into_iter().find(|host| is_made_of(host, b".-_:[]")))
+        .map_or_else(|| request.app_config().local_addr().to_string(), str::to_owned);
+    let port = first("x-forwarded-port").and_then(|port| port.parse::<u16>().ok());
+    let has_port = host.rsplit(']').next().is_some_and(|end| end.contains(':'));
+    if let Some(port) = port.filter(|&port| !has_port && port != if is_secure { 443 } else { 80 }) {
+        host = format!("{host}:{port}");
+    }
+    let prefix = first("x-forwarded-prefix").filter(|prefix| is_made_of(prefix, b"/.-_~%"));
+    let root = format!("{host}/{}", prefix.unwrap_or_default().trim_matches('/'));
+    format!("{}://{}", if is_secure { "https" } else { "http" }, root.trim_end_matches('/'))
+}
+
+fn is_made_of(text: &str, signs: &[u8]) -> bool {
+    !text.is_empty() && text.bytes().all(|own| own.is_ascii_alphanumeric() || signs.contains(&own))
+}
