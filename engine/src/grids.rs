@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tilery_geo::TileGrid;
 
-use crate::Error;
+use crate::{Engine, Error};
 
 #[derive(Debug)]
 pub(crate) struct Grids(Vec<TileGrid>);
@@ -35,5 +35,17 @@ impl Grids {
                 id.unwrap_or_default()
             ))
         })
+    }
+}
+
+impl Engine {
+    /// Every grid, Web Mercator first.
+    pub fn grids(&self) -> &[TileGrid] {
+        &self.grids.0
+    }
+
+    /// The grid with an id.
+    pub fn grid(&self, id: &str) -> Result<&TileGrid, Error> {
+        self.grids.get(Some(id))
     }
 }

@@ -30,6 +30,7 @@ mod tile_cache;
 mod zonal;
 
 pub use burn_file::{BurnOrder, burn_to_file};
+pub use catalog::{Coverage, Limits, Outline, VectorLayer};
 pub use catalog::{Layer, LayerDescription, Upload, UploadOptions};
 pub use engine::Engine;
 pub use error::Error;

@@ -33,7 +33,7 @@ mod wkt;
 pub use crs::Crs;
 pub use error::GeoError;
 pub use geokeys::GeoKeys;
-pub use grid::TileGrid;
+pub use grid::{Corner, CrsName, TileGrid, TileMatrix, TileMatrixSet};
 pub use layout::Layout;
 pub use placement::{Placement, View};
 pub use plane::{Affine, Bounds};

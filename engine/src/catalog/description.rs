@@ -53,14 +53,14 @@ struct Band {
 }
 
 /// The part of a description that depends on the kind of layer.
-struct Particulars {
+pub(super) struct Particulars {
     kind: &'static str,
-    bounds: Bounds,
-    centre: (f64, f64),
+    pub(super) bounds: Bounds,
+    pub(super) centre: (f64, f64),
     /// A place where there is something to see.
     sample: (f64, f64),
-    crs: Option<Crs>,
-    zooms: (u8, u8),
+    pub(super) crs: Option<Crs>,
+    pub(super) zooms: (u8, u8),
     details: Value,
 }
 
@@ -92,7 +92,7 @@ impl Layer {
     }
 }
 
-fn particulars(layer: &Layer, grid: &TileGrid) -> Particulars {
+pub(super) fn particulars(layer: &Layer, grid: &TileGrid) -> Particulars {
     let mut members: Vec<_> =
         layer.data.members().into_iter().map(|own| particulars(own, grid)).collect();
     let (kind, details) = match &layer.data {
@@ -135,7 +135,7 @@ fn of_overlay(overlay: &Overlay, left: &Value) -> Value {
     details
 }
 
-fn width(degrees: &Bounds) -> f64 {
+pub(super) fn width(degrees: &Bounds) -> f64 {
     degrees.east - degrees.west + if degrees.east < degrees.west { 360.0 } else { 0.0 }
 }
 

@@ -1,10 +1,13 @@
 //! Tile matrix sets: how an output system is cut into tiles at each zoom level.
 
 mod ogc_json;
+mod published;
 mod standard;
 
 use std::sync::{Arc, LazyLock};
 
+use self::published::Naming;
+pub use self::published::{Corner, CrsName, TileMatrix, TileMatrixSet};
 use crate::{Bounds, Crs, GeoError};
 
 /// A tile matrix set. Zoom levels count its matrices from the coarsest, starting at 0.
@@ -14,6 +17,7 @@ pub struct TileGrid {
     crs: Crs,
     /// Never empty, and at most 256.
     levels: Arc<[Level]>,
+    naming: Arc<Naming>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -33,6 +37,13 @@ impl Level {
         let height = self.units_per_pixel * f64::from(self.tile_size.1);
         let width = self.units_per_pixel * f64::from(self.tile_size.0);
         (width, if self.rows_rise { height } else { -height })
+    }
+
+    fn bounds(&self) -> Bounds {
+        let ((across, down), (columns, rows)) = (self.stride(), self.matrix_size);
+        let (x, y) = self.origin;
+        let far = (x + f64::from(columns) * across, y + f64::from(rows) * down);
+        Bounds::point(self.origin).union(&Bounds::point(far))
     }
 }
 
@@ -71,6 +82,21 @@ impl TileGrid {
     /// The number of columns and rows.
     pub fn matrix_size(&self, z: u8) -> Option<(u32, u32)> {
         Some(self.level(z)?.matrix_size)
+    }
+
+    /// The box of the coarsest level.
+    pub fn bounds(&self) -> Bounds {
+        self.levels[0].bounds()
+    }
+
+    /// The box of a level.
+    pub fn bounds_at(&self, z: u8) -> Option<Bounds> {
+        self.level(z).map(Level::bounds)
+    }
+
+    /// Whether a level's rows count upwards, from the south.
+    pub fn rows_rise(&self, z: u8) -> bool {
+        self.level(z).is_some_and(|level| level.rows_rise)
     }
 
     /// A tile's box, or `None` outside the grid. Neighbours share their edges exactly.

@@ -1,10 +1,9 @@
 //! The JSON encoding of OGC tile matrix sets, versions 2.0 and 1.0.
 
-use std::f64::consts::TAU;
-
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::published::{Corner, Naming, STANDARD_PIXEL, metres_per_unit};
 use super::{Level, TileGrid};
 use crate::crs::code_in;
 use crate::error::excerpt;
@@ -12,14 +11,16 @@ use crate::{Crs, GeoError, epsg};
 
 const MAX_TILE_PIXELS: u32 = 1024;
 const MAX_LEVELS: usize = 256;
-/// The size in metres of the pixel that scale denominators refer to.
-const STANDARD_PIXEL: f64 = 0.000_28;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct MatrixSet {
     id: Option<String>,
     identifier: Option<String>,
+    #[serde(default)]
+    title: Value,
+    #[serde(default)]
+    uri: Value,
     #[serde(alias = "supportedCRS")]
     crs: Value,
     #[serde(default)]
@@ -31,6 +32,8 @@ struct MatrixSet {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Matrix {
+    #[serde(default)]
+    id: Value,
     cell_size: Option<f64>,
     scale_denominator: Option<f64>,
     corner_of_origin: Option<Corner>,
@@ -44,13 +47,6 @@ struct Matrix {
     rows: u32,
     #[serde(alias = "variableMatrixWidth")]
     variable_matrix_widths: Option<Vec<Value>>,
-}
-
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "camelCase")]
-enum Corner {
-    TopLeft,
-    BottomLeft,
 }
 
 pub(super) fn read(text: &str) -> Result<TileGrid, GeoError> {
@@ -78,7 +74,15 @@ pub(super) fn read(text: &str) -> Result<TileGrid, GeoError> {
         levels.push(matrix.level(&crs, swapped).map_err(in_matrix)?);
     }
     levels.sort_by(|a, b| b.units_per_pixel.total_cmp(&a.units_per_pixel));
-    Ok(TileGrid { id: id.into(), crs, levels: levels.into() })
+    // Matrices are published under their zooms, so one that is numbered otherwise is not the registered set.
+    let keeps_ids = set.tile_matrices.iter().enumerate().all(|(z, own)| own.id == z.to_string());
+    let naming = Naming {
+        title: set.title.as_str().map(str::to_owned),
+        uri: set.uri.as_str().filter(|_| keeps_ids).map(str::to_owned),
+        scale_set: None,
+        is_crs84: crs == Crs::wgs84() && !name.to_ascii_lowercase().contains("epsg"),
+    };
+    Ok(TileGrid { id: id.into(), crs, levels: levels.into(), naming: naming.into() })
 }
 
 fn crs_name(crs: &Value) -> Option<String> {
@@ -119,8 +123,7 @@ impl Matrix {
         if self.columns == 0 || self.rows == 0 {
             return Err("has no tiles; expected a matrixWidth and matrixHeight above 0".into());
         }
-        let per_degree = TAU * crs.datum().ellipsoid.radius / 360.0;
-        let metres = crs.system().unit * if crs.is_geographic() { per_degree } else { 1.0 };
+        let metres = metres_per_unit(crs);
         let from_scale = self.scale_denominator.map(|scale| scale * STANDARD_PIXEL / metres);
         let units_per_pixel = (self.cell_size.or(from_scale))
             .filter(|size| (1e-30..1e30).contains(size))

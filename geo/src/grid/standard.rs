@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use super::{Level, TileGrid};
+use super::{Level, Naming, TileGrid};
 use crate::Crs;
 use crate::datum::Ellipsoid;
 
@@ -45,5 +45,26 @@ fn quad(
         id: id.into(),
         crs: Crs::built_in(code),
         levels: (0..=max_zoom).map(level).collect(),
+        naming: naming(id).into(),
+    }
+}
+
+fn naming(id: &str) -> Naming {
+    let (title, scale_set) = match id {
+        "WebMercatorQuad" => ("Web Mercator", Some("GoogleMapsCompatible")),
+        "WorldCRS84Quad" => ("WGS 84, longitude first", Some("GoogleCRS84Quad")),
+        "WGS1984Quad" => ("WGS 84, latitude first", Some("GoogleCRS84Quad")),
+        "WorldMercatorWGS84Quad" => ("Mercator on the ellipsoid", Some("WorldMercatorWGS84")),
+        "UPSArcticWGS84Quad" => ("Polar stereographic, Arctic", None),
+        "UPSAntarcticWGS84Quad" => ("Polar stereographic, Antarctic", None),
+        _ => ("Equal-area Europe", None),
+    };
+    // The register holds the second geographic grid as a variant of the first.
+    let registered = if id == "WGS1984Quad" { "WorldCRS84Quad" } else { id };
+    Naming {
+        title: Some(title.into()),
+        uri: Some(format!("http://www.opengis.net/def/tilematrixset/OGC/1.0/{registered}")),
+        scale_set: scale_set.map(|set| format!("http://www.opengis.net/def/wkss/OGC/1.0/{set}")),
+        is_crs84: id == "WorldCRS84Quad",
     }
 }

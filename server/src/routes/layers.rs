@@ -45,6 +45,7 @@ impl Listed {
             link("self", own.clone()),
             template("tiles", "png"),
             link("preview", sample_tile_path(&description)),
+            link("tilejson", format!("{own}/tilejson.json")),
             link("statistics", format!("{own}/statistics")),
             link("legend", format!("{own}/legend.png")),
         ];

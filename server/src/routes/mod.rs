@@ -6,7 +6,9 @@
 mod features;
 mod images;
 mod layers;
+mod passed_on;
 mod service;
+mod tilejson;
 mod values;
 
 use std::borrow::Cow;
@@ -82,6 +84,7 @@ enum Reading<'a> {
     Point(&'a str),
     Statistics,
     Legend,
+    TileJson,
     Features(FeatureFormat),
 }
 
@@ -114,6 +117,7 @@ impl<'a> Route<'a> {
             ["point", place] => (Reading::Point(place), "point"),
             ["statistics"] => (Reading::Statistics, "statistics"),
             ["legend.png"] => (Reading::Legend, "legend"),
+            ["tilejson.json"] => (Reading::TileJson, "tilejson"),
             ["features.geojson"] => (Reading::Features(FeatureFormat::GeoJson), "features"),
             ["features.fgb"] => (Reading::Features(FeatureFormat::FlatGeobuf), "features"),
             ["source"] => (Reading::Source, "source"),
@@ -219,6 +223,7 @@ async fn read(
         Reading::Tile { grid, place } => images::tile(request, state, subject, grid, place).await,
         Reading::Bbox { bounds, size } => images::bbox(request, state, subject, bounds, size).await,
         Reading::Legend => images::legend(request, state, &layer).await,
+        Reading::TileJson => tilejson::describe(request, state, layer).await,
         Reading::Point(place) => values::point(request, engine, &layer, place).await,
         Reading::Statistics => values::statistics(request, engine, &layer).await,
         Reading::Features(format) => features::export(request, engine, &layer, format).await,

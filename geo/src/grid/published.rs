@@ -1,0 +1,173 @@
+//! A grid as clients are told of it: the JSON encoding of OGC tile matrix sets, version 2.0.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Level, TileGrid};
+use crate::{Crs, epsg};
+
+/// The size in metres of the pixel that scale denominators refer to.
+pub(super) const STANDARD_PIXEL: f64 = 0.000_28;
+const CRS84: &str = "http://www.opengis.net/def/crs/OGC/1.3/CRS84";
+
+/// What is said of a grid besides its numbers.
+#[derive(Debug, Default)]
+pub(super) struct Naming {
+    pub(super) title: Option<String>,
+    pub(super) uri: Option<String>,
+    pub(super) scale_set: Option<String>,
+    /// Whether its system is WGS 84 under the name that puts longitude first.
+    pub(super) is_crs84: bool,
+}
+
+/// An OGC tile matrix set.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TileMatrixSet {
+    /// The name, as it appears in addresses.
+    pub id: String,
+    /// A name for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// Its entry in a register.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uri: Option<String>,
+    /// The system that tiles are drawn in.
+    pub crs: CrsName,
+    /// The order of coordinates.
+    #[schema(value_type = Vec<String>)]
+    pub ordered_axes: [&'static str; 2],
+    /// The registered series of scales that it follows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub well_known_scale_set: Option<String>,
+    /// From the coarsest.
+    pub tile_matrices: Vec<TileMatrix>,
+}
+
+/// A coordinate system in OGC documents.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum CrsName {
+    /// One that has a code.
+    Uri(String),
+    /// Any other.
+    Defined {
+        /// Its definition.
+        wkt: String,
+    },
+}
+
+/// One level of a tile matrix set.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TileMatrix {
+    /// The zoom.
+    pub id: String,
+    /// The scale at which a pixel is 0.28 mm.
+    pub scale_denominator: f64,
+    /// A pixel's size in the system's unit.
+    pub cell_size: f64,
+    /// Where rows and columns count from.
+    pub corner_of_origin: Corner,
+    /// That corner, in the order of the set's axes.
+    pub point_of_origin: [f64; 2],
+    /// In pixels.
+    pub tile_width: u32,
+    /// In pixels.
+    pub tile_height: u32,
+    /// In tiles.
+    pub matrix_width: u32,
+    /// In tiles.
+    pub matrix_height: u32,
+}
+
+/// The corner of a matrix that holds its first tile.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Corner {
+    /// Rows count downwards.
+    TopLeft,
+    /// Rows count upwards.
+    BottomLeft,
+}
+
+impl TileGrid {
+    /// What serialises to the JSON encoding of an OGC tile matrix set, version 2.0.
+    pub fn to_ogc_json(&self) -> TileMatrixSet {
+        let matrix = |(z, level): (usize, &Level)| TileMatrix {
+            id: z.to_string(),
+            scale_denominator: level.units_per_pixel * metres_per_unit(&self.crs) / STANDARD_PIXEL,
+            cell_size: level.units_per_pixel,
+            corner_of_origin: if level.rows_rise { Corner::BottomLeft } else { Corner::TopLeft },
+            point_of_origin: self.in_axis_order(level.origin),
+            tile_width: level.tile_size.0,
+            tile_height: level.tile_size.1,
+            matrix_width: level.matrix_size.0,
+            matrix_height: level.matrix_size.1,
+        };
+        TileMatrixSet {
+            id: self.id().to_owned(),
+            title: self.naming.title.clone(),
+            uri: self.naming.uri.clone(),
+            crs: self.crs_name(),
+            ordered_axes: self.axes(),
+            well_known_scale_set: self.naming.scale_set.clone(),
+            tile_matrices: self.levels.iter().enumerate().map(matrix).collect(),
+        }
+    }
+
+    /// A name for people.
+    pub fn title(&self) -> &str {
+        self.naming.title.as_deref().unwrap_or(self.id())
+    }
+
+    /// Its entry in a register.
+    pub fn uri(&self) -> Option<&str> {
+        self.naming.uri.as_deref()
+    }
+
+    /// Its system, as JSON documents name it.
+    pub fn crs_name(&self) -> CrsName {
+        match self.crs.epsg() {
+            _ if self.naming.is_crs84 => CrsName::Uri(CRS84.into()),
+            Some(code) => CrsName::Uri(format!("http://www.opengis.net/def/crs/EPSG/0/{code}")),
+            None => CrsName::Defined { wkt: self.crs.definition().into() },
+        }
+    }
+
+    /// Its system, as XML documents name it, if it has a code.
+    pub fn crs_urn(&self) -> Option<String> {
+        if self.naming.is_crs84 {
+            return Some("urn:ogc:def:crs:OGC:1.3:CRS84".into());
+        }
+        self.crs.epsg().map(|code| format!("urn:ogc:def:crs:EPSG::{code}"))
+    }
+
+    /// A point in the official order of the system as it is named.
+    pub fn in_axis_order(&self, (x, y): (f64, f64)) -> [f64; 2] {
+        if self.first_axis().0 { [y, x] } else { [x, y] }
+    }
+
+    /// Whether it is the northing, and its label.
+    fn first_axis(&self) -> (bool, &'static str) {
+        let code = self.crs.epsg().filter(|_| !self.naming.is_crs84);
+        code.and_then(epsg::first_axis).unwrap_or((false, ""))
+    }
+
+    fn axes(&self) -> [&'static str; 2] {
+        match self.first_axis() {
+            (true, _) if self.crs.is_geographic() => ["Lat", "Lon"],
+            _ if self.crs.is_geographic() => ["Lon", "Lat"],
+            (_, "X") => ["X", "Y"],
+            (_, "Y") => ["Y", "X"],
+            (true, _) => ["N", "E"],
+            (false, _) => ["E", "N"],
+        }
+    }
+}
+
+/// Along the equator, for a geographic system.
+pub(super) fn metres_per_unit(crs: &Crs) -> f64 {
+    let per_degree = crs.datum().ellipsoid.radius.to_radians();
+    crs.system().unit * if crs.is_geographic() { per_degree } else { 1.0 }
+}

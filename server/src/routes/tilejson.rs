@@ -1,0 +1,127 @@
+//! TileJSON 3.0.0.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use actix_web::{HttpRequest, HttpResponse};
+use serde::Serialize;
+use tilery_engine::{Format, Layer, Outline, Query, VectorLayer};
+use utoipa::ToSchema;
+
+use super::passed_on::PassedOn;
+use super::{Reply, State, aside};
+use crate::problem::Problem;
+
+/// The latitude at which Web Mercator ends.
+const MERCATOR_LIMIT: f64 = 85.051_128_779_806_6;
+const DEEPEST: f64 = 30.0;
+const OWN_PARAMETERS: &[&str] = &["tile_format", "tile_scale", "minzoom", "maxzoom"];
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct TileJson {
+    tilejson: &'static str,
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attribution: Option<String>,
+    scheme: &'static str,
+    tiles: Vec<String>,
+    minzoom: u8,
+    maxzoom: u8,
+    bounds: [f64; 4],
+    /// Longitude, latitude and zoom.
+    #[schema(value_type = Vec<f64>)]
+    center: (f64, f64, u8),
+    /// For images, the size to show them at. MapLibre would otherwise assume 512.
+    #[serde(rename = "tileSize", skip_serializing_if = "Option::is_none")]
+    tile_size: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    vector_layers: Option<Vec<TileJsonLayer>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TileJsonLayer {
+    id: String,
+    /// Each field's type: `Boolean`, `Number` or `String`.
+    fields: BTreeMap<String, String>,
+    minzoom: u8,
+    maxzoom: u8,
+}
+
+pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<Layer>) -> Reply {
+    let query = Query(request.query_string());
+    let style = PassedOn::of(query, OWN_PARAMETERS);
+    let (format, extension) = tile_format(query)?;
+    let is_doubled = query.whole("tile_scale", 1.0..=2.0)? == Some(2.0);
+    let asked = |name| Ok::<_, Problem>(query.whole(name, 0.0..=DEEPEST)?.map(|zoom| zoom as u8));
+    let (least, most) = (asked("minzoom")?, asked("maxzoom")?);
+    let outline = checked_outline(state, layer, format, &style).await?;
+
+    let maxzoom = most.unwrap_or((*outline.zooms.end()).max(least.unwrap_or(0)));
+    let minzoom = least.unwrap_or((*outline.zooms.start()).min(maxzoom));
+    if minzoom > maxzoom {
+        return Err(Problem::bad_request(format!(
+            "minzoom: {minzoom} is above maxzoom, {maxzoom}"
+        )));
+    }
+    let scale = if is_doubled { "@2x" } else { "" };
+    let path = format!("{}/tiles/{{z}}/{{x}}/{{y}}{scale}.{extension}", outline.address);
+    let on_map = |latitude: f64| latitude.clamp(-MERCATOR_LIMIT, MERCATOR_LIMIT);
+    let ([west, south, east, north], [lon, lat]) = (outline.bounds, outline.centre);
+    let described = |layer: VectorLayer| TileJsonLayer {
+        id: layer.id,
+        fields: layer.fields.into_iter().map(|(name, kind)| (name, type_name(kind))).collect(),
+        minzoom,
+        maxzoom,
+    };
+    Ok(HttpResponse::Ok().json(TileJson {
+        tilejson: "3.0.0",
+        name: outline.title,
+        attribution: outline.attribution.as_deref().map(without_markup),
+        scheme: "xyz",
+        tiles: vec![state.base(request).to(&style.after(&path))],
+        minzoom,
+        maxzoom,
+        bounds: [west, on_map(south), east, on_map(north)],
+        center: (lon, on_map(lat), outline.overview_zoom.clamp(minzoom, maxzoom)),
+        tile_size: (format != Format::Mvt).then_some(256),
+        vector_layers: (format == Format::Mvt)
+            .then(|| outline.vector_layers.into_iter().map(described).collect()),
+    }))
+}
+
+/// The format that `tile_format` names, and its extension.
+pub(super) fn tile_format(query: Query<'_>) -> Result<(Format, String), Problem> {
+    let extension = query.get("tile_format").unwrap_or_else(|| "png".into());
+    let format = Format::from_extension(&extension).ok_or_else(|| {
+        Problem::bad_request(format!(
+            "tile_format: \"{extension}\" is not one of png, jpg, webp, tif, mvt"
+        ))
+    })?;
+    Ok((format, extension))
+}
+
+/// A layer's outline, unless its tiles would be refused in this format and style.
+pub(super) async fn checked_outline(
+    state: &State,
+    layer: Arc<Layer>,
+    format: Format,
+    style: &PassedOn,
+) -> Result<Outline, Problem> {
+    state.engine.check_style(&layer, format, style.query()).await?;
+    let style = style.clone();
+    Ok(aside(move || layer.outline(style.query())).await??)
+}
+
+/// Map libraries put an attribution into their page as HTML.
+pub(super) fn without_markup(text: &str) -> String {
+    text.replace('<', "&lt;").replace('>', "&gt;")
+}
+
+fn type_name(kind: &str) -> String {
+    match kind {
+        "boolean" => "Boolean",
+        "text" => "String",
+        _ => "Number",
+    }
+    .into()
+}
