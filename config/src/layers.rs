@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use toml::{Spanned, Value};
 
 use crate::Settings;
+use crate::sensitive::{is_url, without_secrets};
 use crate::settings::{KEYS, Setter, local_path};
 
 const PREFIX: &str = "TILERY_";
@@ -42,10 +43,10 @@ impl Sources {
         }
         for (name, value) in self.environment.iter().filter(|(_, value)| !value.is_empty()) {
             if let Some(setter) = variable_setter(name) {
-                let values: Vec<_> = if matches!(setter, Setter::Paths(_)) {
-                    value.split(',').collect()
+                let values: Vec<_> = if matches!(setter, Setter::One(_)) {
+                    vec![value.as_str()]
                 } else {
-                    vec![value]
+                    value.split(',').collect()
                 };
                 set(&mut settings, setter, &values, Path::new(""), name)?;
             }
@@ -97,8 +98,10 @@ fn set(
     origin: &str,
 ) -> Result<(), ConfigError> {
     let invalid = |text: &str, expected: String| {
-        ConfigError(format!("{origin} is \"{text}\"; expected {expected}"))
+        ConfigError(format!("{origin} is \"{}\"; expected {expected}", without_secrets(text)))
     };
+    let path = |text: &str| local_path(text, base).map_err(|expected| invalid(text, expected));
+    let texts = values.iter().map(AsRef::as_ref);
     match (setter, values) {
         (Setter::One(set), [text]) => {
             set(settings, text.as_ref(), base).map_err(|expected| invalid(text.as_ref(), expected))
@@ -107,10 +110,17 @@ fn set(
             Err(ConfigError(format!("{origin} takes one value, not {}", values.len())))
         }
         (Setter::Paths(field), _) => {
-            let paths = values.iter().map(|text| {
-                local_path(text.as_ref(), base).map_err(|expected| invalid(text.as_ref(), expected))
-            });
-            paths.collect::<Result<_, _>>().map(|paths| *field(settings) = paths)
+            texts.map(path).collect::<Result<_, _>>().map(|paths| *field(settings) = paths)
+        }
+        (Setter::Places(fields), _) => {
+            let (paths, urls) = fields(settings);
+            *urls = texts.clone().filter(|text| is_url(text)).map(Into::into).collect();
+            *paths = texts.filter(|text| !is_url(text)).map(path).collect::<Result<_, _>>()?;
+            Ok(())
+        }
+        (Setter::Texts(field), _) => {
+            *field(settings) = texts.map(Into::into).collect();
+            Ok(())
         }
     }
 }
@@ -121,7 +131,11 @@ fn read_file(settings: &mut Settings, path: &Path) -> Result<(), ConfigError> {
     let text = decode(&std::fs::read(path).map_err(|error| failed(&error))?)
         .map_err(|cause| failed(&cause))?;
     let table: BTreeMap<Spanned<String>, Value> =
-        toml::from_str(&text).map_err(|error| failed(&error))?;
+        toml::from_str(&text).map_err(|error: toml::de::Error| {
+            // The error's own text quotes the line, which may hold a password.
+            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            failed(&format_args!("line {}: {}", before.matches('\n').count() + 1, error.message()))
+        })?;
     let mut seen = Vec::new();
     for (key, value) in &table {
         let place = format!(

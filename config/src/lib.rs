@@ -3,8 +3,11 @@
 //! Internal to Tilery: this crate's API may change in any release.
 
 mod layers;
+mod scratch;
+mod sensitive;
 mod settings;
 mod size;
 
 pub use layers::{ConfigError, Sources};
+pub use sensitive::{Sensitive, is_url, without_secrets};
 pub use settings::{BackendChoice, LogFormat, Settings};

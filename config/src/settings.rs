@@ -3,6 +3,7 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
+use crate::sensitive::{Sensitive, is_url};
 use crate::size::parse_size;
 
 /// Which back end makes tiles.
@@ -30,10 +31,30 @@ pub enum LogFormat {
 pub struct Settings {
     /// Files and folders that are served in place.
     pub paths: Vec<PathBuf>,
+    /// Remote files and prefixes that are served in place.
+    pub urls: Vec<Sensitive>,
     /// The address to listen on.
     pub listen: SocketAddr,
-    /// Where uploads and layer definitions are kept.
+    /// Where uploads and layer definitions are kept. With a shared store, this process's scratch folder.
     pub data_dir: PathBuf,
+    /// The bucket and prefix of the store that replicas share.
+    pub shared_store: Option<Sensitive>,
+    /// Holds the scratch folders of a shared store.
+    pub scratch_dir: PathBuf,
+    /// Seconds for which an upload that no layer names stays in a shared store.
+    pub sweep_after: u32,
+    /// The Valkey or Redis server that replicas share tiles through.
+    pub shared_cache: Option<Sensitive>,
+    /// Seconds for which a tile stays there.
+    pub shared_cache_ttl: u32,
+    /// `NAME=VALUE`, each overriding a cloud's variable of that name.
+    pub storage_option: Vec<Sensitive>,
+    /// Whether a cloud's instance metadata may be asked for credentials.
+    pub instance_metadata: bool,
+    /// Seconds for which a remote server may stay silent.
+    pub remote_timeout: u32,
+    /// The most bytes that are downloaded of one remote file.
+    pub max_download: usize,
     /// The back end.
     pub backend: BackendChoice,
     /// The budget of finished tiles, in bytes.
@@ -50,6 +71,8 @@ pub struct Settings {
     pub trust_sources: bool,
     /// The folders that layer definitions may name.
     pub allow: Vec<PathBuf>,
+    /// The URL prefixes that they may name.
+    pub allow_urls: Vec<Sensitive>,
     /// Files that each define a tile grid in OGC JSON.
     pub grid: Vec<PathBuf>,
     /// Whether generated layers are added.
@@ -74,6 +97,19 @@ impl Default for Settings {
             paths: Vec::new(),
             listen: ([127, 0, 0, 1], 8080).into(),
             data_dir: dirs::data_dir().unwrap_or_default().join("tilery"),
+            urls: Vec::new(),
+            allow_urls: Vec::new(),
+            shared_store: None,
+            scratch_dir: dirs::cache_dir()
+                .unwrap_or_else(std::env::temp_dir)
+                .join("tilery/scratch"),
+            sweep_after: 600,
+            shared_cache: None,
+            shared_cache_ttl: 24 * 3600,
+            storage_option: Vec::new(),
+            instance_metadata: false,
+            remote_timeout: 10,
+            max_download: 4 << 30,
             backend: BackendChoice::Auto,
             tile_cache: 512 << 20,
             block_cache: 1 << 30,
@@ -99,6 +135,9 @@ impl Default for Settings {
 pub(crate) enum Setter {
     One(fn(&mut Settings, &str, &Path) -> Result<(), String>),
     Paths(fn(&mut Settings) -> &mut Vec<PathBuf>),
+    /// Paths and URLs, which are kept apart.
+    Places(fn(&mut Settings) -> (&mut Vec<PathBuf>, &mut Vec<Sensitive>)),
+    Texts(fn(&mut Settings) -> &mut Vec<Sensitive>),
 }
 
 macro_rules! one {
@@ -117,14 +156,31 @@ macro_rules! paths {
 }
 
 pub(crate) const KEYS: &[(&str, Setter)] = &[
-    paths!(paths),
+    ("paths", Setter::Places(|settings| (&mut settings.paths, &mut settings.urls))),
     one!(listen, address),
     (
         "data_dir",
         Setter::One(|settings, text, base| {
-            local_path(text, base).map(|path| settings.data_dir = path)
+            settings.shared_store = is_url(text).then(|| text.into());
+            if settings.shared_store.is_none() {
+                settings.data_dir = local_path(text, base)?;
+            }
+            Ok(())
         }),
     ),
+    (
+        "scratch_dir",
+        Setter::One(|settings, text, base| {
+            local_path(text, base).map(|path| settings.scratch_dir = path)
+        }),
+    ),
+    one!(sweep_after, |text| whole_number(text, 2, i32::MAX as u32)),
+    one!(shared_cache, |text: &str| Ok(Some(text.trim().into()))),
+    one!(shared_cache_ttl, |text| whole_number(text, 1, i32::MAX as u32)),
+    ("storage_option", Setter::Texts(|settings| &mut settings.storage_option)),
+    one!(instance_metadata, switch),
+    one!(remote_timeout, |text| whole_number(text, 1, 3600)),
+    one!(max_download, parse_size),
     one!(backend, |text| choice(
         text,
         &[("auto", BackendChoice::Auto), ("cpu", BackendChoice::Cpu), ("gpu", BackendChoice::Gpu)]
@@ -135,7 +191,7 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     one!(gpu_memory, |text| parse_size(text).map(Some)),
     paths!(gpu_libraries),
     one!(trust_sources, switch),
-    paths!(allow),
+    ("allow", Setter::Places(|settings| (&mut settings.allow, &mut settings.allow_urls))),
     paths!(grid),
     one!(demo, switch),
     one!(threads, |text| whole_number(text, 1, 1024).map(|threads| threads as usize)),

@@ -2,6 +2,7 @@ use std::io;
 
 use tilery_decode::DecodeError;
 use tilery_overlay::OverlayError;
+use tilery_remote::RemoteError;
 use tilery_vector::VectorError;
 
 /// Why a request cannot be met. Each message says what was found and what would be accepted.
@@ -28,6 +29,9 @@ pub enum Error {
     /// A file is in no format that is read.
     #[error("{0}")]
     Unrecognised(String),
+    /// A remote source or the shared store failed.
+    #[error("{0}")]
+    Remote(String),
     /// The data folder has no room.
     #[error("the disk is full; nothing was changed")]
     DiskFull,
@@ -64,6 +68,17 @@ impl From<DecodeError> for Error {
         match error {
             DecodeError::Io { kind, message } => Self::from_system(kind, &message),
             other => Self::Unusable(other.to_string()),
+        }
+    }
+}
+
+impl From<RemoteError> for Error {
+    fn from(error: RemoteError) -> Self {
+        match error {
+            RemoteError::Invalid(cause) => Self::Unusable(cause),
+            RemoteError::NotAllowed(cause) => Self::NotAllowed(cause),
+            RemoteError::Disk(kind, message) => Self::from_system(kind, &message),
+            other => Self::Remote(other.to_string()),
         }
     }
 }

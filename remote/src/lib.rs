@@ -1,3 +1,25 @@
 //! Objects on HTTP servers and in object storage, and the cache that replicas share.
 //!
+//! All requests run on this crate's own threads, so its blocking functions may be called from any
+//! other thread, and its futures awaited on any runtime. No error holds a credential or a query.
+//!
 //! Internal to Tilery: this crate's API may change in any release.
+
+mod bucket;
+mod clients;
+mod clouds;
+mod error;
+mod http;
+mod location;
+mod object;
+mod reply;
+mod runtime;
+mod shared_cache;
+
+pub use bucket::{Bucket, Listed};
+pub use clients::Remote;
+pub use error::RemoteError;
+pub use location::{Allowed, Location};
+pub use object::Object;
+pub use runtime::{block_on, spawn, spawn_blocking};
+pub use shared_cache::SharedCache;

@@ -20,9 +20,24 @@ pub(crate) struct Cli {
     /// What makes tiles; gpu refuses to start without one [default: auto]
     #[arg(long, global = true, value_name = "auto|cpu|gpu")]
     backend: Option<String>,
-    /// Where uploads and layer definitions are kept [default: the user's data folder]
-    #[arg(long, global = true, value_name = "DIR")]
+    /// Where uploads and layer definitions are kept; replicas share a bucket [default: the user's data folder]
+    #[arg(long, global = true, value_name = "DIR|s3://...")]
     data_dir: Option<String>,
+    /// Where a replica keeps its own files [default: the user's cache folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    scratch_dir: Option<String>,
+    /// Overrides an AWS_*, GOOGLE_* or AZURE_* variable; repeatable
+    #[arg(long, global = true, value_name = "NAME=VALUE")]
+    storage_option: Vec<String>,
+    /// Without other credentials, ask the cloud's instance metadata for some
+    #[arg(long, global = true)]
+    instance_metadata: bool,
+    /// Seconds for which a remote server may stay silent [default: 10]
+    #[arg(long, global = true, value_name = "SECONDS")]
+    remote_timeout: Option<String>,
+    /// The most to download of a remote vector file, or of a raster that lacks overviews [default: 4GiB]
+    #[arg(long, global = true, value_name = "SIZE")]
+    max_download: Option<String>,
     /// Threads that render on the CPU [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     threads: Option<String>,
@@ -54,8 +69,8 @@ pub(crate) enum Command {
 
 #[derive(Debug, Args)]
 pub(crate) struct Serve {
-    /// Files and folders to serve in place; a layer's id is its file's stem
-    #[arg(value_name = "PATH")]
+    /// Files, folders, URLs and bucket prefixes to serve in place; a layer's id is its file's stem
+    #[arg(value_name = "PATH|URL")]
     paths: Vec<String>,
     /// The address to listen on; port 0 picks a free one [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDRESS")]
@@ -66,6 +81,15 @@ pub(crate) struct Serve {
     /// Memory for finished tiles; 0 for none [default: 512MiB]
     #[arg(long, value_name = "SIZE")]
     tile_cache: Option<String>,
+    /// A Valkey or Redis server through which replicas share tiles
+    #[arg(long, value_name = "redis://...")]
+    shared_cache: Option<String>,
+    /// Seconds for which a tile stays in the shared cache [default: 86400]
+    #[arg(long, value_name = "SECONDS")]
+    shared_cache_ttl: Option<String>,
+    /// Seconds for which an upload that no layer names stays in a shared store [default: 600]
+    #[arg(long, value_name = "SECONDS")]
+    sweep_after: Option<String>,
     /// Host memory for decoded blocks; 0 for none [default: 1GiB]
     #[arg(long, value_name = "SIZE")]
     block_cache: Option<String>,
@@ -75,7 +99,7 @@ pub(crate) struct Serve {
     /// Give files served in place to nvCOMP unverified; a damaged one can hang the GPU
     #[arg(long)]
     trust_sources: bool,
-    /// A folder that layer definitions may name; repeatable
+    /// A folder or URL prefix that layer definitions may name; repeatable
     #[arg(long, value_name = "PREFIX")]
     allow: Vec<String>,
     /// A tile matrix set in OGC JSON, served under its id; repeatable
@@ -168,7 +192,10 @@ impl Cli {
         let mut flags = Vec::from(
             flags!(self; backend, data_dir, threads, gpu_memory, gpu_libraries, log_format, log_level),
         );
+        flags.extend(flags!(self; scratch_dir, storage_option, remote_timeout, max_download));
+        flags.extend(self.instance_metadata.then(|| ("instance_metadata", vec!["true".into()])));
         if let Command::Serve(serve) = &self.command {
+            flags.extend(flags!(serve; shared_cache, shared_cache_ttl, sweep_after));
             flags.extend(flags!(serve; paths, listen, tile_cache, block_cache, geometry_cache, allow, grid, max_age, public_url));
             let switches = [
                 ("demo", serve.demo),

@@ -40,7 +40,8 @@ fn main() -> ExitCode {
 
 fn run(cli: &Cli) -> Result<(), Failure> {
     let sources = cli.sources();
-    let settings = sources.resolve()?;
+    let mut settings = sources.resolve()?;
+    let _scratch = settings.claim_scratch()?;
     start_logging(&settings)?;
     for name in sources.unknown_variables() {
         tracing::warn!(variable = name, "this is not a setting, and is ignored");

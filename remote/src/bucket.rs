@@ -1,0 +1,217 @@
+//! The objects under one prefix of a bucket. Every method blocks, and retries what may pass.
+
+use std::fs::File;
+use std::io::Read;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::stream::{self, FuturesOrdered};
+use futures_util::{StreamExt, TryStreamExt};
+use object_store::path::Path;
+use object_store::{Attribute, Attributes, MultipartUpload, ObjectStore, ObjectStoreExt};
+use tilery_config::Settings;
+
+use crate::clients::Purpose;
+use crate::{Location, Remote, RemoteError, block_on};
+
+const REQUESTS_AT_ONCE: usize = 64;
+const PARTS_AT_ONCE: usize = 4;
+const SMALLEST_PART: u64 = 8 << 20;
+/// S3's limit.
+const MOST_PARTS: u64 = 10_000;
+
+/// What browsers need to be told of files that are read straight from a bucket.
+const MEDIA_TYPES: [(&str, &str); 6] = [
+    ("png", "image/png"),
+    ("jpg", "image/jpeg"),
+    ("webp", "image/webp"),
+    ("tif", "image/tiff"),
+    ("mvt", "application/vnd.mapbox-vector-tile"),
+    ("json", "application/json"),
+];
+
+/// An object that a listing found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    /// Its key below the bucket's prefix.
+    pub key: String,
+    /// Its size in bytes.
+    pub size: u64,
+    /// Its ETag without quotes, or nothing.
+    pub etag: String,
+}
+
+/// A prefix in S3, Google Cloud Storage or Azure. Keys are relative to it, with `/` between segments.
+#[derive(Clone, Debug)]
+pub struct Bucket {
+    remote: Arc<Remote>,
+    location: Location,
+}
+
+impl Bucket {
+    /// Opens `s3://`, `gs://` or `az://BUCKET/PREFIX`. No request is made yet.
+    pub fn open(url: &str, settings: &Settings) -> Result<Self, RemoteError> {
+        Self::new(&Remote::new(settings)?, Location::parse(url)?)
+    }
+
+    /// As [`Self::open`], sharing connections.
+    pub fn new(remote: &Arc<Remote>, location: Location) -> Result<Self, RemoteError> {
+        if !location.is_in_bucket() {
+            return Err(RemoteError::Invalid(format!(
+                "\"{location}\" cannot be listed or written; use an s3://, gs:// or az:// prefix"
+            )));
+        }
+        remote.store(&location, Purpose::Reading)?;
+        Ok(Self { remote: Arc::clone(remote), location })
+    }
+
+    /// Where it is.
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// Writes an object whole, replacing any other.
+    pub fn put(&self, key: &str, bytes: impl Into<Bytes>) -> Result<(), RemoteError> {
+        self.put_all([(key.to_owned(), bytes.into())])
+    }
+
+    /// Writes many at once. On success all are stored; on failure any may be.
+    pub fn put_all(
+        &self,
+        objects: impl IntoIterator<Item = (String, Bytes)>,
+    ) -> Result<(), RemoteError> {
+        let put = |store: Arc<dyn ObjectStore>, path: Path, bytes: Bytes| async move {
+            store.put_opts(&path, bytes.into(), attributes(&path).into()).await?;
+            Ok(())
+        };
+        self.each(Purpose::Writing, objects, put).map(drop)
+    }
+
+    /// Writes a file of any size, in parts. The object appears whole or not at all.
+    pub fn upload(&self, key: &str, file: &std::path::Path) -> Result<(), RemoteError> {
+        let size = file.metadata()?.len();
+        if size <= SMALLEST_PART {
+            return self.put(key, std::fs::read(file)?);
+        }
+        let (store, path, file) =
+            (self.store(Purpose::Writing)?, self.path(key)?, File::open(file)?);
+        block_on(async move {
+            let mut upload = store.put_multipart_opts(&path, attributes(&path).into()).await?;
+            let part_size = SMALLEST_PART.max(size.div_ceil(MOST_PARTS));
+            let sent = send_parts(&mut *upload, file, part_size).await;
+            if sent.is_err() {
+                upload.abort().await.ok();
+            }
+            sent
+        })
+    }
+
+    /// An object's bytes, if it exists.
+    pub fn get(&self, key: &str) -> Result<Option<Bytes>, RemoteError> {
+        Ok(self.get_all([key.to_owned()])?.pop().flatten().map(|(bytes, _)| bytes))
+    }
+
+    /// Many objects' bytes and ETags, in order.
+    pub fn get_all(
+        &self,
+        keys: impl IntoIterator<Item = String>,
+    ) -> Result<Vec<Option<(Bytes, String)>>, RemoteError> {
+        let get = |store: Arc<dyn ObjectStore>, path: Path, ()| async move {
+            let found = match store.get(&path).await {
+                Err(object_store::Error::NotFound { .. }) => return Ok(None),
+                found => found?,
+            };
+            let etag = bare(found.meta.e_tag.as_deref());
+            Ok(Some((found.bytes().await?, etag)))
+        };
+        self.each(Purpose::Reading, keys.into_iter().map(|key| (key, ())), get)
+    }
+
+    /// Every object below a folder, at any depth, in order of keys. `""` is the whole prefix.
+    pub fn list(&self, folder: &str) -> Result<Vec<Listed>, RemoteError> {
+        let (own, folder) = (self.location.key()?, self.path(folder)?);
+        let found = self.store(Purpose::Reading)?.list(Some(&folder));
+        let listed = |meta: object_store::ObjectMeta| {
+            let parts: Vec<_> = meta.location.prefix_match(&own)?.collect();
+            let key = parts.iter().map(AsRef::as_ref).collect::<Vec<&str>>().join("/");
+            Some(Listed { key, size: meta.size, etag: bare(meta.e_tag.as_deref()) })
+        };
+        let found: Vec<_> = block_on(found.try_collect())?;
+        let mut found: Vec<_> = found.into_iter().filter_map(listed).collect();
+        found.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(found)
+    }
+
+    /// Removes an object, if it exists.
+    pub fn delete(&self, key: &str) -> Result<(), RemoteError> {
+        self.delete_all([key.to_owned()])
+    }
+
+    /// Removes many.
+    pub fn delete_all(&self, keys: impl IntoIterator<Item = String>) -> Result<(), RemoteError> {
+        let delete = |store: Arc<dyn ObjectStore>, path: Path, ()| async move {
+            match store.delete(&path).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(()),
+                deleted => Ok(deleted?),
+            }
+        };
+        self.each(Purpose::Writing, keys.into_iter().map(|key| (key, ())), delete).map(drop)
+    }
+
+    /// Makes a request for each key, many at once, and returns the results in order.
+    fn each<I, T, F>(
+        &self,
+        purpose: Purpose,
+        items: impl IntoIterator<Item = (String, I)>,
+        request: impl Fn(Arc<dyn ObjectStore>, Path, I) -> F,
+    ) -> Result<Vec<T>, RemoteError>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, RemoteError>> + Send + 'static,
+    {
+        let store = self.store(purpose)?;
+        let requests = (items.into_iter())
+            .map(|(key, item)| Ok(request(Arc::clone(&store), self.path(&key)?, item)))
+            .collect::<Result<Vec<_>, RemoteError>>()?;
+        block_on(stream::iter(requests).buffered(REQUESTS_AT_ONCE).try_collect())
+    }
+
+    fn store(&self, purpose: Purpose) -> Result<Arc<dyn ObjectStore>, RemoteError> {
+        self.remote.store(&self.location, purpose)
+    }
+
+    fn path(&self, key: &str) -> Result<Path, RemoteError> {
+        self.location.child(key).key()
+    }
+}
+
+async fn send_parts(
+    upload: &mut dyn MultipartUpload,
+    file: File,
+    part_size: u64,
+) -> Result<(), RemoteError> {
+    let mut sending = FuturesOrdered::new();
+    loop {
+        let mut part = Vec::with_capacity(part_size as usize);
+        if tokio::task::block_in_place(|| (&file).take(part_size).read_to_end(&mut part))? == 0 {
+            break;
+        }
+        sending.push_back(upload.put_part(part.into()));
+        if sending.len() == PARTS_AT_ONCE {
+            sending.try_next().await?;
+        }
+    }
+    sending.try_collect::<()>().await?;
+    upload.complete().await?;
+    Ok(())
+}
+
+fn attributes(path: &Path) -> Attributes {
+    let known = MEDIA_TYPES.iter().filter(|known| Some(known.0) == path.extension());
+    known.map(|known| (Attribute::ContentType, known.1)).collect()
+}
+
+/// Services differ in whether a listing's ETags have quotes.
+pub(crate) fn bare(etag: Option<&str>) -> String {
+    etag.unwrap_or_default().trim_matches('"').into()
+}

@@ -1,0 +1,105 @@
+//! Connections to remote servers, and how patient they are.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use object_store::{BackoffConfig, ObjectStore, RetryConfig};
+use parking_lot::Mutex;
+use tilery_config::Settings;
+use tokio::sync::Semaphore;
+
+use crate::clouds::Clouds;
+use crate::{Location, RemoteError, runtime};
+
+/// Reads in flight to one host or bucket. Each has its own, so a slow one holds up no other.
+const READS_AT_ONCE: usize = 64;
+const RETRIES: usize = 4;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// A server is silent for as long as a body is sent to it, so writes wait this many times longer.
+const WRITE_PATIENCE: u32 = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Purpose {
+    Reading,
+    Writing,
+}
+
+type Stores = HashMap<(String, Purpose), Arc<dyn ObjectStore>>;
+
+/// Credentials and pooled connections. It costs nothing until it is used.
+pub struct Remote {
+    clouds: Clouds,
+    pub(crate) timeout: Duration,
+    clients: [OnceLock<Result<reqwest::Client, RemoteError>>; 2],
+    stores: Mutex<Stores>,
+    turns: Mutex<HashMap<String, Arc<Semaphore>>>,
+}
+
+impl Remote {
+    /// Takes credentials from the settings and the environment.
+    pub fn new(settings: &Settings) -> Result<Arc<Self>, RemoteError> {
+        let (clients, stores, turns) = Default::default();
+        let timeout = Duration::from_secs(settings.remote_timeout.into());
+        Ok(Arc::new(Self { clouds: Clouds::new(settings)?, timeout, clients, stores, turns }))
+    }
+
+    fn patience(&self, purpose: Purpose) -> Duration {
+        self.timeout * if purpose == Purpose::Writing { WRITE_PATIENCE } else { 1 }
+    }
+
+    /// A try that times out is followed by one more, and quick failures by several.
+    pub(crate) fn retries(&self, purpose: Purpose) -> RetryConfig {
+        RetryConfig {
+            backoff: BackoffConfig {
+                init_backoff: FIRST_PAUSE,
+                max_backoff: FIRST_PAUSE * 20,
+                base: 2.0,
+            },
+            max_retries: RETRIES,
+            retry_timeout: self.patience(purpose) * 3 / 2,
+        }
+    }
+
+    pub(crate) fn client(&self, purpose: Purpose) -> Result<reqwest::Client, RemoteError> {
+        let builder = || {
+            reqwest::Client::builder()
+                .user_agent(concat!("tilery/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .connect_timeout(self.timeout)
+                .read_timeout(self.patience(purpose))
+        };
+        let build = || {
+            runtime::start();
+            // A machine with no certificates can still use plain HTTP.
+            Ok(builder().build().or_else(|_| builder().tls_certs_only([]).build())?)
+        };
+        self.clients[purpose as usize].get_or_init(build).clone()
+    }
+
+    pub(crate) fn store(
+        &self,
+        location: &Location,
+        purpose: Purpose,
+    ) -> Result<Arc<dyn ObjectStore>, RemoteError> {
+        let (mut stores, key) = (self.stores.lock(), (location.origin(), purpose));
+        if let Some(store) = stores.get(&key) {
+            return Ok(Arc::clone(store));
+        }
+        let store = self.clouds.connect(location, self.client(purpose)?, self.retries(purpose))?;
+        stores.insert(key, Arc::clone(&store));
+        Ok(store)
+    }
+
+    pub(crate) fn turns(&self, location: &Location) -> Arc<Semaphore> {
+        let new = || Arc::new(Semaphore::new(READS_AT_ONCE));
+        Arc::clone(self.turns.lock().entry(location.origin()).or_insert_with(new))
+    }
+}
+
+impl std::fmt::Debug for Remote {
+    /// The stores would print their credentials.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Remote").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,184 @@
+//! Addresses of remote files, and which of them may be read.
+
+use std::fmt;
+use std::sync::Arc;
+
+use object_store::path::Path;
+use percent_encoding::percent_decode_str;
+use tilery_config::without_secrets;
+use url::Url;
+
+use crate::RemoteError;
+
+/// A remote file or prefix. It is printed without its user, password and query.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Location(Url);
+
+impl Location {
+    /// Reads an `http`, `https`, `s3`, `gs` or `az` URL, and resolves `..` in it.
+    pub fn parse(text: &str) -> Result<Self, RemoteError> {
+        let invalid = |cause: &dyn fmt::Display| {
+            RemoteError::Invalid(format!("\"{}\" is no usable URL: {cause}", without_secrets(text)))
+        };
+        let location = Self(Url::parse(text).map_err(|error| invalid(&error))?);
+        let url = &location.0;
+        let is_bucket_character = |own: char| own.is_ascii_alphanumeric() || "._-".contains(own);
+        let is_plain = url.authority().starts_with(|first: char| first.is_ascii_alphanumeric())
+            && url.authority().chars().all(is_bucket_character)
+            && url.query().or(url.fragment()).is_none();
+        match url.scheme() {
+            _ if hides_parent_step(url.path()) => Err(invalid(&"its path holds an encoded \"..\"")),
+            "http" | "https" => Ok(location),
+            "s3" | "gs" | "az" if is_plain && location.key().is_ok() => Ok(location),
+            "s3" | "gs" | "az" => Err(invalid(
+                &"it must be SCHEME://BUCKET/KEY, with no user, port, query or empty segment",
+            )),
+            _ => Err(invalid(&"its scheme must be http, https, s3, gs or az")),
+        }
+    }
+
+    /// Whether it is in object storage, where prefixes can be listed.
+    pub fn is_in_bucket(&self) -> bool {
+        !matches!(self.0.scheme(), "http" | "https")
+    }
+
+    /// Whether it ends with a slash, or has no path.
+    pub fn is_prefix(&self) -> bool {
+        self.0.path().is_empty() || self.0.path().ends_with('/')
+    }
+
+    /// Its host or bucket, and then the decoded segments of its path.
+    pub fn names(&self) -> Vec<String> {
+        let decoded = self.segments().map(|own| String::from_utf8_lossy(&own).into_owned());
+        std::iter::once(self.host().to_owned()).chain(decoded).collect()
+    }
+
+    /// The location of a key below it.
+    pub fn child(&self, key: &str) -> Self {
+        let mut url = self.0.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(key.split('/'));
+        }
+        Self(url)
+    }
+
+    /// The file beside it with another extension.
+    pub fn with_extension(&self, extension: &str) -> Self {
+        let (mut url, path) = (self.0.clone(), self.0.path());
+        let dot = path.rfind('.').filter(|&dot| !path[dot..].contains('/'));
+        url.set_path(&format!("{}.{extension}", &path[..dot.unwrap_or(path.len())]));
+        Self(url)
+    }
+
+    pub(crate) fn url(&self) -> &Url {
+        &self.0
+    }
+
+    pub(crate) fn host(&self) -> &str {
+        self.0.host_str().unwrap_or_default()
+    }
+
+    /// Its scheme, host and port.
+    pub(crate) fn origin(&self) -> String {
+        let port = self.0.port().map(|port| format!(":{port}")).unwrap_or_default();
+        format!("{}://{}{port}", self.0.scheme(), self.host())
+    }
+
+    pub(crate) fn key(&self) -> Result<Path, RemoteError> {
+        Path::from_url_path(self.0.path())
+            .map_err(|_| RemoteError::Invalid(format!("\"{self}\" is not the key of an object")))
+    }
+
+    fn segments(&self) -> impl Iterator<Item = Vec<u8>> {
+        let path = self.0.path();
+        let segments = path.strip_suffix('/').unwrap_or(path).split('/').skip(1);
+        segments.map(|segment| percent_decode_str(segment).collect())
+    }
+
+    fn is_within(&self, prefix: &Self) -> bool {
+        let mut own = self.segments();
+        self.origin() == prefix.origin() && prefix.segments().all(|due| own.next() == Some(due))
+    }
+}
+
+/// Whether some server might find a step to the parent in a path: servers differ in how often they
+/// decode, and in whether a backslash divides segments or a semicolon ends one.
+fn hides_parent_step(path: &str) -> bool {
+    const DECODINGS: usize = 4;
+    let mut path = path.to_owned();
+    for _ in 0..DECODINGS {
+        path = percent_decode_str(&path).decode_utf8_lossy().into_owned();
+    }
+    path.split(['/', '\\'])
+        .any(|segment| segment.split([';', '\0', '?', '#']).next().map(str::trim) == Some(".."))
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}{}", self.origin(), self.0.path())
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+/// Where requests, and the redirects that answer them, may lead.
+#[derive(Clone, Debug)]
+pub enum Allowed {
+    /// Anywhere, for a user who runs a command.
+    All,
+    /// To these and what lies below them.
+    Within(Arc<[Location]>),
+}
+
+impl Allowed {
+    /// Whether scheme, host, port and whole segments of the path match.
+    pub fn has(&self, location: &Location) -> bool {
+        match self {
+            Self::All => true,
+            Self::Within(prefixes) => prefixes.iter().any(|prefix| location.is_within(prefix)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_lies_below_a_prefix_is_allowed() {
+        let prefixes = ["https://example.org/data", "s3://maps/a b/"];
+        let allowed = Allowed::Within(prefixes.map(|own| Location::parse(own).unwrap()).into());
+        let allows = |text| Location::parse(text).is_ok_and(|location| allowed.has(&location));
+        for text in [
+            "https://example.org/data",
+            "HTTPS://EXAMPLE.org:443/data/x/../a.tif?sig=1",
+            "https://example.org/%64ata/a%2Fb..tif",
+            "s3://maps/a%20b/c.tif",
+        ] {
+            assert!(allows(text), "{text}");
+        }
+        for text in [
+            "http://example.org/data/a.tif",
+            "https://example.org:444/data/a.tif",
+            "https://example.org.test/data/a.tif",
+            "https://example.org@other.test/data/a.tif",
+            "https://example.org/database/a.tif",
+            "https://example.org/data%2Fa.tif",
+            "https://example.org/data/../a.tif",
+            "https://example.org/data/%2e%2e/a.tif",
+            "https://example.org/data/..%2fa.tif",
+            "https://example.org/data/%252e%252e/a.tif",
+            "https://example.org/data/..;/a.tif",
+            "https://example.org/data/..%5ca.tif",
+            "s3://maps2/a b/c.tif",
+            "s3://maps/a b/../c.tif",
+            "gs://maps/a b/c.tif",
+        ] {
+            assert!(!allows(text), "{text}");
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! One version of a remote file. Every byte that is read of it belongs to that version.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::task::block_in_place;
+
+use crate::clients::Purpose;
+use crate::reply::{Part, Reply, Version};
+use crate::runtime::run;
+use crate::{Allowed, Location, Remote, RemoteError, block_on, http};
+
+/// The first read. It holds the whole header of a COG with up to about 6,000 blocks.
+const HEAD_BYTES: u64 = 64 << 10;
+const DOWNLOAD_PIECE: u64 = 8 << 20;
+const PIECES_AT_ONCE: usize = 4;
+/// A server that trickles bytes is given up on below this many a second.
+const SLOWEST_RATE: u64 = 32 << 10;
+
+/// Where an object is, and the way to it.
+#[derive(Debug)]
+struct Route {
+    remote: Arc<Remote>,
+    location: Location,
+    allowed: Allowed,
+    turns: Arc<Semaphore>,
+}
+
+/// A remote file, as it was when it was opened.
+#[derive(Debug)]
+pub struct Object {
+    route: Route,
+    version: Version,
+    has_ranges: bool,
+    identity: blake3::Hash,
+    changed: AtomicBool,
+    /// When the server was last asked about it.
+    checked: Mutex<Instant>,
+}
+
+impl Route {
+    async fn request(&self, part: &Part, if_match: Option<&str>) -> Result<Reply, RemoteError> {
+        let Self { remote, location, allowed, .. } = self;
+        if location.is_in_bucket() {
+            let store = remote.store(location, Purpose::Reading)?;
+            Reply::from_store(&*store, location, part, if_match).await
+        } else {
+            http::request(&remote.client(Purpose::Reading)?, (location, allowed), part, if_match)
+                .await
+        }
+    }
+
+    /// Makes an attempt to read `len` bytes, and more after growing pauses, all within a deadline.
+    async fn persist<T, F: Future<Output = Result<T, RemoteError>>>(
+        &self,
+        len: u64,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, RemoteError> {
+        let policy = self.remote.retries(Purpose::Reading);
+        // A bucket's client has made its own retries.
+        let mut retries = if self.location.is_in_bucket() { 0 } else { policy.max_retries };
+        let attempts = async {
+            let _turn = self.turns.acquire().await;
+            let (started, mut pause) = (Instant::now(), policy.backoff.init_backoff);
+            loop {
+                match attempt().await {
+                    Err(error)
+                        if error.may_pass()
+                            && retries > 0
+                            && started.elapsed() < policy.retry_timeout => {}
+                    outcome => return outcome,
+                }
+                tokio::time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+                (retries, pause) = (retries - 1, pause * 2);
+            }
+        };
+        let deadline = self.remote.timeout * 3 + Duration::from_secs(len / SLOWEST_RATE);
+        tokio::time::timeout(deadline, attempts).await.unwrap_or(Err(RemoteError::TimedOut))
+    }
+
+    async fn head(&self) -> Result<(Version, bool, Bytes), RemoteError> {
+        let mut reply = match self.request(&Part::Range(0..HEAD_BYTES), None).await {
+            // An empty file has no range.
+            Err(error) if error.has_status(&[416]) => self.request(&Part::Whole, None).await?,
+            reply => reply?,
+        };
+        if reply.range.as_ref().is_some_and(|range| range.start != 0) {
+            return Err(RemoteError::Answer("it holds another range than was asked for"));
+        }
+        let head = reply.bytes(HEAD_BYTES as usize).await?;
+        Ok((reply.version, reply.range.is_some(), head))
+    }
+}
+
+impl Object {
+    /// Makes one request, and also returns the file's first bytes. Redirects must stay within `allowed`.
+    pub async fn open(
+        remote: Arc<Remote>,
+        location: Location,
+        allowed: Allowed,
+    ) -> Result<(Arc<Self>, Bytes), RemoteError> {
+        let route = Route { turns: remote.turns(&location), remote, location, allowed };
+        run(async move {
+            let (version, has_ranges, head) = route.persist(HEAD_BYTES, || route.head()).await?;
+            let mut hasher = blake3::Hasher::new();
+            let validator = version.etag.as_ref().or(version.modified.as_ref());
+            let facts = format!("{:?}", (route.location.url().as_str(), version.size, validator));
+            let identity = hasher.update(facts.as_bytes()).update(&head).finalize();
+            let (changed, checked) = (AtomicBool::new(false), Mutex::new(Instant::now()));
+            Ok((Arc::new(Self { route, version, has_ranges, identity, changed, checked }), head))
+        })
+        .await
+    }
+
+    /// Where it is.
+    pub fn location(&self) -> &Location {
+        &self.route.location
+    }
+
+    /// Its size in bytes; 0 if a server without ranges did not say.
+    pub fn size(&self) -> u64 {
+        self.version.size.unwrap_or(0)
+    }
+
+    /// Whether its server honours `Range`.
+    pub fn has_ranges(&self) -> bool {
+        self.has_ranges
+    }
+
+    /// Tells it from other files and from its own other versions, alike on every machine.
+    pub fn identity(&self) -> blake3::Hash {
+        self.identity
+    }
+
+    /// Whether a listing's ETag is this version's.
+    pub fn has_etag(&self, listed: &str) -> bool {
+        !listed.is_empty() && crate::bucket::bare(self.version.etag.as_deref()) == listed
+    }
+
+    /// Whether any request has found it replaced or gone.
+    pub fn has_changed(&self) -> bool {
+        self.changed.load(Ordering::Relaxed)
+    }
+
+    /// Reads bytes that lie within the file.
+    pub async fn read(self: Arc<Self>, range: Range<u64>) -> Result<Bytes, RemoteError> {
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        run(async move {
+            let len = range.end - range.start;
+            let attempt = || async {
+                let mut reply = self.request(&Part::Range(range.clone())).await?;
+                match &reply.range {
+                    Some(found) if *found == range => reply.bytes(len as usize).await,
+                    Some(_) => {
+                        Err(RemoteError::Answer("it holds another range than was asked for"))
+                    }
+                    None => Err(RemoteError::IgnoresRange),
+                }
+            };
+            self.route.persist(len, attempt).await
+        })
+        .await
+    }
+
+    /// If the server has not been asked for `interval`, asks whether this is still its version.
+    /// A server that fails is taken to say yes, so that cached tiles outlive it.
+    pub fn check(self: &Arc<Self>, interval: Duration) -> Option<impl Future<Output = ()> + use<>> {
+        let mut checked = self.checked.lock();
+        if checked.elapsed() < interval {
+            return None;
+        }
+        *checked = Instant::now();
+        let object = Arc::clone(self);
+        Some(run(async move {
+            // A URL that is signed for GET is refused for HEAD, and some servers know no HEAD.
+            let is_signed = object.location().url().query().is_some();
+            let knows = |error: &RemoteError| !error.has_status(&[400, 401, 403, 405, 501]);
+            if is_signed || object.request(&Part::Headers).await.is_err_and(|own| !knows(&own)) {
+                object.request(&Part::Range(0..1)).await.ok();
+            }
+        }))
+    }
+
+    /// Copies ranges to the same places in a file, several at a time. It blocks.
+    pub fn copy(
+        self: &Arc<Self>,
+        ranges: &[Range<u64>],
+        to: &Arc<File>,
+    ) -> Result<(), RemoteError> {
+        let pieces = ranges.iter().flat_map(|range| {
+            let starts = range.clone().step_by(DOWNLOAD_PIECE as usize);
+            starts.map(|start| start..range.end.min(start + DOWNLOAD_PIECE))
+        });
+        let copy = |piece: Range<u64>| {
+            let (object, to) = (Arc::clone(self), Arc::clone(to));
+            async move {
+                let bytes = object.read(piece.clone()).await?;
+                Ok(block_in_place(|| to.write_all_at(&bytes, piece.start))?)
+            }
+        };
+        let copies: Vec<_> = pieces.map(copy).collect();
+        block_on(stream::iter(copies).buffer_unordered(PIECES_AT_ONCE).try_collect())
+    }
+
+    /// Copies the whole file, unless it has over `limit` bytes. It blocks.
+    pub fn download(self: &Arc<Self>, to: File, limit: u64) -> Result<(), RemoteError> {
+        let too_large = move || {
+            RemoteError::Invalid(format!(
+                "the remote file must be downloaded, and has over {limit} bytes; see --max-download"
+            ))
+        };
+        if self.size() > limit {
+            return Err(too_large());
+        } else if self.has_ranges {
+            return self.copy(std::slice::from_ref(&(0..self.size())), &Arc::new(to));
+        }
+        let object = Arc::clone(self);
+        block_on(async move {
+            let attempt = || async {
+                let (mut reply, mut len) = (object.request(&Part::Whole).await?, 0);
+                while let Some(piece) = reply.body.try_next().await? {
+                    block_in_place(|| to.write_all_at(&piece, len))?;
+                    len += piece.len() as u64;
+                    if len > limit {
+                        return Err(too_large());
+                    }
+                }
+                Ok(to.set_len(len)?)
+            };
+            object.route.persist(object.version.size.unwrap_or(limit), attempt).await
+        })
+    }
+
+    /// The answer's own version is checked too, since not every server honours `If-Match`.
+    async fn request(&self, part: &Part) -> Result<Reply, RemoteError> {
+        match self.route.request(part, self.version.strong_etag()).await {
+            Ok(reply) if !reply.version.differs_from(&self.version) => {
+                *self.checked.lock() = Instant::now();
+                Ok(reply)
+            }
+            Err(error) if !error.is_missing() && !error.has_status(&[412, 416]) => Err(error),
+            _ => {
+                self.changed.store(true, Ordering::Relaxed);
+                Err(RemoteError::Changed)
+            }
+        }
+    }
+}

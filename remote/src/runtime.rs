@@ -1,0 +1,52 @@
+//! The threads that wait on the network.
+
+use std::sync::{LazyLock, mpsc};
+
+use tokio::runtime::{Builder, Runtime};
+
+/// They decrypt and copy; more would take cores from rendering.
+const MOST_THREADS: usize = 8;
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    #[expect(
+        deprecated,
+        reason = "the other provider, aws-lc, is a second and large C library to build"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
+    // This fails only if a provider is installed already.
+    provider.install_default().ok();
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(threads).thread_name("remote").enable_all();
+    builder.build().expect("the system allows a few threads")
+});
+
+/// Starts the threads, and the cryptography that TLS clients need.
+pub(crate) fn start() {
+    LazyLock::force(&RUNTIME);
+}
+
+/// Starts work that goes on whether or not anyone waits for it.
+pub fn spawn(work: impl Future<Output = ()> + Send + 'static) {
+    RUNTIME.spawn(work);
+}
+
+/// Starts work that blocks, on a thread of its own.
+pub fn spawn_blocking(work: impl FnOnce() + Send + 'static) {
+    RUNTIME.spawn_blocking(work);
+}
+
+/// Waits for a future. Unlike tokio's own, this also works on another runtime's thread.
+///
+/// # Panics
+/// If the future does.
+pub fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+    let (sender, outcome) = mpsc::sync_channel(1);
+    spawn(async move { drop(sender.send(work.await)) });
+    outcome.recv().expect("remote work does not panic")
+}
+
+/// Awaits a future that runs on this crate's threads, where its connections outlive the caller's runtime.
+pub(crate) async fn run<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+    RUNTIME.spawn(work).await.expect("remote work does not panic")
+}
