@@ -1,15 +1,21 @@
 """A real S3 service, SeaweedFS, on loopback. `s3` and `bucket` are fixtures."""
 
 import contextlib
+import hashlib
+import hmac
 import itertools
 import json
 import socket
 import subprocess
 import tempfile
-from urllib.parse import quote
+import time
+from pathlib import Path
+from urllib.parse import quote, urlencode
+from xml.etree import ElementTree
 
 import pytest
 import requests
+
 from support.programs import need
 from support.server import wait_until
 
@@ -64,7 +70,9 @@ class Seaweed:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
         self.port = ports["s3.port"]
         self.endpoint = f"http://127.0.0.1:{self.port}"
-        self.filer = f"http://127.0.0.1:{ports['filer.port']}/buckets"
+        self.grpc_sockets = [
+            Path(f"/tmp/seaweedfs-{name.split('.')[0]}-grpc-{ports[name]}.sock") for name in names
+        ]
         self.env = {
             "AWS_ENDPOINT_URL": self.endpoint,
             "AWS_ACCESS_KEY_ID": KEY,
@@ -74,58 +82,74 @@ class Seaweed:
         self.session.trust_env = False
         self.prefixes = (f"prefix{number}" for number in itertools.count())
 
+    def signed(self, method, path, **params):
+        """A presigned URL, by Signature Version 4."""
+        now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        scope = f"{now[:8]}/us-east-1/s3/aws4_request"
+        params |= {
+            "X-Amz-Algorithm": "AWS4-HMAC-SHA256",
+            "X-Amz-Credential": f"{KEY}/{scope}",
+            "X-Amz-Date": now,
+            "X-Amz-Expires": 3600,
+            "X-Amz-SignedHeaders": "host",
+        }
+        path, query = quote(f"/{path}"), urlencode(sorted(params.items()), quote_via=quote)
+        request = f"{method}\n{path}\n{query}\nhost:127.0.0.1:{self.port}\n\nhost\nUNSIGNED-PAYLOAD"
+        text = f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{hashlib.sha256(request.encode()).hexdigest()}"
+        key = f"AWS4{SECRET}".encode()
+        for part in [*scope.split("/"), text]:
+            key = hmac.digest(key, part.encode(), "sha256")
+        return f"{self.endpoint}{path}?{query}&X-Amz-Signature={key.hex()}"
+
+    def ask(self, method, path, content=None, **params):
+        address = self.signed(method, path, **params)
+        reply = self.session.request(method, address, data=content, timeout=60)
+        reply.raise_for_status()
+        return reply
+
     def is_ready(self):
         assert self.process.poll() is None, self.log.read_text()[-2000:]
         with contextlib.suppress(requests.RequestException):
-            listing = self.session.get(f"{self.endpoint}/{PUBLIC}", timeout=60)
-            puts = (
-                self.session.put(f"{self.filer}/{name}/ready", data=b"x", timeout=60)
-                for name in (PUBLIC, "private")
-            )
-            return all(put.ok for put in puts) and listing.ok
+            return self.ask("GET", "").ok
         return False
 
     def stop(self):
         self.process.kill()
         self.process.wait()
         self.sockets.cleanup()
+        for path in self.grpc_sockets:
+            path.unlink(missing_ok=True)
 
     def prefix(self, bucket="private"):
         return Prefix(self, f"{bucket}/{next(self.prefixes)}")
 
 
 class Prefix:
-    """An empty prefix at `url`. Tests reach it through the filer, which needs no signature."""
+    """An empty prefix at `url`."""
 
     def __init__(self, s3, path):
         self.s3, self.path, self.url, self.env = s3, path, f"s3://{path}", s3.env
 
-    def ask(self, method, key, **options):
-        address = f"{self.s3.filer}/{self.path}/{quote(key)}"
-        return self.s3.session.request(method, address, timeout=60, **options)
-
     def put(self, key, content):
-        self.ask("PUT", key, data=content).raise_for_status()
+        self.s3.ask("PUT", f"{self.path}/{key}", content)
         return f"{self.url}/{quote(key)}"
 
     def get(self, key):
-        reply = self.ask("GET", key)
-        reply.raise_for_status()
-        return reply.content
+        return self.s3.ask("GET", f"{self.path}/{key}").content
 
     def delete(self, key):
-        self.ask("DELETE", key).raise_for_status()
+        self.s3.ask("DELETE", f"{self.path}/{key}")
 
     def keys(self, folder=""):
         """Every key below a folder, whose name ends with a slash."""
-        headers = {"Accept": "application/json"}
-        reply = self.ask("GET", folder, params={"limit": 100_000}, headers=headers)
-        found = []
-        for entry in (reply.json()["Entries"] or []) if reply.ok else []:
-            key = folder + entry["FullPath"].rsplit("/", 1)[1]
-            is_folder = entry["Mode"] >> 31
-            found += self.keys(f"{key}/") if is_folder else [key]
-        return sorted(found)
+        bucket, prefix = self.path.split("/", 1)
+        params, found = {"list-type": 2, "prefix": f"{prefix}/{folder}"}, []
+        while True:
+            page = ElementTree.fromstring(self.s3.ask("GET", bucket, **params).content)
+            found += [key.text.removeprefix(f"{prefix}/") for key in page.findall(".//{*}Key")]
+            params["continuation-token"] = page.findtext("{*}NextContinuationToken")
+            if not params["continuation-token"]:
+                return sorted(found)
 
 
 @pytest.fixture(scope="session")
@@ -133,6 +157,10 @@ def s3(tmp_path_factory):
     service = Seaweed(tmp_path_factory.mktemp("seaweed"))
     try:
         wait_until(service.is_ready)
+        for name in (PUBLIC, "private"):
+            service.ask("PUT", name)
+            # The first write makes the bucket's volumes, which takes a moment.
+            service.ask("PUT", f"{name}/ready", b"yes")
         yield service
     finally:
         service.stop()
