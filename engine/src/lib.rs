@@ -38,7 +38,7 @@ pub use features::{Export, FeatureFormat};
 pub use frame::Region;
 pub use metrics::Metrics;
 pub use overlay_file::{OverlayOrder, overlay_to_file};
-pub use point::AtPoint;
+pub use point::{AtPoint, Record};
 pub use reading::{Image, ImageRequest};
 pub use schedule::{Backend, Gpu, Pools, self_test};
 pub use statistics::{Sampling, Statistics};

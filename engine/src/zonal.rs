@@ -262,11 +262,20 @@ impl ZonalStatistics {
 fn push_cell(csv: &mut String, cell: Value<'_>) {
     match cell {
         Value::Null => write!(csv, ","),
-        Value::Text(text) if text.contains([',', '"', '\r', '\n']) => {
-            write!(csv, ",\"{}\"", text.replace('"', "\"\""))
+        // Spreadsheets of some countries part cells at semicolons.
+        Value::Text(text)
+            if text.contains([',', ';', '\t', '"', '\r', '\n']) || is_formula(text) =>
+        {
+            let guard = if is_formula(text) { "'" } else { "" };
+            write!(csv, ",\"{guard}{}\"", text.replace('"', "\"\""))
         }
         Value::Text(text) => write!(csv, ",{text}"),
         other => write!(csv, ",{}", serde_json::json!(other)),
     }
     .ok();
+}
+
+/// Whether a spreadsheet would run it. An apostrophe in front makes it text.
+fn is_formula(text: &str) -> bool {
+    text.trim_start().starts_with(['=', '+', '-', '@']) && !text.parse().is_ok_and(f64::is_finite)
 }

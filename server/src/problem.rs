@@ -28,6 +28,14 @@ impl Problem {
         }
     }
 
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    pub(crate) fn detail(&self) -> &str {
+        &self.detail
+    }
+
     pub(crate) fn into_response(self) -> HttpResponse {
         if self.status.is_server_error() {
             tracing::error!(status = self.status.as_u16(), "a request failed: {}", self.detail);

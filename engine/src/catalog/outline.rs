@@ -123,6 +123,14 @@ impl Layer {
         })
     }
 
+    /// Whether it has features, or is a stack of which some layer has.
+    pub fn has_vector_tiles(&self) -> bool {
+        match &self.data {
+            Data::Stack(members) => members.iter().any(|own| own.layer.has_features()),
+            _ => self.has_features(),
+        }
+    }
+
     /// The tiles of a grid that show it, unless none does.
     pub fn coverage(&self, outline: &Outline, grid: &TileGrid) -> Option<Coverage> {
         let bounds = box_on(grid, outline.degrees)?.intersection(&grid.bounds())?;

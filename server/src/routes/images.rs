@@ -32,6 +32,12 @@ pub(super) async fn tile(
             )));
         }
     };
+    let region = Region::Tile { grid, place: tile_place([z, x, y])?, scale };
+    image(request, state, subject, region, format).await
+}
+
+/// Zoom, column and row.
+pub(super) fn tile_place([z, x, y]: [&str; 3]) -> Result<[u64; 3], Problem> {
     let index = |text: &str| match text.strip_prefix('-').map(whole_number) {
         Some(Ok(1..)) => Err(Problem::new(
             StatusCode::NOT_FOUND,
@@ -39,14 +45,7 @@ pub(super) async fn tile(
         )),
         _ => whole_number(text),
     };
-    image(
-        request,
-        state,
-        subject,
-        Region::Tile { grid, place: [index(z)?, index(x)?, index(y)?], scale },
-        format,
-    )
-    .await
+    Ok([index(z)?, index(x)?, index(y)?])
 }
 
 pub(super) async fn bbox(
@@ -84,10 +83,21 @@ async fn image(
     region: Region<'_>,
     format: Format,
 ) -> Reply {
+    let layer = subject.find(&state.engine).await?;
+    of_layer(request, state, &layer, region, format, Query(request.query_string())).await
+}
+
+/// Every standard's tiles come through here, and so share the cache, tags and headers.
+pub(super) async fn of_layer(
+    request: &HttpRequest,
+    state: &State,
+    layer: &Layer,
+    region: Region<'_>,
+    format: Format,
+    style: Query<'_>,
+) -> Reply {
     let (engine, started) = (&state.engine, Instant::now());
-    let wanted = engine
-        .request(&*subject.find(engine).await?, region, format, Query(request.query_string()))
-        .await?;
+    let wanted = engine.request(layer, region, format, style).await?;
     // Weak, because the back ends compress the same pixels to different bytes.
     let tag = format!("W/\"{:032x}\"", wanted.key());
     let mut response = HttpResponse::Ok();

@@ -46,9 +46,13 @@ impl Listed {
             template("tiles", "png"),
             link("preview", sample_tile_path(&description)),
             link("tilejson", format!("{own}/tilejson.json")),
+            link("wmts", format!("{own}/WMTSCapabilities.xml")),
             link("statistics", format!("{own}/statistics")),
             link("legend", format!("{own}/legend.png")),
         ];
+        links.extend(
+            own.strip_prefix("/layers").map(|id| link("ogc", format!("/ogc/collections{id}"))),
+        );
         links.extend(layer.source_path().ok().map(|_| link("source", format!("{own}/source"))));
         if layer.has_features() {
             links.push(link("features", format!("{own}/features.geojson")));

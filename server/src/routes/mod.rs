@@ -6,10 +6,12 @@
 mod features;
 mod images;
 mod layers;
+mod ogc;
 mod passed_on;
 mod service;
 mod tilejson;
 mod values;
+mod wmts;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -28,7 +30,7 @@ use crate::problem::Problem;
 
 const READS: &str = "GET, HEAD, OPTIONS";
 /// One more than any route has.
-const MOST_SEGMENTS: usize = 12;
+const MOST_SEGMENTS: usize = 13;
 
 type Reply = Result<HttpResponse, Problem>;
 
@@ -55,6 +57,8 @@ enum Route<'a> {
     Style(&'a str),
     Of(Subject<'a>, Reading<'a>),
     Zonal { raster: &'a str, polygons: &'a str },
+    Wmts(wmts::Route<'a>),
+    Ogc(ogc::Route<'a>),
     Unknown,
 }
 
@@ -98,6 +102,8 @@ impl<'a> Route<'a> {
                 Self::under(Subject::Overlay(operation, [left, right]), rest)
             }
             ["zonal", raster, polygons] => (Self::Zonal { raster, polygons }, "zonal"),
+            ["wmts", ref rest @ ..] => Self::within(wmts::Route::of_service(rest), Self::Wmts),
+            ["ogc", ref rest @ ..] => Self::within(ogc::Route::find(rest), Self::Ogc),
             ["layers"] => (Self::Layers, "layers"),
             ["healthz"] => (Self::Health, "healthz"),
             ["readyz"] => (Self::Ready, "readyz"),
@@ -122,9 +128,14 @@ impl<'a> Route<'a> {
             ["features.fgb"] => (Reading::Features(FeatureFormat::FlatGeobuf), "features"),
             ["source"] => (Reading::Source, "source"),
             [] => (Reading::Description, "layer"),
-            _ => return (Self::Unknown, "unknown"),
+            _ => return Self::within(wmts::Route::under(subject, rest), Self::Wmts),
         };
         (Self::Of(subject, reading), name)
+    }
+
+    /// A route that a module finds by itself.
+    fn within<T>(found: Option<(T, &'static str)>, wrap: fn(T) -> Self) -> (Self, &'static str) {
+        found.map_or((Self::Unknown, "unknown"), |(route, name)| (wrap(route), name))
     }
 }
 
@@ -200,6 +211,8 @@ async fn answer(
         ("GET" | "HEAD", Route::Zonal { raster, polygons }) => {
             values::zonal(request, engine, raster, polygons).await
         }
+        ("GET" | "HEAD", Route::Wmts(route)) => Ok(wmts::answer(request, state, route).await),
+        ("GET" | "HEAD", Route::Ogc(route)) => ogc::answer(request, state, route).await,
         ("GET" | "HEAD", Route::Of(subject, reading)) => {
             read(request, state, subject, reading).await
         }

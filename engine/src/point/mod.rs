@@ -1,5 +1,7 @@
 //! A layer's values, or its features, at one place.
 
+mod records;
+
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -8,6 +10,7 @@ use tilery_decode::{Sample, SampleType};
 use tilery_geo::{Bounds, Crs, Transformer, View};
 use tilery_render::Picture;
 
+pub use self::records::Record;
 use crate::catalog::{Data, Member, Rasters};
 use crate::features::Near;
 use crate::frame::{Frame, parse_crs};

@@ -1,0 +1,63 @@
+//! What is at a place as rows of named values, whatever the kind of layer.
+
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::{AtPoint, Feature, Found};
+use crate::Layer;
+use crate::ordered::Ordered;
+
+/// A feature, or a raster's values.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Record {
+    /// The id of its layer.
+    pub layer: String,
+    /// A feature's number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<usize>,
+    /// By field or by band.
+    #[schema(value_type = Object)]
+    properties: Ordered<Value>,
+}
+
+impl Record {
+    /// Its names and values.
+    pub fn properties(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.properties.0.iter().map(|(name, value)| (&**name, value))
+    }
+}
+
+impl AtPoint {
+    /// The id and the records of the layer that was asked, or of each in a stack, from the bottom up.
+    pub fn records(self, layer: &Layer) -> Vec<(String, Vec<Record>)> {
+        let layers = match self.found {
+            Found::Layers { layers } => layers.0,
+            one => vec![(layer.id.clone(), one)],
+        };
+        layers.into_iter().map(|(id, found)| (id.clone(), found.records(&id))).collect()
+    }
+}
+
+impl Found {
+    fn records(self, layer: &str) -> Vec<Record> {
+        let record = |id, properties| Record { layer: layer.into(), id, properties };
+        match self {
+            Self::Values { values, band_names } if !values.iter().all(Value::is_null) => {
+                vec![record(None, Ordered(distinct(&band_names).zip(values).collect()))]
+            }
+            Self::Features { features } => (features.into_iter())
+                .map(|Feature { id, properties }| record(Some(id), properties))
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Bands that share a name get their number after it.
+fn distinct(names: &[String]) -> impl Iterator<Item = String> {
+    names.iter().zip(1..).map(|(name, number)| {
+        let is_shared = names.iter().filter(|own| *own == name).count() > 1;
+        if is_shared { format!("{name}_{number}") } else { name.clone() }
+    })
+}

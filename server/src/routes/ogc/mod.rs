@@ -1,0 +1,205 @@
+//! OGC API - Tiles. A collection is a layer, or a list of layers.
+
+mod documents;
+mod tilesets;
+
+use std::sync::Arc;
+
+use actix_web::{HttpRequest, HttpResponse};
+use tilery_engine::{Engine, Outline, Query};
+use tilery_geo::TileGrid;
+
+use self::documents::{
+    Collection, Collections, Conformance, Extent, Landing, Link, MatrixSetEntry, MatrixSets,
+    SpatialExtent,
+};
+use self::tilesets::Kind;
+use super::passed_on::PassedOn;
+use super::tilejson::without_markup;
+use super::{Reply, State, aside};
+use crate::address::Base;
+use crate::problem::Problem;
+
+const JSON: &str = "application/json";
+const CRS84: &str = "http://www.opengis.net/def/crs/OGC/1.3/CRS84";
+const CONFORMANCE: &[(&str, &[&str])] = &[
+    ("ogcapi-common-1/1.0", &["core", "landing-page", "json"]),
+    ("ogcapi-common-2/1.0", &["collections"]),
+    (
+        "ogcapi-tiles-1/1.0",
+        &["core", "tileset", "tilesets-list", "geodata-tilesets", "png", "jpeg", "tiff", "mvt"],
+    ),
+    (
+        "tms/2.0",
+        &["tilematrixset", "json-tilematrixset", "tilesetmetadata", "json-tilesetmetadata"],
+    ),
+];
+
+#[derive(Clone, Copy)]
+pub(super) enum Route<'a> {
+    Landing,
+    Conformance,
+    MatrixSets,
+    MatrixSet(&'a str),
+    Collections,
+    Collection(&'a str),
+    Tilesets(&'a str, Kind),
+    Tileset(&'a str, Kind, &'a str),
+    /// With zoom, row and column.
+    Tile(&'a str, Kind, &'a str, [&'a str; 3]),
+}
+
+impl<'a> Route<'a> {
+    /// For the segments after `/ogc`. Also gives the route's name.
+    pub(super) fn find(rest: &[&'a str]) -> Option<(Self, &'static str)> {
+        let route = match *rest {
+            [] => Self::Landing,
+            ["conformance"] => Self::Conformance,
+            ["tileMatrixSets"] => Self::MatrixSets,
+            ["tileMatrixSets", id] => Self::MatrixSet(id),
+            ["collections"] => Self::Collections,
+            ["collections", id] => Self::Collection(id),
+            ["collections", id, ref rest @ ..] => match Kind::split(rest)? {
+                (kind, []) => Self::Tilesets(id, kind),
+                (kind, &[grid]) => Self::Tileset(id, kind, grid),
+                (kind, &[grid, zoom, row, column]) => {
+                    return Some((Self::Tile(id, kind, grid, [zoom, row, column]), "ogc_tile"));
+                }
+                _ => return None,
+            },
+            _ => return None,
+        };
+        Some((route, "ogc"))
+    }
+}
+
+/// Makes links. Those about a layer carry the request's style.
+struct Links {
+    base: Base,
+    style: PassedOn,
+}
+
+impl Links {
+    fn plain(&self, rel: &str, path: &str) -> Link {
+        Link { rel: rel.into(), r#type: JSON, href: self.base.to(path), templated: false }
+    }
+
+    fn styled(&self, rel: &str, path: &str) -> Link {
+        self.plain(rel, &self.style.after(path))
+    }
+}
+
+pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_>) -> Reply {
+    let (engine, query) = (&state.engine, Query(request.query_string()));
+    let style = PassedOn::of(query, &["f"]);
+    let links = |style| match query.get("f").filter(|format| !["json", JSON].contains(&&**format)) {
+        Some(other) => Err(Problem::bad_request(format!("f: \"{other}\" is not json"))),
+        None => Ok(Links { base: state.base(request), style }),
+    };
+    match route {
+        Route::Landing => Ok(landing(&links(style)?)),
+        Route::Conformance => links(style).map(|_| conformance()),
+        Route::MatrixSets => Ok(matrix_sets(engine, &links(style)?)),
+        Route::MatrixSet(id) => links(style).and_then(|_| matrix_set(engine, id)),
+        Route::Collections => collections(engine, links(PassedOn::default())?).await,
+        Route::Collection(id) => collection(engine, id, links(style)?).await,
+        Route::Tilesets(id, kind) => tilesets::list(state, id, kind, links(style)?).await,
+        Route::Tileset(id, kind, grid) => {
+            tilesets::describe(state, id, kind, grid, links(style)?).await
+        }
+        Route::Tile(id, kind, grid, place) => {
+            tilesets::tile(request, state, (id, kind), (grid, place), &style).await
+        }
+    }
+}
+
+fn landing(links: &Links) -> HttpResponse {
+    let definition = links.plain("service-desc", "/openapi.json");
+    HttpResponse::Ok().json(Landing {
+        title: "Tilery",
+        description: "Map, coverage and vector tiles of every layer",
+        links: vec![
+            links.plain("self", "/ogc"),
+            Link { r#type: "application/vnd.oai.openapi+json;version=3.1", ..definition },
+            // Clients know one name or the other.
+            links.plain("conformance", "/ogc/conformance"),
+            links.plain(&relation("conformance"), "/ogc/conformance"),
+            links.plain("data", "/ogc/collections"),
+            links.plain(&relation("data"), "/ogc/collections"),
+            links.plain(&relation("tiling-schemes"), "/ogc/tileMatrixSets"),
+        ],
+    })
+}
+
+fn conformance() -> HttpResponse {
+    let classes = CONFORMANCE.iter().flat_map(|(standard, classes)| {
+        classes.iter().map(move |own| format!("http://www.opengis.net/spec/{standard}/conf/{own}"))
+    });
+    HttpResponse::Ok().json(Conformance { conforms_to: classes.collect() })
+}
+
+fn matrix_sets(engine: &Engine, links: &Links) -> HttpResponse {
+    let entry = |grid: &TileGrid| MatrixSetEntry {
+        id: grid.id().into(),
+        title: grid.title().into(),
+        uri: grid.uri().map(str::to_owned),
+        crs: grid.crs_name(),
+        links: vec![links.plain("self", &matrix_set_path(grid))],
+    };
+    HttpResponse::Ok().json(MatrixSets {
+        tile_matrix_sets: engine.grids().iter().map(entry).collect(),
+        links: vec![links.plain("self", "/ogc/tileMatrixSets")],
+    })
+}
+
+fn matrix_set(engine: &Engine, id: &str) -> Reply {
+    Ok(HttpResponse::Ok().json(engine.grid(id)?.to_ogc_json()))
+}
+
+/// A layer that cannot be served is left out.
+async fn collections(engine: &Engine, links: Links) -> Reply {
+    let layers = engine.layers().into_iter();
+    let gather = move || {
+        let outlines = layers.filter_map(|(_, layer)| layer.ok()?.outline(Query("")).ok());
+        Collections {
+            collections: outlines.map(|outline| described(outline, &links)).collect(),
+            links: vec![links.plain("self", "/ogc/collections")],
+        }
+    };
+    Ok(HttpResponse::Ok().json(aside(gather).await?))
+}
+
+async fn collection(engine: &Arc<Engine>, id: &str, links: Links) -> Reply {
+    let layer = engine.layer(id).await?;
+    let describe = move || layer.outline(links.style.query()).map(|own| described(own, &links));
+    Ok(HttpResponse::Ok().json(aside(describe).await??))
+}
+
+fn described(outline: Outline, links: &Links) -> Collection {
+    let (own, has_vectors) = (collection_path(&outline), !outline.vector_layers.is_empty());
+    let kinds = [Kind::Map, Kind::Coverage].into_iter().chain(has_vectors.then_some(Kind::Vector));
+    let lists = kinds.map(|kind| {
+        links.styled(&relation(&format!("tilesets-{}", kind.name())), &kind.path(&outline))
+    });
+    Collection {
+        links: std::iter::once(links.styled("self", &own)).chain(lists).collect(),
+        id: outline.id,
+        title: outline.title,
+        attribution: outline.attribution.as_deref().map(without_markup),
+        // GDAL takes a box whose west exceeds its east for an empty one.
+        extent: Extent { spatial: SpatialExtent { bbox: [outline.bounds], crs: CRS84 } },
+        data_type: if has_vectors { "vector" } else { "map" },
+    }
+}
+
+fn relation(name: &str) -> String {
+    format!("http://www.opengis.net/def/rel/ogc/1.0/{name}")
+}
+
+fn collection_path(outline: &Outline) -> String {
+    format!("/ogc/collections/{}", outline.id)
+}
+
+fn matrix_set_path(grid: &TileGrid) -> String {
+    format!("/ogc/tileMatrixSets/{}", grid.id())
+}

@@ -1,0 +1,221 @@
+//! A collection's tilesets, and their tiles.
+
+use std::sync::Arc;
+
+use actix_web::http::header::{self, Accept, Header, HeaderValue};
+use actix_web::{HttpRequest, HttpResponse};
+use tilery_engine::{Coverage, Error, Format, Layer, Limits, Outline, Query, Region, VectorLayer};
+use tilery_geo::TileGrid;
+
+use super::documents::{
+    BoundingBox, Link, MatrixLimits, PropertiesSchema, PropertyType, Tileset, TilesetEntry,
+    TilesetLayer, Tilesets,
+};
+use super::{Links, collection_path, matrix_set_path, relation};
+use crate::problem::Problem;
+use crate::routes::passed_on::PassedOn;
+use crate::routes::tilejson::{checked_outline, without_markup};
+use crate::routes::{Reply, State, aside, images};
+
+/// What tiles hold.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::routes) enum Kind {
+    Map,
+    Coverage,
+    Vector,
+}
+
+impl Kind {
+    /// The kind that a path begins with, and its other segments.
+    pub(super) fn split<'s, 'a>(segments: &'s [&'a str]) -> Option<(Self, &'s [&'a str])> {
+        match segments {
+            ["map", "tiles", rest @ ..] => Some((Self::Map, rest)),
+            ["coverage", "tiles", rest @ ..] => Some((Self::Coverage, rest)),
+            ["tiles", rest @ ..] => Some((Self::Vector, rest)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        ["map", "coverage", "vector"][self as usize]
+    }
+
+    pub(super) fn path(self, outline: &Outline) -> String {
+        collection_path(outline) + ["/map/tiles", "/coverage/tiles", "/tiles"][self as usize]
+    }
+
+    /// With their values of `f`. The first is the default.
+    fn formats(self) -> &'static [(Format, &'static str)] {
+        match self {
+            Self::Map => &[(Format::Png, "png"), (Format::Jpeg, "jpeg"), (Format::WebP, "webp")],
+            Self::Coverage => &[(Format::Cog, "tif")],
+            Self::Vector => &[(Format::Mvt, "mvt")],
+        }
+    }
+
+    /// Clients that skip the links look for any layer's tiles under `/tiles`.
+    fn for_layer(self, layer: &Layer) -> Self {
+        if self == Self::Vector && !layer.has_vector_tiles() { Self::Map } else { self }
+    }
+}
+
+async fn find(
+    state: &State,
+    id: &str,
+    kind: Kind,
+    style: &PassedOn,
+) -> Result<(Arc<Layer>, Kind, Outline), Problem> {
+    let layer = state.engine.layer(id).await?;
+    let kind = kind.for_layer(&layer);
+    let outline = checked_outline(state, Arc::clone(&layer), kind.formats()[0].0, style).await?;
+    Ok((layer, kind, outline))
+}
+
+pub(super) async fn list(state: &State, id: &str, kind: Kind, links: Links) -> Reply {
+    let (layer, kind, outline) = find(state, id, kind, &links.style).await?;
+    let engine = Arc::clone(&state.engine);
+    let gather = move || {
+        let mut coverages = engine.coverages(&layer, &outline);
+        // Clients choose by the registered name, which the two geographic grids share.
+        coverages.dedup_by(|a, b| a.grid.uri().is_some() && a.grid.uri() == b.grid.uri());
+        Tilesets {
+            tilesets: coverages
+                .iter()
+                .map(|own| entry(&outline, kind, &own.grid, &links))
+                .collect(),
+            links: vec![links.styled("self", &kind.path(&outline))],
+        }
+    };
+    Ok(HttpResponse::Ok().json(aside(gather).await?))
+}
+
+pub(super) async fn describe(
+    state: &State,
+    id: &str,
+    kind: Kind,
+    grid: &str,
+    links: Links,
+) -> Reply {
+    let grid = state.engine.grid(grid)?.clone();
+    let (layer, kind, outline) = find(state, id, kind, &links.style).await?;
+    let describe = move || {
+        let coverage = layer.coverage(&outline, &grid).ok_or_else(|| {
+            Error::NotFound(format!("\"{}\" lies outside {}", outline.id, grid.id()))
+        })?;
+        Ok::<_, Error>(tileset(outline, kind, &coverage, &links))
+    };
+    Ok(HttpResponse::Ok().json(aside(describe).await??))
+}
+
+pub(super) async fn tile(
+    request: &HttpRequest,
+    state: &State,
+    (id, kind): (&str, Kind),
+    (grid, [zoom, row, name]): (&str, [&str; 3]),
+    style: &PassedOn,
+) -> Reply {
+    let layer = state.engine.layer(id).await?;
+    let (column, extension) = name.split_once('.').map_or((name, None), |(a, b)| (a, Some(b)));
+    let formats = kind.for_layer(&layer).formats();
+    let named = extension.map(str::to_owned).or_else(|| Query(request.query_string()).get("f"));
+    let format = match &named {
+        Some(name) => named_format(name, formats)?,
+        None => accepted_format(request, formats),
+    };
+    let place = images::tile_place([zoom, column, row])?;
+    let region = Region::Tile { grid: Some(grid), place, scale: 1 };
+    let mut response =
+        images::of_layer(request, state, &layer, region, format, style.query()).await?;
+    if named.is_none() {
+        response.headers_mut().append(header::VARY, HeaderValue::from_static("Accept"));
+    }
+    Ok(response)
+}
+
+/// By extension or by media type.
+fn named_format(name: &str, formats: &[(Format, &str)]) -> Result<Format, Problem> {
+    let is_named =
+        |own: &Format| Format::from_extension(name) == Some(*own) || has_type(*own, name);
+    formats.iter().map(|own| own.0).find(is_named).ok_or_else(|| {
+        let known = formats.iter().map(|own| own.1).collect::<Vec<_>>().join(", ");
+        Problem::bad_request(format!("f: \"{name}\" is not among this tileset's formats: {known}"))
+    })
+}
+
+/// The first that the client names, unless it takes anything: browsers name lossy WebP unasked.
+fn accepted_format(request: &HttpRequest, formats: &[(Format, &str)]) -> Format {
+    let ranked = Accept::parse(request).map(|accept| accept.ranked()).unwrap_or_default();
+    let takes_anything = ranked.iter().any(|own| own.subtype() == "*");
+    let mut named = ranked.iter().filter(|_| !takes_anything).filter_map(|wanted| {
+        formats.iter().map(|own| own.0).find(|&own| has_type(own, wanted.essence_str()))
+    });
+    named.next().unwrap_or(formats[0].0)
+}
+
+fn has_type(format: Format, media_type: &str) -> bool {
+    let plain = |whole| str::split(whole, ';').next().map(str::trim);
+    plain(format.media_type()) == plain(media_type)
+}
+
+fn entry(outline: &Outline, kind: Kind, grid: &TileGrid, links: &Links) -> TilesetEntry {
+    TilesetEntry {
+        title: outline.title.clone(),
+        data_type: kind.name(),
+        crs: grid.crs_name(),
+        tile_matrix_set_uri: grid.uri().map(str::to_owned),
+        links: vec![
+            links.styled("self", &format!("{}/{}", kind.path(outline), grid.id())),
+            links.plain(&relation("tiling-scheme"), &matrix_set_path(grid)),
+        ],
+    }
+}
+
+fn tileset(outline: Outline, kind: Kind, coverage: &Coverage, links: &Links) -> Tileset {
+    let Coverage { grid, bounds, limits } = coverage;
+    let mut entry = entry(&outline, kind, grid, links);
+    let tiles =
+        format!("{}/{}/{{tileMatrix}}/{{tileRow}}/{{tileCol}}", kind.path(&outline), grid.id());
+    entry.links.extend(kind.formats().iter().map(|(format, name)| Link {
+        r#type: format.media_type(),
+        templated: true,
+        ..links.plain("item", &links.style.clone().with("f", name).after(&tiles))
+    }));
+    entry.links.push(links.styled(&relation("geodata"), &collection_path(&outline)));
+    let matrix_limits = |Limits { zoom, columns, rows }: &Limits| MatrixLimits {
+        tile_matrix: zoom.to_string(),
+        min_tile_row: *rows.start(),
+        max_tile_row: *rows.end(),
+        min_tile_col: *columns.start(),
+        max_tile_col: *columns.end(),
+    };
+    Tileset {
+        entry,
+        attribution: outline.attribution.as_deref().map(without_markup),
+        bounding_box: BoundingBox {
+            lower_left: grid.in_axis_order((bounds.west, bounds.south)),
+            upper_right: grid.in_axis_order((bounds.east, bounds.north)),
+            crs: grid.crs_name(),
+        },
+        tile_matrix_set_limits: limits.iter().map(matrix_limits).collect(),
+        layers: (kind == Kind::Vector)
+            .then(|| outline.vector_layers.into_iter().map(tileset_layer).collect()),
+    }
+}
+
+fn tileset_layer(layer: VectorLayer) -> TilesetLayer {
+    let property = |(name, kind)| {
+        let r#type = match kind {
+            "real" => "number",
+            "text" => "string",
+            same => same,
+        };
+        (name, PropertyType { r#type })
+    };
+    let properties = layer.fields.into_iter().map(property).collect();
+    TilesetLayer {
+        id: layer.id,
+        data_type: Kind::Vector.name(),
+        geometry_dimension: layer.dimension,
+        properties_schema: PropertiesSchema { r#type: "object", properties },
+    }
+}

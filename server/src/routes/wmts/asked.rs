@@ -1,0 +1,175 @@
+//! A request's parameters, from its query or its path.
+
+use std::borrow::Cow;
+
+use tilery_engine::{Engine, Format, Query};
+use tilery_geo::TileGrid;
+
+use super::capabilities::{SECTIONS, turned_row};
+use super::exception::Exception;
+use super::info::InfoFormat;
+use super::{STYLE, VERSION, media_type};
+
+/// The standard's keys. All other parameters are the layer's style.
+pub(in crate::routes) const KEYS: &[&str] = &[
+    "Service",
+    "Request",
+    "Version",
+    "AcceptVersions",
+    "Sections",
+    "UpdateSequence",
+    "AcceptFormats",
+    "Layer",
+    "Style",
+    "Format",
+    "TileMatrixSet",
+    "TileMatrix",
+    "TileRow",
+    "TileCol",
+    "I",
+    "J",
+    "InfoFormat",
+    "tile_format",
+];
+const FORMATS: [Format; 5] = [Format::Png, Format::Jpeg, Format::WebP, Format::Cog, Format::Mvt];
+
+#[derive(Clone, Copy)]
+pub(super) enum Operation {
+    Capabilities,
+    Tile(Format),
+    FeatureInfo(InfoFormat),
+}
+
+/// A tile inside its grid, counted as the grid counts.
+pub(super) struct Tile<'a> {
+    pub(super) grid: &'a TileGrid,
+    pub(super) zoom: u8,
+    pub(super) column: u32,
+    pub(super) row: u32,
+}
+
+pub(super) struct Asked<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+
+impl<'a> Asked<'a> {
+    pub(super) fn of_query(query: Query<'a>) -> Self {
+        Self(query.pairs().collect())
+    }
+
+    /// Style, grid, zoom, row and column, then perhaps a pixel's row and column. The last has an extension.
+    pub(super) fn of_path(
+        layer: Option<&'a str>,
+        mut parts: Vec<&'a str>,
+    ) -> Result<(Self, Operation), Exception> {
+        let name = parts.pop().unwrap_or_default();
+        let (last, extension) = name.rsplit_once('.').unwrap_or((name, ""));
+        parts.push(last);
+        let operation = if parts.len() > 5 {
+            let known = InfoFormat::ALL.map(InfoFormat::extension);
+            (InfoFormat::ALL.into_iter().find(|own| own.extension() == extension))
+                .map(Operation::FeatureInfo)
+                .ok_or_else(|| Exception::not_among("InfoFormat", extension, &known))?
+        } else {
+            let known = ["png", "jpg", "webp", "tif", "mvt"];
+            (Format::from_extension(extension).map(Operation::Tile))
+                .ok_or_else(|| Exception::not_among("Format", extension, &known))?
+        };
+        let keys = ["Style", "TileMatrixSet", "TileMatrix", "TileRow", "TileCol", "J", "I"];
+        let pairs = keys.into_iter().zip(parts).chain(layer.map(|id| ("Layer", id)));
+        Ok((Self(pairs.map(|(key, value)| (key.into(), value.into())).collect()), operation))
+    }
+
+    /// Keys match in any case, and an empty value is none.
+    pub(super) fn get(&self, key: &str) -> Option<&str> {
+        let found = self.0.iter().rfind(|(own, _)| own.eq_ignore_ascii_case(key));
+        found.map(|(_, value)| &**value).filter(|value| !value.is_empty())
+    }
+
+    pub(super) fn needed(&self, key: &str) -> Result<&str, Exception> {
+        self.get(key).ok_or_else(|| Exception::missing(key))
+    }
+
+    pub(super) fn operation(&self) -> Result<Operation, Exception> {
+        self.expect("service", "WMTS")?;
+        let operation = match self.needed("request")? {
+            "GetCapabilities" => return Ok(Operation::Capabilities),
+            known @ ("GetTile" | "GetFeatureInfo") => known,
+            other => return Err(Exception::unsupported(other)),
+        };
+        self.expect("version", VERSION)?;
+        if operation == "GetTile" {
+            return self.among("Format", FORMATS, media_type).map(Operation::Tile);
+        }
+        // GDAL leaves out the tile's format, which makes no difference here.
+        if self.get("Format").is_some() {
+            self.among("Format", FORMATS, media_type)?;
+        }
+        self.among("InfoFormat", InfoFormat::ALL, InfoFormat::media_type)
+            .map(Operation::FeatureInfo)
+    }
+
+    /// The sections of the capabilities that are wanted, if the client accepts this version.
+    pub(super) fn sections(&self) -> Result<Vec<&'static str>, Exception> {
+        let lacks_ours = |list: &&str| !list.split(',').any(|own| own.trim() == VERSION);
+        if let Some(accepted) = self.get("AcceptVersions").filter(lacks_ours) {
+            return Err(Exception::no_common_version(accepted));
+        }
+        let mut sections = Vec::new();
+        for name in self.get("Sections").unwrap_or("All").split(',').map(str::trim) {
+            match SECTIONS.into_iter().find(|&own| own == name) {
+                Some(section) => sections.push(section),
+                None if name == "All" => sections.extend(SECTIONS),
+                None => return Err(Exception::not_among("Sections", name, &SECTIONS)),
+            }
+        }
+        Ok(sections)
+    }
+
+    pub(super) fn tile<'e>(&self, engine: &'e Engine) -> Result<Tile<'e>, Exception> {
+        // The standard demands a style, but some clients send none.
+        if self.get("Style").is_some() {
+            self.expect("Style", STYLE)?;
+        }
+        let grid = engine.grid(self.needed("TileMatrixSet")?);
+        let grid = grid.map_err(|error| Exception::finding("TileMatrixSet", error))?;
+        let matrix = self.needed("TileMatrix")?;
+        let level = matrix.parse().ok().and_then(|zoom| Some((zoom, grid.matrix_size(zoom)?)));
+        let (zoom, (columns, rows)) = level.ok_or_else(|| {
+            let known = format!("0 to {} in {}", grid.max_zoom(), grid.id());
+            Exception::not_among("TileMatrix", matrix, &[&known])
+        })?;
+        let row = turned_row(grid, zoom, self.index("TileRow", rows, "TileOutOfRange")?);
+        Ok(Tile { grid, zoom, column: self.index("TileCol", columns, "TileOutOfRange")?, row })
+    }
+
+    /// A whole number below `count`. Any other whole number is the exception `beyond`.
+    pub(super) fn index(
+        &self,
+        key: &str,
+        count: u32,
+        beyond: &'static str,
+    ) -> Result<u32, Exception> {
+        let text = self.needed(key)?;
+        let digits = text.strip_prefix('-').unwrap_or(text);
+        if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Err(Exception::not_among(key, text, &["a whole number"]));
+        }
+        text.parse().ok().filter(|&index| index < count).ok_or_else(|| {
+            Exception::new(beyond, key, format!("{key} is {text}; expected 0 to {}", count - 1))
+        })
+    }
+
+    fn expect(&self, key: &str, value: &'static str) -> Result<(), Exception> {
+        self.among(key, [value], |own| own).map(drop)
+    }
+
+    fn among<T: Copy, const N: usize>(
+        &self,
+        key: &str,
+        options: [T; N],
+        spell: fn(T) -> &'static str,
+    ) -> Result<T, Exception> {
+        let found = self.needed(key)?;
+        (options.into_iter().find(|&own| spell(own) == found))
+            .ok_or_else(|| Exception::not_among(key, found, &options.map(spell)))
+    }
+}

@@ -1,0 +1,241 @@
+//! Writes a capabilities document, for any layers at any addresses.
+
+use actix_web::HttpResponse;
+use tilery_engine::{Coverage, Format, Outline};
+use tilery_geo::{Bounds, Corner, TileGrid, TileMatrix};
+
+use super::info::InfoFormat;
+use super::markup::Markup;
+use super::{OWS, STYLE, VERSION, WMTS, XML, media_type};
+
+pub(super) const SECTIONS: [&str; 5] =
+    ["ServiceIdentification", "ServiceProvider", "OperationsMetadata", "Contents", "Themes"];
+const SCHEMA: &str = "http://www.opengis.net/wmts/1.0 http://schemas.opengis.net/wmts/1.0/wmtsGetCapabilities_response.xsd";
+
+pub(in crate::routes) struct Capabilities {
+    pub(in crate::routes) title: String,
+    /// The document's own.
+    pub(in crate::routes) address: String,
+    /// Where requests with keys and values go, if anywhere.
+    pub(in crate::routes) kvp_address: Option<String>,
+    pub(in crate::routes) offers: Vec<Offer>,
+    /// A grid is listed down to this zoom, or to the deepest of its layers.
+    pub(in crate::routes) least_depth: u8,
+}
+
+/// One layer of a document.
+pub(in crate::routes) struct Offer {
+    pub(in crate::routes) outline: Outline,
+    /// Grids whose system has no code are left out, since WMTS cannot name it.
+    pub(in crate::routes) coverages: Vec<Coverage>,
+    /// The first is that of `tile_template`.
+    pub(in crate::routes) formats: Vec<Format>,
+    /// With `{TileMatrixSet}`, `{TileMatrix}`, `{TileRow}` and `{TileCol}`. There is only one,
+    /// because OWSLib picks among several at random.
+    pub(in crate::routes) tile_template: String,
+    /// The same with `{J}` and `{I}`, for JSON.
+    pub(in crate::routes) info_template: Option<String>,
+    pub(in crate::routes) legend: Option<String>,
+}
+
+impl Capabilities {
+    pub(in crate::routes) fn into_response(self) -> HttpResponse {
+        HttpResponse::Ok().content_type(XML).body(self.write(&SECTIONS))
+    }
+
+    pub(super) fn write(mut self, sections: &[&str]) -> String {
+        for offer in &mut self.offers {
+            offer.coverages.retain(|own| own.grid.crs_urn().is_some() && !own.limits.is_empty());
+        }
+        self.offers.retain(|offer| !offer.coverages.is_empty());
+        let root = [
+            ("xmlns", WMTS),
+            ("xmlns:ows", OWS),
+            ("xmlns:xlink", "http://www.w3.org/1999/xlink"),
+            ("xmlns:xsi", "http://www.w3.org/2001/XMLSchema-instance"),
+            ("xsi:schemaLocation", SCHEMA),
+            ("version", VERSION),
+        ];
+        let mut xml = Markup::xml();
+        xml.element_with("Capabilities", &root, |xml| {
+            for section in SECTIONS.into_iter().filter(|own| sections.contains(own)) {
+                self.section(xml, section);
+            }
+            xml.empty("ServiceMetadataURL", &[("xlink:href", &self.address)]);
+        });
+        xml.finish()
+    }
+
+    fn section(&self, xml: &mut Markup, name: &str) {
+        match (name, &self.kvp_address) {
+            ("ServiceIdentification", _) => xml.element("ows:ServiceIdentification", |xml| {
+                title(xml, &self.title);
+                xml.text("ows:ServiceType", "OGC WMTS");
+                xml.text("ows:ServiceTypeVersion", VERSION);
+            }),
+            ("ServiceProvider", _) => xml.element("ows:ServiceProvider", |xml| {
+                xml.text("ows:ProviderName", "Tilery");
+                xml.empty("ows:ServiceContact", &[]);
+            }),
+            ("OperationsMetadata", Some(address)) => xml.element("ows:OperationsMetadata", |xml| {
+                // Clients add their parameters straight after it.
+                let address = format!("{address}{}", if address.contains('?') { '&' } else { '?' });
+                for name in ["GetCapabilities", "GetTile", "GetFeatureInfo"] {
+                    operation(xml, name, &address);
+                }
+            }),
+            ("Contents", _) => xml.element("Contents", |xml| {
+                self.offers.iter().for_each(|offer| offer.write(xml));
+                self.grids().into_iter().for_each(|(grid, depth)| matrix_set(xml, grid, depth));
+            }),
+            _ => {}
+        }
+    }
+
+    /// Those that some layer is linked to, each with its deepest zoom.
+    fn grids(&self) -> Vec<(&TileGrid, u8)> {
+        let mut grids: Vec<(&TileGrid, u8)> = Vec::new();
+        for Coverage { grid, limits, .. } in self.offers.iter().flat_map(|own| &own.coverages) {
+            let depth = limits.iter().map(|own| own.zoom).fold(self.least_depth, u8::max);
+            match grids.iter_mut().find(|(known, _)| known.id() == grid.id()) {
+                Some((_, known)) => *known = depth.max(*known),
+                None => grids.push((grid, depth)),
+            }
+        }
+        grids
+    }
+}
+
+impl Offer {
+    fn write(&self, xml: &mut Markup) {
+        let [west, south, east, north] = self.outline.bounds;
+        xml.element("Layer", |xml| {
+            title(xml, &self.outline.title);
+            self.outline.attribution.iter().for_each(|credit| xml.text("ows:Abstract", credit));
+            xml.element("ows:WGS84BoundingBox", |xml| corners(xml, [west, south], [east, north]));
+            xml.text("ows:Identifier", &self.outline.id);
+            self.projected_boxes(xml);
+            xml.element_with("Style", &[("isDefault", "true")], |xml| {
+                xml.text("ows:Title", STYLE);
+                xml.text("ows:Identifier", STYLE);
+                if let Some(legend) = &self.legend {
+                    xml.empty("LegendURL", &[("format", "image/png"), ("xlink:href", legend)]);
+                }
+            });
+            self.formats.iter().for_each(|&format| xml.text("Format", media_type(format)));
+            for format in InfoFormat::ALL.into_iter().filter(|_| self.info_template.is_some()) {
+                xml.text("InfoFormat", format.media_type());
+            }
+            self.coverages.iter().for_each(|coverage| link(xml, coverage));
+            resource(xml, "tile", media_type(self.formats[0]), &self.tile_template);
+            if let Some(template) = &self.info_template {
+                resource(xml, "FeatureInfo", InfoFormat::Json.media_type(), template);
+            }
+        });
+    }
+
+    /// Clients that project the box in degrees themselves go wrong near a pole.
+    fn projected_boxes(&self, xml: &mut Markup) {
+        let mut written = Vec::new();
+        for Coverage { grid, bounds, .. } in &self.coverages {
+            let crs = grid.crs_urn().unwrap_or_default();
+            if grid.crs().is_geographic() || written.contains(&crs) {
+                continue;
+            }
+            let Bounds { west, south, east, north } = *bounds;
+            xml.element_with("ows:BoundingBox", &[("crs", &crs)], |xml| {
+                corners(xml, grid.in_axis_order((west, south)), grid.in_axis_order((east, north)));
+            });
+            written.push(crs);
+        }
+    }
+}
+
+/// WMTS counts rows from the top, whatever the grid does. This converts either way.
+pub(super) fn turned_row(grid: &TileGrid, zoom: u8, row: u32) -> u32 {
+    match grid.matrix_size(zoom) {
+        Some((_, rows)) if grid.rows_rise(zoom) => rows - 1 - row,
+        _ => row,
+    }
+}
+
+/// Some desktop clients fail on quotation marks here.
+fn title(xml: &mut Markup, text: &str) {
+    xml.text("ows:Title", text.replace('"', "'"));
+}
+
+fn corners(xml: &mut Markup, lower: [f64; 2], upper: [f64; 2]) {
+    xml.text("ows:LowerCorner", format_args!("{} {}", lower[0], lower[1]));
+    xml.text("ows:UpperCorner", format_args!("{} {}", upper[0], upper[1]));
+}
+
+fn resource(xml: &mut Markup, kind: &str, format: &str, template: &str) {
+    xml.empty("ResourceURL", &[("format", format), ("resourceType", kind), ("template", template)]);
+}
+
+fn operation(xml: &mut Markup, name: &str, address: &str) {
+    let get = |xml: &mut Markup| {
+        xml.element_with("ows:Get", &[("xlink:href", address)], |xml| {
+            xml.element_with("ows:Constraint", &[("name", "GetEncoding")], |xml| {
+                xml.element("ows:AllowedValues", |xml| xml.text("ows:Value", "KVP"));
+            });
+        });
+    };
+    xml.element_with("ows:Operation", &[("name", name)], |xml| {
+        xml.element("ows:DCP", |xml| xml.element("ows:HTTP", get));
+    });
+}
+
+fn link(xml: &mut Markup, Coverage { grid, limits, .. }: &Coverage) {
+    let each_zoom = |xml: &mut Markup| {
+        for own in limits {
+            let [first, last] =
+                [own.rows.start(), own.rows.end()].map(|&row| turned_row(grid, own.zoom, row));
+            xml.element("TileMatrixLimits", |xml| {
+                xml.text("TileMatrix", own.zoom);
+                xml.text("MinTileRow", first.min(last));
+                xml.text("MaxTileRow", first.max(last));
+                xml.text("MinTileCol", own.columns.start());
+                xml.text("MaxTileCol", own.columns.end());
+            });
+        }
+    };
+    xml.element("TileMatrixSetLink", |xml| {
+        xml.text("TileMatrixSet", grid.id());
+        xml.element("TileMatrixSetLimits", each_zoom);
+    });
+}
+
+fn matrix_set(xml: &mut Markup, grid: &TileGrid, depth: u8) {
+    xml.element("TileMatrixSet", |xml| {
+        title(xml, grid.title());
+        xml.text("ows:Identifier", grid.id());
+        xml.text("ows:SupportedCRS", grid.crs_urn().unwrap_or_default());
+        // The geographic grids lack their scale set's first scale, which this version demands.
+        if grid.id() == "WebMercatorQuad" {
+            xml.text("WellKnownScaleSet", "urn:ogc:def:wkss:OGC:1.0:GoogleMapsCompatible");
+        }
+        for (zoom, own) in (0..=depth).zip(grid.to_ogc_json().tile_matrices) {
+            matrix(xml, &own, top_left(grid, zoom, &own));
+        }
+    });
+}
+
+fn top_left(grid: &TileGrid, zoom: u8, matrix: &TileMatrix) -> [f64; 2] {
+    match (matrix.corner_of_origin, grid.bounds_at(zoom)) {
+        (Corner::BottomLeft, Some(bounds)) => grid.in_axis_order((bounds.west, bounds.north)),
+        _ => matrix.point_of_origin,
+    }
+}
+
+fn matrix(xml: &mut Markup, matrix: &TileMatrix, [first, second]: [f64; 2]) {
+    xml.element("TileMatrix", |xml| {
+        xml.text("ows:Identifier", &matrix.id);
+        xml.text("ScaleDenominator", matrix.scale_denominator);
+        xml.text("TopLeftCorner", format_args!("{first} {second}"));
+        xml.text("TileWidth", matrix.tile_width);
+        xml.text("TileHeight", matrix.tile_height);
+        xml.text("MatrixWidth", matrix.matrix_width);
+        xml.text("MatrixHeight", matrix.matrix_height);
+    });
+}

@@ -1,0 +1,96 @@
+//! Errors as OWS 1.1 exception reports.
+
+use actix_web::HttpResponse;
+use actix_web::body::BoxBody;
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, HeaderValue};
+use tilery_engine::Error;
+
+use super::markup::Markup;
+use super::{OWS, VERSION, XML};
+use crate::problem::Problem;
+
+pub(super) struct Exception {
+    code: &'static str,
+    /// The parameter or operation at fault.
+    locator: Option<String>,
+    problem: Problem,
+}
+
+impl Exception {
+    pub(super) fn new(code: &'static str, locator: &str, cause: impl Into<String>) -> Self {
+        Self { code, locator: Some(locator.into()), problem: Problem::bad_request(cause) }
+    }
+
+    pub(super) fn missing(name: &str) -> Self {
+        Self::new("MissingParameterValue", name, format!("the parameter {name} is needed"))
+    }
+
+    pub(super) fn invalid(name: &str, cause: impl Into<String>) -> Self {
+        Self::new("InvalidParameterValue", name, cause)
+    }
+
+    /// For a value that is none of those accepted.
+    pub(super) fn not_among(name: &str, found: &str, accepted: &[&str]) -> Self {
+        Self::invalid(name, format!("{name} is \"{found}\"; expected {}", accepted.join(" or ")))
+    }
+
+    pub(super) fn no_common_version(accepted: &str) -> Self {
+        let cause = format!("the client accepts {accepted}, and the only version is {VERSION}");
+        Self { locator: None, ..Self::new("VersionNegotiationFailed", "", cause) }
+    }
+
+    pub(super) fn unsupported(operation: &str) -> Self {
+        let cause = format!(
+            "there is no operation \"{operation}\"; they are GetCapabilities, GetTile and GetFeatureInfo"
+        );
+        let problem = Problem::new(StatusCode::NOT_IMPLEMENTED, cause);
+        Self { code: "OperationNotSupported", locator: Some(operation.into()), problem }
+    }
+
+    /// For an error in finding what a parameter names.
+    pub(super) fn finding(name: &str, error: Error) -> Self {
+        match error {
+            Error::NotFound(cause) | Error::BadParameter(cause) => Self::invalid(name, cause),
+            other => other.into(),
+        }
+    }
+
+    /// It keeps the problem's status and headers, such as `Retry-After`.
+    pub(super) fn into_response(self) -> HttpResponse {
+        let mut xml = Markup::xml();
+        let mut attributes = vec![("exceptionCode", self.code)];
+        attributes.extend(self.locator.as_deref().map(|locator| ("locator", locator)));
+        let root = [("xmlns:ows", OWS), ("version", VERSION), ("xml:lang", "en")];
+        xml.element_with("ows:ExceptionReport", &root, |xml| {
+            xml.element_with("ows:Exception", &attributes, |xml| {
+                xml.text("ows:ExceptionText", self.problem.detail());
+            });
+        });
+        // A client's wish for another operation is no failure to be logged.
+        let mut response = match self.problem.status() {
+            StatusCode::NOT_IMPLEMENTED => HttpResponse::NotImplemented().finish(),
+            _ => self.problem.into_response(),
+        };
+        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(XML));
+        response.set_body(BoxBody::new(xml.finish()))
+    }
+}
+
+impl From<Problem> for Exception {
+    /// What is left to be wrong with a request at this stage is its style, whose errors begin with a name.
+    fn from(problem: Problem) -> Self {
+        if problem.status() != StatusCode::BAD_REQUEST {
+            return Self { code: "NoApplicableCode", locator: None, problem };
+        }
+        let named = problem.detail().split_once(": ").map(|(name, _)| name);
+        let name = named.filter(|name| !name.contains(' ')).unwrap_or("Style");
+        Self::invalid(name, problem.detail())
+    }
+}
+
+impl From<Error> for Exception {
+    fn from(error: Error) -> Self {
+        Problem::from(error).into()
+    }
+}
