@@ -92,6 +92,51 @@ def test_points_lines_joins_and_buffers_as_tiles(server, sides):
         assert abs(alpha - rgba(due.get(f"{WINDOW}.png"))[..., 3]).max() <= 80
 
 
+def test_a_large_buffer_made_tile_by_tile_equals_the_whole(server, sides):
+    random = np.random.default_rng(4)
+    # The road's buffer reaches into the window from a start that is far outside it.
+    road = LineString([(3, 3), (0.66, 0.3)])
+    things = [road, *shapely.points(random.uniform(-3, 3, (6000, 2)))]
+    many = server.send(geojson(things, crs=None, v=range(len(things))))
+    for layer, settings in [
+        (overlay("difference", sides[0], many), {"right_buffer": 4000}),
+        (overlay("union", many, sides[1]), {"left_buffer": 4000}),
+        (overlay("difference", sides[0], many), {"right_buffer": 4000, "min_area": 1.5e8}),
+        (overlay("join", sides[0], many), {"right_buffer": 500}),
+    ]:
+        due, count = exact(layer, **settings), {"merge": "count", "fill": 0}
+        for window in (WINDOW, "/bbox/0.3,0.3,0.38,0.38/64x64"):
+            found, wanted = layer.get(f"{window}.tif", **count, **settings), due.get(
+                f"{window}.tif", **count
+            )
+            assert window != WINDOW or np.ptp(values(wanted)[0]) > 0
+            np.testing.assert_array_equal(values(found)[0], values(wanted)[0], str(settings))
+
+
+def test_a_union_that_would_lose_features_is_refused(server):
+    plot = server.send(geojson([box(4e5, 5e6, 5e5, 5.1e6)], crs="EPSG:32633"))
+    world = server.send(geojson([box(14, 45, 16, 46), box(100, -5, 110, 5)], crs=None))
+    assert "all of 1 of the right" in overlay("union", plot, world).problem("/features.fgb", 400)
+    near = overlay("union", plot, world).get("/features.geojson", bbox="10,40,20,50")
+    assert len(near.json()["features"]) == 3
+    assert len(overlay("union", world, plot).get("/features.geojson").json()["features"]) == 4
+
+
+def test_a_projected_result_is_valid_in_degrees(server):
+    # The notch ends 10 m from an edge that bends by kilometres once only its ends are converted.
+    notched = [(1e5, 6e6), (9e5, 6e6), (9e5, 6.1e6), (5e5, 6e6 + 10), (1e5, 6.1e6)]
+    mirrored = [(x, 12e6 - 1000 - y) for x, y in notched]
+    left = server.send(geojson(map(shapely.Polygon, (notched, mirrored)), crs="EPSG:32633"))
+    right = server.send(geojson([box(0, 5e6, 1e6, 7e6)], crs="EPSG:32633"))
+
+    def validity(layer):
+        features = layer.get("/features.geojson").json()["features"]
+        return [shapely.geometry.shape(own["geometry"]).is_valid for own in features]
+
+    assert False in validity(left)
+    assert validity(overlay("clip", left, right)) == [True, True]
+
+
 def test_a_raster_is_clipped_or_cut_by_polygons(server, served):
     raster, source = served(cases.bands(3))
     (west, south, east, north), crs = source.bounds, source.crs.to_string()

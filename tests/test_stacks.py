@@ -111,3 +111,13 @@ def test_the_other_routes_answer_for_each_layer(start, write):
     assert "needs a vector layer" in both.problem("/features.geojson", 400)
     assert "screen" in both.problem("/tiles/0/0/0.png", 400, blend="burn")
     assert "nowhere" in server.problem("GET", f"{raster.path},nowhere/tiles/0/0/0.png", 404)
+
+
+def test_a_point_follows_the_styles_of_a_saved_stack(server, served):
+    raster, file = served(np.arange(3, dtype="uint8").reshape(3, 1, 1).repeat(8, 1).repeat(8, 2))
+    members = [{"id": raster.name, "style": {"bidx": 3}}]
+    stack = server.define({"type": "Stack", "layers": members})
+    place = "/point/{},{}".format(*file.lnglat())
+    assert stack.get(place).json()["layers"][raster.name]["values"] == [2]
+    asked = stack.get(place, **{f"{raster.name}.bidx": 2})
+    assert asked.json()["layers"][raster.name]["values"] == [1]

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use moka::future::Cache;
-use moka::policy::EvictionPolicy;
 use rayon::ThreadPool;
-use tilery_geo::Bounds;
-use tilery_overlay::{Cancel, Options, Outcome, OverlayError, buffer, dissolve, overlay};
+use tilery_geo::{Bounds, Crs};
+use tilery_overlay::{Cancel, Options, Outcome, OverlayError, Predicate, dissolve, overlay};
 use tokio::sync::Semaphore;
 
 use crate::Error;
+use crate::buffers::Buffers;
 use crate::catalog::Vectors;
+use crate::frame::box_in;
 use crate::schedule::{Scheduler, blocking};
 use crate::style::Exact;
 
@@ -18,42 +18,18 @@ use crate::style::Exact;
 pub(crate) const MOST_SERVED_POINTS: usize = 20_000_000;
 /// Whole overlays that run at once. Others wait, holding no memory.
 const AT_ONCE: usize = 2;
-const BUFFERS_KIB: u32 = 512 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Analyst {
     scheduler: Arc<Scheduler>,
     most_points: usize,
     turns: Semaphore,
-    buffers: Cache<(blake3::Hash, u64), Arc<Vectors>>,
+    pub(crate) buffers: Buffers,
 }
 
 impl Analyst {
     pub(crate) fn new(scheduler: Arc<Scheduler>, most_points: usize) -> Self {
-        let buffers = Cache::builder()
-            .max_capacity(BUFFERS_KIB.into())
-            .eviction_policy(EvictionPolicy::lru())
-            .weigher(|_, own: &Arc<Vectors>| {
-                (own.shapes.bytes() >> 10).clamp(1024, BUFFERS_KIB as usize) as u32
-            });
-        Self { scheduler, most_points, turns: Semaphore::new(AT_ONCE), buffers: buffers.build() }
-    }
-
-    pub(crate) async fn buffered(
-        &self,
-        vectors: &Arc<Vectors>,
-        metres: f64,
-    ) -> Result<Arc<Vectors>, Error> {
-        let own = Arc::clone(vectors);
-        if metres == 0.0 {
-            return Ok(own);
-        }
-        let work = self.in_turn(move |cancel| {
-            let shapes = buffer(own.side(), metres, cancel)?;
-            Ok(own.derived(shapes, Arc::clone(&own.fields), &format!("buffer {metres}")))
-        });
-        let key = (vectors.fingerprint, metres.to_bits());
-        self.buffers.try_get_with(key, work).await.map_err(|error| Error::clone(&error))
+        Self { scheduler, most_points, turns: Semaphore::new(AT_ONCE), buffers: Buffers::default() }
     }
 
     /// The pieces that touch a box in the left system, or all.
@@ -62,7 +38,8 @@ impl Analyst {
         exact: &Arc<Exact>,
         within: Option<Bounds>,
     ) -> Result<Outcome, Error> {
-        let (work, scheduler) = (self.work(exact, within), Arc::clone(&self.scheduler));
+        let (work, scheduler) =
+            (self.work(exact, within, None).await?, Arc::clone(&self.scheduler));
         self.in_turn(move |cancel| work(Some(&scheduler), cancel)).await.map_err(with_advice)
     }
 
@@ -72,10 +49,19 @@ impl Analyst {
         exact: &Arc<Exact>,
         within: Bounds,
     ) -> Result<Outcome, Error> {
-        let work = self.work(exact, Some(within));
-        run(&self.scheduler.pools().background, move |cancel| work(None, cancel))
-            .await
-            .map_err(with_advice)
+        let work = self.work(exact, Some(within), self.reach(exact, within).await?).await?;
+        self.at_once(move |cancel| work(None, cancel)).await.map_err(with_advice)
+    }
+
+    /// The box in degrees within which the sides must be buffered for the pieces near a place, if not everywhere.
+    async fn reach(&self, exact: &Exact, within: Bounds) -> Result<Option<Bounds>, Error> {
+        let [left, right] = &exact.sides;
+        let is_partial = (left.pending.is_some() || right.pending.is_some())
+            && exact.options.predicate != Predicate::Disjoint;
+        let window = is_partial.then(|| box_in(&within, &left.crs, &Crs::wgs84())).flatten();
+        let Some(window) = window else { return Ok(None) };
+        // A piece depends on all that touches its feature, also out of sight.
+        Ok(Some(self.reach_from(left, window).await?.union(&self.reach_from(right, window).await?)))
     }
 
     pub(crate) async fn dissolve(
@@ -92,21 +78,34 @@ impl Analyst {
         .await
     }
 
-    fn work(
+    async fn work(
         &self,
-        exact: &Arc<Exact>,
+        exact: &Exact,
         within: Option<Bounds>,
-    ) -> impl FnOnce(Option<&Scheduler>, &Cancel) -> Result<Outcome, OverlayError> + use<> {
+        reach: Option<Bounds>,
+    ) -> Result<
+        impl FnOnce(Option<&Scheduler>, &Cancel) -> Result<Outcome, OverlayError> + use<>,
+        Error,
+    > {
         let options = Options { within, most_points: self.most_points, ..exact.options.clone() };
-        let exact = Arc::clone(exact);
-        move |scheduler, cancel| {
-            let [left, right] = exact.sides.each_ref().map(|own| own.side());
+        let [left, right] = &exact.sides;
+        let sides = [self.realised(left, reach).await?, self.realised(right, reach).await?];
+        Ok(move |scheduler: Option<&Scheduler>, cancel: &Cancel| {
+            let [left, right] = sides.each_ref().map(|own| own.side());
             let points = left.shapes.points().len() + right.shapes.points().len();
             overlay(left, right, &options, scheduler.and_then(|own| own.cutter(points)), cancel)
-        }
+        })
     }
 
-    async fn in_turn<T: Send + 'static>(
+    /// For work that a tile waits on.
+    pub(crate) async fn at_once<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Cancel) -> Result<T, OverlayError> + Send + 'static,
+    ) -> Result<T, Error> {
+        run(&self.scheduler.pools().background, work).await
+    }
+
+    pub(crate) async fn in_turn<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Cancel) -> Result<T, OverlayError> + Send + 'static,
     ) -> Result<T, Error> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use tilery_geo::{Bounds, Crs};
 use tilery_rasterize::{Geometry, Method};
 use tilery_render::{Coat, Combine, Plan};
 
@@ -55,11 +56,7 @@ impl Engine {
                 Ok(Plan { stages, ..Plan::of_parts(parts, overlay.combine.clone()) })
             }
             Making::Pieces(exact, style) => {
-                let reach = frame.lattice.bounds(
-                    frame.corner,
-                    frame.size,
-                    f64::from(frame.scale) * style.margin(),
-                );
+                let reach = reach(frame, &style.method);
                 let (features, within) = (Features::Overlay(Arc::clone(exact)), |crs: &_| {
                     box_in(&reach, &frame.crs, crs)
                 });
@@ -77,7 +74,22 @@ impl Engine {
         method: &Method,
         frame: &Frame,
     ) -> Result<Plan, Error> {
-        self.plan_geometry(self.geometries.get(vectors, &frame.crs).await?, method, frame).await
+        let geometry = if vectors.pending.is_some() {
+            Box::pin(self.buffered_geometry(vectors, method, frame)).await?
+        } else {
+            self.geometries.get(vectors, &frame.crs).await?
+        };
+        self.plan_geometry(geometry, method, frame).await
+    }
+
+    async fn buffered_geometry(
+        &self,
+        stand_in: &Arc<Vectors>,
+        method: &Method,
+        frame: &Frame,
+    ) -> Result<Arc<Geometry>, Error> {
+        let near = box_in(&reach(frame, method), &frame.crs, &Crs::wgs84());
+        self.geometries.get(&self.analyst.realised(stand_in, near).await?, &frame.crs).await
     }
 
     async fn plan_geometry(
@@ -99,6 +111,12 @@ impl Engine {
         self.metrics.time(Backend::Cpu, "plan", started.elapsed());
         Ok(plan)
     }
+}
+
+/// The box within which geometry may show in a frame.
+fn reach(frame: &Frame, method: &Method) -> Bounds {
+    let pixels = if let Method::Draw(drawing) = method { drawing.margin() } else { 1.0 };
+    frame.lattice.bounds(frame.corner, frame.size, f64::from(frame.scale) * pixels)
 }
 
 impl Recipe {

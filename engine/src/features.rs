@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tilery_geo::{Bounds, Crs};
 use tilery_rasterize::Geometry;
-use tilery_vector::{GeometryType, Shapes, to_degrees, touches, write_flatgeobuf, write_geojson};
+use tilery_vector::{Shapes, to_degrees, touches, write_flatgeobuf, write_geojson};
 
 use crate::analyst::Analyst;
 use crate::catalog::{Data, Vectors};
@@ -198,7 +198,12 @@ impl Export {
             (&*self.vectors, self.features.iter().copied());
         match format {
             FeatureFormat::GeoJson => {
-                write_geojson(out, &to_degrees(&self.own_shapes(), crs), fields, features)
+                let mut degrees = to_degrees(&self.own_shapes(), crs);
+                // Edges that were straight in another system may now cross.
+                if self.repaired.is_some() && *crs != Crs::wgs84() {
+                    degrees = tilery_overlay::repair(degrees);
+                }
+                write_geojson(out, &degrees, fields, features)
             }
             FeatureFormat::FlatGeobuf => {
                 write_flatgeobuf(out, &self.name, crs, shapes, fields, features)
@@ -212,12 +217,6 @@ impl Export {
         if self.features.len() > all.len() / 2 {
             return Arc::clone(all);
         }
-        let mut own = Shapes::default();
-        for &feature in &self.features {
-            (own.len()..feature).for_each(|_| own.end_feature(GeometryType::Null));
-            own.push_paths(all, feature);
-            own.end_feature(all.types()[feature]);
-        }
-        Arc::new(own)
+        Arc::new(all.only(self.features.iter().copied()))
     }
 }

@@ -5,6 +5,7 @@
 mod analyst;
 mod arrivals;
 mod assembly;
+mod buffers;
 mod burn_file;
 mod catalog;
 mod demo;

@@ -126,7 +126,8 @@ impl Engine {
         level: &Level,
     ) -> Result<(Arc<Geometry>, Lattice), Error> {
         let (transform, (across, down)) = (raster.placement.transform(), level.reduction);
-        let geometry = self.geometries.get(vectors, raster.placement.crs()).await?;
+        let vectors = self.analyst.realised(vectors, None).await?;
+        let geometry = self.geometries.get(&vectors, raster.placement.crs()).await?;
         if let Some(Lattice { origin, pixel }) = north_up(&transform) {
             return Ok((geometry, Lattice { origin, pixel: (pixel.0 * across, pixel.1 * down) }));
         }

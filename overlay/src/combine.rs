@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use tilery_geo::Bounds;
-use tilery_vector::{Shapes, touches};
+use tilery_vector::{Shapes, count_hidden, touches};
 
 use crate::figures::Figures;
 use crate::frame::Frame;
@@ -32,6 +32,7 @@ pub fn overlay(
     cancel: &Cancel,
 ) -> Result<Outcome, OverlayError> {
     kinds::check(left.shapes, right.shapes, options.operation)?;
+    check_shown(left, right, options)?;
     cancel.check()?;
     let frame = Frame::new((left.shapes, left.crs), (right.shapes, right.crs));
     let windows = options.within.map(|Bounds { west, south, east, north }| {
@@ -58,6 +59,20 @@ pub fn overlay(
     }
     let fields = fields::of_sources([left.fields, right.fields], options, &sources);
     Ok(Outcome { shapes, fields, sources, repaired: layers.map(|at| at.repaired), on_device })
+}
+
+/// A whole result that holds the right layer must not lose any of it.
+fn check_shown(left: Side, right: Side, options: &Options) -> Result<(), OverlayError> {
+    if options.within.is_some() || !options.operation.cuts().contains(&Cut::RightOutside) {
+        return Ok(());
+    }
+    match count_hidden(right.shapes, right.crs, left.crs) {
+        0 => Ok(()),
+        count => Err(OverlayError::Unsuitable(format!(
+            "the result is in the left layer's coordinate system, which cannot show all of {count} \
+             of the right layer's features; swap the layers, or give a bbox"
+        ))),
+    }
 }
 
 /// Which features of each side can matter to the results that touch a window.

@@ -76,7 +76,7 @@ impl Frame {
         frame
     }
 
-    fn plane(shapes: [Arc<Shapes>; 2]) -> Self {
+    pub(crate) fn plane(shapes: [Arc<Shapes>; 2]) -> Self {
         let rects = [paths::rects(&shapes[0]), paths::rects(&shapes[1])];
         let extent = rects.iter().flatten().copied().fold(Rect::EMPTY, Rect::union);
         Self { shapes, rects, extent, period: None, home: None }

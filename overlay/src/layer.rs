@@ -114,6 +114,13 @@ impl Layer {
     }
 }
 
+/// The same features on a plane, with invalid polygons made valid and all others as they were.
+pub fn repair(shapes: Arc<Shapes>) -> Arc<Shapes> {
+    let frame = Frame::plane([Arc::clone(&shapes), Arc::default()]);
+    let (all, grid) = (vec![true; shapes.len()], Grid::covering(frame.extent));
+    Layer::new(&frame, 0, &all, grid, &Cancel::default()).map_or(shapes, |own| own.valid_shapes())
+}
+
 fn is_collapsed(kind: PathKind, points: &[Point]) -> bool {
     kind == PathKind::Line && points.iter().all(|&point| point == points[0])
 }

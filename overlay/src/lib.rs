@@ -47,6 +47,7 @@ pub use dissolve::dissolve;
 pub use error::OverlayError;
 pub use fields::result_fields;
 pub use kinds::check;
+pub use layer::repair;
 pub use limits::Cancel;
 pub use options::{Keep, Operation, Options, Predicate};
 

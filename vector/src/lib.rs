@@ -21,7 +21,7 @@ pub use field::{Column, Field, Texts, Value};
 pub use hit::{distance, touches};
 pub use index::Index;
 pub use mvt::{MvtTile, encode_mvt};
-pub use project::{SNAPPING, degree_bounds, project, to_degrees};
+pub use project::{SNAPPING, count_hidden, degree_bounds, project, to_degrees};
 pub use read::{EXTENSIONS, ReadOptions, Table, companion_files, table_names};
 pub use shapes::{GeometryType, PathKind, Point, Shapes};
 pub use simplify::Simplifier;

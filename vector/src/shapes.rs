@@ -180,6 +180,18 @@ impl Shapes {
         self.types.extend_from_slice(&other.types);
     }
 
+    /// The same features, with shapes only for those that are listed, in rising order.
+    pub fn only(&self, features: impl IntoIterator<Item = usize>) -> Self {
+        let mut own = Self::default();
+        for feature in features {
+            (own.len()..feature).for_each(|_| own.end_feature(GeometryType::Null));
+            own.push_paths(self, feature);
+            own.end_feature(self.types()[feature]);
+        }
+        (own.len()..self.len()).for_each(|_| own.end_feature(GeometryType::Null));
+        own
+    }
+
     /// The features of all the parts, in order.
     pub fn concatenated(parts: &[Self]) -> Self {
         let (mut all, mut points) = (Self::default(), 0);

@@ -14,6 +14,7 @@ use tilery_vector::{
 };
 
 use crate::Error;
+use crate::buffers::Pending;
 
 #[derive(Debug)]
 pub(crate) struct Vectors {
@@ -31,6 +32,8 @@ pub(crate) struct Vectors {
     pub(super) notes: Vec<String>,
     /// Its file, then those beside it; none if it is derived.
     pub(super) sources: Vec<Arc<Source>>,
+    /// What it stands in for, if its shapes are not the real ones.
+    pub(crate) pending: Option<Pending>,
 }
 
 impl Vectors {
@@ -66,15 +69,19 @@ impl Vectors {
             format,
             notes,
             sources,
+            pending: None,
         })
     }
 
     /// Other features in the same system, which no layer shows. `how` tells them from others made from these.
     pub(crate) fn derived(&self, shapes: Shapes, fields: Arc<[Field]>, how: &str) -> Arc<Self> {
-        let (place, format, extension, table, notes, sources) = Default::default();
-        let fingerprint = blake3::keyed_hash(self.fingerprint.as_bytes(), how.as_bytes());
-        let (shapes, crs) = (Arc::new(shapes), self.crs.clone());
-        Arc::new(Self {
+        Arc::new(self.with_shapes(Arc::new(shapes), fields, how))
+    }
+
+    pub(crate) fn with_shapes(&self, shapes: Arc<Shapes>, fields: Arc<[Field]>, how: &str) -> Self {
+        let (place, format, extension, table, notes, sources, pending) = Default::default();
+        let (crs, fingerprint) = (self.crs.clone(), self.derived_fingerprint(how));
+        Self {
             shapes,
             fields,
             crs,
@@ -85,7 +92,16 @@ impl Vectors {
             table,
             notes,
             sources,
-        })
+            pending,
+        }
+    }
+
+    pub(crate) fn derived_fingerprint(&self, how: &str) -> blake3::Hash {
+        blake3::keyed_hash(self.fingerprint.as_bytes(), how.as_bytes())
+    }
+
+    pub(crate) fn standing_in_for(self, pending: Pending) -> Self {
+        Self { pending: Some(pending), ..self }
     }
 
     pub(crate) fn side(&self) -> Side<'_> {

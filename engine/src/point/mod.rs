@@ -11,12 +11,12 @@ use tilery_geo::{Bounds, Crs, Transformer, View};
 use tilery_render::Picture;
 
 pub use self::records::Record;
-use crate::catalog::{Data, Member, Rasters};
+use crate::catalog::{Data, Rasters};
 use crate::features::Near;
 use crate::frame::{Frame, parse_crs};
 use crate::ordered::Ordered;
 use crate::spot::Spot;
-use crate::style::{Features, Making, Values};
+use crate::style::{Features, Making, Recipe, Values, members_parameters};
 use crate::{Engine, Error, Format, Layer, Query};
 
 /// A point is read as a pixel this much smaller than the source's.
@@ -71,29 +71,27 @@ impl Engine {
             let cause = format!("{x},{y} is not on Earth; the order is longitude,latitude");
             Error::parameter("point", cause)
         })?;
-        let at = async |layer: &Layer, query: Query<'_>| {
-            let format = if layer.has_features() { Format::Mvt } else { Format::Cog };
-            match &self.recipe(layer, format, query).await?.making {
-                Making::Warp(rasters, values) => {
-                    self.values_at(rasters, values, crs.clone(), [x, y]).await
-                }
-                Making::Features(features, _) => {
-                    let limit =
-                        query.whole("limit", 1.0..=MOST_FEATURES)?.unwrap_or(DEFAULT_FEATURES);
-                    let spot = Spot::new(&crs, [x, y], degrees, asked_metres(query, degrees.1)?)?;
-                    self.features_at(features, spot, limit as usize).await
-                }
-                _ => Err(crate::schedule::lost_work()),
+        let format = |layer: &Layer| if layer.has_features() { Format::Mvt } else { Format::Cog };
+        let at = async |recipe: Arc<Recipe>| match &recipe.making {
+            Making::Warp(rasters, values) => {
+                self.values_at(rasters, values, crs.clone(), [x, y]).await
             }
+            Making::Features(features, _) => {
+                let limit = query.whole("limit", 1.0..=MOST_FEATURES)?.unwrap_or(DEFAULT_FEATURES);
+                let spot = Spot::new(&crs, [x, y], degrees, asked_metres(query, degrees.1)?)?;
+                self.features_at(features, spot, limit as usize).await
+            }
+            _ => Err(crate::schedule::lost_work()),
         };
         let found = if let Data::Stack(members) = &layer.data {
             let mut layers = Vec::new();
-            for Member { layer, .. } in &**members {
-                layers.push((layer.id.clone(), at(layer, Query(&query.for_member(layer))).await?));
+            for (own, given) in members_parameters(layer, members, query)? {
+                let recipe = self.compile_one(own, &given, format(own)).await?;
+                layers.push((own.id.clone(), at(recipe).await?));
             }
             Found::Layers { layers: Ordered(layers) }
         } else {
-            at(layer, query).await?
+            at(self.recipe(layer, format(layer), query).await?).await?
         };
         Ok(AtPoint { coordinates: [x, y], found })
     }

@@ -3,15 +3,13 @@
 use std::sync::Arc;
 
 use tilery_overlay::{Keep, Operation, Options, Outcome, Predicate, result_fields};
-use tilery_rasterize::{Burn, Drawing, FeatureColours, FeatureValues, Method};
-use tilery_render::{Combine, Plan, Rgba};
 use tilery_vector::{Field, Shapes};
 
 use super::colours::parse_colour;
 use super::drawing::NO_VALUE;
 use super::{
-    Chosen, FOR_OVERLAYS, Features, Format, Making, Parameters, PerPixel, Recipe, attribute,
-    burn_of, vector,
+    Chosen, FOR_OVERLAYS, Features, Format, Making, Parameters, PerPixel, PieceStyle, Recipe,
+    attribute, vector,
 };
 use crate::analyst::Analyst;
 use crate::catalog::{Data, Overlay, Vectors};
@@ -20,84 +18,13 @@ use crate::{Engine, Error, Layer};
 
 const WIDEST_BUFFER: f64 = 2e6;
 
-/// An overlay of two vector layers, which are already buffered.
+/// An overlay of two vector layers, which are already buffered or stand in for their buffers.
 #[derive(Debug)]
 pub(crate) struct Exact {
     pub(crate) sides: [Arc<Vectors>; 2],
     pub(crate) options: Options,
     /// Those that read the result's fields.
     pub(crate) parameters: Parameters,
-}
-
-/// The polygons that a raster is clipped to, or cut by.
-#[derive(Clone, Debug)]
-pub(crate) struct Mask {
-    pub(crate) vectors: Arc<Vectors>,
-    pub(crate) method: Method,
-    outside: bool,
-    pub(super) key: String,
-}
-
-impl Mask {
-    pub(crate) fn over(&self, raster: Plan, own: Plan) -> Plan {
-        Plan::of_parts(vec![raster, own], Combine::Masked { outside: self.outside })
-    }
-}
-
-/// One side's style, which pieces take from the feature that they came from.
-#[derive(Clone, Debug)]
-pub(crate) struct PieceStyle {
-    pub(super) side: usize,
-    pub(super) method: Method,
-    /// For a piece that has no feature of that side.
-    pub(super) no_value: Rgba,
-}
-
-impl PieceStyle {
-    /// How many pixels beyond its geometry a piece may show.
-    pub(crate) fn margin(&self) -> f64 {
-        if let Method::Draw(drawing) = &self.method { drawing.margin() } else { 1.0 }
-    }
-
-    /// Each tile has other pieces, so outlines that followed their size would differ between tiles.
-    fn with_fixed_outlines(mut self) -> Self {
-        if let Method::Draw(drawing) = &mut self.method {
-            Arc::make_mut(drawing).thins_outlines = false;
-        }
-        self
-    }
-
-    pub(crate) fn method(&self, sources: &[[Option<u32>; 2]], chosen: &Chosen) -> Method {
-        let pieces = sources.iter().enumerate();
-        let pieces =
-            pieces.map(|(piece, own)| (chosen.has(piece), own[self.side].map(|own| own as usize)));
-        match &self.method {
-            Method::Burn(burn) => {
-                let value =
-                    |(is_chosen, source): (bool, Option<usize>)| match (&burn.values, source) {
-                        (None, _) if is_chosen => 1.0,
-                        (Some(values), Some(source)) if is_chosen => values.values()[source],
-                        _ => f64::NAN,
-                    };
-                let values = Some(Arc::new(FeatureValues::new(pieces.map(value).collect())));
-                Method::Burn(Arc::new(Burn { values, ..Burn::clone(burn) }))
-            }
-            Method::Draw(drawing) => {
-                let colours = match &drawing.colours {
-                    None => FeatureColours::choosing(pieces.map(|(is_chosen, _)| is_chosen)),
-                    Some(own) => FeatureColours::new(pieces.map(|(is_chosen, source)| {
-                        source
-                            .map_or(Some(self.no_value), |source| own.get(source))
-                            .filter(|_| is_chosen)
-                    })),
-                };
-                Method::Draw(Arc::new(Drawing {
-                    colours: Some(Arc::new(colours)),
-                    ..Drawing::clone(drawing)
-                }))
-            }
-        }
-    }
 }
 
 impl Overlay {
@@ -180,7 +107,10 @@ impl Exact {
             return Ok(Recipe::new(Making::Features(Features::Overlay(self), name), identity));
         };
         let no_value = self.parameters.one("fill_color").and_then(parse_colour).unwrap_or(NO_VALUE);
-        let (style, mut coat) = (PieceStyle { side, method, no_value }, alone.coat);
+        let (mut style, mut coat) = (PieceStyle { side, method, no_value }, alone.coat);
+        if self.sides.iter().any(|own| own.pending.is_some()) {
+            style = style.with_fixed_outlines();
+        }
         let making = match PerPixel::new(&self, &style)? {
             Some(per_pixel) => {
                 coat = self.parameters.coat()?;
@@ -204,28 +134,6 @@ impl Analyst {
         let sides = [left, self.buffered(overlay.right(), right).await?];
         tilery_overlay::check(&sides[0].shapes, &sides[1].shapes, options.operation)?;
         Ok(Arc::new(Exact { sides, options, parameters }))
-    }
-
-    /// For an overlay with a raster on the left. `filter` chooses among the polygons.
-    pub(crate) async fn mask(
-        &self,
-        overlay: &Overlay,
-        parameters: &Parameters,
-    ) -> Result<Mask, Error> {
-        let vectors = self.buffered(overlay.right(), overlay.options(parameters)?.1[1]).await?;
-        vectors.check_polygons(&format!("{} of a raster", overlay.operation.name()))?;
-        let own = parameters.clone().only(&["filter"]).with("dtype", "uint8");
-        let outside = overlay.operation == Operation::Difference;
-        blocking(move || {
-            let method = Method::Burn(Arc::new(burn_of(&own, &vectors)?));
-            Ok(Mask {
-                key: format!("{} {own:?} {outside}", vectors.fingerprint),
-                vectors,
-                method,
-                outside,
-            })
-        })
-        .await
     }
 }
 

@@ -127,7 +127,7 @@ impl Engine {
     }
 
     /// For any layer but a stack.
-    pub(super) async fn compile_one(
+    pub(crate) async fn compile_one(
         &self,
         layer: &Layer,
         given: &Parameters,

@@ -6,7 +6,6 @@ use crate::catalog::Member;
 use crate::{Engine, Error, Layer};
 
 impl Engine {
-    /// A parameter is for the layer whose id and a dot come before it, or else for all that it suits.
     pub(super) async fn compile_stack(
         &self,
         stack: &Layer,
@@ -14,35 +13,13 @@ impl Engine {
         format: Format,
         query: Query<'_>,
     ) -> Result<Recipe, Error> {
-        let given = Parameters::from_query(query)?;
-        given.check_kind(&stack.data)?;
-        let ids: Vec<_> = members.iter().map(|own| &*own.layer.id).collect();
-        for (name, _) in query.pairs() {
-            if name
-                .rsplit_once('.')
-                .is_some_and(|(id, own)| known(own).is_some() && !ids.contains(&id))
-            {
-                return Err(Error::parameter(
-                    &name,
-                    format!("the stack's layers are {}", ids.join(", ")),
-                ));
-            }
-        }
-        let (shared, mut recipes) = (given.over(&stack.style), Vec::new());
+        let mut recipes = Vec::new();
         let own_format =
             if matches!(format, Format::Mvt | Format::Jpeg) { format } else { Format::Png };
-        for (index, Member { layer, style }) in members.iter().enumerate() {
+        for (layer, given) in members_parameters(stack, members, query)? {
             if format == Format::Mvt && !layer.has_features() {
                 continue;
             }
-            // These say how a layer lies on others, and the lowest lies on none.
-            let shared = shared.suiting(&layer.data).without(if index == 0 {
-                &["opacity", "blend"]
-            } else {
-                &[]
-            });
-            let given =
-                Parameters::prefixed(query, &format!("{}.", layer.id))?.over(&shared.over(style));
             let recipe =
                 self.compile_one(layer, &given, own_format).await.map_err(|error| match error {
                     Error::BadParameter(cause) => {
@@ -62,6 +39,35 @@ impl Engine {
         let is_exact = recipes.iter().all(|(_, own)| own.is_exact);
         Ok(Recipe { is_exact, ..Recipe::new(Making::Stack(recipes), identity) })
     }
+}
+
+/// Each of a stack's layers, with what the query and the stack put over its saved style.
+///
+/// A parameter is for the layer whose id and a dot come before it, or else for all that it suits.
+pub(crate) fn members_parameters<'a>(
+    stack: &Layer,
+    members: &'a [Member],
+    query: Query<'_>,
+) -> Result<Vec<(&'a Layer, Parameters)>, Error> {
+    let given = Parameters::from_query(query)?;
+    given.check_kind(&stack.data)?;
+    let ids: Vec<_> = members.iter().map(|own| &*own.layer.id).collect();
+    for (name, _) in query.pairs() {
+        if name.rsplit_once('.').is_some_and(|(id, own)| known(own).is_some() && !ids.contains(&id))
+        {
+            let cause = format!("the stack's layers are {}", ids.join(", "));
+            return Err(Error::parameter(&name, cause));
+        }
+    }
+    let shared = given.over(&stack.style);
+    let of_member = |(index, Member { layer, style }): (usize, &'a Member)| {
+        // These say how a layer lies on others, and the lowest lies on none.
+        let unused: &[_] = if index == 0 { &["opacity", "blend"] } else { &[] };
+        let shared = shared.suiting(&layer.data).without(unused);
+        let own = Parameters::prefixed(query, &format!("{}.", layer.id))?;
+        Ok((&**layer, own.over(&shared.over(style))))
+    };
+    members.iter().enumerate().map(of_member).collect()
 }
 
 impl Query<'_> {

@@ -35,6 +35,19 @@ pub(super) fn project(shapes: &Shapes, to: &Crs) -> Shapes {
     })
 }
 
+/// How many features, in the centred degrees of `to`, have a vertex that it cannot show.
+pub(super) fn count_hidden(shapes: &Shapes, to: &Crs) -> usize {
+    let mut spots = blind::spots(to, &Transformer::new(&to.centred_degrees(), to));
+    spots.retain(|spot| !spot.is_cut());
+    let is_hidden = |&feature: &usize| {
+        let points = &shapes.points()[shapes.point_span(feature..feature + 1)];
+        let mut near =
+            spots.iter().filter(|spot| spot.hides(&bounds_of(points)) != Hidden::Nothing);
+        !points.is_empty() && near.any(|spot| points.iter().any(|&point| spot.holds(point)))
+    };
+    (0..shapes.len()).filter(is_hidden).count()
+}
+
 impl Map {
     fn hides(&self, bounds: &Bounds) -> Hidden {
         self.spots.iter().map(|spot| spot.hides(bounds)).max().unwrap_or(Hidden::Nothing)

@@ -38,3 +38,12 @@ pub fn project(shapes: &Arc<Shapes>, from: &Crs, to: &Crs) -> Arc<Shapes> {
     };
     if projected == **shapes { Arc::clone(shapes) } else { Arc::new(projected) }
 }
+
+/// How many features [`project`] would cut, because `to` cannot show them whole.
+pub fn count_hidden(shapes: &Shapes, from: &Crs, to: &Crs) -> usize {
+    if from == to || Cylinder::new(to).is_some() {
+        return 0;
+    }
+    let degrees = Cylinder::degrees(to.centred_degrees());
+    bounded::count_hidden(&wrap::around(shapes, from, &degrees, false), to)
+}

@@ -1,0 +1,52 @@
+//! An overlay with a raster on the left.
+
+use std::sync::Arc;
+
+use tilery_overlay::Operation;
+use tilery_rasterize::Method;
+use tilery_render::{Combine, Plan};
+
+use super::{Parameters, burn_of};
+use crate::Error;
+use crate::analyst::Analyst;
+use crate::catalog::{Overlay, Vectors};
+use crate::schedule::blocking;
+
+/// The polygons that a raster is clipped to, or cut by.
+#[derive(Clone, Debug)]
+pub(crate) struct Mask {
+    pub(crate) vectors: Arc<Vectors>,
+    pub(crate) method: Method,
+    outside: bool,
+    pub(super) key: String,
+}
+
+impl Mask {
+    pub(crate) fn over(&self, raster: Plan, own: Plan) -> Plan {
+        Plan::of_parts(vec![raster, own], Combine::Masked { outside: self.outside })
+    }
+}
+
+impl Analyst {
+    /// `filter` chooses among the polygons.
+    pub(crate) async fn mask(
+        &self,
+        overlay: &Overlay,
+        parameters: &Parameters,
+    ) -> Result<Mask, Error> {
+        let vectors = self.buffered(overlay.right(), overlay.options(parameters)?.1[1]).await?;
+        vectors.check_polygons(&format!("{} of a raster", overlay.operation.name()))?;
+        let own = parameters.clone().only(&["filter"]).with("dtype", "uint8");
+        let outside = overlay.operation == Operation::Difference;
+        blocking(move || {
+            let method = Method::Burn(Arc::new(burn_of(&own, &vectors)?));
+            Ok(Mask {
+                key: format!("{} {own:?} {outside}", vectors.fingerprint),
+                vectors,
+                method,
+                outside,
+            })
+        })
+        .await
+    }
+}
