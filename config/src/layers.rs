@@ -7,6 +7,7 @@ use toml::{Spanned, Value};
 
 use crate::Settings;
 use crate::sensitive::{is_url, without_secrets};
+use crate::limits::LIMIT_KEYS;
 use crate::settings::{KEYS, Setter, local_path};
 
 const PREFIX: &str = "TILERY_";
@@ -76,7 +77,10 @@ impl Sources {
 }
 
 fn find_setter(key: &str) -> Option<Setter> {
-    KEYS.iter().find(|(known, _)| *known == key.replace('-', "_")).map(|(_, setter)| *setter)
+    KEYS.iter()
+        .chain(LIMIT_KEYS)
+        .find(|(known, _)| *known == key.replace('-', "_"))
+        .map(|(_, setter)| *setter)
 }
 
 fn variable_setter(name: &str) -> Option<Setter> {
@@ -85,7 +89,8 @@ fn variable_setter(name: &str) -> Option<Setter> {
 
 fn known_setter(key: &str, origin: &str) -> Result<Setter, ConfigError> {
     find_setter(key).ok_or_else(|| {
-        let keys = KEYS.iter().map(|(key, _)| *key).collect::<Vec<_>>().join(", ");
+        let keys =
+            KEYS.iter().chain(LIMIT_KEYS).map(|(key, _)| *key).collect::<Vec<_>>().join(", ");
         ConfigError(format!("{origin}: unknown key \"{key}\"; the keys are {keys}"))
     })
 }
@@ -98,8 +103,9 @@ fn set(
     origin: &str,
 ) -> Result<(), ConfigError> {
     let invalid = |text: &str, expected: String| {
-        ConfigError(format!("{origin} is \"{}\"; expected {expected}", without_secrets(text)))
-    };
+        let text = if origin.to_ascii_lowercase().ends_with("token") { "(hidden)" } else { text };
+ ConfigError(format!("{origin} is \"{}\"; expected {expected}", without_secrets(text)))
+};
     let path = |text: &str| local_path(text, base).map_err(|expected| invalid(text, expected));
     let texts = values.iter().map(AsRef::as_ref);
     match (setter, values) {

@@ -5,9 +5,13 @@
 mod layers;
 mod scratch;
 mod sensitive;
+mod limits;
+mod secret;
 mod settings;
 mod size;
 
 pub use layers::{ConfigError, Sources};
 pub use sensitive::{Sensitive, is_url, without_secrets};
+pub use limits::Limits;
+pub use secret::Secret;
 pub use settings::{BackendChoice, LogFormat, Settings};

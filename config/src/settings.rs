@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::sensitive::{Sensitive, is_url};
 use crate::size::parse_size;
+use crate::{Limits, Secret};
 
 /// Which back end makes tiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +86,12 @@ pub struct Settings {
     pub public_url: Option<String>,
     /// Whether a proxy's headers say where clients reach the server.
     pub trust_proxy: bool,
+    /// What writes need.
+    pub token: Option<Secret>,
+    /// What reads need.
+    pub read_token: Option<Secret>,
+    /// How much may be asked for.
+    pub limits: Limits,
     /// The form of log lines.
     pub log_format: LogFormat,
     /// The least severe level that is logged.
@@ -124,6 +131,9 @@ impl Default for Settings {
             max_age: 0,
             public_url: None,
             trust_proxy: false,
+            token: None,
+            read_token: None,
+            limits: Limits::default(),
             log_format: LogFormat::Text,
             log_level: "info",
         }
@@ -198,6 +208,8 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     one!(max_age, |text| whole_number(text, 0, i32::MAX as u32)),
     one!(public_url, |text| web_address(text).map(Some)),
     one!(trust_proxy, switch),
+    one!(token, |text| Secret::parse(text).map(Some)),
+    one!(read_token, |text| Secret::parse(text).map(Some)),
     one!(log_format, |text| choice(text, &[("text", LogFormat::Text), ("json", LogFormat::Json)])),
     one!(log_level, |text| choice(
         text,
@@ -253,7 +265,7 @@ fn switch(text: &str) -> Result<bool, String> {
     )
 }
 
-fn whole_number(text: &str, least: u32, most: u32) -> Result<u32, String> {
+pub(crate) fn whole_number(text: &str, least: u32, most: u32) -> Result<u32, String> {
     text.trim()
         .parse()
         .ok()

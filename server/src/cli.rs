@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use tilery_config::Sources;
 
+use crate::limit_flags::LimitFlags;
+
 /// A tile server for GeoTIFFs and vector files, on the GPU or the CPU
 #[derive(Debug, Parser)]
 #[command(
@@ -53,6 +55,8 @@ pub(crate) struct Cli {
     /// The least severe level to log; debug lists every request [default: info]
     #[arg(long, global = true, value_name = "error|warn|info|debug")]
     log_level: Option<String>,
+    #[command(flatten)]
+    limits: LimitFlags,
 }
 
 #[derive(Debug, Subcommand)]
@@ -114,6 +118,12 @@ pub(crate) struct Serve {
     /// Take that address from a proxy's Forwarded or X-Forwarded-* headers
     #[arg(long)]
     trust_proxy: bool,
+    /// The bearer token that writes need; without one, only this machine may write
+    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true)]
+    token: Option<String>,
+    /// The token that reads need, as a bearer token or in the query
+    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true)]
+    read_token: Option<String>,
 }
 
 #[derive(Debug, Args)]
@@ -193,10 +203,11 @@ impl Cli {
             flags!(self; backend, data_dir, threads, gpu_memory, gpu_libraries, log_format, log_level),
         );
         flags.extend(flags!(self; scratch_dir, storage_option, remote_timeout, max_download));
+        flags.extend(self.limits.0.iter().cloned());
         flags.extend(self.instance_metadata.then(|| ("instance_metadata", vec!["true".into()])));
         if let Command::Serve(serve) = &self.command {
             flags.extend(flags!(serve; shared_cache, shared_cache_ttl, sweep_after));
-            flags.extend(flags!(serve; paths, listen, tile_cache, block_cache, geometry_cache, allow, grid, max_age, public_url));
+flags.extend(flags!(serve; paths, listen, tile_cache, block_cache, geometry_cache, allow, grid, max_age, public_url, token, read_token));
             let switches = [
                 ("demo", serve.demo),
                 ("trust_sources", serve.trust_sources),

@@ -5,6 +5,7 @@ mod cli;
 mod command;
 mod doctor;
 mod http_metrics;
+mod limit_flags;
 mod overlay;
 mod problem;
 mod rasterize;

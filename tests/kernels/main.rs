@@ -12,6 +12,7 @@
 mod combining;
 mod decoding;
 mod figures;
+mod overlay;
 mod rasterizing;
 mod reference;
 mod rendering;
@@ -50,6 +51,7 @@ fn main() {
         .into_iter()
         .chain(tilery_rasterize::PROGRAMS)
         .chain(tilery_render::PROGRAMS)
+        .chain(tilery_overlay::PROGRAMS)
     {
         let compiles = move || {
             // Turing is the oldest that CUDA 13 supports.
@@ -76,13 +78,24 @@ fn main() {
         };
         trials.push(Trial::test(format!("device::{name}"), run).with_ignored_flag(skip_device));
     }
+    for &(name, test) in overlay::geometry::TESTS.iter().chain(overlay::costs::TESTS) {
+        let run = move || {
+            test();
+            Ok(())
+        };
+        let name = format!("device::overlay::{name}");
+        trials.push(Trial::test(name, run).with_ignored_flag(skip_device));
+    }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 
 /// Lists functions with their names.
 #[macro_export]
 macro_rules! tests {
+    (fn(): $($test:ident),* $(,)?) => {
+        pub(crate) const TESTS: &[(&str, fn())] = &[$((stringify!($test), $test)),*];
+    };
     ($($test:ident),* $(,)?) => {
         pub(crate) const TESTS: &[$crate::DeviceTest] = &[$((stringify!($test), $test)),*];
-    };
+};
 }

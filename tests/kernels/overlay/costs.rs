@@ -3,10 +3,10 @@
 use tilery_gpu::Fallback;
 use tilery_overlay::{Areas, Cancel, Cut, Cutter, Operation, Options, OverlayError};
 
-use crate::layers::{layer, plain, star, weave};
-use crate::rig::{LEAST_MEMORY, Rig, run};
+use super::layers::{layer, plain, star, weave};
+use super::rig::{LEAST_MEMORY, Rig, run};
 
-crate::tests![
+crate::tests![fn():
     synchronisations_do_not_grow_with_the_pairs,
     what_does_not_fit_is_declined_at_any_stage,
     the_limit_on_vertices_holds,

@@ -4,12 +4,12 @@ use fastrand::Rng;
 use tilery_gpu::Fallback;
 use tilery_overlay::Operation;
 
-use crate::layers::{
+use super::layers::{
     layer, mapped, mosaic, on_lattice, patches, plain, rectangle, sieve, star, target,
 };
-use crate::rig::Rig;
+use super::rig::Rig;
 
-crate::tests![
+crate::tests![fn():
     neighbours_with_shared_borders_are_cut_by_others,
     a_layer_is_cut_by_itself,
     rings_that_touch_at_vertices_are_parted,

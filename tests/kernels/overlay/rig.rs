@@ -2,24 +2,18 @@
 
 use std::sync::Arc;
 
-use tilery_config::Sources;
 use tilery_geo::Crs;
-use tilery_gpu::{Compiler, Counters, Device, Fallback, GpuError, Libraries};
+use tilery_gpu::{Counters, Device, Fallback, GpuError};
 use tilery_overlay::{
     Cancel, Cutter, DeviceOverlay, Operation, Options, Outcome, OverlayError, Side, overlay,
 };
 use tilery_vector::Shapes;
 
-use crate::agreement;
+use super::agreement;
 
 pub(crate) const LEAST_MEMORY: usize = 4 << 20;
 
 pub(crate) type Layers = [Arc<Shapes>; 2];
-
-pub(crate) fn compiler() -> Result<Compiler, GpuError> {
-    let sources = Sources { environment: std::env::vars().collect(), ..Sources::default() };
-    Libraries { folders: sources.resolve().unwrap().gpu_libraries }.compiler()
-}
 
 pub(crate) fn run(
     layers: &Layers,
@@ -39,7 +33,10 @@ pub(crate) struct Rig {
 impl Rig {
     pub(crate) fn open(memory: usize) -> Result<Self, GpuError> {
         let device = Device::open(Arc::new(Counters::new(&prometheus::Registry::new()).unwrap()))?;
-        Ok(Self { cutter: DeviceOverlay::new(&device, &compiler()?, memory)?, device })
+        Ok(Self {
+            cutter: DeviceOverlay::new(&device, &crate::rig::libraries().compiler()?, memory)?,
+            device,
+        })
     }
 
     pub(crate) fn new() -> Self {
