@@ -18,11 +18,8 @@ PIECES, AREA = 13_728, 1081.11508
 
 
 def measure_overlay(report: Report, binaries: Path, counties: Path, work: Path, gpu: bool) -> None:
-    bench = next(
-        path for path in (binaries, binaries / "examples") if (path / "overlay-bench").exists()
-    )
     found = json.loads(
-        subprocess.check_output([str(bench / "overlay-bench"), str(counties), *["--gpu"] * gpu])
+        subprocess.check_output([str(binaries / "overlay-bench"), str(counties), *["--gpu"] * gpu])
     )
     own = found["intersection"]["cpu"]
     is_right = own["pieces"] == PIECES and abs(own["area"] - AREA) < 1e-5

@@ -70,11 +70,11 @@ def start(binary, tmp_path):
     """Starts servers on one data folder, each after the one before is killed."""
     running = []
 
-    def start(*arguments, backend="cpu", env=None):
+    def start(*arguments, backend="cpu", **options):
         while running:
             running.pop().stop()
         flags = ["--backend", backend] if backend else []
-        running.append(Server(binary, tmp_path / "data", *flags, *arguments, env=env))
+        running.append(Server(binary, tmp_path / "data", *flags, *arguments, **options))
         return running[0]
 
     yield start

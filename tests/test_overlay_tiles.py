@@ -106,8 +106,9 @@ def test_a_large_buffer_made_tile_by_tile_equals_the_whole(server, sides):
     ]:
         due, count = exact(layer, **settings), {"merge": "count", "fill": 0}
         for window in (WINDOW, "/bbox/0.3,0.3,0.38,0.38/64x64"):
-            found, wanted = layer.get(f"{window}.tif", **count, **settings), due.get(
-                f"{window}.tif", **count
+            found, wanted = (
+                layer.get(f"{window}.tif", **count, **settings),
+                due.get(f"{window}.tif", **count),
             )
             assert window != WINDOW or np.ptp(values(wanted)[0]) > 0
             np.testing.assert_array_equal(values(found)[0], values(wanted)[0], str(settings))

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use toml::{Spanned, Value};
 
 use crate::Settings;
-use crate::sensitive::{is_url, without_secrets};
 use crate::limits::LIMIT_KEYS;
+use crate::sensitive::{is_url, without_secrets};
 use crate::settings::{KEYS, Setter, local_path};
 
 const PREFIX: &str = "TILERY_";
@@ -104,8 +104,8 @@ fn set(
 ) -> Result<(), ConfigError> {
     let invalid = |text: &str, expected: String| {
         let text = if origin.to_ascii_lowercase().ends_with("token") { "(hidden)" } else { text };
- ConfigError(format!("{origin} is \"{}\"; expected {expected}", without_secrets(text)))
-};
+        ConfigError(format!("{origin} is \"{}\"; expected {expected}", without_secrets(text)))
+    };
     let path = |text: &str| local_path(text, base).map_err(|expected| invalid(text, expected));
     let texts = values.iter().map(AsRef::as_ref);
     match (setter, values) {

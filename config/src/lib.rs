@@ -3,15 +3,13 @@
 //! Internal to Tilery: this crate's API may change in any release.
 
 mod layers;
+mod limits;
 mod scratch;
 mod sensitive;
-mod limits;
-mod secret;
 mod settings;
 mod size;
 
 pub use layers::{ConfigError, Sources};
-pub use sensitive::{Sensitive, is_url, without_secrets};
 pub use limits::Limits;
-pub use secret::Secret;
+pub use sensitive::{Sensitive, is_url, without_secrets};
 pub use settings::{BackendChoice, LogFormat, Settings};

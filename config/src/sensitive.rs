@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// A URL or an option that is never printed whole.
+/// A URL, an option or a token that is never printed whole.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Sensitive(String);
 

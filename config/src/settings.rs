@@ -3,9 +3,9 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
+use crate::Limits;
 use crate::sensitive::{Sensitive, is_url};
 use crate::size::parse_size;
-use crate::{Limits, Secret};
 
 /// Which back end makes tiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,9 +87,9 @@ pub struct Settings {
     /// Whether a proxy's headers say where clients reach the server.
     pub trust_proxy: bool,
     /// What writes need.
-    pub token: Option<Secret>,
+    pub token: Option<Sensitive>,
     /// What reads need.
-    pub read_token: Option<Secret>,
+    pub read_token: Option<Sensitive>,
     /// How much may be asked for.
     pub limits: Limits,
     /// The form of log lines.
@@ -208,8 +208,8 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     one!(max_age, |text| whole_number(text, 0, i32::MAX as u32)),
     one!(public_url, |text| web_address(text).map(Some)),
     one!(trust_proxy, switch),
-    one!(token, |text| Secret::parse(text).map(Some)),
-    one!(read_token, |text| Secret::parse(text).map(Some)),
+    one!(token, |text| token(text).map(Some)),
+    one!(read_token, |text| token(text).map(Some)),
     one!(log_format, |text| choice(text, &[("text", LogFormat::Text), ("json", LogFormat::Json)])),
     one!(log_level, |text| choice(
         text,
@@ -241,6 +241,16 @@ fn web_address(text: &str) -> Result<String, String> {
     match rest {
         Some(rest) if !rest.starts_with('/') && rest.bytes().all(is_plain) => Ok(text.into()),
         _ => Err("an address with no query, such as https://example.org/tiles".into()),
+    }
+}
+
+/// A file or a variable often ends in a line break, which is no part of the token.
+fn token(text: &str) -> Result<Sensitive, String> {
+    match text.trim() {
+        text if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic()) => {
+            Ok(text.into())
+        }
+        _ => Err("ASCII letters, digits and signs, with no spaces".into()),
     }
 }
 

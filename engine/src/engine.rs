@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tilery_config::Settings;
 
+use crate::admission::{Admission, Place};
 use crate::analyst::{Analyst, MOST_SERVED_POINTS};
 use crate::arrivals::{self, Arrivals};
 use crate::catalog::{Catalog, Change, Data, Dataset};
@@ -20,6 +21,8 @@ use crate::{Error, Layer, Metrics, Upload, UploadOptions};
 pub struct Engine {
     catalog: Catalog,
     arrivals: Arrivals,
+    long_requests: Admission,
+    pub(crate) renders: Admission,
     pub(crate) analyst: Analyst,
     pub(crate) grids: Grids,
     pub(crate) scheduler: Arc<Scheduler>,
@@ -46,6 +49,11 @@ impl Engine {
         let engine = Self {
             catalog,
             arrivals,
+            long_requests: Admission::new(
+                settings.limits.max_long_requests,
+                ["long requests", "--max-long-requests"],
+            ),
+            renders: Admission::new(settings.limits.max_queue, ["waiting tiles", "--max-queue"]),
             analyst: Analyst::new(Arc::clone(&scheduler), MOST_SERVED_POINTS),
             grids,
             scheduler,
@@ -73,6 +81,16 @@ impl Engine {
     /// The name of the GPU that is in use.
     pub fn gpu_name(&self) -> Option<&str> {
         self.scheduler.gpu().map(|gpu| gpu.device.name())
+    }
+
+    /// Why the GPU is no longer used, if it has failed since the start.
+    pub fn gpu_fault(&self) -> Option<&str> {
+        self.scheduler.gpu_fault()
+    }
+
+    /// A place for a request that may take long, to be held until it is answered.
+    pub fn admit_long_request(&self) -> Result<Place, Error> {
+        self.long_requests.admit(1)
     }
 
     /// The layer with an id, or the stack of a list of ids.

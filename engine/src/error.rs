@@ -32,6 +32,9 @@ pub enum Error {
     /// A remote source or the shared store failed.
     #[error("{0}")]
     Remote(String),
+    /// Too much work is waiting.
+    #[error("{0}")]
+    Overloaded(String),
     /// The data folder has no room.
     #[error("the disk is full; nothing was changed")]
     DiskFull,

@@ -2,6 +2,7 @@
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
+mod admission;
 mod analyst;
 mod arrivals;
 mod assembly;
@@ -30,6 +31,7 @@ mod style;
 mod tile_cache;
 mod zonal;
 
+pub use admission::Place;
 pub use burn_file::{BurnOrder, burn_to_file};
 pub use catalog::{Coverage, Limits, Outline, VectorLayer};
 pub use catalog::{Layer, LayerDescription, Upload, UploadOptions};

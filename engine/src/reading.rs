@@ -16,6 +16,8 @@ use crate::{Backend, Engine, Error, Format, Layer, Query, Region};
 
 /// Outlines in a vector tile may move by this share of its width: two of its cells.
 const MVT_TOLERANCE: f64 = 2.0 / MvtTile::EXTENT as f64;
+/// A larger image takes as many places in the queue as it has tiles.
+const TILE_PIXELS: usize = 256 * 256;
 
 /// A checked request, whose identity is known before anything is drawn.
 #[derive(Debug)]
@@ -65,6 +67,9 @@ impl Engine {
     /// The image, from the cache or drawn now.
     pub async fn image(&self, request: &ImageRequest) -> Result<Image, Error> {
         let draw = async {
+            let (width, height) = request.frame.size;
+            let _place =
+                self.renders.admit((width as usize * height as usize).div_ceil(TILE_PIXELS))?;
             let (file, backend) = self.draw(request).await?;
             self.metrics.count_tile(backend);
             // Spare capacity would be memory that the cache does not weigh.

@@ -84,10 +84,9 @@ size_t inflate_zstd(void *to, size_t room, const void *from, size_t len) {
 DOES_NOTHING(cuCtxSetCurrent)
 DOES_NOTHING(cuDevicePrimaryCtxRelease_v2)
 DOES_NOTHING(cuModuleUnload)
-DOES_NOTHING(cuStreamSynchronize)
 DOES_NOTHING(cuStreamDestroy_v2)
 DOES_NOTHING(cuEventRecord)
-DOES_NOTHING(cuEventSynchronize)
+DOES_NOTHING(cuEventQuery)
 DOES_NOTHING(cuEventDestroy_v2)
 
 #define GIVES(name, type, value)                                                                   \

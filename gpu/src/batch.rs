@@ -200,9 +200,8 @@ impl<'lane> Batch<'lane> {
 
     /// Waits for the transfer, and lets another lane have the pinned buffer.
     pub fn release_upload(&mut self) -> Result<(), GpuError> {
-        self.lane.device.counters.syncs.inc();
         // SAFETY: the lane owns the event, which `transfer` recorded after the copy.
-        unsafe { result::event::synchronize(self.lane.timers[1]) }?;
+        unsafe { self.lane.device.wait(self.lane.timers[1], false) }?;
         if let Some(buffer) = self.upload.take() {
             self.lane.uploads.give_back(buffer);
         }
@@ -222,7 +221,7 @@ impl<'lane> Batch<'lane> {
         self.lane.device.counters.uploads.record(size_of_val(values));
         // SAFETY: the caller's promise, and the values are borrowed until the stream has run.
         unsafe { result::memcpy_htod_async(to.0, values, self.lane.stream) }?;
-        self.spin()
+        self.wait(false)
     }
 
     /// Waits for all queued work, and brings values back into ordinary memory.
@@ -240,7 +239,7 @@ impl<'lane> Batch<'lane> {
             self.lane.device.counters.downloads.record(size_of_val(&values[..]));
             // SAFETY: the caller's promise, and nothing reads the values until the stream has run.
             unsafe { result::memcpy_dtoh_async(&mut values, from.0, self.lane.stream) }?;
-            self.spin()?;
+            self.wait(false)?;
         }
         Ok(values)
     }
@@ -299,7 +298,7 @@ impl<'lane> Batch<'lane> {
             // SAFETY: both buffers hold the range, and nothing reads it until the stream has run.
             unsafe { result::memcpy_dtoh_async(&mut self.lane.download[wanted], from.0, stream) }?;
         }
-        if patient { self.sleep() } else { self.spin() }?;
+        self.wait(patient)?;
         self.running = false;
         Ok(())
     }
@@ -318,18 +317,12 @@ impl<'lane> Batch<'lane> {
         })
     }
 
-    fn spin(&self) -> Result<(), GpuError> {
-        self.lane.device.counters.syncs.inc();
-        // SAFETY: the lane owns the stream.
-        Ok(unsafe { result::stream::synchronize(self.lane.stream) }?)
-    }
-
-    fn sleep(&self) -> Result<(), GpuError> {
-        self.lane.device.counters.syncs.inc();
+    fn wait(&self, patient: bool) -> Result<(), GpuError> {
+        self.lane.device.check()?;
         // SAFETY: the lane owns both.
         unsafe {
-            result::event::record(self.lane.sleeper, self.lane.stream)?;
-            Ok(result::event::synchronize(self.lane.sleeper)?)
+            result::event::record(self.lane.end, self.lane.stream)?;
+            self.lane.device.wait(self.lane.end, patient)
         }
     }
 }
@@ -338,7 +331,7 @@ impl Drop for Batch<'_> {
     fn drop(&mut self) {
         // After an error, queued work must end before its memory is used again.
         if self.running {
-            self.sleep().ok();
+            self.wait(true).ok();
         }
         if let Some(buffer) = self.upload.take() {
             self.lane.uploads.give_back(buffer);

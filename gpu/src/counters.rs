@@ -64,6 +64,7 @@ pub struct Counters {
     pub(crate) syncs: IntCounter,
     pub(crate) memory: IntGauge,
     pub(crate) pinned: IntGauge,
+    pub(crate) failed: IntGauge,
     batches: [(IntCounter, Histogram); 4],
     fallbacks: [IntCounter; 5],
 }
@@ -101,6 +102,7 @@ impl Counters {
             syncs,
             memory: gauge("gpu_memory_bytes", "Device memory held: block cache and arenas")?,
             pinned: gauge("gpu_pinned_bytes", "Pinned host memory held")?,
+            failed: gauge("gpu_failed", "1 once a fault has put the GPU out of use")?,
             batches: ["decode", "render", "geometry", "overlay"]
                 .map(|kind| (batches.with_label_values(&[kind]), sizes.with_label_values(&[kind]))),
             fallbacks: Fallback::ALL.map(|reason| fallbacks.with_label_values(&[reason.name()])),

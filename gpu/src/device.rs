@@ -1,9 +1,11 @@
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use cudarc::driver::sys::CUdevice_attribute as Attribute;
 use cudarc::driver::{result, sys};
 
-use crate::{Counters, GpuError};
+use crate::{Counters, Fallback, GpuError};
 
 const OLDEST_CUDA: u32 = 12;
 
@@ -39,6 +41,9 @@ pub struct Device {
     name: String,
     arch: u32,
     pub(crate) counters: Arc<Counters>,
+    /// The first fault, after which a CUDA context cannot be trusted.
+    fault: OnceLock<String>,
+    timeout_seconds: AtomicU64,
 }
 
 // SAFETY: a context may be current on any number of threads.
@@ -65,7 +70,16 @@ impl Device {
         let name = result::device::get_name(handle)?;
         // SAFETY: as above. It is the primary context because nvCOMP's runtime uses that one.
         let context = unsafe { result::primary_ctx::retain(handle) }?;
-        Ok(Arc::new(Self { handle, context, name, arch: arch as u32, counters }))
+        let (fault, timeout_seconds) = (OnceLock::new(), u64::MAX.into());
+        Ok(Arc::new(Self {
+            handle,
+            context,
+            name,
+            arch: arch as u32,
+            counters,
+            fault,
+            timeout_seconds,
+        }))
     }
 
     /// The card's name.
@@ -89,7 +103,41 @@ impl Device {
         Ok(result::mem_get_info()?.0)
     }
 
+    /// Makes it a fault for a batch to take longer than this.
+    pub fn set_timeout(&self, timeout: Duration) {
+        self.timeout_seconds.store(timeout.as_secs(), Ordering::Relaxed);
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        Duration::from_secs(self.timeout_seconds.load(Ordering::Relaxed))
+    }
+
+    /// Counts work that a fault has left to the CPU. Nothing runs on the device afterwards.
+    pub fn fall_back(&self, error: &GpuError) {
+        self.fail(error);
+        self.counters.fallback(Fallback::Fault, error);
+    }
+
+    pub(crate) fn fail(&self, error: &GpuError) {
+        if self.fault.set(error.to_string()).is_ok() {
+            self.counters.failed.set(1);
+            tracing::error!("the GPU has failed, and the CPU takes over until a restart: {error}");
+        }
+    }
+
+    /// Its first fault, if it has had one.
+    pub fn fault(&self) -> Option<&str> {
+        self.fault.get().map(String::as_str)
+    }
+
+    pub(crate) fn check(&self) -> Result<(), GpuError> {
+        self.fault().map_or(Ok(()), |cause| Err(GpuError::Failed(cause.into())))
+    }
+
+    /// It fails after a fault, so that nothing is freed that the device may still use, and no call
+    /// waits for work that will never end.
     pub(crate) fn bind(&self) -> Result<(), GpuError> {
+        self.check()?;
         // SAFETY: the context is retained while `self` lives.
         Ok(unsafe { result::ctx::set_current(self.context) }?)
     }
@@ -97,7 +145,9 @@ impl Device {
 
 impl Drop for Device {
     fn drop(&mut self) {
-        // SAFETY: retained once in `open`; everything made in the context holds the device.
-        unsafe { result::primary_ctx::release(self.handle) }.ok();
+        if self.fault().is_none() {
+            // SAFETY: retained once in `open`; everything made in the context holds the device.
+            unsafe { result::primary_ctx::release(self.handle) }.ok();
+        }
     }
 }

@@ -33,8 +33,8 @@ pub struct Lane {
     pub(crate) results: DeviceBuffer,
     pub(crate) download: Pinned,
     pub(crate) timers: Vec<sys::CUevent>,
-    /// Waiting on this event frees the core; waiting on the stream spins, and wakes sooner.
-    pub(crate) sleeper: sys::CUevent,
+    /// Marks the end of what is waited for.
+    pub(crate) end: sys::CUevent,
     pub(crate) device: Arc<Device>,
 }
 
@@ -83,7 +83,7 @@ impl Lane {
             timers: (0..=TIMED_STAGES)
                 .map(|_| result::event::create(EventFlags::CU_EVENT_DEFAULT))
                 .collect::<Result<_, _>>()?,
-            sleeper: result::event::create(EventFlags::CU_EVENT_BLOCKING_SYNC)?,
+            end: result::event::create(EventFlags::CU_EVENT_DISABLE_TIMING)?,
             device: Arc::clone(device),
         })
     }
@@ -101,7 +101,9 @@ impl Lane {
     /// Starts a batch, once a pinned buffer is free.
     pub fn begin(&mut self) -> Result<Batch<'_>, GpuError> {
         self.device.bind()?;
-        Ok(Batch::new(self))
+        let (device, batch) = (Arc::clone(&self.device), Batch::new(self));
+        // The buffer may be one that a failed batch gave up while the device still read it.
+        device.check().map(|()| batch)
     }
 
     /// Fills an allocation with columns, each from its offset on, and waits until they are there.
@@ -138,7 +140,7 @@ impl Drop for Lane {
         }
         // SAFETY: all were created in `new`, and a batch waits for its work before it ends.
         unsafe {
-            for &event in self.timers.iter().chain([&self.sleeper]) {
+            for &event in self.timers.iter().chain([&self.end]) {
                 result::event::destroy(event).ok();
             }
             result::stream::destroy(self.stream).ok();

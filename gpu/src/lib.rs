@@ -12,6 +12,7 @@ mod kernel;
 mod lane;
 mod libraries;
 mod memory;
+mod wait;
 
 pub use batch::{Batch, JobList, Results, Staged};
 pub use compiler::Compiler;

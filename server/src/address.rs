@@ -1,23 +1,37 @@
 //! Where clients reach the server, for the addresses that it gives out.
 
-use actix_web::HttpRequest;
 use actix_web::http::header;
+use actix_web::{HttpMessage, HttpRequest};
 use tilery_config::Settings;
+
+use crate::access::QueryToken;
 
 /// The server's root as one client sees it.
 pub(crate) struct Base {
     /// With no final slash.
     root: String,
+    /// A client that sent the read token in its query needs it in every address too.
+    token: Option<QueryToken>,
 }
 
 impl Base {
     pub(crate) fn of(request: &HttpRequest, settings: &Settings) -> Self {
-        Self { root: settings.public_url.clone().unwrap_or_else(|| found(request, settings)) }
+        let root = settings.public_url.clone().unwrap_or_else(|| found(request, settings));
+        Self { root, token: request.extensions().get().cloned() }
     }
 
     /// The whole address of a path, which starts with a slash and may have a query.
     pub(crate) fn to(&self, path: &str) -> String {
-        format!("{}{path}", self.root)
+        let root = &self.root;
+        match &self.token {
+            None => format!("{root}{path}"),
+            // The client will add to it.
+            Some(QueryToken(token)) if path.ends_with(['?', '&']) => {
+                format!("{root}{path}{token}&")
+            }
+            Some(QueryToken(token)) if path.contains('?') => format!("{root}{path}&{token}"),
+            Some(QueryToken(token)) => format!("{root}{path}?{token}"),
+        }
     }
 
     /// The same, without the scheme and host.

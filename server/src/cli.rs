@@ -207,7 +207,7 @@ impl Cli {
         flags.extend(self.instance_metadata.then(|| ("instance_metadata", vec!["true".into()])));
         if let Command::Serve(serve) = &self.command {
             flags.extend(flags!(serve; shared_cache, shared_cache_ttl, sweep_after));
-flags.extend(flags!(serve; paths, listen, tile_cache, block_cache, geometry_cache, allow, grid, max_age, public_url, token, read_token));
+            flags.extend(flags!(serve; paths, listen, tile_cache, block_cache, geometry_cache, allow, grid, max_age, public_url, token, read_token));
             let switches = [
                 ("demo", serve.demo),
                 ("trust_sources", serve.trust_sources),

@@ -1,12 +1,15 @@
 //! The `tilery` command.
 
+mod access;
 mod address;
 mod cli;
 mod command;
 mod doctor;
 mod http_metrics;
 mod limit_flags;
+mod listener;
 mod overlay;
+mod pace;
 mod problem;
 mod rasterize;
 mod routes;

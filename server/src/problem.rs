@@ -1,6 +1,7 @@
 //! Errors as `application/problem+json`.
 
 use actix_web::HttpResponse;
+use actix_web::error::PayloadError;
 use actix_web::http::{StatusCode, header};
 use tilery_engine::Error;
 
@@ -21,6 +22,20 @@ impl Problem {
         Self::new(StatusCode::BAD_REQUEST, detail)
     }
 
+    pub(crate) fn unauthorised(detail: &str) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, detail)
+    }
+
+    /// For a request's body that did not arrive whole.
+    pub(crate) fn broken_body(error: &PayloadError) -> Self {
+        match error {
+            PayloadError::Io(cause) if cause.kind() == std::io::ErrorKind::TimedOut => {
+                Self::new(StatusCode::REQUEST_TIMEOUT, format!("the body stalled: {cause}"))
+            }
+            other => Self::bad_request(format!("the body broke off: {other}")),
+        }
+    }
+
     pub(crate) fn wrong_method(allow: &'static str) -> Self {
         Self {
             allow: Some(allow),
@@ -37,12 +52,18 @@ impl Problem {
     }
 
     pub(crate) fn into_response(self) -> HttpResponse {
-        if self.status.is_server_error() {
+        // Logging each request that is shed would add to the load.
+        if self.status.is_server_error() && self.status != StatusCode::SERVICE_UNAVAILABLE {
             tracing::error!(status = self.status.as_u16(), "a request failed: {}", self.detail);
         }
         let title = self.status.canonical_reason();
         let body = serde_json::json!({"type": "about:blank", "title": title, "status": self.status.as_u16(), "detail": self.detail});
         let mut response = HttpResponse::build(self.status);
+        if self.status == StatusCode::UNAUTHORIZED {
+            response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
+        } else if self.status == StatusCode::SERVICE_UNAVAILABLE {
+            response.insert_header((header::RETRY_AFTER, "1"));
+        }
         if let Some(allow) = self.allow {
             response.insert_header((header::ALLOW, allow));
         }
@@ -63,6 +84,7 @@ impl From<Error> for Problem {
             Error::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Error::Unusable(_) | Error::Unrecognised(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Remote(_) => StatusCode::BAD_GATEWAY,
+            Error::Overloaded(_) => StatusCode::SERVICE_UNAVAILABLE,
             Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             Error::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };

@@ -2,20 +2,28 @@
 
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
 
-use actix_web::http::header::HeaderValue;
-use actix_web::{App, HttpServer, web};
+use actix_web::dev::{ServiceRequest, ServiceResponse, fn_service};
+use actix_web::http::Method;
+use actix_web::{App, FromRequest, HttpMessage, HttpServer, web};
 use tilery_config::Settings;
 use tilery_engine::Engine;
 
-use crate::Failure;
+use crate::access::{self, Writes};
 use crate::http_metrics::HttpMetrics;
 use crate::routes::{self, State};
+use crate::{Failure, listener, pace};
 
 /// Longer than a load balancer keeps an idle connection, so that it never reuses one that we have closed.
 const KEEP_ALIVE_SECONDS: u64 = 75;
+/// The longest that a request's line and headers may take.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const SHUTDOWN_SECONDS: u64 = 10;
-const BACKLOG: u32 = 4096;
+/// For this long the rest of a refused body is thrown away, so that its sender gets to read why.
+const LINGER_SECONDS: u64 = 10;
 /// With no more layers than this, an address to try is printed for each.
 const FEW_LAYERS: usize = 8;
 
@@ -29,39 +37,70 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     // Opening the layers can take a while, so a busy port is reported first.
     drop(TcpListener::bind(settings.listen).map_err(cannot_listen)?);
     let engine = Engine::open(settings)?;
+    let audience = if settings.read_token.is_some() { "private" } else { "public" };
     let cache_control = match settings.max_age {
-        0 => HeaderValue::from_static("public, no-cache"),
-        seconds => format!("public, max-age={seconds}").try_into()?,
+        0 => format!("{audience}, no-cache").try_into()?,
+        seconds => format!("{audience}, max-age={seconds}").try_into()?,
     };
-    let state = web::Data::new(State {
+    let state = Arc::new(State {
         metrics: HttpMetrics::new(&engine.metrics().registry)?,
         engine,
         cache_control,
         settings: settings.clone(),
     });
-    let shared = state.clone();
+    let (shared, patience) = (Arc::clone(&state), client_timeout(settings));
+    let workers = std::thread::available_parallelism().map_or(1, usize::from);
     let server = HttpServer::new(move || {
-        App::new().app_data(shared.clone()).default_service(web::to(routes::handle))
+        // Each worker counts its own references, so that requests do not contend for one count.
+        let state = Rc::new(Arc::clone(&shared));
+        App::new().default_service(fn_service(move |request| receive(request, Rc::clone(&state))))
     })
-    .backlog(BACKLOG)
+    .workers(workers)
+    .max_connections(listener::room_for_connections().div_ceil(workers))
+    .client_request_timeout(patience.min(HEAD_TIMEOUT))
+    .client_disconnect_timeout(Duration::from_secs(LINGER_SECONDS))
     .tcp_nodelay(true)
     // A client that leaves then cancels its request.
     .h1_allow_half_closed(false)
-    .keep_alive(std::time::Duration::from_secs(KEEP_ALIVE_SECONDS))
+    .keep_alive(Duration::from_secs(KEEP_ALIVE_SECONDS))
     .shutdown_timeout(SHUTDOWN_SECONDS)
-    .bind(settings.listen)
-    .map_err(cannot_listen)?;
+    .listen(listener::listen(settings.listen, patience).map_err(cannot_listen)?)?;
     for address in server.addrs() {
-        announce(&state.engine, address).ok();
+        announce(&state, address).ok();
     }
     Ok(actix_web::rt::System::new().block_on(async { server.run().await })?)
 }
 
-fn announce(engine: &Engine, address: SocketAddr) -> std::io::Result<()> {
+fn client_timeout(settings: &Settings) -> Duration {
+    Duration::from_secs(settings.limits.client_timeout as u64)
+}
+
+#[expect(clippy::redundant_allocation, reason = "the outer count is the worker's own")]
+async fn receive(
+    mut request: ServiceRequest,
+    state: Rc<Arc<State>>,
+) -> actix_web::Result<ServiceResponse> {
+    if let Some(read_token) = &state.settings.read_token
+        && let Some(found) = access::take_query_token(request.head_mut(), read_token)
+    {
+        request.extensions_mut().insert(found);
+    }
+    let (request, mut body) = request.into_parts();
+    if request.method() != Method::GET {
+        body = pace::paced(body, client_timeout(&state.settings));
+    }
+    let body = web::Payload::from_request(&request, &mut body).into_inner()?;
+    let response = routes::handle(&request, body, &state).await;
+    Ok(ServiceResponse::new(request, response))
+}
+
+fn announce(State { engine, settings, .. }: &State, address: SocketAddr) -> std::io::Result<()> {
     let layers = engine.layers();
     tracing::info!(%address, layers = layers.len(), backend = if engine.gpu_name().is_some() { "gpu" } else { "cpu" }, "serving");
-    if !address.ip().is_loopback() {
-        tracing::warn!("anyone who can reach this address can upload and delete layers");
+    if Writes::of(settings) == Writes::Closed {
+        tracing::warn!(
+            "the server is read-only, because it listens beyond loopback with no --token"
+        );
     }
     let mut out = std::io::stdout().lock();
     writeln!(out, "Listening on http://{address}")?;

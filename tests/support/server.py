@@ -28,16 +28,16 @@ def environment(**extra):
 
 
 class Server:
-    def __init__(self, binary, data, *arguments, env=None):
+    def __init__(self, binary, data, *arguments, env=None, listen="127.0.0.1:0"):
         self.data, self.log_path = data, Path(f"{data}.log")
-        command = [binary, "serve", "--listen", "127.0.0.1:0", "--data-dir", data, *arguments]
+        command = [binary, "serve", "--listen", listen, "--data-dir", data, *arguments]
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(
                 command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment(**env or {})
             )
         line = self.process.stdout.readline()
         assert line.startswith("Listening on "), self.log()
-        self.url = line.split()[-1]
+        self.url = line.split()[-1].replace("0.0.0.0", "127.0.0.1")
         self.session = requests.Session()
         self.session.trust_env = False
         self.ids = (f"layer{number}" for number in itertools.count())

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use parking_lot::{Condvar, Mutex};
 use rayon::ThreadPool;
 use rayon::prelude::*;
-use tilery_gpu::{Fallback, Lane};
+use tilery_gpu::Lane;
 
 use super::{DeviceDecoder, Supply};
 use crate::block::BlockKey;
@@ -167,7 +167,7 @@ impl Shared {
                 match self.decoder.load(&mut lane, rest) {
                     Ok(taken) => rest = &rest[taken..],
                     Err(error) => {
-                        lane.device().counters().fallback(Fallback::Fault, &error);
+                        lane.device().fall_back(&error);
                         break;
                     }
                 }

@@ -1,6 +1,7 @@
 //! Opens the GPU and shares its memory budget between arenas and the caches of blocks and geometry.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tilery_config::Settings;
 use tilery_decode::{BlockLoads, DeviceDecoder, Loader};
@@ -88,6 +89,7 @@ impl Gpu {
         pools: &Pools,
     ) -> Result<(Self, Vec<RenderLane>), GpuError> {
         let device = Device::open(Arc::clone(&metrics.gpu))?;
+        device.set_timeout(Duration::from_secs(settings.limits.gpu_timeout as u64));
         let libraries = Libraries { folders: settings.gpu_libraries.clone() };
         let (nvcomp, compiler) = (libraries.nvcomp()?, libraries.compiler()?);
         let free = device.free_memory()?;

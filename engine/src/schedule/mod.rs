@@ -92,6 +92,10 @@ impl Scheduler {
         self.route.as_ref()?.gpu()
     }
 
+    pub(crate) fn gpu_fault(&self) -> Option<&str> {
+        self.route.as_ref()?.fault()
+    }
+
     /// What cuts the polygons of an overlay with this many vertices, if not the CPU.
     pub(crate) fn cutter(&self, points: usize) -> Option<&dyn Cutter> {
         self.route.as_ref()?.cutter(points)

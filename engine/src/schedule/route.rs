@@ -3,7 +3,6 @@
 //! Lanes take whatever is waiting, so a lone request leaves at once and batches grow with the load.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
@@ -33,8 +32,6 @@ pub(super) struct GpuRoute {
     orders: Sender<Order>,
     forced: bool,
     lone_tile: Duration,
-    /// Set at the first fault, after which a CUDA context cannot be trusted.
-    broken: Arc<AtomicBool>,
 }
 
 impl GpuRoute {
@@ -57,21 +54,23 @@ impl GpuRoute {
             orders,
             forced: settings.backend == BackendChoice::Gpu,
             lone_tile,
-            broken: Arc::default(),
         };
         for lane in lanes {
-            let (gpu, cpu, queue, broken) =
-                (Arc::clone(&route.gpu), Arc::clone(cpu), queue.clone(), Arc::clone(&route.broken));
+            let (gpu, cpu, queue) = (Arc::clone(&route.gpu), Arc::clone(cpu), queue.clone());
             std::thread::Builder::new()
                 .name("gpu-render".into())
-                .spawn(move || run_lane(lane, &gpu, &cpu, &queue, &broken))?;
+                .spawn(move || run_lane(lane, &gpu, &cpu, &queue))?;
         }
         Ok(route)
     }
 
     /// The GPU, while it works.
     pub(super) fn gpu(&self) -> Option<&Gpu> {
-        (!self.broken.load(Ordering::Relaxed)).then_some(&self.gpu)
+        self.fault().is_none().then_some(&self.gpu)
+    }
+
+    pub(super) fn fault(&self) -> Option<&str> {
+        self.gpu.device.fault()
     }
 
     pub(super) fn cutter(&self, points: usize) -> Option<&dyn Cutter> {
@@ -79,8 +78,8 @@ impl GpuRoute {
     }
 
     pub(super) fn dispatch(&self, job: Job, cpu: &Arc<Cpu>) {
-        if self.broken.load(Ordering::Relaxed) {
-            return cpu.fall_back(job, Fallback::Fault, &"the GPU failed earlier");
+        if let Some(cause) = self.fault() {
+            return cpu.fall_back(job, Fallback::Fault, &cause);
         }
         let (decoder, blocks) = (&self.gpu.decoder, &job.plan.blocks);
         let found = decoder.find(blocks);
@@ -153,13 +152,7 @@ fn supply(
     Ok(supplies.collect())
 }
 
-fn run_lane(
-    mut lane: RenderLane,
-    gpu: &Gpu,
-    cpu: &Arc<Cpu>,
-    queue: &Receiver<Order>,
-    broken: &AtomicBool,
-) {
+fn run_lane(mut lane: RenderLane, gpu: &Gpu, cpu: &Arc<Cpu>, queue: &Receiver<Order>) {
     let mut orders = Vec::new();
     loop {
         if orders.is_empty() {
@@ -167,6 +160,10 @@ fn run_lane(
             orders.push(first);
         }
         orders.extend(queue.try_iter().take(LARGEST_BATCH - orders.len()));
+        orders.retain(|(job, _)| !job.reply.is_closed());
+        if orders.is_empty() {
+            continue;
+        }
         let started = Instant::now();
         match gpu.renderer.render(
             &mut lane,
@@ -198,9 +195,9 @@ fn run_lane(
                 }
             }
             Err(error) => {
-                broken.store(true, Ordering::Relaxed);
                 for (job, _) in orders.drain(..) {
-                    cpu.fall_back(job, Fallback::Fault, &error);
+                    gpu.device.fall_back(&error);
+                    cpu.spawn(job);
                 }
             }
         }

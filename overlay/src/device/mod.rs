@@ -84,7 +84,7 @@ impl Cutter for DeviceOverlay {
                 return Ok(None);
             }
             Err(error) => {
-                counters.fallback(Fallback::Fault, &error);
+                self.device.fall_back(&error);
                 return Ok(None);
             }
         };

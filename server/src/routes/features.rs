@@ -33,6 +33,7 @@ pub(super) async fn export(
 ) -> Reply {
     let query = Query(request.query_string());
     let bbox = query.get("bbox").map(|text| numbers(&text, "a bbox: west,south,east,north"));
+    let place = engine.admit_long_request()?;
     let export = engine.export(layer, bbox.transpose()?, query).await?;
     let mut response = HttpResponse::Ok();
     if let Some([left, right]) = export.repaired {
@@ -42,6 +43,7 @@ pub(super) async fn export(
     let (sender, mut pieces) = mpsc::channel(PIECES_AHEAD);
     // A thread of its own, since it waits for the client and must not use up a shared pool.
     let write = move || {
+        let _place = place;
         if let Err(error) = export.write(format, Pieces(sender.clone())) {
             sender.blocking_send(Err(error)).ok();
         }

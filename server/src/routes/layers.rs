@@ -105,14 +105,8 @@ pub(super) async fn put(
         title: query.get("title"),
         attribution: query.get("attribution"),
     };
-    let upload = match receive(&mut body, engine, id).await {
-        Ok(upload) => upload,
-        Err(problem) => {
-            // Most clients read the answer only after sending everything.
-            while let Some(Ok(_)) = body.next().await {}
-            return Err(problem);
-        }
-    };
+    let _place = engine.admit_long_request()?;
+    let upload = receive(request, &mut body, state, id).await?;
     let (layer, created) = engine.put(id, upload, options).await?;
     let mut response =
         HttpResponse::build(if created { StatusCode::CREATED } else { StatusCode::OK });
@@ -121,19 +115,32 @@ pub(super) async fn put(
         .json(aside(move || Listed::new(&layer, &base)).await?))
 }
 
-async fn receive(body: &mut web::Payload, engine: &Engine, id: &str) -> Result<Upload, Problem> {
-    let (mut upload, mut ended) = (engine.begin_upload(id)?, false);
+async fn receive(
+    request: &HttpRequest,
+    body: &mut web::Payload,
+    state: &State,
+    id: &str,
+) -> Result<Upload, Problem> {
+    let limit = state.settings.limits.max_upload;
+    let check = |size: usize| {
+        (size <= limit).then_some(()).ok_or_else(|| {
+            Error::TooLarge(format!("the upload is over the limit of {limit} bytes (--max-upload)"))
+        })
+    };
+    let stated = request.headers().get(header::CONTENT_LENGTH);
+    check(stated.and_then(|size| size.to_str().ok()?.parse().ok()).unwrap_or(0))?;
+    let (mut upload, mut ended, mut received) = (state.engine.begin_upload(id)?, false, 0);
     while !ended {
         let (mut pieces, mut len) = (Vec::new(), 0);
         while len < WRITE_BYTES && !ended {
             let piece =
-                body.next().await.transpose().map_err(|error| {
-                    Problem::bad_request(format!("the upload broke off: {error}"))
-                })?;
+                body.next().await.transpose().map_err(|error| Problem::broken_body(&error))?;
             ended = piece.is_none();
             len += piece.as_ref().map_or(0, web::Bytes::len);
             pieces.extend(piece);
+            check(received + len)?;
         }
+        received += len;
         upload =
             aside(move || pieces.iter().try_for_each(|piece| upload.write(piece)).map(|()| upload))
                 .await??;

@@ -24,6 +24,7 @@ use tilery_config::Settings;
 use tilery_engine::{Engine, Error, FeatureFormat, Layer};
 
 pub(crate) use self::layers::sample_tile_path;
+use crate::access::{self, Need, Writes};
 use crate::address::{Base, prefix_of};
 use crate::http_metrics::HttpMetrics;
 use crate::problem::Problem;
@@ -140,9 +141,9 @@ impl<'a> Route<'a> {
 }
 
 pub(crate) async fn handle(
-    request: HttpRequest,
+    request: &HttpRequest,
     body: web::Payload,
-    state: web::Data<State>,
+    state: &State,
 ) -> HttpResponse {
     let started = Instant::now();
     let prefix = state.settings.public_url.as_deref().map_or("", prefix_of);
@@ -155,14 +156,21 @@ pub(crate) async fn handle(
         parts.map(|part| percent_encoding::percent_decode_str(part).decode_utf8_lossy()).collect();
     let (route, name) = Route::find(&decoded.iter().map(AsRef::as_ref).collect::<Vec<_>>());
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS);
-    let reply = match route {
-        Route::Of(subject, Reading::Tile { grid, place })
+    let need = match name {
+        _ if !is_read => Need::Write,
+        "index" | "viewer" | "healthz" | "readyz" => Need::Nothing,
+        _ if request.method() == Method::OPTIONS => Need::Nothing,
+        _ => Need::Read,
+    };
+    let reply = match (access::check(request, need, &state.settings), route) {
+        (Err(refusal), _) => Err(refusal),
+        (_, Route::Of(subject, Reading::Tile { grid, place }))
             if is_read && request.method() != Method::OPTIONS =>
         {
-            images::tile(&request, &state, subject, grid, place).await
+            images::tile(request, state, subject, grid, place).await
         }
         // Boxed, so that tiles do not pay for the size of the other routes' futures.
-        route => Box::pin(answer(route, &request, body, &state)).await,
+        (_, route) => Box::pin(answer(route, request, body, state)).await,
     };
     let mut response = reply.unwrap_or_else(Problem::into_response);
     if is_read {
@@ -200,7 +208,7 @@ async fn answer(
         }
         ("PUT", Route::Style(id)) => layers::put_style(body, engine, id).await,
         ("DELETE", Route::Style(id)) => layers::delete_style(engine, id).await,
-        ("GET" | "HEAD", Route::Index) => Ok(service::index()),
+        ("GET" | "HEAD", Route::Index) => Ok(service::index(Writes::of(&state.settings))),
         ("GET" | "HEAD", Route::Health) => Ok(service::health()),
         ("GET" | "HEAD", Route::Ready) => Ok(service::ready(engine)),
         ("GET" | "HEAD", Route::Metrics) => service::metrics(engine).await,
@@ -247,7 +255,7 @@ async fn read(
 fn preflight() -> HttpResponse {
     HttpResponse::NoContent()
         .insert_header((header::ACCESS_CONTROL_ALLOW_METHODS, READS))
-        .insert_header((header::ACCESS_CONTROL_ALLOW_HEADERS, "*"))
+        .insert_header((header::ACCESS_CONTROL_ALLOW_HEADERS, "*, Authorization"))
         .insert_header((header::ACCESS_CONTROL_MAX_AGE, "86400"))
         .finish()
 }

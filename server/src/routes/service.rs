@@ -7,13 +7,14 @@ use serde_json::json;
 use tilery_engine::Engine;
 
 use super::Reply;
+use crate::access::Writes;
 use crate::problem::Problem;
 
-pub(super) fn index() -> HttpResponse {
+pub(super) fn index(writes: Writes) -> HttpResponse {
     let links = [("layers", "/layers"), ("metrics", "/metrics")]
         .map(|(rel, href)| json!({"rel": rel, "href": href}));
     HttpResponse::Ok()
-        .json(json!({"title": "Tilery", "version": env!("CARGO_PKG_VERSION"), "links": links}))
+        .json(json!({"title": "Tilery", "version": env!("CARGO_PKG_VERSION"), "writes": writes.name(), "links": links}))
 }
 
 pub(super) fn health() -> HttpResponse {
@@ -21,8 +22,11 @@ pub(super) fn health() -> HttpResponse {
 }
 
 /// The server listens only once its layers and back ends are open, so answering is being ready.
+/// After a fault of the GPU it still is, on the CPU.
 pub(super) fn ready(engine: &Engine) -> HttpResponse {
-    HttpResponse::Ok().json(json!({"status": "ready", "gpu": engine.gpu_name()}))
+    let (gpu, fault) = (engine.gpu_name(), engine.gpu_fault());
+    let status = if fault.is_some() { "degraded" } else { "ready" };
+    HttpResponse::Ok().json(json!({"status": status, "gpu": gpu, "gpu_fault": fault}))
 }
 
 pub(super) async fn metrics(engine: &Engine) -> Reply {

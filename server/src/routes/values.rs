@@ -34,6 +34,7 @@ pub(super) async fn statistics(request: &HttpRequest, engine: &Engine, layer: &L
         bins: bins.map_or(default.bins, |bins| bins as usize),
         ..default
     };
+    let _place = engine.admit_long_request()?;
     Ok(HttpResponse::Ok().json(engine.statistics(layer, query, sampling).await?))
 }
 
@@ -63,6 +64,7 @@ pub(super) async fn zonal(
             return Err(Problem::bad_request(format!("format: \"{other}\" is not json or csv")));
         }
     };
+    let _place = engine.admit_long_request()?;
     let found = engine.zonal(&raster, &polygons, query).await?;
     Ok(if is_csv {
         HttpResponse::Ok()

@@ -3,7 +3,7 @@
 //! Usage: `overlay-bench COUNTIES.shp [--gpu] [--once]`. It prints one line of JSON, with times in
 //! seconds, and fails if the back ends disagree. `--once` runs each overlay once, as a check.
 
-#[path = "../tests/device/agreement.rs"]
+#[path = "../tests/kernels/overlay/agreement.rs"]
 mod agreement;
 
 use std::error::Error;

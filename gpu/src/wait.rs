@@ -1,0 +1,48 @@
+//! Waiting for the device. The driver's own waits have no time limit, so these poll.
+
+use std::time::{Duration, Instant};
+
+use cudarc::driver::{result, sys};
+
+use crate::{Device, GpuError};
+
+/// An eager wait keeps its core for this long, which covers a lone tile.
+const SPIN: Duration = Duration::from_micros(600);
+/// Between questions while it spins, since each takes a lock that launches need.
+const SPIN_PAUSE: Duration = Duration::from_micros(4);
+/// A sleep is this share of the time waited so far, which bounds what oversleeping can add.
+const SLEEP_SHARE: u32 = 32;
+const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+
+impl Device {
+    /// Waits for an event. `patient` frees the core at once, at the price of a slower wake-up.
+    ///
+    /// # Safety
+    /// The event must be alive, and of this device.
+    pub(crate) unsafe fn wait(&self, event: sys::CUevent, patient: bool) -> Result<(), GpuError> {
+        self.counters.syncs.inc();
+        let started = Instant::now();
+        loop {
+            // SAFETY: the caller's promise.
+            match unsafe { result::event::query(event) } {
+                Err(error) if error.0 == sys::CUresult::CUDA_ERROR_NOT_READY => self.check()?,
+                outcome => {
+                    return outcome.map_err(GpuError::from).inspect_err(|own| self.fail(own));
+                }
+            }
+            let waited = started.elapsed();
+            if waited > self.timeout() {
+                let seconds = self.timeout().as_secs();
+                self.fail(&GpuError::Failed(format!(
+                    "a batch did not return within {seconds} seconds (--gpu-timeout)"
+                )));
+            } else if patient || waited > SPIN {
+                std::thread::sleep((waited / SLEEP_SHARE).min(LONGEST_SLEEP));
+            } else {
+                while started.elapsed() < waited + SPIN_PAUSE {
+                    std::hint::spin_loop();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+"""Tokens, and the guards that stand in for one."""
+
+import subprocess
+
+import pytest
+from shapely import box
+from support.features import geojson
+from support.server import environment
+
+BODY = geojson([box(0, 0, 64, 64)])
+WRITE, READ = "write-s3cret", "read+s3cret/="
+WRITES = [
+    ("PUT", "/layers/b", BODY),
+    ("PUT", "/layers/a/style", "{}"),
+    ("DELETE", "/layers/a/style", None),
+    ("POST", "/jobs", "{}"),
+    ("DELETE", "/layers/a", None),
+]
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+def ids(server, **options):
+    return [layer["id"] for layer in server.ask("GET", "/layers", **options).json()["layers"]]
+
+
+def test_writes_need_the_token(start):
+    server = start("--token", WRITE, "--log-level", "debug")
+    server.ask("PUT", "/layers/a", 201, data=BODY, headers=bearer(WRITE))
+    wrong = [{}, bearer(""), bearer(WRITE[:-1]), bearer(WRITE + "x"), {"Authorization": WRITE}]
+    for method, path, body in WRITES:
+        for headers in wrong:
+            reply = server.ask(method, path, 401, data=body, headers=headers)
+            assert reply.headers["WWW-Authenticate"] == "Bearer"
+        server.ask(method, path, 401, data=body, params={"access_token": WRITE})
+    assert ids(server) == ["a"]
+    elsewhere = {"Host": "tiles.example.org", "Authorization": f"bearer {WRITE}"}
+    server.ask("DELETE", "/layers/a", 204, headers=elsewhere)
+    assert "s3cret" not in server.log()
+
+
+def test_a_large_refused_upload_still_learns_why(start):
+    assert "token" in start("--token", WRITE).problem("PUT", "/layers/a", 401, data=bytes(50 << 20))
+
+
+def test_reads_need_the_read_token_which_addresses_then_carry(start):
+    env = {"TILERY_TOKEN": WRITE + "\n", "TILERY_READ_TOKEN": READ}
+    server = start("--log-level", "debug", env=env)
+    server.ask("PUT", "/layers/a", 401, data=BODY, headers=bearer(READ))
+    server.ask("PUT", "/layers/a", 201, data=BODY, headers=bearer(WRITE))
+    tile = "/layers/a/tiles/0/0/0.png"
+    for path in (tile, "/layers", "/layers/a/source", "/layers/none", "/metrics", "/wmts", "/x"):
+        assert "s3cret" not in server.problem("GET", path, 401, params={"token": READ[1:]})
+        server.ask("HEAD", path, 401)
+    for path in ("/", "/healthz", "/readyz"):
+        server.ask("GET", path, 200)
+    assert "Authorization" in server.ask("OPTIONS", tile).headers["Access-Control-Allow-Headers"]
+    for token in (READ, WRITE):
+        reply = server.ask("GET", "/layers/a/tilejson.json", headers=bearer(token))
+        assert "s3cret" not in reply.text
+    server.ask("GET", f"{tile}?token={READ}", 200)
+    described = server.get("/layers/a/tilejson.json", access_token=READ, fill_color="red").json()
+    address = described["tiles"][0].format(z=0, x=0, y=0)
+    assert address.count("access_token") == 1
+    reply = server.ask("GET", address.removeprefix(server.url), 200)
+    assert reply.headers["Cache-Control"].startswith("private")
+    assert "s3cret" not in server.log()
+
+
+def test_a_read_token_alone_guards_writes_too(start):
+    server = start("--read-token", READ)
+    server.ask("PUT", "/layers/a", 401, data=BODY)
+    server.ask("PUT", "/layers/a", 201, data=BODY, headers=bearer(READ))
+
+
+def test_beyond_loopback_with_no_token_it_is_read_only(start):
+    start().send(BODY, "a")
+    server = start(listen="0.0.0.0:0")
+    assert "read-only" in server.log()
+    for method, path, body in WRITES:
+        assert "--token" in server.problem(method, path, 403, data=body)
+    assert ids(server) == ["a"]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://evil.example"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Host": "evil.example", "Origin": "http://evil.example"},
+        {"Host": "127.0.0.1.evil.example"},
+        {"Host": "localhost.evil.example:80"},
+        {"X-Forwarded-For": "127.0.0.1, 203.0.113.9"},
+        {"Forwarded": 'proto=https;For="[2001:db8::1]:4711"'},
+    ],
+)
+def test_with_no_token_no_other_site_or_machine_can_write(start, headers):
+    server = start()
+    server.send(BODY, "a")
+    for method, path, body in WRITES:
+        assert "--token" in server.problem(method, path, 403, data=body, headers=headers)
+    assert ids(server, headers=headers) == ["a"]
+
+
+def test_with_no_token_its_own_page_can_write(start):
+    server = start()
+    for host in ("localhost:8080", "LOCALHOST", "[::1]:80", "127.0.0.2:9"):
+        own = {"Host": host, "Origin": f"http://{host}", "X-Forwarded-For": "::1"}
+        server.ask("PUT", "/layers/a", data=BODY, headers=own)
+    assert ids(server) == ["a"]
+
+
+@pytest.mark.parametrize(
+    "line", ['token = "s3cret word"', "read_token = s3cret", 'token = "s3cret']
+)
+def test_a_badly_written_token_is_not_shown(binary, tmp_path, line):
+    (tmp_path / "tilery.toml").write_text(line)
+    command = [binary, "doctor", "--config", tmp_path / "tilery.toml"]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment())
+    assert done.returncode == 1
+    assert "line 1" in done.stderr
+    assert "s3cret" not in done.stderr
