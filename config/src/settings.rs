@@ -76,6 +76,8 @@ pub struct Settings {
     pub allow_urls: Vec<Sensitive>,
     /// Files that each define a tile grid in OGC JSON.
     pub grid: Vec<PathBuf>,
+    /// A folder with the viewer's map library.
+    pub viewer_library: Option<PathBuf>,
     /// Whether generated layers are added.
     pub demo: bool,
     /// Threads that render on the CPU.
@@ -126,6 +128,7 @@ impl Default for Settings {
             trust_sources: false,
             allow: Vec::new(),
             grid: Vec::new(),
+            viewer_library: None,
             demo: false,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             max_age: 0,
@@ -203,6 +206,12 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     one!(trust_sources, switch),
     ("allow", Setter::Places(|settings| (&mut settings.allow, &mut settings.allow_urls))),
     paths!(grid),
+    (
+        "viewer_library",
+        Setter::One(|settings, text, base| {
+            local_path(text, base).map(|path| settings.viewer_library = Some(path))
+        }),
+    ),
     one!(demo, switch),
     one!(threads, |text| whole_number(text, 1, 1024).map(|threads| threads as usize)),
     one!(max_age, |text| whole_number(text, 0, i32::MAX as u32)),

@@ -109,6 +109,9 @@ pub(crate) struct Serve {
     /// A tile matrix set in OGC JSON, served under its id; repeatable
     #[arg(long, value_name = "FILE")]
     grid: Vec<String>,
+    /// A folder with the viewer's map library, for closed networks [default: a public CDN]
+    #[arg(long, value_name = "DIR")]
+    viewer_library: Option<String>,
     /// Seconds for which clients may reuse a tile without asking [default: 0]
     #[arg(long, value_name = "SECONDS")]
     max_age: Option<String>,
@@ -207,6 +210,7 @@ impl Cli {
         flags.extend(self.instance_metadata.then(|| ("instance_metadata", vec!["true".into()])));
         if let Command::Serve(serve) = &self.command {
             flags.extend(flags!(serve; shared_cache, shared_cache_ttl, sweep_after));
+            flags.extend(flags!(serve; viewer_library));
             flags.extend(flags!(serve; paths, listen, tile_cache, block_cache, geometry_cache, allow, grid, max_age, public_url, token, read_token));
             let switches = [
                 ("demo", serve.demo),

@@ -23,6 +23,7 @@ impl HttpMetrics {
         let durations = HistogramVec::new(options, &["route"])?;
         registry.register(Box::new(requests.clone()))?;
         registry.register(Box::new(durations.clone()))?;
+        crate::memory_metrics::register(registry)?;
         // So that both families show before the first request has ended.
         requests.with_label_values(&["tile", "200"]);
         durations.with_label_values(&["tile"]);

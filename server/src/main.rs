@@ -8,6 +8,7 @@ mod doctor;
 mod http_metrics;
 mod limit_flags;
 mod listener;
+mod memory_metrics;
 mod overlay;
 mod pace;
 mod problem;

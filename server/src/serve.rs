@@ -36,6 +36,7 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     };
     // Opening the layers can take a while, so a busy port is reported first.
     drop(TcpListener::bind(settings.listen).map_err(cannot_listen)?);
+    let viewer = routes::Viewer::new(settings)?;
     let engine = Engine::open(settings)?;
     let audience = if settings.read_token.is_some() { "private" } else { "public" };
     let cache_control = match settings.max_age {
@@ -47,6 +48,7 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
         engine,
         cache_control,
         settings: settings.clone(),
+        viewer,
     });
     let (shared, patience) = (Arc::clone(&state), client_timeout(settings));
     let workers = std::thread::available_parallelism().map_or(1, usize::from);

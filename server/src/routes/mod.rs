@@ -11,6 +11,7 @@ mod passed_on;
 mod service;
 mod tilejson;
 mod values;
+mod viewer;
 mod wmts;
 
 use std::borrow::Cow;
@@ -24,6 +25,7 @@ use tilery_config::Settings;
 use tilery_engine::{Engine, Error, FeatureFormat, Layer};
 
 pub(crate) use self::layers::sample_tile_path;
+pub(crate) use self::viewer::Viewer;
 use crate::access::{self, Need, Writes};
 use crate::address::{Base, prefix_of};
 use crate::http_metrics::HttpMetrics;
@@ -40,6 +42,7 @@ pub(crate) struct State {
     pub(crate) metrics: HttpMetrics,
     pub(crate) cache_control: HeaderValue,
     pub(crate) settings: Settings,
+    pub(crate) viewer: Viewer,
 }
 
 impl State {
@@ -51,6 +54,7 @@ impl State {
 #[derive(Clone, Copy)]
 enum Route<'a> {
     Index,
+    ViewerFile(&'a str),
     Health,
     Ready,
     Metrics,
@@ -109,6 +113,7 @@ impl<'a> Route<'a> {
             ["healthz"] => (Self::Health, "healthz"),
             ["readyz"] => (Self::Ready, "readyz"),
             ["metrics"] => (Self::Metrics, "metrics"),
+            ["viewer", name] => (Self::ViewerFile(name), "viewer"),
             [] => (Self::Index, "index"),
             _ => (Self::Unknown, "unknown"),
         }
@@ -208,6 +213,10 @@ async fn answer(
         }
         ("PUT", Route::Style(id)) => layers::put_style(body, engine, id).await,
         ("DELETE", Route::Style(id)) => layers::delete_style(engine, id).await,
+        ("GET" | "HEAD", Route::Index) if viewer::wants_page(request) => {
+            Ok(viewer::page(request, state))
+        }
+        ("GET" | "HEAD", Route::ViewerFile(name)) => viewer::file(request, state, name),
         ("GET" | "HEAD", Route::Index) => Ok(service::index(Writes::of(&state.settings))),
         ("GET" | "HEAD", Route::Health) => Ok(service::health()),
         ("GET" | "HEAD", Route::Ready) => Ok(service::ready(engine)),

@@ -14,6 +14,7 @@ pub(super) fn index(writes: Writes) -> HttpResponse {
     let links = [("layers", "/layers"), ("metrics", "/metrics")]
         .map(|(rel, href)| json!({"rel": rel, "href": href}));
     HttpResponse::Ok()
+        .insert_header(("Vary", "Accept"))
         .json(json!({"title": "Tilery", "version": env!("CARGO_PKG_VERSION"), "writes": writes.name(), "links": links}))
 }
 

@@ -1,0 +1,115 @@
+//! The viewer: its page at `/`, and its files under `/viewer`. They hold nothing about any layer.
+
+mod files;
+mod library;
+
+use std::collections::{BTreeMap, HashMap};
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, Accept, EntityTag, Header, IfNoneMatch, Quality};
+use actix_web::web::Bytes;
+use actix_web::{HttpMessage, HttpRequest, HttpResponse};
+use quick_xml::escape::escape;
+use tilery_config::Settings;
+use tilery_render::ColourMap;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Reply, State};
+use crate::problem::Problem;
+
+const LIBRARY: &str = "ol.js";
+/// The levels of a ramp that its swatch is made of are this far apart.
+const RAMP_STEP: usize = 15;
+const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self' blob:; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'; \
+    script-src 'self'";
+
+pub(crate) struct Viewer {
+    files: HashMap<&'static str, (Bytes, EntityTag)>,
+}
+
+impl Viewer {
+    pub(crate) fn new(settings: &Settings) -> Result<Self, String> {
+        let own = files::FILES.iter().map(|&(name, text)| (name, Bytes::from(text)));
+        let library = library::local_copy(settings.viewer_library.as_deref())?;
+        let all = own.chain(library.map(|bytes| (LIBRARY, bytes))).chain([("ramps.json", ramps())]);
+        let tagged = all.map(|(name, bytes)| {
+            let tag = EntityTag::new_strong(format!("{:016x}", xxh3_64(&bytes)));
+            (name, (bytes, tag))
+        });
+        Ok(Self { files: tagged.collect() })
+    }
+}
+
+/// Some colours along each ramp, by its name.
+fn ramps() -> Bytes {
+    let colours = |name| {
+        let ramp = ColourMap::named(name)?;
+        let levels = (0..256).step_by(RAMP_STEP).map(|level| ramp.at(level));
+        let texts = levels.map(|[red, green, blue, _]| format!("#{red:02x}{green:02x}{blue:02x}"));
+        Some((name, texts.collect::<Vec<_>>()))
+    };
+    let ramps: BTreeMap<_, _> = ColourMap::names().filter_map(colours).collect();
+    serde_json::json!(ramps).to_string().into()
+}
+
+/// Whether a request for `/` gets the page: unless it prefers JSON to HTML.
+pub(super) fn wants_page(request: &HttpRequest) -> bool {
+    let accepted = Accept::parse(request).map(|accept| accept.0).unwrap_or_default();
+    // The most exact entry counts. Of two equal qualities, a type that is named beats a wildcard.
+    let liking = |names: [&str; 3]| {
+        names.iter().enumerate().rev().find_map(|(exactness, name)| {
+            let entry = accepted.iter().find(|own| own.item.essence_str() == *name)?;
+            Some((entry.quality, exactness))
+        })
+    };
+    let json = liking(["*/*", "application/*", "application/json"]);
+    json.filter(|own| own.0 > Quality::ZERO) <= liking(["*/*", "text/*", "text/html"])
+}
+
+pub(super) fn page(request: &HttpRequest, state: &State) -> HttpResponse {
+    // Relative addresses also work under a prefix that the server was not told of.
+    let prefix = state.base(request).path_to("");
+    let root = if prefix.is_empty() { "." } else { &prefix };
+    let (library, policy) = if state.viewer.files.contains_key(LIBRARY) {
+        (format!("{root}/viewer/{LIBRARY}"), POLICY.to_owned())
+    } else {
+        (library::public_address().to_owned(), format!("{POLICY} {}", library::public_address()))
+    };
+    let values = [
+        ("{library}", &*library),
+        ("{integrity}", library::integrity()),
+        ("{public_url}", state.settings.public_url.as_deref().unwrap_or_default()),
+        ("{root}", root),
+    ];
+    let fill = |page: String, (name, value): &(&str, &str)| page.replace(name, &escape(*value));
+    HttpResponse::Ok()
+        .content_type("text/html; charset=utf-8")
+        .insert_header((header::CONTENT_SECURITY_POLICY, policy))
+        .insert_header((header::REFERRER_POLICY, "same-origin"))
+        .insert_header((header::CACHE_CONTROL, "no-cache"))
+        .insert_header((header::VARY, "Accept"))
+        .body(values.iter().fold(files::PAGE.to_owned(), fill))
+}
+
+pub(super) fn file(request: &HttpRequest, state: &State, name: &str) -> Reply {
+    let missing = || Problem::new(StatusCode::NOT_FOUND, "the viewer has no such file; it is at /");
+    let (bytes, tag) = state.viewer.files.get(name).ok_or_else(missing)?;
+    let is_known = matches!(request.get_header(), Some(IfNoneMatch::Items(known))
+        if known.iter().any(|own| own.weak_eq(tag)));
+    let mut response = if is_known { HttpResponse::NotModified() } else { HttpResponse::Ok() };
+    response
+        .insert_header(header::ETag(tag.clone()))
+        .insert_header((header::CACHE_CONTROL, "no-cache"))
+        .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"));
+    if is_known {
+        return Ok(response.finish());
+    }
+    let kind = match name.rsplit('.').next() {
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "application/json",
+    };
+    Ok(response.content_type(kind).body(bytes.clone()))
+}

@@ -1,0 +1,116 @@
+// The addresses that other programs need, for one layer and for the whole map.
+
+import { publicAddress } from "./api.js";
+import { notify } from "./dialogs.js";
+import { fill, h } from "./dom.js";
+import { hasLink } from "./layers.js";
+import { toQuery } from "./params.js";
+import { saveStack } from "./saving.js";
+import { isUnsaved, pathOf, state, visibleItems } from "./state.js";
+import { token } from "./token.js";
+import { button, field, group, hint, iconButton, options } from "./widgets.js";
+
+const FORMATS = ["png", "webp", "jpg"];
+const MOST_STACKED = 32;
+
+/**
+ * @param {string} label
+ * @param {string} path
+ */
+function copyable(label, path) {
+  const value = publicAddress(path);
+  const box = h("textarea", { value, readOnly: true, rows: 2, className: "code" });
+  box.onfocus = () => box.select();
+  const copy = async () => {
+    box.select();
+    try {
+      // Browsers offer the clipboard only on HTTPS and localhost.
+      if (navigator.clipboard) await navigator.clipboard.writeText(value);
+      else if (!document.execCommand("copy")) throw new Error("refused");
+      notify(`The ${label} address is copied.`);
+    } catch {
+      notify("The browser refused to copy. The address is selected, so copy it by hand.");
+    }
+  };
+  return field(label, box, iconButton("copy", `Copy the ${label} address`, copy));
+}
+
+/**
+ * @param {string} path
+ * @param {Params} query
+ * @param {string} format
+ * @param {boolean} isOnlyFormat
+ */
+function addressesOf(path, query, format, isOnlyFormat = false) {
+  const described =
+    format === FORMATS[0] || isOnlyFormat ? query : { tile_format: format, ...query };
+  return [
+    copyable("XYZ", `${path}/tiles/{z}/{x}/{y}.${format}${toQuery(query)}`),
+    copyable("TileJSON", `${path}/tilejson.json${toQuery(described)}`),
+    copyable("WMTS", `${path}/WMTSCapabilities.xml${toQuery(query)}`),
+  ];
+}
+
+/**
+ * @param {Item} item
+ * @param {string} format
+ */
+function ofItem({ key, layer, query }, format) {
+  const isArchive = layer.kind === "archive";
+  return addressesOf(pathOf(key), query, (isArchive && layer.format) || format, isArchive);
+}
+
+/** @param {string} format */
+function ofMap(format) {
+  const items = visibleItems();
+  const obstacle =
+    (items.some(({ key }) => isUnsaved(key)) && "Save its overlays as layers first.") ||
+    (items.some(({ layer }) => ["stack", "archive"].includes(layer.kind)) &&
+      "Hide its saved stacks and archives first.") ||
+    (items.length > MOST_STACKED && `It may have up to ${MOST_STACKED} layers.`);
+  if (obstacle) return [hint(`The server can draw the map as one layer. ${obstacle}`)];
+  const pairs = items.flatMap(({ key, query }) =>
+    Object.entries(query).map(([name, value]) => [`${key}.${name}`, value]),
+  );
+  const path = `/layers/${items.map(({ key }) => key).join()}`;
+  return [
+    ...addressesOf(path, Object.fromEntries(pairs), format),
+    state.writes !== "closed" && button("Save the map as a layer…", () => saveStack(items)),
+  ];
+}
+
+/** @param {import("./form.js").Form} form */
+export function addresses(form) {
+  const { item } = form;
+  const [scope, format, list] = [h("select"), h("select"), h("div", { className: "part" })];
+  const draw = () => {
+    const isMap = scope.value === "map";
+    const items = isMap ? visibleItems() : [item];
+    const hasFeatures = items.some(({ layer }) => hasLink(layer, "vector-tiles"));
+    const formats = [...FORMATS, ...(hasFeatures ? ["mvt"] : [])];
+    const chosen = formats.includes(format.value) ? format.value : FORMATS[0];
+    const stored = !isMap && item.layer.kind === "archive" && item.layer.format;
+    fill(format, ...options(stored ? [stored] : formats));
+    format.value = stored || chosen;
+    const note = token() && hint("If reading needs a token, add access_token=… to the query.");
+    fill(list, ...(isMap ? ofMap(format.value) : ofItem(item, format.value)), note);
+  };
+  scope.onchange = format.onchange = draw;
+  fill(
+    scope,
+    ...options([
+      ["layer", "This layer"],
+      ["map", "The whole map"],
+    ]),
+  );
+  form.watch(
+    () => [item.query, visibleItems().map(({ key, query }) => [key, query])],
+    () => {
+      scope.options[1].disabled = visibleItems().length < 2;
+      if (scope.options[1].disabled) scope.value = "layer";
+      draw();
+    },
+  );
+  const choices = h("div", { className: "row" }, field("Of", scope), field("Format", format));
+  return [group("Addresses", hint("They carry the style as you see it now."), choices, list)];
+}

@@ -1,0 +1,113 @@
+// Requests to the server. A failure carries the server's own reason.
+
+import { askForToken, token } from "./token.js";
+
+/** This file is in viewer/ under the server's root, whatever prefix a proxy gives that. */
+const ROOT = new URL("..", import.meta.url).href.slice(0, -1);
+const LONGEST_WAIT_SECONDS = 5;
+const UNREACHABLE = "The server cannot be reached.";
+
+export class Refusal extends Error {
+  /**
+   * @param {number} status
+   * @param {string} body
+   */
+  constructor(status, body) {
+    let detail;
+    try {
+      detail = JSON.parse(body).detail;
+    } catch {
+      // A proxy's error page.
+    }
+    super(typeof detail === "string" ? detail : `The server answered with status ${status}.`);
+    this.status = status;
+  }
+}
+
+/** @param {string} path */
+export const address = (path) => ROOT + path;
+
+/**
+ * The address to hand to other programs.
+ * @param {string} path
+ */
+export const publicAddress = (path) => (document.body.dataset.publicUrl || ROOT) + path;
+
+/** @returns {Record<string, string>} */
+const credentials = () => (token() ? { Authorization: `Bearer ${token()}` } : {});
+
+/**
+ * It never asks for a token: for what the user did not just order, such as tiles.
+ * @param {string} path
+ * @param {RequestInit} [options]
+ * @param {number} [retries] How often to try again if the server is overloaded.
+ * @returns {Promise<Response>}
+ */
+export async function request(path, options = {}, retries = 2) {
+  const headers = { Accept: "application/json, */*;q=0.5", ...credentials() };
+  // Revalidating shows a replaced layer at once, even where the server lets clients keep tiles.
+  const reply = await fetch(address(path), { cache: "no-cache", headers, ...options }).catch(
+    (error) => Promise.reject(options.signal?.aborted ? error : new Error(UNREACHABLE)),
+  );
+  const seconds = Number(reply.headers.get("Retry-After"));
+  if (reply.status === 503 && retries && seconds > 0 && seconds <= LONGEST_WAIT_SECONDS) {
+    await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+    return request(path, options, retries - 1);
+  }
+  if (!reply.ok) throw new Refusal(reply.status, await reply.text());
+  return reply;
+}
+
+/**
+ * Repeats an attempt for as long as it lacks a token and the user gives one.
+ * @template T
+ * @param {() => Promise<T>} attempt
+ */
+export async function authorised(attempt) {
+  for (;;) {
+    try {
+      return await attempt();
+    } catch (error) {
+      const lacksToken = error instanceof Refusal && error.status === 401;
+      if (!lacksToken || !(await askForToken(error.message))) throw error;
+    }
+  }
+}
+
+/** @param {string} path */
+export const read = async (path) => (await authorised(() => request(path))).json();
+
+/**
+ * @param {"PUT" | "DELETE"} method
+ * @param {string} path
+ * @param {unknown} [json]
+ */
+export const write = (method, path, json) =>
+  authorised(() => request(path, { method, body: JSON.stringify(json) }));
+
+/**
+ * Uploads a file, by XMLHttpRequest because `fetch` reports no progress.
+ * @param {string} path
+ * @param {Blob} file
+ * @param {(share: number) => void} onProgress
+ * @param {AbortSignal} signal
+ * @returns {Promise<void>}
+ */
+export function send(path, file, onProgress, signal) {
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const transfer = new XMLHttpRequest();
+    transfer.open("PUT", address(path));
+    Object.entries(credentials()).forEach((header) => transfer.setRequestHeader(...header));
+    transfer.upload.onprogress = ({ loaded, total }) => onProgress(total ? loaded / total : 1);
+    transfer.onload = () =>
+      transfer.status < 300
+        ? resolve()
+        : reject(new Refusal(transfer.status, transfer.responseText));
+    transfer.onerror = () =>
+      reject(new Error("The upload broke off: the server is gone, or the file cannot be read."));
+    transfer.onabort = () => reject(signal.reason);
+    signal.addEventListener("abort", () => transfer.abort());
+    transfer.send(file);
+  });
+}

@@ -1,0 +1,147 @@
+// The selected layer's panel: its style, its addresses and its description.
+
+import { about } from "./about.js";
+import { addresses } from "./addresses.js";
+import { report } from "./dialogs.js";
+import { byId, fill, h } from "./dom.js";
+import { Form } from "./form.js";
+import { summary, titleOf } from "./layers.js";
+import { zoomTo } from "./map.js";
+import { overlaySettings } from "./overlay.js";
+import { rasterStyle } from "./raster-style.js";
+import { saveOverlay, saveStyle } from "./saving.js";
+import { changed, findItem, isUnsaved, refresh, state, styleOf, subscribe } from "./state.js";
+import { vectorStyle } from "./vector-style.js";
+import { button, group, hint, iconButton, row } from "./widgets.js";
+
+/** @type {import("./widgets.js").Options} */
+const BLENDS = [
+  ["", "Normal"],
+  ["multiply", "Multiply"],
+  ["screen", "Screen"],
+];
+const TABS = ["Style", "Addresses", "About"];
+let openTab = 0;
+
+/** @param {Form} form */
+function styleActions(form) {
+  const { item } = form;
+  const revert = button("Revert", () => {
+    item.query = {};
+    changed();
+  });
+  const reset = button("Defaults", () => form.set({}, Object.keys(styleOf(item))));
+  const save = isUnsaved(item.key)
+    ? button("Save as a layer…", () => saveOverlay(item), "primary")
+    : button("Save style", () => saveStyle(item).catch(report), "primary");
+  const sizes = () => [item.query, styleOf(item)].map((params) => Object.keys(params).length);
+  form.watch(sizes, ([edits, total]) => {
+    revert.disabled = !edits;
+    reset.disabled = !total;
+    save.disabled = state.writes === "closed" || (!edits && !isUnsaved(item.key));
+  });
+  revert.title = "Return to the saved style";
+  reset.title = "Clear every setting";
+  if (state.writes === "closed") save.title = "This server takes no changes";
+  return h("footer", {}, save, !isUnsaved(item.key) && revert, reset);
+}
+
+/** @param {Form} form */
+function style(form) {
+  const { layer } = form.item;
+  if (layer.kind === "archive") {
+    return [group("Style", hint("An archive's tiles are already drawn, so it has no style."))];
+  }
+  const own = layer.bands ? rasterStyle(form) : layer.fields && vectorStyle(form);
+  const opacity = form.slider(
+    "Opacity",
+    { min: 0, max: 100, step: 5, unit: "%" },
+    () => Math.round(100 * Number(form.get("opacity") || 1)),
+    (percent) => form.set({ opacity: percent === 100 ? "" : `${percent / 100}` }),
+  );
+  const stackNote = hint("These apply to each of its layers but the lowest.");
+  return [
+    layer.kind === "overlay" && overlaySettings(form),
+    ...(own?.main ?? []),
+    group(
+      "Stacking",
+      row(opacity, form.select("Blend", "blend", BLENDS)),
+      layer.kind === "stack" && stackNote,
+    ),
+    own?.more,
+    styleActions(form),
+  ];
+}
+
+/** @param {import("./dom.js").Child[][]} contents */
+function tabbed(contents) {
+  const panels = contents.map((children, index) =>
+    h("div", { className: "tab-panel", role: "tabpanel", ariaLabel: TABS[index] }, ...children),
+  );
+  /** @param {number} chosen */
+  const open = (chosen) => {
+    openTab = chosen;
+    tabs.forEach((tab, index) => {
+      Object.assign(tab, {
+        ariaSelected: `${index === chosen}`,
+        tabIndex: index === chosen ? 0 : -1,
+      });
+      panels[index].hidden = index !== chosen;
+    });
+  };
+  const tabs = TABS.map((name, index) =>
+    h(
+      "button",
+      { type: "button", role: "tab", id: `tab:${name}`, onclick: () => open(index) },
+      name,
+    ),
+  );
+  const onkeydown = (/** @type {KeyboardEvent} */ { key }) => {
+    const step = { ArrowLeft: TABS.length - 1, ArrowRight: 1 }[key];
+    if (!step) return;
+    open((openTab + step) % TABS.length);
+    tabs[openTab].focus();
+  };
+  open(openTab);
+  return [h("div", { role: "tablist", onkeydown }, ...tabs), ...panels];
+}
+
+/** @param {Form} form */
+function content(form) {
+  const { item } = form;
+  const why = h("p");
+  const retry = button("Try again", () => refresh().catch(report), "small");
+  const fault = h("div", { className: "fault", role: "alert" }, why, retry);
+  form.watch(
+    () => item.error,
+    (error = "") => {
+      why.textContent = error;
+      fault.hidden = !error;
+    },
+  );
+  const title = titleOf(item);
+  const heading = h("div", {}, h("h2", { title }, title), hint(summary(item.layer)));
+  const zoom = iconButton("fit", "Zoom to this layer", () => zoomTo(item.layer));
+  return [
+    h("header", {}, heading, zoom),
+    fault,
+    ...tabbed([style(form), addresses(form), about(form)]),
+  ];
+}
+
+export function showInspector() {
+  /** @type {Form | undefined} */
+  let form;
+  /** @type {string | undefined} */
+  let described;
+  subscribe(() => {
+    const item = findItem(state.selected);
+    // A saved style needs no new controls, and the old ones keep their focus and scroll position.
+    const description = JSON.stringify({ ...item?.layer, style: undefined });
+    if (item === form?.item && description === described) return form?.sync();
+    [form, described] = [item && new Form(item), description];
+    const none = hint("Put a layer on the map to style it and to copy its addresses.");
+    fill(byId("inspector"), ...(form ? content(form) : [none]));
+    document.body.classList.toggle("inspecting", Boolean(item));
+  });
+}

@@ -1,0 +1,67 @@
+// Rendering parameters, and their forms in a query and in a saved style.
+
+/**
+ * @param {Params} params
+ * @param {string} [prefix] Goes before each name.
+ * @returns {[string, string][]}
+ */
+export function toPairs(params, prefix = "") {
+  return Object.entries(params).flatMap(([name, value]) =>
+    (/(^|\.)rescale$/.test(name) ? value.split(";") : [value]).map(
+      (part) => /** @type {[string, string]} */ ([prefix + name, part]),
+    ),
+  );
+}
+
+/**
+ * Commas and slashes are left, since they are legal in a query and easier to read.
+ * @param {[string, string][]} pairs
+ */
+export function encodePairs(pairs) {
+  return new URLSearchParams(pairs).toString().replaceAll("%2C", ",").replaceAll("%2F", "/");
+}
+
+/**
+ * A query with its question mark, or nothing.
+ * @param {Params} params
+ */
+export function toQuery(params) {
+  const query = encodePairs(toPairs(params));
+  return query && `?${query}`;
+}
+
+/**
+ * @param {Record<string, unknown>} [saved]
+ * @returns {Params}
+ */
+export function fromSaved(saved = {}) {
+  /** @type {(name: string, value: unknown) => string} */
+  const text = (name, value) => {
+    if (!Array.isArray(value) || !["bidx", "rescale"].includes(name)) {
+      return typeof value === "string" ? value : JSON.stringify(value);
+    }
+    const hasRanges = name === "rescale" && typeof value[0] !== "number";
+    return value.join(hasRanges ? ";" : ",");
+  };
+  return Object.fromEntries(Object.entries(saved).map(([name, own]) => [name, text(name, own)]));
+}
+
+/** @param {Params} params */
+export const toSaved = (params) => ({ ...params, rescale: params.rescale?.split(";") });
+
+/** @param {Params} params */
+export const withoutEmpty = (params) =>
+  Object.fromEntries(Object.entries(params).filter(([, value]) => value !== ""));
+
+/**
+ * The query that gives exactly `wanted`. It names everything, since the server drops parts of a
+ * saved style that a partial request would not suit.
+ * @param {Params} wanted
+ * @param {Params} saved
+ * @returns {Params}
+ */
+export function queryFor(wanted, saved) {
+  const names = Object.keys({ ...wanted, ...saved });
+  if (names.every((name) => wanted[name] === saved[name])) return {};
+  return Object.fromEntries(names.map((name) => [name, wanted[name] ?? ""]));
+}

@@ -1,0 +1,176 @@
+// Uploading files that are dropped on the page or picked.
+
+import { authorised, Refusal, send } from "./api.js";
+import { ask, notify, reason, report } from "./dialogs.js";
+import { byId, h } from "./dom.js";
+import { freeId, isTaken, toId } from "./layers.js";
+import { zoomTo } from "./map.js";
+import { toQuery } from "./params.js";
+import { idInput } from "./saving.js";
+import { describe, pathOf, refresh, show, state, subscribe } from "./state.js";
+import { askForToken, token } from "./token.js";
+import { field, hint, iconButton, textInput } from "./widgets.js";
+import { zip } from "./zip.js";
+
+const SHAPEFILE_PART = /\.(shp|shx|dbf|prj|cpg|qix|qmd|sbn|sbx|shp\.xml)$/i;
+const CLOSED = "This server takes no uploads.";
+/** What a refusal may ask for: each parameter's label, and an example. */
+const REMEDIES = [
+  ["crs", "Coordinate system", "EPSG:4326"],
+  ["table", "Table", ""],
+  ["encoding", "Encoding", "windows-1252"],
+];
+
+/** Uploads go one at a time, so that their questions do too. */
+let queue = Promise.resolve();
+
+/** @param {File} file */
+const stemOf = ({ name }) => name.replace(/(\.shp)?\.[^.]*$/i, "") || name;
+
+/**
+ * Each file alone, but a shapefile's parts together.
+ * @param {File[]} files
+ */
+function datasets(files) {
+  const partsOf = (/** @type {File} */ main) =>
+    files.filter((file) => SHAPEFILE_PART.test(file.name) && stemOf(file) === stemOf(main));
+  const shapefiles = files.filter((file) => /\.shp$/i.test(file.name)).map(partsOf);
+  const others = files.filter((file) => !shapefiles.flat().includes(file));
+  return [...shapefiles, ...others.map((file) => [file])];
+}
+
+/**
+ * Nothing is replaced unasked.
+ * @param {string} stem
+ */
+async function chooseId(stem) {
+  const id = toId(stem);
+  if (!isTaken(id)) return id;
+  const input = idInput(freeId(id));
+  const isAccepted = await ask(
+    { title: `There is already a layer ${id}`, action: "Upload" },
+    field("Layer id", input),
+    hint(`Keep this id to have both, or enter ${id} to replace that layer.`),
+  );
+  return isAccepted ? input.value : undefined;
+}
+
+/**
+ * Asks for what the server says that the file lacks, if it does.
+ * @param {string} name
+ * @param {unknown} error
+ * @param {Params} query
+ */
+async function remedy(name, error, query) {
+  const isAbout = (/** @type {string[]} */ [parameter]) =>
+    reason(error).includes(`?${parameter}=`) || parameter in query;
+  const wanted = error instanceof Refusal && error.status < 500 ? REMEDIES.filter(isAbout) : [];
+  if (!wanted.length) throw error;
+  const fields = wanted.map(([parameter, label, placeholder]) => {
+    const input = textInput({ placeholder, value: query[parameter] ?? "", required: true });
+    input.oninput = () => (query[parameter] = input.value.trim());
+    return field(label, input);
+  });
+  const why = h("p", { className: "reason" }, reason(error));
+  return ask({ title: `${name} needs more`, action: "Upload" }, why, ...fields);
+}
+
+/**
+ * @param {File[]} parts
+ * @param {(share: number) => void} onProgress
+ * @param {AbortSignal} signal
+ */
+async function upload(parts, onProgress, signal) {
+  const stem = stemOf(parts[0]);
+  // Asking first saves sending a large file only to have it refused.
+  const lacksToken = state.writes === "token" && !token();
+  if (lacksToken && !(await askForToken("Uploading to this server needs its token."))) return;
+  // Someone else may have taken the id since the page was loaded.
+  await refresh();
+  const id = await chooseId(stem);
+  if (!id) return;
+  const body = parts.length > 1 ? await zip(parts) : parts[0];
+  /** @type {Params} */
+  const query = id === toId(stem) ? { title: stem } : {};
+  for (;;) {
+    try {
+      await authorised(() => send(pathOf(id) + toQuery(query), body, onProgress, signal));
+      break;
+    } catch (error) {
+      if (!(await remedy(stem, error, query))) return;
+    }
+  }
+  await refresh();
+  const layer = await describe(id);
+  show(id, layer, {});
+  zoomTo(layer);
+  notify([`${layer.title} is uploaded.`, ...(layer.notes ?? [])].join(" "));
+}
+
+/** @param {File[]} parts */
+function enqueue(parts) {
+  const { name } = parts.find((file) => /\.shp$/i.test(file.name)) ?? parts[0];
+  const cancelled = new AbortController();
+  const bar = h("progress", { ariaLabel: `Upload of ${name}`, value: 0 });
+  const status = h("small", {}, "Waiting");
+  const cancel = iconButton("close", `Cancel the upload of ${name}`, () => {
+    cancelled.abort();
+    card.remove();
+  });
+  const caption = h("div", { className: "caption" }, h("b", {}, name), bar, status);
+  const card = h("div", { className: "notice upload" }, caption, cancel);
+  byId("notices").append(card);
+  /** @param {number} share */
+  const onProgress = (share) => {
+    if (share < 1) bar.value = share;
+    else bar.removeAttribute("value");
+    status.textContent = share < 1 ? `${Math.floor(share * 100)}%` : "Checking and indexing";
+    // The server has it all, and goes on whether or not anyone waits.
+    cancel.hidden = share === 1;
+  };
+  queue = queue
+    .then(() =>
+      cancelled.signal.aborted ? undefined : upload(parts, onProgress, cancelled.signal),
+    )
+    .catch((error) => {
+      if (!cancelled.signal.aborted) report(`${name} was not uploaded: ${reason(error)}`);
+    })
+    .finally(() => card.remove());
+}
+
+/** @param {FileList | null | undefined} files */
+function accept(files) {
+  if (state.writes === "closed") return report(CLOSED);
+  datasets([...(files ?? [])]).forEach(enqueue);
+}
+
+export const pickFiles = () => byId("files").click();
+
+export function acceptFiles() {
+  const picker = /** @type {HTMLInputElement} */ (byId("files"));
+  const opener = /** @type {HTMLButtonElement} */ (byId("upload"));
+  opener.onclick = pickFiles;
+  picker.onchange = () => {
+    accept(picker.files);
+    picker.value = "";
+  };
+  subscribe(() => {
+    opener.disabled = state.writes === "closed";
+    opener.title = opener.disabled ? CLOSED : "Or drop files anywhere on the page";
+  });
+
+  const zone = byId("drop-zone");
+  /** @type {(then: (event: DragEvent) => void) => (event: DragEvent) => void} */
+  const withFiles = (then) => (event) => {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    // Otherwise the browser would leave the page for the file.
+    event.preventDefault();
+    then(event);
+  };
+  window.ondragenter = window.ondragover = withFiles(() => (zone.hidden = false));
+  zone.ondragleave = () => (zone.hidden = true);
+  window.ondrop = withFiles((event) => {
+    zone.hidden = true;
+    accept(event.dataTransfer?.files);
+  });
+}
