@@ -14,7 +14,7 @@ import { offerOverlays } from "./overlay.js";
 import { followCursor } from "./readout.js";
 import { offerSheets } from "./sheets.js";
 import { showStack } from "./stack.js";
-import { changed, refresh, show, state, subscribe } from "./state.js";
+import { catchUp, changed, refresh, show, state, subscribe } from "./state.js";
 import { restoreToken } from "./token.js";
 import { acceptFiles, pickFiles } from "./upload.js";
 import { button, hint } from "./widgets.js";
@@ -62,6 +62,8 @@ async function load() {
   if (!hasChoice && first) show(first.id, first);
   state.isLoaded = true;
   followAddressBar();
+  // The user may be back from uploading in a terminal. A failure here needs no notice.
+  addEventListener("focus", () => catchUp().catch(() => {}));
 }
 
 const library = loadLibrary();

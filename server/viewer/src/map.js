@@ -7,7 +7,7 @@ import { iconButton, options } from "./widgets.js";
 
 const MERCATOR_LIMIT = 85.05;
 const DEEPEST_ZOOM = 25;
-const FIT_MARGIN = 16;
+const FIT_MARGIN = 8;
 /** How often a dragged slider asks for new tiles. */
 const RESTYLE_MILLISECONDS = 90;
 const GRATICULE_DEGREES = [90, 45, 30, 20].concat(
@@ -103,13 +103,12 @@ function drawItems(map) {
       tiles = { ...tilesOf(item), identity: identity(item) };
       drawn.set(item, tiles);
       tiles.layer.on("prerender", ({ context }) => blend(item, context?.canvas));
+      tiles.update();
       map.addLayer(tiles.layer);
     }
-    tiles.update();
     tiles.layer.setVisible(item.visible);
     tiles.layer.setZIndex(index + 1);
   });
-  map.render();
 }
 
 /**
@@ -185,7 +184,8 @@ export function createMap() {
   own.on("loadstart", () => (target.ariaBusy = "true"));
   own.on("loadend", () => (target.ariaBusy = "false"));
   followView(own);
-  subscribe(throttled(RESTYLE_MILLISECONDS, () => drawItems(own)));
+  subscribe(() => drawItems(own));
+  subscribe(throttled(RESTYLE_MILLISECONDS, () => drawn.forEach((tiles) => tiles.update())));
   addControls(own);
   return own;
 }

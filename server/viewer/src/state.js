@@ -1,6 +1,6 @@
 // What the page shows. Every change goes through `changed`, and each part redraws what differs.
 
-import { read } from "./api.js";
+import { read, request } from "./api.js";
 import { fromSaved, queryFor, withoutEmpty } from "./params.js";
 
 export const state = {
@@ -53,10 +53,18 @@ export const pathOf = (key) =>
  */
 export const describe = async (key) => state.layers.get(key) ?? read(pathOf(key));
 
+/** @type {(Layer | BrokenLayer)[]} */
+let listed = [];
+
+/** Takes up what other programs have changed, if anything. */
+export async function catchUp() {
+  const { layers } = await (await request("/layers")).json();
+  if (JSON.stringify(layers) !== JSON.stringify(listed)) await refresh();
+}
+
 /** Reads the list of layers again. What is on the map follows it. */
 export async function refresh() {
-  /** @type {(Layer | BrokenLayer)[]} */
-  const listed = (await read("/layers")).layers;
+  listed = (await read("/layers")).layers;
   state.layers = new Map(listed.flatMap((own) => ("error" in own ? [] : [[own.id, own]])));
   state.broken = listed.flatMap((own) => ("error" in own ? [own] : []));
   const exists = (/** @type {Item} */ { key }) =>

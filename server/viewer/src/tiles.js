@@ -46,7 +46,7 @@ let created = 0;
  */
 export function tilesOf(item) {
   const className = `tiles tiles-${(created += 1)}`;
-  setError(item, undefined);
+  item.error = undefined;
   return item.layer.kind === "archive" ? stored(item, className) : rendered(item, className);
 }
 

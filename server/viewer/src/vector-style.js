@@ -63,7 +63,10 @@ function stretchedChannels(form) {
 
 /** @param {Form} form */
 function shapeControls(form) {
-  const kinds = form.item.layer.geometry_types?.join() ?? "Point Polygon";
+  const { geometry_types: own, left = "", right = "" } = form.item.layer;
+  // An overlay may have the shapes of either side, and polygons from a buffer.
+  const sides = [left, right].flatMap((id) => state.layers.get(id)?.geometry_types ?? []);
+  const kinds = (own ?? [...sides, "Polygon"]).join();
   const [hasPoints, hasAreas] = [/Point|Collection/.test(kinds), /Polygon|Collection/.test(kinds)];
   const isFilled = hasPoints || hasAreas;
   const isLines = !isFilled;
