@@ -1,0 +1,90 @@
+"""The snippets of docs/recipes.md, with only their hosts changed."""
+
+import functools
+import http.server
+import json
+import re
+import shlex
+import threading
+
+import numpy as np
+import pytest
+import rasterio
+from viewing import RED, REPOSITORY, VIRIDIS_HIGH, VIRIDIS_LOW, is_near
+
+
+def snippet(client, server):
+    text = (REPOSITORY / "docs/recipes.md").read_text()
+    code = re.search(rf"^## {client}$.*?^```\w+\n(.*?)^```", text, re.M | re.S)[1]
+    return code.replace("http://127.0.0.1:8080", server.url)
+
+
+class Files(http.server.SimpleHTTPRequestHandler):
+    def end_headers(self):
+        self.send_header("Access-Control-Allow-Origin", "*")
+        super().end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def host():
+    """Serves a folder from an origin of its own."""
+    running = []
+
+    def host(folder):
+        handler = functools.partial(Files, directory=folder)
+        running.append(http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=running[-1].serve_forever).start()
+        return f"http://127.0.0.1:{running[-1].server_port}"
+
+    yield host
+    for server in running:
+        server.shutdown()
+        server.server_close()
+
+
+def shows_the_dem(picture):
+    """Its lowest quarter is in the north-west and its highest in the south-east."""
+    ends = (VIRIDIS_LOW, VIRIDIS_HIGH)
+    low, high = (np.argwhere(is_near(picture, colour)) for colour in ends)
+    if min(len(low), len(high)) < 10_000:
+        return False
+    # The two meet only at a corner.
+    return (np.abs(high.min(axis=0) - low.max(axis=0)) <= 8).all()
+
+
+@pytest.mark.parametrize(
+    ("client", "grid"),
+    [
+        ("MapLibre", "WebMercatorQuad"),
+        ("Leaflet", "WebMercatorQuad"),
+        ("OpenLayers", "WebMercatorQuad"),
+        ("OpenLayers", "WorldCRS84Quad"),
+    ],
+)
+def test_a_client_draws(stocked, visit, host, modules, zones, tmp_path, client, grid):
+    server, packages = stocked(), host(modules)
+    server.upload(zones, "counties")
+
+    def installed(match):
+        assert json.loads((modules / match[1] / "package.json").read_text())["version"] == match[2]
+        return f"{packages}/{match[1]}"
+
+    page = re.sub(
+        r"https://cdn.jsdelivr.net/npm/(.+?)@([\d.]+)", installed, snippet(client, server)
+    )
+    (tmp_path / "index.html").write_text(page.replace("WebMercatorQuad", grid))
+    (tmp_path / "favicon.ico").touch()
+    viewer = visit(host(tmp_path))
+    viewer.until(lambda: shows_the_dem(viewer.picture()))
+    if client == "MapLibre":
+        viewer.until(lambda: is_near(viewer.picture(), RED).sum() > 2000)
+
+
+def test_gdal_reads(stocked, gdal, tmp_path):
+    command = shlex.split(snippet("GDAL", stocked()).replace("\\\n", ""))
+    gdal(*command[:-1], tmp_path / "out.tif", "--config", "GDAL_ENABLE_WMS_CACHE", "NO")
+    with rasterio.open(tmp_path / "out.tif") as file:
+        assert shows_the_dem(file.read([1, 2, 3]).transpose(1, 2, 0))
