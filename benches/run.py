@@ -10,6 +10,7 @@ from overlays import measure_overlay
 from rasters import RasterBench
 from report import Report
 from scene import inner_tiles, write_scene
+from seeding import SeedBench
 from servers import CORES, ROUNDS
 from vectors import VectorBench, write_counties
 
@@ -22,7 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--inputs", type=Path, default=basemap, help="holds bmng.jpg and UScounties.shp")
     add("--scenes", type=Path, default=Path("target/scenes"), help="kept between runs")
     add("--gpu", action="store_true", help="also measure the GPU, on a larger scene")
-    add("--only", choices=["rasters", "vectors", "overlay"])
+    add("--only", choices=["rasters", "vectors", "overlay", "seed"])
     add("--seconds", type=int, default=3, help=f"of each of {ROUNDS} rounds of load")
     add("--checks", type=Path, help="name=status lines of tests, to add to the table")
     return parser.parse_args()
@@ -43,6 +44,12 @@ def measure_rasters(args: argparse.Namespace, report: Report, work: Path) -> Non
         bench.measure_decode(scene, codec)
 
 
+def measure_seeding(args: argparse.Namespace, report: Report, work: Path) -> None:
+    size = 16384 if args.gpu else 8192
+    scene = write_scene(args.inputs / "bmng.jpg", args.scenes.resolve(), size, "deflate")
+    SeedBench(report, args.binaries, scene, inner_tiles(size), work).run(args.gpu)
+
+
 def main() -> int:
     args, report = parse_arguments(), Report()
     for line in args.checks.read_text().splitlines() if args.checks else []:
@@ -58,6 +65,8 @@ def main() -> int:
             measure_overlay(
                 report, args.binaries, args.inputs / "UScounties.shp", Path(work), args.gpu
             )
+        if args.only in (None, "seed"):
+            measure_seeding(args, report, Path(work))
     print(f"\n{CORES} cores")
     report.print()
     return int(report.has_miss())

@@ -1,3 +1,25 @@
 //! Sets of finished tiles: folders, `MBTiles` and `PMTiles`.
 //!
+//! A writer takes numbered batches of tiles from many threads and in any order, and remembers which
+//! it has, so that work killed at any moment goes on where it was.
+//!
 //! Internal to Tilery: this crate's API may change in any release.
+
+mod about;
+mod compression;
+mod error;
+mod folder;
+mod journal;
+mod mbtiles;
+mod merge;
+mod output;
+mod place;
+mod pmtiles;
+mod reader;
+
+pub use about::{About, Run, Shard};
+pub use error::ArchiveError;
+pub use merge::merge;
+pub use output::{Container, Output, Tile, Writer};
+pub use place::{Place, hilbert_index, hilbert_place};
+pub use reader::{Archive, ReadAt};

@@ -48,7 +48,7 @@ impl Engine {
                 let coats = recipes.iter().enumerate().map(|(part, (_, own))| own.as_coat(part));
                 Ok(Plan::of_parts(parts, Combine::Colours(coats.collect())))
             }
-            Making::PerPixel(overlay) => {
+            Making::PerPixel(overlay, ..) => {
                 for (vectors, method) in &overlay.parts {
                     parts.push(self.plan_shapes(vectors, method, frame).await?);
                 }

@@ -19,7 +19,7 @@ use crate::{Error, Layer, Metrics, Upload, UploadOptions};
 /// Everything behind the routes.
 #[derive(Debug)]
 pub struct Engine {
-    catalog: Catalog,
+    pub(crate) catalog: Catalog,
     arrivals: Arrivals,
     long_requests: Admission,
     pub(crate) renders: Admission,
@@ -35,8 +35,20 @@ pub struct Engine {
 impl Engine {
     /// Opens the store, the files and the back ends.
     pub fn open(settings: &Settings) -> Result<Arc<Self>, Error> {
+        Self::with(settings, Catalog::open)
+    }
+
+    /// For a command: it has no layers, and a server may be using the store.
+    pub(crate) fn alone(settings: &Settings) -> Result<Arc<Self>, Error> {
+        Self::with(settings, Catalog::for_command)
+    }
+
+    fn with(
+        settings: &Settings,
+        catalog: fn(&Settings) -> Result<Catalog, Error>,
+    ) -> Result<Arc<Self>, Error> {
         let metrics = Arc::new(Metrics::new()?);
-        let (grids, catalog) = (Grids::load(&settings.grid)?, Catalog::open(settings)?);
+        let (grids, catalog) = (Grids::load(&settings.grid)?, catalog(settings)?);
         let scheduler = Arc::new(Scheduler::start(settings, &metrics)?);
         let geometries = Geometries::new(
             settings.geometry_cache,

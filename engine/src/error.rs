@@ -1,5 +1,6 @@
 use std::io;
 
+use tilery_archive::ArchiveError;
 use tilery_decode::DecodeError;
 use tilery_overlay::OverlayError;
 use tilery_remote::RemoteError;
@@ -82,6 +83,16 @@ impl From<RemoteError> for Error {
             RemoteError::NotAllowed(cause) => Self::NotAllowed(cause),
             RemoteError::Disk(kind, message) => Self::from_system(kind, &message),
             other => Self::Remote(other.to_string()),
+        }
+    }
+}
+
+impl From<ArchiveError> for Error {
+    fn from(error: ArchiveError) -> Self {
+        match error {
+            ArchiveError::Refused(cause) => Self::Conflict(cause),
+            ArchiveError::Unusable(cause) => Self::Unusable(cause),
+            ArchiveError::Io(error) => error.into(),
         }
     }
 }

@@ -68,7 +68,7 @@ impl Frame {
         }
     }
 
-    fn of_tile(grid: &TileGrid, [z, x, y]: [u64; 3], scale: u32) -> Result<Self, Error> {
+    pub(crate) fn of_tile(grid: &TileGrid, [z, x, y]: [u64; 3], scale: u32) -> Result<Self, Error> {
         let zoom = u8::try_from(z).unwrap_or(u8::MAX);
         let outside = |limits| {
             Error::NotFound(format!(

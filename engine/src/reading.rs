@@ -86,19 +86,7 @@ impl Engine {
         if *format == Format::Mvt {
             return Ok((Box::pin(self.vector_tile(recipe, frame)).await?, Backend::Cpu));
         }
-        let mut plan = self.plan_recipe(recipe, frame).await?;
-        if *format != Format::Cog && recipe.coat.1 < 1.0 {
-            plan = Plan::of_parts(vec![plan], Combine::Colours(vec![recipe.as_coat(0)]));
-        }
-        plan.output = match (format, &recipe.making) {
-            (Format::Png, _) => Output::Png,
-            (Format::Cog, Making::Warp(rasters, values)) => frame.describe(rasters, values),
-            (Format::Cog, making) => Output::Cog(Box::new(Description {
-                rgb: matches!(making, Making::Stack(_)),
-                ..frame.describe_burn(&plan.last_form())
-            })),
-            _ => Output::Picture,
-        };
+        let plan = self.plan_image(recipe, frame, *format).await?;
         match self.scheduler.render(plan, &recipe.cost).await? {
             (Rendered::File(file), backend) => Ok((file, backend)),
             (Rendered::Picture(picture), backend) => {
@@ -112,8 +100,35 @@ impl Engine {
         }
     }
 
+    /// Its result is the file, or the picture for a format that only the CPU encodes.
+    pub(crate) async fn plan_image(
+        &self,
+        recipe: &Recipe,
+        frame: &Frame,
+        format: Format,
+    ) -> Result<Plan, Error> {
+        let mut plan = self.plan_recipe(recipe, frame).await?;
+        if format != Format::Cog && recipe.coat.1 < 1.0 {
+            plan = Plan::of_parts(vec![plan], Combine::Colours(vec![recipe.as_coat(0)]));
+        }
+        plan.output = match (format, &recipe.making) {
+            (Format::Png, _) => Output::Png,
+            (Format::Cog, Making::Warp(rasters, values)) => frame.describe(rasters, values),
+            (Format::Cog, making) => Output::Cog(Box::new(Description {
+                rgb: matches!(making, Making::Stack(_)),
+                ..frame.describe_burn(&plan.last_form())
+            })),
+            _ => Output::Picture,
+        };
+        Ok(plan)
+    }
+
     /// A stack's layers follow one another.
-    async fn vector_tile(&self, recipe: &Recipe, frame: &Frame) -> Result<Vec<u8>, Error> {
+    pub(crate) async fn vector_tile(
+        &self,
+        recipe: &Recipe,
+        frame: &Frame,
+    ) -> Result<Vec<u8>, Error> {
         let (mut tile, bounds, reach) =
             (Vec::new(), frame.bounds, MvtTile::buffered(&frame.bounds));
         for (_, recipe) in recipe.layers() {

@@ -63,6 +63,10 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Serve tiles over HTTP
     Serve(Box<Serve>),
+    /// Render all of a layer's tiles to a folder, an archive or object storage
+    Seed(Box<crate::seed::Seed>),
+    /// Join the archives of a seeding run's shards
+    Merge(crate::seed::Merge),
     /// Burn a vector file into a cloud-optimised GeoTIFF of any size
     Rasterize(Box<Rasterize>),
     /// Write the exact overlay of two vector files
@@ -223,6 +227,10 @@ impl Cli {
                     .filter(|(_, set)| *set)
                     .map(|(key, _)| (key, vec!["true".into()])),
             );
+        }
+        if let Command::Seed(seed) = &self.command {
+            flags.extend(flags!(seed; tile_cache, block_cache, geometry_cache));
+            flags.extend(seed.trust_sources.then(|| ("trust_sources", vec!["true".into()])));
         }
         let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
         Sources {

@@ -14,6 +14,7 @@ mod pace;
 mod problem;
 mod rasterize;
 mod routes;
+mod seed;
 mod serve;
 
 use std::process::ExitCode;
@@ -53,6 +54,8 @@ fn run(cli: &Cli) -> Result<(), Failure> {
     }
     match &cli.command {
         Command::Serve(_) => serve::run(&settings),
+        Command::Seed(flags) => seed::run(&settings, flags),
+        Command::Merge(flags) => seed::merge(flags),
         Command::Rasterize(flags) => rasterize::run(&settings, flags),
         Command::Overlay(flags) => overlay::run(&settings, flags),
         Command::Doctor => doctor::run(&settings),

@@ -37,7 +37,10 @@ pub(crate) fn run(settings: &Settings, flags: &Rasterize) -> Result<(), Failure>
     outcome
 }
 
-fn numbers<T: std::str::FromStr, const N: usize>(text: &str, between: &[char]) -> Option<[T; N]> {
+pub(crate) fn numbers<T: std::str::FromStr, const N: usize>(
+    text: &str,
+    between: &[char],
+) -> Option<[T; N]> {
     let numbers: Option<Vec<T>> = text.split(between).map(|own| own.trim().parse().ok()).collect();
     numbers?.try_into().ok()
 }

@@ -47,6 +47,13 @@ impl HostBlocks {
             .collect()
     }
 
+    /// One block, decoded on the calling thread if it is not cached.
+    pub fn get(&self, block: &Block) -> Result<Arc<HostBlock>, DecodeError> {
+        let cached = ready(&self.slots.read(), block);
+        self.metrics.count(cached.is_some());
+        cached.map_or_else(|| self.load(block), Ok)
+    }
+
     /// The block for work that no request waits on: it is kept only if that evicts nothing.
     pub fn get_in_passing(&self, block: &Block) -> Result<Arc<HostBlock>, DecodeError> {
         let slots = self.slots.read();

@@ -87,6 +87,21 @@ impl Loader {
             .wait_while(&mut queue, |queue| !queue.closed && queue.claimed.iter().any(is_own));
     }
 
+    /// Queues blocks that will soon be wanted, unless half the cache is waiting already.
+    pub fn prefetch(&self, blocks: &[Block]) {
+        if !blocks.iter().all(|block| self.shared.decoder.holds(block)) {
+            self.shared.request(blocks.iter().cloned(), self.shared.decoder.capacity() / 2);
+        }
+    }
+
+    /// As [`Self::prefetch`], and returns when none of them is waiting any more.
+    pub fn load(&self, blocks: &[Block]) {
+        self.prefetch(blocks);
+        self.shared.changed.wait_while(&mut self.shared.queue.lock(), |queue| {
+            !queue.closed && blocks.iter().any(|block| queue.claimed.contains(&block.key()))
+        });
+    }
+
     /// Queues blocks that a tile missed, with their whole level if there is room, or else their neighbours.
     pub fn load_around(&self, missed: &[Block]) {
         let shared = &self.shared;

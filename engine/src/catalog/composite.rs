@@ -95,7 +95,7 @@ impl Data {
     }
 
     /// The layers that a stack or an overlay is made of.
-    pub(super) fn members(&self) -> Vec<&Arc<Layer>> {
+    pub(crate) fn members(&self) -> Vec<&Arc<Layer>> {
         match self {
             Self::Stack(members) => members.iter().map(|own| &own.layer).collect(),
             Self::Overlay(overlay) => vec![&overlay.left, &overlay.right.0],

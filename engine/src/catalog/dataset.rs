@@ -21,6 +21,8 @@ pub(crate) struct Dataset {
     /// Changes whenever its pixels or its place do.
     pub(crate) fingerprint: blake3::Hash,
     derived_stem: PathBuf,
+    /// Where a command, which only reads the store, builds what the store lacks.
+    pub(super) scratch: OnceLock<PathBuf>,
     /// For each kind of pyramid, the file with the levels that it lacks, or why those cannot be built.
     built: [OnceLock<Built>; 4],
     building: Arc<tokio::sync::Mutex<()>>,
@@ -35,6 +37,7 @@ impl Dataset {
             original: Arc::new(raster),
             fingerprint: hasher.finalize(),
             derived_stem,
+            scratch: OnceLock::new(),
             built: Default::default(),
             building: Arc::default(),
         };
@@ -153,6 +156,10 @@ impl Dataset {
     }
 
     fn derived(&self, kind: &str) -> PathBuf {
-        self.derived_stem.with_extension(format!("{DERIVED_VERSION}.{kind}"))
+        let path = self.derived_stem.with_extension(format!("{DERIVED_VERSION}.{kind}"));
+        match self.scratch.get().zip(path.file_name()) {
+            Some((folder, name)) if !path.exists() => folder.join(name),
+            _ => path,
+        }
     }
 }

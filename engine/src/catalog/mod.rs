@@ -8,6 +8,7 @@ mod discovery;
 mod entry;
 mod in_place;
 mod layer;
+mod named;
 mod opener;
 mod outline;
 mod rasters;
@@ -82,6 +83,12 @@ impl Catalog {
             tracing::warn!(layer = id, "a layer cannot be served: {error}");
         }
         Ok(catalog)
+    }
+
+    /// An empty one, which only reads the store.
+    pub(crate) fn for_command(settings: &Settings) -> Result<Self, Error> {
+        // Whoever runs a command may read any file that they can.
+        Ok(Self::new(Opener::new(Store::for_reading(&settings.data_dir), &["/".into()])?))
     }
 
     fn add_stored(&self) -> Result<(), Error> {
@@ -194,9 +201,7 @@ pub(crate) fn open_alone(
     source: &Path,
     options: UploadOptions,
 ) -> Result<Arc<Layer>, Error> {
-    // Whoever runs a command may read any file that they can.
-    let opener = Opener::new(Store::for_reading(&settings.data_dir), &["/".into()])?;
-    let catalog = Catalog::new(opener);
+    let catalog = Catalog::for_command(settings)?;
     let id = source.to_string_lossy();
     if source.is_file() {
         let data = catalog.opener.in_place(source, &options)?;

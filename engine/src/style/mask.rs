@@ -17,7 +17,7 @@ use crate::schedule::blocking;
 pub(crate) struct Mask {
     pub(crate) vectors: Arc<Vectors>,
     pub(crate) method: Method,
-    outside: bool,
+    pub(crate) outside: bool,
     pub(super) key: String,
 }
 

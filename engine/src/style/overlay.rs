@@ -114,7 +114,7 @@ impl Exact {
         let making = match PerPixel::new(&self, &style)? {
             Some(per_pixel) => {
                 coat = self.parameters.coat()?;
-                Making::PerPixel(per_pixel)
+                Making::PerPixel(per_pixel, self, style)
             }
             None => Making::Pieces(self, style.with_fixed_outlines()),
         };

@@ -27,7 +27,7 @@ pub(crate) enum Making {
     /// Each layer's id and recipe, from the bottom up.
     Stack(Vec<(String, Arc<Recipe>)>),
     /// An overlay, from pictures of its sides.
-    PerPixel(PerPixel),
+    PerPixel(PerPixel, Arc<Exact>, PieceStyle),
     /// An overlay, from the exact pieces under the tile.
     Pieces(Arc<Exact>, PieceStyle),
 }

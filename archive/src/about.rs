@@ -1,0 +1,204 @@
+//! What a set of tiles says about itself.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::ArchiveError;
+
+const MERCATOR_WORLD: [f64; 4] = [-180.0, -85.051_128_7, 180.0, 85.051_128_7];
+
+/// A set's description.
+#[derive(Clone, Debug)]
+pub struct About {
+    /// A name for people.
+    pub name: Option<String>,
+    /// Credit for the data.
+    pub attribution: Option<String>,
+    /// Its tiles' file extension.
+    pub format: &'static str,
+    /// West, south, east and north, in degrees.
+    pub bounds: [f64; 4],
+    /// Its first and last zoom.
+    pub zooms: [u8; 2],
+    /// For vector tiles, their layers as in `TileJSON`.
+    pub vector_layers: Option<Value>,
+    /// What made it, if Tilery did.
+    pub run: Option<Run>,
+}
+
+/// All that decides which tiles a run makes, and what they show.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    /// Those that all shards have in common, under names that suit a message.
+    pub parameters: BTreeMap<String, String>,
+    /// Its part of the work.
+    pub shard: Shard,
+    /// In a finished archive, how many tiles it holds.
+    #[serde(default)]
+    pub stored: u64,
+}
+
+/// One of some equal parts of a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    /// Which, from 0.
+    pub index: u32,
+    /// Of how many.
+    pub count: u32,
+}
+
+impl Shard {
+    /// All of a run.
+    pub const WHOLE: Self = Self { index: 0, count: 1 };
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}", self.index, self.count)
+    }
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (index, count) = text.split_once('/').unwrap_or_default();
+        match (index.trim().parse(), count.trim().parse()) {
+            (Ok(index), Ok(count)) if index < count => Ok(Self { index, count }),
+            _ => Err(format!(
+                "\"{text}\" is not I/N with I from 0 to N - 1; four shards are 0/4, 1/4, 2/4 and 3/4"
+            )),
+        }
+    }
+}
+
+impl Run {
+    /// How `other` differs from this in anything but the shard's index, if it does.
+    pub(crate) fn difference(&self, other: &Self) -> Option<String> {
+        let names = self.parameters.keys().chain(other.parameters.keys());
+        let mut differing: Vec<_> = names
+            .filter(|name| self.parameters.get(*name) != other.parameters.get(*name))
+            .map(String::as_str)
+            .collect();
+        differing.sort_unstable();
+        differing.dedup();
+        differing.extend((self.shard.count != other.shard.count).then_some("number of shards"));
+        (!differing.is_empty()).then(|| differing.join(", "))
+    }
+
+    /// Whether this run may go on with output that `earlier` made, and that other shards may not share.
+    pub(crate) fn check_continues(&self, earlier: &Self) -> Result<(), ArchiveError> {
+        let shard = || (self.shard != earlier.shard).then(|| format!("shard ({})", earlier.shard));
+        self.difference(earlier).or_else(shard).map_or(Ok(()), |what| Err(other_run(&what)))
+    }
+
+    /// Whether this run may add to a folder or a prefix whose record of its run is `json`.
+    pub fn check_joins(&self, json: &[u8]) -> Result<(), ArchiveError> {
+        self.difference(&Self::from_json(json)?).map_or(Ok(()), |what| Err(other_run(&what)))
+    }
+
+    /// The record that all shards in one folder or prefix share.
+    pub fn shared_json(&self) -> String {
+        json!(Self { shard: Shard { index: 0, ..self.shard }, ..self.clone() }).to_string()
+    }
+
+    pub(crate) fn from_json(json: &[u8]) -> Result<Self, ArchiveError> {
+        serde_json::from_slice(json).map_err(|error| {
+            ArchiveError::Refused(format!("its record of an earlier run is damaged ({error})"))
+        })
+    }
+}
+
+fn other_run(difference: &str) -> ArchiveError {
+    ArchiveError::Refused(format!(
+        "it was made with other parameters, which differ in: {difference}; \
+         repeat that command, or remove the output, or name another"
+    ))
+}
+
+impl About {
+    /// A format's extension, from that or its media type.
+    pub(crate) fn known_format(name: &str) -> Option<&'static str> {
+        Some(match name.to_ascii_lowercase().trim_start_matches("image/") {
+            "png" | "png8" | "png24" | "png32" => "png",
+            "jpg" | "jpeg" => "jpg",
+            "webp" => "webp",
+            "tif" | "tiff" => "tif",
+            "pbf" | "mvt" | "application/vnd.mapbox-vector-tile" | "application/x-protobuf" => {
+                "mvt"
+            }
+            _ => return None,
+        })
+    }
+
+    /// Its bounds as archives have them: within Web Mercator, and never across the antimeridian.
+    pub(crate) fn plain_bounds(&self) -> [f64; 4] {
+        let ([west, south, east, north], [.., limit]) = (self.bounds, MERCATOR_WORLD);
+        let (west, east) = if west <= east { (west, east) } else { (-180.0, 180.0) };
+        [west.max(-180.0), south.clamp(-limit, limit), east.min(180.0), north.clamp(-limit, limit)]
+    }
+
+    pub(crate) fn centre(&self) -> [f64; 2] {
+        let [west, south, east, north] = self.bounds;
+        let lon = west.midpoint(if west <= east { east } else { east + 360.0 });
+        [if lon > 180.0 { lon - 360.0 } else { lon }, south.midpoint(north).clamp(-85.0, 85.0)]
+    }
+
+    /// Under the names that `MBTiles` gave and `PMTiles` kept. It holds `stored` tiles.
+    pub(crate) fn metadata(&self, stored: u64) -> Map<String, Value> {
+        let format = match self.format {
+            "mvt" => "pbf",
+            "tif" => "image/tiff",
+            other => other,
+        };
+        let ([lon, lat], [first, last]) = (self.centre(), self.zooms);
+        let entries = [
+            ("name", json!(self.name)),
+            ("attribution", json!(self.attribution)),
+            ("format", json!(format)),
+            ("type", json!("overlay")),
+            ("bounds", json!(self.plain_bounds().map(|side| side.to_string()).join(","))),
+            ("center", json!(format!("{lon},{lat},{first}"))),
+            ("minzoom", json!(first.to_string())),
+            ("maxzoom", json!(last.to_string())),
+            ("vector_layers", json!(self.vector_layers)),
+            ("tilery", json!(self.run.clone().map(|run| Run { stored, ..run }))),
+        ];
+        let given = entries.into_iter().filter(|(_, value)| !value.is_null());
+        given.map(|(name, value)| (name.into(), value)).collect()
+    }
+
+    /// Whatever `metadata` lacks, or has in a useless form, is left out.
+    pub(crate) fn read(
+        metadata: &Map<String, Value>,
+        format: &'static str,
+        bounds: Option<[f64; 4]>,
+        zooms: [u8; 2],
+    ) -> Self {
+        let text = |name| metadata.get(name)?.as_str().filter(|own| !own.is_empty());
+        let listed = text("bounds").and_then(|text| {
+            let sides: Option<Vec<f64>> =
+                text.split(',').map(|own| own.trim().parse().ok()).collect();
+            sides?.try_into().ok()
+        });
+        let is_usable = |&[west, south, east, north]: &[f64; 4]| {
+            west.abs().max(east.abs()) <= 180.001
+                && south.abs().max(north.abs()) <= 90.001
+                && south <= north
+                && [west, south, east, north] != [0.0; 4]
+        };
+        Self {
+            name: text("name").map(str::to_owned),
+            attribution: text("attribution").map(str::to_owned),
+            format,
+            bounds: bounds.into_iter().chain(listed).find(is_usable).unwrap_or(MERCATOR_WORLD),
+            zooms,
+            vector_layers: metadata.get("vector_layers").filter(|own| own.is_array()).cloned(),
+            run: metadata.get("tilery").and_then(|run| Run::deserialize(run).ok()),
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The compression of directories, metadata and vector tiles.
+
+use std::io::{self, Read, Write};
+
+use crate::ArchiveError;
+
+/// By their numbers in a `PMTiles` header.
+pub(crate) const NONE: u8 = 1;
+pub(crate) const GZIP: u8 = 2;
+pub(crate) const BROTLI: u8 = 3;
+pub(crate) const ZSTD: u8 = 4;
+
+/// Level 6 takes twice as long for about 1% fewer bytes.
+const LEVEL: u32 = 4;
+
+pub(crate) fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(LEVEL));
+    encoder.write_all(bytes)?;
+    encoder.finish()
+}
+
+/// Undoes the compression that the first bytes show, since writers often name the wrong one.
+/// No image or vector tile starts as these do. `what` may take up to `limit` bytes.
+pub(crate) fn unpack(bytes: Vec<u8>, what: &str, limit: usize) -> Result<Vec<u8>, ArchiveError> {
+    let reader: Box<dyn Read> = match bytes[..] {
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::GzDecoder::new(&bytes[..])),
+        [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => {
+            Box::new(flate2::bufread::ZlibDecoder::new(&bytes[..]))
+        }
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(&bytes[..])?),
+        _ => return Ok(bytes),
+    };
+    let mut unpacked = Vec::new();
+    match reader.take(limit as u64 + 1).read_to_end(&mut unpacked) {
+        Ok(len) if len <= limit => Ok(unpacked),
+        Ok(_) => Err(too_large(what, limit)),
+        Err(error) => Err(ArchiveError::damaged(format_args!("{what} does not unpack ({error})"))),
+    }
+}
+
+pub(crate) fn too_large(what: &str, limit: usize) -> ArchiveError {
+    ArchiveError::Unusable(format!(
+        "{what} in the archive is over the limit of {} MiB",
+        limit >> 20
+    ))
+}

@@ -1,0 +1,38 @@
+use std::io;
+
+/// Why tiles cannot be written or read.
+#[derive(Debug, thiserror::Error)]
+pub enum ArchiveError {
+    /// The output is not ours to write to, or the parts do not belong together.
+    #[error("{0}")]
+    Refused(String),
+    /// A file is damaged, or uses something that is not read.
+    #[error("{0}")]
+    Unusable(String),
+    /// The system failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl ArchiveError {
+    pub(crate) fn damaged(cause: impl std::fmt::Display) -> Self {
+        Self::Unusable(format!("the archive is damaged: {cause}"))
+    }
+}
+
+impl From<rusqlite::Error> for ArchiveError {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::{CannotOpen, DiskFull, OperationInterrupted, SystemIoFailure};
+        match error.sqlite_error_code() {
+            Some(DiskFull) => Self::Io(io::ErrorKind::StorageFull.into()),
+            Some(SystemIoFailure) => Self::Io(io::Error::other(error)),
+            // Its own message has the path.
+            Some(CannotOpen) => Self::Unusable("the archive cannot be opened".into()),
+            Some(OperationInterrupted) => Self::Unusable(
+                "looking in the archive takes too long; its tiles need an index on zoom, column and row"
+                    .into(),
+            ),
+            _ => Self::damaged(error),
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! `MBTiles`, version 1.3.
+
+mod read;
+mod write;
+
+pub(crate) use self::read::MbReader;
+pub(crate) use self::write::MbWriter;
+
+/// How any `SQLite` database starts.
+pub(crate) const MAGIC: &[u8; 16] = b"SQLite format 3\0";

@@ -1,0 +1,108 @@
+//! Joins the archives of a run's shards.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::{About, Archive, ArchiveError, Output, Place, Run, Shard};
+
+const BATCH_TILES: usize = 64;
+const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(1);
+/// A message names no more missing shards than this.
+const MOST_NAMED: usize = 10;
+
+/// Writes all the shards' tiles in order, and returns how many. `progress` hears how many are done,
+/// of how many.
+pub fn merge(
+    shards: &[PathBuf],
+    out: &Path,
+    mut progress: impl FnMut(usize, usize),
+) -> Result<usize, ArchiveError> {
+    let parts: Vec<_> = shards.iter().map(|path| Part::open(path)).collect::<Result<_, _>>()?;
+    let (about, run) = whole(&parts)?;
+    let mut tiles = Vec::new();
+    for (index, part) in parts.iter().enumerate() {
+        let ids = part.archive.ids().map_err(at(part.path))?;
+        tiles.extend(ids.into_iter().map(|id| (id, index)));
+    }
+    tiles.sort_unstable();
+    if let Some(pair) = tiles.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        let [first, second] = [0, 1].map(|own| parts[pair[own].1].path.display());
+        return Err(ArchiveError::Refused(format!("{first} and {second} have a tile in common")));
+    }
+    let output = Output::claim(out, Shard::WHOLE).map_err(at(out))?;
+    let Some(writer) = output.writer(about, &run).map_err(at(out))? else { return Ok(tiles.len()) };
+    let read = |&(id, index): &(u64, usize)| {
+        let (place, part) = (Place::of_id(id), &parts[index]);
+        let found = part.archive.tile(place).transpose();
+        let found = found.unwrap_or_else(|| Err(ArchiveError::damaged("a listed tile is missing")));
+        Ok((place, found.map_err(at(part.path))?.0))
+    };
+    let mut saved = Instant::now();
+    for (batch, own) in tiles.chunks(BATCH_TILES).enumerate() {
+        if writer.stored_before(batch as u64).is_none() {
+            let files = own.iter().map(read).collect::<Result<_, ArchiveError>>()?;
+            writer.write(batch as u64, files)?;
+        }
+        if saved.elapsed() > BETWEEN_CHECKPOINTS {
+            writer.checkpoint()?;
+            saved = Instant::now();
+        }
+        progress(batch * BATCH_TILES + own.len(), tiles.len());
+    }
+    output.finish(writer).map_err(at(out)).map(|()| tiles.len())
+}
+
+struct Part<'a> {
+    path: &'a Path,
+    archive: Archive,
+    run: Run,
+}
+
+impl<'a> Part<'a> {
+    fn open(path: &'a Path) -> Result<Self, ArchiveError> {
+        let refused = |cause: &str| at(path)(ArchiveError::Refused(cause.into()));
+        if !path.is_file() {
+            return Err(refused("there is no such archive; one appears when its run has finished"));
+        }
+        let archive = Archive::open(path).map_err(at(path))?;
+        let run = archive.about().run.clone();
+        Ok(Self {
+            path,
+            archive,
+            run: run.ok_or_else(|| refused("`tilery seed` did not make it"))?,
+        })
+    }
+}
+
+/// What the parts are together, if they are each shard of one run, once.
+fn whole<'a>(parts: &'a [Part<'_>]) -> Result<(&'a About, Run), ArchiveError> {
+    let refused = |cause: String| Err(ArchiveError::Refused(cause));
+    let Some(first) = parts.first() else { return refused("there is nothing to merge".into()) };
+    let mut found = foldhash::HashMap::default();
+    for Part { path, run, .. } in parts {
+        if let Some(what) = first.run.difference(run) {
+            let (first, own) = (first.path.display(), path.display());
+            return refused(format!(
+                "{first} and {own} are of different runs, which differ in: {what}"
+            ));
+        } else if let Some(other) = found.insert(run.shard.index, path.display()) {
+            return refused(format!("{other} and {} are both shard {}", path.display(), run.shard));
+        }
+    }
+    let count = first.run.shard.count;
+    let missing = (0..count).filter(|index| !found.contains_key(index)).take(MOST_NAMED);
+    let missing: Vec<_> = missing.map(|index| Shard { index, count }.to_string()).collect();
+    if !missing.is_empty() {
+        let (have, missing) = (parts.len(), missing.join(", "));
+        return refused(format!("these are {have} of {count} shards; missing: {missing}"));
+    }
+    let mut parameters = first.run.parameters.clone();
+    // Its batches are not those of the run, so neither may go on with the other's output.
+    parameters.insert("being merged".into(), "yes".into());
+    Ok((first.archive.about(), Run { parameters, shard: Shard::WHOLE, stored: 0 }))
+}
+
+/// Says which file an error is about.
+fn at(path: &Path) -> impl Fn(ArchiveError) -> ArchiveError {
+    move |error| ArchiveError::Refused(format!("{}: {error}", path.display()))
+}

@@ -1,0 +1,237 @@
+//! Claims a place for tiles, and opens the writer that suits it.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::journal::open_or_create;
+use crate::{About, Archive, ArchiveError, Place, Run, Shard, folder, mbtiles, pmtiles};
+
+/// In a folder of tiles, the folder of what is known about them.
+const RECORDS: &str = ".tilery";
+/// What follows an archive's name in that of the folder where it is made.
+const UNFINISHED: &str = ".unfinished";
+const RUN: &str = "run.json";
+const TILES: &str = "tiles";
+const JOURNAL: &str = "journal";
+const LOCK: &str = "lock";
+const SCRATCH: &str = "scratch";
+
+/// A tile's place and file.
+pub type Tile = (Place, Vec<u8>);
+
+/// How tiles are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Container {
+    /// A file for each, as z/x/y.
+    Folder,
+    /// An `SQLite` database.
+    MbTiles,
+    /// One file that is read by ranges.
+    PmTiles,
+}
+
+impl Container {
+    /// The one that a name's extension asks for.
+    pub fn of_name(path: &Path) -> Self {
+        match path.extension().map(std::ffi::OsStr::to_ascii_lowercase) {
+            Some(own) if own == "mbtiles" => Self::MbTiles,
+            Some(own) if own == "pmtiles" => Self::PmTiles,
+            _ => Self::Folder,
+        }
+    }
+
+    /// Its name, which for an archive is its extension.
+    pub fn name(self) -> &'static str {
+        ["folder", "mbtiles", "pmtiles"][self as usize]
+    }
+}
+
+/// Takes batches of tiles from many threads. A batch has the same number and tiles in every attempt.
+pub trait Writer: Sync {
+    /// If an earlier attempt wrote the batch, how many tiles it stored.
+    fn stored_before(&self, batch: u64) -> Option<u32>;
+
+    /// Writes all of a batch's tiles.
+    fn write(&self, batch: u64, tiles: Vec<Tile>) -> Result<(), ArchiveError>;
+
+    /// Makes sure that the batches written so far need not be written again.
+    fn checkpoint(&self) -> Result<(), ArchiveError> {
+        Ok(())
+    }
+
+    /// Completes the set, once every batch is written.
+    fn finish(&self) -> Result<(), ArchiveError> {
+        self.checkpoint()
+    }
+}
+
+/// A place for tiles that no other run is using.
+#[derive(Debug)]
+pub struct Output {
+    path: PathBuf,
+    container: Container,
+    shard: Shard,
+    /// The folder of its records, and of an archive while it is made.
+    records: PathBuf,
+    _lock: File,
+}
+
+impl Output {
+    /// Claims a folder for one shard, or a whole archive.
+    pub fn claim(path: &Path, shard: Shard) -> Result<Self, ArchiveError> {
+        let (container, path) = (Container::of_name(path), std::path::absolute(path)?);
+        let is_folder = container == Container::Folder;
+        if path.exists() && path.is_dir() != is_folder {
+            return Err(ArchiveError::Refused(if is_folder {
+                "it is a file; name a folder, or a file that ends in .mbtiles or .pmtiles".into()
+            } else {
+                "it is a folder, and its name asks for an archive".into()
+            }));
+        }
+        let (records, shard) = if is_folder {
+            (path.join(RECORDS), shard)
+        } else {
+            let mut name = path.clone().into_os_string();
+            name.push(UNFINISHED);
+            (name.into(), Shard::WHOLE)
+        };
+        fs::create_dir_all(&records)?;
+        let lock = open_or_create(&own_file(&records, shard, LOCK))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path, container, shard, records, _lock: lock }),
+            Err(TryLockError::Error(error)) => Err(error.into()),
+            Err(TryLockError::WouldBlock) => Err(ArchiveError::Refused(
+                "another run is writing to it; wait for that one, or name another output".into(),
+            )),
+        }
+    }
+
+    /// A folder for what the run derives from its source. It lasts until the set is complete.
+    pub fn scratch(&self) -> io::Result<PathBuf> {
+        let path = self.own(SCRATCH);
+        fs::create_dir_all(&path).map(|()| path)
+    }
+
+    /// The writer, which has what earlier attempts wrote; nothing if the archive is complete.
+    pub fn writer(
+        &self,
+        about: &About,
+        run: &Run,
+    ) -> Result<Option<Box<dyn Writer>>, ArchiveError> {
+        let about = About { run: Some(run.clone()), ..about.clone() };
+        if self.container == Container::Folder {
+            // A shard records its run before it writes a tile, so this is looked at first.
+            if folder::has_tiles(&self.path)? && !self.records.join(RUN).exists() {
+                return Err(foreign("it holds numbered folders"));
+            }
+            run.check_joins(&self.record(&run.shared_json())?)?;
+            let writer = folder::FolderWriter::open(&self.path, &self.own(JOURNAL), about.format)?;
+            return Ok(Some(Box::new(writer)));
+        }
+        if self.is_occupied() {
+            return self.check_complete(run).map(|()| None);
+        }
+        let (tiles, journal) = (self.own(TILES), self.own(JOURNAL));
+        if !tiles.exists() {
+            // Whatever was recorded is of an archive that has been finished and taken away.
+            remove_if_there(&journal)?;
+            remove_if_there(&self.records.join(RUN))?;
+        }
+        let recorded = self.record(&serde_json::json!(run).to_string())?;
+        run.check_continues(&Run::from_json(&recorded)?)?;
+        Ok(Some(match self.container {
+            Container::MbTiles => Box::new(mbtiles::MbWriter::open(&tiles, about)?),
+            _ => Box::new(pmtiles::PmWriter::open(&tiles, &journal, about)?),
+        }))
+    }
+
+    /// Finishes the writer's work, and puts an archive in its place.
+    pub fn finish(&self, writer: Box<dyn Writer>) -> Result<(), ArchiveError> {
+        writer.finish()?;
+        drop(writer);
+        if self.container != Container::Folder {
+            if self.is_occupied() {
+                return Err(foreign("a file has appeared there"));
+            }
+            fs::rename(self.own(TILES), &self.path)?;
+            File::open(self.path.parent().unwrap_or(&self.path))
+                .and_then(|own| own.sync_all())
+                .ok();
+        }
+        fs::remove_dir_all(self.own(SCRATCH)).ok();
+        Ok(())
+    }
+
+    /// An empty file, as `mktemp` leaves, has nothing to lose.
+    fn is_occupied(&self) -> bool {
+        self.path.metadata().is_ok_and(|own| own.len() > 0)
+    }
+
+    fn check_complete(&self, run: &Run) -> Result<(), ArchiveError> {
+        let archive = Archive::open(&self.path)
+            .map_err(|error| foreign(&format!("there is a file already ({error})")))?;
+        let earlier = archive.about().run.as_ref();
+        run.check_continues(earlier.ok_or_else(|| foreign("there is an archive already"))?)?;
+        archive.check_count()
+    }
+
+    /// Records the run unless one is recorded, and returns the record.
+    fn record(&self, json: &str) -> io::Result<Vec<u8>> {
+        let path = self.records.join(RUN);
+        if !path.exists() {
+            let mut file = tempfile::Builder::new()
+                .permissions(Permissions::from_mode(0o666))
+                .tempfile_in(&self.records)?;
+            file.write_all(json.as_bytes())?;
+            file.as_file().sync_all()?;
+            match file.persist_noclobber(&path).map_err(|failure| failure.error) {
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+                _ => {}
+            }
+        }
+        fs::read(path)
+    }
+
+    fn own(&self, name: &str) -> PathBuf {
+        own_file(&self.records, self.shard, name)
+    }
+}
+
+/// Unless there is work to go on with, nothing is left behind.
+impl Drop for Output {
+    fn drop(&mut self) {
+        let is_folder = self.container == Container::Folder;
+        if self.own(if is_folder { JOURNAL } else { TILES }).exists() {
+            return;
+        }
+        fs::remove_dir_all(self.own(SCRATCH)).ok();
+        if !is_folder {
+            fs::remove_file(self.own(JOURNAL)).ok();
+            fs::remove_file(self.records.join(RUN)).ok();
+        }
+        fs::remove_file(self.own(LOCK)).ok();
+        // Another shard may be about to use the folder.
+        if self.shard == Shard::WHOLE {
+            fs::remove_dir(&self.records).ok();
+        }
+    }
+}
+
+fn own_file(records: &Path, shard: Shard, name: &str) -> PathBuf {
+    records.join(format!("{}-of-{}.{name}", shard.index, shard.count))
+}
+
+fn foreign(what: &str) -> ArchiveError {
+    ArchiveError::Refused(format!(
+        "{what}, which this command did not make and will not overwrite; remove it, or name another output"
+    ))
+}
+
+fn remove_if_there(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}

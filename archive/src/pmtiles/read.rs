@@ -1,0 +1,165 @@
+//! Finds tiles in an archive that anything may have written.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+
+use super::directory::{self, Entry};
+use super::{FORMATS, HEADER_BYTES, Header};
+use crate::compression::{BROTLI, NONE, ZSTD, too_large, unpack};
+use crate::reader::{LARGEST_METADATA, LARGEST_TILE};
+use crate::{About, ArchiveError, Place, ReadAt};
+
+const LARGEST_DIRECTORY: usize = 8 << 20;
+/// Levels of leaves below the root. Writers use one.
+const DEEPEST: usize = 3;
+/// When the leaves that are kept have more entries than this, they are forgotten.
+const MOST_KEPT_ENTRIES: usize = 1 << 20;
+
+#[derive(Debug)]
+pub(crate) struct PmReader {
+    file: Box<dyn ReadAt>,
+    header: Header,
+    root: Arc<[Entry]>,
+    leaves: RwLock<HashMap<u64, Arc<[Entry]>>>,
+}
+
+impl PmReader {
+    pub(crate) fn open(file: Box<dyn ReadAt>) -> Result<(Self, About), ArchiveError> {
+        let mut bytes = [0; HEADER_BYTES];
+        if file.size() < HEADER_BYTES as u64 {
+            return Err(ArchiveError::damaged("it ends within its header"));
+        }
+        file.read_at(0, &mut bytes)?;
+        let header = Header::read(&bytes, file.size())?;
+        if header.compression.iter().any(|&own| own == BROTLI || own > ZSTD) {
+            return Err(ArchiveError::Unusable(
+                "it is compressed with Brotli or an unknown method; gzip, Zstandard and none are read"
+                    .into(),
+            ));
+        }
+        let [first, last] = header.zooms;
+        if first > last || last > Place::MAX_ZOOM {
+            return Err(ArchiveError::damaged(format_args!("its zooms are {first} to {last}")));
+        }
+        let mut reader = Self { file, header, root: Arc::new([]), leaves: RwLock::default() };
+        let root = reader.part(reader.header.root.clone(), "a directory", LARGEST_DIRECTORY)?;
+        reader.root = directory::decode(&root)?.into();
+        let metadata =
+            reader.part(reader.header.metadata.clone(), "the metadata", LARGEST_METADATA)?;
+        let metadata: serde_json::Map<_, _> = serde_json::from_slice(&metadata).unwrap_or_default();
+        let name = match FORMATS.get(usize::from(reader.header.format)) {
+            Some(name) if !name.is_empty() => name,
+            _ => metadata.get("format").and_then(|own| own.as_str()).unwrap_or("of no known type"),
+        };
+        let format =
+            About::known_format(name).ok_or_else(|| crate::reader::unknown_format(name))?;
+        let about = About::read(&metadata, format, Some(reader.header.bounds), [first, last]);
+        Ok((reader, about))
+    }
+
+    /// A tile's bytes as they are stored.
+    pub(crate) fn tile(&self, place: Place) -> Result<Option<Vec<u8>>, ArchiveError> {
+        let (id, mut entries) = (place.id(), Arc::clone(&self.root));
+        for _ in 0..=DEEPEST {
+            match entries[..entries.partition_point(|entry| entry.id <= id)].last() {
+                Some(entry) if entry.run == 0 => entries = self.leaf(entry)?,
+                Some(entry) if id - entry.id < entry.run.into() => {
+                    let range = within(&self.header.data, entry)?;
+                    return self.read(range, "a tile", LARGEST_TILE).map(Some);
+                }
+                _ => return Ok(None),
+            }
+        }
+        Err(too_deep())
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.header.counts[0]
+    }
+
+    /// The ids of its tiles in order, of which there may be up to `limit`.
+    pub(crate) fn ids(&self, limit: usize) -> Result<Vec<u64>, ArchiveError> {
+        let mut ids = Vec::new();
+        self.list(&self.root, (0, limit), &mut ids).map(|()| ids)
+    }
+
+    fn list(
+        &self,
+        entries: &[Entry],
+        (depth, limit): (usize, usize),
+        ids: &mut Vec<u64>,
+    ) -> Result<(), ArchiveError> {
+        for entry in entries {
+            let before = ids.len();
+            match entry.run {
+                0 if depth == DEEPEST => return Err(too_deep()),
+                0 => self.list(&self.leaf(entry)?, (depth + 1, limit), ids)?,
+                run => ids.extend((entry.id..u64::MAX).take((run as usize).min(limit - before))),
+            }
+            if ids.len() < before + entry.run.max(1) as usize {
+                return Err(ArchiveError::damaged("its directories and its count of tiles differ"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The place of its first tile at a zoom or after it.
+    pub(crate) fn first_from(&self, z: u8) -> Result<Option<Place>, ArchiveError> {
+        let (id, mut entries) = (Place { z, x: 0, y: 0 }.id(), Arc::clone(&self.root));
+        let mut later = None;
+        for _ in 0..=DEEPEST {
+            let (before, after) = entries.split_at(entries.partition_point(|own| own.id < id));
+            later = after.first().map(|entry| entry.id).or(later);
+            match before.last() {
+                Some(entry) if entry.run == 0 => entries = self.leaf(entry)?,
+                _ => break,
+            }
+        }
+        Ok(later.map(Place::of_id))
+    }
+
+    fn leaf(&self, entry: &Entry) -> Result<Arc<[Entry]>, ArchiveError> {
+        if let Some(leaf) = self.leaves.read().get(&entry.offset) {
+            return Ok(Arc::clone(leaf));
+        }
+        let range = within(&self.header.leaves, entry)?;
+        let leaf = self.part(range, "a directory", LARGEST_DIRECTORY)?;
+        let (leaf, mut kept) = (Arc::from(directory::decode(&leaf)?), self.leaves.write());
+        if kept.values().map(|own| own.len() + 256).sum::<usize>() > MOST_KEPT_ENTRIES {
+            kept.clear();
+        }
+        kept.insert(entry.offset, Arc::clone(&leaf));
+        Ok(leaf)
+    }
+
+    /// A directory or the metadata, unpacked.
+    fn part(&self, range: Range<u64>, what: &str, limit: usize) -> Result<Vec<u8>, ArchiveError> {
+        let bytes = self.read(range, what, limit)?;
+        if self.header.compression[0] == NONE { Ok(bytes) } else { unpack(bytes, what, limit) }
+    }
+
+    fn read(&self, range: Range<u64>, what: &str, limit: usize) -> Result<Vec<u8>, ArchiveError> {
+        if range.end - range.start > limit as u64 {
+            return Err(too_large(what, limit));
+        }
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        if !bytes.is_empty() {
+            self.file.read_at(range.start, &mut bytes)?;
+        }
+        Ok(bytes)
+    }
+}
+
+fn within(section: &Range<u64>, entry: &Entry) -> Result<Range<u64>, ArchiveError> {
+    if entry.end() > section.end - section.start {
+        return Err(ArchiveError::damaged("a directory points outside its section"));
+    }
+    Ok(section.start + entry.offset..section.start + entry.end())
+}
+
+fn too_deep() -> ArchiveError {
+    ArchiveError::damaged("its directories lead in a circle")
+}

@@ -1,0 +1,209 @@
+//! Writes tiles straight to where they stay. Finishing adds the directories around them.
+
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytemuck::{Pod, Zeroable};
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::data::DataFile;
+use super::directory::{self, Entry};
+use super::{FORMATS, FRONT_BYTES, HEADER_BYTES, Header};
+use crate::compression::{GZIP, NONE, gzip};
+use crate::journal::{Journal, open_or_create};
+use crate::{About, ArchiveError, Tile, Writer};
+
+/// More different tiles than this are not remembered; later ones are compared with these alone.
+const MOST_REMEMBERED: usize = 3_500_000;
+
+type Hash = [u64; 2];
+
+/// A tile, or with no hash and no offset, the end of the batch `id`, which had `len` tiles.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+struct Record {
+    id: u64,
+    offset: u64,
+    hash: Hash,
+    len: u32,
+    ends_batch: u32,
+}
+
+#[derive(Debug, Default)]
+struct Layout {
+    /// Of the tile data that has been given out.
+    len: u64,
+    offsets: HashMap<Hash, u64>,
+    /// What the journal does not have yet.
+    pending: Vec<Record>,
+}
+
+impl Layout {
+    fn remember(&mut self, record: &Record) {
+        self.len = self.len.max(record.offset + u64::from(record.len));
+        if self.offsets.len() < MOST_REMEMBERED {
+            self.offsets.insert(record.hash, record.offset);
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct PmWriter {
+    about: About,
+    data: DataFile,
+    earlier: HashMap<u64, u32>,
+    layout: Mutex<Layout>,
+    /// Shared while a batch is written. A batch may point at another's bytes, so the journal takes
+    /// its records only at a moment when none is under way.
+    writing: RwLock<()>,
+    has_failed: AtomicBool,
+    journal: Mutex<Journal>,
+}
+
+impl PmWriter {
+    pub(crate) fn open(path: &Path, journal: &Path, about: About) -> Result<Self, ArchiveError> {
+        let (mut layout, mut earlier) = (Layout::default(), HashMap::default());
+        let journal = Journal::open(journal, |records: &[Record]| {
+            for record in records {
+                if record.ends_batch == 0 {
+                    layout.remember(record);
+                } else {
+                    earlier.insert(record.id, record.len);
+                }
+            }
+        })?;
+        let (file, len) = (open_or_create(path)?, FRONT_BYTES as u64 + layout.len);
+        if layout.len > 0 && file.metadata()?.len() < len {
+            return Err(ArchiveError::Refused(
+                "its unfinished file has been cut short; remove the folder that ends in .unfinished"
+                    .into(),
+            ));
+        }
+        file.set_len(len)?;
+        Ok(Self {
+            about,
+            data: DataFile::new(file),
+            earlier,
+            layout: Mutex::new(layout),
+            writing: RwLock::default(),
+            has_failed: AtomicBool::new(false),
+            journal: Mutex::new(journal),
+        })
+    }
+
+    /// Every tile in order, with neighbours that are equal as one entry.
+    fn entries(&self) -> io::Result<Vec<Entry>> {
+        let mut entries = Vec::<Entry>::new();
+        let joins = |own: &mut Entry, before: &mut Entry| {
+            let is_next = before.id + u64::from(before.run) == own.id;
+            let run = before.run.checked_add(own.run).filter(|_| is_next);
+            run.filter(|_| before.offset == own.offset).map(|run| before.run = run).is_some()
+        };
+        self.journal.lock().replay(|records: &[Record]| {
+            for &Record { id, offset, len, .. } in records.iter().filter(|own| own.ends_batch == 0)
+            {
+                let mut entry = Entry { id, offset, len, run: 1 };
+                if !entries.last_mut().is_some_and(|before| joins(&mut entry, before)) {
+                    entries.push(entry);
+                }
+            }
+        })?;
+        entries.sort_unstable_by_key(|entry| entry.id);
+        entries.dedup_by(joins);
+        Ok(entries)
+    }
+}
+
+impl Writer for PmWriter {
+    fn stored_before(&self, batch: u64) -> Option<u32> {
+        self.earlier.get(&batch).copied()
+    }
+
+    fn write(&self, batch: u64, mut tiles: Vec<Tile>) -> Result<(), ArchiveError> {
+        for (_, bytes) in tiles.iter_mut().filter(|_| self.about.format == "mvt") {
+            *bytes = gzip(bytes)?;
+        }
+        let record = |(place, bytes): &Tile| Record {
+            id: place.id(),
+            hash: bytemuck::cast(xxh3_128(bytes)),
+            len: bytes.len() as u32,
+            ..Record::zeroed()
+        };
+        let mut records: Vec<_> = tiles.iter().map(record).collect();
+        let (writing, mut new) = (self.writing.read(), Vec::new());
+        let mut layout = self.layout.lock();
+        let start = layout.len;
+        for (record, (_, bytes)) in records.iter_mut().zip(&tiles) {
+            record.offset = layout.offsets.get(&record.hash).copied().unwrap_or(layout.len);
+            if record.offset == layout.len {
+                layout.remember(record);
+                new.push(&bytes[..]);
+            }
+        }
+        let last = Record { id: batch, len: tiles.len() as u32, ends_batch: 1, ..Record::zeroed() };
+        layout.pending.extend(records.into_iter().chain([last]));
+        let (offset, len) = (FRONT_BYTES as u64 + start, layout.len - start);
+        drop(layout);
+        let written = self.data.write(offset, &new);
+        self.has_failed.fetch_or(written.is_err(), Ordering::Relaxed);
+        drop(writing);
+        self.data.start_saving(offset, len);
+        Ok(written?)
+    }
+
+    fn checkpoint(&self) -> Result<(), ArchiveError> {
+        let mut journal = self.journal.lock();
+        let pause = self.writing.write();
+        let records = std::mem::take(&mut self.layout.lock().pending);
+        // The thread whose write failed reports that.
+        if records.is_empty() || self.has_failed.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        drop(pause);
+        let saved = self.data.file.sync_data().and_then(|()| journal.append(&records));
+        self.has_failed.fetch_or(saved.is_err(), Ordering::Relaxed);
+        Ok(saved?)
+    }
+
+    fn finish(&self) -> Result<(), ArchiveError> {
+        self.checkpoint()?;
+        let (entries, about) = (self.entries()?, &self.about);
+        let stored = entries.iter().map(|entry| u64::from(entry.run)).sum();
+        let (root, leaves) = directory::build(&entries)?;
+        let metadata =
+            gzip(serde_json::Value::from(about.metadata(stored)).to_string().as_bytes())?;
+        let mut reached = 0;
+        let is_clustered = entries.iter().all(|entry| {
+            let follows = entry.offset <= reached;
+            reached = reached.max(entry.end());
+            follows
+        });
+        let mut offsets: Vec<_> = entries.iter().map(|entry| entry.offset).collect();
+        offsets.sort_unstable();
+        offsets.dedup();
+        let after = |start: u64, bytes: &[u8]| start..start + bytes.len() as u64;
+        let data = FRONT_BYTES as u64..FRONT_BYTES as u64 + self.layout.lock().len;
+        let header = Header {
+            root: after(HEADER_BYTES as u64, &root),
+            metadata: after(data.end, &metadata),
+            leaves: after(data.end + metadata.len() as u64, &leaves),
+            data,
+            counts: [stored, entries.len() as u64, offsets.len() as u64],
+            is_clustered,
+            compression: [GZIP, if about.format == "mvt" { GZIP } else { NONE }],
+            format: FORMATS.iter().position(|own| *own == about.format).unwrap_or(0) as u8,
+            zooms: about.zooms,
+            bounds: about.plain_bounds(),
+            centre: about.centre(),
+        };
+        let file = &self.data.file;
+        file.write_all_at(&[metadata, leaves].concat(), header.metadata.start)?;
+        file.write_all_at(&[header.to_bytes(), root].concat(), 0)?;
+        file.set_len(header.leaves.end)?;
+        Ok(file.sync_all()?)
+    }
+}

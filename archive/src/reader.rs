@@ -1,0 +1,164 @@
+//! A finished archive of either kind.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use crate::compression::unpack;
+use crate::mbtiles::{self, MbReader};
+use crate::pmtiles::{self, PmReader};
+use crate::{About, ArchiveError, Container, Place};
+
+pub(crate) const LARGEST_TILE: usize = 64 << 20;
+pub(crate) const LARGEST_METADATA: usize = 8 << 20;
+
+/// Bytes that are read by range.
+pub trait ReadAt: std::fmt::Debug + Send + Sync {
+    /// How many there are.
+    fn size(&self) -> u64;
+
+    /// Fills `into` with those from an offset.
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
+}
+
+impl ReadAt for File {
+    fn size(&self) -> u64 {
+        self.metadata().map_or(0, |own| own.len())
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.read_exact_at(into, offset)
+    }
+}
+
+#[derive(Debug)]
+enum Reader {
+    Mb(MbReader),
+    Pm(Box<PmReader>),
+}
+
+/// An open `MBTiles` or `PMTiles` file.
+#[derive(Debug)]
+pub struct Archive {
+    reader: Reader,
+    about: About,
+}
+
+impl Archive {
+    /// Opens a file that must be one.
+    pub fn open(path: &Path) -> Result<Self, ArchiveError> {
+        Self::recognise(Box::new(File::open(path)?), Some(path))?
+            .ok_or_else(|| ArchiveError::Unusable("it is neither MBTiles nor PMTiles".into()))
+    }
+
+    /// Opens it if its content shows it to be one. A database can be read only from a `path`.
+    pub fn recognise(
+        file: Box<dyn ReadAt>,
+        path: Option<&Path>,
+    ) -> Result<Option<Self>, ArchiveError> {
+        let mut start = [0; 16];
+        let start = &mut start[..file.size().min(16) as usize];
+        file.read_at(0, start)?;
+        Ok(match path {
+            _ if start.starts_with(pmtiles::MAGIC) => {
+                let (reader, about) = PmReader::open(file)?;
+                Some(Self { reader: Reader::Pm(Box::new(reader)), about })
+            }
+            Some(path) if start == mbtiles::MAGIC => match MbReader::open(path) {
+                // It may be a GeoPackage, whose own reader says better what is wrong.
+                Err(_) if is_geopackage(&*file) => None,
+                opened => opened?.map(|(reader, about)| Self { reader: Reader::Mb(reader), about }),
+            },
+            _ => None,
+        })
+    }
+
+    /// What it says about itself.
+    pub fn about(&self) -> &About {
+        &self.about
+    }
+
+    /// Its kind.
+    pub fn container(&self) -> Container {
+        if matches!(self.reader, Reader::Mb(_)) { Container::MbTiles } else { Container::PmTiles }
+    }
+
+    /// A tile's file, unpacked, and that file's format: some archives mix PNG and JPEG.
+    pub fn tile(&self, place: Place) -> Result<Option<(Vec<u8>, &'static str)>, ArchiveError> {
+        let stored = match &self.reader {
+            _ if !place.is_in_pyramid() => None,
+            Reader::Mb(reader) => reader.tile(place)?,
+            Reader::Pm(reader) => reader.tile(place)?,
+        };
+        let Some(stored) = stored.filter(|bytes| !bytes.is_empty()) else { return Ok(None) };
+        let bytes = unpack(stored, "a tile", LARGEST_TILE)?;
+        match format_of(&bytes) {
+            found if (found == "mvt") == (self.about.format == "mvt") => Ok(Some((bytes, found))),
+            _ => Err(ArchiveError::damaged(format_args!(
+                "the tile {}/{}/{} is not {}",
+                place.z, place.x, place.y, self.about.format
+            ))),
+        }
+    }
+
+    /// The place of some tile, at this zoom if it has any.
+    pub fn any_at(&self, z: u8) -> Result<Option<Place>, ArchiveError> {
+        match &self.reader {
+            Reader::Mb(reader) => reader.any_at(z),
+            Reader::Pm(reader) => reader.first_from(z),
+        }
+    }
+
+    /// Whether an archive of ours still has as many tiles as it was given.
+    pub(crate) fn check_count(&self) -> Result<(), ArchiveError> {
+        self.check_is_all(match &self.reader {
+            Reader::Mb(reader) => reader.count()?,
+            Reader::Pm(reader) => reader.count(),
+        })
+    }
+
+    /// The ids of all the tiles in an archive of ours.
+    pub(crate) fn ids(&self) -> Result<Vec<u64>, ArchiveError> {
+        let limit = (self.stored() as usize).saturating_add(1);
+        let ids = match &self.reader {
+            Reader::Mb(reader) => reader.ids(limit)?,
+            Reader::Pm(reader) => reader.ids(limit)?,
+        };
+        self.check_is_all(ids.len() as u64).map(|()| ids)
+    }
+
+    fn check_is_all(&self, found: u64) -> Result<(), ArchiveError> {
+        match self.stored() {
+            due if due == found => Ok(()),
+            due => Err(ArchiveError::damaged(format_args!("it has {found} of its {due} tiles"))),
+        }
+    }
+
+    /// How many tiles Tilery put in it.
+    pub fn stored(&self) -> u64 {
+        self.about.run.as_ref().map_or(0, |run| run.stored)
+    }
+}
+
+fn is_geopackage(file: &dyn ReadAt) -> bool {
+    const APPLICATION_ID: u64 = 68;
+    let mut id = [0; 2];
+    file.read_at(APPLICATION_ID, &mut id).is_ok() && id == *b"GP"
+}
+
+/// A tile's format, by its first bytes. Vector tiles have no mark of their own.
+pub(crate) fn format_of(tile: &[u8]) -> &'static str {
+    match tile {
+        [0x89, b'P', b'N', b'G', ..] => "png",
+        [0xff, 0xd8, ..] => "jpg",
+        [b'R', b'I', b'F', b'F', ..] => "webp",
+        [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => "tif",
+        _ => "mvt",
+    }
+}
+
+pub(crate) fn unknown_format(name: &str) -> ArchiveError {
+    let name: String = name.chars().take(40).collect();
+    ArchiveError::Unusable(format!("its tiles are {name}; PNG, JPEG, WebP, TIFF and MVT are read"))
+}

@@ -1,0 +1,75 @@
+//! Whatever a command may name as its source.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::entry::{Entry, Origin, RANKS};
+use super::store::{Content, Record};
+use super::{Catalog, Layer, UploadOptions, check_id, discovery};
+use crate::Error;
+
+impl Catalog {
+    /// A file, a folder as a mosaic, a stored layer of any kind, or a list of those as a stack.
+    pub(crate) fn open_named(
+        &self,
+        source: &Path,
+        options: &UploadOptions,
+    ) -> Result<Arc<Layer>, Error> {
+        let name = source.to_string_lossy();
+        // A folder may be an earlier output that was named after its layer.
+        let is_stored = !source.is_file() && self.load(&name, RANKS.len());
+        if is_stored {
+            self.get(&name)
+        } else if source.exists() {
+            let path = std::path::absolute(source)?;
+            let data = if path.is_dir() {
+                let content =
+                    Content::Mosaic { layers: Vec::new(), url: Some(path.display().to_string()) };
+                self.opener
+                    .open(&Record { content, options: options.clone() }, |id| self.get(id))?
+            } else {
+                self.opener.in_place(&path, options)?
+            };
+            // It gets the id that it would be served under, which names its layer in a vector tile.
+            let id = discovery::assign_ids(&BTreeSet::from([path])).into_keys().next();
+            Ok(Arc::new(Layer::new(&id.unwrap_or_default(), options.clone(), data)))
+        } else if name.contains(',') {
+            let layers = name.split(',').map(|own| self.open_named(Path::new(own), options));
+            self.unsaved(None, layers.collect::<Result<_, _>>()?)
+        } else {
+            let folder = self.opener.store.root().display();
+            Err(Error::NotFound(format!(
+                "\"{name}\" is neither a file, a folder nor a layer stored in {folder}"
+            )))
+        }
+    }
+
+    /// Opens a stored layer and those that it is made of, and returns whether there is one. Only a
+    /// layer of a rank below `above` can be a member, so the members of others are left alone.
+    fn load(&self, id: &str, above: usize) -> bool {
+        if self.entries.read().contains_key(id) {
+            return true;
+        }
+        let Some(record) = check_id(id).ok().and_then(|()| self.opener.store.record(id)) else {
+            return false;
+        };
+        let mut entry = Entry::new(Origin::Stored(record.clone().ok()), Err(super::unknown(id)));
+        for member in entry.members().into_iter().filter(|_| entry.rank() < above) {
+            self.load(member, entry.rank());
+        }
+        entry.layer = record.and_then(|record| self.open_record(id, &record));
+        self.entries.write().insert(id.into(), entry);
+        true
+    }
+}
+
+impl Layer {
+    /// Has the levels that its files lack built in a folder, unless the store has them.
+    pub(crate) fn derive_in(&self, folder: &Path) {
+        self.data.members().into_iter().for_each(|member| member.derive_in(folder));
+        for dataset in self.data.rasters().iter().flat_map(|rasters| &rasters.datasets) {
+            dataset.scratch.get_or_init(|| folder.to_owned());
+        }
+    }
+}

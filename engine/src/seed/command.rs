@@ -1,0 +1,104 @@
+//! Seeding from the command line, where the store is only read.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tilery_archive::{ArchiveError, Container, Output};
+use tilery_config::{BackendChoice, Settings};
+
+use super::crew::Starting;
+use super::{Estimate, Means, Progress, SeedOrder, Seeding};
+use crate::schedule::Scheduler;
+use crate::{Engine, Error, Layer, UploadOptions};
+
+/// More than any store holds, and few enough to count.
+const MOST_TILES: u64 = 1 << 50;
+/// Blocks pass through the host on their way to a GPU, which gets one part in this many of its cache.
+const PASSING_SHARE: usize = 8;
+
+/// An engine of its own for a command.
+#[derive(Debug)]
+pub struct Seeder {
+    /// It plans, and renders on the CPU.
+    engine: Arc<Engine>,
+    means: Means,
+}
+
+impl Seeder {
+    /// A GPU starts in the background, so the process must end without waiting for its threads.
+    pub fn start(settings: &Settings) -> Result<Self, Error> {
+        let may_have_gpu = settings.backend != BackendChoice::Cpu;
+        let passing = if may_have_gpu { settings.block_cache / PASSING_SHARE } else { 0 };
+        let (backend, block_cache) = (BackendChoice::Cpu, settings.block_cache - passing);
+        let engine = Engine::alone(&Settings { backend, block_cache, ..settings.clone() })?;
+        let device = Starting::default();
+        if may_have_gpu {
+            let own = Settings { block_cache: passing, ..settings.clone() };
+            let (device, metrics) = (Arc::clone(&device), Arc::clone(&engine.metrics));
+            std::thread::Builder::new().name("gpu-start".into()).spawn(move || {
+                let started = std::time::Instant::now();
+                device.get_or_init(|| Scheduler::start(&own, &metrics).map(Arc::new));
+                tracing::debug!(seconds = started.elapsed().as_secs_f32(), "back end started");
+            })?;
+        }
+        let means = Means {
+            device,
+            waits_for_gpu: settings.backend == BackendChoice::Gpu,
+            trusts_sources: settings.trust_sources,
+            is_job: false,
+        };
+        Ok(Self { engine, means })
+    }
+
+    /// A file, a folder of rasters, a stored layer, or a list of those with commas between.
+    pub fn open(&self, source: &Path, options: &UploadOptions) -> Result<Arc<Layer>, Error> {
+        self.engine.catalog.open_named(source, options)
+    }
+
+    /// The id of the grid in the last file of the settings.
+    pub fn last_grid(&self) -> Option<String> {
+        self.engine.grids().last().map(|grid| grid.id().into())
+    }
+
+    /// Makes a few of the tiles, and writes none.
+    pub fn estimate(
+        &self,
+        layer: &Layer,
+        order: &SeedOrder,
+        out: &Path,
+    ) -> Result<Estimate, Error> {
+        let scratch = tempfile::tempdir()?;
+        layer.derive_in(scratch.path());
+        Seeding::new(&self.engine, layer, order, (Container::of_name(out), MOST_TILES))?.estimate()
+    }
+
+    /// Writes the tiles that `out` lacks.
+    pub fn write(
+        &self,
+        layer: &Layer,
+        order: &SeedOrder,
+        out: &Path,
+        mut watch: impl FnMut(&Progress),
+    ) -> Result<Progress, Error> {
+        let at_out = |error: ArchiveError| match (error.to_string(), Error::from(error)) {
+            (_, Error::DiskFull) => Error::DiskFull,
+            (cause, _) => Error::Unusable(format!("{}: {cause}", out.display())),
+        };
+        let output = Output::claim(out, order.shard).map_err(at_out)?;
+        layer.derive_in(&output.scratch()?);
+        let seeding =
+            Seeding::new(&self.engine, layer, order, (Container::of_name(out), MOST_TILES))?;
+        let (total, writer) = (seeding.total(), output.writer(&seeding.about, &seeding.run));
+        let Some(writer) = writer.map_err(at_out)? else {
+            let stored = tilery_archive::Archive::open(out)?.stored();
+            return Ok(Progress { total, earlier: total, stored, ..Progress::default() });
+        };
+        let progress = seeding.run(&*writer, &self.means, |progress| {
+            watch(progress);
+            true
+        })?;
+        let decoded = self.engine.metrics.blocks_decoded();
+        tracing::debug!(blocks_decoded = decoded, "every tile is made");
+        output.finish(writer).map_err(at_out).map(|()| progress)
+    }
+}

@@ -1,0 +1,190 @@
+//! Where on a grid a recipe may show something, and where tiles are wanted.
+
+use std::sync::Arc;
+
+use tilery_geo::{Bounds, Crs, TileGrid};
+use tilery_overlay::Operation;
+use tilery_rasterize::Method;
+use tilery_vector::{GeometryType, MvtTile, PathKind, Shapes, project};
+
+use super::silhouette::{Share, Silhouette};
+use crate::catalog::{Rasters, Vectors};
+use crate::style::{Exact, Features, Making, Recipe};
+use crate::{Engine, Error};
+
+/// Pixels beyond any margin, for rounding and for simplified outlines.
+const SLACK: f64 = 1.0;
+/// A tile that an area reaches by less than this share of a pixel only touches it.
+const TOUCHING: f64 = 1e-3;
+/// A box's sides are split, so that none is taken for a short way across the antimeridian.
+const SIDE_POINTS: u32 = 64;
+/// An overlay's pieces are projected apart from its sides, so their edges may part by this share
+/// of an edge's length, or this many degrees: twice what projecting lets an edge stray.
+const PIECE_DRIFT: (f64, f64) = (2e-3, 1e-5);
+const EXACT: (f64, f64) = (0.0, 0.0);
+
+/// A part of the plane.
+#[derive(Debug)]
+pub(super) enum Reach {
+    Everywhere,
+    /// Some shapes, and all within a number of pixels and a number of the grid's units of them.
+    Near(Box<Silhouette>, f64, f64),
+    Union(Vec<Reach>),
+    Intersection(Vec<Reach>),
+}
+
+impl Reach {
+    /// How much of a box it takes, where pixels are `pixel` wide.
+    pub(super) fn share(&self, bounds: &Bounds, pixel: f64) -> Share {
+        match self {
+            Self::Everywhere => Share::All,
+            Self::Near(silhouette, pixels, units) => {
+                let margin = pixels * pixel + units;
+                silhouette.share(&bounds.padded(margin, margin))
+            }
+            Self::Union(parts) => {
+                parts.iter().map(|own| own.share(bounds, pixel)).max().unwrap_or(Share::None)
+            }
+            Self::Intersection(parts) => {
+                parts.iter().map(|own| own.share(bounds, pixel)).min().unwrap_or(Share::All)
+            }
+        }
+    }
+
+    /// The tiles that share some of an area, or that hold some of its lines or points.
+    pub(super) fn of_area(shapes: &Arc<Shapes>, crs: &Crs, grid: &TileGrid) -> Self {
+        let has_area = shapes.path_kinds().iter().all(|kind| kind.is_ring());
+        Self::near(project(shapes, crs, grid.crs()), grid, if has_area { -TOUCHING } else { 0.0 })
+    }
+
+    fn near(shapes: Arc<Shapes>, grid: &TileGrid, pixels: f64) -> Self {
+        Self::Near(Box::new(Silhouette::new(shapes, grid.crs().period())), pixels, 0.0)
+    }
+
+    fn extent(&self) -> Option<Bounds> {
+        match self {
+            Self::Everywhere => None,
+            Self::Near(silhouette, ..) => silhouette.extent(),
+            Self::Union(parts) | Self::Intersection(parts) => {
+                parts.iter().filter_map(Self::extent).reduce(|a, b| a.union(&b))
+            }
+        }
+    }
+}
+
+/// Boxes as polygons, with `steps` edges to a side.
+fn polygons(boxes: impl IntoIterator<Item = Bounds>, steps: u32) -> Arc<Shapes> {
+    let mut shapes = Shapes::default();
+    for Bounds { west, south, east, north } in boxes {
+        let corners = [[west, south], [east, south], [east, north], [west, north], [west, south]];
+        let ring = corners.windows(2).flat_map(|side| {
+            (0..steps).map(move |step| {
+                let share = f64::from(step) / f64::from(steps);
+                [0, 1].map(|axis| side[0][axis] + (side[1][axis] - side[0][axis]) * share)
+            })
+        });
+        shapes.push_path(PathKind::Shell, ring);
+        shapes.end_feature(GeometryType::Polygon);
+    }
+    Arc::new(shapes)
+}
+
+/// A box in degrees as a polygon.
+pub(super) fn box_polygon(degrees: Bounds) -> Arc<Shapes> {
+    polygons([degrees], SIDE_POINTS)
+}
+
+/// Finds the reach of recipes on one grid.
+pub(super) struct Surveyor<'a> {
+    pub(super) engine: &'a Engine,
+    pub(super) grid: &'a TileGrid,
+    /// Whether the order names an area, which then limits a style that fills the whole world.
+    pub(super) has_area: bool,
+}
+
+impl Surveyor<'_> {
+    pub(super) async fn reach(&self, recipe: &Recipe) -> Result<Reach, Error> {
+        let tile_side = self.grid.tile_size(0).map_or(0, |size| size.0.max(size.1));
+        let buffer = f64::from(tile_side) * f64::from(MvtTile::BUFFER) / f64::from(MvtTile::EXTENT);
+        Ok(match &recipe.making {
+            Making::Warp(rasters, values) => {
+                let mut parts = vec![self.of_rasters(rasters)];
+                if let Some(mask) = values.mask.as_ref().filter(|mask| !mask.outside) {
+                    parts.push(self.of_vectors(&mask.vectors, 1.0, EXACT).await?);
+                }
+                Reach::Intersection(parts)
+            }
+            Making::Rasterize(vectors, method) => {
+                self.filled(self.of_vectors(vectors, margin(method), EXACT).await?, method)
+            }
+            Making::Features(Features::Layer(vectors, _), _) => {
+                self.of_vectors(vectors, buffer, EXACT).await?
+            }
+            Making::Features(Features::Overlay(exact), _) => self.of_overlay(exact, buffer).await?,
+            Making::PerPixel(_, exact, style) | Making::Pieces(exact, style) => {
+                self.filled(self.of_overlay(exact, margin(&style.method)).await?, &style.method)
+            }
+            Making::Stack(recipes) => {
+                let mut parts = Vec::new();
+                for (_, recipe) in recipes {
+                    parts.push(Box::pin(self.reach(recipe)).await?);
+                }
+                Reach::Union(parts)
+            }
+        })
+    }
+
+    fn of_rasters(&self, rasters: &Rasters) -> Reach {
+        let whole = self.grid.bounds();
+        // A footprint's sides may be infinite.
+        let finite = whole.padded(2.0 * (whole.east - whole.west), whole.north - whole.south);
+        let views = rasters.views(self.grid.crs());
+        let boxes = views.footprints.iter().filter_map(|(own, _)| own.intersection(&finite));
+        Reach::near(polygons(boxes, 1), self.grid, SLACK)
+    }
+
+    async fn of_vectors(
+        &self,
+        own: &Arc<Vectors>,
+        pixels: f64,
+        drift: (f64, f64),
+    ) -> Result<Reach, Error> {
+        let (crs, own) = (self.grid.crs(), self.engine.analyst.realised(own, None).await?);
+        let shapes = Arc::clone(self.engine.geometries.get(&own, crs).await?.shapes(0.0));
+        let edges = (0..shapes.path_kinds().len())
+            .filter(|&path| drift != EXACT && shapes.path_kinds()[path] != PathKind::Points)
+            .flat_map(|path| shapes.points()[shapes.point_range(path)].windows(2));
+        let lengths = edges.map(|edge| (edge[1][0] - edge[0][0]).hypot(edge[1][1] - edge[0][1]));
+        let units = drift.0 * lengths.fold(0.0, f64::max) + drift.1 * crs.degree();
+        Ok(Reach::Near(Box::new(Silhouette::new(shapes, crs.period())), pixels + SLACK, units))
+    }
+
+    async fn of_overlay(&self, exact: &Exact, pixels: f64) -> Result<Reach, Error> {
+        let side =
+            async |side: usize| self.of_vectors(&exact.sides[side], pixels, PIECE_DRIFT).await;
+        Ok(match exact.options.operation {
+            Operation::Intersection | Operation::Clip => {
+                Reach::Intersection(vec![side(0).await?, side(1).await?])
+            }
+            Operation::Union | Operation::SymmetricDifference => {
+                Reach::Union(vec![side(0).await?, side(1).await?])
+            }
+            Operation::Difference | Operation::Identity | Operation::Join => side(0).await?,
+        })
+    }
+
+    /// A burn with `fill` shows something everywhere, so without an area it is kept to its box.
+    fn filled(&self, reach: Reach, method: &Method) -> Reach {
+        match method {
+            Method::Burn(burn) if burn.fill.is_some() && self.has_area => Reach::Everywhere,
+            Method::Burn(burn) if burn.fill.is_some() => {
+                Reach::near(polygons(reach.extent(), 1), self.grid, SLACK)
+            }
+            _ => reach,
+        }
+    }
+}
+
+fn margin(method: &Method) -> f64 {
+    if let Method::Draw(drawing) = method { drawing.margin() } else { 1.0 }
+}

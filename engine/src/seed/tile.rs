@@ -1,0 +1,116 @@
+//! Makes one tile, by the plan that would serve it.
+
+use std::sync::Arc;
+
+use tilery_archive::Place;
+use tilery_decode::{Block, DecodeError};
+use tilery_render::{Output, Plan, Rendered, Start, encode_jpeg, encode_webp, render_on_cpu};
+
+use super::Seeding;
+use super::blank::{is_blank_picture, is_blank_png, may_be_blank};
+use crate::frame::Frame;
+use crate::schedule::{Scheduler, lost_work};
+use crate::{Backend, Error, Format};
+
+/// A tile's file, unless it is blank, and what made it.
+pub(super) type Made = (Option<Vec<u8>>, Backend);
+
+/// A tile that is ready to be made.
+#[derive(Debug)]
+pub(super) enum Planned {
+    Image(Plan),
+    Features(Frame),
+    /// No file lies under it.
+    Blank,
+}
+
+impl Planned {
+    pub(super) fn blocks(&self) -> &[Block] {
+        if let Self::Image(plan) = self { &plan.blocks } else { &[] }
+    }
+}
+
+impl Seeding {
+    pub(super) fn frame(&self, Place { z, x, y }: Place) -> Result<Frame, Error> {
+        Frame::of_tile(&self.walk.grid, [z.into(), x.into(), y.into()], self.scale)
+    }
+
+    pub(super) async fn plan(&self, place: Place) -> Result<Planned, Error> {
+        let frame = self.frame(place)?;
+        if self.format == Format::Mvt {
+            return Ok(Planned::Features(frame));
+        }
+        let plan = self.engine.plan_image(&self.recipe, &frame, self.format).await;
+        let plan = plan.map_err(|error| at(place, error))?;
+        let is_blank = matches!(&plan.start, Start::Mosaic(warps, _) if warps.is_empty());
+        Ok(if is_blank { Planned::Blank } else { Planned::Image(plan) })
+    }
+
+    /// Without a `device`, on the calling thread.
+    pub(super) async fn make(
+        &self,
+        place: Place,
+        planned: Planned,
+        device: Option<&Scheduler>,
+    ) -> Result<Made, Error> {
+        let made = match planned {
+            Planned::Blank => Ok((None, Backend::Cpu)),
+            Planned::Image(plan) => self.make_image(place, plan, device).await,
+            Planned::Features(frame) => {
+                let file = self.engine.vector_tile(&self.recipe, &frame).await;
+                file.map(|file| ((!file.is_empty()).then_some(file), Backend::Cpu))
+            }
+        };
+        made.inspect(|made| self.engine.metrics.count_tile(made.1)).map_err(|own| at(place, own))
+    }
+
+    async fn make_image(
+        &self,
+        place: Place,
+        plan: Plan,
+        device: Option<&Scheduler>,
+    ) -> Result<Made, Error> {
+        let sample_bytes = plan.last_form().value_bytes();
+        let (rendered, backend) = match device {
+            Some(scheduler) => scheduler.render(plan, &self.recipe.cost).await?,
+            None => (self.render_here(&plan)?, Backend::Cpu),
+        };
+        let file = match (rendered, self.format) {
+            (Rendered::File(file), Format::Png) => (!is_blank_png(&file)).then_some(file),
+            (Rendered::File(file), _) => (!may_be_blank(&file, sample_bytes)
+                || self.has_values(place).await?)
+                .then_some(file),
+            (Rendered::Picture(picture), _) if is_blank_picture(&picture) => None,
+            (Rendered::Picture(picture), Format::Jpeg) => {
+                Some(encode_jpeg(&picture).map_err(Error::Internal)?)
+            }
+            (Rendered::Picture(picture), _) => {
+                Some(encode_webp(&picture, self.recipe.is_exact).map_err(Error::Internal)?)
+            }
+            (Rendered::Blocks(_), _) => return Err(lost_work()),
+        };
+        Ok((file, backend))
+    }
+
+    async fn has_values(&self, place: Place) -> Result<bool, Error> {
+        let plan = self.engine.plan_image(&self.recipe, &self.frame(place)?, self.format).await?;
+        let rendered = self.render_here(&Plan { output: Output::Picture, ..plan })?;
+        Ok(!matches!(rendered, Rendered::Picture(picture) if is_blank_picture(&picture)))
+    }
+
+    /// Every core has a batch of its own, so blocks are decoded one by one.
+    fn render_here(&self, plan: &Plan) -> Result<Rendered, DecodeError> {
+        let cache = &self.engine.scheduler.pools().blocks;
+        let fetch = |blocks: &[Block]| -> Result<Vec<Arc<_>>, _> {
+            blocks.iter().map(|block| cache.get(block)).collect()
+        };
+        render_on_cpu(plan, fetch, |_, _| {})
+    }
+}
+
+fn at(Place { z, x, y }: Place, error: Error) -> Error {
+    match error {
+        Error::DiskFull => error,
+        other => Error::Unusable(format!("the tile {z}/{x}/{y} cannot be made: {other}")),
+    }
+}
