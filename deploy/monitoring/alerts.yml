@@ -3,7 +3,7 @@ groups:
   - name: tilery
     rules:
       - alert: TileryDown
-        expr: up{job=~".*tile|wmtsry.*"} == 0
+        expr: up{job=~".*tilery.*"} == 0
         for: 2m
         labels: { severity: critical }
         annotations:
