@@ -58,6 +58,7 @@ fn check_pixels(
         missing: Missing::new(image.sample, None),
         resampling: Resampling::Nearest,
         opaque: None,
+        coarsening: 1.0,
     };
     for (_, column, row) in image.blocks().map(|block| block.place()) {
         let (corner, mut blocks) =

@@ -1,5 +1,6 @@
 //! What a raster's bands mean: colours, alpha, nodata, scale and offset.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::tiff::{Tags, tag};
@@ -15,6 +16,8 @@ pub struct Bands {
     pub names: Vec<String>,
     /// Each band's scale and offset, from stored to physical values.
     pub scaling: Vec<(f64, f64)>,
+    /// Each band's items of GDAL metadata, such as `STATISTICS_MINIMUM`.
+    pub metadata: Vec<BTreeMap<String, String>>,
     /// The bands that the file marks as red, green and blue.
     pub colour: Option<[u32; 3]>,
     /// The alpha band.
@@ -44,6 +47,7 @@ impl Bands {
         let mut bands = Self {
             names: vec![String::new(); count],
             scaling: vec![(1.0, 0.0); count],
+            metadata: vec![BTreeMap::new(); count],
             colour: (matches!(photometric, 2 | 6) && count >= 3).then_some([0, 1, 2]),
             alpha: alpha.map(|(band, _)| band),
             premultiplied: alpha.is_some_and(|(_, &kind)| kind == 1),
@@ -58,6 +62,17 @@ impl Bands {
     /// The bands that hold values: all but alpha.
     pub fn values(&self) -> Vec<u32> {
         (0..self.names.len() as u32).filter(|&band| Some(band) != self.alpha).collect()
+    }
+
+    /// A band's colour interpretation, as GDAL names it.
+    pub fn role(&self, band: u32) -> &'static str {
+        match self.colour.and_then(|colour| colour.iter().position(|&own| own == band)) {
+            Some(channel) => ["red", "green", "blue"][channel],
+            None if self.alpha == Some(band) => "alpha",
+            None if band > 0 => "undefined",
+            None if self.palette.is_some() => "palette",
+            None => "gray",
+        }
     }
 
     /// Applies GDAL's colour interpretations, by band. A lone band is never taken for alpha.
@@ -98,6 +113,10 @@ impl Bands {
                 Some("offset") => self.scaling[band].1 = finite(text).unwrap_or(0.0),
                 Some("description") => text.clone_into(&mut self.names[band]),
                 Some("colorinterp") => roles.push((band, text)),
+                None if item.attribute("domain").is_none() => {
+                    let name = item.attribute("name");
+                    self.metadata[band].extend(name.map(|name| (name.into(), text.into())));
+                }
                 _ => {}
             }
         }

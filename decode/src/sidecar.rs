@@ -120,6 +120,10 @@ fn apply_band(node: Node<'_, '_>, band: usize, bands: &mut Bands) {
     if let Some(name) = child_text(node, "Description") {
         name.clone_into(&mut bands.names[band]);
     }
+    let lists = node.children().filter(|own| own.has_tag_name("Metadata"));
+    let items = lists.filter(|list| !list.has_attribute("domain")).flat_map(|list| list.children());
+    let item = |item: Node<'_, '_>| Some((item.attribute("key")?.into(), item.text()?.into()));
+    bands.metadata[band].extend(items.filter_map(item));
     if band > 0 {
         return;
     }

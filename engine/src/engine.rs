@@ -7,7 +7,7 @@ use tilery_config::Settings;
 use crate::admission::{Admission, Place};
 use crate::analyst::{Analyst, MOST_SERVED_POINTS};
 use crate::arrivals::{self, Arrivals};
-use crate::catalog::{Catalog, Change, Data, Dataset};
+use crate::catalog::{Catalog, Change, Data, Dataset, NamedFiles};
 use crate::geometries::Geometries;
 use crate::grids::Grids;
 use crate::schedule::{Scheduler, blocking};
@@ -20,6 +20,7 @@ use crate::{Error, Layer, Metrics, Upload, UploadOptions};
 #[derive(Debug)]
 pub struct Engine {
     pub(crate) catalog: Catalog,
+    pub(crate) named: NamedFiles,
     arrivals: Arrivals,
     long_requests: Admission,
     pub(crate) renders: Admission,
@@ -60,6 +61,7 @@ impl Engine {
         let tiles = TileCache::new(settings.tile_cache, metrics.tile_cache.clone());
         let engine = Self {
             catalog,
+            named: NamedFiles::default(),
             arrivals,
             long_requests: Admission::new(
                 settings.limits.max_long_requests,
@@ -197,7 +199,7 @@ impl Engine {
     }
 
     /// Frees what is cached of a file that is gone. A mosaic's blocks are left to be evicted.
-    fn forget(&self, data: &Data) {
+    pub(crate) fn forget(&self, data: &Data) {
         data.vectors().iter().for_each(|vectors| self.geometries.forget(vectors));
         for raster in data.lone_raster().iter().flat_map(|dataset| dataset.rasters()) {
             self.scheduler.pools().blocks.forget(raster);

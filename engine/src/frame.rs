@@ -9,7 +9,7 @@ use tilery_vector::{GeometryType, PathKind, Shapes, project};
 use crate::Error;
 use crate::grids::Grids;
 
-const LONGEST_SIDE: u32 = 4096;
+pub(crate) const LONGEST_SIDE: u32 = 4096;
 /// A box is taken to another system as this many points on each side, and widened by one step.
 const SIDE_POINTS: u32 = 32;
 

@@ -9,6 +9,7 @@ mod assembly;
 mod buffers;
 mod burn_file;
 mod catalog;
+pub mod cog;
 mod demo;
 mod engine;
 mod error;

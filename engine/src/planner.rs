@@ -51,6 +51,7 @@ impl Frame {
             nodata: form.missing.nodata(form.sample),
             rgb: (is_colour || encodes_heights)
                 && matches!(form.sample, SampleType::U8 | SampleType::U16),
+            alpha: false,
             palette: layer.palette.clone().filter(|_| values.is_palette(rasters)),
         }))
     }

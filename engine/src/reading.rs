@@ -17,7 +17,7 @@ use crate::{Backend, Engine, Error, Format, Layer, Query, Region};
 /// Outlines in a vector tile may move by this share of its width: two of its cells.
 const MVT_TOLERANCE: f64 = 2.0 / MvtTile::EXTENT as f64;
 /// A larger image takes as many places in the queue as it has tiles.
-const TILE_PIXELS: usize = 256 * 256;
+pub(crate) const TILE_PIXELS: usize = 256 * 256;
 
 /// A checked request, whose identity is known before anything is drawn.
 #[derive(Debug)]
@@ -154,7 +154,7 @@ impl Engine {
     }
 
     /// Runs one of the encoders that only the CPU has.
-    async fn encode<T: Send + 'static>(
+    pub(crate) async fn encode<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Error> {

@@ -17,11 +17,11 @@ mod warp;
 
 pub use combine::{Blend, Coat, Combine};
 pub use compute::{
-    Calculation, Expression, Filter, Formula, Kind, Regions, Terrain, TerrainParameters,
+    Algorithm, Calculation, Expression, Filter, Formula, Kind, Regions, Terrain, TerrainParameters,
 };
 pub use cpu::{apply_stages, render_on_cpu};
 pub use device::{BatchOutcome, DeviceRenderer, PROGRAMS, RenderLane};
-pub use encode::{cog_entries, encode_cog, encode_jpeg, encode_png, encode_webp};
+pub use encode::{Banded, cog_entries, encode_cog, encode_jpeg, encode_png, encode_webp};
 pub use gradient::GroundSizes;
 pub use merge::Selection;
 pub use paint::{ColourMap, Paint, Rgba};

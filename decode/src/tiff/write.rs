@@ -48,6 +48,8 @@ pub struct Description {
     pub nodata: Option<Nodata>,
     /// Whether the first three bands are red, green and blue.
     pub rgb: bool,
+    /// Whether the last band is alpha.
+    pub alpha: bool,
     /// The colours of a single band of 8 or 16 bits.
     pub palette: Option<Palette>,
 }
@@ -258,10 +260,9 @@ fn image_fields(description: &Description, (entry, blocks): &Listed, big: bool) 
     fields.extend(
         (predictor != Predictor::None).then(|| Field::shorts(tag::PREDICTOR, &[predictor as u16])),
     );
-    fields.extend(
-        (bands > colour_bands)
-            .then(|| Field::shorts(tag::EXTRA_SAMPLES, &per_band(0)[colour_bands as usize..])),
-    );
+    let is_alpha = |band| description.alpha && band + 1 == bands;
+    let extras: Vec<_> = (colour_bands..bands).map(|band| 2 * u16::from(is_alpha(band))).collect();
+    fields.extend((!extras.is_empty()).then(|| Field::shorts(tag::EXTRA_SAMPLES, &extras)));
     fields
         .extend(palette.map(|palette| Field::shorts(tag::COLOUR_MAP, &colour_map(palette, bits))));
     fields.extend(

@@ -226,16 +226,6 @@ fn file_details(raster: &Raster) -> Value {
 
 fn bands(rasters: &Rasters) -> Vec<Band> {
     let bands = rasters.bands();
-    let role = |band: u32| match bands
-        .colour
-        .and_then(|colour| colour.iter().position(|&own| own == band))
-    {
-        Some(channel) => ["red", "green", "blue"][channel],
-        None if bands.alpha == Some(band) => "alpha",
-        None if band > 0 => "undefined",
-        None if bands.palette.is_some() => "palette",
-        None => "gray",
-    };
     let described = bands.names.iter().zip(&bands.scaling).enumerate().map(
         |(band, (name, &(scale, offset)))| {
             let name = if name.is_empty() { format!("b{}", band + 1) } else { name.clone() };
@@ -243,7 +233,7 @@ fn bands(rasters: &Rasters) -> Vec<Band> {
                 index: band + 1,
                 name,
                 dtype: rasters.sample.name(),
-                colorinterp: role(band as u32),
+                colorinterp: bands.role(band as u32),
                 scale,
                 offset,
             }

@@ -1,5 +1,6 @@
 //! The layers: those in the store, and files served in place.
 
+mod by_url;
 mod composite;
 mod dataset;
 mod definition;
@@ -24,6 +25,7 @@ use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 use tilery_config::Settings;
 
+pub(crate) use self::by_url::{Named, NamedFiles};
 pub(crate) use self::composite::{Member, Overlay};
 pub(crate) use self::dataset::Dataset;
 pub use self::description::LayerDescription;
@@ -32,6 +34,7 @@ use self::entry::{Entry, Origin, RANKS};
 pub(crate) use self::layer::Data;
 pub use self::layer::Layer;
 use self::opener::Opener;
+pub(crate) use self::outline::limits;
 pub use self::outline::{Coverage, Limits, Outline, VectorLayer};
 pub(crate) use self::rasters::{Rasters, Views};
 pub(crate) use self::store::write_durably;

@@ -57,7 +57,7 @@ pub(crate) struct Colouring {
 }
 
 impl Colouring {
-    pub(super) fn new(
+    pub(crate) fn new(
         parameters: &Parameters,
         bands: usize,
         sample: SampleType,
@@ -96,7 +96,7 @@ impl Colouring {
         })
     }
 
-    pub(super) fn of_raster(
+    pub(crate) fn of_raster(
         parameters: &Parameters,
         values: &Values,
         rasters: &Rasters,
@@ -118,7 +118,7 @@ impl Colouring {
     }
 
     /// With this colour map, unless it has one.
-    pub(super) fn or_coloured(self, map: ColourMap) -> Self {
+    pub(crate) fn or_coloured(self, map: ColourMap) -> Self {
         Self { map: self.map.or(Some(map)), ..self }
     }
 
@@ -186,7 +186,8 @@ impl Colouring {
         self.finish_over(vec![known.unwrap_or_else(range)])
     }
 
-    fn finish_over(self, ranges: Vec<[f64; 2]>) -> Result<(Vec<Stage>, Legend), Error> {
+    /// The stages and the legend, with these ranges.
+    pub(crate) fn finish_over(self, ranges: Vec<[f64; 2]>) -> Result<(Vec<Stage>, Legend), Error> {
         let stages = self.stages(&ranges)?;
         Ok((stages.clone(), self.legend.unwrap_or(Legend::Scales(ranges, stages))))
     }
@@ -250,7 +251,9 @@ pub(super) fn json_colour(value: &Value) -> Option<Rgba> {
     }
 }
 
-fn colour_map(parameters: &Parameters) -> Result<(Option<ColourMap>, Option<Legend>), Error> {
+pub(crate) fn colour_map(
+    parameters: &Parameters,
+) -> Result<(Option<ColourMap>, Option<Legend>), Error> {
     if let Some(name) = parameters.one("colormap_name") {
         return Ok((Some(named_ramp(name)?), None));
     }

@@ -18,8 +18,7 @@ mod vector;
 
 pub(crate) use self::burning::burn_of;
 pub(crate) use self::chosen::{Chosen, attribute, field_index, numbers, texts};
-pub(crate) use self::colours::Legend;
-use self::colours::{Colouring, StretchNeed};
+pub(crate) use self::colours::{Colouring, Legend, StretchNeed, colour_map};
 pub(crate) use self::mask::Mask;
 pub(crate) use self::overlay::Exact;
 pub(crate) use self::parameters::{FOR_OVERLAYS, Parameters};

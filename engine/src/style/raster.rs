@@ -15,7 +15,7 @@ const GLANCE_SIDE: u32 = 1024;
 
 impl Engine {
     /// Rough statistics, or none if the file is damaged: they only refine a default that works without.
-    async fn glance(
+    pub(crate) async fn glance(
         &self,
         rasters: &Rasters,
         values: &Values,
@@ -24,6 +24,19 @@ impl Engine {
             Err(Error::Unusable(_)) => Ok(Arc::default()),
             measured => measured,
         }
+    }
+
+    /// An alpha band of 16 bits may still hold only 0 to 255.
+    pub(crate) async fn find_opaque(
+        &self,
+        rasters: &Rasters,
+        values: &mut Values,
+    ) -> Result<(), Error> {
+        if let Some(alpha) = values.wide_alpha(rasters) {
+            let range = self.glance(rasters, &alpha).await?.first().and_then(BandStatistics::range);
+            values.opaque = range.is_some_and(|[_, high]| high <= 255.0).then_some(255.0);
+        }
+        Ok(())
     }
 
     pub(super) async fn compile_raster(
@@ -54,10 +67,7 @@ impl Engine {
         } else if values.names.len() != 1 {
             parameters = given.over(&saved.clone().without(&COLOUR_MAPS));
         }
-        if let Some(alpha) = values.wide_alpha(rasters) {
-            let range = self.glance(rasters, &alpha).await?.first().and_then(BandStatistics::range);
-            values.opaque = range.is_some_and(|[_, high]| high <= 255.0).then_some(255.0);
-        }
+        self.find_opaque(rasters, &mut values).await?;
         let (mut colours, mut legend, mut is_exact) = (Vec::new(), None, encodes_heights);
         if format != Format::Cog {
             let colouring = Colouring::of_raster(&parameters, &values, rasters)?;

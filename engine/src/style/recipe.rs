@@ -68,7 +68,7 @@ impl Recipe {
         }
     }
 
-    pub(super) fn identify(content: &blake3::Hash, style: &impl std::fmt::Debug) -> blake3::Hash {
+    pub(crate) fn identify(content: &blake3::Hash, style: &impl std::fmt::Debug) -> blake3::Hash {
         // Another version may draw the same request differently.
         let style = format!("{} {style:?}", env!("CARGO_PKG_VERSION"));
         blake3::keyed_hash(content.as_bytes(), style.as_bytes())

@@ -36,6 +36,8 @@ pub(crate) struct Values {
     pub(crate) sample_key: String,
     /// The alpha value that means opaque, if it is not the usual one for the type.
     pub(crate) opaque: Option<f32>,
+    /// How many times coarser than the output one of a file's own overviews may be.
+    pub(crate) coarsening: f64,
     /// The polygons that it is cut by.
     pub(crate) mask: Option<Mask>,
 }
@@ -118,6 +120,7 @@ impl Values {
             names,
             nodata,
             opaque: None,
+            coarsening: 1.0,
             mask: None,
         };
         if values.is_palette(rasters) {
@@ -231,6 +234,7 @@ impl Values {
             missing: Missing::new(raster.sample(), self.nodata.or(raster.bands.nodata)),
             resampling: self.resampling,
             opaque: self.opaque,
+            coarsening: self.coarsening,
         }
     }
 

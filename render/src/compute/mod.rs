@@ -3,6 +3,7 @@
 //! Every operation is one that IEEE 754 rounds exactly. Logarithms, powers and trigonometry are
 //! spelled out in these operations, so the back ends cannot differ.
 
+mod algorithms;
 mod builder;
 mod expression;
 mod filter;
@@ -15,6 +16,7 @@ mod terrain;
 use tilery_decode::SampleType;
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
+pub use self::algorithms::Algorithm;
 pub use self::expression::Expression;
 pub use self::filter::Filter;
 pub use self::formula::Formula;

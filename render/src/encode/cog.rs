@@ -97,6 +97,15 @@ pub(crate) fn blocks(picture: &Picture, encoder: &mut Encoder) -> Vec<Vec<u8>> {
     parts(picture.form()).map(|part| compress(picture, part, encoder)).collect()
 }
 
+/// A TIFF of the values alone.
+pub(super) fn encode_unmasked(description: &Description, picture: &Picture) -> Vec<u8> {
+    let (form, mut encoder) = (picture.form(), Encoder::default());
+    let parts = parts(form).filter(|part| !part.is_mask);
+    let blocks: Vec<_> = parts.map(|part| compress(picture, part, &mut encoder)).collect();
+    let [entry, _] = cog_entries(form, block_side(form), false);
+    write_cog(description, &[(entry, blocks.iter().map(Vec::as_slice).collect())])
+}
+
 fn compress(picture: &Picture, part: Part, encoder: &mut Encoder) -> Vec<u8> {
     let form = picture.form();
     let len = part.len(form);

@@ -1,5 +1,6 @@
 //! Pictures to files.
 
+mod banded;
 pub(crate) mod cog;
 mod deflate;
 mod device;
@@ -9,6 +10,7 @@ pub(crate) mod png;
 
 use tilery_decode::Description;
 
+pub use self::banded::Banded;
 pub use self::cog::cog_entries;
 pub(crate) use self::device::{EncodeJobs, PROGRAM};
 pub use self::lossy::{encode_jpeg, encode_webp};

@@ -1,37 +1,61 @@
 //! PNG with the Paeth filter on every row. `encode.cu` is the twin.
 
 use super::{Encoder, deflate};
-use crate::Picture;
+use crate::{Form, Picture};
 use tilery_picture::grow;
 use tilery_picture::vectorised;
 
 const SIGNATURE: [u8; 8] = *b"\x89PNG\r\n\x1a\n";
+const SUBTRACT_LEFT: u8 = 1;
 const PAETH: u8 = 4;
+/// For one to four channels.
+const COLOUR_TYPES: [u8; 4] = [0, 4, 2, 6];
 
 pub(crate) fn encode(picture: &Picture, encoder: &mut Encoder) -> Vec<u8> {
-    let form = picture.form();
     let opaque = vectorised(
         #[inline(always)]
         || picture.alpha().iter().fold(255, |all, alpha| all & alpha) == 255,
     );
-    let (channels, colour_type) = match (form.bands, opaque) {
-        (1, true) => (1, 0),
-        (1, false) => (2, 4),
-        (_, true) => (3, 2),
-        (_, false) => (4, 6),
-    };
+    encode_bytes(picture, !opaque, encoder)
+}
+
+pub(super) fn encode_bytes(picture: &Picture, has_alpha: bool, encoder: &mut Encoder) -> Vec<u8> {
+    let form = picture.form();
+    let channels = form.bands as usize + usize::from(has_alpha);
     let len = (1 + form.width as usize * channels) * form.height as usize;
     let stream = &mut bytemuck::cast_slice_mut(grow(&mut encoder.stream, len.div_ceil(8)))[..len];
     vectorised(
         #[inline(always)]
         || filter(picture, channels, &mut encoder.rows, stream),
     );
-    let compressed = grow(&mut encoder.compressed, deflate::bound(len));
+    frame(form, channels, stream, &mut encoder.compressed)
+}
+
+/// Every band of a picture of 16-bit samples is a channel.
+pub(super) fn encode_words(picture: &Picture, encoder: &mut Encoder) -> Vec<u8> {
+    let (form, channels) = (picture.form(), picture.form().bands as usize);
+    let samples = form.width as usize * channels;
+    let len = (1 + 2 * samples) * form.height as usize;
+    let stream = &mut bytemuck::cast_slice_mut(grow(&mut encoder.stream, len.div_ceil(8)))[..len];
+    let rows = picture.values::<u16>().chunks_exact(samples);
+    for (row, out) in rows.zip(stream.chunks_exact_mut(1 + 2 * samples)) {
+        out[0] = SUBTRACT_LEFT;
+        let lefts = std::iter::repeat_n(&0, channels).chain(row);
+        for ((out, value), left) in out[1..].as_chunks_mut::<2>().0.iter_mut().zip(row).zip(lefts) {
+            *out = [0, 1].map(|at| value.to_be_bytes()[at].wrapping_sub(left.to_be_bytes()[at]));
+        }
+    }
+    frame(form, channels, stream, &mut encoder.compressed)
+}
+
+/// The file around filtered rows.
+fn frame(form: &Form, channels: usize, stream: &[u8], buffer: &mut Vec<u8>) -> Vec<u8> {
+    let compressed = grow(buffer, deflate::bound(stream.len()));
     let compressed_len = deflate::compress(stream, compressed);
     let mut header = [0; 13];
     header[..4].copy_from_slice(&form.width.to_be_bytes());
     header[4..8].copy_from_slice(&form.height.to_be_bytes());
-    header[8..10].copy_from_slice(&[8, colour_type]);
+    header[8..10].copy_from_slice(&[8 * form.sample.bytes() as u8, COLOUR_TYPES[channels - 1]]);
     let chunks = [(b"IHDR", &header[..]), (b"IDAT", &compressed[..compressed_len]), (b"IEND", &[])];
     let mut file = Vec::with_capacity(
         SIGNATURE.len() + chunks.iter().map(|(_, data)| data.len() + 12).sum::<usize>(),

@@ -24,6 +24,8 @@ pub struct Reading {
     pub resampling: Resampling,
     /// The alpha value that means opaque, if it is not the usual one for the type.
     pub opaque: Option<f32>,
+    /// How many times coarser than the output one of the file's own overviews may be.
+    pub coarsening: f64,
 }
 
 /// A raster as one request reads it.
@@ -60,10 +62,11 @@ impl<'a> WarpSource<'a> {
             (typical, local) => typical.or(local).unwrap_or(1.0),
         };
         let level_for = |scale: f64| {
-            levels
-                .iter()
-                .rposition(|level| level.reduction.0.min(level.reduction.1) < scale + 0.1)
-                .unwrap_or(0)
+            let suits = |level: &Level| {
+                let coarsening = if level.is_built { 1.0 } else { self.reading.coarsening };
+                level.reduction.0.min(level.reduction.1) < scale * coarsening + 0.1
+            };
+            levels.iter().rposition(suits).unwrap_or(0)
         };
         let width = f64::from(rect[2] - rect[0]) * target.transform.a.abs();
         if level_for(scale) > 0 && target.period.is_none_or(|period| width > period * EVEN_SHARE) {

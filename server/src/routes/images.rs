@@ -5,7 +5,7 @@ use std::time::Instant;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Format, Layer, Query, Region};
+use tilery_engine::{Format, Image, Layer, Query, Region};
 
 use super::{Reply, State, Subject, numbers};
 use crate::problem::Problem;
@@ -98,8 +98,19 @@ pub(super) async fn of_layer(
 ) -> Reply {
     let (engine, started) = (&state.engine, Instant::now());
     let wanted = engine.request(layer, region, format, style).await?;
+    let image = async { Ok((engine.image(&wanted).await?, format.media_type())) };
+    respond(request, state, (wanted.key(), started), image).await
+}
+
+/// The image with a key, and its media type, are awaited unless the client has them.
+pub(super) async fn respond(
+    request: &HttpRequest,
+    state: &State,
+    (key, started): (u128, Instant),
+    image: impl Future<Output = Result<(Image, &'static str), Problem>>,
+) -> Reply {
     // Weak, because the back ends compress the same pixels to different bytes.
-    let tag = format!("W/\"{:032x}\"", wanted.key());
+    let tag = format!("W/\"{key:032x}\"");
     let mut response = HttpResponse::Ok();
     let is_known = has_tag(request, &tag[2..]);
     response
@@ -108,13 +119,13 @@ pub(super) async fn of_layer(
     if is_known {
         return Ok(response.status(StatusCode::NOT_MODIFIED).finish());
     }
-    let image = engine.image(&wanted).await?;
+    let (image, media_type) = image.await?;
     let (micros, (result, step)) = (
         started.elapsed().as_micros(),
         if image.was_cached { ("hit", "cache") } else { ("miss", "render") },
     );
     Ok(response
-        .insert_header((header::CONTENT_TYPE, HeaderValue::from_static(format.media_type())))
+        .insert_header((header::CONTENT_TYPE, HeaderValue::from_static(media_type)))
         .insert_header((CACHE, HeaderValue::from_static(result)))
         .insert_header((BACKEND, HeaderValue::from_static(image.backend.name())))
         .insert_header((

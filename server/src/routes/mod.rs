@@ -3,6 +3,7 @@
 //! Paths are matched as slices of segments, which needs no regular expressions and names the route
 //! for the metrics at no cost.
 
+mod cog;
 mod features;
 mod images;
 mod layers;
@@ -59,6 +60,7 @@ enum Route<'a> {
     Ready,
     Metrics,
     Layers,
+    Cog(cog::Route<'a>),
     Style(&'a str),
     Of(Subject<'a>, Reading<'a>),
     Zonal { raster: &'a str, polygons: &'a str },
@@ -110,6 +112,9 @@ impl<'a> Route<'a> {
             ["wmts", ref rest @ ..] => Self::within(wmts::Route::of_service(rest), Self::Wmts),
             ["ogc", ref rest @ ..] => Self::within(ogc::Route::find(rest), Self::Ogc),
             ["layers"] => (Self::Layers, "layers"),
+            ["cog" | "colorMaps" | "tileMatrixSets", ..] => {
+                Self::within(cog::Route::find(segments), Self::Cog)
+            }
             ["healthz"] => (Self::Health, "healthz"),
             ["readyz"] => (Self::Ready, "readyz"),
             ["metrics"] => (Self::Metrics, "metrics"),
@@ -160,7 +165,9 @@ pub(crate) async fn handle(
     let decoded: Vec<Cow<'_, str>> =
         parts.map(|part| percent_encoding::percent_decode_str(part).decode_utf8_lossy()).collect();
     let (route, name) = Route::find(&decoded.iter().map(AsRef::as_ref).collect::<Vec<_>>());
-    let is_read = matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS);
+    let is_read = matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS)
+        || (request.method() == Method::POST
+            && matches!(route, Route::Cog(own) if own.takes_post()));
     let need = match name {
         _ if !is_read => Need::Write,
         "index" | "viewer" | "healthz" | "readyz" => Need::Nothing,
@@ -204,7 +211,8 @@ async fn answer(
             StatusCode::NOT_FOUND,
             "there is no such route; /layers lists the layers, and a tile is /layers/{id}/tiles/{z}/{x}/{y}.png",
         )),
-        ("OPTIONS", _) => Ok(preflight()),
+        (_, Route::Cog(route)) => Ok(cog::answer(request, body, state, route).await),
+        ("OPTIONS", _) => Ok(preflight(READS)),
         ("PUT", Route::Of(Subject::Layer(id), Reading::Description)) => {
             layers::put(request, body, state, id).await
         }
@@ -261,9 +269,9 @@ async fn read(
 }
 
 /// Pages of any origin may read, and none may write.
-fn preflight() -> HttpResponse {
+fn preflight(methods: &'static str) -> HttpResponse {
     HttpResponse::NoContent()
-        .insert_header((header::ACCESS_CONTROL_ALLOW_METHODS, READS))
+        .insert_header((header::ACCESS_CONTROL_ALLOW_METHODS, methods))
         .insert_header((header::ACCESS_CONTROL_ALLOW_HEADERS, "*, Authorization"))
         .insert_header((header::ACCESS_CONTROL_MAX_AGE, "86400"))
         .finish()

@@ -1,12 +1,11 @@
 //! Writes a capabilities document, for any layers at any addresses.
 
-use actix_web::HttpResponse;
 use tilery_engine::{Coverage, Format, Outline};
 use tilery_geo::{Bounds, Corner, TileGrid, TileMatrix};
 
 use super::info::InfoFormat;
 use super::markup::Markup;
-use super::{OWS, STYLE, VERSION, WMTS, XML, media_type};
+use super::{OWS, STYLE, VERSION, WMTS, media_type};
 
 pub(super) const SECTIONS: [&str; 5] =
     ["ServiceIdentification", "ServiceProvider", "OperationsMetadata", "Contents", "Themes"];
@@ -39,8 +38,8 @@ pub(in crate::routes) struct Offer {
 }
 
 impl Capabilities {
-    pub(in crate::routes) fn into_response(self) -> HttpResponse {
-        HttpResponse::Ok().content_type(XML).body(self.write(&SECTIONS))
+    pub(in crate::routes) fn into_text(self) -> String {
+        self.write(&SECTIONS)
     }
 
     pub(super) fn write(mut self, sections: &[&str]) -> String {

@@ -1,0 +1,69 @@
+//! The named colour maps, as tables and as bars.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use tilery_decode::{Description, SampleType};
+use tilery_render::{ColourMap, Form, Picture};
+use utoipa::ToSchema;
+
+use super::asked::{Asked, Given, Refusal};
+use super::file::{FileType, Writing};
+use super::look::named_map;
+use crate::Engine;
+use crate::frame::{LONGEST_SIDE, checked_size};
+
+const BAR: [u64; 2] = [256, 20];
+
+/// The red, green, blue and alpha of each level from 0 to 255.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = ColorMap)]
+pub struct ColourTable(BTreeMap<u8, [u8; 4]>);
+
+impl ColourTable {
+    /// The one with a name.
+    pub fn named(name: &str) -> Result<Self, Refusal> {
+        let map = named_map(Given::in_path("colorMapId", name))?;
+        Ok(Self((0..=u8::MAX).map(|level| (level, map.at(level.into()))).collect()))
+    }
+}
+
+/// Every name, reversed maps included.
+pub fn colour_map_names() -> impl Iterator<Item = String> {
+    ColourMap::names().flat_map(|name| [name.into(), format!("{name}_r")])
+}
+
+impl Engine {
+    /// A colour map as an image, with its format, if `f` asks for one.
+    pub async fn colour_bar(
+        &self,
+        name: &str,
+        asked: &Asked<'_>,
+    ) -> Result<Option<(Vec<u8>, FileType)>, Refusal> {
+        let Some(format) = asked.last("f").filter(|own| !matches!(own.text, "json" | "html"))
+        else {
+            return asked.check_json().map(|()| None);
+        };
+        let (map, file_type) =
+            (named_map(Given::in_path("colorMapId", name))?, FileType::read(format)?);
+        let orientation =
+            asked.get("orientation", |own| own.choice(&["horizontal", "vertical"], &[]))?;
+        let along = usize::from(orientation == Some("vertical"));
+        let width = asked.get("width", Given::positive)?.unwrap_or(BAR[along]);
+        let height = asked.get("height", Given::positive)?.unwrap_or(BAR[1 - along]);
+        let size = checked_size([width, height], LONGEST_SIDE)?;
+        let draw = move || {
+            let mut picture = Picture::new(Form::new(size, 3, SampleType::U8));
+            let (values, alpha) = picture.parts_mut::<u8>();
+            alpha.fill(255);
+            for (index, pixel) in (0..).zip(values.chunks_exact_mut(3)) {
+                let (at, length) = [(index % width, width), (index / width, height)][along];
+                pixel.copy_from_slice(&map.at(((2 * at + 1) * 128 / length) as usize)[..3]);
+            }
+            let description = Description::default();
+            Writing { file_type, has_mask: true, is_exact: false, blank: None, description }
+                .write(picture)
+        };
+        Ok(Some((self.encode(draw).await??, file_type)))
+    }
+}

@@ -1,0 +1,86 @@
+//! A file as the one layer of a WMTS document.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::asked::{Asked, Given, Refusal};
+use super::file::FileType;
+use crate::catalog::{Data, limits};
+use crate::schedule::blocking;
+use crate::{Coverage, Engine, Error, Format, Layer, Outline, Query, UploadOptions};
+
+/// What a capabilities document says about a file.
+#[derive(Debug)]
+pub struct FileOffer {
+    /// It is named after the file.
+    pub outline: Outline,
+    /// In the grids that suit it, and those that `zooms` names.
+    pub coverages: Vec<Coverage>,
+    /// That of its tiles.
+    pub format: Format,
+    /// Their extension.
+    pub extension: String,
+    /// Whether systems are to be named `EPSG:3857`, and not by a URN.
+    pub uses_epsg: bool,
+}
+
+impl Engine {
+    /// Describes the file for WMTS, and checks the parameters that are passed on to its tiles.
+    pub async fn cog_offer(self: &Arc<Self>, asked: &Asked<'_>) -> Result<FileOffer, Refusal> {
+        let uses_epsg = asked.get("use_epsg", Given::switch)?.unwrap_or(false);
+        let zooms = asked.all("zooms").map(zoom_range).collect::<Result<Vec<_>, _>>()?;
+        for (grid, _) in zooms.iter().filter(|(grid, _)| grid != "*") {
+            self.grid(grid).map_err(|error| Error::parameter("zooms", error))?;
+        }
+        let tileset = self.cog_tileset(asked, &self.grids()[0]).await?;
+        let (extension, file_type) = tileset.format.unwrap_or(("png".into(), FileType::Png));
+        let format = match file_type {
+            FileType::Png | FileType::Automatic => Format::Png,
+            FileType::Jpeg | FileType::Jpg => Format::Jpeg,
+            FileType::WebP => Format::WebP,
+            FileType::Tiff => Format::Cog,
+            FileType::Npy => {
+                return Err(Error::parameter("tile_format", "WMTS cannot offer npy").into());
+            }
+        };
+        let url = asked.url()?;
+        let data = Data::Rasters(Arc::clone(&self.by_url(url).await?.rasters));
+        let (layer, engine) =
+            (Layer::new(&name(url), UploadOptions::default(), data), Arc::clone(self));
+        let describe = move || {
+            let outline = layer.outline(Query(""))?;
+            let mut coverages = engine.coverages(&layer, &outline);
+            let wanted =
+                |grid: &str| zooms.iter().rfind(|(own, _)| own == grid).map(|own| own.1.clone());
+            for grid in engine.grids().iter().filter(|grid| wanted(grid.id()).is_some()) {
+                if coverages.iter().all(|own| own.grid.id() != grid.id()) {
+                    coverages.extend(layer.coverage(&outline, grid));
+                }
+            }
+            for own in &mut coverages {
+                if let Some(zooms) = wanted(own.grid.id()).or(wanted("*")) {
+                    own.limits =
+                        zooms.filter_map(|zoom| limits(&own.grid, zoom, &own.bounds)).collect();
+                }
+            }
+            Ok(FileOffer { outline, coverages, format, extension, uses_epsg })
+        };
+        Ok(blocking(describe).await?)
+    }
+}
+
+fn zoom_range(given: Given<'_>) -> Result<(String, RangeInclusive<u8>), Refusal> {
+    let read = || {
+        let (grid, zooms) = given.text.split_once("::")?;
+        let (first, last) = zooms.split_once(',')?;
+        Some((grid.into(), first.parse().ok()?..=last.parse().ok()?))
+    };
+    read().filter(|(_, zooms)| !zooms.is_empty()).ok_or_else(|| given.unlike("GRID::MIN,MAX"))
+}
+
+/// The stem of the file's name, which stays the same when a signed address is renewed.
+fn name(url: &str) -> String {
+    let path = Path::new(url.split('?').next().unwrap_or(url));
+    path.file_stem().map_or("default".into(), |stem| stem.to_string_lossy().into())
+}

@@ -1,0 +1,124 @@
+//! The GeoJSON features in a request's body, and the pixels that they cover.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tilery_decode::SampleType;
+use tilery_geo::{Bounds, Crs};
+use tilery_rasterize::{Buffers, Burn, Geometry, Merge, Method};
+use tilery_render::Picture;
+use tilery_vector::{GeometryType, PathKind, Point, Shapes, project};
+
+use super::asked::Refusal;
+use crate::frame::Frame;
+
+/// Parts of pixels that are burned at a time.
+const PARTS_AT_ONCE: u32 = 1 << 22;
+const FARTHEST: f64 = 1e12;
+
+/// One feature's geometry.
+#[derive(Clone, Debug)]
+pub(super) struct Shape {
+    shapes: Arc<Shapes>,
+    crs: Crs,
+    pub(super) bounds: Bounds,
+}
+
+pub(super) fn parse_body(body: &[u8]) -> Result<Value, Refusal> {
+    serde_json::from_slice(body)
+        .map_err(|error| Refusal::of_body(format!("it is not JSON: {error}")))
+}
+
+impl Shape {
+    pub(super) fn of_feature(feature: &Value, crs: &Crs) -> Result<Self, Refusal> {
+        let properties = &feature["properties"];
+        if feature["type"] != "Feature" || !(properties.is_object() || properties.is_null()) {
+            return Err(Refusal::of_body("a GeoJSON Feature is expected"));
+        }
+        let mut shapes = Shapes::default();
+        let is_sound = push_geometry(&feature["geometry"], &mut shapes).is_some();
+        shapes.end_feature(GeometryType::GeometryCollection);
+        let bounds = Bounds::around(shapes.points().iter().map(|&point| point.into()));
+        let bounds = bounds.filter(|_| is_sound).ok_or_else(|| {
+            Refusal::of_body("a feature needs a GeoJSON geometry with coordinates")
+        })?;
+        Ok(Self { shapes: Arc::new(shapes), crs: crs.clone(), bounds })
+    }
+
+    pub(super) fn identify(&self, hasher: &mut blake3::Hasher) {
+        hasher.update(bytemuck::cast_slice(self.shapes.points()));
+        let paths = (self.shapes.path_offsets(), self.shapes.path_kinds(), &self.crs);
+        hasher.update(format!("{paths:?}").as_bytes());
+    }
+
+    /// For each pixel of a frame, the share of its `scale` by `scale` parts that it touches.
+    pub(super) fn coverage(&self, frame: &Frame, scale: u32) -> Vec<f64> {
+        let geometry =
+            Geometry::new(project(&self.shapes, &self.crs, &frame.crs), frame.crs.period());
+        let burn = Burn {
+            values: None,
+            merge: Merge::Last,
+            all_touched: true,
+            fill: None,
+            sample: SampleType::U8,
+        };
+        let (method, (width, height)) = (Method::Burn(Arc::new(burn)), frame.size);
+        let fine = Frame::new(frame.crs.clone(), frame.bounds, (width * scale, height * scale));
+        let rows = (PARTS_AT_ONCE / fine.size.0).max(1);
+        let (mut buffers, mut picture) = (Buffers::default(), Picture::default());
+        let mut counts = vec![0_u32; width as usize * height as usize];
+        for top in (0..fine.size.1).step_by(rows as usize) {
+            let size = (fine.size.0, rows.min(fine.size.1 - top));
+            let plan = geometry.plan(&fine.lattice, (0, top.into()), size, method.clone());
+            plan.run(&mut buffers, &mut picture);
+            for (y, row) in (top..).zip(picture.alpha().chunks(size.0 as usize)) {
+                let counts = &mut counts[(y / scale * width) as usize..];
+                for (count, parts) in counts.iter_mut().zip(row.chunks(scale as usize)) {
+                    *count += parts.iter().map(|&alpha| u32::from(alpha > 0)).sum::<u32>();
+                }
+            }
+        }
+        counts.into_iter().map(|count| f64::from(count) / f64::from(scale * scale)).collect()
+    }
+
+    /// Hides the pixels that it does not touch.
+    pub(super) fn cut(&self, frame: &Frame, picture: &mut Picture) {
+        let pixels = picture.parts_mut::<u8>().1.iter_mut().zip(self.coverage(frame, 1));
+        pixels.filter(|(_, share)| *share == 0.0).for_each(|(alpha, _)| *alpha = 0);
+    }
+}
+
+fn push_geometry(geometry: &Value, shapes: &mut Shapes) -> Option<()> {
+    let (kind, coordinates) = (geometry["type"].as_str()?, &geometry["coordinates"]);
+    if kind == "GeometryCollection" {
+        let members = geometry["geometries"].as_array()?;
+        return members.iter().try_for_each(|own| push_geometry(own, shapes));
+    }
+    let (kind, parts) = match kind.strip_prefix("Multi") {
+        Some(kind) => (kind, &coordinates.as_array()?[..]),
+        None => (kind, std::slice::from_ref(coordinates)),
+    };
+    for part in parts {
+        match kind {
+            "Point" => shapes.push_path(PathKind::Points, [point(part)?]),
+            "LineString" => shapes.push_path(PathKind::Line, path(part)?),
+            "Polygon" => {
+                for (index, ring) in part.as_array()?.iter().enumerate() {
+                    let kind = if index == 0 { PathKind::Shell } else { PathKind::Hole };
+                    shapes.push_path(kind, path(ring)?);
+                }
+            }
+            _ => return None,
+        }
+    }
+    Some(())
+}
+
+fn path(positions: &Value) -> Option<Vec<Point>> {
+    positions.as_array()?.iter().map(point).collect()
+}
+
+fn point(position: &Value) -> Option<Point> {
+    let axis = |index: usize| position[index].as_f64().filter(|own| own.abs() < FARTHEST);
+    Some([axis(0)?, axis(1)?])
+}

@@ -1,0 +1,280 @@
+//! A look compiled for one file.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use tilery_decode::{Bands, SampleType};
+use tilery_geo::{Bounds, Crs};
+use tilery_render::{
+    Algorithm, ColourMap, Combine, Form, Picture, Plan, Resampling, Stage, apply_stages,
+};
+
+use super::algorithm::{Process, Step};
+use super::area::{Sheet, Sizing};
+use super::asked::{Asked, Refusal};
+use super::info::{band_description, recorded_range};
+use super::look::{Look, Purpose};
+use crate::catalog::{Named, Rasters};
+use crate::frame::Frame;
+use crate::schedule::Cost;
+use crate::statistics::BandStatistics;
+use crate::style::{Colouring, Parameters, Recipe, StretchNeed, Values};
+use crate::{Engine, Error, Sampling};
+
+/// A file forgets its styles beyond this many, so that clients cannot fill memory with them.
+const MOST_STYLES: usize = 16;
+/// The most that the samples of a picture between two stages may take.
+const LARGEST_PICTURE: usize = 512 << 20;
+/// The GDAL that TiTiler comes with picks from an overview up to this much coarser than the output.
+const NEAREST_COARSENING: f64 = 1.2;
+const BYTES: [f64; 2] = [0.0, 255.0];
+
+/// All that every image of one look shares.
+#[derive(Debug)]
+pub(super) struct Style {
+    rasters: Arc<Rasters>,
+    values: Values,
+    pub(super) process: Option<Process>,
+    /// The algorithm, then the colours.
+    stages: Vec<Stage>,
+    /// The key and the description of each band, before any colours.
+    pub(super) bands: Vec<(String, String)>,
+    /// What a file with no mask has where there is no data, if not the nodata value.
+    pub(super) blank: Option<Vec<u8>>,
+    /// Whether lossy compression would change what the colours mean.
+    pub(super) is_exact: bool,
+    pub(super) identity: blake3::Hash,
+    pub(super) cost: Arc<Cost>,
+}
+
+/// A file's styles, by the text of their parameters.
+#[derive(Debug, Default)]
+pub(crate) struct Styles(RwLock<foldhash::HashMap<String, Arc<Style>>>);
+
+impl Engine {
+    /// The style for pictures in `crs`.
+    pub(super) async fn cog_style(
+        &self,
+        named: &Named,
+        asked: &Asked<'_>,
+        (purpose, crs): (Purpose, &Crs),
+    ) -> Result<Arc<Style>, Refusal> {
+        let query = asked.only(purpose.names());
+        let is_reprojected = named.rasters.first().placement.crs() != crs;
+        let key = format!("{purpose:?} {is_reprojected} {query}");
+        if let Some(style) = named.styles.0.read().get(&key) {
+            return Ok(Arc::clone(style));
+        }
+        let look = Look::read(&query, purpose, is_reprojected)?;
+        let style = Arc::new(Box::pin(self.compile_look(&named.rasters, look, purpose)).await?);
+        let mut styles = named.styles.0.write();
+        if styles.len() >= MOST_STYLES {
+            styles.clear();
+        }
+        styles.insert(key, Arc::clone(&style));
+        Ok(style)
+    }
+
+    async fn compile_look(
+        &self,
+        rasters: &Arc<Rasters>,
+        look: Look,
+        purpose: Purpose,
+    ) -> Result<Style, Error> {
+        let parameters = look.parameters(rasters.bands(), purpose)?;
+        let mut values = Values::new(&parameters, rasters, false)?;
+        self.find_opaque(rasters, &mut values).await?;
+        if values.resampling == Resampling::Nearest {
+            values.coarsening = NEAREST_COARSENING;
+        }
+        let input = values.form(rasters, (1, 1));
+        let mut style = Style {
+            rasters: Arc::clone(rasters),
+            stages: look.process.as_ref().map_or(Ok(Vec::new()), |own| own.stages(&input))?,
+            bands: label(rasters.bands(), &values, &parameters, look.process.as_ref()),
+            is_exact: matches!(look.process, Some(Process { step: Step::Encoding(..), .. })),
+            process: look.process.clone(),
+            values,
+            blank: None,
+            identity: rasters.fingerprint,
+            cost: Arc::default(),
+        };
+        let colours = self.find_colours(&mut style, &look, &parameters, purpose).await?;
+        if !look.ranges.is_empty() {
+            style.blank = Some(blank(style.form().bands, &colours));
+        }
+        style.stages.extend(colours);
+        let Style { values, stages, is_exact, blank, .. } = &style;
+        let all = (&values.sample_key, values.resampling, &values.terrain, stages, is_exact, blank);
+        style.identity = Recipe::identify(&rasters.fingerprint, &all);
+        Ok(style)
+    }
+
+    /// Values stay as they are unless colours are asked for, or the format cannot hold them.
+    async fn find_colours(
+        &self,
+        style: &mut Style,
+        look: &Look,
+        parameters: &Parameters,
+        purpose: Purpose,
+    ) -> Result<Vec<Stage>, Error> {
+        let (form, rasters) = (style.form(), &style.rasters);
+        let bands = form.bands as usize;
+        let has_palette = style.process.is_none() && style.values.is_palette(rasters);
+        let is_coloured = look.has_map || look.has_formula || has_palette;
+        let is_asked = is_coloured || !look.ranges.is_empty();
+        let is_wide_png =
+            purpose == Purpose::Png && form.sample == SampleType::U16 && matches!(bands, 1 | 3);
+        match purpose {
+            Purpose::Point | Purpose::Statistics => return Ok(Vec::new()),
+            _ if !is_asked && (purpose == Purpose::Data || is_wide_png) => return Ok(Vec::new()),
+            Purpose::Data if !is_coloured && !matches!(bands, 1 | 3) => {
+                let each = |band| look.ranges[if look.ranges.len() == bands { band } else { 0 }];
+                let program =
+                    Algorithm::Rescale((0..bands).map(each).collect()).compile(bands, form.sample);
+                let program = program.map_err(|error| Error::parameter("rescale", error))?;
+                return Ok(vec![Stage::Compute(Arc::new(program))]);
+            }
+            _ => {}
+        }
+        let mut colouring = match style.process {
+            None => Colouring::of_raster(parameters, &style.values, rasters)?,
+            Some(_) => Colouring::new(parameters, bands, form.sample)?,
+        };
+        if let Some(palette) = rasters.bands().palette.as_ref().filter(|_| has_palette) {
+            let entries = (0..).map(f64::from).zip(palette.iter().copied());
+            colouring = colouring.or_coloured(ColourMap::discrete(entries));
+        }
+        style.is_exact |= colouring.has_classes();
+        let (stages, _) =
+            if colouring.need() == StretchNeed::Percentiles && !colouring.has_classes() {
+                colouring.finish_over(self.default_ranges(style, look).await?)?
+            } else {
+                colouring.finish(&[], None)?
+            };
+        Ok(stages)
+    }
+
+    /// For values that are not bytes: TiTiler's ranges where those show something, or else a stretch.
+    async fn default_ranges(&self, style: &Style, look: &Look) -> Result<Vec<[f64; 2]>, Error> {
+        let (form, rasters, values) = (style.form(), &style.rasters, &style.values);
+        let for_all = |range| Ok(vec![range; form.bands as usize]);
+        let recorded = values.bands.iter().map(|&band| recorded_range(rasters.bands(), band));
+        let measured = match &style.process {
+            _ if look.has_formula && form.sample == SampleType::U16 => {
+                return for_all([0.0, u16::MAX.into()]);
+            }
+            Some(process) if let Some(range) = process.range() => return for_all(range),
+            Some(_) => Arc::new(self.measure_preview(style).await?),
+            None if values.is_stored()
+                && !look.has_map
+                && let Some(ranges) = recorded.collect() =>
+            {
+                return Ok(ranges);
+            }
+            None => {
+                let sampling = Sampling::for_stretch(Sampling::DEFAULT_SIDE);
+                self.measure_values(rasters, values, sampling).await?
+            }
+        };
+        let range = |band: &BandStatistics| match band.range() {
+            Some([low, high]) if look.has_map && low >= 0.0 && high <= 255.0 => BYTES,
+            _ => band.stretch(),
+        };
+        Ok(measured.iter().map(range).collect())
+    }
+
+    async fn measure_preview(&self, style: &Style) -> Result<Vec<BandStatistics>, Error> {
+        let placement = &style.rasters.first().placement;
+        let frame = Sheet::of(placement, placement.crs())?.whole(Sizing::PREVIEW)?;
+        let picture = self.read_styled(style, &frame).await?;
+        let measure = move || {
+            let mut values = vec![0.0; picture.form().pixels()];
+            let band = |band| {
+                picture.load(0, band, &mut values);
+                let shown = values.iter().zip(picture.alpha()).filter(|(_, alpha)| **alpha > 0);
+                BandStatistics::of(&shown.map(|(value, _)| *value).collect::<Vec<_>>(), 0)
+            };
+            (0..picture.form().bands as usize).map(band).collect()
+        };
+        self.scheduler.pools().run(measure).await
+    }
+
+    pub(super) async fn read_styled(&self, style: &Style, frame: &Frame) -> Result<Picture, Error> {
+        self.scheduler.read(self.plan_styled(style, frame).await?).await
+    }
+
+    pub(super) async fn plan_styled(&self, style: &Style, frame: &Frame) -> Result<Plan, Error> {
+        let Style { rasters, values, .. } = style;
+        let mut plan = if style.process.as_ref().is_some_and(Process::is_shading) {
+            let samples =
+                Form::new(frame.size, Algorithm::NEIGHBOURS.len() as u32, SampleType::F64);
+            if samples.value_bytes() > LARGEST_PICTURE {
+                let most = LARGEST_PICTURE / samples.pixel_bytes();
+                return Err(Error::TooLarge(format!("a hillshade may have up to {most} pixels")));
+            }
+            let (pixel, mut parts) = (frame.transform(), Vec::new());
+            for [east, north] in Algorithm::NEIGHBOURS {
+                let (own, rise) = (frame.bounds.moved(east * pixel.a), -north * pixel.e);
+                let bounds = Bounds { south: own.south + rise, north: own.north + rise, ..own };
+                let moved = Frame::new(frame.crs.clone(), bounds, frame.size);
+                parts.push(Box::pin(self.plan(rasters, values, &[], &moved)).await?);
+            }
+            Plan::of_parts(parts, Combine::Bands)
+        } else {
+            self.plan(rasters, values, &[], frame).await?
+        };
+        plan.stages.extend_from_slice(&style.stages);
+        Ok(plan)
+    }
+}
+
+impl Style {
+    /// The bands and the type of its result.
+    fn form(&self) -> Form {
+        let first = self.values.form(&self.rasters, (1, 1));
+        self.stages.iter().fold(first, |form, stage| stage.form(&form))
+    }
+}
+
+/// Bands that are read keep their numbers, and computed ones are counted afresh.
+fn label(
+    file: &Bands,
+    values: &Values,
+    parameters: &Parameters,
+    process: Option<&Process>,
+) -> Vec<(String, String)> {
+    let describe = |word: &str| {
+        let name = word.trim_end_matches(|sign: char| !sign.is_alphanumeric());
+        match name.strip_prefix('b').and_then(|number| number.parse::<u32>().ok()?.checked_sub(1)) {
+            Some(band) => band_description(file, band) + &word[name.len()..],
+            None => word.into(),
+        }
+    };
+    let spelled = |text: &str| -> String {
+        text.split_inclusive(|sign: char| !sign.is_alphanumeric()).map(describe).collect()
+    };
+    let expression = parameters.one("expression").map(str::to_lowercase);
+    let inputs: Vec<_> = match &expression {
+        Some(text) => text.split(';').filter(|own| !own.trim().is_empty()).map(spelled).collect(),
+        None => values.names.iter().map(|name| spelled(name)).collect(),
+    };
+    let outputs = match process {
+        Some(process) => process.describe(inputs),
+        None if expression.is_some() => inputs,
+        None => return values.names.iter().cloned().zip(inputs).collect(),
+    };
+    (1_u32..).map(|number| format!("b{number}")).zip(outputs).collect()
+}
+
+/// The colour of level 0 in every band.
+fn blank(bands: u32, colours: &[Stage]) -> Vec<u8> {
+    if colours.is_empty() {
+        return vec![0; bands as usize];
+    }
+    let mut pixel = Picture::new(Form::new((1, 1), bands, SampleType::F64));
+    let (values, alpha) = pixel.parts_mut::<f64>();
+    values.fill(f64::MIN);
+    alpha.fill(255);
+    apply_stages(pixel, colours).values::<u8>().to_vec()
+}

@@ -1,0 +1,88 @@
+//! Files whose mask, if they have one, is a last band of the samples' own type.
+
+use std::borrow::Cow;
+
+use tilery_decode::{Description, Sample, SampleType, with_sample_type};
+
+use super::{Encoder, cog, png};
+use crate::{Form, Picture};
+
+const NPY_START: &[u8] = b"\x93NUMPY\x01\x00";
+const NPY_ALIGNMENT: usize = 64;
+
+/// A picture to be written so.
+#[derive(Clone, Copy, Debug)]
+pub struct Banded<'a> {
+    /// The picture.
+    pub picture: &'a Picture,
+    /// Whether the mask is written, even if it hides nothing.
+    pub has_mask: bool,
+}
+
+impl Banded<'_> {
+    /// A PNG of one or three bands of unsigned 8-bit or 16-bit samples.
+    pub fn png(self) -> Vec<u8> {
+        match self.picture.form().sample {
+            SampleType::U8 => {
+                png::encode_bytes(self.picture, self.has_mask, &mut Encoder::default())
+            }
+            _ => png::encode_words(&self.bands(), &mut Encoder::default()),
+        }
+    }
+
+    /// A GeoTIFF.
+    pub fn tiff(self, description: Description) -> Vec<u8> {
+        cog::encode_unmasked(&Description { alpha: self.has_mask, ..description }, &self.bands())
+    }
+
+    /// A `NumPy` array of bands, rows and columns.
+    pub fn npy(self) -> Vec<u8> {
+        let picture = self.bands();
+        let Form { width, height, bands, sample, .. } = *picture.form();
+        let kind = match sample {
+            _ if sample.is_float() => 'f',
+            _ if sample.is_signed_integer() => 'i',
+            _ => 'u',
+        };
+        let header = format!(
+            "{{'descr': '<{kind}{}', 'fortran_order': False, 'shape': ({bands}, {height}, {width})}}",
+            sample.bytes()
+        );
+        let before = NPY_START.len() + size_of::<u16>();
+        let padded = (before + header.len() + 1).next_multiple_of(NPY_ALIGNMENT) - before;
+        let mut file = Vec::with_capacity(before + padded + picture.form().value_bytes());
+        file.extend(NPY_START);
+        file.extend((padded as u16).to_le_bytes());
+        file.extend(format!("{header:0$}\n", padded - 1).bytes());
+        with_sample_type!(sample, T => for band in 0..bands as usize {
+            let plane = picture.values::<T>()[band..].iter().step_by(bands as usize);
+            file.extend(plane.flat_map(|value| value.to_le_bytes()));
+        });
+        file
+    }
+
+    /// The mask runs from the type's least value to its greatest.
+    fn bands(&self) -> Cow<'_, Picture> {
+        if !self.has_mask {
+            return Cow::Borrowed(self.picture);
+        }
+        let (form, bands) = (*self.picture.form(), self.picture.form().bands as usize);
+        let level = |alpha: u8| match form.sample {
+            SampleType::U8 => f64::from(alpha),
+            SampleType::U16 => f64::from(alpha) * 257.0,
+            SampleType::F32 => f64::from(if alpha == 0 { f32::MIN } else { f32::MAX }),
+            _ if alpha == 0 => f64::MIN,
+            _ => f64::MAX,
+        };
+        let mut wider = Picture::new(Form { bands: form.bands + 1, ..form });
+        with_sample_type!(form.sample, T => {
+            let levels: [T; 256] = std::array::from_fn(|alpha| T::from_f64(level(alpha as u8)));
+            let pixels = self.picture.values::<T>().chunks_exact(bands).zip(self.picture.alpha());
+            for (out, (pixel, &alpha)) in wider.parts_mut::<T>().0.chunks_exact_mut(bands + 1).zip(pixels) {
+                out[..bands].copy_from_slice(pixel);
+                out[bands] = levels[usize::from(alpha)];
+            }
+        });
+        Cow::Owned(wider)
+    }
+}

@@ -1,0 +1,65 @@
+//! A file's WMTS document.
+
+use tilery_engine::Query;
+use tilery_engine::cog::FileOffer;
+
+use super::failure::CogError;
+use super::parameters::{Algorithm, Bands, Colours, File};
+use super::{Answer, Call};
+use crate::routes::passed_on::PassedOn;
+use crate::routes::wmts::{Capabilities, Offer};
+
+/// The document states the size of its tiles, so nothing may change that.
+const OWN_PARAMETERS: &[&str] = &[
+    "tile_format",
+    "use_epsg",
+    "zooms",
+    "minzoom",
+    "maxzoom",
+    "service",
+    "request",
+    "version",
+    "tilesize",
+    "buffer",
+];
+
+/// A file as a WMTS layer.
+///
+/// The rest of the query is passed on to the tiles.
+#[utoipa::path(
+    get, path = "/cog/WMTSCapabilities.xml", tag = "TiTiler", operation_id = "cog_wmts",
+    params(
+        File, ("tile_format" = Option<String>, Query, description = "By default png"),
+        ("use_epsg" = Option<bool>, Query, description = "Name systems as `EPSG:3857`, as ArcMap needs"),
+        ("zooms" = Option<Vec<String>>, Query, description = "`{tileMatrixSetId}::min,max`; `*` is every grid"),
+        Bands, Algorithm, Colours,
+    ),
+    responses(
+        (status = 200, description = "WMTS 1.0.0 capabilities", content_type = "application/xml"),
+        (status = "4XX", description = "The cause", body = CogError),
+    ),
+)]
+pub(super) async fn capabilities(call: &Call<'_>) -> Answer {
+    let FileOffer { outline, coverages, format, extension, uses_epsg } =
+        call.state.engine.cog_offer(&call.asked).await?;
+    let (base, query) = (call.state.base(call.request), Query(call.request.query_string()));
+    let tile =
+        format!("/cog/tiles/{{TileMatrixSet}}/{{TileMatrix}}/{{TileCol}}/{{TileRow}}.{extension}");
+    let title = outline.title.clone();
+    let offer = Offer {
+        outline,
+        coverages,
+        formats: vec![format],
+        tile_template: base.to(&PassedOn::of(query, OWN_PARAMETERS).after(&tile)),
+        info_template: None,
+        legend: None,
+    };
+    let address = base.to(&PassedOn::of(query, &[]).after("/cog/WMTSCapabilities.xml"));
+    let document =
+        Capabilities { title, address, kvp_address: None, offers: vec![offer], least_depth: 0 };
+    let mut xml = document.into_text();
+    if uses_epsg {
+        xml = xml.replace("<ows:SupportedCRS>urn:ogc:def:crs:EPSG::", "<ows:SupportedCRS>EPSG:");
+    }
+    Ok(call.cacheable().content_type("application/xml").body(xml))
+}

@@ -1,0 +1,99 @@
+//! The parameters of TiTiler's routes, as the OpenAPI document lists them.
+
+#![expect(dead_code, reason = "the engine reads the query; these only describe it")]
+
+use utoipa::IntoParams;
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct File {
+    /// The GeoTIFF's path or URL, within `--allow`.
+    url: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Bands {
+    /// Bands, counted from 1.
+    bidx: Option<Vec<u32>>,
+    /// Band maths over `b1`, `b2` and so on, with `;` between results.
+    expression: Option<String>,
+    /// A number, `nan`, `inf` or `-inf`, in place of the file's.
+    nodata: Option<String>,
+    /// Whether to apply each band's scale and offset.
+    unscale: Option<bool>,
+    /// `nearest`, `bilinear`, `cubic`, `lanczos`, `average` or `mode`.
+    resampling: Option<String>,
+    /// The same. It wins over `resampling` where the file is reprojected.
+    reproject: Option<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Algorithm {
+    /// One of TiTiler's, such as `hillshade` or `terrainrgb`.
+    algorithm: Option<String>,
+    /// A JSON object of its settings.
+    algorithm_params: Option<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Colours {
+    /// `min,max`, once or for each band.
+    rescale: Option<Vec<String>>,
+    /// Operations as in rio-color.
+    color_formula: Option<String>,
+    /// One of `/colorMaps`.
+    colormap_name: Option<String>,
+    /// JSON: colours for values or for intervals.
+    colormap: Option<String>,
+    /// Whether the image has a mask. It has by default.
+    return_mask: Option<bool>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct TileSize {
+    /// A tile's side in pixels.
+    tilesize: Option<u32>,
+    /// Pixels added on each side, in steps of 0.5.
+    buffer: Option<f64>,
+    /// It changes nothing, since kernels always read past a tile's edge.
+    padding: Option<u32>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Size {
+    /// The most pixels on a side, unless the width or the height is given.
+    max_size: Option<u32>,
+    /// The width in pixels.
+    width: Option<u32>,
+    /// The height in pixels.
+    height: Option<u32>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Systems {
+    /// The system of the coordinates; by default EPSG:4326.
+    coord_crs: Option<String>,
+    /// The system of the result; by default `coord_crs`.
+    dst_crs: Option<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Measures {
+    /// Percentiles; by default 2 and 98.
+    p: Option<Vec<u8>>,
+    /// Whether the histogram counts classes.
+    categorical: Option<bool>,
+    /// The classes to count.
+    c: Option<Vec<f64>>,
+    /// A count, by default 10, or edges between commas.
+    histogram_bins: Option<String>,
+    /// `min,max`.
+    histogram_range: Option<String>,
+}
