@@ -35,7 +35,7 @@ mod zonal;
 
 pub use admission::Place;
 pub use burn_file::{BurnOrder, burn_to_file};
-pub use catalog::{Coverage, Limits, Outline, VectorLayer};
+pub use catalog::{Coverage, Definition, Limits, Outline, VectorLayer, operation_names};
 pub use catalog::{Layer, LayerDescription, Upload, UploadOptions};
 pub use engine::Engine;
 pub use error::Error;
@@ -48,5 +48,5 @@ pub use reading::{Image, ImageRequest};
 pub use schedule::{Backend, Gpu, Pools, self_test};
 pub use seed::{Estimate, Progress, SeedOrder, Seeder, ZoomEstimate};
 pub use statistics::{Sampling, Statistics};
-pub use style::{Format, Query};
-pub use zonal::ZonalStatistics;
+pub use style::{Format, Query, Style};
+pub use zonal::{Row as ZonalRow, ZonalStatistics};

@@ -31,15 +31,19 @@ pub struct ZonalStatistics {
     totals: Vec<Option<[f64; 4]>>,
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
+/// One band within one polygon.
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[schema(as = ZonalRow)]
+pub struct Row<'a> {
     id: usize,
     band: &'a str,
     count: f64,
+    #[schema(nullable)]
     sum: f64,
     mean: Option<f64>,
     min: Option<f64>,
     max: Option<f64>,
+    #[schema(value_type = Object)]
     properties: Ordered<Value<'a>>,
 }
 

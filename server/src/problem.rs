@@ -13,6 +13,16 @@ pub(crate) struct Problem {
     allow: Option<&'static str>,
 }
 
+/// An error, as in RFC 9457.
+#[derive(serde::Serialize, utoipa::ToSchema)]
+pub(crate) struct ProblemDetails {
+    r#type: &'static str,
+    title: Option<&'static str>,
+    status: u16,
+    /// What was found, and what would be accepted.
+    detail: String,
+}
+
 impl Problem {
     pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         Self { status, detail: detail.into(), allow: None }
@@ -57,7 +67,12 @@ impl Problem {
             tracing::error!(status = self.status.as_u16(), "a request failed: {}", self.detail);
         }
         let title = self.status.canonical_reason();
-        let body = serde_json::json!({"type": "about:blank", "title": title, "status": self.status.as_u16(), "detail": self.detail});
+        let body = ProblemDetails {
+            r#type: "about:blank",
+            title,
+            status: self.status.as_u16(),
+            detail: self.detail,
+        };
         let mut response = HttpResponse::build(self.status);
         if self.status == StatusCode::UNAUTHORIZED {
             response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
@@ -70,7 +85,7 @@ impl Problem {
         response
             .content_type("application/problem+json")
             .insert_header((header::CACHE_CONTROL, "no-store"))
-            .body(body.to_string())
+            .json(body)
     }
 }
 

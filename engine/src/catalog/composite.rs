@@ -12,6 +12,11 @@ const MOST_MEMBERS: usize = 32;
 /// More unsaved stacks and overlays than this are forgotten, with their recipes.
 const MOST_UNSAVED: usize = 64;
 
+/// The operations of overlays.
+pub fn operation_names() -> Vec<&'static str> {
+    Operation::ALL.map(Operation::name).into()
+}
+
 /// A layer in a stack.
 #[derive(Clone, Debug)]
 pub(crate) struct Member {

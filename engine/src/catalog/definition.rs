@@ -13,8 +13,11 @@ use crate::style::FOR_OVERLAYS;
 
 const LARGEST: u64 = 4 << 20;
 
-#[derive(Deserialize)]
-struct Definition {
+/// A layer that is made of files or of other layers. An overlay may also have overlay parameters.
+#[derive(Debug, Deserialize, utoipa::ToSchema)]
+#[schema(examples(json!({"type": "Stack", "layers": ["dem", {"id": "roads", "style": {"opacity": 0.5}}]})))]
+pub struct Definition {
+    /// `Source`, `Mosaic`, `Stack` or `Overlay`.
     #[serde(rename = "type")]
     kind: String,
     url: Option<String>,
@@ -29,6 +32,7 @@ struct Definition {
     title: Option<String>,
     attribution: Option<String>,
     #[serde(flatten)]
+    #[schema(ignore)]
     rest: serde_json::Map<String, Value>,
 }
 

@@ -3,28 +3,30 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tilery_decode::{Nodata, Raster};
 use tilery_geo::{Bounds, Crs, TileGrid, Transformer, View};
 use tilery_overlay::{Cut, result_fields};
 use tilery_vector::GeometryType;
+use utoipa::ToSchema;
 
-use super::{Data, Layer, Overlay, Rasters, Vectors};
-use crate::style::Parameters;
+use super::details::{Band, Details, FieldDescription, Samples, Stacked};
+use super::{Data, Layer, Member, Overlay, Rasters, Vectors};
+use crate::style::{Parameters, Style};
 
 const WORLD: Bounds = Bounds { west: -180.0, south: -90.0, east: 180.0, north: 90.0 };
 /// Features have no resolution, so a vector layer's last zoom is one at which streets show.
 const VECTOR_ZOOMS: [u8; 2] = [14, 22];
 
 /// A layer's description.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct LayerDescription {
     /// Its id.
     pub id: String,
-    kind: &'static str,
     title: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     attribution: Option<String>,
+    /// In degrees. West exceeds east across the antimeridian.
     bounds: [f64; 4],
     center: [f64; 2],
     /// Nothing for a mosaic of several systems.
@@ -32,7 +34,8 @@ pub struct LayerDescription {
     minzoom: u8,
     maxzoom: u8,
     #[serde(flatten)]
-    details: Value,
+    details: Details,
+    #[schema(value_type = Style)]
     style: Value,
     /// The path that its routes are under.
     #[serde(skip)]
@@ -42,41 +45,28 @@ pub struct LayerDescription {
     pub sample_tile: (u8, u32, u32),
 }
 
-#[derive(Debug, Serialize)]
-struct Band {
-    index: usize,
-    name: String,
-    dtype: &'static str,
-    colorinterp: &'static str,
-    scale: f64,
-    offset: f64,
-}
-
-/// The part of a description that depends on the kind of layer.
+/// What is found in a way that depends on the kind of layer.
 pub(super) struct Particulars {
-    kind: &'static str,
     pub(super) bounds: Bounds,
     pub(super) centre: (f64, f64),
     /// A place where there is something to see.
     sample: (f64, f64),
     pub(super) crs: Option<Crs>,
     pub(super) zooms: (u8, u8),
-    details: Value,
+    details: Details,
 }
 
 impl Layer {
     /// Describes it. Zooms are those of Web Mercator.
     pub fn describe(&self) -> LayerDescription {
         let grid = &TileGrid::standard()[0];
-        let Particulars { kind, bounds, centre, sample, crs, zooms, details } =
-            particulars(self, grid);
+        let Particulars { bounds, centre, sample, crs, zooms, details } = particulars(self, grid);
         let zoom = fitting_zoom(&bounds).saturating_add(2).min(zooms.1);
         let place = Transformer::new(&Crs::wgs84(), grid.crs())
             .apply(sample.0, sample.1.clamp(-85.0, 85.0));
         let (column, row) = place.and_then(|(x, y)| grid.tile_at(zoom, x, y)).unwrap_or_default();
         LayerDescription {
             id: self.id.clone(),
-            kind,
             title: self.options.title.clone().unwrap_or_else(|| self.id.clone()),
             attribution: self.options.attribution.clone(),
             bounds: [bounds.west, bounds.south, bounds.east, bounds.north],
@@ -95,19 +85,19 @@ impl Layer {
 pub(super) fn particulars(layer: &Layer, grid: &TileGrid) -> Particulars {
     let mut members: Vec<_> =
         layer.data.members().into_iter().map(|own| particulars(own, grid)).collect();
-    let (kind, details) = match &layer.data {
+    let details = match &layer.data {
         Data::Rasters(rasters) => return of_rasters(rasters, grid),
         Data::Vectors(vectors) => return of_vectors(vectors),
         Data::Stack(stacked) => {
             let listed =
-                stacked.iter().map(|own| json!({"id": own.layer.id, "style": own.style.to_json()}));
-            ("stack", json!({"layers": listed.collect::<Vec<_>>()}))
+                |own: &Member| Stacked { id: own.layer.id.clone(), style: own.style.to_json() };
+            Details::Stack { layers: stacked.iter().map(listed).collect() }
         }
         Data::Overlay(overlay) => {
             if !overlay.operation.cuts().contains(&Cut::RightOutside) {
                 members.truncate(1);
             }
-            ("overlay", of_overlay(overlay, &members[0].details))
+            of_overlay(overlay)
         }
     };
     let zooms = members
@@ -115,24 +105,37 @@ pub(super) fn particulars(layer: &Layer, grid: &TileGrid) -> Particulars {
         .map(|own| own.zooms)
         .fold(members[0].zooms, |a, b| (a.0.min(b.0), a.1.max(b.1)));
     let bounds = narrowest(&members.iter().map(|own| own.bounds).collect::<Vec<_>>());
-    Particulars { kind, bounds, zooms, details, ..members.swap_remove(0) }
+    Particulars { bounds, zooms, details, ..members.swap_remove(0) }
 }
 
-fn of_overlay(overlay: &Overlay, left: &Value) -> Value {
-    let mut details = overlay.settings.to_json();
-    details["op"] = overlay.operation.name().into();
-    (details["left"], details["right"]) = (json!(overlay.left.id), json!(overlay.right.0.id));
-    if let (Some(left), Ok((options, _))) =
-        (overlay.left.data.vectors(), overlay.options(&Parameters::default()))
-    {
-        let sides = [left, overlay.right()];
-        let fields = result_fields(&left.fields, &overlay.right().fields, &options).into_iter();
-        let field = |(name, side, index): (String, usize, usize)| json!({"name": name, "type": sides[side].fields[index].type_name()});
-        details["fields"] = fields.map(field).collect();
-    } else {
-        ["dtype", "nodata", "bands"].into_iter().for_each(|key| details[key] = left[key].clone());
+fn of_overlay(overlay: &Overlay) -> Details {
+    Details::Overlay {
+        op: overlay.operation.name(),
+        left: overlay.left.id.clone(),
+        right: overlay.right.0.id.clone(),
+        settings: overlay.settings.to_json(),
+        fields: overlay_fields(overlay, &Parameters::default()).map(described),
+        samples: overlay.left.data.rasters().map(|rasters| samples(rasters)),
     }
-    details
+}
+
+/// The names and types of the result's fields, if it is of features.
+pub(super) fn overlay_fields(
+    overlay: &Overlay,
+    style: &Parameters,
+) -> Option<Vec<(String, &'static str)>> {
+    let (sides, (options, _)) =
+        ([overlay.left.data.vectors()?, overlay.right()], overlay.options(style).ok()?);
+    let fields = result_fields(&sides[0].fields, &sides[1].fields, &options).into_iter();
+    Some(fields.map(|(name, side, index)| (name, sides[side].fields[index].type_name())).collect())
+}
+
+pub(super) fn fields(vectors: &Vectors) -> Vec<(String, &'static str)> {
+    vectors.fields.iter().map(|own| (own.name.clone(), own.type_name())).collect()
+}
+
+fn described(fields: Vec<(String, &'static str)>) -> Vec<FieldDescription> {
+    fields.into_iter().map(|(name, r#type)| FieldDescription { name, r#type }).collect()
 }
 
 pub(super) fn width(degrees: &Bounds) -> f64 {
@@ -161,16 +164,13 @@ fn of_rasters(rasters: &Rasters, grid: &TileGrid) -> Particulars {
     let maxzoom = density.map_or(0, |density| grid.zoom_for(1.0 / density));
     let crs = first.placement.crs();
     let is_shared = rasters.datasets.iter().all(|dataset| dataset.original.placement.crs() == crs);
-    let mut details = if rasters.is_mosaic {
-        json!({"file_count": rasters.datasets.len(), "skipped": rasters.skipped})
+    let details = if rasters.is_mosaic {
+        let (file_count, skipped) = (rasters.datasets.len(), rasters.skipped.clone());
+        Details::Mosaic { file_count, skipped, samples: samples(rasters) }
     } else {
-        file_details(first)
+        file_details(first, samples(rasters))
     };
-    details["dtype"] = rasters.sample.name().into();
-    details["nodata"] = rasters.nodata.map_or(Value::Null, nodata_json);
-    details["bands"] = json!(bands(rasters));
     Particulars {
-        kind: if rasters.is_mosaic { "mosaic" } else { "raster" },
         bounds,
         centre,
         sample: centre,
@@ -186,25 +186,22 @@ fn of_vectors(vectors: &Vectors) -> Particulars {
     let runs = vectors.shapes.types().chunk_by(|a, b| a == b);
     let types: BTreeSet<_> =
         runs.map(|run| run[0]).filter(|&own| own != GeometryType::Null).collect();
-    let fields =
-        vectors.fields.iter().map(|own| json!({"name": own.name, "type": own.type_name()}));
     Particulars {
-        kind: "vector",
         bounds,
         centre: (if lon > 180.0 { lon - 360.0 } else { lon }, bounds.centre().1),
         sample,
         crs: Some(vectors.crs.clone()),
         zooms: (0, fitting_zoom(&bounds).saturating_add(4).clamp(VECTOR_ZOOMS[0], VECTOR_ZOOMS[1])),
-        details: json!({
-            "feature_count": vectors.shapes.len(),
-            "vertex_count": vectors.shapes.points().len(),
-            "geometry_types": types.iter().map(|own| format!("{own:?}")).collect::<Vec<_>>(),
-            "fields": fields.collect::<Vec<_>>(),
-            "format": vectors.format,
-            "table": vectors.table,
-            "notes": vectors.notes,
-            "size": vectors.sources[0].size(),
-        }),
+        details: Details::Vector {
+            feature_count: vectors.shapes.len(),
+            vertex_count: vectors.shapes.points().len(),
+            geometry_types: types.iter().map(|own| format!("{own:?}")).collect(),
+            fields: described(fields(vectors)),
+            format: vectors.format,
+            table: vectors.table.clone(),
+            notes: vectors.notes.clone(),
+            size: vectors.sources[0].size(),
+        },
     }
 }
 
@@ -213,15 +210,21 @@ fn nodata_json(nodata: Nodata) -> Value {
     serde_json::from_str(&nodata.to_string()).unwrap_or_else(|_| nodata.to_string().into())
 }
 
-fn file_details(raster: &Raster) -> Value {
+fn file_details(raster: &Raster, samples: Samples) -> Details {
     let full = raster.full();
-    json!({
-        "width": full.width,
-        "height": full.height,
-        "compression": full.codec.name(),
-        "overviews": raster.levels[1..].iter().map(|level| level.reduction.0.round() as u32).collect::<Vec<_>>(),
-        "size": raster.source().size(),
-    })
+    Details::Raster {
+        width: full.width,
+        height: full.height,
+        compression: full.codec.name(),
+        overviews: raster.levels[1..].iter().map(|own| own.reduction.0.round() as u32).collect(),
+        size: raster.source().size(),
+        samples,
+    }
+}
+
+fn samples(rasters: &Rasters) -> Samples {
+    let nodata = rasters.nodata.map_or(Value::Null, nodata_json);
+    Samples { dtype: rasters.sample.name(), nodata, bands: bands(rasters) }
 }
 
 fn bands(rasters: &Rasters) -> Vec<Band> {

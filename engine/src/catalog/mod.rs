@@ -5,6 +5,7 @@ mod composite;
 mod dataset;
 mod definition;
 mod description;
+mod details;
 mod discovery;
 mod entry;
 mod in_place;
@@ -26,8 +27,10 @@ use rayon::prelude::*;
 use tilery_config::Settings;
 
 pub(crate) use self::by_url::{Named, NamedFiles};
+pub use self::composite::operation_names;
 pub(crate) use self::composite::{Member, Overlay};
 pub(crate) use self::dataset::Dataset;
+pub use self::definition::Definition;
 pub use self::description::LayerDescription;
 use self::discovery::check_id;
 use self::entry::{Entry, Origin, RANKS};

@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 
 use tilery_geo::{Bounds, Crs, TileGrid, Transformer};
-use tilery_overlay::{Operation, result_fields};
+use tilery_overlay::Operation;
 use tilery_vector::PathKind;
 
-use super::description::{particulars, width};
+use super::description::{fields, overlay_fields, particulars, width};
 use super::{Data, Layer, Overlay, Vectors};
 use crate::frame::box_in;
 use crate::style::Parameters;
@@ -259,7 +259,7 @@ fn of_vectors(id: &str, vectors: &Vectors) -> VectorLayer {
     });
     VectorLayer {
         id: id.into(),
-        fields: vectors.fields.iter().map(|own| (own.name.clone(), own.type_name())).collect(),
+        fields: fields(vectors),
         dimension: dimensions.next().filter(|&first| dimensions.all(|other| other == first)),
     }
 }
@@ -270,9 +270,11 @@ fn of_overlay(
     style: &Parameters,
 ) -> Result<Option<VectorLayer>, Error> {
     let Some(left) = overlay.left.data.vectors() else { return Ok(None) };
-    let (sides, (options, [buffer, _])) = ([left, overlay.right()], overlay.options(style)?);
-    let fields = result_fields(&left.fields, &overlay.right().fields, &options).into_iter();
-    let typed = fields.map(|(name, side, index)| (name, sides[side].fields[index].type_name()));
+    let (_, [buffer, _]) = overlay.options(style)?;
     let dimension = if buffer == 0.0 { of_vectors(id, left).dimension } else { Some(2) };
-    Ok(Some(VectorLayer { id: id.into(), fields: typed.collect(), dimension }))
+    Ok(overlay_fields(overlay, style).map(|fields| VectorLayer {
+        id: id.into(),
+        fields,
+        dimension,
+    }))
 }

@@ -54,7 +54,8 @@ pub(crate) struct Stacked {
 }
 
 /// What a user says about a layer beside its content.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct UploadOptions {
     /// The coordinate system of a file that names none.
     #[serde(skip_serializing_if = "Option::is_none")]

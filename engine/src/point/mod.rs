@@ -28,14 +28,14 @@ const MOST_FEATURES: f64 = 10_000.0;
 const EQUATOR_PIXEL_AT_ZOOM_0: f64 = 156_543.033_928_041;
 
 /// What a layer has at one place.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct AtPoint {
     coordinates: [f64; 2],
     #[serde(flatten)]
     found: Found,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 #[serde(untagged)]
 enum Found {
     /// Null where there is no data.
@@ -43,12 +43,17 @@ enum Found {
     /// The topmost first.
     Features { features: Vec<Feature> },
     /// For a stack, by id.
-    Layers { layers: Ordered<Found> },
+    Layers {
+        #[schema(value_type = HashMap<String, Found>, no_recursion)]
+        layers: Ordered<Found>,
+    },
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[schema(as = FoundFeature)]
 struct Feature {
     id: usize,
+    #[schema(value_type = Object)]
     properties: Ordered<Value>,
 }
 

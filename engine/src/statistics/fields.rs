@@ -13,7 +13,7 @@ use crate::style::{Chosen, Parameters, attribute, numbers, texts};
 
 const COMMONEST: usize = 20;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub(super) struct FieldStatistics {
     #[serde(rename = "type")]
     kind: &'static str,
@@ -22,14 +22,16 @@ pub(super) struct FieldStatistics {
     summary: Summary,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 #[serde(untagged)]
+#[schema(as = FieldSummary)]
 enum Summary {
     Numbers(BandStatistics),
     /// `top` has the commonest, with how often each occurs.
     Texts {
         count: usize,
         unique: usize,
+        #[schema(value_type = HashMap<String, usize>)]
         top: Ordered<usize>,
     },
 }

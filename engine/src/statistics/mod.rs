@@ -52,14 +52,18 @@ impl Default for Sampling {
 }
 
 /// The statistics of each band or field, by name.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct Statistics(Parts);
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 #[serde(untagged)]
+#[schema(as = StatisticsParts)]
 enum Parts {
+    #[schema(value_type = HashMap<String, BandStatistics>)]
     Bands(Ordered<BandStatistics>),
+    #[schema(value_type = HashMap<String, FieldStatistics>)]
     Fields(Ordered<FieldStatistics>),
+    #[schema(value_type = HashMap<String, Statistics>, no_recursion)]
     Layers(Ordered<Statistics>),
 }
 

@@ -8,12 +8,13 @@ use serde::Serialize;
 const MOST_CLASSES: usize = 256;
 
 /// One band's statistics. Those that need a value are null if no pixel has one.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub(crate) struct BandStatistics {
     min: Option<f64>,
     max: Option<f64>,
     mean: Option<f64>,
     std: Option<f64>,
+    #[schema(nullable)]
     sum: f64,
     count: u64,
     median: Option<f64>,
@@ -31,7 +32,7 @@ pub(crate) struct BandStatistics {
     pub(crate) classes: Option<Vec<i64>>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 struct Validity {
     valid_pixels: u64,
     masked_pixels: u64,

@@ -27,13 +27,13 @@ const FOR_VECTORS: &[&str] = &["attribute", "filter", "merge", "all_touched", "f
 pub(super) const FOR_DRAWING: &[&str] = &["fill_color", "stroke_color", "stroke_width", "radius"];
 pub(crate) const FOR_OVERLAYS: &[&str] =
     &["predicate", "keep", "left_buffer", "right_buffer", "min_area"];
-const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
+pub(super) const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
 /// A request that gives either of a pair replaces both in the saved style.
 const ALTERNATIVES: [[&str; 2]; 2] = [["bidx", "expression"], ["colormap_name", "colormap"]];
 /// Too many ordinary words, such as `file` and `type`, are a letter away from these.
 const NEVER_MEANT: [&str; 3] = ["fill", "dtype", "keep"];
 
-fn names() -> impl Iterator<Item = &'static str> {
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
     [FOR_RASTERS, SHARED, FOR_VECTORS, FOR_DRAWING, FOR_OVERLAYS].into_iter().flatten().copied()
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use actix_web::web::Bytes;
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Engine, FeatureFormat, Layer, Query};
+use tilery_engine::{Engine, FeatureFormat, Layer, Query, Style};
 use tokio::sync::mpsc;
 
 use super::{Reply, numbers};
@@ -25,6 +25,18 @@ impl Write for Pieces {
     }
 }
 
+/// A vector layer's features.
+#[utoipa::path(
+    get, path = "/layers/{id}/features.{format}", tag = "Reading", operation_id = "features",
+    params(
+        ("format" = String, Path, pattern = "^(geojson|fgb)$", description = "GeoJSON in WGS 84, or FlatGeobuf in the layer's system"),
+        ("bbox" = Option<String>, Query, description = "`west,south,east,north`: only the features that touch it"),
+        ("crs" = Option<String>, Query, description = "The system of `bbox`; EPSG:4326 by default"),
+        ("dissolve" = Option<String>, Query, description = "A field whose groups are united"),
+        ("offset" = Option<u64>, Query), ("limit" = Option<u64>, Query), Style,
+    ),
+    responses((status = 200, description = "The features", content((Object = "application/geo+json"), ("application/flatgeobuf")))),
+)]
 pub(super) async fn export(
     request: &HttpRequest,
     engine: &Engine,

@@ -1,11 +1,13 @@
 //! Tiles, windows and legends.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Format, Image, Layer, Query, Region};
+use tilery_engine::{Format, Image, Layer, Query, Region, Style};
+use utoipa::openapi::{Content, RefOr, Response, ResponseBuilder};
 
 use super::{Reply, State, Subject, numbers};
 use crate::problem::Problem;
@@ -14,6 +16,34 @@ const CACHE: HeaderName = HeaderName::from_static("x-tilery-cache");
 const BACKEND: HeaderName = HeaderName::from_static("x-tilery-backend");
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 
+/// The answers of any route of images.
+pub(super) struct ImageResponses;
+
+impl utoipa::IntoResponses for ImageResponses {
+    fn responses() -> BTreeMap<String, RefOr<Response>> {
+        let formats = [Format::Png, Format::Jpeg, Format::WebP, Format::Cog, Format::Mvt];
+        let image = Response::builder().description("The image, blank where there is no data");
+        let with = |image: ResponseBuilder, own: Format| {
+            image.content(own.media_type(), Content::default())
+        };
+        BTreeMap::from([
+            ("200".into(), formats.into_iter().fold(image, with).into()),
+            ("304".into(), Response::new("`If-None-Match` has its tag").into()),
+        ])
+    }
+}
+
+/// A tile.
+///
+/// It has 256 pixels a side, or 512 with `@2x`. The default grid is Web Mercator.
+#[utoipa::path(
+    get,
+    path = "/layers/{id}/tiles/{z}/{x}/{y}.{format}",
+    tag = "Reading",
+    operation_id = "tile",
+    params(Style),
+    responses(ImageResponses)
+)]
 pub(super) async fn tile(
     request: &HttpRequest,
     state: &State,
@@ -48,6 +78,12 @@ pub(super) fn tile_place([z, x, y]: [&str; 3]) -> Result<[u64; 3], Problem> {
     Ok([index(z)?, index(x)?, index(y)?])
 }
 
+/// Any window.
+#[utoipa::path(
+    get, path = "/layers/{id}/bbox/{west},{south},{east},{north}/{width}x{height}.{format}", tag = "Reading", operation_id = "bbox",
+    params(("crs" = Option<String>, Query, description = "The system of the coordinates; EPSG:4326 by default"), Style),
+    responses(ImageResponses),
+)]
 pub(super) async fn bbox(
     request: &HttpRequest,
     state: &State,
@@ -68,6 +104,12 @@ pub(super) async fn bbox(
         .await
 }
 
+/// A style's colour scale or classes.
+#[utoipa::path(
+    get, path = "/layers/{id}/legend.png", tag = "Reading", operation_id = "legend",
+    params(Style),
+    responses((status = 200, description = "The legend", content_type = "image/png")),
+)]
 pub(super) async fn legend(request: &HttpRequest, state: &State, layer: &Layer) -> Reply {
     let png = state.engine.legend(layer, Query(request.query_string())).await?;
     Ok(HttpResponse::Ok()

@@ -7,8 +7,10 @@ use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, web};
 use futures_util::StreamExt;
 use serde::Serialize;
-use serde_json::{Value, json};
-use tilery_engine::{Engine, Error, Layer, LayerDescription, Query, Upload, UploadOptions};
+use tilery_engine::{
+    Definition, Engine, Error, Layer, LayerDescription, Query, Style, Upload, UploadOptions,
+};
+use utoipa::ToSchema;
 
 use super::{Reply, State, aside};
 use crate::address::Base;
@@ -18,13 +20,35 @@ use crate::problem::Problem;
 const WRITE_BYTES: usize = 1 << 20;
 const LARGEST_STYLE: usize = 1 << 20;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+pub(super) struct Link {
+    rel: &'static str,
+    href: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    templated: bool,
+}
+
+impl Link {
+    pub(super) fn new(rel: &'static str, href: String) -> Self {
+        Self { rel, templated: href.contains('{'), href }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct LayerList {
+    layers: Vec<Listed>,
+}
+
+/// A layer's description, or why it cannot be served.
+#[derive(Serialize, ToSchema)]
+#[schema(as = ListedLayer)]
 #[serde(untagged)]
 enum Listed {
     Served {
         #[serde(flatten)]
         description: Box<LayerDescription>,
-        links: Vec<Value>,
+        links: Vec<Link>,
     },
     Broken {
         id: String,
@@ -36,11 +60,9 @@ impl Listed {
     fn new(layer: &Layer, base: &Base) -> Self {
         let description = Box::new(layer.describe());
         let own = description.address.clone();
-        let link = |rel: &str, href: String| json!({"rel": rel, "href": base.path_to(&href)});
-        let template = |rel: &str, extension: &str| {
-            let href = base.path_to(&format!("{own}/tiles/{{z}}/{{x}}/{{y}}.{extension}"));
-            json!({"rel": rel, "href": href, "templated": true})
-        };
+        let link = |rel, path: String| Link::new(rel, base.path_to(&path));
+        let template =
+            |rel, extension| link(rel, format!("{own}/tiles/{{z}}/{{x}}/{{y}}.{extension}"));
         let mut links = vec![
             link("self", own.clone()),
             template("tiles", "png"),
@@ -67,22 +89,36 @@ pub(crate) fn sample_tile_path(description: &LayerDescription) -> String {
     format!("{}/tiles/{z}/{x}/{y}@2x.png", description.address)
 }
 
+/// Every layer.
+#[utoipa::path(
+    get, path = "/layers", tag = "Layers", operation_id = "list_layers",
+    responses((status = 200, description = "Their descriptions", body = LayerList)),
+)]
 pub(super) async fn list(engine: &Arc<Engine>, base: Base) -> Reply {
-    #[derive(Serialize)]
-    struct List {
-        layers: Vec<Listed>,
-    }
     let layers = engine.layers().into_iter().map(move |(id, layer)| match layer {
         Ok(layer) => Listed::new(&layer, &base),
         Err(error) => Listed::Broken { id, error: error.to_string() },
     });
-    Ok(HttpResponse::Ok().json(aside(|| List { layers: layers.collect() }).await?))
+    Ok(HttpResponse::Ok().json(aside(|| LayerList { layers: layers.collect() }).await?))
 }
 
+/// A layer's description.
+#[utoipa::path(
+    get, path = "/layers/{id}", tag = "Reading", operation_id = "describe",
+    responses((status = 200, description = "The description", body = Listed)),
+)]
 pub(super) async fn describe(layer: Arc<Layer>, base: Base) -> Reply {
     Ok(HttpResponse::Ok().json(aside(move || Listed::new(&layer, &base)).await?))
 }
 
+/// A layer's file, unchanged.
+#[utoipa::path(
+    get, path = "/layers/{id}/source", tag = "Layers", operation_id = "source",
+    responses(
+        (status = 200, description = "The file", content_type = "*/*"),
+        (status = 206, description = "The part that `Range` names", content_type = "*/*"),
+    ),
+)]
 pub(super) async fn source(request: &HttpRequest, layer: &Layer) -> Reply {
     let path = layer.source_path()?.to_owned();
     let file = aside(move || std::fs::File::open(path))
@@ -91,6 +127,21 @@ pub(super) async fn source(request: &HttpRequest, layer: &Layer) -> Reply {
     Ok(NamedFile::from_file(file, layer.source_name()).map_err(Error::from)?.into_response(request))
 }
 
+/// Uploads or defines a layer.
+///
+/// On return it is durable and served. A refused body changes nothing.
+#[utoipa::path(
+    put, path = "/layers/{id}", tag = "Layers", operation_id = "put_layer",
+    params(UploadOptions),
+    request_body(
+        description = "A GeoTIFF, a vector file or a definition, recognised by its content",
+        content(("application/octet-stream"), (Definition = "application/json")),
+    ),
+    responses(
+        (status = 200, description = "It replaced a layer", body = Listed),
+        (status = 201, description = "It is new", body = Listed),
+    ),
+)]
 pub(super) async fn put(
     request: &HttpRequest,
     mut body: web::Payload,
@@ -148,11 +199,31 @@ async fn receive(
     Ok(upload)
 }
 
+/// Deletes a layer.
+#[utoipa::path(
+    delete, path = "/layers/{id}", tag = "Layers", operation_id = "delete_layer",
+    responses((status = 204, description = "It is gone")),
+)]
 pub(super) async fn delete(engine: &Arc<Engine>, id: &str) -> Reply {
     engine.delete(id).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
+/// A layer's saved style.
+#[utoipa::path(
+    get, path = "/layers/{id}/style", tag = "Layers", operation_id = "style",
+    responses((status = 200, description = "The style", body = Style)),
+)]
+pub(super) async fn style(engine: &Arc<Engine>, id: &str) -> Reply {
+    Ok(HttpResponse::Ok().json(engine.layer(id).await?.style()))
+}
+
+/// Saves the parameters that are used where a request gives none.
+#[utoipa::path(
+    put, path = "/layers/{id}/style", tag = "Layers", operation_id = "put_style",
+    request_body = Style,
+    responses((status = 200, description = "The style as it is saved", body = Style)),
+)]
 pub(super) async fn put_style(body: web::Payload, engine: &Arc<Engine>, id: &str) -> Reply {
     let too_large =
         |_| Error::TooLarge(format!("a style may have up to {} MiB", LARGEST_STYLE >> 20));
@@ -162,6 +233,11 @@ pub(super) async fn put_style(body: web::Payload, engine: &Arc<Engine>, id: &str
     Ok(HttpResponse::Ok().json(engine.set_style(id, &json).await?.style()))
 }
 
+/// Deletes a layer's saved style.
+#[utoipa::path(
+    delete, path = "/layers/{id}/style", tag = "Layers", operation_id = "delete_style",
+    responses((status = 204, description = "It is gone")),
+)]
 pub(super) async fn delete_style(engine: &Arc<Engine>, id: &str) -> Reply {
     engine.set_style(id, b"{}").await?;
     Ok(HttpResponse::NoContent().finish())

@@ -8,6 +8,7 @@ mod features;
 mod images;
 mod layers;
 mod ogc;
+mod openapi;
 mod passed_on;
 mod service;
 mod tilejson;
@@ -59,6 +60,7 @@ enum Route<'a> {
     Health,
     Ready,
     Metrics,
+    OpenApi,
     Layers,
     Cog(cog::Route<'a>),
     Style(&'a str),
@@ -115,6 +117,7 @@ impl<'a> Route<'a> {
             ["cog" | "colorMaps" | "tileMatrixSets", ..] => {
                 Self::within(cog::Route::find(segments), Self::Cog)
             }
+            ["openapi.json"] => (Self::OpenApi, "openapi"),
             ["healthz"] => (Self::Health, "healthz"),
             ["readyz"] => (Self::Ready, "readyz"),
             ["metrics"] => (Self::Metrics, "metrics"),
@@ -225,14 +228,15 @@ async fn answer(
             Ok(viewer::page(request, state))
         }
         ("GET" | "HEAD", Route::ViewerFile(name)) => viewer::file(request, state, name),
-        ("GET" | "HEAD", Route::Index) => Ok(service::index(Writes::of(&state.settings))),
+        ("GET" | "HEAD", Route::Index) => {
+            Ok(service::index(&state.base(request), Writes::of(&state.settings)))
+        }
         ("GET" | "HEAD", Route::Health) => Ok(service::health()),
         ("GET" | "HEAD", Route::Ready) => Ok(service::ready(engine)),
         ("GET" | "HEAD", Route::Metrics) => service::metrics(engine).await,
+        ("GET" | "HEAD", Route::OpenApi) => openapi::current(request, state).await,
         ("GET" | "HEAD", Route::Layers) => layers::list(engine, state.base(request)).await,
-        ("GET" | "HEAD", Route::Style(id)) => {
-            Ok(HttpResponse::Ok().json(engine.layer(id).await?.style()))
-        }
+        ("GET" | "HEAD", Route::Style(id)) => layers::style(engine, id).await,
         ("GET" | "HEAD", Route::Zonal { raster, polygons }) => {
             values::zonal(request, engine, raster, polygons).await
         }

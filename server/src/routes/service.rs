@@ -3,33 +3,90 @@
 use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use prometheus::{TEXT_FORMAT, TextEncoder};
-use serde_json::json;
+use serde::Serialize;
 use tilery_engine::Engine;
+use utoipa::ToSchema;
 
 use super::Reply;
+use super::layers::Link;
 use crate::access::Writes;
+use crate::address::Base;
 use crate::problem::Problem;
 
-pub(super) fn index(writes: Writes) -> HttpResponse {
-    let links = [("layers", "/layers"), ("metrics", "/metrics")]
-        .map(|(rel, href)| json!({"rel": rel, "href": href}));
-    HttpResponse::Ok()
-        .insert_header(("Vary", "Accept"))
-        .json(json!({"title": "Tilery", "version": env!("CARGO_PKG_VERSION"), "writes": writes.name(), "links": links}))
+#[derive(Serialize, ToSchema)]
+struct Index {
+    title: &'static str,
+    version: &'static str,
+    /// Who may write.
+    writes: &'static str,
+    links: Vec<Link>,
 }
 
+#[derive(Serialize, ToSchema)]
+struct Health {
+    status: &'static str,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Readiness {
+    /// `ready` or `degraded`.
+    status: &'static str,
+    /// The name of the GPU that is in use.
+    gpu: Option<String>,
+    /// Why the GPU is no longer used.
+    gpu_fault: Option<String>,
+}
+
+/// The viewer, or for a client that prefers JSON the server's version and its main routes.
+#[utoipa::path(
+    get, path = "/", tag = "Server", operation_id = "index",
+    responses((status = 200, description = "The page, or links", content((Index = "application/json"), ("text/html")))),
+)]
+pub(super) fn index(base: &Base, writes: Writes) -> HttpResponse {
+    let links = [
+        ("layers", "/layers"),
+        ("metrics", "/metrics"),
+        ("wmts", "/wmts/1.0.0/WMTSCapabilities.xml"),
+        ("ogc", "/ogc"),
+        ("service-desc", "/openapi.json"),
+    ];
+    let links = links.map(|(rel, path)| Link::new(rel, base.path_to(path))).into();
+    HttpResponse::Ok().insert_header(("Vary", "Accept")).json(Index {
+        title: "Tilery",
+        version: env!("CARGO_PKG_VERSION"),
+        writes: writes.name(),
+        links,
+    })
+}
+
+/// Whether the server is alive.
+#[utoipa::path(
+    get, path = "/healthz", tag = "Server", operation_id = "health",
+    responses((status = 200, description = "It is", body = Health)),
+)]
 pub(super) fn health() -> HttpResponse {
-    HttpResponse::Ok().json(json!({"status": "ok"}))
+    HttpResponse::Ok().json(Health { status: "ok" })
 }
 
-/// The server listens only once its layers and back ends are open, so answering is being ready.
+/// Whether the server is ready.
+///
+/// It listens only once its layers and back ends are open, so answering is being ready.
 /// After a fault of the GPU it still is, on the CPU.
+#[utoipa::path(
+    get, path = "/readyz", tag = "Server", operation_id = "ready",
+    responses((status = 200, description = "It is", body = Readiness)),
+)]
 pub(super) fn ready(engine: &Engine) -> HttpResponse {
-    let (gpu, fault) = (engine.gpu_name(), engine.gpu_fault());
-    let status = if fault.is_some() { "degraded" } else { "ready" };
-    HttpResponse::Ok().json(json!({"status": status, "gpu": gpu, "gpu_fault": fault}))
+    let (gpu, gpu_fault) = (engine.gpu_name().map(Into::into), engine.gpu_fault().map(Into::into));
+    let status = if gpu_fault.is_some() { "degraded" } else { "ready" };
+    HttpResponse::Ok().json(Readiness { status, gpu, gpu_fault })
 }
 
+/// Metrics for Prometheus.
+#[utoipa::path(
+    get, path = "/metrics", tag = "Server", operation_id = "metrics",
+    responses((status = 200, description = "The text format", content_type = "text/plain")),
+)]
 pub(super) async fn metrics(engine: &Engine) -> Reply {
     engine.measure().await;
     let text = TextEncoder::new().encode_to_string(&engine.metrics().registry.gather());

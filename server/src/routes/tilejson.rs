@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse};
 use serde::Serialize;
-use tilery_engine::{Format, Layer, Outline, Query, VectorLayer};
+use tilery_engine::{Format, Layer, Outline, Query, Style, VectorLayer};
 use utoipa::ToSchema;
 
 use super::passed_on::PassedOn;
@@ -47,6 +47,18 @@ struct TileJsonLayer {
     maxzoom: u8,
 }
 
+/// TileJSON 3.0.0.
+///
+/// The style is checked, and passed on to the address of the tiles.
+#[utoipa::path(
+    get, path = "/layers/{id}/tilejson.json", tag = "Reading", operation_id = "tilejson",
+    params(
+        ("tile_format" = Option<String>, Query, pattern = "^(png|jpg|webp|tif|mvt)$", description = "`png` by default"),
+        ("tile_scale" = Option<u8>, Query, minimum = 1, maximum = 2, description = "2 for `@2x` tiles"),
+        ("minzoom" = Option<u8>, Query, maximum = 30), ("maxzoom" = Option<u8>, Query, maximum = 30), Style,
+    ),
+    responses((status = 200, description = "The document", body = TileJson)),
+)]
 pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<Layer>) -> Reply {
     let query = Query(request.query_string());
     let style = PassedOn::of(query, OWN_PARAMETERS);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use actix_web::http::header;
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Engine, Layer, Query, Sampling};
+use tilery_engine::{AtPoint, Engine, Layer, Query, Sampling, Statistics, Style, ZonalRow};
 
 use super::{Reply, aside, numbers};
 use crate::problem::Problem;
@@ -12,6 +12,18 @@ use crate::problem::Problem;
 const MOST_BINS: f64 = 1024.0;
 const LONGEST_SIDE: f64 = 65536.0;
 
+/// The values or features at a place.
+#[utoipa::path(
+    get, path = "/layers/{id}/point/{lon},{lat}", tag = "Reading", operation_id = "point",
+    params(
+        ("crs" = Option<String>, Query, description = "The system of the coordinates; EPSG:4326 by default"),
+        ("tolerance" = Option<f64>, Query, description = "Metres within which features are found"),
+        ("zoom" = Option<f64>, Query, description = "Sets the tolerance to six pixels at this zoom"),
+        ("limit" = Option<u32>, Query, description = "The most features; 100 by default"),
+        Style,
+    ),
+    responses((status = 200, description = "What is there", body = AtPoint)),
+)]
 pub(super) async fn point(
     request: &HttpRequest,
     engine: &Engine,
@@ -23,6 +35,15 @@ pub(super) async fn point(
     Ok(HttpResponse::Ok().json(engine.point(layer, place, query).await?))
 }
 
+/// The statistics of each band or field.
+#[utoipa::path(
+    get, path = "/layers/{id}/statistics", tag = "Reading", operation_id = "statistics",
+    params(
+        ("max_size" = Option<u32>, Query, description = "The finest level with no longer a side is read"),
+        ("histogram_bins" = Option<u32>, Query), Style,
+    ),
+    responses((status = 200, description = "By name; for a stack, by layer", body = Statistics)),
+)]
 pub(super) async fn statistics(request: &HttpRequest, engine: &Engine, layer: &Layer) -> Reply {
     let (query, default) = (Query(request.query_string()), Sampling::default());
     let (side, bins) = (
@@ -38,7 +59,14 @@ pub(super) async fn statistics(request: &HttpRequest, engine: &Engine, layer: &L
     Ok(HttpResponse::Ok().json(engine.statistics(layer, query, sampling).await?))
 }
 
+/// A raster's statistics within each polygon.
+///
 /// CSV is asked for by `format`, by an extension, or by the `Accept` header.
+#[utoipa::path(
+    get, path = "/zonal/{raster}/{polygons}", tag = "Analysis", operation_id = "zonal",
+    params(("format" = Option<String>, Query, pattern = "^(json|csv)$"), Style),
+    responses((status = 200, description = "The rows", content((Vec<ZonalRow> = "application/json"), ("text/csv")))),
+)]
 pub(super) async fn zonal(
     request: &HttpRequest,
     engine: &Arc<Engine>,

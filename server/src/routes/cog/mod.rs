@@ -23,6 +23,26 @@ const UNKNOWN: &str = "there is no such route; under /cog are tiles/{tileMatrixS
 
 type Answer = Result<HttpResponse, Failure>;
 
+#[derive(utoipa::OpenApi)]
+#[openapi(paths(
+    capabilities::capabilities,
+    documents::tilejson,
+    documents::info,
+    documents::info_feature,
+    documents::point,
+    documents::statistics,
+    documents::feature_statistics,
+    images::tile,
+    images::preview,
+    images::bbox,
+    images::feature,
+    lists::colour_maps,
+    lists::colour_map,
+    lists::grids,
+    lists::grid,
+))]
+pub(super) struct Api;
+
 #[derive(Clone, Copy)]
 pub(super) enum Route<'a> {
     Tile { grid: &'a str, place: [&'a str; 3], extension: Option<&'a str> },

@@ -80,6 +80,7 @@ pub(super) struct TilesetEntry {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = OgcTileset)]
 pub(super) struct Tileset {
     #[serde(flatten)]
     pub(super) entry: TilesetEntry,

@@ -6,8 +6,8 @@ mod tilesets;
 use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Engine, Outline, Query};
-use tilery_geo::TileGrid;
+use tilery_engine::{Engine, Outline, Query, Style};
+use tilery_geo::{TileGrid, TileMatrixSet};
 
 use self::documents::{
     Collection, Collections, Conformance, Extent, Landing, Link, MatrixSetEntry, MatrixSets,
@@ -16,7 +16,7 @@ use self::documents::{
 use self::tilesets::Kind;
 use super::passed_on::PassedOn;
 use super::tilejson::without_markup;
-use super::{Reply, State, aside};
+use super::{Reply, State, aside, openapi};
 use crate::address::Base;
 use crate::problem::Problem;
 
@@ -35,9 +35,24 @@ const CONFORMANCE: &[(&str, &[&str])] = &[
     ),
 ];
 
+#[derive(utoipa::OpenApi)]
+#[openapi(paths(
+    landing,
+    conformance,
+    matrix_sets,
+    matrix_set,
+    collections,
+    collection,
+    tilesets::list,
+    tilesets::describe,
+    tilesets::tile,
+))]
+pub(super) struct Api;
+
 #[derive(Clone, Copy)]
 pub(super) enum Route<'a> {
     Landing,
+    Definition,
     Conformance,
     MatrixSets,
     MatrixSet(&'a str),
@@ -54,6 +69,7 @@ impl<'a> Route<'a> {
     pub(super) fn find(rest: &[&'a str]) -> Option<(Self, &'static str)> {
         let route = match *rest {
             [] => Self::Landing,
+            ["api"] => Self::Definition,
             ["conformance"] => Self::Conformance,
             ["tileMatrixSets"] => Self::MatrixSets,
             ["tileMatrixSets", id] => Self::MatrixSet(id),
@@ -98,6 +114,7 @@ pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_
     };
     match route {
         Route::Landing => Ok(landing(&links(style)?)),
+        Route::Definition => openapi::older(request, state).await,
         Route::Conformance => links(style).map(|_| conformance()),
         Route::MatrixSets => Ok(matrix_sets(engine, &links(style)?)),
         Route::MatrixSet(id) => links(style).and_then(|_| matrix_set(engine, id)),
@@ -113,14 +130,19 @@ pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_
     }
 }
 
+/// The landing page of OGC API - Tiles.
+#[utoipa::path(
+    get, path = "/ogc", tag = "OGC API", operation_id = "ogc_landing",
+    responses((status = 200, description = "Links", body = Landing)),
+)]
 fn landing(links: &Links) -> HttpResponse {
-    let definition = links.plain("service-desc", "/openapi.json");
+    let definition = links.plain("service-desc", "/ogc/api");
     HttpResponse::Ok().json(Landing {
         title: "Tilery",
         description: "Map, coverage and vector tiles of every layer",
         links: vec![
             links.plain("self", "/ogc"),
-            Link { r#type: "application/vnd.oai.openapi+json;version=3.1", ..definition },
+            Link { r#type: openapi::OLDER_MEDIA_TYPE, ..definition },
             // Clients know one name or the other.
             links.plain("conformance", "/ogc/conformance"),
             links.plain(&relation("conformance"), "/ogc/conformance"),
@@ -131,6 +153,11 @@ fn landing(links: &Links) -> HttpResponse {
     })
 }
 
+/// The classes that are implemented.
+#[utoipa::path(
+    get, path = "/ogc/conformance", tag = "OGC API", operation_id = "ogc_conformance",
+    responses((status = 200, description = "Their URIs", body = Conformance)),
+)]
 fn conformance() -> HttpResponse {
     let classes = CONFORMANCE.iter().flat_map(|(standard, classes)| {
         classes.iter().map(move |own| format!("http://www.opengis.net/spec/{standard}/conf/{own}"))
@@ -138,6 +165,11 @@ fn conformance() -> HttpResponse {
     HttpResponse::Ok().json(Conformance { conforms_to: classes.collect() })
 }
 
+/// The grids.
+#[utoipa::path(
+    get, path = "/ogc/tileMatrixSets", tag = "OGC API", operation_id = "ogc_tile_matrix_sets",
+    responses((status = 200, description = "A list", body = MatrixSets)),
+)]
 fn matrix_sets(engine: &Engine, links: &Links) -> HttpResponse {
     let entry = |grid: &TileGrid| MatrixSetEntry {
         id: grid.id().into(),
@@ -152,11 +184,20 @@ fn matrix_sets(engine: &Engine, links: &Links) -> HttpResponse {
     })
 }
 
+/// A grid's definition.
+#[utoipa::path(
+    get, path = "/ogc/tileMatrixSets/{tileMatrixSetId}", tag = "OGC API", operation_id = "ogc_tile_matrix_set",
+    responses((status = 200, description = "The definition", body = TileMatrixSet)),
+)]
 fn matrix_set(engine: &Engine, id: &str) -> Reply {
     Ok(HttpResponse::Ok().json(engine.grid(id)?.to_ogc_json()))
 }
 
-/// A layer that cannot be served is left out.
+/// Every layer that can be served.
+#[utoipa::path(
+    get, path = "/ogc/collections", tag = "OGC API", operation_id = "ogc_collections",
+    responses((status = 200, description = "A list", body = Collections)),
+)]
 async fn collections(engine: &Engine, links: Links) -> Reply {
     let layers = engine.layers().into_iter();
     let gather = move || {
@@ -169,6 +210,12 @@ async fn collections(engine: &Engine, links: Links) -> Reply {
     Ok(HttpResponse::Ok().json(aside(gather).await?))
 }
 
+/// A layer, with links that keep the style.
+#[utoipa::path(
+    get, path = "/ogc/collections/{collectionId}", tag = "OGC API", operation_id = "ogc_collection",
+    params(Style),
+    responses((status = 200, description = "The collection", body = Collection)),
+)]
 async fn collection(engine: &Arc<Engine>, id: &str, links: Links) -> Reply {
     let layer = engine.layer(id).await?;
     let describe = move || layer.outline(links.style.query()).map(|own| described(own, &links));

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use actix_web::http::header::{self, Accept, Header, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Coverage, Error, Format, Layer, Limits, Outline, Query, Region, VectorLayer};
+use tilery_engine::{
+    Coverage, Error, Format, Layer, Limits, Outline, Query, Region, Style, VectorLayer,
+};
 use tilery_geo::TileGrid;
 
 use super::documents::{
@@ -71,6 +73,12 @@ async fn find(
     Ok((layer, kind, outline))
 }
 
+/// A layer's tilesets, one for each grid that suits it.
+#[utoipa::path(
+    get, path = "/ogc/collections/{collectionId}/map/tiles", tag = "OGC API", operation_id = "ogc_tilesets",
+    params(Style),
+    responses((status = 200, description = "A list", body = Tilesets)),
+)]
 pub(super) async fn list(state: &State, id: &str, kind: Kind, links: Links) -> Reply {
     let (layer, kind, outline) = find(state, id, kind, &links.style).await?;
     let engine = Arc::clone(&state.engine);
@@ -89,6 +97,12 @@ pub(super) async fn list(state: &State, id: &str, kind: Kind, links: Links) -> R
     Ok(HttpResponse::Ok().json(aside(gather).await?))
 }
 
+/// A tileset's limits and templates.
+#[utoipa::path(
+    get, path = "/ogc/collections/{collectionId}/map/tiles/{tileMatrixSetId}", tag = "OGC API", operation_id = "ogc_tileset",
+    params(Style),
+    responses((status = 200, description = "The tileset", body = Tileset)),
+)]
 pub(super) async fn describe(
     state: &State,
     id: &str,
@@ -107,6 +121,12 @@ pub(super) async fn describe(
     Ok(HttpResponse::Ok().json(aside(describe).await??))
 }
 
+/// A tile: of colours under `/map`, of values under `/coverage`, and otherwise of features.
+#[utoipa::path(
+    get, path = "/ogc/collections/{collectionId}/map/tiles/{tileMatrixSetId}/{tileMatrix}/{tileRow}/{tileCol}", tag = "OGC API", operation_id = "ogc_tile",
+    params(("f" = Option<String>, Query, description = "The format; by default as `Accept` says"), Style),
+    responses(images::ImageResponses),
+)]
 pub(super) async fn tile(
     request: &HttpRequest,
     state: &State,

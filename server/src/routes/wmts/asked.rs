@@ -11,7 +11,7 @@ use super::info::InfoFormat;
 use super::{STYLE, VERSION, media_type};
 
 /// The standard's keys. All other parameters are the layer's style.
-pub(in crate::routes) const KEYS: &[&str] = &[
+pub(super) const KEYS: &[&str] = &[
     "Service",
     "Request",
     "Version",
@@ -31,7 +31,8 @@ pub(in crate::routes) const KEYS: &[&str] = &[
     "InfoFormat",
     "tile_format",
 ];
-const FORMATS: [Format; 5] = [Format::Png, Format::Jpeg, Format::WebP, Format::Cog, Format::Mvt];
+pub(super) const FORMATS: [Format; 5] =
+    [Format::Png, Format::Jpeg, Format::WebP, Format::Cog, Format::Mvt];
 
 #[derive(Clone, Copy)]
 pub(super) enum Operation {

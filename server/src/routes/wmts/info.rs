@@ -43,7 +43,7 @@ impl InfoFormat {
 
 /// GeoJSON, in which each feature's geometry is the pixel's centre.
 #[derive(Serialize, ToSchema)]
-pub(in crate::routes) struct FeatureInfo {
+pub(super) struct FeatureInfo {
     r#type: &'static str,
     features: Vec<InfoFeature>,
 }

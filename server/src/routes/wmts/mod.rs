@@ -2,6 +2,7 @@
 
 mod asked;
 mod capabilities;
+mod described;
 mod exception;
 mod info;
 mod markup;
@@ -13,6 +14,7 @@ use tilery_engine::{Engine, Format, Layer, Outline, Query, Region};
 
 use self::asked::{Asked, KEYS, Operation, Tile};
 pub(super) use self::capabilities::{Capabilities, Offer};
+pub(super) use self::described::Api;
 use self::exception::Exception;
 use super::passed_on::PassedOn;
 use super::tilejson::{checked_outline, tile_format};

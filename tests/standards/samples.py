@@ -1,0 +1,44 @@
+"""A request that succeeds for each route of the OpenAPI document."""
+
+import shapely
+from support import cases
+from support.features import geojson
+
+PLOT = shapely.box(13.83, 47.97, 13.85, 47.99)
+BOX = dict(zip(["west", "south", "east", "north"], PLOT.bounds, strict=True))
+VARIABLES = {
+    **dict.fromkeys(["id", "layer", "collectionId", "left", "right", "polygons"], "plots"),
+    **dict.fromkeys(["grid", "tileMatrixSet", "tileMatrixSetId"], "WebMercatorQuad"),
+    **dict.fromkeys(["z", "x", "y", "tileMatrix", "tileRow", "tileCol"], 0),
+    **BOX,
+    **dict(zip(["minx", "miny", "maxx", "maxy"], PLOT.bounds, strict=True)),
+    **{"raster": "dem", "op": "clip", "format": "png", "colorMapId": "viridis"},
+    **{"lon": 13.84, "lat": 47.98, "i": 137, "j": 88, "width": 20, "height": 20},
+}
+
+
+class Samples:
+    def __init__(self, server, folder):
+        self.server, self.folder, self.file = server, folder, folder / "dem.tif"
+        cases.write(self.file, cases.elevation())
+        self.features = geojson([PLOT], crs=None, name=["west"], pop=[10])
+        server.upload(self.file, "dem")
+        server.send(self.features, "plots")
+
+    def variables(self, path):
+        formats = {"/features.": "geojson", "{i}": "json"}
+        return VARIABLES | {"format": own for part, own in formats.items() if part in path}
+
+    def request(self, verb, path):
+        """The address, and the options of `requests`."""
+        options = {}
+        if path.endswith("/wmts"):
+            options["params"] = {"service": "WMTS", "request": "GetCapabilities"}
+        if path.startswith("/cog"):
+            options["params"] = {"url": self.file}
+        if verb == "put":
+            options["data"] = '{"opacity": 0.5}' if path.endswith("/style") else self.features
+        if verb == "post":
+            geometry = shapely.geometry.mapping(PLOT)
+            options["json"] = {"type": "Feature", "properties": {}, "geometry": geometry}
+        return path.format(**self.variables(path)), options

@@ -1,0 +1,65 @@
+"""Requests that schemathesis makes from the OpenAPI document never fail the server."""
+
+import os
+
+import hypothesis
+import schemathesis
+from hypothesis import strategies
+from samples import Samples
+
+EXAMPLES = int(os.environ.get("TILERY_FUZZ_EXAMPLES", "2"))
+SEED = int(os.environ.get("TILERY_FUZZ_SEED", "1"))
+LAYERS = ["dem", "plots", "dem,plots"]
+
+
+def ground(case, samples, random):
+    """Keeps most of a case's path real and few of its parameters, so that it gets past the first check."""
+    real = samples.variables(case.path)
+    if case.method == "GET":
+        real |= {name: random.choice(LAYERS) for name in ("id", "layer", "collectionId")}
+        real["left"] = random.choice(LAYERS[:2])
+    else:
+        real["id"] = "scratch"
+    for name in case.path_parameters or {}:
+        if name in real and random.random() < 0.85:
+            case.path_parameters[name] = real[name]
+    given = sorted((case.query or {}).items())
+    case.query = dict(random.sample(given, min(len(given), random.randint(0, 3))))
+    # Sources and destinations are only ever the test's own files.
+    if case.path.startswith("/cog"):
+        case.query["url"] = str(samples.file)
+    if isinstance(case.body, dict) and "url" in case.body:
+        case.body["url"] = str(samples.file)
+
+
+def fuzz(operation, mode, samples):
+    @hypothesis.seed(SEED)
+    @hypothesis.settings(
+        max_examples=EXAMPLES,
+        deadline=None,
+        database=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(operation.as_strategy(mode), strategies.randoms(use_true_random=True))
+    def run(case, random):
+        ground(case, samples, random)
+        reply = case.call(base_url=samples.server.url, session=samples.server.session)
+        # WMTS demands 501 for an operation that it does not know.
+        assert reply.status_code < 500 or "OperationNotSupported" in reply.text, reply.request.url
+        statuses.append(reply.status_code)
+
+    statuses = []
+    run()
+    return statuses
+
+
+def test_no_request_is_a_server_error(start, tmp_path):
+    samples = Samples(start("--allow", tmp_path), tmp_path)
+    samples.server.send(samples.features, "scratch")
+    document = samples.server.get("/openapi.json").json()
+    del document["security"]
+    statuses = []
+    for operation in schemathesis.openapi.from_dict(document).get_all_operations():
+        statuses += fuzz(operation.ok(), schemathesis.GenerationMode.POSITIVE, samples)
+    assert statuses.count(200) > len(statuses) / 5 and statuses.count(400) > 0
