@@ -111,17 +111,23 @@ impl Bands {
             match item.attribute("role") {
                 Some("scale") => self.scaling[band].0 = finite(text).unwrap_or(1.0),
                 Some("offset") => self.scaling[band].1 = finite(text).unwrap_or(0.0),
-                Some("description") => text.clone_into(&mut self.names[band]),
+                Some("description") => self.names[band] = unescape(text),
                 Some("colorinterp") => roles.push((band, text)),
                 None if item.attribute("domain").is_none() => {
                     let name = item.attribute("name");
-                    self.metadata[band].extend(name.map(|name| (name.into(), text.into())));
+                    self.metadata[band].extend(name.map(|name| (name.into(), unescape(text))));
                 }
                 _ => {}
             }
         }
         self.interpret(&roles);
     }
+}
+
+/// GDAL escapes an item's text twice, and the XML parser undoes that once.
+fn unescape(text: &str) -> String {
+    let signs = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&apos;", "'"), ("&amp;", "&")];
+    signs.into_iter().fold(text.into(), |text, (escaped, sign)| text.replace(escaped, sign))
 }
 
 pub(crate) fn finite(text: &str) -> Option<f64> {

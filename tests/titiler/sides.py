@@ -66,7 +66,7 @@ def write_files(folder):
         file.colorinterp = [*file.colorinterp[:3], ColorInterp.alpha]
 
     def record(file):
-        file.descriptions = ["height"]
+        file.descriptions = ['height <"m" & more>']
         file.update_tags(1, STATISTICS_MINIMUM=-400, STATISTICS_MAXIMUM=400)
 
     rgb, shown = (waves(3) * 255).astype("uint8"), np.where(gap(), 0, 255).astype("uint8")

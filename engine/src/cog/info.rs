@@ -106,7 +106,7 @@ impl Info {
             height: full.height,
             overviews: raster.levels[1..]
                 .iter()
-                .map(|own| own.reduction.0.round() as u32)
+                .map(|own| own.reduction.0.round_ties_even() as u32)
                 .collect(),
             nodata_value,
             minmax: all().filter_map(|band| recorded_range(bands, band)).collect(),
