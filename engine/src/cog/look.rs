@@ -149,6 +149,6 @@ fn range(given: Given<'_>) -> Result<[f64; 2], Refusal> {
 }
 
 pub(super) fn named_map(given: Given<'_>) -> Result<ColourMap, Refusal> {
-    let unknown = || given.not_among("literal_error", &Vec::from_iter(ColourMap::names()));
+    let unknown = || given.not_among("literal_error", &ColourMap::names().collect::<Vec<_>>());
     ColourMap::named(given.text).ok_or_else(unknown)
 }

@@ -11,7 +11,7 @@ use tilery_geo::Bounds;
 use utoipa::ToSchema;
 
 use super::failure::CogError;
-use super::parameters::{Algorithm, Bands, Colours, File, Measures, Size, Systems, TileSize};
+use super::parameters::{Algorithm, Bands, Colours, File, Measures, Sides, Systems, TileSize};
 use super::{Answer, Call};
 use crate::routes::passed_on::PassedOn;
 
@@ -38,7 +38,7 @@ struct CogTileJson {
     minmax: Vec<[f64; 2]>,
 }
 
-/// A file's tiles as TileJSON.
+/// A file's tiles, described for a map.
 ///
 /// The rest of the query is passed on to the tiles, whose `tilesize` is 512 by default.
 #[utoipa::path(
@@ -122,7 +122,7 @@ pub(super) async fn point(call: &Call<'_>, place: &str) -> Answer {
 /// The statistics of a file's preview.
 #[utoipa::path(
     get, path = "/cog/statistics", tag = "TiTiler", operation_id = "cog_statistics",
-    params(File, Size, Bands, Algorithm, Measures),
+    params(File, Sides, Bands, Algorithm, Measures),
     responses(
         (status = 200, description = "Each band's statistics", body = Summaries),
         (status = "4XX", description = "The cause", body = CogError),
@@ -137,7 +137,7 @@ pub(super) async fn statistics(call: &Call<'_>) -> Answer {
 #[utoipa::path(
     post, path = "/cog/statistics", tag = "TiTiler", operation_id = "cog_feature_statistics",
     params(
-        File, Size, Systems, Bands, Algorithm, Measures,
+        File, Sides, Systems, Bands, Algorithm, Measures,
         ("cover_scale" = Option<u32>, Query, description = "A pixel is weighed in this many parts a side"),
     ),
     request_body(description = "A GeoJSON Feature or FeatureCollection", content = Object, content_type = "application/json"),

@@ -8,7 +8,7 @@ use tilery_engine::cog::Extent;
 use tilery_geo::Bounds;
 
 use super::failure::{CogError, Failure};
-use super::parameters::{Algorithm, Bands, Colours, File, Size, Systems, TileSize};
+use super::parameters::{Algorithm, Bands, Colours, File, Sides, Systems, TileSize};
 use super::{Answer, Call, Ending};
 use crate::routes::images::respond;
 
@@ -52,7 +52,7 @@ pub(super) async fn tile(
 #[utoipa::path(
     get, path = "/cog/preview.{format}", tag = "TiTiler", operation_id = "cog_preview",
     params(
-        ("format" = String, Path), File, Size, Bands, Algorithm, Colours,
+        ("format" = String, Path), File, Sides, Bands, Algorithm, Colours,
         ("dst_crs" = Option<String>, Query, description = "By default the file's system"),
     ),
     responses(
@@ -71,7 +71,7 @@ pub(super) async fn preview(call: &Call<'_>, Ending { size, extension }: Ending<
     get, path = "/cog/bbox/{minx},{miny},{maxx},{maxy}.{format}", tag = "TiTiler", operation_id = "cog_bbox",
     params(
         ("minx" = f64, Path), ("miny" = f64, Path), ("maxx" = f64, Path), ("maxy" = f64, Path),
-        ("format" = String, Path), File, Size, Systems, Bands, Algorithm, Colours,
+        ("format" = String, Path), File, Sides, Systems, Bands, Algorithm, Colours,
     ),
     responses(
         (status = 200, description = "The image", content_type = "image/*"),
@@ -91,7 +91,7 @@ pub(super) async fn bbox(
 /// The path may also be `/cog/feature` or `/cog/feature/{width}x{height}.{format}`.
 #[utoipa::path(
     post, path = "/cog/feature.{format}", tag = "TiTiler", operation_id = "cog_feature",
-    params(("format" = String, Path), File, Size, Systems, Bands, Algorithm, Colours),
+    params(("format" = String, Path), File, Sides, Systems, Bands, Algorithm, Colours),
     request_body(description = "A GeoJSON Feature", content = Object, content_type = "application/json"),
     responses(
         (status = 200, description = "The image", content_type = "image/*"),

@@ -1,4 +1,4 @@
-//! The parameters of TiTiler's routes, as the OpenAPI document lists them.
+//! The parameters of TiTiler's routes, as `/openapi.json` lists them.
 
 #![expect(dead_code, reason = "the engine reads the query; these only describe it")]
 
@@ -65,7 +65,7 @@ pub(super) struct TileSize {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Size {
+pub(super) struct Sides {
     /// The most pixels on a side, unless the width or the height is given.
     max_size: Option<u32>,
     /// The width in pixels.
