@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::codec::{Shape, Soundness};
 use crate::unpack::unpack_rows;
-use crate::{Codec, DecodeError, Image};
+use crate::{Codec, DecodeError, Fetched, Image};
 
 /// The largest block that is decoded in one piece.
 pub(crate) const LARGEST_BLOCK: usize = 512 << 20;
@@ -29,6 +29,8 @@ pub(crate) type BlockKey = (u64, u32);
 pub struct Block {
     image: Arc<Image>,
     index: u32,
+    /// What stands in for its bytes in a remote file.
+    pub(crate) fetched: Option<Arc<Fetched>>,
 }
 
 /// Decoded samples in the machine's byte order, aligned for any type.
@@ -63,7 +65,7 @@ impl HostBlock {
 
 impl Block {
     pub(crate) fn new(image: Arc<Image>, index: u32) -> Self {
-        Self { image, index }
+        Self { image, index, fetched: None }
     }
 
     /// The image that it belongs to.
@@ -91,7 +93,8 @@ impl Block {
     /// have passed a strict decode on the CPU or are `trusted`.
     pub fn can_decode_on_device(&self, trusted: bool) -> bool {
         let image = &self.image;
-        if self.is_absent() || image.is_packed() {
+        let is_at_hand = image.source.remote().is_none() || self.fetched_bytes().is_some();
+        if self.is_absent() || image.is_packed() || !is_at_hand {
             return false;
         }
         match (image.codec, self.verdict()) {
@@ -190,7 +193,11 @@ impl Block {
     }
 
     pub(crate) fn read_stored(&self, into: &mut [u8]) -> Result<(), DecodeError> {
-        self.image.source.read_at(self.stored_offset(), into)
+        let Some(bytes) = self.fetched_bytes() else {
+            return self.image.source.read_at(self.stored_offset(), into);
+        };
+        into.copy_from_slice(bytes);
+        Ok(())
     }
 
     /// Whether a staged copy may go to the device's decoder.

@@ -28,6 +28,9 @@ pub enum DecodeError {
         "the file has changed or gone since it was opened; try again, or define its mosaic again"
     )]
     Changed,
+    /// The server that holds the file failed.
+    #[error("{0}")]
+    Remote(String),
     /// The operating system refused.
     #[error("{message}")]
     Io {
@@ -40,6 +43,8 @@ pub enum DecodeError {
 
 impl From<io::Error> for DecodeError {
     fn from(error: io::Error) -> Self {
-        Self::Io { kind: error.kind(), message: error.to_string() }
+        // A remote file's failure passes through readers inside an `io::Error`.
+        let own = error.downcast::<Self>();
+        own.unwrap_or_else(|error| Self::Io { kind: error.kind(), message: error.to_string() })
     }
 }

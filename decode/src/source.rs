@@ -1,13 +1,14 @@
 //! Where a file's bytes come from.
 
 use std::fs::{self, File, Metadata};
-use std::io;
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::DecodeError;
+use crate::remote::RemoteReader;
+use crate::{DecodeError, RemoteBytes};
 
 /// A file, as it was when first seen.
 ///
@@ -18,7 +19,11 @@ pub struct Source {
     path: PathBuf,
     stamp: Stamp,
     doomed: AtomicBool,
+    remote: Option<Arc<dyn RemoteBytes>>,
 }
+
+pub(crate) trait Reader: Read + Seek + Send {}
+impl<R: Read + Seek + Send> Reader for R {}
 
 #[derive(Debug, PartialEq, Eq)]
 struct Stamp {
@@ -36,7 +41,18 @@ impl Source {
     /// Notes the file's size and time.
     pub fn new(path: &Path) -> Result<Arc<Self>, DecodeError> {
         let (path, stamp) = (std::path::absolute(path)?, fs::metadata(path)?.into());
-        Ok(Arc::new(Self { path, stamp, doomed: AtomicBool::new(false) }))
+        Ok(Arc::new(Self { path, stamp, doomed: AtomicBool::new(false), remote: None }))
+    }
+
+    /// A file on another machine. Logs show `name` as its path.
+    pub fn from_remote(name: &str, len: u64, bytes: Arc<dyn RemoteBytes>) -> Arc<Self> {
+        let (stamp, doomed) = (Stamp { len, modified: (0, 0) }, AtomicBool::new(false));
+        Arc::new(Self { path: name.into(), stamp, doomed, remote: Some(bytes) })
+    }
+
+    /// Where its bytes come from, if from another machine.
+    pub fn remote(&self) -> Option<&Arc<dyn RemoteBytes>> {
+        self.remote.as_ref()
     }
 
     /// The file's path.
@@ -51,12 +67,15 @@ impl Source {
 
     /// Whether the file on disk is no longer the one that was seen.
     pub fn has_changed(&self) -> bool {
+        if let Some(remote) = &self.remote {
+            return remote.has_changed();
+        }
         fs::metadata(&self.path).map_or(true, |metadata| Stamp::from(metadata) != self.stamp)
     }
 
     /// Removes the file once nothing can read it through this source any more.
     pub fn delete_when_unused(&self) {
-        self.doomed.store(true, Ordering::Relaxed);
+        self.doomed.store(self.remote.is_none(), Ordering::Relaxed);
     }
 
     /// Feeds what tells this file from any other, and from its own earlier versions, to a hash.
@@ -69,7 +88,14 @@ impl Source {
         ]));
     }
 
-    pub(crate) fn open(&self) -> Result<File, DecodeError> {
+    pub(crate) fn open(&self) -> Result<Box<dyn Reader>, DecodeError> {
+        Ok(match &self.remote {
+            Some(remote) => Box::new(RemoteReader::new(remote, self.size(), 0)),
+            None => Box::new(self.open_file()?),
+        })
+    }
+
+    fn open_file(&self) -> Result<File, DecodeError> {
         match File::open(&self.path) {
             Ok(file) if Stamp::from(file.metadata()?) == self.stamp => Ok(file),
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
@@ -78,7 +104,11 @@ impl Source {
     }
 
     pub(crate) fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<(), DecodeError> {
-        self.open()?.read_exact_at(into, offset).map_err(|error| match error.kind() {
+        let read = match &self.remote {
+            Some(remote) => RemoteReader::new(remote, self.size(), offset).read_exact(into),
+            None => self.open_file()?.read_exact_at(into, offset),
+        };
+        read.map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => DecodeError::Changed,
             _ => error.into(),
         })

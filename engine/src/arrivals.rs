@@ -47,9 +47,10 @@ impl Arrivals {
         Ok(Self(sender))
     }
 
-    /// A mosaic's files are left alone until a tile needs them.
+    /// Remote files and a mosaic's are left alone until a tile needs them.
     pub(crate) fn add(&self, data: &Data) {
-        let raster = data.lone_raster().map(Arc::downgrade).map(Arrival::Raster);
+        let raster = data.lone_raster().filter(|own| own.remote().is_none());
+        let raster = raster.map(Arc::downgrade).map(Arrival::Raster);
         let arrival = raster.or(data.vectors().map(Arc::downgrade).map(Arrival::Vectors));
         arrival.map(|arrival| self.0.send(arrival));
     }

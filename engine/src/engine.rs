@@ -10,6 +10,7 @@ use crate::arrivals::{self, Arrivals};
 use crate::catalog::{Catalog, Change, Data, Dataset, NamedFiles};
 use crate::geometries::Geometries;
 use crate::grids::Grids;
+use crate::keeper::Keeper;
 use crate::schedule::{Scheduler, blocking};
 use crate::statistics::StatisticsCache;
 use crate::style::Parameters;
@@ -21,7 +22,8 @@ use crate::{Error, Layer, Metrics, Upload, UploadOptions};
 pub struct Engine {
     pub(crate) catalog: Catalog,
     pub(crate) named: NamedFiles,
-    arrivals: Arrivals,
+    pub(crate) arrivals: Arrivals,
+    pub(crate) keeper: Keeper,
     long_requests: Admission,
     pub(crate) renders: Admission,
     pub(crate) analyst: Analyst,
@@ -58,11 +60,12 @@ impl Engine {
         );
         let arrivals =
             Arrivals::start(Arc::clone(&scheduler), geometries.clone(), settings.trust_sources)?;
-        let tiles = TileCache::new(settings.tile_cache, metrics.tile_cache.clone());
+        let tiles = TileCache::new(settings, &metrics)?;
         let engine = Self {
             catalog,
             named: NamedFiles::default(),
             arrivals,
+            keeper: Keeper::new(),
             long_requests: Admission::new(
                 settings.limits.max_long_requests,
                 ["long requests", "--max-long-requests"],
@@ -79,7 +82,9 @@ impl Engine {
         for layer in engine.layers().into_iter().filter_map(|(_, layer)| layer.ok()) {
             engine.arrivals.add(&layer.data);
         }
-        Ok(Arc::new(engine))
+        let engine = Arc::new(engine);
+        engine.start_keeper()?;
+        Ok(engine)
     }
 
     /// The metrics.
@@ -136,7 +141,10 @@ impl Engine {
             blocking(move || Ok(engine.catalog.refresh(&id).map(|change| engine.follow(&change))))
                 .await?;
         }
-        self.catalog.get(id)
+        match self.catalog.get(id) {
+            Ok(layer) if layer.data.watches().is_empty() => Ok(layer),
+            found => Box::pin(self.renewed(id, found.ok())).await,
+        }
     }
 
     fn follow(&self, change: &Change) {

@@ -49,6 +49,17 @@ impl Error {
         Self::BadParameter(format!("{name}: {cause}"))
     }
 
+    /// Says that something cannot be used because of this. A remote failure stays one, as it may pass.
+    pub(crate) fn behind(&self, what: impl std::fmt::Display) -> Self {
+        let kind = if matches!(self, Self::Remote(_)) { Self::Remote } else { Self::Unusable };
+        kind(format!("{what}: {self}"))
+    }
+
+    /// Whether a message says that a remote file changed under a request, which is then worth making again.
+    pub fn tells_of_change(message: &str) -> bool {
+        message.ends_with(&RemoteError::Changed.to_string())
+    }
+
     fn from_system(kind: io::ErrorKind, message: &str) -> Self {
         match kind {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::DiskFull,
@@ -71,6 +82,7 @@ impl From<DecodeError> for Error {
     fn from(error: DecodeError) -> Self {
         match error {
             DecodeError::Io { kind, message } => Self::from_system(kind, &message),
+            DecodeError::Remote(cause) => Self::Remote(cause),
             other => Self::Unusable(other.to_string()),
         }
     }

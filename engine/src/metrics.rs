@@ -26,6 +26,8 @@ pub struct Metrics {
     /// The GPU's.
     pub gpu: Arc<Counters>,
     pub(crate) tile_cache: CacheMetrics,
+    pub(crate) shared_cache: CacheMetrics,
+    pub(crate) remote_blocks: CacheMetrics,
     pub(crate) host_blocks: (CacheMetrics, DecodeCounts),
     pub(crate) device_blocks: (CacheMetrics, DecodeCounts),
     pub(crate) host_geometry: CacheMetrics,
@@ -67,6 +69,8 @@ impl Metrics {
         Ok(Self {
             gpu: Arc::new(Counters::new(&registry)?),
             tile_cache: cache("tile"),
+            shared_cache: cache("shared"),
+            remote_blocks: cache("remote_block"),
             host_blocks: (cache("block"), DecodeCounts::new(&decoded, Backend::Cpu.name())),
             device_blocks: (cache("gpu_block"), DecodeCounts::new(&decoded, Backend::Gpu.name())),
             host_geometry: cache("geometry"),

@@ -45,7 +45,7 @@ pub async fn overlay_to_file(
                 |text: String, own| text.replace(&format!("?{own}="), &format!("--{name}-{own} "));
             Error::Unusable(format!(
                 "{}: {}",
-                path.display(),
+                tilery_config::without_secrets(&path.to_string_lossy()),
                 flags.fold(error.to_string(), in_flags)
             ))
         })

@@ -1,11 +1,16 @@
 //! Finished tiles, weighed in bytes. Equal requests that arrive together share one render.
+//! Behind them may stand a cache that replicas share.
+
+use std::sync::Arc;
 
 use bytes::Bytes;
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
+use tilery_config::Settings;
 use tilery_decode::{CacheMetrics, resident_bytes};
+use tilery_remote::SharedCache;
 
-use crate::{Backend, Error};
+use crate::{Backend, Error, Metrics};
 
 /// Bookkeeping for one entry, which would otherwise let blank tiles overrun the budget.
 const ENTRY_BYTES: usize = 400;
@@ -18,10 +23,15 @@ pub(crate) type Tile = (Bytes, Backend);
 pub(crate) struct TileCache {
     tiles: Option<Cache<Key, Tile, foldhash::fast::RandomState>>,
     metrics: CacheMetrics,
+    shared: Option<(Arc<SharedCache>, CacheMetrics)>,
 }
 
 impl TileCache {
-    pub(crate) fn new(budget: usize, metrics: CacheMetrics) -> Self {
+    pub(crate) fn new(settings: &Settings, metrics: &Metrics) -> Result<Self, Error> {
+        let budget = settings.tile_cache;
+        let shared = (settings.shared_cache.as_ref())
+            .map(|url| SharedCache::open(url.reveal(), settings.shared_cache_ttl))
+            .transpose()?;
         // Least recently used, so that the tiles of a replaced layer, however popular, make way.
         let builder = Cache::builder()
             .max_capacity(budget as u64)
@@ -29,11 +39,12 @@ impl TileCache {
             .weigher(|_, (bytes, _): &Tile| {
                 u32::try_from(resident_bytes(bytes.len()) + ENTRY_BYTES).unwrap_or(u32::MAX)
             });
-        Self {
+        Ok(Self {
             tiles: (budget > 0)
                 .then(|| builder.build_with_hasher(foldhash::fast::RandomState::default())),
-            metrics,
-        }
+            metrics: metrics.tile_cache.clone(),
+            shared: shared.map(|cache| (cache, metrics.shared_cache.clone())),
+        })
     }
 
     /// The tile, and whether it was a hit: whether some other request's render made it.
@@ -42,15 +53,43 @@ impl TileCache {
         key: Key,
         render: impl Future<Output = Result<Tile, Error>>,
     ) -> Result<(Tile, bool), Error> {
+        let mut was_shared = false;
+        // Pinned here, so that its large state is not held a second time by what awaits it.
+        let render = std::pin::pin!(render);
+        let obtain = async {
+            if let Some(tile) = self.get_shared(key).await {
+                was_shared = true;
+                return Ok(tile);
+            }
+            render.await.inspect(|tile| self.share(key, tile))
+        };
         let outcome = match &self.tiles {
-            None => render.await.map(|tile| (tile, false)),
-            Some(tiles) => match tiles.entry(key).or_try_insert_with(render).await {
+            None => obtain.await.map(|tile| (tile, false)),
+            Some(tiles) => match tiles.entry(key).or_try_insert_with(obtain).await {
                 Ok(entry) => Ok((entry.value().clone(), !entry.is_fresh())),
                 Err(error) => Err(Error::clone(&error)),
             },
         };
         self.metrics.count(matches!(outcome, Ok((_, true))));
-        outcome
+        outcome.map(|(tile, was_here)| (tile, was_here || was_shared))
+    }
+
+    /// An entry is a byte for the back end, and then the file.
+    async fn get_shared(&self, key: Key) -> Option<Tile> {
+        let (cache, metrics) = self.shared.as_ref()?;
+        let tile = Box::pin(cache.get(key)).await.and_then(|entry| {
+            let (&backend, file) = entry.split_first()?;
+            let backend = *[Backend::Cpu, Backend::Gpu].get(usize::from(backend))?;
+            Some((Bytes::copy_from_slice(file), backend))
+        });
+        metrics.count(tile.is_some());
+        tile
+    }
+
+    fn share(&self, key: Key, (file, backend): &Tile) {
+        if let Some((cache, _)) = &self.shared {
+            cache.set(key, &[&[*backend as u8], file]);
+        }
     }
 
     /// Brings the size gauge up to date.

@@ -70,6 +70,11 @@ impl Bucket {
         &self.location
     }
 
+    /// Its connections, for reading its objects in place.
+    pub fn remote(&self) -> &Arc<Remote> {
+        &self.remote
+    }
+
     /// Writes an object whole, replacing any other.
     pub fn put(&self, key: &str, bytes: impl Into<Bytes>) -> Result<(), RemoteError> {
         self.put_all([(key.to_owned(), bytes.into())])

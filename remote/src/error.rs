@@ -51,14 +51,9 @@ fn hint(status: StatusCode) -> &'static str {
 }
 
 impl RemoteError {
-    /// Whether the server says that there is no such object.
-    pub fn is_missing(&self) -> bool {
-        self.has_status(&[404, 410])
-    }
-
-    /// Whether the server refuses access, which S3 also does for a missing object that may not be listed.
-    pub fn is_denied(&self) -> bool {
-        self.has_status(&[401, 403])
+    /// Whether the server has no such object for us. S3 says 403 for a missing one that may not be listed.
+    pub fn is_refusal(&self) -> bool {
+        self.has_status(&[400, 401, 403, 404, 410])
     }
 
     pub(crate) fn has_status(&self, among: &[u16]) -> bool {

@@ -248,7 +248,7 @@ impl Object {
                 *self.checked.lock() = Instant::now();
                 Ok(reply)
             }
-            Err(error) if !error.is_missing() && !error.has_status(&[412, 416]) => Err(error),
+            Err(error) if !error.has_status(&[404, 410, 412, 416]) => Err(error),
             _ => {
                 self.changed.store(true, Ordering::Relaxed);
                 Err(RemoteError::Changed)

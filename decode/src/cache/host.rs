@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::{CacheMetrics, Clock, DecodeCounts};
 use crate::block::BlockKey;
-use crate::{Block, DecodeError, HostBlock, Raster};
+use crate::{Block, DecodeError, Fetched, HostBlock, Raster};
 
 /// Bookkeeping for one entry, which would otherwise let tiny blocks overrun the budget.
 const ENTRY_BYTES: usize = 256;
@@ -62,6 +62,15 @@ impl HostBlocks {
         if keep { self.load(block) } else { self.decode(block) }
     }
 
+    /// Gives each remote block its samples if they are cached, so that it needs no fetching even if
+    /// they are then evicted.
+    pub fn lend(&self, blocks: &mut [Block]) {
+        let slots = self.slots.read();
+        for block in blocks.iter_mut().filter(|block| block.needs_fetching()) {
+            block.fetched = ready(&slots, block).map(|own| Arc::new(Fetched::Decoded(own)));
+        }
+    }
+
     /// The decoded size of those blocks that are not cached.
     pub fn bytes_missing(&self, blocks: &[Block]) -> usize {
         let slots = self.slots.read();
@@ -92,6 +101,9 @@ impl HostBlocks {
     }
 
     fn decode(&self, block: &Block) -> Result<Arc<HostBlock>, DecodeError> {
+        if let Some(Fetched::Decoded(lent)) = block.fetched.as_deref() {
+            return Ok(Arc::clone(lent));
+        }
         let decoded = block.decode()?;
         if !block.is_absent() {
             self.decoded.add(block.image().codec);

@@ -143,10 +143,11 @@ impl Drop for Loader {
 }
 
 impl Shared {
-    /// Queues those of the blocks that are new, until `most_bytes` are claimed.
+    /// Queues those of the blocks that are new, until `most_bytes` are claimed. Of a remote file only
+    /// those that a tile has fetched are loaded.
     fn request(&self, blocks: impl Iterator<Item = Block>, most_bytes: usize) {
         let mut queue = self.queue.lock();
-        for block in blocks.filter(|block| !self.decoder.holds(block)) {
+        for block in blocks.filter(|block| !block.needs_fetching() && !self.decoder.holds(block)) {
             if queue.claimed_bytes + block.decoded_len() > most_bytes {
                 break;
             }

@@ -5,6 +5,7 @@ mod reduce;
 
 use std::io::BufWriter;
 use std::path::Path;
+use std::sync::Arc;
 
 use self::cascade::Cascade;
 use self::reduce::Reducer;
@@ -74,6 +75,14 @@ impl Raster {
     /// Whether it needs new blocks or has too few overviews.
     pub fn lacks(&self, pyramid: Pyramid) -> bool {
         self.steps(pyramid).iter().any(|step| step.built_levels().next().is_some())
+    }
+
+    /// The images that are read to build what it lacks.
+    pub fn pyramid_inputs(&self, pyramid: Pyramid) -> impl Iterator<Item = &Arc<Image>> {
+        let steps = self.steps(pyramid).into_iter();
+        steps
+            .filter(|step| step.built_levels().next().is_some())
+            .flat_map(|step| step.from.images())
     }
 
     /// This raster with the levels kept at `path`, which are built first if they are not there.

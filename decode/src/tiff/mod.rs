@@ -16,6 +16,7 @@ pub use self::directory::Role;
 pub(crate) use self::georeference::Georeference;
 pub(crate) use self::tags::{Tags, tag};
 pub use self::write::{Description, Encoding, ImageEntry, TiffWriter, write_cog};
+use crate::source::Reader;
 use crate::{DecodeError, Image, Source};
 
 const MOST_DIRECTORIES: usize = 256;
@@ -24,7 +25,7 @@ const READ_AHEAD: usize = 16 << 10;
 /// An open TIFF whose directories have been found.
 pub(crate) struct TiffFile {
     source: Arc<Source>,
-    decoder: Decoder<BufReader<std::fs::File>>,
+    decoder: Decoder<BufReader<Box<dyn Reader>>>,
     directories: Vec<tiff::Directory>,
 }
 

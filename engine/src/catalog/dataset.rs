@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use rayon::ThreadPool;
 use tilery_decode::{DecodeError, Pyramid, Raster, SampleType};
 
+use crate::remote::RemoteFile;
 use crate::schedule::blocking;
 use crate::{Error, Pools};
 
@@ -59,6 +61,11 @@ impl Dataset {
         }
     }
 
+    /// Its file, if that is on another machine.
+    pub(crate) fn remote(&self) -> Option<&RemoteFile> {
+        RemoteFile::of(self.original.source())
+    }
+
     /// The rasters that have been built.
     pub(crate) fn rasters(&self) -> impl Iterator<Item = &Arc<Raster>> {
         self.built.iter().filter_map(|slot| slot.get()?.as_ref().ok())
@@ -84,7 +91,7 @@ impl Dataset {
         );
         blocking(move || {
             let _turn = turn;
-            pool.install(|| dataset.build(pyramid.unwrap_or(dataset.usual())))
+            dataset.build(pyramid.unwrap_or(dataset.usual()), &pool)
         })
         .await
     }
@@ -92,24 +99,24 @@ impl Dataset {
     /// The raster with its usual pyramid, for a thread that may block.
     pub(crate) fn ready_blocking(&self, pools: &Pools) -> Built {
         let _turn = self.building.blocking_lock();
-        pools.background.install(|| self.build(self.usual()))
+        self.build(self.usual(), &pools.background)
     }
 
     fn slot(&self, pyramid: Pyramid) -> &OnceLock<Built> {
         &self.built[usize::from(pyramid.averaged) + 2 * usize::from(pyramid.thumbnails)]
     }
 
-    fn build(&self, pyramid: Pyramid) -> Built {
+    fn build(&self, pyramid: Pyramid, pool: &ThreadPool) -> Built {
         if let Some(built) = self.slot(pyramid).get() {
             return built.clone();
         }
         // Each pyramid starts from the nearest one, so blocks are rewritten only once.
         let base = if pyramid.thumbnails {
-            Raster::clone(&*self.build(Pyramid { thumbnails: false, ..pyramid })?)
+            Raster::clone(&*self.build(Pyramid { thumbnails: false, ..pyramid }, pool)?)
         } else if pyramid == self.usual() {
             Raster::clone(&self.original)
         } else {
-            let mut usual = Raster::clone(&*self.build(self.usual())?);
+            let mut usual = Raster::clone(&*self.build(self.usual(), pool)?);
             usual.levels.retain(|level| !level.is_built);
             usual
         };
@@ -119,12 +126,19 @@ impl Dataset {
             if pyramid.thumbnails { "-small" } else { "" }
         );
         let built = match if base.lacks(pyramid) {
-            base.with_pyramid(pyramid, &self.derived(&kind))
+            let path = self.derived(&kind);
+            // What is read of a remote file comes to the disk first, so that the pool never waits for it.
+            let remote = self.remote().filter(|_| !path.exists());
+            let spool = remote.map(|file| file.spool(base.pyramid_inputs(pyramid), &path));
+            let _spooled = spool.transpose()?;
+            pool.install(|| base.with_pyramid(pyramid, &path))
         } else {
             Ok(base)
         } {
-            // A full disk may pass, so that is not remembered.
-            Err(error @ DecodeError::Io { .. }) => return Err(error.into()),
+            // A full disk or a server's failure may pass, so that is not remembered.
+            Err(error @ (DecodeError::Io { .. } | DecodeError::Remote(_))) => {
+                return Err(error.into());
+            }
             built => built.map(Arc::new).map_err(Error::from),
         };
         self.slot(pyramid).get_or_init(|| built).clone()

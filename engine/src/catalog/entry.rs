@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::UNIX_EPOCH;
 
-use super::Layer;
 use super::in_place::InPlace;
+use super::opening::Opening;
+use super::remote_files::is_remote;
 use super::store::{Content, Record};
+use super::{Layer, UploadOptions};
 use crate::Error;
 
 /// What a layer of each rank is.
@@ -19,6 +21,28 @@ pub(super) enum Origin {
     Stored(Option<Record>),
 }
 
+impl Origin {
+    /// Whether it names a remote file or prefix.
+    pub(super) fn has_url(&self) -> bool {
+        match self {
+            Self::InPlace(file) => file.location.is_some(),
+            Self::Stored(record) => record.as_ref().is_some_and(|record| match &record.content {
+                Content::Source { url } | Content::Mosaic { url: Some(url), .. } => is_remote(url),
+                _ => false,
+            }),
+        }
+    }
+
+    pub(super) fn options(&self) -> UploadOptions {
+        match self {
+            Self::InPlace(file) => file.options(),
+            Self::Stored(record) => {
+                record.iter().map(|own| own.options.clone()).next().unwrap_or_default()
+            }
+        }
+    }
+}
+
 /// A layer that cannot be opened keeps its entry, so that it says why and can be replaced or deleted.
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
@@ -26,18 +50,20 @@ pub(super) struct Entry {
     pub(super) layer: Result<Arc<Layer>, Error>,
     /// The second in which its file was last compared with the disk's.
     pub(super) checked: Arc<AtomicU64>,
+    /// What will take its place, if it comes from another machine.
+    pub(super) opening: Arc<Opening>,
 }
 
 impl Entry {
     pub(super) fn new(origin: Origin, layer: Result<Arc<Layer>, Error>) -> Self {
-        Self { origin, layer, checked: Arc::default() }
+        Self { origin, layer, checked: Arc::default(), opening: Arc::default() }
     }
 
-    /// Whether it is one file outside the store that should be opened again. It looks once a second.
+    /// Whether it is one local file outside the store that should be opened again. It looks once a second.
     pub(super) fn is_stale(&self) -> bool {
-        if !matches!(self.origin, Origin::InPlace(_))
-            && !matches!(self.content(), Some(Content::Source { .. }))
-        {
+        let is_file = matches!(self.origin, Origin::InPlace(_))
+            || matches!(self.content(), Some(Content::Source { .. }));
+        if !is_file || self.origin.has_url() {
             return false;
         }
         let second = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
@@ -64,7 +90,7 @@ impl Entry {
 }
 
 impl Content {
-    fn members(&self) -> Vec<&str> {
+    pub(super) fn members(&self) -> Vec<&str> {
         match self {
             Self::Mosaic { layers, .. } => layers.iter().map(String::as_str).collect(),
             Self::Stack { layers } => layers.iter().map(|own| &*own.id).collect(),

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use tilery_config::Sensitive;
+use tilery_remote::Location;
 
 use super::entry::{Entry, Origin};
 use super::{Catalog, Data, UploadOptions, discovery};
@@ -12,8 +14,10 @@ use crate::Error;
 /// A file, or one of its several tables.
 #[derive(Clone, Debug)]
 pub(super) struct InPlace {
-    path: PathBuf,
-    table: Option<String>,
+    /// Of a remote file, its host and the segments of its path.
+    pub(super) path: PathBuf,
+    pub(super) table: Option<String>,
+    pub(super) location: Option<Location>,
 }
 
 impl InPlace {
@@ -23,13 +27,13 @@ impl InPlace {
         UploadOptions { title: Some(title), table: self.table.clone(), ..UploadOptions::default() }
     }
 
-    /// Each table of a file, under the path that its id is made from.
-    fn all(path: &Path) -> Vec<(PathBuf, Self)> {
-        let own = |table| Self { path: path.to_owned(), table };
+    /// Each table of a file, under the path that its id is made from. `bytes` is where it can be read.
+    pub(super) fn tables(&self, bytes: &Path) -> Vec<(PathBuf, Self)> {
+        let (path, own) = (&self.path, |table| Self { table, ..self.clone() });
         let may_have_tables = !discovery::is_raster_name(path);
-        let tables = may_have_tables.then(|| tilery_vector::table_names(path).ok()).flatten();
+        let tables = may_have_tables.then(|| tilery_vector::table_names(bytes).ok()).flatten();
         let Some(tables) = tables.filter(|tables| tables.len() > 1) else {
-            return vec![(path.to_owned(), own(None))];
+            return vec![(path.clone(), own(None))];
         };
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let extension = path.extension().unwrap_or_default().to_string_lossy();
@@ -44,7 +48,7 @@ impl InPlace {
 impl Catalog {
     /// A file that was named must open. One that was only found in a folder is listed with its
     /// fault, unless it is no geographic data at all, as many a CSV or JSON file is not.
-    pub(super) fn add_in_place(&self, named: &[PathBuf]) -> Result<(), Error> {
+    pub(super) fn add_in_place(&self, named: &[PathBuf], urls: &[Sensitive]) -> Result<(), Error> {
         let (mut paths, mut required) = (BTreeSet::new(), BTreeSet::new());
         for path in named {
             let failed = |error| Error::Unusable(format!("{}: {error}", path.display()));
@@ -68,8 +72,11 @@ impl Catalog {
             }
             data => Some(Ok((name, (file, data)))),
         };
-        let files = paths.par_iter().flat_map(|path| InPlace::all(path));
-        let opened: BTreeMap<_, _> = files.filter_map(open).collect::<Result<_, _>>()?;
+        let files = paths.par_iter().flat_map(|path| {
+            InPlace { path: path.clone(), table: None, location: None }.tables(path)
+        });
+        let mut opened: BTreeMap<_, _> = files.filter_map(open).collect::<Result<_, _>>()?;
+        opened.extend(self.opener.urls_in_place(urls)?);
         for (id, name) in discovery::assign_ids(&opened.keys().cloned().collect()) {
             let (file, data) = opened[name].clone();
             let layer = data.map(|data| self.layer(&id, file.options(), data));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Dataset, Member, Overlay, Rasters, UploadOptions, Vectors};
 use crate::Error;
+use crate::remote::Watch;
 use crate::style::{Parameters, Recipes};
 
 /// What a layer shows.
@@ -46,6 +47,13 @@ impl Data {
     /// Its file, if it is a raster and no mosaic.
     pub(crate) fn lone_raster(&self) -> Option<&Arc<Dataset>> {
         self.rasters().filter(|rasters| !rasters.is_mosaic).map(|rasters| &rasters.datasets[0])
+    }
+
+    /// Its remote files, and those of the layers that it is made of.
+    pub(crate) fn watches(&self) -> Vec<&Watch> {
+        let own = self.rasters().map(|own| &own.watch).or(self.vectors().map(|own| &own.watch));
+        let below = self.members().into_iter().flat_map(|layer| layer.data.watches());
+        own.filter(|own| !own.is_empty()).into_iter().chain(below).collect()
     }
 
     /// Whether its first file is no longer the one that was read.

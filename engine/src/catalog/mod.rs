@@ -8,12 +8,19 @@ mod description;
 mod details;
 mod discovery;
 mod entry;
+mod found_mosaic;
 mod in_place;
 mod layer;
 mod named;
 mod opener;
+mod opening;
 mod outline;
 mod rasters;
+mod remote_files;
+mod remote_in_place;
+mod remote_vectors;
+mod replica;
+mod shared_store;
 mod store;
 mod vectors;
 mod writes;
@@ -37,9 +44,12 @@ use self::entry::{Entry, Origin, RANKS};
 pub(crate) use self::layer::Data;
 pub use self::layer::Layer;
 use self::opener::Opener;
+use self::opening::News;
 pub(crate) use self::outline::limits;
 pub use self::outline::{Coverage, Limits, Outline, VectorLayer};
 pub(crate) use self::rasters::{Rasters, Views};
+use self::remote_files::is_remote;
+use self::shared_store::SharedStore;
 pub(crate) use self::store::write_durably;
 use self::store::{Content, Record, Store};
 pub use self::store::{Upload, UploadOptions};
@@ -50,30 +60,34 @@ use crate::{Error, demo};
 
 #[derive(Debug)]
 pub(crate) struct Catalog {
-    opener: Opener,
+    opener: Arc<Opener>,
     entries: RwLock<BTreeMap<String, Entry>>,
     /// Stacks and overlays that requests have named, by address.
     unsaved: RwLock<foldhash::HashMap<String, Arc<Layer>>>,
     /// Held from a write's checks to its end, so that the store and the entries agree.
     writing: Mutex<()>,
+    /// Changes that no write made, until the engine has followed them.
+    news: Mutex<News>,
 }
 
 impl Catalog {
     fn new(opener: Opener) -> Self {
-        let (entries, unsaved, writing) = Default::default();
-        Self { opener, entries, unsaved, writing }
+        let (entries, unsaved, writing, news) = Default::default();
+        Self { opener: Arc::new(opener), entries, unsaved, writing, news }
     }
 
     pub(crate) fn open(settings: &Settings) -> Result<Self, Error> {
-        let opener = Opener::new(Store::open(&settings.data_dir)?, &settings.allow)?;
-        let catalog = Self::new(opener);
+        let mut store = Store::open(&settings.data_dir)?;
+        store.shared = SharedStore::open(settings, true)?;
+        let catalog = Self::new(Opener::new(store, settings)?);
         catalog.add_stored()?;
         let demo = if settings.demo {
             demo::write(&catalog.opener.store.root().join("demo"))?
         } else {
             Vec::new()
         };
-        catalog.add_in_place(&[&settings.paths[..], &demo].concat())?;
+        catalog.add_in_place(&[&settings.paths[..], &demo].concat(), &settings.urls)?;
+        catalog.await_stored();
         catalog.rebuild_from(None);
         let layers: Vec<_> =
             catalog.list().into_iter().filter_map(|(_, layer)| layer.ok()).collect();
@@ -93,8 +107,9 @@ impl Catalog {
 
     /// An empty one, which only reads the store.
     pub(crate) fn for_command(settings: &Settings) -> Result<Self, Error> {
-        // Whoever runs a command may read any file that they can.
-        Ok(Self::new(Opener::new(Store::for_reading(&settings.data_dir), &["/".into()])?))
+        let mut store = Store::for_reading(&settings.data_dir);
+        store.shared = SharedStore::open(settings, false)?;
+        Ok(Self::new(Opener::for_command(store, settings)?))
     }
 
     fn add_stored(&self) -> Result<(), Error> {
@@ -109,8 +124,8 @@ impl Catalog {
         });
         self.opener.store.sweep(files.map(HashSet::from_iter).as_ref())?;
         let entries = records.into_par_iter().map(|(id, record)| {
-            let layer = record.clone().and_then(|record| self.open_record(&id, &record));
-            (id, Entry::new(Origin::Stored(record.ok()), layer))
+            let entry = self.stored_entry(&id, record);
+            (id, entry)
         });
         let entries = entries.collect();
         *self.entries.write() = entries;
@@ -131,19 +146,19 @@ impl Catalog {
         let rank = record.content.rank();
         let member = |member: &str| {
             let layer = match entry(member) {
-                _ if member == id => Err(format!("it is the {} itself", RANKS[rank])),
-                Some(entry) if entry.rank() >= rank => Err(format!(
+                _ if member == id => {
+                    Err(Error::Unusable(format!("it is the {} itself", RANKS[rank])))
+                }
+                Some(entry) if entry.rank() >= rank => Err(Error::Unusable(format!(
                     "it is itself made of layers; list the members of that {}",
                     RANKS[entry.rank()]
-                )),
-                Some(entry) => entry.layer.map_err(|error| error.to_string()),
-                None => Err("there is no such layer".into()),
+                ))),
+                Some(entry) => entry.layer,
+                None => Err(Error::Unusable("there is no such layer".into())),
             };
             layer.map_err(|cause| {
-                Error::Unusable(format!(
-                    "the layer \"{member}\" cannot be in the {}: {cause}",
-                    RANKS[rank]
-                ))
+                cause
+                    .behind(format_args!("the layer \"{member}\" cannot be in the {}", RANKS[rank]))
             })
         };
         Ok(self.layer(id, record.options.clone(), self.opener.open(record, member)?))
@@ -190,7 +205,7 @@ impl Catalog {
         match self.entries.read().get(id).map(|entry| &entry.layer) {
             Some(Ok(layer)) => Ok(Arc::clone(layer)),
             Some(Err(error)) => {
-                Err(Error::Unusable(format!("the layer \"{id}\" cannot be served: {error}")))
+                Err(error.behind(format_args!("the layer \"{id}\" cannot be served")))
             }
             None => Err(unknown(id)),
         }
@@ -201,7 +216,7 @@ impl Catalog {
     }
 }
 
-/// A file, or else the stored layer with that id. The store is only read, so a server may be using it.
+/// A file or a URL, or else the stored layer with that id. The store is only read, so a server may be using it.
 pub(crate) fn open_alone(
     settings: &Settings,
     source: &Path,
@@ -209,6 +224,9 @@ pub(crate) fn open_alone(
 ) -> Result<Arc<Layer>, Error> {
     let catalog = Catalog::for_command(settings)?;
     let id = source.to_string_lossy();
+    if is_remote(&id) {
+        return catalog.open_url(&id, &options);
+    }
     if source.is_file() {
         let data = catalog.opener.in_place(source, &options)?;
         return Ok(Arc::new(Layer::new(
@@ -219,7 +237,7 @@ pub(crate) fn open_alone(
     }
     let record = check_id(&id).ok().and_then(|()| catalog.opener.store.record(&id));
     let record = record.ok_or_else(|| {
-        let folder = settings.data_dir.display();
+        let folder = catalog.opener.store.name();
         Error::NotFound(format!("\"{id}\" is neither a file nor a layer stored in {folder}"))
     })?;
     match record? {

@@ -1,36 +1,42 @@
 //! Turns records and paths into what a layer shows.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use tilery_config::Settings;
 use tilery_decode::{DecodeError, OpenOptions, Raster, Source};
 use tilery_geo::Crs;
 use tilery_vector::{ReadOptions, VectorError};
 
 use super::discovery::{find, is_raster_name};
+use super::found_mosaic::found_mosaic;
+use super::remote_files::{RemoteFiles, is_remote};
 use super::store::{Content, Record, Stacked, Store};
 use super::{Data, Dataset, Layer, Member, Rasters, UploadOptions, Vectors};
 use crate::Error;
 use crate::style::Parameters;
 
-/// A description lists no more of a folder's unusable files than this.
-const MOST_SKIPPED: usize = 100;
-
 #[derive(Debug)]
 pub(super) struct Opener {
     pub(super) store: Store,
+    pub(super) remote: RemoteFiles,
     allowed: Vec<PathBuf>,
 }
 
 impl Opener {
-    pub(super) fn new(store: Store, allowed: &[PathBuf]) -> Result<Self, Error> {
+    pub(super) fn new(store: Store, settings: &Settings) -> Result<Self, Error> {
         let resolve = |path: &PathBuf| {
             path.canonicalize()
                 .map_err(|error| Error::Unusable(format!("--allow {}: {error}", path.display())))
         };
-        Ok(Self { store, allowed: allowed.iter().map(resolve).collect::<Result<_, _>>()? })
+        let allowed = settings.allow.iter().map(resolve).collect::<Result<_, _>>()?;
+        Ok(Self { store, remote: RemoteFiles::for_server(settings)?, allowed })
+    }
+
+    /// Whoever runs a command may read any file that they can.
+    pub(super) fn for_command(store: Store, settings: &Settings) -> Result<Self, Error> {
+        Ok(Self { store, remote: RemoteFiles::for_command(settings)?, allowed: vec!["/".into()] })
     }
 
     /// `layer` finds the layers that it is made of.
@@ -41,7 +47,14 @@ impl Opener {
     ) -> Result<Data, Error> {
         let options = &record.options;
         match &record.content {
+            Content::Source { url } if is_remote(url) => self.url(url, options),
+            Content::Mosaic { layers, url: Some(url) } if layers.is_empty() && is_remote(url) => {
+                self.prefix_mosaic(url, given_crs(options)?.as_ref()).map(Data::Rasters)
+            }
             Content::Upload { file, blake3 } => {
+                if let Some(dataset) = self.shared_upload(file, blake3, given_crs(options)?)? {
+                    return Ok(lone(dataset));
+                }
                 let source = Source::new(&self.store.source_path(file)).map_err(unreadable)?;
                 let crs = given_crs(options)?;
                 match Raster::open(&source, &OpenOptions { crs, sidecars: false }) {
@@ -137,52 +150,15 @@ impl Opener {
             }
             _ => self.raster_in_place(path, crs.cloned()).map_err(unreadable),
         };
-        let opened: Vec<_> = paths.par_iter().map(open).collect();
-        // The commonest kind of file decides, so that one stray mask or preview cannot.
-        let mut kinds = HashMap::<_, (usize, std::cmp::Reverse<usize>)>::new();
-        for (index, dataset) in opened
-            .iter()
-            .enumerate()
-            .filter_map(|(index, dataset)| Some((index, dataset.as_ref().ok()?)))
-        {
-            let bands = &dataset.original.bands;
-            kinds
-                .entry((bands.values().len(), &bands.palette))
-                .or_insert((0, std::cmp::Reverse(index)))
-                .0 += 1;
-        }
-        let model = kinds.into_values().max().and_then(|(_, index)| opened[index.0].clone().ok());
-        let (mut datasets, mut skipped) = (Vec::new(), Vec::new());
-        for (path, dataset) in paths.iter().zip(opened) {
-            let fits = |dataset: Arc<Dataset>| {
-                model
-                    .iter()
-                    .try_for_each(|model| Rasters::check_member(&model.original, &dataset.original))
-                    .map(|()| dataset)
-            };
-            match dataset.and_then(fits) {
-                Ok(dataset) => datasets.push(dataset),
-                Err(error) => {
-                    tracing::warn!(file = %path.display(), "a file is left out of a mosaic: {error}");
-                    skipped.push(format!(
-                        "{}: {error}",
-                        path.strip_prefix(folder).unwrap_or(path).display()
-                    ));
-                }
-            }
-        }
-        if datasets.is_empty() {
-            let cause = skipped.first().map_or(String::new(), |first| format!(" ({first})"));
-            return Err(Error::Unusable(format!("the folder holds no usable GeoTIFF{cause}")));
-        }
-        if let Some(more) = skipped.len().checked_sub(MOST_SKIPPED + 1) {
-            skipped.splice(MOST_SKIPPED.., [format!("and {} more, which the log names", more + 1)]);
-        }
-        Ok(Rasters::new(datasets, true, skipped))
+        let name = |path: &PathBuf| path.strip_prefix(folder).unwrap_or(path).display().to_string();
+        found_mosaic(
+            &folder.display(),
+            paths.par_iter().map(|path| (name(path), open(path))).collect(),
+        )
     }
 }
 
-fn given_crs(options: &UploadOptions) -> Result<Option<Crs>, Error> {
+pub(super) fn given_crs(options: &UploadOptions) -> Result<Option<Crs>, Error> {
     let crs = options.crs.as_deref().map(Crs::parse).transpose();
     crs.map_err(|error| Error::parameter("crs", error))
 }
@@ -191,7 +167,7 @@ fn parameters(object: &impl serde::Serialize) -> Result<Parameters, Error> {
     Parameters::from_json(&serde_json::to_vec(object).map_err(std::io::Error::other)?)
 }
 
-fn lone(dataset: Arc<Dataset>) -> Data {
+pub(super) fn lone(dataset: Arc<Dataset>) -> Data {
     Data::Rasters(Rasters::new(vec![dataset], false, Vec::new()))
 }
 

@@ -8,6 +8,7 @@ use tilery_geo::{Bounds, Crs, View};
 
 use super::Dataset;
 use crate::Error;
+use crate::remote::Watch;
 
 /// How many coordinate systems a layer keeps its views for.
 const KEPT_VIEWS: usize = 12;
@@ -33,6 +34,7 @@ pub(crate) struct Rasters {
     /// The nodata value that all files share.
     pub(crate) nodata: Option<Nodata>,
     pub(crate) fingerprint: blake3::Hash,
+    pub(super) watch: Watch,
     views: RwLock<Vec<Arc<Views>>>,
 }
 
@@ -59,6 +61,7 @@ impl Rasters {
             sample,
             nodata,
             fingerprint: hasher.finalize(),
+            watch: Watch::of(datasets.iter().filter_map(|own| own.remote())),
             datasets,
             is_mosaic,
             skipped,

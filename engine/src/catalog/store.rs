@@ -10,13 +10,14 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use super::shared_store::SharedStore;
 use crate::Error;
 
 const FORMAT: u64 = 1;
-const MARKER: &str = "store.json";
-const LAYERS: &str = "layers";
-const STYLES: &str = "styles";
-const SOURCES: &str = "sources";
+pub(super) const MARKER: &str = "store.json";
+pub(super) const LAYERS: &str = "layers";
+pub(super) const STYLES: &str = "styles";
+pub(super) const SOURCES: &str = "sources";
 const DERIVED: &str = "derived";
 /// How every unfinished file's name starts. No id or source starts with a dot.
 const UNFINISHED: &str = ".tmp";
@@ -122,6 +123,8 @@ impl Upload {
 pub(crate) struct Store {
     root: PathBuf,
     _lock: Option<File>,
+    /// Where records, styles and uploads are if replicas share them. The folder then holds only copies.
+    pub(super) shared: Option<SharedStore>,
 }
 
 impl Store {
@@ -137,14 +140,14 @@ impl Store {
             ),
             TryLockError::Error(error) => failed(&error),
         })?;
-        let store = Self { root: std::path::absolute(root)?, _lock: Some(lock) };
+        let store = Self { root: std::path::absolute(root)?, _lock: Some(lock), shared: None };
         store.check_format().map_err(|error| failed(&error))?;
         Ok(store)
     }
 
     /// A view that takes no lock and touches nothing.
     pub(crate) fn for_reading(root: &Path) -> Self {
-        Self { root: root.to_owned(), _lock: None }
+        Self { root: root.to_owned(), _lock: None, shared: None }
     }
 
     fn check_format(&self) -> io::Result<()> {
@@ -165,7 +168,7 @@ impl Store {
                     "it holds folders with the names that a store uses, but no {MARKER}; choose an empty folder"
                 )));
             }
-            Err(_) => write_durably(&marker, format!("{{\"format\": {FORMAT}}}\n").as_bytes())?,
+            Err(_) => write_durably(&marker, new_marker().as_bytes())?,
         }
         folders.iter().try_for_each(fs::create_dir_all)?;
         sync_folder_of(&marker)?;
@@ -173,15 +176,7 @@ impl Store {
     }
 
     fn check_marker(&self) -> io::Result<()> {
-        let marker =
-            serde_json::from_slice::<serde_json::Value>(&fs::read(self.root.join(MARKER))?);
-        match marker.ok().and_then(|marker| marker["format"].as_u64()) {
-            Some(FORMAT) => Ok(()),
-            Some(other) => Err(io::Error::other(format!(
-                "it has store format {other}, and this version reads {FORMAT}; upgrade Tilery"
-            ))),
-            None => Err(io::Error::other(format!("its {MARKER} names no store format"))),
-        }
+        check_marker(&fs::read(self.root.join(MARKER))?)
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -206,6 +201,9 @@ impl Store {
 
     /// Every record, or why it cannot be read.
     pub(crate) fn records(&self) -> Result<BTreeMap<String, Result<Record, Error>>, Error> {
+        if let Some(shared) = &self.shared {
+            return Ok(shared.records());
+        }
         let files = self.files(LAYERS)?.into_iter();
         Ok(files
             .filter_map(|(name, path)| {
@@ -216,32 +214,49 @@ impl Store {
 
     /// One record, if there is one.
     pub(crate) fn record(&self, id: &str) -> Option<Result<Record, Error>> {
+        if let Some(shared) = &self.shared {
+            return shared.read(LAYERS, id).map(|bytes| parse_record(&bytes));
+        }
         let path = Some(self.json_path(LAYERS, id)).filter(|path| path.exists())?;
         let unreadable = |error| Error::Unusable(format!("the data folder: {error}"));
         Some(self.check_marker().map_err(unreadable).and_then(|()| read_record(&path)))
     }
 
     pub(crate) fn write_record(&self, id: &str, record: &Record) -> Result<(), Error> {
-        Ok(write_durably(
-            &self.json_path(LAYERS, id),
-            &serde_json::to_vec_pretty(record).map_err(io::Error::other)?,
-        )?)
+        self.write(LAYERS, id, serde_json::to_vec_pretty(record).map_err(io::Error::other)?)
     }
 
     pub(crate) fn remove_record(&self, id: &str) -> Result<(), Error> {
-        remove_durably(&self.json_path(LAYERS, id))
+        self.remove(LAYERS, id)
     }
 
     pub(crate) fn read_style(&self, id: &str) -> Option<Vec<u8>> {
-        fs::read(self.json_path(STYLES, id)).ok()
+        match &self.shared {
+            Some(shared) => shared.read(STYLES, id).map(Vec::from),
+            None => fs::read(self.json_path(STYLES, id)).ok(),
+        }
     }
 
     pub(crate) fn write_style(&self, id: &str, style: &serde_json::Value) -> Result<(), Error> {
-        Ok(write_durably(&self.json_path(STYLES, id), format!("{style:#}").as_bytes())?)
+        self.write(STYLES, id, format!("{style:#}").into())
     }
 
     pub(crate) fn remove_style(&self, id: &str) -> Result<(), Error> {
-        remove_durably(&self.json_path(STYLES, id))
+        self.remove(STYLES, id)
+    }
+
+    fn write(&self, folder: &'static str, id: &str, json: Vec<u8>) -> Result<(), Error> {
+        match &self.shared {
+            Some(shared) => shared.write(folder, id, json.into()),
+            None => Ok(write_durably(&self.json_path(folder, id), &json)?),
+        }
+    }
+
+    fn remove(&self, folder: &'static str, id: &str) -> Result<(), Error> {
+        match &self.shared {
+            Some(shared) => shared.remove(folder, id),
+            None => remove_durably(&self.json_path(folder, id)),
+        }
     }
 
     /// Removes what an interrupted write left. `sources` are the files that records name, if all are known.
@@ -250,7 +265,9 @@ impl Store {
             for (name, path) in self.files(folder)? {
                 let is_orphan = folder == SOURCES
                     && sources.is_some_and(|sources| !sources.contains(name.as_str()));
-                if name.starts_with(UNFINISHED) || is_orphan {
+                if folder == DERIVED && name.starts_with(UNFINISHED) && path.is_dir() {
+                    fs::remove_dir_all(path).ok();
+                } else if name.starts_with(UNFINISHED) || is_orphan {
                     fs::remove_file(path).ok();
                 }
             }
@@ -289,8 +306,27 @@ impl Store {
     }
 }
 
+pub(super) fn new_marker() -> String {
+    format!("{{\"format\": {FORMAT}}}\n")
+}
+
+pub(super) fn check_marker(json: &[u8]) -> io::Result<()> {
+    let marker = serde_json::from_slice::<serde_json::Value>(json);
+    match marker.ok().and_then(|marker| marker["format"].as_u64()) {
+        Some(FORMAT) => Ok(()),
+        Some(other) => Err(io::Error::other(format!(
+            "it has store format {other}, and this version reads {FORMAT}; upgrade Tilery"
+        ))),
+        None => Err(io::Error::other(format!("its {MARKER} names no store format"))),
+    }
+}
+
 fn read_record(path: &Path) -> Result<Record, Error> {
-    serde_json::from_slice(&fs::read(path)?)
+    parse_record(&fs::read(path)?)
+}
+
+pub(super) fn parse_record(json: &[u8]) -> Result<Record, Error> {
+    serde_json::from_slice(json)
         .map_err(|error| Error::Unusable(format!("its stored record is damaged: {error}")))
 }
 

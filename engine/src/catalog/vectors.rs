@@ -15,6 +15,7 @@ use tilery_vector::{
 
 use crate::Error;
 use crate::buffers::Pending;
+use crate::remote::Watch;
 
 #[derive(Debug)]
 pub(crate) struct Vectors {
@@ -32,6 +33,7 @@ pub(crate) struct Vectors {
     pub(super) notes: Vec<String>,
     /// Its file, then those beside it; none if it is derived.
     pub(super) sources: Vec<Arc<Source>>,
+    pub(super) watch: Watch,
     /// What it stands in for, if its shapes are not the real ones.
     pub(crate) pending: Option<Pending>,
 }
@@ -69,6 +71,7 @@ impl Vectors {
             format,
             notes,
             sources,
+            watch: Watch::default(),
             pending: None,
         })
     }
@@ -92,6 +95,7 @@ impl Vectors {
             table,
             notes,
             sources,
+            watch: Watch::default(),
             pending,
         }
     }

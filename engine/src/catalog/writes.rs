@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::entry::{Entry, Origin, RANKS};
 use super::store::{Content, Record};
@@ -42,20 +43,29 @@ impl Catalog {
         verify: impl Fn(&Dataset) -> Result<(), Error>,
     ) -> Result<Change, Error> {
         if let Some(record) = definition::read(upload.path(), &options)? {
-            return self.commit(id, &record, self.open_record(id, &record)?.data.clone());
+            self.await_layers(&record.content.members())?;
+            return self.commit(id, &record, self.open_record(id, &record)?.data.clone(), None);
         }
         let (content, path) = upload.keep()?;
         let record = Record { content, options };
         let committed = self.open_record(id, &record).and_then(|layer| {
             (layer.data.lone_raster().into_iter().try_for_each(|dataset| verify(dataset)))
-                .and_then(|()| self.commit(id, &record, layer.data.clone()))
+                .and_then(|()| self.publish(&path))
+                .and_then(|deadline| self.commit(id, &record, layer.data.clone(), deadline))
                 .inspect_err(|_| layer.data.discard())
         });
         committed.inspect_err(|_| drop(std::fs::remove_file(path)))
     }
 
-    fn commit(&self, id: &str, record: &Record, data: Data) -> Result<Change, Error> {
-        let _turn = self.writing.lock();
+    /// After `deadline`, another replica may take the record's upload for a leftover.
+    fn commit(
+        &self,
+        id: &str,
+        record: &Record,
+        data: Data,
+        deadline: Option<Instant>,
+    ) -> Result<Change, Error> {
+        let _turn = self.begin_write()?;
         let store = &self.opener.store;
         let created = !self.entries.read().contains_key(id);
         if created {
@@ -71,6 +81,9 @@ impl Catalog {
         }
         let layer = entry.layer.clone()?;
         self.check_users_of(id, &entry)?;
+        if deadline.is_some_and(|deadline| deadline < Instant::now()) {
+            return Err(Error::Remote("the shared store is too slow; nothing was changed".into()));
+        }
         store.write_record(id, record)?;
         let old = self.entries.write().insert(id.into(), entry);
         self.rebuild_from(Some(id));
@@ -79,7 +92,7 @@ impl Catalog {
 
     /// Returns what the layer showed, if nothing else shows it.
     pub(crate) fn delete(&self, id: &str) -> Result<Option<Data>, Error> {
-        let _turn = self.writing.lock();
+        let _turn = self.begin_write()?;
         self.check_writable(id)?;
         let entries = self.entries.read();
         entries.get(id).ok_or_else(|| unknown(id))?;
@@ -98,7 +111,7 @@ impl Catalog {
         Ok(old.and_then(|old| self.retire(old)))
     }
 
-    fn retire(&self, entry: Entry) -> Option<Data> {
+    pub(super) fn retire(&self, entry: Entry) -> Option<Data> {
         match (entry.content(), &entry.layer) {
             (Some(Content::Upload { .. }), Ok(layer)) => layer.data.discard(),
             (Some(Content::Upload { file, .. }), Err(_)) => {
@@ -111,7 +124,7 @@ impl Catalog {
     }
 
     pub(crate) fn set_style(&self, id: &str, style: Parameters) -> Result<Arc<Layer>, Error> {
-        let _turn = self.writing.lock();
+        let _turn = self.begin_write()?;
         let old = self.get(id)?;
         style.check(&old.data)?;
         self.opener.store.write_style(id, &style.to_json())?;

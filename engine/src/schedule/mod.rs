@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tilery_config::{BackendChoice, Settings};
+use tilery_decode::Block;
 use tilery_gpu::Fallback;
 use tilery_overlay::Cutter;
 use tilery_render::{Plan, Rendered, render_on_cpu};
@@ -21,6 +22,7 @@ pub use self::pools::Pools;
 pub(crate) use self::pools::{blocking, lost_work};
 use self::route::GpuRoute;
 pub use self::self_test::self_test;
+use crate::remote::Fetcher;
 use crate::{Error, Metrics};
 
 /// What made a tile.
@@ -57,6 +59,7 @@ struct Cpu {
 pub(crate) struct Scheduler {
     cpu: Arc<Cpu>,
     route: Option<GpuRoute>,
+    fetcher: Fetcher,
 }
 
 impl Scheduler {
@@ -80,7 +83,7 @@ impl Scheduler {
                 None
             }
         };
-        Ok(Self { cpu, route })
+        Ok(Self { cpu, route, fetcher: Fetcher::new(settings, metrics) })
     }
 
     pub(crate) fn pools(&self) -> &Pools {
@@ -114,12 +117,24 @@ impl Scheduler {
         }
     }
 
-    async fn submit(&self, plan: Plan, cost: &Arc<Cost>, route: Option<&GpuRoute>) -> Outcome {
+    /// Gives blocks of remote files their bytes, so that no thread waits for them.
+    async fn fetch(&self, blocks: &mut [Block], gpu: Option<&Gpu>) -> Result<(), Error> {
+        self.pools().blocks.lend(blocks);
+        if gpu.is_some_and(|gpu| blocks.iter().all(|block| gpu.decoder.holds(block))) {
+            return Ok(());
+        }
+        self.fetcher.fetch(blocks).await
+    }
+
+    async fn submit(&self, mut plan: Plan, cost: &Arc<Cost>, route: Option<&GpuRoute>) -> Outcome {
         struct InFlight<'a>(&'a prometheus::IntGauge);
         impl Drop for InFlight<'_> {
             fn drop(&mut self) {
                 self.0.dec();
             }
+        }
+        if plan.blocks.iter().any(Block::needs_fetching) {
+            Box::pin(self.fetch(&mut plan.blocks, route.and_then(GpuRoute::gpu))).await?;
         }
         let in_flight = InFlight(&self.cpu.metrics.queue_depth);
         in_flight.0.inc();
@@ -135,12 +150,18 @@ impl Scheduler {
 
 impl Cpu {
     fn spawn(self: &Arc<Self>, job: Job) {
-        let cpu = Arc::clone(self);
-        self.pools.foreground.spawn_fifo(move || {
+        // Blocks that were on the device have not been fetched.
+        let (cpu, waits) = (Arc::clone(self), job.plan.blocks.iter().any(Block::needs_fetching));
+        let render = move || {
             if !job.reply.is_closed() {
                 job.reply.send(cpu.render(&job.plan, &job.cost)).ok();
             }
-        });
+        };
+        if waits {
+            tilery_remote::spawn_blocking(render);
+        } else {
+            self.pools.foreground.spawn_fifo(render);
+        }
     }
 
     fn render(&self, plan: &Plan, cost: &Cost) -> Outcome {

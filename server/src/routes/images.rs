@@ -177,7 +177,7 @@ pub(super) async fn respond(
         .body(image.bytes))
 }
 
-fn has_tag(request: &HttpRequest, quoted: &str) -> bool {
+pub(super) fn has_tag(request: &HttpRequest, quoted: &str) -> bool {
     let listed = request
         .headers()
         .get_all(header::IF_NONE_MATCH)

@@ -10,6 +10,7 @@ mod layers;
 mod ogc;
 mod openapi;
 mod passed_on;
+mod remote;
 mod service;
 mod tilejson;
 mod values;
@@ -187,6 +188,12 @@ pub(crate) async fn handle(
         // Boxed, so that tiles do not pay for the size of the other routes' futures.
         (_, route) => Box::pin(answer(route, request, body, state)).await,
     };
+    let reply = match reply {
+        Err(problem) if is_read && tilery_engine::Error::tells_of_change(problem.detail()) => {
+            Box::pin(remote::answer_again(&decoded, request, state)).await
+        }
+        reply => reply,
+    };
     let mut response = reply.unwrap_or_else(Problem::into_response);
     if is_read {
         response
@@ -261,7 +268,10 @@ async fn read(
     let (engine, layer) = (&state.engine, subject.find(&state.engine).await?);
     match reading {
         Reading::Description => layers::describe(layer, state.base(request)).await,
-        Reading::Source => layers::source(request, &layer).await,
+        Reading::Source => match engine.remote_source(&layer).await? {
+            Some(file) => remote::source(request, &layer, file),
+            None => layers::source(request, &layer).await,
+        },
         Reading::Tile { grid, place } => images::tile(request, state, subject, grid, place).await,
         Reading::Bbox { bounds, size } => images::bbox(request, state, subject, bounds, size).await,
         Reading::Legend => images::legend(request, state, &layer).await,

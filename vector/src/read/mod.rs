@@ -30,7 +30,7 @@ use self::draft::Draft;
 use self::encoding::Encoding;
 use self::geopackage::GeoPackage;
 use self::sides::Sides;
-pub use self::sides::companion_files;
+pub use self::sides::{companion_extensions, companion_files};
 use self::sniff::{Format, HEAD_BYTES};
 use crate::error::{Result, invalid, listed, quoted};
 use crate::{Field, Shapes, VectorError};

@@ -49,6 +49,11 @@ impl Sides {
     }
 }
 
+/// The extensions of the side files that a file in place may have.
+pub fn companion_extensions(path: &Path) -> &'static [&'static str] {
+    Sides::extensions(&extension_of(path))
+}
+
 /// The existing side files that a file in place is read with, in any letter case.
 pub fn companion_files(path: &Path) -> Vec<PathBuf> {
     let find = |extension: &&str| {
@@ -57,7 +62,7 @@ pub fn companion_files(path: &Path) -> Vec<PathBuf> {
         let mut usual = usual.iter().map(|extension| path.with_extension(extension));
         usual.find(|side| side.is_file()).or_else(|| in_any_case(&path.with_extension(extension)))
     };
-    Sides::extensions(&extension_of(path)).iter().filter_map(find).collect()
+    companion_extensions(path).iter().filter_map(find).collect()
 }
 
 fn in_any_case(path: &Path) -> Option<PathBuf> {

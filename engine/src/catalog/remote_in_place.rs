@@ -1,0 +1,102 @@
+//! The URLs and prefixes that `tilery serve` is given.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use tilery_config::Sensitive;
+use tilery_remote::{Allowed, Bucket, Location};
+
+use super::Data;
+use super::discovery::{is_data_name, is_raster_name};
+use super::in_place::InPlace;
+use super::opener::Opener;
+use super::remote_files::{Found, is_visible, name_of, side_by_side};
+use crate::Error;
+
+/// A file or one of its tables, under the path that its id is made from, and what came of opening it.
+type Opened = (PathBuf, (InPlace, Result<Data, Error>));
+
+impl Opener {
+    /// As with local files, one that was named must open, and one that was only found need not.
+    pub(super) fn urls_in_place(
+        &self,
+        urls: &[Sensitive],
+    ) -> Result<impl Iterator<Item = Opened>, Error> {
+        let mut files: Vec<(Location, bool)> = Vec::new();
+        for url in urls {
+            let location = Location::parse(url.reveal())?;
+            let below = self.files_below(&location).map_err(|error| error.behind(&location))?;
+            match below {
+                Some(below) => files.extend(below.into_iter().map(|file| (file, false))),
+                None if files.iter().any(|(known, _)| *known == location) => {}
+                None => files.push((location, true)),
+            }
+        }
+        let mut all = BTreeMap::new();
+        let opened = side_by_side(&files, |(location, _)| self.tables_at(location))?;
+        for ((location, was_named), tables) in files.iter().zip(opened) {
+            for (mut name, (file, data)) in tables {
+                match &data {
+                    Err(error) if *was_named => return Err(error.behind(location)),
+                    Err(error @ Error::Unrecognised(_)) if !is_raster_name(&file.path) => {
+                        tracing::info!(file = %location, "a file is left out: {error}");
+                        continue;
+                    }
+                    _ => {}
+                }
+                // URLs may differ in port or query alone.
+                while all.contains_key(&name) {
+                    name.as_mut_os_string().push("_");
+                }
+                all.insert(name, (file, data));
+            }
+        }
+        Ok(all.into_iter())
+    }
+
+    /// What the operator names may redirect within itself, and to what requests may name.
+    pub(super) fn allowed_for(&self, named: &Location) -> Allowed {
+        match &self.remote.allowed {
+            Allowed::Within(prefixes) => {
+                Allowed::Within(prefixes.iter().chain([named]).cloned().collect())
+            }
+            Allowed::All => Allowed::All,
+        }
+    }
+
+    /// The data files under a prefix; nothing if it names a file.
+    fn files_below(&self, location: &Location) -> Result<Option<Vec<Location>>, Error> {
+        let is_file = || {
+            is_data_name(&name_of(location))
+                || self.remote.head(location.clone(), &self.remote.allowed).is_ok()
+        };
+        if !location.is_in_bucket() || (!location.is_prefix() && is_file()) {
+            return Ok(None);
+        }
+        let files = Bucket::new(&self.remote.remote, location.clone())?.list("")?;
+        if files.is_empty() {
+            return Err(Error::Unusable("there is no such object, and none below it".into()));
+        }
+        let wanted =
+            files.iter().filter(|own| is_visible(own) && is_data_name(Path::new(&own.key)));
+        Ok(Some(wanted.map(|file| location.child(&file.key)).collect()))
+    }
+
+    fn tables_at(&self, location: &Location) -> Vec<Opened> {
+        let file =
+            InPlace { path: name_of(location), table: None, location: Some(location.clone()) };
+        let allowed = self.allowed_for(location);
+        let head = self.remote.head(location.clone(), &allowed).map_err(Error::from);
+        let found = head.and_then(|head| self.examine(head, &allowed, None));
+        let tables = match &found {
+            Ok(Found::Other(download)) => file.tables(&download.path),
+            _ => vec![(file.path.clone(), file)],
+        };
+        let open = |(name, table): (PathBuf, InPlace)| {
+            let found = found.as_ref().map_err(Error::clone);
+            let data = found.and_then(|found| self.read_found(found, &table.options()));
+            (name, (table, data))
+        };
+        tables.into_iter().map(open).collect()
+    }
+}
