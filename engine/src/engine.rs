@@ -11,6 +11,7 @@ use crate::catalog::{Catalog, Change, Data, Dataset, NamedFiles};
 use crate::geometries::Geometries;
 use crate::grids::Grids;
 use crate::keeper::Keeper;
+use crate::remote::RemoteQueues;
 use crate::schedule::{Scheduler, blocking};
 use crate::statistics::StatisticsCache;
 use crate::style::Parameters;
@@ -26,6 +27,7 @@ pub struct Engine {
     pub(crate) keeper: Keeper,
     long_requests: Admission,
     pub(crate) renders: Admission,
+    pub(crate) remote_renders: RemoteQueues,
     pub(crate) analyst: Analyst,
     pub(crate) grids: Grids,
     pub(crate) scheduler: Arc<Scheduler>,
@@ -70,6 +72,7 @@ impl Engine {
                 settings.limits.max_long_requests,
                 ["long requests", "--max-long-requests"],
             ),
+            remote_renders: RemoteQueues::new(settings),
             renders: Admission::new(settings.limits.max_queue, ["waiting tiles", "--max-queue"]),
             analyst: Analyst::new(Arc::clone(&scheduler), MOST_SERVED_POINTS),
             grids,

@@ -68,8 +68,9 @@ impl Engine {
     pub async fn image(&self, request: &ImageRequest) -> Result<Image, Error> {
         let draw = async {
             let (width, height) = request.frame.size;
-            let _place =
-                self.renders.admit((width as usize * height as usize).div_ceil(TILE_PIXELS))?;
+            let weight = (width as usize * height as usize).div_ceil(TILE_PIXELS);
+            let remote = self.remote_renders.admit(&request.recipe, weight);
+            let _place = remote.unwrap_or_else(|| self.renders.admit(weight))?;
             let (file, backend) = self.draw(request).await?;
             self.metrics.count_tile(backend);
             // Spare capacity would be memory that the cache does not weigh.

@@ -28,8 +28,8 @@ def environment(**extra):
 
 
 class Server:
-    def __init__(self, binary, data, *arguments, env=None, listen="127.0.0.1:0"):
-        self.data, self.log_path = data, Path(f"{data}.log")
+    def __init__(self, binary, data, *arguments, env=None, listen="127.0.0.1:0", log=None):
+        self.data, self.log_path = data, log or Path(f"{data}.log")
         command = [binary, "serve", "--listen", listen, "--data-dir", data, *arguments]
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(

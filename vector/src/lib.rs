@@ -22,7 +22,9 @@ pub use hit::{distance, touches};
 pub use index::Index;
 pub use mvt::{MvtTile, encode_mvt};
 pub use project::{SNAPPING, count_hidden, degree_bounds, project, to_degrees};
-pub use read::{EXTENSIONS, ReadOptions, Table, companion_extensions, companion_files, table_names};
+pub use read::{
+    EXTENSIONS, ReadOptions, Table, companion_extensions, companion_files, table_names,
+};
 pub use shapes::{GeometryType, PathKind, Point, Shapes};
 pub use simplify::Simplifier;
 pub use write::{write_flatgeobuf, write_geojson};

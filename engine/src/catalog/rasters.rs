@@ -34,7 +34,7 @@ pub(crate) struct Rasters {
     /// The nodata value that all files share.
     pub(crate) nodata: Option<Nodata>,
     pub(crate) fingerprint: blake3::Hash,
-    pub(super) watch: Watch,
+    pub(crate) watch: Watch,
     views: RwLock<Vec<Arc<Views>>>,
 }
 

@@ -2,6 +2,7 @@
 
 mod fetcher;
 mod file;
+mod queues;
 mod source;
 mod watch;
 
@@ -9,6 +10,7 @@ use std::ops::Range;
 
 pub(crate) use self::fetcher::Fetcher;
 pub(crate) use self::file::{RemoteFile, Tenure};
+pub(crate) use self::queues::RemoteQueues;
 pub use self::source::RemoteSource;
 pub(crate) use self::watch::{Listing, Watch};
 

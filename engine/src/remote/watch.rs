@@ -52,6 +52,11 @@ impl Watch {
         self.files.is_empty()
     }
 
+    /// The host or bucket of its first file.
+    pub(super) fn origin(&self) -> Option<String> {
+        Some(self.files.first()?.0.location().origin())
+    }
+
     /// Whether a change has been seen. This makes no request.
     pub(crate) fn has_changed(&self) -> bool {
         self.files.iter().any(|(object, _)| object.has_changed())

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use actix_files::HttpRange;
 use actix_web::body::SizedStream;
-use actix_web::http::header::{self, ContentDisposition};
 use actix_web::http::StatusCode;
+use actix_web::http::header::{self, ContentDisposition};
 use actix_web::{FromRequest, HttpRequest, HttpResponse, dev, web};
 use tilery_engine::{Layer, RemoteSource};
 
@@ -42,7 +42,9 @@ pub(super) fn source(request: &HttpRequest, layer: &Layer, file: RemoteSource) -
         None => 0..size,
         Some(Some(range)) => {
             let sent = format!("bytes {}-{}/{size}", range.start, range.end - 1);
-            response.status(StatusCode::PARTIAL_CONTENT).insert_header((header::CONTENT_RANGE, sent));
+            response
+                .status(StatusCode::PARTIAL_CONTENT)
+                .insert_header((header::CONTENT_RANGE, sent));
             range
         }
         Some(None) => {

@@ -1,0 +1,39 @@
+//! Tiles that wait for one remote server queue apart from all others, which a slow one cannot then crowd out.
+
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+use tilery_config::Settings;
+
+use crate::admission::Admission;
+use crate::style::{Making, Recipe};
+use crate::{Error, Place};
+
+/// One for each host or bucket, of which `--allow` names few.
+#[derive(Debug)]
+pub(crate) struct RemoteQueues {
+    limit: usize,
+    queues: Mutex<HashMap<String, Admission>>,
+}
+
+impl RemoteQueues {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self { limit: settings.limits.max_queue, queues: Mutex::default() }
+    }
+
+    /// Nothing if the recipe reads no remote raster.
+    pub(crate) fn admit(&self, recipe: &Recipe, weight: usize) -> Option<Result<Place, Error>> {
+        let origin = origin(recipe)?;
+        let new =
+            || Admission::new(self.limit, ["tiles waiting for one remote server", "--max-queue"]);
+        Some(self.queues.lock().entry(origin).or_insert_with(new).admit(weight))
+    }
+}
+
+fn origin(recipe: &Recipe) -> Option<String> {
+    match &recipe.making {
+        Making::Warp(rasters, _) => rasters.watch.origin(),
+        Making::Stack(recipes) => recipes.iter().find_map(|(_, own)| origin(own)),
+        _ => None,
+    }
+}

@@ -1,0 +1,257 @@
+"""Files on HTTP servers, served in place."""
+
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import geopandas
+import numpy as np
+import pytest
+import rasterio
+import requests
+import shapely
+from support import cases
+from support.features import geojson, window
+from support.programs import need
+from support.scenes import NORTH, WEST, ZOOM, Scene
+from support.server import MERCATOR, Layer, environment, rgba, values, wait_until
+from support.services import Nginx
+
+HEAD = 64 << 10
+BLOCK = 256 * 256
+
+
+def source(url):
+    return {"type": "Source", "url": url}
+
+
+def refusal(server, url, status):
+    return server.problem("PUT", "/layers/refused", status, json=source(url))
+
+
+def box(columns, rows):
+    """The path of an image of whole blocks, from the scene's first."""
+    first = MERCATOR.xy_bounds(WEST, NORTH, ZOOM)
+    last = MERCATOR.xy_bounds(WEST + columns - 1, NORTH + rows - 1, ZOOM)
+    bounds = f"{first.left},{last.bottom},{last.right},{first.top}"
+    return f"/bbox/{bounds}/{256 * columns}x{256 * rows}.png?crs=EPSG:3857"
+
+
+def test_a_cold_tile_costs_one_range_request_after_one_for_the_header(start, web, backend):
+    scene = Scene(across=8)
+    server = start(web.put("scene.tif", scene.content), "--tile-cache", "0", backend=backend)
+    layer = Layer(server, "scene")
+    layer.get()
+    assert web.reads() == [HEAD]
+    assert scene.shows(layer, 5, 6)
+    (read,) = web.reads()
+    assert BLOCK <= read < 1.1 * BLOCK
+    assert scene.shows(layer, 5, 6)
+    assert web.reads() == []
+    # Each row's three blocks lie side by side, and the rows far apart.
+    assert np.array_equal(rgba(layer.get(box(3, 2)))[..., 0], scene.pixels[:512, :768])
+    assert [round(read / BLOCK) for read in web.reads()] == [3, 3]
+    assert server.metric("tiles_rendered_total", backend=backend) == 3
+    assert server.metric("gpu_fallbacks_total") == 0
+
+
+def test_tiles_that_share_a_block_fetch_it_once(start, web):
+    layer = Layer(start(web.put("scene.tif", Scene().content)), "scene")
+    web.reads()
+    places = [(4 * WEST + x, 4 * NORTH + y) for x in range(4) for y in range(4)]
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda own: layer.get(f"/tiles/{ZOOM + 2}/{own[0]}/{own[1]}.png"), places))
+    assert len(web.reads()) == 1
+
+
+def test_a_huge_header_takes_a_second_read_and_no_pixels(start, web, tmp_path, backend):
+    path, side = tmp_path / "huge.tif", 256 * 200
+    profile = {"width": side, "height": side, "count": 1, "dtype": "uint8", "tiled": True}
+    place = {"crs": cases.UTM_33_NORTH, "transform": cases.UTM_GRID}
+    with rasterio.open(path, "w", "GTiff", sparse_ok=True, **profile, **place) as file:
+        file.write(Scene(across=8).pixels, 1, window=((0, 2048), (0, 2048)))
+    server = start(web.put("huge.tif", path.read_bytes()), backend=backend)
+    Layer(server, "huge").get()
+    reads = web.reads()
+    assert len(reads) == 2
+    assert sum(reads) < path.stat().st_size / 4
+
+
+def test_awkward_files_give_the_pixels_that_local_ones_do(start, web, case, backend):
+    server = start("--allow", web.url, backend=backend)
+    for function in cases.CASES:
+        path = case(function)
+        local = server.upload(path)
+        remote = server.define(source(web.put(path.name, path.read_bytes())))
+        tile = local.centre_tile(-1) if local.get().json()["maxzoom"] else local.centre_tile()
+        assert np.array_equal(rgba(remote.tile(tile)), rgba(local.tile(tile))), path.name
+
+
+def test_a_file_in_strips_is_downloaded_once_when_first_drawn(start, web):
+    scene = Scene(across=8, driver="GTiff")
+    url = web.put("strips.tif", scene.content)
+    layer = Layer(start(url, "--max-download", "1MiB"), "strips")
+    assert "--max-download" in layer.problem(scene.path(), 422)
+    layer = Layer(start(url), "strips")
+    assert sum(web.reads()) == 2 * HEAD
+    assert scene.shows(layer, 1, 1)
+    assert len(web.reads()) == 1
+    assert scene.shows(layer, 7, 7)
+    assert scene.shows(Layer(start(url), "strips"), 3, 3)
+    assert web.reads() == [HEAD]
+
+
+def test_a_server_that_ignores_range_is_named(start, web):
+    server = start("--allow", web.url)
+    assert "ignores Range" in refusal(server, web.put("whole/a.tif", Scene().content), 502)
+    assert "404" in refusal(server, f"{web.url}/absent.tif", 502)
+    assert "not a TIFF" in refusal(server, web.put("page.tif", b"<html>"), 422)
+    assert "empty" in refusal(server, web.put("empty.tif", b""), 422)
+    assert "cut short" in refusal(server, web.put("cut.tif", Scene().content[:200_000]), 422)
+
+
+def test_requests_and_redirects_stay_inside_allow(start, web):
+    scene = Scene()
+    for folder in ("open", "opened", "closed"):
+        web.put(f"{folder}/a.tif", scene.content)
+    server = start("--allow", f"{web.url}/open")
+    ways_out = ["closed", "opened", "open/../closed", "open/%2e%2e/closed", "open/..%2Fclosed"]
+    for folder in ways_out:
+        refusal(server, f"{web.url}/{folder}/a.tif", 403)
+    refusal(server, f"{web.url.replace('http', 'https')}/open/a.tif", 403)
+    assert web.reads() == []
+    assert "redirects" in refusal(server, f"{web.url}/open/escape/a.tif", 403)
+    assert len(web.reads()) == 1
+    assert "too many" in refusal(server, f"{web.url}/open/loop", 502)
+    layer = server.define(source(f"{web.url}/open/moved/a.tif"))
+    assert scene.shows(layer)
+    assert "--allow" in Layer(start(), layer.name).problem("", 422)
+
+
+def test_https_needs_a_trusted_certificate(start, running, tmp_path):
+    scene, key, certificate = Scene(), tmp_path / "key.pem", tmp_path / "certificate.pem"
+    (tmp_path / "a.tif").write_bytes(scene.content)
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false"
+    command = [need("openssl"), *f"{request} {extensions}".split(), "-keyout", key]
+    subprocess.run([*command, "-out", certificate], check=True, capture_output=True)
+    tls = f"ssl_certificate {certificate}; ssl_certificate_key {key};"
+    servers = f"server {{ listen 127.0.0.1:PORT ssl; {tls} root {tmp_path}; }}"
+    url = running(Nginx(tmp_path / "tls", servers)).url.replace("http", "https") + "/a.tif"
+    assert "certificate" in refusal(start("--allow", url), url, 502)
+    assert scene.shows(Layer(start(url, env={"SSL_CERT_FILE": str(certificate)}), "a"))
+
+
+@pytest.mark.parametrize("honours_if_match", [True, False])
+def test_a_replaced_file_is_never_mixed_with_its_old_blocks(start, web, unruly, honours_if_match):
+    # nginx's ETags are made of the size and the second, so its two files differ in size.
+    old, new = Scene(1), Scene(2, across=5 if honours_if_match else 4)
+    unruly.content = old.content
+    url = web.put("a.tif", old.content) if honours_if_match else f"{unruly.url}/a.tif"
+    server = start("--allow", url)
+    layer = server.define(source(url))
+    mosaic = server.define({"type": "Mosaic", "layers": [layer.name]})
+    first = layer.get(old.path())
+    assert old.is_in(first)
+    unruly.content = new.content
+    web.put("a.tif", new.content)
+    assert np.array_equal(rgba(mosaic.get(box(2, 1)))[..., 0], new.pixels[:256, :512])
+    again = layer.get(old.path())
+    assert new.is_in(again)
+    assert again.headers["ETag"] != first.headers["ETag"]
+    assert (" 412 " in web.log.read_text()) == honours_if_match
+
+
+def test_a_change_is_noticed_while_tiles_come_from_the_cache(start, web):
+    old, new = Scene(1), Scene(2, across=2)
+    shapes = [geojson([shapely.Point(0, 0)] * count).encode() for count in (1, 2)]
+    server = start(web.put("a.tif", old.content), web.put("b.geojson", shapes[0]))
+    assert old.shows(Layer(server, "a"))
+    web.put("a.tif", new.content)
+    web.put("b.geojson", shapes[1])
+    wait_until(lambda: new.shows(Layer(server, "a")))
+    wait_until(lambda: server.get("/layers/b").json()["feature_count"] == 2)
+
+
+def test_passing_failures_are_retried_and_lasting_ones_are_a_502(start, unruly):
+    scene = Scene()
+    unruly.content, unruly.faults = scene.content, [503, "cut"]
+    layer = Layer(start(f"{unruly.url}/a.tif", "--remote-timeout", "1"), "a")
+    unruly.faults = [500, 429, "cut"]
+    assert scene.shows(layer)
+    assert len(unruly.asked) == 3 + 4
+    unruly.faults = ["stall"]
+    assert scene.shows(layer, 1)
+    unruly.faults = [503] * 100
+    assert "503" in layer.problem(scene.path(2), 502)
+    unruly.faults = ["stall"] * 100
+    assert "timed out" in layer.problem(scene.path(2), 502)
+    assert scene.shows(layer)
+    unruly.faults = []
+    assert scene.shows(layer, 2)
+
+
+def test_a_stalled_server_holds_up_no_other_layer(start, unruly, web, backend):
+    scene = Scene()
+    unruly.content = scene.content
+    urls = [f"{unruly.url}/slow.tif", web.put("quick.tif", scene.content)]
+    flags = ["--threads", "1", "--max-queue", "8", "--remote-timeout", "600"]
+    server = start(*urls, *flags, backend=backend)
+    unruly.faults = ["stall"] * 8
+    places = [(column, row) for column in range(4) for row in range(2)]
+    with ThreadPoolExecutor(8) as pool:
+        waiting = [pool.submit(scene.shows, Layer(server, "slow"), *place) for place in places]
+        try:
+            wait_until(lambda: not unruly.faults)
+            assert scene.shows(Layer(server, "quick"))
+            assert scene.shows(server.send(scene.content))
+            assert not any(tile.done() for tile in waiting)
+        finally:
+            unruly.released.set()
+        assert all(tile.result() for tile in waiting)
+
+
+def test_a_layer_whose_server_is_down_at_the_start_mends_itself(start, unruly):
+    scene = Scene()
+    unruly.content = scene.content
+    name = start("--allow", unruly.url).define(source(f"{unruly.url}/a.tif")).name
+    unruly.faults = [403] * 100
+    layer = Layer(start("--allow", unruly.url), name)
+    assert "403" in layer.problem(scene.path(), 502)
+    unruly.faults = []
+    address = layer.server.url + layer.path
+    wait_until(lambda: layer.server.session.get(address).status_code == requests.codes.ok)
+    assert scene.shows(layer)
+
+
+@pytest.mark.parametrize("name", ["a.shp", "a.fgb", "a.gpkg", "whole/a.geojson"])
+def test_vector_files_are_downloaded(start, web, tmp_path, name):
+    frame = geopandas.GeoDataFrame({"v": [7]}, geometry=[shapely.box(0, 0, 32, 64)], crs=3857)
+    (tmp_path / "www/whole").mkdir(parents=True)
+    frame.to_file(tmp_path / "www" / name)
+    tags = set()
+    for _ in range(2):
+        server = start(f"{web.url}/{name}")
+        reply = window(Layer(server, "a"), "tif", attribute="v")
+        burned, mask = values(reply)
+        assert (burned[0][mask] == 7).sum() == 32 * 64
+        tags.add(reply.headers["ETag"])
+    assert len(tags) == 1
+    assert not list((server.data / "derived").iterdir())
+    server = start("--allow", web.url, "--max-download", "10")
+    assert "--max-download" in refusal(server, f"{web.url}/{name}", 422)
+
+
+def test_commands_read_urls(binary, web, tmp_path):
+    left = web.put("left.geojson", geojson([shapely.box(0, 0, 4, 4)]).encode())
+    right = web.put("open/right.geojson", geojson([shapely.box(2, 2, 6, 6)]).encode())
+
+    def overlay(right):
+        command = [binary, "overlay", "intersection", left, right, "--out", tmp_path / "out.fgb"]
+        flags = ["--backend", "cpu", "--data-dir", tmp_path / "none"]
+        return subprocess.run(command + flags, capture_output=True, text=True, env=environment())
+
+    assert overlay(right.replace("open", "open/moved")).returncode == 0
+    assert geopandas.read_file(tmp_path / "out.fgb").area.sum() == pytest.approx(4)
+    failure = overlay(f"{web.url}/absent.fgb?signature=hush").stderr
+    assert "404" in failure
+    assert "hush" not in failure
