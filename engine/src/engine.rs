@@ -40,7 +40,9 @@ pub struct Engine {
 impl Engine {
     /// Opens the store, the files and the back ends.
     pub fn open(settings: &Settings) -> Result<Arc<Self>, Error> {
-        Self::with(settings, Catalog::open)
+        let engine = Self::with(settings, Catalog::open)?;
+        engine.start_keeper()?;
+        Ok(engine)
     }
 
     /// For a command: it has no layers, and a server may be using the store.
@@ -85,9 +87,7 @@ impl Engine {
         for layer in engine.layers().into_iter().filter_map(|(_, layer)| layer.ok()) {
             engine.arrivals.add(&layer.data);
         }
-        let engine = Arc::new(engine);
-        engine.start_keeper()?;
-        Ok(engine)
+        Ok(Arc::new(engine))
     }
 
     /// The metrics.

@@ -55,7 +55,10 @@ impl Clouds {
             Self { options: BTreeMap::new(), instance_metadata: settings.instance_metadata };
         // In order of names, so that AWS_ENDPOINT_URL overrides AWS_ENDPOINT.
         for (name, value) in std::env::vars_os().collect::<BTreeMap<_, _>>() {
-            clouds.set(&name.to_string_lossy(), &value.to_string_lossy());
+            // An empty variable must not unset its alias.
+            if !value.is_empty() {
+                clouds.set(&name.to_string_lossy(), &value.to_string_lossy());
+            }
         }
         for option in &settings.storage_option {
             if !option.reveal().split_once('=').is_some_and(|(name, value)| clouds.set(name, value))

@@ -52,6 +52,17 @@ def unruly(running):
     return running(Unruly())
 
 
+@pytest.fixture(autouse=True)
+def no_way_out(running, monkeypatch):
+    """A request for another host, such as a cloud's default endpoint, ends at our own proxy."""
+    proxy = running(Unruly())
+    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
+        for spelling in (name, name.upper()):
+            monkeypatch.setenv(spelling, "127.0.0.1" if name == "no_proxy" else proxy.url)
+    yield
+    assert not proxy.asked
+
+
 @pytest.fixture
 def cache(running, tmp_path):
     return running(Valkey(tmp_path))

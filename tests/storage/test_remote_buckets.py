@@ -125,7 +125,7 @@ def test_without_credentials_no_instance_metadata_is_asked(binary, s3, unruly, t
     ended = subprocess.run(
         command, capture_output=True, text=True, env=environment(**env), timeout=60
     )
-    assert "the remote server answered 4" in ended.stderr
+    assert f"--data-dir {store}: the remote server" in ended.stderr
     assert unruly.asked == []
 
 

@@ -9,10 +9,11 @@ import pytest
 import rasterio
 import requests
 import shapely
+from PIL import Image
 from support import cases
 from support.features import geojson, window
 from support.programs import need
-from support.scenes import NORTH, WEST, ZOOM, Scene
+from support.scenes import AS_STORED, NORTH, WEST, ZOOM, Scene
 from support.server import MERCATOR, Layer, environment, rgba, values, wait_until
 from support.services import Nginx
 
@@ -33,7 +34,7 @@ def box(columns, rows):
     first = MERCATOR.xy_bounds(WEST, NORTH, ZOOM)
     last = MERCATOR.xy_bounds(WEST + columns - 1, NORTH + rows - 1, ZOOM)
     bounds = f"{first.left},{last.bottom},{last.right},{first.top}"
-    return f"/bbox/{bounds}/{256 * columns}x{256 * rows}.png?crs=EPSG:3857"
+    return f"/bbox/{bounds}/{256 * columns}x{256 * rows}.png?crs=EPSG:3857&{AS_STORED}"
 
 
 def test_a_cold_tile_costs_one_range_request_after_one_for_the_header(start, web, backend):
@@ -50,7 +51,10 @@ def test_a_cold_tile_costs_one_range_request_after_one_for_the_header(start, web
     # Each row's three blocks lie side by side, and the rows far apart.
     assert np.array_equal(rgba(layer.get(box(3, 2)))[..., 0], scene.pixels[:512, :768])
     assert [round(read / BLOCK) for read in web.reads()] == [3, 3]
-    assert server.metric("tiles_rendered_total", backend=backend) == 3
+    # The default style looks once at the coarsest overview.
+    assert scene.is_in(layer.get(scene.path(query="")))
+    assert [round(read / BLOCK) for read in web.reads()] == [1]
+    assert server.metric("tiles_rendered_total", backend=backend) == 4
     assert server.metric("gpu_fallbacks_total") == 0
 
 
@@ -58,8 +62,13 @@ def test_tiles_that_share_a_block_fetch_it_once(start, web):
     layer = Layer(start(web.put("scene.tif", Scene().content)), "scene")
     web.reads()
     places = [(4 * WEST + x, 4 * NORTH + y) for x in range(4) for y in range(4)]
-    with ThreadPoolExecutor(16) as pool:
-        list(pool.map(lambda own: layer.get(f"/tiles/{ZOOM + 2}/{own[0]}/{own[1]}.png"), places))
+    with ThreadPoolExecutor(8) as pool:
+        list(
+            pool.map(
+                lambda own: layer.get(f"/tiles/{ZOOM + 2}/{own[0]}/{own[1]}.png?{AS_STORED}"),
+                places,
+            )
+        )
     assert len(web.reads()) == 1
 
 
@@ -239,6 +248,37 @@ def test_vector_files_are_downloaded(start, web, tmp_path, name):
     assert not list((server.data / "derived").iterdir())
     server = start("--allow", web.url, "--max-download", "10")
     assert "--max-download" in refusal(server, f"{web.url}/{name}", 422)
+
+
+def test_cog_routes_read_allowed_urls_and_follow_their_changes(start, web):
+    old, new = Scene(1), Scene(2, across=2)
+    server, url = start("--allow", f"{web.url}/open"), web.put("open/a.tif", old.content)
+
+    def tile(column):
+        return server.get(
+            "/cog" + old.path(column).replace("tiles", "tiles/WebMercatorQuad"), url=url
+        )
+
+    assert old.is_in(tile(0))
+    assert len(web.reads()) == 2
+    web.put("open/a.tif", new.content)
+    assert new.is_in(tile(1), 1)
+    assert new.is_in(tile(0))
+    server.ask("GET", "/cog/info", 403, params={"url": web.put("closed/a.tif", old.content)})
+
+
+def test_seeding_fetches_each_batch_in_merged_reads(binary, web, tmp_path, backend):
+    scene = Scene(across=8)
+    command = [binary, "seed", web.put("a.tif", scene.content), "--out", tmp_path / "tiles"]
+    flags = ["--zoom", f"{ZOOM}-{ZOOM}", "--query", AS_STORED, "--backend", backend]
+    subprocess.run(
+        [*command, *flags, "--data-dir", tmp_path / "none"], check=True, env=environment()
+    )
+    made = np.asarray(Image.open(tmp_path / f"tiles/{ZOOM}/{WEST + 7}/{NORTH}.png").convert("L"))
+    assert np.array_equal(made, scene.pixels[:256, -256:])
+    reads = web.reads()
+    assert len(reads) <= 1 + 64 / 4
+    assert sum(reads) < 1.1 * len(scene.content)
 
 
 def test_commands_read_urls(binary, web, tmp_path):

@@ -7,6 +7,8 @@ from rasterio.transform import from_bounds
 from support.server import MERCATOR, rgba
 
 ZOOM, WEST, NORTH = 12, 2176, 1408
+# Without it, a layer's first tile also looks at whether the file is too dark to see.
+AS_STORED = "rescale=0,255"
 
 
 class Scene:
@@ -25,8 +27,8 @@ class Scene:
                 file.write(self.pixels, 1)
             self.content = memory.read()
 
-    def path(self, column=0, row=0, suffix=".png"):
-        return f"/tiles/{ZOOM}/{self.west + column}/{NORTH + row}{suffix}"
+    def path(self, column=0, row=0, query=AS_STORED):
+        return f"/tiles/{ZOOM}/{self.west + column}/{NORTH + row}.png?{query}"
 
     def is_in(self, reply, column=0, row=0):
         due = self.pixels[256 * row :, 256 * column :][:256, :256]

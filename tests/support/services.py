@@ -116,7 +116,7 @@ class UnrulyHandler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
 
-    do_PUT = do_GET
+    do_PUT = do_CONNECT = do_GET
 
     def log_message(self, *_):
         pass

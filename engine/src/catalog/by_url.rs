@@ -51,7 +51,9 @@ impl Engine {
             let second = second();
             let is_due = named.checked.load(Ordering::Relaxed) != second
                 && named.checked.swap(second, Ordering::Relaxed) != second;
-            if !is_due {
+            if is_due {
+                named.rasters.watch.check().await;
+            } else if !named.rasters.watch.has_changed() {
                 return Ok(named);
             }
             let (engine, own, address) = (Arc::clone(self), Arc::clone(&named), url.to_owned());
@@ -75,7 +77,9 @@ impl Engine {
         let layers = self.layers().into_iter();
         let served = layers.filter_map(|(_, layer)| layer.ok()?.data.rasters().cloned());
         let mut known = self.named.0.iter().map(|(_, own)| Arc::clone(&own.rasters)).chain(served);
-        let rasters = known.find(|own| own.fingerprint == opened.fingerprint).unwrap_or(opened);
+        let is_same =
+            |own: &Arc<Rasters>| own.fingerprint == opened.fingerprint && !own.watch.has_changed();
+        let rasters = known.find(is_same).unwrap_or(opened);
         Ok(Arc::new(Named { rasters, styles: Styles::default(), checked: second().into() }))
     }
 

@@ -5,12 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::entry::{Entry, Origin, RANKS};
+use super::opener::given_crs;
+use super::remote_files::{is_remote, name_of};
 use super::store::{Content, Record};
-use super::{Catalog, Layer, UploadOptions, check_id, discovery};
+use super::{Catalog, Data, Layer, UploadOptions, check_id, discovery};
 use crate::Error;
 
 impl Catalog {
-    /// A file, a folder as a mosaic, a stored layer of any kind, or a list of those as a stack.
+    /// A file or a URL, a folder or a prefix as a mosaic, a stored layer of any kind, or a list of those as a stack.
     pub(crate) fn open_named(
         &self,
         source: &Path,
@@ -21,6 +23,8 @@ impl Catalog {
         let is_stored = !source.is_file() && self.load(&name, RANKS.len());
         if is_stored {
             self.get(&name)
+        } else if is_remote(&name) {
+            self.open_url(&name, options)
         } else if source.exists() {
             let path = std::path::absolute(source)?;
             let data = if path.is_dir() {
@@ -38,11 +42,23 @@ impl Catalog {
             let layers = name.split(',').map(|own| self.open_named(Path::new(own), options));
             self.unsaved(None, layers.collect::<Result<_, _>>()?)
         } else {
-            let folder = self.opener.store.root().display();
+            let folder = self.opener.store.name();
             Err(Error::NotFound(format!(
                 "\"{name}\" is neither a file, a folder nor a layer stored in {folder}"
             )))
         }
+    }
+
+    /// A remote file, or a prefix as a mosaic.
+    pub(super) fn open_url(&self, url: &str, options: &UploadOptions) -> Result<Arc<Layer>, Error> {
+        let location = self.opener.remote.permit(url)?;
+        let data = if self.opener.is_folder(&location) {
+            Data::Rasters(self.opener.prefix_mosaic(url, given_crs(options)?.as_ref())?)
+        } else {
+            self.opener.url(url, options)?
+        };
+        let id = discovery::assign_ids(&BTreeSet::from([name_of(&location)])).into_keys().next();
+        Ok(Arc::new(Layer::new(&id.unwrap_or_default(), options.clone(), data)))
     }
 
     /// Opens a stored layer and those that it is made of, and returns whether there is one. Only a

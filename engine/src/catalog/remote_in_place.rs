@@ -64,13 +64,18 @@ impl Opener {
         }
     }
 
-    /// The data files under a prefix; nothing if it names a file.
-    fn files_below(&self, location: &Location) -> Result<Option<Vec<Location>>, Error> {
+    /// Whether it is in a bucket, and names no object there.
+    pub(super) fn is_folder(&self, location: &Location) -> bool {
         let is_file = || {
             is_data_name(&name_of(location))
                 || self.remote.head(location.clone(), &self.remote.allowed).is_ok()
         };
-        if !location.is_in_bucket() || (!location.is_prefix() && is_file()) {
+        location.is_in_bucket() && (location.is_prefix() || !is_file())
+    }
+
+    /// The data files under a prefix; nothing if it names a file.
+    fn files_below(&self, location: &Location) -> Result<Option<Vec<Location>>, Error> {
+        if !self.is_folder(location) {
             return Ok(None);
         }
         let files = Bucket::new(&self.remote.remote, location.clone())?.list("")?;

@@ -179,6 +179,12 @@ impl Store {
         check_marker(&fs::read(self.root.join(MARKER))?)
     }
 
+    /// Where it is, for a command's messages.
+    pub(super) fn name(&self) -> String {
+        let shared = self.shared.as_ref().map(|shared| shared.location().to_string());
+        shared.unwrap_or_else(|| self.root.display().to_string())
+    }
+
     pub(crate) fn root(&self) -> &Path {
         &self.root
     }

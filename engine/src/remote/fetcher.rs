@@ -54,9 +54,17 @@ impl Fetcher {
         Self { slots, metrics: metrics.remote_blocks.clone() }
     }
 
+    /// Whether it has room to keep these until they are wanted.
+    pub(crate) fn can_keep(&self, blocks: &[Block]) -> bool {
+        let ranges = blocks.iter().filter(|block| block.needs_fetching()).map(Block::stored_range);
+        let bytes: u64 = ranges.map(|range| range.end - range.start).sum();
+        self.slots.policy().max_capacity().is_some_and(|budget| bytes < budget / 2)
+    }
+
     /// Gives each block that needs them its bytes.
-    pub(crate) async fn fetch(&self, blocks: &mut [Block]) -> Result<(), Error> {
-        let lacking: Vec<_> = blocks.iter_mut().filter(|block| block.needs_fetching()).collect();
+    pub(crate) async fn fetch(&self, lists: &mut [&mut [Block]]) -> Result<(), Error> {
+        let blocks = lists.iter_mut().flat_map(|list| list.iter_mut());
+        let lacking: Vec<_> = blocks.filter(|block| block.needs_fetching()).collect();
         let mut ranges = lacking.iter().map(|block| block.stored_range());
         if ranges.any(|range| range.end - range.start > LARGEST_BLOCK) {
             return Err(Error::Unusable(format!(
@@ -74,8 +82,15 @@ impl Fetcher {
     /// The requests go on if their tile is cancelled, since others may wait for the same blocks.
     fn request(&self, blocks: &[&mut Block]) -> Vec<Arc<Slot>> {
         let mut by_file = BTreeMap::<_, (&Arc<Object>, Claims)>::new();
-        let mut slots = Vec::with_capacity(blocks.len());
+        let mut slots: Vec<Arc<Slot>> = Vec::with_capacity(blocks.len());
+        let mut places = foldhash::HashMap::<Key, usize>::default();
         for block in blocks {
+            // The cache may be too small to remember a block even that long.
+            if let Some(&earlier) = places.get(&block.key()) {
+                slots.push(Arc::clone(&slots[earlier]));
+                continue;
+            }
+            places.insert(block.key(), slots.len());
             let new = || Arc::new(Slot { range: block.stored_range(), bytes: SetOnce::new() });
             let entry = self.slots.entry(block.key()).or_insert_with(new);
             self.metrics.count(!entry.is_fresh());

@@ -16,9 +16,8 @@ use tilery_remote::{Object, RemoteError, block_on};
 use super::runs;
 use crate::Error;
 
-/// A table of blocks that the first read missed is followed by the other levels' tables, which are
-/// together no longer than this many times its length.
-const READ_AHEAD_FACTOR: u64 = 4;
+/// A read that continues a header is this many times as long as all before it.
+const GROWTH: u64 = 8;
 const READ_AHEAD: Range<u64> = 64 << 10..32 << 20;
 
 /// Whose a remote file is.
@@ -118,10 +117,9 @@ impl RemoteFile {
         } else if !self.object.has_ranges() {
             return Err(DecodeError::Remote(RemoteError::IgnoresRange.to_string()));
         }
-        // Each read is also as long as all before it, so a header of any layout takes few.
         let so_far = pieces.iter().map(|(_, piece)| piece.len() as u64).sum::<u64>();
         let follows = pieces.iter().any(|(start, piece)| start + piece.len() as u64 == offset);
-        let len = (wanted * READ_AHEAD_FACTOR).max(if follows { so_far } else { 0 });
+        let len = wanted.max(if follows { so_far * GROWTH } else { 0 });
         let end = offset + len.clamp(READ_AHEAD.start, READ_AHEAD.end);
         let piece = self.fetch(offset..end.min(self.object.size()))?;
         pieces.push((offset, piece.clone()));

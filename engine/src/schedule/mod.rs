@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tilery_config::{BackendChoice, Settings};
-use tilery_decode::Block;
+use tilery_decode::{Block, Image, Level};
 use tilery_gpu::Fallback;
 use tilery_overlay::Cutter;
 use tilery_render::{Plan, Rendered, render_on_cpu};
@@ -117,13 +117,29 @@ impl Scheduler {
         }
     }
 
-    /// Gives blocks of remote files their bytes, so that no thread waits for them.
-    async fn fetch(&self, blocks: &mut [Block], gpu: Option<&Gpu>) -> Result<(), Error> {
-        self.pools().blocks.lend(blocks);
-        if gpu.is_some_and(|gpu| blocks.iter().all(|block| gpu.decoder.holds(block))) {
+    /// Gives plans' blocks of remote files their bytes, so that no thread waits for them.
+    pub(crate) async fn fetch(
+        &self,
+        mut lists: Vec<&mut [Block]>,
+        gpu: Option<&Gpu>,
+    ) -> Result<(), Error> {
+        lists.retain_mut(|blocks| {
+            self.pools().blocks.lend(blocks);
+            !gpu.is_some_and(|gpu| blocks.iter().all(|block| gpu.decoder.holds(block)))
+        });
+        self.fetcher.fetch(&mut lists).await
+    }
+
+    /// Fetches a remote level that is about to be read piece by piece, in few requests side by side.
+    pub(crate) async fn prefetch(&self, level: &Level) -> Result<(), Error> {
+        if level.image.source().remote().is_none() {
             return Ok(());
         }
-        self.fetcher.fetch(blocks).await
+        let mut blocks: Vec<_> = level.images().flat_map(Image::blocks).collect();
+        if self.fetcher.can_keep(&blocks) {
+            self.fetch(vec![&mut blocks], None).await?;
+        }
+        Ok(())
     }
 
     async fn submit(&self, mut plan: Plan, cost: &Arc<Cost>, route: Option<&GpuRoute>) -> Outcome {
@@ -134,7 +150,7 @@ impl Scheduler {
             }
         }
         if plan.blocks.iter().any(Block::needs_fetching) {
-            Box::pin(self.fetch(&mut plan.blocks, route.and_then(GpuRoute::gpu))).await?;
+            Box::pin(self.fetch(vec![&mut plan.blocks], route.and_then(GpuRoute::gpu))).await?;
         }
         let in_flight = InFlight(&self.cpu.metrics.queue_depth);
         in_flight.0.inc();

@@ -234,6 +234,9 @@ impl Crew<'_> {
         for &place in &batch.places {
             tiles.push(self.seeding.plan(place).await?);
         }
+        let remote = tiles.iter_mut().filter_map(Planned::remote_blocks).collect();
+        let gpu = self.means.gpu().map(|(_, gpu)| gpu);
+        self.seeding.engine.scheduler.fetch(remote, gpu).await?;
         let mut seen = HashSet::default();
         let blocks = tiles.iter().flat_map(Planned::blocks).filter(|own| seen.insert(own.key()));
         let blocks: Vec<_> = blocks.cloned().collect();

@@ -25,6 +25,12 @@ pub(super) enum Planned {
 }
 
 impl Planned {
+    /// Its blocks, if any must be fetched from another machine.
+    pub(super) fn remote_blocks(&mut self) -> Option<&mut [Block]> {
+        let Self::Image(plan) = self else { return None };
+        plan.blocks.iter().any(Block::needs_fetching).then_some(&mut plan.blocks)
+    }
+
     pub(super) fn blocks(&self) -> &[Block] {
         if let Self::Image(plan) = self { &plan.blocks } else { &[] }
     }

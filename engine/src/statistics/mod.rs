@@ -188,6 +188,7 @@ impl Engine {
             let index = fitting.unwrap_or(raster.levels.len() - 1);
             approximate |= index > 0;
             let level = &raster.levels[index];
+            self.scheduler.prefetch(level).await?;
             let mask = match &values.mask {
                 Some(mask) => Some((mask, self.on_pixels(&mask.vectors, &raster, level).await?)),
                 None => None,

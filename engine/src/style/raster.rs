@@ -26,6 +26,23 @@ impl Engine {
         }
     }
 
+    /// The coarsest level usually shows that bytes are bright, which spares a remote file more reads.
+    async fn brightness(
+        &self,
+        rasters: &Rasters,
+        values: &Values,
+    ) -> Result<Arc<Vec<BandStatistics>>, Error> {
+        const SIDE: u32 = 256;
+        const PLAINLY_BRIGHT: f64 = 64.0;
+        let is_bright =
+            |band: &BandStatistics| band.range().is_some_and(|own| own[1] > PLAINLY_BRIGHT);
+        match self.measure_values(rasters, values, Sampling::for_stretch(SIDE)).await {
+            Ok(coarse) if coarse.iter().all(is_bright) => Ok(coarse),
+            Err(error @ Error::Remote(_)) => Err(error),
+            _ => self.glance(rasters, values).await,
+        }
+    }
+
     /// An alpha band of 16 bits may still hold only 0 to 255.
     pub(crate) async fn find_opaque(
         &self,
@@ -79,7 +96,7 @@ impl Engine {
             is_exact |= colouring.has_classes();
             let statistics = match colouring.need() {
                 StretchNeed::None => Arc::default(),
-                StretchNeed::Brightness => self.glance(rasters, &values).await?,
+                StretchNeed::Brightness => self.brightness(rasters, &values).await?,
                 StretchNeed::Percentiles => {
                     self.measure_values(
                         rasters,
