@@ -1,5 +1,6 @@
 """Requests that schemathesis makes from the OpenAPI document never fail the server."""
 
+import contextlib
 import os
 
 import hypothesis
@@ -9,7 +10,11 @@ from samples import Samples
 
 EXAMPLES = int(os.environ.get("TILERY_FUZZ_EXAMPLES", "2"))
 SEED = int(os.environ.get("TILERY_FUZZ_SEED", "1"))
+MODE = schemathesis.GenerationMode(os.environ.get("TILERY_FUZZ_MODE", "positive"))
 LAYERS = ["dem", "plots", "dem,plots"]
+WMTS = {"Service": "WMTS", "Version": "1.0.0", "Layer": "dem,plots", "Format": "image/png"}
+WMTS |= {"TileMatrixSet": "UPSAntarcticWGS84Quad", "InfoFormat": "text/html"}
+WMTS |= dict.fromkeys(["TileMatrix", "TileRow", "TileCol", "I", "J"], 0)
 
 
 def ground(case, samples, random):
@@ -25,6 +30,8 @@ def ground(case, samples, random):
             case.path_parameters[name] = real[name]
     given = sorted((case.query or {}).items())
     case.query = dict(random.sample(given, min(len(given), random.randint(0, 3))))
+    if case.path.endswith("/wmts"):
+        case.query = WMTS | {"Request": random.choice(["GetTile", "GetFeatureInfo"])} | case.query
     # Sources and destinations are only ever the test's own files.
     if case.path.startswith("/cog"):
         case.query["url"] = str(samples.file)
@@ -50,7 +57,9 @@ def fuzz(operation, mode, samples):
         statuses.append(reply.status_code)
 
     statuses = []
-    run()
+    # A route with no parameters has no wrong ones.
+    with contextlib.suppress(hypothesis.errors.Unsatisfiable):
+        run()
     return statuses
 
 
@@ -61,5 +70,5 @@ def test_no_request_is_a_server_error(start, tmp_path):
     del document["security"]
     statuses = []
     for operation in schemathesis.openapi.from_dict(document).get_all_operations():
-        statuses += fuzz(operation.ok(), schemathesis.GenerationMode.POSITIVE, samples)
+        statuses += fuzz(operation.ok(), MODE, samples)
     assert statuses.count(200) > len(statuses) / 5 and statuses.count(400) > 0

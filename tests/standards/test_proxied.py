@@ -7,6 +7,7 @@ import pytest
 import rasterio
 import requests
 from documents import DOCUMENT, assert_same_as_xyz, capabilities, find
+from owslib.wmts import WebMapTileService
 from support import cases
 from support.programs import need
 from support.server import wait_until
@@ -95,3 +96,19 @@ def test_forwarded_headers_count_only_when_trusted(start, write):
         server.upload(write(cases.pattern()), "own")
         (tiles,) = server.ask("GET", "/layers/own/tilejson.json", headers=headers).json()["tiles"]
         assert tiles.startswith("https://maps.example/layers/" if flags else server.url)
+
+
+@pytest.mark.parametrize("path", [DOCUMENT, "/layers/own/WMTSCapabilities.xml"])
+def test_a_read_token_in_the_query_reaches_every_tile(start, write, path):
+    token = "a-token-that-is-long-enough"
+    server = start("--read-token", token)
+    server.session.headers["Authorization"] = f"Bearer {token}"
+    server.upload(write(cases.bands(3)), "own")
+    address = f"{server.url}{path}?access_token={token}"
+    assert requests.get(server.url + path).status_code == 401
+    assert token not in server.get(path).text
+    with rasterio.open(f"WMTS:{address},zoom_level=12") as dataset:
+        assert_same_as_xyz(dataset, server, "own", "WebMercatorQuad", 12)
+    place = {"tilematrixset": "WebMercatorQuad", "tilematrix": "0", "row": 0, "column": 0}
+    tile = WebMapTileService(address).gettile(layer="own", **place).read()
+    assert tile == server.get("/layers/own/tiles/0/0/0.png").content

@@ -8,7 +8,6 @@ pub(super) fn rewrite(document: &mut Value) {
     document["openapi"] = "3.0.3".into();
     each_object(document, &mut |schema| {
         rewrite_null(schema);
-        schema.remove("propertyNames");
         if let Some(items) = schema.remove("prefixItems") {
             schema.insert("items".into(), json!({"anyOf": items}));
         }

@@ -124,6 +124,8 @@ fn complete_responses(operation: &mut Value) {
 
 /// Makes the derived schemas say what serde does.
 fn loosen(schema: &mut Map<String, Value>) {
+    // Keys are text, whatever type the map has.
+    schema.remove("propertyNames");
     // A value may fit several variants of an untagged enum.
     if let Some(variants) = schema.remove("oneOf") {
         schema.insert("anyOf".into(), variants);
