@@ -34,9 +34,14 @@ impl Base {
         }
     }
 
-    /// The same, without the scheme and host.
+    /// The root's path, with no final slash and no token.
+    pub(crate) fn prefix(&self) -> &str {
+        prefix_of(&self.root)
+    }
+
+    /// As `to`, without the scheme and host.
     pub(crate) fn path_to(&self, path: &str) -> String {
-        format!("{}{}", prefix_of(&self.root), &self.to(path)[self.root.len()..])
+        format!("{}{}", self.prefix(), &self.to(path)[self.root.len()..])
     }
 }
 

@@ -51,8 +51,8 @@ def shows_the_dem(picture):
     low, high = (np.argwhere(is_near(picture, colour)) for colour in ends)
     if min(len(low), len(high)) < 10_000:
         return False
-    # The two meet only at a corner.
-    return (np.abs(high.min(axis=0) - low.max(axis=0)) <= 8).all()
+    # The two meet at a corner, but for one pixel of a tile, which is magnified and blurred.
+    return (np.abs(high.min(axis=0) - low.max(axis=0)) <= 12).all()
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,7 @@ def shows_the_dem(picture):
         ("Leaflet", "WebMercatorQuad"),
         ("OpenLayers", "WebMercatorQuad"),
         ("OpenLayers", "WorldCRS84Quad"),
+        ("OpenLayers", "WGS1984Quad"),
     ],
 )
 def test_a_client_draws(stocked, visit, host, modules, zones, tmp_path, client, grid):

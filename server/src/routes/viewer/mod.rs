@@ -69,8 +69,8 @@ pub(super) fn wants_page(request: &HttpRequest) -> bool {
 
 pub(super) fn page(request: &HttpRequest, state: &State) -> HttpResponse {
     // Relative addresses also work under a prefix that the server was not told of.
-    let prefix = state.base(request).path_to("");
-    let root = if prefix.is_empty() { "." } else { &prefix };
+    let base = state.base(request);
+    let root = if base.prefix().is_empty() { "." } else { base.prefix() };
     let (library, policy) = if state.viewer.files.contains_key(LIBRARY) {
         (format!("{root}/viewer/{LIBRARY}"), POLICY.to_owned())
     } else {
