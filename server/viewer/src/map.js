@@ -7,6 +7,9 @@ import { iconButton, options } from "./widgets.js";
 
 const MERCATOR_LIMIT = 85.05;
 const DEEPEST_ZOOM = 25;
+const POINT_ZOOM = 14;
+/** How far a small raster is enlarged to fill the map. */
+const MAGNIFIED_LEVELS = 3;
 const FIT_MARGIN = 8;
 /** How often a dragged slider asks for new tiles. */
 const RESTYLE_MILLISECONDS = 90;
@@ -41,7 +44,9 @@ function extentOf({ bounds: [west, south, east, north] }) {
 export function zoomTo(...layers) {
   if (!map || !layers.length) return;
   const extent = layers.map(extentOf).reduce((all, own) => ol.extent.extend(all, own));
-  const maxZoom = Math.max(...layers.map((layer) => layer.maxzoom)) + 3;
+  const isPoint = !ol.extent.getWidth(extent) && !ol.extent.getHeight(extent);
+  const finest = Math.max(...layers.map((layer) => layer.maxzoom));
+  const maxZoom = isPoint ? POINT_ZOOM : finest + MAGNIFIED_LEVELS;
   const view = map.getView();
   map.updateSize();
   view.fit(extent, { maxZoom, padding: Array(4).fill(FIT_MARGIN) });
