@@ -199,6 +199,14 @@ def test_a_read_token_is_asked_for_or_taken_from_a_link(serve, visit, dem):
     asked = visit(f"{server.url}/#{VIEW}&layers=dem")
     asked.enter("Token", "the-read-token")
     asked.sees(GREYS)
+    asked.button("viridis").click()
+    asked.button("Save style").click()
+    with asked.page.expect_response(lambda reply: reply.status == 401):
+        asked.enter("Token", "a-wrong-guess")
+    asked.button("Cancel").click()
+    expect(asked.page.locator("#notices")).to_contain_text("token")
+    asked.button("Revert").click()
+    asked.sees(GREYS)
     asked.claim_errors("status of 401")
 
     linked = visit(f"{server.url}/?access_token=the-read-token")

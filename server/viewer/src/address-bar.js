@@ -2,11 +2,13 @@
 
 import { reason, report } from "./dialogs.js";
 import { throttled } from "./dom.js";
+import { ID_PATTERN } from "./layers.js";
 import { encodePairs, toPairs } from "./params.js";
 import { describe, keep, state, subscribe } from "./state.js";
 
 /** Safari refuses more than 100 changes of address in 30 seconds. */
 const PERIOD_MILLISECONDS = 320;
+const KEY = new RegExp(`^([a-z_]+/${ID_PATTERN}/)?${ID_PATTERN}$`);
 
 function fragment() {
   const keys = (/** @type {Item[]} */ items) => items.map(({ key }) => key).join();
@@ -41,16 +43,19 @@ function queryOf(given, key) {
   return Object.fromEntries(names.map((name) => [name, value(name)]));
 }
 
-/** Takes the state from the address, and says whether that has a list of layers. */
-export async function restore() {
-  const given = new URLSearchParams(location.hash.slice(1));
+/**
+ * Takes the state from an address, and says whether that has a list of layers.
+ * @param {string} address
+ */
+export async function restore(address) {
+  const given = new URLSearchParams(new URL(address).hash.slice(1));
   const list = (/** @type {string} */ name) => given.get(name)?.split(",").filter(Boolean) ?? [];
   /** @type {Item[]} */
   const items = [];
   for (const key of new Set(list("layers"))) {
     try {
+      if (!KEY.test(key)) throw new Error("it is neither an id nor op/left/right");
       const layer = await describe(key);
-      if (!layer.bounds) throw new Error("it is not a layer");
       items.push({
         key,
         layer,
@@ -74,9 +79,9 @@ export async function restore() {
 /** Keeps the address up to date, and follows one that is pasted in. */
 export function followAddressBar() {
   let isRestoring = false;
-  addEventListener("hashchange", async () => {
+  addEventListener("hashchange", async ({ newURL }) => {
     isRestoring = true;
-    await restore();
+    await restore(newURL);
     isRestoring = false;
   });
   const update = () => {

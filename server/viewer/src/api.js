@@ -1,6 +1,6 @@
 // Requests to the server. A failure carries the server's own reason.
 
-import { askForToken, token } from "./token.js";
+import { askForToken, keepToken, token } from "./token.js";
 
 /** This file is in viewer/ under the server's root, whatever prefix a proxy gives that. */
 const ROOT = new URL("..", import.meta.url).href.slice(0, -1);
@@ -64,12 +64,16 @@ export async function request(path, options = {}, retries = 2) {
  * @param {() => Promise<T>} attempt
  */
 export async function authorised(attempt) {
+  const earlier = token();
   for (;;) {
     try {
       return await attempt();
     } catch (error) {
-      const lacksToken = error instanceof Refusal && error.status === 401;
-      if (!lacksToken || !(await askForToken(error.message))) throw error;
+      if (!(error instanceof Refusal && error.status === 401)) throw error;
+      if (await askForToken(error.message)) continue;
+      // A wrong guess at the write token must not cost the read token.
+      keepToken(earlier);
+      throw error;
     }
   }
 }

@@ -56,7 +56,7 @@ async function load() {
   const index = await read("/");
   state.writes = index.writes ?? "open";
   await Promise.all([refresh(), loadRamps()]);
-  const hasChoice = await restore();
+  const hasChoice = await restore(location.href);
   const layers = [...state.layers.values()];
   const first = layers.find((layer) => layer.bands) ?? layers[0];
   if (!hasChoice && first) show(first.id, first);

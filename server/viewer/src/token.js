@@ -16,7 +16,7 @@ let asking;
 export const token = () => current;
 
 /** @param {string} value */
-function keep(value) {
+export function keepToken(value) {
   current = value;
   try {
     sessionStorage.setItem(KEY, value);
@@ -35,7 +35,7 @@ export function restoreToken() {
   const address = new URL(location.href);
   const given = address.searchParams.get("access_token");
   if (given === null) return;
-  if (FORM.test(given)) keep(given);
+  if (FORM.test(given)) keepToken(given);
   address.searchParams.delete("access_token");
   history.replaceState(null, "", address);
 }
@@ -49,7 +49,7 @@ export function askForToken(why) {
   const input = h("input", { type: "password", required: true, autocomplete: "off" });
   const accept = () => {
     if (!FORM.test(input.value.trim())) throw new Error("A token has only ASCII characters.");
-    keep(input.value.trim());
+    keepToken(input.value.trim());
   };
   asking = ask(
     { title: "This needs a token", action: "Continue", accept },
