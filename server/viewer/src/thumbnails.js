@@ -21,7 +21,7 @@ let queue = Promise.resolve();
 function picturePath({ id, kind, bounds: [west, south, east, north], links }) {
   if (kind === "archive") {
     const sample = links.find((link) => link.rel === "preview")?.href ?? "";
-    return pathOf(id) + sample.slice(sample.lastIndexOf("/tiles/"));
+    return pathOf(id) + sample.slice(sample.lastIndexOf("/tiles/")).replace("@2x", "");
   }
   const width = east - west + (east < west ? 360 : 0);
   const margin = Math.max(width, north - south, LEAST_SPAN) * 0.04;

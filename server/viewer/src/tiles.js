@@ -1,6 +1,6 @@
 // An item as a layer of OpenLayers. Tiles come by `fetch`, which can send a token and read an error.
 
-import { Refusal, request } from "./api.js";
+import { request } from "./api.js";
 import { reason } from "./dialogs.js";
 import { isVectorArchive } from "./layers.js";
 import { toQuery } from "./params.js";
@@ -10,6 +10,15 @@ const TILE_SIDE = 256;
 const DEEPEST_ZOOM = 26;
 /** Levels below an archive's first at which that level is still shown, shrunk. */
 const SHRUNK_LEVELS = 2;
+/** Stored vector tiles look as the server draws features by default. */
+const VECTOR_STYLE = {
+  "fill-color": "rgba(74, 144, 217, 0.51)",
+  "stroke-color": "#1c5496",
+  "stroke-width": 1,
+  "circle-radius": 4,
+  "circle-fill-color": "#e25834",
+  "circle-stroke-color": "#ffffff",
+};
 /** @type {Record<Grid, string>} */
 export const PROJECTIONS = { WebMercatorQuad: "EPSG:3857", WorldCRS84Quad: "EPSG:4326" };
 
@@ -99,22 +108,25 @@ function rendered(item, className) {
 function stored(item, className) {
   const { minzoom: minZoom, maxzoom: maxZoom, format } = item.layer;
   /**
-   * A tile's bytes, or nothing if the archive lacks it.
+   * A tile's bytes, or nothing if it is empty or fails.
    * @param {number[]} place
    */
   const load = async (place) => {
     try {
-      const tile = await (
-        await request(`${pathOf(item.key)}/tiles/${place.join("/")}.${format}`)
-      ).blob();
+      const reply = await request(`${pathOf(item.key)}/tiles/${place.join("/")}.${format}`);
+      const tile = await reply.blob();
       return tile.size ? tile : undefined;
     } catch (error) {
-      if (!(error instanceof Refusal && error.status === 404)) setError(item, reason(error));
+      setError(item, reason(error));
       return undefined;
     }
   };
   const options = { className, minZoom: minZoom - SHRUNK_LEVELS - 0.5 };
   const levels = { tileGrid: ol.tilegrid.createXYZ({ minZoom, maxZoom }) };
+  if (format === "tif") {
+    item.error = "Its tiles are TIFF, which browsers cannot show. Its addresses work.";
+    return { layer: new ol.layer.Tile(options), update() {} };
+  }
   if (!isVectorArchive(item.layer)) {
     const loader = async (/** @type {number[]} */ ...[z, x, y]) =>
       createImageBitmap((await load([z, x, y])) ?? new ImageData(TILE_SIDE, TILE_SIDE), {
@@ -141,5 +153,8 @@ function stored(item, className) {
       });
     },
   });
-  return { layer: new ol.layer.VectorTile({ ...options, source }), update() {} };
+  return {
+    layer: new ol.layer.VectorTile({ ...options, source, style: VECTOR_STYLE }),
+    update() {},
+  };
 }
