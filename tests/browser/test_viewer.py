@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import geopandas
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 from rasterio.transform import from_bounds
 from support.features import geojson
-from support.server import rgba
+from support.server import environment, rgba
 from viewing import (
     BACKGROUND,
     BLACK,
@@ -289,3 +290,21 @@ def test_a_phone(stocked, visit):
     viewer.sees({SOUTH_EAST: VIRIDIS_HIGH})
     page.touchscreen.tap(*viewer.position(SOUTH_EAST))
     expect(page.locator("#readout dd")).to_have_text("900")
+
+
+@pytest.mark.parametrize("kind", ["png", "mvt"])
+def test_an_archive_is_drawn_as_it_is_stored(serve, visit, binary, zones, tmp_path, kind):
+    archive = tmp_path / "stored.pmtiles"
+    style = ["--query", "fill_color=red"] if kind == "png" else []
+    command = [binary, "seed", zones, "--out", archive, "--zoom", "7-8", "--format", kind, *style]
+    subprocess.run([*command, "--backend", "cpu"], check=True, env=environment())
+    viewer = visit(f"{serve(archive).url}/#{VIEW}&layers=stored")
+    # Vector tiles get the colour in which the server draws polygons, over the background.
+    inside = RED if kind == "png" else (150, 189, 228)
+    for grid in ("Web Mercator", "Geographic"):
+        viewer.field("Tile grid").select_option(grid)
+        viewer.until(lambda grid=grid: ("grid" in viewer.state()) == (grid == "Geographic"))
+        viewer.sees({NORTH_EAST: inside, SOUTH_EAST: inside, SOUTH_WEST: BACKGROUND})
+    expect(viewer.page.locator("#inspector")).to_contain_text("it has no style")
+    viewer.tab("Addresses")
+    expect(viewer.field("XYZ")).to_have_value(re.compile(rf"/stored/tiles/.*\.{kind}$"))
