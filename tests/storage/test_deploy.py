@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 from support.programs import need
-from support.scenes import Scene
-from support.server import Layer
+from support.scenes import ZOOM, Scene
+from support.server import Layer, environment
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 MANIFESTS = sorted((DEPLOY / "kubernetes").rglob("*.yaml"))
@@ -56,3 +56,15 @@ def test_compose_reads_its_file_and_a_replica_takes_its_variables(replica, bucke
     server.ask("PUT", "/layers/a", data=scene.content, headers=token)
     assert scene.shows(Layer(server, "a"))
     assert "not a setting" not in server.log()
+
+
+def test_the_seeding_jobs_shards_make_every_tile(binary, bucket, tmp_path):
+    bucket.put("sources/dem.tif", Scene().content)
+    arguments = " ".join(container("seed/job.yaml")["args"]).replace("s3://my-bucket", bucket.url)
+    arguments = arguments.replace("--zoom=8-14", f"--zoom={ZOOM}-{ZOOM + 1}")
+    settings = {"TILERY_DATA_DIR": f"{bucket.url}/tilery", "XDG_CACHE_HOME": str(tmp_path)}
+    env = environment(**bucket.env, **settings, TILERY_BACKEND="cpu")
+    for index in range(manifest("seed/job.yaml")["spec"]["completions"]):
+        shard = arguments.replace("$(SHARD)", str(index)).split()
+        subprocess.run([binary, *shard], check=True, env=env)
+    assert sum(key.endswith(".png") for key in bucket.keys("tiles/dem/")) == 4 * 4 + 8 * 8

@@ -32,14 +32,14 @@ def test_a_prefix_is_a_mosaic_that_follows_its_files(start, bucket, backend):
     server.problem("PUT", "/layers/a", 403, json={"type": "Mosaic", "url": bucket.url})
     layer = server.define({"type": "Mosaic", "url": f"{bucket.url}/scenes"})
     assert "broken.tif: not a TIFF" in layer.get().text
-    assert west.shows(layer)
-    assert east.shows(layer)
+    assert west.shows_inside(layer)
+    assert east.shows_inside(layer)
     bucket.put("scenes/east.tif", new.content)
     assert new.shows(layer, 1, 1)
     assert new.shows(layer)
     # The file that has not changed is not read again.
     fetched = server.metric("cache_requests_total", cache="remote_block", result="miss")
-    assert west.shows(layer)
+    assert west.shows_inside(layer)
     assert server.metric("cache_requests_total", cache="remote_block", result="miss") == fetched
 
 
@@ -100,7 +100,7 @@ def test_google_and_azure_addresses_are_read(start, web, scheme):
         "AZURE_STORAGE_CONNECTION_STRING": f"AccountName=own;BlobEndpoint={web.url};"
         f"AccountKey={base64.b64encode(b'key').decode()}",
     }
-    assert scene.shows(Layer(start(f"{scheme}://maps/deep/a.tif", env=env), "a"), 1, 2)
+    assert scene.shows_inside(Layer(start(f"{scheme}://maps/deep/a.tif", env=env), "a"), 1, 2)
     assert len(web.reads()) == 2
 
 

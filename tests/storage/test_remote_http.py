@@ -37,38 +37,36 @@ def box(columns, rows):
     return f"/bbox/{bounds}/{256 * columns}x{256 * rows}.png?crs=EPSG:3857&{AS_STORED}"
 
 
-def test_a_cold_tile_costs_one_range_request_after_one_for_the_header(start, web, backend):
+def test_a_cold_tile_costs_one_range_request_for_each_row_of_blocks(start, web, backend):
     scene = Scene(across=8)
     server = start(web.put("scene.tif", scene.content), "--tile-cache", "0", backend=backend)
     layer = Layer(server, "scene")
     layer.get()
     assert web.reads() == [HEAD]
-    assert scene.shows(layer, 5, 6)
-    (read,) = web.reads()
-    assert BLOCK <= read < 1.1 * BLOCK
-    assert scene.shows(layer, 5, 6)
-    assert web.reads() == []
-    # Each row's three blocks lie side by side, and the rows far apart.
-    assert np.array_equal(rgba(layer.get(box(3, 2)))[..., 0], scene.pixels[:512, :768])
-    assert [round(read / BLOCK) for read in web.reads()] == [3, 3]
+
+    def blocks_read():
+        return [round(read / BLOCK) for read in web.reads()]
+
+    assert scene.shows_inside(layer, 0, 7)
+    assert blocks_read() == [1]
+    # A tile that fills a block also touches the eight around it.
+    assert scene.shows(layer, 5, 5)
+    assert blocks_read() == [3, 3, 3]
+    assert scene.shows(layer, 5, 5)
+    assert blocks_read() == []
     # The default style looks once at the coarsest overview.
-    assert scene.is_in(layer.get(scene.path(query="")))
-    assert [round(read / BLOCK) for read in web.reads()] == [1]
+    assert scene.is_in(layer.get(scene.path(5, 5, query="")), 5, 5)
+    assert blocks_read() == [1]
     assert server.metric("tiles_rendered_total", backend=backend) == 4
     assert server.metric("gpu_fallbacks_total") == 0
 
 
 def test_tiles_that_share_a_block_fetch_it_once(start, web):
-    layer = Layer(start(web.put("scene.tif", Scene().content)), "scene")
+    scene = Scene()
+    layer = Layer(start(web.put("scene.tif", scene.content), "--tile-cache", "0"), "scene")
     web.reads()
-    places = [(4 * WEST + x, 4 * NORTH + y) for x in range(4) for y in range(4)]
     with ThreadPoolExecutor(8) as pool:
-        list(
-            pool.map(
-                lambda own: layer.get(f"/tiles/{ZOOM + 2}/{own[0]}/{own[1]}.png?{AS_STORED}"),
-                places,
-            )
-        )
+        assert all(pool.map(scene.shows_inside, [layer] * 8))
     assert len(web.reads()) == 1
 
 
@@ -80,9 +78,7 @@ def test_a_huge_header_takes_a_second_read_and_no_pixels(start, web, tmp_path, b
         file.write(Scene(across=8).pixels, 1, window=((0, 2048), (0, 2048)))
     server = start(web.put("huge.tif", path.read_bytes()), backend=backend)
     Layer(server, "huge").get()
-    reads = web.reads()
-    assert len(reads) == 2
-    assert sum(reads) < path.stat().st_size / 4
+    assert web.reads() == [HEAD, 8 * HEAD]
 
 
 def test_awkward_files_give_the_pixels_that_local_ones_do(start, web, case, backend):
@@ -163,7 +159,7 @@ def test_a_replaced_file_is_never_mixed_with_its_old_blocks(start, web, unruly, 
     assert old.is_in(first)
     unruly.content = new.content
     web.put("a.tif", new.content)
-    assert np.array_equal(rgba(mosaic.get(box(2, 1)))[..., 0], new.pixels[:256, :512])
+    assert np.array_equal(rgba(mosaic.get(box(4, 1)))[..., 0], new.pixels[:256, :1024])
     again = layer.get(old.path())
     assert new.is_in(again)
     assert again.headers["ETag"] != first.headers["ETag"]
@@ -186,17 +182,17 @@ def test_passing_failures_are_retried_and_lasting_ones_are_a_502(start, unruly):
     unruly.content, unruly.faults = scene.content, [503, "cut"]
     layer = Layer(start(f"{unruly.url}/a.tif", "--remote-timeout", "1"), "a")
     unruly.faults = [500, 429, "cut"]
-    assert scene.shows(layer)
+    assert scene.shows_inside(layer)
     assert len(unruly.asked) == 3 + 4
     unruly.faults = ["stall"]
-    assert scene.shows(layer, 1)
+    assert scene.shows_inside(layer, 1)
     unruly.faults = [503] * 100
-    assert "503" in layer.problem(scene.path(2), 502)
+    assert "503" in layer.problem(scene.inside(2), 502)
     unruly.faults = ["stall"] * 100
-    assert "timed out" in layer.problem(scene.path(2), 502)
-    assert scene.shows(layer)
+    assert "timed out" in layer.problem(scene.inside(2), 502)
+    assert scene.shows_inside(layer)
     unruly.faults = []
-    assert scene.shows(layer, 2)
+    assert scene.shows_inside(layer, 2)
 
 
 def test_a_stalled_server_holds_up_no_other_layer(start, unruly, web, backend):
@@ -208,7 +204,9 @@ def test_a_stalled_server_holds_up_no_other_layer(start, unruly, web, backend):
     unruly.faults = ["stall"] * 8
     places = [(column, row) for column in range(4) for row in range(2)]
     with ThreadPoolExecutor(8) as pool:
-        waiting = [pool.submit(scene.shows, Layer(server, "slow"), *place) for place in places]
+        waiting = [
+            pool.submit(scene.shows_inside, Layer(server, "slow"), *place) for place in places
+        ]
         try:
             wait_until(lambda: not unruly.faults)
             assert scene.shows(Layer(server, "quick"))
@@ -251,7 +249,7 @@ def test_vector_files_are_downloaded(start, web, tmp_path, name):
 
 
 def test_cog_routes_read_allowed_urls_and_follow_their_changes(start, web):
-    old, new = Scene(1), Scene(2, across=2)
+    old, new = Scene(1), Scene(2, across=5)
     server, url = start("--allow", f"{web.url}/open"), web.put("open/a.tif", old.content)
 
     def tile(column):
@@ -260,9 +258,9 @@ def test_cog_routes_read_allowed_urls_and_follow_their_changes(start, web):
         )
 
     assert old.is_in(tile(0))
-    assert len(web.reads()) == 2
+    assert len(web.reads()) == 1 + 2
     web.put("open/a.tif", new.content)
-    assert new.is_in(tile(1), 1)
+    assert new.is_in(tile(3), 3)
     assert new.is_in(tile(0))
     server.ask("GET", "/cog/info", 403, params={"url": web.put("closed/a.tif", old.content)})
 

@@ -30,6 +30,15 @@ class Scene:
     def path(self, column=0, row=0, query=AS_STORED):
         return f"/tiles/{ZOOM}/{self.west + column}/{NORTH + row}.png?{query}"
 
+    def inside(self, column=0, row=0):
+        """A magnified tile that needs no block but its own."""
+        x, y = 4 * (self.west + column) + 1, 4 * (NORTH + row) + 1
+        return f"/tiles/{ZOOM + 2}/{x}/{y}.png?{AS_STORED}"
+
+    def shows_inside(self, layer, column=0, row=0):
+        due = self.pixels[256 * row + 64 :, 256 * column + 64 :][:64, :64]
+        return np.array_equal(rgba(layer.get(self.inside(column, row)))[::4, ::4, 0], due)
+
     def is_in(self, reply, column=0, row=0):
         due = self.pixels[256 * row :, 256 * column :][:256, :256]
         found = rgba(reply)

@@ -16,7 +16,7 @@ use tilery_remote::{Object, RemoteError, block_on};
 use super::runs;
 use crate::Error;
 
-/// A read that continues a header is this many times as long as all before it.
+/// A read that continues a header is this many times as long as the one before.
 const GROWTH: u64 = 8;
 const READ_AHEAD: Range<u64> = 64 << 10..32 << 20;
 
@@ -117,13 +117,17 @@ impl RemoteFile {
         } else if !self.object.has_ranges() {
             return Err(DecodeError::Remote(RemoteError::IgnoresRange.to_string()));
         }
-        let so_far = pieces.iter().map(|(_, piece)| piece.len() as u64).sum::<u64>();
-        let follows = pieces.iter().any(|(start, piece)| start + piece.len() as u64 == offset);
-        let len = wanted.max(if follows { so_far * GROWTH } else { 0 });
-        let end = offset + len.clamp(READ_AHEAD.start, READ_AHEAD.end);
-        let piece = self.fetch(offset..end.min(self.object.size()))?;
-        pieces.push((offset, piece.clone()));
-        Ok(piece)
+        // Tables are read out of order, so a miss shortly after a piece continues that piece.
+        let sequels = pieces.iter().map(|(start, piece)| {
+            let (end, len) = (start + piece.len() as u64, piece.len() as u64);
+            end..end + (len * GROWTH).min(READ_AHEAD.end)
+        });
+        let sequel = sequels.filter(|own| own.contains(&offset)).max_by_key(|own| own.start);
+        let range =
+            sequel.unwrap_or(offset..offset + wanted.clamp(READ_AHEAD.start, READ_AHEAD.end));
+        let piece = self.fetch(range.start..range.end.min(self.object.size()))?;
+        pieces.push((range.start, piece.clone()));
+        Ok(piece.slice((offset - range.start) as usize..))
     }
 }
 
