@@ -119,7 +119,10 @@ impl Engine {
     async fn draw_order(&self, order: &ImageOrder) -> Result<Tile, Error> {
         let &ImageOrder { file_type, has_mask, ref style, ref frame, .. } = order;
         let weight = (frame.size.0 as usize * frame.size.1 as usize).div_ceil(TILE_PIXELS);
-        let _place = self.renders.admit(weight)?;
+        let _place = match style.rasters.watch.origin() {
+            Some(origin) => self.remote_renders.admit_from(origin, weight)?,
+            None => self.renders.admit(weight)?,
+        };
         let plan = self.plan_styled(style, frame).await?;
         let (Rendered::Picture(mut picture), backend) =
             self.scheduler.render(plan, &style.cost).await?

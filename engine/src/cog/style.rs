@@ -32,7 +32,7 @@ const BYTES: [f64; 2] = [0.0, 255.0];
 /// All that every image of one look shares.
 #[derive(Debug)]
 pub(super) struct Style {
-    rasters: Arc<Rasters>,
+    pub(super) rasters: Arc<Rasters>,
     values: Values,
     pub(super) process: Option<Process>,
     /// The algorithm, then the colours.

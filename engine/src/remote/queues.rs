@@ -23,10 +23,14 @@ impl RemoteQueues {
 
     /// Nothing if the recipe reads no remote raster.
     pub(crate) fn admit(&self, recipe: &Recipe, weight: usize) -> Option<Result<Place, Error>> {
-        let origin = origin(recipe)?;
+        Some(self.admit_from(origin(recipe)?, weight))
+    }
+
+    /// A place in the queue of a host or a bucket.
+    pub(crate) fn admit_from(&self, origin: String, weight: usize) -> Result<Place, Error> {
         let new =
             || Admission::new(self.limit, ["tiles waiting for one remote server", "--max-queue"]);
-        Some(self.queues.lock().entry(origin).or_insert_with(new).admit(weight))
+        self.queues.lock().entry(origin).or_insert_with(new).admit(weight)
     }
 }
 

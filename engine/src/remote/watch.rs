@@ -53,7 +53,7 @@ impl Watch {
     }
 
     /// The host or bucket of its first file.
-    pub(super) fn origin(&self) -> Option<String> {
+    pub(crate) fn origin(&self) -> Option<String> {
         Some(self.files.first()?.0.location().origin())
     }
 
