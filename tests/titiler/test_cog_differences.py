@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import rasterio
 from rasterio.enums import ColorInterp
 from rasterio.transform import Affine
 from sides import BOX, TRIANGLE, bbox, gap, pixels, place_of, tile, waves, write
@@ -22,6 +23,16 @@ def test_a_band_is_the_same_alone_and_with_padding(both):
     whole = pixels(both.ours(path, "rgb"))
     np.testing.assert_equal(pixels(both.ours(path, "rgb", bidx=2))[0], whole[1])
     np.testing.assert_equal(pixels(both.ours(path, "rgb", padding=4)), whole)
+
+
+def test_a_tile_past_the_edge_of_a_file_in_its_own_system_is_in_place(both):
+    reply = both.ours(f"{tile(10)}.npy", "mercator")
+    (found, mask), (west, _, east, north) = pixels(reply), bbox(reply)
+    centres = (np.indices((256, 256))[:, mask > 0] + 0.5) * (east - west) / 256
+    with rasterio.open(both.files["mercator"], overview_level=1) as file:
+        cols, rows = ~file.transform * (west + centres[1], north - centres[0])
+        np.testing.assert_equal(found[mask > 0], file.read(1)[rows.astype(int), cols.astype(int)])
+    assert 0.1 < (mask > 0).mean() < 0.9
 
 
 @pytest.mark.parametrize("name", ["alpha", "mask"])

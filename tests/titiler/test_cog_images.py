@@ -40,7 +40,8 @@ def test_styles(both, name, style):
 @pytest.mark.parametrize("extension", ["npy", "tif"])
 def test_values(both, name, extension):
     assert agreement(*both.images(f"/cog/preview.{extension}", name)) == 1
-    for zoom in [10, 14]:
+    # Without a warp, TiTiler misplaces a tile that passes the file's edge.
+    for zoom in [14] if name == "mercator" else [10, 14]:
         assert agreement(*both.images(f"{tile(zoom)}.{extension}", name)) > 0.9
 
 
