@@ -91,7 +91,7 @@ impl Run {
     }
 
     /// Whether this run may go on with output that `earlier` made, and that other shards may not share.
-    pub(crate) fn check_continues(&self, earlier: &Self) -> Result<(), ArchiveError> {
+    pub fn check_continues(&self, earlier: &Self) -> Result<(), ArchiveError> {
         let shard = || (self.shard != earlier.shard).then(|| format!("shard ({})", earlier.shard));
         self.difference(earlier).or_else(shard).map_or(Ok(()), |what| Err(other_run(&what)))
     }
@@ -142,7 +142,8 @@ impl About {
         [west.max(-180.0), south.clamp(-limit, limit), east.min(180.0), north.clamp(-limit, limit)]
     }
 
-    pub(crate) fn centre(&self) -> [f64; 2] {
+    /// The middle of its bounds.
+    pub fn centre(&self) -> [f64; 2] {
         let [west, south, east, north] = self.bounds;
         let lon = west.midpoint(if west <= east { east } else { east + 360.0 });
         [if lon > 180.0 { lon - 360.0 } else { lon }, south.midpoint(north).clamp(-85.0, 85.0)]

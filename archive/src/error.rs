@@ -15,6 +15,13 @@ pub enum ArchiveError {
 }
 
 impl ArchiveError {
+    /// The output has something that no run of ours put there, which `what` describes.
+    pub fn foreign(what: &str) -> Self {
+        Self::Refused(format!(
+            "{what}, which this command did not make and will not overwrite; remove it, or name another output"
+        ))
+    }
+
     pub(crate) fn damaged(cause: impl std::fmt::Display) -> Self {
         Self::Unusable(format!("the archive is damaged: {cause}"))
     }

@@ -22,4 +22,4 @@ pub use error::ArchiveError;
 pub use merge::merge;
 pub use output::{Container, Output, Tile, Writer};
 pub use place::{Place, hilbert_index, hilbert_place};
-pub use reader::{Archive, ReadAt};
+pub use reader::{Archive, ReadAt, format_of};

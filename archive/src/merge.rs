@@ -104,5 +104,8 @@ fn whole<'a>(parts: &'a [Part<'_>]) -> Result<(&'a About, Run), ArchiveError> {
 
 /// Says which file an error is about.
 fn at(path: &Path) -> impl Fn(ArchiveError) -> ArchiveError {
-    move |error| ArchiveError::Refused(format!("{}: {error}", path.display()))
+    move |error| match error {
+        ArchiveError::Io(cause) if cause.kind() == std::io::ErrorKind::StorageFull => cause.into(),
+        other => ArchiveError::Refused(format!("{}: {other}", path.display())),
+    }
 }

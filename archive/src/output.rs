@@ -1,9 +1,10 @@
 //! Claims a place for tiles, and opens the writer that suits it.
 
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
 
 use crate::journal::open_or_create;
 use crate::{About, Archive, ArchiveError, Place, Run, Shard, folder, mbtiles, pmtiles};
@@ -13,6 +14,7 @@ const RECORDS: &str = ".tilery";
 /// What follows an archive's name in that of the folder where it is made.
 const UNFINISHED: &str = ".unfinished";
 const RUN: &str = "run.json";
+const NEW_RUN: &str = "new-run";
 const TILES: &str = "tiles";
 const JOURNAL: &str = "journal";
 const LOCK: &str = "lock";
@@ -124,7 +126,7 @@ impl Output {
         if self.container == Container::Folder {
             // A shard records its run before it writes a tile, so this is looked at first.
             if folder::has_tiles(&self.path)? && !self.records.join(RUN).exists() {
-                return Err(foreign("it holds numbered folders"));
+                return Err(ArchiveError::foreign("it holds numbered folders"));
             }
             run.check_joins(&self.record(&run.shared_json())?)?;
             let writer = folder::FolderWriter::open(&self.path, &self.own(JOURNAL), about.format)?;
@@ -153,7 +155,7 @@ impl Output {
         drop(writer);
         if self.container != Container::Folder {
             if self.is_occupied() {
-                return Err(foreign("a file has appeared there"));
+                return Err(ArchiveError::foreign("a file has appeared there"));
             }
             fs::rename(self.own(TILES), &self.path)?;
             File::open(self.path.parent().unwrap_or(&self.path))
@@ -170,10 +172,13 @@ impl Output {
     }
 
     fn check_complete(&self, run: &Run) -> Result<(), ArchiveError> {
-        let archive = Archive::open(&self.path)
-            .map_err(|error| foreign(&format!("there is a file already ({error})")))?;
+        let archive = Archive::open(&self.path).map_err(|error| {
+            ArchiveError::foreign(&format!("there is a file already ({error})"))
+        })?;
         let earlier = archive.about().run.as_ref();
-        run.check_continues(earlier.ok_or_else(|| foreign("there is an archive already"))?)?;
+        run.check_continues(
+            earlier.ok_or_else(|| ArchiveError::foreign("there is an archive already"))?,
+        )?;
         archive.check_count()
     }
 
@@ -181,12 +186,13 @@ impl Output {
     fn record(&self, json: &str) -> io::Result<Vec<u8>> {
         let path = self.records.join(RUN);
         if !path.exists() {
-            let mut file = tempfile::Builder::new()
-                .permissions(Permissions::from_mode(0o666))
-                .tempfile_in(&self.records)?;
+            let mut file = File::create(self.own(NEW_RUN))?;
             file.write_all(json.as_bytes())?;
-            file.as_file().sync_all()?;
-            match file.persist_noclobber(&path).map_err(|failure| failure.error) {
+            file.sync_all()?;
+            match TempPath::try_from_path(self.own(NEW_RUN))?
+                .persist_noclobber(&path)
+                .map_err(|failure| failure.error)
+            {
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
                 _ => {}
             }
@@ -204,12 +210,14 @@ impl Drop for Output {
     fn drop(&mut self) {
         let is_folder = self.container == Container::Folder;
         if self.own(if is_folder { JOURNAL } else { TILES }).exists() {
+            fs::remove_dir(self.own(SCRATCH)).ok();
             return;
         }
         fs::remove_dir_all(self.own(SCRATCH)).ok();
         if !is_folder {
-            fs::remove_file(self.own(JOURNAL)).ok();
-            fs::remove_file(self.records.join(RUN)).ok();
+            for file in [self.own(JOURNAL), self.own(NEW_RUN), self.records.join(RUN)] {
+                fs::remove_file(file).ok();
+            }
         }
         fs::remove_file(self.own(LOCK)).ok();
         // Another shard may be about to use the folder.
@@ -221,12 +229,6 @@ impl Drop for Output {
 
 fn own_file(records: &Path, shard: Shard, name: &str) -> PathBuf {
     records.join(format!("{}-of-{}.{name}", shard.index, shard.count))
-}
-
-fn foreign(what: &str) -> ArchiveError {
-    ArchiveError::Refused(format!(
-        "{what}, which this command did not make and will not overwrite; remove it, or name another output"
-    ))
 }
 
 fn remove_if_there(path: &Path) -> io::Result<()> {

@@ -148,7 +148,7 @@ fn is_geopackage(file: &dyn ReadAt) -> bool {
 }
 
 /// A tile's format, by its first bytes. Vector tiles have no mark of their own.
-pub(crate) fn format_of(tile: &[u8]) -> &'static str {
+pub fn format_of(tile: &[u8]) -> &'static str {
     match tile {
         [0x89, b'P', b'N', b'G', ..] => "png",
         [0xff, 0xd8, ..] => "jpg",

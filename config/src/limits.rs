@@ -40,6 +40,12 @@ limits! {
     max_queue: count("N") = "2048",
     /// Statistics, feature exports and uploads that may be waiting or running; more get 503
     max_long_requests: count("N") = "128",
+    /// Pre-rendering jobs that are kept, ended ones included
+    max_jobs: count("N") = "100",
+    /// The tiles of one job
+    max_job_tiles: count("N") = "10000000",
+    /// The size of all jobs' archives together
+    max_job_storage: parse_size("SIZE") = "64GiB",
     /// Seconds for which a client may send or take next to nothing
     client_timeout: count("SECONDS") = "60",
     /// Seconds after which a batch that has not returned counts as a fault of the GPU

@@ -64,7 +64,10 @@ impl Engine {
                 let method = style.method(&near.sources, &near.chosen);
                 self.plan_geometry(near.geometry, &method, frame).await
             }
-            Making::Warp(..) | Making::Rasterize(..) | Making::Features(..) => Err(lost_work()),
+            Making::Warp(..)
+            | Making::Rasterize(..)
+            | Making::Features(..)
+            | Making::Stored(..) => Err(lost_work()),
         }
     }
 

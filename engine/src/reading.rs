@@ -8,11 +8,12 @@ use tilery_decode::Description;
 use tilery_render::{Combine, Form, Output, Plan, Rendered, encode_jpeg, encode_webp};
 use tilery_vector::{MvtTile, encode_mvt};
 
+use crate::catalog::Data;
 use crate::frame::{Frame, box_in};
 use crate::schedule::lost_work;
 use crate::style::{Making, Recipe};
 use crate::tile_cache::{Key, Tile};
-use crate::{Backend, Engine, Error, Format, Layer, Query, Region};
+use crate::{Backend, Engine, Error, Format, Layer, Query, Region, stored_tiles};
 
 /// Outlines in a vector tile may move by this share of its width: two of its cells.
 const MVT_TOLERANCE: f64 = 2.0 / MvtTile::EXTENT as f64;
@@ -29,6 +30,22 @@ pub struct ImageRequest {
 }
 
 impl ImageRequest {
+    pub(crate) fn new(recipe: Arc<Recipe>, frame: Frame, format: Format) -> Self {
+        let mut hasher = blake3::Hasher::new_keyed(recipe.identity.as_bytes());
+        frame.identify(&mut hasher);
+        let hash = hasher.finalize();
+        let key = Key::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]));
+        Self { recipe, frame, format, key }
+    }
+
+    /// The one asked for, unless the image is from an archive that mixes PNG and JPEG.
+    pub fn format_of(&self, image: &Image) -> Format {
+        let is_stored = matches!(self.recipe.making, Making::Stored(..));
+        let found =
+            is_stored.then(|| Format::from_extension(tilery_archive::format_of(&image.bytes)));
+        found.flatten().unwrap_or(self.format)
+    }
+
     /// Equal for requests with the same pixels, on any back end and after any restart.
     pub fn key(&self) -> u128 {
         self.key
@@ -56,12 +73,11 @@ impl Engine {
         query: Query<'_>,
     ) -> Result<ImageRequest, Error> {
         let frame = Frame::of_region(region, &self.grids)?;
-        let recipe = self.recipe(layer, format, query).await?;
-        let mut hasher = blake3::Hasher::new_keyed(recipe.identity.as_bytes());
-        frame.identify(&mut hasher);
-        let hash = hasher.finalize();
-        let key = Key::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]));
-        Ok(ImageRequest { recipe, frame, format, key })
+        let recipe = match &layer.data {
+            Data::Archive(archive) => layer.stored_recipe(archive, region, (format, query))?,
+            _ => self.recipe(layer, format, query).await?,
+        };
+        Ok(ImageRequest::new(recipe, frame, format))
     }
 
     /// The image, from the cache or drawn now.
@@ -84,7 +100,9 @@ impl Engine {
         &self,
         ImageRequest { recipe, frame, format, .. }: &ImageRequest,
     ) -> Result<(Vec<u8>, Backend), Error> {
-        if *format == Format::Mvt {
+        if let Making::Stored(archive, place) = &recipe.making {
+            return Ok((Box::pin(stored_tiles::read(archive, *place, frame)).await?, Backend::Cpu));
+        } else if *format == Format::Mvt {
             return Ok((Box::pin(self.vector_tile(recipe, frame)).await?, Backend::Cpu));
         }
         let plan = self.plan_image(recipe, frame, *format).await?;

@@ -116,6 +116,15 @@ impl Bucket {
         Ok(self.get_all([key.to_owned()])?.pop().flatten().map(|(bytes, _)| bytes))
     }
 
+    /// An object's size, if it exists.
+    pub fn size(&self, key: &str) -> Result<Option<u64>, RemoteError> {
+        let (store, path) = (self.store(Purpose::Reading)?, self.path(key)?);
+        match block_on(async move { store.head(&path).await }) {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found?.size)),
+        }
+    }
+
     /// Many objects' bytes and ETags, in order.
     pub fn get_all(
         &self,

@@ -41,7 +41,7 @@ pub fn render_on_cpu(
 ) -> Result<Rendered, DecodeError> {
     thread_local!(static BUFFERS: Cell<Buffers> = Cell::default());
     let mut buffers = BUFFERS.take();
-    buffers.make(plan, &mut fetch, &mut report)?;
+    buffers.make((plan, &plan.blocks), &mut fetch, &mut report)?;
     let started = Instant::now();
     let rendered = match &plan.output {
         Output::Png => Rendered::File(png::encode(&buffers.current, &mut buffers.encoder)),
@@ -70,10 +70,11 @@ pub fn apply_stages(picture: Picture, stages: &[Stage]) -> Picture {
 }
 
 impl Buffers {
-    /// Leaves a plan's last picture in `current`.
+    /// Leaves a plan's last picture in `current`. A part gets its blocks from the whole plan's, which
+    /// alone carry what was fetched for them.
     fn make(
         &mut self,
-        plan: &Plan,
+        (plan, mut blocks): (&Plan, &[Block]),
         fetch: &mut impl FnMut(&[Block]) -> Fetched,
         report: &mut impl FnMut(&'static str, Duration),
     ) -> Result<(), DecodeError> {
@@ -83,13 +84,17 @@ impl Buffers {
             fetch(blocks).inspect(|_| decoding += started.elapsed())
         };
         match &plan.start {
-            Start::Warp(warp) => warp.run(&timed(&plan.blocks)?, &mut self.warp, &mut self.current),
-            Start::Mosaic(warps, selection) => self.merge(plan, (warps, *selection), timed)?,
+            Start::Warp(warp) => warp.run(&timed(blocks)?, &mut self.warp, &mut self.current),
+            Start::Mosaic(warps, selection) => {
+                self.merge((plan, blocks), (warps, *selection), timed)?
+            }
             Start::Shapes(shapes) => shapes.run(&mut self.rasterize, &mut self.current),
             Start::Parts(parts, combine) => {
                 let mut pictures = Vec::new();
                 for part in parts {
-                    self.make(part, fetch, report)?;
+                    let own;
+                    (own, blocks) = blocks.split_at(part.blocks.len());
+                    self.make((part, own), fetch, report)?;
                     pictures.push(std::mem::take(&mut self.current));
                 }
                 started = Instant::now();
@@ -116,7 +121,7 @@ impl Buffers {
 
     fn merge(
         &mut self,
-        plan: &Plan,
+        (plan, blocks): (&Plan, &[Block]),
         (warps, selection): (&[Warp], Selection),
         mut fetch: impl FnMut(&[Block]) -> Fetched,
     ) -> Result<(), DecodeError> {
@@ -125,7 +130,7 @@ impl Buffers {
             if warp.blocks.end > first_held + held.len() {
                 held.clear();
                 first_held = warp.blocks.start;
-                held = fetch(&plan.blocks[first_held..group_end(&plan.blocks, &warps[index..])])
+                held = fetch(&blocks[first_held..group_end(blocks, &warps[index..])])
                     .map_err(|error| outcome = Err(error))
                     .ok()?;
             }

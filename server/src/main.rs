@@ -55,7 +55,7 @@ fn run(cli: &Cli) -> Result<(), Failure> {
     match &cli.command {
         Command::Serve(_) => serve::run(&settings),
         Command::Seed(flags) => seed::run(&settings, flags),
-        Command::Merge(flags) => seed::merge(flags),
+        Command::Merge(flags) => seed::merge(&settings, flags),
         Command::Rasterize(flags) => rasterize::run(&settings, flags),
         Command::Overlay(flags) => overlay::run(&settings, flags),
         Command::Doctor => doctor::run(&settings),

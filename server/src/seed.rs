@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use clap::Args;
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
-use tilery_archive::{ArchiveError, Shard};
+use tilery_archive::Shard;
 use tilery_config::{BackendChoice, Settings};
-use tilery_engine::{Error, Estimate, Progress, SeedOrder, Seeder, UploadOptions};
+use tilery_engine::{Error, Estimate, Progress, SeedOrder, Seeder, UploadOptions, merge_shards};
 
 use crate::Failure;
 
@@ -18,7 +18,7 @@ const DISK_FULL: &str =
 
 #[derive(Debug, Args)]
 pub(crate) struct Seed {
-    /// A file, a folder of rasters, the id of a stored layer, or a stack of those: dem,roads
+    /// A file or URL, a folder of rasters, the id of a stored layer, or a stack of those: dem,roads
     source: PathBuf,
     /// Where the tiles go. The same command resumes a run that was stopped
     #[arg(long, value_name = "DIR|X.mbtiles|X.pmtiles|s3://...")]
@@ -35,7 +35,7 @@ pub(crate) struct Seed {
     /// 2 makes the tiles of @2x, with twice the pixels a side
     #[arg(long, value_name = "1|2", default_value_t = 1)]
     scale: u32,
-    /// A tile matrix set's id, or a file that defines one in OGC JSON [default: WebMercatorQuad]
+    /// A tile matrix set's id, or a file that defines one in OGC JSON [default: Web Mercator]
     #[arg(long, value_name = "ID|FILE")]
     grid: Option<String>,
     /// Only tiles in this box, in degrees; west beyond east crosses the antimeridian
@@ -75,21 +75,18 @@ pub(crate) struct Seed {
 
 #[derive(Debug, Args)]
 pub(crate) struct Merge {
-    /// The MBTiles or PMTiles of every shard of one run
+    /// The archive of every shard of one run
     #[arg(required = true, value_name = "SHARD")]
     shards: Vec<PathBuf>,
     /// Where the tiles go
-    #[arg(long, value_name = "DIR|X.mbtiles|X.pmtiles")]
+    #[arg(long, value_name = "DIR|X.mbtiles|X.pmtiles|s3://...")]
     out: PathBuf,
 }
 
 /// It ends the process at once: a GPU may still be starting, and has nothing worth taking down.
 pub(crate) fn run(settings: &Settings, flags: &Seed) -> ! {
     stop_on_signals();
-    let outcome = seed(settings, flags).map_err(|error| match error {
-        Error::DiskFull => DISK_FULL.into(),
-        other => crate::command::in_flags(&other),
-    });
+    let outcome = seed(settings, flags).map_err(|error| explained(&error));
     let said = outcome.map(|lines| writeln!(std::io::stdout(), "{lines}").ok());
     let status = said.inspect_err(|cause| eprintln!("error: {cause}")).is_err();
     // SAFETY: a plain system call, after all output has been written.
@@ -151,22 +148,23 @@ fn seed(settings: &Settings, flags: &Seed) -> Result<String, Error> {
     Ok(summary(&progress?, started.elapsed().as_secs_f64()))
 }
 
-pub(crate) fn merge(flags: &Merge) -> Result<(), Failure> {
+pub(crate) fn merge(settings: &Settings, flags: &Merge) -> Result<(), Failure> {
     stop_on_signals();
     let bar = bar();
-    let merged = tilery_archive::merge(&flags.shards, &flags.out, |done, total| {
+    let merged = merge_shards(settings, &flags.shards, &flags.out, |done, total| {
         bar.set_length(total as u64);
         bar.set_position(done as u64);
     });
     bar.finish_and_clear();
-    match merged {
-        Ok(tiles) => {
-            Ok(writeln!(std::io::stdout(), "{tiles} tiles from {} shards", flags.shards.len())?)
-        }
-        Err(ArchiveError::Io(error)) if error.kind() == std::io::ErrorKind::StorageFull => {
-            Err(DISK_FULL.into())
-        }
-        Err(error) => Err(error.into()),
+    let (tiles, shards) = (merged.map_err(|error| explained(&error))?, flags.shards.len());
+    Ok(writeln!(std::io::stdout(), "{tiles} tiles from {shards} shards")?)
+}
+
+fn explained(error: &Error) -> String {
+    if matches!(error, Error::DiskFull) {
+        DISK_FULL.into()
+    } else {
+        crate::command::in_flags(error)
     }
 }
 

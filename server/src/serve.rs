@@ -10,7 +10,7 @@ use actix_web::dev::{ServiceRequest, ServiceResponse, fn_service};
 use actix_web::http::Method;
 use actix_web::{App, FromRequest, HttpMessage, HttpServer, web};
 use tilery_config::Settings;
-use tilery_engine::Engine;
+use tilery_engine::{Engine, Jobs};
 
 use crate::access::{self, Writes};
 use crate::http_metrics::HttpMetrics;
@@ -45,6 +45,7 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     };
     let state = Arc::new(State {
         metrics: HttpMetrics::new(&engine.metrics().registry)?,
+        jobs: Jobs::open(&engine, settings)?,
         engine,
         cache_control,
         settings: settings.clone(),

@@ -44,8 +44,8 @@ class Seeder:
         assert done.returncode in (1, 2), done.stdout + done.stderr
         return done.stderr
 
-    def merge(self, out, *shards):
-        return run([self.binary, "merge", *shards, "--out", out])
+    def merge(self, out, *shards, env=None):
+        return run([self.binary, "merge", *shards, "--out", out], env)
 
 
 def run(command, env=None, **options):

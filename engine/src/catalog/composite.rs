@@ -66,6 +66,9 @@ impl Data {
                 own.layer.id
             )));
         }
+        if let Some(own) = members.iter().find(|own| own.layer.stored_format().is_some()) {
+            return Err(own.layer.only_tiles());
+        }
         Ok(Self::Stack(members.into()))
     }
 
@@ -104,7 +107,7 @@ impl Data {
         match self {
             Self::Stack(members) => members.iter().map(|own| &own.layer).collect(),
             Self::Overlay(overlay) => vec![&overlay.left, &overlay.right.0],
-            Self::Rasters(_) | Self::Vectors(_) => Vec::new(),
+            Self::Rasters(_) | Self::Vectors(_) | Self::Archive(_) => Vec::new(),
         }
     }
 }

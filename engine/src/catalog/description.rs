@@ -43,6 +43,9 @@ pub struct LayerDescription {
     /// A tile that shows something, as zoom, column and row.
     #[serde(skip)]
     pub sample_tile: (u8, u32, u32),
+    /// The extension of its tiles where none is asked for.
+    #[serde(skip)]
+    pub extension: &'static str,
 }
 
 /// What is found in a way that depends on the kind of layer.
@@ -50,10 +53,10 @@ pub(super) struct Particulars {
     pub(super) bounds: Bounds,
     pub(super) centre: (f64, f64),
     /// A place where there is something to see.
-    sample: (f64, f64),
+    pub(super) sample: (f64, f64),
     pub(super) crs: Option<Crs>,
     pub(super) zooms: (u8, u8),
-    details: Details,
+    pub(super) details: Details,
 }
 
 impl Layer {
@@ -61,14 +64,14 @@ impl Layer {
     pub fn describe(&self) -> LayerDescription {
         let grid = &TileGrid::standard()[0];
         let Particulars { bounds, centre, sample, crs, zooms, details } = particulars(self, grid);
-        let zoom = fitting_zoom(&bounds).saturating_add(2).min(zooms.1);
+        let zoom = fitting_zoom(&bounds).saturating_add(2).min(zooms.1).max(zooms.0);
         let place = Transformer::new(&Crs::wgs84(), grid.crs())
             .apply(sample.0, sample.1.clamp(-85.0, 85.0));
         let (column, row) = place.and_then(|(x, y)| grid.tile_at(zoom, x, y)).unwrap_or_default();
         LayerDescription {
             id: self.id.clone(),
             title: self.options.title.clone().unwrap_or_else(|| self.id.clone()),
-            attribution: self.options.attribution.clone(),
+            attribution: self.attribution().map(str::to_owned),
             bounds: [bounds.west, bounds.south, bounds.east, bounds.north],
             center: centre.into(),
             crs: crs.map(|crs| crs.definition().to_owned()),
@@ -77,6 +80,7 @@ impl Layer {
             details,
             style: self.style(),
             address: self.address.clone(),
+            extension: self.usual_format().extension(),
             sample_tile: (zoom, column, row),
         }
     }
@@ -88,6 +92,7 @@ pub(super) fn particulars(layer: &Layer, grid: &TileGrid) -> Particulars {
     let details = match &layer.data {
         Data::Rasters(rasters) => return of_rasters(rasters, grid),
         Data::Vectors(vectors) => return of_vectors(vectors),
+        Data::Archive(archive) => return archive.particulars(),
         Data::Stack(stacked) => {
             let listed =
                 |own: &Member| Stacked { id: own.layer.id.clone(), style: own.style.to_json() };

@@ -39,6 +39,17 @@ pub(super) enum Details {
         /// In bytes.
         size: u64,
     },
+    Archive {
+        /// Its tiles' extension.
+        format: &'static str,
+        /// `mbtiles` or `pmtiles`.
+        container: &'static str,
+        /// As in its metadata.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        vector_layers: Option<Value>,
+        /// In bytes.
+        size: u64,
+    },
     Stack {
         /// From the bottom up.
         layers: Vec<Stacked>,

@@ -18,7 +18,9 @@ pub(super) fn is_raster_name(path: &Path) -> bool {
 }
 
 pub(super) fn is_data_name(path: &Path) -> bool {
-    is_raster_name(path) || has_extension(path, tilery_vector::EXTENSIONS)
+    is_raster_name(path)
+        || has_extension(path, tilery_vector::EXTENSIONS)
+        || has_extension(path, &["mbtiles", "pmtiles"])
 }
 
 fn is_id_character(character: char) -> bool {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Dataset, Member, Overlay, Rasters, UploadOptions, Vectors};
+use super::{Dataset, Member, Overlay, Rasters, TileArchive, UploadOptions, Vectors};
 use crate::Error;
 use crate::remote::Watch;
 use crate::style::{Parameters, Recipes};
@@ -16,6 +16,7 @@ pub(crate) enum Data {
     /// From the bottom up.
     Stack(Arc<[Member]>),
     Overlay(Arc<Overlay>),
+    Archive(Arc<TileArchive>),
 }
 
 impl Data {
@@ -25,6 +26,7 @@ impl Data {
             Self::Rasters(_) => "a raster",
             Self::Vectors(_) => "a vector layer",
             Self::Stack(_) => "a stack",
+            Self::Archive(_) => "an archive of finished tiles",
             Self::Overlay(overlay) if overlay.left.has_features() => "an overlay of vector layers",
             Self::Overlay(_) => "an overlay of a raster",
         }
@@ -51,7 +53,12 @@ impl Data {
 
     /// Its remote files, and those of the layers that it is made of.
     pub(crate) fn watches(&self) -> Vec<&Watch> {
-        let own = self.rasters().map(|own| &own.watch).or(self.vectors().map(|own| &own.watch));
+        let own = match self {
+            Self::Rasters(own) => Some(&own.watch),
+            Self::Vectors(own) => Some(&own.watch),
+            Self::Archive(own) => Some(&own.watch),
+            Self::Stack(_) | Self::Overlay(_) => None,
+        };
         let below = self.members().into_iter().flat_map(|layer| layer.data.watches());
         own.filter(|own| !own.is_empty()).into_iter().chain(below).collect()
     }
@@ -61,6 +68,7 @@ impl Data {
         match self {
             Self::Rasters(rasters) => rasters.first().has_changed(),
             Self::Vectors(vectors) => vectors.sources.iter().any(|source| source.has_changed()),
+            Self::Archive(archive) => archive.has_changed(),
             Self::Stack(_) | Self::Overlay(_) => false,
         }
     }
@@ -70,6 +78,7 @@ impl Data {
         match self {
             Self::Rasters(rasters) => rasters.datasets[0].discard(),
             Self::Vectors(vectors) => vectors.sources[0].delete_when_unused(),
+            Self::Archive(own) => own.source.iter().for_each(|own| own.delete_when_unused()),
             Self::Stack(_) | Self::Overlay(_) => {}
         }
     }
@@ -99,6 +108,7 @@ impl Layer {
     pub fn source_path(&self) -> Result<&Path, Error> {
         match &self.data {
             Data::Vectors(vectors) => Ok(vectors.sources[0].path()),
+            Data::Archive(archive) => Ok(&archive.path),
             Data::Rasters(rasters) if !rasters.is_mosaic => Ok(rasters.first().source().path()),
             _ => Err(Error::NotFound(format!(
                 "\"{}\" is a mosaic, a stack or an overlay, and has no one source file",
@@ -109,7 +119,11 @@ impl Layer {
 
     /// A name to save that file under.
     pub fn source_name(&self) -> String {
-        format!("{}.{}", self.id, self.data.vectors().map_or("tif", |vectors| vectors.extension))
+        let extension = match &self.data {
+            Data::Archive(own) => own.archive.container().name(),
+            other => other.vectors().map_or("tif", |vectors| vectors.extension),
+        };
+        format!("{}.{extension}", self.id)
     }
 
     /// Whether it is a vector layer, or an overlay of two.

@@ -22,6 +22,7 @@ mod remote_vectors;
 mod replica;
 mod shared_store;
 mod store;
+mod tile_archive;
 mod vectors;
 mod writes;
 
@@ -53,6 +54,7 @@ use self::shared_store::SharedStore;
 pub(crate) use self::store::write_durably;
 use self::store::{Content, Record, Store};
 pub use self::store::{Upload, UploadOptions};
+pub(crate) use self::tile_archive::TileArchive;
 pub(crate) use self::vectors::Vectors;
 pub(crate) use self::writes::Change;
 use crate::style::Parameters;

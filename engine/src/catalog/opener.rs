@@ -13,7 +13,7 @@ use super::discovery::{find, is_raster_name};
 use super::found_mosaic::found_mosaic;
 use super::remote_files::{RemoteFiles, is_remote};
 use super::store::{Content, Record, Stacked, Store};
-use super::{Data, Dataset, Layer, Member, Rasters, UploadOptions, Vectors};
+use super::{Data, Dataset, Layer, Member, Rasters, TileArchive, UploadOptions, Vectors};
 use crate::Error;
 use crate::style::Parameters;
 
@@ -178,6 +178,9 @@ fn vectors(
     content: Option<&str>,
     found: &str,
 ) -> Result<Data, Error> {
+    if let Some(archive) = TileArchive::open(&source, content)? {
+        return Ok(archive);
+    }
     let options = ReadOptions {
         crs: given_crs(options)?,
         table: options.table.clone(),
@@ -187,7 +190,8 @@ fn vectors(
     match Vectors::read(source, &options, content) {
         Err(VectorError::Unrecognised) => Err(Error::Unrecognised(format!(
             "not a TIFF or a vector file: {found}; expected a GeoTIFF, GeoJSON, FlatGeobuf, \
-             a zipped Shapefile, a GeoPackage, GeoParquet, or CSV with coordinate or WKT columns"
+             a zipped Shapefile, a GeoPackage, GeoParquet, CSV with coordinate or WKT columns, \
+             MBTiles or PMTiles"
         ))),
         vectors => Ok(Data::Vectors(Arc::new(vectors?))),
     }

@@ -45,6 +45,8 @@ pub struct Outline {
     pub has_legend: bool,
     /// The layers of its vector tiles.
     pub vector_layers: Vec<VectorLayer>,
+    /// The one format that it has tiles in, if it is an archive.
+    pub stored_format: Option<Format>,
     /// West exceeds east across the antimeridian.
     degrees: Bounds,
     crs: Option<Crs>,
@@ -100,6 +102,9 @@ impl Layer {
             }
             vector_layers.extend(layer.data.vectors().map(|own| of_vectors(&layer.id, own)));
         }
+        if let Data::Archive(archive) = &self.data {
+            vector_layers = archive.vector_layers();
+        }
         let degrees = widened(found.bounds, buffer / METRES_PER_DEGREE);
         let (west, east) = if degrees.west < degrees.east {
             (degrees.west, degrees.east)
@@ -116,7 +121,8 @@ impl Layer {
             centre: found.centre.into(),
             zooms: found.zooms.0..=found.zooms.1,
             overview_zoom: ((720.0 / side).log2() as u8).max(found.zooms.0).min(found.zooms.1),
-            has_legend,
+            has_legend: has_legend && self.stored_format().is_none(),
+            stored_format: self.stored_format(),
             vector_layers,
             degrees,
             crs: found.crs,
@@ -127,14 +133,18 @@ impl Layer {
     pub fn has_vector_tiles(&self) -> bool {
         match &self.data {
             Data::Stack(members) => members.iter().any(|own| own.layer.has_features()),
-            _ => self.has_features(),
+            _ => self.has_features() || self.stored_format() == Some(Format::Mvt),
         }
     }
 
     /// The tiles of a grid that show it, unless none does.
     pub fn coverage(&self, outline: &Outline, grid: &TileGrid) -> Option<Coverage> {
+        let is_stored = outline.stored_format.is_some();
+        if is_stored && grid.id() != TileGrid::standard()[0].id() {
+            return None;
+        }
         let bounds = box_on(grid, outline.degrees)?.intersection(&grid.bounds())?;
-        let deepest = if outline.vector_layers.is_empty() {
+        let deepest = if is_stored || outline.vector_layers.is_empty() {
             particulars(self, grid).zooms.1
         } else {
             let zoom = DEEPEST_DRAWN.max(*outline.zooms.end());
@@ -159,7 +169,7 @@ impl Layer {
     }
 
     fn credits(&self) -> Vec<&str> {
-        if let Some(own) = &self.options.attribution {
+        if let Some(own) = self.attribution() {
             return vec![own];
         }
         let mut credits = Vec::new();

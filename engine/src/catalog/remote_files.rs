@@ -17,7 +17,7 @@ use super::discovery::is_raster_name;
 use super::found_mosaic::found_mosaic;
 use super::opener::{Opener, given_crs, lone};
 use super::remote_vectors::Download;
-use super::{Data, Dataset, Rasters, UploadOptions};
+use super::{Data, Dataset, Rasters, TileArchive, UploadOptions};
 use crate::Error;
 use crate::remote::{Listing, RemoteFile, Tenure};
 
@@ -28,6 +28,8 @@ pub(super) type Head = (Arc<Object>, Bytes);
 
 pub(super) enum Found {
     Raster(Arc<Dataset>),
+    /// One that is read by ranges.
+    Archive(Data),
     Other(Download),
 }
 
@@ -120,6 +122,9 @@ impl Opener {
         allowed: &Allowed,
         crs: Option<Crs>,
     ) -> Result<Found, Error> {
+        if let Some(archive) = TileArchive::open_remote(&head.0, &head.1)? {
+            return Ok(Found::Archive(archive));
+        }
         match self.remote_raster(&head, crs) {
             Err(DecodeError::NotTiff(_)) if !is_raster_name(&name_of(head.0.location())) => {
                 self.download(head.0, allowed).map(Found::Other)
@@ -131,6 +136,7 @@ impl Opener {
     pub(super) fn read_found(&self, found: &Found, options: &UploadOptions) -> Result<Data, Error> {
         match found {
             Found::Raster(dataset) => Ok(lone(Arc::clone(dataset))),
+            Found::Archive(archive) => Ok(archive.clone()),
             Found::Other(download) => self.read_download(download, options),
         }
     }

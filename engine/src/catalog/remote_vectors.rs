@@ -17,7 +17,7 @@ const LONGEST_NAME: usize = 200;
 
 /// A remote file, and those beside it, in a folder that is removed when this is dropped.
 pub(super) struct Download {
-    _folder: TempDir,
+    folder: Arc<TempDir>,
     pub(super) path: PathBuf,
     objects: Vec<Arc<Object>>,
     content: blake3::Hash,
@@ -59,7 +59,7 @@ impl Opener {
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(Download { _folder: folder, path, objects, content: hasher.finalize() })
+        Ok(Download { folder: Arc::new(folder), path, objects, content: hasher.finalize() })
     }
 
     pub(super) fn read_download(
@@ -68,10 +68,19 @@ impl Opener {
         options: &UploadOptions,
     ) -> Result<Data, Error> {
         let mut data = self.in_place(&download.path, options)?;
+        if let Data::Archive(own) = &mut data
+            && let Some(archive) = Arc::get_mut(own)
+        {
+            archive.fingerprint = download.content;
+            archive.watch = Watch::of_downloads(&download.objects);
+            archive.download = Some(Arc::clone(&download.folder));
+            return Ok(data);
+        }
         let vectors = if let Data::Vectors(own) = &mut data { Arc::get_mut(own) } else { None };
         let Some(vectors) = vectors else {
             return Err(Error::Unusable(
-                "a remote file must be a GeoTIFF or a vector file; upload this one".into(),
+                "a remote file must be a GeoTIFF, a vector file or an archive; upload this one"
+                    .into(),
             ));
         };
         // It is known by its content, not by where it lay for a moment.

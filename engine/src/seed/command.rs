@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tilery_archive::{ArchiveError, Container, Output};
-use tilery_config::{BackendChoice, Settings};
+use tilery_archive::{Container, Output};
+use tilery_config::{BackendChoice, Settings, without_secrets};
 
 use super::crew::Starting;
+use super::destination::{Destination, Found};
 use super::{Estimate, Means, Progress, SeedOrder, Seeding};
 use crate::schedule::Scheduler;
 use crate::{Engine, Error, Layer, UploadOptions};
@@ -22,6 +23,7 @@ pub struct Seeder {
     /// It plans, and renders on the CPU.
     engine: Arc<Engine>,
     means: Means,
+    settings: Settings,
 }
 
 impl Seeder {
@@ -47,7 +49,7 @@ impl Seeder {
             trusts_sources: settings.trust_sources,
             is_job: false,
         };
-        Ok(Self { engine, means })
+        Ok(Self { engine, means, settings: settings.clone() })
     }
 
     /// A file, a folder of rasters, a stored layer, or a list of those with commas between.
@@ -69,7 +71,7 @@ impl Seeder {
     ) -> Result<Estimate, Error> {
         let scratch = tempfile::tempdir()?;
         layer.derive_in(scratch.path());
-        Seeding::new(&self.engine, layer, order, (Container::of_name(out), MOST_TILES))?.estimate()
+        self.prepare(layer, order, out)?.estimate()
     }
 
     /// Writes the tiles that `out` lacks.
@@ -80,25 +82,33 @@ impl Seeder {
         out: &Path,
         mut watch: impl FnMut(&Progress),
     ) -> Result<Progress, Error> {
-        let at_out = |error: ArchiveError| match (error.to_string(), Error::from(error)) {
-            (_, Error::DiskFull) => Error::DiskFull,
-            (cause, _) => Error::Unusable(format!("{}: {cause}", out.display())),
+        let destination = Destination::new(out, order.shard, &self.settings)?;
+        let at_out = |error: Error| match error {
+            Error::DiskFull => error,
+            other => other.behind(without_secrets(&out.to_string_lossy())),
         };
-        let output = Output::claim(out, order.shard).map_err(at_out)?;
+        let output =
+            Output::claim(&destination.local, order.shard).map_err(|own| at_out(own.into()))?;
         layer.derive_in(&output.scratch()?);
-        let seeding =
-            Seeding::new(&self.engine, layer, order, (Container::of_name(out), MOST_TILES))?;
-        let (total, writer) = (seeding.total(), output.writer(&seeding.about, &seeding.run));
-        let Some(writer) = writer.map_err(at_out)? else {
-            let stored = tilery_archive::Archive::open(out)?.stored();
-            return Ok(Progress { total, earlier: total, stored, ..Progress::default() });
-        };
-        let progress = seeding.run(&*writer, &self.means, |progress| {
-            watch(progress);
-            true
-        })?;
-        let decoded = self.engine.metrics.blocks_decoded();
-        tracing::debug!(blocks_decoded = decoded, "every tile is made");
-        output.finish(writer).map_err(at_out).map(|()| progress)
+        let seeding = self.prepare(layer, order, out)?;
+        let progress =
+            match destination.open(&output, &seeding.about, &seeding.run).map_err(at_out)? {
+                Found::Complete(stored) => seeding.found_complete(stored),
+                Found::Unfinished(writer) => {
+                    let progress = seeding.run(&*writer, &self.means, |progress| {
+                        watch(progress);
+                        true
+                    })?;
+                    let decoded = self.engine.metrics.blocks_decoded();
+                    tracing::debug!(blocks_decoded = decoded, "every tile is made");
+                    output.finish(writer).map_err(|own| at_out(own.into()))?;
+                    progress
+                }
+            };
+        destination.publish().map_err(at_out).map(|()| progress)
+    }
+
+    fn prepare(&self, layer: &Layer, order: &SeedOrder, out: &Path) -> Result<Seeding, Error> {
+        Seeding::new(&self.engine, layer, order, (Some(Container::of_name(out)), MOST_TILES))
     }
 }

@@ -29,6 +29,8 @@ const CHECKPOINT_SHARE: u32 = 5;
 const GPU_THREADS_PER_CORE: usize = 2;
 const FEWEST_GPU_THREADS: usize = 12;
 const GPU_THREADS_OF_A_JOB: usize = 2;
+/// Some wait for the network while the others render.
+const REMOTE_THREADS_PER_CORE: usize = 2;
 /// Batches that a thread has planned ahead. Together they outlast one batch of nvCOMP's.
 const AHEAD: usize = 6;
 /// The same while the GPU is starting, when there is nothing to do but verify their blocks.
@@ -114,7 +116,8 @@ impl Seeding {
             failure: OnceLock::new(),
             is_stopped: AtomicBool::new(false),
         };
-        let was_stopped = crew.lead(cores, &mut watch);
+        let was_stopped = crew
+            .lead(if self.is_remote { REMOTE_THREADS_PER_CORE * cores } else { cores }, &mut watch);
         // What was written is kept even after a failure, so that the next attempt need not repeat it.
         let saved = writer.checkpoint();
         crew.failure.into_inner().map_or(Ok(()), Err)?;
@@ -207,6 +210,8 @@ impl Crew<'_> {
         let bytes = || ahead.iter().flat_map(|own| &own.blocks).map(Block::decoded_len).sum();
         match self.means.gpu() {
             _ if ahead.is_empty() => true,
+            // Fetched bytes wait in host memory.
+            _ if self.seeding.is_remote => false,
             Some((_, gpu)) => {
                 ahead.len() < AHEAD && gpu.decoder.capacity() / 2 / self.gpu_threads > bytes()
             }
@@ -277,19 +282,24 @@ impl Crew<'_> {
         let Some((scheduler, gpu)) = self.means.gpu() else {
             let make = |(place, planned)| {
                 self.give_way();
-                runtime.block_on(self.seeding.make(place, planned, None))
+                let queued = self.seeding.is_for_cache.into();
+                self.as_own(queued, || runtime.block_on(self.seeding.make(place, planned, None)))
             };
             return tiles.take_while(|_| !self.is_stopped()).map(make).collect();
         };
         self.give_way();
         gpu.loader.load(blocks);
-        let count = batch.places.len() as i64;
         let makings =
             tiles.map(|(place, planned)| self.seeding.make(place, planned, Some(scheduler)));
-        self.queued.fetch_add(count, Ordering::Relaxed);
-        let made = runtime.block_on(try_join_all(makings));
-        self.queued.fetch_sub(count, Ordering::Relaxed);
-        made
+        self.as_own(batch.places.len() as i64, || runtime.block_on(try_join_all(makings)))
+    }
+
+    /// Does work that puts some tiles in the scheduler's queue, which are then not taken for requests.
+    fn as_own<T>(&self, queued: i64, work: impl FnOnce() -> T) -> T {
+        self.queued.fetch_add(queued, Ordering::Relaxed);
+        let outcome = work();
+        self.queued.fetch_sub(queued, Ordering::Relaxed);
+        outcome
     }
 
     fn give_way(&self) {
@@ -303,10 +313,9 @@ impl Crew<'_> {
     }
 
     fn write(&self, batch: Batch, made: Vec<Made>) -> Result<(), Error> {
-        let (mut tiles, mut by_backend, mut bytes) = (Vec::new(), [0; 2], 0);
+        let (mut tiles, mut by_backend) = (Vec::new(), [0; 2]);
         for (place, (file, backend)) in batch.places.into_iter().zip(made) {
             by_backend[backend as usize] += 1;
-            bytes += file.as_ref().map_or(0, Vec::len) as u64;
             tiles.extend(file.map(|file| (place, file)));
         }
         let stored = tiles.len() as u64;
@@ -315,7 +324,6 @@ impl Crew<'_> {
         progress.on_cpu += by_backend[0];
         progress.on_gpu += by_backend[1];
         progress.stored += stored;
-        progress.bytes += bytes;
         Ok(())
     }
 }

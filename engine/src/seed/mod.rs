@@ -3,8 +3,10 @@
 mod blank;
 mod command;
 mod crew;
+mod destination;
 mod estimate;
 mod order;
+mod prefix;
 mod reach;
 mod silhouette;
 mod tile;
@@ -21,6 +23,7 @@ use tilery_vector::{Shapes, degree_bounds, project};
 
 pub use self::command::Seeder;
 pub(crate) use self::crew::Means;
+pub use self::destination::merge_shards;
 pub use self::estimate::{Estimate, ZoomEstimate};
 pub use self::order::SeedOrder;
 use self::reach::{Reach, Surveyor};
@@ -46,8 +49,6 @@ pub struct Progress {
     pub on_gpu: u64,
     /// Those of any attempt that are not blank.
     pub stored: u64,
-    /// The size of those that this attempt made.
-    pub bytes: u64,
 }
 
 impl Progress {
@@ -69,6 +70,9 @@ pub(crate) struct Seeding {
     recipe: Arc<Recipe>,
     format: Format,
     scale: u32,
+    is_for_cache: bool,
+    /// Whether it reads files on other machines.
+    is_remote: bool,
     walk: Walk,
     /// The whole run's tiles at each zoom.
     counts: Vec<u64>,
@@ -79,16 +83,18 @@ pub(crate) struct Seeding {
 }
 
 impl Seeding {
-    /// More tiles than `limit` are refused. It blocks.
+    /// Without a container the tiles go to the engine's cache. More than `limit` are refused. It blocks.
     pub(crate) fn new(
         engine: &Arc<Engine>,
         layer: &Layer,
         order: &SeedOrder,
-        (container, limit): (Container, u64),
+        (container, limit): (Option<Container>, u64),
     ) -> Result<Self, Error> {
         let ((format, extension), query, area) = (order.format()?, order.query()?, order.area()?);
         let (grid, runtime) = (engine.grids.get(order.grid.as_deref())?, runtime()?);
-        if container != Container::Folder && grid.id() != TileGrid::standard()[0].id() {
+        if container.is_some_and(|own| own != Container::Folder)
+            && grid.id() != TileGrid::standard()[0].id()
+        {
             let cause = "MBTiles and PMTiles hold only WebMercatorQuad; write others to a folder";
             return Err(Error::parameter("grid", cause));
         }
@@ -123,12 +129,19 @@ impl Seeding {
             recipe,
             format,
             scale: order.scale,
+            is_for_cache: container.is_none(),
+            is_remote: !layer.data.watches().is_empty(),
             walk,
             counts,
             own: start(shard.index)..start(shard.index + 1),
             about: about(outline, extension, [first, last], area.as_ref()),
             run: Run { parameters, shard, stored: 0 },
         })
+    }
+
+    /// The progress of a run whose output was complete already, with `stored` tiles.
+    pub(crate) fn found_complete(&self, stored: u64) -> Progress {
+        Progress { total: self.total(), earlier: self.total(), stored, ..Progress::default() }
     }
 
     /// How many tiles this shard visits.

@@ -47,7 +47,7 @@ impl SeedOrder {
         if !(1..=2).contains(&self.scale) {
             return Err(Error::parameter("scale", format!("it is {}, not 1 or 2", self.scale)));
         }
-        Ok((format, ["png", "jpg", "webp", "tif", "mvt"][format as usize]))
+        Ok((format, format.extension()))
     }
 
     /// A person typed it, so every name must be a parameter, perhaps for one layer of a stack.

@@ -124,6 +124,7 @@ impl Surveyor<'_> {
             Making::PerPixel(_, exact, style) | Making::Pieces(exact, style) => {
                 self.filled(self.of_overlay(exact, margin(&style.method)).await?, &style.method)
             }
+            Making::Stored(..) => Reach::Everywhere,
             Making::Stack(recipes) => {
                 let mut parts = Vec::new();
                 for (_, recipe) in recipes {

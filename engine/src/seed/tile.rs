@@ -1,6 +1,7 @@
 //! Makes one tile, by the plan that would serve it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tilery_archive::Place;
 use tilery_decode::{Block, DecodeError};
@@ -10,7 +11,9 @@ use super::Seeding;
 use super::blank::{is_blank_picture, is_blank_png, may_be_blank};
 use crate::frame::Frame;
 use crate::schedule::{Scheduler, lost_work};
-use crate::{Backend, Error, Format};
+use crate::{Backend, Error, Format, ImageRequest};
+
+const OVERLOAD_PAUSE: Duration = Duration::from_millis(500);
 
 /// A tile's file, unless it is blank, and what made it.
 pub(super) type Made = (Option<Vec<u8>>, Backend);
@@ -20,6 +23,8 @@ pub(super) type Made = (Option<Vec<u8>>, Backend);
 pub(super) enum Planned {
     Image(Plan),
     Features(Frame),
+    /// For the cache, which may have it already.
+    Request(ImageRequest),
     /// No file lies under it.
     Blank,
 }
@@ -43,7 +48,10 @@ impl Seeding {
 
     pub(super) async fn plan(&self, place: Place) -> Result<Planned, Error> {
         let frame = self.frame(place)?;
-        if self.format == Format::Mvt {
+        if self.is_for_cache {
+            let recipe = Arc::clone(&self.recipe);
+            return Ok(Planned::Request(ImageRequest::new(recipe, frame, self.format)));
+        } else if self.format == Format::Mvt {
             return Ok(Planned::Features(frame));
         }
         let plan = self.engine.plan_image(&self.recipe, &frame, self.format).await;
@@ -60,6 +68,9 @@ impl Seeding {
         device: Option<&Scheduler>,
     ) -> Result<Made, Error> {
         let made = match planned {
+            Planned::Request(request) => {
+                return self.cache(&request).await.map_err(|own| at(place, own));
+            }
             Planned::Blank => Ok((None, Backend::Cpu)),
             Planned::Image(plan) => self.make_image(place, plan, device).await,
             Planned::Features(frame) => {
@@ -68,6 +79,16 @@ impl Seeding {
             }
         };
         made.inspect(|made| self.engine.metrics.count_tile(made.1)).map_err(|own| at(place, own))
+    }
+
+    /// The cache keeps the file, so an empty one stands for it.
+    async fn cache(&self, request: &ImageRequest) -> Result<Made, Error> {
+        loop {
+            match self.engine.image(request).await {
+                Err(Error::Overloaded(_)) => tokio::time::sleep(OVERLOAD_PAUSE).await,
+                image => return Ok((Some(Vec::new()), image?.backend)),
+            }
+        }
     }
 
     async fn make_image(
@@ -117,6 +138,6 @@ impl Seeding {
 fn at(Place { z, x, y }: Place, error: Error) -> Error {
     match error {
         Error::DiskFull => error,
-        other => Error::Unusable(format!("the tile {z}/{x}/{y} cannot be made: {other}")),
+        other => other.behind(format_args!("the tile {z}/{x}/{y} cannot be made")),
     }
 }

@@ -99,6 +99,7 @@ impl Engine {
             Data::Overlay(overlay) if let Some(rasters) = overlay.left.data.rasters() => {
                 (rasters, Some(self.analyst.mask(overlay, &parameters).await?))
             }
+            Data::Archive(_) => return Err(layer.only_tiles()),
             Data::Stack(members) => {
                 let mut layers = Vec::new();
                 for Member { layer, .. } in &**members {

@@ -66,6 +66,11 @@ impl Format {
             .map(|(_, format)| format)
     }
 
+    /// Its usual file extension.
+    pub fn extension(self) -> &'static str {
+        ["png", "jpg", "webp", "tif", "mvt"][self as usize]
+    }
+
     /// Its media type.
     pub fn media_type(self) -> &'static str {
         [

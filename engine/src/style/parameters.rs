@@ -171,6 +171,7 @@ impl Parameters {
             }
             Data::Vectors(vectors) => vector::compile(self, vectors, "", Format::Png).map(drop),
             Data::Overlay(overlay) => overlay.check(self),
+            Data::Archive(_) => Ok(()),
             Data::Stack(members) => members.iter().try_for_each(|member| {
                 let own = self.suiting(&member.layer.data).over(&member.style);
                 own.over(&member.layer.style).check(&member.layer.data)
@@ -185,7 +186,9 @@ impl Parameters {
             let kind = [(FOR_RASTERS, "rasters"), (FOR_OVERLAYS, "overlays")]
                 .into_iter()
                 .find(|own| own.0.contains(name));
-            let kind = kind.map_or("vector layers", |own| own.1);
+            let others =
+                if SHARED.contains(name) { "layers that are rendered" } else { "vector layers" };
+            let kind = kind.map_or(others, |own| own.1);
             Err(Error::parameter(name, format!("it is for {kind}, and this is {}", data.kind())))
         })
     }
@@ -255,8 +258,9 @@ pub(super) fn is_foreign(name: &str, data: &Data) -> bool {
 }
 
 fn suits(name: &str, data: &Data) -> bool {
-    SHARED.contains(&name)
+    (SHARED.contains(&name) && !matches!(data, Data::Archive(_)))
         || match data {
+            Data::Archive(_) => false,
             Data::Rasters(_) => FOR_RASTERS.contains(&name),
             Data::Vectors(_) => FOR_VECTORS.contains(&name) || FOR_DRAWING.contains(&name),
             Data::Overlay(overlay) => {

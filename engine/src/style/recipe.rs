@@ -9,7 +9,7 @@ use tilery_render::{Blend, Stage};
 use super::{
     Chosen, Exact, Format, Legend, Parameters, PerPixel, PieceStyle, Query, Values, vector,
 };
-use crate::catalog::{Data, Rasters, Vectors};
+use crate::catalog::{Data, Rasters, TileArchive, Vectors};
 use crate::schedule::{Cost, blocking};
 use crate::{Engine, Error, Layer};
 
@@ -30,6 +30,8 @@ pub(crate) enum Making {
     PerPixel(PerPixel, Arc<Exact>, PieceStyle),
     /// An overlay, from the exact pieces under the tile.
     Pieces(Arc<Exact>, PieceStyle),
+    /// One tile of an archive.
+    Stored(Arc<TileArchive>, tilery_archive::Place),
 }
 
 #[derive(Clone, Debug)]
@@ -55,7 +57,7 @@ pub(crate) struct Recipe {
 }
 
 impl Recipe {
-    pub(super) fn new(making: Making, identity: blake3::Hash) -> Self {
+    pub(crate) fn new(making: Making, identity: blake3::Hash) -> Self {
         let (colours, legend, is_exact, cost) = Default::default();
         Self { making, colours, legend, is_exact, coat: (Blend::Normal, 1.0), identity, cost }
     }
@@ -135,6 +137,7 @@ impl Engine {
     ) -> Result<Arc<Recipe>, Error> {
         given.check_kind(&layer.data)?;
         let vectors = match &layer.data {
+            Data::Archive(_) => return Err(layer.only_tiles()),
             Data::Overlay(overlay) if format != Format::Mvt || layer.has_features() => {
                 return Ok(Arc::new(self.compile_overlay(layer, overlay, given, format).await?));
             }

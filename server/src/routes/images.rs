@@ -140,7 +140,11 @@ pub(super) async fn of_layer(
 ) -> Reply {
     let (engine, started) = (&state.engine, Instant::now());
     let wanted = engine.request(layer, region, format, style).await?;
-    let image = async { Ok((engine.image(&wanted).await?, format.media_type())) };
+    let image = async {
+        let image = engine.image(&wanted).await?;
+        let media_type = wanted.format_of(&image).media_type();
+        Ok((image, media_type))
+    };
     respond(request, state, (wanted.key(), started), image).await
 }
 

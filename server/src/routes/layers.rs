@@ -65,19 +65,23 @@ impl Listed {
             |rel, extension| link(rel, format!("{own}/tiles/{{z}}/{{x}}/{{y}}.{extension}"));
         let mut links = vec![
             link("self", own.clone()),
-            template("tiles", "png"),
+            template("tiles", description.extension),
             link("preview", sample_tile_path(&description)),
             link("tilejson", format!("{own}/tilejson.json")),
             link("wmts", format!("{own}/WMTSCapabilities.xml")),
-            link("statistics", format!("{own}/statistics")),
-            link("legend", format!("{own}/legend.png")),
         ];
+        if layer.stored_format().is_none() {
+            links.push(link("statistics", format!("{own}/statistics")));
+            links.push(link("legend", format!("{own}/legend.png")));
+        }
         links.extend(
             own.strip_prefix("/layers").map(|id| link("ogc", format!("/ogc/collections{id}"))),
         );
         links.extend(layer.source_path().ok().map(|_| link("source", format!("{own}/source"))));
         if layer.has_features() {
             links.push(link("features", format!("{own}/features.geojson")));
+        }
+        if layer.has_features() || description.extension == "mvt" {
             links.push(template("vector-tiles", "mvt"));
         }
         Self::Served { description, links }
@@ -86,7 +90,7 @@ impl Listed {
 
 pub(crate) fn sample_tile_path(description: &LayerDescription) -> String {
     let (z, x, y) = description.sample_tile;
-    format!("{}/tiles/{z}/{x}/{y}@2x.png", description.address)
+    format!("{}/tiles/{z}/{x}/{y}@2x.{}", description.address, description.extension)
 }
 
 /// Every layer.

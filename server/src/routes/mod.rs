@@ -6,6 +6,7 @@
 mod cog;
 mod features;
 mod images;
+mod jobs;
 mod layers;
 mod ogc;
 mod openapi;
@@ -42,6 +43,7 @@ type Reply = Result<HttpResponse, Problem>;
 
 pub(crate) struct State {
     pub(crate) engine: Arc<Engine>,
+    pub(crate) jobs: Arc<tilery_engine::Jobs>,
     pub(crate) metrics: HttpMetrics,
     pub(crate) cache_control: HeaderValue,
     pub(crate) settings: Settings,
@@ -69,6 +71,7 @@ enum Route<'a> {
     Zonal { raster: &'a str, polygons: &'a str },
     Wmts(wmts::Route<'a>),
     Ogc(ogc::Route<'a>),
+    Jobs(jobs::Route<'a>),
     Unknown,
 }
 
@@ -114,6 +117,7 @@ impl<'a> Route<'a> {
             ["zonal", raster, polygons] => (Self::Zonal { raster, polygons }, "zonal"),
             ["wmts", ref rest @ ..] => Self::within(wmts::Route::of_service(rest), Self::Wmts),
             ["ogc", ref rest @ ..] => Self::within(ogc::Route::find(rest), Self::Ogc),
+            ["jobs", ref rest @ ..] => Self::within(jobs::Route::find(rest), Self::Jobs),
             ["layers"] => (Self::Layers, "layers"),
             ["cog" | "colorMaps" | "tileMatrixSets", ..] => {
                 Self::within(cog::Route::find(segments), Self::Cog)
@@ -223,6 +227,7 @@ async fn answer(
         )),
         (_, Route::Cog(route)) => Ok(cog::answer(request, body, state, route).await),
         ("OPTIONS", _) => Ok(preflight(READS)),
+        (_, Route::Jobs(route)) => jobs::answer(request, body, state, route).await,
         ("PUT", Route::Of(Subject::Layer(id), Reading::Description)) => {
             layers::put(request, body, state, id).await
         }

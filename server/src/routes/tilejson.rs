@@ -62,7 +62,7 @@ struct TileJsonLayer {
 pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<Layer>) -> Reply {
     let query = Query(request.query_string());
     let style = PassedOn::of(query, OWN_PARAMETERS);
-    let (format, extension) = tile_format(query)?;
+    let (format, extension) = tile_format(query, layer.usual_format())?;
     let is_doubled = query.whole("tile_scale", 1.0..=2.0)? == Some(2.0);
     let asked = |name| Ok::<_, Problem>(query.whole(name, 0.0..=DEEPEST)?.map(|zoom| zoom as u8));
     let (least, most) = (asked("minzoom")?, asked("maxzoom")?);
@@ -102,8 +102,8 @@ pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<La
 }
 
 /// The format that `tile_format` names, and its extension.
-pub(super) fn tile_format(query: Query<'_>) -> Result<(Format, String), Problem> {
-    let extension = query.get("tile_format").unwrap_or_else(|| "png".into());
+pub(super) fn tile_format(query: Query<'_>, usual: Format) -> Result<(Format, String), Problem> {
+    let extension = query.get("tile_format").unwrap_or_else(|| usual.extension().into());
     let format = Format::from_extension(&extension).ok_or_else(|| {
         Problem::bad_request(format!(
             "tile_format: \"{extension}\" is not one of png, jpg, webp, tif, mvt"

@@ -224,7 +224,9 @@ async fn collection(engine: &Arc<Engine>, id: &str, links: Links) -> Reply {
 
 fn described(outline: Outline, links: &Links) -> Collection {
     let (own, has_vectors) = (collection_path(&outline), !outline.vector_layers.is_empty());
+    let has_vectors = has_vectors || outline.stored_format == Some(tilery_engine::Format::Mvt);
     let kinds = [Kind::Map, Kind::Coverage].into_iter().chain(has_vectors.then_some(Kind::Vector));
+    let kinds = kinds.filter(|kind| outline.stored_format.is_none_or(|own| kind.holds(own)));
     let lists = kinds.map(|kind| {
         links.styled(&relation(&format!("tilesets-{}", kind.name())), &kind.path(&outline))
     });

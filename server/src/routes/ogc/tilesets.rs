@@ -47,12 +47,18 @@ impl Kind {
     }
 
     /// With their values of `f`. The first is the default.
-    fn formats(self) -> &'static [(Format, &'static str)] {
-        match self {
+    fn formats(self, stored: Option<Format>) -> &'static [(Format, &'static str)] {
+        let all: &'static [_] = match self {
             Self::Map => &[(Format::Png, "png"), (Format::Jpeg, "jpeg"), (Format::WebP, "webp")],
             Self::Coverage => &[(Format::Cog, "tif")],
             Self::Vector => &[(Format::Mvt, "mvt")],
-        }
+        };
+        all.iter().find(|own| Some(own.0) == stored).map_or(all, std::slice::from_ref)
+    }
+
+    /// Whether it has the format of an archive's tiles.
+    pub(super) fn holds(self, stored: Format) -> bool {
+        self.formats(None).iter().any(|own| own.0 == stored)
     }
 
     /// Clients that skip the links look for any layer's tiles under `/tiles`.
@@ -69,7 +75,9 @@ async fn find(
 ) -> Result<(Arc<Layer>, Kind, Outline), Problem> {
     let layer = state.engine.layer(id).await?;
     let kind = kind.for_layer(&layer);
-    let outline = checked_outline(state, Arc::clone(&layer), kind.formats()[0].0, style).await?;
+    let outline =
+        checked_outline(state, Arc::clone(&layer), kind.formats(layer.stored_format())[0].0, style)
+            .await?;
     Ok((layer, kind, outline))
 }
 
@@ -136,7 +144,7 @@ pub(super) async fn tile(
 ) -> Reply {
     let layer = state.engine.layer(id).await?;
     let (column, extension) = name.split_once('.').map_or((name, None), |(a, b)| (a, Some(b)));
-    let formats = kind.for_layer(&layer).formats();
+    let formats = kind.for_layer(&layer).formats(layer.stored_format());
     let named = extension.map(str::to_owned).or_else(|| Query(request.query_string()).get("f"));
     let format = match &named {
         Some(name) => named_format(name, formats)?,
@@ -195,7 +203,7 @@ fn tileset(outline: Outline, kind: Kind, coverage: &Coverage, links: &Links) -> 
     let mut entry = entry(&outline, kind, grid, links);
     let tiles =
         format!("{}/{}/{{tileMatrix}}/{{tileRow}}/{{tileCol}}", kind.path(&outline), grid.id());
-    entry.links.extend(kind.formats().iter().map(|(format, name)| Link {
+    entry.links.extend(kind.formats(outline.stored_format).iter().map(|(format, name)| Link {
         r#type: format.media_type(),
         templated: true,
         ..links.plain("item", &links.style.clone().with("f", name).after(&tiles))

@@ -49,7 +49,12 @@ pub(super) const OLDER_MEDIA_TYPE: &str = "application/vnd.oai.openapi+json;vers
 struct Api;
 
 static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
-    let parts = [wmts::Api::openapi(), ogc::Api::openapi(), cog::Api::openapi()];
+    let parts = [
+        wmts::Api::openapi(),
+        ogc::Api::openapi(),
+        super::jobs::Api::openapi(),
+        cog::Api::openapi(),
+    ];
     let mut document =
         json!(parts.into_iter().fold(Api::openapi(), |all, own| all.merge_from(own)));
     shared::complete(&mut document);

@@ -159,7 +159,7 @@ async fn of_layer(
     style: &PassedOn,
 ) -> Result<Capabilities, Exception> {
     let query = Query(request.query_string());
-    let (format, extension) = tile_format(query)?;
+    let (format, extension) = tile_format(query, layer.usual_format())?;
     let outline = checked_outline(state, Arc::clone(&layer), format, style).await?;
     let chosen = query.get("tile_format").map(|_| (format, extension));
     let (engine, base, style) = (Arc::clone(&state.engine), state.base(request), style.clone());
@@ -196,16 +196,20 @@ impl Place<'_> {
         outline: Outline,
         chosen: Option<(Format, String)>,
     ) -> Offer {
-        let (formats, extension) = match chosen {
-            Some((format, extension)) => (vec![format], extension),
-            None => (vec![Format::Png, Format::Jpeg, Format::WebP], "png".into()),
-        };
+        let (formats, extension) =
+            match chosen.or(outline.stored_format.map(|own| (own, own.extension().into()))) {
+                Some((format, extension)) => (vec![format], extension),
+                None => (vec![Format::Png, Format::Jpeg, Format::WebP], "png".into()),
+            };
         let to = |path: String| self.base.to(&self.style.after(&path));
         Offer {
             coverages: engine.coverages(layer, &outline),
             formats,
             tile_template: to(format!("{}/{TILE_PATH}.{extension}", self.folder)),
-            info_template: Some(to(format!("{}/{TILE_PATH}/{{J}}/{{I}}.json", self.folder))),
+            info_template: outline
+                .stored_format
+                .is_none()
+                .then(|| to(format!("{}/{TILE_PATH}/{{J}}/{{I}}.json", self.folder))),
             legend: outline.has_legend.then(|| to(format!("{}/legend.png", outline.address))),
             outline,
         }

@@ -1,0 +1,79 @@
+//! Serves an archive's tiles as they are stored.
+
+use std::sync::Arc;
+
+use tilery_archive::Place;
+use tilery_decode::SampleType;
+use tilery_geo::TileGrid;
+use tilery_render::{Form, Picture, encode_cog, encode_jpeg, encode_png, encode_webp};
+
+use crate::catalog::{Data, TileArchive};
+use crate::frame::Frame;
+use crate::schedule::blocking;
+use crate::style::{Making, Parameters, Recipe};
+use crate::{Error, Format, Layer, Query, Region};
+
+impl Layer {
+    /// The one format that it has tiles in, if it is an archive.
+    pub fn stored_format(&self) -> Option<Format> {
+        if let Data::Archive(archive) = &self.data { Some(archive.format) } else { None }
+    }
+
+    /// The format of its tiles where none is asked for.
+    pub fn usual_format(&self) -> Format {
+        self.stored_format().unwrap_or(Format::Png)
+    }
+
+    /// Why an archive cannot do what other layers do.
+    pub(crate) fn only_tiles(&self) -> Error {
+        let (id, extension) = (&self.id, self.usual_format().extension());
+        Error::BadParameter(format!(
+            "\"{id}\" is an archive of finished tiles, and has only those: \
+             /tiles/{{z}}/{{x}}/{{y}}.{extension} in WebMercatorQuad, with no style"
+        ))
+    }
+
+    /// For one tile of its archive, which `region` has been checked to be on some grid.
+    pub(crate) fn stored_recipe(
+        &self,
+        archive: &Arc<TileArchive>,
+        region: Region<'_>,
+        (format, query): (Format, Query<'_>),
+    ) -> Result<Arc<Recipe>, Error> {
+        Parameters::from_query(query)?.check_kind(&self.data)?;
+        let mercator = TileGrid::standard()[0].id();
+        match region {
+            Region::Tile { grid, place: [z, x, y], .. }
+                if format == archive.format && grid.is_none_or(|id| id == mercator) =>
+            {
+                let place = Place { z: z as u8, x: x as u32, y: y as u32 };
+                let making = Making::Stored(Arc::clone(archive), place);
+                Ok(Arc::new(Recipe::new(making, archive.fingerprint)))
+            }
+            _ => Err(self.only_tiles()),
+        }
+    }
+}
+
+/// The tile, or where the archive has none, one with nothing visible.
+pub(crate) async fn read(
+    archive: &Arc<TileArchive>,
+    place: Place,
+    frame: &Frame,
+) -> Result<Vec<u8>, Error> {
+    let (archive, frame) = (Arc::clone(archive), frame.clone());
+    blocking(move || archive.tile(place)?.map_or_else(|| blank(archive.format, &frame), Ok)).await
+}
+
+fn blank(format: Format, frame: &Frame) -> Result<Vec<u8>, Error> {
+    let form = Form::new(frame.size, 1, SampleType::U8);
+    let mut picture = Picture::new(form);
+    picture.parts_mut::<u8>().1.fill(0);
+    match format {
+        Format::Png => Ok(encode_png(&picture)),
+        Format::Jpeg => encode_jpeg(&picture).map_err(Error::Internal),
+        Format::WebP => encode_webp(&picture, true).map_err(Error::Internal),
+        Format::Cog => Ok(encode_cog(&frame.describe_burn(&form), &[&picture])),
+        Format::Mvt => Ok(Vec::new()),
+    }
+}
