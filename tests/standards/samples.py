@@ -6,6 +6,7 @@ from support.features import geojson
 
 PLOT = shapely.box(13.83, 47.97, 13.85, 47.99)
 BOX = dict(zip(["west", "south", "east", "north"], PLOT.bounds, strict=True))
+JOB = {"layer": "dem", "zoom": "0-1"}
 VARIABLES = {
     **dict.fromkeys(["id", "layer", "collectionId", "left", "right", "polygons"], "plots"),
     **dict.fromkeys(["grid", "tileMatrixSet", "tileMatrixSetId"], "WebMercatorQuad"),
@@ -24,10 +25,13 @@ class Samples:
         self.features = geojson([PLOT], crs=None, name=["west"], pop=[10])
         server.upload(self.file, "dem")
         server.send(self.features, "plots")
+        self.job = server.ask("POST", "/jobs", json=JOB).json()["id"]
+        server.get(f"/jobs/{self.job}", wait=60)
 
     def variables(self, path):
         formats = {"/features.": "geojson", "{i}": "json"}
-        return VARIABLES | {"format": own for part, own in formats.items() if part in path}
+        real = VARIABLES | {"job": self.job}
+        return real | {"format": own for part, own in formats.items() if part in path}
 
     def request(self, verb, path):
         """The address, and the options of `requests`."""
@@ -38,7 +42,9 @@ class Samples:
             options["params"] = {"url": self.file}
         if verb == "put":
             options["data"] = '{"opacity": 0.5}' if path.endswith("/style") else self.features
-        if verb == "post":
+        if (verb, path) == ("post", "/jobs"):
+            options["json"] = JOB
+        elif verb == "post":
             geometry = shapely.geometry.mapping(PLOT)
             options["json"] = {"type": "Feature", "properties": {}, "geometry": geometry}
         return path.format(**self.variables(path)), options

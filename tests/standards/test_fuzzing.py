@@ -6,7 +6,7 @@ import os
 import hypothesis
 import schemathesis
 from hypothesis import strategies
-from samples import Samples
+from samples import JOB, Samples
 
 EXAMPLES = int(os.environ.get("TILERY_FUZZ_EXAMPLES", "2"))
 SEED = int(os.environ.get("TILERY_FUZZ_SEED", "1"))
@@ -32,7 +32,9 @@ def ground(case, samples, random):
     case.query = dict(random.sample(given, min(len(given), random.randint(0, 3))))
     if case.path.endswith("/wmts"):
         case.query = WMTS | {"Request": random.choice(["GetTile", "GetFeatureInfo"])} | case.query
-    # Sources and destinations are only ever the test's own files.
+    if case.path == "/jobs" and isinstance(case.body, dict):
+        case.body |= JOB
+    # Sources are only ever the test's own files.
     if case.path.startswith("/cog"):
         case.query["url"] = str(samples.file)
     if isinstance(case.body, dict) and "url" in case.body:

@@ -248,6 +248,19 @@ def test_vector_files_are_downloaded(start, web, tmp_path, name):
     assert "--max-download" in refusal(server, f"{web.url}/{name}", 422)
 
 
+def test_wmts_follows_a_replaced_file(start, web):
+    old, new = Scene(1), Scene(2, across=2)
+    server = start(web.put("a.tif", old.content))
+
+    def tile(column):
+        z, x, y = old.path(column).removesuffix(".png").split("/")[-3:]
+        return server.get(f"/wmts/1.0.0/a/default/WebMercatorQuad/{z}/{y}/{x}.png")
+
+    assert old.is_in(tile(0))
+    web.put("a.tif", new.content)
+    assert new.is_in(tile(1), 1)
+
+
 def test_cog_routes_read_allowed_urls_and_follow_their_changes(start, web):
     old, new = Scene(1), Scene(2, across=5)
     server, url = start("--allow", f"{web.url}/open"), web.put("open/a.tif", old.content)

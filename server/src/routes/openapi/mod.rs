@@ -56,7 +56,7 @@ static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
         cog::Api::openapi(),
     ];
     let mut document =
-        json!(parts.into_iter().fold(Api::openapi(), |all, own| all.merge_from(own)));
+        json!(parts.into_iter().fold(Api::openapi(), utoipa::openapi::OpenApi::merge_from));
     shared::complete(&mut document);
     document
 });

@@ -56,6 +56,10 @@ impl Exception {
         }
     }
 
+    pub(super) fn tells_of_change(&self) -> bool {
+        Error::tells_of_change(self.problem.detail())
+    }
+
     /// It keeps the problem's status and headers, such as `Retry-After`.
     pub(super) fn into_response(self) -> HttpResponse {
         let mut xml = Markup::xml();

@@ -79,7 +79,12 @@ impl<'a> Target<'a> {
 }
 
 pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_>) -> HttpResponse {
-    attempt(request, state, route).await.unwrap_or_else(Exception::into_response)
+    let answer = match attempt(request, state, route).await {
+        // A remote file was replaced. This time it is opened anew.
+        Err(exception) if exception.tells_of_change() => attempt(request, state, route).await,
+        answer => answer,
+    };
+    answer.unwrap_or_else(Exception::into_response)
 }
 
 async fn attempt(
