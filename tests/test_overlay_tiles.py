@@ -225,7 +225,7 @@ def test_a_client_that_leaves_stops_its_overlay_and_tiles_go_on(start):
     host, port = server.url.removeprefix("http://").split(":")
     with socket.create_connection((host, port)) as client:
         path = f"{overlay('clip', layer, layer).path}/features.fgb"
-        client.sendall(f"GET {path} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+        client.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
         assert rgba(layer.get("/tiles/0/0/0.png"))[..., 3].any()
     wait_until(lambda: "an overlay was stopped" in server.log())
 
