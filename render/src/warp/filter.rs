@@ -40,11 +40,11 @@ pub(super) struct Buffers<S> {
 
 /// Source pixels from `left` and `top`, which may lie outside the image.
 #[derive(Clone, Copy)]
-struct Window {
-    left: i64,
-    top: i64,
-    width: usize,
-    height: usize,
+pub(super) struct Window {
+    pub(super) left: i64,
+    pub(super) top: i64,
+    pub(super) width: usize,
+    pub(super) height: usize,
 }
 
 struct Filter<'a> {
@@ -247,15 +247,11 @@ impl Filter<'_> {
                     for (tap, weights) in weights.iter_mut().enumerate() {
                         kernel.weigh(tap, &fractions[xs.clone()], &mut weights[xs.clone()]);
                     }
-                    // The first tap moves on by one at most across a pixel, which spares a conversion.
-                    let earliest = kernel.first_tap(0.0);
-                    let base = (earliest as i64 - origin) as u32;
-                    for x in 0..ROW {
-                        let first = positions.pixels[axis][x]
-                            .wrapping_add(base)
-                            .wrapping_add(u32::from(kernel.first_tap(fractions[x]) > earliest));
-                        starts[x] = starts[x].wrapping_add(first.wrapping_mul(stride));
-                    }
+                    kernel.add_first_taps(
+                        (&positions.pixels[axis], &fractions),
+                        (origin, stride),
+                        &mut starts,
+                    );
                 }
                 let (texels, columns) = (&buffers.window[..], &positions.pixels[0]);
                 macro_rules! convolve_all {
@@ -348,7 +344,7 @@ impl Filter<'_> {
 
 /// Splits part of a source row by block: each piece's place in the part, and its first pixel.
 #[inline(always)]
-fn parts(
+pub(super) fn parts(
     grid: &super::layout::BlockGrid,
     columns: Range<u32>,
     row: u32,
@@ -375,7 +371,7 @@ fn is_finite<T: Sample>(value: T) -> bool {
 }
 
 #[inline(always)]
-fn is_usable<T: Sample>(value: T, range: (T, T)) -> bool {
+pub(super) fn is_usable<T: Sample>(value: T, range: (T, T)) -> bool {
     !value.is_missing(range) & is_finite(value)
 }
 
@@ -413,7 +409,7 @@ fn convolve<S: Sum>(
 }
 
 #[inline(always)]
-fn round<T: Sample, S: Sum>(mean: S) -> T {
+pub(super) fn round<T: Sample, S: Sum>(mean: S) -> T {
     T::from_f64(mean.to_f64())
 }
 

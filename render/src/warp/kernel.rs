@@ -87,6 +87,24 @@ impl Axis {
         (fraction - 0.5 - self.reach).floor() + 1.0
     }
 
+    /// Adds to each start how far its first tap is from `origin`, at `stride` to a source pixel.
+    #[inline(always)]
+    pub(super) fn add_first_taps<const N: usize>(
+        &self,
+        (pixels, fractions): (&[u32; N], &[f32; N]),
+        (origin, stride): (i64, u32),
+        starts: &mut [u32; N],
+    ) {
+        // The first tap moves on by one at most across a pixel, which spares a conversion.
+        let earliest = self.first_tap(0.0);
+        let base = (earliest as i64 - origin) as u32;
+        for x in 0..N {
+            let is_later = self.first_tap(fractions[x]) > earliest;
+            let first = pixels[x].wrapping_add(base).wrapping_add(is_later.into());
+            starts[x] = starts[x].wrapping_add(first.wrapping_mul(stride));
+        }
+    }
+
     /// The weight of tap number `tap` for each of several centres.
     #[inline(always)]
     pub(super) fn weigh(&self, tap: usize, fractions: &[f32], weights: &mut [f32]) {

@@ -11,6 +11,7 @@ mod mesh;
 mod mode;
 mod nearest;
 mod reader;
+mod solid;
 mod source;
 
 use std::ops::Range;
@@ -123,6 +124,7 @@ pub struct Warp {
 /// Memory that the CPU's filters reuse.
 #[derive(Default)]
 pub(crate) struct Buffers {
+    solid: Vec<u8>,
     narrow: filter::Buffers<f32>,
     wide: filter::Buffers<f64>,
 }
@@ -202,6 +204,10 @@ impl Warp {
         let reader = Reader { warp: self, blocks };
         let mut has_gaps = self.can_have_gaps();
         for patch in &self.mesh.patches {
+            let is_filtered = !matches!(self.resampling, Resampling::Nearest | Resampling::Mode);
+            if is_filtered && solid::run(&reader, patch, &mut buffers.solid, out) {
+                continue;
+            }
             has_gaps |= !nearest::run(&reader, patch, out);
             match self.resampling {
                 _ if patch.first_node == Patch::EMPTY => {}
