@@ -16,6 +16,10 @@ use tilery_rasterize::{
 use tilery_render::{Picture, Plan, RenderLane, Rendered};
 use tilery_vector::{Column, GeometryType, PathKind, ReadOptions, Shapes, Table};
 
+/// The server's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const RUNS: usize = 9;
 const SIZE: (u32, u32) = (16384, 8192);
 const LATTICE: Lattice =

@@ -17,6 +17,10 @@ use tilery_gpu::{Counters, Device, Fallback, Libraries};
 use tilery_overlay::{Cancel, Cutter, DeviceOverlay, Operation, Options, Outcome, Side, overlay};
 use tilery_vector::{ReadOptions, Shapes, Table};
 
+/// The server's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const RUNS: usize = 9;
 const SHIFT: [f64; 2] = [0.137, 0.071];
 const DEVICE_MEMORY: usize = 1 << 30;

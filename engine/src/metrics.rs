@@ -15,7 +15,7 @@ use crate::Backend;
 
 const STAGES: [(Backend, &[&str]); 2] = [
     (Backend::Cpu, &["plan", "decode", "warp", "rasterize", "style", "encode"]),
-    (Backend::Gpu, &["transfer", "decode", "warp", "rasterize", "style", "encode"]),
+    (Backend::Gpu, &["host", "transfer", "decode", "warp", "rasterize", "style", "encode"]),
 ];
 
 /// One engine's metrics.

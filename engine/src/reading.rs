@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use tilery_decode::Description;
-use tilery_render::{Combine, Form, Output, Plan, Rendered, encode_jpeg, encode_webp};
+use tilery_render::{Combine, Form, Output, Plan, Rendered, encode_webp};
 use tilery_vector::{MvtTile, encode_mvt};
 
 use crate::catalog::Data;
@@ -109,10 +109,8 @@ impl Engine {
         match self.scheduler.render(plan, &recipe.cost).await? {
             (Rendered::File(file), backend) => Ok((file, backend)),
             (Rendered::Picture(picture), backend) => {
-                let (is_jpeg, is_exact) = (*format == Format::Jpeg, recipe.is_exact);
-                let encode = move || {
-                    if is_jpeg { encode_jpeg(&picture) } else { encode_webp(&picture, is_exact) }
-                };
+                let is_exact = recipe.is_exact;
+                let encode = move || encode_webp(&picture, is_exact);
                 Ok((self.encode(encode).await?.map_err(Error::Internal)?, backend))
             }
             (Rendered::Blocks(_), _) => Err(lost_work()),
@@ -132,6 +130,7 @@ impl Engine {
         }
         plan.output = match (format, &recipe.making) {
             (Format::Png, _) => Output::Png,
+            (Format::Jpeg, _) => Output::Jpeg,
             (Format::Cog, Making::Warp(rasters, values)) => frame.describe(rasters, values),
             (Format::Cog, making) => Output::Cog(Box::new(Description {
                 rgb: matches!(making, Making::Stack(_)),

@@ -5,7 +5,7 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
 use cudarc::driver::result;
@@ -79,6 +79,8 @@ pub struct Batch<'lane> {
     fetched: usize,
     stages: Vec<&'static str>,
     running: bool,
+    /// When it began, made later by each wait.
+    began: Instant,
 }
 
 impl<'lane> Batch<'lane> {
@@ -98,6 +100,7 @@ impl<'lane> Batch<'lane> {
             fetched: 0,
             stages: Vec::new(),
             running: false,
+            began: Instant::now(),
         }
     }
 
@@ -317,13 +320,21 @@ impl<'lane> Batch<'lane> {
         })
     }
 
-    fn wait(&self, patient: bool) -> Result<(), GpuError> {
+    /// The time since it began, other than that spent waiting for the device.
+    pub fn host_time(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    fn wait(&mut self, patient: bool) -> Result<(), GpuError> {
         self.lane.device.check()?;
+        let started = Instant::now();
         // SAFETY: the lane owns both.
         unsafe {
             result::event::record(self.lane.end, self.lane.stream)?;
-            self.lane.device.wait(self.lane.end, patient)
+            self.lane.device.wait(self.lane.end, patient)?;
         }
+        self.began += started.elapsed();
+        Ok(())
     }
 }
 

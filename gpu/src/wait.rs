@@ -12,6 +12,7 @@ const SPIN: Duration = Duration::from_micros(600);
 const SPIN_PAUSE: Duration = Duration::from_micros(4);
 /// A sleep is this share of the time waited so far, which bounds what oversleeping can add.
 const SLEEP_SHARE: u32 = 32;
+const SHORTEST_SLEEP: Duration = Duration::from_micros(100);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 
 impl Device {
@@ -37,7 +38,7 @@ impl Device {
                     "a batch did not return within {seconds} seconds (--gpu-timeout)"
                 )));
             } else if patient || waited > SPIN {
-                std::thread::sleep((waited / SLEEP_SHARE).min(LONGEST_SLEEP));
+                std::thread::sleep((waited / SLEEP_SHARE).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
             } else {
                 while started.elapsed() < waited + SPIN_PAUSE {
                     std::hint::spin_loop();

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tilery_decode::{Block, DecodeError, HostBlock};
 
-use crate::encode::{Encoder, cog, png};
+use crate::encode::{Encoder, cog, jpeg, png};
 use crate::{
     Output, Picture, Plan, Rendered, Selection, Stage, Start, Warp, gradient, merge, warp,
 };
@@ -45,6 +45,7 @@ pub fn render_on_cpu(
     let started = Instant::now();
     let rendered = match &plan.output {
         Output::Png => Rendered::File(png::encode(&buffers.current, &mut buffers.encoder)),
+        Output::Jpeg => Rendered::File(jpeg::encode(&buffers.current, &mut buffers.encoder.planes)),
         Output::Cog(description) => {
             Rendered::File(cog::encode(description, &[&buffers.current], &mut buffers.encoder))
         }

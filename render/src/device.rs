@@ -58,7 +58,7 @@ impl From<Lane> for RenderLane {
 pub struct BatchOutcome {
     /// For each order that it took, the result, or why the CPU must make it.
     pub results: Vec<Result<Rendered, Fallback>>,
-    /// The device's time in each stage.
+    /// The device's time in each stage, and as `host` this thread's, other than waiting.
     pub times: Vec<(&'static str, Duration)>,
 }
 
@@ -74,6 +74,7 @@ pub struct DeviceRenderer {
     gradient: Kernel,
     paint: Kernel,
     encode: Kernel,
+    encode_jpeg: Kernel,
 }
 
 impl DeviceRenderer {
@@ -90,7 +91,7 @@ impl DeviceRenderer {
     ) -> Result<Self, GpuError> {
         let [combine, warp, merge, compute, gradient, paint, encode] =
             Module::load_all(device, compiler, PROGRAMS);
-        let warp = warp?;
+        let (warp, encode) = (warp?, encode?);
         Ok(Self {
             rasterizer,
             warp_nearest: warp.kernel("warp_nearest", 256)?,
@@ -100,7 +101,8 @@ impl DeviceRenderer {
             compute: compute?.kernel("compute", 256)?,
             gradient: gradient?.kernel("gradient", 256)?,
             paint: paint?.kernel("paint", 256)?,
-            encode: encode?.kernel("encode", 1024)?,
+            encode: encode.kernel("encode", 1024)?,
+            encode_jpeg: encode.kernel("encode_jpeg", 256)?,
         })
     }
 
@@ -150,7 +152,9 @@ impl DeviceRenderer {
                 .collect(&batch, encodes, plan.last_form(), &plan.output)
                 .ok_or(Fallback::TooLarge)
         });
-        Ok(BatchOutcome { results: results.collect(), times: batch.stage_times().collect() })
+        let (results, mut times): (_, Vec<_>) = (results.collect(), batch.stage_times().collect());
+        times.push(("host", batch.host_time()));
+        Ok(BatchOutcome { results, times })
     }
 }
 
@@ -299,13 +303,15 @@ impl<'a> RenderJobs<'a> {
             launches.push(per_pixel("style", &renderer.gradient, &round.gradient, batch)?);
             launches.push(per_pixel("style", &renderer.paint, &round.paint, batch)?);
         }
-        let (count, arguments) = self.encodes.pack(batch)?;
-        launches.push(Launch {
-            stage: "encode",
-            kernel: &renderer.encode,
-            grid: (count, 1),
-            arguments,
-        });
+        let (counts, arguments) = self.encodes.pack(batch)?;
+        for (kernel, count) in [&renderer.encode, &renderer.encode_jpeg].into_iter().zip(counts) {
+            launches.push(Launch {
+                stage: "encode",
+                kernel,
+                grid: (count, 1),
+                arguments: arguments.clone(),
+            });
+        }
         Ok(())
     }
 

@@ -42,6 +42,8 @@ impl Stage {
 pub enum Output {
     /// A PNG. The picture must have one or three bands of bytes.
     Png,
+    /// A JPEG of the same, laid over black.
+    Jpeg,
     /// A cloud-optimised GeoTIFF with a mask.
     Cog(Box<Description>),
     /// The compressed blocks of such a file: those of the values, then those of the mask.

@@ -19,6 +19,7 @@ crate::tests![
     styles_equal_the_cpus,
     mosaics_equal_the_cpus,
     an_independent_decoder_reads_every_png,
+    jpegs_have_the_cpus_bytes,
     cogs_hold_the_cpus_pixels,
     a_batch_of_tiles_costs_one_transfer_and_at_most_two_synchronisations,
 ];
@@ -176,7 +177,8 @@ fn mosaics_equal_the_cpus(rig: &mut Rig) {
     rig.assert_same_pictures(&plans, |index| format!("{:?}", Selection::ALL.get(index)));
 }
 
-fn an_independent_decoder_reads_every_png(rig: &mut Rig) {
+/// Plans of grey and of colour: tiny and large, flat, noisy and partly empty.
+fn pictures_to_encode() -> ([Scene; 2], Vec<Plan>) {
     let mut random = Rng::with_seed(23);
     let scenes = [1, 3].map(|bands| {
         Scene::new(Recipe { bands, size: (600, 600), block: (128, 128), ..SMALL }, &mut random)
@@ -192,7 +194,7 @@ fn an_independent_decoder_reads_every_png(rig: &mut Rig) {
         (512, 0.7),
         (301, 40.0),
     ];
-    let mut plans: Vec<_> = scenes
+    let plans = scenes
         .iter()
         .flat_map(|scene| {
             cases.map(|(side, scale)| {
@@ -203,6 +205,22 @@ fn an_independent_decoder_reads_every_png(rig: &mut Rig) {
             })
         })
         .collect();
+    (scenes, plans)
+}
+
+fn jpegs_have_the_cpus_bytes(rig: &mut Rig) {
+    let (_scenes, mut plans) = pictures_to_encode();
+    plans.iter_mut().for_each(|plan| plan.output = Output::Jpeg);
+    // One batch then runs both encoding kernels.
+    plans[1].output = Output::Png;
+    for (plan, found) in plans.iter().zip(rig.on_gpu(&plans)) {
+        let is_png = matches!(plan.output, Output::Png);
+        assert!(is_png || file(found) == file(rig.on_cpu(plan)), "{:?}", plan.form);
+    }
+}
+
+fn an_independent_decoder_reads_every_png(rig: &mut Rig) {
+    let (_scenes, mut plans) = pictures_to_encode();
     let pictures: Vec<_> = plans.iter().map(|plan| picture(rig.on_cpu(plan))).collect();
     plans.iter_mut().for_each(|plan| plan.output = Output::Png);
     let mut colour_types = Vec::new();

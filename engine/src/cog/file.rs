@@ -112,7 +112,7 @@ impl Writing<'_> {
         let banded = Banded { picture: &picture, has_mask };
         let rgb = form.bands == 3 && form.sample == SampleType::U8;
         match file_type {
-            FileType::Jpeg => encode_jpeg(&picture).map_err(Error::Internal),
+            FileType::Jpeg => Ok(encode_jpeg(&picture)),
             FileType::WebP => encode_webp(&picture, self.is_exact).map_err(Error::Internal),
             FileType::Tiff => Ok(banded.tiff(Description { rgb, ..self.description })),
             FileType::Npy => Ok(banded.npy()),

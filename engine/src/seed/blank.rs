@@ -38,3 +38,8 @@ pub(super) fn is_blank_png(file: &[u8]) -> bool {
         })
     }
 }
+
+/// Whether a JPEG is as small as one of a single colour: its tables, and 32 bits for 256 pixels.
+pub(super) fn may_be_black(file: &[u8], pixels: usize) -> bool {
+    file.len() <= 1024 + pixels / 32
+}

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tilery_archive::Place;
 use tilery_decode::{Block, DecodeError};
-use tilery_render::{Output, Plan, Rendered, Start, encode_jpeg, encode_webp, render_on_cpu};
+use tilery_render::{Output, Plan, Rendered, Start, encode_webp, render_on_cpu};
 
 use super::Seeding;
-use super::blank::{is_blank_picture, is_blank_png, may_be_blank};
+use super::blank::{is_blank_picture, is_blank_png, may_be_black, may_be_blank};
 use crate::frame::Frame;
 use crate::schedule::{Scheduler, lost_work};
 use crate::{Backend, Error, Format, ImageRequest};
@@ -97,20 +97,20 @@ impl Seeding {
         plan: Plan,
         device: Option<&Scheduler>,
     ) -> Result<Made, Error> {
-        let sample_bytes = plan.last_form().value_bytes();
+        let (sample_bytes, pixels) = (plan.last_form().value_bytes(), plan.last_form().pixels());
         let (rendered, backend) = match device {
             Some(scheduler) => scheduler.render(plan, &self.recipe.cost).await?,
             None => (self.render_here(&plan)?, Backend::Cpu),
         };
         let file = match (rendered, self.format) {
             (Rendered::File(file), Format::Png) => (!is_blank_png(&file)).then_some(file),
+            (Rendered::File(file), Format::Jpeg) => {
+                (!may_be_black(&file, pixels) || self.has_values(place).await?).then_some(file)
+            }
             (Rendered::File(file), _) => (!may_be_blank(&file, sample_bytes)
                 || self.has_values(place).await?)
                 .then_some(file),
             (Rendered::Picture(picture), _) if is_blank_picture(&picture) => None,
-            (Rendered::Picture(picture), Format::Jpeg) => {
-                Some(encode_jpeg(&picture).map_err(Error::Internal)?)
-            }
             (Rendered::Picture(picture), _) => {
                 Some(encode_webp(&picture, self.recipe.is_exact).map_err(Error::Internal)?)
             }

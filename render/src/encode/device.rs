@@ -8,7 +8,8 @@ use std::ops::Range;
 use tilery_decode::{BlockLoads, Predictor};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, Results, shared_struct};
 
-use super::cog;
+use super::jpeg_tables::{JpegTables, TABLES, framed};
+use super::{cog, jpeg};
 use crate::{Form, Output, Picture, Rendered};
 use tilery_picture::DevicePicture;
 
@@ -19,6 +20,7 @@ enum Kind {
     CogMask,
     RawValues,
     RawAlpha,
+    Jpeg,
 }
 
 shared_struct! {
@@ -51,12 +53,15 @@ pub(crate) const PROGRAM: Program = Program {
         tilery_picture::HEADER,
         ("deflate.cuh", include_str!("deflate.cuh")),
         ("crc.cuh", include_str!("crc.cuh")),
+        ("jpeg.cuh", include_str!("jpeg.cuh")),
     ],
-    layouts: &[EncodeJob::layout_checks, Claim::layout_checks],
+    layouts: &[EncodeJob::layout_checks, Claim::layout_checks, JpegTables::layout_checks],
 };
 
 /// Framing, alignment and the job's claim.
 const JOB_OVERHEAD: usize = 512;
+/// A batch of more jobs shows a load under which a core is worth more than a quick wake-up.
+const FEW_JOBS: usize = 4;
 
 #[derive(Debug, Default)]
 pub(crate) struct EncodeJobs {
@@ -65,6 +70,8 @@ pub(crate) struct EncodeJobs {
     reserved: usize,
     /// The claims, then the outputs.
     results: Option<(Results, Results)>,
+    /// Where the tables are, once a JPEG needs them.
+    jpeg_tables: Option<DevicePtr>,
 }
 
 impl EncodeJobs {
@@ -77,6 +84,9 @@ impl EncodeJobs {
         output: &Output,
     ) -> Result<Range<usize>, GpuError> {
         let first = self.jobs.jobs().len();
+        if matches!(output, Output::Jpeg) && self.jpeg_tables.is_none() {
+            self.jpeg_tables = Some(batch.send(&[*TABLES])?);
+        }
         let mut add = |kind: Kind, len: usize, [left, top, side]: [u32; 3]| {
             let is_raw = matches!(kind, Kind::RawValues | Kind::RawAlpha);
             // A Huffman code never needs more than nine bits a byte; flattening it adds a little.
@@ -87,8 +97,12 @@ impl EncodeJobs {
                 return Err(GpuError::Full);
             }
             self.reserved += limit + size_of::<Claim>();
-            let stream =
-                if is_raw { DevicePtr::NULL } else { batch.scratch(len.next_multiple_of(8))? };
+            let stream = match kind {
+                Kind::RawValues | Kind::RawAlpha => DevicePtr::NULL,
+                // Two bytes for each coefficient, and one for its bits.
+                Kind::Jpeg => batch.scratch(3 * len)?,
+                _ => batch.scratch(len.next_multiple_of(8))?,
+            };
             let predictor = Predictor::best_for(form.sample) as u32;
             self.jobs.push(
                 batch,
@@ -108,6 +122,9 @@ impl EncodeJobs {
             Output::Png => {
                 add(Kind::Png, form.height as usize + form.value_bytes() + form.pixels(), [0; 3])?;
             }
+            Output::Jpeg => {
+                add(Kind::Jpeg, 64 * jpeg::block_count(form), [0; 3])?;
+            }
             Output::Cog(_) | Output::CogBlocks => {
                 for part in cog::parts(form) {
                     add(
@@ -125,15 +142,27 @@ impl EncodeJobs {
         Ok(first..self.jobs.jobs().len())
     }
 
-    /// Packs the jobs, after any other stage's results. Returns the kernel's grid and arguments.
-    pub(crate) fn pack(&mut self, batch: &mut Batch<'_>) -> Result<(usize, Vec<u64>), GpuError> {
+    /// Packs the jobs, after any other stage's results. Returns the grids of the kernel for
+    /// all but JPEG and of the one for JPEG, and their arguments.
+    pub(crate) fn pack(
+        &mut self,
+        batch: &mut Batch<'_>,
+    ) -> Result<([usize; 2], Vec<u64>), GpuError> {
         let count = self.jobs.jobs().len();
         let claims = batch.results(count * size_of::<Claim>())?;
         let outputs = batch.results(self.reserved - claims.range.len())?;
         let (jobs, cursor) = (self.jobs.send(batch)?, batch.send_promised(&[0_u32])?);
-        let arguments = vec![jobs.0, claims.address.0, outputs.address.0, cursor.0];
+        let arguments = vec![
+            jobs.0,
+            claims.address.0,
+            outputs.address.0,
+            cursor.0,
+            self.jpeg_tables.unwrap_or_default().0,
+        ];
         self.results = Some((claims, outputs));
-        Ok((count, arguments))
+        let has =
+            |is_jpeg| self.jobs.jobs().iter().any(|job| (job.kind == Kind::Jpeg as u32) == is_jpeg);
+        Ok(([false, true].map(|is_jpeg| if has(is_jpeg) { count } else { 0 }), arguments))
     }
 
     /// Brings the outputs back. The first copy takes the claims and a guess at the outputs' size,
@@ -141,7 +170,10 @@ impl EncodeJobs {
     /// Returns the share that they did take.
     pub(crate) fn fetch(&self, batch: &mut Batch<'_>, share: f32) -> Result<f32, GpuError> {
         let Some((_, outputs)) = &self.results else { return Ok(share) };
-        batch.fetch(outputs.range.start + (outputs.range.len() as f32 * share) as usize, false)?;
+        let is_busy = self.jobs.jobs().len()
+            > std::env::var("X_FEW").map_or(FEW_JOBS, |own| own.parse().unwrap_or(0));
+        batch
+            .fetch(outputs.range.start + (outputs.range.len() as f32 * share) as usize, is_busy)?;
         let used =
             self.claims(batch).map(|claim| (claim.offset + claim.len) as usize).max().unwrap_or(0);
         batch.fetch(outputs.range.start + used, false)?;
@@ -165,6 +197,9 @@ impl EncodeJobs {
             .collect::<Option<_>>()?;
         Some(match output {
             Output::Png => Rendered::File(parts[0].to_vec()),
+            Output::Jpeg => {
+                Rendered::File(framed(&form, parts[0].len(), |file| file.extend(parts[0])))
+            }
             Output::Cog(description) => {
                 Rendered::File(cog::assemble(description, &[(form, parts)]))
             }

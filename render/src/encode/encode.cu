@@ -1,7 +1,8 @@
-// Pictures to PNG files and COG blocks, one thread block to each. `png.rs` and `cog.rs` are the
-// twins.
+// Pictures to PNG files, COG blocks and a JPEG's blocks, one thread block to each. `png.rs` and
+// `cog.rs` are the twins.
 #include "crc.cuh"
 #include "deflate.cuh"
+#include "jpeg.cuh"
 #include "picture.cuh"
 
 struct EncodeJob {
@@ -20,7 +21,7 @@ struct Claim {
   u32 len;
 };
 
-enum Kind : u32 { PNG, COG_VALUES, COG_MASK, RAW_VALUES, RAW_ALPHA };
+enum Kind : u32 { PNG, COG_VALUES, COG_MASK, RAW_VALUES, RAW_ALPHA, JPEG };
 enum Predictor : u32 { NO_PREDICTOR = 1, HORIZONTAL, FLOATING_POINT };
 
 // The signature, IHDR, and IDAT's length and name; then IDAT's CRC, and IEND.
@@ -149,7 +150,7 @@ struct Outputs {
     }
     __syncthreads();
     if (size > limit) return nullptr;
-    for (u32 index = threadIdx.x; index < size / 16; index += THREADS) {
+    for (u32 index = threadIdx.x; index < size / 16; index += blockDim.x) {
       reinterpret_cast<uint4 *>(bytes + start)[index] = uint4{0, 0, 0, 0};
     }
     __syncthreads();
@@ -206,6 +207,7 @@ KERNEL(THREADS) encode(const EncodeJob *jobs, Claim *claims, u8 *bytes, u32 *cur
   __shared__ Deflater deflater;
   const EncodeJob job = jobs[blockIdx.x];
   const Outputs outputs = {claims, bytes, cursor};
+  if (job.kind == JPEG) return;
   if (job.kind >= RAW_VALUES) {
     copy_out(job, outputs);
     return;
@@ -223,4 +225,18 @@ KERNEL(THREADS) encode(const EncodeJob *jobs, Claim *claims, u8 *bytes, u32 *cur
   if (room == nullptr) return;
   write_stream(stream, deflater, fitted, reinterpret_cast<u32 *>(room), lead + prefix);
   if (is_png) frame_png(room + lead, job.picture, channels, fitted.len);
+}
+
+// A kernel of its own, since it needs more registers than the others can spare.
+KERNEL(JPEG_THREADS)
+encode_jpeg(const EncodeJob *jobs, Claim *claims, u8 *bytes, u32 *cursor, const u32 *table_words) {
+  __shared__ JpegTables tables;
+  const EncodeJob job = jobs[blockIdx.x];
+  if (job.kind != JPEG) return;
+  for (u32 index = threadIdx.x; index < sizeof tables / 4; index += JPEG_THREADS)
+    memcpy(reinterpret_cast<u32 *>(&tables) + index, table_words + index, 4);
+  __syncthreads();
+  const JpegCoder coder(job.picture, tables, job.stream);
+  const Outputs outputs = {claims, bytes, cursor};
+  coder.write_escaped(coder.code(), [&](u32 len) { return outputs.claim(0, len, job.limit); });
 }

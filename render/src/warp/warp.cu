@@ -170,6 +170,13 @@ __device__ float weight_of(u32 coverage) { return float(coverage) * (1.0F / 255.
 template <typename S> struct Sums {
   S values[LANES];
   S weights[LANES];
+
+  __device__ void add(const Sums &row, S weight) {
+    for (u32 lane = 0; lane < LANES; ++lane) {
+      values[lane] += row.values[lane] * weight;
+      weights[lane] += row.weights[lane] * weight;
+    }
+  }
 };
 
 // Sums bands `first` and on; the lane after the last band gets the coverage.
@@ -199,13 +206,48 @@ __device__ Sums<S> convolve(const WarpJob &job, const Axis &across, const Axis &
         }
       }
     }
-    const S weight = down.weight(y);
-    for (u32 lane = 0; lane < LANES; ++lane) {
-      total.values[lane] += sum.values[lane] * weight;
-      total.weights[lane] += sum.weights[lane] * weight;
-    }
+    total.add(sum, down.weight(y));
   }
   return total;
+}
+
+// The same sums where all taps lie in one block and count in full, which spares finding each.
+// False if that is not so.
+template <typename T, typename S>
+__device__ bool convolve_in_block(const WarpJob &job, const Axis &across, const Axis &down,
+                                  u32 first, Sums<S> &total) {
+  const BlockGrid &grid = job.grid;
+  const u32 left = across.first_pixel;
+  const u32 top = down.first_pixel;
+  if ((job.has_alpha | job.has_mask) != 0 || u64(left) + across.taps > job.size[0] ||
+      u64(top) + down.taps > job.size[1] ||
+      left % grid.block_width + across.taps > grid.block_width ||
+      top % grid.block_height + down.taps > grid.block_height)
+    return false;
+  const Spot corner(grid, left, top);
+  const u8 *starts[LANES];
+  for (u32 lane = 0; lane < LANES; ++lane) {
+    const Channel channel = job.channels[smaller(first + lane, job.out.bands - 1)];
+    const u8 *block = corner.found ? job.table[channel.table + corner.entry] : nullptr;
+    if (block == nullptr) return false;
+    starts[lane] = block + corner.offset + channel.offset;
+  }
+  total = {};
+  for (u32 y = 0; y < down.taps; ++y) {
+    Sums<S> sum = {};
+    for (u32 x = 0; x < across.taps; ++x) {
+      const S weight = across.weight(x);
+      const u32 offset = (y * grid.block_width + x) * grid.pixel_bytes;
+      for (u32 lane = 0; lane < LANES; ++lane) {
+        const T value = *reinterpret_cast<const T *>(starts[lane] + offset);
+        if (!is_usable(value, job.out.missing)) continue;
+        sum.values[lane] += S(value) * weight;
+        sum.weights[lane] += weight;
+      }
+    }
+    total.add(sum, down.weight(y));
+  }
+  return true;
 }
 
 template <typename T> __device__ T nudge(T result, double mean, T centre) {
@@ -228,7 +270,9 @@ __device__ void filter(const WarpJob &job, const Patch &patch, const Position &p
   const Missing &missing = job.out.missing;
   const u32 lanes = job.out.bands + (job.has_alpha | job.has_mask);
   for (u32 first = 0; first < lanes; first += LANES) {
-    const Sums<S> sums = convolve<T, S>(job, across, down, first);
+    Sums<S> sums;
+    if (!convolve_in_block<T, S>(job, across, down, first, sums))
+      sums = convolve<T, S>(job, across, down, first);
     for (u32 lane = 0; lane < LANES; ++lane) {
       const u32 band = first + lane;
       const double mean = sums.values[lane] / sums.weights[lane];

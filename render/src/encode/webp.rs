@@ -1,36 +1,13 @@
-//! JPEG and WebP, which only the CPU encodes.
+//! WebP, which only the CPU encodes.
 
-use jpeg_encoder::{ColorType, Encoder};
 use libwebp_sys as webp;
 
 use super::png::add_alpha;
 use crate::Picture;
 
-const JPEG_QUALITY: u8 = 85;
 const WEBP_QUALITY: f32 = 75.0;
 /// Of 0 to 6: under half the default's time, for a few percent more bytes.
 const WEBP_METHOD: i32 = 2;
-
-/// A JPEG of a picture with one or three bands of bytes. It has no alpha, so it is laid over black.
-pub fn encode_jpeg(picture: &Picture) -> Result<Vec<u8>, String> {
-    let form = picture.form();
-    let mut flattened = std::borrow::Cow::Borrowed(picture.values::<u8>());
-    if picture.alpha().iter().fold(255, |all, alpha| all & alpha) < 255 {
-        for (pixel, &alpha) in
-            flattened.to_mut().chunks_exact_mut(form.bands as usize).zip(picture.alpha())
-        {
-            pixel.iter_mut().for_each(|level| {
-                *level = ((u32::from(*level) * u32::from(alpha) + 127) / 255) as u8;
-            });
-        }
-    }
-    let (mut file, colour) =
-        (Vec::new(), if form.bands == 1 { ColorType::Luma } else { ColorType::Rgb });
-    Encoder::new(&mut file, JPEG_QUALITY)
-        .encode(&flattened, form.width as u16, form.height as u16, colour)
-        .map_err(|error| error.to_string())?;
-    Ok(file)
-}
 
 /// A WebP of a picture with one or three bands of bytes. Its alpha is always exact.
 pub fn encode_webp(picture: &Picture, lossless: bool) -> Result<Vec<u8>, String> {
