@@ -31,8 +31,8 @@ def measure_overlay(report: Report, binaries: Path, counties: Path, work: Path, 
                 run["seconds"] * 1000,
                 (operation, backend) == ("intersection", "gpu"),
             )
-            met = millis <= min(150, runs["cpu"]["seconds"] * 1000)
-            verdict = ("150 ms, above CPU", met) if is_target else ("", None)
+            met = millis <= min(40, runs["cpu"]["seconds"] * 1000)
+            verdict = ("40 ms, above CPU", met) if is_target else ("", None)
             report.row(
                 f"{backend}: {operation}, geometry to geometry", f"{millis:.0f} ms", "", *verdict
             )
@@ -71,7 +71,7 @@ def measure_beside_geopandas(report: Report, binaries: Path, counties: Path, wor
                 "intersection",
                 f"/overlay/intersection/{pair}",
                 partial(left.overlay, right, keep_geom_type=True),
-                3,
+                8,
             ),
             ("join", f"/overlay/join/{pair}", partial(left.sjoin, right), 1),
             ("clip", f"/overlay/clip/{pair}", partial(left.clip, right), 1),
@@ -83,12 +83,5 @@ def measure_beside_geopandas(report: Report, binaries: Path, counties: Path, wor
             ),
         ]:
             ours, theirs = median_seconds(partial(server.get, path)), median_seconds(peer)
-            against = f"{theirs * 1000:.0f} ms ({theirs / ours:.1f} times)"
-            target = "no slower" if times == 1 else f"{times} times"
-            report.row(
-                f"cpu: {name} over HTTP",
-                f"{ours * 1000:.0f} ms",
-                against,
-                target,
-                theirs >= times * ours,
-            )
+            figures = [f"{seconds * 1000:.0f} ms" for seconds in (ours, theirs)]
+            report.ratio(f"cpu: {name} over HTTP", figures[0], figures[1], theirs / ours, times)

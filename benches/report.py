@@ -22,6 +22,11 @@ class Report:
         self.rows.append((work, ours, peer, target, {None: "", True: "met", False: "MISSED"}[met]))
         print(*self.rows[-1], sep=" | ", flush=True)
 
+    def ratio(self, work: str, ours: str, peer: str, times: float, least: float | None) -> None:
+        """A row for work that Tilery does `times` as fast as its peer."""
+        verdict = ("", None) if least is None else (f"{least:g} times", times >= least)
+        self.row(work, ours, f"{peer} ({times:.3g} times)", *verdict)
+
     def has_miss(self) -> bool:
         return any(row[-1] == "MISSED" for row in self.rows)
 
@@ -38,24 +43,6 @@ def timed(server: Server, name: str, query: str = "") -> float:
     started = time.perf_counter()
     server.tile(name, query)
     return (time.perf_counter() - started) * 1000
-
-
-def counts(server: Server) -> NDArray[np.float64]:
-    series = [
-        ("tiles_rendered_total", ""),
-        ("tiles_rendered_total", "gpu"),
-        ("gpu_batches_total", ""),
-    ]
-    series += [("gpu_transfers_total", "h2d"), ("gpu_syncs_total", ""), ("gpu_fallbacks_total", "")]
-    return np.array([server.metric(*one) for one in series])
-
-
-def what_ran(before: NDArray[np.float64], after: NDArray[np.float64]) -> str:
-    tiles, on_gpu, batches, transfers, syncs, fallbacks = after - before
-    return (
-        f"{on_gpu / tiles:.1%} GPU; a batch: {on_gpu / batches:.1f} tiles, "
-        f"{transfers / batches:.2f} in, {syncs / batches:.2f} syncs; {fallbacks:.0f} fallbacks"
-    )
 
 
 def agreement(ours: list[bytes], theirs: list[bytes]) -> float:

@@ -7,12 +7,16 @@ import tempfile
 from pathlib import Path
 
 from overlays import measure_overlay
-from rasters import RasterBench
+from rasters import RasterBench, measure_decode
 from report import Report
-from scene import inner_tiles, write_scene
+from scene import inner_tiles, write_companions, write_scene
 from seeding import SeedBench
 from servers import CORES, ROUNDS
+from styles import StyleBench
+from traffic import TrafficBench
 from vectors import VectorBench, write_counties
+
+PARTS = ["rasters", "decode", "styles", "traffic", "auto", "vectors", "overlay", "seed"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -23,31 +27,41 @@ def parse_arguments() -> argparse.Namespace:
     add("--inputs", type=Path, default=basemap, help="holds bmng.jpg and UScounties.shp")
     add("--scenes", type=Path, default=Path("target/scenes"), help="kept between runs")
     add("--gpu", action="store_true", help="also measure the GPU, on a larger scene")
-    add("--only", choices=["rasters", "vectors", "overlay", "seed"])
+    add("--only", choices=PARTS, action="append", help="repeatable")
     add("--seconds", type=int, default=3, help=f"of each of {ROUNDS} rounds of load")
     add("--checks", type=Path, help="name=status lines of tests, to add to the table")
     return parser.parse_args()
 
 
-def measure_rasters(args: argparse.Namespace, report: Report, work: Path) -> None:
+def scene_of(args: argparse.Namespace, codec: str = "deflate") -> tuple[Path, list[str]]:
     size = 16384 if args.gpu else 8192
-    codecs = ["deflate", "zstd", "lzw"] if args.gpu else ["deflate"]
-    scenes = {
-        codec: write_scene(args.inputs / "bmng.jpg", args.scenes.resolve(), size, codec)
-        for codec in codecs
-    }
-    bench = RasterBench(
-        report, args.binaries, scenes["deflate"], inner_tiles(size), work, args.seconds
+    return write_scene(args.inputs / "bmng.jpg", args.scenes.resolve(), size, codec), inner_tiles(
+        size
     )
-    bench.run(args.gpu)
-    for codec, scene in scenes.items() if args.gpu else []:
-        bench.measure_decode(scene, codec)
 
 
-def measure_seeding(args: argparse.Namespace, report: Report, work: Path) -> None:
-    size = 16384 if args.gpu else 8192
-    scene = write_scene(args.inputs / "bmng.jpg", args.scenes.resolve(), size, "deflate")
-    SeedBench(report, args.binaries, scene, inner_tiles(size), work).run(args.gpu)
+def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> None:
+    common, timing = (report, args.binaries), (work, args.seconds)
+    match part:
+        case "rasters":
+            RasterBench(*common, *scene_of(args), *timing).run(args.gpu)
+        case "decode" if args.gpu:
+            for codec in ("deflate", "zstd", "lzw"):
+                measure_decode(*common, scene_of(args, codec)[0], codec)
+        case "styles":
+            size = 8192 if args.gpu else 4096
+            folder = write_companions(args.inputs / "bmng.jpg", args.scenes.resolve(), size)
+            StyleBench(*common, folder, inner_tiles(size), *timing).run(args.gpu)
+        case "traffic":
+            TrafficBench(*common, *scene_of(args), *timing).run(args.gpu)
+        case "auto" if args.gpu:
+            TrafficBench(*common, *scene_of(args), *timing).compare_auto()
+        case "vectors":
+            VectorBench(*common, write_counties(args.inputs, work), *timing).run(args.gpu)
+        case "overlay":
+            measure_overlay(*common, args.inputs / "UScounties.shp", work, args.gpu)
+        case "seed":
+            SeedBench(*common, *scene_of(args), work).run(args.gpu)
 
 
 def main() -> int:
@@ -55,18 +69,9 @@ def main() -> int:
     for line in args.checks.read_text().splitlines() if args.checks else []:
         name, status = line.rsplit("=", 1)
         report.row(name, "passed" if status == "0" else "failed", "", "passes", status == "0")
-    with tempfile.TemporaryDirectory() as work:
-        if args.only in (None, "rasters"):
-            measure_rasters(args, report, Path(work))
-        if args.only in (None, "vectors"):
-            counties = write_counties(args.inputs, Path(work))
-            VectorBench(report, args.binaries, counties, Path(work), args.seconds).run(args.gpu)
-        if args.only in (None, "overlay"):
-            measure_overlay(
-                report, args.binaries, args.inputs / "UScounties.shp", Path(work), args.gpu
-            )
-        if args.only in (None, "seed"):
-            measure_seeding(args, report, Path(work))
+    for part in args.only or PARTS:
+        with tempfile.TemporaryDirectory() as work:
+            measure(part, args, report, Path(work))
     print(f"\n{CORES} cores")
     report.print()
     return int(report.has_miss())

@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import random
 import re
 import socket
 import subprocess
@@ -113,10 +114,14 @@ def titilers(scene: Path, count: int) -> Iterator[list[Server]]:
 
 @dataclass
 class Load:
-    """Tiles a second, and the median time of one in milliseconds."""
+    """Tiles a second, and the milliseconds that half and 99% of them stay within."""
 
     rate: float
     median: float
+    slowest: float
+
+    def __str__(self) -> str:
+        return f"{self.rate:,.0f}/s, p50 {self.median:.1f} ms, p99 {self.slowest:.1f} ms"
 
 
 def load(
@@ -133,11 +138,27 @@ def load(
         )
         for server, tiles in targets
     ]  # fmt: skip
-    rate = median = 0.0
+    rate = median = slowest = 0.0
+    pattern = r"50%\s+([\d.]+)(\w+).*99%\s+([\d.]+)(\w+).*Requests/sec:\s+([\d.]+)"
     for report in (run.communicate()[0] for run in runs):
-        found = re.search(r"50%\s+([\d.]+)(\w+).*Requests/sec:\s+([\d.]+)", report, re.DOTALL)
+        found = re.search(pattern, report, re.DOTALL)
         if not found or "Non-2xx" in report or "Socket errors" in report:
             raise RuntimeError(f"wrk reported failures:\n{report}")
-        rate += float(found[3])
+        rate += float(found[5])
         median += float(found[1]) * MILLISECONDS[found[2]] / len(runs)
-    return Load(rate, median)
+        slowest = max(slowest, float(found[3]) * MILLISECONDS[found[4]])
+    return Load(rate, median, slowest)
+
+
+def median_load(
+    targets: Sequence[tuple[Server, Path]], query: str, connections: int, seconds: int
+) -> Load:
+    """The round whose rate is in the middle."""
+    rounds = [load(targets, query, connections, seconds) for _ in range(ROUNDS)]
+    return sorted(rounds, key=lambda own: own.rate)[ROUNDS // 2]
+
+
+def write_list(path: Path, names: Sequence[str], seed: int = 0) -> Path:
+    """A file of tiles for wrk, shuffled."""
+    path.write_text("\n".join(random.Random(seed).sample(names, len(names))) + "\n")
+    return path

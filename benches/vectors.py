@@ -15,9 +15,10 @@ from pathlib import Path
 import morecantile
 import numpy as np
 import rasterio
+from backends import what_ran
 from PIL import Image
-from report import Report, agreement, counts, timed, what_ran
-from servers import CONNECTIONS, ROUNDS, Server, load, tilery
+from report import Report, agreement, timed
+from servers import CONNECTIONS, ROUNDS, Server, load, median_load, tilery
 
 MERCATOR = morecantile.tms.get("WebMercatorQuad")
 BOUNDS, SIZE, FIELD = (-125, 24, -66, 50), (16384, 8192), "FIPS"
@@ -75,13 +76,8 @@ class VectorBench:
             gdal: Command = [Path(folder, "gdal_rasterize"), "-q", "-a", FIELD, "-ot", "Float32"]
             gdal += ["-a_nodata", "nan", "-te", *map(str, BOUNDS), "-ts", *map(str, SIZE)]
             peer = median_seconds(*gdal, "-of", "MEM", self.counties, "memory")
-            times = peer / found["file_to_memory"]
-            row(
-                works[0],
-                figures[0],
-                f"{peer * 1000:.0f} ms ({times:.1f} times)",
-                "2 times",
-                times >= 2,
+            self.report.ratio(
+                works[0], figures[0], f"{peer * 1000:.0f} ms", peer / found["file_to_memory"], 5
             )
             packing = ["-co", "TILED=YES", "-co", "COMPRESS=DEFLATE", "-co", "NUM_THREADS=ALL_CPUS"]
             peer = median_seconds(*gdal, *packing, self.counties, theirs, fresh=theirs)
@@ -97,10 +93,10 @@ class VectorBench:
                 "gpu: burn, host geometry to device pixels",
                 f"{burn:.1f} ms",
                 "",
-                "20 ms",
-                burn <= 20,
+                "5 ms",
+                burn <= 5,
             )
-            row("gpu: sum of a million points", f"{points:.1f} ms", "", "5 ms", points <= 5)
+            row("gpu: sum of a million points", f"{points:.1f} ms", "", "1 ms", points <= 1)
 
     def check_burn(self, in_memory: dict[str, float], ours: Path, theirs: Path) -> None:
         with rasterio.open(ours) as found, rasterio.open(theirs) as due:
@@ -124,17 +120,11 @@ class VectorBench:
             listed.write_text("\n".join(names) + "\n")
             for style, query in [("default", ""), ("choropleth", f"attribute={FIELD}")]:
                 load([(server, listed)], query, CONNECTIONS, 1)
-                mark = counts(server)
-                runs = (
-                    load([(server, listed)], query, CONNECTIONS, self.seconds)
-                    for _ in range(ROUNDS)
-                )
-                rate = statistics.median(run.rate for run in runs)
-                verdict = ("20,000/s", rate >= 20_000) if backend == "gpu" else ("", None)
-                work = f"{backend}: {len(names):,} county tiles, {style}"
-                self.report.row(work, f"{rate:,.0f}/s", "", *verdict)
-                if backend == "gpu":
-                    self.report.row("  what ran", what_ran(mark, counts(server)))
+                with what_ran(self.report, server):
+                    found = median_load([(server, listed)], query, CONNECTIONS, self.seconds)
+                    verdict = ("80,000/s", found.rate >= 80_000) if backend == "gpu" else ("", None)
+                    work = f"{backend}: {len(names):,} county tiles, {style}"
+                    self.report.row(work, str(found), "", *verdict)
             return [server.tile(name) for name in names[:CHECKED_TILES]]
 
     def measure_million(self, file: Path, backend: str) -> None:
