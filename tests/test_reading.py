@@ -1,9 +1,12 @@
 """Files as GDAL and tifffile write them come back sample for sample."""
 
+import io
+
 import numpy as np
 import pytest
 import rasterio
 import tifffile
+from PIL import Image
 from rasterio.enums import Resampling
 from rasterio.transform import Affine
 from support import cases
@@ -291,3 +294,22 @@ def test_a_trusted_file_goes_straight_to_the_device(start, gpu, write):
     with rasterio.open(path) as source:
         assert_read_as_gdal_reads(Layer(server, "raster"), source)
     assert server.metric("blocks_decoded_total", backend="cpu") == 0
+
+
+@pytest.mark.parametrize("shape", [(3, 256, 256), (1, 250, 131), (3, 37, 301), (3, 1, 1)])
+def test_a_jpeg_is_as_true_and_as_small_as_libjpegs(served, shape):
+    random = np.random.default_rng(5)
+    broad, fine = (
+        Image.fromarray(random.integers(0, 256, (side, side, 3), "uint8")) for side in (12, 200)
+    )
+    photo = Image.blend(*(own.resize((shape[2], shape[1])) for own in (broad, fine)), 0.2)
+    photo = photo.convert("RGB" if shape[0] == 3 else "L")
+    pixels = np.atleast_3d(np.asarray(photo)).transpose(2, 0, 1)
+    layer, file = served(pixels)
+    theirs = io.BytesIO()
+    photo.save(theirs, "JPEG", quality=85)
+    ours = io.BytesIO(layer.native(file, "jpg", rescale="0,255").content)
+    errors = [np.abs(np.asarray(Image.open(own), int) - photo).mean() for own in (ours, theirs)]
+    assert Image.open(ours).quantization == Image.open(theirs).quantization
+    assert errors[0] <= errors[1] * 1.02 + 1 / np.sqrt(pixels[0].size)
+    assert len(ours.getvalue()) <= len(theirs.getvalue()) * 1.02

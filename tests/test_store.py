@@ -131,7 +131,8 @@ def test_an_upload_that_is_cut_off_leaves_nothing(start, write):
             ("127.0.0.1", int(server.url.rsplit(":", 1)[1]))
         ) as connection:
             connection.sendall(
-                b"PUT /layers/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % (len(body) + 1)
+                b"PUT /layers/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+                % (len(body) + 1)
                 + body
             )
             wait_until(lambda server=server: stored_files(server))

@@ -209,11 +209,14 @@ impl Burn {
                 *alpha = if (tally != 0) | self.fill.is_some() { 255 } else { 0 };
             }
             let (mut known, wide) = ((0, empty), &wide[row * width * words..][..width * words]);
+            if words == 0 {
+                self.resolve_tallies(tallies, empty, &mut values[start..][..width]);
+                continue;
+            }
             for (column, (out, &tally)) in values[start..].iter_mut().zip(tallies).enumerate() {
                 let own = &wide[column * words..][..words];
                 // Neighbours mostly have the same features, so the last answer is kept.
-                if tally != known.0
-                    || (tally != 0 && words > 0 && *own != wide[(column - 1) * words..][..words])
+                if tally != known.0 || (tally != 0 && *own != wide[(column - 1) * words..][..words])
                 {
                     known = (
                         tally,
@@ -223,6 +226,18 @@ impl Burn {
                 *out = known.1;
             }
         }
+    }
+
+    /// For merges whose value follows from the tally alone.
+    #[inline(always)]
+    fn resolve_tallies<T: Sample>(&self, tallies: &[u32], empty: T, values: &mut [T]) {
+        let value = |tally| if tally == 0 { empty } else { T::from_f64(self.merged(tally, &[])) };
+        let ((spans, rest), (outs, rest_out)) = (tallies.as_chunks::<16>(), values.as_chunks_mut());
+        for (span, out) in spans.iter().zip(outs) {
+            let is_even = span.iter().fold(true, |all, &own| all & (own == span[0]));
+            *out = if is_even { [value(span[0]); 16] } else { span.map(value) };
+        }
+        rest_out.iter_mut().zip(rest).for_each(|(out, &tally)| *out = value(tally));
     }
 
     #[inline(always)]
