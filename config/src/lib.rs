@@ -2,6 +2,7 @@
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
+mod budget;
 mod layers;
 mod limits;
 mod scratch;
@@ -9,7 +10,9 @@ mod sensitive;
 mod settings;
 mod size;
 
+pub use budget::{Budget, Lease, Shortage};
 pub use layers::{ConfigError, Sources};
-pub use limits::Limits;
+pub use limits::{Excess, Limit, Limits};
 pub use sensitive::{Sensitive, is_url, without_secrets};
 pub use settings::{BackendChoice, LogFormat, Settings};
+pub use size::written_size;

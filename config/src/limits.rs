@@ -1,14 +1,53 @@
 //! How much one request or one file may ask for. `docs/limits.md` gives the reasons.
 
+use std::fmt::{self, Display};
+
 use crate::settings::{Setter, whole_number};
-use crate::size::parse_size;
+use crate::size::{parse_memory, parse_size, written_size};
 
 fn count(text: &str) -> Result<usize, String> {
     whole_number(text, 1, u32::MAX).map(|number| number as usize)
 }
 
+/// One limit. It is displayed with the flag that sets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limit {
+    /// The most that is accepted.
+    pub most: usize,
+    name: &'static str,
+    is_size: bool,
+}
+
+/// What was found to be over a limit, and which limit that is.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Excess(pub String);
+
+impl Limit {
+    /// Refuses an amount over it. `found` says what that is, as in "it has 9 bands".
+    pub fn check(self, amount: usize, found: impl Display) -> Result<(), Excess> {
+        if amount <= self.most { Ok(()) } else { Err(self.exceeded(found)) }
+    }
+
+    /// The refusal of what was found.
+    #[cold]
+    pub fn exceeded(self, found: impl Display) -> Excess {
+        Excess(format!("{found}, and the limit is {self}"))
+    }
+}
+
+impl Display for Limit {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let most = if self.is_size { written_size(self.most) } else { self.most.to_string() };
+        write!(out, "{most} (--{})", self.name.replace('_', "-"))
+    }
+}
+
 macro_rules! limits {
-    ($(#[doc = $help:literal] $name:ident: $parse:ident($unit:literal) = $default:literal,)*) => {
+    ($(
+        #[doc = $help:literal]
+        $name:ident: $parse:ident($unit:literal $(, up to $ceiling:literal)?) = $default:literal,
+    )*) => {
         /// The limits, each under the name of its setting.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub struct Limits {
@@ -23,12 +62,24 @@ macro_rules! limits {
 
         impl Limits {
             /// Each one's name, the kind of its value, its default and its meaning.
-            pub const DESCRIPTIONS: &[[&str; 4]] = &[$([stringify!($name), $unit, $default, $help],)*];
+            pub const DESCRIPTIONS: &[[&str; 4]] = &[$(
+                [stringify!($name), $unit, $default, concat!($help $(, "; up to ", $ceiling)?)],
+            )*];
+
+            $(
+                /// The field of this name, to check against.
+                pub fn $name(&self) -> Limit {
+                    Limit { most: self.$name, name: stringify!($name), is_size: $unit == "SIZE" }
+                }
+            )*
         }
 
         pub(crate) const LIMIT_KEYS: &[(&str, Setter)] = &[$((
             stringify!($name),
-            Setter::One(|settings, text, _| $parse(text).map(|value| settings.limits.$name = value)),
+            Setter::One(|settings, text, _| {
+                $(whole_number(text, 1, $ceiling)?;)?
+                $parse(text).map(|value| settings.limits.$name = value)
+            }),
         ),)*];
     };
 }
@@ -36,6 +87,40 @@ macro_rules! limits {
 limits! {
     /// The size of an upload
     max_upload: parse_size("SIZE") = "64GiB",
+    /// What is downloaded of a remote vector file, or of a raster that lacks overviews
+    max_download: parse_size("SIZE") = "4GiB",
+    /// What a raster decodes to, if it is uploaded or its overviews must be built
+    max_decoded: parse_size("SIZE") = "1TiB",
+    /// The part of that for which the file has next to no bytes, as when blocks share theirs
+    max_inflated: parse_size("SIZE") = "2GiB",
+    /// Blocks in the overviews built for a raster, beyond one for every two bytes of its file
+    max_built_blocks: count("N") = "1048576",
+    /// The directories of a TIFF's first page: its image, overviews and masks
+    max_directories: count("N", up to 65535) = "256",
+    /// The bands of a raster
+    max_bands: count("N", up to 65535) = "65535",
+    /// What is unpacked from a zip
+    max_unzipped: parse_size("SIZE") = "4GiB",
+    /// How many times its size a zip or a vector file may unpack to, if that is over 128 MiB
+    max_expansion: count("TIMES") = "500",
+    /// The vertices of a vector layer, and also its features
+    max_vertices: count("N", up to 268_435_456) = "268435456",
+    /// The fields of a vector layer
+    max_fields: count("N", up to 32767) = "8192",
+    /// Levels of nesting in GeoJSON, WKT, WKB, FlatGeobuf and a Parquet schema
+    max_nesting: count("N", up to 256) = "64",
+    /// Memory for all vector layers together, with those being read
+    max_vector_memory: parse_memory("SIZE") = "50%",
+    /// Levels of nesting in an expression or a filter
+    max_expression_depth: count("N", up to 256) = "32",
+    /// The width or height of an image, in pixels
+    max_image_side: count("N", up to 8192) = "4096",
+    /// The layers of a stack
+    max_stack_layers: count("N", up to 256) = "32",
+    /// The vertices of an overlay that is served
+    max_overlay_vertices: count("N", up to 268_435_456) = "20000000",
+    /// Memory for all overlays, buffers and dissolves in progress
+    max_overlay_memory: parse_memory("SIZE") = "25%",
     /// Tiles that may be waiting or being made; more get 503
     max_queue: count("N") = "2048",
     /// Statistics, feature exports and uploads that may be waiting or running; more get 503

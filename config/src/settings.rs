@@ -54,8 +54,6 @@ pub struct Settings {
     pub instance_metadata: bool,
     /// Seconds for which a remote server may stay silent.
     pub remote_timeout: u32,
-    /// The most bytes that are downloaded of one remote file.
-    pub max_download: usize,
     /// The back end.
     pub backend: BackendChoice,
     /// The budget of finished tiles, in bytes.
@@ -118,7 +116,6 @@ impl Default for Settings {
             storage_option: Vec::new(),
             instance_metadata: false,
             remote_timeout: 10,
-            max_download: 4 << 30,
             backend: BackendChoice::Auto,
             tile_cache: 512 << 20,
             block_cache: 1 << 30,
@@ -193,7 +190,6 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     ("storage_option", Setter::Texts(|settings| &mut settings.storage_option)),
     one!(instance_metadata, switch),
     one!(remote_timeout, |text| whole_number(text, 1, 3600)),
-    one!(max_download, parse_size),
     one!(backend, |text| choice(
         text,
         &[("auto", BackendChoice::Auto), ("cpu", BackendChoice::Cpu), ("gpu", BackendChoice::Gpu)]

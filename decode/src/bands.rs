@@ -98,7 +98,7 @@ impl Bands {
 
     fn read_gdal_metadata(&mut self, xml: &str) {
         // Metadata only adds detail, so text that is not XML is passed over, as GDAL does.
-        let document = roxmltree::Document::parse(xml).ok();
+        let document = crate::xml::parse(xml);
         let mut roles = Vec::new();
         for item in document
             .iter()

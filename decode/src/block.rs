@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use tilery_config::Excess;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::codec::{Shape, Soundness};
@@ -13,6 +14,8 @@ use crate::{Codec, DecodeError, Fetched, Image};
 /// The largest block that is decoded in one piece.
 pub(crate) const LARGEST_BLOCK: usize = 512 << 20;
 
+/// Room for a larger block is not reserved unless its stored bytes could fill it.
+const SMALL_BLOCK: usize = 1 << 20;
 /// A read buffer that grew past this is not kept.
 const KEPT_BUFFER: usize = 4 << 20;
 
@@ -86,7 +89,7 @@ impl Block {
 
     /// Bytes once decoded.
     pub fn decoded_len(&self) -> usize {
-        self.rows() * self.image.row_bytes()
+        self.rows().saturating_mul(self.image.row_bytes())
     }
 
     /// Whether the device may be given the stored bytes: it has a decoder for them, and they
@@ -118,11 +121,12 @@ impl Block {
         thread_local!(static STORED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
         if self.decoded_len() > LARGEST_BLOCK {
             let (size, limit) = (self.decoded_len() >> 20, LARGEST_BLOCK >> 20);
-            return Err(DecodeError::Unsupported(format!(
+            return Err(DecodeError::TooLarge(Excess(format!(
                 "one {} block decodes to {size} MiB, and the limit is {limit} MiB; rewrite the file as a COG",
                 self.image.codec.name()
-            )));
+            ))));
         }
+        self.check_claim()?;
         let mut decoded = HostBlock::zeroed(self.decoded_len());
         if self.is_absent() {
             fill(&self.image, decoded.bytes_mut());
@@ -139,6 +143,27 @@ impl Block {
             outcome
         })?;
         Ok(decoded)
+    }
+
+    /// Whether its stored bytes could decode to its size at all.
+    pub(crate) fn check_claim(&self) -> Result<(), DecodeError> {
+        let (stored, due) =
+            (self.stored_len(), self.rows().saturating_mul(self.image.stored_row_bytes()));
+        let most = stored.saturating_mul(self.image.codec.best_compression());
+        if self.is_absent() || self.decoded_len() <= SMALL_BLOCK || due <= most {
+            return Ok(());
+        }
+        Err(self.damaged(format_args!("its {stored} bytes cannot decode to {due}")))
+    }
+
+    /// Takes the verdict of a block with the same bytes and size.
+    pub(crate) fn share_verdict(&self, twin: &Self) {
+        self.image.verdicts[self.index as usize].store(twin.verdict(), Ordering::Relaxed);
+    }
+
+    /// Equal for the blocks of one image that are the same bytes at the same size.
+    pub(crate) fn content(&self) -> (u64, usize, usize) {
+        (self.stored_offset(), self.stored_len(), self.rows())
     }
 
     fn decode_stored(&self, stored: &[u8], out: &mut [u8]) -> Result<(), DecodeError> {
@@ -224,7 +249,12 @@ impl Block {
     }
 }
 
+/// Gives zeroed samples the value of those that a file leaves out.
 pub(crate) fn fill(image: &Image, samples: &mut [u8]) {
+    // Untouched pages take no memory.
+    if image.fill == 0 {
+        return;
+    }
     let value = &image.fill.to_le_bytes()[..image.sample.bytes()];
     samples.chunks_exact_mut(value.len()).for_each(|sample| sample.copy_from_slice(value));
 }

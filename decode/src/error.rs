@@ -1,5 +1,6 @@
 use std::io;
 
+use tilery_config::Excess;
 use tilery_geo::GeoError;
 
 /// Why a file cannot be read. Messages never hold a path, since clients see them.
@@ -17,6 +18,9 @@ pub enum DecodeError {
     /// The file is sound, but uses something that is not read.
     #[error("unsupported: {0}")]
     Unsupported(String),
+    /// It asks for more than a limit allows.
+    #[error(transparent)]
+    TooLarge(#[from] Excess),
     /// Nothing says where the image lies.
     #[error("the file is not georeferenced: {0}")]
     NotGeoreferenced(String),

@@ -102,6 +102,12 @@ impl Image {
         (0..self.offsets.len() as u32).map(move |index| Block::new(Arc::clone(&image), index))
     }
 
+    /// Those that the file does not leave out.
+    pub(crate) fn present_blocks(self: &Arc<Self>) -> impl Iterator<Item = Block> {
+        let present = (0..).zip(&self.lengths).filter(|(_, length)| **length > 0);
+        present.map(|(index, _)| Block::new(Arc::clone(self), index))
+    }
+
     /// Whether stored samples are narrower than their type, and rows padded to whole bytes.
     pub(crate) fn is_packed(&self) -> bool {
         self.bits as usize != 8 * self.sample.bytes()

@@ -6,6 +6,7 @@ mod bands;
 mod block;
 mod cache;
 mod codec;
+mod cost;
 mod device;
 mod error;
 mod image;
@@ -20,6 +21,7 @@ mod sidecar;
 mod source;
 mod tiff;
 mod unpack;
+mod xml;
 
 pub use bands::{Bands, Palette};
 pub use block::{Block, HostBlock};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tilery_config::Limits;
 use tilery_geo::{Crs, Placement};
 
 use crate::sidecar::{Overrides, Sidecars};
@@ -15,6 +16,8 @@ pub struct OpenOptions {
     pub crs: Option<Crs>,
     /// Whether to read `.ovr`, `.msk`, `.tfw`, `.prj` and `.aux.xml` files beside it.
     pub sidecars: bool,
+    /// What it may ask for.
+    pub limits: Limits,
 }
 
 /// The image at one resolution.
@@ -48,6 +51,8 @@ pub struct Raster {
     pub placement: Placement,
     /// Bits of a sample in the file itself; levels that we build store whole bytes.
     pub bits: u32,
+    /// Those that it was opened under.
+    pub limits: Limits,
     sources: Vec<Arc<Source>>,
 }
 
@@ -56,7 +61,8 @@ impl Raster {
     pub fn open(source: &Arc<Source>, options: &OpenOptions) -> Result<Self, DecodeError> {
         let sidecars =
             if options.sidecars { Sidecars::beside(source.path()) } else { Sidecars::default() };
-        let mut file = TiffFile::open(source)?;
+        let limits = options.limits;
+        let mut file = TiffFile::open(source, &limits)?;
         let mut images = file.images()?;
         let full = &images[0].1;
         let bits = full.bits;
@@ -72,7 +78,9 @@ impl Raster {
         for (sidecar, role) in [(&sidecars.overviews, Role::Overview), (&sidecars.mask, Role::Mask)]
         {
             if let Some(sidecar) = sidecar {
-                let found = match TiffFile::open(sidecar).and_then(|mut file| file.images()) {
+                let found = match TiffFile::open(sidecar, &limits)
+                    .and_then(|mut file| file.images())
+                {
                     Ok(found) => found,
                     // Overviews can be built again, but without its mask the image would be wrong.
                     Err(error) if role == Role::Overview => {
@@ -93,7 +101,7 @@ impl Raster {
             }
         }
         let sources = std::iter::once(source).chain(sidecars.all()).cloned().collect();
-        Ok(Self { levels: assemble(images, &bands), bands, placement, bits, sources })
+        Ok(Self { levels: assemble(images, &bands), bands, placement, bits, limits, sources })
     }
 
     /// The full-resolution image.

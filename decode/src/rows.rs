@@ -1,11 +1,11 @@
 //! Reads an image from top to bottom in bounded memory, whatever its blocks are like.
 
 use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use crate::block::fill;
 use crate::codec::{describe, expect_end};
 use crate::unpack::unpack_rows;
 use crate::{Block, DecodeError, HostBlock, Image};
@@ -15,107 +15,126 @@ const LARGEST_WHOLE_STRIP: usize = 16 << 20;
 /// About how much is decoded at a time, where blocks are small enough to leave a choice.
 const READ_BYTES: usize = 4 << 20;
 
-/// Yields rows with every band interleaved.
+/// Some decoded rows of one block.
+pub(crate) struct Piece {
+    block: Block,
+    pub(crate) rows: Range<u32>,
+    samples: HostBlock,
+}
+
+/// Yields the pieces that the file holds. What it leaves out costs nothing.
 pub(crate) struct RowReader {
     image: Arc<Image>,
     /// The first row that has not been decoded.
     next_row: u32,
-    /// Decoded rows that have not been handed out, from `pending_start` on.
-    pending: HostBlock,
-    pending_start: usize,
-    /// For each plane, the strip that is being streamed; nothing for one that the file leaves out.
-    streams: Vec<Option<Box<dyn Read + Send>>>,
+    pieces: Vec<Piece>,
+    /// The strips that are being streamed.
+    streams: Vec<(Block, Box<dyn Read + Send>)>,
 }
 
 impl RowReader {
     pub(crate) fn new(image: &Arc<Image>) -> Self {
-        Self {
-            image: Arc::clone(image),
-            next_row: 0,
-            pending: HostBlock::zeroed(0),
-            pending_start: 0,
-            streams: Vec::new(),
-        }
+        Self { image: Arc::clone(image), next_row: 0, pieces: Vec::new(), streams: Vec::new() }
     }
 
-    pub(crate) fn row_bytes(&self) -> usize {
-        self.image.width as usize * self.image.bands as usize * self.image.sample.bytes()
+    /// The pieces from a row on, by their first rows, and the row that they reach. Rows are asked for in order.
+    pub(crate) fn read_from(&mut self, row: u32) -> Result<(&[Piece], u32), DecodeError> {
+        if row == self.next_row {
+            self.pieces.clear();
+            if self.image.is_streamed() { self.stream_rows() } else { self.decode_rows() }?;
+        }
+        Ok((&self.pieces, self.next_row))
     }
 
-    /// Fills `out` with the next rows, which must exist.
-    pub(crate) fn read(&mut self, mut out: &mut [u8]) -> Result<(), DecodeError> {
-        while !out.is_empty() {
-            if self.pending_start == self.pending.bytes().len() {
-                (self.pending, self.pending_start) = (HostBlock::zeroed(0), 0);
-                self.pending =
-                    if self.image.is_streamed() { self.stream_rows() } else { self.decode_rows() }?;
-            }
-            let pending = &self.pending.bytes()[self.pending_start..];
-            let (filled, rest) = out.split_at_mut(pending.len().min(out.len()));
-            filled.copy_from_slice(&pending[..filled.len()]);
-            self.pending_start += filled.len();
-            out = rest;
+    fn decode_rows(&mut self) -> Result<(), DecodeError> {
+        let (image, mut blocks) = (&self.image, Vec::new());
+        while self.next_row < image.height
+            && blocks.len() < READ_BYTES.div_ceil(image.block_bytes().max(4096))
+        {
+            blocks.extend(image.present_in_row(self.next_row / image.block_height));
+            self.next_row = image.height.min(self.next_row + image.block_height);
         }
+        let piece = |block: Block| {
+            let top = block.place().2 * image.block_height;
+            let rows = top..image.height.min(top + image.block_height);
+            block.decode().map(|samples| Piece { block, rows, samples })
+        };
+        self.pieces = blocks.into_par_iter().map(piece).collect::<Result<_, _>>()?;
         Ok(())
     }
 
-    fn decode_rows(&mut self) -> Result<HostBlock, DecodeError> {
-        let (image, row_bytes) = (&self.image, self.row_bytes());
-        let first = self.next_row / image.block_height;
-        let wanted = (READ_BYTES / row_bytes / image.block_height as usize).max(1) as u32;
-        let block_rows = first..(first + wanted).min(image.blocks_down());
-        let rows = (block_rows.end * image.block_height).min(image.height) - self.next_row;
-        let mut out = HostBlock::zeroed(rows as usize * row_bytes);
-        let band_bytes = image.block_height as usize * row_bytes;
-        out.bytes_mut().par_chunks_mut(band_bytes).zip(block_rows).try_for_each(|(out, row)| {
-            let out = parking_lot::Mutex::new(out);
-            (0..image.planes() * image.blocks_across()).into_par_iter().try_for_each(|index| {
-                let block =
-                    image.block(index / image.blocks_across(), index % image.blocks_across(), row);
-                let decoded = block.decode()?;
-                interleave(&block, decoded.bytes(), &mut out.lock());
-                Ok::<_, DecodeError>(())
-            })
-        })?;
-        self.next_row += rows;
-        Ok(out)
-    }
-
-    fn stream_rows(&mut self) -> Result<HostBlock, DecodeError> {
-        let (image, row_bytes) = (&self.image, self.row_bytes());
+    fn stream_rows(&mut self) -> Result<(), DecodeError> {
+        let image = &self.image;
         let (strip, within) =
             (self.next_row / image.block_height, self.next_row % image.block_height);
-        let strips: Vec<_> =
-            (0..image.planes()).map(|plane| image.block(plane, 0, strip)).collect();
         if within == 0 {
-            self.streams = strips.iter().map(open_stream).collect::<Result<_, _>>()?;
+            self.streams =
+                image.present_in_row(strip).map(open_stream).collect::<Result<_, _>>()?;
         }
         let left = (image.block_height - within).min(image.height - self.next_row) as usize;
-        let rows = left.min((READ_BYTES / row_bytes).max(1));
-        let mut out = HostBlock::zeroed(rows * row_bytes);
-        for (block, stream) in strips.iter().zip(&mut self.streams) {
-            let mut plane = HostBlock::zeroed(rows * image.row_bytes());
-            if let Some(stream) = stream {
-                read_stream(image, stream, rows, plane.bytes_mut())
-                    .map_err(|cause| block.damaged(cause))?;
-                if rows == left {
-                    let padding =
-                        (image.block_height as usize - block.rows()) * image.stored_row_bytes();
-                    expect_end(stream, padding).map_err(|cause| block.damaged(cause))?;
+        let affordable = READ_BYTES.checked_div(self.streams.len() * image.row_bytes());
+        let count = affordable.map_or(left, |rows| rows.clamp(1, left));
+        let rows = self.next_row..self.next_row + count as u32;
+        for (block, stream) in &mut self.streams {
+            let mut samples = HostBlock::zeroed(count * image.row_bytes());
+            read_stream(image, stream, count, samples.bytes_mut())
+                .map_err(|cause| block.damaged(cause))?;
+            if count == left {
+                let padding =
+                    (image.block_height as usize - block.rows()) * image.stored_row_bytes();
+                expect_end(stream, padding).map_err(|cause| block.damaged(cause))?;
+            }
+            self.pieces.push(Piece { block: block.clone(), rows: rows.clone(), samples });
+        }
+        self.next_row = rows.end;
+        Ok(())
+    }
+}
+
+impl Piece {
+    /// The image's columns that it holds.
+    pub(crate) fn columns(&self) -> Range<u32> {
+        let image = self.block.image();
+        let left = self.block.place().1 * image.block_width;
+        left..image.width.min(left + image.block_width)
+    }
+
+    /// Copies what it has of a window to that window's interleaved pixels.
+    pub(crate) fn copy_to(&self, [columns, rows]: [&Range<u32>; 2], window: &mut [u8]) {
+        let (image, plane, own) = (self.block.image(), self.block.place().0, self.columns());
+        let size = image.sample.bytes();
+        let pixel_bytes = image.bands as usize * size;
+        let shared = columns.start.max(own.start)..columns.end.min(own.end);
+        for row in rows.start.max(self.rows.start)..rows.end.min(self.rows.end) {
+            let from = (row - self.rows.start) as usize * image.row_bytes()
+                + (shared.start - own.start) as usize * image.pixel_bytes();
+            let from = &self.samples.bytes()[from..][..shared.len() * image.pixel_bytes()];
+            let to = (row - rows.start) as usize * columns.len()
+                + (shared.start - columns.start) as usize;
+            let to = &mut window[to * pixel_bytes..][..shared.len() * pixel_bytes];
+            if image.planar {
+                for (sample, pixel) in from.chunks_exact(size).zip(to.chunks_exact_mut(pixel_bytes))
+                {
+                    pixel[plane as usize * size..][..size].copy_from_slice(sample);
                 }
             } else {
-                fill(image, plane.bytes_mut());
+                to.copy_from_slice(from);
             }
-            interleave(block, plane.bytes(), out.bytes_mut());
         }
-        self.next_row += rows as u32;
-        Ok(out)
     }
 }
 
 impl Image {
-    fn is_streamed(&self) -> bool {
+    pub(crate) fn is_streamed(&self) -> bool {
         !self.tiled && self.codec.is_byte_stream() && self.block_bytes() > LARGEST_WHOLE_STRIP
+    }
+
+    /// The blocks that the file holds of one row of blocks, in all planes.
+    pub(crate) fn present_in_row(self: &Arc<Self>, row: u32) -> impl Iterator<Item = Block> {
+        let of_plane = move |plane| {
+            (0..self.blocks_across()).map(move |column| self.block(plane, column, row))
+        };
+        (0..self.planes()).flat_map(of_plane).filter(|block| !block.is_absent())
     }
 
     /// Decodes every block strictly, in parallel and in bounded memory. Blocks that are small
@@ -125,25 +144,33 @@ impl Image {
         decode: impl Fn(&Block) -> Result<(), DecodeError> + Sync,
     ) -> Result<(), DecodeError> {
         if !self.is_streamed() {
-            let unverified: Vec<_> = self.blocks().filter(Block::is_unverified).collect();
-            return unverified.par_iter().try_for_each(&decode);
+            let mut unverified: Vec<_> =
+                self.present_blocks().filter(Block::is_unverified).collect();
+            unverified.sort_by_key(Block::content);
+            return unverified.par_chunk_by(|a, b| a.content() == b.content()).try_for_each(
+                |twins| {
+                    decode(&twins[0])?;
+                    twins[1..].iter().for_each(|twin| twin.share_verdict(&twins[0]));
+                    Ok(())
+                },
+            );
         }
         let mut reader = RowReader::new(self);
         while reader.next_row < self.height {
-            reader.stream_rows()?;
+            reader.read_from(reader.next_row)?;
         }
         Ok(())
     }
 }
 
-fn open_stream(strip: &Block) -> Result<Option<Box<dyn Read + Send>>, DecodeError> {
-    if strip.is_absent() {
-        return Ok(None);
-    }
+fn open_stream(strip: Block) -> Result<(Block, Box<dyn Read + Send>), DecodeError> {
+    strip.check_claim()?;
     let mut file = strip.image().source.open()?;
     file.seek(SeekFrom::Start(strip.stored_offset()))?;
-    let stored = BufReader::with_capacity(64 << 10, file.take(strip.stored_len() as u64));
-    Ok(Some(strip.image().codec.stream(stored)?))
+    let len = strip.stored_len();
+    let stored = BufReader::with_capacity(len.min(64 << 10), file.take(len as u64));
+    let stream = strip.image().codec.stream(stored)?;
+    Ok((strip, stream))
 }
 
 fn read_stream(
@@ -161,26 +188,4 @@ fn read_stream(
         image.restore_rows(out);
     }
     Ok(())
-}
-
-/// Copies a block's rows to their place in rows of the whole image.
-fn interleave(block: &Block, decoded: &[u8], out: &mut [u8]) {
-    let (image, (plane, column, _)) = (block.image(), block.place());
-    let size = image.sample.bytes();
-    let pixel_bytes = image.bands as usize * size;
-    let left = (column * image.block_width) as usize;
-    let width = (image.block_width as usize).min(image.width as usize - left);
-    for (from, to) in decoded
-        .chunks_exact(image.row_bytes())
-        .zip(out.chunks_exact_mut(image.width as usize * pixel_bytes))
-    {
-        let to = &mut to[left * pixel_bytes..][..width * pixel_bytes];
-        if image.planar {
-            for (sample, pixel) in from.chunks_exact(size).zip(to.chunks_exact_mut(pixel_bytes)) {
-                pixel[plane as usize * size..][..size].copy_from_slice(sample);
-            }
-        } else {
-            to.copy_from_slice(&from[..to.len()]);
-        }
-    }
 }

@@ -74,7 +74,7 @@ impl Sidecars {
     pub(crate) fn apply_auxiliary(&self, bands: &mut Bands) -> Result<Overrides, DecodeError> {
         let Some(auxiliary) = &self.auxiliary else { return Ok(Overrides::default()) };
         let xml = text(auxiliary)?;
-        let Ok(document) = roxmltree::Document::parse(&xml) else {
+        let Some(document) = crate::xml::parse(&xml) else {
             tracing::warn!(file = %auxiliary.path().display(), "this is not XML, and is ignored");
             return Ok(Overrides::default());
         };

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rayon::ThreadPool;
+use tilery_config::{Budget, Lease, Limits};
 use tilery_geo::{Bounds, Crs};
 use tilery_overlay::{Cancel, Options, Outcome, OverlayError, Predicate, dissolve, overlay};
 use tokio::sync::Semaphore;
@@ -14,8 +15,6 @@ use crate::frame::box_in;
 use crate::schedule::{Scheduler, blocking};
 use crate::style::Exact;
 
-/// The most vertices in a result that is served.
-pub(crate) const MOST_SERVED_POINTS: usize = 20_000_000;
 /// Whole overlays that run at once. Others wait, holding no memory.
 const AT_ONCE: usize = 2;
 
@@ -23,13 +22,20 @@ const AT_ONCE: usize = 2;
 pub(crate) struct Analyst {
     scheduler: Arc<Scheduler>,
     most_points: usize,
+    pub(crate) memory: Budget,
     turns: Semaphore,
     pub(crate) buffers: Buffers,
 }
 
 impl Analyst {
-    pub(crate) fn new(scheduler: Arc<Scheduler>, most_points: usize) -> Self {
-        Self { scheduler, most_points, turns: Semaphore::new(AT_ONCE), buffers: Buffers::default() }
+    pub(crate) fn new(scheduler: Arc<Scheduler>, limits: &Limits) -> Self {
+        Self {
+            scheduler,
+            most_points: limits.max_overlay_vertices,
+            memory: Budget::new(limits.max_overlay_memory()),
+            turns: Semaphore::new(AT_ONCE),
+            buffers: Buffers::new(limits.max_overlay_memory / 4),
+        }
     }
 
     /// The pieces that touch a box in the left system, or all.
@@ -71,9 +77,9 @@ impl Analyst {
         field: usize,
     ) -> Result<(Arc<Vectors>, usize), Error> {
         self.in_turn(move |cancel| {
-            let Outcome { shapes, fields, repaired, .. } =
+            let Outcome { shapes, fields, repaired, lease, .. } =
                 dissolve(vectors.side(), &features, field, cancel)?;
-            Ok((vectors.derived(shapes, fields.into(), "dissolved"), repaired[0]))
+            Ok((vectors.leased(shapes, fields, "dissolved", lease), repaired[0]))
         })
         .await
     }
@@ -102,7 +108,7 @@ impl Analyst {
         &self,
         work: impl FnOnce(&Cancel) -> Result<T, OverlayError> + Send + 'static,
     ) -> Result<T, Error> {
-        run(&self.scheduler.pools().background, work).await
+        run(&self.scheduler.pools().background, self.memory.lease(), work).await
     }
 
     pub(crate) async fn in_turn<T: Send + 'static>(
@@ -110,13 +116,14 @@ impl Analyst {
         work: impl FnOnce(&Cancel) -> Result<T, OverlayError> + Send + 'static,
     ) -> Result<T, Error> {
         let _turn = self.turns.acquire().await;
-        run(&self.scheduler.pools().analysis, work).await
+        run(&self.scheduler.pools().analysis, self.memory.lease(), work).await
     }
 }
 
 /// Dropping the future cancels the work.
 async fn run<T: Send + 'static>(
     pool: &Arc<ThreadPool>,
+    memory: Lease,
     work: impl FnOnce(&Cancel) -> Result<T, OverlayError> + Send + 'static,
 ) -> Result<T, Error> {
     struct Waiting(Cancel);
@@ -125,7 +132,7 @@ async fn run<T: Send + 'static>(
             self.0.cancel();
         }
     }
-    let (waiting, pool) = (Waiting(Cancel::default()), Arc::clone(pool));
+    let (waiting, pool) = (Waiting(Cancel::within(memory)), Arc::clone(pool));
     let cancel = waiting.0.clone();
     blocking(move || {
         let outcome = pool.install(|| work(&cancel));

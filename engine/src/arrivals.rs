@@ -67,7 +67,8 @@ fn prepare(dataset: &Dataset, scheduler: &Scheduler, trust_sources: bool) -> Res
         raster.images().any(|image| image.blocks().any(|block| block.is_unverified()));
     gpu.loader.load_raster(&raster);
     tracing::debug!(file = %raster.source().path().display(), seconds = started.elapsed().as_secs_f32(), "loaded on the device");
-    if had_unverified && !trust_sources {
+    // A file that is too large for this has its blocks verified as tiles touch them.
+    if had_unverified && !trust_sources && dataset.original.check_decoded_size().is_ok() {
         let verified = verify(&raster, scheduler.pools());
         raster.save_verdicts(&dataset.verdicts_path())?;
         verified?;

@@ -14,7 +14,7 @@ use crate::analyst::Analyst;
 use crate::catalog::Vectors;
 use crate::schedule::blocking;
 
-const KEPT_KIB: u32 = 512 << 10;
+const MOST_KEPT_BYTES: usize = 512 << 20;
 /// A layer of up to this many vertices is buffered whole at once.
 const FEW_POINTS: usize = 5_000;
 /// Less than any degree of latitude has.
@@ -26,13 +26,22 @@ const WINDOWS_PER_CELL: f64 = 2.0;
 #[derive(Debug)]
 pub(crate) struct Buffers(Cache<blake3::Hash, Arc<Vectors>>);
 
-impl Default for Buffers {
-    fn default() -> Self {
-        let kibibytes = |_: &_, own: &Arc<Vectors>| {
-            (own.shapes.bytes() >> 10).clamp(256, KEPT_KIB as usize) as u32
-        };
-        let builder = Cache::builder().max_capacity(KEPT_KIB.into()).weigher(kibibytes);
+impl Buffers {
+    pub(crate) fn new(budget: usize) -> Self {
+        let kept = (budget.min(MOST_KEPT_BYTES) >> 10).max(256);
+        let kibibytes =
+            move |_: &_, own: &Arc<Vectors>| (own.shapes.bytes() >> 10).clamp(256, kept) as u32;
+        let builder = Cache::builder().max_capacity(kept as u64).weigher(kibibytes);
         Self(builder.eviction_policy(EvictionPolicy::lru()).build())
+    }
+
+    /// They share their layers' fields and shapes, and would keep those of one that is gone.
+    pub(crate) fn forget(&self) {
+        self.0.invalidate_all();
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            let kept = self.0.clone();
+            runtime.spawn(async move { kept.run_pending_tasks().await });
+        }
     }
 }
 
@@ -100,6 +109,9 @@ impl Analyst {
             let boxes = Arc::new(reaches(&source, metres));
             let own = source.with_shapes(Arc::clone(&boxes), Arc::clone(&source.fields), &how);
             let reach = Geometry::new(boxes, Some(360.0));
+            // This copy has no lease, so that a deleted layer's is free at once.
+            let (shapes, fields) = (Arc::clone(&source.shapes), Arc::clone(&source.fields));
+            let source = Arc::new(source.with_shapes(shapes, fields, "source"));
             Ok(Arc::new(own.standing_in_for(Pending { source, metres, reach })))
         });
         self.buffers.0.try_get_with(key, make).await.map_err(|error| Error::clone(&error))

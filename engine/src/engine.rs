@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use tilery_config::Settings;
+use tilery_config::{Limits, Settings};
 
 use crate::admission::{Admission, Place};
-use crate::analyst::{Analyst, MOST_SERVED_POINTS};
+use crate::analyst::Analyst;
 use crate::arrivals::{self, Arrivals};
 use crate::catalog::{Catalog, Change, Data, Dataset, NamedFiles};
 use crate::geometries::Geometries;
@@ -29,6 +29,7 @@ pub struct Engine {
     pub(crate) renders: Admission,
     pub(crate) remote_renders: RemoteQueues,
     pub(crate) analyst: Analyst,
+    pub(crate) limits: Limits,
     pub(crate) grids: Grids,
     pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) tiles: TileCache,
@@ -76,7 +77,8 @@ impl Engine {
             ),
             remote_renders: RemoteQueues::new(settings),
             renders: Admission::new(settings.limits.max_queue, ["waiting tiles", "--max-queue"]),
-            analyst: Analyst::new(Arc::clone(&scheduler), MOST_SERVED_POINTS),
+            analyst: Analyst::new(Arc::clone(&scheduler), &settings.limits),
+            limits: settings.limits,
             grids,
             scheduler,
             tiles,
@@ -98,6 +100,11 @@ impl Engine {
     /// Brings the gauges that are not kept current up to date.
     pub async fn measure(&self) {
         self.tiles.measure().await;
+        for (name, budget) in
+            [("vector", self.catalog.vector_memory()), ("overlay", &self.analyst.memory)]
+        {
+            self.metrics.budget_bytes.with_label_values(&[name]).set(budget.leased() as i64);
+        }
     }
 
     /// The name of the GPU that is in use.
@@ -120,6 +127,12 @@ impl Engine {
         if !id.contains(',') {
             return self.current(id).await;
         }
+        let count = id.split(',').count();
+        let listed = self
+            .limits
+            .max_stack_layers()
+            .check(count, format_args!("the stack has {count} layers"));
+        listed.map_err(|excess| Error::BadParameter(excess.0))?;
         let mut layers = Vec::new();
         for id in id.split(',') {
             layers.push(self.current(id).await?);
@@ -204,6 +217,7 @@ impl Engine {
     /// Building reads, and so verifies, the levels that it replaces.
     fn verify(&self, upload: &Dataset) -> Result<(), Error> {
         let pools = self.scheduler.pools();
+        upload.original.check_decoded_size()?;
         let raster = upload.ready_blocking(pools)?;
         arrivals::verify(&raster, pools).inspect_err(|_| pools.blocks.forget(&raster))?;
         Ok(raster.save_verdicts(&upload.verdicts_path())?)
@@ -211,7 +225,10 @@ impl Engine {
 
     /// Frees what is cached of a file that is gone. A mosaic's blocks are left to be evicted.
     pub(crate) fn forget(&self, data: &Data) {
-        data.vectors().iter().for_each(|vectors| self.geometries.forget(vectors));
+        if let Some(vectors) = data.vectors() {
+            self.geometries.forget(vectors);
+            self.analyst.buffers.forget();
+        }
         for raster in data.lone_raster().iter().flat_map(|dataset| dataset.rasters()) {
             self.scheduler.pools().blocks.forget(raster);
             self.scheduler.gpu().iter().for_each(|gpu| gpu.decoder.forget(raster));

@@ -1,6 +1,7 @@
 use std::io;
 
 use tilery_archive::ArchiveError;
+use tilery_config::Excess;
 use tilery_decode::DecodeError;
 use tilery_overlay::OverlayError;
 use tilery_remote::RemoteError;
@@ -72,6 +73,12 @@ impl Error {
     }
 }
 
+impl From<Excess> for Error {
+    fn from(excess: Excess) -> Self {
+        Self::TooLarge(excess.0)
+    }
+}
+
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         Self::from_system(error.kind(), &error.to_string())
@@ -81,6 +88,7 @@ impl From<io::Error> for Error {
 impl From<DecodeError> for Error {
     fn from(error: DecodeError) -> Self {
         match error {
+            DecodeError::TooLarge(excess) => excess.into(),
             DecodeError::Io { kind, message } => Self::from_system(kind, &message),
             DecodeError::Remote(cause) => Self::Remote(cause),
             other => Self::Unusable(other.to_string()),
@@ -92,6 +100,7 @@ impl From<RemoteError> for Error {
     fn from(error: RemoteError) -> Self {
         match error {
             RemoteError::Invalid(cause) => Self::Unusable(cause),
+            RemoteError::TooLarge(cause) => Self::TooLarge(cause),
             RemoteError::NotAllowed(cause) => Self::NotAllowed(cause),
             RemoteError::Disk(kind, message) => Self::from_system(kind, &message),
             other => Self::Remote(other.to_string()),
@@ -111,7 +120,10 @@ impl From<ArchiveError> for Error {
 
 impl From<VectorError> for Error {
     fn from(error: VectorError) -> Self {
-        Self::Unusable(error.to_string())
+        match error {
+            VectorError::TooLarge(excess) => excess.into(),
+            other => Self::Unusable(other.to_string()),
+        }
     }
 }
 
@@ -120,6 +132,7 @@ impl From<OverlayError> for Error {
         match error {
             OverlayError::Unsuitable(cause) => Self::BadParameter(cause),
             OverlayError::TooLarge(cause) => Self::TooLarge(cause),
+            OverlayError::Busy(cause) => Self::Overloaded(format!("{cause}; try again shortly")),
             OverlayError::Cancelled => Self::Internal(error.to_string()),
         }
     }

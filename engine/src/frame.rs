@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tilery_config::Limits;
 use tilery_geo::{Affine, Bounds, Crs, TileGrid};
 use tilery_rasterize::Lattice;
 use tilery_vector::{GeometryType, PathKind, Shapes, project};
@@ -9,7 +10,6 @@ use tilery_vector::{GeometryType, PathKind, Shapes, project};
 use crate::Error;
 use crate::grids::Grids;
 
-pub(crate) const LONGEST_SIDE: u32 = 4096;
 /// A box is taken to another system as this many points on each side, and widened by one step.
 const SIDE_POINTS: u32 = 32;
 
@@ -57,13 +57,17 @@ impl Frame {
         Self { crs, bounds, size, lattice, corner: (0, 0), scale: 1 }
     }
 
-    pub(crate) fn of_region(region: Region<'_>, grids: &Grids) -> Result<Self, Error> {
+    pub(crate) fn of_region(
+        region: Region<'_>,
+        grids: &Grids,
+        limits: &Limits,
+    ) -> Result<Self, Error> {
         match region {
             Region::Tile { grid, place, scale } => Self::of_tile(grids.get(grid)?, place, scale),
             Region::Window { crs, bounds, size } => {
                 let crs = parse_crs(crs)?;
                 let bounds = checked_box("bbox", bounds, &crs)?;
-                Ok(Self::new(crs, bounds, checked_size(size, LONGEST_SIDE)?))
+                Ok(Self::new(crs, bounds, served_size(size, limits)?))
             }
         }
     }
@@ -131,6 +135,13 @@ pub(crate) fn checked_box(
         ));
     }
     Ok(Bounds { west, south, east, north })
+}
+
+/// The size of an image that a request may have.
+pub(crate) fn served_size([width, height]: [u64; 2], limits: &Limits) -> Result<(u32, u32), Error> {
+    let found = format_args!("the image is {width} x {height} pixels");
+    limits.max_image_side().check(width.max(height) as usize, found)?;
+    checked_size([width, height], u32::MAX)
 }
 
 pub(crate) fn checked_size([width, height]: [u64; 2], limit: u32) -> Result<(u32, u32), Error> {

@@ -33,6 +33,7 @@ pub struct Metrics {
     pub(crate) host_geometry: CacheMetrics,
     pub(crate) device_geometry: CacheMetrics,
     pub(crate) queue_depth: IntGauge,
+    pub(crate) budget_bytes: IntGaugeVec,
     rendered: [IntCounter; 2],
     stages: Vec<(Backend, &'static str, Histogram)>,
 }
@@ -75,6 +76,13 @@ impl Metrics {
             device_blocks: (cache("gpu_block"), DecodeCounts::new(&decoded, Backend::Gpu.name())),
             host_geometry: cache("geometry"),
             device_geometry: cache("gpu_geometry"),
+            budget_bytes: register(
+                &registry,
+                IntGaugeVec::new(
+                    Opts::new("budget_bytes", "Bytes taken of a memory budget"),
+                    &["budget"],
+                )?,
+            )?,
             queue_depth: register(
                 &registry,
                 IntGauge::new("queue_depth", "Renders waiting or running")?,

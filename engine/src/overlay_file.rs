@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use tilery_config::Settings;
+use tilery_config::{Limits, Settings};
 use tilery_vector::Shapes;
 
 use crate::analyst::Analyst;
@@ -59,8 +59,13 @@ pub async fn overlay_to_file(
     let data = Data::overlay(order.operation, [left, right], Parameters::default())?;
     parameters.check_kind(&data)?;
     let metrics = Arc::new(Metrics::new()?);
-    let analyst =
-        Analyst::new(Arc::new(Scheduler::start(settings, &metrics)?), Shapes::MOST_POINTS);
+    // It shares the machine with no request.
+    let limits = Limits {
+        max_overlay_vertices: Shapes::MOST_POINTS,
+        max_overlay_memory: usize::MAX,
+        ..settings.limits
+    };
+    let analyst = Analyst::new(Arc::new(Scheduler::start(settings, &metrics)?), &limits);
     let export = analyst
         .select(&Layer::new(&name, UploadOptions::default(), data), parameters, None)
         .await?;

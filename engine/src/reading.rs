@@ -72,7 +72,7 @@ impl Engine {
         format: Format,
         query: Query<'_>,
     ) -> Result<ImageRequest, Error> {
-        let frame = Frame::of_region(region, &self.grids)?;
+        let frame = Frame::of_region(region, &self.grids, &self.limits)?;
         let recipe = match &layer.data {
             Data::Archive(archive) => layer.stored_recipe(archive, region, (format, query))?,
             _ => self.recipe(layer, format, query).await?,

@@ -34,6 +34,9 @@ pub fn overlay(
     kinds::check(left.shapes, right.shapes, options.operation)?;
     check_shown(left, right, options)?;
     cancel.check()?;
+    if left.crs != right.crs {
+        cancel.take(right.shapes.bytes())?;
+    }
     let frame = Frame::new((left.shapes, left.crs), (right.shapes, right.crs));
     let windows = options.within.map(|Bounds { west, south, east, north }| {
         frame.copies(Rect { least: [west, south], most: [east, north] })
@@ -57,8 +60,9 @@ pub fn overlay(
     if shapes.points().len() > options.most_points {
         return Err(OverlayError::too_many_points(options.most_points));
     }
-    let fields = fields::of_sources([left.fields, right.fields], options, &sources);
-    Ok(Outcome { shapes, fields, sources, repaired: layers.map(|at| at.repaired), on_device })
+    let fields = fields::of_sources([left.fields, right.fields], options, &sources, cancel)?;
+    let (repaired, lease) = (layers.map(|at| at.repaired), cancel.settle(&shapes, &fields));
+    Ok(Outcome { shapes, fields, sources, repaired, on_device, lease })
 }
 
 /// A whole result that holds the right layer must not lose any of it.
@@ -189,7 +193,7 @@ fn rows(
     }
     let shapes = layers.each_ref().map(Layer::valid_shapes);
     let figures = shapes.each_ref().map(|shapes| Figures::new(shapes));
-    let budget = Budget::new(options.most_points);
+    let budget = Budget::new(options.most_points, cancel);
     budget.spend(pieces.areas.nodes.len())?;
     // Identity only splits the left features, so the right layer's lines and points have no place.
     let is_mutual =

@@ -35,7 +35,7 @@ pub(crate) fn cut(
         rects: Some(&rects[side].all),
         runs: Some(&runs[side]),
     });
-    let budget = Budget::new(most_points);
+    let budget = Budget::new(most_points, cancel);
     let (mut parts, mut sources) = (Vec::new(), Vec::new());
     for &kind in cuts {
         let own = usize::from(kind == Cut::RightOutside);

@@ -56,9 +56,12 @@ pub fn dissolve(
         let rows = groups.iter().map(|group| group.iter().copied().find(is_set));
         Field { name: field.name.clone(), column: fields::gather(&field.column, rows) }
     };
+    let shapes = Shapes::concatenated(&united);
+    let fields: Vec<_> = side.fields.iter().map(first_values).collect();
     Ok(Outcome {
-        shapes: Shapes::concatenated(&united),
-        fields: side.fields.iter().map(first_values).collect(),
+        lease: cancel.settle(&shapes, &fields),
+        shapes,
+        fields,
         sources: groups.iter().map(|group| [Some(group[0] as u32), None]).collect(),
         repaired: [layer.repaired, 0],
         on_device: false,

@@ -9,6 +9,9 @@ pub enum OverlayError {
     /// The result would pass a limit.
     #[error("{0}")]
     TooLarge(String),
+    /// Other work holds the memory that it needs.
+    #[error("{0}")]
+    Busy(String),
     /// The caller no longer wants the result.
     #[error("the overlay was cancelled")]
     Cancelled,
@@ -16,6 +19,8 @@ pub enum OverlayError {
 
 impl OverlayError {
     pub(crate) fn too_many_points(most_points: usize) -> Self {
-        Self::TooLarge(format!("the result has more than {most_points} vertices"))
+        let limit =
+            tilery_config::Limits { max_overlay_vertices: most_points, ..Default::default() };
+        Self::TooLarge(limit.max_overlay_vertices().exceeded("the result has too many vertices").0)
     }
 }

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 use tilery_vector::{Column, Field, Texts};
 
-use crate::{Keep, Operation, Options};
+use crate::{Cancel, Keep, Operation, Options, OverlayError};
 
 /// Each field of the result: its name, its side (0 for left) and its index there.
 ///
@@ -43,11 +43,20 @@ pub(crate) fn of_sources(
     sides: [&[Field]; 2],
     options: &Options,
     sources: &[[Option<u32>; 2]],
-) -> Vec<Field> {
+    cancel: &Cancel,
+) -> Result<Vec<Field>, OverlayError> {
     let fields = result_fields(sides[0], sides[1], options).into_par_iter();
     let gathered = fields.map(|(name, side, index)| {
         let rows = sources.iter().map(|pair| pair[side].map(|row| row as usize));
-        Field { name, column: gather(&sides[side][index].column, rows) }
+        let column = &sides[side][index].column;
+        let text: usize = match column {
+            Column::Text(texts) => {
+                rows.clone().filter_map(|row| texts.get(row?)).map(str::len).sum()
+            }
+            _ => 0,
+        };
+        cancel.take(sources.len() * column.row_bytes() + text)?;
+        Ok(Field { name, column: gather(column, rows) })
     });
     gathered.collect()
 }

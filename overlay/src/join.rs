@@ -14,7 +14,7 @@ pub(crate) fn join(
     options: &Options,
     cancel: &Cancel,
 ) -> Result<Vec<[Option<u32>; 2]>, OverlayError> {
-    let budget = Budget::new(options.most_points);
+    let budget = Budget::new(options.most_points, cancel);
     let is_placed = |&other: &u32| !right.get(other as usize).rect.is_empty();
     let placed: Vec<u32> = (0..right.len() as u32).filter(is_placed).collect();
     let partners = |feature: u32| -> Result<Vec<Option<u32>>, OverlayError> {

@@ -42,6 +42,7 @@ impl Layer {
         cancel: &Cancel,
     ) -> Result<Self, OverlayError> {
         let shapes = Arc::clone(&frame.shapes[side]);
+        cancel.take_in(&shapes, is_wanted)?;
         let snapped = paths::tasks(&shapes).into_par_iter().map(|features| {
             let (mut snapper, mut areas) = (Snapper::default(), Areas::default());
             let mut states = Vec::with_capacity(features.len());

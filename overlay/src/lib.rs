@@ -36,6 +36,7 @@ mod walk;
 
 use std::sync::Arc;
 
+use tilery_config::Lease;
 use tilery_geo::Crs;
 use tilery_vector::{Field, Shapes};
 
@@ -78,6 +79,8 @@ pub struct Outcome {
     pub repaired: [usize; 2],
     /// Whether the [`Cutter`] cut the polygons.
     pub on_device: bool,
+    /// The memory that it holds, of what the work was given.
+    pub lease: Lease,
 }
 
 /// Another way to cut polygons than on the CPU.

@@ -15,6 +15,9 @@ pub enum RemoteError {
     /// An address lies outside what the operator allows.
     #[error("{0}")]
     NotAllowed(String),
+    /// A file is over the limit on downloads.
+    #[error("{0}")]
+    TooLarge(String),
     /// The server answered with an error, and perhaps a storage service's code for it.
     #[error("the remote server answered {0}{1}{hint}", hint = hint(*.0))]
     Status(StatusCode, String),

@@ -215,7 +215,7 @@ impl Object {
     /// Copies the whole file, unless it has over `limit` bytes. It blocks.
     pub fn download(self: &Arc<Self>, to: File, limit: u64) -> Result<(), RemoteError> {
         let too_large = move || {
-            RemoteError::Invalid(format!(
+            RemoteError::TooLarge(format!(
                 "the remote file must be downloaded, and has over {limit} bytes; see --max-download"
             ))
         };

@@ -37,9 +37,6 @@ pub(crate) struct Cli {
     /// Seconds for which a remote server may stay silent [default: 10]
     #[arg(long, global = true, value_name = "SECONDS")]
     remote_timeout: Option<String>,
-    /// The most to download of a remote vector file, or of a raster that lacks overviews [default: 4GiB]
-    #[arg(long, global = true, value_name = "SIZE")]
-    max_download: Option<String>,
     /// Threads that render on the CPU [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     threads: Option<String>,
@@ -209,7 +206,7 @@ impl Cli {
         let mut flags = Vec::from(
             flags!(self; backend, data_dir, threads, gpu_memory, gpu_libraries, log_format, log_level),
         );
-        flags.extend(flags!(self; scratch_dir, storage_option, remote_timeout, max_download));
+        flags.extend(flags!(self; scratch_dir, storage_option, remote_timeout));
         flags.extend(self.limits.0.iter().cloned());
         flags.extend(self.instance_metadata.then(|| ("instance_metadata", vec!["true".into()])));
         if let Command::Serve(serve) = &self.command {

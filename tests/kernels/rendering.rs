@@ -61,7 +61,12 @@ fn styles_equal_the_cpus(rig: &mut Rig) {
     let mut random = Rng::with_seed(21);
     let compute = |calculation: Calculation| Stage::Compute(Arc::new(calculation));
     let expression = |text: &str| {
-        vec![compute(Expression::parse(text).unwrap().compile(&[(0.5, -3.0)]).unwrap())]
+        vec![compute(
+            Expression::parse(text, &tilery_config::Limits::default())
+                .unwrap()
+                .compile(&[(0.5, -3.0)])
+                .unwrap(),
+        )]
     };
     let paint = |paint: Paint| Stage::Paint(Arc::new(paint));
     let (mut formula, last) = Formula::parse("gamma rg 1.7, saturation 1.4, sigmoidal b 5 0.4")

@@ -95,7 +95,7 @@ def test_a_file_in_strips_is_downloaded_once_when_first_drawn(start, web):
     scene = Scene(across=8, driver="GTiff")
     url = web.put("strips.tif", scene.content)
     layer = Layer(start(url, "--max-download", "1MiB"), "strips")
-    assert "--max-download" in layer.problem(scene.path(), 422)
+    assert "--max-download" in layer.problem(scene.path(), 413)
     layer = Layer(start(url), "strips")
     assert sum(web.reads()) == 2 * HEAD
     assert scene.shows(layer, 1, 1)
@@ -245,7 +245,7 @@ def test_vector_files_are_downloaded(start, web, tmp_path, name):
     assert len(tags) == 1
     assert not list((server.data / "derived").iterdir())
     server = start("--allow", web.url, "--max-download", "10")
-    assert "--max-download" in refusal(server, f"{web.url}/{name}", 422)
+    assert "--max-download" in refusal(server, f"{web.url}/{name}", 413)
 
 
 def test_wmts_follows_a_replaced_file(start, web):

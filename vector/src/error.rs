@@ -3,15 +3,20 @@
 use std::fmt::Display;
 use std::io;
 
+use tilery_config::Excess;
+
 /// Why a file was not read. No message holds a path.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum VectorError {
     /// The content is like no vector format.
     #[error("the file is not GeoJSON, FlatGeobuf, a Shapefile, a GeoPackage, GeoParquet or CSV")]
     Unrecognised,
-    /// The file is damaged, ambiguous, over a limit, or in a known format that is not read.
+    /// The file is damaged, ambiguous, or in a known format that is not read.
     #[error("{0}")]
     Invalid(String),
+    /// It asks for more than a limit allows.
+    #[error(transparent)]
+    TooLarge(#[from] Excess),
     /// The file can be read once a coordinate system is given. The message says how.
     #[error("{0}")]
     MissingCrs(String),
@@ -33,6 +38,7 @@ impl VectorError {
     pub(crate) fn at(self, place: impl Display) -> Self {
         match self {
             Self::Invalid(message) => Self::Invalid(format!("{place}: {message}")),
+            Self::TooLarge(excess) => Excess(format!("{place}: {excess}")).into(),
             other => other,
         }
     }

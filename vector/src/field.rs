@@ -38,6 +38,8 @@ pub struct Texts {
 }
 
 impl Texts {
+    pub(crate) const ROW_BYTES: usize = size_of::<usize>() + 1;
+
     /// Adds a text, or the lack of one.
     pub fn push(&mut self, text: Option<&str>) {
         self.joined.push_str(text.unwrap_or_default());
@@ -78,6 +80,16 @@ impl Column {
             Self::Integer(_) => Self::Integer(Vec::new()),
             Self::Real(_) => Self::Real(Vec::new()),
             Self::Text(_) => Self::Text(Texts::default()),
+        }
+    }
+
+    /// The memory for each value, apart from the letters of texts.
+    pub fn row_bytes(&self) -> usize {
+        match self {
+            Self::Boolean(_) => 1,
+            Self::Integer(_) => size_of::<Option<i64>>(),
+            Self::Real(_) => size_of::<f64>(),
+            Self::Text(_) => Texts::ROW_BYTES,
         }
     }
 
@@ -141,6 +153,12 @@ impl Field {
     /// A feature's value.
     pub fn value(&self, feature: usize) -> Value<'_> {
         self.column.value(feature)
+    }
+
+    /// The memory that its values hold.
+    pub fn bytes(&self) -> usize {
+        let text = if let Column::Text(texts) = &self.column { texts.joined.len() } else { 0 };
+        self.column.len() * self.column.row_bytes() + text
     }
 
     /// `boolean`, `integer`, `real` or `text`.

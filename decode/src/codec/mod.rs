@@ -56,7 +56,7 @@ impl Shape<'_> {
 
     /// A short last strip may be padded to the height of the others.
     fn padded_len(self) -> usize {
-        self.image.block_height as usize * self.image.stored_row_bytes()
+        (self.image.block_height as usize).saturating_mul(self.image.stored_row_bytes())
     }
 
     /// Whether a picture codec's own header describes this block.
@@ -112,6 +112,18 @@ impl Codec {
     /// Whether it yields plain bytes, which can be read as a stream.
     pub(crate) fn is_byte_stream(self) -> bool {
         !matches!(self, Self::Jpeg | Self::WebP | Self::Lerc)
+    }
+
+    /// The most bytes that one stored byte can stand for.
+    pub(crate) fn best_compression(self) -> usize {
+        match self {
+            Self::None => 1,
+            Self::PackBits => 64,
+            Self::Deflate => 1032,
+            Self::Lzw => 4096,
+            Self::Zstd | Self::Lzma => 1 << 16,
+            Self::Jpeg | Self::WebP | Self::Lerc => usize::MAX,
+        }
     }
 
     /// Fills `out`, which is `shape.len()` long.

@@ -1,27 +1,37 @@
 //! Pours a level's rows through ever smaller levels, writing each row of tiles as it fills.
+//!
+//! A tile exists only where the file has a block under it, so a sparse file stays sparse.
 
+use std::collections::BTreeMap;
 use std::io::{self, Seek, Write};
+use std::ops::Range;
 
 use rayon::prelude::*;
 
 use super::pixel_bytes;
 use super::reduce::{Reducer, Rows};
-use crate::rows::RowReader;
-use crate::{DecodeError, HostBlock, ImageEntry, Level, TiffWriter};
+use crate::block::fill;
+use crate::rows::{Piece, RowReader};
+use crate::{DecodeError, Encoding, HostBlock, ImageEntry, Level, TiffWriter};
 
 /// Level 1 is several times faster than the default, and these files are only caches.
 const ZSTD_LEVEL: i32 = 1;
 /// Rows read at a time from a level that is not itself written.
 const PASSING_ROWS: u32 = 16;
 
+/// The waiting rows of the image and of its mask in one column of tiles, cut at the level's edge.
+type Tile = [HostBlock; 2];
+
 /// One level's rows that are waiting to be written and halved.
-struct Stage {
+struct Stage<'a> {
+    from: &'a Level,
     size: (u32, u32),
+    /// The width of a tile, and the rows that it holds.
+    tile: (u32, u32),
     /// The image and its mask, with their places in the file; empty if the level is not written.
     outputs: Vec<(usize, ImageEntry)>,
-    /// The waiting rows of the image and of its mask.
-    waiting: [HostBlock; 2],
-    capacity: u32,
+    /// By column.
+    waiting: BTreeMap<u32, Tile>,
     filled: u32,
     done: u32,
 }
@@ -29,21 +39,22 @@ struct Stage {
 pub(super) struct Cascade<'a> {
     from: &'a Level,
     reducer: &'a Reducer,
-    stages: Vec<Stage>,
+    tile_width: u32,
+    stages: Vec<Stage<'a>>,
 }
 
 impl<'a> Cascade<'a> {
-    pub(super) fn new(from: &'a Level, reducer: &'a Reducer) -> Self {
-        Self { from, reducer, stages: Vec::new() }
+    /// Every level's tiles are `tile_width` wide, unless one spans it.
+    pub(super) fn new(from: &'a Level, reducer: &'a Reducer, tile_width: u32) -> Self {
+        Self { from, reducer, tile_width, stages: Vec::new() }
     }
 
     pub(super) fn add_level(&mut self, size: (u32, u32), outputs: Vec<(usize, ImageEntry)>) {
         // A level's tiles hold all its rows, or are no lower than those of the level above, so it
         // fills in whole halves of that one's rows.
-        let capacity = outputs.first().map_or(PASSING_ROWS, |(_, entry)| entry.encoding.block.1);
-        let pixels = size.0 as usize * capacity as usize;
-        let waiting = self.pixel_sizes().map(|bytes| HostBlock::zeroed(pixels * bytes));
-        self.stages.push(Stage { size, outputs, waiting, capacity, filled: 0, done: 0 });
+        let rows = outputs.first().map_or(PASSING_ROWS, |(_, entry)| entry.encoding.block.1);
+        let (from, tile, waiting) = (self.from, (self.tile_width, rows), BTreeMap::new());
+        self.stages.push(Stage { from, size, tile, outputs, waiting, filled: 0, done: 0 });
     }
 
     pub(super) fn run(
@@ -52,61 +63,33 @@ impl<'a> Cascade<'a> {
     ) -> Result<(), DecodeError> {
         let mut readers: Vec<_> = self.from.images().map(RowReader::new).collect();
         while let Some(top) = self.stages.first_mut().filter(|top| top.done < top.size.1) {
-            top.filled = top.capacity.min(top.size.1 - top.done);
-            for (reader, waiting) in readers.iter_mut().zip(&mut top.waiting) {
-                reader
-                    .read(&mut waiting.bytes_mut()[..top.filled as usize * reader.row_bytes()])?;
+            top.filled = top.tile.1.min(top.size.1 - top.done);
+            for (part, reader) in readers.iter_mut().enumerate() {
+                let mut row = top.done;
+                while row < top.done + top.filled {
+                    let pieces;
+                    (pieces, row) = reader.read_from(row)?;
+                    top.take(part, pieces);
+                }
             }
             self.drain(writer)?;
         }
         Ok(())
     }
 
-    fn pixel_sizes(&self) -> [usize; 2] {
-        [
-            pixel_bytes(self.from.image.bands, self.from.image.sample),
-            usize::from(self.from.mask.is_some()),
-        ]
-    }
-
     /// Empties every stage that is full or has its last rows.
     fn drain(&mut self, writer: &mut TiffWriter<impl Write + Seek>) -> io::Result<()> {
-        let sizes = self.pixel_sizes();
         let mut stages = &mut self.stages[..];
         while let Some((stage, below)) = stages.split_first_mut() {
-            if stage.filled < stage.capacity && stage.done + stage.filled < stage.size.1 {
+            if stage.filled < stage.tile.1 && stage.done + stage.filled < stage.size.1 {
                 break;
             }
-            let width = stage.size.0 as usize;
-            let rows = [0, 1].map(|part| {
-                &stage.waiting[part].bytes()[..stage.filled as usize * width * sizes[part]]
-            });
-            for ((index, entry), rows) in stage.outputs.iter().zip(rows) {
-                encode_tiles(entry, rows)?
-                    .iter()
-                    .try_for_each(|tile| writer.append(*index, tile))?;
-            }
-            let below_count = below.len();
+            stage.write(writer)?;
+            let prefers_last = below.len() % 2 == 0;
             if let Some(next) = below.first_mut() {
-                let (start, added) =
-                    (next.filled as usize * next.size.0 as usize, stage.filled.div_ceil(2));
-                let [values, mask] = &mut next.waiting;
-                let (values, mask) = (
-                    &mut values.bytes_mut()[start * sizes[0]..],
-                    &mut mask.bytes_mut()[start * sizes[1]..],
-                );
-                self.reducer.halve(
-                    Rows {
-                        width,
-                        prefers_last: below_count % 2 == 0,
-                        values: rows[0],
-                        mask: rows[1],
-                    },
-                    values,
-                    mask,
-                );
-                next.filled += added;
+                next.take_halved(stage, self.reducer, prefers_last);
             }
+            stage.waiting.clear();
             stage.done += std::mem::take(&mut stage.filled);
             stages = below;
         }
@@ -114,28 +97,111 @@ impl<'a> Cascade<'a> {
     }
 }
 
-fn encode_tiles(entry: &ImageEntry, rows: &[u8]) -> io::Result<Vec<Vec<u8>>> {
-    let encoding = entry.encoding;
-    let pixel_bytes = pixel_bytes(encoding.bands, encoding.sample);
-    let (row_bytes, tile_row_bytes) =
-        (entry.size.0 as usize * pixel_bytes, encoding.block.0 as usize * pixel_bytes);
-    let starts = (0..row_bytes).into_par_iter().step_by(tile_row_bytes);
-    starts
-        .map(|start| {
-            let mut tile = HostBlock::zeroed(tile_row_bytes * encoding.block.1 as usize);
-            let len = tile_row_bytes.min(row_bytes - start);
-            for (from, to) in
-                rows.chunks_exact(row_bytes).zip(tile.bytes_mut().chunks_exact_mut(tile_row_bytes))
-            {
-                to[..len].copy_from_slice(&from[start..start + len]);
+impl Stage<'_> {
+    fn pixel_sizes(&self) -> [usize; 2] {
+        let image = &self.from.image;
+        [pixel_bytes(image.bands, image.sample), usize::from(self.from.mask.is_some())]
+    }
+
+    /// The pixel columns of a column of tiles.
+    fn span(&self, column: u32) -> Range<u32> {
+        column * self.tile.0..self.size.0.min((column + 1) * self.tile.0)
+    }
+
+    /// Changes some tiles in parallel, each with its own input. Those that are new start without data.
+    fn change<T: Send>(
+        &mut self,
+        inputs: BTreeMap<u32, T>,
+        change: impl Fn(&Range<u32>, &mut Tile, T) + Sync,
+    ) {
+        let inputs: Vec<_> =
+            inputs.into_iter().map(|own| (self.waiting.remove(&own.0), own)).collect();
+        let changed = inputs.into_par_iter().map(|(tile, (column, input))| {
+            let span = self.span(column);
+            let mut tile = tile.unwrap_or_else(|| {
+                let pixels = span.len() * self.tile.1.min(self.size.1) as usize;
+                let mut tile = self.pixel_sizes().map(|bytes| HostBlock::zeroed(pixels * bytes));
+                fill(&self.from.image, tile[0].bytes_mut());
+                tile
+            });
+            change(&span, &mut tile, input);
+            (column, tile)
+        });
+        let changed: Vec<_> = changed.collect();
+        self.waiting.extend(changed);
+    }
+
+    /// Takes what the source's pieces hold of the waiting rows of the image or the mask.
+    fn take(&mut self, part: usize, pieces: &[Piece]) {
+        let (rows, mut inputs) = (self.done..self.done + self.filled, BTreeMap::<_, Vec<_>>::new());
+        let first = pieces.partition_point(|piece| piece.rows.end <= rows.start);
+        for piece in pieces[first..].iter().take_while(|piece| piece.rows.start < rows.end) {
+            let Range { start, end } = piece.columns();
+            for column in start / self.tile.0..end.div_ceil(self.tile.0) {
+                inputs.entry(column).or_default().push(piece);
             }
-            encoding.predictor.apply(
-                tile.bytes_mut(),
-                tile_row_bytes,
-                encoding.sample,
-                encoding.bands as usize,
-            );
-            zstd::bulk::compress(tile.bytes(), ZSTD_LEVEL)
-        })
-        .collect()
+        }
+        self.change(inputs, |span, tile, pieces| {
+            pieces.iter().for_each(|piece| piece.copy_to([span, &rows], tile[part].bytes_mut()));
+        });
+    }
+
+    /// Adds the rows that wait in the level above, halved.
+    fn take_halved(&mut self, above: &Self, reducer: &Reducer, prefers_last: bool) {
+        let (sizes, first_row) = (self.pixel_sizes(), self.filled as usize);
+        let mut inputs = BTreeMap::<_, Vec<_>>::new();
+        for &column in above.waiting.keys() {
+            inputs.entry(column / 2).or_default().push(column);
+        }
+        self.change(inputs, |span, tile, columns| {
+            for column in columns {
+                let (own, [values, mask]) = (above.span(column), above.rows(column));
+                let start = first_row * span.len() + (own.start / 2 - span.start) as usize;
+                let [to_values, to_mask] = &mut *tile;
+                reducer.halve(
+                    Rows { width: own.len(), prefers_last, values, mask },
+                    &mut to_values.bytes_mut()[start * sizes[0]..],
+                    &mut to_mask.bytes_mut()[start * sizes[1]..],
+                    span.len(),
+                );
+            }
+        });
+        self.filled += above.filled.div_ceil(2);
+    }
+
+    /// The filled rows of a waiting tile.
+    fn rows(&self, column: u32) -> [&[u8]; 2] {
+        let (pixels, sizes) = (self.filled as usize * self.span(column).len(), self.pixel_sizes());
+        [0, 1].map(|part| &self.waiting[&column][part].bytes()[..pixels * sizes[part]])
+    }
+
+    fn write(&self, writer: &mut TiffWriter<impl Write + Seek>) -> io::Result<()> {
+        for (part, (index, entry)) in self.outputs.iter().enumerate() {
+            let encoded = self.waiting.par_iter().map(|(&column, _)| {
+                Ok((
+                    column,
+                    encode(entry.encoding, self.span(column).len(), self.rows(column)[part])?,
+                ))
+            });
+            let encoded: BTreeMap<_, _> = encoded.collect::<io::Result<_>>()?;
+            for column in 0..self.size.0.div_ceil(self.tile.0) {
+                writer.append(*index, encoded.get(&column).map_or(&[], Vec::as_slice))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn encode(encoding: Encoding, width: usize, rows: &[u8]) -> io::Result<Vec<u8>> {
+    let Encoding { block, bands, sample, predictor, .. } = encoding;
+    let pixel_bytes = pixel_bytes(bands, sample);
+    let row_bytes = block.0 as usize * pixel_bytes;
+    let mut tile = HostBlock::zeroed(row_bytes * block.1 as usize);
+    for (from, to) in
+        rows.chunks_exact(width * pixel_bytes).zip(tile.bytes_mut().chunks_exact_mut(row_bytes))
+    {
+        to[..from.len()].copy_from_slice(from);
+    }
+    predictor.apply(tile.bytes_mut(), row_bytes, sample, bands as usize);
+    zstd::bulk::compress(tile.bytes(), ZSTD_LEVEL)
 }

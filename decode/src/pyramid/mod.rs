@@ -7,6 +7,8 @@ use std::io::BufWriter;
 use std::path::Path;
 use std::sync::Arc;
 
+use tilery_config::{Excess, Limits};
+
 use self::cascade::Cascade;
 use self::reduce::Reducer;
 use crate::raster::assemble;
@@ -118,8 +120,11 @@ impl Raster {
     }
 
     fn open_pyramid(&self, pyramid: Pyramid, path: &Path) -> Result<Self, DecodeError> {
-        let mut built =
-            assemble(TiffFile::open(&Source::new(path)?)?.images()?, &self.bands).into_iter();
+        let mut built = assemble(
+            TiffFile::open(&Source::new(path)?, &Limits::default())?.images()?,
+            &self.bands,
+        )
+        .into_iter();
         let mut raster = self.clone();
         raster.levels.clear();
         for step in self.steps(pyramid) {
@@ -151,10 +156,12 @@ impl Raster {
             .filter(|step| step.built_levels().next().is_some())
             .collect();
         let mut entries = Vec::new();
+        self.check_building(&steps.iter().flat_map(|step| step.from.images()).collect::<Vec<_>>())?;
         for step in &steps {
-            check_memory(&step.from.image)?;
+            let held_width = held_width(step.from);
+            check_memory(&step.from.image, held_width)?;
             for (size, _) in step.built_levels() {
-                let block = block_size(&step.from.image, size);
+                let block = block_size(&step.from.image, size, held_width);
                 for (image, role) in step.from.images().zip([Role::Overview, Role::OverviewMask]) {
                     let (bands, sample) = (image.bands, image.sample);
                     let (bits, predictor) =
@@ -174,6 +181,7 @@ impl Raster {
                 }
             }
         }
+        self.check_block_count(&entries)?;
         let reducer = Reducer::new(self, pyramid.averaged);
         let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         let mut writer = TiffWriter::new(
@@ -183,7 +191,7 @@ impl Raster {
         )?;
         let mut entries = entries.into_iter().enumerate();
         for step in &steps {
-            let mut cascade = Cascade::new(step.from, &reducer);
+            let mut cascade = Cascade::new(step.from, &reducer, tile_side(&step.from.image));
             for (index, (size, _)) in step.levels().enumerate() {
                 let images = if index == 0 && !step.copy { 0 } else { step.from.images().count() };
                 cascade.add_level(size, entries.by_ref().take(images).collect());
@@ -193,6 +201,18 @@ impl Raster {
         writer.finish()?.get_ref().sync_all()?;
         file.persist(path).map_err(|error| error.error)?;
         Ok(())
+    }
+
+    /// Even a block that is left out has its place in a table.
+    fn check_block_count(&self, entries: &[ImageEntry]) -> Result<(), Excess> {
+        let blocks = |ImageEntry { size, encoding, .. }: &ImageEntry| {
+            size.0.div_ceil(encoding.block.0) as usize * size.1.div_ceil(encoding.block.1) as usize
+        };
+        let (count, size) = (entries.iter().map(blocks).sum::<usize>(), self.source().size());
+        self.limits.max_built_blocks().check(
+            count.saturating_sub(size as usize / 2),
+            format_args!("its overviews would have {count} blocks for a file of {size} bytes"),
+        )
     }
 }
 
@@ -211,28 +231,45 @@ fn pixel_bytes(bands: u32, sample: SampleType) -> usize {
     bands as usize * sample.bytes()
 }
 
-fn block_size(from: &Image, (width, height): (u32, u32)) -> (u32, u32) {
-    let pixel_bytes = pixel_bytes(from.bands, from.sample);
-    let side = match pixel_bytes {
+/// The most columns that the file holds in any one row.
+fn held_width(level: &Level) -> u32 {
+    let of_image = |image: &std::sync::Arc<Image>| {
+        let counts = (0..image.blocks_down()).map(|row| image.present_in_row(row).count());
+        counts.max().unwrap_or(0).saturating_mul(image.block_width as usize)
+    };
+    level.images().map(of_image).max().unwrap_or(0).min(level.image.width as usize) as u32
+}
+
+fn tile_side(from: &Image) -> u32 {
+    match pixel_bytes(from.bands, from.sample) {
         ..=32 => 256,
         33..=128 => 128,
         _ => 64,
-    };
-    let affordable_rows =
-        (ROW_OF_TILES_BYTES / pixel_bytes / width as usize).clamp(16, side as usize);
+    }
+}
+
+fn block_size(from: &Image, (width, height): (u32, u32), held_width: u32) -> (u32, u32) {
+    let (side, row_bytes) =
+        (tile_side(from), pixel_bytes(from.bands, from.sample) * width.min(held_width) as usize);
+    let affordable_rows = (ROW_OF_TILES_BYTES / row_bytes.max(1)).clamp(16, side as usize);
     (
         side.min(width.next_multiple_of(16)),
         height.next_multiple_of(16).min(1 << affordable_rows.ilog2()),
     )
 }
 
-fn check_memory(image: &Image) -> Result<(), DecodeError> {
-    let rows = if image.tiled { image.block_height.min(image.height).max(16) } else { 16 };
-    let bytes = (pixel_bytes(image.bands, image.sample) * image.width as usize)
-        .saturating_mul(rows as usize);
+fn check_memory(image: &Image, held_width: u32) -> Result<(), Excess> {
+    // A tile is decoded whole, however far it overhangs the image.
+    let (width, rows) = if image.tiled {
+        (held_width.next_multiple_of(image.block_width), image.block_height.max(16))
+    } else {
+        (held_width, 16)
+    };
+    let bytes =
+        (pixel_bytes(image.bands, image.sample) * width as usize).saturating_mul(rows as usize);
     if bytes > LARGEST_ROW_OF_BLOCKS {
         let (size, limit) = (bytes >> 20, LARGEST_ROW_OF_BLOCKS >> 20);
-        return Err(DecodeError::Unsupported(format!(
+        return Err(Excess(format!(
             "building its overviews needs {size} MiB for one row of blocks, and the limit is {limit} MiB; rewrite it as a COG"
         )));
     }

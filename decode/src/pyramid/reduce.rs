@@ -1,7 +1,5 @@
 //! Makes one pixel of four, without letting missing samples into it.
 
-use rayon::prelude::*;
-
 use crate::{Missing, Raster, Sample, SampleType, with_sample_type};
 
 /// Interleaved rows, and their mask if there is one.
@@ -30,49 +28,46 @@ impl Reducer {
         Self { sample, bands, alpha, missing: Missing::new(sample, raster.bands.nodata), averaged }
     }
 
-    /// Writes half as many rows of half the width, both rounded up, at the start of the outputs.
-    pub(super) fn halve(&self, from: Rows<'_>, values: &mut [u8], mask: &mut [u8]) {
-        with_sample_type!(self.sample, T => self.halve_as::<T>(from, bytemuck::cast_slice_mut(values)));
-        for (pair, out) in
-            from.mask.chunks(2 * from.width).zip(mask.chunks_mut(from.width.div_ceil(2)))
-        {
-            for (x, out) in out.iter_mut().enumerate() {
+    /// Writes half as many rows of half the width, both rounded up, at the start of outputs
+    /// that are `stride` pixels wide.
+    pub(super) fn halve(&self, from: Rows<'_>, values: &mut [u8], mask: &mut [u8], stride: usize) {
+        with_sample_type!(self.sample, T => self.halve_as::<T>(from, bytemuck::cast_slice_mut(values), stride));
+        for (pair, out) in from.mask.chunks(2 * from.width).zip(mask.chunks_mut(stride)) {
+            for (x, out) in out[..from.width.div_ceil(2)].iter_mut().enumerate() {
                 *out = u8::from(quad(x, from.width, pair.len()).any(|pixel| pair[pixel] != 0));
             }
         }
     }
 
-    fn halve_as<T: Sample>(&self, from: Rows<'_>, out: &mut [T]) {
+    fn halve_as<T: Sample>(&self, from: Rows<'_>, out: &mut [T], stride: usize) {
         let (bands, width) = (self.bands, from.width);
-        let pairs = bytemuck::cast_slice::<u8, T>(from.values).par_chunks(2 * width * bands);
-        pairs.zip(out.par_chunks_mut(width.div_ceil(2) * bands)).enumerate().for_each(
-            |(y, (pair, out))| {
-                let mask = from.mask.get(2 * y * width..).unwrap_or_default();
-                for (x, out) in out.chunks_exact_mut(bands).enumerate() {
-                    let (mut shown, mut count) = ([&pair[..0]; 4], 0);
-                    for index in quad(x, width, pair.len() / bands) {
-                        let pixel = &pair[index * bands..][..bands];
-                        if mask.get(index) != Some(&0)
-                            && self.alpha.is_none_or(|alpha| pixel[alpha].to_f64() > 0.0)
-                        {
-                            shown[count] = pixel;
-                            count += 1;
-                        }
-                    }
-                    if count == 0 {
-                        out.copy_from_slice(&pair[2 * x * bands..][..bands]);
-                        continue;
-                    }
-                    if !self.averaged {
-                        out.copy_from_slice(self.pick(&shown[..count], from.prefers_last));
-                        continue;
-                    }
-                    for (band, out) in out.iter_mut().enumerate() {
-                        *out = self.mean(&shown[..count], band);
+        let pairs = bytemuck::cast_slice::<u8, T>(from.values).chunks(2 * width * bands);
+        pairs.zip(out.chunks_mut(stride * bands)).enumerate().for_each(|(y, (pair, out))| {
+            let mask = from.mask.get(2 * y * width..).unwrap_or_default();
+            for (x, out) in out.chunks_exact_mut(bands).take(width.div_ceil(2)).enumerate() {
+                let (mut shown, mut count) = ([&pair[..0]; 4], 0);
+                for index in quad(x, width, pair.len() / bands) {
+                    let pixel = &pair[index * bands..][..bands];
+                    if mask.get(index) != Some(&0)
+                        && self.alpha.is_none_or(|alpha| pixel[alpha].to_f64() > 0.0)
+                    {
+                        shown[count] = pixel;
+                        count += 1;
                     }
                 }
-            },
-        );
+                if count == 0 {
+                    out.copy_from_slice(&pair[2 * x * bands..][..bands]);
+                    continue;
+                }
+                if !self.averaged {
+                    out.copy_from_slice(self.pick(&shown[..count], from.prefers_last));
+                    continue;
+                }
+                for (band, out) in out.iter_mut().enumerate() {
+                    *out = self.mean(&shown[..count], band);
+                }
+            }
+        });
     }
 
     /// The commonest of the pixels that have data.

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use tilery_config::{Excess, Limits};
+
 use super::{Tags, tag};
 use crate::{Codec, DecodeError, Image, Predictor, SampleType, Source};
 
@@ -10,6 +12,11 @@ use crate::{Codec, DecodeError, Image, Predictor, SampleType, Source};
 const LONGEST_SIDE: u64 = 1 << 27;
 /// Long uncompressed strips are read as shorter ones of about this size.
 const RAW_STRIP_BYTES: usize = 1 << 20;
+/// They are put before every block, and hold a few hundred bytes.
+const LARGEST_JPEG_TABLES: usize = 64 << 10;
+/// No codec needs more than this many times a block's own bytes, and room for its headers.
+const WORST_COMPRESSION: u64 = 4;
+const HEADER_BYTES: u64 = 1 << 20;
 const PHOTOMETRIC_YCBCR: u64 = 6;
 
 /// What an image is to the file's first one. The numbers are TIFF's flags.
@@ -44,6 +51,7 @@ pub(super) fn read_image(
     tags: &mut Tags<'_>,
     source: &Arc<Source>,
     big_endian: bool,
+    limits: &Limits,
 ) -> Result<Image, DecodeError> {
     let width = side(tags.integer(tag::WIDTH)?, "width")?;
     let height = side(tags.integer(tag::HEIGHT)?, "height")?;
@@ -51,6 +59,7 @@ pub(super) fn read_image(
     if !(1..=u16::MAX.into()).contains(&bands) {
         return Err(DecodeError::Damaged(format!("it claims {bands} bands")));
     }
+    limits.max_bands().check(bands as usize, format_args!("it has {bands} bands"))?;
     let (sample, bits) = sample_type(tags)?;
     let codec = Codec::from_tag(tags.integer(tag::COMPRESSION)?.unwrap_or(1))?;
     let tile_width = tags.integer(tag::TILE_WIDTH)?;
@@ -104,9 +113,10 @@ fn side(value: Option<u64>, name: &str) -> Result<u32, DecodeError> {
     match value {
         Some(value @ 1..=LONGEST_SIDE) => Ok(value as u32),
         None | Some(0) => Err(DecodeError::Damaged(format!("an image has no {name}"))),
-        Some(value) => Err(DecodeError::Unsupported(format!(
-            "a {name} of {value} pixels; the limit is {LONGEST_SIDE}"
-        ))),
+        Some(value) => Err(Excess(format!(
+            "it has a {name} of {value} pixels, and the limit is {LONGEST_SIDE}"
+        ))
+        .into()),
     }
 }
 
@@ -167,6 +177,9 @@ fn check_encoding(image: &Image) -> Result<(), DecodeError> {
         Codec::Jpeg | Codec::WebP if bits != 8 => {
             format!("{codec} with {bits}-bit samples; only 8-bit is read")
         }
+        Codec::Jpeg if image.jpeg_tables.len() > LARGEST_JPEG_TABLES => {
+            format!("JPEG tables of {} bytes", image.jpeg_tables.len())
+        }
         Codec::Lerc if image.is_packed() => format!("{codec} with {bits}-bit samples"),
         _ if image.ycbcr && (image.codec != Codec::Jpeg || image.block_bands() != 3) => {
             "YCbCr other than in pixel-interleaved JPEG; rewrite the file as RGB".into()
@@ -190,6 +203,8 @@ fn check_blocks(image: &mut Image) -> Result<(), DecodeError> {
     image.offsets.truncate(due as usize);
     image.lengths.truncate(due as usize);
     let size = image.source.size();
+    let longest =
+        (image.block_bytes() as u64).saturating_mul(WORST_COMPRESSION).saturating_add(HEADER_BYTES);
     for (index, (&offset, length)) in image.offsets.iter().zip(&mut image.lengths).enumerate() {
         let end = offset.saturating_add(*length);
         if offset == 0 {
@@ -199,6 +214,7 @@ fn check_blocks(image: &mut Image) -> Result<(), DecodeError> {
                 "block {index} ends at byte {end}, but the file has {size}"
             )));
         }
+        *length = longest.min(*length);
     }
     Ok(())
 }
@@ -207,7 +223,10 @@ fn check_blocks(image: &mut Image) -> Result<(), DecodeError> {
 fn shorten_raw_strips(image: &mut Image) {
     let (row_bytes, strip_rows) = (image.stored_row_bytes() as u64, image.block_height);
     let rows = (RAW_STRIP_BYTES as u64 / row_bytes).max(1) as u32;
-    let whole = image.lengths.iter().all(|&length| length / row_bytes >= u64::from(strip_rows));
+    // Planes that share their bytes would multiply the table.
+    let whole = image.lengths.iter().all(|&length| length / row_bytes >= u64::from(strip_rows))
+        && image.lengths.iter().fold(0, |sum: u64, &own| sum.saturating_add(own)) / 2
+            <= image.source.size();
     if image.codec != Codec::None
         || image.tiled
         || strip_rows != image.height

@@ -1,11 +1,6 @@
 //! Tag values, read leniently by type but never beyond what the file can hold.
 
-use std::io::{self, Read, Seek};
-
-use tiff::TiffError;
-use tiff::decoder::{Decoder, IfdDecoder};
-use tiff::tags::{ByteOrder, Tag, Type};
-
+use super::structure::{Directory, Entry, Structure};
 use crate::DecodeError;
 
 /// Tag numbers.
@@ -42,21 +37,26 @@ pub(crate) mod tag {
     pub(crate) const GDAL_NODATA: u16 = 42113;
 }
 
+/// Numbers of the types of values.
+mod kind {
+    pub(super) const BYTE: u16 = 1;
+    pub(super) const SHORT: u16 = 3;
+    pub(super) const LONG: u16 = 4;
+    pub(super) const RATIONAL: u16 = 5;
+    pub(super) const SIGNED_RATIONAL: u16 = 10;
+    pub(super) const FLOAT: u16 = 11;
+    pub(super) const DOUBLE: u16 = 12;
+}
+
 /// The tags of one directory. An absent tag reads as empty.
 pub(crate) struct Tags<'a> {
-    directory: IfdDecoder<'a>,
-    big_endian: bool,
-    file_size: u64,
+    structure: &'a mut Structure,
+    directory: &'a Directory,
 }
 
 impl<'a> Tags<'a> {
-    pub(super) fn new(
-        decoder: &'a mut Decoder<impl Read + Seek>,
-        directory: &'a tiff::Directory,
-        file_size: u64,
-    ) -> Self {
-        let big_endian = decoder.byte_order() == ByteOrder::BigEndian;
-        Self { directory: decoder.read_directory_tags(directory), big_endian, file_size }
+    pub(super) fn new(structure: &'a mut Structure, directory: &'a Directory) -> Self {
+        Self { structure, directory }
     }
 
     pub(crate) fn integer(&mut self, tag: u16) -> Result<Option<u64>, DecodeError> {
@@ -65,7 +65,7 @@ impl<'a> Tags<'a> {
 
     pub(crate) fn integers(&mut self, tag: u16) -> Result<Vec<u64>, DecodeError> {
         match self.words(tag)? {
-            (Type::FLOAT | Type::DOUBLE | Type::RATIONAL | Type::SRATIONAL, _) => {
+            (kind::FLOAT | kind::DOUBLE | kind::RATIONAL | kind::SIGNED_RATIONAL, _) => {
                 Err(wrong_type(tag, "integers"))
             }
             (_, words) => Ok(words),
@@ -75,9 +75,9 @@ impl<'a> Tags<'a> {
     pub(crate) fn floats(&mut self, tag: u16) -> Result<Vec<f64>, DecodeError> {
         let (kind, words) = self.words(tag)?;
         let convert: fn(u64) -> f64 = match kind {
-            Type::DOUBLE => f64::from_bits,
-            Type::FLOAT => |word| f32::from_bits(word as u32).into(),
-            Type::BYTE | Type::SHORT | Type::LONG => |word| word as f64,
+            kind::DOUBLE => f64::from_bits,
+            kind::FLOAT => |word| f32::from_bits(word as u32).into(),
+            kind::BYTE | kind::SHORT | kind::LONG => |word| word as f64,
             _ => return Err(wrong_type(tag, "floats")),
         };
         Ok(words.into_iter().map(convert).collect())
@@ -96,63 +96,21 @@ impl<'a> Tags<'a> {
     }
 
     pub(crate) fn bytes(&mut self, tag: u16) -> Result<Vec<u8>, DecodeError> {
-        Ok(self.raw(tag)?.1)
+        self.find(tag).map_or(Ok(Vec::new()), |entry| self.structure.values(entry, 1))
     }
 
-    fn words(&mut self, tag: u16) -> Result<(Type, Vec<u64>), DecodeError> {
-        let (kind, mut bytes) = self.raw(tag)?;
-        let words = bytes.chunks_exact_mut(size_of_type(kind)).map(|value| {
-            if !self.big_endian {
-                value.reverse();
-            }
-            value.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))
-        });
-        Ok((kind, words.collect()))
+    fn words(&mut self, tag: u16) -> Result<(u16, Vec<u64>), DecodeError> {
+        let Some(entry) = self.find(tag) else { return Ok((kind::BYTE, Vec::new())) };
+        let bytes = self.structure.values(entry, size_of::<u64>() as u64)?;
+        let values = bytes.chunks_exact(entry.value_size().unwrap_or(1));
+        Ok((entry.kind, values.map(|value| self.structure.number(value)).collect()))
     }
 
-    fn raw(&mut self, number: u16) -> Result<(Type, Vec<u8>), DecodeError> {
-        let tag = Tag::from_u16_exhaustive(number);
-        let Some(entry) = self.directory.find_entry(tag) else {
-            return Ok((Type::BYTE, Vec::new()));
-        };
-        let len = entry.count().saturating_mul(size_of_type(entry.field_type()) as u64);
-        if len > self.file_size {
-            return Err(DecodeError::Cut(format!(
-                "tag {number} claims {len} bytes of a file of {}",
-                self.file_size
-            )));
-        }
-        let mut bytes = vec![0; len as usize];
-        self.directory.find_tag_bytes(tag, &mut bytes, 0).map_err(structure_error)?;
-        Ok((entry.field_type(), bytes))
-    }
-}
-
-fn size_of_type(kind: Type) -> usize {
-    match kind {
-        Type::BYTE | Type::SBYTE | Type::ASCII | Type::UNDEFINED => 1,
-        Type::SHORT | Type::SSHORT => 2,
-        Type::LONG | Type::SLONG | Type::FLOAT | Type::IFD => 4,
-        _ => 8,
+    fn find(&self, tag: u16) -> Option<Entry> {
+        self.directory.entries.iter().rfind(|entry| entry.tag == tag).copied()
     }
 }
 
 fn wrong_type(tag: u16, expected: &str) -> DecodeError {
     DecodeError::Damaged(format!("tag {tag} does not hold {expected}"))
-}
-
-pub(super) fn structure_error(error: TiffError) -> DecodeError {
-    match error {
-        TiffError::IoError(error)
-            if matches!(
-                error.kind(),
-                io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput
-            ) =>
-        {
-            DecodeError::Cut("a directory or a tag lies past its end".into())
-        }
-        TiffError::IoError(error) => error.into(),
-        TiffError::UnsupportedError(error) => DecodeError::Unsupported(error.to_string()),
-        other => DecodeError::Damaged(format!("its TIFF directory is invalid ({other})")),
-    }
 }

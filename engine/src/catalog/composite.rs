@@ -8,7 +8,6 @@ use super::{Catalog, Data, Layer, UploadOptions, Vectors};
 use crate::Error;
 use crate::style::{FOR_OVERLAYS, Parameters};
 
-const MOST_MEMBERS: usize = 32;
 /// More unsaved stacks and overlays than this are forgotten, with their recipes.
 const MOST_UNSAVED: usize = 64;
 
@@ -54,11 +53,8 @@ impl Overlay {
 
 impl Data {
     pub(super) fn stack(members: Vec<Member>) -> Result<Self, Error> {
-        if !(1..=MOST_MEMBERS).contains(&members.len()) {
-            let count = members.len();
-            return Err(Error::BadParameter(format!(
-                "a stack has 1 to {MOST_MEMBERS} layers, not {count}"
-            )));
+        if members.is_empty() {
+            return Err(Error::BadParameter("a stack has at least one layer".into()));
         }
         if let Some(own) = members.iter().find(|own| matches!(own.layer.data, Self::Stack(_))) {
             return Err(Error::BadParameter(format!(

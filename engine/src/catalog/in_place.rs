@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use tilery_config::Sensitive;
+use tilery_config::{Limits, Sensitive};
 use tilery_remote::Location;
 
 use super::entry::{Entry, Origin};
@@ -28,10 +28,11 @@ impl InPlace {
     }
 
     /// Each table of a file, under the path that its id is made from. `bytes` is where it can be read.
-    pub(super) fn tables(&self, bytes: &Path) -> Vec<(PathBuf, Self)> {
+    pub(super) fn tables(&self, bytes: &Path, limits: &Limits) -> Vec<(PathBuf, Self)> {
         let (path, own) = (&self.path, |table| Self { table, ..self.clone() });
         let may_have_tables = !discovery::is_raster_name(path);
-        let tables = may_have_tables.then(|| tilery_vector::table_names(bytes).ok()).flatten();
+        let tables =
+            may_have_tables.then(|| tilery_vector::table_names(bytes, limits).ok()).flatten();
         let Some(tables) = tables.filter(|tables| tables.len() > 1) else {
             return vec![(path.clone(), own(None))];
         };
@@ -73,7 +74,8 @@ impl Catalog {
             data => Some(Ok((name, (file, data)))),
         };
         let files = paths.par_iter().flat_map(|path| {
-            InPlace { path: path.clone(), table: None, location: None }.tables(path)
+            InPlace { path: path.clone(), table: None, location: None }
+                .tables(path, &self.opener.limits)
         });
         let mut opened: BTreeMap<_, _> = files.filter_map(open).collect::<Result<_, _>>()?;
         opened.extend(self.opener.urls_in_place(urls)?);

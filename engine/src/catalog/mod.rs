@@ -32,7 +32,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
-use tilery_config::Settings;
+use tilery_config::{Budget, Settings};
 
 pub(crate) use self::by_url::{Named, NamedFiles};
 pub use self::composite::operation_names;
@@ -82,6 +82,8 @@ impl Catalog {
         let mut store = Store::open(&settings.data_dir)?;
         store.shared = SharedStore::open(settings, true)?;
         let catalog = Self::new(Opener::new(store, settings)?);
+        // Layers are read side by side, and which of them open must not depend on that.
+        catalog.vector_memory().allow_overdraft(true);
         catalog.add_stored()?;
         let demo = if settings.demo {
             demo::write(&catalog.opener.store.root().join("demo"))?
@@ -90,6 +92,11 @@ impl Catalog {
         };
         catalog.add_in_place(&[&settings.paths[..], &demo].concat(), &settings.urls)?;
         catalog.await_stored();
+        catalog.vector_memory().allow_overdraft(false);
+        if catalog.vector_memory().leased() > settings.limits.max_vector_memory {
+            let limit = settings.limits.max_vector_memory();
+            tracing::warn!("the vector layers hold more than {limit}, so no more will be accepted");
+        }
         catalog.rebuild_from(None);
         let layers: Vec<_> =
             catalog.list().into_iter().filter_map(|(_, layer)| layer.ok()).collect();
@@ -112,6 +119,10 @@ impl Catalog {
         let mut store = Store::for_reading(&settings.data_dir);
         store.shared = SharedStore::open(settings, false)?;
         Ok(Self::new(Opener::for_command(store, settings)?))
+    }
+
+    pub(crate) fn vector_memory(&self) -> &Budget {
+        &self.opener.vector_memory
     }
 
     fn add_stored(&self) -> Result<(), Error> {

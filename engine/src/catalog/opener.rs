@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use tilery_config::Settings;
+use tilery_config::{Budget, Excess, Limits, Settings};
 use tilery_decode::{DecodeError, OpenOptions, Raster, Source};
 use tilery_geo::Crs;
 use tilery_vector::{ReadOptions, VectorError};
@@ -17,11 +17,16 @@ use super::{Data, Dataset, Layer, Member, Rasters, TileArchive, UploadOptions, V
 use crate::Error;
 use crate::style::Parameters;
 
+/// A short list can name a folder's mosaic many times.
+const MOST_MOSAIC_FILES: usize = 1 << 20;
+
 #[derive(Debug)]
 pub(super) struct Opener {
     pub(super) store: Store,
     pub(super) remote: RemoteFiles,
     allowed: Vec<PathBuf>,
+    pub(super) limits: Limits,
+    pub(super) vector_memory: Budget,
 }
 
 impl Opener {
@@ -31,12 +36,22 @@ impl Opener {
                 .map_err(|error| Error::Unusable(format!("--allow {}: {error}", path.display())))
         };
         let allowed = settings.allow.iter().map(resolve).collect::<Result<_, _>>()?;
-        Ok(Self { store, remote: RemoteFiles::for_server(settings)?, allowed })
+        Ok(Self::with(store, RemoteFiles::for_server(settings)?, allowed, &settings.limits))
     }
 
     /// Whoever runs a command may read any file that they can.
     pub(super) fn for_command(store: Store, settings: &Settings) -> Result<Self, Error> {
-        Ok(Self { store, remote: RemoteFiles::for_command(settings)?, allowed: vec!["/".into()] })
+        Ok(Self::with(
+            store,
+            RemoteFiles::for_command(settings)?,
+            vec!["/".into()],
+            &settings.limits,
+        ))
+    }
+
+    fn with(store: Store, remote: RemoteFiles, allowed: Vec<PathBuf>, limits: &Limits) -> Self {
+        let vector_memory = Budget::new(limits.max_vector_memory());
+        Self { store, remote, allowed, limits: *limits, vector_memory }
     }
 
     /// `layer` finds the layers that it is made of.
@@ -57,9 +72,12 @@ impl Opener {
                 }
                 let source = Source::new(&self.store.source_path(file)).map_err(unreadable)?;
                 let crs = given_crs(options)?;
-                match Raster::open(&source, &OpenOptions { crs, sidecars: false }) {
+                match Raster::open(
+                    &source,
+                    &OpenOptions { crs, sidecars: false, limits: self.limits },
+                ) {
                     Err(DecodeError::NotTiff(found)) => {
-                        vectors(source, options, Some(blake3), &found)
+                        self.vectors(source, options, Some(blake3), &found)
                     }
                     raster => Ok(lone(Dataset::new(
                         raster?,
@@ -81,6 +99,10 @@ impl Opener {
                 layer_mosaic(layers, layer).map(Data::Rasters)
             }
             Content::Stack { layers } => {
+                let count = layers.len();
+                self.limits
+                    .max_stack_layers()
+                    .check(count, format_args!("the stack has {count} layers"))?;
                 let member = |own: &Stacked| {
                     let (layer, style) = (layer(&own.id)?, parameters(&own.style)?);
                     style.over(&layer.style).check(&layer.data).map(|()| Member { layer, style })
@@ -103,14 +125,46 @@ impl Opener {
     pub(super) fn in_place(&self, path: &Path, options: &UploadOptions) -> Result<Data, Error> {
         match self.raster_in_place(path, given_crs(options)?) {
             Err(DecodeError::NotTiff(found)) => {
-                vectors(Source::new(path).map_err(unreadable)?, options, None, &found)
+                self.vectors(Source::new(path).map_err(unreadable)?, options, None, &found)
             }
             dataset => dataset.map(lone).map_err(unreadable),
         }
     }
 
+    /// Reads a file that is no TIFF; `found` says what it looks like. An upload has a hash of its `content`.
+    fn vectors(
+        &self,
+        source: Arc<Source>,
+        options: &UploadOptions,
+        content: Option<&str>,
+        found: &str,
+    ) -> Result<Data, Error> {
+        if let Some(archive) = TileArchive::open(&source, content)? {
+            return Ok(archive);
+        }
+        let options = ReadOptions {
+            crs: given_crs(options)?,
+            table: options.table.clone(),
+            encoding: options.encoding.clone(),
+            sidecars: content.is_none(),
+            limits: self.limits,
+            lease: self.vector_memory.lease(),
+        };
+        match Vectors::read(source, &options, content) {
+            Err(VectorError::Unrecognised) => Err(Error::Unrecognised(format!(
+                "not a TIFF or a vector file: {found}; expected a GeoTIFF, GeoJSON, FlatGeobuf, \
+                 a zipped Shapefile, a GeoPackage, GeoParquet, CSV with coordinate or WKT columns, \
+                 MBTiles or PMTiles"
+            ))),
+            vectors => Ok(Data::Vectors(Arc::new(vectors?))),
+        }
+    }
+
     fn raster_in_place(&self, path: &Path, crs: Option<Crs>) -> Result<Arc<Dataset>, DecodeError> {
-        let raster = Raster::open(&Source::new(path)?, &OpenOptions { crs, sidecars: true })?;
+        let raster = Raster::open(
+            &Source::new(path)?,
+            &OpenOptions { crs, sidecars: true, limits: self.limits },
+        )?;
         let identity = raster.file_identity();
         Ok(Dataset::new(
             raster,
@@ -171,32 +225,6 @@ pub(super) fn lone(dataset: Arc<Dataset>) -> Data {
     Data::Rasters(Rasters::new(vec![dataset], false, Vec::new()))
 }
 
-/// Reads a file that is no TIFF; `found` says what it looks like. An upload has a hash of its `content`.
-fn vectors(
-    source: Arc<Source>,
-    options: &UploadOptions,
-    content: Option<&str>,
-    found: &str,
-) -> Result<Data, Error> {
-    if let Some(archive) = TileArchive::open(&source, content)? {
-        return Ok(archive);
-    }
-    let options = ReadOptions {
-        crs: given_crs(options)?,
-        table: options.table.clone(),
-        encoding: options.encoding.clone(),
-        sidecars: content.is_none(),
-    };
-    match Vectors::read(source, &options, content) {
-        Err(VectorError::Unrecognised) => Err(Error::Unrecognised(format!(
-            "not a TIFF or a vector file: {found}; expected a GeoTIFF, GeoJSON, FlatGeobuf, \
-             a zipped Shapefile, a GeoPackage, GeoParquet, CSV with coordinate or WKT columns, \
-             MBTiles or PMTiles"
-        ))),
-        vectors => Ok(Data::Vectors(Arc::new(vectors?))),
-    }
-}
-
 fn layer_mosaic(
     ids: &[String],
     layer: impl Fn(&str) -> Result<Arc<Layer>, Error>,
@@ -217,12 +245,20 @@ fn layer_mosaic(
             .try_for_each(|first| Rasters::check_member(&first.original, member.first()))
             .map_err(unusable)?;
         datasets.extend(member.datasets.iter().cloned());
+        if datasets.len() > MOST_MOSAIC_FILES {
+            return Err(Excess(format!(
+                "the mosaic's layers have over {MOST_MOSAIC_FILES} files, which is the limit"
+            ))
+            .into());
+        }
     }
     Ok(Rasters::new(datasets, true, Vec::new()))
 }
 
 /// A source that cannot be read is its layer's fault, not the server's.
-#[expect(clippy::needless_pass_by_value, reason = "it is an argument of `map_err`")]
 fn unreadable(error: DecodeError) -> Error {
-    Error::Unusable(error.to_string())
+    match error {
+        DecodeError::Io { .. } => Error::Unusable(error.to_string()),
+        other => other.into(),
+    }
 }

@@ -74,7 +74,7 @@ impl RemoteFiles {
     }
 
     pub(super) fn for_command(settings: &Settings) -> Result<Self, Error> {
-        let (remote, max_download) = (Remote::new(settings)?, settings.max_download as u64);
+        let (remote, max_download) = (Remote::new(settings)?, settings.limits.max_download as u64);
         Ok(Self { remote, allowed: Allowed::All, max_download, members: Mutex::default() })
     }
 
@@ -142,7 +142,8 @@ impl Opener {
     }
 
     fn remote_raster(&self, head: &Head, crs: Option<Crs>) -> Result<Arc<Dataset>, DecodeError> {
-        let raster = RemoteFile::open(head, Tenure::Foreign(self.remote.max_download), crs)?;
+        let raster =
+            RemoteFile::open(head, Tenure::Foreign(self.remote.max_download), crs, &self.limits)?;
         let identity = head.0.identity();
         let stem = self.store.derived_stem(&identity.to_hex()[..32]);
         Ok(Dataset::new(raster, identity.as_bytes(), stem))

@@ -94,7 +94,7 @@ impl Opener {
         let head = self.remote.head(location.clone(), &allowed).map_err(Error::from);
         let found = head.and_then(|head| self.examine(head, &allowed, None));
         let tables = match &found {
-            Ok(Found::Other(download)) => file.tables(&download.path),
+            Ok(Found::Other(download)) => file.tables(&download.path, &self.limits),
             _ => vec![(file.path.clone(), file)],
         };
         let open = |(name, table): (PathBuf, InPlace)| {

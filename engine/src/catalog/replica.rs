@@ -135,7 +135,7 @@ impl Opener {
         }
         let opening = Object::open(Arc::clone(shared.remote()), location, Allowed::All);
         let head = block_on(opening).map_err(failed)?;
-        match RemoteFile::open(&head, Tenure::Own, crs) {
+        match RemoteFile::open(&head, Tenure::Own, crs, &self.limits) {
             Err(DecodeError::NotTiff(_)) => {}
             raster => {
                 let stem = self.store.derived_stem(file);

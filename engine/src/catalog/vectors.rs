@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 
+use tilery_config::{Lease, Limits};
 use tilery_decode::Source;
 use tilery_geo::{Bounds, Crs};
 use tilery_overlay::Side;
@@ -36,6 +37,10 @@ pub(crate) struct Vectors {
     pub(super) watch: Watch,
     /// What it stands in for, if its shapes are not the real ones.
     pub(crate) pending: Option<Pending>,
+    /// Those that it was read under.
+    pub(crate) limits: Limits,
+    /// Its part of the budget for layers, or for overlays.
+    _lease: Lease,
 }
 
 impl Vectors {
@@ -48,8 +53,8 @@ impl Vectors {
         let beside = if options.sidecars { companion_files(source.path()) } else { Vec::new() };
         let beside = beside.into_iter().filter_map(|path| Source::new(&path).ok());
         let sources: Vec<_> = std::iter::once(source).chain(beside).collect();
-        let Table { shapes, fields, crs, format, name, notes } =
-            Table::read(sources[0].path(), options)?;
+        let table = Table::read(sources[0].path(), options)?;
+        let (bytes, Table { shapes, fields, crs, format, name, notes }) = (table.bytes(), table);
         let mut hasher = blake3::Hasher::new();
         match content {
             Some(content) => drop(hasher.update(content.as_bytes())),
@@ -60,7 +65,10 @@ impl Vectors {
         let degrees = project(&shapes, &crs, &Crs::wgs84());
         let vertex = degrees.points().get(degrees.points().len() / 2);
         let vertex = vertex.map(|&[lon, lat]| ((lon + 180.0).rem_euclid(360.0) - 180.0, lat));
+        options.lease.shrink_to(bytes);
         Ok(Self {
+            limits: options.limits,
+            _lease: options.lease.clone(),
             fingerprint: hasher.finalize(),
             place: degree_bounds(&degrees).zip(vertex),
             extension: extension(&sources[0], format),
@@ -81,6 +89,17 @@ impl Vectors {
         Arc::new(self.with_shapes(Arc::new(shapes), fields, how))
     }
 
+    /// The same, for features that hold a lease.
+    pub(crate) fn leased(
+        &self,
+        shapes: Shapes,
+        fields: Vec<Field>,
+        how: &str,
+        lease: Lease,
+    ) -> Arc<Self> {
+        Arc::new(Self { _lease: lease, ..self.with_shapes(Arc::new(shapes), fields.into(), how) })
+    }
+
     pub(crate) fn with_shapes(&self, shapes: Arc<Shapes>, fields: Arc<[Field]>, how: &str) -> Self {
         let (place, format, extension, table, notes, sources, pending) = Default::default();
         let (crs, fingerprint) = (self.crs.clone(), self.derived_fingerprint(how));
@@ -97,6 +116,8 @@ impl Vectors {
             sources,
             watch: Watch::default(),
             pending,
+            limits: self.limits,
+            _lease: Lease::default(),
         }
     }
 

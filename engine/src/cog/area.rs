@@ -1,10 +1,12 @@
 //! Where TiTiler's images lie, and how large they are.
 
+use tilery_config::Limits;
+use tilery_decode::Raster;
 use tilery_geo::{Affine, Bounds, Crs, Placement, TileGrid, Transformer, View};
 
 use super::asked::{Asked, Given, Refusal};
 use crate::Error;
-use crate::frame::{Frame, LONGEST_SIDE, checked_box, checked_size};
+use crate::frame::{Frame, checked_box, served_size};
 
 /// A box goes to another system as this many steps along each side.
 const STEPS: u32 = 22;
@@ -39,7 +41,7 @@ impl Sizing {
     }
 
     /// For an area of so many of the file's pixels.
-    fn apply(self, [across, down]: [f64; 2]) -> Result<(u32, u32), Error> {
+    fn apply(self, [across, down]: [f64; 2], limits: &Limits) -> Result<(u32, u32), Error> {
         let whole = [across, down].map(|side| side.round_ties_even().max(1.0));
         let of_width = |width: f64, ratio: f64| [width, (width * ratio).ceil()];
         let of_height = |height: f64, ratio: f64| [(height / ratio).ceil(), height];
@@ -54,7 +56,7 @@ impl Sizing {
                 [_, _, Some(side)] if whole[0] > side => of_width(side, whole[1] / whole[0]),
                 _ => whole,
             };
-        checked_size(size.map(|side| (side as u64).max(1)), LONGEST_SIDE).map_err(|error| {
+        served_size(size.map(|side| (side as u64).max(1)), limits).map_err(|error| {
             Error::TooLarge(format!("{error}; ask for fewer with max_size, width or height"))
         })
     }
@@ -67,10 +69,12 @@ pub(super) struct Sheet {
     bounds: Bounds,
     size: [f64; 2],
     is_own: bool,
+    limits: Limits,
 }
 
 impl Sheet {
-    pub(super) fn of(placement: &Placement, crs: &Crs) -> Result<Self, Error> {
+    pub(super) fn of(raster: &Raster, crs: &Crs) -> Result<Self, Error> {
+        let (placement, limits) = (&raster.placement, raster.limits);
         let (transform, size) =
             (placement.transform(), <[u32; 2]>::from(placement.size()).map(f64::from));
         if placement.crs() == crs && transform.b == 0.0 && transform.d == 0.0 {
@@ -79,6 +83,7 @@ impl Sheet {
                 bounds: own_bounds(placement),
                 size,
                 is_own: true,
+                limits,
             });
         }
         let points = carry(&transform, size, placement.crs(), crs);
@@ -92,7 +97,7 @@ impl Sheet {
         let size = [east - west, north - south].map(|side| (side / pixel).round().max(1.0));
         let bounds =
             Bounds { west, south: north - size[1] * pixel, east: west + size[0] * pixel, north };
-        Ok(Self { crs: crs.clone(), bounds, size, is_own: false })
+        Ok(Self { crs: crs.clone(), bounds, size, is_own: false, limits })
     }
 
     fn pixel(&self) -> [f64; 2] {
@@ -101,7 +106,7 @@ impl Sheet {
     }
 
     pub(super) fn whole(&self, sizing: Sizing) -> Result<Frame, Error> {
-        Ok(Frame::new(self.crs.clone(), self.bounds, sizing.apply(self.size)?))
+        Ok(Frame::new(self.crs.clone(), self.bounds, sizing.apply(self.size, &self.limits)?))
     }
 
     /// A box in its system.
@@ -110,7 +115,7 @@ impl Sheet {
         let bounds = checked_box("bbox", [west, south, east, north], &self.crs)?;
         let size = [(east - west) / pixel[0], (north - south) / pixel[1]];
         let size = if self.is_own { size } else { size.map(|side| side.round().max(1.0)) };
-        Ok(Frame::new(self.crs.clone(), bounds, sizing.apply(size)?))
+        Ok(Frame::new(self.crs.clone(), bounds, sizing.apply(size, &self.limits)?))
     }
 
     /// The whole pixels under a box.

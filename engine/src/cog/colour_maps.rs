@@ -11,7 +11,7 @@ use super::asked::{Asked, Given, Refusal};
 use super::file::{FileType, Writing};
 use super::look::named_map;
 use crate::Engine;
-use crate::frame::{LONGEST_SIDE, checked_size};
+use crate::frame::served_size;
 
 const BAR: [u64; 2] = [256, 20];
 
@@ -51,7 +51,7 @@ impl Engine {
         let along = usize::from(orientation == Some("vertical"));
         let width = asked.get("width", Given::positive)?.unwrap_or(BAR[along]);
         let height = asked.get("height", Given::positive)?.unwrap_or(BAR[1 - along]);
-        let size = checked_size([width, height], LONGEST_SIDE)?;
+        let size = served_size([width, height], &self.limits)?;
         let draw = move || {
             let mut picture = Picture::new(Form::new(size, 3, SampleType::U8));
             let (values, alpha) = picture.parts_mut::<u8>();

@@ -13,7 +13,7 @@ use super::info::crs_uri;
 use super::shape::{Shape, parse_body};
 use super::style::Style;
 use crate::catalog::{Named, Rasters};
-use crate::frame::{Frame, LONGEST_SIDE, checked_box, checked_size};
+use crate::frame::{Frame, checked_box, served_size};
 use crate::reading::TILE_PIXELS;
 use crate::schedule::{blocking, lost_work};
 use crate::tile_cache::{Key, Tile};
@@ -177,7 +177,7 @@ impl Engine {
         let [width, height] = [size.0, size.1].map(|own| wanted.side.unwrap_or(own.into()) as f64);
         let buffer = (wanted.buffer - margin).max(0.0);
         let size =
-            checked_size([width, height].map(|own| (own + 2.0 * buffer) as u64), LONGEST_SIDE)?;
+            served_size([width, height].map(|own| (own + 2.0 * buffer) as u64), &self.limits)?;
         let bounds = bounds.padded(
             buffer * (bounds.east - bounds.west) / width,
             buffer * (bounds.north - bounds.south) / height,
@@ -210,7 +210,7 @@ fn window(
     asked: &Asked<'_>,
     extent: Extent<'_>,
 ) -> Result<(Frame, Option<Shape>), Refusal> {
-    let (placement, [given, wanted]) = (&named.rasters.first().placement, systems(asked)?);
+    let (raster, [given, wanted]) = (named.rasters.first(), systems(asked)?);
     let (bounds, size, shape) = match extent {
         Extent::Bbox { bounds, size } => {
             let corners = coordinates(bounds, ["minx", "miny", "maxx", "maxy"])?;
@@ -222,11 +222,11 @@ fn window(
         }
         Extent::Preview { size } => {
             let crs = asked.get("dst_crs", Given::crs)?;
-            let sheet = Sheet::of(placement, crs.as_ref().unwrap_or(placement.crs()))?;
+            let sheet = Sheet::of(raster, crs.as_ref().unwrap_or(raster.placement.crs()))?;
             return Ok((sheet.whole(Sizing::PREVIEW.read(asked, size)?)?, None));
         }
         Extent::Tile { .. } => return Err(lost_work().into()),
     };
     let bounds = carry_box(bounds, [&given, &wanted], "dst_crs")?;
-    Ok((Sheet::of(placement, &wanted)?.part(bounds, Sizing::default().read(asked, size)?)?, shape))
+    Ok((Sheet::of(raster, &wanted)?.part(bounds, Sizing::default().read(asked, size)?)?, shape))
 }

@@ -158,7 +158,7 @@ impl Engine {
         Look::read(&asked.only(Purpose::Display.names()), Purpose::Display, true)?;
         let named = self.by_url(asked.url()?).await?;
         let raster = named.rasters.first();
-        let sheet = Sheet::of(&raster.placement, grid.crs());
+        let sheet = Sheet::of(raster, grid.crs());
         let own = sheet.map_or([0, grid.max_zoom()], |sheet| sheet.zooms(grid)).map(u64::from);
         let zooms = [first.unwrap_or(own[0]), last.unwrap_or(own[1])];
         Ok(Tileset { info: Info::of(raster), bounds: raster.placement.degrees(), zooms, format })

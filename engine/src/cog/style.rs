@@ -186,7 +186,7 @@ impl Engine {
 
     async fn measure_preview(&self, style: &Style) -> Result<Vec<BandStatistics>, Error> {
         let placement = &style.rasters.first().placement;
-        let frame = Sheet::of(placement, placement.crs())?.whole(Sizing::PREVIEW)?;
+        let frame = Sheet::of(style.rasters.first(), placement.crs())?.whole(Sizing::PREVIEW)?;
         let picture = self.read_styled(style, &frame).await?;
         let measure = move || {
             let mut values = vec![0.0; picture.form().pixels()];

@@ -81,7 +81,7 @@ impl Engine {
         let named = self.by_url(asked.url()?).await?;
         let placement = &named.rasters.first().placement;
         let style = self.cog_style(&named, asked, (Purpose::Statistics, placement.crs())).await?;
-        let frame = Sheet::of(placement, placement.crs())?.whole(sizing)?;
+        let frame = Sheet::of(named.rasters.first(), placement.crs())?.whole(sizing)?;
         let picture = self.read_styled(&style, &frame).await?;
         Ok(blocking(move || measures.of(&picture, &style.bands, None)).await?)
     }
@@ -97,7 +97,7 @@ impl Engine {
         let [given, wanted] = systems(asked)?;
         let named = self.by_url(asked.url()?).await?;
         let style = self.cog_style(&named, asked, (Purpose::Statistics, &wanted)).await?;
-        let sheet = Sheet::of(&named.rasters.first().placement, &wanted)?;
+        let sheet = Sheet::of(named.rasters.first(), &wanted)?;
         let body = body.to_vec();
         let prepare = move || {
             let mut document = parse_body(&body)?;

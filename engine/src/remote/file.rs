@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
+use tilery_config::Limits;
 use tilery_decode::{Block, DecodeError, Image, OpenOptions, Raster, RemoteBytes, Source};
 use tilery_geo::Crs;
 use tilery_remote::{Object, RemoteError, block_on};
@@ -54,12 +55,13 @@ impl RemoteFile {
         (object, head): &(Arc<Object>, Bytes),
         tenure: Tenure,
         crs: Option<Crs>,
+        limits: &Limits,
     ) -> Result<Raster, DecodeError> {
         let (header, spool) = (Mutex::new(Some(vec![(0, head.clone())])), RwLock::default());
         let file = Arc::new(Self { object: Arc::clone(object), tenure, header, spool });
         let size = object.size().max(head.len() as u64);
         let source = Source::from_remote(&object.location().to_string(), size, file.clone());
-        let raster = Raster::open(&source, &OpenOptions { crs, sidecars: false });
+        let raster = Raster::open(&source, &OpenOptions { crs, sidecars: false, limits: *limits });
         *file.header.lock() = None;
         if !object.has_ranges() && !matches!(raster, Err(DecodeError::NotTiff(_))) {
             return Err(DecodeError::Remote(RemoteError::IgnoresRange.to_string()));
@@ -85,7 +87,7 @@ impl RemoteFile {
         if let Tenure::Foreign(limit) = self.tenure
             && len > limit
         {
-            return Err(Error::Unusable(format!(
+            return Err(Error::TooLarge(format!(
                 "the remote file lacks overviews or tiles, and building them would download {len} bytes \
                  where --max-download is {limit}; rewrite it as a COG"
             )));

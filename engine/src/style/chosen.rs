@@ -25,7 +25,7 @@ impl Chosen {
         let Some(text) = parameters.one("filter") else { return Ok(Self(None)) };
         let bad = |error| Error::parameter("filter", error);
         let kinds: Vec<_> = vectors.fields.iter().map(|own| (&*own.name, kind(own))).collect();
-        let filter = Filter::parse(text, &kinds).map_err(bad)?;
+        let filter = Filter::parse(text, &kinds, &vectors.limits).map_err(bad)?;
         let fields: Vec<_> =
             filter.fields().iter().map(|&at| &vectors.fields[at as usize]).collect();
         // Texts compare as their places in one sorted list.

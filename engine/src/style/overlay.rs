@@ -79,8 +79,8 @@ impl Exact {
         self.sides[0].derived(Shapes::default(), sources.into_iter().map(field).collect(), "blank")
     }
 
-    pub(crate) fn result(&self, Outcome { shapes, fields, .. }: Outcome) -> Arc<Vectors> {
-        self.sides[0].derived(shapes, fields.into(), "result")
+    pub(crate) fn result(&self, Outcome { shapes, fields, lease, .. }: Outcome) -> Arc<Vectors> {
+        self.sides[0].leased(shapes, fields, "result", lease)
     }
 
     /// The recipe of the side that `attribute` is from, as if it were alone, and which that is.

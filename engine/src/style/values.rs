@@ -51,7 +51,7 @@ impl Values {
     ) -> Result<Self, Error> {
         let expression = parameters
             .one("expression")
-            .map(Expression::parse)
+            .map(|text| Expression::parse(text, &rasters.first().limits))
             .transpose()
             .map_err(|error| Error::parameter("expression", error))?;
         let terrain = parameters.choice("algorithm", &Terrain::ALL, Terrain::name)?;

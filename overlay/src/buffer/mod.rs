@@ -53,7 +53,7 @@ pub fn buffer(side: Side, metres: f64, cancel: &Cancel) -> Result<Shapes, Overla
         canvas: Canvas::new(side.crs, tolerance),
         metres,
         tolerance,
-        budget: Budget::new(Shapes::MOST_POINTS),
+        budget: Budget::new(Shapes::MOST_POINTS, cancel),
         cancel,
     };
     let features = (0..shapes.len()).into_par_iter().try_fold(Shapes::default, |mut out, at| {

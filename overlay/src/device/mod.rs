@@ -90,6 +90,6 @@ impl Cutter for DeviceOverlay {
         };
         *self.last_run.lock() = run;
         cancel.check()?;
-        draft.settle([left, right], &Budget::new(most_points), cancel, counters).map(Some)
+        draft.settle([left, right], &Budget::new(most_points, cancel), cancel, counters).map(Some)
     }
 }

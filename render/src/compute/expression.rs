@@ -1,5 +1,6 @@
 //! Band maths.
 
+use tilery_config::Limits;
 use tilery_decode::SampleType;
 
 use super::builder::Builder;
@@ -13,8 +14,8 @@ pub struct Expression(Parsed);
 
 impl Expression {
     /// Parses text such as `(b4-b3)/(b4+b3)`.
-    pub fn parse(text: &str) -> Result<Self, StyleError> {
-        let parsed = Parsed::new(text, None)?;
+    pub fn parse(text: &str, limits: &Limits) -> Result<Self, StyleError> {
+        let parsed = Parsed::new(text, None, limits.max_expression_depth())?;
         if parsed.inputs.is_empty() {
             return Err(StyleError("it uses no band; bands are b1, b2 and so on".into()));
         }
@@ -45,8 +46,10 @@ mod tests {
 
     /// The first output for each pair of `b1` and `b2`; NaN where the pixel is hidden.
     fn evaluate(text: &str, inputs: &[[f64; 2]]) -> Vec<f64> {
-        let calculation =
-            Expression::parse(&format!("{text}; b1*0; b2*0")).unwrap().compile(&[]).unwrap();
+        let calculation = Expression::parse(&format!("{text}; b1*0; b2*0"), &Limits::default())
+            .unwrap()
+            .compile(&[])
+            .unwrap();
         let mut from = Picture::new(Form::new((inputs.len() as u32, 1), 2, SampleType::F64));
         from.parts_mut::<f64>().0.copy_from_slice(inputs.as_flattened());
         from.parts_mut::<f64>().1.fill(255);
@@ -139,7 +142,7 @@ mod tests {
             (&deep, "nested"),
         ];
         for (text, message) in cases {
-            let error = Expression::parse(text).unwrap_err().0;
+            let error = Expression::parse(text, &Limits::default()).unwrap_err().0;
             assert!(error.contains(message), "{text}: {error}");
         }
     }

@@ -1,5 +1,6 @@
 //! A condition on a feature's fields.
 
+use tilery_config::Limits;
 use tilery_decode::SampleType;
 
 use super::builder::Builder;
@@ -13,8 +14,8 @@ pub struct Filter(Parsed);
 
 impl Filter {
     /// Parses text such as `pop > 1000 and state == 'TX'`, given each field's name and kind.
-    pub fn parse(text: &str, fields: &[(&str, Kind)]) -> Result<Self, StyleError> {
-        let parsed = Parsed::new(text, Some(fields))?;
+    pub fn parse(text: &str, fields: &[(&str, Kind)], limits: &Limits) -> Result<Self, StyleError> {
+        let parsed = Parsed::new(text, Some(fields), limits.max_expression_depth())?;
         if parsed.inputs.is_empty() {
             let cause = "it uses no field; a field's name goes bare or in `backticks`";
             return Err(StyleError(cause.into()));

@@ -2,12 +2,13 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_2, LN_10};
 
+use tilery_config::Limit;
+
 use super::Op;
 use super::builder::{Builder, Value};
 use crate::StyleError;
 
 const LONGEST: usize = 4096;
-const DEEPEST: usize = 32;
 
 pub(super) type Emit = for<'a> fn(&[Value<'a>]) -> Value<'a>;
 
@@ -114,7 +115,11 @@ pub(super) struct Parsed {
 
 impl Parsed {
     /// Names stand for `fields`, or for bands if there are none.
-    pub(super) fn new(text: &str, fields: Option<&[(&str, Kind)]>) -> Result<Self, StyleError> {
+    pub(super) fn new(
+        text: &str,
+        fields: Option<&[(&str, Kind)]>,
+        deepest: Limit,
+    ) -> Result<Self, StyleError> {
         if text.len() > LONGEST {
             return Err(StyleError(format!(
                 "it has {} characters, and the limit is {LONGEST}",
@@ -122,7 +127,7 @@ impl Parsed {
             )));
         }
         let (mut parser, mut outputs) =
-            (Parser { rest: text, fields, terms: Vec::new(), depth: 0 }, Vec::new());
+            (Parser { rest: text, fields, terms: Vec::new(), depth: 0, deepest }, Vec::new());
         loop {
             outputs.push(parser.binary(0)?);
             let more = parser.take(";");
@@ -166,6 +171,7 @@ struct Parser<'a> {
     fields: Option<&'a [(&'a str, Kind)]>,
     terms: Vec<Term>,
     depth: usize,
+    deepest: Limit,
 }
 
 type Outcome = Result<Kind, StyleError>;
@@ -212,9 +218,9 @@ impl<'a> Parser<'a> {
     /// Parses operands joined by operators that bind tighter than `above`.
     fn binary(&mut self, above: u8) -> Outcome {
         self.depth += 1;
-        if self.depth > DEEPEST {
-            return Err(StyleError(format!("it is nested more than {DEEPEST} deep")));
-        }
+        let depth = self.depth;
+        let nested = self.deepest.check(depth, format_args!("it is nested at least {depth} deep"));
+        nested.map_err(|excess| StyleError(excess.0))?;
         let (mut kind, mut compared) = (self.operand()?, false);
         while let Some(&(spelling, precedence, emit)) = OPERATORS
             .iter()

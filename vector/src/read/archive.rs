@@ -2,21 +2,22 @@
 
 use std::fmt::Display;
 use std::io::{Read, Seek};
+use std::rc::Rc;
 
 use foldhash::HashMap;
+use tilery_config::written_size;
 use zip::ZipArchive;
 
 use super::draft::Notes;
 use super::encoding::decode_file;
 use super::geopackage::GeoPackage;
+use super::meter::Meter;
 use super::sides::{Sides, extension_of};
-use super::sniff::{self, Format};
+use super::sniff::{self, Format, HEAD_BYTES};
 use super::{EXTENSIONS, ReadOptions, Table, choose_table, csv, geojson, read_bytes};
 use crate::VectorError;
 use crate::error::{Result, invalid, listed, quoted};
 
-/// The most that is unpacked to list a zip's tables, and again to read one.
-const MOST_UNPACKED_BYTES: u64 = 1 << 32;
 /// How much of a text is unpacked to see whether it has geometry.
 const PROBE_BYTES: u64 = 1 << 18;
 
@@ -24,7 +25,9 @@ pub(super) struct Archive<R> {
     zip: ZipArchive<R>,
     /// Indices and paths, without folders and what macOS adds.
     members: Vec<(usize, String)>,
-    unpacked: u64,
+    /// To list its tables, and then again to read one.
+    unpacked: usize,
+    meter: Rc<Meter>,
 }
 
 struct Dataset {
@@ -36,7 +39,7 @@ struct Dataset {
 }
 
 impl<R: Read + Seek> Archive<R> {
-    pub(super) fn new(reader: R) -> Result<Self> {
+    pub(super) fn new(reader: R, meter: &Rc<Meter>) -> Result<Self> {
         let zip = ZipArchive::new(reader).map_err(damaged)?;
         let is_litter = |path: &str| {
             let name = file_name(path);
@@ -51,7 +54,7 @@ impl<R: Read + Seek> Archive<R> {
         };
         let paths = zip.file_names_raw().enumerate().filter_map(path_of);
         let members = paths.filter(|(_, path)| !is_litter(path)).collect();
-        Ok(Self { zip, members, unpacked: 0 })
+        Ok(Self { zip, members, unpacked: 0, meter: Rc::clone(meter) })
     }
 
     pub(super) fn table_names(mut self) -> Result<Vec<String>> {
@@ -64,6 +67,21 @@ impl<R: Read + Seek> Archive<R> {
         let names: Vec<_> = datasets.iter().map(|dataset| dataset.name.clone()).collect();
         let dataset = &datasets[choose_table(&names, options.table.as_deref())?];
         self.unpacked = 0;
+        let located = |error| {
+            match error {
+                VectorError::Unrecognised => invalid!("{error}"),
+                other => other,
+            }
+            .at(quoted(&dataset.path))
+        };
+        self.check_size(dataset.index)?;
+        // What cannot be read is not worth unpacking.
+        if sniff::format(&self.unpack(dataset.index, HEAD_BYTES as u64)?).map_err(located)?
+            == Format::Zip
+        {
+            return Err(located(nested()));
+        }
+        self.unpacked = 0;
         let mut sides = Sides::default();
         for extension in Sides::extensions(&extension_of(&dataset.path)) {
             let wanted = format!("{}.{extension}", without_extension(&dataset.path));
@@ -73,14 +91,9 @@ impl<R: Read + Seek> Archive<R> {
             }
         }
         let bytes = self.unpack(dataset.index, u64::MAX)?;
-        let table =
-            read_bytes(bytes, &sides, dataset.table.as_deref(), options).map_err(|error| {
-                match error {
-                    VectorError::Unrecognised => invalid!("{error}"),
-                    other => other,
-                }
-                .at(quoted(&dataset.path))
-            })?;
+        self.meter.unzipped_to(self.unpacked);
+        let table = read_bytes(bytes, &sides, dataset.table.as_deref(), options, &self.meter)
+            .map_err(located)?;
         Ok(Table { name: (names.len() > 1).then(|| dataset.name.clone()), ..table })
     }
 
@@ -96,8 +109,13 @@ impl<R: Read + Seek> Archive<R> {
             };
             match extension_of(&path).as_str() {
                 "gpkg" => {
-                    let names = GeoPackage::from_bytes(self.unpack(index, u64::MAX)?)
-                        .and_then(|package| package.table_names());
+                    let bytes = self.unpack(index, u64::MAX)?;
+                    // SQLite takes a copy.
+                    let held = 2 * bytes.len();
+                    self.meter.hold(bytes.len())?;
+                    let names =
+                        GeoPackage::from_bytes(bytes).and_then(|package| package.table_names());
+                    self.meter.release(held);
                     match names {
                         Ok(names) => found.extend(names.into_iter().map(Some).map(dataset)),
                         Err(_) => doubtful.push(dataset(None)),
@@ -142,14 +160,20 @@ impl<R: Read + Seek> Archive<R> {
         }
     }
 
-    /// Up to `most` bytes of a member.
+    /// Whether the size that a member states may be unpacked.
+    fn check_size(&mut self, index: usize) -> Result<()> {
+        let size = self.zip.by_index(index).map_err(damaged)?.size();
+        check_unpacked(&self.meter, size as usize)
+    }
+
+    /// Up to `most` bytes of a member. A whole one is leased.
     fn unpack(&mut self, index: usize, most: u64) -> Result<Vec<u8>> {
         let member = self.zip.by_index(index).map_err(damaged)?;
         let length = member.size().min(most);
-        self.unpacked = self.unpacked.saturating_add(length);
-        if self.unpacked > MOST_UNPACKED_BYTES {
-            let most = MOST_UNPACKED_BYTES >> 30;
-            return Err(invalid!("the zip unpacks to over {most} GiB; unpack it, or split it"));
+        self.unpacked = self.unpacked.saturating_add(length as usize);
+        check_unpacked(&self.meter, self.unpacked)?;
+        if most == u64::MAX {
+            self.meter.hold(length as usize)?;
         }
         let mut bytes = Vec::new();
         // Asking for one byte more reaches the end, where the checksum is tested.
@@ -159,6 +183,16 @@ impl<R: Read + Seek> Archive<R> {
         }
         Ok(bytes)
     }
+}
+
+fn check_unpacked(meter: &Meter, bytes: usize) -> Result<()> {
+    let found = format_args!("the zip unpacks to {} or more", written_size(bytes));
+    meter.limits.max_unzipped().check(bytes, found)?;
+    meter.check_expansion(bytes)
+}
+
+pub(super) fn nested() -> VectorError {
+    invalid!("found a zip inside a zip; send the inner one")
 }
 
 fn damaged(cause: impl Display) -> VectorError {

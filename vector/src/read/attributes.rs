@@ -1,17 +1,17 @@
 //! Building columns from values that arrive in any order and of any type.
 
 use std::fmt::Write;
+use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::draft::Notes;
-use crate::error::{Result, invalid, quoted};
+use super::meter::Meter;
+use crate::error::{Result, quoted};
 use crate::{Column, Field, Texts, Value};
 
-// A small file can describe a vast table: by sparse keys, dictionaries or runs.
-pub(super) const MOST_FIELDS: usize = 1 << 13;
-const MOST_VALUES: usize = 1 << 29;
-const MOST_TEXT_BYTES: u64 = 1 << 32;
+/// The most that a number takes as text, when its column turns out to hold some.
+const NUMBER_TEXT_BYTES: usize = 24;
 
 /// A column's type. Each can hold the values of those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +27,8 @@ pub(super) enum Kind {
 pub(super) struct Widening {
     column: Option<Column>,
     has_numbers: bool,
+    /// The memory that has been counted for its rows.
+    counted: usize,
 }
 
 impl Widening {
@@ -37,11 +39,31 @@ impl Widening {
             Kind::Real => Column::Real(Vec::new()),
             Kind::Text => Column::Text(Texts::default()),
         };
-        Self { column: Some(column), has_numbers: false }
+        Self { column: Some(column), has_numbers: false, counted: 0 }
     }
 
     /// Sets the value of the last row, or of a later one.
-    pub(super) fn set(&mut self, row: usize, value: Value<'_>) {
+    pub(super) fn set(&mut self, row: usize, value: Value<'_>, meter: &Meter) -> Result<()> {
+        let is_text = matches!(self.column, Some(Column::Text(_)));
+        match value {
+            Value::Null => return Ok(()),
+            Value::Text(text) => meter.spend(text.len())?,
+            _ if is_text => meter.spend(NUMBER_TEXT_BYTES)?,
+            _ => {}
+        }
+        let counted = self.count_rows(row + 1, meter)?;
+        self.put(row, value);
+        self.counted = counted;
+        Ok(())
+    }
+
+    /// A small file can describe a vast table by sparse keys, so the gaps count before they are filled.
+    fn count_rows(&self, rows: usize, meter: &Meter) -> Result<usize> {
+        let bytes = rows * self.column.as_ref().map_or(Texts::ROW_BYTES, Column::row_bytes);
+        meter.spend(bytes.saturating_sub(self.counted)).map(|()| bytes.max(self.counted))
+    }
+
+    fn put(&mut self, row: usize, value: Value<'_>) {
         let kind = match value {
             Value::Null => return,
             Value::Real(real) if real.is_nan() => return,
@@ -60,9 +82,9 @@ impl Widening {
             }
         }
         if let Some(narrow) = std::mem::replace(self, Self::of(kind)).column {
-            (0..row).for_each(|row| self.set(row, narrow.value(row)));
+            (0..row).for_each(|row| self.put(row, narrow.value(row)));
         }
-        self.set(row, value);
+        self.put(row, value);
     }
 
     pub(super) fn column(&self) -> Option<&Column> {
@@ -88,21 +110,22 @@ fn push(column: &mut Column, value: Value<'_>) -> bool {
     true
 }
 
-#[derive(Default)]
 pub(super) struct Attributes {
     columns: Vec<(String, Widening)>,
     by_name: HashMap<String, usize>,
-    text_bytes: u64,
+    pub meter: Rc<Meter>,
 }
 
 impl Attributes {
+    pub(super) fn new(meter: &Rc<Meter>) -> Self {
+        Self { columns: Vec::new(), by_name: HashMap::default(), meter: Rc::clone(meter) }
+    }
+
     /// Adds a column, even if its name is taken, and gives its index.
     pub(super) fn add(&mut self, name: &str, kind: Option<Kind>) -> Result<usize> {
         let index = self.columns.len();
-        if index >= MOST_FIELDS {
-            return Err(invalid!("found over {MOST_FIELDS} fields; keep only those needed"));
-        }
-        self.count_text(name)?;
+        self.meter.check_fields(index + 1)?;
+        self.meter.spend(2 * name.len())?;
         self.columns.push((name.to_owned(), kind.map(Widening::of).unwrap_or_default()));
         self.by_name.entry(name.to_owned()).or_insert(index);
         Ok(index)
@@ -126,25 +149,28 @@ impl Attributes {
     }
 
     pub(super) fn set(&mut self, row: usize, column: usize, value: Value<'_>) -> Result<()> {
-        check_size(row, self.columns.len())?;
-        if let Value::Text(text) = value {
-            self.count_text(text)?;
-        }
-        self.columns[column].1.set(row, value);
-        Ok(())
+        self.columns[column].1.set(row, value, &self.meter)
     }
 
     /// Fields of one length, with names that are distinct and not empty.
     pub(super) fn finish(self, rows: usize, notes: &mut Notes) -> Result<Vec<Field>> {
-        check_size(rows, self.columns.len())?;
+        for (_, column) in &self.columns {
+            column.count_rows(rows, &self.meter)?;
+        }
         let mut taken: HashSet<String> = self.by_name.into_keys().collect();
-        let mut seen = HashSet::default();
+        let (mut seen, mut last_numbers) = (HashSet::default(), HashMap::default());
         let fields = self.columns.into_iter().enumerate().map(|(index, (mut name, column))| {
             if name.is_empty() || !seen.insert(name.clone()) {
                 let (stem, first) =
                     if name.is_empty() { ("field", index + 1) } else { (&*name, 2) };
-                let mut numbered = (first..=first + MOST_FIELDS).map(|n| format!("{stem}_{n}"));
-                name = numbered.find(|name| !taken.contains(name)).unwrap_or_default();
+                let (stem, number) =
+                    (stem.to_owned(), last_numbers.entry(name.clone()).or_insert(0));
+                *number = first.max(*number);
+                name = format!("{stem}_{number}");
+                while taken.contains(&name) {
+                    *number += 1;
+                    name = format!("{stem}_{number}");
+                }
                 taken.insert(name.clone());
             }
             if column.has_numbers && matches!(column.column, Some(Column::Text(_))) {
@@ -160,25 +186,6 @@ impl Attributes {
         });
         Ok(fields.collect())
     }
-
-    fn count_text(&mut self, text: &str) -> Result<()> {
-        self.text_bytes += text.len() as u64;
-        if self.text_bytes > MOST_TEXT_BYTES {
-            let most = MOST_TEXT_BYTES >> 30;
-            return Err(invalid!("found over {most} GiB of text; keep only the fields needed"));
-        }
-        Ok(())
-    }
-}
-
-pub(super) fn check_size(rows: usize, fields: usize) -> Result<()> {
-    if rows.saturating_mul(fields) > MOST_VALUES {
-        return Err(invalid!(
-            "{rows} features with {fields} fields make over {MOST_VALUES} values; keep only the \
-             fields needed"
-        ));
-    }
-    Ok(())
 }
 
 /// Binary values as text, as GDAL prints them.

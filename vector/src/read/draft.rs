@@ -1,15 +1,18 @@
 //! A table while it is being read, and how its coordinate system is settled.
 
+use std::rc::Rc;
+
 use tilery_geo::{Crs, GeoError};
 
 use super::Table;
 use super::attributes::Attributes;
 use super::geometries::Geometries;
+use super::meter::Meter;
 use crate::error::{Result, counted, quoted};
 use crate::{Shapes, VectorError};
 
-#[derive(Default)]
 pub(super) struct Draft {
+    pub meter: Rc<Meter>,
     pub geometries: Geometries,
     pub attributes: Attributes,
     pub notes: Notes,
@@ -71,6 +74,11 @@ impl FileCrs {
 }
 
 impl Draft {
+    pub(super) fn new(meter: &Rc<Meter>) -> Self {
+        let (geometries, attributes) = (Geometries::new(meter), Attributes::new(meter));
+        Self { meter: Rc::clone(meter), geometries, attributes, notes: Notes::default() }
+    }
+
     /// The index of the feature in progress.
     pub(super) fn row(&self) -> usize {
         self.geometries.len()
@@ -82,7 +90,7 @@ impl Draft {
         found: FileCrs,
         given: Option<&Crs>,
     ) -> Result<Table> {
-        let Self { geometries, attributes, mut notes } = self;
+        let Self { geometries, attributes, mut notes, .. } = self;
         let shapes = geometries.finish(&mut notes);
         let crs = settle(found, given, &shapes, &mut notes)?;
         let fields = attributes.finish(shapes.len(), &mut notes)?;

@@ -4,7 +4,8 @@ use super::attributes::{Attributes, Kind, hex, unsigned};
 use super::binary::{Cursor, counts, cut_short, points};
 use super::draft::{Draft, FileCrs};
 use super::flatbuffer::Record;
-use super::geometries::{Geometries, deeper, type_with_code};
+use super::geometries::{Geometries, type_with_code};
+use super::meter::Depth;
 use crate::error::{Result, counted, invalid};
 use crate::flatgeobuf_schema::{MAGIC, column, column_type, crs, feature, geometry, header};
 use crate::{GeometryType, Value};
@@ -69,8 +70,13 @@ impl Header {
     fn feature(&self, cursor: &mut Cursor<'_>, draft: &mut Draft) -> Result<()> {
         let length = cursor.u32()?;
         let record = Record::root(cursor.take(length)?)?;
+        // Columns may point at the same long name.
+        let mut bytes_left = length;
         let own_columns = record.records(feature::COLUMNS)?.map(|column| {
-            let (name, stored_as) = describe(&column?)?;
+            let column = column?;
+            let size = column.vector(column::NAME, 1)?.len();
+            bytes_left = bytes_left.checked_sub(size).ok_or_else(cut_short)?;
+            let (name, stored_as) = describe(&column)?;
             Ok((draft.attributes.find_or_add(&name, 0)?, stored_as))
         });
         let own_columns: Vec<Stored> = own_columns.collect::<Result<_>>()?;
@@ -78,7 +84,9 @@ impl Header {
         read_properties(Cursor(record.vector(feature::PROPERTIES, 1)?), columns, draft)?;
         let mut walk = Walk { out: &mut draft.geometries, bytes_left: length };
         let geometry_type = match record.record(feature::GEOMETRY)? {
-            Some(geometry) => walk.geometry(&geometry, self.geometry_type, 0)?,
+            Some(geometry) => {
+                walk.geometry(&geometry, self.geometry_type, draft.meter.surface())?
+            }
             None => GeometryType::Null,
         };
         draft.geometries.end_feature(geometry_type)
@@ -159,7 +167,7 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn geometry(&mut self, record: &Record<'_>, implied: u8, depth: usize) -> Result<GeometryType> {
+    fn geometry(&mut self, record: &Record<'_>, implied: u8, depth: Depth) -> Result<GeometryType> {
         let own = record.byte(geometry::TYPE)?;
         let code = if own == 0 { implied } else { own };
         let (ends, xy) = (record.vector(geometry::ENDS, 4)?, record.vector(geometry::XY, 8)?);
@@ -176,7 +184,7 @@ impl Walk<'_> {
             _ => 0,
         };
         for part in parts {
-            self.geometry(&part?, member, deeper(depth)?)?;
+            self.geometry(&part?, member, depth.deeper()?)?;
         }
         let (xy, _) = xy.as_chunks();
         let mut start = 0;

@@ -6,16 +6,19 @@ use tilery_geo::Crs;
 
 use super::attributes::Widening;
 use super::draft::{Draft, FileCrs};
-use super::geometries::{deeper, type_code, type_with_code};
+use super::geometries::{type_code, type_with_code};
 use super::json::Json;
+use super::meter::Depth;
 use super::sniff::{HEAD_BYTES, unread};
 use crate::error::{Result, invalid, quoted};
 use crate::{GeometryType, Point, Value, VectorError};
 
 pub(super) fn read(text: &str, draft: &mut Draft) -> Result<FileCrs> {
-    let mut json = Json::new(text);
+    let surface = draft.meter.surface();
+    let mut json = Json::new(text, surface);
     check_is_geojson(json, text)?;
-    let mut reader = Reader { draft, ids: Widening::default(), crs: None, path: Vec::new() };
+    let mut reader =
+        Reader { draft, surface, ids: Widening::default(), crs: None, path: Vec::new() };
     reader.sequence(&mut json).map_err(|error| {
         error.at(format_args!("line {}, feature {}", json.line(), reader.draft.row() + 1))
     })?;
@@ -74,6 +77,7 @@ fn ids_say_something(ids: &Widening) -> bool {
 
 struct Reader<'a> {
     draft: &'a mut Draft,
+    surface: Depth,
     ids: Widening,
     crs: Option<String>,
     path: Vec<Point>,
@@ -83,16 +87,16 @@ impl Reader<'_> {
     fn sequence(&mut self, json: &mut Json<'_>) -> Result<()> {
         while let Some(byte) = json.peek() {
             if byte == b'[' {
-                json.array(|json| self.any(json, 0))?;
+                json.array(|json| self.any(json, self.surface))?;
             } else {
-                self.any(json, 0)?;
+                self.any(json, self.surface)?;
             }
             json.eat(b',');
         }
         Ok(())
     }
 
-    fn any(&mut self, json: &mut Json<'_>, depth: usize) -> Result<()> {
+    fn any(&mut self, json: &mut Json<'_>, depth: Depth) -> Result<()> {
         if json.null() {
             return self.draft.geometries.end_feature(GeometryType::Null);
         }
@@ -100,14 +104,14 @@ impl Reader<'_> {
         if name.eq_ignore_ascii_case("Feature") {
             self.feature(json)
         } else if name.eq_ignore_ascii_case("FeatureCollection") {
-            self.collection(json, deeper(depth)?)
+            self.collection(json, depth.deeper()?)
         } else {
-            let geometry_type = self.geometry(json, 0)?;
+            let geometry_type = self.geometry(json, self.surface)?;
             self.draft.geometries.end_feature(geometry_type)
         }
     }
 
-    fn collection(&mut self, json: &mut Json<'_>, depth: usize) -> Result<()> {
+    fn collection(&mut self, json: &mut Json<'_>, depth: Depth) -> Result<()> {
         let mut has_features = false;
         json.object(|json, member| match member {
             "features" => {
@@ -123,10 +127,14 @@ impl Reader<'_> {
         let mut geometry_type = None;
         json.object(|json, member| match member {
             "geometry" if geometry_type.is_some() => Err(invalid!("found \"geometry\" twice")),
-            "geometry" => self.geometry(json, 0).map(|found| geometry_type = Some(found)),
+            "geometry" => {
+                self.geometry(json, self.surface).map(|found| geometry_type = Some(found))
+            }
             // PHP writes an empty object as an empty array.
             "properties" if json.peek() == Some(b'{') => self.properties(json),
-            "id" => json.value(&mut Cow::default()).map(|id| self.ids.set(self.draft.row(), id)),
+            "id" => json
+                .value(&mut Cow::default())
+                .and_then(|id| self.ids.set(self.draft.row(), id, &self.draft.meter)),
             _ => self.other(json, member),
         })?;
         self.draft.geometries.end_feature(geometry_type.unwrap_or(GeometryType::Null))
@@ -142,7 +150,7 @@ impl Reader<'_> {
         })
     }
 
-    fn geometry(&mut self, json: &mut Json<'_>, depth: usize) -> Result<GeometryType> {
+    fn geometry(&mut self, json: &mut Json<'_>, depth: Depth) -> Result<GeometryType> {
         let mut ahead = *json;
         if ahead.null() || (ahead.eat(b'{') && ahead.eat(b'}')) {
             *json = ahead;
@@ -163,7 +171,7 @@ impl Reader<'_> {
             if json.null() {
                 Ok(())
             } else if is_collection {
-                json.array(|json| self.geometry(json, deeper(depth)?).map(drop))
+                json.array(|json| self.geometry(json, depth.deeper()?).map(drop))
             } else {
                 self.coordinates(json, geometry_type)
             }
@@ -187,7 +195,10 @@ impl Reader<'_> {
 
     fn path(&mut self, json: &mut Json<'_>, of: GeometryType) -> Result<()> {
         self.path.clear();
-        json.array(|json| position(json).map(|point| self.path.extend(point)))?;
+        json.array(|json| {
+            self.path.extend(position(json)?);
+            self.draft.meter.check_pending(self.path.len())
+        })?;
         self.draft.geometries.path(of, self.path.iter().copied())
     }
 

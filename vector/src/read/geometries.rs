@@ -1,7 +1,9 @@
 //! The one way into [`Shapes`] for readers: it keeps coordinates finite and counts within limits.
 
-use super::MOST_DEPTH;
+use std::rc::Rc;
+
 use super::draft::Notes;
+use super::meter::Meter;
 use crate::error::{Result, counted, invalid};
 use crate::{GeometryType, PathKind, Point, Shapes};
 
@@ -40,23 +42,21 @@ pub(super) fn type_code(name: &str) -> Option<u32> {
     TYPES.iter().find(|(_, known, _)| known.eq_ignore_ascii_case(name)).map(|(code, ..)| *code)
 }
 
-/// The depth one level down, if that is allowed.
-pub(super) fn deeper(depth: usize) -> Result<usize> {
-    if depth < MOST_DEPTH {
-        Ok(depth + 1)
-    } else {
-        Err(invalid!("found nesting over {MOST_DEPTH} levels deep; flatten it"))
-    }
-}
+/// An offset and a kind, which each path and each feature has.
+const ENTRY_BYTES: usize = 5;
 
-#[derive(Default)]
 pub(super) struct Geometries {
+    pub meter: Rc<Meter>,
     shapes: Shapes,
     has_shell: bool,
     non_finite: usize,
 }
 
 impl Geometries {
+    pub(super) fn new(meter: &Rc<Meter>) -> Self {
+        Self { meter: Rc::clone(meter), shapes: Shapes::default(), has_shell: false, non_finite: 0 }
+    }
+
     /// The number of finished features.
     pub(super) fn len(&self) -> usize {
         self.shapes.len()
@@ -90,11 +90,12 @@ impl Geometries {
     }
 
     pub(super) fn ring(&mut self, points: impl ExactSizeIterator<Item = Point>) -> Result<()> {
-        self.check_room(points.len() + 1)?;
+        self.check_room(points.len())?;
         let before = self.shapes.points().len();
         self.push(if self.has_shell { PathKind::Hole } else { PathKind::Shell }, points);
         self.has_shell |= self.shapes.points().len() > before;
-        Ok(())
+        // Closing it may have added one.
+        self.meter.check_vertices(self.shapes.points().len())
     }
 
     /// Adds a path of the kind that a type is made of.
@@ -111,9 +112,8 @@ impl Geometries {
     }
 
     pub(super) fn end_feature(&mut self, geometry_type: GeometryType) -> Result<()> {
-        if self.len() >= Shapes::MOST_POINTS {
-            return Err(invalid!("found over {} features; split the file", Shapes::MOST_POINTS));
-        }
+        self.meter.check_features(self.len() + 1)?;
+        self.meter.spend(ENTRY_BYTES)?;
         self.shapes.end_feature(geometry_type);
         Ok(())
     }
@@ -128,10 +128,8 @@ impl Geometries {
     }
 
     fn check_room(&self, more: usize) -> Result<()> {
-        if more > Shapes::MOST_POINTS - self.shapes.points().len() {
-            return Err(invalid!("found over {} vertices; split the file", Shapes::MOST_POINTS));
-        }
-        Ok(())
+        self.meter.check_vertices(self.shapes.points().len() + more)?;
+        self.meter.spend(more * size_of::<Point>() + ENTRY_BYTES)
     }
 
     fn push(&mut self, kind: PathKind, points: impl Iterator<Item = Point>) {

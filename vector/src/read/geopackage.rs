@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 use std::path::Path;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
@@ -10,6 +12,7 @@ use rusqlite::{Connection, MAIN_DB, OpenFlags, OptionalExtension};
 use super::attributes::{Kind, hex};
 use super::binary::Cursor;
 use super::draft::{Draft, FileCrs};
+use super::meter::Meter;
 use super::{ReadOptions, Table, choose_table, wkb};
 use crate::error::{Result, invalid, quoted};
 use crate::{GeometryType, Value, VectorError};
@@ -17,6 +20,13 @@ use crate::{GeometryType, Value, VectorError};
 /// A view may never end, so SQLite gets a number of steps in proportion to the file.
 const STEPS_PER_BYTE: u64 = 64;
 const STEPS_PER_CHECK: u16 = 10_000;
+/// One step of a view or a computed column may build a long text, so those are watched more closely,
+/// and also given time and memory in proportion to the file.
+const WATCHED_STEPS_PER_CHECK: u16 = 64;
+const LEAST_TIME: Duration = Duration::from_secs(20);
+const BYTES_PER_SECOND: u64 = 1 << 20;
+const LEAST_MEMORY: i64 = 128 << 20;
+const MEMORY_PER_BYTE: i64 = 4;
 
 pub(super) struct GeoPackage(Connection);
 
@@ -33,7 +43,7 @@ impl From<rusqlite::Error> for VectorError {
             // Its own message holds the path.
             Some(rusqlite::ErrorCode::CannotOpen) => Self::Io("SQLite cannot open it".into()),
             Some(rusqlite::ErrorCode::OperationInterrupted) => {
-                invalid!("a view takes too long to compute; save it as a table")
+                invalid!("a view takes too long or too much memory to compute; save it as a table")
             }
             _ => invalid!("the GeoPackage is damaged or cut short: {error}"),
         }
@@ -64,14 +74,23 @@ impl GeoPackage {
     }
 
     fn confined(mut connection: Connection, size: u64) -> Result<Self> {
-        let mut checks_left = size.max(1 << 20) * STEPS_PER_BYTE / u64::from(STEPS_PER_CHECK);
-        let is_spent = move || {
-            checks_left = checks_left.saturating_sub(1);
-            checks_left == 0
-        };
-        connection.progress_handler(STEPS_PER_CHECK.into(), Some(is_spent))?;
+        connection
+            .progress_handler(STEPS_PER_CHECK.into(), Some(out_of_steps(size, STEPS_PER_CHECK)))?;
         connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, size.clamp(1 << 16, 1 << 30) as i32)?;
-        connection.execute_batch("PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON")?;
+        connection.execute_batch(
+            "PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON; PRAGMA temp_store = MEMORY",
+        )?;
+        let computing = "SELECT 1 FROM sqlite_schema AS own WHERE type = 'view' OR (type = 'table' \
+            AND rootpage > 0 AND EXISTS (SELECT 1 FROM pragma_table_xinfo(own.name) WHERE hidden = 2))";
+        if connection.prepare(computing)?.exists([]).unwrap_or(true) {
+            let mut is_spent = out_of_steps(size, WATCHED_STEPS_PER_CHECK);
+            let deadline =
+                Instant::now() + LEAST_TIME + Duration::from_secs(size / BYTES_PER_SECOND);
+            let most_memory = memory_used() + LEAST_MEMORY + MEMORY_PER_BYTE * size as i64;
+            let must_stop =
+                move || is_spent() || memory_used() > most_memory || Instant::now() > deadline;
+            connection.progress_handler(WATCHED_STEPS_PER_CHECK.into(), Some(must_stop))?;
+        }
         Ok(Self(connection))
     }
 
@@ -87,7 +106,7 @@ impl GeoPackage {
         }
         let mut names = Vec::new();
         if has("gpkg_geometry_columns")? {
-            let query = "SELECT table_name FROM gpkg_geometry_columns ORDER BY rowid";
+            let query = "SELECT substr(table_name, 1, 1024) FROM gpkg_geometry_columns ORDER BY rowid LIMIT 65536";
             let mut query = self.0.prepare(query)?;
             names = query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
         }
@@ -100,7 +119,12 @@ impl GeoPackage {
         Ok(names)
     }
 
-    pub(super) fn read(&self, wanted: Option<&str>, options: &ReadOptions) -> Result<Table> {
+    pub(super) fn read(
+        &self,
+        wanted: Option<&str>,
+        options: &ReadOptions,
+        meter: &Rc<Meter>,
+    ) -> Result<Table> {
         let names = self.table_names()?;
         let name = &names[choose_table(&names, wanted)?];
         let (geometry, system): (String, i64) = self.0.query_row(
@@ -108,7 +132,7 @@ impl GeoPackage {
             [name],
             |row| Ok((row.get(0)?, row.get(1)?)),
         )?;
-        let mut draft = Draft::default();
+        let mut draft = Draft::new(meter);
         self.read_rows(name, &geometry, &mut draft)
             .map_err(|error| error.at(format_args!("table {}", quoted(name))))?;
         let table = draft.finish("GeoPackage", self.crs(system)?, options.crs.as_ref())?;
@@ -167,6 +191,20 @@ impl GeoPackage {
         }
         Ok(())
     }
+}
+
+fn out_of_steps(size: u64, steps_per_check: u16) -> impl FnMut() -> bool + use<> {
+    let mut checks_left = size.max(1 << 20) * STEPS_PER_BYTE / u64::from(steps_per_check);
+    move || {
+        checks_left = checks_left.saturating_sub(1);
+        checks_left == 0
+    }
+}
+
+/// By all connections, since SQLite does not count each one's.
+fn memory_used() -> i64 {
+    // SAFETY: it only reads a counter, under SQLite's own lock.
+    unsafe { rusqlite::ffi::sqlite3_memory_used() }
 }
 
 fn kind(declared: &str) -> Option<Kind> {

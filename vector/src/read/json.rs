@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use super::geometries::deeper;
+use super::meter::Depth;
 use crate::error::{Result, invalid, line_at, quoted};
 use crate::{Value, VectorError};
 
@@ -13,11 +13,13 @@ use crate::{Value, VectorError};
 pub(super) struct Json<'a> {
     text: &'a str,
     offset: usize,
+    /// What a value that is stepped over starts from.
+    surface: Depth,
 }
 
 impl<'a> Json<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
-        Self { text, offset: 0 }
+    pub(super) fn new(text: &'a str, surface: Depth) -> Self {
+        Self { text, offset: 0, surface }
     }
 
     pub(super) fn line(&self) -> usize {
@@ -118,7 +120,7 @@ impl<'a> Json<'a> {
             Some(b'[' | b'{') => {
                 let start = self.offset;
                 self.skip()?;
-                *text = Self::new(&self.text[start..self.offset]).compacted()?.into();
+                *text = Self::new(&self.text[start..self.offset], self.surface).compacted()?.into();
             }
             _ => return self.scalar(),
         }
@@ -126,14 +128,14 @@ impl<'a> Json<'a> {
     }
 
     pub(super) fn skip(&mut self) -> Result<()> {
-        self.skip_at(0)
+        self.skip_at(self.surface)
     }
 
-    fn skip_at(&mut self, depth: usize) -> Result<()> {
+    fn skip_at(&mut self, depth: Depth) -> Result<()> {
         match self.peek() {
             Some(b'"') => self.string_token().map(drop),
-            Some(b'[') => self.array(|json| json.skip_at(deeper(depth)?)),
-            Some(b'{') => self.object(|json, _| json.skip_at(deeper(depth)?)),
+            Some(b'[') => self.array(|json| json.skip_at(depth.deeper()?)),
+            Some(b'{') => self.object(|json, _| json.skip_at(depth.deeper()?)),
             // Numbers that are only passed over need not be parsed.
             Some(b'-' | b'0'..=b'9') => {
                 self.offset += self.word().len();

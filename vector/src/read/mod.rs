@@ -12,6 +12,7 @@ mod geojson;
 mod geometries;
 mod geopackage;
 mod json;
+mod meter;
 mod parquet;
 mod shapefile;
 mod sides;
@@ -19,16 +20,20 @@ mod sniff;
 mod wkb;
 mod wkt;
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{BufReader, Read};
 use std::path::Path;
+use std::rc::Rc;
 
+use tilery_config::{Lease, Limits};
 use tilery_geo::Crs;
 
 use self::archive::Archive;
 use self::draft::Draft;
 use self::encoding::Encoding;
 use self::geopackage::GeoPackage;
+use self::meter::Meter;
 use self::sides::Sides;
 pub use self::sides::{companion_extensions, companion_files};
 use self::sniff::{Format, HEAD_BYTES};
@@ -52,9 +57,6 @@ pub const EXTENSIONS: &[&str] = &[
     "tsv",
     "zip",
 ];
-
-/// How deep collections, and JSON of any kind, may nest.
-const MOST_DEPTH: usize = 64;
 
 /// A file's features, in the file's order.
 #[derive(Clone, Debug)]
@@ -84,16 +86,22 @@ pub struct ReadOptions {
     pub encoding: Option<String>,
     /// Whether to read the [`companion_files`].
     pub sidecars: bool,
+    /// What the file may ask for.
+    pub limits: Limits,
+    /// It grows before memory is taken, and is left at the most that was needed.
+    pub lease: Lease,
 }
 
 impl Table {
     /// Reads a file, whose format is recognised by its content.
     pub fn read(path: &Path, options: &ReadOptions) -> Result<Table, VectorError> {
         let wanted = options.table.as_deref();
+        let size = path.metadata()?.len();
+        let meter = &Meter::new(&options.limits, &options.lease, size);
         match format_of(path)? {
-            Format::Zip => Archive::new(BufReader::new(File::open(path)?))?.read(options),
+            Format::Zip => Archive::new(BufReader::new(File::open(path)?), meter)?.read(options),
             Format::GeoPackage => {
-                let mut table = GeoPackage::open(path)?.read(wanted, options)?;
+                let mut table = GeoPackage::open(path)?.read(wanted, options, meter)?;
                 if options.sidecars && geopackage::has_pending_log(path) {
                     let note = "changes still in the -wal file beside it were not read; \
                                 close the program that has it open";
@@ -102,17 +110,25 @@ impl Table {
                 Ok(table)
             }
             _ => {
-                let sides = if options.sidecars { Sides::beside(path)? } else { Sides::default() };
-                read_bytes(fs::read(path)?, &sides, wanted, options)
+                let sides =
+                    if options.sidecars { Sides::beside(path, meter)? } else { Sides::default() };
+                meter.hold(size as usize)?;
+                read_bytes(fs::read(path)?, &sides, wanted, options, meter)
             }
         }
+    }
+
+    /// The memory that it holds.
+    pub fn bytes(&self) -> usize {
+        self.shapes.bytes() + self.fields.iter().map(Field::bytes).sum::<usize>()
     }
 }
 
 /// The tables of a GeoPackage, or of a zip that has several. Other files have none.
-pub fn table_names(path: &Path) -> Result<Vec<String>, VectorError> {
+pub fn table_names(path: &Path, limits: &Limits) -> Result<Vec<String>, VectorError> {
+    let meter = &Meter::new(limits, &Lease::default(), path.metadata()?.len());
     match format_of(path)? {
-        Format::Zip => Archive::new(BufReader::new(File::open(path)?))?.table_names(),
+        Format::Zip => Archive::new(BufReader::new(File::open(path)?), meter)?.table_names(),
         Format::GeoPackage => GeoPackage::open(path)?.table_names(),
         _ => Ok(Vec::new()),
     }
@@ -129,21 +145,26 @@ fn read_bytes(
     sides: &Sides,
     table: Option<&str>,
     options: &ReadOptions,
+    meter: &Rc<Meter>,
 ) -> Result<Table> {
     let encoding = options.encoding.as_deref().map(Encoding::asked_for).transpose()?;
-    let mut draft = Draft::default();
+    let mut draft = Draft::new(meter);
     let (format, crs) = match sniff::format(&bytes)? {
-        Format::Zip => return Err(invalid!("found a zip inside a zip; send the inner one")),
-        Format::GeoPackage => return GeoPackage::from_bytes(bytes)?.read(table, options),
+        Format::Zip => return Err(archive::nested()),
+        Format::GeoPackage => {
+            // SQLite takes a copy.
+            meter.hold(bytes.len())?;
+            return GeoPackage::from_bytes(bytes)?.read(table, options, meter);
+        }
         Format::FlatGeobuf => ("FlatGeobuf", flatgeobuf::read(&bytes, &mut draft)?),
         Format::Parquet => ("GeoParquet", parquet::read(&bytes.into(), &mut draft)?),
         Format::Shapefile => ("Shapefile", shapefile::read(&bytes, sides, encoding, &mut draft)?),
         Format::Json => {
-            let text = encoding::decode_file(&bytes, encoding, &mut draft.notes);
+            let text = decoded(&bytes, encoding, &mut draft)?;
             ("GeoJSON", geojson::read(&text, &mut draft)?)
         }
         Format::Text => {
-            let text = encoding::decode_file(&bytes, encoding, &mut draft.notes);
+            let text = decoded(&bytes, encoding, &mut draft)?;
             // The same words in a cell of a table come after its header.
             if let Some(before) = geojson::preamble(&text).filter(|it| !csv::has_geometry(it)) {
                 let before = quoted(before.trim());
@@ -156,6 +177,18 @@ fn read_bytes(
         }
     };
     draft.finish(format, crs, options.crs.as_ref())
+}
+
+fn decoded<'a>(
+    bytes: &'a [u8],
+    given: Option<Encoding>,
+    draft: &mut Draft,
+) -> Result<Cow<'a, str>> {
+    let text = encoding::decode_file(bytes, given, &mut draft.notes);
+    if let Cow::Owned(copy) = &text {
+        draft.meter.hold(copy.len())?;
+    }
+    Ok(text)
 }
 
 /// The index of the wanted table, or of the only one.

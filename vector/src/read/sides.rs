@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::draft::FileCrs;
+use super::meter::Meter;
 use crate::error::Result;
 
 #[derive(Default)]
@@ -24,9 +25,10 @@ impl Sides {
         }
     }
 
-    pub(super) fn beside(path: &Path) -> Result<Self> {
+    pub(super) fn beside(path: &Path, meter: &Meter) -> Result<Self> {
         let mut sides = Self::default();
         for side in companion_files(path) {
+            meter.hold_beside(side.metadata()?.len() as usize)?;
             sides.set(&extension_of(&side), fs::read(&side)?);
         }
         Ok(sides)

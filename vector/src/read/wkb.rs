@@ -1,7 +1,8 @@
 //! Well-known binary, in ISO's form and in the extended one of PostGIS.
 
 use super::binary::Cursor;
-use super::geometries::{Geometries, deeper, type_with_code};
+use super::geometries::{Geometries, type_with_code};
+use super::meter::Depth;
 use crate::error::{Result, invalid};
 use crate::{GeometryType, Point};
 
@@ -13,7 +14,8 @@ const HAS_SRID: u32 = 1 << 29;
 pub(super) fn read(bytes: &[u8], out: &mut Geometries) -> Result<Option<u32>> {
     let mut cursor = Cursor(bytes);
     let header = Header::read(&mut cursor)?;
-    header.body(&mut cursor, out, 0)?;
+    let surface = out.meter.surface();
+    header.body(&mut cursor, out, surface)?;
     out.end_feature(header.geometry_type)?;
     Ok(header.srid.filter(|&srid| srid != 0))
 }
@@ -46,7 +48,7 @@ impl Header {
         })
     }
 
-    fn body(&self, cursor: &mut Cursor<'_>, out: &mut Geometries, depth: usize) -> Result<()> {
+    fn body(&self, cursor: &mut Cursor<'_>, out: &mut Geometries, depth: Depth) -> Result<()> {
         if self.geometry_type == GeometryType::Point {
             return out.points(self.points(cursor, 1)?);
         }
@@ -71,7 +73,9 @@ impl Header {
                 }
                 out.points(points.into_iter())
             }
-            _ => (0..count).try_for_each(|_| Self::read(cursor)?.body(cursor, out, deeper(depth)?)),
+            _ => {
+                (0..count).try_for_each(|_| Self::read(cursor)?.body(cursor, out, depth.deeper()?))
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! Geometry as text: WKT, the extended WKT of PostGIS, and WKB in hexadecimal.
 
-use super::geometries::{Geometries, deeper, type_code, type_with_code};
+use super::geometries::{Geometries, type_code, type_with_code};
+use super::meter::Depth;
 use super::wkb;
 use crate::error::{Result, invalid, quoted};
 use crate::{GeometryType, Point, VectorError};
@@ -27,7 +28,8 @@ pub(super) fn read(text: &str, out: &mut Geometries) -> Result<Option<u32>> {
     }
     let mut wkt = Wkt(text);
     let srid = wkt.srid();
-    let geometry_type = wkt.geometry(out, 0)?;
+    let surface = out.meter.surface();
+    let geometry_type = wkt.geometry(out, surface)?;
     if !wkt.0.trim().is_empty() {
         return Err(wkt.unexpected("the end of the geometry"));
     }
@@ -67,14 +69,14 @@ impl<'a> Wkt<'a> {
         Some(code)
     }
 
-    fn geometry(&mut self, out: &mut Geometries, depth: usize) -> Result<GeometryType> {
+    fn geometry(&mut self, out: &mut Geometries, depth: Depth) -> Result<GeometryType> {
         let code = self.tag().ok_or_else(|| self.unexpected("WKT such as POINT (2.35 48.86)"))?;
         let geometry_type = type_with_code(code)?;
-        self.body(geometry_type, out, deeper(depth)?)?;
+        self.body(geometry_type, out, depth.deeper()?)?;
         Ok(geometry_type)
     }
 
-    fn body(&mut self, of: GeometryType, out: &mut Geometries, depth: usize) -> Result<()> {
+    fn body(&mut self, of: GeometryType, out: &mut Geometries, depth: Depth) -> Result<()> {
         let member = match of {
             GeometryType::Point | GeometryType::MultiPoint | GeometryType::LineString => {
                 return self.path(of, out);
@@ -98,7 +100,10 @@ impl<'a> Wkt<'a> {
         self.list(|wkt| {
             let is_wrapped = of == GeometryType::MultiPoint
                 && wkt.0.trim_ascii_start().starts_with(['(', 'E', 'e']);
-            let mut push = |wkt: &mut Self| wkt.point().map(|point| points.push(point));
+            let mut push = |wkt: &mut Self| {
+                points.push(wkt.point()?);
+                out.meter.check_pending(points.len())
+            };
             if is_wrapped { wkt.list(push) } else { push(wkt) }
         })?;
         if of == GeometryType::Point && points.len() > 1 {

@@ -1,5 +1,6 @@
 use std::fs;
 
+use tilery_config::Limits;
 use tilery_vector::table_names;
 
 use crate::files::{ESRI_UTM_33, GEOJSON, dbf, geopackage, shp_and_shx, square, zip};
@@ -33,7 +34,7 @@ fn one_of_several_datasets_is_picked_by_name() {
     ]);
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, &bytes).unwrap();
-    let names = table_names(file.path()).unwrap();
+    let names = table_names(file.path(), &Limits::default()).unwrap();
     assert_eq!(names, ["old/towns.geojson", "new/towns.geojson", "wells", "places"]);
     for (name, code) in names.iter().zip([4326, 4326, 32633, 3857]) {
         let table = read_with(&bytes, &of_table(name)).unwrap();

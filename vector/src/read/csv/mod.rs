@@ -12,7 +12,6 @@ use self::layout::Layout;
 use self::names::Location;
 use self::rows::Rows;
 use self::types::Readings;
-use super::attributes::check_size;
 use super::draft::{Draft, FileCrs};
 use super::wkt;
 use crate::error::{Result, counted, invalid, line_at, quoted};
@@ -40,6 +39,10 @@ pub(super) fn read(text: &str, draft: &mut Draft) -> Result<FileCrs> {
     if title_rows > 0 {
         draft.notes.add(format!("skipped {} above the header", counted(title_rows, "row")));
     }
+    // The column of geometry is no field.
+    draft
+        .meter
+        .check_fields(names.iter().filter(|name| !name.is_empty()).count().saturating_sub(1))?;
     let columns = vec![Texts::default(); names.len()];
     let mut sheet = Sheet { text, delimiter, names, columns, starts: Vec::new() };
     let srid = sheet.read_rows(body, location, draft)?;
@@ -70,8 +73,11 @@ impl Sheet<'_> {
         let mut srid = None;
         while let Some(span) = rows.advance() {
             let row = self.starts.len();
+            draft.meter.check_features(row + 1)?;
             self.starts.push(span.start);
-            check_size(row, self.names.len())?;
+            draft
+                .meter
+                .spend(span.len() + self.names.len() * Texts::ROW_BYTES + size_of::<usize>())?;
             self.check_row(&rows).map_err(|error| {
                 error.at(format_args!("line {}", line_at(self.text, self.starts[row])))
             })?;

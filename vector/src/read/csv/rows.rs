@@ -6,7 +6,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::read::attributes::MOST_FIELDS;
+/// More than any table may have.
+const MOST_FIELDS: usize = 1 << 15;
 
 /// The rows that have anything in them.
 pub(super) struct Rows<'a> {

@@ -2,21 +2,34 @@
 //!
 //! Running out of memory or stack ends the process, where a panic can be caught.
 
-use parquet::basic::Encoding;
+use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::Page;
+use parquet::data_type::{ByteArray, ByteArrayType};
 use parquet::file::reader::RowGroupReader;
 use parquet::schema::types::ColumnDescriptor;
 
+use super::batches::Batches;
 use super::damaged;
-use crate::Shapes;
-use crate::error::{Result, invalid};
+use crate::error::Result;
 use crate::read::binary::{Cursor, cut_short};
-use crate::read::geometries::deeper;
+use crate::read::meter::{Depth, Meter};
 
-/// The most that one column of one row group may unpack to.
-const MOST_CHUNK_BYTES: i64 = 1 << 31;
+/// What the crate holds for each value of a list while it builds a row.
+const LISTED_VALUE_BYTES: usize = 32;
+/// Parquet's own metadata nests a few levels.
+const DEEPEST_METADATA: usize = 32;
 
-pub(super) fn check_footer(file: &[u8]) -> Result<()> {
+/// What the headers of a column's pages claim.
+#[derive(Default)]
+struct Claims {
+    largest_page: usize,
+    largest_dictionary: usize,
+    values: usize,
+    /// Whether any page holds byte arrays with a delta encoding.
+    has_deltas: bool,
+}
+
+pub(super) fn check_footer(file: &[u8], surface: Depth) -> Result<()> {
     const SCHEMA: i16 = 2;
     const NAME: i16 = 4;
     const CHILD_COUNT: i16 = 5;
@@ -35,30 +48,56 @@ pub(super) fn check_footer(file: &[u8]) -> Result<()> {
                 while unmet.pop_if(|left| *left <= 0).is_some() {}
                 unmet.last_mut().into_iter().for_each(|left| *left -= 1);
             }
-            [SCHEMA, CHILD_COUNT] => deeper(unmet.len()).map(|_| unmet.push(value))?,
+            [SCHEMA, CHILD_COUNT] => surface.deeper_by(unmet.len()).map(|_| unmet.push(value))?,
             _ => {}
         }
         Ok(())
     })
 }
 
-pub(super) fn check_group(file: &[u8], group: &dyn RowGroupReader) -> Result<()> {
+pub(super) fn check_group(file: &[u8], group: &dyn RowGroupReader, meter: &Meter) -> Result<()> {
+    // The columns of a struct are unpacked together.
+    let (schema, mut root, mut needed) = (group.metadata().schema_descr(), 0, 0_usize);
     for (leaf, chunk) in group.metadata().columns().iter().enumerate() {
         let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
         let pages = Cursor::at(file, start as usize)?.take(chunk.compressed_size() as usize)?;
-        if check_headers(Cursor(pages), chunk.uncompressed_size())? {
+        let claims = check_headers(Cursor(pages), chunk.uncompressed_size())?;
+        let is_list = chunk.column_descr().max_rep_level() > 0;
+        if !is_list && claims.values > group.metadata().num_rows() as usize {
+            return Err(damaged("a column has more values than rows"));
+        }
+        if std::mem::replace(&mut root, schema.get_column_root_idx(leaf)) != root {
+            needed = 0;
+        }
+        let mut need = |bytes: usize| {
+            needed = needed.saturating_add(bytes);
+            meter.cover(needed)
+        };
+        let listed =
+            claims.largest_dictionary.saturating_add(if is_list { claims.values } else { 0 });
+        need(claims.largest_page.saturating_add(listed.saturating_mul(LISTED_VALUE_BYTES)))?;
+        if claims.has_deltas {
             for page in group.get_column_page_reader(leaf)? {
-                check_delta_counts(&page?, chunk.column_descr())?;
+                need(repeated_bytes(&page?, chunk.column_descr())?)?;
             }
+        }
+        // A row of a list or a struct gets its own copy of each text, however often that repeats.
+        let is_nested = is_list || schema.get_column_root(leaf).is_group();
+        match chunk.column_type() {
+            Physical::BYTE_ARRAY if is_nested => Batches::<ByteArrayType>::new(group, leaf)?
+                .for_each(|value| need(value.map_or(0, ByteArray::len)))?,
+            Physical::FIXED_LEN_BYTE_ARRAY if is_nested => {
+                need(claims.values.saturating_mul(chunk.column_descr().type_length() as usize))?;
+            }
+            _ => {}
         }
     }
     Ok(())
 }
 
-/// Whether any page holds byte arrays with a delta encoding.
-fn check_headers(mut pages: Cursor<'_>, chunk_bytes: i64) -> Result<bool> {
+fn check_headers(mut pages: Cursor<'_>, chunk_bytes: i64) -> Result<Claims> {
     const DELTA_ENCODINGS: [i64; 2] = [6, 7];
-    let (mut all_bytes, mut all_values, mut has_deltas) = (0_i64, 0_i64, false);
+    let mut claims = Claims::default();
     while !pages.0.is_empty() {
         let (mut unpacked, mut packed, mut values, mut entries) = (0, 0, 0, 0);
         walk_struct(&mut pages, &mut Vec::new(), &mut |path, value| {
@@ -68,7 +107,7 @@ fn check_headers(mut pages: Cursor<'_>, chunk_bytes: i64) -> Result<bool> {
                 [3] => packed = value,
                 [5 | 8, 1] => values = value,
                 [7, 1] => entries = value,
-                [5, 2] | [8, 4] => has_deltas |= DELTA_ENCODINGS.contains(&value),
+                [5, 2] | [8, 4] => claims.has_deltas |= DELTA_ENCODINGS.contains(&value),
                 _ => {}
             }
             Ok(())
@@ -77,21 +116,20 @@ fn check_headers(mut pages: Cursor<'_>, chunk_bytes: i64) -> Result<bool> {
         if values < 0 || unpacked > chunk_bytes || !(0..=unpacked).contains(&entries) {
             return Err(damaged("a page's header claims more than the page can hold"));
         }
-        all_bytes = all_bytes.saturating_add(unpacked);
-        all_values = all_values.saturating_add(values).saturating_add(entries);
-        if all_bytes > MOST_CHUNK_BYTES || all_values > Shapes::MOST_POINTS as i64 {
-            return Err(invalid!("a row group is too large to unpack; write smaller ones"));
-        }
+        claims.largest_page = claims.largest_page.max(unpacked as usize);
+        claims.largest_dictionary = claims.largest_dictionary.max(entries as usize);
+        claims.values = claims.values.saturating_add(values as usize);
     }
-    Ok(has_deltas)
+    Ok(claims)
 }
 
-/// Delta-encoded byte arrays start with lists of lengths, which state counts of their own.
-fn check_delta_counts(page: &Page, column: &ColumnDescriptor) -> Result<()> {
-    let lists = match page.encoding() {
-        Encoding::DELTA_LENGTH_BYTE_ARRAY => 1,
-        Encoding::DELTA_BYTE_ARRAY => 2,
-        _ => return Ok(()),
+/// What the byte arrays of a delta-encoded page repeat of those before them. Such a page starts with
+/// lists of lengths, which state counts of their own.
+fn repeated_bytes(page: &Page, column: &ColumnDescriptor) -> Result<usize> {
+    let has_prefixes = match page.encoding() {
+        Encoding::DELTA_LENGTH_BYTE_ARRAY => false,
+        Encoding::DELTA_BYTE_ARRAY => true,
+        _ => return Ok(0),
     };
     let mut cursor = Cursor(page.buffer());
     if let Page::DataPageV2 { def_levels_byte_len, rep_levels_byte_len, .. } = *page {
@@ -109,30 +147,38 @@ fn check_delta_counts(page: &Page, column: &ColumnDescriptor) -> Result<()> {
             cursor.take(length)?;
         }
     }
-    (0..lists).try_for_each(|_| skip_deltas(&mut cursor, page.num_values().into()))
+    let most = page.num_values().into();
+    let repeated = if has_prefixes { sum_deltas(&mut cursor, most)? } else { 0 };
+    sum_deltas(&mut cursor, most).map(|_| repeated)
 }
 
-fn skip_deltas(cursor: &mut Cursor<'_>, most: u64) -> Result<()> {
+/// Steps over a delta-encoded list of up to `most` lengths, and adds them up.
+fn sum_deltas(cursor: &mut Cursor<'_>, most: u64) -> Result<usize> {
     if cursor.0.is_empty() {
-        return Ok(());
+        return Ok(0);
     }
     let (block, parts, count) = (varint(cursor)?, varint(cursor)?, varint(cursor)?);
     let per_part = block.checked_div(parts).unwrap_or(0);
-    if count > most || per_part == 0 {
+    if count > most || per_part == 0 || per_part % 8 != 0 {
         return Err(damaged("a page has more lengths than values"));
     }
-    varint(cursor)?;
-    let mut left = count.saturating_sub(1);
+    let mut length = signed(cursor)? as u32;
+    let (mut sum, mut left) = (length as usize, count.saturating_sub(1));
     while left > 0 {
-        varint(cursor)?;
+        let least = signed(cursor)? as u32;
         for &bits in cursor.take(parts as usize)? {
-            if left > 0 {
-                cursor.items(per_part as usize / 8, bits.into())?;
-                left = left.saturating_sub(per_part);
+            let (bits, count) = (usize::from(bits), left.min(per_part) as usize);
+            let packed = cursor.items(if count > 0 { per_part as usize / 8 } else { 0 }, bits)?;
+            for start in (0..count).map(|index| index * bits) {
+                let bit = |at: usize| u32::from(packed[at / 8] >> (at % 8) & 1);
+                let delta = (start..start + bits).rfold(0, |delta, at| delta << 1 | bit(at));
+                length = length.wrapping_add(least).wrapping_add(delta);
+                sum = sum.saturating_add(length as usize);
             }
+            left -= count as u64;
         }
     }
-    Ok(())
+    Ok(sum)
 }
 
 fn varint(cursor: &mut Cursor<'_>) -> Result<u64> {
@@ -156,7 +202,9 @@ type Visit<'a> = &'a mut dyn FnMut(&[i16], i64) -> Result<()>;
 
 /// Steps over a struct in Thrift's compact protocol.
 fn walk_struct(cursor: &mut Cursor<'_>, path: &mut Vec<i16>, visit: Visit<'_>) -> Result<()> {
-    deeper(path.len())?;
+    if path.len() > DEEPEST_METADATA {
+        return Err(damaged("its metadata nests too deeply"));
+    }
     let mut field = 0_i16;
     loop {
         let head = cursor.u8()?;

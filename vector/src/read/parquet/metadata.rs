@@ -39,6 +39,8 @@ impl Plan {
         let geo = geo.unwrap_or_default();
         let schema = file.schema_descr();
         let roots = schema.root_schema().get_fields();
+        // Before anything is done for each pair of columns. Some are geometry and its box.
+        draft.meter.check_fields(schema.num_columns() / 2)?;
         let is_geometry =
             |root: &TypePtr| geo["columns"].get(root.name()).is_some() || own_crs(root).is_some();
         let find = |is_it: &dyn Fn(&TypePtr) -> bool| roots.iter().position(is_it);

@@ -7,17 +7,18 @@ mod metadata;
 mod projjson;
 mod values;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
 
 use bytes::Bytes;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 
 use self::metadata::Plan;
-use super::attributes::check_size;
 use super::draft::{Draft, FileCrs};
+use crate::VectorError;
 use crate::error::{Result, invalid, quoted};
-use crate::{Shapes, VectorError};
 
 impl From<ParquetError> for VectorError {
     fn from(error: ParquetError) -> Self {
@@ -31,12 +32,30 @@ fn damaged(cause: impl std::fmt::Display) -> VectorError {
 
 pub(super) fn read(bytes: &Bytes, draft: &mut Draft) -> Result<FileCrs> {
     // The decoders panic on some damage. The draft is dropped with the error.
-    catch_unwind(AssertUnwindSafe(|| read_unguarded(bytes, draft)))
-        .unwrap_or_else(|_| Err(damaged("a page does not decode")))
+    quietly(|| read_unguarded(bytes, draft))
+        .unwrap_or_else(|| Err(damaged("a page does not decode")))
+}
+
+/// Nothing if the work panics. A user's damaged file is no fault of the server, so that is not logged.
+fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
+    thread_local!(static IS_QUIET: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !IS_QUIET.get() {
+                report(info);
+            }
+        }));
+    });
+    IS_QUIET.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    IS_QUIET.set(false);
+    outcome.ok()
 }
 
 fn read_unguarded(bytes: &Bytes, draft: &mut Draft) -> Result<FileCrs> {
-    guard::check_footer(bytes)?;
+    guard::check_footer(bytes, draft.meter.surface())?;
     let file = SerializedFileReader::new(bytes.clone())?;
     let plan = Plan::new(file.metadata().file_metadata(), draft)?;
     for group in 0..file.num_row_groups() {
@@ -53,14 +72,13 @@ fn read_group(
 ) -> Result<()> {
     let first = draft.row();
     let rows = usize::try_from(group.metadata().num_rows()).unwrap_or(usize::MAX);
-    if rows > Shapes::MOST_POINTS - first {
-        return Err(invalid!("found over {} rows; split the file", Shapes::MOST_POINTS));
-    }
+    draft.meter.check_features(rows.saturating_add(first))?;
     if rows == 0 {
         return Ok(());
     }
-    check_size(first + rows, plan.attributes.len())?;
-    guard::check_group(bytes, group)?;
+    // Every row takes a few bytes, and at least one in each column.
+    draft.meter.cover(rows * (5 + plan.attributes.len()))?;
+    guard::check_group(bytes, group, &draft.meter)?;
     geometry::read(group, plan.geometry, &mut draft.geometries)
         .map_err(|error| error.at(format_args!("row {}", draft.row() + 1)))?;
     if draft.row() != first + rows {

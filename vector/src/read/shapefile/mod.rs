@@ -1,6 +1,7 @@
 //! Shapefiles: the records of a .shp, joined to the rows of a .dbf.
 
 mod dbf;
+mod holes;
 mod rings;
 
 use self::dbf::Dbf;
@@ -28,6 +29,7 @@ pub(super) fn read(
     let records = indexed.map_or_else(|| consecutive_records(shp), Ok)?;
     let dbf = sides.dbf.as_ref().map(|dbf| Dbf::new(dbf)).transpose();
     let dbf = dbf.map_err(|error| error.at("the .dbf"))?;
+    draft.meter.hold(size_of_val(&records[..]))?;
     let mut deleted = 0;
     for (index, record) in records.iter().enumerate() {
         if dbf.as_ref().is_some_and(|dbf| dbf.is_deleted(index)) {
@@ -137,7 +139,8 @@ fn read_lines(parts: &[&[PointBytes]], out: &mut Geometries) -> Result<GeometryT
 
 fn read_polygons(parts: &[&[PointBytes]], out: &mut Geometries) -> Result<GeometryType> {
     let mut shells = 0;
-    for (shell, ring) in rings::grouped(parts) {
+    out.meter.cover(parts.iter().map(|part| rings::BYTES_PER_RING + size_of_val(*part)).sum())?;
+    for (shell, ring) in rings::grouped(parts)? {
         if shell == ring {
             shells += 1;
             out.begin_polygon();

@@ -1,10 +1,20 @@
 //! Finding the shell of each hole. A Shapefile lists a shape's rings in any order.
 
+use tilery_config::Excess;
+
+use super::holes::Holes;
 use crate::Point;
+use crate::error::Result;
 use crate::read::binary::{PointBytes, points};
 
 /// A hole may touch its shell, so it is tested at several places and the majority decides.
 const PROBES: usize = 3;
+/// Only rings that are tangled on purpose need more tests than this for each vertex.
+const STEPS_PER_POINT: usize = 4096;
+/// What sorting one hole's probes costs, in tests.
+const STEPS_PER_HOLE: usize = 64;
+/// About what is held for each while they are matched.
+pub(super) const BYTES_PER_RING: usize = 128;
 
 struct Ring {
     points: Vec<Point>,
@@ -17,9 +27,9 @@ struct Ring {
 /// The index of each ring's shell and its own, with every shell just before its holes.
 ///
 /// A hole belongs to the smallest shell around it, and is a shell itself if there is none.
-pub(super) fn grouped(parts: &[&[PointBytes]]) -> Vec<(usize, usize)> {
+pub(super) fn grouped(parts: &[&[PointBytes]]) -> Result<Vec<(usize, usize)>> {
     if parts.len() == 1 {
-        return vec![(0, 0)];
+        return Ok(vec![(0, 0)]);
     }
     let rings: Vec<Ring> = parts.iter().map(|part| Ring::new(part)).collect();
     let mut by_size: Vec<usize> = (0..rings.len()).collect();
@@ -27,30 +37,41 @@ pub(super) fn grouped(parts: &[&[PointBytes]]) -> Vec<(usize, usize)> {
     // Shells should run clockwise, but some writers reverse all. The largest ring is surely one.
     let is_clockwise = |ring: usize| rings[ring].area < 0.0;
     let shell_direction = by_size.last().is_some_and(|&largest| is_clockwise(largest));
-    let (shells, mut holes): (Vec<usize>, Vec<usize>) =
+    let (shells, holes): (Vec<usize>, Vec<usize>) =
         by_size.iter().partition(|&&ring| is_clockwise(ring) == shell_direction);
-    holes.retain(|&hole| !rings[hole].points.is_empty());
-    holes.sort_by(|&a, &b| rings[a].low[0].total_cmp(&rings[b].low[0]));
+    let holes = holes.into_iter().filter(|&hole| !rings[hole].points.is_empty());
+    let mut holes = Holes::new(holes.map(|hole| (rings[hole].low, hole)).collect());
 
     let mut owners: Vec<usize> = (0..rings.len()).collect();
+    let mut steps_left =
+        STEPS_PER_POINT * rings.iter().map(|ring| ring.points.len()).sum::<usize>();
     for shell in shells {
         let ring = &rings[shell];
-        let first = holes.partition_point(|&hole| rings[hole].low[0] < ring.low[0]);
-        let near = holes[first..].iter().take_while(|&&hole| rings[hole].low[0] <= ring.high[0]);
-        let near: Vec<usize> = near
-            .copied()
-            .filter(|&hole| owners[hole] == hole && ring.spans(&rings[hole]))
-            .collect();
-        let probes: Vec<Point> = near.iter().flat_map(|&hole| rings[hole].probes()).collect();
-        for (hole, votes) in near.iter().zip(ring.encloses(&probes).chunks(PROBES)) {
+        let mut near = holes.within([ring.low, ring.high]);
+        spend(&mut steps_left, STEPS_PER_HOLE * near.len())?;
+        near.retain(|&(_, hole)| ring.spans(&rings[hole]));
+        let probes: Vec<Point> = near.iter().flat_map(|&(_, hole)| rings[hole].probes()).collect();
+        let inside = ring.encloses(&probes, &mut steps_left)?;
+        for (&(place, hole), votes) in near.iter().zip(inside.chunks(PROBES)) {
             if 2 * votes.iter().filter(|&&inside| inside).count() > PROBES {
-                owners[*hole] = shell;
+                owners[hole] = shell;
+                holes.remove(place);
             }
         }
     }
     let mut grouped: Vec<(usize, usize)> = owners.into_iter().zip(0..).collect();
     grouped.sort_by_key(|&(shell, ring)| (shell, ring != shell));
-    grouped
+    Ok(grouped)
+}
+
+fn spend(steps_left: &mut usize, steps: usize) -> Result<()> {
+    *steps_left = steps_left.checked_sub(steps).ok_or_else(|| {
+        Excess(format!(
+            "matching its holes to shells takes over {STEPS_PER_POINT} tests for each vertex, which \
+             is the limit; split it, or convert the file to another format"
+        ))
+    })?;
+    Ok(())
 }
 
 impl Ring {
@@ -78,21 +99,23 @@ impl Ring {
     }
 
     /// Whether each point is inside. One pass over the edges serves them all.
-    fn encloses(&self, probes: &[Point]) -> Vec<bool> {
+    fn encloses(&self, probes: &[Point], steps_left: &mut usize) -> Result<Vec<bool>> {
         let mut inside = vec![false; probes.len()];
         if probes.is_empty() {
-            return inside;
+            return Ok(inside);
         }
         let mut by_height: Vec<usize> = (0..probes.len()).collect();
         by_height.sort_by(|&a, &b| probes[a][1].total_cmp(&probes[b][1]));
         for (a, b) in self.points.iter().zip(self.points.iter().cycle().skip(1)) {
             let (bottom, top) = (a[1].min(b[1]), a[1].max(b[1]));
             let first = by_height.partition_point(|&probe| probes[probe][1] < bottom);
-            for &probe in by_height[first..].iter().take_while(|&&probe| probes[probe][1] < top) {
+            let level = by_height[first..].partition_point(|&probe| probes[probe][1] < top);
+            spend(steps_left, level)?;
+            for &probe in &by_height[first..first + level] {
                 let [x, y] = probes[probe];
                 inside[probe] ^= x < a[0] + (y - a[1]) / (b[1] - a[1]) * (b[0] - a[0]);
             }
         }
-        inside
+        Ok(inside)
     }
 }

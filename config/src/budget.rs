@@ -1,0 +1,106 @@
+//! A limit on memory that many pieces of work share.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use crate::{Excess, Limit, written_size};
+
+/// Memory to be leased. Its clones share it.
+#[derive(Clone, Debug)]
+pub struct Budget(Arc<Account>);
+
+#[derive(Debug)]
+struct Account {
+    limit: Limit,
+    leased: AtomicUsize,
+    may_overdraw: AtomicBool,
+}
+
+/// A part of a budget, given back when its last clone is dropped. The default one has no budget.
+#[derive(Clone, Debug, Default)]
+pub struct Lease(Option<Arc<Part>>);
+
+#[derive(Debug)]
+struct Part {
+    account: Arc<Account>,
+    bytes: AtomicUsize,
+}
+
+/// Why a lease cannot grow.
+#[derive(Clone, Debug)]
+pub struct Shortage {
+    /// The refusal.
+    pub excess: Excess,
+    /// Whether it would fit if others held nothing.
+    pub fits_alone: bool,
+}
+
+impl Budget {
+    /// With nothing leased.
+    pub fn new(limit: Limit) -> Self {
+        let (leased, may_overdraw) = Default::default();
+        Self(Arc::new(Account { limit, leased, may_overdraw }))
+    }
+
+    /// A lease of nothing yet.
+    pub fn lease(&self) -> Lease {
+        Lease(Some(Arc::new(Part { account: Arc::clone(&self.0), bytes: AtomicUsize::new(0) })))
+    }
+
+    /// The bytes of all its leases.
+    pub fn leased(&self) -> usize {
+        self.0.leased.load(Relaxed)
+    }
+
+    /// While this is allowed, each lease alone is held to the limit, and their sum is not.
+    pub fn allow_overdraft(&self, is_allowed: bool) {
+        self.0.may_overdraw.store(is_allowed, Relaxed);
+    }
+}
+
+impl Lease {
+    /// Its size.
+    pub fn bytes(&self) -> usize {
+        self.0.as_ref().map_or(0, |part| part.bytes.load(Relaxed))
+    }
+
+    /// Takes more, or nothing if there is no room.
+    pub fn grow(&self, more: usize) -> Result<(), Shortage> {
+        let Some(Part { account, bytes }) = self.0.as_deref() else { return Ok(()) };
+        let (own, limit) = (bytes.load(Relaxed), account.limit);
+        let needed = own.saturating_add(more);
+        let (fits_alone, may_overdraw) = (needed <= limit.most, account.may_overdraw.load(Relaxed));
+        let grown = |all: usize| {
+            all.checked_add(more).filter(|&all| fits_alone && (may_overdraw || all <= limit.most))
+        };
+        let Err(all) = account.leased.fetch_update(Relaxed, Relaxed, grown) else {
+            bytes.fetch_add(more, Relaxed);
+            return Ok(());
+        };
+        let mut found = format!("it needs at least {} of memory", written_size(needed));
+        if fits_alone {
+            found = format!("{found} while others hold {}", written_size(all.saturating_sub(own)));
+        }
+        Err(Shortage { excess: limit.exceeded(found), fits_alone })
+    }
+
+    /// Gives back what it has over a size.
+    pub fn shrink_to(&self, most: usize) {
+        if let Some(Part { account, bytes }) = self.0.as_deref() {
+            account.leased.fetch_sub(bytes.fetch_min(most, Relaxed).saturating_sub(most), Relaxed);
+        }
+    }
+}
+
+impl PartialEq for Lease {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes() == other.bytes()
+    }
+}
+
+impl Drop for Part {
+    fn drop(&mut self) {
+        self.account.leased.fetch_sub(*self.bytes.get_mut(), Relaxed);
+    }
+}

@@ -1,0 +1,45 @@
+//! XML from a file. The parser recurses on elements and compares attributes in pairs.
+
+use roxmltree::Document;
+
+const DEEPEST: usize = 64;
+const MOST_ATTRIBUTES: usize = 256;
+
+/// Nothing if it is not XML, or is unlike any that GDAL writes.
+pub(crate) fn parse(text: &str) -> Option<Document<'_>> {
+    check_shape(text)?;
+    Document::parse(text).ok()
+}
+
+fn check_shape(mut rest: &str) -> Option<()> {
+    let mut depth = 0_usize;
+    while let Some((_, tag)) = rest.split_once('<') {
+        let opaque = [("!--", "-->"), ("![CDATA[", "]]>"), ("?", "?>")];
+        let opaque = opaque.iter().find_map(|(start, end)| Some((tag.strip_prefix(start)?, end)));
+        if let Some((inside, end)) = opaque {
+            rest = inside.split_once(end)?.1;
+            continue;
+        }
+        let end = end_of_tag(tag)?;
+        if tag.starts_with('/') {
+            depth = depth.checked_sub(1)?;
+        } else if !tag[..end].ends_with('/') {
+            depth = Some(depth + 1).filter(|&depth| depth <= DEEPEST)?;
+        }
+        rest = &tag[end..];
+    }
+    Some(())
+}
+
+/// The place of the first `>` outside quotes.
+fn end_of_tag(tag: &str) -> Option<usize> {
+    let mut at = 0;
+    for _ in 0..=MOST_ATTRIBUTES {
+        at += tag[at..].find(['>', '"', '\''])?;
+        match char::from(tag.as_bytes()[at]) {
+            '>' => return Some(at),
+            quote => at += tag[at + 1..].find(quote)? + 2,
+        }
+    }
+    None
+}
