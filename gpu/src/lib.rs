@@ -13,6 +13,7 @@ mod lane;
 mod libraries;
 mod memory;
 mod wait;
+mod wheels;
 
 pub use batch::{Batch, JobList, Results, Staged};
 pub use compiler::Compiler;

@@ -1,113 +1,155 @@
 //! Finds NVIDIA's libraries, which most people get as Python wheels.
 
-use std::env;
+use std::error::Error;
 use std::path::{Path, PathBuf};
 
 use libloading::Library;
 use nvcomp_sys::Nvcomp;
 
-use crate::{Compiler, GpuError, driver_version};
+use crate::{Compiler, GpuError, driver_version, wheels};
 
-const WHEEL_FOLDERS: [&str; 3] =
-    ["nvidia/libnvcomp/lib64", "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"];
+/// Other major versions, up to this one, are looked for so that the refusal can name them.
+const LAST_MAJOR: u32 = 20;
+const TOOLKIT: &str = "/usr/local/cuda/lib64";
 
 /// Where to look for nvCOMP and NVRTC.
 #[derive(Clone, Debug, Default)]
 pub struct Libraries {
-    /// Searched before the loader's path, Python's site-packages and the CUDA toolkit.
+    /// Searched before Python's site-packages, the loader's path and the CUDA toolkit.
     pub folders: Vec<PathBuf>,
 }
 
+/// A library, and how to bind it.
+struct Wanted<T> {
+    title: &'static str,
+    /// Its file's name without a version.
+    stem: &'static str,
+    /// The major versions that can be used, the best first.
+    majors: &'static [u32],
+    /// Says which those are.
+    rule: &'static str,
+    bind: fn(Library) -> Result<T, String>,
+}
+
 impl Libraries {
-    /// The command that installs both libraries for the driver in use.
-    pub fn install_command() -> &'static str {
-        if driver_takes_cuda_13() {
-            "pip install nvidia-libnvcomp-cu13 nvidia-cuda-nvrtc"
-        } else {
-            "pip install nvidia-libnvcomp-cu12 nvidia-cuda-nvrtc-cu12"
-        }
+    /// The command that installs both libraries where this program finds them.
+    pub fn install_command() -> String {
+        wheels::install_command()
     }
 
     /// Loads nvCOMP.
     pub fn nvcomp(&self) -> Result<Nvcomp, GpuError> {
-        let library = self.load("nvCOMP", &nvcomp_sys::LIBRARY_NAMES)?;
-        // SAFETY: it was found under one of nvCOMP's names.
-        unsafe { Nvcomp::new(library) }.map_err(|error| GpuError::Unavailable(error.to_string()))
+        Ok(self.find_nvcomp()?.0)
     }
 
     /// Loads NVRTC, which needs no device.
     pub fn compiler(&self) -> Result<Compiler, GpuError> {
-        let names = ["libnvrtc.so.13", "libnvrtc.so.12"];
-        // A driver cannot load code from a compiler of a later major version.
-        let usable = if driver_takes_cuda_13() { &names[..] } else { &names[1..] };
-        Compiler::new(self.load("NVRTC", usable)?)
+        Ok(self.find_compiler()?.0)
     }
 
-    fn load(&self, title: &str, names: &[&str]) -> Result<Library, GpuError> {
+    /// Loads nvCOMP, and says from which file.
+    pub fn find_nvcomp(&self) -> Result<(Nvcomp, PathBuf), GpuError> {
+        self.find(&Wanted {
+            title: "nvCOMP",
+            stem: "libnvcomp.so",
+            majors: &nvcomp_sys::MAJOR_VERSIONS,
+            rule: "versions 5 and 6 are supported",
+            bind: bind_nvcomp,
+        })
+    }
+
+    /// Loads NVRTC, and says from which file.
+    pub fn find_compiler(&self) -> Result<(Compiler, PathBuf), GpuError> {
+        // A driver cannot load code from a compiler of a later major version.
+        let (majors, rule) = match driver_version() {
+            Ok((..=12, _)) => (&[12][..], "this driver needs version 12"),
+            _ => (&[13, 12][..], "versions 12 and 13 are supported"),
+        };
+        let bind = |library| Compiler::new(library).map_err(|error| error.to_string());
+        let found = self.find(&Wanted { title: "NVRTC", stem: "libnvrtc.so", majors, rule, bind });
+        found.inspect(|(_, path)| load_builtins(path))
+    }
+
+    /// What a chosen folder holds is final. Elsewhere, a library that cannot be used is passed over.
+    fn find<T>(&self, wanted: &Wanted<T>) -> Result<(T, PathBuf), GpuError> {
+        if let Some(outcome) = self.folders.iter().find_map(|folder| wanted.open_in(folder)) {
+            return outcome.map_err(GpuError::Unavailable);
+        }
         let loader_path = PathBuf::new();
-        let folders = self.folders.iter().cloned().chain([loader_path]).chain(usual_folders());
-        folders
-            .flat_map(|folder| names.iter().map(move |name| folder.join(name)))
-            // SAFETY: NVIDIA's libraries have no initialisers that need care.
-            .find_map(|path| unsafe { Library::new(&path) }.ok().inspect(|_| load_builtins(&path)))
-            .ok_or_else(|| {
-                let (names, install) = (names.join(" or "), Self::install_command());
-                GpuError::Unavailable(format!(
-                    "{title} ({names}) was not found; get it with `{install}`"
-                ))
-            })
+        let usual = (wheels::beside_this_program().into_iter())
+            .chain([loader_path])
+            .chain(wheels::elsewhere())
+            .chain([TOOLKIT.into()]);
+        let mut first_refusal = None;
+        for outcome in usual.filter_map(|folder| wanted.open_in(&folder)) {
+            match outcome {
+                Ok(found) => return Ok(found),
+                Err(cause) => drop(first_refusal.get_or_insert(cause)),
+            }
+        }
+        Err(GpuError::Unavailable(first_refusal.unwrap_or_else(|| {
+            let names: Vec<_> = wanted.majors.iter().map(|&major| wanted.name(major)).collect();
+            format!("{} ({}) was not found", wanted.title, names.join(" or "))
+        })))
+    }
+}
+
+impl<T> Wanted<T> {
+    fn name(&self, major: u32) -> String {
+        format!("{}.{major}", self.stem)
+    }
+
+    /// The library of a folder, or why it cannot be used; nothing if the folder has none.
+    fn open_in(&self, folder: &Path) -> Option<Result<(T, PathBuf), String>> {
+        let path_of = |major| folder.join(self.name(major));
+        let supported = self.majors.iter().map(|&major| path_of(major)).find(|path| exists(path));
+        if let Some(path) = supported {
+            return Some(match load(&path).and_then(self.bind) {
+                Ok(bound) => Ok((bound, path)),
+                Err(cause) => Err(format!("{}: {cause}", path.display())),
+            });
+        }
+        let major = (1..=LAST_MAJOR).rev().find(|&major| exists(&path_of(major)))?;
+        Some(Err(format!(
+            "{}: found {} {major}; {}",
+            path_of(major).display(),
+            self.title,
+            self.rule
+        )))
+    }
+}
+
+/// Only the loader knows whether it has a file of a bare name.
+fn exists(path: &Path) -> bool {
+    if path.parent() == Some(Path::new("")) { load(path).is_ok() } else { path.exists() }
+}
+
+fn load(path: &Path) -> Result<Library, String> {
+    // SAFETY: NVIDIA's libraries have no initialisers that need care.
+    unsafe { Library::new(path) }.map_err(|error| error.source().unwrap_or(&error).to_string())
+}
+
+fn bind_nvcomp(library: Library) -> Result<Nvcomp, String> {
+    // SAFETY: it was found under one of nvCOMP's names.
+    let nvcomp = unsafe { Nvcomp::new(library) }.map_err(|error| error.to_string())?;
+    match driver_version() {
+        // The builds for CUDA 12 and 13 have one name.
+        Ok((driver, _)) if driver < nvcomp.cuda_major() => Err(format!(
+            "this nvCOMP {} is built for CUDA {}, and the driver supports {driver}",
+            nvcomp.version(),
+            nvcomp.cuda_major()
+        )),
+        _ => Ok(nvcomp),
     }
 }
 
 /// NVRTC opens its companion by name alone, which in some wheels works only once that is loaded.
-fn load_builtins(library: &Path) {
-    let is_named = |path: &Path, start: &str| {
-        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(start))
-    };
-    let folder = library.parent().filter(|_| is_named(library, "libnvrtc."));
-    for path in folder
-        .iter()
-        .flat_map(|folder| folder.read_dir())
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-    {
-        if is_named(&path, "libnvrtc-builtins.so.") {
-            // SAFETY: it holds only data. It stays loaded for the life of the process.
-            std::mem::forget(unsafe { Library::new(path) });
+fn load_builtins(compiler: &Path) {
+    let entries = compiler.parent().into_iter().flat_map(Path::read_dir).flatten().flatten();
+    for entry in entries {
+        if entry.file_name().to_string_lossy().starts_with("libnvrtc-builtins.so.") {
+            // It stays loaded for the life of the process.
+            std::mem::forget(load(&entry.path()));
         }
     }
-}
-
-fn driver_takes_cuda_13() -> bool {
-    driver_version().map_or(true, |(major, _)| major >= 13)
-}
-
-fn usual_folders() -> Vec<PathBuf> {
-    let programs = env::var_os("PATH").unwrap_or_default();
-    let own_folder = env::current_exe().ok().and_then(|exe| Some(exe.parent()?.to_owned()));
-    let python_folders =
-        env::split_paths(&programs).filter(|folder| folder.join("python3").exists());
-    let prefixes = (env::var_os("VIRTUAL_ENV").map(PathBuf::from).into_iter())
-        .chain(
-            own_folder
-                .into_iter()
-                .chain(python_folders)
-                .filter_map(|bin| Some(bin.parent()?.to_owned())),
-        )
-        .chain(dirs::home_dir().map(|home| home.join(".local")))
-        .chain([PathBuf::from("/usr/local")]);
-    prefixes
-        .flat_map(|prefix| site_packages(&prefix))
-        .flat_map(|site| WHEEL_FOLDERS.map(|folder| site.join(folder)))
-        .chain([PathBuf::from("/usr/local/cuda/lib64")])
-        .collect()
-}
-
-fn site_packages(prefix: &Path) -> Vec<PathBuf> {
-    let entries = prefix.join("lib").read_dir().into_iter().flatten().flatten();
-    entries
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with("python3"))
-        .flat_map(|entry| ["site-packages", "dist-packages"].map(|name| entry.path().join(name)))
-        .collect()
 }

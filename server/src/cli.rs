@@ -70,6 +70,8 @@ pub(crate) enum Command {
     Overlay(Box<Overlay>),
     /// Report what was found (driver, GPU, nvCOMP, NVRTC), and run a self-test
     Doctor,
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Debug, Args)]

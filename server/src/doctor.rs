@@ -1,6 +1,7 @@
 //! `tilery doctor`.
 
 use std::fmt::Display;
+use std::path::Path;
 
 use tilery_config::{BackendChoice, Settings};
 use tilery_engine::{Metrics, self_test};
@@ -28,8 +29,8 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
             driver.map_err(|error| format!("{error}; install NVIDIA's, version 525 or later")),
         ),
         report("GPU", device),
-        report("nvCOMP", libraries.nvcomp().map(|nvcomp| nvcomp.version().to_owned())),
-        report("NVRTC", libraries.compiler().map(|compiler| compiler.version().to_owned())),
+        report("nvCOMP", libraries.find_nvcomp().map(|(own, path)| from(own.version(), &path))),
+        report("NVRTC", libraries.find_compiler().map(|(own, path)| from(own.version(), &path))),
     ];
     let mut sound = report(
         "CPU self-test",
@@ -46,6 +47,9 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     } else {
         println!("GPU self-test  skipped");
     }
+    if let [_, _, false, _] | [_, _, _, false] = found {
+        advise_installing();
+    }
     match (sound, use_gpu) {
         (false, _) => return Err("a self-test failed".into()),
         (_, true) => println!("Tilery will use the GPU."),
@@ -55,6 +59,18 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
         _ => println!("Tilery will use the CPU, which gives the same pixels."),
     }
     Ok(())
+}
+
+fn from(version: &str, path: &Path) -> String {
+    format!("{version}, from {}", path.display())
+}
+
+fn advise_installing() {
+    let command = Libraries::install_command();
+    println!("To get nvCOMP and NVRTC, run:\n  {command}");
+    if !command.contains("tilery[gpu]") {
+        println!("With Tilery's wheel, pip install 'tilery[gpu]' brings the same.");
+    }
 }
 
 fn report(name: &str, outcome: Result<String, impl Display>) -> bool {

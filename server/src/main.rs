@@ -4,6 +4,7 @@ mod access;
 mod address;
 mod cli;
 mod command;
+mod completions;
 mod doctor;
 mod http_metrics;
 mod limit_flags;
@@ -45,6 +46,10 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: &Cli) -> Result<(), Failure> {
+    // A shell asks for these as it starts, whatever state the settings are in.
+    if let Command::Completions { shell } = cli.command {
+        return completions::run(shell);
+    }
     let sources = cli.sources();
     let mut settings = sources.resolve()?;
     let _scratch = settings.claim_scratch()?;
@@ -59,6 +64,7 @@ fn run(cli: &Cli) -> Result<(), Failure> {
         Command::Rasterize(flags) => rasterize::run(&settings, flags),
         Command::Overlay(flags) => overlay::run(&settings, flags),
         Command::Doctor => doctor::run(&settings),
+        Command::Completions { .. } => Ok(()),
     }
 }
 

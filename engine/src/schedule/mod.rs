@@ -77,9 +77,10 @@ impl Scheduler {
                 )));
             }
             Err(cause) => {
-                metrics
-                    .gpu
-                    .fallback(Fallback::Unavailable, &format_args!("no GPU, because {cause}"));
+                metrics.gpu.fallback(
+                    Fallback::Unavailable,
+                    &format_args!("no GPU, because {cause}; see `tilery doctor`"),
+                );
                 None
             }
         };

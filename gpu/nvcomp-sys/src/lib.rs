@@ -4,8 +4,8 @@ use std::ffi::{c_int, c_void};
 
 use libloading::Library;
 
-/// File names of the supported major versions, newest first. nvCOMP ships no unversioned name.
-pub const LIBRARY_NAMES: [&str; 2] = ["libnvcomp.so.6", "libnvcomp.so.5"];
+/// The supported major versions, newest first.
+pub const MAJOR_VERSIONS: [u32; 2] = [6, 5];
 
 /// Why nvCOMP could not be used.
 #[derive(Debug, thiserror::Error)]
@@ -77,6 +77,7 @@ struct Decoder {
 #[derive(Debug)]
 pub struct Nvcomp {
     version: String,
+    cuda_major: u32,
     deflate: Decoder,
     zstd: Decoder,
     _library: Library,
@@ -91,10 +92,10 @@ impl Nvcomp {
         let mut properties = [0; 2];
         // SAFETY: every version has this signature, and fills two 32-bit integers.
         check(unsafe { library.get::<Properties>("nvcompGetProperties")?(&raw mut properties) })?;
-        let number = properties[0];
+        let [number, cuda_runtime] = properties;
         let major = number / 1000;
         let version = format!("{major}.{}.{}", number % 1000 / 100, number % 100);
-        if !(5..=6).contains(&major) {
+        if !MAJOR_VERSIONS.contains(&major) {
             return Err(Error::Version(version));
         }
         let decoder = |format: &str| -> Result<Decoder, Error> {
@@ -110,6 +111,7 @@ impl Nvcomp {
         };
         Ok(Self {
             version,
+            cuda_major: cuda_runtime / 1000,
             deflate: decoder("Deflate")?,
             zstd: decoder("Zstd")?,
             _library: library,
@@ -119,6 +121,11 @@ impl Nvcomp {
     /// The version, such as `6.0.0`.
     pub fn version(&self) -> &str {
         &self.version
+    }
+
+    /// The major version of the CUDA that it was built for, which the driver must support.
+    pub fn cuda_major(&self) -> u32 {
+        self.cuda_major
     }
 
     /// Bytes of scratch for `count` chunks that decode to `total` bytes, none to more than `largest`.
