@@ -1,0 +1,168 @@
+"""A full disk or quota gives 507 and harms nothing. `pytest -s` prints counts."""
+
+import itertools
+import os
+import resource
+import shlex
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import requests
+from support.faults import BOX, Writes, files, shapes, shown, write_raster
+from support.features import PLANE
+from support.server import Server, wait_until
+
+OVERVIEW = f"{BOX}/272x8.tif?crs={PLANE}"
+
+
+@pytest.mark.parametrize("fault", ["full", "full once"])
+@pytest.mark.parametrize("name", Writes.NAMES)
+def test_a_full_disk_at_any_step_of_a_write_changes_nothing(start, disk, tmp_path, name, fault):
+    writes, server = Writes(tmp_path), start(env=disk.env)
+    writes.reset(server)
+    old, stored = shown(server), files(server.data)
+    records = {path: path.read_bytes() for path in server.data.glob("*/*.json")}
+    assert writes.send(server, name).ok
+    new, reply, refusals = shown(server), None, 0
+    for step in itertools.count():
+        if reply is None or reply.ok:
+            writes.reset(server)
+            records = {path: path.read_bytes() for path in records}
+        disk.arm(fault, step)
+        reply = writes.send(server, name)
+        has_struck = disk.disarm()
+        if reply.ok:
+            assert shown(server) == new, f"step {step}"
+        else:
+            assert reply.status_code == 507 and "disk is full" in reply.json()["detail"]
+            assert shown(server) == old, f"step {step}"
+            wait_until(lambda: files(server.data) == stored)
+            assert all(path.read_bytes() == content for path, content in records.items())
+            refusals += 1
+        if not has_struck:
+            break
+    assert refusals and reply.ok and shown(start()) == new
+    print(f"{name}, {fault}: {step} faults, {refusals} refused")
+
+
+def test_overviews_that_found_no_room_are_built_once_there_is_some(start, disk, tmp_path):
+    (folder := tmp_path / "scenes").mkdir()
+    write_raster(folder / "a.tif", 40)
+    server = start("--allow", folder, env=disk.env)
+    layer = server.define({"type": "Mosaic", "url": str(folder)})
+    stored = files(server.data)
+    for step in itertools.count():
+        disk.arm("full", step)
+        reply = server.session.get(server.url + layer.path + OVERVIEW, timeout=60)
+        if not disk.disarm():
+            break
+        assert reply.status_code == 507 and files(server.data) == stored
+    assert step > 2 and reply.content == server.upload(folder / "a.tif").get(OVERVIEW).content
+    print(f"overviews: {step} faults")
+
+
+@pytest.fixture
+def on_small_disk(binary, tmp_path):
+    """A server whose store and log are on a real file system of 1 MiB, and the way into that."""
+    (small := tmp_path / "small").mkdir()
+    mount = f"mount -t tmpfs -o size=1m tmpfs {shlex.quote(str(small))}"
+    unshare = "unshare --user --map-root-user --mount sh -c"
+    if subprocess.run(f"{unshare} {shlex.quote(mount)}", shell=True).returncode:
+        pytest.skip("this machine allows no mount in a namespace of our own")
+    inside = shlex.quote(f'{mount} && exec "$0" "$@" 2>{shlex.quote(str(small / "log"))}')
+    (wrapper := tmp_path / "tilery").write_text(f'#!/bin/sh\nexec {unshare} {inside} {binary} "$@"')
+    wrapper.chmod(0o755)
+    server = Server(wrapper, small / "data", "--backend", "cpu", "--log-level", "debug")
+    yield server, Path(f"/proc/{server.process.pid}/root{small}")
+    server.stop()
+
+
+def test_a_real_disk_fills_and_is_freed(on_small_disk, tmp_path):
+    (server, small), writes = on_small_disk, Writes(tmp_path)
+    writes.reset(server)
+    old, stored = shown(server), files(small / "data")
+    assert "disk is full" in server.problem("PUT", "/layers/map", 507, data=bytes(8 << 20))
+    wait_until(lambda: files(small / "data") == stored)
+    with pytest.raises(OSError, match="No space"):
+        (small / "ballast").write_bytes(bytes(1 << 20))
+    for name in ("upload", "replace", "change kind", "define", "restyle"):
+        assert writes.send(server, name).status_code == 507
+        assert shown(server) == old
+    # Room comes back a page at a time, so that each file of the write is the one to miss it.
+    while (reply := writes.send(server, "replace")).status_code == 507:
+        assert shown(server) == old
+        wait_until(lambda: files(small / "data") == stored)
+        os.truncate(small / "ballast", (small / "ballast").stat().st_size - 4096)
+    assert reply.ok and shown(server)["map"][0]["title"] == "New"
+    with pytest.raises(OSError, match="No space"):
+        (small / "more").write_bytes(bytes(1 << 20))
+    assert writes.send(server, "unstyle").ok and writes.send(server, "delete").ok
+
+
+def test_a_limit_on_the_size_of_files_counts_as_a_full_disk(start):
+    server = start()
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+    server.problem("PUT", "/layers/a", 507, data=bytes(2 << 20))
+    server.send(shapes(1), "a")
+
+
+def padded(kib):
+    return shapes(1).encode().ljust(kib << 10)
+
+
+def used(server):
+    return sum(path.stat().st_size for path in server.data.rglob("*") if path.is_file())
+
+
+def test_the_quota_refuses_by_name_and_frees_what_is_deleted(start):
+    server = start("--disk-quota", "1MiB")
+    server.send(padded(600), "a")
+    for _ in range(2):
+        # With a stated length, and without.
+        for body in (padded(600), iter([padded(600)])):
+            assert "--disk-quota" in server.problem("PUT", "/layers/b", 507, data=body)
+        # What is stored counts after a start too.
+        server = start("--disk-quota", "1MiB")
+    server.send(padded(300), "b")
+    server.ask("DELETE", "/layers/a", 204)
+    wait_until(lambda: used(server) < 400 << 10)
+    server.send(padded(600), "c")
+    # A store that is over its quota is still served, and can be emptied.
+    server = start("--disk-quota", "1KiB")
+    assert "1 KiB" in server.problem("PUT", "/layers/c/style", 507, json={"opacity": 0.5})
+    assert len(shown(server)) == 2
+    server.ask("DELETE", "/layers/c", 204)
+
+
+def test_uploads_in_progress_count_against_the_quota(start):
+    server = start("--disk-quota", "8MiB")
+
+    def upload(number):
+        body = padded(3 << 10) if number % 2 else iter([padded(3 << 10)])
+        with requests.Session() as session:
+            session.trust_env = False
+            return session.put(f"{server.url}/layers/{number}", data=body, timeout=60).status_code
+
+    with ThreadPoolExecutor(8) as pool:
+        statuses = list(pool.map(upload, range(8)))
+    assert set(statuses) == {201, 507} and statuses.count(201) <= 2
+    wait_until(lambda: len(files(server.data)) == 1 + 2 * statuses.count(201))
+
+
+def test_derived_files_count_against_the_quota(start, write):
+    noise = np.random.default_rng(0).integers(0, 255, (256, 2048), "uint8")
+    # Strips are stored again as tiles, which takes as much room again.
+    path = write(noise, "scenes/a.tif", tiled=False)
+    server = start("--disk-quota", "800KiB", "--allow", path.parent)
+    assert "--disk-quota" in server.problem("PUT", "/layers/a", 507, data=path.read_bytes())
+    wait_until(lambda: files(server.data) == ["store.json"])
+    server.send(padded(500), "ballast")
+    layer = server.define({"type": "Mosaic", "url": str(path.parent)})
+    tile = layer.centre_tile()
+    assert "--disk-quota" in layer.problem(f"/tiles/{tile.z}/{tile.x}/{tile.y}.png", 507)
+    server.ask("DELETE", "/layers/ballast", 204)
+    wait_until(lambda: used(server) < 1024)
+    assert layer.tile(tile).ok and 512 << 10 < used(server) <= 800 << 10
