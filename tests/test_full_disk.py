@@ -44,7 +44,8 @@ def test_a_full_disk_at_any_step_of_a_write_changes_nothing(start, disk, tmp_pat
             refusals += 1
         if not has_struck:
             break
-    assert refusals and reply.ok and shown(start()) == new
+    assert reply.ok and shown(start()) == new
+    assert bool(refusals) == (writes.all[name][0] == "PUT"), "only deleting needs no room"
     print(f"{name}, {fault}: {step} faults, {refusals} refused")
 
 

@@ -5,6 +5,7 @@
 mod budget;
 mod layers;
 mod limits;
+mod quota;
 mod scratch;
 mod sensitive;
 mod settings;
@@ -13,6 +14,7 @@ mod size;
 pub use budget::{Budget, Lease, Shortage};
 pub use layers::{ConfigError, Sources};
 pub use limits::{Excess, Limit, Limits};
+pub use quota::{Metered, Quota};
 pub use sensitive::{Sensitive, is_url, without_secrets};
 pub use settings::{BackendChoice, LogFormat, Settings};
 pub use size::written_size;

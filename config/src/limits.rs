@@ -9,6 +9,10 @@ fn count(text: &str) -> Result<usize, String> {
     whole_number(text, 1, u32::MAX).map(|number| number as usize)
 }
 
+fn size_or_none(text: &str) -> Result<usize, String> {
+    if text.trim() == "none" { Ok(usize::MAX) } else { parse_size(text) }
+}
+
 /// One limit. It is displayed with the flag that sets it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limit {
@@ -87,6 +91,8 @@ macro_rules! limits {
 limits! {
     /// The size of an upload
     max_upload: parse_size("SIZE") = "64GiB",
+    /// The size of all uploads, definitions, styles and built overviews; more gets 507
+    disk_quota: size_or_none("SIZE") = "none",
     /// What is downloaded of a remote vector file, or of a raster that lacks overviews
     max_download: parse_size("SIZE") = "4GiB",
     /// What a raster decodes to, if it is uploaded or its overviews must be built
@@ -133,6 +139,8 @@ limits! {
     max_job_storage: parse_size("SIZE") = "64GiB",
     /// Seconds for which a client may send or take next to nothing
     client_timeout: count("SECONDS") = "60",
+    /// Seconds for which requests may finish after SIGTERM
+    drain_timeout: count("SECONDS") = "10",
     /// Seconds after which a batch that has not returned counts as a fault of the GPU
     gpu_timeout: count("SECONDS") = "30",
 }

@@ -28,9 +28,7 @@ pub enum DecodeError {
     #[error("the file cannot be placed: {0}")]
     Placement(#[from] GeoError),
     /// The file is no longer the one that was opened.
-    #[error(
-        "the file has changed or gone since it was opened; try again, or define its mosaic again"
-    )]
+    #[error("the file is being written, or has changed or gone since it was opened; try again")]
     Changed,
     /// The server that holds the file failed.
     #[error("{0}")]

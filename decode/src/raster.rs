@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tilery_config::Limits;
 use tilery_geo::{Crs, Placement};
 
-use crate::sidecar::{Overrides, Sidecars};
+use crate::sidecar::{Overrides, Sidecars, paths_beside};
 use crate::tiff::{Georeference, TiffFile};
 use crate::{Bands, DecodeError, Image, Missing, Role, SampleType, Source};
 
@@ -54,13 +54,14 @@ pub struct Raster {
     /// Those that it was opened under.
     pub limits: Limits,
     sources: Vec<Arc<Source>>,
+    takes_sidecars: bool,
 }
 
 impl Raster {
     /// Reads a file's headers.
     pub fn open(source: &Arc<Source>, options: &OpenOptions) -> Result<Self, DecodeError> {
         let sidecars =
-            if options.sidecars { Sidecars::beside(source.path()) } else { Sidecars::default() };
+            if options.sidecars { Sidecars::beside(source)? } else { Sidecars::default() };
         let limits = options.limits;
         let mut file = TiffFile::open(source, &limits)?;
         let mut images = file.images()?;
@@ -100,8 +101,10 @@ impl Raster {
                 );
             }
         }
-        let sources = std::iter::once(source).chain(sidecars.all()).cloned().collect();
-        Ok(Self { levels: assemble(images, &bands), bands, placement, bits, limits, sources })
+        let sources: Vec<_> = std::iter::once(source).chain(sidecars.all()).cloned().collect();
+        sources.iter().try_for_each(|source| source.check())?;
+        let (levels, takes_sidecars) = (assemble(images, &bands), options.sidecars);
+        Ok(Self { levels, bands, placement, bits, limits, sources, takes_sidecars })
     }
 
     /// The full-resolution image.
@@ -131,9 +134,11 @@ impl Raster {
         hasher.finalize()
     }
 
-    /// Whether any file that was read has since changed.
+    /// Whether any file that was read has since changed, or a new one lies beside it.
     pub fn has_changed(&self) -> bool {
+        let beside = || paths_beside(self.source().path()).iter().flatten().count();
         self.sources.iter().any(|source| source.has_changed())
+            || (self.takes_sidecars && beside() != self.sources.len() - 1)
     }
 }
 

@@ -7,15 +7,17 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use tilery_config::Quota;
+
 use crate::Raster;
 
 impl Raster {
     /// Writes the record, replacing any other in one step.
-    pub fn save_verdicts(&self, path: &Path) -> io::Result<()> {
+    pub fn save_verdicts(&self, path: &Path, quota: &Quota) -> io::Result<()> {
         let verdicts: Vec<_> =
             self.verdicts().map(|verdict| verdict.load(Ordering::Relaxed)).collect();
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        file.write_all(bytemuck::cast_slice(&verdicts))?;
+        let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        quota.meter(file.as_file()).write_all(bytemuck::cast_slice(&verdicts))?;
         file.persist(path)?;
         Ok(())
     }

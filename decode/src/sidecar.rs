@@ -30,22 +30,16 @@ pub(crate) struct Overrides {
 }
 
 impl Sidecars {
-    pub(crate) fn beside(tiff: &Path) -> Self {
-        let find = |base: &Path, suffixes: &[&str]| {
-            let spellings =
-                suffixes.iter().flat_map(|suffix| [suffix.to_lowercase(), suffix.to_uppercase()]);
-            spellings
-                .map(|suffix| with_suffix(base, &suffix))
-                .find_map(|path| Source::new(&path).ok())
-        };
-        let stem = tiff.with_extension("");
-        Self {
-            overviews: find(tiff, &[".ovr"]),
-            mask: find(tiff, &[".msk"]),
-            world: find(&stem, &[".tfw", ".tifw", ".tiffw", ".wld"]),
-            projection: find(&stem, &[".prj"]),
-            auxiliary: find(tiff, &[".aux.xml"]),
-        }
+    pub(crate) fn beside(tiff: &Source) -> Result<Self, DecodeError> {
+        let found = paths_beside(tiff.path()).map(|path| path.map(|path| tiff.beside(&path)));
+        let [overviews, mask, world, projection, auxiliary] = found.map(Option::transpose);
+        Ok(Self {
+            overviews: overviews?,
+            mask: mask?,
+            world: world?,
+            projection: projection?,
+            auxiliary: auxiliary?,
+        })
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Source>> {
@@ -143,6 +137,23 @@ fn child_text<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
         .find(|child| child.has_tag_name(name))?
         .text()
         .filter(|text| !text.trim().is_empty())
+}
+
+/// In the order of the fields of [`Sidecars`].
+pub(crate) fn paths_beside(tiff: &Path) -> [Option<PathBuf>; 5] {
+    let find = |base: &Path, suffixes: &[&str]| {
+        let spellings =
+            suffixes.iter().flat_map(|suffix| [suffix.to_lowercase(), suffix.to_uppercase()]);
+        spellings.map(|suffix| with_suffix(base, &suffix)).find(|path| path.is_file())
+    };
+    let stem = tiff.with_extension("");
+    [
+        find(tiff, &[".ovr"]),
+        find(tiff, &[".msk"]),
+        find(&stem, &[".tfw", ".tifw", ".tiffw", ".wld"]),
+        find(&stem, &[".prj"]),
+        find(tiff, &[".aux.xml"]),
+    ]
 }
 
 fn text(source: &Source) -> Result<String, DecodeError> {

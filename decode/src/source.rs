@@ -6,14 +6,18 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, UNIX_EPOCH};
 
 use crate::remote::RemoteReader;
 use crate::{DecodeError, RemoteBytes};
 
+/// A file that has been left alone for this long counts as whole.
+const QUIET_TIME: Duration = Duration::from_millis(200);
+
 /// A file, as it was when first seen.
 ///
 /// No descriptor is kept, so a folder of any size can be served: opening costs far less than
-/// decoding a block, and each opening notices a file that was replaced.
+/// decoding a block, and each read notices a file that has changed.
 #[derive(Debug)]
 pub struct Source {
     path: PathBuf,
@@ -25,29 +29,59 @@ pub struct Source {
 pub(crate) trait Reader: Read + Seek + Send {}
 impl<R: Read + Seek + Send> Reader for R {}
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 struct Stamp {
     len: u64,
     modified: (i64, i64),
+    /// The time of its last change of any kind, which unlike `modified` cannot be set back.
+    /// Nothing for a file of our own, which is never rewritten and whose owner may be changed.
+    changed: Option<(i64, i64)>,
 }
 
-impl From<Metadata> for Stamp {
-    fn from(metadata: Metadata) -> Self {
-        Self { len: metadata.len(), modified: (metadata.mtime(), metadata.mtime_nsec()) }
+impl Stamp {
+    fn new(metadata: &Metadata, is_foreign: bool) -> Self {
+        let changed = is_foreign.then(|| (metadata.ctime(), metadata.ctime_nsec()));
+        Self { len: metadata.len(), modified: (metadata.mtime(), metadata.mtime_nsec()), changed }
+    }
+
+    fn fits(&self, metadata: &Metadata) -> bool {
+        *self == Self::new(metadata, self.changed.is_some())
     }
 }
 
 impl Source {
-    /// Notes the file's size and time.
+    /// A file that nothing rewrites.
     pub fn new(path: &Path) -> Result<Arc<Self>, DecodeError> {
-        let (path, stamp) = (std::path::absolute(path)?, fs::metadata(path)?.into());
-        Ok(Arc::new(Self { path, stamp, doomed: AtomicBool::new(false), remote: None }))
+        Self::stamped(path, Stamp::new(&fs::metadata(path)?, false))
+    }
+
+    /// A file that others may write to. If they just have, this waits to see that they are done.
+    pub fn foreign(path: &Path) -> Result<Arc<Self>, DecodeError> {
+        let metadata = fs::metadata(path)?;
+        let changed = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
+        let age = UNIX_EPOCH.elapsed().unwrap_or_default().abs_diff(changed);
+        let source = Self::stamped(path, Stamp::new(&metadata, true))?;
+        if let Some(rest) = QUIET_TIME.checked_sub(age) {
+            std::thread::sleep(rest);
+            source.check()?;
+        }
+        Ok(source)
+    }
+
+    fn stamped(path: &Path, stamp: Stamp) -> Result<Arc<Self>, DecodeError> {
+        let (path, doomed) = (std::path::absolute(path)?, AtomicBool::new(false));
+        Ok(Arc::new(Self { path, stamp, doomed, remote: None }))
     }
 
     /// A file on another machine. Logs show `name` as its path.
     pub fn from_remote(name: &str, len: u64, bytes: Arc<dyn RemoteBytes>) -> Arc<Self> {
-        let (stamp, doomed) = (Stamp { len, modified: (0, 0) }, AtomicBool::new(false));
+        let (stamp, doomed) = (Stamp { len, ..Stamp::default() }, AtomicBool::new(false));
         Arc::new(Self { path: name.into(), stamp, doomed, remote: Some(bytes) })
+    }
+
+    /// Another file, to be watched as closely as this one.
+    pub fn beside(&self, path: &Path) -> Result<Arc<Self>, DecodeError> {
+        if self.stamp.changed.is_some() { Self::foreign(path) } else { Self::new(path) }
     }
 
     /// Where its bytes come from, if from another machine.
@@ -70,7 +104,12 @@ impl Source {
         if let Some(remote) = &self.remote {
             return remote.has_changed();
         }
-        fs::metadata(&self.path).map_or(true, |metadata| Stamp::from(metadata) != self.stamp)
+        !fs::metadata(&self.path).is_ok_and(|metadata| self.stamp.fits(&metadata))
+    }
+
+    /// The same, as an error.
+    pub fn check(&self) -> Result<(), DecodeError> {
+        if self.has_changed() { Err(DecodeError::Changed) } else { Ok(()) }
     }
 
     /// Removes the file once nothing can read it through this source any more.
@@ -81,32 +120,38 @@ impl Source {
     /// Feeds what tells this file from any other, and from its own earlier versions, to a hash.
     pub fn identify(&self, hasher: &mut blake3::Hasher) {
         hasher.update(self.path.as_os_str().as_encoded_bytes());
-        hasher.update(bytemuck::bytes_of(&[
-            self.stamp.len as i64,
-            self.stamp.modified.0,
-            self.stamp.modified.1,
-        ]));
+        let Stamp { len, modified, changed } = self.stamp;
+        hasher.update(bytemuck::bytes_of(&[len as i64, modified.0, modified.1]));
+        changed.map(|time| hasher.update(bytemuck::bytes_of(&[time.0, time.1])));
     }
 
     pub(crate) fn open(&self) -> Result<Box<dyn Reader>, DecodeError> {
         Ok(match &self.remote {
             Some(remote) => Box::new(RemoteReader::new(remote, self.size(), 0)),
-            None => Box::new(self.open_file()?),
+            None => Box::new(self.unchanged(self.open_file()?)?),
         })
     }
 
     fn open_file(&self) -> Result<File, DecodeError> {
-        match File::open(&self.path) {
-            Ok(file) if Stamp::from(file.metadata()?) == self.stamp => Ok(file),
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
-            _ => Err(DecodeError::Changed),
-        }
+        File::open(&self.path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => DecodeError::Changed,
+            _ => error.into(),
+        })
+    }
+
+    fn unchanged(&self, file: File) -> Result<File, DecodeError> {
+        if self.stamp.fits(&file.metadata()?) { Ok(file) } else { Err(DecodeError::Changed) }
     }
 
     pub(crate) fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<(), DecodeError> {
-        let read = match &self.remote {
-            Some(remote) => RemoteReader::new(remote, self.size(), offset).read_exact(into),
-            None => self.open_file()?.read_exact_at(into, offset),
+        let read = if let Some(remote) = &self.remote {
+            RemoteReader::new(remote, self.size(), offset).read_exact(into)
+        } else {
+            let file = self.open_file()?;
+            let read = file.read_exact_at(into, offset);
+            // A write stamps the file before it changes any byte, so this also sees one made meanwhile.
+            self.unchanged(file)?;
+            read
         };
         read.map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => DecodeError::Changed,

@@ -70,7 +70,7 @@ fn prepare(dataset: &Dataset, scheduler: &Scheduler, trust_sources: bool) -> Res
     // A file that is too large for this has its blocks verified as tiles touch them.
     if had_unverified && !trust_sources && dataset.original.check_decoded_size().is_ok() {
         let verified = verify(&raster, scheduler.pools());
-        raster.save_verdicts(&dataset.verdicts_path())?;
+        dataset.save_verdicts(&raster)?;
         verified?;
     }
     Ok(())

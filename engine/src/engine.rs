@@ -152,10 +152,13 @@ impl Engine {
 
     /// Files that have changed are opened again first.
     async fn current(self: &Arc<Self>, id: &str) -> Result<Arc<Layer>, Error> {
-        for id in self.catalog.stale(id) {
+        for id in self.catalog.due(id) {
             let engine = Arc::clone(self);
-            blocking(move || Ok(engine.catalog.refresh(&id).map(|change| engine.follow(&change))))
-                .await?;
+            let refresh = move || {
+                engine.catalog.refresh(&id).iter().for_each(|change| engine.follow(change));
+                Ok(())
+            };
+            blocking(refresh).await?;
         }
         match self.catalog.get(id) {
             Ok(layer) if layer.data.watches().is_empty() => Ok(layer),
@@ -173,9 +176,9 @@ impl Engine {
         self.catalog.list()
     }
 
-    /// Starts to take a body for the layer `id`.
-    pub fn begin_upload(&self, id: &str) -> Result<Upload, Error> {
-        self.catalog.begin_upload(id)
+    /// Starts to take a body for the layer `id`, of at least `size` bytes. It blocks on the disk.
+    pub fn begin_upload(&self, id: &str, size: usize) -> Result<Upload, Error> {
+        self.catalog.begin_upload(id, size)
     }
 
     /// Makes the body a layer, durably, or changes nothing. Also says whether the id is new.
@@ -220,7 +223,7 @@ impl Engine {
         upload.original.check_decoded_size()?;
         let raster = upload.ready_blocking(pools)?;
         arrivals::verify(&raster, pools).inspect_err(|_| pools.blocks.forget(&raster))?;
-        Ok(raster.save_verdicts(&upload.verdicts_path())?)
+        upload.save_verdicts(&raster)
     }
 
     /// Frees what is cached of a file that is gone. A mosaic's blocks are left to be evicted.

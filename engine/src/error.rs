@@ -38,8 +38,8 @@ pub enum Error {
     #[error("{0}")]
     Overloaded(String),
     /// The data folder has no room.
-    #[error("the disk is full; nothing was changed")]
-    DiskFull,
+    #[error("{0}; nothing was changed")]
+    DiskFull(String),
     /// The machine or the server failed.
     #[error("{0}")]
     Internal(String),
@@ -62,13 +62,14 @@ impl Error {
     }
 
     fn from_system(kind: io::ErrorKind, message: &str) -> Self {
+        // The `tempfile` crate appends the path, which clients must not see.
+        let cause = message.split(" at path ").next().unwrap_or(message);
         match kind {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::DiskFull,
-            // The `tempfile` crate appends the path, which clients must not see.
-            _ => Self::Internal(format!(
-                "a file could not be read or written: {}",
-                message.split(" at path ").next().unwrap_or(message)
-            )),
+            io::ErrorKind::StorageFull => Self::DiskFull("the disk is full".into()),
+            io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
+                Self::DiskFull(cause.into())
+            }
+            _ => Self::Internal(format!("a file could not be read or written: {cause}")),
         }
     }
 }

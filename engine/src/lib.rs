@@ -11,6 +11,7 @@ mod burn_file;
 mod catalog;
 pub mod cog;
 mod demo;
+mod durable;
 mod engine;
 mod error;
 mod features;

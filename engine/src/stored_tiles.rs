@@ -71,7 +71,7 @@ fn blank(format: Format, frame: &Frame) -> Result<Vec<u8>, Error> {
     picture.parts_mut::<u8>().1.fill(0);
     match format {
         Format::Png => Ok(encode_png(&picture)),
-        Format::Jpeg => encode_jpeg(&picture).map_err(Error::Internal),
+        Format::Jpeg => Ok(encode_jpeg(&picture)),
         Format::WebP => encode_webp(&picture, true).map_err(Error::Internal),
         Format::Cog => Ok(encode_cog(&frame.describe_burn(&form), &[&picture])),
         Format::Mvt => Ok(Vec::new()),

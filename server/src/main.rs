@@ -36,6 +36,8 @@ type Failure = Box<dyn std::error::Error>;
 fn main() -> ExitCode {
     // SAFETY: no other thread exists yet.
     unsafe { tilery_gpu::allow_many_streams() };
+    // SAFETY: it installs no handler. A write past a limit on the size of files then only fails.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     match run(&Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -73,6 +75,8 @@ fn start_logging(settings: &Settings) -> Result<(), Failure> {
     let filter =
         Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("tilery", level);
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    // A log that cannot be written, as on a full disk, must not fail what it tells of.
+    let lines = lines.log_internal_errors(false);
     let lines = match settings.log_format {
         LogFormat::Text => lines.boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),

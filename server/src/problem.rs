@@ -100,7 +100,7 @@ impl From<Error> for Problem {
             Error::Unusable(_) | Error::Unrecognised(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Remote(_) => StatusCode::BAD_GATEWAY,
             Error::Overloaded(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            Error::DiskFull(_) => StatusCode::INSUFFICIENT_STORAGE,
             Error::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error.to_string())

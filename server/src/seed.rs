@@ -161,7 +161,7 @@ pub(crate) fn merge(settings: &Settings, flags: &Merge) -> Result<(), Failure> {
 }
 
 fn explained(error: &Error) -> String {
-    if matches!(error, Error::DiskFull) {
+    if matches!(error, Error::DiskFull(_)) {
         DISK_FULL.into()
     } else {
         crate::command::in_flags(error)

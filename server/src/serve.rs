@@ -1,13 +1,16 @@
 //! `tilery serve`.
 
+use std::future::poll_fn;
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use actix_web::dev::{ServiceRequest, ServiceResponse, fn_service};
 use actix_web::http::Method;
+use actix_web::rt::signal::unix::{SignalKind, signal};
 use actix_web::{App, FromRequest, HttpMessage, HttpServer, web};
 use tilery_config::Settings;
 use tilery_engine::{Engine, Jobs};
@@ -21,7 +24,6 @@ use crate::{Failure, listener, pace};
 const KEEP_ALIVE_SECONDS: u64 = 75;
 /// The longest that a request's line and headers may take.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
-const SHUTDOWN_SECONDS: u64 = 10;
 /// For this long the rest of a refused body is thrown away, so that its sender gets to read why.
 const LINGER_SECONDS: u64 = 10;
 /// With no more layers than this, an address to try is printed for each.
@@ -66,12 +68,24 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     // A client that leaves then cancels its request.
     .h1_allow_half_closed(false)
     .keep_alive(Duration::from_secs(KEEP_ALIVE_SECONDS))
-    .shutdown_timeout(SHUTDOWN_SECONDS)
+    .shutdown_timeout(settings.limits.drain_timeout as u64)
     .listen(listener::listen(settings.listen, patience).map_err(cannot_listen)?)?;
-    for address in server.addrs() {
-        announce(&state, address).ok();
-    }
-    Ok(actix_web::rt::System::new().block_on(async { server.run().await })?)
+    actix_web::rt::System::new().block_on(async {
+        let server = server.shutdown_signal(stop_request()?);
+        for address in server.addrs() {
+            announce(&state, address).ok();
+        }
+        Ok(server.run().await?)
+    })
+}
+
+/// Signals count from this call on, and so from before the server is announced.
+fn stop_request() -> std::io::Result<impl Future<Output = ()> + use<>> {
+    let mut signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+    Ok(poll_fn(move |context| {
+        let has_come = signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready());
+        if has_come { Poll::Ready(()) } else { Poll::Pending }
+    }))
 }
 
 fn client_timeout(settings: &Settings) -> Duration {

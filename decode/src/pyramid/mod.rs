@@ -3,11 +3,11 @@
 mod cascade;
 mod reduce;
 
-use std::io::BufWriter;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use tilery_config::{Excess, Limits};
+use tilery_config::{Excess, Limits, Quota};
 
 use self::cascade::Cascade;
 use self::reduce::Reducer;
@@ -88,9 +88,14 @@ impl Raster {
     }
 
     /// This raster with the levels kept at `path`, which are built first if they are not there.
-    pub fn with_pyramid(&self, pyramid: Pyramid, path: &Path) -> Result<Self, DecodeError> {
+    pub fn with_pyramid(
+        &self,
+        pyramid: Pyramid,
+        path: &Path,
+        quota: &Quota,
+    ) -> Result<Self, DecodeError> {
         self.open_pyramid(pyramid, path).or_else(|_| {
-            self.build_pyramid(pyramid, path)?;
+            self.build_pyramid(pyramid, path, quota)?;
             self.open_pyramid(pyramid, path)
         })
     }
@@ -149,7 +154,12 @@ impl Raster {
         Ok(raster)
     }
 
-    fn build_pyramid(&self, pyramid: Pyramid, path: &Path) -> Result<(), DecodeError> {
+    fn build_pyramid(
+        &self,
+        pyramid: Pyramid,
+        path: &Path,
+        quota: &Quota,
+    ) -> Result<(), DecodeError> {
         let steps: Vec<_> = self
             .steps(pyramid)
             .into_iter()
@@ -185,7 +195,7 @@ impl Raster {
         let reducer = Reducer::new(self, pyramid.averaged);
         let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         let mut writer = TiffWriter::new(
-            BufWriter::new(file.as_file()),
+            BufWriter::new(quota.meter(file.as_file())),
             Description::default(),
             entries.iter().copied(),
         )?;
@@ -198,7 +208,8 @@ impl Raster {
             }
             cascade.run(&mut writer)?;
         }
-        writer.finish()?.get_ref().sync_all()?;
+        writer.finish()?.flush()?;
+        file.as_file().sync_all()?;
         file.persist(path).map_err(|error| error.error)?;
         Ok(())
     }

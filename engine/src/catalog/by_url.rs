@@ -8,7 +8,7 @@ use std::time::UNIX_EPOCH;
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
 
-use super::store::{Content, Record};
+use super::record::{Content, Record};
 use super::{Data, Rasters, UploadOptions};
 use crate::cog::Styles;
 use crate::schedule::{blocking, lost_work};

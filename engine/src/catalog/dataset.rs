@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rayon::ThreadPool;
+use tilery_config::Quota;
 use tilery_decode::{DecodeError, Pyramid, Raster, SampleType};
 
+use super::store::Store;
 use crate::remote::RemoteFile;
 use crate::schedule::blocking;
 use crate::{Error, Pools};
@@ -23,6 +25,7 @@ pub(crate) struct Dataset {
     /// Changes whenever its pixels or its place do.
     pub(crate) fingerprint: blake3::Hash,
     derived_stem: PathBuf,
+    quota: Quota,
     /// Where a command, which only reads the store, builds what the store lacks.
     pub(super) scratch: OnceLock<PathBuf>,
     /// For each kind of pyramid, the file with the levels that it lacks, or why those cannot be built.
@@ -31,14 +34,15 @@ pub(crate) struct Dataset {
 }
 
 impl Dataset {
-    /// `content` identifies the file's bytes, and `derived_stem` where what is built from them goes.
-    pub(crate) fn new(raster: Raster, content: &[u8], derived_stem: PathBuf) -> Arc<Self> {
+    /// `content` identifies the file's bytes, and what is built from them is stored under `name`.
+    pub(super) fn new(raster: Raster, content: &[u8], store: &Store, name: &str) -> Arc<Self> {
         let mut hasher = blake3::Hasher::new();
         hasher.update(content).update(raster.placement.crs().definition().as_bytes());
         let dataset = Self {
             original: Arc::new(raster),
             fingerprint: hasher.finalize(),
-            derived_stem,
+            derived_stem: store.derived_stem(name),
+            quota: store.quota.clone(),
             scratch: OnceLock::new(),
             built: Default::default(),
             building: Arc::default(),
@@ -131,7 +135,7 @@ impl Dataset {
             let remote = self.remote().filter(|_| !path.exists());
             let spool = remote.map(|file| file.spool(base.pyramid_inputs(pyramid), &path));
             let _spooled = spool.transpose()?;
-            pool.install(|| base.with_pyramid(pyramid, &path))
+            pool.install(|| base.with_pyramid(pyramid, &path, &self.quota))
         } else {
             Ok(base)
         } {
@@ -147,6 +151,11 @@ impl Dataset {
     /// Where the record of verified blocks is kept.
     pub(crate) fn verdicts_path(&self) -> PathBuf {
         self.derived("verified")
+    }
+
+    /// Keeps that record for one of its rasters.
+    pub(crate) fn save_verdicts(&self, raster: &Raster) -> Result<(), Error> {
+        Ok(raster.save_verdicts(&self.verdicts_path(), &self.quota)?)
     }
 
     /// What the names of its derived files start with.

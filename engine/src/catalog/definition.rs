@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::store::{Content, Record, UploadOptions};
+use super::record::{Content, Record, UploadOptions};
 use crate::Error;
 use crate::style::FOR_OVERLAYS;
 

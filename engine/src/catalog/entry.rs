@@ -6,10 +6,13 @@ use std::time::UNIX_EPOCH;
 
 use super::in_place::InPlace;
 use super::opening::Opening;
+use super::record::{Content, Record};
 use super::remote_files::is_remote;
-use super::store::{Content, Record};
 use super::{Layer, UploadOptions};
 use crate::Error;
+
+/// A mosaic of more files than this is compared with the disk less often than once a second.
+const FILES_CHECKED_A_SECOND: u64 = 500;
 
 /// What a layer of each rank is.
 pub(super) const RANKS: [&str; 4] = ["file", "mosaic", "overlay", "stack"];
@@ -59,17 +62,28 @@ impl Entry {
         Self { origin, layer, checked: Arc::default(), opening: Arc::default() }
     }
 
-    /// Whether it is one local file outside the store that should be opened again. It looks once a second.
-    pub(super) fn is_stale(&self) -> bool {
-        let is_file = matches!(self.origin, Origin::InPlace(_))
-            || matches!(self.content(), Some(Content::Source { .. }));
-        if !is_file || self.origin.has_url() {
-            return false;
-        }
+    /// Whether it is a local file or folder outside the store.
+    pub(super) fn is_foreign(&self) -> bool {
+        let is_named = matches!(self.origin, Origin::InPlace(_))
+            || matches!(
+                self.content(),
+                Some(Content::Source { .. } | Content::Mosaic { url: Some(_), .. })
+            );
+        is_named && !self.origin.has_url()
+    }
+
+    /// Whether it is time to compare its files with the disk's. It is so for one caller.
+    pub(super) fn is_due(&self) -> bool {
+        let rasters = self.layer.as_ref().ok().and_then(|layer| layer.data.rasters());
+        let pause = 1 + rasters.map_or(0, |own| own.datasets.len() as u64 / FILES_CHECKED_A_SECOND);
         let second = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
-        let is_due = self.checked.load(Ordering::Relaxed) != second
-            && self.checked.swap(second, Ordering::Relaxed) != second;
-        is_due && !self.layer.as_ref().is_ok_and(|layer| !layer.data.has_changed())
+        let renew = |last: u64| (last.abs_diff(second) >= pause).then_some(second);
+        self.checked.fetch_update(Ordering::Relaxed, Ordering::Relaxed, renew).is_ok()
+    }
+
+    /// Whether it should be opened again. It reads the disk.
+    pub(super) fn is_stale(&self) -> bool {
+        self.is_foreign() && !self.layer.as_ref().is_ok_and(|layer| !layer.data.has_changed())
     }
 
     pub(super) fn content(&self) -> Option<&Content> {

@@ -3,13 +3,44 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::discovery::{find, is_raster_name};
 use super::{Dataset, Rasters};
 use crate::Error;
 
 /// A description lists no more of a folder's unusable files than this.
 const MOST_SKIPPED: usize = 100;
+
+/// The state of a local folder's rasters, usable or not.
+#[derive(Debug)]
+pub(super) struct Listing {
+    folder: PathBuf,
+    skipped: PathBuf,
+    state: blake3::Hash,
+}
+
+impl Listing {
+    /// It comes with their paths. The folder `skipped` is left out.
+    pub(super) fn of(folder: &Path, skipped: &Path) -> io::Result<(Self, Vec<PathBuf>)> {
+        let (paths, mut hasher) = (find(folder, skipped, is_raster_name)?, blake3::Hasher::new());
+        for path in &paths {
+            let stamp =
+                path.metadata().map(|own| [own.len() as i64, own.ctime(), own.ctime_nsec()]);
+            hasher.update(path.as_os_str().as_encoded_bytes());
+            hasher.update(bytemuck::bytes_of(&stamp.unwrap_or_default()));
+        }
+        let (folder, skipped) = (folder.to_owned(), skipped.to_owned());
+        Ok((Self { folder, skipped, state: hasher.finalize() }, paths))
+    }
+
+    pub(super) fn has_changed(&self) -> bool {
+        !Self::of(&self.folder, &self.skipped).is_ok_and(|(now, _)| now.state == self.state)
+    }
+}
 
 /// `found` holds each file's name within `folder`, and what came of opening it.
 pub(super) fn found_mosaic(

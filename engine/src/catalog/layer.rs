@@ -63,11 +63,11 @@ impl Data {
         own.filter(|own| !own.is_empty()).into_iter().chain(below).collect()
     }
 
-    /// Whether its first file is no longer the one that was read.
+    /// Whether any of its own files is no longer the one that was read.
     pub(super) fn has_changed(&self) -> bool {
         match self {
-            Self::Rasters(rasters) => rasters.first().has_changed(),
-            Self::Vectors(vectors) => vectors.sources.iter().any(|source| source.has_changed()),
+            Self::Rasters(rasters) => rasters.has_changed(),
+            Self::Vectors(vectors) => vectors.has_changed(),
             Self::Archive(archive) => archive.has_changed(),
             Self::Stack(_) | Self::Overlay(_) => false,
         }

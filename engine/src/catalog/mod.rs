@@ -16,13 +16,17 @@ mod opener;
 mod opening;
 mod outline;
 mod rasters;
+mod record;
+mod refresh;
 mod remote_files;
 mod remote_in_place;
 mod remote_vectors;
 mod replica;
 mod shared_store;
 mod store;
+mod sweep;
 mod tile_archive;
+mod upload;
 mod vectors;
 mod writes;
 
@@ -49,12 +53,13 @@ use self::opening::News;
 pub(crate) use self::outline::limits;
 pub use self::outline::{Coverage, Limits, Outline, VectorLayer};
 pub(crate) use self::rasters::{Rasters, Views};
+pub use self::record::UploadOptions;
+use self::record::{Content, Record};
 use self::remote_files::is_remote;
 use self::shared_store::SharedStore;
-pub(crate) use self::store::write_durably;
-use self::store::{Content, Record, Store};
-pub use self::store::{Upload, UploadOptions};
+use self::store::{DEMO, Store};
 pub(crate) use self::tile_archive::TileArchive;
+pub use self::upload::Upload;
 pub(crate) use self::vectors::Vectors;
 pub(crate) use self::writes::Change;
 use crate::style::Parameters;
@@ -79,14 +84,14 @@ impl Catalog {
     }
 
     pub(crate) fn open(settings: &Settings) -> Result<Self, Error> {
-        let mut store = Store::open(&settings.data_dir)?;
+        let mut store = Store::open(&settings.data_dir, &settings.limits)?;
         store.shared = SharedStore::open(settings, true)?;
         let catalog = Self::new(Opener::new(store, settings)?);
         // Layers are read side by side, and which of them open must not depend on that.
         catalog.vector_memory().allow_overdraft(true);
         catalog.add_stored()?;
         let demo = if settings.demo {
-            demo::write(&catalog.opener.store.root().join("demo"))?
+            demo::write(&catalog.opener.store.root().join(DEMO))?
         } else {
             Vec::new()
         };

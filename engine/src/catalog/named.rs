@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::entry::{Entry, Origin, RANKS};
 use super::opener::given_crs;
+use super::record::{Content, Record};
 use super::remote_files::{is_remote, name_of};
-use super::store::{Content, Record};
 use super::{Catalog, Data, Layer, UploadOptions, check_id, discovery};
 use crate::Error;
 

@@ -7,12 +7,13 @@ use rayon::prelude::*;
 use tilery_config::{Budget, Excess, Limits, Settings};
 use tilery_decode::{DecodeError, OpenOptions, Raster, Source};
 use tilery_geo::Crs;
-use tilery_vector::{ReadOptions, VectorError};
+use tilery_vector::ReadOptions;
 
-use super::discovery::{find, is_raster_name};
-use super::found_mosaic::found_mosaic;
+use super::found_mosaic::{Listing, found_mosaic};
+use super::record::{Content, Record, Stacked};
 use super::remote_files::{RemoteFiles, is_remote};
-use super::store::{Content, Record, Stacked, Store};
+use super::store::{DEMO, Store};
+use super::upload::has_content;
 use super::{Data, Dataset, Layer, Member, Rasters, TileArchive, UploadOptions, Vectors};
 use crate::Error;
 use crate::style::Parameters;
@@ -66,26 +67,7 @@ impl Opener {
             Content::Mosaic { layers, url: Some(url) } if layers.is_empty() && is_remote(url) => {
                 self.prefix_mosaic(url, given_crs(options)?.as_ref()).map(Data::Rasters)
             }
-            Content::Upload { file, blake3 } => {
-                if let Some(dataset) = self.shared_upload(file, blake3, given_crs(options)?)? {
-                    return Ok(lone(dataset));
-                }
-                let source = Source::new(&self.store.source_path(file)).map_err(unreadable)?;
-                let crs = given_crs(options)?;
-                match Raster::open(
-                    &source,
-                    &OpenOptions { crs, sidecars: false, limits: self.limits },
-                ) {
-                    Err(DecodeError::NotTiff(found)) => {
-                        self.vectors(source, options, Some(blake3), &found)
-                    }
-                    raster => Ok(lone(Dataset::new(
-                        raster?,
-                        blake3.as_bytes(),
-                        self.store.derived_stem(file),
-                    ))),
-                }
-            }
+            Content::Upload { file, blake3 } => self.upload(file, blake3, options),
             Content::Source { url } => match self.permit(url)? {
                 path if path.is_dir() => {
                     Err(Error::Unusable(format!("\"{url}\" is a folder; its type must be Mosaic")))
@@ -122,10 +104,39 @@ impl Opener {
         }
     }
 
+    fn upload(&self, file: &str, blake3: &str, options: &UploadOptions) -> Result<Data, Error> {
+        let crs = given_crs(options)?;
+        if let Some(dataset) = self.shared_upload(file, blake3, crs.clone())? {
+            return Ok(lone(dataset));
+        }
+        let source = Source::new(&self.store.source_path(file)).map_err(unreadable)?;
+        match Raster::open(&source, &OpenOptions { crs, sidecars: false, limits: self.limits }) {
+            Err(DecodeError::NotTiff(found)) => {
+                let data = self.vectors(Arc::clone(&source), options, Some(blake3), &found)?;
+                // A text file that has lost its end may still be a sound one.
+                if data.vectors().is_some() && !has_content(source.path(), blake3)? {
+                    return Err(Error::Unusable("its stored file is damaged".into()));
+                }
+                Ok(data)
+            }
+            raster => {
+                let raster = raster.map_err(unreadable)?;
+                Ok(lone(Dataset::new(raster, blake3.as_bytes(), &self.store, file)))
+            }
+        }
+    }
+
+    /// The demo and downloads lie in the store, where nobody else writes.
+    fn source(&self, path: &Path) -> Result<Arc<Source>, DecodeError> {
+        let is_own = path.starts_with(self.store.derived_stem(""))
+            || path.starts_with(self.store.root().join(DEMO));
+        if is_own { Source::new(path) } else { Source::foreign(path) }
+    }
+
     pub(super) fn in_place(&self, path: &Path, options: &UploadOptions) -> Result<Data, Error> {
         match self.raster_in_place(path, given_crs(options)?) {
             Err(DecodeError::NotTiff(found)) => {
-                self.vectors(Source::new(path).map_err(unreadable)?, options, None, &found)
+                self.vectors(self.source(path).map_err(unreadable)?, options, None, &found)
             }
             dataset => dataset.map(lone).map_err(unreadable),
         }
@@ -151,7 +162,7 @@ impl Opener {
             lease: self.vector_memory.lease(),
         };
         match Vectors::read(source, &options, content) {
-            Err(VectorError::Unrecognised) => Err(Error::Unrecognised(format!(
+            Err(Error::Unrecognised(_)) => Err(Error::Unrecognised(format!(
                 "not a TIFF or a vector file: {found}; expected a GeoTIFF, GeoJSON, FlatGeobuf, \
                  a zipped Shapefile, a GeoPackage, GeoParquet, CSV with coordinate or WKT columns, \
                  MBTiles or PMTiles"
@@ -162,15 +173,11 @@ impl Opener {
 
     fn raster_in_place(&self, path: &Path, crs: Option<Crs>) -> Result<Arc<Dataset>, DecodeError> {
         let raster = Raster::open(
-            &Source::new(path)?,
+            &self.source(path)?,
             &OpenOptions { crs, sidecars: true, limits: self.limits },
         )?;
         let identity = raster.file_identity();
-        Ok(Dataset::new(
-            raster,
-            identity.as_bytes(),
-            self.store.derived_stem(&identity.to_hex()[..32]),
-        ))
+        Ok(Dataset::new(raster, identity.as_bytes(), &self.store, &identity.to_hex()[..32]))
     }
 
     /// The path that a definition names, with links and `..` resolved, if the operator allows it.
@@ -196,7 +203,7 @@ impl Opener {
     }
 
     fn folder_mosaic(&self, folder: &Path, crs: Option<&Crs>) -> Result<Arc<Rasters>, Error> {
-        let paths = find(folder, self.store.root(), is_raster_name)
+        let (listing, paths) = Listing::of(folder, self.store.root())
             .map_err(|error| Error::Unusable(format!("the folder cannot be listed: {error}")))?;
         let open = |path: &PathBuf| match path.canonicalize() {
             Ok(real) if !self.allows(&real) => {
@@ -205,10 +212,10 @@ impl Opener {
             _ => self.raster_in_place(path, crs.cloned()).map_err(unreadable),
         };
         let name = |path: &PathBuf| path.strip_prefix(folder).unwrap_or(path).display().to_string();
-        found_mosaic(
-            &folder.display(),
-            paths.par_iter().map(|path| (name(path), open(path))).collect(),
-        )
+        let found = paths.par_iter().map(|path| (name(path), open(path))).collect();
+        let mosaic = found_mosaic(&folder.display(), found)?;
+        mosaic.listing.get_or_init(|| listing);
+        Ok(mosaic)
     }
 }
 

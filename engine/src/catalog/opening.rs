@@ -12,7 +12,7 @@ use tokio::sync::SetOnce;
 
 use super::entry::{Entry, Origin, RANKS};
 use super::opener::Opener;
-use super::store::{Content, Record};
+use super::record::{Content, Record};
 use super::{Catalog, Data};
 use crate::Error;
 use crate::schedule::lost_work;

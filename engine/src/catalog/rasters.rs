@@ -1,12 +1,13 @@
 //! What a raster layer shows: one file, or a mosaic of many.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 use tilery_decode::{Bands, Missing, Nodata, Raster, SampleType};
 use tilery_geo::{Bounds, Crs, View};
 
 use super::Dataset;
+use super::found_mosaic::Listing;
 use crate::Error;
 use crate::remote::Watch;
 
@@ -35,6 +36,8 @@ pub(crate) struct Rasters {
     pub(crate) nodata: Option<Nodata>,
     pub(crate) fingerprint: blake3::Hash,
     pub(crate) watch: Watch,
+    /// The local folder that a mosaic was found in.
+    pub(super) listing: OnceLock<Listing>,
     views: RwLock<Vec<Arc<Views>>>,
 }
 
@@ -65,6 +68,7 @@ impl Rasters {
             datasets,
             is_mosaic,
             skipped,
+            listing: OnceLock::new(),
             views: RwLock::default(),
         })
     }
@@ -84,6 +88,12 @@ impl Rasters {
             }
             () => Ok(()),
         }
+    }
+
+    /// Whether any file is no longer the one that was read, or its folder has others.
+    pub(super) fn has_changed(&self) -> bool {
+        self.datasets.iter().any(|dataset| dataset.original.has_changed())
+            || self.listing.get().is_some_and(Listing::has_changed)
     }
 
     pub(crate) fn first(&self) -> &Raster {

@@ -145,8 +145,7 @@ impl Opener {
         let raster =
             RemoteFile::open(head, Tenure::Foreign(self.remote.max_download), crs, &self.limits)?;
         let identity = head.0.identity();
-        let stem = self.store.derived_stem(&identity.to_hex()[..32]);
-        Ok(Dataset::new(raster, identity.as_bytes(), stem))
+        Ok(Dataset::new(raster, identity.as_bytes(), &self.store, &identity.to_hex()[..32]))
     }
 
     pub(super) fn prefix_mosaic(

@@ -13,8 +13,10 @@ use tilery_remote::{Allowed, Object, RemoteError, block_on};
 use super::entry::{Entry, Origin};
 use super::opener::Opener;
 use super::opening::wait_for;
+use super::record::Content;
 use super::shared_store::{SharedStore, failed};
-use super::store::{Content, LAYERS};
+use super::store::LAYERS;
+use super::upload::has_content;
 use super::{Catalog, Dataset, check_id};
 use crate::Error;
 use crate::remote::{RemoteFile, Tenure};
@@ -137,18 +139,13 @@ impl Opener {
         let head = block_on(opening).map_err(failed)?;
         match RemoteFile::open(&head, Tenure::Own, crs, &self.limits) {
             Err(DecodeError::NotTiff(_)) => {}
-            raster => {
-                let stem = self.store.derived_stem(file);
-                return Ok(Some(Dataset::new(raster?, blake3.as_bytes(), stem)));
-            }
+            raster => return Ok(Some(Dataset::new(raster?, blake3.as_bytes(), &self.store, file))),
         }
         let folder = self.store.source_path("");
         std::fs::create_dir_all(&folder)?;
         let copy = tempfile::NamedTempFile::new_in(folder)?;
         head.0.download(copy.reopen()?, u64::MAX).map_err(failed)?;
-        if blake3::Hasher::new().update_reader(copy.reopen()?)?.finalize().to_hex().as_str()
-            != blake3
-        {
+        if !has_content(copy.path(), blake3)? {
             return Err(Error::Unusable("its file in the shared store is damaged".into()));
         }
         copy.as_file().sync_all()?;

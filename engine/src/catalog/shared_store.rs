@@ -14,9 +14,8 @@ use tilery_config::Settings;
 use tilery_remote::{Bucket, Location, Remote, RemoteError};
 
 use super::check_id;
-use super::store::{
-    Content, LAYERS, MARKER, Record, SOURCES, STYLES, check_marker, new_marker, parse_record,
-};
+use super::record::{Content, Record, parse_record};
+use super::store::{LAYERS, MARKER, SOURCES, STYLES, check_marker, new_marker};
 use crate::Error;
 
 /// A replaced upload stays this long, for the replicas that have not yet heard.

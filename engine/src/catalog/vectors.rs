@@ -34,6 +34,7 @@ pub(crate) struct Vectors {
     pub(super) notes: Vec<String>,
     /// Its file, then those beside it; none if it is derived.
     pub(super) sources: Vec<Arc<Source>>,
+    takes_sidecars: bool,
     pub(super) watch: Watch,
     /// What it stands in for, if its shapes are not the real ones.
     pub(crate) pending: Option<Pending>,
@@ -49,11 +50,17 @@ impl Vectors {
         source: Arc<Source>,
         options: &ReadOptions,
         content: Option<&str>,
-    ) -> Result<Self, VectorError> {
+    ) -> Result<Self, Error> {
         let beside = if options.sidecars { companion_files(source.path()) } else { Vec::new() };
-        let beside = beside.into_iter().filter_map(|path| Source::new(&path).ok());
-        let sources: Vec<_> = std::iter::once(source).chain(beside).collect();
-        let table = Table::read(sources[0].path(), options)?;
+        let beside: Result<Vec<_>, _> = beside.iter().map(|path| source.beside(path)).collect();
+        let sources: Vec<_> = std::iter::once(source).chain(beside?).collect();
+        let table = Table::read(sources[0].path(), options);
+        // What was read of a file that changed meanwhile may be a mix, whether or not it parsed.
+        sources.iter().try_for_each(|source| source.check())?;
+        let table = table.map_err(|error| match error {
+            VectorError::Unrecognised => Error::Unrecognised(error.to_string()),
+            other => other.into(),
+        })?;
         let (bytes, Table { shapes, fields, crs, format, name, notes }) = (table.bytes(), table);
         let mut hasher = blake3::Hasher::new();
         match content {
@@ -79,9 +86,17 @@ impl Vectors {
             format,
             notes,
             sources,
+            takes_sidecars: options.sidecars,
             watch: Watch::default(),
             pending: None,
         })
+    }
+
+    /// Whether a file that was read has since changed, or a new one lies beside it.
+    pub(super) fn has_changed(&self) -> bool {
+        let beside = || companion_files(self.sources[0].path()).len();
+        self.sources.iter().any(|source| source.has_changed())
+            || (self.takes_sidecars && beside() != self.sources.len() - 1)
     }
 
     /// Other features in the same system, which no layer shows. `how` tells them from others made from these.
@@ -114,6 +129,7 @@ impl Vectors {
             table,
             notes,
             sources,
+            takes_sidecars: false,
             watch: Watch::default(),
             pending,
             limits: self.limits,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::entry::{Entry, Origin, RANKS};
-use super::store::{Content, Record};
+use super::record::{Content, Record};
 use super::{Catalog, Data, Dataset, Layer, Upload, UploadOptions, check_id, definition, unknown};
 use crate::Error;
 use crate::style::Parameters;
@@ -19,10 +19,10 @@ pub(crate) struct Change {
 }
 
 impl Catalog {
-    pub(crate) fn begin_upload(&self, id: &str) -> Result<Upload, Error> {
+    pub(crate) fn begin_upload(&self, id: &str, size: usize) -> Result<Upload, Error> {
         check_id(id)?;
         self.check_writable(id)?;
-        self.opener.store.begin_upload()
+        self.opener.store.begin_upload(size)
     }
 
     fn check_writable(&self, id: &str) -> Result<(), Error> {
@@ -103,11 +103,9 @@ impl Catalog {
             )));
         }
         drop(entries);
-        self.opener.store.remove_record(id)?;
+        self.opener.store.remove_layer(id)?;
         let old = self.entries.write().remove(id);
         self.rebuild_from(Some(id));
-        // A style that stays behind is removed when its id is next used.
-        self.opener.store.remove_style(id).ok();
         Ok(old.and_then(|old| self.retire(old)))
     }
 
@@ -136,49 +134,6 @@ impl Catalog {
             .and_modify(|entry| entry.layer = Ok(Arc::clone(&layer)));
         self.rebuild_from(Some(id));
         Ok(layer)
-    }
-
-    /// Those of a layer, and of the layers that it is made of, whose files have changed.
-    pub(crate) fn stale(&self, id: &str) -> Vec<String> {
-        fn find(
-            entries: &BTreeMap<String, Entry>,
-            id: &str,
-            above: usize,
-            found: &mut Vec<String>,
-        ) {
-            let Some(entry) = entries.get(id).filter(|entry| entry.rank() < above) else { return };
-            found.extend(entry.is_stale().then(|| id.to_owned()));
-            // A mosaic may have thousands.
-            for member in if entry.rank() > 1 { entry.members() } else { Vec::new() } {
-                find(entries, member, entry.rank(), found);
-            }
-        }
-        let mut found = Vec::new();
-        find(&self.entries.read(), id, RANKS.len(), &mut found);
-        found
-    }
-
-    /// Opens a layer's file again.
-    pub(crate) fn refresh(&self, id: &str) -> Option<Change> {
-        // Requests do not wait for a write; the next check comes within a second.
-        let _turn = self.writing.try_lock()?;
-        let old = self.entries.read().get(id)?.clone();
-        let layer = match &old.origin {
-            Origin::InPlace(file) => {
-                self.open_in_place(file).map(|data| self.layer(id, file.options(), data))
-            }
-            Origin::Stored(record) => self.open_record(
-                id,
-                record
-                    .as_ref()
-                    .filter(|record| matches!(record.content, Content::Source { .. }))?,
-            ),
-        };
-        self.entries.write().insert(id.into(), Entry { layer: layer.clone(), ..old.clone() });
-        self.rebuild_from(Some(id));
-        let retired = old.layer.ok().map(|old| old.data.clone()).filter(Data::has_changed);
-        retired.iter().filter_map(Data::lone_raster).for_each(|old| old.discard_derived());
-        Some(Change { layer: layer.ok()?, created: false, retired })
     }
 
     /// A layer may not change so that one that is made of it, however indirectly, breaks.

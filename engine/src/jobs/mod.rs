@@ -13,7 +13,7 @@ use tilery_config::Settings;
 
 pub use self::job::{Job, JobRequest};
 use self::job::{JobOutput, JobState};
-use crate::catalog::write_durably;
+use crate::durable::write_durably;
 use crate::schedule::blocking;
 use crate::{Engine, Error};
 

@@ -84,7 +84,7 @@ impl Seeder {
     ) -> Result<Progress, Error> {
         let destination = Destination::new(out, order.shard, &self.settings)?;
         let at_out = |error: Error| match error {
-            Error::DiskFull => error,
+            Error::DiskFull(_) => error,
             other => other.behind(without_secrets(&out.to_string_lossy())),
         };
         let output =

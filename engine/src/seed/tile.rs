@@ -137,7 +137,7 @@ impl Seeding {
 
 fn at(Place { z, x, y }: Place, error: Error) -> Error {
     match error {
-        Error::DiskFull => error,
+        Error::DiskFull(_) => error,
         other => other.behind(format_args!("the tile {z}/{x}/{y} cannot be made")),
     }
 }

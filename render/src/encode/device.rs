@@ -170,8 +170,7 @@ impl EncodeJobs {
     /// Returns the share that they did take.
     pub(crate) fn fetch(&self, batch: &mut Batch<'_>, share: f32) -> Result<f32, GpuError> {
         let Some((_, outputs)) = &self.results else { return Ok(share) };
-        let is_busy = self.jobs.jobs().len()
-            > std::env::var("X_FEW").map_or(FEW_JOBS, |own| own.parse().unwrap_or(0));
+        let is_busy = self.jobs.jobs().len() > FEW_JOBS;
         batch
             .fetch(outputs.range.start + (outputs.range.len() as f32 * share) as usize, is_busy)?;
         let used =

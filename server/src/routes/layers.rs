@@ -176,15 +176,16 @@ async fn receive(
     state: &State,
     id: &str,
 ) -> Result<Upload, Problem> {
-    let limit = state.settings.limits.max_upload;
+    let limit = state.settings.limits.max_upload();
     let check = |size: usize| {
-        (size <= limit).then_some(()).ok_or_else(|| {
-            Error::TooLarge(format!("the upload is over the limit of {limit} bytes (--max-upload)"))
-        })
+        limit.check(size, format_args!("the upload has {size} bytes or more")).map_err(Error::from)
     };
     let stated = request.headers().get(header::CONTENT_LENGTH);
-    check(stated.and_then(|size| size.to_str().ok()?.parse().ok()).unwrap_or(0))?;
-    let (mut upload, mut ended, mut received) = (state.engine.begin_upload(id)?, false, 0);
+    let stated = stated.and_then(|size| size.to_str().ok()?.parse().ok()).unwrap_or(0);
+    check(stated)?;
+    let (engine, id) = (Arc::clone(&state.engine), id.to_owned());
+    let mut upload = aside(move || engine.begin_upload(&id, stated)).await??;
+    let (mut ended, mut received) = (false, 0);
     while !ended {
         let (mut pieces, mut len) = (Vec::new(), 0);
         while len < WRITE_BYTES && !ended {

@@ -1,0 +1,60 @@
+//! A request's body on its way into the store.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+use tilery_config::Quota;
+
+use super::record::Content;
+use crate::Error;
+use crate::durable::{UNFINISHED, sync_folder_of};
+
+/// A request's body on its way to disk. Dropping it removes the file.
+#[derive(Debug)]
+pub struct Upload {
+    file: NamedTempFile,
+    hasher: blake3::Hasher,
+    quota: Quota,
+}
+
+impl Upload {
+    pub(super) fn new_in(folder: &Path, quota: &Quota) -> io::Result<Self> {
+        let (file, hasher) = (NamedTempFile::new_in(folder)?, blake3::Hasher::new());
+        Ok(Self { file, hasher, quota: quota.clone() })
+    }
+
+    /// Appends bytes. It blocks on the disk.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.hasher.update(bytes);
+        Ok(self.quota.meter(self.file.as_file()).write_all(bytes)?)
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// Makes the file durable under its lasting name. Until a record names it, it counts as left over.
+    pub(super) fn keep(self) -> Result<(Content, PathBuf), Error> {
+        self.file.as_file().sync_all()?;
+        let name = self.path().file_name().unwrap_or_default().to_string_lossy();
+        let blake3 = self.hasher.finalize().to_hex().to_string();
+        let file = format!("{}-{}", &blake3[..16], name.replacen(UNFINISHED, "", 1));
+        let path = self.path().with_file_name(&file);
+        self.file.persist(&path).map_err(|error| error.error)?;
+        sync_folder_of(&path).inspect_err(|_| drop(std::fs::remove_file(&path)))?;
+        Ok((Content::Upload { file, blake3 }, path))
+    }
+}
+
+/// Whether a name is one that an upload is kept under. Other files' derived names are bare hashes.
+pub(super) fn is_upload_name(name: &str) -> bool {
+    name.contains('-')
+}
+
+/// Whether a file has the hash that its record gives.
+pub(super) fn has_content(path: &Path, blake3: &str) -> io::Result<bool> {
+    let found = blake3::Hasher::new().update_reader(File::open(path)?)?.finalize();
+    Ok(found.to_hex().as_str() == blake3)
+}
