@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from backends import gpu_busy
 from report import Report, agreement
 from servers import ROUNDS, tilery
 
@@ -115,8 +116,8 @@ class SeedBench:
             seconds, count, _ = self.seed(out, "8-14", "cpu")
             ours = f"{seconds:.2f} s, {count:,} tiles, {count / seconds:,.0f}/s"
             against = f"{peer[0]:.1f} s, {peer[1]:,} tiles ({peer[0] / seconds:.1f} times)"
-            met = peer[0] >= 10 * seconds and abs(count - peer[1]) <= count / 100
-            self.report.row(f"cpu: seed zooms 8-14 to {kind}", ours, against, "10 times", met)
+            met = peer[0] >= 18 * seconds and abs(count - peer[1]) <= count / 100
+            self.report.row(f"cpu: seed zooms 8-14 to {kind}", ours, against, "18 times", met)
             if kind == "mbtiles":
                 archive, out = out, folder / "unpacked"
                 subprocess.check_output([self.binaries / "tilery", "merge", archive, "--out", out])
@@ -148,13 +149,17 @@ class SeedBench:
         # The kernels are compiled once for a machine.
         subprocess.check_output([self.binaries / "tilery", "doctor", "--backend", "gpu"])
         for flags in GPU_RUNS:
-            seconds, count, on_gpu = self.seed(out, "8-15", *flags)
+            with gpu_busy() as shares:
+                seconds, count, on_gpu = self.seed(out, "8-15", *flags)
             rate, size = count / seconds, out.stat().st_size / 1e9
             ours = (
                 f"{rate:,.0f}/s: {count:,} tiles, {size:.1f} GB, {seconds:.2f} s, {on_gpu:.0%} GPU"
             )
-            verdict = ("15,000/s", rate >= 15_000) if flags[0] != "cpu" else ("", None)
+            verdict = ("40,000/s", rate >= 40_000) if flags[0] != "cpu" else ("", None)
             self.report.row(f"{' '.join(flags)}: seed zooms 8-15", ours, "", *verdict)
+            if working := [share for share in shares if share > 0]:
+                busy = statistics.median(working)
+                self.report.row("  GPU busy, once started", f"{busy:.0%}", "", "70%", busy > 0.7)
             self.check(out, count, names, served)
 
     def seed(self, out: Path, zooms: str, *backend: str) -> tuple[float, int, float]:

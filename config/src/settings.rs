@@ -29,6 +29,7 @@ pub enum LogFormat {
 
 /// The resolved settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub struct Settings {
     /// Files and folders that are served in place.
     pub paths: Vec<PathBuf>,

@@ -28,15 +28,13 @@ impl Admission {
     /// Work of any weight is let in while there is room at all, so that large work is not starved.
     pub(crate) fn admit(&self, weight: usize) -> Result<Place, Error> {
         let grow = |taken: usize| (taken < self.limit).then_some(taken + weight);
-        match self.taken.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow) {
-            Ok(_) => Ok(Place { taken: Arc::clone(&self.taken), weight }),
-            Err(_) => {
-                let (limit, [what, flag]) = (self.limit, self.names);
-                Err(Error::Overloaded(format!(
-                    "the server is busy with its limit of {limit} {what} ({flag}); try again shortly"
-                )))
-            }
+        if self.taken.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).is_ok() {
+            return Ok(Place { taken: Arc::clone(&self.taken), weight });
         }
+        let (limit, [what, flag]) = (self.limit, self.names);
+        Err(Error::Overloaded(format!(
+            "the server is busy with its limit of {limit} {what} ({flag}); try again shortly"
+        )))
     }
 }
 

@@ -113,7 +113,9 @@ impl Metrics {
     pub(crate) fn blocks_decoded(&self) -> f64 {
         let families = self.registry.gather();
         let own = families.iter().filter(|family| family.name() == "tilery_blocks_decoded_total");
-        own.flat_map(|family| family.get_metric()).map(|own| own.get_counter().get_value()).sum()
+        own.flat_map(prometheus::proto::MetricFamily::get_metric)
+            .map(|own| own.get_counter().get_value())
+            .sum()
     }
 
     pub(crate) fn count_tile(&self, backend: Backend) {

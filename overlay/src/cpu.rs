@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use crate::areas::{Areas, Cut, Node, Pieces};
 use crate::boolean::{Boolean, are_piled, unite};
 use crate::limits::Budget;
+use crate::plain::{self, Border};
 use crate::rect::{Rect, Rects};
 use crate::runs::Runs;
 use crate::{Cancel, OverlayError};
@@ -73,8 +74,8 @@ pub(crate) fn cut(
 
 /// The part of a feature inside all the others together, or outside them: one feature, perhaps empty.
 pub(crate) fn piece(subject: (&Areas, usize), others: (&Areas, &[u32]), inside: bool) -> Areas {
-    let plain = |areas| Source { areas, runs: None, rects: None };
-    cut_one((plain(subject.0), subject.1), (plain(others.0), others.1), inside, &Cancel::default())
+    let bare = |areas| Source { areas, runs: None, rects: None };
+    cut_one((bare(subject.0), subject.1), (bare(others.0), others.1), inside, &Cancel::default())
 }
 
 pub(crate) fn rect_of(areas: &Areas, feature: usize) -> Rect<i64> {
@@ -88,6 +89,9 @@ fn cut_one(
     inside: bool,
     cancel: &Cancel,
 ) -> Areas {
+    if let (&[other], true) = (others, inside) {
+        return shared([(subject, feature), (clip, other as usize)]);
+    }
     let own_rect = subject.rect(feature);
     let rects: Vec<_> = others.iter().map(|&other| clip.rect(other as usize)).collect();
     let (mut boolean, mut is_clipped) = (Boolean::new(), false);
@@ -98,18 +102,20 @@ fn cut_one(
     if are_piled(rects.iter().copied()) {
         let near_part = |&other: &u32| {
             let mut part = Boolean::new();
-            clip.shortened(other as usize, &own_rect, |ring| part.add_subject(ring));
+            clip.shortened(other as usize, &own_rect, |ring, _| part.add_subject(ring));
             part.union()
         };
         let united = unite(others.iter().map(near_part).collect(), cancel);
         united.rings(0).for_each(|ring| add_clip(united.ring(ring)));
     } else {
-        others.iter().for_each(|&other| clip.shortened(other as usize, &own_rect, &mut add_clip));
+        for &other in others {
+            clip.shortened(other as usize, &own_rect, |ring, _| add_clip(ring));
+        }
     }
     if inside {
         let reach = rects.into_iter().fold(Rect::EMPTY, Rect::union);
         if is_clipped {
-            subject.shortened(feature, &reach, |ring| boolean.add_subject(ring));
+            subject.shortened(feature, &reach, |ring, _| boolean.add_subject(ring));
         }
     } else if is_clipped {
         boolean.add_feature(subject.areas, feature);
@@ -117,6 +123,22 @@ fn cut_one(
         return subject.areas.feature(feature);
     }
     boolean.part(inside)
+}
+
+/// What two features share.
+fn shared(pair: [(Source, usize); 2]) -> Areas {
+    let rects = pair.map(|(source, feature)| source.rect(feature));
+    let borders = [0, 1].map(|side| {
+        let ((source, feature), mut border) = (pair[side], Border::default());
+        source.shortened(feature, &rects[1 - side], |ring, is_hole| border.push(ring, is_hole));
+        border
+    });
+    plain::intersection(borders.each_ref()).unwrap_or_else(|| {
+        let mut boolean = Boolean::new();
+        borders[0].rings().for_each(|ring| boolean.add_subject(ring));
+        borders[1].rings().for_each(|ring| boolean.add_clip(ring));
+        boolean.part(true)
+    })
 }
 
 impl Source<'_> {
@@ -128,7 +150,7 @@ impl Source<'_> {
     ///
     /// They wind as before within the window and stay in their own box, so two features that are
     /// each shortened to the other's box have the same intersection.
-    fn shortened(&self, feature: usize, window: &Rect<i64>, mut take: impl FnMut(&[Node])) {
+    fn shortened(&self, feature: usize, window: &Rect<i64>, mut take: impl FnMut(&[Node], bool)) {
         let nodes = &self.areas.nodes;
         let beyond = |at: usize| window.sides_beyond(&Rect { least: nodes[at], most: nodes[at] });
         let mut kept = Vec::new();
@@ -155,7 +177,7 @@ impl Source<'_> {
                 kept.push(nodes[at]);
             }
             if kept.len() > 2 && Rect::around(&kept).meets(window) {
-                take(&kept);
+                take(&kept, self.areas.are_holes[ring]);
             }
         }
     }

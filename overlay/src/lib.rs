@@ -27,6 +27,7 @@ mod limits;
 mod lines;
 mod options;
 mod paths;
+mod plain;
 mod rect;
 mod relate;
 mod runs;

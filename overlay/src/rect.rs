@@ -1,7 +1,7 @@
 //! Boxes on the grid or on the plane, and finding the ones that meet.
 
 use tilery_geo::Bounds;
-use tilery_vector::{GeometryType, Index, PathKind, Point, Shapes};
+use tilery_vector::Index;
 
 /// A coordinate on the grid or on the plane.
 pub(crate) trait Coordinate: Copy + PartialOrd + Send + Sync {
@@ -101,15 +101,11 @@ pub(crate) struct Rects<T> {
 
 impl<T: Coordinate> Rects<T> {
     pub(crate) fn new(all: Vec<Rect<T>>) -> Self {
-        let mut corners = Shapes::default();
-        for rect in &all {
-            if !rect.is_empty() {
-                let ends: [Point; 2] = [rect.least, rect.most].map(|end| end.map(T::to_f64));
-                corners.push_path(PathKind::Points, ends);
-            }
-            corners.end_feature(GeometryType::MultiPoint);
-        }
-        Self { index: Index::new(&corners), all }
+        let bounds = |at: usize| match all[at] {
+            rect if rect.is_empty() => Rect::<f64>::EMPTY.bounds(),
+            rect => rect.bounds(),
+        };
+        Self { index: Index::of_boxes(all.len(), bounds), all }
     }
 
     /// The boxes that meet one, rising.

@@ -8,7 +8,7 @@ use crate::rect::{Coordinate, Rect};
 
 /// Each level's runs are 2 to this power times as long as those of the level below.
 const FAN_BITS: usize = 3;
-const FAN: usize = 1 << FAN_BITS;
+pub(crate) const FAN: usize = 1 << FAN_BITS;
 /// Fewer boxes than this are not worth handing to another thread.
 const BOXES_PER_TASK: usize = 4096;
 

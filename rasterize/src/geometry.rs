@@ -170,7 +170,7 @@ impl Geometry {
             return index;
         }
         // It is built outside the lock: a thread that waits for its helpers may come back here.
-        let index = Index::new(&self.full.shapes);
+        let index = self.full.index();
         self.index.get_or_init(|| index)
     }
 

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use tilery_geo::Bounds;
 use tilery_gpu::{DevicePtr, shared_struct};
-use tilery_vector::{PathKind, Point, Shapes};
+use tilery_vector::{Index, PathKind, Point, Shapes};
 
 use crate::copies::CopyId;
 
@@ -79,8 +80,12 @@ impl Outlines {
         let (features, paths, runs) = Default::default();
         let mut outlines = Self { id: CopyId::new(), shapes, features, paths, runs };
         if !are_lone_points(&outlines.shapes) {
-            outlines.runs = runs_of(outlines.shapes.points());
-            outlines.paths = paths_of(&outlines.shapes);
+            let shapes = &*outlines.shapes;
+            (outlines.runs, outlines.paths) = if shapes.points().len() < SHARED_POINTS {
+                (runs_of(shapes.points()), paths_of(shapes))
+            } else {
+                rayon::join(|| runs_of(shapes.points()), || paths_of(shapes))
+            };
             outlines.features = features_of(&outlines.shapes, &outlines.paths);
         }
         outlines
@@ -95,6 +100,16 @@ impl Outlines {
             self.runs[RUN_LEVELS - 1].iter().copied().fold(NOWHERE, union)
         };
         (whole != NOWHERE).then_some(whole)
+    }
+
+    pub(crate) fn index(&self) -> Index {
+        if self.features.is_empty() {
+            return Index::new(&self.shapes);
+        }
+        Index::of_boxes(self.features.len(), |feature| {
+            let [west, south, east, north] = self.features[feature].extent.map(f64::from);
+            Bounds { west, south, east, north }
+        })
     }
 
     /// How far across a typical polygon is, from a sample of them.

@@ -87,7 +87,7 @@ impl Buffers {
         match &plan.start {
             Start::Warp(warp) => warp.run(&timed(blocks)?, &mut self.warp, &mut self.current),
             Start::Mosaic(warps, selection) => {
-                self.merge((plan, blocks), (warps, *selection), timed)?
+                self.merge((plan, blocks), (warps, *selection), timed)?;
             }
             Start::Shapes(shapes) => shapes.run(&mut self.rasterize, &mut self.current),
             Start::Parts(parts, combine) => {

@@ -1,11 +1,15 @@
 //! The `tilery` command.
 
+#![cfg_attr(fuzzing, no_main, expect(dead_code, reason = "libFuzzer brings its own main"))]
+
 mod access;
 mod address;
 mod cli;
 mod command;
 mod completions;
 mod doctor;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod http_metrics;
 mod limit_flags;
 mod listener;

@@ -26,7 +26,7 @@ pub(crate) struct Seed {
     /// One zoom, or a range [default: the layer's]
     #[arg(long, value_name = "8-14", allow_hyphen_values = true)]
     zoom: Option<String>,
-    /// Rendering parameters, as in a URL: 'colormap_name=viridis'
+    /// Rendering parameters, as in a URL: `colormap_name=viridis`
     #[arg(long)]
     query: Option<String>,
     /// The tiles' format

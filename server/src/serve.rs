@@ -13,10 +13,8 @@ use actix_web::http::Method;
 use actix_web::rt::signal::unix::{SignalKind, signal};
 use actix_web::{App, FromRequest, HttpMessage, HttpServer, web};
 use tilery_config::Settings;
-use tilery_engine::{Engine, Jobs};
 
 use crate::access::{self, Writes};
-use crate::http_metrics::HttpMetrics;
 use crate::routes::{self, State};
 use crate::{Failure, listener, pace};
 
@@ -38,21 +36,7 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     };
     // Opening the layers can take a while, so a busy port is reported first.
     drop(TcpListener::bind(settings.listen).map_err(cannot_listen)?);
-    let viewer = routes::Viewer::new(settings)?;
-    let engine = Engine::open(settings)?;
-    let audience = if settings.read_token.is_some() { "private" } else { "public" };
-    let cache_control = match settings.max_age {
-        0 => format!("{audience}, no-cache").try_into()?,
-        seconds => format!("{audience}, max-age={seconds}").try_into()?,
-    };
-    let state = Arc::new(State {
-        metrics: HttpMetrics::new(&engine.metrics().registry)?,
-        jobs: Jobs::open(&engine, settings)?,
-        engine,
-        cache_control,
-        settings: settings.clone(),
-        viewer,
-    });
+    let state = Arc::new(State::open(settings)?);
     let (shared, patience) = (Arc::clone(&state), client_timeout(settings));
     let workers = std::thread::available_parallelism().map_or(1, usize::from);
     let server = HttpServer::new(move || {

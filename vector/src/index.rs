@@ -8,6 +8,8 @@ use crate::plane::{bounds_of, round_up};
 
 /// The children of a node.
 const FAN: usize = 16;
+/// Fewer boxes than this are not worth handing to another thread.
+const SHARED_BOXES: usize = 4096;
 
 /// West, south, minus east and minus north, so that one comparison serves all four sides.
 type Sides = [f32; 4];
@@ -20,29 +22,26 @@ pub struct Index {
     /// Their boxes, then a box for every [`FAN`] of those, and so on.
     levels: Vec<Vec<Sides>>,
     feature_count: usize,
-    bounds: Option<Bounds>,
 }
 
 impl Index {
     /// Indexes every feature that has a path.
     pub fn new(shapes: &Shapes) -> Self {
         let points_of = |feature| &shapes.points()[shapes.point_span(feature..feature + 1)];
-        let boxes: Vec<Sides> =
-            (0..shapes.len()).into_par_iter().map(|at| outer(&bounds_of(points_of(at)))).collect();
+        Self::of_boxes(shapes.len(), |feature| bounds_of(points_of(feature)))
+    }
+
+    /// Indexes `count` boxes, other than those whose west is infinitely far east.
+    pub fn of_boxes(count: usize, bounds: impl Fn(usize) -> Bounds + Sync) -> Self {
+        let all = (0..count).into_par_iter().with_min_len(SHARED_BOXES);
+        let boxes: Vec<Sides> = all.map(|at| outer(&bounds(at))).collect();
         let features = tile(&boxes);
-        let mut levels: Vec<Vec<Sides>> =
-            vec![features.par_iter().map(|&feature| boxes[feature as usize]).collect()];
+        let ordered = features.par_iter().with_min_len(SHARED_BOXES);
+        let mut levels: Vec<Vec<Sides>> = vec![ordered.map(|&at| boxes[at as usize]).collect()];
         while let Some(level) = levels.last().filter(|level| level.len() > FAN) {
             levels.push(level.chunks(FAN).map(union).collect());
         }
-        let bounds =
-            shapes.points().par_chunks(1 << 16).map(bounds_of).reduce_with(|a, b| a.union(&b));
-        Self { features, levels, feature_count: shapes.len(), bounds }
-    }
-
-    /// The exact box around every point, if there is one.
-    pub fn bounds(&self) -> Option<Bounds> {
-        self.bounds
+        Self { features, levels, feature_count: count }
     }
 
     /// The memory that it holds.
@@ -126,7 +125,7 @@ fn tile(boxes: &[Sides]) -> Vec<u32> {
     // A power of two keeps the nodes from straddling columns.
     let column = (keys.len() * FAN).isqrt().next_power_of_two();
     split_into_columns(&mut keys, column);
-    keys.par_chunks_mut(column).for_each(|keys| {
+    keys.par_chunks_mut(column).with_min_len(SHARED_BOXES.div_ceil(column)).for_each(|keys| {
         keys.iter_mut().for_each(|own| *own = key(*own as u32, 1));
         keys.sort_unstable();
     });
@@ -139,6 +138,11 @@ fn split_into_columns(keys: &mut [u64], column: usize) {
         let middle = keys.len().div_ceil(column) / 2 * column;
         keys.select_nth_unstable(middle);
         let (left, right) = keys.split_at_mut(middle);
-        rayon::join(|| split_into_columns(left, column), || split_into_columns(right, column));
+        if middle < SHARED_BOXES {
+            split_into_columns(left, column);
+            split_into_columns(right, column);
+        } else {
+            rayon::join(|| split_into_columns(left, column), || split_into_columns(right, column));
+        }
     }
 }

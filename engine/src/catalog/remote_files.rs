@@ -33,14 +33,16 @@ pub(super) enum Found {
     Other(Download),
 }
 
+/// A file, and the system that was given for it.
+type Member = (Location, Option<String>);
+
 #[derive(Debug)]
 pub(super) struct RemoteFiles {
     pub(super) remote: Arc<Remote>,
     pub(super) allowed: Allowed,
     pub(super) max_download: u64,
-    /// Mosaics' files, with the system that was given for them, so that opening a mosaic again
-    /// reads only what has changed.
-    members: Mutex<HashMap<(Location, Option<String>), Weak<Dataset>>>,
+    /// Mosaics' files, so that opening a mosaic again reads only what has changed.
+    members: Mutex<HashMap<Member, Weak<Dataset>>>,
 }
 
 pub(super) fn is_remote(url: &str) -> bool {

@@ -31,6 +31,9 @@ pub(super) struct WriteTurn<'a> {
     _shared: Option<MutexGuard<'a, ()>>,
 }
 
+/// A remote file and its first bytes.
+type Opened = Result<(Arc<Object>, Bytes), RemoteError>;
+
 impl Catalog {
     /// A write is checked against what other replicas have written until now.
     pub(super) fn begin_write(&self) -> Result<WriteTurn<'_>, Error> {
@@ -99,10 +102,7 @@ impl Catalog {
     pub(crate) fn open_remote_source(
         &self,
         id: &str,
-    ) -> Result<
-        Option<impl Future<Output = Result<(Arc<Object>, Bytes), RemoteError>> + use<>>,
-        Error,
-    > {
+    ) -> Result<Option<impl Future<Output = Opened> + use<>>, Error> {
         let (opener, files) = (&self.opener, &self.opener.remote);
         let Some(entry) = self.entries.read().get(id).cloned() else { return Ok(None) };
         let (remote, location, allowed) = match (&entry.origin, entry.content()) {

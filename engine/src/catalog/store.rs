@@ -169,13 +169,11 @@ impl Store {
     }
 
     fn write(&self, folder: &'static str, id: &str, json: Vec<u8>) -> Result<(), Error> {
-        match &self.shared {
-            Some(shared) => shared.write(folder, id, json.into()),
-            None => {
-                self.quota.check(json.len())?;
-                Ok(write_durably(&self.json_path(folder, id), &json)?)
-            }
+        if let Some(shared) = &self.shared {
+            return shared.write(folder, id, json.into());
         }
+        self.quota.check(json.len())?;
+        Ok(write_durably(&self.json_path(folder, id), &json)?)
     }
 
     fn remove(&self, folder: &'static str, id: &str) -> Result<(), Error> {

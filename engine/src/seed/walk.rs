@@ -44,7 +44,7 @@ impl Walk {
     /// The batches of the tiles whose numbers in the whole walk are `wanted`.
     pub(super) fn batches(&self, wanted: Range<u64>) -> Batches<'_> {
         let zooms = self.zooms.clone().map(|z| (z, self.stretches(z).peekable())).collect();
-        Batches { walk: self, zooms, wanted, tiles: 0, batches: 0 }
+        Batches { walk: self, zooms, wanted, tiles: 0, given: 0 }
     }
 
     /// A zoom's curve fills a square whose side is two to this power.
@@ -97,7 +97,7 @@ pub(super) struct Batches<'a> {
     wanted: Range<u64>,
     /// How many of each have been passed.
     tiles: u64,
-    batches: u64,
+    given: u64,
 }
 
 impl Iterator for Batches<'_> {
@@ -122,9 +122,9 @@ impl Iterator for Batches<'_> {
                 let own = first.max(self.wanted.start)..self.tiles.min(self.wanted.end);
                 places.extend(own.map(|tile| walk.place(z, taken.start + tile - first)));
             }
-            self.batches += 1;
+            self.given += 1;
             if !places.is_empty() {
-                return Some(Batch { number: self.batches - 1, places });
+                return Some(Batch { number: self.given - 1, places });
             }
         }
         None

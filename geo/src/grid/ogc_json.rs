@@ -75,7 +75,8 @@ pub(super) fn read(text: &str) -> Result<TileGrid, GeoError> {
     }
     levels.sort_by(|a, b| b.units_per_pixel.total_cmp(&a.units_per_pixel));
     // Matrices are published under their zooms, so one that is numbered otherwise is not the registered set.
-    let keeps_ids = set.tile_matrices.iter().enumerate().all(|(z, own)| own.id == z.to_string());
+    let mut matrices = set.tile_matrices.iter().enumerate();
+    let keeps_ids = matrices.all(|(z, own)| own.id.as_str() == Some(&z.to_string()));
     let naming = Naming {
         title: set.title.as_str().map(str::to_owned),
         uri: set.uri.as_str().filter(|_| keeps_ids).map(str::to_owned),

@@ -26,10 +26,10 @@ use actix_web::http::header::{self, HeaderValue};
 use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, web};
 use tilery_config::Settings;
-use tilery_engine::{Engine, Error, FeatureFormat, Layer};
+use tilery_engine::{Engine, Error, FeatureFormat, Jobs, Layer};
 
 pub(crate) use self::layers::sample_tile_path;
-pub(crate) use self::viewer::Viewer;
+use self::viewer::Viewer;
 use crate::access::{self, Need, Writes};
 use crate::address::{Base, prefix_of};
 use crate::http_metrics::HttpMetrics;
@@ -43,7 +43,7 @@ type Reply = Result<HttpResponse, Problem>;
 
 pub(crate) struct State {
     pub(crate) engine: Arc<Engine>,
-    pub(crate) jobs: Arc<tilery_engine::Jobs>,
+    pub(crate) jobs: Arc<Jobs>,
     pub(crate) metrics: HttpMetrics,
     pub(crate) cache_control: HeaderValue,
     pub(crate) settings: Settings,
@@ -51,6 +51,24 @@ pub(crate) struct State {
 }
 
 impl State {
+    pub(crate) fn open(settings: &Settings) -> Result<Self, crate::Failure> {
+        let viewer = Viewer::new(settings)?;
+        let engine = Engine::open(settings)?;
+        let audience = if settings.read_token.is_some() { "private" } else { "public" };
+        let cache_control = match settings.max_age {
+            0 => format!("{audience}, no-cache").try_into()?,
+            seconds => format!("{audience}, max-age={seconds}").try_into()?,
+        };
+        Ok(Self {
+            metrics: HttpMetrics::new(&engine.metrics().registry)?,
+            jobs: Jobs::open(&engine, settings)?,
+            engine,
+            cache_control,
+            settings: settings.clone(),
+            viewer,
+        })
+    }
+
     fn base(&self, request: &HttpRequest) -> Base {
         Base::of(request, &self.settings)
     }

@@ -56,5 +56,5 @@ fn an_empty_layer_stays_empty() {
     assert_sound(&projected(&shapes, "5041", "3035"), 0);
     assert_sound(&Simplifier::new(&shapes).level(&shapes, 1.0), 0);
     let index = Index::new(&shapes);
-    assert_eq!((index.bounds(), index.search(&[bounds(0.0, 0.0, 1.0, 1.0)])), (None, vec![]));
+    assert!(index.search(&[bounds(0.0, 0.0, 1.0, 1.0)]).is_empty());
 }

@@ -44,7 +44,6 @@ fn rounding_loses_no_feature() {
     let (x, y) = (20_037_508.342_789, -0.1);
     let index = Index::new(&layer([vec![], vec![(PathKind::Points, vec![[x, y]])]]));
     assert_eq!(index.search(&[bounds(x, y, x, y)]), [1]);
-    assert_eq!(index.bounds(), Some(bounds(x, y, x, y)));
 }
 
 /// Even-odd within each polygon, by summing the angles that its edges subtend.

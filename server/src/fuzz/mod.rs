@@ -1,0 +1,33 @@
+//! Feeds our own parsers arbitrary input: under libFuzzer, and briefly from a seed as tests.
+
+#[cfg(fuzzing)]
+mod guided;
+#[cfg(test)]
+mod seeded;
+mod seeds;
+mod targets;
+
+struct Target {
+    name: &'static str,
+    /// Inputs that it accepts.
+    seeds: fn() -> Vec<Vec<u8>>,
+    /// Says whether the input was accepted, and panics on a fault.
+    run: fn(&[u8]) -> bool,
+}
+
+impl Target {
+    const ALL: [Self; 8] = [
+        Self { name: "tiff", seeds: seeds::tiffs, run: targets::tiff },
+        Self { name: "geokeys", seeds: seeds::geokeys, run: targets::geokeys },
+        Self { name: "crs", seeds: seeds::systems, run: targets::crs },
+        Self { name: "lzw", seeds: seeds::lzw, run: targets::lzw },
+        Self { name: "wkb", seeds: seeds::wkb, run: targets::wkb },
+        Self { name: "csv", seeds: seeds::csv, run: targets::vector_file },
+        Self { name: "expression", seeds: seeds::expressions, run: targets::expression },
+        Self { name: "wmts", seeds: seeds::wmts, run: targets::wmts },
+    ];
+
+    fn named(name: &str) -> Self {
+        Self::ALL.into_iter().find(|own| own.name == name).expect("a target's name")
+    }
+}

@@ -1,0 +1,133 @@
+//! Small valid inputs, from which fuzzing starts.
+
+use tilery_decode::{Description, Nodata, SampleType};
+use tilery_geo::{Crs, GeoKeys};
+use tilery_render::{Form, Picture, encode_cog};
+
+use super::targets::{SIDE, place};
+
+const SYSTEMS: [&str; 8] = [
+    "EPSG:4326",
+    "urn:ogc:def:crs:EPSG::32633",
+    "+proj=lcc +lat_1=33 +lat_2=45 +lat_0=39 +lon_0=-96 +ellps=GRS80 +units=us-ft",
+    "+proj=tmerc +lat_0=49 +lon_0=-2 +k=0.9996 +x_0=400000 +ellps=airy +towgs84=446,-125,542",
+    "+proj=stere +lat_0=90 +lat_ts=70 +lon_0=-45 +a=6378273 +b=6356889.449",
+    "+proj=laea +lat_0=52 +lon_0=10 +R=6371007 +pm=paris",
+    "+proj=omerc +lat_0=4 +lonc=115 +alpha=53 +gamma=53 +k=0.99984 +ellps=GRS80",
+    r#"PROJCS["a",GEOGCS["b",DATUM["c",SPHEROID["d",6378137,298.257]],PRIMEM["e",0],
+UNIT["degree",0.0174532925199433]],PROJECTION["Transverse_Mercator"],
+PARAMETER["central_meridian",15],PARAMETER["scale_factor",0.9996],UNIT["metre",1]]"#,
+];
+
+fn owned(texts: &[&str]) -> Vec<Vec<u8>> {
+    texts.iter().map(|&text| text.into()).collect()
+}
+
+fn keys_of(system: &str) -> GeoKeys {
+    Crs::parse(system).expect("a known system").to_geokeys()
+}
+
+pub(super) fn systems() -> Vec<Vec<u8>> {
+    owned(&SYSTEMS)
+}
+
+pub(super) fn geokeys() -> Vec<Vec<u8>> {
+    let packed = |GeoKeys { directory, doubles, ascii }| {
+        let mut bytes = vec![(directory.len() / 4) as u8, doubles.len() as u8];
+        bytes.extend(directory.into_iter().flat_map(u16::to_le_bytes));
+        bytes.extend(doubles.into_iter().flat_map(f64::to_le_bytes));
+        bytes.extend(ascii.bytes());
+        bytes
+    };
+    SYSTEMS.map(keys_of).map(packed).into()
+}
+
+pub(super) fn tiffs() -> Vec<Vec<u8>> {
+    let placed = |system: usize| Description {
+        place: Some((place(), keys_of(SYSTEMS[system]))),
+        ..Description::default()
+    };
+    let files = [
+        (Description { rgb: true, ..placed(0) }, 3, SampleType::U8),
+        (Description { nodata: Some(Nodata::Float(-9.0)), ..placed(1) }, 1, SampleType::F32),
+        (Description { rgb: true, alpha: true, ..placed(2) }, 4, SampleType::U16),
+        (Description { palette: Some([[9; 4]; 2].into()), ..placed(3) }, 1, SampleType::U8),
+    ];
+    let file = |(description, bands, sample)| {
+        let levels = [SIDE, SIDE / 2].map(|side| {
+            let mut picture = Picture::new(Form::new((side, side), bands, sample));
+            let (values, alpha) = picture.parts_mut::<u8>();
+            values[..40].fill(1);
+            alpha[1..].fill(255);
+            picture
+        });
+        encode_cog(&description, &levels.each_ref())
+    };
+    files.map(file).into()
+}
+
+pub(super) fn lzw() -> Vec<Vec<u8>> {
+    use weezl::{BitOrder, encode::Encoder};
+    let pixels = |kinds: u32| (0..SIDE * SIDE).map(|at| (at * at / 7 % kinds) as u8).collect();
+    let streams = [1, 5, 251].map(pixels).map(|pixels: Vec<u8>| {
+        [Encoder::with_tiff_size_switch(BitOrder::Msb, 8), Encoder::new(BitOrder::Lsb, 8)]
+            .map(|mut encoder| encoder.encode(&pixels).expect("any bytes can be encoded"))
+    });
+    streams.concat()
+}
+
+pub(super) fn wkb() -> Vec<Vec<u8>> {
+    let geometry = |words: &[u32], numbers: &[f64]| {
+        let mut bytes = vec![1];
+        bytes.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+        bytes.extend(numbers.iter().flat_map(|number| number.to_le_bytes()));
+        bytes
+    };
+    let point = geometry(&[1], &[1.0, 2.0]);
+    let line = geometry(&[1002, 2], &[0.0, 0.0, 5.0, 1.0, 1.0, 5.0]);
+    let polygon = geometry(&[3, 1, 4], &[0.0, 0.0, 1.0, 0.0, 1.0, 1.0, 0.0, 0.0]);
+    let many = |code, members: &[&[u8]]| {
+        [geometry(&[code, members.len() as u32], &[]), members.concat()].concat()
+    };
+    vec![
+        geometry(&[1 | 1 << 29, 4326], &[1.0, 2.0]),
+        [&[0, 0, 0, 0, 1][..], &1_f64.to_be_bytes(), &2_f64.to_be_bytes()].concat(),
+        many(4, &[&point, &point]),
+        many(7, &[&line, &many(6, &[&polygon]), &many(7, &[&point])]),
+    ]
+}
+
+pub(super) fn csv() -> Vec<Vec<u8>> {
+    owned(&[
+        "name,lon,lat,n\na,11,41,1\nb,11.5,41.5,2.5\n",
+        "Title\nname;lon;lat;n\n\"Zü\nrich\";8,5;47°22'N;1.234,5\nBern;7;46;-\nTotal;;;9\n",
+        "\u{feff}X\tY\twhen\tis\r\n1e0\t-2\t2020-01-31\ttrue\r\n3\t4\t\tfalse\r\n",
+        "id|wkt\n1|SRID=4326;MULTIPOLYGON Z (((0 0 1,1 0 1,1 1 1)),EMPTY)\n2|POINT(1 2)\n",
+        "id,geom\n007,\"GEOMETRYCOLLECTION(LINESTRING(0 0,1 1),MULTIPOINT((1 2),3 4))\"\n",
+    ])
+}
+
+pub(super) fn expressions() -> Vec<Vec<u8>> {
+    owned(&[
+        "(b2-b1)/(b2+b1); b3**2.5 // 3 % -2",
+        "where((b1 > 5) & ~(b2 != 2), log10(b1), arctan2(b1, 1e-3))",
+        "(b1 >> 1) | (1 << 3)",
+        "n >= 18446744073709551615 and not `is` or `a name` == 'Zü'",
+        "gamma rg 1.5, sigmoidal rgb 6 0.4, saturation 1.2",
+    ])
+}
+
+pub(super) fn wmts() -> Vec<Vec<u8>> {
+    let tile = "?SERVICE=WMTS&Version=1.0.0&Style=default&TileMatrixSet=WebMercatorQuad\
+                &TileMatrix=6&TileRow=23&TileCol=33";
+    owned(&[
+        "?service=WMTS&request=GetCapabilities&AcceptVersions=1.0.0&Sections=Contents,Themes",
+        "/1.0.0/WMTSCapabilities.xml",
+        &format!("{tile}&request=GetTile&Layer=r&Format=image/png&bidx=1&rescale=0,9"),
+        &format!("{tile}&request=GetTile&Layer=r,v&Format=image%2Fjpeg&v.opacity=0.5"),
+        &format!("{tile}&request=GetFeatureInfo&Layer=v&I=244&J=255&InfoFormat=text/html"),
+        "/1.0.0/v/default/WorldCRS84Quad/5/8/33.png?attribute=n&colormap_name=magma&filter=n%3E1",
+        "/1.0.0/r/default/WebMercatorQuad/6/23/33.tif?expression=b1*2&resampling=cubic",
+        "/1.0.0/r/default/WebMercatorQuad/6/23/33/250/250.json",
+    ])
+}

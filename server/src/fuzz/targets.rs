@@ -1,0 +1,162 @@
+//! Each gives one parser some bytes, and then uses what it accepted.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use actix_web::rt::{System, SystemRunner};
+use actix_web::test::TestRequest;
+use actix_web::{FromRequest, web};
+use tempfile::{NamedTempFile, TempDir};
+use tilery_config::{BackendChoice, Limits, Settings};
+use tilery_decode::{
+    Codec, Description, Encoding, ImageEntry, OpenOptions, Predictor, Raster, Role, SampleType,
+    Source, write_cog,
+};
+use tilery_geo::{Affine, Bounds, Crs, GeoKeys, Placement};
+use tilery_render::{
+    Calculation, Expression, Filter, Form, Formula, Kind, Picture, Stage, apply_stages,
+};
+use tilery_vector::{ReadOptions, Table, write_geojson};
+
+use super::seeds;
+use crate::routes::{self, State};
+
+pub(super) const SIDE: u32 = 32;
+/// Larger and further blocks would only make each input slow.
+const LARGEST_BLOCK: usize = 1 << 20;
+const MOST_BLOCKS: usize = 8;
+
+pub(super) fn place() -> Affine {
+    Affine::north_up(Bounds { west: 10.0, south: 40.0, east: 12.0, north: 42.0 }, SIDE, SIDE)
+}
+
+fn as_file<T>(bytes: &[u8], read: impl FnOnce(&Path) -> T) -> T {
+    let file = NamedTempFile::new().expect("a temporary file");
+    std::fs::write(&file, bytes).expect("room for it");
+    read(file.path())
+}
+
+pub(super) fn tiff(bytes: &[u8]) -> bool {
+    as_file(bytes, |path| {
+        let opened = Source::new(path).and_then(|own| Raster::open(&own, &OpenOptions::default()));
+        let Ok(raster) = opened else { return false };
+        let blocks = raster.images().flat_map(|image| image.blocks().take(MOST_BLOCKS));
+        blocks.filter(|block| block.decoded_len() <= LARGEST_BLOCK).all(|block| {
+            let decoded = block.decode();
+            decoded.inspect(|own| assert_eq!(own.bytes().len(), block.decoded_len())).is_ok()
+        })
+    })
+}
+
+/// Two bytes count the directory's entries and the doubles. The rest is the text.
+pub(super) fn geokeys(bytes: &[u8]) -> bool {
+    let [entries, doubles, rest @ ..] = bytes else { return false };
+    let (directory, rest) = rest.split_at(rest.len().min(8 * usize::from(*entries)));
+    let (doubles, text) = rest.split_at(rest.len().min(8 * usize::from(*doubles)));
+    let keys = GeoKeys {
+        directory: directory.as_chunks().0.iter().map(|&own| u16::from_le_bytes(own)).collect(),
+        doubles: doubles.as_chunks().0.iter().map(|&own| f64::from_le_bytes(own)).collect(),
+        ascii: String::from_utf8_lossy(text).into(),
+    };
+    Crs::from_geokeys(&keys).ok().flatten().map(use_system).is_some()
+}
+
+pub(super) fn crs(bytes: &[u8]) -> bool {
+    Crs::parse(&String::from_utf8_lossy(bytes)).map(use_system).is_ok()
+}
+
+fn use_system(crs: Crs) {
+    Crs::from_geokeys(&crs.to_geokeys()).ok();
+    if let Ok(placement) = Placement::new(crs, place(), SIDE, SIDE) {
+        let Bounds { west, south, east, north } = placement.degrees();
+        assert!([west, south, east, north].iter().all(|side| side.is_finite()));
+    }
+}
+
+/// The bytes are a file's one block.
+pub(super) fn lzw(bytes: &[u8]) -> bool {
+    let encoding = Encoding {
+        block: (SIDE, SIDE),
+        bands: 1,
+        sample: SampleType::U8,
+        bits: 8,
+        codec: Codec::Lzw,
+        predictor: Predictor::best_for(SampleType::U8),
+    };
+    let image = ImageEntry { role: Role::Full, size: (SIDE, SIDE), encoding };
+    let place = Some((place(), Crs::wgs84().to_geokeys()));
+    tiff(&write_cog(&Description { place, ..Description::default() }, &[(image, vec![bytes])]))
+}
+
+/// The bytes are the one cell of a table.
+pub(super) fn wkb(bytes: &[u8]) -> bool {
+    let mut table = String::from("geometry\n");
+    bytes.iter().for_each(|byte| write!(table, "{byte:02X}").unwrap_or_default());
+    vector_file(table.as_bytes())
+}
+
+pub(super) fn vector_file(bytes: &[u8]) -> bool {
+    let options = ReadOptions { crs: Some(Crs::wgs84()), ..ReadOptions::default() };
+    let Ok(Table { shapes, fields, .. }) = as_file(bytes, |path| Table::read(path, &options))
+    else {
+        return false;
+    };
+    assert!(shapes.points().as_flattened().iter().all(|value| value.is_finite()));
+    let mut json = Vec::new();
+    write_geojson(&mut json, &shapes, &fields, 0..shapes.len()).expect("writing to memory");
+    serde_json::from_slice::<serde::de::IgnoredAny>(&json).expect("valid JSON");
+    true
+}
+
+/// As band maths, as a filter and as a colour formula.
+pub(super) fn expression(bytes: &[u8]) -> bool {
+    let (text, limits) = (String::from_utf8_lossy(bytes), Limits::default());
+    let run = |calculation: Calculation, inputs: usize| {
+        let mut picture = Picture::new(Form::new((3, 1), inputs as u32, SampleType::F64));
+        let (values, alpha) = picture.parts_mut::<f64>();
+        values.iter_mut().zip([7.0, 0.0, -2.5, f64::NAN, 1e300]).for_each(|(to, own)| *to = own);
+        alpha.fill(255);
+        apply_stages(picture, &[Stage::Compute(calculation.into())]);
+    };
+    let maths = Expression::parse(&text, &limits)
+        .and_then(|own| own.compile(&[]).map(|compiled| run(compiled, own.bands().len())));
+    let fields = [("n", Kind::Number), ("is", Kind::Truth), ("a name", Kind::Text)];
+    let filter = Filter::parse(&text, &fields, &limits).and_then(|own| {
+        let compiled = own.compile(|text| text.len() as f64, |whole| whole as f64);
+        compiled.map(|compiled| run(compiled, own.fields().len()))
+    });
+    maths.is_ok() | filter.is_ok() | Formula::parse(&text).is_ok()
+}
+
+/// The bytes are what follows `/wmts` in a request, which is answered with no socket.
+pub(super) fn wmts(bytes: &[u8]) -> bool {
+    thread_local! {
+        static SERVER: (SystemRunner, State, TempDir) = server();
+    }
+    let Ok(address) = actix_web::http::Uri::try_from([b"/wmts", bytes].concat()) else {
+        return false;
+    };
+    let (request, mut body) = TestRequest::get().uri(&address.to_string()).to_http_parts();
+    let body = web::Payload::from_request(&request, &mut body).into_inner().expect("a body");
+    let status = SERVER
+        .with(|(system, state, _)| system.block_on(routes::handle(&request, body, state)).status());
+    assert_ne!(status.as_u16(), 500);
+    status.is_success()
+}
+
+fn server() -> (SystemRunner, State, TempDir) {
+    let folder = TempDir::new().expect("a temporary folder");
+    let files = [("r.tif", seeds::tiffs()), ("v.csv", seeds::csv())].map(|(name, seeds)| {
+        let path = folder.path().join(name);
+        std::fs::write(&path, &seeds[0]).expect("room for a layer");
+        path
+    });
+    let settings = Settings {
+        paths: files.into(),
+        data_dir: folder.path().join("data"),
+        backend: BackendChoice::Cpu,
+        tile_cache: 1 << 20,
+        ..Settings::default()
+    };
+    (System::new(), State::open(&settings).expect("a server"), folder)
+}
