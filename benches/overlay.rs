@@ -13,7 +13,7 @@ use std::time::Instant;
 use serde_json::{Map, Value, json};
 use tilery_config::Sources;
 use tilery_geo::Crs;
-use tilery_gpu::{Counters, Device, Fallback, Libraries};
+use tilery_gpu::{Counters, Device, Fallback, Libraries, PinnedPool};
 use tilery_overlay::{Cancel, Cutter, DeviceOverlay, Operation, Options, Outcome, Side, overlay};
 use tilery_vector::{ReadOptions, Shapes, Table};
 
@@ -24,6 +24,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const RUNS: usize = 9;
 const SHIFT: [f64; 2] = [0.137, 0.071];
 const DEVICE_MEMORY: usize = 1 << 30;
+/// As a server has them.
+const SPARE_BUFFERS: usize = 12;
+const SPARE_BYTES: usize = 8 << 20;
 
 type Attempt<T> = Result<T, Box<dyn Error>>;
 
@@ -71,7 +74,8 @@ fn open_gpu() -> Attempt<(Arc<Device>, DeviceOverlay)> {
     let sources = Sources { environment: std::env::vars().collect(), ..Sources::default() };
     let compiler = Libraries { folders: sources.resolve()?.gpu_libraries }.compiler()?;
     let device = Device::open(Arc::new(Counters::new(&prometheus::Registry::new())?))?;
-    let cutter = DeviceOverlay::new(&device, &compiler, DEVICE_MEMORY)?;
+    let spare = PinnedPool::new(&device, SPARE_BUFFERS, SPARE_BYTES)?;
+    let cutter = DeviceOverlay::new(&device, &compiler, DEVICE_MEMORY, &spare)?;
     Ok((device, cutter))
 }
 

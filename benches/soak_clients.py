@@ -54,7 +54,7 @@ READINGS = [
         "stack tiles",
         "rv",
         f"/layers/{{0}},{{1}}/{{tile}}.png?{BURN}=v",
-        lambda below, above: np.where(above > 0, above, below),
+        lambda below, above: above + below * (above == 0),
     ),
     Reading(
         "overlay tiles",

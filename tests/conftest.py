@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import rasterio
 from support import cases
+from support.faults import disk  # noqa: F401
 from support.seaweed import bucket, s3  # noqa: F401
 from support.server import Server, environment
 

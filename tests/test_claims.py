@@ -1,6 +1,7 @@
 """Small files that claim much. Served or refused, each costs little memory and disk."""
 
 import io
+import itertools
 import sqlite3
 import struct
 import zlib
@@ -347,8 +348,8 @@ def test_damaged_parquet_leaves_no_panic_in_the_log(start):
         store_schema=False,
     )
     server, whole, details = start(), out.getvalue(), []
-    for at in range(4, 300):
-        body = whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :]
+    for at, bit in itertools.product(range(4, 260), (2, 16)):
+        body = whole[:at] + bytes([whole[at] ^ bit]) + whole[at + 1 :]
         details.append(server.session.put(f"{server.url}/layers/a?crs=4326", data=body).text)
     assert any("a page does not decode" in detail for detail in details)
     assert "panicked" not in server.log()

@@ -127,8 +127,8 @@ def test_a_saved_style_yields_to_the_request(server):
 
 @pytest.mark.parametrize("extension", ["jpg", "webp"])
 def test_other_image_formats(server, extension):
-    found = rgba(window(server.send(geojson([box(0, 0, 32, 64)])), extension, fill_color="red"))
-    assert abs(found[32, 8].astype(int) - [255, 0, 0, 255]).max() <= 3
+    found = rgba(window(server.send(geojson([box(0, 0, 64, 64)])), extension, fill_color="red"))
+    assert abs(found[24, 24].astype(int) - [255, 0, 0, 255]).max() <= 3
 
 
 def test_tiles_are_cached_until_the_layer_changes(server, backend):

@@ -89,8 +89,7 @@ impl Engine {
             let _place = remote.unwrap_or_else(|| self.renders.admit(weight))?;
             let (file, backend) = self.draw(request).await?;
             self.metrics.count_tile(backend);
-            // Spare capacity would be memory that the cache does not weigh.
-            Ok::<Tile, _>((file.into_boxed_slice().into(), backend))
+            Ok((file, backend))
         };
         let ((bytes, backend), was_cached) = self.tiles.get_or_render(request.key, draw).await?;
         Ok(Image { bytes, backend, was_cached })
@@ -99,11 +98,14 @@ impl Engine {
     async fn draw(
         &self,
         ImageRequest { recipe, frame, format, .. }: &ImageRequest,
-    ) -> Result<(Vec<u8>, Backend), Error> {
+    ) -> Result<Tile, Error> {
         if let Making::Stored(archive, place) = &recipe.making {
-            return Ok((Box::pin(stored_tiles::read(archive, *place, frame)).await?, Backend::Cpu));
+            return Ok((
+                Box::pin(stored_tiles::read(archive, *place, frame)).await?.into(),
+                Backend::Cpu,
+            ));
         } else if *format == Format::Mvt {
-            return Ok((Box::pin(self.vector_tile(recipe, frame)).await?, Backend::Cpu));
+            return Ok((Box::pin(self.vector_tile(recipe, frame)).await?.into(), Backend::Cpu));
         }
         let plan = self.plan_image(recipe, frame, *format).await?;
         match self.scheduler.render(plan, &recipe.cost).await? {
@@ -111,7 +113,7 @@ impl Engine {
             (Rendered::Picture(picture), backend) => {
                 let is_exact = recipe.is_exact;
                 let encode = move || encode_webp(&picture, is_exact);
-                Ok((self.encode(encode).await?.map_err(Error::Internal)?, backend))
+                Ok((self.encode(encode).await?.map_err(Error::Internal)?.into(), backend))
             }
             (Rendered::Blocks(_), _) => Err(lost_work()),
         }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
 use tilery_config::Settings;
@@ -65,10 +66,12 @@ impl TileCache {
         };
         let outcome = match &self.tiles {
             None => obtain.await.map(|tile| (tile, false)),
-            Some(tiles) => match tiles.entry(key).or_try_insert_with(obtain).await {
-                Ok(entry) => Ok((entry.value().clone(), !entry.is_fresh())),
-                Err(error) => Err(Error::clone(&error)),
-            },
+            Some(tiles) => {
+                match tiles.entry(key).or_try_insert_with(obtain.map_ok(trimmed)).await {
+                    Ok(entry) => Ok((entry.value().clone(), !entry.is_fresh())),
+                    Err(error) => Err(Error::clone(&error)),
+                }
+            }
         };
         self.metrics.count(matches!(outcome, Ok((_, true))));
         outcome.map(|(tile, was_here)| (tile, was_here || was_shared))
@@ -99,4 +102,9 @@ impl TileCache {
             self.metrics.bytes.set(tiles.weighted_size() as i64);
         }
     }
+}
+
+/// A tile in memory of exactly its size, which is what the cache weighs.
+fn trimmed((file, backend): Tile) -> Tile {
+    (Vec::from(file).into_boxed_slice().into(), backend)
 }

@@ -114,6 +114,8 @@ EXPORT cuMemGetInfo_v2(size_t *free, size_t *total) {
   return give(free, 4UL << 30) + give(total, 4UL << 30);
 }
 EXPORT cuMemAlloc_v2(void **out, size_t len) { return allocate(out, len); }
+EXPORT cuMemHostRegister_v2() { return 0; }
+EXPORT cuMemHostUnregister() { return 0; }
 EXPORT cuMemHostAlloc(void **out, size_t len) { return allocate(out, len); }
 EXPORT cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t len) { return copy(to, from, len); }
 EXPORT cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t len) { return copy(to, from, len); }

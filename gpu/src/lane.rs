@@ -6,7 +6,8 @@ use cudarc::driver::sys::CUevent_flags as EventFlags;
 use cudarc::driver::{result, sys};
 use rayon::prelude::*;
 
-use crate::memory::{DeviceBuffer, Pinned};
+use crate::memory::DeviceBuffer;
+use crate::pinned::Pinned;
 use crate::{Allocation, Batch, BatchKind, Device, GpuError, PinnedPool};
 
 /// The most stages that one batch can time.
@@ -32,6 +33,8 @@ pub struct Lane {
     pub(crate) scratch: DeviceBuffer,
     pub(crate) results: DeviceBuffer,
     pub(crate) download: Pinned,
+    /// Buffers that spare a copy while they last.
+    pub(crate) spare: Option<Arc<PinnedPool>>,
     pub(crate) timers: Vec<sys::CUevent>,
     /// Marks the end of what is waited for.
     pub(crate) end: sys::CUevent,
@@ -76,6 +79,7 @@ impl Lane {
             results: DeviceBuffer::new(device, size.results)?,
             download: Pinned::new(device, size.results)?,
             uploads,
+            spare: None,
             stream: result::stream::create_with_priority(
                 result::stream::StreamKind::NonBlocking,
                 priority,
@@ -86,6 +90,12 @@ impl Lane {
             end: result::event::create(EventFlags::CU_EVENT_DISABLE_TIMING)?,
             device: Arc::clone(device),
         })
+    }
+
+    /// Lets it borrow from a pool, for [`Batch::keep`], [`Batch::copy_in`] and [`Batch::copy_out`].
+    pub fn with_spare(mut self, pool: &Arc<PinnedPool>) -> Self {
+        self.spare = Some(Arc::clone(pool));
+        self
     }
 
     /// The device that it runs on.

@@ -12,6 +12,7 @@ mod kernel;
 mod lane;
 mod libraries;
 mod memory;
+mod pinned;
 mod wait;
 mod wheels;
 
@@ -24,5 +25,6 @@ pub use heap::{Allocation, Heap};
 pub use kernel::{Kernel, Module, Program};
 pub use lane::{Lane, LaneSize};
 pub use libraries::Libraries;
-pub use memory::{DevicePtr, PinnedPool};
+pub use memory::DevicePtr;
 pub use nvcomp_sys as nvcomp;
+pub use pinned::PinnedPool;

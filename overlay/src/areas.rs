@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use tilery_vector::concatenate;
 
 /// A grid point. Each coordinate is from 0 to below 2 to the power [`GRID_BITS`].
 pub type Node = [i64; 2];
@@ -107,12 +107,7 @@ impl Areas {
             all.feature_offsets.extend(part.feature_offsets[1..].iter().map(|at| at + rings));
             count += part.nodes.len() as u32;
         }
-        // Touching fresh pages is most of the cost, so the threads share the copying.
-        all.nodes = vec![[0; 2]; count as usize];
-        let mut rest = &mut all.nodes[..];
-        let rooms: Vec<_> =
-            parts.iter().filter_map(|part| rest.split_off_mut(..part.nodes.len())).collect();
-        rooms.into_par_iter().zip(parts).for_each(|(room, part)| room.copy_from_slice(&part.nodes));
+        all.nodes = concatenate(parts.iter().map(|part| &part.nodes[..]));
         all
     }
 }

@@ -233,6 +233,8 @@ fn assemble(
     let parts = rows.par_chunks(FEATURES_PER_TASK).map(|run| {
         cancel.check()?;
         let mut all = Shapes::default();
+        let rings = run.iter().filter_map(|row| Some(pieces.areas.rings(row.piece?)));
+        all.reserve(rings.map(|own| own.len() + pieces.areas.node_range(own).len()).sum());
         for row in run {
             row.piece.into_iter().for_each(|at| grid.push_rings(&pieces.areas, at, &mut all));
             for (kind, points) in &row.lines_and_points {

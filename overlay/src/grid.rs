@@ -61,7 +61,7 @@ impl Grid {
     pub(crate) fn point(&self, node: Node) -> Point {
         // The outermost node may lie just past the largest number.
         let place = |axis: usize| (node[axis] + self.origin[axis]) as f64 * self.step;
-        [place(0).clamp(f64::MIN, f64::MAX), place(1).clamp(f64::MIN, f64::MAX)]
+        [0, 1].map(|axis| place(axis).clamp(f64::MIN, f64::MAX))
     }
 
     /// Adds a feature's rings to the feature in progress.

@@ -45,6 +45,8 @@ impl Layer {
         cancel.take_in(&shapes, is_wanted)?;
         let snapped = paths::tasks(&shapes).into_par_iter().map(|features| {
             let (mut snapper, mut areas) = (Snapper::default(), Areas::default());
+            let wanted = features.clone().filter(|&feature| is_wanted[feature]);
+            areas.nodes.reserve(wanted.map(|at| paths::points_of(&shapes, at).len()).sum());
             let mut states = Vec::with_capacity(features.len());
             for feature in features {
                 cancel.check()?;

@@ -152,12 +152,18 @@ impl From<[DevicePtr; 3 + RUN_LEVELS]> for DeviceOutlines {
 }
 
 fn are_lone_points(shapes: &Shapes) -> bool {
+    let are_lone = |(piece, (kinds, offsets)): (usize, (&[PathKind], &[u32]))| {
+        let first = (piece * SHARED_POINTS) as u32;
+        let paths = kinds.iter().zip(offsets).enumerate();
+        paths.fold(true, |all, (index, (&kind, &offset))| {
+            all & (kind == PathKind::Points) & (offset == first + index as u32)
+        })
+    };
+    let kinds = shapes.path_kinds().par_chunks(SHARED_POINTS);
     // No path is empty, so equal counts mean one point in each.
     shapes.points().len() == shapes.len()
         && shapes.path_kinds().len() == shapes.len()
-        && shapes.path_kinds().iter().fold(true, |all, &kind| all & (kind == PathKind::Points))
-        && (shapes.feature_offsets().iter().zip(0..))
-            .fold(true, |all, (&offset, index)| all & (offset == index))
+        && kinds.zip(shapes.feature_offsets().par_chunks(SHARED_POINTS)).enumerate().all(are_lone)
 }
 
 fn runs_of(points: &[Point]) -> [Vec<Extent>; RUN_LEVELS] {

@@ -44,11 +44,13 @@ pub fn render_on_cpu(
     buffers.make((plan, &plan.blocks), &mut fetch, &mut report)?;
     let started = Instant::now();
     let rendered = match &plan.output {
-        Output::Png => Rendered::File(png::encode(&buffers.current, &mut buffers.encoder)),
-        Output::Jpeg => Rendered::File(jpeg::encode(&buffers.current, &mut buffers.encoder.planes)),
-        Output::Cog(description) => {
-            Rendered::File(cog::encode(description, &[&buffers.current], &mut buffers.encoder))
+        Output::Png => Rendered::File(png::encode(&buffers.current, &mut buffers.encoder).into()),
+        Output::Jpeg => {
+            Rendered::File(jpeg::encode(&buffers.current, &mut buffers.encoder.planes).into())
         }
+        Output::Cog(description) => Rendered::File(
+            cog::encode(description, &[&buffers.current], &mut buffers.encoder).into(),
+        ),
         Output::CogBlocks => Rendered::Blocks(cog::blocks(&buffers.current, &mut buffers.encoder)),
         Output::Picture => Rendered::Picture(std::mem::take(&mut buffers.current)),
     };

@@ -149,7 +149,7 @@ impl DeviceRenderer {
                 return Err(Fallback::Block);
             }
             jobs.encodes
-                .collect(&batch, encodes, plan.last_form(), &plan.output)
+                .collect(&mut batch, encodes, plan.last_form(), &plan.output)
                 .ok_or(Fallback::TooLarge)
         });
         let (results, mut times): (_, Vec<_>) = (results.collect(), batch.stage_times().collect());

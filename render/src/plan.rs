@@ -55,8 +55,8 @@ pub enum Output {
 /// What a plan yields.
 #[derive(Debug)]
 pub enum Rendered {
-    /// A finished file.
-    File(Vec<u8>),
+    /// A finished file. It may be part of a large buffer, and should be copied to be kept for long.
+    File(bytes::Bytes),
     /// The answer to [`Output::CogBlocks`].
     Blocks(Vec<Vec<u8>>),
     /// The answer to [`Output::Picture`].

@@ -2,6 +2,7 @@
 """Write the table of named colour ramps. Needs matplotlib, cmocean and rio-tiler."""
 
 from pathlib import Path
+from typing import cast
 
 import cmocean
 import matplotlib
@@ -27,7 +28,7 @@ def main() -> None:
         if not name.endswith(("_r", "_i"))
     }
     for name in FROM_RIO_TILER:
-        colours = dict(rio_tiler.colormap.cmap.get(name))
+        colours = cast("dict[int, tuple[int, ...]]", rio_tiler.colormap.cmap.get(name))
         tables[name] = np.array([colours[level][:3] for level in range(256)])
     lines = [CREDIT.format(matplotlib.__version__, cmocean.__version__, rio_tiler.__version__)]
     for name, table in sorted(tables.items()):

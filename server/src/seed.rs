@@ -13,8 +13,6 @@ use tilery_engine::{Error, Estimate, Progress, SeedOrder, Seeder, UploadOptions,
 use crate::Failure;
 
 const BAR: &str = "{wide_bar} {pos} of {len} tiles, {msg}{eta} left";
-const DISK_FULL: &str =
-    "the disk is full; make room and repeat the command, which goes on from here";
 
 #[derive(Debug, Args)]
 pub(crate) struct Seed {
@@ -161,8 +159,8 @@ pub(crate) fn merge(settings: &Settings, flags: &Merge) -> Result<(), Failure> {
 }
 
 fn explained(error: &Error) -> String {
-    if matches!(error, Error::DiskFull(_)) {
-        DISK_FULL.into()
+    if let Error::DiskFull(cause) = error {
+        format!("{cause}; make room and repeat the command, which goes on from here")
     } else {
         crate::command::in_flags(error)
     }

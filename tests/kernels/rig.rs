@@ -107,7 +107,7 @@ pub(crate) fn picture(rendered: Rendered) -> Picture {
 
 pub(crate) fn file(rendered: Rendered) -> Vec<u8> {
     let Rendered::File(file) = rendered else { panic!("a picture where a file was due") };
-    file
+    file.into()
 }
 
 pub(crate) fn assert_same(found: &Picture, due: &Picture, name: &str) {

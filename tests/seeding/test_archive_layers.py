@@ -17,9 +17,10 @@ import shapely
 from archives import OUTPUTS, served, tiles_in
 from PIL import Image
 from pmtiles.convert import mbtiles_to_pmtiles
+from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import from_bounds
 from support.features import geojson
-from support.seeding import is_visible, pixels
+from support.seeding import is_visible
 from support.server import MERCATOR, Layer, wait_until
 
 
@@ -92,7 +93,9 @@ def test_through_the_standards(server, seed, scene, tmp_path, extension):
     with rasterio.Env(GDAL_ENABLE_WMS_CACHE="NO"), rasterio.open(address) as file:
         window = from_bounds(*MERCATOR.xy_bounds(tile), file.transform)
         found = file.read([1, 2, 3], window=window.round_offsets(pixel_precision=3).round_lengths())
-    assert np.abs(found.transpose(1, 2, 0) - pixels(due)[..., :3].astype(int)).mean() < 1
+    # JPEG decoders differ in how they enlarge the colours, so GDAL's reads both.
+    with pytest.warns(NotGeoreferencedWarning), rasterio.open(io.BytesIO(due)) as file:
+        np.testing.assert_array_equal(found, file.read([1, 2, 3]))
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG"])

@@ -84,9 +84,9 @@ def test_a_job_survives_a_kill(start, seed, scene, tmp_path):
     journal = server.data / "jobs" / job["id"] / "output/tiles.pmtiles.unfinished/0-of-1.journal"
     wait_until(lambda: journal.exists() and journal.stat().st_size)
     server = start()
-    done = ended(server, job)
-    assert [done["state"], ended(server, waiting)["state"]] == ["done", "done"]
-    assert server.metric("tiles_rendered_total") < done["total"]
+    both = [ended(server, own) for own in (job, waiting)]
+    assert [own["state"] for own in both] == ["done", "done"]
+    assert server.metric("tiles_rendered_total") < sum(own["total"] for own in both)
     seed(scene, tmp_path / "own.pmtiles", "--zoom", "12-16")
     found = download(start(), job, tmp_path / "job.pmtiles")
     assert tiles_in(found) == tiles_in(tmp_path / "own.pmtiles")
@@ -143,7 +143,7 @@ def test_a_bad_job(server, scene, job, status, cause):
 def test_who_may_start_one(start, scene):
     body = f'{{"layer": "{scene.stem}", "zoom": 9}}'
     form = {"Origin": "http://example.org", "Content-Type": "text/plain"}
-    start(scene).problem("POST", "/jobs", 415, data=body, headers=form)
+    start(scene).problem("POST", "/jobs", 403, data=body, headers=form)
     server = start(scene, "--token", "a-secret-token")
     server.problem("POST", "/jobs", 401, data=body)
     server.ask("POST", "/jobs", 202, data=body, headers={"Authorization": "Bearer a-secret-token"})

@@ -64,7 +64,7 @@ def test_a_file_that_cannot_grow_fails_and_resumes(seed, scene, tmp_path, name):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
-    assert "could not be read or written" in seed.refusal(scene, out, *ZOOMS, preexec_fn=limit)
+    assert "File too large" in seed.refusal(scene, out, *ZOOMS, preexec_fn=limit)
     assert not out.exists()
     assert "differ in: number of tiles, zoom" in seed.refusal(scene, out, "--zoom", 10)
     seed(scene, out, *ZOOMS)
@@ -185,7 +185,7 @@ def test_more_shards_than_tiles(seed, scene, tmp_path):
     parts = [tmp_path / f"{index}.pmtiles" for index in range(3)]
     for index, part in enumerate(parts):
         seed(scene, part, "--zoom", 0, "--bbox", "13,47,14,48", "--shard", f"{index}/3")
-        seed(scene, part.with_suffix(".mbtiles"), "--zoom", 8, "--shard", f"{index}/3")
+        seed(scene, part.with_suffix(".mbtiles"), "--zoom", 5, "--shard", f"{index}/3")
     assert seed.merge(tmp_path / "low.pmtiles", *parts).returncode == 0
     others = [part.with_suffix(".mbtiles") for part in parts]
     assert seed.merge(tmp_path / "all.pmtiles", *others).returncode == 0

@@ -18,7 +18,7 @@ WMTS |= dict.fromkeys(["TileMatrix", "TileRow", "TileCol", "I", "J"], 0)
 
 
 def ground(case, samples, random):
-    """Keeps most of a case's path real and few of its parameters, so that it gets past the first check."""
+    """Keeps a case's path mostly real and its parameters few, to get past the first check."""
     real = samples.variables(case.path)
     if case.method == "GET":
         real |= {name: random.choice(LAYERS) for name in ("id", "layer", "collectionId")}

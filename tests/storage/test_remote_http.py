@@ -49,9 +49,9 @@ def test_a_cold_tile_costs_one_range_request_for_each_row_of_blocks(start, web, 
 
     assert scene.shows_inside(layer, 0, 7)
     assert blocks_read() == [1]
-    # A tile that fills a block also touches the eight around it.
+    # A tile that fills a block has a mesh that reaches into those to its right and below.
     assert scene.shows(layer, 5, 5)
-    assert blocks_read() == [3, 3, 3]
+    assert blocks_read() == [2, 2]
     assert scene.shows(layer, 5, 5)
     assert blocks_read() == []
     # The default style looks once at the coarsest overview.
@@ -253,8 +253,8 @@ def test_wmts_follows_a_replaced_file(start, web):
     server = start(web.put("a.tif", old.content))
 
     def tile(column):
-        z, x, y = old.path(column).removesuffix(".png").split("/")[-3:]
-        return server.get(f"/wmts/1.0.0/a/default/WebMercatorQuad/{z}/{y}/{x}.png")
+        z, x, y = old.path(column, query="").removesuffix(".png?").split("/")[-3:]
+        return server.get(f"/wmts/1.0.0/a/default/WebMercatorQuad/{z}/{y}/{x}.png?{AS_STORED}")
 
     assert old.is_in(tile(0))
     web.put("a.tif", new.content)

@@ -2,6 +2,7 @@
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
+mod concatenate;
 mod error;
 mod field;
 mod flatgeobuf_schema;
@@ -16,6 +17,7 @@ mod shapes;
 mod simplify;
 mod write;
 
+pub use concatenate::concatenate;
 pub use error::VectorError;
 pub use field::{Column, Field, Texts, Value};
 pub use hit::{distance, touches};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use crate::concatenate;
 
 /// The x and y of a vertex. Both are finite.
 pub type Point = [f64; 2];
@@ -142,6 +142,11 @@ impl Shapes {
             + self.types.capacity()
     }
 
+    /// Makes room for this many more points.
+    pub fn reserve(&mut self, points: usize) {
+        self.points.reserve(points);
+    }
+
     /// Adds a path to the feature in progress, unless it has no points. A ring is closed if it is open.
     pub fn push_path(&mut self, kind: PathKind, points: impl IntoIterator<Item = Point>) {
         let start = self.points.len();
@@ -203,15 +208,7 @@ impl Shapes {
             all.types.extend_from_slice(&part.types);
             points += part.points.len() as u32;
         }
-        // Touching fresh pages is most of the cost, so the threads share the copying.
-        all.points = vec![[0.0; 2]; points as usize];
-        let mut rest = &mut all.points[..];
-        let rooms: Vec<_> =
-            parts.iter().filter_map(|part| rest.split_off_mut(..part.points.len())).collect();
-        rooms
-            .into_par_iter()
-            .zip(parts)
-            .for_each(|(room, part)| room.copy_from_slice(&part.points));
+        all.points = concatenate(parts.iter().map(Self::points));
         all.shrink_to_fit();
         all
     }

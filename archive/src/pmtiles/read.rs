@@ -115,10 +115,10 @@ impl PmReader {
             later = after.first().map(|entry| entry.id).or(later);
             match before.last() {
                 Some(entry) if entry.run == 0 => entries = self.leaf(entry)?,
-                _ => break,
+                _ => return Ok(later.map(Place::of_id)),
             }
         }
-        Ok(later.map(Place::of_id))
+        Err(too_deep())
     }
 
     fn leaf(&self, entry: &Entry) -> Result<Arc<[Entry]>, ArchiveError> {

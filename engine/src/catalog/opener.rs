@@ -69,9 +69,10 @@ impl Opener {
             }
             Content::Upload { file, blake3 } => self.upload(file, blake3, options),
             Content::Source { url } => match self.permit(url)? {
-                path if path.is_dir() => {
-                    Err(Error::Unusable(format!("\"{url}\" is a folder; its type must be Mosaic")))
-                }
+                path if path.is_dir() => Err(Error::Unusable(format!(
+                    "{} is a folder; its type must be Mosaic",
+                    told(url)
+                ))),
                 path => self.in_place(&path, options),
             },
             Content::Mosaic { layers, url: Some(url) } if layers.is_empty() => self
@@ -190,10 +191,11 @@ impl Opener {
         {
             Some((true, real)) if self.allows(&real) => Ok(real),
             Some((false, real)) if self.allows(&real) => {
-                Err(Error::Unusable(format!("\"{url}\" does not exist")))
+                Err(Error::Unusable(format!("{} does not exist", told(url))))
             }
             _ => Err(Error::NotAllowed(format!(
-                "\"{url}\" is not in a local folder that the server was given with --allow"
+                "{} is not in a local folder that the server was given with --allow",
+                told(url)
             ))),
         }
     }
@@ -268,4 +270,9 @@ fn unreadable(error: DecodeError) -> Error {
         DecodeError::Io { .. } => Error::Unusable(error.to_string()),
         other => other.into(),
     }
+}
+
+/// A path for a message. Those who read of a stored definition must not learn its folders.
+fn told(url: &str) -> String {
+    format!("\"{}\"", Path::new(url).file_name().unwrap_or_default().display())
 }

@@ -161,6 +161,10 @@ impl Store {
     }
 
     pub(crate) fn write_style(&self, id: &str, style: &serde_json::Value) -> Result<(), Error> {
+        // Removing needs no room.
+        if style.as_object().is_some_and(serde_json::Map::is_empty) {
+            return self.remove_style(id);
+        }
         self.write(STYLES, id, format!("{style:#}").into())
     }
 

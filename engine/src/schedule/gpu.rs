@@ -19,6 +19,9 @@ pub(super) const LEAST_MEMORY: usize = 48 * MIB;
 const DEFAULT_SHARE: usize = 4;
 /// Loading lanes need a pinned buffer only until their transfer ends, so they share this many.
 const LOAD_BUFFERS: usize = 2;
+/// Tiles wait in spare pinned buffers until they are sent, and overlays cross through them.
+const SPARES_PER_LANE: usize = 3;
+const SPARE_BYTES: usize = 8 * MIB;
 /// Each gets one part in this many of what the arenas leave, and blocks the rest.
 const GEOMETRY_SHARE: usize = 4;
 const OVERLAY_SHARE: usize = 8;
@@ -112,7 +115,9 @@ impl Gpu {
             DeviceRasterizer::new(&device, &compiler, geometry, metrics.device_geometry.clone())?;
         let renderer = DeviceRenderer::new(&device, &compiler, rasterizer)?;
         let for_overlay = (total - budget.arenas()) / OVERLAY_SHARE;
-        let overlay = DeviceOverlay::new(&device, &compiler, for_overlay)?;
+        let spare_bytes = SPARE_BYTES.min(budget.render.results / 2);
+        let spare = PinnedPool::new(&device, SPARES_PER_LANE * budget.render_lanes, spare_bytes)?;
+        let overlay = DeviceOverlay::new(&device, &compiler, for_overlay, &spare)?;
         let heap = Heap::new(&device, total - budget.arenas() - for_geometry - for_overlay)?;
         let decoder = Arc::new(DeviceDecoder::new(
             &device,
@@ -138,6 +143,7 @@ impl Gpu {
                 budget.render,
                 true,
             )?
+            .with_spare(&spare)
             .into())
         };
         let lanes = (0..budget.render_lanes).map(render_lane).collect::<Result<_, GpuError>>()?;

@@ -113,12 +113,16 @@ impl Seeding {
             (u128::from(total) * u128::from(index)).div_ceil(shard.count.into()) as u64
         };
         let (first, last) = (*walk.zooms.start(), *walk.zooms.end());
+        let levels: Vec<_> = (0..=grid.max_zoom()).map(|z| grid.origin_and_pixel(z)).collect();
         let parameters = [
             ("source", short(content(layer))),
             ("source or style", short(recipe.identity)),
             ("format", extension.into()),
             ("scale", order.scale.to_string()),
-            ("grid", format!("{} {:?}", grid.id(), grid.origin_and_pixel(last))),
+            (
+                "grid",
+                format!("{} {}", grid.id(), short(blake3::hash(format!("{levels:?}").as_bytes()))),
+            ),
             ("zoom", format!("{first}-{last}")),
             ("area", area.as_ref().map_or("all".into(), |(shapes, _)| short(identify(shapes)))),
             ("number of tiles", total.to_string()),

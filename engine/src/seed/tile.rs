@@ -103,13 +103,13 @@ impl Seeding {
             None => (self.render_here(&plan)?, Backend::Cpu),
         };
         let file = match (rendered, self.format) {
-            (Rendered::File(file), Format::Png) => (!is_blank_png(&file)).then_some(file),
+            (Rendered::File(file), Format::Png) => (!is_blank_png(&file)).then(|| file.into()),
             (Rendered::File(file), Format::Jpeg) => {
-                (!may_be_black(&file, pixels) || self.has_values(place).await?).then_some(file)
+                (!may_be_black(&file, pixels) || self.has_values(place).await?).then(|| file.into())
             }
             (Rendered::File(file), _) => (!may_be_blank(&file, sample_bytes)
                 || self.has_values(place).await?)
-                .then_some(file),
+                .then(|| file.into()),
             (Rendered::Picture(picture), _) if is_blank_picture(&picture) => None,
             (Rendered::Picture(picture), _) => {
                 Some(encode_webp(&picture, self.recipe.is_exact).map_err(Error::Internal)?)

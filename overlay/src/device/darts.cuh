@@ -132,10 +132,19 @@ struct Tracer {
             subject.right && others.right == keeps_inside};
   }
 
+  __device__ Fate fate() {
+    if (!meet(box_of(edge), window)) return Fate::DROPPED;
+    is_doubtful = edge.from == edge.to;
+    if (is_doubtful) return Fate::DROPPED;
+    if (!(split_after(edge.from).node == edge.to)) return Fate::SPLIT;
+    const Cover cover = cover_of(edge);
+    if (steps_left == 0) is_doubtful = true;
+    if (cover.left == cover.right) return Fate::DROPPED;
+    return cover.left ? Fate::KEPT : Fate::REVERSED;
+  }
+
   // Each part costs steps, so this ends.
   template <typename Keep> __device__ void trace(Keep keep) {
-    if (!meet(box_of(edge), window)) return;
-    is_doubtful = edge.from == edge.to;
     for (Node start = edge.from; !is_doubtful && !(start == edge.to);) {
       const Split split = split_after(start);
       if (!(split.node == edge.to)) check_clearance(split);
@@ -148,29 +157,58 @@ struct Tracer {
   }
 };
 
-// Runs twice: to count, and then to write.
-KERNEL(THREADS) find_darts(Work &work, u64 writes) {
+__device__ inline Tracer tracer_of(const Work &work, Run run, u32 index) {
+  const Task task = task_at(work, run.task);
+  const Box window = window_of(work, task);
+  return {work, task, window, run.feature, index, edge_at(work, index), MOST_STEPS, false};
+}
+
+// Few edges are split. They are listed for later, so that they do not hold up their warps.
+KERNEL(THREADS) find_whole_darts(Work &work) {
   FOR_EACH(slot, work.slot_count) {
+    const Run run = work.runs[slot / FAN];
+    const u32 index = run.first + slot % FAN;
+    Fate fate = Fate::DROPPED;
+    if (index < run.end) {
+      Tracer tracer = tracer_of(work, run, index);
+      fate = tracer.fate();
+      if (tracer.is_doubtful) doubt(work, run.task);
+    }
+    if (fate == Fate::SPLIT) work.split_slots[atomicAdd(&work.split_count, 1U)] = slot;
+    work.fates[slot] = fate;
+    work.dart_offsets[slot] = fate == Fate::DROPPED ? 0 : 1;
+  }
+}
+
+KERNEL(THREADS) write_whole_darts(Work &work) {
+  FOR_EACH(slot, work.slot_count) {
+    const u32 dart = work.dart_offsets[slot];
+    if (work.fates[slot] == Fate::SPLIT || work.dart_offsets[slot + 1] == dart) continue;
+    const Run run = work.runs[slot / FAN];
+    const Edge edge = edge_at(work, run.first + slot % FAN);
+    work.darts[dart] = work.fates[slot] == Fate::KEPT ? edge : reversed(edge);
+    work.dart_tasks[dart] = run.task;
+  }
+}
+
+// Runs twice: to count, and then to write.
+KERNEL(THREADS) find_split_darts(Work &work, u64 writes) {
+  FOR_EACH(place, work.split_count) {
+    const u32 slot = work.split_slots[place];
     const u32 first = writes != 0 ? work.dart_offsets[slot] : 0;
     const u32 room = writes != 0 ? work.dart_offsets[slot + 1] - first : 0;
     if (writes != 0 && room == 0) continue;
     const Run run = work.runs[slot / FAN];
-    const u32 index = run.first + slot % FAN;
+    Tracer tracer = tracer_of(work, run, run.first + slot % FAN);
     u32 count = 0;
-    if (index < run.end) {
-      const Task task = task_at(work, run.task);
-      const Box window = window_of(work, task);
-      const Edge edge = edge_at(work, index);
-      Tracer tracer = {work, task, window, run.feature, index, edge, MOST_STEPS, false};
-      tracer.trace([&](Edge dart) {
-        if (count < room) {
-          work.darts[first + count] = dart;
-          work.dart_tasks[first + count] = run.task;
-        }
-        ++count;
-      });
-      if (tracer.is_doubtful) doubt(work, run.task);
-    }
+    tracer.trace([&](Edge dart) {
+      if (count < room) {
+        work.darts[first + count] = dart;
+        work.dart_tasks[first + count] = run.task;
+      }
+      ++count;
+    });
+    if (tracer.is_doubtful) doubt(work, run.task);
     if (writes == 0) work.dart_offsets[slot] = count;
   }
 }

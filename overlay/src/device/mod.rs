@@ -41,14 +41,19 @@ pub struct DeviceOverlay {
 
 impl DeviceOverlay {
     /// Loads the kernels and takes `memory` bytes of the device's, or 4 GiB if that is less.
-    /// An overlay that needs more is declined.
-    pub fn new(device: &Arc<Device>, compiler: &Compiler, memory: usize) -> Result<Self, GpuError> {
+    /// An overlay that needs more is declined. Large layers cross through the `spare` buffers.
+    pub fn new(
+        device: &Arc<Device>,
+        compiler: &Compiler,
+        memory: usize,
+        spare: &Arc<PinnedPool>,
+    ) -> Result<Self, GpuError> {
         let scratch = memory.min(MOST_MEMORY).saturating_sub(2 * PINNED_BYTES);
         let uploads = PinnedPool::new(device, 1, PINNED_BYTES)?;
         let lane = Lane::new(device, uploads, LaneSize { scratch, results: PINNED_BYTES }, false)?;
         Ok(Self {
             pipeline: Pipeline::load(device, compiler, scratch)?,
-            lane: Mutex::new(lane),
+            lane: Mutex::new(lane.with_spare(spare)),
             last_run: Mutex::default(),
             device: Arc::clone(device),
         })

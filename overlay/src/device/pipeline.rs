@@ -145,11 +145,13 @@ const STAGES: [(&str, &[Step]); 5] = [
     (
         "split",
         &[
-            Search("find_darts", COUNT),
+            Search("find_whole_darts", 0),
+            Search("find_split_darts", COUNT),
             Each("drop_doubtful_darts", 0),
             Scan,
             Once("allot_darts"),
-            Search("find_darts", WRITE),
+            Each("write_whole_darts", 0),
+            Search("find_split_darts", WRITE),
         ],
     ),
     (
@@ -331,10 +333,12 @@ impl Pipeline {
         batch.transfer(BatchKind::Overlay, features)?;
         // SAFETY: room for each was taken above.
         unsafe {
-            batch.copy_in(nodes, &left.nodes)?;
-            batch.copy_in(nodes + size_of_val(&left.nodes[..]), &right.nodes)?;
-            batch.copy_in(ring_starts, &starts)?;
-        }
+            batch.copy_in(&[
+                (nodes, bytemuck::cast_slice(&left.nodes)),
+                (nodes + size_of_val(&left.nodes[..]), bytemuck::cast_slice(&right.nodes)),
+                (ring_starts, bytemuck::cast_slice(&starts)),
+            ])
+        }?;
         batch.end_stage("upload")?;
         let features = [left.len(), right.len()];
         Ok((job, arena, Sizes { nodes: node_count, features, arena: arena_size }))

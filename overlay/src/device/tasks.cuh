@@ -165,5 +165,7 @@ KERNEL(THREADS) allot_runs(Work &work) {
   if (!is_allotter(work)) return;
   work.slot_count = u32(work.total * FAN);
   allot(work, work.runs, work.total);
+  allot(work, work.fates, work.total * FAN);
+  allot(work, work.split_slots, work.total * FAN);
   allot_counts(work, work.dart_offsets, work.total * FAN);
 }

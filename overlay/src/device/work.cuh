@@ -9,6 +9,8 @@ constexpr u32 NONE = 0xffffffffU;
 constexpr u32 MOST_STEPS = 1 << 18;
 
 enum Cut : u32 { PAIR, LEFT_INSIDE, LEFT_OUTSIDE, RIGHT_OUTSIDE };
+// What becomes of an edge that may bound a piece.
+enum class Fate : u8 { DROPPED, KEPT, REVERSED, SPLIT };
 enum TreeName : u32 { EDGE_TREE, FEATURE_TREE, DART_TREE, TREES };
 
 struct Job {
@@ -85,6 +87,10 @@ struct Work {
   // Each run has FAN slots, one for each edge.
   u32 slot_count;
   u32 *dart_offsets;
+  Fate *fates;
+  // Those whose edges are split, in any order.
+  u32 *split_slots;
+  u32 split_count;
 
   // A dart is part of a piece's boundary, with the piece on its left. They lie in order of tasks.
   u32 dart_count;

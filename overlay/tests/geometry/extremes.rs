@@ -55,7 +55,13 @@ fn overlay_and_dissolve_take_huge_tiny_and_degenerate_features() {
                 }),
                 ..Options::new(operation)
             };
-            assert!(is_finite(&left.with(&right, &options).unwrap().shapes), "seed {seed}");
+            match left.with(&right, &options) {
+                Ok(outcome) => assert!(is_finite(&outcome.shapes), "seed {seed}"),
+                Err(error) => assert!(
+                    left.crs != right.crs && error.to_string().contains("cannot show"),
+                    "seed {seed}: {error}"
+                ),
+            }
         }
         let united = dissolve(left.side(), &[0, 1, 2], 0, &Cancel::default()).unwrap();
         assert!(is_finite(&united.shapes), "seed {seed}");

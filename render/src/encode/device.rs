@@ -182,25 +182,25 @@ impl EncodeJobs {
     /// One picture's result, unless a job exceeded its limit.
     pub(crate) fn collect(
         &self,
-        batch: &Batch<'_>,
+        batch: &mut Batch<'_>,
         jobs: Range<usize>,
         form: Form,
         output: &Output,
     ) -> Option<Rendered> {
-        let outputs = &batch.fetched()[self.results.as_ref()?.1.range.start..];
+        let first = self.results.as_ref()?.1.range.start;
         let claims = self.claims(batch).skip(jobs.start).take(jobs.len());
-        let parts: Vec<_> = claims
-            .map(|claim| {
-                (claim.len > 0).then(|| &outputs[claim.offset as usize..][..claim.len as usize])
-            })
-            .collect::<Option<_>>()?;
+        let ranges = claims.map(|Claim { offset, len }| {
+            (len > 0).then(|| first + offset as usize..first + (offset + len) as usize)
+        });
+        let ranges: Vec<_> = ranges.collect::<Option<_>>()?;
+        let parts: Vec<_> = ranges.iter().map(|own| &batch.fetched()[own.clone()]).collect();
         Some(match output {
-            Output::Png => Rendered::File(parts[0].to_vec()),
+            Output::Png => Rendered::File(batch.keep(ranges[0].clone())),
             Output::Jpeg => {
-                Rendered::File(framed(&form, parts[0].len(), |file| file.extend(parts[0])))
+                Rendered::File(framed(&form, parts[0].len(), |file| file.extend(parts[0])).into())
             }
             Output::Cog(description) => {
-                Rendered::File(cog::assemble(description, &[(form, parts)]))
+                Rendered::File(cog::assemble(description, &[(form, parts)]).into())
             }
             Output::CogBlocks => Rendered::Blocks(parts.into_iter().map(Vec::from).collect()),
             Output::Picture => {

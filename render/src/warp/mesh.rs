@@ -316,7 +316,8 @@ impl Fitter<'_> {
                 Some((
                     inside,
                     [0, 1].map(|axis| {
-                        (right[axis] - origin[axis]).hypot(below[axis] - origin[axis]) / step
+                        let [across, down] = [right, below].map(|own| own[axis] - origin[axis]);
+                        (across * across + down * down).sqrt() / step
                     }),
                 ))
             })

@@ -7,7 +7,8 @@ use super::Target;
 
 static CHOSEN: LazyLock<Target> = LazyLock::new(|| {
     let corpus = PathBuf::from(std::env::var_os("FUZZ_CORPUS").expect("FUZZ_CORPUS is set"));
-    let target = Target::named(&corpus.file_name().unwrap_or_default().to_string_lossy());
+    let named = Target::ALL.into_iter().find(|own| corpus.ends_with(own.name));
+    let target = named.expect("a folder with a target's name");
     for (index, seed) in (target.seeds)().iter().enumerate() {
         std::fs::write(corpus.join(format!("seed-{index}")), seed).expect("a writable corpus");
     }

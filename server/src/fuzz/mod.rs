@@ -26,8 +26,4 @@ impl Target {
         Self { name: "expression", seeds: seeds::expressions, run: targets::expression },
         Self { name: "wmts", seeds: seeds::wmts, run: targets::wmts },
     ];
-
-    fn named(name: &str) -> Self {
-        Self::ALL.into_iter().find(|own| own.name == name).expect("a target's name")
-    }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use actix_files::NamedFile;
 use actix_web::http::{StatusCode, header};
-use actix_web::{HttpMessage, HttpRequest, HttpResponse, web};
+use actix_web::{HttpRequest, HttpResponse, web};
 use serde::Serialize;
 use tilery_engine::{Error, Job, JobRequest, Query};
 use utoipa::{OpenApi, ToSchema};
@@ -99,13 +99,6 @@ fn list(request: &HttpRequest, state: &State) -> HttpResponse {
     responses((status = 202, description = "It is queued", body = ListedJob)),
 )]
 async fn start(request: &HttpRequest, body: web::Payload, state: &State) -> Reply {
-    // A page of another origin may post a form without asking first, but not JSON.
-    if request.headers().contains_key(header::ORIGIN)
-        && request.content_type() != "application/json"
-    {
-        let detail = "from a page, the Content-Type must be application/json";
-        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
-    }
     let too_large =
         |_| Error::TooLarge(format!("a job may have up to {} KiB", LARGEST_REQUEST >> 10));
     let json = body.to_bytes_limited(LARGEST_REQUEST).await.map_err(too_large)?;

@@ -21,9 +21,12 @@ pub(super) async fn answer_again(
     state: &State,
 ) -> Reply {
     let (route, _) = Route::find(&segments.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+    answer(route, request, no_body(request)?, state).await
+}
+
+pub(super) fn no_body(request: &HttpRequest) -> Result<web::Payload, Problem> {
     let nothing = web::Payload::from_request(request, &mut dev::Payload::None).into_inner();
-    let nothing = nothing.map_err(|error| Problem::bad_request(error.to_string()))?;
-    answer(route, request, nothing, state).await
+    nothing.map_err(|error| Problem::bad_request(error.to_string()))
 }
 
 /// Passes on a layer's file, or the range of it that is asked for.

@@ -9,6 +9,7 @@ use super::rig::{LEAST_MEMORY, Rig, run};
 crate::tests![fn():
     synchronisations_do_not_grow_with_the_pairs,
     what_does_not_fit_is_declined_at_any_stage,
+    large_layers_cross_whole_with_spare_buffers_or_without,
     the_limit_on_vertices_holds,
     a_cancelled_overlay_does_not_start,
 ];
@@ -43,6 +44,19 @@ fn what_does_not_fit_is_declined_at_any_stage() {
     }
     assert_eq!(rig.compare(&weave(5)), 25 + 3 * 5);
     assert_eq!(rig.fallbacks(Fallback::Fault), 0);
+}
+
+fn large_layers_cross_whole_with_spare_buffers_or_without() {
+    let rig = Rig::open(128 << 20).unwrap();
+    // One of them takes two of the three buffers, which leaves too few for the other.
+    let ring = |shift: f64| {
+        let angles = (0..140_000).map(|at| f64::from(at) * std::f64::consts::TAU / 140_000.0);
+        layer([plain(angles.map(|angle| [angle.cos() + shift, angle.sin()]).collect())])
+    };
+    let (layers, options) = ([ring(0.0), ring(0.0123)], Options::new(Operation::Intersection));
+    let found = rig.on_device(&layers, Operation::Intersection);
+    super::agreement::check(&layers, &found, &run(&layers, &options, None).unwrap()).unwrap();
+    assert_eq!((found.sources.len(), rig.fallbacks(Fallback::Unsettled)), (1, 0));
 }
 
 fn the_limit_on_vertices_holds() {

@@ -33,8 +33,14 @@ pub(crate) struct Rig {
 impl Rig {
     pub(crate) fn open(memory: usize) -> Result<Self, GpuError> {
         let device = Device::open(Arc::new(Counters::new(&prometheus::Registry::new()).unwrap()))?;
+        let spare = tilery_gpu::PinnedPool::new(&device, 3, 3 << 19)?;
         Ok(Self {
-            cutter: DeviceOverlay::new(&device, &crate::rig::libraries().compiler()?, memory)?,
+            cutter: DeviceOverlay::new(
+                &device,
+                &crate::rig::libraries().compiler()?,
+                memory,
+                &spare,
+            )?,
             device,
         })
     }

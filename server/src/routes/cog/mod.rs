@@ -135,17 +135,32 @@ pub(super) async fn answer(
     route: Route<'_>,
 ) -> HttpResponse {
     let call = Call { request, state, asked: Asked::new(Query(request.query_string())) };
-    let answer = match (request.method().as_str(), route) {
-        ("GET" | "HEAD", Route::Tile { grid, place, extension }) => {
-            images::tile(&call, grid, place, extension).await
+    let answer = match call.attempt(route, body).await {
+        // A remote file was replaced. This time it is opened anew.
+        Err(Failure::Other(problem))
+            if request.method() != "POST" && Error::tells_of_change(problem.detail()) =>
+        {
+            match super::remote::no_body(request) {
+                Ok(body) => Box::pin(call.attempt(route, body)).await,
+                Err(problem) => Err(problem.into()),
+            }
         }
-        // Boxed, so that tiles do not pay for the size of the other routes' futures.
-        _ => Box::pin(call.other(route, body)).await,
+        answer => answer,
     };
     answer.unwrap_or_else(Failure::into_response)
 }
 
 impl Call<'_> {
+    async fn attempt(&self, route: Route<'_>, body: web::Payload) -> Answer {
+        match (self.request.method().as_str(), route) {
+            ("GET" | "HEAD", Route::Tile { grid, place, extension }) => {
+                images::tile(self, grid, place, extension).await
+            }
+            // Boxed, so that tiles do not pay for the size of the other routes' futures.
+            _ => Box::pin(self.other(route, body)).await,
+        }
+    }
+
     async fn other(&self, route: Route<'_>, body: web::Payload) -> Answer {
         match (self.request.method().as_str(), route) {
             (_, Route::Unknown) => Err(Problem::new(StatusCode::NOT_FOUND, UNKNOWN).into()),

@@ -1,19 +1,19 @@
 //! A raster's values over each polygon of a layer, weighted by the exact share of each pixel.
 
-use std::fmt::Write;
+mod table;
+
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use serde::Serialize;
 use tilery_decode::{Level, Raster};
 use tilery_geo::{Affine, Bounds};
 use tilery_rasterize::{Geometry, Lattice, Zones};
 use tilery_render::{Rendered, Stage};
-use tilery_vector::{Shapes, Value};
+use tilery_vector::Shapes;
 
+pub use self::table::{Row, ZonalStatistics};
 use crate::catalog::{Rasters, Vectors};
 use crate::frame::Frame;
-use crate::ordered::Ordered;
 use crate::schedule::{blocking, lost_work};
 use crate::style::{Chosen, Parameters, Values};
 use crate::{Engine, Error, Layer, Query};
@@ -21,31 +21,6 @@ use crate::{Engine, Error, Layer, Query};
 const WINDOWS_PER_THREAD: usize = 4;
 const MOST_WINDOWS: i64 = 1 << 22;
 const MOST_ROWS: usize = 5_000_000;
-
-/// Count, sum, least and greatest for each band of each polygon.
-#[derive(Debug)]
-pub struct ZonalStatistics {
-    vectors: Arc<Vectors>,
-    chosen: Chosen,
-    bands: Vec<String>,
-    totals: Vec<Option<[f64; 4]>>,
-}
-
-/// One band within one polygon.
-#[derive(Debug, Serialize, utoipa::ToSchema)]
-#[schema(as = ZonalRow)]
-pub struct Row<'a> {
-    id: usize,
-    band: &'a str,
-    count: f64,
-    #[schema(nullable)]
-    sum: f64,
-    mean: Option<f64>,
-    min: Option<f64>,
-    max: Option<f64>,
-    #[schema(value_type = Object)]
-    properties: Ordered<Value<'a>>,
-}
 
 impl Engine {
     /// Reads the raster's own pixels at full resolution; a mosaic's on the grid of its first file.
@@ -198,89 +173,4 @@ fn windows(rasters: &Rasters, side: i64) -> Result<impl Iterator<Item = Window> 
     Ok((top..bottom)
         .step_by(side as usize)
         .flat_map(move |y| (left..right).step_by(side as usize).map(move |x| window(x, y))))
-}
-
-impl ZonalStatistics {
-    fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        let ids = self.chosen.among(0..self.vectors.shapes.len());
-        ids.flat_map(move |id| {
-            self.bands.iter().zip(&self.totals[id * self.bands.len()..]).map(
-                move |(band, total)| {
-                    let [count, sum, min, max] = total.unwrap_or_default();
-                    let [mean, min, max] =
-                        [sum / count, min, max].map(|own| (count > 0.0).then_some(own));
-                    let fields = self
-                        .vectors
-                        .fields
-                        .iter()
-                        .map(|field| (field.name.clone(), field.value(id)));
-                    Row {
-                        id,
-                        band,
-                        count,
-                        sum,
-                        mean,
-                        min,
-                        max,
-                        properties: Ordered(fields.collect()),
-                    }
-                },
-            )
-        })
-    }
-
-    /// An array with an object for each band of each polygon.
-    pub fn to_json(&self) -> Result<Vec<u8>, Error> {
-        let mut json = serde_json::Serializer::new(Vec::new());
-        serde::Serializer::collect_seq(&mut json, self.rows()).map_err(std::io::Error::other)?;
-        Ok(json.into_inner())
-    }
-
-    /// The same rows, with the fields last.
-    pub fn to_csv(&self) -> String {
-        const HEADS: [&str; 7] = ["id", "band", "count", "sum", "mean", "min", "max"];
-        let mut csv = HEADS.join(",");
-        for name in self.vectors.fields.iter().map(|field| &field.name) {
-            push_cell(
-                &mut csv,
-                Value::Text(&if HEADS.contains(&&**name) {
-                    format!("{name}_2")
-                } else {
-                    name.clone()
-                }),
-            );
-        }
-        for Row { id, band, count, sum, mean, min, max, properties } in self.rows() {
-            write!(csv, "\r\n{id}").ok();
-            let numbers = [Some(count), Some(sum), mean, min, max]
-                .map(|own| own.map_or(Value::Null, Value::Real));
-            let cells = [Value::Text(band)]
-                .into_iter()
-                .chain(numbers)
-                .chain(properties.0.into_iter().map(|own| own.1));
-            cells.for_each(|cell| push_cell(&mut csv, cell));
-        }
-        csv + "\r\n"
-    }
-}
-
-fn push_cell(csv: &mut String, cell: Value<'_>) {
-    match cell {
-        Value::Null => write!(csv, ","),
-        // Spreadsheets of some countries part cells at semicolons.
-        Value::Text(text)
-            if text.contains([',', ';', '\t', '"', '\r', '\n']) || is_formula(text) =>
-        {
-            let guard = if is_formula(text) { "'" } else { "" };
-            write!(csv, ",\"{guard}{}\"", text.replace('"', "\"\""))
-        }
-        Value::Text(text) => write!(csv, ",{text}"),
-        other => write!(csv, ",{}", serde_json::json!(other)),
-    }
-    .ok();
-}
-
-/// Whether a spreadsheet would run it. An apostrophe in front makes it text.
-fn is_formula(text: &str) -> bool {
-    text.trim_start().starts_with(['=', '+', '-', '@']) && !text.parse().is_ok_and(f64::is_finite)
 }

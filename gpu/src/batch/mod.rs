@@ -3,6 +3,9 @@
 //! Arenas are bump-allocated. Work that meets [`GpuError::Full`] half way leaves only unused space
 //! and jobs whose output nobody reads, so nothing is rolled back.
 
+mod bulk;
+mod results;
+
 use std::ffi::c_void;
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -10,7 +13,8 @@ use std::time::{Duration, Instant};
 use bytemuck::Pod;
 use cudarc::driver::result;
 
-use crate::memory::Pinned;
+use self::results::Landing;
+use crate::pinned::Pinned;
 use crate::{BatchKind, DevicePtr, GpuError, Kernel, Lane};
 
 const ALIGNMENT: usize = 16;
@@ -77,6 +81,7 @@ pub struct Batch<'lane> {
     shared_scratch_start: usize,
     results: usize,
     fetched: usize,
+    landing: Landing,
     stages: Vec<&'static str>,
     running: bool,
     /// When it began, made later by each wait.
@@ -98,6 +103,7 @@ impl<'lane> Batch<'lane> {
             scratch: 0,
             results: 0,
             fetched: 0,
+            landing: Landing::Lane,
             stages: Vec::new(),
             running: false,
             began: Instant::now(),
@@ -211,42 +217,6 @@ impl<'lane> Batch<'lane> {
         Ok(())
     }
 
-    /// Sends values from ordinary memory, after [`Self::transfer`]. That is slower than packing
-    /// them, but needs no pinned buffer of their size.
-    ///
-    /// # Safety
-    /// There must be room for them at `to`, until the batch ends.
-    pub unsafe fn copy_in<T: Pod>(&mut self, to: DevicePtr, values: &[T]) -> Result<(), GpuError> {
-        if values.is_empty() {
-            return Ok(());
-        }
-        self.running = true;
-        self.lane.device.counters.uploads.record(size_of_val(values));
-        // SAFETY: the caller's promise, and the values are borrowed until the stream has run.
-        unsafe { result::memcpy_htod_async(to.0, values, self.lane.stream) }?;
-        self.wait(false)
-    }
-
-    /// Waits for all queued work, and brings values back into ordinary memory.
-    ///
-    /// # Safety
-    /// `count` of them must lie at `from`.
-    pub unsafe fn copy_out<T: Pod>(
-        &mut self,
-        from: DevicePtr,
-        count: usize,
-    ) -> Result<Vec<T>, GpuError> {
-        let mut values = bytemuck::zeroed_vec(count);
-        if count > 0 {
-            self.running = true;
-            self.lane.device.counters.downloads.record(size_of_val(&values[..]));
-            // SAFETY: the caller's promise, and nothing reads the values until the stream has run.
-            unsafe { result::memcpy_dtoh_async(&mut values, from.0, self.lane.stream) }?;
-            self.wait(false)?;
-        }
-        Ok(values)
-    }
-
     /// Queues a kernel on a grid of thread blocks. An empty grid is no work.
     ///
     /// # Safety
@@ -284,31 +254,6 @@ impl<'lane> Batch<'lane> {
             self.stages.push(name);
         }
         Ok(())
-    }
-
-    /// Waits for all queued work, and brings back the results before `end` that are not yet here.
-    /// `patient` frees the core meanwhile, at the price of a slower wake-up.
-    pub fn fetch(&mut self, end: usize, patient: bool) -> Result<(), GpuError> {
-        let wanted = self.fetched..end.min(self.results).max(self.fetched);
-        if wanted.is_empty() && !self.running {
-            return Ok(());
-        }
-        if !wanted.is_empty() {
-            let (from, stream) = (self.lane.results.start + wanted.start, self.lane.stream);
-            self.running = true;
-            self.fetched = wanted.end;
-            self.lane.device.counters.downloads.record(wanted.len());
-            // SAFETY: both buffers hold the range, and nothing reads it until the stream has run.
-            unsafe { result::memcpy_dtoh_async(&mut self.lane.download[wanted], from.0, stream) }?;
-        }
-        self.wait(patient)?;
-        self.running = false;
-        Ok(())
-    }
-
-    /// The results fetched so far.
-    pub fn fetched(&self) -> &[u8] {
-        &self.lane.download[..self.fetched]
     }
 
     /// The device's time in each stage, once the batch is fetched.
