@@ -10,6 +10,7 @@ use crate::{Counters, Fallback, GpuError};
 const OLDEST_CUDA: u32 = 12;
 
 /// By default streams share eight hardware queues, so a tile could wait behind a long decode.
+/// More queues add half a second to starting and ending, which only a server repays.
 ///
 /// # Safety
 /// It sets an environment variable, so no other thread may be running.

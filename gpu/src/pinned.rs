@@ -6,6 +6,7 @@ use std::sync::Arc;
 use cudarc::driver::{result, sys};
 use memmap2::{Advice, MmapMut};
 use parking_lot::{Condvar, Mutex};
+use rayon::prelude::*;
 
 use crate::{Device, GpuError};
 
@@ -49,6 +50,8 @@ fn pin_huge_pages(len: usize) -> Option<(*mut u8, MmapMut)> {
     let mut mapping = (len >= HUGE_PAGE).then(|| MmapMut::map_anon(len + HUGE_PAGE))?.ok()?;
     mapping.advise(Advice::HugePage).ok()?;
     let lead = mapping.as_ptr().align_offset(HUGE_PAGE);
+    // Clearing fresh pages is most of the cost, so threads share that.
+    mapping[lead..][..len].par_chunks_mut(HUGE_PAGE).for_each(|page| page[0] = 0);
     let start = mapping[lead..].as_mut_ptr();
     // SAFETY: the range lies within the mapping, which is kept until it is unregistered.
     unsafe { sys::cuMemHostRegister_v2(start.cast(), len, 0) }.result().ok()?;

@@ -38,11 +38,14 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 type Failure = Box<dyn std::error::Error>;
 
 fn main() -> ExitCode {
-    // SAFETY: no other thread exists yet.
-    unsafe { tilery_gpu::allow_many_streams() };
+    let cli = Cli::parse();
+    if matches!(cli.command, Command::Serve(_)) {
+        // SAFETY: no other thread exists yet.
+        unsafe { tilery_gpu::allow_many_streams() };
+    }
     // SAFETY: it installs no handler. A write past a limit on the size of files then only fails.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-    match run(&Cli::parse()) {
+    match run(&cli) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");

@@ -6,11 +6,11 @@
 use tilery_decode::{Sample, SampleType};
 use tilery_picture::{grow, vectorised};
 
-use super::Patch;
 use super::filter::{Sum, Window, is_usable, parts, round};
 use super::kernel::Axis;
 use super::layout::{BlockGrid, Channel};
 use super::reader::{Positions, ROW, Reader, opacity, read};
+use super::{Patch, Resampling};
 use crate::Picture;
 
 /// Bands that lie within this many bytes of a pixel are fetched together.
@@ -161,13 +161,19 @@ impl Solid<'_> {
         let (patch, form, mut positions) = (self.patch, *out.form(), Positions::new());
         let (bands, range) = (form.bands as usize, form.missing.range::<T>());
         let (values, alpha) = out.parts_mut::<T>();
+        let is_bilinear = self.reader.warp.resampling == Resampling::Bilinear
+            && self.axes.iter().all(|axis| axis.taps == 2);
         vectorised(
             #[inline(always)]
             || {
                 let mut are_usable = true;
                 for y in 0..patch.height {
                     self.reader.locate(patch, y, &mut positions);
-                    let results = self.convolve::<T, S, BANDS>(source, &positions);
+                    let results = if size_of::<T>() <= 2 && is_bilinear {
+                        self.interpolate::<T, BANDS>(source, &positions)
+                    } else {
+                        self.convolve::<T, S, BANDS>(source, &positions)
+                    };
                     let (start, width) =
                         (((patch.y + y) * form.width + patch.x) as usize, patch.width as usize);
                     alpha[start..][..width].fill(255);
@@ -193,25 +199,44 @@ impl Solid<'_> {
         )
     }
 
+    /// Each axis's weights, and where each pixel's first tap is. A word can be read at every tap.
+    #[inline(always)]
+    fn taps<const TAPS: usize>(
+        &self,
+        source: &[u8],
+        positions: &Positions,
+    ) -> ([[Row<f32>; TAPS]; 2], Row<u32>) {
+        let (mut weights, mut starts) = ([[[0.0; ROW]; TAPS]; 2], [0_u32; ROW]);
+        for (axis, origin) in [self.window.left, self.window.top].into_iter().enumerate() {
+            let (kernel, fractions) = (&self.axes[axis], positions.fractions(axis));
+            for (tap, weights) in weights[axis][..kernel.taps].iter_mut().enumerate() {
+                kernel.weigh(tap, &fractions, weights);
+            }
+            let (place, stride) = ((&positions.pixels[axis], &fractions), self.strides()[axis]);
+            kernel.add_first_taps(place, (origin, stride as u32), &mut starts);
+        }
+        // Starts past the end of a narrow patch may lie anywhere.
+        let [across, down] = [0, 1].map(|axis| (self.axes[axis].taps - 1) * self.strides()[axis]);
+        let last = source[across + down + WORD..].len() as u32;
+        starts.iter_mut().for_each(|start| *start = last.min(*start));
+        (weights, starts)
+    }
+
+    fn strides(&self) -> [usize; 2] {
+        let pixel_bytes = self.reader.warp.layout.grid.pixel_bytes as usize;
+        [pixel_bytes, pixel_bytes * self.window.width]
+    }
+
     #[inline(always)]
     fn convolve<T: Sample, S: Sum, const BANDS: usize>(
         &self,
         source: &[u8],
         positions: &Positions,
     ) -> [Row<T>; BANDS] {
-        let pixel_bytes = self.reader.warp.layout.grid.pixel_bytes as usize;
-        let strides = [pixel_bytes, pixel_bytes * self.window.width];
-        let (mut weights, mut starts) = ([[[0.0; ROW]; MOST_TAPS]; 2], [0_u32; ROW]);
-        for (axis, origin) in [self.window.left, self.window.top].into_iter().enumerate() {
-            let (kernel, fractions) = (&self.axes[axis], positions.fractions(axis));
-            for (tap, weights) in weights[axis][..kernel.taps].iter_mut().enumerate() {
-                kernel.weigh(tap, &fractions, weights);
-            }
-            let place = (&positions.pixels[axis], &fractions);
-            kernel.add_first_taps(place, (origin, strides[axis] as u32), &mut starts);
-        }
+        let ((weights, starts), strides) =
+            (self.taps::<MOST_TAPS>(source, positions), self.strides());
         let (across, down) = (&weights[0][..self.axes[0].taps], &weights[1][..self.axes[1].taps]);
-        let zero = [S::default(); ROW];
+        let (zero, mut words) = ([S::default(); ROW], [0; ROW]);
         let (mut totals, mut row_weight, mut total_weight) = ([zero; BANDS], zero, zero);
         for weights in across {
             (0..ROW).for_each(|x| row_weight[x] = row_weight[x] + S::from(weights[x]));
@@ -219,12 +244,12 @@ impl Solid<'_> {
         for (row, row_weights) in down.iter().enumerate() {
             let mut sums = [zero; BANDS];
             for (column, weights) in across.iter().enumerate() {
-                let words = gather(&source[row * strides[1] + column * strides[0]..], &starts);
+                let tap = &source[row * strides[1] + column * strides[0]..];
+                // SAFETY: `taps` made the starts.
+                unsafe { gather([tap], &starts, std::array::from_mut(&mut words)) };
                 for (band, sums) in sums.iter_mut().enumerate() {
                     for x in 0..ROW {
-                        let value =
-                            T::from_low_bytes((words[x] >> (8 * size_of::<T>() * band)).into());
-                        sums[x] = sums[x] + S::from_f64(value.to_f64()) * S::from(weights[x]);
+                        sums[x] = sums[x] + sample::<T, S>(words[x], band) * S::from(weights[x]);
                     }
                 }
             }
@@ -240,17 +265,61 @@ impl Solid<'_> {
         }
         results
     }
+
+    /// The same for two taps each way over integers, where all sums stay in registers.
+    #[inline(always)]
+    fn interpolate<T: Sample, const BANDS: usize>(
+        &self,
+        source: &[u8],
+        positions: &Positions,
+    ) -> [Row<T>; BANDS] {
+        let ([[left, right], [upper, lower]], starts) = self.taps(source, positions);
+        let ([across, down], mut words) = (self.strides(), [[0; ROW]; 4]);
+        let taps = [source, &source[across..], &source[down..], &source[down + across..]];
+        // SAFETY: `taps` made the starts.
+        unsafe { gather(taps, &starts, &mut words) };
+        let mut results = [[T::from_low_bytes(0); ROW]; BANDS];
+        for (band, results) in results.iter_mut().enumerate() {
+            for x in 0..ROW {
+                let value = |tap: usize| sample::<T, f32>(words[tap][x], band);
+                let above = value(0) * left[x] + value(1) * right[x];
+                let below = value(2) * left[x] + value(3) * right[x];
+                let row_weight = left[x] + right[x];
+                let weight = row_weight * upper[x] + row_weight * lower[x];
+                results[x] = round_narrow((above * upper[x] + below * lower[x]) / weight);
+            }
+        }
+        results
+    }
 }
 
-/// Places past the end, as those past the end of a narrow patch may be, read the last word.
 #[inline(always)]
-fn gather(bytes: &[u8], places: &Row<u32>) -> Row<u32> {
-    let (last, mut words) = (bytes[WORD..].len(), [0; ROW]);
-    let mut within = [0; ROW];
-    (0..ROW).for_each(|x| within[x] = places[x].min(last as u32));
-    for (word, &place) in words.iter_mut().zip(&within) {
-        // SAFETY: the place is at most `last`, so the word lies within `bytes`.
-        *word = unsafe { bytes.as_ptr().add(place as usize).cast::<u32>().read_unaligned() };
+fn sample<T: Sample, S: Sum>(word: u32, band: usize) -> S {
+    S::from_f64(T::from_low_bytes((word >> (8 * size_of::<T>() * band)).into()).to_f64())
+}
+
+/// As [`round`], for a mean of narrow integers, with no detour through `f64`.
+#[inline(always)]
+fn round_narrow<T: Sample>(mean: f32) -> T {
+    let whole = mean.floor();
+    let rounded = if mean - whole >= 0.5 { whole + 1.0 } else { whole };
+    // Adding this leaves a small whole number in the low bits.
+    T::from_low_bytes((rounded + 12_582_912.0).to_bits().into())
+}
+
+/// # Safety
+/// A word must lie within each of the `sources` at each place.
+#[inline(always)]
+unsafe fn gather<const N: usize>(sources: [&[u8]; N], places: &Row<u32>, out: &mut [Row<u32>; N]) {
+    for (x, place) in places.iter().enumerate() {
+        // SAFETY: the caller's promise. Volatile accesses stay plain moves, which are quicker than
+        // the compiler's way of taking vectors apart and putting them together.
+        unsafe {
+            let place = std::ptr::read_volatile(place) as usize;
+            for (source, words) in sources.iter().zip(&mut *out) {
+                let word = source.as_ptr().add(place).cast::<u32>().read_unaligned();
+                std::ptr::write_volatile(&raw mut words[x], word);
+            }
+        }
     }
-    words
 }

@@ -211,20 +211,23 @@ __device__ Sums<S> convolve(const WarpJob &job, const Axis &across, const Axis &
   return total;
 }
 
-// The same sums where all taps lie in one block and count in full, which spares finding each.
-// False if that is not so.
+// Whether all taps lie in one block, and have no mask or alpha.
+__device__ bool lie_in_block(const WarpJob &job, const Axis &across, const Axis &down) {
+  const u32 left = across.first_pixel;
+  const u32 top = down.first_pixel;
+  return (job.has_alpha | job.has_mask) == 0 && u64(left) + across.taps <= job.size[0] &&
+         u64(top) + down.taps <= job.size[1] &&
+         left % job.grid.block_width + across.taps <= job.grid.block_width &&
+         top % job.grid.block_height + down.taps <= job.grid.block_height;
+}
+
+// The same sums for such taps, which spares finding each. False for others.
 template <typename T, typename S>
 __device__ bool convolve_in_block(const WarpJob &job, const Axis &across, const Axis &down,
                                   u32 first, Sums<S> &total) {
   const BlockGrid &grid = job.grid;
-  const u32 left = across.first_pixel;
-  const u32 top = down.first_pixel;
-  if ((job.has_alpha | job.has_mask) != 0 || u64(left) + across.taps > job.size[0] ||
-      u64(top) + down.taps > job.size[1] ||
-      left % grid.block_width + across.taps > grid.block_width ||
-      top % grid.block_height + down.taps > grid.block_height)
-    return false;
-  const Spot corner(grid, left, top);
+  if (!lie_in_block(job, across, down)) return false;
+  const Spot corner(grid, across.first_pixel, down.first_pixel);
   const u8 *starts[LANES];
   for (u32 lane = 0; lane < LANES; ++lane) {
     const Channel channel = job.channels[smaller(first + lane, job.out.bands - 1)];
@@ -289,6 +292,41 @@ __device__ void filter(const WarpJob &job, const Patch &patch, const Position &p
       }
     }
   }
+}
+
+// The whole of `filter` for its commonest case: four usable narrow integers in one block.
+template <typename T>
+__device__ bool interpolate(const WarpJob &job, const Patch &patch, const Position &position,
+                            T *values) {
+  if (job.resampling != BILINEAR) return false;
+  const Axis across(job, patch, position, 0);
+  const Axis down(job, patch, position, 1);
+  if (across.taps != 2 || down.taps != 2 || !lie_in_block(job, across, down)) return false;
+  const Spot corner(job.grid, across.first_pixel, down.first_pixel);
+  const float left = across.weight(0);
+  const float right = across.weight(1);
+  const float upper = down.weight(0);
+  const float lower = down.weight(1);
+  const float weight = (left + right) * upper + (left + right) * lower;
+  bool is_whole = corner.found;
+  for (u32 band = 0; band < job.out.bands && is_whole; ++band) {
+    const Channel channel = job.channels[band];
+    const u8 *block = job.table[channel.table + corner.entry];
+    if (block == nullptr) return false;
+    const auto tap = [&](u32 pixel) {
+      const u32 offset = corner.offset + channel.offset + pixel * job.grid.pixel_bytes;
+      const T value = *reinterpret_cast<const T *>(block + offset);
+      is_whole &= !is_missing(value, job.out.missing);
+      return float(value);
+    };
+    const float above = tap(0) * left + tap(1) * right;
+    const float below = tap(job.grid.block_width) * left + tap(job.grid.block_width + 1) * right;
+    const float mean = (above * upper + below * lower) / weight;
+    const T result = T(i32(floorf(mean)) + (mean - floorf(mean) >= 0.5F ? 1 : 0));
+    is_whole &= !is_missing(result, job.out.missing);
+    values[band] = result;
+  }
+  return is_whole;
 }
 
 constexpr u32 MOST_MODE_TAPS = 8;
@@ -357,6 +395,12 @@ __device__ void warp_pixel(const WarpJob &job, const Patch &patch, u32 x, u32 y)
   u32 alpha = 0;
   Position position;
   if (locate(job, patch, x, y, position)) {
+    if constexpr (FILTERED && sizeof(T) <= 2) {
+      if (interpolate(job, patch, position, values)) {
+        job.out.alpha[pixel] = 255;
+        return;
+      }
+    }
     const Spot spot(job.grid, position.pixel[0], position.pixel[1]);
     alpha = coverage_at<T>(job, spot, position.pixel[0], position.pixel[1]);
     for (u32 band = 0; band < bands; ++band) {
