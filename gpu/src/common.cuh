@@ -18,7 +18,8 @@ using i64 = long long;
 #define CHECK_FIELD(type, field, offset, size)                                                     \
   static_assert(FIELD_OFFSET(type, field) == (offset) && sizeof(type::field) == (size))
 
-#define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+// Its threads in a block, and perhaps how many blocks must fit a multiprocessor at once.
+#define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 
 constexpr u32 WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffffU;

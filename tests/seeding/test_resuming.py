@@ -64,7 +64,8 @@ def test_a_file_that_cannot_grow_fails_and_resumes(seed, scene, tmp_path, name):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
-    assert "File too large" in seed.refusal(scene, out, *ZOOMS, preexec_fn=limit)
+    cause = "disk I/O error" if name.endswith("mbtiles") else "File too large"
+    assert cause in seed.refusal(scene, out, *ZOOMS, preexec_fn=limit)
     assert not out.exists()
     assert "differ in: number of tiles, zoom" in seed.refusal(scene, out, "--zoom", 10)
     seed(scene, out, *ZOOMS)

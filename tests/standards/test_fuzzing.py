@@ -73,4 +73,5 @@ def test_no_request_is_a_server_error(start, tmp_path):
     statuses = []
     for operation in schemathesis.openapi.from_dict(document).get_all_operations():
         statuses += fuzz(operation.ok(), MODE, samples)
+    print(f"{len(statuses)} requests")
     assert statuses.count(200) > len(statuses) / 5 and statuses.count(400) > 0

@@ -70,7 +70,7 @@ def shown(server):
         path = f"/layers/{layer['id']}"
         sizes = [f"{WIDTH // step}x{HEIGHT // step}" for step in (1, 4)]
         parts = [values(server.get(f"{path}{BOX}/{own}.tif", crs=PLANE))[0] for own in sizes]
-        if layer["kind"] != "stack":
+        if layer["kind"] not in ("stack", "mosaic"):
             parts.append(server.get(f"{path}/source").content)
         seen[layer["id"]] = (layer, [hashlib.sha256(own).hexdigest() for own in parts])
     return seen

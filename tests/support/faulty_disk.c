@@ -61,6 +61,10 @@ int linkat(int from_folder, const char *from, int to_folder, const char *to, int
   return fails(1) ? -1 : (int)syscall(SYS_linkat, from_folder, from, to_folder, to, flags);
 }
 
+int rename(const char *from, const char *to) {
+  return fails(0) ? -1 : (int)syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);
+}
+
 int unlink(const char *path) {
   return fails(0) ? -1 : (int)syscall(SYS_unlinkat, AT_FDCWD, path, 0);
 }

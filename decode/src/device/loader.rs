@@ -87,6 +87,11 @@ impl Loader {
             .wait_while(&mut queue, |queue| !queue.closed && queue.claimed.iter().any(is_own));
     }
 
+    /// Whether any block is waiting or on its way.
+    pub fn is_busy(&self) -> bool {
+        !self.shared.queue.lock().claimed.is_empty()
+    }
+
     /// Queues blocks that will soon be wanted, unless half the cache is waiting already.
     pub fn prefetch(&self, blocks: &[Block]) {
         if !blocks.iter().all(|block| self.shared.decoder.holds(block)) {

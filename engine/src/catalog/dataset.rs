@@ -1,6 +1,7 @@
 //! One raster file, and what the store derives from it.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use rayon::ThreadPool;
@@ -25,6 +26,7 @@ pub(crate) struct Dataset {
     /// Changes whenever its pixels or its place do.
     pub(crate) fingerprint: blake3::Hash,
     derived_stem: PathBuf,
+    is_discarded: AtomicBool,
     quota: Quota,
     /// Where a command, which only reads the store, builds what the store lacks.
     pub(super) scratch: OnceLock<PathBuf>,
@@ -41,6 +43,7 @@ impl Dataset {
         let dataset = Self {
             original: Arc::new(raster),
             fingerprint: hasher.finalize(),
+            is_discarded: AtomicBool::new(false),
             derived_stem: store.derived_stem(name),
             quota: store.quota.clone(),
             scratch: OnceLock::new(),
@@ -124,13 +127,8 @@ impl Dataset {
             usual.levels.retain(|level| !level.is_built);
             usual
         };
-        let kind = format!(
-            "{}{}.tif",
-            if pyramid.averaged { "mean" } else { "pick" },
-            if pyramid.thumbnails { "-small" } else { "" }
-        );
         let built = match if base.lacks(pyramid) {
-            let path = self.derived(&kind);
+            let path = self.pyramid_path(pyramid);
             // What is read of a remote file comes to the disk first, so that the pool never waits for it.
             let remote = self.remote().filter(|_| !path.exists());
             let spool = remote.map(|file| file.spool(base.pyramid_inputs(pyramid), &path));
@@ -175,7 +173,13 @@ impl Dataset {
     /// Removes an upload likewise.
     pub(crate) fn discard(&self) {
         self.original.source().delete_when_unused();
+        self.is_discarded.store(true, Ordering::Relaxed);
         self.discard_derived();
+    }
+
+    fn pyramid_path(&self, pyramid: Pyramid) -> PathBuf {
+        let method = if pyramid.averaged { "mean" } else { "pick" };
+        self.derived(&format!("{method}{}.tif", if pyramid.thumbnails { "-small" } else { "" }))
     }
 
     fn derived(&self, kind: &str) -> PathBuf {
@@ -183,6 +187,22 @@ impl Dataset {
         match self.scratch.get().zip(path.file_name()) {
             Some((folder, name)) if !path.exists() => folder.join(name),
             _ => path,
+        }
+    }
+}
+
+impl Drop for Dataset {
+    /// Some files may have been built since it was discarded, and others never opened by this process.
+    fn drop(&mut self) {
+        if !*self.is_discarded.get_mut() {
+            return;
+        }
+        self.discard_derived();
+        for [averaged, thumbnails] in [[false, false], [false, true], [true, false], [true, true]] {
+            let pyramid = Pyramid { averaged, thumbnails };
+            if self.slot(pyramid).get().is_none() {
+                std::fs::remove_file(self.pyramid_path(pyramid)).ok();
+            }
         }
     }
 }

@@ -20,6 +20,8 @@ const LARGEST_BATCH: usize = 96;
 const MOST_DECODED_BYTES: usize = 32 << 20;
 /// With more than one render in flight for this many threads, cores are worth more than latency.
 const THREADS_PER_LONE_RENDER: usize = 4;
+/// The block cache counts as full with less room than one part in this many.
+const NEARLY_FULL: usize = 8;
 /// An overlay of fewer vertices is done on the CPU before the device's kernels have all started.
 const FEW_OVERLAY_POINTS: usize = 20_000;
 
@@ -102,7 +104,11 @@ impl GpuRoute {
             .filter(|block| !(self.forced && decoder.can_decode(block)))
             .cloned()
             .collect();
-        if !self.forced && is_quiet && cpu_is_faster() {
+        // Sending pixels that will soon be evicted again costs more than drawing from them here.
+        let would_evict = || {
+            !missed.is_empty() && decoder.room() < decoder.capacity() / NEARLY_FULL
+        };
+        if !self.forced && ((is_quiet && cpu_is_faster()) || would_evict()) {
             cpu.spawn(job);
         } else if for_host.iter().map(Block::decoded_len).sum::<usize>() > MOST_DECODED_BYTES {
             cpu.fall_back(
@@ -171,7 +177,9 @@ fn run_lane(mut lane: RenderLane, gpu: &Gpu, cpu: &Arc<Cpu>, queue: &Receiver<Or
             orders.iter().map(|(job, supplies)| (&job.plan, &supplies[..])),
         ) {
             Ok(outcome) => {
+                // A tile that waited behind a load says nothing about later ones.
                 if let [(job, supplies)] = &orders[..]
+                    && !gpu.loader.is_busy()
                     && supplies.iter().all(|supply| matches!(supply, Supply::Resident(_)))
                 {
                     job.cost.measured_gpu(started.elapsed());

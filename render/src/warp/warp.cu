@@ -438,6 +438,7 @@ __device__ void warp_patch(const WarpJob *__restrict__ jobs, const Patch *__rest
 KERNEL(256) warp_nearest(const WarpJob *jobs, const Patch *patches) {
   warp_patch<false>(jobs, patches);
 }
-KERNEL(256) warp_filtered(const WarpJob *jobs, const Patch *patches) {
+// More warps hide more of the loads, which outweighs spilling some registers.
+KERNEL(256, 4) warp_filtered(const WarpJob *jobs, const Patch *patches) {
   warp_patch<true>(jobs, patches);
 }
