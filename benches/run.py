@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from overlays import measure_overlay
+from overload import measure_overload
 from rasters import RasterBench, measure_decode
 from report import Report
 from scene import inner_tiles, write_companions, write_scene
@@ -16,7 +17,7 @@ from styles import StyleBench
 from traffic import TrafficBench
 from vectors import VectorBench, write_counties
 
-PARTS = ["rasters", "decode", "styles", "traffic", "auto", "vectors", "overlay", "seed"]
+PARTS = ["rasters", "decode", "styles", "traffic", "overload", "auto", "vectors", "overlay", "seed"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -54,6 +55,8 @@ def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> 
             StyleBench(*common, folder, inner_tiles(size), *timing).run(args.gpu)
         case "traffic":
             TrafficBench(*common, *scene_of(args), *timing).run(args.gpu)
+        case "overload":
+            measure_overload(*common, *scene_of(args), work)
         case "auto" if args.gpu:
             TrafficBench(*common, *scene_of(args), *timing).compare_auto()
         case "vectors":
