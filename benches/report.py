@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 import numpy as np
+import rasterio
 from numpy.typing import NDArray
 from PIL import Image
 from servers import Server
@@ -45,12 +46,19 @@ def timed(server: Server, name: str, query: str = "") -> float:
     return (time.perf_counter() - started) * 1000
 
 
+def pixels(files: list[bytes]) -> NDArray[np.uint8]:
+    """Each image as RGBA."""
+
+    def read(file: bytes) -> Image.Image:
+        if not file.startswith(b"II*"):
+            return Image.open(io.BytesIO(file))
+        # Pillow does not read bands that are not marked as colours.
+        with rasterio.open(io.BytesIO(file)) as tiff:
+            return Image.fromarray(np.dstack([*tiff.read(), tiff.dataset_mask()]))
+
+    return np.stack([np.asarray(read(file).convert("RGBA")) for file in files])
+
+
 def agreement(ours: list[bytes], theirs: list[bytes]) -> float:
     """The share of pixels that are equal."""
-
-    def pixels(files: list[bytes]) -> NDArray[np.uint8]:
-        return np.stack(
-            [np.asarray(Image.open(io.BytesIO(file)).convert("RGBA")) for file in files]
-        )
-
     return float((pixels(ours) == pixels(theirs)).all(axis=-1).mean())

@@ -1,14 +1,12 @@
 """Warm tiles in the styles and formats that people use, beside TiTiler where it has them."""
 
-import io
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from backends import what_ran
 from numpy.typing import NDArray
-from PIL import Image
-from report import Report, agreement
+from report import Report, agreement, pixels
 from servers import (
     CONNECTIONS,
     CORES,
@@ -49,9 +47,7 @@ STYLES = [
 
 
 def levels(files: list[bytes]) -> NDArray[np.int16]:
-    return np.stack(
-        [np.asarray(Image.open(io.BytesIO(own)).convert("RGB"), "int16") for own in files]
-    )
+    return pixels(files)[..., :3].astype("int16")
 
 
 @dataclass

@@ -105,9 +105,8 @@ impl GpuRoute {
             .cloned()
             .collect();
         // Sending pixels that will soon be evicted again costs more than drawing from them here.
-        let would_evict = || {
-            !missed.is_empty() && decoder.room() < decoder.capacity() / NEARLY_FULL
-        };
+        let would_evict =
+            || !missed.is_empty() && decoder.room() < decoder.capacity() / NEARLY_FULL;
         if !self.forced && ((is_quiet && cpu_is_faster()) || would_evict()) {
             cpu.spawn(job);
         } else if for_host.iter().map(Block::decoded_len).sum::<usize>() > MOST_DECODED_BYTES {

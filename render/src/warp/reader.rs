@@ -14,9 +14,15 @@ pub(super) const OUTSIDE: u32 = u32::MAX;
 
 /// The source positions under one row of a patch.
 pub(super) struct Positions {
-    fixed: [[i64; ROW]; 2],
+    pub(super) fixed: [[i64; ROW]; 2],
     /// The column, then the row, of each.
     pub(super) pixels: [[u32; ROW]; 2],
+}
+
+/// With 23 bits, bilinear weights are exact and add up to one.
+#[inline(always)]
+pub(super) fn fraction_of(fixed: i64) -> f32 {
+    (fixed as u32 >> 9) as i32 as f32 * (1.0 / (1 << 23) as f32)
 }
 
 impl Positions {
@@ -29,7 +35,7 @@ impl Positions {
     pub(super) fn fractions(&self, axis: usize) -> [f32; ROW] {
         let mut fractions = [0.0; ROW];
         for (fraction, &fixed) in fractions.iter_mut().zip(&self.fixed[axis]) {
-            *fraction = (fixed as u32 >> 8) as i32 as f32 * (1.0 / (1 << 24) as f32);
+            *fraction = fraction_of(fixed);
         }
         fractions
     }
@@ -96,7 +102,7 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// Interpolates the mesh along row `y` of a patch that is not empty.
     #[inline(always)]
-    pub(super) fn locate(&self, patch: &Patch, y: u32, positions: &mut Positions) {
+    pub(super) fn interpolate(&self, patch: &Patch, y: u32, positions: &mut Positions) {
         let (mesh, shift, across) = (&self.warp.mesh, patch.shift, patch.nodes_across());
         let (above, below) =
             mesh.nodes_of(patch)[(y >> shift) as usize * across..].split_at(across);
@@ -113,6 +119,13 @@ impl<'a> Reader<'a> {
                 }
             }
         }
+    }
+
+    /// The same, with the pixel that each position lies in.
+    #[inline(always)]
+    pub(super) fn locate(&self, patch: &Patch, y: u32, positions: &mut Positions) {
+        self.interpolate(patch, y, positions);
+        let mesh = &self.warp.mesh;
         let Positions { fixed: [across, down], pixels: [columns, rows] } = positions;
         for index in 0..ROW {
             let (u, v) = (across[index], down[index]);

@@ -9,7 +9,7 @@ use tilery_picture::{grow, vectorised};
 use super::filter::{Sum, Window, is_usable, parts, round};
 use super::kernel::Axis;
 use super::layout::{BlockGrid, Channel};
-use super::reader::{Positions, ROW, Reader, opacity, read};
+use super::reader::{Positions, ROW, Reader, fraction_of, opacity, read};
 use super::{Patch, Resampling};
 use crate::Picture;
 
@@ -159,8 +159,7 @@ impl Solid<'_> {
         out: &mut Picture,
     ) -> Option<()> {
         let (patch, form, mut positions) = (self.patch, *out.form(), Positions::new());
-        let (bands, range) = (form.bands as usize, form.missing.range::<T>());
-        let (values, alpha) = out.parts_mut::<T>();
+        let (range, (values, alpha)) = (form.missing.range::<T>(), out.parts_mut::<u8>());
         let is_bilinear = self.reader.warp.resampling == Resampling::Bilinear
             && self.axes.iter().all(|axis| axis.taps == 2);
         vectorised(
@@ -168,30 +167,32 @@ impl Solid<'_> {
             || {
                 let mut are_usable = true;
                 for y in 0..patch.height {
-                    self.reader.locate(patch, y, &mut positions);
-                    let results = if size_of::<T>() <= 2 && is_bilinear {
+                    let words = if size_of::<T>() <= 2 && is_bilinear {
+                        self.reader.interpolate(patch, y, &mut positions);
                         self.interpolate::<T, BANDS>(source, &positions)
                     } else {
+                        self.reader.locate(patch, y, &mut positions);
                         self.convolve::<T, S, BANDS>(source, &positions)
                     };
                     let (start, width) =
                         (((patch.y + y) * form.width + patch.x) as usize, patch.width as usize);
                     alpha[start..][..width].fill(255);
-                    let values = &mut values[start * bands..][..width * bands];
-                    for results in &results {
-                        let results = results[..width].iter();
-                        are_usable &= results.fold(true, |all, &own| all & is_usable(own, range));
+                    for band in (0..BANDS).filter(|_| form.missing.can_occur(form.sample)) {
+                        let results = words[..width].iter().map(|&word| sample::<T>(word, band));
+                        are_usable &= results.fold(true, |all, own| all & is_usable(own, range));
                     }
-                    if bands == BANDS {
-                        for (x, pixel) in
-                            values.as_chunks_mut::<BANDS>().0.iter_mut().enumerate().take(ROW)
-                        {
-                            *pixel = std::array::from_fn(|band| results[band][x]);
-                        }
+                    let (len, pixel_bytes) = (BANDS * size_of::<T>(), form.pixel_bytes());
+                    let row = &mut values[start * pixel_bytes..][..width * pixel_bytes];
+                    let put = |(out, word): (&mut [u8], &u32)| {
+                        out[..len].copy_from_slice(&word.to_le_bytes()[..len]);
+                    };
+                    if pixel_bytes == len {
+                        row.chunks_exact_mut(len).zip(&words).for_each(put);
                     } else {
-                        for (x, pixel) in values.chunks_exact_mut(bands).enumerate().take(ROW) {
-                            (0..BANDS).for_each(|band| pixel[first_band + band] = results[band][x]);
-                        }
+                        row[first_band * size_of::<T>()..]
+                            .chunks_mut(pixel_bytes)
+                            .zip(&words)
+                            .for_each(put);
                     }
                 }
                 are_usable.then_some(())
@@ -199,27 +200,12 @@ impl Solid<'_> {
         )
     }
 
-    /// Each axis's weights, and where each pixel's first tap is. A word can be read at every tap.
+    /// Moves back starts past the end of a narrow patch, so that a word can be read at every tap.
     #[inline(always)]
-    fn taps<const TAPS: usize>(
-        &self,
-        source: &[u8],
-        positions: &Positions,
-    ) -> ([[Row<f32>; TAPS]; 2], Row<u32>) {
-        let (mut weights, mut starts) = ([[[0.0; ROW]; TAPS]; 2], [0_u32; ROW]);
-        for (axis, origin) in [self.window.left, self.window.top].into_iter().enumerate() {
-            let (kernel, fractions) = (&self.axes[axis], positions.fractions(axis));
-            for (tap, weights) in weights[axis][..kernel.taps].iter_mut().enumerate() {
-                kernel.weigh(tap, &fractions, weights);
-            }
-            let (place, stride) = ((&positions.pixels[axis], &fractions), self.strides()[axis]);
-            kernel.add_first_taps(place, (origin, stride as u32), &mut starts);
-        }
-        // Starts past the end of a narrow patch may lie anywhere.
+    fn confine(&self, source: &[u8], starts: &mut Row<u32>) {
         let [across, down] = [0, 1].map(|axis| (self.axes[axis].taps - 1) * self.strides()[axis]);
         let last = source[across + down + WORD..].len() as u32;
         starts.iter_mut().for_each(|start| *start = last.min(*start));
-        (weights, starts)
     }
 
     fn strides(&self) -> [usize; 2] {
@@ -227,14 +213,24 @@ impl Solid<'_> {
         [pixel_bytes, pixel_bytes * self.window.width]
     }
 
+    /// A row of results, with each pixel's bands in one word.
     #[inline(always)]
     fn convolve<T: Sample, S: Sum, const BANDS: usize>(
         &self,
         source: &[u8],
         positions: &Positions,
-    ) -> [Row<T>; BANDS] {
-        let ((weights, starts), strides) =
-            (self.taps::<MOST_TAPS>(source, positions), self.strides());
+    ) -> Row<u32> {
+        let (mut weights, mut starts) = ([[[0.0; ROW]; MOST_TAPS]; 2], [0_u32; ROW]);
+        let strides = self.strides();
+        for (axis, origin) in [self.window.left, self.window.top].into_iter().enumerate() {
+            let (kernel, fractions) = (&self.axes[axis], positions.fractions(axis));
+            for (tap, weights) in weights[axis][..kernel.taps].iter_mut().enumerate() {
+                kernel.weigh(tap, &fractions, weights);
+            }
+            let place = (&positions.pixels[axis], &fractions);
+            kernel.add_first_taps(place, (origin, strides[axis] as u32), &mut starts);
+        }
+        self.confine(source, &mut starts);
         let (across, down) = (&weights[0][..self.axes[0].taps], &weights[1][..self.axes[1].taps]);
         let (zero, mut words) = ([S::default(); ROW], [0; ROW]);
         let (mut totals, mut row_weight, mut total_weight) = ([zero; BANDS], zero, zero);
@@ -245,11 +241,12 @@ impl Solid<'_> {
             let mut sums = [zero; BANDS];
             for (column, weights) in across.iter().enumerate() {
                 let tap = &source[row * strides[1] + column * strides[0]..];
-                // SAFETY: `taps` made the starts.
+                // SAFETY: the starts are confined.
                 unsafe { gather([tap], &starts, std::array::from_mut(&mut words)) };
                 for (band, sums) in sums.iter_mut().enumerate() {
                     for x in 0..ROW {
-                        sums[x] = sums[x] + sample::<T, S>(words[x], band) * S::from(weights[x]);
+                        let value = S::from_f64(sample::<T>(words[x], band).to_f64());
+                        sums[x] = sums[x] + value * S::from(weights[x]);
                     }
                 }
             }
@@ -259,34 +256,46 @@ impl Solid<'_> {
                 (0..ROW).for_each(|x| totals[x] = totals[x] + sums[x] * S::from(row_weights[x]));
             }
         }
-        let mut results = [[T::from_low_bytes(0); ROW]; BANDS];
-        for (results, totals) in results.iter_mut().zip(&totals) {
-            (0..ROW).for_each(|x| results[x] = round(totals[x] / total_weight[x]));
+        let mut results = [0; ROW];
+        for (band, totals) in totals.iter().enumerate() {
+            for x in 0..ROW {
+                let result: T = round(totals[x] / total_weight[x]);
+                results[x] |= (result.to_low_bytes() as u32) << (8 * size_of::<T>() * band);
+            }
         }
         results
     }
 
-    /// The same for two taps each way over integers, where all sums stay in registers.
+    /// The same for plain bilinear over narrow integers, whose weights need no adding up.
     #[inline(always)]
     fn interpolate<T: Sample, const BANDS: usize>(
         &self,
         source: &[u8],
-        positions: &Positions,
-    ) -> [Row<T>; BANDS] {
-        let ([[left, right], [upper, lower]], starts) = self.taps(source, positions);
-        let ([across, down], mut words) = (self.strides(), [[0; ROW]; 4]);
+        Positions { fixed: [columns, rows], .. }: &Positions,
+    ) -> Row<u32> {
+        let [across, down] = self.strides();
+        let [left, top] = [self.window.left, self.window.top].map(|own| (own << 32) + (1 << 31));
+        let (mut starts, mut rights, mut lowers) = ([0; ROW], [0.0; ROW], [0.0; ROW]);
+        for x in 0..ROW {
+            let (column, row) = (columns[x].wrapping_sub(left), rows[x].wrapping_sub(top));
+            let offset = |fixed: i64, stride| ((fixed >> 32) as u32).wrapping_mul(stride as u32);
+            starts[x] = offset(column, across).wrapping_add(offset(row, down));
+            (rights[x], lowers[x]) = (fraction_of(column), fraction_of(row));
+        }
+        self.confine(source, &mut starts);
         let taps = [source, &source[across..], &source[down..], &source[down + across..]];
-        // SAFETY: `taps` made the starts.
+        let (mut words, mut results) = ([[0; ROW]; 4], [0; ROW]);
+        // SAFETY: the starts are confined.
         unsafe { gather(taps, &starts, &mut words) };
-        let mut results = [[T::from_low_bytes(0); ROW]; BANDS];
-        for (band, results) in results.iter_mut().enumerate() {
-            for x in 0..ROW {
-                let value = |tap: usize| sample::<T, f32>(words[tap][x], band);
-                let above = value(0) * left[x] + value(1) * right[x];
-                let below = value(2) * left[x] + value(3) * right[x];
-                let row_weight = left[x] + right[x];
-                let weight = row_weight * upper[x] + row_weight * lower[x];
-                results[x] = round_narrow((above * upper[x] + below * lower[x]) / weight);
+        let bits = 8 * size_of::<T>();
+        for x in 0..ROW {
+            let (right, lower) = (rights[x], lowers[x]);
+            for band in 0..BANDS {
+                let value = |tap: usize| sample::<T>(words[tap][x], band).to_f64() as f32;
+                let above = value(0) * (1.0 - right) + value(1) * right;
+                let below = value(2) * (1.0 - right) + value(3) * right;
+                let result = round_narrow(above * (1.0 - lower) + below * lower);
+                results[x] |= (result & u32::MAX >> (32 - bits)) << (bits * band);
             }
         }
         results
@@ -294,17 +303,16 @@ impl Solid<'_> {
 }
 
 #[inline(always)]
-fn sample<T: Sample, S: Sum>(word: u32, band: usize) -> S {
-    S::from_f64(T::from_low_bytes((word >> (8 * size_of::<T>() * band)).into()).to_f64())
+fn sample<T: Sample>(word: u32, band: usize) -> T {
+    T::from_low_bytes((word >> (8 * size_of::<T>() * band)).into())
 }
 
-/// As [`round`], for a mean of narrow integers, with no detour through `f64`.
+/// As [`round`], for a mean of narrow integers, with no detour through `f64`. Only the low bits count.
 #[inline(always)]
-fn round_narrow<T: Sample>(mean: f32) -> T {
+fn round_narrow(mean: f32) -> u32 {
     let whole = mean.floor();
-    let rounded = if mean - whole >= 0.5 { whole + 1.0 } else { whole };
     // Adding this leaves a small whole number in the low bits.
-    T::from_low_bytes((rounded + 12_582_912.0).to_bits().into())
+    (whole + 12_582_912.0).to_bits() + u32::from(mean - whole >= 0.5)
 }
 
 /// # Safety

@@ -71,7 +71,7 @@ __device__ bool locate(const WarpJob &job, const Patch &patch, u32 x, u32 y, Pos
     const i64 fixed = left + ((right - left) >> shift) * (x & within);
     if (u64(fixed) >= u64(job.extent[axis])) return false;
     position.pixel[axis] = u32(fixed >> 32);
-    position.fraction[axis] = float(u32(fixed) >> 8) * (1.0F / (1 << 24));
+    position.fraction[axis] = float(u32(fixed) >> 9) * (1.0F / (1 << 23));
   }
   return true;
 }
@@ -307,7 +307,6 @@ __device__ bool interpolate(const WarpJob &job, const Patch &patch, const Positi
   const float right = across.weight(1);
   const float upper = down.weight(0);
   const float lower = down.weight(1);
-  const float weight = (left + right) * upper + (left + right) * lower;
   bool is_whole = corner.found;
   for (u32 band = 0; band < job.out.bands && is_whole; ++band) {
     const Channel channel = job.channels[band];
@@ -321,7 +320,7 @@ __device__ bool interpolate(const WarpJob &job, const Patch &patch, const Positi
     };
     const float above = tap(0) * left + tap(1) * right;
     const float below = tap(job.grid.block_width) * left + tap(job.grid.block_width + 1) * right;
-    const float mean = (above * upper + below * lower) / weight;
+    const float mean = above * upper + below * lower;
     const T result = T(i32(floorf(mean)) + (mean - floorf(mean) >= 0.5F ? 1 : 0));
     is_whole &= !is_missing(result, job.out.missing);
     values[band] = result;
