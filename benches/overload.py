@@ -17,14 +17,14 @@ def measure_overload(
 ) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    # The cache holds the tile that is asked for as a hit, and few of the others.
-    flags = ["--backend", "cpu", "--tile-cache", "8MiB", "--max-queue", "256"]
+    # The flood's tiles are slow to make, so they do not push the hit out of the cache.
+    flags = ["--backend", "cpu", "--tile-cache", "64MiB", "--max-queue", "256"]
     with tilery(binaries / "tilery", scene, work / "data", *flags) as server:
         hit = server.template.replace("%s", names[0])
         due, times = server.get(hit), {hit: list[float](), "/healthz": list[float]()}
         command: list[str | Path] = ["wrk", "-t1", f"-c{CLIENTS}", f"-d{SECONDS}s"]
         command += ["-s", HERE / "tiles.lua", f"http://127.0.0.1:{server.port}", "--"]
-        command += [write_list(work / "0.tiles", names[1:]), server.template]
+        command += [write_list(work / "0.tiles", names[1:]), server.template + "resampling=lanczos"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as flood:
             while flood.poll() is None:
                 for path, own in times.items():

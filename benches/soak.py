@@ -23,7 +23,7 @@ CACHES_MIB = {"tile_cache": 16, "block_cache": 8, "geometry_cache": 8}
 BUDGETS_MIB = CACHES_MIB | {"max_vector_memory": 64, "max_overlay_memory": 128}
 BEYOND_BUDGETS_MIB = 256
 # What docs/benchmarks.md states.
-CUDA_MIB = 796
+CUDA_MIB = 914
 # How much more memory counts as flat. In under a minute the allocator has not yet settled.
 DRIFT_MIB, EARLY_DRIFT_MIB = 24, 96
 SAMPLES = 120
