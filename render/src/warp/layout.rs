@@ -33,6 +33,13 @@ shared_struct! {
     }
 }
 
+impl Channel {
+    /// Whether the other lies right behind it, for samples of `size` bytes.
+    pub(super) fn precedes(self, other: Self, size: usize) -> bool {
+        self.table == other.table && self.offset + size as u32 == other.offset
+    }
+}
+
 /// How to find any sample that a warp needs.
 #[derive(Debug)]
 pub(super) struct Layout {
@@ -104,8 +111,7 @@ fn areas_read(mesh: &Mesh, resampling: Resampling, size: [u32; 2]) -> Vec<Area> 
         let mut add = |corners: &[Node]| {
             let span = |axis: usize| {
                 let values = || corners.iter().map(|node| node[axis]);
-                // Interpolation rounds down, by far less than this.
-                let (low, high) = (values().min()? - (1 << 10), values().max()?);
+                let (low, high) = (values().min()? - mesh::ROUNDING, values().max()?);
                 let pixels = [(low >> 32) - margin[axis], (high >> 32) + margin[axis]];
                 (high >= 0 && low < mesh.extent[axis])
                     .then(|| pixels.map(|pixel| pixel.clamp(0, i64::from(size[axis]) - 1) as u32))

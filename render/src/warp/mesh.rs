@@ -14,6 +14,8 @@ const FARTHEST: f64 = (1 << 29) as f64;
 const ONE: f64 = (1_u64 << 32) as f64;
 /// Pushes a centre that lies on a pixel's edge clear of it, so rounding never picks the side.
 const EDGE_BIAS: f64 = 1e-6;
+/// More than interpolating the mesh rounds down by, in its fixed point.
+pub(super) const ROUNDING: i64 = 1 << 10;
 const NOWHERE: Node = [-1 << 61; 2];
 /// With no more pixels than this under the raster, projecting each is cheaper than fitting.
 const FEW_PIXELS: u32 = 64;
@@ -130,6 +132,16 @@ impl Mesh {
             Patch::EMPTY => &[],
             first => &self.nodes[first as usize..][..patch.nodes_across() * patch.nodes_down()],
         }
+    }
+
+    /// The least and greatest position of a patch along each axis, if it is wholly on the raster.
+    pub(super) fn span_inside(&self, patch: &Patch) -> Option<[[i64; 2]; 2]> {
+        let span = |axis: usize| {
+            let nodes = self.nodes_of(patch).iter().map(|node| node[axis]);
+            let (low, high) = (nodes.clone().min()? - ROUNDING, nodes.max()?);
+            (low >= 0 && high < self.extent[axis]).then_some([low, high])
+        };
+        Some([span(0)?, span(1)?])
     }
 
     /// Whether every output pixel lies on the raster.

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use tilery_decode::{Sample, SampleType, with_sample_type};
 
-use super::Patch;
 use super::layout::{BlockGrid, Channel};
 use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
+use super::{Patch, Warp};
 use crate::Picture;
 use tilery_picture::{prefetch, vectorised};
 
@@ -19,6 +19,9 @@ pub(super) fn run(reader: &Reader<'_>, patch: &Patch, out: &mut Picture) -> bool
     if patch.first_node == Patch::EMPTY {
         starts.for_each(|(_, start)| alpha[start..][..width].fill(0));
         return false;
+    }
+    if copy_from_one_block(reader, patch, values, alpha).is_some() {
+        return true;
     }
     let (layout, mut positions, mut whole) = (&reader.warp.layout, Positions::new(), true);
     vectorised(
@@ -52,6 +55,64 @@ pub(super) fn run(reader: &Reader<'_>, patch: &Patch, out: &mut Picture) -> bool
         },
     );
     whole
+}
+
+/// The commonest case: the patch lies in one block, with no gaps, and its bands are neighbours there.
+fn copy_from_one_block(
+    reader: &Reader<'_>,
+    patch: &Patch,
+    values: &mut [u8],
+    alpha: &mut [u8],
+) -> Option<()> {
+    let Warp { mesh, layout, form, .. } = reader.warp;
+    let [[left, right], [top, bottom]] =
+        mesh.span_inside(patch)?.map(|ends| ends.map(|end| (end >> 32) as u32));
+    let cell = Cell::under(&layout.grid, left, top).filter(|cell| cell.holds(right, bottom))?;
+    let are_neighbours = |pair: &[Channel]| pair[0].precedes(pair[1], form.sample.bytes());
+    if layout.has_coverage() || !layout.channels.windows(2).all(are_neighbours) {
+        return None;
+    }
+    let copy_rows = match form.pixel_bytes() {
+        1 => copy_rows::<1>,
+        2 => copy_rows::<2>,
+        3 => copy_rows::<3>,
+        4 => copy_rows::<4>,
+        _ => return None,
+    };
+    copy_rows(reader, patch, (&cell, reader.bytes(&cell, layout.channels[0])?), values, alpha);
+    Some(())
+}
+
+fn copy_rows<const LEN: usize>(
+    reader: &Reader<'_>,
+    patch: &Patch,
+    (cell, block): (&Cell, &[u8]),
+    values: &mut [u8],
+    alpha: &mut [u8],
+) {
+    let (pixels, width) = (values.as_chunks_mut::<LEN>().0, patch.width as usize);
+    let (mut positions, mut offsets, last) =
+        (Positions::new(), [0; ROW], block[LEN..].len() as u32);
+    vectorised(
+        #[inline(always)]
+        || {
+            for y in 0..patch.height {
+                reader.interpolate(patch, y, &mut positions);
+                for (x, offset) in offsets.iter_mut().enumerate() {
+                    let [column, row] = [0, 1].map(|axis| (positions.fixed[axis][x] >> 32) as u32);
+                    *offset = cell.offset(column, row).min(last);
+                }
+                prefetch_below(block, cell, &offsets[..width]);
+                let start = ((patch.y + y) * reader.warp.form.width + patch.x) as usize;
+                for (pixel, &offset) in pixels[start..][..width].iter_mut().zip(&offsets) {
+                    // SAFETY: the offset is at most `last`, so the pixel lies within the block.
+                    *pixel =
+                        unsafe { block.as_ptr().add(offset as usize).cast::<[u8; LEN]>().read() };
+                }
+                alpha[start..][..width].fill(255);
+            }
+        },
+    );
 }
 
 /// Splits a row of positions into runs that lie in one block.
@@ -111,9 +172,7 @@ fn copy_run(
     let (layout, form) = (&reader.warp.layout, &reader.warp.form);
     let (size, stride, mut place) = (form.sample.bytes(), form.pixel_bytes(), 0);
     // Bands that are neighbours in the block are copied as one.
-    for span in
-        layout.channels.chunk_by(|a, b| a.table == b.table && a.offset + size as u32 == b.offset)
-    {
+    for span in layout.channels.chunk_by(|a, b| a.precedes(*b, size)) {
         let (block, len) = (reader.bytes(cell, span[0])?, span.len() * size);
         prefetch_below(block, cell, offsets);
         match len {

@@ -19,8 +19,6 @@ const WORD: usize = 4;
 const MOST_TAPS: usize = 4;
 /// A larger window would not stay in the cache.
 const MOST_BYTES: usize = 256 << 10;
-/// More than interpolating the mesh rounds down by, in its fixed point.
-const ROUNDING: i64 = 1 << 10;
 
 type Row<T> = [T; ROW];
 
@@ -53,14 +51,12 @@ pub(super) fn run(
 
 /// All that the patch's taps can reach, if that is small and wholly on the raster.
 fn window(reader: &Reader<'_>, patch: &Patch, axes: &[Axis; 2]) -> Option<Window> {
-    let (mesh, layout) = (&reader.warp.mesh, &reader.warp.layout);
+    let (spans, layout) = (reader.warp.mesh.span_inside(patch)?, &reader.warp.layout);
     let span = |axis: usize| {
-        let (kernel, nodes) = (&axes[axis], mesh.nodes_of(patch).iter().map(|node| node[axis]));
-        let (low, high) = (nodes.clone().min()? - ROUNDING, nodes.max()?);
+        let (kernel, [low, high]) = (&axes[axis], spans[axis]);
         let start = (low >> 32) + kernel.first_tap(0.0) as i64;
         let end = (high >> 32) + kernel.first_tap(1.0) as i64 + kernel.taps as i64;
-        let is_inside =
-            start.min(low) >= 0 && end <= layout.size[axis].into() && high < mesh.extent[axis];
+        let is_inside = start >= 0 && end <= layout.size[axis].into();
         (is_inside && kernel.taps <= MOST_TAPS).then_some((start, (end - start) as usize))
     };
     let ((left, width), (top, height)) = (span(0)?, span(1)?);
