@@ -121,3 +121,17 @@ def test_a_point_follows_the_styles_of_a_saved_stack(server, served):
     assert stack.get(place).json()["layers"][raster.name]["values"] == [2]
     asked = stack.get(place, **{f"{raster.name}.bidx": 2})
     assert asked.json()["layers"][raster.name]["values"] == [1]
+
+
+def test_the_bounds_of_a_stack_follow_its_own_saved_style(server):
+    plot = server.send(geojson([box(0, 0, 1, 1)], crs=None))
+    union = server.define({"type": "Overlay", "op": "union", "left": plot.name, "right": plot.name})
+    stack = server.define({"type": "Stack", "layers": [plot.name, union.name]})
+
+    def west(**query):
+        return stack.get("/tilejson.json", **query).json()["bounds"][0]
+
+    widened = west(right_buffer=50_000)
+    assert west() == pytest.approx(0, abs=1e-6) and widened < -0.4
+    server.ask("PUT", f"{stack.path}/style", json={"right_buffer": 50_000})
+    assert west() == widened

@@ -9,7 +9,7 @@ use tilery_vector::PathKind;
 use super::description::{fields, overlay_fields, particulars, width};
 use super::{Data, Layer, Overlay, Vectors};
 use crate::frame::box_in;
-use crate::style::Parameters;
+use crate::style::{Parameters, members_parameters};
 use crate::{Engine, Error, Format, Query, Region};
 
 /// Features have no resolution, so their tiles are offered at least as deep as houses show.
@@ -160,12 +160,8 @@ impl Layer {
         let Data::Stack(members) = &self.data else {
             return Ok(vec![(self, Parameters::from_query(query)?.over(&self.style))]);
         };
-        let mut parts = Vec::new();
-        for member in &**members {
-            let given = Parameters::from_query(Query(&query.for_member(&member.layer)))?;
-            parts.push((&*member.layer, given.over(&member.style).over(&member.layer.style)));
-        }
-        Ok(parts)
+        let parts = members_parameters(self, members, query)?.into_iter();
+        Ok(parts.map(|(layer, given)| (layer, given.over(&layer.style))).collect())
     }
 
     fn credits(&self) -> Vec<&str> {
