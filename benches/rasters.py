@@ -9,6 +9,7 @@ from pathlib import Path
 
 from backends import what_ran
 from report import Report, agreement, timed
+from scene import SceneBench
 from servers import CONNECTIONS, CORES, Server, load, median_load, tilery, titilers, write_list
 
 CHECKED_TILES = 100
@@ -32,17 +33,7 @@ class Peer:
     tiles: list[bytes]
 
 
-@dataclass
-class RasterBench:
-    """One run's inputs."""
-
-    report: Report
-    binaries: Path
-    scene: Path
-    names: list[str]
-    work: Path
-    seconds: int
-
+class RasterBench(SceneBench):
     def run(self, has_gpu: bool) -> None:
         peer = self.measure_peer()
         cpu_tiles = self.measure_warm("cpu", peer)

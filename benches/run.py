@@ -64,7 +64,7 @@ def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> 
         case "overlay":
             measure_overlay(*common, args.inputs / "UScounties.shp", work, args.gpu)
         case "seed":
-            SeedBench(*common, *scene_of(args), work).run(args.gpu)
+            SeedBench(*common, *scene_of(args), *timing).run(args.gpu)
 
 
 def main() -> int:

@@ -8,6 +8,7 @@ UTM 33N, 10 m, 512-pixel blocks, predictor 2, averaged overviews.
 import json
 import random
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,23 @@ import rasterio
 from numpy.typing import NDArray
 from rasterio.transform import from_origin
 from rasterio.warp import transform_bounds
+from report import Report
 
 CRS = "EPSG:32633"
 WEST, NORTH, METRES = 340_000, 5_400_000, 10
 ZOOMS = (13, 14)
+
+
+@dataclass
+class SceneBench:
+    """One run's inputs. `names` are tiles that lie wholly inside the scene."""
+
+    report: Report
+    binaries: Path
+    scene: Path
+    names: list[str]
+    work: Path
+    seconds: int
 
 
 def write_scene(blue_marble: Path, folder: Path, size: int, codec: str) -> Path:

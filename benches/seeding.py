@@ -12,11 +12,11 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from backends import gpu_busy
-from report import Report, agreement
+from report import agreement
+from scene import SceneBench
 from servers import ROUNDS, tilery
 
 CHECKED_TILES = 100
@@ -89,16 +89,7 @@ def timed_run(command: list[str | Path], out: Path, env: dict[str, str]) -> tupl
     return time.perf_counter() - started, said
 
 
-@dataclass
-class SeedBench:
-    """One run's inputs. `names` are tiles that lie wholly inside the scene."""
-
-    report: Report
-    binaries: Path
-    scene: Path
-    names: list[str]
-    work: Path
-
+class SeedBench(SceneBench):
     def run(self, has_gpu: bool) -> None:
         in_memory = MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > ROOM_NEEDED
         with tempfile.TemporaryDirectory(dir=MEMORY if in_memory else self.work) as folder:

@@ -6,12 +6,12 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import rasterio
 from backends import what_ran
-from report import Report, agreement
+from report import agreement
+from scene import SceneBench
 from servers import CONNECTIONS, Server, load, median_load, start, tilery, write_list
 
 CHECKED_TILES = 20
@@ -22,17 +22,7 @@ BURSTS = 21
 BLOCK_SHARE = 0.3125
 
 
-@dataclass
-class TrafficBench:
-    """One run's inputs."""
-
-    report: Report
-    binaries: Path
-    scene: Path
-    names: list[str]
-    work: Path
-    seconds: int
-
+class TrafficBench(SceneBench):
     def run(self, has_gpu: bool) -> None:
         due = self.measure_hits()
         for backend in ["cpu", "auto"] if has_gpu else ["cpu"]:
