@@ -1,11 +1,16 @@
 //! TIFF's byte order and predictors, on the CPU. `device/restore.cu` is the twin.
 
 use std::num::Wrapping;
-use std::ops::{AddAssign, SubAssign};
+use std::ops::{Add, Sub};
 
 use bytemuck::Pod;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x16, u16x8, u32x4, u64x2};
 
-use crate::{Image, SampleType};
+use crate::{HostBlock, Image, SampleType};
+
+/// The bytes of a vector.
+const LANES: usize = 16;
 
 /// How samples are differenced before compression. The numbers are TIFF's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,22 +35,23 @@ impl Predictor {
 
     /// Differences rows of `row_bytes` in place. They must be aligned for `sample`.
     pub fn apply(self, rows: &mut [u8], row_bytes: usize, sample: SampleType, bands: usize) {
-        let mut planes = Vec::new();
+        if self == Self::None {
+            return;
+        }
+        let mut copy = HostBlock::zeroed(row_bytes);
+        let (copy, size) = (copy.bytes_mut(), sample.bytes());
         for row in rows.chunks_exact_mut(row_bytes) {
-            match (self, sample.bytes()) {
-                (Self::None, _) => {}
-                (Self::Horizontal, 1) => difference::<u8>(row, bands),
-                (Self::Horizontal, 2) => difference::<u16>(row, bands),
-                (Self::Horizontal, 4) => difference::<u32>(row, bands),
-                (Self::Horizontal, _) => difference::<u64>(row, bands),
-                (Self::FloatingPoint, size) => {
-                    planes.clear();
-                    for byte in (0..size).rev() {
-                        planes.extend(row.chunks_exact(size).map(|sample| sample[byte]));
-                    }
-                    row.copy_from_slice(&planes);
-                    difference::<u8>(row, bands);
-                }
+            match (self, size) {
+                (Self::FloatingPoint, 2) => split_planes::<2>(row, copy),
+                (Self::FloatingPoint, 4) => split_planes::<4>(row, copy),
+                (Self::FloatingPoint, 8) => split_planes::<8>(row, copy),
+                _ => copy.copy_from_slice(row),
+            }
+            match (self, size) {
+                (Self::Horizontal, 2) => difference::<u16>(copy, bands, row),
+                (Self::Horizontal, 4) => difference::<u32>(copy, bands, row),
+                (Self::Horizontal, 8) => difference::<u64>(copy, bands, row),
+                _ => difference::<u8>(copy, bands, row),
             }
         }
     }
@@ -63,26 +69,20 @@ impl Predictor {
         if big_endian && size > 1 && self != Self::FloatingPoint {
             rows.chunks_exact_mut(size).for_each(<[u8]>::reverse);
         }
-        let mut planes = Vec::new();
-        for row in rows.chunks_exact_mut(row_bytes) {
-            match (self, size) {
-                (Self::None, _) => return,
-                (Self::Horizontal, 1) => accumulate::<u8>(row, bands),
-                (Self::Horizontal, 2) => accumulate::<u16>(row, bands),
-                (Self::Horizontal, 4) => accumulate::<u32>(row, bands),
-                (Self::Horizontal, _) => accumulate::<u64>(row, bands),
-                (Self::FloatingPoint, _) => {
-                    accumulate::<u8>(row, bands);
-                    planes.clear();
-                    planes.extend_from_slice(row);
-                    for (plane, byte) in planes.chunks_exact(row_bytes / size).zip((0..size).rev())
-                    {
-                        row.chunks_exact_mut(size)
-                            .zip(plane)
-                            .for_each(|(sample, &value)| sample[byte] = value);
-                    }
-                }
-            }
+        let shape = (row_bytes, bands);
+        dispatch!(Level::new(), simd => match (self, size) {
+            (Self::None, _) => {}
+            (Self::Horizontal, 2) => accumulate::<_, u16, u16x8<_>>(simd, rows, shape),
+            (Self::Horizontal, 4) => accumulate::<_, u32, u32x4<_>>(simd, rows, shape),
+            (Self::Horizontal, 8) => accumulate::<_, u64, u64x2<_>>(simd, rows, shape),
+            _ => accumulate::<_, u8, u8x16<_>>(simd, rows, shape),
+        });
+        match (self, size) {
+            (Self::FloatingPoint, 2) => join_planes::<2>(rows, row_bytes),
+            (Self::FloatingPoint, 3) => join_planes::<3>(rows, row_bytes),
+            (Self::FloatingPoint, 4) => join_planes::<4>(rows, row_bytes),
+            (Self::FloatingPoint, 8) => join_planes::<8>(rows, row_bytes),
+            _ => {}
         }
     }
 }
@@ -95,42 +95,97 @@ impl Image {
     }
 }
 
-fn difference<T: Pod>(row: &mut [u8], bands: usize)
+fn difference<T: Pod>(row: &[u8], bands: usize, out: &mut [u8])
 where
-    Wrapping<T>: SubAssign,
+    Wrapping<T>: Sub<Output = Wrapping<T>>,
 {
-    let row: &mut [Wrapping<T>] = bytemuck::cast_slice_mut(row);
-    for index in (bands..row.len()).rev() {
-        let before = row[index - bands];
-        row[index] -= before;
+    let row: &[Wrapping<T>] = bytemuck::cast_slice(row);
+    let (first, rest) = bytemuck::cast_slice_mut(out).split_at_mut(bands);
+    first.copy_from_slice(&row[..bands]);
+    for ((out, &value), &before) in rest.iter_mut().zip(&row[bands..]).zip(row) {
+        *out = value - before;
     }
 }
 
-fn accumulate<T: Pod>(row: &mut [u8], bands: usize)
+/// Running sums of each band along each row, of samples `T` that `V` is a vector of.
+///
+/// A vector adds itself moved by one pixel, by two, by four and by eight, and then the pixel before it.
+#[inline(always)]
+fn accumulate<S, T, V>(simd: S, rows: &mut [u8], (row_bytes, bands): (usize, usize))
 where
-    Wrapping<T>: AddAssign,
+    S: Simd,
+    T: Pod,
+    V: Bytes<Bytes = u8x16<S>> + Add<Output = V>,
+    Wrapping<T>: Add<Output = Wrapping<T>>,
 {
-    let row: &mut [Wrapping<T>] = bytemuck::cast_slice_mut(row);
-    match bands {
-        1 => accumulate_in_registers::<_, 1>(row),
-        2 => accumulate_in_registers::<_, 2>(row),
-        3 => accumulate_in_registers::<_, 3>(row),
-        4 => accumulate_in_registers::<_, 4>(row),
-        _ => {
-            for index in bands..row.len() {
-                let before = row[index - bands];
-                row[index] += before;
+    let pixel = bands * size_of::<T>();
+    // A place beyond the vector reads zero.
+    let moved = |by: usize| std::array::from_fn(|at| at.checked_sub(by).unwrap_or(LANES) as u8);
+    let moves: [u8x16<S>; 4] = [1, 2, 4, 8].map(|pixels| moved(pixels * pixel).simd_into(simd));
+    let last_pixel = std::array::from_fn(|at| (LANES.saturating_sub(pixel) + at % pixel) as u8);
+    let last_pixel: u8x16<S> = last_pixel.simd_into(simd);
+    let in_vectors = if pixel <= LANES { row_bytes / LANES * LANES } else { 0 };
+    for row in rows.chunks_exact_mut(row_bytes) {
+        let mut before = u8x16::splat(simd, 0);
+        for bytes in row[..in_vectors].as_chunks_mut::<LANES>().0 {
+            let mut sums: u8x16<S> = (*bytes).simd_into(simd);
+            for places in moves {
+                let earlier = sums.swizzle_dyn_precise(places);
+                sums = (V::from_bytes(sums) + V::from_bytes(earlier)).to_bytes();
             }
+            let carried = before.swizzle_dyn(last_pixel);
+            before = (V::from_bytes(sums) + V::from_bytes(carried)).to_bytes();
+            *bytes = before.into();
+        }
+        let row: &mut [Wrapping<T>] = bytemuck::cast_slice_mut(row);
+        for index in bands.max(in_vectors / size_of::<T>())..row.len() {
+            row[index] = row[index] + row[index - bands];
         }
     }
 }
 
-fn accumulate_in_registers<T: Pod + AddAssign, const BANDS: usize>(row: &mut [T]) {
-    let mut sums = [T::zeroed(); BANDS];
-    for pixel in row.as_chunks_mut::<BANDS>().0 {
-        for (sum, sample) in sums.iter_mut().zip(pixel) {
-            *sum += *sample;
-            *sample = *sum;
+fn split_planes<const SIZE: usize>(row: &[u8], planes: &mut [u8]) {
+    let samples = row.as_chunks::<SIZE>().0;
+    for (plane, byte) in planes.chunks_exact_mut(samples.len()).zip((0..SIZE).rev()) {
+        plane.iter_mut().zip(samples).for_each(|(out, sample)| *out = sample[byte]);
+    }
+}
+
+fn join_planes<const SIZE: usize>(rows: &mut [u8], row_bytes: usize) {
+    let mut copy = vec![0; row_bytes];
+    for row in rows.chunks_exact_mut(row_bytes) {
+        copy.copy_from_slice(row);
+        let samples = row.as_chunks_mut::<SIZE>().0;
+        let count = samples.len();
+        let planes: [_; SIZE] =
+            std::array::from_fn(|byte| &copy[(SIZE - 1 - byte) * count..][..count]);
+        for index in 0..count {
+            samples[index] = std::array::from_fn(|byte| planes[byte][index]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn undoing_restores_rows_of_every_width_type_and_number_of_bands() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (sample, bands) in
+            SampleType::ALL.iter().flat_map(|&own| (1..20).map(move |n| (own, n)))
+        {
+            for predictor in [Predictor::Horizontal, Predictor::best_for(sample)] {
+                for width in [1, 2, 5, 16, 37] {
+                    let row_bytes = width * bands * sample.bytes();
+                    let mut rows = HostBlock::zeroed(3 * row_bytes);
+                    random.fill(rows.bytes_mut());
+                    let due = rows.bytes().to_vec();
+                    predictor.apply(rows.bytes_mut(), row_bytes, sample, bands);
+                    predictor.undo(rows.bytes_mut(), row_bytes, sample.bytes(), bands, false);
+                    assert_eq!(rows.bytes(), due, "{predictor:?} {sample:?} {bands} {width}");
+                }
+            }
         }
     }
 }

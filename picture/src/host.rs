@@ -1,6 +1,6 @@
 //! Pixels on the host.
 
-use tilery_decode::{Missing, Sample, SampleType, with_sample_type};
+use tilery_decode::{Missing, Sample, SampleType};
 
 /// The size and type of a [`Picture`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,34 +116,4 @@ pub fn grow<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
         buffer.resize(len, T::default());
     }
     &mut buffer[..len]
-}
-
-impl Picture {
-    /// Reads one band of the pixels from `first` on, with NaN for missing samples.
-    #[inline(always)]
-    pub fn load(&self, first: usize, band: usize, out: &mut [f64]) {
-        let bands = self.form.bands as usize;
-        with_sample_type!(self.form.sample, T => {
-            let range = self.form.missing.range::<T>();
-            let convert = |value: T| if value.is_missing(range) { f64::NAN } else { value.to_f64() };
-            let values = &self.values::<T>()[first * bands..][..out.len() * bands];
-            if bands == 1 {
-                out.iter_mut().zip(values).for_each(|(out, &value)| *out = convert(value));
-            } else {
-                out.iter_mut().zip(values.chunks_exact(bands)).for_each(|(out, pixel)| *out = convert(pixel[band]));
-            }
-        });
-    }
-
-    /// The inverse of [`Self::load`].
-    #[inline(always)]
-    pub fn store(&mut self, first: usize, band: usize, values: &[f64]) {
-        let (bands, fill) = (self.form.bands as usize, self.form.missing.fill);
-        with_sample_type!(self.form.sample, T => {
-            let pixels = self.parts_mut::<T>().0[first * bands..].chunks_exact_mut(bands);
-            for (pixel, &value) in pixels.zip(values) {
-                pixel[band] = if value.is_nan() { T::from_low_bytes(fill) } else { T::from_f64(value) };
-            }
-        });
-    }
 }

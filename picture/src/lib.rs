@@ -4,8 +4,11 @@
 
 mod device;
 mod host;
+mod numbers;
 mod simd;
+mod triples;
 
 pub use device::{DevicePicture, HEADER};
 pub use host::{Form, Picture, grow};
 pub use simd::{prefetch, vectorised};
+pub use triples::{pack_triples, unpack_triples};

@@ -3,6 +3,7 @@ use fearless_simd::{Level, Simd};
 
 /// Runs `work` compiled for AVX2 where the CPU has it. `work` and what it calls must be inlined.
 ///
+/// An array's `map` and a `for_each` with a long body often are not, so hot loops are plain `for`.
 /// Rust never fuses a multiply with an add, so the results are the same bits either way.
 #[inline(always)]
 pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {

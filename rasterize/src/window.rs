@@ -181,6 +181,24 @@ impl Window {
         found.map(|cell| (cell, dimensions))
     }
 
+    /// If each feature is a point that shows once at most, what gives a feature's pixel in the window.
+    #[inline(always)]
+    pub(crate) fn lone_pixels(
+        &self,
+        outlines: &Outlines,
+    ) -> Option<impl Fn(usize) -> Option<usize>> {
+        let (points, [width, height]) = (outlines.shapes.points(), self.size.map(f64::from));
+        (outlines.features.is_empty() && self.end_copy == self.first_copy + 1).then_some(
+            #[inline(always)]
+            move |feature: usize| {
+                let [x, y] = self.pixel(self.first_copy, points[feature]);
+                let (column, row) = (x.floor() - self.corner[0], y.floor() - self.corner[1]);
+                ((0.0..width).contains(&column) && (0.0..height).contains(&row))
+                    .then_some((row * width + column) as u32 as usize)
+            },
+        )
+    }
+
     /// Shows `sink` those edges of a feature's `dimensions` that can change `cell`.
     #[inline(always)]
     pub(crate) fn trace(

@@ -2,7 +2,7 @@
 
 use tilery_decode::SampleType;
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
-use tilery_picture::{DevicePicture, vectorised};
+use tilery_picture::{DevicePicture, pack_triples, unpack_triples, vectorised};
 
 use crate::{Form, Picture};
 
@@ -95,9 +95,7 @@ impl Combine {
                 let mut values = vec![0.0; to.form().pixels()];
                 to.parts_mut::<f64>().1.fill(255);
                 for (band, part) in parts.iter().enumerate() {
-                    part.load(0, 0, &mut values);
-                    let hidden = values.iter_mut().zip(part.alpha()).filter(|pixel| *pixel.1 == 0);
-                    hidden.for_each(|(value, _)| *value = f64::NAN);
+                    part.load_shown(0, 0, &mut values);
                     to.store(0, band, &values);
                 }
             }
@@ -156,7 +154,7 @@ fn lay(coats: &[Coat], parts: &[Picture], to: &mut Picture) {
     for (index, (out, out_alpha)) in strides.enumerate() {
         let pixels = index * STRIDE..index * STRIDE + out.len();
         // Red, green and blue, multiplied by alpha, and alpha.
-        let mut below = [[0.0; STRIDE]; 4];
+        let (mut below, mut words) = ([[0.0; STRIDE]; 4], [0; STRIDE]);
         for coat in coats {
             let (part, mut alpha) = (&parts[coat.part], [coat.opacity; STRIDE]);
             for (plane, flip) in [(Some(coat.part), 0), (coat.inside, 0), (coat.outside, 255)] {
@@ -166,34 +164,47 @@ fn lay(coats: &[Coat], parts: &[Picture], to: &mut Picture) {
                     .zip(shares)
                     .for_each(|(own, share)| *own *= f32::from(share ^ flip) * BYTE);
             }
-            let ([hides_own, hides_below, product], bands) =
-                (coat.blend.weights(), part.form().bands as usize);
-            let values = &part.values::<u8>()[pixels.start * bands..pixels.end * bands];
-            for channel in 0..4 {
-                let mut own = alpha;
-                for (own, pixel) in
-                    own.iter_mut().zip(values.chunks_exact(bands)).filter(|_| channel < 3)
-                {
-                    *own *= f32::from(pixel[channel.min(bands - 1)]) * BYTE;
+            let values = part.values::<u8>();
+            if part.form().bands == 1 {
+                for (word, &grey) in words.iter_mut().zip(&values[pixels.clone()]) {
+                    *word = u32::from(grey) * 0x01_0101;
                 }
-                for at in 0..STRIDE {
-                    let under = below[channel][at];
-                    below[channel][at] = own[at] * (1.0 - hides_own * below[3][at])
-                        + under * (1.0 - hides_below * alpha[at])
-                        + product * own[at] * under;
+            } else {
+                unpack_triples(&values.as_chunks().0[pixels.clone()], &mut words);
+            }
+            let [hides_own, hides_below, product] = coat.blend.weights();
+            for at in 0..STRIDE {
+                let (keeps_own, keeps_below) =
+                    (1.0 - hides_own * below[3][at], 1.0 - hides_below * alpha[at]);
+                let mix = |own: f32, under: f32| {
+                    own * keeps_own + under * keeps_below + product * own * under
+                };
+                for (channel, below) in below[..3].iter_mut().enumerate() {
+                    let level = f32::from((words[at] >> (8 * channel)) as u8);
+                    below[at] = mix(alpha[at] * (level * BYTE), below[at]);
                 }
+                below[3][at] = mix(alpha[at], below[3][at]);
             }
         }
-        for (at, (out, out_alpha)) in out.iter_mut().zip(out_alpha).enumerate() {
-            let byte = |share: f32| (share * 255.0 + 0.5) as u8;
-            *out_alpha = byte(below[3][at]);
-            *out = if *out_alpha == 0 {
-                [0; 3]
-            } else {
-                [0, 1, 2].map(|own| byte(below[own][at] / below[3][at]))
-            };
+        for (at, word) in words.iter_mut().enumerate() {
+            let level = |channel: usize| byte(below[channel][at] / below[3][at]) << (8 * channel);
+            let (colour, alpha) = (level(0) | level(1) | level(2), byte(below[3][at]));
+            *word = if alpha == 0 { 0 } else { colour | alpha << 24 };
+        }
+        pack_triples(&words, out);
+        for (alpha, word) in out_alpha.iter_mut().zip(&words) {
+            *alpha = (word >> 24) as u8;
         }
     }
+}
+
+#[inline(always)]
+fn byte(share: f32) -> u32 {
+    let level = share * 255.0 + 0.5;
+    let level = if level > 0.0 { level } else { 0.0 };
+    let level = if level < 255.0 { level } else { 255.0 };
+    // SAFETY: it is from 0 to 255, never NaN. The checked cast does not vectorise.
+    unsafe { level.to_int_unchecked::<i32>() as u32 }
 }
 
 shared_struct! {

@@ -41,75 +41,70 @@ impl GroundSizes {
         }
         Self { across, sizes }
     }
+
+    /// The size in a row of pixels, at one of the columns where it is measured.
+    fn at(&self, column: usize, y: usize) -> [f64; 2] {
+        let (above, down) =
+            (y / STEP.1 * self.across + column, (y % STEP.1) as f64 / STEP.1 as f64);
+        [0, 1].map(|axis| mix(self.sizes[above][axis], self.sizes[above + self.across][axis], down))
+    }
 }
 
 pub(crate) fn run(ground: &GroundSizes, from: &Picture, to: &mut Picture, buffer: &mut Vec<f64>) {
     let (stride, width) = (from.form().width as usize, to.form().width as usize);
     let heights = grow(buffer, from.form().pixels());
+    from.load_shown(0, 0, heights);
     let (values, alpha) = to.parts_mut::<f64>();
-    vectorised(
-        #[inline(always)]
-        || {
-            from.load(0, 0, heights);
-            heights
-                .iter_mut()
-                .zip(from.alpha())
-                .for_each(|(height, &alpha)| *height = if alpha == 0 { f64::NAN } else { *height });
-            for (y, (values, alpha)) in values
-                .as_chunks_mut::<2>()
-                .0
-                .chunks_exact_mut(width)
-                .zip(alpha.chunks_exact_mut(width))
-                .enumerate()
-            {
-                let [above, level, below] =
-                    [0, 1, 2].map(|row| &heights[(y + row) * stride..][..width + 2]);
-                let (sizes, down) = (
-                    &ground.sizes[y / STEP.1 * ground.across..],
-                    (y % STEP.1) as f64 / STEP.1 as f64,
-                );
-                let size_at = |column: usize| {
-                    [0, 1].map(|axis| {
-                        mix(sizes[column][axis], sizes[column + ground.across][axis], down)
-                    })
-                };
-                for (column, values) in values.chunks_mut(STEP.0).enumerate() {
-                    let (left, right) = (size_at(column), size_at(column + 1));
-                    for (offset, value) in values.iter_mut().enumerate() {
-                        let x = column * STEP.0 + offset;
-                        let size = [0, 1].map(|axis| {
-                            mix(left[axis], right[axis], offset as f64 / STEP.0 as f64)
-                        });
-                        *value = horn(
-                            [above, level, below].map(|row| [row[x], row[x + 1], row[x + 2]]),
-                            size,
-                        );
-                    }
-                }
-                for ((alpha, &shown), value) in
-                    alpha.iter_mut().zip(&from.alpha()[(y + 1) * stride + 1..]).zip(values)
-                {
-                    *alpha = if value[0].is_nan() { 0 } else { shown };
-                }
-            }
-        },
-    );
+    let rows = values.as_chunks_mut::<2>().0.chunks_exact_mut(width).zip(alpha.chunks_mut(width));
+    for (y, (values, alpha)) in rows.enumerate() {
+        let spans = values.chunks_mut(STEP.0).zip(alpha.chunks_mut(STEP.0));
+        for (column, (values, alpha)) in spans.enumerate() {
+            let corner = y * stride + column * STEP.0;
+            let rows = [0, 1, 2].map(|row| &heights[corner + row * stride..]);
+            let sizes = [column, column + 1].map(|own| ground.at(own, y));
+            vectorised(
+                #[inline(always)]
+                || slopes(rows, sizes, &from.alpha()[corner + stride + 1..], (values, alpha)),
+            );
+        }
+    }
+}
+
+/// Up to a step's pixels of one row, from the heights around them and the sizes at each end.
+#[inline(always)]
+fn slopes(
+    [above, level, below]: [&[f64]; 3],
+    [left, right]: [[f64; 2]; 2],
+    shown: &[u8],
+    (values, alpha): (&mut [[f64; 2]], &mut [u8]),
+) {
+    let len = values.len().min(STEP.0);
+    let (above, level, below) = (&above[..len + 2], &level[..len + 2], &below[..len + 2]);
+    let (mut easts, mut norths) = ([0.0; STEP.0], [0.0; STEP.0]);
+    for x in 0..len {
+        // A missing neighbour takes the centre's height, as with `gdaldem -compute_edges`.
+        let centre = level[x + 1];
+        let known = |height: f64| if height.is_nan() { centre } else { height };
+        let (a, b, c) = (known(above[x]), known(above[x + 1]), known(above[x + 2]));
+        let (d, f) = (known(level[x]), known(level[x + 2]));
+        let (g, h, i) = (known(below[x]), known(below[x + 1]), known(below[x + 2]));
+        let share = f64::from(x as i32) / STEP.0 as f64;
+        let east = ((c + f + f + i) - (a + d + d + g)) / (8.0 * mix(left[0], right[0], share));
+        let north = ((a + b + b + c) - (g + h + h + i)) / (8.0 * mix(left[1], right[1], share));
+        let is_known = (centre + east + north).abs() < f64::INFINITY;
+        easts[x] = if is_known { east } else { f64::NAN };
+        norths[x] = if is_known { north } else { f64::NAN };
+    }
+    let (alpha, shown) = (&mut alpha[..len], &shown[..len]);
+    for x in 0..len {
+        values[x] = [easts[x], norths[x]];
+        alpha[x] = shown[x] & u8::from(easts[x].is_nan()).wrapping_sub(1);
+    }
 }
 
 #[inline(always)]
 fn mix(from: f64, to: f64, share: f64) -> f64 {
     from + (to - from) * share
-}
-
-/// A missing neighbour takes the centre's height, as with `gdaldem -compute_edges`.
-#[inline(always)]
-fn horn(window: [[f64; 3]; 3], size: [f64; 2]) -> [f64; 2] {
-    let centre = window[1][1];
-    let [[a, b, c], [d, _, f], [g, h, i]] =
-        window.map(|row| row.map(|height| if height.is_nan() { centre } else { height }));
-    let east = ((c + f + f + i) - (a + d + d + g)) / (8.0 * size[0]);
-    let north = ((a + b + b + c) - (g + h + h + i)) / (8.0 * size[1]);
-    if (centre + east + north).is_finite() { [east, north] } else { [f64::NAN; 2] }
 }
 
 shared_struct! {

@@ -133,12 +133,18 @@ impl Burn {
         vectorised(
             #[inline(always)]
             || {
+                let lone_pixel = window.lone_pixels(outlines);
                 for feature in (0..part.count(outlines)).map(|index| part.feature(index)) {
-                    let located = window.locate(outlines, feature);
-                    let Some((cell, _)) = located.filter(|_| self.value(feature).is_finite())
-                    else {
+                    if !self.value(feature).is_finite() {
                         continue;
-                    };
+                    }
+                    if let Some(lone_pixel) = &lone_pixel {
+                        if let Some(pixel) = lone_pixel(feature) {
+                            self.add(feature, pixel..pixel + 1, tallies, wide);
+                        }
+                        continue;
+                    }
+                    let Some((cell, _)) = window.locate(outlines, feature) else { continue };
                     let mut cover = Cover::new(cell, self.all_touched, &mut buffers.masks);
                     window.trace(outlines, (feature, POINTS | LINES | AREAS), &cell, &mut cover);
                     let first =
@@ -180,7 +186,9 @@ impl Burn {
             }
             Merge::Sum | Merge::Mean => {
                 for (limb, piece) in self.limbs().pieces(self.value(feature)) {
-                    wide[limb..].iter_mut().step_by(words).for_each(|word| *word += piece);
+                    for pixel in 0..tallies.len() {
+                        wide[pixel * words + limb] += piece;
+                    }
                 }
             }
         }
@@ -232,10 +240,17 @@ impl Burn {
     #[inline(always)]
     fn resolve_tallies<T: Sample>(&self, tallies: &[u32], empty: T, values: &mut [T]) {
         let value = |tally| if tally == 0 { empty } else { T::from_f64(self.merged(tally, &[])) };
-        let ((spans, rest), (outs, rest_out)) = (tallies.as_chunks::<16>(), values.as_chunks_mut());
+        let ((spans, rest), (outs, rest_out)) =
+            (tallies.as_chunks::<16>(), values.as_chunks_mut::<16>());
         for (span, out) in spans.iter().zip(outs) {
             let is_even = span.iter().fold(true, |all, &own| all & (own == span[0]));
-            *out = if is_even { [value(span[0]); 16] } else { span.map(value) };
+            if is_even {
+                *out = [value(span[0]); 16];
+            } else {
+                for (out, &tally) in out.iter_mut().zip(span) {
+                    *out = value(tally);
+                }
+            }
         }
         rest_out.iter_mut().zip(rest).for_each(|(out, &tally)| *out = value(tally));
     }

@@ -9,7 +9,7 @@ mod pen;
 use std::sync::Arc;
 
 use tilery_gpu::{DevicePtr, shared_struct};
-use tilery_picture::{Picture, grow, vectorised};
+use tilery_picture::{Picture, grow, pack_triples, vectorised};
 
 use self::coverage::{Coverage, FAR};
 pub(crate) use self::pen::Pen;
@@ -17,7 +17,7 @@ use self::pen::{Brush, GROUP, Layered, Rgba, SOLID};
 use crate::copies::CopyId;
 use crate::device::Scene;
 use crate::outlines::{AREAS, LINES, Outlines, POINTS};
-use crate::plan::Part;
+use crate::plan::{PART_SIDE, Part};
 use crate::window::Cell;
 
 /// A warp draws this many pixels a side.
@@ -174,16 +174,15 @@ impl Drawing {
     fn finish(&self, pixels: &[Layered], part: &Part, picture: &mut Picture) {
         let (width, stride) = (part.window.size[0] as usize, picture.form().width as usize);
         let (values, alpha) = picture.parts_mut::<u8>();
+        let mut words = [[0; GROUP]; PART_SIDE as usize / GROUP];
         for (row, groups) in pixels.chunks_exact(width.div_ceil(GROUP)).enumerate() {
-            let start = part.first_pixel + row * stride;
-            let colours = values.as_chunks_mut::<3>().0[start..][..width].chunks_mut(GROUP);
-            let alpha = alpha[start..][..width].chunks_mut(GROUP);
-            for ((group, colours), alpha) in groups.iter().zip(colours).zip(alpha) {
-                let words = group.to_words(self.opacity);
-                for ((word, colour), alpha) in words.iter().zip(colours).zip(alpha) {
-                    let [red, green, blue, opacity] = word.to_le_bytes();
-                    (*colour, *alpha) = ([red, green, blue], opacity);
-                }
+            for (words, group) in words.iter_mut().zip(groups) {
+                *words = group.to_words(self.opacity);
+            }
+            let (start, words) = (part.first_pixel + row * stride, words.as_flattened());
+            pack_triples(words, &mut values.as_chunks_mut().0[start..][..width]);
+            for (alpha, word) in alpha[start..][..width].iter_mut().zip(words) {
+                *alpha = (word >> 24) as u8;
             }
         }
     }

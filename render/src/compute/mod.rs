@@ -9,12 +9,14 @@ mod expression;
 mod filter;
 mod formula;
 mod functions;
+mod interpreter;
 mod regions;
 mod syntax;
 mod terrain;
 
 use tilery_decode::SampleType;
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
+use tilery_picture::DevicePicture;
 
 pub use self::algorithms::Algorithm;
 pub use self::expression::Expression;
@@ -23,14 +25,10 @@ pub use self::formula::Formula;
 pub use self::regions::Regions;
 pub use self::syntax::Kind;
 pub use self::terrain::{Terrain, TerrainParameters};
+use crate::Form;
 use crate::device::SharedTables;
-use crate::{Form, Picture};
-use tilery_picture::vectorised;
-use tilery_picture::{DevicePicture, grow};
 
 const REGISTERS: usize = 40;
-/// Pixels that the CPU takes through the program together.
-const STRIDE: usize = 128;
 
 /// What an instruction does with registers `a`, `b` and `c`. `compute.cu` uses the same numbering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,60 +57,6 @@ enum Op {
     Exponent,
     /// Two to the whole power `a`, held to the normal range.
     PowerOfTwo,
-}
-
-/// Expands `$then!(|a, b, c| ...)` with an operation's arithmetic.
-macro_rules! with_arithmetic {
-    ($op:expr, $then:ident) => {
-        match $op {
-            Op::Constant | Op::Band | Op::Output => $then!(|a, _, _| a),
-            Op::Add => $then!(|a, b, _| a + b),
-            Op::Subtract => $then!(|a, b, _| a - b),
-            Op::Multiply => $then!(|a, b, _| a * b),
-            Op::Divide => $then!(|a, b, _| a / b),
-            Op::Sqrt => $then!(|a, _, _| f64::sqrt(a)),
-            Op::Floor => $then!(|a, _, _| f64::floor(a)),
-            Op::Abs => $then!(|a, _, _| f64::abs(a)),
-            Op::Less => $then!(|a, b, _| if a < b { 1.0 } else { 0.0 }),
-            Op::LessOrEqual => $then!(|a, b, _| if a <= b { 1.0 } else { 0.0 }),
-            Op::Equal => $then!(|a, b, _| if a == b { 1.0 } else { 0.0 }),
-            Op::Select => $then!(|a, b, c| if a == 0.0 { c } else { b }),
-            Op::And => $then!(|a, b, _| (a as i64 & b as i64) as f64),
-            Op::Or => $then!(|a, b, _| (a as i64 | b as i64) as f64),
-            Op::Xor => $then!(|a, b, _| (a as i64 ^ b as i64) as f64),
-            Op::Exponent => $then!(|a, _, _| exponent(a)),
-            Op::PowerOfTwo => $then!(|a, _, _| power_of_two(a)),
-        }
-    };
-}
-
-impl Op {
-    fn apply(self, [a, b, c]: [f64; 3]) -> f64 {
-        macro_rules! once {
-            ($arithmetic:expr) => {
-                (as_arithmetic($arithmetic))(a, b, c)
-            };
-        }
-        with_arithmetic!(self, once)
-    }
-}
-
-#[inline(always)]
-fn as_arithmetic(arithmetic: impl Fn(f64, f64, f64) -> f64) -> impl Fn(f64, f64, f64) -> f64 {
-    arithmetic
-}
-
-#[inline(always)]
-fn exponent(value: f64) -> f64 {
-    f64::from((value.to_bits() >> 52) as i32 & 0x7ff) - 1023.0
-}
-
-#[inline(always)]
-fn power_of_two(power: f64) -> f64 {
-    let power = if power > -1022.0 { power } else { -1022.0 };
-    let power = if power < 1023.0 { power } else { 1023.0 };
-    // Adding 2^52 leaves the biased exponent in the low bits, with no slow conversion.
-    f64::from_bits((power + 1023.0 + (1_u64 << 52) as f64).to_bits() << 52)
 }
 
 shared_struct! {
@@ -165,81 +109,6 @@ impl Calculation {
     /// The form of its output.
     pub fn form(&self, size: (u32, u32)) -> Form {
         Form::new(size, self.outputs, self.sample)
-    }
-
-    pub(crate) fn run(&self, from: &Picture, to: &mut Picture, registers: &mut Vec<f64>) {
-        let registers = grow(registers, REGISTERS * STRIDE).as_chunks_mut::<STRIDE>().0;
-        vectorised(
-            #[inline(always)]
-            || {
-                for (index, alpha) in from.alpha().chunks(STRIDE).enumerate() {
-                    let shown = self.run_stride(from, to, index * STRIDE, alpha, registers);
-                    for ((out, &alpha), shown) in
-                        to.parts_mut::<u8>().1[index * STRIDE..].iter_mut().zip(alpha).zip(shown)
-                    {
-                        *out = if !shown {
-                            0
-                        } else if alpha == 0 {
-                            255
-                        } else {
-                            alpha
-                        };
-                    }
-                }
-            },
-        );
-    }
-
-    /// Returns which pixels have an output that is a number. Every band is loaded before any is stored.
-    #[inline(always)]
-    fn run_stride(
-        &self,
-        from: &Picture,
-        to: &mut Picture,
-        first: usize,
-        alpha: &[u8],
-        registers: &mut [[f64; STRIDE]],
-    ) -> [bool; STRIDE] {
-        let (mut hidden, mut shown, mut result) = ([false; STRIDE], [false; STRIDE], [0.0; STRIDE]);
-        hidden
-            .iter_mut()
-            .zip(alpha)
-            .for_each(|(hidden, &alpha)| *hidden = alpha == 0 && self.gaps != Gaps::Fill);
-        for (&op, instruction) in self.ops.iter().zip(&self.instructions) {
-            let [a, b, c] = instruction.operands.map(|register| &registers[register as usize]);
-            macro_rules! each {
-                ($arithmetic:expr) => {{
-                    let arithmetic = as_arithmetic($arithmetic);
-                    for index in 0..STRIDE {
-                        result[index] = arithmetic(a[index], b[index], c[index]);
-                    }
-                }};
-            }
-            match op {
-                Op::Constant => result.fill(instruction.constant),
-                Op::Band => {
-                    from.load(first, instruction.constant as usize, &mut result[..alpha.len()]);
-                    for ((value, hidden), &alpha) in result.iter_mut().zip(&mut hidden).zip(alpha) {
-                        *value = if alpha == 0 { f64::NAN } else { *value };
-                        *hidden |= value.is_nan() & (self.gaps == Gaps::Hide);
-                    }
-                }
-                Op::Output => {
-                    let largest =
-                        if self.sample == SampleType::F32 { f32::MAX.into() } else { f64::MAX };
-                    for index in 0..STRIDE {
-                        let is_number = !hidden[index] & (a[index].abs() <= largest);
-                        result[index] = if is_number { a[index] } else { f64::NAN };
-                        shown[index] |= is_number;
-                    }
-                    to.store(first, instruction.constant as usize, &result[..alpha.len()]);
-                    continue;
-                }
-                _ => with_arithmetic!(op, each),
-            }
-            registers[instruction.to as usize] = result;
-        }
-        shown
     }
 
     pub(crate) fn add_job(

@@ -1,6 +1,6 @@
 // A zlib encoder, one thread block to a stream and one lane to a word of eight bytes.
-// `deflate.rs` describes the format's choices. Here the steps are: count symbols, fit a code, sum
-// each warp's bits, and let every lane OR its own bits into place.
+// `deflate/mod.rs` describes the format's choices. Here the steps are: count symbols, fit a code,
+// sum each warp's bits, and let every lane OR its own bits into place.
 #pragma once
 #include "common.cuh"
 

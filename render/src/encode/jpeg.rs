@@ -1,6 +1,8 @@
 //! JPEG on the CPU. `jpeg.cuh` repeats this arithmetic step for step, and writes the same bytes.
 
-use tilery_picture::{grow, vectorised};
+use std::sync::LazyLock;
+
+use tilery_picture::{grow, unpack_triples, vectorised};
 
 use super::jpeg_tables::{END_OF_BLOCK, SIXTEEN_ZEROS, TABLES, framed};
 use crate::{Form, Picture};
@@ -10,6 +12,19 @@ const WEIGHTS: [[f32; 3]; 3] =
     [[0.299, 0.587, 0.114], [-0.168_736, -0.331_264, 0.5], [0.5, -0.418_688, -0.081_312]];
 /// Adding this leaves a small number, rounded to the nearest whole one, in the low bits.
 const ROUNDER: f32 = 12_582_912.0;
+/// Pixels of a row that are taken apart together.
+const RUN: usize = 256;
+
+/// For each row of coefficients and each set of them, the set of their places in the file.
+static PLACES: LazyLock<[[u64; 256]; 8]> = LazyLock::new(|| {
+    let mut places = [[0; 256]; 8];
+    for (place, at) in TABLES.order.into_iter().enumerate() {
+        for (set, own) in places[usize::from(at / 8)].iter_mut().enumerate() {
+            *own |= (set as u64 >> (at % 8) & 1) << place;
+        }
+    }
+    places
+});
 
 /// How many blocks of 8 by 8 samples a picture has. Colour comes in squares of six.
 pub(super) fn block_count(form: &Form) -> usize {
@@ -44,7 +59,9 @@ fn code_grey(picture: &Picture, planes: &mut Vec<f32>, coder: &mut Coder<'_>) {
             read_row(picture, y, [row]);
             row.iter_mut().for_each(|level| *level -= 128.0);
         }
-        (0..width).step_by(8).for_each(|left| coder.push_block(&plane[left..], width, 0));
+        for left in (0..width).step_by(8) {
+            coder.push_block(&plane[left..], width, 0);
+        }
     }
 }
 
@@ -65,19 +82,8 @@ fn code_colour(picture: &Picture, planes: &mut Vec<f32>, coder: &mut Coder<'_>) 
                     *out = weighed([red[x], green[x], blue[x]], 0) - 128.0;
                 }
             }
-            let rows: [_; 6] = std::array::from_fn(|row| {
-                &levels[row * width..][..width].as_chunks::<2>().0[..half]
-            });
-            let (blueness, redness) =
-                (&mut blueness[pair * half..][..half], &mut redness[pair * half..][..half]);
-            for x in 0..half {
-                let mean = |band: usize| {
-                    let (above, below) = (rows[band][x], rows[band + 3][x]);
-                    (above[0] + above[1] + below[0] + below[1]) * 0.25
-                };
-                let means = [mean(0), mean(1), mean(2)];
-                (blueness[x], redness[x]) = (weighed(means, 1), weighed(means, 2));
-            }
+            let (blueness, redness) = (&mut blueness[pair * half..], &mut redness[pair * half..]);
+            subsample(levels, half, blueness, redness);
         }
         for left in (0..width).step_by(16) {
             for offset in [0, 8, 8 * width, 8 * width + 8] {
@@ -86,6 +92,21 @@ fn code_colour(picture: &Picture, planes: &mut Vec<f32>, coder: &mut Coder<'_>) 
             coder.push_block(&blueness[left / 2..], half, 1);
             coder.push_block(&redness[left / 2..], half, 2);
         }
+    }
+}
+
+/// The two kinds of colour of each 2 by 2 pixels, from two rows of red, green and blue planes.
+#[inline(always)]
+fn subsample(levels: &[f32], half: usize, blueness: &mut [f32], redness: &mut [f32]) {
+    let row = |index: usize| &levels.as_chunks::<2>().0[index * half..][..half];
+    let (reds, greens, blues) = ((row(0), row(3)), (row(1), row(4)), (row(2), row(5)));
+    let (blueness, redness) = (&mut blueness[..half], &mut redness[..half]);
+    for x in 0..half {
+        let mean = |(above, below): (&[[f32; 2]], &[[f32; 2]])| {
+            (above[x][0] + above[x][1] + below[x][0] + below[x][1]) * 0.25
+        };
+        let means = [mean(reds), mean(greens), mean(blues)];
+        (blueness[x], redness[x]) = (weighed(means, 1), weighed(means, 2));
     }
 }
 
@@ -103,41 +124,76 @@ fn read_row<const BANDS: usize>(picture: &Picture, y: u32, mut out: [&mut [f32];
     let pixels = &picture.values::<u8>().as_chunks::<BANDS>().0[start..][..width];
     let alpha = &picture.alpha()[start..][..width];
     let is_opaque = alpha.iter().fold(255, |all, alpha| all & alpha) == 255;
-    for (band, out) in out.iter_mut().enumerate() {
-        let (within, beyond) = out.split_at_mut(width);
-        if is_opaque {
-            within.iter_mut().zip(pixels).for_each(|(out, pixel)| *out = pixel[band].into());
+    for (first, pixels) in (0..).step_by(RUN).zip(pixels.chunks(RUN)) {
+        let mut words = [0; RUN];
+        if BANDS == 3 {
+            unpack_triples(pixels.as_flattened().as_chunks().0, &mut words);
         } else {
-            for ((out, pixel), &alpha) in within.iter_mut().zip(pixels).zip(alpha) {
-                *out = ((u16::from(pixel[band]) * u16::from(alpha) + 127) / 255).into();
+            words.iter_mut().zip(pixels).for_each(|(word, grey)| *word = grey[0].into());
+        }
+        for (band, out) in out.iter_mut().enumerate() {
+            let pixels = out[first..].iter_mut().zip(&words).zip(&alpha[first..]);
+            for ((out, word), &alpha) in pixels {
+                let level = u16::from((word >> (8 * band)) as u8);
+                *out =
+                    if is_opaque { level } else { (level * u16::from(alpha) + 127) / 255 }.into();
             }
         }
-        beyond.fill(within[width - 1]);
+    }
+    for out in out {
+        let last = out[width - 1];
+        out[width..].fill(last);
     }
 }
 
-/// The cosine transform of 8 by 8 samples, in whole steps and in the file's order.
+/// The cosine transform of 8 by 8 samples, in whole steps.
 #[inline(always)]
 fn coefficients(samples: &[f32], stride: usize, kind: usize) -> [i16; 64] {
     let tables = &*TABLES;
     let mut across = [[0.0; 8]; 8];
     for (y, across) in across.iter_mut().enumerate() {
-        for (&sample, waves) in samples[y * stride..][..8].iter().zip(&tables.cosines) {
-            (0..8).for_each(|wave| across[wave] += sample * waves[wave]);
-        }
+        *across = weighed_rows(&tables.cosines, &samples[y * stride..][..8], 1);
+    }
+    let mut sums = [[0.0; 8]; 8];
+    for (wave, sums) in sums.iter_mut().enumerate() {
+        *sums = weighed_rows(&across, &tables.cosines.as_flattened()[wave..], 8);
     }
     let mut steps = [0; 64];
-    for (wave, steps) in steps.as_chunks_mut::<8>().0.iter_mut().enumerate() {
-        let mut sums = [0.0; 8];
-        for (across, waves) in across.iter().zip(&tables.cosines) {
-            (0..8).for_each(|x| sums[x] += across[x] * waves[wave]);
-        }
-        let reciprocals = &tables.reciprocals[kind][8 * wave..][..8];
-        (0..8).for_each(|x| steps[x] = (sums[x] * reciprocals[x] + ROUNDER).to_bits() as i16);
+    for ((step, sum), reciprocal) in
+        steps.iter_mut().zip(sums.as_flattened()).zip(&tables.reciprocals[kind])
+    {
+        *step = (sum * reciprocal + ROUNDER).to_bits() as i16;
     }
-    let mut ordered = [0; 64];
-    (0..64).for_each(|at| ordered[at] = steps[usize::from(tables.order[at] % 64)]);
-    ordered
+    steps
+}
+
+/// The sum of the rows, each times its weight. The weights are `stride` apart.
+#[inline(always)]
+fn weighed_rows(rows: &[[f32; 8]; 8], weights: &[f32], stride: usize) -> [f32; 8] {
+    let mut sums = [0.0; 8];
+    for (index, row) in rows.iter().enumerate() {
+        let weight = weights[index * stride];
+        for x in 0..8 {
+            sums[x] += row[x] * weight;
+        }
+    }
+    sums
+}
+
+/// One bit for each place in the file whose coefficient is not zero.
+#[inline(always)]
+fn places_in_use(values: &[i16; 64]) -> u64 {
+    let mut flags = [0; 64];
+    for (flag, &value) in flags.iter_mut().zip(values) {
+        *flag = u8::from(value != 0);
+    }
+    let mut used = 0;
+    for (&flags, places) in flags.as_chunks().0.iter().zip(&*PLACES) {
+        // The product gathers each byte's lowest bit in its highest byte.
+        used |=
+            places[(u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as usize];
+    }
+    used
 }
 
 struct Coder<'a> {
@@ -157,15 +213,17 @@ impl Coder<'_> {
             (coefficients(samples, stride, kind), &TABLES.codes[kind]);
         let before = std::mem::replace(&mut self.firsts[component], values[0]);
         self.push_value(first_codes, 0, values[0] - before);
-        let mut left =
-            values.iter().rev().fold(0_u64, |all, &own| all << 1 | u64::from(own != 0)) & !1;
-        let mut last = 0;
+        let (mut left, mut last, order) = (places_in_use(&values) & !1, 0, &TABLES.order);
         while left != 0 {
             let at = left.trailing_zeros();
             for _ in 0..(at - last - 1) / 16 {
                 self.push_value(codes, SIXTEEN_ZEROS.into(), 0);
             }
-            self.push_value(codes, (at - last - 1) % 16 * 16, values[at as usize % 64]);
+            self.push_value(
+                codes,
+                (at - last - 1) % 16 * 16,
+                values[usize::from(order[at as usize % 64] % 64)],
+            );
             (last, left) = (at, left & (left - 1));
         }
         if last != 63 {

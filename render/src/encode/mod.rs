@@ -4,7 +4,6 @@ mod banded;
 pub(crate) mod cog;
 mod deflate;
 mod device;
-mod huffman;
 pub(crate) mod jpeg;
 mod jpeg_tables;
 pub(crate) mod png;

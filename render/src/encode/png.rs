@@ -119,11 +119,13 @@ pub(super) fn add_alpha<const BANDS: usize, const CHANNELS: usize>(
 /// PNG's predictor, arranged to stay within bytes so that it vectorises twice as wide.
 #[inline(always)]
 fn paeth(left: u8, up: u8, corner: u8) -> u8 {
-    let (to_left, to_up) = (up.abs_diff(corner), left.abs_diff(corner));
+    // `u8::abs_diff` goes through 32 bits.
+    let apart = |a: u8, b: u8| a.max(b) - a.min(b);
+    let (to_left, to_up) = (apart(up, corner), apart(left, corner));
     let to_corner = if (left < corner) == (up < corner) {
         to_left.saturating_add(to_up)
     } else {
-        to_left.abs_diff(to_up)
+        apart(to_left, to_up)
     };
     let (nearer, distance) = if to_left <= to_up { (left, to_left) } else { (up, to_up) };
     if distance <= to_corner { nearer } else { corner }

@@ -3,12 +3,11 @@
 mod colour_map;
 
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
+use tilery_picture::{DevicePicture, pack_triples, vectorised};
 
 pub use self::colour_map::{ColourMap, Rgba};
 use crate::Picture;
 use crate::device::SharedTables;
-use tilery_picture::DevicePicture;
-use tilery_picture::vectorised;
 
 /// Pixels that the CPU takes through the steps together.
 const STRIDE: usize = 256;
@@ -72,7 +71,7 @@ impl Paint {
             .chunks_mut(STRIDE * channels)
             .zip(out_alpha.chunks_mut(STRIDE))
             .zip(from.alpha().chunks(STRIDE));
-        let (mut values, mut levels) = ([0.0; STRIDE], [0; STRIDE]);
+        let (mut values, mut levels, mut words) = ([0.0; STRIDE], [0; STRIDE], [0; STRIDE]);
         vectorised(
             #[inline(always)]
             || {
@@ -84,16 +83,16 @@ impl Paint {
                         self.find_levels(band, values, alpha, levels);
                         match &self.colours {
                             None if channels == 1 => out.copy_from_slice(levels),
-                            None => out
-                                .as_chunks_mut::<3>()
-                                .0
-                                .iter_mut()
-                                .zip(&*levels)
-                                .for_each(|(pixel, &level)| pixel[band % 3] = level),
-                            Some(colours) => {
-                                colour(colours, values, levels, out.as_chunks_mut().0, out_alpha);
+                            None => {
+                                for (word, &level) in words.iter_mut().zip(&*levels) {
+                                    *word = *word >> 8 & 0xffff | u32::from(level) << 16;
+                                }
                             }
+                            Some(map) => colour(map, values, levels, &mut words, out_alpha),
                         }
+                    }
+                    if channels == 3 {
+                        pack_triples(&words, out.as_chunks_mut().0);
                     }
                 }
             },
@@ -147,22 +146,26 @@ impl Paint {
 }
 
 #[inline(always)]
-fn colour(map: &ColourMap, values: &[f64], levels: &[u8], out: &mut [[u8; 3]], alpha: &mut [u8]) {
+fn colour(map: &ColourMap, values: &[f64], levels: &[u8], words: &mut [u32], alpha: &mut [u8]) {
     let (edges, colours) = map.tables();
-    // Neighbours are mostly of one class, so the last search's answer is kept.
-    let mut known = (f64::NAN, 0);
-    for (((out, alpha), &value), &level) in out.iter_mut().zip(alpha).zip(values).zip(levels) {
-        if !edges.is_empty() && value != known.0 {
-            known = (value, edges.partition_point(|&edge| edge <= value));
+    if edges.is_empty() {
+        let ramp = &colours[..256];
+        for (word, &level) in words.iter_mut().zip(levels) {
+            *word = u32::from_le_bytes(ramp[usize::from(level)]);
         }
-        let [red, green, blue, opacity] =
-            colours[if edges.is_empty() { level.into() } else { known.1 }];
-        *out = [red, green, blue];
-        *alpha = if value.is_nan() {
-            0
-        } else {
-            ((u32::from(*alpha) * u32::from(opacity) + 127) / 255) as u8
-        };
+    } else {
+        // Neighbours are mostly of one class, so the last search's answer is kept.
+        let mut known = (f64::NAN, 0);
+        for (word, &value) in words.iter_mut().zip(values) {
+            if value != known.0 {
+                known = (value, edges.partition_point(|&edge| edge <= value));
+            }
+            *word = u32::from_le_bytes(colours[known.1]);
+        }
+    }
+    for ((alpha, &word), value) in alpha.iter_mut().zip(&*words).zip(values) {
+        let opacity = if value.is_nan() { 0 } else { (word >> 24) as u16 };
+        *alpha = ((u16::from(*alpha) * opacity + 127) / 255) as u8;
     }
 }
 

@@ -10,6 +10,7 @@ use tilery_decode::{Sample, SampleType, with_sample_type};
 
 use super::kernel::Axis;
 use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
+use super::window::{Window, parts};
 use super::{Buffers as BothBuffers, Patch};
 use crate::Picture;
 use tilery_picture::grow;
@@ -36,15 +37,6 @@ pub(super) struct Buffers<S> {
     window: Vec<Texel<S>>,
     coverage: Vec<u8>,
     weights: Vec<f32>,
-}
-
-/// Source pixels from `left` and `top`, which may lie outside the image.
-#[derive(Clone, Copy)]
-pub(super) struct Window {
-    pub(super) left: i64,
-    pub(super) top: i64,
-    pub(super) width: usize,
-    pub(super) height: usize,
 }
 
 struct Filter<'a> {
@@ -340,24 +332,6 @@ impl Filter<'_> {
             }
         }
     }
-}
-
-/// Splits part of a source row by block: each piece's place in the part, and its first pixel.
-#[inline(always)]
-pub(super) fn parts(
-    grid: &super::layout::BlockGrid,
-    columns: Range<u32>,
-    row: u32,
-) -> impl Iterator<Item = (Range<usize>, Option<(Cell, usize)>)> {
-    let mut column = columns.start;
-    std::iter::from_fn(move || {
-        let start = column;
-        column = ((start / grid.block_width + 1) * grid.block_width).min(columns.end);
-        let cell =
-            Cell::under(grid, start, row).map(|cell| (cell, cell.offset(start, row) as usize));
-        (start < columns.end)
-            .then(|| ((start - columns.start) as usize..(column - columns.start) as usize, cell))
-    })
 }
 
 #[inline(always)]

@@ -5,6 +5,7 @@
 
 mod device;
 mod filter;
+mod gaps;
 mod kernel;
 mod layout;
 mod mesh;
@@ -13,6 +14,7 @@ mod nearest;
 mod reader;
 mod solid;
 mod source;
+mod window;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -124,7 +126,7 @@ pub struct Warp {
 /// Memory that the CPU's filters reuse.
 #[derive(Default)]
 pub(crate) struct Buffers {
-    solid: Vec<u8>,
+    window: Vec<u8>,
     narrow: filter::Buffers<f32>,
     wide: filter::Buffers<f64>,
 }
@@ -205,10 +207,10 @@ impl Warp {
         let mut has_gaps = self.can_have_gaps();
         for patch in &self.mesh.patches {
             let is_filtered = !matches!(self.resampling, Resampling::Nearest | Resampling::Mode);
-            if is_filtered && solid::run(&reader, patch, &mut buffers.solid, out) {
+            if is_filtered && solid::run(&reader, patch, &mut buffers.window, out) {
                 continue;
             }
-            has_gaps |= !nearest::run(&reader, patch, out);
+            has_gaps |= !nearest::run(&reader, patch, &mut buffers.window, out);
             match self.resampling {
                 _ if patch.first_node == Patch::EMPTY => {}
                 Resampling::Nearest => {}
@@ -217,7 +219,7 @@ impl Warp {
             }
         }
         if has_gaps {
-            nearest::settle_gaps(out);
+            gaps::settle(out);
         }
     }
 }

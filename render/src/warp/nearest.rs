@@ -2,16 +2,25 @@
 
 use std::ops::Range;
 
-use tilery_decode::{Sample, SampleType, with_sample_type};
+use tilery_decode::{SampleType, with_sample_type};
 
 use super::layout::{BlockGrid, Channel};
 use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
+use super::window::{WORD, Window};
 use super::{Patch, Warp};
 use crate::Picture;
 use tilery_picture::{prefetch, vectorised};
 
+/// Copying a larger window costs more than finding each pixel's block.
+const MOST_WINDOW_BYTES: usize = 96 << 10;
+
 /// Fills a patch's samples and alpha. False if part of it is off the raster.
-pub(super) fn run(reader: &Reader<'_>, patch: &Patch, out: &mut Picture) -> bool {
+pub(super) fn run(
+    reader: &Reader<'_>,
+    patch: &Patch,
+    bytes: &mut Vec<u8>,
+    out: &mut Picture,
+) -> bool {
     let form = *out.form();
     let (width, pixel_bytes) = (patch.width as usize, form.pixel_bytes());
     let (values, alpha) = out.parts_mut::<u8>();
@@ -20,7 +29,7 @@ pub(super) fn run(reader: &Reader<'_>, patch: &Patch, out: &mut Picture) -> bool
         starts.for_each(|(_, start)| alpha[start..][..width].fill(0));
         return false;
     }
-    if copy_from_one_block(reader, patch, values, alpha).is_some() {
+    if copy_whole_pixels(reader, patch, bytes, (values, alpha)).is_some() {
         return true;
     }
     let (layout, mut positions, mut whole) = (&reader.warp.layout, Positions::new(), true);
@@ -57,17 +66,22 @@ pub(super) fn run(reader: &Reader<'_>, patch: &Patch, out: &mut Picture) -> bool
     whole
 }
 
-/// The commonest case: the patch lies in one block, with no gaps, and its bands are neighbours there.
-fn copy_from_one_block(
+/// Rows of source pixels, with room to read a word at any of them.
+struct Rows<'a> {
+    bytes: &'a [u8],
+    corner: [u32; 2],
+    pixel_bytes: u32,
+    row_bytes: u32,
+}
+
+/// The commonest case: the patch has no gaps, and its bands are neighbours within a word.
+fn copy_whole_pixels(
     reader: &Reader<'_>,
     patch: &Patch,
-    values: &mut [u8],
-    alpha: &mut [u8],
+    bytes: &mut Vec<u8>,
+    out: (&mut [u8], &mut [u8]),
 ) -> Option<()> {
     let Warp { mesh, layout, form, .. } = reader.warp;
-    let [[left, right], [top, bottom]] =
-        mesh.span_inside(patch)?.map(|ends| ends.map(|end| (end >> 32) as u32));
-    let cell = Cell::under(&layout.grid, left, top).filter(|cell| cell.holds(right, bottom))?;
     let are_neighbours = |pair: &[Channel]| pair[0].precedes(pair[1], form.sample.bytes());
     if layout.has_coverage() || !layout.channels.windows(2).all(are_neighbours) {
         return None;
@@ -79,36 +93,64 @@ fn copy_from_one_block(
         4 => copy_rows::<4>,
         _ => return None,
     };
-    copy_rows(reader, patch, (&cell, reader.bytes(&cell, layout.channels[0])?), values, alpha);
+    let [[left, right], [top, bottom]] =
+        mesh.span_inside(patch)?.map(|ends| ends.map(|end| (end >> 32) as u32));
+    let (grid, channel) = (&layout.grid, layout.channels[0]);
+    let cell = Cell::under(grid, left, top)?;
+    let (bytes, corner, width) = if cell.holds(right, bottom) {
+        (reader.bytes(&cell, channel)?, [cell.left, cell.top], grid.block_width)
+    } else {
+        let (width, height) = ((right - left + 1) as usize, (bottom - top + 1) as usize);
+        if width * height > MOST_WINDOW_BYTES / grid.pixel_bytes as usize {
+            return None;
+        }
+        let window = Window { left: left.into(), top: top.into(), width, height };
+        window.copy(reader, grid, channel, bytes)?;
+        (&bytes[channel.offset as usize..], [left, top], width as u32)
+    };
+    let pixel_bytes = grid.pixel_bytes;
+    copy_rows(
+        reader,
+        patch,
+        &Rows { bytes, corner, pixel_bytes, row_bytes: width * pixel_bytes },
+        out,
+    );
     Some(())
 }
 
 fn copy_rows<const LEN: usize>(
     reader: &Reader<'_>,
     patch: &Patch,
-    (cell, block): (&Cell, &[u8]),
-    values: &mut [u8],
-    alpha: &mut [u8],
+    &Rows { bytes, corner: [left, top], pixel_bytes, row_bytes }: &Rows<'_>,
+    (values, alpha): (&mut [u8], &mut [u8]),
 ) {
     let (pixels, width) = (values.as_chunks_mut::<LEN>().0, patch.width as usize);
     let (mut positions, mut offsets, last) =
-        (Positions::new(), [0; ROW], block[LEN..].len() as u32);
+        (Positions::new(), [0; ROW], bytes[WORD..].len() as u32);
+    let origin = top.wrapping_mul(row_bytes).wrapping_add(left.wrapping_mul(pixel_bytes));
     vectorised(
         #[inline(always)]
         || {
             for y in 0..patch.height {
                 reader.interpolate(patch, y, &mut positions);
-                for (x, offset) in offsets.iter_mut().enumerate() {
-                    let [column, row] = [0, 1].map(|axis| (positions.fixed[axis][x] >> 32) as u32);
-                    *offset = cell.offset(column, row).min(last);
+                let [columns, rows] = &positions.fixed;
+                for x in 0..ROW {
+                    let across = ((columns[x] >> 32) as u32).wrapping_mul(pixel_bytes);
+                    let down = ((rows[x] >> 32) as u32).wrapping_mul(row_bytes);
+                    offsets[x] = down.wrapping_add(across).wrapping_sub(origin).min(last);
                 }
-                prefetch_below(block, cell, &offsets[..width]);
+                prefetch_below(bytes, (pixel_bytes, row_bytes), &offsets[..width]);
                 let start = ((patch.y + y) * reader.warp.form.width + patch.x) as usize;
-                for (pixel, &offset) in pixels[start..][..width].iter_mut().zip(&offsets) {
-                    // SAFETY: the offset is at most `last`, so the pixel lies within the block.
-                    *pixel =
-                        unsafe { block.as_ptr().add(offset as usize).cast::<[u8; LEN]>().read() };
+                let row = pixels[start..][..width].as_mut_ptr();
+                for (x, &offset) in offsets[..width - 1].iter().enumerate() {
+                    // SAFETY: the offset is at most `last`, so a word can be read there. Three bytes
+                    // move fastest as a word, whose last byte falls on the row's next pixel.
+                    unsafe {
+                        let from = bytes.as_ptr().add(offset as usize);
+                        from.copy_to_nonoverlapping(row.add(x).cast(), LEN.next_power_of_two());
+                    }
                 }
+                pixels[start + width - 1] = read(bytes, offsets[width - 1] as usize);
                 alpha[start..][..width].fill(255);
             }
         },
@@ -174,7 +216,8 @@ fn copy_run(
     // Bands that are neighbours in the block are copied as one.
     for span in layout.channels.chunk_by(|a, b| a.precedes(*b, size)) {
         let (block, len) = (reader.bytes(cell, span[0])?, span.len() * size);
-        prefetch_below(block, cell, offsets);
+        let BlockGrid { block_width, pixel_bytes, .. } = cell.grid;
+        prefetch_below(block, (pixel_bytes, block_width * pixel_bytes), offsets);
         match len {
             1 => gather::<1>(block, offsets, &mut values[place..], stride),
             2 => gather::<2>(block, offsets, &mut values[place..], stride),
@@ -204,14 +247,12 @@ fn copy_run(
 
 /// A patch reads a short piece of many rows, which the hardware does not learn to fetch ahead.
 #[inline(always)]
-fn prefetch_below(block: &[u8], cell: &Cell, offsets: &[u32]) {
+fn prefetch_below(block: &[u8], (pixel_bytes, row_bytes): (u32, u32), offsets: &[u32]) {
     const ROWS_AHEAD: usize = 8;
     const MOST_BYTES: usize = 1024;
-    let row_bytes = cell.grid.block_width as usize * cell.grid.pixel_bytes as usize;
-    let (start, span) = (
-        offsets[0] as usize + ROWS_AHEAD * row_bytes,
-        offsets.len() * cell.grid.pixel_bytes as usize,
-    );
+    let row_bytes = row_bytes as usize;
+    let (start, span) =
+        (offsets[0] as usize + ROWS_AHEAD * row_bytes, offsets.len() * pixel_bytes as usize);
     for row in [start, start + row_bytes] {
         (row..row + (span * 3 / 2).min(MOST_BYTES))
             .step_by(64)
@@ -248,32 +289,6 @@ fn apply_mask(reader: &Reader<'_>, mut runs: Runs<'_>, channel: Channel, alpha: 
         for (alpha, &offset) in alpha[range.clone()].iter_mut().zip(&runs.offsets[range]) {
             *alpha =
                 if block.is_some_and(|block| block[offset as usize] != 0) { *alpha } else { 0 };
-        }
-    }
-}
-
-/// Hides the pixels whose bands are all missing, and gives hidden pixels the fill value.
-pub(super) fn settle_gaps(picture: &mut Picture) {
-    let form = *picture.form();
-    with_sample_type!(form.sample, T => {
-        let (values, alpha) = picture.parts_mut::<T>();
-        let (range, fill) = (form.missing.range(), T::from_low_bytes(form.missing.fill));
-        vectorised(#[inline(always)] || match form.bands {
-            1 => settle(values, alpha, 1, range, fill),
-            3 => settle(values, alpha, 3, range, fill),
-            bands => settle(values, alpha, bands as usize, range, fill),
-        });
-    });
-}
-
-#[inline(always)]
-fn settle<T: Sample>(values: &mut [T], alpha: &mut [u8], bands: usize, range: (T, T), fill: T) {
-    for (pixel, alpha) in values.chunks_exact_mut(bands).zip(alpha) {
-        let hidden =
-            (*alpha == 0) | pixel.iter().fold(true, |all, value| all & value.is_missing(range));
-        *alpha = if hidden { 0 } else { *alpha };
-        for value in pixel {
-            *value = if hidden { fill } else { *value };
         }
     }
 }

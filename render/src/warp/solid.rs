@@ -4,17 +4,16 @@
 //! a row of pixels at once.
 
 use tilery_decode::{Sample, SampleType};
-use tilery_picture::{grow, vectorised};
+use tilery_picture::{pack_triples, vectorised};
 
-use super::filter::{Sum, Window, is_usable, parts, round};
+use super::filter::{Sum, is_usable, round};
 use super::kernel::Axis;
-use super::layout::{BlockGrid, Channel};
+use super::layout::Channel;
 use super::reader::{Positions, ROW, Reader, fraction_of, opacity, read};
+use super::window::{WORD, Window};
 use super::{Patch, Resampling};
 use crate::Picture;
 
-/// Bands that lie within this many bytes of a pixel are fetched together.
-const WORD: usize = 4;
 /// With more taps across, the texels of `filter.rs` are quicker.
 const MOST_TAPS: usize = 4;
 /// A larger window would not stay in the cache.
@@ -73,11 +72,11 @@ impl Solid<'_> {
         let (layout, form) = (&self.reader.warp.layout, *out.form());
         let stride = layout.grid.pixel_bytes as usize;
         if let Some((grid, channel)) = &layout.mask {
-            self.copy(grid, *channel, bytes)?;
+            self.window.copy(self.reader, grid, *channel, bytes)?;
             self.all::<u8>(bytes, (0, 1), |value| value != 0)?;
         }
         if let Some((channel, factor)) = layout.alpha {
-            self.copy(&layout.grid, channel, bytes)?;
+            self.window.copy(self.reader, &layout.grid, channel, bytes)?;
             let place = (channel.offset as usize, stride);
             self.all::<T>(bytes, place, |alpha| opacity(alpha, factor) == 255)?;
         }
@@ -90,7 +89,7 @@ impl Solid<'_> {
             let neighbours = layout.channels[band..].iter().take(WORD / size_of::<T>());
             let count = neighbours.enumerate().take_while(is_next).count();
             if copied.replace(first.table) != Some(first.table) {
-                self.copy(&layout.grid, first, bytes)?;
+                self.window.copy(self.reader, &layout.grid, first, bytes)?;
             }
             if form.missing.can_occur(form.sample) {
                 for own in &layout.channels[band..band + count] {
@@ -107,22 +106,6 @@ impl Solid<'_> {
                 _ => None,
             }?;
             band += count;
-        }
-        Some(())
-    }
-
-    /// Copies the window from the plane that a channel is in, with room to read a word past it.
-    fn copy(&self, grid: &BlockGrid, channel: Channel, bytes: &mut Vec<u8>) -> Option<()> {
-        let (Window { left, top, width, height }, stride) =
-            (self.window, grid.pixel_bytes as usize);
-        let rows = grow(bytes, width * height * stride + WORD).chunks_mut(width * stride);
-        for (row, out) in (top as u32..).zip(rows.take(height)) {
-            for (part, cell) in parts(grid, left as u32..left as u32 + width as u32, row) {
-                let (cell, offset) = cell?;
-                let block = self.reader.bytes(&cell, Channel { offset: 0, ..channel })?;
-                let out = &mut out[part.start * stride..part.end * stride];
-                out.copy_from_slice(&block[offset..offset + out.len()]);
-            }
         }
         Some(())
     }
@@ -182,7 +165,9 @@ impl Solid<'_> {
                     let put = |(out, word): (&mut [u8], &u32)| {
                         out[..len].copy_from_slice(&word.to_le_bytes()[..len]);
                     };
-                    if pixel_bytes == len {
+                    if pixel_bytes == 3 && len == 3 {
+                        pack_triples(&words, row.as_chunks_mut().0);
+                    } else if pixel_bytes == len {
                         row.chunks_exact_mut(len).zip(&words).for_each(put);
                     } else {
                         row[first_band * size_of::<T>()..]

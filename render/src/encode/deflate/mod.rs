@@ -4,11 +4,18 @@
 //! The stream is taken in words of eight bytes. A word that only repeats the byte before it joins
 //! a run, and runs end at every 32nd word. `deflate.cuh` does the same with one lane to a word.
 
-use super::huffman::{SYMBOLS, code_lengths, codes};
+mod bits;
+mod huffman;
+mod literals;
+#[cfg(target_arch = "x86_64")]
+mod near_zero;
+
 use tilery_picture::vectorised;
 
-const GROUP_WORDS: usize = 32;
-const GROUP_BYTES: usize = 8 * GROUP_WORDS;
+use self::bits::{Bits, Burst, Code, SPARE_BYTES, join};
+use self::huffman::{SYMBOLS, code_lengths, codes};
+use self::literals::{GROUP_WORDS, Literals};
+
 const END_OF_BLOCK: usize = 256;
 /// A busy stream's statistics come from one group in this many.
 const SAMPLE_STRIDE: usize = 5;
@@ -17,7 +24,7 @@ const SMALLEST_SAMPLE: u32 = 8192;
 
 /// The most bytes that `compress` can touch for a stream of `len`.
 pub(super) fn bound(len: usize) -> usize {
-    len * 14 / 8 + 256
+    len * 14 / 8 + 256 + SPARE_BYTES
 }
 
 /// Compresses `stream`, which is not empty, to the start of `out`, and returns the length.
@@ -25,73 +32,66 @@ pub(super) fn compress(stream: &[u8], out: &mut [u8]) -> usize {
     vectorised(
         #[inline(always)]
         || {
-            let lengths = code_lengths(&count_symbols(stream));
+            let counts = count_symbols(stream);
+            let lengths = code_lengths(&counts);
             let codes = codes(&lengths);
-            let mut bits = Bits { out, written: 0, pending: 0, count: 0 };
-            write_header(&mut bits, &lengths);
-            let literal =
-                |byte: u8| (u64::from(codes[byte as usize]), u32::from(lengths[byte as usize]));
-            let join =
-                |(a, a_len): (u64, u32), (b, b_len): (u64, u32)| (a | b << a_len, a_len + b_len);
+            let code = |symbol: usize| (u64::from(codes[symbol]), u32::from(lengths[symbol]));
+            let runs = run_codes(code);
+            #[cfg(target_arch = "x86_64")]
+            let mut near_zero = near_zero::NearZero::new(&counts, code);
+            let mut bits = Bits::new(out);
+            bits.burst(|burst| write_header(burst, &lengths));
             let (words, tail) = stream.as_chunks::<8>();
-            for (index, group) in words.chunks(GROUP_WORDS).enumerate() {
-                let mut pieces = Pieces::new(stream, index, group);
-                while let Some((literals, run)) = pieces.advance() {
-                    for &[a, b, c, d] in literals.as_flattened().as_chunks().0 {
-                        bits.put(join(join(literal(a), literal(b)), join(literal(c), literal(d))));
-                    }
-                    if run > 0 {
-                        let (symbol, extra, extra_len) = length_symbol(run);
-                        // The distance, always 1, is one zero bit.
-                        bits.put(join(
-                            (codes[symbol].into(), lengths[symbol].into()),
-                            (extra, extra_len + 1),
-                        ));
-                    }
-                }
+            for (index, words) in words.chunks(GROUP_WORDS).enumerate() {
+                let (first_run, literals) = Literals::of(stream, index, words);
+                bits.burst(
+                    #[inline(always)]
+                    |burst| {
+                        burst.put(runs[first_run]);
+                        #[cfg(target_arch = "x86_64")]
+                        if let (Some(tables), Some(words)) = (&mut near_zero, words.as_array())
+                            && literals.len() > near_zero::FEW_WORDS
+                        {
+                            return tables.write(burst, (words, literals), (code, &runs));
+                        }
+                        for (at, run) in literals {
+                            write_word(burst, words[at], code);
+                            if run > 0 {
+                                burst.put(runs[run]);
+                            }
+                        }
+                    },
+                );
             }
-            tail.iter().for_each(|&byte| bits.put(literal(byte)));
-            bits.put((codes[END_OF_BLOCK].into(), lengths[END_OF_BLOCK].into()));
-            bits.put((0, (8 - bits.count) % 8));
-            bits.put((libdeflater::adler32(stream).swap_bytes().into(), 32));
-            bits.written
+            bits.burst(|burst| {
+                for &byte in tail {
+                    burst.put(code(byte.into()));
+                }
+                burst.put(code(END_OF_BLOCK));
+                burst.align();
+                burst.put((libdeflater::adler32(stream).swap_bytes().into(), 32));
+            });
+            bits.written()
         },
     )
 }
 
-/// Splits a group into stretches of literal words, each followed by a run of zero or more words.
-struct Pieces<'a> {
-    words: &'a [[u8; 8]],
-    /// One bit for each word that is left, set if it repeats.
-    repeats: u64,
+/// The code of a run of each number of words, which for none is empty.
+fn run_codes(code: impl Fn(usize) -> Code) -> [Code; GROUP_WORDS + 1] {
+    std::array::from_fn(|words| {
+        let Some((symbol, extra, extra_len)) = (words > 0).then(|| length_symbol(words)) else {
+            return (0, 0);
+        };
+        // The distance, always 1, is one zero bit.
+        join(code(symbol), (extra, extra_len + 1))
+    })
 }
 
-impl<'a> Pieces<'a> {
-    #[inline(always)]
-    fn new(stream: &[u8], group: usize, words: &'a [[u8; 8]]) -> Self {
-        // The stream's first word has no byte before it.
-        let skipped = usize::from(group == 0);
-        let shifted = stream[group * GROUP_BYTES + 8 * skipped - 1..].as_chunks::<8>().0;
-        let mut repeats = 0;
-        for (index, (word, shifted)) in words[skipped..].iter().zip(shifted).enumerate() {
-            repeats |=
-                u64::from(u64::from_ne_bytes(*word) == u64::from_ne_bytes(*shifted)) << index;
-        }
-        Self { words, repeats: repeats << skipped }
-    }
-
-    #[inline(always)]
-    fn advance(&mut self) -> Option<(&'a [[u8; 8]], usize)> {
-        if self.words.is_empty() {
-            return None;
-        }
-        let (literals, rest) =
-            self.words.split_at((self.repeats.trailing_zeros() as usize).min(self.words.len()));
-        self.repeats >>= literals.len();
-        let run = self.repeats.trailing_ones() as usize;
-        self.repeats >>= run;
-        self.words = &rest[run..];
-        Some((literals, run))
+#[inline(always)]
+fn write_word(burst: &mut Burst<'_>, word: [u8; 8], code: impl Fn(usize) -> Code) {
+    for &[a, b, c, d] in word.as_chunks().0 {
+        let pair = |first: u8, second: u8| join(code(first.into()), code(second.into()));
+        burst.put(join(pair(a, b), pair(c, d)));
     }
 }
 
@@ -101,20 +101,19 @@ fn count_symbols(stream: &[u8]) -> [u32; SYMBOLS] {
     let mut stride = SAMPLE_STRIDE;
     loop {
         // Separate tables keep equal neighbours from waiting on one counter.
-        let mut tables = [[0; SYMBOLS]; 4];
+        let (mut tables, mut runs) = ([[0; SYMBOLS]; 4], [0; GROUP_WORDS + 1]);
         for (index, group) in words.chunks(GROUP_WORDS).enumerate().step_by(stride) {
-            let mut pieces = Pieces::new(stream, index, group);
-            while let Some((literals, run)) = pieces.advance() {
-                for bytes in literals.as_flattened().as_chunks::<4>().0 {
-                    tables
-                        .iter_mut()
-                        .zip(bytes)
-                        .for_each(|(table, &byte)| table[byte as usize] += 1);
+            let (first_run, literals) = Literals::of(stream, index, group);
+            runs[first_run] += 1;
+            for (at, run) in literals {
+                for (place, &byte) in group[at].iter().enumerate() {
+                    tables[place % 4][byte as usize] += 1;
                 }
-                if run > 0 {
-                    tables[0][length_symbol(run).0] += 1;
-                }
+                runs[run] += 1;
             }
+        }
+        for (words, count) in runs.into_iter().enumerate().skip(1) {
+            tables[0][length_symbol(words).0] += count;
         }
         tail.iter().for_each(|&byte| tables[0][byte as usize] += 1);
         tables[0][END_OF_BLOCK] = 1;
@@ -145,7 +144,7 @@ fn length_symbol(words: usize) -> (usize, u64, u32) {
 
 /// Every code length is written as a plain four-bit code, which costs 154 bytes and no search.
 #[inline(always)]
-fn write_header(bits: &mut Bits<'_>, lengths: &[u8; SYMBOLS]) {
+fn write_header(bits: &mut Burst<'_>, lengths: &[u8; SYMBOLS]) {
     let (zlib, last_dynamic_block, two_distances, all_length_codes) =
         ((0x0178, 16), (0b101, 3), (1, 5), (15, 4));
     let repeat_codes_unused = (0, 9);
@@ -164,27 +163,6 @@ fn write_header(bits: &mut Bits<'_>, lengths: &[u8; SYMBOLS]) {
         .iter()
         .chain(&[1, 1])
         .for_each(|length| bits.put(((length.reverse_bits() >> 4).into(), 4)));
-}
-
-struct Bits<'a> {
-    out: &'a mut [u8],
-    written: usize,
-    pending: u64,
-    /// Pending bits: fewer than eight between calls.
-    count: u32,
-}
-
-impl Bits<'_> {
-    /// Appends up to 56 bits.
-    #[inline(always)]
-    fn put(&mut self, (value, len): (u64, u32)) {
-        self.pending |= value << self.count;
-        self.count += len;
-        self.out[self.written..self.written + 8].copy_from_slice(&self.pending.to_le_bytes());
-        self.written += self.count as usize / 8;
-        self.pending >>= self.count & !7;
-        self.count %= 8;
-    }
 }
 
 #[cfg(test)]
@@ -213,6 +191,20 @@ mod tests {
                 stream.extend(std::iter::repeat_n(random.u8(..=spread), repeats));
             }
             assert_round_trip(&stream[..len]);
+        }
+    }
+
+    #[test]
+    fn libdeflate_restores_small_differences_with_rare_large_ones() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..300 {
+            let (spread, rarity) = (random.i8(1..40), 1 << random.u32(2..14));
+            let len = random.usize(1..100_000);
+            let byte = |_| match random.u32(..rarity) {
+                0 => random.u8(..),
+                _ => (random.i8(-spread..=spread) >> random.u32(..4)) as u8,
+            };
+            assert_round_trip(&(0..len).map(byte).collect::<Vec<_>>());
         }
     }
 
