@@ -150,12 +150,15 @@ def load(
     return Load(rate, median, slowest)
 
 
+def middle(rounds: Sequence[Load]) -> Load:
+    """The round whose rate is in the middle."""
+    return sorted(rounds, key=lambda own: own.rate)[len(rounds) // 2]
+
+
 def median_load(
     targets: Sequence[tuple[Server, Path]], query: str, connections: int, seconds: int
 ) -> Load:
-    """The round whose rate is in the middle."""
-    rounds = [load(targets, query, connections, seconds) for _ in range(ROUNDS)]
-    return sorted(rounds, key=lambda own: own.rate)[ROUNDS // 2]
+    return middle([load(targets, query, connections, seconds) for _ in range(ROUNDS)])
 
 
 def write_list(path: Path, names: Sequence[str], seed: int = 0) -> Path:

@@ -12,7 +12,17 @@ import rasterio
 from backends import what_ran
 from report import agreement
 from scene import SceneBench
-from servers import CONNECTIONS, Server, load, median_load, start, tilery, write_list
+from servers import (
+    CONNECTIONS,
+    ROUNDS,
+    Server,
+    load,
+    median_load,
+    middle,
+    start,
+    tilery,
+    write_list,
+)
 
 CHECKED_TILES = 20
 CLIENTS = (1, 4, 16, 64, 256, 512)
@@ -46,10 +56,10 @@ class TrafficBench(SceneBench):
             command = [str(self.binaries / "bare-bench"), "127.0.0.1:{port}", str(body)]
             with start(command, "/%s", {}) as bare:
                 bare.wait_for("/")
-                ours, theirs = (
-                    median_load([(own, listed)], "", CONNECTIONS, self.seconds)
-                    for own in (server, bare)
-                )
+                # They take turns, since the machine drifts by more than they differ.
+                turns = [server, bare] * ROUNDS
+                loads = [load([(own, listed)], "", CONNECTIONS, self.seconds) for own in turns]
+                ours, theirs = middle(loads[::2]), middle(loads[1::2])
             if server.metric("tiles_rendered_total") != CHECKED_TILES:
                 raise RuntimeError("some requests missed the cache")
         self.report.ratio(
