@@ -8,6 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
 
+use tempfile::NamedTempFile;
+
 use crate::remote::RemoteReader;
 use crate::{DecodeError, RemoteBytes};
 
@@ -66,6 +68,16 @@ impl Source {
             source.check()?;
         }
         Ok(source)
+    }
+
+    /// Gives a finished file its name, unless another thread has just made the same one: to
+    /// replace that would fail every source that reads it.
+    pub fn keep_first(file: NamedTempFile, path: &Path) -> io::Result<()> {
+        match file.persist_noclobber(path) {
+            // Some file systems have only the plain rename.
+            Err(failed) if !path.is_file() => Ok(failed.file.persist(path).map(drop)?),
+            _ => Ok(()),
+        }
     }
 
     fn stamped(path: &Path, stamp: Stamp) -> Result<Arc<Self>, DecodeError> {

@@ -94,10 +94,14 @@ impl Raster {
         path: &Path,
         quota: &Quota,
     ) -> Result<Self, DecodeError> {
-        self.open_pyramid(pyramid, path).or_else(|_| {
-            self.build_pyramid(pyramid, path, quota)?;
-            self.open_pyramid(pyramid, path)
-        })
+        if path.exists() {
+            if let Ok(raster) = self.open_pyramid(pyramid, path) {
+                return Ok(raster);
+            }
+            std::fs::remove_file(path).ok();
+        }
+        self.build_pyramid(pyramid, path, quota)?;
+        self.open_pyramid(pyramid, path)
     }
 
     fn steps(&self, pyramid: Pyramid) -> Vec<Step<'_>> {
@@ -210,8 +214,7 @@ impl Raster {
         }
         writer.finish()?.flush()?;
         file.as_file().sync_all()?;
-        file.persist(path).map_err(|error| error.error)?;
-        Ok(())
+        Ok(Source::keep_first(file, path)?)
     }
 
     /// Even a block that is left out has its place in a table.

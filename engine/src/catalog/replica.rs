@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::MutexGuard;
-use tilery_decode::DecodeError;
+use tilery_decode::{DecodeError, Source};
 use tilery_geo::Crs;
 use tilery_remote::{Allowed, Object, RemoteError, block_on};
 
@@ -149,7 +149,7 @@ impl Opener {
             return Err(Error::Unusable("its file in the shared store is damaged".into()));
         }
         copy.as_file().sync_all()?;
-        copy.persist(path).map_err(|error| error.error)?;
+        Source::keep_first(copy, &path)?;
         Ok(None)
     }
 }
