@@ -2,7 +2,6 @@
 
 import struct
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -183,13 +182,3 @@ def test_a_zoomed_out_tile_over_many_files_reads_thumbnails(start, write, tmp_pa
     )
     np.testing.assert_array_equal(found, np.arange(81).reshape(9, 9).repeat(10, 0).repeat(10, 1))
     assert valid.all() and server.metric("cache_bytes", cache="block") < 81 * 6000
-
-
-def test_layers_that_build_one_files_overviews_at_once_all_serve_them(start, write, tmp_path):
-    path = write(np.full((4000, 4000), 7, "float32"), "shared/a.tif")
-    server = start("--allow", path.parent)
-    with ThreadPoolExecutor(4) as pool:
-        mosaics = pool.map(server.define, [{"type": "Mosaic", "url": str(path.parent)}] * 4)
-        inside = "/bbox/420000,5200000,500000,5280000/90x90.tif"
-        replies = list(pool.map(lambda own: own.get(inside, crs="EPSG:32633"), mosaics))
-    assert all((values(reply)[0] == 7).all() for reply in replies)

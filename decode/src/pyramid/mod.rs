@@ -289,3 +289,51 @@ fn check_memory(image: &Image, held_width: u32) -> Result<(), Excess> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+    use std::time::UNIX_EPOCH;
+
+    use tilery_geo::{Affine, Crs};
+
+    use super::*;
+    use crate::{OpenOptions, write_cog};
+
+    const PYRAMID: Pyramid = Pyramid { averaged: false, thumbnails: true };
+
+    fn raster_in(folder: &Path) -> Raster {
+        let (size, sample, predictor) = ((256, 256), SampleType::U8, Predictor::None);
+        let encoding =
+            Encoding { block: size, bands: 1, sample, bits: 8, codec: Codec::None, predictor };
+        let transform = Affine { a: 1.0, b: 0.0, c: 0.0, d: 0.0, e: -1.0, f: 0.0 };
+        let place = Some((transform, Crs::web_mercator().to_geokeys()));
+        let image = (ImageEntry { role: Role::Full, size, encoding }, vec![&[7; 256 * 256][..]]);
+        let path = folder.join("source.tif");
+        fs::write(&path, write_cog(&Description { place, ..Description::default() }, &[image]))
+            .unwrap();
+        Raster::open(&Source::new(&path).unwrap(), &OpenOptions::default()).unwrap()
+    }
+
+    #[test]
+    fn the_slower_of_two_builds_leaves_the_faster_ones_file_readable() {
+        let (folder, quota) = (tempfile::tempdir().unwrap(), Quota::default());
+        let (raster, path) = (raster_in(folder.path()), folder.path().join("levels.tif"));
+        raster.build_pyramid(PYRAMID, &path, &quota).unwrap();
+        // Both builds could otherwise end within one tick of the clock.
+        File::open(&path).unwrap().set_modified(UNIX_EPOCH).unwrap();
+        let faster = raster.open_pyramid(PYRAMID, &path).unwrap();
+        raster.build_pyramid(PYRAMID, &path, &quota).unwrap();
+        assert_eq!(faster.levels[1].image.source().check().ok(), Some(()));
+        assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+    }
+
+    #[test]
+    fn a_damaged_file_of_levels_is_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let (raster, path) = (raster_in(folder.path()), folder.path().join("levels.tif"));
+        fs::write(&path, "damaged").unwrap();
+        let built = raster.with_pyramid(PYRAMID, &path, &Quota::default()).unwrap();
+        assert_eq!(built.levels.iter().map(side).collect::<Vec<_>>(), [256, 128, 64, 32]);
+    }
+}
