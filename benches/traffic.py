@@ -1,8 +1,10 @@
 """The scene under cache hits, too small a cache, bursts, and any number of clients."""
 
+import itertools
 import shutil
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -109,20 +111,18 @@ class TrafficBench(SceneBench):
             self.report.row("  pixels equal to warm ones", f"{share:.1%}", "", "all", share == 1)
 
     def compare_auto(self) -> None:
-        """Cold is the first second of a fresh process."""
+        """Cold is the first second of a fresh process. The back ends take turns in each round."""
         flags, backends = ["--tile-cache", "0", "--block-cache", "4GiB"], ("cpu", "gpu", "auto")
-        rates = {}
-        for backend in backends:
-            for clients in CLIENTS:
-                with self.fresh(backend, *flags) as targets:
-                    rates["cold", clients, backend] = load(targets, "", clients, 1).rate
-                    if clients == CLIENTS[-1]:
-                        load(targets, "", clients, 1)
-                        for own in CLIENTS:
-                            rates["warm", own, backend] = load(targets, "", own, self.seconds).rate
-        for state in ("cold", "warm"):
-            for clients in CLIENTS:
-                cpu, gpu, auto = (rates[state, clients, backend] for backend in backends)
-                others = f"cpu {cpu:,.0f}/s, gpu {gpu:,.0f}/s"
-                work = f"auto: {state}, {clients} at once"
-                self.report.ratio(work, f"{auto:,.0f}/s", others, auto / max(cpu, gpu), 0.9)
+        loads = defaultdict(list)
+        for _, clients, backend in itertools.product(range(ROUNDS), CLIENTS, backends):
+            with self.fresh(backend, *flags) as targets:
+                loads["cold", clients, backend].append(load(targets, "", clients, 1))
+                if clients == CLIENTS[-1]:
+                    load(targets, "", clients, 1)
+                    for own in CLIENTS:
+                        loads["warm", own, backend].append(load(targets, "", own, self.seconds))
+        for state, clients in itertools.product(("cold", "warm"), CLIENTS):
+            cpu, gpu, auto = (middle(loads[state, clients, backend]).rate for backend in backends)
+            others = f"cpu {cpu:,.0f}/s, gpu {gpu:,.0f}/s"
+            work = f"auto: {state}, {clients} at once"
+            self.report.ratio(work, f"{auto:,.0f}/s", others, auto / max(cpu, gpu), 0.9)
