@@ -48,14 +48,19 @@ def backend(request):
 @pytest.fixture(scope="session")
 def server(binary, backend, tmp_path_factory):
     """One server for the tests that only add layers of their own."""
-    flags = [
-        "--backend",
-        backend,
-        "--gpu-memory",
-        "1GiB",
-        "--allow",
-        tmp_path_factory.getbasetemp(),
-    ]
+    yield from serve_on(backend, "1GiB", binary, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def roomy_server(binary, backend, tmp_path_factory):
+    """One with the device memory to overlay the counties."""
+    yield from serve_on(backend, "8GiB", binary, tmp_path_factory)
+
+
+def serve_on(backend, gpu_memory, binary, tmp_path_factory):
+    """Yields a server, and then checks that the other back end did none of its work."""
+    allowed = tmp_path_factory.getbasetemp()
+    flags = ["--backend", backend, "--gpu-memory", gpu_memory, "--allow", allowed]
     server = Server(binary, tmp_path_factory.mktemp("server") / "data", *flags)
     yield server
     other = "gpu" if backend == "cpu" else "cpu"

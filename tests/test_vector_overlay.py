@@ -50,12 +50,12 @@ def sources(table):
 
 
 @pytest.fixture(scope="module")
-def counties(server):
+def counties(roomy_server):
     """The counties and the same moved, each as a table and as a layer."""
     source = pyogrio.read_dataframe(COUNTIES, encoding="latin1")
     left = frame(source.geometry, DEGREES, state=source["STATE_FIPS"])
     right = frame(source.geometry.translate(0.137, 0.071), DEGREES)
-    return (left, right), (upload(server, left), upload(server, right))
+    return (left, right), (upload(roomy_server, left), upload(roomy_server, right))
 
 
 @pytest.mark.parametrize("operation", [*OPERATIONS, "clip"])
