@@ -20,6 +20,9 @@ const NEIGHBOURHOOD: u32 = 2;
 const WAITING_SHARE: usize = 8;
 /// Padding and table entries that a block adds to a batch.
 const BLOCK_OVERHEAD: usize = 128;
+/// The most that waits in host memory after the CPU has decoded it. Each lane has a share: if they
+/// took turns, every core would wait for a batch's last block, and then for its transfer.
+const HOST_BYTES: usize = 96 << 20;
 
 #[derive(Debug, Default)]
 struct Queue {
@@ -37,8 +40,6 @@ struct Shared {
     pool: Arc<ThreadPool>,
     queue: Mutex<Queue>,
     changed: Condvar,
-    /// Blocks that the CPU decodes wait in host memory, so one lane at a time has them.
-    cpu_turn: Mutex<()>,
 }
 
 /// One thread for each lane, so that staging, transfers and decoding overlap.
@@ -62,15 +63,15 @@ impl Loader {
             pool,
             queue: Mutex::default(),
             changed: Condvar::new(),
-            cpu_turn: Mutex::new(()),
         });
         let mut loader = Self { shared, threads: Vec::new() };
+        let host_share = HOST_BYTES / lanes.len().max(1);
         for lane in lanes {
             let shared = Arc::clone(&loader.shared);
             loader.threads.push(
                 std::thread::Builder::new()
                     .name("gpu-load".into())
-                    .spawn(move || shared.work(lane))?,
+                    .spawn(move || shared.work(lane, host_share))?,
             );
         }
         Ok(loader)
@@ -90,6 +91,12 @@ impl Loader {
     /// Whether any block is waiting or on its way.
     pub fn is_busy(&self) -> bool {
         !self.shared.queue.lock().claimed.is_empty()
+    }
+
+    /// Bytes that the cache can take before it evicts, once all that is on its way has come.
+    pub fn room(&self) -> usize {
+        let claimed = self.shared.queue.lock().claimed_bytes;
+        self.shared.decoder.room().saturating_sub(claimed)
     }
 
     /// Queues blocks that will soon be wanted, unless half the cache is waiting already.
@@ -164,11 +171,8 @@ impl Shared {
         self.changed.notify_all();
     }
 
-    fn work(&self, mut lane: Lane) {
-        while let Some(blocks) = self.take(lane.upload_capacity()) {
-            let needs_cpu =
-                blocks.iter().any(|block| !block.is_absent() && !self.decoder.can_decode(block));
-            let _turn = needs_cpu.then(|| self.cpu_turn.lock());
+    fn work(&self, mut lane: Lane, host_share: usize) {
+        while let Some(blocks) = self.take(lane.upload_capacity(), host_share) {
             // A block that does not decode is left out; the tile that needs it reports the cause.
             let supply = |block: &Block| {
                 let on_device = self.decoder.can_decode(block);
@@ -181,8 +185,9 @@ impl Shared {
                     },
                 ))
             };
-            let supplied: Vec<_> =
-                self.pool.install(|| blocks.par_iter().filter_map(supply).collect());
+            let supplied: Vec<_> = self
+                .pool
+                .install(|| blocks.par_iter().with_max_len(1).filter_map(supply).collect());
             let mut rest = &supplied[..];
             while !rest.is_empty() {
                 match self.decoder.load(&mut lane, rest) {
@@ -203,18 +208,18 @@ impl Shared {
     }
 
     /// Waits for blocks, and takes about one batch of them.
-    fn take(&self, capacity: usize) -> Option<Vec<Block>> {
+    fn take(&self, capacity: usize, mut host_room: usize) -> Option<Vec<Block>> {
         let mut queue = self.queue.lock();
         self.changed.wait_while(&mut queue, |queue| !queue.closed && queue.waiting.is_empty());
         let mut room = capacity - capacity / 256;
         let fits = |block: &&Block| {
-            let size = BLOCK_OVERHEAD
-                + if self.decoder.can_decode(block) {
-                    block.stored_len()
-                } else {
-                    block.decoded_len()
-                };
-            room.checked_sub(size).map(|left| room = left).is_some()
+            let spend = |room: &mut usize, size| room.checked_sub(size).map(|left| *room = left);
+            let size = if self.decoder.can_decode(block) {
+                Some(block.stored_len())
+            } else {
+                spend(&mut host_room, block.decoded_len()).map(|()| block.decoded_len())
+            };
+            size.and_then(|size| spend(&mut room, BLOCK_OVERHEAD + size)).is_some()
         };
         let count = queue.waiting.iter().take_while(fits).count().max(1);
         (!queue.closed).then(|| queue.waiting.drain(..count).collect())
