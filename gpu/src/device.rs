@@ -8,6 +8,8 @@ use cudarc::driver::{result, sys};
 use crate::{Counters, Fallback, GpuError};
 
 const OLDEST_CUDA: u32 = 12;
+const QUEUES_VARIABLE: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
+const DEFAULT_QUEUES: usize = 8;
 
 /// By default streams share eight hardware queues, so a tile could wait behind a long decode.
 /// More queues add half a second to starting and ending, which only a server repays.
@@ -15,10 +17,9 @@ const OLDEST_CUDA: u32 = 12;
 /// # Safety
 /// It sets an environment variable, so no other thread may be running.
 pub unsafe fn allow_many_streams() {
-    const QUEUES: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
-    if std::env::var_os(QUEUES).is_none() {
+    if std::env::var_os(QUEUES_VARIABLE).is_none() {
         // SAFETY: the caller's promise.
-        unsafe { std::env::set_var(QUEUES, "32") };
+        unsafe { std::env::set_var(QUEUES_VARIABLE, "32") };
     }
 }
 
@@ -91,6 +92,12 @@ impl Device {
     /// The compute capability: 90 for 9.0.
     pub fn arch(&self) -> u32 {
         self.arch
+    }
+
+    /// How many lanes can work without one waiting behind another in a hardware queue.
+    pub fn queues(&self) -> usize {
+        let chosen = std::env::var(QUEUES_VARIABLE).ok().and_then(|text| text.parse().ok());
+        chosen.unwrap_or(DEFAULT_QUEUES)
     }
 
     /// Its metrics.

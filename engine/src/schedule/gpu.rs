@@ -17,6 +17,8 @@ const MIB: usize = 1 << 20;
 pub(super) const LEAST_MEMORY: usize = 48 * MIB;
 /// By default Tilery takes one part in this many of the free memory.
 const DEFAULT_SHARE: usize = 4;
+/// Geometry and overlay have one each.
+const OTHER_LANES: usize = 2;
 /// Loading lanes need a pinned buffer only until their transfer ends, so they share this many.
 const LOAD_BUFFERS: usize = 2;
 /// Tiles wait in spare pinned buffers until they are sent, and overlays cross through them.
@@ -39,12 +41,15 @@ struct Budget {
 
 impl Budget {
     /// Lanes get their full sizes where that takes at most half of `total`, and shrink otherwise.
-    fn new(total: usize) -> Self {
+    /// Loads get only the `queues` that are left, since tiles would wait behind each whole decode.
+    fn new(total: usize, queues: usize) -> Self {
+        let render_lanes = (total / (512 * MIB)).clamp(1, 4);
+        let free_queues = queues.saturating_sub(render_lanes + OTHER_LANES);
         let full = Self {
-            render_lanes: (total / (512 * MIB)).clamp(1, 4),
+            render_lanes,
             render_upload: 16 * MIB,
             render: LaneSize { scratch: 128 * MIB, results: 32 * MIB },
-            load_lanes: (total / (1024 * MIB)).clamp(1, 8),
+            load_lanes: (total / (1024 * MIB)).min(free_queues).clamp(1, 8),
             load_upload: 64 * MIB,
             load: LaneSize { scratch: 256 * MIB, results: BlockLoads::RESULT_BYTES },
         };
@@ -103,7 +108,7 @@ impl Gpu {
                 "--gpu-memory is {total} MiB; at least {least} MiB is needed and {free} MiB is free"
             )));
         }
-        let budget = Budget::new(total);
+        let budget = Budget::new(total, device.queues());
         let buffers =
             PinnedPool::new(&device, LOAD_BUFFERS.min(budget.load_lanes), budget.load_upload)?;
         let for_geometry = (total - budget.arenas()) / GEOMETRY_SHARE;
@@ -159,9 +164,15 @@ mod tests {
     fn every_budget_leaves_room_for_blocks() {
         for total in (LEAST_MEMORY..16384 * MIB).step_by(7 * MIB) {
             assert!(
-                Budget::new(total).arenas() <= (total / 2 + 13 * MIB).min(total - 11 * MIB),
+                Budget::new(total, 32).arenas() <= (total / 2 + 13 * MIB).min(total - 11 * MIB),
                 "{total}"
             );
         }
+    }
+
+    #[test]
+    fn loads_share_no_hardware_queue_with_tiles_where_there_are_enough() {
+        let lanes = [1, 8, 32].map(|queues| Budget::new(32768 * MIB, queues).load_lanes);
+        assert_eq!(lanes, [1, 2, 8]);
     }
 }

@@ -32,7 +32,7 @@ const GPU_THREADS_OF_A_JOB: usize = 2;
 /// Some wait for the network while the others render.
 const REMOTE_THREADS_PER_CORE: usize = 2;
 /// Batches that a thread has planned ahead. Together they outlast one batch of nvCOMP's.
-const AHEAD: usize = 6;
+const AHEAD: usize = 12;
 /// The same while the GPU is starting, when there is nothing to do but verify their blocks.
 const AHEAD_OF_START: usize = 32;
 /// A job waits up to this long for requests to pass before each step, so that it never quite stops.
