@@ -2,6 +2,7 @@
 
 import io
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import morecantile
 import numpy as np
@@ -169,6 +170,30 @@ def test_concurrent_tiles_share_batches_and_equal_the_cpus(start, gpu, write, mo
     on_gpu = server.metric("tiles_rendered_total", backend="gpu")
     if mode == "gpu":
         assert server.metric("gpu_batches_total", kind="render") < on_gpu == len(paths)
+
+
+def test_a_full_device_cache_takes_in_what_is_asked_for_often(start, gpu, write):
+    pixels = np.stack([cases.pattern(3600, 3600, phase) for phase in (0, 50, 99)])
+    path = write(pixels, blockxsize=256, blockysize=256)
+    flags = ["--gpu-memory", "48MiB", "--tile-cache", "0", "--log-level", "debug"]
+    server = start(*flags, backend="auto")
+    layer = server.upload(path)
+    wait_until(lambda: "loaded on the device" in server.log())
+    misses = partial(server.metric, "cache_requests_total", cache="gpu_block", result="miss")
+    loads = partial(server.metric, "gpu_batches_total", kind="decode")
+    # Only overviews fit, and these tiles share no block.
+    middle, steps, before = MERCATOR.tile(14.55, 47.5, 13), (-9, -3, 3, 9), loads()
+    tiles = [morecantile.Tile(middle.x + x, middle.y + y, 13) for x in steps for y in steps]
+    assert {layer.tile(tile).headers["X-Tilery-Backend"] for tile in tiles} == {"cpu"}
+    assert loads() - before <= 2
+
+    def last_is_held():
+        before = misses()
+        layer.tile(tiles[-1])
+        return misses() == before
+
+    assert not last_is_held()
+    wait_until(last_is_held)
 
 
 def test_an_image_too_large_for_a_batch_falls_back_and_says_so(start, gpu, write):

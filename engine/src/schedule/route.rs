@@ -3,6 +3,7 @@
 //! Lanes take whatever is waiting, so a lone request leaves at once and batches grow with the load.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
@@ -22,6 +23,8 @@ const MOST_DECODED_BYTES: usize = 32 << 20;
 const THREADS_PER_LONE_RENDER: usize = 4;
 /// The block cache counts as full with less room than one part in this many.
 const NEARLY_FULL: usize = 8;
+/// A full cache takes the blocks of one miss in this many, so those that are asked for often get in.
+const MISSES_PER_ADMISSION: usize = 8;
 /// An overlay of fewer vertices is done on the CPU before the device's kernels have all started.
 const FEW_OVERLAY_POINTS: usize = 20_000;
 
@@ -34,6 +37,7 @@ pub(super) struct GpuRoute {
     orders: Sender<Order>,
     forced: bool,
     lone_tile: Duration,
+    misses_while_full: AtomicUsize,
 }
 
 impl GpuRoute {
@@ -56,6 +60,7 @@ impl GpuRoute {
             orders,
             forced: settings.backend == BackendChoice::Gpu,
             lone_tile,
+            misses_while_full: AtomicUsize::new(0),
         };
         for lane in lanes {
             let (gpu, cpu, queue) = (Arc::clone(&route.gpu), Arc::clone(cpu), queue.clone());
@@ -91,6 +96,15 @@ impl GpuRoute {
             .filter(|(_, found)| found.is_none())
             .map(|(block, _)| block.clone())
             .collect();
+        // Sending pixels that will soon be evicted again costs more than drawing from them here.
+        let is_full = || self.gpu.loader.room() < decoder.capacity() / NEARLY_FULL;
+        if !self.forced && !missed.is_empty() && is_full() {
+            let earlier = self.misses_while_full.fetch_add(1, Ordering::Relaxed);
+            if earlier.is_multiple_of(MISSES_PER_ADMISSION) {
+                self.gpu.loader.prefetch(&missed);
+            }
+            return cpu.spawn(job);
+        }
         let is_quiet = cpu.metrics.queue_depth.get() as usize
             <= cpu.pools.foreground.current_num_threads().div_ceil(THREADS_PER_LONE_RENDER);
         let cpu_is_faster = || {
@@ -104,10 +118,7 @@ impl GpuRoute {
             .filter(|block| !(self.forced && decoder.can_decode(block)))
             .cloned()
             .collect();
-        // Sending pixels that will soon be evicted again costs more than drawing from them here.
-        let would_evict =
-            || !missed.is_empty() && decoder.room() < decoder.capacity() / NEARLY_FULL;
-        if !self.forced && ((is_quiet && cpu_is_faster()) || would_evict()) {
+        if !self.forced && is_quiet && cpu_is_faster() {
             cpu.spawn(job);
         } else if for_host.iter().map(Block::decoded_len).sum::<usize>() > MOST_DECODED_BYTES {
             cpu.fall_back(
