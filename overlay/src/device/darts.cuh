@@ -28,12 +28,15 @@ struct Tracer {
   Edge edge;
   u32 steps_left;
   bool is_doubtful;
+  // Known to have no other feature's edge near it.
+  bool is_alone;
 
   // Visits at least those of the task's other edges that come near `part` within the window.
   template <typename Visit> __device__ void for_neighbours(Edge part, Visit visit) {
     const Box reach = common(box_of(part), window);
     for_runs(
-        work, task, steps_left, [&](Box box) { return meet(box, reach) && may_pass(edge, box); },
+        work, task, steps_left, [&](u32 owner) { return !is_alone || owner == feature; },
+        [&](Box box) { return meet(box, reach) && may_pass(edge, box); },
         [&](u32, u32 first, u32 end) {
           for (u32 other = first; other < end; ++other) {
             const Edge neighbour = edge_at(work, other);
@@ -132,15 +135,41 @@ struct Tracer {
             subject.right && others.right == keeps_inside};
   }
 
-  __device__ Fate fate() {
+  __device__ Fate fate_if_whole() {
+    const Cover cover = cover_of(edge);
+    if (cover.left == cover.right) return Fate::DROPPED;
+    return cover.left ? Fate::KEPT : Fate::REVERSED;
+  }
+
+  // The edges of a run share the first one's fate, unless another feature's edge enters their box.
+  __device__ Fate fate_of_run(Run run) {
+    Box own = no_box();
+    for (u32 member = run.first; member < run.end; ++member)
+      own = around(own, box_of(edge_at(work, member)));
+    const Box reach = common(own, window);
+    for_runs(
+        work, task, steps_left, [&](u32 owner) { return owner != feature; },
+        [=](Box box) { return meet(box, reach); },
+        [&](u32, u32 first, u32 end) {
+          for (u32 other = first; other < end; ++other) {
+            const Edge neighbour = edge_at(work, other);
+            if (meet(box_of(neighbour), own) && may_pass(neighbour, own)) steps_left = 0;
+          }
+        });
+    const Fate shared = steps_left == 0 ? Fate::SPLIT : fate_if_whole();
+    return steps_left == 0 ? Fate::SPLIT : shared;
+  }
+
+  // Even an edge that is alone is split where a vertex of its own feature touches it.
+  __device__ Fate fate(Fate of_run) {
     if (!meet(box_of(edge), window)) return Fate::DROPPED;
     is_doubtful = edge.from == edge.to;
     if (is_doubtful) return Fate::DROPPED;
+    is_alone = of_run != Fate::SPLIT;
     if (!(split_after(edge.from).node == edge.to)) return Fate::SPLIT;
-    const Cover cover = cover_of(edge);
+    const Fate whole = is_alone ? of_run : fate_if_whole();
     if (steps_left == 0) is_doubtful = true;
-    if (cover.left == cover.right) return Fate::DROPPED;
-    return cover.left ? Fate::KEPT : Fate::REVERSED;
+    return whole;
   }
 
   // Each part costs steps, so this ends.
@@ -160,7 +189,14 @@ struct Tracer {
 __device__ inline Tracer tracer_of(const Work &work, Run run, u32 index) {
   const Task task = task_at(work, run.task);
   const Box window = window_of(work, task);
-  return {work, task, window, run.feature, index, edge_at(work, index), MOST_STEPS, false};
+  return {work, task, window, run.feature, index, edge_at(work, index), MOST_STEPS, false, false};
+}
+
+KERNEL(THREADS) judge_runs(Work &work) {
+  FOR_EACH(index, work.slot_count / FAN) {
+    const Run run = work.runs[index];
+    work.run_fates[index] = tracer_of(work, run, run.first).fate_of_run(run);
+  }
 }
 
 // Few edges are split. They are listed for later, so that they do not hold up their warps.
@@ -169,9 +205,10 @@ KERNEL(THREADS) find_whole_darts(Work &work) {
     const Run run = work.runs[slot / FAN];
     const u32 index = run.first + slot % FAN;
     Fate fate = Fate::DROPPED;
-    if (index < run.end) {
+    const Fate of_run = work.run_fates[slot / FAN];
+    if (index < run.end && of_run != Fate::DROPPED) {
       Tracer tracer = tracer_of(work, run, index);
-      fate = tracer.fate();
+      fate = tracer.fate(of_run);
       if (tracer.is_doubtful) doubt(work, run.task);
     }
     if (fate == Fate::SPLIT) work.split_slots[atomicAdd(&work.split_count, 1U)] = slot;
@@ -191,25 +228,32 @@ KERNEL(THREADS) write_whole_darts(Work &work) {
   }
 }
 
-// Runs twice: to count, and then to write.
-KERNEL(THREADS) find_split_darts(Work &work, u64 writes) {
+KERNEL(THREADS) find_split_darts(Work &work) {
+  const u64 start = first_free_byte(work);
+  Part *parts = reinterpret_cast<Part *>(reinterpret_cast<u8 *>(&work) + start);
   FOR_EACH(place, work.split_count) {
     const u32 slot = work.split_slots[place];
-    const u32 first = writes != 0 ? work.dart_offsets[slot] : 0;
-    const u32 room = writes != 0 ? work.dart_offsets[slot + 1] - first : 0;
-    if (writes != 0 && room == 0) continue;
     const Run run = work.runs[slot / FAN];
     Tracer tracer = tracer_of(work, run, run.first + slot % FAN);
     u32 count = 0;
     tracer.trace([&](Edge dart) {
-      if (count < room) {
-        work.darts[first + count] = dart;
-        work.dart_tasks[first + count] = run.task;
-      }
+      const u64 part = atomicAdd(&work.part_count, 1ULL);
+      if (start + (part + 1) * sizeof(Part) <= work.job.arena_size)
+        parts[part] = {dart, slot, count};
       ++count;
     });
     if (tracer.is_doubtful) doubt(work, run.task);
-    if (writes == 0) work.dart_offsets[slot] = count;
+    work.dart_offsets[slot] = count;
+  }
+}
+
+KERNEL(THREADS) write_split_darts(Work &work) {
+  FOR_EACH(index, u32(work.part_count)) {
+    const Part part = work.parts[index];
+    const u32 first = work.dart_offsets[part.slot];
+    if (work.dart_offsets[part.slot + 1] == first) continue;
+    work.darts[first + part.nth] = part.dart;
+    work.dart_tasks[first + part.nth] = work.runs[part.slot / FAN].task;
   }
 }
 
@@ -226,6 +270,8 @@ KERNEL(THREADS) allot_darts(Work &work) {
   if (!is_allotter(work)) return;
   const u64 darts = work.total;
   work.dart_count = u32(darts);
+  // These come first, since they already lie there.
+  allot(work, work.parts, work.part_count);
   allot(work, work.darts, darts);
   allot(work, work.dart_tasks, darts);
   allot(work, work.dart_table, 2 * darts);

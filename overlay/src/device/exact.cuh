@@ -54,6 +54,7 @@ enum class Contact { APART, NEARLY, ON };
 
 __device__ inline Contact contact(Edge edge, Node node) {
   if (!boxes_meet(edge, {node, node}, NEAR)) return Contact::APART;
+  if (node == edge.from || node == edge.to) return Contact::ON;
   const Node step = edge.to - edge.from;
   const i128 offset = magnitude(side(edge, node));
   if (offset > NEAR * (magnitude(step.x) + magnitude(step.y))) return Contact::APART;

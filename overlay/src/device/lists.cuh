@@ -44,16 +44,17 @@ KERNEL(THREADS) scan_counts(Work &work) {
   }
 }
 
-// One step of a bitonic sort, in the merge of runs of `length` keys. Every exchange is ascending,
-// so keys past the end can be left out.
-KERNEL(THREADS) sort_keys(Work &work, u64 length, u64 distance) {
-  FOR_EACH(index, length < work.key_count ? work.key_count : 0) {
-    const u32 partner = index ^ u32(distance == length ? 2 * length - 1 : distance);
-    if (partner < index || partner >= work.key_count) continue;
-    const u64 own = work.keys[index];
-    const u64 other = work.keys[partner];
-    work.keys[index] = smaller(own, other);
-    work.keys[partner] = larger(own, other);
+// One round of a merge sort of distinct keys. Rounds run in twos, so that the last one writes the
+// first list.
+KERNEL(THREADS) merge_keys(Work &work, u64 round) {
+  const u64 *keys = work.keys[round % 2];
+  const u32 length = 1U << round;
+  FOR_EACH(index, 1ULL << (round - round % 2) < work.key_count ? work.key_count : 0) {
+    const u32 own = index & ~(length - 1);
+    const u32 partner = smaller(own ^ length, work.key_count);
+    const u32 below =
+        count_below(keys + partner, smaller(length, work.key_count - partner), keys[index]);
+    work.keys[1 - round % 2][(own & ~length) + (index - own) + below] = keys[index];
   }
 }
 

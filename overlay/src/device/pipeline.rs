@@ -101,7 +101,7 @@ enum Step {
     /// A kernel that does little for each item of a list, and its argument if it takes one.
     Each(&'static str, u64),
     /// One that does much.
-    Search(&'static str, u64),
+    Search(&'static str),
     /// Turns the counts that were last allotted into offsets.
     Scan,
     /// Sorts the keys that were last allotted.
@@ -145,13 +145,14 @@ const STAGES: [(&str, &[Step]); 5] = [
     (
         "split",
         &[
-            Search("find_whole_darts", 0),
-            Search("find_split_darts", COUNT),
+            Search("judge_runs"),
+            Search("find_whole_darts"),
+            Search("find_split_darts"),
             Each("drop_doubtful_darts", 0),
             Scan,
             Once("allot_darts"),
             Each("write_whole_darts", 0),
-            Search("find_split_darts", WRITE),
+            Each("write_split_darts", 0),
         ],
     ),
     (
@@ -209,13 +210,16 @@ impl Step {
         let blocks = nodes.div_ceil(THREADS).max(1);
         let each =
             |kernel, arguments| Launch { kernel, blocks: blocks.min(ENOUGH_BLOCKS), arguments };
-        let doublings = |most: usize| u64::from(most.next_power_of_two().ilog2());
+        let doublings = |kernel, most: usize| {
+            let rounds = 0..most.next_power_of_two().ilog2().next_multiple_of(2);
+            rounds.map(move |round| each(kernel, [round.into(), 0]))
+        };
         match self {
             Once(kernel) => vec![Launch { kernel, blocks: 1, arguments: ends }],
             Each(kernel, argument) => vec![each(kernel, [argument, 0])],
-            Search(kernel, argument) => {
+            Search(kernel) => {
                 let blocks = (4 * blocks).min(MOST_SEARCH_BLOCKS);
-                vec![Launch { kernel, blocks, arguments: [argument, 0] }]
+                vec![Launch { kernel, blocks, arguments: [0; 2] }]
             }
             Scan => vec![each("sum_counts", [0; 2]), each("scan_counts", [0; 2])],
             Sort(keys) => {
@@ -224,16 +228,13 @@ impl Step {
                     Keys::Pairs => (features[0] * features[1]).min(arena / size_of::<u64>()),
                     Keys::Rings => arena / DART_BYTES / 3,
                 };
-                let merge =
-                    |run| (0..=run).rev().map(move |gap| each("sort_keys", [1 << run, 1 << gap]));
-                (0..doublings(most)).flat_map(merge).collect()
+                doublings("merge_keys", most).collect()
             }
             Boxes(tree) => {
                 (0..TREE_LEVELS).map(|level| each("box_level", [tree as u64, level])).collect()
             }
             Jumps => {
-                let rounds = 0..doublings(arena / DART_BYTES).next_multiple_of(2);
-                let jumps = rounds.map(|round| each("double_stretches", [round, 0]));
+                let jumps = doublings("double_stretches", arena / DART_BYTES);
                 [each("start_stretches", [0; 2])].into_iter().chain(jumps).collect()
             }
         }

@@ -50,11 +50,13 @@ __device__ inline void for_others(const Work &work, Task task, u32 &steps_left, 
        });
 }
 
-// Calls `visit(feature, first, end)` for each run of the task's edges whose box passes the test.
-template <typename Test, typename Visit>
-__device__ inline void for_runs(const Work &work, Task task, u32 &steps_left, Test test,
-                                Visit visit) {
+// Calls `visit(feature, first, end)` for each run whose box passes the test, of those of the task's
+// features that it `wants`.
+template <typename Wants, typename Test, typename Visit>
+__device__ inline void for_runs(const Work &work, Task task, u32 &steps_left, Wants wants,
+                                Test test, Visit visit) {
   const auto walk_feature = [&](u32 feature) {
+    if (!wants(feature)) return;
     const u32 *starts = work.job.feature_starts + feature;
     walk(work.trees[EDGE_TREE], starts[0], starts[1], steps_left, test,
          [&](u32 first, u32 end) { visit(feature, first, end); });
@@ -150,7 +152,8 @@ KERNEL(THREADS) find_runs(Work &work, u64 writes) {
     u32 count = 0;
     u32 steps_left = NONE;
     for_runs(
-        work, task, steps_left, [=](Box box) { return meet(box, window); },
+        work, task, steps_left, [](u32) { return true; },
+        [=](Box box) { return meet(box, window); },
         [&](u32 feature, u32 first, u32 end) {
           if (writes != 0)
             work.runs[work.run_offsets[index] + count] = {index, feature, first, end};
@@ -165,6 +168,7 @@ KERNEL(THREADS) allot_runs(Work &work) {
   if (!is_allotter(work)) return;
   work.slot_count = u32(work.total * FAN);
   allot(work, work.runs, work.total);
+  allot(work, work.run_fates, work.total);
   allot(work, work.fates, work.total * FAN);
   allot(work, work.split_slots, work.total * FAN);
   allot_counts(work, work.dart_offsets, work.total * FAN);

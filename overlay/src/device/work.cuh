@@ -9,7 +9,7 @@ constexpr u32 NONE = 0xffffffffU;
 constexpr u32 MOST_STEPS = 1 << 18;
 
 enum Cut : u32 { PAIR, LEFT_INSIDE, LEFT_OUTSIDE, RIGHT_OUTSIDE };
-// What becomes of an edge that may bound a piece.
+// What becomes of an edge that may bound a piece, or of all the edges of a run alike.
 enum class Fate : u8 { DROPPED, KEPT, REVERSED, SPLIT };
 enum TreeName : u32 { EDGE_TREE, FEATURE_TREE, DART_TREE, TREES };
 
@@ -49,6 +49,12 @@ struct Run {
   u32 task, feature, first, end;
 };
 
+// The dart that is the `nth` of a split edge.
+struct Part {
+  Edge dart;
+  u32 slot, nth;
+};
+
 // What is known of the darts from one up to, but without, `to`.
 struct alignas(16) Stretch {
   u32 to;
@@ -67,7 +73,7 @@ struct Work {
   u32 count_count;
   u64 *warp_totals;
   u64 total;
-  u64 *keys;
+  u64 *keys[2];
   u32 key_count;
 
   // An edge has the index of its first node; this gives its second.
@@ -84,6 +90,7 @@ struct Work {
   u32 *doubts;
   u32 *run_offsets;
   Run *runs;
+  Fate *run_fates;
   // Each run has FAN slots, one for each edge.
   u32 slot_count;
   u32 *dart_offsets;
@@ -91,6 +98,9 @@ struct Work {
   // Those whose edges are split, in any order.
   u32 *split_slots;
   u32 split_count;
+  // In any order. They are written to the arena's free room, and allotted once they are counted.
+  Part *parts;
+  u64 part_count;
 
   // A dart is part of a piece's boundary, with the piece on its left. They lie in order of tasks.
   u32 dart_count;
@@ -124,9 +134,13 @@ __device__ inline bool is_allotter(const Work &work) {
   return thread_index() == 0 && work.out.is_full == 0;
 }
 
+__device__ inline u64 first_free_byte(const Work &work) {
+  return (work.out.bytes_used + 15) / 16 * 16;
+}
+
 // The arena has at most 4 GiB, so a count that was allotted for fits 32 bits with room to spare.
 template <typename T> __device__ inline void allot(Work &work, T *&list, u64 count) {
-  const u64 start = (work.out.bytes_used + 15) / 16 * 16;
+  const u64 start = first_free_byte(work);
   if (count > work.job.arena_size || start + count * sizeof(T) > work.job.arena_size) {
     work.out.is_full = 1;
     return;
@@ -145,7 +159,8 @@ __device__ inline void allot_counts(Work &work, u32 *&list, u64 count) {
 // Allots keys for the next sort.
 __device__ inline void allot_keys(Work &work, u64 *&list, u64 count) {
   allot(work, list, count);
-  work.keys = list;
+  work.keys[0] = list;
+  allot(work, work.keys[1], count);
   work.key_count = u32(count);
 }
 
