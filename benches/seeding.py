@@ -140,18 +140,27 @@ class SeedBench(SceneBench):
         # The kernels are compiled once for a machine.
         subprocess.check_output([self.binaries / "tilery", "doctor", "--backend", "gpu"])
         for flags in GPU_RUNS:
-            with gpu_busy() as shares:
-                seconds, count, on_gpu = self.seed(out, "8-15", *flags)
+            seconds, count, on_gpu = self.seed(out, "8-15", *flags)
             rate, size = count / seconds, out.stat().st_size / 1e9
             ours = (
                 f"{rate:,.0f}/s: {count:,} tiles, {size:.1f} GB, {seconds:.2f} s, {on_gpu:.0%} GPU"
             )
             verdict = ("40,000/s", rate >= 40_000) if flags[0] != "cpu" else ("", None)
             self.report.row(f"{' '.join(flags)}: seed zooms 8-15", ours, "", *verdict)
-            if working := [share for share in shares if share > 0]:
-                busy = statistics.median(working)
-                self.report.row("  GPU busy, once started", f"{busy:.0%}", "", "70%", busy > 0.7)
             self.check(out, count, names, served)
+        self.measure_busy(out)
+
+    def measure_busy(self, out: Path) -> None:
+        """One zoom further, since the driver's samples are too coarse for a run of a second."""
+        work = "gpu: seed zooms 8-16, GPU busy once started"
+        if shutil.disk_usage(out.parent).free < 4 * ROOM_NEEDED:
+            self.report.row(work, "not measured: too little room")
+            return
+        with gpu_busy() as shares:
+            seconds, count, _ = self.seed(out, "8-16", "gpu")
+        busy = statistics.median([share for share in shares if share > 0] or [0])
+        ours = f"{busy:.0%}, at {count / seconds:,.0f}/s and {out.stat().st_size / 1e9:.1f} GB"
+        self.report.row(work, ours, "", "70%", busy > 0.7)
 
     def seed(self, out: Path, zooms: str, *backend: str) -> tuple[float, int, float]:
         """Of the median run: its seconds, the tiles stored, and the GPU's share of those made."""
