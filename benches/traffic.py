@@ -27,7 +27,7 @@ from servers import (
 )
 
 CHECKED_TILES = 20
-CLIENTS = (1, 4, 16, 64, 256, 512)
+CLIENTS = (1, 4, 16, 32, 64, 256, 512)
 BURST = (6, 5)
 BURSTS = 21
 # Of all device memory, about this share is the block cache.

@@ -12,7 +12,7 @@ import requests
 from PIL import Image
 from rio_cogeo import cog_validate
 from support import cases
-from support.server import MERCATOR, rgba, values, wait_until
+from support.server import MERCATOR, Layer, rgba, values, wait_until
 
 METRICS = """http_requests_total http_request_duration_seconds_count cache_requests_total
 cache_bytes tiles_rendered_total blocks_decoded_total stage_duration_seconds_count queue_depth
@@ -194,6 +194,25 @@ def test_a_full_device_cache_takes_in_what_is_asked_for_often(start, gpu, write)
 
     assert not last_is_held()
     wait_until(last_is_held)
+
+
+@pytest.mark.parametrize(("room", "decoded"), [("64MiB", True), ("1KiB", False)])
+def test_auto_readies_the_cpu_for_blocks_that_only_the_device_holds(
+    start, gpu, write, room, decoded
+):
+    flags = ["--trust-sources", "--tile-cache", "0", "--block-cache", room, "--log-level", "debug"]
+    server = start(write(cases.bands(3), compress="deflate"), *flags, backend="auto")
+    wait_until(lambda: "loaded on the device" in server.log())
+    layer = Layer(server, "raster")
+    tile = layer.centre_tile()
+    first = layer.tile(tile)
+    assert first.headers["X-Tilery-Backend"] == "gpu"
+    if decoded:
+        wait_until(lambda: layer.tile(tile).headers["X-Tilery-Backend"] == "cpu")
+    else:
+        assert {layer.tile(tile).headers["X-Tilery-Backend"] for _ in range(5)} == {"gpu"}
+    assert (server.metric("blocks_decoded_total", backend="cpu") > 0) == decoded
+    np.testing.assert_array_equal(rgba(layer.tile(tile)), rgba(first))
 
 
 def test_an_image_too_large_for_a_batch_falls_back_and_says_so(start, gpu, write):

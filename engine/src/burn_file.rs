@@ -13,7 +13,7 @@ use tilery_render::{Form, Output, Plan, Rendered, cog_entries};
 use crate::catalog::open_alone;
 use crate::frame::{Frame, checked_box, checked_size, parse_crs};
 use crate::out_file::OutFile;
-use crate::schedule::{Scheduler, lost_work};
+use crate::schedule::{Cost, Scheduler, lost_work};
 use crate::style::{Parameters, burn_of, merged};
 use crate::{Error, Format, Metrics, Query, UploadOptions};
 
@@ -96,7 +96,7 @@ impl Burner {
             sizes.iter().flat_map(|&size| cog_entries(&form(size), BLOCK, size != frame.size));
         let mut writer = TiffWriter::new(out, frame.describe_burn(&form(frame.size)), entries)?;
         let (total, mut done) = (sizes.iter().copied().map(block_count).sum(), 0);
-        let (cost, blank) = (Arc::default(), tokio::sync::OnceCell::new());
+        let (cost, blank) = (Cost::default(), tokio::sync::OnceCell::new());
         let at_once = BLOCKS_PER_THREAD * self.scheduler.pools().foreground.current_num_threads();
         for (level, &size) in sizes.iter().enumerate().rev() {
             let lattice = Frame::new(frame.crs.clone(), frame.bounds, size).lattice;

@@ -77,6 +77,16 @@ impl HostBlocks {
         blocks.iter().filter(|block| !slots.contains(block.key())).map(Block::decoded_len).sum()
     }
 
+    /// Those of the blocks that are not cached, need no fetching, and would evict nothing.
+    pub fn fitting(&self, blocks: &[Block]) -> Vec<Block> {
+        let slots = self.slots.read();
+        let mut room = self.budget.saturating_sub(slots.bytes());
+        let fits =
+            |block: &&Block| room.checked_sub(weight(block)).map(|left| room = left).is_some();
+        let lacking = |block: &&Block| !slots.contains(block.key()) && !block.needs_fetching();
+        blocks.iter().filter(lacking).filter(fits).cloned().collect()
+    }
+
     /// Drops a raster's blocks.
     pub fn forget(&self, raster: &Raster) {
         self.slots.write().remove_where(|key| raster.images().any(|image| image.id == key.0));

@@ -44,7 +44,7 @@ pub(super) struct Style {
     /// Whether lossy compression would change what the colours mean.
     pub(super) is_exact: bool,
     pub(super) identity: blake3::Hash,
-    pub(super) cost: Arc<Cost>,
+    pub(super) cost: Cost,
 }
 
 /// A file's styles, by the text of their parameters.
@@ -97,7 +97,7 @@ impl Engine {
             values,
             blank: None,
             identity: rasters.fingerprint,
-            cost: Arc::default(),
+            cost: Cost::default(),
         };
         let colours = self.find_colours(&mut style, &look, &parameters, purpose).await?;
         if !look.ranges.is_empty() {

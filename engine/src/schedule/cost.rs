@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+use super::Backend;
+
 /// Now and then the slower back end gets a tile, so that one bad measurement cannot last.
 const RETRY_EVERY: u32 = 64;
 const TILE_PIXELS: f32 = 65536.0;
@@ -16,21 +18,22 @@ impl Average {
         f32::from_bits(self.0.load(Ordering::Relaxed))
     }
 
-    /// It falls fast and rises slowly, because interruptions only ever add time.
+    /// It falls fast and rises by at most a twentieth, because interruptions only ever add time.
     fn add(&self, seconds: f32) {
         let old = self.get();
-        let weight = if old == 0.0 {
-            1.0
+        let new = if old == 0.0 {
+            seconds
         } else if seconds < old {
-            0.5
+            old.midpoint(seconds)
         } else {
-            0.1
+            old + (seconds - old).min(old / 2.0) / 10.0
         };
-        self.0.store((old + (seconds - old) * weight).to_bits(), Ordering::Relaxed);
+        self.0.store(new.to_bits(), Ordering::Relaxed);
     }
 }
 
-/// What a lone tile in one style takes on each back end, once its blocks are decoded.
+/// What a tile in one style has lately taken on each back end, once its blocks are decoded. Waiting
+/// counts, so a back end that gets busy hands tiles to the other.
 #[derive(Debug, Default)]
 pub(crate) struct Cost {
     cpu: Average,
@@ -39,20 +42,18 @@ pub(crate) struct Cost {
 }
 
 impl Cost {
-    pub(super) fn measured_cpu(&self, time: Duration, pixels: usize) {
-        self.cpu.add(time.as_secs_f32() * TILE_PIXELS / pixels as f32);
+    /// A small batch's time on the GPU is mostly fixed, so it is not scaled by size.
+    pub(super) fn measured(&self, backend: Backend, time: Duration, pixels: usize) {
+        match backend {
+            Backend::Cpu => self.cpu.add(time.as_secs_f32() * TILE_PIXELS / pixels as f32),
+            Backend::Gpu => self.gpu.add(time.as_secs_f32()),
+        }
     }
 
-    /// A lone batch's time is mostly fixed, so it is not scaled by size.
-    pub(super) fn measured_gpu(&self, time: Duration) {
-        self.gpu.add(time.as_secs_f32());
-    }
-
-    /// Whether the CPU would finish a lone tile first. `typical_gpu` stands in until the GPU has made one.
-    pub(super) fn prefers_cpu(&self, pixels: usize, typical_gpu: Duration) -> bool {
-        let gpu = if self.gpu.get() > 0.0 { self.gpu.get() } else { typical_gpu.as_secs_f32() };
+    /// Whether the CPU would finish a tile first. A back end that is not yet measured gets it.
+    pub(super) fn prefers_cpu(&self, pixels: usize) -> bool {
         let retry = self.choices.fetch_add(1, Ordering::Relaxed) % RETRY_EVERY == RETRY_EVERY - 1;
-        (self.cpu.get() * pixels as f32 / TILE_PIXELS < gpu) != retry
+        (self.cpu.get() * pixels as f32 / TILE_PIXELS <= self.gpu.get()) != retry
     }
 }
 
@@ -60,17 +61,35 @@ impl Cost {
 mod tests {
     use super::*;
 
-    #[test]
-    fn the_measured_winner_gets_all_but_the_retries() {
-        let cpu_share = |cpu_micros, pixels| {
-            let cost = Cost::default();
-            cost.measured_cpu(Duration::from_micros(cpu_micros), 65536);
-            cost.measured_gpu(Duration::from_micros(300));
-            (0..128).filter(|_| cost.prefers_cpu(pixels, Duration::ZERO)).count()
+    /// How many of 128 tiles the CPU gets, if the nth takes that many microseconds there.
+    fn cpu_share(pixels: usize, cpu_micros: impl Fn(usize) -> u64) -> usize {
+        let cost = Cost::default();
+        let on_cpu = |&nth: &usize| {
+            let on_cpu = cost.prefers_cpu(pixels);
+            let (backend, micros) =
+                if on_cpu { (Backend::Cpu, cpu_micros(nth)) } else { (Backend::Gpu, 300) };
+            cost.measured(backend, Duration::from_micros(micros), pixels);
+            on_cpu
         };
-        assert_eq!(
-            [cpu_share(200, 65536), cpu_share(900, 65536), cpu_share(200, 4 * 65536)],
-            [126, 2, 2]
-        );
+        (0..128).filter(on_cpu).count()
+    }
+
+    #[test]
+    fn the_measured_winner_gets_all_but_the_first_trial_and_the_retries() {
+        assert_eq!([cpu_share(65536, |_| 200), cpu_share(65536, |_| 900)], [125, 3]);
+    }
+
+    #[test]
+    fn a_larger_image_costs_the_cpu_more() {
+        let cost = Cost::default();
+        cost.measured(Backend::Cpu, Duration::from_micros(200), 65536);
+        cost.measured(Backend::Gpu, Duration::from_micros(300), 65536);
+        assert!(cost.prefers_cpu(65536) && !cost.prefers_cpu(4 * 65536));
+    }
+
+    #[test]
+    fn an_interruption_changes_nothing_but_lasting_delay_does() {
+        assert_eq!(cpu_share(65536, |nth| if nth == 10 { 50_000 } else { 250 }), 125);
+        assert!(cpu_share(65536, |nth| if nth >= 10 { 600 } else { 250 }) < 20);
     }
 }

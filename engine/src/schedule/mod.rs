@@ -7,14 +7,14 @@ mod route;
 mod self_test;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
 use tilery_config::{BackendChoice, Settings};
 use tilery_decode::{Block, Image, Level};
 use tilery_gpu::Fallback;
 use tilery_overlay::Cutter;
 use tilery_render::{Plan, Rendered, render_on_cpu};
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 
 pub(crate) use self::cost::Cost;
 pub use self::gpu::Gpu;
@@ -45,7 +45,6 @@ type Outcome = Result<(Rendered, Backend), Error>;
 
 struct Job {
     plan: Plan,
-    cost: Arc<Cost>,
     reply: oneshot::Sender<Outcome>,
 }
 
@@ -53,6 +52,8 @@ struct Job {
 struct Cpu {
     pools: Pools,
     metrics: Arc<Metrics>,
+    /// Permits for [`Self::decode_for_later`].
+    decoders: Arc<Semaphore>,
 }
 
 #[derive(Debug)]
@@ -64,8 +65,11 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     pub(crate) fn start(settings: &Settings, metrics: &Arc<Metrics>) -> Result<Self, Error> {
-        let cpu =
-            Arc::new(Cpu { pools: Pools::new(settings, metrics)?, metrics: Arc::clone(metrics) });
+        let cpu = Arc::new(Cpu {
+            pools: Pools::new(settings, metrics)?,
+            metrics: Arc::clone(metrics),
+            decoders: Arc::new(Semaphore::new(settings.threads)),
+        });
         let route = match (settings.backend != BackendChoice::Cpu)
             .then(|| GpuRoute::start(settings, &cpu))
             .transpose()
@@ -106,13 +110,13 @@ impl Scheduler {
     }
 
     /// Renders on the better back end.
-    pub(crate) async fn render(&self, plan: Plan, cost: &Arc<Cost>) -> Outcome {
+    pub(crate) async fn render(&self, plan: Plan, cost: &Cost) -> Outcome {
         self.submit(plan, cost, self.route.as_ref()).await
     }
 
     /// Renders on the CPU, for pixels that the host goes on to read.
     pub(crate) async fn read(&self, plan: Plan) -> Result<tilery_render::Picture, Error> {
-        match self.submit(plan, &Arc::default(), None).await?.0 {
+        match self.submit(plan, &Cost::default(), None).await?.0 {
             Rendered::Picture(picture) => Ok(picture),
             _ => Err(lost_work()),
         }
@@ -143,7 +147,7 @@ impl Scheduler {
         Ok(())
     }
 
-    async fn submit(&self, mut plan: Plan, cost: &Arc<Cost>, route: Option<&GpuRoute>) -> Outcome {
+    async fn submit(&self, mut plan: Plan, cost: &Cost, route: Option<&GpuRoute>) -> Outcome {
         struct InFlight<'a>(&'a prometheus::IntGauge);
         impl Drop for InFlight<'_> {
             fn drop(&mut self) {
@@ -156,12 +160,19 @@ impl Scheduler {
         let in_flight = InFlight(&self.cpu.metrics.queue_depth);
         in_flight.0.inc();
         let (reply, answer) = oneshot::channel();
-        let job = Job { plan, cost: Arc::clone(cost), reply };
-        match route {
-            Some(route) => route.dispatch(job, &self.cpu),
-            None => self.cpu.spawn(job),
+        let (pixels, job) = (plan.form.pixels(), Job { plan, reply });
+        let started = Instant::now();
+        let is_measure = if let Some(route) = route {
+            route.dispatch(job, cost, &self.cpu)
+        } else {
+            self.cpu.spawn(job);
+            false
+        };
+        let (rendered, backend) = answer.await.map_err(|_| lost_work())??;
+        if is_measure {
+            cost.measured(backend, started.elapsed(), pixels);
         }
-        answer.await.map_err(|_| lost_work())?
+        Ok((rendered, backend))
     }
 }
 
@@ -171,7 +182,7 @@ impl Cpu {
         let (cpu, waits) = (Arc::clone(self), job.plan.blocks.iter().any(Block::needs_fetching));
         let render = move || {
             if !job.reply.is_closed() {
-                job.reply.send(cpu.render(&job.plan, &job.cost)).ok();
+                job.reply.send(cpu.render(&job.plan)).ok();
             }
         };
         if waits {
@@ -181,14 +192,24 @@ impl Cpu {
         }
     }
 
-    fn render(&self, plan: &Plan, cost: &Cost) -> Outcome {
-        let mut drawing = Duration::ZERO;
-        let report = |stage, time| {
-            drawing += if stage == "decode" { Duration::ZERO } else { time };
-            self.metrics.time(Backend::Cpu, stage, time);
-        };
+    /// Caches blocks in the background, if that evicts nothing and keeps no work waiting.
+    fn decode_for_later(&self, blocks: &[Block]) {
+        let blocks = self.pools.blocks.fitting(blocks);
+        if !blocks.is_empty()
+            && let Ok(permit) = Arc::clone(&self.decoders).try_acquire_owned()
+        {
+            let host = Arc::clone(&self.pools.blocks);
+            self.pools.background.spawn(move || {
+                // A tile that needs a block that does not decode reports the cause.
+                blocks.iter().for_each(|block| drop(host.get_in_passing(block)));
+                drop(permit);
+            });
+        }
+    }
+
+    fn render(&self, plan: &Plan) -> Outcome {
+        let report = |stage, time| self.metrics.time(Backend::Cpu, stage, time);
         let rendered = render_on_cpu(plan, |blocks| self.pools.blocks.get_all(blocks), report)?;
-        cost.measured_cpu(drawing, plan.form.pixels());
         Ok((rendered, Backend::Cpu))
     }
 

@@ -4,7 +4,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 use tilery_config::{BackendChoice, Settings};
@@ -13,14 +12,12 @@ use tilery_gpu::Fallback;
 use tilery_overlay::Cutter;
 use tilery_render::RenderLane;
 
-use super::{Backend, Cpu, Gpu, Job, self_test};
+use super::{Backend, Cost, Cpu, Gpu, Job, self_test};
 
 /// A lane takes no more than this from the queue, so that the other lanes get their share.
 const LARGEST_BATCH: usize = 96;
 /// More than any batch can carry, so decoding it for one would only hold memory.
 const MOST_DECODED_BYTES: usize = 32 << 20;
-/// With more than one render in flight for this many threads, cores are worth more than latency.
-const THREADS_PER_LONE_RENDER: usize = 4;
 /// The block cache counts as full with less room than one part in this many.
 const NEARLY_FULL: usize = 8;
 /// A full cache takes the blocks of one miss in this many, so those that are asked for often get in.
@@ -36,7 +33,6 @@ pub(super) struct GpuRoute {
     gpu: Arc<Gpu>,
     orders: Sender<Order>,
     forced: bool,
-    lone_tile: Duration,
     misses_while_full: AtomicUsize,
 }
 
@@ -45,8 +41,7 @@ impl GpuRoute {
         settings: &Settings,
         cpu: &Arc<Cpu>,
     ) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
-        let (lone_tile, _context) =
-            self_test(settings, true)?.ok_or("the self-test found no device")?;
+        let (_, _context) = self_test(settings, true)?.ok_or("the self-test found no device")?;
         let (gpu, lanes) = Gpu::open(settings, &cpu.metrics, &cpu.pools)?;
         tracing::info!(
             device = gpu.device.name(),
@@ -59,7 +54,6 @@ impl GpuRoute {
             gpu: Arc::new(gpu),
             orders,
             forced: settings.backend == BackendChoice::Gpu,
-            lone_tile,
             misses_while_full: AtomicUsize::new(0),
         };
         for lane in lanes {
@@ -84,11 +78,13 @@ impl GpuRoute {
         Some(&self.gpu().filter(|_| self.forced || points > FEW_OVERLAY_POINTS)?.overlay)
     }
 
-    pub(super) fn dispatch(&self, job: Job, cpu: &Arc<Cpu>) {
+    /// Returns whether the job's time will be a fair measure of the back end that makes it.
+    pub(super) fn dispatch(&self, job: Job, cost: &Cost, cpu: &Arc<Cpu>) -> bool {
         if let Some(cause) = self.fault() {
-            return cpu.fall_back(job, Fallback::Fault, &cause);
+            cpu.fall_back(job, Fallback::Fault, &cause);
+            return false;
         }
-        let (decoder, blocks) = (&self.gpu.decoder, &job.plan.blocks);
+        let (Gpu { decoder, loader, .. }, blocks) = (&*self.gpu, &job.plan.blocks);
         let found = decoder.find(blocks);
         let missed: Vec<_> = blocks
             .iter()
@@ -96,46 +92,57 @@ impl GpuRoute {
             .filter(|(_, found)| found.is_none())
             .map(|(block, _)| block.clone())
             .collect();
-        // Sending pixels that will soon be evicted again costs more than drawing from them here.
-        let is_full = || self.gpu.loader.room() < decoder.capacity() / NEARLY_FULL;
-        if !self.forced && !missed.is_empty() && is_full() {
+        // With more renders in flight than threads, cores are worth more than latency.
+        let may_choose = !self.forced
+            && cpu.metrics.queue_depth.get() as usize <= cpu.pools.foreground.current_num_threads();
+        if missed.is_empty() {
+            let prefers_cpu = may_choose && cost.prefers_cpu(job.plan.form.pixels());
+            if prefers_cpu && cpu.pools.blocks.bytes_missing(blocks) == 0 {
+                cpu.spawn(job);
+            } else {
+                if prefers_cpu {
+                    cpu.decode_for_later(blocks);
+                }
+                self.order(job, found, &missed, cpu);
+            }
+            // A tile that waits behind a load says nothing about later ones.
+            return may_choose && !loader.is_busy();
+        }
+        if !self.forced && loader.room() < decoder.capacity() / NEARLY_FULL {
+            // Sending pixels that will soon be evicted again costs more than drawing from them here.
+            cpu.spawn(job);
             let earlier = self.misses_while_full.fetch_add(1, Ordering::Relaxed);
             if earlier.is_multiple_of(MISSES_PER_ADMISSION) {
-                self.gpu.loader.prefetch(&missed);
+                loader.prefetch(&missed);
             }
-            return cpu.spawn(job);
+        } else {
+            if may_choose {
+                cpu.spawn(job);
+            } else {
+                self.order(job, found, &missed, cpu);
+            }
+            loader.load_around(&missed);
         }
-        let is_quiet = cpu.metrics.queue_depth.get() as usize
-            <= cpu.pools.foreground.current_num_threads().div_ceil(THREADS_PER_LONE_RENDER);
-        let cpu_is_faster = || {
-            !missed.is_empty()
-                || (cpu.pools.blocks.bytes_missing(blocks) == 0
-                    && job.cost.prefers_cpu(job.plan.form.pixels(), self.lone_tile))
-        };
+        false
+    }
+
+    /// Hands a job to the lanes, with the blocks that the device lacks.
+    fn order(&self, job: Job, found: Vec<Option<DeviceBlock>>, missed: &[Block], cpu: &Arc<Cpu>) {
         // nvCOMP takes longer over a few blocks than the CPU does, so only `--backend gpu` waits for it.
         let for_host: Vec<_> = missed
             .iter()
-            .filter(|block| !(self.forced && decoder.can_decode(block)))
+            .filter(|block| !(self.forced && self.gpu.decoder.can_decode(block)))
             .cloned()
             .collect();
-        if !self.forced && is_quiet && cpu_is_faster() {
-            cpu.spawn(job);
-        } else if for_host.iter().map(Block::decoded_len).sum::<usize>() > MOST_DECODED_BYTES {
+        if for_host.iter().map(Block::decoded_len).sum::<usize>() > MOST_DECODED_BYTES {
             cpu.fall_back(
                 job,
                 Fallback::TooLarge,
                 &"an image's blocks are not on the device yet, and exceed a batch",
             );
         } else if for_host.is_empty() {
-            self.orders
-                .send((
-                    job,
-                    found
-                        .into_iter()
-                        .map(|found| found.map_or(Supply::Stored, Supply::Resident))
-                        .collect(),
-                ))
-                .ok();
+            let supply = |found: Option<_>| found.map_or(Supply::Stored, Supply::Resident);
+            self.orders.send((job, found.into_iter().map(supply).collect())).ok();
         } else {
             let (orders, host) = (self.orders.clone(), Arc::clone(&cpu.pools.blocks));
             cpu.pools.foreground.spawn_fifo(move || {
@@ -144,9 +151,6 @@ impl GpuRoute {
                     Err(error) => drop(job.reply.send(Err(error.into()))),
                 }
             });
-        }
-        if !missed.is_empty() {
-            self.gpu.loader.load_around(&missed);
         }
     }
 }
@@ -180,20 +184,12 @@ fn run_lane(mut lane: RenderLane, gpu: &Gpu, cpu: &Arc<Cpu>, queue: &Receiver<Or
         if orders.is_empty() {
             continue;
         }
-        let started = Instant::now();
         match gpu.renderer.render(
             &mut lane,
             &gpu.decoder,
             orders.iter().map(|(job, supplies)| (&job.plan, &supplies[..])),
         ) {
             Ok(outcome) => {
-                // A tile that waited behind a load says nothing about later ones.
-                if let [(job, supplies)] = &orders[..]
-                    && !gpu.loader.is_busy()
-                    && supplies.iter().all(|supply| matches!(supply, Supply::Resident(_)))
-                {
-                    job.cost.measured_gpu(started.elapsed());
-                }
                 for ((job, _), result) in orders.drain(..outcome.results.len()).zip(outcome.results)
                 {
                     match result {

@@ -53,7 +53,7 @@ pub(crate) struct Recipe {
     pub(crate) coat: (Blend, f32),
     /// A hash of the layer's content and of the style.
     pub(crate) identity: blake3::Hash,
-    pub(crate) cost: Arc<Cost>,
+    pub(crate) cost: Cost,
 }
 
 impl Recipe {

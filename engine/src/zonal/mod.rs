@@ -14,7 +14,7 @@ use tilery_vector::Shapes;
 pub use self::table::{Row, ZonalStatistics};
 use crate::catalog::{Rasters, Vectors};
 use crate::frame::Frame;
-use crate::schedule::{blocking, lost_work};
+use crate::schedule::{Cost, blocking, lost_work};
 use crate::style::{Chosen, Parameters, Values};
 use crate::{Engine, Error, Layer, Query};
 
@@ -53,7 +53,7 @@ impl Engine {
         let (pools, mut totals) = (self.scheduler.pools(), vec![None; rows]);
         let first = rasters.datasets[0].ready(None, pools).await?;
         let (geometry, lattice) = self.on_pixels(&vectors, &first, &first.levels[0]).await?;
-        let cost = Arc::default();
+        let cost = Cost::default();
         let sum = async |(corner, size)| {
             tokio::task::yield_now().await;
             let zones =
