@@ -140,13 +140,17 @@ class SeedBench(SceneBench):
         # The kernels are compiled once for a machine.
         subprocess.check_output([self.binaries / "tilery", "doctor", "--backend", "gpu"])
         for flags in GPU_RUNS:
-            seconds, count, on_gpu = self.seed(out, "8-15", *flags)
+            with gpu_busy() as shares:
+                seconds, count, on_gpu = self.seed(out, "8-15", *flags)
             rate, size = count / seconds, out.stat().st_size / 1e9
             ours = (
                 f"{rate:,.0f}/s: {count:,} tiles, {size:.1f} GB, {seconds:.2f} s, {on_gpu:.0%} GPU"
             )
             verdict = ("40,000/s", rate >= 40_000) if flags[0] != "cpu" else ("", None)
             self.report.row(f"{' '.join(flags)}: seed zooms 8-15", ours, "", *verdict)
+            if working := [share for share in shares if share > 0]:
+                busy = statistics.median(working)
+                self.report.row("  GPU busy, once started", f"{busy:.0%}", "", "70%", busy > 0.7)
             self.check(out, count, names, served)
         self.measure_busy(out)
 
