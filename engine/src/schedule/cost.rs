@@ -62,13 +62,13 @@ mod tests {
     use super::*;
 
     /// How many of 128 tiles the CPU gets, if the nth takes that many microseconds there.
-    fn cpu_share(pixels: usize, cpu_micros: impl Fn(usize) -> u64) -> usize {
+    fn cpu_share(cpu_micros: impl Fn(usize) -> u64) -> usize {
         let cost = Cost::default();
         let on_cpu = |&nth: &usize| {
-            let on_cpu = cost.prefers_cpu(pixels);
+            let on_cpu = cost.prefers_cpu(65536);
             let (backend, micros) =
                 if on_cpu { (Backend::Cpu, cpu_micros(nth)) } else { (Backend::Gpu, 300) };
-            cost.measured(backend, Duration::from_micros(micros), pixels);
+            cost.measured(backend, Duration::from_micros(micros), 65536);
             on_cpu
         };
         (0..128).filter(on_cpu).count()
@@ -76,7 +76,7 @@ mod tests {
 
     #[test]
     fn the_measured_winner_gets_all_but_the_first_trial_and_the_retries() {
-        assert_eq!([cpu_share(65536, |_| 200), cpu_share(65536, |_| 900)], [125, 3]);
+        assert_eq!([cpu_share(|_| 200), cpu_share(|_| 900)], [125, 3]);
     }
 
     #[test]
@@ -89,7 +89,7 @@ mod tests {
 
     #[test]
     fn an_interruption_changes_nothing_but_lasting_delay_does() {
-        assert_eq!(cpu_share(65536, |nth| if nth == 10 { 50_000 } else { 250 }), 125);
-        assert!(cpu_share(65536, |nth| if nth >= 10 { 600 } else { 250 }) < 20);
+        assert_eq!(cpu_share(|nth| if nth == 10 { 50_000 } else { 250 }), 125);
+        assert!(cpu_share(|nth| if nth >= 10 { 600 } else { 250 }) < 20);
     }
 }
