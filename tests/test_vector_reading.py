@@ -144,7 +144,9 @@ def assert_holds(layer, wanted):
     assert (described["kind"], described["feature_count"]) == ("vector", len(wanted))
     assert [field["name"] for field in described["fields"]] == list(wanted.columns.drop("geometry"))
     own = load(io.BytesIO(layer.get("/features.fgb").content))
-    assert_same(own, wanted)
+    # The format has no ids, so a key that is no field becomes a column.
+    key = {"GeoPackage": "fid", "GeoJSON": "id"}.get(described["format"])
+    assert_same(own if key in wanted else own.drop(columns=[key], errors="ignore"), wanted)
     assert own.crs.equals(described["crs"], ignore_axis_order=True)
     degrees = load(io.BytesIO(layer.get("/features.geojson").content))
     is_wgs84 = wanted.crs.equals("EPSG:4326", ignore_axis_order=True)
@@ -353,6 +355,9 @@ def test_bad_text_is_refused_with_the_cause(server, content, cause):
 def test_corpus(server, path):
     columns = {"AUTODETECT_TYPE": "YES", "X_POSSIBLE_NAMES": "X", "Y_POSSIBLE_NAMES": "Y"}
     wanted = load(path, **(columns if path.suffix == ".csv" else {}))
+    if "ulong" in wanted:
+        # GDAL rounds 2**64 - 1 to a real; its digits are kept here.
+        wanted["ulong"] = str(2**64 - 1)
     if wanted.crs:
         assert_holds(server.upload(path), wanted)
     else:

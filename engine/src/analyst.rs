@@ -6,6 +6,7 @@ use rayon::ThreadPool;
 use tilery_config::{Budget, Lease, Limits};
 use tilery_geo::{Bounds, Crs};
 use tilery_overlay::{Cancel, Options, Outcome, OverlayError, Predicate, dissolve, overlay};
+use tilery_vector::FeatureIds;
 use tokio::sync::Semaphore;
 
 use crate::Error;
@@ -79,7 +80,10 @@ impl Analyst {
         self.in_turn(move |cancel| {
             let Outcome { shapes, fields, repaired, lease, .. } =
                 dissolve(vectors.side(), &features, field, cancel)?;
-            Ok((vectors.leased(shapes, fields, "dissolved", lease), repaired[0]))
+            Ok((
+                vectors.leased(shapes, (fields, FeatureIds::default()), "dissolved", lease),
+                repaired[0],
+            ))
         })
         .await
     }

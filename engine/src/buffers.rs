@@ -107,11 +107,10 @@ impl Analyst {
         let key = source.derived_fingerprint(&how);
         let make = blocking(move || {
             let boxes = Arc::new(reaches(&source, metres));
-            let own = source.with_shapes(Arc::clone(&boxes), Arc::clone(&source.fields), &how);
+            let own = source.with_shapes(Arc::clone(&boxes), &how);
             let reach = Geometry::new(boxes, Some(360.0));
             // This copy has no lease, so that a deleted layer's is free at once.
-            let (shapes, fields) = (Arc::clone(&source.shapes), Arc::clone(&source.fields));
-            let source = Arc::new(source.with_shapes(shapes, fields, "source"));
+            let source = Arc::new(source.with_shapes(Arc::clone(&source.shapes), "source"));
             Ok(Arc::new(own.standing_in_for(Pending { source, metres, reach })))
         });
         self.buffers.0.try_get_with(key, make).await.map_err(|error| Error::clone(&error))
@@ -133,7 +132,7 @@ impl Analyst {
             let shapes =
                 features.map_or_else(|| Arc::clone(&source.shapes), |own| only(own).into());
             let grown = buffer(Side { shapes: &shapes, ..source.side() }, metres, cancel)?;
-            Ok(source.derived(grown, Arc::clone(&source.fields), &how))
+            Ok(source.derived(grown, &how))
         };
         let make =
             async { if is_large { self.in_turn(work).await } else { self.at_once(work).await } };

@@ -76,12 +76,9 @@ impl Engine {
                 return Ok(Near { vectors, geometry, chosen, sources: Vec::new() });
             }
         };
-        let (sources, vectors) = match within(features.crs()) {
-            Some(within) => {
-                let mut outcome = self.analyst.overlay_near(&exact, within).await?;
-                (std::mem::take(&mut outcome.sources), exact.result(outcome))
-            }
-            None => (Vec::new(), exact.blank()),
+        let (vectors, sources) = match within(features.crs()) {
+            Some(within) => exact.result(self.analyst.overlay_near(&exact, within).await?)?,
+            None => (exact.blank(), Vec::new()),
         };
         let crs = crs.clone();
         blocking(move || {
@@ -173,7 +170,7 @@ impl Analyst {
                         let outcome = self.overlay(&exact, within.flatten()).await?;
                         repaired = Some(outcome.repaired);
                         backend = if outcome.on_device { Backend::Gpu } else { Backend::Cpu };
-                        exact.result(outcome)
+                        blocking(move || exact.result(outcome)).await?.0
                     }
                 }
             }
@@ -194,8 +191,9 @@ fn touching(geometry: &Geometry, bounds: &Bounds) -> Vec<usize> {
 impl Export {
     /// Writes them in their file's order.
     pub fn write(&self, format: FeatureFormat, out: impl Write) -> io::Result<()> {
-        let (Vectors { shapes, fields, crs, .. }, features) =
+        let (Vectors { shapes, crs, .. }, features) =
             (&*self.vectors, self.features.iter().copied());
+        let mut properties = self.vectors.properties();
         match format {
             FeatureFormat::GeoJson => {
                 let mut degrees = to_degrees(&self.own_shapes(), crs);
@@ -203,10 +201,12 @@ impl Export {
                 if self.repaired.is_some() && *crs != Crs::wgs84() {
                     degrees = tilery_overlay::repair(degrees);
                 }
-                write_geojson(out, &degrees, fields, features)
+                write_geojson(out, &degrees, &properties, features)
             }
             FeatureFormat::FlatGeobuf => {
-                write_flatgeobuf(out, &self.name, crs, shapes, fields, features)
+                // The format has no ids, so the key becomes a column.
+                properties.fields.extend(self.vectors.key());
+                write_flatgeobuf(out, &self.name, crs, shapes, &properties, features)
             }
         }
     }

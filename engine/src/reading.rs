@@ -162,7 +162,7 @@ impl Engine {
                 encode_mvt(&MvtTile {
                     name: &name,
                     shapes: near.geometry.shapes((bounds.east - bounds.west) * MVT_TOLERANCE),
-                    fields: &near.vectors.fields,
+                    properties: &near.vectors.properties(),
                     features: &features,
                     bounds,
                     shifts: &shifts,

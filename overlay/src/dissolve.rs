@@ -13,7 +13,7 @@ use crate::grid::Grid;
 use crate::kinds::{self, Kinds};
 use crate::layer::Layer;
 use crate::lines::Cover;
-use crate::{Cancel, Outcome, OverlayError, Side, fields};
+use crate::{Cancel, Outcome, OverlayError, Side};
 
 /// One feature for each value that `features` have in a field, rising, and last one for null.
 ///
@@ -54,7 +54,7 @@ pub fn dissolve(
     let first_values = |field: &Field| {
         let is_set = |&feature: &usize| field.value(feature) != Value::Null;
         let rows = groups.iter().map(|group| group.iter().copied().find(is_set));
-        Field { name: field.name.clone(), column: fields::gather(&field.column, rows) }
+        Field { name: field.name.clone(), column: field.column.gather(rows) }
     };
     let shapes = Shapes::concatenated(&united);
     let fields: Vec<_> = side.fields.iter().map(first_values).collect();

@@ -24,3 +24,12 @@ impl OverlayError {
         Self::TooLarge(limit.max_overlay_vertices().exceeded("the result has too many vertices").0)
     }
 }
+
+impl From<tilery_config::Shortage> for OverlayError {
+    fn from(shortage: tilery_config::Shortage) -> Self {
+        match shortage.excess.0 {
+            cause if shortage.fits_alone => Self::Busy(cause),
+            cause => Self::TooLarge(cause),
+        }
+    }
+}

@@ -2,9 +2,9 @@
 
 use foldhash::HashSet;
 use rayon::prelude::*;
-use tilery_vector::{Column, Field, Texts};
+use tilery_vector::{Column, Field};
 
-use crate::{Cancel, Keep, Operation, Options, OverlayError};
+use crate::{Cancel, Options, OverlayError};
 
 /// Each field of the result: its name, its side (0 for left) and its index there.
 ///
@@ -14,12 +14,7 @@ pub fn result_fields(
     right: &[Field],
     options: &Options,
 ) -> Vec<(String, usize, usize)> {
-    let is_left_only = match options.operation {
-        Operation::Difference | Operation::Clip => true,
-        Operation::Join => options.keep != Keep::Pairs,
-        _ => false,
-    };
-    let sides = [left, if is_left_only { &[] } else { right }];
+    let sides = [left, if options.is_left_only() { &[] } else { right }];
     let names: [HashSet<&str>; 2] =
         sides.map(|fields| fields.iter().map(|field| field.name.as_str()).collect());
     let mut taken: HashSet<String> = names.iter().flatten().map(|&name| name.into()).collect();
@@ -56,23 +51,7 @@ pub(crate) fn of_sources(
             _ => 0,
         };
         cancel.take(sources.len() * column.row_bytes() + text)?;
-        Ok(Field { name, column: gather(column, rows) })
+        Ok(Field { name, column: column.gather(rows) })
     });
     gathered.collect()
-}
-
-/// A column's values in the given rows, with null for `None`.
-pub(crate) fn gather(column: &Column, rows: impl Iterator<Item = Option<usize>>) -> Column {
-    match column {
-        Column::Boolean(values) => Column::Boolean(rows.map(|row| values[row?]).collect()),
-        Column::Integer(values) => Column::Integer(rows.map(|row| values[row?]).collect()),
-        Column::Real(values) => {
-            Column::Real(rows.map(|row| row.map_or(f64::NAN, |row| values[row])).collect())
-        }
-        Column::Text(texts) => {
-            let mut gathered = Texts::default();
-            rows.for_each(|row| gathered.push(row.and_then(|row| texts.get(row))));
-            Column::Text(gathered)
-        }
-    }
 }

@@ -36,10 +36,7 @@ impl Cancel {
     }
 
     pub(crate) fn take(&self, bytes: usize) -> Result<(), OverlayError> {
-        self.1.grow(bytes).map_err(|shortage| match shortage.excess.0 {
-            cause if shortage.fits_alone => OverlayError::Busy(cause),
-            cause => OverlayError::TooLarge(cause),
-        })
+        Ok(self.1.grow(bytes)?)
     }
 
     /// The lease, cut to a result and to the copy of its shapes that projecting it makes.

@@ -145,4 +145,13 @@ impl Options {
             most_points: Shapes::MOST_POINTS,
         }
     }
+
+    /// Whether each result is one left feature, or a part of it, with nothing of the right layer.
+    pub fn is_left_only(&self) -> bool {
+        match self.operation {
+            Operation::Difference | Operation::Clip => true,
+            Operation::Join => self.keep != Keep::Pairs,
+            _ => false,
+        }
+    }
 }

@@ -74,8 +74,8 @@ fn write(path: &Path, format: &str, shapes: &Shapes) -> Result<()> {
     let column = Column::Real(all.clone().map(|feature| feature as f64 / 8.0).collect());
     let fields = [Field { name: "value".into(), column }];
     match format {
-        "GeoJSON" => write_geojson(file, shapes, &fields, all)?,
-        _ => write_flatgeobuf(file, "islands", &Crs::wgs84(), shapes, &fields, all)?,
+        "GeoJSON" => write_geojson(file, shapes, &fields[..].into(), all)?,
+        _ => write_flatgeobuf(file, "islands", &Crs::wgs84(), shapes, &fields[..].into(), all)?,
     }
     Ok(())
 }

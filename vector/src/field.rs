@@ -35,6 +35,8 @@ pub struct Texts {
     joined: String,
     ends: Vec<usize>,
     present: Vec<bool>,
+    /// For text that could equally be numbers, such as `12E3`: each as a number, or NaN.
+    pub(crate) numbers: Option<Vec<f64>>,
 }
 
 impl Texts {
@@ -54,7 +56,7 @@ impl Texts {
     }
 
     /// Each text in order.
-    pub fn iter(&self) -> impl Iterator<Item = Option<&str>> {
+    pub fn iter(&self) -> impl Iterator<Item = Option<&str>> + Clone {
         (0..self.ends.len()).map(|index| self.get(index))
     }
 }
@@ -75,11 +77,25 @@ pub enum Column {
 impl Column {
     /// A column of the same type with no values.
     pub fn emptied(&self) -> Self {
+        self.gather(std::iter::empty())
+    }
+
+    /// The values in some rows, with null for `None`.
+    pub fn gather(&self, rows: impl Iterator<Item = Option<usize>>) -> Self {
+        let real = |values: &[f64], row: Option<usize>| row.map_or(f64::NAN, |row| values[row]);
         match self {
-            Self::Boolean(_) => Self::Boolean(Vec::new()),
-            Self::Integer(_) => Self::Integer(Vec::new()),
-            Self::Real(_) => Self::Real(Vec::new()),
-            Self::Text(_) => Self::Text(Texts::default()),
+            Self::Boolean(values) => Self::Boolean(rows.map(|row| values[row?]).collect()),
+            Self::Integer(values) => Self::Integer(rows.map(|row| values[row?]).collect()),
+            Self::Real(values) => Self::Real(rows.map(|row| real(values, row)).collect()),
+            Self::Text(texts) => {
+                let (mut gathered, mut numbers) = (Texts::default(), Vec::new());
+                for row in rows {
+                    gathered.push(row.and_then(|row| texts.get(row)));
+                    numbers.extend(texts.numbers.as_ref().map(|values| real(values, row)));
+                }
+                gathered.numbers = texts.numbers.is_some().then_some(numbers);
+                Self::Text(gathered)
+            }
         }
     }
 
@@ -89,6 +105,7 @@ impl Column {
             Self::Boolean(_) => 1,
             Self::Integer(_) => size_of::<Option<i64>>(),
             Self::Real(_) => size_of::<f64>(),
+            Self::Text(Texts { numbers: Some(_), .. }) => Texts::ROW_BYTES + size_of::<f64>(),
             Self::Text(_) => Texts::ROW_BYTES,
         }
     }
@@ -153,6 +170,11 @@ impl Field {
     /// A feature's value.
     pub fn value(&self, feature: usize) -> Value<'_> {
         self.column.value(feature)
+    }
+
+    /// For text that could equally be numbers, such as `12E3` or `1.10`: those, with NaN for null.
+    pub fn numeric_reading(&self) -> Option<&[f64]> {
+        if let Column::Text(texts) = &self.column { texts.numbers.as_deref() } else { None }
     }
 
     /// The memory that its values hold.

@@ -21,6 +21,7 @@ pub(crate) mod crs {
 pub(crate) mod column {
     pub(crate) const NAME: u16 = 0;
     pub(crate) const TYPE: u16 = 1;
+    pub(crate) const PRIMARY_KEY: u16 = 9;
 }
 
 pub(crate) mod column_type {

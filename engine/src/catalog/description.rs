@@ -6,13 +6,13 @@ use serde::Serialize;
 use serde_json::Value;
 use tilery_decode::{Nodata, Raster};
 use tilery_geo::{Bounds, Crs, TileGrid, Transformer, View};
-use tilery_overlay::{Cut, result_fields};
+use tilery_overlay::Cut;
 use tilery_vector::GeometryType;
 use utoipa::ToSchema;
 
 use super::details::{Band, Details, FieldDescription, Samples, Stacked};
 use super::{Data, Layer, Member, Overlay, Rasters, Vectors};
-use crate::style::{Parameters, Style};
+use crate::style::{Parameters, Style, overlay_result_fields};
 
 const WORLD: Bounds = Bounds { west: -180.0, south: -90.0, east: 180.0, north: 90.0 };
 /// Features have no resolution, so a vector layer's last zoom is one at which streets show.
@@ -131,8 +131,8 @@ pub(super) fn overlay_fields(
 ) -> Option<Vec<(String, &'static str)>> {
     let (sides, (options, _)) =
         ([overlay.left.data.vectors()?, overlay.right()], overlay.options(style).ok()?);
-    let fields = result_fields(&sides[0].fields, &sides[1].fields, &options).into_iter();
-    Some(fields.map(|(name, side, index)| (name, sides[side].fields[index].type_name())).collect())
+    let fields = overlay_result_fields(sides.map(|side| &**side), &options).into_iter();
+    Some(fields.map(|field| (field.name, field.source.type_name())).collect())
 }
 
 pub(super) fn fields(vectors: &Vectors) -> Vec<(String, &'static str)> {

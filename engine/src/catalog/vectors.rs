@@ -10,8 +10,8 @@ use tilery_geo::{Bounds, Crs};
 use tilery_overlay::Side;
 use tilery_rasterize::Geometry;
 use tilery_vector::{
-    Field, PathKind, ReadOptions, Shapes, Table, VectorError, companion_files, degree_bounds,
-    project,
+    FeatureIds, Field, PathKind, Properties, ReadOptions, Shapes, Table, VectorError,
+    companion_files, degree_bounds, project,
 };
 
 use crate::Error;
@@ -22,6 +22,7 @@ use crate::remote::Watch;
 pub(crate) struct Vectors {
     pub(crate) shapes: Arc<Shapes>,
     pub(crate) fields: Arc<[Field]>,
+    pub(crate) ids: FeatureIds,
     pub(crate) crs: Crs,
     /// Changes whenever its features or their place do.
     pub(crate) fingerprint: blake3::Hash,
@@ -61,7 +62,8 @@ impl Vectors {
             VectorError::Unrecognised => Error::Unrecognised(error.to_string()),
             other => other.into(),
         })?;
-        let (bytes, Table { shapes, fields, crs, format, name, notes }) = (table.bytes(), table);
+        let (bytes, Table { shapes, fields, ids, crs, format, name, notes }) =
+            (table.bytes(), table);
         let mut hasher = blake3::Hasher::new();
         match content {
             Some(content) => drop(hasher.update(content.as_bytes())),
@@ -82,6 +84,7 @@ impl Vectors {
             table: name,
             shapes,
             fields: fields.into(),
+            ids,
             crs,
             format,
             notes,
@@ -99,28 +102,34 @@ impl Vectors {
             || (self.takes_sidecars && beside() != self.sources.len() - 1)
     }
 
-    /// Other features in the same system, which no layer shows. `how` tells them from others made from these.
-    pub(crate) fn derived(&self, shapes: Shapes, fields: Arc<[Field]>, how: &str) -> Arc<Self> {
-        Arc::new(self.with_shapes(Arc::new(shapes), fields, how))
+    /// The same features with other shapes, which no layer shows. `how` tells them from others made from these.
+    pub(crate) fn derived(&self, shapes: Shapes, how: &str) -> Arc<Self> {
+        Arc::new(self.with_shapes(Arc::new(shapes), how))
     }
 
-    /// The same, for features that hold a lease.
+    /// Other features in the same CRS, which hold a lease.
     pub(crate) fn leased(
         &self,
         shapes: Shapes,
-        fields: Vec<Field>,
+        (fields, ids): (Vec<Field>, FeatureIds),
         how: &str,
         lease: Lease,
     ) -> Arc<Self> {
-        Arc::new(Self { _lease: lease, ..self.with_shapes(Arc::new(shapes), fields.into(), how) })
+        Arc::new(Self {
+            fields: fields.into(),
+            ids,
+            _lease: lease,
+            ..self.with_shapes(Arc::new(shapes), how)
+        })
     }
 
-    pub(crate) fn with_shapes(&self, shapes: Arc<Shapes>, fields: Arc<[Field]>, how: &str) -> Self {
+    pub(crate) fn with_shapes(&self, shapes: Arc<Shapes>, how: &str) -> Self {
         let (place, format, extension, table, notes, sources, pending) = Default::default();
         let (crs, fingerprint) = (self.crs.clone(), self.derived_fingerprint(how));
         Self {
             shapes,
-            fields,
+            fields: Arc::clone(&self.fields),
+            ids: self.ids.clone(),
             crs,
             fingerprint,
             place,
@@ -143,6 +152,20 @@ impl Vectors {
 
     pub(crate) fn standing_in_for(self, pending: Pending) -> Self {
         Self { pending: Some(pending), ..self }
+    }
+
+    /// The key column, such as a GeoPackage's `fid`, unless it is one of the fields.
+    pub(crate) fn key(&self) -> Option<&Field> {
+        self.ids.key_beside(&self.fields)
+    }
+
+    /// All that a parameter can name: the fields, and then the key.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = &Field> {
+        self.fields.iter().chain(self.key())
+    }
+
+    pub(crate) fn properties(&self) -> Properties<'_> {
+        Properties::new(&self.fields, &self.ids)
     }
 
     pub(crate) fn side(&self) -> Side<'_> {

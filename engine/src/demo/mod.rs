@@ -53,7 +53,14 @@ pub(crate) fn write(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     })?;
     for (path, (shapes, fields)) in paths[files.len()..].iter().zip(settlement::layers(&island)) {
         let (mut file, name) = (Vec::new(), path.file_stem().unwrap_or_default().to_string_lossy());
-        tilery_vector::write_flatgeobuf(&mut file, &name, &crs, &shapes, &fields, 0..shapes.len())?;
+        tilery_vector::write_flatgeobuf(
+            &mut file,
+            &name,
+            &crs,
+            &shapes,
+            &fields[..].into(),
+            0..shapes.len(),
+        )?;
         write_durably(path, &file)?;
     }
     Ok(paths.into())

@@ -52,7 +52,8 @@ enum Found {
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 #[schema(as = FoundFeature)]
 struct Feature {
-    id: usize,
+    /// A number or text; null if the file gives ids to other features only.
+    id: Value,
     #[schema(value_type = Object)]
     properties: Ordered<Value>,
 }
@@ -138,7 +139,7 @@ impl Engine {
             let described = |id: usize| {
                 let fields = vectors.fields.iter();
                 let values = fields.map(|field| (field.name.clone(), json!(field.value(id))));
-                Feature { id, properties: Ordered(values.collect()) }
+                Feature { id: json!(vectors.ids.get(id)), properties: Ordered(values.collect()) }
             };
             let found =
                 spot.features(&geometry, &vectors.crs).filter(|&feature| chosen.has(feature));

@@ -13,9 +13,9 @@ use crate::ordered::Ordered;
 pub struct Record {
     /// The id of its layer.
     pub layer: String,
-    /// A feature's number.
+    /// A feature's id: a number or text.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<usize>,
+    pub id: Option<Value>,
     /// By field or by band.
     #[schema(value_type = Object)]
     properties: Ordered<Value>,
@@ -47,7 +47,9 @@ impl Found {
                 vec![record(None, Ordered(distinct(&band_names).zip(values).collect()))]
             }
             Self::Features { features } => (features.into_iter())
-                .map(|Feature { id, properties }| record(Some(id), properties))
+                .map(|Feature { id, properties }| {
+                    record(Some(id).filter(|id| !id.is_null()), properties)
+                })
                 .collect(),
             _ => Vec::new(),
         }

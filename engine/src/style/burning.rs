@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tilery_decode::{Sample, SampleType, with_sample_type};
 use tilery_rasterize::{Burn, FeatureValues, Merge};
-use tilery_render::{Kind, Stage};
+use tilery_render::Stage;
 
-use super::chosen::{attribute, kind};
+use super::chosen::{attribute, is_only_text};
 use super::{Chosen, Colouring, Legend, Parameters, numbers};
 use crate::Error;
 use crate::catalog::Vectors;
@@ -17,7 +17,7 @@ const TYPICAL_OVERLAP: f64 = 10.0;
 
 pub(crate) fn burn_of(parameters: &Parameters, vectors: &Vectors) -> Result<Burn, Error> {
     let (field, chosen) = (attribute(parameters, vectors)?, Chosen::new(parameters, vectors)?);
-    if let Some(field) = field.filter(|field| kind(field) == Kind::Text) {
+    if let Some(field) = field.filter(|field| is_only_text(field)) {
         let cause = format!("\"{}\" holds text, and only numbers can be burned", field.name);
         return Err(Error::parameter("attribute", cause));
     }

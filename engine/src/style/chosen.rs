@@ -24,10 +24,17 @@ impl Chosen {
     pub(crate) fn new(parameters: &Parameters, vectors: &Vectors) -> Result<Self, Error> {
         let Some(text) = parameters.one("filter") else { return Ok(Self(None)) };
         let bad = |error| Error::parameter("filter", error);
-        let kinds: Vec<_> = vectors.fields.iter().map(|own| (&*own.name, kind(own))).collect();
-        let filter = Filter::parse(text, &kinds, &vectors.limits).map_err(bad)?;
-        let fields: Vec<_> =
-            filter.fields().iter().map(|&at| &vectors.fields[at as usize]).collect();
+        let columns: Vec<_> = vectors.columns().collect();
+        let parse = |as_numbers: bool| {
+            let kind =
+                |field| if as_numbers && is_numeric(field) { Kind::Number } else { kind(field) };
+            let kinds: Vec<_> = columns.iter().map(|&field| (&*field.name, kind(field))).collect();
+            Filter::parse(text, &kinds, &vectors.limits).map(|filter| (filter, as_numbers))
+        };
+        // Text that could equally be numbers counts as those if the filter makes no sense otherwise.
+        let (filter, as_numbers) =
+            parse(false).or_else(|error| parse(true).map_err(|_| bad(error)))?;
+        let fields: Vec<_> = filter.fields().iter().map(|&at| columns[at as usize]).collect();
         // Texts compare as their places in one sorted list.
         let all_texts =
             fields.iter().flat_map(|field| texts(field).flatten()).chain(filter.texts());
@@ -47,6 +54,9 @@ impl Chosen {
             for (row, feature) in values.chunks_exact_mut(fields.len()).zip(first..) {
                 for (value, field) in row.iter_mut().zip(&fields) {
                     *value = match field.value(feature) {
+                        Value::Text(_) if as_numbers && is_numeric(field) => {
+                            number_at(field, feature)
+                        }
                         Value::Text(text) => ranks[text] as f64,
                         Value::Integer(own) => whole(own.unsigned_abs()).copysign(own as f64),
                         other => number(other),
@@ -77,8 +87,14 @@ pub(crate) fn attribute<'a>(
     parameters: &Parameters,
     vectors: &'a Vectors,
 ) -> Result<Option<&'a Field>, Error> {
-    let index = parameters.one("attribute").map(|name| field_index(vectors, "attribute", name));
-    Ok(index.transpose()?.map(|index| &vectors.fields[index]))
+    parameters.one("attribute").map(|name| column(vectors, "attribute", name)).transpose()
+}
+
+/// The field or key that a parameter names.
+fn column<'a>(vectors: &'a Vectors, parameter: &str, name: &str) -> Result<&'a Field, Error> {
+    let index = field_index(vectors, parameter, name);
+    let key = vectors.key().filter(|key| key.name.eq_ignore_ascii_case(name));
+    index.map(|index| &vectors.fields[index]).or_else(|error| key.ok_or(error))
 }
 
 /// The field that a parameter names: exactly, or else in any case.
@@ -100,9 +116,23 @@ pub(super) fn kind(field: &Field) -> Kind {
     }
 }
 
-/// Each of a layer's values, with NaN for null and for text.
+/// Whether it holds numbers, or text that could equally be numbers.
+pub(super) fn is_numeric(field: &Field) -> bool {
+    kind(field) == Kind::Number || field.numeric_reading().is_some()
+}
+
+/// Each of a layer's values, with NaN for null and for text that is no number.
 pub(crate) fn numbers(field: &Field, count: usize) -> impl Iterator<Item = f64> {
-    (0..count).map(|feature| number(field.value(feature)))
+    (0..count).map(|feature| number_at(field, feature))
+}
+
+fn number_at(field: &Field, feature: usize) -> f64 {
+    field.numeric_reading().map_or_else(|| number(field.value(feature)), |numbers| numbers[feature])
+}
+
+/// Whether it holds text that cannot be burned.
+pub(super) fn is_only_text(field: &Field) -> bool {
+    kind(field) == Kind::Text && !is_numeric(field)
 }
 
 /// Each value of a field of text or of truths; nothing for a field of numbers.

@@ -69,7 +69,7 @@ pub(super) fn drawing_of(
         let legend = plain_legend(&drawing, vectors);
         return Ok((drawing, legend));
     };
-    let (colours, legend) = if kind(field) == Kind::Number {
+    let (colours, legend) = if is_drawn_by_value(parameters, field) {
         by_value(parameters, field, count)?
     } else {
         by_category(parameters, field)?
@@ -81,6 +81,20 @@ pub(super) fn drawing_of(
     drawing.colours =
         Some(Arc::new(FeatureColours::new(colours.into_iter().enumerate().map(shown))));
     Ok((drawing, legend))
+}
+
+/// Text that could equally be numbers is drawn as categories, unless the style is made for numbers.
+fn is_drawn_by_value(parameters: &Parameters, field: &Field) -> bool {
+    let names_a_category = |colormap: &str| {
+        let Ok(listed) = listed_categories(colormap) else { return false };
+        let listed: foldhash::HashSet<_> = listed.iter().map(|(text, _)| &**text).collect();
+        texts(field).flatten().any(|text| listed.contains(text))
+    };
+    let is_for_numbers = || match parameters.one("colormap") {
+        Some(colormap) => !names_a_category(colormap),
+        None => parameters.has_any(&["rescale", "colormap_name"]),
+    };
+    kind(field) == Kind::Number || (field.numeric_reading().is_some() && is_for_numbers())
 }
 
 fn plain_legend(drawing: &Drawing, vectors: &Vectors) -> Legend {

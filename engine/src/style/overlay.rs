@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use tilery_overlay::{Keep, Operation, Options, Outcome, Predicate, result_fields};
-use tilery_vector::{Field, Shapes};
+use tilery_overlay::{Keep, Operation, Options, Predicate};
 
 use super::colours::parse_colour;
 use super::drawing::NO_VALUE;
@@ -13,7 +12,7 @@ use super::{
 };
 use crate::analyst::Analyst;
 use crate::catalog::{Data, Overlay, Vectors};
-use crate::schedule::{blocking, lost_work};
+use crate::schedule::blocking;
 use crate::{Engine, Error, Layer};
 
 const WIDEST_BUFFER: f64 = 2e6;
@@ -69,32 +68,17 @@ impl Overlay {
 }
 
 impl Exact {
-    /// A result with its fields and no features.
-    pub(crate) fn blank(&self) -> Arc<Vectors> {
-        let sources = result_fields(&self.sides[0].fields, &self.sides[1].fields, &self.options);
-        let field = |(name, side, index): (String, usize, usize)| Field {
-            name,
-            column: self.sides[side].fields[index].column.emptied(),
-        };
-        self.sides[0].derived(Shapes::default(), sources.into_iter().map(field).collect(), "blank")
-    }
-
-    pub(crate) fn result(&self, Outcome { shapes, fields, lease, .. }: Outcome) -> Arc<Vectors> {
-        self.sides[0].leased(shapes, fields, "result", lease)
-    }
-
     /// The recipe of the side that `attribute` is from, as if it were alone, and which that is.
     fn style(&self, format: Format) -> Result<(Recipe, usize), Error> {
         let (blank, mut own, mut side) =
             (self.blank(), self.parameters.clone().without(&["filter"]), 0);
         Chosen::new(&self.parameters, &blank)?;
         if let Some(field) = attribute(&own, &blank)? {
-            let sources =
-                result_fields(&self.sides[0].fields, &self.sides[1].fields, &self.options);
-            let index;
-            (_, side, index) =
-                sources.into_iter().find(|own| own.0 == field.name).ok_or_else(lost_work)?;
-            own = own.with("attribute", &self.sides[side].fields[index].name);
+            // A result that keeps the left layer's ids has its key too.
+            let found = self.fields().into_iter().find(|result| result.name == field.name);
+            if let Some(found) = found {
+                (side, own) = (found.side, own.with("attribute", &found.source.name));
+            }
         }
         Ok((vector::compile(&own, &self.sides[side], "", format)?, side))
     }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use tilery_rasterize::Method;
-use tilery_render::Kind;
 
 use super::burning::colours_of;
-use super::chosen::{attribute, kind};
+use super::chosen::{attribute, is_only_text};
 use super::drawing::drawing_of;
 use super::parameters::FOR_DRAWING;
 use super::{Chosen, Features, Format, Making, Parameters, Recipe, burn_of};
@@ -29,7 +28,7 @@ pub(crate) fn merged(
         replaced.push("merge");
         replaced.extend(given.one("fill_color").map(|_| "attribute"));
     }
-    let is_text = matches!(attribute(saved, vectors), Ok(Some(field)) if kind(field) == Kind::Text);
+    let is_text = matches!(attribute(saved, vectors), Ok(Some(field)) if is_only_text(field));
     if is_text && (format == Format::Cog || given.one("merge").is_some()) {
         replaced.extend(["attribute", "colormap"]);
     }

@@ -24,7 +24,9 @@ pub struct ZonalStatistics {
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 #[schema(as = ZonalRow)]
 pub struct Row<'a> {
-    id: usize,
+    /// The polygon's id: a number or text.
+    #[schema(value_type = serde_json::Value)]
+    id: Value<'a>,
     band: &'a str,
     count: f64,
     #[schema(nullable)]
@@ -51,7 +53,7 @@ impl ZonalStatistics {
                         .iter()
                         .map(|field| (field.name.clone(), field.value(id)));
                     Row {
-                        id,
+                        id: self.vectors.ids.get(id),
                         band,
                         count,
                         sum,
@@ -87,7 +89,8 @@ impl ZonalStatistics {
             );
         }
         for Row { id, band, count, sum, mean, min, max, properties } in self.rows() {
-            write!(csv, "\r\n{id}").ok();
+            csv += "\r\n";
+            push_value(&mut csv, id);
             let numbers = [Some(count), Some(sum), mean, min, max]
                 .map(|own| own.map_or(Value::Null, Value::Real));
             let cells = [Value::Text(band)]
@@ -101,17 +104,22 @@ impl ZonalStatistics {
 }
 
 fn push_cell(csv: &mut String, cell: Value<'_>) {
-    match cell {
-        Value::Null => write!(csv, ","),
+    csv.push(',');
+    push_value(csv, cell);
+}
+
+fn push_value(csv: &mut String, value: Value<'_>) {
+    match value {
+        Value::Null => Ok(()),
         // Spreadsheets of some countries part cells at semicolons.
         Value::Text(text)
             if text.contains([',', ';', '\t', '"', '\r', '\n']) || is_formula(text) =>
         {
             let guard = if is_formula(text) { "'" } else { "" };
-            write!(csv, ",\"{guard}{}\"", text.replace('"', "\"\""))
+            write!(csv, "\"{guard}{}\"", text.replace('"', "\"\""))
         }
-        Value::Text(text) => write!(csv, ",{text}"),
-        other => write!(csv, ",{}", serde_json::json!(other)),
+        Value::Text(text) => write!(csv, "{text}"),
+        other => write!(csv, "{}", serde_json::json!(other)),
     }
     .ok();
 }

@@ -16,7 +16,7 @@ use tilery_geo::{Affine, Bounds, Crs, GeoKeys, Placement};
 use tilery_render::{
     Calculation, Expression, Filter, Form, Formula, Kind, Picture, Stage, apply_stages,
 };
-use tilery_vector::{ReadOptions, Table, write_geojson};
+use tilery_vector::{Properties, ReadOptions, Table, write_geojson};
 
 use super::seeds;
 use crate::routes::{self, State};
@@ -97,13 +97,14 @@ pub(super) fn wkb(bytes: &[u8]) -> bool {
 
 pub(super) fn vector_file(bytes: &[u8]) -> bool {
     let options = ReadOptions { crs: Some(Crs::wgs84()), ..ReadOptions::default() };
-    let Ok(Table { shapes, fields, .. }) = as_file(bytes, |path| Table::read(path, &options))
+    let Ok(Table { shapes, fields, ids, .. }) = as_file(bytes, |path| Table::read(path, &options))
     else {
         return false;
     };
     assert!(shapes.points().as_flattened().iter().all(|value| value.is_finite()));
     let mut json = Vec::new();
-    write_geojson(&mut json, &shapes, &fields, 0..shapes.len()).expect("writing to memory");
+    write_geojson(&mut json, &shapes, &Properties::new(&fields, &ids), 0..shapes.len())
+        .expect("writing to memory");
     serde_json::from_slice::<serde::de::IgnoredAny>(&json).expect("valid JSON");
     true
 }

@@ -6,8 +6,9 @@ mod polygons;
 use fast_mvt::{MvtCoord, MvtFeatureBuilder, MvtGeomType, MvtLayerBuilder, MvtResult, MvtValueRef};
 use tilery_geo::Bounds;
 
+use crate::ids::unsigned_id;
 use crate::parts::parts;
-use crate::{Field, PathKind, Shapes, Value};
+use crate::{PathKind, Properties, Shapes, Value};
 use frame::{Cell, Frame};
 use polygons::Polygons;
 
@@ -18,8 +19,8 @@ pub struct MvtTile<'a> {
     pub name: &'a str,
     /// The geometry, in the system of `bounds` and at the detail wanted.
     pub shapes: &'a Shapes,
-    /// The attributes to include.
-    pub fields: &'a [Field],
+    /// The ids, and the attributes to include.
+    pub properties: &'a Properties<'a>,
     /// The features that may reach [`Self::buffered`], in drawing order.
     pub features: &'a [u32],
     /// The tile, without its buffer.
@@ -43,7 +44,7 @@ impl MvtTile<'_> {
 
 /// Encodes a tile: no bytes if nothing is left after clipping and rounding.
 ///
-/// A feature's id is its index. A collection becomes one feature for each dimension.
+/// An id that is no unsigned integer is left out. A collection becomes one feature for each dimension.
 #[expect(clippy::missing_panics_doc, reason = "no layer holds enough points to overflow a count")]
 pub fn encode_mvt(tile: &MvtTile) -> Vec<u8> {
     write(tile).expect("the layer has a name, and no path is empty or too long")
@@ -72,20 +73,20 @@ fn write(tile: &MvtTile) -> MvtResult<Vec<u8>> {
             for (at, ring) in areas.into_iter().flat_map(|rings| rings.into_iter().enumerate()) {
                 builder.ring(ring.into_iter().map(coordinate), at == 0)?;
             }
-            layer = finish(builder, tile.fields, feature)?;
+            layer = finish(builder, tile.properties, feature)?;
         }
         if !lines.is_empty() {
             let mut builder = layer.feature_of(MvtGeomType::LineString);
             for line in lines.drain(..) {
                 builder.line(line.into_iter().map(coordinate))?;
             }
-            layer = finish(builder, tile.fields, feature)?;
+            layer = finish(builder, tile.properties, feature)?;
         }
         if !points.is_empty() {
             let mut builder = layer.feature_of(MvtGeomType::Point);
             points.dedup();
             builder.points(points.drain(..).map(coordinate))?;
-            layer = finish(builder, tile.fields, feature)?;
+            layer = finish(builder, tile.properties, feature)?;
         }
     }
     Ok(if layer.num_features() == 0 { Vec::new() } else { layer.encode() })
@@ -93,10 +94,10 @@ fn write(tile: &MvtTile) -> MvtResult<Vec<u8>> {
 
 fn finish(
     mut builder: MvtFeatureBuilder,
-    fields: &[Field],
+    Properties { fields, ids }: &Properties<'_>,
     feature: usize,
 ) -> MvtResult<MvtLayerBuilder> {
-    builder.id(Some(feature as u64));
+    builder.id(unsigned_id(ids.get(feature)));
     for field in fields {
         let value = match field.value(feature) {
             Value::Null => continue,

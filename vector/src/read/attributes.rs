@@ -1,5 +1,6 @@
 //! Building columns from values that arrive in any order and of any type.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::rc::Rc;
 
@@ -68,11 +69,12 @@ impl Widening {
             Value::Null => return,
             Value::Real(real) if real.is_nan() => return,
             Value::Boolean(_) => Kind::Boolean,
+            Value::Integer(whole) if self.is_real() && !fits_real(whole) => Kind::Text,
             Value::Integer(_) => Kind::Integer,
             Value::Real(_) => Kind::Real,
             Value::Text(_) => Kind::Text,
         };
-        self.has_numbers |= matches!(kind, Kind::Integer | Kind::Real);
+        self.has_numbers |= matches!(value, Value::Integer(_) | Value::Real(_));
         if let Some(column) = &mut self.column {
             if column.len() != row {
                 column.resize(row);
@@ -87,9 +89,39 @@ impl Widening {
         self.put(row, value);
     }
 
-    pub(super) fn column(&self) -> Option<&Column> {
-        self.column.as_ref()
+    fn is_real(&self) -> bool {
+        matches!(self.column, Some(Column::Real(_)))
     }
+
+    /// The column with a value for each row, unless it never had one.
+    pub(super) fn finish(self, rows: usize, meter: &Meter) -> Result<Option<Column>> {
+        self.count_rows(rows, meter)?;
+        Ok(self.column.map(|mut column| {
+            column.resize(rows);
+            column.shrink_to_fit();
+            column
+        }))
+    }
+}
+
+/// Whether a whole number keeps its digits as an `f64`.
+fn fits_real(whole: i64) -> bool {
+    whole.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS || !is_long_integer(&whole.to_string())
+}
+
+/// Whether text is a whole number whose digits an `f64` would change.
+pub(super) fn is_long_integer(text: &str) -> bool {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    digits.len() > f64::DIGITS as usize
+        && !digits.starts_with('0')
+        && digits.bytes().all(|byte| byte.is_ascii_digit())
+        && digits.parse().is_ok_and(|real: f64| real.to_string() != digits)
+}
+
+/// The numbers of a column that is text only so that its long integers keep their digits.
+fn numbers_of_long_integers(texts: &Texts) -> Option<Vec<f64>> {
+    let number = |text: Option<&str>| text.map_or(Some(f64::NAN), |text| text.parse().ok());
+    texts.iter().flatten().any(is_long_integer).then(|| texts.iter().map(number).collect())?
 }
 
 /// Whether the column's type could hold the value.
@@ -99,7 +131,9 @@ fn push(column: &mut Column, value: Value<'_>) -> bool {
         (Column::Integer(values), Value::Boolean(value)) => values.push(Some(value.into())),
         (Column::Integer(values), Value::Integer(value)) => values.push(Some(value)),
         (Column::Real(values), Value::Boolean(value)) => values.push(value.into()),
-        (Column::Real(values), Value::Integer(value)) => values.push(value as f64),
+        (Column::Real(values), Value::Integer(value)) if fits_real(value) => {
+            values.push(value as f64);
+        }
         (Column::Real(values), Value::Real(value)) => values.push(value),
         (Column::Text(texts), Value::Boolean(value)) => texts.push(Some(&value.to_string())),
         (Column::Text(texts), Value::Integer(value)) => texts.push(Some(&value.to_string())),
@@ -113,12 +147,15 @@ fn push(column: &mut Column, value: Value<'_>) -> bool {
 pub(super) struct Attributes {
     columns: Vec<(String, Widening)>,
     by_name: HashMap<String, usize>,
+    /// By column, for text that could equally be numbers.
+    numeric_readings: HashMap<usize, Vec<f64>>,
     pub meter: Rc<Meter>,
 }
 
 impl Attributes {
     pub(super) fn new(meter: &Rc<Meter>) -> Self {
-        Self { columns: Vec::new(), by_name: HashMap::default(), meter: Rc::clone(meter) }
+        let (columns, by_name, numeric_readings) = Default::default();
+        Self { columns, by_name, numeric_readings, meter: Rc::clone(meter) }
     }
 
     /// Adds a column, even if its name is taken, and gives its index.
@@ -139,13 +176,11 @@ impl Attributes {
         self.by_name.get(name).copied().map_or_else(|| self.add(name, None), Ok)
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
-        self.by_name.contains_key(name)
-    }
-
-    /// Puts a column before the others, which changes their indices.
-    pub(super) fn prepend(&mut self, name: &str, column: Widening) {
-        self.columns.insert(0, (name.to_owned(), column));
+    /// Gives a text column a number for each row, for styles that need numbers.
+    pub(super) fn set_numeric_reading(&mut self, column: usize, numbers: Vec<f64>) -> Result<()> {
+        self.meter.spend(size_of_val(&numbers[..]))?;
+        self.numeric_readings.insert(column, numbers);
+        Ok(())
     }
 
     pub(super) fn set(&mut self, row: usize, column: usize, value: Value<'_>) -> Result<()> {
@@ -153,10 +188,7 @@ impl Attributes {
     }
 
     /// Fields of one length, with names that are distinct and not empty.
-    pub(super) fn finish(self, rows: usize, notes: &mut Notes) -> Result<Vec<Field>> {
-        for (_, column) in &self.columns {
-            column.count_rows(rows, &self.meter)?;
-        }
+    pub(super) fn finish(mut self, rows: usize, notes: &mut Notes) -> Result<Vec<Field>> {
         let mut taken: HashSet<String> = self.by_name.into_keys().collect();
         let (mut seen, mut last_numbers) = (HashSet::default(), HashMap::default());
         let fields = self.columns.into_iter().enumerate().map(|(index, (mut name, column))| {
@@ -173,18 +205,27 @@ impl Attributes {
                 }
                 taken.insert(name.clone());
             }
-            if column.has_numbers && matches!(column.column, Some(Column::Text(_))) {
-                notes.add(format!(
-                    "the field {} has numbers and text, so it is text",
-                    quoted(&name)
-                ));
+            let has_numbers = column.has_numbers;
+            let column = column.finish(rows, &self.meter)?;
+            let mut column = column.unwrap_or_else(|| {
+                let mut nulls = Column::Text(Texts::default());
+                nulls.resize(rows);
+                nulls
+            });
+            if let Column::Text(texts) = &mut column {
+                let given = self.numeric_readings.remove(&index);
+                texts.numbers = given.or_else(|| numbers_of_long_integers(texts));
+                if has_numbers {
+                    let cause = match texts.numbers {
+                        Some(_) => "whole numbers that would lose digits",
+                        None => "numbers and text",
+                    };
+                    notes.add(format!("the field {} has {cause}, so it is text", quoted(&name)));
+                }
             }
-            let mut column = column.column.unwrap_or(Column::Text(Texts::default()));
-            column.resize(rows);
-            column.shrink_to_fit();
-            Field { name, column }
+            Ok(Field { name, column })
         });
-        Ok(fields.collect())
+        fields.collect()
     }
 }
 
@@ -196,6 +237,13 @@ pub(super) fn hex(bytes: &[u8]) -> String {
     })
 }
 
-pub(super) fn unsigned(value: u64) -> Value<'static> {
-    i64::try_from(value).map_or(Value::Real(value as f64), Value::Integer)
+/// A whole number of any width. One beyond `i64` is an id, and is spelt out in `text`.
+pub(super) fn whole<'a>(value: i128, text: &'a mut Cow<'_, str>) -> Value<'a> {
+    i64::try_from(value).map_or_else(
+        |_| {
+            *text = value.to_string().into();
+            Value::Text(text)
+        },
+        Value::Integer,
+    )
 }

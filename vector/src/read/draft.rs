@@ -8,6 +8,7 @@ use super::Table;
 use super::attributes::Attributes;
 use super::geometries::Geometries;
 use super::meter::Meter;
+use super::source_key::SourceKey;
 use crate::error::{Result, counted, quoted};
 use crate::{Shapes, VectorError};
 
@@ -15,6 +16,7 @@ pub(super) struct Draft {
     pub meter: Rc<Meter>,
     pub geometries: Geometries,
     pub attributes: Attributes,
+    pub key: SourceKey,
     pub notes: Notes,
 }
 
@@ -76,7 +78,13 @@ impl FileCrs {
 impl Draft {
     pub(super) fn new(meter: &Rc<Meter>) -> Self {
         let (geometries, attributes) = (Geometries::new(meter), Attributes::new(meter));
-        Self { meter: Rc::clone(meter), geometries, attributes, notes: Notes::default() }
+        Self {
+            meter: Rc::clone(meter),
+            geometries,
+            attributes,
+            key: SourceKey::None,
+            notes: Notes::default(),
+        }
     }
 
     /// The index of the feature in progress.
@@ -90,11 +98,12 @@ impl Draft {
         found: FileCrs,
         given: Option<&Crs>,
     ) -> Result<Table> {
-        let Self { geometries, attributes, mut notes, .. } = self;
+        let Self { meter, geometries, attributes, key, mut notes } = self;
         let shapes = geometries.finish(&mut notes);
         let crs = settle(found, given, &shapes, &mut notes)?;
-        let fields = attributes.finish(shapes.len(), &mut notes)?;
-        Ok(Table { shapes, fields, crs, format, name: None, notes: notes.finish() })
+        let mut fields = attributes.finish(shapes.len(), &mut notes)?;
+        let ids = key.finish(&mut fields, shapes.len(), &meter)?;
+        Ok(Table { shapes, fields, ids, crs, format, name: None, notes: notes.finish() })
     }
 }
 

@@ -1,11 +1,14 @@
 //! FlatGeobuf, read from start to end. Its index is not needed.
 
-use super::attributes::{Attributes, Kind, hex, unsigned};
+use std::borrow::Cow;
+
+use super::attributes::{Attributes, Kind, hex, whole};
 use super::binary::{Cursor, counts, cut_short, points};
 use super::draft::{Draft, FileCrs};
 use super::flatbuffer::Record;
 use super::geometries::{Geometries, type_with_code};
 use super::meter::Depth;
+use super::source_key::SourceKey;
 use crate::error::{Result, counted, invalid};
 use crate::flatgeobuf_schema::{MAGIC, column, column_type, crs, feature, geometry, header};
 use crate::{GeometryType, Value};
@@ -29,6 +32,7 @@ pub(super) fn read(bytes: &[u8], draft: &mut Draft) -> Result<FileCrs> {
         let rest = counted(cursor.0.len(), "byte");
         draft.notes.add(format!("ignored {rest} after the last feature that the header counts"));
     }
+    draft.key = header.key.map_or(SourceKey::None, SourceKey::Field);
     Ok(header.crs)
 }
 
@@ -38,6 +42,8 @@ struct Header {
     /// Zero if the writer did not know.
     count: usize,
     crs: FileCrs,
+    /// The name of the one column that is marked as the primary key.
+    key: Option<String>,
 }
 
 impl Header {
@@ -54,14 +60,21 @@ impl Header {
         if node_size > 0 && count > 0 {
             skip_index(cursor, count, node_size.max(2).into())?;
         }
+        let mut keys = Vec::new();
         let columns = record.records(header::COLUMNS)?.map(|column| {
-            let (name, stored_as) = describe(&column?)?;
-            Ok((attributes.add(&name, Some(kind(stored_as)))?, stored_as))
+            let column = column?;
+            let (name, stored_as) = describe(&column)?;
+            let index = attributes.add(&name, Some(kind(stored_as)))?;
+            if column.byte(column::PRIMARY_KEY)? != 0 {
+                keys.push(name);
+            }
+            Ok((index, stored_as))
         });
         let crs = record.record(header::CRS)?.map(|crs| read_crs(&crs)).transpose()?.flatten();
         Ok(Self {
             geometry_type: record.byte(header::GEOMETRY_TYPE)?,
             columns: columns.collect::<Result<_>>()?,
+            key: keys.pop().filter(|_| keys.is_empty()),
             count,
             crs: crs.unwrap_or(FileCrs::Missing("the file names no coordinate system")),
         })
@@ -134,7 +147,7 @@ fn read_properties(mut cursor: Cursor<'_>, columns: &[Stored], draft: &mut Draft
         let &(column, stored_as) = columns.get(index).ok_or_else(|| {
             invalid!("found a value for column {index} of {}; the file is damaged", columns.len())
         })?;
-        let text;
+        let mut text = Cow::default();
         let value = match stored_as {
             column_type::BOOLEAN => Value::Boolean(cursor.u8()? != 0),
             column_type::I8 => Value::Integer(i8::from_le_bytes(cursor.array()?).into()),
@@ -144,7 +157,7 @@ fn read_properties(mut cursor: Cursor<'_>, columns: &[Stored], draft: &mut Draft
             column_type::I32 => Value::Integer(i32::from_le_bytes(cursor.array()?).into()),
             column_type::U32 => Value::Integer(cursor.u32()? as i64),
             column_type::I64 => Value::Integer(i64::from_le_bytes(cursor.array()?)),
-            column_type::U64 => unsigned(u64::from_le_bytes(cursor.array()?)),
+            column_type::U64 => whole(u64::from_le_bytes(cursor.array()?).into(), &mut text),
             column_type::F32 => Value::Real(f32::from_le_bytes(cursor.array()?).into()),
             column_type::F64 => Value::Real(f64::from_le_bytes(cursor.array()?)),
             column_type::TEXT.. => {

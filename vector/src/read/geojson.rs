@@ -10,6 +10,7 @@ use super::geometries::{type_code, type_with_code};
 use super::json::Json;
 use super::meter::Depth;
 use super::sniff::{HEAD_BYTES, unread};
+use super::source_key::SourceKey;
 use crate::error::{Result, invalid, quoted};
 use crate::{GeometryType, Point, Value, VectorError};
 
@@ -17,15 +18,13 @@ pub(super) fn read(text: &str, draft: &mut Draft) -> Result<FileCrs> {
     let surface = draft.meter.surface();
     let mut json = Json::new(text, surface);
     check_is_geojson(json, text)?;
-    let mut reader =
-        Reader { draft, surface, ids: Widening::default(), crs: None, path: Vec::new() };
+    let (ids, is_number, path) = Default::default();
+    let mut reader = Reader { draft, surface, ids, is_number, crs: None, path };
     reader.sequence(&mut json).map_err(|error| {
         error.at(format_args!("line {}, feature {}", json.line(), reader.draft.row() + 1))
     })?;
-    let Reader { ids, crs, .. } = reader;
-    if ids_say_something(&ids) && !draft.attributes.has("id") {
-        draft.attributes.prepend("id", ids);
-    }
+    let Reader { ids, is_number, crs, .. } = reader;
+    draft.key = SourceKey::Members(ids, is_number);
     Ok(crs.map_or(FileCrs::Implied, |name| FileCrs::parse(&name)))
 }
 
@@ -66,19 +65,12 @@ fn required_type<'a>(json: &mut Json<'a>) -> Result<Cow<'a, str>> {
     })
 }
 
-/// Ids that only count the features, from 0 or 1, are not worth a field.
-fn ids_say_something(ids: &Widening) -> bool {
-    ids.column().is_some_and(|ids| {
-        let counts_from =
-            |first| (0..ids.len()).all(|row| ids.value(row) == Value::Integer(row as i64 + first));
-        !counts_from(0) && !counts_from(1)
-    })
-}
-
 struct Reader<'a> {
     draft: &'a mut Draft,
     surface: Depth,
     ids: Widening,
+    /// The rows whose id is a whole number.
+    is_number: Vec<bool>,
     crs: Option<String>,
     path: Vec<Point>,
 }
@@ -132,12 +124,20 @@ impl Reader<'_> {
             }
             // PHP writes an empty object as an empty array.
             "properties" if json.peek() == Some(b'{') => self.properties(json),
-            "id" => json
-                .value(&mut Cow::default())
-                .and_then(|id| self.ids.set(self.draft.row(), id, &self.draft.meter)),
+            "id" => self.id(json),
             _ => self.other(json, member),
         })?;
         self.draft.geometries.end_feature(geometry_type.unwrap_or(GeometryType::Null))
+    }
+
+    fn id(&mut self, json: &mut Json<'_>) -> Result<()> {
+        let (row, mut text) = (self.draft.row(), Cow::default());
+        let id = json.value(&mut text)?;
+        if matches!(id, Value::Integer(_)) {
+            self.is_number.resize(row, false);
+            self.is_number.push(true);
+        }
+        self.ids.set(row, id, &self.draft.meter)
     }
 
     fn properties(&mut self, json: &mut Json<'_>) -> Result<()> {

@@ -9,10 +9,11 @@ use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, MAIN_DB, OpenFlags, OptionalExtension};
 
-use super::attributes::{Kind, hex};
+use super::attributes::{Kind, Widening, hex};
 use super::binary::Cursor;
 use super::draft::{Draft, FileCrs};
 use super::meter::Meter;
+use super::source_key::SourceKey;
 use super::{ReadOptions, Table, choose_table, wkb};
 use crate::error::{Result, invalid, quoted};
 use crate::{GeometryType, Value, VectorError};
@@ -154,10 +155,16 @@ impl GeoPackage {
 
     fn read_rows(&self, table: &str, geometry: &str, draft: &mut Draft) -> Result<()> {
         let identifier = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
-        let key = "SELECT name FROM pragma_table_info(?) WHERE pk = 1 AND type LIKE 'INTEGER'";
-        let key: Option<String> = self.0.query_row(key, [table], |row| row.get(0)).optional()?;
+        let keys =
+            "SELECT name, type LIKE 'INTEGER' FROM pragma_table_info(?) WHERE pk > 0 ORDER BY pk";
+        let mut keys = self.0.prepare(keys)?;
+        let keys = keys.query_map([table], |row| <(String, bool)>::try_from(row))?;
+        let keys: Vec<_> = keys.collect::<Result<_, _>>()?;
+        let key = keys.first().filter(|key| key.1).map(|key| key.0.clone());
         let order =
             key.as_ref().map_or(String::new(), |key| format!("ORDER BY {}", identifier(key)));
+        // Any other key, and each part of a key of several columns, is a field.
+        let key = key.filter(|_| keys.len() == 1);
         // rusqlite panics on a column's name or type that is not UTF-8; as values they are errors.
         let mut described =
             self.0.prepare("SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden != 1")?;
@@ -170,6 +177,14 @@ impl GeoPackage {
                 has_geometry = true;
             } else if key.as_ref() != Some(&name) {
                 let kind = kind(&declared);
+                match &keys[..] {
+                    [(only, false)] if *only == name => draft.key = SourceKey::Field(name.clone()),
+                    // A view has no primary key, and the standard lets its first column act as one.
+                    [] if columns.is_empty() && !has_geometry => {
+                        draft.key = SourceKey::UniqueInteger(name.clone());
+                    }
+                    _ => {}
+                }
                 columns.push((draft.attributes.add(&name, kind)?, kind));
                 selected.push(identifier(&name));
             }
@@ -178,6 +193,8 @@ impl GeoPackage {
             return Err(invalid!("it is missing, or lacks its column {}", quoted(geometry)));
         }
         selected.push(identifier(geometry));
+        selected.extend(key.as_deref().map(identifier));
+        let mut ids = Widening::default();
         let query = format!("SELECT {} FROM {} {order}", selected.join(","), identifier(table));
         let mut query = self.0.prepare(&query)?;
         let mut rows = query.query([])?;
@@ -186,8 +203,15 @@ impl GeoPackage {
             for (position, &(column, kind)) in columns.iter().enumerate() {
                 set(draft, column, kind, row.get_ref(position)?)?;
             }
+            if key.is_some() {
+                let id = row.get_ref(columns.len() + 1)?.as_i64();
+                ids.set(index, id.map_or(Value::Null, Value::Integer), &draft.meter)?;
+            }
             read_geometry(row.get_ref(columns.len())?, draft)
                 .map_err(|error| error.at(format_args!("row {}", index + 1)))?;
+        }
+        if let Some(name) = key {
+            draft.key = SourceKey::Column(name, ids);
         }
         Ok(())
     }

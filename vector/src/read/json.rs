@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 
+use super::attributes::is_long_integer;
 use super::meter::Depth;
 use crate::error::{Result, invalid, line_at, quoted};
 use crate::{Value, VectorError};
@@ -158,12 +159,13 @@ impl<'a> Json<'a> {
         Ok(compact)
     }
 
-    fn scalar(&mut self) -> Result<Value<'static>> {
+    fn scalar(&mut self) -> Result<Value<'a>> {
         let word = self.word();
         let value = match word {
             "null" => Value::Null,
             "true" => Value::Boolean(true),
             "false" => Value::Boolean(false),
+            _ if is_long_integer(word) => word.parse().map_or(Value::Text(word), Value::Integer),
             _ => (word.parse().map(Value::Integer))
                 .or_else(|_| word.parse().map(Value::Real))
                 .map_err(|_| self.unexpected("a JSON value"))?,

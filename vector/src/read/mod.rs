@@ -17,6 +17,7 @@ mod parquet;
 mod shapefile;
 mod sides;
 mod sniff;
+mod source_key;
 mod wkb;
 mod wkt;
 
@@ -38,7 +39,7 @@ use self::sides::Sides;
 pub use self::sides::{companion_extensions, companion_files};
 use self::sniff::{Format, HEAD_BYTES};
 use crate::error::{Result, invalid, listed, quoted};
-use crate::{Field, Shapes, VectorError};
+use crate::{FeatureIds, Field, Shapes, VectorError};
 
 /// The extensions, in lower case, that are worth opening when a folder is searched.
 pub const EXTENSIONS: &[&str] = &[
@@ -65,6 +66,8 @@ pub struct Table {
     pub shapes: Shapes,
     /// Their attributes, each with a value for every feature.
     pub fields: Vec<Field>,
+    /// Their ids.
+    pub ids: FeatureIds,
     /// The system that the coordinates are in.
     pub crs: Crs,
     /// `GeoJSON`, `FlatGeobuf`, `Shapefile`, `GeoPackage`, `GeoParquet` or `CSV`.
@@ -120,7 +123,7 @@ impl Table {
 
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
-        self.shapes.bytes() + self.fields.iter().map(Field::bytes).sum::<usize>()
+        self.shapes.bytes() + self.ids.bytes() + self.fields.iter().map(Field::bytes).sum::<usize>()
     }
 }
 

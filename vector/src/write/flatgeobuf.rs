@@ -9,17 +9,19 @@ use tilery_geo::Crs;
 
 use super::Geometry;
 use crate::flatgeobuf_schema::{MAGIC, column, column_type, crs, feature, geometry, header};
-use crate::{Column, Field, GeometryType, Shapes, Value};
+use crate::{Column, Field, GeometryType, Properties, Shapes, Value};
 
 type Built = WIPOffset<TableFinishedWIPOffset>;
 
 /// Writes features in the order given. The format has no empty geometry, so that becomes null.
+///
+/// It has no ids either: the field that holds them, if it is written, is marked as the primary key.
 pub fn write_flatgeobuf(
     out: impl Write,
     name: &str,
     crs: &Crs,
     shapes: &Shapes,
-    fields: &[Field],
+    written: &Properties<'_>,
     features: impl ExactSizeIterator<Item = usize> + Clone,
 ) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, out);
@@ -29,14 +31,14 @@ pub fn write_flatgeobuf(
     let mut types = features.clone().filter_map(geometry_of).map(|geometry| geometry.written_as);
     let shared = types.next().filter(|&first| types.all(|other| other == first));
     let mut builder = FlatBufferBuilder::new();
-    build_header(&mut builder, name, crs, fields, shared, features.len());
+    build_header(&mut builder, name, crs, written, shared, features.len());
     out.write_all(&MAGIC)?;
     out.write_all(builder.finished_data())?;
 
     let mut properties = Vec::new();
     for index in features {
         builder.reset();
-        encode_properties(fields, index, &mut properties);
+        encode_properties(&written.fields, index, &mut properties);
         let geometry = geometry_of(index);
         check_size(geometry.as_ref(), properties.len())?;
         let geometry = geometry.map(|geometry| build_geometry(&mut builder, &geometry));
@@ -72,11 +74,13 @@ fn build_header(
     builder: &mut FlatBufferBuilder<'_>,
     name: &str,
     system: &Crs,
-    fields: &[Field],
+    Properties { fields, ids }: &Properties<'_>,
     geometry_type: Option<GeometryType>,
     count: usize,
 ) {
-    let columns: Vec<Built> = fields.iter().map(|field| build_column(builder, field)).collect();
+    let is_key = |field: &Field| ids.key().is_some_and(|key| key.name == field.name);
+    let columns: Vec<Built> =
+        fields.iter().map(|field| build_column(builder, field, is_key(field))).collect();
     let columns = (!columns.is_empty()).then(|| builder.create_vector(&columns));
     let name = builder.create_string(name);
     let authority = system.epsg().map(|_| builder.create_string("EPSG"));
@@ -99,7 +103,7 @@ fn build_header(
     builder.finish_size_prefixed(root, None);
 }
 
-fn build_column(builder: &mut FlatBufferBuilder<'_>, field: &Field) -> Built {
+fn build_column(builder: &mut FlatBufferBuilder<'_>, field: &Field, is_key: bool) -> Built {
     let stored_as = match field.column {
         Column::Boolean(_) => column_type::BOOLEAN,
         Column::Integer(_) => column_type::I64,
@@ -110,10 +114,11 @@ fn build_column(builder: &mut FlatBufferBuilder<'_>, field: &Field) -> Built {
     let table = builder.start_table();
     builder.push_slot_always(slot(column::NAME), name);
     builder.push_slot_always(slot(column::TYPE), stored_as);
+    builder.push_slot(slot(column::PRIMARY_KEY), is_key, false);
     builder.end_table(table)
 }
 
-fn encode_properties(fields: &[Field], feature: usize, bytes: &mut Vec<u8>) {
+fn encode_properties(fields: &[&Field], feature: usize, bytes: &mut Vec<u8>) {
     bytes.clear();
     for (field, index) in fields.iter().zip(0..=u16::MAX) {
         let value = field.value(feature);

@@ -3,13 +3,13 @@
 use std::io::{self, BufWriter, Write};
 
 use super::{Geometry, doubled_area};
-use crate::{Field, GeometryType, PathKind, Point, Shapes};
+use crate::{GeometryType, PathKind, Point, Properties, Shapes, Value};
 
-/// Writes features, one to a line, whose coordinates are already in WGS 84. Ids are their indices.
+/// Writes features, one to a line, whose coordinates are already in WGS 84.
 pub fn write_geojson(
     out: impl Write,
     shapes: &Shapes,
-    fields: &[Field],
+    Properties { fields, ids }: &Properties<'_>,
     features: impl Iterator<Item = usize>,
 ) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, out);
@@ -17,7 +17,14 @@ pub fn write_geojson(
     let keys: Vec<String> = keys.collect::<io::Result<_>>()?;
     out.write_all(br#"{"type":"FeatureCollection","features":["#)?;
     separated(&mut out, features, |out, feature| {
-        write!(out, "\n{{\"type\":\"Feature\",\"id\":{feature},\"properties\":{{")?;
+        out.write_all(b"\n{\"type\":\"Feature\",")?;
+        let id = ids.get(feature);
+        if id != Value::Null {
+            out.write_all(br#""id":"#)?;
+            serde_json::to_writer(&mut *out, &id)?;
+            out.write_all(b",")?;
+        }
+        out.write_all(br#""properties":{"#)?;
         separated(out, keys.iter().zip(fields), |out, (key, field)| {
             out.write_all(key.as_bytes())?;
             Ok(serde_json::to_writer(out, &field.value(feature))?)

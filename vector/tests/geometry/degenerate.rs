@@ -42,7 +42,7 @@ fn nonsense_gives_finite_results() {
     let tile = MvtTile {
         name: "",
         shapes: &shapes,
-        fields: &[],
+        properties: &tilery_vector::Properties::default(),
         features: &features,
         bounds,
         shifts: &[0.0],

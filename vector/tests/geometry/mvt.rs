@@ -8,7 +8,14 @@ use crate::support::*;
 fn encode(shapes: &Shapes, fields: &[Field], shifts: &[f64]) -> Vec<u8> {
     let features: Vec<u32> = (0..shapes.len() as u32).collect();
     let bounds = bounds(0.0, -4096.0, 4096.0, 0.0);
-    encode_mvt(&MvtTile { name: "things", shapes, fields, features: &features, bounds, shifts })
+    encode_mvt(&MvtTile {
+        name: "things",
+        shapes,
+        properties: &fields.into(),
+        features: &features,
+        bounds,
+        shifts,
+    })
 }
 
 fn decode(bytes: &[u8]) -> Vec<MvtFeature> {

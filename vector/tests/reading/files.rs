@@ -43,7 +43,8 @@ pub(crate) const ESRI_UTM_33: &str = concat!(
 
 pub(crate) fn flatgeobuf(table: &Table) -> Vec<u8> {
     let (mut bytes, all) = (Vec::new(), 0..table.shapes.len());
-    write_flatgeobuf(&mut bytes, "layer", &table.crs, &table.shapes, &table.fields, all).unwrap();
+    write_flatgeobuf(&mut bytes, "layer", &table.crs, &table.shapes, &table.fields[..].into(), all)
+        .unwrap();
     bytes
 }
 

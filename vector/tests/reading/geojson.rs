@@ -57,7 +57,9 @@ fn the_old_crs_member_wins_and_metres_are_not_taken_for_degrees() {
 fn ids_are_a_field_unless_they_only_count() {
     let with_ids = |ids: [&str; 2]| read(ids.map(|id| feature(&format!("\"id\":{id}"))).concat());
     assert_eq!(values(&with_ids(["\"CH\"", "7"]), "id"), json!(["CH", "7"]));
-    assert!(with_ids(["0", "1"]).fields.is_empty());
+    let counted = with_ids(["1", "2"]);
+    assert!(counted.fields.is_empty());
+    assert_eq!(counted.ids.get(1), tilery_vector::Value::Integer(2));
 }
 
 #[test]

@@ -63,6 +63,7 @@ pub(crate) fn values(table: &Table, name: &str) -> Json {
 
 pub(crate) fn as_geojson(table: &Table) -> String {
     let mut bytes = Vec::new();
-    write_geojson(&mut bytes, &table.shapes, &table.fields, 0..table.shapes.len()).unwrap();
+    write_geojson(&mut bytes, &table.shapes, &table.fields[..].into(), 0..table.shapes.len())
+        .unwrap();
     String::from_utf8(bytes).unwrap()
 }

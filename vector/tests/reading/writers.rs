@@ -25,7 +25,8 @@ fn geojson_shells_run_anticlockwise() {
 fn flatgeobuf_keeps_a_selection_and_a_system_with_no_code() {
     let table = read_with(GEOJSON, &in_crs("+proj=laea +lat_0=45 +datum=WGS84")).unwrap();
     let (mut bytes, picked) = (Vec::new(), [4, 0].into_iter());
-    write_flatgeobuf(&mut bytes, "a", &table.crs, &table.shapes, &table.fields, picked).unwrap();
+    write_flatgeobuf(&mut bytes, "a", &table.crs, &table.shapes, &table.fields[..].into(), picked)
+        .unwrap();
     let copy = read(bytes);
     assert_eq!(copy.shapes.types(), [GeometryType::Polygon, GeometryType::Point]);
     assert_eq!(copy.crs, table.crs);

@@ -125,7 +125,8 @@ async fn find(
 }
 
 fn heading(record: &Record) -> String {
-    record.id.map_or_else(|| record.layer.clone(), |id| format!("{}, feature {id}", record.layer))
+    let id = record.id.as_ref().map(shown);
+    id.map_or_else(|| record.layer.clone(), |id| format!("{}, feature {id}", record.layer))
 }
 
 fn shown(value: &Value) -> String {
@@ -173,7 +174,7 @@ fn html(records: &[Record]) -> String {
 
 fn xml(records: &[Record]) -> String {
     let feature = |xml: &mut Markup, record: &Record| {
-        let id = record.id.map(|id| id.to_string());
+        let id = record.id.as_ref().map(shown);
         let mut attributes = vec![("xmlns", ""), ("layer", &*record.layer)];
         attributes.extend(id.as_deref().map(|id| ("id", id)));
         xml.element_with("Feature", &attributes, |xml| {

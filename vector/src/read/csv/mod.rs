@@ -1,5 +1,6 @@
 //! Delimited text with coordinate columns or a column of geometry.
 
+mod codes;
 mod layout;
 mod names;
 mod numbers;

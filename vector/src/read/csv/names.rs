@@ -81,7 +81,7 @@ fn with_word(header: &[String], wanted: &[&str]) -> Vec<(usize, Vec<String>)> {
 }
 
 /// In lower case, without units and words that say nothing of which place is meant.
-fn words(name: &str) -> Vec<String> {
+pub(super) fn words(name: &str) -> Vec<String> {
     const IDLE: &[&str] = &["dd", "decimal", "deg", "degrees", "e", "n", "wgs84"];
     let name = name.split(['(', '[']).next().unwrap_or(name);
     let mut spaced = String::new();

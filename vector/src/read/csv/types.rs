@@ -1,9 +1,10 @@
 //! Giving each column a type, and telling decimal marks from thousands.
 
 use super::Sheet;
+use super::codes::{Doubt, doubt};
 use super::names::Location;
 use super::numbers::{Mark, degrees, is_absent, is_code, number, real};
-use crate::error::{Result, counted, invalid, quoted};
+use crate::error::{Result, counted, invalid, listed, quoted};
 use crate::read::attributes::Kind;
 use crate::read::draft::Draft;
 use crate::{GeometryType, Texts, Value};
@@ -75,6 +76,7 @@ impl<'a> Readings<'a> {
     }
 
     pub(super) fn read_fields(&self, draft: &mut Draft) -> Result<()> {
+        let mut fixed_decimals = Vec::new();
         for (column, (name, cells)) in self.sheet.names.iter().zip(&self.sheet.columns).enumerate()
         {
             let is_padding = name.is_empty() && cells.iter().all(|cell| cell.is_none());
@@ -84,6 +86,16 @@ impl<'a> Readings<'a> {
             let mark = self.mark_of(column)?;
             let is_boolean = self.columns[column] == Reading::Boolean;
             let field = draft.attributes.add(name, is_boolean.then_some(Kind::Boolean))?;
+            if let Some(mark) = mark {
+                match self.doubt(column, mark) {
+                    Some(Doubt::Code(cell)) => {
+                        self.read_as_typed(column, (field, mark), cell, draft)?;
+                        continue;
+                    }
+                    Some(Doubt::FixedDecimals(cell)) => fixed_decimals.push((name, cell)),
+                    None => {}
+                }
+            }
             for (row, cell) in cells.iter().enumerate() {
                 let value = cell.and_then(|cell| match mark {
                     Some(mark) => self.value(column, cell, mark),
@@ -96,7 +108,62 @@ impl<'a> Readings<'a> {
                 self.note_stray_text(column, draft);
             }
         }
+        if let Some((_, cell)) = fixed_decimals.first() {
+            draft.notes.add(format!(
+                "read {} as numbers, so {} loses its last zero; a column whose name ends in \
+                 \"code\" stays as typed",
+                listed(fixed_decimals.iter().map(|(name, _)| name)),
+                quoted(cell)
+            ));
+        }
         Ok(())
+    }
+
+    /// Why a column that parses as numbers may be something else.
+    fn doubt(&self, column: usize, mark: Mark) -> Option<Doubt<'a>> {
+        if matches!(self.location, Location::Pair { x, y, .. } if column == x || column == y) {
+            return None;
+        }
+        let cells = &self.sheet.columns[column];
+        // Coordinates are often pasted with points into a sheet that has decimal commas.
+        let shows_points = |(column, reading): (usize, &Reading)| {
+            *reading == Reading::Decimal(Mark::Point)
+                && degree_axis(self.location, column).is_none()
+        };
+        if let Reading::Either(row) = self.columns[column]
+            && (mark, self.sheet.delimiter) == (Mark::Point, b';')
+            && let Some(cell) = cells.get(row).filter(|cell| cell.contains(','))
+            && !self.columns.iter().enumerate().any(shows_points)
+        {
+            return Some(Doubt::Code(cell));
+        }
+        // Where points group thousands, 1.100 is no outline number.
+        let is_grouped = |cell: &&str| mark == Mark::Comma && cell.contains('.');
+        let cells = present(cells).map(|(_, cell)| cell).filter(move |cell| !is_grouped(cell));
+        doubt(&self.sheet.names[column], cells)
+    }
+
+    /// Keeps a doubtful column as text, with its numbers for the styles that need them.
+    fn read_as_typed(
+        &self,
+        column: usize,
+        (field, mark): (usize, Mark),
+        example: &str,
+        draft: &mut Draft,
+    ) -> Result<()> {
+        let cells = &self.sheet.columns[column];
+        let number = |cell: &str| number(cell, mark).and_then(real).unwrap_or(f64::NAN);
+        present(cells)
+            .try_for_each(|(row, cell)| draft.attributes.set(row, field, Value::Text(cell)))?;
+        draft.notes.add(format!(
+            "the field {} stays as typed, since {} need not mean {}; it counts as that only where \
+             a number is needed",
+            quoted(&self.sheet.names[column]),
+            quoted(example),
+            number(example)
+        ));
+        let numbers = cells.iter().map(|cell| cell.map_or(f64::NAN, number)).collect();
+        draft.attributes.set_numeric_reading(field, numbers)
     }
 
     fn value(&self, column: usize, cell: &str, mark: Mark) -> Option<Value<'static>> {
@@ -152,7 +219,7 @@ fn degree_axis(location: Location, column: usize) -> Option<usize> {
     }
 }
 
-fn present(cells: &Texts) -> impl Iterator<Item = (usize, &str)> {
+fn present(cells: &Texts) -> impl Iterator<Item = (usize, &str)> + Clone {
     let cells = cells.iter().enumerate();
     cells.filter_map(|(row, cell)| cell.filter(|cell| !is_absent(cell)).map(|cell| (row, cell)))
 }

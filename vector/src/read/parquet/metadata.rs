@@ -10,6 +10,7 @@ use crate::GeometryType;
 use crate::error::{Result, invalid, listed, quoted};
 use crate::read::draft::{Draft, FileCrs};
 use crate::read::geometries::{type_code, type_with_code};
+use crate::read::source_key::SourceKey;
 
 /// Indices are among the leaves of the schema.
 #[derive(Clone, Copy)]
@@ -71,6 +72,11 @@ impl Plan {
                 let column = draft.attributes.add(root.name(), kind)?;
                 attributes.push(Attribute { schema: root.clone(), leaf, column });
             }
+        }
+        // GDAL names the column that holds its feature ids.
+        let gdal = key_value(file, "gdal:schema").and_then(|text| text.parse::<Json>().ok());
+        if let Some(name) = gdal.as_ref().and_then(|schema| schema["fid"].as_str()) {
+            draft.key = SourceKey::Field(name.into());
         }
         let geometry = encoded(schema, primary, described["encoding"].as_str().unwrap_or("WKB"))?;
         Ok(Self { geometry, attributes, crs: crs(file, described, &roots[primary]) })

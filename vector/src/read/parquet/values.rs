@@ -16,7 +16,7 @@ use super::damaged;
 use super::metadata::Attribute;
 use crate::Value;
 use crate::error::Result;
-use crate::read::attributes::{Attributes, Kind, hex, unsigned};
+use crate::read::attributes::{Attributes, Kind, hex, whole};
 
 /// What the stored numbers or bytes stand for.
 #[derive(Clone, Copy, PartialEq)]
@@ -137,8 +137,8 @@ fn read_flat(group: &dyn RowGroupReader, leaf: usize, put: Put<'_>) -> Result<()
 
 fn put_integer(value: i64, meaning: Meaning, put: Put<'_>) -> Result<()> {
     match meaning {
-        Meaning::Unsigned => put(unsigned(value as u64)),
-        Meaning::Decimal(scale) => put(decimal(&value.to_be_bytes(), scale)),
+        Meaning::Unsigned => put(whole((value as u64).into(), &mut Cow::default())),
+        Meaning::Decimal(scale) => put(decimal(&value.to_be_bytes(), scale, &mut Cow::default())),
         Meaning::Time(..) => put(time(value, meaning).as_deref().map_or(Value::Null, Value::Text)),
         _ => put(Value::Integer(value)),
     }
@@ -146,7 +146,7 @@ fn put_integer(value: i64, meaning: Meaning, put: Put<'_>) -> Result<()> {
 
 fn put_bytes(bytes: &[u8], meaning: Meaning, put: Put<'_>) -> Result<()> {
     let text: Cow<'_, str> = match (meaning, bytes) {
-        (Meaning::Decimal(scale), _) => return put(decimal(bytes, scale)),
+        (Meaning::Decimal(scale), _) => return put(decimal(bytes, scale, &mut Cow::default())),
         (Meaning::Half, &[low, high]) => {
             return put(Value::Real(half::f16::from_le_bytes([low, high]).into()));
         }
@@ -161,14 +161,14 @@ fn put_bytes(bytes: &[u8], meaning: Meaning, put: Put<'_>) -> Result<()> {
 }
 
 /// From big-endian two's complement.
-fn decimal(bytes: &[u8], scale: i32) -> Value<'static> {
+fn decimal<'a>(bytes: &[u8], scale: i32, text: &'a mut Cow<'_, str>) -> Value<'a> {
     let sign = bytes.first().map_or(0, |&first| first as i8 >> 7);
     let exact = bytes.iter().try_fold(i128::from(sign), |sum, &byte| {
         sum.checked_mul(256).map(|sum| sum + i128::from(byte))
     });
     let rough = || bytes.iter().fold(f64::from(sign), |sum, &byte| sum * 256.0 + f64::from(byte));
-    match exact.and_then(|exact| i64::try_from(exact).ok()) {
-        Some(integer) if scale == 0 => Value::Integer(integer),
+    match exact {
+        Some(integer) if scale == 0 => whole(integer, text),
         // Going through text rounds once.
         _ => {
             let digits = exact.map_or_else(|| rough().to_string(), |exact| exact.to_string());
@@ -224,7 +224,9 @@ fn to_json(field: &Field) -> String {
         Field::Float16(real) => json!(real.to_f32()),
         Field::Float(real) => json!(real),
         Field::Double(real) => json!(real),
-        Field::Decimal(number) => json!(decimal(number.data(), number.scale())),
+        Field::Decimal(number) => {
+            json!(decimal(number.data(), number.scale(), &mut Cow::default()))
+        }
         Field::Date(days) => json!(time((*days).into(), DATE)),
         Field::TimeMillis(count) => json!(time((*count).into(), Meaning::Time(MILLISECOND, TIME))),
         Field::TimeMicros(count) => json!(time(*count, Meaning::Time(MICROSECOND, TIME))),

@@ -7,7 +7,7 @@ use encoding_rs::{UTF_8, WINDOWS_1252};
 
 use crate::Value;
 use crate::error::{Result, counted, invalid, quoted};
-use crate::read::attributes::Kind;
+use crate::read::attributes::{Kind, is_long_integer};
 use crate::read::binary::Cursor;
 use crate::read::draft::{Draft, Notes};
 use crate::read::encoding::{Encoding, GUESSED, REPLACED};
@@ -193,10 +193,11 @@ fn trimmed(cell: &[u8]) -> &[u8] {
     cell.split(|&byte| byte == 0).next().unwrap_or(cell).trim_ascii_end()
 }
 
-fn number(cell: &[u8]) -> Option<Value<'static>> {
+fn number(cell: &[u8]) -> Option<Value<'_>> {
     let text = str::from_utf8(cell).ok()?;
     let real = || text.parse().or_else(|_| text.replace(',', ".").parse()).ok();
-    text.parse().ok().map(Value::Integer).or_else(|| real().map(Value::Real))
+    let long = || is_long_integer(text).then_some(Value::Text(text));
+    text.parse().ok().map(Value::Integer).or_else(long).or_else(|| real().map(Value::Real))
 }
 
 /// The language driver that means whatever the writing machine used.

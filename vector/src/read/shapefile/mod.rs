@@ -10,6 +10,7 @@ use super::draft::{Draft, FileCrs};
 use super::encoding::Encoding;
 use super::geometries::Geometries;
 use super::sides::Sides;
+use super::source_key::SourceKey;
 use crate::GeometryType;
 use crate::error::{Result, counted, invalid};
 
@@ -42,6 +43,10 @@ pub(super) fn read(
     }
     if deleted > 0 {
         draft.notes.add(format!("left out {} marked as deleted", counted(deleted, "record")));
+        // As in GDAL, an id is the number of the record, which deleting others does not change.
+        let is_kept = |&index: &usize| dbf.as_ref().is_none_or(|dbf| !dbf.is_deleted(index));
+        draft.meter.spend(records.len() * size_of::<Option<i64>>())?;
+        draft.key = SourceKey::Records((0..records.len()).filter(is_kept).collect());
     }
     match dbf {
         Some(dbf) => dbf.read(records.len(), encoding, sides.cpg.as_deref(), draft)?,

@@ -1,0 +1,105 @@
+//! Feature ids, and the attributes that are written with them.
+
+use std::sync::Arc;
+
+use crate::{Field, Value};
+
+/// The id of each feature of a layer. By default it is the feature's position, from 0.
+#[derive(Clone, Debug, Default)]
+pub struct FeatureIds(Option<Arc<Key>>);
+
+#[derive(Debug)]
+struct Key {
+    field: Field,
+    /// In a text column, the rows whose id the file gave as a number. Missing rows are text.
+    is_number: Vec<bool>,
+}
+
+impl FeatureIds {
+    /// Ids from a key column, such as a GeoPackage's `fid`.
+    ///
+    /// If the layer has a field of the same name, it must hold the same values. A column with an
+    /// empty name gives ids that are no attribute.
+    pub fn new(field: Field) -> Self {
+        Self::mixed(field, Vec::new())
+    }
+
+    /// GeoJSON may mix numbers and strings, which a column holds as text.
+    pub(crate) fn mixed(field: Field, is_number: Vec<bool>) -> Self {
+        Self(Some(Arc::new(Key { field, is_number })))
+    }
+
+    /// A feature's id: null if other features have one and it has none.
+    pub fn get(&self, feature: usize) -> Value<'_> {
+        let Some(key) = &self.0 else { return Value::Integer(feature as i64) };
+        match key.field.value(feature) {
+            Value::Text(text) if key.is_number.get(feature) == Some(&true) => {
+                text.parse().map_or(Value::Text(text), Value::Integer)
+            }
+            value => value,
+        }
+    }
+
+    /// The key column, if it is not also one of `fields`.
+    pub fn key_beside(&self, fields: &[Field]) -> Option<&Field> {
+        self.key().filter(|key| fields.iter().all(|field| field.name != key.name))
+    }
+
+    pub(crate) fn key(&self) -> Option<&Field> {
+        self.0.as_ref().map(|key| &key.field).filter(|field| !field.name.is_empty())
+    }
+
+    /// The ids of some of the features, in a new order.
+    pub fn gather(&self, features: impl Iterator<Item = usize> + Clone) -> Self {
+        let Some(key) = &self.0 else {
+            return Self::numbered(features.map(|feature| feature as i64));
+        };
+        let column = key.field.column.gather(features.clone().map(Some));
+        let is_number = features.map_while(|feature| key.is_number.get(feature).copied());
+        Self::mixed(Field { name: key.field.name.clone(), column }, is_number.collect())
+    }
+
+    /// Ids that are no attribute.
+    pub fn numbered(ids: impl Iterator<Item = i64>) -> Self {
+        let column = crate::Column::Integer(ids.map(Some).collect());
+        Self::new(Field { name: String::new(), column })
+    }
+
+    /// The memory that they hold.
+    pub fn bytes(&self) -> usize {
+        self.0.as_ref().map_or(0, |key| key.field.bytes() + key.is_number.len())
+    }
+}
+
+/// What is written of each feature besides its geometry.
+#[derive(Clone, Debug, Default)]
+pub struct Properties<'a> {
+    /// The fields, in the order to write them.
+    pub fields: Vec<&'a Field>,
+    /// The features' ids.
+    pub ids: FeatureIds,
+}
+
+impl<'a> Properties<'a> {
+    /// All of a layer's fields.
+    pub fn new(fields: &'a [Field], ids: &FeatureIds) -> Self {
+        Self { fields: fields.iter().collect(), ids: ids.clone() }
+    }
+}
+
+impl<'a> From<&'a [Field]> for Properties<'a> {
+    /// With positions for ids.
+    fn from(fields: &'a [Field]) -> Self {
+        Self::new(fields, &FeatureIds::default())
+    }
+}
+
+/// An id as a vector tile holds it: an unsigned integer, also when text spells one exactly.
+pub(crate) fn unsigned_id(id: Value<'_>) -> Option<u64> {
+    match id {
+        Value::Integer(id) => id.try_into().ok(),
+        Value::Real(id) => ((id as u64) as f64 == id).then_some(id as u64),
+        Value::Text(id) => id.parse().ok().filter(|_| id == "0" || !id.starts_with(['0', '+'])),
+        Value::Null | Value::Boolean(_) => None,
+    }
+}
