@@ -15,7 +15,7 @@ use crate::frame::{Frame, checked_box, checked_size, parse_crs};
 use crate::out_file::OutFile;
 use crate::schedule::{Cost, Scheduler, lost_work};
 use crate::style::{Parameters, burn_of, merged};
-use crate::{Error, Format, Metrics, Query, UploadOptions};
+use crate::{Error, Format, Metrics, Query, StyleUse, UploadOptions};
 
 const BLOCK: u32 = 512;
 /// The directories of a larger file would not fit in modest memory.
@@ -54,7 +54,7 @@ pub async fn burn_to_file(
             "the image has {blocks} blocks of {BLOCK} x {BLOCK} pixels, and the limit is {MOST_BLOCKS}"
         )));
     }
-    let given = Parameters::from_strict_query(order.query)?;
+    let given = Parameters::from_strict_query(order.query, StyleUse::Burning)?;
     let layer = open_alone(settings, order.source, order.options)?;
     let vectors = layer.vectors("rasterize")?;
     given.check_kind(&layer.data)?;

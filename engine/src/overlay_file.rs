@@ -12,7 +12,7 @@ use crate::catalog::{Data, open_alone};
 use crate::out_file::OutFile;
 use crate::schedule::Scheduler;
 use crate::style::Parameters;
-use crate::{Error, FeatureFormat, Layer, Metrics, Query, UploadOptions};
+use crate::{Error, FeatureFormat, Layer, Metrics, Query, StyleUse, UploadOptions};
 
 /// What to overlay, and where to put the result.
 #[derive(Debug)]
@@ -37,7 +37,7 @@ pub async fn overlay_to_file(
         Some(own) if own == "geojson" || own == "json" => FeatureFormat::GeoJson,
         _ => return Err(Error::parameter("out", "it must end in .fgb or .geojson")),
     };
-    let parameters = Parameters::from_strict_query(order.query)?;
+    let parameters = Parameters::from_strict_query(order.query, StyleUse::Features)?;
     let open = |(path, options): (&Path, _), name: &str| {
         open_alone(settings, path, options).map_err(|error| {
             let flags = ["crs", "table", "encoding"].into_iter();

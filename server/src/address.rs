@@ -67,7 +67,9 @@ fn found(request: &HttpRequest, settings: &Settings) -> String {
     let own = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
     let named = [forwarded("host"), first("x-forwarded-host"), own].into_iter().flatten();
     let mut host = (named.into_iter().find(|host| is_made_of(host, b".-_:[]")))
-        .map_or_else(|| request.app_config().local_addr().to_string(), str::to_owned);
+        .map(str::to_owned)
+        .or_else(|| request.app_data::<std::net::SocketAddr>().map(ToString::to_string))
+        .unwrap_or_default();
     let port = first("x-forwarded-port").and_then(|port| port.parse::<u16>().ok());
     let has_port = host.rsplit(']').next().is_some_and(|end| end.contains(':'));
     if let Some(port) = port.filter(|&port| !has_port && port != if is_secure { 443 } else { 80 }) {

@@ -7,6 +7,7 @@ mod address;
 mod cli;
 mod command;
 mod completions;
+mod connection;
 mod doctor;
 #[cfg(any(test, fuzzing))]
 mod fuzz;

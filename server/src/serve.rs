@@ -8,13 +8,17 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use actix_web::dev::{ServiceRequest, ServiceResponse, fn_service};
+use actix_http::{HttpService, Protocol};
+use actix_service::{ServiceFactoryExt, map_config};
+use actix_web::dev::{AppConfig, Server, ServiceRequest, ServiceResponse, fn_service};
 use actix_web::http::Method;
+use actix_web::rt::net::TcpStream;
 use actix_web::rt::signal::unix::{SignalKind, signal};
-use actix_web::{App, FromRequest, HttpMessage, HttpServer, web};
+use actix_web::{App, FromRequest, HttpMessage, web};
 use tilery_config::Settings;
 
 use crate::access::{self, Writes};
+use crate::connection::Connection;
 use crate::routes::{self, State};
 use crate::{Failure, listener, pace};
 
@@ -39,26 +43,41 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     let state = Arc::new(State::open(settings)?);
     let (shared, patience) = (Arc::clone(&state), client_timeout(settings));
     let workers = std::thread::available_parallelism().map_or(1, usize::from);
-    let server = HttpServer::new(move || {
+    let socket = listener::listen(settings.listen, patience).map_err(cannot_listen)?;
+    let address = socket.local_addr()?;
+    let server = Server::build()
+        .workers(workers)
+        .max_concurrent_connections(listener::room_for_connections().div_ceil(workers))
+        .shutdown_timeout(settings.limits.drain_timeout as u64);
+    let stopping = server.graceful_shutdown_signal();
+    // actix-web's `HttpServer` would do the same, but cannot wrap its connections.
+    let server = server.listen("http", socket, move || {
         // Each worker counts its own references, so that requests do not contend for one count.
-        let state = Rc::new(Arc::clone(&shared));
-        App::new().default_service(fn_service(move |request| receive(request, Rc::clone(&state))))
-    })
-    .workers(workers)
-    .max_connections(listener::room_for_connections().div_ceil(workers))
-    .client_request_timeout(patience.min(HEAD_TIMEOUT))
-    .client_disconnect_timeout(Duration::from_secs(LINGER_SECONDS))
-    .tcp_nodelay(true)
-    // A client that leaves then cancels its request.
-    .h1_allow_half_closed(false)
-    .keep_alive(Duration::from_secs(KEEP_ALIVE_SECONDS))
-    .shutdown_timeout(settings.limits.drain_timeout as u64)
-    .listen(listener::listen(settings.listen, patience).map_err(cannot_listen)?)?;
+        let (state, stopping) = (Rc::new(Arc::clone(&shared)), stopping.clone());
+        let app = App::new()
+            .app_data(address)
+            .default_service(fn_service(move |request| receive(request, Rc::clone(&state))));
+        let http = HttpService::build()
+            .graceful_shutdown_signal(move || {
+                let stopping = stopping.clone();
+                async move { stopping.notified().await }
+            })
+            .client_request_timeout(patience.min(HEAD_TIMEOUT))
+            .client_disconnect_timeout(Duration::from_secs(LINGER_SECONDS))
+            // A client that leaves then cancels its request.
+            .h1_allow_half_closed(false)
+            .keep_alive(Duration::from_secs(KEEP_ALIVE_SECONDS))
+            .finish(map_config(app, |()| AppConfig::default()));
+        let accept = |stream: TcpStream| async {
+            stream.set_nodelay(true).ok();
+            let peer = stream.peer_addr().ok();
+            Ok((Connection::new(stream), Protocol::Http1, peer))
+        };
+        fn_service(accept).and_then(http)
+    })?;
     actix_web::rt::System::new().block_on(async {
         let server = server.shutdown_signal(stop_request()?);
-        for address in server.addrs() {
-            announce(&state, address).ok();
-        }
+        announce(&state, address).ok();
         Ok(server.run().await?)
     })
 }

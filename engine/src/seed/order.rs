@@ -10,7 +10,7 @@ use tilery_vector::Shapes;
 use super::reach::box_polygon;
 use crate::frame::checked_box;
 use crate::style::Parameters;
-use crate::{Error, Format, Layer, Outline, Query};
+use crate::{Error, Format, Layer, Outline, Query, StyleUse};
 
 /// Which tiles of a layer to make.
 #[derive(Clone, Debug)]
@@ -56,7 +56,7 @@ impl SeedOrder {
         for pair in query.0.split('&') {
             let name = pair.split('=').next().unwrap_or_default();
             let own = &pair[name.rfind('.').map_or(0, |dot| dot + 1)..];
-            Parameters::from_strict_query(Query(own))?;
+            Parameters::from_strict_query(Query(own), StyleUse::Whole)?;
         }
         Ok(query)
     }

@@ -1,9 +1,11 @@
 //! From a request's parameters to the stages that draw it.
 
+mod accepted;
 mod burning;
 mod chosen;
 mod colours;
 mod drawing;
+mod foreign;
 mod listed;
 mod mask;
 mod overlay;
@@ -18,6 +20,7 @@ mod stack;
 mod values;
 mod vector;
 
+pub use self::accepted::{Accepted, StyleUse};
 pub(crate) use self::burning::burn_of;
 pub(crate) use self::chosen::{Chosen, attribute, field_index, numbers, texts};
 pub(crate) use self::colours::{Colouring, Legend, StretchNeed, colour_map};

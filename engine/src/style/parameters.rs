@@ -6,8 +6,9 @@ use std::ops::RangeInclusive;
 use serde_json::Value;
 use tilery_render::Blend;
 
+use super::accepted::normalised;
 use super::query::number_within;
-use super::{Colouring, Format, Query, Values, vector};
+use super::{Accepted, Colouring, Format, Query, StyleUse, Values, vector};
 use crate::Error;
 use crate::catalog::Data;
 
@@ -23,7 +24,8 @@ const FOR_RASTERS: &[&str] = &[
     "color_formula",
     "pixel_selection",
 ];
-const FOR_VECTORS: &[&str] = &["attribute", "filter", "merge", "all_touched", "fill", "dtype"];
+pub(super) const FOR_VECTORS: &[&str] =
+    &["attribute", "filter", "merge", "all_touched", "fill", "dtype"];
 pub(super) const FOR_DRAWING: &[&str] = &["fill_color", "stroke_color", "stroke_width", "radius"];
 pub(crate) const FOR_OVERLAYS: &[&str] =
     &["predicate", "keep", "left_buffer", "right_buffer", "min_area"];
@@ -68,7 +70,8 @@ impl Parameters {
     }
 
     /// For a query that a person typed, where every name must be a parameter.
-    pub(crate) fn from_strict_query(query: Query<'_>) -> Result<Self, Error> {
+    pub(crate) fn from_strict_query(query: Query<'_>, style: StyleUse) -> Result<Self, Error> {
+        Accepted { style, route: &[] }.check(query)?;
         let parameters = Self::from_query(query)?;
         query.pairs().try_for_each(|(name, _)| required(&name).map(drop)).map(|()| parameters)
     }
@@ -277,6 +280,10 @@ pub(super) fn known(name: &str) -> Option<&'static str> {
 
 fn required(name: &str) -> Result<&'static str, Error> {
     known(name).ok_or_else(|| {
+        let style = Accepted { style: StyleUse::Whole, route: &[] };
+        if let Some(cause) = style.objection(&normalised(name)) {
+            return Error::parameter(name, cause);
+        }
         let all = names().collect::<Vec<_>>().join(", ");
         Error::BadParameter(format!("there is no parameter \"{name}\"; the parameters are {all}"))
     })

@@ -118,6 +118,7 @@ impl Engine {
         format: Format,
         query: Query<'_>,
     ) -> Result<Arc<Recipe>, Error> {
+        layer.check_prefixes(query)?;
         let recipe = match &layer.data {
             Data::Stack(members) => {
                 Arc::new(self.compile_stack(layer, members, format, query).await?)

@@ -3,6 +3,7 @@
 //! Paths are matched as slices of segments, which needs no regular expressions and names the route
 //! for the metrics at no cost.
 
+mod accepted;
 mod cog;
 mod features;
 mod images;
@@ -26,7 +27,7 @@ use actix_web::http::header::{self, HeaderValue};
 use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, web};
 use tilery_config::Settings;
-use tilery_engine::{Engine, Error, FeatureFormat, Jobs, Layer};
+use tilery_engine::{Engine, Error, FeatureFormat, Jobs, Layer, Query};
 
 pub(crate) use self::layers::sample_tile_path;
 use self::viewer::Viewer;
@@ -200,7 +201,10 @@ pub(crate) async fn handle(
         _ if request.method() == Method::OPTIONS => Need::Nothing,
         _ => Need::Read,
     };
-    let reply = match (access::check(request, need, &state.settings), route) {
+    let admitted = access::check(request, need, &state.settings).and_then(|()| {
+        Ok(accepted::check(route, request.method(), Query(request.query_string()))?)
+    });
+    let reply = match (admitted, route) {
         (Err(refusal), _) => Err(refusal),
         (_, Route::Of(subject, Reading::Tile { grid, place }))
             if is_read && request.method() != Method::OPTIONS =>
@@ -289,6 +293,7 @@ async fn read(
     reading: Reading<'_>,
 ) -> Reply {
     let (engine, layer) = (&state.engine, subject.find(&state.engine).await?);
+    layer.check_prefixes(Query(request.query_string()))?;
     match reading {
         Reading::Description => layers::describe(layer, state.base(request)).await,
         Reading::Source => match engine.remote_source(&layer).await? {

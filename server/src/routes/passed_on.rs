@@ -1,7 +1,7 @@
 //! The part of a request's query that goes into the addresses that a document gives out.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use tilery_engine::Query;
+use tilery_engine::{Accepted, Error, Query, StyleUse};
 
 /// Braces are among these, so that no client takes a colour map for a template's variable.
 const ESCAPED: &AsciiSet =
@@ -12,10 +12,12 @@ pub(super) struct PassedOn(String);
 
 impl PassedOn {
     /// All but the token and the document's own parameters, whose names match in any case.
-    pub(super) fn of(query: Query<'_>, own: &[&str]) -> Self {
-        let is_own = |name: &str| {
-            own.iter().chain(&["access_token", ""]).any(|own| own.eq_ignore_ascii_case(name))
-        };
+    pub(super) fn of<'a>(
+        query: Query<'_>,
+        own: impl IntoIterator<Item = &'a &'a str, IntoIter: Clone>,
+    ) -> Self {
+        let dropped = own.into_iter().chain(&["access_token", ""]);
+        let is_own = |name: &str| dropped.clone().any(|own| own.eq_ignore_ascii_case(name));
         let kept = query.pairs().filter(|(name, _)| !is_own(name));
         kept.fold(Self::default(), |all, (name, value)| all.with(&name, &value))
     }
@@ -28,6 +30,11 @@ impl PassedOn {
         self.0.push('=');
         self.0.extend(utf8_percent_encode(value, ESCAPED));
         self
+    }
+
+    /// Refuses what is neither a style parameter nor harmless.
+    pub(super) fn checked(self, style: StyleUse) -> Result<Self, Error> {
+        Accepted { style, route: &[] }.check(self.query()).map(|()| self)
     }
 
     pub(super) fn query(&self) -> Query<'_> {

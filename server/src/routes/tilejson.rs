@@ -15,7 +15,7 @@ use crate::problem::Problem;
 /// The latitude at which Web Mercator ends.
 const MERCATOR_LIMIT: f64 = 85.051_128_779_806_6;
 const DEEPEST: f64 = 30.0;
-const OWN_PARAMETERS: &[&str] = &["tile_format", "tile_scale", "minzoom", "maxzoom"];
+pub(super) const OWN_PARAMETERS: &[&str] = &["tile_format", "tile_scale", "minzoom", "maxzoom"];
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct TileJson {

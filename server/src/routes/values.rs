@@ -74,6 +74,7 @@ pub(super) async fn zonal(
     polygons: &str,
 ) -> Reply {
     let (query, raster) = (Query(request.query_string()), engine.layer(raster).await?);
+    raster.check_prefixes(query)?;
     let (polygons, extension) = match (engine.layer(polygons).await, polygons.rsplit_once('.')) {
         (Err(_), Some((id, extension @ ("csv" | "json")))) => {
             (engine.layer(id).await?, Some(extension))

@@ -21,6 +21,9 @@ const UNKNOWN: &str = "there is no such route; under /cog are tiles/{tileMatrixS
     {tileMatrixSetId}/tilejson.json, info, info.geojson, point, statistics, preview, bbox, feature \
     and WMTSCapabilities.xml";
 
+/// TiTiler ignores all unknown names. Here, other tools' names for these parameters are refused.
+const MISNAMED: &[&str] = &["bidx", "expression", "nodata", "rescale", "colormap_name"];
+
 type Answer = Result<HttpResponse, Failure>;
 
 #[derive(utoipa::OpenApi)]
@@ -152,6 +155,9 @@ pub(super) async fn answer(
 
 impl Call<'_> {
     async fn attempt(&self, route: Route<'_>, body: web::Payload) -> Answer {
+        if self.request.method() != "OPTIONS" {
+            Query(self.request.query_string()).check_synonyms(MISNAMED)?;
+        }
         match (self.request.method().as_str(), route) {
             ("GET" | "HEAD", Route::Tile { grid, place, extension }) => {
                 images::tile(self, grid, place, extension).await

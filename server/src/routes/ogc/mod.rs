@@ -6,7 +6,7 @@ mod tilesets;
 use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Engine, Outline, Query, Style};
+use tilery_engine::{Engine, Outline, Query, Style, StyleUse};
 use tilery_geo::{TileGrid, TileMatrixSet};
 
 use self::documents::{
@@ -107,7 +107,13 @@ impl Links {
 
 pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_>) -> Reply {
     let (engine, query) = (&state.engine, Query(request.query_string()));
-    let style = PassedOn::of(query, &["f"]);
+    let style = match route {
+        Route::Collection(_) | Route::Tilesets(..) | Route::Tileset(..) | Route::Tile(..) => {
+            PassedOn::of(query, &["f"]).checked(StyleUse::Whole)?
+        }
+        // Clients ask for lists in pages, and take a whole one for the last page.
+        _ => PassedOn::of(query, &["f", "limit"]).checked(StyleUse::Nothing)?,
+    };
     let links = |style| match query.get("f").filter(|format| !["json", JSON].contains(&&**format)) {
         Some(other) => Err(Problem::bad_request(format!("f: \"{other}\" is not json"))),
         None => Ok(Links { base: state.base(request), style }),

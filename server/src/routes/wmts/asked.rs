@@ -31,6 +31,25 @@ pub(super) const KEYS: &[&str] = &[
     "InfoFormat",
     "tile_format",
 ];
+/// What clients add unasked: WMS's keys, their own options, and dimensions, which the standard says to ignore.
+pub(super) const CLIENT_KEYS: &[&str] = &[
+    "bbox",
+    "crs",
+    "srs",
+    "width",
+    "height",
+    "layers",
+    "styles",
+    "transparent",
+    "feature_count",
+    "tileSize",
+    "minZoom",
+    "maxZoom",
+    "bounds",
+    "attribution",
+    "time",
+    "elevation",
+];
 pub(super) const FORMATS: [Format; 5] =
     [Format::Png, Format::Jpeg, Format::WebP, Format::Cog, Format::Mvt];
 

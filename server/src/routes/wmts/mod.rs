@@ -10,9 +10,9 @@ mod markup;
 use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Engine, Format, Layer, Outline, Query, Region};
+use tilery_engine::{Engine, Format, Layer, Outline, Query, Region, StyleUse};
 
-use self::asked::{Asked, KEYS, Operation, Tile};
+use self::asked::{Asked, CLIENT_KEYS, KEYS, Operation, Tile};
 pub(super) use self::capabilities::{Capabilities, Offer};
 pub(super) use self::described::Api;
 use self::exception::Exception;
@@ -93,7 +93,8 @@ async fn attempt(
     Route { subject, target }: Route<'_>,
 ) -> Result<HttpResponse, Exception> {
     let (engine, query) = (&state.engine, Query(request.query_string()));
-    let (asked, style) = (Asked::of_query(query), PassedOn::of(query, KEYS));
+    let asked = Asked::of_query(query);
+    let style = PassedOn::of(query, KEYS.iter().chain(CLIENT_KEYS)).checked(StyleUse::Whole)?;
     let (asked, operation) = match target {
         Target::Resource { layer, tile, pixel } => {
             Asked::of_path(layer, tile.into_iter().chain(pixel.into_iter().flatten()).collect())?
@@ -115,7 +116,11 @@ async fn attempt(
             let sections = asked.sections()?;
             let document = match subject {
                 Some(_) => of_layer(request, state, layer().await?, &style).await?,
-                None => of_service(Arc::clone(engine), state.base(request), &sections).await?,
+                None => {
+                    // Styles differ from layer to layer, so this document passes none on.
+                    style.checked(StyleUse::Nothing)?;
+                    of_service(Arc::clone(engine), state.base(request), &sections).await?
+                }
             };
             let xml = aside(move || document.write(&sections)).await?;
             Ok(HttpResponse::Ok().content_type(XML).body(xml))
