@@ -58,6 +58,7 @@ fn check_pixels(
         missing: Missing::new(image.sample, None),
         resampling: Resampling::Nearest,
         opaque: None,
+        ignores_alpha: false,
         coarsening: 1.0,
     };
     for (_, column, row) in image.blocks().map(|block| block.place()) {

@@ -72,7 +72,7 @@ def test_cache_busters_are_ignored(site, route):
         (f"/layers/dem{TILE}", "stats=mean", "/zonal"),
         (f"/layers/dem{TILE}", "time=2021-07-01", "no time"),
         (f"/layers/dem{TILE}", "dem.rescale=0,1", "stack"),
-        (f"/layers/dem{TILE}", "z_exaggeration=2", "algorithm_params"),
+        (f"/layers/dem{TILE}", "azimuth=2", "algorithm_params"),
         ("/layers/dem/statistics", "rescale=0,1", "takes max_size"),
         ("/layers/dem/statistics", "dem.bidx=1", "stack"),
         ("/zonal/dem/plots", "limit=1", "/point"),

@@ -184,12 +184,11 @@ def test_colour_formulas_agree_with_rio_color(served, formula):
 @pytest.mark.parametrize("extension", ["png", "webp"])
 def test_encoded_heights_decode(served, extension):
     layer, source = served(heights := cases.with_gap(cases.elevation() * 7 - 900, np.nan))
-    shown = ~cases.gap()
     red, green, blue, alpha = np.moveaxis(
         rgba(layer.native(source, extension, algorithm="terrainrgb")).astype(float), 2, 0
     )
-    assert np.abs((red * 65536 + green * 256 + blue) * 0.1 - 10000 - heights)[shown].max() <= 0.0501
-    np.testing.assert_array_equal(alpha > 0, shown)
+    decoded = (red * 65536 + green * 256 + blue) * 0.1 - 10000
+    assert np.abs(decoded - np.nan_to_num(heights)).max() <= 0.0501 and (alpha == 255).all()
     red, green, blue, alpha = np.moveaxis(
         rgba(
             layer.native(

@@ -1,10 +1,10 @@
-//! What a raster's bands mean: colours, alpha, nodata, scale and offset.
+//! What a raster's bands mean: colours, alpha, nodata, scale, offset, units and classes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::tiff::{Tags, tag};
-use crate::{DecodeError, Image, Nodata, SampleType};
+use crate::{Classes, DecodeError, Image, Nodata, SampleType, classes, units};
 
 /// The RGBA colour of each index.
 pub type Palette = Arc<[[u8; 4]]>;
@@ -16,10 +16,18 @@ pub struct Bands {
     pub names: Vec<String>,
     /// Each band's scale and offset, from stored to physical values.
     pub scaling: Vec<(f64, f64)>,
+    /// The unit of each band's physical values, or nothing.
+    pub units: Vec<String>,
+    /// The names and colours of values, for the bands that have them.
+    pub classes: BTreeMap<u32, Classes>,
+    /// Central wavelengths in micrometres, from GDAL's `IMAGERY` domain.
+    pub(crate) wavelengths: BTreeMap<usize, f64>,
     /// Each band's items of GDAL metadata, such as `STATISTICS_MINIMUM`.
     pub metadata: Vec<BTreeMap<String, String>>,
     /// The bands that the file marks as red, green and blue.
     pub colour: Option<[u32; 3]>,
+    /// The bands of a true-colour picture: by their descriptions, or else as they are marked.
+    pub true_colour: Option<[u32; 3]>,
     /// The alpha band.
     pub alpha: Option<u32>,
     /// Whether colours are stored multiplied by alpha.
@@ -47,6 +55,10 @@ impl Bands {
         let mut bands = Self {
             names: vec![String::new(); count],
             scaling: vec![(1.0, 0.0); count],
+            units: vec![String::new(); count],
+            classes: BTreeMap::new(),
+            wavelengths: BTreeMap::new(),
+            true_colour: None,
             metadata: vec![BTreeMap::new(); count],
             colour: (matches!(photometric, 2 | 6) && count >= 3).then_some([0, 1, 2]),
             alpha: alpha.map(|(band, _)| band),
@@ -59,6 +71,25 @@ impl Bands {
         Ok(bands)
     }
 
+    /// Draws the conclusions that need all of the metadata, side files included.
+    pub(crate) fn conclude(&mut self, vertical_unit: Option<&str>) {
+        self.alpha = self.alpha.filter(|&band| !self.is_infrared(band));
+        self.true_colour = self.described_colours().or(self.colour);
+        for (unit, items) in
+            self.units.iter_mut().zip(&self.metadata).filter(|(unit, _)| unit.is_empty())
+        {
+            let is_unit =
+                |key: &str| ["units", "unit"].iter().any(|name| name.eq_ignore_ascii_case(key));
+            let listed = items.iter().find(|(key, _)| is_unit(key)).map(|(_, unit)| unit.trim());
+            *unit = listed.or(vertical_unit).unwrap_or_default().into();
+        }
+    }
+
+    /// Metres in one unit of a band's physical values; 1 unless it declares another unit of length.
+    pub fn metres_per_unit(&self, band: u32) -> f64 {
+        units::metres_in(&self.units[band as usize]).unwrap_or(1.0)
+    }
+
     /// The bands that hold values: all but alpha.
     pub fn values(&self) -> Vec<u32> {
         (0..self.names.len() as u32).filter(|&band| Some(band) != self.alpha).collect()
@@ -66,7 +97,12 @@ impl Bands {
 
     /// A band's colour interpretation, as GDAL names it.
     pub fn role(&self, band: u32) -> &'static str {
-        match self.colour.and_then(|colour| colour.iter().position(|&own| own == band)) {
+        self.role_among(self.colour, band)
+    }
+
+    /// As [`Self::role`], with these as the red, green and blue bands.
+    pub fn role_among(&self, colours: Option<[u32; 3]>, band: u32) -> &'static str {
+        match colours.and_then(|colours| colours.iter().position(|&colour| colour == band)) {
             Some(channel) => ["red", "green", "blue"][channel],
             None if self.alpha == Some(band) => "alpha",
             None if band > 0 => "undefined",
@@ -112,6 +148,15 @@ impl Bands {
                 Some("scale") => self.scaling[band].0 = finite(text).unwrap_or(1.0),
                 Some("offset") => self.scaling[band].1 = finite(text).unwrap_or(0.0),
                 Some("description") => self.names[band] = unescape(text),
+                Some("unittype") => self.units[band] = unescape(text.trim()),
+                Some("rat") => {
+                    self.classes.extend(classes::from_xml(item).map(|found| (band as u32, found)));
+                }
+                None if item.attribute("name") == Some("CENTRAL_WAVELENGTH_UM")
+                    && item.has_attribute("domain") =>
+                {
+                    self.wavelengths.extend(finite(text).map(|length| (band, length)));
+                }
                 Some("colorinterp") => roles.push((band, text)),
                 None if item.attribute("domain").is_none() => {
                     let name = item.attribute("name");

@@ -5,6 +5,7 @@
 mod bands;
 mod block;
 mod cache;
+mod classes;
 mod codec;
 mod cost;
 mod device;
@@ -19,13 +20,16 @@ mod rows;
 mod sample;
 mod sidecar;
 mod source;
+mod spectral;
 mod tiff;
+mod units;
 mod unpack;
 mod xml;
 
 pub use bands::{Bands, Palette};
 pub use block::{Block, HostBlock};
 pub use cache::{CacheMetrics, Clock, DecodeCounts, HostBlocks, resident_bytes};
+pub use classes::{Class, Classes};
 pub use codec::Codec;
 pub use device::{BlockLoads, DeviceBlock, DeviceDecoder, Loader, PROGRAMS, Supply};
 pub use error::DecodeError;
@@ -36,4 +40,6 @@ pub use raster::{Level, OpenOptions, Raster};
 pub use remote::{Fetched, RemoteBytes};
 pub use sample::{Missing, Nodata, Sample, SampleType};
 pub use source::Source;
-pub use tiff::{Description, Encoding, ImageEntry, Role, TiffWriter, write_cog};
+pub use tiff::{
+    BandMeaning, Description, Encoding, ImageEntry, Role, TiffWriter, gdal_metadata, write_cog,
+};

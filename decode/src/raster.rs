@@ -7,14 +7,14 @@ use tilery_geo::{Crs, Placement};
 
 use crate::sidecar::{Overrides, Sidecars, paths_beside};
 use crate::tiff::{Georeference, TiffFile};
-use crate::{Bands, DecodeError, Image, Missing, Role, SampleType, Source};
+use crate::{Bands, DecodeError, Image, Missing, Role, SampleType, Source, units};
 
 /// How to open a raster.
 #[derive(Clone, Debug, Default)]
 pub struct OpenOptions {
     /// The coordinate system of a file that has no usable one.
     pub crs: Option<Crs>,
-    /// Whether to read `.ovr`, `.msk`, `.tfw`, `.prj` and `.aux.xml` files beside it.
+    /// Whether to read `.ovr`, `.msk`, `.tfw`, `.prj`, `.aux.xml` and `.vat.dbf` files beside it.
     pub sidecars: bool,
     /// What it may ask for.
     pub limits: Limits,
@@ -69,13 +69,10 @@ impl Raster {
         let bits = full.bits;
         let mut bands = Bands::read(&mut file.first_tags(), full)?;
         let overrides = sidecars.apply_auxiliary(&mut bands)?;
-        let placement = place(
-            &Georeference::read(&mut file.first_tags())?,
-            &sidecars,
-            overrides,
-            options,
-            full,
-        )?;
+        sidecars.apply_attribute_table(&mut bands)?;
+        let georeference = Georeference::read(&mut file.first_tags())?;
+        bands.conclude(vertical_unit(&georeference, &sidecars, &overrides));
+        let placement = place(&georeference, &sidecars, overrides, options, full)?;
         for (sidecar, role) in [(&sidecars.overviews, Role::Overview), (&sidecars.mask, Role::Mask)]
         {
             if let Some(sidecar) = sidecar {
@@ -140,6 +137,17 @@ impl Raster {
         self.sources.iter().any(|source| source.has_changed())
             || (self.takes_sidecars && beside() != self.sources.len() - 1)
     }
+}
+
+/// The unit of heights that the first CRS to have a vertical part gives.
+fn vertical_unit(
+    tags: &Georeference,
+    sidecars: &Sidecars,
+    overrides: &Overrides,
+) -> Option<&'static str> {
+    (overrides.crs.as_deref().and_then(units::vertical_unit))
+        .or_else(|| units::vertical_unit_of_keys(&tags.keys))
+        .or_else(|| units::vertical_unit(&sidecars.projection().ok()??))
 }
 
 fn place(

@@ -8,7 +8,7 @@ use roxmltree::Node;
 use tilery_geo::Affine;
 
 use crate::bands::finite;
-use crate::{Bands, DecodeError, Nodata, Source};
+use crate::{Bands, DecodeError, Nodata, Source, classes};
 
 const LARGEST_TEXT: u64 = 64 << 20;
 
@@ -20,6 +20,7 @@ pub(crate) struct Sidecars {
     world: Option<Arc<Source>>,
     projection: Option<Arc<Source>>,
     auxiliary: Option<Arc<Source>>,
+    attribute_table: Option<Arc<Source>>,
 }
 
 /// What `.aux.xml` says about placement. It overrides the TIFF, as in GDAL.
@@ -32,20 +33,29 @@ pub(crate) struct Overrides {
 impl Sidecars {
     pub(crate) fn beside(tiff: &Source) -> Result<Self, DecodeError> {
         let found = paths_beside(tiff.path()).map(|path| path.map(|path| tiff.beside(&path)));
-        let [overviews, mask, world, projection, auxiliary] = found.map(Option::transpose);
+        let [overviews, mask, world, projection, auxiliary, attribute_table] =
+            found.map(Option::transpose);
         Ok(Self {
             overviews: overviews?,
             mask: mask?,
             world: world?,
             projection: projection?,
             auxiliary: auxiliary?,
+            attribute_table: attribute_table?,
         })
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Source>> {
-        [&self.overviews, &self.mask, &self.world, &self.projection, &self.auxiliary]
-            .into_iter()
-            .flatten()
+        [
+            &self.overviews,
+            &self.mask,
+            &self.world,
+            &self.projection,
+            &self.auxiliary,
+            &self.attribute_table,
+        ]
+        .into_iter()
+        .flatten()
     }
 
     /// The text of the `.prj` file.
@@ -62,6 +72,18 @@ impl Sidecars {
             return Err(DecodeError::Damaged("its world file does not hold six numbers".into()));
         };
         Ok(Some(Affine { a, b, c: x - f64::midpoint(a, b), d, e, f: y - f64::midpoint(d, e) }))
+    }
+
+    /// Gives the first band the classes of `.vat.dbf`, unless it has some.
+    pub(crate) fn apply_attribute_table(&self, bands: &mut Bands) -> Result<(), DecodeError> {
+        // A table of that size lists segments, not classes.
+        let table = self.attribute_table.as_ref().filter(|table| table.size() <= LARGEST_TEXT);
+        if let Some(table) = table.filter(|_| !bands.classes.contains_key(&0)) {
+            let mut file = vec![0; table.size() as usize];
+            table.read_at(0, &mut file)?;
+            bands.classes.extend(classes::from_dbf(&file).map(|found| (0, found)));
+        }
+        Ok(())
     }
 
     /// Applies `.aux.xml` to the bands, and returns what it says about placement.
@@ -114,6 +136,13 @@ fn apply_band(node: Node<'_, '_>, band: usize, bands: &mut Bands) {
     if let Some(name) = child_text(node, "Description") {
         name.clone_into(&mut bands.names[band]);
     }
+    if let Some(unit) = child_text(node, "UnitType") {
+        unit.trim().clone_into(&mut bands.units[band]);
+    }
+    bands.classes.extend(classes::from_xml(node).map(|found| (band as u32, found)));
+    let wavelength =
+        node.descendants().find(|item| item.attribute("key") == Some("CENTRAL_WAVELENGTH_UM"));
+    bands.wavelengths.extend(wavelength.and_then(|item| Some((band, finite(item.text()?)?))));
     let lists = node.children().filter(|own| own.has_tag_name("Metadata"));
     let items = lists.filter(|list| !list.has_attribute("domain")).flat_map(|list| list.children());
     let item = |item: Node<'_, '_>| Some((item.attribute("key")?.into(), item.text()?.into()));
@@ -140,7 +169,7 @@ fn child_text<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
 }
 
 /// In the order of the fields of [`Sidecars`].
-pub(crate) fn paths_beside(tiff: &Path) -> [Option<PathBuf>; 5] {
+pub(crate) fn paths_beside(tiff: &Path) -> [Option<PathBuf>; 6] {
     let find = |base: &Path, suffixes: &[&str]| {
         let spellings =
             suffixes.iter().flat_map(|suffix| [suffix.to_lowercase(), suffix.to_uppercase()]);
@@ -153,6 +182,7 @@ pub(crate) fn paths_beside(tiff: &Path) -> [Option<PathBuf>; 5] {
         find(&stem, &[".tfw", ".tifw", ".tiffw", ".wld"]),
         find(&stem, &[".prj"]),
         find(tiff, &[".aux.xml"]),
+        find(tiff, &[".vat.dbf"]),
     ]
 }
 

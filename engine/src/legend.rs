@@ -1,15 +1,16 @@
 //! A picture of a style's colour scale or classes.
 
 use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_width};
-use tilery_decode::SampleType;
+use tilery_decode::{BandMeaning, Class, SampleType};
 use tilery_render::{Form, Picture, Rgba, Stage, apply_stages, encode_png};
 
-use crate::style::{Legend, Making, Recipe};
+use crate::style::{Legend, Making, Recipe, class_of};
 use crate::{Engine, Error, Format, Layer, Query, Sampling};
 
 const MARGIN: usize = 8;
 const BAR: (usize, usize) = (256, 20);
 const ROW_HEIGHT: usize = 24;
+const CAPTION_HEIGHT: usize = 20;
 const ROWS_PER_COLUMN: usize = 32;
 const LONGEST_LABEL: usize = 40;
 const INK: Rgba = [30, 30, 30, 255];
@@ -33,29 +34,89 @@ impl Engine {
     }
 
     async fn canvas(&self, recipe: &Recipe) -> Result<Canvas, Error> {
-        Ok(match (&recipe.legend, &recipe.making) {
-            (Some(Legend::Scales(ranges, colours)), _) => draw_scales(ranges, colours),
-            (Some(Legend::Classes(classes)), _) => draw_classes(classes),
-            (Some(Legend::Palette(palette)), Making::Warp(rasters, values)) => {
-                let sampling = Sampling::for_stretch(Sampling::DEFAULT_SIDE);
-                let statistics = self.measure_values(rasters, values, sampling).await?;
-                let indices = statistics[0]
-                    .classes
-                    .clone()
+        let meanings = match &recipe.making {
+            Making::Warp(rasters, values) => values.meanings(rasters),
+            _ => Vec::new(),
+        };
+        let named = meanings.first().and_then(|band| band.classes.as_deref()).unwrap_or_default();
+        Ok(match &recipe.legend {
+            Some(Legend::Scales(ranges, colours)) => draw_scales(ranges, colours, &meanings),
+            Some(Legend::Classes(classes)) => {
+                let entry = |(label, colour): &(String, Rgba)| {
+                    let class = label.parse().ok().and_then(|value| class_of(named, value));
+                    (with_name(label.clone(), class), *colour)
+                };
+                draw_classes(&classes.iter().map(entry).collect::<Vec<_>>())
+            }
+            Some(Legend::Palette(palette)) => {
+                let indices = self
+                    .present_values(recipe)
+                    .await?
                     .unwrap_or_else(|| (0..palette.len() as i64).collect());
                 let entry = |index: i64| {
-                    Some((index.to_string(), *palette.get(usize::try_from(index).ok()?)?))
+                    let colour = *palette.get(usize::try_from(index).ok()?)?;
+                    Some((with_name(index.to_string(), class_of(named, index as f64)), colour))
                 };
-                draw_classes(&indices.into_iter().filter_map(entry).collect::<Vec<_>>())
+                draw_classes(
+                    &indices
+                        .into_iter()
+                        .filter_map(entry)
+                        .take(Legend::MOST_CLASSES + 1)
+                        .collect::<Vec<_>>(),
+                )
             }
-            _ => return Err(Error::parameter("algorithm", "encoded heights have no colour scale")),
+            Some(Legend::Table(classes)) => {
+                let present = self.present_values(recipe).await?;
+                let entry = |class: &Class| {
+                    let [low, high] = class.values;
+                    let holds = |&value: &i64| (low..=high).contains(&(value as f64));
+                    let occurs = present.as_ref().is_none_or(|values| values.iter().any(holds));
+                    let label = if low == high {
+                        low.to_string()
+                    } else {
+                        format!("{} .. {}", low as f32, high as f32)
+                    };
+                    Some((with_name(label, Some(class)), class.colour.filter(|_| occurs)?))
+                };
+                draw_classes(&classes.iter().filter_map(entry).collect::<Vec<_>>())
+            }
+            None => {
+                return Err(Error::parameter("algorithm", "encoded heights have no colour scale"));
+            }
         })
+    }
+
+    /// The distinct values of a raster's band, if they are a few whole numbers.
+    async fn present_values(&self, recipe: &Recipe) -> Result<Option<Vec<i64>>, Error> {
+        let Making::Warp(rasters, values) = &recipe.making else { return Ok(None) };
+        let sampling = Sampling::for_stretch(Sampling::DEFAULT_SIDE);
+        Ok(self.measure_values(rasters, values, sampling).await?[0].classes.clone())
     }
 }
 
+fn with_name(label: String, class: Option<&Class>) -> String {
+    match class.filter(|class| !class.name.is_empty()) {
+        Some(class) => format!("{label} {}", class.name),
+        None => label,
+    }
+}
+
+/// A band's description and unit, shortened to the width of a bar.
+fn caption(band: &BandMeaning) -> String {
+    let fitting = BAR.0 / GLYPH_ADVANCE;
+    let unit = if band.unit.is_empty() { String::new() } else { format!(" ({})", band.unit) };
+    let name = band.name.chars().take(fitting.saturating_sub(unit.chars().count()));
+    let caption =
+        if band.name.is_empty() { band.unit.clone() } else { name.collect::<String>() + &unit };
+    caption.chars().take(fitting).collect()
+}
+
 /// One bar for each band, coloured by the tiles' own stages with the other bands at their low ends.
-fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage]) -> Canvas {
-    let pitch = BAR.1 + ROW_HEIGHT;
+/// Its numbers are physical values, after the band's scale and offset.
+fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage], meanings: &[BandMeaning]) -> Canvas {
+    let captions: Vec<_> = meanings.iter().map(caption).collect();
+    let caption_height = if captions.iter().all(String::is_empty) { 0 } else { CAPTION_HEIGHT };
+    let pitch = caption_height + BAR.1 + ROW_HEIGHT;
     let mut canvas = Canvas::new(BAR.0, ranges.len() * pitch - 4);
     for (band, &[low, high]) in ranges.iter().enumerate() {
         let mut ramp =
@@ -66,7 +127,8 @@ fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage]) -> Canvas {
             pixel.iter_mut().zip(ranges).for_each(|(value, range)| *value = range[0]);
             pixel[band] = low + (high - low) * (x as f64 + 0.5) / 255.0;
         }
-        let (painted, top) = (apply_stages(ramp, colours), band * pitch);
+        let (painted, top) = (apply_stages(ramp, colours), band * pitch + caption_height);
+        canvas.write((0, band * pitch), captions.get(band).map_or("", String::as_str));
         let channels = painted.form().bands as usize;
         for x in 0..BAR.0 {
             let level = |channel: usize| {
@@ -76,6 +138,8 @@ fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage]) -> Canvas {
             };
             canvas.fill((x, top), (1, BAR.1), [level(0), level(1), level(2), painted.alpha()[x]]);
         }
+        let (scale, offset) = meanings.get(band).map_or((1.0, 0.0), |band| band.scaling);
+        let [low, high] = [low, high].map(|value| value * scale + offset);
         for (share, value) in [(0, low), (1, low.midpoint(high)), (2, high)] {
             let label = short_number(value, high - low);
             canvas.fill(((BAR.0 - 1) * share / 2, top + BAR.1), (1, 3), INK);

@@ -55,5 +55,5 @@ pub use remote::RemoteSource;
 pub use schedule::{Backend, Gpu, Pools, self_test};
 pub use seed::{Estimate, Progress, SeedOrder, Seeder, ZoomEstimate, merge_shards};
 pub use statistics::{Sampling, Statistics};
-pub use style::{Accepted, Format, Query, Style, StyleUse};
+pub use style::{Accepted, Format, HeightEncoding, Query, Style, StyleUse};
 pub use zonal::{Row as ZonalRow, ZonalStatistics};

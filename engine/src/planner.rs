@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use futures_util::StreamExt;
-use tilery_decode::{Block, Description, Pyramid, Raster, SampleType};
+use tilery_decode::{Block, Description, Pyramid, Raster};
 use tilery_geo::Bounds;
-use tilery_render::{
-    GroundSizes, Output, Plan, Selection, Stage, Start, Target, Terrain, Warp, WarpSource,
-};
+use tilery_render::{Output, Plan, Selection, Stage, Start, Target, Warp, WarpSource};
 
 use crate::catalog::{Rasters, Views};
 use crate::frame::Frame;
@@ -41,18 +39,9 @@ impl Frame {
 
     /// What a COG of these values says about itself.
     pub(crate) fn describe(&self, rasters: &Rasters, values: &Values) -> Output {
-        let (form, layer) = (values.form(rasters, self.size), rasters.bands());
-        let is_colour = values.is_stored()
-            && layer.colour.is_some_and(|colour| values.bands.starts_with(&colour));
-        let encodes_heights =
-            matches!(values.terrain, Some((Terrain::TerrainRgb | Terrain::Terrarium, _)));
         Output::Cog(Box::new(Description {
             place: Some((self.transform(), self.crs.to_geokeys())),
-            nodata: form.missing.nodata(form.sample),
-            rgb: (is_colour || encodes_heights)
-                && matches!(form.sample, SampleType::U8 | SampleType::U16),
-            alpha: false,
-            palette: layer.palette.clone().filter(|_| values.is_palette(rasters)),
+            ..values.tiff_description(rasters).clone()
         }))
     }
 }
@@ -127,16 +116,16 @@ impl Engine {
                     .run(move || plan_warps(&rasters, &views, &values, &members, target.size))
                     .await??
             };
-        let gradient = values.needs_border().then(|| {
-            Stage::Gradient(GroundSizes::measure(&frame.crs, &frame.transform(), frame.size))
-        });
-        let terrain =
-            values.terrain.as_ref().map(|(_, calculation)| Stage::Compute(Arc::clone(calculation)));
-        let stages = [values.calculation_stage(), gradient, terrain]
-            .into_iter()
-            .flatten()
-            .chain(colours.iter().cloned())
-            .collect();
+        let gradient = values.terrain.as_ref().and_then(|product| product.gradient_stage(frame));
+        let mut terrain =
+            values.terrain.as_ref().map(|product| Stage::Compute(Arc::clone(&product.calculation)));
+        // Heights are encoded after the polygons have cut them, so that those gaps are filled too.
+        let encoding = terrain.take_if(|_| values.mask.is_some() && values.encodes_heights());
+        let mut stages: Vec<_> =
+            [values.calculation_stage(), gradient, terrain].into_iter().flatten().collect();
+        let mut after_mask = Vec::from_iter(encoding);
+        if after_mask.is_empty() { &mut stages } else { &mut after_mask }
+            .extend_from_slice(colours);
         self.metrics.time(Backend::Cpu, "plan", started.elapsed());
         // Most tiles of a mosaic lie within one file, and need no merging.
         let is_lone = matches!(&warps[..], [warp] if *warp.form() == form);
@@ -148,8 +137,10 @@ impl Engine {
         };
         let plan = Plan { stages, ..Plan::new(form, blocks, start) };
         Ok(match &values.mask {
-            Some(mask) => mask
-                .over(plan, Box::pin(self.plan_shapes(&mask.vectors, &mask.method, frame)).await?),
+            Some(mask) => {
+                let shapes = Box::pin(self.plan_shapes(&mask.vectors, &mask.method, frame)).await?;
+                Plan { stages: after_mask, ..mask.over(plan, shapes) }
+            }
             None => plan,
         })
     }

@@ -9,6 +9,10 @@ use tilery_picture::{DevicePicture, grow};
 
 /// Pixels between the places where ground size is measured. In most grids it changes only by row.
 const STEP: (usize, usize) = (128, 16);
+/// Relief is not exaggerated in pixels of up to this size.
+const TRUE_RELIEF_METRES: f64 = 100.0;
+/// Terrain's slopes fall with about this power of the distance that they are measured over.
+const EXAGGERATION_POWER: f64 = 0.55;
 
 /// The metres that an output pixel spans, across and down, at intervals over a picture.
 #[derive(Clone, Debug)]
@@ -40,6 +44,17 @@ impl GroundSizes {
             sizes.push(measured.or(above).unwrap_or([f64::NAN; 2]));
         }
         Self { across, sizes }
+    }
+
+    /// Shrinks large pixels, which exaggerates relief: slopes measured over kilometres are too
+    /// gentle to shade. The factor varies smoothly with ground size, so tiles join. `pixel_ratio` is 2 for `@2x`.
+    pub fn exaggerated(mut self, pixel_ratio: u32) -> Self {
+        for size in &mut self.sizes {
+            let metres = size[1] * f64::from(pixel_ratio);
+            let factor = (metres / TRUE_RELIEF_METRES).max(1.0).powf(EXAGGERATION_POWER);
+            *size = size.map(|side| side / factor);
+        }
+        self
     }
 
     /// The size in a row of pixels, at one of the columns where it is measured.

@@ -64,7 +64,7 @@ fn styles_equal_the_cpus(rig: &mut Rig) {
         vec![compute(
             Expression::parse(text, &tilery_config::Limits::default())
                 .unwrap()
-                .compile(&[(0.5, -3.0)])
+                .compile(&[(0.5, -3.0)], false)
                 .unwrap(),
         )]
     };

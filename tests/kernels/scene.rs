@@ -119,6 +119,7 @@ impl Scene {
             missing: Missing::new(self.raster.sample(), nodata),
             resampling,
             opaque: None,
+            ignores_alpha: false,
             coarsening: 1.0,
         }
     }
@@ -171,6 +172,7 @@ pub(crate) fn whole(raster: &Raster) -> Plan {
         missing: Missing::new(image.sample, None),
         resampling: Resampling::Nearest,
         opaque: None,
+        ignores_alpha: false,
         coarsening: 1.0,
     };
     Plan::of_warp(

@@ -2,6 +2,7 @@
 
 mod directory;
 mod georeference;
+mod metadata;
 mod structure;
 mod tags;
 mod write;
@@ -13,6 +14,7 @@ use tilery_config::Limits;
 
 pub use self::directory::Role;
 pub(crate) use self::georeference::Georeference;
+pub use self::metadata::{BandMeaning, gdal_metadata};
 use self::structure::{Directory, Structure};
 pub(crate) use self::tags::{Tags, tag};
 pub use self::write::{Description, Encoding, ImageEntry, TiffWriter, write_cog};

@@ -1,6 +1,7 @@
 //! Writes tiled, pixel-interleaved, little-endian TIFFs from blocks that are already compressed.
 
 use std::io::{self, Seek, SeekFrom, Write};
+use std::sync::Arc;
 
 use tilery_geo::{Affine, GeoKeys};
 
@@ -52,6 +53,8 @@ pub struct Description {
     pub alpha: bool,
     /// The colours of a single band of 8 or 16 bits.
     pub palette: Option<Palette>,
+    /// The XML of [`gdal_metadata`](super::gdal_metadata).
+    pub metadata: Option<Arc<str>>,
 }
 
 /// Writes a cloud-optimised GeoTIFF: directories first, then blocks from the coarsest level to the
@@ -195,6 +198,9 @@ fn directories(description: &Description, images: &[Listed], start: u64, big: bo
                     .place
                     .iter()
                     .flat_map(|(transform, keys)| place_fields(transform, keys)),
+            );
+            fields.extend(
+                description.metadata.iter().map(|xml| Field::text(tag::GDAL_METADATA, xml)),
             );
         }
         fields.sort_by_key(|field| field.tag);

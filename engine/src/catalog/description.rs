@@ -241,7 +241,8 @@ fn bands(rasters: &Rasters) -> Vec<Band> {
                 index: band + 1,
                 name,
                 dtype: rasters.sample.name(),
-                colorinterp: bands.role(band as u32),
+                colorinterp: bands.role_among(bands.true_colour, band as u32),
+                unit: Some(bands.units[band].clone()).filter(|unit| !unit.is_empty()),
                 scale,
                 offset,
             }

@@ -85,6 +85,9 @@ pub(super) struct Band {
     pub(super) colorinterp: &'static str,
     pub(super) scale: f64,
     pub(super) offset: f64,
+    /// The unit of its values, after scale and offset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) unit: Option<String>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]

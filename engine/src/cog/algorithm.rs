@@ -137,6 +137,11 @@ impl Process {
         )
     }
 
+    /// Whether it takes heights to be in metres, and does not convert them by itself.
+    pub(super) fn takes_metres(&self) -> bool {
+        self.is_shading() || matches!(self.step, Step::Encoding(..))
+    }
+
     /// The range of its results, where that does not depend on the data.
     pub(super) fn range(&self) -> Option<[f64; 2]> {
         match self.step {

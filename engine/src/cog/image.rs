@@ -139,9 +139,10 @@ impl Engine {
         }
         let place =
             (file_type == FileType::Tiff).then(|| (frame.transform(), frame.crs.to_geokeys()));
+        let metadata = place.as_ref().and_then(|_| style.tiff_metadata());
         let style = Arc::clone(style);
         let write = move || {
-            let description = Description { place, ..Description::default() };
+            let description = Description { place, metadata, ..Description::default() };
             let (is_exact, blank) = (style.is_exact, style.blank.as_deref());
             Writing { file_type, has_mask, is_exact, blank, description }.write(picture)
         };

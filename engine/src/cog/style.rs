@@ -82,7 +82,11 @@ impl Engine {
         purpose: Purpose,
     ) -> Result<Style, Error> {
         let parameters = look.parameters(rasters.bands(), purpose)?;
-        let mut values = Values::new(&parameters, rasters, false)?;
+        let mut values =
+            Values::new(&parameters, rasters, purpose.is_for_eyes() && look.process.is_none())?;
+        if look.process.as_ref().is_some_and(Process::takes_metres) {
+            values.convert_to_metres(rasters)?;
+        }
         self.find_opaque(rasters, &mut values).await?;
         if values.resampling == Resampling::Nearest {
             values.coarsening = NEAREST_COARSENING;
@@ -179,7 +183,7 @@ impl Engine {
         };
         let range = |band: &BandStatistics| match band.range() {
             Some([low, high]) if look.has_map && low >= 0.0 && high <= 255.0 => BYTES,
-            _ => band.stretch(),
+            _ => band.raster_stretch(),
         };
         Ok(measured.iter().map(range).collect())
     }
@@ -230,6 +234,15 @@ impl Engine {
 }
 
 impl Style {
+    /// The XML that says what a GeoTIFF's values mean, unless they have been made into something else.
+    pub(super) fn tiff_metadata(&self) -> Option<Arc<str>> {
+        self.values
+            .tiff_description(&self.rasters)
+            .metadata
+            .clone()
+            .filter(|_| self.stages.is_empty())
+    }
+
     /// The bands and the type of its result.
     fn form(&self) -> Form {
         let first = self.values.form(&self.rasters, (1, 1));

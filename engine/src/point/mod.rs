@@ -16,7 +16,7 @@ use crate::features::Near;
 use crate::frame::{Frame, parse_crs};
 use crate::ordered::Ordered;
 use crate::spot::Spot;
-use crate::style::{Features, Making, Recipe, Values, members_parameters};
+use crate::style::{Features, Making, PointMeaning, Recipe, Values, members_parameters};
 use crate::{Engine, Error, Format, Layer, Query};
 
 /// A point is read as a pixel this much smaller than the source's.
@@ -39,7 +39,12 @@ pub struct AtPoint {
 #[serde(untagged)]
 enum Found {
     /// Null where there is no data.
-    Values { values: Vec<Value>, band_names: Vec<String> },
+    Values {
+        values: Vec<Value>,
+        band_names: Vec<String>,
+        #[serde(flatten)]
+        meaning: PointMeaning,
+    },
     /// The topmost first.
     Features { features: Vec<Feature> },
     /// For a stack, by id.
@@ -118,10 +123,12 @@ impl Engine {
         let plan = self.plan(rasters, values, &[], &frame).await?;
         let picture = self.scheduler.read(plan).await?;
         let bands = picture.form().bands as usize;
+        let found: Vec<_> = (0..bands).map(|band| first_value(&picture, band)).collect();
         Ok(Found::Values {
-            values: (0..bands).map(|band| first_value(&picture, band)).collect(),
-            band_names: match &values.terrain {
-                Some((terrain, _)) => vec![terrain.name().to_owned(); bands],
+            meaning: values.point_meaning(rasters, &found),
+            values: found,
+            band_names: match values.terrain_kind() {
+                Some(terrain) => vec![terrain.name().to_owned(); bands],
                 None => values.names.clone(),
             },
         })

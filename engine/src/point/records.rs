@@ -43,8 +43,14 @@ impl Found {
     fn records(self, layer: &str) -> Vec<Record> {
         let record = |id, properties| Record { layer: layer.into(), id, properties };
         match self {
-            Self::Values { values, band_names } if !values.iter().all(Value::is_null) => {
-                vec![record(None, Ordered(distinct(&band_names).zip(values).collect()))]
+            Self::Values { values, band_names, meaning } if !values.iter().all(Value::is_null) => {
+                let classes = distinct(&band_names).zip(meaning.classes.into_iter().flatten());
+                let classes =
+                    classes.filter_map(|(band, class)| Some((band + "_class", class?.into())));
+                vec![record(
+                    None,
+                    Ordered(distinct(&band_names).zip(values).chain(classes).collect()),
+                )]
             }
             Self::Features { features } => (features.into_iter())
                 .map(|Feature { id, properties }| {

@@ -50,6 +50,7 @@ pub fn self_test(
         missing: Missing::new(SampleType::U8, None),
         resampling: Resampling::Nearest,
         opaque: None,
+        ignores_alpha: false,
         coarsening: 1.0,
     };
     let (source, mut blocks) = (

@@ -26,7 +26,7 @@ pub(super) struct FieldStatistics {
 #[serde(untagged)]
 #[schema(as = FieldSummary)]
 enum Summary {
-    Numbers(BandStatistics),
+    Numbers(Box<BandStatistics>),
     /// `top` has the commonest, with how often each occurs.
     Texts {
         count: usize,
@@ -47,7 +47,7 @@ pub(super) fn measure(
     let of_field = |field: &Field| {
         let summary = if matches!(field.column, Column::Integer(_) | Column::Real(_)) {
             let values: Vec<_> = chosen.among(numbers(field, count)).collect();
-            Summary::Numbers(BandStatistics::of(&values, bins))
+            Summary::Numbers(Box::new(BandStatistics::of(&values, bins)))
         } else {
             of_texts(chosen.among(texts(field)).flatten())
         };

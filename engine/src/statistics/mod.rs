@@ -1,6 +1,7 @@
 //! A layer's statistics: a raster's from its own pixels, with no resampling.
 
 mod fields;
+mod fill;
 mod tally;
 
 use std::sync::Arc;
@@ -12,10 +13,10 @@ use tilery_render::{Picture, Plan};
 use self::fields::FieldStatistics;
 pub(crate) use self::tally::BandStatistics;
 use self::tally::Tally;
-use crate::catalog::{Data, Member, Rasters};
+use crate::catalog::{Data, Rasters};
 use crate::ordered::Ordered;
 use crate::schedule::blocking;
-use crate::style::{Parameters, Values};
+use crate::style::{Parameters, Values, members_parameters};
 use crate::{Engine, Error, Layer, Query};
 
 /// The values kept for percentiles, over all bands. With no more than this they are exact.
@@ -85,7 +86,7 @@ impl Default for StatisticsCache {
 }
 
 impl Engine {
-    /// A layer's statistics. The saved style does not apply.
+    /// A layer's statistics. Of the saved style, only what says which pixels are data applies.
     pub async fn statistics(
         &self,
         layer: &Layer,
@@ -102,11 +103,10 @@ impl Engine {
             Data::Archive(_) => return Err(layer.only_tiles()),
             Data::Stack(members) => {
                 let mut layers = Vec::new();
-                for Member { layer, .. } in &**members {
-                    let own =
-                        Box::pin(self.statistics(layer, Query(&query.for_member(layer)), sampling))
-                            .await?;
-                    layers.push((layer.id.clone(), own));
+                for (member, given) in members_parameters(layer, members, query)? {
+                    let query = query.for_member(member, &given);
+                    let own = Box::pin(self.statistics(member, Query(&query), sampling)).await?;
+                    layers.push((member.id.clone(), own));
                 }
                 return Ok(Statistics(Parts::Layers(Ordered(layers))));
             }
@@ -116,7 +116,8 @@ impl Engine {
                 return Ok(Statistics(Parts::Fields(blocking(measure).await?)));
             }
         };
-        let values = Values::for_statistics(&parameters, rasters)?.masked(mask);
+        let values =
+            Values::for_statistics(&parameters.with_saved_gaps(layer), rasters)?.masked(mask);
         let measured = self.measure_values(rasters, &values, sampling).await?;
         let named = values.names.into_iter().zip(measured.iter().cloned());
         Ok(Statistics(Parts::Bands(Ordered(named.collect()))))

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::fill::{percentile, without_fill};
+
 /// Distinct values are tracked only up to this many.
 const MOST_CLASSES: usize = 256;
 
@@ -30,6 +32,9 @@ pub(crate) struct BandStatistics {
     /// The distinct values, if they are a few whole numbers.
     #[serde(skip)]
     pub(crate) classes: Option<Vec<i64>>,
+    /// The 2nd and 98th percentiles of the values that are not an undeclared fill.
+    #[serde(skip)]
+    pub(crate) without_fill: Option<[f64; 2]>,
 }
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -57,12 +62,21 @@ impl BandStatistics {
         self.min.zip(self.max).map(<[f64; 2]>::from)
     }
 
+    /// The 2nd and the 98th percentile.
+    pub(crate) fn percentiles(&self) -> Option<[f64; 2]> {
+        self.percentile_2.zip(self.percentile_98).map(<[f64; 2]>::from)
+    }
+
+    /// A raster's default stretch: as [`Self::stretch`], without any undeclared fill.
+    pub(crate) fn raster_stretch(&self) -> [f64; 2] {
+        self.without_fill.filter(|[low, high]| low < high).unwrap_or_else(|| self.stretch())
+    }
+
     /// From the 2nd to the 98th percentile; wider where those are equal, so that something shows.
     pub(crate) fn stretch(&self) -> [f64; 2] {
-        let inner = self.percentile_2.zip(self.percentile_98).map(<[f64; 2]>::from);
         let constant = self.min.unwrap_or(0.0);
         let margin = constant.abs().max(1.0) / 2.0;
-        [inner, self.range()]
+        [self.percentiles(), self.range()]
             .into_iter()
             .flatten()
             .find(|[low, high]| low < high)
@@ -162,12 +176,12 @@ impl Tally {
 
     pub(super) fn finish(mut self, approximate: bool) -> BandStatistics {
         let (count, if_any) = (self.count as f64, |value: f64| (self.count > 0).then_some(value));
-        // The least value that at least this share of all values does not exceed.
-        let [percentile_2, median, percentile_98] = [2, 50, 98].map(|percent| {
-            let rank = (self.sample.len() * percent).div_ceil(100).checked_sub(1)?;
-            Some(*self.sample.select_nth_unstable_by(rank, f64::total_cmp).1)
-        });
+        let [percentile_2, median, percentile_98] =
+            [2, 50, 98].map(|percent| percentile(&mut self.sample, percent));
+        let distinct = self.classes.as_ref().map(BTreeSet::len);
+        let inner = percentile_2.zip(percentile_98).map(<[f64; 2]>::from);
         BandStatistics {
+            without_fill: inner.map(|inner| without_fill(&mut self.sample, inner, distinct)),
             min: if_any(self.range[0]),
             max: if_any(self.range[1]),
             mean: if_any(self.sum / count),

@@ -128,8 +128,11 @@ impl Accepted<'_> {
     }
 
     fn takes_only(self) -> String {
-        let style = names().filter(|name| self.style.reads(name));
-        let all = self.route.iter().copied().chain(style).collect::<Vec<_>>().join(", ");
+        let mut all = self.route.to_vec();
+        for name in names().filter(|name| self.style.reads(name)) {
+            all.push(name);
+        }
+        let all = all.join(", ");
         let all = if all.is_empty() { "no parameters" } else { &all };
         format!("it does nothing here; this route takes {all}")
     }

@@ -3,24 +3,21 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use tilery_decode::{Palette, SampleType};
+use tilery_decode::{Class, Palette, SampleType};
 use tilery_render::{ColourMap, Formula, Paint, Rgba, Selection, Stage, Terrain};
 
 use super::parameters::list_items;
-use super::{Parameters, Values};
+use super::stretch::{BYTES, byte_ranges};
+use super::{Parameters, Values, class_of};
 use crate::Error;
 use crate::catalog::Rasters;
 use crate::statistics::BandStatistics;
-
-const BYTES: [f64; 2] = [0.0, 255.0];
-/// Grey bytes that never exceed this would look black, so they are stretched after all.
-const DARKEST_VISIBLE: f64 = 15.0;
 
 /// Which statistics the default stretch needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum StretchNeed {
     None,
-    /// Only whether one band of bytes is too dark to see.
+    /// Only whether bytes are too dark, or too alike, to tell apart.
     Brightness,
     Percentiles,
 }
@@ -34,6 +31,8 @@ pub(crate) enum Legend {
     Classes(Vec<(String, Rgba)>),
     /// The palette's entries that occur.
     Palette(Palette),
+    /// Those classes of an attribute table that occur, each with a colour.
+    Table(Vec<Class>),
 }
 
 impl Legend {
@@ -117,6 +116,50 @@ impl Colouring {
         Ok(own.with_known_range(values, rasters))
     }
 
+    /// Whether neither the request nor a palette has chosen colours.
+    pub(super) fn is_default(&self) -> bool {
+        self.map.is_none() && self.formula.is_none() && !self.is_rescaled
+    }
+
+    /// With an attribute table's colours. `present` are the band's values, if they are a few whole numbers.
+    ///
+    /// Names alone get contrasting colours, unless they only label some flags among measurements.
+    pub(super) fn with_table(self, classes: &[Class], present: Option<&[i64]>) -> Self {
+        let mut classes = classes.to_vec();
+        if classes.iter().all(|class| class.colour.is_none()) {
+            let values = present.unwrap_or_default().iter().map(|&value| value as f64);
+            let unnamed: Vec<_> =
+                values.filter(|&value| class_of(&classes, value).is_none()).collect();
+            let (name, steps) =
+                if classes.len() + unnamed.len() <= 10 { ("tab10", 10) } else { ("tab20", 20) };
+            let Some(ramp) =
+                ColourMap::named(name).filter(|_| present.is_some() && unnamed.len() <= 1)
+            else {
+                return self;
+            };
+            classes.extend(unnamed.iter().map(|&value| Class {
+                values: [value; 2],
+                name: String::new(),
+                colour: None,
+            }));
+            for (rank, class) in classes.iter_mut().enumerate() {
+                class.colour = Some(ramp.at((256 * (rank % steps) + 128) / steps));
+            }
+        }
+        let interval =
+            |class: &Class| Some(([class.values[0], class.values[1].next_up()], class.colour?));
+        // Later intervals win, and earlier classes.
+        let map =
+            ColourMap::intervals(&classes.iter().rev().filter_map(interval).collect::<Vec<_>>());
+        Self {
+            map: Some(map),
+            legend: Some(Legend::Table(classes)),
+            ranges: vec![BYTES],
+            inverted: false,
+            ..self
+        }
+    }
+
     /// With this colour map, unless it has one.
     pub(crate) fn or_coloured(self, map: ColourMap) -> Self {
         Self { map: self.map.or(Some(map)), ..self }
@@ -125,7 +168,7 @@ impl Colouring {
     /// Sets the default stretch where the kind of values decides it.
     fn with_known_range(mut self, values: &Values, rasters: &Rasters) -> Self {
         let is_bytes = self.sample == SampleType::U8;
-        let known = match values.terrain.as_ref().map(|(terrain, _)| terrain) {
+        let known = match values.terrain_kind() {
             _ if self.is_rescaled => None,
             _ if self.has_classes() => Some(BYTES),
             Some(Terrain::Slope) => Some([0.0, 90.0]),
@@ -136,7 +179,8 @@ impl Colouring {
             None if is_bytes && rasters.first().bits < 8 => {
                 Some([0.0, f64::from((1 << rasters.first().bits) - 1)])
             }
-            None => (is_bytes && (self.bands == 3 || self.map.is_some())).then_some(BYTES),
+            None => (is_bytes && (self.formula.is_some() && self.bands == 3 || self.map.is_some()))
+                .then_some(BYTES),
         };
         self.ranges.extend(known.into_iter().flat_map(|range| vec![range; self.bands]));
         self
@@ -161,18 +205,15 @@ impl Colouring {
         statistics: &[BandStatistics],
         selection: Option<Selection>,
     ) -> Result<(Vec<Stage>, Legend), Error> {
-        let stretch = |band: &BandStatistics| match (self.need(), band.range(), band.stretch()) {
-            (StretchNeed::Brightness, Some([low, high]), _)
-                if low < high && high <= DARKEST_VISIBLE =>
-            {
-                [0.0, high]
-            }
-            (StretchNeed::Brightness, ..) => BYTES,
-            (_, _, [low, high]) if selection == Some(Selection::Stdev) => [0.0, (high - low) / 2.0],
-            (_, _, range) => range,
+        let stretch = |band: &BandStatistics| match band.raster_stretch() {
+            [low, high] if selection == Some(Selection::Stdev) => [0.0, (high - low) / 2.0],
+            range => range,
         };
-        let mut ranges: Vec<_> =
-            self.ranges.iter().copied().chain(statistics.iter().map(stretch)).collect();
+        let mut ranges = match self.need() {
+            StretchNeed::None => self.ranges.clone(),
+            StretchNeed::Brightness => byte_ranges(statistics),
+            StretchNeed::Percentiles => statistics.iter().map(stretch).collect(),
+        };
         ranges.resize(self.bands, BYTES);
         self.finish_over(ranges)
     }

@@ -1,4 +1,4 @@
-//! Parameter names of neighbouring tools: TiTiler, GeoServer, MapServer, ArcGIS, pg_tileserv,
+//! Parameter names of neighbouring tools: TiTiler, GeoServer, MapServer, ArcGIS, `pg_tileserv`,
 //! OGC API, STAC, Matplotlib, rasterstats and GDAL.
 //!
 //! Ignoring one would answer another question than the one that was asked. A name that is also a
@@ -32,9 +32,9 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("algorithm", "hillshade post_process renderingrule"),
     (
         "algorithm_params",
-        "azimuth altitude angle_altitude azdeg altdeg z_exaggeration z_factor zfactor vert_exag \
-         exaggeration baseval interval nodata_height",
+        "azimuth altitude angle_altitude azdeg altdeg baseval interval nodata_height",
     ),
+    ("z_exaggeration", "z_factor zfactor vert_exag exaggeration"),
     ("pixel_selection", "mosaicrule mosaic_method"),
     ("attribute", "column field property color_by"),
     ("merge", "merge_alg agg"),

@@ -9,6 +9,7 @@ use utoipa::openapi::schema::{ArrayBuilder, ObjectBuilder, Schema, Type};
 use utoipa::openapi::{RefOr, Required};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
+use super::alpha::AlphaUse;
 use super::parameters::{REPEATABLE, names};
 
 /// The rendering parameters: in a query, or as the JSON object of a saved style.
@@ -60,6 +61,7 @@ fn value(name: &str) -> ObjectBuilder {
         "dtype" => among(&SampleType::ALL.map(SampleType::name)),
         "predicate" => among(&Predicate::ALL.map(Predicate::name)),
         "keep" => among(&Keep::ALL.map(Keep::name)),
+        "alpha" => among(&AlphaUse::ALL.map(AlphaUse::name)),
         "bidx" => of(Type::Integer).minimum(Some(1)),
         "unscale" | "all_touched" => of(Type::Boolean),
         "opacity" => of(Type::Number).minimum(Some(0)).maximum(Some(1)),
@@ -74,6 +76,8 @@ fn meaning(name: &str) -> Option<&'static str> {
         "bidx" => "Rasters: the bands, counted from 1",
         "expression" => "Rasters: band maths over `b1`, `b2` and so on. It overrides `bidx`",
         "nodata" => "Rasters: a number, `nan` or `inf`, in place of the file's",
+        "alpha" => "Rasters: `none` makes the alpha band data, and `band` always takes it as alpha",
+        "z_exaggeration" => "Hillshade and slope: a factor on heights, or for hillshade `auto`",
         "unscale" => "Rasters: whether to apply each band's scale and offset",
         "algorithm" => "Rasters: a terrain product",
         "algorithm_params" => "Rasters: a JSON object of that product's settings",

@@ -1,6 +1,7 @@
 //! From a request's parameters to the stages that draw it.
 
 mod accepted;
+mod alpha;
 mod burning;
 mod chosen;
 mod colours;
@@ -8,6 +9,7 @@ mod drawing;
 mod foreign;
 mod listed;
 mod mask;
+mod meaning;
 mod overlay;
 mod overlay_fields;
 mod parameters;
@@ -17,6 +19,8 @@ mod query;
 mod raster;
 mod recipe;
 mod stack;
+mod stretch;
+mod terrain;
 mod values;
 mod vector;
 
@@ -26,6 +30,7 @@ pub(crate) use self::chosen::{Chosen, attribute, field_index, numbers, texts};
 pub(crate) use self::colours::{Colouring, Legend, StretchNeed, colour_map};
 pub use self::listed::Style;
 pub(crate) use self::mask::Mask;
+pub(crate) use self::meaning::{PointMeaning, class_of};
 pub(crate) use self::overlay::Exact;
 pub(crate) use self::overlay_fields::overlay_result_fields;
 pub(crate) use self::parameters::{FOR_OVERLAYS, Parameters};
@@ -34,6 +39,7 @@ pub(crate) use self::pieces::PieceStyle;
 pub use self::query::Query;
 pub(crate) use self::recipe::{Features, Making, Recipe, Recipes};
 pub(crate) use self::stack::members_parameters;
+pub use self::terrain::HeightEncoding;
 pub(crate) use self::values::Values;
 pub(crate) use self::vector::merged;
 

@@ -9,8 +9,8 @@ use tilery_render::Blend;
 use super::accepted::normalised;
 use super::query::number_within;
 use super::{Accepted, Colouring, Format, Query, StyleUse, Values, vector};
-use crate::Error;
 use crate::catalog::Data;
+use crate::{Error, Layer};
 
 /// Those that a kind of layer has no use for are ignored, since clients send them to every layer.
 const SHARED: &[&str] = &["rescale", "colormap_name", "colormap", "resampling", "opacity", "blend"];
@@ -18,9 +18,11 @@ const FOR_RASTERS: &[&str] = &[
     "bidx",
     "expression",
     "nodata",
+    "alpha",
     "unscale",
     "algorithm",
     "algorithm_params",
+    "z_exaggeration",
     "color_formula",
     "pixel_selection",
 ];
@@ -29,11 +31,13 @@ pub(super) const FOR_VECTORS: &[&str] =
 pub(super) const FOR_DRAWING: &[&str] = &["fill_color", "stroke_color", "stroke_width", "radius"];
 pub(crate) const FOR_OVERLAYS: &[&str] =
     &["predicate", "keep", "left_buffer", "right_buffer", "min_area"];
+/// Those that say which of a raster's pixels are data.
+pub(super) const FOR_GAPS: &[&str] = &["nodata", "alpha"];
 pub(super) const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
 /// A request that gives either of a pair replaces both in the saved style.
 const ALTERNATIVES: [[&str; 2]; 2] = [["bidx", "expression"], ["colormap_name", "colormap"]];
 /// Too many ordinary words, such as `file` and `type`, are a letter away from these.
-const NEVER_MEANT: [&str; 3] = ["fill", "dtype", "keep"];
+const NEVER_MEANT: [&str; 4] = ["fill", "dtype", "keep", "alpha"];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
     [FOR_RASTERS, SHARED, FOR_VECTORS, FOR_DRAWING, FOR_OVERLAYS].into_iter().flatten().copied()
@@ -138,8 +142,8 @@ impl Parameters {
     pub(crate) fn over(&self, saved: &Self) -> Self {
         let is_given = |name: &str| self.one(name).is_some();
         let is_replaced = |name: &str| {
-            (name == "algorithm_params"
-                && is_given("algorithm")
+            (matches!(name, "algorithm_params" | "z_exaggeration")
+                && self.0.contains_key("algorithm")
                 && self.one("algorithm") != saved.one("algorithm"))
                 || ALTERNATIVES
                     .iter()
@@ -147,6 +151,15 @@ impl Parameters {
         };
         let kept = saved.0.iter().filter(|(name, _)| !is_replaced(name));
         Self(kept.chain(&self.0).map(|(name, texts)| (*name, texts.clone())).collect())
+    }
+
+    /// These, with what a layer's saved style says is data. Statistics take no more of that style.
+    pub(crate) fn with_saved_gaps(&self, layer: &Layer) -> Self {
+        let parameters = self.over(&layer.style.clone().only(FOR_GAPS));
+        match &layer.data {
+            Data::Overlay(overlay) => parameters.with_saved_gaps(&overlay.left),
+            _ => parameters,
+        }
     }
 
     pub(crate) fn without(mut self, names: &[&str]) -> Self {

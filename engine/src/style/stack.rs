@@ -1,6 +1,6 @@
 //! Compiles the styles of a stack's layers.
 
-use super::parameters::{is_foreign, known};
+use super::parameters::{FOR_GAPS, is_foreign, known};
 use super::{Format, Making, Parameters, Query, Recipe};
 use crate::catalog::Member;
 use crate::{Engine, Error, Layer};
@@ -72,7 +72,8 @@ pub(crate) fn members_parameters<'a>(
 
 impl Query<'_> {
     /// The same for one layer of a stack: its own parameters, and the others that suit it.
-    pub(crate) fn for_member(self, layer: &Layer) -> String {
+    /// What is data comes from `style`, the layer's style in the stack.
+    pub(crate) fn for_member(self, layer: &Layer, style: &Parameters) -> String {
         let (prefix, mut query) =
             (format!("{}.", layer.id), form_urlencoded::Serializer::new(String::new()));
         for (name, value) in self.pairs() {
@@ -83,6 +84,7 @@ impl Query<'_> {
                 None => drop(query.append_pair(&name, &value)),
             }
         }
+        query.extend_pairs(FOR_GAPS.iter().filter_map(|name| Some((name, style.one(name)?))));
         query.finish()
     }
 }

@@ -1,15 +1,15 @@
 //! The parameters that decide a picture's values: bands, kernel, band maths and terrain products.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use serde_json::Value;
-use tilery_decode::{Level, Missing, Nodata, Raster};
+use tilery_decode::{Description, Level, Missing, Nodata, Raster};
 use tilery_render::{
-    Calculation, Expression, Form, Plan, Reading, Resampling, Selection, Stage, Terrain,
-    TerrainParameters, Warp,
+    Calculation, Expression, Form, Plan, Reading, Resampling, Selection, Stage, Terrain, Warp,
 };
 
+use super::alpha::AlphaUse;
 use super::parameters::list_items;
+use super::terrain::TerrainProduct;
 use super::{Mask, Parameters};
 use crate::Error;
 use crate::catalog::{Dataset, Rasters};
@@ -25,13 +25,17 @@ pub(crate) struct Values {
     pub(crate) bands: Vec<u32>,
     /// The name of each band of the result.
     pub(crate) names: Vec<String>,
+    /// Whether `names` are expressions.
+    pub(super) is_expression: bool,
     nodata: Option<Nodata>,
+    pub(super) alpha: AlphaUse,
+    pub(super) tiff_description: OnceLock<Description>,
     pub(crate) resampling: Resampling,
     /// How a mosaic's files are combined.
     pub(crate) selection: Option<Selection>,
     /// Unscaling and band maths.
     pub(crate) calculation: Option<Arc<Calculation>>,
-    pub(crate) terrain: Option<(Terrain, Arc<Calculation>)>,
+    pub(crate) terrain: Option<TerrainProduct>,
     /// Equal for requests whose samples are the same before resampling and terrain products.
     pub(crate) sample_key: String,
     /// The alpha value that means opaque, if it is not the usual one for the type.
@@ -55,8 +59,15 @@ impl Values {
             .transpose()
             .map_err(|error| Error::parameter("expression", error))?;
         let terrain = parameters.choice("algorithm", &Terrain::ALL, Terrain::name)?;
-        let bands =
-            choose_bands(parameters, expression.as_ref(), rasters, for_display, terrain.is_some())?;
+        let alpha =
+            parameters.choice("alpha", &AlphaUse::ALL, AlphaUse::name)?.unwrap_or(AlphaUse::Auto);
+        let bands = choose_bands(
+            parameters,
+            (expression.as_ref(), alpha),
+            rasters,
+            for_display,
+            terrain.is_some(),
+        )?;
         let nodata = parameters.one("nodata").map(|text| {
             text.parse().map_err(|_| {
                 Error::parameter("nodata", format_args!("\"{text}\" is not a number, nan or inf"))
@@ -65,7 +76,9 @@ impl Values {
         let nodata = nodata.transpose()?;
         let unscale = parameters.switch("unscale")?;
         // Terrain products are defined on metres, so stored heights are always unscaled for them.
-        let scaling = if unscale || (terrain.is_some() && expression.is_none()) {
+        let scaling = if terrain.is_some() && expression.is_none() {
+            scaling_to_metres(rasters, &bands)?
+        } else if unscale {
             scaling(rasters, &bands)?
         } else {
             Vec::new()
@@ -73,7 +86,7 @@ impl Values {
         let calculation = match &expression {
             Some(expression) => Some(
                 expression
-                    .compile(&scaling)
+                    .compile(&scaling, for_display)
                     .map_err(|error| Error::parameter("expression", error))?,
             ),
             None if scaling.iter().all(|&pair| pair == (1.0, 0.0)) => None,
@@ -99,15 +112,12 @@ impl Values {
         let selection = parameters
             .choice("pixel_selection", &Selection::ALL, Selection::name)?
             .unwrap_or(Selection::First);
-        // Slopes of the steps that nearest leaves would be those of the steps, not of the ground.
-        let default = if terrain.is_some_and(Terrain::needs_gradient) {
-            Resampling::Bilinear
-        } else {
-            Resampling::Nearest
-        };
+        // Nearest leaves steps, whose slopes are not the ground's, here or in a 3D client.
+        let default = if terrain.is_some() { Resampling::Bilinear } else { Resampling::Nearest };
         let mut values = Self {
             sample_key: format!(
-                "{bands:?} {nodata:?} {spelled:?} {:?}",
+                "{bands:?} {nodata:?} {spelled:?} {:?} {:?}",
+                (alpha == AlphaUse::None, for_display && expression.is_some()),
                 calculation.as_ref().map(|_| &scaling)
             ),
             resampling: parameters
@@ -115,7 +125,10 @@ impl Values {
                 .unwrap_or(default),
             selection: rasters.is_mosaic.then_some(selection),
             calculation: calculation.map(Arc::new),
-            terrain: compile_terrain(terrain, parameters)?,
+            terrain: TerrainProduct::new(terrain, parameters, for_display)?,
+            is_expression: expression.is_some(),
+            tiff_description: OnceLock::new(),
+            alpha,
             bands,
             names,
             nodata,
@@ -127,6 +140,18 @@ impl Values {
             values.resampling = values.resampling.for_classes();
         }
         Ok(values)
+    }
+
+    /// Converts one band of heights to metres, if it declares another unit.
+    pub(crate) fn convert_to_metres(&mut self, rasters: &Rasters) -> Result<(), Error> {
+        if !self.is_expression && rasters.bands().metres_per_unit(self.bands[0]) != 1.0 {
+            let scaling = scaling_to_metres(rasters, &self.bands)?;
+            let calculation = Calculation::unscale(&scaling, rasters.sample);
+            self.calculation =
+                Some(Arc::new(calculation.map_err(|error| Error::parameter("algorithm", error))?));
+            self.sample_key.push_str(" metres");
+        }
+        Ok(())
     }
 
     pub(crate) fn for_statistics(
@@ -190,10 +215,11 @@ impl Values {
             && rule(self.nodata.or(raster.bands.nodata)) == rule(raster.bands.nodata)
     }
 
-    /// The values of the layer's alpha band, if it has 16 bits: it may still hold only 0 to 255.
-    pub(crate) fn wide_alpha(&self, rasters: &Rasters) -> Option<Self> {
-        let band =
-            rasters.bands().alpha.filter(|_| rasters.sample.bytes() == 2 && !rasters.is_mosaic)?;
+    /// The values of the layer's alpha band, if that applies and all files store it alike.
+    pub(super) fn alpha_band(&self, rasters: &Rasters) -> Option<Self> {
+        let is_alike = |dataset: &Arc<Dataset>| dataset.original.sample() == rasters.sample;
+        let band = readable_alpha(rasters)
+            .filter(|_| self.alpha != AlphaUse::None && rasters.datasets.iter().all(is_alike))?;
         let (bands, names, sample_key) = (vec![band], vec!["alpha".into()], "alpha".into());
         Some(Self {
             bands,
@@ -208,18 +234,21 @@ impl Values {
 
     /// Whether each output pixel needs its neighbours.
     pub(crate) fn needs_border(&self) -> bool {
-        self.terrain.as_ref().is_some_and(|(terrain, _)| terrain.needs_gradient())
+        self.terrain_kind().is_some_and(Terrain::needs_gradient)
     }
 
     /// What to take from one of the layer's files, whose alpha and colours may be elsewhere than the first's.
     pub(crate) fn reading(&self, rasters: &Rasters, raster: &Raster) -> Reading {
         let (layer_alpha, own_alpha) = (rasters.bands().alpha, raster.bands.alpha);
-        let colours = rasters.bands().colour.zip(raster.bands.colour);
+        let colours = rasters.bands().true_colour.zip(raster.bands.true_colour);
         let translate = |&band: &u32| {
             if let Some(own) = colours.and_then(|(layer, own)| {
                 Some(own[layer.iter().position(|&colour| colour == band)?])
             }) {
                 return own;
+            }
+            if let Some(alpha) = own_alpha.filter(|_| layer_alpha == Some(band)) {
+                return alpha;
             }
             let among_values = band - u32::from(layer_alpha.is_some_and(|alpha| alpha < band));
             among_values + u32::from(own_alpha.is_some_and(|alpha| alpha <= among_values))
@@ -234,6 +263,7 @@ impl Values {
             missing: Missing::new(raster.sample(), self.nodata.or(raster.bands.nodata)),
             resampling: self.resampling,
             opaque: self.opaque,
+            ignores_alpha: self.alpha == AlphaUse::None,
             coarsening: self.coarsening,
         }
     }
@@ -248,7 +278,7 @@ impl Values {
     /// The form of the result.
     pub(crate) fn form(&self, rasters: &Rasters, size: (u32, u32)) -> Form {
         let last =
-            self.terrain.as_ref().map(|(_, calculation)| calculation).or(self.calculation.as_ref());
+            self.terrain.as_ref().map(|product| &product.calculation).or(self.calculation.as_ref());
         last.map_or_else(|| self.first_form(rasters, size), |calculation| calculation.form(size))
     }
 
@@ -259,7 +289,7 @@ impl Values {
 
 fn choose_bands(
     parameters: &Parameters,
-    expression: Option<&Expression>,
+    (expression, alpha): (Option<&Expression>, AlphaUse),
     rasters: &Rasters,
     for_display: bool,
     heights: bool,
@@ -283,7 +313,8 @@ fn choose_bands(
         bands.pop();
     }
     if let Some(band) = bands.iter().find(|&&band| {
-        band as usize >= layer.names.len() || (rasters.is_mosaic && Some(band) == layer.alpha)
+        band as usize >= layer.names.len()
+            || (Some(band) == layer.alpha && readable_alpha(rasters).is_none())
     }) {
         let count = if rasters.is_mosaic { layer.values().len() } else { layer.names.len() };
         return Err(Error::parameter(
@@ -291,12 +322,15 @@ fn choose_bands(
             format_args!("there is no band {}; the layer has {count}", u64::from(*band) + 1),
         ));
     }
-    let all = layer.values();
-    let bands = match layer.colour {
+    let mut all = layer.values();
+    if alpha == AlphaUse::None && readable_alpha(rasters).is_some() {
+        all = (0..layer.names.len() as u32).collect();
+    }
+    let has_classes =
+        layer.palette.is_some() || (layer.true_colour.is_none() && layer.classes.contains_key(&0));
+    let bands = match layer.true_colour {
         _ if !bands.is_empty() => bands,
-        _ if heights || (for_display && (all.len() < 3 || layer.palette.is_some())) => {
-            all[..1].to_vec()
-        }
+        _ if heights || (for_display && (all.len() < 3 || has_classes)) => all[..1].to_vec(),
         Some(colour) if for_display && colour.iter().all(|band| all.contains(band)) => {
             colour.to_vec()
         }
@@ -310,6 +344,23 @@ fn choose_bands(
         )));
     }
     Ok(bands)
+}
+
+/// The layer's alpha band, unless a file of a mosaic lacks one.
+fn readable_alpha(rasters: &Rasters) -> Option<u32> {
+    rasters
+        .bands()
+        .alpha
+        .filter(|_| rasters.datasets.iter().all(|dataset| dataset.original.bands.alpha.is_some()))
+}
+
+/// Each band's scale and offset, from stored heights to metres.
+fn scaling_to_metres(rasters: &Rasters, bands: &[u32]) -> Result<Vec<(f64, f64)>, Error> {
+    let to_metres = |(&band, (scale, offset)): (&u32, (f64, f64))| {
+        let metres = rasters.bands().metres_per_unit(band);
+        (scale * metres, offset * metres)
+    };
+    Ok(bands.iter().zip(scaling(rasters, bands)?).map(to_metres).collect())
 }
 
 fn scaling(rasters: &Rasters, bands: &[u32]) -> Result<Vec<(f64, f64)>, Error> {
@@ -326,50 +377,4 @@ fn scaling(rasters: &Rasters, bands: &[u32]) -> Result<Vec<(f64, f64)>, Error> {
         return Err(Error::parameter("unscale", "the mosaic's files differ in scale or offset"));
     }
     Ok(bands.iter().map(|&band| rasters.bands().scaling[band as usize]).collect())
-}
-
-fn compile_terrain(
-    terrain: Option<Terrain>,
-    parameters: &Parameters,
-) -> Result<Option<(Terrain, Arc<Calculation>)>, Error> {
-    let bad = |cause: &dyn std::fmt::Display| Error::parameter("algorithm_params", cause);
-    let json = parameters.one("algorithm_params").unwrap_or("{}");
-    let given: serde_json::Map<String, Value> = serde_json::from_str(json)
-        .map_err(|error| bad(&format_args!("it is not a JSON object: {error}")))?;
-    let Some(terrain) = terrain else {
-        return if given.is_empty() { Ok(None) } else { Err(bad(&"it needs an algorithm")) };
-    };
-    let accepted: &[&str] = match terrain {
-        // TiTiler's clients pass `buffer`; the border is always read here.
-        Terrain::Hillshade => &["azimuth", "angle_altitude", "z_exaggeration", "buffer"],
-        Terrain::Slope => &["z_exaggeration", "buffer"],
-        Terrain::TerrainRgb => &["interval", "baseval", "nodata_height"],
-        Terrain::Terrarium => &["nodata_height"],
-    };
-    let mut settings = TerrainParameters::default();
-    for (name, value) in given.iter().filter(|(_, value)| !value.is_null()) {
-        if !accepted.contains(&name.as_str()) {
-            return Err(bad(&format_args!(
-                "{} has no \"{name}\"; it takes {}",
-                terrain.name(),
-                accepted.join(", ")
-            )));
-        }
-        let within = |low: f64, high: f64| {
-            let number = value.as_f64().filter(|number| (low..=high).contains(number));
-            number.ok_or_else(|| {
-                bad(&format_args!("{name} is {value}; a number from {low} to {high} is expected"))
-            })
-        };
-        match name.as_str() {
-            "azimuth" => settings.azimuth = within(-360.0, 360.0)?,
-            "angle_altitude" => settings.angle_altitude = within(0.0, 90.0)?,
-            "z_exaggeration" => settings.z_exaggeration = within(-1e6, 1e6)?,
-            "interval" => settings.interval = within(1e-6, 1e6)?,
-            "baseval" => settings.baseval = within(-1e9, 1e9)?,
-            "nodata_height" => settings.nodata_height = Some(within(-1e9, 1e9)?),
-            _ => {}
-        }
-    }
-    Ok(Some((terrain, Arc::new(terrain.compile(&settings).map_err(|error| bad(&error))?))))
 }

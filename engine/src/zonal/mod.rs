@@ -41,7 +41,7 @@ impl Engine {
         vectors.check_polygons("a raster's zonal statistics")?;
         let parameters = Parameters::from_query(query)?;
         parameters.clone().without(&["filter"]).check_kind(&raster.data)?;
-        let values = Values::for_statistics(&parameters, rasters)?;
+        let values = Values::for_statistics(&parameters.with_saved_gaps(raster), rasters)?;
         let (bands, rows) = (values.names.len(), values.names.len() * vectors.shapes.len());
         if rows > MOST_ROWS {
             return Err(Error::TooLarge(format!(

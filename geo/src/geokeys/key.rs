@@ -43,6 +43,9 @@ pub(super) const AZIMUTH: u16 = 3094;
 pub(super) const POLE_LONGITUDE: u16 = 3095;
 pub(super) const GRID_ANGLE: u16 = 3096;
 
+pub(super) const VERTICAL_CRS: u16 = 4096;
+pub(super) const VERTICAL_UNIT: u16 = 4099;
+
 pub(super) const USER_DEFINED: u16 = 32767;
 pub(super) const PROJECTED_MODEL: u16 = 1;
 pub(super) const GEOGRAPHIC_MODEL: u16 = 2;

@@ -28,6 +28,11 @@ impl GeoKeys {
         self.short(key::RASTER_TYPE) == Some(key::PIXEL_IS_POINT)
     }
 
+    /// The EPSG codes of the vertical CRS and of its unit.
+    pub fn vertical_codes(&self) -> (Option<u16>, Option<u16>) {
+        (self.short(key::VERTICAL_CRS), self.short(key::VERTICAL_UNIT))
+    }
+
     /// A key's tag, count, and value or offset.
     fn entry(&self, key: u16) -> Option<(u16, usize, u16)> {
         let (header, entries) = self.directory.as_chunks::<4>().0.split_first()?;

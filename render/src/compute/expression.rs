@@ -28,13 +28,25 @@ impl Expression {
     }
 
     /// Compiles it for a picture of [`Self::bands`], which each get a scale and offset first.
-    pub fn compile(&self, scaling: &[(f64, f64)]) -> Result<Calculation, StyleError> {
+    ///
+    /// In an image, a pixel that lacks a number in any output lacks all: the others would show a false colour.
+    pub fn compile(
+        &self,
+        scaling: &[(f64, f64)],
+        is_image: bool,
+    ) -> Result<Calculation, StyleError> {
         let builder = Builder::default();
         let band = |index: usize| match scaling.get(index) {
             None | Some((1.0, 0.0)) => builder.band(index),
             Some(&(scale, offset)) => builder.band(index) * scale + offset,
         };
-        self.0.emit(&builder, band, (|_| f64::NAN, |whole| whole as f64));
+        let outputs = self.0.emit(&builder, band, (|_| f64::NAN, |whole| whole as f64));
+        // Zero where every output is finite, and otherwise NaN.
+        let gap = (is_image && outputs.len() > 1)
+            .then(|| outputs.iter().fold(builder.constant(0.0), |gap, &output| gap + output * 0.0));
+        for output in outputs {
+            builder.output(gap.map_or(output, |gap| output + gap));
+        }
         builder.finish(SampleType::F64, Gaps::Hide)
     }
 }
@@ -48,7 +60,7 @@ mod tests {
     fn evaluate(text: &str, inputs: &[[f64; 2]]) -> Vec<f64> {
         let calculation = Expression::parse(&format!("{text}; b1*0; b2*0"), &Limits::default())
             .unwrap()
-            .compile(&[])
+            .compile(&[], false)
             .unwrap();
         let mut from = Picture::new(Form::new((inputs.len() as u32, 1), 2, SampleType::F64));
         from.parts_mut::<f64>().0.copy_from_slice(inputs.as_flattened());

@@ -50,7 +50,8 @@ impl Filter {
         whole: impl Fn(u64) -> f64,
     ) -> Result<Calculation, StyleError> {
         let builder = Builder::default();
-        self.0.emit(&builder, |field| builder.band(field), (rank, whole));
+        let outputs = self.0.emit(&builder, |field| builder.band(field), (rank, whole));
+        outputs.into_iter().for_each(|output| builder.output(output));
         builder.finish(SampleType::F32, Gaps::Pass)
     }
 }

@@ -144,13 +144,13 @@ impl Parsed {
         Ok(Self { terms: parser.terms, inputs, outputs })
     }
 
-    /// Adds the outputs to a program. `input` takes a position among [`Self::inputs`].
+    /// Computes the outputs in a program. `input` takes a position among [`Self::inputs`].
     pub(super) fn emit<'a>(
         &self,
         builder: &'a Builder,
         input: impl Fn(usize) -> Value<'a>,
         (rank, whole): (impl Fn(&str) -> f64, impl Fn(u64) -> f64),
-    ) {
+    ) -> Vec<Value<'a>> {
         let mut stack = Vec::new();
         for term in &self.terms {
             let value = match term {
@@ -162,7 +162,7 @@ impl Parsed {
             };
             stack.push(value);
         }
-        stack.into_iter().for_each(|value| builder.output(value));
+        stack
     }
 }
 
@@ -314,6 +314,8 @@ impl<'a> Parser<'a> {
             .map(|number| (word.parse().map_or(Term::Number(number), Term::Whole), Kind::Number))
             .or_else(|| self.input(word))
             .or(truth.map(|truth| (Term::Number(truth as f64), Kind::Truth)))
+            // `nan`, `inf` and `infinity`, in any case.
+            .or_else(|| Some((Term::Number(word.parse().ok()?), Kind::Number)))
             .ok_or_else(|| self.unknown_name())?;
         self.rest = rest;
         self.terms.push(term);

@@ -69,10 +69,10 @@ impl Layout {
         let mut window = Window::new(image, &areas)?;
         let mut channel = |band: u32| window.channel(band, &mut table, blocks);
         let channels = reading.bands.iter().map(|&band| channel(band)).collect();
-        let alpha = raster
-            .bands
-            .alpha
-            .map(|band| (channel(band), 255.0 / reading.opaque.unwrap_or(opaque_alpha(raster))));
+        let alpha =
+            raster.bands.alpha.filter(|_| !reading.ignores_alpha).map(|band| {
+                (channel(band), 255.0 / reading.opaque.unwrap_or(opaque_alpha(raster)))
+            });
         let mask = level.mask.as_ref().and_then(|mask| Window::new(mask, &areas));
         let mask = mask.map(|mut window| (window.grid, window.channel(0, &mut table, blocks)));
         Some(Self { size, grid: window.grid, channels, alpha, mask, table })

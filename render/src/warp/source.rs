@@ -24,6 +24,8 @@ pub struct Reading {
     pub resampling: Resampling,
     /// The alpha value that means opaque, if it is not the usual one for the type.
     pub opaque: Option<f32>,
+    /// Whether the alpha band is data, and hides nothing.
+    pub ignores_alpha: bool,
     /// How many times coarser than the output one of the file's own overviews may be.
     pub coarsening: f64,
 }

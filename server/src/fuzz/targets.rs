@@ -120,7 +120,7 @@ pub(super) fn expression(bytes: &[u8]) -> bool {
         apply_stages(picture, &[Stage::Compute(calculation.into())]);
     };
     let maths = Expression::parse(&text, &limits)
-        .and_then(|own| own.compile(&[]).map(|compiled| run(compiled, own.bands().len())));
+        .and_then(|own| own.compile(&[], true).map(|compiled| run(compiled, own.bands().len())));
     let fields = [("n", Kind::Number), ("is", Kind::Truth), ("a name", Kind::Text)];
     let filter = Filter::parse(&text, &fields, &limits).and_then(|own| {
         let compiled = own.compile(|text| text.len() as f64, |whole| whole as f64);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse};
 use serde::Serialize;
-use tilery_engine::{Format, Layer, Outline, Query, Style, VectorLayer};
+use tilery_engine::{Format, HeightEncoding, Layer, Outline, Query, Style, VectorLayer};
 use utoipa::ToSchema;
 
 use super::passed_on::PassedOn;
@@ -36,6 +36,8 @@ pub(super) struct TileJson {
     tile_size: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     vector_layers: Option<Vec<TileJsonLayer>>,
+    #[serde(flatten)]
+    heights: Option<HeightEncoding>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -66,6 +68,7 @@ pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<La
     let is_doubled = query.whole("tile_scale", 1.0..=2.0)? == Some(2.0);
     let asked = |name| Ok::<_, Problem>(query.whole(name, 0.0..=DEEPEST)?.map(|zoom| zoom as u8));
     let (least, most) = (asked("minzoom")?, asked("maxzoom")?);
+    let heights = state.engine.height_encoding(&layer, format, style.query()).await?;
     let outline = checked_outline(state, layer, format, &style).await?;
 
     let maxzoom = most.unwrap_or((*outline.zooms.end()).max(least.unwrap_or(0)));
@@ -90,6 +93,7 @@ pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<La
         name: outline.title,
         attribution: outline.attribution.as_deref().map(without_markup),
         scheme: "xyz",
+        heights,
         tiles: vec![state.base(request).to(&style.after(&path))],
         minzoom,
         maxzoom,

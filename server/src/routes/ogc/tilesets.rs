@@ -203,11 +203,16 @@ fn tileset(outline: Outline, kind: Kind, coverage: &Coverage, links: &Links) -> 
     let mut entry = entry(&outline, kind, grid, links);
     let tiles =
         format!("{}/{}/{{tileMatrix}}/{{tileRow}}/{{tileCol}}", kind.path(&outline), grid.id());
-    entry.links.extend(kind.formats(outline.stored_format).iter().map(|(format, name)| Link {
-        r#type: format.media_type(),
-        templated: true,
-        ..links.plain("item", &links.style.clone().with("f", name).after(&tiles))
-    }));
+    // Encoded heights, the only rendered tiles with no legend, cannot be JPEG.
+    let takes_jpeg = outline.has_legend || outline.stored_format.is_some();
+    let formats = kind.formats(outline.stored_format).iter();
+    entry.links.extend(formats.filter(|(format, _)| takes_jpeg || *format != Format::Jpeg).map(
+        |(format, name)| Link {
+            r#type: format.media_type(),
+            templated: true,
+            ..links.plain("item", &links.style.clone().with("f", name).after(&tiles))
+        },
+    ));
     entry.links.push(links.styled(&relation("geodata"), &collection_path(&outline)));
     let matrix_limits = |Limits { zoom, columns, rows }: &Limits| MatrixLimits {
         tile_matrix: zoom.to_string(),

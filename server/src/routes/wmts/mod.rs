@@ -114,13 +114,12 @@ async fn attempt(
     match operation {
         Operation::Capabilities => {
             let sections = asked.sections()?;
-            let document = match subject {
-                Some(_) => of_layer(request, state, layer().await?, &style).await?,
-                None => {
-                    // Styles differ from layer to layer, so this document passes none on.
-                    style.checked(StyleUse::Nothing)?;
-                    of_service(Arc::clone(engine), state.base(request), &sections).await?
-                }
+            let document = if subject.is_some() {
+                of_layer(request, state, layer().await?, &style).await?
+            } else {
+                // Styles differ from layer to layer, so this document passes none on.
+                style.checked(StyleUse::Nothing)?;
+                of_service(Arc::clone(engine), state.base(request), &sections).await?
             };
             let xml = aside(move || document.write(&sections)).await?;
             Ok(HttpResponse::Ok().content_type(XML).body(xml))
@@ -209,6 +208,8 @@ impl Place<'_> {
         let (formats, extension) =
             match chosen.or(outline.stored_format.map(|own| (own, own.extension().into()))) {
                 Some((format, extension)) => (vec![format], extension),
+                // Only encoded heights have no legend, and JPEG would corrupt them.
+                None if !outline.has_legend => (vec![Format::Png, Format::WebP], "png".into()),
                 None => (vec![Format::Png, Format::Jpeg, Format::WebP], "png".into()),
             };
         let to = |path: String| self.base.to(&self.style.after(&path));

@@ -1,0 +1,147 @@
+//! The statistics behind a picture's defaults, and the default range of bytes.
+
+use std::sync::Arc;
+
+use super::Values;
+use crate::catalog::Rasters;
+use crate::statistics::BandStatistics;
+use crate::{Engine, Error, Sampling};
+
+pub(super) const BYTES: [f64; 2] = [0.0, 255.0];
+/// Enough to tell whether a layer is too dark, and quick to read.
+const GLANCE_SIDE: u32 = 1024;
+const COARSE_SIDE: u32 = 256;
+const PROBE_SIDE: u32 = 256;
+/// Grey bytes that all lie below this use under half of the scale.
+const DIM: f64 = 128.0;
+/// Bytes that nearly all lie below this look black.
+const DARK: f64 = 64.0;
+/// Bytes that span less than this look like one grey.
+const FLAT: f64 = 48.0;
+
+impl Engine {
+    /// Rough statistics, or none if the file is damaged: they only refine a default that works without.
+    pub(super) async fn glance(
+        &self,
+        rasters: &Rasters,
+        values: &Values,
+    ) -> Result<Arc<Vec<BandStatistics>>, Error> {
+        match self.measure_values(rasters, values, Sampling::for_stretch(GLANCE_SIDE)).await {
+            Err(Error::Unusable(_)) => Ok(Arc::default()),
+            measured => measured,
+        }
+    }
+
+    /// Statistics of up to three small windows of one file, or fewer once they are `enough`.
+    /// They are at full resolution, so they wait for no overviews and hold no averaged values.
+    pub(super) async fn probe(
+        &self,
+        rasters: &Rasters,
+        values: &Values,
+        enough: impl Fn(&[BandStatistics]) -> bool,
+    ) -> Result<Vec<BandStatistics>, Error> {
+        let raster = match rasters.datasets[rasters.datasets.len() / 2]
+            .ready(None, self.scheduler.pools())
+            .await
+        {
+            Err(Error::Unusable(_)) => return Ok(Vec::new()),
+            raster => raster?,
+        };
+        let (level, mut samples) = (&raster.levels[0], vec![Vec::new(); values.names.len()]);
+        let (width, height, mut measured) = (level.image.width, level.image.height, Vec::new());
+        // Aligned windows mostly lie within one block.
+        let aligned = |side: u32, quarters: u32| side / 4 * quarters / PROBE_SIDE * PROBE_SIDE;
+        for quarters in [2, 1, 3] {
+            let corner = (aligned(width, quarters), aligned(height, quarters));
+            let size = (PROBE_SIDE.min(width - corner.0), PROBE_SIDE.min(height - corner.1));
+            let Some(plan) = values.plan_window(rasters, (&raster, level), (corner, size)) else {
+                continue;
+            };
+            let picture = match self.scheduler.read(plan).await {
+                Err(Error::Unusable(_)) => continue,
+                picture => picture?,
+            };
+            let measure = move || {
+                let mut window = vec![0.0; picture.form().pixels()];
+                for (band, sample) in samples.iter_mut().enumerate() {
+                    picture.load_shown(0, band, &mut window);
+                    sample.extend_from_slice(&window);
+                }
+                (samples.iter().map(|sample| BandStatistics::of(sample, 0)).collect(), samples)
+            };
+            (measured, samples) = self.scheduler.pools().run(measure).await?;
+            if enough(&measured) {
+                break;
+            }
+        }
+        Ok(measured)
+    }
+
+    /// The statistics that [`byte_ranges`] needs; none if a quick look shows that bytes are fine as they are.
+    pub(super) async fn brightness(
+        &self,
+        rasters: &Rasters,
+        values: &Values,
+    ) -> Result<Arc<Vec<BandStatistics>>, Error> {
+        let is_fine = |bands: &[BandStatistics]| {
+            bands.iter().all(|band| band.range().is_some_and(|[low, high]| low < high))
+                && byte_ranges(bands).iter().all(|range| *range == BYTES)
+        };
+        // A large photograph's first tile should not wait for overviews to be built.
+        let is_bright = |bands: &[BandStatistics]| {
+            bands.iter().filter_map(BandStatistics::percentiles).any(|[_, high]| high >= DIM)
+        };
+        if values.names.len() == 3
+            && rasters.datasets[0].if_ready(Some(rasters.datasets[0].usual())).is_none()
+            && is_bright(&self.probe(rasters, values, is_bright).await?)
+        {
+            return Ok(Arc::default());
+        }
+        match self.measure_values(rasters, values, Sampling::for_stretch(COARSE_SIDE)).await {
+            Ok(coarse) if is_fine(&coarse) || (coarse.len() == 3 && is_bright(&coarse)) => {
+                Ok(Arc::default())
+            }
+            Err(error @ Error::Remote(_)) => Err(error),
+            _ => self.glance(rasters, values).await,
+        }
+    }
+}
+
+/// Bytes are shown as they are, unless that would make them too dark or too alike to tell apart.
+pub(super) fn byte_ranges(bands: &[BandStatistics]) -> Vec<[f64; 2]> {
+    if let [grey] = bands {
+        return vec![grey_range(grey).unwrap_or(BYTES)];
+    }
+    // One range for all three keeps the hues.
+    let varying = bands.iter().any(|band| band.range().is_some_and(|[low, high]| low < high));
+    let high = bands
+        .iter()
+        .filter(|band| band.range().is_some())
+        .map(|band| band.without_fill.unwrap_or([0.0; 2])[1])
+        .fold(0.0, f64::max);
+    let top = if high > 0.0 {
+        high
+    } else {
+        bands.iter().filter_map(BandStatistics::range).map(|range| range[1]).fold(0.0, f64::max)
+    };
+    vec![if varying && top < DARK { [0.0, top] } else { BYTES }; bands.len()]
+}
+
+fn grey_range(band: &BandStatistics) -> Option<[f64; 2]> {
+    let levels: Vec<_> = band.classes.as_ref()?.iter().map(|&level| level as f64).collect();
+    let [inner_low, inner_high] = band.without_fill.filter(|_| levels.len() > 1)?;
+    // Rare classes count, but not flags such as 254 and 255 that lie far from the rest.
+    let groups = levels.chunk_by(|a, b| b - a < DARK);
+    let mut kept = groups
+        .filter(|group| group[0] <= inner_high && group[group.len() - 1] >= inner_low)
+        .flatten();
+    let low = *kept.next()?;
+    let high = *kept.last().or(levels.last())?;
+    match () {
+        () if low >= high => None,
+        () if high - low < FLAT && low > high / 2.0 => Some([low, high]),
+        () if high < DIM => Some([0.0, high]),
+        () if inner_low < inner_high && inner_high < DARK => Some([0.0, inner_high]),
+        () => None,
+    }
+}
