@@ -59,7 +59,7 @@ def test_heights_in_feet(server, tmp_path, declared):
     else:
         written(path, feet, options, units=[declared])
     layer = server.define({"type": "Source", "url": str(path)})
-    window = f"/bbox/3100000,{1_700_000 - 3 * cases.HEIGHT},{3_100_000 + 3 * cases.WIDTH},1700000/160x112"
+    window = "/bbox/3100000,1699664,3100480,1700000/160x112"
     slope = values(layer.get(f"{window}.tif", crs="EPSG:2232", algorithm="slope"))[0]
     assert np.median(slope) == pytest.approx(10, abs=0.02)
     for reply in [

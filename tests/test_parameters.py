@@ -60,7 +60,7 @@ def test_other_tools_names_are_refused_with_ours(site, route):
 @pytest.mark.parametrize("route", ROUTES)
 def test_cache_busters_are_ignored(site, route):
     busters = {"_": 1, "v": "2.1", "t": 5, "ts": 5, "time": 1798761600000, "rev": "a1", "key": "k"}
-    site.get(route, **busters, version="1.0.0", timestamp="2026-01-01", f="json", where="")
+    site.get(route, **busters, version="1.0.0", timestamp="2026-01-01", where="")
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,7 @@ impl Process {
                 interval: number("interval", 0.1, 1e-9, 1.0)?,
                 baseval: number("baseval", -10_000.0, -HIGHEST, HIGHEST)?,
                 nodata_height: optional("nodata_height", -HIGHEST, HIGHEST)?,
+                truncates: true,
                 ..TerrainParameters::default()
             };
             Ok::<_, Error>(Step::Encoding(terrain, parameters))

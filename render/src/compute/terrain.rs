@@ -34,6 +34,8 @@ pub struct TerrainParameters {
     pub baseval: f64,
     /// The height to encode where there is no data, instead of leaving it transparent.
     pub nodata_height: Option<f64>,
+    /// Whether Terrarium takes the step below a height, as TiTiler does, and not the nearest.
+    pub truncates: bool,
 }
 
 impl Default for TerrainParameters {
@@ -45,6 +47,7 @@ impl Default for TerrainParameters {
             interval: 0.1,
             baseval: -10_000.0,
             nodata_height: None,
+            truncates: false,
         }
     }
 }
@@ -73,7 +76,8 @@ impl Terrain {
                 .map_or(height, |fill| height.equals(height).select(height, fill));
             let code = match self {
                 Self::TerrainRgb => ((height - parameters.baseval) / parameters.interval).round(),
-                _ => ((height + 32768.0) * 256.0).floor(),
+                _ if parameters.truncates => ((height + 32768.0) * 256.0).floor(),
+                _ => ((height + 32768.0) * 256.0).round(),
             };
             output_bytes(&builder, code);
             return builder.finish(
