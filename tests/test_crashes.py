@@ -147,7 +147,7 @@ def test_damage_to_any_file_of_a_layer_stops_no_other(start, tmp_path, damage):
         server.stop()
         whole = path.read_bytes()
         DAMAGE[damage](path)
-        # A start removes a source that no record names.
+        # A start sets aside a source that no record names.
         kept = {own: own.read_bytes() for own in paths if own != path} | {path: whole}
         server = start()
         assert server.get(f"/layers/sound{tile}").content == due
@@ -158,7 +158,8 @@ def test_damage_to_any_file_of_a_layer_stops_no_other(start, tmp_path, damage):
             assert is_told, (path.name, reply.text)
         assert str(tmp_path) not in server.get("/layers").text
         server.stop()
-        shutil.rmtree(path, ignore_errors=True)
+        for folder in (path, server.data / "set-aside"):
+            shutil.rmtree(folder, ignore_errors=True)
         for own, content in kept.items():
             own.write_bytes(content)
     assert len(paths) == 9

@@ -169,9 +169,9 @@ def test_a_store_is_not_opened_twice_or_in_a_later_format(start, binary):
     server = start()
     assert "another Tilery" in refusal(server.data)
     server.stop()
-    assert (server.data / "store.json").read_text() == '{"format": 1}\n'
-    (server.data / "store.json").write_text('{"format": 2}')
-    assert "format 2" in refusal(server.data)
+    assert (server.data / "store.json").read_text() == '{"format": 2}\n'
+    (server.data / "store.json").write_text('{"format": 3}')
+    assert "format 3" in refusal(server.data)
 
 
 def test_files_are_served_in_place_and_never_changed(start, write, tmp_path):

@@ -16,6 +16,7 @@ mod output;
 mod place;
 mod pmtiles;
 mod reader;
+mod wal;
 
 pub use about::{About, Run, Shard};
 pub use error::ArchiveError;
@@ -23,3 +24,4 @@ pub use merge::merge;
 pub use output::{Container, Output, Tile, Writer};
 pub use place::{Place, hilbert_index, hilbert_place};
 pub use reader::{Archive, ReadAt, format_of};
+pub use wal::{checkpoint, wal_path};

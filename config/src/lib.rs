@@ -2,6 +2,7 @@
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
+mod allowed;
 mod budget;
 mod layers;
 mod limits;
@@ -11,6 +12,7 @@ mod sensitive;
 mod settings;
 mod size;
 
+pub use allowed::AllowedPaths;
 pub use budget::{Budget, Lease, Shortage};
 pub use layers::{ConfigError, Sources};
 pub use limits::{Excess, Limit, Limits};

@@ -93,7 +93,7 @@ limits! {
     max_upload: parse_size("SIZE") = "64GiB",
     /// The size of all uploads, definitions, styles and built overviews; more gets 507
     disk_quota: size_or_none("SIZE") = "none",
-    /// What is downloaded of a remote vector file, or of a raster that lacks overviews
+    /// What is downloaded of a remote vector file or a raster that lacks overviews, or copied of a database in use
     max_download: parse_size("SIZE") = "4GiB",
     /// What a raster decodes to, if it is uploaded or its overviews must be built
     max_decoded: parse_size("SIZE") = "1TiB",

@@ -30,6 +30,9 @@ pub enum DecodeError {
     /// The file is no longer the one that was opened.
     #[error("the file is being written, or has changed or gone since it was opened; try again")]
     Changed,
+    /// A link leads to a file that the operator has not allowed. It holds the link's name.
+    #[error("\"{0}\" links to a place outside the folders that the server was given with --allow")]
+    NotAllowed(String),
     /// The server that holds the file failed.
     #[error("{0}")]
     Remote(String),

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
 
 use tempfile::NamedTempFile;
+use tilery_config::AllowedPaths;
 
 use crate::remote::RemoteReader;
 use crate::{DecodeError, RemoteBytes};
@@ -26,6 +27,8 @@ pub struct Source {
     stamp: Stamp,
     doomed: AtomicBool,
     remote: Option<Arc<dyn RemoteBytes>>,
+    /// What limits a foreign file, and so its side files.
+    allowed: Option<AllowedPaths>,
 }
 
 pub(crate) trait Reader: Read + Seek + Send {}
@@ -54,15 +57,23 @@ impl Stamp {
 impl Source {
     /// A file that nothing rewrites.
     pub fn new(path: &Path) -> Result<Arc<Self>, DecodeError> {
-        Self::stamped(path, Stamp::new(&fs::metadata(path)?, false))
+        Self::stamped(path, Stamp::new(&fs::metadata(path)?, false), None)
     }
 
     /// A file that others may write to. If they just have, this waits to see that they are done.
-    pub fn foreign(path: &Path) -> Result<Arc<Self>, DecodeError> {
-        let metadata = fs::metadata(path)?;
+    ///
+    /// Every local file outside the store is opened through here, which is the one check of
+    /// `--allow`. A link that is later repointed no longer fits the stamp of the checked file.
+    pub fn foreign(path: &Path, allowed: &AllowedPaths) -> Result<Arc<Self>, DecodeError> {
+        let real = path.canonicalize()?;
+        if !allowed.has(&real) {
+            let name = path.file_name().unwrap_or_default();
+            return Err(DecodeError::NotAllowed(name.display().to_string()));
+        }
+        let metadata = fs::symlink_metadata(real)?;
         let changed = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
         let age = UNIX_EPOCH.elapsed().unwrap_or_default().abs_diff(changed);
-        let source = Self::stamped(path, Stamp::new(&metadata, true))?;
+        let source = Self::stamped(path, Stamp::new(&metadata, true), Some(allowed.clone()))?;
         if let Some(rest) = QUIET_TIME.checked_sub(age) {
             std::thread::sleep(rest);
             source.check()?;
@@ -80,20 +91,27 @@ impl Source {
         }
     }
 
-    fn stamped(path: &Path, stamp: Stamp) -> Result<Arc<Self>, DecodeError> {
+    fn stamped(
+        path: &Path,
+        stamp: Stamp,
+        allowed: Option<AllowedPaths>,
+    ) -> Result<Arc<Self>, DecodeError> {
         let (path, doomed) = (std::path::absolute(path)?, AtomicBool::new(false));
-        Ok(Arc::new(Self { path, stamp, doomed, remote: None }))
+        Ok(Arc::new(Self { path, stamp, doomed, remote: None, allowed }))
     }
 
     /// A file on another machine. Logs show `name` as its path.
     pub fn from_remote(name: &str, len: u64, bytes: Arc<dyn RemoteBytes>) -> Arc<Self> {
         let (stamp, doomed) = (Stamp { len, ..Stamp::default() }, AtomicBool::new(false));
-        Arc::new(Self { path: name.into(), stamp, doomed, remote: Some(bytes) })
+        Arc::new(Self { path: name.into(), stamp, doomed, remote: Some(bytes), allowed: None })
     }
 
-    /// Another file, to be watched as closely as this one.
+    /// Another file, to be checked and watched as closely as this one.
     pub fn beside(&self, path: &Path) -> Result<Arc<Self>, DecodeError> {
-        if self.stamp.changed.is_some() { Self::foreign(path) } else { Self::new(path) }
+        match &self.allowed {
+            Some(allowed) => Self::foreign(path, allowed),
+            None => Self::new(path),
+        }
     }
 
     /// Where its bytes come from, if from another machine.
@@ -140,8 +158,13 @@ impl Source {
     pub(crate) fn open(&self) -> Result<Box<dyn Reader>, DecodeError> {
         Ok(match &self.remote {
             Some(remote) => Box::new(RemoteReader::new(remote, self.size(), 0)),
-            None => Box::new(self.unchanged(self.open_file()?)?),
+            None => Box::new(self.open_local()?),
         })
+    }
+
+    /// Opens a local file, unless its path now leads to another.
+    pub fn open_local(&self) -> Result<File, DecodeError> {
+        self.unchanged(self.open_file()?)
     }
 
     fn open_file(&self) -> Result<File, DecodeError> {

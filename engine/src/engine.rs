@@ -16,7 +16,7 @@ use crate::schedule::{Scheduler, blocking};
 use crate::statistics::StatisticsCache;
 use crate::style::Parameters;
 use crate::tile_cache::TileCache;
-use crate::{Error, Layer, Metrics, Upload, UploadOptions};
+use crate::{Error, IfExists, Layer, Metrics, Upload, UploadOptions};
 
 /// Everything behind the routes.
 #[derive(Debug)]
@@ -177,8 +177,13 @@ impl Engine {
     }
 
     /// Starts to take a body for the layer `id`, of at least `size` bytes. It blocks on the disk.
-    pub fn begin_upload(&self, id: &str, size: usize) -> Result<Upload, Error> {
-        self.catalog.begin_upload(id, size)
+    pub fn begin_upload(
+        &self,
+        id: &str,
+        size: usize,
+        if_exists: IfExists,
+    ) -> Result<Upload, Error> {
+        self.catalog.begin_upload(id, size, if_exists)
     }
 
     /// Makes the body a layer, durably, or changes nothing. Also says whether the id is new.
@@ -187,11 +192,13 @@ impl Engine {
         id: &str,
         upload: Upload,
         options: UploadOptions,
+        if_exists: IfExists,
     ) -> Result<(Arc<Layer>, bool), Error> {
         let (engine, id) = (Arc::clone(self), id.to_owned());
         blocking(move || {
-            let change =
-                engine.catalog.put(&id, upload, options, |dataset| engine.verify(dataset))?;
+            let change = engine
+                .catalog
+                .put(&id, upload, options, if_exists, |dataset| engine.verify(dataset))?;
             engine.follow(&change);
             tracing::info!(layer = id, created = change.created, "layer stored");
             Ok((change.layer, change.created))
@@ -204,6 +211,7 @@ impl Engine {
         let (engine, id) = (Arc::clone(self), id.to_owned());
         blocking(move || {
             engine.catalog.delete(&id)?.iter().for_each(|data| engine.forget(data));
+            engine.catalog.finish_deletions();
             tracing::info!(layer = id, "layer deleted");
             Ok(())
         })
@@ -211,10 +219,15 @@ impl Engine {
     }
 
     /// Saves a JSON object of rendering parameters as a layer's style.
-    pub async fn set_style(self: &Arc<Self>, id: &str, json: &[u8]) -> Result<Arc<Layer>, Error> {
+    pub async fn set_style(
+        self: &Arc<Self>,
+        id: &str,
+        json: &[u8],
+        if_exists: IfExists,
+    ) -> Result<Arc<Layer>, Error> {
         self.layer(id).await?;
         let (engine, id, style) = (Arc::clone(self), id.to_owned(), Parameters::from_json(json)?);
-        blocking(move || engine.catalog.set_style(&id, style)).await
+        blocking(move || engine.catalog.set_style(&id, style, if_exists)).await
     }
 
     /// Building reads, and so verifies, the levels that it replaces.

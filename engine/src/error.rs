@@ -22,6 +22,9 @@ pub enum Error {
     /// The layer cannot be changed as things stand.
     #[error("{0}")]
     Conflict(String),
+    /// What a request would create exists, and it asked not to replace that.
+    #[error("{0}")]
+    Exists(String),
     /// The request is over a limit.
     #[error("{0}")]
     TooLarge(String),
@@ -91,6 +94,7 @@ impl From<DecodeError> for Error {
         match error {
             DecodeError::TooLarge(excess) => excess.into(),
             DecodeError::Io { kind, message } => Self::from_system(kind, &message),
+            DecodeError::NotAllowed(_) => Self::NotAllowed(error.to_string()),
             DecodeError::Remote(cause) => Self::Remote(cause),
             other => Self::Unusable(other.to_string()),
         }

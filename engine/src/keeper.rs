@@ -96,7 +96,7 @@ fn keep(engine: &Weak<Engine>, waiters: &Receiver<Waiter>) {
         }
         is_failing = listed.is_err();
         if !is_failing {
-            engine.catalog.sweep_shared();
+            engine.catalog.sweep();
         }
     }
 }

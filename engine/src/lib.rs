@@ -40,7 +40,7 @@ mod zonal;
 
 pub use admission::Place;
 pub use burn_file::{BurnOrder, burn_to_file};
-pub use catalog::{Coverage, Definition, Limits, Outline, VectorLayer, operation_names};
+pub use catalog::{Coverage, Definition, IfExists, Limits, Outline, VectorLayer, operation_names};
 pub use catalog::{Layer, LayerDescription, Upload, UploadOptions};
 pub use engine::Engine;
 pub use error::Error;

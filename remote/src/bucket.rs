@@ -8,7 +8,9 @@ use bytes::Bytes;
 use futures_util::stream::{self, FuturesOrdered};
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{Attribute, Attributes, MultipartUpload, ObjectStore, ObjectStoreExt};
+use object_store::{
+    Attribute, Attributes, MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
+};
 use tilery_config::Settings;
 
 use crate::clients::Purpose;
@@ -78,6 +80,22 @@ impl Bucket {
     /// Writes an object whole, replacing any other.
     pub fn put(&self, key: &str, bytes: impl Into<Bytes>) -> Result<(), RemoteError> {
         self.put_all([(key.to_owned(), bytes.into())])
+    }
+
+    /// Writes an object unless one has its key, which the service decides. Says whether it did.
+    pub fn create(&self, key: &str, bytes: Bytes) -> Result<bool, RemoteError> {
+        let (store, path) = (self.store(Purpose::Writing)?, self.path(key)?);
+        let options = PutOptions { mode: PutMode::Create, ..attributes(&path).into() };
+        match block_on(async move { store.put_opts(&path, bytes.into(), options).await }) {
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            written => Ok(written.map(|_| true)?),
+        }
+    }
+
+    /// Has the service copy an object, replacing any other. S3 copies up to 5 GB so.
+    pub fn copy(&self, from: &str, to: &str) -> Result<(), RemoteError> {
+        let (store, from, to) = (self.store(Purpose::Writing)?, self.path(from)?, self.path(to)?);
+        Ok(block_on(async move { store.copy(&from, &to).await })?)
     }
 
     /// Writes many at once. On success all are stored; on failure any may be.

@@ -70,6 +70,11 @@ impl Location {
         Self(url)
     }
 
+    /// A hash of the whole address, which tells queries apart without showing them.
+    pub fn digest(&self) -> blake3::Hash {
+        blake3::hash(self.0.as_str().as_bytes())
+    }
+
     pub(crate) fn url(&self) -> &Url {
         &self.0
     }

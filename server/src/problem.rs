@@ -96,6 +96,7 @@ impl From<Error> for Problem {
             Error::NotAllowed(_) => StatusCode::FORBIDDEN,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Conflict(_) => StatusCode::CONFLICT,
+            Error::Exists(_) => StatusCode::PRECONDITION_FAILED,
             Error::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Error::Unusable(_) | Error::Unrecognised(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Remote(_) => StatusCode::BAD_GATEWAY,

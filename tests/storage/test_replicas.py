@@ -101,10 +101,11 @@ def test_a_replica_killed_during_an_upload_harms_nothing(replica, bucket, tmp_pa
         wait_until(lambda: list(tmp_path.glob("scratch/*/0/sources/.tmp*")))
         doomed.stop()
     # What a replica leaves that dies between storing an upload and naming it.
+    bucket.put("disposable/0123456789abcdef-orphan@a", b"")
     bucket.put("sources/0123456789abcdef-orphan", new.content)
     survivor = replica("--sweep-after", "2")
     assert not list(tmp_path.glob("scratch/*/0/sources/.tmp*"))
-    wait_until(lambda: bucket.keys("sources/") == kept)
+    wait_until(lambda: bucket.keys() == ["layers/a.json", *kept, "store.json"])
     assert old.shows(Layer(survivor, "a"))
 
 
@@ -122,6 +123,60 @@ def test_a_damaged_record_disables_only_its_layer_and_keeps_all_uploads(replica,
     assert scene.shows(Layer(server, "good"))
     server.ask("DELETE", "/layers/bad")
     wait_until(lambda: len(bucket.keys("sources/")) == 1)
+    assert bucket.get("set-aside/perhaps-its-own") == scene.content
+
+
+def test_uploads_whose_records_vanish_are_set_aside_and_come_back(replica, bucket):
+    scene, servers = Scene(across=1), [replica("--sweep-after", "4") for _ in range(2)]
+    servers[0].send(scene.content, "a")
+    servers[0].send(SQUARE, "b")
+    records = {key: bucket.get(key) for key in bucket.keys("layers/")}
+    for key in records:
+        bucket.delete(key)
+    wait_until(lambda: not bucket.keys("sources/"))
+    assert {bucket.get(key) for key in bucket.keys("set-aside/")} == {scene.content, SQUARE.encode()}
+    assert any("set aside" in server.log() for server in servers)
+    for key, record in records.items():
+        bucket.put(key, record)
+    for server in servers:
+        assert scene.shows(Layer(server, "a"))
+        assert server.get("/layers/b/source").text == SQUARE
+    # What is replaced or deleted goes altogether, though the replica that did it is gone.
+    servers[1].stop()
+    for _ in range(2):
+        servers[0].send(SQUARE, "a")
+    for name in "ab":
+        servers[0].ask("DELETE", f"/layers/{name}")
+    servers[0].stop()
+    replica("--sweep-after", "2")
+    wait_until(lambda: bucket.keys() == ["store.json"])
+
+
+def test_of_replicas_that_may_not_replace_one_creates(replica):
+    servers = [replica() for _ in range(4)]
+
+    def create(server, name):
+        body, only_new = f"lon,lat\n{servers.index(server)},0\n", {"If-None-Match": "*"}
+        return server.session.put(f"{server.url}/layers/{name}", body, headers=only_new).status_code
+
+    for name in "abcde":
+        with ThreadPoolExecutor(4) as pool:
+            statuses = list(pool.map(create, servers, name * 4))
+        assert sorted(statuses) == [201, 412, 412, 412]
+        due = f"lon,lat\n{statuses.index(201)},0\n"
+        assert all(server.get(f"/layers/{name}/source").text == due for server in servers)
+
+
+def test_a_bucket_of_format_1_is_migrated_with_its_ids(replica, bucket, tmp_path):
+    bucket.put("store.json", b'{"format": 1}')
+    bucket.put("styles/Z-rich.json", b'{"opacity": 0.5}')
+    (tmp_path / "maps").mkdir()
+    for name, due in [("Zürich", ["Z-rich"]), ("Genève", ["Geneve", "Z-rich"])]:
+        (tmp_path / f"maps/{name}.geojson").write_text(SQUARE)
+        server = replica(tmp_path / "maps")
+        assert ids(server) == due
+        assert server.get("/layers/Z-rich/style").json() == {"opacity": 0.5}
+    assert json.loads(bucket.get("store.json")) == {"format": 2}
 
 
 def test_without_the_bucket_reads_go_on_and_writes_fail_cleanly(replica, running, s3, tmp_path):
@@ -156,7 +211,7 @@ def test_a_local_store_can_be_copied_to_a_bucket(start, replica, bucket, binary,
 
 @pytest.mark.parametrize(
     ("key", "content", "cause"),
-    [("store.json", b'{"format": 2}', "upgrade"), ("sources/mine.tif", b"mine", "empty prefix")],
+    [("store.json", b'{"format": 3}', "upgrade"), ("sources/mine.tif", b"mine", "empty prefix")],
 )
 def test_a_prefix_that_is_no_store_of_ours_is_left_alone(replica, bucket, key, content, cause):
     bucket.put(key, content)

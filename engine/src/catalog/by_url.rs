@@ -1,6 +1,5 @@
 //! Rasters that requests name by their address, with no layer.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::UNIX_EPOCH;
@@ -8,6 +7,7 @@ use std::time::UNIX_EPOCH;
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
 
+use super::opener::is_repointed;
 use super::record::{Content, Record};
 use super::{Data, Rasters, UploadOptions};
 use crate::cog::Styles;
@@ -91,10 +91,7 @@ impl Engine {
             self.forget(&Data::Rasters(Arc::clone(&named.rasters)));
             return true;
         }
-        let path = url.strip_prefix("file://").unwrap_or(url);
-        let is_same =
-            || Path::new(path).canonicalize().is_ok_and(|own| own == raster.source().path());
-        !path.contains("://") && !is_same()
+        is_repointed(url, raster.source().path())
     }
 }
 

@@ -1,12 +1,14 @@
-//! Finds the files in folders, and gives them ids.
+//! Finds the files in folders.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use tilery_config::AllowedPaths;
+
 use crate::Error;
 
-const LONGEST_ID: usize = 128;
+pub(super) const LONGEST_ID: usize = 128;
 const RASTER_EXTENSIONS: &[&str] = &["tif", "tiff", "gtiff", "cog"];
 
 fn has_extension(path: &Path, known: &[&str]) -> bool {
@@ -23,7 +25,7 @@ pub(super) fn is_data_name(path: &Path) -> bool {
         || has_extension(path, &["mbtiles", "pmtiles"])
 }
 
-fn is_id_character(character: char) -> bool {
+pub(super) fn is_id_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '.' | '_' | '-')
 }
 
@@ -78,97 +80,19 @@ pub(super) fn find(
     Ok(found)
 }
 
-/// Each file's id: its stem, behind as many of its folders as tell it from the others.
-pub(crate) fn assign_ids(paths: &BTreeSet<PathBuf>) -> BTreeMap<String, &PathBuf> {
-    let mut depths: Vec<_> = paths.iter().map(|path| (path, 1)).collect();
-    depths.sort_by_key(|(path, _)| !is_raster_name(path));
-    loop {
-        let mut groups = BTreeMap::<String, Vec<usize>>::new();
-        for (index, (path, depth)) in depths.iter().enumerate() {
-            groups.entry(id_at_depth(path, *depth)).or_default().push(index);
-        }
-        let mut settled = true;
-        for group in groups.values() {
-            if group.iter().any(|&index| depths[index].0.parent() != depths[group[0]].0.parent()) {
-                for &index in group {
-                    let (path, depth) = &mut depths[index];
-                    settled &= *depth >= path.components().count();
-                    *depth += 1;
-                }
+/// Drops the files that were found through a link to a folder that is not allowed, since even
+/// their names must not be shown.
+pub(super) fn keep_allowed_folders(paths: &mut Vec<PathBuf>, allowed: &AllowedPaths) {
+    let mut verdicts = HashMap::new();
+    paths.retain(|path| {
+        let folder = path.parent().unwrap_or(path);
+        *verdicts.entry(folder.to_owned()).or_insert_with(|| {
+            let is_allowed = folder.canonicalize().is_ok_and(|real| allowed.has(&real));
+            if !is_allowed {
+                let folder = folder.display();
+                tracing::warn!(%folder, "a folder is left out: it links to a place outside --allow");
             }
-        }
-        if settled {
-            return number_the_rest(&groups, |index| depths[index].0);
-        }
-    }
-}
-
-/// Files that their folders cannot tell apart are numbered: rasters first, then in order of their paths.
-fn number_the_rest<'a>(
-    groups: &BTreeMap<String, Vec<usize>>,
-    path: impl Fn(usize) -> &'a PathBuf,
-) -> BTreeMap<String, &'a PathBuf> {
-    let mut ids: BTreeMap<_, _> =
-        groups.iter().map(|(id, group)| (id.clone(), path(group[0]))).collect();
-    for (id, group) in groups {
-        let mut numbers = 2..;
-        for &index in &group[1..] {
-            let mut candidates = numbers
-                .by_ref()
-                .map(|number: u32| format!("{}-{number}", &id[..id.len().min(LONGEST_ID - 11)]));
-            let free = candidates.find(|candidate| !ids.contains_key(candidate));
-            ids.extend(free.map(|id| (id, path(index))));
-        }
-    }
-    ids
-}
-
-fn id_at_depth(path: &Path, depth: usize) -> String {
-    let without_extension = path.with_extension("");
-    let parts: Vec<_> = without_extension.iter().map(|part| part.to_string_lossy()).collect();
-    let name = parts[parts.len().saturating_sub(depth)..].join("-");
-    let words: Vec<_> = name
-        .split(|character| !is_id_character(character))
-        .filter(|word| !word.is_empty())
-        .collect();
-    let id = words.join("-");
-    let id = id[id.len().saturating_sub(LONGEST_ID)..].trim_start_matches(['.', '_', '-']);
-    if id.is_empty() { "layer".into() } else { id.into() }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn ids_are_valid_and_tell_equal_stems_apart() {
-        let long = format!("/d/{}.tif", "x".repeat(200));
-        let paths = [
-            "/d/My Map (2).tif",
-            "/d/2020/dem.tif",
-            "/d/2021/dem.tif",
-            "/d/a.tif",
-            "/d/a.tiff",
-            "/d/a-2.tif",
-            "/d/地図.tif",
-            "/d/_x.v1.tif",
-            &long,
-        ];
-        let paths = paths.into_iter().map(PathBuf::from).collect();
-        let ids = assign_ids(&paths);
-        let expected = [
-            "2020-dem",
-            "2021-dem",
-            "My-Map-2",
-            "a",
-            "a-2",
-            "a-3",
-            "layer",
-            "x.v1",
-            &"x".repeat(128),
-        ];
-        assert_eq!(ids.keys().collect::<Vec<_>>(), expected);
-        assert_eq!(ids["a-3"], Path::new("/d/a.tiff"));
-        assert!(ids.keys().all(|id| check_id(id).is_ok()));
-    }
+            is_allowed
+        })
+    });
 }

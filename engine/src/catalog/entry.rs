@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::UNIX_EPOCH;
 
 use super::in_place::InPlace;
+use super::opener::is_repointed;
 use super::opening::Opening;
 use super::record::{Content, Record};
 use super::remote_files::is_remote;
@@ -83,7 +84,11 @@ impl Entry {
 
     /// Whether it should be opened again. It reads the disk.
     pub(super) fn is_stale(&self) -> bool {
-        self.is_foreign() && !self.layer.as_ref().is_ok_and(|layer| !layer.data.has_changed())
+        let is_current = |layer: &Arc<Layer>| match (self.content(), layer.source_path()) {
+            (Some(Content::Source { url }), Ok(opened)) if is_repointed(url, opened) => false,
+            _ => !layer.data.has_changed(),
+        };
+        self.is_foreign() && !self.layer.as_ref().is_ok_and(is_current)
     }
 
     pub(super) fn content(&self) -> Option<&Content> {

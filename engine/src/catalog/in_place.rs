@@ -1,6 +1,6 @@
 //! Files and folders that are served where they lie.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -16,11 +16,20 @@ use crate::Error;
 pub(super) struct InPlace {
     /// Of a remote file, its host and the segments of its path.
     pub(super) path: PathBuf,
+    /// The table to read, if the file has several.
     pub(super) table: Option<String>,
+    /// The name of its table, if it had just one at the start.
+    pub(super) only_table: Option<String>,
     pub(super) location: Option<Location>,
+    /// The path on the command line that led to a local file: its own, or a folder's.
+    pub(super) argument: PathBuf,
 }
 
 impl InPlace {
+    pub(super) fn new(path: PathBuf, location: Option<Location>, argument: PathBuf) -> Self {
+        Self { path, table: None, only_table: None, location, argument }
+    }
+
     pub(super) fn options(&self) -> UploadOptions {
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
         let title = self.table.as_ref().map_or(stem.to_string(), |table| format!("{stem} {table}"));
@@ -33,9 +42,10 @@ impl InPlace {
         let may_have_tables = !discovery::is_raster_name(path);
         let tables =
             may_have_tables.then(|| tilery_vector::table_names(bytes, limits).ok()).flatten();
-        let Some(tables) = tables.filter(|tables| tables.len() > 1) else {
-            return vec![(path.clone(), own(None))];
-        };
+        let mut tables = tables.unwrap_or_default();
+        if tables.len() < 2 {
+            return vec![(path.clone(), Self { only_table: tables.pop(), ..self.clone() })];
+        }
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let extension = path.extension().unwrap_or_default().to_string_lossy();
         let named = |(index, table): (usize, String)| {
@@ -50,21 +60,25 @@ impl Catalog {
     /// A file that was named must open. One that was only found in a folder is listed with its
     /// fault, unless it is no geographic data at all, as many a CSV or JSON file is not.
     pub(super) fn add_in_place(&self, named: &[PathBuf], urls: &[Sensitive]) -> Result<(), Error> {
-        let (mut paths, mut required) = (BTreeSet::new(), BTreeSet::new());
+        let mut paths = BTreeMap::new();
         for path in named {
             let failed = |error| Error::Unusable(format!("{}: {error}", path.display()));
             let path = std::path::absolute(path).map_err(failed)?;
             if path.metadata().map_err(failed)?.is_dir() {
                 let root = self.opener.store.root();
-                paths
-                    .extend(discovery::find(&path, root, discovery::is_data_name).map_err(failed)?);
+                let mut found =
+                    discovery::find(&path, root, discovery::is_data_name).map_err(failed)?;
+                let allowed = self.opener.served.and_named(&path).map_err(failed)?;
+                discovery::keep_allowed_folders(&mut found, &allowed);
+                for file in found {
+                    paths.entry(file).or_insert_with(|| path.clone());
+                }
             } else {
-                paths.insert(path.clone());
-                required.insert(path);
+                paths.insert(path.clone(), path);
             }
         }
         let open = |(name, file): (PathBuf, InPlace)| match self.open_in_place(&file) {
-            Err(error) if required.contains(&file.path) => {
+            Err(error) if file.argument == file.path => {
                 Some(Err(Error::Unusable(format!("{}: {error}", file.path.display()))))
             }
             Err(error @ Error::Unrecognised(_)) if !discovery::is_raster_name(&file.path) => {
@@ -73,14 +87,15 @@ impl Catalog {
             }
             data => Some(Ok((name, (file, data)))),
         };
-        let files = paths.par_iter().flat_map(|path| {
-            InPlace { path: path.clone(), table: None, location: None }
-                .tables(path, &self.opener.limits)
-        });
+        let files = paths
+            .into_par_iter()
+            .flat_map(|(path, argument)| self.local_tables(InPlace::new(path, None, argument)));
         let mut opened: BTreeMap<_, _> = files.filter_map(open).collect::<Result<_, _>>()?;
         opened.extend(self.opener.urls_in_place(urls)?);
-        for (id, name) in discovery::assign_ids(&opened.keys().cloned().collect()) {
-            let (file, data) = opened[name].clone();
+        let files: Vec<_> = opened.iter().map(|(name, (file, _))| (name.as_path(), file)).collect();
+        for (id, (file, data)) in
+            self.file_ids(&files, named)?.into_iter().zip(opened.into_values())
+        {
             let layer = data.map(|data| self.layer(&id, file.options(), data));
             let entry = Entry::new(Origin::InPlace(file), layer);
             if self.entries.write().insert(id.clone(), entry).is_some() {
@@ -93,8 +108,24 @@ impl Catalog {
         Ok(())
     }
 
+    /// A file that cannot be read counts as one table, whose opening then tells why.
+    fn local_tables(&self, file: InPlace) -> Vec<(PathBuf, InPlace)> {
+        let opener = &self.opener;
+        let list = || {
+            let allowed = opener.served.and_named(&file.argument).ok()?;
+            let snapshot = opener.snapshot(&*opener.source(&file.path, &allowed).ok()?).ok()?;
+            let bytes = snapshot.as_ref().map_or(&file.path, |snapshot| &snapshot.path);
+            Some(file.tables(bytes, &opener.limits))
+        };
+        let tables = (!discovery::is_raster_name(&file.path)).then(list).flatten();
+        tables.unwrap_or_else(|| vec![(file.path.clone(), file)])
+    }
+
     pub(super) fn open_in_place(&self, file: &InPlace) -> Result<Data, Error> {
-        self.opener.in_place(&file.path, &file.options()).map_err(|error| match error {
+        let allowed = self.opener.served.and_named(&file.argument);
+        let allowed = allowed.map_err(|error| Error::Unusable(error.to_string()))?;
+        let data = self.opener.in_place_within(&file.path, &allowed, &file.options());
+        data.map_err(|error| match error {
             Error::Unusable(cause) if cause.contains("?crs=") => Error::Unusable(format!(
                 "{cause}, when uploading it or defining it as a Source; a GeoTIFF, Shapefile or CSV may have a .prj instead"
             )),

@@ -1,7 +1,10 @@
 //! A layer as it is served.
 
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
+
+use tilery_decode::DecodeError;
 
 use super::{Dataset, Member, Overlay, Rasters, TileArchive, UploadOptions, Vectors};
 use crate::Error;
@@ -115,6 +118,19 @@ impl Layer {
                 self.id
             ))),
         }
+    }
+
+    /// Opens the local file behind it, unless another has taken its place since it was checked. It blocks.
+    pub fn open_source(&self) -> Result<File, Error> {
+        self.source_path()?;
+        let source = match &self.data {
+            Data::Vectors(vectors) => vectors.sources.first(),
+            Data::Archive(archive) => archive.source.as_ref(),
+            other => other.lone_raster().map(|dataset| dataset.original.source()),
+        };
+        let opened = source.ok_or(DecodeError::Changed).and_then(|source| source.open_local());
+        opened
+            .map_err(|error| Error::Unusable(format!("the layer's file cannot be opened: {error}")))
     }
 
     /// A name to save that file under.

@@ -8,10 +8,14 @@ mod description;
 mod details;
 mod discovery;
 mod entry;
+mod file_ids;
 mod found_mosaic;
 mod in_place;
 mod layer;
+mod leftovers;
+mod migration;
 mod named;
+mod naming;
 mod opener;
 mod opening;
 mod outline;
@@ -23,6 +27,8 @@ mod remote_in_place;
 mod remote_vectors;
 mod replica;
 mod shared_store;
+mod shared_sweep;
+mod snapshot;
 mod store;
 mod sweep;
 mod tile_archive;
@@ -53,8 +59,8 @@ use self::opening::News;
 pub(crate) use self::outline::limits;
 pub use self::outline::{Coverage, Limits, Outline, VectorLayer};
 pub(crate) use self::rasters::{Rasters, Views};
+use self::record::Record;
 pub use self::record::UploadOptions;
-use self::record::{Content, Record};
 use self::remote_files::is_remote;
 use self::shared_store::SharedStore;
 use self::store::{DEMO, Store};
@@ -62,6 +68,7 @@ pub(crate) use self::tile_archive::TileArchive;
 pub use self::upload::Upload;
 pub(crate) use self::vectors::Vectors;
 pub(crate) use self::writes::Change;
+pub use self::writes::IfExists;
 use crate::style::Parameters;
 use crate::{Error, demo};
 
@@ -131,16 +138,8 @@ impl Catalog {
     }
 
     fn add_stored(&self) -> Result<(), Error> {
+        self.opener.store.sweep()?;
         let records = self.opener.store.records()?;
-        // A damaged record may have named any source, so then all are kept.
-        let contents: Option<Vec<_>> =
-            records.values().map(|record| Some(&record.as_ref().ok()?.content)).collect();
-        let files = contents.map(|all| {
-            all.into_iter().filter_map(|content| {
-                if let Content::Upload { file, .. } = content { Some(file.as_str()) } else { None }
-            })
-        });
-        self.opener.store.sweep(files.map(HashSet::from_iter).as_ref())?;
         let entries = records.into_par_iter().map(|(id, record)| {
             let entry = self.stored_entry(&id, record);
             (id, entry)

@@ -1,6 +1,5 @@
 //! Whatever a command may name as its source.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,7 +7,7 @@ use super::entry::{Entry, Origin, RANKS};
 use super::opener::given_crs;
 use super::record::{Content, Record};
 use super::remote_files::{is_remote, name_of};
-use super::{Catalog, Data, Layer, UploadOptions, check_id, discovery};
+use super::{Catalog, Data, Layer, UploadOptions, check_id, naming};
 use crate::Error;
 
 impl Catalog {
@@ -36,8 +35,7 @@ impl Catalog {
                 self.opener.in_place(&path, options)?
             };
             // It gets the id that it would be served under, which names its layer in a vector tile.
-            let id = discovery::assign_ids(&BTreeSet::from([path])).into_keys().next();
-            Ok(Arc::new(Layer::new(&id.unwrap_or_default(), options.clone(), data)))
+            Ok(Arc::new(Layer::new(&naming::id_of(&path), options.clone(), data)))
         } else if name.contains(',') {
             let layers = name.split(',').map(|own| self.open_named(Path::new(own), options));
             self.unsaved(None, layers.collect::<Result<_, _>>()?)
@@ -57,8 +55,7 @@ impl Catalog {
         } else {
             self.opener.url(url, options)?
         };
-        let id = discovery::assign_ids(&BTreeSet::from([name_of(&location)])).into_keys().next();
-        Ok(Arc::new(Layer::new(&id.unwrap_or_default(), options.clone(), data)))
+        Ok(Arc::new(Layer::new(&naming::id_of(&name_of(&location)), options.clone(), data)))
     }
 
     /// Opens a stored layer and those that it is made of, and returns whether there is one. Only a

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use tilery_config::{Budget, Excess, Limits, Settings};
+use tilery_config::{AllowedPaths, Budget, Excess, Limits, Settings};
 use tilery_decode::{DecodeError, OpenOptions, Raster, Source};
 use tilery_geo::Crs;
 use tilery_vector::ReadOptions;
 
+use super::discovery::keep_allowed_folders;
 use super::found_mosaic::{Listing, found_mosaic};
 use super::record::{Content, Record, Stacked};
 use super::remote_files::{RemoteFiles, is_remote};
@@ -25,7 +26,10 @@ const MOST_MOSAIC_FILES: usize = 1 << 20;
 pub(super) struct Opener {
     pub(super) store: Store,
     pub(super) remote: RemoteFiles,
-    allowed: Vec<PathBuf>,
+    /// What definitions and `url=` may name.
+    pub(super) allowed: AllowedPaths,
+    /// What files served in place may link to: the same, and all else that is served in place.
+    pub(super) served: AllowedPaths,
     pub(super) limits: Limits,
     pub(super) vector_memory: Budget,
 }
@@ -36,8 +40,11 @@ impl Opener {
             path.canonicalize()
                 .map_err(|error| Error::Unusable(format!("--allow {}: {error}", path.display())))
         };
-        let allowed = settings.allow.iter().map(resolve).collect::<Result<_, _>>()?;
-        Ok(Self::with(store, RemoteFiles::for_server(settings)?, allowed, &settings.limits))
+        let allowed: Vec<_> = settings.allow.iter().map(resolve).collect::<Result<_, _>>()?;
+        let served = settings.paths.iter().filter_map(|path| path.canonicalize().ok());
+        let served = AllowedPaths::new(served.chain(allowed.iter().cloned()).collect());
+        let remote = RemoteFiles::for_server(settings)?;
+        Ok(Self { served, ..Self::with(store, remote, allowed, &settings.limits) })
     }
 
     /// Whoever runs a command may read any file that they can.
@@ -52,7 +59,8 @@ impl Opener {
 
     fn with(store: Store, remote: RemoteFiles, allowed: Vec<PathBuf>, limits: &Limits) -> Self {
         let vector_memory = Budget::new(limits.max_vector_memory());
-        Self { store, remote, allowed, limits: *limits, vector_memory }
+        let allowed = AllowedPaths::new(allowed);
+        Self { store, remote, served: allowed.clone(), allowed, limits: *limits, vector_memory }
     }
 
     /// `layer` finds the layers that it is made of.
@@ -75,9 +83,9 @@ impl Opener {
                 ))),
                 path => self.in_place(&path, options),
             },
-            Content::Mosaic { layers, url: Some(url) } if layers.is_empty() => self
-                .folder_mosaic(&self.permit(url)?, given_crs(options)?.as_ref())
-                .map(Data::Rasters),
+            Content::Mosaic { layers, url: Some(url) } if layers.is_empty() => {
+                self.folder_mosaic(url, given_crs(options)?.as_ref()).map(Data::Rasters)
+            }
             Content::Mosaic { layers, url: None } if !layers.is_empty() => {
                 layer_mosaic(layers, layer).map(Data::Rasters)
             }
@@ -128,17 +136,31 @@ impl Opener {
     }
 
     /// The demo and downloads lie in the store, where nobody else writes.
-    fn source(&self, path: &Path) -> Result<Arc<Source>, DecodeError> {
+    pub(super) fn source(
+        &self,
+        path: &Path,
+        allowed: &AllowedPaths,
+    ) -> Result<Arc<Source>, DecodeError> {
         let is_own = path.starts_with(self.store.derived_stem(""))
             || path.starts_with(self.store.root().join(DEMO));
-        if is_own { Source::new(path) } else { Source::foreign(path) }
+        if is_own { Source::new(path) } else { Source::foreign(path, allowed) }
     }
 
+    /// Opens a local file that `--allow` allows.
     pub(super) fn in_place(&self, path: &Path, options: &UploadOptions) -> Result<Data, Error> {
-        match self.raster_in_place(path, given_crs(options)?) {
-            Err(DecodeError::NotTiff(found)) => {
-                self.vectors(self.source(path).map_err(unreadable)?, options, None, &found)
-            }
+        self.in_place_within(path, &self.allowed, options)
+    }
+
+    pub(super) fn in_place_within(
+        &self,
+        path: &Path,
+        allowed: &AllowedPaths,
+        options: &UploadOptions,
+    ) -> Result<Data, Error> {
+        let crs = given_crs(options)?;
+        let source = self.source(path, allowed).map_err(unreadable)?;
+        match self.raster_in_place(&source, crs) {
+            Err(DecodeError::NotTiff(found)) => self.vectors(source, options, None, &found),
             dataset => dataset.map(lone).map_err(unreadable),
         }
     }
@@ -151,7 +173,8 @@ impl Opener {
         content: Option<&str>,
         found: &str,
     ) -> Result<Data, Error> {
-        if let Some(archive) = TileArchive::open(&source, content)? {
+        let snapshot = if content.is_none() { self.snapshot(&source)?.map(Arc::new) } else { None };
+        if let Some(archive) = TileArchive::open(&source, snapshot.as_ref(), content)? {
             return Ok(archive);
         }
         let options = ReadOptions {
@@ -162,7 +185,7 @@ impl Opener {
             limits: self.limits,
             lease: self.vector_memory.lease(),
         };
-        match Vectors::read(source, &options, content) {
+        match Vectors::read(source, snapshot.as_deref(), &options, content) {
             Err(Error::Unrecognised(_)) => Err(Error::Unrecognised(format!(
                 "not a TIFF or a vector file: {found}; expected a GeoTIFF, GeoJSON, FlatGeobuf, \
                  a zipped Shapefile, a GeoPackage, GeoParquet, CSV with coordinate or WKT columns, \
@@ -172,25 +195,27 @@ impl Opener {
         }
     }
 
-    fn raster_in_place(&self, path: &Path, crs: Option<Crs>) -> Result<Arc<Dataset>, DecodeError> {
-        let raster = Raster::open(
-            &self.source(path)?,
-            &OpenOptions { crs, sidecars: true, limits: self.limits },
-        )?;
+    fn raster_in_place(
+        &self,
+        source: &Arc<Source>,
+        crs: Option<Crs>,
+    ) -> Result<Arc<Dataset>, DecodeError> {
+        let raster =
+            Raster::open(source, &OpenOptions { crs, sidecars: true, limits: self.limits })?;
         let identity = raster.file_identity();
         Ok(Dataset::new(raster, identity.as_bytes(), &self.store, &identity.to_hex()[..32]))
     }
 
     /// The path that a definition names, with links and `..` resolved, if the operator allows it.
     fn permit(&self, url: &str) -> Result<PathBuf, Error> {
-        let path = Path::new(url.strip_prefix("file://").unwrap_or(url));
+        let path = local_path(url);
         // Whether a path exists is told only within the allowed folders.
         match path
             .ancestors()
             .find_map(|ancestor| Some((ancestor == path, ancestor.canonicalize().ok()?)))
         {
-            Some((true, real)) if self.allows(&real) => Ok(real),
-            Some((false, real)) if self.allows(&real) => {
+            Some((true, real)) if self.allowed.has(&real) => Ok(real),
+            Some((false, real)) if self.allowed.has(&real) => {
                 Err(Error::Unusable(format!("{} does not exist", told(url))))
             }
             _ => Err(Error::NotAllowed(format!(
@@ -200,18 +225,18 @@ impl Opener {
         }
     }
 
-    fn allows(&self, real: &Path) -> bool {
-        self.allowed.iter().any(|folder| real.starts_with(folder))
-    }
-
-    fn folder_mosaic(&self, folder: &Path, crs: Option<&Crs>) -> Result<Arc<Rasters>, Error> {
-        let (listing, paths) = Listing::of(folder, self.store.root())
+    fn folder_mosaic(&self, url: &str, crs: Option<&Crs>) -> Result<Arc<Rasters>, Error> {
+        self.permit(url)?;
+        // Links stay in the path, so that listing it again follows one that was repointed.
+        let folder = &std::path::absolute(local_path(url))?;
+        let (listing, mut paths) = Listing::of(folder, self.store.root())
             .map_err(|error| Error::Unusable(format!("the folder cannot be listed: {error}")))?;
-        let open = |path: &PathBuf| match path.canonicalize() {
-            Ok(real) if !self.allows(&real) => {
-                Err(Error::NotAllowed("it links to a place outside --allow".into()))
-            }
-            _ => self.raster_in_place(path, crs.cloned()).map_err(unreadable),
+        keep_allowed_folders(&mut paths, &self.allowed);
+        let open = |path: &PathBuf| {
+            let source = self.source(path, &self.allowed);
+            source
+                .and_then(|source| self.raster_in_place(&source, crs.cloned()))
+                .map_err(unreadable)
         };
         let name = |path: &PathBuf| path.strip_prefix(folder).unwrap_or(path).display().to_string();
         let found = paths.par_iter().map(|path| (name(path), open(path))).collect();
@@ -219,6 +244,15 @@ impl Opener {
         mosaic.listing.get_or_init(|| listing);
         Ok(mosaic)
     }
+}
+
+fn local_path(url: &str) -> &Path {
+    Path::new(url.strip_prefix("file://").unwrap_or(url))
+}
+
+/// Whether a link in a definition's local `url` no longer leads to the file that was opened.
+pub(super) fn is_repointed(url: &str, opened: &Path) -> bool {
+    !is_remote(url) && !local_path(url).canonicalize().is_ok_and(|real| real == opened)
 }
 
 pub(super) fn given_crs(options: &UploadOptions) -> Result<Option<Crs>, Error> {

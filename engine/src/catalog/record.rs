@@ -63,6 +63,13 @@ pub(crate) struct Record {
     pub(crate) options: UploadOptions,
 }
 
+impl Record {
+    /// The name of its file in `sources/`, if it is an upload.
+    pub(super) fn upload(&self) -> Option<&str> {
+        if let Content::Upload { file, .. } = &self.content { Some(file) } else { None }
+    }
+}
+
 pub(super) fn parse_record(json: &[u8]) -> Result<Record, Error> {
     serde_json::from_slice(json)
         .map_err(|error| Error::Unusable(format!("its stored record is damaged: {error}")))

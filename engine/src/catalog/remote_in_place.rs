@@ -88,8 +88,7 @@ impl Opener {
     }
 
     fn tables_at(&self, location: &Location) -> Vec<Opened> {
-        let file =
-            InPlace { path: name_of(location), table: None, location: Some(location.clone()) };
+        let file = InPlace::new(name_of(location), Some(location.clone()), PathBuf::new());
         let allowed = self.allowed_for(location);
         let head = self.remote.head(location.clone(), &allowed).map_err(Error::from);
         let found = head.and_then(|head| self.examine(head, &allowed, None));

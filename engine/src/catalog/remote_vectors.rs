@@ -29,8 +29,7 @@ impl Opener {
         object: Arc<Object>,
         allowed: &Allowed,
     ) -> Result<Download, Error> {
-        // A command may have no data folder.
-        let folder = TempDir::new_in(self.store.derived_stem("")).or_else(|_| TempDir::new())?;
+        let folder = self.store.temporary_folder()?;
         let (location, name) = (object.location().clone(), name_of(object.location()));
         let is_usable = |name: &&str| name.len() <= LONGEST_NAME && !name.contains('\0');
         let name = name.file_name().and_then(|name| name.to_str()).filter(is_usable);

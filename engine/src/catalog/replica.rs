@@ -52,15 +52,17 @@ impl Catalog {
         self.opener.store.shared.is_some() && check_id(id).is_ok() && !is_foreign()
     }
 
-    pub(crate) fn sweep_shared(&self) {
+    /// Clears up what replaced and deleted layers leave behind.
+    pub(crate) fn sweep(&self) {
+        self.opener.store.remove_spent_notes();
         if let Some(Err(error)) = self.opener.store.shared.as_ref().map(SharedStore::sweep) {
             tracing::warn!("leftovers stay for now: {error}");
         }
     }
 
     /// Copies an upload to the shared store, if there is one, and says by when a record must name it.
-    pub(super) fn publish(&self, upload: &Path) -> Result<Option<Instant>, Error> {
-        self.opener.store.shared.as_ref().map(|shared| shared.publish(upload)).transpose()
+    pub(super) fn publish(&self, id: &str, upload: &Path) -> Result<Option<Instant>, Error> {
+        self.opener.store.shared.as_ref().map(|shared| shared.publish(id, upload)).transpose()
     }
 
     fn follow<'a>(&self, shared: &'a SharedStore) -> Result<MutexGuard<'a, ()>, Error> {
@@ -135,8 +137,13 @@ impl Opener {
         if path.exists() {
             return Ok(None);
         }
-        let opening = Object::open(Arc::clone(shared.remote()), location, Allowed::All);
-        let head = block_on(opening).map_err(failed)?;
+        let open =
+            || block_on(Object::open(Arc::clone(shared.remote()), location.clone(), Allowed::All));
+        let head = match open() {
+            Err(error) if error.is_refusal() && shared.bring_back(file).unwrap_or(false) => open(),
+            head => head,
+        };
+        let head = head.map_err(failed)?;
         match RemoteFile::open(&head, Tenure::Own, crs, &self.limits) {
             Err(DecodeError::NotTiff(_)) => {}
             raster => return Ok(Some(Dataset::new(raster?, blake3.as_bytes(), &self.store, file))),

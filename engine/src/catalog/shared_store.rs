@@ -3,7 +3,7 @@
 //! Each record and style is one object, so a write is whole and the last one wins. An upload has a
 //! name of its own, is never changed, and is complete before a record names it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,13 +13,13 @@ use parking_lot::{Mutex, MutexGuard};
 use tilery_config::Settings;
 use tilery_remote::{Bucket, Location, Remote, RemoteError};
 
-use super::check_id;
-use super::record::{Content, Record, parse_record};
-use super::store::{LAYERS, MARKER, SOURCES, STYLES, check_marker, new_marker};
+use super::migration::{FORMAT, new_marker, read_marker};
+use super::record::parse_record;
+use super::shared_sweep::Sweeper;
+use super::store::{LAYERS, MARKER, SOURCES, STYLES};
+use super::{IfExists, check_id};
 use crate::Error;
 
-/// A replaced upload stays this long, for the replicas that have not yet heard.
-const RETIREMENT: Duration = Duration::from_secs(10);
 /// A write waits for its turn for this many times the time-out.
 const TURN_PATIENCE: u32 = 3;
 
@@ -38,16 +38,14 @@ struct Mirror {
     documents: BTreeMap<Name, Document>,
     /// When the listing that it agrees with began.
     listed: Instant,
-    /// Uploads that no record named when last seen, and when each may go.
-    unnamed: HashMap<String, Instant>,
-    /// When the uploads are next listed.
-    next_search: Instant,
 }
 
 #[derive(Debug)]
 pub(super) struct SharedStore {
-    bucket: Bucket,
-    sweep_after: Duration,
+    pub(super) bucket: Bucket,
+    /// The format that it had when it was opened.
+    pub(super) format: u64,
+    pub(super) sweeper: Sweeper,
     turn_patience: Duration,
     mirror: Mutex<Mirror>,
     /// Held while listing and while writing, so that an old listing cannot undo a write.
@@ -66,21 +64,21 @@ impl SharedStore {
     pub(super) fn open(settings: &Settings, may_create: bool) -> Result<Option<Self>, Error> {
         let Some(url) = &settings.shared_store else { return Ok(None) };
         let bucket = Bucket::open(url.reveal(), settings);
-        let (documents, unnamed) = Default::default();
-        let now = Instant::now();
-        let store = Self {
+        let mut store = Self {
             bucket: bucket.map_err(|error| Error::from(error).behind("--data-dir"))?,
-            sweep_after: Duration::from_secs(settings.sweep_after.into()),
+            format: FORMAT,
+            sweeper: Sweeper::new(Duration::from_secs(settings.sweep_after.into())),
             turn_patience: Duration::from_secs(settings.remote_timeout.into()) * TURN_PATIENCE,
-            mirror: Mutex::new(Mirror { documents, listed: now, unnamed, next_search: now }),
+            mirror: Mutex::new(Mirror { documents: BTreeMap::new(), listed: Instant::now() }),
             turn: Mutex::new(()),
         };
-        let read = store.check_format(may_create).and_then(|()| store.pull());
-        read.map_err(|error| error.behind(format_args!("--data-dir {}", store.location())))?;
+        let read = store.check_format(may_create).and_then(|format| store.pull().map(|_| format));
+        store.format =
+            read.map_err(|error| error.behind(format_args!("--data-dir {}", store.location())))?;
         Ok(Some(store))
     }
 
-    fn check_format(&self, may_create: bool) -> Result<(), Error> {
+    fn check_format(&self, may_create: bool) -> Result<u64, Error> {
         let mut marker = self.bucket.get(MARKER)?;
         if marker.is_none() {
             let mut is_empty = true;
@@ -91,7 +89,7 @@ impl SharedStore {
                 if may_create {
                     self.bucket.put(MARKER, new_marker())?;
                 }
-                return Ok(());
+                return Ok(FORMAT);
             }
             // Another replica may have begun it meanwhile.
             marker = self.bucket.get(MARKER)?;
@@ -102,7 +100,7 @@ impl SharedStore {
                 "it holds folders with the names that a store uses, but no {MARKER}; choose an empty prefix"
             ))
         })?;
-        check_marker(&marker).map_err(|error| Error::Unusable(error.to_string()))
+        read_marker(&marker).map_err(|error| Error::Unusable(error.to_string()))
     }
 
     pub(super) fn location(&self) -> &Location {
@@ -163,28 +161,42 @@ impl SharedStore {
             None => mirror.documents.remove(&name),
         };
         let old = old.map(|own| own.json);
-        let upload = |json: &Option<Bytes>| upload_of(json.as_ref().filter(|_| is_record)?).ok()?;
-        let retired = Instant::now() + RETIREMENT.min(self.sweep_after);
-        mirror.unnamed.extend(upload(&old).map(|file| (file, retired)));
-        if let Some(file) = upload(&json) {
-            mirror.unnamed.remove(&file);
+        if is_record {
+            let [before, after] = [&old, &json].map(|json| upload_of(json.as_ref()?));
+            self.sweeper.follow_change(before, after.as_deref());
         }
         old != json
     }
 
-    pub(super) fn records(&self) -> BTreeMap<String, Result<Record, Error>> {
+    /// The ids and contents of the records or the styles.
+    pub(super) fn documents(&self, folder: &str) -> Vec<(String, Bytes)> {
         let mirror = self.mirror.lock();
-        let records = mirror.documents.iter().filter(|((folder, _), _)| *folder == LAYERS);
-        records.map(|((_, id), own)| (id.clone(), parse_record(&own.json))).collect()
+        let documents = mirror.documents.iter().filter(|(name, _)| name.0 == folder);
+        documents.map(|((_, id), document)| (id.clone(), document.json.clone())).collect()
+    }
+
+    /// When the listing began that the documents agree with.
+    pub(super) fn listed(&self) -> Instant {
+        self.mirror.lock().listed
     }
 
     pub(super) fn read(&self, folder: &'static str, id: &str) -> Option<Bytes> {
         self.mirror.lock().documents.get(&(folder, id.into())).map(|own| own.json.clone())
     }
 
-    pub(super) fn write(&self, folder: &'static str, id: &str, json: Bytes) -> Result<(), Error> {
+    pub(super) fn write(
+        &self,
+        folder: &'static str,
+        id: &str,
+        json: Bytes,
+        if_exists: IfExists,
+    ) -> Result<(), Error> {
         let name = (folder, id.to_owned());
-        self.bucket.put(&key(&name), json.clone()).map_err(failed)?;
+        let is_written = match if_exists {
+            IfExists::Replace => self.bucket.put(&key(&name), json.clone()).map(|()| true),
+            IfExists::Refuse => self.bucket.create(&key(&name), json.clone()),
+        };
+        if_exists.check(!is_written.map_err(failed)?, folder, id)?;
         self.remember(name, Some(Document { json, etag: String::new() }));
         Ok(())
     }
@@ -199,42 +211,11 @@ impl SharedStore {
     }
 
     /// Returns the time by which a record must name it.
-    pub(super) fn publish(&self, upload: &Path) -> Result<Instant, Error> {
+    pub(super) fn publish(&self, id: &str, upload: &Path) -> Result<Instant, Error> {
         let file = upload.file_name().unwrap_or_default().to_string_lossy();
+        self.add_note(&file, id)?;
         self.bucket.upload(&source_key(&file), upload).map_err(failed)?;
-        Ok(Instant::now() + self.sweep_after / 2)
-    }
-
-    /// Removes uploads that this replica has itself seen unnamed for long enough, so clocks need not agree.
-    pub(super) fn sweep(&self) -> Result<(), Error> {
-        let mut mirror = self.mirror.lock();
-        if mirror.next_search <= Instant::now() {
-            mirror.next_search = Instant::now() + self.sweep_after / 2;
-            let found = MutexGuard::unlocked(&mut mirror, || self.bucket.list(SOURCES));
-            let due = Instant::now() + self.sweep_after;
-            for file in found.map_err(failed)? {
-                let name = file.key.split_once('/').map(|(_, name)| name);
-                if let Some(name) = name.filter(|name| check_id(name).is_ok()) {
-                    mirror.unnamed.entry(name.into()).or_insert(due);
-                }
-            }
-        }
-        if mirror.unnamed.is_empty() {
-            return Ok(());
-        }
-        let records = mirror.documents.iter().filter(|((folder, _), _)| *folder == LAYERS);
-        let named = records.filter_map(|(_, own)| upload_of(&own.json).transpose());
-        // A damaged record may name any upload.
-        let Ok(named) = named.collect::<Result<HashSet<_>, _>>() else {
-            mirror.unnamed.clear();
-            return Ok(());
-        };
-        mirror.unnamed.retain(|file, _| !named.contains(file));
-        let listed = mirror.listed;
-        let due = mirror.unnamed.extract_if(|_, due| *due <= listed);
-        let keys: Vec<_> = due.map(|(file, _)| source_key(&file)).collect();
-        drop(mirror);
-        self.bucket.delete_all(keys).map_err(failed)
+        Ok(Instant::now() + self.sweeper.patience / 2)
     }
 }
 
@@ -242,14 +223,11 @@ fn key((folder, id): &Name) -> String {
     format!("{folder}/{id}.json")
 }
 
-fn source_key(file: &str) -> String {
+pub(super) fn source_key(file: &str) -> String {
     format!("{SOURCES}/{file}")
 }
 
 /// The upload that a record names.
-fn upload_of(json: &[u8]) -> Result<Option<String>, Error> {
-    match parse_record(json)?.content {
-        Content::Upload { file, .. } if check_id(&file).is_ok() => Ok(Some(file)),
-        _ => Ok(None),
-    }
+fn upload_of(json: &[u8]) -> Option<String> {
+    parse_record(json).ok()?.upload().filter(|file| check_id(file).is_ok()).map(str::to_owned)
 }

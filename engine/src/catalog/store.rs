@@ -7,20 +7,29 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
+use serde::Serialize;
+use tempfile::TempDir;
 use tilery_config::{Limits, Quota};
 
-use super::record::{Record, parse_record};
-use super::shared_store::SharedStore;
+use super::leftovers::note_name;
+use super::migration::{FORMAT, new_marker, read_marker};
+use super::record::{Content, Record, parse_record};
+use super::shared_store::{self, SharedStore};
 use super::upload::Upload;
+use super::{IfExists, check_id};
 use crate::Error;
 use crate::durable::{confirm, remove_durably, sync_folder_of, write_durably};
 
-const FORMAT: u64 = 1;
 pub(super) const MARKER: &str = "store.json";
 pub(super) const LAYERS: &str = "layers";
 pub(super) const STYLES: &str = "styles";
 pub(super) const SOURCES: &str = "sources";
 pub(super) const DERIVED: &str = "derived";
+/// Notes that name uploads which were replaced, deleted or not yet accepted.
+pub(super) const DISPOSABLE: &str = "disposable";
+/// Uploads that no record names, and that are not known to be disposable.
+pub(super) const SET_ASIDE: &str = "set-aside";
 pub(super) const DEMO: &str = "demo";
 pub(super) const FOLDERS: [&str; 4] = [LAYERS, STYLES, SOURCES, DERIVED];
 /// What precedes the id in the name of a record whose layer is deleted, until its style is too.
@@ -33,6 +42,12 @@ pub(crate) struct Store {
     pub(super) quota: Quota,
     /// Where records, styles and uploads are if replicas share them. The folder then holds only copies.
     pub(super) shared: Option<SharedStore>,
+    /// The format that the folder had when it was opened.
+    pub(super) format: u64,
+    /// Whether it had no `layers/` then, as when it is half restored.
+    pub(super) lacked_records: bool,
+    /// Each deleted layer's file and id, until no request reads the file and its note can go.
+    pub(super) deleted: Mutex<Vec<(String, String)>>,
 }
 
 impl Store {
@@ -49,21 +64,34 @@ impl Store {
             TryLockError::Error(error) => failed(&error),
         })?;
         let root = std::path::absolute(root)?;
-        let quota = Quota::new(limits.disk_quota(), FOLDERS.map(|name| root.join(name)).into());
-        let store = Self { root, _lock: Some(lock), quota, shared: None };
-        store.check_format().map_err(|error| failed(&error))?;
+        let counted = FOLDERS.iter().chain([&SET_ASIDE]).map(|name| root.join(name));
+        let mut store = Self {
+            _lock: Some(lock),
+            quota: Quota::new(limits.disk_quota(), counted.collect()),
+            lacked_records: !root.join(LAYERS).exists(),
+            ..Self::for_reading(&root)
+        };
+        store.format = store.check_format().map_err(|error| failed(&error))?;
         Ok(store)
     }
 
     /// A view that takes no lock and touches nothing.
     pub(crate) fn for_reading(root: &Path) -> Self {
-        Self { root: root.to_owned(), _lock: None, quota: Quota::default(), shared: None }
+        Self {
+            root: root.to_owned(),
+            _lock: None,
+            quota: Quota::default(),
+            shared: None,
+            format: FORMAT,
+            lacked_records: false,
+            deleted: Mutex::default(),
+        }
     }
 
-    fn check_format(&self) -> io::Result<()> {
+    fn check_format(&self) -> io::Result<u64> {
         let (marker, folders) = (self.root.join(MARKER), FOLDERS.map(|name| self.root.join(name)));
-        match self.check_marker() {
-            Ok(()) => {}
+        let format = match self.check_marker() {
+            Ok(format) => format,
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             // Sweeping would remove someone's own files.
             Err(_)
@@ -75,15 +103,15 @@ impl Store {
                     "it holds folders with the names that a store uses, but no {MARKER}; choose an empty folder"
                 )));
             }
-            Err(_) => write_durably(&marker, new_marker().as_bytes())?,
-        }
+            Err(_) => write_durably(&marker, new_marker().as_bytes()).map(|()| FORMAT)?,
+        };
         folders.iter().try_for_each(fs::create_dir_all)?;
         sync_folder_of(&marker)?;
-        sync_folder_of(&self.root)
+        sync_folder_of(&self.root).map(|()| format)
     }
 
-    fn check_marker(&self) -> io::Result<()> {
-        check_marker(&fs::read(self.root.join(MARKER))?)
+    fn check_marker(&self) -> io::Result<u64> {
+        read_marker(&fs::read(self.root.join(MARKER))?)
     }
 
     /// Where it is, for a command's messages.
@@ -105,6 +133,12 @@ impl Store {
         self.root.join(DERIVED).join(name)
     }
 
+    /// A folder for working copies, which is removed when it is dropped or at the next start.
+    pub(super) fn temporary_folder(&self) -> io::Result<TempDir> {
+        // A command may have no data folder.
+        TempDir::new_in(self.root.join(DERIVED)).or_else(|_| TempDir::new())
+    }
+
     pub(crate) fn begin_upload(&self, size: usize) -> Result<Upload, Error> {
         self.quota.check(size)?;
         Ok(Upload::new_in(&self.root.join(SOURCES), &self.quota)?)
@@ -113,7 +147,8 @@ impl Store {
     /// Every record, or why it cannot be read.
     pub(crate) fn records(&self) -> Result<BTreeMap<String, Result<Record, Error>>, Error> {
         if let Some(shared) = &self.shared {
-            return Ok(shared.records());
+            let records = shared.documents(LAYERS).into_iter();
+            return Ok(records.map(|(id, json)| (id, parse_record(&json))).collect());
         }
         let files = self.files(LAYERS)?.into_iter();
         Ok(files
@@ -130,16 +165,56 @@ impl Store {
         }
         let path = Some(self.json_path(LAYERS, id)).filter(|path| path.exists())?;
         let unreadable = |error| Error::Unusable(format!("the data folder: {error}"));
-        Some(self.check_marker().map_err(unreadable).and_then(|()| read_record(&path)))
+        Some(self.check_marker().map_err(unreadable).and_then(|_| read_record(&path)))
     }
 
-    pub(crate) fn write_record(&self, id: &str, record: &Record) -> Result<(), Error> {
-        self.write(LAYERS, id, serde_json::to_vec_pretty(record).map_err(io::Error::other)?)
+    /// Gives an upload its lasting name. Until a record names it, a note says that it may be deleted.
+    pub(super) fn keep_upload(
+        &self,
+        id: &str,
+        upload: Upload,
+    ) -> Result<(Content, PathBuf), Error> {
+        let file = upload.lasting_name();
+        // A replica's folder holds only copies. The note in the bucket comes with the file.
+        if self.shared.is_none() {
+            File::create(self.new_note(&file, id)?)?;
+        }
+        upload.keep().inspect_err(|_| self.refuse_upload(id, &file))
+    }
+
+    /// Removes a file that [`Self::keep_upload`] kept, and that no record names.
+    pub(super) fn refuse_upload(&self, id: &str, file: &str) {
+        if remove_durably(&self.source_path(file)).is_ok() {
+            fs::remove_file(self.note_path(file, id)).ok();
+        }
+    }
+
+    /// The record names the upload that it replaces, which is the proof that this may be deleted.
+    pub(super) fn write_record(
+        &self,
+        id: &str,
+        record: &Record,
+        if_exists: IfExists,
+    ) -> Result<(), Error> {
+        let replaced = self.upload_of(id);
+        let stored = StoredRecord { record, replaces: replaced.as_deref() };
+        let json = serde_json::to_vec_pretty(&stored).map_err(io::Error::other)?;
+        self.write(LAYERS, id, json, if_exists)?;
+        // The write is made, so these are no reason to refuse it. A sweep removes a stale note.
+        match (&self.shared, record.upload()) {
+            (Some(shared), file) => {
+                file.map(|file| shared.remove_note(file, id));
+                // Other replicas read the old file for a while, and the record may change again.
+                replaced.map(|file| shared.add_note(&file, id));
+            }
+            (None, file) => drop(file.map(|file| remove_durably(&self.note_path(file, id)))),
+        }
+        Ok(())
     }
 
     /// Removes a record, and then its style. A style that stays behind goes when its id is next used.
     pub(crate) fn remove_layer(&self, id: &str) -> Result<(), Error> {
-        let record = self.json_path(LAYERS, id);
+        let (record, upload) = (self.json_path(LAYERS, id), self.upload_of(id));
         let deleted = record.with_file_name(format!("{DELETED}{id}"));
         // On a full disk even a new name may find no room.
         let is_marked = self.shared.is_none() && fs::rename(&record, &deleted).is_ok();
@@ -149,8 +224,57 @@ impl Store {
             self.remove(LAYERS, id)?;
         }
         self.remove_style(id).ok();
+        // Without a note, a file that outlives this process is set aside.
+        match (&self.shared, upload) {
+            (Some(shared), Some(file)) => drop(shared.add_note(&file, id)),
+            (None, Some(file)) => {
+                self.new_note(&file, id).and_then(File::create).ok();
+                self.deleted.lock().push((file, id.into()));
+            }
+            (_, None) => {}
+        }
         is_marked.then(|| fs::remove_file(deleted));
         Ok(())
+    }
+
+    fn upload_of(&self, id: &str) -> Option<String> {
+        let record = self.record(id)?.ok()?;
+        record.upload().filter(|file| check_id(file).is_ok()).map(str::to_owned)
+    }
+
+    pub(super) fn note_path(&self, file: &str, id: &str) -> PathBuf {
+        self.root.join(DISPOSABLE).join(note_name(file, id))
+    }
+
+    fn new_note(&self, file: &str, id: &str) -> io::Result<PathBuf> {
+        fs::create_dir_all(self.root.join(DISPOSABLE)).map(|()| self.note_path(file, id))
+    }
+
+    /// A file beside `store.json`, if it exists.
+    pub(super) fn read_top_level(&self, name: &str) -> Result<Option<Vec<u8>>, Error> {
+        if let Some(shared) = &self.shared {
+            return Ok(shared.bucket.get(name).map_err(shared_store::failed)?.map(Vec::from));
+        }
+        match fs::read(self.root.join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => Ok(Some(read?)),
+        }
+    }
+
+    pub(super) fn write_top_level(&self, name: &str, json: Vec<u8>) -> Result<(), Error> {
+        match &self.shared {
+            Some(shared) => shared.bucket.put(name, json).map_err(shared_store::failed),
+            None => Ok(write_durably(&self.root.join(name), &json)?),
+        }
+    }
+
+    /// The ids that have a saved style.
+    pub(super) fn styled_ids(&self) -> Result<Vec<String>, Error> {
+        if let Some(shared) = &self.shared {
+            return Ok(shared.documents(STYLES).into_iter().map(|(id, _)| id).collect());
+        }
+        let names = self.files(STYLES)?.into_iter();
+        Ok(names.filter_map(|(name, _)| name.strip_suffix(".json").map(str::to_owned)).collect())
     }
 
     pub(crate) fn read_style(&self, id: &str) -> Option<Vec<u8>> {
@@ -160,21 +284,34 @@ impl Store {
         }
     }
 
-    pub(crate) fn write_style(&self, id: &str, style: &serde_json::Value) -> Result<(), Error> {
+    pub(super) fn write_style(
+        &self,
+        id: &str,
+        style: &serde_json::Value,
+        if_exists: IfExists,
+    ) -> Result<(), Error> {
+        if_exists.check(self.read_style(id).is_some(), STYLES, id)?;
         // Removing needs no room.
         if style.as_object().is_some_and(serde_json::Map::is_empty) {
             return self.remove_style(id);
         }
-        self.write(STYLES, id, format!("{style:#}").into())
+        self.write(STYLES, id, format!("{style:#}").into(), if_exists)
     }
 
     pub(crate) fn remove_style(&self, id: &str) -> Result<(), Error> {
         self.remove(STYLES, id)
     }
 
-    fn write(&self, folder: &'static str, id: &str, json: Vec<u8>) -> Result<(), Error> {
+    /// A folder has one process, whose catalog checks `if_exists`. A bucket checks for its replicas.
+    fn write(
+        &self,
+        folder: &'static str,
+        id: &str,
+        json: Vec<u8>,
+        if_exists: IfExists,
+    ) -> Result<(), Error> {
         if let Some(shared) = &self.shared {
-            return shared.write(folder, id, json.into());
+            return shared.write(folder, id, json.into(), if_exists);
         }
         self.quota.check(json.len())?;
         Ok(write_durably(&self.json_path(folder, id), &json)?)
@@ -201,19 +338,12 @@ impl Store {
     }
 }
 
-pub(super) fn new_marker() -> String {
-    format!("{{\"format\": {FORMAT}}}\n")
-}
-
-pub(super) fn check_marker(json: &[u8]) -> io::Result<()> {
-    let marker = serde_json::from_slice::<serde_json::Value>(json);
-    match marker.ok().and_then(|marker| marker["format"].as_u64()) {
-        Some(FORMAT) => Ok(()),
-        Some(other) => Err(io::Error::other(format!(
-            "it has store format {other}, and this version reads {FORMAT}; upgrade Tilery"
-        ))),
-        None => Err(io::Error::other(format!("its {MARKER} names no store format"))),
-    }
+#[derive(Serialize)]
+struct StoredRecord<'a> {
+    #[serde(flatten)]
+    record: &'a Record,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replaces: Option<&'a str>,
 }
 
 fn read_record(path: &Path) -> Result<Record, Error> {

@@ -13,6 +13,7 @@ use tilery_remote::{Object, block_on};
 
 use super::description::Particulars;
 use super::details::Details;
+use super::snapshot::{Snapshot, pending_wal};
 use super::{Data, Layer, VectorLayer};
 use crate::remote::Watch;
 use crate::{Error, Format};
@@ -30,6 +31,8 @@ pub(crate) struct TileArchive {
     pub(super) watch: Watch,
     /// The folder of a remote file that had to be downloaded.
     pub(super) download: Option<Arc<tempfile::TempDir>>,
+    /// The copy that is read instead of a database with a pending log.
+    snapshot: Option<Arc<Snapshot>>,
     size: u64,
     /// One of its tiles, from its first zoom if that has any.
     sample: Option<Place>,
@@ -57,19 +60,27 @@ impl ReadAt for Ranges {
 
 impl TileArchive {
     /// Nothing if the file is no archive. An upload has a hash of its `content`.
-    pub(super) fn open(source: &Arc<Source>, content: Option<&str>) -> Result<Option<Data>, Error> {
-        let file = File::open(source.path()).map_err(|error| unreadable(error.into()))?;
-        let archive = Archive::recognise(Box::new(file), Some(source.path()));
+    pub(super) fn open(
+        source: &Arc<Source>,
+        snapshot: Option<&Arc<Snapshot>>,
+        content: Option<&str>,
+    ) -> Result<Option<Data>, Error> {
+        let path = snapshot.map_or(source.path(), |snapshot| &snapshot.path);
+        let file = File::open(path).map_err(|error| unreadable(error.into()))?;
+        let archive = Archive::recognise(Box::new(file), Some(path));
+        source.check()?;
         let Some(archive) = archive.map_err(unreadable)? else { return Ok(None) };
         let mut hasher = blake3::Hasher::new();
         match content {
             Some(content) => drop(hasher.update(content.as_bytes())),
             None => source.identify(&mut hasher),
         }
+        snapshot.iter().for_each(|snapshot| snapshot.wal.identify(&mut hasher));
         let own = Self::new(archive, hasher.finalize(), source.size())?;
         Ok(Some(Data::Archive(Arc::new(Self {
             source: Some(Arc::clone(source)),
             path: source.path().into(),
+            snapshot: snapshot.cloned(),
             ..own
         }))))
     }
@@ -95,15 +106,26 @@ impl TileArchive {
         let format = Format::from_extension(archive.about().format).unwrap_or(Format::Png);
         let sample = archive.any_at(archive.about().zooms[0]).map_err(unreadable)?;
         sample.map(|place| archive.tile(place)).transpose().map_err(unreadable)?;
-        let (path, source, watch, download) = Default::default();
-        Ok(Self { archive, format, fingerprint, path, source, watch, download, size, sample })
+        let (path, source, watch, download, snapshot) = Default::default();
+        Ok(Self {
+            archive,
+            format,
+            fingerprint,
+            path,
+            source,
+            watch,
+            download,
+            snapshot,
+            size,
+            sample,
+        })
     }
 
     /// It blocks.
     pub(crate) fn tile(&self, place: Place) -> Result<Option<Vec<u8>>, Error> {
         let found = self.archive.tile(place).map_err(unreadable);
         // What was read of a file that is being overwritten must not be cached as this version's.
-        if self.has_changed() {
+        if self.source.as_ref().is_some_and(|source| source.has_changed()) {
             return Err(Error::Unusable(
                 "the archive has changed since it was opened; try again".into(),
             ));
@@ -112,7 +134,11 @@ impl TileArchive {
     }
 
     pub(super) fn has_changed(&self) -> bool {
-        self.source.as_ref().is_some_and(|source| source.has_changed())
+        let wal_has_changed = || match &self.snapshot {
+            Some(snapshot) => snapshot.wal.has_changed(),
+            None => pending_wal(&self.path).is_some(),
+        };
+        self.source.as_ref().is_some_and(|source| source.has_changed() || wal_has_changed())
     }
 
     pub(super) fn particulars(&self) -> Particulars {

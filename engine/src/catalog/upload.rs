@@ -35,12 +35,16 @@ impl Upload {
         self.file.path()
     }
 
-    /// Makes the file durable under its lasting name. Until a record names it, it counts as left over.
+    /// The name that it will have in `sources/`.
+    pub(super) fn lasting_name(&self) -> String {
+        let name = self.path().file_name().unwrap_or_default().to_string_lossy();
+        format!("{}-{}", &self.hasher.finalize().to_hex()[..16], name.replacen(UNFINISHED, "", 1))
+    }
+
+    /// Makes the file durable under its lasting name.
     pub(super) fn keep(self) -> Result<(Content, PathBuf), Error> {
         self.file.as_file().sync_all()?;
-        let name = self.path().file_name().unwrap_or_default().to_string_lossy();
-        let blake3 = self.hasher.finalize().to_hex().to_string();
-        let file = format!("{}-{}", &blake3[..16], name.replacen(UNFINISHED, "", 1));
+        let (file, blake3) = (self.lasting_name(), self.hasher.finalize().to_hex().to_string());
         let path = self.path().with_file_name(&file);
         self.file.persist(&path).map_err(|error| error.error)?;
         sync_folder_of(&path).inspect_err(|_| drop(std::fs::remove_file(&path)))?;

@@ -14,6 +14,7 @@ use tilery_vector::{
     companion_files, degree_bounds, project,
 };
 
+use super::snapshot::{Snapshot, pending_wal};
 use crate::Error;
 use crate::buffers::Pending;
 use crate::remote::Watch;
@@ -49,13 +50,16 @@ impl Vectors {
     /// `content` identifies an upload's bytes. A file in place is known by its path, size and time.
     pub(super) fn read(
         source: Arc<Source>,
+        snapshot: Option<&Snapshot>,
         options: &ReadOptions,
         content: Option<&str>,
     ) -> Result<Self, Error> {
         let beside = if options.sidecars { companion_files(source.path()) } else { Vec::new() };
         let beside: Result<Vec<_>, _> = beside.iter().map(|path| source.beside(path)).collect();
-        let sources: Vec<_> = std::iter::once(source).chain(beside?).collect();
-        let table = Table::read(sources[0].path(), options);
+        let wal = snapshot.map(|snapshot| Arc::clone(&snapshot.wal));
+        let sources: Vec<_> = std::iter::once(source).chain(beside?).chain(wal).collect();
+        let path = snapshot.map_or(sources[0].path(), |snapshot| &snapshot.path);
+        let table = Table::read(path, options);
         // What was read of a file that changed meanwhile may be a mix, whether or not it parsed.
         sources.iter().try_for_each(|source| source.check())?;
         let table = table.map_err(|error| match error {
@@ -97,7 +101,8 @@ impl Vectors {
 
     /// Whether a file that was read has since changed, or a new one lies beside it.
     pub(super) fn has_changed(&self) -> bool {
-        let beside = || companion_files(self.sources[0].path()).len();
+        let path = self.sources[0].path();
+        let beside = || companion_files(path).len() + usize::from(pending_wal(path).is_some());
         self.sources.iter().any(|source| source.has_changed())
             || (self.takes_sidecars && beside() != self.sources.len() - 1)
     }

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::entry::{Entry, Origin, RANKS};
 use super::record::{Content, Record};
+use super::store::LAYERS;
 use super::{Catalog, Data, Dataset, Layer, Upload, UploadOptions, check_id, definition, unknown};
 use crate::Error;
 use crate::style::Parameters;
@@ -18,9 +19,41 @@ pub(crate) struct Change {
     pub(crate) retired: Option<Data>,
 }
 
+/// What a write does if its layer or style exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfExists {
+    /// It takes that one's place.
+    Replace,
+    /// It fails with [`Error::Exists`], and changes nothing.
+    Refuse,
+}
+
+impl IfExists {
+    /// `folder` is the store's folder of what is written.
+    pub(super) fn check(self, exists: bool, folder: &str, id: &str) -> Result<(), Error> {
+        let what = if folder == LAYERS { "a layer" } else { "a saved style for" };
+        match self {
+            Self::Refuse if exists => Err(Error::Exists(format!(
+                "there is already {what} \"{id}\", and If-None-Match: * forbids replacing it"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Catalog {
-    pub(crate) fn begin_upload(&self, id: &str, size: usize) -> Result<Upload, Error> {
+    pub(crate) fn begin_upload(
+        &self,
+        id: &str,
+        size: usize,
+        if_exists: IfExists,
+    ) -> Result<Upload, Error> {
         check_id(id)?;
+        // This spares the client its upload. The check that counts is in `commit`.
+        if if_exists == IfExists::Refuse {
+            self.catch_up()?;
+            if_exists.check(self.entries.read().contains_key(id), LAYERS, id)?;
+        }
         self.check_writable(id)?;
         self.opener.store.begin_upload(size)
     }
@@ -40,21 +73,26 @@ impl Catalog {
         id: &str,
         upload: Upload,
         options: UploadOptions,
+        if_exists: IfExists,
         verify: impl Fn(&Dataset) -> Result<(), Error>,
     ) -> Result<Change, Error> {
         if let Some(record) = definition::read(upload.path(), &options)? {
             self.await_layers(&record.content.members())?;
-            return self.commit(id, &record, self.open_record(id, &record)?.data.clone(), None);
+            let data = self.open_record(id, &record)?.data.clone();
+            return self.commit(id, &record, data, if_exists, None);
         }
-        let (content, path) = upload.keep()?;
+        let file = upload.lasting_name();
+        let (content, path) = self.opener.store.keep_upload(id, upload)?;
         let record = Record { content, options };
         let committed = self.open_record(id, &record).and_then(|layer| {
             (layer.data.lone_raster().into_iter().try_for_each(|dataset| verify(dataset)))
-                .and_then(|()| self.publish(&path))
-                .and_then(|deadline| self.commit(id, &record, layer.data.clone(), deadline))
+                .and_then(|()| self.publish(id, &path))
+                .and_then(|deadline| {
+                    self.commit(id, &record, layer.data.clone(), if_exists, deadline)
+                })
                 .inspect_err(|_| layer.data.discard())
         });
-        committed.inspect_err(|_| drop(std::fs::remove_file(path)))
+        committed.inspect_err(|_| self.opener.store.refuse_upload(id, &file))
     }
 
     /// After `deadline`, another replica may take the record's upload for a leftover.
@@ -63,11 +101,13 @@ impl Catalog {
         id: &str,
         record: &Record,
         data: Data,
+        if_exists: IfExists,
         deadline: Option<Instant>,
     ) -> Result<Change, Error> {
         let _turn = self.begin_write()?;
         let store = &self.opener.store;
         let created = !self.entries.read().contains_key(id);
+        if_exists.check(!created, LAYERS, id)?;
         if created {
             store.remove_style(id)?;
         }
@@ -84,7 +124,7 @@ impl Catalog {
         if deadline.is_some_and(|deadline| deadline < Instant::now()) {
             return Err(Error::Remote("the shared store is too slow; nothing was changed".into()));
         }
-        store.write_record(id, record)?;
+        store.write_record(id, record, if_exists)?;
         let old = self.entries.write().insert(id.into(), entry);
         self.rebuild_from(Some(id));
         Ok(Change { layer, created, retired: old.and_then(|old| self.retire(old)) })
@@ -109,6 +149,11 @@ impl Catalog {
         Ok(old.and_then(|old| self.retire(old)))
     }
 
+    /// Completes a deletion whose file no request reads. [`Self::sweep`] completes the others.
+    pub(crate) fn finish_deletions(&self) {
+        self.opener.store.remove_spent_notes();
+    }
+
     pub(super) fn retire(&self, entry: Entry) -> Option<Data> {
         match (entry.content(), &entry.layer) {
             (Some(Content::Upload { .. }), Ok(layer)) => layer.data.discard(),
@@ -121,11 +166,16 @@ impl Catalog {
         entry.layer.ok().filter(|_| is_own).map(|layer| layer.data.clone())
     }
 
-    pub(crate) fn set_style(&self, id: &str, style: Parameters) -> Result<Arc<Layer>, Error> {
+    pub(crate) fn set_style(
+        &self,
+        id: &str,
+        style: Parameters,
+        if_exists: IfExists,
+    ) -> Result<Arc<Layer>, Error> {
         let _turn = self.begin_write()?;
         let old = self.get(id)?;
         style.check(&old.data)?;
-        self.opener.store.write_style(id, &style.to_json())?;
+        self.opener.store.write_style(id, &style.to_json(), if_exists)?;
         let layer =
             Arc::new(Layer { style, ..Layer::new(id, old.options.clone(), old.data.clone()) });
         self.entries

@@ -8,13 +8,14 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use futures_util::StreamExt;
 use serde::Serialize;
 use tilery_engine::{
-    Definition, Engine, Error, Layer, LayerDescription, Query, Style, Upload, UploadOptions,
+    Definition, Engine, Error, IfExists, Layer, LayerDescription, Query, Style, Upload,
+    UploadOptions,
 };
 use utoipa::ToSchema;
 
 use super::{Reply, State, aside};
 use crate::address::Base;
-use crate::problem::Problem;
+use crate::problem::{Problem, ProblemDetails};
 
 /// An upload is written in pieces of about this size.
 const WRITE_BYTES: usize = 1 << 20;
@@ -123,12 +124,10 @@ pub(super) async fn describe(layer: Arc<Layer>, base: Base) -> Reply {
         (status = 206, description = "The part that `Range` names", content_type = "*/*"),
     ),
 )]
-pub(super) async fn source(request: &HttpRequest, layer: &Layer) -> Reply {
-    let path = layer.source_path()?.to_owned();
-    let file = aside(move || std::fs::File::open(path))
-        .await?
-        .map_err(|error| Error::Unusable(format!("the layer's file cannot be opened: {error}")))?;
-    Ok(NamedFile::from_file(file, layer.source_name()).map_err(Error::from)?.into_response(request))
+pub(super) async fn source(request: &HttpRequest, layer: Arc<Layer>) -> Reply {
+    let name = layer.source_name();
+    let file = aside(move || layer.open_source()).await??;
+    Ok(NamedFile::from_file(file, name).map_err(Error::from)?.into_response(request))
 }
 
 /// Uploads or defines a layer.
@@ -136,7 +135,7 @@ pub(super) async fn source(request: &HttpRequest, layer: &Layer) -> Reply {
 /// On return it is durable and served. A refused body changes nothing.
 #[utoipa::path(
     put, path = "/layers/{id}", tag = "Layers", operation_id = "put_layer",
-    params(UploadOptions),
+    params(UploadOptions, ("If-None-Match" = Option<String>, Header, description = "`*` forbids replacing")),
     request_body(
         description = "A GeoTIFF, a vector file or a definition, recognised by its content",
         content(("application/octet-stream"), (Definition = "application/json")),
@@ -144,6 +143,7 @@ pub(super) async fn source(request: &HttpRequest, layer: &Layer) -> Reply {
     responses(
         (status = 200, description = "It replaced a layer", body = Listed),
         (status = 201, description = "It is new", body = Listed),
+        (status = 412, description = "It exists, and `If-None-Match` is `*`", body = ProblemDetails, content_type = "application/problem+json"),
     ),
 )]
 pub(super) async fn put(
@@ -162,12 +162,17 @@ pub(super) async fn put(
     };
     let _place = engine.admit_long_request()?;
     let upload = receive(request, &mut body, state, id).await?;
-    let (layer, created) = engine.put(id, upload, options).await?;
+    let (layer, created) = engine.put(id, upload, options, if_exists(request)).await?;
     let mut response =
         HttpResponse::build(if created { StatusCode::CREATED } else { StatusCode::OK });
     Ok(response
         .insert_header((header::LOCATION, base.path_to(&format!("/layers/{id}"))))
         .json(aside(move || Listed::new(&layer, &base)).await?))
+}
+
+fn if_exists(request: &HttpRequest) -> IfExists {
+    let mut conditions = request.headers().get_all(header::IF_NONE_MATCH);
+    if conditions.any(|value| value == "*") { IfExists::Refuse } else { IfExists::Replace }
 }
 
 async fn receive(
@@ -183,8 +188,8 @@ async fn receive(
     let stated = request.headers().get(header::CONTENT_LENGTH);
     let stated = stated.and_then(|size| size.to_str().ok()?.parse().ok()).unwrap_or(0);
     check(stated)?;
-    let (engine, id) = (Arc::clone(&state.engine), id.to_owned());
-    let mut upload = aside(move || engine.begin_upload(&id, stated)).await??;
+    let (engine, id, if_exists) = (Arc::clone(&state.engine), id.to_owned(), if_exists(request));
+    let mut upload = aside(move || engine.begin_upload(&id, stated, if_exists)).await??;
     let (mut ended, mut received) = (false, 0);
     while !ended {
         let (mut pieces, mut len) = (Vec::new(), 0);
@@ -226,16 +231,22 @@ pub(super) async fn style(engine: &Arc<Engine>, id: &str) -> Reply {
 /// Saves the parameters that are used where a request gives none.
 #[utoipa::path(
     put, path = "/layers/{id}/style", tag = "Layers", operation_id = "put_style",
+    params(("If-None-Match" = Option<String>, Header, description = "`*` forbids replacing")),
     request_body = Style,
     responses((status = 200, description = "The style as it is saved", body = Style)),
 )]
-pub(super) async fn put_style(body: web::Payload, engine: &Arc<Engine>, id: &str) -> Reply {
+pub(super) async fn put_style(
+    request: &HttpRequest,
+    body: web::Payload,
+    engine: &Arc<Engine>,
+    id: &str,
+) -> Reply {
     let too_large =
         |_| Error::TooLarge(format!("a style may have up to {} MiB", LARGEST_STYLE >> 20));
     let json = body.to_bytes_limited(LARGEST_STYLE).await.map_err(too_large)?;
     let json =
         json.map_err(|error| Problem::bad_request(format!("the body broke off: {error}")))?;
-    Ok(HttpResponse::Ok().json(engine.set_style(id, &json).await?.style()))
+    Ok(HttpResponse::Ok().json(engine.set_style(id, &json, if_exists(request)).await?.style()))
 }
 
 /// Deletes a layer's saved style.
@@ -244,6 +255,6 @@ pub(super) async fn put_style(body: web::Payload, engine: &Arc<Engine>, id: &str
     responses((status = 204, description = "It is gone")),
 )]
 pub(super) async fn delete_style(engine: &Arc<Engine>, id: &str) -> Reply {
-    engine.set_style(id, b"{}").await?;
+    engine.set_style(id, b"{}", IfExists::Replace).await?;
     Ok(HttpResponse::NoContent().finish())
 }

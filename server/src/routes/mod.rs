@@ -256,7 +256,7 @@ async fn answer(
         ("DELETE", Route::Of(Subject::Layer(id), Reading::Description)) => {
             layers::delete(engine, id).await
         }
-        ("PUT", Route::Style(id)) => layers::put_style(body, engine, id).await,
+        ("PUT", Route::Style(id)) => layers::put_style(request, body, engine, id).await,
         ("DELETE", Route::Style(id)) => layers::delete_style(engine, id).await,
         ("GET" | "HEAD", Route::Index) if viewer::wants_page(request) => {
             Ok(viewer::page(request, state))
@@ -298,7 +298,7 @@ async fn read(
         Reading::Description => layers::describe(layer, state.base(request)).await,
         Reading::Source => match engine.remote_source(&layer).await? {
             Some(file) => remote::source(request, &layer, file),
-            None => layers::source(request, &layer).await,
+            None => layers::source(request, layer).await,
         },
         Reading::Tile { grid, place } => images::tile(request, state, subject, grid, place).await,
         Reading::Bbox { bounds, size } => images::bbox(request, state, subject, bounds, size).await,

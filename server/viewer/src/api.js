@@ -6,6 +6,7 @@ import { askForToken, keepToken, token } from "./token.js";
 const ROOT = new URL("..", import.meta.url).href.slice(0, -1);
 const LONGEST_WAIT_SECONDS = 5;
 const UNREACHABLE = "The server cannot be reached.";
+const ONLY_NEW = { "If-None-Match": "*" };
 
 export class Refusal extends Error {
   /**
@@ -44,9 +45,9 @@ const credentials = () => (token() ? { Authorization: `Bearer ${token()}` } : {}
  * @returns {Promise<Response>}
  */
 export async function request(path, options = {}, retries = 2) {
-  const headers = { Accept: "application/json, */*;q=0.5", ...credentials() };
+  const headers = { Accept: "application/json, */*;q=0.5", ...credentials(), ...options.headers };
   // Revalidating shows a replaced layer at once, even where the server lets clients keep tiles.
-  const reply = await fetch(address(path), { cache: "no-cache", headers, ...options }).catch(
+  const reply = await fetch(address(path), { cache: "no-cache", ...options, headers }).catch(
     (error) => Promise.reject(options.signal?.aborted ? error : new Error(UNREACHABLE)),
   );
   const seconds = Number(reply.headers.get("Retry-After"));
@@ -90,19 +91,33 @@ export const write = (method, path, json) =>
   authorised(() => request(path, { method, body: JSON.stringify(json) }));
 
 /**
+ * Defines a layer, unless its id is taken.
+ * @param {string} path
+ * @param {unknown} json
+ */
+export const create = (path, json) =>
+  authorised(() => request(path, { method: "PUT", headers: ONLY_NEW, body: JSON.stringify(json) }));
+
+/**
+ * Whether the server refused to create a layer because its id is taken.
+ * @param {unknown} error
+ */
+export const isAboutTakenId = (error) => error instanceof Refusal && error.status === 412;
+
+/**
  * Uploads a file, by XMLHttpRequest because `fetch` reports no progress.
  * @param {string} path
  * @param {Blob} file
- * @param {(share: number) => void} onProgress
- * @param {AbortSignal} signal
+ * @param {{mayReplace: boolean, onProgress: (share: number) => void, signal: AbortSignal}} options
  * @returns {Promise<void>}
  */
-export function send(path, file, onProgress, signal) {
+export function send(path, file, { mayReplace, onProgress, signal }) {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
     const transfer = new XMLHttpRequest();
     transfer.open("PUT", address(path));
-    Object.entries(credentials()).forEach((header) => transfer.setRequestHeader(...header));
+    const headers = { ...credentials(), ...(mayReplace ? {} : ONLY_NEW) };
+    Object.entries(headers).forEach((header) => transfer.setRequestHeader(...header));
     transfer.upload.onprogress = ({ loaded, total }) => onProgress(total ? loaded / total : 1);
     transfer.onload = () =>
       transfer.status < 300

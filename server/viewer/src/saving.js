@@ -1,6 +1,6 @@
 // Changes on the server: styles, saved overlays and stacks, and deleting.
 
-import { write } from "./api.js";
+import { create, isAboutTakenId, write } from "./api.js";
 import { ask, notify } from "./dialogs.js";
 import { h } from "./dom.js";
 import { freeId, ID_PATTERN, ID_RULE, isTaken, toId } from "./layers.js";
@@ -31,8 +31,9 @@ export async function saveStyle(item) {
 function saveAs(title, suggestion, define) {
   const input = idInput(freeId(toId(suggestion)));
   const accept = async () => {
-    if (isTaken(input.value)) throw new Error(`There is already a layer ${input.value}.`);
-    await define(input.value);
+    const taken = new Error(`There is already a layer ${input.value}.`);
+    if (isTaken(input.value)) throw taken;
+    await define(input.value).catch((error) => Promise.reject(isAboutTakenId(error) ? taken : error));
     notify(`Saved as ${input.value}.`);
   };
   const note = hint("It gets addresses of its own, and follows changes to its layers.");
@@ -46,7 +47,7 @@ export function saveOverlay(item) {
   const settings = entries.filter(([name]) => OVERLAY_SETTINGS.includes(name));
   const style = Object.fromEntries(entries.filter((entry) => !settings.includes(entry)));
   return saveAs("Save the overlay as a layer", suggestion, async (id) => {
-    await write("PUT", pathOf(id), {
+    await create(pathOf(id), {
       type: "Overlay",
       op,
       left,
@@ -64,7 +65,7 @@ export function saveOverlay(item) {
 export function saveStack(items) {
   const layers = items.map(({ key, query }) => ({ id: key, style: toSaved(query) }));
   return saveAs("Save the map as a layer", "map", async (id) => {
-    await write("PUT", pathOf(id), { type: "Stack", layers });
+    await create(pathOf(id), { type: "Stack", layers });
     await refresh();
   });
 }

@@ -1,6 +1,6 @@
 // Uploading files that are dropped on the page or picked.
 
-import { authorised, Refusal, send } from "./api.js";
+import { authorised, isAboutTakenId, Refusal, send } from "./api.js";
 import { ask, notify, reason, report } from "./dialogs.js";
 import { byId, h } from "./dom.js";
 import { freeId, isTaken, toId } from "./layers.js";
@@ -40,19 +40,22 @@ function datasets(files) {
 }
 
 /**
- * Nothing is replaced unasked.
- * @param {string} stem
+ * A layer is replaced only if the user answers a question about it with its own id.
+ * @param {string} id
+ * @returns {Promise<{id: string, mayReplace: boolean} | undefined>}
  */
-async function chooseId(stem) {
-  const id = toId(stem);
-  if (!isTaken(id)) return id;
+async function chooseId(id) {
+  // Someone else may have taken the id since the page was loaded.
+  await refresh();
+  if (!isTaken(id)) return { id, mayReplace: false };
   const input = idInput(freeId(id));
   const isAccepted = await ask(
     { title: `There is already a layer ${id}`, action: "Upload" },
     field("Layer id", input),
     hint(`Keep this id to have both, or enter ${id} to replace that layer.`),
   );
-  return isAccepted ? input.value : undefined;
+  if (!isAccepted) return undefined;
+  return input.value === id ? { id, mayReplace: true } : chooseId(input.value);
 }
 
 /**
@@ -85,21 +88,24 @@ async function upload(parts, onProgress, signal) {
   // Asking first saves sending a large file only to have it refused.
   const lacksToken = state.writes === "token" && !token();
   if (lacksToken && !(await askForToken("Uploading to this server needs its token."))) return;
-  // Someone else may have taken the id since the page was loaded.
-  await refresh();
-  const id = await chooseId(stem);
-  if (!id) return;
+  let target = await chooseId(toId(stem));
+  if (!target) return;
   const body = parts.length > 1 ? await zip(parts) : parts[0];
   /** @type {Params} */
-  const query = id === toId(stem) ? { title: stem } : {};
+  const query = {};
   for (;;) {
+    const { id, mayReplace } = target;
+    const path = pathOf(id) + toQuery(id === toId(stem) ? { title: stem, ...query } : query);
     try {
-      await authorised(() => send(pathOf(id) + toQuery(query), body, onProgress, signal));
+      await authorised(() => send(path, body, { mayReplace, onProgress, signal }));
       break;
     } catch (error) {
-      if (!(await remedy(stem, error, query))) return;
+      if (isAboutTakenId(error)) target = await chooseId(id);
+      else if (!(await remedy(stem, error, query))) return;
+      if (!target) return;
     }
   }
+  const { id } = target;
   await refresh();
   const layer = await describe(id);
   show(id, layer, {});

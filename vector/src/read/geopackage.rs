@@ -31,13 +31,6 @@ const MEMORY_PER_BYTE: i64 = 4;
 
 pub(super) struct GeoPackage(Connection);
 
-/// Whether a write-ahead log beside the file holds changes.
-pub(super) fn has_pending_log(path: &Path) -> bool {
-    let mut log = path.as_os_str().to_owned();
-    log.push("-wal");
-    Path::new(&log).metadata().is_ok_and(|log| log.len() > 0)
-}
-
 impl From<rusqlite::Error> for VectorError {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {

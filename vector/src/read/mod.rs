@@ -103,15 +103,7 @@ impl Table {
         let meter = &Meter::new(&options.limits, &options.lease, size);
         match format_of(path)? {
             Format::Zip => Archive::new(BufReader::new(File::open(path)?), meter)?.read(options),
-            Format::GeoPackage => {
-                let mut table = GeoPackage::open(path)?.read(wanted, options, meter)?;
-                if options.sidecars && geopackage::has_pending_log(path) {
-                    let note = "changes still in the -wal file beside it were not read; \
-                                close the program that has it open";
-                    table.notes.push(note.into());
-                }
-                Ok(table)
-            }
+            Format::GeoPackage => GeoPackage::open(path)?.read(wanted, options, meter),
             _ => {
                 let sides =
                     if options.sidecars { Sides::beside(path, meter)? } else { Sides::default() };

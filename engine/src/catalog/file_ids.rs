@@ -1,0 +1,236 @@
+//! Keeps each file that is served in place under the id that it was first given.
+//!
+//! Styles, stacks and clients' addresses all hang on an id, so the store's `ids.json` records it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::Hash;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tilery_config::is_url;
+
+use super::in_place::InPlace;
+use super::naming::{Spelling, assign_ids};
+use super::{Catalog, check_id};
+use crate::Error;
+
+const IDS: &str = "ids.json";
+/// The most components of their paths that are compared to find a file that has moved.
+const MAX_COMPARED_COMPONENTS: usize = 8;
+
+/// The content of `ids.json`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Register {
+    files: BTreeMap<String, Identity>,
+    /// Ids that styles or definitions of format 1 name, and whose files have not been served since.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    unclaimed: BTreeSet<String>,
+    /// Ids under which a file hid a stored layer in format 1, and still does.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    hiding: BTreeSet<String>,
+}
+
+/// What a file, or a table in it, is recognised by.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Identity {
+    /// A URL without its secrets, or a path: absolute, or else within the data folder.
+    path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    table: Option<String>,
+    /// Whether the file has other tables.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_siblings: bool,
+    /// A local file's size and time of modification, or a hash of a whole URL.
+    stamp: String,
+}
+
+impl Identity {
+    fn of(file: &InPlace, store: &Path) -> Self {
+        let (path, stamp) = if let Some(location) = &file.location {
+            (location.to_string(), location.digest().to_hex()[..16].to_owned())
+        } else {
+            let path = file.path.strip_prefix(store).unwrap_or(&file.path).as_os_str();
+            let escaped = || path.as_encoded_bytes().escape_ascii().to_string();
+            let stamp = file.path.metadata().map(|found| {
+                format!("{} {}.{:09}", found.len(), found.mtime(), found.mtime_nsec())
+            });
+            (path.to_str().map_or_else(escaped, str::to_owned), stamp.unwrap_or_default())
+        };
+        let table = file.table.clone().or_else(|| file.only_table.clone());
+        Self { path, table, has_siblings: file.table.is_some(), stamp }
+    }
+
+    /// The last components of its path, if it has so many, and its table.
+    fn ending(&self, components: usize) -> Option<(Vec<&str>, &Option<String>)> {
+        let ending: Vec<_> = self.path.rsplit('/').take(components).collect();
+        (ending.len() == components).then_some((ending, &self.table))
+    }
+}
+
+/// Pairs the files that are served now with recorded ones.
+struct Pairing<'a> {
+    served: &'a [Identity],
+    /// The id of each of `served`, once it is known.
+    ids: Vec<Option<String>>,
+    /// Recorded files that none of `served` has been found to be.
+    absent: BTreeMap<&'a String, &'a Identity>,
+}
+
+impl<'a> Pairing<'a> {
+    /// Pairs those with equal keys, among the recorded files that `is_eligible` admits.
+    fn pair<K: Eq + Hash>(
+        &mut self,
+        key: impl Fn(&'a Identity) -> Option<K>,
+        is_eligible: impl Fn(&Identity) -> bool,
+    ) {
+        if self.ids.iter().all(Option::is_some) {
+            return;
+        }
+        let mut recorded = HashMap::<K, Vec<&String>>::new();
+        for (&id, &file) in self.absent.iter().rev().filter(|(_, file)| is_eligible(file)) {
+            key(file).into_iter().for_each(|key| recorded.entry(key).or_default().push(id));
+        }
+        for (file, id) in self.served.iter().zip(&mut self.ids).filter(|(_, id)| id.is_none()) {
+            *id = key(file).and_then(|key| recorded.get_mut(&key)?.pop()).cloned();
+            id.as_ref().map(|id| self.absent.remove(id));
+        }
+    }
+}
+
+/// What the rest of the store and the command line say about ids.
+struct Surroundings<'a> {
+    /// The ids of stored layers.
+    stored: BTreeSet<String>,
+    /// Ids that have a saved style, or that a definition names.
+    referenced: BTreeSet<String>,
+    /// The folders that are served.
+    folders: Vec<PathBuf>,
+    store: &'a Path,
+}
+
+impl Surroundings<'_> {
+    fn is_in_served_folder(&self, file: &Identity) -> bool {
+        self.folders.iter().any(|folder| Path::new(&file.path).starts_with(folder))
+    }
+
+    /// Whether it is gone from a place that is no longer served, as after a change of mount point.
+    fn may_have_moved(&self, file: &Identity) -> bool {
+        !is_url(&file.path)
+            && !self.is_in_served_folder(file)
+            && self.store.join(&file.path).try_exists().is_ok_and(|exists| !exists)
+    }
+}
+
+impl Register {
+    /// The recorded id of each file, if it has one.
+    fn recall(&self, served: &[Identity], around: &Surroundings<'_>) -> Vec<Option<String>> {
+        let ids = vec![None; served.len()];
+        let mut pairing = Pairing { served, ids, absent: self.files.iter().collect() };
+        pairing.pair(|file| Some((&file.path, &file.table, &file.stamp)), |_| true);
+        pairing.pair(|file| Some((&file.path, &file.table)), |_| true);
+        // A file's only table may change its name.
+        pairing.pair(|file| (!file.has_siblings).then_some(&file.path), |_| true);
+        for components in (1..=MAX_COMPARED_COMPONENTS).rev() {
+            pairing.pair(|file| Some((file.ending(components)?, &file.stamp)), |_| true);
+        }
+        for components in (1..=MAX_COMPARED_COMPONENTS).rev() {
+            pairing.pair(|file| file.ending(components), |file| around.may_have_moved(file));
+        }
+        // An upload may have taken an id while its file was not served.
+        let is_kept = |id: &String| !around.stored.contains(id) || self.hiding.contains(id);
+        pairing.ids.into_iter().map(|id| id.filter(is_kept)).collect()
+    }
+
+    /// Gives every file an id, and records it. `names` are the paths that new ids are made from.
+    fn assign(
+        &mut self,
+        (names, served): (&[&Path], &[Identity]),
+        around: &Surroundings<'_>,
+        is_migrating: bool,
+    ) -> Vec<String> {
+        self.hiding.retain(|id| around.stored.contains(id));
+        self.unclaimed.retain(|id| around.referenced.contains(id) && !around.stored.contains(id));
+        let mut ids = self.recall(served, around);
+        self.files.retain(|id, _| !around.stored.contains(id) || self.hiding.contains(id));
+        if is_migrating {
+            let unknown = around.referenced.difference(&around.stored);
+            self.unclaimed = unknown.filter(|id| !self.files.contains_key(*id)).cloned().collect();
+        }
+        if is_migrating || !self.unclaimed.is_empty() {
+            for (id, old) in
+                ids.iter_mut().zip(assign_ids(names, &BTreeMap::new(), Spelling::Format1))
+            {
+                let is_free = id.is_none() && !self.files.contains_key(&old);
+                if is_free && (self.unclaimed.remove(&old) || is_migrating) {
+                    self.hiding.extend(around.stored.get(&old).cloned());
+                    *id = Some(old);
+                }
+            }
+        }
+        // An absent file gives up its id only if it is from other folders, and nothing depends on it.
+        let reserved = self.files.iter().filter(|(id, file)| {
+            around.referenced.contains(*id) || around.is_in_served_folder(file)
+        });
+        let taken = (around.stored.iter().map(|id| (id.clone(), PathBuf::new())))
+            .chain(reserved.map(|(id, file)| (id.clone(), file.path.clone().into())))
+            .chain(ids.iter().zip(names).filter_map(|(id, &name)| Some((id.clone()?, name.into()))))
+            .collect();
+        let new: Vec<_> =
+            ids.iter().zip(names).filter_map(|(id, &name)| id.is_none().then_some(name)).collect();
+        let mut new_ids = assign_ids(&new, &taken, Spelling::Transliterated).into_iter();
+        let ids: Vec<_> = ids.into_iter().filter_map(|id| id.or_else(|| new_ids.next())).collect();
+        self.files.extend(ids.iter().cloned().zip(served.iter().cloned()));
+        ids
+    }
+}
+
+impl Catalog {
+    /// The id of each file, which comes with the path that a new id is made from. The stored layers
+    /// have their entries by now. It also completes the migration from format 1.
+    pub(super) fn file_ids(
+        &self,
+        files: &[(&Path, &InPlace)],
+        arguments: &[PathBuf],
+    ) -> Result<Vec<String>, Error> {
+        let store = &self.opener.store;
+        let is_needed = !files.is_empty() || store.is_migrating();
+        let json = if is_needed { store.read_top_level(IDS)? } else { None };
+        let recorded: Register = json.map_or(Ok(Register::default()), |json| {
+            serde_json::from_slice(&json).map_err(|error| {
+                Error::Unusable(format!(
+                    "the store's {IDS} is damaged ({error}); restore it, or remove it to give the \
+                     files in place new ids"
+                ))
+            })
+        })?;
+        let entries = self.entries.read();
+        let members = entries.values().flat_map(|entry| entry.members()).map(str::to_owned);
+        let around = Surroundings {
+            stored: entries.keys().cloned().collect(),
+            referenced: members.chain(store.styled_ids()?).collect(),
+            folders: arguments.iter().filter_map(|path| std::path::absolute(path).ok()).collect(),
+            store: store.root(),
+        };
+        drop(entries);
+        let (names, served): (Vec<_>, Vec<_>) =
+            files.iter().map(|&(name, file)| (name, Identity::of(file, store.root()))).unzip();
+        let mut register = recorded.clone();
+        register.files.retain(|id, _| check_id(id).is_ok());
+        let ids = register.assign((&names, &served), &around, store.is_migrating());
+        let save = || {
+            if register != recorded {
+                let json = serde_json::to_vec_pretty(&register).map_err(std::io::Error::other)?;
+                store.write_top_level(IDS, json)?;
+            }
+            store.finish_migration()
+        };
+        // A full disk or a read-only bucket must not stop reads. The next start tries again.
+        if let Err(error) = save() {
+            tracing::warn!("the ids of the files in place cannot be recorded: {error}");
+        }
+        Ok(ids)
+    }
+}

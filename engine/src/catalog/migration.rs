@@ -1,0 +1,47 @@
+//! The store's format, and the step from format 1 to format 2.
+//!
+//! Format 2 only adds files. The step records the ids of the files in place, and then rewrites
+//! `store.json`, so a start that was cut short between the two just takes it again.
+
+use std::io;
+
+use super::store::{MARKER, Store};
+use crate::Error;
+use crate::durable::write_durably;
+
+pub(super) const FORMAT: u64 = 2;
+
+pub(super) fn new_marker() -> String {
+    format!("{{\"format\": {FORMAT}}}\n")
+}
+
+/// The format that a `store.json` names, if this version reads it.
+pub(super) fn read_marker(json: &[u8]) -> io::Result<u64> {
+    let marker = serde_json::from_slice::<serde_json::Value>(json);
+    match marker.ok().and_then(|marker| marker["format"].as_u64()) {
+        Some(format @ 1..=FORMAT) => Ok(format),
+        Some(other) => Err(io::Error::other(format!(
+            "it has store format {other}, and this version reads up to {FORMAT}; upgrade Tilery"
+        ))),
+        None => Err(io::Error::other(format!("its {MARKER} names no store format"))),
+    }
+}
+
+impl Store {
+    /// Whether it had format 1 when it was opened.
+    pub(super) fn is_migrating(&self) -> bool {
+        self.shared.as_ref().map_or(self.format, |shared| shared.format) < FORMAT
+    }
+
+    /// Called once the ids of the files in place are durable.
+    pub(super) fn finish_migration(&self) -> Result<(), Error> {
+        if self.is_migrating() {
+            self.write_top_level(MARKER, new_marker().into())?;
+            tracing::info!("the store now has format {FORMAT}, which earlier versions refuse");
+        }
+        if self.shared.is_some() && self.format < FORMAT {
+            write_durably(&self.root().join(MARKER), new_marker().as_bytes())?;
+        }
+        Ok(())
+    }
+}
