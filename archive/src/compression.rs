@@ -13,10 +13,21 @@ pub(crate) const ZSTD: u8 = 4;
 /// Level 6 takes twice as long for about 1% fewer bytes.
 const LEVEL: u32 = 4;
 
-pub(crate) fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
+/// Compresses a vector tile, a directory or metadata.
+pub fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(LEVEL));
     encoder.write_all(bytes)?;
     encoder.finish()
+}
+
+/// Whether bytes start as gzip does, which no image or vector tile does.
+pub fn is_gzipped(bytes: &[u8]) -> bool {
+    bytes.starts_with(&[0x1f, 0x8b])
+}
+
+/// Undoes whatever compression a stored tile has.
+pub fn unpack_tile(bytes: Vec<u8>) -> Result<Vec<u8>, ArchiveError> {
+    unpack(bytes, "a tile", crate::reader::LARGEST_TILE)
 }
 
 /// Undoes the compression that the first bytes show, since writers often name the wrong one.

@@ -19,6 +19,7 @@ mod reader;
 mod wal;
 
 pub use about::{About, Run, Shard};
+pub use compression::{gzip, is_gzipped, unpack_tile};
 pub use error::ArchiveError;
 pub use merge::merge;
 pub use output::{Container, Output, Tile, Writer};

@@ -35,7 +35,7 @@ pub fn merge(
         let (place, part) = (Place::of_id(id), &parts[index]);
         let found = part.archive.tile(place).transpose();
         let found = found.unwrap_or_else(|| Err(ArchiveError::damaged("a listed tile is missing")));
-        Ok((place, found.map_err(at(part.path))?.0))
+        Ok((place, found.map_err(at(part.path))?))
     };
     let mut saved = Instant::now();
     for (batch, own) in tiles.chunks(BATCH_TILES).enumerate() {

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use crate::compression::unpack;
+use crate::compression::{is_gzipped, unpack_tile};
 use crate::mbtiles::{self, MbReader};
 use crate::pmtiles::{self, PmReader};
 use crate::{About, ArchiveError, Container, Place};
@@ -84,17 +84,33 @@ impl Archive {
         if matches!(self.reader, Reader::Mb(_)) { Container::MbTiles } else { Container::PmTiles }
     }
 
-    /// A tile's file, unpacked, and that file's format: some archives mix PNG and JPEG.
-    pub fn tile(&self, place: Place) -> Result<Option<(Vec<u8>, &'static str)>, ArchiveError> {
+    /// A tile's file, unpacked.
+    pub fn tile(&self, place: Place) -> Result<Option<Vec<u8>>, ArchiveError> {
+        self.stored_tile(place)?.map(|stored| self.unpack_checked(stored, place)).transpose()
+    }
+
+    /// The same, except that a gzipped vector tile is checked and left as it is.
+    pub fn tile_to_send(&self, place: Place) -> Result<Option<Vec<u8>>, ArchiveError> {
+        let Some(stored) = self.stored_tile(place)? else { return Ok(None) };
+        let gzipped = (self.about.format == "mvt" && is_gzipped(&stored)).then(|| stored.clone());
+        let file = self.unpack_checked(stored, place)?;
+        Ok(Some(gzipped.unwrap_or(file)))
+    }
+
+    fn stored_tile(&self, place: Place) -> Result<Option<Vec<u8>>, ArchiveError> {
         let stored = match &self.reader {
             _ if !place.is_in_pyramid() => None,
             Reader::Mb(reader) => reader.tile(place)?,
             Reader::Pm(reader) => reader.tile(place)?,
         };
-        let Some(stored) = stored.filter(|bytes| !bytes.is_empty()) else { return Ok(None) };
-        let bytes = unpack(stored, "a tile", LARGEST_TILE)?;
+        Ok(stored.filter(|bytes| !bytes.is_empty()))
+    }
+
+    /// Images may be of any format, since some archives mix PNG and JPEG.
+    fn unpack_checked(&self, stored: Vec<u8>, place: Place) -> Result<Vec<u8>, ArchiveError> {
+        let bytes = unpack_tile(stored)?;
         match format_of(&bytes) {
-            found if (found == "mvt") == (self.about.format == "mvt") => Ok(Some((bytes, found))),
+            found if (found == "mvt") == (self.about.format == "mvt") => Ok(bytes),
             _ => Err(ArchiveError::damaged(format_args!(
                 "the tile {}/{}/{} is not {}",
                 place.z, place.x, place.y, self.about.format

@@ -124,6 +124,10 @@ fn set(
             *paths = texts.filter(|text| !is_url(text)).map(path).collect::<Result<_, _>>()?;
             Ok(())
         }
+        (Setter::List(field, parse), _) => {
+            let item = |text| parse(text).map_err(|expected| invalid(text, expected));
+            texts.map(item).collect::<Result<_, _>>().map(|items| *field(settings) = items)
+        }
         (Setter::Texts(field), _) => {
             *field(settings) = texts.map(Into::into).collect();
             Ok(())

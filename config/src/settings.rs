@@ -87,6 +87,8 @@ pub struct Settings {
     pub public_url: Option<String>,
     /// Whether a proxy's headers say where clients reach the server.
     pub trust_proxy: bool,
+    /// The origins whose pages may read, in lower case, or `*`. None: as [`Self::is_private`] decides.
+    pub cors_origin: Vec<String>,
     /// What writes need.
     pub token: Option<Sensitive>,
     /// What reads need.
@@ -97,6 +99,16 @@ pub struct Settings {
     pub log_format: LogFormat,
     /// The least severe level that is logged.
     pub log_level: &'static str,
+}
+
+impl Settings {
+    /// Whether the server is for this machine alone: nothing says that others are meant to reach it.
+    pub fn is_private(&self) -> bool {
+        self.listen.ip().to_canonical().is_loopback()
+            && self.read_token.is_none()
+            && self.public_url.is_none()
+            && !self.trust_proxy
+    }
 }
 
 impl Default for Settings {
@@ -132,6 +144,7 @@ impl Default for Settings {
             max_age: 0,
             public_url: None,
             trust_proxy: false,
+            cors_origin: Vec::new(),
             token: None,
             read_token: None,
             limits: Limits::default(),
@@ -149,6 +162,8 @@ pub(crate) enum Setter {
     /// Paths and URLs, which are kept apart.
     Places(fn(&mut Settings) -> (&mut Vec<PathBuf>, &mut Vec<Sensitive>)),
     Texts(fn(&mut Settings) -> &mut Vec<Sensitive>),
+    /// A list whose items the second function checks.
+    List(fn(&mut Settings) -> &mut Vec<String>, fn(&str) -> Result<String, String>),
 }
 
 macro_rules! one {
@@ -214,6 +229,7 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     one!(max_age, |text| whole_number(text, 0, i32::MAX as u32)),
     one!(public_url, |text| web_address(text).map(Some)),
     one!(trust_proxy, switch),
+    ("cors_origin", Setter::List(|settings| &mut settings.cors_origin, origin)),
     one!(token, |text| token(text).map(Some)),
     one!(read_token, |text| token(text).map(Some)),
     one!(log_format, |text| choice(text, &[("text", LogFormat::Text), ("json", LogFormat::Json)])),
@@ -248,6 +264,24 @@ fn web_address(text: &str) -> Result<String, String> {
         Some(rest) if !rest.starts_with('/') && rest.bytes().all(is_plain) => Ok(text.into()),
         _ => Err("an address with no query, such as https://example.org/tiles".into()),
     }
+}
+
+/// An origin as browsers send it: in lower case, with no final slash and no default port.
+fn origin(text: &str) -> Result<String, String> {
+    let text = text.trim().trim_end_matches('/').to_ascii_lowercase();
+    let is_host = |byte: u8| byte.is_ascii_alphanumeric() || b".-_:[]".contains(&byte);
+    let default_port = match text.split_once("://") {
+        None if text == "*" || text == "null" => "",
+        Some(("https", host)) if host.bytes().all(is_host) => ":443",
+        Some(("http", host)) if host.bytes().all(is_host) => ":80",
+        Some((_, host)) if host.bytes().all(is_host) => "",
+        _ => {
+            return Err("an origin with no path, such as https://example.org or \
+                        http://localhost:3000; * for any; or null for pages opened from files"
+                .into());
+        }
+    };
+    Ok(text.strip_suffix(default_port).unwrap_or(&text).into())
 }
 
 /// A file or a variable often ends in a line break, which is no part of the token.

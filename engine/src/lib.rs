@@ -10,6 +10,7 @@ mod buffers;
 mod burn_file;
 mod catalog;
 pub mod cog;
+mod content_coding;
 mod demo;
 mod durable;
 mod engine;

@@ -77,6 +77,20 @@ impl TileCache {
         outcome.map(|(tile, was_here)| (tile, was_here || was_shared))
     }
 
+    /// Another form of a cached tile. It is cheap to make, so it is neither shared nor counted.
+    pub(crate) async fn get_or_convert(
+        &self,
+        key: Key,
+        convert: impl Future<Output = Result<Vec<u8>, Error>>,
+    ) -> Result<Bytes, Error> {
+        let convert = convert.map_ok(|file| trimmed((file.into(), Backend::Cpu)));
+        let tile = match &self.tiles {
+            None => convert.await,
+            Some(tiles) => tiles.try_get_with(key, convert).await.map_err(|error| (*error).clone()),
+        };
+        Ok(tile?.0)
+    }
+
     /// An entry is a byte for the back end, and then the file.
     async fn get_shared(&self, key: Key) -> Option<Tile> {
         let (cache, metrics) = self.shared.as_ref()?;

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use actix_web::dev::RequestHead;
-use actix_web::http::{StatusCode, header};
+use actix_web::http::{StatusCode, Version, header};
 use actix_web::{HttpMessage, HttpRequest};
 use subtle::ConstantTimeEq;
 use tilery_config::{Sensitive, Settings};
@@ -100,7 +100,7 @@ fn check_reader(request: &HttpRequest, settings: &Settings) -> Result<(), Proble
     })
 }
 
-fn bears(request: &HttpRequest, token: Option<&Sensitive>) -> bool {
+pub(crate) fn bears(request: &HttpRequest, token: Option<&Sensitive>) -> bool {
     let given =
         text_of(request, header::AUTHORIZATION.as_str()).and_then(|own| own.split_once(' '));
     given.zip(token).is_some_and(|((scheme, given), token)| {
@@ -127,6 +127,8 @@ fn check_local(request: &HttpRequest) -> Result<(), Problem> {
         "its Origin is another site"
     } else if !forwarded_clients(request).all(is_loopback) {
         "a proxy passed it on from another machine"
+    } else if hides_client(request) {
+        "it seems to come through a proxy that does not name its client, or uses HTTP/1.0"
     } else {
         return Ok(());
     };
@@ -136,6 +138,16 @@ fn check_local(request: &HttpRequest) -> Result<(), Problem> {
             "this write is refused because {cause}; start the server with --token to allow such writes"
         ),
     ))
+}
+
+/// Whether a proxy left its marks but no client's address. One that speaks HTTP/1.0, as nginx does
+/// unless told otherwise, leaves no other mark, and passes on whatever address its client claims.
+fn hides_client(request: &HttpRequest) -> bool {
+    let is_mark =
+        |name: &str| matches!(name, "via" | "forwarded") || name.starts_with("x-forwarded-");
+    request.version() < Version::HTTP_11
+        || (request.headers().keys().any(|name| is_mark(name.as_str()))
+            && forwarded_clients(request).next().is_none())
 }
 
 fn forwarded_clients(request: &HttpRequest) -> impl Iterator<Item = &str> {
@@ -150,13 +162,14 @@ fn forwarded_clients(request: &HttpRequest) -> impl Iterator<Item = &str> {
 }
 
 /// For a name or an address, with or without a port.
-fn is_loopback(host: &str) -> bool {
+pub(crate) fn is_loopback(host: &str) -> bool {
     let name = match (host.strip_prefix('['), host.split_once(':')) {
         (Some(rest), _) => rest.split(']').next().unwrap_or_default(),
         (None, Some((name, port))) if !port.contains(':') => name,
         _ => host,
     };
-    name.eq_ignore_ascii_case("localhost")
+    // RFC 6761 reserves every name under `localhost`, and browsers never look them up.
+    name.rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case("localhost"))
         || name.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback())
 }
 

@@ -94,7 +94,7 @@ pub(crate) struct Serve {
     /// Seconds for which a tile stays in the shared cache [default: 86400]
     #[arg(long, value_name = "SECONDS")]
     shared_cache_ttl: Option<String>,
-    /// Seconds for which an upload that no layer names stays in a shared store [default: 600]
+    /// Seconds for which an upload that no layer names is left alone in a shared store [default: 600]
     #[arg(long, value_name = "SECONDS")]
     sweep_after: Option<String>,
     /// Host memory for decoded blocks; 0 for none [default: 1GiB]
@@ -124,6 +124,9 @@ pub(crate) struct Serve {
     /// Take that address from a proxy's Forwarded or X-Forwarded-* headers
     #[arg(long)]
     trust_proxy: bool,
+    /// An origin whose pages may read, * for any, or null for files; repeatable [default: loopback origins on a private server, else any]
+    #[arg(long, value_name = "ORIGIN")]
+    cors_origin: Vec<String>,
     /// The bearer token that writes need; without one, only this machine may write
     #[arg(long, value_name = "TOKEN", allow_hyphen_values = true)]
     token: Option<String>,
@@ -213,7 +216,7 @@ impl Cli {
         flags.extend(self.instance_metadata.then(|| ("instance_metadata", vec!["true".into()])));
         if let Command::Serve(serve) = &self.command {
             flags.extend(flags!(serve; shared_cache, shared_cache_ttl, sweep_after));
-            flags.extend(flags!(serve; viewer_library));
+            flags.extend(flags!(serve; viewer_library, cors_origin));
             flags.extend(flags!(serve; paths, listen, tile_cache, block_cache, geometry_cache, allow, grid, max_age, public_url, token, read_token));
             let switches = [
                 ("demo", serve.demo),

@@ -7,7 +7,9 @@ mod address;
 mod cli;
 mod command;
 mod completions;
+mod compression;
 mod connection;
+mod cors;
 mod doctor;
 #[cfg(any(test, fuzzing))]
 mod fuzz;

@@ -122,6 +122,12 @@ fn announce(State { engine, settings, .. }: &State, address: SocketAddr) -> std:
             "the server is read-only, because it listens beyond loopback with no --token"
         );
     }
+    let is_proxied = settings.public_url.is_some() || settings.trust_proxy;
+    if is_proxied && Writes::of(settings) == Writes::Open {
+        tracing::warn!(
+            "set --token: without one, the clients of a proxy that adds no header of its own can write"
+        );
+    }
     let mut out = std::io::stdout().lock();
     writeln!(out, "Listening on http://{address}")?;
     for layer in layers

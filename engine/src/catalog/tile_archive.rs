@@ -121,16 +121,16 @@ impl TileArchive {
         })
     }
 
-    /// It blocks.
+    /// A vector tile may be gzipped. It blocks.
     pub(crate) fn tile(&self, place: Place) -> Result<Option<Vec<u8>>, Error> {
-        let found = self.archive.tile(place).map_err(unreadable);
+        let found = self.archive.tile_to_send(place).map_err(unreadable);
         // What was read of a file that is being overwritten must not be cached as this version's.
         if self.source.as_ref().is_some_and(|source| source.has_changed()) {
             return Err(Error::Unusable(
                 "the archive has changed since it was opened; try again".into(),
             ));
         }
-        Ok(found?.map(|(file, _)| file))
+        found
     }
 
     pub(super) fn has_changed(&self) -> bool {

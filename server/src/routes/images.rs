@@ -10,6 +10,7 @@ use tilery_engine::{Format, Image, Layer, Query, Region, Style};
 use utoipa::openapi::{Content, RefOr, Response, ResponseBuilder};
 
 use super::{Reply, State, Subject, numbers};
+use crate::compression;
 use crate::problem::Problem;
 
 const CACHE: HeaderName = HeaderName::from_static("x-tilery-cache");
@@ -140,12 +141,24 @@ pub(super) async fn of_layer(
 ) -> Reply {
     let (engine, started) = (&state.engine, Instant::now());
     let wanted = engine.request(layer, region, format, style).await?;
+    let mut is_gzipped = false;
     let image = async {
-        let image = engine.image(&wanted).await?;
+        let mut image = engine.image(&wanted).await?;
         let media_type = wanted.format_of(&image).media_type();
+        if format == Format::Mvt {
+            is_gzipped = compression::accepts_gzip(request) && !image.bytes.is_empty();
+            image.bytes = Box::pin(engine.transcoded(&wanted, image.bytes, is_gzipped)).await?;
+        }
         Ok((image, media_type))
     };
-    respond(request, state, (wanted.key(), started), image).await
+    let mut response = respond(request, state, (wanted.key(), started), image).await?;
+    if format == Format::Mvt {
+        response.headers_mut().append(header::VARY, compression::BY_ENCODING);
+    }
+    if is_gzipped {
+        response.headers_mut().insert(header::CONTENT_ENCODING, compression::GZIP);
+    }
+    Ok(response)
 }
 
 /// The image with a key, and its media type, are awaited unless the client has them.
@@ -155,7 +168,8 @@ pub(super) async fn respond(
     (key, started): (u128, Instant),
     image: impl Future<Output = Result<(Image, &'static str), Problem>>,
 ) -> Reply {
-    // Weak, because the back ends compress the same pixels to different bytes.
+    // Weak, because the back ends compress the same pixels to different bytes, and a vector
+    // tile is the same with and without gzip.
     let tag = format!("W/\"{key:032x}\"");
     let mut response = HttpResponse::Ok();
     let is_known = has_tag(request, &tag[2..]);

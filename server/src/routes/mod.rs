@@ -35,6 +35,7 @@ use crate::access::{self, Need, Writes};
 use crate::address::{Base, prefix_of};
 use crate::http_metrics::HttpMetrics;
 use crate::problem::Problem;
+use crate::{compression, cors};
 
 const READS: &str = "GET, HEAD, OPTIONS";
 /// One more than any route has.
@@ -201,7 +202,10 @@ pub(crate) async fn handle(
         _ if request.method() == Method::OPTIONS => Need::Nothing,
         _ => Need::Read,
     };
-    let admitted = access::check(request, need, &state.settings).and_then(|()| {
+    let page_check = if is_read { cors::check(request, &state.settings) } else { Ok(()) };
+    let is_readable = is_read && page_check.is_ok();
+    let admitted = page_check.and_then(|()| {
+        access::check(request, need, &state.settings)?;
         Ok(accepted::check(route, request.method(), Query(request.query_string()))?)
     });
     let reply = match (admitted, route) {
@@ -221,13 +225,12 @@ pub(crate) async fn handle(
         reply => reply,
     };
     let mut response = reply.unwrap_or_else(Problem::into_response);
-    if is_read {
-        response
-            .headers_mut()
-            .insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
-        response
-            .headers_mut()
-            .insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*"));
+    // Tiles see to their own compression, and the index varies by `Accept` alone.
+    if !matches!(name, "tile" | "index") {
+        response = Box::pin(compression::of_document(request, response)).await;
+    }
+    if is_readable {
+        cors::add_headers(request, response.headers_mut(), &state.settings);
     }
     let (status, time) = (response.status(), started.elapsed());
     state.metrics.record(name, status, time);
@@ -310,7 +313,7 @@ async fn read(
     }
 }
 
-/// Pages of any origin may read, and none may write.
+/// Pages of other origins may at most read.
 fn preflight(methods: &'static str) -> HttpResponse {
     HttpResponse::NoContent()
         .insert_header((header::ACCESS_CONTROL_ALLOW_METHODS, methods))
