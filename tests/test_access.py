@@ -6,6 +6,7 @@ import pytest
 from shapely import box
 from support.features import geojson
 from support.server import environment
+from support.services import Nginx
 
 BODY = geojson([box(0, 0, 64, 64)])
 WRITE, READ = "write-s3cret", "read+s3cret/="
@@ -95,6 +96,8 @@ def test_beyond_loopback_with_no_token_it_is_read_only(start):
         {"Host": "localhost.evil.example:80"},
         {"X-Forwarded-For": "127.0.0.1, 203.0.113.9"},
         {"Forwarded": 'proto=https;For="[2001:db8::1]:4711"'},
+        {"Via": "1.1 proxy"},
+        {"X-Forwarded-Proto": "https"},
     ],
 )
 def test_with_no_token_no_other_site_or_machine_can_write(start, headers):
@@ -102,7 +105,87 @@ def test_with_no_token_no_other_site_or_machine_can_write(start, headers):
     server.send(BODY, "a")
     for method, path, body in WRITES:
         assert "--token" in server.problem(method, path, 403, data=body, headers=headers)
-    assert ids(server, headers=headers) == ["a"]
+    assert ids(server) == ["a"]
+
+
+def test_with_no_token_nobody_writes_through_a_plain_nginx(start, tmp_path):
+    server = start("--trust-proxy")
+    assert "--token" in server.log()
+    passing = f"proxy_pass {server.url}; proxy_http_version 1.0;"
+    proxy = Nginx(
+        tmp_path / "nginx", f"server {{ listen 127.0.0.1:PORT; location / {{ {passing} }} }}"
+    )
+    try:
+        for claim in ({}, {"X-Forwarded-For": "127.0.0.1"}):
+            reply = server.session.put(f"{proxy.url}/layers/a", data=BODY, headers=claim)
+            assert reply.status_code == 403 and "--token" in reply.text
+        assert server.session.get(f"{proxy.url}/layers").json() == {"layers": []}
+    finally:
+        proxy.stop()
+
+
+READS = [
+    "/",
+    "/healthz",
+    "/layers",
+    "/layers/a/source",
+    "/layers/a/tiles/0/0/0.png",
+    "/wmts",
+    "/cog/info",
+]
+
+
+def allowed_origin(server, origin):
+    reply = server.session.get(f"{server.url}/layers", headers={"Origin": origin})
+    assert reply.ok or (reply.status_code == 403 and "--cors-origin" in reply.text)
+    allowed = reply.headers.get("Access-Control-Allow-Origin")
+    assert allowed != origin or "Origin" in reply.headers["Vary"]
+    assert bool(allowed) == reply.ok
+    return allowed
+
+
+@pytest.mark.parametrize("flags", [[], ["--token", WRITE]])
+def test_a_private_server_answers_only_loopback_hosts_and_origins(start, flags):
+    server = start(*flags)
+    server.ask("PUT", "/layers/a", data=BODY, headers=bearer(WRITE))
+    for path in READS:
+        for method in ("GET", "OPTIONS"):
+            for headers, flag in [
+                ({"Host": "site.example:8080"}, "--public-url"),
+                ({"Origin": "https://site.example"}, "--cors-origin"),
+                ({"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Mode": "no-cors"}, "--cors-origin"),
+            ]:
+                assert flag in server.problem(method, path, 403, headers=headers)
+    for origin in ("null", "http://localhost.site.example", "http://127.0.0.1.site.example"):
+        assert not allowed_origin(server, origin)
+    for origin in (
+        "http://localhost:3000",
+        "https://127.0.0.1",
+        "http://[::1]:1",
+        "http://app.localhost",
+    ):
+        assert allowed_origin(server, origin) == origin
+
+
+@pytest.mark.parametrize(
+    "flags", [["--trust-proxy"], ["--public-url", "https://maps.example"], ["--read-token", READ]]
+)
+def test_a_published_server_answers_any_host_and_page(start, flags):
+    server = start(*flags)
+    server.session.headers.update(bearer(READ), Host="maps.example")
+    assert allowed_origin(server, "https://site.example") == "*"
+
+
+@pytest.mark.parametrize("flags", [[], ["--trust-proxy"]])
+def test_listed_origins_replace_the_default(start, flags):
+    server = start(*flags, env={"TILERY_CORS_ORIGIN": "HTTPS://Site.example:443/, null"})
+    for origin in ("https://site.example", "null", server.url):
+        assert allowed_origin(server, origin) == origin
+    for origin in ("http://site.example", "https://site.example:8443", "http://localhost:3000"):
+        assert not allowed_origin(server, origin)
+    assert allowed_origin(start(*flags, "--cors-origin", "*"), "null") == "*"
+    with pytest.raises(AssertionError, match="an origin with no path"):
+        start("--cors-origin", "https://site.example/map.html")
 
 
 def test_with_no_token_its_own_page_can_write(start):

@@ -39,9 +39,11 @@ def test_an_id_stays_when_files_come_and_go(start, raster, tmp_path):
     assert widths(start(maps)) == due
     first.rename(tmp_path / "away")
     raster("maps/c/dem.tif", 22)
-    assert "dem" not in widths(server := start(maps)) and not styled(server)
+    server = start(maps)
+    assert "dem" not in widths(server) and not styled(server)
     raster("maps/a/dem.tif", 23)
-    assert widths(server := start(maps)) == due | {"dem": 23, "c-dem": 22}
+    server = start(maps)
+    assert widths(server) == due | {"dem": 23, "c-dem": 22}
     assert styled(server) == ["dem"]
 
 
@@ -67,9 +69,11 @@ def test_ids_follow_files_that_move(start, raster, tmp_path):
 
 def test_another_file_gets_an_id_only_if_nothing_depends_on_it(start, raster):
     assert widths(start(raster("a/dem.tif", 20))) == {"dem": 20}
-    assert widths(server := start(raster("b/dem.tif", 21))) == {"dem": 21}
+    server = start(raster("b/dem.tif", 21))
+    assert widths(server) == {"dem": 21}
     server.ask("PUT", "/layers/dem/style", json=STYLE)
-    assert widths(server := start(raster("c/dem.tif", 22))) == {"c-dem": 22}
+    server = start(raster("c/dem.tif", 22))
+    assert widths(server) == {"c-dem": 22}
     assert not styled(server)
 
 
@@ -94,7 +98,8 @@ def test_a_table_keeps_its_id_when_its_file_gains_another(start, tmp_path):
 def format_1(data, *styles):
     shutil.rmtree(data, ignore_errors=True)
     (data / "styles").mkdir(parents=True)
-    (data / "layers").mkdir()
+    (data / "derived").mkdir()
+    (data / "derived/0123abcd.1.pick.tif").touch()
     (data / "store.json").write_text('{"format": 1}\n')
     for name in styles:
         (data / f"styles/{name}.json").write_text(json.dumps(STYLE))
@@ -116,6 +121,7 @@ def test_the_migration_keeps_the_ids_of_format_1_whenever_it_is_killed(
         has_struck, server = disk.disarm(), start(tmp_path / "maps")
         assert widths(server) == due and styled(server) == ["Z-rich", "layer"]
         assert json.loads((data / "store.json").read_text()) == {"format": 2}
+        assert not (data / "derived/0123abcd.1.pick.tif").exists()
         server.stop()
         if not has_struck:
             break

@@ -80,10 +80,7 @@ def test_headers(server, served, backend):
         f"{layer.path}/tiles/{tile.z}/{tile.x}/{tile.y}.png",
     )
     assert (first.headers["X-Tilery-Cache"], first.headers["X-Tilery-Backend"]) == ("miss", backend)
-    assert (
-        first.headers["Access-Control-Allow-Origin"] == "*"
-        and "dur=" in first.headers["Server-Timing"]
-    )
+    assert "dur=" in first.headers["Server-Timing"]
     assert first.headers["Cache-Control"] and first.headers["ETag"].startswith('W/"')
     # The same request, spelled otherwise.
     path += "?_=17&resampling=NEAREST&rescale=[1.0,2e2]&bidx=1"

@@ -51,12 +51,12 @@ def assert_pixels(server):
     assert well["properties"]["name"] == "Колодец"
 
 
-@pytest.mark.parametrize("kept", ["format-1"])
+@pytest.mark.parametrize("kept", ["format-1", "format-2"])
 @pytest.mark.parametrize("caches", ["kept", "deleted"])
 def test_a_kept_store_opens_whole(start, backend, kept, caches, tmp_path, monkeypatch):
     shutil.copytree(STORES / kept, tmp_path, dirs_exist_ok=True)
     if caches == "deleted":
-        shutil.rmtree(tmp_path / "data/derived")
+        shutil.rmtree(tmp_path / "data/derived", ignore_errors=True)
     monkeypatch.chdir(tmp_path)
     described = json.loads((tmp_path / "described.json").read_text())
     # The second start sees whatever the first has migrated or swept.
@@ -67,6 +67,8 @@ def test_a_kept_store_opens_whole(start, backend, kept, caches, tmp_path, monkey
         for name, due in described.items():
             assert {key: listed[name].get(key) for key in due} == due
         assert_pixels(server)
+    assert json.loads((server.data / "store.json").read_text()) == {"format": 2}
+    assert not list(server.data.glob("set-aside/*"))
     for path in (STORES / kept / "data/layers").iterdir():
         if file := json.loads(path.read_text()).get("file"):
             uploaded = (STORES / kept / "data/sources" / file).read_bytes()

@@ -39,14 +39,19 @@ def repoint(link, target):
 @pytest.mark.parametrize(
     "side",
     [
-        *("a.tif.ovr", "a.tif.msk", "a.tif.aux.xml", "a.tfw", "a.prj"),
+        *("a.tif.ovr", "a.tif.msk", "a.tif.aux.xml", "a.tif.vat.dbf", "a.tfw", "a.prj"),
         *("b.dbf", "b.shx", "b.prj", "b.cpg", "c.prj", "d.gpkg-wal"),
     ],
 )
 def test_a_side_file_that_links_outside_is_refused_unread(start, write, tmp_path, side):
     folder = write(cases.pattern(), "open/a.tif", crs=None).parent
     (folder / "c.csv").write_text("x,y\n1,2\n")
-    mains = [folder / "a.tif", points(folder / "b.shp"), folder / "c.csv", points(folder / "d.gpkg")]
+    mains = [
+        folder / "a.tif",
+        points(folder / "b.shp"),
+        folder / "c.csv",
+        points(folder / "d.gpkg"),
+    ]
     (main,) = [path for path in mains if path.stem == side[0]]
     (tmp_path / "secret").write_text(SECRET)
     (folder / side).unlink(missing_ok=True)

@@ -8,6 +8,7 @@
 mod about;
 mod compression;
 mod error;
+mod extent;
 mod folder;
 mod journal;
 mod mbtiles;
@@ -24,5 +25,5 @@ pub use error::ArchiveError;
 pub use merge::merge;
 pub use output::{Container, Output, Tile, Writer};
 pub use place::{Place, hilbert_index, hilbert_place};
-pub use reader::{Archive, ReadAt, format_of};
+pub use reader::{Archive, ReadAt, TILE_SIZES, format_of};
 pub use wal::{checkpoint, wal_path};

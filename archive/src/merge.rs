@@ -30,7 +30,9 @@ pub fn merge(
         return Err(ArchiveError::Refused(format!("{first} and {second} have a tile in common")));
     }
     let output = Output::claim(out, Shard::WHOLE).map_err(at(out))?;
-    let Some(writer) = output.writer(about, &run).map_err(at(out))? else { return Ok(tiles.len()) };
+    let Some(writer) = output.writer(&about, &run).map_err(at(out))? else {
+        return Ok(tiles.len());
+    };
     let read = |&(id, index): &(u64, usize)| {
         let (place, part) = (Place::of_id(id), &parts[index]);
         let found = part.archive.tile(place).transpose();
@@ -75,7 +77,7 @@ impl<'a> Part<'a> {
 }
 
 /// What the parts are together, if they are each shard of one run, once.
-fn whole<'a>(parts: &'a [Part<'_>]) -> Result<(&'a About, Run), ArchiveError> {
+fn whole(parts: &[Part<'_>]) -> Result<(About, Run), ArchiveError> {
     let refused = |cause: String| Err(ArchiveError::Refused(cause));
     let Some(first) = parts.first() else { return refused("there is nothing to merge".into()) };
     let mut found = foldhash::HashMap::default();
@@ -99,7 +101,14 @@ fn whole<'a>(parts: &'a [Part<'_>]) -> Result<(&'a About, Run), ArchiveError> {
     let mut parameters = first.run.parameters.clone();
     // Its batches are not those of the run, so neither may go on with the other's output.
     parameters.insert("being merged".into(), "yes".into());
-    Ok((first.archive.about(), Run { parameters, shard: Shard::WHOLE, stored: 0 }))
+    // Each shard has the bounds of its own tiles. The writer finds the zooms.
+    let mut about = first.archive.about().clone();
+    for Part { archive, .. } in parts {
+        let (all, part) = (about.bounds, archive.about().bounds);
+        about.bounds =
+            [all[0].min(part[0]), all[1].min(part[1]), all[2].max(part[2]), all[3].max(part[3])];
+    }
+    Ok((about, Run { parameters, shard: Shard::WHOLE, stored: 0 }))
 }
 
 /// Says which file an error is about.

@@ -16,6 +16,7 @@ const UNFINISHED: &str = ".unfinished";
 const RUN: &str = "run.json";
 const NEW_RUN: &str = "new-run";
 const TILES: &str = "tiles";
+const REORDERED: &str = "reordered";
 const JOURNAL: &str = "journal";
 const LOCK: &str = "lock";
 const SCRATCH: &str = "scratch";
@@ -133,8 +134,11 @@ impl Output {
             return Ok(Some(Box::new(writer)));
         }
         if self.is_occupied() {
-            return self.check_complete(run).map(|()| None);
+            self.check_complete(run)?;
+            // A run may have been stopped just after it put the archive in its place.
+            return Ok(remove_if_there(&self.own(TILES)).map(|()| None)?);
         }
+        remove_if_there(&self.own(REORDERED))?;
         let (tiles, journal) = (self.own(TILES), self.own(JOURNAL));
         if !tiles.exists() {
             // Whatever was recorded is of an archive that has been finished and taken away.
@@ -145,7 +149,7 @@ impl Output {
         run.check_continues(&Run::from_json(&recorded)?)?;
         Ok(Some(match self.container {
             Container::MbTiles => Box::new(mbtiles::MbWriter::open(&tiles, about)?),
-            _ => Box::new(pmtiles::PmWriter::open(&tiles, &journal, about)?),
+            _ => Box::new(pmtiles::PmWriter::open(&tiles, &journal, self.own(REORDERED), about)?),
         }))
     }
 
@@ -157,10 +161,12 @@ impl Output {
             if self.is_occupied() {
                 return Err(ArchiveError::foreign("a file has appeared there"));
             }
-            fs::rename(self.own(TILES), &self.path)?;
+            let finished = if self.own(REORDERED).exists() { REORDERED } else { TILES };
+            fs::rename(self.own(finished), &self.path)?;
             File::open(self.path.parent().unwrap_or(&self.path))
                 .and_then(|own| own.sync_all())
                 .ok();
+            remove_if_there(&self.own(TILES))?;
         }
         fs::remove_dir_all(self.own(SCRATCH)).ok();
         Ok(())
@@ -209,6 +215,7 @@ impl Output {
 impl Drop for Output {
     fn drop(&mut self) {
         let is_folder = self.container == Container::Folder;
+        fs::remove_file(self.own(REORDERED)).ok();
         if self.own(if is_folder { JOURNAL } else { TILES }).exists() {
             fs::remove_dir(self.own(SCRATCH)).ok();
             return;

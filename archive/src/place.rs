@@ -25,6 +25,11 @@ impl Place {
         first_id(self.z) + hilbert_index(self.z, self.x, self.y)
     }
 
+    /// Whether an id is the first of its zoom.
+    pub(crate) fn starts_zoom(id: u64) -> bool {
+        first_id(((3 * u128::from(id) + 1).ilog2() / 2).min(Self::MAX_ZOOM.into()) as u8) == id
+    }
+
     pub(crate) fn of_id(id: u64) -> Self {
         let z = (0..=Self::MAX_ZOOM).rfind(|&z| first_id(z) <= id).unwrap_or(0);
         let (x, y) = hilbert_place(z, id - first_id(z));

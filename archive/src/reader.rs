@@ -13,6 +13,13 @@ use crate::{About, ArchiveError, Container, Place};
 pub(crate) const LARGEST_TILE: usize = 64 << 20;
 pub(crate) const LARGEST_METADATA: usize = 8 << 20;
 
+/// Stands for a format that is not read, until the tiles have been looked at.
+pub(crate) const UNKNOWN_FORMAT: &str = "unknown";
+/// The protobuf tag of a layer, with which a vector tile starts.
+const MVT_LAYER: u8 = 0x1a;
+/// The sizes of images that are believed.
+pub const TILE_SIZES: std::ops::RangeInclusive<u32> = 16..=4096;
+
 /// Bytes that are read by range.
 pub trait ReadAt: std::fmt::Debug + Send + Sync {
     /// How many there are.
@@ -43,6 +50,10 @@ enum Reader {
 pub struct Archive {
     reader: Reader,
     about: About,
+    /// The format that its metadata names, and those of the tiles that were looked at.
+    formats: Vec<&'static str>,
+    /// The width of its images in pixels, if it has any.
+    tile_size: Option<u32>,
 }
 
 impl Archive {
@@ -60,21 +71,63 @@ impl Archive {
         let mut start = [0; 16];
         let start = &mut start[..file.size().min(16) as usize];
         file.read_at(0, start)?;
-        Ok(match path {
+        let opened = match path {
             _ if start.starts_with(pmtiles::MAGIC) => {
                 let (reader, about) = PmReader::open(file)?;
-                Some(Self { reader: Reader::Pm(Box::new(reader)), about })
+                Some((Reader::Pm(Box::new(reader)), about))
             }
             Some(path) if start == mbtiles::MAGIC => match MbReader::open(path) {
                 // It may be a GeoPackage, whose own reader says better what is wrong.
                 Err(_) if is_geopackage(&*file) => None,
-                opened => opened?.map(|(reader, about)| Self { reader: Reader::Mb(reader), about }),
+                opened => opened?.map(|(reader, about)| (Reader::Mb(reader), about)),
             },
             _ => None,
-        })
+        };
+        opened.map(|(reader, about)| Self::sampled(reader, about)).transpose()
     }
 
-    /// What it says about itself.
+    /// Takes the format and the size from a tile of the first zoom and one of the last, since
+    /// metadata is often wrong or missing.
+    fn sampled(reader: Reader, about: About) -> Result<Self, ArchiveError> {
+        let mut archive = Self { reader, formats: Vec::new(), about, tile_size: None };
+        let mut zooms = archive.about.zooms.to_vec();
+        zooms.dedup();
+        let mut formats = Vec::new();
+        for zoom in zooms {
+            let stored = archive.any_at(zoom)?.map(|place| archive.stored_tile(place));
+            let Some(stored) = stored.transpose()?.flatten() else { continue };
+            let tile = unpack_tile(stored)?;
+            let (format, size) = (format_of(&tile), imagesize::blob_size(&tile).ok());
+            formats.extend((format != "mvt" || tile.first() == Some(&MVT_LAYER)).then_some(format));
+            // Some writers store a blank tile as one pixel.
+            let size = size.map(|size| size.width as u32).filter(|size| TILE_SIZES.contains(size));
+            archive.tile_size = archive.tile_size.max(size);
+        }
+        let declared = archive.about.format;
+        if !formats.contains(&declared) {
+            archive.about.format = formats.first().unwrap_or(&declared);
+        }
+        archive.formats = formats.into_iter().chain([declared]).collect();
+        if archive.about.format == UNKNOWN_FORMAT {
+            return Err(ArchiveError::Unusable(
+                "its tiles are of an unknown format, such as AVIF; PNG, JPEG, WebP, TIFF and MVT are read"
+                    .into(),
+            ));
+        }
+        Ok(archive)
+    }
+
+    /// The formats that clients may know it by: some archives mix PNG and JPEG, or name the wrong one.
+    pub fn formats(&self) -> &[&'static str] {
+        &self.formats
+    }
+
+    /// The width and height of its images in pixels. Vector tiles have none.
+    pub fn tile_size(&self) -> Option<u32> {
+        self.tile_size
+    }
+
+    /// Its description, with the format and the zooms of the tiles that it holds.
     pub fn about(&self) -> &About {
         &self.about
     }
@@ -172,9 +225,4 @@ pub fn format_of(tile: &[u8]) -> &'static str {
         [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => "tif",
         _ => "mvt",
     }
-}
-
-pub(crate) fn unknown_format(name: &str) -> ArchiveError {
-    let name: String = name.chars().take(40).collect();
-    ArchiveError::Unusable(format!("its tiles are {name}; PNG, JPEG, WebP, TIFF and MVT are read"))
 }

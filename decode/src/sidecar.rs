@@ -1,6 +1,6 @@
 //! The files that GDAL and ESRI tools leave beside a TIFF.
 
-use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -193,7 +193,9 @@ fn text(source: &Source) -> Result<String, DecodeError> {
             LARGEST_TEXT >> 20
         )));
     }
-    Ok(String::from_utf8_lossy(&fs::read(source.path())?).trim_start_matches('\u{feff}').to_owned())
+    let mut bytes = Vec::new();
+    source.open_local()?.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }
 
 fn with_suffix(base: &Path, suffix: &str) -> PathBuf {

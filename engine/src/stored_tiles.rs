@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tilery_archive::Place;
 use tilery_decode::SampleType;
 use tilery_geo::TileGrid;
-use tilery_render::{Form, Picture, encode_cog, encode_jpeg, encode_png, encode_webp};
+use tilery_render::{Form, Picture, encode_cog, encode_png, encode_webp};
 
 use crate::catalog::{Data, TileArchive};
 use crate::frame::Frame;
@@ -17,6 +17,11 @@ impl Layer {
     /// The one format that it has tiles in, if it is an archive.
     pub fn stored_format(&self) -> Option<Format> {
         if let Data::Archive(archive) = &self.data { Some(archive.format) } else { None }
+    }
+
+    /// The grid that its tiles are on, if it is an archive.
+    pub fn stored_grid(&self) -> Option<&'static TileGrid> {
+        if let Data::Archive(archive) = &self.data { Some(archive.grid()) } else { None }
     }
 
     /// The format of its tiles where none is asked for.
@@ -41,10 +46,9 @@ impl Layer {
         (format, query): (Format, Query<'_>),
     ) -> Result<Arc<Recipe>, Error> {
         Parameters::from_query(query)?.check_kind(&self.data)?;
-        let mercator = TileGrid::standard()[0].id();
         match region {
             Region::Tile { grid, place: [z, x, y], .. }
-                if format == archive.format && grid.is_none_or(|id| id == mercator) =>
+                if archive.has_format(format) && grid.is_none_or(|id| archive.has_grid(id)) =>
             {
                 let place = Place { z: z as u8, x: x as u32, y: y as u32 };
                 let making = Making::Stored(Arc::clone(archive), place);
@@ -62,7 +66,12 @@ pub(crate) async fn read(
     frame: &Frame,
 ) -> Result<Vec<u8>, Error> {
     let (archive, frame) = (Arc::clone(archive), frame.clone());
-    blocking(move || archive.tile(place)?.map_or_else(|| blank(archive.format, &frame), Ok)).await
+    let blank = move |archive: &TileArchive| {
+        let place_on_grid = [place.z.into(), place.x.into(), place.y.into()];
+        let frame = Frame::of_tile(archive.grid(), place_on_grid, 1).unwrap_or(frame);
+        blank(archive.format, &frame)
+    };
+    blocking(move || archive.tile(place)?.map_or_else(|| blank(&archive), Ok)).await
 }
 
 fn blank(format: Format, frame: &Frame) -> Result<Vec<u8>, Error> {
@@ -70,8 +79,8 @@ fn blank(format: Format, frame: &Frame) -> Result<Vec<u8>, Error> {
     let mut picture = Picture::new(form);
     picture.parts_mut::<u8>().1.fill(0);
     match format {
-        Format::Png => Ok(encode_png(&picture)),
-        Format::Jpeg => Ok(encode_jpeg(&picture)),
+        // JPEG has no transparency, and clients go by a tile's content.
+        Format::Png | Format::Jpeg => Ok(encode_png(&picture)),
         Format::WebP => encode_webp(&picture, true).map_err(Error::Internal),
         Format::Cog => Ok(encode_cog(&frame.describe_burn(&form), &[&picture])),
         Format::Mvt => Ok(Vec::new()),

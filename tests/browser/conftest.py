@@ -1,5 +1,9 @@
 """A real Chromium that can reach nothing but this host, and servers for it."""
 
+import functools
+import http.server
+import threading
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -19,7 +23,7 @@ def modules():
 @pytest.fixture(scope="module")
 def browser():
     flags = [
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        "--host-resolver-rules=MAP site.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         "--no-proxy-server",
         "--disable-quic",
         "--force-color-profile=srgb",
@@ -82,3 +86,29 @@ def stocked(serve, dem, zones):
         return server
 
     return stocked
+
+
+class Files(http.server.SimpleHTTPRequestHandler):
+    def end_headers(self):
+        self.send_header("Access-Control-Allow-Origin", "*")
+        super().end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def host():
+    """Serves a folder from an origin of its own."""
+    running = []
+
+    def host(folder):
+        handler = functools.partial(Files, directory=folder)
+        running.append(http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=running[-1].serve_forever).start()
+        return f"http://127.0.0.1:{running[-1].server_port}"
+
+    yield host
+    for server in running:
+        server.shutdown()
+        server.server_close()

@@ -1,11 +1,8 @@
 """The snippets of docs/recipes.md, with only their hosts changed."""
 
-import functools
-import http.server
 import json
 import re
 import shlex
-import threading
 
 import numpy as np
 import pytest
@@ -17,32 +14,6 @@ def snippet(client, server):
     text = (REPOSITORY / "docs/recipes.md").read_text()
     code = re.search(rf"^## {client}$.*?^```\w+\n(.*?)^```", text, re.M | re.S)[1]
     return code.replace("http://127.0.0.1:8080", server.url)
-
-
-class Files(http.server.SimpleHTTPRequestHandler):
-    def end_headers(self):
-        self.send_header("Access-Control-Allow-Origin", "*")
-        super().end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def host():
-    """Serves a folder from an origin of its own."""
-    running = []
-
-    def host(folder):
-        handler = functools.partial(Files, directory=folder)
-        running.append(http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler))
-        threading.Thread(target=running[-1].serve_forever).start()
-        return f"http://127.0.0.1:{running[-1].server_port}"
-
-    yield host
-    for server in running:
-        server.shutdown()
-        server.server_close()
 
 
 def shows_the_dem(picture):

@@ -230,6 +230,26 @@ def test_a_shapefiles_parts_upload_as_one_and_replace_nothing_unasked(stocked, v
     viewer.claim_errors("status of 422")
 
 
+def test_an_upload_replaces_only_the_layer_that_it_asked_about(stocked, visit, zones):
+    server, rival = stocked(), "lon,lat\n1,2\n"
+    viewer = visit(f"{server.url}/#layers=")
+
+    def take_it_first(route):
+        server.send(rival, "late")
+        route.continue_()
+
+    viewer.page.route("**/layers/late", take_it_first, times=1)
+    viewer.upload(zones)
+    for taken, answer in [("zones", "dem"), ("dem", "late"), ("late", "late")]:
+        expect(viewer.page.get_by_role("dialog")).to_contain_text(f"already a layer {taken}")
+        assert taken != "late" or server.get("/layers/late/source").text == rival
+        viewer.enter("Layer id", answer)
+    expect(viewer.page.get_by_role("status")).to_contain_text("is uploaded")
+    assert server.get("/layers/dem").json()["kind"] == "raster"
+    assert server.get("/layers/late/source").content == zones.read_bytes()
+    viewer.claim_errors("status of 412")
+
+
 def test_an_upload_shows_its_progress_and_can_be_cancelled(serve, visit, tmp_path):
     server = serve()
     viewer = visit(server.url)

@@ -20,7 +20,7 @@ from pmtiles.convert import mbtiles_to_pmtiles
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import from_bounds
 from support.features import geojson
-from support.seeding import is_visible
+from support.seeding import is_visible, mbtiles
 from support.server import MERCATOR, Layer, wait_until
 
 
@@ -145,6 +145,69 @@ def test_mixed_formats_and_no_metadata(server, tmp_path):
     layer = server.upload(database(tmp_path / "bare.mbtiles", TABLE, *rows))
     types = [layer.get(f"/tiles/{own}.jpg").headers["Content-Type"] for own in ("0/0/0", "1/0/1")]
     assert types == ["image/jpeg", "image/png"] and layer.get().json()["maxzoom"] == 1
+
+
+def image(kind, side, level=200):
+    file = io.BytesIO()
+    Image.new("RGB", (side, side), (level,) * 3).save(file, kind)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("container", ["mbtiles", "pmtiles"])
+@pytest.mark.parametrize(
+    ("kind", "side"), [("jpeg", 256), ("jpeg", 512), ("png", 512), ("webp", 384)]
+)
+def test_the_tiles_decide_format_size_and_zooms(server, tmp_path, container, kind, side):
+    # The bounds hold two tiles of zoom 10, of which the eastern one is missing.
+    west, east = MERCATOR.bounds(540, 343, 10), MERCATOR.bounds(541, 343, 10)
+    box = shapely.box(*west[:2], *east[2:]).buffer(-1e-6).bounds
+    said = {"format": "png" if kind == "jpeg" else "jpg", "minzoom": "0", "maxzoom": "14"}
+    said |= {"bounds": ",".join(map(str, box)), "center": "10,50,0"}
+    tiles = {(9, 270, 171): image(kind, side, 100), (10, 540, 343): image(kind, side)}
+    path = mbtiles(tmp_path / "a.mbtiles", tiles, **said)
+    if container == "pmtiles":
+        mbtiles_to_pmtiles(str(path), str(path := tmp_path / "a.pmtiles"), None)
+        content = path.read_bytes()
+        path.write_bytes(content[:100] + bytes([0, 14]) + content[102:])
+    layer, extension = server.upload(path), kind.replace("jpeg", "jpg")
+    document = layer.get("/tilejson.json").json()
+    assert [document[name] for name in ("minzoom", "maxzoom", "tileSize")] == [9, 10, side]
+    assert document["tiles"][0].endswith(extension)
+    assert (
+        served(layer, tiles, f".{extension}") == served(layer, tiles, f".{said['format']}") == tiles
+    )
+    gap = layer.get(f"/tiles/10/541/343.{extension}")
+    blank = Image.open(io.BytesIO(gap.content))
+    assert blank.size == (side, side) and not is_visible(gap.content)
+    assert gap.headers["Content-Type"] == blank.get_format_mimetype()
+
+    def follow(document, relation):
+        (link,) = [link for link in document["links"] if link["rel"].endswith(relation)]
+        return server.session.get(link["href"]).json()
+
+    (entry,) = server.get(f"/ogc/collections/{layer.name}/map/tiles").json()["tilesets"]
+    assert follow(entry, "tiling-scheme")["tileMatrices"][10]["tileWidth"] == side
+    limits = follow(entry, "self")["tileMatrixSetLimits"]
+    assert [limit["tileMatrix"] for limit in limits] == ["9", "10"]
+    if kind != "webp":
+        address = f"WMTS:{server.url}{layer.path}/WMTSCapabilities.xml"
+        with rasterio.Env(GDAL_ENABLE_WMS_CACHE="NO"), rasterio.open(address) as file:
+            assert file.shape == (side, 2 * side)
+            colours = file.read()
+        assert (colours[0, :, :side] == 200).all() and not colours[3, :, side:].any()
+
+
+def test_tiles_in_a_write_ahead_log_are_served(start, tmp_path):
+    first, second = image("png", 256, 1), image("png", 256, 2)
+    path = mbtiles(tmp_path / "a.mbtiles", {(0, 0, 0): first})
+    layer = Layer(start(path), "a")
+    with closing(sqlite3.connect(path)) as writer:
+        writer.execute("PRAGMA journal_mode = wal")
+        for zoom in (1, 2):
+            writer.execute("INSERT INTO tiles VALUES (?, 0, ?, ?)", (zoom, 2**zoom - 1, second))
+            writer.commit()
+            address = f"{layer.server.url}{layer.path}/tiles/{zoom}/0/0.png"
+            wait_until(lambda at=address: layer.server.session.get(at).content == second)
 
 
 def test_files_that_would_exhaust_the_server(server, seed, scene, tmp_path):

@@ -13,7 +13,7 @@ import pyogrio
 import pytest
 import rasterio
 import shapely
-from archives import OUTPUTS, reader, served, tiles_in
+from archives import OUTPUTS, bounds_of, reader, served, tiles_in
 from rasterio.windows import from_bounds
 from support.features import geojson
 from support.seeding import is_visible, pixels, served_around
@@ -122,6 +122,30 @@ def test_metadata(seed, server, scene, tmp_path):
         assert (metadata["name"], metadata["attribution"]) == ("A scene", "Someone")
         assert metadata["format"] == "png"
         assert np.allclose(json.loads(f"[{metadata['bounds']}]"), bounds)
+
+
+def test_zooms_and_bounds_are_those_of_the_stored_tiles(seed, aligned, tmp_path):
+    # One pixel of data in nine tiles, which shows only from some zoom on.
+    values = np.zeros((768, 768), "uint8")
+    values[301, 301] = 200
+    source = aligned(values, nodata=0)
+    for name in OUTPUTS[1:]:
+        seed(source, tmp_path / name, "--zoom", "0-12", "--query", "rescale=0,255")
+    zooms = sorted(z for z, _, _ in tiles_in(tmp_path / "tiles.pmtiles"))
+    with closing(sqlite3.connect(tmp_path / "tiles.mbtiles")) as database:
+        rows = dict(database.execute("SELECT name, value FROM metadata"))
+    assert zooms[0] > 0 and (rows["minzoom"], rows["maxzoom"]) == (str(zooms[0]), "12")
+    header = reader(tmp_path / "tiles.pmtiles").header()
+    for bounds in (bounds_of(header), json.loads(f"[{rows['bounds']}]")):
+        assert np.allclose(bounds, MERCATOR.bounds(2049, 1025, 12), rtol=0, atol=1e-6)
+
+
+def test_a_lone_point_and_a_world_of_equal_tiles_verify(seed, tmp_path):
+    world = shapely.box(-180, -89, 180, 89)
+    for name, shape in [("point", shapely.Point(10, 50)), ("world", world)]:
+        (source := tmp_path / f"{name}.geojson").write_text(geojson([shape], "EPSG:4326"))
+        seed(source, tmp_path / f"{name}.pmtiles", "--zoom", "0-3", "--query", "stroke_color=none")
+        assert len(tiles_in(tmp_path / f"{name}.pmtiles")) >= 4
 
 
 def test_a_dry_run_counts_and_writes_nothing(seed, scene, tmp_path):

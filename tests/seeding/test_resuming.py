@@ -1,5 +1,6 @@
 """Kills, refusals, shards and merging."""
 
+import itertools
 import os
 import random
 import resource
@@ -11,7 +12,7 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
-from archives import OUTPUTS, reader, tiles_in
+from archives import OUTPUTS, bounds_of, reader, tiles_in
 from support.server import environment, wait_until
 
 ZOOMS = ("--zoom", "10-15")
@@ -70,6 +71,26 @@ def test_a_file_that_cannot_grow_fails_and_resumes(seed, scene, tmp_path, name):
     assert "differ in: number of tiles, zoom" in seed.refusal(scene, out, "--zoom", 10)
     seed(scene, out, *ZOOMS)
     assert tiles_in(out) == due
+
+
+def test_a_kill_at_any_step_of_finishing_loses_no_tile(seed, aligned, disk, tmp_path):
+    # It lies on a seam of the curve, so that the zooms take turns.
+    source = aligned(np.random.default_rng(5).integers(0, 256, (8, 512), dtype="uint8"), x=2047)
+    out, flags = tmp_path / "out/tiles.pmtiles", ["--zoom", "11-12", "--threads", 1]
+    seed(source, out, *flags)
+    due, resumed = tiles_in(out), 0
+    for step in itertools.count():
+        out.unlink()
+        disk.arm("kill", step)
+        seed.run(source, out, *flags, env=disk.env)
+        if not disk.disarm():
+            break
+        was_reordering = any(out.parent.glob("*/*.reordered"))
+        counts = seed(source, out, *flags)
+        assert tiles_in(out) == due and list(out.parent.iterdir()) == [out]
+        assert counts.cpu == 0 or not was_reordering
+        resumed += was_reordering
+    assert resumed
 
 
 def test_a_full_disk(seed, scene, tmp_path):
@@ -150,7 +171,9 @@ def test_shards(seed, scene, tmp_path):
     for name in OUTPUTS:
         assert seed.merge(tmp_path / name, *reversed(parts)).returncode == 0
         assert tiles_in(tmp_path / name) == due
-    assert reader(tmp_path / "tiles.pmtiles").header()["clustered"]
+    seed(scene, tmp_path / "whole.pmtiles", *ZOOMS)
+    merged, whole = (reader(tmp_path / f"{name}.pmtiles").header() for name in ("tiles", "whole"))
+    assert np.array_equal(bounds_of(merged), bounds_of(whole))
 
     commands = [
         seed.command(scene, tmp_path / "shared", *ZOOMS, "--shard", f"{i}/3") for i in range(3)

@@ -134,7 +134,10 @@ def test_uploads_whose_records_vanish_are_set_aside_and_come_back(replica, bucke
     for key in records:
         bucket.delete(key)
     wait_until(lambda: not bucket.keys("sources/"))
-    assert {bucket.get(key) for key in bucket.keys("set-aside/")} == {scene.content, SQUARE.encode()}
+    assert {bucket.get(key) for key in bucket.keys("set-aside/")} == {
+        scene.content,
+        SQUARE.encode(),
+    }
     assert any("set aside" in server.log() for server in servers)
     for key, record in records.items():
         bucket.put(key, record)

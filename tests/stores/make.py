@@ -40,6 +40,7 @@ def two_shapefiles(folder):
 
 def fill(server, work):
     credit = {"title": "Höhe & Tiefe", "attribution": "Generated"}
+    server.upload(raster(work / "a.tif", PATTERN + 1), "grey")
     server.upload(raster(work / "a.tif", PATTERN), "grey", **credit)
     server.upload(raster(work / "a.tif", COLOURS, crs=None), "colour", crs=PLANE)
     server.upload(raster(work / "a.tif", WIDE, tiled=False), "wide")

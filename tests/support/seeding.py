@@ -55,6 +55,17 @@ def run(command, env=None, **options):
     return done
 
 
+def mbtiles(path, tiles, **metadata):
+    """Writes tiles, by zoom, column and row from the north, and any metadata."""
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("CREATE TABLE tiles (zoom_level, tile_column, tile_row, tile_data)")
+        database.execute("CREATE TABLE metadata (name, value)")
+        database.executemany("INSERT INTO metadata VALUES (?, ?)", metadata.items())
+        rows = [(z, x, 2**z - 1 - y, tile) for (z, x, y), tile in tiles.items()]
+        database.executemany("INSERT INTO tiles VALUES (?, ?, ?, ?)", rows)
+    return path
+
+
 def in_folder(folder):
     """Each tile's bytes by zoom, column and row."""
     files = folder.glob("[0-9]*/*/*")

@@ -271,6 +271,11 @@ def test_addresses_are_public_and_hold_no_token(start, files, route):
 
 
 @pytest.mark.parametrize("route", ["/cog/statistics", "/cog/feature.png"])
-def test_pages_of_any_origin_may_post_a_feature(both, server, route):
-    assert "POST" in server.ask("OPTIONS", route, 204).headers["Access-Control-Allow-Methods"]
-    assert both.ours(route, "rgb", body=TRIANGLE).headers["Access-Control-Allow-Origin"] == "*"
+def test_pages_of_other_origins_may_post_a_feature(server, files, route):
+    page = {"Origin": "http://localhost:3000"}
+    assert (
+        "POST"
+        in server.ask("OPTIONS", route, 204, headers=page).headers["Access-Control-Allow-Methods"]
+    )
+    reply = server.ask("POST", route, params={"url": files["rgb"]}, json=TRIANGLE, headers=page)
+    assert reply.headers["Access-Control-Allow-Origin"] == page["Origin"]

@@ -10,7 +10,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 use serde_json::{Map, Value};
 
-use crate::reader::{LARGEST_METADATA, LARGEST_TILE, unknown_format};
+use crate::reader::{LARGEST_METADATA, LARGEST_TILE, UNKNOWN_FORMAT};
 use crate::{About, ArchiveError, Place};
 
 /// `tiles` may be a view of any query, so one that takes longer than this is stopped.
@@ -120,13 +120,15 @@ fn describe(database: &Connection) -> Result<Option<About>, ArchiveError> {
         return Ok(None);
     }
     let metadata = if has("metadata")? { read_metadata(database)? } else { Map::new() };
-    let zoom = |name: &str, order: &str| {
-        let listed = metadata.get(name).and_then(|own| own.as_str()?.trim().parse::<u8>().ok());
-        let find = format!("SELECT zoom_level FROM tiles ORDER BY zoom_level {order} LIMIT 1");
-        let found = || database.query_row(&find, [], |row| row.get(0)).optional();
-        listed.map_or_else(found, |zoom| Ok(Some(zoom))).map(Option::unwrap_or_default)
+    let zoom = |order: &str| {
+        let find = format!(
+            "SELECT zoom_level FROM tiles WHERE zoom_level BETWEEN 0 AND {} \
+             ORDER BY zoom_level {order} LIMIT 1",
+            Place::MAX_ZOOM
+        );
+        database.query_row(&find, [], |row| row.get(0)).optional().map(Option::unwrap_or_default)
     };
-    let [first, last] = [zoom("minzoom", "ASC")?, zoom("maxzoom", "DESC")?];
+    let [first, last] = [zoom("ASC")?, zoom("DESC")?];
     if first > last || last > Place::MAX_ZOOM {
         return Err(ArchiveError::damaged(format_args!("its zooms are {first} to {last}")));
     }
@@ -135,7 +137,7 @@ fn describe(database: &Connection) -> Result<Option<About>, ArchiveError> {
         database.query_row(sample, [], |row| row.get(0)).optional()?.flatten();
     let name = metadata.get("format").and_then(Value::as_str);
     let name = name.or(sample.as_deref().map(crate::reader::format_of)).unwrap_or("png");
-    let format = About::known_format(name).ok_or_else(|| unknown_format(name))?;
+    let format = About::known_format(name).unwrap_or(UNKNOWN_FORMAT);
     Ok(Some(About::read(&metadata, format, None, [first, last])))
 }
 

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::compression::gzip;
-use crate::{About, ArchiveError, Tile, Writer};
+use crate::extent::Extent;
+use crate::{About, ArchiveError, Place, Tile, Writer};
 
 /// The usual layout for storing equal tiles once. The application id is the one registered for the format.
 const SCHEMA: &str = "
@@ -30,6 +31,9 @@ const SCHEMA: &str = "
         SELECT zoom_level, tile_column, tile_row, tile_data FROM map JOIN images USING (tile_id);
     CREATE TABLE IF NOT EXISTS batches (batch INTEGER PRIMARY KEY, stored INTEGER NOT NULL);
 ";
+
+const CORNERS: &str = "SELECT zoom_level, min(tile_column), min(tile_row), max(tile_column), \
+                       max(tile_row) FROM map GROUP BY zoom_level";
 
 #[derive(Debug)]
 pub(crate) struct MbWriter {
@@ -96,7 +100,15 @@ impl Writer for MbWriter {
         self.change(|database| {
             let stored: i64 =
                 database.query_row("SELECT count(*) FROM map", [], |row| row.get(0))?;
-            for (name, value) in self.about.metadata(stored as u64) {
+            let (mut extent, mut corners) = (Extent::default(), database.prepare(CORNERS)?);
+            let mut zooms = corners.query([])?;
+            while let Some(row) = zooms.next()? {
+                for at in [1, 3] {
+                    let place = Place { z: row.get(0)?, x: row.get(at)?, y: row.get(at + 1)? };
+                    extent.add(Place { y: place.flipped_row(), ..place });
+                }
+            }
+            for (name, value) in extent.narrow(&self.about).metadata(stored as u64) {
                 let (name, value) = match (name.as_str(), value) {
                     ("vector_layers", own) => ("json", json!({"vector_layers": own}).to_string()),
                     (name, Value::String(text)) => (name, text),

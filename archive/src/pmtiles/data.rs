@@ -49,6 +49,9 @@ impl DataFile {
                 return Ok(());
             }
         }
+        if let [whole] = pieces {
+            return self.file.write_all_at(whole, offset);
+        }
         let mut gathered = Vec::new();
         for (index, piece) in pieces.iter().enumerate() {
             gathered.extend_from_slice(piece);

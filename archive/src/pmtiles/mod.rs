@@ -1,5 +1,6 @@
 //! `PMTiles`, version 3.
 
+mod cluster;
 mod data;
 mod directory;
 mod read;

@@ -9,7 +9,7 @@ use parking_lot::RwLock;
 use super::directory::{self, Entry};
 use super::{FORMATS, HEADER_BYTES, Header};
 use crate::compression::{BROTLI, NONE, ZSTD, too_large, unpack};
-use crate::reader::{LARGEST_METADATA, LARGEST_TILE};
+use crate::reader::{LARGEST_METADATA, LARGEST_TILE, UNKNOWN_FORMAT};
 use crate::{About, ArchiveError, Place, ReadAt};
 
 const LARGEST_DIRECTORY: usize = 8 << 20;
@@ -40,10 +40,6 @@ impl PmReader {
                     .into(),
             ));
         }
-        let [first, last] = header.zooms;
-        if first > last || last > Place::MAX_ZOOM {
-            return Err(ArchiveError::damaged(format_args!("its zooms are {first} to {last}")));
-        }
         let mut reader = Self { file, header, root: Arc::new([]), leaves: RwLock::default() };
         let root = reader.part(reader.header.root.clone(), "a directory", LARGEST_DIRECTORY)?;
         reader.root = directory::decode(&root)?.into();
@@ -52,12 +48,27 @@ impl PmReader {
         let metadata: serde_json::Map<_, _> = serde_json::from_slice(&metadata).unwrap_or_default();
         let name = match FORMATS.get(usize::from(reader.header.format)) {
             Some(name) if !name.is_empty() => name,
-            _ => metadata.get("format").and_then(|own| own.as_str()).unwrap_or("of no known type"),
+            _ => metadata.get("format").and_then(|own| own.as_str()).unwrap_or_default(),
         };
-        let format =
-            About::known_format(name).ok_or_else(|| crate::reader::unknown_format(name))?;
-        let about = About::read(&metadata, format, Some(reader.header.bounds), [first, last]);
+        let format = About::known_format(name).unwrap_or(UNKNOWN_FORMAT);
+        let about = About::read(&metadata, format, Some(reader.header.bounds), reader.zooms()?);
         Ok((reader, about))
+    }
+
+    /// The zooms of its first tile and its last, whatever the header says.
+    fn zooms(&self) -> Result<[u8; 2], ArchiveError> {
+        let mut entries = Arc::clone(&self.root);
+        for _ in 0..=DEEPEST {
+            match self.root.first().zip(entries.last()) {
+                Some((_, last)) if last.run == 0 => entries = self.leaf(last)?,
+                Some((first, last)) => {
+                    let ids = [first.id, last.id.saturating_add(u64::from(last.run) - 1)];
+                    return Ok([ids[0].min(ids[1]), ids[1]].map(|id| Place::of_id(id).z));
+                }
+                None => return Ok([0, 0]),
+            }
+        }
+        Err(too_deep())
     }
 
     /// A tile's bytes as they are stored.
@@ -115,6 +126,10 @@ impl PmReader {
             later = after.first().map(|entry| entry.id).or(later);
             match before.last() {
                 Some(entry) if entry.run == 0 => entries = self.leaf(entry)?,
+                // A run of equal tiles may go on from one zoom into the next.
+                Some(entry) if id - entry.id < entry.run.into() => {
+                    return Ok(Some(Place::of_id(id)));
+                }
                 _ => return Ok(later.map(Place::of_id)),
             }
         }

@@ -1,8 +1,10 @@
-//! Writes tiles straight to where they stay. Finishing adds the directories around them.
+//! Writes tiles as they come. Finishing copies them into order, unless they came so, and adds the
+//! directories around them.
 
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::{Pod, Zeroable};
@@ -10,12 +12,14 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::cluster::Clustering;
 use super::data::DataFile;
 use super::directory::{self, Entry};
 use super::{FORMATS, FRONT_BYTES, HEADER_BYTES, Header};
 use crate::compression::{GZIP, NONE, gzip};
+use crate::extent::Extent;
 use crate::journal::{Journal, open_or_create};
-use crate::{About, ArchiveError, Tile, Writer};
+use crate::{About, ArchiveError, Place, Tile, Writer};
 
 /// More different tiles than this are not remembered; later ones are compared with these alone.
 const MOST_REMEMBERED: usize = 3_500_000;
@@ -55,6 +59,9 @@ impl Layout {
 pub(crate) struct PmWriter {
     about: About,
     data: DataFile,
+    /// Where the archive is finished if its tiles must be reordered. `data` is not changed by that,
+    /// so a run that is stopped meanwhile loses only the copying.
+    reordered: PathBuf,
     earlier: HashMap<u64, u32>,
     layout: Mutex<Layout>,
     /// Shared while a batch is written. A batch may point at another's bytes, so the journal takes
@@ -65,7 +72,12 @@ pub(crate) struct PmWriter {
 }
 
 impl PmWriter {
-    pub(crate) fn open(path: &Path, journal: &Path, about: About) -> Result<Self, ArchiveError> {
+    pub(crate) fn open(
+        path: &Path,
+        journal: &Path,
+        reordered: PathBuf,
+        about: About,
+    ) -> Result<Self, ArchiveError> {
         let (mut layout, mut earlier) = (Layout::default(), HashMap::default());
         let journal = Journal::open(journal, |records: &[Record]| {
             for record in records {
@@ -87,6 +99,7 @@ impl PmWriter {
         Ok(Self {
             about,
             data: DataFile::new(file),
+            reordered,
             earlier,
             layout: Mutex::new(layout),
             writing: RwLock::default(),
@@ -95,17 +108,20 @@ impl PmWriter {
         })
     }
 
-    /// Every tile in order, with neighbours that are equal as one entry.
-    fn entries(&self) -> io::Result<Vec<Entry>> {
-        let mut entries = Vec::<Entry>::new();
+    /// Every tile in order, with equal neighbours as one entry, and what they cover.
+    fn entries(&self) -> io::Result<(Vec<Entry>, Extent)> {
+        let (mut entries, mut extent) = (Vec::<Entry>::new(), Extent::default());
         let joins = |own: &mut Entry, before: &mut Entry| {
-            let is_next = before.id + u64::from(before.run) == own.id;
+            // `pmtiles verify` takes the last zoom from the start of the last run.
+            let is_next =
+                before.id + u64::from(before.run) == own.id && !Place::starts_zoom(own.id);
             let run = before.run.checked_add(own.run).filter(|_| is_next);
             run.filter(|_| before.offset == own.offset).map(|run| before.run = run).is_some()
         };
         self.journal.lock().replay(|records: &[Record]| {
             for &Record { id, offset, len, .. } in records.iter().filter(|own| own.ends_batch == 0)
             {
+                extent.add(Place::of_id(id));
                 let mut entry = Entry { id, offset, len, run: 1 };
                 if !entries.last_mut().is_some_and(|before| joins(&mut entry, before)) {
                     entries.push(entry);
@@ -114,7 +130,7 @@ impl PmWriter {
         })?;
         entries.sort_unstable_by_key(|entry| entry.id);
         entries.dedup_by(joins);
-        Ok(entries)
+        Ok((entries, extent))
     }
 }
 
@@ -171,36 +187,34 @@ impl Writer for PmWriter {
 
     fn finish(&self) -> Result<(), ArchiveError> {
         self.checkpoint()?;
-        let (entries, about) = (self.entries()?, &self.about);
+        let (mut entries, extent) = self.entries()?;
+        let (about, clustering) = (extent.narrow(&self.about), Clustering::plan(&mut entries));
+        let reordered = (!clustering.changes_nothing()).then(|| {
+            let options = File::options().read(true).write(true).create_new(true).clone();
+            let copy = DataFile::new(options.open(&self.reordered)?);
+            clustering.copy(&self.data.file, &copy).map(|()| copy)
+        });
+        let reordered = reordered.transpose()?;
         let stored = entries.iter().map(|entry| u64::from(entry.run)).sum();
         let (root, leaves) = directory::build(&entries)?;
         let metadata =
             gzip(serde_json::Value::from(about.metadata(stored)).to_string().as_bytes())?;
-        let mut reached = 0;
-        let is_clustered = entries.iter().all(|entry| {
-            let follows = entry.offset <= reached;
-            reached = reached.max(entry.end());
-            follows
-        });
-        let mut offsets: Vec<_> = entries.iter().map(|entry| entry.offset).collect();
-        offsets.sort_unstable();
-        offsets.dedup();
         let after = |start: u64, bytes: &[u8]| start..start + bytes.len() as u64;
-        let data = FRONT_BYTES as u64..FRONT_BYTES as u64 + self.layout.lock().len;
+        let data = FRONT_BYTES as u64..FRONT_BYTES as u64 + clustering.len;
         let header = Header {
             root: after(HEADER_BYTES as u64, &root),
             metadata: after(data.end, &metadata),
             leaves: after(data.end + metadata.len() as u64, &leaves),
             data,
-            counts: [stored, entries.len() as u64, offsets.len() as u64],
-            is_clustered,
+            counts: [stored, entries.len() as u64, clustering.contents],
+            is_clustered: true,
             compression: [GZIP, if about.format == "mvt" { GZIP } else { NONE }],
             format: FORMATS.iter().position(|own| *own == about.format).unwrap_or(0) as u8,
             zooms: about.zooms,
             bounds: about.plain_bounds(),
             centre: about.centre(),
         };
-        let file = &self.data.file;
+        let file = &reordered.as_ref().unwrap_or(&self.data).file;
         file.write_all_at(&[metadata, leaves].concat(), header.metadata.start)?;
         file.write_all_at(&[header.to_bytes(), root].concat(), 0)?;
         file.set_len(header.leaves.end)?;

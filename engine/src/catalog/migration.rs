@@ -1,7 +1,7 @@
 //! The store's format, and the step from format 1 to format 2.
 //!
-//! Format 2 only adds files. The step records the ids of the files in place, and then rewrites
-//! `store.json`, so a start that was cut short between the two just takes it again.
+//! The step removes the old derived files, records the ids of the files in place, and only then
+//! rewrites `store.json`, so a start that was cut short just takes it again.
 
 use std::io;
 
@@ -31,6 +31,11 @@ impl Store {
     /// Whether it had format 1 when it was opened.
     pub(super) fn is_migrating(&self) -> bool {
         self.shared.as_ref().map_or(self.format, |shared| shared.format) < FORMAT
+    }
+
+    /// Whether a file in `derived/` is one that format 1 built, which is never used again.
+    pub(super) fn is_outdated(&self, name: &str) -> bool {
+        self.format < FORMAT && name.split('.').nth(1) == Some("1")
     }
 
     /// Called once the ids of the files in place are durable.

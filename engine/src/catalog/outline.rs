@@ -70,7 +70,7 @@ pub struct Coverage {
     pub grid: TileGrid,
     /// The layer's box in the grid's system, within the grid.
     pub bounds: Bounds,
-    /// From zoom 0 to the layer's resolution. Never empty.
+    /// From zoom 0 to the layer's resolution, or an archive's zooms. Never empty.
     pub limits: Vec<Limits>,
 }
 
@@ -140,9 +140,10 @@ impl Layer {
     /// The tiles of a grid that show it, unless none does.
     pub fn coverage(&self, outline: &Outline, grid: &TileGrid) -> Option<Coverage> {
         let is_stored = outline.stored_format.is_some();
-        if is_stored && grid.id() != TileGrid::standard()[0].id() {
-            return None;
-        }
+        let grid = match &self.data {
+            Data::Archive(archive) => archive.has_grid(grid.id()).then(|| archive.grid())?,
+            _ => grid,
+        };
         let bounds = box_on(grid, outline.degrees)?.intersection(&grid.bounds())?;
         let deepest = if is_stored || outline.vector_layers.is_empty() {
             particulars(self, grid).zooms.1
@@ -150,7 +151,8 @@ impl Layer {
             let zoom = DEEPEST_DRAWN.max(*outline.zooms.end());
             grid.zoom_for(grid.crs().degree() * 360.0 / 256.0 / f64::from(zoom).exp2())
         };
-        let zooms = 0..=deepest.min(grid.max_zoom());
+        let first = if is_stored { *outline.zooms.start() } else { 0 };
+        let zooms = first.min(grid.max_zoom())..=deepest.min(grid.max_zoom());
         let limits: Vec<_> = zooms.filter_map(|zoom| limits(grid, zoom, &bounds)).collect();
         (!limits.is_empty()).then(|| Coverage { grid: grid.clone(), bounds, limits })
     }

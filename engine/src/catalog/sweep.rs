@@ -106,6 +106,7 @@ impl Store {
                     self.remove_style(id).ok();
                 }
                 let is_left = name.starts_with(UNFINISHED)
+                    || (folder == DERIVED && self.is_outdated(&name))
                     || (folder == DERIVED && is_upload_name(stem(&name)) && is_gone(stem(&name)));
                 if is_left && fs::remove_file(&path).is_err() && folder == DERIVED {
                     fs::remove_dir_all(path).ok();

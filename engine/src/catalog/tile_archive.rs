@@ -15,6 +15,7 @@ use super::description::Particulars;
 use super::details::Details;
 use super::snapshot::{Snapshot, pending_wal};
 use super::{Data, Layer, VectorLayer};
+use crate::grids::archive_grid;
 use crate::remote::Watch;
 use crate::{Error, Format};
 
@@ -101,7 +102,7 @@ impl TileArchive {
         }))))
     }
 
-    /// One tile is read, so that an archive of something else is refused at once.
+    /// One tile is checked, so that an archive of something else is refused at once.
     fn new(archive: Archive, fingerprint: blake3::Hash, size: u64) -> Result<Self, Error> {
         let format = Format::from_extension(archive.about().format).unwrap_or(Format::Png);
         let sample = archive.any_at(archive.about().zooms[0]).map_err(unreadable)?;
@@ -119,6 +120,22 @@ impl TileArchive {
             size,
             sample,
         })
+    }
+
+    /// Web Mercator, with the size of its tiles.
+    pub(crate) fn grid(&self) -> &'static TileGrid {
+        self.archive.tile_size().and_then(archive_grid).unwrap_or(&TileGrid::standard()[0])
+    }
+
+    /// Whether a tile may be asked for on a grid. Addresses that name no size fit any.
+    pub(crate) fn has_grid(&self, id: &str) -> bool {
+        id == self.grid().id() || id == TileGrid::standard()[0].id()
+    }
+
+    /// Whether a tile may be asked for in a format. An image is sent in its own, whichever that is.
+    pub(crate) fn has_format(&self, format: Format) -> bool {
+        (format == Format::Mvt) == (self.format == Format::Mvt)
+            && self.archive.formats().contains(&format.extension())
     }
 
     /// A vector tile may be gzipped. It blocks.

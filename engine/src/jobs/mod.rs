@@ -13,7 +13,7 @@ use tilery_config::Settings;
 
 pub use self::job::{Job, JobRequest};
 use self::job::{JobOutput, JobState};
-use crate::durable::write_durably;
+use crate::durable::{UNFINISHED, write_durably};
 use crate::schedule::blocking;
 use crate::{Engine, Error};
 
@@ -44,7 +44,11 @@ impl Jobs {
         let folders = jobs.root().read_dir().into_iter().flatten().flatten();
         let ids = folders.filter_map(|folder| folder.file_name().into_string().ok());
         let is_id = |id: &String| id.len() == ID_DIGITS && u64::from_str_radix(id, 16).is_ok();
-        let mut found: Vec<_> = ids.filter(is_id).filter_map(|id| jobs.read(&id)).collect();
+        let (ids, others): (Vec<_>, Vec<_>) = ids.partition(is_id);
+        for deleted in others.iter().filter(|name| name.starts_with(UNFINISHED)) {
+            fs::remove_dir_all(jobs.root().join(deleted)).ok();
+        }
+        let mut found: Vec<_> = ids.into_iter().filter_map(|id| jobs.read(&id)).collect();
         found.sort_by(|a, b| a.created.total_cmp(&b.created));
         *jobs.list.lock() = found;
         let runner = Arc::clone(&jobs);
@@ -54,8 +58,11 @@ impl Jobs {
 
     fn read(&self, id: &str) -> Option<Job> {
         let job = match fs::read(self.root().join(id).join(RECORD)) {
-            // Its start or its deletion was cut short.
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            // Its start was cut short. Output without a record is from a restore, and stays.
+            Err(error)
+                if error.kind() == std::io::ErrorKind::NotFound
+                    && !self.root().join(id).join(OUTPUT).exists() =>
+            {
                 fs::remove_dir_all(self.root().join(id)).ok();
                 return None;
             }
@@ -186,8 +193,12 @@ impl Jobs {
     }
 
     fn remove(&self, job: &Job) -> Result<(), Error> {
-        let folder = self.root().join(&job.id);
-        fs::remove_file(folder.join(RECORD))?;
+        let mut folder = self.root().join(format!("{UNFINISHED}{}", job.id));
+        // On a full disk even a new name may find no room.
+        if fs::rename(self.root().join(&job.id), &folder).is_err() {
+            folder = self.root().join(&job.id);
+            fs::remove_file(folder.join(RECORD))?;
+        }
         self.list.lock().retain(|own| own.id != job.id);
         fs::remove_dir_all(folder).ok();
         Ok(())

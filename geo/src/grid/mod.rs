@@ -59,6 +59,22 @@ impl TileGrid {
         ogc_json::read(text)
     }
 
+    /// The same tiles with another number of pixels across, under the id `{id}-{pixels}`.
+    pub fn with_tile_width(&self, pixels: u32) -> TileGrid {
+        let resized = |level: &Level| Level {
+            units_per_pixel: level.stride().0 / f64::from(pixels),
+            tile_size: (pixels, pixels * level.tile_size.1 / level.tile_size.0),
+            ..*level
+        };
+        let title = Some(format!("{}, in tiles of {pixels} pixels", self.title()));
+        TileGrid {
+            id: format!("{}-{pixels}", self.id).into(),
+            crs: self.crs.clone(),
+            levels: self.levels.iter().map(resized).collect(),
+            naming: Naming { title, is_crs84: self.naming.is_crs84, ..Naming::default() }.into(),
+        }
+    }
+
     /// The name, as it appears in addresses.
     pub fn id(&self) -> &str {
         &self.id

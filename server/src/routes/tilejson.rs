@@ -69,6 +69,7 @@ pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<La
     let asked = |name| Ok::<_, Problem>(query.whole(name, 0.0..=DEEPEST)?.map(|zoom| zoom as u8));
     let (least, most) = (asked("minzoom")?, asked("maxzoom")?);
     let heights = state.engine.height_encoding(&layer, format, style.query()).await?;
+    let stored_size = layer.stored_grid().and_then(|grid| grid.tile_size(0));
     let outline = checked_outline(state, layer, format, &style).await?;
 
     let maxzoom = most.unwrap_or((*outline.zooms.end()).max(least.unwrap_or(0)));
@@ -99,7 +100,7 @@ pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<La
         maxzoom,
         bounds: [west, on_map(south), east, on_map(north)],
         center: (lon, on_map(lat), outline.overview_zoom.clamp(minzoom, maxzoom)),
-        tile_size: (format != Format::Mvt).then_some(256),
+        tile_size: (format != Format::Mvt).then_some(stored_size.map_or(256, |size| size.0)),
         vector_layers: (format == Format::Mvt)
             .then(|| outline.vector_layers.into_iter().map(described).collect()),
     }))

@@ -33,7 +33,9 @@ function saveAs(title, suggestion, define) {
   const accept = async () => {
     const taken = new Error(`There is already a layer ${input.value}.`);
     if (isTaken(input.value)) throw taken;
-    await define(input.value).catch((error) => Promise.reject(isAboutTakenId(error) ? taken : error));
+    await define(input.value).catch((error) =>
+      Promise.reject(isAboutTakenId(error) ? taken : error),
+    );
     notify(`Saved as ${input.value}.`);
   };
   const note = hint("It gets addresses of its own, and follows changes to its layers.");
