@@ -10,7 +10,7 @@ import pytest
 import requests
 from shapely import box
 from support.features import geojson, window
-from support.server import Layer, rgba
+from support.server import Layer, rgba, wait_until
 
 CAUSES = {"memory": "OUT_OF_MEMORY", "launch": "LAUNCH_FAILED", "hang": "--gpu-timeout"}
 SETTINGS = ["--gpu-memory", "256MiB", "--tile-cache", "0", "--gpu-timeout", "2"]
@@ -76,6 +76,21 @@ def test_a_gpu_overlay_comes_from_the_cpu_after_a_fault(start, faulty, fault):
     assert [own.headers["X-Tilery-Backend"] for own in (before, after)] == ["gpu", "cpu"]
     assert len(after.json()["features"]) == 1
     assert_told(server, fault)
+
+
+def test_a_gpu_load_in_flight_ends_before_the_server_does(start, write, faulty):
+    env, file = faulty
+    server = start("--gpu-memory", "256MiB", backend="gpu", env=env)
+    file.write_text("hang")
+    # The CPU verifies PackBits, so the upload is answered before its blocks are loaded.
+    server.upload(write(np.ones((3, 300, 300), "uint8"), compress="packbits"))
+    wait_until(lambda: server.metric("gpu_batches_total", kind="decode") > 0)
+    server.process.terminate()
+    with pytest.raises(subprocess.TimeoutExpired):
+        server.process.wait(timeout=2)
+    file.unlink()
+    assert server.process.wait(timeout=60) == 0
+    assert "ERROR" not in server.log() and "using the CPU" not in server.log()
 
 
 def test_a_gpu_with_no_memory_at_the_start_is_left_alone(start, faulty):

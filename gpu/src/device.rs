@@ -5,7 +5,7 @@ use std::time::Duration;
 use cudarc::driver::sys::CUdevice_attribute as Attribute;
 use cudarc::driver::{result, sys};
 
-use crate::{Counters, Fallback, GpuError};
+use crate::{Counters, Fallback, GpuError, shutdown};
 
 const OLDEST_CUDA: u32 = 12;
 const QUEUES_VARIABLE: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
@@ -122,8 +122,10 @@ impl Device {
 
     /// Counts work that a fault has left to the CPU. Nothing runs on the device afterwards.
     pub fn fall_back(&self, error: &GpuError) {
-        self.fail(error);
-        self.counters.fallback(Fallback::Fault, error);
+        if !matches!(error, GpuError::ShutDown) {
+            self.fail(error);
+            self.counters.fallback(Fallback::Fault, error);
+        }
     }
 
     pub(crate) fn fail(&self, error: &GpuError) {
@@ -143,9 +145,10 @@ impl Device {
     }
 
     /// It fails after a fault, so that nothing is freed that the device may still use, and no call
-    /// waits for work that will never end.
+    /// waits for work that will never end. It also fails once the process is ending.
     pub(crate) fn bind(&self) -> Result<(), GpuError> {
         self.check()?;
+        shutdown::check()?;
         // SAFETY: the context is retained while `self` lives.
         Ok(unsafe { result::ctx::set_current(self.context) }?)
     }
@@ -153,7 +156,7 @@ impl Device {
 
 impl Drop for Device {
     fn drop(&mut self) {
-        if self.fault().is_none() {
+        if self.fault().is_none() && shutdown::check().is_ok() {
             // SAFETY: retained once in `open`; everything made in the context holds the device.
             unsafe { result::primary_ctx::release(self.handle) }.ok();
         }

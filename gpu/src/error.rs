@@ -20,6 +20,9 @@ pub enum GpuError {
     /// The batch has no room left; the work belongs in another.
     #[error("the batch is full")]
     Full,
+    /// The process is ending. This is no fault of the device.
+    #[error("the process is ending")]
+    ShutDown,
 }
 
 impl From<DriverError> for GpuError {

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use crate::memory::DeviceBuffer;
 use crate::pinned::Pinned;
+use crate::shutdown::InFlight;
 use crate::{Allocation, Batch, BatchKind, Device, GpuError, PinnedPool};
 
 /// The most stages that one batch can time.
@@ -110,8 +111,9 @@ impl Lane {
 
     /// Starts a batch, once a pinned buffer is free.
     pub fn begin(&mut self) -> Result<Batch<'_>, GpuError> {
+        let in_flight = InFlight::new()?;
         self.device.bind()?;
-        let (device, batch) = (Arc::clone(&self.device), Batch::new(self));
+        let (device, batch) = (Arc::clone(&self.device), Batch::new(self, in_flight));
         // The buffer may be one that a failed batch gave up while the device still read it.
         device.check().map(|()| batch)
     }

@@ -13,6 +13,7 @@ mod lane;
 mod libraries;
 mod memory;
 mod pinned;
+mod shutdown;
 mod wait;
 mod wheels;
 
@@ -28,3 +29,4 @@ pub use libraries::Libraries;
 pub use memory::DevicePtr;
 pub use nvcomp_sys as nvcomp;
 pub use pinned::PinnedPool;
+pub use shutdown::shut_down;

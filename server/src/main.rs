@@ -48,7 +48,9 @@ fn main() -> ExitCode {
     }
     // SAFETY: it installs no handler. A write past a limit on the size of files then only fails.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-    match run(&cli) {
+    let outcome = run(&cli);
+    tilery_gpu::shut_down();
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");

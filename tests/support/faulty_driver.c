@@ -4,8 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { OUT_OF_MEMORY = 2, NOT_READY = 600, LAUNCH_FAILED = 719 };
+enum { OUT_OF_MEMORY = 2, DEINITIALIZED = 4, NOT_READY = 600, LAUNCH_FAILED = 719 };
 
 static int is_due(const char *fault) {
   char named[16] = "";
@@ -26,7 +27,17 @@ int cuMemAlloc_v2(void *out, size_t len) {
   return is_due("memory") ? OUT_OF_MEMORY : ((Allocate *)real("cuMemAlloc_v2"))(out, len);
 }
 
+// The real driver ends its context in an exit handler, while other threads still run. This one
+// leaves them time to notice.
+static _Atomic int has_ended;
+
+__attribute__((destructor)) static void end_context(void) {
+  has_ended = 1;
+  usleep(100000);
+}
+
 int cuEventQuery(void *event) {
+  if (has_ended) return DEINITIALIZED;
   return is_due("hang") ? NOT_READY : ((Query *)real("cuEventQuery"))(event);
 }
 

@@ -15,6 +15,7 @@ use cudarc::driver::result;
 
 use self::results::Landing;
 use crate::pinned::Pinned;
+use crate::shutdown::InFlight;
 use crate::{BatchKind, DevicePtr, GpuError, Kernel, Lane};
 
 const ALIGNMENT: usize = 16;
@@ -86,13 +87,14 @@ pub struct Batch<'lane> {
     running: bool,
     /// When it began, made later by each wait.
     began: Instant,
+    _in_flight: InFlight,
 }
 
 impl<'lane> Batch<'lane> {
     /// Kept free for the padding of tables that are promised by the element.
     pub(crate) const TABLE_PADDING: usize = 1024;
 
-    pub(crate) fn new(lane: &'lane mut Lane) -> Self {
+    pub(crate) fn new(lane: &'lane mut Lane, in_flight: InFlight) -> Self {
         let upload = Some(lane.uploads.take());
         Self {
             shared_scratch_start: lane.scratch.len,
@@ -107,6 +109,7 @@ impl<'lane> Batch<'lane> {
             stages: Vec::new(),
             running: false,
             began: Instant::now(),
+            _in_flight: in_flight,
         }
     }
 
