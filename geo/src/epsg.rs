@@ -144,6 +144,15 @@ pub(crate) fn datum(code: u32) -> Result<Datum, GeoError> {
     Ok(system(usual)?.datum)
 }
 
+/// The datum, unless the tables lack it. One whose shift cannot be computed is an error, since
+/// taking it for a bare ellipsoid would put data hundreds of metres off.
+pub(crate) fn known_datum(code: Option<u32>) -> Result<Option<Datum>, GeoError> {
+    match code.map(datum).transpose() {
+        Err(GeoError::UnknownCode { .. }) => Ok(None),
+        found => found,
+    }
+}
+
 /// The datum with an EPSG, GDAL or ESRI name, among those on this ellipsoid.
 pub(crate) fn datum_named(name: &str, shape: Ellipsoid, east: f64) -> Option<u32> {
     let name = simplified(name.strip_prefix("D_").unwrap_or(name));
@@ -152,10 +161,11 @@ pub(crate) fn datum_named(name: &str, shape: Ellipsoid, east: f64) -> Option<u32
     }
     let is_named = |row: &Row| row.text(5).split(' ').any(|alias| alias == name);
     let named = DATUMS.containing(&name).filter(is_named);
+    // A name may be one datum's own and another's alias.
     let on_meridian = |row: Row| meridian(link(row, 2)).is_ok_and(|own| (own - east).abs() < 1e-6);
     named
         .filter(|row| ellipsoid(link(*row, 1)).is_ok_and(|own| own.is_within(0.01, shape)))
-        .min_by_key(|row| (!on_meridian(*row), link(*row, 4)))?
+        .min_by_key(|row| (!on_meridian(*row), simplified(row.text(6)) != name, link(*row, 4)))?
         .get(0)
 }
 

@@ -169,7 +169,9 @@ impl<'t> Options<'t> {
             let degrees = epsg::meridian_named(name).or_else(|| angle(name));
             datum.set_meridian(degrees.ok_or_else(|| invalid("pm", name, "a city or degrees"))?);
         }
-        if let Some(list) = self.text("towgs84") {
+        // In PROJ the null grid, which shifts nothing, wins over +towgs84.
+        let has_null_grid = matches!(self.text("nadgrids"), Some("@null" | "null"));
+        if let Some(list) = self.text("towgs84").filter(|_| !has_null_grid) {
             let values: Option<Vec<f64>> = list.split(',').map(number).collect();
             let shift = values.and_then(|values| Helmert::new(&values));
             datum.set_shift(shift.ok_or_else(|| invalid("towgs84", list, "3 or 7 numbers"))?);

@@ -51,6 +51,25 @@ impl System {
         System { datum, projection: None, unit, axes: Axes::EastNorth }
     }
 
+    /// Whether this text of a definition differs from the registered one by more than rounding, or
+    /// than WKT 1's lack of some methods, can explain.
+    pub(crate) fn contradicts(&self, registered: &System) -> bool {
+        const METRES: f64 = 1.0;
+        const DEGREES: f64 = 1e-3;
+        const UNIT_SHARE: f64 = 1e-6;
+        let projections_differ = match (&self.projection, &registered.projection) {
+            // WKT 1 also gives these another ellipsoid.
+            (Some(_), Some(registered)) if registered.method.wkt_name().is_none() => return false,
+            (Some(stated), Some(registered)) => stated.contradicts(registered),
+            (None, None) => false,
+            _ => true,
+        };
+        projections_differ
+            || (self.unit / registered.unit - 1.0).abs() > UNIT_SHARE
+            || (self.datum.meridian - registered.datum.meridian).abs() > DEGREES
+            || !self.datum.ellipsoid.is_within(METRES, registered.datum.ellipsoid)
+    }
+
     /// Refuses numbers that no formula can work with.
     pub(crate) fn validate(&self) -> Result<(), GeoError> {
         let ellipsoid = self.datum.ellipsoid;

@@ -39,6 +39,7 @@ pub(super) const CENTRE_EASTING: u16 = 3090;
 pub(super) const CENTRE_NORTHING: u16 = 3091;
 pub(super) const ORIGIN_SCALE: u16 = 3092;
 pub(super) const CENTRE_SCALE: u16 = 3093;
+pub(super) const AZIMUTH_UNIT: u16 = 2060;
 pub(super) const AZIMUTH: u16 = 3094;
 pub(super) const POLE_LONGITUDE: u16 = 3095;
 pub(super) const GRID_ANGLE: u16 = 3096;

@@ -128,9 +128,12 @@ fn base(keys: &GeoKeys, code: Option<u32>) -> Result<Option<System>, GeoError> {
         None => keys.number(key::ANGULAR_UNIT_SIZE).map(f64::to_degrees),
     };
     let unit = unit.or(registered.as_ref().map(|system| system.unit)).unwrap_or(1.0);
+    let stated_shift = keys.numbers(key::TO_WGS84).and_then(Helmert::new);
+    let lookup =
+        |code| epsg::known_datum(code).or_else(|error| stated_shift.map(|_| None).ok_or(error));
     let known = match (keys.code(key::DATUM), registered.map(|system| system.datum)) {
         (Some(code), Some(datum)) if datum.code == Some(code) => Some(datum),
-        (Some(code), datum) => epsg::datum(code).ok().or(datum),
+        (Some(code), datum) => lookup(Some(code))?.or(datum),
         (None, datum) => datum,
     };
     let Some(ellipsoid) = ellipsoid(keys, known.as_ref().map(|datum| datum.ellipsoid))? else {
@@ -143,18 +146,15 @@ fn base(keys: &GeoKeys, code: Option<u32>) -> Result<Option<System>, GeoError> {
             .filter(|&degrees| degrees != 0.0)
             .or(keys.number(key::MERIDIAN_LONGITUDE).map(|longitude| longitude * unit)),
     };
-    let named = || {
-        let name = cited(keys, "Datum = ")?;
-        epsg::datum(epsg::datum_named(name, ellipsoid, meridian.unwrap_or(0.0))?).ok()
-    };
-    let mut datum = known.or_else(named).unwrap_or(Datum::unnamed(ellipsoid));
+    let named = || epsg::datum_named(cited(keys, "Datum = ")?, ellipsoid, meridian.unwrap_or(0.0));
+    let known = if known.is_some() { known } else { lookup(named())? };
+    let mut datum = known.unwrap_or(Datum::unnamed(ellipsoid));
     datum.set_ellipsoid(ellipsoid);
     if let Some(degrees) = meridian {
         datum.set_meridian(degrees);
     }
     // Older GDAL wrote one shift beside every known datum; the published ones are better.
-    let shift = keys.numbers(key::TO_WGS84).filter(|_| datum.code.is_none());
-    if let Some(shift) = shift.and_then(Helmert::new) {
+    if let Some(shift) = stated_shift.filter(|_| datum.code.is_none()) {
         datum.set_shift(shift);
     }
     Ok(Some(System::geographic(datum, unit)))
@@ -200,6 +200,9 @@ fn spelled_out(
     for parameter in Parameter::ALL {
         let unit = match parameter {
             Parameter::Scale => 1.0,
+            Parameter::Azimuth => {
+                keys.code(key::AZIMUTH_UNIT).and_then(|code| epsg::unit(code).ok()).unwrap_or(1.0)
+            }
             _ if parameter.is_angle() => degrees_per_unit,
             _ => metres_per_unit,
         };

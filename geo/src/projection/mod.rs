@@ -16,7 +16,7 @@ pub(crate) use projector::Projector;
 
 use crate::GeoError;
 use crate::datum::{Datum, Ellipsoid};
-use crate::plane::alike;
+use crate::plane::{alike, wrap};
 use Parameter::{Azimuth, FirstParallel, GridAngle, Latitude, Scale, SecondParallel};
 
 /// A method with all of its parameters, in degrees and metres.
@@ -76,6 +76,21 @@ impl Projection {
             && datum.stated.is_none_or(|shift| shift.0 == [0.0; 7]);
         (is_plain && datum.ellipsoid.is_within(1e-3, sphere))
             .then_some(Projection { method: Method::WebMercator, values: self.values })
+    }
+
+    /// Whether the method differs, or a parameter does by more than rounding.
+    pub(crate) fn contradicts(&self, other: &Projection) -> bool {
+        let differs = |parameter: Parameter| {
+            let gap = self[parameter] - other[parameter];
+            match parameter {
+                // ESRI's WKT leaves it out.
+                GridAngle => false,
+                Scale => gap.abs() > 1e-6,
+                _ if parameter.is_angle() => wrap(gap, 0.0, 360.0).abs() > 1e-4,
+                _ => gap.abs() > 0.5,
+            }
+        };
+        self.method != other.method || Parameter::ALL.into_iter().any(differs)
     }
 
     /// Whether this is a conic that touches the globe along its latitude of origin.

@@ -23,7 +23,8 @@ pub(super) fn angular_unit(node: &Node) -> Result<Option<f64>, GeoError> {
     Ok(unit(node)?.map(f64::to_degrees).map(|size| exact(size).unwrap_or(size)))
 }
 
-pub(super) fn geographic(node: &Node) -> Result<System, GeoError> {
+/// `is_bound` says that a `BOUNDCRS` around it states the datum shift.
+pub(super) fn geographic(node: &Node, is_bound: bool) -> Result<System, GeoError> {
     if node.child(&["CS"]).is_some_and(|cs| !cs.name().eq_ignore_ascii_case("ellipsoidal")) {
         return Err(GeoError::Unsupported("a geocentric coordinate system".into()));
     }
@@ -44,7 +45,14 @@ pub(super) fn geographic(node: &Node) -> Result<System, GeoError> {
         let mut names = [frame.name(), system_name].into_iter();
         names.find_map(|name| epsg::datum_named(name, ellipsoid, meridian))
     };
-    let known = coded.or_else(|| epsg::datum(frame.epsg().or_else(named)?).ok());
+    let known = match coded {
+        Some(datum) => Some(datum),
+        // A stated shift is used in place of the published ones, whatever those are.
+        None if is_bound || frame.child(&["TOWGS84"]).is_some() => {
+            epsg::known_datum(frame.epsg().or_else(named)).unwrap_or(None)
+        }
+        None => epsg::known_datum(frame.epsg().or_else(named))?,
+    };
     let mut datum = known.unwrap_or(Datum::unnamed(ellipsoid));
     datum.set_ellipsoid(ellipsoid);
     datum.set_meridian(meridian);

@@ -3,6 +3,7 @@
 mod geodetic;
 mod read;
 mod tree;
+mod web_mercator;
 mod write;
 
 pub(crate) use read::read;

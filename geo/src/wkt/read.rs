@@ -2,6 +2,7 @@
 
 use super::geodetic::{self, angular_unit, unit};
 use super::tree::Node;
+use super::web_mercator;
 use crate::error::excerpt;
 use crate::projection::{Given, Method, Parameter, Projection};
 use crate::system::{Axes, System, simplified};
@@ -13,38 +14,48 @@ const PROJECTED: &[&str] = &["PROJCS", "PROJCRS", "PROJECTEDCRS"];
 const WRAPPERS: &[&str] = &["COMPD_CS", "COMPOUNDCRS", "HVCOORDSYS", "SOURCECRS"];
 
 pub(crate) fn read(text: &str) -> Result<Crs, GeoError> {
-    horizontal(&Node::parse(text)?)
+    horizontal(&Node::parse(text)?, false)
 }
 
-fn horizontal(node: &Node) -> Result<Crs, GeoError> {
+/// `is_bound` says that a `BOUNDCRS` around it states the datum shift.
+fn horizontal(node: &Node, is_bound: bool) -> Result<Crs, GeoError> {
     if let Some(first) = node.children.first().filter(|_| node.is(WRAPPERS)) {
-        return horizontal(first);
+        return horizontal(first, is_bound);
     }
     if node.is(&["BOUNDCRS"]) {
-        let source = horizontal(node.required(&["SOURCECRS"])?)?;
+        let shift = geodetic::bound_shift(node)?;
+        let source = horizontal(node.required(&["SOURCECRS"])?, shift.is_some())?;
         let mut system = source.system().clone();
-        match geodetic::bound_shift(node)? {
+        match shift {
             Some(shift) => system.datum.set_shift(shift),
             None if system.datum.code.is_some() => return Ok(source),
             None => return Err(GeoError::Unsupported("the transformation of the BOUNDCRS".into())),
         }
         return Crs::labelled(system, source.epsg());
     }
-    // The code wins over the text, which may be rounded or simplified.
-    if let Some(coded) = node.epsg().and_then(|code| Crs::from_epsg(code).ok()) {
-        Ok(coded)
-    } else if node.is(PROJECTED) {
-        Crs::from_system(projected(node)?)
+    let stated = spelled_out(node, is_bound);
+    // The code wins over text that is rounded or simplified, but not over text that was edited.
+    match node.epsg().and_then(|code| Crs::from_epsg(code).ok()) {
+        Some(coded) if !stated.as_ref().is_ok_and(|stated| stated.contradicts(coded.system())) => {
+            Ok(coded)
+        }
+        _ => Crs::from_system(stated?),
+    }
+}
+
+fn spelled_out(node: &Node, is_bound: bool) -> Result<System, GeoError> {
+    if node.is(PROJECTED) {
+        projected(node, is_bound)
     } else if node.is(GEOGRAPHIC) {
-        Crs::from_system(geodetic::geographic(node)?)
+        geodetic::geographic(node, is_bound)
     } else {
         let kind = excerpt(node.keyword());
         Err(GeoError::Unsupported(format!("a coordinate system of the kind {kind}")))
     }
 }
 
-fn projected(node: &Node) -> Result<System, GeoError> {
-    let base = geodetic::geographic(node.required(GEOGRAPHIC)?)?;
+fn projected(node: &Node, is_bound: bool) -> Result<System, GeoError> {
+    let base = geodetic::geographic(node.required(GEOGRAPHIC)?, is_bound)?;
     if let Some(text) = proj_extension(node) {
         let mut system = proj_string::system(text)?;
         // The WKT knows the datum's name, and the PROJ string only numbers.
@@ -64,7 +75,8 @@ fn projected(node: &Node) -> Result<System, GeoError> {
     })?;
     let mut terms = Terms::read(conversion, &name, base.unit, metres)?;
     let (method, implied_axes) = terms.in_dialect(&name, method, implied_axes)?;
-    let projection = Projection::new(method, terms.given)?;
+    let projection =
+        web_mercator::resolve(node, Projection::new(method, terms.given)?, &base.datum)?;
     let axes = stated_axes(node)?.unwrap_or(implied_axes);
     Ok(System { datum: base.datum, projection: Some(projection), unit: metres, axes })
 }
