@@ -106,8 +106,14 @@ impl<'a> Laying<'a> {
 
     /// Which pole a ring of a projected source holds, if just one: 0 for south and 1 for north.
     pub(super) fn enclosed_pole(&self, ring: &[Point]) -> Option<usize> {
-        let [south, north] = self.poles.map(|pole| pole.is_some_and(|pole| encloses(ring, pole)));
-        (matches!(self.source, Source::Plane) && south != north).then_some(usize::from(north))
+        let [south, north] = self.enclosed_poles(ring);
+        (south != north).then_some(usize::from(north))
+    }
+
+    /// Whether a ring of a projected source holds the south pole, and the north pole.
+    pub(super) fn enclosed_poles(&self, ring: &[Point]) -> [bool; 2] {
+        let is_plane = matches!(self.source, Source::Plane);
+        self.poles.map(|pole| is_plane && pole.is_some_and(|pole| encloses(ring, pole)))
     }
 
     fn geographic_path(&self, source: &Cylinder, path: &[Point], is_ring: bool) -> Vec<Vertex> {

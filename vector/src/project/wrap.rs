@@ -66,6 +66,20 @@ fn push_area(laying: &Laying, part: Part, allowance: &Allowance, out: &mut Shape
         let pole = laying.enclosed_pole(source).unwrap_or(usize::from(is_north));
         closed_through(target, ring, target.poles[pole])
     };
+    // On a cylinder, a ring that holds both poles encloses just what it leaves out.
+    let is_inverted = |(ring, source): &(&Vec<Vertex>, &[Point])| {
+        laying.enclosed_poles(source) == [true; 2]
+            && ring.len() > 3
+            && level(target, ring).is_none()
+    };
+    if is_inverted(&(&laid[0], part.points)) {
+        let mut rings: Vec<_> = laid.iter().zip(part.paths()).collect();
+        let inverted_hole = rings.iter().rposition(is_inverted).filter(|&ring| ring > 0);
+        let outer = inverted_hole.map(|hole| placed_near(target, rings.remove(hole).0, 0.0));
+        let holes: Vec<_> =
+            rings.into_iter().map(|(ring, source)| place(ring, source, 0.0)).collect();
+        return push_without(target, outer.unwrap_or_else(|| world(target)), &holes, out);
+    }
     let shell = place(&laid[0], part.points, 0.0);
     if laid.len() == 1 || shell.is_empty() {
         return push_polygon(out, [shell]);
@@ -85,7 +99,18 @@ fn push_area(laying: &Laying, part: Part, allowance: &Allowance, out: &mut Shape
     if is_plain {
         return push_polygon(out, std::iter::once(shell).chain(holes));
     }
-    // The shell goes all the way round, so a hole may cut it at both ends.
+    push_without(target, shell, &holes, out);
+}
+
+/// The central copy of the world as a ring.
+fn world(target: &Cylinder) -> Vec<Point> {
+    let [west, east] = [-0.5, 0.5].map(|turn| target.middle + turn * target.period);
+    let [south, north] = target.poles;
+    vec![[west, south], [east, south], [east, north], [west, north], [west, south]]
+}
+
+/// For a shell that goes all the way round, so that a hole may cut it at both ends.
+fn push_without(target: &Cylinder, shell: Vec<Point>, holes: &[Vec<Point>], out: &mut Shapes) {
     let copies = [-1.0, 0.0, 1.0].map(|turn| turn * target.period);
     let holes = copies.iter().flat_map(|&dx| holes.iter().map(move |hole| trim::moved(hole, dx)));
     trim::without(&[shell], &holes.collect::<Vec<_>>())

@@ -102,3 +102,23 @@ fn antarctica_has_no_slit_on_a_polar_map() {
         assert_near((x - 2e6).hypot(y - 2e6), radius, 1e-3);
     }
 }
+
+#[test]
+fn a_ring_may_hold_both_poles() {
+    // Metres from 20 E on the equator, from where each pole is 10,002 km away.
+    let from = "+proj=aeqd +lon_0=20 +datum=WGS84";
+    let square = |half: f64| rectangle(-half, -half, half, half);
+    for to in ["4326", "3857"] {
+        let holds = |rings: &[Vec<Point>], place: Point| {
+            distance(&projected(&polygon(rings), from, to), 0, image(place, "4326", to)) == 0.0
+        };
+        let places = [[20.0, 0.0], [-100.0, 88.0], [0.0, -88.0], [125.0, 0.0], [-160.0, 0.0]];
+        for (rings, wanted) in [
+            (vec![square(1.2e7)], [true, true, true, true, false]),
+            (vec![square(1.2e7), square(1e6)], [false, true, true, true, false]),
+            (vec![square(1.2e7), square(1.1e7)], [false, false, false, true, false]),
+        ] {
+            assert_eq!(places.map(|place| holds(&rings, place)), wanted, "{to}");
+        }
+    }
+}
