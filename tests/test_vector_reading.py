@@ -212,6 +212,16 @@ def test_geoparquet_in_row_groups_with_a_box_column(server, tmp_path, compressio
     assert_holds(server.upload(path), load(path))
 
 
+def test_spherical_edges_follow_great_circles(server, tmp_path):
+    ends = [(140, 36), (-122, 38)]
+    geo = {"primary_column": "geometry", "columns": {"geometry": {"edges": "spherical"}}}
+    table = pyarrow.table({"geometry": [shapely.LineString(ends).wkb]})
+    parquet.write_table(table.replace_schema_metadata({"geo": json.dumps(geo)}), tmp_path / "a.pq")
+    layer = server.upload(tmp_path / "a.pq")
+    for lon, lat in pyproj.Geod(a=6371e3, f=0).npts(*ends[0], *ends[1], 6):
+        assert layer.get(f"/point/{lon},{lat}", tolerance=2).json()["features"]
+
+
 def test_parquet_types_become_numbers_and_text(server, tmp_path):
     columns = {
         "id": ([2**63 - 1], 2**63 - 1),

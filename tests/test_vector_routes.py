@@ -97,7 +97,7 @@ def test_errors_name_the_parameter_and_the_cause(towns, write):
     assert "vector layer" in towns.server.problem("PUT", "/layers/m", 422, json=mosaic)
 
 
-def test_a_point_finds_features_from_the_top(towns):
+def test_a_point_finds_what_holds_it_from_the_top_and_then_the_nearest(towns):
     found = towns.get("/point/3,3")
     assert ids(found) == [3, 1, 0]
     assert found.json()["features"][0]["properties"] == {
@@ -106,8 +106,8 @@ def test_a_point_finds_features_from_the_top(towns):
         "port": True,
     }
     assert ids(towns.get("/point/3.01,3")) == ids(towns.get("/point/363.01,3")) == [1, 0]
-    assert ids(towns.get("/point/3.01,3", tolerance=1200)) == [3, 1, 0]
-    assert ids(towns.get("/point/4.6,4.6", zoom=5)) == [2, 1]
+    assert ids(towns.get("/point/3.01,3", tolerance=1200)) == [1, 0, 3]
+    assert ids(towns.get("/point/4.6,4.6", zoom=5)) == [1, 2]
     assert ids(towns.get("/point/3,3", filter="~port", limit=1)) == [1]
     assert ids(towns.get("/point/50,50")) == []
 

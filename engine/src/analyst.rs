@@ -97,7 +97,8 @@ impl Analyst {
         impl FnOnce(Option<&Scheduler>, &Cancel) -> Result<Outcome, OverlayError> + use<>,
         Error,
     > {
-        let options = Options { within, most_points: self.most_points, ..exact.options.clone() };
+        let (left_features, most_points) = (exact.left_chosen.flags(), self.most_points);
+        let options = Options { within, left_features, most_points, ..exact.options.clone() };
         let [left, right] = &exact.sides;
         let sides = [self.realised(left, reach).await?, self.realised(right, reach).await?];
         Ok(move |scheduler: Option<&Scheduler>, cancel: &Cancel| {

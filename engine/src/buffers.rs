@@ -13,6 +13,7 @@ use crate::Error;
 use crate::analyst::Analyst;
 use crate::catalog::Vectors;
 use crate::schedule::blocking;
+use crate::style::{Chosen, SideFilter};
 
 const MOST_KEPT_BYTES: usize = 512 << 20;
 /// A layer of up to this many vertices is buffered whole at once.
@@ -22,7 +23,7 @@ const METRES_PER_DEGREE: f64 = 109_000.0;
 /// A window grows to cells this many times its size, so that its neighbours share its features.
 const WINDOWS_PER_CELL: f64 = 2.0;
 
-/// Buffers, their parts and their stand-ins, by the fingerprint that each has.
+/// Filtered layers, buffers, their parts and their stand-ins, by the fingerprint that each has.
 #[derive(Debug)]
 pub(crate) struct Buffers(Cache<blake3::Hash, Arc<Vectors>>);
 
@@ -55,12 +56,32 @@ pub(crate) struct Pending {
 }
 
 impl Analyst {
-    /// The buffered layer, or a stand-in that [`Self::realised`] turns into it.
-    pub(crate) async fn buffered(
+    /// One side of an overlay, filtered and then buffered, and which of its features pass.
+    ///
+    /// The others keep their positions and fields, without shapes, so ids and colours do not change.
+    pub(crate) async fn prepared_side(
         &self,
         vectors: &Arc<Vectors>,
+        filter: Option<SideFilter>,
         metres: f64,
-    ) -> Result<Arc<Vectors>, Error> {
+    ) -> Result<(Arc<Vectors>, Chosen), Error> {
+        let Some(SideFilter { parameter, text }) = filter else {
+            return Ok((self.buffered(vectors, metres).await?, Chosen::default()));
+        };
+        let (source, how) = (Arc::clone(vectors), format!("filter {text}"));
+        let chosen = blocking(move || Chosen::passing(parameter, Some(&text), &source)).await?;
+        let (source, passing) = (Arc::clone(vectors), chosen.clone());
+        let key = source.derived_fingerprint(&how);
+        let make = blocking(move || {
+            Ok(Arc::new(source.with_shapes(source.chosen_shapes(&passing), &how)))
+        });
+        let filtered =
+            self.buffers.0.try_get_with(key, make).await.map_err(|error| Error::clone(&error))?;
+        Ok((self.buffered(&filtered, metres).await?, chosen))
+    }
+
+    /// The buffered layer, or a stand-in that [`Self::realised`] turns into it.
+    async fn buffered(&self, vectors: &Arc<Vectors>, metres: f64) -> Result<Arc<Vectors>, Error> {
         if metres == 0.0 {
             Ok(Arc::clone(vectors))
         } else if vectors.shapes.points().len() <= FEW_POINTS {
@@ -142,16 +163,14 @@ impl Analyst {
 
 fn reaches(vectors: &Vectors, metres: f64) -> Shapes {
     let degrees = project(&vectors.shapes, &vectors.crs, &Crs::wgs84());
-    let (margin, mut boxes) = (metres.max(0.0) / METRES_PER_DEGREE, Shapes::default());
+    let mut boxes = Shapes::default();
     for feature in 0..degrees.len() {
         let remains = metres >= 0.0 || degrees.paths(feature).any(|(kind, _)| kind.is_ring());
         let Some(own) = box_of(&degrees, feature).filter(|_| remains) else {
             boxes.end_feature(GeometryType::Null);
             continue;
         };
-        let furthest = (own.north.max(-own.south) + margin).min(90.0);
-        let across = (margin / furthest.to_radians().cos()).min(180.0);
-        let Bounds { west, south, east, north } = own.padded(across, margin);
+        let Bounds { west, south, east, north } = reach_of(own, metres);
         boxes.push_path(
             PathKind::Shell,
             [[west, south], [east, south], [east, north], [west, north]],
@@ -161,7 +180,14 @@ fn reaches(vectors: &Vectors, metres: f64) -> Shapes {
     boxes
 }
 
-fn box_of(shapes: &Shapes, feature: usize) -> Option<Bounds> {
+/// A box in degrees that holds all within some metres of another.
+pub(crate) fn reach_of(degrees: Bounds, metres: f64) -> Bounds {
+    let margin = metres.max(0.0) / METRES_PER_DEGREE;
+    let furthest = (degrees.north.max(-degrees.south) + margin).min(90.0);
+    degrees.padded((margin / furthest.to_radians().cos()).min(180.0), margin)
+}
+
+pub(crate) fn box_of(shapes: &Shapes, feature: usize) -> Option<Bounds> {
     let points = &shapes.points()[shapes.point_span(feature..feature + 1)];
     Bounds::around(points.iter().map(|&point| point.into()))
 }

@@ -11,7 +11,7 @@ use crate::analyst::Analyst;
 use crate::catalog::{Data, Vectors};
 use crate::frame::{box_in, checked_box, parse_crs};
 use crate::schedule::blocking;
-use crate::style::{Chosen, FOR_OVERLAYS, Features, Parameters, field_index};
+use crate::style::{Chosen, FOR_OVERLAYS, Features, Parameters, ShownFields, field_index};
 use crate::{Backend, Engine, Error, Layer, Query};
 
 /// A format that features are written in.
@@ -36,6 +36,7 @@ pub struct Export {
     pub(crate) vectors: Arc<Vectors>,
     pub(crate) name: String,
     pub(crate) features: Vec<usize>,
+    fields: ShownFields,
     /// For an overlay or a dissolve, how many features of each side had invalid polygons.
     pub repaired: Option<[usize; 2]>,
     /// What cut an overlay's polygons.
@@ -106,14 +107,15 @@ impl Engine {
         let dissolve = query.get("dissolve");
         // A group that touches the box may have members anywhere.
         let near = bounds.filter(|_| dissolve.is_none()).map(|own| (own, &crs));
-        let mut export = self.analyst.select(layer, parameters, near).await?;
+        let mut export = self.analyst.select(layer, parameters.clone(), near).await?;
         if let Some(name) = &dissolve {
             let field = field_index(&export.vectors, "dissolve", name)?;
             let (vectors, repaired) =
                 self.analyst.dissolve(export.vectors, export.features, field).await?;
             let (features, repaired) =
                 ((0..vectors.shapes.len()).collect(), export.repaired.or(Some([repaired, 0])));
-            export = Export { vectors, features, repaired, ..export };
+            let fields = ShownFields::new(&parameters, &vectors)?;
+            export = Export { vectors, features, fields, repaired, ..export };
         }
         if let Some(bounds) = bounds {
             let known = match layer.data.vectors().filter(|_| dissolve.is_none()) {
@@ -146,7 +148,8 @@ impl Analyst {
         blocking(move || {
             let features =
                 Chosen::new(&parameters, &vectors)?.among(0..vectors.shapes.len()).collect();
-            Ok(Export { vectors, name, features, repaired, backend })
+            let fields = ShownFields::new(&parameters, &vectors)?;
+            Ok(Export { vectors, name, features, fields, repaired, backend })
         })
         .await
     }
@@ -164,6 +167,7 @@ impl Analyst {
                 let saved = layer.style.clone().only(FOR_OVERLAYS);
                 let exact = self.exact(overlay, parameters.over(&saved)).await?;
                 Chosen::new(parameters, &exact.blank())?;
+                ShownFields::new(parameters, &exact.blank())?;
                 match near.map(|(bounds, crs)| box_in(&bounds, crs, &exact.sides[0].crs)) {
                     Some(None) => exact.blank(),
                     within => {
@@ -193,7 +197,7 @@ impl Export {
     pub fn write(&self, format: FeatureFormat, out: impl Write) -> io::Result<()> {
         let (Vectors { shapes, crs, .. }, features) =
             (&*self.vectors, self.features.iter().copied());
-        let mut properties = self.vectors.properties();
+        let mut properties = self.fields.of(&self.vectors);
         match format {
             FeatureFormat::GeoJson => {
                 let mut degrees = to_degrees(&self.own_shapes(), crs);
@@ -205,7 +209,7 @@ impl Export {
             }
             FeatureFormat::FlatGeobuf => {
                 // The format has no ids, so the key becomes a column.
-                properties.fields.extend(self.vectors.key());
+                properties.fields.extend(self.vectors.key().filter(|_| self.fields.is_all()));
                 write_flatgeobuf(out, &self.name, crs, shapes, &properties, features)
             }
         }

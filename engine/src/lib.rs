@@ -50,7 +50,7 @@ pub use frame::Region;
 pub use jobs::{Job, JobRequest, Jobs};
 pub use metrics::Metrics;
 pub use overlay_file::{OverlayOrder, overlay_to_file};
-pub use point::{AtPoint, Record};
+pub use point::{AtPoint, LayerRecords, Record};
 pub use reading::{Image, ImageRequest};
 pub use remote::RemoteSource;
 pub use schedule::{Backend, Gpu, Pools, self_test};

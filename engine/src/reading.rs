@@ -151,18 +151,19 @@ impl Engine {
     ) -> Result<Vec<u8>, Error> {
         let (mut tile, bounds, reach) =
             (Vec::new(), frame.bounds, MvtTile::buffered(&frame.bounds));
-        for (_, recipe) in recipe.layers() {
-            let Making::Features(features, name) = &recipe.making else { continue };
+        for (in_stack, recipe) in recipe.layers() {
+            let Making::Features(features, listing) = &recipe.making else { continue };
             let near =
                 self.near(features, |crs| box_in(&reach, &frame.crs, crs), &frame.crs).await?;
-            let name = name.clone();
+            let name = if in_stack.is_empty() { listing.name.clone() } else { in_stack.into() };
+            let fields = listing.fields.clone();
             let encode = move || {
                 let (mut features, shifts) = near.geometry.find(&reach);
                 features.retain(|&feature| near.chosen.has(feature as usize));
                 encode_mvt(&MvtTile {
                     name: &name,
                     shapes: near.geometry.shapes((bounds.east - bounds.west) * MVT_TOLERANCE),
-                    properties: &near.vectors.properties(),
+                    properties: &fields.of(&near.vectors),
                     features: &features,
                     bounds,
                     shifts: &shifts,

@@ -41,7 +41,10 @@ pub fn overlay(
     let windows = options.within.map(|Bounds { west, south, east, north }| {
         frame.copies(Rect { least: [west, south], most: [east, north] })
     });
-    let is_wanted = wanted(&frame, windows.as_deref(), options);
+    let mut is_wanted = wanted(&frame, windows.as_deref(), options);
+    if let Some(takes_part) = &options.left_features {
+        is_wanted[0].iter_mut().zip(&**takes_part).for_each(|(wanted, passes)| *wanted &= passes);
+    }
     // The grid depends on the whole layers, so a feature is the same in every box that it touches.
     let grid = Grid::covering(frame.extent);
     let layer = |side: usize| Layer::new(&frame, side, &is_wanted[side], grid, cancel);

@@ -1,5 +1,7 @@
 //! What to compute.
 
+use std::sync::Arc;
+
 use tilery_geo::Bounds;
 use tilery_vector::Shapes;
 
@@ -129,6 +131,8 @@ pub struct Options {
     pub min_area: f64,
     /// Only results that touch this box, each whole. In the left system; east may pass its edge.
     pub within: Option<Bounds>,
+    /// Which left features take part, if not all.
+    pub left_features: Option<Arc<[bool]>>,
     /// The work stops as soon as the result is known to have more vertices.
     pub most_points: usize,
 }
@@ -142,6 +146,7 @@ impl Options {
             keep: Keep::Pairs,
             min_area: 0.0,
             within: None,
+            left_features: None,
             most_points: Shapes::MOST_POINTS,
         }
     }

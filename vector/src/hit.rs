@@ -21,6 +21,13 @@ pub fn distance(shapes: &Shapes, feature: usize, point: Point) -> f64 {
     Some(at_scale(1.0)).filter(|gap| gap.is_finite()).unwrap_or_else(|| at_scale(1e-160))
 }
 
+/// How far a feature's edges and points are from the origin, once an affine `map` has moved them.
+pub fn mapped_distance(shapes: &Shapes, feature: usize, map: impl Fn(Point) -> Point) -> f64 {
+    let squares = strokes(shapes, feature)
+        .map(|(a, b)| Chord::new(map(a), map(b)).squared_distance([0.0; 2]));
+    squares.fold(f64::INFINITY, f64::min).sqrt()
+}
+
 /// Whether a feature has any point in a box or on its border.
 pub fn touches(shapes: &Shapes, feature: usize, bounds: &Bounds) -> bool {
     let reaches = |(a, b)| sides_beyond(bounds, a) == 0 || clip_edge(a, b, bounds).is_some();

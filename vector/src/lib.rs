@@ -2,6 +2,7 @@
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
+mod centre;
 mod concatenate;
 mod error;
 mod field;
@@ -18,10 +19,11 @@ mod shapes;
 mod simplify;
 mod write;
 
+pub use centre::centre;
 pub use concatenate::concatenate;
 pub use error::VectorError;
 pub use field::{Column, Field, Texts, Value};
-pub use hit::{distance, touches};
+pub use hit::{distance, mapped_distance, touches};
 pub use ids::{FeatureIds, Properties};
 pub use index::Index;
 pub use mvt::{MvtTile, encode_mvt};

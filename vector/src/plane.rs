@@ -139,3 +139,10 @@ pub(crate) fn round_up(value: f64) -> f32 {
     let near = value as f32;
     if f64::from(near) < value { near.next_up() } else { near }
 }
+
+/// A longitude and latitude in degrees as a point on the unit sphere.
+pub(crate) fn unit_vector([lon, lat]: Point) -> [f64; 3] {
+    let ((sin_lon, cos_lon), (sin_lat, cos_lat)) =
+        (lon.to_radians().sin_cos(), lat.to_radians().sin_cos());
+    [cos_lat * cos_lon, cos_lat * sin_lon, sin_lat]
+}

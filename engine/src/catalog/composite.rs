@@ -39,8 +39,13 @@ impl Overlay {
         &self.right.1
     }
 
+    pub(crate) fn layers(&self) -> [&Arc<Layer>; 2] {
+        [&self.left, &self.right.0]
+    }
+
     /// Whether its sides' kinds of geometry suit it as it is defined. A buffer makes polygons of any.
     pub(super) fn check_geometry(&self) -> Result<(), Error> {
+        self.chosen_sides(&Parameters::default())?;
         match (self.left.data.vectors(), self.options(&Parameters::default())?.1) {
             (Some(left), [0.0, 0.0]) => {
                 Ok(check(&left.shapes, &self.right().shapes, self.operation)?)
@@ -102,7 +107,7 @@ impl Data {
     pub(crate) fn members(&self) -> Vec<&Arc<Layer>> {
         match self {
             Self::Stack(members) => members.iter().map(|own| &own.layer).collect(),
-            Self::Overlay(overlay) => vec![&overlay.left, &overlay.right.0],
+            Self::Overlay(overlay) => overlay.layers().into(),
             Self::Rasters(_) | Self::Vectors(_) | Self::Archive(_) => Vec::new(),
         }
     }

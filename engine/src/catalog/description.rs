@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 
 use super::details::{Band, Details, FieldDescription, Samples, Stacked};
 use super::{Data, Layer, Member, Overlay, Rasters, Vectors};
+use crate::Query;
 use crate::style::{Parameters, Style, overlay_result_fields};
 
 const WORLD: Bounds = Bounds { west: -180.0, south: -90.0, east: 180.0, north: 90.0 };
@@ -64,6 +65,8 @@ impl Layer {
     pub fn describe(&self) -> LayerDescription {
         let grid = &TileGrid::standard()[0];
         let Particulars { bounds, centre, sample, crs, zooms, details } = particulars(self, grid);
+        let found = self.styled_parts(Query("")).ok().and_then(|parts| Self::centre(&parts));
+        let (centre, sample) = found.map_or((centre, sample), |centre| (centre, centre));
         let zoom = fitting_zoom(&bounds).saturating_add(2).min(zooms.1).max(zooms.0);
         let place = Transformer::new(&Crs::wgs84(), grid.crs())
             .apply(sample.0, sample.1.clamp(-85.0, 85.0));
@@ -84,8 +87,24 @@ impl Layer {
             sample_tile: (zoom, column, row),
         }
     }
+
+    /// A point on what a layer's styled parts show, unless that of its [`particulars`] will do.
+    ///
+    /// In a stack it is on the smallest layer, where the others most likely show too.
+    pub(super) fn centre(parts: &[(&Self, Parameters)]) -> Option<(f64, f64)> {
+        if let [(layer, style)] = parts {
+            return layer.styled_centre(style);
+        }
+        let grid = &TileGrid::standard()[0];
+        let size =
+            |found: &Particulars| width(&found.bounds) + found.bounds.north - found.bounds.south;
+        let measured = parts.iter().map(|part| (particulars(part.0, grid), part));
+        let (found, (layer, style)) = measured.min_by(|a, b| size(&a.0).total_cmp(&size(&b.0)))?;
+        layer.styled_centre(style).or(Some(found.centre))
+    }
 }
 
+/// Its centre takes no account of styles or overlays, as that of [`Layer::centre`] does.
 pub(super) fn particulars(layer: &Layer, grid: &TileGrid) -> Particulars {
     let mut members: Vec<_> =
         layer.data.members().into_iter().map(|own| particulars(own, grid)).collect();
@@ -119,23 +138,22 @@ fn of_overlay(overlay: &Overlay) -> Details {
         left: overlay.left.id.clone(),
         right: overlay.right.0.id.clone(),
         settings: overlay.settings.to_json(),
-        fields: overlay_fields(overlay, &Parameters::default()).map(described),
+        fields: overlay_fields(overlay).map(described),
         samples: overlay.left.data.rasters().map(|rasters| samples(rasters)),
     }
 }
 
 /// The names and types of the result's fields, if it is of features.
-pub(super) fn overlay_fields(
-    overlay: &Overlay,
-    style: &Parameters,
-) -> Option<Vec<(String, &'static str)>> {
-    let (sides, (options, _)) =
-        ([overlay.left.data.vectors()?, overlay.right()], overlay.options(style).ok()?);
+fn overlay_fields(overlay: &Overlay) -> Option<Vec<(String, &'static str)>> {
+    let (sides, (options, _)) = (
+        [overlay.left.data.vectors()?, overlay.right()],
+        overlay.options(&Parameters::default()).ok()?,
+    );
     let fields = overlay_result_fields(sides.map(|side| &**side), &options).into_iter();
     Some(fields.map(|field| (field.name, field.source.type_name())).collect())
 }
 
-pub(super) fn fields(vectors: &Vectors) -> Vec<(String, &'static str)> {
+fn fields(vectors: &Vectors) -> Vec<(String, &'static str)> {
     vectors.fields.iter().map(|own| (own.name.clone(), own.type_name())).collect()
 }
 
@@ -163,8 +181,7 @@ fn of_rasters(rasters: &Rasters, grid: &TileGrid) -> Particulars {
                 .collect::<Vec<_>>(),
         ),
     );
-    // A mosaic's middle may be empty, but its middle file is not.
-    let centre = rasters.datasets[rasters.datasets.len() / 2].original.placement.centre();
+    let centre = rasters.centre();
     let density = rasters.views(grid.crs()).each.iter().filter_map(View::density).reduce(f64::max);
     let maxzoom = density.map_or(0, |density| grid.zoom_for(1.0 / density));
     let crs = first.placement.crs();
@@ -186,15 +203,14 @@ fn of_rasters(rasters: &Rasters, grid: &TileGrid) -> Particulars {
 }
 
 fn of_vectors(vectors: &Vectors) -> Particulars {
-    let (bounds, sample) = vectors.place.unwrap_or((WORLD, (0.0, 0.0)));
-    let lon = bounds.west + width(&bounds) / 2.0;
+    let (bounds, centre) = vectors.place.unwrap_or((WORLD, (0.0, 0.0)));
     let runs = vectors.shapes.types().chunk_by(|a, b| a == b);
     let types: BTreeSet<_> =
         runs.map(|run| run[0]).filter(|&own| own != GeometryType::Null).collect();
     Particulars {
         bounds,
-        centre: (if lon > 180.0 { lon - 360.0 } else { lon }, bounds.centre().1),
-        sample,
+        centre,
+        sample: centre,
         crs: Some(vectors.crs.clone()),
         zooms: (0, fitting_zoom(&bounds).saturating_add(4).clamp(VECTOR_ZOOMS[0], VECTOR_ZOOMS[1])),
         details: Details::Vector {

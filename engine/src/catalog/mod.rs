@@ -1,6 +1,7 @@
 //! The layers: those in the store, and files served in place.
 
 mod by_url;
+mod centres;
 mod composite;
 mod dataset;
 mod definition;
@@ -19,6 +20,7 @@ mod naming;
 mod opener;
 mod opening;
 mod outline;
+mod raster_centre;
 mod rasters;
 mod record;
 mod refresh;

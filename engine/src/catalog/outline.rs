@@ -6,10 +6,10 @@ use tilery_geo::{Bounds, Crs, TileGrid, Transformer};
 use tilery_overlay::Operation;
 use tilery_vector::PathKind;
 
-use super::description::{fields, overlay_fields, particulars, width};
+use super::description::{particulars, width};
 use super::{Data, Layer, Overlay, Vectors};
 use crate::frame::box_in;
-use crate::style::{Parameters, members_parameters};
+use crate::style::{Parameters, ShownFields, member_names, members_parameters};
 use crate::{Engine, Error, Format, Query, Region};
 
 /// Features have no resolution, so their tiles are offered at least as deep as houses show.
@@ -90,7 +90,13 @@ impl Layer {
     pub fn outline(&self, query: Query<'_>) -> Result<Outline, Error> {
         let found = particulars(self, &TileGrid::standard()[0]);
         let (mut vector_layers, mut has_legend, mut buffer) = (Vec::new(), true, 0.0_f64);
-        for (layer, style) in self.styled_parts(query)? {
+        let parts = self.styled_parts(query)?;
+        let centre = Self::centre(&parts).unwrap_or(found.centre);
+        let names = match &self.data {
+            Data::Stack(members) => member_names(members),
+            _ => vec![self.id.clone()],
+        };
+        for ((layer, style), name) in parts.into_iter().zip(names) {
             let algorithm = style.one("algorithm").unwrap_or_default().to_ascii_lowercase();
             has_legend &= !matches!(&*algorithm, "terrainrgb" | "terrarium");
             if let Data::Overlay(overlay) = &layer.data {
@@ -98,9 +104,11 @@ impl Layer {
                 let shows_right =
                     matches!(overlay.operation, Operation::Union | Operation::SymmetricDifference);
                 buffer = buffer.max(left).max(if shows_right { right } else { 0.0 });
-                vector_layers.extend(of_overlay(&layer.id, overlay, &style)?);
+                vector_layers.extend(of_overlay(&name, overlay, &style)?);
             }
-            vector_layers.extend(layer.data.vectors().map(|own| of_vectors(&layer.id, own)));
+            if let Some(vectors) = layer.data.vectors() {
+                vector_layers.push(vector_layer(&name, vectors, &style, dimension(vectors))?);
+            }
         }
         if let Data::Archive(archive) = &self.data {
             vector_layers = archive.vector_layers();
@@ -118,7 +126,7 @@ impl Layer {
             title: self.options.title.clone().unwrap_or_else(|| self.id.clone()),
             attribution: Some(self.credits().join("; ")).filter(|all| !all.is_empty()),
             bounds: [west, degrees.south, east, degrees.north],
-            centre: found.centre.into(),
+            centre: centre.into(),
             zooms: found.zooms.0..=found.zooms.1,
             overview_zoom: ((720.0 / side).log2() as u8).max(found.zooms.0).min(found.zooms.1),
             has_legend: has_legend && self.stored_format().is_none(),
@@ -158,7 +166,7 @@ impl Layer {
     }
 
     /// A stack's layers or else itself, each with the parameters that it is drawn with.
-    fn styled_parts(&self, query: Query<'_>) -> Result<Vec<(&Self, Parameters)>, Error> {
+    pub(super) fn styled_parts(&self, query: Query<'_>) -> Result<Vec<(&Self, Parameters)>, Error> {
         let Data::Stack(members) = &self.data else {
             return Ok(vec![(self, Parameters::from_query(query)?.over(&self.style))]);
         };
@@ -259,17 +267,24 @@ pub(crate) fn limits(grid: &TileGrid, zoom: u8, bounds: &Bounds) -> Option<Limit
     })
 }
 
-fn of_vectors(id: &str, vectors: &Vectors) -> VectorLayer {
+fn vector_layer(
+    id: &str,
+    vectors: &Vectors,
+    style: &Parameters,
+    dimension: Option<u8>,
+) -> Result<VectorLayer, Error> {
+    let shown = ShownFields::new(style, vectors)?.of(vectors).fields;
+    let fields = shown.iter().map(|field| (field.name.clone(), field.type_name())).collect();
+    Ok(VectorLayer { id: id.into(), fields, dimension })
+}
+
+fn dimension(vectors: &Vectors) -> Option<u8> {
     let mut dimensions = vectors.shapes.path_kinds().iter().map(|kind| match kind {
         PathKind::Points => 0,
         PathKind::Line => 1,
         PathKind::Shell | PathKind::Hole => 2,
     });
-    VectorLayer {
-        id: id.into(),
-        fields: fields(vectors),
-        dimension: dimensions.next().filter(|&first| dimensions.all(|other| other == first)),
-    }
+    dimensions.next().filter(|&first| dimensions.all(|other| other == first))
 }
 
 fn of_overlay(
@@ -277,12 +292,12 @@ fn of_overlay(
     overlay: &Overlay,
     style: &Parameters,
 ) -> Result<Option<VectorLayer>, Error> {
-    let Some(left) = overlay.left.data.vectors() else { return Ok(None) };
-    let (_, [buffer, _]) = overlay.options(style)?;
-    let dimension = if buffer == 0.0 { of_vectors(id, left).dimension } else { Some(2) };
-    Ok(overlay_fields(overlay, style).map(|fields| VectorLayer {
-        id: id.into(),
-        fields,
-        dimension,
-    }))
+    let Some(exact) = overlay.unprepared(style)? else { return Ok(None) };
+    let (_, [buffer, right_buffer]) = overlay.options(style)?;
+    let [left, right] = exact.sides.each_ref().map(|side| dimension(side));
+    let left = if buffer == 0.0 { left } else { Some(2) };
+    // Polygons that are intersected with lines or points give those.
+    let is_cut_down = overlay.operation == Operation::Intersection && right_buffer == 0.0;
+    vector_layer(id, &exact.blank(), style, if is_cut_down { left.min(right) } else { left })
+        .map(Some)
 }

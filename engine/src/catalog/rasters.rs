@@ -38,6 +38,8 @@ pub(crate) struct Rasters {
     pub(crate) watch: Watch,
     /// The local folder that a mosaic was found in.
     pub(super) listing: OnceLock<Listing>,
+    /// Longitude and latitude.
+    pub(super) centre: OnceLock<(f64, f64)>,
     views: RwLock<Vec<Arc<Views>>>,
 }
 
@@ -69,6 +71,7 @@ impl Rasters {
             is_mosaic,
             skipped,
             listing: OnceLock::new(),
+            centre: OnceLock::new(),
             views: RwLock::default(),
         })
     }

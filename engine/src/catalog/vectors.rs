@@ -10,14 +10,16 @@ use tilery_geo::{Bounds, Crs};
 use tilery_overlay::Side;
 use tilery_rasterize::Geometry;
 use tilery_vector::{
-    FeatureIds, Field, PathKind, Properties, ReadOptions, Shapes, Table, VectorError,
-    companion_files, degree_bounds, project,
+    FeatureIds, Field, PathKind, ReadOptions, Shapes, Table, VectorError, centre, companion_files,
+    degree_bounds, project,
 };
 
+use super::centres::Centres;
 use super::snapshot::{Snapshot, pending_wal};
 use crate::Error;
 use crate::buffers::Pending;
 use crate::remote::Watch;
+use crate::style::Chosen;
 
 #[derive(Debug)]
 pub(crate) struct Vectors {
@@ -27,8 +29,10 @@ pub(crate) struct Vectors {
     pub(crate) crs: Crs,
     /// Changes whenever its features or their place do.
     pub(crate) fingerprint: blake3::Hash,
-    /// Its box in degrees, and one of its vertices, unless it has none.
+    /// Its box in degrees, and a point on one of its features, unless it has no geometry.
     pub(super) place: Option<(Bounds, (f64, f64))>,
+    /// The same under filters and in overlays.
+    pub(super) centres: Centres,
     pub(super) format: &'static str,
     /// The usual one for its file.
     pub(super) extension: &'static str,
@@ -76,14 +80,13 @@ impl Vectors {
         hasher.update(format!("{:?}", (crs.definition(), &name, &options.encoding)).as_bytes());
         let shapes = Arc::new(shapes);
         let degrees = project(&shapes, &crs, &Crs::wgs84());
-        let vertex = degrees.points().get(degrees.points().len() / 2);
-        let vertex = vertex.map(|&[lon, lat]| ((lon + 180.0).rem_euclid(360.0) - 180.0, lat));
         options.lease.shrink_to(bytes);
         Ok(Self {
             limits: options.limits,
             _lease: options.lease.clone(),
             fingerprint: hasher.finalize(),
-            place: degree_bounds(&degrees).zip(vertex),
+            place: degree_bounds(&degrees).zip(centre(&degrees).map(Into::into)),
+            centres: Centres::default(),
             extension: extension(&sources[0], format),
             table: name,
             shapes,
@@ -138,6 +141,7 @@ impl Vectors {
             crs,
             fingerprint,
             place,
+            centres: Centres::default(),
             format,
             extension,
             table,
@@ -169,8 +173,10 @@ impl Vectors {
         self.fields.iter().chain(self.key())
     }
 
-    pub(crate) fn properties(&self) -> Properties<'_> {
-        Properties::new(&self.fields, &self.ids)
+    /// Its shapes, with those that a filter leaves out emptied.
+    pub(crate) fn chosen_shapes(&self, chosen: &Chosen) -> Arc<Shapes> {
+        let only = |_| Arc::new(self.shapes.only(chosen.among(0..self.shapes.len())));
+        chosen.flags().map_or_else(|| Arc::clone(&self.shapes), only)
     }
 
     pub(crate) fn side(&self) -> Side<'_> {

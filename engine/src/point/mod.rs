@@ -10,13 +10,15 @@ use tilery_decode::{Sample, SampleType};
 use tilery_geo::{Bounds, Crs, Transformer, View};
 use tilery_render::Picture;
 
-pub use self::records::Record;
+pub use self::records::{LayerRecords, Record};
 use crate::catalog::{Data, Rasters};
 use crate::features::Near;
 use crate::frame::{Frame, parse_crs};
 use crate::ordered::Ordered;
 use crate::spot::Spot;
-use crate::style::{Features, Making, PointMeaning, Recipe, Values, members_parameters};
+use crate::style::{
+    Features, Making, PointMeaning, Recipe, ShownFields, Values, member_names, members_parameters,
+};
 use crate::{Engine, Error, Format, Layer, Query};
 
 /// A point is read as a pixel this much smaller than the source's.
@@ -45,9 +47,13 @@ enum Found {
         #[serde(flatten)]
         meaning: PointMeaning,
     },
-    /// The topmost first.
-    Features { features: Vec<Feature> },
-    /// For a stack, by id.
+    Features {
+        /// Those that hold the point, topmost first, and then the others, nearest first.
+        features: Vec<Feature>,
+        /// How many more there are beyond `limit`.
+        more: usize,
+    },
+    /// For a stack, by id. A layer that is listed again gets `_2`, `_3` and so on.
     Layers {
         #[schema(value_type = HashMap<String, Found>, no_recursion)]
         layers: Ordered<Found>,
@@ -87,18 +93,20 @@ impl Engine {
             Making::Warp(rasters, values) => {
                 self.values_at(rasters, values, crs.clone(), [x, y]).await
             }
-            Making::Features(features, _) => {
+            Making::Features(features, listing) => {
                 let limit = query.whole("limit", 1.0..=MOST_FEATURES)?.unwrap_or(DEFAULT_FEATURES);
                 let spot = Spot::new(&crs, [x, y], degrees, asked_metres(query, degrees.1)?)?;
-                self.features_at(features, spot, limit as usize).await
+                self.features_at(features, listing.fields.clone(), spot, limit as usize).await
             }
             _ => Err(crate::schedule::lost_work()),
         };
         let found = if let Data::Stack(members) = &layer.data {
             let mut layers = Vec::new();
-            for (own, given) in members_parameters(layer, members, query)? {
+            let named =
+                members_parameters(layer, members, query)?.into_iter().zip(member_names(members));
+            for ((own, given), name) in named {
                 let recipe = self.compile_one(own, &given, format(own)).await?;
-                layers.push((own.id.clone(), at(recipe).await?));
+                layers.push((name, at(recipe).await?));
             }
             Found::Layers { layers: Ordered(layers) }
         } else {
@@ -137,20 +145,21 @@ impl Engine {
     async fn features_at(
         &self,
         features: &Features,
+        shown: ShownFields,
         spot: Spot,
         limit: usize,
     ) -> Result<Found, Error> {
         let Near { vectors, geometry, chosen, .. } =
             self.near(features, |crs| spot.surroundings(crs), features.crs()).await?;
         let search = move || {
+            let fields = shown.of(&vectors).fields;
             let described = |id: usize| {
-                let fields = vectors.fields.iter();
-                let values = fields.map(|field| (field.name.clone(), json!(field.value(id))));
+                let values =
+                    fields.iter().map(|field| (field.name.clone(), json!(field.value(id))));
                 Feature { id: json!(vectors.ids.get(id)), properties: Ordered(values.collect()) }
             };
-            let found =
-                spot.features(&geometry, &vectors.crs).filter(|&feature| chosen.has(feature));
-            Found::Features { features: found.take(limit).map(described).collect() }
+            let (found, more) = spot.features(&geometry, &vectors.crs, &chosen, limit);
+            Found::Features { features: found.into_iter().map(described).collect(), more }
         };
         self.scheduler.pools().run(search).await
     }

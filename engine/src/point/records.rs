@@ -21,6 +21,17 @@ pub struct Record {
     properties: Ordered<Value>,
 }
 
+/// What one layer has at a point.
+#[derive(Debug)]
+pub struct LayerRecords {
+    /// The layer's id, or its name in a stack.
+    pub layer: String,
+    /// The best match first.
+    pub records: Vec<Record>,
+    /// How many more features there are beyond `limit`.
+    pub more: usize,
+}
+
 impl Record {
     /// Its names and values.
     pub fn properties(&self) -> impl Iterator<Item = (&str, &Value)> {
@@ -29,13 +40,17 @@ impl Record {
 }
 
 impl AtPoint {
-    /// The id and the records of the layer that was asked, or of each in a stack, from the bottom up.
-    pub fn records(self, layer: &Layer) -> Vec<(String, Vec<Record>)> {
+    /// The records of the layer that was asked, or of each in a stack, from the bottom up.
+    pub fn records(self, layer: &Layer) -> Vec<LayerRecords> {
         let layers = match self.found {
             Found::Layers { layers } => layers.0,
             one => vec![(layer.id.clone(), one)],
         };
-        layers.into_iter().map(|(id, found)| (id.clone(), found.records(&id))).collect()
+        let of_layer = |(layer, found): (String, Found)| {
+            let more = if let Found::Features { more, .. } = found { more } else { 0 };
+            LayerRecords { records: found.records(&layer), layer, more }
+        };
+        layers.into_iter().map(of_layer).collect()
     }
 }
 
@@ -52,7 +67,7 @@ impl Found {
                     Ordered(distinct(&band_names).zip(values).chain(classes).collect()),
                 )]
             }
-            Self::Features { features } => (features.into_iter())
+            Self::Features { features, .. } => (features.into_iter())
                 .map(|Feature { id, properties }| {
                     record(Some(id).filter(|id| !id.is_null()), properties)
                 })

@@ -9,7 +9,7 @@ use tilery_vector::Shapes;
 
 use super::reach::box_polygon;
 use crate::frame::checked_box;
-use crate::style::Parameters;
+use crate::style::{Chosen, Parameters};
 use crate::{Error, Format, Layer, Outline, Query, StyleUse};
 
 /// Which tiles of a layer to make.
@@ -91,10 +91,16 @@ impl SeedOrder {
             (None, None) => Ok(None),
             (None, Some(layer)) => {
                 let vectors = layer.vectors("a coverage")?;
-                if vectors.shapes.points().is_empty() {
-                    return Err(Error::parameter("coverage", "it has no geometry"));
+                let filter = layer.style.one("filter");
+                let shapes = vectors.chosen_shapes(&Chosen::passing("coverage", filter, vectors)?);
+                if shapes.points().is_empty() {
+                    let passing = filter.map_or("", |_| " that passes its saved filter");
+                    return Err(Error::parameter(
+                        "coverage",
+                        format!("it has no geometry{passing}"),
+                    ));
                 }
-                Ok(Some((Arc::clone(&vectors.shapes), vectors.crs.clone())))
+                Ok(Some((shapes, vectors.crs.clone())))
             }
             (Some(bbox), None) => {
                 let degrees @ Bounds { west, south, east, north } =

@@ -9,7 +9,7 @@ use super::BandStatistics;
 use crate::Error;
 use crate::catalog::Vectors;
 use crate::ordered::Ordered;
-use crate::style::{Chosen, Parameters, attribute, numbers, texts};
+use crate::style::{Chosen, Parameters, ShownFields, attribute, numbers, texts};
 
 const COMMONEST: usize = 20;
 
@@ -36,14 +36,15 @@ enum Summary {
     },
 }
 
-/// Every field, or the one that `attribute` names, over the features that pass `filter`.
+/// Every field, or those that `attribute` or `fields` names, over the features that pass `filter`.
 pub(super) fn measure(
     vectors: &Vectors,
     parameters: &Parameters,
     bins: usize,
 ) -> Result<Ordered<FieldStatistics>, Error> {
     let (chosen, count) = (Chosen::new(parameters, vectors)?, vectors.shapes.len());
-    let fields = attribute(parameters, vectors)?.map_or(&vectors.fields[..], std::slice::from_ref);
+    let listed = ShownFields::new(parameters, vectors)?.of(vectors).fields;
+    let fields = attribute(parameters, vectors)?.map_or(listed, |field| vec![field]);
     let of_field = |field: &Field| {
         let summary = if matches!(field.column, Column::Integer(_) | Column::Real(_)) {
             let values: Vec<_> = chosen.among(numbers(field, count)).collect();
@@ -57,7 +58,7 @@ pub(super) fn measure(
             FieldStatistics { kind: field.type_name(), null_count: nulls.count(), summary },
         )
     };
-    Ok(Ordered(fields.iter().map(of_field).collect()))
+    Ok(Ordered(fields.into_iter().map(of_field).collect()))
 }
 
 fn of_texts<'a>(texts: impl Iterator<Item = &'a str>) -> Summary {

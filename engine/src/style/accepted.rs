@@ -57,7 +57,7 @@ impl StyleUse {
             }
             Self::Zonal => selects || FOR_VALUES.contains(&name),
             Self::Features => selects || name == "fields",
-            Self::Burning => FOR_VECTORS.contains(&name),
+            Self::Burning => FOR_VECTORS.contains(&name) && name != "fields",
         }
     }
 }

@@ -22,8 +22,17 @@ pub(crate) struct Chosen(Option<Arc<[bool]>>);
 
 impl Chosen {
     pub(crate) fn new(parameters: &Parameters, vectors: &Vectors) -> Result<Self, Error> {
-        let Some(text) = parameters.one("filter") else { return Ok(Self(None)) };
-        let bad = |error| Error::parameter("filter", error);
+        Self::passing("filter", parameters.one("filter"), vectors)
+    }
+
+    /// `parameter` is the name under which errors are reported.
+    pub(crate) fn passing(
+        parameter: &str,
+        filter: Option<&str>,
+        vectors: &Vectors,
+    ) -> Result<Self, Error> {
+        let Some(text) = filter else { return Ok(Self(None)) };
+        let bad = |error| Error::parameter(parameter, error);
         let columns: Vec<_> = vectors.columns().collect();
         let parse = |as_numbers: bool| {
             let kind =
@@ -77,6 +86,11 @@ impl Chosen {
         items.enumerate().filter(|(feature, _)| self.has(*feature)).map(|(_, item)| item)
     }
 
+    /// Whether each feature passes, unless all do.
+    pub(crate) fn flags(&self) -> Option<Arc<[bool]>> {
+        self.0.clone()
+    }
+
     pub(super) fn is_all(&self) -> bool {
         self.0.is_none()
     }
@@ -87,14 +101,15 @@ pub(crate) fn attribute<'a>(
     parameters: &Parameters,
     vectors: &'a Vectors,
 ) -> Result<Option<&'a Field>, Error> {
-    parameters.one("attribute").map(|name| column(vectors, "attribute", name)).transpose()
+    let index = parameters.one("attribute").map(|name| column_index(vectors, "attribute", name));
+    Ok(index.transpose()?.and_then(|index| vectors.columns().nth(index)))
 }
 
-/// The field or key that a parameter names.
-fn column<'a>(vectors: &'a Vectors, parameter: &str, name: &str) -> Result<&'a Field, Error> {
-    let index = field_index(vectors, parameter, name);
+/// The field or key that a parameter names, among [`Vectors::columns`].
+pub(super) fn column_index(vectors: &Vectors, parameter: &str, name: &str) -> Result<usize, Error> {
     let key = vectors.key().filter(|key| key.name.eq_ignore_ascii_case(name));
-    index.map(|index| &vectors.fields[index]).or_else(|error| key.ok_or(error))
+    field_index(vectors, parameter, name)
+        .or_else(|error| key.map(|_| vectors.fields.len()).ok_or(error))
 }
 
 /// The field that a parameter names: exactly, or else in any case.

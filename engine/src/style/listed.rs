@@ -91,6 +91,9 @@ fn meaning(name: &str) -> Option<&'static str> {
         "blend" => "How a layer in a stack meets those below it",
         "attribute" => "Vectors: the field that is burned, or that colours features",
         "filter" => "Vectors: a condition on fields, such as `pop > 1000`",
+        "fields" => {
+            "Vectors: the fields of a vector tile or an export, such as `name,pop`; by default all"
+        }
         "merge" => "Vectors: what overlapping features give. An image is then burned, not drawn",
         "all_touched" => "Burning: whether to include every pixel that an outline touches",
         "fill" => "Burning: the value where there is no feature; by default such pixels are masked",
@@ -103,6 +106,12 @@ fn meaning(name: &str) -> Option<&'static str> {
         "keep" => "Joins: which features are returned",
         "left_buffer" => "Overlays: metres by which the left layer is grown first",
         "right_buffer" => "Overlays: metres by which the right layer is grown first",
+        "left.filter" => {
+            "Overlays: which left features take part; by default those of that layer's saved filter"
+        }
+        "right.filter" => {
+            "Overlays: which right features take part; by default those of that layer's saved filter"
+        }
         "min_area" => "Overlays: square metres below which a result is left out",
         _ => return None,
     })

@@ -34,7 +34,9 @@ impl Analyst {
         overlay: &Overlay,
         parameters: &Parameters,
     ) -> Result<Mask, Error> {
-        let vectors = self.buffered(overlay.right(), overlay.options(parameters)?.1[1]).await?;
+        let ([_, filter], (_, [_, metres])) =
+            (overlay.side_filters(parameters), overlay.options(parameters)?);
+        let (vectors, _) = self.prepared_side(overlay.right(), filter, metres).await?;
         vectors.check_polygons(&format!("{} of a raster", overlay.operation.name()))?;
         let own = parameters.clone().only(&["filter"]).with("dtype", "uint8");
         let outside = overlay.operation == Operation::Difference;

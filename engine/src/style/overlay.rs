@@ -7,8 +7,8 @@ use tilery_overlay::{Keep, Operation, Options, Predicate};
 use super::colours::parse_colour;
 use super::drawing::NO_VALUE;
 use super::{
-    Chosen, FOR_OVERLAYS, Features, Format, Making, Parameters, PerPixel, PieceStyle, Recipe,
-    attribute, vector,
+    Chosen, FOR_OVERLAYS, Features, Format, Listing, Making, Parameters, PerPixel, PieceStyle,
+    Recipe, ShownFields, attribute, vector,
 };
 use crate::analyst::Analyst;
 use crate::catalog::{Data, Overlay, Vectors};
@@ -17,10 +17,13 @@ use crate::{Engine, Error, Layer};
 
 const WIDEST_BUFFER: f64 = 2e6;
 
-/// An overlay of two vector layers, which are already buffered or stand in for their buffers.
+/// An overlay of two vector layers, which are already filtered, and buffered or stand in for their buffers.
 #[derive(Debug)]
 pub(crate) struct Exact {
     pub(crate) sides: [Arc<Vectors>; 2],
+    /// The left features that pass `left.filter`. The others have no shapes, but a join must not
+    /// return them as unmatched.
+    pub(crate) left_chosen: Chosen,
     pub(crate) options: Options,
     /// Those that read the result's fields.
     pub(crate) parameters: Parameters,
@@ -32,8 +35,9 @@ impl Overlay {
         let (parameters, usual) = (parameters.over(&self.settings), Options::new(self.operation));
         let of_joins =
             ["predicate", "keep"].into_iter().filter(|_| self.operation != Operation::Join);
-        let of_vectors =
-            ["left_buffer", "min_area"].into_iter().filter(|_| !self.left.has_features());
+        let of_vectors = ["left_buffer", "left.filter", "min_area"]
+            .into_iter()
+            .filter(|_| !self.left.has_features());
         let mut unsuited = of_joins
             .map(|own| (own, "join"))
             .chain(of_vectors.map(|own| (own, "a vector layer on the left")));
@@ -57,13 +61,23 @@ impl Overlay {
 
     /// Whether the parameters make a style for it.
     pub(super) fn check(&self, parameters: &Parameters) -> Result<(), Error> {
-        let (options, _) = self.options(parameters)?;
-        let Data::Vectors(left) = &self.left.data else {
+        self.chosen_sides(parameters)?;
+        let Some(exact) = self.unprepared(parameters)? else {
             Chosen::new(parameters, self.right())?;
             return parameters.suiting(&self.left.data).check(&self.left.data);
         };
-        let sides = [left, self.right()].map(Arc::clone);
-        Exact { sides, options, parameters: parameters.clone() }.style(Format::Png).map(drop)
+        exact.style(Format::Png).map(drop)
+    }
+
+    /// With whole, unbuffered sides, which is enough to know its fields. Nothing over a raster.
+    pub(crate) fn unprepared(&self, parameters: &Parameters) -> Result<Option<Exact>, Error> {
+        let (options, _) = self.options(parameters)?;
+        Ok(self.left.data.vectors().map(|left| Exact {
+            sides: [left, self.right()].map(Arc::clone),
+            left_chosen: Chosen::default(),
+            options,
+            parameters: parameters.clone(),
+        }))
     }
 }
 
@@ -71,8 +85,9 @@ impl Exact {
     /// The recipe of the side that `attribute` is from, as if it were alone, and which that is.
     fn style(&self, format: Format) -> Result<(Recipe, usize), Error> {
         let (blank, mut own, mut side) =
-            (self.blank(), self.parameters.clone().without(&["filter"]), 0);
+            (self.blank(), self.parameters.clone().without(&["filter", "fields"]), 0);
         Chosen::new(&self.parameters, &blank)?;
+        ShownFields::new(&self.parameters, &blank)?;
         if let Some(field) = attribute(&own, &blank)? {
             // A result that keeps the left layer's ids has its key too.
             let found = self.fields().into_iter().find(|result| result.name == field.name);
@@ -88,7 +103,9 @@ impl Exact {
         let style = (self.sides[1].fingerprint, &self.options, &self.parameters, &name, format);
         let identity = Recipe::identify(&self.sides[0].fingerprint, &style);
         let Making::Rasterize(_, method) = alone.making else {
-            return Ok(Recipe::new(Making::Features(Features::Overlay(self), name), identity));
+            let listing =
+                Listing { name, fields: ShownFields::new(&self.parameters, &self.blank())? };
+            return Ok(Recipe::new(Making::Features(Features::Overlay(self), listing), identity));
         };
         let no_value = self.parameters.one("fill_color").and_then(parse_colour).unwrap_or(NO_VALUE);
         let (mut style, mut coat) = (PieceStyle { side, method, no_value }, alone.coat);
@@ -114,10 +131,12 @@ impl Analyst {
         parameters: Parameters,
     ) -> Result<Arc<Exact>, Error> {
         let (options, [left, right]) = overlay.options(&parameters)?;
-        let left = self.buffered(overlay.left.vectors("this")?, left).await?;
-        let sides = [left, self.buffered(overlay.right(), right).await?];
+        let [left_filter, right_filter] = overlay.side_filters(&parameters);
+        let (left, left_chosen) =
+            self.prepared_side(overlay.left.vectors("this")?, left_filter, left).await?;
+        let sides = [left, self.prepared_side(overlay.right(), right_filter, right).await?.0];
         tilery_overlay::check(&sides[0].shapes, &sides[1].shapes, options.operation)?;
-        Ok(Arc::new(Exact { sides, options, parameters }))
+        Ok(Arc::new(Exact { sides, left_chosen, options, parameters }))
     }
 }
 

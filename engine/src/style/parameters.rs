@@ -8,6 +8,7 @@ use tilery_render::Blend;
 
 use super::accepted::normalised;
 use super::query::number_within;
+use super::side_filters::SIDE_FILTERS;
 use super::{Accepted, Colouring, Format, Query, StyleUse, Values, vector};
 use crate::catalog::Data;
 use crate::{Error, Layer};
@@ -27,17 +28,24 @@ const FOR_RASTERS: &[&str] = &[
     "pixel_selection",
 ];
 pub(super) const FOR_VECTORS: &[&str] =
-    &["attribute", "filter", "merge", "all_touched", "fill", "dtype"];
+    &["attribute", "filter", "merge", "all_touched", "fill", "dtype", "fields"];
 pub(super) const FOR_DRAWING: &[&str] = &["fill_color", "stroke_color", "stroke_width", "radius"];
-pub(crate) const FOR_OVERLAYS: &[&str] =
-    &["predicate", "keep", "left_buffer", "right_buffer", "min_area"];
+pub(crate) const FOR_OVERLAYS: &[&str] = &[
+    "predicate",
+    "keep",
+    "left_buffer",
+    "right_buffer",
+    "min_area",
+    "left.filter",
+    "right.filter",
+];
 /// Those that say which of a raster's pixels are data.
 pub(super) const FOR_GAPS: &[&str] = &["nodata", "alpha"];
 pub(super) const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
 /// A request that gives either of a pair replaces both in the saved style.
 const ALTERNATIVES: [[&str; 2]; 2] = [["bidx", "expression"], ["colormap_name", "colormap"]];
 /// Too many ordinary words, such as `file` and `type`, are a letter away from these.
-const NEVER_MEANT: [&str; 4] = ["fill", "dtype", "keep", "alpha"];
+const NEVER_MEANT: [&str; 5] = ["fill", "dtype", "keep", "alpha", "fields"];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
     [FOR_RASTERS, SHARED, FOR_VECTORS, FOR_DRAWING, FOR_OVERLAYS].into_iter().flatten().copied()
@@ -57,7 +65,8 @@ impl Parameters {
     pub(super) fn prefixed(query: Query<'_>, prefix: &str) -> Result<Self, Error> {
         let mut parameters = Self::default();
         for (name, value) in query.pairs() {
-            let Some(name) = name.strip_prefix(prefix).filter(|name| !name.contains('.')) else {
+            let is_unprefixed = |name: &&str| !name.contains('.') || known(name).is_some();
+            let Some(name) = name.strip_prefix(prefix).filter(is_unprefixed) else {
                 continue;
             };
             match (known(name), resembled(name)) {
@@ -117,9 +126,13 @@ impl Parameters {
             [one] if *name != "bidx" => {
                 ((*name).to_owned(), item(one, name.ends_with("_color") || *name == "attribute"))
             }
+            [] => ((*name).to_owned(), "".into()),
             many => ((*name).to_owned(), many.iter().map(|text| item(text, false)).collect()),
         };
-        Value::Object(self.0.iter().filter(|(_, texts)| !texts.is_empty()).map(entry).collect())
+        // An empty side filter says that the layer's saved filter does not apply.
+        let kept =
+            self.0.iter().filter(|(name, texts)| !texts.is_empty() || SIDE_FILTERS.contains(name));
+        Value::Object(kept.map(entry).collect())
     }
 
     fn add(&mut self, name: &'static str, value: String) -> Result<(), Error> {
@@ -220,6 +233,11 @@ impl Parameters {
     pub(super) fn coat(&self) -> Result<(Blend, f32), Error> {
         let blend = self.choice("blend", &Blend::NAMED, Blend::name)?.unwrap_or_default();
         Ok((blend, self.number("opacity", 0.0..=1.0)?.unwrap_or(1.0) as f32))
+    }
+
+    /// Whether it is given, even if empty.
+    pub(super) fn mentions(&self, name: &str) -> bool {
+        self.0.contains_key(name)
     }
 
     pub(super) fn has_any(&self, names: &[&str]) -> bool {

@@ -7,7 +7,7 @@ use tilery_rasterize::Method;
 use tilery_render::{Blend, Stage};
 
 use super::{
-    Chosen, Exact, Format, Legend, Parameters, PerPixel, PieceStyle, Query, Values, vector,
+    Chosen, Exact, Format, Legend, Listing, Parameters, PerPixel, PieceStyle, Query, Values, vector,
 };
 use crate::catalog::{Data, Rasters, TileArchive, Vectors};
 use crate::schedule::{Cost, blocking};
@@ -22,8 +22,7 @@ const MOST_FEATURE_ENTRIES: usize = 16 << 20;
 pub(crate) enum Making {
     Warp(Arc<Rasters>, Box<Values>),
     Rasterize(Arc<Vectors>, Method),
-    /// With the name of their layer in a vector tile.
-    Features(Features, String),
+    Features(Features, Listing),
     /// Each layer's id and recipe, from the bottom up.
     Stack(Vec<(String, Arc<Recipe>)>),
     /// An overlay, from pictures of its sides.
@@ -137,6 +136,11 @@ impl Engine {
         format: Format,
     ) -> Result<Arc<Recipe>, Error> {
         given.check_kind(&layer.data)?;
+        if format != Format::Mvt && given.one("fields").is_some() {
+            let cause =
+                "an image has none; it is for vector tiles, features, /point and /statistics";
+            return Err(Error::parameter("fields", cause));
+        }
         let vectors = match &layer.data {
             Data::Archive(_) => return Err(layer.only_tiles()),
             Data::Overlay(overlay) if format != Format::Mvt || layer.has_features() => {

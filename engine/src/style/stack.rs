@@ -1,6 +1,7 @@
 //! Compiles the styles of a stack's layers.
 
 use super::parameters::{FOR_GAPS, is_foreign, known};
+use super::side_filters::SIDE_FILTERS;
 use super::{Format, Making, Parameters, Query, Recipe};
 use crate::catalog::Member;
 use crate::{Engine, Error, Layer};
@@ -16,7 +17,9 @@ impl Engine {
         let mut recipes = Vec::new();
         let own_format =
             if matches!(format, Format::Mvt | Format::Jpeg) { format } else { Format::Png };
-        for (layer, given) in members_parameters(stack, members, query)? {
+        let named =
+            members_parameters(stack, members, query)?.into_iter().zip(member_names(members));
+        for ((layer, given), name) in named {
             if format == Format::Mvt && !layer.has_features() {
                 continue;
             }
@@ -27,18 +30,34 @@ impl Engine {
                     }
                     other => other,
                 })?;
-            recipes.push((layer.id.clone(), recipe));
+            recipes.push((if format == Format::Mvt { name } else { layer.id.clone() }, recipe));
         }
         let Some((_, first)) = recipes.first() else {
             return Err(Error::BadParameter(
                 "every layer of the stack is a raster, and .mvt needs a vector layer".into(),
             ));
         };
-        let identities: Vec<_> = recipes.iter().map(|(_, own)| own.identity).collect();
+        let identities: Vec<_> =
+            recipes.iter().map(|(name, recipe)| (name, recipe.identity)).collect();
         let identity = Recipe::identify(&first.identity, &(identities, format));
         let is_exact = recipes.iter().all(|(_, own)| own.is_exact);
         Ok(Recipe { is_exact, ..Recipe::new(Making::Stack(recipes), identity) })
     }
+}
+
+/// A name for each of a stack's layers: its id, with `_2`, `_3` and so on when it is listed again.
+pub(crate) fn member_names(members: &[Member]) -> Vec<String> {
+    let mut names: Vec<String> = Vec::new();
+    for Member { layer, .. } in members {
+        let (mut name, mut number) = (layer.id.clone(), 1);
+        let is_an_id = |name: &String| members.iter().any(|member| member.layer.id == *name);
+        while names.contains(&name) || (number > 1 && is_an_id(&name)) {
+            number += 1;
+            name = format!("{}_{number}", layer.id);
+        }
+        names.push(name);
+    }
+    names
 }
 
 /// Each of a stack's layers, with what the query and the stack put over its saved style.
@@ -49,11 +68,14 @@ pub(crate) fn members_parameters<'a>(
     members: &'a [Member],
     query: Query<'_>,
 ) -> Result<Vec<(&'a Layer, Parameters)>, Error> {
-    let given = Parameters::from_query(query)?;
-    given.check_kind(&stack.data)?;
     let ids: Vec<_> = members.iter().map(|own| &*own.layer.id).collect();
-    for (name, _) in query.pairs() {
-        if name.rsplit_once('.').is_some_and(|(id, own)| known(own).is_some() && !ids.contains(&id))
+    // `left.filter` is an overlay's, unless the stack has a layer called `left`.
+    let is_prefixed = |name: &&str| name.split_once('.').is_some_and(|(id, _)| ids.contains(&id));
+    let prefixed: Vec<_> = SIDE_FILTERS.into_iter().filter(is_prefixed).collect();
+    let given = Parameters::from_query(query)?.without(&prefixed);
+    given.check_kind(&stack.data)?;
+    for (name, _) in query.pairs().filter(|(name, _)| known(name).is_none()) {
+        if name.split_once('.').is_some_and(|(id, own)| known(own).is_some() && !ids.contains(&id))
         {
             let cause = format!("the stack's layers are {}", ids.join(", "));
             return Err(Error::parameter(&name, cause));

@@ -8,7 +8,7 @@ use super::burning::colours_of;
 use super::chosen::{attribute, is_only_text};
 use super::drawing::drawing_of;
 use super::parameters::FOR_DRAWING;
-use super::{Chosen, Features, Format, Making, Parameters, Recipe, burn_of};
+use super::{Chosen, Features, Format, Listing, Making, Parameters, Recipe, ShownFields, burn_of};
 use crate::Error;
 use crate::catalog::Vectors;
 
@@ -42,7 +42,10 @@ pub(super) fn identity(
     format: Format,
 ) -> blake3::Hash {
     if format == Format::Mvt {
-        Recipe::identify(&vectors.fingerprint, &(parameters.one("filter"), name))
+        Recipe::identify(
+            &vectors.fingerprint,
+            &(parameters.one("filter"), parameters.one("fields"), name),
+        )
     } else {
         Recipe::identify(&vectors.fingerprint, &(parameters, format))
     }
@@ -56,11 +59,18 @@ pub(super) fn compile(
     format: Format,
 ) -> Result<Recipe, Error> {
     let identity = identity(parameters, vectors, name, format);
+    let fields = ShownFields::new(parameters, vectors)?;
     let rasterize = |method| Recipe::new(Making::Rasterize(Arc::clone(vectors), method), identity);
     Ok(match format {
         Format::Mvt => {
             let (chosen, vectors) = (Chosen::new(parameters, vectors)?, Arc::clone(vectors));
-            Recipe::new(Making::Features(Features::Layer(vectors, chosen), name.into()), identity)
+            Recipe::new(
+                Making::Features(
+                    Features::Layer(vectors, chosen),
+                    Listing { name: name.into(), fields },
+                ),
+                identity,
+            )
         }
         Format::Cog => rasterize(Method::Burn(Arc::new(burn_of(parameters, vectors)?))),
         _ if parameters.one("merge").is_some() => {

@@ -25,12 +25,14 @@ function table(entries) {
  * @param {AtPoint} found
  * @returns {HTMLElement[]}
  */
-function sections(title, { layers, values = [], band_names: names = [], features = [] }) {
+function sections(title, { layers, values = [], band_names: names = [], features = [], more }) {
   if (layers) return Object.entries(layers).flatMap((entry) => sections(...entry));
+  /** @type {HTMLElement[]} */
   const tables = features.map(({ id, properties }) => {
     const entries = Object.entries(properties ?? {});
     return table(entries.length ? entries : [["feature", id]]);
   });
+  if (more) tables.push(hint(`and ${more.toLocaleString("en")} more`));
   if (values.some((value) => value !== null)) {
     const text = values.map((own) => (typeof own === "number" ? shortNumber(own) : own));
     tables.push(table(text.map((value, band) => [names[band], value ?? "no data"])));

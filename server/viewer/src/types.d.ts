@@ -66,7 +66,9 @@ interface Statistics {
 interface AtPoint {
   values?: (number | string | null)[];
   band_names?: string[];
-  features?: { id: number; properties: Record<string, unknown> }[];
+  features?: { id: number | string | null; properties: Record<string, unknown> }[];
+  /** How many more features there are than those listed. */
+  more?: number;
   layers?: Record<string, AtPoint>;
 }
 

@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use tilery_geo::{Crs, GeoError};
 
-use super::Table;
 use super::attributes::Attributes;
 use super::geometries::Geometries;
 use super::meter::Meter;
 use super::source_key::SourceKey;
+use super::{Table, great_circles};
 use crate::error::{Result, counted, quoted};
 use crate::{Shapes, VectorError};
 
@@ -17,6 +17,8 @@ pub(super) struct Draft {
     pub geometries: Geometries,
     pub attributes: Attributes,
     pub key: SourceKey,
+    /// Whether the file says that its edges are great circles.
+    pub is_spherical: bool,
     pub notes: Notes,
 }
 
@@ -78,13 +80,8 @@ impl FileCrs {
 impl Draft {
     pub(super) fn new(meter: &Rc<Meter>) -> Self {
         let (geometries, attributes) = (Geometries::new(meter), Attributes::new(meter));
-        Self {
-            meter: Rc::clone(meter),
-            geometries,
-            attributes,
-            key: SourceKey::None,
-            notes: Notes::default(),
-        }
+        let (key, is_spherical, notes) = Default::default();
+        Self { meter: Rc::clone(meter), geometries, attributes, key, is_spherical, notes }
     }
 
     /// The index of the feature in progress.
@@ -98,9 +95,12 @@ impl Draft {
         found: FileCrs,
         given: Option<&Crs>,
     ) -> Result<Table> {
-        let Self { meter, geometries, attributes, key, mut notes } = self;
-        let shapes = geometries.finish(&mut notes);
+        let Self { meter, geometries, attributes, key, is_spherical, mut notes } = self;
+        let mut shapes = geometries.finish(&mut notes);
         let crs = settle(found, given, &shapes, &mut notes)?;
+        if is_spherical && crs.is_geographic() {
+            shapes = great_circles::densified(&shapes, &meter)?;
+        }
         let mut fields = attributes.finish(shapes.len(), &mut notes)?;
         let ids = key.finish(&mut fields, shapes.len(), &meter)?;
         Ok(Table { shapes, fields, ids, crs, format, name: None, notes: notes.finish() })

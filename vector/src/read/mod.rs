@@ -11,6 +11,7 @@ mod flatgeobuf;
 mod geojson;
 mod geometries;
 mod geopackage;
+mod great_circles;
 mod json;
 mod meter;
 mod parquet;

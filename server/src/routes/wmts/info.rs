@@ -6,7 +6,7 @@ use actix_web::HttpResponse;
 use actix_web::http::header;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tilery_engine::{Engine, Layer, Record};
+use tilery_engine::{Engine, Layer, LayerRecords, Record};
 use tilery_geo::{Affine, Crs, Transformer, ground_metres};
 use utoipa::ToSchema;
 
@@ -46,6 +46,8 @@ impl InfoFormat {
 pub(super) struct FeatureInfo {
     r#type: &'static str,
     features: Vec<InfoFeature>,
+    /// How many more features there are than those listed.
+    more: usize,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -72,11 +74,11 @@ pub(super) async fn answer(
     let pixels = Affine::north_up(bounds, width, height);
     let (x, y) = pixels.apply(f64::from(i) + 0.5, f64::from(j) + 0.5);
     let place = Transformer::new(grid.crs(), &Crs::wgs84()).apply(x, y);
-    let mut records = Vec::new();
+    let (mut records, mut more) = (Vec::new(), 0);
     if place.is_some() {
         let pixel = ground_metres(grid.crs(), x, y, 0.0, pixels.e).unwrap_or(0.0);
         let style = style.with("crs", grid.crs().definition());
-        records = find(engine, layer, [x, y], style, CURSOR_PIXELS * pixel).await?;
+        (records, more) = find(engine, layer, [x, y], style, CURSOR_PIXELS * pixel).await?;
     }
     let mut response = HttpResponse::Ok();
     response.insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"));
@@ -86,23 +88,24 @@ pub(super) async fn answer(
             let feature =
                 |record| InfoFeature { r#type: "Feature", record, geometry: geometry.clone() };
             let features = records.into_iter().map(feature).collect();
-            return Ok(response.json(FeatureInfo { r#type: "FeatureCollection", features }));
+            return Ok(response.json(FeatureInfo { r#type: "FeatureCollection", features, more }));
         }
-        InfoFormat::Html => html(&records),
-        InfoFormat::Text => plain(&records),
-        InfoFormat::Xml => xml(&records),
+        InfoFormat::Html => html(&records, more),
+        InfoFormat::Text => plain(&records, more),
+        InfoFormat::Xml => xml(&records, more),
     };
     Ok(response.content_type(format!("{}; charset=utf-8", format.media_type())).body(text))
 }
 
-/// The topmost first. A polygon must hold the place, and other features need only be near it.
+/// The top layer's first, and how many were left out. A polygon must hold the place, and other
+/// features need only be near it.
 async fn find(
     engine: &Engine,
     layer: Arc<Layer>,
     place: [f64; 2],
     style: PassedOn,
     metres: f64,
-) -> Result<Vec<Record>, Exception> {
+) -> Result<(Vec<Record>, usize), Exception> {
     let within = async |metres: f64| {
         let query = style.clone().with("tolerance", &metres.min(WIDEST_TOLERANCE).to_string());
         Ok::<_, Exception>(engine.point(&layer, place, query.query()).await?.records(&layer))
@@ -110,7 +113,7 @@ async fn find(
     let mut found = within(0.0).await?;
     let (own_layer, own_style) = (Arc::clone(&layer), style.clone());
     let vector_layers = aside(move || own_layer.outline(own_style.query())).await??.vector_layers;
-    let may_be_near = |(id, records): &(String, Vec<Record>)| {
+    let may_be_near = |LayerRecords { layer: id, records, .. }: &LayerRecords| {
         records.is_empty()
             && vector_layers.iter().any(|own| own.id == *id && own.dimension != Some(2))
     };
@@ -121,7 +124,12 @@ async fn find(
             }
         }
     }
-    Ok(found.into_iter().rev().flat_map(|(_, records)| records).collect())
+    let more = found.iter().map(|layer| layer.more).sum();
+    Ok((found.into_iter().rev().flat_map(|layer| layer.records).collect(), more))
+}
+
+fn rest(more: usize) -> Option<String> {
+    (more > 0).then(|| format!("and {more} more"))
 }
 
 fn heading(record: &Record) -> String {
@@ -137,7 +145,7 @@ fn shown(value: &Value) -> String {
     }
 }
 
-fn plain(records: &[Record]) -> String {
+fn plain(records: &[Record], more: usize) -> String {
     let mut lines = Vec::new();
     for record in records {
         lines.push(heading(record));
@@ -145,11 +153,12 @@ fn plain(records: &[Record]) -> String {
             record.properties().map(|(name, value)| format!("  {name} = {}", shown(value))),
         );
     }
+    lines.extend(rest(more));
     // So that no value passes for a further line.
     lines.iter().map(|line| line.replace(char::is_control, " ") + "\n").collect()
 }
 
-fn html(records: &[Record]) -> String {
+fn html(records: &[Record], more: usize) -> String {
     let table = |page: &mut Markup, record: &Record| {
         page.text("caption", heading(record));
         for (name, value) in record.properties() {
@@ -167,12 +176,13 @@ fn html(records: &[Record]) -> String {
         });
         page.element("body", |body| {
             records.iter().for_each(|record| body.element("table", |page| table(page, record)));
+            rest(more).into_iter().for_each(|rest| body.text("p", rest));
         });
     });
     page.finish()
 }
 
-fn xml(records: &[Record]) -> String {
+fn xml(records: &[Record], more: usize) -> String {
     let feature = |xml: &mut Markup, record: &Record| {
         let id = record.id.as_ref().map(shown);
         let mut attributes = vec![("xmlns", ""), ("layer", &*record.layer)];
@@ -185,7 +195,12 @@ fn xml(records: &[Record]) -> String {
     };
     let mut xml = Markup::xml();
     xml.element_with("FeatureInfoResponse", &[("xmlns", WMTS)], |xml| {
-        xml.element("AnyContent", |xml| records.iter().for_each(|record| feature(xml, record)));
+        xml.element("AnyContent", |xml| {
+            records.iter().for_each(|record| feature(xml, record));
+            if more > 0 {
+                xml.text_with("More", &[("xmlns", "")], more.to_string());
+            }
+        });
     });
     xml.finish()
 }

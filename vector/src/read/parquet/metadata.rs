@@ -55,9 +55,7 @@ impl Plan {
                 )
             })?;
         let described = &geo["columns"][roots[primary].name()];
-        if described["edges"] == "spherical" || is_geography(&roots[primary]) {
-            draft.notes.add("its edges are great circles, but are taken as straight");
-        }
+        draft.is_spherical = described["edges"] == "spherical" || is_geography(&roots[primary]);
 
         let mut attributes = Vec::new();
         for (index, root) in roots.iter().enumerate() {
