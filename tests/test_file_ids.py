@@ -135,3 +135,11 @@ def test_a_file_that_is_first_served_after_the_migration_finds_its_style(start, 
     start()
     server = start(raster("Zürich.tif", 20), raster("Genève.tif", 21))
     assert widths(server) == {"Z-rich": 20, "Geneve": 21} and styled(server) == ["Z-rich"]
+
+
+def test_a_file_that_hid_an_upload_in_format_1_keeps_the_id(start, raster, tmp_path):
+    start().upload(raster("other.tif", 21), "dem")
+    (tmp_path / "data/store.json").write_text('{"format": 1}')
+    for _ in range(2):
+        assert widths(start(raster("dem.tif", 20))) == {"dem": 20}
+    assert widths(start()) == {"dem": 21}

@@ -147,3 +147,16 @@ def test_who_may_start_one(start, scene):
     server = start(scene, "--token", "a-secret-token")
     server.problem("POST", "/jobs", 401, data=body)
     server.ask("POST", "/jobs", 202, data=body, headers={"Authorization": "Bearer a-secret-token"})
+
+
+def test_an_archive_outlives_a_start_without_its_record(start, scene, tmp_path):
+    server = start()
+    job = ended(server, post(server, layer=server.upload(scene).name, zoom="10"))
+    record = server.data / f"jobs/{job['id']}/job.json"
+    record.rename(tmp_path / "job.json")
+    assert job["id"] in start().log()
+    (tmp_path / "job.json").rename(record)
+    server = start()
+    assert tiles_in(download(server, job, tmp_path / "job.pmtiles"))
+    server.ask("DELETE", f"/jobs/{job['id']}", 204)
+    assert not list((server.data / "jobs").iterdir())
