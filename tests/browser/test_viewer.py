@@ -167,6 +167,16 @@ def test_copied_addresses_draw_what_the_map_shows(stocked, visit):
     assert draws_the_same(server.url + "/layers/both/tiles/{z}/{x}/{y}.png")
 
 
+def test_the_readout_counts_the_features_that_it_leaves_out(serve, visit):
+    server = serve()
+    server.send(geojson(ZONES[:1] * 5, "EPSG:4326", n=range(5)), "pile")
+    viewer = visit(f"{server.url}/#{VIEW}&layers=pile&pile.fill_color=red")
+    viewer.sees({NORTH_EAST: RED})
+    viewer.page.mouse.click(*viewer.position(NORTH_EAST))
+    expect(viewer.page.locator("#readout dd")).to_have_text(["4", "3", "2"])
+    expect(viewer.page.locator("#readout")).to_contain_text("and 2 more")
+
+
 def test_names_and_values_stay_text(serve, visit):
     server = serve()
     markup = "<img src=x onerror=alert(1)>\"'&amp;</script>"
