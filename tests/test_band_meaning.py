@@ -3,6 +3,7 @@
 import json
 import math
 import struct
+import subprocess
 
 import numpy as np
 import pyproj
@@ -11,7 +12,7 @@ import rasterio
 from rasterio.io import MemoryFile
 from rasterio.transform import from_origin
 from support import cases
-from support.server import rgba, values
+from support.server import environment, rgba, values
 
 GAP = cases.gap()
 FOOT = 0.3048
@@ -106,7 +107,8 @@ def attribute_table(columns, rows):
 
 def write_dbf(path, rows, encoding):
     fields = [("Value", "N"), ("LandCover", "C"), ("Red", "F"), ("Green", "F"), ("Blue", "F")]
-    table = struct.pack("<B3xIHH20x", 3, len(rows), 33 + 32 * len(fields), 1 + 20 * len(fields))
+    sizes = len(rows), 33 + 32 * len(fields), 1 + 20 * len(fields)
+    table = struct.pack("<B3xIHH17xB2x", 3, *sizes, 0x57 if encoding == "cp1252" else 0)
     for name, kind in fields:
         table += struct.pack("<11sc4xB15x", name.encode(), kind.encode(), 20)
     cells = (b" " + b"".join(str(cell).encode(encoding).ljust(20) for cell in row) for row in rows)
@@ -257,3 +259,16 @@ def test_a_worlds_hillshade_has_relief_and_its_slope_is_true(served):
     )
     assert np.abs(west[:, -1] - east[:, 0]).max() <= np.abs(np.diff(west)).max() + 1
     assert values(layer.get("/tiles/2/1/1.tif", algorithm="slope"))[0].max() < 1.5
+
+
+@pytest.mark.parametrize("ending", ["pmtiles", "mbtiles"])
+def test_seeded_heights_keep_their_encoding(binary, server, write, tmp_path, ending):
+    source, out = write(cases.elevation()), tmp_path / f"heights.{ending}"
+    command = [binary, "seed", source, "--out", out, "--zoom", "10", "--backend", "cpu"]
+    flags = ["--data-dir", tmp_path / "data", "--query", "algorithm=terrarium"]
+    subprocess.run(command + flags, check=True, capture_output=True, env=environment())
+    layer = server.upload(out)
+    assert layer.get("/tilejson.json").json()["encoding"] == "terrarium"
+    stored, lacking = rgba(layer.tile(layer.centre_tile())), rgba(layer.get("/tiles/10/0/0.png"))
+    assert (lacking == [128, 0, 0, 255]).all() and (stored[..., [0, 3]] == [128, 255]).all()
+    assert stored[..., 1].max() > 100

@@ -70,6 +70,13 @@ def test_dark_or_similar_bytes_can_be_told_apart(served, pixels):
     assert pixels.ndim == 3 or len(np.unique(found)) == len(np.unique(pixels[~GAP]))
 
 
+def test_clouds_do_not_leave_the_ground_black(served):
+    pixels = cases.bands(3).astype("uint16") * 5 + 7000
+    pixels[:, GAP] += 30_000
+    layer, source = served(pixels)
+    assert np.median(rgba(layer.native(source, "png"))[~GAP][:, :3]) > 40
+
+
 @pytest.mark.parametrize("pixels", [cases.pattern(), cases.bands(3), np.full((9, 9), 40, "uint8")])
 def test_ordinary_bytes_are_shown_as_they_are(served, pixels):
     layer, source = served(pixels)
@@ -168,12 +175,16 @@ def test_no_corpus_file_is_blank_black_or_washed_out(server, name):
         bands, valid = values(server.get(f"{window}.tif"))
     picture = rgba(server.get(f"{window}.png"))
     server.ask("DELETE", "/layers/corpus")
+    assert picture[..., 3].sum() >= 0.9 * 255 * valid.sum()
+    valid &= picture[..., 3] > 0
     shown = picture[valid].astype(int)
-    assert (shown[:, 3] > 0).all() or reply.json()["bands"][0]["colorinterp"] == "palette"
-    if valid.any() and any(len(np.unique(band[valid])) > 1 for band in bands[:3]):
+    # A white photograph is rightly white.
+    is_white = bands.dtype == "uint8" and len(bands) == 3 and bands[:, valid].min() > 240
+    if not is_white and any(len(np.unique(band[valid])) > 1 for band in bands[:3]):
         assert shown[:, 3].max() == 255 and np.ptp(shown[:, :3], axis=0).max() >= 64
     if valid.any() and len(np.unique(bands[0][valid])) > 16:
-        # The commonest value may be a fill. The rest must not share one shade.
+        # The commonest and the lowest value may be fills. The rest must not share one shade.
         levels, counts = np.unique(bands[0][valid], return_counts=True)
-        rest = shown[bands[0][valid] != levels[counts.argmax()], :3]
+        rest = shown[~np.isin(bands[0][valid], levels[[0, counts.argmax()]]), :3]
         assert np.ptp(np.percentile(rest, [2, 98], axis=0), axis=0).max() >= 48
+        assert np.median(rest.max(axis=1)) >= 24

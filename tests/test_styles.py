@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import rasterio
+import rasterio.warp
 from color_operations import parse_operations
 from rasterio.enums import ColorInterp
 from support import cases

@@ -26,6 +26,8 @@ pub struct About {
     pub zooms: [u8; 2],
     /// For vector tiles, their layers as in `TileJSON`.
     pub vector_layers: Option<Value>,
+    /// For tiles of heights, MapLibre's name for their encoding.
+    pub encoding: Option<&'static str>,
     /// What made it, if Tilery did.
     pub run: Option<Run>,
 }
@@ -167,6 +169,7 @@ impl About {
             ("minzoom", json!(first.to_string())),
             ("maxzoom", json!(last.to_string())),
             ("vector_layers", json!(self.vector_layers)),
+            ("encoding", json!(self.encoding)),
             ("tilery", json!(self.run.clone().map(|run| Run { stored, ..run }))),
         ];
         let given = entries.into_iter().filter(|(_, value)| !value.is_null());
@@ -199,6 +202,9 @@ impl About {
             bounds: bounds.into_iter().chain(listed).find(is_usable).unwrap_or(MERCATOR_WORLD),
             zooms,
             vector_layers: metadata.get("vector_layers").filter(|own| own.is_array()).cloned(),
+            encoding: ["mapbox", "terrarium", "custom"]
+                .into_iter()
+                .find(|&name| text("encoding") == Some(name)),
             run: metadata.get("tilery").and_then(|run| Run::deserialize(run).ok()),
         }
     }

@@ -9,6 +9,8 @@ use crate::bands::finite;
 /// Rows beyond this many describe segments or a histogram, not classes.
 const MAX_ROWS: usize = 1 << 16;
 const MAX_COLUMNS: usize = 1024;
+/// The codes by which a dBASE header declares Windows-1252. With UTF-8, ArcGIS writes 0.
+const ANSI_LANGUAGE_DRIVERS: [u8; 4] = [0x03, 0x57, 0x58, 0x59];
 
 /// One row of an attribute table.
 #[derive(Clone, Debug, PartialEq)]
@@ -150,10 +152,9 @@ pub(crate) fn from_dbf(file: &[u8]) -> Option<Classes> {
     if fields.iter().any(|field| field[16] == 0) {
         return None;
     }
-    // ArcGIS writes UTF-8 today, and wrote Windows' code page before.
     let rows = &file[header_bytes..];
-    let encoding =
-        if str::from_utf8(rows).is_ok() { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
+    let is_ansi = ANSI_LANGUAGE_DRIVERS.contains(&file[29]);
+    let encoding = if is_ansi { encoding_rs::WINDOWS_1252 } else { encoding_rs::UTF_8 };
     let text = |bytes: &[u8]| {
         let bytes = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
         encoding.decode_without_bom_handling(bytes).0.trim().to_owned()

@@ -59,7 +59,7 @@ impl Layer {
     }
 }
 
-/// The tile, or where the archive has none, one with nothing visible.
+/// The tile, or where the archive has none, one with nothing visible; of heights, one at sea level.
 pub(crate) async fn read(
     archive: &Arc<TileArchive>,
     place: Place,
@@ -69,16 +69,23 @@ pub(crate) async fn read(
     let blank = move |archive: &TileArchive| {
         let place_on_grid = [place.z.into(), place.x.into(), place.y.into()];
         let frame = Frame::of_tile(archive.grid(), place_on_grid, 1).unwrap_or(frame);
-        blank(archive.format, &frame)
+        blank(archive, &frame)
     };
     blocking(move || archive.tile(place)?.map_or_else(|| blank(&archive), Ok)).await
 }
 
-fn blank(format: Format, frame: &Frame) -> Result<Vec<u8>, Error> {
-    let form = Form::new(frame.size, 1, SampleType::U8);
+fn blank(archive: &TileArchive, frame: &Frame) -> Result<Vec<u8>, Error> {
+    let (colour, opacity): (&[u8], _) = match archive.height_encoding() {
+        Some("mapbox") => (&[1, 134, 160], 255),
+        Some("terrarium") => (&[128, 0, 0], 255),
+        _ => (&[0], 0),
+    };
+    let form = Form::new(frame.size, colour.len() as u32, SampleType::U8);
     let mut picture = Picture::new(form);
-    picture.parts_mut::<u8>().1.fill(0);
-    match format {
+    let (values, alpha) = picture.parts_mut::<u8>();
+    values.chunks_exact_mut(colour.len()).for_each(|pixel| pixel.copy_from_slice(colour));
+    alpha.fill(opacity);
+    match archive.format {
         // JPEG has no transparency, and clients go by a tile's content.
         Format::Png | Format::Jpeg => Ok(encode_png(&picture)),
         Format::WebP => encode_webp(&picture, true).map_err(Error::Internal),

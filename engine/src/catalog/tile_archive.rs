@@ -60,6 +60,11 @@ impl ReadAt for Ranges {
 }
 
 impl TileArchive {
+    /// For tiles of heights, the name of their encoding.
+    pub(crate) fn height_encoding(&self) -> Option<&'static str> {
+        self.archive.about().encoding
+    }
+
     /// Nothing if the file is no archive. An upload has a hash of its `content`.
     pub(super) fn open(
         source: &Arc<Source>,

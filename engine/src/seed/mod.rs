@@ -128,6 +128,7 @@ impl Seeding {
             ("number of tiles", total.to_string()),
         ];
         let parameters = parameters.map(|(name, value)| (name.into(), value)).into();
+        let encoding = recipe.height_encoding().map(|heights| heights.encoding);
         Ok(Self {
             engine: Arc::clone(engine),
             recipe,
@@ -138,7 +139,7 @@ impl Seeding {
             walk,
             counts,
             own: start(shard.index)..start(shard.index + 1),
-            about: about(outline, extension, [first, last], area.as_ref()),
+            about: About { encoding, ..about(outline, extension, [first, last], area.as_ref()) },
             run: Run { parameters, shard, stored: 0 },
         })
     }
@@ -241,6 +242,7 @@ fn about(
         format,
         bounds: within.filter(|own| own[0] < own[2] && own[1] < own[3]).unwrap_or(outline.bounds),
         zooms,
+        encoding: None,
         run: None,
     }
 }

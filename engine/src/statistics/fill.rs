@@ -14,13 +14,13 @@ pub(super) fn percentile(sample: &mut [f64], percent: usize) -> Option<f64> {
     Some(*sample.select_nth_unstable_by(rank, f64::total_cmp).1)
 }
 
-/// The 2nd and 98th percentiles of a sample without its fills, given those with them.
+/// The 2nd and 98th percentiles of a sample without its fills, given those with them; and its median.
 /// `distinct` is the number of its values, if they are a few whole numbers.
 pub(super) fn without_fill(
     mut sample: &mut [f64],
     mut range: [f64; 2],
     distinct: Option<usize>,
-) -> [f64; 2] {
+) -> ([f64; 2], Option<f64>) {
     for _ in 0..MAX_FILLS {
         let found = range.into_iter().find_map(|candidate| {
             let count = sample.iter().filter(|&&value| value == candidate).count();
@@ -37,7 +37,7 @@ pub(super) fn without_fill(
         let Some((len, inner)) = found else { break };
         (sample, range) = (&mut sample[..len], inner);
     }
-    range
+    (range, percentile(sample, 50))
 }
 
 /// Moves every occurrence of a value to the end, and returns the rest.

@@ -35,6 +35,9 @@ pub(crate) struct BandStatistics {
     /// The 2nd and 98th percentiles of the values that are not an undeclared fill.
     #[serde(skip)]
     pub(crate) without_fill: Option<[f64; 2]>,
+    /// The median of the same values.
+    #[serde(skip)]
+    pub(crate) median_without_fill: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -180,8 +183,10 @@ impl Tally {
             [2, 50, 98].map(|percent| percentile(&mut self.sample, percent));
         let distinct = self.classes.as_ref().map(BTreeSet::len);
         let inner = percentile_2.zip(percentile_98).map(<[f64; 2]>::from);
+        let unfilled = inner.map(|inner| without_fill(&mut self.sample, inner, distinct));
         BandStatistics {
-            without_fill: inner.map(|inner| without_fill(&mut self.sample, inner, distinct)),
+            without_fill: unfilled.map(|(range, _)| range),
+            median_without_fill: unfilled.and_then(|(_, median)| median),
             min: if_any(self.range[0]),
             max: if_any(self.range[1]),
             mean: if_any(self.sum / count),

@@ -7,7 +7,7 @@ use tilery_decode::{Class, Palette, SampleType};
 use tilery_render::{ColourMap, Formula, Paint, Rgba, Selection, Stage, Terrain};
 
 use super::parameters::list_items;
-use super::stretch::{BYTES, byte_ranges};
+use super::stretch::{BYTES, byte_ranges, percentile_ranges};
 use super::{Parameters, Values, class_of};
 use crate::Error;
 use crate::catalog::Rasters;
@@ -205,14 +205,16 @@ impl Colouring {
         statistics: &[BandStatistics],
         selection: Option<Selection>,
     ) -> Result<(Vec<Stage>, Legend), Error> {
-        let stretch = |band: &BandStatistics| match band.raster_stretch() {
+        let stretch = |range: [f64; 2]| match range {
             [low, high] if selection == Some(Selection::Stdev) => [0.0, (high - low) / 2.0],
             range => range,
         };
         let mut ranges = match self.need() {
             StretchNeed::None => self.ranges.clone(),
             StretchNeed::Brightness => byte_ranges(statistics),
-            StretchNeed::Percentiles => statistics.iter().map(stretch).collect(),
+            StretchNeed::Percentiles => {
+                percentile_ranges(statistics).into_iter().map(stretch).collect()
+            }
         };
         ranges.resize(self.bands, BYTES);
         self.finish_over(ranges)

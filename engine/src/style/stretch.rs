@@ -1,4 +1,4 @@
-//! The statistics behind a picture's defaults, and the default range of bytes.
+//! The statistics behind a picture's defaults, and its default ranges.
 
 use std::sync::Arc;
 
@@ -18,6 +18,12 @@ const DIM: f64 = 128.0;
 const DARK: f64 = 64.0;
 /// Bytes that span less than this look like one grey.
 const FLAT: f64 = 48.0;
+/// Bytes with more levels than this are measurements, whose rare extremes may be clipped.
+const MAX_CLASSES: usize = 64;
+/// A colour picture looks black if each band's median is in this lowest share of its range.
+const DARK_MEDIAN: f64 = 0.1;
+/// Its ranges then end where the medians get this share.
+const BRIGHTENED_MEDIAN: f64 = 0.2;
 
 impl Engine {
     /// Rough statistics, or none if the file is damaged: they only refine a default that works without.
@@ -107,6 +113,18 @@ impl Engine {
     }
 }
 
+/// From the 2nd to the 98th percentile, unless clouds or snow would leave the rest of a colour picture black.
+pub(super) fn percentile_ranges(bands: &[BandStatistics]) -> Vec<[f64; 2]> {
+    let brightened = |band: &BandStatistics| {
+        let ([low, high], median) = (band.raster_stretch(), band.median_without_fill?);
+        let is_dark = low < median && median - low < DARK_MEDIAN * (high - low);
+        is_dark.then_some([low, low + (median - low) / BRIGHTENED_MEDIAN])
+    };
+    let all: Option<Vec<_>> = bands.iter().map(brightened).collect();
+    all.filter(|_| bands.len() == 3)
+        .unwrap_or_else(|| bands.iter().map(BandStatistics::raster_stretch).collect())
+}
+
 /// Bytes are shown as they are, unless that would make them too dark or too alike to tell apart.
 pub(super) fn byte_ranges(bands: &[BandStatistics]) -> Vec<[f64; 2]> {
     if let [grey] = bands {
@@ -140,6 +158,12 @@ fn grey_range(band: &BandStatistics) -> Option<[f64; 2]> {
     match () {
         () if low >= high => None,
         () if high - low < FLAT && low > high / 2.0 => Some([low, high]),
+        () if levels.len() > MAX_CLASSES
+            && inner_low < inner_high
+            && inner_high - inner_low < FLAT =>
+        {
+            Some([inner_low, inner_high])
+        }
         () if high < DIM => Some([0.0, high]),
         () if inner_low < inner_high && inner_high < DARK => Some([0.0, inner_high]),
         () => None,

@@ -7,6 +7,7 @@ use serde_json::Value;
 use tilery_render::{Calculation, GroundSizes, Stage, Terrain, TerrainParameters};
 
 use super::{Making, Parameters, Recipe, Values};
+use crate::catalog::Data;
 use crate::frame::Frame;
 use crate::{Engine, Error, Format, Layer, Query};
 
@@ -41,8 +42,8 @@ pub struct HeightEncoding {
 }
 
 impl HeightEncoding {
-    /// One that a name defines in full.
-    pub(crate) fn named(encoding: &'static str) -> Self {
+    /// With no factors.
+    fn named(encoding: &'static str) -> Self {
         Self { encoding, red_factor: None, green_factor: None, blue_factor: None, base_shift: None }
     }
 }
@@ -184,8 +185,8 @@ impl Engine {
         format: Format,
         query: Query<'_>,
     ) -> Result<Option<HeightEncoding>, Error> {
-        if layer.stored_format().is_some() {
-            return Ok(None);
+        if let Data::Archive(archive) = &layer.data {
+            return Ok(archive.height_encoding().map(HeightEncoding::named));
         }
         Ok(self.recipe(layer, format, query).await?.height_encoding())
     }
