@@ -112,7 +112,7 @@ fn a_ring_may_hold_both_poles() {
         let holds = |rings: &[Vec<Point>], place: Point| {
             distance(&projected(&polygon(rings), from, to), 0, image(place, "4326", to)) == 0.0
         };
-        let places = [[20.0, 0.0], [-100.0, 88.0], [0.0, -88.0], [125.0, 0.0], [-160.0, 0.0]];
+        let places = [[20.0, 0.0], [-100.0, 88.0], [0.0, -88.0], [-85.0, 0.0], [-160.0, 0.0]];
         for (rings, wanted) in [
             (vec![square(1.2e7)], [true, true, true, true, false]),
             (vec![square(1.2e7), square(1e6)], [false, true, true, true, false]),
