@@ -60,6 +60,7 @@ fn check_pixels(
         opaque: None,
         ignores_alpha: false,
         coarsening: 1.0,
+        conversion: Vec::new(),
     };
     for (_, column, row) in image.blocks().map(|block| block.place()) {
         let (corner, mut blocks) =

@@ -176,7 +176,7 @@ def test_files_that_serve_badly_are_rebuilt_once(start, backend, write, options)
     np.testing.assert_allclose(
         halved, pixels[..., :2300].reshape(2, 1050, 2, 1150, 2).mean((2, 4)), atol=1
     )
-    (built,) = server.data.glob("derived/*.pick.tif")
+    (built,) = server.data.glob("derived/*.sample.tif")
     stamp = built.stat().st_mtime_ns
     layer = Layer(server := start(path), "raster")
     assert rgba(layer.tile(layer.centre_tile(-4), rescale="0,3e5"))[..., 3].any()

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 
 import numpy as np
 import pytest
@@ -98,3 +99,47 @@ def test_a_mosaic_csv_and_parameters(server, served):
     assert "a vector layer and a raster" in server.problem(
         "GET", f"/zonal/{dots.name}/{whole.name}", 400
     )
+
+
+def test_medians_spreads_and_classes_are_those_of_exactextract(server, served):
+    exactextract = pytest.importorskip("exactextract")
+    classes = np.random.default_rng(3).choice(
+        [11, 41, 82, 90], (700, 700), p=[0.6, 0.1, 0.27, 0.03]
+    )
+    raster, source = served(classes.astype("uint8"), transform=NORTH_UP, crs=UTM, nodata=90)
+    shapes = zones(NORTH_UP, 700)
+    polygons, stats = (
+        server.send(geojson(shapes, crs=UTM)),
+        "std,majority,minority,unique,median,p90,range",
+    )
+    rows = zonal(raster, polygons, stats=stats, categorical="true").json()
+    features = [{"type": "Feature", "geometry": own.__geo_interface__} for own in shapes]
+    operations = ["stdev", "majority", "minority", "variety", "unique", "frac"]
+    due = [own["properties"] for own in exactextract.exact_extract(source, features, operations)]
+    for row, wanted in zip(rows[:-1], due, strict=False):
+        assert [row[name] for name in ("std", "majority", "minority", "unique")] == pytest.approx(
+            [wanted[name] for name in operations[:4]], rel=1e-5
+        )
+        shares = dict(zip(map(str, wanted["unique"]), wanted["frac"], strict=True))
+        assert row["classes"] == pytest.approx(shares, rel=1e-5)
+    assert [rows[3][name] for name in ("median", "p90", "range")] == [11, 82, 71]
+    assert (rows[-1]["median"], rows[-1]["std"], rows[-1]["classes"]) == (None, None, {})
+    assert [[row[name] for name in FIGURES] for row in rows] == [
+        [row[name] for name in FIGURES] for row in zonal(raster, polygons).json()
+    ]
+    text = zonal(raster, polygons, stats="majority", categorical="true", format="csv").text
+    row = list(csv.DictReader(io.StringIO(text)))[3]
+    assert (float(row["majority"]), json.loads(row["classes"])) == (11, rows[3]["classes"])
+    path = f"/zonal/{raster.name}/{polygons.name}"
+    assert "p0 to p100" in server.problem("GET", path, 400, params={"stats": "p101"})
+
+
+def test_the_polygons_saved_filter_chooses_the_zones(server, served):
+    raster, _ = served(heights(60, 1), transform=NORTH_UP, crs=UTM, nodata=-9999)
+    polygons = server.send(geojson(zones(NORTH_UP, 60), crs=UTM, rank=list(range(8))))
+    server.ask("PUT", f"{polygons.path}/style", json={"filter": "rank < 3"})
+    counts = [
+        len(zonal(raster, polygons, **own).json())
+        for own in ({}, {"filter": ""}, {"filter": "rank > 6"})
+    ]
+    assert counts == [3, 8, 1]

@@ -38,6 +38,8 @@ pub struct Bands {
     pub palette: Option<Palette>,
     /// The declared nodata value.
     pub nodata: Option<Nodata>,
+    /// GDAL's `NODATA_VALUES`: a value for each band, which together mark a pixel as missing.
+    pub nodata_values: Vec<f64>,
 }
 
 impl Bands {
@@ -66,6 +68,7 @@ impl Bands {
             min_is_white: photometric == 0,
             palette: palette(&tags.integers(tag::COLOUR_MAP)?, image.sample),
             nodata: tags.text(tag::GDAL_NODATA)?.parse().ok(),
+            nodata_values: Vec::new(),
         };
         bands.read_gdal_metadata(&tags.text(tag::GDAL_METADATA)?);
         Ok(bands)
@@ -132,6 +135,13 @@ impl Bands {
         self.alpha = find("alpha").or(self.alpha).filter(|_| count > 1);
     }
 
+    /// As in GDAL, the list counts only if it has a number for every band.
+    pub(crate) fn read_nodata_values(&mut self, text: &str) {
+        let values: Option<Vec<_>> = text.split_whitespace().map(finite).collect();
+        self.nodata_values =
+            values.filter(|values| values.len() == self.names.len()).unwrap_or_default();
+    }
+
     fn read_gdal_metadata(&mut self, xml: &str) {
         // Metadata only adds detail, so text that is not XML is passed over, as GDAL does.
         let document = crate::xml::parse(xml);
@@ -141,6 +151,9 @@ impl Bands {
             .flat_map(roxmltree::Document::descendants)
             .filter(|node| node.has_tag_name("Item"))
         {
+            if item.attribute("name") == Some("NODATA_VALUES") && !item.has_attribute("sample") {
+                self.read_nodata_values(item.text().unwrap_or_default());
+            }
             let band = item.attribute("sample").and_then(|band| band.parse::<usize>().ok());
             let Some(band) = band.filter(|&band| band < self.names.len()) else { continue };
             let text = item.text().unwrap_or_default();

@@ -35,7 +35,7 @@ pub use device::{BlockLoads, DeviceBlock, DeviceDecoder, Loader, PROGRAMS, Suppl
 pub use error::DecodeError;
 pub use image::Image;
 pub use predictor::Predictor;
-pub use pyramid::Pyramid;
+pub use pyramid::{OverviewMethod, Pyramid};
 pub use raster::{Level, OpenOptions, Raster};
 pub use remote::{Fetched, RemoteBytes};
 pub use sample::{Missing, Nodata, Sample, SampleType};

@@ -34,6 +34,15 @@ pub struct Level {
 }
 
 impl Level {
+    /// The width and height of `full` in this level's pixels. The last column and row of an
+    /// overview that we built may reach beyond them.
+    pub fn extent(&self, full: &Image) -> [f64; 2] {
+        [
+            (f64::from(full.width) / self.reduction.0).min(self.image.width.into()),
+            (f64::from(full.height) / self.reduction.1).min(self.image.height.into()),
+        ]
+    }
+
     /// The image and its mask.
     pub fn images(&self) -> impl Iterator<Item = &Arc<Image>> {
         std::iter::once(&self.image).chain(&self.mask)
@@ -112,6 +121,16 @@ impl Raster {
     /// The type of its samples.
     pub fn sample(&self) -> SampleType {
         self.full().sample
+    }
+
+    /// Each band's entry in [`Bands::nodata_values`], at the precision of the samples.
+    pub fn nodata_values(&self) -> impl Iterator<Item = f64> {
+        let stored = |&value: &f64| match self.sample() {
+            SampleType::F64 => value,
+            SampleType::F32 => f64::from(value as f32),
+            _ => value.trunc(),
+        };
+        self.bands.nodata_values.iter().map(stored)
     }
 
     /// The file that it was opened from.

@@ -211,6 +211,9 @@ tilery_gpu::shared_struct! {
 impl Missing {
     /// A tag such as `-3.40282e+38` is a float's extreme, printed with too few digits.
     const EXTREME_TOLERANCE: f64 = 1e-5;
+    /// How far a float may lie from nodata, relative to it. GDAL allows this in `float64` too,
+    /// whose values often were `float32` once.
+    const TOLERANCE: f64 = 4.0 * f32::EPSILON as f64;
 
     /// The rule for samples of a type. A value that the type cannot hold matches nothing.
     pub fn new(sample: SampleType, nodata: Option<Nodata>) -> Self {
@@ -223,19 +226,15 @@ impl Missing {
         let only_nan = Self { low: bits(1.0), high: bits(0.0), fill: bits(f64::NAN) };
         match nodata {
             Some(nodata) if T::TYPE.is_float() && !nodata.to_f64().is_nan() => {
-                let value = nodata.to_f64();
                 let largest =
                     if T::TYPE == SampleType::F32 { f64::from(f32::MAX) } else { f64::MAX };
-                if (value.abs() / largest - 1.0).abs() >= Self::EXTREME_TOLERANCE {
-                    return exactly(bits(value));
-                }
-                let outer = largest.copysign(value);
-                let inner = outer * (1.0 - Self::EXTREME_TOLERANCE);
-                Self {
-                    low: bits(outer.min(inner)),
-                    high: bits(outer.max(inner)),
-                    fill: bits(outer),
-                }
+                let [fill, inner, outer] = Self::float_range(nodata.to_f64(), largest);
+                Self { low: bits(inner.min(outer)), high: bits(inner.max(outer)), fill: bits(fill) }
+            }
+            // GDAL casts a fraction to the band's type.
+            Some(Nodata::Float(value)) if value.fract().abs() > 0.0 => {
+                let is_in_range = value > 0.0 || T::TYPE.is_signed_integer();
+                Self::of::<T>(is_in_range.then_some(Nodata::Integer(value as i128)))
             }
             Some(Nodata::Integer(value)) => {
                 let width = 8 * size_of::<T>();
@@ -249,6 +248,22 @@ impl Missing {
             }
             _ => only_nan,
         }
+    }
+
+    /// A float nodata value, and the values nearest to and farthest from zero that GDAL masks with it.
+    fn float_range(nodata: f64, largest: f64) -> [f64; 3] {
+        let is_near = |extreme: f64| (nodata.abs() / extreme - 1.0).abs() < Self::EXTREME_TOLERANCE;
+        let size = if is_near(largest) { largest } else { nodata.abs() };
+        let tolerance =
+            if is_near(f32::MAX.into()) { 2.0 * Self::EXTREME_TOLERANCE } else { Self::TOLERANCE };
+        let sizes = if size > largest / 2.0 && size <= largest {
+            // GDAL's tolerance grows with the sum of value and nodata, so it is infinite where that overflows.
+            let overflow = if largest == f64::MAX { 2.0_f64.powi(970) } else { 2.0_f64.powi(103) };
+            [size, (largest - size + overflow).min(size * (1.0 - tolerance)), largest]
+        } else {
+            [size, size * (1.0 - tolerance), size * (1.0 + tolerance)]
+        };
+        sizes.map(|size| size.copysign(nodata))
     }
 
     /// The argument for [`Sample::is_missing`].
@@ -293,7 +308,7 @@ mod tests {
 
     #[test]
     fn a_value_that_the_type_cannot_hold_matches_nothing() {
-        for nodata in ["-10000", "256", "0.5", "nan", "absent"] {
+        for nodata in ["-10000", "256", "-0.5", "nan", "inf", "absent"] {
             assert!((0..=255_u8).all(|value| !missing(nodata, value)), "{nodata}");
         }
     }
@@ -303,6 +318,7 @@ mod tests {
         assert!(missing("absent", f32::NAN) && missing("5", f64::NAN));
         assert!(missing("-3.40282e+38", f32::MIN) && missing("-3.4028235e+38", f32::MIN));
         assert!(missing("1.79769e+308", f64::MAX));
-        assert!(!missing("-3.40282e+38", -3.4e38_f32) && !missing("absent", 0.5_f32));
+        assert!(missing("-3.40282e+38", f64::from(f32::MIN)) && missing("inf", f32::INFINITY));
+        assert!(!missing("-3.40282e+38", -1e30_f32) && !missing("absent", 0.5_f32));
     }
 }

@@ -115,6 +115,11 @@ impl Sidecars {
             ));
         }
         bands.nodata = nodata.first().copied().or(bands.nodata);
+        let lists = root.children().filter(|node| node.has_tag_name("Metadata"));
+        let mut items = lists.flat_map(|list| list.children());
+        if let Some(item) = items.find(|item| item.attribute("key") == Some("NODATA_VALUES")) {
+            bands.read_nodata_values(item.text().unwrap_or_default());
+        }
         bands.interpret(&roles);
         let terms: Vec<_> = child_text(root, "GeoTransform")
             .unwrap_or_default()

@@ -23,6 +23,7 @@ mod jobs;
 mod keeper;
 mod legend;
 mod metrics;
+mod mosaic;
 mod ordered;
 mod out_file;
 mod overlay_file;

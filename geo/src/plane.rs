@@ -24,6 +24,24 @@ impl Affine {
         (self.a * col + self.b * row + self.c, self.d * col + self.e * row + self.f)
     }
 
+    /// The transform that only scales each axis.
+    pub fn scaling(x: f64, y: f64) -> Affine {
+        Affine { a: x, b: 0.0, c: 0.0, d: 0.0, e: y, f: 0.0 }
+    }
+
+    /// This transform followed by `next`.
+    pub fn then(&self, next: &Affine) -> Affine {
+        let (c, f) = next.apply(self.c, self.f);
+        let (a, b) = (next.a * self.a + next.b * self.d, next.a * self.b + next.b * self.e);
+        let (d, e) = (next.d * self.a + next.e * self.d, next.d * self.b + next.e * self.e);
+        Affine { a, b, c, d, e, f }
+    }
+
+    /// The area of one pixel, in the square of the CRS's unit.
+    pub fn pixel_area(&self) -> f64 {
+        (self.a * self.e - self.b * self.d).abs()
+    }
+
     /// The transform back, or `None` if this one is singular or not finite.
     pub fn inverse(&self) -> Option<Affine> {
         let determinant = self.a * self.e - self.b * self.d;

@@ -43,11 +43,37 @@ impl Zones {
 
     /// Sums on the calling thread.
     pub fn run(&self, from: &Picture, to: &mut Picture) {
-        let (window, whole) = (&self.part.window, self.part.window.cell());
         let (totals, alpha) = to.parts_mut::<f64>();
         let totals = totals.as_chunks_mut::<4>().0;
         alpha.fill(255);
         totals.fill(NOTHING);
+        self.for_each_zone(from, |result, pixels| {
+            let mut lanes = [NOTHING; LANES];
+            pixels.for_each(|row, value, share| {
+                let lane = &mut lanes[row % LANES];
+                *lane = Self::merge(*lane, [share, share * value, value, value]);
+            });
+            totals[result] = lanes.into_iter().fold(NOTHING, Self::merge);
+        });
+    }
+
+    /// For each result of [`Self::run`], its different values, each with its count of pixels.
+    pub fn values(&self, from: &Picture) -> Vec<Vec<(f64, f64)>> {
+        let mut all = vec![Vec::new(); self.form(from.form()).pixels()];
+        self.for_each_zone(from, |result, pixels| {
+            let mut values = Vec::new();
+            pixels.for_each(|_, value, share| values.push((value, share)));
+            values.sort_by(|a: &(f64, f64), b| a.0.total_cmp(&b.0));
+            let runs = values.chunk_by(|a, b| a.0 == b.0);
+            all[result] =
+                runs.map(|run| (run[0].0, run.iter().map(|pixel| pixel.1).sum())).collect();
+        });
+        all
+    }
+
+    /// Calls `visit` for each band of each feature that reaches the picture, with its index among the results.
+    fn for_each_zone(&self, from: &Picture, mut visit: impl FnMut(usize, ZonePixels<'_>)) {
+        let (window, whole) = (&self.part.window, self.part.window.cell());
         let (mut changes, mut values) = (Vec::new(), Vec::new());
         for (index, &feature) in self.features().iter().enumerate() {
             let Some((cell, _)) = window.locate(&self.outlines, feature as usize) else { continue };
@@ -59,27 +85,40 @@ impl Zones {
             let corner =
                 (cell.top - whole.top) as usize * whole.width() + (cell.left - whole.left) as usize;
             for band in 0..from.form().bands as usize {
-                let mut lanes = [NOTHING; LANES];
-                for (row, changes) in changes.chunks_exact(cell.width()).enumerate() {
-                    let first = corner + row * whole.width();
-                    from.load(first, band, &mut values);
-                    add_row(&mut lanes[row % LANES], changes, &values, &from.alpha()[first..]);
-                }
-                totals[band * self.features().len() + index] =
-                    lanes.into_iter().fold(NOTHING, Self::merge);
+                let pixels =
+                    ZonePixels { from, band, corner, changes: &changes, values: &mut values };
+                visit(band * self.features().len() + index, pixels);
             }
         }
     }
 }
 
-fn add_row(total: &mut [f64; 4], changes: &[i64], values: &[f64], alpha: &[u8]) {
-    let mut area = 0_i64;
-    for ((&change, &value), &alpha) in changes.iter().zip(values).zip(alpha) {
-        area = area.wrapping_add(change);
-        if area != 0 && alpha != 0 && value.is_finite() {
-            let share =
-                smaller((area as f64).abs() / (FINENESS.steps * FINENESS.area_per_step), 1.0);
-            *total = Zones::merge(*total, [share, share * value, value, value]);
+/// One band of a picture, within the bounding box of one feature.
+struct ZonePixels<'a> {
+    from: &'a Picture,
+    band: usize,
+    /// The index of the box's first pixel in the picture.
+    corner: usize,
+    /// How much more of each pixel the feature covers than of the one to its left.
+    changes: &'a [i64],
+    /// Room for one row.
+    values: &'a mut [f64],
+}
+
+impl ZonePixels<'_> {
+    /// Calls `visit` with the row, the value and the covered share of each pixel that counts.
+    fn for_each(self, mut visit: impl FnMut(usize, f64, f64)) {
+        for (row, changes) in self.changes.chunks_exact(self.values.len()).enumerate() {
+            let first = self.corner + row * self.from.form().width as usize;
+            self.from.load_shown(first, self.band, self.values);
+            let mut area = 0_i64;
+            for (&change, &value) in changes.iter().zip(&*self.values) {
+                area = area.wrapping_add(change);
+                if area != 0 && value.is_finite() {
+                    let share = (area as f64).abs() / (FINENESS.steps * FINENESS.area_per_step);
+                    visit(row, value, smaller(share, 1.0));
+                }
+            }
         }
     }
 }

@@ -1,12 +1,14 @@
 //! Runs a plan on the calling thread.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tilery_decode::{Block, DecodeError, HostBlock};
 
 use crate::encode::{Encoder, cog, jpeg, png};
+use crate::merge::Member;
 use crate::{
     Output, Picture, Plan, Rendered, Selection, Stage, Start, Warp, gradient, merge, warp,
 };
@@ -87,7 +89,9 @@ impl Buffers {
             fetch(blocks).inspect(|_| decoding += started.elapsed())
         };
         match &plan.start {
-            Start::Warp(warp) => warp.run(&timed(blocks)?, &mut self.warp, &mut self.current),
+            Start::Warp(warp) => {
+                warp.run((&timed(blocks)?, &mut |_| Vec::new()), &mut self.warp, &mut self.current);
+            }
             Start::Mosaic(warps, selection) => {
                 self.merge((plan, blocks), (warps, *selection), timed)?;
             }
@@ -138,12 +142,12 @@ impl Buffers {
                     .ok()?;
             }
             let mut picture = Picture::default();
-            warp.run(
-                &held[warp.blocks.start - first_held..][..warp.blocks.len()],
-                &mut self.warp,
-                &mut picture,
-            );
-            Some((warp.corner(), picture))
+            let own = &held[warp.blocks.start - first_held..][..warp.blocks.len()];
+            let mut neighbours = |range: Range<usize>| {
+                fetch(&blocks[range]).map_err(|error| outcome = Err(error)).unwrap_or_default()
+            };
+            warp.run((own, &mut neighbours), &mut self.warp, &mut picture);
+            Some(Member { warp, picture })
         });
         self.current.reshape(plan.form);
         merge::run(selection, members, &mut self.current);
@@ -170,5 +174,5 @@ fn group_end(blocks: &[Block], warps: &[Warp]) -> usize {
         bytes += blocks[warp.blocks.clone()].iter().map(Block::decoded_len).sum::<usize>();
         bytes >= GROUP_BYTES
     });
-    last.map_or(blocks.len(), |warp| warp.blocks.end)
+    last.or(warps.last()).map_or(0, |warp| warp.blocks.end)
 }

@@ -22,9 +22,10 @@ use crate::warp::{self, WarpJobs};
 use crate::{Plan, Rendered, Stage, Start};
 
 /// This crate's kernels.
-pub const PROGRAMS: [&Program; 7] = [
+pub const PROGRAMS: [&Program; 8] = [
     &combine::PROGRAM,
     &warp::PROGRAM,
+    &warp::SEAM_PROGRAM,
     &merge::PROGRAM,
     &compute::PROGRAM,
     &gradient::PROGRAM,
@@ -68,6 +69,7 @@ pub struct DeviceRenderer {
     rasterizer: DeviceRasterizer,
     warp_nearest: Kernel,
     warp_filtered: Kernel,
+    blend_seams: Kernel,
     merge: Kernel,
     combine: Kernel,
     compute: Kernel,
@@ -89,13 +91,14 @@ impl DeviceRenderer {
         compiler: &Compiler,
         rasterizer: DeviceRasterizer,
     ) -> Result<Self, GpuError> {
-        let [combine, warp, merge, compute, gradient, paint, encode] =
+        let [combine, warp, seam, merge, compute, gradient, paint, encode] =
             Module::load_all(device, compiler, PROGRAMS);
         let (warp, encode) = (warp?, encode?);
         Ok(Self {
             rasterizer,
             warp_nearest: warp.kernel("warp_nearest", 256)?,
             warp_filtered: warp.kernel("warp_filtered", 256)?,
+            blend_seams: seam?.kernel("blend_seams", 256)?,
             merge: merge?.kernel("merge", 256)?,
             combine: combine?.kernel("combine", 256)?,
             compute: compute?.kernel("compute", 256)?,
@@ -239,8 +242,8 @@ impl<'a> RenderJobs<'a> {
             Start::Warp(warp) => self.warps.add(batch, warp, addresses)?,
             Start::Mosaic(warps, selection) => {
                 let members = warps.iter().map(|warp| {
-                    let (left, top) = warp.corner();
-                    Ok(MergeMember { picture: self.warps.add(batch, warp, addresses)?, left, top })
+                    let picture = self.warps.add(batch, warp, addresses)?;
+                    MergeMember::new(batch, warp, picture)
                 });
                 let members = members.collect::<Result<Vec<_>, GpuError>>()?;
                 merge::add_job(&mut self.merges, batch, *selection, &members, &plan.form)?
@@ -288,12 +291,14 @@ impl<'a> RenderJobs<'a> {
         let (renderer, launches) = (self.renderer, &mut self.launches);
         self.shapes.pack(batch)?;
         let warp_jobs = self.warps.jobs.send(batch)?.0;
-        for (kernel, patches) in [
-            (&renderer.warp_nearest, &self.warps.nearest),
-            (&renderer.warp_filtered, &self.warps.filtered),
+        let seam_jobs = self.warps.seams.send(batch)?.0;
+        for (kernel, jobs, patches) in [
+            (&renderer.warp_nearest, warp_jobs, &self.warps.nearest),
+            (&renderer.warp_filtered, warp_jobs, &self.warps.filtered),
+            (&renderer.blend_seams, seam_jobs, &self.warps.seam_patches),
         ] {
             let (grid, arguments) =
-                ((patches.jobs().len(), WarpJobs::SLICES), vec![warp_jobs, patches.send(batch)?.0]);
+                ((patches.jobs().len(), WarpJobs::SLICES), vec![jobs, patches.send(batch)?.0]);
             launches.push(Launch { stage: "warp", kernel, grid, arguments });
         }
         launches.push(per_pixel("warp", &renderer.merge, &self.merges, batch)?);

@@ -3,8 +3,15 @@
 
 struct MergeMember {
   DevicePicture picture;
+  const double (*conversion)[2];
   u32 left;
   u32 top;
+
+  // A sample on the mosaic's scale, or NaN if it is missing.
+  __device__ double value(u32 pixel, u32 band) const {
+    const double stored = load(picture, pixel, band);
+    return conversion != nullptr ? stored * conversion[band][0] + conversion[band][1] : stored;
+  }
 };
 
 struct MergeJob {
@@ -37,54 +44,105 @@ __device__ void for_each_member(const MergeJob &job, u32 pixel, Visit visit) {
     const u32 x = column - member.left;
     const u32 y = row - member.top;
     if (x < picture.width && y < picture.height && picture.alpha[y * picture.width + x] > 0) {
-      visit(picture, y * picture.width + x);
+      visit(member, y * picture.width + x);
     }
   }
 }
 
 template <typename Visit>
 __device__ void for_each_value(const MergeJob &job, u32 pixel, u32 band, Visit visit) {
-  for_each_member(job, pixel, [&](const DevicePicture &picture, u32 own) {
-    const double value = load(picture, own, band);
+  for_each_member(job, pixel, [&](const MergeMember &member, u32 own) {
+    const double value = member.value(own, band);
     if (value == value) visit(value);
   });
 }
 
 __device__ void choose_pixel(const MergeJob &job, u32 pixel) {
-  const DevicePicture *winner = nullptr;
+  const MergeMember *winner = nullptr;
   u32 place = 0;
   double best = 0.0;
-  for_each_member(job, pixel, [&](const DevicePicture &picture, u32 own) {
-    const double last = job.selection == FIRST ? 0.0 : load(picture, own, picture.bands - 1);
+  for_each_member(job, pixel, [&](const MergeMember &member, u32 own) {
+    const double last = job.selection == FIRST ? 0.0 : member.value(own, job.out.bands - 1);
     const double score = job.selection == LAST_BAND_LOW ? -last : last;
     if (winner != nullptr && !(score > best || (best != best && score == score))) return;
-    winner = &picture;
+    winner = &member;
     place = own;
     best = score;
   });
   for (u32 band = 0; band < job.out.bands; ++band) {
-    store(job.out, pixel, band, winner != nullptr ? load(*winner, place, band) : not_a_number());
+    store(job.out, pixel, band, winner != nullptr ? winner->value(place, band) : not_a_number());
   }
-  job.out.alpha[pixel] = winner != nullptr ? winner->alpha[place] : 0;
+  job.out.alpha[pixel] = winner != nullptr ? winner->picture.alpha[place] : 0;
 }
 
 constexpr u64 SIGN = 1ULL << 63;
+// The values of up to this many files are kept for a median. More are read again in each pass.
+constexpr u32 KEPT_VALUES = 32;
 
-// The value of a rank, found bit by bit on keys that sort as the numbers do, so it needs no memory.
-__device__ double ranked(const MergeJob &job, u32 pixel, u32 band, u32 rank) {
-  u64 found = 0;
-  for (u64 bit = SIGN; bit != 0; bit >>= 1) {
-    u32 below = 0;
-    for_each_value(job, pixel, band, [&](double value) {
-      const u64 bits = u64(__double_as_longlong(value));
-      below += ((bits & SIGN) != 0 ? ~bits : bits | SIGN) < (found | bit) ? 1 : 0;
+// Keys sort as the numbers do, with -0 before 0.
+__device__ u64 key_of(double value) {
+  const u64 bits = u64(__double_as_longlong(value));
+  return (bits & SIGN) != 0 ? ~bits : bits | SIGN;
+}
+
+__device__ double value_of(u64 key) {
+  return from_low_bytes<double>((key & SIGN) != 0 ? key & ~SIGN : ~key);
+}
+
+// How keys fall on the two sides of a pivot: how many do not exceed it, and the nearest on each
+// side.
+struct Split {
+  u32 count = 0;
+  u64 below = 0;
+  u64 above = ~0ULL;
+
+  template <typename Keys> __device__ Split(Keys for_each_key, u64 pivot) {
+    for_each_key([&](u64 key) {
+      count += key <= pivot ? 1 : 0;
+      below = key <= pivot ? larger(below, key) : below;
+      above = key <= pivot ? above : smaller(above, key);
     });
-    if (below <= rank) found |= bit;
   }
-  return from_low_bytes<double>((found & SIGN) != 0 ? found & ~SIGN : ~found);
+};
+
+// The median by bisection, which needs no sorting. Both ends move to keys that occur, so it takes
+// about as many passes as `count` has bits, and never more than 64.
+template <typename Keys> __device__ double median(Keys for_each_key, u32 count) {
+  u64 low = Split(for_each_key, 0).above;
+  u64 high = Split(for_each_key, ~0ULL).below;
+  u64 next = high;
+  u32 through_high = count;
+  while (low < high) {
+    const Split split(for_each_key, low + (high - low) / 2);
+    if (split.count > (count - 1) / 2) {
+      high = split.below;
+      next = split.above;
+      through_high = split.count;
+    } else {
+      low = split.above;
+    }
+  }
+  return value_of(high) * 0.5 + value_of(through_high > count / 2 ? high : next) * 0.5;
+}
+
+__device__ double median_of_band(const MergeJob &job, u32 pixel, u32 band) {
+  u64 keys[KEPT_VALUES];
+  u32 count = 0;
+  keys[0] = 0; // never read, but the compiler cannot tell
+  for_each_value(job, pixel, band,
+                 [&](double value) { keys[count++ % KEPT_VALUES] = key_of(value); });
+  if (count == 0) return not_a_number();
+  const auto kept = [&](auto visit) {
+    for (u32 index = 0; index < count; ++index) visit(keys[index]);
+  };
+  const auto read_again = [&](auto visit) {
+    for_each_value(job, pixel, band, [&](double value) { visit(key_of(value)); });
+  };
+  return count <= KEPT_VALUES ? median(kept, count) : median(read_again, count);
 }
 
 __device__ double reduce_band(const MergeJob &job, u32 pixel, u32 band) {
+  if (job.selection == MEDIAN) return median_of_band(job, pixel, band);
   u32 count = 0;
   double sum = 0.0;
   double highest = 0.0;
@@ -102,9 +160,6 @@ __device__ double reduce_band(const MergeJob &job, u32 pixel, u32 band) {
   switch (job.selection) {
   case HIGHEST: return highest;
   case LOWEST: return lowest;
-  case MEDIAN:
-    return ranked(job, pixel, band, (count - 1) / 2) * 0.5 +
-           ranked(job, pixel, band, count / 2) * 0.5;
   case STDEV:
     for_each_value(job, pixel, band,
                    [&](double value) { squares += (value - mean) * (value - mean); });
@@ -121,8 +176,8 @@ KERNEL(256) merge(const MergeJob *jobs) {
       continue;
     }
     u8 alpha = 0;
-    for_each_member(job, pixel, [&](const DevicePicture &picture, u32 own) {
-      alpha = larger(alpha, picture.alpha[own]);
+    for_each_member(job, pixel, [&](const MergeMember &member, u32 own) {
+      alpha = larger(alpha, member.picture.alpha[own]);
     });
     job.out.alpha[pixel] = alpha;
     for (u32 band = 0; band < job.out.bands; ++band)

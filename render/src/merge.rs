@@ -3,7 +3,7 @@
 use tilery_decode::{Missing, SampleType};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
-use crate::{Form, Picture};
+use crate::{Form, Picture, Warp};
 use tilery_picture::DevicePicture;
 
 /// Which value a pixel gets where members overlap. The device uses the same numbering.
@@ -94,11 +94,28 @@ impl Selection {
     }
 }
 
-/// A warped member, and where its first pixel lies in the output.
-type Member = ((u32, u32), Picture);
+/// One file of a mosaic, warped.
+pub(crate) struct Member<'a> {
+    pub(crate) warp: &'a Warp,
+    pub(crate) picture: Picture,
+}
+
+impl Member<'_> {
+    /// As [`Picture::load`], on the mosaic's scale.
+    fn load(&self, first: usize, band: usize, out: &mut [f64]) {
+        self.picture.load(first, band, out);
+        if let Some([gain, offset]) = self.warp.conversion.get(band) {
+            out.iter_mut().for_each(|value| *value = *value * gain + offset);
+        }
+    }
+}
 
 /// Members are warped as they are asked for, so those behind a filled picture cost nothing.
-pub(crate) fn run(selection: Selection, members: impl Iterator<Item = Member>, out: &mut Picture) {
+pub(crate) fn run<'a>(
+    selection: Selection,
+    members: impl Iterator<Item = Member<'a>>,
+    out: &mut Picture,
+) {
     let form = *out.form();
     let nothing = vec![f64::NAN; form.width as usize];
     for (row, band) in (0..form.height as usize)
@@ -115,20 +132,20 @@ pub(crate) fn run(selection: Selection, members: impl Iterator<Item = Member>, o
     }
 }
 
-fn choose_pixels(
+fn choose_pixels<'a>(
     selection: Selection,
-    mut members: impl Iterator<Item = Member>,
+    mut members: impl Iterator<Item = Member<'a>>,
     out: &mut Picture,
 ) {
     let form = *out.form();
     let (bands, mut unfilled) = (form.bands as usize, form.pixels());
     let mut scores = vec![0.0; if selection == Selection::First { 0 } else { form.pixels() }];
     let (mut values, mut wins) = (vec![0.0; form.width as usize], vec![false; form.width as usize]);
-    while let Some(((left, top), member)) =
+    while let Some(member) =
         (selection != Selection::First || unfilled > 0).then(|| members.next()).flatten()
     {
-        let width = member.form().width as usize;
-        for (row, alpha) in member.alpha().chunks_exact(width).enumerate() {
+        let ((left, top), width) = (member.warp.corner(), member.picture.form().width as usize);
+        for (row, alpha) in member.picture.alpha().chunks_exact(width).enumerate() {
             let start = (top as usize + row) * form.width as usize + left as usize;
             if selection != Selection::First {
                 member.load(row * width, bands - 1, &mut values[..width]);
@@ -158,7 +175,7 @@ fn choose_pixels(
     }
 }
 
-fn reduce_bands(selection: Selection, members: &[Member], out: &mut Picture) {
+fn reduce_bands(selection: Selection, members: &[Member<'_>], out: &mut Picture) {
     let form = *out.form();
     let width = form.width as usize;
     let (mut stacks, mut values) = (vec![Vec::new(); width], vec![0.0; width]);
@@ -167,15 +184,16 @@ fn reduce_bands(selection: Selection, members: &[Member], out: &mut Picture) {
     {
         let shown = &mut out.parts_mut::<u8>().1[row as usize * width..][..width];
         stacks.iter_mut().for_each(Vec::clear);
-        for ((left, top), member) in members
-            .iter()
-            .filter(|((_, top), member)| row.wrapping_sub(*top) < member.form().height)
-        {
-            let len = member.form().width as usize;
+        for member in members {
+            let ((left, top), (len, height)) = (member.warp.corner(), member.picture.form().size());
+            if row.wrapping_sub(top) >= height {
+                continue;
+            }
+            let len = len as usize;
             let first = (row - top) as usize * len;
             member.load(first, band, &mut values[..len]);
             for (x, (&value, &alpha)) in
-                (*left as usize..).zip(values[..len].iter().zip(&member.alpha()[first..]))
+                (left as usize..).zip(values[..len].iter().zip(&member.picture.alpha()[first..]))
             {
                 shown[x] = shown[x].max(alpha);
                 stacks[x].extend((alpha > 0 && !value.is_nan()).then_some(value));
@@ -192,8 +210,25 @@ fn reduce_bands(selection: Selection, members: &[Member], out: &mut Picture) {
 shared_struct! {
     pub(crate) struct MergeMember {
         picture: DevicePicture,
+        /// Each band's gain and offset, or null.
+        conversion: DevicePtr,
         left: u32,
         top: u32,
+    }
+}
+
+impl MergeMember {
+    pub(crate) fn new(
+        batch: &mut Batch<'_>,
+        warp: &Warp,
+        picture: DevicePicture,
+    ) -> Result<Self, GpuError> {
+        let conversion = if warp.conversion.is_empty() {
+            DevicePtr::NULL
+        } else {
+            batch.send(&warp.conversion)?
+        };
+        Ok(Self { picture, conversion, left: warp.corner().0, top: warp.corner().1 })
     }
 }
 

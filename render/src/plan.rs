@@ -66,7 +66,7 @@ pub enum Rendered {
 /// What makes a plan's first picture.
 #[derive(Debug)]
 pub enum Start {
-    /// One raster, over the whole form.
+    /// One raster, over the whole form. It must [stand alone](Warp::stands_alone).
     Warp(Box<Warp>),
     /// Any number of rasters, most preferred first.
     Mosaic(Vec<Warp>, Selection),

@@ -12,6 +12,7 @@
 mod combining;
 mod decoding;
 mod figures;
+mod mosaics;
 mod overlay;
 mod rasterizing;
 mod reference;
@@ -69,6 +70,7 @@ fn main() {
     for &(name, test) in decoding::TESTS
         .iter()
         .chain(rendering::TESTS)
+        .chain(mosaics::TESTS)
         .chain(rasterizing::TESTS)
         .chain(combining::TESTS)
     {

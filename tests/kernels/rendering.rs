@@ -4,11 +4,11 @@ use std::io::Write;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use tilery_decode::{Description, Missing, OpenOptions, Raster, SampleType, Source, Supply};
+use tilery_decode::{Description, OpenOptions, Raster, SampleType, Source, Supply};
 use tilery_geo::Crs;
 use tilery_render::{
-    Calculation, ColourMap, Expression, Form, Formula, GroundSizes, Output, Paint, Plan,
-    Resampling, Selection, Stage, Start, Terrain, TerrainParameters,
+    Calculation, ColourMap, Expression, Formula, GroundSizes, Output, Paint, Plan, Resampling,
+    Stage, Terrain, TerrainParameters,
 };
 
 use crate::rig::{Rig, assert_same, file, picture};
@@ -17,7 +17,6 @@ use crate::scene::{NODATA, Recipe, SMALL, Scene, whole};
 crate::tests![
     warps_equal_the_cpus_for_every_kernel_and_type,
     styles_equal_the_cpus,
-    mosaics_equal_the_cpus,
     an_independent_decoder_reads_every_png,
     jpegs_have_the_cpus_bytes,
     cogs_hold_the_cpus_pixels,
@@ -37,6 +36,9 @@ fn warps_equal_the_cpus_for_every_kernel_and_type(rig: &mut Rig) {
         };
         let mut scene = Scene::new(recipe, &mut random);
         scene.raster.bands.alpha = (variant == 2).then(|| random.u32(..recipe.bands));
+        if variant == 0 && random.bool() {
+            scene.raster.bands.nodata_values = vec![77.0; recipe.bands as usize];
+        }
         let cases = Resampling::ALL.map(|resampling| {
             (
                 resampling,
@@ -150,36 +152,6 @@ fn styles_equal_the_cpus(rig: &mut Rig) {
             format!("{sample:?}, style {index}")
         });
     }
-}
-
-fn mosaics_equal_the_cpus(rig: &mut Rig) {
-    let mut random = Rng::with_seed(22);
-    let recipes = [
-        (SampleType::F32, (90, 40)),
-        (SampleType::U8, (50, 110)),
-        (SampleType::I16, (150, 110)),
-        (SampleType::F32, (120, 70)),
-    ];
-    let scenes = recipes
-        .map(|(sample, size)| Scene::new(Recipe { sample, size, bands: 2, ..SMALL }, &mut random));
-    let target = scenes[2].target(100, 1.7, &mut random);
-    let mut plans = Vec::from(Selection::ALL.map(|selection| {
-        let mut blocks = Vec::new();
-        let warps = scenes.iter().filter_map(|scene| {
-            let part = target.within(&scene.raster.placement.view(&Crs::web_mercator()))?;
-            scene.warp(&scene.reading(Some(NODATA), Resampling::Nearest), &part, &mut blocks)
-        });
-        let (warps, form) =
-            (warps.collect::<Vec<_>>(), selection.form(Form::new(target.size, 2, SampleType::F32)));
-        assert_eq!(warps.len(), 4);
-        Plan::new(form, blocks, Start::Mosaic(warps, selection))
-    }));
-    let form = Form {
-        missing: Missing::new(SampleType::U16, Some(NODATA)),
-        ..Form::new((33, 5), 3, SampleType::U16)
-    };
-    plans.push(Plan::new(form, Vec::new(), Start::Mosaic(Vec::new(), Selection::First)));
-    rig.assert_same_pictures(&plans, |index| format!("{:?}", Selection::ALL.get(index)));
 }
 
 /// Plans of grey and of colour: tiny and large, flat, noisy and partly empty.

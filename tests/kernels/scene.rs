@@ -65,6 +65,11 @@ pub(crate) fn pixels(form: Form, random: &mut Rng) -> Picture {
 
 impl Scene {
     pub(crate) fn new(recipe: Recipe, random: &mut Rng) -> Self {
+        Self::at(recipe, &Affine::scaling(1.0, 1.0), random)
+    }
+
+    /// A scene whose pixels `place` maps to those of one from [`Self::new`].
+    pub(crate) fn at(recipe: Recipe, place: &Affine, random: &mut Rng) -> Self {
         let Recipe { size, block, bands, sample, codec, predictor, masked } = recipe;
         let values =
             Encoding { block, bands, sample, bits: 8 * sample.bytes() as u32, codec, predictor };
@@ -87,7 +92,7 @@ impl Scene {
             .collect();
         let transform =
             Affine { a: 2000.0, b: 300.0, c: 400_000.0, d: 200.0, e: -2000.0, f: 6_000_000.0 };
-        let place = Some((transform, Crs::from_epsg(32633).unwrap().to_geokeys()));
+        let place = Some((place.then(&transform), Crs::from_epsg(32633).unwrap().to_geokeys()));
         let description = Description { place, ..Description::default() };
         let mut writer =
             TiffWriter::new(NamedTempFile::new().unwrap(), description, entries.iter().copied())
@@ -121,6 +126,7 @@ impl Scene {
             opaque: None,
             ignores_alpha: false,
             coarsening: 1.0,
+            conversion: Vec::new(),
         }
     }
 
@@ -174,6 +180,7 @@ pub(crate) fn whole(raster: &Raster) -> Plan {
         opaque: None,
         ignores_alpha: false,
         coarsening: 1.0,
+        conversion: Vec::new(),
     };
     Plan::of_warp(
         Warp::window(

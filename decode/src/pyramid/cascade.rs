@@ -85,9 +85,8 @@ impl<'a> Cascade<'a> {
                 break;
             }
             stage.write(writer)?;
-            let prefers_last = below.len() % 2 == 0;
-            if let Some(next) = below.first_mut() {
-                next.take_halved(stage, self.reducer, prefers_last);
+            if let Some((next, further)) = below.split_first_mut() {
+                next.take_halved(stage, self.reducer, further.len() as u32);
             }
             stage.waiting.clear();
             stage.done += std::mem::take(&mut stage.filled);
@@ -147,7 +146,7 @@ impl Stage<'_> {
     }
 
     /// Adds the rows that wait in the level above, halved.
-    fn take_halved(&mut self, above: &Self, reducer: &Reducer, prefers_last: bool) {
+    fn take_halved(&mut self, above: &Self, reducer: &Reducer, levels_below: u32) {
         let (sizes, first_row) = (self.pixel_sizes(), self.filled as usize);
         let mut inputs = BTreeMap::<_, Vec<_>>::new();
         for &column in above.waiting.keys() {
@@ -158,8 +157,9 @@ impl Stage<'_> {
                 let (own, [values, mask]) = (above.span(column), above.rows(column));
                 let start = first_row * span.len() + (own.start / 2 - span.start) as usize;
                 let [to_values, to_mask] = &mut *tile;
+                let corner = (own.start / 2, above.done / 2);
                 reducer.halve(
-                    Rows { width: own.len(), prefers_last, values, mask },
+                    Rows { width: own.len(), corner, levels_below, values, mask },
                     &mut to_values.bytes_mut()[start * sizes[0]..],
                     &mut to_mask.bytes_mut()[start * sizes[1]..],
                     span.len(),

@@ -20,8 +20,8 @@ use crate::{
 
 /// An image whose sides are no longer than this is cheap to read whole.
 const SMALL_SIDE: u32 = 1024;
-/// Overviews are added until one is this small.
-const SMALLEST_SIDE: u32 = 512;
+/// Overviews are added until one is this small. Shrinking a larger one would skip whole rows of it.
+const SMALLEST_SIDE: u32 = 128;
 /// A tile that touches a larger block decodes far more than it shows.
 const LARGEST_GOOD_BLOCK: usize = 32 << 20;
 /// Overviews further apart than this leave tiles that read too much of the finer one.
@@ -33,11 +33,32 @@ const LARGEST_ROW_OF_BLOCKS: usize = 2 << 30;
 /// The size of the smallest level of a pyramid with thumbnails.
 const THUMBNAIL_SIDE: u32 = 32;
 
+/// How an overview's pixel comes from four of the level above.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OverviewMethod {
+    /// One of them, at random. No value is invented, and values and gaps keep their shares.
+    Sample,
+    /// The mean of those that have data.
+    Mean,
+    /// The commonest of those that have data. Rare values lose, so it suits only `mode` resampling.
+    Mode,
+}
+
+impl OverviewMethod {
+    /// Every method.
+    pub const ALL: [Self; 3] = [Self::Sample, Self::Mean, Self::Mode];
+
+    /// Its name in the names of derived files.
+    pub fn name(self) -> &'static str {
+        ["sample", "mean", "mode"][self as usize]
+    }
+}
+
 /// Which overviews to build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pyramid {
-    /// Whether a pixel is the mean of four. Otherwise it is one of them, so no value is invented.
-    pub averaged: bool,
+    /// How their pixels are made.
+    pub method: OverviewMethod,
     /// Whether to go on far below a tile's size, for a file that is one of many in a tile.
     pub thumbnails: bool,
 }
@@ -196,7 +217,7 @@ impl Raster {
             }
         }
         self.check_block_count(&entries)?;
-        let reducer = Reducer::new(self, pyramid.averaged);
+        let reducer = Reducer::new(self, pyramid.method);
         let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         let mut writer = TiffWriter::new(
             BufWriter::new(quota.meter(file.as_file())),
@@ -300,7 +321,7 @@ mod tests {
     use super::*;
     use crate::{OpenOptions, write_cog};
 
-    const PYRAMID: Pyramid = Pyramid { averaged: false, thumbnails: true };
+    const PYRAMID: Pyramid = Pyramid { method: OverviewMethod::Sample, thumbnails: true };
 
     fn raster_in(folder: &Path) -> Raster {
         let (size, sample, predictor) = ((256, 256), SampleType::U8, Predictor::None);

@@ -1,15 +1,43 @@
-//! Makes one pixel of four, without letting missing samples into it.
+//! Makes one overview pixel from four pixels of the level above.
 
+use super::OverviewMethod;
 use crate::{Missing, Raster, Sample, SampleType, with_sample_type};
 
 /// Interleaved rows, and their mask if there is one.
 #[derive(Clone, Copy)]
 pub(super) struct Rows<'a> {
     pub(super) width: usize,
-    /// Which of equally common pixels is picked. Levels take turns, so that the image does not drift.
-    pub(super) prefers_last: bool,
+    /// The column and row, in the overview, of the first pixel that is made from them.
+    pub(super) corner: (u32, u32),
+    /// How many levels are still to be built below the overview.
+    pub(super) levels_below: u32,
     pub(super) values: &'a [u8],
     pub(super) mask: &'a [u8],
+}
+
+impl Rows<'_> {
+    /// Bits that look random but depend only on a position, so that every build gives the same file.
+    #[inline(always)]
+    fn noise(&self, column: u32, row: u32) -> u64 {
+        let position =
+            u64::from(self.levels_below) << 56 | u64::from(row) << 28 | u64::from(column);
+        let mixed = (position + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mixed = (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
+        (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93)
+    }
+
+    /// The index of the pixel that stands for overview pixel (`x`, `y`), among `height` rows.
+    ///
+    /// Each of the four is equally likely, so every value keeps its share. Neighbours pair up and
+    /// take opposite rows and columns, so a line one pixel wide is not skipped for long.
+    #[inline(always)]
+    fn sampled(&self, (x, y): (usize, usize), height: usize) -> usize {
+        let (column, row) = (self.corner.0 + x as u32, self.corner.1 + y as u32);
+        let right = (self.noise(column, row & !1) >> 63) as u32 ^ (row & 1);
+        let down = (self.noise(column & !1, row) >> 62 & 1) as u32 ^ (column & 1);
+        (2 * y + down as usize).min(height - 1) * self.width
+            + (2 * x + right as usize).min(self.width - 1)
+    }
 }
 
 pub(super) struct Reducer {
@@ -17,20 +45,30 @@ pub(super) struct Reducer {
     bands: usize,
     alpha: Option<usize>,
     missing: Missing,
-    averaged: bool,
+    nodata_values: Vec<f64>,
+    method: OverviewMethod,
 }
 
 impl Reducer {
-    pub(super) fn new(raster: &Raster, averaged: bool) -> Self {
-        let sample = raster.sample();
-        let (bands, alpha) =
-            (raster.full().bands as usize, raster.bands.alpha.map(|band| band as usize));
-        Self { sample, bands, alpha, missing: Missing::new(sample, raster.bands.nodata), averaged }
+    pub(super) fn new(raster: &Raster, method: OverviewMethod) -> Self {
+        Self {
+            sample: raster.sample(),
+            bands: raster.full().bands as usize,
+            alpha: raster.bands.alpha.map(|band| band as usize),
+            missing: Missing::new(raster.sample(), raster.bands.nodata),
+            nodata_values: raster.nodata_values().collect(),
+            method,
+        }
     }
 
     /// Writes half as many rows of half the width, both rounded up, at the start of outputs
     /// that are `stride` pixels wide.
     pub(super) fn halve(&self, from: Rows<'_>, values: &mut [u8], mask: &mut [u8], stride: usize) {
+        if self.method == OverviewMethod::Sample {
+            let pixel_bytes = self.bands * self.sample.bytes();
+            sample(from, (from.values, pixel_bytes), values, stride);
+            return sample(from, (from.mask, 1), mask, stride);
+        }
         with_sample_type!(self.sample, T => self.halve_as::<T>(from, bytemuck::cast_slice_mut(values), stride));
         for (pair, out) in from.mask.chunks(2 * from.width).zip(mask.chunks_mut(stride)) {
             for (x, out) in out[..from.width.div_ceil(2)].iter_mut().enumerate() {
@@ -39,6 +77,7 @@ impl Reducer {
         }
     }
 
+    /// Combines the pixels that have data, so that missing samples never leak into the result.
     fn halve_as<T: Sample>(&self, from: Rows<'_>, out: &mut [T], stride: usize) {
         let (bands, width) = (self.bands, from.width);
         let pairs = bytemuck::cast_slice::<u8, T>(from.values).chunks(2 * width * bands);
@@ -50,6 +89,7 @@ impl Reducer {
                     let pixel = &pair[index * bands..][..bands];
                     if mask.get(index) != Some(&0)
                         && self.alpha.is_none_or(|alpha| pixel[alpha].to_f64() > 0.0)
+                        && !self.matches_nodata_values(pixel)
                     {
                         shown[count] = pixel;
                         count += 1;
@@ -59,40 +99,51 @@ impl Reducer {
                     out.copy_from_slice(&pair[2 * x * bands..][..bands]);
                     continue;
                 }
-                if !self.averaged {
-                    out.copy_from_slice(self.pick(&shown[..count], from.prefers_last));
+                let noise = from.noise(from.corner.0 + x as u32, from.corner.1 + y as u32);
+                if self.method == OverviewMethod::Mode {
+                    out.copy_from_slice(self.commonest(&shown[..count], noise));
                     continue;
                 }
+                // Rounding always the same way would drift by an eighth at each level, and would
+                // turn a lone 1 among zeros into nothing.
+                let dither = (f64::from((noise >> 56) as u8) - 127.5) / 256.0;
                 for (band, out) in out.iter_mut().enumerate() {
-                    *out = self.mean(&shown[..count], band);
+                    *out = self.mean(&shown[..count], band, dither);
+                }
+                if self.matches_nodata_values(out) {
+                    out.copy_from_slice(shown[0]);
                 }
             }
         });
     }
 
-    /// The commonest of the pixels that have data.
     #[inline(always)]
-    fn pick<'a, T: Sample>(&self, pixels: &[&'a [T]], prefers_last: bool) -> &'a [T] {
+    fn matches_nodata_values<T: Sample>(&self, pixel: &[T]) -> bool {
+        !self.nodata_values.is_empty()
+            && pixel
+                .iter()
+                .zip(&self.nodata_values)
+                .all(|(value, &nodata)| value.to_f64() == nodata)
+    }
+
+    /// The commonest of the pixels that have data. `noise` breaks ties, so the image does not drift.
+    #[inline(always)]
+    fn commonest<'a, T: Sample>(&self, pixels: &[&'a [T]], noise: u64) -> &'a [T] {
         let range = self.missing.range::<T>();
-        let votes = |pixel: &[T]| {
+        let votes = |pixel: &&[T]| {
             let has_data = pixel
                 .iter()
                 .enumerate()
                 .any(|(band, value)| Some(band) != self.alpha && !value.is_missing(range));
-            if has_data {
-                pixels.iter().filter(|other| other.iter().eq(pixel)).count().max(1)
-            } else {
-                0
-            }
+            if has_data { pixels.iter().filter(|other| *other == pixel).count().max(1) } else { 0 }
         };
-        let scored = pixels.iter().map(|&pixel| (votes(pixel), pixel));
-        scored
-            .reduce(|best, own| if own.0 + usize::from(prefers_last) > best.0 { own } else { best })
-            .map_or(pixels[0], |best| best.1)
+        let (before, after) = pixels.split_at((noise >> 56) as usize % pixels.len());
+        after.iter().chain(before).copied().max_by_key(votes).unwrap_or(pixels[0])
     }
 
+    /// `dither` is added to a mean of integers before it is rounded.
     #[inline(always)]
-    fn mean<T: Sample>(&self, pixels: &[&[T]], band: usize) -> T {
+    fn mean<T: Sample>(&self, pixels: &[&[T]], band: usize, dither: f64) -> T {
         let range = self.missing.range::<T>();
         let is_alpha = Some(band) == self.alpha;
         let present = || {
@@ -105,8 +156,20 @@ impl Reducer {
         // Quarters cannot overflow.
         let (sum, count) = present()
             .fold((0.0, 0.0), |(sum, count), value| (sum + value.to_f64() * 0.25, count + 0.25));
-        let mean = T::from_f64(sum / count);
+        let mean = T::from_f64(sum / count + if T::TYPE.is_float() { 0.0 } else { dither });
         if !is_alpha && mean.is_missing(range) { first } else { mean }
+    }
+}
+
+/// Copies one pixel in four from the image or the mask, whether or not that pixel has data.
+fn sample(from: Rows<'_>, (plane, pixel_bytes): (&[u8], usize), out: &mut [u8], stride: usize) {
+    let height = plane.len() / (from.width * pixel_bytes);
+    for (y, out) in out.chunks_mut(stride * pixel_bytes).take(height.div_ceil(2)).enumerate() {
+        for (x, out) in out.chunks_exact_mut(pixel_bytes).take(from.width.div_ceil(2)).enumerate() {
+            out.copy_from_slice(
+                &plane[from.sampled((x, y), height) * pixel_bytes..][..pixel_bytes],
+            );
+        }
     }
 }
 

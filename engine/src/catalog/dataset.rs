@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::ThreadPool;
 use tilery_config::Quota;
-use tilery_decode::{DecodeError, Pyramid, Raster, SampleType};
+use tilery_decode::{DecodeError, OverviewMethod, Pyramid, Raster, SampleType};
 
 use super::store::Store;
 use crate::remote::RemoteFile;
@@ -14,7 +14,7 @@ use crate::schedule::blocking;
 use crate::{Error, Pools};
 
 /// Changes when the levels that we build would, so that older ones are built again.
-const DERIVED_VERSION: u32 = 1;
+const DERIVED_VERSION: u32 = 2;
 
 type Built = Result<Arc<Raster>, Error>;
 
@@ -31,7 +31,7 @@ pub(crate) struct Dataset {
     /// Where a command, which only reads the store, builds what the store lacks.
     pub(super) scratch: OnceLock<PathBuf>,
     /// For each kind of pyramid, the file with the levels that it lacks, or why those cannot be built.
-    built: [OnceLock<Built>; 4],
+    built: [OnceLock<Built>; 2 * OverviewMethod::ALL.len()],
     building: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -50,7 +50,7 @@ impl Dataset {
             built: Default::default(),
             building: Arc::default(),
         };
-        for pyramid in [false, true].map(|averaged| Pyramid { averaged, thumbnails: false }) {
+        for pyramid in OverviewMethod::ALL.map(|method| Pyramid { method, thumbnails: false }) {
             if !dataset.original.lacks(pyramid) {
                 dataset.slot(pyramid).get_or_init(|| Ok(Arc::clone(&dataset.original)));
             }
@@ -58,14 +58,13 @@ impl Dataset {
         Arc::new(dataset)
     }
 
-    /// The pyramid that is built on arrival. Colour photographs are averaged, since picked pixels
+    /// The pyramid that is built on arrival. Colour photographs are averaged, since sampled pixels
     /// look noisy; anything else may hold classes or measurements, which nearest must not change.
     pub(crate) fn usual(&self) -> Pyramid {
-        Pyramid {
-            averaged: self.original.sample() == SampleType::U8
-                && self.original.bands.colour.is_some(),
-            thumbnails: false,
-        }
+        let is_photograph =
+            self.original.sample() == SampleType::U8 && self.original.bands.colour.is_some();
+        let method = if is_photograph { OverviewMethod::Mean } else { OverviewMethod::Sample };
+        Pyramid { method, thumbnails: false }
     }
 
     /// Its file, if that is on another machine.
@@ -110,7 +109,7 @@ impl Dataset {
     }
 
     fn slot(&self, pyramid: Pyramid) -> &OnceLock<Built> {
-        &self.built[usize::from(pyramid.averaged) + 2 * usize::from(pyramid.thumbnails)]
+        &self.built[2 * pyramid.method as usize + usize::from(pyramid.thumbnails)]
     }
 
     fn build(&self, pyramid: Pyramid, pool: &ThreadPool) -> Built {
@@ -178,8 +177,8 @@ impl Dataset {
     }
 
     fn pyramid_path(&self, pyramid: Pyramid) -> PathBuf {
-        let method = if pyramid.averaged { "mean" } else { "pick" };
-        self.derived(&format!("{method}{}.tif", if pyramid.thumbnails { "-small" } else { "" }))
+        let size = if pyramid.thumbnails { "-small" } else { "" };
+        self.derived(&format!("{}{size}.tif", pyramid.method.name()))
     }
 
     fn derived(&self, kind: &str) -> PathBuf {
@@ -198,8 +197,8 @@ impl Drop for Dataset {
             return;
         }
         self.discard_derived();
-        for [averaged, thumbnails] in [[false, false], [false, true], [true, false], [true, true]] {
-            let pyramid = Pyramid { averaged, thumbnails };
+        let both = |method| [false, true].map(|thumbnails| Pyramid { method, thumbnails });
+        for pyramid in OverviewMethod::ALL.into_iter().flat_map(both) {
             if self.slot(pyramid).get().is_none() {
                 std::fs::remove_file(self.pyramid_path(pyramid)).ok();
             }

@@ -272,12 +272,13 @@ fn layer_mosaic(
     ids: &[String],
     layer: impl Fn(&str) -> Result<Arc<Layer>, Error>,
 ) -> Result<Arc<Rasters>, Error> {
-    let mut datasets: Vec<Arc<Dataset>> = Vec::new();
+    let mut datasets: Vec<(Arc<Dataset>, _)> = Vec::new();
     for id in ids {
         let unusable = |error: Error| {
             Error::Unusable(format!("the layer \"{id}\" cannot be in the mosaic: {error}"))
         };
         let member = layer(id)?;
+        let nodata = member.style.one("nodata").and_then(|text| text.parse().ok());
         let member = member
             .data
             .rasters()
@@ -285,9 +286,9 @@ fn layer_mosaic(
         datasets
             .first()
             .iter()
-            .try_for_each(|first| Rasters::check_member(&first.original, member.first()))
+            .try_for_each(|(first, _)| Rasters::check_member(&first.original, member.first()))
             .map_err(unusable)?;
-        datasets.extend(member.datasets.iter().cloned());
+        datasets.extend(member.datasets.iter().map(|dataset| (Arc::clone(dataset), nodata)));
         if datasets.len() > MOST_MOSAIC_FILES {
             return Err(Excess(format!(
                 "the mosaic's layers have over {MOST_MOSAIC_FILES} files, which is the limit"
@@ -295,7 +296,7 @@ fn layer_mosaic(
             .into());
         }
     }
-    Ok(Rasters::new(datasets, true, Vec::new()))
+    Ok(Rasters::of_layers(datasets))
 }
 
 /// A source that cannot be read is its layer's fault, not the server's.

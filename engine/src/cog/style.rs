@@ -87,6 +87,7 @@ impl Engine {
         if look.process.as_ref().is_some_and(Process::takes_metres) {
             values.convert_to_metres(rasters)?;
         }
+        values.is_measured = purpose == Purpose::Statistics;
         self.find_opaque(rasters, &mut values).await?;
         if values.resampling == Resampling::Nearest {
             values.coarsening = NEAREST_COARSENING;

@@ -52,6 +52,7 @@ pub fn self_test(
         opaque: None,
         ignores_alpha: false,
         coarsening: 1.0,
+        conversion: Vec::new(),
     };
     let (source, mut blocks) = (
         WarpSource {

@@ -27,7 +27,7 @@ pub(crate) struct BandStatistics {
     pixels: Option<Validity>,
     /// The counts, then the bins' edges.
     histogram: (Vec<u64>, Vec<f64>),
-    /// Whether they come from an overview, or from some of a mosaic's files.
+    /// Whether they are estimated from a sample of the pixels, as are the counts and the sum.
     approximate: bool,
     /// The distinct values, if they are a few whole numbers.
     #[serde(skip)]
@@ -84,6 +84,18 @@ impl BandStatistics {
             .flatten()
             .find(|[low, high]| low < high)
             .unwrap_or([constant - margin, constant + margin])
+    }
+
+    /// Turns a sample's counts and sum into the layer's, where each pixel read stands for `weight`.
+    pub(super) fn extrapolate(&mut self, weight: f64) {
+        let pixels = self
+            .pixels
+            .iter_mut()
+            .flat_map(|pixels| [&mut pixels.valid_pixels, &mut pixels.masked_pixels]);
+        for count in pixels.chain([&mut self.count]).chain(&mut self.histogram.0) {
+            *count = (*count as f64 * weight).round() as u64;
+        }
+        self.sum *= weight;
     }
 
     pub(super) fn start_histogram(&mut self, bins: usize) {

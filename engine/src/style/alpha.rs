@@ -1,6 +1,8 @@
 //! What an alpha band's values mean. A TIFF says neither which value is opaque, nor whether the
 //! band is alpha at all: GDAL tags any fourth band of bytes so, infrared included.
 
+use std::sync::Arc;
+
 use tilery_decode::SampleType;
 
 use super::Values;
@@ -38,7 +40,7 @@ impl Engine {
     /// Finds the alpha value that means opaque, where the band's type does not tell.
     pub(crate) async fn find_opaque(
         &self,
-        rasters: &Rasters,
+        rasters: &Arc<Rasters>,
         values: &mut Values,
     ) -> Result<(), Error> {
         let Some(alpha) = values.alpha_band(rasters).filter(|_| rasters.sample.bytes() > 1) else {
@@ -57,7 +59,7 @@ impl Engine {
     /// Makes an image opaque wherever it has any alpha, if partial alpha cannot be meant.
     pub(super) async fn drop_false_transparency(
         &self,
-        rasters: &Rasters,
+        rasters: &Arc<Rasters>,
         values: &mut Values,
     ) -> Result<(), Error> {
         // Browsers multiply colours by alpha, which would change encoded heights.

@@ -23,6 +23,11 @@ impl<'a> Query<'a> {
             .filter(|value| !value.is_empty())
     }
 
+    /// Every value of a name.
+    pub(crate) fn all(self, name: &str) -> Vec<String> {
+        self.pairs().filter(|(key, _)| key == name).map(|(_, value)| value.into_owned()).collect()
+    }
+
     /// The number with a name.
     pub fn number(self, name: &str, range: RangeInclusive<f64>) -> Result<Option<f64>, Error> {
         self.get(name).map(|text| number_within(name, &text, &range)).transpose()

@@ -29,7 +29,7 @@ impl Engine {
     /// Rough statistics, or none if the file is damaged: they only refine a default that works without.
     pub(super) async fn glance(
         &self,
-        rasters: &Rasters,
+        rasters: &Arc<Rasters>,
         values: &Values,
     ) -> Result<Arc<Vec<BandStatistics>>, Error> {
         match self.measure_values(rasters, values, Sampling::for_stretch(GLANCE_SIDE)).await {
@@ -86,7 +86,7 @@ impl Engine {
     /// The statistics that [`byte_ranges`] needs; none if a quick look shows that bytes are fine as they are.
     pub(super) async fn brightness(
         &self,
-        rasters: &Rasters,
+        rasters: &Arc<Rasters>,
         values: &Values,
     ) -> Result<Arc<Vec<BandStatistics>>, Error> {
         let is_fine = |bands: &[BandStatistics]| {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use tilery_decode::{Description, Level, Missing, Nodata, Raster};
+use tilery_decode::{Description, Level, Missing, Nodata, OverviewMethod, Raster};
 use tilery_render::{
     Calculation, Expression, Form, Plan, Reading, Resampling, Selection, Stage, Terrain, Warp,
 };
@@ -42,6 +42,8 @@ pub(crate) struct Values {
     pub(crate) opaque: Option<f32>,
     /// How many times coarser than the output one of a file's own overviews may be.
     pub(crate) coarsening: f64,
+    /// Whether the values feed statistics, whose spread the means of a photograph would narrow.
+    pub(crate) is_measured: bool,
     /// The polygons that it is cut by.
     pub(crate) mask: Option<Mask>,
 }
@@ -77,9 +79,9 @@ impl Values {
         let unscale = parameters.switch("unscale")?;
         // Terrain products are defined on metres, so stored heights are always unscaled for them.
         let scaling = if terrain.is_some() && expression.is_none() {
-            scaling_to_metres(rasters, &bands)?
+            scaling_to_metres(rasters, &bands)
         } else if unscale {
-            scaling(rasters, &bands)?
+            scaling(rasters, &bands)
         } else {
             Vec::new()
         };
@@ -134,6 +136,7 @@ impl Values {
             nodata,
             opaque: None,
             coarsening: 1.0,
+            is_measured: false,
             mask: None,
         };
         if values.is_palette(rasters) {
@@ -145,7 +148,7 @@ impl Values {
     /// Converts one band of heights to metres, if it declares another unit.
     pub(crate) fn convert_to_metres(&mut self, rasters: &Rasters) -> Result<(), Error> {
         if !self.is_expression && rasters.bands().metres_per_unit(self.bands[0]) != 1.0 {
-            let scaling = scaling_to_metres(rasters, &self.bands)?;
+            let scaling = scaling_to_metres(rasters, &self.bands);
             let calculation = Calculation::unscale(&scaling, rasters.sample);
             self.calculation =
                 Some(Arc::new(calculation.map_err(|error| Error::parameter("algorithm", error))?));
@@ -205,14 +208,20 @@ impl Values {
         self.is_stored() && self.bands == [0] && rasters.bands().palette.is_some()
     }
 
-    /// Whether overviews that we build for a file may be means. Those leave out only its own nodata.
-    pub(crate) fn may_average(&self, dataset: &Dataset) -> bool {
+    /// Which of the overviews that we build for a file suit the kernel.
+    pub(crate) fn overview_method(&self, rasters: &Rasters, dataset: &Dataset) -> OverviewMethod {
         let raster = &dataset.original;
         let rule = |nodata| Missing::new(raster.sample(), nodata);
-        let interpolates = !matches!(self.resampling, Resampling::Nearest | Resampling::Mode);
-        let is_photograph = dataset.usual().averaged && self.resampling == Resampling::Nearest;
-        (interpolates || is_photograph)
-            && rule(self.nodata.or(raster.bands.nodata)) == rule(raster.bands.nodata)
+        match self.resampling {
+            // Means and modes leave out only the file's own nodata, and would let another one in.
+            _ if rule(self.nodata.or(rasters.nodata_of(raster))) != rule(raster.bands.nodata) => {
+                OverviewMethod::Sample
+            }
+            Resampling::Nearest if self.is_measured => OverviewMethod::Sample,
+            Resampling::Nearest => dataset.usual().method,
+            Resampling::Mode => OverviewMethod::Mode,
+            _ => OverviewMethod::Mean,
+        }
     }
 
     /// The values of the layer's alpha band, if that applies and all files store it alike.
@@ -253,14 +262,20 @@ impl Values {
             let among_values = band - u32::from(layer_alpha.is_some_and(|alpha| alpha < band));
             among_values + u32::from(own_alpha.is_some_and(|alpha| alpha <= among_values))
         };
-        let bands = if rasters.is_mosaic {
+        let bands: Vec<_> = if rasters.is_mosaic {
             self.bands.iter().map(translate).collect()
         } else {
             self.bands.clone()
         };
+        let mut conversion = Vec::new();
+        if rasters.has_mixed_scales {
+            let pairs = self.bands.iter().zip(&bands);
+            conversion.extend(pairs.map(|(&layer, &file)| rasters.conversion(layer, raster, file)));
+        }
         Reading {
+            conversion,
             bands,
-            missing: Missing::new(raster.sample(), self.nodata.or(raster.bands.nodata)),
+            missing: Missing::new(raster.sample(), self.nodata.or(rasters.nodata_of(raster))),
             resampling: self.resampling,
             opaque: self.opaque,
             ignores_alpha: self.alpha == AlphaUse::None,
@@ -270,7 +285,9 @@ impl Values {
 
     /// The form of the picture before any stage.
     pub(crate) fn first_form(&self, rasters: &Rasters, size: (u32, u32)) -> Form {
-        let missing = Missing::new(rasters.sample, self.nodata.or(rasters.nodata));
+        // A converted value may equal the stored nodata value by chance.
+        let nodata = self.nodata.or(rasters.nodata).filter(|_| !rasters.has_mixed_scales);
+        let missing = Missing::new(rasters.sample, nodata);
         let form = Form { missing, ..Form::new(size, self.bands.len() as u32, rasters.sample) };
         self.selection.map_or(form, |selection| selection.form(form))
     }
@@ -355,26 +372,14 @@ fn readable_alpha(rasters: &Rasters) -> Option<u32> {
 }
 
 /// Each band's scale and offset, from stored heights to metres.
-fn scaling_to_metres(rasters: &Rasters, bands: &[u32]) -> Result<Vec<(f64, f64)>, Error> {
+fn scaling_to_metres(rasters: &Rasters, bands: &[u32]) -> Vec<(f64, f64)> {
     let to_metres = |(&band, (scale, offset)): (&u32, (f64, f64))| {
         let metres = rasters.bands().metres_per_unit(band);
         (scale * metres, offset * metres)
     };
-    Ok(bands.iter().zip(scaling(rasters, bands)?).map(to_metres).collect())
+    bands.iter().zip(scaling(rasters, bands)).map(to_metres).collect()
 }
 
-fn scaling(rasters: &Rasters, bands: &[u32]) -> Result<Vec<(f64, f64)>, Error> {
-    let of_values = |raster: &Raster| {
-        raster
-            .bands
-            .values()
-            .into_iter()
-            .map(|band| raster.bands.scaling[band as usize])
-            .collect::<Vec<_>>()
-    };
-    let first = of_values(rasters.first());
-    if rasters.datasets.iter().any(|dataset| of_values(&dataset.original) != first) {
-        return Err(Error::parameter("unscale", "the mosaic's files differ in scale or offset"));
-    }
-    Ok(bands.iter().map(|&band| rasters.bands().scaling[band as usize]).collect())
+fn scaling(rasters: &Rasters, bands: &[u32]) -> Vec<(f64, f64)> {
+    bands.iter().map(|&band| rasters.bands().scaling[band as usize]).collect()
 }

@@ -1,20 +1,20 @@
-//! Packs warps for `warp.cu`.
+//! Packs warps for `warp.cu` and `seam.cu`.
 
-use tilery_decode::Missing;
+use tilery_decode::{Missing, SampleType};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
-use super::layout::{BlockGrid, Channel};
+use super::layout::{BlockGrid, Channel, Layout, NodataValue};
+use super::neighbour::Neighbour;
 use super::{Patch, Warp};
 use tilery_picture::DevicePicture;
 
 shared_struct! {
-    pub(crate) struct WarpJob {
-        out: DevicePicture,
-        nodes: DevicePtr,
+    /// A [`Layout`] on the device.
+    pub(crate) struct Source {
         /// The address of each block in the layout's table, or null.
         table: DevicePtr,
         channels: DevicePtr,
-        extent: [i64; 2],
+        nodata_values: DevicePtr,
         size: [u32; 2],
         grid: BlockGrid,
         mask_grid: BlockGrid,
@@ -23,22 +23,67 @@ shared_struct! {
         alpha_factor: f32,
         has_alpha: u32,
         has_mask: u32,
-        resampling: u32,
+        nodata_value_count: u32,
+        /// Whether it has an alpha band, a mask or `NODATA_VALUES`.
+        has_coverage: u32,
+        sample: u32,
     }
 }
+
+shared_struct! {
+    pub(crate) struct WarpJob {
+        out: DevicePicture,
+        source: Source,
+        nodes: DevicePtr,
+        extent: [i64; 2],
+        resampling: u64,
+    }
+}
+
+shared_struct! {
+    pub(crate) struct NeighbourJob {
+        source: Source,
+        missing: Missing,
+        conversion: DevicePtr,
+        mapping: [[f64; 3]; 2],
+        extent: [i64; 2],
+    }
+}
+
+shared_struct! {
+    pub(crate) struct SeamJob {
+        warp: WarpJob,
+        neighbours: DevicePtr,
+        extent: [i64; 2],
+        count: u32,
+        fills_gaps: u32,
+    }
+}
+
+const HEADERS: &[(&str, &str)] =
+    &[tilery_picture::HEADER, ("sampling.cuh", include_str!("sampling.cuh"))];
 
 pub(crate) const PROGRAM: Program = Program {
     name: "warp",
     source: include_str!("warp.cu"),
-    headers: &[tilery_picture::HEADER],
+    headers: HEADERS,
     layouts: &[
         Missing::layout_checks,
         DevicePicture::layout_checks,
         BlockGrid::layout_checks,
         Channel::layout_checks,
+        NodataValue::layout_checks,
         Patch::layout_checks,
+        Source::layout_checks,
         WarpJob::layout_checks,
     ],
+};
+
+pub(crate) const SEAM_PROGRAM: Program = Program {
+    name: "seam",
+    source: include_str!("seam.cu"),
+    headers: HEADERS,
+    layouts: &[NeighbourJob::layout_checks, SeamJob::layout_checks],
 };
 
 /// A batch's warps. Nearest has a kernel of its own, which needs far fewer registers.
@@ -47,6 +92,9 @@ pub(crate) struct WarpJobs {
     pub(crate) jobs: JobList<WarpJob>,
     pub(crate) nearest: JobList<Patch>,
     pub(crate) filtered: JobList<Patch>,
+    /// The warps that have neighbours, and their patches.
+    pub(crate) seams: JobList<SeamJob>,
+    pub(crate) seam_patches: JobList<Patch>,
 }
 
 impl WarpJobs {
@@ -60,30 +108,12 @@ impl WarpJobs {
         warp: &Warp,
         addresses: &[DevicePtr],
     ) -> Result<DevicePicture, GpuError> {
-        let layout = &warp.layout;
-        let table: Vec<_> = layout
-            .table
-            .iter()
-            .map(|&block| addresses.get(block as usize).copied().unwrap_or_default())
-            .collect();
-        let unused = Channel { table: 0, offset: 0 };
-        let (mask_grid, mask) = layout.mask.unwrap_or((BlockGrid::default(), unused));
-        let (alpha, alpha_factor) = layout.alpha.unwrap_or((unused, 0.0));
         let job = WarpJob {
             out: DevicePicture::new(batch, &warp.form)?,
+            source: warp.layout.send(batch, warp.form.sample, addresses)?,
             nodes: batch.send(&warp.mesh.nodes)?,
-            table: batch.send(&table)?,
-            channels: batch.send(&layout.channels)?,
             extent: warp.mesh.extent,
-            size: layout.size,
-            grid: layout.grid,
-            mask_grid,
-            mask,
-            alpha,
-            alpha_factor,
-            has_alpha: layout.alpha.is_some().into(),
-            has_mask: layout.mask.is_some().into(),
-            resampling: warp.resampling as u32,
+            resampling: warp.resampling as u64,
         };
         let index = self.jobs.push(batch, job)? as u32;
         let patches = if warp.resampling == super::Resampling::Nearest {
@@ -94,6 +124,70 @@ impl WarpJobs {
         for patch in &warp.mesh.patches {
             patches.push(batch, Patch { job: index, ..*patch })?;
         }
+        if !warp.neighbours.is_empty() {
+            let neighbours =
+                warp.neighbours.iter().map(|neighbour| neighbour.send(batch, addresses));
+            let neighbours = neighbours.collect::<Result<Vec<_>, _>>()?;
+            let seams = SeamJob {
+                warp: job,
+                neighbours: batch.send(&neighbours)?,
+                extent: warp.extent_in_steps(),
+                count: neighbours.len() as u32,
+                fills_gaps: warp.fills_gaps.into(),
+            };
+            let index = self.seams.push(batch, seams)? as u32;
+            for patch in warp.mesh.patches.iter().filter(|patch| patch.first_node != Patch::EMPTY) {
+                self.seam_patches.push(batch, Patch { job: index, ..*patch })?;
+            }
+        }
         Ok(job.out)
+    }
+}
+
+impl Layout {
+    fn send(
+        &self,
+        batch: &mut Batch<'_>,
+        sample: SampleType,
+        addresses: &[DevicePtr],
+    ) -> Result<Source, GpuError> {
+        let address = |&block: &u32| addresses.get(block as usize).copied().unwrap_or_default();
+        let table: Vec<_> = self.table.iter().map(address).collect();
+        let unused = Channel { table: 0, offset: 0 };
+        let (mask_grid, mask) = self.mask.unwrap_or((BlockGrid::default(), unused));
+        let (alpha, alpha_factor) = self.alpha.unwrap_or((unused, 0.0));
+        Ok(Source {
+            table: batch.send(&table)?,
+            channels: batch.send(&self.channels)?,
+            nodata_values: batch.send(&self.nodata_values)?,
+            size: self.size,
+            grid: self.grid,
+            mask_grid,
+            mask,
+            alpha,
+            alpha_factor,
+            has_alpha: self.alpha.is_some().into(),
+            has_mask: self.mask.is_some().into(),
+            nodata_value_count: self.nodata_values.len() as u32,
+            has_coverage: self.has_coverage().into(),
+            sample: sample as u32,
+        })
+    }
+}
+
+impl Neighbour {
+    fn send(
+        &self,
+        batch: &mut Batch<'_>,
+        addresses: &[DevicePtr],
+    ) -> Result<NeighbourJob, GpuError> {
+        let tilery_geo::Affine { a, b, c, d, e, f } = self.mapping;
+        Ok(NeighbourJob {
+            source: self.layout.send(batch, self.sample, addresses)?,
+            missing: self.missing,
+            conversion: batch.send(&self.conversion)?,
+            mapping: [[a, b, c], [d, e, f]],
+            extent: self.extent,
+        })
     }
 }

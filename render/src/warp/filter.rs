@@ -10,13 +10,14 @@ use tilery_decode::{Sample, SampleType, with_sample_type};
 
 use super::kernel::Axis;
 use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
+use super::seam::Seams;
 use super::window::{Window, parts};
 use super::{Buffers as BothBuffers, Patch};
 use crate::Picture;
 use tilery_picture::grow;
 use tilery_picture::vectorised;
 
-const LANES: usize = 4;
+pub(super) const LANES: usize = 4;
 /// A part of a patch whose window would be larger is split, to stay within the cache.
 const MOST_TEXELS: usize = 12_000;
 
@@ -30,7 +31,7 @@ impl Sum for f64 {}
 
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(32))]
-struct Texel<S>([S; 2 * LANES]);
+pub(super) struct Texel<S>(pub(super) [S; 2 * LANES]);
 
 #[derive(Default)]
 pub(super) struct Buffers<S> {
@@ -48,6 +49,7 @@ struct Filter<'a> {
 pub(super) fn run(
     reader: &Reader<'_>,
     patch: &Patch,
+    seams: Option<&mut Seams<'_, '_>>,
     buffers: &mut BothBuffers,
     out: &mut Picture,
 ) {
@@ -56,11 +58,11 @@ pub(super) fn run(
     let (xs, ys) = (0..patch.width as usize, 0..patch.height);
     let (narrow, wide) = (&mut buffers.narrow, &mut buffers.wide);
     match out.form().sample {
-        SampleType::U8 => filter.run::<u8, _>(xs, ys, narrow, out),
-        SampleType::I8 => filter.run::<i8, _>(xs, ys, narrow, out),
-        SampleType::U16 => filter.run::<u16, _>(xs, ys, narrow, out),
-        SampleType::I16 => filter.run::<i16, _>(xs, ys, narrow, out),
-        other => with_sample_type!(other, T => filter.run::<T, _>(xs, ys, wide, out)),
+        SampleType::U8 => filter.run::<u8, _>(xs, ys, seams, narrow, out),
+        SampleType::I8 => filter.run::<i8, _>(xs, ys, seams, narrow, out),
+        SampleType::U16 => filter.run::<u16, _>(xs, ys, seams, narrow, out),
+        SampleType::I16 => filter.run::<i16, _>(xs, ys, seams, narrow, out),
+        other => with_sample_type!(other, T => filter.run::<T, _>(xs, ys, seams, wide, out)),
     }
 }
 
@@ -69,6 +71,7 @@ impl Filter<'_> {
         &self,
         xs: Range<usize>,
         ys: Range<u32>,
+        mut seams: Option<&mut Seams<'_, '_>>,
         buffers: &mut Buffers<S>,
         out: &mut Picture,
     ) {
@@ -80,23 +83,50 @@ impl Filter<'_> {
             } else {
                 [(xs.start..x, ys.clone()), (x..xs.end, ys)]
             };
-            return halves.into_iter().for_each(|(xs, ys)| self.run::<T, S>(xs, ys, buffers, out));
+            return halves
+                .into_iter()
+                .for_each(|(xs, ys)| self.run::<T, S>(xs, ys, seams.as_deref_mut(), buffers, out));
         }
         let layout = &self.reader.warp.layout;
         let (mut positions, mut sums) = (Positions::new(), [Texel::default(); ROW]);
-        // Coverage is filtered as one more band, the last, so the others still see the centre's.
-        for first in (0..layout.channels.len() + usize::from(layout.has_coverage())).step_by(LANES)
-        {
-            vectorised(
-                #[inline(always)]
-                || self.fill_window::<T, S>(window, first, buffers),
-            );
+        let mut convolve = |first: usize, is_blended: bool, buffers: &mut Buffers<S>| {
             for y in ys.clone() {
                 self.convolve_row(window, (xs.clone(), y), &mut positions, buffers, &mut sums);
                 vectorised(
                     #[inline(always)]
-                    || self.finish_row::<T, S>((xs.clone(), y), first, &positions, &sums, out),
+                    || {
+                        self.finish_row::<T, S>(
+                            (xs.clone(), y),
+                            (first, is_blended),
+                            &positions,
+                            &sums,
+                            out,
+                        );
+                    },
                 );
+            }
+        };
+        let fill = |first: usize, buffers: &mut Buffers<S>| {
+            vectorised(
+                #[inline(always)]
+                || self.fill_window::<T, S>(window, first, buffers),
+            );
+        };
+        // Coverage is filtered as one more band, the last, so the others still see the centre's.
+        let (bands, mut filled) = (layout.channels.len(), 0);
+        for first in (0..bands + usize::from(layout.has_coverage())).step_by(LANES) {
+            fill(first, buffers);
+            convolve(first, false, buffers);
+            filled = first;
+        }
+        let Some(seams) = seams else { return };
+        for first in (0..bands).step_by(LANES) {
+            if first != std::mem::replace(&mut filled, first) {
+                fill(first, buffers);
+            }
+            let texels = &mut buffers.window[..window.width * window.height];
+            if seams.blend_window::<T, S>(window, first..bands.min(first + LANES), texels) {
+                convolve(first, true, buffers);
             }
         }
     }
@@ -190,6 +220,10 @@ impl Filter<'_> {
     #[inline(always)]
     fn read_coverage<T: Sample>(&self, columns: Range<u32>, row: u32, coverage: &mut [u8]) {
         let layout = &self.reader.warp.layout;
+        if !layout.nodata_values.is_empty() {
+            let pixels = columns.zip(coverage);
+            return pixels.for_each(|(column, out)| *out = self.reader.coverage::<T>(column, row));
+        }
         coverage.fill(255);
         let block = |cell: Option<(Cell, usize)>, channel| {
             cell.and_then(|(cell, offset)| Some(&self.reader.bytes(&cell, channel)?[offset..]))
@@ -269,11 +303,12 @@ impl Filter<'_> {
         );
     }
 
+    /// Once neighbours are blended in, only the values that are there already may change.
     #[inline(always)]
     fn finish_row<T: Sample, S: Sum>(
         &self,
         (xs, y): (Range<usize>, u32),
-        first: usize,
+        (first, is_blended): (usize, bool),
         positions: &Positions,
         sums: &[Texel<S>; ROW],
         out: &mut Picture,
@@ -281,7 +316,8 @@ impl Filter<'_> {
         let (form, warp) = (*out.form(), self.reader.warp);
         let (bands, range, fill) =
             (form.bands as usize, form.missing.range::<T>(), T::from_low_bytes(form.missing.fill));
-        let (by_area, lanes) = (warp.resampling.covers_area(), (bands - first).min(LANES));
+        let (by_area, lanes) =
+            (warp.resampling.covers_area() && !is_blended, (bands - first).min(LANES));
         let least = warp.resampling.least_weight() * self.patch.scale[0] * self.patch.scale[1];
         let start = ((self.patch.y + y) * form.width + self.patch.x) as usize;
         let (values, alpha) = out.parts_mut::<T>();
@@ -309,7 +345,8 @@ impl Filter<'_> {
                 continue;
             }
             let means: [S; LANES] = std::array::from_fn(|lane| sums[lane] / sums[lane + LANES]);
-            let least_here = S::from(if by_area { least } else { least * weight_of(*alpha) });
+            let least_here =
+                S::from(if by_area || is_blended { least } else { least * weight_of(*alpha) });
             for (lane, value) in
                 values[(start + x) * bands + first..][..lanes].iter_mut().enumerate()
             {
@@ -327,7 +364,11 @@ impl Filter<'_> {
                     *value = fill;
                 }
             }
-            if lanes < LANES && warp.layout.has_coverage() && sums[lanes + LANES] > S::from(least) {
+            if lanes < LANES
+                && warp.layout.has_coverage()
+                && !is_blended
+                && sums[lanes + LANES] > S::from(least)
+            {
                 *alpha = round::<u8, S>(means[lanes]).max(1);
             }
         }
@@ -335,7 +376,7 @@ impl Filter<'_> {
 }
 
 #[inline(always)]
-fn weight_of(coverage: u8) -> f32 {
+pub(super) fn weight_of(coverage: u8) -> f32 {
     f32::from(coverage) * (1.0 / 255.0)
 }
 

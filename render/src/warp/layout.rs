@@ -40,6 +40,14 @@ impl Channel {
     }
 }
 
+shared_struct! {
+    /// One band's part in `NODATA_VALUES`. A pixel is missing where every band has its value.
+    pub(crate) struct NodataValue {
+        value: f64,
+        channel: Channel,
+    }
+}
+
 /// How to find any sample that a warp needs.
 #[derive(Debug)]
 pub(super) struct Layout {
@@ -50,6 +58,7 @@ pub(super) struct Layout {
     /// The alpha band, and the factor that brings it to 0..255.
     pub(super) alpha: Option<(Channel, f32)>,
     pub(super) mask: Option<(BlockGrid, Channel)>,
+    pub(super) nodata_values: Vec<NodataValue>,
     /// For each plane that is read, the index among the plan's blocks of each block in the window.
     pub(super) table: Vec<u32>,
 }
@@ -59,27 +68,30 @@ impl Layout {
         raster: &Raster,
         level: &Level,
         reading: &Reading,
-        mesh: &Mesh,
+        areas: &[Area],
         blocks: &mut Vec<Block>,
     ) -> Option<Self> {
         let image = &level.image;
         let size = [image.width, image.height];
-        let areas = areas_read(mesh, reading.resampling, size);
         let mut table = Vec::new();
-        let mut window = Window::new(image, &areas)?;
+        let mut window = Window::new(image, areas)?;
         let mut channel = |band: u32| window.channel(band, &mut table, blocks);
         let channels = reading.bands.iter().map(|&band| channel(band)).collect();
         let alpha =
             raster.bands.alpha.filter(|_| !reading.ignores_alpha).map(|band| {
                 (channel(band), 255.0 / reading.opaque.unwrap_or(opaque_alpha(raster)))
             });
-        let mask = level.mask.as_ref().and_then(|mask| Window::new(mask, &areas));
+        let nodata_values = (0..)
+            .zip(raster.nodata_values())
+            .map(|(band, value)| NodataValue { value, channel: channel(band) })
+            .collect();
+        let mask = level.mask.as_ref().and_then(|mask| Window::new(mask, areas));
         let mask = mask.map(|mut window| (window.grid, window.channel(0, &mut table, blocks)));
-        Some(Self { size, grid: window.grid, channels, alpha, mask, table })
+        Some(Self { size, grid: window.grid, channels, alpha, mask, nodata_values, table })
     }
 
     pub(super) fn has_coverage(&self) -> bool {
-        self.alpha.is_some() || self.mask.is_some()
+        self.alpha.is_some() || self.mask.is_some() || !self.nodata_values.is_empty()
     }
 }
 
@@ -93,11 +105,11 @@ fn opaque_alpha(raster: &Raster) -> f32 {
     }
 }
 
-/// First and last column, then first and last row.
-type Area = [[u32; 2]; 2];
+/// First and last column, then first and last row. They may lie beyond the raster.
+pub(super) type Area = [[i64; 2]; 2];
 
 /// Rectangles of source pixels that together hold all that the mesh can reach.
-fn areas_read(mesh: &Mesh, resampling: Resampling, size: [u32; 2]) -> Vec<Area> {
+pub(super) fn areas_read(mesh: &Mesh, resampling: Resampling) -> Vec<Area> {
     let mut areas = Vec::with_capacity(mesh.patches.len());
     for patch in &mesh.patches {
         let (nodes, across) = (mesh.nodes_of(patch), patch.nodes_across());
@@ -112,9 +124,10 @@ fn areas_read(mesh: &Mesh, resampling: Resampling, size: [u32; 2]) -> Vec<Area> 
             let span = |axis: usize| {
                 let values = || corners.iter().map(|node| node[axis]);
                 let (low, high) = (values().min()? - mesh::ROUNDING, values().max()?);
-                let pixels = [(low >> 32) - margin[axis], (high >> 32) + margin[axis]];
+                let [first, last] =
+                    [low.max(0), high.min(mesh.extent[axis] - 1)].map(|end| end >> 32);
                 (high >= 0 && low < mesh.extent[axis])
-                    .then(|| pixels.map(|pixel| pixel.clamp(0, i64::from(size[axis]) - 1) as u32))
+                    .then_some([first - margin[axis], last + margin[axis]])
             };
             areas.extend(span(0).zip(span(1)).map(<Area>::from));
         };
@@ -144,6 +157,8 @@ impl<'a> Window<'a> {
     fn new(image: &'a std::sync::Arc<Image>, areas: &[Area]) -> Option<Self> {
         let (block_width, block_height) = (image.block_width, image.block_height);
         let spans = areas.iter().map(|[columns, rows]| {
+            let [columns, rows] = [(columns, image.width), (rows, image.height)]
+                .map(|(ends, size)| ends.map(|end| end.clamp(0, i64::from(size) - 1) as u32));
             [
                 columns[0] / block_width,
                 rows[0] / block_height,

@@ -39,11 +39,7 @@ pub(super) struct Mesh {
 
 impl Mesh {
     pub(super) fn fit(source: &WarpSource<'_>, level: &Level, target: &Target) -> Self {
-        let (full, image) = (source.raster.full(), &level.image);
-        let extent = [
-            (f64::from(full.width) / level.reduction.0).min(image.width.into()),
-            (f64::from(full.height) / level.reduction.1).min(image.height.into()),
-        ];
+        let extent = level.extent(source.raster.full());
         let fitter = Fitter {
             view: source.view,
             level,

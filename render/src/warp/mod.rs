@@ -11,7 +11,9 @@ mod layout;
 mod mesh;
 mod mode;
 mod nearest;
+mod neighbour;
 mod reader;
+mod seam;
 mod solid;
 mod source;
 mod window;
@@ -20,14 +22,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tilery_decode::{Block, HostBlock, Level, Raster};
-use tilery_geo::{Affine, View};
+use tilery_geo::{Affine, Bounds, View};
 use tilery_gpu::shared_struct;
 
-pub(crate) use self::device::{PROGRAM, WarpJobs};
+pub(crate) use self::device::{PROGRAM, SEAM_PROGRAM, WarpJobs};
 pub use self::kernel::Resampling;
-use self::layout::Layout;
+use self::layout::{Layout, areas_read};
 use self::mesh::Mesh;
-use self::reader::Reader;
+use self::neighbour::Neighbour;
+use self::reader::{OUTSIDE, Positions, Reader};
+use self::seam::{Fetch, Seams};
 pub use self::source::{Reading, WarpSource};
 use crate::{Form, Picture};
 
@@ -95,6 +99,13 @@ impl Target {
         })
     }
 
+    /// The rectangle's bounding box.
+    pub fn bounds(&self) -> Bounds {
+        let (west, north) = self.apply(0.0, 0.0);
+        let (east, south) = self.apply(self.size.0.into(), self.size.1.into());
+        Bounds { west, south, east, north }
+    }
+
     /// How far east lie the copies of the world that it may show.
     pub fn world_shifts(&self) -> impl Iterator<Item = f64> + use<> {
         let (west, east) = (self.apply(0.0, 0.0).0, self.apply(self.size.0.into(), 0.0).0);
@@ -121,6 +132,13 @@ pub struct Warp {
     layout: Layout,
     /// Its own among the plan's blocks.
     pub(crate) blocks: Range<usize>,
+    /// Full-resolution pixels in one of its level's, across and down.
+    reduction: (f64, f64),
+    /// See [`Reading::conversion`]. It is applied when files are merged.
+    pub(crate) conversion: Vec<[f64; 2]>,
+    neighbours: Vec<Neighbour>,
+    /// Whether neighbours also stand in for the file's missing samples.
+    fills_gaps: bool,
 }
 
 /// Memory that the CPU's filters reuse.
@@ -143,7 +161,7 @@ impl Warp {
             target.size,
             blocks,
         )?;
-        Some(Self { corner: target.corner, ..warp })
+        Some(warp.at(target.corner))
     }
 
     /// Plans a copy of a level's own pixels, `size` of them from `corner`.
@@ -158,6 +176,11 @@ impl Warp {
         Self::new(raster, level, &reading, Mesh::shifted(&level.image, corner, size), size, blocks)
     }
 
+    /// The same warp, with its first pixel at a column and row of a mosaic's picture.
+    pub fn at(self, corner: (u32, u32)) -> Self {
+        Self { corner, ..self }
+    }
+
     fn new(
         raster: &Raster,
         level: &Level,
@@ -167,7 +190,8 @@ impl Warp {
         blocks: &mut Vec<Block>,
     ) -> Option<Self> {
         let first = blocks.len();
-        let layout = Layout::new(raster, level, reading, &mesh, blocks)?;
+        let areas = areas_read(&mesh, reading.resampling);
+        let layout = Layout::new(raster, level, reading, &areas, blocks)?;
         let form = Form {
             missing: reading.missing,
             ..Form::new(size, reading.bands.len() as u32, level.image.sample)
@@ -179,12 +203,34 @@ impl Warp {
             mesh,
             layout,
             blocks: first..blocks.len(),
+            reduction: level.reduction,
+            conversion: reading.conversion.clone(),
+            neighbours: Vec::new(),
+            fills_gaps: false,
         })
     }
 
     /// Whether it certainly fills every pixel of its target.
     pub fn is_opaque(&self) -> bool {
         !self.can_have_gaps() && self.mesh.is_inside()
+    }
+
+    /// Whether its output is a mosaic's values as they are, and needs no other file.
+    pub fn stands_alone(&self) -> bool {
+        self.conversion.is_empty() && self.neighbours.is_empty()
+    }
+
+    /// Calls `visit` with the column and row of each pixel of its target whose centre is on the raster.
+    pub fn for_each_pixel_inside(&self, mut visit: impl FnMut(u32, u32)) {
+        let (reader, mut positions) = (Reader::new(self, &[]), Positions::new());
+        for patch in self.mesh.patches.iter().filter(|patch| patch.first_node != Patch::EMPTY) {
+            for y in 0..patch.height {
+                reader.locate(patch, y, &mut positions);
+                for x in (0..patch.width).filter(|&x| positions.pixels[0][x as usize] != OUTSIDE) {
+                    visit(self.corner.0 + patch.x + x, self.corner.1 + patch.y + y);
+                }
+            }
+        }
     }
 
     /// The form of its output.
@@ -200,10 +246,16 @@ impl Warp {
         self.layout.has_coverage() || self.form.missing.can_occur(self.form.sample)
     }
 
-    /// `blocks` are its own, decoded.
-    pub(crate) fn run(&self, blocks: &[Arc<HostBlock>], buffers: &mut Buffers, out: &mut Picture) {
+    /// `blocks` are its own, decoded. `fetch` gets those of its neighbours.
+    pub(crate) fn run(
+        &self,
+        (blocks, fetch): (&[Arc<HostBlock>], Fetch<'_>),
+        buffers: &mut Buffers,
+        out: &mut Picture,
+    ) {
         out.reshape(self.form);
-        let reader = Reader { warp: self, blocks };
+        let reader = Reader::new(self, blocks);
+        let mut seams = Seams::new(&reader, fetch);
         let mut has_gaps = self.can_have_gaps();
         for patch in &self.mesh.patches {
             let is_filtered = !matches!(self.resampling, Resampling::Nearest | Resampling::Mode);
@@ -214,8 +266,8 @@ impl Warp {
             match self.resampling {
                 _ if patch.first_node == Patch::EMPTY => {}
                 Resampling::Nearest => {}
-                Resampling::Mode => mode::run(&reader, patch, out),
-                _ => filter::run(&reader, patch, buffers, out),
+                Resampling::Mode => mode::run(&reader, patch, seams.as_mut(), out),
+                _ => filter::run(&reader, patch, seams.as_mut(), buffers, out),
             }
         }
         if has_gaps {

@@ -5,6 +5,7 @@ use tilery_decode::{Sample, with_sample_type};
 use super::Patch;
 use super::kernel::Axis;
 use super::reader::{OUTSIDE, Positions, Reader};
+use super::seam::Seams;
 use crate::Picture;
 
 /// Votes are compared pairwise, so a wider kernel takes only every so many pixels.
@@ -12,84 +13,104 @@ const MOST_TAPS: usize = 8;
 /// Weights are whole numbers, so that equal areas tie and the first value wins.
 const FULL_WEIGHT: f32 = 64.0;
 
-pub(super) fn run(reader: &Reader<'_>, patch: &Patch, out: &mut Picture) {
-    with_sample_type!(out.form().sample, T => run_as::<T>(reader, patch, out));
+/// A source pixel under an output pixel. It may lie beyond the raster.
+struct Voter {
+    pixel: [i64; 2],
+    area: u32,
+    coverage: u8,
 }
 
-fn run_as<T: Sample>(reader: &Reader<'_>, patch: &Patch, out: &mut Picture) {
+pub(super) fn run(
+    reader: &Reader<'_>,
+    patch: &Patch,
+    seams: Option<&mut Seams<'_, '_>>,
+    out: &mut Picture,
+) {
+    with_sample_type!(out.form().sample, T => run_as::<T>(reader, patch, seams, out));
+}
+
+fn run_as<T: Sample>(
+    reader: &Reader<'_>,
+    patch: &Patch,
+    mut seams: Option<&mut Seams<'_, '_>>,
+    out: &mut Picture,
+) {
     let (form, layout) = (*out.form(), &reader.warp.layout);
     let (range, fill) = (form.missing.range::<T>(), T::from_low_bytes(form.missing.fill));
     let axes = patch.scale.map(|scale| reader.warp.resampling.axis(scale));
     let (values, alpha) = out.parts_mut::<T>();
     let (mut positions, mut taps) = (Positions::new(), [Vec::new(), Vec::new()]);
-    let (mut voters, mut votes) = (Vec::new(), Vec::<(T, u32)>::new());
+    let (mut voters, mut votes) = (Vec::new(), Vec::new());
     for y in 0..patch.height {
         reader.locate(patch, y, &mut positions);
         let fractions = [0, 1].map(|axis| positions.fractions(axis));
         for x in (0..patch.width as usize).filter(|&x| positions.pixels[0][x] != OUTSIDE) {
             for axis in 0..2 {
                 let centre = (positions.pixels[axis][x], fractions[axis][x]);
-                find_taps(
-                    &axes[axis],
-                    patch.scale[axis],
-                    centre,
-                    layout.size[axis],
-                    &mut taps[axis],
-                );
+                find_taps(&axes[axis], patch.scale[axis], centre, &mut taps[axis]);
             }
             let pixel = ((patch.y + y) * form.width + patch.x) as usize + x;
             voters.clear();
-            alpha[pixel] = 0;
-            for (&(row, down), &(column, across)) in
-                taps[1].iter().flat_map(|row| taps[0].iter().map(move |column| (row, column)))
-            {
-                let coverage = reader.coverage::<T>(column, row);
-                alpha[pixel] = alpha[pixel].max(coverage);
-                voters.extend((coverage > 0).then_some((
-                    column,
-                    row,
-                    across * down * u32::from(coverage),
-                )));
+            for &(row, down) in &taps[1] {
+                voters.extend(taps[0].iter().map(|&(column, across)| {
+                    let is_inside = (0..layout.size[0].into()).contains(&column)
+                        && (0..layout.size[1].into()).contains(&row);
+                    let coverage =
+                        if is_inside { reader.coverage::<T>(column as u32, row as u32) } else { 0 };
+                    Voter { pixel: [column, row], area: across * down, coverage }
+                }));
             }
-            for (value, &channel) in
-                values[pixel * form.bands as usize..].iter_mut().zip(&layout.channels)
-            {
-                votes.clear();
-                for &(column, row, weight) in &voters {
-                    let Some(sample) = reader
-                        .sample::<T>(&layout.grid, channel, column, row)
-                        .filter(|sample| !sample.is_missing(range))
-                    else {
-                        continue;
+            alpha[pixel] = voters.iter().map(|voter| voter.coverage).max().unwrap_or(0);
+            for (band, &channel) in layout.channels.iter().enumerate() {
+                let own = |&Voter { pixel: [column, row], coverage, .. }: &Voter| {
+                    let sample = (coverage > 0).then(|| {
+                        reader.sample::<T>(&layout.grid, channel, column as u32, row as u32)
+                    });
+                    Some((sample.flatten().filter(|sample| !sample.is_missing(range))?, coverage))
+                };
+                let mut winner = commonest(&voters, own, &mut votes);
+                if let Some(seams) = seams.as_mut().filter(|_| winner.is_some()) {
+                    let any = |voter: &Voter| {
+                        own(voter).or_else(|| {
+                            let (value, coverage) = seams.nearest(voter.pixel, band)?;
+                            Some((T::from_f64(value), coverage))
+                                .filter(|(value, _)| !value.is_missing(range))
+                        })
                     };
-                    match votes.iter_mut().find(|vote| vote.0 == sample) {
-                        Some(vote) => vote.1 += weight,
-                        None => votes.push((sample, weight)),
-                    }
+                    winner = commonest(&voters, any, &mut votes);
                 }
-                *value = votes
-                    .iter()
-                    .fold((fill, 0), |best, &vote| if vote.1 > best.1 { vote } else { best })
-                    .0;
+                values[pixel * form.bands as usize + band] = winner.unwrap_or(fill);
             }
         }
     }
 }
 
+/// The value with the most votes. `ballot` gives a voter's value and coverage, if it has data.
+fn commonest<T: Sample>(
+    voters: &[Voter],
+    mut ballot: impl FnMut(&Voter) -> Option<(T, u8)>,
+    votes: &mut Vec<(T, u32)>,
+) -> Option<T> {
+    votes.clear();
+    for voter in voters {
+        let Some((value, coverage)) = ballot(voter) else { continue };
+        let weight = voter.area * u32::from(coverage);
+        match votes.iter_mut().find(|vote| vote.0 == value) {
+            Some(vote) => vote.1 += weight,
+            None => votes.push((value, weight)),
+        }
+    }
+    votes.iter().reduce(|best, vote| if vote.1 > best.1 { vote } else { best }).map(|best| best.0)
+}
+
 /// The source columns or rows that count, with their weights.
-fn find_taps(
-    axis: &Axis,
-    scale: f32,
-    (pixel, fraction): (u32, f32),
-    size: u32,
-    taps: &mut Vec<(u32, u32)>,
-) {
+fn find_taps(axis: &Axis, scale: f32, (pixel, fraction): (u32, f32), taps: &mut Vec<(i64, u32)>) {
     taps.clear();
     for tap in (0..axis.taps).step_by(axis.taps.div_ceil(MOST_TAPS)) {
         let mut overlap = [0.0];
         axis.weigh(tap, &[fraction], &mut overlap);
         let weight = (overlap[0] / scale.min(1.0) * FULL_WEIGHT + 0.5) as u32;
-        let place = pixel.wrapping_add_signed(axis.first_tap(fraction) as i32 + tap as i32);
-        taps.extend((weight > 0 && place < size).then_some((place, weight)));
+        let index = i64::from(pixel) + axis.first_tap(fraction) as i64 + tap as i64;
+        taps.extend((weight > 0).then_some((index, weight)));
     }
 }

@@ -242,7 +242,20 @@ fn copy_run(
             scale_alpha(form.sample, reader.bytes(cell, channel)?, offsets, factor, alpha);
         }
     }
+    if !layout.nodata_values.is_empty() {
+        apply_nodata_values(reader, cell, offsets, alpha);
+    }
     Some(())
+}
+
+fn apply_nodata_values(reader: &Reader<'_>, cell: &Cell, offsets: &[u32], alpha: &mut [u8]) {
+    with_sample_type!(reader.warp.form.sample, T => {
+        for (alpha, &offset) in alpha.iter_mut().zip(offsets) {
+            if reader.matches_nodata_values::<T>(cell, offset as usize) {
+                *alpha = 0;
+            }
+        }
+    });
 }
 
 /// A patch reads a short piece of many rows, which the hardware does not learn to fetch ahead.

@@ -1,11 +1,11 @@
 //! What the CPU's resamplers share: positions from the mesh, and samples from the blocks.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use tilery_decode::{HostBlock, Sample};
 
-use super::layout::{BlockGrid, Channel};
+use super::layout::{BlockGrid, Channel, Layout};
 use super::{PATCH, Patch, Warp};
 
 pub(super) const ROW: usize = PATCH as usize;
@@ -94,12 +94,36 @@ impl Cell {
     }
 }
 
+/// One file's decoded blocks.
+pub(super) struct Samples<'a> {
+    pub(super) layout: &'a Layout,
+    pub(super) blocks: &'a [Arc<HostBlock>],
+    /// The index of the first of them among the plan's blocks.
+    pub(super) first_block: usize,
+}
+
+/// A warp, with the samples of its own file.
 pub(super) struct Reader<'a> {
     pub(super) warp: &'a Warp,
-    pub(super) blocks: &'a [Arc<HostBlock>],
+    samples: Samples<'a>,
+}
+
+impl<'a> Deref for Reader<'a> {
+    type Target = Samples<'a>;
+
+    fn deref(&self) -> &Samples<'a> {
+        &self.samples
+    }
 }
 
 impl<'a> Reader<'a> {
+    pub(super) fn new(warp: &'a Warp, blocks: &'a [Arc<HostBlock>]) -> Self {
+        Self {
+            warp,
+            samples: Samples { layout: &warp.layout, blocks, first_block: warp.blocks.start },
+        }
+    }
+
     /// Interpolates the mesh along row `y` of a patch that is not empty.
     #[inline(always)]
     pub(super) fn interpolate(&self, patch: &Patch, y: u32, positions: &mut Positions) {
@@ -135,12 +159,14 @@ impl<'a> Reader<'a> {
             rows[index] = if inside { (v >> 32) as u32 } else { OUTSIDE };
         }
     }
+}
 
+impl<'a> Samples<'a> {
     /// A block's bytes from the channel's first sample on, followed by slack.
     #[inline(always)]
     pub(super) fn bytes(&self, cell: &Cell, channel: Channel) -> Option<&'a [u8]> {
-        let index = self.warp.layout.table[channel.table as usize + cell.entry] as usize;
-        let block = self.blocks.get(index - self.warp.blocks.start)?;
+        let index = self.layout.table[channel.table as usize + cell.entry] as usize;
+        let block = self.blocks.get(index - self.first_block)?;
         Some(&block.padded()[channel.offset as usize..])
     }
 
@@ -156,12 +182,30 @@ impl<'a> Reader<'a> {
         Some(read(self.bytes(&cell, channel)?, cell.offset(column, row) as usize))
     }
 
-    /// One pixel's opacity by the alpha band and the mask, the slow way.
+    /// Whether the pixel at an offset in a block has every band's entry of `NODATA_VALUES`.
+    #[inline(always)]
+    pub(super) fn matches_nodata_values<T: Sample>(&self, cell: &Cell, offset: usize) -> bool {
+        let entries = &self.layout.nodata_values;
+        !entries.is_empty()
+            && entries.iter().all(|entry| {
+                let block = self.bytes(cell, entry.channel);
+                block.is_some_and(|block| read::<T>(block, offset).to_f64() == entry.value)
+            })
+    }
+
+    /// One pixel's opacity by the alpha band, the mask and `NODATA_VALUES`, the slow way.
     pub(super) fn coverage<T: Sample>(&self, column: u32, row: u32) -> u8 {
-        let layout = &self.warp.layout;
+        let layout = self.layout;
         if layout.mask.is_some_and(|(grid, channel)| {
             self.sample::<u8>(&grid, channel, column, row).unwrap_or(0) == 0
         }) {
+            return 0;
+        }
+        let is_nodata =
+            |cell: Cell| self.matches_nodata_values::<T>(&cell, cell.offset(column, row) as usize);
+        if !layout.nodata_values.is_empty()
+            && Cell::under(&layout.grid, column, row).is_some_and(is_nodata)
+        {
             return 0;
         }
         layout.alpha.map_or(255, |(channel, factor)| {

@@ -80,6 +80,11 @@ impl Solid<'_> {
             let place = (channel.offset as usize, stride);
             self.all::<T>(bytes, place, |alpha| opacity(alpha, factor) == 255)?;
         }
+        if let Some(entry) = layout.nodata_values.first() {
+            self.window.copy(self.reader, &layout.grid, entry.channel, bytes)?;
+            let place = (entry.channel.offset as usize, stride);
+            self.all::<T>(bytes, place, |value| value.to_f64() != entry.value)?;
+        }
         let (range, mut band, mut copied) = (form.missing.range::<T>(), 0, None);
         while let Some(&first) = layout.channels.get(band) {
             let is_next = |(index, own): &(usize, &Channel)| {

@@ -28,6 +28,8 @@ pub struct Reading {
     pub ignores_alpha: bool,
     /// How many times coarser than the output one of the file's own overviews may be.
     pub coarsening: f64,
+    /// For each band, the gain and offset from stored values to a mosaic's; empty if they are the same.
+    pub conversion: Vec<[f64; 2]>,
 }
 
 /// A raster as one request reads it.

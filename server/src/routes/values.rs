@@ -64,7 +64,12 @@ pub(super) async fn statistics(request: &HttpRequest, engine: &Engine, layer: &L
 /// CSV is asked for by `format`, by an extension, or by the `Accept` header.
 #[utoipa::path(
     get, path = "/zonal/{raster}/{polygons}", tag = "Analysis", operation_id = "zonal",
-    params(("format" = Option<String>, Query, pattern = "^(json|csv)$"), Style),
+    params(
+        ("format" = Option<String>, Query, pattern = "^(json|csv)$"),
+        ("stats" = Option<String>, Query, description = "More statistics, such as median,std,majority,p90"),
+        ("categorical" = Option<bool>, Query, description = "Adds classes: each value's share of a zone"),
+        Style,
+    ),
     responses((status = 200, description = "The rows", content((Vec<ZonalRow> = "application/json"), ("text/csv")))),
 )]
 pub(super) async fn zonal(
