@@ -156,3 +156,5 @@ def test_a_geopackage_that_is_being_edited_shows_what_is_committed(start, tmp_pa
     assert rows(Layer(server, name)) == [3, 4, 5, 6]
     assert state(tmp_path / "left") == before
     assert not list((server.data / "derived").iterdir())
+    zipped = shutil.make_archive(tmp_path / "zipped", "zip", tmp_path / "left")
+    assert rows(server.upload(zipped)) == [3, 4, 5, 6]

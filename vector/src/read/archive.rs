@@ -90,7 +90,7 @@ impl<R: Read + Seek> Archive<R> {
                 sides.set(extension, self.unpack(index, u64::MAX)?);
             }
         }
-        let bytes = self.unpack(dataset.index, u64::MAX)?;
+        let bytes = self.unpack_with_log(dataset.index, &dataset.path)?;
         self.meter.unzipped_to(self.unpacked);
         let table = read_bytes(bytes, &sides, dataset.table.as_deref(), options, &self.meter)
             .map_err(located)?;
@@ -109,7 +109,7 @@ impl<R: Read + Seek> Archive<R> {
             };
             match extension_of(&path).as_str() {
                 "gpkg" => {
-                    let bytes = self.unpack(index, u64::MAX)?;
+                    let bytes = self.unpack_with_log(index, &path)?;
                     // SQLite takes a copy.
                     let held = 2 * bytes.len();
                     self.meter.hold(bytes.len())?;
@@ -164,6 +164,25 @@ impl<R: Read + Seek> Archive<R> {
     fn check_size(&mut self, index: usize) -> Result<()> {
         let size = self.zip.by_index(index).map_err(damaged)?.size();
         check_unpacked(&self.meter, size as usize)
+    }
+
+    /// A whole member, with what its write-ahead log has committed. A GeoPackage has such a log if
+    /// it was zipped while another program had it open.
+    fn unpack_with_log(&mut self, index: usize, path: &str) -> Result<Vec<u8>> {
+        let (bytes, log_path) = (self.unpack(index, u64::MAX)?, format!("{path}-wal"));
+        let Some(&(log, _)) = self.members.iter().find(|(_, path)| *path == log_path) else {
+            return Ok(bytes);
+        };
+        let (log, folder) = (self.unpack(log, u64::MAX)?, tempfile::tempdir()?);
+        let (copy, held) = (folder.path().join("copy"), bytes.len() + log.len());
+        std::fs::write(&copy, bytes)?;
+        std::fs::write(tilery_archive::wal_path(&copy), log)?;
+        tilery_archive::checkpoint(&copy)
+            .map_err(|error| invalid!("{} cannot be applied: {error}", quoted(&log_path)))?;
+        let size = copy.metadata()?.len() as usize;
+        self.meter.release(held);
+        self.meter.hold(size)?;
+        Ok(std::fs::read(copy)?)
     }
 
     /// Up to `most` bytes of a member. A whole one is leased.
