@@ -27,7 +27,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: tilery
-          image: registry.example.org/tilery:0.1.0
+          image: registry.example.org/tilery:0.2.0
           args: [serve, --backend, cpu]
           envFrom:
             - configMapRef:

@@ -33,7 +33,7 @@ spec:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       containers:
         - name: tilery
-          image: registry.example.org/tilery:0.1.0-gpu
+          image: registry.example.org/tilery:0.2.0-gpu
           args: [serve, --backend, gpu]
           envFrom:
             - configMapRef:

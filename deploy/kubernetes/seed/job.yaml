@@ -25,7 +25,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: seed
-          image: registry.example.org/tilery:0.1.0
+          image: registry.example.org/tilery:0.2.0
           args:
             - seed
             - s3://my-bucket/sources/dem.tif
