@@ -16,6 +16,7 @@ mod reader;
 mod seam;
 mod solid;
 mod source;
+mod texel;
 mod window;
 
 use std::ops::Range;

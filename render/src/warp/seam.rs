@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use tilery_decode::{HostBlock, Sample, with_sample_type};
 
-use super::filter::{LANES, Sum, Texel, is_usable, weight_of};
 use super::neighbour::{Neighbour, STEPS};
 use super::reader::{Reader, Samples};
+use super::texel::{LANES, Sum, Texel, is_usable, weight_of};
 use super::window::Window;
 
 /// Gets a range of the plan's blocks, decoded; or none of them, if that fails.

@@ -6,10 +6,11 @@
 use tilery_decode::{Sample, SampleType};
 use tilery_picture::{pack_triples, vectorised};
 
-use super::filter::{Sum, is_usable, round};
+use super::filter::round;
 use super::kernel::Axis;
 use super::layout::Channel;
 use super::reader::{Positions, ROW, Reader, fraction_of, opacity, read};
+use super::texel::{Sum, is_usable};
 use super::window::{WORD, Window};
 use super::{Patch, Resampling};
 use crate::Picture;
