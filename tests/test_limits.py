@@ -251,7 +251,9 @@ def test_an_overlay_waits_for_the_memory_that_a_download_holds(start):
     path = "/overlay/intersection/{}/{}/features.geojson".format(
         *(server.send(own).name for own in bars(300))
     )
-    with server.session.get(server.url + path, stream=True) as unread:
+    # Compressed, the whole answer would fit in the socket's buffers.
+    plain = {"Accept-Encoding": "identity"}
+    with server.session.get(server.url + path, stream=True, headers=plain) as unread:
         assert unread.ok and held(server, "overlay") > 10 << 20
         refused = server.ask("GET", path, 503)
         assert "--max-overlay-memory" in refused.text and refused.headers["Retry-After"]

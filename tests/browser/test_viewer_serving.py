@@ -55,7 +55,7 @@ def library_of(server):
 def test_the_root_is_the_page_unless_json_is_preferred(server, accept, kind):
     reply = server.ask("GET", "/", headers={"Accept": accept})
     assert reply.headers["Content-Type"].split(";")[0] == kind
-    assert reply.headers["Vary"] == "Accept"
+    assert "Accept" in reply.headers["Vary"].split(", ")
 
 
 def test_every_file_is_embedded_and_revalidates(server):

@@ -178,7 +178,7 @@ def test_a_terminal_shows_progress(seed, scene, tmp_path):
         (["--zoom", "99"], "within WebMercatorQuad"),
         (["--format", "gif"], "png, jpg"),
         (["--format", "mvt"], "needs a vector layer"),
-        (["--query", "colour=red"], 'no parameter "colour"'),
+        (["--query", "colour=red"], "colour: there is no such parameter"),
         (["--query", "bidx=7"], "bidx"),
         (["--bbox", "1,2,3"], "west,south,east,north"),
         (["--bbox", "400000,5000000,500000,5100000"], "degrees"),
