@@ -1,11 +1,12 @@
-//! Times a file's full level from the page cache to device pixels, once its blocks are verified.
+//! Times a file's full level, and one block of it, from the page cache to device pixels. Each run
+//! opens the file anew; its blocks are verified beforehand only if nvCOMP is to decode them.
 //!
 //! Usage: `decode-bench FILE`. It prints one line of JSON.
 
 use std::error::Error;
 use std::time::Instant;
 
-use tilery_decode::{Missing, OpenOptions, Raster, Source, Supply};
+use tilery_decode::{Block, Missing, OpenOptions, Raster, Source, Supply};
 use tilery_engine::{Gpu, Metrics, Pools};
 use tilery_render::{Plan, Reading, RenderLane, Rendered, Resampling, Warp, render_on_cpu};
 
@@ -20,29 +21,44 @@ fn main() -> Result<(), Box<dyn Error>> {
     let metrics = Metrics::new()?;
     let pools = Pools::new(&settings, &metrics)?;
     let (gpu, mut lanes) = Gpu::open(&settings, &metrics, &pools)?;
-    let mut raster = Raster::open(&Source::new(path.as_ref())?, &OpenOptions::default())?;
-    raster.levels.truncate(1);
-    raster.full().verify(|block| block.decode().map(drop))?;
-    if !raster.full().blocks().all(|block| gpu.decoder.can_decode(&block)) {
-        return Err("the device has no decoder for this file".into());
-    }
-    let mut seconds = Vec::new();
+    let open = || -> Result<_, Box<dyn Error>> {
+        let raster = Raster::open(&Source::new(path.as_ref())?, &OpenOptions::default())?;
+        if !gpu.decoder.policy().has_kernel_for(raster.full()) {
+            raster.full().verify(|block| block.decode().map(drop))?;
+        }
+        if !raster.full().blocks().all(|block| gpu.decoder.can_decode(&block)) {
+            return Err("the device has no decoder for this file".into());
+        }
+        Ok(raster)
+    };
+    let mut raster = open()?;
+    let blocks: Vec<_> = raster.full().blocks().collect();
+    let lone_blocks = blocks.chunks(1).step_by(blocks.len().div_ceil(RUNS));
+    let block_seconds = median(lone_blocks.map(|block| timed(|| gpu.loader.load(block))).collect());
+    let (mut seconds, uploads_before) = (Vec::new(), metrics.gpu.uploads());
     for _ in 0..RUNS {
         gpu.decoder.forget(&raster);
-        let started = Instant::now();
-        gpu.loader.load_raster(&raster);
-        seconds.push(started.elapsed().as_secs_f64());
+        raster = open()?;
+        seconds.push(timed(|| gpu.loader.load_images(&[raster.full()])));
     }
-    let (transfers, syncs) =
-        (metrics.gpu.uploads() / RUNS as u64, metrics.gpu.syncs() / RUNS as u64);
+    let transfers = (metrics.gpu.uploads() - uploads_before) / RUNS as u64;
     check_pixels(&raster, &gpu, &mut lanes[0], &pools)?;
-    seconds.sort_by(f64::total_cmp);
-    let (median, bytes) =
-        (seconds[RUNS / 2], raster.full().blocks().map(|block| block.decoded_len()).sum::<usize>());
+    let (seconds, bytes) = (median(seconds), blocks.iter().map(Block::decoded_len).sum::<usize>());
     println!(
-        r#"{{"seconds": {median}, "bytes": {bytes}, "transfers": {transfers}, "syncs": {syncs}}}"#
+        r#"{{"seconds": {seconds}, "bytes": {bytes}, "transfers": {transfers}, "block_seconds": {block_seconds}}}"#
     );
     Ok(())
+}
+
+fn timed(work: impl FnOnce()) -> f64 {
+    let started = Instant::now();
+    work();
+    started.elapsed().as_secs_f64()
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 /// Holds every block that the last run left on the device against the CPU's.

@@ -1,6 +1,7 @@
 """Raster tiles and decoding, beside TiTiler."""
 
 import json
+import os
 import statistics
 import subprocess
 from contextlib import AbstractContextManager
@@ -119,8 +120,7 @@ class RasterBench(SceneBench):
             with self.start(backend) as server:
                 times.append(timed(server, name))
         cold = statistics.median(times)
-        # Forced onto the GPU, a cold tile waits for nvCOMP.
-        verdict = ("half", cold <= peer.cold / 2) if backend != "gpu" else ("", None)
+        verdict = ("half", cold <= peer.cold / 2)
         self.report.row(f"{backend}: cold tile", f"{cold:.1f} ms", f"{peer.cold:.1f} ms", *verdict)
 
     def measure_memory(self, backend: str, cache_mib: int) -> None:
@@ -138,10 +138,14 @@ class RasterBench(SceneBench):
                 )
 
 
-def measure_decode(report: Report, binaries: Path, scene: Path, codec: str) -> None:
-    found = json.loads(subprocess.check_output([binaries / "decode-bench", scene]))
+def measure_decode(report: Report, binaries: Path, scene: Path, codec: str, inflate: str) -> None:
+    env = os.environ | {"TILERY_GPU_INFLATE": inflate}
+    found = json.loads(subprocess.check_output([binaries / "decode-bench", scene], env=env))
     millis, rate = found["seconds"] * 1000, found["bytes"] / found["seconds"] / 1e9
-    targets = {"deflate": ("90 ms", millis <= 90), "lzw": ("20 GB/s", rate >= 20)}
+    name, lone = f"{codec}, {inflate}", found["block_seconds"] * 1000
+    targets = {"deflate, own": ("45 ms", millis <= 45), "lzw, own": ("20 GB/s", rate >= 20)}
     ours = f"{millis:.0f} ms, {rate:.1f} GB/s, {found['transfers']} transfers"
-    work = f"gpu: decode {found['bytes'] / 1e6:.0f} MB, {codec}"
-    report.row(work, ours, "", *targets.get(codec, ("", None)))
+    work = f"gpu: decode {found['bytes'] / 1e6:.0f} MB, {name}"
+    report.row(work, ours, "", *targets.get(name, ("", None)))
+    verdict = ("3 ms", lone <= 3) if name == "deflate, own" else ("", None)
+    report.row("  one block alone", f"{lone:.1f} ms", "", *verdict)

@@ -6,6 +6,7 @@ import site
 import tempfile
 from pathlib import Path
 
+from first_sight import FirstSightBench
 from overlays import measure_overlay
 from overload import measure_overload
 from rasters import RasterBench, measure_decode
@@ -18,6 +19,8 @@ from traffic import TrafficBench
 from vectors import VectorBench, write_counties
 
 PARTS = ["rasters", "decode", "styles", "traffic", "overload", "auto", "vectors", "overlay", "seed"]
+PARTS += ["first-sight"]
+DECODERS = [("deflate", "own"), ("deflate", "nvcomp"), ("zstd", "nvcomp"), ("lzw", "own")]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -47,8 +50,10 @@ def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> 
         case "rasters":
             RasterBench(*common, *scene_of(args), *timing).run(args.gpu)
         case "decode" if args.gpu:
-            for codec in ("deflate", "zstd", "lzw"):
-                measure_decode(*common, scene_of(args, codec)[0], codec)
+            for codec, decoder in DECODERS:
+                measure_decode(*common, scene_of(args, codec)[0], codec, decoder)
+        case "first-sight":
+            FirstSightBench(*common, *scene_of(args), *timing).run(args.gpu)
         case "styles":
             size = 8192 if args.gpu else 4096
             folder = write_companions(args.inputs / "bmng.jpg", args.scenes.resolve(), size)

@@ -24,13 +24,7 @@ MEMORY = Path("/dev/shm")
 ROOM_NEEDED = 6 << 30
 # GDAL's warp is approximate, and picks a neighbouring pixel for a few percent.
 LEAST_AGREEMENT = 0.9
-GPU_RUNS = [
-    ("gpu", "--trust-sources"),
-    ("gpu",),
-    ("auto", "--trust-sources"),
-    ("auto",),
-    ("cpu",),
-]
+GPU_RUNS = [("gpu",), ("auto",), ("cpu",)]
 
 
 def varints(packed: bytes) -> Iterator[int]:

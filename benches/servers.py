@@ -138,16 +138,19 @@ def load(
         )
         for server, tiles in targets
     ]  # fmt: skip
-    rate = median = slowest = 0.0
+    loads = [read_wrk(run.communicate()[0]) for run in runs]
+    rate, median = sum(one.rate for one in loads), sum(one.median for one in loads) / len(loads)
+    return Load(rate, median, max(one.slowest for one in loads))
+
+
+def read_wrk(report: str) -> Load:
+    """The figures of a run in which every request must have succeeded."""
     pattern = r"50%\s+([\d.]+)(\w+).*99%\s+([\d.]+)(\w+).*Requests/sec:\s+([\d.]+)"
-    for report in (run.communicate()[0] for run in runs):
-        found = re.search(pattern, report, re.DOTALL)
-        if not found or "Non-2xx" in report or "Socket errors" in report:
-            raise RuntimeError(f"wrk reported failures:\n{report}")
-        rate += float(found[5])
-        median += float(found[1]) * MILLISECONDS[found[2]] / len(runs)
-        slowest = max(slowest, float(found[3]) * MILLISECONDS[found[4]])
-    return Load(rate, median, slowest)
+    found = re.search(pattern, report, re.DOTALL)
+    if not found or re.search("Non-2xx|Socket errors|List used up", report):
+        raise RuntimeError(f"wrk reported failures:\n{report}")
+    median, slowest = (float(found[at]) * MILLISECONDS[found[at + 1]] for at in (1, 3))
+    return Load(float(found[5]), median, slowest)
 
 
 def middle(rounds: Sequence[Load]) -> Load:

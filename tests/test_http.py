@@ -158,7 +158,6 @@ def test_concurrent_tiles_share_batches_and_equal_the_cpus(start, gpu, write, mo
     server.upload(path, "a")
     due = fetch_all(server, paths)
     server = start("--gpu-memory", "48MiB", "--tile-cache", "0", "--threads", "2", backend=mode)
-    wait_until(lambda: server.metric("cache_bytes", cache="gpu_block") > 0)
     for found, expected in zip(fetch_all(server, paths), due, strict=True):
         np.testing.assert_array_equal(rgba(found), rgba(expected))
     assert (
@@ -171,7 +170,8 @@ def test_concurrent_tiles_share_batches_and_equal_the_cpus(start, gpu, write, mo
 
 def test_a_full_device_cache_takes_in_what_is_asked_for_often(start, gpu, write):
     pixels = np.stack([cases.pattern(3600, 3600, phase) for phase in (0, 50, 99)])
-    path = write(pixels, blockxsize=256, blockysize=256)
+    # A tile does not wait for nvCOMP, which decodes Zstd.
+    path = write(pixels, compress="zstd", blockxsize=256, blockysize=256)
     flags = ["--gpu-memory", "48MiB", "--tile-cache", "0", "--log-level", "debug"]
     server = start(*flags, backend="auto")
     layer = server.upload(path)
@@ -197,19 +197,19 @@ def test_a_full_device_cache_takes_in_what_is_asked_for_often(start, gpu, write)
 def test_auto_readies_the_cpu_for_blocks_that_only_the_device_holds(
     start, gpu, write, room, decoded
 ):
-    flags = ["--trust-sources", "--tile-cache", "0", "--block-cache", room, "--log-level", "debug"]
+    flags = ["--tile-cache", "0", "--block-cache", room]
     server = start(write(cases.bands(3), compress="deflate"), *flags, backend="auto")
-    wait_until(lambda: "loaded on the device" in server.log())
     layer = Layer(server, "raster")
-    tile = layer.centre_tile()
-    first = layer.tile(tile)
+    # With a range given, the CPU reads no statistics.
+    tile = partial(layer.tile, layer.centre_tile(), rescale="0,255")
+    first = tile()
     assert first.headers["X-Tilery-Backend"] == "gpu"
     if decoded:
-        wait_until(lambda: layer.tile(tile).headers["X-Tilery-Backend"] == "cpu")
+        wait_until(lambda: tile().headers["X-Tilery-Backend"] == "cpu")
     else:
-        assert {layer.tile(tile).headers["X-Tilery-Backend"] for _ in range(5)} == {"gpu"}
+        assert {tile().headers["X-Tilery-Backend"] for _ in range(5)} == {"gpu"}
     assert (server.metric("blocks_decoded_total", backend="cpu") > 0) == decoded
-    np.testing.assert_array_equal(rgba(layer.tile(tile)), rgba(first))
+    np.testing.assert_array_equal(rgba(tile()), rgba(first))
 
 
 def test_an_image_too_large_for_a_batch_falls_back_and_says_so(start, gpu, write):

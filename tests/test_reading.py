@@ -10,7 +10,7 @@ from PIL import Image
 from rasterio.enums import Resampling
 from rasterio.transform import Affine
 from support import cases
-from support.server import Layer, rgba, values, wait_until
+from support.server import Layer, rgba, values
 
 TYPES = [
     "uint8",
@@ -269,31 +269,6 @@ def test_external_overviews_are_used(start, write):
     assert path.with_suffix(".tif.ovr").exists()
     with rasterio.open(path, overview_level=1) as overview:
         assert_read_as_gdal_reads(Layer(start(path), "raster"), overview)
-
-
-def test_a_verified_file_is_decoded_by_the_device_after_a_restart(start, gpu, write):
-    path = write(noise("uint16", 1))
-    server = start(path, backend="gpu")
-    wait_until(lambda: list(server.data.glob("derived/*.verified")))
-    assert [server.metric("blocks_decoded_total", backend=name) for name in ("cpu", "gpu")] == [
-        6,
-        0,
-    ]
-    server = start(path, backend="gpu")
-    wait_until(lambda: server.metric("cache_bytes", cache="gpu_block") > 0)
-    assert [server.metric("blocks_decoded_total", backend=name) for name in ("cpu", "gpu")] == [
-        0,
-        6,
-    ]
-    with rasterio.open(path) as source:
-        assert_read_as_gdal_reads(Layer(server, "raster"), source)
-
-
-def test_a_trusted_file_goes_straight_to_the_device(start, gpu, write):
-    server = start(path := write(noise("uint16", 1)), "--trust-sources", backend="gpu")
-    with rasterio.open(path) as source:
-        assert_read_as_gdal_reads(Layer(server, "raster"), source)
-    assert server.metric("blocks_decoded_total", backend="cpu") == 0
 
 
 @pytest.mark.parametrize("shape", [(3, 256, 256), (1, 250, 131), (3, 37, 301), (3, 1, 1)])

@@ -18,5 +18,5 @@ pub use layers::{ConfigError, Sources};
 pub use limits::{Excess, Limit, Limits};
 pub use quota::{Metered, Quota};
 pub use sensitive::{Sensitive, is_url, without_secrets};
-pub use settings::{BackendChoice, LogFormat, Settings};
+pub use settings::{BackendChoice, InflateChoice, LogFormat, Settings};
 pub use size::written_size;

@@ -18,6 +18,17 @@ pub enum BackendChoice {
     Gpu,
 }
 
+/// What decodes Deflate on the GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InflateChoice {
+    /// Tilery's kernel, except for verified blocks on a card where nvCOMP is measured to be faster.
+    Auto,
+    /// nvCOMP, once the CPU has verified a block.
+    Nvcomp,
+    /// Tilery's kernel.
+    Own,
+}
+
 /// How log lines are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LogFormat {
@@ -67,6 +78,8 @@ pub struct Settings {
     pub gpu_memory: Option<usize>,
     /// Folders searched first for nvCOMP and NVRTC.
     pub gpu_libraries: Vec<PathBuf>,
+    /// What decodes Deflate on the GPU.
+    pub gpu_inflate: InflateChoice,
     /// Whether files served in place go to nvCOMP unverified.
     pub trust_sources: bool,
     /// The folders that layer definitions may name.
@@ -135,6 +148,7 @@ impl Default for Settings {
             geometry_cache: 1 << 30,
             gpu_memory: None,
             gpu_libraries: Vec::new(),
+            gpu_inflate: InflateChoice::Auto,
             trust_sources: false,
             allow: Vec::new(),
             grid: Vec::new(),
@@ -215,6 +229,14 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     one!(geometry_cache, parse_size),
     one!(gpu_memory, |text| parse_size(text).map(Some)),
     paths!(gpu_libraries),
+    one!(gpu_inflate, |text| choice(
+        text,
+        &[
+            ("auto", InflateChoice::Auto),
+            ("nvcomp", InflateChoice::Nvcomp),
+            ("own", InflateChoice::Own)
+        ]
+    )),
     one!(trust_sources, switch),
     ("allow", Setter::Places(|settings| (&mut settings.allow, &mut settings.allow_urls))),
     paths!(grid),

@@ -2,14 +2,14 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::AtomicU64;
 
 use tilery_config::Excess;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::codec::{Shape, Soundness};
 use crate::unpack::unpack_rows;
-use crate::{Codec, DecodeError, Fetched, Image};
+use crate::verdict::Verdict;
+use crate::{DecodeError, Fetched, Image};
 
 /// The largest block that is decoded in one piece.
 pub(crate) const LARGEST_BLOCK: usize = 512 << 20;
@@ -18,11 +18,6 @@ pub(crate) const LARGEST_BLOCK: usize = 512 << 20;
 const SMALL_BLOCK: usize = 1 << 20;
 /// A read buffer that grew past this is not kept.
 const KEPT_BUFFER: usize = 4 << 20;
-
-/// No strict decode has been made. Any verdict above `IRREGULAR` is the checksum of a regular block.
-const UNVERIFIED: u64 = 0;
-/// Sound, but not in the exact form that the device's decoders are given.
-const IRREGULAR: u64 = 1;
 
 /// Tells blocks apart in the caches.
 pub(crate) type BlockKey = (u64, u32);
@@ -92,30 +87,6 @@ impl Block {
         self.rows().saturating_mul(self.image.row_bytes())
     }
 
-    /// Whether the device may be given the stored bytes: it has a decoder for them, and they
-    /// have passed a strict decode on the CPU or are `trusted`.
-    pub fn can_decode_on_device(&self, trusted: bool) -> bool {
-        let image = &self.image;
-        let is_at_hand = image.source.remote().is_none() || self.fetched_bytes().is_some();
-        if self.is_absent() || image.is_packed() || !is_at_hand {
-            return false;
-        }
-        match (image.codec, self.verdict()) {
-            (_, IRREGULAR) => false,
-            (Codec::None, _) => true,
-            // Writers often pad a short last strip, which would overrun its buffer.
-            (Codec::Deflate | Codec::Zstd | Codec::Lzw, UNVERIFIED) => {
-                trusted && self.rows() == image.block_height as usize
-            }
-            (codec, _) => matches!(codec, Codec::Deflate | Codec::Zstd | Codec::Lzw),
-        }
-    }
-
-    /// Whether no strict decode of it has been made yet.
-    pub fn is_unverified(&self) -> bool {
-        !self.is_absent() && self.verdict() == UNVERIFIED
-    }
-
     /// Decodes it strictly, and records that it is sound.
     pub fn decode(&self) -> Result<HostBlock, DecodeError> {
         thread_local!(static STORED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
@@ -156,11 +127,6 @@ impl Block {
         Err(self.damaged(format_args!("its {stored} bytes cannot decode to {due}")))
     }
 
-    /// Takes the verdict of a block with the same bytes and size.
-    pub(crate) fn share_verdict(&self, twin: &Self) {
-        self.image.verdicts[self.index as usize].store(twin.verdict(), Ordering::Relaxed);
-    }
-
     /// Equal for the blocks of one image that are the same bytes at the same size.
     pub(crate) fn content(&self) -> (u64, usize, usize) {
         (self.stored_offset(), self.stored_len(), self.rows())
@@ -180,9 +146,10 @@ impl Block {
             image.restore_rows(out);
             soundness
         };
-        let verdict =
-            if soundness == Soundness::Regular { self.checksum(stored) } else { IRREGULAR };
-        image.verdicts[self.index as usize].store(verdict, Ordering::Relaxed);
+        // What the device has once refused is not offered to it again.
+        let is_regular = soundness == Soundness::Regular
+            && !matches!(self.verdict(), Verdict::Refused | Verdict::Irregular);
+        self.set_verdict(if is_regular { self.checksum(stored) } else { Verdict::Irregular });
         Ok(())
     }
 
@@ -225,27 +192,13 @@ impl Block {
         Ok(())
     }
 
-    /// Whether a staged copy may go to the device's decoder.
-    pub(crate) fn recognises(&self, staged: &[u8], trusted: bool) -> bool {
-        match self.verdict() {
-            _ if self.image.codec == Codec::None => staged.len() >= self.decoded_len(),
-            UNVERIFIED => trusted,
-            verdict => verdict == self.checksum(staged),
-        }
+    /// Whether its stored bytes can be read without waiting on the network.
+    pub(crate) fn is_at_hand(&self) -> bool {
+        self.image.source.remote().is_none() || self.fetched_bytes().is_some()
     }
 
-    pub(crate) fn keep_off_device(&self) {
-        self.image.verdicts[self.index as usize].store(IRREGULAR, Ordering::Relaxed);
-    }
-
-    pub(crate) fn verdict(&self) -> u64 {
-        self.image.verdicts[self.index as usize].load(Ordering::Relaxed)
-    }
-
-    /// Covers the codec and the decoded size too, so a stale record cannot vouch for a reused block.
-    fn checksum(&self, stored: &[u8]) -> u64 {
-        let seed = (self.decoded_len() as u64) << 8 | self.image.codec as u64;
-        xxh3_64_with_seed(stored, seed).max(IRREGULAR + 1)
+    pub(crate) fn verdict_word(&self) -> &AtomicU64 {
+        &self.image.verdicts[self.index as usize]
     }
 }
 

@@ -38,7 +38,7 @@ pub struct Image {
     pub(crate) fill: u64,
     pub(crate) offsets: Vec<u64>,
     pub(crate) lengths: Vec<u64>,
-    /// For each block, what a strict decode found; see [`Block::verdict`].
+    /// For each block, the word of its [`Verdict`](crate::verdict::Verdict).
     pub(crate) verdicts: Vec<AtomicU64>,
 }
 

@@ -24,6 +24,7 @@ mod spectral;
 mod tiff;
 mod units;
 mod unpack;
+mod verdict;
 mod xml;
 
 pub use bands::{Bands, Palette};
@@ -31,7 +32,7 @@ pub use block::{Block, HostBlock};
 pub use cache::{CacheMetrics, Clock, DecodeCounts, HostBlocks, resident_bytes};
 pub use classes::{Class, Classes};
 pub use codec::Codec;
-pub use device::{BlockLoads, DeviceBlock, DeviceDecoder, Loader, PROGRAMS, Supply};
+pub use device::{BlockLoads, DecodePolicy, DeviceBlock, DeviceDecoder, Loader, PROGRAMS, Supply};
 pub use error::DecodeError;
 pub use image::Image;
 pub use predictor::Predictor;

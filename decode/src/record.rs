@@ -1,4 +1,4 @@
-//! Keeps the blocks' verdicts between runs, so that the device decodes every later load.
+//! Keeps the blocks' verdicts between runs, so that nvCOMP decodes every later load.
 //!
 //! A verdict is a checksum of the bytes that it vouches for, so a stale or damaged record can only
 //! send blocks back to the CPU.
@@ -10,12 +10,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tilery_config::Quota;
 
 use crate::Raster;
+use crate::verdict::Verdict;
 
 impl Raster {
     /// Writes the record, replacing any other in one step.
     pub fn save_verdicts(&self, path: &Path, quota: &Quota) -> io::Result<()> {
-        let verdicts: Vec<_> =
-            self.verdicts().map(|verdict| verdict.load(Ordering::Relaxed)).collect();
+        let lasting = |word: &AtomicU64| match Verdict::from_word(word.load(Ordering::Relaxed)) {
+            Verdict::Sound | Verdict::Refused => Verdict::Unverified.to_word(),
+            verdict => verdict.to_word(),
+        };
+        let verdicts: Vec<_> = self.verdicts().map(lasting).collect();
         let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         quota.meter(file.as_file()).write_all(bytemuck::cast_slice(&verdicts))?;
         file.persist(path)?;

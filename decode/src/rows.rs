@@ -137,6 +137,13 @@ impl Image {
         (0..self.planes()).flat_map(of_plane).filter(|block| !block.is_absent())
     }
 
+    /// Those that no strict decode has accepted. Blocks that share their bytes are neighbours.
+    pub(crate) fn unverified_blocks(self: &Arc<Self>) -> Vec<Block> {
+        let mut blocks: Vec<_> = self.present_blocks().filter(Block::is_unverified).collect();
+        blocks.sort_by_key(Block::content);
+        blocks
+    }
+
     /// Decodes every block strictly, in parallel and in bounded memory. Blocks that are small
     /// enough to be decoded whole are handed to `decode`, which may keep their pixels.
     pub fn verify(
@@ -144,16 +151,14 @@ impl Image {
         decode: impl Fn(&Block) -> Result<(), DecodeError> + Sync,
     ) -> Result<(), DecodeError> {
         if !self.is_streamed() {
-            let mut unverified: Vec<_> =
-                self.present_blocks().filter(Block::is_unverified).collect();
-            unverified.sort_by_key(Block::content);
-            return unverified.par_chunk_by(|a, b| a.content() == b.content()).try_for_each(
-                |twins| {
+            return self
+                .unverified_blocks()
+                .par_chunk_by(|a, b| a.content() == b.content())
+                .try_for_each(|twins| {
                     decode(&twins[0])?;
-                    twins[1..].iter().for_each(|twin| twin.share_verdict(&twins[0]));
+                    twins[1..].iter().for_each(|twin| twin.set_verdict(twins[0].verdict()));
                     Ok(())
-                },
-            );
+                });
         }
         let mut reader = RowReader::new(self);
         while reader.next_row < self.height {

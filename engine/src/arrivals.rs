@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use crossbeam_channel::Sender;
-use tilery_decode::Raster;
+use tilery_decode::{Image, Level, Raster};
 use tilery_geo::Crs;
 
 use crate::catalog::{Data, Dataset, Vectors};
@@ -22,11 +22,7 @@ enum Arrival {
 pub(crate) struct Arrivals(Sender<Arrival>);
 
 impl Arrivals {
-    pub(crate) fn start(
-        scheduler: Arc<Scheduler>,
-        geometries: Geometries,
-        trust_sources: bool,
-    ) -> Result<Self, Error> {
+    pub(crate) fn start(scheduler: Arc<Scheduler>, geometries: Geometries) -> Result<Self, Error> {
         let (sender, waiting) = crossbeam_channel::unbounded();
         let receive = move |arrival| match arrival {
             Arrival::Vectors(vectors) => {
@@ -34,7 +30,7 @@ impl Arrivals {
             }
             Arrival::Raster(dataset) => {
                 if let Some(dataset) = dataset.upgrade()
-                    && let Err(error) = prepare(&dataset, &scheduler, trust_sources)
+                    && let Err(error) = prepare(&dataset, &scheduler)
                 {
                     let file = dataset.original.source().path().display();
                     tracing::warn!(%file, "some tiles will fail: {error}");
@@ -56,28 +52,44 @@ impl Arrivals {
     }
 }
 
-/// Builds what the file lacks. With a GPU it also loads what fits there, and verifies the rest for
-/// later; the CPU alone needs no such record, since each of its decodes is strict.
-fn prepare(dataset: &Dataset, scheduler: &Scheduler, trust_sources: bool) -> Result<(), Error> {
+/// Builds what the file lacks. With a GPU, levels that a tile's own batch cannot decode quickly are
+/// also loaded as far as they fit, and verified if nvCOMP is to decode them.
+fn prepare(dataset: &Dataset, scheduler: &Scheduler) -> Result<(), Error> {
     let raster = dataset.ready_blocking(scheduler.pools())?;
     let Some(gpu) = scheduler.gpu() else { return Ok(()) };
-    let started = Instant::now();
+    let (policy, started) = (gpu.decoder.policy(), Instant::now());
+    let levels = raster.levels.iter().rev().filter(|level| !policy.has_kernel_for(&level.image));
+    let images: Vec<_> = levels.flat_map(Level::images).collect();
+    if images.is_empty() {
+        return Ok(());
+    }
     raster.load_verdicts(&dataset.verdicts_path());
-    let had_unverified =
-        raster.images().any(|image| image.blocks().any(|block| block.is_unverified()));
-    gpu.loader.load_raster(&raster);
+    let is_due =
+        |image: &&Arc<Image>| image.blocks().any(|block| policy.awaits_verification(&block));
+    let unverified: Vec<_> = images.iter().copied().filter(is_due).collect();
+    gpu.loader.load_images(&images);
     tracing::debug!(file = %raster.source().path().display(), seconds = started.elapsed().as_secs_f32(), "loaded on the device");
     // A file that is too large for this has its blocks verified as tiles touch them.
-    if had_unverified && !trust_sources && dataset.original.check_decoded_size().is_ok() {
-        let verified = verify(&raster, scheduler.pools());
+    if !unverified.is_empty() && dataset.original.check_decoded_size().is_ok() {
+        let verified = verify_on_cpu(&unverified, scheduler.pools());
         dataset.save_verdicts(&raster)?;
         verified?;
     }
     Ok(())
 }
 
-/// Decodes every block that has not been verified. Their pixels stay in the cache where it has room.
-pub(crate) fn verify(raster: &Raster, pools: &Pools) -> Result<(), Error> {
+/// Decodes every block that has not been verified: on the GPU where it can, and the rest on the
+/// CPU, which also says what is wrong with a damaged one. Nothing of a damaged raster stays cached.
+pub(crate) fn verify(raster: &Raster, scheduler: &Scheduler) -> Result<(), Error> {
+    scheduler.gpu().inspect(|gpu| gpu.loader.verify(raster));
+    verify_on_cpu(&raster.images().collect::<Vec<_>>(), scheduler.pools()).inspect_err(|_| {
+        scheduler.pools().blocks.forget(raster);
+        scheduler.gpu().inspect(|gpu| gpu.decoder.forget(raster));
+    })
+}
+
+/// The pixels stay in the cache where it has room.
+fn verify_on_cpu(images: &[&Arc<Image>], pools: &Pools) -> Result<(), Error> {
     let keep = |block: &_| pools.blocks.get_in_passing(block).map(drop);
-    Ok(pools.background.install(|| raster.images().try_for_each(|image| image.verify(keep)))?)
+    Ok(pools.background.install(|| images.iter().try_for_each(|image| image.verify(keep)))?)
 }

@@ -63,8 +63,7 @@ impl Engine {
             Arc::clone(&scheduler.pools().background),
             metrics.host_geometry.clone(),
         );
-        let arrivals =
-            Arrivals::start(Arc::clone(&scheduler), geometries.clone(), settings.trust_sources)?;
+        let arrivals = Arrivals::start(Arc::clone(&scheduler), geometries.clone())?;
         let tiles = TileCache::new(settings, &metrics)?;
         let engine = Self {
             catalog,
@@ -235,7 +234,7 @@ impl Engine {
         let pools = self.scheduler.pools();
         upload.original.check_decoded_size()?;
         let raster = upload.ready_blocking(pools)?;
-        arrivals::verify(&raster, pools).inspect_err(|_| pools.blocks.forget(&raster))?;
+        arrivals::verify(&raster, &self.scheduler)?;
         upload.save_verdicts(&raster)
     }
 

@@ -41,6 +41,8 @@ struct Block {
   uint64_t offered[MOST_THREADS];
   uint64_t agreed[MOST_THREADS];
   bool any_offered;
+  // Which lanes of the running warp offered anything but zero.
+  unsigned votes;
   alignas(16) void *stacks[MOST_THREADS][STACK_WORDS];
 };
 
@@ -82,6 +84,9 @@ inline void run_warp(unsigned first) {
       abort();
     }
     std::copy_n(block->offered + first, 32, block->agreed + first);
+    block->votes = 0;
+    for (unsigned lane = 0; lane < 32; ++lane)
+      block->votes |= unsigned(block->agreed[first + lane] != 0) << lane;
     std::fill_n(states, 32, State::READY);
   }
 }
@@ -151,10 +156,14 @@ template <typename T> T __shfl_down_sync(unsigned, T value, unsigned by) {
 }
 inline unsigned __ballot_sync(unsigned, bool vote) {
   emulator::exchange(vote, 0);
-  unsigned votes = 0;
+  return emulator::block->votes;
+}
+inline unsigned __match_any_sync(unsigned, unsigned value) {
+  emulator::exchange(value, 0);
+  unsigned peers = 0;
   for (unsigned lane = 0; lane < 32; ++lane)
-    votes |= unsigned(emulator::block->agreed[threadIdx.x / 32 * 32 + lane]) << lane;
-  return votes;
+    peers |= unsigned(emulator::block->agreed[threadIdx.x / 32 * 32 + lane] == value) << lane;
+  return peers;
 }
 
 // One launch runs on one host thread, and a fiber is never interrupted.
@@ -185,13 +194,18 @@ inline unsigned atomicXor(unsigned *place, unsigned value) {
   return update(place, [=](unsigned old) { return old ^ value; });
 }
 
+template <typename T> T __ldg(const T *from) { return *from; }
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) {
+  return unsigned((uint64_t(high) << 32 | low) >> by % 32);
+}
+inline int __popc(unsigned value) { return __builtin_popcount(value); }
 inline int __ffs(int value) { return __builtin_ffs(value); }
 inline int __clz(int value) { return value == 0 ? 32 : __builtin_clz(value); }
 inline int __ffsll(long long value) { return __builtin_ffsll(value); }
 inline unsigned __brev(unsigned value) {
-  unsigned reversed = 0;
-  for (unsigned bit = 0; bit < 32; ++bit) reversed = reversed << 1 | (value >> bit & 1);
-  return reversed;
+  value = (value & 0x55555555) << 1 | (value >> 1 & 0x55555555);
+  value = (value & 0x33333333) << 2 | (value >> 2 & 0x33333333);
+  return __builtin_bswap32((value & 0x0f0f0f0f) << 4 | (value >> 4 & 0x0f0f0f0f));
 }
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned order) {
   unsigned result = 0;

@@ -43,6 +43,9 @@ pub(crate) struct Cli {
     /// Device memory for decoded blocks, geometry and batches [default: a quarter of what is free]
     #[arg(long, global = true, value_name = "SIZE")]
     gpu_memory: Option<String>,
+    /// What decodes Deflate on the GPU; nvcomp takes only blocks that the CPU has verified [default: auto]
+    #[arg(long, global = true, value_name = "auto|nvcomp|own")]
+    gpu_inflate: Option<String>,
     /// A folder that holds nvCOMP or NVRTC; repeatable
     #[arg(long, global = true, value_name = "DIR")]
     gpu_libraries: Vec<String>,
@@ -211,7 +214,7 @@ impl Cli {
         let mut flags = Vec::from(
             flags!(self; backend, data_dir, threads, gpu_memory, gpu_libraries, log_format, log_level),
         );
-        flags.extend(flags!(self; scratch_dir, storage_option, remote_timeout));
+        flags.extend(flags!(self; gpu_inflate, scratch_dir, storage_option, remote_timeout));
         flags.extend(self.limits.0.iter().cloned());
         flags.extend(self.instance_metadata.then(|| ("instance_metadata", vec!["true".into()])));
         if let Command::Serve(serve) = &self.command {

@@ -39,7 +39,7 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     let use_gpu = !found.contains(&false) && settings.backend != BackendChoice::Cpu;
     if use_gpu {
         let time = self_test(settings, true)
-            .map(|outcome| outcome.map_or(0, |(time, _)| time.as_micros()));
+            .map(|outcome| outcome.map_or(0, |measures| measures.lone_tile.as_micros()));
         sound &= report(
             "GPU self-test",
             time.map(|micros| format!("passed, {micros} microseconds for one tile")),

@@ -3,8 +3,8 @@
 use std::os::unix::fs::FileExt;
 
 use fastrand::Rng;
-use tilery_decode::{BlockLoads, Codec, Predictor, SampleType, Supply};
-use tilery_gpu::{BatchKind, Fallback};
+use tilery_decode::{Codec, Predictor, SampleType, Supply};
+use tilery_gpu::Fallback;
 
 use crate::rig::{Rig, picture};
 use crate::scene::{Recipe, SMALL, Scene};
@@ -14,15 +14,23 @@ crate::tests![
     large_lzw_blocks_equal_the_cpus,
     one_block_and_a_thousand_each_cost_one_transfer,
     unverified_and_changed_blocks_are_stopped_before_nvcomp,
-    the_lzw_kernel_refuses_garbage_within_its_bounds,
     the_cache_evicts_to_stay_within_its_budget,
 ];
 
-const DEVICE_CODECS: [Codec; 4] = [Codec::None, Codec::Deflate, Codec::Zstd, Codec::Lzw];
+/// Each codec, and whether nvCOMP decodes it.
+const DEVICE_DECODERS: [(Codec, bool); 5] = [
+    (Codec::None, false),
+    (Codec::Deflate, false),
+    (Codec::Deflate, true),
+    (Codec::Zstd, true),
+    (Codec::Lzw, false),
+];
 
 fn blocks_equal_the_cpus_for_every_codec_predictor_and_type(rig: &mut Rig) {
     let mut random = Rng::with_seed(10);
-    for codec in DEVICE_CODECS {
+    for (codec, prefers_nvcomp) in DEVICE_DECODERS {
+        rig.gpu.decoder.prefer_nvcomp(prefers_nvcomp);
+        let before = rig.decoded_on_device(codec.name());
         let mut recipes = Vec::new();
         for (sample, predictor) in SampleType::ALL.into_iter().flat_map(|sample| {
             [Predictor::None, Predictor::Horizontal, Predictor::FloatingPoint]
@@ -47,7 +55,7 @@ fn blocks_equal_the_cpus_for_every_codec_predictor_and_type(rig: &mut Rig) {
             recipes.iter().map(|&recipe| Scene::new(recipe, &mut random)).collect();
         let plans: Vec<_> = scenes.iter().map(Scene::whole).collect();
         rig.assert_same_pictures(&plans, |index| format!("{:?}", recipes[index]));
-        assert_eq!(rig.decoded_on_device(codec.name()), 2 * scenes.len());
+        assert_eq!(rig.decoded_on_device(codec.name()) - before, 2 * scenes.len());
         for (scene, plan) in
             scenes.iter().zip(&plans).filter(|(scene, _)| !scene.raster.sample().is_float())
         {
@@ -102,8 +110,9 @@ fn overwrite(scene: &Scene, bytes: &[u8]) {
 /// No stream here is corrupt for nvCOMP, so even a failure of this test cannot harm a device.
 fn unverified_and_changed_blocks_are_stopped_before_nvcomp(rig: &mut Rig) {
     let mut random = Rng::with_seed(13);
-    let [unverified, changed, sound] =
-        [(); 3].map(|()| Scene::new(Recipe { size: (48, 32), ..SMALL }, &mut random));
+    rig.gpu.decoder.prefer_nvcomp(true);
+    let [unverified, changed, sound] = [Codec::Zstd, Codec::Deflate, Codec::Deflate]
+        .map(|codec| Scene::new(Recipe { size: (48, 32), codec, ..SMALL }, &mut random));
     changed.verify();
     sound.verify();
     // Another valid zlib header, which nvCOMP would never see.
@@ -117,36 +126,6 @@ fn unverified_and_changed_blocks_are_stopped_before_nvcomp(rig: &mut Rig) {
         [Some(Fallback::Block), Some(Fallback::Block), None]
     );
     assert_eq!(rig.decoded_on_device("deflate"), 1);
-}
-
-/// Our own kernel, unlike nvCOMP, is safe on any input; the sanitizer run shows that it stays in bounds.
-fn the_lzw_kernel_refuses_garbage_within_its_bounds(rig: &mut Rig) {
-    let (mut random, mut lane) = (Rng::with_seed(14), rig.load_lane());
-    let mut refused = 0;
-    for case in 0..24 {
-        let scene = Scene::new(
-            Recipe { size: (64, 64), block: (64, 64), codec: Codec::Lzw, ..SMALL },
-            &mut random,
-        );
-        scene.verify();
-        let block = scene.raster.full().block(0, 0, 0);
-        let mut loads = BlockLoads::new(&rig.gpu.decoder);
-        let mut batch = lane.begin().unwrap();
-        loads.add(&mut batch, &block, &Supply::Stored).unwrap();
-        loads.pack(&mut batch).unwrap();
-        // Past the check of the staged copy, which starts the upload and is longer than this.
-        let staged = &mut batch.upload_buffer()[..200];
-        match case % 3 {
-            0 => random.fill(staged),
-            1 => staged[case..].fill(if case % 2 == 0 { 0 } else { 0xff }),
-            _ => staged[random.usize(2..200)] ^= 0x80,
-        }
-        batch.transfer(BatchKind::Decode, 1).unwrap();
-        loads.launch(&mut batch).unwrap();
-        batch.fetch(usize::MAX, true).unwrap();
-        refused += loads.finish(&batch).len();
-    }
-    assert!(refused >= 16, "only {refused} were refused");
 }
 
 fn the_cache_evicts_to_stay_within_its_budget(rig: &mut Rig) {

@@ -12,6 +12,7 @@
 mod combining;
 mod decoding;
 mod figures;
+mod inflating;
 mod mosaics;
 mod overlay;
 mod rasterizing;
@@ -19,6 +20,8 @@ mod reference;
 mod rendering;
 mod rig;
 mod scene;
+
+use std::path::PathBuf;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -69,6 +72,7 @@ fn main() {
     }
     for &(name, test) in decoding::TESTS
         .iter()
+        .chain(inflating::TESTS)
         .chain(rendering::TESTS)
         .chain(mosaics::TESTS)
         .chain(rasterizing::TESTS)
@@ -80,6 +84,16 @@ fn main() {
         };
         trials.push(Trial::test(format!("device::{name}"), run).with_ignored_flag(skip_device));
     }
+    let corpus =
+        std::env::var_os("TILERY_CORPUS").map(|folder| PathBuf::from(folder).join("raster"));
+    let skip_corpus =
+        skips(corpus.is_none().then(|| "TILERY_CORPUS names no folder".into()), false);
+    let run = move || {
+        inflating::the_corpus_is_inflated(&mut Rig::open()?, &corpus.unwrap_or_default());
+        Ok(())
+    };
+    let trial = Trial::test("device::the_corpus_is_inflated", run);
+    trials.push(trial.with_ignored_flag(skip_device || skip_corpus));
     for &(name, test) in overlay::geometry::TESTS.iter().chain(overlay::costs::TESTS) {
         let run = move || {
             test();

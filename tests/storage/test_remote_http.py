@@ -59,6 +59,8 @@ def test_a_cold_tile_costs_one_range_request_for_each_row_of_blocks(start, web, 
     assert blocks_read() == [1]
     assert server.metric("tiles_rendered_total", backend=backend) == 4
     assert server.metric("gpu_fallbacks_total") == 0
+    # Only the overview that the style looks at is decoded on the CPU, if there is a GPU.
+    assert server.metric("blocks_decoded_total", backend=backend) >= 5
 
 
 def test_tiles_that_share_a_block_fetch_it_once(start, web):

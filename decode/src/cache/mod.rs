@@ -2,11 +2,13 @@
 
 mod clock;
 mod host;
+mod segmented;
 
 use prometheus::{IntCounter, IntCounterVec, IntGauge};
 
 pub use self::clock::Clock;
 pub use self::host::HostBlocks;
+pub(crate) use self::segmented::SegmentedCache;
 use crate::Codec;
 
 /// One cache's share of the cache metrics.

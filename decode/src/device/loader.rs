@@ -1,4 +1,4 @@
-//! Fills the device's block cache in the background, in batches large enough to suit nvCOMP.
+//! Fills the device's block cache in the background, in large batches.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tilery_gpu::Lane;
 
 use super::{DeviceDecoder, Supply};
 use crate::block::BlockKey;
-use crate::{Block, HostBlocks, Raster};
+use crate::{Block, HostBlocks, Image, Level, Raster};
 
 /// How many blocks to each side of a miss are loaded with it, when its whole level does not fit.
 const NEIGHBOURHOOD: u32 = 2;
@@ -77,15 +77,33 @@ impl Loader {
         Ok(loader)
     }
 
-    /// Loads a raster, coarsest level first, as far as that evicts nothing. Returns when it is done.
-    pub fn load_raster(&self, raster: &Raster) {
-        let blocks = || raster.images().flat_map(crate::Image::blocks);
-        self.shared.request(blocks(), self.shared.decoder.room());
+    /// Loads images in turn, as far as that evicts nothing. Returns when it is done.
+    pub fn load_images(&self, images: &[&Arc<Image>]) {
+        let blocks = images.iter().flat_map(|image| image.blocks());
+        self.shared.request(blocks, self.shared.decoder.room());
         let mut queue = self.shared.queue.lock();
-        let is_own = |key: &BlockKey| raster.images().any(|image| image.id == key.0);
+        let is_wanted = |key: &BlockKey| images.iter().any(|image| image.id == key.0);
         self.shared
             .changed
-            .wait_while(&mut queue, |queue| !queue.closed && queue.claimed.iter().any(is_own));
+            .wait_while(&mut queue, |queue| !queue.closed && queue.claimed.iter().any(is_wanted));
+    }
+
+    /// Verifies what our kernels can of a raster, by loading it. Every other block stays
+    /// unverified, as does any that they refuse.
+    pub fn verify(&self, raster: &Raster) {
+        let (decoder, mut blocks) = (&self.shared.decoder, Vec::new());
+        // The coarsest levels come last, so that they are the last to be evicted.
+        for image in
+            raster.levels.iter().flat_map(Level::images).filter(|image| !image.is_streamed())
+        {
+            let mut distinct = image.unverified_blocks();
+            distinct.dedup_by_key(|block| block.content());
+            blocks.extend(distinct.into_iter().filter(|block| decoder.can_decode_quickly(block)));
+        }
+        let largest = blocks.iter().map(Block::decoded_len).max().unwrap_or(1);
+        for part in blocks.chunks((decoder.capacity() / WAITING_SHARE / largest).max(1)) {
+            self.load(part);
+        }
     }
 
     /// Whether any block is waiting or on its way.
@@ -123,6 +141,10 @@ impl Loader {
             return;
         };
         let image = first.image();
+        // Its neighbours will be decoded by the tiles that want them.
+        if shared.decoder.policy().has_kernel_for(image) {
+            return self.prefetch(missed);
+        }
         let room = shared.decoder.room();
         if image.block_bytes().saturating_mul(image.offsets.len()) <= room {
             shared.request(image.blocks(), room);

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 use tilery_gpu::nvcomp::Format;
-use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Results};
+use tilery_gpu::{Batch, DevicePtr, GpuError, JobList};
 
 use super::nvcomp::{Chunk, NvcompCall};
-use super::{DeviceBlock, DeviceDecoder, LzwJob, RestoreJob, Supply};
+use super::streams::KernelCall;
+use super::{DeviceBlock, DeviceDecoder, Method, RestoreJob, Supply};
 use crate::block::BlockKey;
-use crate::{Block, Codec, HostBlock, Predictor};
+use crate::verdict::Verdict;
+use crate::{Block, HostBlock, Predictor};
 
 /// nvCOMP wants the Deflate data aligned, and that starts after zlib's two-byte header.
 const ZLIB_LEAD: usize = 14;
@@ -29,7 +31,31 @@ struct Load {
     /// Its place in the upload buffer.
     staged: Range<usize>,
     decoded: Option<Arc<HostBlock>>,
+    method: Method,
+    /// What the block's verdict becomes if the device decodes it.
+    verdict: Option<Verdict>,
     failed: bool,
+}
+
+impl Load {
+    /// Fills its place in the upload buffer.
+    fn stage(&mut self, staged: &mut [u8], decoder: &DeviceDecoder) {
+        let block = &self.block;
+        if let Some(decoded) = &self.decoded {
+            staged.copy_from_slice(decoded.bytes());
+        } else if block.read_stored(staged).is_err() {
+            self.failed = true;
+        } else if let Method::Nvcomp(_) = self.method {
+            if !decoder.policy.vouches_for(block, staged) {
+                self.failed = true;
+                block.set_verdict(Verdict::Refused);
+            }
+        } else if matches!(self.method, Method::Inflate) && decoder.prefers_nvcomp() {
+            self.verdict = Some(block.checksum(staged));
+        } else if block.is_unverified() {
+            self.verdict = Some(Verdict::Sound);
+        }
+    }
 }
 
 /// The decode stage of a batch: `add` blocks, `pack`, transfer, `launch`, fetch, `finish`.
@@ -42,17 +68,11 @@ pub struct BlockLoads<'a> {
     held: Vec<DeviceBlock>,
     deflate: NvcompCall,
     zstd: NvcompCall,
-    lzw: JobList<LzwJob>,
-    lzw_loads: Vec<usize>,
+    inflate: KernelCall,
+    lzw: KernelCall,
     restores: JobList<RestoreJob>,
-    packed: Option<Packed>,
-}
-
-#[derive(Debug)]
-struct Packed {
-    lzw: DevicePtr,
-    lzw_faults: Results,
-    restores: DevicePtr,
+    /// Where `restores` are on the device, once packed.
+    packed: Option<DevicePtr>,
 }
 
 impl<'a> BlockLoads<'a> {
@@ -70,8 +90,8 @@ impl<'a> BlockLoads<'a> {
             held: Vec::new(),
             deflate: NvcompCall::new(Format::Deflate),
             zstd: NvcompCall::new(Format::Zstd),
-            lzw: JobList::default(),
-            lzw_loads: Vec::new(),
+            inflate: KernelCall::default(),
+            lzw: KernelCall::default(),
             restores: JobList::default(),
             packed: None,
         }
@@ -98,7 +118,7 @@ impl<'a> BlockLoads<'a> {
             return Ok(address);
         }
         // Another batch may have brought it while this one's tiles waited.
-        let arrived = self.decoder.cache.read().get(block.key());
+        let arrived = self.decoder.cache.read().peek(block.key()).cloned();
         let address = if let Some(arrived) = arrived {
             self.held.push(Arc::clone(&arrived));
             arrived.start()
@@ -119,28 +139,26 @@ impl<'a> BlockLoads<'a> {
         if self.loads.len() == Self::MOST {
             return Err(GpuError::Full);
         }
-        let (codec, stored_len, predictor, big_endian) = match decoded {
-            Some(_) => (Codec::None, decoded_len, Predictor::None, false),
-            None => (
-                image.codec,
-                block.stored_len(),
-                image.predictor,
-                image.big_endian && image.sample.bytes() > 1,
-            ),
+        let allowed =
+            if decoded.is_some() { Some(Method::Copy) } else { self.decoder.method(block) };
+        let method = allowed.unwrap_or(Method::Copy);
+        let (stored_len, predictor, big_endian) = match (&decoded, allowed) {
+            (_, None) => (0, Predictor::None, false),
+            (Some(_), _) => (decoded_len, Predictor::None, false),
+            (None, _) => {
+                (block.stored_len(), image.predictor, image.big_endian && image.sample.bytes() > 1)
+            }
         };
-        let lead = if codec == Codec::Deflate { ZLIB_LEAD } else { 0 };
-        // An uncompressed block is read in full, even if the file lists it short and it is then refused.
-        let staged = batch.stage(
-            lead + if codec == Codec::None { stored_len.max(decoded_len) } else { stored_len },
-        )?;
+        let lead = if matches!(method, Method::Nvcomp(Format::Deflate)) { ZLIB_LEAD } else { 0 };
+        let staged = batch.stage(lead + stored_len)?;
         let (stored, range) = (
             staged.address + lead,
             staged.range.start + lead..staged.range.start + lead + stored_len,
         );
         let memory = self.decoder.allocate(decoded_len)?;
         let to = memory.start();
-        let from = match (codec, predictor) {
-            (Codec::None, _) => stored,
+        let from = match (method, predictor) {
+            (Method::Copy, _) => stored,
             (_, Predictor::FloatingPoint) => batch.scratch(decoded_len)?,
             _ => to,
         };
@@ -151,8 +169,13 @@ impl<'a> BlockLoads<'a> {
             memory,
             staged: range,
             decoded,
+            method,
+            verdict: None,
             failed: true,
         });
+        if allowed.is_none() {
+            return Ok(to);
+        }
         let chunk = Chunk {
             load,
             input: stored,
@@ -160,8 +183,8 @@ impl<'a> BlockLoads<'a> {
             output: from,
             output_len: decoded_len,
         };
-        match codec {
-            Codec::Deflate => {
+        match method {
+            Method::Nvcomp(Format::Deflate) => {
                 let input_len = stored_len.saturating_sub(ZLIB_HEADER + ZLIB_TRAILER);
                 self.deflate.push(
                     batch,
@@ -169,20 +192,10 @@ impl<'a> BlockLoads<'a> {
                     Chunk { input: stored + ZLIB_HEADER, input_len, ..chunk },
                 )?;
             }
-            Codec::Zstd => self.zstd.push(batch, &self.decoder.nvcomp, chunk)?,
-            Codec::Lzw => {
-                self.lzw.push(
-                    batch,
-                    LzwJob {
-                        stored,
-                        to: from,
-                        stored_len: stored_len as u32,
-                        decoded_len: decoded_len as u32,
-                    },
-                )?;
-                self.lzw_loads.push(load);
-            }
-            _ => {}
+            Method::Nvcomp(Format::Zstd) => self.zstd.push(batch, &self.decoder.nvcomp, chunk)?,
+            Method::Inflate => self.inflate.push(batch, chunk)?,
+            Method::Lzw => self.lzw.push(batch, chunk)?,
+            Method::Copy => {}
         }
         if from != to || predictor != Predictor::None || big_endian {
             let job = RestoreJob {
@@ -201,7 +214,7 @@ impl<'a> BlockLoads<'a> {
         Ok(to)
     }
 
-    /// Reads the blocks into the upload buffer, checks that they are the verified ones, and packs the tables.
+    /// Reads the blocks into the upload buffer, checks that nvCOMP's are the verified ones, and packs the tables.
     pub fn pack(&mut self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
         let decoder = self.decoder;
         let (mut rest, mut position, mut bytes) = (batch.upload_buffer(), 0, 0);
@@ -212,16 +225,7 @@ impl<'a> BlockLoads<'a> {
             (rest, position, bytes) = (after, load.staged.end, bytes + part.len());
             parts.push((load, part));
         }
-        let stage = |(load, part): (&mut Load, &mut [u8])| {
-            if let Some(decoded) = &load.decoded {
-                part.copy_from_slice(decoded.bytes());
-            } else {
-                let block = &load.block;
-                load.failed = !(decoder.can_decode(block)
-                    && block.read_stored(part).is_ok()
-                    && block.recognises(part, decoder.trust_sources));
-            }
-        };
+        let stage = |(load, part): (&mut Load, &mut [u8])| load.stage(part, decoder);
         if bytes < PARALLEL_STAGING_BYTES {
             parts.into_iter().for_each(stage);
         } else {
@@ -230,18 +234,15 @@ impl<'a> BlockLoads<'a> {
         let wanted = |load: usize| !self.loads[load].failed;
         self.deflate.pack(batch, wanted)?;
         self.zstd.pack(batch, wanted)?;
-        let lzw_faults = batch.results(size_of::<u32>() * self.lzw_loads.len())?;
-        self.packed = Some(Packed {
-            lzw: self.lzw.send(batch)?,
-            lzw_faults,
-            restores: self.restores.send(batch)?,
-        });
+        self.inflate.pack(batch)?;
+        self.lzw.pack(batch)?;
+        self.packed = Some(self.restores.send(batch)?);
         Ok(())
     }
 
     /// Queues the decoders.
     pub fn launch(&self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
-        let Some(packed) = self.packed.as_ref().filter(|_| !self.loads.is_empty()) else {
+        let Some(restores) = self.packed.filter(|_| !self.loads.is_empty()) else {
             return Ok(());
         };
         let decoder = self.decoder;
@@ -250,48 +251,49 @@ impl<'a> BlockLoads<'a> {
         unsafe {
             self.deflate.launch(batch, &decoder.nvcomp)?;
             self.zstd.launch(batch, &decoder.nvcomp)?;
-            batch.launch(
-                &decoder.lzw,
-                (self.lzw_loads.len(), 1),
-                &[packed.lzw.0, packed.lzw_faults.address.0],
-            )?;
+            self.inflate.launch(batch, &decoder.inflate)?;
+            self.lzw.launch(batch, &decoder.lzw)?;
             batch.launch(
                 &decoder.restore,
                 (self.restores.jobs().len(), RESTORE_SLICES),
-                &[packed.restores.0],
+                &[restores.0],
             )?;
         }
         batch.end_stage("decode")
     }
 
     /// Puts the decoded blocks in the cache, and returns those that were added but did not arrive.
-    /// They are left to the CPU from now on.
+    /// Those that a decoder refused are left to the CPU from now on.
     pub fn finish(mut self, batch: &Batch<'_>) -> Vec<Block> {
-        let Some(packed) = self.packed.as_ref().filter(|_| !self.loads.is_empty()) else {
+        if self.loads.is_empty() {
             return Vec::new();
-        };
-        let fetched = batch.fetched();
-        let lzw_faults =
-            fetched[packed.lzw_faults.range.clone()].as_chunks::<4>().0.iter().zip(&self.lzw_loads);
-        let lzw_failures = lzw_faults.filter(|(fault, _)| **fault != [0; 4]).map(|(_, &load)| load);
-        for load in
-            self.deflate.failures(fetched).chain(self.zstd.failures(fetched)).chain(lzw_failures)
-        {
-            self.loads[load].failed = true;
         }
-        let (mut cache, mut failed) = (self.decoder.cache.write(), Vec::new());
-        for Load { block, memory, decoded, failed: has_failed, .. } in self.loads {
-            if !has_failed {
+        let fetched = batch.fetched();
+        let by_nvcomp = self.deflate.failures(fetched).chain(self.zstd.failures(fetched));
+        for load in
+            by_nvcomp.chain(self.inflate.failures(fetched)).chain(self.lzw.failures(fetched))
+        {
+            let load = &mut self.loads[load];
+            // If it had failed already, the kernel did not see its bytes.
+            if !std::mem::replace(&mut load.failed, true) {
+                load.block.set_verdict(Verdict::Refused);
+            }
+        }
+        let (mut cache, mut lost) = (self.decoder.cache.write(), Vec::new());
+        for Load { block, memory, decoded, verdict, failed, .. } in self.loads {
+            if !failed {
                 if decoded.is_none() {
                     self.decoder.decoded.add(block.image().codec);
+                }
+                if let Some(verdict) = verdict {
+                    block.set_verdict(verdict);
                 }
                 let size = memory.size();
                 cache.insert(block.key(), memory, size);
             } else if self.addresses.get(&block.key()) == Some(&memory.start()) {
-                block.keep_off_device();
-                failed.push(block);
+                lost.push(block);
             }
         }
-        failed
+        lost
     }
 }

@@ -6,7 +6,7 @@
 // thread then writes its codes' bytes from last to first.
 #include "common.cuh"
 
-struct LzwJob {
+struct StreamJob {
   const u8 *stored;
   u8 *to;
   u32 stored_len;
@@ -19,6 +19,10 @@ constexpr u32 SEGMENT = THREADS * PER_THREAD;
 constexpr u32 CLEAR = 256;
 constexpr u32 END = 257;
 constexpr u32 FIRST_ENTRY = 258;
+// Endless clear codes would keep the device until it counts as hung, so a stream with far more of
+// them than any compressor writes is left to the CPU.
+constexpr u32 BASE_SEGMENTS = 1 << 12;
+constexpr u32 DECODED_BYTES_PER_SEGMENT = 2048;
 
 // Where a segment's code starts: 9 bits each at first, and one more after 254, 766 and 1,790 codes.
 __device__ u32 bit_offset(u32 index) {
@@ -27,7 +31,7 @@ __device__ u32 bit_offset(u32 index) {
 }
 
 // The input's end reads as the end code.
-__device__ u32 read_code(const LzwJob &job, u64 segment_start, u32 index) {
+__device__ u32 read_code(const StreamJob &job, u64 segment_start, u32 index) {
   const u64 start = segment_start + bit_offset(index);
   const u32 width = bit_offset(index + 1) - bit_offset(index);
   if (start + width > u64(job.stored_len) * 8) return END;
@@ -48,7 +52,7 @@ struct Segment {
   u32 count;
 };
 
-__device__ void read_segment(const LzwJob &job, u64 start, Segment &segment) {
+__device__ void read_segment(const StreamJob &job, u64 start, Segment &segment) {
   if (threadIdx.x == 0) segment.count = SEGMENT - 1;
   __syncthreads();
   for (u32 index = threadIdx.x; index < SEGMENT; index += THREADS) {
@@ -98,14 +102,15 @@ __device__ void write_code(const Segment &segment, u32 index, u8 *start) {
 }
 
 // `faults` gets 0 for each block that decoded to exactly its length.
-KERNEL(THREADS) decode_lzw(const LzwJob *jobs, u32 *faults) {
+KERNEL(THREADS) decode_lzw(const StreamJob *jobs, u32 *faults) {
   __shared__ Segment segment;
-  const LzwJob job = jobs[blockIdx.x];
+  const StreamJob job = jobs[blockIdx.x];
   u64 start = 0;
   u32 written = 0;
-  u32 closing = CLEAR;
-  // Each round consumes at least one code, and past the input every code is the end code.
-  while (closing == CLEAR) {
+  // A stream that starts otherwise may be of the old style, which only the CPU reads.
+  u32 closing = read_code(job, 0, 0) == CLEAR ? CLEAR : 0;
+  const u32 max_segments = BASE_SEGMENTS + job.decoded_len / DECODED_BYTES_PER_SEGMENT;
+  for (u32 round = 0; closing == CLEAR && round < max_segments; ++round) {
     read_segment(job, start, segment);
     const u32 count = segment.count;
     closing = segment.codes[count];

@@ -3,9 +3,14 @@
 mod loader;
 mod loads;
 mod nvcomp;
+mod policy;
+mod streams;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
+use foldhash::HashSet;
 use parking_lot::RwLock;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tilery_gpu::nvcomp::Nvcomp;
@@ -16,8 +21,11 @@ use tilery_gpu::{
 
 pub use self::loader::Loader;
 pub use self::loads::BlockLoads;
+pub use self::policy::DecodePolicy;
+use self::policy::Method;
+use self::streams::StreamJob;
 use crate::block::BlockKey;
-use crate::cache::Clock;
+use crate::cache::SegmentedCache;
 use crate::{Block, CacheMetrics, DecodeCounts, HostBlock, Raster};
 
 /// More would only contend for memory bandwidth.
@@ -38,16 +46,6 @@ shared_struct! {
     }
 }
 
-shared_struct! {
-    /// One LZW block.
-    pub(crate) struct LzwJob {
-        stored: tilery_gpu::DevicePtr,
-        to: tilery_gpu::DevicePtr,
-        stored_len: u32,
-        decoded_len: u32,
-    }
-}
-
 const RESTORE: Program = Program {
     name: "restore",
     source: include_str!("restore.cu"),
@@ -58,11 +56,22 @@ const LZW: Program = Program {
     name: "lzw",
     source: include_str!("lzw.cu"),
     headers: &[],
-    layouts: &[LzwJob::layout_checks],
+    layouts: &[StreamJob::layout_checks],
+};
+const INFLATE: Program = Program {
+    name: "inflate",
+    source: include_str!("inflate/inflate.cu"),
+    headers: &[
+        ("bits.cuh", include_str!("inflate/bits.cuh")),
+        ("huffman.cuh", include_str!("inflate/huffman.cuh")),
+        ("symbols.cuh", include_str!("inflate/symbols.cuh")),
+        ("window.cuh", include_str!("inflate/window.cuh")),
+    ],
+    layouts: &[StreamJob::layout_checks],
 };
 
 /// This crate's kernels.
-pub const PROGRAMS: [&Program; 2] = [&RESTORE, &LZW];
+pub const PROGRAMS: [&Program; 3] = [&RESTORE, &LZW, &INFLATE];
 
 /// A decoded block in device memory. It stays there while any copy of this handle lives.
 pub type DeviceBlock = Arc<Allocation>;
@@ -84,11 +93,13 @@ pub struct DeviceDecoder {
     nvcomp: Nvcomp,
     restore: Kernel,
     lzw: Kernel,
+    inflate: Kernel,
     heap: Arc<Heap>,
-    cache: RwLock<Clock<BlockKey, DeviceBlock>>,
+    cache: RwLock<SegmentedCache<BlockKey, DeviceBlock>>,
     metrics: CacheMetrics,
     decoded: DecodeCounts,
-    trust_sources: bool,
+    policy: DecodePolicy,
+    prefers_nvcomp: AtomicBool,
     /// Reads blocks into batches. It is its own pool so that this never waits behind other work.
     staging: ThreadPool,
 }
@@ -101,35 +112,50 @@ impl DeviceDecoder {
         nvcomp: Nvcomp,
         heap: Arc<Heap>,
         (metrics, decoded): (CacheMetrics, DecodeCounts),
-        trust_sources: bool,
+        policy: DecodePolicy,
     ) -> Result<Self, GpuError> {
         let threads =
             std::thread::available_parallelism().map_or(1, usize::from).min(MOST_STAGING_THREADS);
         let staging =
             ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "gpu-stage".into());
+        let [restore, lzw, inflate] = Module::load_all(device, compiler, PROGRAMS);
         Ok(Self {
             nvcomp,
-            restore: Module::load(device, compiler, &RESTORE)?.kernel("restore_rows", 256)?,
-            lzw: Module::load(device, compiler, &LZW)?.kernel("decode_lzw", 1024)?,
+            restore: restore?.kernel("restore_rows", 256)?,
+            lzw: lzw?.kernel("decode_lzw", 1024)?,
+            inflate: inflate?.kernel("inflate_streams", 1024)?,
             heap,
-            cache: RwLock::new(Clock::new(metrics.bytes.clone())),
+            cache: RwLock::new(SegmentedCache::new(metrics.bytes.clone())),
             metrics,
             decoded,
-            trust_sources,
+            policy,
+            prefers_nvcomp: AtomicBool::new(false),
             staging: staging.build().map_err(|error| GpuError::Failed(error.to_string()))?,
         })
     }
 
     /// Looks blocks up for a tile, and counts the look-ups.
     pub fn find(&self, blocks: &[Block]) -> Vec<Option<DeviceBlock>> {
-        let cache = self.cache.read();
-        let found: Vec<_> = blocks.iter().map(|block| cache.get(block.key())).collect();
+        let (now, cache) = (Instant::now(), self.cache.read());
+        let found: Vec<_> = blocks.iter().map(|block| cache.get(block.key(), now)).collect();
         let hits = found.iter().flatten().count();
         self.metrics.hits.inc_by(hits as u64);
         if hits < found.len() {
             self.metrics.misses.inc_by((found.len() - hits) as u64);
         }
         found
+    }
+
+    /// Turns each [`Supply::Stored`] whose block has been cached since it was missed into the cached block.
+    pub fn take_arrived(&self, blocks: &[Block], supplies: &mut [Supply]) {
+        let cache = self.cache.read();
+        for (block, supply) in blocks.iter().zip(supplies) {
+            if matches!(supply, Supply::Stored)
+                && let Some(arrived) = cache.peek(block.key())
+            {
+                *supply = Supply::Resident(Arc::clone(arrived));
+            }
+        }
     }
 
     /// Brings as many of the blocks into the cache as one batch holds, from the first, in one
@@ -149,12 +175,19 @@ impl DeviceDecoder {
         if taken == 0 || loads.count() == 0 {
             return Ok(taken.max(1));
         }
+        // To refuse a block that nothing has verified is no failure of the device.
+        let verified: HashSet<_> = blocks[..taken]
+            .iter()
+            .filter(|(block, _)| !block.is_unverified())
+            .map(|(block, _)| block.key())
+            .collect();
         loads.pack(&mut batch)?;
         batch.transfer(BatchKind::Decode, loads.count())?;
         loads.launch(&mut batch)?;
         batch.release_upload()?;
         batch.fetch(usize::MAX, true)?;
-        let lost = loads.finish(&batch).len();
+        let lost =
+            loads.finish(&batch).iter().filter(|block| verified.contains(&block.key())).count();
         drop(batch);
         if lost > 0 {
             lane.device().counters().fallback(
@@ -167,12 +200,35 @@ impl DeviceDecoder {
 
     /// Whether the block is cached. This counts as no use of it.
     pub fn holds(&self, block: &Block) -> bool {
-        self.cache.read().contains(block.key())
+        self.cache.read().peek(block.key()).is_some()
     }
 
     /// Whether [`Supply::Stored`] is allowed for the block.
     pub fn can_decode(&self, block: &Block) -> bool {
-        block.can_decode_on_device(self.trust_sources)
+        self.method(block).is_some()
+    }
+
+    /// Whether it can decode the block, and so quickly that a tile's own batch should.
+    pub fn can_decode_quickly(&self, block: &Block) -> bool {
+        self.policy.has_kernel_for(block.image()) && self.can_decode(block)
+    }
+
+    /// The settings that it follows.
+    pub fn policy(&self) -> DecodePolicy {
+        self.policy
+    }
+
+    /// Chooses whether verified Deflate blocks go to nvCOMP rather than to our kernel.
+    pub fn prefer_nvcomp(&self, is_preferred: bool) {
+        self.prefers_nvcomp.store(is_preferred, Ordering::Relaxed);
+    }
+
+    fn prefers_nvcomp(&self) -> bool {
+        self.prefers_nvcomp.load(Ordering::Relaxed)
+    }
+
+    fn method(&self, block: &Block) -> Option<Method> {
+        self.policy.method(block, self.prefers_nvcomp())
     }
 
     /// The cache's budget in bytes.

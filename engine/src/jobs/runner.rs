@@ -119,7 +119,7 @@ impl Jobs {
     }
 
     fn make(&self, id: &str, seeding: &Seeding, writer: &dyn Writer) -> Result<Progress, Error> {
-        let means = Means::of_job(&self.engine.scheduler, self.settings.trust_sources);
+        let means = Means::of_job(&self.engine.scheduler, &self.settings);
         let (started, mut room) = (Instant::now(), Ok(()));
         let progress = seeding.run(writer, &means, |progress| {
             room = room.clone().and_then(|()| self.check_room(id));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tilery_config::Settings;
-use tilery_decode::{BlockLoads, DeviceDecoder, Loader};
+use tilery_decode::{BlockLoads, DecodePolicy, DeviceDecoder, Loader};
 use tilery_gpu::{Device, GpuError, Heap, Lane, LaneSize, Libraries, PinnedPool};
 use tilery_overlay::DeviceOverlay;
 use tilery_rasterize::DeviceRasterizer;
@@ -130,7 +130,7 @@ impl Gpu {
             nvcomp,
             heap,
             metrics.device_blocks.clone(),
-            settings.trust_sources,
+            DecodePolicy::new(settings),
         )?);
         let load_lanes = (0..budget.load_lanes)
             .map(|_| Lane::new(&device, Arc::clone(&buffers), budget.load, false));

@@ -2,6 +2,7 @@
 
 mod cost;
 mod gpu;
+mod lanes;
 mod pools;
 mod route;
 mod self_test;

@@ -1,21 +1,17 @@
 //! The way to the GPU, and back to the CPU where that is faster or the GPU fails.
-//!
-//! Lanes take whatever is waiting, so a lone request leaves at once and batches grow with the load.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Sender;
 use tilery_config::{BackendChoice, Settings};
 use tilery_decode::{Block, DecodeError, DeviceBlock, Supply};
 use tilery_gpu::Fallback;
 use tilery_overlay::Cutter;
-use tilery_render::RenderLane;
 
-use super::{Backend, Cost, Cpu, Gpu, Job, self_test};
+use super::lanes::{self, Order};
+use super::{Cost, Cpu, Gpu, Job, self_test};
 
-/// A lane takes no more than this from the queue, so that the other lanes get their share.
-const LARGEST_BATCH: usize = 96;
 /// More than any batch can carry, so decoding it for one would only hold memory.
 const MOST_DECODED_BYTES: usize = 32 << 20;
 /// The block cache counts as full with less room than one part in this many.
@@ -25,13 +21,10 @@ const MISSES_PER_ADMISSION: usize = 8;
 /// An overlay of fewer vertices is done on the CPU before the device's kernels have all started.
 const FEW_OVERLAY_POINTS: usize = 20_000;
 
-/// A job on its way to the GPU, with where its blocks come from.
-type Order = (Job, Vec<Supply>);
-
 #[derive(Debug)]
 pub(super) struct GpuRoute {
     gpu: Arc<Gpu>,
-    orders: Sender<Order>,
+    orders: Arc<Sender<Order>>,
     forced: bool,
     misses_while_full: AtomicUsize,
 }
@@ -41,28 +34,22 @@ impl GpuRoute {
         settings: &Settings,
         cpu: &Arc<Cpu>,
     ) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
-        let (_, _context) = self_test(settings, true)?.ok_or("the self-test found no device")?;
+        let measured = self_test(settings, true)?.ok_or("the self-test found no device")?;
         let (gpu, lanes) = Gpu::open(settings, &cpu.metrics, &cpu.pools)?;
+        gpu.decoder.prefer_nvcomp(measured.nvcomp_inflates_faster);
         tracing::info!(
             device = gpu.device.name(),
             block_cache_mib = gpu.decoder.capacity() >> 20,
             lanes = lanes.len(),
             "using the GPU"
         );
-        let (orders, queue) = crossbeam_channel::unbounded();
-        let route = Self {
-            gpu: Arc::new(gpu),
-            orders,
+        let gpu = Arc::new(gpu);
+        Ok(Self {
+            orders: lanes::start(lanes, &gpu, cpu)?,
+            gpu,
             forced: settings.backend == BackendChoice::Gpu,
             misses_while_full: AtomicUsize::new(0),
-        };
-        for lane in lanes {
-            let (gpu, cpu, queue) = (Arc::clone(&route.gpu), Arc::clone(cpu), queue.clone());
-            std::thread::Builder::new()
-                .name("gpu-render".into())
-                .spawn(move || run_lane(lane, &gpu, &cpu, &queue))?;
-        }
-        Ok(route)
+        })
     }
 
     /// The GPU, while it works.
@@ -108,7 +95,14 @@ impl GpuRoute {
             // A tile that waits behind a load says nothing about later ones.
             return may_choose && !loader.is_busy();
         }
-        if !self.forced && loader.room() < decoder.capacity() / NEARLY_FULL {
+        if missed.iter().any(|block| decoder.can_decode_quickly(block)) {
+            let is_warm_on_cpu = may_choose && cpu.pools.blocks.bytes_missing(blocks) == 0;
+            if is_warm_on_cpu && cost.prefers_cpu(job.plan.form.pixels()) {
+                cpu.spawn(job);
+                return true;
+            }
+            self.order(job, found, &missed, cpu);
+        } else if !self.forced && loader.room() < decoder.capacity() / NEARLY_FULL {
             // Sending pixels that will soon be evicted again costs more than drawing from them here.
             cpu.spawn(job);
             let earlier = self.misses_while_full.fetch_add(1, Ordering::Relaxed);
@@ -128,13 +122,15 @@ impl GpuRoute {
 
     /// Hands a job to the lanes, with the blocks that the device lacks.
     fn order(&self, job: Job, found: Vec<Option<DeviceBlock>>, missed: &[Block], cpu: &Arc<Cpu>) {
+        let Gpu { decoder, loader, .. } = &*self.gpu;
         // nvCOMP takes longer over a few blocks than the CPU does, so only `--backend gpu` waits for it.
-        let for_host: Vec<_> = missed
-            .iter()
-            .filter(|block| !(self.forced && self.gpu.decoder.can_decode(block)))
-            .cloned()
-            .collect();
+        let is_for_device = |block: &Block| {
+            if self.forced { decoder.can_decode(block) } else { decoder.can_decode_quickly(block) }
+        };
+        let for_host: Vec<_> =
+            missed.iter().filter(|block| !is_for_device(block)).cloned().collect();
         if for_host.iter().map(Block::decoded_len).sum::<usize>() > MOST_DECODED_BYTES {
+            loader.prefetch(&for_host);
             cpu.fall_back(
                 job,
                 Fallback::TooLarge,
@@ -142,12 +138,12 @@ impl GpuRoute {
             );
         } else if for_host.is_empty() {
             let supply = |found: Option<_>| found.map_or(Supply::Stored, Supply::Resident);
-            self.orders.send((job, found.into_iter().map(supply).collect())).ok();
+            self.orders.send(Order::new(job, found.into_iter().map(supply).collect())).ok();
         } else {
-            let (orders, host) = (self.orders.clone(), Arc::clone(&cpu.pools.blocks));
+            let (orders, host) = (Arc::clone(&self.orders), Arc::clone(&cpu.pools.blocks));
             cpu.pools.foreground.spawn_fifo(move || {
                 match supply(&job.plan.blocks, found, &for_host, &host) {
-                    Ok(supplies) => drop(orders.send((job, supplies))),
+                    Ok(supplies) => drop(orders.send(Order::new(job, supplies))),
                     Err(error) => drop(job.reply.send(Err(error.into()))),
                 }
             });
@@ -170,50 +166,4 @@ fn supply(
             .map_or(Supply::Stored, |(_, decoded)| Supply::Decoded(decoded)),
     });
     Ok(supplies.collect())
-}
-
-fn run_lane(mut lane: RenderLane, gpu: &Gpu, cpu: &Arc<Cpu>, queue: &Receiver<Order>) {
-    let mut orders = Vec::new();
-    loop {
-        if orders.is_empty() {
-            let Ok(first) = queue.recv() else { return };
-            orders.push(first);
-        }
-        orders.extend(queue.try_iter().take(LARGEST_BATCH - orders.len()));
-        orders.retain(|(job, _)| !job.reply.is_closed());
-        if orders.is_empty() {
-            continue;
-        }
-        match gpu.renderer.render(
-            &mut lane,
-            &gpu.decoder,
-            orders.iter().map(|(job, supplies)| (&job.plan, &supplies[..])),
-        ) {
-            Ok(outcome) => {
-                for ((job, _), result) in orders.drain(..outcome.results.len()).zip(outcome.results)
-                {
-                    match result {
-                        Ok(rendered) => drop(job.reply.send(Ok((rendered, Backend::Gpu)))),
-                        Err(Fallback::TooLarge) => cpu.fall_back(
-                            job,
-                            Fallback::TooLarge,
-                            &"an image does not fit a batch; see --gpu-memory",
-                        ),
-                        Err(reason) => {
-                            cpu.fall_back(job, reason, &"the device did not decode a block");
-                        }
-                    }
-                }
-                for (stage, time) in outcome.times {
-                    cpu.metrics.time(Backend::Gpu, stage, time);
-                }
-            }
-            Err(error) => {
-                for (job, _) in orders.drain(..) {
-                    gpu.device.fall_back(&error);
-                    cpu.spawn(job);
-                }
-            }
-        }
-    }
 }

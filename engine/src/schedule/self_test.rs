@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tilery_config::Settings;
+use tilery_config::{InflateChoice, Settings};
 use tilery_decode::{Description, Missing, OpenOptions, Raster, SampleType, Source, Supply};
 use tilery_geo::{Affine, Bounds, Crs};
 use tilery_gpu::Device;
@@ -23,12 +23,19 @@ const BOUNDS: Bounds = Bounds { west: 0.0, south: 0.0, east: 2560.0, north: 2560
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-/// Checks the CPU and, if `with_gpu`, the GPU against it. Then it returns the time of a lone warm
-/// tile there, and the device, whose context is cheaper to keep than to make again.
-pub fn self_test(
-    settings: &Settings,
-    with_gpu: bool,
-) -> Result<Option<(Duration, Arc<Device>)>, Failure> {
+/// What the self-test measured on the GPU.
+#[derive(Debug)]
+pub struct GpuMeasures {
+    /// The time of a lone warm tile.
+    pub lone_tile: Duration,
+    /// Under `--gpu-inflate auto`, whether nvCOMP decoded a Deflate block sooner than our kernel.
+    pub nvcomp_inflates_faster: bool,
+    /// The device, whose context is cheaper to keep than to make again.
+    pub device: Arc<Device>,
+}
+
+/// Checks the CPU and, if `with_gpu`, the GPU against it.
+pub fn self_test(settings: &Settings, with_gpu: bool) -> Result<Option<GpuMeasures>, Failure> {
     // Its own metrics and caches, so that none of this shows in the server's.
     let settings = Settings { gpu_memory: Some(LEAST_MEMORY), threads: 1, ..settings.clone() };
     let metrics = Metrics::new()?;
@@ -98,14 +105,29 @@ pub fn self_test(
             .ok_or("the GPU did not draw the test scene")?;
         Ok((rendered, started.elapsed()))
     };
-    if !is_scene(&render(&plan)?.0) {
-        return Err("the GPU drew the test scene wrongly".into());
-    } else if !is_triangle(&render(&triangle())?.0) {
+    let mut time_decoding = |prefers_nvcomp| -> Result<_, Failure> {
+        gpu.decoder.prefer_nvcomp(prefers_nvcomp);
+        // A kernel's first launch also loads it.
+        let mut fastest = Duration::MAX;
+        for _ in 0..2 {
+            gpu.decoder.forget(&raster);
+            let (rendered, time) = render(&plan)?;
+            if !is_scene(&rendered) {
+                return Err("the GPU drew the test scene wrongly".into());
+            }
+            fastest = fastest.min(time);
+        }
+        Ok(fastest)
+    };
+    let time = time_decoding(false)?;
+    let nvcomp_inflates_faster =
+        settings.gpu_inflate == InflateChoice::Auto && time_decoding(true)? < time;
+    if !is_triangle(&render(&triangle())?.0) {
         return Err("the GPU burned the test shape wrongly".into());
     }
     plan.output = Output::Png;
     let lone_tile = render(&plan)?.1.min(render(&plan)?.1);
-    Ok(Some((lone_tile, Arc::clone(&gpu.device))))
+    Ok(Some(GpuMeasures { lone_tile, nvcomp_inflates_faster, device: Arc::clone(&gpu.device) }))
 }
 
 fn scene() -> Picture {

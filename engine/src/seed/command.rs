@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tilery_archive::{Container, Output};
 use tilery_config::{BackendChoice, Settings, without_secrets};
+use tilery_decode::DecodePolicy;
 
 use super::crew::Starting;
 use super::destination::{Destination, Found};
@@ -46,7 +47,7 @@ impl Seeder {
         let means = Means {
             device,
             waits_for_gpu: settings.backend == BackendChoice::Gpu,
-            trusts_sources: settings.trust_sources,
+            decoding: DecodePolicy::new(settings),
             is_job: false,
         };
         Ok(Self { engine, means, settings: settings.clone() })

@@ -12,7 +12,8 @@ use foldhash::HashSet;
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use tilery_archive::Writer;
-use tilery_decode::Block;
+use tilery_config::Settings;
+use tilery_decode::{Block, DecodePolicy};
 use tokio::runtime::Runtime;
 
 use super::tile::{Made, Planned};
@@ -33,8 +34,10 @@ const GPU_THREADS_OF_A_JOB: usize = 2;
 const REMOTE_THREADS_PER_CORE: usize = 2;
 /// Batches that a thread has planned ahead. Together they outlast one batch of nvCOMP's.
 const AHEAD: usize = 12;
-/// The same while the GPU is starting, when there is nothing to do but verify their blocks.
+/// The same while the GPU is starting, when there is nothing to do but plan and verify.
 const AHEAD_OF_START: usize = 32;
+/// Their blocks take at most one part in this many of the device's cache, so that none is evicted unread.
+const AHEAD_SHARE: usize = 4;
 /// A job waits up to this long for requests to pass before each step, so that it never quite stops.
 const LONGEST_YIELD: Duration = Duration::from_millis(100);
 const JOB_NICENESS: i32 = 19;
@@ -48,16 +51,16 @@ pub(crate) struct Means {
     pub(super) device: Starting,
     /// Whether tiles wait for the GPU to start, and are not made on the CPU meanwhile.
     pub(super) waits_for_gpu: bool,
-    pub(super) trusts_sources: bool,
+    pub(super) decoding: DecodePolicy,
     /// Whether it gives way to a server's requests.
     pub(super) is_job: bool,
 }
 
 impl Means {
     /// For a job on a server that has this scheduler.
-    pub(crate) fn of_job(scheduler: &Arc<Scheduler>, trusts_sources: bool) -> Self {
+    pub(crate) fn of_job(scheduler: &Arc<Scheduler>, settings: &Settings) -> Self {
         let device = Arc::new(OnceLock::from(Ok(Arc::clone(scheduler))));
-        Self { device, waits_for_gpu: false, trusts_sources, is_job: true }
+        Self { device, waits_for_gpu: false, decoding: DecodePolicy::new(settings), is_job: true }
     }
 
     fn gpu(&self) -> Option<(&Scheduler, &Gpu)> {
@@ -213,11 +216,12 @@ impl Crew<'_> {
             // Fetched bytes wait in host memory.
             _ if self.seeding.is_remote => false,
             Some((_, gpu)) => {
-                ahead.len() < AHEAD && gpu.decoder.capacity() / 2 / self.gpu_threads > bytes()
+                ahead.len() < AHEAD
+                    && gpu.decoder.capacity() / AHEAD_SHARE / self.gpu_threads > bytes()
             }
             None => {
                 let is_starting = self.means.waits_for_gpu && self.means.device.get().is_none();
-                is_starting && !self.means.trusts_sources && ahead.len() < AHEAD_OF_START
+                is_starting && ahead.len() < AHEAD_OF_START
             }
         }
     }
@@ -252,13 +256,11 @@ impl Crew<'_> {
         Ok(Ready { batch, tiles, blocks })
     }
 
-    /// Decodes here those that the device may decode only afterwards. Returns all but the ones that
+    /// Decodes here those that nvCOMP may decode only afterwards. Returns all but the ones that
     /// another thread is verifying.
     fn verify(&self, blocks: &[Block]) -> Vec<Block> {
         let is_fit = |block: &&Block| {
-            if block.can_decode_on_device(self.means.trusts_sources)
-                || !block.can_decode_on_device(true)
-            {
+            if !self.means.decoding.awaits_verification(block) {
                 return true;
             }
             self.verifying.lock().insert(block.key()) && {
