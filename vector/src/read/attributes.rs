@@ -190,8 +190,8 @@ impl Attributes {
     /// Fields of one length, with names that are distinct and not empty.
     pub(super) fn finish(mut self, rows: usize, notes: &mut Notes) -> Result<Vec<Field>> {
         // All columns are charged before any is padded, so that a refusal takes no memory.
-        for (_, column) in &self.columns {
-            column.count_rows(rows, &self.meter)?;
+        for (_, column) in &mut self.columns {
+            column.counted = column.count_rows(rows, &self.meter)?;
         }
         let mut taken: HashSet<String> = self.by_name.into_keys().collect();
         let (mut seen, mut last_numbers) = (HashSet::default(), HashMap::default());
