@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tilery_decode::Sample;
+
 use super::Values;
 use crate::catalog::Rasters;
 use crate::statistics::BandStatistics;
@@ -16,6 +18,10 @@ const PROBE_SIDE: u32 = 256;
 const DIM: f64 = 128.0;
 /// Bytes that nearly all lie below this look black.
 const DARK: f64 = 64.0;
+/// With this share of pixels above [`DARK`], a picture is far from the 2% at which it is brightened.
+const BRIGHT_SHARE: f64 = 0.1;
+/// One pixel in so many is looked at for that. It is prime, so that they do not line up in columns.
+const BRIGHTNESS_STEP: usize = 13;
 /// Bytes that span less than this look like one grey.
 const FLAT: f64 = 48.0;
 /// Bytes with more levels than this are measurements, whose rare extremes may be clipped.
@@ -83,12 +89,47 @@ impl Engine {
         Ok(measured)
     }
 
+    /// Whether the middle block of the coarsest level at hand shows that colour bytes are not dark.
+    /// It does for most photographs, whose first tile so waits for one block and no statistics.
+    async fn is_plainly_bright(&self, rasters: &Rasters, values: &Values) -> Result<bool, Error> {
+        let dataset = &rasters.datasets[rasters.datasets.len() / 2];
+        let ready = dataset.if_ready(Some(dataset.usual()));
+        let Some(Ok(raster)) = ready else { return Ok(false) };
+        let level = &raster.levels[raster.levels.len() - 1];
+        let middle = |side: u32, block: u32| {
+            let start = side / 2 / block * block;
+            (start, block.clamp(PROBE_SIDE, GLANCE_SIDE).min(side - start))
+        };
+        let (left, width) = middle(level.image.width, level.image.block_width);
+        let (top, height) = middle(level.image.height, level.image.block_height);
+        let window = ((left, top), (width, height));
+        let Some(plan) = values.plan_window(rasters, (&raster, level), window) else {
+            return Ok(false);
+        };
+        let picture = match self.scheduler.read(plan).await {
+            Err(Error::Unusable(_)) => return Ok(false),
+            picture => picture?,
+        };
+        let (pixels, range) =
+            (picture.values::<u8>().as_chunks::<3>().0, picture.form().missing.range::<u8>());
+        // White may be an undeclared fill.
+        let is_bright =
+            |value: &u8| (DARK..255.0).contains(&f64::from(*value)) && !value.is_missing(range);
+        let sampled = pixels.iter().zip(picture.alpha()).step_by(BRIGHTNESS_STEP);
+        let bright =
+            sampled.filter(|(pixel, alpha)| **alpha > 0 && pixel.iter().any(is_bright)).count();
+        Ok(bright as f64 > BRIGHT_SHARE * pixels.len().div_ceil(BRIGHTNESS_STEP) as f64)
+    }
+
     /// The statistics that [`byte_ranges`] needs; none if a quick look shows that bytes are fine as they are.
     pub(super) async fn brightness(
         &self,
         rasters: &Arc<Rasters>,
         values: &Values,
     ) -> Result<Arc<Vec<BandStatistics>>, Error> {
+        if values.names.len() == 3 && self.is_plainly_bright(rasters, values).await? {
+            return Ok(Arc::default());
+        }
         let is_fine = |bands: &[BandStatistics]| {
             bands.iter().all(|band| band.range().is_some_and(|[low, high]| low < high))
                 && byte_ranges(bands).iter().all(|range| *range == BYTES)
