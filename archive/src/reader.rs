@@ -127,7 +127,7 @@ impl Archive {
         self.tile_size
     }
 
-    /// Its description, with the format and the zooms of the tiles that it holds.
+    /// The archive's metadata, with the format and zoom range taken from the stored tiles.
     pub fn about(&self) -> &About {
         &self.about
     }

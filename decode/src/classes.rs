@@ -15,9 +15,9 @@ const ANSI_LANGUAGE_DRIVERS: [u8; 4] = [0x03, 0x57, 0x58, 0x59];
 /// One row of an attribute table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Class {
-    /// Its lowest and highest value, both included. They are equal for a single value.
+    /// The inclusive range of pixel values in the class; both ends are equal for a single value.
     pub values: [f64; 2],
-    /// Its name, or nothing.
+    /// The class name; empty if the table has none.
     pub name: String,
     /// Its RGBA colour, if the table has colours.
     pub colour: Option<[u8; 4]>,

@@ -29,7 +29,7 @@ struct Entry<V> {
     visit_end: AtomicU64,
 }
 
-/// Its owner decides when to evict. Many threads can look entries up under a shared lock.
+/// A scan-resistant cache. The caller decides when to evict, and look-ups need only a shared lock.
 #[derive(Debug)]
 pub(crate) struct SegmentedCache<K, V> {
     entries: HashMap<K, Entry<V>>,
