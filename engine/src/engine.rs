@@ -4,19 +4,17 @@ use std::sync::Arc;
 
 use tilery_config::{Limits, Settings};
 
-use crate::admission::{Admission, Place};
-use crate::analyst::Analyst;
-use crate::arrivals::{self, Arrivals};
-use crate::catalog::{Catalog, Change, Data, Dataset, NamedFiles};
-use crate::geometries::Geometries;
-use crate::grids::Grids;
-use crate::keeper::Keeper;
-use crate::remote::RemoteQueues;
+use crate::Error;
+use crate::analysis::{Analyst, StatisticsCache};
+use crate::catalog::{Arrivals, Catalog, Change, IfExists, Keeper, warmup};
+use crate::cog::NamedFiles;
+use crate::layer::{Data, Layer, UploadOptions};
+use crate::metrics::Metrics;
 use crate::schedule::{Scheduler, blocking};
-use crate::statistics::StatisticsCache;
+use crate::source::{Dataset, Geometries};
+use crate::store::Upload;
 use crate::style::Parameters;
-use crate::tile_cache::TileCache;
-use crate::{Error, IfExists, Layer, Metrics, Upload, UploadOptions};
+use crate::tile::{Admission, Grids, Place, RemoteQueues, TileCache};
 
 /// Everything behind the routes.
 #[derive(Debug)]
@@ -234,7 +232,7 @@ impl Engine {
         let pools = self.scheduler.pools();
         upload.original.check_decoded_size()?;
         let raster = upload.ready_blocking(pools)?;
-        arrivals::verify(&raster, &self.scheduler)?;
+        warmup::verify(&raster, &self.scheduler)?;
         upload.save_verdicts(&raster)
     }
 

@@ -2,60 +2,39 @@
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
-mod admission;
-mod analyst;
-mod arrivals;
-mod assembly;
-mod buffers;
-mod burn_file;
+mod analysis;
 mod catalog;
 pub mod cog;
-mod content_coding;
 mod demo;
-mod durable;
 mod engine;
 mod error;
-mod features;
-mod frame;
-mod geometries;
-mod grids;
+mod export;
 mod jobs;
-mod keeper;
-mod legend;
+mod layer;
+mod metadata;
 mod metrics;
-mod mosaic;
-mod ordered;
-mod out_file;
-mod overlay_file;
-mod planner;
-mod point;
-mod reading;
-mod remote;
 mod schedule;
 mod seed;
-mod spot;
-mod statistics;
-mod stored_tiles;
+mod source;
+mod store;
 mod style;
-mod tile_cache;
-mod zonal;
+mod tile;
 
-pub use admission::Place;
-pub use burn_file::{BurnOrder, burn_to_file};
-pub use catalog::{Coverage, Definition, IfExists, Limits, Outline, VectorLayer, operation_names};
-pub use catalog::{Layer, LayerDescription, Upload, UploadOptions};
-pub use engine::Engine;
-pub use error::Error;
-pub use features::{Export, FeatureFormat};
-pub use frame::Region;
-pub use jobs::{Job, JobRequest, Jobs};
-pub use metrics::Metrics;
-pub use overlay_file::{OverlayOrder, overlay_to_file};
-pub use point::{AtPoint, LayerRecords, Record};
-pub use reading::{Image, ImageRequest};
-pub use remote::RemoteSource;
-pub use schedule::{Backend, Gpu, Pools, self_test};
-pub use seed::{Estimate, Progress, SeedOrder, Seeder, ZoomEstimate, merge_shards};
-pub use statistics::{Sampling, Statistics};
-pub use style::{Accepted, Format, HeightEncoding, Query, Style, StyleUse};
-pub use zonal::{Row as ZonalRow, ZonalStatistics};
+pub use self::analysis::{
+    AtPoint, Export, FeatureFormat, LayerRecords, Record, Row as ZonalRow, Sampling, Statistics,
+    ZonalStatistics,
+};
+pub use self::catalog::IfExists;
+pub use self::engine::Engine;
+pub use self::error::Error;
+pub use self::export::{BurnOrder, OverlayOrder, burn_to_file, overlay_to_file};
+pub use self::jobs::{Job, JobRequest, Jobs};
+pub use self::layer::{Definition, Layer, UploadOptions, operation_names};
+pub use self::metadata::{Coverage, LayerDescription, Limits, Outline, VectorLayer};
+pub use self::metrics::Metrics;
+pub use self::schedule::{Backend, Gpu, Pools, self_test};
+pub use self::seed::{Estimate, Progress, SeedOrder, Seeder, ZoomEstimate, merge_shards};
+pub use self::source::RemoteSource;
+pub use self::store::Upload;
+pub use self::style::{Accepted, Format, HeightEncoding, Query, Style, StyleUse};
+pub use self::tile::{Image, ImageRequest, Place, Region};

@@ -11,7 +11,7 @@ use prometheus::{
 use tilery_decode::{CacheMetrics, DecodeCounts};
 use tilery_gpu::Counters;
 
-use crate::Backend;
+use crate::schedule::Backend;
 
 const STAGES: [(Backend, &[&str]); 2] = [
     (Backend::Cpu, &["plan", "decode", "warp", "rasterize", "style", "encode"]),

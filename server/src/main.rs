@@ -2,28 +2,11 @@
 
 #![cfg_attr(fuzzing, no_main, expect(dead_code, reason = "libFuzzer brings its own main"))]
 
-mod access;
-mod address;
 mod cli;
-mod command;
-mod completions;
-mod compression;
-mod connection;
-mod cors;
-mod doctor;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
-mod http_metrics;
-mod limit_flags;
-mod listener;
-mod memory_metrics;
-mod overlay;
-mod pace;
-mod problem;
-mod rasterize;
+mod http;
 mod routes;
-mod seed;
-mod serve;
 
 use std::process::ExitCode;
 
@@ -32,7 +15,7 @@ use tilery_config::{LogFormat, Settings};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-use crate::cli::{Cli, Command};
+use self::cli::{Cli, Command, completions, doctor, overlay, rasterize, seed, serve};
 
 /// Tiles are allocated on one thread and freed on another, which the system's allocator handles badly.
 #[global_allocator]

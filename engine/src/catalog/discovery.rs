@@ -8,24 +8,24 @@ use tilery_config::AllowedPaths;
 
 use crate::Error;
 
-pub(super) const LONGEST_ID: usize = 128;
+pub(crate) const LONGEST_ID: usize = 128;
 const RASTER_EXTENSIONS: &[&str] = &["tif", "tiff", "gtiff", "cog"];
 
 fn has_extension(path: &Path, known: &[&str]) -> bool {
     path.extension().is_some_and(|own| known.iter().any(|known| own.eq_ignore_ascii_case(known)))
 }
 
-pub(super) fn is_raster_name(path: &Path) -> bool {
+pub(crate) fn is_raster_name(path: &Path) -> bool {
     has_extension(path, RASTER_EXTENSIONS)
 }
 
-pub(super) fn is_data_name(path: &Path) -> bool {
+pub(crate) fn is_data_name(path: &Path) -> bool {
     is_raster_name(path)
         || has_extension(path, tilery_vector::EXTENSIONS)
         || has_extension(path, &["mbtiles", "pmtiles"])
 }
 
-pub(super) fn is_id_character(character: char) -> bool {
+pub(crate) fn is_id_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '.' | '_' | '-')
 }
 
@@ -42,7 +42,7 @@ pub(crate) fn check_id(id: &str) -> Result<(), Error> {
 }
 
 /// The wanted files in a folder and those below it, in order of their paths, without hidden ones or those in `skipped`.
-pub(super) fn find(
+pub(crate) fn find(
     folder: &Path,
     skipped: &Path,
     is_wanted: fn(&Path) -> bool,
@@ -82,7 +82,7 @@ pub(super) fn find(
 
 /// Drops the files that were found through a link to a folder that is not allowed, since even
 /// their names must not be shown.
-pub(super) fn keep_allowed_folders(paths: &mut Vec<PathBuf>, allowed: &AllowedPaths) {
+pub(crate) fn keep_allowed_folders(paths: &mut Vec<PathBuf>, allowed: &AllowedPaths) {
     let mut verdicts = HashMap::new();
     paths.retain(|path| {
         let folder = path.parent().unwrap_or(path);

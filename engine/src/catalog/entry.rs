@@ -4,22 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::UNIX_EPOCH;
 
+use super::background_open::Opening;
 use super::in_place::InPlace;
-use super::opener::is_repointed;
-use super::opening::Opening;
-use super::record::{Content, Record};
-use super::remote_files::is_remote;
-use super::{Layer, UploadOptions};
 use crate::Error;
+use crate::layer::{Content, Layer, Record, UploadOptions};
+use crate::source::{is_remote, is_repointed};
 
 /// A mosaic of more files than this is compared with the disk less often than once a second.
 const FILES_CHECKED_A_SECOND: u64 = 500;
 
 /// What a layer of each rank is.
-pub(super) const RANKS: [&str; 4] = ["file", "mosaic", "overlay", "stack"];
+pub(crate) const RANKS: [&str; 4] = ["file", "mosaic", "overlay", "stack"];
 
 #[derive(Clone, Debug)]
-pub(super) enum Origin {
+pub(crate) enum Origin {
     InPlace(InPlace),
     /// With its record, unless that is damaged.
     Stored(Option<Record>),
@@ -27,7 +25,7 @@ pub(super) enum Origin {
 
 impl Origin {
     /// Whether it names a remote file or prefix.
-    pub(super) fn has_url(&self) -> bool {
+    pub(crate) fn has_url(&self) -> bool {
         match self {
             Self::InPlace(file) => file.location.is_some(),
             Self::Stored(record) => record.as_ref().is_some_and(|record| match &record.content {
@@ -37,7 +35,7 @@ impl Origin {
         }
     }
 
-    pub(super) fn options(&self) -> UploadOptions {
+    pub(crate) fn options(&self) -> UploadOptions {
         match self {
             Self::InPlace(file) => file.options(),
             Self::Stored(record) => {
@@ -49,22 +47,22 @@ impl Origin {
 
 /// A layer that cannot be opened keeps its entry, so that it says why and can be replaced or deleted.
 #[derive(Clone, Debug)]
-pub(super) struct Entry {
-    pub(super) origin: Origin,
-    pub(super) layer: Result<Arc<Layer>, Error>,
+pub(crate) struct Entry {
+    pub(crate) origin: Origin,
+    pub(crate) layer: Result<Arc<Layer>, Error>,
     /// The second in which its file was last compared with the disk's.
-    pub(super) checked: Arc<AtomicU64>,
+    pub(crate) checked: Arc<AtomicU64>,
     /// What will take its place, if it comes from another machine.
-    pub(super) opening: Arc<Opening>,
+    pub(crate) opening: Arc<Opening>,
 }
 
 impl Entry {
-    pub(super) fn new(origin: Origin, layer: Result<Arc<Layer>, Error>) -> Self {
+    pub(crate) fn new(origin: Origin, layer: Result<Arc<Layer>, Error>) -> Self {
         Self { origin, layer, checked: Arc::default(), opening: Arc::default() }
     }
 
     /// Whether it is a local file or folder outside the store.
-    pub(super) fn is_foreign(&self) -> bool {
+    pub(crate) fn is_foreign(&self) -> bool {
         let is_named = matches!(self.origin, Origin::InPlace(_))
             || matches!(
                 self.content(),
@@ -74,7 +72,7 @@ impl Entry {
     }
 
     /// Whether it is time to compare its files with the disk's. It is so for one caller.
-    pub(super) fn is_due(&self) -> bool {
+    pub(crate) fn is_due(&self) -> bool {
         let rasters = self.layer.as_ref().ok().and_then(|layer| layer.data.rasters());
         let pause = 1 + rasters.map_or(0, |own| own.datasets.len() as u64 / FILES_CHECKED_A_SECOND);
         let second = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
@@ -83,7 +81,7 @@ impl Entry {
     }
 
     /// Whether it should be opened again. It reads the disk.
-    pub(super) fn is_stale(&self) -> bool {
+    pub(crate) fn is_stale(&self) -> bool {
         let is_current = |layer: &Arc<Layer>| match (self.content(), layer.source_path()) {
             (Some(Content::Source { url }), Ok(opened)) if is_repointed(url, opened) => false,
             _ => !layer.data.has_changed(),
@@ -91,7 +89,7 @@ impl Entry {
         self.is_foreign() && !self.layer.as_ref().is_ok_and(is_current)
     }
 
-    pub(super) fn content(&self) -> Option<&Content> {
+    pub(crate) fn content(&self) -> Option<&Content> {
         match &self.origin {
             Origin::Stored(Some(record)) => Some(&record.content),
             _ => None,
@@ -99,17 +97,17 @@ impl Entry {
     }
 
     /// The layers that it is made of.
-    pub(super) fn members(&self) -> Vec<&str> {
+    pub(crate) fn members(&self) -> Vec<&str> {
         self.content().map_or_else(Vec::new, Content::members)
     }
 
-    pub(super) fn rank(&self) -> usize {
+    pub(crate) fn rank(&self) -> usize {
         self.content().map_or(0, Content::rank)
     }
 }
 
 impl Content {
-    pub(super) fn members(&self) -> Vec<&str> {
+    pub(crate) fn members(&self) -> Vec<&str> {
         match self {
             Self::Mosaic { layers, .. } => layers.iter().map(String::as_str).collect(),
             Self::Stack { layers } => layers.iter().map(|own| &*own.id).collect(),
@@ -119,7 +117,7 @@ impl Content {
     }
 
     /// A layer is made only of layers of a lower rank, which rules out cycles.
-    pub(super) fn rank(&self) -> usize {
+    pub(crate) fn rank(&self) -> usize {
         match self {
             Self::Stack { .. } => 3,
             Self::Overlay { .. } => 2,

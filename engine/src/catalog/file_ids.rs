@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tilery_config::is_url;
 
+use super::Catalog;
+use super::discovery::check_id;
 use super::in_place::InPlace;
 use super::naming::{Spelling, assign_ids};
-use super::{Catalog, check_id};
 use crate::Error;
 
 const IDS: &str = "ids.json";
@@ -190,7 +191,7 @@ impl Register {
 impl Catalog {
     /// The id of each file, which comes with the path that a new id is made from. The stored layers
     /// have their entries by now. It also completes the migration from format 1.
-    pub(super) fn file_ids(
+    pub(crate) fn file_ids(
         &self,
         files: &[(&Path, &InPlace)],
         arguments: &[PathBuf],

@@ -8,36 +8,37 @@ use tilery_config::{Limits, Sensitive};
 use tilery_remote::Location;
 
 use super::entry::{Entry, Origin};
-use super::{Catalog, Data, UploadOptions, discovery};
+use super::{Catalog, discovery};
 use crate::Error;
+use crate::layer::{Data, UploadOptions};
 
 /// A file, or one of its several tables.
 #[derive(Clone, Debug)]
-pub(super) struct InPlace {
+pub(crate) struct InPlace {
     /// Of a remote file, its host and the segments of its path.
-    pub(super) path: PathBuf,
+    pub(crate) path: PathBuf,
     /// The table to read, if the file has several.
-    pub(super) table: Option<String>,
+    pub(crate) table: Option<String>,
     /// The name of its table, if it had just one at the start.
-    pub(super) only_table: Option<String>,
-    pub(super) location: Option<Location>,
+    pub(crate) only_table: Option<String>,
+    pub(crate) location: Option<Location>,
     /// The path on the command line that led to a local file: its own, or a folder's.
-    pub(super) argument: PathBuf,
+    pub(crate) argument: PathBuf,
 }
 
 impl InPlace {
-    pub(super) fn new(path: PathBuf, location: Option<Location>, argument: PathBuf) -> Self {
+    pub(crate) fn new(path: PathBuf, location: Option<Location>, argument: PathBuf) -> Self {
         Self { path, table: None, only_table: None, location, argument }
     }
 
-    pub(super) fn options(&self) -> UploadOptions {
+    pub(crate) fn options(&self) -> UploadOptions {
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
         let title = self.table.as_ref().map_or(stem.to_string(), |table| format!("{stem} {table}"));
         UploadOptions { title: Some(title), table: self.table.clone(), ..UploadOptions::default() }
     }
 
     /// Each table of a file, under the path that its id is made from. `bytes` is where it can be read.
-    pub(super) fn tables(&self, bytes: &Path, limits: &Limits) -> Vec<(PathBuf, Self)> {
+    pub(crate) fn tables(&self, bytes: &Path, limits: &Limits) -> Vec<(PathBuf, Self)> {
         let (path, own) = (&self.path, |table| Self { table, ..self.clone() });
         let may_have_tables = !discovery::is_raster_name(path);
         let tables =
@@ -59,7 +60,7 @@ impl InPlace {
 impl Catalog {
     /// A file that was named must open. One that was only found in a folder is listed with its
     /// fault, unless it is no geographic data at all, as many a CSV or JSON file is not.
-    pub(super) fn add_in_place(&self, named: &[PathBuf], urls: &[Sensitive]) -> Result<(), Error> {
+    pub(crate) fn add_in_place(&self, named: &[PathBuf], urls: &[Sensitive]) -> Result<(), Error> {
         let mut paths = BTreeMap::new();
         for path in named {
             let failed = |error| Error::Unusable(format!("{}: {error}", path.display()));
@@ -121,7 +122,7 @@ impl Catalog {
         tables.unwrap_or_else(|| vec![(file.path.clone(), file)])
     }
 
-    pub(super) fn open_in_place(&self, file: &InPlace) -> Result<Data, Error> {
+    pub(crate) fn open_in_place(&self, file: &InPlace) -> Result<Data, Error> {
         let allowed = self.opener.served.and_named(&file.argument);
         let allowed = allowed.map_err(|error| Error::Unusable(error.to_string()))?;
         let data = self.opener.in_place_within(&file.path, &allowed, &file.options());

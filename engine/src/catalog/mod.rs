@@ -1,41 +1,17 @@
 //! The layers: those in the store, and files served in place.
 
-mod by_url;
-mod centres;
-mod composite;
-mod dataset;
-mod definition;
-mod description;
-mod details;
+mod background_open;
 mod discovery;
 mod entry;
 mod file_ids;
-mod found_mosaic;
 mod in_place;
-mod layer;
-mod leftovers;
-mod migration;
-mod named;
 mod naming;
-mod opener;
-mod opening;
-mod outline;
-mod raster_centre;
-mod rasters;
-mod record;
 mod refresh;
-mod remote_files;
 mod remote_in_place;
-mod remote_vectors;
 mod replica;
-mod shared_store;
-mod shared_sweep;
-mod snapshot;
-mod store;
-mod sweep;
-mod tile_archive;
-mod upload;
-mod vectors;
+mod resolve;
+mod sync;
+pub(crate) mod warmup;
 mod writes;
 
 use std::collections::{BTreeMap, HashSet};
@@ -46,40 +22,25 @@ use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 use tilery_config::{Budget, Settings};
 
-pub(crate) use self::by_url::{Named, NamedFiles};
-pub use self::composite::operation_names;
-pub(crate) use self::composite::{Member, Overlay};
-pub(crate) use self::dataset::Dataset;
-pub use self::definition::Definition;
-pub use self::description::LayerDescription;
-use self::discovery::check_id;
+use self::background_open::News;
+pub(crate) use self::discovery::{check_id, find, is_raster_name, keep_allowed_folders};
 use self::entry::{Entry, Origin, RANKS};
-pub(crate) use self::layer::Data;
-pub use self::layer::Layer;
-use self::opener::Opener;
-use self::opening::News;
-pub(crate) use self::outline::limits;
-pub use self::outline::{Coverage, Limits, Outline, VectorLayer};
-pub(crate) use self::rasters::{Rasters, Views};
-use self::record::Record;
-pub use self::record::UploadOptions;
-use self::remote_files::is_remote;
-use self::shared_store::SharedStore;
-use self::store::{DEMO, Store};
-pub(crate) use self::tile_archive::TileArchive;
-pub use self::upload::Upload;
-pub(crate) use self::vectors::Vectors;
+pub(crate) use self::sync::Keeper;
+pub(crate) use self::warmup::Arrivals;
 pub(crate) use self::writes::Change;
 pub use self::writes::IfExists;
+use crate::layer::{Data, Layer, Record, UploadOptions};
+use crate::source::{Opener, is_remote};
+use crate::store::{DEMO, SharedStore, Store};
 use crate::style::Parameters;
 use crate::{Error, demo};
 
 #[derive(Debug)]
 pub(crate) struct Catalog {
-    opener: Arc<Opener>,
+    pub(crate) opener: Arc<Opener>,
     entries: RwLock<BTreeMap<String, Entry>>,
     /// Stacks and overlays that requests have named, by address.
-    unsaved: RwLock<foldhash::HashMap<String, Arc<Layer>>>,
+    pub(crate) unsaved: RwLock<foldhash::HashMap<String, Arc<Layer>>>,
     /// Held from a write's checks to its end, so that the store and the entries agree.
     writing: Mutex<()>,
     /// Changes that no write made, until the engine has followed them.

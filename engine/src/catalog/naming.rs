@@ -10,7 +10,7 @@ const NUMBER_CHARACTERS: usize = 11;
 
 /// How letters outside ASCII are written in an id.
 #[derive(Clone, Copy)]
-pub(super) enum Spelling {
+pub(crate) enum Spelling {
     /// `Zürich` is `Zurich`.
     Transliterated,
     /// `Zürich` is `Z-rich`, as stores of format 1 have it. Only the migration uses it.
@@ -18,13 +18,13 @@ pub(super) enum Spelling {
 }
 
 /// The id of a file that has no rival.
-pub(super) fn id_of(path: &Path) -> String {
+pub(crate) fn id_of(path: &Path) -> String {
     id_at_depth(path, 1, Spelling::Transliterated)
 }
 
 /// Each file's id, in the order of `paths`: its stem, behind as many of its folders as tell it
 /// from the others. `taken` has the ids in use, each with its file's path, or an empty one.
-pub(super) fn assign_ids(
+pub(crate) fn assign_ids(
     paths: &[&Path],
     taken: &BTreeMap<String, PathBuf>,
     spelling: Spelling,
@@ -98,7 +98,7 @@ fn id_at_depth(path: &Path, depth: usize, spelling: Spelling) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::catalog::check_id;
+    use crate::catalog::discovery::check_id;
 
     #[test]
     fn ids_are_valid_and_tell_equal_stems_apart() {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::Catalog;
 use super::entry::{Entry, Origin, RANKS};
-use super::{Catalog, Change, Data};
+use super::writes::Change;
+use crate::layer::Data;
 
 impl Catalog {
     /// Those of a layer, and of the layers that it is made of, that it is time to [`Self::refresh`].

@@ -6,19 +6,18 @@ use std::path::{Path, PathBuf};
 use tilery_config::Sensitive;
 use tilery_remote::{Allowed, Bucket, Location};
 
-use super::Data;
 use super::discovery::{is_data_name, is_raster_name};
 use super::in_place::InPlace;
-use super::opener::Opener;
-use super::remote_files::{Found, is_visible, name_of, side_by_side};
 use crate::Error;
+use crate::layer::Data;
+use crate::source::{Found, Opener, is_visible, name_of, side_by_side};
 
 /// A file or one of its tables, under the path that its id is made from, and what came of opening it.
 type Opened = (PathBuf, (InPlace, Result<Data, Error>));
 
 impl Opener {
     /// As with local files, one that was named must open, and one that was only found need not.
-    pub(super) fn urls_in_place(
+    pub(crate) fn urls_in_place(
         &self,
         urls: &[Sensitive],
     ) -> Result<impl Iterator<Item = Opened>, Error> {
@@ -55,7 +54,7 @@ impl Opener {
     }
 
     /// What the operator names may redirect within itself, and to what requests may name.
-    pub(super) fn allowed_for(&self, named: &Location) -> Allowed {
+    pub(crate) fn allowed_for(&self, named: &Location) -> Allowed {
         match &self.remote.allowed {
             Allowed::Within(prefixes) => {
                 Allowed::Within(prefixes.iter().chain([named]).cloned().collect())
@@ -65,7 +64,7 @@ impl Opener {
     }
 
     /// Whether it is in a bucket, and names no object there.
-    pub(super) fn is_folder(&self, location: &Location) -> bool {
+    pub(crate) fn is_folder(&self, location: &Location) -> bool {
         let is_file = || {
             is_data_name(&name_of(location))
                 || self.remote.head(location.clone(), &self.remote.allowed).is_ok()

@@ -10,23 +10,21 @@ use tilery_decode::{DecodeError, Source};
 use tilery_geo::Crs;
 use tilery_remote::{Allowed, Object, RemoteError, block_on};
 
+use super::Catalog;
+use super::background_open::wait_for;
+use super::discovery::check_id;
 use super::entry::{Entry, Origin};
-use super::opener::Opener;
-use super::opening::wait_for;
-use super::record::Content;
-use super::shared_store::{SharedStore, failed};
-use super::store::LAYERS;
-use super::upload::has_content;
-use super::{Catalog, Dataset, check_id};
 use crate::Error;
-use crate::remote::{RemoteFile, Tenure};
+use crate::layer::Content;
+use crate::source::{Dataset, Opener, RemoteFile, Tenure};
+use crate::store::{LAYERS, SharedStore, failed, has_content};
 
 /// A replaced layer is served as it was for at most this long while the new one is opened. After
 /// that its requests wait.
 const SWITCH_PATIENCE: Duration = Duration::from_millis(500);
 
 /// While it is held, neither another write nor news from other replicas changes the catalog.
-pub(super) struct WriteTurn<'a> {
+pub(crate) struct WriteTurn<'a> {
     _writing: MutexGuard<'a, ()>,
     _shared: Option<MutexGuard<'a, ()>>,
 }
@@ -36,7 +34,7 @@ type Opened = Result<(Arc<Object>, Bytes), RemoteError>;
 
 impl Catalog {
     /// A write is checked against what other replicas have written until now.
-    pub(super) fn begin_write(&self) -> Result<WriteTurn<'_>, Error> {
+    pub(crate) fn begin_write(&self) -> Result<WriteTurn<'_>, Error> {
         let shared = self.opener.store.shared.as_ref().map(|own| self.follow(own)).transpose()?;
         Ok(WriteTurn { _writing: self.writing.lock(), _shared: shared })
     }
@@ -61,7 +59,7 @@ impl Catalog {
     }
 
     /// Copies an upload to the shared store, if there is one, and says by when a record must name it.
-    pub(super) fn publish(&self, id: &str, upload: &Path) -> Result<Option<Instant>, Error> {
+    pub(crate) fn publish(&self, id: &str, upload: &Path) -> Result<Option<Instant>, Error> {
         self.opener.store.shared.as_ref().map(|shared| shared.publish(id, upload)).transpose()
     }
 
@@ -126,7 +124,7 @@ impl Catalog {
 impl Opener {
     /// Another replica's upload. A raster is read where it lies. Anything else is copied to where
     /// this replica's own uploads are, and nothing is returned.
-    pub(super) fn shared_upload(
+    pub(crate) fn shared_upload(
         &self,
         file: &str,
         blake3: &str,

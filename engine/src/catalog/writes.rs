@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::discovery::check_id;
 use super::entry::{Entry, Origin, RANKS};
-use super::record::{Content, Record};
-use super::store::LAYERS;
-use super::{Catalog, Data, Dataset, Layer, Upload, UploadOptions, check_id, definition, unknown};
+use super::{Catalog, unknown};
 use crate::Error;
+use crate::layer::{Content, Data, Layer, Record, UploadOptions, definition};
+use crate::source::Dataset;
+use crate::store::{LAYERS, Upload};
 use crate::style::Parameters;
 
 /// What a write did.
@@ -30,7 +32,7 @@ pub enum IfExists {
 
 impl IfExists {
     /// `folder` is the store's folder of what is written.
-    pub(super) fn check(self, exists: bool, folder: &str, id: &str) -> Result<(), Error> {
+    pub(crate) fn check(self, exists: bool, folder: &str, id: &str) -> Result<(), Error> {
         let what = if folder == LAYERS { "a layer" } else { "a saved style for" };
         match self {
             Self::Refuse if exists => Err(Error::Exists(format!(
@@ -154,7 +156,7 @@ impl Catalog {
         self.opener.store.remove_spent_notes();
     }
 
-    pub(super) fn retire(&self, entry: Entry) -> Option<Data> {
+    pub(crate) fn retire(&self, entry: Entry) -> Option<Data> {
         match (entry.content(), &entry.layer) {
             (Some(Content::Upload { .. }), Ok(layer)) => layer.data.discard(),
             (Some(Content::Upload { file, .. }), Err(_)) => {

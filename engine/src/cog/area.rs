@@ -6,7 +6,7 @@ use tilery_geo::{Affine, Bounds, Crs, Placement, TileGrid, Transformer, View};
 
 use super::asked::{Asked, Given, Refusal};
 use crate::Error;
-use crate::frame::{Frame, checked_box, served_size};
+use crate::tile::{Frame, checked_box, served_size};
 
 /// A box goes to another system as this many steps along each side.
 const STEPS: u32 = 22;

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use tilery_geo::{Crs, TileGrid};
 use utoipa::ToSchema;
 
-use crate::{Engine, Error, Query};
+use crate::Error;
+use crate::engine::Engine;
+use crate::style::Query;
 
 /// TiTiler's other grids.
 const LACKING_GRIDS: [&str; 6] = [

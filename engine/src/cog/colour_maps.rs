@@ -10,8 +10,8 @@ use utoipa::ToSchema;
 use super::asked::{Asked, Given, Refusal};
 use super::file::{FileType, Writing};
 use super::look::named_map;
-use crate::Engine;
-use crate::frame::served_size;
+use crate::engine::Engine;
+use crate::tile::served_size;
 
 const BAR: [u64; 2] = [256, 20];
 

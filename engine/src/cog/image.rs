@@ -8,16 +8,16 @@ use tilery_render::Rendered;
 
 use super::area::{Sheet, Sizing, carry_box, meets};
 use super::asked::{Asked, Given, Refusal};
+use super::by_url::Named;
 use super::file::{FileType, Writing};
 use super::info::crs_uri;
 use super::shape::{Shape, parse_body};
 use super::style::Style;
-use crate::catalog::{Named, Rasters};
-use crate::frame::{Frame, checked_box, served_size};
-use crate::reading::TILE_PIXELS;
+use crate::Error;
+use crate::engine::Engine;
 use crate::schedule::{blocking, lost_work};
-use crate::tile_cache::{Key, Tile};
-use crate::{Engine, Error, Image};
+use crate::source::Rasters;
+use crate::tile::{Frame, Image, Key, TILE_PIXELS, Tile, checked_box, served_size};
 
 /// What an image shows, in the words of its path. A `size` is such as `800x600`.
 #[derive(Clone, Copy, Debug)]

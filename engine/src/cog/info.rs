@@ -14,7 +14,7 @@ use super::asked::{Asked, Given, Refusal};
 use super::file::FileType;
 use super::image::TileSize;
 use super::look::{Look, Purpose};
-use crate::Engine;
+use crate::engine::Engine;
 
 /// A file's description.
 #[derive(Debug, Serialize, ToSchema)]

@@ -5,8 +5,8 @@ use tilery_render::{ColourMap, Formula, Resampling};
 
 use super::algorithm::{Process, Step};
 use super::asked::{Asked, Given, Refusal};
-use crate::style::{Parameters, colour_map};
-use crate::{Error, Query};
+use crate::Error;
+use crate::style::{Parameters, Query, colour_map};
 
 /// Each list adds to the one before.
 const NAMES: [&str; 12] = [

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::asked::{Asked, Given, Refusal};
 use crate::Error;
-use crate::ordered::Ordered;
+use crate::analysis::Ordered;
 
 const MOST_BINS: f64 = 65_536.0;
 const MOST_CLASSES: usize = 1 << 20;

@@ -3,6 +3,7 @@
 mod algorithm;
 mod area;
 mod asked;
+mod by_url;
 mod colour_maps;
 mod file;
 mod image;
@@ -15,11 +16,11 @@ mod style;
 mod values;
 
 pub use self::asked::{Asked, Issue, Refusal};
+pub(crate) use self::by_url::NamedFiles;
 pub use self::colour_maps::{ColourTable, colour_map_names};
 pub use self::file::FileType;
 pub use self::image::{Extent, ImageOrder};
 pub use self::info::{Info, InfoFeature, Tileset};
 pub use self::measure::{BandSummary, Summaries};
 pub use self::offer::FileOffer;
-pub(crate) use self::style::Styles;
 pub use self::values::PointValues;

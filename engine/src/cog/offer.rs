@@ -6,9 +6,12 @@ use std::sync::Arc;
 
 use super::asked::{Asked, Given, Refusal};
 use super::file::FileType;
-use crate::catalog::{Data, limits};
+use crate::Error;
+use crate::engine::Engine;
+use crate::layer::{Data, Layer, UploadOptions};
+use crate::metadata::{Coverage, Outline, limits};
 use crate::schedule::blocking;
-use crate::{Coverage, Engine, Error, Format, Layer, Outline, Query, UploadOptions};
+use crate::style::{Format, Query};
 
 /// What a capabilities document says about a file.
 #[derive(Debug)]

@@ -10,7 +10,7 @@ use tilery_render::Picture;
 use tilery_vector::{GeometryType, PathKind, Point, Shapes, project};
 
 use super::asked::Refusal;
-use crate::frame::Frame;
+use crate::tile::Frame;
 
 /// Parts of pixels that are burned at a time.
 const PARTS_AT_ONCE: u32 = 1 << 22;

@@ -12,14 +12,16 @@ use tilery_render::{
 use super::algorithm::{Process, Step};
 use super::area::{Sheet, Sizing};
 use super::asked::{Asked, Refusal};
+use super::by_url::Named;
 use super::info::{band_description, recorded_range};
 use super::look::{Look, Purpose};
-use crate::catalog::{Named, Rasters};
-use crate::frame::Frame;
+use crate::Error;
+use crate::analysis::{BandStatistics, Sampling};
+use crate::engine::Engine;
 use crate::schedule::Cost;
-use crate::statistics::BandStatistics;
+use crate::source::Rasters;
 use crate::style::{Colouring, Parameters, Recipe, StretchNeed, Values};
-use crate::{Engine, Error, Sampling};
+use crate::tile::Frame;
 
 /// A file forgets its styles beyond this many, so that clients cannot fill memory with them.
 const MOST_STYLES: usize = 16;

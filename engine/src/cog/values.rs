@@ -13,9 +13,10 @@ use super::image::{coordinates, systems};
 use super::look::Purpose;
 use super::measure::{Measures, Summaries};
 use super::shape::{Shape, parse_body};
-use crate::frame::Frame;
+use crate::Error;
+use crate::engine::Engine;
 use crate::schedule::blocking;
-use crate::{Engine, Error};
+use crate::tile::Frame;
 
 /// A point is read as a pixel this much smaller than the file's.
 const POINT_SHARE: f64 = 1.0 / 1024.0;

@@ -12,7 +12,7 @@ use tilery_render::{Form, Picture, encode_cog};
 
 use self::island::{COVER_COLOURS, Island, METRES, SIDE};
 use crate::Error;
-use crate::durable::write_durably;
+use crate::store::write_durably;
 
 /// UTM zone 26 north, in the open Atlantic south of the Azores.
 const EPSG: u32 = 32626;

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use tilery_archive::{Container, Shard};
 use utoipa::ToSchema;
 
-use crate::seed::{Seeding, runtime};
-use crate::{Engine, Error, SeedOrder};
+use crate::Error;
+use crate::engine::Engine;
+use crate::seed::{SeedOrder, Seeding, runtime};
 
 /// Which tiles of a layer to make, and where to put them.
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]

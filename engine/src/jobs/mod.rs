@@ -13,9 +13,10 @@ use tilery_config::Settings;
 
 pub use self::job::{Job, JobRequest};
 use self::job::{JobOutput, JobState};
-use crate::durable::{UNFINISHED, write_durably};
+use crate::Error;
+use crate::engine::Engine;
 use crate::schedule::blocking;
-use crate::{Engine, Error};
+use crate::store::{UNFINISHED, write_durably};
 
 const FOLDER: &str = "jobs";
 const RECORD: &str = "job.json";

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use tilery_archive::{Archive, ArchiveError, Output, Shard, Tile, Writer};
 
-use super::{Job, JobState, Jobs, OUTPUT};
+use super::job::{Job, JobState};
+use super::{Jobs, OUTPUT};
+use crate::Error;
 use crate::schedule::lost_work;
-use crate::seed::{Means, Seeding};
-use crate::{Error, Progress};
+use crate::seed::{Means, Progress, Seeding};
 
 /// A remote source that fails, or that is still opening after a restart, is tried again after these.
 const PAUSES: [u64; 5] = [1, 2, 4, 8, 16];

@@ -10,7 +10,8 @@ use tilery_overlay::DeviceOverlay;
 use tilery_rasterize::DeviceRasterizer;
 use tilery_render::{DeviceRenderer, RenderLane};
 
-use crate::{Metrics, Pools};
+use super::pools::Pools;
+use crate::metrics::Metrics;
 
 const MIB: usize = 1 << 20;
 /// The smallest budget that leaves a block cache beside the smallest arenas.

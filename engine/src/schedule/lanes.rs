@@ -13,7 +13,8 @@ use tilery_decode::{Block, Supply};
 use tilery_gpu::Fallback;
 use tilery_render::RenderLane;
 
-use super::{Backend, Cpu, Gpu, Job};
+use super::gpu::Gpu;
+use super::{Backend, Cpu, Job};
 
 /// A lane takes no more than this from the queue, so that the other lanes get their share.
 const MAX_BATCH: usize = 96;

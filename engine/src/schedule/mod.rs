@@ -1,10 +1,10 @@
 //! Sends each plan to a back end.
 
-mod cost;
+mod dispatch;
 mod gpu;
 mod lanes;
+mod latency;
 mod pools;
-mod route;
 mod self_test;
 
 use std::sync::Arc;
@@ -17,14 +17,15 @@ use tilery_overlay::Cutter;
 use tilery_render::{Plan, Rendered, render_on_cpu};
 use tokio::sync::{Semaphore, oneshot};
 
-pub(crate) use self::cost::Cost;
+use self::dispatch::GpuRoute;
 pub use self::gpu::Gpu;
+pub(crate) use self::latency::Cost;
 pub use self::pools::Pools;
 pub(crate) use self::pools::{blocking, lost_work};
-use self::route::GpuRoute;
 pub use self::self_test::self_test;
-use crate::remote::Fetcher;
-use crate::{Error, Metrics};
+use crate::Error;
+use crate::metrics::Metrics;
+use crate::source::Fetcher;
 
 /// What made a tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,8 @@ use tilery_config::Settings;
 use tilery_decode::HostBlocks;
 use tokio::sync::oneshot;
 
-use crate::{Error, Metrics};
+use crate::Error;
+use crate::metrics::Metrics;
 
 const BACKGROUND_NICENESS: i32 = 10;
 

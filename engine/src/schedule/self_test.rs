@@ -15,8 +15,9 @@ use tilery_render::{
 };
 use tilery_vector::{GeometryType, PathKind, Shapes};
 
-use super::gpu::LEAST_MEMORY;
-use crate::{Gpu, Metrics, Pools};
+use super::gpu::{Gpu, LEAST_MEMORY};
+use super::pools::Pools;
+use crate::metrics::Metrics;
 
 const SIDE: u32 = 256;
 const BOUNDS: Bounds = Bounds { west: 0.0, south: 0.0, east: 2560.0, north: 2560.0 };

@@ -7,11 +7,15 @@ use tilery_archive::{Container, Output};
 use tilery_config::{BackendChoice, Settings, without_secrets};
 use tilery_decode::DecodePolicy;
 
-use super::crew::Starting;
+use super::crew::{Means, Starting};
 use super::destination::{Destination, Found};
-use super::{Estimate, Means, Progress, SeedOrder, Seeding};
+use super::estimate::Estimate;
+use super::order::SeedOrder;
+use super::{Progress, Seeding};
+use crate::Error;
+use crate::engine::Engine;
+use crate::layer::{Layer, UploadOptions};
 use crate::schedule::Scheduler;
-use crate::{Engine, Error, Layer, UploadOptions};
 
 /// More than any store holds, and few enough to count.
 const MOST_TILES: u64 = 1 << 50;

@@ -19,8 +19,8 @@ use tokio::runtime::Runtime;
 use super::tile::{Made, Planned};
 use super::walk::{Batch, Batches};
 use super::{Progress, Seeding, runtime};
-use crate::schedule::{Scheduler, lost_work};
-use crate::{Error, Gpu};
+use crate::Error;
+use crate::schedule::{Gpu, Scheduler, lost_work};
 
 const TICK: Duration = Duration::from_millis(10);
 const BETWEEN_CHECKPOINTS: Duration = Duration::from_millis(200);

@@ -28,9 +28,11 @@ pub use self::estimate::{Estimate, ZoomEstimate};
 pub use self::order::SeedOrder;
 use self::reach::{Reach, Surveyor};
 use self::walk::Walk;
-use crate::catalog::Data;
-use crate::style::{Making, Recipe};
-use crate::{Engine, Error, Format, Layer, Outline, VectorLayer};
+use crate::Error;
+use crate::engine::Engine;
+use crate::layer::{Data, Layer};
+use crate::metadata::{Outline, VectorLayer};
+use crate::style::{Format, Making, Recipe};
 
 /// A batch has up to 8 by 8 tiles, and fewer where their samples would exceed this.
 const LARGEST_BATCH_ORDER: u8 = 3;

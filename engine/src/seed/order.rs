@@ -8,9 +8,11 @@ use tilery_geo::{Bounds, Crs, TileGrid};
 use tilery_vector::Shapes;
 
 use super::reach::box_polygon;
-use crate::frame::checked_box;
-use crate::style::{Chosen, Parameters};
-use crate::{Error, Format, Layer, Outline, Query, StyleUse};
+use crate::Error;
+use crate::layer::Layer;
+use crate::metadata::Outline;
+use crate::style::{Chosen, Format, Parameters, Query, StyleUse};
+use crate::tile::checked_box;
 
 /// Which tiles of a layer to make.
 #[derive(Clone, Debug)]

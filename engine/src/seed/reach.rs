@@ -8,9 +8,10 @@ use tilery_rasterize::Method;
 use tilery_vector::{GeometryType, MvtTile, PathKind, Shapes, project};
 
 use super::silhouette::{Share, Silhouette};
-use crate::catalog::{Rasters, Vectors};
+use crate::Error;
+use crate::engine::Engine;
+use crate::source::{Rasters, Vectors};
 use crate::style::{Exact, Features, Making, Recipe};
-use crate::{Engine, Error};
 
 /// Pixels beyond any margin, for rounding and for simplified outlines.
 const SLACK: f64 = 1.0;

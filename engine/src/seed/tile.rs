@@ -9,9 +9,10 @@ use tilery_render::{Output, Plan, Rendered, Start, encode_webp, render_on_cpu};
 
 use super::Seeding;
 use super::blank::{is_blank_picture, is_blank_png, may_be_black, may_be_blank};
-use crate::frame::Frame;
-use crate::schedule::{Scheduler, lost_work};
-use crate::{Backend, Error, Format, ImageRequest};
+use crate::Error;
+use crate::schedule::{Backend, Scheduler, lost_work};
+use crate::style::Format;
+use crate::tile::{Frame, ImageRequest};
 
 const OVERLOAD_PAUSE: Duration = Duration::from_millis(500);
 

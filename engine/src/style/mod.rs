@@ -1,51 +1,24 @@
 //! From a request's parameters to the stages that draw it.
 
-mod accepted;
-mod alpha;
-mod burning;
-mod chosen;
-mod colours;
-mod drawing;
-mod foreign;
-mod listed;
-mod mask;
-mod meaning;
+mod compiled;
 mod overlay;
-mod overlay_fields;
-mod parameters;
-mod per_pixel;
-mod pieces;
-mod query;
+mod params;
 mod raster;
-mod recipe;
-mod shown_fields;
-mod side_filters;
 mod stack;
-mod stretch;
-mod terrain;
-mod values;
 mod vector;
 
-pub use self::accepted::{Accepted, StyleUse};
-pub(crate) use self::burning::burn_of;
-pub(crate) use self::chosen::{Chosen, attribute, field_index, numbers, texts};
-pub(crate) use self::colours::{Colouring, Legend, StretchNeed, colour_map};
-pub use self::listed::Style;
-pub(crate) use self::mask::Mask;
-pub(crate) use self::meaning::{PointMeaning, class_of};
-pub(crate) use self::overlay::Exact;
-pub(crate) use self::overlay_fields::overlay_result_fields;
-pub(crate) use self::parameters::{FOR_OVERLAYS, Parameters};
-pub(crate) use self::per_pixel::PerPixel;
-pub(crate) use self::pieces::PieceStyle;
-pub use self::query::Query;
-pub(crate) use self::recipe::{Features, Making, Recipe, Recipes};
-pub(crate) use self::shown_fields::{Listing, ShownFields};
-pub(crate) use self::side_filters::SideFilter;
+pub(crate) use self::compiled::{Features, Making, Recipe, Recipes};
+pub(crate) use self::overlay::{Exact, SideFilter, overlay_result_fields};
+pub use self::params::{Accepted, Query, Style, StyleUse};
+pub(crate) use self::params::{FOR_OVERLAYS, Parameters};
+pub use self::raster::HeightEncoding;
+pub(crate) use self::raster::{
+    Colouring, Legend, PointMeaning, StretchNeed, Values, class_of, colour_map,
+};
 pub(crate) use self::stack::{member_names, members_parameters};
-pub use self::terrain::HeightEncoding;
-pub(crate) use self::values::Values;
-pub(crate) use self::vector::merged;
+pub(crate) use self::vector::{
+    Chosen, ShownFields, attribute, burn_of, field_index, merged, numbers, texts,
+};
 
 /// The format of a tile or a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,13 +1,15 @@
 //! Compiles the styles of a stack's layers.
 
-use super::parameters::{FOR_GAPS, is_foreign, known};
-use super::side_filters::SIDE_FILTERS;
-use super::{Format, Making, Parameters, Query, Recipe};
-use crate::catalog::Member;
-use crate::{Engine, Error, Layer};
+use super::Format;
+use super::compiled::{Making, Recipe};
+use super::overlay::SIDE_FILTERS;
+use super::params::{FOR_GAPS, Parameters, Query, is_foreign, known};
+use crate::Error;
+use crate::engine::Engine;
+use crate::layer::{Layer, Member};
 
 impl Engine {
-    pub(super) async fn compile_stack(
+    pub(crate) async fn compile_stack(
         &self,
         stack: &Layer,
         members: &[Member],

@@ -19,7 +19,8 @@ use tilery_render::{
 use tilery_vector::{Properties, ReadOptions, Table, write_geojson};
 
 use super::seeds;
-use crate::routes::{self, State};
+use crate::routes;
+use crate::routes::State;
 
 pub(super) const SIDE: u32 = 32;
 /// Larger and further blocks would only make each input slow.

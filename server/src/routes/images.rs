@@ -10,8 +10,8 @@ use tilery_engine::{Format, Image, Layer, Query, Region, Style};
 use utoipa::openapi::{Content, RefOr, Response, ResponseBuilder};
 
 use super::{Reply, State, Subject, numbers};
-use crate::compression;
-use crate::problem::Problem;
+use crate::http::compression;
+use crate::http::problem::Problem;
 
 const CACHE: HeaderName = HeaderName::from_static("x-tilery-cache");
 const BACKEND: HeaderName = HeaderName::from_static("x-tilery-backend");

@@ -11,8 +11,8 @@ use utoipa::{OpenApi, ToSchema};
 
 use super::layers::Link;
 use super::{READS, Reply, State, aside};
-use crate::address::Base;
-use crate::problem::Problem;
+use crate::http::address::Base;
+use crate::http::problem::Problem;
 
 const LARGEST_REQUEST: usize = 256 << 10;
 const LONGEST_WAIT: f64 = 60.0;

@@ -14,8 +14,8 @@ use tilery_engine::{
 use utoipa::ToSchema;
 
 use super::{Reply, State, aside};
-use crate::address::Base;
-use crate::problem::{Problem, ProblemDetails};
+use crate::http::address::Base;
+use crate::http::problem::{Problem, ProblemDetails};
 
 /// An upload is written in pieces of about this size.
 const WRITE_BYTES: usize = 1 << 20;

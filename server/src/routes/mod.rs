@@ -4,7 +4,6 @@
 //! for the metrics at no cost.
 
 mod accepted;
-mod cog;
 mod features;
 mod images;
 mod jobs;
@@ -15,6 +14,7 @@ mod passed_on;
 mod remote;
 mod service;
 mod tilejson;
+mod titiler;
 mod values;
 mod viewer;
 mod wmts;
@@ -31,11 +31,11 @@ use tilery_engine::{Engine, Error, FeatureFormat, Jobs, Layer, Query};
 
 pub(crate) use self::layers::sample_tile_path;
 use self::viewer::Viewer;
-use crate::access::{self, Need, Writes};
-use crate::address::{Base, prefix_of};
-use crate::http_metrics::HttpMetrics;
-use crate::problem::Problem;
-use crate::{compression, cors};
+use crate::http::access::{self, Need, Writes};
+use crate::http::address::{Base, prefix_of};
+use crate::http::metrics::HttpMetrics;
+use crate::http::problem::Problem;
+use crate::http::{compression, cors};
 
 const READS: &str = "GET, HEAD, OPTIONS";
 /// One more than any route has.
@@ -85,7 +85,7 @@ enum Route<'a> {
     Metrics,
     OpenApi,
     Layers,
-    Cog(cog::Route<'a>),
+    Cog(titiler::Route<'a>),
     Style(&'a str),
     Of(Subject<'a>, Reading<'a>),
     Zonal { raster: &'a str, polygons: &'a str },
@@ -140,7 +140,7 @@ impl<'a> Route<'a> {
             ["jobs", ref rest @ ..] => Self::within(jobs::Route::find(rest), Self::Jobs),
             ["layers"] => (Self::Layers, "layers"),
             ["cog" | "colorMaps" | "tileMatrixSets", ..] => {
-                Self::within(cog::Route::find(segments), Self::Cog)
+                Self::within(titiler::Route::find(segments), Self::Cog)
             }
             ["openapi.json"] => (Self::OpenApi, "openapi"),
             ["healthz"] => (Self::Health, "healthz"),
@@ -250,7 +250,7 @@ async fn answer(
             StatusCode::NOT_FOUND,
             "there is no such route; /layers lists the layers, and a tile is /layers/{id}/tiles/{z}/{x}/{y}.png",
         )),
-        (_, Route::Cog(route)) => Ok(cog::answer(request, body, state, route).await),
+        (_, Route::Cog(route)) => Ok(titiler::answer(request, body, state, route).await),
         ("OPTIONS", _) => Ok(preflight(READS)),
         (_, Route::Jobs(route)) => jobs::answer(request, body, state, route).await,
         ("PUT", Route::Of(Subject::Layer(id), Reading::Description)) => {

@@ -12,7 +12,7 @@ use tilery_engine::{Layer, RemoteSource};
 
 use super::images::has_tag;
 use super::{Reply, Route, State, answer};
-use crate::problem::Problem;
+use crate::http::problem::Problem;
 
 /// Answers a read that found its file replaced. This time the file is opened anew.
 pub(super) async fn answer_again(

@@ -9,9 +9,9 @@ use utoipa::ToSchema;
 
 use super::Reply;
 use super::layers::Link;
-use crate::access::Writes;
-use crate::address::Base;
-use crate::problem::Problem;
+use crate::http::access::Writes;
+use crate::http::address::Base;
+use crate::http::problem::Problem;
 
 #[derive(Serialize, ToSchema)]
 struct Index {

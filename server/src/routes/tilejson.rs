@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::passed_on::PassedOn;
 use super::{Reply, State, aside};
-use crate::problem::Problem;
+use crate::http::problem::Problem;
 
 /// The latitude at which Web Mercator ends.
 const MERCATOR_LIMIT: f64 = 85.051_128_779_806_6;

@@ -7,7 +7,7 @@ use actix_web::{HttpRequest, HttpResponse};
 use tilery_engine::{AtPoint, Engine, Layer, Query, Sampling, Statistics, Style, ZonalRow};
 
 use super::{Reply, aside, numbers};
-use crate::problem::Problem;
+use crate::http::problem::Problem;
 
 const MOST_BINS: f64 = 1024.0;
 const LONGEST_SIDE: f64 = 65536.0;

@@ -17,8 +17,8 @@ use self::tilesets::Kind;
 use super::passed_on::PassedOn;
 use super::tilejson::without_markup;
 use super::{Reply, State, aside, openapi};
-use crate::address::Base;
-use crate::problem::Problem;
+use crate::http::address::Base;
+use crate::http::problem::Problem;
 
 const JSON: &str = "application/json";
 const CRS84: &str = "http://www.opengis.net/def/crs/OGC/1.3/CRS84";

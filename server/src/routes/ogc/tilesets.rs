@@ -14,7 +14,7 @@ use super::documents::{
     TilesetLayer, Tilesets,
 };
 use super::{Links, collection_path, matrix_set_path, relation};
-use crate::problem::Problem;
+use crate::http::problem::Problem;
 use crate::routes::passed_on::PassedOn;
 use crate::routes::tilejson::{checked_outline, without_markup};
 use crate::routes::{Reply, State, aside, images};

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use utoipa::OpenApi;
 
 use super::{
-    Reply, State, aside, cog, features, images, layers, ogc, service, tilejson, values, wmts,
+    Reply, State, aside, features, images, layers, ogc, service, tilejson, titiler, values, wmts,
 };
-use crate::problem::{Problem, ProblemDetails};
+use crate::http::problem::{Problem, ProblemDetails};
 
 pub(super) const OLDER_MEDIA_TYPE: &str = "application/vnd.oai.openapi+json;version=3.0";
 
@@ -53,7 +53,7 @@ static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
         wmts::Api::openapi(),
         ogc::Api::openapi(),
         super::jobs::Api::openapi(),
-        cog::Api::openapi(),
+        titiler::Api::openapi(),
     ];
     let mut document =
         json!(parts.into_iter().fold(Api::openapi(), utoipa::openapi::OpenApi::merge_from));

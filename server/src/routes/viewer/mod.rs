@@ -15,7 +15,7 @@ use tilery_render::ColourMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Reply, State};
-use crate::problem::Problem;
+use crate::http::problem::Problem;
 
 const LIBRARY: &str = "ol.js";
 /// The levels of a ramp that its swatch is made of are this far apart.

@@ -8,7 +8,7 @@ use tilery_engine::Error;
 
 use super::markup::Markup;
 use super::{OWS, VERSION, XML};
-use crate::problem::Problem;
+use crate::http::problem::Problem;
 
 pub(super) struct Exception {
     code: &'static str,

@@ -19,7 +19,7 @@ use self::exception::Exception;
 use super::passed_on::PassedOn;
 use super::tilejson::{checked_outline, tile_format};
 use super::{State, Subject, aside, images};
-use crate::address::Base;
+use crate::http::address::Base;
 
 const VERSION: &str = "1.0.0";
 const STYLE: &str = "default";

@@ -1,0 +1,240 @@
+//! Groups a mosaic's files by the pixel grid that they share, and covers a grid with windows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tilery_geo::{Affine, Bounds, Crs, Placement, ground_metres};
+
+use crate::Error;
+use crate::source::Rasters;
+use crate::tile::Frame;
+
+/// A file is on a grid if its corners are within this many pixels of the grid's nodes.
+const TOLERANCE: f64 = 0.01;
+/// A file is compared with this many of the latest grids, so that grouping takes linear time.
+const RECENT_GRIDS: usize = 64;
+/// Pixel sizes within this ratio count as one resolution, as in neighbouring UTM zones.
+const SAME_RESOLUTION: f64 = 1.05;
+const MAX_WINDOWS: i64 = 1 << 22;
+
+/// Left, top, right and bottom, in a grid's pixels.
+pub(crate) type PixelRect = [i64; 4];
+
+/// An endless grid of pixels, and the files of a layer that lie on it.
+#[derive(Clone, Debug)]
+pub(crate) struct PixelGrid {
+    pub(crate) crs: Crs,
+    /// From its pixels to its CRS.
+    pub(crate) transform: Affine,
+    /// The side, in metres, of a square as large as a pixel of its first file.
+    pub(crate) resolution: f64,
+    /// Each file's index in the layer and the pixels that it covers, most preferred first.
+    pub(crate) files: Vec<(usize, PixelRect)>,
+    /// The pixels around all its files.
+    span: PixelRect,
+}
+
+/// Part of a grid.
+#[derive(Clone, Debug)]
+pub(crate) struct GridWindow {
+    rect: PixelRect,
+    /// The files under it, as in [`PixelGrid::files`].
+    pub(crate) files: Vec<(usize, PixelRect)>,
+}
+
+impl GridWindow {
+    pub(crate) fn corner(&self) -> (i64, i64) {
+        (self.rect[0], self.rect[1])
+    }
+
+    pub(crate) fn size(&self) -> (u32, u32) {
+        ((self.rect[2] - self.rect[0]) as u32, (self.rect[3] - self.rect[1]) as u32)
+    }
+
+    /// The part of a rectangle that lies in it.
+    pub(crate) fn clip(&self, rect: PixelRect) -> PixelRect {
+        intersection(self.rect, rect)
+    }
+}
+
+impl PixelGrid {
+    /// The grids of some of a layer's files, the finest first.
+    pub(crate) fn group(rasters: &Rasters, files: impl Iterator<Item = usize>) -> Vec<Self> {
+        let mut grids = Vec::<Self>::new();
+        for index in files {
+            let placement = &rasters.datasets[index].original.placement;
+            let mut recent = grids.iter_mut().rev().take(RECENT_GRIDS);
+            match recent.find_map(|grid| Some((grid.exact_rect(placement)?, grid))) {
+                Some((rect, grid)) => grid.add(index, rect),
+                None => grids.push(Self::of_file(index, placement)),
+            }
+        }
+        // Among grids of one resolution, that of the preferred file comes first.
+        grids.sort_by(|a, b| a.resolution.total_cmp(&b.resolution));
+        let mut resolution = 0.0;
+        for grid in &mut grids {
+            if grid.resolution > resolution * SAME_RESOLUTION {
+                resolution = grid.resolution;
+            }
+            grid.resolution = resolution;
+        }
+        grids.sort_by(|a, b| {
+            a.resolution.total_cmp(&b.resolution).then(a.files[0].cmp(&b.files[0]))
+        });
+        grids
+    }
+
+    fn of_file(index: usize, placement: &Placement) -> Self {
+        let (crs, transform, (width, height)) =
+            (placement.crs().clone(), placement.transform(), placement.size());
+        let (x, y) = transform.apply(f64::from(width) / 2.0, f64::from(height) / 2.0);
+        let side = |dx, dy| ground_metres(&crs, x, y, dx, dy);
+        let sides = side(transform.a, transform.d).zip(side(transform.b, transform.e));
+        let area = sides.map(|(across, down)| across * down).filter(|area| area.is_normal());
+        let (resolution, span) =
+            (area.unwrap_or(transform.pixel_area()).sqrt(), [0, 0, width.into(), height.into()]);
+        Self { crs, transform, resolution, files: vec![(index, span)], span }
+    }
+
+    fn add(&mut self, index: usize, rect: PixelRect) {
+        self.files.push((index, rect));
+        self.span = union(self.span, rect);
+    }
+
+    /// The pixels that a file covers, if they are the file's own pixels.
+    fn exact_rect(&self, placement: &Placement) -> Option<PixelRect> {
+        if *placement.crs() != self.crs {
+            return None;
+        }
+        let to_grid = placement.transform().then(&self.transform.inverse()?);
+        let (width, height) = (f64::from(placement.size().0), f64::from(placement.size().1));
+        let (left, top) = (to_grid.c.round(), to_grid.f.round());
+        let is_on_grid = [(0.0, 0.0), (width, 0.0), (0.0, height)].into_iter().all(|(x, y)| {
+            let (column, row) = to_grid.apply(x, y);
+            (column - left - x).abs().max((row - top - y).abs()) <= TOLERANCE
+        });
+        let rect = [left, top, left + width, top + height].map(to_index);
+        // On a map that repeats, a grid that went round the world would count some ground twice.
+        let [west, _, east, _] = union(self.span, rect);
+        let span = (east - west) as f64 - TOLERANCE;
+        let fits = self.crs.period().is_none_or(|period| span * self.transform.a.abs() <= period);
+        (is_on_grid && fits).then_some(rect)
+    }
+
+    pub(crate) fn is_rotated(&self) -> bool {
+        self.transform.b != 0.0 || self.transform.d != 0.0
+    }
+
+    /// How many pixels its files cover: at most those around them, however much they overlap.
+    pub(crate) fn covered_pixels(&self) -> f64 {
+        self.stored_pixels().min(area(self.span))
+    }
+
+    /// How many pixels its files hold.
+    pub(crate) fn stored_pixels(&self) -> f64 {
+        self.files.iter().map(|(_, rect)| area(*rect)).sum()
+    }
+
+    /// A north-up grid over the same files, whose pixels are `factor` times as wide.
+    pub(crate) fn resampled(&self, factor: f64) -> Self {
+        let Affine { a, c, e, f, .. } = self.transform;
+        let side = self.transform.pixel_area().sqrt();
+        let (width, height) = if self.is_rotated() { (side, side) } else { (a.abs(), e.abs()) };
+        let transform = Affine { a: width * factor, b: 0.0, c, d: 0.0, e: -height * factor, f };
+        let mut grid = Self { transform, resolution: self.resolution * factor, ..self.clone() };
+        let moved = |[left, top, right, bottom]: PixelRect| {
+            let corners = [(left, top), (right, top), (left, bottom), (right, bottom)]
+                .map(|(column, row)| self.transform.apply(column as f64, row as f64));
+            Bounds::around(corners).map_or([0; 4], |bounds| rect_over(&transform, &bounds))
+        };
+        grid.files.iter_mut().for_each(|(_, rect)| *rect = moved(*rect));
+        grid.span = moved(self.span);
+        grid
+    }
+
+    /// The same north-up grid, with all of a layer's files on it as far as they lie within `bounds`.
+    pub(crate) fn over_all(&self, rasters: &Rasters, mut bounds: Bounds) -> Self {
+        let period = self.crs.period();
+        bounds.east = period.map_or(bounds.east, |period| bounds.east.min(bounds.west + period));
+        let shifts = period.map_or(vec![0.0], |period| vec![-period, 0.0, period]);
+        let mut grid = Self { files: Vec::new(), ..self.clone() };
+        for &(footprint, index) in &rasters.views(&self.crs).footprints {
+            for part in shifts.iter().filter_map(|&by| footprint.moved(by).intersection(&bounds)) {
+                grid.add(index as usize, rect_over(&self.transform, &part));
+            }
+        }
+        grid
+    }
+
+    /// Where a window of a north-up grid lies.
+    pub(crate) fn frame(&self, window: &GridWindow) -> Frame {
+        let [left, top, right, bottom] = window.rect.map(|edge| edge as f64);
+        let ((west, north), (east, south)) =
+            (self.transform.apply(left, top), self.transform.apply(right, bottom));
+        Frame::new(self.crs.clone(), Bounds { west, south, east, north }, window.size())
+    }
+
+    /// Windows of up to `side` pixels that cover its files, row by row. Empty ground costs nothing.
+    pub(crate) fn windows(
+        &self,
+        side: u32,
+    ) -> Result<impl Iterator<Item = GridWindow> + Send, Error> {
+        let side = i64::from(side);
+        let cells =
+            move |from: i64, to: i64| from.div_euclid(side)..(to + side - 1).div_euclid(side);
+        let count = |[left, top, right, bottom]: PixelRect| {
+            (cells(left, right).count() as i64).saturating_mul(cells(top, bottom).count() as i64)
+        };
+        if self.files.iter().fold(0, |sum, (_, rect)| count(*rect).saturating_add(sum))
+            > MAX_WINDOWS
+        {
+            let pixels = self.stored_pixels();
+            return Err(Error::TooLarge(format!("{pixels:.2e} pixels are too many to sum")));
+        }
+        let rows: BTreeSet<_> =
+            self.files.iter().flat_map(|(_, rect)| cells(rect[1], rect[3])).collect();
+        Ok(rows.into_iter().flat_map(move |row| {
+            let mut windows = BTreeMap::<_, GridWindow>::new();
+            for &(index, rect) in
+                self.files.iter().filter(|(_, rect)| cells(rect[1], rect[3]).contains(&row))
+            {
+                for column in cells(rect[0], rect[2]) {
+                    let part = intersection(
+                        [column, row, column + 1, row + 1].map(|edge| edge * side),
+                        rect,
+                    );
+                    let window = windows
+                        .entry(column)
+                        .or_insert(GridWindow { rect: part, files: Vec::new() });
+                    window.rect = union(window.rect, part);
+                    window.files.push((index, rect));
+                }
+            }
+            windows.into_values().filter(|window| area(window.rect) > 0.0)
+        }))
+    }
+}
+
+/// The pixels of a north-up grid that a bounding box touches.
+fn rect_over(transform: &Affine, bounds: &Bounds) -> PixelRect {
+    let [left, right] = [bounds.west, bounds.east].map(|x| (x - transform.c) / transform.a);
+    let [top, bottom] = [bounds.north, bounds.south].map(|y| (y - transform.f) / transform.e);
+    let (start, end) = (|edge: f64| (edge + 1e-6).floor(), |edge: f64| (edge - 1e-6).ceil());
+    [start(left), start(top), end(right), end(bottom)].map(to_index)
+}
+
+/// Far enough for any raster, and near enough that sums and products of a few do not overflow.
+fn to_index(edge: f64) -> i64 {
+    edge.clamp(-1e12, 1e12) as i64
+}
+
+fn union(a: PixelRect, b: PixelRect) -> PixelRect {
+    [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])]
+}
+
+fn intersection(a: PixelRect, b: PixelRect) -> PixelRect {
+    [a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]
+}
+
+fn area([left, top, right, bottom]: PixelRect) -> f64 {
+    (right - left).max(0) as f64 * (bottom - top).max(0) as f64
+}

@@ -1,0 +1,187 @@
+//! Which features are at a place, or within some metres of it.
+
+use std::f64::consts::TAU;
+use std::sync::Arc;
+
+use tilery_geo::{Bounds, Crs, Transformer};
+use tilery_rasterize::Geometry;
+use tilery_vector::{GeometryType, Point, Shapes, distance, mapped_distance, project};
+
+use crate::Error;
+use crate::style::Chosen;
+use crate::tile::box_in;
+
+/// By default points and lines are found within this many metres, and polygons must hold the place.
+const DEFAULT_METRES: f64 = 10.0;
+/// More than projecting there and back can lose.
+const SLACK_METRES: f64 = 0.001;
+/// Features that are projected together, to measure their distances exactly.
+const MEASURED_AT_ONCE: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Spot {
+    crs: Crs,
+    place: [f64; 2],
+    /// A map on which distances from the place are true.
+    centred: Crs,
+    metres: Option<f64>,
+    /// How far to look for candidates.
+    search: f64,
+}
+
+impl Spot {
+    pub(crate) fn new(
+        crs: &Crs,
+        place: [f64; 2],
+        (lon, lat): (f64, f64),
+        metres: Option<f64>,
+    ) -> Result<Self, Error> {
+        let lon = (lon + 180.0).rem_euclid(360.0) - 180.0;
+        let centred = Crs::parse(&format!("+proj=aeqd +lon_0={lon} +lat_0={lat} +datum=WGS84"));
+        let centred = centred.map_err(|error| Error::parameter("point", error))?;
+        // Projections lose the last metres at a pole.
+        let least = if lat.abs() > 89.99 { 1000.0 } else { 1.0 };
+        let search = 1.01 * metres.unwrap_or(DEFAULT_METRES).max(least);
+        Ok(Self { crs: crs.clone(), place, centred, metres, search })
+    }
+
+    /// A box that holds the place and all within reach of it, unless the system cannot show them.
+    pub(crate) fn surroundings(&self, crs: &Crs) -> Option<Bounds> {
+        let half = self.search;
+        box_in(&Bounds { west: -half, south: -half, east: half, north: half }, &self.centred, crs)
+    }
+
+    /// Up to `limit` features, and how many more there are. Those that hold the place come first,
+    /// then the nearest, and of equals the topmost.
+    ///
+    /// `geometry` is in the layer's CRS, so its edges are the file's.
+    pub(crate) fn features(
+        &self,
+        geometry: &Geometry,
+        crs: &Crs,
+        chosen: &Chosen,
+        limit: usize,
+    ) -> (Vec<usize>, usize) {
+        let Some(bounds) = self.surroundings(crs) else { return (Vec::new(), 0) };
+        let (shapes, (near, shifts)) = (geometry.shapes(0.0), geometry.find(&bounds));
+        let [x, y] = self.place;
+        let place = if self.crs == *crs {
+            Some((x, y))
+        } else {
+            Transformer::new(&self.crs, crs).apply(x, y)
+        };
+        // The place and its surroundings may be on different copies of the world.
+        let place = place.map(|(x, y)| [nearest_copy(crs, x, bounds.centre().0), y]);
+        let scale = place.and_then(|place| LocalScale::measure(self, crs, place));
+        let reach = self.metres.unwrap_or(DEFAULT_METRES) + SLACK_METRES;
+
+        let (mut found, mut candidates) = (Vec::new(), Vec::new());
+        for feature in near
+            .into_iter()
+            .rev()
+            .map(|feature| feature as usize)
+            .filter(|&feature| chosen.has(feature))
+        {
+            let holds = |shift: &f64| {
+                place.is_some_and(|[x, y]| distance(shapes, feature, [x - shift, y]) == 0.0)
+            };
+            let is_area = || shapes.paths(feature).all(|(kind, _)| kind.is_ring());
+            if shifts.iter().any(holds) {
+                found.push(feature);
+            } else if self.metres.is_some() || !is_area() {
+                let range = scale.as_ref().map(|scale| scale.range(shapes, feature, &shifts));
+                let [least, most] = range.unwrap_or([0.0, f64::INFINITY]);
+                candidates.extend((least <= reach).then_some((feature, least, most)));
+            }
+        }
+
+        // A candidate needs no exact distance if it is surely within reach and surely not listed.
+        let wanted = limit.saturating_sub(found.len());
+        let mut farthest: Vec<f64> = candidates.iter().map(|candidate| candidate.2).collect();
+        let cutoff = match wanted {
+            0 => f64::NEG_INFINITY,
+            _ if wanted > farthest.len() => f64::INFINITY,
+            _ => *farthest.select_nth_unstable_by(wanted - 1, f64::total_cmp).1,
+        };
+        let doubtful =
+            candidates.iter().filter(|&&(_, least, most)| least <= cutoff || most > reach);
+        let doubtful: Vec<usize> = doubtful.map(|candidate| candidate.0).collect();
+        let metres =
+            doubtful.chunks(MEASURED_AT_ONCE).flat_map(|some| self.metres_to(shapes, some, crs));
+        let mut measured: Vec<_> =
+            metres.zip(&doubtful).filter(|(metres, _)| *metres <= reach).collect();
+        measured.sort_by(|a, b| a.0.total_cmp(&b.0));
+        found.extend(measured.into_iter().map(|(_, &feature)| feature));
+        let more = found.len().saturating_sub(limit) + candidates.len() - doubtful.len();
+        found.truncate(limit);
+        (found, more)
+    }
+
+    fn metres_to(&self, shapes: &Shapes, features: &[usize], crs: &Crs) -> Vec<f64> {
+        let mut copies = Shapes::default();
+        for &feature in features {
+            copies.push_paths(shapes, feature);
+            copies.end_feature(GeometryType::GeometryCollection);
+        }
+        let centred = project(&Arc::new(copies), crs, &self.centred);
+        (0..features.len()).map(|feature| distance(&centred, feature, [0.0; 2])).collect()
+    }
+}
+
+/// `x`, moved by whole turns of the globe to lie nearest to `near`.
+fn nearest_copy(crs: &Crs, x: f64, near: f64) -> f64 {
+    x + crs.period().map_or(0.0, |period| ((near - x) / period).round() * period)
+}
+
+/// A linear map from a CRS to metres around a place. It estimates distances without projecting,
+/// so that a click among a million points stays quick.
+struct LocalScale {
+    origin: Point,
+    matrix: [Point; 2],
+    /// The most that an estimate within the search radius is off by, as a share of the distance.
+    error: f64,
+}
+
+impl LocalScale {
+    /// Nothing where the CRS is too distorted within the search radius, as around a pole.
+    fn measure(spot: &Spot, crs: &Crs, origin: Point) -> Option<Self> {
+        const DIRECTIONS: u32 = 16;
+        /// For the distortion between those directions.
+        const SAFETY: f64 = 1.5;
+        const LEAST_ERROR: f64 = 1e-4;
+        const MAX_ERROR: f64 = 0.5;
+        let transformer = Transformer::new(&spot.centred, crs);
+        let image = |east: f64, north: f64| {
+            transformer.apply(east, north).map(|(x, y)| [nearest_copy(crs, x, origin[0]), y])
+        };
+        let step = spot.search / 100.0;
+        let per_metre = |east: f64, north: f64| {
+            let (ahead, behind) = (image(east, north)?, image(-east, -north)?);
+            Some([0, 1].map(|axis| (ahead[axis] - behind[axis]) / (2.0 * step)))
+        };
+        let (east, north) = (per_metre(step, 0.0)?, per_metre(0.0, step)?);
+        let determinant = east[0] * north[1] - north[0] * east[1];
+        let matrix = [[north[1], -north[0]], [-east[1], east[0]]];
+        let matrix = matrix.map(|row| row.map(|value| value / determinant));
+        let mut scale = Self { origin, matrix, error: LEAST_ERROR };
+        for direction in 0..DIRECTIONS {
+            let (sin, cos) = (TAU * f64::from(direction) / f64::from(DIRECTIONS)).sin_cos();
+            let [x, y] = scale.apply(image(spot.search * cos, spot.search * sin)?);
+            let error = SAFETY * (x.hypot(y) / spot.search - 1.0).abs();
+            scale.error = Some(error).filter(|&error| error < MAX_ERROR)?.max(scale.error);
+        }
+        Some(scale)
+    }
+
+    fn apply(&self, [x, y]: Point) -> Point {
+        self.matrix.map(|row| row[0] * (x - self.origin[0]) + row[1] * (y - self.origin[1]))
+    }
+
+    /// The least and the greatest that a feature's distance in metres can be.
+    fn range(&self, shapes: &Shapes, feature: usize, shifts: &[f64]) -> [f64; 2] {
+        let of_copy =
+            |shift: &f64| mapped_distance(shapes, feature, |[x, y]| self.apply([x + shift, y]));
+        let estimate = shifts.iter().map(of_copy).fold(f64::INFINITY, f64::min);
+        [estimate / (1.0 + self.error) - SLACK_METRES, estimate / (1.0 - self.error) + SLACK_METRES]
+    }
+}

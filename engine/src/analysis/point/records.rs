@@ -1,0 +1,86 @@
+//! What is at a place as rows of named values, whatever the kind of layer.
+
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::{AtPoint, Feature, Found};
+use crate::analysis::ordered::Ordered;
+use crate::layer::Layer;
+
+/// A feature, or a raster's values.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Record {
+    /// The id of its layer.
+    pub layer: String,
+    /// A feature's id: a number or text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<Value>,
+    /// By field or by band.
+    #[schema(value_type = Object)]
+    properties: Ordered<Value>,
+}
+
+/// What one layer has at a point.
+#[derive(Debug)]
+pub struct LayerRecords {
+    /// The layer's id, or its name in a stack.
+    pub layer: String,
+    /// The best match first.
+    pub records: Vec<Record>,
+    /// How many more features there are beyond `limit`.
+    pub more: usize,
+}
+
+impl Record {
+    /// Its names and values.
+    pub fn properties(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.properties.0.iter().map(|(name, value)| (&**name, value))
+    }
+}
+
+impl AtPoint {
+    /// The records of the layer that was asked, or of each in a stack, from the bottom up.
+    pub fn records(self, layer: &Layer) -> Vec<LayerRecords> {
+        let layers = match self.found {
+            Found::Layers { layers } => layers.0,
+            one => vec![(layer.id.clone(), one)],
+        };
+        let of_layer = |(layer, found): (String, Found)| {
+            let more = if let Found::Features { more, .. } = found { more } else { 0 };
+            LayerRecords { records: found.records(&layer), layer, more }
+        };
+        layers.into_iter().map(of_layer).collect()
+    }
+}
+
+impl Found {
+    fn records(self, layer: &str) -> Vec<Record> {
+        let record = |id, properties| Record { layer: layer.into(), id, properties };
+        match self {
+            Self::Values { values, band_names, meaning } if !values.iter().all(Value::is_null) => {
+                let classes = distinct(&band_names).zip(meaning.classes.into_iter().flatten());
+                let classes =
+                    classes.filter_map(|(band, class)| Some((band + "_class", class?.into())));
+                vec![record(
+                    None,
+                    Ordered(distinct(&band_names).zip(values).chain(classes).collect()),
+                )]
+            }
+            Self::Features { features, .. } => (features.into_iter())
+                .map(|Feature { id, properties }| {
+                    record(Some(id).filter(|id| !id.is_null()), properties)
+                })
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Bands that share a name get their number after it.
+fn distinct(names: &[String]) -> impl Iterator<Item = String> {
+    names.iter().zip(1..).map(|(name, number)| {
+        let is_shared = names.iter().filter(|own| *own == name).count() > 1;
+        if is_shared { format!("{name}_{number}") } else { name.clone() }
+    })
+}

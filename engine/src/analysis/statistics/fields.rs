@@ -1,0 +1,76 @@
+//! The statistics of a vector layer's fields.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+use tilery_vector::{Column, Field, Value};
+
+use super::tally::BandStatistics;
+use crate::Error;
+use crate::analysis::ordered::Ordered;
+use crate::source::Vectors;
+use crate::style::{Chosen, Parameters, ShownFields, attribute, numbers, texts};
+
+const COMMONEST: usize = 20;
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+pub(crate) struct FieldStatistics {
+    #[serde(rename = "type")]
+    kind: &'static str,
+    null_count: usize,
+    #[serde(flatten)]
+    summary: Summary,
+}
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[serde(untagged)]
+#[schema(as = FieldSummary)]
+enum Summary {
+    Numbers(Box<BandStatistics>),
+    /// `top` has the commonest, with how often each occurs.
+    Texts {
+        count: usize,
+        unique: usize,
+        #[schema(value_type = HashMap<String, usize>)]
+        top: Ordered<usize>,
+    },
+}
+
+/// Every field, or those that `attribute` or `fields` names, over the features that pass `filter`.
+pub(crate) fn measure(
+    vectors: &Vectors,
+    parameters: &Parameters,
+    bins: usize,
+) -> Result<Ordered<FieldStatistics>, Error> {
+    let (chosen, count) = (Chosen::new(parameters, vectors)?, vectors.shapes.len());
+    let listed = ShownFields::new(parameters, vectors)?.of(vectors).fields;
+    let fields = attribute(parameters, vectors)?.map_or(listed, |field| vec![field]);
+    let of_field = |field: &Field| {
+        let summary = if matches!(field.column, Column::Integer(_) | Column::Real(_)) {
+            let values: Vec<_> = chosen.among(numbers(field, count)).collect();
+            Summary::Numbers(Box::new(BandStatistics::of(&values, bins)))
+        } else {
+            of_texts(chosen.among(texts(field)).flatten())
+        };
+        let nulls = chosen.among(0..count).filter(|&feature| field.value(feature) == Value::Null);
+        (
+            field.name.clone(),
+            FieldStatistics { kind: field.type_name(), null_count: nulls.count(), summary },
+        )
+    };
+    Ok(Ordered(fields.into_iter().map(of_field).collect()))
+}
+
+fn of_texts<'a>(texts: impl Iterator<Item = &'a str>) -> Summary {
+    let mut counts = foldhash::HashMap::<_, usize>::default();
+    texts.for_each(|text| *counts.entry(text).or_default() += 1);
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_unstable_by_key(|&(text, count)| (Reverse(count), text));
+    Summary::Texts {
+        count: counts.iter().map(|own| own.1).sum(),
+        unique: counts.len(),
+        top: Ordered(
+            counts.iter().take(COMMONEST).map(|&(text, count)| (text.into(), count)).collect(),
+        ),
+    }
+}

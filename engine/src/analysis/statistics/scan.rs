@@ -1,0 +1,290 @@
+//! Reads a raster layer's pixels, or an even sample of them, window by window.
+
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use tilery_decode::{Pyramid, Raster};
+use tilery_render::{Picture, Plan, Resampling, Selection, Warp, WarpSource};
+
+use super::Sampling;
+use crate::Error;
+use crate::analysis::pixel_grid::{GridWindow, PixelGrid};
+use crate::engine::Engine;
+use crate::source::Rasters;
+use crate::style::Values;
+use crate::tile::{Frame, footprints_under};
+
+/// A mosaic is read in windows no larger than a tile, so that any stack of files that can be drawn
+/// can be measured.
+const MOSAIC_WINDOW_SIDE: u32 = 256;
+/// Windows in flight, so that those of remote files are fetched side by side.
+const WINDOWS_AT_ONCE: usize = 8;
+/// A stack of more scenes than this is sampled more coarsely, to read no more pixels.
+const FULLY_READ_DEPTH: f64 = 16.0;
+/// A mosaic's first tile waits for its default stretch, which therefore reads only so many files:
+/// as many as hold [`DISPLAY_PIXELS`] in their coarsest levels, and the fewest if they are remote.
+const DISPLAY_FILES: [usize; 2] = [16, 1024];
+const DISPLAY_PIXELS: f64 = (64 << 20) as f64;
+
+/// Each band's state, and the function that adds the finite values among some pixels to it.
+pub(crate) struct Scan<S> {
+    pub(crate) states: Vec<S>,
+    visit: fn(&mut S, &[f64], usize),
+    sampling: Sampling,
+    /// How many full-resolution pixels each pixel that was read stands for.
+    pub(crate) weight: f64,
+    approximate: bool,
+    has_read: bool,
+    damage: Option<Error>,
+}
+
+/// Pixels, and which of them count if not all do.
+type Window = (Picture, Option<Vec<bool>>);
+
+impl<S: Send + 'static> Scan<S> {
+    pub(crate) fn new(
+        states: Vec<S>,
+        sampling: Sampling,
+        visit: fn(&mut S, &[f64], usize),
+    ) -> Self {
+        let (weight, approximate, has_read, damage) = (1.0, false, false, None);
+        Self { states, visit, sampling, weight, approximate, has_read, damage }
+    }
+
+    /// Whether any pixel was left out or resampled.
+    pub(crate) fn is_approximate(&self) -> bool {
+        self.approximate || self.damage.is_some()
+    }
+
+    async fn add(mut self, engine: &Engine, window: Result<Window, Error>) -> Result<Self, Error> {
+        match window {
+            Ok(window) => engine.scheduler.pools().run(move || self.visit_bands(&window)).await,
+            Err(error @ Error::Unusable(_)) if self.sampling.is_for_display => {
+                self.damage = Some(error);
+                Ok(self)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn visit_bands(mut self, (picture, counted): &Window) -> Self {
+        let (all, mut values) = (picture.form().pixels(), Vec::new());
+        let pixels =
+            counted.as_ref().map_or(all, |counted| counted.iter().filter(|is| **is).count());
+        let largest = if self.sampling.is_for_display { 3.4e38 } else { f64::MAX };
+        for (band, state) in self.states.iter_mut().enumerate() {
+            values.resize(all, 0.0);
+            picture.load_shown(0, band, &mut values);
+            let mut counts = counted.iter().flatten();
+            values.retain(|value| (counts.next() != Some(&false)) & (value.abs() <= largest));
+            (self.visit)(state, &values, pixels);
+        }
+        Self { has_read: true, ..self }
+    }
+}
+
+impl Engine {
+    /// Shows a layer's values to a scan.
+    pub(crate) async fn scan<S: Send + 'static>(
+        &self,
+        rasters: &Arc<Rasters>,
+        values: &Values,
+        scan: Scan<S>,
+    ) -> Result<Scan<S>, Error> {
+        let values = values.measured(scan.sampling.is_for_display);
+        let mut scan = if rasters.is_mosaic {
+            self.scan_mosaic(rasters, &values, scan).await?
+        } else {
+            self.scan_file(rasters, &values, scan).await?
+        };
+        let has_read = scan.has_read;
+        scan.damage.take_if(|_| !has_read).map_or(Ok(scan), Err)
+    }
+
+    /// Reads the finest level that is small enough, with no resampling.
+    async fn scan_file<S: Send + 'static>(
+        &self,
+        rasters: &Rasters,
+        values: &Values,
+        mut scan: Scan<S>,
+    ) -> Result<Scan<S>, Error> {
+        let (dataset, longest_side) = (&rasters.datasets[0], scan.sampling.longest_side);
+        let full = dataset.original.full();
+        let pyramid =
+            Pyramid { method: values.overview_method(rasters, dataset), thumbnails: false };
+        let is_small = full.width.max(full.height) <= longest_side;
+        let raster = dataset.ready((!is_small).then_some(pyramid), self.scheduler.pools()).await?;
+        let mut levels = raster.levels.iter();
+        let fitting =
+            levels.position(|level| level.image.width.max(level.image.height) <= longest_side);
+        let index = fitting.unwrap_or(raster.levels.len() - 1);
+        let (level, side) = (&raster.levels[index], values.window_side());
+        let (width, height) = (level.image.width, level.image.height);
+        scan.approximate = index > 0;
+        scan.weight =
+            f64::from(full.width) / f64::from(width) * f64::from(full.height) / f64::from(height);
+        self.scheduler.prefetch(level).await?;
+        let mask = match &values.mask {
+            Some(mask) => {
+                let transform = tilery_geo::Affine::scaling(level.reduction.0, level.reduction.1)
+                    .then(&raster.placement.transform());
+                Some((
+                    mask,
+                    self.on_pixels(&mask.vectors, raster.placement.crs(), transform).await?,
+                ))
+            }
+            None => None,
+        };
+        for corner in (0..height)
+            .step_by(side as usize)
+            .flat_map(|y| (0..width).step_by(side as usize).map(move |x| (x, y)))
+        {
+            let size = (side.min(width - corner.0), side.min(height - corner.1));
+            let Some(mut plan) = values.plan_window(rasters, (&raster, level), (corner, size))
+            else {
+                continue;
+            };
+            if let Some((mask, (geometry, lattice))) = &mask {
+                let corner = (corner.0.into(), corner.1.into());
+                let shapes = geometry.plan(lattice, corner, size, mask.method.clone());
+                plan = mask.over(plan, Plan::of_shapes(shapes));
+            }
+            scan = scan
+                .add(self, self.scheduler.read(plan).await.map(|picture| (picture, None)))
+                .await?;
+        }
+        Ok(scan)
+    }
+
+    /// Reads the merged pixels, at one ground resolution throughout. Each part of the ground is read
+    /// once, on the finest pixel grid that has a file there.
+    async fn scan_mosaic<S: Send + 'static>(
+        &self,
+        rasters: &Arc<Rasters>,
+        values: &Values,
+        mut scan: Scan<S>,
+    ) -> Result<Scan<S>, Error> {
+        let files = sampled_files(rasters, scan.sampling);
+        let grids = PixelGrid::group(rasters, files.iter().copied());
+        let step = sampling_step(&grids, scan.sampling.longest_side);
+        scan.weight = step * step;
+        scan.approximate = step > 1.0
+            || files.len() < rasters.datasets.len()
+            || grids.len() > 1
+            || grids[0].is_rotated();
+        let mut ranks = vec![None; rasters.datasets.len()];
+        for (rank, grid) in grids.iter().enumerate() {
+            grid.files.iter().for_each(|(index, _)| ranks[*index] = Some(rank));
+        }
+        let ranks = &Arc::<[_]>::from(ranks);
+        for (rank, grid) in grids.iter().enumerate() {
+            let grid = &grid.resampled(step * grids[0].resolution / grid.resolution);
+            let read = async |frame: &Frame, only: Option<usize>| {
+                let chosen =
+                    |index: usize| ranks[index].is_some() && only.is_none_or(|file| file == index);
+                let plan = self.plan_files(rasters, (values, &[]), frame, &chosen).await?;
+                let picture = self.scheduler.read(plan).await?;
+                let (rasters, values, frame, ranks) =
+                    (Arc::clone(rasters), values.clone(), frame.clone(), Arc::clone(ranks));
+                let counted = move || pixels_of_rank(&rasters, &values, &frame, (&ranks, rank));
+                Ok((picture, Some(self.scheduler.pools().run(counted).await?)))
+            };
+            let is_for_display = scan.sampling.is_for_display;
+            let read_window = async |window: GridWindow| {
+                let frame = grid.frame(&window);
+                match read(&frame, None).await {
+                    // A damaged file must not take the default stretch from the others.
+                    Err(Error::Unusable(_)) if is_for_display => {
+                        let mut each = Vec::new();
+                        for &(index, _) in &window.files {
+                            each.push(read(&frame, Some(index)).await);
+                        }
+                        each
+                    }
+                    whole => vec![whole],
+                }
+            };
+            let windows = grid.windows(values.window_side().min(MOSAIC_WINDOW_SIDE))?;
+            let mut windows =
+                Box::pin(stream::iter(windows).map(read_window).buffered(WINDOWS_AT_ONCE));
+            while let Some(found) = windows.next().await {
+                for window in found {
+                    scan = scan.add(self, window).await?;
+                }
+            }
+        }
+        Ok(scan)
+    }
+}
+
+impl Values {
+    /// The same bands or expression, as statistics read them.
+    pub(crate) fn measured(&self, is_for_display: bool) -> Self {
+        // The stretch for counts and spreads is worked out from that of the values.
+        let is_derived = matches!(self.selection, Some(Selection::Count | Selection::Stdev));
+        let mut values = self.clone();
+        (values.resampling, values.terrain) = (Resampling::Nearest, None);
+        values.selection =
+            if is_derived && is_for_display { Some(Selection::First) } else { self.selection };
+        values.is_measured = !is_for_display;
+        values
+    }
+}
+
+/// The indices of the files that are read: all of them, unless a first tile is waiting.
+fn sampled_files(rasters: &Rasters, sampling: Sampling) -> Vec<usize> {
+    let (all, [fewest, most]) = (rasters.datasets.len(), DISPLAY_FILES);
+    let coarsest = |raster: &Raster| {
+        raster
+            .levels
+            .last()
+            .map_or(0.0, |level| f64::from(level.image.width) * f64::from(level.image.height))
+    };
+    let pixels: f64 = rasters.datasets.iter().map(|dataset| coarsest(&dataset.original)).sum();
+    let count = match () {
+        () if !sampling.is_for_display => all,
+        () if rasters.watch.origin().is_some() => fewest,
+        () => ((all as f64 * DISPLAY_PIXELS / pixels) as usize).clamp(fewest, most),
+    };
+    let count = count.min(all);
+    (0..count).map(|file| (2 * file + 1) * all / (2 * count)).collect()
+}
+
+/// How many pixels of the finest grid lie between samples, so that there are no more of them than
+/// a square of `side` has. It is a power of two, as overviews are.
+fn sampling_step(grids: &[PixelGrid], side: u32) -> f64 {
+    let pixels = |grid: &PixelGrid| {
+        let read = grid.covered_pixels().max(grid.stored_pixels() / FULLY_READ_DEPTH);
+        read * (grid.resolution / grids[0].resolution).powi(2)
+    };
+    (grids.iter().map(pixels).sum::<f64>().sqrt() / f64::from(side)).log2().ceil().max(0.0).exp2()
+}
+
+/// The pixels of a frame that lie on a file of the grid of `rank`, and on none of an earlier grid.
+fn pixels_of_rank(
+    rasters: &Rasters,
+    values: &Values,
+    frame: &Frame,
+    (ranks, rank): (&[Option<usize>], usize),
+) -> Vec<bool> {
+    let (views, target) = (rasters.views(&frame.crs), frame.target(0));
+    let mut least = vec![usize::MAX; frame.size.0 as usize * frame.size.1 as usize];
+    for (index, _) in footprints_under(&views, &target, values) {
+        let Some(file_rank) = ranks[index].filter(|&file_rank| file_rank <= rank) else { continue };
+        let (raster, view) = (&*rasters.datasets[index].original, &views.each[index]);
+        let source = WarpSource {
+            raster,
+            view,
+            reading: &values.reading(rasters, raster),
+            has_neighbours: true,
+        };
+        let warp = target.within(view).and_then(|part| Warp::plan(&source, &part, &mut Vec::new()));
+        warp.into_iter().for_each(|warp| {
+            warp.for_each_pixel_inside(|x, y| {
+                let least = &mut least[(y * frame.size.0 + x) as usize];
+                *least = file_rank.min(*least);
+            });
+        });
+    }
+    least.into_iter().map(|least| least == rank).collect()
+}

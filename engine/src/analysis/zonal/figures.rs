@@ -1,0 +1,164 @@
+//! The statistics of a zone that need more than a count, a sum and extremes.
+
+use crate::Error;
+use crate::style::Query;
+
+/// Every row has these, so asking for them adds nothing.
+const ALWAYS: [&str; 5] = ["count", "sum", "mean", "min", "max"];
+
+/// One statistic that `stats=` can add.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Figure {
+    /// The population standard deviation.
+    Std,
+    Variance,
+    Range,
+    /// The value below which this percentage of the zone lies.
+    Percentile(f64),
+    Majority,
+    Minority,
+    /// How many different values there are.
+    Unique,
+}
+
+/// What a request adds to each row.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Figures {
+    /// Each with its name as the request spelled it.
+    pub(crate) named: Vec<(String, Figure)>,
+    /// Whether rows list each value's share.
+    pub(crate) categorical: bool,
+}
+
+impl Figures {
+    /// The names are those of rasterstats, exactextract and TiTiler.
+    pub(crate) fn from_query(query: Query<'_>) -> Result<Self, Error> {
+        let (lists, mut named) = (query.all("stats"), Vec::<(String, Figure)>::new());
+        let names =
+            lists.iter().flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty());
+        for name in names.map(str::to_ascii_lowercase).filter(|name| !ALWAYS.contains(&&**name)) {
+            let percent = name.strip_prefix("percentile_").or(name.strip_prefix('p'));
+            let figure = match (&*name, percent.and_then(|percent| percent.parse().ok())) {
+                ("std" | "stdev", _) => Figure::Std,
+                ("variance", _) => Figure::Variance,
+                ("range", _) => Figure::Range,
+                ("median", _) => Figure::Percentile(50.0),
+                ("majority" | "mode", _) => Figure::Majority,
+                ("minority", _) => Figure::Minority,
+                ("unique" | "variety", _) => Figure::Unique,
+                (_, Some(percent @ 0.0..=100.0)) => Figure::Percentile(percent),
+                _ => {
+                    return Err(Error::parameter(
+                        "stats",
+                        format_args!(
+                            "\"{name}\" is not one of {}, std, variance, range, median, p0 to p100, majority, minority and unique",
+                            ALWAYS.join(", ")
+                        ),
+                    ));
+                }
+            };
+            if named.iter().all(|(known, _)| *known != name) {
+                named.push((name, figure));
+            }
+        }
+        let categorical =
+            match query.get("categorical").map(|text| text.to_ascii_lowercase()).as_deref() {
+                None | Some("" | "false" | "0") => false,
+                Some("true" | "1") => true,
+                Some(other) => {
+                    return Err(Error::parameter(
+                        "categorical",
+                        format_args!("\"{other}\" is not true or false"),
+                    ));
+                }
+            };
+        Ok(Self { named, categorical })
+    }
+
+    /// Whether the sums of [`tilery_rasterize::Zones`] are not enough.
+    pub(crate) fn need_values(&self) -> bool {
+        self.categorical || self.named.iter().any(|(_, figure)| *figure != Figure::Range)
+    }
+
+    /// Whether every different value must be kept to the end.
+    pub(crate) fn keep_values(&self) -> bool {
+        let is_moment = |figure| matches!(figure, Figure::Std | Figure::Variance | Figure::Range);
+        self.categorical || !self.named.iter().all(|(_, figure)| is_moment(*figure))
+    }
+}
+
+/// One band's values within one zone.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Distribution {
+    count: f64,
+    mean: f64,
+    /// The weighted sum of squared distances from the mean.
+    spread: f64,
+    /// Values with their counts of pixels. The first `sorted` of them rise, without repeats.
+    values: Vec<(f64, f64)>,
+    sorted: usize,
+}
+
+impl Distribution {
+    /// Adds values with their shares of a pixel, and keeps them if asked to.
+    pub(crate) fn add(&mut self, values: &[(f64, f64)], keep: bool) {
+        for &(value, share) in values {
+            self.count += share;
+            let distance = value - self.mean;
+            self.mean += distance * share / self.count;
+            self.spread += share * distance * (value - self.mean);
+        }
+        if keep {
+            self.values.extend_from_slice(values);
+            // Merging only once they have doubled keeps the total work near that of one sort.
+            if self.values.len() > 2 * self.sorted {
+                self.merge_repeats();
+            }
+        }
+    }
+
+    /// How many values it holds.
+    pub(crate) fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    /// Sorts the values. It must come before [`Self::figure`] and [`Self::shares`].
+    pub(crate) fn merge_repeats(&mut self) {
+        self.values.sort_by(|a, b| a.0.total_cmp(&b.0));
+        self.values.dedup_by(|next, kept| {
+            let is_repeat = next.0 == kept.0;
+            kept.1 += if is_repeat { next.1 } else { 0.0 };
+            is_repeat
+        });
+        self.values.shrink_to_fit();
+        self.sorted = self.values.len();
+    }
+
+    /// Each value's share of the zone's data, rising.
+    pub(crate) fn shares(&self) -> impl Iterator<Item = (f64, f64)> {
+        self.values.iter().map(|&(value, count)| (value, count / self.count))
+    }
+
+    /// `range` holds the least and the greatest value. As in exactextract, a tie for the majority
+    /// goes to the greatest value, and one for the minority to the least.
+    pub(crate) fn figure(&self, figure: Figure, range: [f64; 2]) -> Option<f64> {
+        let by_count = |a: &&(f64, f64), b: &&(f64, f64)| a.1.total_cmp(&b.1);
+        let chosen = match figure {
+            Figure::Std => return Some((self.spread.max(0.0) / self.count).sqrt()),
+            Figure::Variance => return Some(self.spread.max(0.0) / self.count),
+            Figure::Range => return Some(range[1] - range[0]),
+            Figure::Unique => return Some(self.values.len() as f64),
+            Figure::Majority => self.values.iter().max_by(by_count),
+            Figure::Minority => self.values.iter().min_by(by_count),
+            Figure::Percentile(percent) => {
+                let mut reached = 0.0;
+                let reaches = |(_, count): &&(f64, f64)| {
+                    reached += count;
+                    reached >= self.count * percent / 100.0
+                };
+                self.values.iter().find(reaches).or(self.values.last())
+            }
+        };
+        chosen.map(|(value, _)| *value)
+    }
+}

@@ -1,0 +1,157 @@
+//! Zonal statistics as JSON and as CSV.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use serde::Serialize;
+use tilery_vector::Value;
+
+use super::figures::{Distribution, Figures};
+use crate::Error;
+use crate::analysis::ordered::Ordered;
+use crate::source::Vectors;
+use crate::style::Chosen;
+
+/// The statistics of each band of each polygon.
+#[derive(Debug)]
+pub struct ZonalStatistics {
+    pub(crate) vectors: Arc<Vectors>,
+    pub(crate) chosen: Chosen,
+    pub(crate) bands: Vec<String>,
+    /// Each row's count, sum, least and greatest value.
+    pub(crate) totals: Vec<Option<[f64; 4]>>,
+    pub(crate) figures: Figures,
+    /// Each row's values; none, unless the figures need them.
+    pub(crate) distributions: Vec<Distribution>,
+}
+
+/// One band within one polygon.
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[schema(as = ZonalRow)]
+pub struct Row<'a> {
+    /// The polygon's id: a number or text.
+    #[schema(value_type = serde_json::Value)]
+    id: Value<'a>,
+    band: &'a str,
+    count: f64,
+    #[schema(nullable)]
+    sum: f64,
+    mean: Option<f64>,
+    min: Option<f64>,
+    max: Option<f64>,
+    /// Those that `stats` names.
+    #[serde(flatten)]
+    #[schema(ignore, value_type = Object)]
+    figures: Ordered<Option<f64>>,
+    /// With `categorical`, each value's share of `count`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<HashMap<String, f64>>)]
+    classes: Option<Ordered<f64>>,
+    #[schema(value_type = Object)]
+    properties: Ordered<Value<'a>>,
+}
+
+impl ZonalStatistics {
+    fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        let ids = self.chosen.among(0..self.vectors.shapes.len());
+        ids.flat_map(move |id| {
+            self.bands.iter().zip(id * self.bands.len()..).map(move |(band, row)| {
+                let [count, sum, min, max] = self.totals[row].unwrap_or_default();
+                let none = Distribution::default();
+                let values = self.distributions.get(row).unwrap_or(&none);
+                let figures = self.figures.named.iter().map(|(name, figure)| {
+                    (name.clone(), values.figure(*figure, [min, max]).filter(|_| count > 0.0))
+                });
+                let figures = Ordered(figures.collect());
+                let classes = values.shares().map(|(value, share)| (value.to_string(), share));
+                let classes = self.figures.categorical.then(|| Ordered(classes.collect()));
+                let [mean, min, max] =
+                    [sum / count, min, max].map(|own| (count > 0.0).then_some(own));
+                let fields =
+                    self.vectors.fields.iter().map(|field| (field.name.clone(), field.value(id)));
+                Row {
+                    id: self.vectors.ids.get(id),
+                    band,
+                    count,
+                    sum,
+                    mean,
+                    min,
+                    max,
+                    figures,
+                    classes,
+                    properties: Ordered(fields.collect()),
+                }
+            })
+        })
+    }
+
+    /// An array with an object for each band of each polygon.
+    pub fn to_json(&self) -> Result<Vec<u8>, Error> {
+        let mut json = serde_json::Serializer::new(Vec::new());
+        serde::Serializer::collect_seq(&mut json, self.rows()).map_err(std::io::Error::other)?;
+        Ok(json.into_inner())
+    }
+
+    /// The same rows, with the fields last, and `classes` as JSON.
+    pub fn to_csv(&self) -> String {
+        const HEADS: [&str; 7] = ["id", "band", "count", "sum", "mean", "min", "max"];
+        let mut heads = Vec::from(HEADS);
+        heads.extend(self.figures.named.iter().map(|(name, _)| &**name));
+        heads.extend(self.figures.categorical.then_some("classes"));
+        let mut csv = heads.join(",");
+        for name in self.vectors.fields.iter().map(|field| &field.name) {
+            push_cell(
+                &mut csv,
+                Value::Text(&if heads.contains(&&**name) {
+                    format!("{name}_2")
+                } else {
+                    name.clone()
+                }),
+            );
+        }
+        for Row { id, band, count, sum, mean, min, max, figures, classes, properties } in
+            self.rows()
+        {
+            csv += "\r\n";
+            push_value(&mut csv, id);
+            let numbers = [Some(count), Some(sum), mean, min, max]
+                .into_iter()
+                .chain(figures.0.into_iter().map(|(_, figure)| figure))
+                .map(|own| own.map_or(Value::Null, Value::Real));
+            let classes = classes.and_then(|classes| serde_json::to_string(&classes).ok());
+            let cells = [Value::Text(band)]
+                .into_iter()
+                .chain(numbers)
+                .chain(classes.as_deref().map(Value::Text))
+                .chain(properties.0.into_iter().map(|own| own.1));
+            cells.for_each(|cell| push_cell(&mut csv, cell));
+        }
+        csv + "\r\n"
+    }
+}
+
+fn push_cell(csv: &mut String, cell: Value<'_>) {
+    csv.push(',');
+    push_value(csv, cell);
+}
+
+fn push_value(csv: &mut String, value: Value<'_>) {
+    match value {
+        Value::Null => Ok(()),
+        // Spreadsheets of some countries part cells at semicolons.
+        Value::Text(text)
+            if text.contains([',', ';', '\t', '"', '\r', '\n']) || is_formula(text) =>
+        {
+            let guard = if is_formula(text) { "'" } else { "" };
+            write!(csv, "\"{guard}{}\"", text.replace('"', "\"\""))
+        }
+        Value::Text(text) => write!(csv, "{text}"),
+        other => write!(csv, "{}", serde_json::json!(other)),
+    }
+    .ok();
+}
+
+/// Whether a spreadsheet would run it. An apostrophe in front makes it text.
+fn is_formula(text: &str) -> bool {
+    text.trim_start().starts_with(['=', '+', '-', '@']) && !text.parse().is_ok_and(f64::is_finite)
+}

@@ -1,0 +1,213 @@
+//! Layers from other machines are opened in the background and under no lock, so that a slow
+//! server holds up only the requests for its own layers.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use tilery_remote::block_on;
+use tokio::sync::SetOnce;
+
+use super::Catalog;
+use super::entry::{Entry, Origin, RANKS};
+use crate::Error;
+use crate::layer::{Content, Data, Record};
+use crate::schedule::lost_work;
+use crate::source::Opener;
+
+/// The server starts without the layers that take longer than this to open.
+const START_PATIENCE: Duration = Duration::from_secs(5);
+/// A layer that failed to open is tried again by the first request after this long.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// The one attempt to open an entry's successor.
+#[derive(Debug)]
+pub(crate) struct Opening {
+    made: Instant,
+    started: AtomicBool,
+    outcome: SetOnce<Result<Data, Error>>,
+}
+
+/// What has come and gone without a write.
+#[derive(Debug, Default)]
+pub(crate) struct News {
+    pub(crate) arrived: Vec<Data>,
+    pub(crate) retired: Vec<Data>,
+}
+
+impl Default for Opening {
+    fn default() -> Self {
+        Self { made: Instant::now(), started: AtomicBool::new(false), outcome: SetOnce::new() }
+    }
+}
+
+impl Opening {
+    pub(crate) async fn wait(&self) {
+        self.outcome.wait().await;
+    }
+
+    fn has_started(&self) -> bool {
+        self.started.load(Ordering::Relaxed)
+    }
+}
+
+/// Waits for those of the entries that are being opened.
+pub(crate) fn wait_for<'a>(entries: impl Iterator<Item = &'a Entry>, patience: Duration) {
+    let started = entries.map(|entry| &entry.opening).filter(|own| own.has_started());
+    let openings: Vec<_> = started.cloned().collect();
+    if !openings.is_empty() {
+        block_on(async move {
+            let all = join_all(openings.iter().map(|own| own.wait()));
+            tokio::time::timeout(patience, all).await.ok();
+        });
+    }
+}
+
+impl Opener {
+    /// Opens what is made of no other layers.
+    fn open_origin(&self, origin: &Origin) -> Result<Data, Error> {
+        match origin {
+            Origin::InPlace(file) if let Some(location) = &file.location => {
+                self.remote_file(location.clone(), &self.allowed_for(location), &file.options())
+            }
+            Origin::Stored(Some(record)) => self.open(record, |_| Err(lost_work())),
+            _ => Err(lost_work()),
+        }
+    }
+}
+
+impl Catalog {
+    /// The entry for a record. If it comes from another machine, it is still being opened.
+    pub(crate) fn stored_entry(&self, id: &str, record: Result<Record, Error>) -> Entry {
+        let waiting = Err(Error::Remote("its file is still being opened".into()));
+        let entry = Entry::new(Origin::Stored(record.clone().ok()), waiting);
+        if self.is_distant(&entry) {
+            self.start_opening(&entry);
+            return entry;
+        }
+        Entry { layer: record.and_then(|record| self.open_record(id, &record)), ..entry }
+    }
+
+    fn is_distant(&self, entry: &Entry) -> bool {
+        let is_upload = matches!(entry.content(), Some(Content::Upload { .. }));
+        entry.rank() == 0
+            && (entry.origin.has_url() || (is_upload && self.opener.store.shared.is_some()))
+    }
+
+    fn start_opening(&self, entry: &Entry) {
+        if entry.opening.started.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let (opener, entry) = (Arc::clone(&self.opener), entry.clone());
+        tilery_remote::spawn_blocking(move || {
+            let data = catch_unwind(AssertUnwindSafe(|| opener.open_origin(&entry.origin)));
+            entry.opening.outcome.set(data.unwrap_or_else(|_| Err(lost_work()))).ok();
+        });
+    }
+
+    pub(crate) fn await_stored(&self) {
+        let entries: Vec<_> = self.entries.read().values().cloned().collect();
+        wait_for(entries.iter(), START_PATIENCE);
+        self.settle();
+        // The engine takes all that is there at the start as new.
+        self.take_news();
+    }
+
+    /// Makes sure that layers which a definition names are as the other replicas left them, and open.
+    pub(crate) fn await_layers(&self, ids: &[&str]) -> Result<(), Error> {
+        if !ids.is_empty() {
+            self.catch_up()?;
+        }
+        let openings: Vec<_> = ids.iter().flat_map(|id| self.reopen_remote(id)).collect();
+        if !openings.is_empty() {
+            block_on(async move { join_all(openings.iter().map(|own| own.wait())).await });
+            self.settle();
+        }
+        Ok(())
+    }
+
+    /// Starts to open again the remote files of a layer that have changed or failed, and returns
+    /// all that it now waits for.
+    pub(crate) fn reopen_remote(&self, id: &str) -> Vec<Arc<Opening>> {
+        let entries = self.entries.read();
+        let (mut waiting, mut openings) = (vec![(id, RANKS.len())], Vec::new());
+        while let Some((id, above)) = waiting.pop() {
+            let Some(entry) = entries.get(id).filter(|entry| entry.rank() < above) else {
+                continue;
+            };
+            waiting.extend(entry.members().into_iter().map(|member| (member, entry.rank())));
+            let is_due = match &entry.layer {
+                _ if !self.is_distant(entry) => continue,
+                Ok(layer) => layer.data.watches().iter().any(|watch| watch.has_changed()),
+                Err(_) => entry.opening.made.elapsed() >= RETRY_PAUSE,
+            };
+            if is_due || entry.opening.has_started() {
+                self.start_opening(entry);
+                openings.push(Arc::clone(&entry.opening));
+            }
+        }
+        openings
+    }
+
+    /// The entry's successor, if that has been opened.
+    pub(crate) fn successor(&self, id: &str, entry: &Entry) -> Option<Entry> {
+        let data = entry.opening.outcome.get()?.clone();
+        let layer = data.map(|data| self.layer(id, entry.origin.options(), data));
+        Some(Entry::new(entry.origin.clone(), layer))
+    }
+
+    /// Serves what has been opened.
+    pub(crate) fn settle(&self) {
+        let is_done = |entry: &Entry| entry.opening.outcome.initialized();
+        if !self.entries.read().values().any(is_done) {
+            return;
+        }
+        let _turn = self.writing.lock();
+        let successors: Vec<_> = (self.entries.read().iter())
+            .filter_map(|(id, entry)| Some((id.clone(), self.successor(id, entry)?)))
+            .collect();
+        for (id, entry) in &successors {
+            self.install(id, Some(entry.clone()));
+        }
+        self.rebuild_after(successors.iter().map(|(id, _)| id.as_str()));
+    }
+
+    /// Replaces or removes an entry. The caller holds the turn to write, and rebuilds.
+    pub(crate) fn install(&self, id: &str, entry: Option<Entry>) {
+        let data = |entry: &Entry| entry.layer.as_ref().ok().map(|layer| layer.data.clone());
+        let (content, arrived) =
+            (entry.as_ref().and_then(Entry::content).cloned(), entry.as_ref().and_then(data));
+        let old = match entry {
+            Some(entry) => self.entries.write().insert(id.into(), entry),
+            None => self.entries.write().remove(id),
+        };
+        let retired = old.and_then(|old| {
+            if old.content() != content.as_ref() {
+                return self.retire(old);
+            }
+            let is_foreign = old.origin.has_url();
+            data(&old).inspect(|old| {
+                let changed = old.lone_raster().filter(|_| is_foreign && old.has_changed());
+                changed.iter().for_each(|dataset| dataset.discard_derived());
+            })
+        });
+        let mut news = self.news.lock();
+        news.arrived.extend(arrived);
+        news.retired.extend(retired);
+    }
+
+    /// Opens again what is made of these layers.
+    pub(crate) fn rebuild_after<'a>(&self, mut ids: impl Iterator<Item = &'a str>) {
+        match (ids.next(), ids.next()) {
+            (None, _) => {}
+            (Some(id), None) => self.rebuild_from(Some(id)),
+            _ => self.rebuild_from(None),
+        }
+    }
+
+    pub(crate) fn take_news(&self) -> News {
+        std::mem::take(&mut self.news.lock())
+    }
+}

@@ -1,0 +1,104 @@
+//! Keeps the catalog in step with other machines: with the other replicas, and with remote files.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+use futures_util::future::join_all;
+use tokio::sync::oneshot;
+
+use crate::Error;
+use crate::engine::Engine;
+use crate::layer::Layer;
+use crate::schedule::blocking;
+
+/// The shared store is listed this often, and when a request names an unknown layer.
+const INTERVAL: Duration = Duration::from_secs(1);
+/// However many requests do so, listings are at least this far apart.
+const LEAST_PAUSE: Duration = Duration::from_millis(100);
+/// How long such a request waits for the listing.
+const PATIENCE: Duration = Duration::from_secs(2);
+const MOST_WAITING: usize = 4096;
+
+/// A request that waits for the next listing, until this is dropped.
+type Waiter = oneshot::Sender<()>;
+
+#[derive(Debug)]
+pub(crate) struct Keeper(Sender<Waiter>, Receiver<Waiter>);
+
+impl Keeper {
+    pub(crate) fn new() -> Self {
+        let (sender, receiver) = crossbeam_channel::bounded(MOST_WAITING);
+        Self(sender, receiver)
+    }
+}
+
+impl Engine {
+    pub(crate) fn start_keeper(self: &Arc<Self>) -> Result<(), Error> {
+        let (engine, waiters) = (Arc::downgrade(self), self.keeper.1.clone());
+        std::thread::Builder::new().name("keeper".into()).spawn(move || keep(&engine, &waiters))?;
+        Ok(())
+    }
+
+    /// A layer that is unknown, broken or remote, after whatever can bring it up to date.
+    pub(crate) async fn renewed(
+        self: &Arc<Self>,
+        id: &str,
+        found: Option<Arc<Layer>>,
+    ) -> Result<Arc<Layer>, Error> {
+        if let Some(layer) = found {
+            let watches = layer.data.watches();
+            join_all(watches.iter().map(|watch| watch.check())).await;
+            if !watches.iter().any(|watch| watch.has_changed()) {
+                return Ok(Arc::clone(&layer));
+            }
+        }
+        // Another replica may just have made or replaced it.
+        if self.catalog.may_be_behind(id) {
+            let (waiter, listed) = oneshot::channel();
+            self.keeper.0.try_send(waiter).ok();
+            tokio::time::timeout(PATIENCE, listed).await.ok();
+        }
+        let openings = self.catalog.reopen_remote(id);
+        if !openings.is_empty() {
+            join_all(openings.iter().map(|opening| opening.wait())).await;
+            let engine = Arc::clone(self);
+            let settle = move || {
+                engine.settle();
+                Ok(())
+            };
+            blocking(settle).await?;
+        }
+        self.catalog.get(id)
+    }
+
+    /// Serves what has been opened in the background, and frees what that replaces.
+    fn settle(&self) {
+        self.catalog.settle();
+        let news = self.catalog.take_news();
+        news.retired.iter().for_each(|data| self.forget(data));
+        news.arrived.iter().for_each(|data| self.arrivals.add(data));
+    }
+}
+
+fn keep(engine: &Weak<Engine>, waiters: &Receiver<Waiter>) {
+    let mut is_failing = false;
+    loop {
+        std::thread::sleep(LEAST_PAUSE);
+        let first = waiters.recv_timeout(INTERVAL.saturating_sub(LEAST_PAUSE));
+        let waiting: Vec<_> = first.into_iter().chain(waiters.try_iter()).collect();
+        let Some(engine) = engine.upgrade() else { return };
+        let listed = engine.catalog.catch_up();
+        engine.settle();
+        drop(waiting);
+        match (&listed, is_failing) {
+            (Err(error), false) => tracing::warn!("the layers are served as last seen: {error}"),
+            (Ok(()), true) => tracing::info!("the shared store answers again"),
+            _ => {}
+        }
+        is_failing = listed.is_err();
+        if !is_failing {
+            engine.catalog.sweep();
+        }
+    }
+}

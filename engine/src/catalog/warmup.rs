@@ -1,0 +1,95 @@
+//! Gets files ready in the background, one at a time, before any request asks for them.
+
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use crossbeam_channel::Sender;
+use tilery_decode::{Image, Level, Raster};
+use tilery_geo::Crs;
+
+use crate::Error;
+use crate::layer::Data;
+use crate::schedule::{Pools, Scheduler};
+use crate::source::{Dataset, Geometries, Vectors};
+
+#[derive(Debug)]
+enum Arrival {
+    Raster(Weak<Dataset>),
+    Vectors(Weak<Vectors>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Arrivals(Sender<Arrival>);
+
+impl Arrivals {
+    pub(crate) fn start(scheduler: Arc<Scheduler>, geometries: Geometries) -> Result<Self, Error> {
+        let (sender, waiting) = crossbeam_channel::unbounded();
+        let receive = move |arrival| match arrival {
+            Arrival::Vectors(vectors) => {
+                vectors.upgrade().map(|own| geometries.get_blocking(&own, &Crs::web_mercator()));
+            }
+            Arrival::Raster(dataset) => {
+                if let Some(dataset) = dataset.upgrade()
+                    && let Err(error) = prepare(&dataset, &scheduler)
+                {
+                    let file = dataset.original.source().path().display();
+                    tracing::warn!(%file, "some tiles will fail: {error}");
+                }
+            }
+        };
+        std::thread::Builder::new()
+            .name("arrivals".into())
+            .spawn(move || waiting.into_iter().for_each(receive))?;
+        Ok(Self(sender))
+    }
+
+    /// Remote files and a mosaic's are left alone until a tile needs them.
+    pub(crate) fn add(&self, data: &Data) {
+        let raster = data.lone_raster().filter(|own| own.remote().is_none());
+        let raster = raster.map(Arc::downgrade).map(Arrival::Raster);
+        let arrival = raster.or(data.vectors().map(Arc::downgrade).map(Arrival::Vectors));
+        arrival.map(|arrival| self.0.send(arrival));
+    }
+}
+
+/// Builds what the file lacks. With a GPU, levels that a tile's own batch cannot decode quickly are
+/// also loaded as far as they fit, and verified if nvCOMP is to decode them.
+fn prepare(dataset: &Dataset, scheduler: &Scheduler) -> Result<(), Error> {
+    let raster = dataset.ready_blocking(scheduler.pools())?;
+    let Some(gpu) = scheduler.gpu() else { return Ok(()) };
+    let (policy, started) = (gpu.decoder.policy(), Instant::now());
+    let levels = raster.levels.iter().rev().filter(|level| !policy.has_kernel_for(&level.image));
+    let images: Vec<_> = levels.flat_map(Level::images).collect();
+    if images.is_empty() {
+        return Ok(());
+    }
+    raster.load_verdicts(&dataset.verdicts_path());
+    let is_due =
+        |image: &&Arc<Image>| image.blocks().any(|block| policy.awaits_verification(&block));
+    let unverified: Vec<_> = images.iter().copied().filter(is_due).collect();
+    gpu.loader.load_images(&images);
+    tracing::debug!(file = %raster.source().path().display(), seconds = started.elapsed().as_secs_f32(), "loaded on the device");
+    // A file that is too large for this has its blocks verified as tiles touch them.
+    if !unverified.is_empty() && dataset.original.check_decoded_size().is_ok() {
+        let verified = verify_on_cpu(&unverified, scheduler.pools());
+        dataset.save_verdicts(&raster)?;
+        verified?;
+    }
+    Ok(())
+}
+
+/// Decodes every block that has not been verified: on the GPU where it can, and the rest on the
+/// CPU, which also says what is wrong with a damaged one. Nothing of a damaged raster stays cached.
+pub(crate) fn verify(raster: &Raster, scheduler: &Scheduler) -> Result<(), Error> {
+    scheduler.gpu().inspect(|gpu| gpu.loader.verify(raster));
+    verify_on_cpu(&raster.images().collect::<Vec<_>>(), scheduler.pools()).inspect_err(|_| {
+        scheduler.pools().blocks.forget(raster);
+        scheduler.gpu().inspect(|gpu| gpu.decoder.forget(raster));
+    })
+}
+
+/// The pixels stay in the cache where it has room.
+fn verify_on_cpu(images: &[&Arc<Image>], pools: &Pools) -> Result<(), Error> {
+    let keep = |block: &_| pools.blocks.get_in_passing(block).map(drop);
+    Ok(pools.background.install(|| images.iter().try_for_each(|image| image.verify(keep)))?)
+}

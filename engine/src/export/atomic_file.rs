@@ -1,0 +1,49 @@
+//! A command's result, which appears whole or not at all.
+
+use std::fs::{File, Permissions};
+use std::io::{self, BufWriter};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use crate::Error;
+use crate::layer::Layer;
+
+/// Dropping it removes what was written.
+pub(crate) struct OutFile<'a> {
+    path: &'a Path,
+    file: NamedTempFile,
+}
+
+impl<'a> OutFile<'a> {
+    pub(crate) fn new(path: &'a Path, sources: &[&Layer]) -> Result<Self, Error> {
+        let real = |layer: &&Layer| layer.source_path().ok()?.canonicalize().ok();
+        if path
+            .canonicalize()
+            .is_ok_and(|out| sources.iter().filter_map(real).any(|own| own == out))
+        {
+            return Err(Error::parameter("out", "it is the source; name another file"));
+        }
+        let file = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(path.parent().unwrap_or(path));
+        Ok(Self { path, file: file.map_err(|error| unwritable(path, &error))? })
+    }
+
+    pub(crate) fn writer(&self) -> BufWriter<&File> {
+        BufWriter::with_capacity(1 << 20, self.file.as_file())
+    }
+
+    pub(crate) fn keep(self) -> Result<(), Error> {
+        self.file.persist(self.path).map(drop).map_err(|error| unwritable(self.path, &error.error))
+    }
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Error {
+    let cause = match error.kind() {
+        io::ErrorKind::NotFound => "its folder does not exist".into(),
+        kind => kind.to_string(),
+    };
+    Error::Unusable(format!("{} cannot be written: {cause}", path.display()))
+}

@@ -1,0 +1,78 @@
+//! Writes the overlay of two vector layers to a file.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use tilery_config::{Limits, Settings};
+use tilery_vector::Shapes;
+
+use super::atomic_file::OutFile;
+use crate::Error;
+use crate::analysis::{Analyst, FeatureFormat};
+use crate::catalog::open_alone;
+use crate::layer::{Data, Layer, UploadOptions};
+use crate::metrics::Metrics;
+use crate::schedule::Scheduler;
+use crate::style::{Parameters, Query, StyleUse};
+
+/// What to overlay, and where to put the result.
+#[derive(Debug)]
+pub struct OverlayOrder<'a> {
+    /// The operation's name.
+    pub operation: &'a str,
+    /// Each a file or the id of a stored layer, with what the file does not say for itself.
+    pub sides: [(&'a Path, UploadOptions); 2],
+    /// The file to write, whose extension gives its format.
+    pub out: &'a Path,
+    /// The overlay's parameters, and `filter`.
+    pub query: Query<'a>,
+}
+
+/// Returns how many features were written, and how many of each side were repaired.
+pub async fn overlay_to_file(
+    settings: &Settings,
+    order: OverlayOrder<'_>,
+) -> Result<(usize, [usize; 2]), Error> {
+    let format = match order.out.extension().map(std::ffi::OsStr::to_ascii_lowercase) {
+        Some(own) if own == "fgb" => FeatureFormat::FlatGeobuf,
+        Some(own) if own == "geojson" || own == "json" => FeatureFormat::GeoJson,
+        _ => return Err(Error::parameter("out", "it must end in .fgb or .geojson")),
+    };
+    let parameters = Parameters::from_strict_query(order.query, StyleUse::Features)?;
+    let open = |(path, options): (&Path, _), name: &str| {
+        open_alone(settings, path, options).map_err(|error| {
+            let flags = ["crs", "table", "encoding"].into_iter();
+            let in_flags =
+                |text: String, own| text.replace(&format!("?{own}="), &format!("--{name}-{own} "));
+            Error::Unusable(format!(
+                "{}: {}",
+                tilery_config::without_secrets(&path.to_string_lossy()),
+                flags.fold(error.to_string(), in_flags)
+            ))
+        })
+    };
+    let [left, right] = order.sides;
+    let (left, right) = rayon::join(|| open(left, "left"), || open(right, "right"));
+    let (left, right) = (left?, right?);
+    left.vectors("the overlay command")?;
+    let file = OutFile::new(order.out, &[&left, &right])?;
+    let name = order.out.file_stem().unwrap_or_default().to_string_lossy();
+    let data = Data::overlay(order.operation, [left, right], Parameters::default())?;
+    parameters.check_kind(&data)?;
+    let metrics = Arc::new(Metrics::new()?);
+    // It shares the machine with no request.
+    let limits = Limits {
+        max_overlay_vertices: Shapes::MOST_POINTS,
+        max_overlay_memory: usize::MAX,
+        ..settings.limits
+    };
+    let analyst = Analyst::new(Arc::new(Scheduler::start(settings, &metrics)?), &limits);
+    let export = analyst
+        .select(&Layer::new(&name, UploadOptions::default(), data), parameters, None)
+        .await?;
+    let mut out = file.writer();
+    export.write(format, &mut out).and_then(|()| out.flush())?;
+    drop(out);
+    file.keep().map(|()| (export.features.len(), export.repaired.unwrap_or_default()))
+}

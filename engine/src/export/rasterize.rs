@@ -1,0 +1,134 @@
+//! Burns a vector layer into a cloud-optimised GeoTIFF of any size, a few blocks at a time.
+
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use tilery_config::Settings;
+use tilery_decode::TiffWriter;
+use tilery_rasterize::{Burn, Geometry, Method};
+use tilery_render::{Form, Output, Plan, Rendered, cog_entries};
+
+use super::atomic_file::OutFile;
+use crate::Error;
+use crate::catalog::open_alone;
+use crate::layer::UploadOptions;
+use crate::metrics::Metrics;
+use crate::schedule::{Cost, Scheduler, lost_work};
+use crate::style::{Format, Parameters, Query, StyleUse, burn_of, merged};
+use crate::tile::{Frame, checked_box, checked_size, parse_crs};
+
+const BLOCK: u32 = 512;
+/// The directories of a larger file would not fit in modest memory.
+const MOST_BLOCKS: usize = 1 << 24;
+const BLOCKS_PER_THREAD: usize = 4;
+
+/// What to burn, and where.
+#[derive(Debug)]
+pub struct BurnOrder<'a> {
+    /// A file, or the id of a stored layer.
+    pub source: &'a Path,
+    /// What the file does not say for itself.
+    pub options: UploadOptions,
+    /// The file to write, which appears whole or not at all.
+    pub out: &'a Path,
+    /// West, south, east and north.
+    pub bounds: [f64; 4],
+    /// Width and height in pixels.
+    pub size: [u64; 2],
+    /// The system of the bounds and the result; by default the source's.
+    pub crs: Option<&'a str>,
+    /// The burning parameters.
+    pub query: Query<'a>,
+}
+
+/// Writes the file. `progress` hears how many blocks are done, of how many.
+pub async fn burn_to_file(
+    settings: &Settings,
+    order: BurnOrder<'_>,
+    progress: impl FnMut(usize, usize),
+) -> Result<(), Error> {
+    let size = checked_size(order.size, i32::MAX as u32)?;
+    let blocks = block_count(size);
+    if blocks > MOST_BLOCKS {
+        return Err(Error::TooLarge(format!(
+            "the image has {blocks} blocks of {BLOCK} x {BLOCK} pixels, and the limit is {MOST_BLOCKS}"
+        )));
+    }
+    let given = Parameters::from_strict_query(order.query, StyleUse::Burning)?;
+    let layer = open_alone(settings, order.source, order.options)?;
+    let vectors = layer.vectors("rasterize")?;
+    given.check_kind(&layer.data)?;
+    let burn = Arc::new(burn_of(&merged(&given, &layer.style, vectors, Format::Cog), vectors)?);
+    let crs = order.crs.map_or(Ok(vectors.crs.clone()), |text| parse_crs(Some(text)))?;
+    let frame = Frame::new(crs.clone(), checked_box("bounds", order.bounds, &crs)?, size);
+    let metrics = Arc::new(Metrics::new()?);
+    let (geometry, scheduler) = (vectors.geometry(&crs), Scheduler::start(settings, &metrics)?);
+    let file = OutFile::new(order.out, &[&layer])?;
+    let burner = Burner { geometry, burn, scheduler };
+    burner.write(&frame, file.writer(), progress).await?;
+    file.keep()
+}
+
+fn block_count((width, height): (u32, u32)) -> usize {
+    width.div_ceil(BLOCK) as usize * height.div_ceil(BLOCK) as usize
+}
+
+struct Burner {
+    geometry: Geometry,
+    burn: Arc<Burn>,
+    scheduler: Scheduler,
+}
+
+impl Burner {
+    /// Each overview is burned anew with its own larger pixels.
+    async fn write(
+        &self,
+        frame: &Frame,
+        out: impl Write + Seek,
+        mut progress: impl FnMut(usize, usize),
+    ) -> Result<(), Error> {
+        let halved = |&(width, height): &(u32, u32)| {
+            (width.max(height) > BLOCK).then(|| (width.div_ceil(2), height.div_ceil(2)))
+        };
+        let sizes: Vec<_> = std::iter::successors(Some(frame.size), halved).collect();
+        let form = |size| Form::new(size, 1, self.burn.sample);
+        let entries =
+            sizes.iter().flat_map(|&size| cog_entries(&form(size), BLOCK, size != frame.size));
+        let mut writer = TiffWriter::new(out, frame.describe_burn(&form(frame.size)), entries)?;
+        let (total, mut done) = (sizes.iter().copied().map(block_count).sum(), 0);
+        let (cost, blank) = (Cost::default(), tokio::sync::OnceCell::new());
+        let at_once = BLOCKS_PER_THREAD * self.scheduler.pools().foreground.current_num_threads();
+        for (level, &size) in sizes.iter().enumerate().rev() {
+            let lattice = Frame::new(frame.crs.clone(), frame.bounds, size).lattice;
+            let steps = |side: u32| (0..i64::from(side)).step_by(BLOCK as usize);
+            let corners = steps(size.1).flat_map(|y| steps(size.0).map(move |x| (x, y)));
+            let burn_block = async |corner| {
+                let method = Method::Burn(Arc::clone(&self.burn));
+                let shapes = self.geometry.plan(&lattice, corner, (BLOCK, BLOCK), method);
+                let is_blank = shapes.is_blank();
+                let plan = Plan { output: Output::CogBlocks, ..Plan::of_shapes(shapes) };
+                let render = async || match self.scheduler.render(plan, &cost).await?.0 {
+                    Rendered::Blocks(blocks) => Ok(blocks),
+                    _ => Err(lost_work()),
+                };
+                if is_blank { blank.get_or_try_init(render).await.cloned() } else { render().await }
+            };
+            let mut blocks =
+                std::pin::pin!(stream::iter(corners).map(burn_block).buffered(at_once));
+            while let Some(values_and_mask) = blocks.next().await {
+                for (index, block) in values_and_mask?.iter().enumerate() {
+                    writer.append(2 * level + index, block)?;
+                }
+                done += 1;
+                progress(done, total);
+                // Blank blocks never wait, and the caller must be able to stop.
+                if done % at_once == 0 {
+                    tokio::task::yield_now().await;
+                }
+            }
+        }
+        Ok(writer.finish().map(drop)?)
+    }
+}

@@ -1,0 +1,122 @@
+//! A JSON body that defines a layer instead of being one.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::record::{Content, Record, UploadOptions};
+use crate::Error;
+use crate::style::FOR_OVERLAYS;
+
+const LARGEST: u64 = 4 << 20;
+
+/// A layer that is made of files or of other layers. An overlay may also have overlay parameters.
+#[derive(Debug, Deserialize, utoipa::ToSchema)]
+#[schema(examples(json!({"type": "Stack", "layers": ["dem", {"id": "roads", "style": {"opacity": 0.5}}]})))]
+pub struct Definition {
+    /// `Source`, `Mosaic`, `Stack` or `Overlay`.
+    #[serde(rename = "type")]
+    kind: String,
+    url: Option<String>,
+    #[serde(default)]
+    layers: Vec<Value>,
+    op: Option<String>,
+    left: Option<String>,
+    right: Option<String>,
+    crs: Option<String>,
+    table: Option<String>,
+    encoding: Option<String>,
+    title: Option<String>,
+    attribution: Option<String>,
+    #[serde(flatten)]
+    #[schema(ignore)]
+    rest: serde_json::Map<String, Value>,
+}
+
+/// The record that a body defines; nothing if the body is a file. The query's options win over the body's.
+pub(crate) fn read(body: &Path, options: &UploadOptions) -> Result<Option<Record>, Error> {
+    let mut bytes = Vec::new();
+    File::open(body)?.take(LARGEST).read_to_end(&mut bytes)?;
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
+    if !json.starts_with(b"{") || !is_definition(json) {
+        return Ok(None);
+    }
+    let unusable = |cause: &dyn std::fmt::Display| {
+        Error::Unusable(format!(
+            "the body is neither GeoJSON nor a layer definition ({cause}); a definition, of up to {} MiB, is \
+             {{\"type\":\"Source\",\"url\":FILE}}, {{\"type\":\"Mosaic\",\"url\":FOLDER}}, {{\"type\":\"Mosaic\",\"layers\":[IDS]}}, \
+             {{\"type\":\"Stack\",\"layers\":[{{\"id\":ID,\"style\":{{}}}}]}} or {{\"type\":\"Overlay\",\"op\":OP,\"left\":ID,\"right\":ID}}",
+            LARGEST >> 20
+        ))
+    };
+    let Definition {
+        kind,
+        url,
+        layers,
+        op,
+        left,
+        right,
+        crs,
+        table,
+        encoding,
+        title,
+        attribution,
+        rest,
+    } = serde_json::from_slice(json).map_err(|error| unusable(&error))?;
+    if let Some(key) =
+        rest.keys().find(|key| kind != "Overlay" || !FOR_OVERLAYS.contains(&key.as_str()))
+    {
+        return Err(unusable(&format_args!("it has the unknown field \"{key}\"")));
+    }
+    let content = match (kind.as_str(), url) {
+        ("Source", Some(url)) if layers.is_empty() => Content::Source { url },
+        ("Source", _) => return Err(unusable(&"a Source has a url and no layers")),
+        ("Mosaic", url) => Content::Mosaic {
+            layers: serde_json::from_value(layers.into()).map_err(|error| unusable(&error))?,
+            url,
+        },
+        ("Stack", _) => {
+            let named = layers
+                .into_iter()
+                .map(|own| if own.is_string() { json!({"id": own}) } else { own });
+            Content::Stack {
+                layers: serde_json::from_value(named.collect())
+                    .map_err(|error| unusable(&error))?,
+            }
+        }
+        ("Overlay", _) => match (op, left, right) {
+            (Some(op), Some(left), Some(right)) => {
+                Content::Overlay { op, left, right, settings: rest.into() }
+            }
+            _ => return Err(unusable(&"an Overlay has op, left and right")),
+        },
+        (other, _) => return Err(unusable(&format_args!("its type is \"{other}\""))),
+    };
+    let given = options.clone();
+    Ok(Some(Record {
+        content,
+        options: UploadOptions {
+            crs: given.crs.or(crs),
+            table: given.table.or(table),
+            encoding: given.encoding.or(encoding),
+            title: given.title.or(title),
+            attribution: given.attribution.or(attribution),
+        },
+    }))
+}
+
+/// Whether a JSON object is meant as a definition, and not as features.
+fn is_definition(json: &[u8]) -> bool {
+    const GEOMETRIC: [&str; 5] = ["features", "geometry", "geometries", "coordinates", "objects"];
+    let Ok(members) = serde_json::from_slice::<serde_json::Map<_, _>>(json) else {
+        // It is broken, cut at the limit, or one of many lines.
+        let start = String::from_utf8_lossy(&json[..json.len().min(32)]);
+        return ["Source", "Mosaic", "Stack", "Overlay"]
+            .iter()
+            .any(|kind| start.contains(&format!("\"{kind}\"")));
+    };
+    !members.keys().any(|key| GEOMETRIC.contains(&&*key.to_lowercase()))
+}

@@ -1,0 +1,105 @@
+//! The part of a layer's description that depends on its kind.
+
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+/// What a layer has, by its `kind`.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+#[schema(as = LayerDetails)]
+pub(crate) enum Details {
+    Raster {
+        width: u32,
+        height: u32,
+        compression: &'static str,
+        /// How many times smaller each is.
+        overviews: Vec<u32>,
+        /// In bytes.
+        size: u64,
+        #[serde(flatten)]
+        samples: Samples,
+    },
+    Mosaic {
+        file_count: usize,
+        /// The files that are left out, and why.
+        skipped: Vec<String>,
+        #[serde(flatten)]
+        samples: Samples,
+    },
+    Vector {
+        feature_count: usize,
+        vertex_count: usize,
+        geometry_types: Vec<String>,
+        fields: Vec<FieldDescription>,
+        format: &'static str,
+        table: Option<String>,
+        /// What was assumed or left out in reading the file.
+        notes: Vec<String>,
+        /// In bytes.
+        size: u64,
+    },
+    Archive {
+        /// Its tiles' extension.
+        format: &'static str,
+        /// `mbtiles` or `pmtiles`.
+        container: &'static str,
+        /// As in its metadata.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        vector_layers: Option<Value>,
+        /// In bytes.
+        size: u64,
+    },
+    Stack {
+        /// From the bottom up.
+        layers: Vec<Stacked>,
+    },
+    /// It also has the overlay parameters that it is saved with.
+    Overlay {
+        op: &'static str,
+        left: String,
+        right: String,
+        #[serde(flatten)]
+        #[schema(value_type = Object)]
+        settings: Value,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        fields: Option<Vec<FieldDescription>>,
+        #[serde(flatten)]
+        samples: Option<Samples>,
+    },
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Samples {
+    pub(crate) dtype: &'static str,
+    /// A number, null, or text for NaN and the infinities.
+    pub(crate) nodata: Value,
+    pub(crate) bands: Vec<Band>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Band {
+    pub(crate) index: usize,
+    pub(crate) name: String,
+    pub(crate) dtype: &'static str,
+    pub(crate) colorinterp: &'static str,
+    pub(crate) scale: f64,
+    pub(crate) offset: f64,
+    /// The unit of its values, after scale and offset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unit: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct FieldDescription {
+    pub(crate) name: String,
+    /// `boolean`, `integer`, `real` or `text`.
+    pub(crate) r#type: &'static str,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Stacked {
+    pub(crate) id: String,
+    #[schema(value_type = Object)]
+    pub(crate) style: Value,
+}

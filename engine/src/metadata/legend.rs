@@ -1,0 +1,255 @@
+//! A picture of a style's colour scale or classes.
+
+use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_width};
+use tilery_decode::{BandMeaning, Class, SampleType};
+use tilery_render::{Form, Picture, Rgba, Stage, apply_stages, encode_png};
+
+use crate::Error;
+use crate::analysis::Sampling;
+use crate::engine::Engine;
+use crate::layer::Layer;
+use crate::style::{Format, Legend, Making, Query, Recipe, class_of};
+
+const MARGIN: usize = 8;
+const BAR: (usize, usize) = (256, 20);
+const ROW_HEIGHT: usize = 24;
+const CAPTION_HEIGHT: usize = 20;
+const ROWS_PER_COLUMN: usize = 32;
+const LONGEST_LABEL: usize = 40;
+const INK: Rgba = [30, 30, 30, 255];
+const GLYPH_ADVANCE: usize = get_raster_width(FontWeight::Regular, RasterHeight::Size16);
+
+impl Engine {
+    /// The legend of the PNG tiles with the same query, as a PNG.
+    pub async fn legend(&self, layer: &Layer, query: Query<'_>) -> Result<Vec<u8>, Error> {
+        let recipe = self.recipe(layer, Format::Png, query).await?;
+        let mut canvases = Vec::new();
+        for (id, recipe) in recipe.layers().into_iter().rev() {
+            if !id.is_empty() {
+                let mut title =
+                    Canvas::new(id.len().min(LONGEST_LABEL) * GLYPH_ADVANCE, 2 * MARGIN);
+                title.write((0, 0), id);
+                canvases.push(title);
+            }
+            canvases.push(self.canvas(recipe).await?);
+        }
+        Ok(encode_png(&Canvas::column(&canvases).0))
+    }
+
+    async fn canvas(&self, recipe: &Recipe) -> Result<Canvas, Error> {
+        let meanings = match &recipe.making {
+            Making::Warp(rasters, values) => values.meanings(rasters),
+            _ => Vec::new(),
+        };
+        let named = meanings.first().and_then(|band| band.classes.as_deref()).unwrap_or_default();
+        Ok(match &recipe.legend {
+            Some(Legend::Scales(ranges, colours)) => draw_scales(ranges, colours, &meanings),
+            Some(Legend::Classes(classes)) => {
+                let entry = |(label, colour): &(String, Rgba)| {
+                    let class = label.parse().ok().and_then(|value| class_of(named, value));
+                    (with_name(label.clone(), class), *colour)
+                };
+                draw_classes(&classes.iter().map(entry).collect::<Vec<_>>())
+            }
+            Some(Legend::Palette(palette)) => {
+                let indices = self
+                    .present_values(recipe)
+                    .await?
+                    .unwrap_or_else(|| (0..palette.len() as i64).collect());
+                let entry = |index: i64| {
+                    let colour = *palette.get(usize::try_from(index).ok()?)?;
+                    Some((with_name(index.to_string(), class_of(named, index as f64)), colour))
+                };
+                draw_classes(
+                    &indices
+                        .into_iter()
+                        .filter_map(entry)
+                        .take(Legend::MOST_CLASSES + 1)
+                        .collect::<Vec<_>>(),
+                )
+            }
+            Some(Legend::Table(classes)) => {
+                let present = self.present_values(recipe).await?;
+                let entry = |class: &Class| {
+                    let [low, high] = class.values;
+                    let holds = |&value: &i64| (low..=high).contains(&(value as f64));
+                    let occurs = present.as_ref().is_none_or(|values| values.iter().any(holds));
+                    let label = if low == high {
+                        low.to_string()
+                    } else {
+                        format!("{} .. {}", low as f32, high as f32)
+                    };
+                    Some((with_name(label, Some(class)), class.colour.filter(|_| occurs)?))
+                };
+                draw_classes(&classes.iter().filter_map(entry).collect::<Vec<_>>())
+            }
+            None => {
+                return Err(Error::parameter("algorithm", "encoded heights have no colour scale"));
+            }
+        })
+    }
+
+    /// The distinct values of a raster's band, if they are a few whole numbers.
+    async fn present_values(&self, recipe: &Recipe) -> Result<Option<Vec<i64>>, Error> {
+        let Making::Warp(rasters, values) = &recipe.making else { return Ok(None) };
+        let sampling = Sampling::for_stretch(Sampling::DEFAULT_SIDE);
+        Ok(self.measure_values(rasters, values, sampling).await?[0].classes.clone())
+    }
+}
+
+fn with_name(label: String, class: Option<&Class>) -> String {
+    match class.filter(|class| !class.name.is_empty()) {
+        Some(class) => format!("{label} {}", class.name),
+        None => label,
+    }
+}
+
+/// A band's description and unit, shortened to the width of a bar.
+fn caption(band: &BandMeaning) -> String {
+    let fitting = BAR.0 / GLYPH_ADVANCE;
+    let unit = if band.unit.is_empty() { String::new() } else { format!(" ({})", band.unit) };
+    let name = band.name.chars().take(fitting.saturating_sub(unit.chars().count()));
+    let caption =
+        if band.name.is_empty() { band.unit.clone() } else { name.collect::<String>() + &unit };
+    caption.chars().take(fitting).collect()
+}
+
+/// One bar for each band, coloured by the tiles' own stages with the other bands at their low ends.
+/// Its numbers are physical values, after the band's scale and offset.
+fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage], meanings: &[BandMeaning]) -> Canvas {
+    let captions: Vec<_> = meanings.iter().map(caption).collect();
+    let caption_height = if captions.iter().all(String::is_empty) { 0 } else { CAPTION_HEIGHT };
+    let pitch = caption_height + BAR.1 + ROW_HEIGHT;
+    let mut canvas = Canvas::new(BAR.0, ranges.len() * pitch - 4);
+    for (band, &[low, high]) in ranges.iter().enumerate() {
+        let mut ramp =
+            Picture::new(Form::new((BAR.0 as u32, 1), ranges.len() as u32, SampleType::F64));
+        let (values, alpha) = ramp.parts_mut::<f64>();
+        alpha.fill(255);
+        for (x, pixel) in values.chunks_exact_mut(ranges.len()).enumerate() {
+            pixel.iter_mut().zip(ranges).for_each(|(value, range)| *value = range[0]);
+            pixel[band] = low + (high - low) * (x as f64 + 0.5) / 255.0;
+        }
+        let (painted, top) = (apply_stages(ramp, colours), band * pitch + caption_height);
+        canvas.write((0, band * pitch), captions.get(band).map_or("", String::as_str));
+        let channels = painted.form().bands as usize;
+        for x in 0..BAR.0 {
+            let level = |channel: usize| {
+                let mut level = [0.0];
+                painted.load(x, channel % channels, &mut level);
+                level[0] as u8
+            };
+            canvas.fill((x, top), (1, BAR.1), [level(0), level(1), level(2), painted.alpha()[x]]);
+        }
+        let (scale, offset) = meanings.get(band).map_or((1.0, 0.0), |band| band.scaling);
+        let [low, high] = [low, high].map(|value| value * scale + offset);
+        for (share, value) in [(0, low), (1, low.midpoint(high)), (2, high)] {
+            let label = short_number(value, high - low);
+            canvas.fill(((BAR.0 - 1) * share / 2, top + BAR.1), (1, 3), INK);
+            canvas.write(
+                ((BAR.0 - label.len() * GLYPH_ADVANCE) * share / 2, top + BAR.1 + 4),
+                &label,
+            );
+        }
+    }
+    canvas
+}
+
+fn draw_classes(classes: &[(String, Rgba)]) -> Canvas {
+    let mut classes = classes[..classes.len().min(Legend::MOST_CLASSES + 1)].to_vec();
+    if let Some(beyond) = classes.get_mut(Legend::MOST_CLASSES) {
+        *beyond = ("and more".into(), [0; 4]);
+    }
+    let longest = classes
+        .iter()
+        .map(|(label, _)| label.chars().count().min(LONGEST_LABEL))
+        .max()
+        .unwrap_or(0);
+    let pitch = ROW_HEIGHT + 2 * MARGIN + longest * GLYPH_ADVANCE;
+    let mut canvas = Canvas::new(
+        classes.len().div_ceil(ROWS_PER_COLUMN) * pitch,
+        classes.len().min(ROWS_PER_COLUMN) * ROW_HEIGHT,
+    );
+    for (index, (label, colour)) in classes.iter().enumerate() {
+        let (left, top) =
+            (index / ROWS_PER_COLUMN * pitch, index % ROWS_PER_COLUMN * ROW_HEIGHT + 2);
+        canvas.fill((left, top), (BAR.1, BAR.1), INK);
+        canvas.fill((left + 1, top + 1), (BAR.1 - 2, BAR.1 - 2), *colour);
+        canvas.write((left + BAR.1 + MARGIN, top + 2), label);
+    }
+    canvas
+}
+
+/// With about three digits of `span`, in at most ten characters.
+fn short_number(value: f64, span: f64) -> String {
+    let decimals = (2.0 - span.abs().log10().floor()).clamp(0.0, 12.0) as usize;
+    let plain = format!("{value:.decimals$}");
+    let plain =
+        if decimals > 0 { plain.trim_end_matches('0').trim_end_matches('.') } else { &plain };
+    if plain.len() <= 10 { plain.to_owned() } else { format!("{value:.2e}") }
+}
+
+/// A white picture with a margin, which coordinates leave out.
+struct Canvas(Picture);
+
+impl Canvas {
+    fn new(width: usize, height: usize) -> Self {
+        let mut picture = Picture::new(Form::new(
+            ((width + 2 * MARGIN) as u32, (height + 2 * MARGIN) as u32),
+            3,
+            SampleType::U8,
+        ));
+        let (values, alpha) = picture.parts_mut::<u8>();
+        values.fill(255);
+        alpha.fill(255);
+        Self(picture)
+    }
+
+    /// Each below the one before.
+    fn column(canvases: &[Self]) -> Self {
+        let sizes = || canvases.iter().map(|own| own.0.form().size());
+        let (width, height) = (
+            sizes().map(|own| own.0 as usize).max().unwrap_or(0),
+            sizes().map(|own| own.1 as usize).sum::<usize>(),
+        );
+        let mut all =
+            Self::new(width.saturating_sub(2 * MARGIN), height.saturating_sub(2 * MARGIN));
+        let rows = canvases
+            .iter()
+            .flat_map(|own| own.0.values::<u8>().chunks(3 * own.0.form().width as usize));
+        for (out, row) in all.0.parts_mut::<u8>().0.chunks_mut(3 * width).zip(rows) {
+            out[..row.len()].copy_from_slice(row);
+        }
+        all
+    }
+
+    /// Lays a colour over white.
+    fn fill(&mut self, (left, top): (usize, usize), (width, height): (usize, usize), colour: Rgba) {
+        let stride = self.0.form().width as usize;
+        let shown = [0, 1, 2].map(|channel| {
+            255 - (u32::from(255 - colour[channel]) * u32::from(colour[3]) / 255) as u8
+        });
+        let pixels = self.0.parts_mut::<u8>().0.as_chunks_mut::<3>().0;
+        for y in top + MARGIN..top + MARGIN + height {
+            pixels[y * stride + left + MARGIN..][..width].fill(shown);
+        }
+    }
+
+    /// The font has Latin letters; any other character shows as a replacement mark.
+    fn write(&mut self, (left, top): (usize, usize), text: &str) {
+        let glyph = |character| get_raster(character, FontWeight::Regular, RasterHeight::Size16);
+        let glyphs =
+            text.chars().filter_map(|own| glyph(own).or(glyph(char::REPLACEMENT_CHARACTER)));
+        for (index, glyph) in glyphs.take(LONGEST_LABEL).enumerate() {
+            for (y, row) in glyph.rows().enumerate() {
+                for (x, &alpha) in row.iter().enumerate() {
+                    self.fill(
+                        (left + index * GLYPH_ADVANCE + x, top + y),
+                        (1, 1),
+                        [0, 0, 0, alpha],
+                    );
+                }
+            }
+        }
+    }
+}

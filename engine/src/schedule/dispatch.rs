@@ -1,0 +1,172 @@
+//! The way to the GPU, and back to the CPU where that is faster or the GPU fails.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crossbeam_channel::Sender;
+use tilery_config::{BackendChoice, Settings};
+use tilery_decode::{Block, DecodeError, DeviceBlock, Supply};
+use tilery_gpu::Fallback;
+use tilery_overlay::Cutter;
+
+use super::gpu::Gpu;
+use super::lanes::Order;
+use super::latency::Cost;
+use super::self_test::self_test;
+use super::{Cpu, Job, lanes};
+
+/// More than any batch can carry, so decoding it for one would only hold memory.
+const MOST_DECODED_BYTES: usize = 32 << 20;
+/// The block cache counts as full with less room than one part in this many.
+const NEARLY_FULL: usize = 8;
+/// A full cache takes the blocks of one miss in this many, so those that are asked for often get in.
+const MISSES_PER_ADMISSION: usize = 8;
+/// An overlay of fewer vertices is done on the CPU before the device's kernels have all started.
+const FEW_OVERLAY_POINTS: usize = 20_000;
+
+#[derive(Debug)]
+pub(super) struct GpuRoute {
+    gpu: Arc<Gpu>,
+    orders: Arc<Sender<Order>>,
+    forced: bool,
+    misses_while_full: AtomicUsize,
+}
+
+impl GpuRoute {
+    pub(super) fn start(
+        settings: &Settings,
+        cpu: &Arc<Cpu>,
+    ) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
+        let measured = self_test(settings, true)?.ok_or("the self-test found no device")?;
+        let (gpu, lanes) = Gpu::open(settings, &cpu.metrics, &cpu.pools)?;
+        gpu.decoder.prefer_nvcomp(measured.nvcomp_inflates_faster);
+        tracing::info!(
+            device = gpu.device.name(),
+            block_cache_mib = gpu.decoder.capacity() >> 20,
+            lanes = lanes.len(),
+            "using the GPU"
+        );
+        let gpu = Arc::new(gpu);
+        Ok(Self {
+            orders: lanes::start(lanes, &gpu, cpu)?,
+            gpu,
+            forced: settings.backend == BackendChoice::Gpu,
+            misses_while_full: AtomicUsize::new(0),
+        })
+    }
+
+    /// The GPU, while it works.
+    pub(super) fn gpu(&self) -> Option<&Gpu> {
+        self.fault().is_none().then_some(&self.gpu)
+    }
+
+    pub(super) fn fault(&self) -> Option<&str> {
+        self.gpu.device.fault()
+    }
+
+    pub(super) fn cutter(&self, points: usize) -> Option<&dyn Cutter> {
+        Some(&self.gpu().filter(|_| self.forced || points > FEW_OVERLAY_POINTS)?.overlay)
+    }
+
+    /// Returns whether the job's time will be a fair measure of the back end that makes it.
+    pub(super) fn dispatch(&self, job: Job, cost: &Cost, cpu: &Arc<Cpu>) -> bool {
+        if let Some(cause) = self.fault() {
+            cpu.fall_back(job, Fallback::Fault, &cause);
+            return false;
+        }
+        let (Gpu { decoder, loader, .. }, blocks) = (&*self.gpu, &job.plan.blocks);
+        let found = decoder.find(blocks);
+        let missed: Vec<_> = blocks
+            .iter()
+            .zip(&found)
+            .filter(|(_, found)| found.is_none())
+            .map(|(block, _)| block.clone())
+            .collect();
+        // With more renders in flight than threads, cores are worth more than latency.
+        let may_choose = !self.forced
+            && cpu.metrics.queue_depth.get() as usize <= cpu.pools.foreground.current_num_threads();
+        if missed.is_empty() {
+            let prefers_cpu = may_choose && cost.prefers_cpu(job.plan.form.pixels());
+            if prefers_cpu && cpu.pools.blocks.bytes_missing(blocks) == 0 {
+                cpu.spawn(job);
+            } else {
+                if prefers_cpu {
+                    cpu.decode_for_later(blocks);
+                }
+                self.order(job, found, &missed, cpu);
+            }
+            // A tile that waits behind a load says nothing about later ones.
+            return may_choose && !loader.is_busy();
+        }
+        if missed.iter().any(|block| decoder.can_decode_quickly(block)) {
+            let is_warm_on_cpu = may_choose && cpu.pools.blocks.bytes_missing(blocks) == 0;
+            if is_warm_on_cpu && cost.prefers_cpu(job.plan.form.pixels()) {
+                cpu.spawn(job);
+                return true;
+            }
+            self.order(job, found, &missed, cpu);
+        } else if !self.forced && loader.room() < decoder.capacity() / NEARLY_FULL {
+            // Sending pixels that will soon be evicted again costs more than drawing from them here.
+            cpu.spawn(job);
+            let earlier = self.misses_while_full.fetch_add(1, Ordering::Relaxed);
+            if earlier.is_multiple_of(MISSES_PER_ADMISSION) {
+                loader.prefetch(&missed);
+            }
+        } else {
+            if may_choose {
+                cpu.spawn(job);
+            } else {
+                self.order(job, found, &missed, cpu);
+            }
+            loader.load_around(&missed);
+        }
+        false
+    }
+
+    /// Hands a job to the lanes, with the blocks that the device lacks.
+    fn order(&self, job: Job, found: Vec<Option<DeviceBlock>>, missed: &[Block], cpu: &Arc<Cpu>) {
+        let Gpu { decoder, loader, .. } = &*self.gpu;
+        // nvCOMP takes longer over a few blocks than the CPU does, so only `--backend gpu` waits for it.
+        let is_for_device = |block: &Block| {
+            if self.forced { decoder.can_decode(block) } else { decoder.can_decode_quickly(block) }
+        };
+        let for_host: Vec<_> =
+            missed.iter().filter(|block| !is_for_device(block)).cloned().collect();
+        if for_host.iter().map(Block::decoded_len).sum::<usize>() > MOST_DECODED_BYTES {
+            loader.prefetch(&for_host);
+            cpu.fall_back(
+                job,
+                Fallback::TooLarge,
+                &"an image's blocks are not on the device yet, and exceed a batch",
+            );
+        } else if for_host.is_empty() {
+            let supply = |found: Option<_>| found.map_or(Supply::Stored, Supply::Resident);
+            self.orders.send(Order::new(job, found.into_iter().map(supply).collect())).ok();
+        } else {
+            let (orders, host) = (Arc::clone(&self.orders), Arc::clone(&cpu.pools.blocks));
+            cpu.pools.foreground.spawn_fifo(move || {
+                match supply(&job.plan.blocks, found, &for_host, &host) {
+                    Ok(supplies) => drop(orders.send(Order::new(job, supplies))),
+                    Err(error) => drop(job.reply.send(Err(error.into()))),
+                }
+            });
+        }
+    }
+}
+
+/// Decodes `for_host`, which are among `blocks` and in their order, and says where each block comes from.
+fn supply(
+    blocks: &[Block],
+    found: Vec<Option<DeviceBlock>>,
+    for_host: &[Block],
+    host: &tilery_decode::HostBlocks,
+) -> Result<Vec<Supply>, DecodeError> {
+    let mut decoded = for_host.iter().zip(host.get_all(for_host)?).peekable();
+    let supplies = blocks.iter().zip(found).map(|(block, found)| match found {
+        Some(resident) => Supply::Resident(resident),
+        None => decoded
+            .next_if(|(own, _)| own.key() == block.key())
+            .map_or(Supply::Stored, |(_, decoded)| Supply::Decoded(decoded)),
+    });
+    Ok(supplies.collect())
+}

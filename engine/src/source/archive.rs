@@ -1,0 +1,228 @@
+//! A layer of finished tiles: an `MBTiles` or `PMTiles` file.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tilery_archive::{Archive, ArchiveError, Place, ReadAt};
+use tilery_decode::Source;
+use tilery_geo::{Bounds, Crs, TileGrid, Transformer};
+use tilery_remote::{Object, block_on};
+
+use super::remote::Watch;
+use super::snapshot::{Snapshot, pending_wal};
+use crate::Error;
+use crate::layer::{Data, Layer};
+use crate::metadata::{Details, Particulars, VectorLayer};
+use crate::style::Format;
+use crate::tile::archive_grid;
+
+#[derive(Debug)]
+pub(crate) struct TileArchive {
+    pub(crate) archive: Archive,
+    pub(crate) format: Format,
+    /// Changes whenever its tiles do.
+    pub(crate) fingerprint: blake3::Hash,
+    /// Its file's, or a remote one's address.
+    pub(crate) path: PathBuf,
+    /// Nothing for a remote file that is read where it lies.
+    pub(crate) source: Option<Arc<Source>>,
+    pub(crate) watch: Watch,
+    /// The folder of a remote file that had to be downloaded.
+    pub(crate) download: Option<Arc<tempfile::TempDir>>,
+    /// The copy that is read instead of a database with a pending log.
+    snapshot: Option<Arc<Snapshot>>,
+    size: u64,
+    /// One of its tiles, from its first zoom if that has any.
+    sample: Option<Place>,
+}
+
+/// A remote file and its first bytes.
+#[derive(Debug)]
+struct Ranges(Arc<Object>, Bytes);
+
+impl ReadAt for Ranges {
+    fn size(&self) -> u64 {
+        self.0.size()
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        let end = offset + into.len() as u64;
+        let bytes = if end <= self.1.len() as u64 {
+            self.1.slice(offset as usize..end as usize)
+        } else {
+            block_on(Arc::clone(&self.0).read(offset..end)).map_err(io::Error::other)?
+        };
+        io::Read::read_exact(&mut &bytes[..], into)
+    }
+}
+
+impl TileArchive {
+    /// For tiles of heights, the name of their encoding.
+    pub(crate) fn height_encoding(&self) -> Option<&'static str> {
+        self.archive.about().encoding
+    }
+
+    /// Nothing if the file is no archive. An upload has a hash of its `content`.
+    pub(crate) fn open(
+        source: &Arc<Source>,
+        snapshot: Option<&Arc<Snapshot>>,
+        content: Option<&str>,
+    ) -> Result<Option<Data>, Error> {
+        let path = snapshot.map_or(source.path(), |snapshot| &snapshot.path);
+        let file = File::open(path).map_err(|error| unreadable(error.into()))?;
+        let archive = Archive::recognise(Box::new(file), Some(path));
+        source.check()?;
+        let Some(archive) = archive.map_err(unreadable)? else { return Ok(None) };
+        let mut hasher = blake3::Hasher::new();
+        match content {
+            Some(content) => drop(hasher.update(content.as_bytes())),
+            None => source.identify(&mut hasher),
+        }
+        snapshot.iter().for_each(|snapshot| snapshot.wal.identify(&mut hasher));
+        let own = Self::new(archive, hasher.finalize(), source.size())?;
+        Ok(Some(Data::Archive(Arc::new(Self {
+            source: Some(Arc::clone(source)),
+            path: source.path().into(),
+            snapshot: snapshot.cloned(),
+            ..own
+        }))))
+    }
+
+    /// Nothing unless it is `PMTiles` on a server that sends ranges.
+    pub(crate) fn open_remote(object: &Arc<Object>, head: &Bytes) -> Result<Option<Data>, Error> {
+        if !object.has_ranges() {
+            return Ok(None);
+        }
+        let archive = Archive::recognise(Box::new(Ranges(Arc::clone(object), head.clone())), None);
+        let Some(archive) = archive.map_err(unreadable)? else { return Ok(None) };
+        let own = Self::new(archive, object.identity(), object.size())?;
+        let watch = Watch::of_downloads(std::slice::from_ref(object));
+        Ok(Some(Data::Archive(Arc::new(Self {
+            watch,
+            path: object.location().to_string().into(),
+            ..own
+        }))))
+    }
+
+    /// One tile is checked, so that an archive of something else is refused at once.
+    fn new(archive: Archive, fingerprint: blake3::Hash, size: u64) -> Result<Self, Error> {
+        let format = Format::from_extension(archive.about().format).unwrap_or(Format::Png);
+        let sample = archive.any_at(archive.about().zooms[0]).map_err(unreadable)?;
+        sample.map(|place| archive.tile(place)).transpose().map_err(unreadable)?;
+        let (path, source, watch, download, snapshot) = Default::default();
+        Ok(Self {
+            archive,
+            format,
+            fingerprint,
+            path,
+            source,
+            watch,
+            download,
+            snapshot,
+            size,
+            sample,
+        })
+    }
+
+    /// Web Mercator, with the size of its tiles.
+    pub(crate) fn grid(&self) -> &'static TileGrid {
+        self.archive.tile_size().and_then(archive_grid).unwrap_or(&TileGrid::standard()[0])
+    }
+
+    /// Whether a tile may be asked for on a grid. Addresses that name no size fit any.
+    pub(crate) fn has_grid(&self, id: &str) -> bool {
+        id == self.grid().id() || id == TileGrid::standard()[0].id()
+    }
+
+    /// Whether a tile may be asked for in a format. An image is sent in its own, whichever that is.
+    pub(crate) fn has_format(&self, format: Format) -> bool {
+        (format == Format::Mvt) == (self.format == Format::Mvt)
+            && self.archive.formats().contains(&format.extension())
+    }
+
+    /// A vector tile may be gzipped. It blocks.
+    pub(crate) fn tile(&self, place: Place) -> Result<Option<Vec<u8>>, Error> {
+        let found = self.archive.tile_to_send(place).map_err(unreadable);
+        // What was read of a file that is being overwritten must not be cached as this version's.
+        if self.source.as_ref().is_some_and(|source| source.has_changed()) {
+            return Err(Error::Unusable(
+                "the archive has changed since it was opened; try again".into(),
+            ));
+        }
+        found
+    }
+
+    pub(crate) fn has_changed(&self) -> bool {
+        let wal_has_changed = || match &self.snapshot {
+            Some(snapshot) => snapshot.wal.has_changed(),
+            None => pending_wal(&self.path).is_some(),
+        };
+        self.source.as_ref().is_some_and(|source| source.has_changed() || wal_has_changed())
+    }
+
+    pub(crate) fn particulars(&self) -> Particulars {
+        let about = self.archive.about();
+        let ([west, south, east, north], centre) = (about.bounds, about.centre().into());
+        let mercator = &TileGrid::standard()[0];
+        let middle = |Place { z, x, y }| {
+            let (x, y) = mercator.tile_bounds(z, x, y)?.centre();
+            Transformer::new(mercator.crs(), &Crs::wgs84()).apply(x, y)
+        };
+        Particulars {
+            bounds: Bounds { west, south, east, north },
+            centre,
+            sample: self.sample.and_then(middle).unwrap_or(centre),
+            crs: Some(mercator.crs().clone()),
+            zooms: about.zooms.into(),
+            details: Details::Archive {
+                format: about.format,
+                container: self.archive.container().name(),
+                vector_layers: about.vector_layers.clone(),
+                size: self.size,
+            },
+        }
+    }
+
+    /// Those that its metadata lists.
+    pub(crate) fn vector_layers(&self) -> Vec<VectorLayer> {
+        let listed = self.archive.about().vector_layers.as_ref().and_then(|own| own.as_array());
+        let described = |layer: &serde_json::Value| {
+            let fields = layer["fields"].as_object().into_iter().flatten().map(|(name, kind)| {
+                let kind = match kind.as_str() {
+                    Some("Number") => "real",
+                    Some("Boolean") => "boolean",
+                    _ => "text",
+                };
+                (name.clone(), kind)
+            });
+            let id = layer["id"].as_str()?.to_owned();
+            Some(VectorLayer { id, fields: fields.collect(), dimension: None })
+        };
+        listed.into_iter().flatten().filter_map(described).collect()
+    }
+}
+
+impl Layer {
+    /// The one that it was given, or else its archive's.
+    pub(crate) fn attribution(&self) -> Option<&str> {
+        let stored = match &self.data {
+            Data::Archive(own) => own.archive.about().attribution.as_deref(),
+            _ => None,
+        };
+        self.options.attribution.as_deref().or(stored)
+    }
+}
+
+/// A file that cannot be read is its layer's fault, not the server's.
+fn unreadable(error: ArchiveError) -> Error {
+    match error {
+        ArchiveError::Io(error) => match error.downcast::<tilery_remote::RemoteError>() {
+            Ok(remote) => remote.into(),
+            Err(error) => Error::Unusable(format!("the archive cannot be read: {error}")),
+        },
+        other => other.into(),
+    }
+}

@@ -1,0 +1,92 @@
+//! Remote vector files. A vector layer is held in memory, so its file is on disk only while it is read.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tempfile::TempDir;
+use tilery_remote::{Allowed, Object};
+
+use super::open::name_of;
+use super::watch::Watch;
+use crate::Error;
+use crate::layer::{Data, UploadOptions};
+use crate::source::open::Opener;
+
+const LONGEST_NAME: usize = 200;
+
+/// A remote file, and those beside it, in a folder that is removed when this is dropped.
+pub(crate) struct Download {
+    folder: Arc<TempDir>,
+    pub(crate) path: PathBuf,
+    objects: Vec<Arc<Object>>,
+    content: blake3::Hash,
+}
+
+impl Opener {
+    pub(crate) fn download(
+        &self,
+        object: Arc<Object>,
+        allowed: &Allowed,
+    ) -> Result<Download, Error> {
+        let folder = self.store.temporary_folder()?;
+        let (location, name) = (object.location().clone(), name_of(object.location()));
+        let is_usable = |name: &&str| name.len() <= LONGEST_NAME && !name.contains('\0');
+        let name = name.file_name().and_then(|name| name.to_str()).filter(is_usable);
+        let path = folder.path().join(name.unwrap_or("file"));
+        let mut hasher = blake3::Hasher::new();
+        let mut save = |object: &Arc<Object>, path: &Path| -> Result<(), Error> {
+            object.download(File::create(path)?, self.remote.max_download)?;
+            let own = blake3::Hasher::new().update_reader(File::open(path)?)?.finalize();
+            hasher.update(own.as_bytes());
+            Ok(())
+        };
+        save(&object, &path)?;
+        let mut objects = vec![object];
+        let own = path.extension().unwrap_or_default().to_string_lossy();
+        for &extension in tilery_vector::companion_extensions(&path) {
+            let is_capital = own.starts_with(char::is_uppercase);
+            let spelled = if is_capital { extension.to_uppercase() } else { extension.into() };
+            match self.remote.head(location.with_extension(&spelled), allowed) {
+                // Some servers answer any address with a page.
+                Ok((_, head)) if head.trim_ascii_start().starts_with(b"<") => {}
+                Ok((object, _)) => {
+                    save(&object, &path.with_extension(extension))?;
+                    objects.push(object);
+                }
+                Err(error) if error.is_refusal() => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(Download { folder: Arc::new(folder), path, objects, content: hasher.finalize() })
+    }
+
+    pub(crate) fn read_download(
+        &self,
+        download: &Download,
+        options: &UploadOptions,
+    ) -> Result<Data, Error> {
+        let mut data = self.in_place(&download.path, options)?;
+        if let Data::Archive(own) = &mut data
+            && let Some(archive) = Arc::get_mut(own)
+        {
+            archive.fingerprint = download.content;
+            archive.watch = Watch::of_downloads(&download.objects);
+            archive.download = Some(Arc::clone(&download.folder));
+            return Ok(data);
+        }
+        let vectors = if let Data::Vectors(own) = &mut data { Arc::get_mut(own) } else { None };
+        let Some(vectors) = vectors else {
+            return Err(Error::Unusable(
+                "a remote file must be a GeoTIFF, a vector file or an archive; upload this one"
+                    .into(),
+            ));
+        };
+        // It is known by its content, not by where it lay for a moment.
+        let reading =
+            format!("{:?}", (vectors.crs.definition(), &vectors.table, &options.encoding));
+        vectors.fingerprint = blake3::keyed_hash(download.content.as_bytes(), reading.as_bytes());
+        vectors.watch = Watch::of_downloads(&download.objects);
+        Ok(data)
+    }
+}

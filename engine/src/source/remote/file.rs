@@ -1,0 +1,163 @@
+//! A remote raster's bytes for readers that block: the header's parser, and the builder of overviews.
+
+use std::any::Any;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::{Mutex, RwLock};
+use tilery_config::Limits;
+use tilery_decode::{Block, DecodeError, Image, OpenOptions, Raster, RemoteBytes, Source};
+use tilery_geo::Crs;
+use tilery_remote::{Object, RemoteError, block_on};
+
+use super::runs;
+use crate::Error;
+
+/// A read that continues a header is this many times as long as the one before.
+const GROWTH: u64 = 8;
+const READ_AHEAD: Range<u64> = 64 << 10..32 << 20;
+
+/// Whose a remote file is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tenure {
+    /// Someone else's, who may replace it. No more than this many bytes are downloaded at a time.
+    Foreign(u64),
+    /// An upload in the shared store, which never changes.
+    Own,
+}
+
+#[derive(Debug)]
+pub(crate) struct RemoteFile {
+    pub(crate) object: Arc<Object>,
+    pub(crate) tenure: Tenure,
+    /// While the header is parsed, what has been read of it, by offset.
+    header: Mutex<Option<Vec<(u64, Bytes)>>>,
+    spool: RwLock<Option<Spool>>,
+}
+
+/// Sorted ranges of the file, at their own places in a nameless local one.
+#[derive(Debug)]
+struct Spool {
+    ranges: Vec<Range<u64>>,
+    file: Arc<File>,
+}
+
+/// Dropping it frees the disk.
+pub(crate) struct Spooled<'a>(&'a RemoteFile);
+
+impl RemoteFile {
+    /// Parses the header, which starts with `head`. It blocks if more must be read.
+    pub(crate) fn open(
+        (object, head): &(Arc<Object>, Bytes),
+        tenure: Tenure,
+        crs: Option<Crs>,
+        limits: &Limits,
+    ) -> Result<Raster, DecodeError> {
+        let (header, spool) = (Mutex::new(Some(vec![(0, head.clone())])), RwLock::default());
+        let file = Arc::new(Self { object: Arc::clone(object), tenure, header, spool });
+        let size = object.size().max(head.len() as u64);
+        let source = Source::from_remote(&object.location().to_string(), size, file.clone());
+        let raster = Raster::open(&source, &OpenOptions { crs, sidecars: false, limits: *limits });
+        *file.header.lock() = None;
+        if !object.has_ranges() && !matches!(raster, Err(DecodeError::NotTiff(_))) {
+            return Err(DecodeError::Remote(RemoteError::IgnoresRange.to_string()));
+        }
+        raster
+    }
+
+    pub(crate) fn of(source: &Source) -> Option<&Self> {
+        (&**source.remote()? as &dyn Any).downcast_ref()
+    }
+
+    /// Downloads those of the images that are in this file, to the folder of `beside`. It blocks.
+    pub(crate) fn spool<'a>(
+        &self,
+        images: impl Iterator<Item = &'a Arc<Image>>,
+        beside: &Path,
+    ) -> Result<Spooled<'_>, Error> {
+        let blocks = images.flat_map(Image::blocks).filter(Block::needs_fetching);
+        let mut ranges: Vec<_> = blocks.map(|block| block.stored_range()).collect();
+        ranges.sort_by_key(|range| range.start);
+        let ranges: Vec<_> = runs(ranges, u64::MAX).into_iter().map(|run| run.0).collect();
+        let len: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+        if let Tenure::Foreign(limit) = self.tenure
+            && len > limit
+        {
+            return Err(Error::TooLarge(format!(
+                "the remote file lacks overviews or tiles, and building them would download {len} bytes \
+                 where --max-download is {limit}; rewrite it as a COG"
+            )));
+        }
+        let folder = beside.parent().unwrap_or(beside);
+        std::fs::create_dir_all(folder)?;
+        let file = Arc::new(tempfile::tempfile_in(folder)?);
+        self.object.copy(&ranges, &file)?;
+        *self.spool.write() = Some(Spool { ranges, file });
+        Ok(Spooled(self))
+    }
+
+    fn fetch(&self, range: Range<u64>) -> Result<Bytes, DecodeError> {
+        block_on(Arc::clone(&self.object).read(range))
+            .map_err(|error| DecodeError::Remote(error.to_string()))
+    }
+
+    /// The header's bytes from `offset` on, as far as they were read with those.
+    fn header_from(
+        &self,
+        pieces: &mut Vec<(u64, Bytes)>,
+        offset: u64,
+        wanted: u64,
+    ) -> Result<Bytes, DecodeError> {
+        let holds =
+            |(start, own): &&(u64, Bytes)| (*start..start + own.len() as u64).contains(&offset);
+        if let Some((start, piece)) = pieces.iter().find(holds) {
+            return Ok(piece.slice((offset - start) as usize..));
+        } else if !self.object.has_ranges() {
+            return Err(DecodeError::Remote(RemoteError::IgnoresRange.to_string()));
+        }
+        // Tables are read out of order, so a miss shortly after a piece continues that piece.
+        let sequels = pieces.iter().map(|(start, piece)| {
+            let (end, len) = (start + piece.len() as u64, piece.len() as u64);
+            end..end + (len * GROWTH).min(READ_AHEAD.end)
+        });
+        let sequel = sequels.filter(|own| own.contains(&offset)).max_by_key(|own| own.start);
+        let range =
+            sequel.unwrap_or(offset..offset + wanted.clamp(READ_AHEAD.start, READ_AHEAD.end));
+        let piece = self.fetch(range.start..range.end.min(self.object.size()))?;
+        pieces.push((range.start, piece.clone()));
+        Ok(piece.slice((offset - range.start) as usize..))
+    }
+}
+
+impl RemoteBytes for RemoteFile {
+    fn read(&self, offset: u64, into: &mut [u8]) -> Result<usize, DecodeError> {
+        let wanted = into.len() as u64;
+        if let Some(Spool { ranges, file }) = &*self.spool.read()
+            && let Some(range) = ranges.get(ranges.partition_point(|range| range.end <= offset))
+            && range.contains(&offset)
+        {
+            return Ok(file.read_at(&mut into[..wanted.min(range.end - offset) as usize], offset)?);
+        }
+        let of_header =
+            self.header.lock().as_mut().map(|pieces| self.header_from(pieces, offset, wanted));
+        let end = offset + wanted.min(READ_AHEAD.end);
+        let bytes = of_header.unwrap_or_else(|| self.fetch(offset..end))?;
+        let len = bytes.len().min(into.len());
+        into[..len].copy_from_slice(&bytes[..len]);
+        Ok(len)
+    }
+
+    fn has_changed(&self) -> bool {
+        self.object.has_changed()
+    }
+}
+
+impl Drop for Spooled<'_> {
+    fn drop(&mut self) {
+        *self.0.spool.write() = None;
+    }
+}

@@ -1,0 +1,37 @@
+//! Reading files on other machines. `catalog/remote_files.rs` opens them.
+
+mod download;
+mod fetcher;
+mod file;
+mod open;
+mod proxy;
+mod watch;
+
+use std::ops::Range;
+
+pub(crate) use self::fetcher::Fetcher;
+pub(crate) use self::file::{RemoteFile, Tenure};
+pub(crate) use self::open::{Found, RemoteFiles, is_remote, is_visible, name_of, side_by_side};
+pub use self::proxy::RemoteSource;
+pub(crate) use self::watch::Watch;
+
+/// Reading this many unwanted bytes is quicker than another request.
+const WIDEST_GAP: u64 = 128 << 10;
+
+/// Joins sorted ranges that lie close together, up to `longest` bytes. Each run says how many it holds.
+fn runs(sorted: impl IntoIterator<Item = Range<u64>>, longest: u64) -> Vec<(Range<u64>, usize)> {
+    let mut runs: Vec<(Range<u64>, usize)> = Vec::new();
+    for range in sorted {
+        match runs.last_mut() {
+            Some((run, count))
+                if range.start.saturating_sub(run.end) <= WIDEST_GAP
+                    && range.end - run.start <= longest =>
+            {
+                run.end = run.end.max(range.end);
+                *count += 1;
+            }
+            _ => runs.push((range, 1)),
+        }
+    }
+    runs
+}

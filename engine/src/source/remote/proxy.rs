@@ -1,0 +1,50 @@
+//! A layer's file on another machine, for passing on to a client.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use tilery_remote::{Object, RemoteError};
+
+use crate::Error;
+use crate::engine::Engine;
+use crate::layer::Layer;
+
+const PIECE: u64 = 2 << 20;
+const PIECES_AT_ONCE: usize = 4;
+
+/// One version of a remote file.
+#[derive(Debug)]
+pub struct RemoteSource(Arc<Object>);
+
+impl Engine {
+    /// The file behind a layer, if that is remote or in the shared store.
+    pub async fn remote_source(&self, layer: &Layer) -> Result<Option<RemoteSource>, Error> {
+        let Some(opening) = self.catalog.open_remote_source(&layer.id)? else { return Ok(None) };
+        match opening.await? {
+            (object, _) if object.has_ranges() => Ok(Some(RemoteSource(object))),
+            _ => Err(RemoteError::IgnoresRange.into()),
+        }
+    }
+}
+
+impl RemoteSource {
+    /// Its size in bytes.
+    pub fn size(&self) -> u64 {
+        self.0.size()
+    }
+
+    /// Names its version, alike on every replica.
+    pub fn tag(&self) -> String {
+        self.0.identity().to_hex()[..32].into()
+    }
+
+    /// Bytes that lie within it. If it changes meanwhile, the stream ends with an error.
+    pub fn read(self, range: Range<u64>) -> impl Stream<Item = Result<Bytes, Error>> {
+        let pieces = range.clone().step_by(PIECE as usize);
+        let reads =
+            pieces.map(move |start| Arc::clone(&self.0).read(start..range.end.min(start + PIECE)));
+        stream::iter(reads).buffered(PIECES_AT_ONCE).map(|piece| Ok(piece?))
+    }
+}

@@ -1,0 +1,119 @@
+//! Notices that a layer's remote files have changed, even while all its tiles come from caches.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tilery_remote::{Bucket, Listed, Object};
+use tokio::sync::oneshot;
+
+use super::file::{RemoteFile, Tenure};
+
+/// How long a file, and a prefix's list of files, is trusted without asking.
+const FILE_INTERVAL: Duration = Duration::from_secs(5);
+const LISTING_INTERVAL: Duration = Duration::from_secs(30);
+/// The request that causes a check waits this long for it; a later answer serves later requests.
+const PATIENCE: Duration = Duration::from_millis(500);
+const CHECKS_AT_ONCE: usize = 16;
+
+/// A layer's remote files. A local layer has none.
+#[derive(Debug, Default)]
+pub(crate) struct Watch {
+    files: Vec<(Arc<Object>, Tenure)>,
+    /// Stands in for checks of each file.
+    pub(crate) listing: OnceLock<Arc<Listing>>,
+}
+
+/// The files under a prefix, as they were.
+#[derive(Debug)]
+pub(crate) struct Listing {
+    bucket: Bucket,
+    is_wanted: fn(&Listed) -> bool,
+    pub(crate) files: Vec<Listed>,
+    checked: Mutex<Instant>,
+    changed: AtomicBool,
+}
+
+impl Watch {
+    pub(crate) fn of<'a>(files: impl Iterator<Item = &'a RemoteFile>) -> Self {
+        let files = files.map(|file| (Arc::clone(&file.object), file.tenure)).collect();
+        Self { files, listing: OnceLock::new() }
+    }
+
+    /// Of files that were downloaded whole.
+    pub(crate) fn of_downloads(objects: &[Arc<Object>]) -> Self {
+        let files = objects.iter().map(|object| (Arc::clone(object), Tenure::Foreign(0))).collect();
+        Self { files, listing: OnceLock::new() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    /// The host or bucket of its first file.
+    pub(crate) fn origin(&self) -> Option<String> {
+        Some(self.files.first()?.0.location().origin())
+    }
+
+    /// Whether a change has been seen. This makes no request.
+    pub(crate) fn has_changed(&self) -> bool {
+        self.files.iter().any(|(object, _)| object.has_changed())
+            || self.listing.get().is_some_and(|own| own.changed.load(Ordering::Relaxed))
+    }
+
+    /// Asks about whatever is due.
+    pub(crate) async fn check(&self) {
+        let (answer, answered) = oneshot::channel::<()>();
+        if let Some(listing) = self.listing.get() {
+            if !listing.claim_check() {
+                return;
+            }
+            let listing = Arc::clone(listing);
+            tilery_remote::spawn_blocking(move || {
+                listing.compare();
+                drop(answer);
+            });
+        } else {
+            let foreign = self.files.iter().filter(|(_, tenure)| *tenure != Tenure::Own);
+            let due = foreign.filter_map(|(object, _)| object.check(FILE_INTERVAL));
+            let checks: Vec<_> = due.take(CHECKS_AT_ONCE).collect();
+            if checks.is_empty() {
+                return;
+            }
+            tilery_remote::spawn(async move {
+                join_all(checks).await;
+                drop(answer);
+            });
+        }
+        tokio::time::timeout(PATIENCE, answered).await.ok();
+    }
+}
+
+impl Listing {
+    /// It blocks.
+    pub(crate) fn new(
+        bucket: Bucket,
+        is_wanted: fn(&Listed) -> bool,
+    ) -> Result<Self, tilery_remote::RemoteError> {
+        let files = bucket.list("")?.into_iter().filter(is_wanted).collect();
+        let (checked, changed) = (Mutex::new(Instant::now()), AtomicBool::new(false));
+        Ok(Self { bucket, is_wanted, files, checked, changed })
+    }
+
+    fn claim_check(&self) -> bool {
+        let mut checked = self.checked.lock();
+        let is_due = checked.elapsed() >= LISTING_INTERVAL;
+        if is_due {
+            *checked = Instant::now();
+        }
+        is_due
+    }
+
+    fn compare(&self) {
+        if Self::new(self.bucket.clone(), self.is_wanted).is_ok_and(|now| now.files != self.files) {
+            self.changed.store(true, Ordering::Relaxed);
+        }
+    }
+}

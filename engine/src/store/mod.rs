@@ -1,0 +1,361 @@
+//! The data folder. `docs/store.md` describes its format.
+//!
+//! A layer changes by one rename of its record, after everything that the record names is on disk.
+
+mod cleanup;
+mod durable;
+mod migration;
+mod orphans;
+mod shared;
+mod shared_cleanup;
+mod upload;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use tempfile::TempDir;
+use tilery_config::{Limits, Quota};
+
+pub(crate) use self::durable::{UNFINISHED, write_durably};
+use self::durable::{confirm, remove_durably, sync_folder_of};
+use self::migration::{FORMAT, new_marker, read_marker};
+use self::orphans::note_name;
+pub(crate) use self::shared::{SharedStore, failed};
+pub use self::upload::Upload;
+pub(crate) use self::upload::has_content;
+use crate::Error;
+use crate::catalog::{IfExists, check_id};
+use crate::layer::{Content, Record, parse_record};
+
+pub(crate) const MARKER: &str = "store.json";
+pub(crate) const LAYERS: &str = "layers";
+pub(crate) const STYLES: &str = "styles";
+pub(crate) const SOURCES: &str = "sources";
+pub(crate) const DERIVED: &str = "derived";
+/// Notes that name uploads which were replaced, deleted or not yet accepted.
+pub(crate) const DISPOSABLE: &str = "disposable";
+/// Uploads that no record names, and that are not known to be disposable.
+pub(crate) const SET_ASIDE: &str = "set-aside";
+pub(crate) const DEMO: &str = "demo";
+pub(crate) const FOLDERS: [&str; 4] = [LAYERS, STYLES, SOURCES, DERIVED];
+/// What precedes the id in the name of a record whose layer is deleted, until its style is too.
+pub(crate) const DELETED: &str = ".tmp-deleted-";
+
+#[derive(Debug)]
+pub(crate) struct Store {
+    root: PathBuf,
+    _lock: Option<File>,
+    pub(crate) quota: Quota,
+    /// Where records, styles and uploads are if replicas share them. The folder then holds only copies.
+    pub(crate) shared: Option<SharedStore>,
+    /// The format that the folder had when it was opened.
+    pub(crate) format: u64,
+    /// Whether it had no `layers/` then, as when it is half restored.
+    pub(crate) lacked_records: bool,
+    /// Each deleted layer's file and id, until no request reads the file and its note can go.
+    pub(crate) deleted: Mutex<Vec<(String, String)>>,
+}
+
+impl Store {
+    pub(crate) fn open(root: &Path, limits: &Limits) -> Result<Self, Error> {
+        let failed = |cause: &dyn std::fmt::Display| {
+            Error::Internal(format!("the data folder {}: {cause}", root.display()))
+        };
+        fs::create_dir_all(root).map_err(|error| failed(&error))?;
+        let lock = File::open(root).map_err(|error| failed(&error))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => failed(
+                &"another Tilery is using it; stop that one, or choose another with --data-dir",
+            ),
+            TryLockError::Error(error) => failed(&error),
+        })?;
+        let root = std::path::absolute(root)?;
+        let counted = FOLDERS.iter().chain([&SET_ASIDE]).map(|name| root.join(name));
+        let mut store = Self {
+            _lock: Some(lock),
+            quota: Quota::new(limits.disk_quota(), counted.collect()),
+            lacked_records: !root.join(LAYERS).exists(),
+            ..Self::for_reading(&root)
+        };
+        store.format = store.check_format().map_err(|error| failed(&error))?;
+        Ok(store)
+    }
+
+    /// A view that takes no lock and touches nothing.
+    pub(crate) fn for_reading(root: &Path) -> Self {
+        Self {
+            root: root.to_owned(),
+            _lock: None,
+            quota: Quota::default(),
+            shared: None,
+            format: FORMAT,
+            lacked_records: false,
+            deleted: Mutex::default(),
+        }
+    }
+
+    fn check_format(&self) -> io::Result<u64> {
+        let (marker, folders) = (self.root.join(MARKER), FOLDERS.map(|name| self.root.join(name)));
+        let format = match self.check_marker() {
+            Ok(format) => format,
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            // Sweeping would remove someone's own files.
+            Err(_)
+                if folders.iter().any(|folder| {
+                    folder.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+                }) =>
+            {
+                return Err(io::Error::other(format!(
+                    "it holds folders with the names that a store uses, but no {MARKER}; choose an empty folder"
+                )));
+            }
+            Err(_) => write_durably(&marker, new_marker().as_bytes()).map(|()| FORMAT)?,
+        };
+        folders.iter().try_for_each(fs::create_dir_all)?;
+        sync_folder_of(&marker)?;
+        sync_folder_of(&self.root).map(|()| format)
+    }
+
+    fn check_marker(&self) -> io::Result<u64> {
+        read_marker(&fs::read(self.root.join(MARKER))?)
+    }
+
+    /// Where it is, for a command's messages.
+    pub(crate) fn name(&self) -> String {
+        let shared = self.shared.as_ref().map(|shared| shared.location().to_string());
+        shared.unwrap_or_else(|| self.root.display().to_string())
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn source_path(&self, file: &str) -> PathBuf {
+        self.root.join(SOURCES).join(file)
+    }
+
+    /// The stem of the files that can be rebuilt from a source.
+    pub(crate) fn derived_stem(&self, name: &str) -> PathBuf {
+        self.root.join(DERIVED).join(name)
+    }
+
+    /// A folder for working copies, which is removed when it is dropped or at the next start.
+    pub(crate) fn temporary_folder(&self) -> io::Result<TempDir> {
+        // A command may have no data folder.
+        TempDir::new_in(self.root.join(DERIVED)).or_else(|_| TempDir::new())
+    }
+
+    pub(crate) fn begin_upload(&self, size: usize) -> Result<Upload, Error> {
+        self.quota.check(size)?;
+        Ok(Upload::new_in(&self.root.join(SOURCES), &self.quota)?)
+    }
+
+    /// Every record, or why it cannot be read.
+    pub(crate) fn records(&self) -> Result<BTreeMap<String, Result<Record, Error>>, Error> {
+        if let Some(shared) = &self.shared {
+            let records = shared.documents(LAYERS).into_iter();
+            return Ok(records.map(|(id, json)| (id, parse_record(&json))).collect());
+        }
+        let files = self.files(LAYERS)?.into_iter();
+        Ok(files
+            .filter_map(|(name, path)| {
+                Some((name.strip_suffix(".json")?.to_owned(), read_record(&path)))
+            })
+            .collect())
+    }
+
+    /// One record, if there is one.
+    pub(crate) fn record(&self, id: &str) -> Option<Result<Record, Error>> {
+        if let Some(shared) = &self.shared {
+            return shared.read(LAYERS, id).map(|bytes| parse_record(&bytes));
+        }
+        let path = Some(self.json_path(LAYERS, id)).filter(|path| path.exists())?;
+        let unreadable = |error| Error::Unusable(format!("the data folder: {error}"));
+        Some(self.check_marker().map_err(unreadable).and_then(|_| read_record(&path)))
+    }
+
+    /// Gives an upload its lasting name. Until a record names it, a note says that it may be deleted.
+    pub(crate) fn keep_upload(
+        &self,
+        id: &str,
+        upload: Upload,
+    ) -> Result<(Content, PathBuf), Error> {
+        let file = upload.lasting_name();
+        // A replica's folder holds only copies. The note in the bucket comes with the file.
+        if self.shared.is_none() {
+            File::create(self.new_note(&file, id)?)?;
+        }
+        upload.keep().inspect_err(|_| self.refuse_upload(id, &file))
+    }
+
+    /// Removes a file that [`Self::keep_upload`] kept, and that no record names.
+    pub(crate) fn refuse_upload(&self, id: &str, file: &str) {
+        if remove_durably(&self.source_path(file)).is_ok() {
+            fs::remove_file(self.note_path(file, id)).ok();
+        }
+    }
+
+    /// The record names the upload that it replaces, which is the proof that this may be deleted.
+    pub(crate) fn write_record(
+        &self,
+        id: &str,
+        record: &Record,
+        if_exists: IfExists,
+    ) -> Result<(), Error> {
+        let replaced = self.upload_of(id);
+        let stored = StoredRecord { record, replaces: replaced.as_deref() };
+        let json = serde_json::to_vec_pretty(&stored).map_err(io::Error::other)?;
+        self.write(LAYERS, id, json, if_exists)?;
+        // The write is made, so these are no reason to refuse it. A sweep removes a stale note.
+        match (&self.shared, record.upload()) {
+            (Some(shared), file) => {
+                file.map(|file| shared.remove_note(file, id));
+                // Other replicas read the old file for a while, and the record may change again.
+                replaced.map(|file| shared.add_note(&file, id));
+            }
+            (None, file) => drop(file.map(|file| remove_durably(&self.note_path(file, id)))),
+        }
+        Ok(())
+    }
+
+    /// Removes a record, and then its style. A style that stays behind goes when its id is next used.
+    pub(crate) fn remove_layer(&self, id: &str) -> Result<(), Error> {
+        let (record, upload) = (self.json_path(LAYERS, id), self.upload_of(id));
+        let deleted = record.with_file_name(format!("{DELETED}{id}"));
+        // On a full disk even a new name may find no room.
+        let is_marked = self.shared.is_none() && fs::rename(&record, &deleted).is_ok();
+        if is_marked {
+            confirm(&record);
+        } else {
+            self.remove(LAYERS, id)?;
+        }
+        self.remove_style(id).ok();
+        // Without a note, a file that outlives this process is set aside.
+        match (&self.shared, upload) {
+            (Some(shared), Some(file)) => drop(shared.add_note(&file, id)),
+            (None, Some(file)) => {
+                self.new_note(&file, id).and_then(File::create).ok();
+                self.deleted.lock().push((file, id.into()));
+            }
+            (_, None) => {}
+        }
+        is_marked.then(|| fs::remove_file(deleted));
+        Ok(())
+    }
+
+    fn upload_of(&self, id: &str) -> Option<String> {
+        let record = self.record(id)?.ok()?;
+        record.upload().filter(|file| check_id(file).is_ok()).map(str::to_owned)
+    }
+
+    pub(crate) fn note_path(&self, file: &str, id: &str) -> PathBuf {
+        self.root.join(DISPOSABLE).join(note_name(file, id))
+    }
+
+    fn new_note(&self, file: &str, id: &str) -> io::Result<PathBuf> {
+        fs::create_dir_all(self.root.join(DISPOSABLE)).map(|()| self.note_path(file, id))
+    }
+
+    /// A file beside `store.json`, if it exists.
+    pub(crate) fn read_top_level(&self, name: &str) -> Result<Option<Vec<u8>>, Error> {
+        if let Some(shared) = &self.shared {
+            return Ok(shared.bucket.get(name).map_err(shared::failed)?.map(Vec::from));
+        }
+        match fs::read(self.root.join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => Ok(Some(read?)),
+        }
+    }
+
+    pub(crate) fn write_top_level(&self, name: &str, json: Vec<u8>) -> Result<(), Error> {
+        match &self.shared {
+            Some(shared) => shared.bucket.put(name, json).map_err(shared::failed),
+            None => Ok(write_durably(&self.root.join(name), &json)?),
+        }
+    }
+
+    /// The ids that have a saved style.
+    pub(crate) fn styled_ids(&self) -> Result<Vec<String>, Error> {
+        if let Some(shared) = &self.shared {
+            return Ok(shared.documents(STYLES).into_iter().map(|(id, _)| id).collect());
+        }
+        let names = self.files(STYLES)?.into_iter();
+        Ok(names.filter_map(|(name, _)| name.strip_suffix(".json").map(str::to_owned)).collect())
+    }
+
+    pub(crate) fn read_style(&self, id: &str) -> Option<Vec<u8>> {
+        match &self.shared {
+            Some(shared) => shared.read(STYLES, id).map(Vec::from),
+            None => fs::read(self.json_path(STYLES, id)).ok(),
+        }
+    }
+
+    pub(crate) fn write_style(
+        &self,
+        id: &str,
+        style: &serde_json::Value,
+        if_exists: IfExists,
+    ) -> Result<(), Error> {
+        if_exists.check(self.read_style(id).is_some(), STYLES, id)?;
+        // Removing needs no room.
+        if style.as_object().is_some_and(serde_json::Map::is_empty) {
+            return self.remove_style(id);
+        }
+        self.write(STYLES, id, format!("{style:#}").into(), if_exists)
+    }
+
+    pub(crate) fn remove_style(&self, id: &str) -> Result<(), Error> {
+        self.remove(STYLES, id)
+    }
+
+    /// A folder has one process, whose catalog checks `if_exists`. A bucket checks for its replicas.
+    fn write(
+        &self,
+        folder: &'static str,
+        id: &str,
+        json: Vec<u8>,
+        if_exists: IfExists,
+    ) -> Result<(), Error> {
+        if let Some(shared) = &self.shared {
+            return shared.write(folder, id, json.into(), if_exists);
+        }
+        self.quota.check(json.len())?;
+        Ok(write_durably(&self.json_path(folder, id), &json)?)
+    }
+
+    fn remove(&self, folder: &'static str, id: &str) -> Result<(), Error> {
+        match &self.shared {
+            Some(shared) => shared.remove(folder, id),
+            None => Ok(remove_durably(&self.json_path(folder, id))?),
+        }
+    }
+
+    pub(crate) fn files(&self, folder: &str) -> io::Result<Vec<(String, PathBuf)>> {
+        let entries = self.root.join(folder).read_dir()?;
+        entries
+            .map(|entry| {
+                entry.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+            })
+            .collect()
+    }
+
+    fn json_path(&self, folder: &str, id: &str) -> PathBuf {
+        self.root.join(folder).join(format!("{id}.json"))
+    }
+}
+
+#[derive(Serialize)]
+struct StoredRecord<'a> {
+    #[serde(flatten)]
+    record: &'a Record,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replaces: Option<&'a str>,
+}
+
+fn read_record(path: &Path) -> Result<Record, Error> {
+    parse_record(&fs::read(path)?)
+}

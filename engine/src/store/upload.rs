@@ -1,0 +1,64 @@
+//! A request's body on its way into the store.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+use tilery_config::Quota;
+
+use super::durable::{UNFINISHED, sync_folder_of};
+use crate::Error;
+use crate::layer::Content;
+
+/// A request's body on its way to disk. Dropping it removes the file.
+#[derive(Debug)]
+pub struct Upload {
+    file: NamedTempFile,
+    hasher: blake3::Hasher,
+    quota: Quota,
+}
+
+impl Upload {
+    pub(crate) fn new_in(folder: &Path, quota: &Quota) -> io::Result<Self> {
+        let (file, hasher) = (NamedTempFile::new_in(folder)?, blake3::Hasher::new());
+        Ok(Self { file, hasher, quota: quota.clone() })
+    }
+
+    /// Appends bytes. It blocks on the disk.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.hasher.update(bytes);
+        Ok(self.quota.meter(self.file.as_file()).write_all(bytes)?)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// The name that it will have in `sources/`.
+    pub(crate) fn lasting_name(&self) -> String {
+        let name = self.path().file_name().unwrap_or_default().to_string_lossy();
+        format!("{}-{}", &self.hasher.finalize().to_hex()[..16], name.replacen(UNFINISHED, "", 1))
+    }
+
+    /// Makes the file durable under its lasting name.
+    pub(crate) fn keep(self) -> Result<(Content, PathBuf), Error> {
+        self.file.as_file().sync_all()?;
+        let (file, blake3) = (self.lasting_name(), self.hasher.finalize().to_hex().to_string());
+        let path = self.path().with_file_name(&file);
+        self.file.persist(&path).map_err(|error| error.error)?;
+        sync_folder_of(&path).inspect_err(|_| drop(std::fs::remove_file(&path)))?;
+        Ok((Content::Upload { file, blake3 }, path))
+    }
+}
+
+/// Whether a name is one that an upload is kept under. Other files' derived names are bare hashes.
+pub(crate) fn is_upload_name(name: &str) -> bool {
+    name.contains('-')
+}
+
+/// Whether a file has the hash that its record gives.
+pub(crate) fn has_content(path: &Path, blake3: &str) -> io::Result<bool> {
+    let found = blake3::Hasher::new().update_reader(File::open(path)?)?.finalize();
+    Ok(found.to_hex().as_str() == blake3)
+}

@@ -1,0 +1,346 @@
+//! Rendering parameters as text: from a query or a saved style, merged, and read one by one.
+
+mod accepted;
+mod foreign;
+mod openapi;
+mod query;
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use serde_json::Value;
+use tilery_render::Blend;
+
+use self::accepted::normalised;
+pub use self::accepted::{Accepted, StyleUse};
+pub use self::openapi::Style;
+pub use self::query::Query;
+use self::query::number_within;
+use super::overlay::SIDE_FILTERS;
+use super::raster::{Colouring, Values};
+use super::{Format, vector};
+use crate::Error;
+use crate::layer::{Data, Layer};
+
+/// Those that a kind of layer has no use for are ignored, since clients send them to every layer.
+const SHARED: &[&str] = &["rescale", "colormap_name", "colormap", "resampling", "opacity", "blend"];
+const FOR_RASTERS: &[&str] = &[
+    "bidx",
+    "expression",
+    "nodata",
+    "alpha",
+    "unscale",
+    "algorithm",
+    "algorithm_params",
+    "z_exaggeration",
+    "color_formula",
+    "pixel_selection",
+];
+pub(crate) const FOR_VECTORS: &[&str] =
+    &["attribute", "filter", "merge", "all_touched", "fill", "dtype", "fields"];
+pub(crate) const FOR_DRAWING: &[&str] = &["fill_color", "stroke_color", "stroke_width", "radius"];
+pub(crate) const FOR_OVERLAYS: &[&str] = &[
+    "predicate",
+    "keep",
+    "left_buffer",
+    "right_buffer",
+    "min_area",
+    "left.filter",
+    "right.filter",
+];
+/// Those that say which of a raster's pixels are data.
+pub(crate) const FOR_GAPS: &[&str] = &["nodata", "alpha"];
+pub(crate) const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
+/// A request that gives either of a pair replaces both in the saved style.
+const ALTERNATIVES: [[&str; 2]; 2] = [["bidx", "expression"], ["colormap_name", "colormap"]];
+/// Too many ordinary words, such as `file` and `type`, are a letter away from these.
+const NEVER_MEANT: [&str; 5] = ["fill", "dtype", "keep", "alpha", "fields"];
+
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    [FOR_RASTERS, SHARED, FOR_VECTORS, FOR_DRAWING, FOR_OVERLAYS].into_iter().flatten().copied()
+}
+
+/// The texts of each parameter that is given.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Parameters(BTreeMap<&'static str, Vec<String>>);
+
+impl Parameters {
+    /// Clients add names of their own, such as cache busters, so only a near miss is an error.
+    pub(crate) fn from_query(query: Query<'_>) -> Result<Self, Error> {
+        Self::prefixed(query, "")
+    }
+
+    /// Those whose names follow a prefix.
+    pub(crate) fn prefixed(query: Query<'_>, prefix: &str) -> Result<Self, Error> {
+        let mut parameters = Self::default();
+        for (name, value) in query.pairs() {
+            let is_unprefixed = |name: &&str| !name.contains('.') || known(name).is_some();
+            let Some(name) = name.strip_prefix(prefix).filter(is_unprefixed) else {
+                continue;
+            };
+            match (known(name), resembled(name)) {
+                (Some(name), _) => parameters.add(name, value.into_owned())?,
+                (None, Some(meant)) => {
+                    return Err(Error::BadParameter(format!(
+                        "there is no parameter \"{name}\"; did you mean \"{meant}\"?"
+                    )));
+                }
+                (None, None) => {}
+            }
+        }
+        Ok(parameters)
+    }
+
+    /// For a query that a person typed, where every name must be a parameter.
+    pub(crate) fn from_strict_query(query: Query<'_>, style: StyleUse) -> Result<Self, Error> {
+        Accepted { style, route: &[] }.check(query)?;
+        let parameters = Self::from_query(query)?;
+        query.pairs().try_for_each(|(name, _)| required(&name).map(drop)).map(|()| parameters)
+    }
+
+    pub(crate) fn from_json(json: &[u8]) -> Result<Self, Error> {
+        let object: serde_json::Map<_, _> =
+            serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))
+                .map_err(|error| {
+                    Error::BadParameter(format!(
+                        "a style is a JSON object of rendering parameters: {error}"
+                    ))
+                })?;
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let mut parameters = Self::default();
+        for (name, value) in object.iter().filter(|(_, value)| !value.is_null()) {
+            let name = required(name)?;
+            match value.as_array() {
+                // A pair of numbers is one range.
+                Some(items)
+                    if name == "bidx"
+                        || (name == "rescale" && !items.iter().any(Value::is_number)) =>
+                {
+                    items.iter().try_for_each(|item| parameters.add(name, text(item)))?;
+                }
+                _ => parameters.add(name, text(value))?,
+            }
+        }
+        Ok(parameters)
+    }
+
+    pub(crate) fn to_json(&self) -> Value {
+        let item = |text: &String, is_name: bool| {
+            serde_json::from_str(text)
+                .ok()
+                .filter(|value: &Value| !value.is_null() && !value.is_string() && !is_name)
+                .unwrap_or_else(|| text.as_str().into())
+        };
+        let entry = |(name, texts): (&&str, &Vec<String>)| match &texts[..] {
+            [one] if *name != "bidx" => {
+                ((*name).to_owned(), item(one, name.ends_with("_color") || *name == "attribute"))
+            }
+            [] => ((*name).to_owned(), "".into()),
+            many => ((*name).to_owned(), many.iter().map(|text| item(text, false)).collect()),
+        };
+        // An empty side filter says that the layer's saved filter does not apply.
+        let kept =
+            self.0.iter().filter(|(name, texts)| !texts.is_empty() || SIDE_FILTERS.contains(name));
+        Value::Object(kept.map(entry).collect())
+    }
+
+    fn add(&mut self, name: &'static str, value: String) -> Result<(), Error> {
+        match self.one(name) {
+            // It then only clears the saved style's.
+            _ if value.trim().is_empty() => drop(self.0.entry(name).or_default()),
+            Some(earlier) if !REPEATABLE.contains(&name) && earlier != value.trim() => {
+                return Err(Error::parameter(
+                    name,
+                    format_args!("it is given as both \"{earlier}\" and \"{value}\""),
+                ));
+            }
+            Some(_) if !REPEATABLE.contains(&name) => {}
+            _ => self.0.entry(name).or_default().push(value),
+        }
+        Ok(())
+    }
+
+    /// These, with the saved style's for any that are not given.
+    pub(crate) fn over(&self, saved: &Self) -> Self {
+        let is_given = |name: &str| self.one(name).is_some();
+        let is_replaced = |name: &str| {
+            (matches!(name, "algorithm_params" | "z_exaggeration")
+                && self.0.contains_key("algorithm")
+                && self.one("algorithm") != saved.one("algorithm"))
+                || ALTERNATIVES
+                    .iter()
+                    .any(|pair| pair.contains(&name) && pair.iter().any(|name| is_given(name)))
+        };
+        let kept = saved.0.iter().filter(|(name, _)| !is_replaced(name));
+        Self(kept.chain(&self.0).map(|(name, texts)| (*name, texts.clone())).collect())
+    }
+
+    /// These, with what a layer's saved style says is data. Statistics take no more of that style.
+    pub(crate) fn with_saved_gaps(&self, layer: &Layer) -> Self {
+        let parameters = self.over(&layer.style.clone().only(FOR_GAPS));
+        match &layer.data {
+            Data::Overlay(overlay) => parameters.with_saved_gaps(&overlay.left),
+            _ => parameters,
+        }
+    }
+
+    pub(crate) fn without(mut self, names: &[&str]) -> Self {
+        self.0.retain(|name, _| !names.contains(name));
+        self
+    }
+
+    pub(crate) fn only(mut self, names: &[&str]) -> Self {
+        self.0.retain(|name, _| names.contains(name));
+        self
+    }
+
+    pub(crate) fn with(mut self, name: &'static str, value: &str) -> Self {
+        self.0.insert(name, vec![value.into()]);
+        self
+    }
+
+    /// Whether they make a style for a layer.
+    pub(crate) fn check(&self, data: &Data) -> Result<(), Error> {
+        self.check_kind(data)?;
+        self.coat()?;
+        match data {
+            Data::Rasters(rasters) => {
+                Colouring::of_raster(self, &Values::new(self, rasters, true)?, rasters).map(drop)
+            }
+            Data::Vectors(vectors) => vector::compile(self, vectors, "", Format::Png).map(drop),
+            Data::Overlay(overlay) => overlay.check(self),
+            Data::Archive(_) => Ok(()),
+            Data::Stack(members) => members.iter().try_for_each(|member| {
+                let own = self.suiting(&member.layer.data).over(&member.style);
+                own.over(&member.layer.style).check(&member.layer.data)
+            }),
+        }
+    }
+
+    /// Whether none is for another kind of layer.
+    pub(crate) fn check_kind(&self, data: &Data) -> Result<(), Error> {
+        let given = self.0.keys().find(|name| self.one(name).is_some() && !suits(name, data));
+        given.map_or(Ok(()), |name| {
+            let kind = [(FOR_RASTERS, "rasters"), (FOR_OVERLAYS, "overlays")]
+                .into_iter()
+                .find(|own| own.0.contains(name));
+            let others =
+                if SHARED.contains(name) { "layers that are rendered" } else { "vector layers" };
+            let kind = kind.map_or(others, |own| own.1);
+            Err(Error::parameter(name, format!("it is for {kind}, and this is {}", data.kind())))
+        })
+    }
+
+    /// Those that are for a layer's kind.
+    pub(crate) fn suiting(&self, data: &Data) -> Self {
+        let mut own = self.clone();
+        own.0.retain(|name, _| suits(name, data));
+        own
+    }
+
+    /// How an image meets those below it, and its opacity.
+    pub(crate) fn coat(&self) -> Result<(Blend, f32), Error> {
+        let blend = self.choice("blend", &Blend::NAMED, Blend::name)?.unwrap_or_default();
+        Ok((blend, self.number("opacity", 0.0..=1.0)?.unwrap_or(1.0) as f32))
+    }
+
+    /// Whether it is given, even if empty.
+    pub(crate) fn mentions(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    pub(crate) fn has_any(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.one(name).is_some())
+    }
+
+    pub(crate) fn number(
+        &self,
+        name: &str,
+        range: RangeInclusive<f64>,
+    ) -> Result<Option<f64>, Error> {
+        self.one(name).map(|text| number_within(name, text, &range)).transpose()
+    }
+
+    pub(crate) fn switch(&self, name: &str) -> Result<bool, Error> {
+        let word = self.choice(name, &["false", "true", "0", "1"], |word| word)?;
+        Ok(matches!(word, Some("true" | "1")))
+    }
+
+    pub(crate) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.get(name).into_iter().flatten().map(|text| text.trim())
+    }
+
+    pub(crate) fn one(&self, name: &str) -> Option<&str> {
+        self.all(name).next()
+    }
+
+    /// The option that a parameter names, in any case.
+    pub(crate) fn choice<T: Copy>(
+        &self,
+        name: &str,
+        options: &[T],
+        spell: impl Fn(T) -> &'static str,
+    ) -> Result<Option<T>, Error> {
+        let Some(text) = self.one(name) else { return Ok(None) };
+        options
+            .iter()
+            .copied()
+            .find(|&option| spell(option).eq_ignore_ascii_case(text))
+            .map(Some)
+            .ok_or_else(|| {
+                let known =
+                    options.iter().map(|&option| spell(option)).collect::<Vec<_>>().join(", ");
+                Error::parameter(name, format_args!("\"{text}\" is not one of {known}"))
+            })
+    }
+}
+
+/// Whether it is a parameter, but for another kind of layer.
+pub(crate) fn is_foreign(name: &str, data: &Data) -> bool {
+    known(name).is_some_and(|name| !suits(name, data))
+}
+
+fn suits(name: &str, data: &Data) -> bool {
+    (SHARED.contains(&name) && !matches!(data, Data::Archive(_)))
+        || match data {
+            Data::Archive(_) => false,
+            Data::Rasters(_) => FOR_RASTERS.contains(&name),
+            Data::Vectors(_) => FOR_VECTORS.contains(&name) || FOR_DRAWING.contains(&name),
+            Data::Overlay(overlay) => {
+                name == "filter" || FOR_OVERLAYS.contains(&name) || suits(name, &overlay.left.data)
+            }
+            Data::Stack(members) => members.iter().any(|member| suits(name, &member.layer.data)),
+        }
+}
+
+pub(crate) fn known(name: &str) -> Option<&'static str> {
+    // TiTiler has two names for the kernel.
+    names().find(|&known| known == name || (known, name) == ("resampling", "reproject"))
+}
+
+fn required(name: &str) -> Result<&'static str, Error> {
+    known(name).ok_or_else(|| {
+        let style = Accepted { style: StyleUse::Whole, route: &[] };
+        if let Some(cause) = style.objection(&normalised(name)) {
+            return Error::parameter(name, cause);
+        }
+        let all = names().collect::<Vec<_>>().join(", ");
+        Error::BadParameter(format!("there is no parameter \"{name}\"; the parameters are {all}"))
+    })
+}
+
+fn resembled(name: &str) -> Option<&'static str> {
+    let name = name.to_ascii_lowercase();
+    let distance = |known: &str| strsim::osa_distance(known, &name);
+    names()
+        .filter(|known| !NEVER_MEANT.contains(known))
+        .filter(|known| {
+            known.len().abs_diff(name.len()) <= 2 && distance(known) <= known.len() / 8 + 1
+        })
+        .min_by_key(|known| distance(known))
+}
+
+/// The items of `a,b`, `[a, b]` or `(a, b)`.
+pub(crate) fn list_items(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_matches(['[', ']', '(', ')']).split(',').map(str::trim)
+}

@@ -1,0 +1,126 @@
+//! Finished tiles, weighed in bytes. Equal requests that arrive together share one render.
+//! Behind them may stand a cache that replicas share.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::TryFutureExt;
+use moka::future::Cache;
+use moka::policy::EvictionPolicy;
+use tilery_config::Settings;
+use tilery_decode::{CacheMetrics, resident_bytes};
+use tilery_remote::SharedCache;
+
+use crate::Error;
+use crate::metrics::Metrics;
+use crate::schedule::Backend;
+
+/// Bookkeeping for one entry, which would otherwise let blank tiles overrun the budget.
+const ENTRY_BYTES: usize = 400;
+
+/// A hash of everything that decides an image's pixels.
+pub(crate) type Key = u128;
+pub(crate) type Tile = (Bytes, Backend);
+
+#[derive(Debug)]
+pub(crate) struct TileCache {
+    tiles: Option<Cache<Key, Tile, foldhash::fast::RandomState>>,
+    metrics: CacheMetrics,
+    shared: Option<(Arc<SharedCache>, CacheMetrics)>,
+}
+
+impl TileCache {
+    pub(crate) fn new(settings: &Settings, metrics: &Metrics) -> Result<Self, Error> {
+        let budget = settings.tile_cache;
+        let shared = (settings.shared_cache.as_ref())
+            .map(|url| SharedCache::open(url.reveal(), settings.shared_cache_ttl))
+            .transpose()?;
+        // Least recently used, so that the tiles of a replaced layer, however popular, make way.
+        let builder = Cache::builder()
+            .max_capacity(budget as u64)
+            .eviction_policy(EvictionPolicy::lru())
+            .weigher(|_, (bytes, _): &Tile| {
+                u32::try_from(resident_bytes(bytes.len()) + ENTRY_BYTES).unwrap_or(u32::MAX)
+            });
+        Ok(Self {
+            tiles: (budget > 0)
+                .then(|| builder.build_with_hasher(foldhash::fast::RandomState::default())),
+            metrics: metrics.tile_cache.clone(),
+            shared: shared.map(|cache| (cache, metrics.shared_cache.clone())),
+        })
+    }
+
+    /// The tile, and whether it was a hit: whether some other request's render made it.
+    pub(crate) async fn get_or_render(
+        &self,
+        key: Key,
+        render: impl Future<Output = Result<Tile, Error>>,
+    ) -> Result<(Tile, bool), Error> {
+        let mut was_shared = false;
+        // Pinned here, so that its large state is not held a second time by what awaits it.
+        let render = std::pin::pin!(render);
+        let obtain = async {
+            if let Some(tile) = self.get_shared(key).await {
+                was_shared = true;
+                return Ok(tile);
+            }
+            render.await.inspect(|tile| self.share(key, tile))
+        };
+        let outcome = match &self.tiles {
+            None => obtain.await.map(|tile| (tile, false)),
+            Some(tiles) => {
+                match tiles.entry(key).or_try_insert_with(obtain.map_ok(trimmed)).await {
+                    Ok(entry) => Ok((entry.value().clone(), !entry.is_fresh())),
+                    Err(error) => Err(Error::clone(&error)),
+                }
+            }
+        };
+        self.metrics.count(matches!(outcome, Ok((_, true))));
+        outcome.map(|(tile, was_here)| (tile, was_here || was_shared))
+    }
+
+    /// Another form of a cached tile. It is cheap to make, so it is neither shared nor counted.
+    pub(crate) async fn get_or_convert(
+        &self,
+        key: Key,
+        convert: impl Future<Output = Result<Vec<u8>, Error>>,
+    ) -> Result<Bytes, Error> {
+        let convert = convert.map_ok(|file| trimmed((file.into(), Backend::Cpu)));
+        let tile = match &self.tiles {
+            None => convert.await,
+            Some(tiles) => tiles.try_get_with(key, convert).await.map_err(|error| (*error).clone()),
+        };
+        Ok(tile?.0)
+    }
+
+    /// An entry is a byte for the back end, and then the file.
+    async fn get_shared(&self, key: Key) -> Option<Tile> {
+        let (cache, metrics) = self.shared.as_ref()?;
+        let tile = Box::pin(cache.get(key)).await.and_then(|entry| {
+            let (&backend, file) = entry.split_first()?;
+            let backend = *[Backend::Cpu, Backend::Gpu].get(usize::from(backend))?;
+            Some((Bytes::copy_from_slice(file), backend))
+        });
+        metrics.count(tile.is_some());
+        tile
+    }
+
+    fn share(&self, key: Key, (file, backend): &Tile) {
+        if let Some((cache, _)) = &self.shared {
+            cache.set(key, &[&[*backend as u8], file]);
+        }
+    }
+
+    /// Brings the size gauge up to date.
+    pub(crate) async fn measure(&self) {
+        if let Some(tiles) = &self.tiles {
+            tiles.run_pending_tasks().await;
+            self.metrics.bytes.set(tiles.weighted_size() as i64);
+        }
+    }
+}
+
+/// A tile in memory of exactly its size, which is what the cache weighs.
+fn trimmed((file, backend): Tile) -> Tile {
+    (Vec::from(file).into_boxed_slice().into(), backend)
+}

@@ -1,0 +1,141 @@
+//! Finds the files under an image, and plans a warp for each.
+
+use std::sync::Arc;
+
+use tilery_decode::{Block, Raster};
+use tilery_geo::Bounds;
+use tilery_render::{Form, Plan, Resampling, Selection, Start, Target, Warp, WarpSource};
+use tilery_vector::Index;
+
+use crate::Error;
+use crate::source::{Rasters, Views};
+use crate::style::Values;
+
+/// The most that the samples of all a mosaic's files under one image may take.
+const MAX_STACK_BYTES: usize = 512 << 20;
+/// The widest kernel reaches three pixels: the image's when it shrinks a file, and else the file's.
+/// A neighbour's pixels may be four times smaller, and sizes vary across a map.
+const REACH_IN_IMAGE_PIXELS: f64 = 6.0;
+const REACH_IN_FILE_PIXELS: f64 = 24.0;
+/// How many other files are considered as neighbours of one. It bounds the work for a deep stack.
+const MAX_NEIGHBOURS: usize = 64;
+
+/// A file that lies under an image, or near enough for a kernel to reach it.
+#[derive(Debug)]
+pub(crate) struct Member {
+    /// Its index among the layer's files.
+    pub(crate) index: usize,
+    /// The part of the image from which a kernel may reach it, in the image's CRS.
+    pub(crate) reach: Bounds,
+    pub(crate) raster: Arc<Raster>,
+}
+
+/// The index and [`Member::reach`] of each file that a target needs, most preferred first.
+pub(crate) fn footprints_under(
+    views: &Views,
+    target: &Target,
+    values: &Values,
+) -> Vec<(usize, Bounds)> {
+    let (area, mut found) = (target.bounds(), Vec::new());
+    let image_pixel = target.transform.a.max(-target.transform.e);
+    let margin = |file_pixel: f64| {
+        let reach = (REACH_IN_IMAGE_PIXELS * image_pixel).max(REACH_IN_FILE_PIXELS * file_pixel);
+        if reads_neighbours(values) { reach } else { 0.0 }
+    };
+    let widest = margin(views.largest_pixel);
+    for shift in target.world_shifts() {
+        let near = area.moved(-shift).padded(widest, widest);
+        let touching = views.footprints.iter().filter(|(bounds, _)| touches(bounds, &near));
+        found.extend(touching.filter_map(|&(bounds, index)| {
+            let margin = margin(views.each[index as usize].density().map_or(0.0, f64::recip));
+            let reach = bounds.moved(shift).padded(margin, margin).intersection(&area)?;
+            Some((index as usize, reach))
+        }));
+    }
+    found.sort_by_key(|(index, _)| *index);
+    found.dedup_by_key(|(index, _)| *index);
+    found
+}
+
+#[inline]
+fn touches(a: &Bounds, b: &Bounds) -> bool {
+    a.west <= b.east && a.east >= b.west && a.south <= b.north && a.north >= b.south
+}
+
+fn reads_neighbours(values: &Values) -> bool {
+    values.selection.is_some() && values.resampling != Resampling::Nearest
+}
+
+/// The warps that make up a target, most preferred first, and the blocks that they read.
+pub(crate) fn plan_warps(
+    (rasters, views): (&Rasters, &Views),
+    values: &Values,
+    members: &[Member],
+    target: &Target,
+) -> Result<(Vec<Warp>, Vec<Block>), Error> {
+    let readings: Vec<_> =
+        members.iter().map(|member| values.reading(rasters, &member.raster)).collect();
+    let source = |at: usize| WarpSource {
+        raster: &members[at].raster,
+        view: &views.each[members[at].index],
+        reading: &readings[at],
+        has_neighbours: rasters.is_mosaic,
+    };
+    let takes_first = values.selection == Some(Selection::First);
+    let (mut warps, mut parts, mut blocks, mut bytes) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    for at in 0..members.len() {
+        let part = if rasters.is_mosaic { target.within(source(at).view) } else { Some(*target) };
+        let Some(part) = part else { continue };
+        let Some(warp) = Warp::plan(&source(at), &part, &mut blocks) else { continue };
+        let hides_the_rest = takes_first && part.size == target.size && warp.is_opaque();
+        bytes += warp.form().value_bytes() + warp.form().pixels();
+        warps.push(warp);
+        parts.push((at, part));
+        if hides_the_rest {
+            break;
+        } else if warps.len() > 1 {
+            check_stack(members.len(), bytes)?;
+        }
+    }
+    if reads_neighbours(values) && members.len() > 1 {
+        let index = Index::of_boxes(members.len(), |at| members[at].reach);
+        for (warp, (at, part)) in warps.iter_mut().zip(parts) {
+            let near = index.search(&[part.bounds()]);
+            // In a stack of scenes, those next to a file in the order are the most like it.
+            let position = near.partition_point(|&other| (other as usize) < at);
+            let near = near.iter().skip(position.saturating_sub(MAX_NEIGHBOURS / 2));
+            let others = near.take(MAX_NEIGHBOURS).map(|&other| other as usize);
+            let others = others.filter(|&other| other != at).filter_map(|other| {
+                Some((source(other), members[other].reach.intersection(&part.bounds())?.centre()))
+            });
+            warp.add_neighbours((&source(at), &part), others, takes_first, &mut blocks);
+        }
+    }
+    Ok((warps, blocks))
+}
+
+/// Refuses a stack of `count` files whose samples take `bytes` together, if that is too much.
+pub(crate) fn check_stack(count: usize, bytes: usize) -> Result<(), Error> {
+    if bytes > MAX_STACK_BYTES {
+        let limit = MAX_STACK_BYTES >> 20;
+        return Err(Error::TooLarge(format!(
+            "{count} files overlap here, and their samples exceed the limit of {limit} MiB; use a smaller mosaic"
+        )));
+    }
+    Ok(())
+}
+
+/// A plan whose result is the warps, merged into `form`.
+pub(crate) fn plan_of_warps(
+    form: Form,
+    values: &Values,
+    (mut warps, blocks): (Vec<Warp>, Vec<Block>),
+) -> Plan {
+    // Most tiles of a mosaic lie within one file, and need no merging.
+    let is_lone = matches!(&warps[..], [warp] if *warp.form() == form && warp.stands_alone());
+    let start = match values.selection.unwrap_or(Selection::First) {
+        Selection::First if is_lone => Start::Warp(Box::new(warps.remove(0))),
+        selection => Start::Mosaic(warps, selection),
+    };
+    Plan::new(form, blocks, start)
+}

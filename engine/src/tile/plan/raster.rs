@@ -1,0 +1,157 @@
+//! Turns a raster layer, a place and a style into a plan.
+
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use tilery_decode::{Description, Pyramid};
+use tilery_render::{Output, Plan, Stage, Target};
+
+use super::mosaic::{Member, footprints_under, plan_of_warps, plan_warps};
+use crate::Error;
+use crate::engine::Engine;
+use crate::schedule::Backend;
+use crate::source::Rasters;
+use crate::style::Values;
+use crate::tile::viewport::Frame;
+
+/// The most that one picture's samples may take.
+const LARGEST_PICTURE: usize = 512 << 20;
+/// Up to this many files and pixels are planned on the caller's thread, which is quicker than a hand-over.
+const QUICK_FILES: usize = 4;
+const QUICK_PIXELS: u32 = 512 * 512;
+/// Up to this scale no overview is chosen, so a tile need not wait for any to be built.
+const FULL_RESOLUTION_SCALE: f64 = 1.25;
+/// In a mosaic of more files, one drawn smaller than this is read from thumbnails.
+const MANY_FILES: usize = 64;
+const THUMBNAIL_DRAWN_SIDE: f64 = 96.0;
+
+impl Frame {
+    pub(crate) fn target(&self, border: u32) -> Target {
+        let mut transform = self.transform();
+        (transform.c, transform.f) = transform.apply(-f64::from(border), -f64::from(border));
+        Target {
+            transform,
+            corner: (0, 0),
+            size: (self.size.0 + 2 * border, self.size.1 + 2 * border),
+            period: self.crs.period(),
+        }
+    }
+
+    /// What a COG of these values says about itself.
+    pub(crate) fn describe(&self, rasters: &Rasters, values: &Values) -> Output {
+        Output::Cog(Box::new(Description {
+            place: Some((self.transform(), self.crs.to_geokeys())),
+            ..values.tiff_description(rasters).clone()
+        }))
+    }
+}
+
+impl Engine {
+    /// Plans the values of a frame, followed by `colours`.
+    pub(crate) async fn plan(
+        &self,
+        rasters: &Arc<Rasters>,
+        values: &Values,
+        colours: &[Stage],
+        frame: &Frame,
+    ) -> Result<Plan, Error> {
+        self.plan_files(rasters, (values, colours), frame, &|_| true).await
+    }
+
+    /// The same, from only the `chosen` files of a mosaic.
+    pub(crate) async fn plan_files(
+        &self,
+        rasters: &Arc<Rasters>,
+        (values, colours): (&Values, &[Stage]),
+        frame: &Frame,
+        chosen: &(dyn Fn(usize) -> bool + Sync),
+    ) -> Result<Plan, Error> {
+        let (pools, target) = (self.scheduler.pools(), frame.target(values.needs_border().into()));
+        let form = values.first_form(rasters, target.size);
+        let largest = form.value_bytes().max(values.form(rasters, frame.size).value_bytes());
+        if largest > LARGEST_PICTURE {
+            let (size, limit) = (largest >> 20, LARGEST_PICTURE >> 20);
+            return Err(Error::TooLarge(format!(
+                "the image has {size} MiB of samples, and the limit is {limit} MiB; ask for fewer pixels or bands"
+            )));
+        }
+        let views = if let Some(views) = rasters.known_views(&frame.crs) {
+            views
+        } else {
+            let (rasters, crs) = (Arc::clone(rasters), frame.crs.clone());
+            pools.run(move || rasters.views(&crs)).await?
+        };
+        let (mut parts, mut members) = (footprints_under(&views, &target, values), Vec::new());
+        parts.retain(|(index, _)| chosen(*index));
+        let pyramid = |index: usize| {
+            choose_pyramid(
+                rasters,
+                values,
+                index,
+                views.each[index]
+                    .density()
+                    .map(|density| density * target.transform.a.max(-target.transform.e)),
+            )
+        };
+        let unbuilt = parts
+            .iter()
+            .map(|(index, _)| *index)
+            .filter(|&index| rasters.datasets[index].if_ready(pyramid(index)).is_none());
+        let unbuilt: Vec<_> = unbuilt.collect();
+        if unbuilt.len() > 1 {
+            let builds = unbuilt
+                .into_iter()
+                .map(|index| rasters.datasets[index].ready(pyramid(index), pools))
+                .collect::<Vec<_>>();
+            futures_util::stream::iter(builds)
+                .buffer_unordered(pools.background.current_num_threads())
+                .count()
+                .await;
+        }
+        for (index, reach) in parts {
+            let raster = rasters.datasets[index].ready(pyramid(index), pools).await?;
+            members.push(Member { index, reach, raster });
+        }
+        let started = std::time::Instant::now();
+        let warps = if members.len() <= QUICK_FILES && frame.size.0 * frame.size.1 <= QUICK_PIXELS {
+            plan_warps((rasters, &views), values, &members, &target)?
+        } else {
+            let (rasters, values) = (Arc::clone(rasters), values.clone());
+            pools.run(move || plan_warps((&rasters, &views), &values, &members, &target)).await??
+        };
+        let gradient = values.terrain.as_ref().and_then(|product| product.gradient_stage(frame));
+        let mut terrain =
+            values.terrain.as_ref().map(|product| Stage::Compute(Arc::clone(&product.calculation)));
+        // Heights are encoded after the polygons have cut them, so that those gaps are filled too.
+        let encoding = terrain.take_if(|_| values.mask.is_some() && values.encodes_heights());
+        let mut stages: Vec<_> =
+            [values.calculation_stage(), gradient, terrain].into_iter().flatten().collect();
+        let mut after_mask = Vec::from_iter(encoding);
+        if after_mask.is_empty() { &mut stages } else { &mut after_mask }
+            .extend_from_slice(colours);
+        self.metrics.time(Backend::Cpu, "plan", started.elapsed());
+        let plan = Plan { stages, ..plan_of_warps(form, values, warps) };
+        Ok(match &values.mask {
+            Some(mask) => {
+                let shapes = Box::pin(self.plan_shapes(&mask.vectors, &mask.method, frame)).await?;
+                Plan { stages: after_mask, ..mask.over(plan, shapes) }
+            }
+            None => plan,
+        })
+    }
+}
+
+/// Which levels a file needs when it is drawn with about `scale` of its pixels to one; none at full resolution.
+fn choose_pyramid(
+    rasters: &Rasters,
+    values: &Values,
+    index: usize,
+    scale: Option<f64>,
+) -> Option<Pyramid> {
+    let (dataset, scale) = (&rasters.datasets[index], scale.unwrap_or(f64::MAX));
+    let drawn_side =
+        f64::from(dataset.original.full().width.max(dataset.original.full().height)) / scale;
+    let thumbnails = rasters.datasets.len() > MANY_FILES && drawn_side < THUMBNAIL_DRAWN_SIDE;
+    (scale > FULL_RESOLUTION_SCALE)
+        .then(|| Pyramid { method: values.overview_method(rasters, dataset), thumbnails })
+}

@@ -1,0 +1,178 @@
+//! The place and size of a picture.
+
+use std::sync::Arc;
+
+use tilery_config::Limits;
+use tilery_geo::{Affine, Bounds, Crs, TileGrid};
+use tilery_rasterize::Lattice;
+use tilery_vector::{GeometryType, PathKind, Shapes, project};
+
+use super::grids::Grids;
+use crate::Error;
+
+/// A box is taken to another system as this many points on each side, and widened by one step.
+const SIDE_POINTS: u32 = 32;
+
+/// Which part of the world an image shows.
+#[derive(Clone, Copy, Debug)]
+pub enum Region<'a> {
+    /// A tile.
+    Tile {
+        /// The grid's id; by default Web Mercator.
+        grid: Option<&'a str>,
+        /// Zoom, column and row.
+        place: [u64; 3],
+        /// How many times the grid's tile size.
+        scale: u32,
+    },
+    /// Any window.
+    Window {
+        /// Its coordinate system; by default WGS 84.
+        crs: Option<&'a str>,
+        /// West, south, east and north.
+        bounds: [f64; 4],
+        /// Width and height in pixels.
+        size: [u64; 2],
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Frame {
+    pub(crate) crs: Crs,
+    pub(crate) bounds: Bounds,
+    pub(crate) size: (u32, u32),
+    /// The pixels that it shares with its neighbours.
+    pub(crate) lattice: Lattice,
+    /// Its first pixel there.
+    pub(crate) corner: (i64, i64),
+    /// Its pixels to one pixel of a style's sizes.
+    pub(crate) scale: u32,
+}
+
+impl Frame {
+    pub(crate) fn new(crs: Crs, bounds: Bounds, size: (u32, u32)) -> Self {
+        let transform = Affine::north_up(bounds, size.0, size.1);
+        let lattice =
+            Lattice { origin: (bounds.west, bounds.north), pixel: (transform.a, -transform.e) };
+        Self { crs, bounds, size, lattice, corner: (0, 0), scale: 1 }
+    }
+
+    pub(crate) fn of_region(
+        region: Region<'_>,
+        grids: &Grids,
+        limits: &Limits,
+    ) -> Result<Self, Error> {
+        match region {
+            Region::Tile { grid, place, scale } => Self::of_tile(grids.get(grid)?, place, scale),
+            Region::Window { crs, bounds, size } => {
+                let crs = parse_crs(crs)?;
+                let bounds = checked_box("bbox", bounds, &crs)?;
+                Ok(Self::new(crs, bounds, served_size(size, limits)?))
+            }
+        }
+    }
+
+    pub(crate) fn of_tile(grid: &TileGrid, [z, x, y]: [u64; 3], scale: u32) -> Result<Self, Error> {
+        let zoom = u8::try_from(z).unwrap_or(u8::MAX);
+        let outside = |limits| {
+            Error::NotFound(format!(
+                "the tile {z}/{x}/{y} is outside {}, which has {limits}",
+                grid.id()
+            ))
+        };
+        let (((columns, rows), size), (origin, pixel)) = grid
+            .matrix_size(zoom)
+            .zip(grid.tile_size(zoom))
+            .zip(grid.origin_and_pixel(zoom))
+            .ok_or_else(|| outside(format!("zooms 0 to {}", grid.max_zoom())))?;
+        let bounds = u32::try_from(x)
+            .ok()
+            .zip(u32::try_from(y).ok())
+            .and_then(|(x, y)| grid.tile_bounds(zoom, x, y))
+            .ok_or_else(|| outside(format!("{columns} columns and {rows} rows at that zoom")))?;
+        let pixel = pixel / f64::from(scale);
+        let pixels = |distance: f64| (distance / pixel).round() as i64;
+        Ok(Self {
+            crs: grid.crs().clone(),
+            bounds,
+            size: (size.0 * scale, size.1 * scale),
+            lattice: Lattice { origin, pixel: (pixel, pixel) },
+            corner: (pixels(bounds.west - origin.0), pixels(origin.1 - bounds.north)),
+            scale,
+        })
+    }
+
+    pub(crate) fn transform(&self) -> Affine {
+        Affine::north_up(self.bounds, self.size.0, self.size.1)
+    }
+
+    /// Feeds all that decides its pixels to a hash.
+    pub(crate) fn identify(&self, hasher: &mut blake3::Hasher) {
+        let (Bounds { west, south, east, north }, (x, y)) = (self.bounds, self.lattice.origin);
+        let [width, height, scale] = [self.size.0, self.size.1, self.scale].map(f64::from);
+        hasher.update(bytemuck::bytes_of(&[west, south, east, north, x, y, width, height, scale]));
+        hasher.update(self.crs.definition().as_bytes());
+    }
+}
+
+/// The system that a `crs` parameter names, or WGS 84.
+pub(crate) fn parse_crs(text: Option<&str>) -> Result<Crs, Error> {
+    text.map_or_else(|| Ok(Crs::wgs84()), Crs::parse)
+        .map_err(|error| Error::parameter("crs", error))
+}
+
+pub(crate) fn checked_box(
+    name: &str,
+    [west, south, east, north]: [f64; 4],
+    crs: &Crs,
+) -> Result<Bounds, Error> {
+    // West beyond east is how a box across the antimeridian is written.
+    let east = east + crs.period().filter(|_| east < west).unwrap_or(0.0);
+    if ![east - west, north - south].iter().all(|side| (1e-12..1e12).contains(side)) {
+        return Err(Error::parameter(
+            name,
+            "it must be west,south,east,north, with west below east and south below north, by 1e-12 to 1e12",
+        ));
+    }
+    Ok(Bounds { west, south, east, north })
+}
+
+/// The size of an image that a request may have.
+pub(crate) fn served_size([width, height]: [u64; 2], limits: &Limits) -> Result<(u32, u32), Error> {
+    let found = format_args!("the image is {width} x {height} pixels");
+    limits.max_image_side().check(width.max(height) as usize, found)?;
+    checked_size([width, height], u32::MAX)
+}
+
+pub(crate) fn checked_size([width, height]: [u64; 2], limit: u32) -> Result<(u32, u32), Error> {
+    if width.min(height) == 0 {
+        return Err(Error::parameter("size", "the width and the height must be at least 1"));
+    } else if width.max(height) > limit.into() {
+        return Err(Error::TooLarge(format!(
+            "the image is {width} x {height} pixels, and the limit is {limit} a side"
+        )));
+    }
+    Ok((width as u32, height as u32))
+}
+
+/// A box in `to` that holds all of one in `from`, unless `to` can show none of it.
+pub(crate) fn box_in(bounds: &Bounds, from: &Crs, to: &Crs) -> Option<Bounds> {
+    if from == to {
+        return Some(*bounds);
+    }
+    let Bounds { west, south, east, north } = *bounds;
+    let corners = [[west, south], [east, south], [east, north], [west, north], [west, south]];
+    let ring = corners.windows(2).flat_map(|side| {
+        (0..SIDE_POINTS).map(|step| {
+            let share = f64::from(step) / f64::from(SIDE_POINTS);
+            [0, 1].map(|axis| side[0][axis] + (side[1][axis] - side[0][axis]) * share)
+        })
+    });
+    let mut shapes = Shapes::default();
+    shapes.push_path(PathKind::Shell, ring);
+    shapes.end_feature(GeometryType::Polygon);
+    let projected = project(&Arc::new(shapes), from, to);
+    let own = Bounds::around(projected.points().iter().map(|&point| point.into()))?;
+    let step = |side: f64| side / f64::from(SIDE_POINTS);
+    Some(own.padded(step(own.east - own.west), step(own.north - own.south)))
+}

@@ -1,0 +1,258 @@
+//! Commands and flags. Their values stay text here: `tilery-config` reads them as it reads a file's.
+
+mod command;
+pub(crate) mod completions;
+pub(crate) mod doctor;
+mod limit_flags;
+pub(crate) mod overlay;
+pub(crate) mod rasterize;
+pub(crate) mod seed;
+pub(crate) mod serve;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use tilery_config::Sources;
+
+use self::limit_flags::LimitFlags;
+
+/// A tile server for GeoTIFFs and vector files, on the GPU or the CPU
+#[derive(Debug, Parser)]
+#[command(
+    version,
+    after_help = "A flag overrides its TILERY_* variable (--tile-cache is TILERY_TILE_CACHE), which overrides the file."
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// A TOML file of settings, named as the flags are
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// What makes tiles; gpu refuses to start without one [default: auto]
+    #[arg(long, global = true, value_name = "auto|cpu|gpu")]
+    backend: Option<String>,
+    /// Where uploads and layer definitions are kept; replicas share a bucket [default: the user's data folder]
+    #[arg(long, global = true, value_name = "DIR|s3://...")]
+    data_dir: Option<String>,
+    /// Where a replica keeps its own files [default: the user's cache folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    scratch_dir: Option<String>,
+    /// Overrides an AWS_*, GOOGLE_* or AZURE_* variable; repeatable
+    #[arg(long, global = true, value_name = "NAME=VALUE")]
+    storage_option: Vec<String>,
+    /// Without other credentials, ask the cloud's instance metadata for some
+    #[arg(long, global = true)]
+    instance_metadata: bool,
+    /// Seconds for which a remote server may stay silent [default: 10]
+    #[arg(long, global = true, value_name = "SECONDS")]
+    remote_timeout: Option<String>,
+    /// Threads that render on the CPU [default: one for each core]
+    #[arg(long, global = true, value_name = "N")]
+    threads: Option<String>,
+    /// Device memory for decoded blocks, geometry and batches [default: a quarter of what is free]
+    #[arg(long, global = true, value_name = "SIZE")]
+    gpu_memory: Option<String>,
+    /// What decodes Deflate on the GPU; nvcomp takes only blocks that the CPU has verified [default: auto]
+    #[arg(long, global = true, value_name = "auto|nvcomp|own")]
+    gpu_inflate: Option<String>,
+    /// A folder that holds nvCOMP or NVRTC; repeatable
+    #[arg(long, global = true, value_name = "DIR")]
+    gpu_libraries: Vec<String>,
+    /// The form of log lines [default: text]
+    #[arg(long, global = true, value_name = "text|json")]
+    log_format: Option<String>,
+    /// The least severe level to log; debug lists every request [default: info]
+    #[arg(long, global = true, value_name = "error|warn|info|debug")]
+    log_level: Option<String>,
+    #[command(flatten)]
+    limits: LimitFlags,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Serve tiles over HTTP
+    Serve(Box<Serve>),
+    /// Render all of a layer's tiles to a folder, an archive or object storage
+    Seed(Box<seed::Seed>),
+    /// Join the archives of a seeding run's shards
+    Merge(seed::Merge),
+    /// Burn a vector file into a cloud-optimised GeoTIFF of any size
+    Rasterize(Box<Rasterize>),
+    /// Write the exact overlay of two vector files
+    Overlay(Box<Overlay>),
+    /// Report what was found (driver, GPU, nvCOMP, NVRTC), and run a self-test
+    Doctor,
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Serve {
+    /// Files, folders, URLs and bucket prefixes to serve in place; a layer's id is its file's stem
+    #[arg(value_name = "PATH|URL")]
+    paths: Vec<String>,
+    /// The address to listen on; port 0 picks a free one [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
+    /// Add generated terrain, imagery, land cover and vector layers
+    #[arg(long)]
+    demo: bool,
+    /// Memory for finished tiles; 0 for none [default: 512MiB]
+    #[arg(long, value_name = "SIZE")]
+    tile_cache: Option<String>,
+    /// A Valkey or Redis server through which replicas share tiles
+    #[arg(long, value_name = "redis://...")]
+    shared_cache: Option<String>,
+    /// Seconds for which a tile stays in the shared cache [default: 86400]
+    #[arg(long, value_name = "SECONDS")]
+    shared_cache_ttl: Option<String>,
+    /// Seconds for which an upload that no layer names is left alone in a shared store [default: 600]
+    #[arg(long, value_name = "SECONDS")]
+    sweep_after: Option<String>,
+    /// Host memory for decoded blocks; 0 for none [default: 1GiB]
+    #[arg(long, value_name = "SIZE")]
+    block_cache: Option<String>,
+    /// Host memory for vector geometry, projected and indexed [default: 1GiB]
+    #[arg(long, value_name = "SIZE")]
+    geometry_cache: Option<String>,
+    /// Give files served in place to nvCOMP unverified; a damaged one can hang the GPU
+    #[arg(long)]
+    trust_sources: bool,
+    /// A folder or URL prefix that layer definitions may name; repeatable
+    #[arg(long, value_name = "PREFIX")]
+    allow: Vec<String>,
+    /// A tile matrix set in OGC JSON, served under its id; repeatable
+    #[arg(long, value_name = "FILE")]
+    grid: Vec<String>,
+    /// A folder with the viewer's map library, for closed networks [default: a public CDN]
+    #[arg(long, value_name = "DIR")]
+    viewer_library: Option<String>,
+    /// Seconds for which clients may reuse a tile without asking [default: 0]
+    #[arg(long, value_name = "SECONDS")]
+    max_age: Option<String>,
+    /// The address at which clients reach the server, with any path prefix
+    #[arg(long, value_name = "URL")]
+    public_url: Option<String>,
+    /// Take that address from a proxy's Forwarded or X-Forwarded-* headers
+    #[arg(long)]
+    trust_proxy: bool,
+    /// An origin whose pages may read, * for any, or null for files; repeatable [default: loopback origins on a private server, else any]
+    #[arg(long, value_name = "ORIGIN")]
+    cors_origin: Vec<String>,
+    /// The bearer token that writes need; without one, only this machine may write
+    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true)]
+    token: Option<String>,
+    /// The token that reads need, as a bearer token or in the query
+    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true)]
+    read_token: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Rasterize {
+    /// A vector file, or the id of a stored layer
+    pub(crate) source: PathBuf,
+    /// The file to write
+    #[arg(long, value_name = "X.tif")]
+    pub(crate) out: PathBuf,
+    /// The area, in the result's coordinate system
+    #[arg(long, value_name = "W,S,E,N", allow_hyphen_values = true)]
+    pub(crate) bounds: String,
+    /// Width and height in pixels
+    #[arg(long, value_name = "WxH")]
+    pub(crate) size: String,
+    /// The result's coordinate system [default: the source's]
+    #[arg(long)]
+    pub(crate) crs: Option<String>,
+    /// Burning parameters, as in a URL: 'attribute=pop&merge=sum'
+    #[arg(long)]
+    pub(crate) query: Option<String>,
+    /// The coordinate system of a file that names none
+    #[arg(long, value_name = "CRS")]
+    pub(crate) source_crs: Option<String>,
+    /// The table to read, of a file that has several
+    #[arg(long, value_name = "NAME")]
+    pub(crate) table: Option<String>,
+    /// The encoding of the file's text
+    #[arg(long, value_name = "NAME")]
+    pub(crate) encoding: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Overlay {
+    #[arg(
+        value_name = "OP",
+        help = "intersection, union, difference, symmetric_difference, identity, clip or join"
+    )]
+    pub(crate) operation: String,
+    /// A vector file, or the id of a stored layer; the result is in its coordinate system
+    pub(crate) left: PathBuf,
+    /// Another
+    pub(crate) right: PathBuf,
+    /// The file to write
+    #[arg(long, value_name = "X.fgb|X.geojson")]
+    pub(crate) out: PathBuf,
+    #[arg(long, help = "Parameters, as in a URL: 'right_buffer=500&min_area=100'")]
+    pub(crate) query: Option<String>,
+    /// The coordinate system of a left file that names none
+    #[arg(long, value_name = "CRS")]
+    pub(crate) left_crs: Option<String>,
+    /// The table to read, of a left file that has several
+    #[arg(long, value_name = "NAME")]
+    pub(crate) left_table: Option<String>,
+    /// The encoding of the left file's text
+    #[arg(long, value_name = "NAME")]
+    pub(crate) left_encoding: Option<String>,
+    /// The coordinate system of a right file that names none
+    #[arg(long, value_name = "CRS")]
+    pub(crate) right_crs: Option<String>,
+    /// The table to read, of a right file that has several
+    #[arg(long, value_name = "NAME")]
+    pub(crate) right_table: Option<String>,
+    /// The encoding of the right file's text
+    #[arg(long, value_name = "NAME")]
+    pub(crate) right_encoding: Option<String>,
+}
+
+impl Cli {
+    pub(crate) fn sources(&self) -> Sources {
+        macro_rules! flags {
+            ($owner:expr; $($name:ident),*) => {
+                [$((stringify!($name), $owner.$name.iter().cloned().collect::<Vec<_>>())),*]
+            };
+        }
+        let mut flags = Vec::from(
+            flags!(self; backend, data_dir, threads, gpu_memory, gpu_libraries, log_format, log_level),
+        );
+        flags.extend(flags!(self; gpu_inflate, scratch_dir, storage_option, remote_timeout));
+        flags.extend(self.limits.0.iter().cloned());
+        flags.extend(self.instance_metadata.then(|| ("instance_metadata", vec!["true".into()])));
+        if let Command::Serve(serve) = &self.command {
+            flags.extend(flags!(serve; shared_cache, shared_cache_ttl, sweep_after));
+            flags.extend(flags!(serve; viewer_library, cors_origin));
+            flags.extend(flags!(serve; paths, listen, tile_cache, block_cache, geometry_cache, allow, grid, max_age, public_url, token, read_token));
+            let switches = [
+                ("demo", serve.demo),
+                ("trust_sources", serve.trust_sources),
+                ("trust_proxy", serve.trust_proxy),
+            ];
+            flags.extend(
+                switches
+                    .into_iter()
+                    .filter(|(_, set)| *set)
+                    .map(|(key, _)| (key, vec!["true".into()])),
+            );
+        }
+        if let Command::Seed(seed) = &self.command {
+            flags.extend(flags!(seed; tile_cache, block_cache, geometry_cache));
+            flags.extend(seed.trust_sources.then(|| ("trust_sources", vec!["true".into()])));
+        }
+        let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
+        Sources {
+            file: self.config.clone(),
+            environment: std::env::vars_os()
+                .map(|(name, value)| (text(name), text(value)))
+                .collect(),
+            flags,
+        }
+    }
+}

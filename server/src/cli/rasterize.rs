@@ -1,0 +1,46 @@
+//! `tilery rasterize`.
+
+use indicatif::{ProgressBar, ProgressStyle};
+use tilery_config::Settings;
+use tilery_engine::{BurnOrder, Query, UploadOptions, burn_to_file};
+
+use super::Rasterize;
+use crate::Failure;
+
+pub(crate) fn run(settings: &Settings, flags: &Rasterize) -> Result<(), Failure> {
+    let order = BurnOrder {
+        source: &flags.source,
+        options: UploadOptions {
+            crs: flags.source_crs.clone(),
+            table: flags.table.clone(),
+            encoding: flags.encoding.clone(),
+            ..UploadOptions::default()
+        },
+        out: &flags.out,
+        bounds: numbers(&flags.bounds, &[',']).ok_or_else(|| {
+            format!("--bounds: \"{}\" is not west,south,east,north", flags.bounds)
+        })?,
+        size: numbers(&flags.size, &['x', 'X'])
+            .ok_or_else(|| format!("--size: \"{}\" is not a size such as 800x600", flags.size))?,
+        crs: flags.crs.as_deref(),
+        query: Query(flags.query.as_deref().unwrap_or_default().trim_start_matches('?')),
+    };
+    // It shows only on a terminal.
+    let bar = ProgressBar::no_length()
+        .with_style(ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left")?);
+    let progress = |done: usize, total: usize| {
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+    };
+    let outcome = super::command::run(burn_to_file(settings, order, progress));
+    bar.finish_and_clear();
+    outcome
+}
+
+pub(crate) fn numbers<T: std::str::FromStr, const N: usize>(
+    text: &str,
+    between: &[char],
+) -> Option<[T; N]> {
+    let numbers: Option<Vec<T>> = text.split(between).map(|own| own.trim().parse().ok()).collect();
+    numbers?.try_into().ok()
+}

@@ -1,0 +1,69 @@
+//! Errors in TiTiler's form.
+
+use actix_web::HttpResponse;
+use actix_web::body::BoxBody;
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, HeaderValue};
+use serde::Serialize;
+use tilery_engine::Error;
+use tilery_engine::cog::{Issue, Refusal};
+use utoipa::ToSchema;
+
+use crate::http::problem::Problem;
+
+pub(super) enum Failure {
+    Invalid(Box<Issue>),
+    Other(Problem),
+}
+
+/// An error of TiTiler's routes.
+#[derive(Serialize, ToSchema)]
+pub(super) struct CogError {
+    detail: CogErrorDetail,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+enum CogErrorDetail {
+    Text(String),
+    /// For a parameter that is missing or not of its type.
+    Issues(Vec<Issue>),
+}
+
+impl Failure {
+    pub(super) fn into_response(self) -> HttpResponse {
+        let (detail, problem) = match self {
+            Self::Invalid(issue) => (
+                CogErrorDetail::Issues(vec![*issue]),
+                Problem::new(StatusCode::UNPROCESSABLE_ENTITY, ""),
+            ),
+            Self::Other(problem) => (CogErrorDetail::Text(problem.detail().into()), problem),
+        };
+        let mut response = problem.into_response();
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        response.set_body(BoxBody::new(serde_json::json!(CogError { detail }).to_string()))
+    }
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self::Other(problem)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Other(error.into())
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Invalid(issue) => Self::Invalid(issue),
+            Refusal::Failed(error) => error.into(),
+        }
+    }
+}
