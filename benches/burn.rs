@@ -13,7 +13,7 @@ use tilery_gpu::{BatchKind, Lane, LaneSize, PinnedPool};
 use tilery_rasterize::{
     Buffers, Burn, FeatureValues, Geometry, Lattice, Merge, Method, Rasterization, RasterizeJobs,
 };
-use tilery_render::{Picture, Plan, RenderLane, Rendered};
+use tilery_render::{Plan, RasterBuffer, RenderLane, Rendered};
 use tilery_vector::{Column, GeometryType, PathKind, ReadOptions, Shapes, Table};
 
 /// The server's.
@@ -38,7 +38,7 @@ fn main() -> Outcome<()> {
         return Err("usage: burn-bench COUNTIES.shp FIELD [--gpu]".into());
     };
     let (from_file, blocks) = median(|| (), |()| Ok(burn_in_blocks(read(path, field)?)))?;
-    let values = blocks.iter().flat_map(Picture::values::<f32>);
+    let values = blocks.iter().flat_map(RasterBuffer::values::<f32>);
     let (count, sum) = values
         .filter(|value| !value.is_nan())
         .fold((0_u64, 0.0), |(count, sum), &value| (count + 1, sum + f64::from(value)));
@@ -110,19 +110,19 @@ fn sum_of(points: Features) -> Rasterization {
     geometry.plan(&Lattice { origin: (0.0, 0.0), pixel: (1.0, 1.0) }, (0, 0), (256, 256), method)
 }
 
-fn on_cpu(shapes: &Rasterization) -> Picture {
-    let mut picture = Picture::default();
+fn on_cpu(shapes: &Rasterization) -> RasterBuffer {
+    let mut picture = RasterBuffer::default();
     shapes.run(&mut Buffers::default(), &mut picture);
     picture
 }
 
 /// As `tilery rasterize` does, but the blocks stay in memory.
-fn burn_in_blocks(counties: Features) -> Vec<Picture> {
+fn burn_in_blocks(counties: Features) -> Vec<RasterBuffer> {
     let (geometry, method) = prepare(counties, Merge::Last, SampleType::F32);
     let across = SIZE.0 / BLOCK;
     let burn = |buffers: &mut Buffers, block: u32| {
         let corner = [block % across, block / across].map(|index| i64::from(index * BLOCK));
-        let mut picture = Picture::default();
+        let mut picture = RasterBuffer::default();
         geometry
             .plan(&LATTICE, corner.into(), (BLOCK, BLOCK), method.clone())
             .run(buffers, &mut picture);
@@ -154,7 +154,7 @@ fn on_gpu(counties: &Features, points: &Features) -> Outcome<[f64; 2]> {
     for shapes in [burn_of(counties.clone()), sum_of(points.clone())] {
         let (due, plan) = (on_cpu(&shapes), Plan::of_shapes(shapes));
         match gpu.renderer.render(&mut lane, &gpu.decoder, [(&plan, &[][..])])?.results.pop() {
-            Some(Ok(Rendered::Picture(found))) if found == due => {}
+            Some(Ok(Rendered::Pixels(found))) if found == due => {}
             _ => return Err("the device's pixels differ from the CPU's".into()),
         }
     }

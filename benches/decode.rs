@@ -98,7 +98,7 @@ fn check_pixels(
         let on_device =
             gpu.renderer.render(lane, &gpu.decoder, [(&plan, &resident[..])])?.results.pop();
         match (on_device, render_on_cpu(&plan, |blocks| pools.blocks.get_all(blocks), |_, _| {})?) {
-            (Some(Ok(Rendered::Picture(found))), Rendered::Picture(due)) if found == due => {}
+            (Some(Ok(Rendered::Pixels(found))), Rendered::Pixels(due)) if found == due => {}
             _ => {
                 return Err(format!(
                     "the block at column {column}, row {row} differs from the CPU's"

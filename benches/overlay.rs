@@ -14,7 +14,9 @@ use serde_json::{Map, Value, json};
 use tilery_config::Sources;
 use tilery_geo::Crs;
 use tilery_gpu::{Counters, Device, Fallback, Libraries, PinnedPool};
-use tilery_overlay::{Cancel, Cutter, DeviceOverlay, Operation, Options, Outcome, Side, overlay};
+use tilery_overlay::{
+    Cancel, DeviceOverlay, Operation, Options, Outcome, OverlayBackend, Side, overlay,
+};
 use tilery_vector::{ReadOptions, Shapes, Table};
 
 /// The server's.
@@ -46,17 +48,17 @@ fn main() -> Attempt<()> {
     for operation in [Operation::Intersection, Operation::Union] {
         let (seconds, expected) = median(runs, &layers, operation, None)?;
         let mut own = json!({"cpu": summary(seconds, &expected)});
-        if let Some((device, cutter)) = &gpu {
+        if let Some((device, overlay_backend)) = &gpu {
             let counters = device.counters();
             let counts = || [counters.fallbacks(Fallback::Unsettled), counters.syncs()];
             let before = counts();
-            let (seconds, found) = median(runs, &layers, operation, Some(cutter))?;
+            let (seconds, found) = median(runs, &layers, operation, Some(overlay_backend))?;
             if !found.on_device {
                 return Err(format!("the device declined the {}", operation.name()).into());
             }
             agreement::check(&layers, &found, &expected)?;
             let [fallbacks, syncs] = [0, 1].map(|at| (counts()[at] - before[at]) / runs as u64);
-            let run = cutter.last_run();
+            let run = overlay_backend.last_run();
             own["gpu"] = summary(seconds, &found);
             own["gpu"]["fallbacks"] = fallbacks.into();
             own["gpu"]["syncs"] = syncs.into();
@@ -75,8 +77,8 @@ fn open_gpu() -> Attempt<(Arc<Device>, DeviceOverlay)> {
     let compiler = Libraries { folders: sources.resolve()?.gpu_libraries }.compiler()?;
     let device = Device::open(Arc::new(Counters::new(&prometheus::Registry::new())?))?;
     let spare = PinnedPool::new(&device, SPARE_BUFFERS, SPARE_BYTES)?;
-    let cutter = DeviceOverlay::new(&device, &compiler, DEVICE_MEMORY, &spare)?;
-    Ok((device, cutter))
+    let overlay_backend = DeviceOverlay::new(&device, &compiler, DEVICE_MEMORY, &spare)?;
+    Ok((device, overlay_backend))
 }
 
 fn moved(shapes: &Shapes) -> Shapes {
@@ -95,7 +97,7 @@ fn median(
     runs: usize,
     layers: &[Arc<Shapes>; 2],
     operation: Operation,
-    cutter: Option<&dyn Cutter>,
+    overlay_backend: Option<&dyn OverlayBackend>,
 ) -> Attempt<(f64, Outcome)> {
     let (crs, options, cancel) = (Crs::wgs84(), Options::new(operation), Cancel::default());
     let [left, right] = layers.each_ref().map(|shapes| Side { shapes, fields: &[], crs: &crs });
@@ -103,7 +105,7 @@ fn median(
     for _ in 0..runs {
         drop(last);
         let started = Instant::now();
-        last = Some(overlay(left, right, &options, cutter, &cancel)?);
+        last = Some(overlay(left, right, &options, overlay_backend, &cancel)?);
         seconds.push(started.elapsed().as_secs_f64());
     }
     seconds.sort_by(f64::total_cmp);

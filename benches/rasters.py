@@ -19,7 +19,7 @@ WARM = ("--tile-cache", "0", "--block-cache", "4GiB")
 CACHE_SIZES_MIB = (64, 512)
 SPARE_MIB = 256
 # TiTiler's warp is approximate, and picks a neighbouring pixel for a few percent.
-LEAST_AGREEMENT = 0.93
+MIN_AGREEMENT = 0.93
 KERNELS = {"nearest": ("", ""), "bilinear": ("resampling=bilinear", "&reproject=bilinear")}
 GPU_RATES = {"nearest": 100_000, "bilinear": 90_000}
 
@@ -39,7 +39,7 @@ class RasterBench(SceneBench):
         peer = self.measure_peer()
         cpu_tiles = self.measure_warm("cpu", peer)
         share = agreement(cpu_tiles, peer.tiles)
-        verdict = (f"{LEAST_AGREEMENT:.0%}", share >= LEAST_AGREEMENT)
+        verdict = (f"{MIN_AGREEMENT:.0%}", share >= MIN_AGREEMENT)
         self.report.row("cpu: pixels equal to TiTiler's", f"{share:.1%}", "", *verdict)
         others = ["gpu", "auto"] if has_gpu else []
         for backend in others:

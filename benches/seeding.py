@@ -23,7 +23,7 @@ CHECKED_TILES = 100
 MEMORY = Path("/dev/shm")
 ROOM_NEEDED = 6 << 30
 # GDAL's warp is approximate, and picks a neighbouring pixel for a few percent.
-LEAST_AGREEMENT = 0.9
+MIN_AGREEMENT = 0.9
 GPU_RUNS = [("gpu",), ("auto",), ("cpu",)]
 
 
@@ -108,7 +108,7 @@ class SeedBench(SceneBench):
                 subprocess.check_output([self.binaries / "tilery", "merge", archive, "--out", out])
             self.check(out, count, names, served)
         share = agreement(served, peer[2])
-        verdict = (f"{LEAST_AGREEMENT:.0%}", share >= LEAST_AGREEMENT)
+        verdict = (f"{MIN_AGREEMENT:.0%}", share >= MIN_AGREEMENT)
         self.report.row("cpu: seeded pixels equal to GDAL's", f"{share:.1%}", "", *verdict)
 
     def measure_gdal(self, out: Path, names: list[str]) -> tuple[float, int, list[bytes]]:

@@ -27,7 +27,7 @@ pub fn is_gzipped(bytes: &[u8]) -> bool {
 
 /// Undoes whatever compression a stored tile has.
 pub fn unpack_tile(bytes: Vec<u8>) -> Result<Vec<u8>, ArchiveError> {
-    unpack(bytes, "a tile", crate::reader::LARGEST_TILE)
+    unpack(bytes, "a tile", crate::reader::MAX_TILE)
 }
 
 /// Undoes the compression that the first bytes show, since writers often name the wrong one.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::f64::consts::PI;
 
-use crate::{About, Place};
+use crate::{About, TileCoord};
 
 /// Readers refuse a box with no area, so a lone point's has sides of this many degrees.
 const MIN_SIDE: f64 = 1e-5;
@@ -13,7 +13,7 @@ const MIN_SIDE: f64 = 1e-5;
 pub(crate) struct Extent(BTreeMap<u8, [[u64; 2]; 2]>);
 
 impl Extent {
-    pub(crate) fn add(&mut self, Place { z, x, y }: Place) {
+    pub(crate) fn add(&mut self, TileCoord { z, x, y }: TileCoord) {
         let start = [x, y].map(u64::from);
         let [first, end] = self.0.entry(z).or_insert([start; 2]);
         for axis in 0..2 {

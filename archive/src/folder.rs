@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::journal::Journal;
-use crate::{ArchiveError, Place, Tile, Writer};
+use crate::{ArchiveError, Tile, TileCoord, Writer};
 
 /// A frame is one batch: a record with no length, and then one for each tile.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -55,7 +55,7 @@ impl FolderWriter {
     }
 
     /// A tile appears whole. What a kill leaves under the other name, the next attempt uses again.
-    fn write_tile(&self, Place { z, x, y }: Place, bytes: &[u8]) -> io::Result<()> {
+    fn write_tile(&self, TileCoord { z, x, y }: TileCoord, bytes: &[u8]) -> io::Result<()> {
         let column = self.root.join(format!("{z}/{x}"));
         let unfinished = column.join(format!(".{y}.part"));
         match fs::write(&unfinished, bytes) {

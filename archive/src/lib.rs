@@ -14,9 +14,9 @@ mod journal;
 mod mbtiles;
 mod merge;
 mod output;
-mod place;
 mod pmtiles;
 mod reader;
+mod tile_coord;
 mod wal;
 
 pub use about::{About, Run, Shard};
@@ -24,6 +24,6 @@ pub use compression::{gzip, is_gzipped, unpack_tile};
 pub use error::ArchiveError;
 pub use merge::merge;
 pub use output::{Container, Output, Tile, Writer};
-pub use place::{Place, hilbert_index, hilbert_place};
 pub use reader::{Archive, ReadAt, TILE_SIZES, format_of};
+pub use tile_coord::{TileCoord, hilbert_index, hilbert_position};
 pub use wal::{checkpoint, wal_path};

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::{About, Archive, ArchiveError, Output, Place, Run, Shard};
+use crate::{About, Archive, ArchiveError, Output, Run, Shard, TileCoord};
 
 const BATCH_TILES: usize = 64;
 const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(1);
 /// A message names no more missing shards than this.
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 /// Writes all the shards' tiles in order, and returns how many. `progress` hears how many are done,
 /// of how many.
@@ -34,7 +34,7 @@ pub fn merge(
         return Ok(tiles.len());
     };
     let read = |&(id, index): &(u64, usize)| {
-        let (place, part) = (Place::of_id(id), &parts[index]);
+        let (place, part) = (TileCoord::of_id(id), &parts[index]);
         let found = part.archive.tile(place).transpose();
         let found = found.unwrap_or_else(|| Err(ArchiveError::damaged("a listed tile is missing")));
         Ok((place, found.map_err(at(part.path))?))
@@ -92,7 +92,7 @@ fn whole(parts: &[Part<'_>]) -> Result<(About, Run), ArchiveError> {
         }
     }
     let count = first.run.shard.count;
-    let missing = (0..count).filter(|index| !found.contains_key(index)).take(MOST_NAMED);
+    let missing = (0..count).filter(|index| !found.contains_key(index)).take(MAX_NAMED);
     let missing: Vec<_> = missing.map(|index| Shard { index, count }.to_string()).collect();
     if !missing.is_empty() {
         let (have, missing) = (parts.len(), missing.join(", "));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
 use crate::journal::open_or_create;
-use crate::{About, Archive, ArchiveError, Place, Run, Shard, folder, mbtiles, pmtiles};
+use crate::{About, Archive, ArchiveError, Run, Shard, TileCoord, folder, mbtiles, pmtiles};
 
 /// In a folder of tiles, the folder of what is known about them.
 const RECORDS: &str = ".tilery";
@@ -22,7 +22,7 @@ const LOCK: &str = "lock";
 const SCRATCH: &str = "scratch";
 
 /// A tile's place and file.
-pub type Tile = (Place, Vec<u8>);
+pub type Tile = (TileCoord, Vec<u8>);
 
 /// How tiles are kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,10 +8,10 @@ use std::path::Path;
 use crate::compression::{is_gzipped, unpack_tile};
 use crate::mbtiles::{self, MbReader};
 use crate::pmtiles::{self, PmReader};
-use crate::{About, ArchiveError, Container, Place};
+use crate::{About, ArchiveError, Container, TileCoord};
 
-pub(crate) const LARGEST_TILE: usize = 64 << 20;
-pub(crate) const LARGEST_METADATA: usize = 8 << 20;
+pub(crate) const MAX_TILE: usize = 64 << 20;
+pub(crate) const MAX_METADATA: usize = 8 << 20;
 
 /// Stands for a format that is not read, until the tiles have been looked at.
 pub(crate) const UNKNOWN_FORMAT: &str = "unknown";
@@ -138,19 +138,19 @@ impl Archive {
     }
 
     /// A tile's file, unpacked.
-    pub fn tile(&self, place: Place) -> Result<Option<Vec<u8>>, ArchiveError> {
+    pub fn tile(&self, place: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
         self.stored_tile(place)?.map(|stored| self.unpack_checked(stored, place)).transpose()
     }
 
     /// The same, except that a gzipped vector tile is checked and left as it is.
-    pub fn tile_to_send(&self, place: Place) -> Result<Option<Vec<u8>>, ArchiveError> {
+    pub fn tile_to_send(&self, place: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
         let Some(stored) = self.stored_tile(place)? else { return Ok(None) };
         let gzipped = (self.about.format == "mvt" && is_gzipped(&stored)).then(|| stored.clone());
         let file = self.unpack_checked(stored, place)?;
         Ok(Some(gzipped.unwrap_or(file)))
     }
 
-    fn stored_tile(&self, place: Place) -> Result<Option<Vec<u8>>, ArchiveError> {
+    fn stored_tile(&self, place: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
         let stored = match &self.reader {
             _ if !place.is_in_pyramid() => None,
             Reader::Mb(reader) => reader.tile(place)?,
@@ -160,7 +160,7 @@ impl Archive {
     }
 
     /// Images may be of any format, since some archives mix PNG and JPEG.
-    fn unpack_checked(&self, stored: Vec<u8>, place: Place) -> Result<Vec<u8>, ArchiveError> {
+    fn unpack_checked(&self, stored: Vec<u8>, place: TileCoord) -> Result<Vec<u8>, ArchiveError> {
         let bytes = unpack_tile(stored)?;
         match format_of(&bytes) {
             found if (found == "mvt") == (self.about.format == "mvt") => Ok(bytes),
@@ -172,7 +172,7 @@ impl Archive {
     }
 
     /// The place of some tile, at this zoom if it has any.
-    pub fn any_at(&self, z: u8) -> Result<Option<Place>, ArchiveError> {
+    pub fn any_at(&self, z: u8) -> Result<Option<TileCoord>, ArchiveError> {
         match &self.reader {
             Reader::Mb(reader) => reader.any_at(z),
             Reader::Pm(reader) => reader.first_from(z),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::tiff::{Tags, tag};
-use crate::{Classes, DecodeError, Image, Nodata, SampleType, classes, units};
+use crate::{BlockImage, Classes, DecodeError, Nodata, SampleType, classes, units};
 
 /// The RGBA colour of each index.
 pub type Palette = Arc<[[u8; 4]]>;
@@ -43,7 +43,7 @@ pub struct Bands {
 }
 
 impl Bands {
-    pub(crate) fn read(tags: &mut Tags<'_>, image: &Image) -> Result<Self, DecodeError> {
+    pub(crate) fn read(tags: &mut Tags<'_>, image: &BlockImage) -> Result<Self, DecodeError> {
         let count = image.bands as usize;
         let photometric = tags.integer(tag::PHOTOMETRIC)?.unwrap_or(1);
         if let Some(name) = unsupported_colour_model(photometric) {

@@ -8,11 +8,11 @@ use tilery_config::Excess;
 
 use crate::codec::{Shape, Soundness};
 use crate::unpack::unpack_rows;
-use crate::verdict::Verdict;
-use crate::{DecodeError, Fetched, Image};
+use crate::verification::Verification;
+use crate::{BlockImage, DecodeError, Fetched};
 
 /// The largest block that is decoded in one piece.
-pub(crate) const LARGEST_BLOCK: usize = 512 << 20;
+pub(crate) const MAX_BLOCK: usize = 512 << 20;
 
 /// Room for a larger block is not reserved unless its stored bytes could fill it.
 const SMALL_BLOCK: usize = 1 << 20;
@@ -22,10 +22,10 @@ const KEPT_BUFFER: usize = 4 << 20;
 /// Tells blocks apart in the caches.
 pub(crate) type BlockKey = (u64, u32);
 
-/// A block of an [`Image`].
+/// A block of an [`BlockImage`].
 #[derive(Clone, Debug)]
 pub struct Block {
-    image: Arc<Image>,
+    image: Arc<BlockImage>,
     index: u32,
     /// What stands in for its bytes in a remote file.
     pub(crate) fetched: Option<Arc<Fetched>>,
@@ -62,12 +62,12 @@ impl HostBlock {
 }
 
 impl Block {
-    pub(crate) fn new(image: Arc<Image>, index: u32) -> Self {
+    pub(crate) fn new(image: Arc<BlockImage>, index: u32) -> Self {
         Self { image, index, fetched: None }
     }
 
     /// The image that it belongs to.
-    pub fn image(&self) -> &Arc<Image> {
+    pub fn image(&self) -> &Arc<BlockImage> {
         &self.image
     }
 
@@ -90,8 +90,8 @@ impl Block {
     /// Decodes it strictly, and records that it is sound.
     pub fn decode(&self) -> Result<HostBlock, DecodeError> {
         thread_local!(static STORED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-        if self.decoded_len() > LARGEST_BLOCK {
-            let (size, limit) = (self.decoded_len() >> 20, LARGEST_BLOCK >> 20);
+        if self.decoded_len() > MAX_BLOCK {
+            let (size, limit) = (self.decoded_len() >> 20, MAX_BLOCK >> 20);
             return Err(DecodeError::TooLarge(Excess(format!(
                 "one {} block decodes to {size} MiB, and the limit is {limit} MiB; rewrite the file as a COG",
                 self.image.codec.name()
@@ -148,13 +148,17 @@ impl Block {
         };
         // What the device has once refused is not offered to it again.
         let is_regular = soundness == Soundness::Regular
-            && !matches!(self.verdict(), Verdict::Refused | Verdict::Irregular);
-        self.set_verdict(if is_regular { self.checksum(stored) } else { Verdict::Irregular });
+            && !matches!(self.verification(), Verification::Refused | Verification::Irregular);
+        self.set_verification(if is_regular {
+            self.checksum(stored)
+        } else {
+            Verification::Irregular
+        });
         Ok(())
     }
 
     pub(crate) fn damaged(&self, cause: impl std::fmt::Display) -> DecodeError {
-        let Image { codec, width, height, .. } = *self.image;
+        let BlockImage { codec, width, height, .. } = *self.image;
         let (codec, index) = (codec.name(), self.index);
         DecodeError::Damaged(format!(
             "{codec} block {index} of its {width} x {height} image is corrupt: {cause}"
@@ -166,7 +170,7 @@ impl Block {
     }
 
     pub(crate) fn rows(&self) -> usize {
-        let Image { height, block_height, tiled, .. } = *self.image;
+        let BlockImage { height, block_height, tiled, .. } = *self.image;
         let short = !tiled && !self.is_absent();
         (if short {
             block_height.min(height - self.place().2 * block_height)
@@ -197,13 +201,13 @@ impl Block {
         self.image.source.remote().is_none() || self.fetched_bytes().is_some()
     }
 
-    pub(crate) fn verdict_word(&self) -> &AtomicU64 {
-        &self.image.verdicts[self.index as usize]
+    pub(crate) fn verification_word(&self) -> &AtomicU64 {
+        &self.image.verifications[self.index as usize]
     }
 }
 
 /// Gives zeroed samples the value of those that a file leaves out.
-pub(crate) fn fill(image: &Image, samples: &mut [u8]) {
+pub(crate) fn fill(image: &BlockImage, samples: &mut [u8]) {
     // Untouched pages take no memory.
     if image.fill == 0 {
         return;

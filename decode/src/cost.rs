@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tilery_config::{Limits, written_size};
 
-use crate::{Block, DecodeError, Image, Raster};
+use crate::{Block, BlockImage, DecodeError, Raster};
 
 /// No codec of bytes does better than this. What a block yields beyond it counts as inflated.
 const BELIEVABLE_COMPRESSION: usize = 1 << 17;
@@ -55,7 +55,7 @@ impl Cost {
 impl Raster {
     /// Whether verifying all its blocks is within its limits.
     pub fn check_decoded_size(&self) -> Result<(), DecodeError> {
-        let distinct = |image: &Arc<Image>| {
+        let distinct = |image: &Arc<BlockImage>| {
             let mut blocks: Vec<_> = image.present_blocks().collect();
             if !image.is_streamed() {
                 blocks.sort_by_key(Block::content);
@@ -67,7 +67,7 @@ impl Raster {
     }
 
     /// Whether building levels from some of its images is.
-    pub(crate) fn check_building(&self, inputs: &[&Arc<Image>]) -> Result<(), DecodeError> {
+    pub(crate) fn check_building(&self, inputs: &[&Arc<BlockImage>]) -> Result<(), DecodeError> {
         let mut cost = Cost::of(inputs.iter().flat_map(|image| image.present_blocks()).collect());
         // Built pixels have every band, also where the file has only some.
         for image in inputs.iter().filter(|image| image.planar) {

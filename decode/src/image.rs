@@ -8,7 +8,7 @@ use crate::{Block, Codec, Predictor, SampleType, Source};
 /// The full-resolution image, an overview, or the mask of either.
 #[derive(Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts of the file")]
-pub struct Image {
+pub struct BlockImage {
     /// Width in pixels.
     pub width: u32,
     /// Height in pixels.
@@ -38,11 +38,11 @@ pub struct Image {
     pub(crate) fill: u64,
     pub(crate) offsets: Vec<u64>,
     pub(crate) lengths: Vec<u64>,
-    /// For each block, the word of its [`Verdict`](crate::verdict::Verdict).
-    pub(crate) verdicts: Vec<AtomicU64>,
+    /// For each block, the word of its [`Verification`](crate::verdict::Verdict).
+    pub(crate) verifications: Vec<AtomicU64>,
 }
 
-impl Image {
+impl BlockImage {
     pub(crate) fn next_id() -> u64 {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         NEXT.fetch_add(1, Ordering::Relaxed)

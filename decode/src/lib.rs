@@ -24,7 +24,7 @@ mod spectral;
 mod tiff;
 mod units;
 mod unpack;
-mod verdict;
+mod verification;
 mod xml;
 
 pub use bands::{Bands, Palette};
@@ -34,7 +34,7 @@ pub use classes::{Class, Classes};
 pub use codec::Codec;
 pub use device::{BlockLoads, DecodePolicy, DeviceBlock, DeviceDecoder, Loader, PROGRAMS, Supply};
 pub use error::DecodeError;
-pub use image::Image;
+pub use image::BlockImage;
 pub use predictor::Predictor;
 pub use pyramid::{OverviewMethod, Pyramid};
 pub use raster::{Level, OpenOptions, Raster};

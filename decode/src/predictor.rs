@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x16, u16x8, u32x4, u64x2};
 
-use crate::{HostBlock, Image, SampleType};
+use crate::{BlockImage, HostBlock, SampleType};
 
 /// The bytes of a vector.
 const LANES: usize = 16;
@@ -87,7 +87,7 @@ impl Predictor {
     }
 }
 
-impl Image {
+impl BlockImage {
     /// Undoes this image's byte order and predictor on whole rows of whole-byte samples.
     pub(crate) fn restore_rows(&self, rows: &mut [u8]) {
         let (size, bands) = (self.bits as usize / 8, self.block_bands() as usize);

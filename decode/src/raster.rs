@@ -7,7 +7,7 @@ use tilery_geo::{Crs, Placement};
 
 use crate::sidecar::{Overrides, Sidecars, paths_beside};
 use crate::tiff::{Georeference, TiffFile};
-use crate::{Bands, DecodeError, Image, Missing, Role, SampleType, Source, units};
+use crate::{Bands, BlockImage, DecodeError, Missing, Role, SampleType, Source, units};
 
 /// How to open a raster.
 #[derive(Clone, Debug, Default)]
@@ -24,9 +24,9 @@ pub struct OpenOptions {
 #[derive(Clone, Debug)]
 pub struct Level {
     /// The samples.
-    pub image: Arc<Image>,
+    pub image: Arc<BlockImage>,
     /// One band of the same size, zero where there is no data.
-    pub mask: Option<Arc<Image>>,
+    pub mask: Option<Arc<BlockImage>>,
     /// Full-resolution pixels in one of this level's, across and down.
     pub reduction: (f64, f64),
     /// Whether it is an overview that the file lacks.
@@ -36,7 +36,7 @@ pub struct Level {
 impl Level {
     /// The width and height of `full` in this level's pixels. The last column and row of an
     /// overview that we built may reach beyond them.
-    pub fn extent(&self, full: &Image) -> [f64; 2] {
+    pub fn extent(&self, full: &BlockImage) -> [f64; 2] {
         [
             (f64::from(full.width) / self.reduction.0).min(self.image.width.into()),
             (f64::from(full.height) / self.reduction.1).min(self.image.height.into()),
@@ -44,7 +44,7 @@ impl Level {
     }
 
     /// The image and its mask.
-    pub fn images(&self) -> impl Iterator<Item = &Arc<Image>> {
+    pub fn images(&self) -> impl Iterator<Item = &Arc<BlockImage>> {
         std::iter::once(&self.image).chain(&self.mask)
     }
 }
@@ -114,7 +114,7 @@ impl Raster {
     }
 
     /// The full-resolution image.
-    pub fn full(&self) -> &Arc<Image> {
+    pub fn full(&self) -> &Arc<BlockImage> {
         &self.levels[0].image
     }
 
@@ -139,7 +139,7 @@ impl Raster {
     }
 
     /// Every image of every level, coarsest first.
-    pub fn images(&self) -> impl Iterator<Item = &Arc<Image>> {
+    pub fn images(&self) -> impl Iterator<Item = &Arc<BlockImage>> {
         self.levels.iter().rev().flat_map(Level::images)
     }
 
@@ -174,7 +174,7 @@ fn place(
     sidecars: &Sidecars,
     overrides: Overrides,
     options: &OpenOptions,
-    full: &Image,
+    full: &BlockImage,
 ) -> Result<Placement, DecodeError> {
     let transform = match overrides.transform.or(own.transform) {
         Some(transform) => transform,
@@ -208,7 +208,7 @@ fn place(
 }
 
 /// Pairs images with their masks, and keeps the overviews that can stand in for the full image.
-pub(crate) fn assemble(images: Vec<(Role, Image)>, bands: &Bands) -> Vec<Level> {
+pub(crate) fn assemble(images: Vec<(Role, BlockImage)>, bands: &Bands) -> Vec<Level> {
     let (mut pictures, mut masks) = (Vec::new(), Vec::new());
     for (role, mut image) in images {
         if role.is_mask() && !pictures.is_empty() {
@@ -224,7 +224,7 @@ pub(crate) fn assemble(images: Vec<(Role, Image)>, bands: &Bands) -> Vec<Level> 
     pictures[1..].sort_by_key(|image| std::cmp::Reverse((image.width, image.height)));
     pictures.dedup_by_key(|image| (image.width, image.height));
     let full = Arc::clone(&pictures[0]);
-    let mask_of = |image: &Image| {
+    let mask_of = |image: &BlockImage| {
         masks.iter().find(|mask| (mask.width, mask.height) == (image.width, image.height)).cloned()
     };
     let masked = mask_of(&full).is_some();

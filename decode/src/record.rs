@@ -10,28 +10,29 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tilery_config::Quota;
 
 use crate::Raster;
-use crate::verdict::Verdict;
+use crate::verification::Verification;
 
 impl Raster {
     /// Writes the record, replacing any other in one step.
-    pub fn save_verdicts(&self, path: &Path, quota: &Quota) -> io::Result<()> {
-        let lasting = |word: &AtomicU64| match Verdict::from_word(word.load(Ordering::Relaxed)) {
-            Verdict::Sound | Verdict::Refused => Verdict::Unverified.to_word(),
-            verdict => verdict.to_word(),
+    pub fn save_verifications(&self, path: &Path, quota: &Quota) -> io::Result<()> {
+        let lasting = |word: &AtomicU64| match Verification::from_word(word.load(Ordering::Relaxed))
+        {
+            Verification::Sound | Verification::Refused => Verification::Unverified.to_word(),
+            verification => verification.to_word(),
         };
-        let verdicts: Vec<_> = self.verdicts().map(lasting).collect();
+        let verifications: Vec<_> = self.verifications().map(lasting).collect();
         let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        quota.meter(file.as_file()).write_all(bytemuck::cast_slice(&verdicts))?;
+        quota.meter(file.as_file()).write_all(bytemuck::cast_slice(&verifications))?;
         file.persist(path)?;
         Ok(())
     }
 
     /// Reads the record, if there is one of the right length.
-    pub fn load_verdicts(&self, path: &Path) {
+    pub fn load_verifications(&self, path: &Path) {
         let Ok(record) = std::fs::read(path) else { return };
-        if record.len() == 8 * self.verdicts().count() {
-            for (verdict, saved) in self.verdicts().zip(record.as_chunks().0) {
-                verdict
+        if record.len() == 8 * self.verifications().count() {
+            for (verification, saved) in self.verifications().zip(record.as_chunks().0) {
+                verification
                     .compare_exchange(
                         0,
                         u64::from_le_bytes(*saved),
@@ -43,7 +44,7 @@ impl Raster {
         }
     }
 
-    fn verdicts(&self) -> impl Iterator<Item = &AtomicU64> {
-        self.images().flat_map(|image| &image.verdicts)
+    fn verifications(&self) -> impl Iterator<Item = &AtomicU64> {
+        self.images().flat_map(|image| &image.verifications)
     }
 }

@@ -8,10 +8,10 @@ use rayon::prelude::*;
 
 use crate::codec::{describe, expect_end};
 use crate::unpack::unpack_rows;
-use crate::{Block, DecodeError, HostBlock, Image};
+use crate::{Block, BlockImage, DecodeError, HostBlock};
 
 /// Larger strips are decoded as streams.
-const LARGEST_WHOLE_STRIP: usize = 16 << 20;
+const MAX_WHOLE_STRIP: usize = 16 << 20;
 /// About how much is decoded at a time, where blocks are small enough to leave a choice.
 const READ_BYTES: usize = 4 << 20;
 
@@ -24,7 +24,7 @@ pub(crate) struct Piece {
 
 /// Yields the pieces that the file holds. What it leaves out costs nothing.
 pub(crate) struct RowReader {
-    image: Arc<Image>,
+    image: Arc<BlockImage>,
     /// The first row that has not been decoded.
     next_row: u32,
     pieces: Vec<Piece>,
@@ -33,7 +33,7 @@ pub(crate) struct RowReader {
 }
 
 impl RowReader {
-    pub(crate) fn new(image: &Arc<Image>) -> Self {
+    pub(crate) fn new(image: &Arc<BlockImage>) -> Self {
         Self { image: Arc::clone(image), next_row: 0, pieces: Vec::new(), streams: Vec::new() }
     }
 
@@ -124,9 +124,9 @@ impl Piece {
     }
 }
 
-impl Image {
+impl BlockImage {
     pub(crate) fn is_streamed(&self) -> bool {
-        !self.tiled && self.codec.is_byte_stream() && self.block_bytes() > LARGEST_WHOLE_STRIP
+        !self.tiled && self.codec.is_byte_stream() && self.block_bytes() > MAX_WHOLE_STRIP
     }
 
     /// The blocks that the file holds of one row of blocks, in all planes.
@@ -156,7 +156,9 @@ impl Image {
                 .par_chunk_by(|a, b| a.content() == b.content())
                 .try_for_each(|twins| {
                     decode(&twins[0])?;
-                    twins[1..].iter().for_each(|twin| twin.set_verdict(twins[0].verdict()));
+                    twins[1..]
+                        .iter()
+                        .for_each(|twin| twin.set_verification(twins[0].verification()));
                     Ok(())
                 });
         }
@@ -179,7 +181,7 @@ fn open_stream(strip: Block) -> Result<(Block, Box<dyn Read + Send>), DecodeErro
 }
 
 fn read_stream(
-    image: &Image,
+    image: &BlockImage,
     stream: &mut dyn Read,
     rows: usize,
     out: &mut [u8],

@@ -10,7 +10,7 @@ use tilery_geo::Affine;
 use crate::bands::finite;
 use crate::{Bands, DecodeError, Nodata, Source, classes};
 
-const LARGEST_TEXT: u64 = 64 << 20;
+const MAX_TEXT: u64 = 64 << 20;
 
 /// Those of a TIFF's companions that exist.
 #[derive(Debug, Default)]
@@ -77,7 +77,7 @@ impl Sidecars {
     /// Gives the first band the classes of `.vat.dbf`, unless it has some.
     pub(crate) fn apply_attribute_table(&self, bands: &mut Bands) -> Result<(), DecodeError> {
         // A table of that size lists segments, not classes.
-        let table = self.attribute_table.as_ref().filter(|table| table.size() <= LARGEST_TEXT);
+        let table = self.attribute_table.as_ref().filter(|table| table.size() <= MAX_TEXT);
         if let Some(table) = table.filter(|_| !bands.classes.contains_key(&0)) {
             let mut file = vec![0; table.size() as usize];
             table.read_at(0, &mut file)?;
@@ -192,10 +192,10 @@ pub(crate) fn paths_beside(tiff: &Path) -> [Option<PathBuf>; 6] {
 }
 
 fn text(source: &Source) -> Result<String, DecodeError> {
-    if source.size() > LARGEST_TEXT {
+    if source.size() > MAX_TEXT {
         return Err(DecodeError::Unsupported(format!(
             "a text file of over {} MiB beside it",
-            LARGEST_TEXT >> 20
+            MAX_TEXT >> 20
         )));
     }
     let mut bytes = Vec::new();

@@ -1,10 +1,10 @@
 //! Widens samples whose size is not that of a machine type.
 
 use crate::block::HostBlock;
-use crate::{Image, SampleType};
+use crate::{BlockImage, SampleType};
 
 /// Turns stored rows of narrow samples into rows of the image's sample type.
-pub(crate) fn unpack_rows(image: &Image, packed: &[u8], out: &mut [u8]) {
+pub(crate) fn unpack_rows(image: &BlockImage, packed: &[u8], out: &mut [u8]) {
     let (bits, size) = (image.bits, image.sample.bytes());
     // Floats follow the file's byte order, and integers are one stream of bits. GDAL writes 24-bit
     // integers as such a stream too, but with each one's bytes swapped in a big-endian file.

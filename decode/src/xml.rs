@@ -3,7 +3,7 @@
 use roxmltree::Document;
 
 const DEEPEST: usize = 64;
-const MOST_ATTRIBUTES: usize = 256;
+const MAX_ATTRIBUTES: usize = 256;
 
 /// Nothing if it is not XML, or is unlike any that GDAL writes.
 pub(crate) fn parse(text: &str) -> Option<Document<'_>> {
@@ -34,7 +34,7 @@ fn check_shape(mut rest: &str) -> Option<()> {
 /// The place of the first `>` outside quotes.
 fn end_of_tag(tag: &str) -> Option<usize> {
     let mut at = 0;
-    for _ in 0..=MOST_ATTRIBUTES {
+    for _ in 0..=MAX_ATTRIBUTES {
         at += tag[at..].find(['>', '"', '\''])?;
         match char::from(tag.as_bytes()[at]) {
             '>' => return Some(at),

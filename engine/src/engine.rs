@@ -5,33 +5,33 @@ use std::sync::Arc;
 use tilery_config::{Limits, Settings};
 
 use crate::Error;
-use crate::analysis::{Analyst, StatisticsCache};
-use crate::catalog::{Arrivals, Catalog, Change, IfExists, Keeper, warmup};
-use crate::cog::NamedFiles;
-use crate::layer::{Data, Layer, UploadOptions};
+use crate::analysis::{OverlayExecutor, StatisticsCache};
+use crate::catalog::{Catalog, CatalogSync, Change, IfExists, WarmupQueue, warmup};
+use crate::cog::UrlSources;
+use crate::layer::{Layer, LayerOptions, LayerSource};
 use crate::metrics::Metrics;
 use crate::schedule::{Scheduler, blocking};
-use crate::source::{Dataset, Geometries};
+use crate::source::{Dataset, ProjectedCache};
 use crate::store::Upload;
 use crate::style::Parameters;
-use crate::tile::{Admission, Grids, Place, RemoteQueues, TileCache};
+use crate::tile::{Admission, Grids, Permit, RemoteAdmission, TileCache};
 
 /// Everything behind the routes.
 #[derive(Debug)]
 pub struct Engine {
     pub(crate) catalog: Catalog,
-    pub(crate) named: NamedFiles,
-    pub(crate) arrivals: Arrivals,
-    pub(crate) keeper: Keeper,
+    pub(crate) named: UrlSources,
+    pub(crate) warmup: WarmupQueue,
+    pub(crate) catalog_sync: CatalogSync,
     long_requests: Admission,
     pub(crate) renders: Admission,
-    pub(crate) remote_renders: RemoteQueues,
-    pub(crate) analyst: Analyst,
+    pub(crate) remote_renders: RemoteAdmission,
+    pub(crate) overlays: OverlayExecutor,
     pub(crate) limits: Limits,
     pub(crate) grids: Grids,
     pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) tiles: TileCache,
-    pub(crate) geometries: Geometries,
+    pub(crate) geometries: ProjectedCache,
     pub(crate) statistics: StatisticsCache,
     pub(crate) metrics: Arc<Metrics>,
 }
@@ -40,7 +40,7 @@ impl Engine {
     /// Opens the store, the files and the back ends.
     pub fn open(settings: &Settings) -> Result<Arc<Self>, Error> {
         let engine = Self::with(settings, Catalog::open)?;
-        engine.start_keeper()?;
+        engine.start_catalog_sync()?;
         Ok(engine)
     }
 
@@ -56,25 +56,25 @@ impl Engine {
         let metrics = Arc::new(Metrics::new()?);
         let (grids, catalog) = (Grids::load(&settings.grid)?, catalog(settings)?);
         let scheduler = Arc::new(Scheduler::start(settings, &metrics)?);
-        let geometries = Geometries::new(
+        let geometries = ProjectedCache::new(
             settings.geometry_cache,
             Arc::clone(&scheduler.pools().background),
             metrics.host_geometry.clone(),
         );
-        let arrivals = Arrivals::start(Arc::clone(&scheduler), geometries.clone())?;
+        let warmup = WarmupQueue::start(Arc::clone(&scheduler), geometries.clone())?;
         let tiles = TileCache::new(settings, &metrics)?;
         let engine = Self {
             catalog,
-            named: NamedFiles::default(),
-            arrivals,
-            keeper: Keeper::new(),
+            named: UrlSources::default(),
+            warmup,
+            catalog_sync: CatalogSync::new(),
             long_requests: Admission::new(
                 settings.limits.max_long_requests,
                 ["long requests", "--max-long-requests"],
             ),
-            remote_renders: RemoteQueues::new(settings),
+            remote_renders: RemoteAdmission::new(settings),
             renders: Admission::new(settings.limits.max_queue, ["waiting tiles", "--max-queue"]),
-            analyst: Analyst::new(Arc::clone(&scheduler), &settings.limits),
+            overlays: OverlayExecutor::new(Arc::clone(&scheduler), &settings.limits),
             limits: settings.limits,
             grids,
             scheduler,
@@ -84,7 +84,7 @@ impl Engine {
             metrics,
         };
         for layer in engine.layers().into_iter().filter_map(|(_, layer)| layer.ok()) {
-            engine.arrivals.add(&layer.data);
+            engine.warmup.add(&layer.data);
         }
         Ok(Arc::new(engine))
     }
@@ -98,7 +98,7 @@ impl Engine {
     pub async fn measure(&self) {
         self.tiles.measure().await;
         for (name, budget) in
-            [("vector", self.catalog.vector_memory()), ("overlay", &self.analyst.memory)]
+            [("vector", self.catalog.vector_memory()), ("overlay", &self.overlays.memory)]
         {
             self.metrics.budget_bytes.with_label_values(&[name]).set(budget.leased() as i64);
         }
@@ -115,7 +115,7 @@ impl Engine {
     }
 
     /// A place for a request that may take long, to be held until it is answered.
-    pub fn admit_long_request(&self) -> Result<Place, Error> {
+    pub fn admit_long_request(&self) -> Result<Permit, Error> {
         self.long_requests.admit(1)
     }
 
@@ -165,7 +165,7 @@ impl Engine {
 
     fn follow(&self, change: &Change) {
         change.retired.iter().for_each(|data| self.forget(data));
-        self.arrivals.add(&change.layer.data);
+        self.warmup.add(&change.layer.data);
     }
 
     /// Every id in order, with its layer or why that cannot be served.
@@ -188,7 +188,7 @@ impl Engine {
         self: &Arc<Self>,
         id: &str,
         upload: Upload,
-        options: UploadOptions,
+        options: LayerOptions,
         if_exists: IfExists,
     ) -> Result<(Arc<Layer>, bool), Error> {
         let (engine, id) = (Arc::clone(self), id.to_owned());
@@ -233,14 +233,14 @@ impl Engine {
         upload.original.check_decoded_size()?;
         let raster = upload.ready_blocking(pools)?;
         warmup::verify(&raster, &self.scheduler)?;
-        upload.save_verdicts(&raster)
+        upload.save_verifications(&raster)
     }
 
     /// Frees what is cached of a file that is gone. A mosaic's blocks are left to be evicted.
-    pub(crate) fn forget(&self, data: &Data) {
+    pub(crate) fn forget(&self, data: &LayerSource) {
         if let Some(vectors) = data.vectors() {
             self.geometries.forget(vectors);
-            self.analyst.buffers.forget();
+            self.overlays.buffers.forget();
         }
         for raster in data.lone_raster().iter().flat_map(|dataset| dataset.rasters()) {
             self.scheduler.pools().blocks.forget(raster);

@@ -27,14 +27,16 @@ pub use self::analysis::{
 pub use self::catalog::IfExists;
 pub use self::engine::Engine;
 pub use self::error::Error;
-pub use self::export::{BurnOrder, OverlayOrder, burn_to_file, overlay_to_file};
+pub use self::export::{OverlayRequest, RasterizeRequest, overlay_to_file, rasterize_to_file};
 pub use self::jobs::{Job, JobRequest, Jobs};
-pub use self::layer::{Definition, Layer, UploadOptions, operation_names};
-pub use self::metadata::{Coverage, LayerDescription, Limits, Outline, VectorLayer};
+pub use self::layer::{Definition, Layer, LayerOptions, operation_names};
+pub use self::metadata::{
+    LayerDescription, TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer,
+};
 pub use self::metrics::Metrics;
 pub use self::schedule::{Backend, Gpu, Pools, self_test};
-pub use self::seed::{Estimate, Progress, SeedOrder, Seeder, ZoomEstimate, merge_shards};
-pub use self::source::RemoteSource;
+pub use self::seed::{Estimate, Progress, SeedRequest, Seeder, ZoomEstimate, merge_shards};
+pub use self::source::RemoteProxy;
 pub use self::store::Upload;
 pub use self::style::{Accepted, Format, HeightEncoding, Query, Style, StyleUse};
-pub use self::tile::{Image, ImageRequest, Place, Region};
+pub use self::tile::{Image, ImageRequest, Permit, Region};

@@ -27,7 +27,7 @@ struct Index {
 using Kernel = void (*)(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
 enum class State { READY, AT_WARP, AT_BLOCK, DONE };
 
-constexpr unsigned MOST_THREADS = 1024;
+constexpr unsigned MAX_THREADS = 1024;
 constexpr size_t STACK_WORDS = 4096 + 8;
 
 struct Block {
@@ -35,15 +35,15 @@ struct Block {
   Kernel kernel;
   const uint64_t *arguments;
   void *scheduler;
-  void *stack_tops[MOST_THREADS];
-  State states[MOST_THREADS];
+  void *stack_tops[MAX_THREADS];
+  State states[MAX_THREADS];
   // What each thread offers at a meeting, and what all had offered when it ended.
-  uint64_t offered[MOST_THREADS];
-  uint64_t agreed[MOST_THREADS];
+  uint64_t offered[MAX_THREADS];
+  uint64_t agreed[MAX_THREADS];
   bool any_offered;
   // Which lanes of the running warp offered anything but zero.
   unsigned votes;
-  alignas(16) void *stacks[MOST_THREADS][STACK_WORDS];
+  alignas(16) void *stacks[MAX_THREADS][STACK_WORDS];
 };
 
 inline thread_local Block *block;

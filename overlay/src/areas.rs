@@ -10,7 +10,7 @@ pub(crate) const GRID_BITS: u32 = 50;
 
 /// Twice the area of a triangle, positive if it turns left.
 #[inline]
-pub(crate) fn turn(a: Node, b: Node, c: Node) -> i128 {
+pub(crate) fn orient2d(a: Node, b: Node, c: Node) -> i128 {
     i128::from(b[0] - a[0]) * i128::from(c[1] - a[1])
         - i128::from(b[1] - a[1]) * i128::from(c[0] - a[0])
 }
@@ -24,7 +24,7 @@ pub(crate) fn ring_edges(ring: &[Node]) -> impl Iterator<Item = (Node, Node)> {
 /// Twice the area of a ring, positive if it turns left.
 pub(crate) fn doubled_area(ring: &[Node]) -> i128 {
     // Only an invalid ring, wound millions of times, can overflow.
-    ring.windows(2).fold(0, |sum, pair| sum.wrapping_add(turn(ring[0], pair[0], pair[1])))
+    ring.windows(2).fold(0, |sum, pair| sum.wrapping_add(orient2d(ring[0], pair[0], pair[1])))
 }
 
 /// Features that are each a valid multipolygon, or empty. They may overlap one another.

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use tilery_geo::Bounds;
 use tilery_vector::{Shapes, count_hidden, touches};
 
-use crate::figures::Figures;
+use crate::figures::IndexedFeatures;
 use crate::frame::Frame;
 use crate::grid::Grid;
 use crate::ground::Ground;
@@ -14,8 +14,8 @@ use crate::limits::Budget;
 use crate::lines::{self, Paths, Share};
 use crate::rect::{Rect, Rects};
 use crate::{
-    Cancel, Cut, Cutter, Operation, Options, Outcome, OverlayError, Pieces, Predicate, Side,
-    Sources, cpu, fields, join, paths,
+    Cancel, Cut, Operation, Options, Outcome, OverlayBackend, OverlayError, Pieces, Predicate,
+    Side, Sources, cpu, fields, join, paths,
 };
 
 /// The result features that make a task worth handing to another thread.
@@ -28,7 +28,7 @@ pub fn overlay(
     left: Side,
     right: Side,
     options: &Options,
-    device: Option<&dyn Cutter>,
+    device: Option<&dyn OverlayBackend>,
     cancel: &Cancel,
 ) -> Result<Outcome, OverlayError> {
     kinds::check(left.shapes, right.shapes, options.operation)?;
@@ -139,8 +139,12 @@ fn joined(
     let [left, right] = layers.each_ref().map(Layer::valid_shapes);
     let is_kept = |&at: &u32| is_wanted[at as usize] && sieve.keeps(&left, at as usize);
     let kept: Vec<u32> = (0..left.len() as u32).into_par_iter().filter(is_kept).collect();
-    let sources =
-        join::join([&Figures::new(&left), &Figures::new(&right)], &kept, options, cancel)?;
+    let sources = join::join(
+        [&IndexedFeatures::new(&left), &IndexedFeatures::new(&right)],
+        &kept,
+        options,
+        cancel,
+    )?;
     let parts = sources.par_chunks(FEATURES_PER_TASK).map(|run| {
         let mut out = Shapes::default();
         for feature in run.iter().filter_map(|sources| sources[0]) {
@@ -157,7 +161,7 @@ fn cut_polygons(
     [left, right]: &[Layer; 2],
     kinds: [Kinds; 2],
     options: &Options,
-    device: Option<&dyn Cutter>,
+    device: Option<&dyn OverlayBackend>,
     cancel: &Cancel,
 ) -> Result<(Pieces, bool), OverlayError> {
     // A result has the left layer's kind of geometry.
@@ -165,7 +169,7 @@ fn cut_polygons(
         return Ok((Pieces::default(), false));
     }
     let (left, right, cuts) = (&left.areas, &right.areas, options.operation.cuts());
-    let most_points = options.most_points.min(Shapes::MOST_POINTS);
+    let most_points = options.most_points.min(Shapes::MAX_POINTS);
     if let Some(device) = device.filter(|_| !left.nodes.is_empty() && !right.nodes.is_empty())
         && let Some(pieces) = device.cut(left, right, cuts, most_points, cancel)?
     {
@@ -195,7 +199,7 @@ fn rows(
         return Ok(rows);
     }
     let shapes = layers.each_ref().map(Layer::valid_shapes);
-    let figures = shapes.each_ref().map(|shapes| Figures::new(shapes));
+    let figures = shapes.each_ref().map(|shapes| IndexedFeatures::new(shapes));
     let budget = Budget::new(options.most_points, cancel);
     budget.spend(pieces.areas.nodes.len())?;
     // Identity only splits the left features, so the right layer's lines and points have no place.

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use tilery_vector::{Field, PathKind, Shapes, Value};
 
 use crate::boolean::union_of;
-use crate::figures::Figures;
+use crate::figures::IndexedFeatures;
 use crate::frame::Frame;
 use crate::grid::Grid;
 use crate::kinds::{self, Kinds};
@@ -99,7 +99,7 @@ fn with_lines_and_points(
         parts.push_path(kind, points.iter().copied());
         kinds::end_feature(&mut parts);
     }
-    let figures = Figures::new(&parts);
+    let figures = IndexedFeatures::new(&parts);
     let rests = (1..parts.len()).into_par_iter().map(|part| {
         cancel.check()?;
         let mut cover = Cover::new(figures.get(part));

@@ -5,14 +5,14 @@ use tilery_vector::Point;
 /// Rounding changes the plain determinant by less than this share of its two products.
 const DOUBT: f64 = 2.0 * f64::EPSILON;
 /// Products below this may have lost bits by underflow.
-const LEAST_SURE: f64 = 1e-290;
+const MIN_SURE: f64 = 1e-290;
 
 /// About twice the area of a triangle, with the exact sign: positive if it turns left.
 #[inline]
-pub(crate) fn turn(a: Point, b: Point, c: Point) -> f64 {
+pub(crate) fn orient2d(a: Point, b: Point, c: Point) -> f64 {
     let (left, right) = ((b[0] - a[0]) * (c[1] - a[1]), (b[1] - a[1]) * (c[0] - a[0]));
     let plain = left - right;
-    if plain.abs() > DOUBT * (left.abs() + right.abs()) + LEAST_SURE {
+    if plain.abs() > DOUBT * (left.abs() + right.abs()) + MIN_SURE {
         plain
     } else if c == a || c == b || a == b {
         0.0
@@ -24,7 +24,7 @@ pub(crate) fn turn(a: Point, b: Point, c: Point) -> f64 {
 /// 1 if `c` is left of the line from `a` to `b`, -1 if it is right of it, and 0 if it is on it.
 #[inline]
 pub(crate) fn side(a: Point, b: Point, c: Point) -> i8 {
-    let turn = turn(a, b, c);
+    let turn = orient2d(a, b, c);
     i8::from(turn > 0.0) - i8::from(turn < 0.0)
 }
 
@@ -77,7 +77,7 @@ mod tests {
             let c = [0, 1].map(|axis| a[axis] + 2 * step[axis] + random.i64(0..3));
             let scale = 2.0_f64.powi(random.i32(-1000..960));
             let [p, q, r] = [a, b, c].map(|node| node.map(|value| value as f64 * scale));
-            assert_eq!(i128::from(side(p, q, r)), crate::areas::turn(a, b, c).signum());
+            assert_eq!(i128::from(side(p, q, r)), crate::areas::orient2d(a, b, c).signum());
         }
     }
 }

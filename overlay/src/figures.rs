@@ -11,13 +11,13 @@ use crate::rect::{Rect, Rects};
 use crate::runs::Runs;
 
 /// Features whose polygons are valid and whose lines have a length.
-pub(crate) struct Figures<'a> {
+pub(crate) struct IndexedFeatures<'a> {
     shapes: &'a Shapes,
     rects: Rects<f64>,
     runs: Runs<f64>,
 }
 
-impl<'a> Figures<'a> {
+impl<'a> IndexedFeatures<'a> {
     pub(crate) fn new(shapes: &'a Shapes) -> Self {
         Self { shapes, rects: Rects::new(paths::rects(shapes)), runs: Runs::new(shapes.points()) }
     }
@@ -26,8 +26,13 @@ impl<'a> Figures<'a> {
         self.shapes.len()
     }
 
-    pub(crate) fn get(&self, feature: usize) -> Figure<'_> {
-        Figure { shapes: self.shapes, runs: &self.runs, feature, rect: self.rects.all[feature] }
+    pub(crate) fn get(&self, feature: usize) -> IndexedFeature<'_> {
+        IndexedFeature {
+            shapes: self.shapes,
+            runs: &self.runs,
+            feature,
+            rect: self.rects.all[feature],
+        }
     }
 
     /// The features whose box meets one, rising.
@@ -38,7 +43,7 @@ impl<'a> Figures<'a> {
 
 /// One feature.
 #[derive(Clone, Copy)]
-pub(crate) struct Figure<'a> {
+pub(crate) struct IndexedFeature<'a> {
     pub(crate) shapes: &'a Shapes,
     runs: &'a Runs<f64>,
     pub(crate) feature: usize,
@@ -63,7 +68,7 @@ pub(crate) enum Place {
     Inside,
 }
 
-impl<'a> Figure<'a> {
+impl<'a> IndexedFeature<'a> {
     pub(crate) fn kinds(&self) -> Kinds {
         Kinds::of(&self.shapes.path_kinds()[self.shapes.path_range(self.feature)])
     }

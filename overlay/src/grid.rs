@@ -6,7 +6,7 @@ use crate::areas::{Areas, GRID_BITS, Node};
 use crate::rect::Rect;
 
 /// The finest step whose inverse is still finite, as a power of two.
-const LEAST_EXPONENT: i32 = -1022;
+const MIN_EXPONENT: i32 = -1022;
 
 /// Multiples of a power of two. Every node is exactly an `f64`, so what is valid here stays valid.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +29,7 @@ impl Grid {
         // The margin leaves room for rounding at both ends.
         let for_extent = bits_above(half_side * (1.0 + 1e-12)) + 1 - GRID_BITS as i32;
         let for_doubles = bits_above(furthest) - f64::MANTISSA_DIGITS as i32;
-        let exponent = for_extent.max(for_doubles).max(LEAST_EXPONENT);
+        let exponent = for_extent.max(for_doubles).max(MIN_EXPONENT);
         let step = f64::from_bits(((exponent + 1023) as u64) << 52);
         let mut grid = Self { step, inverse_step: 1.0 / step, origin: [0; 2] };
         grid.origin = grid.node(least);

@@ -12,7 +12,7 @@ const ECCENTRICITY_SQUARED: f64 = FLATTENING * (2.0 - FLATTENING);
 const AUTHALIC_RADIUS: f64 = 6_371_007.180_918_476;
 /// The degrees over which an edge is taken to be straight when measuring areas.
 const AREA_STEP: f64 = 0.05;
-const MOST_AREA_STEPS: f64 = 1024.0;
+const MAX_AREA_STEPS: f64 = 1024.0;
 
 /// Earth-centred coordinates.
 pub(crate) type Vector = [f64; 3];
@@ -82,7 +82,7 @@ impl Ground {
         let step = AREA_STEP * self.crs.degree();
         let dense = ring.windows(2).flat_map(|ends| {
             let [dx, dy] = [0, 1].map(|axis| ends[1][axis] - ends[0][axis]);
-            let count = (dx.abs().max(dy.abs()) / step).ceil().clamp(1.0, MOST_AREA_STEPS);
+            let count = (dx.abs().max(dy.abs()) / step).ceil().clamp(1.0, MAX_AREA_STEPS);
             let shares = (1..=count as u32).map(move |at| f64::from(at) / count);
             shares.map(move |share| [ends[0][0] + share * dx, ends[0][1] + share * dy])
         });

@@ -2,14 +2,14 @@
 
 use rayon::prelude::*;
 
-use crate::figures::{Figure, Figures};
+use crate::figures::{IndexedFeature, IndexedFeatures};
 use crate::limits::Budget;
 use crate::relate::{intersects, is_within};
 use crate::{Cancel, Keep, Options, OverlayError, Predicate};
 
 /// The sources of a join's result, of which the left ones are among `wanted`.
 pub(crate) fn join(
-    [left, right]: [&Figures; 2],
+    [left, right]: [&IndexedFeatures; 2],
     wanted: &[u32],
     options: &Options,
     cancel: &Cancel,
@@ -44,7 +44,7 @@ pub(crate) fn join(
     Ok(pairs.collect())
 }
 
-fn holds(predicate: Predicate, left: Figure, right: Figure) -> bool {
+fn holds(predicate: Predicate, left: IndexedFeature, right: IndexedFeature) -> bool {
     match predicate {
         Predicate::Intersects => intersects(left, right),
         Predicate::Within => is_within(left, right),

@@ -1,7 +1,7 @@
 //! Exact overlay of vector features.
 //!
 //! Polygons are snapped to a fine integer grid, repaired and cut there, on the CPU or by a
-//! [`Cutter`]. Joins, lines and points use exact predicates on the coordinates as they are.
+//! [`OverlayBackend`]. Joins, lines and points use exact predicates on the coordinates as they are.
 //! Work runs in the rayon pool that it is called in.
 //!
 //! Internal to Tilery: this crate's API may change in any release.
@@ -78,14 +78,14 @@ pub struct Outcome {
     pub sources: Vec<[Option<u32>; 2]>,
     /// How many of the left and of the right features that took part had invalid polygons.
     pub repaired: [usize; 2],
-    /// Whether the [`Cutter`] cut the polygons.
+    /// Whether the [`OverlayBackend`] cut the polygons.
     pub on_device: bool,
     /// The memory that it holds, of what the work was given.
     pub lease: Lease,
 }
 
 /// Another way to cut polygons than on the CPU.
-pub trait Cutter: Sync {
+pub trait OverlayBackend: Sync {
     /// The pieces of each kind in `cuts`, or `None` to leave the work to the CPU.
     fn cut(
         &self,

@@ -71,7 +71,7 @@ impl Budget {
     pub(crate) fn new(most_points: usize, cancel: &Cancel) -> Self {
         Self {
             spent: AtomicUsize::new(0),
-            most_points: most_points.min(Shapes::MOST_POINTS),
+            most_points: most_points.min(Shapes::MAX_POINTS),
             memory: cancel.clone(),
         }
     }

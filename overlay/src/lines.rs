@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use rayon::prelude::*;
 use tilery_vector::{PathKind, Point};
 
-use crate::figures::{Figure, Figures, Place};
+use crate::figures::{IndexedFeature, IndexedFeatures, Place};
 use crate::limits::Budget;
 use crate::walk::{Ruler, Stretch, along_lines, walk};
 use crate::{Cancel, OverlayError, Sources};
@@ -27,8 +27,8 @@ pub(crate) enum Share {
 
 /// The pieces that are not empty, each with its own feature and for [`Share::Each`] the other.
 pub(crate) fn cut(
-    subjects: &Figures,
-    polygons: &Figures,
+    subjects: &IndexedFeatures,
+    polygons: &IndexedFeatures,
     share: Share,
     budget: &Budget,
     cancel: &Cancel,
@@ -70,16 +70,16 @@ struct Span {
 
 /// Gathers what other features cover of one feature's lines and points.
 pub(crate) struct Cover<'a> {
-    subject: Figure<'a>,
+    subject: IndexedFeature<'a>,
     spans: Vec<Span>,
 }
 
 impl<'a> Cover<'a> {
-    pub(crate) fn new(subject: Figure<'a>) -> Self {
+    pub(crate) fn new(subject: IndexedFeature<'a>) -> Self {
         Self { subject, spans: Vec::new() }
     }
 
-    pub(crate) fn add_polygons(&mut self, polygons: Figure) {
+    pub(crate) fn add_polygons(&mut self, polygons: IndexedFeature) {
         let subject = self.subject;
         self.add_points(polygons, |point| polygons.place_in_polygons(point));
         let take = |Stretch { edge, ends, is_filled }| {
@@ -94,7 +94,7 @@ impl<'a> Cover<'a> {
     }
 
     /// Only what comes earlier in their common layer covers, so `other` may be the subject.
-    pub(crate) fn add_earlier(&mut self, other: Figure) {
+    pub(crate) fn add_earlier(&mut self, other: IndexedFeature) {
         if other.feature < self.subject.feature {
             self.add_points(other, |point| other.place_on_lines_and_points(point));
         }
@@ -111,7 +111,7 @@ impl<'a> Cover<'a> {
         });
     }
 
-    fn add_points(&mut self, other: Figure, place: impl Fn(Point) -> Place) {
+    fn add_points(&mut self, other: IndexedFeature, place: impl Fn(Point) -> Place) {
         self.subject.each_edge(&other.rect, |edge| {
             if edge.kind == PathKind::Points && place(edge.ends[0]) != Place::Outside {
                 let (index, path, ends) = (edge.index, edge.path, edge.ends);

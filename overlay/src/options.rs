@@ -147,7 +147,7 @@ impl Options {
             min_area: 0.0,
             within: None,
             left_features: None,
-            most_points: Shapes::MOST_POINTS,
+            most_points: Shapes::MAX_POINTS,
         }
     }
 

@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
 
-use crate::areas::{Areas, Node, turn};
+use crate::areas::{Areas, Node, orient2d};
 use crate::rect::Rect;
 use crate::runs::{FAN, Runs};
 
@@ -118,9 +118,9 @@ impl Pair<'_> {
                         continue;
                     }
                     doubt_if(is_near([a, b], d) || is_near([c, d], b))?;
-                    let (before, after) = (turn(c, d, a), turn(c, d, b));
+                    let (before, after) = (orient2d(c, d, a), orient2d(c, d, b));
                     if before.signum() * after.signum() < 0
-                        && turn(a, b, c).signum() * turn(a, b, d).signum() < 0
+                        && orient2d(a, b, c).signum() * orient2d(a, b, d).signum() < 0
                     {
                         let node = point_between([a, b], before, after);
                         let entering = usize::from(after < 0);
@@ -190,7 +190,7 @@ impl Pair<'_> {
         let mut is_inside = false;
         self.visit(side, &Rect { least: node, most: [i64::MAX, node[1]] }, |_, [a, b]| {
             let spans = (a[1] > node[1]) != (b[1] > node[1]);
-            is_inside ^= spans && (turn(a, b, node) > 0) == (b[1] > a[1]);
+            is_inside ^= spans && (orient2d(a, b, node) > 0) == (b[1] > a[1]);
             ControlFlow::Continue(())
         })?;
         ControlFlow::Continue(is_inside)
@@ -232,7 +232,7 @@ fn padded(nodes: &[Node]) -> Rect<i64> {
 fn is_near([a, b]: [Node; 2], node: Node) -> bool {
     let length = (b[0] - a[0]).abs() + (b[1] - a[1]).abs();
     padded(&[a, b]).meets(&Rect { least: node, most: node })
-        && turn(a, b, node).abs() <= i128::from(NEAR * length)
+        && orient2d(a, b, node).abs() <= i128::from(NEAR * length)
 }
 
 /// The node nearest to where an edge passes a line, given its ends' offsets from that line.

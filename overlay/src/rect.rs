@@ -5,15 +5,15 @@ use tilery_vector::Index;
 
 /// A coordinate on the grid or on the plane.
 pub(crate) trait Coordinate: Copy + PartialOrd + Send + Sync {
-    const LEAST: Self;
-    const MOST: Self;
+    const MIN_VALUE: Self;
+    const MAX_VALUE: Self;
 
     fn to_f64(self) -> f64;
 }
 
 impl Coordinate for i64 {
-    const LEAST: Self = Self::MIN;
-    const MOST: Self = Self::MAX;
+    const MIN_VALUE: Self = Self::MIN;
+    const MAX_VALUE: Self = Self::MAX;
 
     fn to_f64(self) -> f64 {
         self as f64
@@ -21,8 +21,8 @@ impl Coordinate for i64 {
 }
 
 impl Coordinate for f64 {
-    const LEAST: Self = Self::NEG_INFINITY;
-    const MOST: Self = Self::INFINITY;
+    const MIN_VALUE: Self = Self::NEG_INFINITY;
+    const MAX_VALUE: Self = Self::INFINITY;
 
     fn to_f64(self) -> f64 {
         self
@@ -37,7 +37,7 @@ pub(crate) struct Rect<T> {
 }
 
 impl<T: Coordinate> Rect<T> {
-    pub(crate) const EMPTY: Self = Self { least: [T::MOST; 2], most: [T::LEAST; 2] };
+    pub(crate) const EMPTY: Self = Self { least: [T::MAX_VALUE; 2], most: [T::MIN_VALUE; 2] };
 
     #[inline]
     pub(crate) fn around(points: &[[T; 2]]) -> Self {

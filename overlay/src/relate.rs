@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 use tilery_vector::{PathKind, Point, Shapes};
 
 use crate::exact::{edges_meet, side};
-use crate::figures::{Figure, Place};
+use crate::figures::{IndexedFeature, Place};
 use crate::rect::Rect;
 use crate::walk::{Ruler, Stretch, along_lines, walk};
 
 /// Whether they share a point.
-pub(crate) fn intersects(a: Figure, b: Figure) -> bool {
+pub(crate) fn intersects(a: IndexedFeature, b: IndexedFeature) -> bool {
     let (small, large) = if a.points().len() <= b.points().len() { (a, b) } else { (b, a) };
     let outlines_meet = || {
         small.any_edge(&large.rect, |edge| {
@@ -21,7 +21,7 @@ pub(crate) fn intersects(a: Figure, b: Figure) -> bool {
 }
 
 /// Whether a lone point, or the start of a path, is in the other's polygons.
-fn starts_in(figure: Figure, polygons: Figure) -> bool {
+fn starts_in(figure: IndexedFeature, polygons: IndexedFeature) -> bool {
     let is_in = |&point: &Point| polygons.place_in_polygons(point) != Place::Outside;
     if let [point] = figure.points() {
         return is_in(point);
@@ -33,7 +33,7 @@ fn starts_in(figure: Figure, polygons: Figure) -> bool {
 }
 
 /// Whether no point of `inner` is outside `outer`, and their interiors meet.
-pub(crate) fn is_within(inner: Figure, outer: Figure) -> bool {
+pub(crate) fn is_within(inner: IndexedFeature, outer: IndexedFeature) -> bool {
     if inner.rect.is_empty() || !outer.rect.holds(&inner.rect) {
         return false;
     }
@@ -47,7 +47,7 @@ pub(crate) fn is_within(inner: Figure, outer: Figure) -> bool {
 }
 
 /// Outside if any point is, and otherwise inside if any is.
-fn place_of_points(inner: Figure, outer: Figure) -> Place {
+fn place_of_points(inner: IndexedFeature, outer: IndexedFeature) -> Place {
     let mut best = Place::Border;
     let lone = inner.shapes.paths(inner.feature).filter(|(kind, _)| *kind == PathKind::Points);
     for &point in lone.flat_map(|(_, points)| points) {
@@ -64,7 +64,7 @@ fn place_of_points(inner: Figure, outer: Figure) -> Place {
 }
 
 /// Outside if any stretch is, and otherwise inside if any is.
-fn place_of_lines(inner: Figure, outer: Figure) -> Place {
+fn place_of_lines(inner: IndexedFeature, outer: IndexedFeature) -> Place {
     let mut best = Place::Border;
     let judge = |stretch: Stretch| {
         match stretch.is_filled {
@@ -78,7 +78,7 @@ fn place_of_lines(inner: Figure, outer: Figure) -> Place {
     if strays { Place::Outside } else { best }
 }
 
-fn is_along_lines(stretch: &Stretch, lines: Figure) -> bool {
+fn is_along_lines(stretch: &Stretch, lines: IndexedFeature) -> bool {
     let (ruler, mut spans) = (Ruler::new(stretch.edge.ends), Vec::new());
     along_lines(stretch.edge.ends, lines, |_, ends| spans.push(ends.map(|end| ruler.at(end))));
     spans.sort_by(|a, b| a[0].total_cmp(&b[0]));
@@ -91,7 +91,7 @@ fn is_along_lines(stretch: &Stretch, lines: Figure) -> bool {
 }
 
 /// Inside if the outer polygons fill the inner side of every ring, and have no border within.
-fn place_of_polygons(inner: Figure, outer: Figure) -> Place {
+fn place_of_polygons(inner: IndexedFeature, outer: IndexedFeature) -> Place {
     let stop_if = |fails| if fails { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
     let (mut path, mut inner_side) = (usize::MAX, 0);
     let leaves = |stretch: Stretch| {

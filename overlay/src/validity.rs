@@ -1,10 +1,10 @@
 //! A quick proof that a feature's polygons are valid, which spares most features the repair.
 
-use crate::areas::{Areas, Node, ring_edges, turn};
+use crate::areas::{Areas, Node, orient2d, ring_edges};
 use crate::rect::Rect;
 
 /// Nesting is tested ring against ring, which only suits a few.
-const MOST_RINGS: usize = 64;
+const MAX_RINGS: usize = 64;
 /// A feature that needs more steps for each node is left to the repair, which is never quadratic.
 const STEPS_PER_NODE: usize = 200;
 
@@ -34,7 +34,7 @@ impl Prover {
     /// Rings must have three nodes or more and no node twice in a row. A valid feature whose rings
     /// touch gets `false`.
     pub(crate) fn is_plainly_valid(&mut self, rings: &Areas) -> bool {
-        rings.are_holes.len() <= MOST_RINGS && self.are_apart(rings) && nest_properly(rings)
+        rings.are_holes.len() <= MAX_RINGS && self.are_apart(rings) && nest_properly(rings)
     }
 
     fn are_apart(&mut self, rings: &Areas) -> bool {
@@ -103,15 +103,15 @@ impl Prover {
     fn edges_meet(&self, one: usize, other: usize) -> bool {
         let (first, second) = (one.min(other), one.max(other));
         let [a, b, c, d] = [first, first + 1, second, second + 1].map(|at| self.closed[at]);
-        let doubles_back = |a, b, c| is_before(a, b) != is_before(b, c) && turn(a, b, c) == 0;
+        let doubles_back = |a, b, c| is_before(a, b) != is_before(b, c) && orient2d(a, b, c) == 0;
         if second == first + 1 {
             return doubles_back(a, b, d);
         }
         if a == d && self.seams.contains(&[first, second]) {
             return doubles_back(c, a, b);
         }
-        turn(a, b, c).signum() * turn(a, b, d).signum() <= 0
-            && turn(c, d, a).signum() * turn(c, d, b).signum() <= 0
+        orient2d(a, b, c).signum() * orient2d(a, b, d).signum() <= 0
+            && orient2d(c, d, a).signum() * orient2d(c, d, b).signum() <= 0
     }
 }
 
@@ -146,5 +146,5 @@ fn nest_properly(rings: &Areas) -> bool {
 
 fn encloses(ring: &[Node], node: Node) -> bool {
     let straddling = ring_edges(ring).filter(|(a, b)| (a[1] > node[1]) != (b[1] > node[1]));
-    straddling.filter(|&(a, b)| (turn(a, b, node) > 0) == (b[1] > a[1])).count() % 2 == 1
+    straddling.filter(|&(a, b)| (orient2d(a, b, node) > 0) == (b[1] > a[1])).count() % 2 == 1
 }

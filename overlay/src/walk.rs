@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use tilery_vector::{PathKind, Point};
 
-use crate::exact::{side, turn};
-use crate::figures::{Edge, Figure, eastwards};
+use crate::exact::{orient2d, side};
+use crate::figures::{Edge, IndexedFeature, eastwards};
 use crate::rect::Rect;
 
 /// Orders the points of an edge by the coordinate that changes most along it.
@@ -47,9 +47,9 @@ struct Stop {
 
 /// Visits the stretches of those edges of `subject` that `is_wanted` and come near `polygons`.
 pub(crate) fn walk<B>(
-    subject: Figure,
+    subject: IndexedFeature,
     is_wanted: impl Fn(PathKind) -> bool,
-    polygons: Figure,
+    polygons: IndexedFeature,
     mut visitor: impl FnMut(Stretch) -> ControlFlow<B>,
 ) -> ControlFlow<B> {
     let mut stops = Vec::new();
@@ -80,7 +80,7 @@ pub(crate) fn walk<B>(
 }
 
 /// Lists the stops along an edge in order. Returns whether no border touches it, even at its ends.
-fn find_stops([p, q]: [Point; 2], polygons: Figure, stops: &mut Vec<Stop>) -> bool {
+fn find_stops([p, q]: [Point; 2], polygons: IndexedFeature, stops: &mut Vec<Stop>) -> bool {
     let (ruler, mut is_clear) = (Ruler::new([p, q]), true);
     stops.clear();
     polygons.each_edge(&Rect::around(&[p, q]), |Edge { kind, ends: [a, b], .. }| {
@@ -122,7 +122,7 @@ fn find_stops([p, q]: [Point; 2], polygons: Figure, stops: &mut Vec<Stop>) -> bo
 /// Where an edge crosses a border. The border's direction does not change a bit of the result.
 fn crossing([p, q]: [Point; 2], [a, b]: [Point; 2]) -> Point {
     let (a, b) = if a < b { (a, b) } else { (b, a) };
-    let (before, after) = (turn(a, b, p).abs(), turn(a, b, q).abs());
+    let (before, after) = (orient2d(a, b, p).abs(), orient2d(a, b, q).abs());
     let share = before / (before + after);
     [0, 1].map(|axis| {
         let within = |value: f64, one: Point, other: Point| {
@@ -133,7 +133,7 @@ fn crossing([p, q]: [Point; 2], [a, b]: [Point; 2]) -> Point {
 }
 
 /// Whether the points an infinitely small way along an edge, and less still to each side, are inside.
-fn filled_at_start([p, q]: [Point; 2], polygons: Figure) -> [bool; 2] {
+fn filled_at_start([p, q]: [Point; 2], polygons: IndexedFeature) -> [bool; 2] {
     let mut is_filled = [false; 2];
     polygons.each_edge(&eastwards(p), |Edge { kind, ends: [a, b], .. }| {
         for (at, is_left) in [true, false].into_iter().enumerate() {
@@ -155,7 +155,7 @@ fn filled_at_start([p, q]: [Point; 2], polygons: Figure) -> [bool; 2] {
 /// Gives each edge of a figure's lines that an edge lies along, and that part of the latter.
 pub(crate) fn along_lines(
     [p, q]: [Point; 2],
-    lines: Figure,
+    lines: IndexedFeature,
     mut take: impl FnMut(usize, [Point; 2]),
 ) {
     let ruler = Ruler::new([p, q]);

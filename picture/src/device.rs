@@ -3,14 +3,14 @@
 use tilery_decode::Missing;
 use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
 
-use crate::Form;
+use crate::RasterShape;
 
 /// The name and text of the header that kernels include.
 pub const HEADER: (&str, &str) = ("picture.cuh", include_str!("picture.cuh"));
 
 shared_struct! {
-    /// A [`Form`], and where its pixels are.
-    pub struct DevicePicture {
+    /// A [`RasterShape`], and where its pixels are.
+    pub struct DeviceRasterBuffer {
         /// The samples.
         values: DevicePtr,
         /// The alpha plane.
@@ -28,10 +28,10 @@ shared_struct! {
     }
 }
 
-impl DevicePicture {
+impl DeviceRasterBuffer {
     /// Takes room for a picture in a batch's scratch memory.
-    pub fn new(batch: &mut Batch<'_>, form: &Form) -> Result<Self, GpuError> {
-        let Form { width, height, bands, sample, missing } = *form;
+    pub fn new(batch: &mut Batch<'_>, form: &RasterShape) -> Result<Self, GpuError> {
+        let RasterShape { width, height, bands, sample, missing } = *form;
         let (values, alpha) = (batch.scratch(form.value_bytes())?, batch.scratch(form.pixels())?);
         Ok(Self { values, alpha, missing, width, height, bands, sample: sample as u32 })
     }

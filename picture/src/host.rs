@@ -2,9 +2,9 @@
 
 use tilery_decode::{Missing, Sample, SampleType};
 
-/// The size and type of a [`Picture`].
+/// The size and type of a [`RasterBuffer`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Form {
+pub struct RasterShape {
     /// Width in pixels.
     pub width: u32,
     /// Height in pixels.
@@ -17,7 +17,7 @@ pub struct Form {
     pub missing: Missing,
 }
 
-impl Form {
+impl RasterShape {
     /// A form in which only NaN is missing.
     pub fn new((width, height): (u32, u32), bands: u32, sample: SampleType) -> Self {
         Self { width, height, bands, sample, missing: Missing::new(sample, None) }
@@ -46,20 +46,24 @@ impl Form {
 
 /// Pixels on the host. Where alpha is 0 there is no data.
 #[derive(Clone, Debug)]
-pub struct Picture {
-    form: Form,
+pub struct RasterBuffer {
+    form: RasterShape,
     /// Words, for their alignment.
     values: Vec<u64>,
     alpha: Vec<u8>,
 }
 
-impl Default for Picture {
+impl Default for RasterBuffer {
     fn default() -> Self {
-        Self { form: Form::new((0, 0), 1, SampleType::U8), values: Vec::new(), alpha: Vec::new() }
+        Self {
+            form: RasterShape::new((0, 0), 1, SampleType::U8),
+            values: Vec::new(),
+            alpha: Vec::new(),
+        }
     }
 }
 
-impl PartialEq for Picture {
+impl PartialEq for RasterBuffer {
     fn eq(&self, other: &Self) -> bool {
         self.form == other.form
             && self.values::<u8>() == other.values::<u8>()
@@ -67,16 +71,16 @@ impl PartialEq for Picture {
     }
 }
 
-impl Picture {
+impl RasterBuffer {
     /// A transparent picture of zeros.
-    pub fn new(form: Form) -> Self {
+    pub fn new(form: RasterShape) -> Self {
         let mut picture = Self::default();
         picture.reshape(form);
         picture
     }
 
     /// Its size and type.
-    pub fn form(&self) -> &Form {
+    pub fn form(&self) -> &RasterShape {
         &self.form
     }
 
@@ -98,7 +102,7 @@ impl Picture {
     }
 
     /// Takes another form, keeping its memory. The contents are left over from before.
-    pub fn reshape(&mut self, form: Form) {
+    pub fn reshape(&mut self, form: RasterShape) {
         self.form = form;
         grow(&mut self.values, form.value_bytes().div_ceil(8));
         grow(&mut self.alpha, form.pixels());

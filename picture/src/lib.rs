@@ -8,7 +8,7 @@ mod numbers;
 mod simd;
 mod triples;
 
-pub use device::{DevicePicture, HEADER};
-pub use host::{Form, Picture, grow};
+pub use device::{DeviceRasterBuffer, HEADER};
+pub use host::{RasterBuffer, RasterShape, grow};
 pub use simd::{prefetch, vectorised};
 pub use triples::{pack_triples, unpack_triples};

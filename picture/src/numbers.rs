@@ -2,12 +2,12 @@
 
 use tilery_decode::{Sample, with_sample_type};
 
-use crate::{Picture, vectorised};
+use crate::{RasterBuffer, vectorised};
 
 /// Conversion vectorises only over samples that lie together, so a band is moved this many at a time.
 const RUN: usize = 128;
 
-impl Picture {
+impl RasterBuffer {
     /// Reads one band of the pixels from `first` on, with NaN for missing samples.
     pub fn load(&self, first: usize, band: usize, out: &mut [f64]) {
         with_sample_type!(self.form().sample, T => self.load_as::<T>(first, band, 255, out));

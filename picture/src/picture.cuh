@@ -8,7 +8,7 @@ struct Missing {
   u64 fill;
 };
 
-struct DevicePicture {
+struct DeviceRasterBuffer {
   u8 *values;
   u8 *alpha;
   Missing missing;
@@ -70,7 +70,7 @@ __device__ inline u32 sample_bytes(u32 sample) {
 }
 
 // A sample as a double, or NaN if it is missing.
-__device__ inline double load(const DevicePicture &picture, u32 pixel, u32 band) {
+__device__ inline double load(const DeviceRasterBuffer &picture, u32 pixel, u32 band) {
   return with_sample_type(picture.sample, [&](auto zero) {
     using T = decltype(zero);
     const T value = reinterpret_cast<const T *>(picture.values)[u64(pixel) * picture.bands + band];
@@ -79,7 +79,7 @@ __device__ inline double load(const DevicePicture &picture, u32 pixel, u32 band)
 }
 
 // The inverse of `load`.
-__device__ inline void store(const DevicePicture &picture, u32 pixel, u32 band, double value) {
+__device__ inline void store(const DeviceRasterBuffer &picture, u32 pixel, u32 band, double value) {
   with_sample_type(picture.sample, [&](auto zero) {
     using T = decltype(zero);
     reinterpret_cast<T *>(picture.values)[u64(pixel) * picture.bands + band] =

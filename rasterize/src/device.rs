@@ -7,7 +7,7 @@ use tilery_gpu::{
     Allocation, Batch, Compiler, Device, DevicePtr, GpuError, Heap, JobList, Kernel, Lane, Module,
     Program, shared_struct,
 };
-use tilery_picture::DevicePicture;
+use tilery_picture::DeviceRasterBuffer;
 
 use crate::burn::BurnJob;
 use crate::copies::{Copies, CopyId};
@@ -60,7 +60,7 @@ shared_struct! {
     pub(crate) struct Scene {
         outlines: DeviceOutlines,
         window: Window,
-        out: DevicePicture,
+        out: DeviceRasterBuffer,
         /// The features in order, or null for all.
         list: DevicePtr,
         count: u32,
@@ -137,9 +137,9 @@ impl<'a> RasterizeJobs<'a> {
         &mut self,
         batch: &mut Batch<'_>,
         rasterization: &Rasterization,
-    ) -> Result<DevicePicture, GpuError> {
+    ) -> Result<DeviceRasterBuffer, GpuError> {
         let Rasterization { outlines, parts, method, .. } = rasterization;
-        let out = DevicePicture::new(batch, &rasterization.form())?;
+        let out = DeviceRasterBuffer::new(batch, &rasterization.form())?;
         let on_device = self.hold(outlines.id, outlines.columns())?.into();
         let table = match method {
             Method::Burn(burn) => burn.values.as_ref().map(|values| values.column()),
@@ -164,7 +164,7 @@ impl<'a> RasterizeJobs<'a> {
         &mut self,
         batch: &mut Batch<'_>,
         Zones { outlines, part }: &Zones,
-        (from, out): (DevicePicture, DevicePicture),
+        (from, out): (DeviceRasterBuffer, DeviceRasterBuffer),
     ) -> Result<usize, GpuError> {
         let on_device = self.hold(outlines.id, outlines.columns())?.into();
         let scene = scene(batch, (outlines, on_device), part, out)?;
@@ -242,7 +242,7 @@ fn scene(
     batch: &mut Batch<'_>,
     (outlines, on_device): (&Outlines, DeviceOutlines),
     part: &Part,
-    out: DevicePicture,
+    out: DeviceRasterBuffer,
 ) -> Result<Scene, GpuError> {
     let list = part.features.as_ref().map(|features| batch.send(features)).transpose()?;
     Ok(Scene {

@@ -56,7 +56,7 @@ struct Window {
 struct Scene {
   DeviceOutlines outlines;
   Window window;
-  DevicePicture out;
+  DeviceRasterBuffer out;
   const u32 *list;
   u32 count;
   u32 first_pixel;

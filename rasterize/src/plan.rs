@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tilery_decode::SampleType;
-use tilery_picture::{Form, Picture};
+use tilery_picture::{RasterBuffer, RasterShape};
 
 use crate::outlines::Outlines;
 use crate::window::Window;
@@ -66,10 +66,10 @@ impl Buffers {
 
 impl Rasterization {
     /// The form of its picture.
-    pub fn form(&self) -> Form {
+    pub fn form(&self) -> RasterShape {
         match &self.method {
-            Method::Burn(burn) => Form::new(self.size, 1, burn.sample),
-            Method::Draw(_) => Form::new(self.size, 3, SampleType::U8),
+            Method::Burn(burn) => RasterShape::new(self.size, 1, burn.sample),
+            Method::Draw(_) => RasterShape::new(self.size, 3, SampleType::U8),
         }
     }
 
@@ -79,7 +79,7 @@ impl Rasterization {
     }
 
     /// Makes the picture on the calling thread.
-    pub fn run(&self, buffers: &mut Buffers, picture: &mut Picture) {
+    pub fn run(&self, buffers: &mut Buffers, picture: &mut RasterBuffer) {
         picture.reshape(self.form());
         for part in &self.parts {
             match &self.method {

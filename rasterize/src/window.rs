@@ -11,7 +11,7 @@ use crate::outlines::{Extent, Outlines, POINTS, Path, RUN_BITS, RUN_LEVELS};
 /// Positions are held to this many pixels, within which no product overflows and errors stay small.
 const FARTHEST: f64 = (1_u64 << 46) as f64;
 /// The most copies of the world that one window shows.
-const MOST_COPIES: f64 = 8.0;
+const MAX_COPIES: f64 = 8.0;
 
 /// An endless grid of pixels, with rows that count southwards.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,7 +54,7 @@ pub(crate) fn copies(extent: Extent, bounds: &Bounds, period: Option<f64>) -> Ra
     let first = ((bounds.west - f64::from(extent[2])) / period).ceil().clamp(-1e6, 1e6);
     let last = ((bounds.east - f64::from(extent[0])) / period).floor().clamp(-1e6, 1e6);
     let own = (bounds.centre().0 / period).round();
-    first.max(own - MOST_COPIES / 2.0) as i32..last.min(own + MOST_COPIES / 2.0) as i32 + 1
+    first.max(own - MAX_COPIES / 2.0) as i32..last.min(own + MAX_COPIES / 2.0) as i32 + 1
 }
 
 /// Whole pixels: the left and top ones, and those past the right and bottom.

@@ -12,7 +12,7 @@ constexpr u32 AREA_PER_STEP = 1 << 16;
 
 struct ZonesJob {
   Scene scene;
-  DevicePicture from;
+  DeviceRasterBuffer from;
 };
 
 struct Total {

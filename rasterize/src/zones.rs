@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tilery_decode::SampleType;
 use tilery_gpu::shared_struct;
-use tilery_picture::{DevicePicture, Form, Picture};
+use tilery_picture::{DeviceRasterBuffer, RasterBuffer, RasterShape};
 use tilery_vector::Point;
 
 use crate::areas::{Fineness, winding};
@@ -32,8 +32,8 @@ impl Zones {
     }
 
     /// The result has a row for each band and a column for each feature: count, sum, least, greatest.
-    pub fn form(&self, input: &Form) -> Form {
-        Form::new((self.features().len() as u32, input.bands), 4, SampleType::F64)
+    pub fn form(&self, input: &RasterShape) -> RasterShape {
+        RasterShape::new((self.features().len() as u32, input.bands), 4, SampleType::F64)
     }
 
     /// Adds one result of [`Self::run`] to another.
@@ -42,7 +42,7 @@ impl Zones {
     }
 
     /// Sums on the calling thread.
-    pub fn run(&self, from: &Picture, to: &mut Picture) {
+    pub fn run(&self, from: &RasterBuffer, to: &mut RasterBuffer) {
         let (totals, alpha) = to.parts_mut::<f64>();
         let totals = totals.as_chunks_mut::<4>().0;
         alpha.fill(255);
@@ -58,7 +58,7 @@ impl Zones {
     }
 
     /// For each result of [`Self::run`], its different values, each with its count of pixels.
-    pub fn values(&self, from: &Picture) -> Vec<Vec<(f64, f64)>> {
+    pub fn values(&self, from: &RasterBuffer) -> Vec<Vec<(f64, f64)>> {
         let mut all = vec![Vec::new(); self.form(from.form()).pixels()];
         self.for_each_zone(from, |result, pixels| {
             let mut values = Vec::new();
@@ -72,7 +72,7 @@ impl Zones {
     }
 
     /// Calls `visit` for each band of each feature that reaches the picture, with its index among the results.
-    fn for_each_zone(&self, from: &Picture, mut visit: impl FnMut(usize, ZonePixels<'_>)) {
+    fn for_each_zone(&self, from: &RasterBuffer, mut visit: impl FnMut(usize, ZonePixels<'_>)) {
         let (window, whole) = (&self.part.window, self.part.window.cell());
         let (mut changes, mut values) = (Vec::new(), Vec::new());
         for (index, &feature) in self.features().iter().enumerate() {
@@ -95,7 +95,7 @@ impl Zones {
 
 /// One band of a picture, within the bounding box of one feature.
 struct ZonePixels<'a> {
-    from: &'a Picture,
+    from: &'a RasterBuffer,
     band: usize,
     /// The index of the box's first pixel in the picture.
     corner: usize,
@@ -149,6 +149,6 @@ impl EdgeSink for Sweep<'_> {
 shared_struct! {
     pub(crate) struct ZonesJob {
         scene: Scene,
-        from: DevicePicture,
+        from: DeviceRasterBuffer,
     }
 }

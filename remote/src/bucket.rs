@@ -20,7 +20,7 @@ const REQUESTS_AT_ONCE: usize = 64;
 const PARTS_AT_ONCE: usize = 4;
 const SMALLEST_PART: u64 = 8 << 20;
 /// S3's limit.
-const MOST_PARTS: u64 = 10_000;
+const MAX_PARTS: u64 = 10_000;
 
 /// What browsers need to be told of files that are read straight from a bucket.
 const MEDIA_TYPES: [(&str, &str); 6] = [
@@ -120,7 +120,7 @@ impl Bucket {
             (self.store(Purpose::Writing)?, self.path(key)?, File::open(file)?);
         block_on(async move {
             let mut upload = store.put_multipart_opts(&path, attributes(&path).into()).await?;
-            let part_size = SMALLEST_PART.max(size.div_ceil(MOST_PARTS));
+            let part_size = SMALLEST_PART.max(size.div_ceil(MAX_PARTS));
             let sent = send_parts(&mut *upload, file, part_size).await;
             if sent.is_err() {
                 upload.abort().await.ok();

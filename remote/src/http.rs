@@ -10,7 +10,7 @@ use reqwest::{Client, Method, Response, StatusCode};
 use crate::reply::{Part, Reply, Version};
 use crate::{Allowed, Location, RemoteError};
 
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
 pub(crate) async fn request(
     client: &Client,
@@ -19,7 +19,7 @@ pub(crate) async fn request(
     if_match: Option<&str>,
 ) -> Result<Reply, RemoteError> {
     let mut location = location.clone();
-    for _ in 0..=MOST_REDIRECTS {
+    for _ in 0..=MAX_REDIRECTS {
         let method = if matches!(part, Part::Headers) { Method::HEAD } else { Method::GET };
         let mut request = (client.request(method, location.url().clone()))
             .header(header::ACCEPT_ENCODING, "identity");

@@ -5,7 +5,7 @@ use std::sync::{LazyLock, mpsc};
 use tokio::runtime::{Builder, Runtime};
 
 /// They decrypt and copy; more would take cores from rendering.
-const MOST_THREADS: usize = 8;
+const MAX_THREADS: usize = 8;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     #[expect(
@@ -15,7 +15,7 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let provider = rustls::crypto::ring::default_provider();
     // This fails only if a provider is installed already.
     provider.install_default().ok();
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(threads).thread_name("remote").enable_all();
     builder.build().expect("the system allows a few threads")

@@ -19,13 +19,13 @@ const KEY_PREFIX: &str = concat!("tilery:", env!("CARGO_PKG_VERSION"), ":");
 /// How long a tile waits for the cache.
 const PATIENCE: Duration = Duration::from_millis(100);
 /// After this many late answers in a row, the cache is left alone until it is quick again.
-const MOST_LATE: u32 = 3;
+const MAX_LATE: u32 = 3;
 /// For connecting and for writing, which no tile waits on.
 const LONG_PATIENCE: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
-const LARGEST_ENTRY: usize = 4 << 20;
+const MAX_ENTRY: usize = 4 << 20;
 /// Writes beyond this many unanswered bytes are dropped.
-const MOST_UNSENT: usize = 32 << 20;
+const MAX_UNSENT: usize = 32 << 20;
 const CHECKSUM_BYTES: usize = 16;
 
 /// The cache that replicas share.
@@ -56,7 +56,7 @@ impl SharedCache {
             seconds,
             connection: RwLock::default(),
             late: AtomicU32::new(0),
-            unsent: Arc::new(Semaphore::new(MOST_UNSENT)),
+            unsent: Arc::new(Semaphore::new(MAX_UNSENT)),
         });
         let first = Arc::clone(&cache);
         if let Err(cause) = block_on(async move { first.connect().await }) {
@@ -73,7 +73,7 @@ impl SharedCache {
             let mut command = redis::cmd("GET");
             let asking = command.arg(name(key)).query_async::<Option<Vec<u8>>>(&mut connection);
             let Ok(answer) = timeout(PATIENCE, asking).await else {
-                if cache.late.fetch_add(1, Ordering::Relaxed) + 1 >= MOST_LATE {
+                if cache.late.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_LATE {
                     cache.disconnect("it answers too slowly");
                 }
                 return None;
@@ -89,7 +89,7 @@ impl SharedCache {
     /// Stores the parts as one entry, in the background, if the cache can take it.
     pub fn set(self: &Arc<Self>, key: u128, parts: &[&[u8]]) {
         let len = parts.iter().map(|part| part.len()).sum::<usize>();
-        let connection = self.connection.read().clone().filter(|_| len <= LARGEST_ENTRY);
+        let connection = self.connection.read().clone().filter(|_| len <= MAX_ENTRY);
         let Some(mut connection) = connection else { return };
         let Ok(room) = Arc::clone(&self.unsent).try_acquire_many_owned(len as u32) else { return };
         let (cache, value) = (Arc::clone(self), parts.concat());

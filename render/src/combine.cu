@@ -5,8 +5,8 @@ constexpr float BYTE = 1.0F / 255.0F;
 
 enum Kind : u32 { COLOURS, MASKED, BANDS };
 
-struct DeviceCoat {
-  DevicePicture picture;
+struct DeviceBlendLayer {
+  DeviceRasterBuffer picture;
   const u8 *inside;
   const u8 *outside;
   float weights[3];
@@ -14,8 +14,8 @@ struct DeviceCoat {
 };
 
 struct CombineJob {
-  DevicePicture out;
-  const DeviceCoat *coats;
+  DeviceRasterBuffer out;
+  const DeviceBlendLayer *blend_layers;
   u32 count;
   u32 kind;
 };
@@ -23,19 +23,19 @@ struct CombineJob {
 __device__ inline void lay(const CombineJob &job, u32 pixel) {
   float below[4] = {};
   for (u32 index = 0; index < job.count; ++index) {
-    const DeviceCoat &coat = job.coats[index];
-    const u32 bands = coat.picture.bands;
-    float alpha = coat.opacity * (float(coat.picture.alpha[pixel]) * BYTE);
-    if (coat.inside != nullptr) alpha *= float(coat.inside[pixel]) * BYTE;
-    if (coat.outside != nullptr) alpha *= float(255 - coat.outside[pixel]) * BYTE;
+    const DeviceBlendLayer &blend_layer = job.blend_layers[index];
+    const u32 bands = blend_layer.picture.bands;
+    float alpha = blend_layer.opacity * (float(blend_layer.picture.alpha[pixel]) * BYTE);
+    if (blend_layer.inside != nullptr) alpha *= float(blend_layer.inside[pixel]) * BYTE;
+    if (blend_layer.outside != nullptr) alpha *= float(255 - blend_layer.outside[pixel]) * BYTE;
 #pragma unroll
     for (u32 channel = 0; channel < 4; ++channel) {
       float own = alpha;
       if (channel < 3)
-        own *= float(coat.picture.values[pixel * bands + smaller(channel, bands - 1)]) * BYTE;
+        own *= float(blend_layer.picture.values[pixel * bands + smaller(channel, bands - 1)]) * BYTE;
       const float under = below[channel];
-      below[channel] = own * (1.0F - coat.weights[0] * below[3]) +
-                       under * (1.0F - coat.weights[1] * alpha) + coat.weights[2] * own * under;
+      below[channel] = own * (1.0F - blend_layer.weights[0] * below[3]) +
+                       under * (1.0F - blend_layer.weights[1] * alpha) + blend_layer.weights[2] * own * under;
     }
   }
   const auto byte = [](float share) {
@@ -47,14 +47,14 @@ __device__ inline void lay(const CombineJob &job, u32 pixel) {
     job.out.values[3 * pixel + channel] = alpha == 0 ? 0 : byte(below[channel] / below[3]);
 }
 
-__device__ inline void mask(const DeviceCoat &coat, const DevicePicture &out, u32 pixel) {
-  const bool is_kept = coat.inside != nullptr ? coat.inside[pixel] != 0 : coat.outside[pixel] == 0;
-  out.alpha[pixel] = is_kept ? coat.picture.alpha[pixel] : 0;
+__device__ inline void mask(const DeviceBlendLayer &blend_layer, const DeviceRasterBuffer &out, u32 pixel) {
+  const bool is_kept = blend_layer.inside != nullptr ? blend_layer.inside[pixel] != 0 : blend_layer.outside[pixel] == 0;
+  out.alpha[pixel] = is_kept ? blend_layer.picture.alpha[pixel] : 0;
   const u32 size = sample_bytes(out.sample);
   const u64 first = u64(pixel) * out.bands * size;
   for (u32 at = 0; at < out.bands * size; ++at)
     out.values[first + at] =
-        is_kept ? coat.picture.values[first + at] : u8(out.missing.fill >> 8 * (at % size));
+        is_kept ? blend_layer.picture.values[first + at] : u8(out.missing.fill >> 8 * (at % size));
 }
 
 KERNEL(256) combine(const CombineJob *jobs) {
@@ -63,11 +63,11 @@ KERNEL(256) combine(const CombineJob *jobs) {
     if (job.kind == COLOURS) {
       lay(job, pixel);
     } else if (job.kind == MASKED) {
-      mask(job.coats[0], job.out, pixel);
+      mask(job.blend_layers[0], job.out, pixel);
     } else {
       job.out.alpha[pixel] = 255;
       for (u32 band = 0; band < job.count; ++band) {
-        const DevicePicture &part = job.coats[band].picture;
+        const DeviceRasterBuffer &part = job.blend_layers[band].picture;
         store(job.out, pixel, band, part.alpha[pixel] == 0 ? not_a_number() : load(part, pixel, 0));
       }
     }

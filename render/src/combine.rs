@@ -2,9 +2,9 @@
 
 use tilery_decode::SampleType;
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
-use tilery_picture::{DevicePicture, pack_triples, unpack_triples, vectorised};
+use tilery_picture::{DeviceRasterBuffer, pack_triples, unpack_triples, vectorised};
 
-use crate::{Form, Picture};
+use crate::{RasterBuffer, RasterShape};
 
 /// Pixels that the CPU takes through the coats together.
 const STRIDE: usize = 256;
@@ -41,7 +41,7 @@ impl Blend {
 
 /// One picture of one or three bands of bytes, laid over those before it.
 #[derive(Clone, Debug)]
-pub struct Coat {
+pub struct BlendLayer {
     /// Which part it is.
     pub part: usize,
     /// How it meets them.
@@ -54,7 +54,7 @@ pub struct Coat {
     pub outside: Option<usize>,
 }
 
-impl Coat {
+impl BlendLayer {
     /// A part as it is.
     pub fn of(part: usize) -> Self {
         Self { part, blend: Blend::Normal, opacity: 1.0, inside: None, outside: None }
@@ -65,7 +65,7 @@ impl Coat {
 #[derive(Clone, Debug)]
 pub enum Combine {
     /// Colours, from the bottom up.
-    Colours(Vec<Coat>),
+    Colours(Vec<BlendLayer>),
     /// The first part, where the second has data, or else where it has none.
     Masked {
         /// Whether it is the latter.
@@ -76,19 +76,19 @@ pub enum Combine {
 }
 
 impl Combine {
-    pub(crate) fn form(&self, first: &Form, parts: usize) -> Form {
+    pub(crate) fn form(&self, first: &RasterShape, parts: usize) -> RasterShape {
         match self {
-            Self::Colours(_) => Form::new(first.size(), 3, SampleType::U8),
+            Self::Colours(_) => RasterShape::new(first.size(), 3, SampleType::U8),
             Self::Masked { .. } => *first,
-            Self::Bands => Form::new(first.size(), parts as u32, SampleType::F64),
+            Self::Bands => RasterShape::new(first.size(), parts as u32, SampleType::F64),
         }
     }
 
-    pub(crate) fn run(&self, parts: &[Picture], to: &mut Picture) {
+    pub(crate) fn run(&self, parts: &[RasterBuffer], to: &mut RasterBuffer) {
         match self {
-            Self::Colours(coats) => vectorised(
+            Self::Colours(blend_layers) => vectorised(
                 #[inline(always)]
-                || lay(coats, parts, to),
+                || lay(blend_layers, parts, to),
             ),
             Self::Masked { outside } => mask(&parts[0], parts[1].alpha(), *outside, to),
             Self::Bands => {
@@ -106,32 +106,39 @@ impl Combine {
         &self,
         jobs: &mut JobList<CombineJob>,
         batch: &mut Batch<'_>,
-        (parts, out): (&[DevicePicture], DevicePicture),
+        (parts, out): (&[DeviceRasterBuffer], DeviceRasterBuffer),
     ) -> Result<usize, GpuError> {
         let alpha = |part: Option<usize>| part.map_or(DevicePtr::NULL, |part| parts[part].alpha);
-        let on_device = |coat: &Coat| DeviceCoat {
-            picture: parts[coat.part],
-            inside: alpha(coat.inside),
-            outside: alpha(coat.outside),
-            weights: coat.blend.weights(),
-            opacity: coat.opacity,
+        let on_device = |blend_layer: &BlendLayer| DeviceBlendLayer {
+            picture: parts[blend_layer.part],
+            inside: alpha(blend_layer.inside),
+            outside: alpha(blend_layer.outside),
+            weights: blend_layer.blend.weights(),
+            opacity: blend_layer.opacity,
         };
-        let (kind, coats): (_, Vec<_>) = match self {
-            Self::Colours(coats) => (0, coats.iter().map(on_device).collect()),
+        let (kind, blend_layers): (_, Vec<_>) = match self {
+            Self::Colours(blend_layers) => (0, blend_layers.iter().map(on_device).collect()),
             Self::Masked { outside: false } => {
-                (1, vec![on_device(&Coat { inside: Some(1), ..Coat::of(0) })])
+                (1, vec![on_device(&BlendLayer { inside: Some(1), ..BlendLayer::of(0) })])
             }
             Self::Masked { outside: true } => {
-                (1, vec![on_device(&Coat { outside: Some(1), ..Coat::of(0) })])
+                (1, vec![on_device(&BlendLayer { outside: Some(1), ..BlendLayer::of(0) })])
             }
-            Self::Bands => (2, (0..parts.len()).map(|part| on_device(&Coat::of(part))).collect()),
+            Self::Bands => {
+                (2, (0..parts.len()).map(|part| on_device(&BlendLayer::of(part))).collect())
+            }
         };
-        let job = CombineJob { out, coats: batch.send(&coats)?, count: coats.len() as u32, kind };
+        let job = CombineJob {
+            out,
+            blend_layers: batch.send(&blend_layers)?,
+            count: blend_layers.len() as u32,
+            kind,
+        };
         jobs.push(batch, job)
     }
 }
 
-fn mask(from: &Picture, mask: &[u8], outside: bool, to: &mut Picture) {
+fn mask(from: &RasterBuffer, mask: &[u8], outside: bool, to: &mut RasterBuffer) {
     let (form, fill) = (from.form(), from.form().missing.fill.to_le_bytes());
     let (values, alpha) = to.parts_mut::<u8>();
     values.copy_from_slice(from.values());
@@ -148,16 +155,18 @@ fn mask(from: &Picture, mask: &[u8], outside: bool, to: &mut Picture) {
 }
 
 #[inline(always)]
-fn lay(coats: &[Coat], parts: &[Picture], to: &mut Picture) {
+fn lay(blend_layers: &[BlendLayer], parts: &[RasterBuffer], to: &mut RasterBuffer) {
     let (out, out_alpha) = to.parts_mut::<u8>();
     let strides = out.as_chunks_mut::<3>().0.chunks_mut(STRIDE).zip(out_alpha.chunks_mut(STRIDE));
     for (index, (out, out_alpha)) in strides.enumerate() {
         let pixels = index * STRIDE..index * STRIDE + out.len();
         // Red, green and blue, multiplied by alpha, and alpha.
         let (mut below, mut words) = ([[0.0; STRIDE]; 4], [0; STRIDE]);
-        for coat in coats {
-            let (part, mut alpha) = (&parts[coat.part], [coat.opacity; STRIDE]);
-            for (plane, flip) in [(Some(coat.part), 0), (coat.inside, 0), (coat.outside, 255)] {
+        for blend_layer in blend_layers {
+            let (part, mut alpha) = (&parts[blend_layer.part], [blend_layer.opacity; STRIDE]);
+            for (plane, flip) in
+                [(Some(blend_layer.part), 0), (blend_layer.inside, 0), (blend_layer.outside, 255)]
+            {
                 let shares = plane.map_or(&[][..], |plane| &parts[plane].alpha()[pixels.clone()]);
                 alpha
                     .iter_mut()
@@ -172,7 +181,7 @@ fn lay(coats: &[Coat], parts: &[Picture], to: &mut Picture) {
             } else {
                 unpack_triples(&values.as_chunks().0[pixels.clone()], &mut words);
             }
-            let [hides_own, hides_below, product] = coat.blend.weights();
+            let [hides_own, hides_below, product] = blend_layer.blend.weights();
             for at in 0..STRIDE {
                 let (keeps_own, keeps_below) =
                     (1.0 - hides_own * below[3][at], 1.0 - hides_below * alpha[at]);
@@ -208,8 +217,8 @@ fn byte(share: f32) -> u32 {
 }
 
 shared_struct! {
-    struct DeviceCoat {
-        picture: DevicePicture,
+    struct DeviceBlendLayer {
+        picture: DeviceRasterBuffer,
         inside: DevicePtr,
         outside: DevicePtr,
         weights: [f32; 3],
@@ -219,8 +228,8 @@ shared_struct! {
 
 shared_struct! {
     pub(crate) struct CombineJob {
-        out: DevicePicture,
-        coats: DevicePtr,
+        out: DeviceRasterBuffer,
+        blend_layers: DevicePtr,
         count: u32,
         kind: u32,
     }
@@ -230,5 +239,5 @@ pub(crate) const PROGRAM: Program = Program {
     name: "combine",
     source: include_str!("combine.cu"),
     headers: &[tilery_picture::HEADER],
-    layouts: &[DeviceCoat::layout_checks, CombineJob::layout_checks],
+    layouts: &[DeviceBlendLayer::layout_checks, CombineJob::layout_checks],
 };

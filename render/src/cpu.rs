@@ -10,7 +10,7 @@ use tilery_decode::{Block, DecodeError, HostBlock};
 use crate::encode::{Encoder, cog, jpeg, png};
 use crate::merge::Member;
 use crate::{
-    Output, Picture, Plan, Rendered, Selection, Stage, Start, Warp, gradient, merge, warp,
+    Output, Plan, RasterBuffer, Rendered, Selection, Stage, Start, Warp, gradient, merge, warp,
 };
 
 /// Buffers that grew past this for one large picture are not kept.
@@ -25,8 +25,8 @@ type Fetched = Result<Vec<Arc<HostBlock>>, DecodeError>;
 /// One thread's buffers, reused so that a tile allocates only its result.
 #[derive(Default)]
 struct Buffers {
-    current: Picture,
-    next: Picture,
+    current: RasterBuffer,
+    next: RasterBuffer,
     warp: warp::Buffers,
     rasterize: tilery_rasterize::Buffers,
     registers: Vec<f64>,
@@ -54,7 +54,7 @@ pub fn render_on_cpu(
             cog::encode(description, &[&buffers.current], &mut buffers.encoder).into(),
         ),
         Output::CogBlocks => Rendered::Blocks(cog::blocks(&buffers.current, &mut buffers.encoder)),
-        Output::Picture => Rendered::Picture(std::mem::take(&mut buffers.current)),
+        Output::Pixels => Rendered::Pixels(std::mem::take(&mut buffers.current)),
     };
     report("encode", started.elapsed());
     if buffers.current.capacity() + buffers.next.capacity() <= KEPT_BYTES
@@ -66,7 +66,7 @@ pub fn render_on_cpu(
 }
 
 /// Takes a picture that is already on the host through some stages.
-pub fn apply_stages(picture: Picture, stages: &[Stage]) -> Picture {
+pub fn apply_stages(picture: RasterBuffer, stages: &[Stage]) -> RasterBuffer {
     let mut buffers = Buffers { current: picture, ..Buffers::default() };
     for stage in stages {
         buffers.apply(stage);
@@ -141,7 +141,7 @@ impl Buffers {
                     .map_err(|error| outcome = Err(error))
                     .ok()?;
             }
-            let mut picture = Picture::default();
+            let mut picture = RasterBuffer::default();
             let own = &held[warp.blocks.start - first_held..][..warp.blocks.len()];
             let mut neighbours = |range: Range<usize>| {
                 fetch(&blocks[range]).map_err(|error| outcome = Err(error)).unwrap_or_default()

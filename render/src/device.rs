@@ -9,7 +9,7 @@ use tilery_gpu::{
     Batch, BatchKind, Compiler, Device, DevicePtr, Fallback, GpuError, JobList, Kernel, Lane,
     Module, Program,
 };
-use tilery_picture::DevicePicture;
+use tilery_picture::DeviceRasterBuffer;
 use tilery_rasterize::{DeviceRasterizer, RasterizeJobs};
 
 use crate::combine::{self, CombineJob};
@@ -235,7 +235,7 @@ impl<'a> RenderJobs<'a> {
         batch: &mut Batch<'_>,
         plan: &Plan,
         mut addresses: &[DevicePtr],
-    ) -> Result<(DevicePicture, usize), GpuError> {
+    ) -> Result<(DeviceRasterBuffer, usize), GpuError> {
         let mut ready = 0;
         let mut picture = match &plan.start {
             Start::Shapes(shapes) => self.shapes.add(batch, shapes)?,
@@ -257,7 +257,7 @@ impl<'a> RenderJobs<'a> {
                     pictures.push(picture);
                     ready = ready.max(own_ready);
                 }
-                let out = DevicePicture::new(batch, &plan.form)?;
+                let out = DeviceRasterBuffer::new(batch, &plan.form)?;
                 self.rounds.resize_with(self.rounds.len().max(ready + 1), Round::default);
                 combine.add_job(&mut self.rounds[ready].combine, batch, (&pictures, out))?;
                 ready += 1;
@@ -268,7 +268,7 @@ impl<'a> RenderJobs<'a> {
         self.rounds.resize_with(self.rounds.len().max(end), Round::default);
         for (stage, round) in plan.stages.iter().zip(&mut self.rounds[ready..]) {
             form = stage.form(&form);
-            let pictures = (picture, DevicePicture::new(batch, &form)?);
+            let pictures = (picture, DeviceRasterBuffer::new(batch, &form)?);
             match stage {
                 Stage::Compute(calculation) => {
                     calculation.add_job(&mut round.compute, batch, &mut self.tables, pictures)

@@ -2,8 +2,8 @@
 #include "picture.cuh"
 
 struct GradientJob {
-  DevicePicture from;
-  DevicePicture out;
+  DeviceRasterBuffer from;
+  DeviceRasterBuffer out;
   const double (*sizes)[2];
   u64 across;
 };

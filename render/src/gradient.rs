@@ -3,9 +3,9 @@
 use tilery_geo::{Affine, Crs, ground_metres};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
-use crate::Picture;
+use crate::RasterBuffer;
 use tilery_picture::vectorised;
-use tilery_picture::{DevicePicture, grow};
+use tilery_picture::{DeviceRasterBuffer, grow};
 
 /// Pixels between the places where ground size is measured. In most grids it changes only by row.
 const STEP: (usize, usize) = (128, 16);
@@ -65,7 +65,12 @@ impl GroundSizes {
     }
 }
 
-pub(crate) fn run(ground: &GroundSizes, from: &Picture, to: &mut Picture, buffer: &mut Vec<f64>) {
+pub(crate) fn run(
+    ground: &GroundSizes,
+    from: &RasterBuffer,
+    to: &mut RasterBuffer,
+    buffer: &mut Vec<f64>,
+) {
     let (stride, width) = (from.form().width as usize, to.form().width as usize);
     let heights = grow(buffer, from.form().pixels());
     from.load_shown(0, 0, heights);
@@ -124,8 +129,8 @@ fn mix(from: f64, to: f64, share: f64) -> f64 {
 
 shared_struct! {
     pub(crate) struct GradientJob {
-        from: DevicePicture,
-        out: DevicePicture,
+        from: DeviceRasterBuffer,
+        out: DeviceRasterBuffer,
         sizes: DevicePtr,
         across: u64,
     }
@@ -142,7 +147,7 @@ pub(crate) fn add_job(
     jobs: &mut JobList<GradientJob>,
     batch: &mut Batch<'_>,
     ground: &GroundSizes,
-    (from, out): (DevicePicture, DevicePicture),
+    (from, out): (DeviceRasterBuffer, DeviceRasterBuffer),
 ) -> Result<usize, GpuError> {
     let sizes = batch.send(&ground.sizes)?;
     jobs.push(batch, GradientJob { from, out, sizes, across: ground.across as u64 })

@@ -15,7 +15,7 @@ mod paint;
 mod plan;
 mod warp;
 
-pub use combine::{Blend, Coat, Combine};
+pub use combine::{Blend, BlendLayer, Combine};
 pub use compute::{
     Algorithm, Calculation, Expression, Filter, Formula, Kind, Regions, Terrain, TerrainParameters,
 };
@@ -26,5 +26,5 @@ pub use gradient::GroundSizes;
 pub use merge::Selection;
 pub use paint::{ColourMap, Paint, Rgba};
 pub use plan::{Output, Plan, Rendered, Stage, Start, StyleError};
-pub use tilery_picture::{Form, Picture};
+pub use tilery_picture::{RasterBuffer, RasterShape};
 pub use warp::{Reading, Resampling, Target, Warp, WarpSource};

@@ -2,7 +2,7 @@
 #include "picture.cuh"
 
 struct MergeMember {
-  DevicePicture picture;
+  DeviceRasterBuffer picture;
   const double (*conversion)[2];
   u32 left;
   u32 top;
@@ -15,7 +15,7 @@ struct MergeMember {
 };
 
 struct MergeJob {
-  DevicePicture out;
+  DeviceRasterBuffer out;
   const MergeMember *members;
   u32 count;
   u32 selection;
@@ -40,7 +40,7 @@ __device__ void for_each_member(const MergeJob &job, u32 pixel, Visit visit) {
   const u32 row = pixel / job.out.width;
   for (u32 index = 0; index < job.count; ++index) {
     const MergeMember &member = job.members[index];
-    const DevicePicture &picture = member.picture;
+    const DeviceRasterBuffer &picture = member.picture;
     const u32 x = column - member.left;
     const u32 y = row - member.top;
     if (x < picture.width && y < picture.height && picture.alpha[y * picture.width + x] > 0) {

@@ -3,8 +3,8 @@
 use tilery_decode::{Missing, SampleType};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
-use crate::{Form, Picture, Warp};
-use tilery_picture::DevicePicture;
+use crate::{RasterBuffer, RasterShape, Warp};
+use tilery_picture::DeviceRasterBuffer;
 
 /// Which value a pixel gets where members overlap. The device uses the same numbering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,10 +59,10 @@ impl Selection {
     }
 
     /// The form of the result, from that of the mosaic's values.
-    pub fn form(self, values: Form) -> Form {
+    pub fn form(self, values: RasterShape) -> RasterShape {
         match self {
-            Self::Stdev => Form::new(values.size(), values.bands, SampleType::F64),
-            Self::Count => Form::new(values.size(), values.bands, SampleType::U16),
+            Self::Stdev => RasterShape::new(values.size(), values.bands, SampleType::F64),
+            Self::Count => RasterShape::new(values.size(), values.bands, SampleType::U16),
             _ => values,
         }
     }
@@ -97,11 +97,11 @@ impl Selection {
 /// One file of a mosaic, warped.
 pub(crate) struct Member<'a> {
     pub(crate) warp: &'a Warp,
-    pub(crate) picture: Picture,
+    pub(crate) picture: RasterBuffer,
 }
 
 impl Member<'_> {
-    /// As [`Picture::load`], on the mosaic's scale.
+    /// As [`RasterBuffer::load`], on the mosaic's scale.
     fn load(&self, first: usize, band: usize, out: &mut [f64]) {
         self.picture.load(first, band, out);
         if let Some([gain, offset]) = self.warp.conversion.get(band) {
@@ -114,7 +114,7 @@ impl Member<'_> {
 pub(crate) fn run<'a>(
     selection: Selection,
     members: impl Iterator<Item = Member<'a>>,
-    out: &mut Picture,
+    out: &mut RasterBuffer,
 ) {
     let form = *out.form();
     let nothing = vec![f64::NAN; form.width as usize];
@@ -135,7 +135,7 @@ pub(crate) fn run<'a>(
 fn choose_pixels<'a>(
     selection: Selection,
     mut members: impl Iterator<Item = Member<'a>>,
-    out: &mut Picture,
+    out: &mut RasterBuffer,
 ) {
     let form = *out.form();
     let (bands, mut unfilled) = (form.bands as usize, form.pixels());
@@ -175,7 +175,7 @@ fn choose_pixels<'a>(
     }
 }
 
-fn reduce_bands(selection: Selection, members: &[Member<'_>], out: &mut Picture) {
+fn reduce_bands(selection: Selection, members: &[Member<'_>], out: &mut RasterBuffer) {
     let form = *out.form();
     let width = form.width as usize;
     let (mut stacks, mut values) = (vec![Vec::new(); width], vec![0.0; width]);
@@ -209,7 +209,7 @@ fn reduce_bands(selection: Selection, members: &[Member<'_>], out: &mut Picture)
 
 shared_struct! {
     pub(crate) struct MergeMember {
-        picture: DevicePicture,
+        picture: DeviceRasterBuffer,
         /// Each band's gain and offset, or null.
         conversion: DevicePtr,
         left: u32,
@@ -221,7 +221,7 @@ impl MergeMember {
     pub(crate) fn new(
         batch: &mut Batch<'_>,
         warp: &Warp,
-        picture: DevicePicture,
+        picture: DeviceRasterBuffer,
     ) -> Result<Self, GpuError> {
         let conversion = if warp.conversion.is_empty() {
             DevicePtr::NULL
@@ -234,7 +234,7 @@ impl MergeMember {
 
 shared_struct! {
     pub(crate) struct MergeJob {
-        out: DevicePicture,
+        out: DeviceRasterBuffer,
         members: DevicePtr,
         count: u32,
         selection: u32,
@@ -253,9 +253,9 @@ pub(crate) fn add_job(
     batch: &mut Batch<'_>,
     selection: Selection,
     members: &[MergeMember],
-    form: &Form,
-) -> Result<DevicePicture, GpuError> {
-    let out = DevicePicture::new(batch, form)?;
+    form: &RasterShape,
+) -> Result<DeviceRasterBuffer, GpuError> {
+    let out = DeviceRasterBuffer::new(batch, form)?;
     let job = MergeJob {
         out,
         members: batch.send(members)?,

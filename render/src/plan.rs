@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tilery_decode::{Block, Description, SampleType};
 use tilery_rasterize::{Rasterization, Zones};
 
-use crate::{Calculation, Combine, Form, GroundSizes, Paint, Picture, Selection, Warp};
+use crate::{Calculation, Combine, GroundSizes, Paint, RasterBuffer, RasterShape, Selection, Warp};
 
 /// Why a rendering parameter cannot be used.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -27,12 +27,14 @@ pub enum Stage {
 
 impl Stage {
     /// The form of its output.
-    pub fn form(&self, input: &Form) -> Form {
+    pub fn form(&self, input: &RasterShape) -> RasterShape {
         match self {
             Self::Compute(calculation) => calculation.form(input.size()),
-            Self::Gradient(_) => Form::new((input.width - 2, input.height - 2), 2, SampleType::F64),
+            Self::Gradient(_) => {
+                RasterShape::new((input.width - 2, input.height - 2), 2, SampleType::F64)
+            }
             Self::Zones(zones) => zones.form(input),
-            Self::Paint(paint) => Form::new(input.size(), paint.channels(), SampleType::U8),
+            Self::Paint(paint) => RasterShape::new(input.size(), paint.channels(), SampleType::U8),
         }
     }
 }
@@ -49,7 +51,7 @@ pub enum Output {
     /// The compressed blocks of such a file: those of the values, then those of the mask.
     CogBlocks,
     /// Nothing: the picture itself is wanted.
-    Picture,
+    Pixels,
 }
 
 /// What a plan yields.
@@ -59,8 +61,8 @@ pub enum Rendered {
     File(bytes::Bytes),
     /// The answer to [`Output::CogBlocks`].
     Blocks(Vec<Vec<u8>>),
-    /// The answer to [`Output::Picture`].
-    Picture(Picture),
+    /// The answer to [`Output::Pixels`].
+    Pixels(RasterBuffer),
 }
 
 /// What makes a plan's first picture.
@@ -80,7 +82,7 @@ pub enum Start {
 #[derive(Debug)]
 pub struct Plan {
     /// The form of the first picture.
-    pub form: Form,
+    pub form: RasterShape,
     /// The blocks that its warps read, or those of each of its parts in turn.
     pub blocks: Vec<Block>,
     /// What makes that picture.
@@ -93,8 +95,8 @@ pub struct Plan {
 
 impl Plan {
     /// A plan whose result is its first picture.
-    pub fn new(form: Form, blocks: Vec<Block>, start: Start) -> Self {
-        Self { form, blocks, start, stages: Vec::new(), output: Output::Picture }
+    pub fn new(form: RasterShape, blocks: Vec<Block>, start: Start) -> Self {
+        Self { form, blocks, start, stages: Vec::new(), output: Output::Pixels }
     }
 
     /// A plan whose result is one warp's picture.
@@ -118,7 +120,7 @@ impl Plan {
     }
 
     /// The form of the last picture.
-    pub fn last_form(&self) -> Form {
+    pub fn last_form(&self) -> RasterShape {
         self.stages.iter().fold(self.form, |form, stage| stage.form(&form))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use tilery_decode::SampleType;
 use tilery_rasterize::{Lattice, Method};
-use tilery_render::{Blend, Coat, Combine, Paint, Plan, Regions, Stage};
+use tilery_render::{Blend, BlendLayer, Combine, Paint, Plan, Regions, Stage};
 
 use crate::figures::tangle;
 use crate::rasterizing::{LATTICE, burns, drawings};
@@ -41,9 +41,14 @@ fn nested_combinations_match(rig: &mut Rig) {
     for blend in Blend::NAMED.into_iter().chain([Blend::Beside]) {
         let lower = painted(masked(scenes[2].whole(), true));
         let parts = vec![drawn(1), scenes[0].whole(), lower, scenes[1].whole(), drawn(0), drawn(2)];
-        let coat = |part| Coat { blend, opacity: 0.3 + part as f32 / 10.0, ..Coat::of(part) };
-        let coats = (0..4).map(coat).chain([Coat { inside: Some(0), outside: Some(5), ..coat(4) }]);
-        plans.push(Plan::of_parts(parts, Combine::Colours(coats.collect())));
+        let blend_layer =
+            |part| BlendLayer { blend, opacity: 0.3 + part as f32 / 10.0, ..BlendLayer::of(part) };
+        let blend_layers = (0..4).map(blend_layer).chain([BlendLayer {
+            inside: Some(0),
+            outside: Some(5),
+            ..blend_layer(4)
+        }]);
+        plans.push(Plan::of_parts(parts, Combine::Colours(blend_layers.collect())));
     }
     let regions = Regions { shared: true, are_paired: true, own: false, other: true };
     let stages =

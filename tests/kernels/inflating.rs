@@ -12,7 +12,7 @@ use tilery_decode::{
 };
 use tilery_geo::{Affine, Crs};
 use tilery_gpu::Fallback;
-use tilery_render::{Form, Plan, Reading, Resampling, Warp};
+use tilery_render::{Plan, RasterShape, Reading, Resampling, Warp};
 
 use crate::rig::{Rig, assert_same, picture};
 use crate::scene::pixels;
@@ -87,7 +87,7 @@ fn assert_inflated(rig: &mut Rig, side: u32, plain: &[u8], streams: &[Vec<u8>]) 
 }
 
 fn bytes(side: u32, random: &mut Rng) -> Vec<u8> {
-    pixels(Form::new((side, side), 1, SampleType::U8), random).values::<u8>().to_vec()
+    pixels(RasterShape::new((side, side), 1, SampleType::U8), random).values::<u8>().to_vec()
 }
 
 fn libdeflate(plain: &[u8], level: i32) -> Vec<u8> {

@@ -3,7 +3,9 @@
 use fastrand::Rng;
 use tilery_decode::{Missing, SampleType};
 use tilery_geo::{Affine, Crs};
-use tilery_render::{Form, Plan, Reading, Resampling, Selection, Start, Target, Warp, WarpSource};
+use tilery_render::{
+    Plan, RasterShape, Reading, Resampling, Selection, Start, Target, Warp, WarpSource,
+};
 
 use crate::rig::{Rig, picture};
 use crate::scene::{NODATA, Recipe, SMALL, Scene};
@@ -37,7 +39,7 @@ fn mosaic(
         }
     }
     let bands = scenes[0].1.bands.len() as u32;
-    let form = selection.form(Form::new(target.size, bands, SampleType::F64));
+    let form = selection.form(RasterShape::new(target.size, bands, SampleType::F64));
     Plan::new(
         form,
         blocks,
@@ -65,9 +67,9 @@ fn merges_equal_the_cpus(rig: &mut Rig) {
     let mut plans =
         Vec::from(Selection::ALL.map(|selection| mosaic(&stack[..7], (&target, selection), None)));
     plans.push(mosaic(&stack, (&scenes[0].target(40, 1.7, &mut random), Selection::Median), None));
-    let form = Form {
+    let form = RasterShape {
         missing: Missing::new(SampleType::U16, Some(NODATA)),
-        ..Form::new((33, 5), 3, SampleType::U16)
+        ..RasterShape::new((33, 5), 3, SampleType::U16)
     };
     plans.push(Plan::new(form, Vec::new(), Start::Mosaic(Vec::new(), Selection::First)));
     rig.assert_same_pictures(&plans, |index| format!("{:?}", Selection::ALL.get(index)));

@@ -6,7 +6,7 @@ use tilery_decode::SampleType;
 use tilery_rasterize::{
     Burn, Drawing, FeatureColours, FeatureValues, Geometry, Lattice, Merge, Method,
 };
-use tilery_render::{Output, Picture, Plan, render_on_cpu};
+use tilery_render::{Output, Plan, RasterBuffer, render_on_cpu};
 
 use crate::figures::{SIDE, points, tangle, values};
 use crate::rig::{Rig, assert_same, file, picture};
@@ -160,7 +160,7 @@ fn geometry_crosses_once_and_then_a_batch_is_one_transfer(rig: &mut Rig) {
 }
 
 fn no_pixel_depends_on_the_window() {
-    let pixel = |picture: &Picture, [x, y]: [u32; 2]| {
+    let pixel = |picture: &RasterBuffer, [x, y]: [u32; 2]| {
         let (index, size) = ((y * picture.form().width + x) as usize, picture.form().pixel_bytes());
         (picture.values::<u8>()[index * size..][..size].to_vec(), picture.alpha()[index])
     };

@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 use fastrand::Rng;
 use tilery_decode::{Codec, Predictor, Sample, SampleType, with_sample_type};
 use tilery_geo::Affine;
-use tilery_render::{Picture, Plan, Resampling, Target, Warp, WarpSource, render_on_cpu};
+use tilery_render::{Plan, RasterBuffer, Resampling, Target, Warp, WarpSource, render_on_cpu};
 
 use crate::rig::picture;
 use crate::scene::{NODATA, Recipe, SMALL, Scene};
@@ -15,7 +15,7 @@ pub(crate) const TESTS: [(&str, fn()); 2] = [
     ("warps_follow_a_scalar_reference", warps_follow_a_scalar_reference),
 ];
 
-fn render(plan: &Plan) -> Picture {
+fn render(plan: &Plan) -> RasterBuffer {
     let fetch = |blocks: &[tilery_decode::Block]| {
         blocks.iter().map(|block| block.decode().map(Into::into)).collect()
     };

@@ -4,7 +4,7 @@ use tilery_config::{Settings, Sources};
 use tilery_decode::{Block, Supply};
 use tilery_engine::{Gpu, Metrics, Pools};
 use tilery_gpu::{Fallback, Lane, LaneSize, Libraries, PinnedPool};
-use tilery_render::{Picture, Plan, RenderLane, Rendered, render_on_cpu};
+use tilery_render::{Plan, RasterBuffer, RenderLane, Rendered, render_on_cpu};
 
 pub(crate) struct Rig {
     lanes: Vec<RenderLane>,
@@ -100,8 +100,8 @@ impl Rig {
     }
 }
 
-pub(crate) fn picture(rendered: Rendered) -> Picture {
-    let Rendered::Picture(picture) = rendered else { panic!("a file where a picture was due") };
+pub(crate) fn picture(rendered: Rendered) -> RasterBuffer {
+    let Rendered::Pixels(picture) = rendered else { panic!("a file where a picture was due") };
     picture
 }
 
@@ -110,9 +110,9 @@ pub(crate) fn file(rendered: Rendered) -> Vec<u8> {
     file.into()
 }
 
-pub(crate) fn assert_same(found: &Picture, due: &Picture, name: &str) {
+pub(crate) fn assert_same(found: &RasterBuffer, due: &RasterBuffer, name: &str) {
     assert_eq!(found.form(), due.form(), "{name}");
-    let pixels = |picture: &'_ Picture| {
+    let pixels = |picture: &'_ RasterBuffer| {
         let values = picture.values::<u8>().chunks(picture.form().pixel_bytes());
         values.map(<[u8]>::to_vec).zip(picture.alpha().iter().copied()).collect::<Vec<_>>()
     };

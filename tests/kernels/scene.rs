@@ -9,7 +9,9 @@ use tilery_decode::{
     Role, Sample, SampleType, Source, TiffWriter, with_sample_type,
 };
 use tilery_geo::{Affine, Crs};
-use tilery_render::{Form, Picture, Plan, Reading, Resampling, Target, Warp, WarpSource};
+use tilery_render::{
+    Plan, RasterBuffer, RasterShape, Reading, Resampling, Target, Warp, WarpSource,
+};
 
 pub(crate) const NODATA: Nodata = Nodata::Integer(77);
 
@@ -37,13 +39,13 @@ pub(crate) const SMALL: Recipe = Recipe {
 pub(crate) struct Scene {
     pub(crate) raster: Raster,
     /// What the file was made from, opaque throughout.
-    pub(crate) pixels: Picture,
+    pub(crate) pixels: RasterBuffer,
     pub(crate) file: NamedTempFile,
 }
 
 /// Stretches of noise, of slopes and of one value, with nodata, and for floats NaN and infinity.
-pub(crate) fn pixels(form: Form, random: &mut Rng) -> Picture {
-    let mut picture = Picture::new(form);
+pub(crate) fn pixels(form: RasterShape, random: &mut Rng) -> RasterBuffer {
+    let mut picture = RasterBuffer::new(form);
     with_sample_type!(form.sample, T => {
         let (values, alpha) = picture.parts_mut::<T>();
         alpha.fill(255);
@@ -87,7 +89,7 @@ impl Scene {
         let mut pictures: Vec<_> = entries
             .iter()
             .map(|entry| {
-                pixels(Form::new(size, entry.encoding.bands, entry.encoding.sample), random)
+                pixels(RasterShape::new(size, entry.encoding.bands, entry.encoding.sample), random)
             })
             .collect();
         let transform =
@@ -195,9 +197,11 @@ pub(crate) fn whole(raster: &Raster) -> Plan {
     )
 }
 
-fn encode_block(picture: &Picture, (left, top): (u32, u32), encoding: Encoding) -> Vec<u8> {
-    let (form, mut block) =
-        (picture.form(), Picture::new(Form::new(encoding.block, encoding.bands, encoding.sample)));
+fn encode_block(picture: &RasterBuffer, (left, top): (u32, u32), encoding: Encoding) -> Vec<u8> {
+    let (form, mut block) = (
+        picture.form(),
+        RasterBuffer::new(RasterShape::new(encoding.block, encoding.bands, encoding.sample)),
+    );
     let (bytes, row_bytes) =
         (block.parts_mut::<u8>().0, encoding.block.0 as usize * form.pixel_bytes());
     let rows =

@@ -52,8 +52,8 @@ pub(crate) use invalid;
 
 /// The start of a user's text in quotes, short enough for a message.
 pub(crate) fn quoted(text: &str) -> String {
-    const MOST_CHARACTERS: usize = 60;
-    match text.char_indices().nth(MOST_CHARACTERS) {
+    const MAX_CHARACTERS: usize = 60;
+    match text.char_indices().nth(MAX_CHARACTERS) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
     }
@@ -61,9 +61,9 @@ pub(crate) fn quoted(text: &str) -> String {
 
 /// The first of some names, quoted.
 pub(crate) fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    const MOST_NAMES: usize = 20;
+    const MAX_NAMES: usize = 20;
     let mut names = names.into_iter();
-    let shown: Vec<_> = names.by_ref().take(MOST_NAMES).map(|name| quoted(name.as_ref())).collect();
+    let shown: Vec<_> = names.by_ref().take(MAX_NAMES).map(|name| quoted(name.as_ref())).collect();
     match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),

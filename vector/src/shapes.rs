@@ -44,7 +44,7 @@ pub enum GeometryType {
 
 /// Every feature's geometry, in two dimensions. No path is empty, but any may be degenerate.
 ///
-/// Offsets are 32 bits wide, so whoever builds one keeps it within [`Self::MOST_POINTS`].
+/// Offsets are 32 bits wide, so whoever builds one keeps it within [`Self::MAX_POINTS`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shapes {
     points: Vec<Point>,
@@ -63,7 +63,7 @@ impl Default for Shapes {
 
 impl Shapes {
     /// The most points, and the most features, that one layer may have.
-    pub const MOST_POINTS: usize = 1 << 28;
+    pub const MAX_POINTS: usize = 1 << 28;
 
     /// The number of features.
     pub fn len(&self) -> usize {

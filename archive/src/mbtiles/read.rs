@@ -10,14 +10,14 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 use serde_json::{Map, Value};
 
-use crate::reader::{LARGEST_METADATA, LARGEST_TILE, UNKNOWN_FORMAT};
-use crate::{About, ArchiveError, Place};
+use crate::reader::{MAX_METADATA, MAX_TILE, UNKNOWN_FORMAT};
+use crate::{About, ArchiveError, TileCoord};
 
 /// `tiles` may be a view of any query, so one that takes longer than this is stopped.
 const LONGEST_QUERY: Duration = Duration::from_secs(5);
 const STEPS_BETWEEN_CHECKS: i32 = 1000;
-const MOST_METADATA_ROWS: usize = 1000;
-const MOST_IDLE_CONNECTIONS: usize = 16;
+const MAX_METADATA_ROWS: usize = 1000;
+const MAX_IDLE_CONNECTIONS: usize = 16;
 
 #[derive(Debug)]
 pub(crate) struct MbReader {
@@ -39,7 +39,7 @@ impl MbReader {
     }
 
     /// A tile's bytes as they are stored.
-    pub(crate) fn tile(&self, place: Place) -> Result<Option<Vec<u8>>, ArchiveError> {
+    pub(crate) fn tile(&self, place: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
         const FIND: &str = "SELECT CAST(tile_data AS BLOB) FROM tiles \
                             WHERE zoom_level = ? AND tile_column = ? AND tile_row = ?";
         self.query(Some(LONGEST_QUERY), |database| {
@@ -62,12 +62,12 @@ impl MbReader {
             let mut all =
                 database.prepare("SELECT zoom_level, tile_column, tile_row FROM tiles")?;
             let places = all.query_map([], place_of)?.take(limit).filter_map(Result::transpose);
-            Ok(places.map(|place| place.map(Place::id)).collect::<Result<_, _>>()?)
+            Ok(places.map(|place| place.map(TileCoord::id)).collect::<Result<_, _>>()?)
         })
     }
 
     /// The place of one of its tiles at a zoom.
-    pub(crate) fn any_at(&self, z: u8) -> Result<Option<Place>, ArchiveError> {
+    pub(crate) fn any_at(&self, z: u8) -> Result<Option<TileCoord>, ArchiveError> {
         const FIND: &str =
             "SELECT zoom_level, tile_column, tile_row FROM tiles WHERE zoom_level = ?";
         self.query(Some(LONGEST_QUERY), |database| {
@@ -86,7 +86,7 @@ impl MbReader {
         database.progress_handler(STEPS_BETWEEN_CHECKS, Some(is_late))?;
         let found = work(&database);
         let mut idle = self.idle.lock();
-        if idle.len() < MOST_IDLE_CONNECTIONS {
+        if idle.len() < MAX_IDLE_CONNECTIONS {
             idle.push(database);
         }
         found
@@ -97,16 +97,16 @@ impl MbReader {
             | OpenFlags::SQLITE_OPEN_URI
             | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let database = Connection::open_with_flags(&self.uri, flags)?;
-        database.set_limit(Limit::SQLITE_LIMIT_LENGTH, LARGEST_TILE as i32)?;
+        database.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_TILE as i32)?;
         database.execute_batch("PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON")?;
         Ok(database)
     }
 }
 
 /// Nothing for a row that is outside the pyramid.
-fn place_of(row: &rusqlite::Row<'_>) -> rusqlite::Result<Option<Place>> {
-    let stored = Place { z: row.get(0)?, x: row.get(1)?, y: row.get(2)? };
-    Ok(stored.is_in_pyramid().then(|| Place { y: stored.flipped_row(), ..stored }))
+fn place_of(row: &rusqlite::Row<'_>) -> rusqlite::Result<Option<TileCoord>> {
+    let stored = TileCoord { z: row.get(0)?, x: row.get(1)?, y: row.get(2)? };
+    Ok(stored.is_in_pyramid().then(|| TileCoord { y: stored.flipped_row(), ..stored }))
 }
 
 fn describe(database: &Connection) -> Result<Option<About>, ArchiveError> {
@@ -124,12 +124,12 @@ fn describe(database: &Connection) -> Result<Option<About>, ArchiveError> {
         let find = format!(
             "SELECT zoom_level FROM tiles WHERE zoom_level BETWEEN 0 AND {} \
              ORDER BY zoom_level {order} LIMIT 1",
-            Place::MAX_ZOOM
+            TileCoord::MAX_ZOOM
         );
         database.query_row(&find, [], |row| row.get(0)).optional().map(Option::unwrap_or_default)
     };
     let [first, last] = [zoom("ASC")?, zoom("DESC")?];
-    if first > last || last > Place::MAX_ZOOM {
+    if first > last || last > TileCoord::MAX_ZOOM {
         return Err(ArchiveError::damaged(format_args!("its zooms are {first} to {last}")));
     }
     let sample = "SELECT CAST(tile_data AS BLOB) FROM tiles LIMIT 1";
@@ -144,7 +144,7 @@ fn describe(database: &Connection) -> Result<Option<About>, ArchiveError> {
 fn read_metadata(database: &Connection) -> rusqlite::Result<Map<String, Value>> {
     let mut all = database.prepare("SELECT name, CAST(value AS TEXT) FROM metadata")?;
     let (mut rows, mut metadata, mut bytes) = (all.query([])?, Map::new(), 0);
-    while let Some(row) = rows.next()?.filter(|_| metadata.len() < MOST_METADATA_ROWS) {
+    while let Some(row) = rows.next()?.filter(|_| metadata.len() < MAX_METADATA_ROWS) {
         let (ValueRef::Text(name), ValueRef::Text(value)) = (row.get_ref(0)?, row.get_ref(1)?)
         else {
             continue;
@@ -152,7 +152,7 @@ fn read_metadata(database: &Connection) -> rusqlite::Result<Map<String, Value>> 
         bytes += name.len() + value.len();
         let json = || serde_json::from_slice::<Value>(value).unwrap_or_default();
         let (name, value) = match &*String::from_utf8_lossy(name) {
-            _ if bytes > LARGEST_METADATA => break,
+            _ if bytes > MAX_METADATA => break,
             "json" => ("vector_layers".into(), json()["vector_layers"].clone()),
             "tilery" => ("tilery".into(), json()),
             other => (other.into(), String::from_utf8_lossy(value).into()),

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::compression::gzip;
 use crate::extent::Extent;
-use crate::{About, ArchiveError, Place, Tile, Writer};
+use crate::{About, ArchiveError, Tile, TileCoord, Writer};
 
 /// The usual layout for storing equal tiles once. The application id is the one registered for the format.
 const SCHEMA: &str = "
@@ -104,8 +104,8 @@ impl Writer for MbWriter {
             let mut zooms = corners.query([])?;
             while let Some(row) = zooms.next()? {
                 for at in [1, 3] {
-                    let place = Place { z: row.get(0)?, x: row.get(at)?, y: row.get(at + 1)? };
-                    extent.add(Place { y: place.flipped_row(), ..place });
+                    let place = TileCoord { z: row.get(0)?, x: row.get(at)?, y: row.get(at + 1)? };
+                    extent.add(TileCoord { y: place.flipped_row(), ..place });
                 }
             }
             for (name, value) in extent.narrow(&self.about).metadata(stored as u64) {

@@ -12,7 +12,7 @@ const GROWTH: u64 = 256 << 20;
 /// A multiple of any page size.
 const MAP_ALIGNMENT: u64 = 64 << 10;
 /// Fewer bytes do not repay a mapping.
-const FEWEST_MAPPED: usize = 256 << 10;
+const MIN_MAPPED: usize = 256 << 10;
 /// Pieces are gathered into writes of about this size, which stay in the processor's cache.
 const WRITE_BYTES: usize = 256 << 10;
 
@@ -45,7 +45,7 @@ impl DataFile {
         let turn = self.writing.try_lock();
         if self.is_in_memory {
             self.lengthen(offset + len as u64)?;
-            if turn.is_none() && len >= FEWEST_MAPPED && self.write_mapped(offset, len, pieces) {
+            if turn.is_none() && len >= MIN_MAPPED && self.write_mapped(offset, len, pieces) {
                 return Ok(());
             }
         }

@@ -9,14 +9,14 @@ use parking_lot::RwLock;
 use super::directory::{self, Entry};
 use super::{FORMATS, HEADER_BYTES, Header};
 use crate::compression::{BROTLI, NONE, ZSTD, too_large, unpack};
-use crate::reader::{LARGEST_METADATA, LARGEST_TILE, UNKNOWN_FORMAT};
-use crate::{About, ArchiveError, Place, ReadAt};
+use crate::reader::{MAX_METADATA, MAX_TILE, UNKNOWN_FORMAT};
+use crate::{About, ArchiveError, ReadAt, TileCoord};
 
-const LARGEST_DIRECTORY: usize = 8 << 20;
+const MAX_DIRECTORY: usize = 8 << 20;
 /// Levels of leaves below the root. Writers use one.
 const DEEPEST: usize = 3;
 /// When the leaves that are kept have more entries than this, they are forgotten.
-const MOST_KEPT_ENTRIES: usize = 1 << 20;
+const MAX_KEPT_ENTRIES: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(crate) struct PmReader {
@@ -41,10 +41,9 @@ impl PmReader {
             ));
         }
         let mut reader = Self { file, header, root: Arc::new([]), leaves: RwLock::default() };
-        let root = reader.part(reader.header.root.clone(), "a directory", LARGEST_DIRECTORY)?;
+        let root = reader.part(reader.header.root.clone(), "a directory", MAX_DIRECTORY)?;
         reader.root = directory::decode(&root)?.into();
-        let metadata =
-            reader.part(reader.header.metadata.clone(), "the metadata", LARGEST_METADATA)?;
+        let metadata = reader.part(reader.header.metadata.clone(), "the metadata", MAX_METADATA)?;
         let metadata: serde_json::Map<_, _> = serde_json::from_slice(&metadata).unwrap_or_default();
         let name = match FORMATS.get(usize::from(reader.header.format)) {
             Some(name) if !name.is_empty() => name,
@@ -63,7 +62,7 @@ impl PmReader {
                 Some((_, last)) if last.run == 0 => entries = self.leaf(last)?,
                 Some((first, last)) => {
                     let ids = [first.id, last.id.saturating_add(u64::from(last.run) - 1)];
-                    return Ok([ids[0].min(ids[1]), ids[1]].map(|id| Place::of_id(id).z));
+                    return Ok([ids[0].min(ids[1]), ids[1]].map(|id| TileCoord::of_id(id).z));
                 }
                 None => return Ok([0, 0]),
             }
@@ -72,14 +71,14 @@ impl PmReader {
     }
 
     /// A tile's bytes as they are stored.
-    pub(crate) fn tile(&self, place: Place) -> Result<Option<Vec<u8>>, ArchiveError> {
+    pub(crate) fn tile(&self, place: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
         let (id, mut entries) = (place.id(), Arc::clone(&self.root));
         for _ in 0..=DEEPEST {
             match entries[..entries.partition_point(|entry| entry.id <= id)].last() {
                 Some(entry) if entry.run == 0 => entries = self.leaf(entry)?,
                 Some(entry) if id - entry.id < entry.run.into() => {
                     let range = within(&self.header.data, entry)?;
-                    return self.read(range, "a tile", LARGEST_TILE).map(Some);
+                    return self.read(range, "a tile", MAX_TILE).map(Some);
                 }
                 _ => return Ok(None),
             }
@@ -118,8 +117,8 @@ impl PmReader {
     }
 
     /// The place of its first tile at a zoom or after it.
-    pub(crate) fn first_from(&self, z: u8) -> Result<Option<Place>, ArchiveError> {
-        let (id, mut entries) = (Place { z, x: 0, y: 0 }.id(), Arc::clone(&self.root));
+    pub(crate) fn first_from(&self, z: u8) -> Result<Option<TileCoord>, ArchiveError> {
+        let (id, mut entries) = (TileCoord { z, x: 0, y: 0 }.id(), Arc::clone(&self.root));
         let mut later = None;
         for _ in 0..=DEEPEST {
             let (before, after) = entries.split_at(entries.partition_point(|own| own.id < id));
@@ -128,9 +127,9 @@ impl PmReader {
                 Some(entry) if entry.run == 0 => entries = self.leaf(entry)?,
                 // A run of equal tiles may go on from one zoom into the next.
                 Some(entry) if id - entry.id < entry.run.into() => {
-                    return Ok(Some(Place::of_id(id)));
+                    return Ok(Some(TileCoord::of_id(id)));
                 }
-                _ => return Ok(later.map(Place::of_id)),
+                _ => return Ok(later.map(TileCoord::of_id)),
             }
         }
         Err(too_deep())
@@ -141,9 +140,9 @@ impl PmReader {
             return Ok(Arc::clone(leaf));
         }
         let range = within(&self.header.leaves, entry)?;
-        let leaf = self.part(range, "a directory", LARGEST_DIRECTORY)?;
+        let leaf = self.part(range, "a directory", MAX_DIRECTORY)?;
         let (leaf, mut kept) = (Arc::from(directory::decode(&leaf)?), self.leaves.write());
-        if kept.values().map(|own| own.len() + 256).sum::<usize>() > MOST_KEPT_ENTRIES {
+        if kept.values().map(|own| own.len() + 256).sum::<usize>() > MAX_KEPT_ENTRIES {
             kept.clear();
         }
         kept.insert(entry.offset, Arc::clone(&leaf));

@@ -19,10 +19,10 @@ use super::{FORMATS, FRONT_BYTES, HEADER_BYTES, Header};
 use crate::compression::{GZIP, NONE, gzip};
 use crate::extent::Extent;
 use crate::journal::{Journal, open_or_create};
-use crate::{About, ArchiveError, Place, Tile, Writer};
+use crate::{About, ArchiveError, Tile, TileCoord, Writer};
 
 /// More different tiles than this are not remembered; later ones are compared with these alone.
-const MOST_REMEMBERED: usize = 3_500_000;
+const MAX_REMEMBERED: usize = 3_500_000;
 
 type Hash = [u64; 2];
 
@@ -49,7 +49,7 @@ struct Layout {
 impl Layout {
     fn remember(&mut self, record: &Record) {
         self.len = self.len.max(record.offset + u64::from(record.len));
-        if self.offsets.len() < MOST_REMEMBERED {
+        if self.offsets.len() < MAX_REMEMBERED {
             self.offsets.insert(record.hash, record.offset);
         }
     }
@@ -114,14 +114,14 @@ impl PmWriter {
         let joins = |own: &mut Entry, before: &mut Entry| {
             // `pmtiles verify` takes the last zoom from the start of the last run.
             let is_next =
-                before.id + u64::from(before.run) == own.id && !Place::starts_zoom(own.id);
+                before.id + u64::from(before.run) == own.id && !TileCoord::starts_zoom(own.id);
             let run = before.run.checked_add(own.run).filter(|_| is_next);
             run.filter(|_| before.offset == own.offset).map(|run| before.run = run).is_some()
         };
         self.journal.lock().replay(|records: &[Record]| {
             for &Record { id, offset, len, .. } in records.iter().filter(|own| own.ends_batch == 0)
             {
-                extent.add(Place::of_id(id));
+                extent.add(TileCoord::of_id(id));
                 let mut entry = Entry { id, offset, len, run: 1 };
                 if !entries.last_mut().is_some_and(|before| joins(&mut entry, before)) {
                     entries.push(entry);

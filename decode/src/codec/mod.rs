@@ -10,7 +10,7 @@ mod zstd;
 
 use std::io::{self, BufRead, Read};
 
-use crate::{DecodeError, Image};
+use crate::{BlockImage, DecodeError};
 
 /// An xz header names its dictionary's size, which is then allocated.
 const LZMA_MEMORY_KIB: u32 = 256 << 10;
@@ -45,7 +45,7 @@ type Decoded = Result<Soundness, String>;
 /// What a block must decode to.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape<'a> {
-    pub(crate) image: &'a Image,
+    pub(crate) image: &'a BlockImage,
     pub(crate) rows: usize,
 }
 

@@ -12,7 +12,7 @@ use tilery_gpu::Lane;
 
 use super::{DeviceDecoder, Supply};
 use crate::block::BlockKey;
-use crate::{Block, HostBlocks, Image, Level, Raster};
+use crate::{Block, BlockImage, HostBlocks, Level, Raster};
 
 /// How many blocks to each side of a miss are loaded with it, when its whole level does not fit.
 const NEIGHBOURHOOD: u32 = 2;
@@ -78,7 +78,7 @@ impl Loader {
     }
 
     /// Loads images in turn, as far as that evicts nothing. Returns when it is done.
-    pub fn load_images(&self, images: &[&Arc<Image>]) {
+    pub fn load_images(&self, images: &[&Arc<BlockImage>]) {
         let blocks = images.iter().flat_map(|image| image.blocks());
         self.shared.request(blocks, self.shared.decoder.room());
         let mut queue = self.shared.queue.lock();

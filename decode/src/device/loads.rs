@@ -12,7 +12,7 @@ use super::nvcomp::{Chunk, NvcompCall};
 use super::streams::KernelCall;
 use super::{DeviceBlock, DeviceDecoder, Method, RestoreJob, Supply};
 use crate::block::BlockKey;
-use crate::verdict::Verdict;
+use crate::verification::Verification;
 use crate::{Block, HostBlock, Predictor};
 
 /// nvCOMP wants the Deflate data aligned, and that starts after zlib's two-byte header.
@@ -33,7 +33,7 @@ struct Load {
     decoded: Option<Arc<HostBlock>>,
     method: Method,
     /// What the block's verdict becomes if the device decodes it.
-    verdict: Option<Verdict>,
+    verification: Option<Verification>,
     failed: bool,
 }
 
@@ -48,12 +48,12 @@ impl Load {
         } else if let Method::Nvcomp(_) = self.method {
             if !decoder.policy.vouches_for(block, staged) {
                 self.failed = true;
-                block.set_verdict(Verdict::Refused);
+                block.set_verification(Verification::Refused);
             }
         } else if matches!(self.method, Method::Inflate) && decoder.prefers_nvcomp() {
-            self.verdict = Some(block.checksum(staged));
+            self.verification = Some(block.checksum(staged));
         } else if block.is_unverified() {
-            self.verdict = Some(Verdict::Sound);
+            self.verification = Some(Verification::Sound);
         }
     }
 }
@@ -77,9 +77,9 @@ pub struct BlockLoads<'a> {
 
 impl<'a> BlockLoads<'a> {
     /// The most blocks that one batch loads.
-    const MOST: usize = 8192;
+    const MAX_LOADS: usize = 8192;
     /// The most room for results that this stage takes.
-    pub const RESULT_BYTES: usize = Self::MOST * NvcompCall::RESULT_BYTES + 64;
+    pub const RESULT_BYTES: usize = Self::MAX_LOADS * NvcompCall::RESULT_BYTES + 64;
 
     /// A stage with nothing to load yet.
     pub fn new(decoder: &'a DeviceDecoder) -> Self {
@@ -136,7 +136,7 @@ impl<'a> BlockLoads<'a> {
         decoded: Option<Arc<HostBlock>>,
     ) -> Result<DevicePtr, GpuError> {
         let (image, decoded_len) = (block.image(), block.decoded_len());
-        if self.loads.len() == Self::MOST {
+        if self.loads.len() == Self::MAX_LOADS {
             return Err(GpuError::Full);
         }
         let allowed =
@@ -170,7 +170,7 @@ impl<'a> BlockLoads<'a> {
             staged: range,
             decoded,
             method,
-            verdict: None,
+            verification: None,
             failed: true,
         });
         if allowed.is_none() {
@@ -276,17 +276,17 @@ impl<'a> BlockLoads<'a> {
             let load = &mut self.loads[load];
             // If it had failed already, the kernel did not see its bytes.
             if !std::mem::replace(&mut load.failed, true) {
-                load.block.set_verdict(Verdict::Refused);
+                load.block.set_verification(Verification::Refused);
             }
         }
         let (mut cache, mut lost) = (self.decoder.cache.write(), Vec::new());
-        for Load { block, memory, decoded, verdict, failed, .. } in self.loads {
+        for Load { block, memory, decoded, verification, failed, .. } in self.loads {
             if !failed {
                 if decoded.is_none() {
                     self.decoder.decoded.add(block.image().codec);
                 }
-                if let Some(verdict) = verdict {
-                    block.set_verdict(verdict);
+                if let Some(verification) = verification {
+                    block.set_verification(verification);
                 }
                 let size = memory.size();
                 cache.insert(block.key(), memory, size);

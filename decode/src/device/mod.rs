@@ -29,7 +29,7 @@ use crate::cache::SegmentedCache;
 use crate::{Block, CacheMetrics, DecodeCounts, HostBlock, Raster};
 
 /// More would only contend for memory bandwidth.
-const MOST_STAGING_THREADS: usize = 16;
+const MAX_STAGING_THREADS: usize = 16;
 
 shared_struct! {
     /// Moves one block's rows into the cache, undoing byte order and predictor.
@@ -115,7 +115,7 @@ impl DeviceDecoder {
         policy: DecodePolicy,
     ) -> Result<Self, GpuError> {
         let threads =
-            std::thread::available_parallelism().map_or(1, usize::from).min(MOST_STAGING_THREADS);
+            std::thread::available_parallelism().map_or(1, usize::from).min(MAX_STAGING_THREADS);
         let staging =
             ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "gpu-stage".into());
         let [restore, lzw, inflate] = Module::load_all(device, compiler, PROGRAMS);

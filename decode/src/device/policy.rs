@@ -6,9 +6,9 @@
 use tilery_config::{InflateChoice, Settings};
 use tilery_gpu::nvcomp::Format;
 
-use crate::block::LARGEST_BLOCK;
-use crate::verdict::Verdict;
-use crate::{Block, Codec, Image};
+use crate::block::MAX_BLOCK;
+use crate::verification::Verification;
+use crate::{Block, BlockImage, Codec};
 
 /// What decodes a block's stored bytes on the device.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +37,7 @@ impl DecodePolicy {
     }
 
     /// Whether our own kernels decode the image: unverified, and quickly enough for a tile to wait.
-    pub fn has_kernel_for(self, image: &Image) -> bool {
+    pub fn has_kernel_for(self, image: &BlockImage) -> bool {
         !image.is_packed()
             && match image.codec {
                 Codec::None | Codec::Lzw => true,
@@ -59,18 +59,18 @@ impl DecodePolicy {
 
     /// With `prefers_nvcomp`, verified Deflate blocks go to nvCOMP although our kernel could take them.
     pub(super) fn method(self, block: &Block, prefers_nvcomp: bool) -> Option<Method> {
-        let (image, verdict) = (block.image(), block.verdict());
-        let is_plausible = block.decoded_len() <= LARGEST_BLOCK && block.check_claim().is_ok();
+        let (image, verification) = (block.image(), block.verification());
+        let is_plausible = block.decoded_len() <= MAX_BLOCK && block.check_claim().is_ok();
         if block.is_absent() || image.is_packed() || !block.is_at_hand() || !is_plausible {
             return None;
         }
-        let has_checksum = matches!(verdict, Verdict::Checksum(_));
+        let has_checksum = matches!(verification, Verification::Checksum(_));
         let is_fit_for_nvcomp = has_checksum || self.trust_sources;
-        match (image.codec, verdict) {
-            (_, Verdict::Irregular | Verdict::Refused) => None,
+        match (image.codec, verification) {
+            (_, Verification::Irregular | Verification::Refused) => None,
             (Codec::None, _) => (block.stored_len() >= block.decoded_len()).then_some(Method::Copy),
             // Writers often pad a short last strip, and only the CPU's decoders allow that.
-            (_, Verdict::Unverified) if block.rows() < image.block_height as usize => None,
+            (_, Verification::Unverified) if block.rows() < image.block_height as usize => None,
             (Codec::Lzw, _) => Some(Method::Lzw),
             (Codec::Deflate, _)
                 if self.deflate_needs_nvcomp || (prefers_nvcomp && has_checksum) =>
@@ -85,9 +85,9 @@ impl DecodePolicy {
 
     /// Whether a staged copy of the block may go to nvCOMP.
     pub(super) fn vouches_for(self, block: &Block, staged: &[u8]) -> bool {
-        match block.verdict() {
-            Verdict::Unverified => self.trust_sources,
-            verdict => verdict == block.checksum(staged),
+        match block.verification() {
+            Verification::Unverified => self.trust_sources,
+            verification => verification == block.checksum(staged),
         }
     }
 }

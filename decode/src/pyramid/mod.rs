@@ -14,8 +14,8 @@ use self::reduce::Reducer;
 use crate::raster::assemble;
 use crate::tiff::TiffFile;
 use crate::{
-    Codec, DecodeError, Description, Encoding, Image, ImageEntry, Level, Predictor, Raster, Role,
-    SampleType, Source, TiffWriter,
+    BlockImage, Codec, DecodeError, Description, Encoding, ImageEntry, Level, Predictor, Raster,
+    Role, SampleType, Source, TiffWriter,
 };
 
 /// An image whose sides are no longer than this is cheap to read whole.
@@ -23,13 +23,13 @@ const SMALL_SIDE: u32 = 1024;
 /// Overviews are added until one is this small. Shrinking a larger one would skip whole rows of it.
 const SMALLEST_SIDE: u32 = 128;
 /// A tile that touches a larger block decodes far more than it shows.
-const LARGEST_GOOD_BLOCK: usize = 32 << 20;
+const MAX_GOOD_BLOCK: usize = 32 << 20;
 /// Overviews further apart than this leave tiles that read too much of the finer one.
 const WIDEST_STEP: f64 = 8.5;
 /// Tiles are made lower when a row of them would be larger than this.
 const ROW_OF_TILES_BYTES: usize = 64 << 20;
 /// The most memory that the lowest row of tiles, or a row of the source's blocks, may need.
-const LARGEST_ROW_OF_BLOCKS: usize = 2 << 30;
+const MAX_ROW_OF_BLOCKS: usize = 2 << 30;
 /// The size of the smallest level of a pyramid with thumbnails.
 const THUMBNAIL_SIDE: u32 = 32;
 
@@ -101,7 +101,7 @@ impl Raster {
     }
 
     /// The images that are read to build what it lacks.
-    pub fn pyramid_inputs(&self, pyramid: Pyramid) -> impl Iterator<Item = &Arc<Image>> {
+    pub fn pyramid_inputs(&self, pyramid: Pyramid) -> impl Iterator<Item = &Arc<BlockImage>> {
         let steps = self.steps(pyramid).into_iter();
         steps
             .filter(|step| step.built_levels().next().is_some())
@@ -256,8 +256,8 @@ fn side(level: &Level) -> u32 {
 }
 
 fn is_awkward(level: &Level) -> bool {
-    let is_huge = |image: &Image| {
-        image.block_bytes() > LARGEST_GOOD_BLOCK && image.block_width.max(image.block_height) > 512
+    let is_huge = |image: &BlockImage| {
+        image.block_bytes() > MAX_GOOD_BLOCK && image.block_width.max(image.block_height) > 512
     };
     level.images().any(|image| (!image.tiled && side(level) > SMALL_SIDE) || is_huge(image))
 }
@@ -268,14 +268,14 @@ fn pixel_bytes(bands: u32, sample: SampleType) -> usize {
 
 /// The most columns that the file holds in any one row.
 fn held_width(level: &Level) -> u32 {
-    let of_image = |image: &std::sync::Arc<Image>| {
+    let of_image = |image: &std::sync::Arc<BlockImage>| {
         let counts = (0..image.blocks_down()).map(|row| image.present_in_row(row).count());
         counts.max().unwrap_or(0).saturating_mul(image.block_width as usize)
     };
     level.images().map(of_image).max().unwrap_or(0).min(level.image.width as usize) as u32
 }
 
-fn tile_side(from: &Image) -> u32 {
+fn tile_side(from: &BlockImage) -> u32 {
     match pixel_bytes(from.bands, from.sample) {
         ..=32 => 256,
         33..=128 => 128,
@@ -283,7 +283,7 @@ fn tile_side(from: &Image) -> u32 {
     }
 }
 
-fn block_size(from: &Image, (width, height): (u32, u32), held_width: u32) -> (u32, u32) {
+fn block_size(from: &BlockImage, (width, height): (u32, u32), held_width: u32) -> (u32, u32) {
     let (side, row_bytes) =
         (tile_side(from), pixel_bytes(from.bands, from.sample) * width.min(held_width) as usize);
     let affordable_rows = (ROW_OF_TILES_BYTES / row_bytes.max(1)).clamp(16, side as usize);
@@ -293,7 +293,7 @@ fn block_size(from: &Image, (width, height): (u32, u32), held_width: u32) -> (u3
     )
 }
 
-fn check_memory(image: &Image, held_width: u32) -> Result<(), Excess> {
+fn check_memory(image: &BlockImage, held_width: u32) -> Result<(), Excess> {
     // A tile is decoded whole, however far it overhangs the image.
     let (width, rows) = if image.tiled {
         (held_width.next_multiple_of(image.block_width), image.block_height.max(16))
@@ -302,8 +302,8 @@ fn check_memory(image: &Image, held_width: u32) -> Result<(), Excess> {
     };
     let bytes =
         (pixel_bytes(image.bands, image.sample) * width as usize).saturating_mul(rows as usize);
-    if bytes > LARGEST_ROW_OF_BLOCKS {
-        let (size, limit) = (bytes >> 20, LARGEST_ROW_OF_BLOCKS >> 20);
+    if bytes > MAX_ROW_OF_BLOCKS {
+        let (size, limit) = (bytes >> 20, MAX_ROW_OF_BLOCKS >> 20);
         return Err(Excess(format!(
             "building its overviews needs {size} MiB for one row of blocks, and the limit is {limit} MiB; rewrite it as a COG"
         )));

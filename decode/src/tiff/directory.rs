@@ -1,4 +1,4 @@
-//! Turns a directory's tags into an [`Image`], checking every number that decoding relies on.
+//! Turns a directory's tags into an [`BlockImage`], checking every number that decoding relies on.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -6,14 +6,14 @@ use std::sync::atomic::AtomicU64;
 use tilery_config::{Excess, Limits};
 
 use super::{Tags, tag};
-use crate::{Codec, DecodeError, Image, Predictor, SampleType, Source};
+use crate::{BlockImage, Codec, DecodeError, Predictor, SampleType, Source};
 
 /// Source coordinates are fixed-point numbers with room for this many pixels a side.
 const LONGEST_SIDE: u64 = 1 << 27;
 /// Long uncompressed strips are read as shorter ones of about this size.
 const RAW_STRIP_BYTES: usize = 1 << 20;
 /// They are put before every block, and hold a few hundred bytes.
-const LARGEST_JPEG_TABLES: usize = 64 << 10;
+const MAX_JPEG_TABLES: usize = 64 << 10;
 /// No codec needs more than this many times a block's own bytes, and room for its headers.
 const WORST_COMPRESSION: u64 = 4;
 const HEADER_BYTES: u64 = 1 << 20;
@@ -52,7 +52,7 @@ pub(super) fn read_image(
     source: &Arc<Source>,
     big_endian: bool,
     limits: &Limits,
-) -> Result<Image, DecodeError> {
+) -> Result<BlockImage, DecodeError> {
     let width = side(tags.integer(tag::WIDTH)?, "width")?;
     let height = side(tags.integer(tag::HEIGHT)?, "height")?;
     let bands = tags.integer(tag::SAMPLES_PER_PIXEL)?.unwrap_or(1);
@@ -80,7 +80,7 @@ pub(super) fn read_image(
             "bits stored lowest first (FillOrder 2); rewrite the file as a COG".into(),
         ));
     }
-    let mut image = Image {
+    let mut image = BlockImage {
         width,
         height,
         block_width,
@@ -90,7 +90,7 @@ pub(super) fn read_image(
         sample,
         codec,
         bits,
-        id: Image::next_id(),
+        id: BlockImage::next_id(),
         source: Arc::clone(source),
         tiled: tile_width.is_some(),
         predictor: predictor(tags, codec, sample, bits)?,
@@ -100,12 +100,12 @@ pub(super) fn read_image(
         fill: 0,
         offsets,
         lengths,
-        verdicts: Vec::new(),
+        verifications: Vec::new(),
     };
     check_encoding(&image)?;
     check_blocks(&mut image)?;
     shorten_raw_strips(&mut image);
-    image.verdicts.resize_with(image.offsets.len(), AtomicU64::default);
+    image.verifications.resize_with(image.offsets.len(), AtomicU64::default);
     Ok(image)
 }
 
@@ -171,13 +171,13 @@ fn predictor(
     }
 }
 
-fn check_encoding(image: &Image) -> Result<(), DecodeError> {
+fn check_encoding(image: &BlockImage) -> Result<(), DecodeError> {
     let (codec, bits) = (image.codec.name(), image.bits);
     let fault = match image.codec {
         Codec::Jpeg | Codec::WebP if bits != 8 => {
             format!("{codec} with {bits}-bit samples; only 8-bit is read")
         }
-        Codec::Jpeg if image.jpeg_tables.len() > LARGEST_JPEG_TABLES => {
+        Codec::Jpeg if image.jpeg_tables.len() > MAX_JPEG_TABLES => {
             format!("JPEG tables of {} bytes", image.jpeg_tables.len())
         }
         Codec::Lerc if image.is_packed() => format!("{codec} with {bits}-bit samples"),
@@ -189,7 +189,7 @@ fn check_encoding(image: &Image) -> Result<(), DecodeError> {
     Err(DecodeError::Unsupported(fault))
 }
 
-fn check_blocks(image: &mut Image) -> Result<(), DecodeError> {
+fn check_blocks(image: &mut BlockImage) -> Result<(), DecodeError> {
     let due = u128::from(image.blocks_across())
         * u128::from(image.blocks_down())
         * u128::from(image.planes());
@@ -220,7 +220,7 @@ fn check_blocks(image: &mut Image) -> Result<(), DecodeError> {
 }
 
 /// Rows of an uncompressed strip can be found by arithmetic, so one giant strip needs no rewriting.
-fn shorten_raw_strips(image: &mut Image) {
+fn shorten_raw_strips(image: &mut BlockImage) {
     let (row_bytes, strip_rows) = (image.stored_row_bytes() as u64, image.block_height);
     let rows = (RAW_STRIP_BYTES as u64 / row_bytes).max(1) as u32;
     // Planes that share their bytes would multiply the table.

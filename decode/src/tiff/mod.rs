@@ -18,7 +18,7 @@ pub use self::metadata::{BandMeaning, gdal_metadata};
 use self::structure::{Directory, Structure};
 pub(crate) use self::tags::{Tags, tag};
 pub use self::write::{Description, Encoding, ImageEntry, TiffWriter, write_cog};
-use crate::{DecodeError, Image, Source};
+use crate::{BlockImage, DecodeError, Source};
 
 /// An open TIFF. Only its first page is served, so no other is read.
 pub(crate) struct TiffFile {
@@ -64,7 +64,7 @@ impl TiffFile {
     }
 
     /// The first image, and its overviews and masks.
-    pub(crate) fn images(&mut self) -> Result<Vec<(Role, Image)>, DecodeError> {
+    pub(crate) fn images(&mut self) -> Result<Vec<(Role, BlockImage)>, DecodeError> {
         let (big_endian, mut images) = (self.structure.big_endian, Vec::new());
         for (role, directory) in &self.directories {
             let mut tags = Tags::new(&mut self.structure, directory);

@@ -9,13 +9,13 @@ use tilery_overlay::{Cancel, OverlayError, Side, buffer};
 use tilery_rasterize::Geometry;
 use tilery_vector::{GeometryType, PathKind, Shapes, project};
 
-use super::overlay::Analyst;
+use super::overlay::OverlayExecutor;
 use crate::Error;
 use crate::schedule::blocking;
-use crate::source::Vectors;
-use crate::style::{Chosen, SideFilter};
+use crate::source::VectorSource;
+use crate::style::{FilterMask, SideFilter};
 
-const MOST_KEPT_BYTES: usize = 512 << 20;
+const MAX_KEPT_BYTES: usize = 512 << 20;
 /// A layer of up to this many vertices is buffered whole at once.
 const FEW_POINTS: usize = 5_000;
 /// Less than any degree of latitude has.
@@ -25,13 +25,14 @@ const WINDOWS_PER_CELL: f64 = 2.0;
 
 /// Filtered layers, buffers, their parts and their stand-ins, by the fingerprint that each has.
 #[derive(Debug)]
-pub(crate) struct Buffers(Cache<blake3::Hash, Arc<Vectors>>);
+pub(crate) struct Buffers(Cache<blake3::Hash, Arc<VectorSource>>);
 
 impl Buffers {
     pub(crate) fn new(budget: usize) -> Self {
-        let kept = (budget.min(MOST_KEPT_BYTES) >> 10).max(256);
-        let kibibytes =
-            move |_: &_, own: &Arc<Vectors>| (own.shapes.bytes() >> 10).clamp(256, kept) as u32;
+        let kept = (budget.min(MAX_KEPT_BYTES) >> 10).max(256);
+        let kibibytes = move |_: &_, own: &Arc<VectorSource>| {
+            (own.shapes.bytes() >> 10).clamp(256, kept) as u32
+        };
         let builder = Cache::builder().max_capacity(kept as u64).weigher(kibibytes);
         Self(builder.eviction_policy(EvictionPolicy::lru()).build())
     }
@@ -49,27 +50,27 @@ impl Buffers {
 /// A buffer that is yet to be made. Its stand-in has the right fields, and boxes for shapes.
 #[derive(Debug)]
 pub(crate) struct Pending {
-    source: Arc<Vectors>,
+    source: Arc<VectorSource>,
     metres: f64,
     /// For each feature, a box in degrees that holds its buffer.
     reach: Geometry,
 }
 
-impl Analyst {
+impl OverlayExecutor {
     /// One side of an overlay, filtered and then buffered, and which of its features pass.
     ///
     /// The others keep their positions and fields, without shapes, so ids and colours do not change.
     pub(crate) async fn prepared_side(
         &self,
-        vectors: &Arc<Vectors>,
+        vectors: &Arc<VectorSource>,
         filter: Option<SideFilter>,
         metres: f64,
-    ) -> Result<(Arc<Vectors>, Chosen), Error> {
+    ) -> Result<(Arc<VectorSource>, FilterMask), Error> {
         let Some(SideFilter { parameter, text }) = filter else {
-            return Ok((self.buffered(vectors, metres).await?, Chosen::default()));
+            return Ok((self.buffered(vectors, metres).await?, FilterMask::default()));
         };
         let (source, how) = (Arc::clone(vectors), format!("filter {text}"));
-        let chosen = blocking(move || Chosen::passing(parameter, Some(&text), &source)).await?;
+        let chosen = blocking(move || FilterMask::passing(parameter, Some(&text), &source)).await?;
         let (source, passing) = (Arc::clone(vectors), chosen.clone());
         let key = source.derived_fingerprint(&how);
         let make = blocking(move || {
@@ -81,7 +82,11 @@ impl Analyst {
     }
 
     /// The buffered layer, or a stand-in that [`Self::realised`] turns into it.
-    async fn buffered(&self, vectors: &Arc<Vectors>, metres: f64) -> Result<Arc<Vectors>, Error> {
+    async fn buffered(
+        &self,
+        vectors: &Arc<VectorSource>,
+        metres: f64,
+    ) -> Result<Arc<VectorSource>, Error> {
         if metres == 0.0 {
             Ok(Arc::clone(vectors))
         } else if vectors.shapes.points().len() <= FEW_POINTS {
@@ -94,9 +99,9 @@ impl Analyst {
     /// The layer that a stand-in is for, lacking perhaps the shapes that are far from a box in degrees.
     pub(crate) async fn realised(
         &self,
-        vectors: &Arc<Vectors>,
+        vectors: &Arc<VectorSource>,
         near: Option<Bounds>,
-    ) -> Result<Arc<Vectors>, Error> {
+    ) -> Result<Arc<VectorSource>, Error> {
         let Some(Pending { source, metres, reach }) = &vectors.pending else {
             return Ok(Arc::clone(vectors));
         };
@@ -108,7 +113,7 @@ impl Analyst {
     /// A box in degrees that holds a window and every feature that may touch it.
     pub(crate) async fn reach_from(
         &self,
-        vectors: &Arc<Vectors>,
+        vectors: &Arc<VectorSource>,
         window: Bounds,
     ) -> Result<Bounds, Error> {
         let boxed = match vectors.pending {
@@ -123,7 +128,11 @@ impl Analyst {
         Ok(touching.fold(window, |all, own| all.union(&own)))
     }
 
-    async fn stand_in(&self, vectors: &Arc<Vectors>, metres: f64) -> Result<Arc<Vectors>, Error> {
+    async fn stand_in(
+        &self,
+        vectors: &Arc<VectorSource>,
+        metres: f64,
+    ) -> Result<Arc<VectorSource>, Error> {
         let (source, how) = (Arc::clone(vectors), format!("stand-in {metres}"));
         let key = source.derived_fingerprint(&how);
         let make = blocking(move || {
@@ -140,10 +149,10 @@ impl Analyst {
     /// Features that are not listed keep their places, without shapes.
     async fn buffer(
         &self,
-        vectors: &Arc<Vectors>,
+        vectors: &Arc<VectorSource>,
         metres: f64,
         features: Option<Vec<u32>>,
-    ) -> Result<Arc<Vectors>, Error> {
+    ) -> Result<Arc<VectorSource>, Error> {
         let listed = features.as_ref().map(|own| blake3::hash(bytemuck::cast_slice(own)));
         let (source, how) = (Arc::clone(vectors), format!("buffer {metres} {listed:?}"));
         let key = source.derived_fingerprint(&how);
@@ -161,7 +170,7 @@ impl Analyst {
     }
 }
 
-fn reaches(vectors: &Vectors, metres: f64) -> Shapes {
+fn reaches(vectors: &VectorSource, metres: f64) -> Shapes {
     let degrees = project(&vectors.shapes, &vectors.crs, &Crs::wgs84());
     let mut boxes = Shapes::default();
     for feature in 0..degrees.len() {

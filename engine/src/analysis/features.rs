@@ -7,14 +7,16 @@ use tilery_geo::{Bounds, Crs};
 use tilery_rasterize::Geometry;
 use tilery_vector::{Shapes, to_degrees, touches, write_flatgeobuf, write_geojson};
 
-use super::overlay::Analyst;
+use super::overlay::OverlayExecutor;
 use crate::Error;
 use crate::engine::Engine;
-use crate::layer::{Data, Layer};
+use crate::layer::{Layer, LayerSource};
 use crate::schedule::{Backend, blocking};
-use crate::source::Vectors;
-use crate::style::{Chosen, FOR_OVERLAYS, Features, Parameters, Query, ShownFields, field_index};
-use crate::tile::{box_in, checked_box, parse_crs};
+use crate::source::VectorSource;
+use crate::style::{
+    FOR_OVERLAYS, Features, FilterMask, Parameters, Query, ShownFields, field_index,
+};
+use crate::tile::{bounds_in, checked_bounds, parse_crs};
 
 /// A format that features are written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +37,7 @@ impl FeatureFormat {
 /// The features that a request asks for.
 #[derive(Debug)]
 pub struct Export {
-    pub(crate) vectors: Arc<Vectors>,
+    pub(crate) vectors: Arc<VectorSource>,
     pub(crate) name: String,
     pub(crate) features: Vec<usize>,
     fields: ShownFields,
@@ -48,9 +50,9 @@ pub struct Export {
 /// Features that include all those near some place.
 #[derive(Debug)]
 pub(crate) struct Near {
-    pub(crate) vectors: Arc<Vectors>,
+    pub(crate) vectors: Arc<VectorSource>,
     pub(crate) geometry: Arc<Geometry>,
-    pub(crate) chosen: Chosen,
+    pub(crate) chosen: FilterMask,
     /// For an overlay, the features that each came from.
     pub(crate) sources: Vec<[Option<u32>; 2]>,
 }
@@ -80,13 +82,13 @@ impl Engine {
             }
         };
         let (vectors, sources) = match within(features.crs()) {
-            Some(within) => exact.result(self.analyst.overlay_near(&exact, within).await?)?,
+            Some(within) => exact.result(self.overlays.overlay_near(&exact, within).await?)?,
             None => (exact.blank(), Vec::new()),
         };
         let crs = crs.clone();
         blocking(move || {
             let (geometry, chosen) =
-                (Arc::new(vectors.geometry(&crs)), Chosen::new(&exact.parameters, &vectors)?);
+                (Arc::new(vectors.geometry(&crs)), FilterMask::new(&exact.parameters, &vectors)?);
             Ok(Near { vectors, geometry, chosen, sources })
         })
         .await
@@ -105,15 +107,15 @@ impl Engine {
         parameters.check_kind(&layer.data)?;
         let offset = query.whole("offset", 0.0..=1e15)?.map_or(0, |offset| offset as usize);
         let limit = query.whole("limit", 0.0..=1e15)?.map_or(usize::MAX, |limit| limit as usize);
-        let bounds = bbox.map(|bbox| checked_box("bbox", bbox, &crs)).transpose()?;
+        let bounds = bbox.map(|bbox| checked_bounds("bbox", bbox, &crs)).transpose()?;
         let dissolve = query.get("dissolve");
         // A group that touches the box may have members anywhere.
         let near = bounds.filter(|_| dissolve.is_none()).map(|own| (own, &crs));
-        let mut export = self.analyst.select(layer, parameters.clone(), near).await?;
+        let mut export = self.overlays.select(layer, parameters.clone(), near).await?;
         if let Some(name) = &dissolve {
             let field = field_index(&export.vectors, "dissolve", name)?;
             let (vectors, repaired) =
-                self.analyst.dissolve(export.vectors, export.features, field).await?;
+                self.overlays.dissolve(export.vectors, export.features, field).await?;
             let (features, repaired) =
                 ((0..vectors.shapes.len()).collect(), export.repaired.or(Some([repaired, 0])));
             let fields = ShownFields::new(&parameters, &vectors)?;
@@ -137,7 +139,7 @@ impl Engine {
     }
 }
 
-impl Analyst {
+impl OverlayExecutor {
     /// A layer's features that pass `filter`. An overlay may leave out those that are far from a box.
     pub(crate) async fn select(
         &self,
@@ -149,7 +151,7 @@ impl Analyst {
         let name = layer.id.clone();
         blocking(move || {
             let features =
-                Chosen::new(&parameters, &vectors)?.among(0..vectors.shapes.len()).collect();
+                FilterMask::new(&parameters, &vectors)?.among(0..vectors.shapes.len()).collect();
             let fields = ShownFields::new(&parameters, &vectors)?;
             Ok(Export { vectors, name, features, fields, repaired, backend })
         })
@@ -162,15 +164,15 @@ impl Analyst {
         layer: &Layer,
         parameters: &Parameters,
         near: Option<(Bounds, &Crs)>,
-    ) -> Result<(Arc<Vectors>, Option<[usize; 2]>, Backend), Error> {
+    ) -> Result<(Arc<VectorSource>, Option<[usize; 2]>, Backend), Error> {
         let (mut repaired, mut backend) = (None, Backend::Cpu);
         let vectors = match &layer.data {
-            Data::Overlay(overlay) if layer.has_features() => {
+            LayerSource::Overlay(overlay) if layer.has_features() => {
                 let saved = layer.style.clone().only(FOR_OVERLAYS);
                 let exact = self.exact(overlay, parameters.over(&saved)).await?;
-                Chosen::new(parameters, &exact.blank())?;
+                FilterMask::new(parameters, &exact.blank())?;
                 ShownFields::new(parameters, &exact.blank())?;
-                match near.map(|(bounds, crs)| box_in(&bounds, crs, &exact.sides[0].crs)) {
+                match near.map(|(bounds, crs)| bounds_in(&bounds, crs, &exact.sides[0].crs)) {
                     Some(None) => exact.blank(),
                     within => {
                         let outcome = self.overlay(&exact, within.flatten()).await?;
@@ -197,7 +199,7 @@ fn touching(geometry: &Geometry, bounds: &Bounds) -> Vec<usize> {
 impl Export {
     /// Writes them in their file's order.
     pub fn write(&self, format: FeatureFormat, out: impl Write) -> io::Result<()> {
-        let (Vectors { shapes, crs, .. }, features) =
+        let (VectorSource { shapes, crs, .. }, features) =
             (&*self.vectors, self.features.iter().copied());
         let mut properties = self.fields.of(&self.vectors);
         match format {

@@ -12,7 +12,7 @@ mod zonal;
 pub(crate) use self::buffer::{Pending, box_of, reach_of};
 pub use self::features::{Export, FeatureFormat};
 pub(crate) use self::ordered::Ordered;
-pub(crate) use self::overlay::Analyst;
+pub(crate) use self::overlay::OverlayExecutor;
 pub use self::point::{AtPoint, LayerRecords, Record};
 pub(crate) use self::statistics::{BandStatistics, StatisticsCache};
 pub use self::statistics::{Sampling, Statistics};

@@ -12,15 +12,15 @@ use tokio::sync::Semaphore;
 use super::buffer::Buffers;
 use crate::Error;
 use crate::schedule::{Scheduler, blocking};
-use crate::source::Vectors;
-use crate::style::Exact;
-use crate::tile::box_in;
+use crate::source::VectorSource;
+use crate::style::VectorOverlay;
+use crate::tile::bounds_in;
 
 /// Whole overlays that run at once. Others wait, holding no memory.
 const AT_ONCE: usize = 2;
 
 #[derive(Debug)]
-pub(crate) struct Analyst {
+pub(crate) struct OverlayExecutor {
     scheduler: Arc<Scheduler>,
     most_points: usize,
     pub(crate) memory: Budget,
@@ -28,7 +28,7 @@ pub(crate) struct Analyst {
     pub(crate) buffers: Buffers,
 }
 
-impl Analyst {
+impl OverlayExecutor {
     pub(crate) fn new(scheduler: Arc<Scheduler>, limits: &Limits) -> Self {
         Self {
             scheduler,
@@ -42,7 +42,7 @@ impl Analyst {
     /// The pieces that touch a box in the left system, or all.
     pub(crate) async fn overlay(
         &self,
-        exact: &Arc<Exact>,
+        exact: &Arc<VectorOverlay>,
         within: Option<Bounds>,
     ) -> Result<Outcome, Error> {
         let (work, scheduler) =
@@ -53,7 +53,7 @@ impl Analyst {
     /// The same for a tile or a point, which does not wait for whole overlays or for the device.
     pub(crate) async fn overlay_near(
         &self,
-        exact: &Arc<Exact>,
+        exact: &Arc<VectorOverlay>,
         within: Bounds,
     ) -> Result<Outcome, Error> {
         let work = self.work(exact, Some(within), self.reach(exact, within).await?).await?;
@@ -61,11 +61,11 @@ impl Analyst {
     }
 
     /// The box in degrees within which the sides must be buffered for the pieces near a place, if not everywhere.
-    async fn reach(&self, exact: &Exact, within: Bounds) -> Result<Option<Bounds>, Error> {
+    async fn reach(&self, exact: &VectorOverlay, within: Bounds) -> Result<Option<Bounds>, Error> {
         let [left, right] = &exact.sides;
         let is_partial = (left.pending.is_some() || right.pending.is_some())
             && exact.options.predicate != Predicate::Disjoint;
-        let window = is_partial.then(|| box_in(&within, &left.crs, &Crs::wgs84())).flatten();
+        let window = is_partial.then(|| bounds_in(&within, &left.crs, &Crs::wgs84())).flatten();
         let Some(window) = window else { return Ok(None) };
         // A piece depends on all that touches its feature, also out of sight.
         Ok(Some(self.reach_from(left, window).await?.union(&self.reach_from(right, window).await?)))
@@ -73,10 +73,10 @@ impl Analyst {
 
     pub(crate) async fn dissolve(
         &self,
-        vectors: Arc<Vectors>,
+        vectors: Arc<VectorSource>,
         features: Vec<usize>,
         field: usize,
-    ) -> Result<(Arc<Vectors>, usize), Error> {
+    ) -> Result<(Arc<VectorSource>, usize), Error> {
         self.in_turn(move |cancel| {
             let Outcome { shapes, fields, repaired, lease, .. } =
                 dissolve(vectors.side(), &features, field, cancel)?;
@@ -90,7 +90,7 @@ impl Analyst {
 
     async fn work(
         &self,
-        exact: &Exact,
+        exact: &VectorOverlay,
         within: Option<Bounds>,
         reach: Option<Bounds>,
     ) -> Result<
@@ -104,7 +104,13 @@ impl Analyst {
         Ok(move |scheduler: Option<&Scheduler>, cancel: &Cancel| {
             let [left, right] = sides.each_ref().map(|own| own.side());
             let points = left.shapes.points().len() + right.shapes.points().len();
-            overlay(left, right, &options, scheduler.and_then(|own| own.cutter(points)), cancel)
+            overlay(
+                left,
+                right,
+                &options,
+                scheduler.and_then(|own| own.overlay_backend(points)),
+                cancel,
+            )
         })
     }
 

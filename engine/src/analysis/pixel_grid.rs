@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use tilery_geo::{Affine, Bounds, Crs, Placement, ground_metres};
 
 use crate::Error;
-use crate::source::Rasters;
-use crate::tile::Frame;
+use crate::source::RasterSource;
+use crate::tile::Viewport;
 
 /// A file is on a grid if its corners are within this many pixels of the grid's nodes.
 const TOLERANCE: f64 = 0.01;
@@ -58,7 +58,7 @@ impl GridWindow {
 
 impl PixelGrid {
     /// The grids of some of a layer's files, the finest first.
-    pub(crate) fn group(rasters: &Rasters, files: impl Iterator<Item = usize>) -> Vec<Self> {
+    pub(crate) fn group(rasters: &RasterSource, files: impl Iterator<Item = usize>) -> Vec<Self> {
         let mut grids = Vec::<Self>::new();
         for index in files {
             let placement = &rasters.datasets[index].original.placement;
@@ -152,7 +152,7 @@ impl PixelGrid {
     }
 
     /// The same north-up grid, with all of a layer's files on it as far as they lie within `bounds`.
-    pub(crate) fn over_all(&self, rasters: &Rasters, mut bounds: Bounds) -> Self {
+    pub(crate) fn over_all(&self, rasters: &RasterSource, mut bounds: Bounds) -> Self {
         let period = self.crs.period();
         bounds.east = period.map_or(bounds.east, |period| bounds.east.min(bounds.west + period));
         let shifts = period.map_or(vec![0.0], |period| vec![-period, 0.0, period]);
@@ -166,11 +166,11 @@ impl PixelGrid {
     }
 
     /// Where a window of a north-up grid lies.
-    pub(crate) fn frame(&self, window: &GridWindow) -> Frame {
+    pub(crate) fn viewport(&self, window: &GridWindow) -> Viewport {
         let [left, top, right, bottom] = window.rect.map(|edge| edge as f64);
         let ((west, north), (east, south)) =
             (self.transform.apply(left, top), self.transform.apply(right, bottom));
-        Frame::new(self.crs.clone(), Bounds { west, south, east, north }, window.size())
+        Viewport::new(self.crs.clone(), Bounds { west, south, east, north }, window.size())
     }
 
     /// Windows of up to `side` pixels that cover its files, row by row. Empty ground costs nothing.

@@ -13,7 +13,7 @@ use tokio::sync::SetOnce;
 use super::Catalog;
 use super::entry::{Entry, Origin, RANKS};
 use crate::Error;
-use crate::layer::{Content, Data, Record};
+use crate::layer::{Content, LayerSource, Record};
 use crate::schedule::lost_work;
 use crate::source::Opener;
 
@@ -27,14 +27,14 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub(crate) struct Opening {
     made: Instant,
     started: AtomicBool,
-    outcome: SetOnce<Result<Data, Error>>,
+    outcome: SetOnce<Result<LayerSource, Error>>,
 }
 
 /// What has come and gone without a write.
 #[derive(Debug, Default)]
-pub(crate) struct News {
-    pub(crate) arrived: Vec<Data>,
-    pub(crate) retired: Vec<Data>,
+pub(crate) struct CatalogChanges {
+    pub(crate) arrived: Vec<LayerSource>,
+    pub(crate) retired: Vec<LayerSource>,
 }
 
 impl Default for Opening {
@@ -67,7 +67,7 @@ pub(crate) fn wait_for<'a>(entries: impl Iterator<Item = &'a Entry>, patience: D
 
 impl Opener {
     /// Opens what is made of no other layers.
-    fn open_origin(&self, origin: &Origin) -> Result<Data, Error> {
+    fn open_origin(&self, origin: &Origin) -> Result<LayerSource, Error> {
         match origin {
             Origin::InPlace(file) if let Some(location) = &file.location => {
                 self.remote_file(location.clone(), &self.allowed_for(location), &file.options())
@@ -207,7 +207,7 @@ impl Catalog {
         }
     }
 
-    pub(crate) fn take_news(&self) -> News {
+    pub(crate) fn take_news(&self) -> CatalogChanges {
         std::mem::take(&mut self.news.lock())
     }
 }

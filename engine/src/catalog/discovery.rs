@@ -83,10 +83,10 @@ pub(crate) fn find(
 /// Drops the files that were found through a link to a folder that is not allowed, since even
 /// their names must not be shown.
 pub(crate) fn keep_allowed_folders(paths: &mut Vec<PathBuf>, allowed: &AllowedPaths) {
-    let mut verdicts = HashMap::new();
+    let mut decisions = HashMap::new();
     paths.retain(|path| {
         let folder = path.parent().unwrap_or(path);
-        *verdicts.entry(folder.to_owned()).or_insert_with(|| {
+        *decisions.entry(folder.to_owned()).or_insert_with(|| {
             let is_allowed = folder.canonicalize().is_ok_and(|real| allowed.has(&real));
             if !is_allowed {
                 let folder = folder.display();

@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 use super::background_open::Opening;
 use super::in_place::InPlace;
 use crate::Error;
-use crate::layer::{Content, Layer, Record, UploadOptions};
+use crate::layer::{Content, Layer, LayerOptions, Record};
 use crate::source::{is_remote, is_repointed};
 
 /// A mosaic of more files than this is compared with the disk less often than once a second.
@@ -35,7 +35,7 @@ impl Origin {
         }
     }
 
-    pub(crate) fn options(&self) -> UploadOptions {
+    pub(crate) fn options(&self) -> LayerOptions {
         match self {
             Self::InPlace(file) => file.options(),
             Self::Stored(record) => {

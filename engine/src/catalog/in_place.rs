@@ -10,7 +10,7 @@ use tilery_remote::Location;
 use super::entry::{Entry, Origin};
 use super::{Catalog, discovery};
 use crate::Error;
-use crate::layer::{Data, UploadOptions};
+use crate::layer::{LayerOptions, LayerSource};
 
 /// A file, or one of its several tables.
 #[derive(Clone, Debug)]
@@ -31,10 +31,10 @@ impl InPlace {
         Self { path, table: None, only_table: None, location, argument }
     }
 
-    pub(crate) fn options(&self) -> UploadOptions {
+    pub(crate) fn options(&self) -> LayerOptions {
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
         let title = self.table.as_ref().map_or(stem.to_string(), |table| format!("{stem} {table}"));
-        UploadOptions { title: Some(title), table: self.table.clone(), ..UploadOptions::default() }
+        LayerOptions { title: Some(title), table: self.table.clone(), ..LayerOptions::default() }
     }
 
     /// Each table of a file, under the path that its id is made from. `bytes` is where it can be read.
@@ -122,7 +122,7 @@ impl Catalog {
         tables.unwrap_or_else(|| vec![(file.path.clone(), file)])
     }
 
-    pub(crate) fn open_in_place(&self, file: &InPlace) -> Result<Data, Error> {
+    pub(crate) fn open_in_place(&self, file: &InPlace) -> Result<LayerSource, Error> {
         let allowed = self.opener.served.and_named(&file.argument);
         let allowed = allowed.map_err(|error| Error::Unusable(error.to_string()))?;
         let data = self.opener.in_place_within(&file.path, &allowed, &file.options());

@@ -22,14 +22,14 @@ use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 use tilery_config::{Budget, Settings};
 
-use self::background_open::News;
+use self::background_open::CatalogChanges;
 pub(crate) use self::discovery::{check_id, find, is_raster_name, keep_allowed_folders};
 use self::entry::{Entry, Origin, RANKS};
-pub(crate) use self::sync::Keeper;
-pub(crate) use self::warmup::Arrivals;
+pub(crate) use self::sync::CatalogSync;
+pub(crate) use self::warmup::WarmupQueue;
 pub(crate) use self::writes::Change;
 pub use self::writes::IfExists;
-use crate::layer::{Data, Layer, Record, UploadOptions};
+use crate::layer::{Layer, LayerOptions, LayerSource, Record};
 use crate::source::{Opener, is_remote};
 use crate::store::{DEMO, SharedStore, Store};
 use crate::style::Parameters;
@@ -44,7 +44,7 @@ pub(crate) struct Catalog {
     /// Held from a write's checks to its end, so that the store and the entries agree.
     writing: Mutex<()>,
     /// Changes that no write made, until the engine has followed them.
-    news: Mutex<News>,
+    news: Mutex<CatalogChanges>,
 }
 
 impl Catalog {
@@ -144,7 +144,7 @@ impl Catalog {
         Ok(self.layer(id, record.options.clone(), self.opener.open(record, member)?))
     }
 
-    fn layer(&self, id: &str, options: UploadOptions, data: Data) -> Arc<Layer> {
+    fn layer(&self, id: &str, options: LayerOptions, data: LayerSource) -> Arc<Layer> {
         let saved = self.opener.store.read_style(id).map(|json| {
             Parameters::from_json(&json).and_then(|style| style.check(&data).map(|()| style))
         });
@@ -200,7 +200,7 @@ impl Catalog {
 pub(crate) fn open_alone(
     settings: &Settings,
     source: &Path,
-    options: UploadOptions,
+    options: LayerOptions,
 ) -> Result<Arc<Layer>, Error> {
     let catalog = Catalog::for_command(settings)?;
     let id = source.to_string_lossy();

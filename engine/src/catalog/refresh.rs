@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Catalog;
 use super::entry::{Entry, Origin, RANKS};
 use super::writes::Change;
-use crate::layer::Data;
+use crate::layer::LayerSource;
 
 impl Catalog {
     /// Those of a layer, and of the layers that it is made of, that it is time to [`Self::refresh`].
@@ -47,8 +47,9 @@ impl Catalog {
             Origin::Stored(record) => self.open_record(id, record.as_ref()?),
         };
         self.entries.write().insert(id.into(), Entry { layer: layer.clone(), ..old.clone() });
-        let retired = old.layer.ok().map(|old| old.data.clone()).filter(Data::has_changed);
-        let datasets = retired.iter().filter_map(Data::rasters).flat_map(|own| &own.datasets);
+        let retired = old.layer.ok().map(|old| old.data.clone()).filter(LayerSource::has_changed);
+        let datasets =
+            retired.iter().filter_map(LayerSource::rasters).flat_map(|own| &own.datasets);
         datasets.filter(|own| own.original.has_changed()).for_each(|own| own.discard_derived());
         Some(Change { layer: layer.ok()?, created: false, retired })
     }

@@ -9,11 +9,11 @@ use tilery_remote::{Allowed, Bucket, Location};
 use super::discovery::{is_data_name, is_raster_name};
 use super::in_place::InPlace;
 use crate::Error;
-use crate::layer::Data;
+use crate::layer::LayerSource;
 use crate::source::{Found, Opener, is_visible, name_of, side_by_side};
 
 /// A file or one of its tables, under the path that its id is made from, and what came of opening it.
-type Opened = (PathBuf, (InPlace, Result<Data, Error>));
+type Opened = (PathBuf, (InPlace, Result<LayerSource, Error>));
 
 impl Opener {
     /// As with local files, one that was named must open, and one that was only found need not.

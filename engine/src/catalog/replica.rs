@@ -16,7 +16,7 @@ use super::discovery::check_id;
 use super::entry::{Entry, Origin};
 use crate::Error;
 use crate::layer::Content;
-use crate::source::{Dataset, Opener, RemoteFile, Tenure};
+use crate::source::{Dataset, Opener, Ownership, RemoteFile};
 use crate::store::{LAYERS, SharedStore, failed, has_content};
 
 /// A replaced layer is served as it was for at most this long while the new one is opened. After
@@ -142,7 +142,7 @@ impl Opener {
             head => head,
         };
         let head = head.map_err(failed)?;
-        match RemoteFile::open(&head, Tenure::Own, crs, &self.limits) {
+        match RemoteFile::open(&head, Ownership::Own, crs, &self.limits) {
             Err(DecodeError::NotTiff(_)) => {}
             raster => return Ok(Some(Dataset::new(raster?, blake3.as_bytes(), &self.store, file))),
         }

@@ -7,7 +7,7 @@ use super::discovery::check_id;
 use super::entry::{Entry, Origin, RANKS};
 use super::{Catalog, naming};
 use crate::Error;
-use crate::layer::{Content, Data, Layer, Record, UploadOptions};
+use crate::layer::{Content, Layer, LayerOptions, LayerSource, Record};
 use crate::source::{given_crs, is_remote, name_of};
 
 impl Catalog {
@@ -15,7 +15,7 @@ impl Catalog {
     pub(crate) fn open_named(
         &self,
         source: &Path,
-        options: &UploadOptions,
+        options: &LayerOptions,
     ) -> Result<Arc<Layer>, Error> {
         let name = source.to_string_lossy();
         // A folder may be an earlier output that was named after its layer.
@@ -48,10 +48,10 @@ impl Catalog {
     }
 
     /// A remote file, or a prefix as a mosaic.
-    pub(crate) fn open_url(&self, url: &str, options: &UploadOptions) -> Result<Arc<Layer>, Error> {
+    pub(crate) fn open_url(&self, url: &str, options: &LayerOptions) -> Result<Arc<Layer>, Error> {
         let location = self.opener.remote.permit(url)?;
         let data = if self.opener.is_folder(&location) {
-            Data::Rasters(self.opener.prefix_mosaic(url, given_crs(options)?.as_ref())?)
+            LayerSource::Raster(self.opener.prefix_mosaic(url, given_crs(options)?.as_ref())?)
         } else {
             self.opener.url(url, options)?
         };

@@ -15,27 +15,27 @@ use crate::schedule::blocking;
 /// The shared store is listed this often, and when a request names an unknown layer.
 const INTERVAL: Duration = Duration::from_secs(1);
 /// However many requests do so, listings are at least this far apart.
-const LEAST_PAUSE: Duration = Duration::from_millis(100);
+const MIN_PAUSE: Duration = Duration::from_millis(100);
 /// How long such a request waits for the listing.
 const PATIENCE: Duration = Duration::from_secs(2);
-const MOST_WAITING: usize = 4096;
+const MAX_WAITING: usize = 4096;
 
 /// A request that waits for the next listing, until this is dropped.
 type Waiter = oneshot::Sender<()>;
 
 #[derive(Debug)]
-pub(crate) struct Keeper(Sender<Waiter>, Receiver<Waiter>);
+pub(crate) struct CatalogSync(Sender<Waiter>, Receiver<Waiter>);
 
-impl Keeper {
+impl CatalogSync {
     pub(crate) fn new() -> Self {
-        let (sender, receiver) = crossbeam_channel::bounded(MOST_WAITING);
+        let (sender, receiver) = crossbeam_channel::bounded(MAX_WAITING);
         Self(sender, receiver)
     }
 }
 
 impl Engine {
-    pub(crate) fn start_keeper(self: &Arc<Self>) -> Result<(), Error> {
-        let (engine, waiters) = (Arc::downgrade(self), self.keeper.1.clone());
+    pub(crate) fn start_catalog_sync(self: &Arc<Self>) -> Result<(), Error> {
+        let (engine, waiters) = (Arc::downgrade(self), self.catalog_sync.1.clone());
         std::thread::Builder::new().name("keeper".into()).spawn(move || keep(&engine, &waiters))?;
         Ok(())
     }
@@ -56,7 +56,7 @@ impl Engine {
         // Another replica may just have made or replaced it.
         if self.catalog.may_be_behind(id) {
             let (waiter, listed) = oneshot::channel();
-            self.keeper.0.try_send(waiter).ok();
+            self.catalog_sync.0.try_send(waiter).ok();
             tokio::time::timeout(PATIENCE, listed).await.ok();
         }
         let openings = self.catalog.reopen_remote(id);
@@ -77,15 +77,15 @@ impl Engine {
         self.catalog.settle();
         let news = self.catalog.take_news();
         news.retired.iter().for_each(|data| self.forget(data));
-        news.arrived.iter().for_each(|data| self.arrivals.add(data));
+        news.arrived.iter().for_each(|data| self.warmup.add(data));
     }
 }
 
 fn keep(engine: &Weak<Engine>, waiters: &Receiver<Waiter>) {
     let mut is_failing = false;
     loop {
-        std::thread::sleep(LEAST_PAUSE);
-        let first = waiters.recv_timeout(INTERVAL.saturating_sub(LEAST_PAUSE));
+        std::thread::sleep(MIN_PAUSE);
+        let first = waiters.recv_timeout(INTERVAL.saturating_sub(MIN_PAUSE));
         let waiting: Vec<_> = first.into_iter().chain(waiters.try_iter()).collect();
         let Some(engine) = engine.upgrade() else { return };
         let listed = engine.catalog.catch_up();

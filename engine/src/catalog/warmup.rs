@@ -4,31 +4,34 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use crossbeam_channel::Sender;
-use tilery_decode::{Image, Level, Raster};
+use tilery_decode::{BlockImage, Level, Raster};
 use tilery_geo::Crs;
 
 use crate::Error;
-use crate::layer::Data;
+use crate::layer::LayerSource;
 use crate::schedule::{Pools, Scheduler};
-use crate::source::{Dataset, Geometries, Vectors};
+use crate::source::{Dataset, ProjectedCache, VectorSource};
 
 #[derive(Debug)]
-enum Arrival {
+enum WarmupTask {
     Raster(Weak<Dataset>),
-    Vectors(Weak<Vectors>),
+    Vector(Weak<VectorSource>),
 }
 
 #[derive(Debug)]
-pub(crate) struct Arrivals(Sender<Arrival>);
+pub(crate) struct WarmupQueue(Sender<WarmupTask>);
 
-impl Arrivals {
-    pub(crate) fn start(scheduler: Arc<Scheduler>, geometries: Geometries) -> Result<Self, Error> {
+impl WarmupQueue {
+    pub(crate) fn start(
+        scheduler: Arc<Scheduler>,
+        geometries: ProjectedCache,
+    ) -> Result<Self, Error> {
         let (sender, waiting) = crossbeam_channel::unbounded();
         let receive = move |arrival| match arrival {
-            Arrival::Vectors(vectors) => {
+            WarmupTask::Vector(vectors) => {
                 vectors.upgrade().map(|own| geometries.get_blocking(&own, &Crs::web_mercator()));
             }
-            Arrival::Raster(dataset) => {
+            WarmupTask::Raster(dataset) => {
                 if let Some(dataset) = dataset.upgrade()
                     && let Err(error) = prepare(&dataset, &scheduler)
                 {
@@ -44,10 +47,10 @@ impl Arrivals {
     }
 
     /// Remote files and a mosaic's are left alone until a tile needs them.
-    pub(crate) fn add(&self, data: &Data) {
+    pub(crate) fn add(&self, data: &LayerSource) {
         let raster = data.lone_raster().filter(|own| own.remote().is_none());
-        let raster = raster.map(Arc::downgrade).map(Arrival::Raster);
-        let arrival = raster.or(data.vectors().map(Arc::downgrade).map(Arrival::Vectors));
+        let raster = raster.map(Arc::downgrade).map(WarmupTask::Raster);
+        let arrival = raster.or(data.vectors().map(Arc::downgrade).map(WarmupTask::Vector));
         arrival.map(|arrival| self.0.send(arrival));
     }
 }
@@ -63,16 +66,16 @@ fn prepare(dataset: &Dataset, scheduler: &Scheduler) -> Result<(), Error> {
     if images.is_empty() {
         return Ok(());
     }
-    raster.load_verdicts(&dataset.verdicts_path());
+    raster.load_verifications(&dataset.verifications_path());
     let is_due =
-        |image: &&Arc<Image>| image.blocks().any(|block| policy.awaits_verification(&block));
+        |image: &&Arc<BlockImage>| image.blocks().any(|block| policy.awaits_verification(&block));
     let unverified: Vec<_> = images.iter().copied().filter(is_due).collect();
     gpu.loader.load_images(&images);
     tracing::debug!(file = %raster.source().path().display(), seconds = started.elapsed().as_secs_f32(), "loaded on the device");
     // A file that is too large for this has its blocks verified as tiles touch them.
     if !unverified.is_empty() && dataset.original.check_decoded_size().is_ok() {
         let verified = verify_on_cpu(&unverified, scheduler.pools());
-        dataset.save_verdicts(&raster)?;
+        dataset.save_verifications(&raster)?;
         verified?;
     }
     Ok(())
@@ -89,7 +92,7 @@ pub(crate) fn verify(raster: &Raster, scheduler: &Scheduler) -> Result<(), Error
 }
 
 /// The pixels stay in the cache where it has room.
-fn verify_on_cpu(images: &[&Arc<Image>], pools: &Pools) -> Result<(), Error> {
+fn verify_on_cpu(images: &[&Arc<BlockImage>], pools: &Pools) -> Result<(), Error> {
     let keep = |block: &_| pools.blocks.get_in_passing(block).map(drop);
     Ok(pools.background.install(|| images.iter().try_for_each(|image| image.verify(keep)))?)
 }

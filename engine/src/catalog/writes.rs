@@ -8,7 +8,7 @@ use super::discovery::check_id;
 use super::entry::{Entry, Origin, RANKS};
 use super::{Catalog, unknown};
 use crate::Error;
-use crate::layer::{Content, Data, Layer, Record, UploadOptions, definition};
+use crate::layer::{Content, Layer, LayerOptions, LayerSource, Record, definition};
 use crate::source::Dataset;
 use crate::store::{LAYERS, Upload};
 use crate::style::Parameters;
@@ -18,7 +18,7 @@ pub(crate) struct Change {
     pub(crate) layer: Arc<Layer>,
     pub(crate) created: bool,
     /// What the layer showed before, if nothing else shows it.
-    pub(crate) retired: Option<Data>,
+    pub(crate) retired: Option<LayerSource>,
 }
 
 /// What a write does if its layer or style exists.
@@ -74,7 +74,7 @@ impl Catalog {
         &self,
         id: &str,
         upload: Upload,
-        options: UploadOptions,
+        options: LayerOptions,
         if_exists: IfExists,
         verify: impl Fn(&Dataset) -> Result<(), Error>,
     ) -> Result<Change, Error> {
@@ -102,7 +102,7 @@ impl Catalog {
         &self,
         id: &str,
         record: &Record,
-        data: Data,
+        data: LayerSource,
         if_exists: IfExists,
         deadline: Option<Instant>,
     ) -> Result<Change, Error> {
@@ -133,7 +133,7 @@ impl Catalog {
     }
 
     /// Returns what the layer showed, if nothing else shows it.
-    pub(crate) fn delete(&self, id: &str) -> Result<Option<Data>, Error> {
+    pub(crate) fn delete(&self, id: &str) -> Result<Option<LayerSource>, Error> {
         let _turn = self.begin_write()?;
         self.check_writable(id)?;
         let entries = self.entries.read();
@@ -156,7 +156,7 @@ impl Catalog {
         self.opener.store.remove_spent_notes();
     }
 
-    pub(crate) fn retire(&self, entry: Entry) -> Option<Data> {
+    pub(crate) fn retire(&self, entry: Entry) -> Option<LayerSource> {
         match (entry.content(), &entry.layer) {
             (Some(Content::Upload { .. }), Ok(layer)) => layer.data.discard(),
             (Some(Content::Upload { file, .. }), Err(_)) => {

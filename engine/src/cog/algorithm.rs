@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use tilery_render::{Algorithm, ColourMap, Form, Paint, Stage, Terrain, TerrainParameters};
+use tilery_render::{Algorithm, ColourMap, Paint, RasterShape, Stage, Terrain, TerrainParameters};
 
-use super::asked::{Asked, Given, Refusal};
+use super::params::{Param, QueryParams, RequestError};
 use crate::Error;
 
 const NAMES: [&str; 18] = [
@@ -49,12 +49,12 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn read(asked: &Asked<'_>) -> Result<Option<Self>, Refusal> {
-        let json = |given: Given<'_>| {
+    pub(super) fn read(params: &QueryParams<'_>) -> Result<Option<Self>, RequestError> {
+        let json = |given: Param<'_>| {
             serde_json::from_str::<Value>(given.text).map_err(|error| given.malformed(error))
         };
-        let settings = asked.get("algorithm_params", json)?;
-        let name = asked.get("algorithm", |given| given.choice(&NAMES, &[]))?;
+        let settings = params.get("algorithm_params", json)?;
+        let name = params.get("algorithm", |given| given.choice(&NAMES, &[]))?;
         Ok(name.map(|name| Self::new(name, &settings.unwrap_or_default())).transpose()?)
     }
 
@@ -152,7 +152,7 @@ impl Process {
         }
     }
 
-    pub(super) fn stages(&self, input: &Form) -> Result<Vec<Stage>, Error> {
+    pub(super) fn stages(&self, input: &RasterShape) -> Result<Vec<Stage>, Error> {
         let calculation = match &self.step {
             Step::Slope(_) => return Ok(Vec::new()),
             Step::Encoding(terrain, parameters) => terrain.compile(parameters),

@@ -4,9 +4,9 @@ use tilery_config::Limits;
 use tilery_decode::Raster;
 use tilery_geo::{Affine, Bounds, Crs, Placement, TileGrid, Transformer, View};
 
-use super::asked::{Asked, Given, Refusal};
+use super::params::{Param, QueryParams, RequestError};
 use crate::Error;
-use crate::tile::{Frame, checked_box, served_size};
+use crate::tile::{Viewport, checked_bounds, served_size};
 
 /// A box goes to another system as this many steps along each side.
 const STEPS: u32 = 22;
@@ -25,16 +25,20 @@ impl Sizing {
     pub(super) const PREVIEW: Self = Self { longest: Some(1024), width: None, height: None };
 
     /// With what is asked in place of its own. `size` is from the path, such as `800x600`.
-    pub(super) fn read(self, asked: &Asked<'_>, size: Option<&str>) -> Result<Self, Refusal> {
-        let side = |given: Given<'_>| given.within(0..=i64::MAX);
+    pub(super) fn read(
+        self,
+        params: &QueryParams<'_>,
+        size: Option<&str>,
+    ) -> Result<Self, RequestError> {
+        let side = |given: Param<'_>| given.within(0..=i64::MAX);
         let (width, height) = match size.map(|size| size.split_once('x').unwrap_or((size, ""))) {
             Some((width, height)) => (
-                Some(side(Given::in_path("width", width))?),
-                Some(side(Given::in_path("height", height))?),
+                Some(side(Param::in_path("width", width))?),
+                Some(side(Param::in_path("height", height))?),
             ),
-            None => (asked.get("width", side)?, asked.get("height", side)?),
+            None => (params.get("width", side)?, params.get("height", side)?),
         };
-        let longest = asked.get("max_size", side)?.or(self.longest);
+        let longest = params.get("max_size", side)?.or(self.longest);
         let [longest, width, height] =
             [longest, width, height].map(|own| own.filter(|&own| own > 0));
         Ok(Self { longest, width, height })
@@ -64,7 +68,7 @@ impl Sizing {
 
 /// A file's pixels in some system: its own, or those that GDAL would suggest for a warp.
 #[derive(Debug)]
-pub(super) struct Sheet {
+pub(super) struct PixelGrid {
     crs: Crs,
     bounds: Bounds,
     size: [f64; 2],
@@ -72,7 +76,7 @@ pub(super) struct Sheet {
     limits: Limits,
 }
 
-impl Sheet {
+impl PixelGrid {
     pub(super) fn of(raster: &Raster, crs: &Crs) -> Result<Self, Error> {
         let (placement, limits) = (&raster.placement, raster.limits);
         let (transform, size) =
@@ -105,17 +109,17 @@ impl Sheet {
         [(east - west) / self.size[0], (north - south) / self.size[1]]
     }
 
-    pub(super) fn whole(&self, sizing: Sizing) -> Result<Frame, Error> {
-        Ok(Frame::new(self.crs.clone(), self.bounds, sizing.apply(self.size, &self.limits)?))
+    pub(super) fn whole(&self, sizing: Sizing) -> Result<Viewport, Error> {
+        Ok(Viewport::new(self.crs.clone(), self.bounds, sizing.apply(self.size, &self.limits)?))
     }
 
     /// A box in its system.
-    pub(super) fn part(&self, bounds: Bounds, sizing: Sizing) -> Result<Frame, Error> {
+    pub(super) fn part(&self, bounds: Bounds, sizing: Sizing) -> Result<Viewport, Error> {
         let (Bounds { west, south, east, north }, pixel) = (bounds, self.pixel());
-        let bounds = checked_box("bbox", [west, south, east, north], &self.crs)?;
+        let bounds = checked_bounds("bbox", [west, south, east, north], &self.crs)?;
         let size = [(east - west) / pixel[0], (north - south) / pixel[1]];
         let size = if self.is_own { size } else { size.map(|side| side.round().max(1.0)) };
-        Ok(Frame::new(self.crs.clone(), bounds, sizing.apply(size, &self.limits)?))
+        Ok(Viewport::new(self.crs.clone(), bounds, sizing.apply(size, &self.limits)?))
     }
 
     /// The whole pixels under a box.
@@ -150,7 +154,7 @@ pub(super) fn own_bounds(placement: &Placement) -> Bounds {
 }
 
 /// The box in `to` around one in `from`. `name` is the parameter at fault if there is none.
-pub(super) fn carry_box(
+pub(super) fn transform_bounds(
     bounds: Bounds,
     [from, to]: [&Crs; 2],
     name: &str,

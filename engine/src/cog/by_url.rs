@@ -10,9 +10,9 @@ use moka::policy::EvictionPolicy;
 use super::style::Styles;
 use crate::Error;
 use crate::engine::Engine;
-use crate::layer::{Content, Data, Record, UploadOptions};
+use crate::layer::{Content, LayerOptions, LayerSource, Record};
 use crate::schedule::{blocking, lost_work};
-use crate::source::{Rasters, is_repointed};
+use crate::source::{RasterSource, is_repointed};
 
 /// An open file holds its table of blocks. Each also counts for its styles and its views.
 const KEPT_BYTES: u64 = 256 << 20;
@@ -21,8 +21,8 @@ const BYTES_FOR_A_BLOCK: usize = 24;
 
 /// An open raster.
 #[derive(Debug)]
-pub(crate) struct Named {
-    pub(crate) rasters: Arc<Rasters>,
+pub(crate) struct UrlSource {
+    pub(crate) rasters: Arc<RasterSource>,
     pub(crate) styles: Styles,
     /// The second in which it was last compared with what its address names.
     checked: AtomicU64,
@@ -30,11 +30,11 @@ pub(crate) struct Named {
 
 /// Those that were named last.
 #[derive(Debug)]
-pub(crate) struct NamedFiles(Cache<String, Arc<Named>, foldhash::fast::RandomState>);
+pub(crate) struct UrlSources(Cache<String, Arc<UrlSource>, foldhash::fast::RandomState>);
 
-impl Default for NamedFiles {
+impl Default for UrlSources {
     fn default() -> Self {
-        let weight = |_: &String, named: &Arc<Named>| {
+        let weight = |_: &String, named: &Arc<UrlSource>| {
             let blocks: usize = named.rasters.first().images().map(|own| own.blocks().len()).sum();
             (BYTES_FOR_A_FILE + blocks * BYTES_FOR_A_BLOCK).min(KEPT_BYTES as usize / 2) as u32
         };
@@ -46,7 +46,7 @@ impl Default for NamedFiles {
 
 impl Engine {
     /// The raster at an address that the operator allows. It is checked for changes once a second.
-    pub(crate) async fn by_url(self: &Arc<Self>, url: &str) -> Result<Arc<Named>, Error> {
+    pub(crate) async fn by_url(self: &Arc<Self>, url: &str) -> Result<Arc<UrlSource>, Error> {
         if let Some(named) = self.named.0.get(url).await {
             let second = second();
             let is_due = named.checked.load(Ordering::Relaxed) != second
@@ -67,28 +67,31 @@ impl Engine {
         self.named.0.try_get_with_by_ref(url, open).await.map_err(|error| Error::clone(&error))
     }
 
-    fn open_named(&self, url: &str) -> Result<Arc<Named>, Error> {
+    fn open_named(&self, url: &str) -> Result<Arc<UrlSource>, Error> {
         let content = Content::Source { url: url.into() };
-        let record = Record { content, options: UploadOptions::default() };
-        let Data::Rasters(opened) = self.catalog.opener.open(&record, |_| Err(lost_work()))? else {
+        let record = Record { content, options: LayerOptions::default() };
+        let LayerSource::Raster(opened) =
+            self.catalog.opener.open(&record, |_| Err(lost_work()))?
+        else {
             return Err(Error::Unusable("url: it names a vector file, not a GeoTIFF".into()));
         };
         // A file that is open under another name shares its cached blocks and its built overviews.
         let layers = self.layers().into_iter();
         let served = layers.filter_map(|(_, layer)| layer.ok()?.data.rasters().cloned());
         let mut known = self.named.0.iter().map(|(_, own)| Arc::clone(&own.rasters)).chain(served);
-        let is_same =
-            |own: &Arc<Rasters>| own.fingerprint == opened.fingerprint && !own.watch.has_changed();
+        let is_same = |own: &Arc<RasterSource>| {
+            own.fingerprint == opened.fingerprint && !own.watch.has_changed()
+        };
         let rasters = known.find(is_same).unwrap_or(opened);
-        Ok(Arc::new(Named { rasters, styles: Styles::default(), checked: second().into() }))
+        Ok(Arc::new(UrlSource { rasters, styles: Styles::default(), checked: second().into() }))
     }
 
     /// Whether the file has changed, or a link in its address now leads elsewhere.
-    fn retire_if_stale(&self, named: &Named, url: &str) -> bool {
+    fn retire_if_stale(&self, named: &UrlSource, url: &str) -> bool {
         let raster = named.rasters.first();
         if raster.has_changed() {
             named.rasters.datasets[0].discard_derived();
-            self.forget(&Data::Rasters(Arc::clone(&named.rasters)));
+            self.forget(&LayerSource::Raster(Arc::clone(&named.rasters)));
             return true;
         }
         is_repointed(url, raster.source().path())

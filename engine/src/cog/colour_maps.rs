@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use tilery_decode::{Description, SampleType};
-use tilery_render::{ColourMap, Form, Picture};
+use tilery_render::{ColourMap, RasterBuffer, RasterShape};
 use utoipa::ToSchema;
 
-use super::asked::{Asked, Given, Refusal};
 use super::file::{FileType, Writing};
-use super::look::named_map;
+use super::params::{Param, QueryParams, RequestError};
+use super::render_params::named_map;
 use crate::engine::Engine;
 use crate::tile::served_size;
 
@@ -22,8 +22,8 @@ pub struct ColourTable(BTreeMap<u8, [u8; 4]>);
 
 impl ColourTable {
     /// The one with a name.
-    pub fn named(name: &str) -> Result<Self, Refusal> {
-        let map = named_map(Given::in_path("colorMapId", name))?;
+    pub fn named(name: &str) -> Result<Self, RequestError> {
+        let map = named_map(Param::in_path("colorMapId", name))?;
         Ok(Self((0..=u8::MAX).map(|level| (level, map.at(level.into()))).collect()))
     }
 }
@@ -38,22 +38,22 @@ impl Engine {
     pub async fn colour_bar(
         &self,
         name: &str,
-        asked: &Asked<'_>,
-    ) -> Result<Option<(Vec<u8>, FileType)>, Refusal> {
-        let Some(format) = asked.last("f").filter(|own| !matches!(own.text, "json" | "html"))
+        params: &QueryParams<'_>,
+    ) -> Result<Option<(Vec<u8>, FileType)>, RequestError> {
+        let Some(format) = params.last("f").filter(|own| !matches!(own.text, "json" | "html"))
         else {
-            return asked.check_json().map(|()| None);
+            return params.check_json().map(|()| None);
         };
         let (map, file_type) =
-            (named_map(Given::in_path("colorMapId", name))?, FileType::read(format)?);
+            (named_map(Param::in_path("colorMapId", name))?, FileType::read(format)?);
         let orientation =
-            asked.get("orientation", |own| own.choice(&["horizontal", "vertical"], &[]))?;
+            params.get("orientation", |own| own.choice(&["horizontal", "vertical"], &[]))?;
         let along = usize::from(orientation == Some("vertical"));
-        let width = asked.get("width", Given::positive)?.unwrap_or(BAR[along]);
-        let height = asked.get("height", Given::positive)?.unwrap_or(BAR[1 - along]);
+        let width = params.get("width", Param::positive)?.unwrap_or(BAR[along]);
+        let height = params.get("height", Param::positive)?.unwrap_or(BAR[1 - along]);
         let size = served_size([width, height], &self.limits)?;
         let draw = move || {
-            let mut picture = Picture::new(Form::new(size, 3, SampleType::U8));
+            let mut picture = RasterBuffer::new(RasterShape::new(size, 3, SampleType::U8));
             let (values, alpha) = picture.parts_mut::<u8>();
             alpha.fill(255);
             for (index, pixel) in (0..).zip(values.chunks_exact_mut(3)) {

@@ -1,10 +1,10 @@
 //! TiTiler's image formats.
 
 use tilery_decode::{Description, SampleType};
-use tilery_render::{Banded, Picture, encode_jpeg, encode_webp};
+use tilery_render::{Banded, RasterBuffer, encode_jpeg, encode_webp};
 
-use super::asked::{Asked, Given, Refusal};
-use super::look::Purpose;
+use super::params::{Param, QueryParams, RequestError};
+use super::render_params::Purpose;
 use crate::Error;
 
 const EXTENSIONS: [(&str, FileType); 8] = [
@@ -38,7 +38,7 @@ pub enum FileType {
 }
 
 impl FileType {
-    pub(super) fn read(given: Given<'_>) -> Result<Self, Refusal> {
+    pub(super) fn read(given: Param<'_>) -> Result<Self, RequestError> {
         let names = EXTENSIONS.map(|(name, _)| name);
         match EXTENSIONS.iter().find(|(name, _)| *name == given.text) {
             Some(&(_, own)) => Ok(own),
@@ -48,9 +48,12 @@ impl FileType {
     }
 
     /// The one that a path's extension names, or else the `format` parameter.
-    pub(super) fn of(asked: &Asked<'_>, extension: Option<&str>) -> Result<Self, Refusal> {
-        let given = extension.map(|text| Given::in_path("format", text));
-        given.or(asked.last("format")).map_or(Ok(Self::Automatic), Self::read)
+    pub(super) fn of(
+        params: &QueryParams<'_>,
+        extension: Option<&str>,
+    ) -> Result<Self, RequestError> {
+        let given = extension.map(|text| Param::in_path("format", text));
+        given.or(params.last("format")).map_or(Ok(Self::Automatic), Self::read)
     }
 
     pub(super) fn purpose(self) -> Purpose {
@@ -87,7 +90,7 @@ pub(super) struct Writing<'a> {
 }
 
 impl Writing<'_> {
-    pub(super) fn write(self, mut picture: Picture) -> Result<Vec<u8>, Error> {
+    pub(super) fn write(self, mut picture: RasterBuffer) -> Result<Vec<u8>, Error> {
         let (form, is_opaque) =
             (*picture.form(), picture.alpha().iter().fold(255, |all, own| all & own) == 255);
         let file_type = match self.file_type {

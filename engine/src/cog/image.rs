@@ -6,18 +6,18 @@ use tilery_decode::Description;
 use tilery_geo::{Bounds, Crs, CrsName, TileGrid};
 use tilery_render::Rendered;
 
-use super::area::{Sheet, Sizing, carry_box, meets};
-use super::asked::{Asked, Given, Refusal};
-use super::by_url::Named;
+use super::area::{PixelGrid, Sizing, meets, transform_bounds};
+use super::by_url::UrlSource;
 use super::file::{FileType, Writing};
 use super::info::crs_uri;
+use super::params::{Param, QueryParams, RequestError};
 use super::shape::{Shape, parse_body};
 use super::style::Style;
 use crate::Error;
 use crate::engine::Engine;
 use crate::schedule::{blocking, lost_work};
-use crate::source::Rasters;
-use crate::tile::{Frame, Image, Key, TILE_PIXELS, Tile, checked_box, served_size};
+use crate::source::RasterSource;
+use crate::tile::{Image, Key, TILE_PIXELS, Tile, Viewport, checked_bounds, served_size};
 
 /// What an image shows, in the words of its path. A `size` is such as `800x600`.
 #[derive(Clone, Copy, Debug)]
@@ -35,9 +35,9 @@ pub enum Extent<'a> {
 
 /// A checked request for an image.
 #[derive(Debug)]
-pub struct ImageOrder {
+pub struct CogImageRequest {
     style: Arc<Style>,
-    frame: Frame,
+    viewport: Viewport,
     shape: Option<Shape>,
     has_mask: bool,
     /// Its format.
@@ -48,10 +48,10 @@ pub struct ImageOrder {
     pub key: Key,
 }
 
-impl ImageOrder {
+impl CogImageRequest {
     /// Its edges, in its own system.
     pub fn bounds(&self) -> Bounds {
-        self.frame.bounds
+        self.viewport.bounds
     }
 }
 
@@ -62,15 +62,15 @@ pub(super) struct TileSize {
 }
 
 impl TileSize {
-    pub(super) fn read(asked: &Asked<'_>) -> Result<Self, Refusal> {
+    pub(super) fn read(params: &QueryParams<'_>) -> Result<Self, RequestError> {
         // Kernels always read past a tile's edge, which is all that padding is for.
-        asked.get("padding", Given::positive)?;
-        let buffer = asked.get("buffer", |given| match given.number()? {
+        params.get("padding", Param::positive)?;
+        let buffer = params.get("buffer", |given| match given.number()? {
             ..=0.0 => Err(given.not_above(0)),
             pixels if pixels % 0.5 == 0.0 => Ok(pixels),
             _ => Err(Error::parameter("buffer", "it must be a multiple of 0.5").into()),
         })?;
-        Ok(Self { side: asked.get("tilesize", Given::positive)?, buffer: buffer.unwrap_or(0.0) })
+        Ok(Self { side: params.get("tilesize", Param::positive)?, buffer: buffer.unwrap_or(0.0) })
     }
 }
 
@@ -78,67 +78,67 @@ impl Engine {
     /// Checks a request for an image. `extension` is its path's.
     pub async fn cog_order(
         self: &Arc<Self>,
-        asked: &Asked<'_>,
+        params: &QueryParams<'_>,
         extent: Extent<'_>,
         extension: Option<&str>,
-    ) -> Result<ImageOrder, Refusal> {
-        let file_type = FileType::of(asked, extension)?;
-        let has_mask = asked.get("return_mask", Given::switch)?.unwrap_or(true);
-        let named = self.by_url(asked.url()?).await?;
-        let (style, frame, shape, crs);
+    ) -> Result<CogImageRequest, RequestError> {
+        let file_type = FileType::of(params, extension)?;
+        let has_mask = params.get("return_mask", Param::switch)?.unwrap_or(true);
+        let named = self.by_url(params.url()?).await?;
+        let (style, viewport, shape, crs);
         if let Extent::Tile { grid, place } = extent {
             let grid = self.cog_grid(grid)?;
-            style = self.cog_style(&named, asked, (file_type.purpose(), grid.crs())).await?;
+            style = self.cog_style(&named, params, (file_type.purpose(), grid.crs())).await?;
             let margin = style.process.as_ref().map_or(0.0, |process| process.margin);
-            (frame, shape) =
-                (self.tile_frame(&named.rasters, asked, (grid, place), margin).await?, None);
+            (viewport, shape) =
+                (self.tile_frame(&named.rasters, params, (grid, place), margin).await?, None);
             crs = match grid.crs_name() {
                 CrsName::Uri(uri) => Some(uri.replace("/OGC/1.3/", "/OGC/0/")),
                 CrsName::Defined { .. } => None,
             };
         } else {
-            (frame, shape) = window(&named, asked, extent)?;
-            style = self.cog_style(&named, asked, (file_type.purpose(), &frame.crs)).await?;
-            crs = crs_uri(&frame.crs);
+            (viewport, shape) = window(&named, params, extent)?;
+            style = self.cog_style(&named, params, (file_type.purpose(), &viewport.crs)).await?;
+            crs = crs_uri(&viewport.crs);
         }
         let mut hasher = blake3::Hasher::new_keyed(style.identity.as_bytes());
-        frame.identify(hasher.update(&[file_type as u8, has_mask.into()]));
+        viewport.identify(hasher.update(&[file_type as u8, has_mask.into()]));
         shape.iter().for_each(|shape| shape.identify(&mut hasher));
         let hash = hasher.finalize();
         let key = Key::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]));
-        Ok(ImageOrder { style, frame, shape, has_mask, file_type, crs, key })
+        Ok(CogImageRequest { style, viewport, shape, has_mask, file_type, crs, key })
     }
 
     /// The image, from the cache or drawn now.
-    pub async fn cog_image(&self, order: &ImageOrder) -> Result<Image, Error> {
+    pub async fn cog_image(&self, order: &CogImageRequest) -> Result<Image, Error> {
         let draw = Box::pin(self.draw_order(order));
         let ((bytes, backend), was_cached) = self.tiles.get_or_render(order.key, draw).await?;
         Ok(Image { bytes, backend, was_cached })
     }
 
-    async fn draw_order(&self, order: &ImageOrder) -> Result<Tile, Error> {
-        let &ImageOrder { file_type, has_mask, ref style, ref frame, .. } = order;
-        let weight = (frame.size.0 as usize * frame.size.1 as usize).div_ceil(TILE_PIXELS);
+    async fn draw_order(&self, order: &CogImageRequest) -> Result<Tile, Error> {
+        let &CogImageRequest { file_type, has_mask, ref style, ref viewport, .. } = order;
+        let weight = (viewport.size.0 as usize * viewport.size.1 as usize).div_ceil(TILE_PIXELS);
         let _place = match style.rasters.watch.origin() {
             Some(origin) => self.remote_renders.admit_from(origin, weight)?,
             None => self.renders.admit(weight)?,
         };
-        let plan = self.plan_styled(style, frame).await?;
-        let (Rendered::Picture(mut picture), backend) =
+        let plan = self.plan_styled(style, viewport).await?;
+        let (Rendered::Pixels(mut picture), backend) =
             self.scheduler.render(plan, &style.cost).await?
         else {
             return Err(lost_work());
         };
         if let Some(shape) = order.shape.clone() {
-            let frame = frame.clone();
+            let viewport = viewport.clone();
             let cut = move || {
-                shape.cut(&frame, &mut picture);
+                shape.cut(&viewport, &mut picture);
                 Ok(picture)
             };
             picture = blocking(cut).await?;
         }
-        let place =
-            (file_type == FileType::Tiff).then(|| (frame.transform(), frame.crs.to_geokeys()));
+        let place = (file_type == FileType::Tiff)
+            .then(|| (viewport.transform(), viewport.crs.to_geokeys()));
         let metadata = place.as_ref().and_then(|_| style.tiff_metadata());
         let style = Arc::clone(style);
         let write = move || {
@@ -154,13 +154,13 @@ impl Engine {
     /// An algorithm's `margin` is taken from the buffer, but never from the tile.
     async fn tile_frame(
         &self,
-        rasters: &Arc<Rasters>,
-        asked: &Asked<'_>,
+        rasters: &Arc<RasterSource>,
+        params: &QueryParams<'_>,
         (grid, place): (&TileGrid, [&str; 3]),
         margin: f64,
-    ) -> Result<Frame, Refusal> {
-        let index = |at: usize| Given::in_path(["z", "x", "y"][at], place[at]).whole();
-        let (z, x, y, wanted) = (index(0)?, index(1)?, index(2)?, TileSize::read(asked)?);
+    ) -> Result<Viewport, RequestError> {
+        let index = |at: usize| Param::in_path(["z", "x", "y"][at], place[at]).whole();
+        let (z, x, y, wanted) = (index(0)?, index(1)?, index(2)?, TileSize::read(params)?);
         let view = if let Some(views) = rasters.known_views(grid.crs()) {
             views
         } else {
@@ -183,51 +183,54 @@ impl Engine {
             buffer * (bounds.east - bounds.west) / width,
             buffer * (bounds.north - bounds.south) / height,
         );
-        Ok(Frame::new(grid.crs().clone(), bounds, size))
+        Ok(Viewport::new(grid.crs().clone(), bounds, size))
     }
 }
 
 /// The system of a request's coordinates, and that of its result.
-pub(super) fn systems(asked: &Asked<'_>) -> Result<[Crs; 2], Refusal> {
-    let given = asked.get("coord_crs", Given::crs)?.unwrap_or_else(Crs::wgs84);
-    Ok([given.clone(), asked.get("dst_crs", Given::crs)?.unwrap_or(given)])
+pub(super) fn systems(params: &QueryParams<'_>) -> Result<[Crs; 2], RequestError> {
+    let given = params.get("coord_crs", Param::crs)?.unwrap_or_else(Crs::wgs84);
+    Ok([given.clone(), params.get("dst_crs", Param::crs)?.unwrap_or(given)])
 }
 
 /// The numbers between a path's commas, one for each name.
 pub(super) fn coordinates<const N: usize>(
     text: &str,
     names: [&str; N],
-) -> Result<[f64; N], Refusal> {
+) -> Result<[f64; N], RequestError> {
     let (mut items, mut numbers) = (text.splitn(N, ','), [0.0; N]);
     for (number, name) in numbers.iter_mut().zip(names) {
-        *number = Given::in_path(name, items.next().unwrap_or_default()).number()?;
+        *number = Param::in_path(name, items.next().unwrap_or_default()).number()?;
     }
     Ok(numbers)
 }
 
 /// The frame of anything but a tile.
 fn window(
-    named: &Named,
-    asked: &Asked<'_>,
+    named: &UrlSource,
+    params: &QueryParams<'_>,
     extent: Extent<'_>,
-) -> Result<(Frame, Option<Shape>), Refusal> {
-    let (raster, [given, wanted]) = (named.rasters.first(), systems(asked)?);
+) -> Result<(Viewport, Option<Shape>), RequestError> {
+    let (raster, [given, wanted]) = (named.rasters.first(), systems(params)?);
     let (bounds, size, shape) = match extent {
         Extent::Bbox { bounds, size } => {
             let corners = coordinates(bounds, ["minx", "miny", "maxx", "maxy"])?;
-            (checked_box("bbox", corners, &given)?, size, None)
+            (checked_bounds("bbox", corners, &given)?, size, None)
         }
         Extent::Feature { body, size } => {
             let shape = Shape::of_feature(&parse_body(body)?, &given)?;
             (shape.bounds, size, Some(shape))
         }
         Extent::Preview { size } => {
-            let crs = asked.get("dst_crs", Given::crs)?;
-            let sheet = Sheet::of(raster, crs.as_ref().unwrap_or(raster.placement.crs()))?;
-            return Ok((sheet.whole(Sizing::PREVIEW.read(asked, size)?)?, None));
+            let crs = params.get("dst_crs", Param::crs)?;
+            let sheet = PixelGrid::of(raster, crs.as_ref().unwrap_or(raster.placement.crs()))?;
+            return Ok((sheet.whole(Sizing::PREVIEW.read(params, size)?)?, None));
         }
         Extent::Tile { .. } => return Err(lost_work().into()),
     };
-    let bounds = carry_box(bounds, [&given, &wanted], "dst_crs")?;
-    Ok((Sheet::of(raster, &wanted)?.part(bounds, Sizing::default().read(asked, size)?)?, shape))
+    let bounds = transform_bounds(bounds, [&given, &wanted], "dst_crs")?;
+    Ok((
+        PixelGrid::of(raster, &wanted)?.part(bounds, Sizing::default().read(params, size)?)?,
+        shape,
+    ))
 }

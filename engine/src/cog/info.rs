@@ -9,11 +9,11 @@ use tilery_decode::{Bands, Nodata, Raster};
 use tilery_geo::{Bounds, Crs, TileGrid};
 use utoipa::ToSchema;
 
-use super::area::{Sheet, carry_box, own_bounds};
-use super::asked::{Asked, Given, Refusal};
+use super::area::{PixelGrid, own_bounds, transform_bounds};
 use super::file::FileType;
 use super::image::TileSize;
-use super::look::{Look, Purpose};
+use super::params::{Param, QueryParams, RequestError};
+use super::render_params::{Purpose, RenderParams};
 use crate::engine::Engine;
 
 /// A file's description.
@@ -116,20 +116,23 @@ impl Info {
 
 impl Engine {
     /// Describes the file.
-    pub async fn cog_info(self: &Arc<Self>, asked: &Asked<'_>) -> Result<Info, Refusal> {
-        Ok(Info::of(self.by_url(asked.url()?).await?.rasters.first()))
+    pub async fn cog_info(
+        self: &Arc<Self>,
+        params: &QueryParams<'_>,
+    ) -> Result<Info, RequestError> {
+        Ok(Info::of(self.by_url(params.url()?).await?.rasters.first()))
     }
 
     /// Describes the file, with its box in `crs` as a geometry.
     pub async fn cog_info_feature(
         self: &Arc<Self>,
-        asked: &Asked<'_>,
-    ) -> Result<InfoFeature, Refusal> {
-        let crs = asked.get("crs", Given::crs)?.filter(|crs| *crs != Crs::wgs84());
-        let named = self.by_url(asked.url()?).await?;
+        params: &QueryParams<'_>,
+    ) -> Result<InfoFeature, RequestError> {
+        let crs = params.get("crs", Param::crs)?.filter(|crs| *crs != Crs::wgs84());
+        let named = self.by_url(params.url()?).await?;
         let (raster, placement) = (named.rasters.first(), &named.rasters.first().placement);
         let bbox @ [west, south, east, north] = corners(match crs {
-            Some(crs) => carry_box(own_bounds(placement), [placement.crs(), &crs], "crs")?,
+            Some(crs) => transform_bounds(own_bounds(placement), [placement.crs(), &crs], "crs")?,
             None => placement.degrees(),
         });
         let rings = |west: f64, east: f64| {
@@ -146,19 +149,19 @@ impl Engine {
     /// Describes the file's tiles in a grid, and checks the parameters that are passed on to them.
     pub async fn cog_tileset(
         self: &Arc<Self>,
-        asked: &Asked<'_>,
+        params: &QueryParams<'_>,
         grid: &TileGrid,
-    ) -> Result<Tileset, Refusal> {
+    ) -> Result<Tileset, RequestError> {
         let format =
-            asked.get("tile_format", |given| Ok((given.text.into(), FileType::read(given)?)))?;
-        let zoom = |name| asked.get(name, |given| given.within(0..=u8::MAX.into()));
+            params.get("tile_format", |given| Ok((given.text.into(), FileType::read(given)?)))?;
+        let zoom = |name| params.get(name, |given| given.within(0..=u8::MAX.into()));
         let (first, last) = (zoom("minzoom")?, zoom("maxzoom")?);
-        TileSize::read(asked)?;
-        asked.get("return_mask", Given::switch)?;
-        Look::read(&asked.only(Purpose::Display.names()), Purpose::Display, true)?;
-        let named = self.by_url(asked.url()?).await?;
+        TileSize::read(params)?;
+        params.get("return_mask", Param::switch)?;
+        RenderParams::read(&params.only(Purpose::Display.names()), Purpose::Display, true)?;
+        let named = self.by_url(params.url()?).await?;
         let raster = named.rasters.first();
-        let sheet = Sheet::of(raster, grid.crs());
+        let sheet = PixelGrid::of(raster, grid.crs());
         let own = sheet.map_or([0, grid.max_zoom()], |sheet| sheet.zooms(grid)).map(u64::from);
         let zooms = [first.unwrap_or(own[0]), last.unwrap_or(own[1])];
         Ok(Tileset { info: Info::of(raster), bounds: raster.placement.degrees(), zooms, format })

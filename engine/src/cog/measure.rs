@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Number;
 use tilery_decode::SampleType;
-use tilery_render::Picture;
+use tilery_render::RasterBuffer;
 use utoipa::ToSchema;
 
-use super::asked::{Asked, Given, Refusal};
+use super::params::{Param, QueryParams, RequestError};
 use crate::Error;
 use crate::analysis::Ordered;
 
-const MOST_BINS: f64 = 65_536.0;
-const MOST_CLASSES: usize = 1 << 20;
+const MAX_BINS: f64 = 65_536.0;
+const MAX_CLASSES: usize = 1 << 20;
 
 /// The statistics of each band, by name.
 #[derive(Debug, Serialize, ToSchema)]
@@ -72,29 +72,29 @@ struct Class {
 }
 
 impl Measures {
-    pub(super) fn read(asked: &Asked<'_>) -> Result<Self, Refusal> {
+    pub(super) fn read(params: &QueryParams<'_>) -> Result<Self, RequestError> {
         let percentiles: Vec<_> =
-            asked.all("p").map(|own| own.within(0..=100)).collect::<Result<_, _>>()?;
-        let classes = asked.all("c").map(Given::number).collect::<Result<_, _>>()?;
-        let range = asked.get("histogram_range", |given| match given.numbers().as_deref() {
+            params.all("p").map(|own| own.within(0..=100)).collect::<Result<_, _>>()?;
+        let classes = params.all("c").map(Param::number).collect::<Result<_, _>>()?;
+        let range = params.get("histogram_range", |given| match given.numbers().as_deref() {
             Some(&[low, high]) if low <= high => Ok([low, high]),
             Some(&[_, _]) => {
                 Err(Error::parameter(given.name, "its first number exceeds its second").into())
             }
             _ => Err(given.unlike("MIN,MAX")),
         })?;
-        let bins = asked.get("histogram_bins", |given| match given.numbers().as_deref() {
-            Some(&[count]) if count.fract() == 0.0 && (1.0..=MOST_BINS).contains(&count) => {
+        let bins = params.get("histogram_bins", |given| match given.numbers().as_deref() {
+            Some(&[count]) if count.fract() == 0.0 && (1.0..=MAX_BINS).contains(&count) => {
                 Ok(Bins::Even(count as usize, range))
             }
             Some(edges @ [_, _, ..]) if edges.is_sorted() => Ok(Bins::Edges(edges.into())),
             Some(_) => {
-                let cause = format!("it must be a count from 1 to {MOST_BINS}, or rising edges");
+                let cause = format!("it must be a count from 1 to {MAX_BINS}, or rising edges");
                 Err(Error::parameter(given.name, cause).into())
             }
             None => Err(given.unlike("COUNT or EDGE,EDGE,...")),
         })?;
-        let bins = match asked.get("categorical", Given::switch)? {
+        let bins = match params.get("categorical", Param::switch)? {
             Some(true) => Bins::Classes(classes),
             _ => bins.unwrap_or(Bins::Even(10, range)),
         };
@@ -107,7 +107,7 @@ impl Measures {
     /// `bands` are keys and descriptions. `coverage` weighs each pixel. Only opaque ones count.
     pub(super) fn of(
         &self,
-        picture: &Picture,
+        picture: &RasterBuffer,
         bands: &[(String, String)],
         coverage: Option<&[f64]>,
     ) -> Result<Summaries, Error> {
@@ -208,8 +208,8 @@ impl Bins {
                 };
                 return Ok(wanted.iter().copied().map(stored).map(count).unzip());
             }
-            Self::Classes(_) if classes.len() > MOST_CLASSES => {
-                let cause = format!("there are over {MOST_CLASSES} categories; name some with c");
+            Self::Classes(_) if classes.len() > MAX_CLASSES => {
+                let cause = format!("there are over {MAX_CLASSES} categories; name some with c");
                 return Err(Error::TooLarge(cause));
             }
             Self::Classes(_) => {

@@ -4,12 +4,12 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::asked::{Asked, Given, Refusal};
 use super::file::FileType;
+use super::params::{Param, QueryParams, RequestError};
 use crate::Error;
 use crate::engine::Engine;
-use crate::layer::{Data, Layer, UploadOptions};
-use crate::metadata::{Coverage, Outline, limits};
+use crate::layer::{Layer, LayerOptions, LayerSource};
+use crate::metadata::{TileRange, TilesetMetadata, limits};
 use crate::schedule::blocking;
 use crate::style::{Format, Query};
 
@@ -17,9 +17,9 @@ use crate::style::{Format, Query};
 #[derive(Debug)]
 pub struct FileOffer {
     /// It is named after the file.
-    pub outline: Outline,
+    pub tileset: TilesetMetadata,
     /// In the grids that suit it, and those that `zooms` names.
-    pub coverages: Vec<Coverage>,
+    pub coverages: Vec<TileRange>,
     /// That of its tiles.
     pub format: Format,
     /// Their extension.
@@ -30,13 +30,16 @@ pub struct FileOffer {
 
 impl Engine {
     /// Describes the file for WMTS, and checks the parameters that are passed on to its tiles.
-    pub async fn cog_offer(self: &Arc<Self>, asked: &Asked<'_>) -> Result<FileOffer, Refusal> {
-        let uses_epsg = asked.get("use_epsg", Given::switch)?.unwrap_or(false);
-        let zooms = asked.all("zooms").map(zoom_range).collect::<Result<Vec<_>, _>>()?;
+    pub async fn cog_offer(
+        self: &Arc<Self>,
+        params: &QueryParams<'_>,
+    ) -> Result<FileOffer, RequestError> {
+        let uses_epsg = params.get("use_epsg", Param::switch)?.unwrap_or(false);
+        let zooms = params.all("zooms").map(zoom_range).collect::<Result<Vec<_>, _>>()?;
         for (grid, _) in zooms.iter().filter(|(grid, _)| grid != "*") {
             self.grid(grid).map_err(|error| Error::parameter("zooms", error))?;
         }
-        let tileset = self.cog_tileset(asked, &self.grids()[0]).await?;
+        let tileset = self.cog_tileset(params, &self.grids()[0]).await?;
         let (extension, file_type) = tileset.format.unwrap_or(("png".into(), FileType::Png));
         let format = match file_type {
             FileType::Png | FileType::Automatic => Format::Png,
@@ -47,18 +50,18 @@ impl Engine {
                 return Err(Error::parameter("tile_format", "WMTS cannot offer npy").into());
             }
         };
-        let url = asked.url()?;
-        let data = Data::Rasters(Arc::clone(&self.by_url(url).await?.rasters));
+        let url = params.url()?;
+        let data = LayerSource::Raster(Arc::clone(&self.by_url(url).await?.rasters));
         let (layer, engine) =
-            (Layer::new(&name(url), UploadOptions::default(), data), Arc::clone(self));
+            (Layer::new(&name(url), LayerOptions::default(), data), Arc::clone(self));
         let describe = move || {
-            let outline = layer.outline(Query(""))?;
-            let mut coverages = engine.coverages(&layer, &outline);
+            let tileset = layer.tileset(Query(""))?;
+            let mut coverages = engine.coverages(&layer, &tileset);
             let wanted =
                 |grid: &str| zooms.iter().rfind(|(own, _)| own == grid).map(|own| own.1.clone());
             for grid in engine.grids().iter().filter(|grid| wanted(grid.id()).is_some()) {
                 if coverages.iter().all(|own| own.grid.id() != grid.id()) {
-                    coverages.extend(layer.coverage(&outline, grid));
+                    coverages.extend(layer.coverage(&tileset, grid));
                 }
             }
             for own in &mut coverages {
@@ -67,13 +70,13 @@ impl Engine {
                         zooms.filter_map(|zoom| limits(&own.grid, zoom, &own.bounds)).collect();
                 }
             }
-            Ok(FileOffer { outline, coverages, format, extension, uses_epsg })
+            Ok(FileOffer { tileset, coverages, format, extension, uses_epsg })
         };
         Ok(blocking(describe).await?)
     }
 }
 
-fn zoom_range(given: Given<'_>) -> Result<(String, RangeInclusive<u8>), Refusal> {
+fn zoom_range(given: Param<'_>) -> Result<(String, RangeInclusive<u8>), RequestError> {
     let read = || {
         let (grid, zooms) = given.text.split_once("::")?;
         let (first, last) = zooms.split_once(',')?;

@@ -6,11 +6,11 @@ use serde_json::Value;
 use tilery_decode::SampleType;
 use tilery_geo::{Bounds, Crs};
 use tilery_rasterize::{Buffers, Burn, Geometry, Merge, Method};
-use tilery_render::Picture;
+use tilery_render::RasterBuffer;
 use tilery_vector::{GeometryType, PathKind, Point, Shapes, project};
 
-use super::asked::Refusal;
-use crate::tile::Frame;
+use super::params::RequestError;
+use crate::tile::Viewport;
 
 /// Parts of pixels that are burned at a time.
 const PARTS_AT_ONCE: u32 = 1 << 22;
@@ -24,23 +24,23 @@ pub(super) struct Shape {
     pub(super) bounds: Bounds,
 }
 
-pub(super) fn parse_body(body: &[u8]) -> Result<Value, Refusal> {
+pub(super) fn parse_body(body: &[u8]) -> Result<Value, RequestError> {
     serde_json::from_slice(body)
-        .map_err(|error| Refusal::of_body(format!("it is not JSON: {error}")))
+        .map_err(|error| RequestError::of_body(format!("it is not JSON: {error}")))
 }
 
 impl Shape {
-    pub(super) fn of_feature(feature: &Value, crs: &Crs) -> Result<Self, Refusal> {
+    pub(super) fn of_feature(feature: &Value, crs: &Crs) -> Result<Self, RequestError> {
         let properties = &feature["properties"];
         if feature["type"] != "Feature" || !(properties.is_object() || properties.is_null()) {
-            return Err(Refusal::of_body("a GeoJSON Feature is expected"));
+            return Err(RequestError::of_body("a GeoJSON Feature is expected"));
         }
         let mut shapes = Shapes::default();
         let is_sound = push_geometry(&feature["geometry"], &mut shapes).is_some();
         shapes.end_feature(GeometryType::GeometryCollection);
         let bounds = Bounds::around(shapes.points().iter().map(|&point| point.into()));
         let bounds = bounds.filter(|_| is_sound).ok_or_else(|| {
-            Refusal::of_body("a feature needs a GeoJSON geometry with coordinates")
+            RequestError::of_body("a feature needs a GeoJSON geometry with coordinates")
         })?;
         Ok(Self { shapes: Arc::new(shapes), crs: crs.clone(), bounds })
     }
@@ -52,9 +52,9 @@ impl Shape {
     }
 
     /// For each pixel of a frame, the share of its `scale` by `scale` parts that it touches.
-    pub(super) fn coverage(&self, frame: &Frame, scale: u32) -> Vec<f64> {
+    pub(super) fn coverage(&self, viewport: &Viewport, scale: u32) -> Vec<f64> {
         let geometry =
-            Geometry::new(project(&self.shapes, &self.crs, &frame.crs), frame.crs.period());
+            Geometry::new(project(&self.shapes, &self.crs, &viewport.crs), viewport.crs.period());
         let burn = Burn {
             values: None,
             merge: Merge::Last,
@@ -62,10 +62,11 @@ impl Shape {
             fill: None,
             sample: SampleType::U8,
         };
-        let (method, (width, height)) = (Method::Burn(Arc::new(burn)), frame.size);
-        let fine = Frame::new(frame.crs.clone(), frame.bounds, (width * scale, height * scale));
+        let (method, (width, height)) = (Method::Burn(Arc::new(burn)), viewport.size);
+        let fine =
+            Viewport::new(viewport.crs.clone(), viewport.bounds, (width * scale, height * scale));
         let rows = (PARTS_AT_ONCE / fine.size.0).max(1);
-        let (mut buffers, mut picture) = (Buffers::default(), Picture::default());
+        let (mut buffers, mut picture) = (Buffers::default(), RasterBuffer::default());
         let mut counts = vec![0_u32; width as usize * height as usize];
         for top in (0..fine.size.1).step_by(rows as usize) {
             let size = (fine.size.0, rows.min(fine.size.1 - top));
@@ -82,8 +83,8 @@ impl Shape {
     }
 
     /// Hides the pixels that it does not touch.
-    pub(super) fn cut(&self, frame: &Frame, picture: &mut Picture) {
-        let pixels = picture.parts_mut::<u8>().1.iter_mut().zip(self.coverage(frame, 1));
+    pub(super) fn cut(&self, viewport: &Viewport, picture: &mut RasterBuffer) {
+        let pixels = picture.parts_mut::<u8>().1.iter_mut().zip(self.coverage(viewport, 1));
         pixels.filter(|(_, share)| *share == 0.0).for_each(|(alpha, _)| *alpha = 0);
     }
 }

@@ -6,27 +6,27 @@ use parking_lot::RwLock;
 use tilery_decode::{Bands, SampleType};
 use tilery_geo::{Bounds, Crs};
 use tilery_render::{
-    Algorithm, ColourMap, Combine, Form, Picture, Plan, Resampling, Stage, apply_stages,
+    Algorithm, ColourMap, Combine, Plan, RasterBuffer, RasterShape, Resampling, Stage, apply_stages,
 };
 
 use super::algorithm::{Process, Step};
-use super::area::{Sheet, Sizing};
-use super::asked::{Asked, Refusal};
-use super::by_url::Named;
+use super::area::{PixelGrid, Sizing};
+use super::by_url::UrlSource;
 use super::info::{band_description, recorded_range};
-use super::look::{Look, Purpose};
+use super::params::{QueryParams, RequestError};
+use super::render_params::{Purpose, RenderParams};
 use crate::Error;
 use crate::analysis::{BandStatistics, Sampling};
 use crate::engine::Engine;
-use crate::schedule::Cost;
-use crate::source::Rasters;
-use crate::style::{Colouring, Parameters, Recipe, StretchNeed, Values};
-use crate::tile::Frame;
+use crate::schedule::Latency;
+use crate::source::RasterSource;
+use crate::style::{Colouring, CompiledStyle, Parameters, StretchNeed, Values};
+use crate::tile::Viewport;
 
 /// A file forgets its styles beyond this many, so that clients cannot fill memory with them.
-const MOST_STYLES: usize = 16;
+const MAX_STYLES: usize = 16;
 /// The most that the samples of a picture between two stages may take.
-const LARGEST_PICTURE: usize = 512 << 20;
+const MAX_PICTURE: usize = 512 << 20;
 /// The GDAL that TiTiler comes with picks from an overview up to this much coarser than the output.
 const NEAREST_COARSENING: f64 = 1.2;
 const BYTES: [f64; 2] = [0.0, 255.0];
@@ -34,7 +34,7 @@ const BYTES: [f64; 2] = [0.0, 255.0];
 /// All that every image of one look shares.
 #[derive(Debug)]
 pub(super) struct Style {
-    pub(super) rasters: Arc<Rasters>,
+    pub(super) rasters: Arc<RasterSource>,
     values: Values,
     pub(super) process: Option<Process>,
     /// The algorithm, then the colours.
@@ -46,7 +46,7 @@ pub(super) struct Style {
     /// Whether lossy compression would change what the colours mean.
     pub(super) is_exact: bool,
     pub(super) identity: blake3::Hash,
-    pub(super) cost: Cost,
+    pub(super) cost: Latency,
 }
 
 /// A file's styles, by the text of their parameters.
@@ -57,20 +57,21 @@ impl Engine {
     /// The style for pictures in `crs`.
     pub(super) async fn cog_style(
         &self,
-        named: &Named,
-        asked: &Asked<'_>,
+        named: &UrlSource,
+        params: &QueryParams<'_>,
         (purpose, crs): (Purpose, &Crs),
-    ) -> Result<Arc<Style>, Refusal> {
-        let query = asked.only(purpose.names());
+    ) -> Result<Arc<Style>, RequestError> {
+        let query = params.only(purpose.names());
         let is_reprojected = named.rasters.first().placement.crs() != crs;
         let key = format!("{purpose:?} {is_reprojected} {query}");
         if let Some(style) = named.styles.0.read().get(&key) {
             return Ok(Arc::clone(style));
         }
-        let look = Look::read(&query, purpose, is_reprojected)?;
-        let style = Arc::new(Box::pin(self.compile_look(&named.rasters, look, purpose)).await?);
+        let render_params = RenderParams::read(&query, purpose, is_reprojected)?;
+        let style =
+            Arc::new(Box::pin(self.compile_look(&named.rasters, render_params, purpose)).await?);
         let mut styles = named.styles.0.write();
-        if styles.len() >= MOST_STYLES {
+        if styles.len() >= MAX_STYLES {
             styles.clear();
         }
         styles.insert(key, Arc::clone(&style));
@@ -79,14 +80,17 @@ impl Engine {
 
     async fn compile_look(
         &self,
-        rasters: &Arc<Rasters>,
-        look: Look,
+        rasters: &Arc<RasterSource>,
+        render_params: RenderParams,
         purpose: Purpose,
     ) -> Result<Style, Error> {
-        let parameters = look.parameters(rasters.bands(), purpose)?;
-        let mut values =
-            Values::new(&parameters, rasters, purpose.is_for_eyes() && look.process.is_none())?;
-        if look.process.as_ref().is_some_and(Process::takes_metres) {
+        let parameters = render_params.parameters(rasters.bands(), purpose)?;
+        let mut values = Values::new(
+            &parameters,
+            rasters,
+            purpose.is_for_eyes() && render_params.process.is_none(),
+        )?;
+        if render_params.process.as_ref().is_some_and(Process::takes_metres) {
             values.convert_to_metres(rasters)?;
         }
         values.is_measured = purpose == Purpose::Statistics;
@@ -97,23 +101,29 @@ impl Engine {
         let input = values.form(rasters, (1, 1));
         let mut style = Style {
             rasters: Arc::clone(rasters),
-            stages: look.process.as_ref().map_or(Ok(Vec::new()), |own| own.stages(&input))?,
-            bands: label(rasters.bands(), &values, &parameters, look.process.as_ref()),
-            is_exact: matches!(look.process, Some(Process { step: Step::Encoding(..), .. })),
-            process: look.process.clone(),
+            stages: render_params
+                .process
+                .as_ref()
+                .map_or(Ok(Vec::new()), |own| own.stages(&input))?,
+            bands: label(rasters.bands(), &values, &parameters, render_params.process.as_ref()),
+            is_exact: matches!(
+                render_params.process,
+                Some(Process { step: Step::Encoding(..), .. })
+            ),
+            process: render_params.process.clone(),
             values,
             blank: None,
             identity: rasters.fingerprint,
-            cost: Cost::default(),
+            cost: Latency::default(),
         };
-        let colours = self.find_colours(&mut style, &look, &parameters, purpose).await?;
-        if !look.ranges.is_empty() {
+        let colours = self.find_colours(&mut style, &render_params, &parameters, purpose).await?;
+        if !render_params.ranges.is_empty() {
             style.blank = Some(blank(style.form().bands, &colours));
         }
         style.stages.extend(colours);
         let Style { values, stages, is_exact, blank, .. } = &style;
         let all = (&values.sample_key, values.resampling, &values.terrain, stages, is_exact, blank);
-        style.identity = Recipe::identify(&rasters.fingerprint, &all);
+        style.identity = CompiledStyle::identify(&rasters.fingerprint, &all);
         Ok(style)
     }
 
@@ -121,22 +131,26 @@ impl Engine {
     async fn find_colours(
         &self,
         style: &mut Style,
-        look: &Look,
+        render_params: &RenderParams,
         parameters: &Parameters,
         purpose: Purpose,
     ) -> Result<Vec<Stage>, Error> {
         let (form, rasters) = (style.form(), &style.rasters);
         let bands = form.bands as usize;
         let has_palette = style.process.is_none() && style.values.is_palette(rasters);
-        let is_coloured = look.has_map || look.has_formula || has_palette;
-        let is_asked = is_coloured || !look.ranges.is_empty();
+        let is_coloured = render_params.has_map || render_params.has_formula || has_palette;
+        let is_asked = is_coloured || !render_params.ranges.is_empty();
         let is_wide_png =
             purpose == Purpose::Png && form.sample == SampleType::U16 && matches!(bands, 1 | 3);
         match purpose {
             Purpose::Point | Purpose::Statistics => return Ok(Vec::new()),
-            _ if !is_asked && (purpose == Purpose::Data || is_wide_png) => return Ok(Vec::new()),
+            _ if !is_asked && (purpose == Purpose::Data || is_wide_png) => {
+                return Ok(Vec::new());
+            }
             Purpose::Data if !is_coloured && !matches!(bands, 1 | 3) => {
-                let each = |band| look.ranges[if look.ranges.len() == bands { band } else { 0 }];
+                let each = |band| {
+                    render_params.ranges[if render_params.ranges.len() == bands { band } else { 0 }]
+                };
                 let program =
                     Algorithm::Rescale((0..bands).map(each).collect()).compile(bands, form.sample);
                 let program = program.map_err(|error| Error::parameter("rescale", error))?;
@@ -155,7 +169,7 @@ impl Engine {
         style.is_exact |= colouring.has_classes();
         let (stages, _) =
             if colouring.need() == StretchNeed::Percentiles && !colouring.has_classes() {
-                colouring.finish_over(self.default_ranges(style, look).await?)?
+                colouring.finish_over(self.default_ranges(style, render_params).await?)?
             } else {
                 colouring.finish(&[], None)?
             };
@@ -163,18 +177,22 @@ impl Engine {
     }
 
     /// For values that are not bytes: TiTiler's ranges where those show something, or else a stretch.
-    async fn default_ranges(&self, style: &Style, look: &Look) -> Result<Vec<[f64; 2]>, Error> {
+    async fn default_ranges(
+        &self,
+        style: &Style,
+        render_params: &RenderParams,
+    ) -> Result<Vec<[f64; 2]>, Error> {
         let (form, rasters, values) = (style.form(), &style.rasters, &style.values);
         let for_all = |range| Ok(vec![range; form.bands as usize]);
         let recorded = values.bands.iter().map(|&band| recorded_range(rasters.bands(), band));
         let measured = match &style.process {
-            _ if look.has_formula && form.sample == SampleType::U16 => {
+            _ if render_params.has_formula && form.sample == SampleType::U16 => {
                 return for_all([0.0, u16::MAX.into()]);
             }
             Some(process) if let Some(range) = process.range() => return for_all(range),
             Some(_) => Arc::new(self.measure_preview(style).await?),
             None if values.is_stored()
-                && !look.has_map
+                && !render_params.has_map
                 && let Some(ranges) = recorded.collect() =>
             {
                 return Ok(ranges);
@@ -185,7 +203,7 @@ impl Engine {
             }
         };
         let range = |band: &BandStatistics| match band.range() {
-            Some([low, high]) if look.has_map && low >= 0.0 && high <= 255.0 => BYTES,
+            Some([low, high]) if render_params.has_map && low >= 0.0 && high <= 255.0 => BYTES,
             _ => band.raster_stretch(),
         };
         Ok(measured.iter().map(range).collect())
@@ -193,8 +211,9 @@ impl Engine {
 
     async fn measure_preview(&self, style: &Style) -> Result<Vec<BandStatistics>, Error> {
         let placement = &style.rasters.first().placement;
-        let frame = Sheet::of(style.rasters.first(), placement.crs())?.whole(Sizing::PREVIEW)?;
-        let picture = self.read_styled(style, &frame).await?;
+        let viewport =
+            PixelGrid::of(style.rasters.first(), placement.crs())?.whole(Sizing::PREVIEW)?;
+        let picture = self.read_styled(style, &viewport).await?;
         let measure = move || {
             let mut values = vec![0.0; picture.form().pixels()];
             let band = |band| {
@@ -207,29 +226,40 @@ impl Engine {
         self.scheduler.pools().run(measure).await
     }
 
-    pub(super) async fn read_styled(&self, style: &Style, frame: &Frame) -> Result<Picture, Error> {
-        self.scheduler.read(self.plan_styled(style, frame).await?).await
+    pub(super) async fn read_styled(
+        &self,
+        style: &Style,
+        viewport: &Viewport,
+    ) -> Result<RasterBuffer, Error> {
+        self.scheduler.read(self.plan_styled(style, viewport).await?).await
     }
 
-    pub(super) async fn plan_styled(&self, style: &Style, frame: &Frame) -> Result<Plan, Error> {
+    pub(super) async fn plan_styled(
+        &self,
+        style: &Style,
+        viewport: &Viewport,
+    ) -> Result<Plan, Error> {
         let Style { rasters, values, .. } = style;
         let mut plan = if style.process.as_ref().is_some_and(Process::is_shading) {
-            let samples =
-                Form::new(frame.size, Algorithm::NEIGHBOURS.len() as u32, SampleType::F64);
-            if samples.value_bytes() > LARGEST_PICTURE {
-                let most = LARGEST_PICTURE / samples.pixel_bytes();
+            let samples = RasterShape::new(
+                viewport.size,
+                Algorithm::NEIGHBOURS.len() as u32,
+                SampleType::F64,
+            );
+            if samples.value_bytes() > MAX_PICTURE {
+                let most = MAX_PICTURE / samples.pixel_bytes();
                 return Err(Error::TooLarge(format!("a hillshade may have up to {most} pixels")));
             }
-            let (pixel, mut parts) = (frame.transform(), Vec::new());
+            let (pixel, mut parts) = (viewport.transform(), Vec::new());
             for [east, north] in Algorithm::NEIGHBOURS {
-                let (own, rise) = (frame.bounds.moved(east * pixel.a), -north * pixel.e);
+                let (own, rise) = (viewport.bounds.moved(east * pixel.a), -north * pixel.e);
                 let bounds = Bounds { south: own.south + rise, north: own.north + rise, ..own };
-                let moved = Frame::new(frame.crs.clone(), bounds, frame.size);
+                let moved = Viewport::new(viewport.crs.clone(), bounds, viewport.size);
                 parts.push(Box::pin(self.plan(rasters, values, &[], &moved)).await?);
             }
             Plan::of_parts(parts, Combine::Bands)
         } else {
-            self.plan(rasters, values, &[], frame).await?
+            self.plan(rasters, values, &[], viewport).await?
         };
         plan.stages.extend_from_slice(&style.stages);
         Ok(plan)
@@ -247,7 +277,7 @@ impl Style {
     }
 
     /// The bands and the type of its result.
-    fn form(&self) -> Form {
+    fn form(&self) -> RasterShape {
         let first = self.values.form(&self.rasters, (1, 1));
         self.stages.iter().fold(first, |form, stage| stage.form(&form))
     }
@@ -288,7 +318,7 @@ fn blank(bands: u32, colours: &[Stage]) -> Vec<u8> {
     if colours.is_empty() {
         return vec![0; bands as usize];
     }
-    let mut pixel = Picture::new(Form::new((1, 1), bands, SampleType::F64));
+    let mut pixel = RasterBuffer::new(RasterShape::new((1, 1), bands, SampleType::F64));
     let (values, alpha) = pixel.parts_mut::<f64>();
     values.fill(f64::MIN);
     alpha.fill(255);

@@ -7,22 +7,22 @@ use serde_json::{Value, json};
 use tilery_geo::{Affine, Bounds, Crs, Transformer};
 use utoipa::ToSchema;
 
-use super::area::{Sheet, Sizing, carry_box, own_bounds};
-use super::asked::{Asked, Given, Refusal};
+use super::area::{PixelGrid, Sizing, own_bounds, transform_bounds};
 use super::image::{coordinates, systems};
-use super::look::Purpose;
 use super::measure::{Measures, Summaries};
+use super::params::{Param, QueryParams, RequestError};
+use super::render_params::Purpose;
 use super::shape::{Shape, parse_body};
 use crate::Error;
 use crate::engine::Engine;
 use crate::schedule::blocking;
-use crate::tile::Frame;
+use crate::tile::Viewport;
 
 /// A point is read as a pixel this much smaller than the file's.
 const POINT_SHARE: f64 = 1.0 / 1024.0;
 /// The most that one request may burn to weigh its features' pixels.
-const MOST_PIXEL_PARTS: u64 = 1 << 32;
-const MOST_FEATURES: usize = 10_000;
+const MAX_PIXEL_PARTS: u64 = 1 << 32;
+const MAX_FEATURES: usize = 10_000;
 
 /// A file's values at one place.
 #[derive(Debug, Serialize, ToSchema)]
@@ -39,16 +39,16 @@ impl Engine {
     /// The values at a place, given as two numbers and a comma.
     pub async fn cog_point(
         self: &Arc<Self>,
-        asked: &Asked<'_>,
+        params: &QueryParams<'_>,
         place: &str,
-    ) -> Result<PointValues, Refusal> {
+    ) -> Result<PointValues, RequestError> {
         let [x, y] = coordinates(place, ["lon", "lat"])?;
-        let given = asked.get("coord_crs", Given::crs)?.unwrap_or_else(Crs::wgs84);
-        let named = self.by_url(asked.url()?).await?;
+        let given = params.get("coord_crs", Param::crs)?.unwrap_or_else(Crs::wgs84);
+        let named = self.by_url(params.url()?).await?;
         let placement = &named.rasters.first().placement;
         let (crs, transform, (width, height)) =
             (placement.crs(), placement.transform(), placement.size());
-        let style = self.cog_style(&named, asked, (Purpose::Point, crs)).await?;
+        let style = self.cog_style(&named, params, (Purpose::Point, crs)).await?;
         let middle = own_bounds(placement).centre().0;
         let pixel = |((x, y), to_pixel): ((f64, f64), Affine)| {
             let turns = crs.period().map_or(0.0, |period| ((middle - x) / period).round() * period);
@@ -65,7 +65,7 @@ impl Engine {
         let (west, north) = transform.apply(column.floor() + 0.5, row.floor() + 0.5);
         let side = POINT_SHARE * transform.a.hypot(transform.d).min(transform.b.hypot(transform.e));
         let bounds = Bounds { west, south: north - side, east: west + side, north };
-        let picture = self.read_styled(&style, &Frame::new(crs.clone(), bounds, (1, 1))).await?;
+        let picture = self.read_styled(&style, &Viewport::new(crs.clone(), bounds, (1, 1))).await?;
         let value = |band| {
             let mut value = [0.0];
             picture.load(0, band, &mut value);
@@ -77,55 +77,58 @@ impl Engine {
     }
 
     /// The statistics of the file's preview.
-    pub async fn cog_statistics(self: &Arc<Self>, asked: &Asked<'_>) -> Result<Summaries, Refusal> {
-        let (measures, sizing) = (Measures::read(asked)?, Sizing::PREVIEW.read(asked, None)?);
-        let named = self.by_url(asked.url()?).await?;
+    pub async fn cog_statistics(
+        self: &Arc<Self>,
+        params: &QueryParams<'_>,
+    ) -> Result<Summaries, RequestError> {
+        let (measures, sizing) = (Measures::read(params)?, Sizing::PREVIEW.read(params, None)?);
+        let named = self.by_url(params.url()?).await?;
         let placement = &named.rasters.first().placement;
-        let style = self.cog_style(&named, asked, (Purpose::Statistics, placement.crs())).await?;
-        let frame = Sheet::of(named.rasters.first(), placement.crs())?.whole(sizing)?;
-        let picture = self.read_styled(&style, &frame).await?;
+        let style = self.cog_style(&named, params, (Purpose::Statistics, placement.crs())).await?;
+        let viewport = PixelGrid::of(named.rasters.first(), placement.crs())?.whole(sizing)?;
+        let picture = self.read_styled(&style, &viewport).await?;
         Ok(blocking(move || measures.of(&picture, &style.bands, None)).await?)
     }
 
     /// A GeoJSON feature or collection, with `statistics` among each feature's properties.
     pub async fn cog_feature_statistics(
         self: &Arc<Self>,
-        asked: &Asked<'_>,
+        params: &QueryParams<'_>,
         body: &[u8],
-    ) -> Result<Value, Refusal> {
-        let (measures, sizing) = (Measures::read(asked)?, Sizing::default().read(asked, None)?);
-        let scale = asked.get("cover_scale", |given| given.within(1..=1000))?.unwrap_or(10);
-        let [given, wanted] = systems(asked)?;
-        let named = self.by_url(asked.url()?).await?;
-        let style = self.cog_style(&named, asked, (Purpose::Statistics, &wanted)).await?;
-        let sheet = Sheet::of(named.rasters.first(), &wanted)?;
+    ) -> Result<Value, RequestError> {
+        let (measures, sizing) = (Measures::read(params)?, Sizing::default().read(params, None)?);
+        let scale = params.get("cover_scale", |given| given.within(1..=1000))?.unwrap_or(10);
+        let [given, wanted] = systems(params)?;
+        let named = self.by_url(params.url()?).await?;
+        let style = self.cog_style(&named, params, (Purpose::Statistics, &wanted)).await?;
+        let sheet = PixelGrid::of(named.rasters.first(), &wanted)?;
         let body = body.to_vec();
         let prepare = move || {
             let mut document = parse_body(&body)?;
             let area = |feature: &Value| {
                 let shape = Shape::of_feature(feature, &given)?;
-                let bounds = carry_box(shape.bounds, [&given, &wanted], "dst_crs")?;
-                Ok::<_, Refusal>((shape, sheet.part(sheet.aligned(bounds), sizing)?))
+                let bounds = transform_bounds(shape.bounds, [&given, &wanted], "dst_crs")?;
+                Ok::<_, RequestError>((shape, sheet.part(sheet.aligned(bounds), sizing)?))
             };
             let areas: Vec<_> =
                 features(&mut document)?.iter().map(area).collect::<Result<_, _>>()?;
-            Ok::<_, Refusal>((document, areas))
+            Ok::<_, RequestError>((document, areas))
         };
         let (mut document, areas) = blocking(move || Ok(prepare())).await??;
         let pixels: u64 = areas.iter().map(|(_, own)| u64::from(own.size.0 * own.size.1)).sum();
         let parts = pixels * scale * scale;
-        if parts > MOST_PIXEL_PARTS {
-            return Err(Refusal::from(Error::TooLarge(format!(
+        if parts > MAX_PIXEL_PARTS {
+            return Err(RequestError::from(Error::TooLarge(format!(
                 "the features' pixels, times cover_scale squared, are {parts}, and the limit is \
-                 {MOST_PIXEL_PARTS}; lower cover_scale or max_size"
+                 {MAX_PIXEL_PARTS}; lower cover_scale or max_size"
             ))));
         }
-        for (feature, (shape, frame)) in features(&mut document)?.iter_mut().zip(areas) {
-            let mut picture = self.read_styled(&style, &frame).await?;
+        for (feature, (shape, viewport)) in features(&mut document)?.iter_mut().zip(areas) {
+            let mut picture = self.read_styled(&style, &viewport).await?;
             let (style, measures) = (Arc::clone(&style), measures.clone());
             let measure = move || {
-                shape.cut(&frame, &mut picture);
-                measures.of(&picture, &style.bands, Some(&shape.coverage(&frame, scale as u32)))
+                shape.cut(&viewport, &mut picture);
+                measures.of(&picture, &style.bands, Some(&shape.coverage(&viewport, scale as u32)))
             };
             feature["properties"]["statistics"] = json!(blocking(measure).await?);
         }
@@ -133,17 +136,17 @@ impl Engine {
     }
 }
 
-fn features(document: &mut Value) -> Result<&mut [Value], Refusal> {
+fn features(document: &mut Value) -> Result<&mut [Value], RequestError> {
     if document["type"] != "FeatureCollection" {
         return Ok(std::slice::from_mut(document));
     }
     match document["features"].as_array_mut() {
-        Some(features) if features.len() > MOST_FEATURES => {
+        Some(features) if features.len() > MAX_FEATURES => {
             let cause =
-                format!("there are {} features, and the limit is {MOST_FEATURES}", features.len());
+                format!("there are {} features, and the limit is {MAX_FEATURES}", features.len());
             Err(Error::TooLarge(cause).into())
         }
         Some(features) => Ok(features),
-        None => Err(Refusal::of_body("a FeatureCollection needs a list of features")),
+        None => Err(RequestError::of_body("a FeatureCollection needs a list of features")),
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use tilery_decode::{Description, Nodata, Sample};
 use tilery_geo::{Affine, Bounds, Crs};
-use tilery_render::{Form, Picture, encode_cog};
+use tilery_render::{RasterBuffer, RasterShape, encode_cog};
 
 use self::island::{COVER_COLOURS, Island, METRES, SIDE};
 use crate::Error;
@@ -66,8 +66,11 @@ pub(crate) fn write(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(paths.into())
 }
 
-fn picture<T: Sample, const BANDS: usize>(pixel: impl Fn(usize) -> [T; BANDS] + Sync) -> Picture {
-    let mut picture = Picture::new(Form::new((SIDE as u32, SIDE as u32), BANDS as u32, T::TYPE));
+fn picture<T: Sample, const BANDS: usize>(
+    pixel: impl Fn(usize) -> [T; BANDS] + Sync,
+) -> RasterBuffer {
+    let mut picture =
+        RasterBuffer::new(RasterShape::new((SIDE as u32, SIDE as u32), BANDS as u32, T::TYPE));
     let (values, alpha) = picture.parts_mut::<T>();
     values
         .as_chunks_mut()

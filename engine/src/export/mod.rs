@@ -4,5 +4,5 @@ mod atomic_file;
 mod overlay;
 mod rasterize;
 
-pub use self::overlay::{OverlayOrder, overlay_to_file};
-pub use self::rasterize::{BurnOrder, burn_to_file};
+pub use self::overlay::{OverlayRequest, overlay_to_file};
+pub use self::rasterize::{RasterizeRequest, rasterize_to_file};

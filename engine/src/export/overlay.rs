@@ -9,20 +9,20 @@ use tilery_vector::Shapes;
 
 use super::atomic_file::OutFile;
 use crate::Error;
-use crate::analysis::{Analyst, FeatureFormat};
+use crate::analysis::{FeatureFormat, OverlayExecutor};
 use crate::catalog::open_alone;
-use crate::layer::{Data, Layer, UploadOptions};
+use crate::layer::{Layer, LayerOptions, LayerSource};
 use crate::metrics::Metrics;
 use crate::schedule::Scheduler;
 use crate::style::{Parameters, Query, StyleUse};
 
 /// What to overlay, and where to put the result.
 #[derive(Debug)]
-pub struct OverlayOrder<'a> {
+pub struct OverlayRequest<'a> {
     /// The operation's name.
     pub operation: &'a str,
     /// Each a file or the id of a stored layer, with what the file does not say for itself.
-    pub sides: [(&'a Path, UploadOptions); 2],
+    pub sides: [(&'a Path, LayerOptions); 2],
     /// The file to write, whose extension gives its format.
     pub out: &'a Path,
     /// The overlay's parameters, and `filter`.
@@ -32,7 +32,7 @@ pub struct OverlayOrder<'a> {
 /// Returns how many features were written, and how many of each side were repaired.
 pub async fn overlay_to_file(
     settings: &Settings,
-    order: OverlayOrder<'_>,
+    order: OverlayRequest<'_>,
 ) -> Result<(usize, [usize; 2]), Error> {
     let format = match order.out.extension().map(std::ffi::OsStr::to_ascii_lowercase) {
         Some(own) if own == "fgb" => FeatureFormat::FlatGeobuf,
@@ -58,18 +58,18 @@ pub async fn overlay_to_file(
     left.vectors("the overlay command")?;
     let file = OutFile::new(order.out, &[&left, &right])?;
     let name = order.out.file_stem().unwrap_or_default().to_string_lossy();
-    let data = Data::overlay(order.operation, [left, right], Parameters::default())?;
+    let data = LayerSource::overlay(order.operation, [left, right], Parameters::default())?;
     parameters.check_kind(&data)?;
     let metrics = Arc::new(Metrics::new()?);
     // It shares the machine with no request.
     let limits = Limits {
-        max_overlay_vertices: Shapes::MOST_POINTS,
+        max_overlay_vertices: Shapes::MAX_POINTS,
         max_overlay_memory: usize::MAX,
         ..settings.limits
     };
-    let analyst = Analyst::new(Arc::new(Scheduler::start(settings, &metrics)?), &limits);
-    let export = analyst
-        .select(&Layer::new(&name, UploadOptions::default(), data), parameters, None)
+    let overlays = OverlayExecutor::new(Arc::new(Scheduler::start(settings, &metrics)?), &limits);
+    let export = overlays
+        .select(&Layer::new(&name, LayerOptions::default(), data), parameters, None)
         .await?;
     let mut out = file.writer();
     export.write(format, &mut out).and_then(|()| out.flush())?;

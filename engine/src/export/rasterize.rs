@@ -8,29 +8,29 @@ use futures_util::{StreamExt, stream};
 use tilery_config::Settings;
 use tilery_decode::TiffWriter;
 use tilery_rasterize::{Burn, Geometry, Method};
-use tilery_render::{Form, Output, Plan, Rendered, cog_entries};
+use tilery_render::{Output, Plan, RasterShape, Rendered, cog_entries};
 
 use super::atomic_file::OutFile;
 use crate::Error;
 use crate::catalog::open_alone;
-use crate::layer::UploadOptions;
+use crate::layer::LayerOptions;
 use crate::metrics::Metrics;
-use crate::schedule::{Cost, Scheduler, lost_work};
+use crate::schedule::{Latency, Scheduler, lost_work};
 use crate::style::{Format, Parameters, Query, StyleUse, burn_of, merged};
-use crate::tile::{Frame, checked_box, checked_size, parse_crs};
+use crate::tile::{Viewport, checked_bounds, checked_size, parse_crs};
 
 const BLOCK: u32 = 512;
 /// The directories of a larger file would not fit in modest memory.
-const MOST_BLOCKS: usize = 1 << 24;
+const MAX_BLOCKS: usize = 1 << 24;
 const BLOCKS_PER_THREAD: usize = 4;
 
 /// What to burn, and where.
 #[derive(Debug)]
-pub struct BurnOrder<'a> {
+pub struct RasterizeRequest<'a> {
     /// A file, or the id of a stored layer.
     pub source: &'a Path,
     /// What the file does not say for itself.
-    pub options: UploadOptions,
+    pub options: LayerOptions,
     /// The file to write, which appears whole or not at all.
     pub out: &'a Path,
     /// West, south, east and north.
@@ -44,16 +44,16 @@ pub struct BurnOrder<'a> {
 }
 
 /// Writes the file. `progress` hears how many blocks are done, of how many.
-pub async fn burn_to_file(
+pub async fn rasterize_to_file(
     settings: &Settings,
-    order: BurnOrder<'_>,
+    order: RasterizeRequest<'_>,
     progress: impl FnMut(usize, usize),
 ) -> Result<(), Error> {
     let size = checked_size(order.size, i32::MAX as u32)?;
     let blocks = block_count(size);
-    if blocks > MOST_BLOCKS {
+    if blocks > MAX_BLOCKS {
         return Err(Error::TooLarge(format!(
-            "the image has {blocks} blocks of {BLOCK} x {BLOCK} pixels, and the limit is {MOST_BLOCKS}"
+            "the image has {blocks} blocks of {BLOCK} x {BLOCK} pixels, and the limit is {MAX_BLOCKS}"
         )));
     }
     let given = Parameters::from_strict_query(order.query, StyleUse::Burning)?;
@@ -62,12 +62,12 @@ pub async fn burn_to_file(
     given.check_kind(&layer.data)?;
     let burn = Arc::new(burn_of(&merged(&given, &layer.style, vectors, Format::Cog), vectors)?);
     let crs = order.crs.map_or(Ok(vectors.crs.clone()), |text| parse_crs(Some(text)))?;
-    let frame = Frame::new(crs.clone(), checked_box("bounds", order.bounds, &crs)?, size);
+    let viewport = Viewport::new(crs.clone(), checked_bounds("bounds", order.bounds, &crs)?, size);
     let metrics = Arc::new(Metrics::new()?);
     let (geometry, scheduler) = (vectors.geometry(&crs), Scheduler::start(settings, &metrics)?);
     let file = OutFile::new(order.out, &[&layer])?;
     let burner = Burner { geometry, burn, scheduler };
-    burner.write(&frame, file.writer(), progress).await?;
+    burner.write(&viewport, file.writer(), progress).await?;
     file.keep()
 }
 
@@ -85,23 +85,24 @@ impl Burner {
     /// Each overview is burned anew with its own larger pixels.
     async fn write(
         &self,
-        frame: &Frame,
+        viewport: &Viewport,
         out: impl Write + Seek,
         mut progress: impl FnMut(usize, usize),
     ) -> Result<(), Error> {
         let halved = |&(width, height): &(u32, u32)| {
             (width.max(height) > BLOCK).then(|| (width.div_ceil(2), height.div_ceil(2)))
         };
-        let sizes: Vec<_> = std::iter::successors(Some(frame.size), halved).collect();
-        let form = |size| Form::new(size, 1, self.burn.sample);
+        let sizes: Vec<_> = std::iter::successors(Some(viewport.size), halved).collect();
+        let form = |size| RasterShape::new(size, 1, self.burn.sample);
         let entries =
-            sizes.iter().flat_map(|&size| cog_entries(&form(size), BLOCK, size != frame.size));
-        let mut writer = TiffWriter::new(out, frame.describe_burn(&form(frame.size)), entries)?;
+            sizes.iter().flat_map(|&size| cog_entries(&form(size), BLOCK, size != viewport.size));
+        let mut writer =
+            TiffWriter::new(out, viewport.describe_burn(&form(viewport.size)), entries)?;
         let (total, mut done) = (sizes.iter().copied().map(block_count).sum(), 0);
-        let (cost, blank) = (Cost::default(), tokio::sync::OnceCell::new());
+        let (cost, blank) = (Latency::default(), tokio::sync::OnceCell::new());
         let at_once = BLOCKS_PER_THREAD * self.scheduler.pools().foreground.current_num_threads();
         for (level, &size) in sizes.iter().enumerate().rev() {
-            let lattice = Frame::new(frame.crs.clone(), frame.bounds, size).lattice;
+            let lattice = Viewport::new(viewport.crs.clone(), viewport.bounds, size).lattice;
             let steps = |side: u32| (0..i64::from(side)).step_by(BLOCK as usize);
             let corners = steps(size.1).flat_map(|y| steps(size.0).map(move |x| (x, y)));
             let burn_block = async |corner| {

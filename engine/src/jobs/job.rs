@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::Error;
 use crate::engine::Engine;
-use crate::seed::{SeedOrder, Seeding, runtime};
+use crate::seed::{SeedRequest, Seeding, runtime};
 
 /// Which tiles of a layer to make, and where to put them.
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -125,7 +125,7 @@ impl JobRequest {
         let runtime = runtime()?;
         let find = |id: &String| runtime.block_on(engine.layer(id));
         let layer = find(&self.layer)?;
-        let order = SeedOrder {
+        let order = SeedRequest {
             zoom: self.zoom.as_ref().map(|zooms| match zooms {
                 Zooms::One(zoom) => zoom.to_string(),
                 Zooms::Range(text) => text.clone(),

@@ -11,7 +11,7 @@ use super::job::{Job, JobState};
 use super::{Jobs, OUTPUT};
 use crate::Error;
 use crate::schedule::lost_work;
-use crate::seed::{Means, Progress, Seeding};
+use crate::seed::{Progress, RenderContext, Seeding};
 
 /// A remote source that fails, or that is still opening after a restart, is tried again after these.
 const PAUSES: [u64; 5] = [1, 2, 4, 8, 16];
@@ -120,7 +120,7 @@ impl Jobs {
     }
 
     fn make(&self, id: &str, seeding: &Seeding, writer: &dyn Writer) -> Result<Progress, Error> {
-        let means = Means::of_job(&self.engine.scheduler, &self.settings);
+        let means = RenderContext::of_job(&self.engine.scheduler, &self.settings);
         let (started, mut room) = (Instant::now(), Ok(()));
         let progress = seeding.run(writer, &means, |progress| {
             room = room.clone().and_then(|()| self.check_room(id));

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use tilery_overlay::{Operation, check};
 
-use super::record::UploadOptions;
-use super::{Data, Layer};
+use super::record::LayerOptions;
+use super::{Layer, LayerSource};
 use crate::Error;
 use crate::catalog::Catalog;
-use crate::source::Vectors;
+use crate::source::VectorSource;
 use crate::style::{FOR_OVERLAYS, Parameters};
 
 /// More unsaved stacks and overlays than this are forgotten, with their recipes.
-const MOST_UNSAVED: usize = 64;
+const MAX_UNSAVED: usize = 64;
 
 /// The operations of overlays.
 pub fn operation_names() -> Vec<&'static str> {
@@ -32,13 +32,13 @@ pub(crate) struct Overlay {
     pub(crate) operation: Operation,
     /// A raster or a vector layer.
     pub(crate) left: Arc<Layer>,
-    pub(crate) right: (Arc<Layer>, Arc<Vectors>),
+    pub(crate) right: (Arc<Layer>, Arc<VectorSource>),
     /// Used where a request gives none.
     pub(crate) settings: Parameters,
 }
 
 impl Overlay {
-    pub(crate) fn right(&self) -> &Arc<Vectors> {
+    pub(crate) fn right(&self) -> &Arc<VectorSource> {
         &self.right.1
     }
 
@@ -59,7 +59,7 @@ impl Overlay {
     }
 }
 
-impl Data {
+impl LayerSource {
     pub(crate) fn stack(members: Vec<Member>) -> Result<Self, Error> {
         if members.is_empty() {
             return Err(Error::BadParameter("a stack has at least one layer".into()));
@@ -111,7 +111,7 @@ impl Data {
         match self {
             Self::Stack(members) => members.iter().map(|own| &own.layer).collect(),
             Self::Overlay(overlay) => overlay.layers().into(),
-            Self::Rasters(_) | Self::Vectors(_) | Self::Archive(_) => Vec::new(),
+            Self::Raster(_) | Self::Vector(_) | Self::Archive(_) => Vec::new(),
         }
     }
 }
@@ -138,10 +138,12 @@ impl Catalog {
             return Ok(Arc::clone(known));
         }
         let data = match (operation, &layers[..]) {
-            (Some(operation), [left, right]) => {
-                Data::overlay(operation, [left, right].map(Arc::clone), Parameters::default())
-            }
-            _ => Data::stack(
+            (Some(operation), [left, right]) => LayerSource::overlay(
+                operation,
+                [left, right].map(Arc::clone),
+                Parameters::default(),
+            ),
+            _ => LayerSource::stack(
                 layers
                     .into_iter()
                     .map(|layer| Member { layer, style: Parameters::default() })
@@ -150,10 +152,10 @@ impl Catalog {
         };
         let layer = Arc::new(Layer {
             address: address.clone(),
-            ..Layer::new(&id, UploadOptions::default(), data?)
+            ..Layer::new(&id, LayerOptions::default(), data?)
         });
         let mut unsaved = self.unsaved.write();
-        if unsaved.len() == MOST_UNSAVED {
+        if unsaved.len() == MAX_UNSAVED {
             unsaved.clear();
         }
         unsaved.insert(address, Arc::clone(&layer));

@@ -7,11 +7,11 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::record::{Content, Record, UploadOptions};
+use super::record::{Content, LayerOptions, Record};
 use crate::Error;
 use crate::style::FOR_OVERLAYS;
 
-const LARGEST: u64 = 4 << 20;
+const MAX_DEFINITION_BYTES: u64 = 4 << 20;
 
 /// A layer that is made of files or of other layers. An overlay may also have overlay parameters.
 #[derive(Debug, Deserialize, utoipa::ToSchema)]
@@ -37,9 +37,9 @@ pub struct Definition {
 }
 
 /// The record that a body defines; nothing if the body is a file. The query's options win over the body's.
-pub(crate) fn read(body: &Path, options: &UploadOptions) -> Result<Option<Record>, Error> {
+pub(crate) fn read(body: &Path, options: &LayerOptions) -> Result<Option<Record>, Error> {
     let mut bytes = Vec::new();
-    File::open(body)?.take(LARGEST).read_to_end(&mut bytes)?;
+    File::open(body)?.take(MAX_DEFINITION_BYTES).read_to_end(&mut bytes)?;
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
     if !json.starts_with(b"{") || !is_definition(json) {
         return Ok(None);
@@ -49,7 +49,7 @@ pub(crate) fn read(body: &Path, options: &UploadOptions) -> Result<Option<Record
             "the body is neither GeoJSON nor a layer definition ({cause}); a definition, of up to {} MiB, is \
              {{\"type\":\"Source\",\"url\":FILE}}, {{\"type\":\"Mosaic\",\"url\":FOLDER}}, {{\"type\":\"Mosaic\",\"layers\":[IDS]}}, \
              {{\"type\":\"Stack\",\"layers\":[{{\"id\":ID,\"style\":{{}}}}]}} or {{\"type\":\"Overlay\",\"op\":OP,\"left\":ID,\"right\":ID}}",
-            LARGEST >> 20
+            MAX_DEFINITION_BYTES >> 20
         ))
     };
     let Definition {
@@ -98,7 +98,7 @@ pub(crate) fn read(body: &Path, options: &UploadOptions) -> Result<Option<Record
     let given = options.clone();
     Ok(Some(Record {
         content,
-        options: UploadOptions {
+        options: LayerOptions {
             crs: given.crs.or(crs),
             table: given.table.or(table),
             encoding: given.encoding.or(encoding),

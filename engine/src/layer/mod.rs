@@ -13,29 +13,29 @@ use tilery_decode::DecodeError;
 pub use self::composite::operation_names;
 pub(crate) use self::composite::{Member, Overlay};
 pub use self::definition::Definition;
-pub use self::record::UploadOptions;
+pub use self::record::LayerOptions;
 pub(crate) use self::record::{Content, Record, Stacked, parse_record};
 use crate::Error;
-use crate::source::{Dataset, Rasters, TileArchive, Vectors, Watch};
-use crate::style::{Parameters, Recipes};
+use crate::source::{Dataset, RasterSource, TileArchive, VectorSource, Watch};
+use crate::style::{Parameters, StyleCache};
 
 /// What a layer shows.
 #[derive(Clone, Debug)]
-pub(crate) enum Data {
-    Rasters(Arc<Rasters>),
-    Vectors(Arc<Vectors>),
+pub(crate) enum LayerSource {
+    Raster(Arc<RasterSource>),
+    Vector(Arc<VectorSource>),
     /// From the bottom up.
     Stack(Arc<[Member]>),
     Overlay(Arc<Overlay>),
     Archive(Arc<TileArchive>),
 }
 
-impl Data {
+impl LayerSource {
     /// Its kind, for messages.
     pub(crate) fn kind(&self) -> &'static str {
         match self {
-            Self::Rasters(_) => "a raster",
-            Self::Vectors(_) => "a vector layer",
+            Self::Raster(_) => "a raster",
+            Self::Vector(_) => "a vector layer",
             Self::Stack(_) => "a stack",
             Self::Archive(_) => "an archive of finished tiles",
             Self::Overlay(overlay) if overlay.left.has_features() => "an overlay of vector layers",
@@ -49,12 +49,12 @@ impl Data {
         self.vectors().map_or(members.sum(), |vectors| vectors.shapes.len())
     }
 
-    pub(crate) fn rasters(&self) -> Option<&Arc<Rasters>> {
-        if let Self::Rasters(rasters) = self { Some(rasters) } else { None }
+    pub(crate) fn rasters(&self) -> Option<&Arc<RasterSource>> {
+        if let Self::Raster(rasters) = self { Some(rasters) } else { None }
     }
 
-    pub(crate) fn vectors(&self) -> Option<&Arc<Vectors>> {
-        if let Self::Vectors(vectors) = self { Some(vectors) } else { None }
+    pub(crate) fn vectors(&self) -> Option<&Arc<VectorSource>> {
+        if let Self::Vector(vectors) = self { Some(vectors) } else { None }
     }
 
     /// Its file, if it is a raster and no mosaic.
@@ -65,8 +65,8 @@ impl Data {
     /// Its remote files, and those of the layers that it is made of.
     pub(crate) fn watches(&self) -> Vec<&Watch> {
         let own = match self {
-            Self::Rasters(own) => Some(&own.watch),
-            Self::Vectors(own) => Some(&own.watch),
+            Self::Raster(own) => Some(&own.watch),
+            Self::Vector(own) => Some(&own.watch),
             Self::Archive(own) => Some(&own.watch),
             Self::Stack(_) | Self::Overlay(_) => None,
         };
@@ -77,8 +77,8 @@ impl Data {
     /// Whether any of its own files is no longer the one that was read.
     pub(crate) fn has_changed(&self) -> bool {
         match self {
-            Self::Rasters(rasters) => rasters.has_changed(),
-            Self::Vectors(vectors) => vectors.has_changed(),
+            Self::Raster(rasters) => rasters.has_changed(),
+            Self::Vector(vectors) => vectors.has_changed(),
             Self::Archive(archive) => archive.has_changed(),
             Self::Stack(_) | Self::Overlay(_) => false,
         }
@@ -87,8 +87,8 @@ impl Data {
     /// Removes an upload, once no request reads it any more.
     pub(crate) fn discard(&self) {
         match self {
-            Self::Rasters(rasters) => rasters.datasets[0].discard(),
-            Self::Vectors(vectors) => vectors.sources[0].delete_when_unused(),
+            Self::Raster(rasters) => rasters.datasets[0].discard(),
+            Self::Vector(vectors) => vectors.sources[0].delete_when_unused(),
             Self::Archive(own) => own.source.iter().for_each(|own| own.delete_when_unused()),
             Self::Stack(_) | Self::Overlay(_) => {}
         }
@@ -101,26 +101,28 @@ pub struct Layer {
     pub(crate) id: String,
     /// The path that its routes are under.
     pub(crate) address: String,
-    pub(crate) options: UploadOptions,
-    pub(crate) data: Data,
+    pub(crate) options: LayerOptions,
+    pub(crate) data: LayerSource,
     /// The saved style, used for each parameter that a request leaves out.
     pub(crate) style: Parameters,
-    pub(crate) recipes: Recipes,
+    pub(crate) styles: StyleCache,
 }
 
 impl Layer {
     /// With no saved style.
-    pub(crate) fn new(id: &str, options: UploadOptions, data: Data) -> Self {
-        let (style, recipes) = Default::default();
-        Self { id: id.into(), address: format!("/layers/{id}"), options, data, style, recipes }
+    pub(crate) fn new(id: &str, options: LayerOptions, data: LayerSource) -> Self {
+        let (style, styles) = Default::default();
+        Self { id: id.into(), address: format!("/layers/{id}"), options, data, style, styles }
     }
 
     /// The file behind it.
     pub fn source_path(&self) -> Result<&Path, Error> {
         match &self.data {
-            Data::Vectors(vectors) => Ok(vectors.sources[0].path()),
-            Data::Archive(archive) => Ok(&archive.path),
-            Data::Rasters(rasters) if !rasters.is_mosaic => Ok(rasters.first().source().path()),
+            LayerSource::Vector(vectors) => Ok(vectors.sources[0].path()),
+            LayerSource::Archive(archive) => Ok(&archive.path),
+            LayerSource::Raster(rasters) if !rasters.is_mosaic => {
+                Ok(rasters.first().source().path())
+            }
             _ => Err(Error::NotFound(format!(
                 "\"{}\" is a mosaic, a stack or an overlay, and has no one source file",
                 self.id
@@ -132,8 +134,8 @@ impl Layer {
     pub fn open_source(&self) -> Result<File, Error> {
         self.source_path()?;
         let source = match &self.data {
-            Data::Vectors(vectors) => vectors.sources.first(),
-            Data::Archive(archive) => archive.source.as_ref(),
+            LayerSource::Vector(vectors) => vectors.sources.first(),
+            LayerSource::Archive(archive) => archive.source.as_ref(),
             other => other.lone_raster().map(|dataset| dataset.original.source()),
         };
         let opened = source.ok_or(DecodeError::Changed).and_then(|source| source.open_local());
@@ -144,7 +146,7 @@ impl Layer {
     /// A name to save that file under.
     pub fn source_name(&self) -> String {
         let extension = match &self.data {
-            Data::Archive(own) => own.archive.container().name(),
+            LayerSource::Archive(own) => own.archive.container().name(),
             other => other.vectors().map_or("tif", |vectors| vectors.extension),
         };
         format!("{}.{extension}", self.id)
@@ -153,7 +155,7 @@ impl Layer {
     /// Whether it is a vector layer, or an overlay of two.
     pub fn has_features(&self) -> bool {
         match &self.data {
-            Data::Overlay(overlay) => overlay.left.has_features(),
+            LayerSource::Overlay(overlay) => overlay.left.has_features(),
             other => other.vectors().is_some(),
         }
     }
@@ -164,7 +166,7 @@ impl Layer {
     }
 
     /// Its features, which `what` needs.
-    pub(crate) fn vectors(&self, what: &str) -> Result<&Arc<Vectors>, Error> {
+    pub(crate) fn vectors(&self, what: &str) -> Result<&Arc<VectorSource>, Error> {
         self.data.vectors().ok_or_else(|| {
             Error::BadParameter(format!(
                 "\"{}\" is {}, and {what} needs a vector layer",

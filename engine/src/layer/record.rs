@@ -37,7 +37,7 @@ pub(crate) struct Stacked {
 /// What a user says about a layer beside its content.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct UploadOptions {
+pub struct LayerOptions {
     /// The coordinate system of a file that names none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crs: Option<String>,
@@ -60,7 +60,7 @@ pub(crate) struct Record {
     #[serde(flatten)]
     pub(crate) content: Content,
     #[serde(flatten)]
-    pub(crate) options: UploadOptions,
+    pub(crate) options: LayerOptions,
 }
 
 impl Record {

@@ -9,9 +9,9 @@ use tilery_rasterize::Geometry;
 use tilery_vector::{GeometryType, PathKind, Shapes, centre, project};
 
 use crate::analysis::{box_of, reach_of};
-use crate::layer::{Data, Layer, Overlay};
-use crate::source::{Rasters, Vectors};
-use crate::style::{Chosen, FOR_OVERLAYS, Parameters};
+use crate::layer::{Layer, LayerSource, Overlay};
+use crate::source::{RasterSource, VectorSource};
+use crate::style::{FOR_OVERLAYS, FilterMask, Parameters};
 
 /// An overlay is tried on this many left features at a time, this many times.
 const FEATURES_PER_TRY: usize = 16;
@@ -42,11 +42,11 @@ impl Layer {
     /// A point that a filter or an overlay keeps. Nothing for other layers, or if none is found.
     pub(crate) fn styled_centre(&self, style: &Parameters) -> Option<LonLat> {
         match &self.data {
-            Data::Vectors(vectors) => vectors.centres.get(style.one("filter")?, || {
-                let chosen = Chosen::new(style, vectors).ok()?;
+            LayerSource::Vector(vectors) => vectors.centres.get(style.one("filter")?, || {
+                let chosen = FilterMask::new(style, vectors).ok()?;
                 centre(&vectors.degrees(&chosen)).map(Into::into)
             }),
-            Data::Overlay(overlay) => {
+            LayerSource::Overlay(overlay) => {
                 let left = &overlay.left.data;
                 let content = left.vectors().map(|left| left.fingerprint);
                 let content = content.or(left.rasters().map(|left| left.fingerprint));
@@ -55,13 +55,13 @@ impl Layer {
                 let key = format!("{:?}", (content, overlay.operation, settings, filters));
                 overlay.right().centres.get(&key, || overlay.centre(style))
             }
-            Data::Rasters(_) | Data::Stack(_) | Data::Archive(_) => None,
+            LayerSource::Raster(_) | LayerSource::Stack(_) | LayerSource::Archive(_) => None,
         }
     }
 }
 
-impl Vectors {
-    fn degrees(&self, chosen: &Chosen) -> Arc<Shapes> {
+impl VectorSource {
+    fn degrees(&self, chosen: &FilterMask) -> Arc<Shapes> {
         project(&self.chosen_shapes(chosen), &self.crs, &Crs::wgs84())
     }
 }
@@ -72,7 +72,7 @@ impl Overlay {
             (self.options(style).ok()?, self.chosen_sides(style).ok()?);
         let left = if let Some(rasters) = self.left.data.rasters() {
             if style.one("filter").is_some() {
-                right = Chosen::new(style, self.right()).ok()?;
+                right = FilterMask::new(style, self.right()).ok()?;
             }
             Arc::new(footprints(rasters))
         } else {
@@ -151,7 +151,7 @@ fn copies(shapes: &Shapes, features: &[usize]) -> Arc<Shapes> {
 }
 
 /// Each file's box in degrees.
-fn footprints(rasters: &Rasters) -> Shapes {
+fn footprints(rasters: &RasterSource) -> Shapes {
     let mut boxes = Shapes::default();
     for dataset in &rasters.datasets {
         let degrees @ Bounds { west, south, north, .. } = dataset.original.placement.degrees();

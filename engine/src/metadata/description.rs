@@ -11,8 +11,8 @@ use tilery_vector::GeometryType;
 use utoipa::ToSchema;
 
 use super::details::{Band, Details, FieldDescription, Samples, Stacked};
-use crate::layer::{Data, Layer, Member, Overlay};
-use crate::source::{Rasters, Vectors};
+use crate::layer::{Layer, LayerSource, Member, Overlay};
+use crate::source::{RasterSource, VectorSource};
 use crate::style::{Parameters, Query, Style, overlay_result_fields};
 
 const WORLD: Bounds = Bounds { west: -180.0, south: -90.0, east: 180.0, north: 90.0 };
@@ -109,15 +109,15 @@ pub(crate) fn particulars(layer: &Layer, grid: &TileGrid) -> Particulars {
     let mut members: Vec<_> =
         layer.data.members().into_iter().map(|own| particulars(own, grid)).collect();
     let details = match &layer.data {
-        Data::Rasters(rasters) => return of_rasters(rasters, grid),
-        Data::Vectors(vectors) => return of_vectors(vectors),
-        Data::Archive(archive) => return archive.particulars(),
-        Data::Stack(stacked) => {
+        LayerSource::Raster(rasters) => return of_rasters(rasters, grid),
+        LayerSource::Vector(vectors) => return of_vectors(vectors),
+        LayerSource::Archive(archive) => return archive.particulars(),
+        LayerSource::Stack(stacked) => {
             let listed =
                 |own: &Member| Stacked { id: own.layer.id.clone(), style: own.style.to_json() };
             Details::Stack { layers: stacked.iter().map(listed).collect() }
         }
-        Data::Overlay(overlay) => {
+        LayerSource::Overlay(overlay) => {
             if !overlay.operation.cuts().contains(&Cut::RightOutside) {
                 members.truncate(1);
             }
@@ -153,7 +153,7 @@ fn overlay_fields(overlay: &Overlay) -> Option<Vec<(String, &'static str)>> {
     Some(fields.map(|field| (field.name, field.source.type_name())).collect())
 }
 
-fn fields(vectors: &Vectors) -> Vec<(String, &'static str)> {
+fn fields(vectors: &VectorSource) -> Vec<(String, &'static str)> {
     vectors.fields.iter().map(|own| (own.name.clone(), own.type_name())).collect()
 }
 
@@ -170,7 +170,7 @@ fn fitting_zoom(degrees: &Bounds) -> u8 {
     (360.0 / width(degrees).max(degrees.north - degrees.south)).log2() as u8
 }
 
-fn of_rasters(rasters: &Rasters, grid: &TileGrid) -> Particulars {
+fn of_rasters(rasters: &RasterSource, grid: &TileGrid) -> Particulars {
     let (first, bounds) = (
         rasters.first(),
         narrowest(
@@ -202,7 +202,7 @@ fn of_rasters(rasters: &Rasters, grid: &TileGrid) -> Particulars {
     }
 }
 
-fn of_vectors(vectors: &Vectors) -> Particulars {
+fn of_vectors(vectors: &VectorSource) -> Particulars {
     let (bounds, centre) = vectors.place.unwrap_or((WORLD, (0.0, 0.0)));
     let runs = vectors.shapes.types().chunk_by(|a, b| a == b);
     let types: BTreeSet<_> =
@@ -243,12 +243,12 @@ fn file_details(raster: &Raster, samples: Samples) -> Details {
     }
 }
 
-fn samples(rasters: &Rasters) -> Samples {
+fn samples(rasters: &RasterSource) -> Samples {
     let nodata = rasters.nodata.map_or(Value::Null, nodata_json);
     Samples { dtype: rasters.sample.name(), nodata, bands: bands(rasters) }
 }
 
-fn bands(rasters: &Rasters) -> Vec<Band> {
+fn bands(rasters: &RasterSource) -> Vec<Band> {
     let bands = rasters.bands();
     let described = bands.names.iter().zip(&bands.scaling).enumerate().map(
         |(band, (name, &(scale, offset)))| {

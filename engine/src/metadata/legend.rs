@@ -2,13 +2,13 @@
 
 use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_width};
 use tilery_decode::{BandMeaning, Class, SampleType};
-use tilery_render::{Form, Picture, Rgba, Stage, apply_stages, encode_png};
+use tilery_render::{RasterBuffer, RasterShape, Rgba, Stage, apply_stages, encode_png};
 
 use crate::Error;
 use crate::analysis::Sampling;
 use crate::engine::Engine;
 use crate::layer::Layer;
-use crate::style::{Format, Legend, Making, Query, Recipe, class_of};
+use crate::style::{CompiledStyle, Format, Legend, Query, RenderSource, class_of};
 
 const MARGIN: usize = 8;
 const BAR: (usize, usize) = (256, 20);
@@ -22,27 +22,27 @@ const GLYPH_ADVANCE: usize = get_raster_width(FontWeight::Regular, RasterHeight:
 impl Engine {
     /// The legend of the PNG tiles with the same query, as a PNG.
     pub async fn legend(&self, layer: &Layer, query: Query<'_>) -> Result<Vec<u8>, Error> {
-        let recipe = self.recipe(layer, Format::Png, query).await?;
+        let compiled = self.compiled(layer, Format::Png, query).await?;
         let mut canvases = Vec::new();
-        for (id, recipe) in recipe.layers().into_iter().rev() {
+        for (id, compiled) in compiled.layers().into_iter().rev() {
             if !id.is_empty() {
                 let mut title =
                     Canvas::new(id.len().min(LONGEST_LABEL) * GLYPH_ADVANCE, 2 * MARGIN);
                 title.write((0, 0), id);
                 canvases.push(title);
             }
-            canvases.push(self.canvas(recipe).await?);
+            canvases.push(self.canvas(compiled).await?);
         }
         Ok(encode_png(&Canvas::column(&canvases).0))
     }
 
-    async fn canvas(&self, recipe: &Recipe) -> Result<Canvas, Error> {
-        let meanings = match &recipe.making {
-            Making::Warp(rasters, values) => values.meanings(rasters),
+    async fn canvas(&self, compiled: &CompiledStyle) -> Result<Canvas, Error> {
+        let meanings = match &compiled.source {
+            RenderSource::Warp(rasters, values) => values.meanings(rasters),
             _ => Vec::new(),
         };
         let named = meanings.first().and_then(|band| band.classes.as_deref()).unwrap_or_default();
-        Ok(match &recipe.legend {
+        Ok(match &compiled.legend {
             Some(Legend::Scales(ranges, colours)) => draw_scales(ranges, colours, &meanings),
             Some(Legend::Classes(classes)) => {
                 let entry = |(label, colour): &(String, Rgba)| {
@@ -53,7 +53,7 @@ impl Engine {
             }
             Some(Legend::Palette(palette)) => {
                 let indices = self
-                    .present_values(recipe)
+                    .present_values(compiled)
                     .await?
                     .unwrap_or_else(|| (0..palette.len() as i64).collect());
                 let entry = |index: i64| {
@@ -64,12 +64,12 @@ impl Engine {
                     &indices
                         .into_iter()
                         .filter_map(entry)
-                        .take(Legend::MOST_CLASSES + 1)
+                        .take(Legend::MAX_CLASSES + 1)
                         .collect::<Vec<_>>(),
                 )
             }
             Some(Legend::Table(classes)) => {
-                let present = self.present_values(recipe).await?;
+                let present = self.present_values(compiled).await?;
                 let entry = |class: &Class| {
                     let [low, high] = class.values;
                     let holds = |&value: &i64| (low..=high).contains(&(value as f64));
@@ -90,8 +90,8 @@ impl Engine {
     }
 
     /// The distinct values of a raster's band, if they are a few whole numbers.
-    async fn present_values(&self, recipe: &Recipe) -> Result<Option<Vec<i64>>, Error> {
-        let Making::Warp(rasters, values) = &recipe.making else { return Ok(None) };
+    async fn present_values(&self, compiled: &CompiledStyle) -> Result<Option<Vec<i64>>, Error> {
+        let RenderSource::Warp(rasters, values) = &compiled.source else { return Ok(None) };
         let sampling = Sampling::for_stretch(Sampling::DEFAULT_SIDE);
         Ok(self.measure_values(rasters, values, sampling).await?[0].classes.clone())
     }
@@ -122,8 +122,11 @@ fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage], meanings: &[BandMeaning])
     let pitch = caption_height + BAR.1 + ROW_HEIGHT;
     let mut canvas = Canvas::new(BAR.0, ranges.len() * pitch - 4);
     for (band, &[low, high]) in ranges.iter().enumerate() {
-        let mut ramp =
-            Picture::new(Form::new((BAR.0 as u32, 1), ranges.len() as u32, SampleType::F64));
+        let mut ramp = RasterBuffer::new(RasterShape::new(
+            (BAR.0 as u32, 1),
+            ranges.len() as u32,
+            SampleType::F64,
+        ));
         let (values, alpha) = ramp.parts_mut::<f64>();
         alpha.fill(255);
         for (x, pixel) in values.chunks_exact_mut(ranges.len()).enumerate() {
@@ -156,8 +159,8 @@ fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage], meanings: &[BandMeaning])
 }
 
 fn draw_classes(classes: &[(String, Rgba)]) -> Canvas {
-    let mut classes = classes[..classes.len().min(Legend::MOST_CLASSES + 1)].to_vec();
-    if let Some(beyond) = classes.get_mut(Legend::MOST_CLASSES) {
+    let mut classes = classes[..classes.len().min(Legend::MAX_CLASSES + 1)].to_vec();
+    if let Some(beyond) = classes.get_mut(Legend::MAX_CLASSES) {
         *beyond = ("and more".into(), [0; 4]);
     }
     let longest = classes
@@ -190,11 +193,11 @@ fn short_number(value: f64, span: f64) -> String {
 }
 
 /// A white picture with a margin, which coordinates leave out.
-struct Canvas(Picture);
+struct Canvas(RasterBuffer);
 
 impl Canvas {
     fn new(width: usize, height: usize) -> Self {
-        let mut picture = Picture::new(Form::new(
+        let mut picture = RasterBuffer::new(RasterShape::new(
             ((width + 2 * MARGIN) as u32, (height + 2 * MARGIN) as u32),
             3,
             SampleType::U8,

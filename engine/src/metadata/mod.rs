@@ -11,4 +11,4 @@ pub use self::description::LayerDescription;
 pub(crate) use self::description::Particulars;
 pub(crate) use self::details::Details;
 pub(crate) use self::tileset::limits;
-pub use self::tileset::{Coverage, Limits, Outline, VectorLayer};
+pub use self::tileset::{TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer};

@@ -9,15 +9,15 @@ use tilery_vector::PathKind;
 use super::description::{particulars, width};
 use crate::Error;
 use crate::engine::Engine;
-use crate::layer::{Data, Layer, Overlay};
-use crate::source::Vectors;
+use crate::layer::{Layer, LayerSource, Overlay};
+use crate::source::VectorSource;
 use crate::style::{Format, Parameters, Query, ShownFields, member_names, members_parameters};
-use crate::tile::{Region, box_in};
+use crate::tile::{Region, bounds_in};
 
 /// Features have no resolution, so their tiles are offered at least as deep as houses show.
 const DEEPEST_DRAWN: u8 = 20;
 /// Clients refuse a box with no area, so a lone point's has sides of this many degrees.
-const LEAST_SIDE: f64 = 0.002;
+const MIN_SIDE: f64 = 0.002;
 const METRES_PER_DEGREE: f64 = 110_000.0;
 /// The polar grids suit layers that reach this latitude.
 const POLAR: f64 = 70.0;
@@ -26,7 +26,7 @@ const ROUNDING: f64 = 1e-3;
 
 /// A layer as tile standards describe it.
 #[derive(Debug)]
-pub struct Outline {
+pub struct TilesetMetadata {
     /// Its id.
     pub id: String,
     /// The path that its routes are under.
@@ -67,18 +67,18 @@ pub struct VectorLayer {
 
 /// The tiles of one grid that show a layer.
 #[derive(Debug)]
-pub struct Coverage {
+pub struct TileRange {
     /// The grid.
     pub grid: TileGrid,
     /// The layer's box in the grid's system, within the grid.
     pub bounds: Bounds,
     /// From zoom 0 to the layer's resolution, or an archive's zooms. Never empty.
-    pub limits: Vec<Limits>,
+    pub limits: Vec<TileMatrixLimits>,
 }
 
 /// The tiles of one zoom that show a layer, counted as the grid counts them.
 #[derive(Debug)]
-pub struct Limits {
+pub struct TileMatrixLimits {
     /// The zoom.
     pub zoom: u8,
     /// First and last.
@@ -89,19 +89,19 @@ pub struct Limits {
 
 impl Layer {
     /// Its outline in the style of a query, which may change an overlay's fields and reach.
-    pub fn outline(&self, query: Query<'_>) -> Result<Outline, Error> {
+    pub fn tileset(&self, query: Query<'_>) -> Result<TilesetMetadata, Error> {
         let found = particulars(self, &TileGrid::standard()[0]);
         let (mut vector_layers, mut has_legend, mut buffer) = (Vec::new(), true, 0.0_f64);
         let parts = self.styled_parts(query)?;
         let centre = Self::centre(&parts).unwrap_or(found.centre);
         let names = match &self.data {
-            Data::Stack(members) => member_names(members),
+            LayerSource::Stack(members) => member_names(members),
             _ => vec![self.id.clone()],
         };
         for ((layer, style), name) in parts.into_iter().zip(names) {
             let algorithm = style.one("algorithm").unwrap_or_default().to_ascii_lowercase();
             has_legend &= !matches!(&*algorithm, "terrainrgb" | "terrarium");
-            if let Data::Overlay(overlay) = &layer.data {
+            if let LayerSource::Overlay(overlay) = &layer.data {
                 let [left, right] = overlay.options(&style)?.1;
                 let shows_right =
                     matches!(overlay.operation, Operation::Union | Operation::SymmetricDifference);
@@ -112,7 +112,7 @@ impl Layer {
                 vector_layers.push(vector_layer(&name, vectors, &style, dimension(vectors))?);
             }
         }
-        if let Data::Archive(archive) = &self.data {
+        if let LayerSource::Archive(archive) = &self.data {
             vector_layers = archive.vector_layers();
         }
         let degrees = widened(found.bounds, buffer / METRES_PER_DEGREE);
@@ -122,7 +122,7 @@ impl Layer {
             (-180.0, 180.0)
         };
         let side = width(&degrees).max(degrees.north - degrees.south);
-        Ok(Outline {
+        Ok(TilesetMetadata {
             id: self.id.clone(),
             address: self.address.clone(),
             title: self.options.title.clone().unwrap_or_else(|| self.id.clone()),
@@ -142,34 +142,34 @@ impl Layer {
     /// Whether it has features, or is a stack of which some layer has.
     pub fn has_vector_tiles(&self) -> bool {
         match &self.data {
-            Data::Stack(members) => members.iter().any(|own| own.layer.has_features()),
+            LayerSource::Stack(members) => members.iter().any(|own| own.layer.has_features()),
             _ => self.has_features() || self.stored_format() == Some(Format::Mvt),
         }
     }
 
     /// The tiles of a grid that show it, unless none does.
-    pub fn coverage(&self, outline: &Outline, grid: &TileGrid) -> Option<Coverage> {
-        let is_stored = outline.stored_format.is_some();
+    pub fn coverage(&self, tileset: &TilesetMetadata, grid: &TileGrid) -> Option<TileRange> {
+        let is_stored = tileset.stored_format.is_some();
         let grid = match &self.data {
-            Data::Archive(archive) => archive.has_grid(grid.id()).then(|| archive.grid())?,
+            LayerSource::Archive(archive) => archive.has_grid(grid.id()).then(|| archive.grid())?,
             _ => grid,
         };
-        let bounds = box_on(grid, outline.degrees)?.intersection(&grid.bounds())?;
-        let deepest = if is_stored || outline.vector_layers.is_empty() {
+        let bounds = box_on(grid, tileset.degrees)?.intersection(&grid.bounds())?;
+        let deepest = if is_stored || tileset.vector_layers.is_empty() {
             particulars(self, grid).zooms.1
         } else {
-            let zoom = DEEPEST_DRAWN.max(*outline.zooms.end());
+            let zoom = DEEPEST_DRAWN.max(*tileset.zooms.end());
             grid.zoom_for(grid.crs().degree() * 360.0 / 256.0 / f64::from(zoom).exp2())
         };
-        let first = if is_stored { *outline.zooms.start() } else { 0 };
+        let first = if is_stored { *tileset.zooms.start() } else { 0 };
         let zooms = first.min(grid.max_zoom())..=deepest.min(grid.max_zoom());
         let limits: Vec<_> = zooms.filter_map(|zoom| limits(grid, zoom, &bounds)).collect();
-        (!limits.is_empty()).then(|| Coverage { grid: grid.clone(), bounds, limits })
+        (!limits.is_empty()).then(|| TileRange { grid: grid.clone(), bounds, limits })
     }
 
     /// A stack's layers or else itself, each with the parameters that it is drawn with.
     pub(crate) fn styled_parts(&self, query: Query<'_>) -> Result<Vec<(&Self, Parameters)>, Error> {
-        let Data::Stack(members) = &self.data else {
+        let LayerSource::Stack(members) = &self.data else {
             return Ok(vec![(self, Parameters::from_query(query)?.over(&self.style))]);
         };
         let parts = members_parameters(self, members, query)?.into_iter();
@@ -203,15 +203,15 @@ impl Engine {
     }
 
     /// A layer's tiles in each grid that suits it. The other grids serve it too, unadvertised.
-    pub fn coverages(&self, layer: &Layer, outline: &Outline) -> Vec<Coverage> {
-        let suiting = self.grids().iter().filter(|grid| suits(grid, outline));
-        suiting.filter_map(|grid| layer.coverage(outline, grid)).collect()
+    pub fn coverages(&self, layer: &Layer, tileset: &TilesetMetadata) -> Vec<TileRange> {
+        let suiting = self.grids().iter().filter(|grid| suits(grid, tileset));
+        suiting.filter_map(|grid| layer.coverage(tileset, grid)).collect()
     }
 }
 
-fn suits(grid: &TileGrid, outline: &Outline) -> bool {
-    let [west, south, east, north] = outline.bounds;
-    outline.crs.as_ref() == Some(grid.crs())
+fn suits(grid: &TileGrid, tileset: &TilesetMetadata) -> bool {
+    let [west, south, east, north] = tileset.bounds;
+    tileset.crs.as_ref() == Some(grid.crs())
         || match grid.id() {
             "WorldMercatorWGS84Quad" => false,
             "UPSArcticWGS84Quad" => north >= POLAR && south >= 0.0,
@@ -226,7 +226,7 @@ fn suits(grid: &TileGrid, outline: &Outline) -> bool {
 /// By some degrees of latitude, and as far east and west.
 fn widened(degrees: Bounds, by: f64) -> Bounds {
     let latitude = (degrees.south.abs().max(degrees.north.abs()) + by).min(89.9);
-    let margin = |side: f64, by: f64| by.max(if side < 1e-9 { LEAST_SIDE / 2.0 } else { 0.0 });
+    let margin = |side: f64, by: f64| by.max(if side < 1e-9 { MIN_SIDE / 2.0 } else { 0.0 });
     let across = margin(width(&degrees), by / latitude.to_radians().cos());
     let wide = degrees.padded(across, margin(degrees.north - degrees.south, by));
     let wrap = |lon: f64| if lon.abs() > 180.0 { lon - 360.0_f64.copysign(lon) } else { lon };
@@ -239,7 +239,7 @@ fn widened(degrees: Bounds, by: f64) -> Bounds {
 fn box_on(grid: &TileGrid, degrees: Bounds) -> Option<Bounds> {
     let (crs, whole) = (grid.crs(), grid.bounds());
     let degrees = Bounds { east: degrees.west + width(&degrees), ..degrees };
-    let Some(period) = crs.period() else { return box_in(&degrees, &Crs::wgs84(), crs) };
+    let Some(period) = crs.period() else { return bounds_in(&degrees, &Crs::wgs84(), crs) };
     let transformer = Transformer::new(&Crs::wgs84(), crs);
     // Mercator has no poles.
     let limit = if crs.is_geographic() { 90.0 } else { 89.9 };
@@ -255,14 +255,14 @@ fn box_on(grid: &TileGrid, degrees: Bounds) -> Option<Bounds> {
     Some(Bounds { west, south, east, north })
 }
 
-pub(crate) fn limits(grid: &TileGrid, zoom: u8, bounds: &Bounds) -> Option<Limits> {
+pub(crate) fn limits(grid: &TileGrid, zoom: u8, bounds: &Bounds) -> Option<TileMatrixLimits> {
     let within = bounds.intersection(&grid.bounds_at(zoom)?)?;
     let margin = ROUNDING * grid.origin_and_pixel(zoom)?.1;
     let inset = |side: f64| -margin.min(side / 4.0);
     let inner = within.padded(inset(within.east - within.west), inset(within.north - within.south));
     let first = grid.tile_at(zoom, inner.west, inner.north)?;
     let last = grid.tile_at(zoom, inner.east, inner.south)?;
-    Some(Limits {
+    Some(TileMatrixLimits {
         zoom,
         columns: first.0..=last.0,
         rows: first.1.min(last.1)..=first.1.max(last.1),
@@ -271,7 +271,7 @@ pub(crate) fn limits(grid: &TileGrid, zoom: u8, bounds: &Bounds) -> Option<Limit
 
 fn vector_layer(
     id: &str,
-    vectors: &Vectors,
+    vectors: &VectorSource,
     style: &Parameters,
     dimension: Option<u8>,
 ) -> Result<VectorLayer, Error> {
@@ -280,7 +280,7 @@ fn vector_layer(
     Ok(VectorLayer { id: id.into(), fields, dimension })
 }
 
-fn dimension(vectors: &Vectors) -> Option<u8> {
+fn dimension(vectors: &VectorSource) -> Option<u8> {
     let mut dimensions = vectors.shapes.path_kinds().iter().map(|kind| match kind {
         PathKind::Points => 0,
         PathKind::Line => 1,

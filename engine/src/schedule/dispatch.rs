@@ -7,16 +7,16 @@ use crossbeam_channel::Sender;
 use tilery_config::{BackendChoice, Settings};
 use tilery_decode::{Block, DecodeError, DeviceBlock, Supply};
 use tilery_gpu::Fallback;
-use tilery_overlay::Cutter;
+use tilery_overlay::OverlayBackend;
 
 use super::gpu::Gpu;
 use super::lanes::Order;
-use super::latency::Cost;
+use super::latency::Latency;
 use super::self_test::self_test;
 use super::{Cpu, Job, lanes};
 
 /// More than any batch can carry, so decoding it for one would only hold memory.
-const MOST_DECODED_BYTES: usize = 32 << 20;
+const MAX_DECODED_BYTES: usize = 32 << 20;
 /// The block cache counts as full with less room than one part in this many.
 const NEARLY_FULL: usize = 8;
 /// A full cache takes the blocks of one miss in this many, so those that are asked for often get in.
@@ -64,12 +64,12 @@ impl GpuRoute {
         self.gpu.device.fault()
     }
 
-    pub(super) fn cutter(&self, points: usize) -> Option<&dyn Cutter> {
+    pub(super) fn overlay_backend(&self, points: usize) -> Option<&dyn OverlayBackend> {
         Some(&self.gpu().filter(|_| self.forced || points > FEW_OVERLAY_POINTS)?.overlay)
     }
 
     /// Returns whether the job's time will be a fair measure of the back end that makes it.
-    pub(super) fn dispatch(&self, job: Job, cost: &Cost, cpu: &Arc<Cpu>) -> bool {
+    pub(super) fn dispatch(&self, job: Job, cost: &Latency, cpu: &Arc<Cpu>) -> bool {
         if let Some(cause) = self.fault() {
             cpu.fall_back(job, Fallback::Fault, &cause);
             return false;
@@ -132,7 +132,7 @@ impl GpuRoute {
         };
         let for_host: Vec<_> =
             missed.iter().filter(|block| !is_for_device(block)).cloned().collect();
-        if for_host.iter().map(Block::decoded_len).sum::<usize>() > MOST_DECODED_BYTES {
+        if for_host.iter().map(Block::decoded_len).sum::<usize>() > MAX_DECODED_BYTES {
             loader.prefetch(&for_host);
             cpu.fall_back(
                 job,

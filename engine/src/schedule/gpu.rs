@@ -15,7 +15,7 @@ use crate::metrics::Metrics;
 
 const MIB: usize = 1 << 20;
 /// The smallest budget that leaves a block cache beside the smallest arenas.
-pub(super) const LEAST_MEMORY: usize = 48 * MIB;
+pub(super) const MIN_MEMORY: usize = 48 * MIB;
 /// By default Tilery takes one part in this many of the free memory.
 const DEFAULT_SHARE: usize = 4;
 /// Geometry and overlay have one each.
@@ -103,8 +103,8 @@ impl Gpu {
         let (nvcomp, compiler) = (libraries.nvcomp()?, libraries.compiler()?);
         let free = device.free_memory()?;
         let total = settings.gpu_memory.unwrap_or(free / DEFAULT_SHARE);
-        if !(LEAST_MEMORY..=free).contains(&total) {
-            let [total, least, free] = [total, LEAST_MEMORY, free].map(|bytes| bytes / MIB);
+        if !(MIN_MEMORY..=free).contains(&total) {
+            let [total, least, free] = [total, MIN_MEMORY, free].map(|bytes| bytes / MIB);
             return Err(GpuError::Unavailable(format!(
                 "--gpu-memory is {total} MiB; at least {least} MiB is needed and {free} MiB is free"
             )));
@@ -163,7 +163,7 @@ mod tests {
 
     #[test]
     fn every_budget_leaves_room_for_blocks() {
-        for total in (LEAST_MEMORY..16384 * MIB).step_by(7 * MIB) {
+        for total in (MIN_MEMORY..16384 * MIB).step_by(7 * MIB) {
             assert!(
                 Budget::new(total, 32).arenas() <= (total / 2 + 13 * MIB).min(total - 11 * MIB),
                 "{total}"

@@ -35,13 +35,13 @@ impl Average {
 /// What a tile in one style has lately taken on each back end, once its blocks are decoded. Waiting
 /// counts, so a back end that gets busy hands tiles to the other.
 #[derive(Debug, Default)]
-pub(crate) struct Cost {
+pub(crate) struct Latency {
     cpu: Average,
     gpu: Average,
     choices: AtomicU32,
 }
 
-impl Cost {
+impl Latency {
     /// A small batch's time on the GPU is mostly fixed, so it is not scaled by size.
     pub(super) fn measured(&self, backend: Backend, time: Duration, pixels: usize) {
         match backend {
@@ -63,7 +63,7 @@ mod tests {
 
     /// How many of 128 tiles the CPU gets, if the nth takes that many microseconds there.
     fn cpu_share(cpu_micros: impl Fn(usize) -> u64) -> usize {
-        let cost = Cost::default();
+        let cost = Latency::default();
         let on_cpu = |&nth: &usize| {
             let on_cpu = cost.prefers_cpu(65536);
             let (backend, micros) =
@@ -81,7 +81,7 @@ mod tests {
 
     #[test]
     fn a_larger_image_costs_the_cpu_more() {
-        let cost = Cost::default();
+        let cost = Latency::default();
         cost.measured(Backend::Cpu, Duration::from_micros(200), 65536);
         cost.measured(Backend::Gpu, Duration::from_micros(300), 65536);
         assert!(cost.prefers_cpu(65536) && !cost.prefers_cpu(4 * 65536));

@@ -11,15 +11,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tilery_config::{BackendChoice, Settings};
-use tilery_decode::{Block, Image, Level};
+use tilery_decode::{Block, BlockImage, Level};
 use tilery_gpu::Fallback;
-use tilery_overlay::Cutter;
+use tilery_overlay::OverlayBackend;
 use tilery_render::{Plan, Rendered, render_on_cpu};
 use tokio::sync::{Semaphore, oneshot};
 
 use self::dispatch::GpuRoute;
 pub use self::gpu::Gpu;
-pub(crate) use self::latency::Cost;
+pub(crate) use self::latency::Latency;
 pub use self::pools::Pools;
 pub(crate) use self::pools::{blocking, lost_work};
 pub use self::self_test::self_test;
@@ -107,19 +107,19 @@ impl Scheduler {
     }
 
     /// What cuts the polygons of an overlay with this many vertices, if not the CPU.
-    pub(crate) fn cutter(&self, points: usize) -> Option<&dyn Cutter> {
-        self.route.as_ref()?.cutter(points)
+    pub(crate) fn overlay_backend(&self, points: usize) -> Option<&dyn OverlayBackend> {
+        self.route.as_ref()?.overlay_backend(points)
     }
 
     /// Renders on the better back end.
-    pub(crate) async fn render(&self, plan: Plan, cost: &Cost) -> Outcome {
+    pub(crate) async fn render(&self, plan: Plan, cost: &Latency) -> Outcome {
         self.submit(plan, cost, self.route.as_ref()).await
     }
 
     /// Renders on the CPU, for pixels that the host goes on to read.
-    pub(crate) async fn read(&self, plan: Plan) -> Result<tilery_render::Picture, Error> {
-        match self.submit(plan, &Cost::default(), None).await?.0 {
-            Rendered::Picture(picture) => Ok(picture),
+    pub(crate) async fn read(&self, plan: Plan) -> Result<tilery_render::RasterBuffer, Error> {
+        match self.submit(plan, &Latency::default(), None).await?.0 {
+            Rendered::Pixels(picture) => Ok(picture),
             _ => Err(lost_work()),
         }
     }
@@ -142,14 +142,14 @@ impl Scheduler {
         if level.image.source().remote().is_none() {
             return Ok(());
         }
-        let mut blocks: Vec<_> = level.images().flat_map(Image::blocks).collect();
+        let mut blocks: Vec<_> = level.images().flat_map(BlockImage::blocks).collect();
         if self.fetcher.can_keep(&blocks) {
             self.fetch(vec![&mut blocks], None).await?;
         }
         Ok(())
     }
 
-    async fn submit(&self, mut plan: Plan, cost: &Cost, route: Option<&GpuRoute>) -> Outcome {
+    async fn submit(&self, mut plan: Plan, cost: &Latency, route: Option<&GpuRoute>) -> Outcome {
         struct InFlight<'a>(&'a prometheus::IntGauge);
         impl Drop for InFlight<'_> {
             fn drop(&mut self) {

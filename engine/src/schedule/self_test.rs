@@ -10,12 +10,12 @@ use tilery_geo::{Affine, Bounds, Crs};
 use tilery_gpu::Device;
 use tilery_rasterize::{Burn, Geometry, Lattice, Merge, Method};
 use tilery_render::{
-    Form, Output, Picture, Plan, Reading, Rendered, Resampling, Target, Warp, WarpSource,
-    encode_cog, render_on_cpu,
+    Output, Plan, RasterBuffer, RasterShape, Reading, Rendered, Resampling, Target, Warp,
+    WarpSource, encode_cog, render_on_cpu,
 };
 use tilery_vector::{GeometryType, PathKind, Shapes};
 
-use super::gpu::{Gpu, LEAST_MEMORY};
+use super::gpu::{Gpu, MIN_MEMORY};
 use super::pools::Pools;
 use crate::metrics::Metrics;
 
@@ -38,7 +38,7 @@ pub struct GpuMeasures {
 /// Checks the CPU and, if `with_gpu`, the GPU against it.
 pub fn self_test(settings: &Settings, with_gpu: bool) -> Result<Option<GpuMeasures>, Failure> {
     // Its own metrics and caches, so that none of this shows in the server's.
-    let settings = Settings { gpu_memory: Some(LEAST_MEMORY), threads: 1, ..settings.clone() };
+    let settings = Settings { gpu_memory: Some(MIN_MEMORY), threads: 1, ..settings.clone() };
     let metrics = Metrics::new()?;
     let pools = Pools::new(&settings, &metrics)?;
     let gpu = with_gpu.then(|| Gpu::open(&settings, &metrics, &pools)).transpose()?;
@@ -79,7 +79,7 @@ pub fn self_test(settings: &Settings, with_gpu: bool) -> Result<Option<GpuMeasur
     let mut plan = Plan::of_warp(warp.ok_or("the test scene was not found")?, blocks);
     let decoded = pools.blocks.get_all(&plan.blocks)?;
     let is_scene =
-        |rendered: &Rendered| matches!(rendered, Rendered::Picture(picture) if *picture == scene);
+        |rendered: &Rendered| matches!(rendered, Rendered::Pixels(picture) if *picture == scene);
     if !is_scene(&render_on_cpu(&plan, |_| Ok(decoded.clone()), |_, _| {})?) {
         return Err("the CPU drew the test scene wrongly".into());
     }
@@ -131,8 +131,8 @@ pub fn self_test(settings: &Settings, with_gpu: bool) -> Result<Option<GpuMeasur
     Ok(Some(GpuMeasures { lone_tile, nvcomp_inflates_faster, device: Arc::clone(&gpu.device) }))
 }
 
-fn scene() -> Picture {
-    let mut scene = Picture::new(Form::new((SIDE, SIDE), 3, SampleType::U8));
+fn scene() -> RasterBuffer {
+    let mut scene = RasterBuffer::new(RasterShape::new((SIDE, SIDE), 3, SampleType::U8));
     let (values, alpha) = scene.parts_mut::<u8>();
     values.iter_mut().zip(0_u32..).for_each(|(value, index)| {
         *value = (index / 3 % SIDE * 3 + index / SIDE + index * 7 % 11) as u8;
@@ -160,5 +160,5 @@ fn triangle() -> Plan {
 
 fn is_triangle(rendered: &Rendered) -> bool {
     let due = (0..SIDE * SIDE).map(|pixel| u8::from(pixel % SIDE < pixel / SIDE));
-    matches!(rendered, Rendered::Picture(picture) if picture.values::<u8>().iter().copied().eq(due))
+    matches!(rendered, Rendered::Pixels(picture) if picture.values::<u8>().iter().copied().eq(due))
 }

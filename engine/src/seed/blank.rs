@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use tilery_render::Picture;
+use tilery_render::RasterBuffer;
 
 /// Where a PNG of ours has its width, its colour type and its one stream.
 const WIDTH: usize = 16;
@@ -12,7 +12,7 @@ const STREAM: usize = 41;
 const SMALL_SHARE: usize = 16;
 const HEADER_BYTES: usize = 4096;
 
-pub(super) fn is_blank_picture(picture: &Picture) -> bool {
+pub(super) fn is_blank_picture(picture: &RasterBuffer) -> bool {
     picture.alpha().iter().all(|&alpha| alpha == 0)
 }
 

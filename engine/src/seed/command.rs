@@ -7,18 +7,18 @@ use tilery_archive::{Container, Output};
 use tilery_config::{BackendChoice, Settings, without_secrets};
 use tilery_decode::DecodePolicy;
 
-use super::crew::{Means, Starting};
+use super::crew::{RenderContext, Starting};
 use super::destination::{Destination, Found};
 use super::estimate::Estimate;
-use super::order::SeedOrder;
+use super::order::SeedRequest;
 use super::{Progress, Seeding};
 use crate::Error;
 use crate::engine::Engine;
-use crate::layer::{Layer, UploadOptions};
+use crate::layer::{Layer, LayerOptions};
 use crate::schedule::Scheduler;
 
 /// More than any store holds, and few enough to count.
-const MOST_TILES: u64 = 1 << 50;
+const MAX_TILES: u64 = 1 << 50;
 /// Blocks pass through the host on their way to a GPU, which gets one part in this many of its cache.
 const PASSING_SHARE: usize = 8;
 
@@ -27,7 +27,7 @@ const PASSING_SHARE: usize = 8;
 pub struct Seeder {
     /// It plans, and renders on the CPU.
     engine: Arc<Engine>,
-    means: Means,
+    means: RenderContext,
     settings: Settings,
 }
 
@@ -48,7 +48,7 @@ impl Seeder {
                 tracing::debug!(seconds = started.elapsed().as_secs_f32(), "back end started");
             })?;
         }
-        let means = Means {
+        let means = RenderContext {
             device,
             waits_for_gpu: settings.backend == BackendChoice::Gpu,
             decoding: DecodePolicy::new(settings),
@@ -58,7 +58,7 @@ impl Seeder {
     }
 
     /// A file, a folder of rasters, a stored layer, or a list of those with commas between.
-    pub fn open(&self, source: &Path, options: &UploadOptions) -> Result<Arc<Layer>, Error> {
+    pub fn open(&self, source: &Path, options: &LayerOptions) -> Result<Arc<Layer>, Error> {
         self.engine.catalog.open_named(source, options)
     }
 
@@ -71,7 +71,7 @@ impl Seeder {
     pub fn estimate(
         &self,
         layer: &Layer,
-        order: &SeedOrder,
+        order: &SeedRequest,
         out: &Path,
     ) -> Result<Estimate, Error> {
         let scratch = tempfile::tempdir()?;
@@ -83,7 +83,7 @@ impl Seeder {
     pub fn write(
         &self,
         layer: &Layer,
-        order: &SeedOrder,
+        order: &SeedRequest,
         out: &Path,
         mut watch: impl FnMut(&Progress),
     ) -> Result<Progress, Error> {
@@ -113,7 +113,7 @@ impl Seeder {
         destination.publish().map_err(at_out).map(|()| progress)
     }
 
-    fn prepare(&self, layer: &Layer, order: &SeedOrder, out: &Path) -> Result<Seeding, Error> {
-        Seeding::new(&self.engine, layer, order, (Some(Container::of_name(out)), MOST_TILES))
+    fn prepare(&self, layer: &Layer, order: &SeedRequest, out: &Path) -> Result<Seeding, Error> {
+        Seeding::new(&self.engine, layer, order, (Some(Container::of_name(out)), MAX_TILES))
     }
 }

@@ -28,7 +28,7 @@ const BETWEEN_CHECKPOINTS: Duration = Duration::from_millis(200);
 const CHECKPOINT_SHARE: u32 = 5;
 /// Half of a GPU's threads wait for it while the others write. The fewest fill all its lanes twice.
 const GPU_THREADS_PER_CORE: usize = 2;
-const FEWEST_GPU_THREADS: usize = 12;
+const MIN_GPU_THREADS: usize = 12;
 const GPU_THREADS_OF_A_JOB: usize = 2;
 /// Some wait for the network while the others render.
 const REMOTE_THREADS_PER_CORE: usize = 2;
@@ -47,7 +47,7 @@ pub(super) type Starting = Arc<OnceLock<Result<Arc<Scheduler>, Error>>>;
 
 /// What a run renders with.
 #[derive(Clone, Debug)]
-pub(crate) struct Means {
+pub(crate) struct RenderContext {
     pub(super) device: Starting,
     /// Whether tiles wait for the GPU to start, and are not made on the CPU meanwhile.
     pub(super) waits_for_gpu: bool,
@@ -56,7 +56,7 @@ pub(crate) struct Means {
     pub(super) is_job: bool,
 }
 
-impl Means {
+impl RenderContext {
     /// For a job on a server that has this scheduler.
     pub(crate) fn of_job(scheduler: &Arc<Scheduler>, settings: &Settings) -> Self {
         let device = Arc::new(OnceLock::from(Ok(Arc::clone(scheduler))));
@@ -77,9 +77,9 @@ struct Ready {
     blocks: Vec<Block>,
 }
 
-struct Crew<'a> {
+struct WorkerPool<'a> {
     seeding: &'a Seeding,
-    means: &'a Means,
+    means: &'a RenderContext,
     writer: &'a dyn Writer,
     gpu_threads: usize,
     batches: Mutex<Batches<'a>>,
@@ -98,16 +98,16 @@ impl Seeding {
     pub(crate) fn run(
         &self,
         writer: &dyn Writer,
-        means: &Means,
+        means: &RenderContext,
         mut watch: impl FnMut(&Progress) -> bool,
     ) -> Result<Progress, Error> {
         let cores = self.engine.scheduler.pools().foreground.current_num_threads();
         let gpu_threads = if means.is_job {
             GPU_THREADS_OF_A_JOB
         } else {
-            FEWEST_GPU_THREADS.max(GPU_THREADS_PER_CORE * cores)
+            MIN_GPU_THREADS.max(GPU_THREADS_PER_CORE * cores)
         };
-        let crew = Crew {
+        let crew = WorkerPool {
             seeding: self,
             means,
             writer,
@@ -130,7 +130,7 @@ impl Seeding {
     }
 }
 
-impl Crew<'_> {
+impl WorkerPool<'_> {
     /// Starts threads and makes checkpoints until all have ended. Returns whether `watch` stopped them.
     fn lead(&self, cores: usize, watch: &mut impl FnMut(&Progress) -> bool) -> bool {
         let (leader, mut was_stopped) = (std::thread::current(), false);

@@ -1,6 +1,6 @@
 //! What a run would make, from a few of its tiles.
 
-use tilery_archive::Place;
+use tilery_archive::TileCoord;
 
 use super::{Seeding, runtime};
 use crate::Error;
@@ -47,7 +47,7 @@ impl Seeding {
     }
 
     /// Evenly spread along the zoom's curve, which has `tiles`.
-    fn samples(&self, zoom: u8, tiles: u64) -> Vec<Place> {
+    fn samples(&self, zoom: u8, tiles: u64) -> Vec<TileCoord> {
         let count = tiles.min(SAMPLES_PER_ZOOM);
         let numbers = (0..count)
             .map(|own| own * (tiles / count) + (own * (tiles % count) + tiles / 2) / count);

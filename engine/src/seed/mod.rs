@@ -22,21 +22,21 @@ use tilery_geo::{Crs, TileGrid};
 use tilery_vector::{Shapes, degree_bounds, project};
 
 pub use self::command::Seeder;
-pub(crate) use self::crew::Means;
+pub(crate) use self::crew::RenderContext;
 pub use self::destination::merge_shards;
 pub use self::estimate::{Estimate, ZoomEstimate};
-pub use self::order::SeedOrder;
-use self::reach::{Reach, Surveyor};
+pub use self::order::SeedRequest;
+use self::reach::{Coverage, CoverageBuilder};
 use self::walk::Walk;
 use crate::Error;
 use crate::engine::Engine;
-use crate::layer::{Data, Layer};
-use crate::metadata::{Outline, VectorLayer};
-use crate::style::{Format, Making, Recipe};
+use crate::layer::{Layer, LayerSource};
+use crate::metadata::{TilesetMetadata, VectorLayer};
+use crate::style::{CompiledStyle, Format, RenderSource};
 
 /// A batch has up to 8 by 8 tiles, and fewer where their samples would exceed this.
-const LARGEST_BATCH_ORDER: u8 = 3;
-const MOST_BATCH_BYTES: usize = 32 << 20;
+const MAX_BATCH_ORDER: u8 = 3;
+const MAX_BATCH_BYTES: usize = 32 << 20;
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,7 +69,7 @@ impl Progress {
 #[derive(Debug)]
 pub(crate) struct Seeding {
     engine: Arc<Engine>,
-    recipe: Arc<Recipe>,
+    compiled: Arc<CompiledStyle>,
     format: Format,
     scale: u32,
     is_for_cache: bool,
@@ -89,7 +89,7 @@ impl Seeding {
     pub(crate) fn new(
         engine: &Arc<Engine>,
         layer: &Layer,
-        order: &SeedOrder,
+        order: &SeedRequest,
         (container, limit): (Option<Container>, u64),
     ) -> Result<Self, Error> {
         let ((format, extension), query, area) = (order.format()?, order.query()?, order.area()?);
@@ -100,15 +100,15 @@ impl Seeding {
             let cause = "MBTiles and PMTiles hold only WebMercatorQuad; write others to a folder";
             return Err(Error::parameter("grid", cause));
         }
-        let outline = layer.outline(query)?;
-        let zooms = order.zooms(&outline, grid)?;
-        let recipe = runtime.block_on(engine.recipe(layer, format, query))?;
-        let surveyor = Surveyor { engine, grid, has_area: area.is_some() };
-        let mut parts = vec![runtime.block_on(surveyor.reach(&recipe))?];
-        parts.extend(area.as_ref().map(|(shapes, crs)| Reach::of_area(shapes, crs, grid)));
-        let batch_order = batch_order(&recipe, format, grid, order.scale);
+        let tileset = layer.tileset(query)?;
+        let zooms = order.zooms(&tileset, grid)?;
+        let compiled = runtime.block_on(engine.compiled(layer, format, query))?;
+        let surveyor = CoverageBuilder { engine, grid, has_area: area.is_some() };
+        let mut parts = vec![runtime.block_on(surveyor.reach(&compiled))?];
+        parts.extend(area.as_ref().map(|(shapes, crs)| Coverage::of_area(shapes, crs, grid)));
+        let batch_order = batch_order(&compiled, format, grid, order.scale);
         let walk =
-            Walk { grid: grid.clone(), zooms, reach: Reach::Intersection(parts), batch_order };
+            Walk { grid: grid.clone(), zooms, reach: Coverage::Intersection(parts), batch_order };
         let counts = count(&walk, limit)?;
         let (total, shard) = (counts.iter().sum::<u64>(), order.shard);
         let start = |index: u32| {
@@ -118,7 +118,7 @@ impl Seeding {
         let levels: Vec<_> = (0..=grid.max_zoom()).map(|z| grid.origin_and_pixel(z)).collect();
         let parameters = [
             ("source", short(content(layer))),
-            ("source or style", short(recipe.identity)),
+            ("source or style", short(compiled.identity)),
             ("format", extension.into()),
             ("scale", order.scale.to_string()),
             (
@@ -130,10 +130,10 @@ impl Seeding {
             ("number of tiles", total.to_string()),
         ];
         let parameters = parameters.map(|(name, value)| (name.into(), value)).into();
-        let encoding = recipe.height_encoding().map(|heights| heights.encoding);
+        let encoding = compiled.height_encoding().map(|heights| heights.encoding);
         Ok(Self {
             engine: Arc::clone(engine),
-            recipe,
+            compiled,
             format,
             scale: order.scale,
             is_for_cache: container.is_none(),
@@ -141,7 +141,7 @@ impl Seeding {
             walk,
             counts,
             own: start(shard.index)..start(shard.index + 1),
-            about: About { encoding, ..about(outline, extension, [first, last], area.as_ref()) },
+            about: About { encoding, ..about(tileset, extension, [first, last], area.as_ref()) },
             run: Run { parameters, shard, stored: 0 },
         })
     }
@@ -176,25 +176,25 @@ fn count(walk: &Walk, limit: u64) -> Result<Vec<u64>, Error> {
     })
 }
 
-fn batch_order(recipe: &Recipe, format: Format, grid: &TileGrid, scale: u32) -> u8 {
+fn batch_order(compiled: &CompiledStyle, format: Format, grid: &TileGrid, scale: u32) -> u8 {
     let (width, height) = grid.tile_size(0).unwrap_or_default();
     let size = (width * scale, height * scale);
     let colour_bytes = 4 * size.0 as usize * size.1 as usize;
-    let tile_bytes = match (&recipe.making, format) {
-        (Making::Warp(rasters, values), Format::Cog) => values.form(rasters, size).value_bytes(),
+    let tile_bytes = match (&compiled.source, format) {
+        (RenderSource::Warp(rasters, values), Format::Cog) => {
+            values.form(rasters, size).value_bytes()
+        }
         (_, Format::Cog) => 2 * colour_bytes,
         _ => colour_bytes,
     };
-    (0..=LARGEST_BATCH_ORDER)
-        .rfind(|order| tile_bytes << (2 * order) <= MOST_BATCH_BYTES)
-        .unwrap_or(0)
+    (0..=MAX_BATCH_ORDER).rfind(|order| tile_bytes << (2 * order) <= MAX_BATCH_BYTES).unwrap_or(0)
 }
 
 /// Changes with any of the files that a layer shows.
 fn content(layer: &Layer) -> blake3::Hash {
     match &layer.data {
-        Data::Rasters(rasters) => rasters.fingerprint,
-        Data::Vectors(vectors) => vectors.fingerprint,
+        LayerSource::Raster(rasters) => rasters.fingerprint,
+        LayerSource::Vector(vectors) => vectors.fingerprint,
         other => {
             let members = other.members().into_iter().flat_map(|own| *content(own).as_bytes());
             blake3::hash(&members.collect::<Vec<_>>())
@@ -213,12 +213,12 @@ fn short(hash: blake3::Hash) -> String {
 }
 
 fn about(
-    outline: Outline,
+    tileset: TilesetMetadata,
     format: &'static str,
     zooms: [u8; 2],
     area: Option<&(Arc<Shapes>, Crs)>,
 ) -> About {
-    let [west, south, east, north] = outline.bounds;
+    let [west, south, east, north] = tileset.bounds;
     let asked = area.and_then(|(shapes, crs)| degree_bounds(&project(shapes, crs, &Crs::wgs84())));
     let within = asked.map(|own| {
         let (from, to) = if own.west <= own.east { (own.west, own.east) } else { (west, east) };
@@ -238,11 +238,11 @@ fn about(
     };
     About {
         vector_layers: (format == "mvt")
-            .then(|| outline.vector_layers.iter().map(described).collect::<Value>()),
-        name: Some(outline.title),
-        attribution: outline.attribution,
+            .then(|| tileset.vector_layers.iter().map(described).collect::<Value>()),
+        name: Some(tileset.title),
+        attribution: tileset.attribution,
         format,
-        bounds: within.filter(|own| own[0] < own[2] && own[1] < own[3]).unwrap_or(outline.bounds),
+        bounds: within.filter(|own| own[0] < own[2] && own[1] < own[3]).unwrap_or(tileset.bounds),
         zooms,
         encoding: None,
         run: None,

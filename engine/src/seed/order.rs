@@ -10,13 +10,13 @@ use tilery_vector::Shapes;
 use super::reach::box_polygon;
 use crate::Error;
 use crate::layer::Layer;
-use crate::metadata::Outline;
-use crate::style::{Chosen, Format, Parameters, Query, StyleUse};
-use crate::tile::checked_box;
+use crate::metadata::TilesetMetadata;
+use crate::style::{FilterMask, Format, Parameters, Query, StyleUse};
+use crate::tile::checked_bounds;
 
 /// Which tiles of a layer to make.
 #[derive(Clone, Debug)]
-pub struct SeedOrder {
+pub struct SeedRequest {
     /// One zoom, or the first and the last as `8-14`; by default the layer's.
     pub zoom: Option<String>,
     /// Rendering parameters, as in a URL.
@@ -35,7 +35,7 @@ pub struct SeedOrder {
     pub shard: Shard,
 }
 
-impl SeedOrder {
+impl SeedRequest {
     /// The format, and its usual extension.
     pub(crate) fn format(&self) -> Result<(Format, &'static str), Error> {
         let format =
@@ -65,13 +65,13 @@ impl SeedOrder {
 
     pub(super) fn zooms(
         &self,
-        outline: &Outline,
+        tileset: &TilesetMetadata,
         grid: &TileGrid,
     ) -> Result<RangeInclusive<u8>, Error> {
         let Some(text) = &self.zoom else {
             let pixel = |zoom: u8| grid.crs().degree() * 360.0 / 256.0 / f64::from(zoom).exp2();
             let alike = |zoom: &u8| grid.zoom_for(pixel(*zoom));
-            return Ok(alike(outline.zooms.start())..=alike(outline.zooms.end()));
+            return Ok(alike(tileset.zooms.start())..=alike(tileset.zooms.end()));
         };
         let (first, last) = text.split_once('-').unwrap_or((text, text));
         let (id, deepest) = (grid.id(), grid.max_zoom());
@@ -94,7 +94,8 @@ impl SeedOrder {
             (None, Some(layer)) => {
                 let vectors = layer.vectors("a coverage")?;
                 let filter = layer.style.one("filter");
-                let shapes = vectors.chosen_shapes(&Chosen::passing("coverage", filter, vectors)?);
+                let shapes =
+                    vectors.chosen_shapes(&FilterMask::passing("coverage", filter, vectors)?);
                 if shapes.points().is_empty() {
                     let passing = filter.map_or("", |_| " that passes its saved filter");
                     return Err(Error::parameter(
@@ -106,7 +107,7 @@ impl SeedOrder {
             }
             (Some(bbox), None) => {
                 let degrees @ Bounds { west, south, east, north } =
-                    checked_box("bbox", bbox, &Crs::wgs84())?;
+                    checked_bounds("bbox", bbox, &Crs::wgs84())?;
                 if south < -90.0 || north > 90.0 || west.abs() > 360.0 || east - west > 360.0 {
                     return Err(Error::parameter("bbox", "it must be in degrees, longitude first"));
                 }

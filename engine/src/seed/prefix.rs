@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
-use tilery_archive::{ArchiveError, Place, Run, Tile, Writer};
+use tilery_archive::{ArchiveError, Run, Tile, TileCoord, Writer};
 use tilery_remote::{Bucket, RemoteError};
 
 use crate::Error;
@@ -69,9 +69,10 @@ impl Writer for PrefixWriter {
     }
 
     fn write(&self, batch: u64, tiles: Vec<Tile>) -> Result<(), ArchiveError> {
-        let listed = |(Place { z, x, y }, file): &Tile| [(*z).into(), *x, *y, file.len() as u32];
+        let listed =
+            |(TileCoord { z, x, y }, file): &Tile| [(*z).into(), *x, *y, file.len() as u32];
         let record = (batch, tiles.iter().map(listed).collect());
-        let object = |(Place { z, x, y }, file): Tile| {
+        let object = |(TileCoord { z, x, y }, file): Tile| {
             (format!("{z}/{x}/{y}.{}", self.extension), Bytes::from(file))
         };
         self.bucket.put_all(tiles.into_iter().map(object)).map_err(|own| failed(&own))?;

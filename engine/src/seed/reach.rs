@@ -7,11 +7,11 @@ use tilery_overlay::Operation;
 use tilery_rasterize::Method;
 use tilery_vector::{GeometryType, MvtTile, PathKind, Shapes, project};
 
-use super::silhouette::{Share, Silhouette};
+use super::silhouette::{PreparedGeometry, Share};
 use crate::Error;
 use crate::engine::Engine;
-use crate::source::{Rasters, Vectors};
-use crate::style::{Exact, Features, Making, Recipe};
+use crate::source::{RasterSource, VectorSource};
+use crate::style::{CompiledStyle, Features, RenderSource, VectorOverlay};
 
 /// Pixels beyond any margin, for rounding and for simplified outlines.
 const SLACK: f64 = 1.0;
@@ -26,15 +26,15 @@ const EXACT: (f64, f64) = (0.0, 0.0);
 
 /// A part of the plane.
 #[derive(Debug)]
-pub(super) enum Reach {
+pub(super) enum Coverage {
     Everywhere,
     /// Some shapes, and all within a number of pixels and a number of the grid's units of them.
-    Near(Box<Silhouette>, f64, f64),
-    Union(Vec<Reach>),
-    Intersection(Vec<Reach>),
+    Near(Box<PreparedGeometry>, f64, f64),
+    Union(Vec<Coverage>),
+    Intersection(Vec<Coverage>),
 }
 
-impl Reach {
+impl Coverage {
     /// How much of a box it takes, where pixels are `pixel` wide.
     pub(super) fn share(&self, bounds: &Bounds, pixel: f64) -> Share {
         match self {
@@ -59,7 +59,7 @@ impl Reach {
     }
 
     fn near(shapes: Arc<Shapes>, grid: &TileGrid, pixels: f64) -> Self {
-        Self::Near(Box::new(Silhouette::new(shapes, grid.crs().period())), pixels, 0.0)
+        Self::Near(Box::new(PreparedGeometry::new(shapes, grid.crs().period())), pixels, 0.0)
     }
 
     fn extent(&self) -> Option<Bounds> {
@@ -96,91 +96,97 @@ pub(super) fn box_polygon(degrees: Bounds) -> Arc<Shapes> {
 }
 
 /// Finds the reach of recipes on one grid.
-pub(super) struct Surveyor<'a> {
+pub(super) struct CoverageBuilder<'a> {
     pub(super) engine: &'a Engine,
     pub(super) grid: &'a TileGrid,
     /// Whether the order names an area, which then limits a style that fills the whole world.
     pub(super) has_area: bool,
 }
 
-impl Surveyor<'_> {
-    pub(super) async fn reach(&self, recipe: &Recipe) -> Result<Reach, Error> {
+impl CoverageBuilder<'_> {
+    pub(super) async fn reach(&self, compiled: &CompiledStyle) -> Result<Coverage, Error> {
         let tile_side = self.grid.tile_size(0).map_or(0, |size| size.0.max(size.1));
         let buffer = f64::from(tile_side) * f64::from(MvtTile::BUFFER) / f64::from(MvtTile::EXTENT);
-        Ok(match &recipe.making {
-            Making::Warp(rasters, values) => {
+        Ok(match &compiled.source {
+            RenderSource::Warp(rasters, values) => {
                 let mut parts = vec![self.of_rasters(rasters)];
                 if let Some(mask) = values.mask.as_ref().filter(|mask| !mask.outside) {
                     parts.push(self.of_vectors(&mask.vectors, 1.0, EXACT).await?);
                 }
-                Reach::Intersection(parts)
+                Coverage::Intersection(parts)
             }
-            Making::Rasterize(vectors, method) => {
+            RenderSource::Rasterize(vectors, method) => {
                 self.filled(self.of_vectors(vectors, margin(method), EXACT).await?, method)
             }
-            Making::Features(Features::Layer(vectors, _), _) => {
+            RenderSource::Features(Features::Layer(vectors, _), _) => {
                 self.of_vectors(vectors, buffer, EXACT).await?
             }
-            Making::Features(Features::Overlay(exact), _) => self.of_overlay(exact, buffer).await?,
-            Making::PerPixel(_, exact, style) | Making::Pieces(exact, style) => {
+            RenderSource::Features(Features::Overlay(exact), _) => {
+                self.of_overlay(exact, buffer).await?
+            }
+            RenderSource::PerPixel(_, exact, style) | RenderSource::Pieces(exact, style) => {
                 self.filled(self.of_overlay(exact, margin(&style.method)).await?, &style.method)
             }
-            Making::Stored(..) => Reach::Everywhere,
-            Making::Stack(recipes) => {
+            RenderSource::Stored(..) => Coverage::Everywhere,
+            RenderSource::Stack(styles) => {
                 let mut parts = Vec::new();
-                for (_, recipe) in recipes {
-                    parts.push(Box::pin(self.reach(recipe)).await?);
+                for (_, compiled) in styles {
+                    parts.push(Box::pin(self.reach(compiled)).await?);
                 }
-                Reach::Union(parts)
+                Coverage::Union(parts)
             }
         })
     }
 
-    fn of_rasters(&self, rasters: &Rasters) -> Reach {
+    fn of_rasters(&self, rasters: &RasterSource) -> Coverage {
         let whole = self.grid.bounds();
         // A footprint's sides may be infinite.
         let finite = whole.padded(2.0 * (whole.east - whole.west), whole.north - whole.south);
         let views = rasters.views(self.grid.crs());
         let boxes = views.footprints.iter().filter_map(|(own, _)| own.intersection(&finite));
-        Reach::near(polygons(boxes, 1), self.grid, SLACK)
+        Coverage::near(polygons(boxes, 1), self.grid, SLACK)
     }
 
     async fn of_vectors(
         &self,
-        own: &Arc<Vectors>,
+        own: &Arc<VectorSource>,
         pixels: f64,
         drift: (f64, f64),
-    ) -> Result<Reach, Error> {
-        let (crs, own) = (self.grid.crs(), self.engine.analyst.realised(own, None).await?);
+    ) -> Result<Coverage, Error> {
+        let (crs, own) = (self.grid.crs(), self.engine.overlays.realised(own, None).await?);
         let shapes = Arc::clone(self.engine.geometries.get(&own, crs).await?.shapes(0.0));
         let edges = (0..shapes.path_kinds().len())
             .filter(|&path| drift != EXACT && shapes.path_kinds()[path] != PathKind::Points)
             .flat_map(|path| shapes.points()[shapes.point_range(path)].windows(2));
         let lengths = edges.map(|edge| (edge[1][0] - edge[0][0]).hypot(edge[1][1] - edge[0][1]));
         let units = drift.0 * lengths.fold(0.0, f64::max) + drift.1 * crs.degree();
-        Ok(Reach::Near(Box::new(Silhouette::new(shapes, crs.period())), pixels + SLACK, units))
+        Ok(Coverage::Near(
+            Box::new(PreparedGeometry::new(shapes, crs.period())),
+            pixels + SLACK,
+            units,
+        ))
     }
 
-    async fn of_overlay(&self, exact: &Exact, pixels: f64) -> Result<Reach, Error> {
+    async fn of_overlay(&self, exact: &VectorOverlay, pixels: f64) -> Result<Coverage, Error> {
         let side =
             async |side: usize| self.of_vectors(&exact.sides[side], pixels, PIECE_DRIFT).await;
         Ok(match exact.options.operation {
             Operation::Intersection | Operation::Clip => {
-                Reach::Intersection(vec![side(0).await?, side(1).await?])
+                Coverage::Intersection(vec![side(0).await?, side(1).await?])
             }
             Operation::Union | Operation::SymmetricDifference => {
-                Reach::Union(vec![side(0).await?, side(1).await?])
+                Coverage::Union(vec![side(0).await?, side(1).await?])
             }
             Operation::Difference | Operation::Identity | Operation::Join => side(0).await?,
         })
     }
 
     /// A burn with `fill` shows something everywhere, so without an area it is kept to its box.
-    fn filled(&self, reach: Reach, method: &Method) -> Reach {
+    fn filled(&self, reach: Coverage, method: &Method) -> Coverage {
         match method {
-            Method::Burn(burn) if burn.fill.is_some() && self.has_area => Reach::Everywhere,
+            Method::Burn(burn) if burn.fill.is_some() && self.has_area => Coverage::Everywhere,
             Method::Burn(burn) if burn.fill.is_some() => {
-                Reach::near(polygons(reach.extent(), 1), self.grid, SLACK)
+                Coverage::near(polygons(reach.extent(), 1), self.grid, SLACK)
             }
             _ => reach,
         }

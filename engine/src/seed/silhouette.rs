@@ -13,7 +13,7 @@ const NO_POLYGON: u32 = u32::MAX;
 /// Runs are sorted by their place among cells that are this many bits across.
 const ORDER: u8 = 30;
 /// Copies of the world that are looked at on each side.
-const MOST_WORLDS: f64 = 4.0;
+const MAX_WORLDS: f64 = 4.0;
 const NOWHERE: Bounds = Bounds { west: f64::MAX, south: f64::MAX, east: f64::MIN, north: f64::MIN };
 
 /// How much of a box something takes.
@@ -52,7 +52,7 @@ impl Node {
 
 /// Shapes in a tree of boxes.
 #[derive(Debug)]
-pub(super) struct Silhouette {
+pub(super) struct PreparedGeometry {
     shapes: Arc<Shapes>,
     period: Option<f64>,
     runs: Vec<Run>,
@@ -61,7 +61,7 @@ pub(super) struct Silhouette {
     levels: Vec<Vec<Node>>,
 }
 
-impl Silhouette {
+impl PreparedGeometry {
     /// `period` is the world's width, in a system that repeats along x.
     pub(super) fn new(shapes: Arc<Shapes>, period: Option<f64>) -> Self {
         let (mut runs, polygons) = split(&shapes);
@@ -95,7 +95,7 @@ impl Silhouette {
     pub(super) fn share(&self, bounds: &Bounds) -> Share {
         let Some(extent) = self.extent() else { return Share::None };
         let Some(period) = self.period else { return self.share_here(bounds) };
-        let worlds = |distance: f64| (distance / period).clamp(-MOST_WORLDS, MOST_WORLDS);
+        let worlds = |distance: f64| (distance / period).clamp(-MAX_WORLDS, MAX_WORLDS);
         let first = worlds(extent.west - bounds.east).ceil() as i32;
         let last = worlds(extent.east - bounds.west).floor() as i32;
         let share = |world| self.share_here(&bounds.moved(f64::from(world) * period));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tilery_archive::Place;
+use tilery_archive::TileCoord;
 use tilery_decode::{Block, DecodeError};
 use tilery_render::{Output, Plan, Rendered, Start, encode_webp, render_on_cpu};
 
@@ -12,7 +12,7 @@ use super::blank::{is_blank_picture, is_blank_png, may_be_black, may_be_blank};
 use crate::Error;
 use crate::schedule::{Backend, Scheduler, lost_work};
 use crate::style::Format;
-use crate::tile::{Frame, ImageRequest};
+use crate::tile::{ImageRequest, Viewport};
 
 const OVERLOAD_PAUSE: Duration = Duration::from_millis(500);
 
@@ -23,7 +23,7 @@ pub(super) type Made = (Option<Vec<u8>>, Backend);
 #[derive(Debug)]
 pub(super) enum Planned {
     Image(Plan),
-    Features(Frame),
+    Features(Viewport),
     /// For the cache, which may have it already.
     Request(ImageRequest),
     /// No file lies under it.
@@ -43,19 +43,19 @@ impl Planned {
 }
 
 impl Seeding {
-    pub(super) fn frame(&self, Place { z, x, y }: Place) -> Result<Frame, Error> {
-        Frame::of_tile(&self.walk.grid, [z.into(), x.into(), y.into()], self.scale)
+    pub(super) fn viewport(&self, TileCoord { z, x, y }: TileCoord) -> Result<Viewport, Error> {
+        Viewport::of_tile(&self.walk.grid, [z.into(), x.into(), y.into()], self.scale)
     }
 
-    pub(super) async fn plan(&self, place: Place) -> Result<Planned, Error> {
-        let frame = self.frame(place)?;
+    pub(super) async fn plan(&self, place: TileCoord) -> Result<Planned, Error> {
+        let viewport = self.viewport(place)?;
         if self.is_for_cache {
-            let recipe = Arc::clone(&self.recipe);
-            return Ok(Planned::Request(ImageRequest::new(recipe, frame, self.format)));
+            let compiled = Arc::clone(&self.compiled);
+            return Ok(Planned::Request(ImageRequest::new(compiled, viewport, self.format)));
         } else if self.format == Format::Mvt {
-            return Ok(Planned::Features(frame));
+            return Ok(Planned::Features(viewport));
         }
-        let plan = self.engine.plan_image(&self.recipe, &frame, self.format).await;
+        let plan = self.engine.plan_image(&self.compiled, &viewport, self.format).await;
         let plan = plan.map_err(|error| at(place, error))?;
         let is_blank = matches!(&plan.start, Start::Mosaic(warps, _) if warps.is_empty());
         Ok(if is_blank { Planned::Blank } else { Planned::Image(plan) })
@@ -64,7 +64,7 @@ impl Seeding {
     /// Without a `device`, on the calling thread.
     pub(super) async fn make(
         &self,
-        place: Place,
+        place: TileCoord,
         planned: Planned,
         device: Option<&Scheduler>,
     ) -> Result<Made, Error> {
@@ -74,8 +74,8 @@ impl Seeding {
             }
             Planned::Blank => Ok((None, Backend::Cpu)),
             Planned::Image(plan) => self.make_image(place, plan, device).await,
-            Planned::Features(frame) => {
-                let file = self.engine.vector_tile(&self.recipe, &frame).await;
+            Planned::Features(viewport) => {
+                let file = self.engine.vector_tile(&self.compiled, &viewport).await;
                 file.map(|file| ((!file.is_empty()).then_some(file), Backend::Cpu))
             }
         };
@@ -94,13 +94,13 @@ impl Seeding {
 
     async fn make_image(
         &self,
-        place: Place,
+        place: TileCoord,
         plan: Plan,
         device: Option<&Scheduler>,
     ) -> Result<Made, Error> {
         let (sample_bytes, pixels) = (plan.last_form().value_bytes(), plan.last_form().pixels());
         let (rendered, backend) = match device {
-            Some(scheduler) => scheduler.render(plan, &self.recipe.cost).await?,
+            Some(scheduler) => scheduler.render(plan, &self.compiled.cost).await?,
             None => (self.render_here(&plan)?, Backend::Cpu),
         };
         let file = match (rendered, self.format) {
@@ -111,19 +111,20 @@ impl Seeding {
             (Rendered::File(file), _) => (!may_be_blank(&file, sample_bytes)
                 || self.has_values(place).await?)
                 .then(|| file.into()),
-            (Rendered::Picture(picture), _) if is_blank_picture(&picture) => None,
-            (Rendered::Picture(picture), _) => {
-                Some(encode_webp(&picture, self.recipe.is_exact).map_err(Error::Internal)?)
+            (Rendered::Pixels(picture), _) if is_blank_picture(&picture) => None,
+            (Rendered::Pixels(picture), _) => {
+                Some(encode_webp(&picture, self.compiled.is_exact).map_err(Error::Internal)?)
             }
             (Rendered::Blocks(_), _) => return Err(lost_work()),
         };
         Ok((file, backend))
     }
 
-    async fn has_values(&self, place: Place) -> Result<bool, Error> {
-        let plan = self.engine.plan_image(&self.recipe, &self.frame(place)?, self.format).await?;
-        let rendered = self.render_here(&Plan { output: Output::Picture, ..plan })?;
-        Ok(!matches!(rendered, Rendered::Picture(picture) if is_blank_picture(&picture)))
+    async fn has_values(&self, place: TileCoord) -> Result<bool, Error> {
+        let plan =
+            self.engine.plan_image(&self.compiled, &self.viewport(place)?, self.format).await?;
+        let rendered = self.render_here(&Plan { output: Output::Pixels, ..plan })?;
+        Ok(!matches!(rendered, Rendered::Pixels(picture) if is_blank_picture(&picture)))
     }
 
     /// Every core has a batch of its own, so blocks are decoded one by one.
@@ -136,7 +137,7 @@ impl Seeding {
     }
 }
 
-fn at(Place { z, x, y }: Place, error: Error) -> Error {
+fn at(TileCoord { z, x, y }: TileCoord, error: Error) -> Error {
     match error {
         Error::DiskFull(_) => error,
         other => other.behind(format_args!("the tile {z}/{x}/{y} cannot be made")),

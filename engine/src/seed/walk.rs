@@ -6,17 +6,17 @@
 use std::iter::Peekable;
 use std::ops::{Range, RangeInclusive};
 
-use tilery_archive::{Place, hilbert_place};
+use tilery_archive::{TileCoord, hilbert_position};
 use tilery_geo::TileGrid;
 
-use super::reach::Reach;
+use super::reach::Coverage;
 use super::silhouette::Share;
 
 #[derive(Debug)]
 pub(super) struct Walk {
     pub(super) grid: TileGrid,
     pub(super) zooms: RangeInclusive<u8>,
-    pub(super) reach: Reach,
+    pub(super) reach: Coverage,
     /// A batch is of one square of tiles whose side is two to this power.
     pub(super) batch_order: u8,
 }
@@ -26,7 +26,7 @@ pub(super) struct Walk {
 pub(super) struct Batch {
     /// Its number in the whole run, whatever the shard.
     pub(super) number: u64,
-    pub(super) places: Vec<Place>,
+    pub(super) places: Vec<TileCoord>,
 }
 
 impl Walk {
@@ -36,9 +36,9 @@ impl Walk {
     }
 
     /// The tile at some way along a zoom's curve.
-    pub(super) fn place(&self, z: u8, index: u64) -> Place {
-        let (x, y) = hilbert_place(self.order(z), index);
-        Place { z, x, y }
+    pub(super) fn place(&self, z: u8, index: u64) -> TileCoord {
+        let (x, y) = hilbert_position(self.order(z), index);
+        TileCoord { z, x, y }
     }
 
     /// The batches of the tiles whose numbers in the whole walk are `wanted`.
@@ -50,13 +50,13 @@ impl Walk {
     /// A zoom's curve fills a square whose side is two to this power.
     fn order(&self, z: u8) -> u8 {
         let (columns, rows) = self.grid.matrix_size(z).unwrap_or((1, 1));
-        (u64::from(columns.max(rows)).next_power_of_two().ilog2() as u8).min(Place::MAX_ZOOM)
+        (u64::from(columns.max(rows)).next_power_of_two().ilog2() as u8).min(TileCoord::MAX_ZOOM)
     }
 
     /// How much is wanted of the square of tiles with a side of `1 << height` and this number.
     fn share(&self, z: u8, height: u8, index: u64) -> Option<Share> {
         let ((columns, rows), side) = (self.grid.matrix_size(z)?, 1_u32 << height);
-        let (x, y) = hilbert_place(self.order(z) - height, index);
+        let (x, y) = hilbert_position(self.order(z) - height, index);
         let (x, y) = (x << height, y << height);
         let first = self.grid.tile_bounds(z, x, y)?;
         let last =
@@ -108,7 +108,7 @@ impl Iterator for Batches<'_> {
         while self.tiles < self.wanted.end {
             let squares = self.zooms.iter_mut().filter_map(|(z, stretches)| {
                 let start = stretches.peek()?.start >> bits << bits;
-                let progress = start << (2 * (Place::MAX_ZOOM - walk.order(*z)));
+                let progress = start << (2 * (TileCoord::MAX_ZOOM - walk.order(*z)));
                 Some((progress, *z, start + (1 << bits), stretches))
             });
             let (_, z, end, stretches) = squares.min_by_key(|own| own.0)?;

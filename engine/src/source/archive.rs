@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tilery_archive::{Archive, ArchiveError, Place, ReadAt};
+use tilery_archive::{Archive, ArchiveError, ReadAt, TileCoord};
 use tilery_decode::Source;
 use tilery_geo::{Bounds, Crs, TileGrid, Transformer};
 use tilery_remote::{Object, block_on};
@@ -14,7 +14,7 @@ use tilery_remote::{Object, block_on};
 use super::remote::Watch;
 use super::snapshot::{Snapshot, pending_wal};
 use crate::Error;
-use crate::layer::{Data, Layer};
+use crate::layer::{Layer, LayerSource};
 use crate::metadata::{Details, Particulars, VectorLayer};
 use crate::style::Format;
 use crate::tile::archive_grid;
@@ -36,7 +36,7 @@ pub(crate) struct TileArchive {
     snapshot: Option<Arc<Snapshot>>,
     size: u64,
     /// One of its tiles, from its first zoom if that has any.
-    sample: Option<Place>,
+    sample: Option<TileCoord>,
 }
 
 /// A remote file and its first bytes.
@@ -70,7 +70,7 @@ impl TileArchive {
         source: &Arc<Source>,
         snapshot: Option<&Arc<Snapshot>>,
         content: Option<&str>,
-    ) -> Result<Option<Data>, Error> {
+    ) -> Result<Option<LayerSource>, Error> {
         let path = snapshot.map_or(source.path(), |snapshot| &snapshot.path);
         let file = File::open(path).map_err(|error| unreadable(error.into()))?;
         let archive = Archive::recognise(Box::new(file), Some(path));
@@ -83,7 +83,7 @@ impl TileArchive {
         }
         snapshot.iter().for_each(|snapshot| snapshot.wal.identify(&mut hasher));
         let own = Self::new(archive, hasher.finalize(), source.size())?;
-        Ok(Some(Data::Archive(Arc::new(Self {
+        Ok(Some(LayerSource::Archive(Arc::new(Self {
             source: Some(Arc::clone(source)),
             path: source.path().into(),
             snapshot: snapshot.cloned(),
@@ -92,7 +92,10 @@ impl TileArchive {
     }
 
     /// Nothing unless it is `PMTiles` on a server that sends ranges.
-    pub(crate) fn open_remote(object: &Arc<Object>, head: &Bytes) -> Result<Option<Data>, Error> {
+    pub(crate) fn open_remote(
+        object: &Arc<Object>,
+        head: &Bytes,
+    ) -> Result<Option<LayerSource>, Error> {
         if !object.has_ranges() {
             return Ok(None);
         }
@@ -100,7 +103,7 @@ impl TileArchive {
         let Some(archive) = archive.map_err(unreadable)? else { return Ok(None) };
         let own = Self::new(archive, object.identity(), object.size())?;
         let watch = Watch::of_downloads(std::slice::from_ref(object));
-        Ok(Some(Data::Archive(Arc::new(Self {
+        Ok(Some(LayerSource::Archive(Arc::new(Self {
             watch,
             path: object.location().to_string().into(),
             ..own
@@ -144,7 +147,7 @@ impl TileArchive {
     }
 
     /// A vector tile may be gzipped. It blocks.
-    pub(crate) fn tile(&self, place: Place) -> Result<Option<Vec<u8>>, Error> {
+    pub(crate) fn tile(&self, place: TileCoord) -> Result<Option<Vec<u8>>, Error> {
         let found = self.archive.tile_to_send(place).map_err(unreadable);
         // What was read of a file that is being overwritten must not be cached as this version's.
         if self.source.as_ref().is_some_and(|source| source.has_changed()) {
@@ -167,7 +170,7 @@ impl TileArchive {
         let about = self.archive.about();
         let ([west, south, east, north], centre) = (about.bounds, about.centre().into());
         let mercator = &TileGrid::standard()[0];
-        let middle = |Place { z, x, y }| {
+        let middle = |TileCoord { z, x, y }| {
             let (x, y) = mercator.tile_bounds(z, x, y)?.centre();
             Transformer::new(mercator.crs(), &Crs::wgs84()).apply(x, y)
         };
@@ -209,7 +212,7 @@ impl Layer {
     /// The one that it was given, or else its archive's.
     pub(crate) fn attribution(&self) -> Option<&str> {
         let stored = match &self.data {
-            Data::Archive(own) => own.archive.about().attribution.as_deref(),
+            LayerSource::Archive(own) => own.archive.about().attribution.as_deref(),
             _ => None,
         };
         self.options.attribution.as_deref().or(stored)

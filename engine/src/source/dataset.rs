@@ -146,13 +146,13 @@ impl Dataset {
     }
 
     /// Where the record of verified blocks is kept.
-    pub(crate) fn verdicts_path(&self) -> PathBuf {
+    pub(crate) fn verifications_path(&self) -> PathBuf {
         self.derived("verified")
     }
 
     /// Keeps that record for one of its rasters.
-    pub(crate) fn save_verdicts(&self, raster: &Raster) -> Result<(), Error> {
-        Ok(raster.save_verdicts(&self.verdicts_path(), &self.quota)?)
+    pub(crate) fn save_verifications(&self, raster: &Raster) -> Result<(), Error> {
+        Ok(raster.save_verifications(&self.verifications_path(), &self.quota)?)
     }
 
     /// What the names of its derived files start with.
@@ -166,7 +166,7 @@ impl Dataset {
         sources
             .filter(|source| source.path().parent() == self.derived_stem.parent())
             .for_each(tilery_decode::Source::delete_when_unused);
-        std::fs::remove_file(self.verdicts_path()).ok();
+        std::fs::remove_file(self.verifications_path()).ok();
     }
 
     /// Removes an upload likewise.

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::dataset::Dataset;
-use super::raster::Rasters;
+use super::raster::RasterSource;
 use crate::Error;
 use crate::catalog::{find, is_raster_name};
 
 /// A description lists no more of a folder's unusable files than this.
-const MOST_SKIPPED: usize = 100;
+const MAX_SKIPPED: usize = 100;
 
 /// The state of a local folder's rasters, usable or not.
 #[derive(Debug)]
@@ -47,7 +47,7 @@ impl Listing {
 pub(crate) fn found_mosaic(
     folder: &dyn Display,
     found: Vec<(String, Result<Arc<Dataset>, Error>)>,
-) -> Result<Arc<Rasters>, Error> {
+) -> Result<Arc<RasterSource>, Error> {
     // The commonest kind of file decides, so that one stray mask or preview cannot.
     let mut kinds = HashMap::<_, (usize, Reverse<usize>)>::new();
     for (index, (_, dataset)) in found.iter().enumerate() {
@@ -63,7 +63,9 @@ pub(crate) fn found_mosaic(
         let fits = |dataset: Arc<Dataset>| {
             model
                 .iter()
-                .try_for_each(|model| Rasters::check_member(&model.original, &dataset.original))
+                .try_for_each(|model| {
+                    RasterSource::check_member(&model.original, &dataset.original)
+                })
                 .map(|()| dataset)
         };
         match dataset.and_then(fits) {
@@ -78,8 +80,8 @@ pub(crate) fn found_mosaic(
         let cause = skipped.first().map_or(String::new(), |first| format!(" ({first})"));
         return Err(Error::Unusable(format!("the folder holds no usable GeoTIFF{cause}")));
     }
-    if let Some(more) = skipped.len().checked_sub(MOST_SKIPPED + 1) {
-        skipped.splice(MOST_SKIPPED.., [format!("and {} more, which the log names", more + 1)]);
+    if let Some(more) = skipped.len().checked_sub(MAX_SKIPPED + 1) {
+        skipped.splice(MAX_SKIPPED.., [format!("and {} more, which the log names", more + 1)]);
     }
-    Ok(Rasters::new(datasets, true, skipped))
+    Ok(RasterSource::new(datasets, true, skipped))
 }

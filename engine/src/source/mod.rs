@@ -14,10 +14,10 @@ mod vector;
 pub(crate) use self::archive::TileArchive;
 pub(crate) use self::dataset::Dataset;
 pub(crate) use self::open::{Opener, given_crs, is_repointed};
-pub(crate) use self::projected_cache::Geometries;
-pub(crate) use self::raster::{Rasters, Views};
-pub use self::remote::RemoteSource;
+pub(crate) use self::projected_cache::ProjectedCache;
+pub(crate) use self::raster::{RasterSource, Views};
+pub use self::remote::RemoteProxy;
 pub(crate) use self::remote::{
-    Fetcher, Found, RemoteFile, Tenure, Watch, is_remote, is_visible, name_of, side_by_side,
+    Fetcher, Found, Ownership, RemoteFile, Watch, is_remote, is_visible, name_of, side_by_side,
 };
-pub(crate) use self::vector::Vectors;
+pub(crate) use self::vector::VectorSource;

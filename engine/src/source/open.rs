@@ -12,17 +12,17 @@ use tilery_vector::ReadOptions;
 use super::archive::TileArchive;
 use super::dataset::Dataset;
 use super::folder_mosaic::{Listing, found_mosaic};
-use super::raster::Rasters;
+use super::raster::RasterSource;
 use super::remote::{RemoteFiles, is_remote};
-use super::vector::Vectors;
+use super::vector::VectorSource;
 use crate::Error;
 use crate::catalog::keep_allowed_folders;
-use crate::layer::{Content, Data, Layer, Member, Record, Stacked, UploadOptions};
+use crate::layer::{Content, Layer, LayerOptions, LayerSource, Member, Record, Stacked};
 use crate::store::{DEMO, Store, has_content};
 use crate::style::Parameters;
 
 /// A short list can name a folder's mosaic many times.
-const MOST_MOSAIC_FILES: usize = 1 << 20;
+const MAX_MOSAIC_FILES: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Opener {
@@ -70,12 +70,12 @@ impl Opener {
         &self,
         record: &Record,
         layer: impl Fn(&str) -> Result<Arc<Layer>, Error>,
-    ) -> Result<Data, Error> {
+    ) -> Result<LayerSource, Error> {
         let options = &record.options;
         match &record.content {
             Content::Source { url } if is_remote(url) => self.url(url, options),
             Content::Mosaic { layers, url: Some(url) } if layers.is_empty() && is_remote(url) => {
-                self.prefix_mosaic(url, given_crs(options)?.as_ref()).map(Data::Rasters)
+                self.prefix_mosaic(url, given_crs(options)?.as_ref()).map(LayerSource::Raster)
             }
             Content::Upload { file, blake3 } => self.upload(file, blake3, options),
             Content::Source { url } => match self.permit(url)? {
@@ -86,10 +86,10 @@ impl Opener {
                 path => self.in_place(&path, options),
             },
             Content::Mosaic { layers, url: Some(url) } if layers.is_empty() => {
-                self.folder_mosaic(url, given_crs(options)?.as_ref()).map(Data::Rasters)
+                self.folder_mosaic(url, given_crs(options)?.as_ref()).map(LayerSource::Raster)
             }
             Content::Mosaic { layers, url: None } if !layers.is_empty() => {
-                layer_mosaic(layers, layer).map(Data::Rasters)
+                layer_mosaic(layers, layer).map(LayerSource::Raster)
             }
             Content::Stack { layers } => {
                 let count = layers.len();
@@ -100,11 +100,12 @@ impl Opener {
                     let (layer, style) = (layer(&own.id)?, parameters(&own.style)?);
                     style.over(&layer.style).check(&layer.data).map(|()| Member { layer, style })
                 };
-                Data::stack(layers.iter().map(member).collect::<Result<_, _>>()?)
+                LayerSource::stack(layers.iter().map(member).collect::<Result<_, _>>()?)
             }
             Content::Overlay { op, left, right, settings } => {
-                let data = Data::overlay(op, [layer(left)?, layer(right)?], parameters(settings)?)?;
-                if let Data::Overlay(overlay) = &data {
+                let data =
+                    LayerSource::overlay(op, [layer(left)?, layer(right)?], parameters(settings)?)?;
+                if let LayerSource::Overlay(overlay) = &data {
                     overlay.check_geometry()?;
                 }
                 Ok(data)
@@ -115,7 +116,12 @@ impl Opener {
         }
     }
 
-    fn upload(&self, file: &str, blake3: &str, options: &UploadOptions) -> Result<Data, Error> {
+    fn upload(
+        &self,
+        file: &str,
+        blake3: &str,
+        options: &LayerOptions,
+    ) -> Result<LayerSource, Error> {
         let crs = given_crs(options)?;
         if let Some(dataset) = self.shared_upload(file, blake3, crs.clone())? {
             return Ok(lone(dataset));
@@ -149,7 +155,11 @@ impl Opener {
     }
 
     /// Opens a local file that `--allow` allows.
-    pub(crate) fn in_place(&self, path: &Path, options: &UploadOptions) -> Result<Data, Error> {
+    pub(crate) fn in_place(
+        &self,
+        path: &Path,
+        options: &LayerOptions,
+    ) -> Result<LayerSource, Error> {
         self.in_place_within(path, &self.allowed, options)
     }
 
@@ -157,8 +167,8 @@ impl Opener {
         &self,
         path: &Path,
         allowed: &AllowedPaths,
-        options: &UploadOptions,
-    ) -> Result<Data, Error> {
+        options: &LayerOptions,
+    ) -> Result<LayerSource, Error> {
         let crs = given_crs(options)?;
         let source = self.source(path, allowed).map_err(unreadable)?;
         match self.raster_in_place(&source, crs) {
@@ -171,10 +181,10 @@ impl Opener {
     fn vectors(
         &self,
         source: Arc<Source>,
-        options: &UploadOptions,
+        options: &LayerOptions,
         content: Option<&str>,
         found: &str,
-    ) -> Result<Data, Error> {
+    ) -> Result<LayerSource, Error> {
         let snapshot = if content.is_none() { self.snapshot(&source)?.map(Arc::new) } else { None };
         if let Some(archive) = TileArchive::open(&source, snapshot.as_ref(), content)? {
             return Ok(archive);
@@ -187,13 +197,13 @@ impl Opener {
             limits: self.limits,
             lease: self.vector_memory.lease(),
         };
-        match Vectors::read(source, snapshot.as_deref(), &options, content) {
+        match VectorSource::read(source, snapshot.as_deref(), &options, content) {
             Err(Error::Unrecognised(_)) => Err(Error::Unrecognised(format!(
                 "not a TIFF or a vector file: {found}; expected a GeoTIFF, GeoJSON, FlatGeobuf, \
                  a zipped Shapefile, a GeoPackage, GeoParquet, CSV with coordinate or WKT columns, \
                  MBTiles or PMTiles"
             ))),
-            vectors => Ok(Data::Vectors(Arc::new(vectors?))),
+            vectors => Ok(LayerSource::Vector(Arc::new(vectors?))),
         }
     }
 
@@ -227,7 +237,7 @@ impl Opener {
         }
     }
 
-    fn folder_mosaic(&self, url: &str, crs: Option<&Crs>) -> Result<Arc<Rasters>, Error> {
+    fn folder_mosaic(&self, url: &str, crs: Option<&Crs>) -> Result<Arc<RasterSource>, Error> {
         self.permit(url)?;
         // Links stay in the path, so that listing it again follows one that was repointed.
         let folder = &std::path::absolute(local_path(url))?;
@@ -257,7 +267,7 @@ pub(crate) fn is_repointed(url: &str, opened: &Path) -> bool {
     !is_remote(url) && !local_path(url).canonicalize().is_ok_and(|real| real == opened)
 }
 
-pub(crate) fn given_crs(options: &UploadOptions) -> Result<Option<Crs>, Error> {
+pub(crate) fn given_crs(options: &LayerOptions) -> Result<Option<Crs>, Error> {
     let crs = options.crs.as_deref().map(Crs::parse).transpose();
     crs.map_err(|error| Error::parameter("crs", error))
 }
@@ -266,14 +276,14 @@ fn parameters(object: &impl serde::Serialize) -> Result<Parameters, Error> {
     Parameters::from_json(&serde_json::to_vec(object).map_err(std::io::Error::other)?)
 }
 
-pub(crate) fn lone(dataset: Arc<Dataset>) -> Data {
-    Data::Rasters(Rasters::new(vec![dataset], false, Vec::new()))
+pub(crate) fn lone(dataset: Arc<Dataset>) -> LayerSource {
+    LayerSource::Raster(RasterSource::new(vec![dataset], false, Vec::new()))
 }
 
 fn layer_mosaic(
     ids: &[String],
     layer: impl Fn(&str) -> Result<Arc<Layer>, Error>,
-) -> Result<Arc<Rasters>, Error> {
+) -> Result<Arc<RasterSource>, Error> {
     let mut datasets: Vec<(Arc<Dataset>, _)> = Vec::new();
     for id in ids {
         let unusable = |error: Error| {
@@ -288,17 +298,17 @@ fn layer_mosaic(
         datasets
             .first()
             .iter()
-            .try_for_each(|(first, _)| Rasters::check_member(&first.original, member.first()))
+            .try_for_each(|(first, _)| RasterSource::check_member(&first.original, member.first()))
             .map_err(unusable)?;
         datasets.extend(member.datasets.iter().map(|dataset| (Arc::clone(dataset), nodata)));
-        if datasets.len() > MOST_MOSAIC_FILES {
+        if datasets.len() > MAX_MOSAIC_FILES {
             return Err(Excess(format!(
-                "the mosaic's layers have over {MOST_MOSAIC_FILES} files, which is the limit"
+                "the mosaic's layers have over {MAX_MOSAIC_FILES} files, which is the limit"
             ))
             .into());
         }
     }
-    Ok(Rasters::of_layers(datasets))
+    Ok(RasterSource::of_layers(datasets))
 }
 
 /// A source that cannot be read is its layer's fault, not the server's.

@@ -9,7 +9,7 @@ use tilery_decode::CacheMetrics;
 use tilery_geo::Crs;
 use tilery_rasterize::Geometry;
 
-use super::vector::Vectors;
+use super::vector::VectorSource;
 use crate::Error;
 use crate::schedule::blocking;
 
@@ -17,13 +17,13 @@ use crate::schedule::blocking;
 type Key = (blake3::Hash, blake3::Hash);
 
 #[derive(Clone, Debug)]
-pub(crate) struct Geometries {
+pub(crate) struct ProjectedCache {
     kept: Cache<Key, Arc<Geometry>, foldhash::fast::RandomState>,
     pool: Arc<ThreadPool>,
     metrics: CacheMetrics,
 }
 
-impl Geometries {
+impl ProjectedCache {
     pub(crate) fn new(budget: usize, pool: Arc<ThreadPool>, metrics: CacheMetrics) -> Self {
         let kibibytes = |bytes: usize| u32::try_from(bytes >> 10).unwrap_or(u32::MAX).max(1);
         // One that exceeds the budget stays alone, since projecting it for each tile would never end.
@@ -37,7 +37,7 @@ impl Geometries {
 
     pub(crate) async fn get(
         &self,
-        vectors: &Arc<Vectors>,
+        vectors: &Arc<VectorSource>,
         crs: &Crs,
     ) -> Result<Arc<Geometry>, Error> {
         let found = self.kept.get(&key(vectors, crs));
@@ -50,14 +50,14 @@ impl Geometries {
     }
 
     /// The first caller projects, and any others wait.
-    pub(crate) fn get_blocking(&self, vectors: &Vectors, crs: &Crs) -> Arc<Geometry> {
+    pub(crate) fn get_blocking(&self, vectors: &VectorSource, crs: &Crs) -> Arc<Geometry> {
         let prepare = || Arc::new(self.pool.install(|| vectors.geometry(crs).prepared()));
         let geometry = self.kept.get_with(key(vectors, crs), prepare);
         self.measure();
         geometry
     }
 
-    pub(crate) fn forget(&self, vectors: &Vectors) {
+    pub(crate) fn forget(&self, vectors: &VectorSource) {
         for (key, _) in self.kept.iter().filter(|(key, _)| key.0 == vectors.fingerprint) {
             self.kept.invalidate(&*key);
         }
@@ -70,6 +70,6 @@ impl Geometries {
     }
 }
 
-fn key(vectors: &Vectors, crs: &Crs) -> Key {
+fn key(vectors: &VectorSource, crs: &Crs) -> Key {
     (vectors.fingerprint, blake3::hash(crs.definition().as_bytes()))
 }

@@ -27,7 +27,7 @@ pub(crate) struct Views {
 }
 
 #[derive(Debug)]
-pub(crate) struct Rasters {
+pub(crate) struct RasterSource {
     /// Most preferred first. The first one's bands describe them all.
     pub(crate) datasets: Vec<Arc<Dataset>>,
     pub(crate) is_mosaic: bool,
@@ -50,7 +50,7 @@ pub(crate) struct Rasters {
     views: RwLock<Vec<Arc<Views>>>,
 }
 
-impl Rasters {
+impl RasterSource {
     /// `datasets` is not empty, and each passes [`Self::check_member`].
     pub(crate) fn new(
         datasets: Vec<Arc<Dataset>>,

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use tilery_decode::{Image, Missing, Raster, Sample, with_sample_type};
+use tilery_decode::{BlockImage, Missing, Raster, Sample, with_sample_type};
 use tilery_geo::{Crs, Transformer};
 
-use super::raster::Rasters;
+use super::raster::RasterSource;
 
 /// The most that is decoded to find it, since a listing describes every layer.
 const MAX_DECODED_BYTES: usize = 4 << 20;
 
-impl Rasters {
+impl RasterSource {
     /// A mosaic's middle may be empty, so this is in its middle file.
     pub(crate) fn centre(&self) -> (f64, f64) {
         let raster = &self.datasets[self.datasets.len() / 2].original;
@@ -58,7 +58,7 @@ fn valid_point(raster: &Raster) -> Option<(f64, f64)> {
 
 /// Each row and range of columns in which one block has valid pixels.
 fn valid_runs(
-    image: &Arc<Image>,
+    image: &Arc<BlockImage>,
     (across, down): (u32, u32),
     band: u32,
     missing: Missing,

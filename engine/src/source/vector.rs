@@ -19,10 +19,10 @@ use super::snapshot::{Snapshot, pending_wal};
 use crate::Error;
 use crate::analysis::Pending;
 use crate::metadata::Centres;
-use crate::style::Chosen;
+use crate::style::FilterMask;
 
 #[derive(Debug)]
-pub(crate) struct Vectors {
+pub(crate) struct VectorSource {
     pub(crate) shapes: Arc<Shapes>,
     pub(crate) fields: Arc<[Field]>,
     pub(crate) ids: FeatureIds,
@@ -50,7 +50,7 @@ pub(crate) struct Vectors {
     _lease: Lease,
 }
 
-impl Vectors {
+impl VectorSource {
     /// `content` identifies an upload's bytes. A file in place is known by its path, size and time.
     pub(crate) fn read(
         source: Arc<Source>,
@@ -174,7 +174,7 @@ impl Vectors {
     }
 
     /// Its shapes, with those that a filter leaves out emptied.
-    pub(crate) fn chosen_shapes(&self, chosen: &Chosen) -> Arc<Shapes> {
+    pub(crate) fn chosen_shapes(&self, chosen: &FilterMask) -> Arc<Shapes> {
         let only = |_| Arc::new(self.shapes.only(chosen.among(0..self.shapes.len())));
         chosen.flags().map_or_else(|| Arc::clone(&self.shapes), only)
     }

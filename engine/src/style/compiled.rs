@@ -6,69 +6,69 @@ use parking_lot::RwLock;
 use tilery_rasterize::Method;
 use tilery_render::{Blend, Stage};
 
-use super::overlay::{Exact, PerPixel, PieceStyle};
+use super::overlay::{PerPixel, PieceStyle, VectorOverlay};
 use super::params::{Parameters, Query};
 use super::raster::{Legend, Values};
-use super::vector::{Chosen, Listing};
+use super::vector::{FilterMask, Listing};
 use super::{Format, vector};
 use crate::Error;
 use crate::engine::Engine;
-use crate::layer::{Data, Layer};
-use crate::schedule::{Cost, blocking};
-use crate::source::{Rasters, TileArchive, Vectors};
+use crate::layer::{Layer, LayerSource};
+use crate::schedule::{Latency, blocking};
+use crate::source::{RasterSource, TileArchive, VectorSource};
 
 /// A layer forgets its recipes beyond either of these, so that clients cannot fill memory with them.
-const MOST_RECIPES: usize = 64;
-const MOST_FEATURE_ENTRIES: usize = 16 << 20;
+const MAX_RECIPES: usize = 64;
+const MAX_FEATURE_ENTRIES: usize = 16 << 20;
 
 /// Where a tile's content comes from.
 #[derive(Debug)]
-pub(crate) enum Making {
-    Warp(Arc<Rasters>, Box<Values>),
-    Rasterize(Arc<Vectors>, Method),
+pub(crate) enum RenderSource {
+    Warp(Arc<RasterSource>, Box<Values>),
+    Rasterize(Arc<VectorSource>, Method),
     Features(Features, Listing),
     /// Each layer's id and recipe, from the bottom up.
-    Stack(Vec<(String, Arc<Recipe>)>),
+    Stack(Vec<(String, Arc<CompiledStyle>)>),
     /// An overlay, from pictures of its sides.
-    PerPixel(PerPixel, Arc<Exact>, PieceStyle),
+    PerPixel(PerPixel, Arc<VectorOverlay>, PieceStyle),
     /// An overlay, from the exact pieces under the tile.
-    Pieces(Arc<Exact>, PieceStyle),
+    Pieces(Arc<VectorOverlay>, PieceStyle),
     /// One tile of an archive.
-    Stored(Arc<TileArchive>, tilery_archive::Place),
+    Stored(Arc<TileArchive>, tilery_archive::TileCoord),
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Features {
-    Layer(Arc<Vectors>, Chosen),
-    Overlay(Arc<Exact>),
+    Layer(Arc<VectorSource>, FilterMask),
+    Overlay(Arc<VectorOverlay>),
 }
 
 /// All that every tile of one style shares.
 #[derive(Debug)]
-pub(crate) struct Recipe {
-    pub(crate) making: Making,
+pub(crate) struct CompiledStyle {
+    pub(crate) source: RenderSource,
     /// From values to colours; nothing for a COG.
     pub(crate) colours: Vec<Stage>,
     pub(crate) legend: Option<Legend>,
     /// Whether lossy compression would change what the colours mean.
     pub(crate) is_exact: bool,
     /// How its image meets those below it, and its opacity.
-    pub(crate) coat: (Blend, f32),
+    pub(crate) blending: (Blend, f32),
     /// A hash of the layer's content and of the style.
     pub(crate) identity: blake3::Hash,
-    pub(crate) cost: Cost,
+    pub(crate) cost: Latency,
 }
 
-impl Recipe {
-    pub(crate) fn new(making: Making, identity: blake3::Hash) -> Self {
+impl CompiledStyle {
+    pub(crate) fn new(source: RenderSource, identity: blake3::Hash) -> Self {
         let (colours, legend, is_exact, cost) = Default::default();
-        Self { making, colours, legend, is_exact, coat: (Blend::Normal, 1.0), identity, cost }
+        Self { source, colours, legend, is_exact, blending: (Blend::Normal, 1.0), identity, cost }
     }
 
     /// Those of a stack's layers with their ids, or else itself.
     pub(crate) fn layers(&self) -> Vec<(&str, &Self)> {
-        match &self.making {
-            Making::Stack(recipes) => recipes.iter().map(|(id, own)| (&**id, &**own)).collect(),
+        match &self.source {
+            RenderSource::Stack(styles) => styles.iter().map(|(id, own)| (&**id, &**own)).collect(),
             _ => vec![("", self)],
         }
     }
@@ -82,35 +82,35 @@ impl Recipe {
 
 /// A layer's compiled styles, by format and the query's own text, so that most tiles parse nothing.
 #[derive(Debug, Default)]
-pub(crate) struct Recipes {
-    kept: RwLock<[foldhash::HashMap<String, Arc<Recipe>>; 5]>,
+pub(crate) struct StyleCache {
+    kept: RwLock<[foldhash::HashMap<String, Arc<CompiledStyle>>; 5]>,
     /// A vector style has an entry for each feature, so equal requests wait for one to be compiled.
     compiling: tokio::sync::Mutex<()>,
 }
 
-impl Recipes {
-    fn get(&self, format: Format, query: &str) -> Option<Arc<Recipe>> {
+impl StyleCache {
+    fn get(&self, format: Format, query: &str) -> Option<Arc<CompiledStyle>> {
         self.kept.read()[format as usize].get(query).cloned()
     }
 
-    fn insert(&self, format: Format, query: &str, recipe: Arc<Recipe>, features: usize) {
-        let recipes = &mut self.kept.write()[format as usize];
-        if recipes.len() >= (MOST_FEATURE_ENTRIES / features.max(1)).clamp(8, MOST_RECIPES) {
-            recipes.clear();
+    fn insert(&self, format: Format, query: &str, compiled: Arc<CompiledStyle>, features: usize) {
+        let styles = &mut self.kept.write()[format as usize];
+        if styles.len() >= (MAX_FEATURE_ENTRIES / features.max(1)).clamp(8, MAX_RECIPES) {
+            styles.clear();
         }
-        recipes.insert(query.into(), recipe);
+        styles.insert(query.into(), compiled);
     }
 }
 
 impl Engine {
-    pub(crate) async fn recipe(
+    pub(crate) async fn compiled(
         &self,
         layer: &Layer,
         format: Format,
         query: Query<'_>,
-    ) -> Result<Arc<Recipe>, Error> {
-        match layer.recipes.get(format, query.0) {
-            Some(recipe) => Ok(recipe),
+    ) -> Result<Arc<CompiledStyle>, Error> {
+        match layer.styles.get(format, query.0) {
+            Some(compiled) => Ok(compiled),
             None => Box::pin(self.compile(layer, format, query)).await,
         }
     }
@@ -120,16 +120,16 @@ impl Engine {
         layer: &Layer,
         format: Format,
         query: Query<'_>,
-    ) -> Result<Arc<Recipe>, Error> {
+    ) -> Result<Arc<CompiledStyle>, Error> {
         layer.check_prefixes(query)?;
-        let recipe = match &layer.data {
-            Data::Stack(members) => {
+        let compiled = match &layer.data {
+            LayerSource::Stack(members) => {
                 Arc::new(self.compile_stack(layer, members, format, query).await?)
             }
             _ => self.compile_one(layer, &Parameters::from_query(query)?, format).await?,
         };
-        layer.recipes.insert(format, query.0, Arc::clone(&recipe), layer.data.feature_count());
-        Ok(recipe)
+        layer.styles.insert(format, query.0, Arc::clone(&compiled), layer.data.feature_count());
+        Ok(compiled)
     }
 
     /// For any layer but a stack.
@@ -138,7 +138,7 @@ impl Engine {
         layer: &Layer,
         given: &Parameters,
         format: Format,
-    ) -> Result<Arc<Recipe>, Error> {
+    ) -> Result<Arc<CompiledStyle>, Error> {
         given.check_kind(&layer.data)?;
         if format != Format::Mvt && given.one("fields").is_some() {
             let cause =
@@ -146,11 +146,11 @@ impl Engine {
             return Err(Error::parameter("fields", cause));
         }
         let vectors = match &layer.data {
-            Data::Archive(_) => return Err(layer.only_tiles()),
-            Data::Overlay(overlay) if format != Format::Mvt || layer.has_features() => {
+            LayerSource::Archive(_) => return Err(layer.only_tiles()),
+            LayerSource::Overlay(overlay) if format != Format::Mvt || layer.has_features() => {
                 return Ok(Arc::new(self.compile_overlay(layer, overlay, given, format).await?));
             }
-            Data::Rasters(rasters) if format != Format::Mvt => {
+            LayerSource::Raster(rasters) if format != Format::Mvt => {
                 return Ok(Arc::new(
                     self.compile_raster(rasters, (given, &layer.style), (format, None)).await?,
                 ));
@@ -161,14 +161,14 @@ impl Engine {
             (vector::merged(given, &layer.style, &vectors, format), layer.id.clone());
         // No query has a # in it.
         let key = format!("#{}", vector::identity(&parameters, &vectors, &name, format));
-        let _turn = layer.recipes.compiling.lock().await;
-        if let Some(recipe) = layer.recipes.get(format, &key) {
-            return Ok(recipe);
+        let _turn = layer.styles.compiling.lock().await;
+        if let Some(compiled) = layer.styles.get(format, &key) {
+            return Ok(compiled);
         }
-        let recipe = Arc::new(
+        let compiled = Arc::new(
             blocking(move || vector::compile(&parameters, &vectors, &name, format)).await?,
         );
-        layer.recipes.insert(format, &key, Arc::clone(&recipe), layer.data.feature_count());
-        Ok(recipe)
+        layer.styles.insert(format, &key, Arc::clone(&compiled), layer.data.feature_count());
+        Ok(compiled)
     }
 }

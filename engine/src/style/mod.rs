@@ -7,8 +7,8 @@ mod raster;
 mod stack;
 mod vector;
 
-pub(crate) use self::compiled::{Features, Making, Recipe, Recipes};
-pub(crate) use self::overlay::{Exact, SideFilter, overlay_result_fields};
+pub(crate) use self::compiled::{CompiledStyle, Features, RenderSource, StyleCache};
+pub(crate) use self::overlay::{SideFilter, VectorOverlay, overlay_result_fields};
 pub use self::params::{Accepted, Query, Style, StyleUse};
 pub(crate) use self::params::{FOR_OVERLAYS, Parameters};
 pub use self::raster::HeightEncoding;
@@ -17,7 +17,7 @@ pub(crate) use self::raster::{
 };
 pub(crate) use self::stack::{member_names, members_parameters};
 pub(crate) use self::vector::{
-    Chosen, ShownFields, attribute, burn_of, field_index, merged, numbers, texts,
+    FilterMask, ShownFields, attribute, burn_of, field_index, merged, numbers, texts,
 };
 
 /// The format of a tile or a window.

@@ -1,7 +1,7 @@
 //! Compiles the styles of a stack's layers.
 
 use super::Format;
-use super::compiled::{Making, Recipe};
+use super::compiled::{CompiledStyle, RenderSource};
 use super::overlay::SIDE_FILTERS;
 use super::params::{FOR_GAPS, Parameters, Query, is_foreign, known};
 use crate::Error;
@@ -15,8 +15,8 @@ impl Engine {
         members: &[Member],
         format: Format,
         query: Query<'_>,
-    ) -> Result<Recipe, Error> {
-        let mut recipes = Vec::new();
+    ) -> Result<CompiledStyle, Error> {
+        let mut styles = Vec::new();
         let own_format =
             if matches!(format, Format::Mvt | Format::Jpeg) { format } else { Format::Png };
         let named =
@@ -25,25 +25,25 @@ impl Engine {
             if format == Format::Mvt && !layer.has_features() {
                 continue;
             }
-            let recipe =
+            let compiled =
                 self.compile_one(layer, &given, own_format).await.map_err(|error| match error {
                     Error::BadParameter(cause) => {
                         Error::BadParameter(format!("{}.{cause}", layer.id))
                     }
                     other => other,
                 })?;
-            recipes.push((if format == Format::Mvt { name } else { layer.id.clone() }, recipe));
+            styles.push((if format == Format::Mvt { name } else { layer.id.clone() }, compiled));
         }
-        let Some((_, first)) = recipes.first() else {
+        let Some((_, first)) = styles.first() else {
             return Err(Error::BadParameter(
                 "every layer of the stack is a raster, and .mvt needs a vector layer".into(),
             ));
         };
         let identities: Vec<_> =
-            recipes.iter().map(|(name, recipe)| (name, recipe.identity)).collect();
-        let identity = Recipe::identify(&first.identity, &(identities, format));
-        let is_exact = recipes.iter().all(|(_, own)| own.is_exact);
-        Ok(Recipe { is_exact, ..Recipe::new(Making::Stack(recipes), identity) })
+            styles.iter().map(|(name, compiled)| (name, compiled.identity)).collect();
+        let identity = CompiledStyle::identify(&first.identity, &(identities, format));
+        let is_exact = styles.iter().all(|(_, own)| own.is_exact);
+        Ok(CompiledStyle { is_exact, ..CompiledStyle::new(RenderSource::Stack(styles), identity) })
     }
 }
 

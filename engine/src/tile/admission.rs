@@ -15,7 +15,7 @@ pub(crate) struct Admission {
 
 /// A place among the work that was let in, given up on drop.
 #[derive(Debug)]
-pub struct Place {
+pub struct Permit {
     taken: Arc<AtomicUsize>,
     weight: usize,
 }
@@ -26,10 +26,10 @@ impl Admission {
     }
 
     /// Work of any weight is let in while there is room at all, so that large work is not starved.
-    pub(crate) fn admit(&self, weight: usize) -> Result<Place, Error> {
+    pub(crate) fn admit(&self, weight: usize) -> Result<Permit, Error> {
         let grow = |taken: usize| (taken < self.limit).then_some(taken + weight);
         if self.taken.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).is_ok() {
-            return Ok(Place { taken: Arc::clone(&self.taken), weight });
+            return Ok(Permit { taken: Arc::clone(&self.taken), weight });
         }
         let (limit, [what, flag]) = (self.limit, self.names);
         Err(Error::Overloaded(format!(
@@ -38,7 +38,7 @@ impl Admission {
     }
 }
 
-impl Drop for Place {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.taken.fetch_sub(self.weight, Ordering::Relaxed);
     }

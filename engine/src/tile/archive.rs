@@ -2,27 +2,27 @@
 
 use std::sync::Arc;
 
-use tilery_archive::Place;
+use tilery_archive::TileCoord;
 use tilery_decode::SampleType;
 use tilery_geo::TileGrid;
-use tilery_render::{Form, Picture, encode_cog, encode_png, encode_webp};
+use tilery_render::{RasterBuffer, RasterShape, encode_cog, encode_png, encode_webp};
 
-use super::viewport::{Frame, Region};
+use super::viewport::{Region, Viewport};
 use crate::Error;
-use crate::layer::{Data, Layer};
+use crate::layer::{Layer, LayerSource};
 use crate::schedule::blocking;
 use crate::source::TileArchive;
-use crate::style::{Format, Making, Parameters, Query, Recipe};
+use crate::style::{CompiledStyle, Format, Parameters, Query, RenderSource};
 
 impl Layer {
     /// The one format that it has tiles in, if it is an archive.
     pub fn stored_format(&self) -> Option<Format> {
-        if let Data::Archive(archive) = &self.data { Some(archive.format) } else { None }
+        if let LayerSource::Archive(archive) = &self.data { Some(archive.format) } else { None }
     }
 
     /// The grid that its tiles are on, if it is an archive.
     pub fn stored_grid(&self) -> Option<&'static TileGrid> {
-        if let Data::Archive(archive) = &self.data { Some(archive.grid()) } else { None }
+        if let LayerSource::Archive(archive) = &self.data { Some(archive.grid()) } else { None }
     }
 
     /// The format of its tiles where none is asked for.
@@ -45,15 +45,15 @@ impl Layer {
         archive: &Arc<TileArchive>,
         region: Region<'_>,
         (format, query): (Format, Query<'_>),
-    ) -> Result<Arc<Recipe>, Error> {
+    ) -> Result<Arc<CompiledStyle>, Error> {
         Parameters::from_query(query)?.check_kind(&self.data)?;
         match region {
             Region::Tile { grid, place: [z, x, y], .. }
                 if archive.has_format(format) && grid.is_none_or(|id| archive.has_grid(id)) =>
             {
-                let place = Place { z: z as u8, x: x as u32, y: y as u32 };
-                let making = Making::Stored(Arc::clone(archive), place);
-                Ok(Arc::new(Recipe::new(making, archive.fingerprint)))
+                let place = TileCoord { z: z as u8, x: x as u32, y: y as u32 };
+                let source = RenderSource::Stored(Arc::clone(archive), place);
+                Ok(Arc::new(CompiledStyle::new(source, archive.fingerprint)))
             }
             _ => Err(self.only_tiles()),
         }
@@ -63,26 +63,26 @@ impl Layer {
 /// The tile, or where the archive has none, one with nothing visible; of heights, one at sea level.
 pub(crate) async fn read(
     archive: &Arc<TileArchive>,
-    place: Place,
-    frame: &Frame,
+    place: TileCoord,
+    viewport: &Viewport,
 ) -> Result<Vec<u8>, Error> {
-    let (archive, frame) = (Arc::clone(archive), frame.clone());
+    let (archive, viewport) = (Arc::clone(archive), viewport.clone());
     let blank = move |archive: &TileArchive| {
         let place_on_grid = [place.z.into(), place.x.into(), place.y.into()];
-        let frame = Frame::of_tile(archive.grid(), place_on_grid, 1).unwrap_or(frame);
-        blank(archive, &frame)
+        let viewport = Viewport::of_tile(archive.grid(), place_on_grid, 1).unwrap_or(viewport);
+        blank(archive, &viewport)
     };
     blocking(move || archive.tile(place)?.map_or_else(|| blank(&archive), Ok)).await
 }
 
-fn blank(archive: &TileArchive, frame: &Frame) -> Result<Vec<u8>, Error> {
+fn blank(archive: &TileArchive, viewport: &Viewport) -> Result<Vec<u8>, Error> {
     let (colour, opacity): (&[u8], _) = match archive.height_encoding() {
         Some("mapbox") => (&[1, 134, 160], 255),
         Some("terrarium") => (&[128, 0, 0], 255),
         _ => (&[0], 0),
     };
-    let form = Form::new(frame.size, colour.len() as u32, SampleType::U8);
-    let mut picture = Picture::new(form);
+    let form = RasterShape::new(viewport.size, colour.len() as u32, SampleType::U8);
+    let mut picture = RasterBuffer::new(form);
     let (values, alpha) = picture.parts_mut::<u8>();
     values.chunks_exact_mut(colour.len()).for_each(|pixel| pixel.copy_from_slice(colour));
     alpha.fill(opacity);
@@ -90,7 +90,7 @@ fn blank(archive: &TileArchive, frame: &Frame) -> Result<Vec<u8>, Error> {
         // JPEG has no transparency, and clients go by a tile's content.
         Format::Png | Format::Jpeg => Ok(encode_png(&picture)),
         Format::WebP => encode_webp(&picture, true).map_err(Error::Internal),
-        Format::Cog => Ok(encode_cog(&frame.describe_burn(&form), &[&picture])),
+        Format::Cog => Ok(encode_cog(&viewport.describe_burn(&form), &[&picture])),
         Format::Mvt => Ok(Vec::new()),
     }
 }

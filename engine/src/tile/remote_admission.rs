@@ -5,39 +5,43 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 use tilery_config::Settings;
 
-use super::admission::{Admission, Place};
+use super::admission::{Admission, Permit};
 use crate::Error;
-use crate::style::{Making, Recipe};
+use crate::style::{CompiledStyle, RenderSource};
 
 /// One for each host or bucket, of which `--allow` names few.
 #[derive(Debug)]
-pub(crate) struct RemoteQueues {
+pub(crate) struct RemoteAdmission {
     limit: usize,
     queues: Mutex<HashMap<String, Admission>>,
 }
 
-impl RemoteQueues {
+impl RemoteAdmission {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self { limit: settings.limits.max_queue, queues: Mutex::default() }
     }
 
     /// Nothing if the recipe reads no remote raster.
-    pub(crate) fn admit(&self, recipe: &Recipe, weight: usize) -> Option<Result<Place, Error>> {
-        Some(self.admit_from(origin(recipe)?, weight))
+    pub(crate) fn admit(
+        &self,
+        compiled: &CompiledStyle,
+        weight: usize,
+    ) -> Option<Result<Permit, Error>> {
+        Some(self.admit_from(origin(compiled)?, weight))
     }
 
     /// A place in the queue of a host or a bucket.
-    pub(crate) fn admit_from(&self, origin: String, weight: usize) -> Result<Place, Error> {
+    pub(crate) fn admit_from(&self, origin: String, weight: usize) -> Result<Permit, Error> {
         let new =
             || Admission::new(self.limit, ["tiles waiting for one remote server", "--max-queue"]);
         self.queues.lock().entry(origin).or_insert_with(new).admit(weight)
     }
 }
 
-fn origin(recipe: &Recipe) -> Option<String> {
-    match &recipe.making {
-        Making::Warp(rasters, _) => rasters.watch.origin(),
-        Making::Stack(recipes) => recipes.iter().find_map(|(_, own)| origin(own)),
+fn origin(compiled: &CompiledStyle) -> Option<String> {
+    match &compiled.source {
+        RenderSource::Warp(rasters, _) => rasters.watch.origin(),
+        RenderSource::Stack(styles) => styles.iter().find_map(|(_, own)| origin(own)),
         _ => None,
     }
 }

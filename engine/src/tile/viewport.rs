@@ -37,7 +37,7 @@ pub enum Region<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Frame {
+pub(crate) struct Viewport {
     pub(crate) crs: Crs,
     pub(crate) bounds: Bounds,
     pub(crate) size: (u32, u32),
@@ -49,7 +49,7 @@ pub(crate) struct Frame {
     pub(crate) scale: u32,
 }
 
-impl Frame {
+impl Viewport {
     pub(crate) fn new(crs: Crs, bounds: Bounds, size: (u32, u32)) -> Self {
         let transform = Affine::north_up(bounds, size.0, size.1);
         let lattice =
@@ -66,7 +66,7 @@ impl Frame {
             Region::Tile { grid, place, scale } => Self::of_tile(grids.get(grid)?, place, scale),
             Region::Window { crs, bounds, size } => {
                 let crs = parse_crs(crs)?;
-                let bounds = checked_box("bbox", bounds, &crs)?;
+                let bounds = checked_bounds("bbox", bounds, &crs)?;
                 Ok(Self::new(crs, bounds, served_size(size, limits)?))
             }
         }
@@ -121,7 +121,7 @@ pub(crate) fn parse_crs(text: Option<&str>) -> Result<Crs, Error> {
         .map_err(|error| Error::parameter("crs", error))
 }
 
-pub(crate) fn checked_box(
+pub(crate) fn checked_bounds(
     name: &str,
     [west, south, east, north]: [f64; 4],
     crs: &Crs,
@@ -156,7 +156,7 @@ pub(crate) fn checked_size([width, height]: [u64; 2], limit: u32) -> Result<(u32
 }
 
 /// A box in `to` that holds all of one in `from`, unless `to` can show none of it.
-pub(crate) fn box_in(bounds: &Bounds, from: &Crs, to: &Crs) -> Option<Bounds> {
+pub(crate) fn bounds_in(bounds: &Bounds, from: &Crs, to: &Crs) -> Option<Bounds> {
     if from == to {
         return Some(*bounds);
     }

@@ -20,7 +20,7 @@ use crate::{BatchKind, DevicePtr, GpuError, Kernel, Lane};
 
 const ALIGNMENT: usize = 16;
 const SCRATCH_ALIGNMENT: usize = 256;
-const MOST_ARGUMENTS: usize = 6;
+const MAX_ARGUMENTS: usize = 6;
 
 /// Room in a batch's upload, to be filled through [`Batch::upload_buffer`].
 #[derive(Clone, Debug)]
@@ -233,7 +233,7 @@ impl<'lane> Batch<'lane> {
         if grid.0 == 0 || grid.1 == 0 {
             return Ok(());
         }
-        let mut values = [0; MOST_ARGUMENTS];
+        let mut values = [0; MAX_ARGUMENTS];
         values[..arguments.len()].copy_from_slice(arguments);
         let mut pointers =
             values.each_mut().map(|value| std::ptr::from_mut(value).cast::<c_void>());

@@ -14,9 +14,9 @@ use crate::rect::Rect;
 
 /// Where a projected map that repeats ends, since Mercator never reaches the poles.
 const LAST_LATITUDE: f64 = 89.9999;
-const MOST_HALVINGS: u32 = 12;
+const MAX_HALVINGS: u32 = 12;
 /// An edge that the map stretches more than this may have jumped over a gap in it.
-const MOST_STRETCH: f64 = 20.0;
+const MAX_STRETCH: f64 = 20.0;
 const METRES_PER_DEGREE: f64 = 111_320.0;
 
 /// The layer's system, and degrees for outlines that it cannot show whole.
@@ -94,7 +94,7 @@ impl Pen {
         let mut points = vec![last.point];
         for &next in &ring[1..] {
             let next = self.vertex(next, leg, last.point[0])?;
-            last = self.push_edge(last, next, leg, MOST_HALVINGS, &mut points)?;
+            last = self.push_edge(last, next, leg, MAX_HALVINGS, &mut points)?;
         }
         Some(points)
     }
@@ -125,7 +125,7 @@ impl Pen {
         let length = chord(a.position, b.position);
         let drawn = (b.point[0] - a.point[0]).hypot(b.point[1] - a.point[1]);
         let may_jump = drawn / self.ground.crs.degree() * METRES_PER_DEGREE
-            > MOST_STRETCH * length.max(self.tolerance);
+            > MAX_STRETCH * length.max(self.tolerance);
         // A map bends straight lines about as much as the parallels bend.
         let may_bend = length * length > self.tolerance * a.position[0].hypot(a.position[1]);
         if may_jump || may_bend {

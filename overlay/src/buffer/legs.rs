@@ -10,7 +10,7 @@ use crate::rect::Rect;
 const REACH: f64 = 50_000.0;
 /// An edge longer than this many degrees of the equator is halved, even if its ends are close.
 const LONGEST_EDGE: f64 = 0.4;
-const MOST_HALVINGS: u32 = 20;
+const MAX_HALVINGS: u32 = 20;
 
 /// A stretch of a path, on a chart around its start.
 pub(super) struct Leg {
@@ -41,7 +41,7 @@ pub(super) fn split(
     let mut vertices: Vec<Vertex> = Vec::with_capacity(path.len());
     for vertex in path.iter().filter(is_near).filter_map(|&point| follower.vertex(point)) {
         if let Some(&last) = vertices.last() {
-            follower.push_between(last, vertex, MOST_HALVINGS, &mut vertices);
+            follower.push_between(last, vertex, MAX_HALVINGS, &mut vertices);
         }
         vertices.push(vertex);
     }

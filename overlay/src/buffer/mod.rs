@@ -28,7 +28,7 @@ const WIDEST: f64 = 5_000_000.0;
 /// The share of the distance by which each step may move an outline.
 const TOLERANCE: f64 = 5e-4;
 /// In metres.
-const LEAST_TOLERANCE: f64 = 1e-3;
+const MIN_TOLERANCE: f64 = 1e-3;
 
 /// Each feature with all that is within `metres` of it on the ground, in its own system.
 ///
@@ -46,14 +46,14 @@ pub fn buffer(side: Side, metres: f64, cancel: &Cancel) -> Result<Shapes, Overla
     } else {
         Arc::clone(side.shapes)
     };
-    let tolerance = (metres.abs() * TOLERANCE).max(LEAST_TOLERANCE);
+    let tolerance = (metres.abs() * TOLERANCE).max(MIN_TOLERANCE);
     let buffering = Buffering {
         ground: Ground::new(side.crs),
         world: World::central(side.crs),
         canvas: Canvas::new(side.crs, tolerance),
         metres,
         tolerance,
-        budget: Budget::new(Shapes::MOST_POINTS, cancel),
+        budget: Budget::new(Shapes::MAX_POINTS, cancel),
         cancel,
     };
     let features = (0..shapes.len()).into_par_iter().try_fold(Shapes::default, |mut out, at| {

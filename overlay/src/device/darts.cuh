@@ -14,7 +14,7 @@ struct Cover {
 struct Split {
   Node node;
   // The edge that crosses there. It matters only if the node was rounded.
-  Edge cutter;
+  Edge overlay_backend;
   bool is_exact;
 };
 
@@ -80,7 +80,7 @@ struct Tracer {
       if (found == Contact::APART) return;
       const bool passes_through =
           split.is_exact ? found == Contact::ON
-                         : are_collinear(edge, other) || are_collinear(split.cutter, other);
+                         : are_collinear(edge, other) || are_collinear(split.overlay_backend, other);
       if (!passes_through) is_doubtful = true;
     });
   }
@@ -189,7 +189,7 @@ struct Tracer {
 __device__ inline Tracer tracer_of(const Work &work, Run run, u32 index) {
   const Task task = task_at(work, run.task);
   const Box window = window_of(work, task);
-  return {work, task, window, run.feature, index, edge_at(work, index), MOST_STEPS, false, false};
+  return {work, task, window, run.feature, index, edge_at(work, index), MAX_STEPS, false, false};
 }
 
 KERNEL(THREADS) judge_runs(Work &work) {

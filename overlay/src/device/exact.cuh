@@ -92,10 +92,10 @@ __device__ inline i64 share(i64 length, u128 part, u128 whole, bool &is_exact) {
   return result;
 }
 
-// The grid point nearest to where `edge` passes from one side of `cutter` to the other.
-__device__ inline Node crossing(Edge edge, Edge cutter, bool &is_exact) {
-  const u128 part = magnitude(side(cutter, edge.from));
-  const u128 whole = part + magnitude(side(cutter, edge.to));
+// The grid point nearest to where `edge` passes from one side of `overlay_backend` to the other.
+__device__ inline Node crossing(Edge edge, Edge overlay_backend, bool &is_exact) {
+  const u128 part = magnitude(side(overlay_backend, edge.from));
+  const u128 whole = part + magnitude(side(overlay_backend, edge.to));
   const Node step = edge.to - edge.from;
   is_exact = true;
   const i64 x = share(step.x, part, whole, is_exact);

@@ -2,9 +2,9 @@
 #pragma once
 #include "work.cuh"
 
-constexpr u32 MOST_SCAN_WARPS = 4096;
+constexpr u32 MAX_SCAN_WARPS = 4096;
 
-__device__ inline u32 scan_warps() { return smaller(gridDim.x * THREADS / WARP, MOST_SCAN_WARPS); }
+__device__ inline u32 scan_warps() { return smaller(gridDim.x * THREADS / WARP, MAX_SCAN_WARPS); }
 
 // Where a warp's share of the counts starts.
 __device__ inline u32 share_start(const Work &work, u32 warp) {

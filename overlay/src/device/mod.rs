@@ -12,10 +12,10 @@ use tilery_gpu::{Compiler, Device, Fallback, GpuError, Lane, LaneSize, PinnedPoo
 pub use self::pipeline::PROGRAMS;
 use self::pipeline::Pipeline;
 use crate::limits::Budget;
-use crate::{Areas, Cancel, Cut, Cutter, OverlayError, Pieces};
+use crate::{Areas, Cancel, Cut, OverlayBackend, OverlayError, Pieces};
 
 /// The kernels index their lists with 32 bits.
-const MOST_MEMORY: usize = 4 << 30;
+const MAX_MEMORY: usize = 4 << 30;
 /// Only the job and its outcome pass through pinned buffers.
 const PINNED_BYTES: usize = 4096;
 /// How often an overlay that waits for its turn looks whether it is still wanted.
@@ -48,7 +48,7 @@ impl DeviceOverlay {
         memory: usize,
         spare: &Arc<PinnedPool>,
     ) -> Result<Self, GpuError> {
-        let scratch = memory.min(MOST_MEMORY).saturating_sub(2 * PINNED_BYTES);
+        let scratch = memory.min(MAX_MEMORY).saturating_sub(2 * PINNED_BYTES);
         let uploads = PinnedPool::new(device, 1, PINNED_BYTES)?;
         let lane = Lane::new(device, uploads, LaneSize { scratch, results: PINNED_BYTES }, false)?;
         Ok(Self {
@@ -65,7 +65,7 @@ impl DeviceOverlay {
     }
 }
 
-impl Cutter for DeviceOverlay {
+impl OverlayBackend for DeviceOverlay {
     fn cut(
         &self,
         left: &Areas,

@@ -17,10 +17,10 @@ const THREADS: usize = 128;
 /// This many thread blocks fill a large device.
 const ENOUGH_BLOCKS: usize = 2048;
 /// Searches take more and therefore shorter blocks, between which a tile's can start.
-const MOST_SEARCH_BLOCKS: usize = 1 << 16;
+const MAX_SEARCH_BLOCKS: usize = 1 << 16;
 const TREE_LEVELS: u64 = 9;
 /// More than the kernels' `Work`, which they put at the start of the arena unchecked.
-const LEAST_ARENA: usize = 4096;
+const MIN_ARENA: usize = 4096;
 /// Less than the kernels allot for each dart.
 const DART_BYTES: usize = 96;
 
@@ -44,7 +44,7 @@ pub const PROGRAMS: [&Program; 1] = [&Program {
 fn constant_checks() -> String {
     format!(
         "static_assert(THREADS == {THREADS} && LEVELS == {TREE_LEVELS});
-         static_assert(sizeof(Work) <= {LEAST_ARENA} && DART_BYTES >= {DART_BYTES});\n"
+         static_assert(sizeof(Work) <= {MIN_ARENA} && DART_BYTES >= {DART_BYTES});\n"
     )
 }
 
@@ -218,7 +218,7 @@ impl Step {
             Once(kernel) => vec![Launch { kernel, blocks: 1, arguments: ends }],
             Each(kernel, argument) => vec![each(kernel, [argument, 0])],
             Search(kernel) => {
-                let blocks = (4 * blocks).min(MOST_SEARCH_BLOCKS);
+                let blocks = (4 * blocks).min(MAX_SEARCH_BLOCKS);
                 vec![Launch { kernel, blocks, arguments: [0; 2] }]
             }
             Scan => vec![each("sum_counts", [0; 2]), each("scan_counts", [0; 2])],
@@ -256,7 +256,7 @@ impl Pipeline {
         scratch: usize,
     ) -> Result<Self, GpuError> {
         let module = Module::load(device, compiler, PROGRAMS[0])?;
-        let any = Sizes { nodes: 1, features: [1; 2], arena: LEAST_ARENA };
+        let any = Sizes { nodes: 1, features: [1; 2], arena: MIN_ARENA };
         let steps = STAGES.iter().flat_map(|(_, steps)| *steps);
         let kernels = steps
             .flat_map(|step| step.launches(any, [0; 2]))
@@ -318,7 +318,7 @@ impl Pipeline {
         }
         starts.push(node_count as u32);
         let ring_starts = batch.scratch(size_of_val(&starts[..]))?;
-        let arena = batch.scratch(LEAST_ARENA)?;
+        let arena = batch.scratch(MIN_ARENA)?;
         let arena_size = self.scratch - (arena.0 - nodes.0) as usize;
         let features = left.len() + right.len();
         let job = batch.send(&[Job {

@@ -114,7 +114,7 @@ KERNEL(THREADS) look_west(Work &work) {
     const Node start = work.darts[border].from;
     Box ray = {-FAR, cell_of(start.y), cell_of(start.x), cell_of(start.y)};
     u32 nearest = NONE;
-    u32 steps_left = MOST_STEPS;
+    u32 steps_left = MAX_STEPS;
     walk(
         work.trees[DART_TREE], first_dart(work, task), first_dart(work, task + 1), steps_left,
         [&](Box box) { return meet(box, ray); },
@@ -136,7 +136,7 @@ KERNEL(THREADS) give_rings_to_shells(Work &work) {
     if (!names_ring(work, ring)) continue;
     u32 shell = NONE;
     u32 border = work.borders[ring];
-    for (u32 step = 0; step < MOST_STEPS && shell == NONE && border != NONE; ++step) {
+    for (u32 step = 0; step < MAX_STEPS && shell == NONE && border != NONE; ++step) {
       shell = work.border_shells[border];
       border = work.western_borders[border];
     }

@@ -71,7 +71,7 @@ KERNEL(THREADS) allot_features(Work &work, const Job &job) {
   work.job = job;
   work.out.bytes_used = sizeof(Work);
   const u32 edges = job.ring_starts[job.rings];
-  allot(work, work.warp_totals, MOST_SCAN_WARPS);
+  allot(work, work.warp_totals, MAX_SCAN_WARPS);
   allot(work, work.edge_ends, edges);
   allot_tree(work, work.trees[EDGE_TREE], edges);
   allot(work, work.feature_boxes, job.features);

@@ -6,7 +6,7 @@
 constexpr u32 THREADS = 128;
 constexpr u32 NONE = 0xffffffffU;
 // The boxes that one thread may test for one edge or hole, before it leaves the piece to the CPU.
-constexpr u32 MOST_STEPS = 1 << 18;
+constexpr u32 MAX_STEPS = 1 << 18;
 
 enum Cut : u32 { PAIR, LEFT_INSIDE, LEFT_OUTSIDE, RIGHT_OUTSIDE };
 // What becomes of an edge that may bound a piece, or of all the edges of a run alike.

@@ -2,8 +2,8 @@
 
 use tilery_overlay::Operation::{Clip, Difference, Intersection, Join, Union};
 use tilery_overlay::{
-    Areas, Cancel, Cut, Cutter, Options, OverlayError, Pieces, buffer, check, dissolve, overlay,
-    result_fields,
+    Areas, Cancel, Cut, Options, OverlayBackend, OverlayError, Pieces, buffer, check, dissolve,
+    overlay, result_fields,
 };
 use tilery_vector::{Column, Field, PathKind};
 
@@ -88,7 +88,7 @@ struct Declining {
     cancels: bool,
 }
 
-impl Cutter for Declining {
+impl OverlayBackend for Declining {
     fn cut(
         &self,
         _: &Areas,

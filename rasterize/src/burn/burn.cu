@@ -163,7 +163,7 @@ __device__ inline double merged(const BurnJob &job, u32 pixel, u32 tally) {
 
 KERNEL(THREADS) burn_resolve(const BurnJob *__restrict__ jobs) {
   const BurnJob &job = jobs[blockIdx.x];
-  const DevicePicture out = job.scene.out;
+  const DeviceRasterBuffer out = job.scene.out;
   const u32 width = job.scene.window.size[0];
   for (u32 pixel = blockIdx.y * THREADS + threadIdx.x; pixel < pixel_count(job);
        pixel += gridDim.y * THREADS) {

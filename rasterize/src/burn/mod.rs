@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tilery_decode::{Sample, SampleType, with_sample_type};
 use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
-use tilery_picture::{Picture, grow, vectorised};
+use tilery_picture::{RasterBuffer, grow, vectorised};
 
 use self::cover::{Cover, Masks};
 use self::exact_sum::Limbs;
@@ -122,7 +122,7 @@ impl Burn {
         outlines: &Outlines,
         part: &Part,
         buffers: &mut Buffers,
-        picture: &mut Picture,
+        picture: &mut RasterBuffer,
     ) {
         let (window, whole, words) = (&part.window, part.window.cell(), self.words());
         let (width, pixels) = (whole.width(), whole.width() * whole.height());
@@ -205,7 +205,7 @@ impl Burn {
         part: &Part,
         tallies: &[u32],
         wide: &[i64],
-        picture: &mut Picture,
+        picture: &mut RasterBuffer,
     ) {
         let (width, stride) = (part.window.size[0] as usize, picture.form().width as usize);
         let words = self.words();

@@ -226,7 +226,7 @@ struct Canvas {
   }
 
   __device__ void finish(u32 x, u32 y) const {
-    const DevicePicture &out = job.scene.out;
+    const DeviceRasterBuffer &out = job.scene.out;
     const u32 *size = job.scene.window.size;
     const auto byte = [](float level) { return u8(held(level + 0.5F, 0.0F, 255.0F)); };
 #pragma unroll

@@ -9,7 +9,7 @@ mod pen;
 use std::sync::Arc;
 
 use tilery_gpu::{DevicePtr, shared_struct};
-use tilery_picture::{Picture, grow, pack_triples, vectorised};
+use tilery_picture::{RasterBuffer, grow, pack_triples, vectorised};
 
 use self::coverage::{Coverage, FAR};
 pub(crate) use self::pen::Pen;
@@ -127,7 +127,7 @@ impl Drawing {
         outlines: &Outlines,
         part: &Part,
         buffers: &mut Buffers,
-        picture: &mut Picture,
+        picture: &mut RasterBuffer,
     ) {
         let (window, whole, pens) = (&part.window, part.window.cell(), self.pens());
         let groups = whole.width().div_ceil(GROUP);
@@ -171,7 +171,7 @@ impl Drawing {
     }
 
     #[inline(always)]
-    fn finish(&self, pixels: &[Layered], part: &Part, picture: &mut Picture) {
+    fn finish(&self, pixels: &[Layered], part: &Part, picture: &mut RasterBuffer) {
         let (width, stride) = (part.window.size[0] as usize, picture.form().width as usize);
         let (values, alpha) = picture.parts_mut::<u8>();
         let mut words = [[0; GROUP]; PART_SIDE as usize / GROUP];

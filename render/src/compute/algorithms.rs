@@ -7,7 +7,7 @@ use super::{Calculation, Gaps};
 use crate::StyleError;
 
 /// A median holds every band in a register.
-const MOST_SORTED: usize = 32;
+const MAX_SORTED: usize = 32;
 
 /// What to make of a pixel's bands. Those from `Min` to `Variance` leave out missing ones.
 #[derive(Clone, Debug, PartialEq)]
@@ -70,7 +70,7 @@ impl Algorithm {
             Self::NormalizedIndex if bands < 2 => Some("two"),
             Self::Grayscale if bands < 3 => Some("three"),
             Self::Bitonal if !matches!(bands, 1 | 3) => Some("one or three"),
-            Self::Median if bands > MOST_SORTED => Some("at most 32"),
+            Self::Median if bands > MAX_SORTED => Some("at most 32"),
             _ => None,
         };
         if let Some(needed) = needed {

@@ -8,7 +8,7 @@ use tilery_decode::SampleType;
 use super::{Calculation, Gaps, Instruction, Op, REGISTERS};
 use crate::StyleError;
 
-const MOST_INSTRUCTIONS: usize = 4096;
+const MAX_INSTRUCTIONS: usize = 4096;
 
 #[derive(Debug)]
 struct Step {
@@ -110,8 +110,8 @@ impl Builder {
                 operands,
             });
         }
-        if calculation.ops.len() > MOST_INSTRUCTIONS {
-            return Err(too_complex(format!("{MOST_INSTRUCTIONS} operations")));
+        if calculation.ops.len() > MAX_INSTRUCTIONS {
+            return Err(too_complex(format!("{MAX_INSTRUCTIONS} operations")));
         }
         Ok(calculation)
     }

@@ -9,8 +9,8 @@ struct Instruction {
 };
 
 struct ComputeJob {
-  DevicePicture from;
-  DevicePicture out;
+  DeviceRasterBuffer from;
+  DeviceRasterBuffer out;
   const Instruction *instructions;
   u32 count;
   u32 gaps;

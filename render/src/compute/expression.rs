@@ -54,7 +54,7 @@ impl Expression {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Form, Picture};
+    use crate::{RasterBuffer, RasterShape};
 
     /// The first output for each pair of `b1` and `b2`; NaN where the pixel is hidden.
     fn evaluate(text: &str, inputs: &[[f64; 2]]) -> Vec<f64> {
@@ -62,10 +62,11 @@ mod tests {
             .unwrap()
             .compile(&[], false)
             .unwrap();
-        let mut from = Picture::new(Form::new((inputs.len() as u32, 1), 2, SampleType::F64));
+        let mut from =
+            RasterBuffer::new(RasterShape::new((inputs.len() as u32, 1), 2, SampleType::F64));
         from.parts_mut::<f64>().0.copy_from_slice(inputs.as_flattened());
         from.parts_mut::<f64>().1.fill(255);
-        let mut to = Picture::new(calculation.form(from.form().size()));
+        let mut to = RasterBuffer::new(calculation.form(from.form().size()));
         calculation.run(&from, &mut to, &mut Vec::new());
         to.values::<f64>().iter().step_by(3).copied().collect()
     }

@@ -19,7 +19,7 @@ impl Filter {
         if parsed.inputs.is_empty() {
             let cause = "it uses no field; a field's name goes bare or in `backticks`";
             return Err(StyleError(cause.into()));
-        } else if parsed.outputs != [Kind::Truth] {
+        } else if parsed.outputs != [Kind::Boolean] {
             return Err(StyleError("it must be one comparison, such as pop > 1000".into()));
         }
         Ok(Self(parsed))

@@ -8,7 +8,7 @@ use super::builder::{Builder, Value};
 use super::{Calculation, Gaps};
 use crate::{Paint, Stage, StyleError};
 
-const MOST_OPERATIONS: usize = 16;
+const MAX_OPERATIONS: usize = 16;
 /// Levels are truncated after each operation; this keeps rounding error from costing one.
 const NUDGE: f64 = 1e-4;
 
@@ -64,9 +64,9 @@ impl Formula {
             };
             operations.push(operation);
         }
-        if operations.len() > MOST_OPERATIONS {
+        if operations.len() > MAX_OPERATIONS {
             return Err(StyleError(format!(
-                "it has {} operations, and the limit is {MOST_OPERATIONS}",
+                "it has {} operations, and the limit is {MAX_OPERATIONS}",
                 operations.len()
             )));
         }

@@ -4,7 +4,7 @@ use tilery_decode::SampleType;
 use tilery_picture::{grow, vectorised};
 
 use super::{Calculation, Gaps, Op, REGISTERS};
-use crate::Picture;
+use crate::RasterBuffer;
 
 /// Pixels that go through the program together.
 const STRIDE: usize = 128;
@@ -66,7 +66,7 @@ fn power_of_two(power: f64) -> f64 {
 }
 
 impl Calculation {
-    pub(crate) fn run(&self, from: &Picture, to: &mut Picture, buffer: &mut Vec<f64>) {
+    pub(crate) fn run(&self, from: &RasterBuffer, to: &mut RasterBuffer, buffer: &mut Vec<f64>) {
         let registers = grow(buffer, (REGISTERS + 1) * STRIDE).as_chunks_mut::<STRIDE>().0;
         let mut registers: Vec<_> = registers.iter_mut().collect();
         for (index, alpha) in from.alpha().chunks(STRIDE).enumerate() {
@@ -90,8 +90,8 @@ impl Calculation {
     #[inline(always)]
     fn run_stride(
         &self,
-        from: &Picture,
-        to: &mut Picture,
+        from: &RasterBuffer,
+        to: &mut RasterBuffer,
         (first, alpha): (usize, &[u8]),
         registers: &mut [&mut Register],
     ) -> [u64; STRIDE] {

@@ -16,7 +16,7 @@ mod terrain;
 
 use tilery_decode::SampleType;
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
-use tilery_picture::DevicePicture;
+use tilery_picture::DeviceRasterBuffer;
 
 pub use self::algorithms::Algorithm;
 pub use self::expression::Expression;
@@ -25,7 +25,7 @@ pub use self::formula::Formula;
 pub use self::regions::Regions;
 pub use self::syntax::Kind;
 pub use self::terrain::{Terrain, TerrainParameters};
-use crate::Form;
+use crate::RasterShape;
 use crate::device::SharedTables;
 
 const REGISTERS: usize = 40;
@@ -107,8 +107,8 @@ impl Calculation {
     }
 
     /// The form of its output.
-    pub fn form(&self, size: (u32, u32)) -> Form {
-        Form::new(size, self.outputs, self.sample)
+    pub fn form(&self, size: (u32, u32)) -> RasterShape {
+        RasterShape::new(size, self.outputs, self.sample)
     }
 
     pub(crate) fn add_job(
@@ -116,7 +116,7 @@ impl Calculation {
         jobs: &mut JobList<ComputeJob>,
         batch: &mut Batch<'_>,
         tables: &mut SharedTables,
-        (from, out): (DevicePicture, DevicePicture),
+        (from, out): (DeviceRasterBuffer, DeviceRasterBuffer),
     ) -> Result<usize, GpuError> {
         let instructions = tables.send(batch, &self.instructions)?;
         jobs.push(
@@ -134,8 +134,8 @@ impl Calculation {
 
 shared_struct! {
     pub(crate) struct ComputeJob {
-        from: DevicePicture,
-        out: DevicePicture,
+        from: DeviceRasterBuffer,
+        out: DeviceRasterBuffer,
         instructions: DevicePtr,
         count: u32,
         gaps: u32,

@@ -88,7 +88,7 @@ pub enum Kind {
     /// Any number.
     Number,
     /// True or false, as 1 or 0.
-    Truth,
+    Boolean,
     /// Text, which can only be compared.
     Text,
 }
@@ -239,9 +239,9 @@ impl<'a> Parser<'a> {
             if precedence != COMPARISON || sides != [Kind::Text; 2] {
                 sides.into_iter().try_for_each(|side| not_text(side).map(drop))?;
             }
-            let joins_truths = matches!(spelling, "&" | "|" | "^") && sides == [Kind::Truth; 2];
+            let joins_truths = matches!(spelling, "&" | "|" | "^") && sides == [Kind::Boolean; 2];
             kind =
-                if precedence <= COMPARISON || joins_truths { Kind::Truth } else { Kind::Number };
+                if precedence <= COMPARISON || joins_truths { Kind::Boolean } else { Kind::Number };
             self.terms.push(Term::Call(2, emit));
         }
         self.depth -= 1;
@@ -256,10 +256,10 @@ impl<'a> Parser<'a> {
         if self.take("not") {
             not_text(self.binary(NOT)?)?;
             self.terms.push(Term::Call(1, |v| 1.0 - truth(v[0])));
-            return Ok(Kind::Truth);
+            return Ok(Kind::Boolean);
         }
         if let Some(sign) = ["+", "-", "~"].into_iter().find(|sign| self.take(sign)) {
-            let is_truth = not_text(self.binary(UNARY)?)? == Kind::Truth && sign == "~";
+            let is_truth = not_text(self.binary(UNARY)?)? == Kind::Boolean && sign == "~";
             let emit: Emit = match sign {
                 "+" => |v| v[0],
                 "-" => |v| -v[0],
@@ -267,7 +267,7 @@ impl<'a> Parser<'a> {
                 _ => |v| -1.0 - v[0],
             };
             self.terms.push(Term::Call(1, emit));
-            return Ok(if is_truth { Kind::Truth } else { Kind::Number });
+            return Ok(if is_truth { Kind::Boolean } else { Kind::Number });
         }
         self.rest = self.rest.trim_start();
         match self.rest.chars().next().filter(|_| self.fields.is_some()) {
@@ -313,7 +313,7 @@ impl<'a> Parser<'a> {
         let (term, kind) = (word.parse().ok().filter(|_| is_number))
             .map(|number| (word.parse().map_or(Term::Number(number), Term::Whole), Kind::Number))
             .or_else(|| self.input(word))
-            .or(truth.map(|truth| (Term::Number(truth as f64), Kind::Truth)))
+            .or(truth.map(|truth| (Term::Number(truth as f64), Kind::Boolean)))
             // `nan`, `inf` and `infinity`, in any case.
             .or_else(|| Some((Term::Number(word.parse().ok()?), Kind::Number)))
             .ok_or_else(|| self.unknown_name())?;
@@ -353,6 +353,6 @@ impl<'a> Parser<'a> {
             }
         }
         self.terms.push(Term::Call(arguments, emit));
-        self.require(")").map(|()| if name == "isnull" { Kind::Truth } else { Kind::Number })
+        self.require(")").map(|()| if name == "isnull" { Kind::Boolean } else { Kind::Number })
     }
 }

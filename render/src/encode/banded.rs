@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use tilery_decode::{Description, Sample, SampleType, with_sample_type};
 
 use super::{Encoder, cog, png};
-use crate::{Form, Picture};
+use crate::{RasterBuffer, RasterShape};
 
 const NPY_START: &[u8] = b"\x93NUMPY\x01\x00";
 const NPY_ALIGNMENT: usize = 64;
@@ -14,7 +14,7 @@ const NPY_ALIGNMENT: usize = 64;
 #[derive(Clone, Copy, Debug)]
 pub struct Banded<'a> {
     /// The picture.
-    pub picture: &'a Picture,
+    pub picture: &'a RasterBuffer,
     /// Whether the mask is written, even if it hides nothing.
     pub has_mask: bool,
 }
@@ -38,7 +38,7 @@ impl Banded<'_> {
     /// A `NumPy` array of bands, rows and columns.
     pub fn npy(self) -> Vec<u8> {
         let picture = self.bands();
-        let Form { width, height, bands, sample, .. } = *picture.form();
+        let RasterShape { width, height, bands, sample, .. } = *picture.form();
         let kind = match sample {
             _ if sample.is_float() => 'f',
             _ if sample.is_signed_integer() => 'i',
@@ -62,7 +62,7 @@ impl Banded<'_> {
     }
 
     /// The mask runs from the type's least value to its greatest.
-    fn bands(&self) -> Cow<'_, Picture> {
+    fn bands(&self) -> Cow<'_, RasterBuffer> {
         if !self.has_mask {
             return Cow::Borrowed(self.picture);
         }
@@ -74,7 +74,7 @@ impl Banded<'_> {
             _ if alpha == 0 => f64::MIN,
             _ => f64::MAX,
         };
-        let mut wider = Picture::new(Form { bands: form.bands + 1, ..form });
+        let mut wider = RasterBuffer::new(RasterShape { bands: form.bands + 1, ..form });
         with_sample_type!(form.sample, T => {
             let levels: [T; 256] = std::array::from_fn(|alpha| T::from_f64(level(alpha as u8)));
             let pixels = self.picture.values::<T>().chunks_exact(bands).zip(self.picture.alpha());

@@ -5,10 +5,10 @@ use tilery_decode::{
 };
 
 use super::{Encoder, deflate};
-use crate::{Form, Picture};
+use crate::{RasterBuffer, RasterShape};
 use tilery_picture::grow;
 
-const LARGEST_BLOCK: u32 = 512;
+const MAX_BLOCK: u32 = 512;
 
 /// One block of a picture's values or mask.
 #[derive(Clone, Copy, Debug)]
@@ -21,18 +21,18 @@ pub(super) struct Part {
 
 impl Part {
     /// Its size before compression.
-    pub(super) fn len(&self, form: &Form) -> usize {
+    pub(super) fn len(&self, form: &RasterShape) -> usize {
         let pixels = (self.side * self.side) as usize;
         if self.is_mask { pixels / 8 } else { pixels * form.pixel_bytes() }
     }
 }
 
-fn block_side(form: &Form) -> u32 {
-    form.width.max(form.height).next_multiple_of(16).min(LARGEST_BLOCK)
+fn block_side(form: &RasterShape) -> u32 {
+    form.width.max(form.height).next_multiple_of(16).min(MAX_BLOCK)
 }
 
 /// The blocks of the values, then those of the mask.
-pub(super) fn parts(form: &Form) -> impl Iterator<Item = Part> + use<> {
+pub(super) fn parts(form: &RasterShape) -> impl Iterator<Item = Part> + use<> {
     let side = block_side(form);
     let (across, down) = (form.width.div_ceil(side), form.height.div_ceil(side));
     (0..2 * across * down).map(move |index| Part {
@@ -44,7 +44,7 @@ pub(super) fn parts(form: &Form) -> impl Iterator<Item = Part> + use<> {
 }
 
 /// The entries of a level's values and of its mask.
-pub fn cog_entries(form: &Form, side: u32, is_overview: bool) -> [ImageEntry; 2] {
+pub fn cog_entries(form: &RasterShape, side: u32, is_overview: bool) -> [ImageEntry; 2] {
     let (size, sample) = (form.size(), form.sample);
     let values = Encoding {
         block: (side, side),
@@ -71,7 +71,7 @@ pub fn cog_entries(form: &Form, side: u32, is_overview: bool) -> [ImageEntry; 2]
 }
 
 /// Frames each level's compressed [`parts`].
-pub(super) fn assemble(description: &Description, levels: &[(Form, Vec<&[u8]>)]) -> Vec<u8> {
+pub(super) fn assemble(description: &Description, levels: &[(RasterShape, Vec<&[u8]>)]) -> Vec<u8> {
     let images = levels.iter().enumerate().flat_map(|(index, (form, blocks))| {
         let halves = blocks.chunks_exact(blocks.len() / 2).map(<[_]>::to_vec);
         cog_entries(form, block_side(form), index > 0).into_iter().zip(halves)
@@ -81,7 +81,7 @@ pub(super) fn assemble(description: &Description, levels: &[(Form, Vec<&[u8]>)])
 
 pub(crate) fn encode(
     description: &Description,
-    levels: &[&Picture],
+    levels: &[&RasterBuffer],
     encoder: &mut Encoder,
 ) -> Vec<u8> {
     let compressed: Vec<_> = levels.iter().map(|picture| blocks(picture, encoder)).collect();
@@ -93,12 +93,12 @@ pub(crate) fn encode(
 }
 
 /// A picture's [`parts`], compressed.
-pub(crate) fn blocks(picture: &Picture, encoder: &mut Encoder) -> Vec<Vec<u8>> {
+pub(crate) fn blocks(picture: &RasterBuffer, encoder: &mut Encoder) -> Vec<Vec<u8>> {
     parts(picture.form()).map(|part| compress(picture, part, encoder)).collect()
 }
 
 /// A TIFF of the values alone.
-pub(super) fn encode_unmasked(description: &Description, picture: &Picture) -> Vec<u8> {
+pub(super) fn encode_unmasked(description: &Description, picture: &RasterBuffer) -> Vec<u8> {
     let (form, mut encoder) = (picture.form(), Encoder::default());
     let parts = parts(form).filter(|part| !part.is_mask);
     let blocks: Vec<_> = parts.map(|part| compress(picture, part, &mut encoder)).collect();
@@ -106,7 +106,7 @@ pub(super) fn encode_unmasked(description: &Description, picture: &Picture) -> V
     write_cog(description, &[(entry, blocks.iter().map(Vec::as_slice).collect())])
 }
 
-fn compress(picture: &Picture, part: Part, encoder: &mut Encoder) -> Vec<u8> {
+fn compress(picture: &RasterBuffer, part: Part, encoder: &mut Encoder) -> Vec<u8> {
     let form = picture.form();
     let len = part.len(form);
     let stream = &mut bytemuck::cast_slice_mut(grow(&mut encoder.stream, len.div_ceil(8)))[..len];

@@ -10,8 +10,8 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, Results, shared_s
 
 use super::jpeg_tables::{JpegTables, TABLES, framed};
 use super::{cog, jpeg};
-use crate::{Form, Output, Picture, Rendered};
-use tilery_picture::DevicePicture;
+use crate::{Output, RasterBuffer, RasterShape, Rendered};
+use tilery_picture::DeviceRasterBuffer;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -25,7 +25,7 @@ enum Kind {
 
 shared_struct! {
     pub(crate) struct EncodeJob {
-        picture: DevicePicture,
+        picture: DeviceRasterBuffer,
         /// Room for the bytes to compress.
         stream: DevicePtr,
         kind: u32,
@@ -79,8 +79,8 @@ impl EncodeJobs {
     pub(crate) fn add(
         &mut self,
         batch: &mut Batch<'_>,
-        picture: DevicePicture,
-        form: &Form,
+        picture: DeviceRasterBuffer,
+        form: &RasterShape,
         output: &Output,
     ) -> Result<Range<usize>, GpuError> {
         let first = self.jobs.jobs().len();
@@ -134,7 +134,7 @@ impl EncodeJobs {
                     )?;
                 }
             }
-            Output::Picture => {
+            Output::Pixels => {
                 add(Kind::RawValues, form.value_bytes(), [0; 3])?;
                 add(Kind::RawAlpha, form.pixels(), [0; 3])?;
             }
@@ -184,7 +184,7 @@ impl EncodeJobs {
         &self,
         batch: &mut Batch<'_>,
         jobs: Range<usize>,
-        form: Form,
+        form: RasterShape,
         output: &Output,
     ) -> Option<Rendered> {
         let first = self.results.as_ref()?.1.range.start;
@@ -203,12 +203,12 @@ impl EncodeJobs {
                 Rendered::File(cog::assemble(description, &[(form, parts)]).into())
             }
             Output::CogBlocks => Rendered::Blocks(parts.into_iter().map(Vec::from).collect()),
-            Output::Picture => {
-                let mut picture = Picture::new(form);
+            Output::Pixels => {
+                let mut picture = RasterBuffer::new(form);
                 let (values, alpha) = picture.parts_mut::<u8>();
                 values.copy_from_slice(parts[0]);
                 alpha.copy_from_slice(parts[1]);
-                Rendered::Picture(picture)
+                Rendered::Pixels(picture)
             }
         })
     }

@@ -6,7 +6,7 @@
 #include "picture.cuh"
 
 struct EncodeJob {
-  DevicePicture picture;
+  DeviceRasterBuffer picture;
   u8 *stream;
   u32 kind;
   u32 left;
@@ -37,7 +37,7 @@ __device__ u8 paeth(i32 left, i32 up, i32 corner) {
 }
 
 template <u32 BANDS, u32 CHANNELS>
-__device__ void filter_rows(const DevicePicture &picture, u8 *stream) {
+__device__ void filter_rows(const DeviceRasterBuffer &picture, u8 *stream) {
   const u32 row_len = picture.width * CHANNELS;
   for (u32 y = warp_id(); y < picture.height; y += WARPS) {
     u8 *row = stream + u64(y) * (1 + row_len);
@@ -59,7 +59,7 @@ __device__ void filter_rows(const DevicePicture &picture, u8 *stream) {
 }
 
 // Returns the number of channels: alpha is dropped where it is all opaque.
-__device__ u32 filter_png(const DevicePicture &picture, u8 *stream) {
+__device__ u32 filter_png(const DeviceRasterBuffer &picture, u8 *stream) {
   const u32 pixels = picture.width * picture.height;
   bool clear = threadIdx.x < pixels % 4 && picture.alpha[pixels - 1 - threadIdx.x] != 255;
   for (u32 index = threadIdx.x; index < pixels / 4; index += THREADS) {
@@ -77,7 +77,7 @@ __device__ u32 filter_png(const DevicePicture &picture, u8 *stream) {
 
 // `T` is the unsigned integer of the samples' size.
 template <typename T> __device__ u32 predict_block(const EncodeJob &job) {
-  const DevicePicture &picture = job.picture;
+  const DeviceRasterBuffer &picture = job.picture;
   const u32 bands = picture.bands;
   const u32 samples = job.side * bands;
   const u32 present = smaller(job.side, picture.width - job.left) * bands;
@@ -116,7 +116,7 @@ __device__ u32 predict_values(const EncodeJob &job) {
 }
 
 __device__ u32 pack_mask(const EncodeJob &job) {
-  const DevicePicture &picture = job.picture;
+  const DeviceRasterBuffer &picture = job.picture;
   const u32 len = job.side * job.side / 8;
   for (u32 index = threadIdx.x; index < len; index += THREADS) {
     const u32 first = job.left + 8 * index % job.side;
@@ -168,7 +168,7 @@ constexpr u32 IDAT = 0x49444154;
 constexpr u32 IEND = 0x49454e44;
 constexpr u32 IEND_CRC = 0xae426082;
 
-__device__ void frame_png(u8 *file, const DevicePicture &picture, u32 channels, u32 data_len) {
+__device__ void frame_png(u8 *file, const DeviceRasterBuffer &picture, u32 channels, u32 data_len) {
   if (threadIdx.x == 0) {
     const u32 colour_type = (channels >= 3 ? 2 : 0) + (channels % 2 == 0 ? 4 : 0);
     const u32 head[] = {0x89504e47,
@@ -191,7 +191,7 @@ __device__ void frame_png(u8 *file, const DevicePicture &picture, u32 channels, 
 }
 
 __device__ void copy_out(const EncodeJob &job, const Outputs &outputs) {
-  const DevicePicture &picture = job.picture;
+  const DeviceRasterBuffer &picture = job.picture;
   const u8 *from = job.kind == RAW_ALPHA ? picture.alpha : picture.values;
   const u32 len = picture.width * picture.height *
                   (job.kind == RAW_ALPHA ? 1 : picture.bands * sample_bytes(picture.sample));

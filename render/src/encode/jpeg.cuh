@@ -18,7 +18,7 @@ constexpr float ROUNDER = 12582912.0F;
 constexpr u32 WORDS_PER_BLOCK = 16;
 
 struct JpegCoder {
-  const DevicePicture &picture;
+  const DeviceRasterBuffer &picture;
   const JpegTables &tables;
   u32 side;   // of the square of pixels whose blocks come together
   u32 each;   // blocks in such a square
@@ -27,7 +27,7 @@ struct JpegCoder {
   i16 *coefficients;
   u32 *words;
 
-  __device__ JpegCoder(const DevicePicture &picture, const JpegTables &tables, u8 *scratch)
+  __device__ JpegCoder(const DeviceRasterBuffer &picture, const JpegTables &tables, u8 *scratch)
       : picture(picture), tables(tables), side(picture.bands == 1 ? 8 : 16),
         each(picture.bands == 1 ? 1 : 6),
         blocks((picture.width + side - 1) / side * ((picture.height + side - 1) / side) * each),

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use tilery_picture::{grow, unpack_triples, vectorised};
 
 use super::jpeg_tables::{END_OF_BLOCK, SIXTEEN_ZEROS, TABLES, framed};
-use crate::{Form, Picture};
+use crate::{RasterBuffer, RasterShape};
 
 /// What red, green and blue add to brightness, and then to each kind of colour.
 const WEIGHTS: [[f32; 3]; 3] =
@@ -27,13 +27,13 @@ static PLACES: LazyLock<[[u64; 256]; 8]> = LazyLock::new(|| {
 });
 
 /// How many blocks of 8 by 8 samples a picture has. Colour comes in squares of six.
-pub(super) fn block_count(form: &Form) -> usize {
+pub(super) fn block_count(form: &RasterShape) -> usize {
     let (side, each) = if form.bands == 1 { (8, 1) } else { (16, 6) };
     form.width.div_ceil(side) as usize * form.height.div_ceil(side) as usize * each
 }
 
 /// A JPEG of a picture with one or three bands of bytes. It has no alpha, so it is laid over black.
-pub(crate) fn encode(picture: &Picture, planes: &mut Vec<f32>) -> Vec<u8> {
+pub(crate) fn encode(picture: &RasterBuffer, planes: &mut Vec<f32>) -> Vec<u8> {
     framed(picture.form(), 16 * block_count(picture.form()), |file| {
         let mut coder = Coder { file, bits: 0, len: 0, firsts: [0; 3] };
         vectorised(
@@ -51,7 +51,7 @@ pub(crate) fn encode(picture: &Picture, planes: &mut Vec<f32>) -> Vec<u8> {
 }
 
 #[inline(always)]
-fn code_grey(picture: &Picture, planes: &mut Vec<f32>, coder: &mut Coder<'_>) {
+fn code_grey(picture: &RasterBuffer, planes: &mut Vec<f32>, coder: &mut Coder<'_>) {
     let width = picture.form().width.next_multiple_of(8) as usize;
     let plane = grow(planes, 8 * width);
     for top in (0..picture.form().height).step_by(8) {
@@ -66,7 +66,7 @@ fn code_grey(picture: &Picture, planes: &mut Vec<f32>, coder: &mut Coder<'_>) {
 }
 
 #[inline(always)]
-fn code_colour(picture: &Picture, planes: &mut Vec<f32>, coder: &mut Coder<'_>) {
+fn code_colour(picture: &RasterBuffer, planes: &mut Vec<f32>, coder: &mut Coder<'_>) {
     let width = picture.form().width.next_multiple_of(16) as usize;
     let half = width / 2;
     let (brightness, rest) = grow(planes, 30 * width).split_at_mut(16 * width);
@@ -118,7 +118,7 @@ fn weighed([red, green, blue]: [f32; 3], component: usize) -> f32 {
 
 /// Each band of a row, over black. The last row and the last column are repeated beyond the picture.
 #[inline(always)]
-fn read_row<const BANDS: usize>(picture: &Picture, y: u32, mut out: [&mut [f32]; BANDS]) {
+fn read_row<const BANDS: usize>(picture: &RasterBuffer, y: u32, mut out: [&mut [f32]; BANDS]) {
     let width = picture.form().width as usize;
     let start = y.min(picture.form().height - 1) as usize * width;
     let pixels = &picture.values::<u8>().as_chunks::<BANDS>().0[start..][..width];

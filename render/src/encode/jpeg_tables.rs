@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use bytemuck::Zeroable;
 use tilery_gpu::shared_struct;
 
-use crate::Form;
+use crate::RasterShape;
 
 /// Quality 85 takes this percentage of each step.
 const STEP_PERCENT: u32 = 30;
@@ -125,7 +125,11 @@ fn symbols(kind: usize, class: usize) -> impl Iterator<Item = u8> {
 }
 
 /// A whole file: the header, the coded blocks that `write_blocks` appends, and the end.
-pub(super) fn framed(form: &Form, room: usize, write_blocks: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+pub(super) fn framed(
+    form: &RasterShape,
+    room: usize,
+    write_blocks: impl FnOnce(&mut Vec<u8>),
+) -> Vec<u8> {
     static DECLARATIONS: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| [0, 1].map(declarations));
     let mut file = Vec::with_capacity(room + 640);
     file.extend([0xff, 0xd8]);

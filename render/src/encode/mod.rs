@@ -15,7 +15,7 @@ pub use self::banded::Banded;
 pub use self::cog::cog_entries;
 pub(crate) use self::device::{EncodeJobs, PROGRAM};
 pub use self::webp::encode_webp;
-use crate::Picture;
+use crate::RasterBuffer;
 
 /// Memory that the CPU's encoders reuse.
 #[derive(Default)]
@@ -28,16 +28,16 @@ pub(crate) struct Encoder {
 }
 
 /// A PNG of a picture with one or three bands of bytes.
-pub fn encode_png(picture: &Picture) -> Vec<u8> {
+pub fn encode_png(picture: &RasterBuffer) -> Vec<u8> {
     png::encode(picture, &mut Encoder::default())
 }
 
 /// A JPEG of the same, laid over black.
-pub fn encode_jpeg(picture: &Picture) -> Vec<u8> {
+pub fn encode_jpeg(picture: &RasterBuffer) -> Vec<u8> {
     jpeg::encode(picture, &mut Vec::new())
 }
 
 /// A cloud-optimised GeoTIFF of a picture and its overviews, finest first.
-pub fn encode_cog(description: &Description, levels: &[&Picture]) -> Vec<u8> {
+pub fn encode_cog(description: &Description, levels: &[&RasterBuffer]) -> Vec<u8> {
     cog::encode(description, levels, &mut Encoder::default())
 }

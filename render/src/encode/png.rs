@@ -1,7 +1,7 @@
 //! PNG with the Paeth filter on every row. `encode.cu` is the twin.
 
 use super::{Encoder, deflate};
-use crate::{Form, Picture};
+use crate::{RasterBuffer, RasterShape};
 use tilery_picture::grow;
 use tilery_picture::vectorised;
 
@@ -11,7 +11,7 @@ const PAETH: u8 = 4;
 /// For one to four channels.
 const COLOUR_TYPES: [u8; 4] = [0, 4, 2, 6];
 
-pub(crate) fn encode(picture: &Picture, encoder: &mut Encoder) -> Vec<u8> {
+pub(crate) fn encode(picture: &RasterBuffer, encoder: &mut Encoder) -> Vec<u8> {
     let opaque = vectorised(
         #[inline(always)]
         || picture.alpha().iter().fold(255, |all, alpha| all & alpha) == 255,
@@ -19,7 +19,11 @@ pub(crate) fn encode(picture: &Picture, encoder: &mut Encoder) -> Vec<u8> {
     encode_bytes(picture, !opaque, encoder)
 }
 
-pub(super) fn encode_bytes(picture: &Picture, has_alpha: bool, encoder: &mut Encoder) -> Vec<u8> {
+pub(super) fn encode_bytes(
+    picture: &RasterBuffer,
+    has_alpha: bool,
+    encoder: &mut Encoder,
+) -> Vec<u8> {
     let form = picture.form();
     let channels = form.bands as usize + usize::from(has_alpha);
     let len = (1 + form.width as usize * channels) * form.height as usize;
@@ -32,7 +36,7 @@ pub(super) fn encode_bytes(picture: &Picture, has_alpha: bool, encoder: &mut Enc
 }
 
 /// Every band of a picture of 16-bit samples is a channel.
-pub(super) fn encode_words(picture: &Picture, encoder: &mut Encoder) -> Vec<u8> {
+pub(super) fn encode_words(picture: &RasterBuffer, encoder: &mut Encoder) -> Vec<u8> {
     let (form, channels) = (picture.form(), picture.form().bands as usize);
     let samples = form.width as usize * channels;
     let len = (1 + 2 * samples) * form.height as usize;
@@ -49,7 +53,7 @@ pub(super) fn encode_words(picture: &Picture, encoder: &mut Encoder) -> Vec<u8> 
 }
 
 /// The file around filtered rows.
-fn frame(form: &Form, channels: usize, stream: &[u8], buffer: &mut Vec<u8>) -> Vec<u8> {
+fn frame(form: &RasterShape, channels: usize, stream: &[u8], buffer: &mut Vec<u8>) -> Vec<u8> {
     let compressed = grow(buffer, deflate::bound(stream.len()));
     let compressed_len = deflate::compress(stream, compressed);
     let mut header = [0; 13];
@@ -72,7 +76,7 @@ fn frame(form: &Form, channels: usize, stream: &[u8], buffer: &mut Vec<u8>) -> V
 }
 
 #[inline(always)]
-fn filter(picture: &Picture, channels: usize, rows: &mut Vec<u8>, stream: &mut [u8]) {
+fn filter(picture: &RasterBuffer, channels: usize, rows: &mut Vec<u8>, stream: &mut [u8]) {
     let (width, bands) = (picture.form().width as usize, picture.form().bands as usize);
     // Each row is kept behind one pixel of zeros, which stands for what lies to its left.
     let padded = (width + 1) * channels;
@@ -135,14 +139,14 @@ fn paeth(left: u8, up: u8, corner: u8) -> u8 {
 mod tests {
     use tilery_decode::SampleType;
 
-    use crate::{Form, Picture, encode_png};
+    use crate::{RasterBuffer, RasterShape, encode_png};
 
     #[test]
     fn an_independent_decoder_reads_every_colour_type() {
         let mut random = fastrand::Rng::with_seed(3);
         for case in 0..80 {
             let (bands, opaque) = ([1, 3][case % 2], case % 4 < 2);
-            let mut picture = Picture::new(Form::new(
+            let mut picture = RasterBuffer::new(RasterShape::new(
                 (random.u32(1..300), random.u32(2..200)),
                 bands as u32,
                 SampleType::U8,

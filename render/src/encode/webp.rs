@@ -3,14 +3,14 @@
 use libwebp_sys as webp;
 
 use super::png::add_alpha;
-use crate::Picture;
+use crate::RasterBuffer;
 
 const WEBP_QUALITY: f32 = 75.0;
 /// Of 0 to 6: under half the default's time, for a few percent more bytes.
 const WEBP_METHOD: i32 = 2;
 
 /// A WebP of a picture with one or three bands of bytes. Its alpha is always exact.
-pub fn encode_webp(picture: &Picture, lossless: bool) -> Result<Vec<u8>, String> {
+pub fn encode_webp(picture: &RasterBuffer, lossless: bool) -> Result<Vec<u8>, String> {
     let form = picture.form();
     let mut rgba = vec![0; 4 * form.pixels()];
     let interleave = if form.bands == 1 { add_alpha::<1, 4> } else { add_alpha::<3, 4> };

@@ -3,10 +3,10 @@
 mod colour_map;
 
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
-use tilery_picture::{DevicePicture, pack_triples, vectorised};
+use tilery_picture::{DeviceRasterBuffer, pack_triples, vectorised};
 
 pub use self::colour_map::{ColourMap, Rgba};
-use crate::Picture;
+use crate::RasterBuffer;
 use crate::device::SharedTables;
 
 /// Pixels that the CPU takes through the steps together.
@@ -64,7 +64,7 @@ impl Paint {
         if self.colours.is_some() { 3 } else { self.ranges.len() as u32 }
     }
 
-    pub(crate) fn run(&self, from: &Picture, to: &mut Picture) {
+    pub(crate) fn run(&self, from: &RasterBuffer, to: &mut RasterBuffer) {
         let channels = self.channels() as usize;
         let (out, out_alpha) = to.parts_mut::<u8>();
         let strides = out
@@ -126,7 +126,7 @@ impl Paint {
         jobs: &mut JobList<PaintJob>,
         batch: &mut Batch<'_>,
         tables: &mut SharedTables,
-        (from, out): (DevicePicture, DevicePicture),
+        (from, out): (DeviceRasterBuffer, DeviceRasterBuffer),
     ) -> Result<usize, GpuError> {
         let (edges, colours) = self.colours.as_ref().map_or((&[][..], &[][..]), ColourMap::tables);
         let job = PaintJob {
@@ -171,8 +171,8 @@ fn colour(map: &ColourMap, values: &[f64], levels: &[u8], words: &mut [u32], alp
 
 shared_struct! {
     pub(crate) struct PaintJob {
-        from: DevicePicture,
-        out: DevicePicture,
+        from: DeviceRasterBuffer,
+        out: DeviceRasterBuffer,
         ranges: [[f64; 2]; 3],
         curves: DevicePtr,
         colours: DevicePtr,

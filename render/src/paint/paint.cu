@@ -2,8 +2,8 @@
 #include "picture.cuh"
 
 struct PaintJob {
-  DevicePicture from;
-  DevicePicture out;
+  DeviceRasterBuffer from;
+  DeviceRasterBuffer out;
   double ranges[3][2];
   const u8 (*curves)[256];
   const u8 (*colours)[4];
@@ -36,8 +36,8 @@ __device__ u32 find_class(const PaintJob &job, double value) {
 
 KERNEL(256) paint(const PaintJob *jobs) {
   const PaintJob &job = jobs[blockIdx.x];
-  const DevicePicture from = job.from;
-  const DevicePicture out = job.out;
+  const DeviceRasterBuffer from = job.from;
+  const DeviceRasterBuffer out = job.out;
   FOR_EACH_PIXEL (pixel, out) {
     u32 alpha = from.alpha[pixel];
     u8 *levels = out.values + u64(pixel) * out.bands;

@@ -6,7 +6,7 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 use super::layout::{BlockGrid, Channel, Layout, NodataValue};
 use super::neighbour::Neighbour;
 use super::{Patch, Warp};
-use tilery_picture::DevicePicture;
+use tilery_picture::DeviceRasterBuffer;
 
 shared_struct! {
     /// A [`Layout`] on the device.
@@ -32,7 +32,7 @@ shared_struct! {
 
 shared_struct! {
     pub(crate) struct WarpJob {
-        out: DevicePicture,
+        out: DeviceRasterBuffer,
         source: Source,
         nodes: DevicePtr,
         extent: [i64; 2],
@@ -69,7 +69,7 @@ pub(crate) const PROGRAM: Program = Program {
     headers: HEADERS,
     layouts: &[
         Missing::layout_checks,
-        DevicePicture::layout_checks,
+        DeviceRasterBuffer::layout_checks,
         BlockGrid::layout_checks,
         Channel::layout_checks,
         NodataValue::layout_checks,
@@ -107,9 +107,9 @@ impl WarpJobs {
         batch: &mut Batch<'_>,
         warp: &Warp,
         addresses: &[DevicePtr],
-    ) -> Result<DevicePicture, GpuError> {
+    ) -> Result<DeviceRasterBuffer, GpuError> {
         let job = WarpJob {
-            out: DevicePicture::new(batch, &warp.form)?,
+            out: DeviceRasterBuffer::new(batch, &warp.form)?,
             source: warp.layout.send(batch, warp.form.sample, addresses)?,
             nodes: batch.send(&warp.mesh.nodes)?,
             extent: warp.mesh.extent,

@@ -10,12 +10,12 @@ use super::seam::Seams;
 use super::texel::{LANES, Sum, Texel, fill_window, is_finite, is_usable, weight_of};
 use super::window::Window;
 use super::{Buffers as BothBuffers, Patch};
-use crate::Picture;
+use crate::RasterBuffer;
 use tilery_picture::grow;
 use tilery_picture::vectorised;
 
 /// A part of a patch whose window would be larger is split, to stay within the cache.
-const MOST_TEXELS: usize = 12_000;
+const MAX_TEXELS: usize = 12_000;
 
 #[derive(Default)]
 pub(super) struct Buffers<S> {
@@ -35,7 +35,7 @@ pub(super) fn run(
     patch: &Patch,
     seams: Option<&mut Seams<'_, '_>>,
     buffers: &mut BothBuffers,
-    out: &mut Picture,
+    out: &mut RasterBuffer,
 ) {
     let filter =
         Filter { reader, patch, axes: patch.scale.map(|scale| reader.warp.resampling.axis(scale)) };
@@ -57,10 +57,10 @@ impl Filter<'_> {
         ys: Range<u32>,
         mut seams: Option<&mut Seams<'_, '_>>,
         buffers: &mut Buffers<S>,
-        out: &mut Picture,
+        out: &mut RasterBuffer,
     ) {
         let Some(window) = self.window(&xs, &ys) else { return };
-        if window.width * window.height > MOST_TEXELS && xs.len() * ys.len() > 1 {
+        if window.width * window.height > MAX_TEXELS && xs.len() * ys.len() > 1 {
             let (x, y) = (xs.start.midpoint(xs.end), ys.start.midpoint(ys.end));
             let halves = if ys.len() >= xs.len() {
                 [(xs.clone(), ys.start..y), (xs, y..ys.end)]
@@ -212,7 +212,7 @@ impl Filter<'_> {
         (first, is_blended): (usize, bool),
         positions: &Positions,
         sums: &[Texel<S>; ROW],
-        out: &mut Picture,
+        out: &mut RasterBuffer,
     ) {
         let (form, warp) = (*out.form(), self.reader.warp);
         let (bands, range, fill) =

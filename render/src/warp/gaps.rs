@@ -3,13 +3,13 @@
 use tilery_decode::{Sample, with_sample_type};
 use tilery_picture::vectorised;
 
-use crate::Picture;
+use crate::RasterBuffer;
 
 /// Pixels that are tested together for needing no care.
 const RUN: usize = 64;
 
 /// Hides the pixels whose bands are all missing, and gives hidden pixels the fill value.
-pub(super) fn settle(picture: &mut Picture) {
+pub(super) fn settle(picture: &mut RasterBuffer) {
     let form = *picture.form();
     let bands = form.bands as usize;
     with_sample_type!(form.sample, T => {

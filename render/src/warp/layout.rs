@@ -1,6 +1,6 @@
 //! Which blocks of a level a warp reads, and where each band is in them.
 
-use tilery_decode::{Block, Image, Level, Raster, SampleType};
+use tilery_decode::{Block, BlockImage, Level, Raster, SampleType};
 use tilery_gpu::shared_struct;
 
 use super::mesh::{self, Mesh};
@@ -146,7 +146,7 @@ pub(super) fn areas_read(mesh: &Mesh, resampling: Resampling) -> Vec<Area> {
 
 /// An image's blocks under some areas.
 struct Window<'a> {
-    image: &'a std::sync::Arc<Image>,
+    image: &'a std::sync::Arc<BlockImage>,
     grid: BlockGrid,
     needed: Vec<bool>,
     /// The planes that are in the table, and where.
@@ -154,7 +154,7 @@ struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    fn new(image: &'a std::sync::Arc<Image>, areas: &[Area]) -> Option<Self> {
+    fn new(image: &'a std::sync::Arc<BlockImage>, areas: &[Area]) -> Option<Self> {
         let (block_width, block_height) = (image.block_width, image.block_height);
         let spans = areas.iter().map(|[columns, rows]| {
             let [columns, rows] = [(columns, image.width), (rows, image.height)]

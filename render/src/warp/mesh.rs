@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use tilery_decode::{Image, Level};
+use tilery_decode::{BlockImage, Level};
 use tilery_geo::View;
 
 use super::{Node, PATCH, Patch, Resampling, Target, WarpSource};
@@ -88,7 +88,7 @@ impl Mesh {
     }
 
     /// Each output pixel takes the image's pixel that is `corner` further on.
-    pub(super) fn shifted(image: &Image, corner: (u32, u32), size: (u32, u32)) -> Self {
+    pub(super) fn shifted(image: &BlockImage, corner: (u32, u32), size: (u32, u32)) -> Self {
         let mut mesh = Self {
             patches: Vec::new(),
             nodes: Vec::new(),

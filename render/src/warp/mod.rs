@@ -34,13 +34,13 @@ use self::neighbour::Neighbour;
 use self::reader::{OUTSIDE, Positions, Reader};
 use self::seam::{Fetch, Seams};
 pub use self::source::{Reading, WarpSource};
-use crate::{Form, Picture};
+use crate::{RasterBuffer, RasterShape};
 
 /// The side of a patch: a square of output pixels with its own mesh density and kernel width.
 const PATCH: u32 = 64;
 
 /// Copies of the world that are drawn on each side of the main one.
-const MOST_WORLDS: f64 = 4.0;
+const MAX_WORLDS: f64 = 4.0;
 
 /// A source column and row, with 32 bits of fraction.
 type Node = [i64; 2];
@@ -112,7 +112,7 @@ impl Target {
         let (west, east) = (self.apply(0.0, 0.0).0, self.apply(self.size.0.into(), 0.0).0);
         let period = self.period.unwrap_or(f64::MAX);
         let [first, last] = [west, east].map(|edge| {
-            (edge / period * (1.0 - 1e-9)).round().clamp(-MOST_WORLDS, MOST_WORLDS) as i32
+            (edge / period * (1.0 - 1e-9)).round().clamp(-MAX_WORLDS, MAX_WORLDS) as i32
         });
         (first..=last).map(move |copy| f64::from(copy) * period)
     }
@@ -126,7 +126,7 @@ impl Target {
 /// One raster's part of a plan.
 #[derive(Debug)]
 pub struct Warp {
-    form: Form,
+    form: RasterShape,
     corner: (u32, u32),
     resampling: Resampling,
     mesh: Mesh,
@@ -193,9 +193,9 @@ impl Warp {
         let first = blocks.len();
         let areas = areas_read(&mesh, reading.resampling);
         let layout = Layout::new(raster, level, reading, &areas, blocks)?;
-        let form = Form {
+        let form = RasterShape {
             missing: reading.missing,
-            ..Form::new(size, reading.bands.len() as u32, level.image.sample)
+            ..RasterShape::new(size, reading.bands.len() as u32, level.image.sample)
         };
         Some(Self {
             form,
@@ -235,7 +235,7 @@ impl Warp {
     }
 
     /// The form of its output.
-    pub fn form(&self) -> &Form {
+    pub fn form(&self) -> &RasterShape {
         &self.form
     }
 
@@ -252,7 +252,7 @@ impl Warp {
         &self,
         (blocks, fetch): (&[Arc<HostBlock>], Fetch<'_>),
         buffers: &mut Buffers,
-        out: &mut Picture,
+        out: &mut RasterBuffer,
     ) {
         out.reshape(self.form);
         let reader = Reader::new(self, blocks);

@@ -6,10 +6,10 @@ use super::Patch;
 use super::kernel::Axis;
 use super::reader::{OUTSIDE, Positions, Reader};
 use super::seam::Seams;
-use crate::Picture;
+use crate::RasterBuffer;
 
 /// Votes are compared pairwise, so a wider kernel takes only every so many pixels.
-const MOST_TAPS: usize = 8;
+const MAX_TAPS: usize = 8;
 /// Weights are whole numbers, so that equal areas tie and the first value wins.
 const FULL_WEIGHT: f32 = 64.0;
 
@@ -24,7 +24,7 @@ pub(super) fn run(
     reader: &Reader<'_>,
     patch: &Patch,
     seams: Option<&mut Seams<'_, '_>>,
-    out: &mut Picture,
+    out: &mut RasterBuffer,
 ) {
     with_sample_type!(out.form().sample, T => run_as::<T>(reader, patch, seams, out));
 }
@@ -33,7 +33,7 @@ fn run_as<T: Sample>(
     reader: &Reader<'_>,
     patch: &Patch,
     mut seams: Option<&mut Seams<'_, '_>>,
-    out: &mut Picture,
+    out: &mut RasterBuffer,
 ) {
     let (form, layout) = (*out.form(), &reader.warp.layout);
     let (range, fill) = (form.missing.range::<T>(), T::from_low_bytes(form.missing.fill));
@@ -106,7 +106,7 @@ fn commonest<T: Sample>(
 /// The source columns or rows that count, with their weights.
 fn find_taps(axis: &Axis, scale: f32, (pixel, fraction): (u32, f32), taps: &mut Vec<(i64, u32)>) {
     taps.clear();
-    for tap in (0..axis.taps).step_by(axis.taps.div_ceil(MOST_TAPS)) {
+    for tap in (0..axis.taps).step_by(axis.taps.div_ceil(MAX_TAPS)) {
         let mut overlap = [0.0];
         axis.weigh(tap, &[fraction], &mut overlap);
         let weight = (overlap[0] / scale.min(1.0) * FULL_WEIGHT + 0.5) as u32;

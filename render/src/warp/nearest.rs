@@ -8,18 +8,18 @@ use super::layout::{BlockGrid, Channel};
 use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
 use super::window::{WORD, Window};
 use super::{Patch, Warp};
-use crate::Picture;
+use crate::RasterBuffer;
 use tilery_picture::{prefetch, vectorised};
 
 /// Copying a larger window costs more than finding each pixel's block.
-const MOST_WINDOW_BYTES: usize = 96 << 10;
+const MAX_WINDOW_BYTES: usize = 96 << 10;
 
 /// Fills a patch's samples and alpha. False if part of it is off the raster.
 pub(super) fn run(
     reader: &Reader<'_>,
     patch: &Patch,
     bytes: &mut Vec<u8>,
-    out: &mut Picture,
+    out: &mut RasterBuffer,
 ) -> bool {
     let form = *out.form();
     let (width, pixel_bytes) = (patch.width as usize, form.pixel_bytes());
@@ -101,7 +101,7 @@ fn copy_whole_pixels(
         (reader.bytes(&cell, channel)?, [cell.left, cell.top], grid.block_width)
     } else {
         let (width, height) = ((right - left + 1) as usize, (bottom - top + 1) as usize);
-        if width * height > MOST_WINDOW_BYTES / grid.pixel_bytes as usize {
+        if width * height > MAX_WINDOW_BYTES / grid.pixel_bytes as usize {
             return None;
         }
         let window = Window { left: left.into(), top: top.into(), width, height };
@@ -262,12 +262,12 @@ fn apply_nodata_values(reader: &Reader<'_>, cell: &Cell, offsets: &[u32], alpha:
 #[inline(always)]
 fn prefetch_below(block: &[u8], (pixel_bytes, row_bytes): (u32, u32), offsets: &[u32]) {
     const ROWS_AHEAD: usize = 8;
-    const MOST_BYTES: usize = 1024;
+    const MAX_BYTES: usize = 1024;
     let row_bytes = row_bytes as usize;
     let (start, span) =
         (offsets[0] as usize + ROWS_AHEAD * row_bytes, offsets.len() * pixel_bytes as usize);
     for row in [start, start + row_bytes] {
-        (row..row + (span * 3 / 2).min(MOST_BYTES))
+        (row..row + (span * 3 / 2).min(MAX_BYTES))
             .step_by(64)
             .for_each(|offset| prefetch(block, offset));
     }

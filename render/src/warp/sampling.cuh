@@ -52,7 +52,7 @@ struct Source {
 };
 
 struct WarpJob {
-  DevicePicture out;
+  DeviceRasterBuffer out;
   Source source;
   const i64 (*nodes)[2];
   i64 extent[2];
@@ -212,20 +212,20 @@ template <typename T> __device__ T nudge(T result, double mean, T centre) {
   return above == result || (mean < double(result) && below != result) ? below : above;
 }
 
-constexpr u32 MOST_MODE_TAPS = 8;
+constexpr u32 MAX_MODE_TAPS = 8;
 
 // The value with the most votes. `ballot` reads a source pixel, and returns its coverage.
 template <typename T, typename Ballot>
 __device__ T commonest(const Axis &across, const Axis &down, const Missing &missing,
                        Ballot ballot) {
   const auto stride = [](const Axis &axis) {
-    return (axis.taps + MOST_MODE_TAPS - 1) / MOST_MODE_TAPS;
+    return (axis.taps + MAX_MODE_TAPS - 1) / MAX_MODE_TAPS;
   };
   const auto share = [](const Axis &axis, u32 tap) {
     return u32(axis.weight(tap) / smaller(axis.scale, 1.0F) * 64.0F + 0.5F);
   };
-  T candidates[MOST_MODE_TAPS * MOST_MODE_TAPS];
-  u32 votes[MOST_MODE_TAPS * MOST_MODE_TAPS];
+  T candidates[MAX_MODE_TAPS * MAX_MODE_TAPS];
+  u32 votes[MAX_MODE_TAPS * MAX_MODE_TAPS];
   u32 count = 0;
   candidates[0] = 0; // never read, but the compiler cannot tell
   for (u32 y = 0; y < down.taps; y += stride(down)) {

@@ -13,12 +13,12 @@ use super::reader::{Positions, ROW, Reader, fraction_of, opacity, read};
 use super::texel::{Sum, is_usable};
 use super::window::{WORD, Window};
 use super::{Patch, Resampling};
-use crate::Picture;
+use crate::RasterBuffer;
 
 /// With more taps across, the texels of `filter.rs` are quicker.
-const MOST_TAPS: usize = 4;
+const MAX_TAPS: usize = 4;
 /// A larger window would not stay in the cache.
-const MOST_BYTES: usize = 256 << 10;
+const MAX_BYTES: usize = 256 << 10;
 
 type Row<T> = [T; ROW];
 
@@ -34,7 +34,7 @@ pub(super) fn run(
     reader: &Reader<'_>,
     patch: &Patch,
     bytes: &mut Vec<u8>,
-    out: &mut Picture,
+    out: &mut RasterBuffer,
 ) -> bool {
     let axes = patch.scale.map(|scale| reader.warp.resampling.axis(scale));
     let Some(window) = window(reader, patch, &axes) else { return false };
@@ -57,10 +57,10 @@ fn window(reader: &Reader<'_>, patch: &Patch, axes: &[Axis; 2]) -> Option<Window
         let start = (low >> 32) + kernel.first_tap(0.0) as i64;
         let end = (high >> 32) + kernel.first_tap(1.0) as i64 + kernel.taps as i64;
         let is_inside = start >= 0 && end <= layout.size[axis].into();
-        (is_inside && kernel.taps <= MOST_TAPS).then_some((start, (end - start) as usize))
+        (is_inside && kernel.taps <= MAX_TAPS).then_some((start, (end - start) as usize))
     };
     let ((left, width), (top, height)) = (span(0)?, span(1)?);
-    (width * height <= MOST_BYTES / layout.grid.pixel_bytes as usize).then_some(Window {
+    (width * height <= MAX_BYTES / layout.grid.pixel_bytes as usize).then_some(Window {
         left,
         top,
         width,
@@ -69,7 +69,7 @@ fn window(reader: &Reader<'_>, patch: &Patch, axes: &[Axis; 2]) -> Option<Window
 }
 
 impl Solid<'_> {
-    fn run<T: Sample, S: Sum>(&self, bytes: &mut Vec<u8>, out: &mut Picture) -> Option<()> {
+    fn run<T: Sample, S: Sum>(&self, bytes: &mut Vec<u8>, out: &mut RasterBuffer) -> Option<()> {
         let (layout, form) = (&self.reader.warp.layout, *out.form());
         let stride = layout.grid.pixel_bytes as usize;
         if let Some((grid, channel)) = &layout.mask {
@@ -141,7 +141,7 @@ impl Solid<'_> {
         &self,
         source: &[u8],
         first_band: usize,
-        out: &mut Picture,
+        out: &mut RasterBuffer,
     ) -> Option<()> {
         let (patch, form, mut positions) = (self.patch, *out.form(), Positions::new());
         let (range, (values, alpha)) = (form.missing.range::<T>(), out.parts_mut::<u8>());
@@ -207,7 +207,7 @@ impl Solid<'_> {
         source: &[u8],
         positions: &Positions,
     ) -> Row<u32> {
-        let (mut weights, mut starts) = ([[[0.0; ROW]; MOST_TAPS]; 2], [0_u32; ROW]);
+        let (mut weights, mut starts) = ([[[0.0; ROW]; MAX_TAPS]; 2], [0_u32; ROW]);
         let strides = self.strides();
         for (axis, origin) in [self.window.left, self.window.top].into_iter().enumerate() {
             let (kernel, fractions) = (&self.axes[axis], positions.fractions(axis));

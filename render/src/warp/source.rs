@@ -11,7 +11,7 @@ const DENSITY_LEEWAY: f64 = 1.5;
 const EVEN_SHARE: f64 = 1.0 / 48.0;
 /// Samples across a wider target, and the most that they can make its level finer.
 const DENSITY_SAMPLES: u32 = 7;
-const MOST_REFINEMENT: f64 = 8.0;
+const MAX_REFINEMENT: f64 = 8.0;
 
 /// What to take from a raster.
 #[derive(Clone, Debug)]
@@ -84,7 +84,7 @@ impl<'a> WarpSource<'a> {
                 None => 0.0,
             });
             let least = least.fold(f64::MAX, f64::min);
-            scale = scale.min((least * DENSITY_LEEWAY).max(scale / MOST_REFINEMENT));
+            scale = scale.min((least * DENSITY_LEEWAY).max(scale / MAX_REFINEMENT));
         }
         levels.get(level_for(scale))
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indicatif::ProgressBar;
 use tilery_config::Settings;
-use tilery_engine::{OverlayOrder, Query, UploadOptions, overlay_to_file};
+use tilery_engine::{LayerOptions, OverlayRequest, Query, overlay_to_file};
 
 use super::Overlay;
 use crate::Failure;
@@ -12,9 +12,9 @@ use crate::Failure;
 pub(crate) fn run(settings: &Settings, flags: &Overlay) -> Result<(), Failure> {
     let options = |given: [&Option<String>; 3]| {
         let [crs, table, encoding] = given.map(Option::clone);
-        UploadOptions { crs, table, encoding, ..UploadOptions::default() }
+        LayerOptions { crs, table, encoding, ..LayerOptions::default() }
     };
-    let order = OverlayOrder {
+    let order = OverlayRequest {
         operation: &flags.operation,
         sides: [
             (&flags.left, options([&flags.left_crs, &flags.left_table, &flags.left_encoding])),

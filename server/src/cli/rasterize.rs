@@ -2,19 +2,19 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 use tilery_config::Settings;
-use tilery_engine::{BurnOrder, Query, UploadOptions, burn_to_file};
+use tilery_engine::{LayerOptions, Query, RasterizeRequest, rasterize_to_file};
 
 use super::Rasterize;
 use crate::Failure;
 
 pub(crate) fn run(settings: &Settings, flags: &Rasterize) -> Result<(), Failure> {
-    let order = BurnOrder {
+    let order = RasterizeRequest {
         source: &flags.source,
-        options: UploadOptions {
+        options: LayerOptions {
             crs: flags.source_crs.clone(),
             table: flags.table.clone(),
             encoding: flags.encoding.clone(),
-            ..UploadOptions::default()
+            ..LayerOptions::default()
         },
         out: &flags.out,
         bounds: numbers(&flags.bounds, &[',']).ok_or_else(|| {
@@ -32,7 +32,7 @@ pub(crate) fn run(settings: &Settings, flags: &Rasterize) -> Result<(), Failure>
         bar.set_length(total as u64);
         bar.set_position(done as u64);
     };
-    let outcome = super::command::run(burn_to_file(settings, order, progress));
+    let outcome = super::command::run(rasterize_to_file(settings, order, progress));
     bar.finish_and_clear();
     outcome
 }

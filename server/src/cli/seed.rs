@@ -8,7 +8,7 @@ use clap::Args;
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 use tilery_archive::Shard;
 use tilery_config::{BackendChoice, Settings};
-use tilery_engine::{Error, Estimate, Progress, SeedOrder, Seeder, UploadOptions, merge_shards};
+use tilery_engine::{Error, Estimate, LayerOptions, Progress, SeedRequest, Seeder, merge_shards};
 
 use crate::Failure;
 
@@ -108,10 +108,10 @@ fn seed(settings: &Settings, flags: &Seed) -> Result<String, Error> {
         })
     });
     let coverage = flags.coverage.as_deref().map(|path| {
-        let layer = seeder.open(path, &UploadOptions::default());
+        let layer = seeder.open(path, &LayerOptions::default());
         layer.map_err(|error| Error::Unusable(format!("--coverage: {error}")))
     });
-    let order = SeedOrder {
+    let order = SeedRequest {
         zoom: flags.zoom.clone(),
         query: flags.query.clone().unwrap_or_default(),
         format: flags.format.clone(),
@@ -121,11 +121,11 @@ fn seed(settings: &Settings, flags: &Seed) -> Result<String, Error> {
         coverage: coverage.transpose()?,
         shard: flags.shard.unwrap_or(Shard::WHOLE),
     };
-    let options = UploadOptions {
+    let options = LayerOptions {
         crs: flags.source_crs.clone(),
         table: flags.table.clone(),
         encoding: flags.encoding.clone(),
-        ..UploadOptions::default()
+        ..LayerOptions::default()
     };
     let layer = seeder.open(&flags.source, &options)?;
     if flags.dry_run {

@@ -2,7 +2,7 @@
 
 use tilery_decode::{Description, Nodata, SampleType};
 use tilery_geo::{Crs, GeoKeys};
-use tilery_render::{Form, Picture, encode_cog};
+use tilery_render::{RasterBuffer, RasterShape, encode_cog};
 
 use super::targets::{SIDE, place};
 
@@ -55,7 +55,7 @@ pub(super) fn tiffs() -> Vec<Vec<u8>> {
     ];
     let file = |(description, bands, sample)| {
         let levels = [SIDE, SIDE / 2].map(|side| {
-            let mut picture = Picture::new(Form::new((side, side), bands, sample));
+            let mut picture = RasterBuffer::new(RasterShape::new((side, side), bands, sample));
             let (values, alpha) = picture.parts_mut::<u8>();
             values[..40].fill(1);
             alpha[1..].fill(255);

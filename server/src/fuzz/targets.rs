@@ -14,7 +14,7 @@ use tilery_decode::{
 };
 use tilery_geo::{Affine, Bounds, Crs, GeoKeys, Placement};
 use tilery_render::{
-    Calculation, Expression, Filter, Form, Formula, Kind, Picture, Stage, apply_stages,
+    Calculation, Expression, Filter, Formula, Kind, RasterBuffer, RasterShape, Stage, apply_stages,
 };
 use tilery_vector::{Properties, ReadOptions, Table, write_geojson};
 
@@ -24,8 +24,8 @@ use crate::routes::State;
 
 pub(super) const SIDE: u32 = 32;
 /// Larger and further blocks would only make each input slow.
-const LARGEST_BLOCK: usize = 1 << 20;
-const MOST_BLOCKS: usize = 8;
+const MAX_BLOCK: usize = 1 << 20;
+const MAX_BLOCKS: usize = 8;
 
 pub(super) fn place() -> Affine {
     Affine::north_up(Bounds { west: 10.0, south: 40.0, east: 12.0, north: 42.0 }, SIDE, SIDE)
@@ -41,8 +41,8 @@ pub(super) fn tiff(bytes: &[u8]) -> bool {
     as_file(bytes, |path| {
         let opened = Source::new(path).and_then(|own| Raster::open(&own, &OpenOptions::default()));
         let Ok(raster) = opened else { return false };
-        let blocks = raster.images().flat_map(|image| image.blocks().take(MOST_BLOCKS));
-        blocks.filter(|block| block.decoded_len() <= LARGEST_BLOCK).all(|block| {
+        let blocks = raster.images().flat_map(|image| image.blocks().take(MAX_BLOCKS));
+        blocks.filter(|block| block.decoded_len() <= MAX_BLOCK).all(|block| {
             let decoded = block.decode();
             decoded.inspect(|own| assert_eq!(own.bytes().len(), block.decoded_len())).is_ok()
         })
@@ -114,7 +114,8 @@ pub(super) fn vector_file(bytes: &[u8]) -> bool {
 pub(super) fn expression(bytes: &[u8]) -> bool {
     let (text, limits) = (String::from_utf8_lossy(bytes), Limits::default());
     let run = |calculation: Calculation, inputs: usize| {
-        let mut picture = Picture::new(Form::new((3, 1), inputs as u32, SampleType::F64));
+        let mut picture =
+            RasterBuffer::new(RasterShape::new((3, 1), inputs as u32, SampleType::F64));
         let (values, alpha) = picture.parts_mut::<f64>();
         values.iter_mut().zip([7.0, 0.0, -2.5, f64::NAN, 1e300]).for_each(|(to, own)| *to = own);
         alpha.fill(255);
@@ -122,7 +123,7 @@ pub(super) fn expression(bytes: &[u8]) -> bool {
     };
     let maths = Expression::parse(&text, &limits)
         .and_then(|own| own.compile(&[], true).map(|compiled| run(compiled, own.bands().len())));
-    let fields = [("n", Kind::Number), ("is", Kind::Truth), ("a name", Kind::Text)];
+    let fields = [("n", Kind::Number), ("is", Kind::Boolean), ("a name", Kind::Text)];
     let filter = Filter::parse(&text, &fields, &limits).and_then(|own| {
         let compiled = own.compile(|text| text.len() as f64, |whole| whole as f64);
         compiled.map(|compiled| run(compiled, own.fields().len()))

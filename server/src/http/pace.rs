@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, timeout};
 
 /// The least that a client must send while we wait for one time-out.
-const LEAST_BYTES: usize = 4096;
+const MIN_BYTES: usize = 4096;
 
 /// Only time spent waiting for the client counts, so a slow disk is not held against it.
 pub(crate) fn paced(body: Payload, patience: Duration) -> Payload {
@@ -18,7 +18,7 @@ pub(crate) fn paced(body: Payload, patience: Duration) -> Payload {
         match timeout(left, body.next()).await {
             Ok(Some(Ok(piece))) => {
                 let state = match received + piece.len() {
-                    LEAST_BYTES.. => (body, patience, 0),
+                    MIN_BYTES.. => (body, patience, 0),
                     received => (body, left.saturating_sub(started.elapsed()), received),
                 };
                 Some((Ok(piece), Some(state)))
@@ -26,7 +26,7 @@ pub(crate) fn paced(body: Payload, patience: Duration) -> Payload {
             Ok(end) => end.map(|error| (error, None)),
             Err(_) => {
                 let cause = format!(
-                    "under {LEAST_BYTES} bytes came in {} seconds, which is the limit (--client-timeout)",
+                    "under {MIN_BYTES} bytes came in {} seconds, which is the limit (--client-timeout)",
                     patience.as_secs()
                 );
                 Some((Err(PayloadError::Io(io::Error::new(io::ErrorKind::TimedOut, cause))), None))

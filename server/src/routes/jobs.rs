@@ -14,7 +14,7 @@ use super::{READS, Reply, State, aside};
 use crate::http::address::Base;
 use crate::http::problem::Problem;
 
-const LARGEST_REQUEST: usize = 256 << 10;
+const MAX_REQUEST: usize = 256 << 10;
 const LONGEST_WAIT: f64 = 60.0;
 
 #[derive(OpenApi)]
@@ -99,9 +99,8 @@ fn list(request: &HttpRequest, state: &State) -> HttpResponse {
     responses((status = 202, description = "It is queued", body = ListedJob)),
 )]
 async fn start(request: &HttpRequest, body: web::Payload, state: &State) -> Reply {
-    let too_large =
-        |_| Error::TooLarge(format!("a job may have up to {} KiB", LARGEST_REQUEST >> 10));
-    let json = body.to_bytes_limited(LARGEST_REQUEST).await.map_err(too_large)?;
+    let too_large = |_| Error::TooLarge(format!("a job may have up to {} KiB", MAX_REQUEST >> 10));
+    let json = body.to_bytes_limited(MAX_REQUEST).await.map_err(too_large)?;
     let json =
         json.map_err(|error| Problem::bad_request(format!("the body broke off: {error}")))?;
     let asked: JobRequest = serde_json::from_slice(&json).map_err(|error| {

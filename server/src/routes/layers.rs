@@ -8,8 +8,8 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use futures_util::StreamExt;
 use serde::Serialize;
 use tilery_engine::{
-    Definition, Engine, Error, IfExists, Layer, LayerDescription, Query, Style, Upload,
-    UploadOptions,
+    Definition, Engine, Error, IfExists, Layer, LayerDescription, LayerOptions, Query, Style,
+    Upload,
 };
 use utoipa::ToSchema;
 
@@ -19,7 +19,7 @@ use crate::http::problem::{Problem, ProblemDetails};
 
 /// An upload is written in pieces of about this size.
 const WRITE_BYTES: usize = 1 << 20;
-const LARGEST_STYLE: usize = 1 << 20;
+const MAX_STYLE: usize = 1 << 20;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Link {
@@ -135,7 +135,7 @@ pub(super) async fn source(request: &HttpRequest, layer: Arc<Layer>) -> Reply {
 /// On return it is durable and served. A refused body changes nothing.
 #[utoipa::path(
     put, path = "/layers/{id}", tag = "Layers", operation_id = "put_layer",
-    params(UploadOptions, ("If-None-Match" = Option<String>, Header, description = "`*` forbids replacing")),
+    params(LayerOptions, ("If-None-Match" = Option<String>, Header, description = "`*` forbids replacing")),
     request_body(
         description = "A GeoTIFF, a vector file or a definition, recognised by its content",
         content(("application/octet-stream"), (Definition = "application/json")),
@@ -153,7 +153,7 @@ pub(super) async fn put(
     id: &str,
 ) -> Reply {
     let (engine, base, query) = (&state.engine, state.base(request), Query(request.query_string()));
-    let options = UploadOptions {
+    let options = LayerOptions {
         crs: query.get("crs"),
         table: query.get("table"),
         encoding: query.get("encoding"),
@@ -241,9 +241,8 @@ pub(super) async fn put_style(
     engine: &Arc<Engine>,
     id: &str,
 ) -> Reply {
-    let too_large =
-        |_| Error::TooLarge(format!("a style may have up to {} MiB", LARGEST_STYLE >> 20));
-    let json = body.to_bytes_limited(LARGEST_STYLE).await.map_err(too_large)?;
+    let too_large = |_| Error::TooLarge(format!("a style may have up to {} MiB", MAX_STYLE >> 20));
+    let json = body.to_bytes_limited(MAX_STYLE).await.map_err(too_large)?;
     let json =
         json.map_err(|error| Problem::bad_request(format!("the body broke off: {error}")))?;
     Ok(HttpResponse::Ok().json(engine.set_style(id, &json, if_exists(request)).await?.style()))

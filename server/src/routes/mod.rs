@@ -39,7 +39,7 @@ use crate::http::{compression, cors};
 
 const READS: &str = "GET, HEAD, OPTIONS";
 /// One more than any route has.
-const MOST_SEGMENTS: usize = 13;
+const MAX_SEGMENTS: usize = 13;
 
 type Reply = Result<HttpResponse, Problem>;
 
@@ -189,7 +189,7 @@ pub(crate) async fn handle(
     // A proxy may or may not take the prefix off.
     let within = path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'));
     let parts =
-        within.unwrap_or(path).split('/').filter(|part| !part.is_empty()).take(MOST_SEGMENTS);
+        within.unwrap_or(path).split('/').filter(|part| !part.is_empty()).take(MAX_SEGMENTS);
     let decoded: Vec<Cow<'_, str>> =
         parts.map(|part| percent_encoding::percent_decode_str(part).decode_utf8_lossy()).collect();
     let (route, name) = Route::find(&decoded.iter().map(AsRef::as_ref).collect::<Vec<_>>());

@@ -8,7 +8,7 @@ use actix_web::body::SizedStream;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, ContentDisposition};
 use actix_web::{FromRequest, HttpRequest, HttpResponse, dev, web};
-use tilery_engine::{Layer, RemoteSource};
+use tilery_engine::{Layer, RemoteProxy};
 
 use super::images::has_tag;
 use super::{Reply, Route, State, answer};
@@ -30,7 +30,7 @@ pub(super) fn no_body(request: &HttpRequest) -> Result<web::Payload, Problem> {
 }
 
 /// Passes on a layer's file, or the range of it that is asked for.
-pub(super) fn source(request: &HttpRequest, layer: &Layer, file: RemoteSource) -> Reply {
+pub(super) fn source(request: &HttpRequest, layer: &Layer, file: RemoteProxy) -> Reply {
     let (size, tag, name) = (file.size(), format!("\"{}\"", file.tag()), layer.source_name());
     let text = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
     let mut response = HttpResponse::Ok();

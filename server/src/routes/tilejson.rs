@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse};
 use serde::Serialize;
-use tilery_engine::{Format, HeightEncoding, Layer, Outline, Query, Style, VectorLayer};
+use tilery_engine::{Format, HeightEncoding, Layer, Query, Style, TilesetMetadata, VectorLayer};
 use utoipa::ToSchema;
 
 use super::passed_on::PassedOn;
@@ -70,19 +70,19 @@ pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<La
     let (least, most) = (asked("minzoom")?, asked("maxzoom")?);
     let heights = state.engine.height_encoding(&layer, format, style.query()).await?;
     let stored_size = layer.stored_grid().and_then(|grid| grid.tile_size(0));
-    let outline = checked_outline(state, layer, format, &style).await?;
+    let tileset = checked_outline(state, layer, format, &style).await?;
 
-    let maxzoom = most.unwrap_or((*outline.zooms.end()).max(least.unwrap_or(0)));
-    let minzoom = least.unwrap_or((*outline.zooms.start()).min(maxzoom));
+    let maxzoom = most.unwrap_or((*tileset.zooms.end()).max(least.unwrap_or(0)));
+    let minzoom = least.unwrap_or((*tileset.zooms.start()).min(maxzoom));
     if minzoom > maxzoom {
         return Err(Problem::bad_request(format!(
             "minzoom: {minzoom} is above maxzoom, {maxzoom}"
         )));
     }
     let scale = if is_doubled { "@2x" } else { "" };
-    let path = format!("{}/tiles/{{z}}/{{x}}/{{y}}{scale}.{extension}", outline.address);
+    let path = format!("{}/tiles/{{z}}/{{x}}/{{y}}{scale}.{extension}", tileset.address);
     let on_map = |latitude: f64| latitude.clamp(-MERCATOR_LIMIT, MERCATOR_LIMIT);
-    let ([west, south, east, north], [lon, lat]) = (outline.bounds, outline.centre);
+    let ([west, south, east, north], [lon, lat]) = (tileset.bounds, tileset.centre);
     let described = |layer: VectorLayer| TileJsonLayer {
         id: layer.id,
         fields: layer.fields.into_iter().map(|(name, kind)| (name, type_name(kind))).collect(),
@@ -91,18 +91,18 @@ pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<La
     };
     Ok(HttpResponse::Ok().json(TileJson {
         tilejson: "3.0.0",
-        name: outline.title,
-        attribution: outline.attribution.as_deref().map(without_markup),
+        name: tileset.title,
+        attribution: tileset.attribution.as_deref().map(without_markup),
         scheme: "xyz",
         heights,
         tiles: vec![state.base(request).to(&style.after(&path))],
         minzoom,
         maxzoom,
         bounds: [west, on_map(south), east, on_map(north)],
-        center: (lon, on_map(lat), outline.overview_zoom.clamp(minzoom, maxzoom)),
+        center: (lon, on_map(lat), tileset.overview_zoom.clamp(minzoom, maxzoom)),
         tile_size: (format != Format::Mvt).then_some(stored_size.map_or(256, |size| size.0)),
         vector_layers: (format == Format::Mvt)
-            .then(|| outline.vector_layers.into_iter().map(described).collect()),
+            .then(|| tileset.vector_layers.into_iter().map(described).collect()),
     }))
 }
 
@@ -123,10 +123,10 @@ pub(super) async fn checked_outline(
     layer: Arc<Layer>,
     format: Format,
     style: &PassedOn,
-) -> Result<Outline, Problem> {
+) -> Result<TilesetMetadata, Problem> {
     state.engine.check_style(&layer, format, style.query()).await?;
     let style = style.clone();
-    Ok(aside(move || layer.outline(style.query())).await??)
+    Ok(aside(move || layer.tileset(style.query())).await??)
 }
 
 /// Map libraries put an attribution into their page as HTML.

@@ -9,7 +9,7 @@ use tilery_engine::{AtPoint, Engine, Layer, Query, Sampling, Statistics, Style, 
 use super::{Reply, aside, numbers};
 use crate::http::problem::Problem;
 
-const MOST_BINS: f64 = 1024.0;
+const MAX_BINS: f64 = 1024.0;
 const LONGEST_SIDE: f64 = 65536.0;
 
 /// The values or features at a place.
@@ -48,7 +48,7 @@ pub(super) async fn statistics(request: &HttpRequest, engine: &Engine, layer: &L
     let (query, default) = (Query(request.query_string()), Sampling::default());
     let (side, bins) = (
         query.whole("max_size", 1.0..=LONGEST_SIDE)?,
-        query.whole("histogram_bins", 1.0..=MOST_BINS)?,
+        query.whole("histogram_bins", 1.0..=MAX_BINS)?,
     );
     let sampling = Sampling {
         longest_side: side.map_or(default.longest_side, |side| side as u32),

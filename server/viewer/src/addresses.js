@@ -11,7 +11,7 @@ import { token } from "./token.js";
 import { button, field, group, hint, iconButton, options } from "./widgets.js";
 
 const FORMATS = ["png", "webp", "jpg"];
-const MOST_STACKED = 32;
+const MAX_STACKED = 32;
 
 /**
  * @param {string} label
@@ -67,7 +67,7 @@ function ofMap(format) {
     (items.some(({ key }) => isUnsaved(key)) && "Save its overlays as layers first.") ||
     (items.some(({ layer }) => ["stack", "archive"].includes(layer.kind)) &&
       "Hide its saved stacks and archives first.") ||
-    (items.length > MOST_STACKED && `It may have up to ${MOST_STACKED} layers.`);
+    (items.length > MAX_STACKED && `It may have up to ${MAX_STACKED} layers.`);
   if (obstacle) return [hint(`The server can draw the map as one layer. ${obstacle}`)];
   const pairs = items.flatMap(({ key, query }) =>
     Object.entries(query).map(([name, value]) => [`${key}.${name}`, value]),

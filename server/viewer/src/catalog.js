@@ -7,7 +7,7 @@ import { findItem, show, state, subscribe } from "./state.js";
 import { thumbnail } from "./thumbnails.js";
 import { hint, icon } from "./widgets.js";
 
-const MOST_ROWS = 200;
+const MAX_ROWS = 200;
 /** A list this short needs no search box. */
 const FEW = 8;
 
@@ -51,8 +51,8 @@ export function showCatalog() {
     const layers = [...state.layers.values()].filter((own) => matches(`${own.id} ${own.title}`));
     const broken = state.broken.filter((own) => matches(own.id));
     const rows = [
-      ...layers.slice(0, MOST_ROWS).map(layerRow),
-      ...broken.slice(0, MOST_ROWS).map(brokenRow),
+      ...layers.slice(0, MAX_ROWS).map(layerRow),
+      ...broken.slice(0, MAX_ROWS).map(brokenRow),
     ];
     const [total, left] = [
       state.layers.size + state.broken.length,

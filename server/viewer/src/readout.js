@@ -9,7 +9,7 @@ import { toQuery } from "./params.js";
 import { pathOf, state, subscribe, visibleItems } from "./state.js";
 import { hint, iconButton } from "./widgets.js";
 
-const MOST_FEATURES = 3;
+const MAX_FEATURES = 3;
 const PAUSE_MILLISECONDS = 60;
 
 /** @param {[string, unknown][]} entries */
@@ -46,7 +46,7 @@ function sections(title, { layers, values = [], band_names: names = [], features
  */
 async function look(item, place) {
   const zoom = Math.round(state.view?.zoom ?? 0);
-  const query = toQuery({ ...item.query, zoom: `${zoom}`, limit: `${MOST_FEATURES}` });
+  const query = toQuery({ ...item.query, zoom: `${zoom}`, limit: `${MAX_FEATURES}` });
   try {
     const reply = await request(`${pathOf(item.key)}/point/${place.join()}${query}`);
     return sections(titleOf(item), await reply.json());

@@ -8,7 +8,7 @@ import { icon } from "./widgets.js";
 
 const SIDE = 96;
 /** Degrees of latitude shown around a layer that is a single point. */
-const LEAST_SPAN = 0.001;
+const MIN_SPAN = 0.001;
 
 /** @type {WeakMap<Element, Layer>} */
 const waiting = new WeakMap();
@@ -24,7 +24,7 @@ function picturePath({ id, kind, bounds: [west, south, east, north], links }) {
     return pathOf(id) + sample.slice(sample.lastIndexOf("/tiles/")).replace("@2x", "");
   }
   const width = east - west + (east < west ? 360 : 0);
-  const margin = Math.max(width, north - south, LEAST_SPAN) * 0.04;
+  const margin = Math.max(width, north - south, MIN_SPAN) * 0.04;
   const across = Math.min(margin, (360 - width) / 2);
   const [low, high] = [Math.max(south - margin, -90), Math.min(north + margin, 90)];
   const narrowing = Math.max(Math.cos(((low + high) / 360) * Math.PI), 0.2);

@@ -1,10 +1,10 @@
 //! What an overlay may take of the device, and what happens beyond that.
 
 use tilery_gpu::Fallback;
-use tilery_overlay::{Areas, Cancel, Cut, Cutter, Operation, Options, OverlayError};
+use tilery_overlay::{Areas, Cancel, Cut, Operation, Options, OverlayBackend, OverlayError};
 
 use super::layers::{layer, plain, star, weave};
-use super::rig::{LEAST_MEMORY, Rig, run};
+use super::rig::{MIN_MEMORY, Rig, run};
 
 crate::tests![fn():
     synchronisations_do_not_grow_with_the_pairs,
@@ -38,7 +38,7 @@ fn what_does_not_fit_is_declined_at_any_stage() {
     let cases = [discs(9000), discs(7000), weave(150), weave(60), weave(26)];
     let options = Options::new(Operation::Intersection);
     for (at, layers) in cases.iter().enumerate() {
-        let outcome = run(layers, &options, Some(&rig.cutter)).unwrap();
+        let outcome = run(layers, &options, Some(&rig.overlay_backend)).unwrap();
         assert!(!outcome.on_device && !outcome.sources.is_empty());
         assert_eq!(rig.fallbacks(Fallback::TooLarge), at + 1);
     }
@@ -60,10 +60,10 @@ fn large_layers_cross_whole_with_spare_buffers_or_without() {
 }
 
 fn the_limit_on_vertices_holds() {
-    let rig = Rig::open(LEAST_MEMORY).unwrap();
+    let rig = Rig::open(MIN_MEMORY).unwrap();
     let limited = |most_points| {
         let options = Options { most_points, ..Options::new(Operation::Intersection) };
-        run(&weave(10), &options, Some(&rig.cutter))
+        run(&weave(10), &options, Some(&rig.overlay_backend))
     };
     assert!(limited(500).unwrap().on_device);
     assert!(matches!(limited(399), Err(OverlayError::TooLarge(_))));
@@ -71,7 +71,8 @@ fn the_limit_on_vertices_holds() {
 
 fn a_cancelled_overlay_does_not_start() {
     let (rig, cancel, empty) = (Rig::new(), Cancel::default(), Areas::default());
-    let cut = || rig.cutter.cut(&empty, &empty, &[Cut::Pair, Cut::LeftOutside], 1, &cancel);
+    let cut =
+        || rig.overlay_backend.cut(&empty, &empty, &[Cut::Pair, Cut::LeftOutside], 1, &cancel);
     assert_eq!(cut(), Ok(Some(tilery_overlay::Pieces::default())));
     let uploads = rig.device.counters().uploads();
     cancel.cancel();

@@ -5,29 +5,29 @@ use std::sync::Arc;
 use tilery_geo::Crs;
 use tilery_gpu::{Counters, Device, Fallback, GpuError};
 use tilery_overlay::{
-    Cancel, Cutter, DeviceOverlay, Operation, Options, Outcome, OverlayError, Side, overlay,
+    Cancel, DeviceOverlay, Operation, Options, Outcome, OverlayBackend, OverlayError, Side, overlay,
 };
 use tilery_vector::Shapes;
 
 use super::agreement;
 
-pub(crate) const LEAST_MEMORY: usize = 4 << 20;
+pub(crate) const MIN_MEMORY: usize = 4 << 20;
 
 pub(crate) type Layers = [Arc<Shapes>; 2];
 
 pub(crate) fn run(
     layers: &Layers,
     options: &Options,
-    cutter: Option<&dyn Cutter>,
+    overlay_backend: Option<&dyn OverlayBackend>,
 ) -> Result<Outcome, OverlayError> {
     let crs = Crs::web_mercator();
     let [left, right] = layers.each_ref().map(|shapes| Side { shapes, fields: &[], crs: &crs });
-    overlay(left, right, options, cutter, &Cancel::default())
+    overlay(left, right, options, overlay_backend, &Cancel::default())
 }
 
 pub(crate) struct Rig {
     pub(crate) device: Arc<Device>,
-    pub(crate) cutter: DeviceOverlay,
+    pub(crate) overlay_backend: DeviceOverlay,
 }
 
 impl Rig {
@@ -35,7 +35,7 @@ impl Rig {
         let device = Device::open(Arc::new(Counters::new(&prometheus::Registry::new()).unwrap()))?;
         let spare = tilery_gpu::PinnedPool::new(&device, 3, 3 << 19)?;
         Ok(Self {
-            cutter: DeviceOverlay::new(
+            overlay_backend: DeviceOverlay::new(
                 &device,
                 &crate::rig::libraries().compiler()?,
                 memory,
@@ -54,7 +54,7 @@ impl Rig {
     }
 
     pub(crate) fn on_device(&self, layers: &Layers, operation: Operation) -> Outcome {
-        let outcome = run(layers, &Options::new(operation), Some(&self.cutter)).unwrap();
+        let outcome = run(layers, &Options::new(operation), Some(&self.overlay_backend)).unwrap();
         assert!(outcome.on_device, "the device declined");
         outcome
     }

@@ -166,7 +166,7 @@ impl BlindSpot {
         let bounds = bounds_of(&[[x, y]]);
         match self.hides(&bounds) {
             Hidden::Perhaps => self.offsets(&bounds).any(|dx| encloses(&self.ring, [x - dx, y])),
-            verdict => verdict == Hidden::All,
+            verification => verification == Hidden::All,
         }
     }
 }

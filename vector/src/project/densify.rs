@@ -8,7 +8,7 @@ use crate::{Point, Shapes};
 /// An edge is halved when its middle strays by more than this share of its length,
 const BEND: f64 = 1e-3;
 /// and by more than this many degrees of the equator: about half a metre.
-const LEAST_BEND: f64 = 5e-6;
+const MIN_BEND: f64 = 5e-6;
 /// Edges shorter than this many degrees are straight enough without a look.
 const SHORT: f64 = 0.02;
 /// Edges longer than this many degrees are always halved: the middle of an S does not stray.
@@ -31,7 +31,7 @@ impl Allowance {
     /// Whether an attempt does is a matter of its total alone, so threads cannot change the result.
     pub(super) fn finest(shapes: &Shapes, attempt: impl Fn(&Self) -> Shapes) -> Shapes {
         let count = shapes.points().len();
-        let most = (4 * count + (1 << 23)).min(Shapes::MOST_POINTS.saturating_sub(count));
+        let most = (4 * count + (1 << 23)).min(Shapes::MAX_POINTS.saturating_sub(count));
         let within_bounds = [12, 6, 4, 2].into_iter().find_map(|depth| {
             let allowance = Self { depth, most, used: AtomicUsize::new(0) };
             Some(attempt(&allowance)).filter(|_| !allowance.is_spent())
@@ -111,7 +111,7 @@ impl<Image: Fn(Point) -> Option<Point>> Densifier<'_, Image> {
             [self.period.map_or(x, |period| x - period * (x / period).round()), end[1] - middle[1]]
         });
         let length = (b[0] - a[0]).hypot(b[1] - a[1]);
-        let limit = (BEND * length).max(LEAST_BEND * self.degree[1]);
+        let limit = (BEND * length).max(MIN_BEND * self.degree[1]);
         Chord::new(a, b).squared_distance([0.0; 2]) > limit * limit
     }
 }

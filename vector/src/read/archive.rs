@@ -12,7 +12,7 @@ use super::draft::Notes;
 use super::encoding::decode_file;
 use super::geopackage::GeoPackage;
 use super::meter::Meter;
-use super::sides::{Sides, extension_of};
+use super::sidecars::{Sidecars, extension_of};
 use super::sniff::{self, Format, HEAD_BYTES};
 use super::{EXTENSIONS, ReadOptions, Table, choose_table, csv, geojson, read_bytes};
 use crate::VectorError;
@@ -82,8 +82,8 @@ impl<R: Read + Seek> Archive<R> {
             return Err(located(nested()));
         }
         self.unpacked = 0;
-        let mut sides = Sides::default();
-        for extension in Sides::extensions(&extension_of(&dataset.path)) {
+        let mut sides = Sidecars::default();
+        for extension in Sidecars::extensions(&extension_of(&dataset.path)) {
             let wanted = format!("{}.{extension}", without_extension(&dataset.path));
             let side = self.members.iter().find(|(_, path)| path.eq_ignore_ascii_case(&wanted));
             if let Some(&(index, _)) = side {

@@ -152,11 +152,11 @@ fn settle(found: FileCrs, given: Option<&Crs>, shapes: &Shapes, notes: &mut Note
 /// Describes the first point that cannot be a longitude and a latitude.
 fn first_beyond_degrees(shapes: &Shapes) -> Option<String> {
     // Shapes run on past the antimeridian, and poles are overshot by rounding.
-    const MOST_LONGITUDE: f64 = 540.0;
-    const MOST_LATITUDE: f64 = 90.5;
+    const MAX_LONGITUDE: f64 = 540.0;
+    const MAX_LATITUDE: f64 = 90.5;
     let points = shapes.points();
     let point =
-        points.iter().position(|[x, y]| x.abs() > MOST_LONGITUDE || y.abs() > MOST_LATITUDE)?;
+        points.iter().position(|[x, y]| x.abs() > MAX_LONGITUDE || y.abs() > MAX_LATITUDE)?;
     let path = shapes.path_offsets().partition_point(|&start| start as usize <= point) - 1;
     let feature = shapes.feature_offsets().partition_point(|&start| start as usize <= path);
     let [x, y] = points[point];

@@ -24,9 +24,9 @@ const STEPS_PER_CHECK: u16 = 10_000;
 /// One step of a view or a computed column may build a long text, so those are watched more closely,
 /// and also given time and memory in proportion to the file.
 const WATCHED_STEPS_PER_CHECK: u16 = 64;
-const LEAST_TIME: Duration = Duration::from_secs(20);
+const MIN_TIME: Duration = Duration::from_secs(20);
 const BYTES_PER_SECOND: u64 = 1 << 20;
-const LEAST_MEMORY: i64 = 128 << 20;
+const MIN_MEMORY: i64 = 128 << 20;
 const MEMORY_PER_BYTE: i64 = 4;
 
 pub(super) struct GeoPackage(Connection);
@@ -78,9 +78,8 @@ impl GeoPackage {
             AND rootpage > 0 AND EXISTS (SELECT 1 FROM pragma_table_xinfo(own.name) WHERE hidden = 2))";
         if connection.prepare(computing)?.exists([]).unwrap_or(true) {
             let mut is_spent = out_of_steps(size, WATCHED_STEPS_PER_CHECK);
-            let deadline =
-                Instant::now() + LEAST_TIME + Duration::from_secs(size / BYTES_PER_SECOND);
-            let most_memory = memory_used() + LEAST_MEMORY + MEMORY_PER_BYTE * size as i64;
+            let deadline = Instant::now() + MIN_TIME + Duration::from_secs(size / BYTES_PER_SECOND);
+            let most_memory = memory_used() + MIN_MEMORY + MEMORY_PER_BYTE * size as i64;
             let must_stop =
                 move || is_spent() || memory_used() > most_memory || Instant::now() > deadline;
             connection.progress_handler(WATCHED_STEPS_PER_CHECK.into(), Some(must_stop))?;

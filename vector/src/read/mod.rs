@@ -16,7 +16,7 @@ mod json;
 mod meter;
 mod parquet;
 mod shapefile;
-mod sides;
+mod sidecars;
 mod sniff;
 mod source_key;
 mod wkb;
@@ -36,8 +36,8 @@ use self::draft::Draft;
 use self::encoding::Encoding;
 use self::geopackage::GeoPackage;
 use self::meter::Meter;
-use self::sides::Sides;
-pub use self::sides::{companion_extensions, companion_files};
+use self::sidecars::Sidecars;
+pub use self::sidecars::{companion_extensions, companion_files};
 use self::sniff::{Format, HEAD_BYTES};
 use crate::error::{Result, invalid, listed, quoted};
 use crate::{FeatureIds, Field, Shapes, VectorError};
@@ -106,8 +106,11 @@ impl Table {
             Format::Zip => Archive::new(BufReader::new(File::open(path)?), meter)?.read(options),
             Format::GeoPackage => GeoPackage::open(path)?.read(wanted, options, meter),
             _ => {
-                let sides =
-                    if options.sidecars { Sides::beside(path, meter)? } else { Sides::default() };
+                let sides = if options.sidecars {
+                    Sidecars::beside(path, meter)?
+                } else {
+                    Sidecars::default()
+                };
                 meter.hold(size as usize)?;
                 read_bytes(fs::read(path)?, &sides, wanted, options, meter)
             }
@@ -138,7 +141,7 @@ fn format_of(path: &Path) -> Result<Format> {
 
 fn read_bytes(
     bytes: Vec<u8>,
-    sides: &Sides,
+    sides: &Sidecars,
     table: Option<&str>,
     options: &ReadOptions,
     meter: &Rc<Meter>,

@@ -55,10 +55,10 @@ pub fn write_flatgeobuf(
 
 /// The builder panics on a buffer of 2 GiB, and grows by doubling.
 fn check_size(geometry: Option<&Geometry<'_>>, property_bytes: usize) -> io::Result<()> {
-    const MOST_FEATURE_BYTES: usize = 1 << 30;
-    const MOST_BYTES_PER_PATH: usize = 64;
-    let size = |g: &Geometry<'_>| size_of_val(g.points()) + MOST_BYTES_PER_PATH * g.paths.len();
-    if geometry.map_or(0, size) + property_bytes > MOST_FEATURE_BYTES {
+    const MAX_FEATURE_BYTES: usize = 1 << 30;
+    const MAX_BYTES_PER_PATH: usize = 64;
+    let size = |g: &Geometry<'_>| size_of_val(g.points()) + MAX_BYTES_PER_PATH * g.paths.len();
+    if geometry.map_or(0, size) + property_bytes > MAX_FEATURE_BYTES {
         return Err(io::Error::other("a feature of over 1 GiB cannot be written as FlatGeobuf"));
     }
     Ok(())

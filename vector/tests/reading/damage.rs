@@ -15,7 +15,7 @@ use crate::support::{as_geojson, in_crs, read};
 
 const COPIES: u64 = 3000;
 /// The files are a few kilobytes, and decoders hold buffers of a fixed size.
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 
 fn damaged(whole: &[u8], rng: &mut Rng) -> Vec<u8> {
     const EXTREMES: [&[u8]; 7] = [
@@ -56,7 +56,7 @@ fn assert_survives(files: &[(&str, &[u8])]) {
         let (name, whole) = files[seed as usize % files.len()];
         fs::write(path(name), damaged(whole, &mut Rng::with_seed(seed))).unwrap();
         let (result, peak) = with_peak(|| Table::read(&path(files[0].0), &options));
-        assert!(peak < MOST_BYTES, "copy {seed} of {name} took {peak} bytes");
+        assert!(peak < MAX_BYTES, "copy {seed} of {name} took {peak} bytes");
         match result {
             Ok(table) => {
                 assert!(table.shapes.points().as_flattened().iter().all(|v| v.is_finite()));

@@ -8,8 +8,8 @@ use tilery_rasterize::Geometry;
 use tilery_vector::{GeometryType, Point, Shapes, distance, mapped_distance, project};
 
 use crate::Error;
-use crate::style::Chosen;
-use crate::tile::box_in;
+use crate::style::FilterMask;
+use crate::tile::bounds_in;
 
 /// By default points and lines are found within this many metres, and polygons must hold the place.
 const DEFAULT_METRES: f64 = 10.0;
@@ -19,7 +19,7 @@ const SLACK_METRES: f64 = 0.001;
 const MEASURED_AT_ONCE: usize = 4096;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Spot {
+pub(crate) struct HitTest {
     crs: Crs,
     place: [f64; 2],
     /// A map on which distances from the place are true.
@@ -29,7 +29,7 @@ pub(crate) struct Spot {
     search: f64,
 }
 
-impl Spot {
+impl HitTest {
     pub(crate) fn new(
         crs: &Crs,
         place: [f64; 2],
@@ -48,7 +48,11 @@ impl Spot {
     /// A box that holds the place and all within reach of it, unless the system cannot show them.
     pub(crate) fn surroundings(&self, crs: &Crs) -> Option<Bounds> {
         let half = self.search;
-        box_in(&Bounds { west: -half, south: -half, east: half, north: half }, &self.centred, crs)
+        bounds_in(
+            &Bounds { west: -half, south: -half, east: half, north: half },
+            &self.centred,
+            crs,
+        )
     }
 
     /// Up to `limit` features, and how many more there are. Those that hold the place come first,
@@ -59,7 +63,7 @@ impl Spot {
         &self,
         geometry: &Geometry,
         crs: &Crs,
-        chosen: &Chosen,
+        chosen: &FilterMask,
         limit: usize,
     ) -> (Vec<usize>, usize) {
         let Some(bounds) = self.surroundings(crs) else { return (Vec::new(), 0) };
@@ -144,17 +148,17 @@ struct LocalScale {
 
 impl LocalScale {
     /// Nothing where the CRS is too distorted within the search radius, as around a pole.
-    fn measure(spot: &Spot, crs: &Crs, origin: Point) -> Option<Self> {
+    fn measure(hit_test: &HitTest, crs: &Crs, origin: Point) -> Option<Self> {
         const DIRECTIONS: u32 = 16;
         /// For the distortion between those directions.
         const SAFETY: f64 = 1.5;
-        const LEAST_ERROR: f64 = 1e-4;
+        const MIN_ERROR: f64 = 1e-4;
         const MAX_ERROR: f64 = 0.5;
-        let transformer = Transformer::new(&spot.centred, crs);
+        let transformer = Transformer::new(&hit_test.centred, crs);
         let image = |east: f64, north: f64| {
             transformer.apply(east, north).map(|(x, y)| [nearest_copy(crs, x, origin[0]), y])
         };
-        let step = spot.search / 100.0;
+        let step = hit_test.search / 100.0;
         let per_metre = |east: f64, north: f64| {
             let (ahead, behind) = (image(east, north)?, image(-east, -north)?);
             Some([0, 1].map(|axis| (ahead[axis] - behind[axis]) / (2.0 * step)))
@@ -163,11 +167,11 @@ impl LocalScale {
         let determinant = east[0] * north[1] - north[0] * east[1];
         let matrix = [[north[1], -north[0]], [-east[1], east[0]]];
         let matrix = matrix.map(|row| row.map(|value| value / determinant));
-        let mut scale = Self { origin, matrix, error: LEAST_ERROR };
+        let mut scale = Self { origin, matrix, error: MIN_ERROR };
         for direction in 0..DIRECTIONS {
             let (sin, cos) = (TAU * f64::from(direction) / f64::from(DIRECTIONS)).sin_cos();
-            let [x, y] = scale.apply(image(spot.search * cos, spot.search * sin)?);
-            let error = SAFETY * (x.hypot(y) / spot.search - 1.0).abs();
+            let [x, y] = scale.apply(image(hit_test.search * cos, hit_test.search * sin)?);
+            let error = SAFETY * (x.hypot(y) / hit_test.search - 1.0).abs();
             scale.error = Some(error).filter(|&error| error < MAX_ERROR)?.max(scale.error);
         }
         Some(scale)

@@ -9,28 +9,28 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tilery_decode::{Sample, SampleType};
 use tilery_geo::{Bounds, Crs, Transformer, View};
-use tilery_render::Picture;
+use tilery_render::RasterBuffer;
 
-use self::hit_test::Spot;
+use self::hit_test::HitTest;
 pub use self::records::{LayerRecords, Record};
 use super::features::Near;
 use super::ordered::Ordered;
 use crate::Error;
 use crate::engine::Engine;
-use crate::layer::{Data, Layer};
-use crate::source::Rasters;
+use crate::layer::{Layer, LayerSource};
+use crate::source::RasterSource;
 use crate::style::{
-    Features, Format, Making, PointMeaning, Query, Recipe, ShownFields, Values, member_names,
-    members_parameters,
+    CompiledStyle, Features, Format, PointMeaning, Query, RenderSource, ShownFields, Values,
+    member_names, members_parameters,
 };
-use crate::tile::{Frame, parse_crs};
+use crate::tile::{Viewport, parse_crs};
 
 /// A point is read as a pixel this much smaller than the source's.
 const POINT_SHARE: f64 = 1.0 / 1024.0;
 /// With `zoom`, features are found within this many pixels.
 const CURSOR_PIXELS: f64 = 6.0;
 const DEFAULT_FEATURES: f64 = 100.0;
-const MOST_FEATURES: f64 = 10_000.0;
+const MAX_FEATURES: f64 = 10_000.0;
 const EQUATOR_PIXEL_AT_ZOOM_0: f64 = 156_543.033_928_041;
 
 /// What a layer has at one place.
@@ -93,35 +93,36 @@ impl Engine {
             Error::parameter("point", cause)
         })?;
         let format = |layer: &Layer| if layer.has_features() { Format::Mvt } else { Format::Cog };
-        let at = async |recipe: Arc<Recipe>| match &recipe.making {
-            Making::Warp(rasters, values) => {
+        let at = async |compiled: Arc<CompiledStyle>| match &compiled.source {
+            RenderSource::Warp(rasters, values) => {
                 self.values_at(rasters, values, crs.clone(), [x, y]).await
             }
-            Making::Features(features, listing) => {
-                let limit = query.whole("limit", 1.0..=MOST_FEATURES)?.unwrap_or(DEFAULT_FEATURES);
-                let spot = Spot::new(&crs, [x, y], degrees, asked_metres(query, degrees.1)?)?;
-                self.features_at(features, listing.fields.clone(), spot, limit as usize).await
+            RenderSource::Features(features, listing) => {
+                let limit = query.whole("limit", 1.0..=MAX_FEATURES)?.unwrap_or(DEFAULT_FEATURES);
+                let hit_test =
+                    HitTest::new(&crs, [x, y], degrees, asked_metres(query, degrees.1)?)?;
+                self.features_at(features, listing.fields.clone(), hit_test, limit as usize).await
             }
             _ => Err(crate::schedule::lost_work()),
         };
-        let found = if let Data::Stack(members) = &layer.data {
+        let found = if let LayerSource::Stack(members) = &layer.data {
             let mut layers = Vec::new();
             let named =
                 members_parameters(layer, members, query)?.into_iter().zip(member_names(members));
             for ((own, given), name) in named {
-                let recipe = self.compile_one(own, &given, format(own)).await?;
-                layers.push((name, at(recipe).await?));
+                let compiled = self.compile_one(own, &given, format(own)).await?;
+                layers.push((name, at(compiled).await?));
             }
             Found::Layers { layers: Ordered(layers) }
         } else {
-            at(self.recipe(layer, format(layer), query).await?).await?
+            at(self.compiled(layer, format(layer), query).await?).await?
         };
         Ok(AtPoint { coordinates: [x, y], found })
     }
 
     async fn values_at(
         &self,
-        rasters: &Arc<Rasters>,
+        rasters: &Arc<RasterSource>,
         values: &Values,
         crs: Crs,
         [x, y]: [f64; 2],
@@ -131,8 +132,8 @@ impl Engine {
         let density = views.each.iter().filter_map(View::density).reduce(f64::max).unwrap_or(1e6);
         // A slope needs neighbours a source pixel away.
         let half = if values.needs_border() { 0.5 } else { 0.5 * POINT_SHARE } / density;
-        let frame = Frame::new(crs, around([x, y], half), (1, 1));
-        let plan = self.plan(rasters, values, &[], &frame).await?;
+        let viewport = Viewport::new(crs, around([x, y], half), (1, 1));
+        let plan = self.plan(rasters, values, &[], &viewport).await?;
         let picture = self.scheduler.read(plan).await?;
         let bands = picture.form().bands as usize;
         let found: Vec<_> = (0..bands).map(|band| first_value(&picture, band)).collect();
@@ -150,11 +151,11 @@ impl Engine {
         &self,
         features: &Features,
         shown: ShownFields,
-        spot: Spot,
+        hit_test: HitTest,
         limit: usize,
     ) -> Result<Found, Error> {
         let Near { vectors, geometry, chosen, .. } =
-            self.near(features, |crs| spot.surroundings(crs), features.crs()).await?;
+            self.near(features, |crs| hit_test.surroundings(crs), features.crs()).await?;
         let search = move || {
             let fields = shown.of(&vectors).fields;
             let described = |id: usize| {
@@ -162,7 +163,7 @@ impl Engine {
                     fields.iter().map(|field| (field.name.clone(), json!(field.value(id))));
                 Feature { id: json!(vectors.ids.get(id)), properties: Ordered(values.collect()) }
             };
-            let (found, more) = spot.features(&geometry, &vectors.crs, &chosen, limit);
+            let (found, more) = hit_test.features(&geometry, &vectors.crs, &chosen, limit);
             Found::Features { features: found.into_iter().map(described).collect(), more }
         };
         self.scheduler.pools().run(search).await
@@ -181,7 +182,7 @@ fn around([x, y]: [f64; 2], half: f64) -> Bounds {
 }
 
 /// Integers stay integers, so that 64-bit ones are exact.
-fn first_value(picture: &Picture, band: usize) -> Value {
+fn first_value(picture: &RasterBuffer, band: usize) -> Value {
     let mut value = [0.0];
     picture.load(0, band, &mut value);
     match picture.form().sample {

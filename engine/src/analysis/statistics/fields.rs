@@ -8,8 +8,8 @@ use tilery_vector::{Column, Field, Value};
 use super::tally::BandStatistics;
 use crate::Error;
 use crate::analysis::ordered::Ordered;
-use crate::source::Vectors;
-use crate::style::{Chosen, Parameters, ShownFields, attribute, numbers, texts};
+use crate::source::VectorSource;
+use crate::style::{FilterMask, Parameters, ShownFields, attribute, numbers, texts};
 
 const COMMONEST: usize = 20;
 
@@ -38,11 +38,11 @@ enum Summary {
 
 /// Every field, or those that `attribute` or `fields` names, over the features that pass `filter`.
 pub(crate) fn measure(
-    vectors: &Vectors,
+    vectors: &VectorSource,
     parameters: &Parameters,
     bins: usize,
 ) -> Result<Ordered<FieldStatistics>, Error> {
-    let (chosen, count) = (Chosen::new(parameters, vectors)?, vectors.shapes.len());
+    let (chosen, count) = (FilterMask::new(parameters, vectors)?, vectors.shapes.len());
     let listed = ShownFields::new(parameters, vectors)?.of(vectors).fields;
     let fields = attribute(parameters, vectors)?.map_or(listed, |field| vec![field]);
     let of_field = |field: &Field| {

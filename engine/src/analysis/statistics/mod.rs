@@ -18,9 +18,9 @@ use self::tally::Tally;
 use super::ordered::Ordered;
 use crate::Error;
 use crate::engine::Engine;
-use crate::layer::{Data, Layer};
+use crate::layer::{Layer, LayerSource};
 use crate::schedule::blocking;
-use crate::source::Rasters;
+use crate::source::RasterSource;
 use crate::style::{Parameters, Query, Values, members_parameters};
 
 /// The values kept for percentiles, over all bands. With no more than this they are exact.
@@ -98,12 +98,12 @@ impl Engine {
         let parameters = Parameters::from_query(query)?;
         parameters.check_kind(&layer.data)?;
         let (rasters, mask) = match &layer.data {
-            Data::Rasters(rasters) => (rasters, None),
-            Data::Overlay(overlay) if let Some(rasters) = overlay.left.data.rasters() => {
-                (rasters, Some(self.analyst.mask(overlay, &parameters).await?))
+            LayerSource::Raster(rasters) => (rasters, None),
+            LayerSource::Overlay(overlay) if let Some(rasters) = overlay.left.data.rasters() => {
+                (rasters, Some(self.overlays.mask(overlay, &parameters).await?))
             }
-            Data::Archive(_) => return Err(layer.only_tiles()),
-            Data::Stack(members) => {
+            LayerSource::Archive(_) => return Err(layer.only_tiles()),
+            LayerSource::Stack(members) => {
                 let mut layers = Vec::new();
                 for (member, given) in members_parameters(layer, members, query)? {
                     let query = query.for_member(member, &given);
@@ -112,8 +112,8 @@ impl Engine {
                 }
                 return Ok(Statistics(Parts::Layers(Ordered(layers))));
             }
-            Data::Vectors(_) | Data::Overlay(_) => {
-                let (vectors, ..) = self.analyst.unfiltered(layer, &parameters, None).await?;
+            LayerSource::Vector(_) | LayerSource::Overlay(_) => {
+                let (vectors, ..) = self.overlays.unfiltered(layer, &parameters, None).await?;
                 let measure = move || fields::measure(&vectors, &parameters, sampling.bins);
                 return Ok(Statistics(Parts::Fields(blocking(measure).await?)));
             }
@@ -127,7 +127,7 @@ impl Engine {
 
     pub(crate) async fn measure_values(
         &self,
-        rasters: &Arc<Rasters>,
+        rasters: &Arc<RasterSource>,
         values: &Values,
         sampling: Sampling,
     ) -> Result<Measured, Error> {

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use tilery_decode::{Pyramid, Raster};
-use tilery_render::{Picture, Plan, Resampling, Selection, Warp, WarpSource};
+use tilery_render::{Plan, RasterBuffer, Resampling, Selection, Warp, WarpSource};
 
 use super::Sampling;
 use crate::Error;
 use crate::analysis::pixel_grid::{GridWindow, PixelGrid};
 use crate::engine::Engine;
-use crate::source::Rasters;
+use crate::source::RasterSource;
 use crate::style::Values;
-use crate::tile::{Frame, footprints_under};
+use crate::tile::{Viewport, footprints_under};
 
 /// A mosaic is read in windows no larger than a tile, so that any stack of files that can be drawn
 /// can be measured.
@@ -39,7 +39,7 @@ pub(crate) struct Scan<S> {
 }
 
 /// Pixels, and which of them count if not all do.
-type Window = (Picture, Option<Vec<bool>>);
+type Window = (RasterBuffer, Option<Vec<bool>>);
 
 impl<S: Send + 'static> Scan<S> {
     pub(crate) fn new(
@@ -87,7 +87,7 @@ impl Engine {
     /// Shows a layer's values to a scan.
     pub(crate) async fn scan<S: Send + 'static>(
         &self,
-        rasters: &Arc<Rasters>,
+        rasters: &Arc<RasterSource>,
         values: &Values,
         scan: Scan<S>,
     ) -> Result<Scan<S>, Error> {
@@ -104,7 +104,7 @@ impl Engine {
     /// Reads the finest level that is small enough, with no resampling.
     async fn scan_file<S: Send + 'static>(
         &self,
-        rasters: &Rasters,
+        rasters: &RasterSource,
         values: &Values,
         mut scan: Scan<S>,
     ) -> Result<Scan<S>, Error> {
@@ -160,7 +160,7 @@ impl Engine {
     /// once, on the finest pixel grid that has a file there.
     async fn scan_mosaic<S: Send + 'static>(
         &self,
-        rasters: &Arc<Rasters>,
+        rasters: &Arc<RasterSource>,
         values: &Values,
         mut scan: Scan<S>,
     ) -> Result<Scan<S>, Error> {
@@ -179,25 +179,25 @@ impl Engine {
         let ranks = &Arc::<[_]>::from(ranks);
         for (rank, grid) in grids.iter().enumerate() {
             let grid = &grid.resampled(step * grids[0].resolution / grid.resolution);
-            let read = async |frame: &Frame, only: Option<usize>| {
+            let read = async |viewport: &Viewport, only: Option<usize>| {
                 let chosen =
                     |index: usize| ranks[index].is_some() && only.is_none_or(|file| file == index);
-                let plan = self.plan_files(rasters, (values, &[]), frame, &chosen).await?;
+                let plan = self.plan_files(rasters, (values, &[]), viewport, &chosen).await?;
                 let picture = self.scheduler.read(plan).await?;
-                let (rasters, values, frame, ranks) =
-                    (Arc::clone(rasters), values.clone(), frame.clone(), Arc::clone(ranks));
-                let counted = move || pixels_of_rank(&rasters, &values, &frame, (&ranks, rank));
+                let (rasters, values, viewport, ranks) =
+                    (Arc::clone(rasters), values.clone(), viewport.clone(), Arc::clone(ranks));
+                let counted = move || pixels_of_rank(&rasters, &values, &viewport, (&ranks, rank));
                 Ok((picture, Some(self.scheduler.pools().run(counted).await?)))
             };
             let is_for_display = scan.sampling.is_for_display;
             let read_window = async |window: GridWindow| {
-                let frame = grid.frame(&window);
-                match read(&frame, None).await {
+                let viewport = grid.viewport(&window);
+                match read(&viewport, None).await {
                     // A damaged file must not take the default stretch from the others.
                     Err(Error::Unusable(_)) if is_for_display => {
                         let mut each = Vec::new();
                         for &(index, _) in &window.files {
-                            each.push(read(&frame, Some(index)).await);
+                            each.push(read(&viewport, Some(index)).await);
                         }
                         each
                     }
@@ -232,7 +232,7 @@ impl Values {
 }
 
 /// The indices of the files that are read: all of them, unless a first tile is waiting.
-fn sampled_files(rasters: &Rasters, sampling: Sampling) -> Vec<usize> {
+fn sampled_files(rasters: &RasterSource, sampling: Sampling) -> Vec<usize> {
     let (all, [fewest, most]) = (rasters.datasets.len(), DISPLAY_FILES);
     let coarsest = |raster: &Raster| {
         raster
@@ -262,13 +262,13 @@ fn sampling_step(grids: &[PixelGrid], side: u32) -> f64 {
 
 /// The pixels of a frame that lie on a file of the grid of `rank`, and on none of an earlier grid.
 fn pixels_of_rank(
-    rasters: &Rasters,
+    rasters: &RasterSource,
     values: &Values,
-    frame: &Frame,
+    viewport: &Viewport,
     (ranks, rank): (&[Option<usize>], usize),
 ) -> Vec<bool> {
-    let (views, target) = (rasters.views(&frame.crs), frame.target(0));
-    let mut least = vec![usize::MAX; frame.size.0 as usize * frame.size.1 as usize];
+    let (views, target) = (rasters.views(&viewport.crs), viewport.target(0));
+    let mut least = vec![usize::MAX; viewport.size.0 as usize * viewport.size.1 as usize];
     for (index, _) in footprints_under(&views, &target, values) {
         let Some(file_rank) = ranks[index].filter(|&file_rank| file_rank <= rank) else { continue };
         let (raster, view) = (&*rasters.datasets[index].original, &views.each[index]);
@@ -281,7 +281,7 @@ fn pixels_of_rank(
         let warp = target.within(view).and_then(|part| Warp::plan(&source, &part, &mut Vec::new()));
         warp.into_iter().for_each(|warp| {
             warp.for_each_pixel_inside(|x, y| {
-                let least = &mut least[(y * frame.size.0 + x) as usize];
+                let least = &mut least[(y * viewport.size.0 + x) as usize];
                 *least = file_rank.min(*least);
             });
         });

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::fill::{percentile, without_fill};
 
 /// Distinct values are tracked only up to this many.
-const MOST_CLASSES: usize = 256;
+const MAX_CLASSES: usize = 256;
 
 /// One band's statistics. Those that need a value are null if no pixel has one.
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -183,7 +183,7 @@ impl Tally {
         for run in values.chunk_by(|a, b| a == b) {
             let Some(classes) = &mut self.classes else { break };
             classes.insert(run[0] as i64);
-            if run[0].fract() != 0.0 || classes.len() > MOST_CLASSES {
+            if run[0].fract() != 0.0 || classes.len() > MAX_CLASSES {
                 self.classes = None;
             }
         }

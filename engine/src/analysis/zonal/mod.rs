@@ -9,7 +9,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 use tilery_geo::Bounds;
 use tilery_rasterize::Zones;
-use tilery_render::{Picture, Rendered, Stage};
+use tilery_render::{RasterBuffer, Rendered, Stage};
 
 use self::figures::{Distribution, Figures};
 use self::pixels::Reading;
@@ -18,19 +18,19 @@ use super::pixel_grid::{GridWindow, PixelGrid};
 use crate::Error;
 use crate::engine::Engine;
 use crate::layer::Layer;
-use crate::schedule::{Cost, blocking, lost_work};
-use crate::source::Rasters;
-use crate::style::{Chosen, Parameters, Query, Values};
+use crate::schedule::{Latency, blocking, lost_work};
+use crate::source::RasterSource;
+use crate::style::{FilterMask, Parameters, Query, Values};
 
 const WINDOWS_PER_THREAD: usize = 4;
-const MOST_ROWS: usize = 5_000_000;
+const MAX_ROWS: usize = 5_000_000;
 /// A share of a pixel that is too small to make its grid count for a zone.
 const SLIVER: f64 = 1e-9;
 /// The most values that are kept for medians, percentiles and classes, at 16 bytes each.
 const MAX_KEPT_VALUES: usize = 32 << 20;
 
 /// What one window adds: its zones, their sums, and their values if any statistic needs those.
-type WindowSums = (Arc<Zones>, Picture, Vec<Vec<(f64, f64)>>);
+type WindowSums = (Arc<Zones>, RasterBuffer, Vec<Vec<(f64, f64)>>);
 
 impl Engine {
     /// Reads pixels at full resolution. In a mosaic, each zone is read on the finest pixel grid that
@@ -55,14 +55,14 @@ impl Engine {
         let values = Values::for_statistics(&parameters.with_saved_gaps(raster), rasters)?;
         let (figures, rows) =
             (Figures::from_query(query)?, values.names.len() * vectors.shapes.len());
-        if rows > MOST_ROWS {
+        if rows > MAX_ROWS {
             return Err(Error::TooLarge(format!(
-                "there would be {rows} rows, and the limit is {MOST_ROWS}; choose fewer bands with bidx"
+                "there would be {rows} rows, and the limit is {MAX_ROWS}; choose fewer bands with bidx"
             )));
         }
         let parameters = parameters.over(&polygons.style.clone().only(&["filter"]));
         let own = Arc::clone(&vectors);
-        let chosen = blocking(move || Chosen::new(&parameters, &own)).await?;
+        let chosen = blocking(move || FilterMask::new(&parameters, &own)).await?;
         let distributions =
             vec![Distribution::default(); if figures.need_values() { rows } else { 0 }];
         let mut table = ZonalStatistics {
@@ -83,7 +83,7 @@ impl Engine {
 
     async fn sum_zones(
         &self,
-        rasters: &Arc<Rasters>,
+        rasters: &Arc<RasterSource>,
         values: &Values,
         table: &mut ZonalStatistics,
     ) -> Result<(), Error> {
@@ -106,7 +106,7 @@ impl Engine {
             zones.sort_unstable();
             zones.dedup();
             zones.iter().for_each(|&zone| table.clear(zone));
-            let vectors = self.analyst.realised(&table.vectors, None).await?;
+            let vectors = self.overlays.realised(&table.vectors, None).await?;
             let geometry = self.geometries.get(&vectors, &grid.crs).await?;
             let shapes = geometry.shapes(0.0);
             let paths = zones.iter().flat_map(|&zone| shapes.paths(zone));
@@ -126,7 +126,7 @@ impl Engine {
         chosen: &(dyn Fn(usize) -> bool + Sync),
         table: &mut ZonalStatistics,
     ) -> Result<Vec<usize>, Error> {
-        let (pools, grid, cost) = (self.scheduler.pools(), reading.grid, Cost::default());
+        let (pools, grid, cost) = (self.scheduler.pools(), reading.grid, Latency::default());
         let (geometry, lattice) = self.on_pixels(&table.vectors, &grid.crs, grid.transform).await?;
         let needs_values = table.figures.need_values();
         let sum = async |window: GridWindow| -> Result<Option<WindowSums>, Error> {
@@ -140,7 +140,7 @@ impl Engine {
             if needs_values {
                 let picture = self.scheduler.read(plan).await?;
                 let measure = move || {
-                    let mut sums = Picture::new(zones.form(picture.form()));
+                    let mut sums = RasterBuffer::new(zones.form(picture.form()));
                     zones.run(&picture, &mut sums);
                     let values = zones.values(&picture);
                     Some((zones, sums, values))
@@ -149,7 +149,7 @@ impl Engine {
             }
             plan.stages.push(Stage::Zones(Arc::clone(&zones)));
             match self.scheduler.render(plan, &cost).await?.0 {
-                Rendered::Picture(sums) => Ok(Some((zones, sums, Vec::new()))),
+                Rendered::Pixels(sums) => Ok(Some((zones, sums, Vec::new()))),
                 _ => Err(lost_work()),
             }
         };

@@ -11,13 +11,13 @@ use crate::Error;
 use crate::analysis::pixel_grid::{GridWindow, PixelGrid};
 use crate::engine::Engine;
 use crate::schedule::{blocking, lost_work};
-use crate::source::{Rasters, Vectors};
+use crate::source::{RasterSource, VectorSource};
 use crate::style::Values;
 use crate::tile::{check_stack, plan_of_warps};
 
 /// A layer's values on one grid.
 pub(crate) struct Reading<'a> {
-    pub(crate) rasters: &'a Arc<Rasters>,
+    pub(crate) rasters: &'a Arc<RasterSource>,
     pub(crate) values: &'a Values,
     pub(crate) grid: &'a PixelGrid,
     /// Whether all the layer's files are resampled to the grid. Otherwise those on it are copied.
@@ -31,7 +31,7 @@ impl Engine {
         window: &GridWindow,
     ) -> Result<Plan, Error> {
         if resamples {
-            return self.plan(rasters, values, &[], &grid.frame(window)).await;
+            return self.plan(rasters, values, &[], &grid.viewport(window)).await;
         }
         let (mut warps, mut blocks, mut bytes) = (Vec::new(), Vec::new(), 0);
         for &(index, rect) in &window.files {
@@ -56,11 +56,11 @@ impl Engine {
     /// A layer's geometry, and the lattice on which it has the pixels that `transform` places in `crs`.
     pub(crate) async fn on_pixels(
         &self,
-        vectors: &Arc<Vectors>,
+        vectors: &Arc<VectorSource>,
         crs: &Crs,
         transform: Affine,
     ) -> Result<(Arc<Geometry>, Lattice), Error> {
-        let vectors = self.analyst.realised(vectors, None).await?;
+        let vectors = self.overlays.realised(vectors, None).await?;
         let geometry = self.geometries.get(&vectors, crs).await?;
         let Affine { a, b, c, d, e, f } = transform;
         if b == 0.0 && d == 0.0 && a > 0.0 && e < 0.0 {

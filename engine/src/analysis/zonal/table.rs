@@ -9,14 +9,14 @@ use tilery_vector::Value;
 use super::figures::{Distribution, Figures};
 use crate::Error;
 use crate::analysis::ordered::Ordered;
-use crate::source::Vectors;
-use crate::style::Chosen;
+use crate::source::VectorSource;
+use crate::style::FilterMask;
 
 /// The statistics of each band of each polygon.
 #[derive(Debug)]
 pub struct ZonalStatistics {
-    pub(crate) vectors: Arc<Vectors>,
-    pub(crate) chosen: Chosen,
+    pub(crate) vectors: Arc<VectorSource>,
+    pub(crate) chosen: FilterMask,
     pub(crate) bands: Vec<String>,
     /// Each row's count, sum, least and greatest value.
     pub(crate) totals: Vec<Option<[f64; 4]>>,

@@ -10,7 +10,7 @@ use tilery_remote::{Allowed, Object};
 use super::open::name_of;
 use super::watch::Watch;
 use crate::Error;
-use crate::layer::{Data, UploadOptions};
+use crate::layer::{LayerOptions, LayerSource};
 use crate::source::open::Opener;
 
 const LONGEST_NAME: usize = 200;
@@ -64,10 +64,10 @@ impl Opener {
     pub(crate) fn read_download(
         &self,
         download: &Download,
-        options: &UploadOptions,
-    ) -> Result<Data, Error> {
+        options: &LayerOptions,
+    ) -> Result<LayerSource, Error> {
         let mut data = self.in_place(&download.path, options)?;
-        if let Data::Archive(own) = &mut data
+        if let LayerSource::Archive(own) = &mut data
             && let Some(archive) = Arc::get_mut(own)
         {
             archive.fingerprint = download.content;
@@ -75,7 +75,8 @@ impl Opener {
             archive.download = Some(Arc::clone(&download.folder));
             return Ok(data);
         }
-        let vectors = if let Data::Vectors(own) = &mut data { Arc::get_mut(own) } else { None };
+        let vectors =
+            if let LayerSource::Vector(own) = &mut data { Arc::get_mut(own) } else { None };
         let Some(vectors) = vectors else {
             return Err(Error::Unusable(
                 "a remote file must be a GeoTIFF, a vector file or an archive; upload this one"

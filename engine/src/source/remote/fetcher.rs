@@ -19,7 +19,7 @@ use crate::metrics::Metrics;
 
 /// Longer runs are split, since several connections are faster than one.
 const LONGEST_RUN: u64 = 4 << 20;
-const LARGEST_BLOCK: u64 = 512 << 20;
+const MAX_BLOCK: u64 = 512 << 20;
 /// Fetched bytes are kept within one part in this many of the block cache's budget.
 const BUDGET_SHARE: usize = 8;
 const ENTRY_BYTES: usize = 400;
@@ -68,10 +68,10 @@ impl Fetcher {
         let blocks = lists.iter_mut().flat_map(|list| list.iter_mut());
         let lacking: Vec<_> = blocks.filter(|block| block.needs_fetching()).collect();
         let mut ranges = lacking.iter().map(|block| block.stored_range());
-        if ranges.any(|range| range.end - range.start > LARGEST_BLOCK) {
+        if ranges.any(|range| range.end - range.start > MAX_BLOCK) {
             return Err(Error::Unusable(format!(
                 "a block of the remote file has over {} MiB; rewrite the file as a COG",
-                LARGEST_BLOCK >> 20
+                MAX_BLOCK >> 20
             )));
         }
         let slots = self.request(&lacking);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 use tilery_config::Limits;
-use tilery_decode::{Block, DecodeError, Image, OpenOptions, Raster, RemoteBytes, Source};
+use tilery_decode::{Block, BlockImage, DecodeError, OpenOptions, Raster, RemoteBytes, Source};
 use tilery_geo::Crs;
 use tilery_remote::{Object, RemoteError, block_on};
 
@@ -23,7 +23,7 @@ const READ_AHEAD: Range<u64> = 64 << 10..32 << 20;
 
 /// Whose a remote file is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Tenure {
+pub(crate) enum Ownership {
     /// Someone else's, who may replace it. No more than this many bytes are downloaded at a time.
     Foreign(u64),
     /// An upload in the shared store, which never changes.
@@ -33,7 +33,7 @@ pub(crate) enum Tenure {
 #[derive(Debug)]
 pub(crate) struct RemoteFile {
     pub(crate) object: Arc<Object>,
-    pub(crate) tenure: Tenure,
+    pub(crate) ownership: Ownership,
     /// While the header is parsed, what has been read of it, by offset.
     header: Mutex<Option<Vec<(u64, Bytes)>>>,
     spool: RwLock<Option<Spool>>,
@@ -53,12 +53,12 @@ impl RemoteFile {
     /// Parses the header, which starts with `head`. It blocks if more must be read.
     pub(crate) fn open(
         (object, head): &(Arc<Object>, Bytes),
-        tenure: Tenure,
+        ownership: Ownership,
         crs: Option<Crs>,
         limits: &Limits,
     ) -> Result<Raster, DecodeError> {
         let (header, spool) = (Mutex::new(Some(vec![(0, head.clone())])), RwLock::default());
-        let file = Arc::new(Self { object: Arc::clone(object), tenure, header, spool });
+        let file = Arc::new(Self { object: Arc::clone(object), ownership, header, spool });
         let size = object.size().max(head.len() as u64);
         let source = Source::from_remote(&object.location().to_string(), size, file.clone());
         let raster = Raster::open(&source, &OpenOptions { crs, sidecars: false, limits: *limits });
@@ -76,15 +76,15 @@ impl RemoteFile {
     /// Downloads those of the images that are in this file, to the folder of `beside`. It blocks.
     pub(crate) fn spool<'a>(
         &self,
-        images: impl Iterator<Item = &'a Arc<Image>>,
+        images: impl Iterator<Item = &'a Arc<BlockImage>>,
         beside: &Path,
     ) -> Result<Spooled<'_>, Error> {
-        let blocks = images.flat_map(Image::blocks).filter(Block::needs_fetching);
+        let blocks = images.flat_map(BlockImage::blocks).filter(Block::needs_fetching);
         let mut ranges: Vec<_> = blocks.map(|block| block.stored_range()).collect();
         ranges.sort_by_key(|range| range.start);
         let ranges: Vec<_> = runs(ranges, u64::MAX).into_iter().map(|run| run.0).collect();
         let len: u64 = ranges.iter().map(|range| range.end - range.start).sum();
-        if let Tenure::Foreign(limit) = self.tenure
+        if let Ownership::Foreign(limit) = self.ownership
             && len > limit
         {
             return Err(Error::TooLarge(format!(

@@ -10,9 +10,9 @@ mod watch;
 use std::ops::Range;
 
 pub(crate) use self::fetcher::Fetcher;
-pub(crate) use self::file::{RemoteFile, Tenure};
+pub(crate) use self::file::{Ownership, RemoteFile};
 pub(crate) use self::open::{Found, RemoteFiles, is_remote, is_visible, name_of, side_by_side};
-pub use self::proxy::RemoteSource;
+pub use self::proxy::RemoteProxy;
 pub(crate) use self::watch::Watch;
 
 /// Reading this many unwanted bytes is quicker than another request.

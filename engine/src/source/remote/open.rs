@@ -14,16 +14,16 @@ use tilery_geo::Crs;
 use tilery_remote::{Allowed, Bucket, Listed, Location, Object, Remote, RemoteError, block_on};
 
 use super::download::Download;
-use super::file::{RemoteFile, Tenure};
+use super::file::{Ownership, RemoteFile};
 use super::watch::Listing;
 use crate::Error;
 use crate::catalog::is_raster_name;
-use crate::layer::{Data, UploadOptions};
+use crate::layer::{LayerOptions, LayerSource};
 use crate::source::archive::TileArchive;
 use crate::source::dataset::Dataset;
 use crate::source::folder_mosaic::found_mosaic;
 use crate::source::open::{Opener, given_crs, lone};
-use crate::source::raster::Rasters;
+use crate::source::raster::RasterSource;
 
 const OPENED_AT_ONCE: usize = 32;
 
@@ -33,7 +33,7 @@ pub(crate) type Head = (Arc<Object>, Bytes);
 pub(crate) enum Found {
     Raster(Arc<Dataset>),
     /// One that is read by ranges.
-    Archive(Data),
+    Archive(LayerSource),
     Other(Download),
 }
 
@@ -102,7 +102,7 @@ impl RemoteFiles {
 
 impl Opener {
     /// The file that a request names.
-    pub(crate) fn url(&self, url: &str, options: &UploadOptions) -> Result<Data, Error> {
+    pub(crate) fn url(&self, url: &str, options: &LayerOptions) -> Result<LayerSource, Error> {
         match self.remote.permit(url)? {
             location if location.is_in_bucket() && location.is_prefix() => {
                 Err(Error::Unusable(format!("\"{location}\" is a prefix; its type must be Mosaic")))
@@ -115,8 +115,8 @@ impl Opener {
         &self,
         location: Location,
         allowed: &Allowed,
-        options: &UploadOptions,
-    ) -> Result<Data, Error> {
+        options: &LayerOptions,
+    ) -> Result<LayerSource, Error> {
         let crs = given_crs(options)?;
         let head = self.remote.head(location, allowed)?;
         self.read_found(&self.examine(head, allowed, crs)?, options)
@@ -139,7 +139,11 @@ impl Opener {
         }
     }
 
-    pub(crate) fn read_found(&self, found: &Found, options: &UploadOptions) -> Result<Data, Error> {
+    pub(crate) fn read_found(
+        &self,
+        found: &Found,
+        options: &LayerOptions,
+    ) -> Result<LayerSource, Error> {
         match found {
             Found::Raster(dataset) => Ok(lone(Arc::clone(dataset))),
             Found::Archive(archive) => Ok(archive.clone()),
@@ -148,8 +152,12 @@ impl Opener {
     }
 
     fn remote_raster(&self, head: &Head, crs: Option<Crs>) -> Result<Arc<Dataset>, DecodeError> {
-        let raster =
-            RemoteFile::open(head, Tenure::Foreign(self.remote.max_download), crs, &self.limits)?;
+        let raster = RemoteFile::open(
+            head,
+            Ownership::Foreign(self.remote.max_download),
+            crs,
+            &self.limits,
+        )?;
         let identity = head.0.identity();
         Ok(Dataset::new(raster, identity.as_bytes(), &self.store, &identity.to_hex()[..32]))
     }
@@ -158,7 +166,7 @@ impl Opener {
         &self,
         url: &str,
         crs: Option<&Crs>,
-    ) -> Result<Arc<Rasters>, Error> {
+    ) -> Result<Arc<RasterSource>, Error> {
         let prefix = self.remote.permit(url)?;
         let is_wanted = |file: &Listed| is_visible(file) && is_raster_name(Path::new(&file.key));
         let listing = Listing::new(Bucket::new(&self.remote.remote, prefix.clone())?, is_wanted)?;

@@ -16,20 +16,20 @@ const PIECES_AT_ONCE: usize = 4;
 
 /// One version of a remote file.
 #[derive(Debug)]
-pub struct RemoteSource(Arc<Object>);
+pub struct RemoteProxy(Arc<Object>);
 
 impl Engine {
     /// The file behind a layer, if that is remote or in the shared store.
-    pub async fn remote_source(&self, layer: &Layer) -> Result<Option<RemoteSource>, Error> {
+    pub async fn remote_source(&self, layer: &Layer) -> Result<Option<RemoteProxy>, Error> {
         let Some(opening) = self.catalog.open_remote_source(&layer.id)? else { return Ok(None) };
         match opening.await? {
-            (object, _) if object.has_ranges() => Ok(Some(RemoteSource(object))),
+            (object, _) if object.has_ranges() => Ok(Some(RemoteProxy(object))),
             _ => Err(RemoteError::IgnoresRange.into()),
         }
     }
 }
 
-impl RemoteSource {
+impl RemoteProxy {
     /// Its size in bytes.
     pub fn size(&self) -> u64 {
         self.0.size()

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tilery_remote::{Bucket, Listed, Object};
 use tokio::sync::oneshot;
 
-use super::file::{RemoteFile, Tenure};
+use super::file::{Ownership, RemoteFile};
 
 /// How long a file, and a prefix's list of files, is trusted without asking.
 const FILE_INTERVAL: Duration = Duration::from_secs(5);
@@ -21,7 +21,7 @@ const CHECKS_AT_ONCE: usize = 16;
 /// A layer's remote files. A local layer has none.
 #[derive(Debug, Default)]
 pub(crate) struct Watch {
-    files: Vec<(Arc<Object>, Tenure)>,
+    files: Vec<(Arc<Object>, Ownership)>,
     /// Stands in for checks of each file.
     pub(crate) listing: OnceLock<Arc<Listing>>,
 }
@@ -38,13 +38,14 @@ pub(crate) struct Listing {
 
 impl Watch {
     pub(crate) fn of<'a>(files: impl Iterator<Item = &'a RemoteFile>) -> Self {
-        let files = files.map(|file| (Arc::clone(&file.object), file.tenure)).collect();
+        let files = files.map(|file| (Arc::clone(&file.object), file.ownership)).collect();
         Self { files, listing: OnceLock::new() }
     }
 
     /// Of files that were downloaded whole.
     pub(crate) fn of_downloads(objects: &[Arc<Object>]) -> Self {
-        let files = objects.iter().map(|object| (Arc::clone(object), Tenure::Foreign(0))).collect();
+        let files =
+            objects.iter().map(|object| (Arc::clone(object), Ownership::Foreign(0))).collect();
         Self { files, listing: OnceLock::new() }
     }
 
@@ -76,7 +77,7 @@ impl Watch {
                 drop(answer);
             });
         } else {
-            let foreign = self.files.iter().filter(|(_, tenure)| *tenure != Tenure::Own);
+            let foreign = self.files.iter().filter(|(_, ownership)| *ownership != Ownership::Own);
             let due = foreign.filter_map(|(object, _)| object.check(FILE_INTERVAL));
             let checks: Vec<_> = due.take(CHECKS_AT_ONCE).collect();
             if checks.is_empty() {

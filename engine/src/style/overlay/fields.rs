@@ -6,9 +6,9 @@ use tilery_config::Lease;
 use tilery_overlay::{Options, Outcome, result_fields};
 use tilery_vector::{FeatureIds, Field, Shapes};
 
-use super::Exact;
+use super::VectorOverlay;
 use crate::Error;
-use crate::source::Vectors;
+use crate::source::VectorSource;
 
 /// A field of the result.
 pub(crate) struct ResultField<'a> {
@@ -20,7 +20,7 @@ pub(crate) struct ResultField<'a> {
 
 /// The sides' fields. A result that pairs features then has their keys, with `_1` and `_2`.
 pub(crate) fn overlay_result_fields<'a>(
-    sides: [&'a Vectors; 2],
+    sides: [&'a VectorSource; 2],
     options: &Options,
 ) -> Vec<ResultField<'a>> {
     let named = result_fields(&sides[0].fields, &sides[1].fields, options).into_iter();
@@ -38,13 +38,13 @@ pub(crate) fn overlay_result_fields<'a>(
     fields
 }
 
-impl Exact {
+impl VectorOverlay {
     pub(crate) fn fields(&self) -> Vec<ResultField<'_>> {
         overlay_result_fields([&self.sides[0], &self.sides[1]], &self.options)
     }
 
     /// A result with its fields and no features.
-    pub(crate) fn blank(&self) -> Arc<Vectors> {
+    pub(crate) fn blank(&self) -> Arc<VectorSource> {
         let emptied = |field: ResultField<'_>| Field {
             name: field.name,
             column: field.source.column.emptied(),
@@ -54,7 +54,10 @@ impl Exact {
     }
 
     /// The features, and the left and right feature that each came from.
-    pub(crate) fn result(&self, outcome: Outcome) -> Result<(Arc<Vectors>, Vec<Sources>), Error> {
+    pub(crate) fn result(
+        &self,
+        outcome: Outcome,
+    ) -> Result<(Arc<VectorSource>, Vec<Sources>), Error> {
         let Outcome { shapes, mut fields, sources, lease, .. } = outcome;
         let ids = self.ids(&sources);
         let mut bytes = ids.bytes();

@@ -7,17 +7,17 @@ use tilery_rasterize::Method;
 use tilery_render::{Combine, Plan};
 
 use crate::Error;
-use crate::analysis::Analyst;
+use crate::analysis::OverlayExecutor;
 use crate::layer::Overlay;
 use crate::schedule::blocking;
-use crate::source::Vectors;
+use crate::source::VectorSource;
 use crate::style::params::Parameters;
 use crate::style::vector::burn_of;
 
 /// The polygons that a raster is clipped to, or cut by.
 #[derive(Clone, Debug)]
 pub(crate) struct Mask {
-    pub(crate) vectors: Arc<Vectors>,
+    pub(crate) vectors: Arc<VectorSource>,
     pub(crate) method: Method,
     pub(crate) outside: bool,
     pub(crate) key: String,
@@ -29,7 +29,7 @@ impl Mask {
     }
 }
 
-impl Analyst {
+impl OverlayExecutor {
     /// `filter` chooses among the polygons.
     pub(crate) async fn mask(
         &self,

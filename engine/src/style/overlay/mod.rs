@@ -15,27 +15,27 @@ pub(crate) use self::mask::Mask;
 pub(crate) use self::per_pixel::PerPixel;
 pub(crate) use self::pieces::PieceStyle;
 pub(crate) use self::side_filters::{SIDE_FILTERS, SideFilter};
-use super::compiled::{Features, Making, Recipe};
+use super::compiled::{CompiledStyle, Features, RenderSource};
 use super::params::{FOR_OVERLAYS, Parameters};
 use super::raster::parse_colour;
-use super::vector::{Chosen, Listing, NO_VALUE, ShownFields, attribute};
+use super::vector::{FilterMask, Listing, NO_VALUE, ShownFields, attribute};
 use super::{Format, vector};
 use crate::Error;
-use crate::analysis::Analyst;
+use crate::analysis::OverlayExecutor;
 use crate::engine::Engine;
-use crate::layer::{Data, Layer, Overlay};
+use crate::layer::{Layer, LayerSource, Overlay};
 use crate::schedule::blocking;
-use crate::source::Vectors;
+use crate::source::VectorSource;
 
 const WIDEST_BUFFER: f64 = 2e6;
 
 /// An overlay of two vector layers, which are already filtered, and buffered or stand in for their buffers.
 #[derive(Debug)]
-pub(crate) struct Exact {
-    pub(crate) sides: [Arc<Vectors>; 2],
+pub(crate) struct VectorOverlay {
+    pub(crate) sides: [Arc<VectorSource>; 2],
     /// The left features that pass `left.filter`. The others have no shapes, but a join must not
     /// return them as unmatched.
-    pub(crate) left_chosen: Chosen,
+    pub(crate) left_chosen: FilterMask,
     pub(crate) options: Options,
     /// Those that read the result's fields.
     pub(crate) parameters: Parameters,
@@ -75,30 +75,33 @@ impl Overlay {
     pub(crate) fn check(&self, parameters: &Parameters) -> Result<(), Error> {
         self.chosen_sides(parameters)?;
         let Some(exact) = self.unprepared(parameters)? else {
-            Chosen::new(parameters, self.right())?;
+            FilterMask::new(parameters, self.right())?;
             return parameters.suiting(&self.left.data).check(&self.left.data);
         };
         exact.style(Format::Png).map(drop)
     }
 
     /// With whole, unbuffered sides, which is enough to know its fields. Nothing over a raster.
-    pub(crate) fn unprepared(&self, parameters: &Parameters) -> Result<Option<Exact>, Error> {
+    pub(crate) fn unprepared(
+        &self,
+        parameters: &Parameters,
+    ) -> Result<Option<VectorOverlay>, Error> {
         let (options, _) = self.options(parameters)?;
-        Ok(self.left.data.vectors().map(|left| Exact {
+        Ok(self.left.data.vectors().map(|left| VectorOverlay {
             sides: [left, self.right()].map(Arc::clone),
-            left_chosen: Chosen::default(),
+            left_chosen: FilterMask::default(),
             options,
             parameters: parameters.clone(),
         }))
     }
 }
 
-impl Exact {
+impl VectorOverlay {
     /// The recipe of the side that `attribute` is from, as if it were alone, and which that is.
-    fn style(&self, format: Format) -> Result<(Recipe, usize), Error> {
+    fn style(&self, format: Format) -> Result<(CompiledStyle, usize), Error> {
         let (blank, mut own, mut side) =
             (self.blank(), self.parameters.clone().without(&["filter", "fields"]), 0);
-        Chosen::new(&self.parameters, &blank)?;
+        FilterMask::new(&self.parameters, &blank)?;
         ShownFields::new(&self.parameters, &blank)?;
         if let Some(field) = attribute(&own, &blank)? {
             // A result that keeps the left layer's ids has its key too.
@@ -110,45 +113,48 @@ impl Exact {
         Ok((vector::compile(&own, &self.sides[side], "", format)?, side))
     }
 
-    fn compile(self: Arc<Self>, name: String, format: Format) -> Result<Recipe, Error> {
+    fn compile(self: Arc<Self>, name: String, format: Format) -> Result<CompiledStyle, Error> {
         let (alone, side) = self.style(format)?;
         let style = (self.sides[1].fingerprint, &self.options, &self.parameters, &name, format);
-        let identity = Recipe::identify(&self.sides[0].fingerprint, &style);
-        let Making::Rasterize(_, method) = alone.making else {
+        let identity = CompiledStyle::identify(&self.sides[0].fingerprint, &style);
+        let RenderSource::Rasterize(_, method) = alone.source else {
             let listing =
                 Listing { name, fields: ShownFields::new(&self.parameters, &self.blank())? };
-            return Ok(Recipe::new(Making::Features(Features::Overlay(self), listing), identity));
+            return Ok(CompiledStyle::new(
+                RenderSource::Features(Features::Overlay(self), listing),
+                identity,
+            ));
         };
         let no_value = self.parameters.one("fill_color").and_then(parse_colour).unwrap_or(NO_VALUE);
-        let (mut style, mut coat) = (PieceStyle { side, method, no_value }, alone.coat);
+        let (mut style, mut blending) = (PieceStyle { side, method, no_value }, alone.blending);
         if self.sides.iter().any(|own| own.pending.is_some()) {
             style = style.with_fixed_outlines();
         }
-        let making = match PerPixel::new(&self, &style)? {
+        let source = match PerPixel::new(&self, &style)? {
             Some(per_pixel) => {
-                coat = self.parameters.coat()?;
-                Making::PerPixel(per_pixel, self, style)
+                blending = self.parameters.blending()?;
+                RenderSource::PerPixel(per_pixel, self, style)
             }
-            None => Making::Pieces(self, style.with_fixed_outlines()),
+            None => RenderSource::Pieces(self, style.with_fixed_outlines()),
         };
-        Ok(Recipe { making, coat, identity, ..alone })
+        Ok(CompiledStyle { source, blending, identity, ..alone })
     }
 }
 
-impl Analyst {
+impl OverlayExecutor {
     /// For an overlay with a vector layer on the left.
     pub(crate) async fn exact(
         &self,
         overlay: &Overlay,
         parameters: Parameters,
-    ) -> Result<Arc<Exact>, Error> {
+    ) -> Result<Arc<VectorOverlay>, Error> {
         let (options, [left, right]) = overlay.options(&parameters)?;
         let [left_filter, right_filter] = overlay.side_filters(&parameters);
         let (left, left_chosen) =
             self.prepared_side(overlay.left.vectors("this")?, left_filter, left).await?;
         let sides = [left, self.prepared_side(overlay.right(), right_filter, right).await?.0];
         tilery_overlay::check(&sides[0].shapes, &sides[1].shapes, options.operation)?;
-        Ok(Arc::new(Exact { sides, left_chosen, options, parameters }))
+        Ok(Arc::new(VectorOverlay { sides, left_chosen, options, parameters }))
     }
 }
 
@@ -159,14 +165,14 @@ impl Engine {
         overlay: &Overlay,
         given: &Parameters,
         format: Format,
-    ) -> Result<Recipe, Error> {
-        if let Data::Rasters(rasters) = &overlay.left.data {
-            let mask = self.analyst.mask(overlay, &given.over(&layer.style)).await?;
+    ) -> Result<CompiledStyle, Error> {
+        if let LayerSource::Raster(rasters) = &overlay.left.data {
+            let mask = self.overlays.mask(overlay, &given.over(&layer.style)).await?;
             let saved = layer.style.over(&overlay.left.style).without(FOR_OVERLAYS);
             return self.compile_raster(rasters, (given, &saved), (format, Some(mask))).await;
         }
         let parameters = vector::merged(given, &layer.style, overlay.left.vectors("this")?, format);
-        let (exact, name) = (self.analyst.exact(overlay, parameters).await?, layer.id.clone());
+        let (exact, name) = (self.overlays.exact(overlay, parameters).await?, layer.id.clone());
         blocking(move || exact.compile(name, format)).await
     }
 }

@@ -5,26 +5,26 @@ use std::sync::Arc;
 use tilery_decode::SampleType;
 use tilery_overlay::Cut;
 use tilery_rasterize::{Burn, Drawing, Merge, Method};
-use tilery_render::{Blend, Coat, Combine, Regions, Rgba, Stage};
+use tilery_render::{Blend, BlendLayer, Combine, Regions, Rgba, Stage};
 
-use super::Exact;
+use super::VectorOverlay;
 use super::pieces::PieceStyle;
 use crate::Error;
-use crate::source::Vectors;
+use crate::source::VectorSource;
 
 #[derive(Debug)]
 pub(crate) struct PerPixel {
-    pub(crate) parts: Vec<(Arc<Vectors>, Method)>,
+    pub(crate) parts: Vec<(Arc<VectorSource>, Method)>,
     pub(crate) combine: Combine,
     pub(crate) stage: Option<Stage>,
 }
 
 impl PerPixel {
     /// Nothing if a pixel's value depends on more than which features cover it.
-    pub(crate) fn new(exact: &Exact, style: &PieceStyle) -> Result<Option<Self>, Error> {
+    pub(crate) fn new(exact: &VectorOverlay, style: &PieceStyle) -> Result<Option<Self>, Error> {
         let (cuts, side) = (exact.options.operation.cuts(), style.side);
         let are_polygons =
-            |own: &Arc<Vectors>| own.shapes.path_kinds().iter().all(|kind| kind.is_ring());
+            |own: &Arc<VectorSource>| own.shapes.path_kinds().iter().all(|kind| kind.is_ring());
         if cuts.is_empty()
             || exact.options.min_area > 0.0
             || exact.parameters.one("filter").is_some()
@@ -45,7 +45,7 @@ impl PerPixel {
     }
 
     fn burned(
-        [own, other]: [&Arc<Vectors>; 2],
+        [own, other]: [&Arc<VectorSource>; 2],
         regions: Regions,
         burn: &Burn,
     ) -> Result<Self, Error> {
@@ -71,7 +71,7 @@ impl PerPixel {
     }
 
     fn drawn(
-        [own, other]: [&Arc<Vectors>; 2],
+        [own, other]: [&Arc<VectorSource>; 2],
         regions: Regions,
         drawing: &Drawing,
         no_value: Rgba,
@@ -81,34 +81,38 @@ impl PerPixel {
         let solid =
             Drawing { area_outline: ([0; 4], 0.0), thins_outlines: false, ..plain([255; 4]) };
         let mut parts = Vec::new();
-        let mut part = |vectors: &Arc<Vectors>, drawing: Drawing| {
+        let mut part = |vectors: &Arc<VectorSource>, drawing: Drawing| {
             parts.push((Arc::clone(vectors), Method::Draw(Arc::new(drawing))));
             parts.len() - 1
         };
         let (in_own, in_other) = (Some(part(own, solid.clone())), Some(part(other, solid)));
-        let mut coats = vec![Coat {
+        let mut blend_layers = vec![BlendLayer {
             inside: in_other.filter(|_| !regions.own),
             outside: in_other.filter(|_| !regions.shared),
-            ..Coat::of(part(own, styled.clone()))
+            ..BlendLayer::of(part(own, styled.clone()))
         }];
         if regions.other {
             let colour = if drawing.colours.is_some() { no_value } else { drawing.area_colour };
-            coats.push(Coat {
+            blend_layers.push(BlendLayer {
                 blend: Blend::Beside,
                 outside: in_own,
-                ..Coat::of(part(other, plain(colour)))
+                ..BlendLayer::of(part(other, plain(colour)))
             });
         }
         // Where one side's outlines cut the other. Those between its own features cut only pairs.
         let outside = in_other.filter(|_| !regions.are_paired);
-        coats.push(Coat { inside: in_own, outside, ..Coat::of(part(other, plain([0; 4]))) });
+        blend_layers.push(BlendLayer {
+            inside: in_own,
+            outside,
+            ..BlendLayer::of(part(other, plain([0; 4])))
+        });
         if regions.other && !regions.shared {
-            coats.push(Coat {
+            blend_layers.push(BlendLayer {
                 inside: in_other,
                 outside: in_own,
-                ..Coat::of(part(own, plain([0; 4])))
+                ..BlendLayer::of(part(own, plain([0; 4])))
             });
         }
-        Self { parts, combine: Combine::Colours(coats), stage: None }
+        Self { parts, combine: Combine::Colours(blend_layers), stage: None }
     }
 }

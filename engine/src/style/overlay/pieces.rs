@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tilery_rasterize::{Burn, Drawing, FeatureColours, FeatureValues, Method};
 use tilery_render::Rgba;
 
-use crate::style::vector::Chosen;
+use crate::style::vector::FilterMask;
 
 /// One side's style, which pieces take from the feature that they came from.
 #[derive(Clone, Debug)]
@@ -25,7 +25,7 @@ impl PieceStyle {
         self
     }
 
-    pub(crate) fn method(&self, sources: &[[Option<u32>; 2]], chosen: &Chosen) -> Method {
+    pub(crate) fn method(&self, sources: &[[Option<u32>; 2]], chosen: &FilterMask) -> Method {
         let pieces = sources.iter().enumerate();
         let pieces =
             pieces.map(|(piece, own)| (chosen.has(piece), own[self.side].map(|own| own as usize)));

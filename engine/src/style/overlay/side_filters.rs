@@ -3,7 +3,7 @@
 use crate::Error;
 use crate::layer::Overlay;
 use crate::style::params::Parameters;
-use crate::style::vector::Chosen;
+use crate::style::vector::FilterMask;
 
 pub(crate) const SIDE_FILTERS: [&str; 2] = ["left.filter", "right.filter"];
 
@@ -34,14 +34,14 @@ impl Overlay {
     }
 
     /// The features of each side that take part. It goes through them all.
-    pub(crate) fn chosen_sides(&self, parameters: &Parameters) -> Result<[Chosen; 2], Error> {
+    pub(crate) fn chosen_sides(&self, parameters: &Parameters) -> Result<[FilterMask; 2], Error> {
         let filters = self.side_filters(parameters);
         let [left, right] =
             [0, 1].map(|side| match (&filters[side], self.layers()[side].data.vectors()) {
                 (Some(SideFilter { parameter, text }), Some(vectors)) => {
-                    Chosen::passing(parameter, Some(text), vectors)
+                    FilterMask::passing(parameter, Some(text), vectors)
                 }
-                _ => Ok(Chosen::default()),
+                _ => Ok(FilterMask::default()),
             });
         Ok([left?, right?])
     }

@@ -6,7 +6,7 @@ use super::foreign::{Counterpart, counterpart, is_harmless};
 use super::query::Query;
 use super::{FOR_OVERLAYS, FOR_VECTORS, known, names};
 use crate::Error;
-use crate::layer::{Data, Layer};
+use crate::layer::{Layer, LayerSource};
 
 /// Parameters that belong to routes rather than to styles, and where they apply.
 const ROUTE_PARAMETERS: &[(&[&str], &str)] = &[
@@ -155,7 +155,7 @@ impl Query<'_> {
 impl Layer {
     /// Refuses `ID.name`, which is for one layer of a stack, unless this is a stack.
     pub fn check_prefixes(&self, query: Query<'_>) -> Result<(), Error> {
-        if matches!(self.data, Data::Stack(_)) {
+        if matches!(self.data, LayerSource::Stack(_)) {
             return Ok(());
         }
         query.pairs().try_for_each(|(name, _)| match name.rsplit_once('.') {

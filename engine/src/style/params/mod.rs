@@ -20,7 +20,7 @@ use super::overlay::SIDE_FILTERS;
 use super::raster::{Colouring, Values};
 use super::{Format, vector};
 use crate::Error;
-use crate::layer::{Data, Layer};
+use crate::layer::{Layer, LayerSource};
 
 /// Those that a kind of layer has no use for are ignored, since clients send them to every layer.
 const SHARED: &[&str] = &["rescale", "colormap_name", "colormap", "resampling", "opacity", "blend"];
@@ -179,7 +179,7 @@ impl Parameters {
     pub(crate) fn with_saved_gaps(&self, layer: &Layer) -> Self {
         let parameters = self.over(&layer.style.clone().only(FOR_GAPS));
         match &layer.data {
-            Data::Overlay(overlay) => parameters.with_saved_gaps(&overlay.left),
+            LayerSource::Overlay(overlay) => parameters.with_saved_gaps(&overlay.left),
             _ => parameters,
         }
     }
@@ -200,17 +200,19 @@ impl Parameters {
     }
 
     /// Whether they make a style for a layer.
-    pub(crate) fn check(&self, data: &Data) -> Result<(), Error> {
+    pub(crate) fn check(&self, data: &LayerSource) -> Result<(), Error> {
         self.check_kind(data)?;
-        self.coat()?;
+        self.blending()?;
         match data {
-            Data::Rasters(rasters) => {
+            LayerSource::Raster(rasters) => {
                 Colouring::of_raster(self, &Values::new(self, rasters, true)?, rasters).map(drop)
             }
-            Data::Vectors(vectors) => vector::compile(self, vectors, "", Format::Png).map(drop),
-            Data::Overlay(overlay) => overlay.check(self),
-            Data::Archive(_) => Ok(()),
-            Data::Stack(members) => members.iter().try_for_each(|member| {
+            LayerSource::Vector(vectors) => {
+                vector::compile(self, vectors, "", Format::Png).map(drop)
+            }
+            LayerSource::Overlay(overlay) => overlay.check(self),
+            LayerSource::Archive(_) => Ok(()),
+            LayerSource::Stack(members) => members.iter().try_for_each(|member| {
                 let own = self.suiting(&member.layer.data).over(&member.style);
                 own.over(&member.layer.style).check(&member.layer.data)
             }),
@@ -218,7 +220,7 @@ impl Parameters {
     }
 
     /// Whether none is for another kind of layer.
-    pub(crate) fn check_kind(&self, data: &Data) -> Result<(), Error> {
+    pub(crate) fn check_kind(&self, data: &LayerSource) -> Result<(), Error> {
         let given = self.0.keys().find(|name| self.one(name).is_some() && !suits(name, data));
         given.map_or(Ok(()), |name| {
             let kind = [(FOR_RASTERS, "rasters"), (FOR_OVERLAYS, "overlays")]
@@ -232,14 +234,14 @@ impl Parameters {
     }
 
     /// Those that are for a layer's kind.
-    pub(crate) fn suiting(&self, data: &Data) -> Self {
+    pub(crate) fn suiting(&self, data: &LayerSource) -> Self {
         let mut own = self.clone();
         own.0.retain(|name, _| suits(name, data));
         own
     }
 
     /// How an image meets those below it, and its opacity.
-    pub(crate) fn coat(&self) -> Result<(Blend, f32), Error> {
+    pub(crate) fn blending(&self) -> Result<(Blend, f32), Error> {
         let blend = self.choice("blend", &Blend::NAMED, Blend::name)?.unwrap_or_default();
         Ok((blend, self.number("opacity", 0.0..=1.0)?.unwrap_or(1.0) as f32))
     }
@@ -296,20 +298,22 @@ impl Parameters {
 }
 
 /// Whether it is a parameter, but for another kind of layer.
-pub(crate) fn is_foreign(name: &str, data: &Data) -> bool {
+pub(crate) fn is_foreign(name: &str, data: &LayerSource) -> bool {
     known(name).is_some_and(|name| !suits(name, data))
 }
 
-fn suits(name: &str, data: &Data) -> bool {
-    (SHARED.contains(&name) && !matches!(data, Data::Archive(_)))
+fn suits(name: &str, data: &LayerSource) -> bool {
+    (SHARED.contains(&name) && !matches!(data, LayerSource::Archive(_)))
         || match data {
-            Data::Archive(_) => false,
-            Data::Rasters(_) => FOR_RASTERS.contains(&name),
-            Data::Vectors(_) => FOR_VECTORS.contains(&name) || FOR_DRAWING.contains(&name),
-            Data::Overlay(overlay) => {
+            LayerSource::Archive(_) => false,
+            LayerSource::Raster(_) => FOR_RASTERS.contains(&name),
+            LayerSource::Vector(_) => FOR_VECTORS.contains(&name) || FOR_DRAWING.contains(&name),
+            LayerSource::Overlay(overlay) => {
                 name == "filter" || FOR_OVERLAYS.contains(&name) || suits(name, &overlay.left.data)
             }
-            Data::Stack(members) => members.iter().any(|member| suits(name, &member.layer.data)),
+            LayerSource::Stack(members) => {
+                members.iter().any(|member| suits(name, &member.layer.data))
+            }
         }
 }
 

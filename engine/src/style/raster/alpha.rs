@@ -9,7 +9,7 @@ use super::values::Values;
 use crate::Error;
 use crate::analysis::BandStatistics;
 use crate::engine::Engine;
-use crate::source::Rasters;
+use crate::source::RasterSource;
 
 /// With this as the opaque value, any alpha above zero is opaque.
 const ANY_ALPHA: f32 = 1e-6;
@@ -41,13 +41,17 @@ impl Engine {
     /// Finds the alpha value that means opaque, where the band's type does not tell.
     pub(crate) async fn find_opaque(
         &self,
-        rasters: &Arc<Rasters>,
+        rasters: &Arc<RasterSource>,
         values: &mut Values,
     ) -> Result<(), Error> {
         let Some(alpha) = values.alpha_band(rasters).filter(|_| rasters.sample.bytes() > 1) else {
             return Ok(());
         };
-        let range = self.glance(rasters, &alpha).await?.first().and_then(BandStatistics::range);
+        let range = self
+            .approximate_statistics(rasters, &alpha)
+            .await?
+            .first()
+            .and_then(BandStatistics::range);
         let opaque =
             range.and_then(|[_, high]| OPAQUE_VALUES.into_iter().find(|&opaque| high <= opaque));
         // A 16-bit band's own maximum depends on its sign and its bits, and is the default.
@@ -60,7 +64,7 @@ impl Engine {
     /// Makes an image opaque wherever it has any alpha, if partial alpha cannot be meant.
     pub(crate) async fn drop_false_transparency(
         &self,
-        rasters: &Arc<Rasters>,
+        rasters: &Arc<RasterSource>,
         values: &mut Values,
     ) -> Result<(), Error> {
         // Browsers multiply colours by alpha, which would change encoded heights.
@@ -97,7 +101,11 @@ impl Engine {
             may_be_infrared && has_many_levels && !is_opaque(band) && (is_shown || !fades_out);
         let is_zero_or_one = is_bytes
             && high == 1.0
-            && self.glance(rasters, &alpha).await?.first().and_then(BandStatistics::range)
+            && self
+                .approximate_statistics(rasters, &alpha)
+                .await?
+                .first()
+                .and_then(BandStatistics::range)
                 == Some([1.0; 2]);
         if is_infrared || is_zero_or_one {
             values.opaque = Some(ANY_ALPHA);

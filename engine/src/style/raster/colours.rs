@@ -11,7 +11,7 @@ use super::stretch::{BYTES, byte_ranges, percentile_ranges};
 use super::values::Values;
 use crate::Error;
 use crate::analysis::BandStatistics;
-use crate::source::Rasters;
+use crate::source::RasterSource;
 use crate::style::params::{Parameters, list_items};
 
 /// Which statistics the default stretch needs.
@@ -38,7 +38,7 @@ pub(crate) enum Legend {
 
 impl Legend {
     /// The most that are shown.
-    pub(crate) const MOST_CLASSES: usize = 256;
+    pub(crate) const MAX_CLASSES: usize = 256;
 }
 
 /// A request's colour parameters, checked against its values.
@@ -99,7 +99,7 @@ impl Colouring {
     pub(crate) fn of_raster(
         parameters: &Parameters,
         values: &Values,
-        rasters: &Rasters,
+        rasters: &RasterSource,
     ) -> Result<Self, Error> {
         let (form, layer) = (values.form(rasters, (1, 1)), rasters.bands());
         let mut own = Self::new(parameters, form.bands as usize, form.sample)?;
@@ -167,7 +167,7 @@ impl Colouring {
     }
 
     /// Sets the default stretch where the kind of values decides it.
-    fn with_known_range(mut self, values: &Values, rasters: &Rasters) -> Self {
+    fn with_known_range(mut self, values: &Values, rasters: &RasterSource) -> Self {
         let is_bytes = self.sample == SampleType::U8;
         let known = match values.terrain_kind() {
             _ if self.is_rescaled => None,

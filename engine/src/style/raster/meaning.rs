@@ -8,7 +8,7 @@ use tilery_decode::{BandMeaning, Class, Classes, Description, Palette, SampleTyp
 use tilery_render::{Selection, Terrain};
 
 use super::values::Values;
-use crate::source::Rasters;
+use crate::source::RasterSource;
 
 /// What a point says beside its values. Each list has an entry for each band, and is left out if all would be null.
 #[derive(Debug, Default, Serialize, utoipa::ToSchema)]
@@ -29,7 +29,7 @@ pub(crate) struct PointMeaning {
 
 impl Values {
     /// The meaning of each band of the result.
-    pub(crate) fn meanings(&self, rasters: &Rasters) -> Vec<BandMeaning> {
+    pub(crate) fn meanings(&self, rasters: &RasterSource) -> Vec<BandMeaning> {
         let computed = |name: &str, unit: &str| BandMeaning {
             name: name.into(),
             unit: unit.into(),
@@ -63,13 +63,13 @@ impl Values {
     }
 
     /// The classes of a result that is one band of the file.
-    pub(crate) fn classes<'a>(&self, rasters: &'a Rasters) -> Option<&'a Classes> {
+    pub(crate) fn classes<'a>(&self, rasters: &'a RasterSource) -> Option<&'a Classes> {
         let [band] = self.bands[..] else { return None };
         rasters.bands().classes.get(&band).filter(|_| self.is_stored())
     }
 
     /// What every GeoTIFF of these values says, wherever it lies.
-    pub(crate) fn tiff_description(&self, rasters: &Rasters) -> &Description {
+    pub(crate) fn tiff_description(&self, rasters: &RasterSource) -> &Description {
         self.tiff_description.get_or_init(|| {
             let (form, layer) = (self.form(rasters, (1, 1)), rasters.bands());
             let is_colour = self.is_stored()
@@ -98,7 +98,7 @@ impl Values {
     }
 
     /// What some values of the result, one for each band, stand for.
-    pub(crate) fn point_meaning(&self, rasters: &Rasters, values: &[Value]) -> PointMeaning {
+    pub(crate) fn point_meaning(&self, rasters: &RasterSource, values: &[Value]) -> PointMeaning {
         fn listed<T>(entries: impl Iterator<Item = Option<T>>) -> Option<Vec<Option<T>>> {
             Some(entries.collect::<Vec<_>>()).filter(|entries| entries.iter().any(Option::is_some))
         }

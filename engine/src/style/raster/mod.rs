@@ -17,13 +17,13 @@ pub(crate) use self::meaning::{PointMeaning, class_of};
 pub use self::terrain::HeightEncoding;
 pub(crate) use self::values::Values;
 use super::Format;
-use super::compiled::{Making, Recipe};
+use super::compiled::{CompiledStyle, RenderSource};
 use super::overlay::Mask;
 use super::params::Parameters;
 use crate::Error;
 use crate::analysis::Sampling;
 use crate::engine::Engine;
-use crate::source::Rasters;
+use crate::source::RasterSource;
 
 const COLOURS: [&str; 4] = ["rescale", "color_formula", "colormap", "colormap_name"];
 const COLOUR_MAPS: [&str; 2] = ["colormap", "colormap_name"];
@@ -31,10 +31,10 @@ const COLOUR_MAPS: [&str; 2] = ["colormap", "colormap_name"];
 impl Engine {
     pub(crate) async fn compile_raster(
         &self,
-        rasters: &Arc<Rasters>,
+        rasters: &Arc<RasterSource>,
         (given, saved): (&Parameters, &Parameters),
         (format, mask): (Format, Option<Mask>),
-    ) -> Result<Recipe, Error> {
+    ) -> Result<CompiledStyle, Error> {
         let mut parameters = given.over(saved);
         let mut values = Values::new(&parameters, rasters, format != Format::Cog)?;
         let encodes_heights = values.encodes_heights();
@@ -63,7 +63,7 @@ impl Engine {
                 let statistics = if has_colours {
                     Arc::default()
                 } else {
-                    self.glance(rasters, &values).await?
+                    self.approximate_statistics(rasters, &values).await?
                 };
                 colouring = colouring.with_table(
                     classes,
@@ -93,9 +93,9 @@ impl Engine {
             legend = (!encodes_heights).then_some(own);
         }
         // It comes after the colours, so that a part of a raster looks as it does in the whole.
-        let (values, coat) = (values.masked(mask), parameters.coat()?);
+        let (values, blending) = (values.masked(mask), parameters.blending()?);
         let style = (
-            coat,
+            blending,
             &values.sample_key,
             values.resampling,
             (values.selection, values.opaque),
@@ -103,8 +103,14 @@ impl Engine {
             &colours,
             format,
         );
-        let identity = Recipe::identify(&rasters.fingerprint, &style);
-        let making = Making::Warp(Arc::clone(rasters), Box::new(values));
-        Ok(Recipe { colours, legend, is_exact, coat, ..Recipe::new(making, identity) })
+        let identity = CompiledStyle::identify(&rasters.fingerprint, &style);
+        let source = RenderSource::Warp(Arc::clone(rasters), Box::new(values));
+        Ok(CompiledStyle {
+            colours,
+            legend,
+            is_exact,
+            blending,
+            ..CompiledStyle::new(source, identity)
+        })
     }
 }

@@ -8,7 +8,7 @@ use super::values::Values;
 use crate::Error;
 use crate::analysis::{BandStatistics, Sampling};
 use crate::engine::Engine;
-use crate::source::Rasters;
+use crate::source::RasterSource;
 
 pub(crate) const BYTES: [f64; 2] = [0.0, 255.0];
 /// Enough to tell whether a layer is too dark, and quick to read.
@@ -34,9 +34,9 @@ const BRIGHTENED_MEDIAN: f64 = 0.2;
 
 impl Engine {
     /// Rough statistics, or none if the file is damaged: they only refine a default that works without.
-    pub(crate) async fn glance(
+    pub(crate) async fn approximate_statistics(
         &self,
-        rasters: &Arc<Rasters>,
+        rasters: &Arc<RasterSource>,
         values: &Values,
     ) -> Result<Arc<Vec<BandStatistics>>, Error> {
         match self.measure_values(rasters, values, Sampling::for_stretch(GLANCE_SIDE)).await {
@@ -49,7 +49,7 @@ impl Engine {
     /// They are at full resolution, so they wait for no overviews and hold no averaged values.
     pub(crate) async fn probe(
         &self,
-        rasters: &Rasters,
+        rasters: &RasterSource,
         values: &Values,
         enough: impl Fn(&[BandStatistics]) -> bool,
     ) -> Result<Vec<BandStatistics>, Error> {
@@ -92,7 +92,11 @@ impl Engine {
 
     /// Whether the middle block of the coarsest level at hand shows that colour bytes are not dark.
     /// It does for most photographs, whose first tile so waits for one block and no statistics.
-    async fn is_plainly_bright(&self, rasters: &Rasters, values: &Values) -> Result<bool, Error> {
+    async fn is_plainly_bright(
+        &self,
+        rasters: &RasterSource,
+        values: &Values,
+    ) -> Result<bool, Error> {
         let dataset = &rasters.datasets[rasters.datasets.len() / 2];
         let ready = dataset.if_ready(Some(dataset.usual()));
         let Some(Ok(raster)) = ready else { return Ok(false) };
@@ -125,7 +129,7 @@ impl Engine {
     /// The statistics that [`byte_ranges`] needs; none if a quick look shows that bytes are fine as they are.
     pub(crate) async fn brightness(
         &self,
-        rasters: &Arc<Rasters>,
+        rasters: &Arc<RasterSource>,
         values: &Values,
     ) -> Result<Arc<Vec<BandStatistics>>, Error> {
         if values.names.len() == 3 && self.is_plainly_bright(rasters, values).await? {
@@ -150,7 +154,7 @@ impl Engine {
                 Ok(Arc::default())
             }
             Err(error @ Error::Remote(_)) => Err(error),
-            _ => self.glance(rasters, values).await,
+            _ => self.approximate_statistics(rasters, values).await,
         }
     }
 }

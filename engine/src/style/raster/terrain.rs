@@ -9,11 +9,11 @@ use tilery_render::{Calculation, GroundSizes, Stage, Terrain, TerrainParameters}
 use super::values::Values;
 use crate::Error;
 use crate::engine::Engine;
-use crate::layer::{Data, Layer};
+use crate::layer::{Layer, LayerSource};
 use crate::style::Format;
-use crate::style::compiled::{Making, Recipe};
+use crate::style::compiled::{CompiledStyle, RenderSource};
 use crate::style::params::{Parameters, Query};
-use crate::tile::Frame;
+use crate::tile::Viewport;
 
 /// A terrain product with its settings.
 #[derive(Clone, Debug)]
@@ -127,11 +127,11 @@ impl TerrainProduct {
     }
 
     /// The stage that turns a frame's heights into slopes, if the product needs those.
-    pub(crate) fn gradient_stage(&self, frame: &Frame) -> Option<Stage> {
+    pub(crate) fn gradient_stage(&self, viewport: &Viewport) -> Option<Stage> {
         self.kind.needs_gradient().then(|| {
-            let sizes = GroundSizes::measure(&frame.crs, &frame.transform(), frame.size);
+            let sizes = GroundSizes::measure(&viewport.crs, &viewport.transform(), viewport.size);
             Stage::Gradient(if self.has_auto_exaggeration {
-                sizes.exaggerated(frame.scale)
+                sizes.exaggerated(viewport.scale)
             } else {
                 sizes
             })
@@ -173,10 +173,10 @@ impl Values {
     }
 }
 
-impl Recipe {
+impl CompiledStyle {
     /// How its colours stand for heights, if they do.
     pub(crate) fn height_encoding(&self) -> Option<HeightEncoding> {
-        let Making::Warp(_, values) = &self.making else { return None };
+        let RenderSource::Warp(_, values) = &self.source else { return None };
         values.terrain.as_ref()?.height_encoding()
     }
 }
@@ -189,9 +189,9 @@ impl Engine {
         format: Format,
         query: Query<'_>,
     ) -> Result<Option<HeightEncoding>, Error> {
-        if let Data::Archive(archive) = &layer.data {
+        if let LayerSource::Archive(archive) = &layer.data {
             return Ok(archive.height_encoding().map(HeightEncoding::named));
         }
-        Ok(self.recipe(layer, format, query).await?.height_encoding())
+        Ok(self.compiled(layer, format, query).await?.height_encoding())
     }
 }

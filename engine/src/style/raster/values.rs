@@ -4,17 +4,18 @@ use std::sync::{Arc, OnceLock};
 
 use tilery_decode::{Description, Level, Missing, Nodata, OverviewMethod, Raster};
 use tilery_render::{
-    Calculation, Expression, Form, Plan, Reading, Resampling, Selection, Stage, Terrain, Warp,
+    Calculation, Expression, Plan, RasterShape, Reading, Resampling, Selection, Stage, Terrain,
+    Warp,
 };
 
 use super::alpha::AlphaUse;
 use super::terrain::TerrainProduct;
 use crate::Error;
-use crate::source::{Dataset, Rasters};
+use crate::source::{Dataset, RasterSource};
 use crate::style::overlay::Mask;
 use crate::style::params::{Parameters, list_items};
 
-const MOST_BANDS: usize = 1024;
+const MAX_BANDS: usize = 1024;
 /// About how many samples statistics read at a time.
 const WINDOW_SAMPLES: u32 = 1 << 18;
 
@@ -52,7 +53,7 @@ impl Values {
     /// `for_display` takes at most three bands when none are named.
     pub(crate) fn new(
         parameters: &Parameters,
-        rasters: &Rasters,
+        rasters: &RasterSource,
         for_display: bool,
     ) -> Result<Self, Error> {
         let expression = parameters
@@ -146,7 +147,7 @@ impl Values {
     }
 
     /// Converts one band of heights to metres, if it declares another unit.
-    pub(crate) fn convert_to_metres(&mut self, rasters: &Rasters) -> Result<(), Error> {
+    pub(crate) fn convert_to_metres(&mut self, rasters: &RasterSource) -> Result<(), Error> {
         if !self.is_expression && rasters.bands().metres_per_unit(self.bands[0]) != 1.0 {
             let scaling = scaling_to_metres(rasters, &self.bands);
             let calculation = Calculation::unscale(&scaling, rasters.sample);
@@ -159,7 +160,7 @@ impl Values {
 
     pub(crate) fn for_statistics(
         parameters: &Parameters,
-        rasters: &Rasters,
+        rasters: &RasterSource,
     ) -> Result<Self, Error> {
         let values = Self::new(parameters, rasters, false)?;
         if values.terrain.is_some() {
@@ -179,7 +180,7 @@ impl Values {
     /// Plans them for a window of a level's own pixels, unless it has none.
     pub(crate) fn plan_window(
         &self,
-        rasters: &Rasters,
+        rasters: &RasterSource,
         (raster, level): (&Raster, &Level),
         place: ((u32, u32), (u32, u32)),
     ) -> Option<Plan> {
@@ -204,12 +205,16 @@ impl Values {
     }
 
     /// Whether the result is indices into the layer's palette.
-    pub(crate) fn is_palette(&self, rasters: &Rasters) -> bool {
+    pub(crate) fn is_palette(&self, rasters: &RasterSource) -> bool {
         self.is_stored() && self.bands == [0] && rasters.bands().palette.is_some()
     }
 
     /// Which of the overviews that we build for a file suit the kernel.
-    pub(crate) fn overview_method(&self, rasters: &Rasters, dataset: &Dataset) -> OverviewMethod {
+    pub(crate) fn overview_method(
+        &self,
+        rasters: &RasterSource,
+        dataset: &Dataset,
+    ) -> OverviewMethod {
         let raster = &dataset.original;
         let rule = |nodata| Missing::new(raster.sample(), nodata);
         match self.resampling {
@@ -225,7 +230,7 @@ impl Values {
     }
 
     /// The values of the layer's alpha band, if that applies and all files store it alike.
-    pub(crate) fn alpha_band(&self, rasters: &Rasters) -> Option<Self> {
+    pub(crate) fn alpha_band(&self, rasters: &RasterSource) -> Option<Self> {
         let is_alike = |dataset: &Arc<Dataset>| dataset.original.sample() == rasters.sample;
         let band = readable_alpha(rasters)
             .filter(|_| self.alpha != AlphaUse::None && rasters.datasets.iter().all(is_alike))?;
@@ -247,7 +252,7 @@ impl Values {
     }
 
     /// What to take from one of the layer's files, whose alpha and colours may be elsewhere than the first's.
-    pub(crate) fn reading(&self, rasters: &Rasters, raster: &Raster) -> Reading {
+    pub(crate) fn reading(&self, rasters: &RasterSource, raster: &Raster) -> Reading {
         let (layer_alpha, own_alpha) = (rasters.bands().alpha, raster.bands.alpha);
         let colours = rasters.bands().true_colour.zip(raster.bands.true_colour);
         let translate = |&band: &u32| {
@@ -284,16 +289,19 @@ impl Values {
     }
 
     /// The form of the picture before any stage.
-    pub(crate) fn first_form(&self, rasters: &Rasters, size: (u32, u32)) -> Form {
+    pub(crate) fn first_form(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
         // A converted value may equal the stored nodata value by chance.
         let nodata = self.nodata.or(rasters.nodata).filter(|_| !rasters.has_mixed_scales);
         let missing = Missing::new(rasters.sample, nodata);
-        let form = Form { missing, ..Form::new(size, self.bands.len() as u32, rasters.sample) };
+        let form = RasterShape {
+            missing,
+            ..RasterShape::new(size, self.bands.len() as u32, rasters.sample)
+        };
         self.selection.map_or(form, |selection| selection.form(form))
     }
 
     /// The form of the result.
-    pub(crate) fn form(&self, rasters: &Rasters, size: (u32, u32)) -> Form {
+    pub(crate) fn form(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
         let last =
             self.terrain.as_ref().map(|product| &product.calculation).or(self.calculation.as_ref());
         last.map_or_else(|| self.first_form(rasters, size), |calculation| calculation.form(size))
@@ -307,7 +315,7 @@ impl Values {
 fn choose_bands(
     parameters: &Parameters,
     (expression, alpha): (Option<&Expression>, AlphaUse),
-    rasters: &Rasters,
+    rasters: &RasterSource,
     for_display: bool,
     heights: bool,
 ) -> Result<Vec<u32>, Error> {
@@ -354,9 +362,9 @@ fn choose_bands(
         _ if for_display => all[..3].to_vec(),
         _ => all,
     };
-    if bands.len() > MOST_BANDS {
+    if bands.len() > MAX_BANDS {
         return Err(Error::TooLarge(format!(
-            "{} bands are asked for, and the limit is {MOST_BANDS}; choose some with bidx",
+            "{} bands are asked for, and the limit is {MAX_BANDS}; choose some with bidx",
             bands.len()
         )));
     }
@@ -364,7 +372,7 @@ fn choose_bands(
 }
 
 /// The layer's alpha band, unless a file of a mosaic lacks one.
-fn readable_alpha(rasters: &Rasters) -> Option<u32> {
+fn readable_alpha(rasters: &RasterSource) -> Option<u32> {
     rasters
         .bands()
         .alpha
@@ -372,7 +380,7 @@ fn readable_alpha(rasters: &Rasters) -> Option<u32> {
 }
 
 /// Each band's scale and offset, from stored heights to metres.
-fn scaling_to_metres(rasters: &Rasters, bands: &[u32]) -> Vec<(f64, f64)> {
+fn scaling_to_metres(rasters: &RasterSource, bands: &[u32]) -> Vec<(f64, f64)> {
     let to_metres = |(&band, (scale, offset)): (&u32, (f64, f64))| {
         let metres = rasters.bands().metres_per_unit(band);
         (scale * metres, offset * metres)
@@ -380,6 +388,6 @@ fn scaling_to_metres(rasters: &Rasters, bands: &[u32]) -> Vec<(f64, f64)> {
     bands.iter().zip(scaling(rasters, bands)).map(to_metres).collect()
 }
 
-fn scaling(rasters: &Rasters, bands: &[u32]) -> Vec<(f64, f64)> {
+fn scaling(rasters: &RasterSource, bands: &[u32]) -> Vec<(f64, f64)> {
     bands.iter().map(|&band| rasters.bands().scaling[band as usize]).collect()
 }

@@ -6,18 +6,18 @@ use tilery_decode::{Sample, SampleType, with_sample_type};
 use tilery_rasterize::{Burn, FeatureValues, Merge};
 use tilery_render::Stage;
 
-use super::filter::{Chosen, attribute, is_only_text, numbers};
+use super::filter::{FilterMask, attribute, is_only_text, numbers};
 use crate::Error;
 use crate::analysis::BandStatistics;
-use crate::source::Vectors;
+use crate::source::VectorSource;
 use crate::style::params::Parameters;
 use crate::style::raster::{Colouring, Legend};
 
 /// How many features share a pixel depends on the zoom, so the default scale just allows for this many.
 const TYPICAL_OVERLAP: f64 = 10.0;
 
-pub(crate) fn burn_of(parameters: &Parameters, vectors: &Vectors) -> Result<Burn, Error> {
-    let (field, chosen) = (attribute(parameters, vectors)?, Chosen::new(parameters, vectors)?);
+pub(crate) fn burn_of(parameters: &Parameters, vectors: &VectorSource) -> Result<Burn, Error> {
+    let (field, chosen) = (attribute(parameters, vectors)?, FilterMask::new(parameters, vectors)?);
     if let Some(field) = field.filter(|field| is_only_text(field)) {
         let cause = format!("\"{}\" holds text, and only numbers can be burned", field.name);
         return Err(Error::parameter("attribute", cause));

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde_json::Value;
 use tilery_decode::SampleType;
 use tilery_rasterize::{Drawing, FeatureColours};
-use tilery_render::{Form, Kind, Picture, Rgba, apply_stages};
+use tilery_render::{Kind, RasterBuffer, RasterShape, Rgba, apply_stages};
 use tilery_vector::{Field, PathKind};
 
-use super::filter::{Chosen, attribute, kind, numbers, ranks, texts};
+use super::filter::{FilterMask, attribute, kind, numbers, ranks, texts};
 use crate::Error;
 use crate::analysis::BandStatistics;
-use crate::source::Vectors;
+use crate::source::VectorSource;
 use crate::style::params::Parameters;
 use crate::style::raster::{Colouring, Legend, json_colour, named_ramp, parse_colour};
 
@@ -23,13 +23,13 @@ const CIRCLE: Rgba = [226, 88, 52, 255];
 const PALE_OUTLINE: Rgba = [255, 255, 255, 150];
 pub(crate) const NO_VALUE: Rgba = [176, 176, 176, 255];
 const WIDEST_STROKE: f64 = 64.0;
-const LARGEST_RADIUS: f64 = 128.0;
+const MAX_RADIUS: f64 = 128.0;
 /// Ramps of distinct colours, with how many each has. The first that has enough is used.
 const CATEGORY_RAMPS: [(&str, usize); 2] = [("tab10", 10), ("tab20", 20)];
 
 pub(crate) fn drawing_of(
     parameters: &Parameters,
-    vectors: &Vectors,
+    vectors: &VectorSource,
 ) -> Result<(Drawing, Legend), Error> {
     let colour = |name: &str| {
         let parse = |text: &str| {
@@ -45,7 +45,7 @@ pub(crate) fn drawing_of(
         |name, most| parameters.number(name, 0.0..=most).map(|own| own.map(|own| own as f32));
     let (fill, stroke) = (colour("fill_color")?, colour("stroke_color")?);
     let width = size("stroke_width", WIDEST_STROKE)?;
-    let (field, chosen) = (attribute(parameters, vectors)?, Chosen::new(parameters, vectors)?);
+    let (field, chosen) = (attribute(parameters, vectors)?, FilterMask::new(parameters, vectors)?);
     let outline = |usual, usual_width| (stroke.unwrap_or(usual), width.unwrap_or(usual_width));
     let mut drawing = Drawing {
         colours: None,
@@ -59,7 +59,7 @@ pub(crate) fn drawing_of(
         },
         thins_outlines: field.is_some() && stroke.is_none() && width.is_none(),
         circle_outline: outline([255; 4], 1.0),
-        radius: size("radius", LARGEST_RADIUS)?.unwrap_or(4.0),
+        radius: size("radius", MAX_RADIUS)?.unwrap_or(4.0),
         opacity: size("opacity", 1.0)?.unwrap_or(1.0),
     };
     let count = vectors.shapes.len();
@@ -97,7 +97,7 @@ fn is_drawn_by_value(parameters: &Parameters, field: &Field) -> bool {
     kind(field) == Kind::Number || (field.numeric_reading().is_some() && is_for_numbers())
 }
 
-fn plain_legend(drawing: &Drawing, vectors: &Vectors) -> Legend {
+fn plain_legend(drawing: &Drawing, vectors: &VectorSource) -> Legend {
     let kinds = [
         (PathKind::Points, "points", drawing.circle_colour),
         (PathKind::Line, "lines", drawing.line.0),
@@ -112,7 +112,7 @@ type Coloured = Result<(Vec<Option<Rgba>>, Legend), Error>;
 
 /// Values go through the stages that colour a raster.
 fn by_value(parameters: &Parameters, field: &Field, count: usize) -> Coloured {
-    let mut picture = Picture::new(Form::new((count as u32, 1), 1, SampleType::F64));
+    let mut picture = RasterBuffer::new(RasterShape::new((count as u32, 1), 1, SampleType::F64));
     let (values, alpha) = picture.parts_mut::<f64>();
     values.iter_mut().zip(numbers(field, count)).for_each(|(value, own)| *value = own);
     alpha.fill(255);
@@ -158,7 +158,7 @@ fn by_category(parameters: &Parameters, field: &Field) -> Coloured {
         texts(field).map(|text| text.map(|text| classes.get(text).copied().unwrap_or_default()));
     let labelled = classes
         .iter()
-        .take(Legend::MOST_CLASSES + 1)
+        .take(Legend::MAX_CLASSES + 1)
         .map(|(&text, &colour)| (text.to_owned(), colour));
     Ok((colours.collect(), Legend::Classes(labelled.collect())))
 }

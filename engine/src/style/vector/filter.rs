@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tilery_decode::SampleType;
-use tilery_render::{Filter, Form, Kind, Picture, Stage, apply_stages};
+use tilery_render::{Filter, Kind, RasterBuffer, RasterShape, Stage, apply_stages};
 use tilery_vector::{Column, Field, Value};
 
 use crate::Error;
-use crate::source::Vectors;
+use crate::source::VectorSource;
 use crate::style::params::Parameters;
 
 /// Features that a filter takes through its program together.
@@ -18,10 +18,10 @@ const LAST_EXACT: u64 = 1 << 53;
 
 /// Which features pass a filter; all, if there is none.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Chosen(Option<Arc<[bool]>>);
+pub(crate) struct FilterMask(Option<Arc<[bool]>>);
 
-impl Chosen {
-    pub(crate) fn new(parameters: &Parameters, vectors: &Vectors) -> Result<Self, Error> {
+impl FilterMask {
+    pub(crate) fn new(parameters: &Parameters, vectors: &VectorSource) -> Result<Self, Error> {
         Self::passing("filter", parameters.one("filter"), vectors)
     }
 
@@ -29,7 +29,7 @@ impl Chosen {
     pub(crate) fn passing(
         parameter: &str,
         filter: Option<&str>,
-        vectors: &Vectors,
+        vectors: &VectorSource,
     ) -> Result<Self, Error> {
         let Some(text) = filter else { return Ok(Self(None)) };
         let bad = |error| Error::parameter(parameter, error);
@@ -56,8 +56,11 @@ impl Chosen {
         let mut passes = Vec::with_capacity(vectors.shapes.len());
         for first in (0..vectors.shapes.len()).step_by(FILTERED_AT_ONCE) {
             let count = FILTERED_AT_ONCE.min(vectors.shapes.len() - first);
-            let mut rows =
-                Picture::new(Form::new((count as u32, 1), fields.len() as u32, SampleType::F64));
+            let mut rows = RasterBuffer::new(RasterShape::new(
+                (count as u32, 1),
+                fields.len() as u32,
+                SampleType::F64,
+            ));
             let (values, alpha) = rows.parts_mut::<f64>();
             alpha.fill(255);
             for (row, feature) in values.chunks_exact_mut(fields.len()).zip(first..) {
@@ -99,21 +102,29 @@ impl Chosen {
 /// The field that `attribute` names.
 pub(crate) fn attribute<'a>(
     parameters: &Parameters,
-    vectors: &'a Vectors,
+    vectors: &'a VectorSource,
 ) -> Result<Option<&'a Field>, Error> {
     let index = parameters.one("attribute").map(|name| column_index(vectors, "attribute", name));
     Ok(index.transpose()?.and_then(|index| vectors.columns().nth(index)))
 }
 
-/// The field or key that a parameter names, among [`Vectors::columns`].
-pub(crate) fn column_index(vectors: &Vectors, parameter: &str, name: &str) -> Result<usize, Error> {
+/// The field or key that a parameter names, among [`VectorSource::columns`].
+pub(crate) fn column_index(
+    vectors: &VectorSource,
+    parameter: &str,
+    name: &str,
+) -> Result<usize, Error> {
     let key = vectors.key().filter(|key| key.name.eq_ignore_ascii_case(name));
     field_index(vectors, parameter, name)
         .or_else(|error| key.map(|_| vectors.fields.len()).ok_or(error))
 }
 
 /// The field that a parameter names: exactly, or else in any case.
-pub(crate) fn field_index(vectors: &Vectors, parameter: &str, name: &str) -> Result<usize, Error> {
+pub(crate) fn field_index(
+    vectors: &VectorSource,
+    parameter: &str,
+    name: &str,
+) -> Result<usize, Error> {
     let names: Vec<_> = vectors.fields.iter().map(|field| &*field.name).collect();
     let found = (names.iter().position(|&own| own == name))
         .or_else(|| names.iter().position(|own| own.trim().eq_ignore_ascii_case(name)));
@@ -125,7 +136,7 @@ pub(crate) fn field_index(vectors: &Vectors, parameter: &str, name: &str) -> Res
 
 pub(crate) fn kind(field: &Field) -> Kind {
     match field.column {
-        Column::Boolean(_) => Kind::Truth,
+        Column::Boolean(_) => Kind::Boolean,
         Column::Integer(_) | Column::Real(_) => Kind::Number,
         Column::Text(_) => Kind::Text,
     }

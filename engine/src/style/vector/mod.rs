@@ -14,19 +14,19 @@ use self::burning::colours_of;
 pub(crate) use self::drawing::NO_VALUE;
 use self::drawing::drawing_of;
 use self::filter::is_only_text;
-pub(crate) use self::filter::{Chosen, attribute, field_index, numbers, texts};
+pub(crate) use self::filter::{FilterMask, attribute, field_index, numbers, texts};
 pub(crate) use self::shown_fields::{Listing, ShownFields};
 use super::Format;
-use super::compiled::{Features, Making, Recipe};
+use super::compiled::{CompiledStyle, Features, RenderSource};
 use super::params::{FOR_DRAWING, Parameters};
 use crate::Error;
-use crate::source::Vectors;
+use crate::source::VectorSource;
 
 /// A request's parameters, with those of the saved style that do not work against them.
 pub(crate) fn merged(
     given: &Parameters,
     saved: &Parameters,
-    vectors: &Vectors,
+    vectors: &VectorSource,
     format: Format,
 ) -> Parameters {
     let mut replaced = Vec::new();
@@ -47,35 +47,36 @@ pub(crate) fn merged(
 
 pub(crate) fn identity(
     parameters: &Parameters,
-    vectors: &Vectors,
+    vectors: &VectorSource,
     name: &str,
     format: Format,
 ) -> blake3::Hash {
     if format == Format::Mvt {
-        Recipe::identify(
+        CompiledStyle::identify(
             &vectors.fingerprint,
             &(parameters.one("filter"), parameters.one("fields"), name),
         )
     } else {
-        Recipe::identify(&vectors.fingerprint, &(parameters, format))
+        CompiledStyle::identify(&vectors.fingerprint, &(parameters, format))
     }
 }
 
 /// It goes through every feature.
 pub(crate) fn compile(
     parameters: &Parameters,
-    vectors: &Arc<Vectors>,
+    vectors: &Arc<VectorSource>,
     name: &str,
     format: Format,
-) -> Result<Recipe, Error> {
+) -> Result<CompiledStyle, Error> {
     let identity = identity(parameters, vectors, name, format);
     let fields = ShownFields::new(parameters, vectors)?;
-    let rasterize = |method| Recipe::new(Making::Rasterize(Arc::clone(vectors), method), identity);
+    let rasterize =
+        |method| CompiledStyle::new(RenderSource::Rasterize(Arc::clone(vectors), method), identity);
     Ok(match format {
         Format::Mvt => {
-            let (chosen, vectors) = (Chosen::new(parameters, vectors)?, Arc::clone(vectors));
-            Recipe::new(
-                Making::Features(
+            let (chosen, vectors) = (FilterMask::new(parameters, vectors)?, Arc::clone(vectors));
+            CompiledStyle::new(
+                RenderSource::Features(
                     Features::Layer(vectors, chosen),
                     Listing { name: name.into(), fields },
                 ),
@@ -86,24 +87,24 @@ pub(crate) fn compile(
         _ if parameters.one("merge").is_some() => {
             let burn = burn_of(parameters, vectors)?;
             let (colours, legend) = colours_of(&burn, parameters)?;
-            let recipe = rasterize(Method::Burn(Arc::new(burn)));
-            Recipe {
+            let compiled = rasterize(Method::Burn(Arc::new(burn)));
+            CompiledStyle {
                 colours,
                 legend: Some(legend),
                 is_exact: true,
-                coat: parameters.coat()?,
-                ..recipe
+                blending: parameters.blending()?,
+                ..compiled
             }
         }
         _ => {
             let (drawing, legend) = drawing_of(parameters, vectors)?;
-            let recipe = rasterize(Method::Draw(Arc::new(drawing)));
+            let compiled = rasterize(Method::Draw(Arc::new(drawing)));
             // Drawing applies the opacity itself.
-            Recipe {
+            CompiledStyle {
                 legend: Some(legend),
                 is_exact: true,
-                coat: (parameters.coat()?.0, 1.0),
-                ..recipe
+                blending: (parameters.blending()?.0, 1.0),
+                ..compiled
             }
         }
     })

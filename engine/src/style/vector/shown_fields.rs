@@ -6,7 +6,7 @@ use tilery_vector::Properties;
 
 use super::filter::column_index;
 use crate::Error;
-use crate::source::Vectors;
+use crate::source::VectorSource;
 use crate::style::params::Parameters;
 
 /// Indices among a layer's columns, in the order asked for. By default, every field.
@@ -14,7 +14,7 @@ use crate::style::params::Parameters;
 pub(crate) struct ShownFields(Option<Arc<[usize]>>);
 
 impl ShownFields {
-    pub(crate) fn new(parameters: &Parameters, vectors: &Vectors) -> Result<Self, Error> {
+    pub(crate) fn new(parameters: &Parameters, vectors: &VectorSource) -> Result<Self, Error> {
         let Some(list) = parameters.one("fields") else { return Ok(Self(None)) };
         let find = |name| column_index(vectors, "fields", name);
         // A saved style may have a JSON array, which also allows for a comma in a name.
@@ -37,7 +37,7 @@ impl ShownFields {
     }
 
     /// `vectors` has the columns that the names were looked up in.
-    pub(crate) fn of<'a>(&self, vectors: &'a Vectors) -> Properties<'a> {
+    pub(crate) fn of<'a>(&self, vectors: &'a VectorSource) -> Properties<'a> {
         let Some(indices) = &self.0 else { return Properties::new(&vectors.fields, &vectors.ids) };
         let columns: Vec<_> = vectors.columns().collect();
         let fields = indices.iter().map(|&index| columns[index]).collect();

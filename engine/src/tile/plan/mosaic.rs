@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tilery_decode::{Block, Raster};
 use tilery_geo::Bounds;
-use tilery_render::{Form, Plan, Resampling, Selection, Start, Target, Warp, WarpSource};
+use tilery_render::{Plan, RasterShape, Resampling, Selection, Start, Target, Warp, WarpSource};
 use tilery_vector::Index;
 
 use crate::Error;
-use crate::source::{Rasters, Views};
+use crate::source::{RasterSource, Views};
 use crate::style::Values;
 
 /// The most that the samples of all a mosaic's files under one image may take.
@@ -68,7 +68,7 @@ fn reads_neighbours(values: &Values) -> bool {
 
 /// The warps that make up a target, most preferred first, and the blocks that they read.
 pub(crate) fn plan_warps(
-    (rasters, views): (&Rasters, &Views),
+    (rasters, views): (&RasterSource, &Views),
     values: &Values,
     members: &[Member],
     target: &Target,
@@ -127,7 +127,7 @@ pub(crate) fn check_stack(count: usize, bytes: usize) -> Result<(), Error> {
 
 /// A plan whose result is the warps, merged into `form`.
 pub(crate) fn plan_of_warps(
-    form: Form,
+    form: RasterShape,
     values: &Values,
     (mut warps, blocks): (Vec<Warp>, Vec<Block>),
 ) -> Plan {

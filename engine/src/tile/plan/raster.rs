@@ -10,12 +10,12 @@ use super::mosaic::{Member, footprints_under, plan_of_warps, plan_warps};
 use crate::Error;
 use crate::engine::Engine;
 use crate::schedule::Backend;
-use crate::source::Rasters;
+use crate::source::RasterSource;
 use crate::style::Values;
-use crate::tile::viewport::Frame;
+use crate::tile::viewport::Viewport;
 
 /// The most that one picture's samples may take.
-const LARGEST_PICTURE: usize = 512 << 20;
+const MAX_PICTURE: usize = 512 << 20;
 /// Up to this many files and pixels are planned on the caller's thread, which is quicker than a hand-over.
 const QUICK_FILES: usize = 4;
 const QUICK_PIXELS: u32 = 512 * 512;
@@ -25,7 +25,7 @@ const FULL_RESOLUTION_SCALE: f64 = 1.25;
 const MANY_FILES: usize = 64;
 const THUMBNAIL_DRAWN_SIDE: f64 = 96.0;
 
-impl Frame {
+impl Viewport {
     pub(crate) fn target(&self, border: u32) -> Target {
         let mut transform = self.transform();
         (transform.c, transform.f) = transform.apply(-f64::from(border), -f64::from(border));
@@ -38,7 +38,7 @@ impl Frame {
     }
 
     /// What a COG of these values says about itself.
-    pub(crate) fn describe(&self, rasters: &Rasters, values: &Values) -> Output {
+    pub(crate) fn describe(&self, rasters: &RasterSource, values: &Values) -> Output {
         Output::Cog(Box::new(Description {
             place: Some((self.transform(), self.crs.to_geokeys())),
             ..values.tiff_description(rasters).clone()
@@ -50,35 +50,36 @@ impl Engine {
     /// Plans the values of a frame, followed by `colours`.
     pub(crate) async fn plan(
         &self,
-        rasters: &Arc<Rasters>,
+        rasters: &Arc<RasterSource>,
         values: &Values,
         colours: &[Stage],
-        frame: &Frame,
+        viewport: &Viewport,
     ) -> Result<Plan, Error> {
-        self.plan_files(rasters, (values, colours), frame, &|_| true).await
+        self.plan_files(rasters, (values, colours), viewport, &|_| true).await
     }
 
     /// The same, from only the `chosen` files of a mosaic.
     pub(crate) async fn plan_files(
         &self,
-        rasters: &Arc<Rasters>,
+        rasters: &Arc<RasterSource>,
         (values, colours): (&Values, &[Stage]),
-        frame: &Frame,
+        viewport: &Viewport,
         chosen: &(dyn Fn(usize) -> bool + Sync),
     ) -> Result<Plan, Error> {
-        let (pools, target) = (self.scheduler.pools(), frame.target(values.needs_border().into()));
+        let (pools, target) =
+            (self.scheduler.pools(), viewport.target(values.needs_border().into()));
         let form = values.first_form(rasters, target.size);
-        let largest = form.value_bytes().max(values.form(rasters, frame.size).value_bytes());
-        if largest > LARGEST_PICTURE {
-            let (size, limit) = (largest >> 20, LARGEST_PICTURE >> 20);
+        let largest = form.value_bytes().max(values.form(rasters, viewport.size).value_bytes());
+        if largest > MAX_PICTURE {
+            let (size, limit) = (largest >> 20, MAX_PICTURE >> 20);
             return Err(Error::TooLarge(format!(
                 "the image has {size} MiB of samples, and the limit is {limit} MiB; ask for fewer pixels or bands"
             )));
         }
-        let views = if let Some(views) = rasters.known_views(&frame.crs) {
+        let views = if let Some(views) = rasters.known_views(&viewport.crs) {
             views
         } else {
-            let (rasters, crs) = (Arc::clone(rasters), frame.crs.clone());
+            let (rasters, crs) = (Arc::clone(rasters), viewport.crs.clone());
             pools.run(move || rasters.views(&crs)).await?
         };
         let (mut parts, mut members) = (footprints_under(&views, &target, values), Vec::new());
@@ -113,13 +114,15 @@ impl Engine {
             members.push(Member { index, reach, raster });
         }
         let started = std::time::Instant::now();
-        let warps = if members.len() <= QUICK_FILES && frame.size.0 * frame.size.1 <= QUICK_PIXELS {
+        let warps = if members.len() <= QUICK_FILES
+            && viewport.size.0 * viewport.size.1 <= QUICK_PIXELS
+        {
             plan_warps((rasters, &views), values, &members, &target)?
         } else {
             let (rasters, values) = (Arc::clone(rasters), values.clone());
             pools.run(move || plan_warps((&rasters, &views), &values, &members, &target)).await??
         };
-        let gradient = values.terrain.as_ref().and_then(|product| product.gradient_stage(frame));
+        let gradient = values.terrain.as_ref().and_then(|product| product.gradient_stage(viewport));
         let mut terrain =
             values.terrain.as_ref().map(|product| Stage::Compute(Arc::clone(&product.calculation)));
         // Heights are encoded after the polygons have cut them, so that those gaps are filled too.
@@ -133,7 +136,8 @@ impl Engine {
         let plan = Plan { stages, ..plan_of_warps(form, values, warps) };
         Ok(match &values.mask {
             Some(mask) => {
-                let shapes = Box::pin(self.plan_shapes(&mask.vectors, &mask.method, frame)).await?;
+                let shapes =
+                    Box::pin(self.plan_shapes(&mask.vectors, &mask.method, viewport)).await?;
                 Plan { stages: after_mask, ..mask.over(plan, shapes) }
             }
             None => plan,
@@ -143,7 +147,7 @@ impl Engine {
 
 /// Which levels a file needs when it is drawn with about `scale` of its pixels to one; none at full resolution.
 fn choose_pyramid(
-    rasters: &Rasters,
+    rasters: &RasterSource,
     values: &Values,
     index: usize,
     scale: Option<f64>,

@@ -52,7 +52,7 @@ impl<'a> Bits<'a> {
 
 impl Burst<'_> {
     /// The most bits that one call can append.
-    pub(super) const MOST: u64 = 56;
+    pub(super) const MAX_BITS: u64 = 56;
 
     #[inline(always)]
     pub(super) fn put(&mut self, code: Code) {

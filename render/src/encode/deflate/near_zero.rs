@@ -88,7 +88,7 @@ impl NearZero {
             [*codes, *lens] = bytemuck::cast(joined);
         }
         for (at, run) in literals {
-            if lens[at] + u64::from(runs[run].1) <= Burst::MOST {
+            if lens[at] + u64::from(runs[run].1) <= Burst::MAX_BITS {
                 burst.put(join((codes[at], lens[at] as u32), runs[run]));
             } else {
                 write_word(burst, words[at], code);

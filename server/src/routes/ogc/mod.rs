@@ -6,7 +6,7 @@ mod tilesets;
 use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Engine, Outline, Query, Style, StyleUse};
+use tilery_engine::{Engine, Query, Style, StyleUse, TilesetMetadata};
 use tilery_geo::{TileGrid, TileMatrixSet};
 
 use self::documents::{
@@ -207,9 +207,9 @@ fn matrix_set(engine: &Engine, id: &str) -> Reply {
 async fn collections(engine: &Engine, links: Links) -> Reply {
     let layers = engine.layers().into_iter();
     let gather = move || {
-        let outlines = layers.filter_map(|(_, layer)| layer.ok()?.outline(Query("")).ok());
+        let outlines = layers.filter_map(|(_, layer)| layer.ok()?.tileset(Query("")).ok());
         Collections {
-            collections: outlines.map(|outline| described(outline, &links)).collect(),
+            collections: outlines.map(|tileset| described(tileset, &links)).collect(),
             links: vec![links.plain("self", "/ogc/collections")],
         }
     };
@@ -224,25 +224,25 @@ async fn collections(engine: &Engine, links: Links) -> Reply {
 )]
 async fn collection(engine: &Arc<Engine>, id: &str, links: Links) -> Reply {
     let layer = engine.layer(id).await?;
-    let describe = move || layer.outline(links.style.query()).map(|own| described(own, &links));
+    let describe = move || layer.tileset(links.style.query()).map(|own| described(own, &links));
     Ok(HttpResponse::Ok().json(aside(describe).await??))
 }
 
-fn described(outline: Outline, links: &Links) -> Collection {
-    let (own, has_vectors) = (collection_path(&outline), !outline.vector_layers.is_empty());
-    let has_vectors = has_vectors || outline.stored_format == Some(tilery_engine::Format::Mvt);
-    let kinds = [Kind::Map, Kind::Coverage].into_iter().chain(has_vectors.then_some(Kind::Vector));
-    let kinds = kinds.filter(|kind| outline.stored_format.is_none_or(|own| kind.holds(own)));
+fn described(tileset: TilesetMetadata, links: &Links) -> Collection {
+    let (own, has_vectors) = (collection_path(&tileset), !tileset.vector_layers.is_empty());
+    let has_vectors = has_vectors || tileset.stored_format == Some(tilery_engine::Format::Mvt);
+    let kinds = [Kind::Map, Kind::TileRange].into_iter().chain(has_vectors.then_some(Kind::Vector));
+    let kinds = kinds.filter(|kind| tileset.stored_format.is_none_or(|own| kind.holds(own)));
     let lists = kinds.map(|kind| {
-        links.styled(&relation(&format!("tilesets-{}", kind.name())), &kind.path(&outline))
+        links.styled(&relation(&format!("tilesets-{}", kind.name())), &kind.path(&tileset))
     });
     Collection {
         links: std::iter::once(links.styled("self", &own)).chain(lists).collect(),
-        id: outline.id,
-        title: outline.title,
-        attribution: outline.attribution.as_deref().map(without_markup),
+        id: tileset.id,
+        title: tileset.title,
+        attribution: tileset.attribution.as_deref().map(without_markup),
         // GDAL takes a box whose west exceeds its east for an empty one.
-        extent: Extent { spatial: SpatialExtent { bbox: [outline.bounds], crs: CRS84 } },
+        extent: Extent { spatial: SpatialExtent { bbox: [tileset.bounds], crs: CRS84 } },
         data_type: if has_vectors { "vector" } else { "map" },
     }
 }
@@ -251,8 +251,8 @@ fn relation(name: &str) -> String {
     format!("http://www.opengis.net/def/rel/ogc/1.0/{name}")
 }
 
-fn collection_path(outline: &Outline) -> String {
-    format!("/ogc/collections/{}", outline.id)
+fn collection_path(tileset: &TilesetMetadata) -> String {
+    format!("/ogc/collections/{}", tileset.id)
 }
 
 fn matrix_set_path(grid: &TileGrid) -> String {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use actix_web::http::header::{self, Accept, Header, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse};
 use tilery_engine::{
-    Coverage, Error, Format, Layer, Limits, Outline, Query, Region, Style, VectorLayer,
+    Error, Format, Layer, Query, Region, Style, TileMatrixLimits, TileRange, TilesetMetadata,
+    VectorLayer,
 };
 use tilery_geo::TileGrid;
 
@@ -23,7 +24,7 @@ use crate::routes::{Reply, State, aside, images};
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::routes) enum Kind {
     Map,
-    Coverage,
+    TileRange,
     Vector,
 }
 
@@ -32,7 +33,7 @@ impl Kind {
     pub(super) fn split<'s, 'a>(segments: &'s [&'a str]) -> Option<(Self, &'s [&'a str])> {
         match segments {
             ["map", "tiles", rest @ ..] => Some((Self::Map, rest)),
-            ["coverage", "tiles", rest @ ..] => Some((Self::Coverage, rest)),
+            ["coverage", "tiles", rest @ ..] => Some((Self::TileRange, rest)),
             ["tiles", rest @ ..] => Some((Self::Vector, rest)),
             _ => None,
         }
@@ -42,15 +43,15 @@ impl Kind {
         ["map", "coverage", "vector"][self as usize]
     }
 
-    pub(super) fn path(self, outline: &Outline) -> String {
-        collection_path(outline) + ["/map/tiles", "/coverage/tiles", "/tiles"][self as usize]
+    pub(super) fn path(self, tileset: &TilesetMetadata) -> String {
+        collection_path(tileset) + ["/map/tiles", "/coverage/tiles", "/tiles"][self as usize]
     }
 
     /// With their values of `f`. The first is the default.
     fn formats(self, stored: Option<Format>) -> &'static [(Format, &'static str)] {
         let all: &'static [_] = match self {
             Self::Map => &[(Format::Png, "png"), (Format::Jpeg, "jpeg"), (Format::WebP, "webp")],
-            Self::Coverage => &[(Format::Cog, "tif")],
+            Self::TileRange => &[(Format::Cog, "tif")],
             Self::Vector => &[(Format::Mvt, "mvt")],
         };
         all.iter().find(|own| Some(own.0) == stored).map_or(all, std::slice::from_ref)
@@ -72,13 +73,13 @@ async fn find(
     id: &str,
     kind: Kind,
     style: &PassedOn,
-) -> Result<(Arc<Layer>, Kind, Outline), Problem> {
+) -> Result<(Arc<Layer>, Kind, TilesetMetadata), Problem> {
     let layer = state.engine.layer(id).await?;
     let kind = kind.for_layer(&layer);
-    let outline =
+    let tileset =
         checked_outline(state, Arc::clone(&layer), kind.formats(layer.stored_format())[0].0, style)
             .await?;
-    Ok((layer, kind, outline))
+    Ok((layer, kind, tileset))
 }
 
 /// A layer's tilesets, one for each grid that suits it.
@@ -88,18 +89,18 @@ async fn find(
     responses((status = 200, description = "A list", body = Tilesets)),
 )]
 pub(super) async fn list(state: &State, id: &str, kind: Kind, links: Links) -> Reply {
-    let (layer, kind, outline) = find(state, id, kind, &links.style).await?;
+    let (layer, kind, tileset) = find(state, id, kind, &links.style).await?;
     let engine = Arc::clone(&state.engine);
     let gather = move || {
-        let mut coverages = engine.coverages(&layer, &outline);
+        let mut coverages = engine.coverages(&layer, &tileset);
         // Clients choose by the registered name, which the two geographic grids share.
         coverages.dedup_by(|a, b| a.grid.uri().is_some() && a.grid.uri() == b.grid.uri());
         Tilesets {
             tilesets: coverages
                 .iter()
-                .map(|own| entry(&outline, kind, &own.grid, &links))
+                .map(|own| entry(&tileset, kind, &own.grid, &links))
                 .collect(),
-            links: vec![links.styled("self", &kind.path(&outline))],
+            links: vec![links.styled("self", &kind.path(&tileset))],
         }
     };
     Ok(HttpResponse::Ok().json(aside(gather).await?))
@@ -119,12 +120,12 @@ pub(super) async fn describe(
     links: Links,
 ) -> Reply {
     let grid = state.engine.grid(grid)?.clone();
-    let (layer, kind, outline) = find(state, id, kind, &links.style).await?;
+    let (layer, kind, tileset) = find(state, id, kind, &links.style).await?;
     let describe = move || {
-        let coverage = layer.coverage(&outline, &grid).ok_or_else(|| {
-            Error::NotFound(format!("\"{}\" lies outside {}", outline.id, grid.id()))
+        let coverage = layer.coverage(&tileset, &grid).ok_or_else(|| {
+            Error::NotFound(format!("\"{}\" lies outside {}", tileset.id, grid.id()))
         })?;
-        Ok::<_, Error>(tileset(outline, kind, &coverage, &links))
+        Ok::<_, Error>(describe_tileset(tileset, kind, &coverage, &links))
     };
     Ok(HttpResponse::Ok().json(aside(describe).await??))
 }
@@ -185,27 +186,32 @@ fn has_type(format: Format, media_type: &str) -> bool {
     plain(format.media_type()) == plain(media_type)
 }
 
-fn entry(outline: &Outline, kind: Kind, grid: &TileGrid, links: &Links) -> TilesetEntry {
+fn entry(tileset: &TilesetMetadata, kind: Kind, grid: &TileGrid, links: &Links) -> TilesetEntry {
     TilesetEntry {
-        title: outline.title.clone(),
+        title: tileset.title.clone(),
         data_type: kind.name(),
         crs: grid.crs_name(),
         tile_matrix_set_uri: grid.uri().map(str::to_owned),
         links: vec![
-            links.styled("self", &format!("{}/{}", kind.path(outline), grid.id())),
+            links.styled("self", &format!("{}/{}", kind.path(tileset), grid.id())),
             links.plain(&relation("tiling-scheme"), &matrix_set_path(grid)),
         ],
     }
 }
 
-fn tileset(outline: Outline, kind: Kind, coverage: &Coverage, links: &Links) -> Tileset {
-    let Coverage { grid, bounds, limits } = coverage;
-    let mut entry = entry(&outline, kind, grid, links);
+fn describe_tileset(
+    tileset: TilesetMetadata,
+    kind: Kind,
+    coverage: &TileRange,
+    links: &Links,
+) -> Tileset {
+    let TileRange { grid, bounds, limits } = coverage;
+    let mut entry = entry(&tileset, kind, grid, links);
     let tiles =
-        format!("{}/{}/{{tileMatrix}}/{{tileRow}}/{{tileCol}}", kind.path(&outline), grid.id());
+        format!("{}/{}/{{tileMatrix}}/{{tileRow}}/{{tileCol}}", kind.path(&tileset), grid.id());
     // Encoded heights, the only rendered tiles with no legend, cannot be JPEG.
-    let takes_jpeg = outline.has_legend || outline.stored_format.is_some();
-    let formats = kind.formats(outline.stored_format).iter();
+    let takes_jpeg = tileset.has_legend || tileset.stored_format.is_some();
+    let formats = kind.formats(tileset.stored_format).iter();
     entry.links.extend(formats.filter(|(format, _)| takes_jpeg || *format != Format::Jpeg).map(
         |(format, name)| Link {
             r#type: format.media_type(),
@@ -213,17 +219,18 @@ fn tileset(outline: Outline, kind: Kind, coverage: &Coverage, links: &Links) -> 
             ..links.plain("item", &links.style.clone().with("f", name).after(&tiles))
         },
     ));
-    entry.links.push(links.styled(&relation("geodata"), &collection_path(&outline)));
-    let matrix_limits = |Limits { zoom, columns, rows }: &Limits| MatrixLimits {
-        tile_matrix: zoom.to_string(),
-        min_tile_row: *rows.start(),
-        max_tile_row: *rows.end(),
-        min_tile_col: *columns.start(),
-        max_tile_col: *columns.end(),
-    };
+    entry.links.push(links.styled(&relation("geodata"), &collection_path(&tileset)));
+    let matrix_limits =
+        |TileMatrixLimits { zoom, columns, rows }: &TileMatrixLimits| MatrixLimits {
+            tile_matrix: zoom.to_string(),
+            min_tile_row: *rows.start(),
+            max_tile_row: *rows.end(),
+            min_tile_col: *columns.start(),
+            max_tile_col: *columns.end(),
+        };
     Tileset {
         entry,
-        attribution: outline.attribution.as_deref().map(without_markup),
+        attribution: tileset.attribution.as_deref().map(without_markup),
         bounding_box: BoundingBox {
             lower_left: grid.in_axis_order((bounds.west, bounds.south)),
             upper_right: grid.in_axis_order((bounds.east, bounds.north)),
@@ -231,7 +238,7 @@ fn tileset(outline: Outline, kind: Kind, coverage: &Coverage, links: &Links) -> 
         },
         tile_matrix_set_limits: limits.iter().map(matrix_limits).collect(),
         layers: (kind == Kind::Vector)
-            .then(|| outline.vector_layers.into_iter().map(tileset_layer).collect()),
+            .then(|| tileset.vector_layers.into_iter().map(tileset_layer).collect()),
     }
 }
 

@@ -40,14 +40,14 @@ const OWN_PARAMETERS: &[&str] = &[
     ),
 )]
 pub(super) async fn capabilities(call: &Call<'_>) -> Answer {
-    let FileOffer { outline, coverages, format, extension, uses_epsg } =
-        call.state.engine.cog_offer(&call.asked).await?;
+    let FileOffer { tileset, coverages, format, extension, uses_epsg } =
+        call.state.engine.cog_offer(&call.params).await?;
     let (base, query) = (call.state.base(call.request), Query(call.request.query_string()));
     let tile =
         format!("/cog/tiles/{{TileMatrixSet}}/{{TileMatrix}}/{{TileCol}}/{{TileRow}}.{extension}");
-    let title = outline.title.clone();
+    let title = tileset.title.clone();
     let offer = Offer {
-        outline,
+        tileset,
         coverages,
         formats: vec![format],
         tile_template: base.to(&PassedOn::of(query, OWN_PARAMETERS).after(&tile)),

@@ -6,7 +6,7 @@ use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderValue};
 use serde::Serialize;
 use tilery_engine::Error;
-use tilery_engine::cog::{Issue, Refusal};
+use tilery_engine::cog::{Issue, RequestError};
 use utoipa::ToSchema;
 
 use crate::http::problem::Problem;
@@ -59,11 +59,11 @@ impl From<Error> for Failure {
     }
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
+impl From<RequestError> for Failure {
+    fn from(refusal: RequestError) -> Self {
         match refusal {
-            Refusal::Invalid(issue) => Self::Invalid(issue),
-            Refusal::Failed(error) => error.into(),
+            RequestError::Invalid(issue) => Self::Invalid(issue),
+            RequestError::Failed(error) => error.into(),
         }
     }
 }

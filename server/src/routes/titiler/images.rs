@@ -108,7 +108,7 @@ pub(super) async fn feature(
 
 async fn image(call: &Call<'_>, extent: Extent<'_>, extension: Option<&str>) -> Answer {
     let (engine, started) = (&call.state.engine, Instant::now());
-    let order = engine.cog_order(&call.asked, extent, extension).await?;
+    let order = engine.cog_order(&call.params, extent, extension).await?;
     let image = async {
         let image = engine.cog_image(&order).await?;
         let media_type = order.file_type.media_type(&image.bytes);

@@ -50,7 +50,7 @@ impl CogListed {
     responses((status = 200, description = "Their names and addresses", body = ColorMapList)),
 )]
 pub(super) fn colour_maps(call: &Call<'_>) -> Answer {
-    call.asked.check_json()?;
+    call.params.check_json()?;
     let base = call.state.base(call.request);
     let listed = colour_map_names().map(|id| CogListed::new(&base, ("colorMaps", "item"), id));
     Ok(call.cacheable().json(ColorMapList { colormaps: listed.collect() }))
@@ -71,7 +71,7 @@ pub(super) fn colour_maps(call: &Call<'_>) -> Answer {
     ),
 )]
 pub(super) async fn colour_map(call: &Call<'_>, name: &str) -> Answer {
-    Ok(match call.state.engine.colour_bar(name, &call.asked).await? {
+    Ok(match call.state.engine.colour_bar(name, &call.params).await? {
         Some((file, format)) => call.cacheable().content_type(format.media_type(&file)).body(file),
         None => call.cacheable().json(ColourTable::named(name)?),
     })
@@ -83,7 +83,7 @@ pub(super) async fn colour_map(call: &Call<'_>, name: &str) -> Answer {
     responses((status = 200, description = "Their names and addresses", body = CogGridList)),
 )]
 pub(super) fn grids(call: &Call<'_>) -> Answer {
-    call.asked.check_json()?;
+    call.params.check_json()?;
     let (base, grids) = (call.state.base(call.request), call.state.engine.grids().iter());
     let listed = grids
         .map(|grid| CogListed::new(&base, ("tileMatrixSets", TILING_SCHEME), grid.id().into()));
@@ -100,6 +100,6 @@ pub(super) fn grids(call: &Call<'_>) -> Answer {
     ),
 )]
 pub(super) fn grid(call: &Call<'_>, id: &str) -> Answer {
-    call.asked.check_json()?;
+    call.params.check_json()?;
     Ok(call.cacheable().json(call.state.engine.cog_grid(id)?.to_ogc_json()))
 }

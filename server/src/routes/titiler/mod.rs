@@ -9,14 +9,14 @@ mod parameters;
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, web};
-use tilery_engine::cog::Asked;
+use tilery_engine::cog::QueryParams;
 use tilery_engine::{Error, Query};
 
 use self::failure::Failure;
 use super::{READS, State, preflight};
 use crate::http::problem::Problem;
 
-const LARGEST_BODY: usize = 8 << 20;
+const MAX_BODY: usize = 8 << 20;
 const UNKNOWN: &str = "there is no such route; under /cog are tiles/{tileMatrixSetId}/{z}/{x}/{y}, \
     {tileMatrixSetId}/tilejson.json, info, info.geojson, point, statistics, preview, bbox, feature \
     and WMTSCapabilities.xml";
@@ -76,7 +76,7 @@ pub(super) struct Ending<'a> {
 struct Call<'a> {
     request: &'a HttpRequest,
     state: &'a State,
-    asked: Asked<'a>,
+    params: QueryParams<'a>,
 }
 
 impl<'a> Route<'a> {
@@ -137,7 +137,7 @@ pub(super) async fn answer(
     state: &State,
     route: Route<'_>,
 ) -> HttpResponse {
-    let call = Call { request, state, asked: Asked::new(Query(request.query_string())) };
+    let call = Call { request, state, params: QueryParams::new(Query(request.query_string())) };
     let answer = match call.attempt(route, body).await {
         // A remote file was replaced. This time it is opened anew.
         Err(Failure::Other(problem))
@@ -204,9 +204,8 @@ impl Call<'_> {
 }
 
 async fn read(body: web::Payload) -> Result<web::Bytes, Problem> {
-    let too_large =
-        |_| Error::TooLarge(format!("a body may have up to {} MiB", LARGEST_BODY >> 20));
-    let bytes = body.to_bytes_limited(LARGEST_BODY).await.map_err(too_large)?;
+    let too_large = |_| Error::TooLarge(format!("a body may have up to {} MiB", MAX_BODY >> 20));
+    let bytes = body.to_bytes_limited(MAX_BODY).await.map_err(too_large)?;
     bytes.map_err(|error| {
         error
             .as_error()

@@ -1,6 +1,6 @@
 //! Writes a capabilities document, for any layers at any addresses.
 
-use tilery_engine::{Coverage, Format, Outline};
+use tilery_engine::{Format, TileRange, TilesetMetadata};
 use tilery_geo::{Bounds, Corner, TileGrid, TileMatrix};
 
 use super::info::InfoFormat;
@@ -24,9 +24,9 @@ pub(in crate::routes) struct Capabilities {
 
 /// One layer of a document.
 pub(in crate::routes) struct Offer {
-    pub(in crate::routes) outline: Outline,
+    pub(in crate::routes) tileset: TilesetMetadata,
     /// Grids whose system has no code are left out, since WMTS cannot name it.
-    pub(in crate::routes) coverages: Vec<Coverage>,
+    pub(in crate::routes) coverages: Vec<TileRange>,
     /// The first is that of `tile_template`.
     pub(in crate::routes) formats: Vec<Format>,
     /// With `{TileMatrixSet}`, `{TileMatrix}`, `{TileRow}` and `{TileCol}`. There is only one,
@@ -94,7 +94,7 @@ impl Capabilities {
     /// Those that some layer is linked to, each with its deepest zoom.
     fn grids(&self) -> Vec<(&TileGrid, u8)> {
         let mut grids: Vec<(&TileGrid, u8)> = Vec::new();
-        for Coverage { grid, limits, .. } in self.offers.iter().flat_map(|own| &own.coverages) {
+        for TileRange { grid, limits, .. } in self.offers.iter().flat_map(|own| &own.coverages) {
             let depth = limits.iter().map(|own| own.zoom).fold(self.least_depth, u8::max);
             match grids.iter_mut().find(|(known, _)| known.id() == grid.id()) {
                 Some((_, known)) => *known = depth.max(*known),
@@ -107,12 +107,12 @@ impl Capabilities {
 
 impl Offer {
     fn write(&self, xml: &mut Markup) {
-        let [west, south, east, north] = self.outline.bounds;
+        let [west, south, east, north] = self.tileset.bounds;
         xml.element("Layer", |xml| {
-            title(xml, &self.outline.title);
-            self.outline.attribution.iter().for_each(|credit| xml.text("ows:Abstract", credit));
+            title(xml, &self.tileset.title);
+            self.tileset.attribution.iter().for_each(|credit| xml.text("ows:Abstract", credit));
             xml.element("ows:WGS84BoundingBox", |xml| corners(xml, [west, south], [east, north]));
-            xml.text("ows:Identifier", &self.outline.id);
+            xml.text("ows:Identifier", &self.tileset.id);
             self.projected_boxes(xml);
             xml.element_with("Style", &[("isDefault", "true")], |xml| {
                 xml.text("ows:Title", STYLE);
@@ -136,7 +136,7 @@ impl Offer {
     /// Clients that project the box in degrees themselves go wrong near a pole.
     fn projected_boxes(&self, xml: &mut Markup) {
         let mut written = Vec::new();
-        for Coverage { grid, bounds, .. } in &self.coverages {
+        for TileRange { grid, bounds, .. } in &self.coverages {
             let crs = grid.crs_urn().unwrap_or_default();
             if grid.crs().is_geographic() || written.contains(&crs) {
                 continue;
@@ -185,7 +185,7 @@ fn operation(xml: &mut Markup, name: &str, address: &str) {
     });
 }
 
-fn link(xml: &mut Markup, Coverage { grid, limits, .. }: &Coverage) {
+fn link(xml: &mut Markup, TileRange { grid, limits, .. }: &TileRange) {
     let each_zoom = |xml: &mut Markup| {
         for own in limits {
             let [first, last] =

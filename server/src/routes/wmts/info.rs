@@ -112,7 +112,7 @@ async fn find(
     };
     let mut found = within(0.0).await?;
     let (own_layer, own_style) = (Arc::clone(&layer), style.clone());
-    let vector_layers = aside(move || own_layer.outline(own_style.query())).await??.vector_layers;
+    let vector_layers = aside(move || own_layer.tileset(own_style.query())).await??.vector_layers;
     let may_be_near = |LayerRecords { layer: id, records, .. }: &LayerRecords| {
         records.is_empty()
             && vector_layers.iter().any(|own| own.id == *id && own.dimension != Some(2))

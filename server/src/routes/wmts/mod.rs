@@ -10,7 +10,7 @@ mod markup;
 use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Engine, Format, Layer, Outline, Query, Region, StyleUse};
+use tilery_engine::{Engine, Format, Layer, Query, Region, StyleUse, TilesetMetadata};
 
 use self::asked::{Asked, CLIENT_KEYS, KEYS, Operation, Tile};
 pub(super) use self::capabilities::{Capabilities, Offer};
@@ -145,10 +145,10 @@ async fn of_service(
     let layers = if sections.contains(&"Contents") { engine.layers() } else { Vec::new() };
     let gather = move || {
         let offered = |layer: Arc<Layer>| {
-            let outline = layer.outline(Query("")).ok()?;
-            let folder = format!("/wmts/{VERSION}/{}", outline.id);
+            let tileset = layer.tileset(Query("")).ok()?;
+            let folder = format!("/wmts/{VERSION}/{}", tileset.id);
             let place = Place { base: &base, folder, style: &PassedOn::default() };
-            Some(place.offer(&engine, &layer, outline, None))
+            Some(place.offer(&engine, &layer, tileset, None))
         };
         Capabilities {
             title: "Tilery".into(),
@@ -169,19 +169,19 @@ async fn of_layer(
 ) -> Result<Capabilities, Exception> {
     let query = Query(request.query_string());
     let (format, extension) = tile_format(query, layer.usual_format())?;
-    let outline = checked_outline(state, Arc::clone(&layer), format, style).await?;
+    let tileset = checked_outline(state, Arc::clone(&layer), format, style).await?;
     let chosen = query.get("tile_format").map(|_| (format, extension));
     let (engine, base, style) = (Arc::clone(&state.engine), state.base(request), style.clone());
     let gather = move || {
         let own = chosen.iter().fold(style.clone(), |own, (_, name)| own.with("tile_format", name));
-        let folder = format!("{}/wmts", outline.address);
+        let folder = format!("{}/wmts", tileset.address);
         Capabilities {
-            title: outline.title.clone(),
-            address: base.to(&own.after(&format!("{}/{DOCUMENT}", outline.address))),
+            title: tileset.title.clone(),
+            address: base.to(&own.after(&format!("{}/{DOCUMENT}", tileset.address))),
             kvp_address: Some(base.to(&style.after(&folder))),
             offers: vec![
                 Place { base: &base, folder, style: &style }
-                    .offer(&engine, &layer, outline, chosen),
+                    .offer(&engine, &layer, tileset, chosen),
             ],
             least_depth: 0,
         }
@@ -202,27 +202,27 @@ impl Place<'_> {
         &self,
         engine: &Engine,
         layer: &Layer,
-        outline: Outline,
+        tileset: TilesetMetadata,
         chosen: Option<(Format, String)>,
     ) -> Offer {
         let (formats, extension) =
-            match chosen.or(outline.stored_format.map(|own| (own, own.extension().into()))) {
+            match chosen.or(tileset.stored_format.map(|own| (own, own.extension().into()))) {
                 Some((format, extension)) => (vec![format], extension),
                 // Only encoded heights have no legend, and JPEG would corrupt them.
-                None if !outline.has_legend => (vec![Format::Png, Format::WebP], "png".into()),
+                None if !tileset.has_legend => (vec![Format::Png, Format::WebP], "png".into()),
                 None => (vec![Format::Png, Format::Jpeg, Format::WebP], "png".into()),
             };
         let to = |path: String| self.base.to(&self.style.after(&path));
         Offer {
-            coverages: engine.coverages(layer, &outline),
+            coverages: engine.coverages(layer, &tileset),
             formats,
             tile_template: to(format!("{}/{TILE_PATH}.{extension}", self.folder)),
-            info_template: outline
+            info_template: tileset
                 .stored_format
                 .is_none()
                 .then(|| to(format!("{}/{TILE_PATH}/{{J}}/{{I}}.json", self.folder))),
-            legend: outline.has_legend.then(|| to(format!("{}/legend.png", outline.address))),
-            outline,
+            legend: tileset.has_legend.then(|| to(format!("{}/legend.png", tileset.address))),
+            tileset,
         }
     }
 }

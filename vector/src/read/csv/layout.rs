@@ -114,14 +114,14 @@ impl Sample {
 
     /// Its header, if the rows are regular enough to be a table and not prose.
     fn table_header(&self) -> Option<&Vec<String>> {
-        const MOST_WORDS: usize = 5;
+        const MAX_WORDS: usize = 5;
         let width = self.rows.get(self.rows.len() / 2)?.len();
         let regular: Vec<_> = self.rows.iter().filter(|row| row.len() == width).collect();
         let header = *regular.iter().rev().max_by_key(|row| filled(row))?;
         let is_number = |cell: &String| cell.replace(',', ".").parse::<f64>().is_ok();
         let is_table = width > 1
             && regular.len() > (self.rows.len() / 2).max(1)
-            && header.iter().all(|name| name.split_whitespace().count() <= MOST_WORDS)
+            && header.iter().all(|name| name.split_whitespace().count() <= MAX_WORDS)
             && (width > 2 || regular.iter().copied().flatten().any(is_number));
         is_table.then_some(header)
     }

@@ -48,7 +48,7 @@ pub(super) fn pair(header: &[String]) -> Option<Result<Location>> {
     [(LONGITUDE, LATITUDE, true), (X, Y, false)].into_iter().find_map(|(xs, ys, is_degrees)| {
         let (xs, ys) = (with_word(header, xs), with_word(header, ys));
         // Two names pair up when they agree in their other words, as stop_lon and stop_lat do.
-        let mut pairs: Vec<_> = (xs.iter().take(MOST_CANDIDATES))
+        let mut pairs: Vec<_> = (xs.iter().take(MAX_CANDIDATES))
             .flat_map(|x| ys.iter().filter(move |y| x.0 != y.0 && x.1 == y.1).map(move |y| (x, y)))
             .collect();
         if pairs.iter().any(|(x, _)| x.1.is_empty()) {
@@ -67,17 +67,17 @@ pub(super) fn pair(header: &[String]) -> Option<Result<Location>> {
 }
 
 /// More names than this that sound like coordinates are not worth pairing.
-const MOST_CANDIDATES: usize = 64;
+const MAX_CANDIDATES: usize = 64;
 
 /// The columns whose name has one of some words, each with its other words.
 fn with_word(header: &[String], wanted: &[&str]) -> Vec<(usize, Vec<String>)> {
-    const MOST_WORDS: usize = 4;
+    const MAX_WORDS: usize = 4;
     let find = |(column, name): (usize, &String)| {
         let mut words = words(name);
         words.remove(words.iter().position(|word| wanted.contains(&word.as_str()))?);
-        (words.len() < MOST_WORDS).then_some((column, words))
+        (words.len() < MAX_WORDS).then_some((column, words))
     };
-    header.iter().enumerate().filter_map(find).take(MOST_CANDIDATES).collect()
+    header.iter().enumerate().filter_map(find).take(MAX_CANDIDATES).collect()
 }
 
 /// In lower case, without units and words that say nothing of which place is meant.

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 /// More than any table may have.
-const MOST_FIELDS: usize = 1 << 15;
+const MAX_FIELDS: usize = 1 << 15;
 
 /// The rows that have anything in them.
 pub(super) struct Rows<'a> {
@@ -34,10 +34,10 @@ impl<'a> Rows<'a> {
             loop {
                 let cell = self.next_cell();
                 // One cell past the limit is enough to refuse the row.
-                if self.cells.len() <= MOST_FIELDS {
+                if self.cells.len() <= MAX_FIELDS {
                     self.cells.push(cell);
                 } else if !cell.trim().is_empty() {
-                    self.cells[MOST_FIELDS] = cell;
+                    self.cells[MAX_FIELDS] = cell;
                 }
                 let ending = self.text.as_bytes().get(self.offset);
                 self.offset += usize::from(ending.is_some());

@@ -9,7 +9,7 @@ use super::binary::{Cursor, PointBytes, counts, cut_short, points};
 use super::draft::{Draft, FileCrs};
 use super::encoding::Encoding;
 use super::geometries::Geometries;
-use super::sides::Sides;
+use super::sidecars::Sidecars;
 use super::source_key::SourceKey;
 use crate::GeometryType;
 use crate::error::{Result, counted, invalid};
@@ -19,7 +19,7 @@ const MULTIPATCH: usize = 31;
 
 pub(super) fn read(
     shp: &[u8],
-    sides: &Sides,
+    sides: &Sidecars,
     encoding: Option<Encoding>,
     draft: &mut Draft,
 ) -> Result<FileCrs> {

@@ -8,14 +8,14 @@ use super::meter::Meter;
 use crate::error::Result;
 
 #[derive(Default)]
-pub(super) struct Sides {
+pub(super) struct Sidecars {
     pub dbf: Option<Vec<u8>>,
     pub shx: Option<Vec<u8>>,
     pub prj: Option<Vec<u8>>,
     pub cpg: Option<Vec<u8>>,
 }
 
-impl Sides {
+impl Sidecars {
     /// The extensions of the side files that go with a file of this extension.
     pub(super) fn extensions(extension: &str) -> &'static [&'static str] {
         match extension {
@@ -53,7 +53,7 @@ impl Sides {
 
 /// The extensions of the side files that a file in place may have.
 pub fn companion_extensions(path: &Path) -> &'static [&'static str] {
-    Sides::extensions(&extension_of(path))
+    Sidecars::extensions(&extension_of(path))
 }
 
 /// The existing side files that a file in place is read with, in any letter case.

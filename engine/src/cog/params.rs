@@ -24,14 +24,14 @@ const LACKING_GRIDS: [&str; 6] = [
 
 /// Why a request is not met.
 #[derive(Debug)]
-pub enum Refusal {
+pub enum RequestError {
     /// A parameter is missing, or not of its type.
     Invalid(Box<Issue>),
     /// Anything else.
     Failed(Error),
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for RequestError {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
@@ -54,37 +54,37 @@ pub struct Issue {
 
 /// One parameter's text.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Given<'a> {
+pub(super) struct Param<'a> {
     place: &'static str,
     pub(super) name: &'a str,
     index: Option<usize>,
     pub(super) text: &'a str,
 }
 
-impl<'a> Given<'a> {
+impl<'a> Param<'a> {
     pub(super) fn in_path(name: &'a str, text: &'a str) -> Self {
         Self { place: "path", name, index: None, text }
     }
 
-    fn refuse(self, kind: &str, msg: String, ctx: Option<Value>) -> Refusal {
+    fn refuse(self, kind: &str, msg: String, ctx: Option<Value>) -> RequestError {
         let loc = [self.place.into(), self.name.into()].into_iter();
         let loc = loc.chain(self.index.map(Value::from)).collect();
         let input = self.text.into();
-        Refusal::Invalid(Box::new(Issue { kind: kind.into(), loc, msg, input, ctx }))
+        RequestError::Invalid(Box::new(Issue { kind: kind.into(), loc, msg, input, ctx }))
     }
 
-    pub(super) fn malformed(self, cause: impl std::fmt::Display) -> Refusal {
+    pub(super) fn malformed(self, cause: impl std::fmt::Display) -> RequestError {
         let whole = Self { index: None, ..self };
         whole.refuse("value_error", cause.to_string(), Some(json!({"error": {}})))
     }
 
-    pub(super) fn unlike(self, pattern: &str) -> Refusal {
+    pub(super) fn unlike(self, pattern: &str) -> RequestError {
         let msg = format!("it must have the form {pattern}");
         self.refuse("string_pattern_mismatch", msg, Some(json!({"pattern": pattern})))
     }
 
     /// `kind` is `enum` or `literal_error`.
-    pub(super) fn not_among(self, kind: &str, options: &[&str]) -> Refusal {
+    pub(super) fn not_among(self, kind: &str, options: &[&str]) -> RequestError {
         let options = options.join(", ");
         self.refuse(
             kind,
@@ -94,12 +94,16 @@ impl<'a> Given<'a> {
     }
 
     /// It is valid for TiTiler, but not here.
-    pub(super) fn lacking(self, offered: &[&str]) -> Refusal {
+    pub(super) fn lacking(self, offered: &[&str]) -> RequestError {
         let cause = format!("\"{}\" is not supported; use {}", self.text, offered.join(", "));
         Error::parameter(self.name, cause).into()
     }
 
-    pub(super) fn choice(self, offered: &[&str], lacking: &[&str]) -> Result<&'a str, Refusal> {
+    pub(super) fn choice(
+        self,
+        offered: &[&str],
+        lacking: &[&str],
+    ) -> Result<&'a str, RequestError> {
         match self.text {
             text if offered.contains(&text) => Ok(text),
             text if lacking.contains(&text) => Err(self.lacking(offered)),
@@ -108,13 +112,13 @@ impl<'a> Given<'a> {
     }
 
     /// One too large to hold is as good as the largest.
-    pub(super) fn whole(self) -> Result<i64, Refusal> {
+    pub(super) fn whole(self) -> Result<i64, RequestError> {
         let number = self.text.trim().parse::<f64>().ok().filter(|own| own.fract() == 0.0);
         let refusal = || self.refuse("int_parsing", "it must be a whole number".into(), None);
         number.map(|own| own as i64).ok_or_else(refusal)
     }
 
-    pub(super) fn within(self, range: RangeInclusive<i64>) -> Result<u64, Refusal> {
+    pub(super) fn within(self, range: RangeInclusive<i64>) -> Result<u64, RequestError> {
         let (below, most) = (range.start() - 1, *range.end());
         match self.whole()? {
             number if number <= below => Err(self.not_above(below)),
@@ -126,15 +130,15 @@ impl<'a> Given<'a> {
         }
     }
 
-    pub(super) fn not_above(self, bound: i64) -> Refusal {
+    pub(super) fn not_above(self, bound: i64) -> RequestError {
         self.refuse("greater_than", format!("it must exceed {bound}"), Some(json!({"gt": bound})))
     }
 
-    pub(super) fn positive(self) -> Result<u64, Refusal> {
+    pub(super) fn positive(self) -> Result<u64, RequestError> {
         self.within(1..=i64::MAX)
     }
 
-    pub(super) fn number(self) -> Result<f64, Refusal> {
+    pub(super) fn number(self) -> Result<f64, RequestError> {
         let number = self.text.trim().parse().ok().filter(|own: &f64| own.is_finite());
         number.ok_or_else(|| self.refuse("float_parsing", "it must be a number".into(), None))
     }
@@ -142,10 +146,10 @@ impl<'a> Given<'a> {
     /// Finite numbers between commas.
     pub(super) fn numbers(self) -> Option<Vec<f64>> {
         let items = self.text.trim_matches(['[', ']']).split(',');
-        items.map(|text| Given { text, ..self }.number().ok()).collect()
+        items.map(|text| Param { text, ..self }.number().ok()).collect()
     }
 
-    pub(super) fn switch(self) -> Result<bool, Refusal> {
+    pub(super) fn switch(self) -> Result<bool, RequestError> {
         match &*self.text.to_ascii_lowercase() {
             "true" | "t" | "yes" | "y" | "on" | "1" => Ok(true),
             "false" | "f" | "no" | "n" | "off" | "0" => Ok(false),
@@ -153,12 +157,12 @@ impl<'a> Given<'a> {
         }
     }
 
-    pub(super) fn crs(self) -> Result<Crs, Refusal> {
+    pub(super) fn crs(self) -> Result<Crs, RequestError> {
         Crs::parse(self.text).map_err(|error| self.malformed(error))
     }
 }
 
-impl Refusal {
+impl RequestError {
     fn about(loc: &[&str], kind: &str, msg: String) -> Self {
         let (kind, loc) = (kind.into(), loc.iter().map(|&own| own.into()).collect());
         Self::Invalid(Box::new(Issue { kind, loc, msg, input: Value::Null, ctx: None }))
@@ -171,39 +175,39 @@ impl Refusal {
 
 /// A query, decoded. Names that TiTiler does not know are ignored, as they are there.
 #[derive(Debug)]
-pub struct Asked<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+pub struct QueryParams<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
-impl<'a> Asked<'a> {
+impl<'a> QueryParams<'a> {
     /// Decodes a query.
     pub fn new(query: Query<'a>) -> Self {
         Self(query.pairs().collect())
     }
 
     /// The address of the file.
-    pub fn url(&self) -> Result<&str, Refusal> {
-        let missing = || Refusal::about(&["query", "url"], "missing", "it is required".into());
+    pub fn url(&self) -> Result<&str, RequestError> {
+        let missing = || RequestError::about(&["query", "url"], "missing", "it is required".into());
         self.last("url").map(|given| given.text).ok_or_else(missing)
     }
 
     /// Refuses a request for a document as anything but JSON.
-    pub fn check_json(&self) -> Result<(), Refusal> {
+    pub fn check_json(&self) -> Result<(), RequestError> {
         self.get("f", |given| given.choice(&["json"], &["html"])).map(drop)
     }
 
-    pub(super) fn all<'b>(&'b self, name: &'b str) -> impl Iterator<Item = Given<'b>> {
+    pub(super) fn all<'b>(&'b self, name: &'b str) -> impl Iterator<Item = Param<'b>> {
         let own = self.0.iter().filter(move |(own, _)| own == name).enumerate();
-        own.map(move |(index, (_, text))| Given { place: "query", name, index: Some(index), text })
+        own.map(move |(index, (_, text))| Param { place: "query", name, index: Some(index), text })
     }
 
-    pub(super) fn last<'b>(&'b self, name: &'b str) -> Option<Given<'b>> {
-        self.all(name).last().map(|given| Given { index: None, ..given })
+    pub(super) fn last<'b>(&'b self, name: &'b str) -> Option<Param<'b>> {
+        self.all(name).last().map(|given| Param { index: None, ..given })
     }
 
     pub(super) fn get<'b, T>(
         &'b self,
         name: &'b str,
-        parse: impl FnOnce(Given<'b>) -> Result<T, Refusal>,
-    ) -> Result<Option<T>, Refusal> {
+        parse: impl FnOnce(Param<'b>) -> Result<T, RequestError>,
+    ) -> Result<Option<T>, RequestError> {
         self.last(name).map(parse).transpose()
     }
 
@@ -216,8 +220,8 @@ impl<'a> Asked<'a> {
 
 impl Engine {
     /// The grid that a path names.
-    pub fn cog_grid(&self, id: &str) -> Result<&TileGrid, Refusal> {
-        self.grids.get(Some(id)).map_err(|error| match Given::in_path("tileMatrixSetId", id) {
+    pub fn cog_grid(&self, id: &str) -> Result<&TileGrid, RequestError> {
+        self.grids.get(Some(id)).map_err(|error| match Param::in_path("tileMatrixSetId", id) {
             given if LACKING_GRIDS.contains(&id) => {
                 Error::parameter(given.name, format!("{error}; --grid adds others")).into()
             }

@@ -8,7 +8,7 @@ use crate::Block;
 
 /// The outcome of a block's last strict decode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum Verification {
     /// None has been made.
     Unverified,
     /// Sound, but not in the exact form that the device decodes.
@@ -21,7 +21,7 @@ pub(crate) enum Verdict {
     Checksum(u64),
 }
 
-impl Verdict {
+impl Verification {
     const LOWEST_CHECKSUM: u64 = 4;
 
     pub(crate) fn from_word(word: u64) -> Self {
@@ -48,20 +48,21 @@ impl Verdict {
 impl Block {
     /// Whether no strict decode of it has succeeded yet.
     pub fn is_unverified(&self) -> bool {
-        !self.is_absent() && matches!(self.verdict(), Verdict::Unverified | Verdict::Refused)
+        !self.is_absent()
+            && matches!(self.verification(), Verification::Unverified | Verification::Refused)
     }
 
-    pub(crate) fn verdict(&self) -> Verdict {
-        Verdict::from_word(self.verdict_word().load(Ordering::Relaxed))
+    pub(crate) fn verification(&self) -> Verification {
+        Verification::from_word(self.verification_word().load(Ordering::Relaxed))
     }
 
-    pub(crate) fn set_verdict(&self, verdict: Verdict) {
-        self.verdict_word().store(verdict.to_word(), Ordering::Relaxed);
+    pub(crate) fn set_verification(&self, verification: Verification) {
+        self.verification_word().store(verification.to_word(), Ordering::Relaxed);
     }
 
     /// Covers the codec and the decoded size too, so a stale record cannot vouch for a reused block.
-    pub(crate) fn checksum(&self, stored: &[u8]) -> Verdict {
+    pub(crate) fn checksum(&self, stored: &[u8]) -> Verification {
         let seed = (self.decoded_len() as u64) << 8 | self.image().codec as u64;
-        Verdict::Checksum(xxh3_64_with_seed(stored, seed).max(Verdict::LOWEST_CHECKSUM))
+        Verification::Checksum(xxh3_64_with_seed(stored, seed).max(Verification::LOWEST_CHECKSUM))
     }
 }

@@ -4,7 +4,7 @@ use tilery_decode::{Bands, Nodata};
 use tilery_render::{ColourMap, Formula, Resampling};
 
 use super::algorithm::{Process, Step};
-use super::asked::{Asked, Given, Refusal};
+use super::params::{Param, QueryParams, RequestError};
 use crate::Error;
 use crate::style::{Parameters, Query, colour_map};
 
@@ -58,7 +58,7 @@ impl Purpose {
 }
 
 #[derive(Debug)]
-pub(super) struct Look {
+pub(super) struct RenderParams {
     /// Counted from 1.
     bands: Vec<i64>,
     pub(super) process: Option<Process>,
@@ -69,40 +69,40 @@ pub(super) struct Look {
     pairs: Vec<(&'static str, String)>,
 }
 
-impl Look {
+impl RenderParams {
     /// `query` has only the names that count for the purpose.
     pub(super) fn read(
         query: &str,
         purpose: Purpose,
         is_reprojected: bool,
-    ) -> Result<Self, Refusal> {
-        let asked = Asked::new(Query(query));
-        let bands = asked.all("bidx").map(Given::whole).collect::<Result<_, _>>()?;
+    ) -> Result<Self, RequestError> {
+        let params = QueryParams::new(Query(query));
+        let bands = params.all("bidx").map(Param::whole).collect::<Result<_, _>>()?;
         let kernels = Resampling::ALL.map(Resampling::name);
-        let own = asked.get("resampling", |given| given.choice(&kernels, LACKING_RESAMPLING))?;
-        let warp = asked.get("reproject", |given| given.choice(&kernels, LACKING_REPROJECT))?;
+        let own = params.get("resampling", |given| given.choice(&kernels, LACKING_RESAMPLING))?;
+        let warp = params.get("reproject", |given| given.choice(&kernels, LACKING_REPROJECT))?;
         let kernel = if is_reprojected { warp.or(own) } else { own.or(warp) };
-        let nodata = |given: Given<'_>| {
+        let nodata = |given: Param<'_>| {
             given.text.parse::<Nodata>().map(drop).or_else(|_| given.number().map(drop))
         };
-        asked.get("nodata", nodata)?;
-        let unscale = asked.get("unscale", Given::switch)?;
-        let ranges = asked.all("rescale").map(range).collect::<Result<Vec<_>, _>>()?;
-        let formula = asked.last("color_formula").filter(|given| !given.text.trim().is_empty());
+        params.get("nodata", nodata)?;
+        let unscale = params.get("unscale", Param::switch)?;
+        let ranges = params.all("rescale").map(range).collect::<Result<Vec<_>, _>>()?;
+        let formula = params.last("color_formula").filter(|given| !given.text.trim().is_empty());
         if let Some(given) = formula {
             Formula::parse(given.text).map_err(|error| given.malformed(error))?;
         }
-        asked.get("colormap_name", named_map)?;
+        params.get("colormap_name", named_map)?;
         let mut pairs = Vec::new();
         for name in ["expression", "nodata", "color_formula", "colormap_name", "colormap"] {
-            pairs.extend(asked.last(name).map(|given| (name, given.text.into())));
+            pairs.extend(params.last(name).map(|given| (name, given.text.into())));
         }
         pairs.extend(
             kernel.filter(|_| purpose != Purpose::Point).map(|own| ("resampling", own.into())),
         );
         pairs.extend(unscale.map(|own| ("unscale", own.to_string())));
         pairs.extend(ranges.iter().map(|[low, high]| ("rescale", format!("{low:?},{high:?}"))));
-        let process = Process::read(&asked)?;
+        let process = Process::read(&params)?;
         if let Some(Process { step: Step::Slope(exaggeration), .. }) = process {
             pairs.push(("algorithm", "slope".into()));
             pairs.push(("algorithm_params", format!("{{\"z_exaggeration\":{exaggeration}}}")));
@@ -139,7 +139,7 @@ fn parameters(pairs: &[(&str, String)]) -> Result<Parameters, Error> {
 }
 
 /// As in TiTiler, equal limits give 0 and reversed ones 255.
-fn range(given: Given<'_>) -> Result<[f64; 2], Refusal> {
+fn range(given: Param<'_>) -> Result<[f64; 2], RequestError> {
     match given.numbers().as_deref() {
         Some(&[low, high]) if low == high => Ok(ALL_BLACK),
         Some(&[low, high]) if low > high => Ok(ALL_WHITE),
@@ -148,7 +148,7 @@ fn range(given: Given<'_>) -> Result<[f64; 2], Refusal> {
     }
 }
 
-pub(super) fn named_map(given: Given<'_>) -> Result<ColourMap, Refusal> {
+pub(super) fn named_map(given: Param<'_>) -> Result<ColourMap, RequestError> {
     let unknown = || given.not_among("literal_error", &ColourMap::names().collect::<Vec<_>>());
     ColourMap::named(given.text).ok_or_else(unknown)
 }

@@ -2,7 +2,7 @@
 
 /// A tile's zoom, column and row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct TileCoord {
     /// Its zoom.
     pub z: u8,
     /// Its column.
@@ -11,7 +11,7 @@ pub struct Place {
     pub y: u32,
 }
 
-impl Place {
+impl TileCoord {
     /// The deepest zoom whose tiles have an id.
     pub const MAX_ZOOM: u8 = 31;
 
@@ -32,7 +32,7 @@ impl Place {
 
     pub(crate) fn of_id(id: u64) -> Self {
         let z = (0..=Self::MAX_ZOOM).rfind(|&z| first_id(z) <= id).unwrap_or(0);
-        let (x, y) = hilbert_place(z, id - first_id(z));
+        let (x, y) = hilbert_position(z, id - first_id(z));
         Self { z, x, y }
     }
 
@@ -60,7 +60,7 @@ pub fn hilbert_index(order: u8, mut x: u32, mut y: u32) -> u64 {
 }
 
 /// The column and row that [`hilbert_index`] gives this index.
-pub fn hilbert_place(order: u8, index: u64) -> (u32, u32) {
+pub fn hilbert_position(order: u8, index: u64) -> (u32, u32) {
     let (mut x, mut y) = (0, 0);
     for bit in 0..order {
         let (side, last) = (1_u32 << bit, (1_u32 << bit) - 1);
@@ -82,7 +82,10 @@ mod tests {
     fn ids_are_those_of_the_specification() {
         let known = [(0, 0, 0, 0), (1, 0, 1, 2), (1, 1, 0, 4), (12, 3423, 1763, 19_078_479)];
         for (z, x, y, id) in known {
-            assert_eq!((Place { z, x, y }.id(), Place::of_id(id)), (id, Place { z, x, y }));
+            assert_eq!(
+                (TileCoord { z, x, y }.id(), TileCoord::of_id(id)),
+                (id, TileCoord { z, x, y })
+            );
         }
     }
 }
