@@ -45,6 +45,12 @@ impl Container {
         }
     }
 
+    /// The archive that a file which starts with `head` may be. Any `SQLite` database may be `MBTiles`.
+    pub fn of_signature(head: &[u8]) -> Option<Self> {
+        let is_pmtiles = head.starts_with(crate::pmtiles::MAGIC).then_some(Self::PmTiles);
+        is_pmtiles.or(head.starts_with(crate::mbtiles::MAGIC).then_some(Self::MbTiles))
+    }
+
     /// Its name, which for an archive is its extension.
     pub fn name(self) -> &'static str {
         ["folder", "mbtiles", "pmtiles"][self as usize]

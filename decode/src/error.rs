@@ -36,6 +36,9 @@ pub enum DecodeError {
     /// The server that holds the file failed.
     #[error("{0}")]
     Remote(String),
+    /// A remote file was replaced while it was read. It holds the message.
+    #[error("{0}")]
+    RemoteChanged(String),
     /// The operating system refused.
     #[error("{message}")]
     Io {

@@ -1,3 +1,5 @@
+//! The error type of the engine, and how the lower crates' errors map to it.
+
 use std::io;
 
 use tilery_archive::ArchiveError;
@@ -37,6 +39,9 @@ pub enum Error {
     /// A remote source or the shared store failed.
     #[error("{0}")]
     Remote(String),
+    /// A remote file was replaced while it was read, so the request is worth making again.
+    #[error("{0}")]
+    SourceChanged(String),
     /// Too much work is waiting.
     #[error("{0}")]
     Overloaded(String),
@@ -53,15 +58,36 @@ impl Error {
         Self::BadParameter(format!("{name}: {cause}"))
     }
 
-    /// Says that something cannot be used because of this. A remote failure stays one, as it may pass.
+    /// Prefixes the message with `what` could not be done. A remote failure keeps its kind, as it may pass.
     pub(crate) fn behind(&self, what: impl std::fmt::Display) -> Self {
-        let kind = if matches!(self, Self::Remote(_)) { Self::Remote } else { Self::Unusable };
+        let kind = match self {
+            Self::Remote(_) => Self::Remote,
+            Self::SourceChanged(_) => Self::SourceChanged,
+            _ => Self::Unusable,
+        };
         kind(format!("{what}: {self}"))
     }
 
-    /// Whether a message says that a remote file changed under a request, which is then worth making again.
-    pub fn tells_of_change(message: &str) -> bool {
-        message.ends_with(&RemoteError::Changed.to_string())
+    /// Whether the cause lies on another machine, and so may pass.
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self, Self::Remote(_) | Self::SourceChanged(_))
+    }
+
+    /// Any failure to read a remote file that was opened before.
+    pub(crate) fn of_remote_read(error: &RemoteError) -> Self {
+        let kind =
+            if matches!(error, RemoteError::Changed) { Self::SourceChanged } else { Self::Remote };
+        kind(error.to_string())
+    }
+
+    /// For a back end that returned another kind of result than its plan named.
+    pub(crate) fn wrong_output() -> Self {
+        Self::Internal("a back end returned the wrong kind of output".into())
+    }
+
+    /// For a task on another thread that panicked or was dropped.
+    pub(crate) fn task_failed() -> Self {
+        Self::Internal("the work failed unexpectedly; the server's log has the cause".into())
     }
 
     fn from_system(kind: io::ErrorKind, message: &str) -> Self {
@@ -96,6 +122,7 @@ impl From<DecodeError> for Error {
             DecodeError::Io { kind, message } => Self::from_system(kind, &message),
             DecodeError::NotAllowed(_) => Self::NotAllowed(error.to_string()),
             DecodeError::Remote(cause) => Self::Remote(cause),
+            DecodeError::RemoteChanged(cause) => Self::SourceChanged(cause),
             other => Self::Unusable(other.to_string()),
         }
     }
@@ -108,7 +135,7 @@ impl From<RemoteError> for Error {
             RemoteError::TooLarge(cause) => Self::TooLarge(cause),
             RemoteError::NotAllowed(cause) => Self::NotAllowed(cause),
             RemoteError::Disk(kind, message) => Self::from_system(kind, &message),
-            other => Self::Remote(other.to_string()),
+            other => Self::of_remote_read(&other),
         }
     }
 }

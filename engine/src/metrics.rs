@@ -11,8 +11,6 @@ use prometheus::{
 use tilery_decode::{CacheMetrics, DecodeCounts};
 use tilery_gpu::Counters;
 
-use crate::schedule::Backend;
-
 const STAGES: [(Backend, &[&str]); 2] = [
     (Backend::Cpu, &["plan", "decode", "warp", "rasterize", "style", "encode"]),
     (Backend::Gpu, &["host", "transfer", "decode", "warp", "rasterize", "style", "encode"]),
@@ -128,4 +126,20 @@ fn register<C: Collector + Clone + 'static>(
     collector: C,
 ) -> prometheus::Result<C> {
     registry.register(Box::new(collector.clone())).map(|()| collector)
+}
+
+/// What made a tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    /// The CPU.
+    Cpu,
+    /// The GPU.
+    Gpu,
+}
+
+impl Backend {
+    /// Its name in headers and metrics.
+    pub fn name(self) -> &'static str {
+        ["cpu", "gpu"][self as usize]
+    }
 }

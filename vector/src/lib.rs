@@ -27,7 +27,7 @@ pub use hit::{distance, mapped_distance, touches};
 pub use ids::{FeatureIds, Properties};
 pub use index::Index;
 pub use mvt::{MvtTile, encode_mvt};
-pub use project::{SNAPPING, count_hidden, degree_bounds, project, to_degrees};
+pub use project::{SNAPPING, bounds_in, count_hidden, degree_bounds, project, to_degrees};
 pub use read::{
     EXTENSIONS, ReadOptions, Table, companion_extensions, companion_files, table_names,
 };

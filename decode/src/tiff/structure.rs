@@ -61,7 +61,7 @@ impl Structure {
             [b'I', b'I', 43, 0, ..] => (false, 8),
             [b'M', b'M', 0, 42, ..] => (true, 4),
             [b'M', b'M', 0, 43, ..] => (true, 8),
-            _ => return Err(DecodeError::NotTiff(other_format(&start))),
+            _ => return Err(DecodeError::NotTiff(crate::describe_signature(&start))),
         };
         let size = source.size();
         let bytes_left = size.saturating_mul(TAG_BYTES_PER_BYTE).saturating_add(SPARE_TAG_BYTES);
@@ -130,19 +130,5 @@ impl Structure {
         let mut bytes = Vec::with_capacity(READ_AHEAD.min(len as usize));
         self.reader.by_ref().take(len).read_to_end(&mut bytes)?;
         if bytes.len() as u64 == len { Ok(bytes) } else { Err(DecodeError::Changed) }
-    }
-}
-
-fn other_format(start: &[u8]) -> String {
-    match start {
-        [] => "the file is empty".into(),
-        [0x89, b'P', b'N', b'G', ..] => "it is a PNG".into(),
-        [0xff, 0xd8, 0xff, ..] => "it is a JPEG".into(),
-        [b'P', b'K', 3, 4, ..] => "it is a zip archive".into(),
-        [0x1f, 0x8b, ..] => "it is gzipped".into(),
-        [b'-', b'-', ..] => {
-            "it looks like a multipart form; send the file itself as the body".into()
-        }
-        other => format!("it starts with \"{}\"", other.escape_ascii()),
     }
 }

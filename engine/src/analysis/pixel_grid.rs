@@ -1,12 +1,16 @@
 //! Groups a mosaic's files by the pixel grid that they share, and covers a grid with windows.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use tilery_geo::{Affine, Bounds, Crs, Placement, ground_metres};
+use tilery_rasterize::{Geometry, Lattice};
+use tilery_vector::Shapes;
 
 use crate::Error;
-use crate::source::RasterSource;
-use crate::tile::Viewport;
+use crate::source::{RasterSource, VectorSource};
+use crate::threads::blocking;
+use crate::tile::{Planner, Viewport};
 
 /// A file is on a grid if its corners are within this many pixels of the grid's nodes.
 const TOLERANCE: f64 = 0.01;
@@ -237,4 +241,37 @@ fn intersection(a: PixelRect, b: PixelRect) -> PixelRect {
 
 fn area([left, top, right, bottom]: PixelRect) -> f64 {
     (right - left).max(0) as f64 * (bottom - top).max(0) as f64
+}
+
+/// A layer's geometry, and the lattice on which it has the pixels that `transform` places in `crs`.
+pub(crate) async fn geometry_on_pixels(
+    planner: &Planner,
+    vectors: &Arc<VectorSource>,
+    crs: &Crs,
+    transform: Affine,
+) -> Result<(Arc<Geometry>, Lattice), Error> {
+    let geometry = planner.features().geometry(vectors, crs, None).await?;
+    let Affine { a, b, c, d, e, f } = transform;
+    if b == 0.0 && d == 0.0 && a > 0.0 && e < 0.0 {
+        return Ok((geometry, Lattice { origin: (c, f), pixel: (a, -e) }));
+    }
+    let inverse = transform
+        .inverse()
+        .ok_or_else(|| Error::Unusable("the raster's pixels have no area".into()))?;
+    blocking(move || {
+        let (shapes, mut turned) = (geometry.shapes(0.0), Shapes::default());
+        let on_grid = |&[x, y]: &[f64; 2]| {
+            let (column, row) = inverse.apply(x, y);
+            [column, -row].map(|position| position.clamp(-1e30, 1e30))
+        };
+        for feature in 0..shapes.len() {
+            shapes
+                .paths(feature)
+                .for_each(|(kind, path)| turned.push_path(kind, path.iter().map(on_grid)));
+            turned.end_feature(shapes.types()[feature]);
+        }
+        let lattice = Lattice { origin: (0.0, 0.0), pixel: (1.0, 1.0) };
+        Ok((Arc::new(Geometry::new(Arc::new(turned), None)), lattice))
+    })
+    .await
 }

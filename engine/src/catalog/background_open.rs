@@ -10,12 +10,11 @@ use futures_util::future::join_all;
 use tilery_remote::block_on;
 use tokio::sync::SetOnce;
 
-use super::Catalog;
-use super::entry::{Entry, Origin, RANKS};
+use super::entry::{Entry, Origin};
+use super::opener::Opener;
+use super::{Catalog, unknown_layer};
 use crate::Error;
-use crate::layer::{Content, LayerSource, Record};
-use crate::schedule::lost_work;
-use crate::source::Opener;
+use crate::layer::{Content, Rank, Record, SharedSource, layer_source};
 
 /// The server starts without the layers that take longer than this to open.
 const START_PATIENCE: Duration = Duration::from_secs(5);
@@ -27,14 +26,14 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub(crate) struct Opening {
     made: Instant,
     started: AtomicBool,
-    outcome: SetOnce<Result<LayerSource, Error>>,
+    outcome: SetOnce<Result<SharedSource, Error>>,
 }
 
 /// What has come and gone without a write.
 #[derive(Debug, Default)]
 pub(crate) struct CatalogChanges {
-    pub(crate) arrived: Vec<LayerSource>,
-    pub(crate) retired: Vec<LayerSource>,
+    pub(crate) arrived: Vec<SharedSource>,
+    pub(crate) retired: Vec<SharedSource>,
 }
 
 impl Default for Opening {
@@ -67,13 +66,15 @@ pub(crate) fn wait_for<'a>(entries: impl Iterator<Item = &'a Entry>, patience: D
 
 impl Opener {
     /// Opens what is made of no other layers.
-    fn open_origin(&self, origin: &Origin) -> Result<LayerSource, Error> {
+    fn open_origin(&self, origin: &Origin) -> Result<SharedSource, Error> {
         match origin {
-            Origin::InPlace(file) if let Some(location) = &file.location => {
-                self.remote_file(location.clone(), &self.allowed_for(location), &file.options())
-            }
-            Origin::Stored(Some(record)) => self.open(record, |_| Err(lost_work())),
-            _ => Err(lost_work()),
+            Origin::InPlace(file) if let Some(location) = &file.location => self
+                .files
+                .remote_file(location.clone(), &self.allowed_for(location), &file.options())
+                .map(layer_source),
+            Origin::InPlace(file) => self.open_in_place(file),
+            Origin::Stored(Some(record)) => self.open(record, &|id| Err(unknown_layer(id))),
+            Origin::Stored(None) => Err(Error::Unusable("its stored record is damaged".into())),
         }
     }
 }
@@ -91,8 +92,8 @@ impl Catalog {
     }
 
     fn is_distant(&self, entry: &Entry) -> bool {
-        let is_upload = matches!(entry.content(), Some(Content::Upload { .. }));
-        entry.rank() == 0
+        let is_upload = matches!(entry.content(), Some(Content::Upload(_)));
+        entry.rank() == Rank::File
             && (entry.origin.has_url() || (is_upload && self.opener.store.shared.is_some()))
     }
 
@@ -103,7 +104,7 @@ impl Catalog {
         let (opener, entry) = (Arc::clone(&self.opener), entry.clone());
         tilery_remote::spawn_blocking(move || {
             let data = catch_unwind(AssertUnwindSafe(|| opener.open_origin(&entry.origin)));
-            entry.opening.outcome.set(data.unwrap_or_else(|_| Err(lost_work()))).ok();
+            entry.opening.outcome.set(data.unwrap_or_else(|_| Err(Error::task_failed()))).ok();
         });
     }
 
@@ -132,15 +133,15 @@ impl Catalog {
     /// all that it now waits for.
     pub(crate) fn reopen_remote(&self, id: &str) -> Vec<Arc<Opening>> {
         let entries = self.entries.read();
-        let (mut waiting, mut openings) = (vec![(id, RANKS.len())], Vec::new());
-        while let Some((id, above)) = waiting.pop() {
-            let Some(entry) = entries.get(id).filter(|entry| entry.rank() < above) else {
+        let (mut waiting, mut openings) = (vec![(id, None)], Vec::new());
+        while let Some((id, parent)) = waiting.pop() {
+            let Some(entry) = entries.get(id).filter(|entry| entry.rank().fits_in(parent)) else {
                 continue;
             };
-            waiting.extend(entry.members().into_iter().map(|member| (member, entry.rank())));
+            waiting.extend(entry.members().into_iter().map(|member| (member, Some(entry.rank()))));
             let is_due = match &entry.layer {
                 _ if !self.is_distant(entry) => continue,
-                Ok(layer) => layer.data.watches().iter().any(|watch| watch.has_changed()),
+                Ok(layer) => layer.source.watches().iter().any(|watch| watch.has_changed()),
                 Err(_) => entry.opening.made.elapsed() >= RETRY_PAUSE,
             };
             if is_due || entry.opening.has_started() {
@@ -176,7 +177,7 @@ impl Catalog {
 
     /// Replaces or removes an entry. The caller holds the turn to write, and rebuilds.
     pub(crate) fn install(&self, id: &str, entry: Option<Entry>) {
-        let data = |entry: &Entry| entry.layer.as_ref().ok().map(|layer| layer.data.clone());
+        let data = |entry: &Entry| entry.layer.as_ref().ok().map(|layer| layer.source.clone());
         let (content, arrived) =
             (entry.as_ref().and_then(Entry::content).cloned(), entry.as_ref().and_then(data));
         let old = match entry {
@@ -189,7 +190,7 @@ impl Catalog {
             }
             let is_foreign = old.origin.has_url();
             data(&old).inspect(|old| {
-                let changed = old.lone_raster().filter(|_| is_foreign && old.has_changed());
+                let changed = old.single_raster().filter(|_| is_foreign && old.has_changed());
                 changed.iter().for_each(|dataset| dataset.discard_derived());
             })
         });

@@ -7,14 +7,11 @@ use std::time::UNIX_EPOCH;
 use super::background_open::Opening;
 use super::in_place::InPlace;
 use crate::Error;
-use crate::layer::{Content, Layer, LayerOptions, Record};
-use crate::source::{is_remote, is_repointed};
+use crate::layer::{Content, Layer, Rank, Record};
+use crate::source::{LayerOptions, is_remote, is_repointed};
 
 /// A mosaic of more files than this is compared with the disk less often than once a second.
 const FILES_CHECKED_A_SECOND: u64 = 500;
-
-/// What a layer of each rank is.
-pub(crate) const RANKS: [&str; 4] = ["file", "mosaic", "overlay", "stack"];
 
 #[derive(Clone, Debug)]
 pub(crate) enum Origin {
@@ -28,10 +25,10 @@ impl Origin {
     pub(crate) fn has_url(&self) -> bool {
         match self {
             Self::InPlace(file) => file.location.is_some(),
-            Self::Stored(record) => record.as_ref().is_some_and(|record| match &record.content {
-                Content::Source { url } | Content::Mosaic { url: Some(url), .. } => is_remote(url),
-                _ => false,
-            }),
+            Self::Stored(record) => record
+                .as_ref()
+                .and_then(|record| record.content.definition().url())
+                .is_some_and(is_remote),
         }
     }
 
@@ -64,16 +61,13 @@ impl Entry {
     /// Whether it is a local file or folder outside the store.
     pub(crate) fn is_foreign(&self) -> bool {
         let is_named = matches!(self.origin, Origin::InPlace(_))
-            || matches!(
-                self.content(),
-                Some(Content::Source { .. } | Content::Mosaic { url: Some(_), .. })
-            );
+            || self.content().is_some_and(|content| content.definition().url().is_some());
         is_named && !self.origin.has_url()
     }
 
     /// Whether it is time to compare its files with the disk's. It is so for one caller.
     pub(crate) fn is_due(&self) -> bool {
-        let rasters = self.layer.as_ref().ok().and_then(|layer| layer.data.rasters());
+        let rasters = self.layer.as_ref().ok().and_then(|layer| layer.source.rasters());
         let pause = 1 + rasters.map_or(0, |own| own.datasets.len() as u64 / FILES_CHECKED_A_SECOND);
         let second = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
         let renew = |last: u64| (last.abs_diff(second) >= pause).then_some(second);
@@ -83,8 +77,10 @@ impl Entry {
     /// Whether it should be opened again. It reads the disk.
     pub(crate) fn is_stale(&self) -> bool {
         let is_current = |layer: &Arc<Layer>| match (self.content(), layer.source_path()) {
-            (Some(Content::Source { url }), Ok(opened)) if is_repointed(url, opened) => false,
-            _ => !layer.data.has_changed(),
+            (Some(Content::Source(source)), Ok(opened)) if is_repointed(&source.url, opened) => {
+                false
+            }
+            _ => !layer.source.has_changed(),
         };
         self.is_foreign() && !self.layer.as_ref().is_ok_and(is_current)
     }
@@ -98,31 +94,10 @@ impl Entry {
 
     /// The layers that it is made of.
     pub(crate) fn members(&self) -> Vec<&str> {
-        self.content().map_or_else(Vec::new, Content::members)
+        self.content().map_or_else(Vec::new, |content| content.definition().members())
     }
 
-    pub(crate) fn rank(&self) -> usize {
-        self.content().map_or(0, Content::rank)
-    }
-}
-
-impl Content {
-    pub(crate) fn members(&self) -> Vec<&str> {
-        match self {
-            Self::Mosaic { layers, .. } => layers.iter().map(String::as_str).collect(),
-            Self::Stack { layers } => layers.iter().map(|own| &*own.id).collect(),
-            Self::Overlay { left, right, .. } => vec![left, right],
-            Self::Upload { .. } | Self::Source { .. } => Vec::new(),
-        }
-    }
-
-    /// A layer is made only of layers of a lower rank, which rules out cycles.
-    pub(crate) fn rank(&self) -> usize {
-        match self {
-            Self::Stack { .. } => 3,
-            Self::Overlay { .. } => 2,
-            Self::Mosaic { layers, .. } => usize::from(!layers.is_empty()),
-            Self::Upload { .. } | Self::Source { .. } => 0,
-        }
+    pub(crate) fn rank(&self) -> Rank {
+        self.content().map_or(Rank::File, |content| content.definition().rank())
     }
 }

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use tilery_config::is_url;
 
 use super::Catalog;
-use super::discovery::check_id;
 use super::in_place::InPlace;
 use super::naming::{Spelling, assign_ids};
 use crate::Error;
+use crate::layer::check_id;
 
 const IDS: &str = "ids.json";
 /// The most components of their paths that are compared to find a file that has moved.

@@ -7,10 +7,12 @@ use rayon::prelude::*;
 use tilery_config::{Limits, Sensitive};
 use tilery_remote::Location;
 
+use super::Catalog;
 use super::entry::{Entry, Origin};
-use super::{Catalog, discovery};
+use super::opener::Opener;
 use crate::Error;
-use crate::layer::{LayerOptions, LayerSource};
+use crate::layer::{SharedSource, layer_source};
+use crate::source::{LayerOptions, find_files, is_data_name, is_raster_name, keep_allowed_folders};
 
 /// A file, or one of its several tables.
 #[derive(Clone, Debug)]
@@ -40,7 +42,7 @@ impl InPlace {
     /// Each table of a file, under the path that its id is made from. `bytes` is where it can be read.
     pub(crate) fn tables(&self, bytes: &Path, limits: &Limits) -> Vec<(PathBuf, Self)> {
         let (path, own) = (&self.path, |table| Self { table, ..self.clone() });
-        let may_have_tables = !discovery::is_raster_name(path);
+        let may_have_tables = !is_raster_name(path);
         let tables =
             may_have_tables.then(|| tilery_vector::table_names(bytes, limits).ok()).flatten();
         let mut tables = tables.unwrap_or_default();
@@ -67,10 +69,9 @@ impl Catalog {
             let path = std::path::absolute(path).map_err(failed)?;
             if path.metadata().map_err(failed)?.is_dir() {
                 let root = self.opener.store.root();
-                let mut found =
-                    discovery::find(&path, root, discovery::is_data_name).map_err(failed)?;
-                let allowed = self.opener.served.and_named(&path).map_err(failed)?;
-                discovery::keep_allowed_folders(&mut found, &allowed);
+                let mut found = find_files(&path, root, is_data_name).map_err(failed)?;
+                let allowed = self.opener.files.served.and_named(&path).map_err(failed)?;
+                keep_allowed_folders(&mut found, &allowed);
                 for file in found {
                     paths.entry(file).or_insert_with(|| path.clone());
                 }
@@ -78,11 +79,11 @@ impl Catalog {
                 paths.insert(path.clone(), path);
             }
         }
-        let open = |(name, file): (PathBuf, InPlace)| match self.open_in_place(&file) {
+        let open = |(name, file): (PathBuf, InPlace)| match self.opener.open_in_place(&file) {
             Err(error) if file.argument == file.path => {
                 Some(Err(Error::Unusable(format!("{}: {error}", file.path.display()))))
             }
-            Err(error @ Error::Unrecognised(_)) if !discovery::is_raster_name(&file.path) => {
+            Err(error @ Error::Unrecognised(_)) if !is_raster_name(&file.path) => {
                 tracing::info!(file = %file.path.display(), "a file is left out: {error}");
                 None
             }
@@ -113,19 +114,23 @@ impl Catalog {
     fn local_tables(&self, file: InPlace) -> Vec<(PathBuf, InPlace)> {
         let opener = &self.opener;
         let list = || {
-            let allowed = opener.served.and_named(&file.argument).ok()?;
-            let snapshot = opener.snapshot(&*opener.source(&file.path, &allowed).ok()?).ok()?;
+            let allowed = opener.files.served.and_named(&file.argument).ok()?;
+            let snapshot =
+                opener.files.snapshot(&*opener.files.source(&file.path, &allowed).ok()?).ok()?;
             let bytes = snapshot.as_ref().map_or(&file.path, |snapshot| &snapshot.path);
-            Some(file.tables(bytes, &opener.limits))
+            Some(file.tables(bytes, &opener.files.limits))
         };
-        let tables = (!discovery::is_raster_name(&file.path)).then(list).flatten();
+        let tables = (!is_raster_name(&file.path)).then(list).flatten();
         tables.unwrap_or_else(|| vec![(file.path.clone(), file)])
     }
+}
 
-    pub(crate) fn open_in_place(&self, file: &InPlace) -> Result<LayerSource, Error> {
-        let allowed = self.opener.served.and_named(&file.argument);
+impl Opener {
+    pub(crate) fn open_in_place(&self, file: &InPlace) -> Result<SharedSource, Error> {
+        let allowed = self.files.served.and_named(&file.argument);
         let allowed = allowed.map_err(|error| Error::Unusable(error.to_string()))?;
-        let data = self.opener.in_place_within(&file.path, &allowed, &file.options());
+        let data =
+            self.files.in_place_within(&file.path, &allowed, &file.options()).map(layer_source);
         data.map_err(|error| match error {
             Error::Unusable(cause) if cause.contains("?crs=") => Error::Unusable(format!(
                 "{cause}, when uploading it or defining it as a Source; a GeoTIFF, Shapefile or CSV may have a .prj instead"

@@ -1,21 +1,22 @@
 //! The layers: those in the store, and files served in place.
 
 mod background_open;
-mod discovery;
 mod entry;
 mod file_ids;
 mod in_place;
+mod live;
 mod naming;
+mod opener;
 mod refresh;
 mod remote_in_place;
 mod replica;
 mod resolve;
 mod sync;
-pub(crate) mod warmup;
+mod unsaved;
+mod warmup;
 mod writes;
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
@@ -23,24 +24,23 @@ use rayon::prelude::*;
 use tilery_config::{Budget, Settings};
 
 use self::background_open::CatalogChanges;
-pub(crate) use self::discovery::{check_id, find, is_raster_name, keep_allowed_folders};
-use self::entry::{Entry, Origin, RANKS};
-pub(crate) use self::sync::CatalogSync;
-pub(crate) use self::warmup::WarmupQueue;
-pub(crate) use self::writes::Change;
-pub use self::writes::IfExists;
-use crate::layer::{Layer, LayerOptions, LayerSource, Record};
-use crate::source::{Opener, is_remote};
-use crate::store::{DEMO, SharedStore, Store};
-use crate::style::Parameters;
-use crate::{Error, demo};
+use self::entry::{Entry, Origin};
+pub use self::live::LiveCatalog;
+use self::opener::Opener;
+pub(crate) use self::resolve::open_alone;
+use crate::Error;
+use crate::demo::write_demo;
+use crate::layer::{Layer, Rank, Record, SharedSource};
+use crate::params::Parameters;
+use crate::source::{DEMO, FileOpener, LayerOptions};
+use crate::store::{SharedStore, Store};
 
 #[derive(Debug)]
 pub(crate) struct Catalog {
-    pub(crate) opener: Arc<Opener>,
+    opener: Arc<Opener>,
     entries: RwLock<BTreeMap<String, Entry>>,
     /// Stacks and overlays that requests have named, by address.
-    pub(crate) unsaved: RwLock<foldhash::HashMap<String, Arc<Layer>>>,
+    unsaved: RwLock<foldhash::HashMap<String, Arc<Layer>>>,
     /// Held from a write's checks to its end, so that the store and the entries agree.
     writing: Mutex<()>,
     /// Changes that no write made, until the engine has followed them.
@@ -48,20 +48,21 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    fn new(opener: Opener) -> Self {
+    fn new(store: Store, files: FileOpener) -> Self {
         let (entries, unsaved, writing, news) = Default::default();
-        Self { opener: Arc::new(opener), entries, unsaved, writing, news }
+        Self { opener: Arc::new(Opener { store, files }), entries, unsaved, writing, news }
     }
 
     pub(crate) fn open(settings: &Settings) -> Result<Self, Error> {
         let mut store = Store::open(&settings.data_dir, &settings.limits)?;
         store.shared = SharedStore::open(settings, true)?;
-        let catalog = Self::new(Opener::new(store, settings)?);
+        let files = FileOpener::new(store.folder.clone(), settings)?;
+        let catalog = Self::new(store, files);
         // Layers are read side by side, and which of them open must not depend on that.
         catalog.vector_memory().allow_overdraft(true);
         catalog.add_stored()?;
         let demo = if settings.demo {
-            demo::write(&catalog.opener.store.root().join(DEMO))?
+            write_demo(&catalog.opener.store.root().join(DEMO))?
         } else {
             Vec::new()
         };
@@ -76,7 +77,7 @@ impl Catalog {
         let layers: Vec<_> =
             catalog.list().into_iter().filter_map(|(_, layer)| layer.ok()).collect();
         let datasets =
-            layers.iter().filter_map(|layer| layer.data.rasters()).flat_map(|own| &own.datasets);
+            layers.iter().filter_map(|layer| layer.source.rasters()).flat_map(|own| &own.datasets);
         catalog
             .opener
             .store
@@ -93,11 +94,17 @@ impl Catalog {
     pub(crate) fn for_command(settings: &Settings) -> Result<Self, Error> {
         let mut store = Store::for_reading(&settings.data_dir);
         store.shared = SharedStore::open(settings, false)?;
-        Ok(Self::new(Opener::for_command(store, settings)?))
+        let files = FileOpener::for_command(store.folder.clone(), settings)?;
+        Ok(Self::new(store, files))
+    }
+
+    /// Opens files outside the store, within what the operator allows.
+    pub(crate) fn files(&self) -> &FileOpener {
+        &self.opener.files
     }
 
     pub(crate) fn vector_memory(&self) -> &Budget {
-        &self.opener.vector_memory
+        &self.opener.files.vector_memory
     }
 
     fn add_stored(&self) -> Result<(), Error> {
@@ -123,30 +130,30 @@ impl Catalog {
         record: &Record,
         entry: impl Fn(&str) -> Option<Entry>,
     ) -> Result<Arc<Layer>, Error> {
-        let rank = record.content.rank();
+        let rank = record.content.definition().rank();
         let member = |member: &str| {
             let layer = match entry(member) {
                 _ if member == id => {
-                    Err(Error::Unusable(format!("it is the {} itself", RANKS[rank])))
+                    Err(Error::Unusable(format!("it is the {} itself", rank.name())))
                 }
                 Some(entry) if entry.rank() >= rank => Err(Error::Unusable(format!(
                     "it is itself made of layers; list the members of that {}",
-                    RANKS[entry.rank()]
+                    entry.rank().name()
                 ))),
                 Some(entry) => entry.layer,
                 None => Err(Error::Unusable("there is no such layer".into())),
             };
             layer.map_err(|cause| {
                 cause
-                    .behind(format_args!("the layer \"{member}\" cannot be in the {}", RANKS[rank]))
+                    .behind(format_args!("the layer \"{member}\" cannot be in the {}", rank.name()))
             })
         };
-        Ok(self.layer(id, record.options.clone(), self.opener.open(record, member)?))
+        Ok(self.layer(id, record.options.clone(), self.opener.open(record, &member)?))
     }
 
-    fn layer(&self, id: &str, options: LayerOptions, data: LayerSource) -> Arc<Layer> {
+    fn layer(&self, id: &str, options: LayerOptions, data: SharedSource) -> Arc<Layer> {
         let saved = self.opener.store.read_style(id).map(|json| {
-            Parameters::from_json(&json).and_then(|style| style.check(&data).map(|()| style))
+            Parameters::from_json(&json).and_then(|style| data.check(&style).map(|()| style))
         });
         let style = saved.transpose().unwrap_or_else(|error| {
             tracing::warn!(
@@ -162,7 +169,7 @@ impl Catalog {
     fn rebuild_from(&self, id: Option<&str>) {
         self.unsaved.write().clear();
         let mut changed: HashSet<_> = id.map(str::to_owned).into_iter().collect();
-        for rank in 1..RANKS.len() {
+        for rank in Rank::COMPOSITE {
             let is_affected = |entry: &Entry| {
                 entry.rank() == rank
                     && (id.is_none() || entry.members().iter().any(|own| changed.contains(*own)))
@@ -187,7 +194,7 @@ impl Catalog {
             Some(Err(error)) => {
                 Err(error.behind(format_args!("the layer \"{id}\" cannot be served")))
             }
-            None => Err(unknown(id)),
+            None => Err(unknown_layer(id)),
         }
     }
 
@@ -196,38 +203,6 @@ impl Catalog {
     }
 }
 
-/// A file or a URL, or else the stored layer with that id. The store is only read, so a server may be using it.
-pub(crate) fn open_alone(
-    settings: &Settings,
-    source: &Path,
-    options: LayerOptions,
-) -> Result<Arc<Layer>, Error> {
-    let catalog = Catalog::for_command(settings)?;
-    let id = source.to_string_lossy();
-    if is_remote(&id) {
-        return catalog.open_url(&id, &options);
-    }
-    if source.is_file() {
-        let data = catalog.opener.in_place(source, &options)?;
-        return Ok(Arc::new(Layer::new(
-            &source.file_stem().unwrap_or_default().to_string_lossy(),
-            options,
-            data,
-        )));
-    }
-    let record = check_id(&id).ok().and_then(|()| catalog.opener.store.record(&id));
-    let record = record.ok_or_else(|| {
-        let folder = catalog.opener.store.name();
-        Error::NotFound(format!("\"{id}\" is neither a file nor a layer stored in {folder}"))
-    })?;
-    match record? {
-        record if record.content.rank() == 0 => catalog.open_record(&id, &record),
-        _ => Err(Error::BadParameter(format!(
-            "\"{id}\" is made of other layers; name a file or an uploaded layer"
-        ))),
-    }
-}
-
-fn unknown(id: &str) -> Error {
+fn unknown_layer(id: &str) -> Error {
     Error::NotFound(format!("there is no layer \"{id}\"; /layers lists them"))
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::discovery::{LONGEST_ID, is_id_character, is_raster_name};
+use crate::layer::{LONGEST_ID, is_id_character};
+use crate::source::is_raster_name;
 
 /// Room for a hyphen and any number.
 const NUMBER_CHARACTERS: usize = 11;
@@ -98,7 +99,7 @@ fn id_at_depth(path: &Path, depth: usize, spelling: Spelling) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::catalog::discovery::check_id;
+    use crate::layer::check_id;
 
     #[test]
     fn ids_are_valid_and_tell_equal_stems_apart() {

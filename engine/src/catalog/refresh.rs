@@ -3,24 +3,31 @@
 use std::collections::BTreeMap;
 
 use super::Catalog;
-use super::entry::{Entry, Origin, RANKS};
+use super::entry::{Entry, Origin};
 use super::writes::Change;
-use crate::layer::LayerSource;
+use crate::layer::Rank;
 
 impl Catalog {
     /// Those of a layer, and of the layers that it is made of, that it is time to [`Self::refresh`].
     pub(crate) fn due(&self, id: &str) -> Vec<String> {
-        fn find(entries: &BTreeMap<String, Entry>, id: &str, above: usize, due: &mut Vec<String>) {
-            let Some(entry) = entries.get(id).filter(|entry| entry.rank() < above) else { return };
+        fn find(
+            entries: &BTreeMap<String, Entry>,
+            id: &str,
+            parent: Option<Rank>,
+            due: &mut Vec<String>,
+        ) {
+            let Some(entry) = entries.get(id).filter(|entry| entry.rank().fits_in(parent)) else {
+                return;
+            };
             match entry.rank() {
-                0 if !entry.is_foreign() => {}
+                Rank::File if !entry.is_foreign() => {}
                 // A mosaic may have thousands of members, so it is due for them all.
-                0 | 1 => due.extend(entry.is_due().then(|| id.to_owned())),
-                rank => entry.members().iter().for_each(|own| find(entries, own, rank, due)),
+                Rank::File | Rank::Mosaic => due.extend(entry.is_due().then(|| id.to_owned())),
+                rank => entry.members().iter().for_each(|own| find(entries, own, Some(rank), due)),
             }
         }
         let mut due = Vec::new();
-        find(&self.entries.read(), id, RANKS.len(), &mut due);
+        find(&self.entries.read(), id, None, &mut due);
         due
     }
 
@@ -28,7 +35,7 @@ impl Catalog {
     pub(crate) fn refresh(&self, id: &str) -> Vec<Change> {
         let entry = |id: &str| self.entries.read().get(id).cloned();
         let Some(own) = entry(id) else { return Vec::new() };
-        let mut ids = if own.rank() == 0 { vec![id] } else { own.members() };
+        let mut ids = if own.rank() == Rank::File { vec![id] } else { own.members() };
         ids.retain(|id| entry(id).is_some_and(|entry| entry.is_stale()));
         // Requests do not wait for a write; the next check comes soon.
         let turn = (!ids.is_empty()).then(|| self.writing.try_lock()).flatten();
@@ -42,14 +49,15 @@ impl Catalog {
         let old = self.entries.read().get(id).filter(|entry| entry.is_foreign())?.clone();
         let layer = match &old.origin {
             Origin::InPlace(file) => {
-                self.open_in_place(file).map(|data| self.layer(id, file.options(), data))
+                self.opener.open_in_place(file).map(|data| self.layer(id, file.options(), data))
             }
             Origin::Stored(record) => self.open_record(id, record.as_ref()?),
         };
         self.entries.write().insert(id.into(), Entry { layer: layer.clone(), ..old.clone() });
-        let retired = old.layer.ok().map(|old| old.data.clone()).filter(LayerSource::has_changed);
+        let retired =
+            old.layer.ok().map(|old| old.source.clone()).filter(|source| source.has_changed());
         let datasets =
-            retired.iter().filter_map(LayerSource::rasters).flat_map(|own| &own.datasets);
+            retired.iter().filter_map(|source| source.rasters()).flat_map(|own| &own.datasets);
         datasets.filter(|own| own.original.has_changed()).for_each(|own| own.discard_derived());
         Some(Change { layer: layer.ok()?, created: false, retired })
     }

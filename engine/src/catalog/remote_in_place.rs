@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use tilery_config::Sensitive;
 use tilery_remote::{Allowed, Bucket, Location};
 
-use super::discovery::{is_data_name, is_raster_name};
 use super::in_place::InPlace;
+use super::opener::Opener;
 use crate::Error;
-use crate::layer::LayerSource;
-use crate::source::{Found, Opener, is_visible, name_of, side_by_side};
+use crate::layer::{SharedSource, layer_source};
+use crate::source::{
+    RemoteContent, is_data_name, is_raster_name, is_visible, name_of, side_by_side,
+};
 
 /// A file or one of its tables, under the path that its id is made from, and what came of opening it.
-type Opened = (PathBuf, (InPlace, Result<LayerSource, Error>));
+type Opened = (PathBuf, (InPlace, Result<SharedSource, Error>));
 
 impl Opener {
     /// As with local files, one that was named must open, and one that was only found need not.
@@ -55,7 +57,7 @@ impl Opener {
 
     /// What the operator names may redirect within itself, and to what requests may name.
     pub(crate) fn allowed_for(&self, named: &Location) -> Allowed {
-        match &self.remote.allowed {
+        match &self.files.remote.allowed {
             Allowed::Within(prefixes) => {
                 Allowed::Within(prefixes.iter().chain([named]).cloned().collect())
             }
@@ -67,7 +69,7 @@ impl Opener {
     pub(crate) fn is_folder(&self, location: &Location) -> bool {
         let is_file = || {
             is_data_name(&name_of(location))
-                || self.remote.head(location.clone(), &self.remote.allowed).is_ok()
+                || self.files.remote.head(location.clone(), &self.files.remote.allowed).is_ok()
         };
         location.is_in_bucket() && (location.is_prefix() || !is_file())
     }
@@ -77,7 +79,7 @@ impl Opener {
         if !self.is_folder(location) {
             return Ok(None);
         }
-        let files = Bucket::new(&self.remote.remote, location.clone())?.list("")?;
+        let files = Bucket::new(&self.files.remote.remote, location.clone())?.list("")?;
         if files.is_empty() {
             return Err(Error::Unusable("there is no such object, and none below it".into()));
         }
@@ -89,16 +91,18 @@ impl Opener {
     fn tables_at(&self, location: &Location) -> Vec<Opened> {
         let file = InPlace::new(name_of(location), Some(location.clone()), PathBuf::new());
         let allowed = self.allowed_for(location);
-        let head = self.remote.head(location.clone(), &allowed).map_err(Error::from);
-        let found = head.and_then(|head| self.examine(head, &allowed, None));
+        let head = self.files.remote.head(location.clone(), &allowed).map_err(Error::from);
+        let found = head.and_then(|head| self.files.examine(head, &allowed, None));
         let tables = match &found {
-            Ok(Found::Other(download)) => file.tables(&download.path, &self.limits),
+            Ok(RemoteContent::Downloaded(download)) => {
+                file.tables(&download.path, &self.files.limits)
+            }
             _ => vec![(file.path.clone(), file)],
         };
         let open = |(name, table): (PathBuf, InPlace)| {
             let found = found.as_ref().map_err(Error::clone);
-            let data = found.and_then(|found| self.read_found(found, &table.options()));
-            (name, (table, data))
+            let data = found.and_then(|found| self.files.read_found(found, &table.options()));
+            (name, (table, data.map(layer_source)))
         };
         tables.into_iter().map(open).collect()
     }

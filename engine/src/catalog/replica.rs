@@ -4,20 +4,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use parking_lot::MutexGuard;
-use tilery_decode::{DecodeError, Source};
-use tilery_geo::Crs;
-use tilery_remote::{Allowed, Object, RemoteError, block_on};
+use tilery_remote::Allowed;
 
 use super::Catalog;
 use super::background_open::wait_for;
-use super::discovery::check_id;
 use super::entry::{Entry, Origin};
 use crate::Error;
-use crate::layer::Content;
-use crate::source::{Dataset, Opener, Ownership, RemoteFile};
-use crate::store::{LAYERS, SharedStore, failed, has_content};
+use crate::layer::{Content, Rank, SourceDefinition, check_id};
+use crate::source::{RemoteProxy, UploadedFile};
+use crate::store::{LAYERS, SharedStore};
 
 /// A replaced layer is served as it was for at most this long while the new one is opened. After
 /// that its requests wait.
@@ -28,9 +24,6 @@ pub(crate) struct WriteTurn<'a> {
     _writing: MutexGuard<'a, ()>,
     _shared: Option<MutexGuard<'a, ()>>,
 }
-
-/// A remote file and its first bytes.
-type Opened = Result<(Arc<Object>, Bytes), RemoteError>;
 
 impl Catalog {
     /// A write is checked against what other replicas have written until now.
@@ -78,10 +71,12 @@ impl Catalog {
         wait_for(entries.iter().filter_map(|(_, entry)| entry.as_ref()), SWITCH_PATIENCE);
         let _writing = self.writing.lock();
         // Members come before what is made of them, and go after it.
-        entries.sort_by_key(|(_, entry)| entry.as_ref().map_or(usize::MAX, Entry::rank));
+        entries.sort_by_key(|(_, entry)| {
+            entry.as_ref().map_or((true, Rank::File), |entry| (false, entry.rank()))
+        });
         for (id, entry) in entries {
             let ready = |entry: Entry| match &entry.origin {
-                Origin::Stored(Some(record)) if entry.rank() > 0 => {
+                Origin::Stored(Some(record)) if entry.rank() > Rank::File => {
                     self.stored_entry(id, Ok(record.clone()))
                 }
                 _ => self.successor(id, &entry).unwrap_or(entry),
@@ -90,7 +85,7 @@ impl Catalog {
         }
         for (_, id) in changed.iter().filter(|(folder, _)| *folder != LAYERS) {
             if let Ok(old) = self.get(id) {
-                let layer = self.layer(id, old.options.clone(), old.data.clone());
+                let layer = self.layer(id, old.options.clone(), old.source.clone());
                 self.entries.write().entry(id.clone()).and_modify(|entry| entry.layer = Ok(layer));
             }
         }
@@ -99,62 +94,23 @@ impl Catalog {
     }
 
     /// Opens the file behind a layer anew, if that is on another machine.
-    pub(crate) fn open_remote_source(
-        &self,
-        id: &str,
-    ) -> Result<Option<impl Future<Output = Opened> + use<>>, Error> {
-        let (opener, files) = (&self.opener, &self.opener.remote);
+    pub(crate) async fn remote_source(&self, id: &str) -> Result<Option<RemoteProxy>, Error> {
+        let (opener, files) = (&self.opener, &self.opener.files.remote);
         let Some(entry) = self.entries.read().get(id).cloned() else { return Ok(None) };
         let (remote, location, allowed) = match (&entry.origin, entry.content()) {
             (Origin::InPlace(file), _) if let Some(location) = &file.location => {
                 (&files.remote, location.clone(), opener.allowed_for(location))
             }
-            (origin, Some(Content::Source { url })) if origin.has_url() => {
+            (origin, Some(Content::Source(SourceDefinition { url }))) if origin.has_url() => {
                 (&files.remote, files.permit(url)?, files.allowed.clone())
             }
-            (_, Some(Content::Upload { file, .. })) if let Some(shared) = &opener.store.shared => {
+            (_, Some(Content::Upload(UploadedFile { file, .. })))
+                if let Some(shared) = &opener.store.shared =>
+            {
                 (shared.remote(), shared.source(file)?, Allowed::All)
             }
             _ => return Ok(None),
         };
-        Ok(Some(Object::open(Arc::clone(remote), location, allowed)))
-    }
-}
-
-impl Opener {
-    /// Another replica's upload. A raster is read where it lies. Anything else is copied to where
-    /// this replica's own uploads are, and nothing is returned.
-    pub(crate) fn shared_upload(
-        &self,
-        file: &str,
-        blake3: &str,
-        crs: Option<Crs>,
-    ) -> Result<Option<Arc<Dataset>>, Error> {
-        let Some(shared) = &self.store.shared else { return Ok(None) };
-        let (location, path) = (shared.source(file)?, self.store.source_path(file));
-        if path.exists() {
-            return Ok(None);
-        }
-        let open =
-            || block_on(Object::open(Arc::clone(shared.remote()), location.clone(), Allowed::All));
-        let head = match open() {
-            Err(error) if error.is_refusal() && shared.bring_back(file).unwrap_or(false) => open(),
-            head => head,
-        };
-        let head = head.map_err(failed)?;
-        match RemoteFile::open(&head, Ownership::Own, crs, &self.limits) {
-            Err(DecodeError::NotTiff(_)) => {}
-            raster => return Ok(Some(Dataset::new(raster?, blake3.as_bytes(), &self.store, file))),
-        }
-        let folder = self.store.source_path("");
-        std::fs::create_dir_all(&folder)?;
-        let copy = tempfile::NamedTempFile::new_in(folder)?;
-        head.0.download(copy.reopen()?, u64::MAX).map_err(failed)?;
-        if !has_content(copy.path(), blake3)? {
-            return Err(Error::Unusable("its file in the shared store is damaged".into()));
-        }
-        copy.as_file().sync_all()?;
-        Source::keep_first(copy, &path)?;
-        Ok(None)
+        RemoteProxy::open(Arc::clone(remote), location, allowed).await.map(Some)
     }
 }

@@ -3,12 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::discovery::check_id;
-use super::entry::{Entry, Origin, RANKS};
-use super::{Catalog, naming};
+use tilery_config::Settings;
+
+use super::entry::{Entry, Origin};
+use super::naming::id_of;
+use super::{Catalog, unknown_layer};
 use crate::Error;
-use crate::layer::{Content, Layer, LayerOptions, LayerSource, Record};
-use crate::source::{given_crs, is_remote, name_of};
+use crate::layer::{Layer, Rank, RasterLayer, check_id, layer_source};
+use crate::source::{LayerOptions, is_remote, name_of};
 
 impl Catalog {
     /// A file or a URL, a folder or a prefix as a mosaic, a stored layer of any kind, or a list of those as a stack.
@@ -19,23 +21,24 @@ impl Catalog {
     ) -> Result<Arc<Layer>, Error> {
         let name = source.to_string_lossy();
         // A folder may be an earlier output that was named after its layer.
-        let is_stored = !source.is_file() && self.load(&name, RANKS.len());
+        let is_stored = !source.is_file() && self.load(&name, None);
         if is_stored {
             self.get(&name)
         } else if is_remote(&name) {
             self.open_url(&name, options)
         } else if source.exists() {
             let path = std::path::absolute(source)?;
-            let data = if path.is_dir() {
-                let content =
-                    Content::Mosaic { layers: Vec::new(), url: Some(path.display().to_string()) };
-                self.opener
-                    .open(&Record { content, options: options.clone() }, |id| self.get(id))?
-            } else {
-                self.opener.in_place(&path, options)?
-            };
+            let data =
+                if path.is_dir() {
+                    Arc::new(RasterLayer(self.opener.files.folder_mosaic(
+                        &path.display().to_string(),
+                        options.given_crs()?.as_ref(),
+                    )?))
+                } else {
+                    layer_source(self.opener.files.in_place(&path, options)?)
+                };
             // It gets the id that it would be served under, which names its layer in a vector tile.
-            Ok(Arc::new(Layer::new(&naming::id_of(&path), options.clone(), data)))
+            Ok(Arc::new(Layer::new(&id_of(&path), options.clone(), data)))
         } else if name.contains(',') {
             let layers = name.split(',').map(|own| self.open_named(Path::new(own), options));
             self.unsaved(None, layers.collect::<Result<_, _>>()?)
@@ -49,27 +52,29 @@ impl Catalog {
 
     /// A remote file, or a prefix as a mosaic.
     pub(crate) fn open_url(&self, url: &str, options: &LayerOptions) -> Result<Arc<Layer>, Error> {
-        let location = self.opener.remote.permit(url)?;
+        let location = self.opener.files.remote.permit(url)?;
         let data = if self.opener.is_folder(&location) {
-            LayerSource::Raster(self.opener.prefix_mosaic(url, given_crs(options)?.as_ref())?)
+            Arc::new(RasterLayer(
+                self.opener.files.prefix_mosaic(url, options.given_crs()?.as_ref())?,
+            ))
         } else {
-            self.opener.url(url, options)?
+            layer_source(self.opener.files.url(url, options)?)
         };
-        Ok(Arc::new(Layer::new(&naming::id_of(&name_of(&location)), options.clone(), data)))
+        Ok(Arc::new(Layer::new(&id_of(&name_of(&location)), options.clone(), data)))
     }
 
     /// Opens a stored layer and those that it is made of, and returns whether there is one. Only a
-    /// layer of a rank below `above` can be a member, so the members of others are left alone.
-    fn load(&self, id: &str, above: usize) -> bool {
+    /// layer of a lower rank than `parent` can be a member, so the members of others are left alone.
+    fn load(&self, id: &str, parent: Option<Rank>) -> bool {
         if self.entries.read().contains_key(id) {
             return true;
         }
         let Some(record) = check_id(id).ok().and_then(|()| self.opener.store.record(id)) else {
             return false;
         };
-        let mut entry = Entry::new(Origin::Stored(record.clone().ok()), Err(super::unknown(id)));
-        for member in entry.members().into_iter().filter(|_| entry.rank() < above) {
-            self.load(member, entry.rank());
+        let mut entry = Entry::new(Origin::Stored(record.clone().ok()), Err(unknown_layer(id)));
+        for member in entry.members().into_iter().filter(|_| entry.rank().fits_in(parent)) {
+            self.load(member, Some(entry.rank()));
         }
         entry.layer = record.and_then(|record| self.open_record(id, &record));
         self.entries.write().insert(id.into(), entry);
@@ -77,12 +82,36 @@ impl Catalog {
     }
 }
 
-impl Layer {
-    /// Has the levels that its files lack built in a folder, unless the store has them.
-    pub(crate) fn derive_in(&self, folder: &Path) {
-        self.data.members().into_iter().for_each(|member| member.derive_in(folder));
-        for dataset in self.data.rasters().iter().flat_map(|rasters| &rasters.datasets) {
-            dataset.scratch.get_or_init(|| folder.to_owned());
+/// A file or a URL, or else the stored layer with that id. The store is only read, so a server may be using it.
+pub(crate) fn open_alone(
+    settings: &Settings,
+    source: &Path,
+    options: LayerOptions,
+) -> Result<Arc<Layer>, Error> {
+    let catalog = Catalog::for_command(settings)?;
+    let id = source.to_string_lossy();
+    if is_remote(&id) {
+        return catalog.open_url(&id, &options);
+    }
+    if source.is_file() {
+        let data = layer_source(catalog.opener.files.in_place(source, &options)?);
+        return Ok(Arc::new(Layer::new(
+            &source.file_stem().unwrap_or_default().to_string_lossy(),
+            options,
+            data,
+        )));
+    }
+    let record = check_id(&id).ok().and_then(|()| catalog.opener.store.record(&id));
+    let record = record.ok_or_else(|| {
+        let folder = catalog.opener.store.name();
+        Error::NotFound(format!("\"{id}\" is neither a file nor a layer stored in {folder}"))
+    })?;
+    match record? {
+        record if record.content.definition().rank() == Rank::File => {
+            catalog.open_record(&id, &record)
         }
+        _ => Err(Error::BadParameter(format!(
+            "\"{id}\" is made of other layers; name a file or an uploaded layer"
+        ))),
     }
 }

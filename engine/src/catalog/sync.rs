@@ -7,10 +7,10 @@ use crossbeam_channel::{Receiver, Sender};
 use futures_util::future::join_all;
 use tokio::sync::oneshot;
 
+use super::live::LiveCatalog;
 use crate::Error;
-use crate::engine::Engine;
 use crate::layer::Layer;
-use crate::schedule::blocking;
+use crate::threads::blocking;
 
 /// The shared store is listed this often, and when a request names an unknown layer.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -33,10 +33,12 @@ impl CatalogSync {
     }
 }
 
-impl Engine {
+impl LiveCatalog {
     pub(crate) fn start_catalog_sync(self: &Arc<Self>) -> Result<(), Error> {
-        let (engine, waiters) = (Arc::downgrade(self), self.catalog_sync.1.clone());
-        std::thread::Builder::new().name("keeper".into()).spawn(move || keep(&engine, &waiters))?;
+        let (live, waiters) = (Arc::downgrade(self), self.sync.1.clone());
+        std::thread::Builder::new()
+            .name("catalog-sync".into())
+            .spawn(move || keep(&live, &waiters))?;
         Ok(())
     }
 
@@ -47,7 +49,7 @@ impl Engine {
         found: Option<Arc<Layer>>,
     ) -> Result<Arc<Layer>, Error> {
         if let Some(layer) = found {
-            let watches = layer.data.watches();
+            let watches = layer.source.watches();
             join_all(watches.iter().map(|watch| watch.check())).await;
             if !watches.iter().any(|watch| watch.has_changed()) {
                 return Ok(Arc::clone(&layer));
@@ -56,15 +58,15 @@ impl Engine {
         // Another replica may just have made or replaced it.
         if self.catalog.may_be_behind(id) {
             let (waiter, listed) = oneshot::channel();
-            self.catalog_sync.0.try_send(waiter).ok();
+            self.sync.0.try_send(waiter).ok();
             tokio::time::timeout(PATIENCE, listed).await.ok();
         }
         let openings = self.catalog.reopen_remote(id);
         if !openings.is_empty() {
             join_all(openings.iter().map(|opening| opening.wait())).await;
-            let engine = Arc::clone(self);
+            let live = Arc::clone(self);
             let settle = move || {
-                engine.settle();
+                live.settle();
                 Ok(())
             };
             blocking(settle).await?;
@@ -81,15 +83,15 @@ impl Engine {
     }
 }
 
-fn keep(engine: &Weak<Engine>, waiters: &Receiver<Waiter>) {
+fn keep(live: &Weak<LiveCatalog>, waiters: &Receiver<Waiter>) {
     let mut is_failing = false;
     loop {
         std::thread::sleep(MIN_PAUSE);
         let first = waiters.recv_timeout(INTERVAL.saturating_sub(MIN_PAUSE));
         let waiting: Vec<_> = first.into_iter().chain(waiters.try_iter()).collect();
-        let Some(engine) = engine.upgrade() else { return };
-        let listed = engine.catalog.catch_up();
-        engine.settle();
+        let Some(live) = live.upgrade() else { return };
+        let listed = live.catalog.catch_up();
+        live.settle();
         drop(waiting);
         match (&listed, is_failing) {
             (Err(error), false) => tracing::warn!("the layers are served as last seen: {error}"),
@@ -98,7 +100,7 @@ fn keep(engine: &Weak<Engine>, waiters: &Receiver<Waiter>) {
         }
         is_failing = listed.is_err();
         if !is_failing {
-            engine.catalog.sweep();
+            live.catalog.sweep();
         }
     }
 }

@@ -8,9 +8,11 @@ use tilery_decode::{BlockImage, Level, Raster};
 use tilery_geo::Crs;
 
 use crate::Error;
-use crate::layer::LayerSource;
-use crate::schedule::{Pools, Scheduler};
-use crate::source::{Dataset, ProjectedCache, VectorSource};
+use crate::layer::SharedSource;
+use crate::schedule::Scheduler;
+use crate::source::{Dataset, VectorSource};
+use crate::threads::Pools;
+use crate::tile::Planner;
 
 #[derive(Debug)]
 enum WarmupTask {
@@ -22,18 +24,17 @@ enum WarmupTask {
 pub(crate) struct WarmupQueue(Sender<WarmupTask>);
 
 impl WarmupQueue {
-    pub(crate) fn start(
-        scheduler: Arc<Scheduler>,
-        geometries: ProjectedCache,
-    ) -> Result<Self, Error> {
+    pub(crate) fn start(planner: Arc<Planner>) -> Result<Self, Error> {
         let (sender, waiting) = crossbeam_channel::unbounded();
         let receive = move |arrival| match arrival {
             WarmupTask::Vector(vectors) => {
-                vectors.upgrade().map(|own| geometries.get_blocking(&own, &Crs::web_mercator()));
+                vectors.upgrade().map(|own| {
+                    planner.features().projected.get_blocking(&own, &Crs::web_mercator())
+                });
             }
             WarmupTask::Raster(dataset) => {
                 if let Some(dataset) = dataset.upgrade()
-                    && let Err(error) = prepare(&dataset, &scheduler)
+                    && let Err(error) = prepare(&dataset, planner.scheduler())
                 {
                     let file = dataset.original.source().path().display();
                     tracing::warn!(%file, "some tiles will fail: {error}");
@@ -41,14 +42,14 @@ impl WarmupQueue {
             }
         };
         std::thread::Builder::new()
-            .name("arrivals".into())
+            .name("warmup".into())
             .spawn(move || waiting.into_iter().for_each(receive))?;
         Ok(Self(sender))
     }
 
     /// Remote files and a mosaic's are left alone until a tile needs them.
-    pub(crate) fn add(&self, data: &LayerSource) {
-        let raster = data.lone_raster().filter(|own| own.remote().is_none());
+    pub(crate) fn add(&self, data: &SharedSource) {
+        let raster = data.single_raster().filter(|own| own.remote().is_none());
         let raster = raster.map(Arc::downgrade).map(WarmupTask::Raster);
         let arrival = raster.or(data.vectors().map(Arc::downgrade).map(WarmupTask::Vector));
         arrival.map(|arrival| self.0.send(arrival));
@@ -83,7 +84,7 @@ fn prepare(dataset: &Dataset, scheduler: &Scheduler) -> Result<(), Error> {
 
 /// Decodes every block that has not been verified: on the GPU where it can, and the rest on the
 /// CPU, which also says what is wrong with a damaged one. Nothing of a damaged raster stays cached.
-pub(crate) fn verify(raster: &Raster, scheduler: &Scheduler) -> Result<(), Error> {
+pub(crate) fn verify_raster(raster: &Raster, scheduler: &Scheduler) -> Result<(), Error> {
     scheduler.gpu().inspect(|gpu| gpu.loader.verify(raster));
     verify_on_cpu(&raster.images().collect::<Vec<_>>(), scheduler.pools()).inspect_err(|_| {
         scheduler.pools().blocks.forget(raster);

@@ -4,43 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::discovery::check_id;
-use super::entry::{Entry, Origin, RANKS};
-use super::{Catalog, unknown};
+use super::entry::{Entry, Origin};
+use super::{Catalog, unknown_layer};
 use crate::Error;
-use crate::layer::{Content, Layer, LayerOptions, LayerSource, Record, definition};
-use crate::source::Dataset;
-use crate::store::{LAYERS, Upload};
-use crate::style::Parameters;
+use crate::layer::{Content, Layer, Rank, Record, SharedSource, check_id, read_definition};
+use crate::params::Parameters;
+use crate::source::{Dataset, LayerOptions, UploadedFile};
+use crate::store::{IfExists, LAYERS, Upload};
 
 /// What a write did.
 pub(crate) struct Change {
     pub(crate) layer: Arc<Layer>,
     pub(crate) created: bool,
     /// What the layer showed before, if nothing else shows it.
-    pub(crate) retired: Option<LayerSource>,
-}
-
-/// What a write does if its layer or style exists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum IfExists {
-    /// It takes that one's place.
-    Replace,
-    /// It fails with [`Error::Exists`], and changes nothing.
-    Refuse,
-}
-
-impl IfExists {
-    /// `folder` is the store's folder of what is written.
-    pub(crate) fn check(self, exists: bool, folder: &str, id: &str) -> Result<(), Error> {
-        let what = if folder == LAYERS { "a layer" } else { "a saved style for" };
-        match self {
-            Self::Refuse if exists => Err(Error::Exists(format!(
-                "there is already {what} \"{id}\", and If-None-Match: * forbids replacing it"
-            ))),
-            _ => Ok(()),
-        }
-    }
+    pub(crate) retired: Option<SharedSource>,
 }
 
 impl Catalog {
@@ -78,21 +55,21 @@ impl Catalog {
         if_exists: IfExists,
         verify: impl Fn(&Dataset) -> Result<(), Error>,
     ) -> Result<Change, Error> {
-        if let Some(record) = definition::read(upload.path(), &options)? {
-            self.await_layers(&record.content.members())?;
-            let data = self.open_record(id, &record)?.data.clone();
+        if let Some(record) = read_definition(upload.path(), &options)? {
+            self.await_layers(&record.content.definition().members())?;
+            let data = self.open_record(id, &record)?.source.clone();
             return self.commit(id, &record, data, if_exists, None);
         }
         let file = upload.lasting_name();
         let (content, path) = self.opener.store.keep_upload(id, upload)?;
         let record = Record { content, options };
         let committed = self.open_record(id, &record).and_then(|layer| {
-            (layer.data.lone_raster().into_iter().try_for_each(|dataset| verify(dataset)))
+            (layer.source.single_raster().into_iter().try_for_each(|dataset| verify(dataset)))
                 .and_then(|()| self.publish(id, &path))
                 .and_then(|deadline| {
-                    self.commit(id, &record, layer.data.clone(), if_exists, deadline)
+                    self.commit(id, &record, layer.source.clone(), if_exists, deadline)
                 })
-                .inspect_err(|_| layer.data.discard())
+                .inspect_err(|_| layer.source.discard())
         });
         committed.inspect_err(|_| self.opener.store.refuse_upload(id, &file))
     }
@@ -102,7 +79,7 @@ impl Catalog {
         &self,
         id: &str,
         record: &Record,
-        data: LayerSource,
+        data: SharedSource,
         if_exists: IfExists,
         deadline: Option<Instant>,
     ) -> Result<Change, Error> {
@@ -133,13 +110,13 @@ impl Catalog {
     }
 
     /// Returns what the layer showed, if nothing else shows it.
-    pub(crate) fn delete(&self, id: &str) -> Result<Option<LayerSource>, Error> {
+    pub(crate) fn delete(&self, id: &str) -> Result<Option<SharedSource>, Error> {
         let _turn = self.begin_write()?;
         self.check_writable(id)?;
         let entries = self.entries.read();
-        entries.get(id).ok_or_else(|| unknown(id))?;
+        entries.get(id).ok_or_else(|| unknown_layer(id))?;
         if let Some((user, own)) = entries.iter().find(|(_, own)| own.members().contains(&id)) {
-            let kind = RANKS[own.rank()];
+            let kind = own.rank().name();
             return Err(Error::Conflict(format!(
                 "\"{id}\" is part of the {kind} \"{user}\"; change or delete that first"
             )));
@@ -156,16 +133,16 @@ impl Catalog {
         self.opener.store.remove_spent_notes();
     }
 
-    pub(crate) fn retire(&self, entry: Entry) -> Option<LayerSource> {
+    pub(crate) fn retire(&self, entry: Entry) -> Option<SharedSource> {
         match (entry.content(), &entry.layer) {
-            (Some(Content::Upload { .. }), Ok(layer)) => layer.data.discard(),
-            (Some(Content::Upload { file, .. }), Err(_)) => {
+            (Some(Content::Upload(_)), Ok(layer)) => layer.source.discard(),
+            (Some(Content::Upload(UploadedFile { file, .. })), Err(_)) => {
                 drop(std::fs::remove_file(self.opener.store.source_path(file)));
             }
             _ => {}
         }
         let is_own = entry.members().is_empty();
-        entry.layer.ok().filter(|_| is_own).map(|layer| layer.data.clone())
+        entry.layer.ok().filter(|_| is_own).map(|layer| layer.source.clone())
     }
 
     pub(crate) fn set_style(
@@ -176,10 +153,10 @@ impl Catalog {
     ) -> Result<Arc<Layer>, Error> {
         let _turn = self.begin_write()?;
         let old = self.get(id)?;
-        style.check(&old.data)?;
+        old.source.check(&style)?;
         self.opener.store.write_style(id, &style.to_json(), if_exists)?;
         let layer =
-            Arc::new(Layer { style, ..Layer::new(id, old.options.clone(), old.data.clone()) });
+            Arc::new(Layer { style, ..Layer::new(id, old.options.clone(), old.source.clone()) });
         self.entries
             .write()
             .entry(id.into())
@@ -191,7 +168,8 @@ impl Catalog {
     /// A layer may not change so that one that is made of it, however indirectly, breaks.
     fn check_users_of(&self, id: &str, entry: &Entry) -> Result<(), Error> {
         let mut changed = BTreeMap::from([(id.to_owned(), entry.clone())]);
-        for (rank, kind) in RANKS.into_iter().enumerate().skip(1) {
+        for rank in Rank::COMPOSITE {
+            let kind = rank.name();
             let uses = |own: &Entry| {
                 own.rank() == rank && own.members().iter().any(|own| changed.contains_key(*own))
             };

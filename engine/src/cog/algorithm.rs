@@ -43,6 +43,8 @@ pub(super) enum Step {
 #[derive(Clone, Debug)]
 pub(super) struct Process {
     name: String,
+    /// The `algorithm_params`, as canonical JSON.
+    settings: String,
     pub(super) step: Step,
     /// The pixels that TiTiler crops from each side, which its clients add with `buffer`.
     pub(super) margin: f64,
@@ -121,7 +123,12 @@ impl Process {
         };
         let is_cropped = matches!(name, "hillshade" | "slope");
         let margin = if is_cropped { number("buffer", 3.0, 0.0, 99.0)? } else { 0.0 };
-        Ok(Self { name: name.into(), step, margin })
+        Ok(Self { name: name.into(), settings: settings.to_string(), step, margin })
+    }
+
+    /// What identifies it in a cache key.
+    pub(super) fn key(&self) -> (&str, &str) {
+        (&self.name, &self.settings)
     }
 
     /// Whether its input is the heights at each pixel's neighbours.

@@ -7,12 +7,13 @@ use std::time::UNIX_EPOCH;
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
 
+use super::Titiler;
 use super::style::Styles;
 use crate::Error;
-use crate::engine::Engine;
-use crate::layer::{Content, LayerOptions, LayerSource, Record};
-use crate::schedule::{blocking, lost_work};
-use crate::source::{RasterSource, is_repointed};
+use crate::catalog::LiveCatalog;
+use crate::layer::{RasterLayer, SharedSource};
+use crate::source::{FileSource, LayerOptions, RasterSource, is_repointed};
+use crate::threads::blocking;
 
 /// An open file holds its table of blocks. Each also counts for its styles and its views.
 const KEPT_BYTES: u64 = 256 << 20;
@@ -29,7 +30,7 @@ pub(crate) struct UrlSource {
 }
 
 /// Those that were named last.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct UrlSources(Cache<String, Arc<UrlSource>, foldhash::fast::RandomState>);
 
 impl Default for UrlSources {
@@ -44,9 +45,9 @@ impl Default for UrlSources {
     }
 }
 
-impl Engine {
+impl Titiler {
     /// The raster at an address that the operator allows. It is checked for changes once a second.
-    pub(crate) async fn by_url(self: &Arc<Self>, url: &str) -> Result<Arc<UrlSource>, Error> {
+    pub(crate) async fn by_url(&self, url: &str) -> Result<Arc<UrlSource>, Error> {
         if let Some(named) = self.named.0.get(url).await {
             let second = second();
             let is_due = named.checked.load(Ordering::Relaxed) != second
@@ -56,48 +57,50 @@ impl Engine {
             } else if !named.rasters.watch.has_changed() {
                 return Ok(named);
             }
-            let (engine, own, address) = (Arc::clone(self), Arc::clone(&named), url.to_owned());
-            if !blocking(move || Ok(engine.retire_if_stale(&own, &address))).await? {
+            let (catalog, own, address) =
+                (Arc::clone(self.engine.catalog()), Arc::clone(&named), url.to_owned());
+            if !blocking(move || Ok(retire_if_stale(&catalog, &own, &address))).await? {
                 return Ok(named);
             }
             self.named.0.invalidate(url).await;
         }
-        let (engine, address) = (Arc::clone(self), url.to_owned());
-        let open = Box::pin(blocking(move || engine.open_named(&address)));
+        let (catalog, named, address) =
+            (Arc::clone(self.engine.catalog()), self.named.clone(), url.to_owned());
+        let open = Box::pin(blocking(move || open_named(&catalog, &named, &address)));
         self.named.0.try_get_with_by_ref(url, open).await.map_err(|error| Error::clone(&error))
-    }
-
-    fn open_named(&self, url: &str) -> Result<Arc<UrlSource>, Error> {
-        let content = Content::Source { url: url.into() };
-        let record = Record { content, options: LayerOptions::default() };
-        let LayerSource::Raster(opened) =
-            self.catalog.opener.open(&record, |_| Err(lost_work()))?
-        else {
-            return Err(Error::Unusable("url: it names a vector file, not a GeoTIFF".into()));
-        };
-        // A file that is open under another name shares its cached blocks and its built overviews.
-        let layers = self.layers().into_iter();
-        let served = layers.filter_map(|(_, layer)| layer.ok()?.data.rasters().cloned());
-        let mut known = self.named.0.iter().map(|(_, own)| Arc::clone(&own.rasters)).chain(served);
-        let is_same = |own: &Arc<RasterSource>| {
-            own.fingerprint == opened.fingerprint && !own.watch.has_changed()
-        };
-        let rasters = known.find(is_same).unwrap_or(opened);
-        Ok(Arc::new(UrlSource { rasters, styles: Styles::default(), checked: second().into() }))
-    }
-
-    /// Whether the file has changed, or a link in its address now leads elsewhere.
-    fn retire_if_stale(&self, named: &UrlSource, url: &str) -> bool {
-        let raster = named.rasters.first();
-        if raster.has_changed() {
-            named.rasters.datasets[0].discard_derived();
-            self.forget(&LayerSource::Raster(Arc::clone(&named.rasters)));
-            return true;
-        }
-        is_repointed(url, raster.source().path())
     }
 }
 
 fn second() -> u64 {
     UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
+}
+
+fn open_named(
+    catalog: &LiveCatalog,
+    named: &UrlSources,
+    url: &str,
+) -> Result<Arc<UrlSource>, Error> {
+    let FileSource::Raster(dataset) = catalog.files().open(url, &LayerOptions::default())? else {
+        return Err(Error::Unusable("url: it names a vector file, not a GeoTIFF".into()));
+    };
+    // A file that is open under another name shares its cached blocks and its built overviews.
+    let opened = RasterSource::of_file(dataset);
+    let layers = catalog.layers().into_iter();
+    let served = layers.filter_map(|(_, layer)| layer.ok()?.source.rasters().cloned());
+    let mut known = named.0.iter().map(|(_, own)| Arc::clone(&own.rasters)).chain(served);
+    let is_same =
+        |own: &Arc<RasterSource>| own.fingerprint == opened.fingerprint && !own.watch.has_changed();
+    let rasters = known.find(is_same).unwrap_or(opened);
+    Ok(Arc::new(UrlSource { rasters, styles: Styles::default(), checked: second().into() }))
+}
+
+/// Whether the file has changed, or a link in its address now leads elsewhere.
+fn retire_if_stale(catalog: &LiveCatalog, named: &UrlSource, url: &str) -> bool {
+    let raster = named.rasters.first();
+    if raster.has_changed() {
+        named.rasters.datasets[0].discard_derived();
+        catalog.forget(&(Arc::new(RasterLayer(Arc::clone(&named.rasters))) as SharedSource));
+        return true;
+    }
+    is_repointed(url, raster.source().path())
 }

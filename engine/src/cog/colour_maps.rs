@@ -7,10 +7,10 @@ use tilery_decode::{Description, SampleType};
 use tilery_render::{ColourMap, RasterBuffer, RasterShape};
 use utoipa::ToSchema;
 
+use super::Titiler;
 use super::file::{FileType, Writing};
 use super::params::{Param, QueryParams, RequestError};
 use super::render_params::named_map;
-use crate::engine::Engine;
 use crate::tile::served_size;
 
 const BAR: [u64; 2] = [256, 20];
@@ -33,7 +33,7 @@ pub fn colour_map_names() -> impl Iterator<Item = String> {
     ColourMap::names().flat_map(|name| [name.into(), format!("{name}_r")])
 }
 
-impl Engine {
+impl Titiler {
     /// A colour map as an image, with its format, if `f` asks for one.
     pub async fn colour_bar(
         &self,
@@ -51,7 +51,7 @@ impl Engine {
         let along = usize::from(orientation == Some("vertical"));
         let width = params.get("width", Param::positive)?.unwrap_or(BAR[along]);
         let height = params.get("height", Param::positive)?.unwrap_or(BAR[1 - along]);
-        let size = served_size([width, height], &self.limits)?;
+        let size = served_size([width, height], self.engine.limits())?;
         let draw = move || {
             let mut picture = RasterBuffer::new(RasterShape::new(size, 3, SampleType::U8));
             let (values, alpha) = picture.parts_mut::<u8>();
@@ -64,6 +64,6 @@ impl Engine {
             Writing { file_type, has_mask: true, is_exact: false, blank: None, description }
                 .write(picture)
         };
-        Ok(Some((self.encode(draw).await??, file_type)))
+        Ok(Some((self.engine.services().scheduler().encode(draw).await??, file_type)))
     }
 }

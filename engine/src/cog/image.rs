@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use tilery_decode::Description;
 use tilery_geo::{Bounds, Crs, CrsName, TileGrid};
-use tilery_render::Rendered;
 
+use super::Titiler;
 use super::area::{PixelGrid, Sizing, meets, transform_bounds};
 use super::by_url::UrlSource;
 use super::file::{FileType, Writing};
 use super::info::crs_uri;
 use super::params::{Param, QueryParams, RequestError};
 use super::shape::{Shape, parse_body};
-use super::style::Style;
+use super::style::CogStyle;
 use crate::Error;
-use crate::engine::Engine;
-use crate::schedule::{blocking, lost_work};
+use crate::cache_key::CacheKey;
 use crate::source::RasterSource;
-use crate::tile::{Image, Key, TILE_PIXELS, Tile, Viewport, checked_bounds, served_size};
+use crate::threads::blocking;
+use crate::tile::{Image, Tile, TileKey, Viewport, checked_bounds, served_size, tile_key};
 
 /// What an image shows, in the words of its path. A `size` is such as `800x600`.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +36,7 @@ pub enum Extent<'a> {
 /// A checked request for an image.
 #[derive(Debug)]
 pub struct CogImageRequest {
-    style: Arc<Style>,
+    style: Arc<CogStyle>,
     viewport: Viewport,
     shape: Option<Shape>,
     has_mask: bool,
@@ -45,7 +45,7 @@ pub struct CogImageRequest {
     /// The address of its coordinate system's definition, if there is one.
     pub crs: Option<String>,
     /// Equal for requests with the same pixels.
-    pub key: Key,
+    pub key: TileKey,
 }
 
 impl CogImageRequest {
@@ -74,10 +74,10 @@ impl TileSize {
     }
 }
 
-impl Engine {
+impl Titiler {
     /// Checks a request for an image. `extension` is its path's.
-    pub async fn cog_order(
-        self: &Arc<Self>,
+    pub async fn order(
+        &self,
         params: &QueryParams<'_>,
         extent: Extent<'_>,
         extension: Option<&str>,
@@ -87,8 +87,8 @@ impl Engine {
         let named = self.by_url(params.url()?).await?;
         let (style, viewport, shape, crs);
         if let Extent::Tile { grid, place } = extent {
-            let grid = self.cog_grid(grid)?;
-            style = self.cog_style(&named, params, (file_type.purpose(), grid.crs())).await?;
+            let grid = self.grid(grid)?;
+            style = self.style(&named, params, (file_type.purpose(), grid.crs())).await?;
             let margin = style.process.as_ref().map_or(0.0, |process| process.margin);
             (viewport, shape) =
                 (self.tile_frame(&named.rasters, params, (grid, place), margin).await?, None);
@@ -98,37 +98,29 @@ impl Engine {
             };
         } else {
             (viewport, shape) = window(&named, params, extent)?;
-            style = self.cog_style(&named, params, (file_type.purpose(), &viewport.crs)).await?;
+            style = self.style(&named, params, (file_type.purpose(), &viewport.crs)).await?;
             crs = crs_uri(&viewport.crs);
         }
-        let mut hasher = blake3::Hasher::new_keyed(style.identity.as_bytes());
-        viewport.identify(hasher.update(&[file_type as u8, has_mask.into()]));
-        shape.iter().for_each(|shape| shape.identify(&mut hasher));
-        let hash = hasher.finalize();
-        let key = Key::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]));
+        let mut key = CacheKey::new(&style.identity);
+        let key =
+            tile_key(key.field((file_type as u8, has_mask)).field(&viewport).field(shape.as_ref()));
         Ok(CogImageRequest { style, viewport, shape, has_mask, file_type, crs, key })
     }
 
     /// The image, from the cache or drawn now.
-    pub async fn cog_image(&self, order: &CogImageRequest) -> Result<Image, Error> {
+    pub async fn image(&self, order: &CogImageRequest) -> Result<Image, Error> {
         let draw = Box::pin(self.draw_order(order));
-        let ((bytes, backend), was_cached) = self.tiles.get_or_render(order.key, draw).await?;
-        Ok(Image { bytes, backend, was_cached })
+        self.engine
+            .tiles()
+            .get_or_draw(order.key, &order.viewport, || order.style.rasters.watch.origin(), draw)
+            .await
     }
 
     async fn draw_order(&self, order: &CogImageRequest) -> Result<Tile, Error> {
         let &CogImageRequest { file_type, has_mask, ref style, ref viewport, .. } = order;
-        let weight = (viewport.size.0 as usize * viewport.size.1 as usize).div_ceil(TILE_PIXELS);
-        let _place = match style.rasters.watch.origin() {
-            Some(origin) => self.remote_renders.admit_from(origin, weight)?,
-            None => self.renders.admit(weight)?,
-        };
         let plan = self.plan_styled(style, viewport).await?;
-        let (Rendered::Pixels(mut picture), backend) =
-            self.scheduler.render(plan, &style.cost).await?
-        else {
-            return Err(lost_work());
-        };
+        let (mut picture, backend) =
+            self.engine.services().scheduler().render_pixels(plan, &style.latency).await?;
         if let Some(shape) = order.shape.clone() {
             let viewport = viewport.clone();
             let cut = move || {
@@ -146,8 +138,8 @@ impl Engine {
             let (is_exact, blank) = (style.is_exact, style.blank.as_deref());
             Writing { file_type, has_mask, is_exact, blank, description }.write(picture)
         };
-        let file = self.encode(write).await??;
-        self.metrics.count_tile(backend);
+        let file = self.engine.services().scheduler().encode(write).await??;
+
         Ok((file.into_boxed_slice().into(), backend))
     }
 
@@ -161,12 +153,8 @@ impl Engine {
     ) -> Result<Viewport, RequestError> {
         let index = |at: usize| Param::in_path(["z", "x", "y"][at], place[at]).whole();
         let (z, x, y, wanted) = (index(0)?, index(1)?, index(2)?, TileSize::read(params)?);
-        let view = if let Some(views) = rasters.known_views(grid.crs()) {
-            views
-        } else {
-            let (rasters, crs) = (Arc::clone(rasters), grid.crs().clone());
-            self.scheduler.pools().run(move || rasters.views(&crs)).await?
-        };
+        let view =
+            rasters.views_async(grid.crs(), self.engine.services().scheduler().pools()).await?;
         let found = u8::try_from(z).ok().and_then(|zoom| {
             let bounds = grid.tile_bounds(zoom, x.try_into().ok()?, y.try_into().ok()?)?;
             let has_data = meets(&view.each[0], rasters.first().placement.size(), &bounds);
@@ -177,8 +165,10 @@ impl Engine {
         })?;
         let [width, height] = [size.0, size.1].map(|own| wanted.side.unwrap_or(own.into()) as f64);
         let buffer = (wanted.buffer - margin).max(0.0);
-        let size =
-            served_size([width, height].map(|own| (own + 2.0 * buffer) as u64), &self.limits)?;
+        let size = served_size(
+            [width, height].map(|own| (own + 2.0 * buffer) as u64),
+            self.engine.limits(),
+        )?;
         let bounds = bounds.padded(
             buffer * (bounds.east - bounds.west) / width,
             buffer * (bounds.north - bounds.south) / height,
@@ -226,7 +216,7 @@ fn window(
             let sheet = PixelGrid::of(raster, crs.as_ref().unwrap_or(raster.placement.crs()))?;
             return Ok((sheet.whole(Sizing::PREVIEW.read(params, size)?)?, None));
         }
-        Extent::Tile { .. } => return Err(lost_work().into()),
+        Extent::Tile { .. } => return Err(Error::task_failed().into()),
     };
     let bounds = transform_bounds(bounds, [&given, &wanted], "dst_crs")?;
     Ok((

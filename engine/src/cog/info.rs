@@ -1,7 +1,6 @@
 //! What TiTiler tells about a file.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -9,12 +8,12 @@ use tilery_decode::{Bands, Nodata, Raster};
 use tilery_geo::{Bounds, Crs, TileGrid};
 use utoipa::ToSchema;
 
+use super::Titiler;
 use super::area::{PixelGrid, own_bounds, transform_bounds};
 use super::file::FileType;
 use super::image::TileSize;
 use super::params::{Param, QueryParams, RequestError};
 use super::render_params::{Purpose, RenderParams};
-use crate::engine::Engine;
 
 /// A file's description.
 #[derive(Debug, Serialize, ToSchema)]
@@ -114,18 +113,15 @@ impl Info {
     }
 }
 
-impl Engine {
+impl Titiler {
     /// Describes the file.
-    pub async fn cog_info(
-        self: &Arc<Self>,
-        params: &QueryParams<'_>,
-    ) -> Result<Info, RequestError> {
+    pub async fn info(&self, params: &QueryParams<'_>) -> Result<Info, RequestError> {
         Ok(Info::of(self.by_url(params.url()?).await?.rasters.first()))
     }
 
     /// Describes the file, with its box in `crs` as a geometry.
-    pub async fn cog_info_feature(
-        self: &Arc<Self>,
+    pub async fn info_feature(
+        &self,
         params: &QueryParams<'_>,
     ) -> Result<InfoFeature, RequestError> {
         let crs = params.get("crs", Param::crs)?.filter(|crs| *crs != Crs::wgs84());
@@ -147,8 +143,8 @@ impl Engine {
     }
 
     /// Describes the file's tiles in a grid, and checks the parameters that are passed on to them.
-    pub async fn cog_tileset(
-        self: &Arc<Self>,
+    pub async fn tileset(
+        &self,
         params: &QueryParams<'_>,
         grid: &TileGrid,
     ) -> Result<Tileset, RequestError> {

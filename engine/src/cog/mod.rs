@@ -15,7 +15,9 @@ mod shape;
 mod style;
 mod values;
 
-pub(crate) use self::by_url::UrlSources;
+use std::sync::Arc;
+
+use self::by_url::UrlSources;
 pub use self::colour_maps::{ColourTable, colour_map_names};
 pub use self::file::FileType;
 pub use self::image::{CogImageRequest, Extent};
@@ -24,3 +26,18 @@ pub use self::measure::{BandSummary, Summaries};
 pub use self::offer::FileOffer;
 pub use self::params::{Issue, QueryParams, RequestError};
 pub use self::values::PointValues;
+use crate::engine::Engine;
+
+/// Answers TiTiler's `/cog` routes with an engine.
+#[derive(Debug)]
+pub struct Titiler {
+    engine: Arc<Engine>,
+    named: UrlSources,
+}
+
+impl Titiler {
+    /// It starts with no file open.
+    pub fn new(engine: Arc<Engine>) -> Self {
+        Self { engine, named: UrlSources::default() }
+    }
+}

@@ -4,14 +4,15 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::Titiler;
 use super::file::FileType;
 use super::params::{Param, QueryParams, RequestError};
 use crate::Error;
-use crate::engine::Engine;
-use crate::layer::{Layer, LayerOptions, LayerSource};
+use crate::layer::{Layer, RasterLayer};
 use crate::metadata::{TileRange, TilesetMetadata, limits};
-use crate::schedule::blocking;
-use crate::style::{Format, Query};
+use crate::params::{Format, Query};
+use crate::source::LayerOptions;
+use crate::threads::blocking;
 
 /// What a capabilities document says about a file.
 #[derive(Debug)]
@@ -28,18 +29,15 @@ pub struct FileOffer {
     pub uses_epsg: bool,
 }
 
-impl Engine {
+impl Titiler {
     /// Describes the file for WMTS, and checks the parameters that are passed on to its tiles.
-    pub async fn cog_offer(
-        self: &Arc<Self>,
-        params: &QueryParams<'_>,
-    ) -> Result<FileOffer, RequestError> {
+    pub async fn offer(&self, params: &QueryParams<'_>) -> Result<FileOffer, RequestError> {
         let uses_epsg = params.get("use_epsg", Param::switch)?.unwrap_or(false);
         let zooms = params.all("zooms").map(zoom_range).collect::<Result<Vec<_>, _>>()?;
         for (grid, _) in zooms.iter().filter(|(grid, _)| grid != "*") {
-            self.grid(grid).map_err(|error| Error::parameter("zooms", error))?;
+            self.engine.grid(grid).map_err(|error| Error::parameter("zooms", error))?;
         }
-        let tileset = self.cog_tileset(params, &self.grids()[0]).await?;
+        let tileset = self.tileset(params, &self.engine.grids()[0]).await?;
         let (extension, file_type) = tileset.format.unwrap_or(("png".into(), FileType::Png));
         let format = match file_type {
             FileType::Png | FileType::Automatic => Format::Png,
@@ -51,12 +49,12 @@ impl Engine {
             }
         };
         let url = params.url()?;
-        let data = LayerSource::Raster(Arc::clone(&self.by_url(url).await?.rasters));
+        let data = Arc::new(RasterLayer(Arc::clone(&self.by_url(url).await?.rasters)));
         let (layer, engine) =
-            (Layer::new(&name(url), LayerOptions::default(), data), Arc::clone(self));
+            (Layer::new(&name(url), LayerOptions::default(), data), Arc::clone(&self.engine));
         let describe = move || {
             let tileset = layer.tileset(Query(""))?;
-            let mut coverages = engine.coverages(&layer, &tileset);
+            let mut coverages = layer.coverages(&tileset, engine.grids());
             let wanted =
                 |grid: &str| zooms.iter().rfind(|(own, _)| own == grid).map(|own| own.1.clone());
             for grid in engine.grids().iter().filter(|grid| wanted(grid.id()).is_some()) {

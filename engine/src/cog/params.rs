@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use tilery_geo::{Crs, TileGrid};
 use utoipa::ToSchema;
 
+use super::Titiler;
 use crate::Error;
-use crate::engine::Engine;
-use crate::style::Query;
+use crate::params::Query;
 
 /// TiTiler's other grids.
 const LACKING_GRIDS: [&str; 6] = [
@@ -218,15 +218,15 @@ impl<'a> QueryParams<'a> {
     }
 }
 
-impl Engine {
+impl Titiler {
     /// The grid that a path names.
-    pub fn cog_grid(&self, id: &str) -> Result<&TileGrid, RequestError> {
-        self.grids.get(Some(id)).map_err(|error| match Param::in_path("tileMatrixSetId", id) {
+    pub fn grid(&self, id: &str) -> Result<&TileGrid, RequestError> {
+        self.engine.grid(id).map_err(|error| match Param::in_path("tileMatrixSetId", id) {
             given if LACKING_GRIDS.contains(&id) => {
                 Error::parameter(given.name, format!("{error}; --grid adds others")).into()
             }
             given => {
-                let known: Vec<_> = self.grids().iter().map(TileGrid::id).collect();
+                let known: Vec<_> = self.engine.grids().iter().map(TileGrid::id).collect();
                 given.not_among("literal_error", &known)
             }
         })

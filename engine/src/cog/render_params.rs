@@ -6,7 +6,8 @@ use tilery_render::{ColourMap, Formula, Resampling};
 use super::algorithm::{Process, Step};
 use super::params::{Param, QueryParams, RequestError};
 use crate::Error;
-use crate::style::{Parameters, Query, colour_map};
+use crate::params::{Parameters, Query};
+use crate::style::colour_map;
 
 /// Each list adds to the one before.
 const NAMES: [&str; 12] = [

@@ -10,6 +10,7 @@ use tilery_render::RasterBuffer;
 use tilery_vector::{GeometryType, PathKind, Point, Shapes, project};
 
 use super::params::RequestError;
+use crate::cache_key::{CacheKey, KeyField};
 use crate::tile::Viewport;
 
 /// Parts of pixels that are burned at a time.
@@ -43,12 +44,6 @@ impl Shape {
             RequestError::of_body("a feature needs a GeoJSON geometry with coordinates")
         })?;
         Ok(Self { shapes: Arc::new(shapes), crs: crs.clone(), bounds })
-    }
-
-    pub(super) fn identify(&self, hasher: &mut blake3::Hasher) {
-        hasher.update(bytemuck::cast_slice(self.shapes.points()));
-        let paths = (self.shapes.path_offsets(), self.shapes.path_kinds(), &self.crs);
-        hasher.update(format!("{paths:?}").as_bytes());
     }
 
     /// For each pixel of a frame, the share of its `scale` by `scale` parts that it touches.
@@ -122,4 +117,12 @@ fn path(positions: &Value) -> Option<Vec<Point>> {
 fn point(position: &Value) -> Option<Point> {
     let axis = |index: usize| position[index].as_f64().filter(|own| own.abs() < FARTHEST);
     Some([axis(0)?, axis(1)?])
+}
+
+impl KeyField for Shape {
+    fn write(&self, key: &mut CacheKey) {
+        let kinds: Vec<_> = self.shapes.path_kinds().iter().map(|&kind| kind as u8).collect();
+        key.bytes(bytemuck::cast_slice(self.shapes.points())).field(self.shapes.path_offsets());
+        key.bytes(&kinds).field(self.crs.definition());
+    }
 }

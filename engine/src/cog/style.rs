@@ -9,6 +9,7 @@ use tilery_render::{
     Algorithm, ColourMap, Combine, Plan, RasterBuffer, RasterShape, Resampling, Stage, apply_stages,
 };
 
+use super::Titiler;
 use super::algorithm::{Process, Step};
 use super::area::{PixelGrid, Sizing};
 use super::by_url::UrlSource;
@@ -16,11 +17,13 @@ use super::info::{band_description, recorded_range};
 use super::params::{QueryParams, RequestError};
 use super::render_params::{Purpose, RenderParams};
 use crate::Error;
-use crate::analysis::{BandStatistics, Sampling};
-use crate::engine::Engine;
+use crate::analysis::Sampling;
+use crate::band_statistics::BandStatistics;
+use crate::cache_key::CacheKey;
+use crate::params::Parameters;
 use crate::schedule::Latency;
 use crate::source::RasterSource;
-use crate::style::{Colouring, CompiledStyle, Parameters, StretchNeed, Values};
+use crate::style::{Colouring, Colours, StretchNeed, Values};
 use crate::tile::Viewport;
 
 /// A file forgets its styles beyond this many, so that clients cannot fill memory with them.
@@ -33,7 +36,7 @@ const BYTES: [f64; 2] = [0.0, 255.0];
 
 /// All that every image of one look shares.
 #[derive(Debug)]
-pub(super) struct Style {
+pub(super) struct CogStyle {
     pub(super) rasters: Arc<RasterSource>,
     values: Values,
     pub(super) process: Option<Process>,
@@ -46,24 +49,24 @@ pub(super) struct Style {
     /// Whether lossy compression would change what the colours mean.
     pub(super) is_exact: bool,
     pub(super) identity: blake3::Hash,
-    pub(super) cost: Latency,
+    pub(super) latency: Latency,
 }
 
 /// A file's styles, by the text of their parameters.
 #[derive(Debug, Default)]
-pub(crate) struct Styles(RwLock<foldhash::HashMap<String, Arc<Style>>>);
+pub(crate) struct Styles(RwLock<foldhash::HashMap<String, Arc<CogStyle>>>);
 
-impl Engine {
+impl Titiler {
     /// The style for pictures in `crs`.
-    pub(super) async fn cog_style(
+    pub(super) async fn style(
         &self,
         named: &UrlSource,
         params: &QueryParams<'_>,
         (purpose, crs): (Purpose, &Crs),
-    ) -> Result<Arc<Style>, RequestError> {
+    ) -> Result<Arc<CogStyle>, RequestError> {
         let query = params.only(purpose.names());
         let is_reprojected = named.rasters.first().placement.crs() != crs;
-        let key = format!("{purpose:?} {is_reprojected} {query}");
+        let key = format!("{} {is_reprojected} {query}", purpose as u8);
         if let Some(style) = named.styles.0.read().get(&key) {
             return Ok(Arc::clone(style));
         }
@@ -83,7 +86,7 @@ impl Engine {
         rasters: &Arc<RasterSource>,
         render_params: RenderParams,
         purpose: Purpose,
-    ) -> Result<Style, Error> {
+    ) -> Result<CogStyle, Error> {
         let parameters = render_params.parameters(rasters.bands(), purpose)?;
         let mut values = Values::new(
             &parameters,
@@ -94,12 +97,12 @@ impl Engine {
             values.convert_to_metres(rasters)?;
         }
         values.is_measured = purpose == Purpose::Statistics;
-        self.find_opaque(rasters, &mut values).await?;
+        self.engine.services().find_opaque(rasters, &mut values).await?;
         if values.resampling == Resampling::Nearest {
             values.coarsening = NEAREST_COARSENING;
         }
         let input = values.form(rasters, (1, 1));
-        let mut style = Style {
+        let mut style = CogStyle {
             rasters: Arc::clone(rasters),
             stages: render_params
                 .process
@@ -114,27 +117,32 @@ impl Engine {
             values,
             blank: None,
             identity: rasters.fingerprint,
-            cost: Latency::default(),
+            latency: Latency::default(),
         };
-        let colours = self.find_colours(&mut style, &render_params, &parameters, purpose).await?;
+        let (colours, colour_key) =
+            self.find_colours(&mut style, &render_params, &parameters, purpose).await?;
         if !render_params.ranges.is_empty() {
             style.blank = Some(blank(style.form().bands, &colours));
         }
         style.stages.extend(colours);
-        let Style { values, stages, is_exact, blank, .. } = &style;
-        let all = (&values.sample_key, values.resampling, &values.terrain, stages, is_exact, blank);
-        style.identity = CompiledStyle::identify(&rasters.fingerprint, &all);
+        let algorithm = render_params.process.as_ref().map(Process::key);
+        style.identity = CacheKey::for_style(&rasters.fingerprint)
+            .field(&style.values)
+            .field(algorithm)
+            .field(colour_key)
+            .field((style.is_exact, style.blank.as_deref()))
+            .finish();
         Ok(style)
     }
 
     /// Values stay as they are unless colours are asked for, or the format cannot hold them.
     async fn find_colours(
         &self,
-        style: &mut Style,
+        style: &mut CogStyle,
         render_params: &RenderParams,
         parameters: &Parameters,
         purpose: Purpose,
-    ) -> Result<Vec<Stage>, Error> {
+    ) -> Result<(Vec<Stage>, Option<blake3::Hash>), Error> {
         let (form, rasters) = (style.form(), &style.rasters);
         let bands = form.bands as usize;
         let has_palette = style.process.is_none() && style.values.is_palette(rasters);
@@ -143,9 +151,9 @@ impl Engine {
         let is_wide_png =
             purpose == Purpose::Png && form.sample == SampleType::U16 && matches!(bands, 1 | 3);
         match purpose {
-            Purpose::Point | Purpose::Statistics => return Ok(Vec::new()),
+            Purpose::Point | Purpose::Statistics => return Ok((Vec::new(), None)),
             _ if !is_asked && (purpose == Purpose::Data || is_wide_png) => {
-                return Ok(Vec::new());
+                return Ok((Vec::new(), None));
             }
             Purpose::Data if !is_coloured && !matches!(bands, 1 | 3) => {
                 let each = |band| {
@@ -154,7 +162,8 @@ impl Engine {
                 let program =
                     Algorithm::Rescale((0..bands).map(each).collect()).compile(bands, form.sample);
                 let program = program.map_err(|error| Error::parameter("rescale", error))?;
-                return Ok(vec![Stage::Compute(Arc::new(program))]);
+                let key = blake3::hash(bytemuck::cast_slice(&render_params.ranges));
+                return Ok((vec![Stage::Compute(Arc::new(program))], Some(key)));
             }
             _ => {}
         }
@@ -167,19 +176,19 @@ impl Engine {
             colouring = colouring.or_coloured(ColourMap::discrete(entries));
         }
         style.is_exact |= colouring.has_classes();
-        let (stages, _) =
+        let Colours { stages, key, .. } =
             if colouring.need() == StretchNeed::Percentiles && !colouring.has_classes() {
                 colouring.finish_over(self.default_ranges(style, render_params).await?)?
             } else {
                 colouring.finish(&[], None)?
             };
-        Ok(stages)
+        Ok((stages, Some(key)))
     }
 
     /// For values that are not bytes: TiTiler's ranges where those show something, or else a stretch.
     async fn default_ranges(
         &self,
-        style: &Style,
+        style: &CogStyle,
         render_params: &RenderParams,
     ) -> Result<Vec<[f64; 2]>, Error> {
         let (form, rasters, values) = (style.form(), &style.rasters, &style.values);
@@ -199,7 +208,7 @@ impl Engine {
             }
             None => {
                 let sampling = Sampling::for_stretch(Sampling::DEFAULT_SIDE);
-                self.measure_values(rasters, values, sampling).await?
+                self.engine.services().statistics.measure(rasters, values, sampling).await?
             }
         };
         let range = |band: &BandStatistics| match band.range() {
@@ -209,7 +218,7 @@ impl Engine {
         Ok(measured.iter().map(range).collect())
     }
 
-    async fn measure_preview(&self, style: &Style) -> Result<Vec<BandStatistics>, Error> {
+    async fn measure_preview(&self, style: &CogStyle) -> Result<Vec<BandStatistics>, Error> {
         let placement = &style.rasters.first().placement;
         let viewport =
             PixelGrid::of(style.rasters.first(), placement.crs())?.whole(Sizing::PREVIEW)?;
@@ -223,23 +232,23 @@ impl Engine {
             };
             (0..picture.form().bands as usize).map(band).collect()
         };
-        self.scheduler.pools().run(measure).await
+        self.engine.services().scheduler().pools().run(measure).await
     }
 
     pub(super) async fn read_styled(
         &self,
-        style: &Style,
+        style: &CogStyle,
         viewport: &Viewport,
     ) -> Result<RasterBuffer, Error> {
-        self.scheduler.read(self.plan_styled(style, viewport).await?).await
+        self.engine.services().scheduler().read(self.plan_styled(style, viewport).await?).await
     }
 
     pub(super) async fn plan_styled(
         &self,
-        style: &Style,
+        style: &CogStyle,
         viewport: &Viewport,
     ) -> Result<Plan, Error> {
-        let Style { rasters, values, .. } = style;
+        let CogStyle { rasters, values, .. } = style;
         let mut plan = if style.process.as_ref().is_some_and(Process::is_shading) {
             let samples = RasterShape::new(
                 viewport.size,
@@ -255,18 +264,26 @@ impl Engine {
                 let (own, rise) = (viewport.bounds.moved(east * pixel.a), -north * pixel.e);
                 let bounds = Bounds { south: own.south + rise, north: own.north + rise, ..own };
                 let moved = Viewport::new(viewport.crs.clone(), bounds, viewport.size);
-                parts.push(Box::pin(self.plan(rasters, values, &[], &moved)).await?);
+                parts.push(
+                    Box::pin(self.engine.services().planner.plan_raster(
+                        rasters,
+                        values,
+                        &[],
+                        &moved,
+                    ))
+                    .await?,
+                );
             }
             Plan::of_parts(parts, Combine::Bands)
         } else {
-            self.plan(rasters, values, &[], viewport).await?
+            self.engine.services().planner.plan_raster(rasters, values, &[], viewport).await?
         };
         plan.stages.extend_from_slice(&style.stages);
         Ok(plan)
     }
 }
 
-impl Style {
+impl CogStyle {
     /// The XML that says what a GeoTIFF's values mean, unless they have been made into something else.
     pub(super) fn tiff_metadata(&self) -> Option<Arc<str>> {
         self.values

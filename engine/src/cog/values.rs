@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tilery_geo::{Affine, Bounds, Crs, Transformer};
 use utoipa::ToSchema;
 
+use super::Titiler;
 use super::area::{PixelGrid, Sizing, own_bounds, transform_bounds};
 use super::image::{coordinates, systems};
 use super::measure::{Measures, Summaries};
@@ -14,8 +15,7 @@ use super::params::{Param, QueryParams, RequestError};
 use super::render_params::Purpose;
 use super::shape::{Shape, parse_body};
 use crate::Error;
-use crate::engine::Engine;
-use crate::schedule::blocking;
+use crate::threads::blocking;
 use crate::tile::Viewport;
 
 /// A point is read as a pixel this much smaller than the file's.
@@ -35,10 +35,10 @@ pub struct PointValues {
     band_descriptions: Vec<String>,
 }
 
-impl Engine {
+impl Titiler {
     /// The values at a place, given as two numbers and a comma.
-    pub async fn cog_point(
-        self: &Arc<Self>,
+    pub async fn point(
+        &self,
         params: &QueryParams<'_>,
         place: &str,
     ) -> Result<PointValues, RequestError> {
@@ -48,7 +48,7 @@ impl Engine {
         let placement = &named.rasters.first().placement;
         let (crs, transform, (width, height)) =
             (placement.crs(), placement.transform(), placement.size());
-        let style = self.cog_style(&named, params, (Purpose::Point, crs)).await?;
+        let style = self.style(&named, params, (Purpose::Point, crs)).await?;
         let middle = own_bounds(placement).centre().0;
         let pixel = |((x, y), to_pixel): ((f64, f64), Affine)| {
             let turns = crs.period().map_or(0.0, |period| ((middle - x) / period).round() * period);
@@ -77,22 +77,19 @@ impl Engine {
     }
 
     /// The statistics of the file's preview.
-    pub async fn cog_statistics(
-        self: &Arc<Self>,
-        params: &QueryParams<'_>,
-    ) -> Result<Summaries, RequestError> {
+    pub async fn statistics(&self, params: &QueryParams<'_>) -> Result<Summaries, RequestError> {
         let (measures, sizing) = (Measures::read(params)?, Sizing::PREVIEW.read(params, None)?);
         let named = self.by_url(params.url()?).await?;
         let placement = &named.rasters.first().placement;
-        let style = self.cog_style(&named, params, (Purpose::Statistics, placement.crs())).await?;
+        let style = self.style(&named, params, (Purpose::Statistics, placement.crs())).await?;
         let viewport = PixelGrid::of(named.rasters.first(), placement.crs())?.whole(sizing)?;
         let picture = self.read_styled(&style, &viewport).await?;
         Ok(blocking(move || measures.of(&picture, &style.bands, None)).await?)
     }
 
     /// A GeoJSON feature or collection, with `statistics` among each feature's properties.
-    pub async fn cog_feature_statistics(
-        self: &Arc<Self>,
+    pub async fn feature_statistics(
+        &self,
         params: &QueryParams<'_>,
         body: &[u8],
     ) -> Result<Value, RequestError> {
@@ -100,7 +97,7 @@ impl Engine {
         let scale = params.get("cover_scale", |given| given.within(1..=1000))?.unwrap_or(10);
         let [given, wanted] = systems(params)?;
         let named = self.by_url(params.url()?).await?;
-        let style = self.cog_style(&named, params, (Purpose::Statistics, &wanted)).await?;
+        let style = self.style(&named, params, (Purpose::Statistics, &wanted)).await?;
         let sheet = PixelGrid::of(named.rasters.first(), &wanted)?;
         let body = body.to_vec();
         let prepare = move || {

@@ -11,12 +11,12 @@ use crate::Error;
 use crate::layer::Layer;
 
 /// Dropping it removes what was written.
-pub(crate) struct OutFile<'a> {
+pub(crate) struct AtomicFile<'a> {
     path: &'a Path,
     file: NamedTempFile,
 }
 
-impl<'a> OutFile<'a> {
+impl<'a> AtomicFile<'a> {
     pub(crate) fn new(path: &'a Path, sources: &[&Layer]) -> Result<Self, Error> {
         let real = |layer: &&Layer| layer.source_path().ok()?.canonicalize().ok();
         if path

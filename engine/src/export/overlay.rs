@@ -7,14 +7,13 @@ use std::sync::Arc;
 use tilery_config::{Limits, Settings};
 use tilery_vector::Shapes;
 
-use super::atomic_file::OutFile;
+use super::atomic_file::AtomicFile;
 use crate::Error;
-use crate::analysis::{FeatureFormat, OverlayExecutor};
+use crate::analysis::{Export, FeatureFormat};
 use crate::catalog::open_alone;
-use crate::layer::{Layer, LayerOptions, LayerSource};
-use crate::metrics::Metrics;
-use crate::schedule::Scheduler;
-use crate::style::{Parameters, Query, StyleUse};
+use crate::layer::{Layer, Overlay, Services};
+use crate::params::{Parameters, Query, StyleUse};
+use crate::source::LayerOptions;
 
 /// What to overlay, and where to put the result.
 #[derive(Debug)]
@@ -56,21 +55,21 @@ pub async fn overlay_to_file(
     let (left, right) = rayon::join(|| open(left, "left"), || open(right, "right"));
     let (left, right) = (left?, right?);
     left.vectors("the overlay command")?;
-    let file = OutFile::new(order.out, &[&left, &right])?;
+    let file = AtomicFile::new(order.out, &[&left, &right])?;
     let name = order.out.file_stem().unwrap_or_default().to_string_lossy();
-    let data = LayerSource::overlay(order.operation, [left, right], Parameters::default())?;
-    parameters.check_kind(&data)?;
-    let metrics = Arc::new(Metrics::new()?);
+    let overlay = Overlay::new(order.operation, [left, right], Parameters::default())?;
+    let layer = Layer::new(&name, LayerOptions::default(), Arc::new(overlay));
+    layer.source.check_kind(&parameters)?;
     // It shares the machine with no request.
     let limits = Limits {
         max_overlay_vertices: Shapes::MAX_POINTS,
         max_overlay_memory: usize::MAX,
         ..settings.limits
     };
-    let overlays = OverlayExecutor::new(Arc::new(Scheduler::start(settings, &metrics)?), &limits);
-    let export = overlays
-        .select(&Layer::new(&name, LayerOptions::default(), data), parameters, None)
-        .await?;
+    let services = Services::start(&Settings { limits, ..settings.clone() })?;
+    let features =
+        layer.source.features(&layer.style_request(&services, parameters.clone())?, None).await?;
+    let export = Export::select(features, layer.id, parameters).await?;
     let mut out = file.writer();
     export.write(format, &mut out).and_then(|()| out.flush())?;
     drop(out);

@@ -10,13 +10,14 @@ use tilery_decode::TiffWriter;
 use tilery_rasterize::{Burn, Geometry, Method};
 use tilery_render::{Output, Plan, RasterShape, Rendered, cog_entries};
 
-use super::atomic_file::OutFile;
+use super::atomic_file::AtomicFile;
 use crate::Error;
 use crate::catalog::open_alone;
-use crate::layer::LayerOptions;
 use crate::metrics::Metrics;
-use crate::schedule::{Latency, Scheduler, lost_work};
-use crate::style::{Format, Parameters, Query, StyleUse, burn_of, merged};
+use crate::params::{Format, Parameters, Query, StyleUse};
+use crate::schedule::{Latency, Scheduler};
+use crate::source::LayerOptions;
+use crate::style::{burn_of, merge_vector_parameters};
 use crate::tile::{Viewport, checked_bounds, checked_size, parse_crs};
 
 const BLOCK: u32 = 512;
@@ -59,13 +60,16 @@ pub async fn rasterize_to_file(
     let given = Parameters::from_strict_query(order.query, StyleUse::Burning)?;
     let layer = open_alone(settings, order.source, order.options)?;
     let vectors = layer.vectors("rasterize")?;
-    given.check_kind(&layer.data)?;
-    let burn = Arc::new(burn_of(&merged(&given, &layer.style, vectors, Format::Cog), vectors)?);
+    layer.source.check_kind(&given)?;
+    let burn = Arc::new(burn_of(
+        &merge_vector_parameters(&given, &layer.style, vectors, Format::Cog),
+        vectors,
+    )?);
     let crs = order.crs.map_or(Ok(vectors.crs.clone()), |text| parse_crs(Some(text)))?;
     let viewport = Viewport::new(crs.clone(), checked_bounds("bounds", order.bounds, &crs)?, size);
     let metrics = Arc::new(Metrics::new()?);
     let (geometry, scheduler) = (vectors.geometry(&crs), Scheduler::start(settings, &metrics)?);
-    let file = OutFile::new(order.out, &[&layer])?;
+    let file = AtomicFile::new(order.out, &[&layer])?;
     let burner = Burner { geometry, burn, scheduler };
     burner.write(&viewport, file.writer(), progress).await?;
     file.keep()
@@ -99,7 +103,7 @@ impl Burner {
         let mut writer =
             TiffWriter::new(out, viewport.describe_burn(&form(viewport.size)), entries)?;
         let (total, mut done) = (sizes.iter().copied().map(block_count).sum(), 0);
-        let (cost, blank) = (Latency::default(), tokio::sync::OnceCell::new());
+        let (latency, blank) = (Latency::default(), tokio::sync::OnceCell::new());
         let at_once = BLOCKS_PER_THREAD * self.scheduler.pools().foreground.current_num_threads();
         for (level, &size) in sizes.iter().enumerate().rev() {
             let lattice = Viewport::new(viewport.crs.clone(), viewport.bounds, size).lattice;
@@ -110,9 +114,9 @@ impl Burner {
                 let shapes = self.geometry.plan(&lattice, corner, (BLOCK, BLOCK), method);
                 let is_blank = shapes.is_blank();
                 let plan = Plan { output: Output::CogBlocks, ..Plan::of_shapes(shapes) };
-                let render = async || match self.scheduler.render(plan, &cost).await?.0 {
+                let render = async || match self.scheduler.render(plan, &latency).await?.0 {
                     Rendered::Blocks(blocks) => Ok(blocks),
-                    _ => Err(lost_work()),
+                    _ => Err(Error::wrong_output()),
                 };
                 if is_blank { blank.get_or_try_init(render).await.cloned() } else { render().await }
             };

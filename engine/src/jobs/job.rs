@@ -123,7 +123,7 @@ impl JobRequest {
     /// Checks it against the layers as they are now, and counts up to `limit` tiles. It blocks.
     pub(super) fn prepare(&self, engine: &Arc<Engine>, limit: usize) -> Result<Seeding, Error> {
         let runtime = runtime()?;
-        let find = |id: &String| runtime.block_on(engine.layer(id));
+        let find = |id: &String| runtime.block_on(engine.catalog().layer(id));
         let layer = find(&self.layer)?;
         let order = SeedRequest {
             zoom: self.zoom.as_ref().map(|zooms| match zooms {

@@ -15,8 +15,8 @@ pub use self::job::{Job, JobRequest};
 use self::job::{JobOutput, JobState};
 use crate::Error;
 use crate::engine::Engine;
-use crate::schedule::blocking;
 use crate::store::{UNFINISHED, write_durably};
+use crate::threads::blocking;
 
 const FOLDER: &str = "jobs";
 const RECORD: &str = "job.json";

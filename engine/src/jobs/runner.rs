@@ -10,7 +10,6 @@ use tilery_archive::{Archive, ArchiveError, Output, Shard, Tile, Writer};
 use super::job::{Job, JobState};
 use super::{Jobs, OUTPUT};
 use crate::Error;
-use crate::schedule::lost_work;
 use crate::seed::{Progress, RenderContext, Seeding};
 
 /// A remote source that fails, or that is still opening after a restart, is tried again after these.
@@ -41,7 +40,7 @@ impl Jobs {
             drop(list);
             if let Some(job) = next.and_then(|id| self.begin(&id)) {
                 let outcome = catch_unwind(AssertUnwindSafe(|| self.persist(&job)));
-                self.end(&job.id, outcome.unwrap_or_else(|_| Err(lost_work())));
+                self.end(&job.id, outcome.unwrap_or_else(|_| Err(Error::task_failed())));
             }
         }
     }
@@ -82,7 +81,9 @@ impl Jobs {
     fn persist(&self, job: &Job) -> Result<(), Error> {
         for pause in PAUSES {
             match self.attempt(job) {
-                Err(Error::Remote(_)) if self.get(&job.id).is_ok_and(|own| own.is_active()) => {
+                Err(error)
+                    if error.is_remote() && self.get(&job.id).is_ok_and(|own| own.is_active()) =>
+                {
                     std::thread::sleep(Duration::from_secs(pause));
                 }
                 outcome => return outcome,
@@ -120,7 +121,7 @@ impl Jobs {
     }
 
     fn make(&self, id: &str, seeding: &Seeding, writer: &dyn Writer) -> Result<Progress, Error> {
-        let means = RenderContext::of_job(&self.engine.scheduler, &self.settings);
+        let means = RenderContext::of_job(&self.engine.services().scheduler(), &self.settings);
         let (started, mut room) = (Instant::now(), Ok(()));
         let progress = seeding.run(writer, &means, |progress| {
             room = room.clone().and_then(|()| self.check_room(id));

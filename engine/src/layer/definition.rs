@@ -1,17 +1,47 @@
-//! A JSON body that defines a layer instead of being one.
+//! What a layer is made of, as a request defines it and as the store records it.
+//!
+//! A new kind of layer is registered here: as a variant of [`Content`], and by its `type` in [`read_definition`].
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::record::{Content, LayerOptions, Record};
+use super::file::SourceDefinition;
+use super::overlay::OverlayDefinition;
+use super::raster::MosaicDefinition;
+use super::record::{LayerDefinition, Record};
+use super::stack::StackDefinition;
 use crate::Error;
-use crate::style::FOR_OVERLAYS;
+use crate::params::FOR_OVERLAYS;
+use crate::source::{LayerOptions, UploadedFile};
 
 const MAX_DEFINITION_BYTES: u64 = 4 << 20;
+
+/// What a stored layer is made of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+pub(crate) enum Content {
+    Upload(UploadedFile),
+    Source(SourceDefinition),
+    Mosaic(MosaicDefinition),
+    Stack(StackDefinition),
+    Overlay(OverlayDefinition),
+}
+
+impl Content {
+    pub(crate) fn definition(&self) -> &dyn LayerDefinition {
+        match self {
+            Self::Upload(definition) => definition,
+            Self::Source(definition) => definition,
+            Self::Mosaic(definition) => definition,
+            Self::Stack(definition) => definition,
+            Self::Overlay(definition) => definition,
+        }
+    }
+}
 
 /// A layer that is made of files or of other layers. An overlay may also have overlay parameters.
 #[derive(Debug, Deserialize, utoipa::ToSchema)]
@@ -37,7 +67,10 @@ pub struct Definition {
 }
 
 /// The record that a body defines; nothing if the body is a file. The query's options win over the body's.
-pub(crate) fn read(body: &Path, options: &LayerOptions) -> Result<Option<Record>, Error> {
+pub(crate) fn read_definition(
+    body: &Path,
+    options: &LayerOptions,
+) -> Result<Option<Record>, Error> {
     let mut bytes = Vec::new();
     File::open(body)?.take(MAX_DEFINITION_BYTES).read_to_end(&mut bytes)?;
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
@@ -72,24 +105,24 @@ pub(crate) fn read(body: &Path, options: &LayerOptions) -> Result<Option<Record>
         return Err(unusable(&format_args!("it has the unknown field \"{key}\"")));
     }
     let content = match (kind.as_str(), url) {
-        ("Source", Some(url)) if layers.is_empty() => Content::Source { url },
+        ("Source", Some(url)) if layers.is_empty() => Content::Source(SourceDefinition { url }),
         ("Source", _) => return Err(unusable(&"a Source has a url and no layers")),
-        ("Mosaic", url) => Content::Mosaic {
+        ("Mosaic", url) => Content::Mosaic(MosaicDefinition {
             layers: serde_json::from_value(layers.into()).map_err(|error| unusable(&error))?,
             url,
-        },
+        }),
         ("Stack", _) => {
             let named = layers
                 .into_iter()
                 .map(|own| if own.is_string() { json!({"id": own}) } else { own });
-            Content::Stack {
+            Content::Stack(StackDefinition {
                 layers: serde_json::from_value(named.collect())
                     .map_err(|error| unusable(&error))?,
-            }
+            })
         }
         ("Overlay", _) => match (op, left, right) {
             (Some(op), Some(left), Some(right)) => {
-                Content::Overlay { op, left, right, settings: rest.into() }
+                Content::Overlay(OverlayDefinition { op, left, right, settings: rest.into() })
             }
             _ => return Err(unusable(&"an Overlay has op, left and right")),
         },

@@ -1,143 +1,97 @@
-//! A layer as it is served.
+//! Layers: a source with an id and a saved style. Each kind of source has a file or a folder here.
 
-mod composite;
-pub(crate) mod definition;
+mod archive;
+mod compile;
+mod definition;
+mod describe;
+mod file;
+mod id;
+mod overlay;
+mod queries;
+mod raster;
 mod record;
+mod source;
+mod stack;
+mod vector;
 
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use tilery_decode::DecodeError;
+use tilery_geo::TileGrid;
 
-pub use self::composite::operation_names;
-pub(crate) use self::composite::{Member, Overlay};
+use self::archive::only_stored_tiles;
 pub use self::definition::Definition;
-pub use self::record::LayerOptions;
-pub(crate) use self::record::{Content, Record, Stacked, parse_record};
+pub(crate) use self::definition::{Content, read_definition};
+pub(crate) use self::file::{SourceDefinition, layer_source};
+pub(crate) use self::id::{LONGEST_ID, check_id, is_id_character};
+pub(crate) use self::overlay::Overlay;
+pub use self::overlay::operation_names;
+pub(crate) use self::raster::RasterLayer;
+pub(crate) use self::record::{OpenContext, Rank, Record, parse_record};
+pub use self::source::Services;
+pub(crate) use self::source::{LayerSource, SharedSource};
+pub(crate) use self::stack::Stack;
 use crate::Error;
-use crate::source::{Dataset, RasterSource, TileArchive, VectorSource, Watch};
-use crate::style::{Parameters, StyleCache};
-
-/// What a layer shows.
-#[derive(Clone, Debug)]
-pub(crate) enum LayerSource {
-    Raster(Arc<RasterSource>),
-    Vector(Arc<VectorSource>),
-    /// From the bottom up.
-    Stack(Arc<[Member]>),
-    Overlay(Arc<Overlay>),
-    Archive(Arc<TileArchive>),
-}
-
-impl LayerSource {
-    /// Its kind, for messages.
-    pub(crate) fn kind(&self) -> &'static str {
-        match self {
-            Self::Raster(_) => "a raster",
-            Self::Vector(_) => "a vector layer",
-            Self::Stack(_) => "a stack",
-            Self::Archive(_) => "an archive of finished tiles",
-            Self::Overlay(overlay) if overlay.left.has_features() => "an overlay of vector layers",
-            Self::Overlay(_) => "an overlay of a raster",
-        }
-    }
-
-    /// How many features its styles may have an entry for.
-    pub(crate) fn feature_count(&self) -> usize {
-        let members = self.members().into_iter().map(|layer| layer.data.feature_count());
-        self.vectors().map_or(members.sum(), |vectors| vectors.shapes.len())
-    }
-
-    pub(crate) fn rasters(&self) -> Option<&Arc<RasterSource>> {
-        if let Self::Raster(rasters) = self { Some(rasters) } else { None }
-    }
-
-    pub(crate) fn vectors(&self) -> Option<&Arc<VectorSource>> {
-        if let Self::Vector(vectors) = self { Some(vectors) } else { None }
-    }
-
-    /// Its file, if it is a raster and no mosaic.
-    pub(crate) fn lone_raster(&self) -> Option<&Arc<Dataset>> {
-        self.rasters().filter(|rasters| !rasters.is_mosaic).map(|rasters| &rasters.datasets[0])
-    }
-
-    /// Its remote files, and those of the layers that it is made of.
-    pub(crate) fn watches(&self) -> Vec<&Watch> {
-        let own = match self {
-            Self::Raster(own) => Some(&own.watch),
-            Self::Vector(own) => Some(&own.watch),
-            Self::Archive(own) => Some(&own.watch),
-            Self::Stack(_) | Self::Overlay(_) => None,
-        };
-        let below = self.members().into_iter().flat_map(|layer| layer.data.watches());
-        own.filter(|own| !own.is_empty()).into_iter().chain(below).collect()
-    }
-
-    /// Whether any of its own files is no longer the one that was read.
-    pub(crate) fn has_changed(&self) -> bool {
-        match self {
-            Self::Raster(rasters) => rasters.has_changed(),
-            Self::Vector(vectors) => vectors.has_changed(),
-            Self::Archive(archive) => archive.has_changed(),
-            Self::Stack(_) | Self::Overlay(_) => false,
-        }
-    }
-
-    /// Removes an upload, once no request reads it any more.
-    pub(crate) fn discard(&self) {
-        match self {
-            Self::Raster(rasters) => rasters.datasets[0].discard(),
-            Self::Vector(vectors) => vectors.sources[0].delete_when_unused(),
-            Self::Archive(own) => own.source.iter().for_each(|own| own.delete_when_unused()),
-            Self::Stack(_) | Self::Overlay(_) => {}
-        }
-    }
-}
+use crate::params::{FOR_ALL_RENDERED, FOR_OVERLAYS, FOR_RASTERS, Format, Parameters};
+use crate::source::{Dataset, LayerOptions, SourceFiles, VectorSource, Watch};
+use crate::style::{CompiledStyle, FeatureStyle, StyleCache};
 
 /// A layer. Replacing or restyling it makes a new one, so a request sees one version throughout.
 #[derive(Debug)]
 pub struct Layer {
     pub(crate) id: String,
-    /// The path that its routes are under.
+    /// The path that the layer's routes are under.
     pub(crate) address: String,
     pub(crate) options: LayerOptions,
-    pub(crate) data: LayerSource,
+    pub(crate) source: SharedSource,
     /// The saved style, used for each parameter that a request leaves out.
     pub(crate) style: Parameters,
-    pub(crate) styles: StyleCache,
+    pub(crate) image_styles: StyleCache<CompiledStyle>,
+    pub(crate) feature_styles: StyleCache<FeatureStyle>,
 }
 
 impl Layer {
-    /// With no saved style.
-    pub(crate) fn new(id: &str, options: LayerOptions, data: LayerSource) -> Self {
-        let (style, styles) = Default::default();
-        Self { id: id.into(), address: format!("/layers/{id}"), options, data, style, styles }
-    }
-
-    /// The file behind it.
-    pub fn source_path(&self) -> Result<&Path, Error> {
-        match &self.data {
-            LayerSource::Vector(vectors) => Ok(vectors.sources[0].path()),
-            LayerSource::Archive(archive) => Ok(&archive.path),
-            LayerSource::Raster(rasters) if !rasters.is_mosaic => {
-                Ok(rasters.first().source().path())
-            }
-            _ => Err(Error::NotFound(format!(
-                "\"{}\" is a mosaic, a stack or an overlay, and has no one source file",
-                self.id
-            ))),
+    /// A layer with no saved style.
+    pub(crate) fn new(id: &str, options: LayerOptions, source: SharedSource) -> Self {
+        let features = source.feature_count();
+        Self {
+            id: id.into(),
+            address: format!("/layers/{id}"),
+            options,
+            source,
+            style: Parameters::default(),
+            image_styles: StyleCache::new(features),
+            feature_styles: StyleCache::new(features),
         }
     }
 
-    /// Opens the local file behind it, unless another has taken its place since it was checked. It blocks.
+    /// The layer's id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The layer's saved style, as JSON.
+    pub fn style(&self) -> serde_json::Value {
+        self.style.to_json()
+    }
+
+    /// The path or URL of the file behind the layer.
+    pub fn source_path(&self) -> Result<&Path, Error> {
+        let file = self.source.files().and_then(SourceFiles::main_file);
+        file.map(|(path, _)| path).ok_or_else(|| {
+            Error::NotFound(format!(
+                "\"{}\" is a mosaic, a stack or an overlay, and has no one source file",
+                self.id
+            ))
+        })
+    }
+
+    /// Opens the local file behind the layer, unless another has taken its place. It blocks.
     pub fn open_source(&self) -> Result<File, Error> {
         self.source_path()?;
-        let source = match &self.data {
-            LayerSource::Vector(vectors) => vectors.sources.first(),
-            LayerSource::Archive(archive) => archive.source.as_ref(),
-            other => other.lone_raster().map(|dataset| dataset.original.source()),
-        };
+        let source = self.source.files().and_then(SourceFiles::main_source);
         let opened = source.ok_or(DecodeError::Changed).and_then(|source| source.open_local());
         opened
             .map_err(|error| Error::Unusable(format!("the layer's file cannot be opened: {error}")))
@@ -145,34 +99,126 @@ impl Layer {
 
     /// A name to save that file under.
     pub fn source_name(&self) -> String {
-        let extension = match &self.data {
-            LayerSource::Archive(own) => own.archive.container().name(),
-            other => other.vectors().map_or("tif", |vectors| vectors.extension),
-        };
-        format!("{}.{extension}", self.id)
+        let file = self.source.files().and_then(SourceFiles::main_file);
+        format!("{}.{}", self.id, file.map_or("tif", |(_, extension)| extension))
     }
 
-    /// Whether it is a vector layer, or an overlay of two.
+    /// Whether this is a vector layer, or an overlay of two.
     pub fn has_features(&self) -> bool {
-        match &self.data {
-            LayerSource::Overlay(overlay) => overlay.left.has_features(),
-            other => other.vectors().is_some(),
+        self.source.has_features()
+    }
+
+    /// The one format that the layer has tiles in, if it is an archive.
+    pub fn stored_format(&self) -> Option<Format> {
+        self.source.archive().map(|archive| archive.format)
+    }
+
+    /// The tile matrix set of the layer's tiles, if it is an archive.
+    pub fn stored_grid(&self) -> Option<&'static TileGrid> {
+        self.source.archive().map(|archive| archive.grid())
+    }
+
+    /// The format of the layer's tiles where none is asked for.
+    pub fn usual_format(&self) -> Format {
+        self.stored_format().unwrap_or(Format::Png)
+    }
+
+    /// The layer's features, which `what` needs.
+    pub(crate) fn vectors(&self, what: &str) -> Result<&Arc<VectorSource>, Error> {
+        self.source.vectors().ok_or_else(|| self.needs_vectors(what))
+    }
+
+    /// Has the overviews that the layer's files lack built in a folder, unless the store has them.
+    pub(crate) fn derive_in(&self, folder: &Path) {
+        self.source.members().into_iter().for_each(|member| member.derive_in(folder));
+        for dataset in self.source.rasters().iter().flat_map(|rasters| &rasters.datasets) {
+            dataset.scratch.get_or_init(|| folder.to_owned());
         }
     }
 
-    /// Its saved style.
-    pub fn style(&self) -> serde_json::Value {
-        self.style.to_json()
+    fn needs_vectors(&self, what: &str) -> Error {
+        let (id, kind) = (&self.id, self.source.kind_name());
+        Error::BadParameter(format!("\"{id}\" is {kind}, and {what} needs a vector layer"))
     }
 
-    /// Its features, which `what` needs.
-    pub(crate) fn vectors(&self, what: &str) -> Result<&Arc<VectorSource>, Error> {
-        self.data.vectors().ok_or_else(|| {
-            Error::BadParameter(format!(
-                "\"{}\" is {}, and {what} needs a vector layer",
-                self.id,
-                self.data.kind()
-            ))
+    /// The refusal of `what`, which is rendered or measured.
+    fn lacks(&self, what: &str) -> Error {
+        if self.source.archive().is_some() {
+            only_stored_tiles(self)
+        } else {
+            self.needs_vectors(what)
+        }
+    }
+}
+
+impl dyn LayerSource {
+    /// The remote files of this source and of its members.
+    pub(crate) fn watches(&self) -> Vec<&Watch> {
+        let watch = self.files().map(SourceFiles::watch).filter(|watch| !watch.is_empty());
+        watch
+            .into_iter()
+            .chain(self.members().into_iter().flat_map(|layer| layer.source.watches()))
+            .collect()
+    }
+
+    /// Whether any of the source's own files is no longer the one that was read.
+    pub(crate) fn has_changed(&self) -> bool {
+        self.files().is_some_and(SourceFiles::has_changed)
+    }
+
+    /// Removes an uploaded file, once no request reads it any more.
+    pub(crate) fn discard(&self) {
+        self.files().inspect(|files| files.discard());
+    }
+
+    /// The file, if the source is a raster and no mosaic.
+    pub(crate) fn single_raster(&self) -> Option<&Arc<Dataset>> {
+        self.rasters()?.single_file()
+    }
+
+    /// A hash that changes with any of the files that the source shows.
+    pub(crate) fn fingerprint(&self) -> blake3::Hash {
+        let content = self
+            .rasters()
+            .map(|rasters| rasters.fingerprint)
+            .or(self.vectors().map(|vectors| vectors.fingerprint));
+        content.unwrap_or_else(|| {
+            let members =
+                self.members().into_iter().flat_map(|layer| *layer.source.fingerprint().as_bytes());
+            blake3::hash(&members.collect::<Vec<_>>())
         })
+    }
+
+    /// Whether the parameters make a style for the source.
+    pub(crate) fn check(&self, parameters: &Parameters) -> Result<(), Error> {
+        self.check_kind(parameters)?;
+        parameters.blending()?;
+        self.check_style(parameters)
+    }
+
+    /// Refuses a parameter that is for another kind of layer.
+    pub(crate) fn check_kind(&self, parameters: &Parameters) -> Result<(), Error> {
+        let Some(name) = parameters.first_refused(|name| self.accepts(name)) else { return Ok(()) };
+        let kinds = [
+            (FOR_RASTERS, "rasters"),
+            (FOR_OVERLAYS, "overlays"),
+            (FOR_ALL_RENDERED, "layers that are rendered"),
+        ];
+        let kind = kinds
+            .into_iter()
+            .find(|(names, _)| names.contains(&name))
+            .map_or("vector layers", |(_, kind)| kind);
+        Err(Error::parameter(name, format!("it is for {kind}, and this is {}", self.kind_name())))
+    }
+
+    /// Those of the parameters that the source accepts.
+    pub(crate) fn suiting(&self, parameters: &Parameters) -> Parameters {
+        parameters.filtered(|name| self.accepts(name))
+    }
+
+    /// How many features the source's styles may have an entry for.
+    fn feature_count(&self) -> usize {
+        let members = self.members().into_iter().map(|layer| layer.source.feature_count());
+        self.vectors().map_or(members.sum(), |vectors| vectors.shapes.len())
     }
 }

@@ -1,58 +1,67 @@
-//! What the store says of one layer.
+//! A stored layer's record, and how a definition is opened.
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Layer;
+use super::definition::Content;
+use super::source::SharedSource;
 use crate::Error;
+use crate::source::{FileOpener, FileSource, LayerOptions, UploadedFile};
 
-/// What a stored layer is made of.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "type")]
-pub(crate) enum Content {
-    /// A file in the store.
-    Upload { file: String, blake3: String },
-    /// A file elsewhere.
-    Source { url: String },
-    /// Other layers, or the files in a folder.
-    Mosaic {
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        layers: Vec<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        url: Option<String>,
-    },
-    /// Other layers, from the bottom up.
-    Stack { layers: Vec<Stacked> },
-    /// Two other layers, and the overlay's parameters.
-    Overlay { op: String, left: String, right: String, settings: serde_json::Value },
+/// The stored form of one kind of layer.
+pub(crate) trait LayerDefinition {
+    /// The path or URL that it names, if any.
+    fn url(&self) -> Option<&str> {
+        None
+    }
+
+    /// The ids of the layers that it is made of.
+    fn members(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// Which layers it may be made of.
+    fn rank(&self) -> Rank {
+        Rank::File
+    }
+
+    /// Opens the source. It blocks.
+    fn open(&self, context: &OpenContext<'_>) -> Result<SharedSource, Error>;
 }
 
-/// A layer in a stack.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Stacked {
-    pub(crate) id: String,
-    #[serde(default)]
-    pub(crate) style: serde_json::Map<String, serde_json::Value>,
+/// A layer is made only of layers of a lower rank, which rules out cycles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    File,
+    Mosaic,
+    Overlay,
+    Stack,
 }
 
-/// What a user says about a layer beside its content.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct LayerOptions {
-    /// The coordinate system of a file that names none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub crs: Option<String>,
-    /// The table to read, of a vector file that has several.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub table: Option<String>,
-    /// The encoding of a vector file's text.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub encoding: Option<String>,
-    /// A name for people.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub title: Option<String>,
-    /// Credit for the data.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub attribution: Option<String>,
+impl Rank {
+    /// The ranks of layers that have members, lowest first.
+    pub(crate) const COMPOSITE: [Self; 3] = [Self::Mosaic, Self::Overlay, Self::Stack];
+
+    pub(crate) fn name(self) -> &'static str {
+        ["file", "mosaic", "overlay", "stack"][self as usize]
+    }
+
+    /// Whether a layer of this rank may be a member of `parent`, if it is wanted as one.
+    pub(crate) fn fits_in(self, parent: Option<Self>) -> bool {
+        parent.is_none_or(|parent| self < parent)
+    }
+}
+
+/// What a definition needs in order to be opened.
+pub(crate) struct OpenContext<'a> {
+    pub(crate) files: &'a FileOpener,
+    pub(crate) options: &'a LayerOptions,
+    /// Finds a layer that the definition is made of.
+    pub(crate) member: &'a dyn Fn(&str) -> Result<Arc<Layer>, Error>,
+    /// Opens a file of the store.
+    pub(crate) upload: &'a dyn Fn(&UploadedFile) -> Result<FileSource, Error>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,7 +75,7 @@ pub(crate) struct Record {
 impl Record {
     /// The name of its file in `sources/`, if it is an upload.
     pub(crate) fn upload(&self) -> Option<&str> {
-        if let Content::Upload { file, .. } = &self.content { Some(file) } else { None }
+        if let Content::Upload(upload) = &self.content { Some(&upload.file) } else { None }
     }
 }
 

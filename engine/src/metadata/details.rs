@@ -18,14 +18,14 @@ pub(crate) enum Details {
         /// In bytes.
         size: u64,
         #[serde(flatten)]
-        samples: Samples,
+        samples: SampleDetails,
     },
     Mosaic {
         file_count: usize,
         /// The files that are left out, and why.
         skipped: Vec<String>,
         #[serde(flatten)]
-        samples: Samples,
+        samples: SampleDetails,
     },
     Vector {
         feature_count: usize,
@@ -52,7 +52,7 @@ pub(crate) enum Details {
     },
     Stack {
         /// From the bottom up.
-        layers: Vec<Stacked>,
+        layers: Vec<StackedLayer>,
     },
     /// It also has the overlay parameters that it is saved with.
     Overlay {
@@ -65,20 +65,22 @@ pub(crate) enum Details {
         #[serde(skip_serializing_if = "Option::is_none")]
         fields: Option<Vec<FieldDescription>>,
         #[serde(flatten)]
-        samples: Option<Samples>,
+        samples: Option<SampleDetails>,
     },
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Samples {
+#[schema(as = Samples)]
+pub(crate) struct SampleDetails {
     pub(crate) dtype: &'static str,
     /// A number, null, or text for NaN and the infinities.
     pub(crate) nodata: Value,
-    pub(crate) bands: Vec<Band>,
+    pub(crate) bands: Vec<BandDetails>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Band {
+#[schema(as = Band)]
+pub(crate) struct BandDetails {
     pub(crate) index: usize,
     pub(crate) name: String,
     pub(crate) dtype: &'static str,
@@ -98,7 +100,8 @@ pub(crate) struct FieldDescription {
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Stacked {
+#[schema(as = Stacked)]
+pub(crate) struct StackedLayer {
     pub(crate) id: String,
     #[schema(value_type = Object)]
     pub(crate) style: Value,

@@ -5,10 +5,8 @@ use tilery_decode::{BandMeaning, Class, SampleType};
 use tilery_render::{RasterBuffer, RasterShape, Rgba, Stage, apply_stages, encode_png};
 
 use crate::Error;
-use crate::analysis::Sampling;
-use crate::engine::Engine;
-use crate::layer::Layer;
-use crate::style::{CompiledStyle, Format, Legend, Query, RenderSource, class_of};
+use crate::analysis::{RasterStatistics, Sampling};
+use crate::style::{CompiledStyle, Legend, class_of};
 
 const MARGIN: usize = 8;
 const BAR: (usize, usize) = (256, 20);
@@ -19,82 +17,82 @@ const LONGEST_LABEL: usize = 40;
 const INK: Rgba = [30, 30, 30, 255];
 const GLYPH_ADVANCE: usize = get_raster_width(FontWeight::Regular, RasterHeight::Size16);
 
-impl Engine {
-    /// The legend of the PNG tiles with the same query, as a PNG.
-    pub async fn legend(&self, layer: &Layer, query: Query<'_>) -> Result<Vec<u8>, Error> {
-        let compiled = self.compiled(layer, Format::Png, query).await?;
-        let mut canvases = Vec::new();
-        for (id, compiled) in compiled.layers().into_iter().rev() {
-            if !id.is_empty() {
-                let mut title =
-                    Canvas::new(id.len().min(LONGEST_LABEL) * GLYPH_ADVANCE, 2 * MARGIN);
-                title.write((0, 0), id);
-                canvases.push(title);
-            }
-            canvases.push(self.canvas(compiled).await?);
+/// The legend of a style, as a PNG.
+pub(crate) async fn draw_legend(
+    statistics: &RasterStatistics,
+    compiled: &CompiledStyle,
+) -> Result<Vec<u8>, Error> {
+    let mut canvases = Vec::new();
+    for (id, compiled) in compiled.layers().into_iter().rev() {
+        if !id.is_empty() {
+            let mut title = Canvas::new(id.len().min(LONGEST_LABEL) * GLYPH_ADVANCE, 2 * MARGIN);
+            title.write((0, 0), id);
+            canvases.push(title);
         }
-        Ok(encode_png(&Canvas::column(&canvases).0))
+        canvases.push(canvas(statistics, compiled).await?);
     }
+    Ok(encode_png(&Canvas::column(&canvases).0))
+}
 
-    async fn canvas(&self, compiled: &CompiledStyle) -> Result<Canvas, Error> {
-        let meanings = match &compiled.source {
-            RenderSource::Warp(rasters, values) => values.meanings(rasters),
-            _ => Vec::new(),
-        };
-        let named = meanings.first().and_then(|band| band.classes.as_deref()).unwrap_or_default();
-        Ok(match &compiled.legend {
-            Some(Legend::Scales(ranges, colours)) => draw_scales(ranges, colours, &meanings),
-            Some(Legend::Classes(classes)) => {
-                let entry = |(label, colour): &(String, Rgba)| {
-                    let class = label.parse().ok().and_then(|value| class_of(named, value));
-                    (with_name(label.clone(), class), *colour)
+async fn canvas(statistics: &RasterStatistics, compiled: &CompiledStyle) -> Result<Canvas, Error> {
+    let meanings = compiled
+        .raster_values()
+        .map_or_else(Vec::new, |(rasters, values)| values.meanings(rasters));
+    let named = meanings.first().and_then(|band| band.classes.as_deref()).unwrap_or_default();
+    Ok(match &compiled.legend {
+        Some(Legend::Scales(ranges, colours)) => draw_scales(ranges, colours, &meanings),
+        Some(Legend::Classes(classes)) => {
+            let entry = |(label, colour): &(String, Rgba)| {
+                let class = label.parse().ok().and_then(|value| class_of(named, value));
+                (with_name(label.clone(), class), *colour)
+            };
+            draw_classes(&classes.iter().map(entry).collect::<Vec<_>>())
+        }
+        Some(Legend::Palette(palette)) => {
+            let indices = present_values(statistics, compiled)
+                .await?
+                .unwrap_or_else(|| (0..palette.len() as i64).collect());
+            let entry = |index: i64| {
+                let colour = *palette.get(usize::try_from(index).ok()?)?;
+                Some((with_name(index.to_string(), class_of(named, index as f64)), colour))
+            };
+            draw_classes(
+                &indices
+                    .into_iter()
+                    .filter_map(entry)
+                    .take(Legend::MAX_CLASSES + 1)
+                    .collect::<Vec<_>>(),
+            )
+        }
+        Some(Legend::Table(classes)) => {
+            let present = present_values(statistics, compiled).await?;
+            let entry = |class: &Class| {
+                let [low, high] = class.values;
+                let holds = |&value: &i64| (low..=high).contains(&(value as f64));
+                let occurs = present.as_ref().is_none_or(|values| values.iter().any(holds));
+                let label = if low == high {
+                    low.to_string()
+                } else {
+                    format!("{} .. {}", low as f32, high as f32)
                 };
-                draw_classes(&classes.iter().map(entry).collect::<Vec<_>>())
-            }
-            Some(Legend::Palette(palette)) => {
-                let indices = self
-                    .present_values(compiled)
-                    .await?
-                    .unwrap_or_else(|| (0..palette.len() as i64).collect());
-                let entry = |index: i64| {
-                    let colour = *palette.get(usize::try_from(index).ok()?)?;
-                    Some((with_name(index.to_string(), class_of(named, index as f64)), colour))
-                };
-                draw_classes(
-                    &indices
-                        .into_iter()
-                        .filter_map(entry)
-                        .take(Legend::MAX_CLASSES + 1)
-                        .collect::<Vec<_>>(),
-                )
-            }
-            Some(Legend::Table(classes)) => {
-                let present = self.present_values(compiled).await?;
-                let entry = |class: &Class| {
-                    let [low, high] = class.values;
-                    let holds = |&value: &i64| (low..=high).contains(&(value as f64));
-                    let occurs = present.as_ref().is_none_or(|values| values.iter().any(holds));
-                    let label = if low == high {
-                        low.to_string()
-                    } else {
-                        format!("{} .. {}", low as f32, high as f32)
-                    };
-                    Some((with_name(label, Some(class)), class.colour.filter(|_| occurs)?))
-                };
-                draw_classes(&classes.iter().filter_map(entry).collect::<Vec<_>>())
-            }
-            None => {
-                return Err(Error::parameter("algorithm", "encoded heights have no colour scale"));
-            }
-        })
-    }
+                Some((with_name(label, Some(class)), class.colour.filter(|_| occurs)?))
+            };
+            draw_classes(&classes.iter().filter_map(entry).collect::<Vec<_>>())
+        }
+        None => {
+            return Err(Error::parameter("algorithm", "encoded heights have no colour scale"));
+        }
+    })
+}
 
-    /// The distinct values of a raster's band, if they are a few whole numbers.
-    async fn present_values(&self, compiled: &CompiledStyle) -> Result<Option<Vec<i64>>, Error> {
-        let RenderSource::Warp(rasters, values) = &compiled.source else { return Ok(None) };
-        let sampling = Sampling::for_stretch(Sampling::DEFAULT_SIDE);
-        Ok(self.measure_values(rasters, values, sampling).await?[0].classes.clone())
-    }
+/// The distinct values of a raster's band, if they are a few whole numbers.
+async fn present_values(
+    statistics: &RasterStatistics,
+    compiled: &CompiledStyle,
+) -> Result<Option<Vec<i64>>, Error> {
+    let Some((rasters, values)) = compiled.raster_values() else { return Ok(None) };
+    let sampling = Sampling::for_stretch(Sampling::DEFAULT_SIDE);
+    Ok(statistics.measure(rasters, values, sampling).await?[0].classes.clone())
 }
 
 fn with_name(label: String, class: Option<&Class>) -> String {

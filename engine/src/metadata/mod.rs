@@ -1,14 +1,13 @@
 //! What clients are told about a layer.
 
-mod centres;
 mod description;
 mod details;
 mod legend;
 mod tileset;
 
-pub(crate) use self::centres::Centres;
 pub use self::description::LayerDescription;
-pub(crate) use self::description::Particulars;
-pub(crate) use self::details::Details;
-pub(crate) use self::tileset::limits;
+pub(crate) use self::description::{SourceSummary, described, fitting_zoom, narrowest, width};
+pub(crate) use self::details::{BandDetails, Details, SampleDetails, StackedLayer};
+pub(crate) use self::legend::draw_legend;
 pub use self::tileset::{TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer};
+pub(crate) use self::tileset::{box_on, dimension, grid_suits, limits, vector_layer, widened};

@@ -10,10 +10,10 @@ use tilery_gpu::Fallback;
 use tilery_overlay::OverlayBackend;
 
 use super::gpu::Gpu;
-use super::lanes::Order;
+use super::lanes::{Order, start_lanes};
 use super::latency::Latency;
 use super::self_test::self_test;
-use super::{Cpu, Job, lanes};
+use super::{Cpu, Job};
 
 /// More than any batch can carry, so decoding it for one would only hold memory.
 const MAX_DECODED_BYTES: usize = 32 << 20;
@@ -48,7 +48,7 @@ impl GpuRoute {
         );
         let gpu = Arc::new(gpu);
         Ok(Self {
-            orders: lanes::start(lanes, &gpu, cpu)?,
+            orders: start_lanes(lanes, &gpu, cpu)?,
             gpu,
             forced: settings.backend == BackendChoice::Gpu,
             misses_while_full: AtomicUsize::new(0),
@@ -69,7 +69,7 @@ impl GpuRoute {
     }
 
     /// Returns whether the job's time will be a fair measure of the back end that makes it.
-    pub(super) fn dispatch(&self, job: Job, cost: &Latency, cpu: &Arc<Cpu>) -> bool {
+    pub(super) fn dispatch(&self, job: Job, latency: &Latency, cpu: &Arc<Cpu>) -> bool {
         if let Some(cause) = self.fault() {
             cpu.fall_back(job, Fallback::Fault, &cause);
             return false;
@@ -86,7 +86,7 @@ impl GpuRoute {
         let may_choose = !self.forced
             && cpu.metrics.queue_depth.get() as usize <= cpu.pools.foreground.current_num_threads();
         if missed.is_empty() {
-            let prefers_cpu = may_choose && cost.prefers_cpu(job.plan.form.pixels());
+            let prefers_cpu = may_choose && latency.prefers_cpu(job.plan.form.pixels());
             if prefers_cpu && cpu.pools.blocks.bytes_missing(blocks) == 0 {
                 cpu.spawn(job);
             } else {
@@ -100,7 +100,7 @@ impl GpuRoute {
         }
         if missed.iter().any(|block| decoder.can_decode_quickly(block)) {
             let is_warm_on_cpu = may_choose && cpu.pools.blocks.bytes_missing(blocks) == 0;
-            if is_warm_on_cpu && cost.prefers_cpu(job.plan.form.pixels()) {
+            if is_warm_on_cpu && latency.prefers_cpu(job.plan.form.pixels()) {
                 cpu.spawn(job);
                 return true;
             }

@@ -10,8 +10,8 @@ use tilery_overlay::DeviceOverlay;
 use tilery_rasterize::DeviceRasterizer;
 use tilery_render::{DeviceRenderer, RenderLane};
 
-use super::pools::Pools;
 use crate::metrics::Metrics;
+use crate::threads::Pools;
 
 const MIB: usize = 1 << 20;
 /// The smallest budget that leaves a block cache beside the smallest arenas.

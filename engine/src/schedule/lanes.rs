@@ -14,7 +14,8 @@ use tilery_gpu::Fallback;
 use tilery_render::RenderLane;
 
 use super::gpu::Gpu;
-use super::{Backend, Cpu, Job};
+use super::{Cpu, Job};
+use crate::metrics::Backend;
 
 /// A lane takes no more than this from the queue, so that the other lanes get their share.
 const MAX_BATCH: usize = 96;
@@ -60,7 +61,7 @@ struct Lanes {
 }
 
 /// Starts a thread for each lane, and returns the queue that they serve.
-pub(super) fn start(
+pub(super) fn start_lanes(
     lanes: Vec<RenderLane>,
     gpu: &Arc<Gpu>,
     cpu: &Arc<Cpu>,

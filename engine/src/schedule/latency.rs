@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use super::Backend;
+use crate::metrics::Backend;
 
 /// Now and then the slower back end gets a tile, so that one bad measurement cannot last.
 const RETRY_EVERY: u32 = 64;
@@ -63,12 +63,12 @@ mod tests {
 
     /// How many of 128 tiles the CPU gets, if the nth takes that many microseconds there.
     fn cpu_share(cpu_micros: impl Fn(usize) -> u64) -> usize {
-        let cost = Latency::default();
+        let latency = Latency::default();
         let on_cpu = |&nth: &usize| {
-            let on_cpu = cost.prefers_cpu(65536);
+            let on_cpu = latency.prefers_cpu(65536);
             let (backend, micros) =
                 if on_cpu { (Backend::Cpu, cpu_micros(nth)) } else { (Backend::Gpu, 300) };
-            cost.measured(backend, Duration::from_micros(micros), 65536);
+            latency.measured(backend, Duration::from_micros(micros), 65536);
             on_cpu
         };
         (0..128).filter(on_cpu).count()
@@ -81,10 +81,10 @@ mod tests {
 
     #[test]
     fn a_larger_image_costs_the_cpu_more() {
-        let cost = Latency::default();
-        cost.measured(Backend::Cpu, Duration::from_micros(200), 65536);
-        cost.measured(Backend::Gpu, Duration::from_micros(300), 65536);
-        assert!(cost.prefers_cpu(65536) && !cost.prefers_cpu(4 * 65536));
+        let latency = Latency::default();
+        latency.measured(Backend::Cpu, Duration::from_micros(200), 65536);
+        latency.measured(Backend::Gpu, Duration::from_micros(300), 65536);
+        assert!(latency.prefers_cpu(65536) && !latency.prefers_cpu(4 * 65536));
     }
 
     #[test]

@@ -1,47 +1,31 @@
 //! Sends each plan to a back end.
 
 mod dispatch;
+mod fetcher;
 mod gpu;
 mod lanes;
 mod latency;
-mod pools;
 mod self_test;
 
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use tilery_config::{BackendChoice, Settings};
 use tilery_decode::{Block, BlockImage, Level};
 use tilery_gpu::Fallback;
 use tilery_overlay::OverlayBackend;
-use tilery_render::{Plan, Rendered, render_on_cpu};
+use tilery_render::{Output, Plan, RasterBuffer, Rendered, encode_webp, render_on_cpu};
 use tokio::sync::{Semaphore, oneshot};
 
 use self::dispatch::GpuRoute;
+use self::fetcher::Fetcher;
 pub use self::gpu::Gpu;
 pub(crate) use self::latency::Latency;
-pub use self::pools::Pools;
-pub(crate) use self::pools::{blocking, lost_work};
 pub use self::self_test::self_test;
 use crate::Error;
-use crate::metrics::Metrics;
-use crate::source::Fetcher;
-
-/// What made a tile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backend {
-    /// The CPU.
-    Cpu,
-    /// The GPU.
-    Gpu,
-}
-
-impl Backend {
-    /// Its name in headers and metrics.
-    pub fn name(self) -> &'static str {
-        ["cpu", "gpu"][self as usize]
-    }
-}
+use crate::metrics::{Backend, Metrics};
+use crate::threads::Pools;
 
 type Outcome = Result<(Rendered, Backend), Error>;
 
@@ -93,6 +77,24 @@ impl Scheduler {
         Ok(Self { cpu, route, fetcher: Fetcher::new(settings, metrics) })
     }
 
+    pub(crate) fn metrics(&self) -> &Arc<Metrics> {
+        &self.cpu.metrics
+    }
+
+    /// Runs one of the encoders that only the CPU has.
+    pub(crate) async fn encode<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let metrics = Arc::clone(self.metrics());
+        let timed = move || {
+            let (started, file) = (Instant::now(), work());
+            metrics.time(Backend::Cpu, "encode", started.elapsed());
+            file
+        };
+        self.pools().run(timed).await
+    }
+
     pub(crate) fn pools(&self) -> &Pools {
         &self.cpu.pools
     }
@@ -112,15 +114,50 @@ impl Scheduler {
     }
 
     /// Renders on the better back end.
-    pub(crate) async fn render(&self, plan: Plan, cost: &Latency) -> Outcome {
-        self.submit(plan, cost, self.route.as_ref()).await
+    pub(crate) async fn render(&self, plan: Plan, latency: &Latency) -> Outcome {
+        self.submit(plan, latency, self.route.as_ref()).await
+    }
+
+    /// Renders a file. A plan that ends in pixels is for WebP, which only the CPU encodes.
+    pub(crate) async fn render_file(
+        &self,
+        plan: Plan,
+        latency: &Latency,
+        is_lossless: bool,
+    ) -> Result<(Bytes, Backend), Error> {
+        match self.render(plan, latency).await? {
+            (Rendered::File(file), backend) => Ok((file, backend)),
+            (Rendered::Pixels(pixels), backend) => {
+                let file = self.encode(move || encode_webp(&pixels, is_lossless)).await?;
+                Ok((file.map_err(Error::Internal)?.into(), backend))
+            }
+            (Rendered::Blocks(_), _) => Err(Error::wrong_output()),
+        }
+    }
+
+    /// Renders on the better back end, whatever output the plan names, and returns the pixels.
+    pub(crate) async fn render_pixels(
+        &self,
+        plan: Plan,
+        latency: &Latency,
+    ) -> Result<(RasterBuffer, Backend), Error> {
+        self.pixels(plan, latency, self.route.as_ref()).await
     }
 
     /// Renders on the CPU, for pixels that the host goes on to read.
-    pub(crate) async fn read(&self, plan: Plan) -> Result<tilery_render::RasterBuffer, Error> {
-        match self.submit(plan, &Latency::default(), None).await?.0 {
-            Rendered::Pixels(picture) => Ok(picture),
-            _ => Err(lost_work()),
+    pub(crate) async fn read(&self, plan: Plan) -> Result<RasterBuffer, Error> {
+        Ok(self.pixels(plan, &Latency::default(), None).await?.0)
+    }
+
+    async fn pixels(
+        &self,
+        plan: Plan,
+        latency: &Latency,
+        route: Option<&GpuRoute>,
+    ) -> Result<(RasterBuffer, Backend), Error> {
+        match self.submit(Plan { output: Output::Pixels, ..plan }, latency, route).await? {
+            (Rendered::Pixels(pixels), backend) => Ok((pixels, backend)),
+            _ => Err(Error::wrong_output()),
         }
     }
 
@@ -149,7 +186,7 @@ impl Scheduler {
         Ok(())
     }
 
-    async fn submit(&self, mut plan: Plan, cost: &Latency, route: Option<&GpuRoute>) -> Outcome {
+    async fn submit(&self, mut plan: Plan, latency: &Latency, route: Option<&GpuRoute>) -> Outcome {
         struct InFlight<'a>(&'a prometheus::IntGauge);
         impl Drop for InFlight<'_> {
             fn drop(&mut self) {
@@ -165,14 +202,14 @@ impl Scheduler {
         let (pixels, job) = (plan.form.pixels(), Job { plan, reply });
         let started = Instant::now();
         let is_measure = if let Some(route) = route {
-            route.dispatch(job, cost, &self.cpu)
+            route.dispatch(job, latency, &self.cpu)
         } else {
             self.cpu.spawn(job);
             false
         };
-        let (rendered, backend) = answer.await.map_err(|_| lost_work())??;
+        let (rendered, backend) = answer.await.map_err(|_| Error::task_failed())??;
         if is_measure {
-            cost.measured(backend, started.elapsed(), pixels);
+            latency.measured(backend, started.elapsed(), pixels);
         }
         Ok((rendered, backend))
     }

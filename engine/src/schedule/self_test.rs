@@ -16,8 +16,8 @@ use tilery_render::{
 use tilery_vector::{GeometryType, PathKind, Shapes};
 
 use super::gpu::{Gpu, MIN_MEMORY};
-use super::pools::Pools;
 use crate::metrics::Metrics;
+use crate::threads::Pools;
 
 const SIDE: u32 = 256;
 const BOUNDS: Bounds = Bounds { west: 0.0, south: 0.0, east: 2560.0, north: 2560.0 };

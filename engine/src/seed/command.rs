@@ -7,15 +7,16 @@ use tilery_archive::{Container, Output};
 use tilery_config::{BackendChoice, Settings, without_secrets};
 use tilery_decode::DecodePolicy;
 
-use super::crew::{RenderContext, Starting};
 use super::destination::{Destination, Found};
 use super::estimate::Estimate;
-use super::order::SeedRequest;
+use super::request::SeedRequest;
+use super::workers::{RenderContext, Starting};
 use super::{Progress, Seeding};
 use crate::Error;
 use crate::engine::Engine;
-use crate::layer::{Layer, LayerOptions};
+use crate::layer::Layer;
 use crate::schedule::Scheduler;
+use crate::source::LayerOptions;
 
 /// More than any store holds, and few enough to count.
 const MAX_TILES: u64 = 1 << 50;
@@ -37,11 +38,11 @@ impl Seeder {
         let may_have_gpu = settings.backend != BackendChoice::Cpu;
         let passing = if may_have_gpu { settings.block_cache / PASSING_SHARE } else { 0 };
         let (backend, block_cache) = (BackendChoice::Cpu, settings.block_cache - passing);
-        let engine = Engine::alone(&Settings { backend, block_cache, ..settings.clone() })?;
+        let engine = Engine::for_command(&Settings { backend, block_cache, ..settings.clone() })?;
         let device = Starting::default();
         if may_have_gpu {
             let own = Settings { block_cache: passing, ..settings.clone() };
-            let (device, metrics) = (Arc::clone(&device), Arc::clone(&engine.metrics));
+            let (device, metrics) = (Arc::clone(&device), Arc::clone(&engine.metrics()));
             std::thread::Builder::new().name("gpu-start".into()).spawn(move || {
                 let started = std::time::Instant::now();
                 device.get_or_init(|| Scheduler::start(&own, &metrics).map(Arc::new));
@@ -59,7 +60,7 @@ impl Seeder {
 
     /// A file, a folder of rasters, a stored layer, or a list of those with commas between.
     pub fn open(&self, source: &Path, options: &LayerOptions) -> Result<Arc<Layer>, Error> {
-        self.engine.catalog.open_named(source, options)
+        self.engine.catalog().open_named(source, options)
     }
 
     /// The id of the grid in the last file of the settings.
@@ -104,7 +105,7 @@ impl Seeder {
                         watch(progress);
                         true
                     })?;
-                    let decoded = self.engine.metrics.blocks_decoded();
+                    let decoded = self.engine.metrics().blocks_decoded();
                     tracing::debug!(blocks_decoded = decoded, "every tile is made");
                     output.finish(writer).map_err(|own| at_out(own.into()))?;
                     progress

@@ -2,15 +2,15 @@
 
 mod blank;
 mod command;
-mod crew;
+mod coverage;
 mod destination;
 mod estimate;
-mod order;
 mod prefix;
-mod reach;
-mod silhouette;
+mod prepared_geometry;
+mod request;
 mod tile;
 mod walk;
+mod workers;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,17 +22,19 @@ use tilery_geo::{Crs, TileGrid};
 use tilery_vector::{Shapes, degree_bounds, project};
 
 pub use self::command::Seeder;
-pub(crate) use self::crew::RenderContext;
+use self::coverage::{Coverage, CoverageBuilder};
 pub use self::destination::merge_shards;
 pub use self::estimate::{Estimate, ZoomEstimate};
-pub use self::order::SeedRequest;
-use self::reach::{Coverage, CoverageBuilder};
+pub use self::request::SeedRequest;
 use self::walk::Walk;
+pub(crate) use self::workers::RenderContext;
 use crate::Error;
+use crate::cache_key::CacheKey;
 use crate::engine::Engine;
-use crate::layer::{Layer, LayerSource};
+use crate::layer::Layer;
 use crate::metadata::{TilesetMetadata, VectorLayer};
-use crate::style::{CompiledStyle, Format, RenderSource};
+use crate::params::Format;
+use crate::style::TileStyle;
 
 /// A batch has up to 8 by 8 tiles, and fewer where their samples would exceed this.
 const MAX_BATCH_ORDER: u8 = 3;
@@ -69,8 +71,7 @@ impl Progress {
 #[derive(Debug)]
 pub(crate) struct Seeding {
     engine: Arc<Engine>,
-    compiled: Arc<CompiledStyle>,
-    format: Format,
+    style: TileStyle,
     scale: u32,
     is_for_cache: bool,
     /// Whether it reads files on other machines.
@@ -93,7 +94,8 @@ impl Seeding {
         (container, limit): (Option<Container>, u64),
     ) -> Result<Self, Error> {
         let ((format, extension), query, area) = (order.format()?, order.query()?, order.area()?);
-        let (grid, runtime) = (engine.grids.get(order.grid.as_deref())?, runtime()?);
+        let (grid, runtime) =
+            (order.grid.as_ref().map_or(Ok(&engine.grids()[0]), |id| engine.grid(id))?, runtime()?);
         if container.is_some_and(|own| own != Container::Folder)
             && grid.id() != TileGrid::standard()[0].id()
         {
@@ -102,11 +104,11 @@ impl Seeding {
         }
         let tileset = layer.tileset(query)?;
         let zooms = order.zooms(&tileset, grid)?;
-        let compiled = runtime.block_on(engine.compiled(layer, format, query))?;
+        let style = runtime.block_on(layer.tile_style(engine.services(), format, query))?;
         let surveyor = CoverageBuilder { engine, grid, has_area: area.is_some() };
-        let mut parts = vec![runtime.block_on(surveyor.reach(&compiled))?];
+        let mut parts = vec![runtime.block_on(surveyor.of_style(&style))?];
         parts.extend(area.as_ref().map(|(shapes, crs)| Coverage::of_area(shapes, crs, grid)));
-        let batch_order = batch_order(&compiled, format, grid, order.scale);
+        let batch_order = batch_order(&style, grid, order.scale);
         let walk =
             Walk { grid: grid.clone(), zooms, reach: Coverage::Intersection(parts), batch_order };
         let counts = count(&walk, limit)?;
@@ -116,28 +118,25 @@ impl Seeding {
         };
         let (first, last) = (*walk.zooms.start(), *walk.zooms.end());
         let levels: Vec<_> = (0..=grid.max_zoom()).map(|z| grid.origin_and_pixel(z)).collect();
+        let levels = CacheKey::new(&blake3::hash(b"grid")).field(&levels[..]).finish();
         let parameters = [
-            ("source", short(content(layer))),
-            ("source or style", short(compiled.identity)),
+            ("source", short(layer.source.fingerprint())),
+            ("source or style", short(*style.identity())),
             ("format", extension.into()),
             ("scale", order.scale.to_string()),
-            (
-                "grid",
-                format!("{} {}", grid.id(), short(blake3::hash(format!("{levels:?}").as_bytes()))),
-            ),
+            ("grid", format!("{} {}", grid.id(), short(levels))),
             ("zoom", format!("{first}-{last}")),
             ("area", area.as_ref().map_or("all".into(), |(shapes, _)| short(identify(shapes)))),
             ("number of tiles", total.to_string()),
         ];
         let parameters = parameters.map(|(name, value)| (name.into(), value)).into();
-        let encoding = compiled.height_encoding().map(|heights| heights.encoding);
+        let encoding = style.height_encoding().map(|heights| heights.encoding);
         Ok(Self {
             engine: Arc::clone(engine),
-            compiled,
-            format,
+            style,
             scale: order.scale,
             is_for_cache: container.is_none(),
-            is_remote: !layer.data.watches().is_empty(),
+            is_remote: !layer.source.watches().is_empty(),
             walk,
             counts,
             own: start(shard.index)..start(shard.index + 1),
@@ -176,30 +175,20 @@ fn count(walk: &Walk, limit: u64) -> Result<Vec<u64>, Error> {
     })
 }
 
-fn batch_order(compiled: &CompiledStyle, format: Format, grid: &TileGrid, scale: u32) -> u8 {
+fn batch_order(style: &TileStyle, grid: &TileGrid, scale: u32) -> u8 {
     let (width, height) = grid.tile_size(0).unwrap_or_default();
     let size = (width * scale, height * scale);
     let colour_bytes = 4 * size.0 as usize * size.1 as usize;
-    let tile_bytes = match (&compiled.source, format) {
-        (RenderSource::Warp(rasters, values), Format::Cog) => {
+    let tile_bytes = match style {
+        TileStyle::Image(style, Format::Cog)
+            if let Some((rasters, values)) = style.raster_values() =>
+        {
             values.form(rasters, size).value_bytes()
         }
-        (_, Format::Cog) => 2 * colour_bytes,
+        TileStyle::Image(_, Format::Cog) => 2 * colour_bytes,
         _ => colour_bytes,
     };
     (0..=MAX_BATCH_ORDER).rfind(|order| tile_bytes << (2 * order) <= MAX_BATCH_BYTES).unwrap_or(0)
-}
-
-/// Changes with any of the files that a layer shows.
-fn content(layer: &Layer) -> blake3::Hash {
-    match &layer.data {
-        LayerSource::Raster(rasters) => rasters.fingerprint,
-        LayerSource::Vector(vectors) => vectors.fingerprint,
-        other => {
-            let members = other.members().into_iter().flat_map(|own| *content(own).as_bytes());
-            blake3::hash(&members.collect::<Vec<_>>())
-        }
-    }
 }
 
 fn identify(shapes: &Shapes) -> blake3::Hash {

@@ -9,8 +9,8 @@ use std::ops::{Range, RangeInclusive};
 use tilery_archive::{TileCoord, hilbert_position};
 use tilery_geo::TileGrid;
 
-use super::reach::Coverage;
-use super::silhouette::Share;
+use super::coverage::Coverage;
+use super::prepared_geometry::Share;
 
 #[derive(Debug)]
 pub(super) struct Walk {

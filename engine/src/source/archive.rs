@@ -2,22 +2,20 @@
 
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use tilery_archive::{Archive, ArchiveError, ReadAt, TileCoord};
+use tilery_archive::{Archive, ArchiveError, ReadAt, TILE_SIZES, TileCoord};
 use tilery_decode::Source;
-use tilery_geo::{Bounds, Crs, TileGrid, Transformer};
+use tilery_geo::TileGrid;
 use tilery_remote::{Object, block_on};
 
 use super::remote::Watch;
 use super::snapshot::{Snapshot, pending_wal};
+use super::{FileSource, SourceFiles};
 use crate::Error;
-use crate::layer::{Layer, LayerSource};
-use crate::metadata::{Details, Particulars, VectorLayer};
-use crate::style::Format;
-use crate::tile::archive_grid;
+use crate::params::Format;
 
 #[derive(Debug)]
 pub(crate) struct TileArchive {
@@ -34,9 +32,9 @@ pub(crate) struct TileArchive {
     pub(crate) download: Option<Arc<tempfile::TempDir>>,
     /// The copy that is read instead of a database with a pending log.
     snapshot: Option<Arc<Snapshot>>,
-    size: u64,
+    pub(crate) size: u64,
     /// One of its tiles, from its first zoom if that has any.
-    sample: Option<TileCoord>,
+    pub(crate) sample: Option<TileCoord>,
 }
 
 /// A remote file and its first bytes.
@@ -70,7 +68,7 @@ impl TileArchive {
         source: &Arc<Source>,
         snapshot: Option<&Arc<Snapshot>>,
         content: Option<&str>,
-    ) -> Result<Option<LayerSource>, Error> {
+    ) -> Result<Option<FileSource>, Error> {
         let path = snapshot.map_or(source.path(), |snapshot| &snapshot.path);
         let file = File::open(path).map_err(|error| unreadable(error.into()))?;
         let archive = Archive::recognise(Box::new(file), Some(path));
@@ -83,7 +81,7 @@ impl TileArchive {
         }
         snapshot.iter().for_each(|snapshot| snapshot.wal.identify(&mut hasher));
         let own = Self::new(archive, hasher.finalize(), source.size())?;
-        Ok(Some(LayerSource::Archive(Arc::new(Self {
+        Ok(Some(FileSource::Archive(Arc::new(Self {
             source: Some(Arc::clone(source)),
             path: source.path().into(),
             snapshot: snapshot.cloned(),
@@ -95,7 +93,7 @@ impl TileArchive {
     pub(crate) fn open_remote(
         object: &Arc<Object>,
         head: &Bytes,
-    ) -> Result<Option<LayerSource>, Error> {
+    ) -> Result<Option<FileSource>, Error> {
         if !object.has_ranges() {
             return Ok(None);
         }
@@ -103,7 +101,7 @@ impl TileArchive {
         let Some(archive) = archive.map_err(unreadable)? else { return Ok(None) };
         let own = Self::new(archive, object.identity(), object.size())?;
         let watch = Watch::of_downloads(std::slice::from_ref(object));
-        Ok(Some(LayerSource::Archive(Arc::new(Self {
+        Ok(Some(FileSource::Archive(Arc::new(Self {
             watch,
             path: object.location().to_string().into(),
             ..own
@@ -157,66 +155,6 @@ impl TileArchive {
         }
         found
     }
-
-    pub(crate) fn has_changed(&self) -> bool {
-        let wal_has_changed = || match &self.snapshot {
-            Some(snapshot) => snapshot.wal.has_changed(),
-            None => pending_wal(&self.path).is_some(),
-        };
-        self.source.as_ref().is_some_and(|source| source.has_changed() || wal_has_changed())
-    }
-
-    pub(crate) fn particulars(&self) -> Particulars {
-        let about = self.archive.about();
-        let ([west, south, east, north], centre) = (about.bounds, about.centre().into());
-        let mercator = &TileGrid::standard()[0];
-        let middle = |TileCoord { z, x, y }| {
-            let (x, y) = mercator.tile_bounds(z, x, y)?.centre();
-            Transformer::new(mercator.crs(), &Crs::wgs84()).apply(x, y)
-        };
-        Particulars {
-            bounds: Bounds { west, south, east, north },
-            centre,
-            sample: self.sample.and_then(middle).unwrap_or(centre),
-            crs: Some(mercator.crs().clone()),
-            zooms: about.zooms.into(),
-            details: Details::Archive {
-                format: about.format,
-                container: self.archive.container().name(),
-                vector_layers: about.vector_layers.clone(),
-                size: self.size,
-            },
-        }
-    }
-
-    /// Those that its metadata lists.
-    pub(crate) fn vector_layers(&self) -> Vec<VectorLayer> {
-        let listed = self.archive.about().vector_layers.as_ref().and_then(|own| own.as_array());
-        let described = |layer: &serde_json::Value| {
-            let fields = layer["fields"].as_object().into_iter().flatten().map(|(name, kind)| {
-                let kind = match kind.as_str() {
-                    Some("Number") => "real",
-                    Some("Boolean") => "boolean",
-                    _ => "text",
-                };
-                (name.clone(), kind)
-            });
-            let id = layer["id"].as_str()?.to_owned();
-            Some(VectorLayer { id, fields: fields.collect(), dimension: None })
-        };
-        listed.into_iter().flatten().filter_map(described).collect()
-    }
-}
-
-impl Layer {
-    /// The one that it was given, or else its archive's.
-    pub(crate) fn attribution(&self) -> Option<&str> {
-        let stored = match &self.data {
-            LayerSource::Archive(own) => own.archive.about().attribution.as_deref(),
-            _ => None,
-        };
-        self.options.attribution.as_deref().or(stored)
-    }
 }
 
 /// A file that cannot be read is its layer's fault, not the server's.
@@ -228,4 +166,38 @@ fn unreadable(error: ArchiveError) -> Error {
         },
         other => other.into(),
     }
+}
+
+impl SourceFiles for TileArchive {
+    fn watch(&self) -> &Watch {
+        &self.watch
+    }
+
+    fn has_changed(&self) -> bool {
+        let wal_has_changed = || match &self.snapshot {
+            Some(snapshot) => snapshot.wal.has_changed(),
+            None => pending_wal(&self.path).is_some(),
+        };
+        self.source.as_ref().is_some_and(|source| source.has_changed() || wal_has_changed())
+    }
+
+    fn main_file(&self) -> Option<(&Path, &'static str)> {
+        Some((&self.path, self.archive.container().name()))
+    }
+
+    fn main_source(&self) -> Option<&Arc<Source>> {
+        self.source.as_ref()
+    }
+}
+
+/// The grid of an archive whose images have this width: Web Mercator, with as many pixels.
+pub(crate) fn archive_grid(pixels: u32) -> Option<&'static TileGrid> {
+    const COUNT: usize = *TILE_SIZES.end() as usize + 1;
+    static GRIDS: [OnceLock<Box<TileGrid>>; COUNT] = [const { OnceLock::new() }; COUNT];
+    let mercator = &TileGrid::standard()[0];
+    if mercator.tile_size(0) == Some((pixels, pixels)) {
+        return Some(mercator);
+    }
+    let slot = TILE_SIZES.contains(&pixels).then(|| &GRIDS[pixels as usize])?;
+    Some(slot.get_or_init(|| mercator.with_tile_width(pixels).into()))
 }

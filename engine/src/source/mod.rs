@@ -1,23 +1,62 @@
 //! Opens the data behind layers, and notices when it changes.
 
 mod archive;
-mod dataset;
-mod folder_mosaic;
+mod data_folder;
+mod discovery;
+mod format;
 mod open;
-mod projected_cache;
+mod options;
 mod raster;
-mod raster_centre;
 mod remote;
 mod snapshot;
 mod vector;
 
-pub(crate) use self::archive::TileArchive;
-pub(crate) use self::dataset::Dataset;
-pub(crate) use self::open::{Opener, given_crs, is_repointed};
-pub(crate) use self::projected_cache::ProjectedCache;
-pub(crate) use self::raster::{RasterSource, Views};
+use std::path::Path;
+use std::sync::Arc;
+
+use tilery_decode::Source;
+
+pub(crate) use self::archive::{TileArchive, archive_grid};
+pub(crate) use self::data_folder::{DEMO, DERIVED, DataFolder};
+pub(crate) use self::discovery::{find_files, is_data_name, is_raster_name, keep_allowed_folders};
+pub(crate) use self::format::FileFormat;
+pub(crate) use self::open::{FileOpener, UploadedFile, is_repointed};
+pub use self::options::LayerOptions;
+pub(crate) use self::raster::{Dataset, RasterSource, Scene, SceneQuery, Views};
 pub use self::remote::RemoteProxy;
 pub(crate) use self::remote::{
-    Fetcher, Found, Ownership, RemoteFile, Watch, is_remote, is_visible, name_of, side_by_side,
+    Ownership, RemoteContent, RemoteFile, Watch, is_remote, is_visible, merge_ranges, name_of,
+    side_by_side,
 };
-pub(crate) use self::vector::VectorSource;
+pub(crate) use self::vector::{
+    FilterMask, LonLat, PendingBuffer, ShownFields, VectorSource, attribute, field_index,
+    field_kind, is_only_text, numbers, ranks, texts,
+};
+
+/// One file, opened by the reader of its format.
+#[derive(Clone, Debug)]
+pub(crate) enum FileSource {
+    Raster(Arc<Dataset>),
+    Vector(Arc<VectorSource>),
+    Archive(Arc<TileArchive>),
+}
+
+/// The files behind a source, whatever their format.
+pub(crate) trait SourceFiles {
+    /// Watches those of the files that are remote.
+    fn watch(&self) -> &Watch;
+
+    /// Whether any file is no longer the one that was read.
+    fn has_changed(&self) -> bool;
+
+    /// The path or URL of the source's one file, and that file's usual extension. A mosaic has none.
+    fn main_file(&self) -> Option<(&Path, &'static str)>;
+
+    /// The handle of that file, unless it is an archive that is read by range requests.
+    fn main_source(&self) -> Option<&Arc<Source>>;
+
+    /// Removes an uploaded file, once no request reads it any more.
+    fn discard(&self) {
+        self.main_source().inspect(|source| source.delete_when_unused());
+    }
+}

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use tilery_archive::{checkpoint, wal_path};
 use tilery_decode::Source;
 
-use super::open::Opener;
+use super::open::FileOpener;
 use crate::Error;
 
 /// A private copy of a database with all that its log has committed.
@@ -30,7 +30,7 @@ pub(crate) fn pending_wal(file: &Path) -> Option<PathBuf> {
     wal.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0).then_some(wal)
 }
 
-impl Opener {
+impl FileOpener {
     /// `None` for a file that has no pending log, and so can be read where it lies.
     pub(crate) fn snapshot(&self, source: &Source) -> Result<Option<Snapshot>, Error> {
         let Some(wal) = pending_wal(source.path()) else { return Ok(None) };
@@ -43,7 +43,7 @@ impl Opener {
                  takes a copy of {size} bytes"
             ),
         )?;
-        let folder = self.store.temporary_folder()?;
+        let folder = self.folder.temporary_folder()?;
         let path = folder.path().join("database");
         for (original, copy) in [(source, &path), (&wal, &wal_path(&path))] {
             io::copy(&mut original.open_local()?.take(original.size()), &mut File::create(copy)?)?;

@@ -8,9 +8,10 @@ use std::{fs, io};
 use super::durable::{UNFINISHED, confirm};
 use super::orphans::{Evidence, Fate, log_return, log_set_aside, note_name};
 use super::upload::is_upload_name;
-use super::{DELETED, DEMO, DERIVED, DISPOSABLE, LAYERS, SET_ASIDE, SOURCES, STYLES, Store};
+use super::{DELETED, DISPOSABLE, LAYERS, SET_ASIDE, SOURCES, STYLES, Store};
 use crate::Error;
 use crate::layer::parse_record;
+use crate::source::{DEMO, DERIVED};
 
 const UNUSED_LIFE: Duration = Duration::from_hours(7 * 24);
 /// What the `tempfile` crate puts after [`UNFINISHED`].
@@ -129,7 +130,7 @@ impl Store {
     pub(crate) fn sweep_derived(&self, stems: &HashSet<&Path>) -> Result<(), Error> {
         for (name, path) in self.files(DERIVED)? {
             let age = path.metadata().ok().and_then(|own| own.modified().ok()?.elapsed().ok());
-            if !stems.contains(self.derived_stem(stem(&name)).as_path())
+            if !stems.contains(self.folder.derived_stem(stem(&name)).as_path())
                 && age.is_some_and(|age| age > UNUSED_LIFE)
             {
                 fs::remove_file(path).ok();

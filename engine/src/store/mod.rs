@@ -17,39 +17,35 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use tempfile::TempDir;
 use tilery_config::{Limits, Quota};
 
 pub(crate) use self::durable::{UNFINISHED, write_durably};
 use self::durable::{confirm, remove_durably, sync_folder_of};
 use self::migration::{FORMAT, new_marker, read_marker};
 use self::orphans::note_name;
-pub(crate) use self::shared::{SharedStore, failed};
+pub(crate) use self::shared::{SharedStore, shared_store_error};
 pub use self::upload::Upload;
 pub(crate) use self::upload::has_content;
 use crate::Error;
-use crate::catalog::{IfExists, check_id};
-use crate::layer::{Content, Record, parse_record};
+use crate::layer::{Content, Record, check_id, parse_record};
+use crate::source::{DERIVED, DataFolder};
 
 pub(crate) const MARKER: &str = "store.json";
 pub(crate) const LAYERS: &str = "layers";
 pub(crate) const STYLES: &str = "styles";
 pub(crate) const SOURCES: &str = "sources";
-pub(crate) const DERIVED: &str = "derived";
 /// Notes that name uploads which were replaced, deleted or not yet accepted.
 pub(crate) const DISPOSABLE: &str = "disposable";
 /// Uploads that no record names, and that are not known to be disposable.
 pub(crate) const SET_ASIDE: &str = "set-aside";
-pub(crate) const DEMO: &str = "demo";
 pub(crate) const FOLDERS: [&str; 4] = [LAYERS, STYLES, SOURCES, DERIVED];
 /// What precedes the id in the name of a record whose layer is deleted, until its style is too.
 pub(crate) const DELETED: &str = ".tmp-deleted-";
 
 #[derive(Debug)]
 pub(crate) struct Store {
-    root: PathBuf,
+    pub(crate) folder: DataFolder,
     _lock: Option<File>,
-    pub(crate) quota: Quota,
     /// Where records, styles and uploads are if replicas share them. The folder then holds only copies.
     pub(crate) shared: Option<SharedStore>,
     /// The format that the folder had when it was opened.
@@ -77,7 +73,10 @@ impl Store {
         let counted = FOLDERS.iter().chain([&SET_ASIDE]).map(|name| root.join(name));
         let mut store = Self {
             _lock: Some(lock),
-            quota: Quota::new(limits.disk_quota(), counted.collect()),
+            folder: DataFolder {
+                root: root.clone(),
+                quota: Quota::new(limits.disk_quota(), counted.collect()),
+            },
             lacked_records: !root.join(LAYERS).exists(),
             ..Self::for_reading(&root)
         };
@@ -88,9 +87,8 @@ impl Store {
     /// A view that takes no lock and touches nothing.
     pub(crate) fn for_reading(root: &Path) -> Self {
         Self {
-            root: root.to_owned(),
+            folder: DataFolder { root: root.to_owned(), quota: Quota::default() },
             _lock: None,
-            quota: Quota::default(),
             shared: None,
             format: FORMAT,
             lacked_records: false,
@@ -99,7 +97,8 @@ impl Store {
     }
 
     fn check_format(&self) -> io::Result<u64> {
-        let (marker, folders) = (self.root.join(MARKER), FOLDERS.map(|name| self.root.join(name)));
+        let (marker, folders) =
+            (self.folder.root.join(MARKER), FOLDERS.map(|name| self.folder.root.join(name)));
         let format = match self.check_marker() {
             Ok(format) => format,
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
@@ -117,41 +116,30 @@ impl Store {
         };
         folders.iter().try_for_each(fs::create_dir_all)?;
         sync_folder_of(&marker)?;
-        sync_folder_of(&self.root).map(|()| format)
+        sync_folder_of(&self.folder.root).map(|()| format)
     }
 
     fn check_marker(&self) -> io::Result<u64> {
-        read_marker(&fs::read(self.root.join(MARKER))?)
+        read_marker(&fs::read(self.folder.root.join(MARKER))?)
     }
 
     /// Where it is, for a command's messages.
     pub(crate) fn name(&self) -> String {
         let shared = self.shared.as_ref().map(|shared| shared.location().to_string());
-        shared.unwrap_or_else(|| self.root.display().to_string())
+        shared.unwrap_or_else(|| self.folder.root.display().to_string())
     }
 
     pub(crate) fn root(&self) -> &Path {
-        &self.root
+        &self.folder.root
     }
 
     pub(crate) fn source_path(&self, file: &str) -> PathBuf {
-        self.root.join(SOURCES).join(file)
-    }
-
-    /// The stem of the files that can be rebuilt from a source.
-    pub(crate) fn derived_stem(&self, name: &str) -> PathBuf {
-        self.root.join(DERIVED).join(name)
-    }
-
-    /// A folder for working copies, which is removed when it is dropped or at the next start.
-    pub(crate) fn temporary_folder(&self) -> io::Result<TempDir> {
-        // A command may have no data folder.
-        TempDir::new_in(self.root.join(DERIVED)).or_else(|_| TempDir::new())
+        self.folder.root.join(SOURCES).join(file)
     }
 
     pub(crate) fn begin_upload(&self, size: usize) -> Result<Upload, Error> {
-        self.quota.check(size)?;
-        Ok(Upload::new_in(&self.root.join(SOURCES), &self.quota)?)
+        self.folder.quota.check(size)?;
+        Ok(Upload::new_in(&self.folder.root.join(SOURCES), &self.folder.quota)?)
     }
 
     /// Every record, or why it cannot be read.
@@ -253,19 +241,19 @@ impl Store {
     }
 
     pub(crate) fn note_path(&self, file: &str, id: &str) -> PathBuf {
-        self.root.join(DISPOSABLE).join(note_name(file, id))
+        self.folder.root.join(DISPOSABLE).join(note_name(file, id))
     }
 
     fn new_note(&self, file: &str, id: &str) -> io::Result<PathBuf> {
-        fs::create_dir_all(self.root.join(DISPOSABLE)).map(|()| self.note_path(file, id))
+        fs::create_dir_all(self.folder.root.join(DISPOSABLE)).map(|()| self.note_path(file, id))
     }
 
     /// A file beside `store.json`, if it exists.
     pub(crate) fn read_top_level(&self, name: &str) -> Result<Option<Vec<u8>>, Error> {
         if let Some(shared) = &self.shared {
-            return Ok(shared.bucket.get(name).map_err(shared::failed)?.map(Vec::from));
+            return Ok(shared.bucket.get(name).map_err(shared_store_error)?.map(Vec::from));
         }
-        match fs::read(self.root.join(name)) {
+        match fs::read(self.folder.root.join(name)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             read => Ok(Some(read?)),
         }
@@ -273,8 +261,8 @@ impl Store {
 
     pub(crate) fn write_top_level(&self, name: &str, json: Vec<u8>) -> Result<(), Error> {
         match &self.shared {
-            Some(shared) => shared.bucket.put(name, json).map_err(shared::failed),
-            None => Ok(write_durably(&self.root.join(name), &json)?),
+            Some(shared) => shared.bucket.put(name, json).map_err(shared_store_error),
+            None => Ok(write_durably(&self.folder.root.join(name), &json)?),
         }
     }
 
@@ -323,7 +311,7 @@ impl Store {
         if let Some(shared) = &self.shared {
             return shared.write(folder, id, json.into(), if_exists);
         }
-        self.quota.check(json.len())?;
+        self.folder.quota.check(json.len())?;
         Ok(write_durably(&self.json_path(folder, id), &json)?)
     }
 
@@ -335,7 +323,7 @@ impl Store {
     }
 
     pub(crate) fn files(&self, folder: &str) -> io::Result<Vec<(String, PathBuf)>> {
-        let entries = self.root.join(folder).read_dir()?;
+        let entries = self.folder.root.join(folder).read_dir()?;
         entries
             .map(|entry| {
                 entry.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
@@ -344,7 +332,7 @@ impl Store {
     }
 
     fn json_path(&self, folder: &str, id: &str) -> PathBuf {
-        self.root.join(folder).join(format!("{id}.json"))
+        self.folder.root.join(folder).join(format!("{id}.json"))
     }
 }
 
@@ -358,4 +346,26 @@ struct StoredRecord<'a> {
 
 fn read_record(path: &Path) -> Result<Record, Error> {
     parse_record(&fs::read(path)?)
+}
+
+/// What a write does if its layer or style exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfExists {
+    /// It takes that one's place.
+    Replace,
+    /// It fails with [`Error::Exists`], and changes nothing.
+    Refuse,
+}
+
+impl IfExists {
+    /// `folder` is the store's folder of what is written.
+    pub(crate) fn check(self, exists: bool, folder: &str, id: &str) -> Result<(), Error> {
+        let what = if folder == LAYERS { "a layer" } else { "a saved style for" };
+        match self {
+            Self::Refuse if exists => Err(Error::Exists(format!(
+                "there is already {what} \"{id}\", and If-None-Match: * forbids replacing it"
+            ))),
+            _ => Ok(()),
+        }
+    }
 }

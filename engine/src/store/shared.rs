@@ -15,10 +15,9 @@ use tilery_remote::{Bucket, Location, Remote, RemoteError};
 
 use super::migration::{FORMAT, new_marker, read_marker};
 use super::shared_cleanup::Sweeper;
-use super::{LAYERS, MARKER, SOURCES, STYLES};
+use super::{IfExists, LAYERS, MARKER, SOURCES, STYLES};
 use crate::Error;
-use crate::catalog::{IfExists, check_id};
-use crate::layer::parse_record;
+use crate::layer::{check_id, parse_record};
 
 /// A write waits for its turn for this many times the time-out.
 const TURN_PATIENCE: u32 = 3;
@@ -52,10 +51,10 @@ pub(crate) struct SharedStore {
     turn: Mutex<()>,
 }
 
-pub(crate) fn failed(error: RemoteError) -> Error {
+pub(crate) fn shared_store_error(error: RemoteError) -> Error {
     match error {
         RemoteError::Disk(..) => error.into(),
-        _ => Error::Remote(format!("the shared store failed: {error}")),
+        _ => Error::of_remote_read(&error).behind("the shared store failed"),
     }
 }
 
@@ -118,14 +117,16 @@ impl SharedStore {
     }
 
     pub(crate) fn take_turn(&self) -> Result<MutexGuard<'_, ()>, Error> {
-        self.turn.try_lock_for(self.turn_patience).ok_or_else(|| failed(RemoteError::TimedOut))
+        self.turn
+            .try_lock_for(self.turn_patience)
+            .ok_or_else(|| shared_store_error(RemoteError::TimedOut))
     }
 
     /// Brings the mirror up to date, and names what has changed. The caller holds the turn.
     pub(crate) fn pull(&self) -> Result<Vec<Name>, Error> {
         let (started, mut listed) = (Instant::now(), BTreeMap::new());
         for folder in [LAYERS, STYLES] {
-            for file in self.bucket.list(folder).map_err(failed)? {
+            for file in self.bucket.list(folder).map_err(shared_store_error)? {
                 let name = file.key.split_once('/').and_then(|(_, own)| own.strip_suffix(".json"));
                 let id = name.filter(|id| check_id(id).is_ok());
                 listed.extend(id.map(|id| ((folder, id.to_owned()), file.etag.clone())));
@@ -141,7 +142,7 @@ impl SharedStore {
             let gone = known.keys().filter(|name| !listed.contains_key(name));
             new.map(|(name, _)| name).chain(gone).cloned().collect()
         };
-        let found = self.bucket.get_all(doubtful.iter().map(key)).map_err(failed)?;
+        let found = self.bucket.get_all(doubtful.iter().map(key)).map_err(shared_store_error)?;
         let mut changed = Vec::new();
         for (name, found) in doubtful.into_iter().zip(found) {
             if self.remember(name.clone(), found.map(|(json, etag)| Document { json, etag })) {
@@ -196,7 +197,7 @@ impl SharedStore {
             IfExists::Replace => self.bucket.put(&key(&name), json.clone()).map(|()| true),
             IfExists::Refuse => self.bucket.create(&key(&name), json.clone()),
         };
-        if_exists.check(!is_written.map_err(failed)?, folder, id)?;
+        if_exists.check(!is_written.map_err(shared_store_error)?, folder, id)?;
         self.remember(name, Some(Document { json, etag: String::new() }));
         Ok(())
     }
@@ -204,7 +205,7 @@ impl SharedStore {
     pub(crate) fn remove(&self, folder: &'static str, id: &str) -> Result<(), Error> {
         let name = (folder, id.to_owned());
         if self.read(folder, id).is_some() {
-            self.bucket.delete(&key(&name)).map_err(failed)?;
+            self.bucket.delete(&key(&name)).map_err(shared_store_error)?;
             self.remember(name, None);
         }
         Ok(())
@@ -214,7 +215,7 @@ impl SharedStore {
     pub(crate) fn publish(&self, id: &str, upload: &Path) -> Result<Instant, Error> {
         let file = upload.file_name().unwrap_or_default().to_string_lossy();
         self.add_note(&file, id)?;
-        self.bucket.upload(&source_key(&file), upload).map_err(failed)?;
+        self.bucket.upload(&source_key(&file), upload).map_err(shared_store_error)?;
         Ok(Instant::now() + self.sweeper.patience / 2)
     }
 }

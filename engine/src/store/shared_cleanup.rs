@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use tilery_remote::RemoteError;
 
 use super::orphans::{Evidence, Fate, log_return, log_set_aside, note_name, read_note};
-use super::shared::{SharedStore, failed, source_key};
+use super::shared::{SharedStore, shared_store_error, source_key};
 use super::{DISPOSABLE, LAYERS, SET_ASIDE, SOURCES};
 use crate::Error;
-use crate::catalog::check_id;
+use crate::layer::check_id;
 
 /// A replaced upload stays this long, for the replicas that have not yet heard.
 const RETIREMENT: Duration = Duration::from_secs(10);
@@ -51,11 +51,11 @@ impl Sweeper {
 
 impl SharedStore {
     pub(crate) fn add_note(&self, file: &str, id: &str) -> Result<(), Error> {
-        self.bucket.put(&note_key(&note_name(file, id)), Vec::new()).map_err(failed)
+        self.bucket.put(&note_key(&note_name(file, id)), Vec::new()).map_err(shared_store_error)
     }
 
     pub(crate) fn remove_note(&self, file: &str, id: &str) -> Result<(), Error> {
-        self.bucket.delete(&note_key(&note_name(file, id))).map_err(failed)
+        self.bucket.delete(&note_key(&note_name(file, id))).map_err(shared_store_error)
     }
 
     /// What the records say.

@@ -10,6 +10,7 @@ use tilery_config::Quota;
 use super::durable::{UNFINISHED, sync_folder_of};
 use crate::Error;
 use crate::layer::Content;
+use crate::source::UploadedFile;
 
 /// A request's body on its way to disk. Dropping it removes the file.
 #[derive(Debug)]
@@ -48,7 +49,7 @@ impl Upload {
         let path = self.path().with_file_name(&file);
         self.file.persist(&path).map_err(|error| error.error)?;
         sync_folder_of(&path).inspect_err(|_| drop(std::fs::remove_file(&path)))?;
-        Ok((Content::Upload { file, blake3 }, path))
+        Ok((Content::Upload(UploadedFile { file, blake3 }), path))
     }
 }
 

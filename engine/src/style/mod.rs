@@ -1,72 +1,23 @@
-//! From a request's parameters to the stages that draw it.
+//! Typed styles: what rendering parameters mean for a source, compiled into the stages that draw it.
 
+mod cache;
 mod compiled;
+mod openapi;
 mod overlay;
-mod params;
 mod raster;
-mod stack;
 mod vector;
 
-pub(crate) use self::compiled::{CompiledStyle, Features, RenderSource, StyleCache};
-pub(crate) use self::overlay::{SideFilter, VectorOverlay, overlay_result_fields};
-pub use self::params::{Accepted, Query, Style, StyleUse};
-pub(crate) use self::params::{FOR_OVERLAYS, Parameters};
+pub(crate) use self::cache::StyleCache;
+pub(crate) use self::compiled::{
+    CompiledStyle, FeatureLayer, FeatureStyle, RenderSource, TileStyle,
+};
+pub use self::openapi::Style;
+pub(crate) use self::overlay::{PerPixel, PieceStyle, compile_overlay_style, style_of_side};
 pub use self::raster::HeightEncoding;
 pub(crate) use self::raster::{
-    Colouring, Legend, PointMeaning, StretchNeed, Values, class_of, colour_map,
+    AlphaUse, BYTES, Colouring, Colours, DARK, DIM, Legend, Mask, PointMeaning, StretchNeed,
+    Values, byte_ranges, class_of, colour_map,
 };
-pub(crate) use self::stack::{member_names, members_parameters};
 pub(crate) use self::vector::{
-    FilterMask, ShownFields, attribute, burn_of, field_index, merged, numbers, texts,
+    burn_of, compile_vector_style, merge_vector_parameters, vector_style_key,
 };
-
-/// The format of a tile or a window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Format {
-    /// PNG, of colours.
-    Png,
-    /// JPEG, of colours.
-    Jpeg,
-    /// WebP, of colours.
-    WebP,
-    /// A cloud-optimised GeoTIFF, of values.
-    Cog,
-    /// A Mapbox Vector Tile, of features.
-    Mvt,
-}
-
-impl Format {
-    /// The format that a file extension names.
-    pub fn from_extension(extension: &str) -> Option<Self> {
-        let known = [
-            ("png", Self::Png),
-            ("jpg", Self::Jpeg),
-            ("jpeg", Self::Jpeg),
-            ("webp", Self::WebP),
-            ("tif", Self::Cog),
-            ("tiff", Self::Cog),
-            ("mvt", Self::Mvt),
-            ("pbf", Self::Mvt),
-        ];
-        known
-            .into_iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(extension))
-            .map(|(_, format)| format)
-    }
-
-    /// Its usual file extension.
-    pub fn extension(self) -> &'static str {
-        ["png", "jpg", "webp", "tif", "mvt"][self as usize]
-    }
-
-    /// Its media type.
-    pub fn media_type(self) -> &'static str {
-        [
-            "image/png",
-            "image/jpeg",
-            "image/webp",
-            "image/tiff; application=geotiff; profile=cloud-optimized",
-            "application/vnd.mapbox-vector-tile",
-        ][self as usize]
-    }
-}

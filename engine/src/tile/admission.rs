@@ -1,7 +1,10 @@
 //! Refuses work beyond a limit, so that what is let in stays quick and memory stays bounded.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
 
 use crate::Error;
 
@@ -41,5 +44,32 @@ impl Admission {
 impl Drop for Permit {
     fn drop(&mut self) {
         self.taken.fetch_sub(self.weight, Ordering::Relaxed);
+    }
+}
+
+/// The queues of tiles. Those that wait for one remote server queue apart from all others, which a
+/// slow server cannot then crowd out.
+#[derive(Debug)]
+pub(crate) struct RenderQueues {
+    local: Admission,
+    /// One queue for each host or bucket, of which `--allow` names few.
+    remote: Mutex<HashMap<String, Admission>>,
+}
+
+impl RenderQueues {
+    pub(crate) fn new(limit: usize) -> Self {
+        Self {
+            local: Admission::new(limit, ["waiting tiles", "--max-queue"]),
+            remote: Mutex::default(),
+        }
+    }
+
+    /// A permit from the queue of a host or bucket, or else from the local one.
+    pub(crate) fn admit(&self, origin: Option<String>, weight: usize) -> Result<Permit, Error> {
+        let Some(origin) = origin else { return self.local.admit(weight) };
+        let new = || {
+            Admission::new(self.local.limit, ["tiles waiting for one remote server", "--max-queue"])
+        };
+        self.remote.lock().entry(origin).or_insert_with(new).admit(weight)
     }
 }

@@ -4,64 +4,16 @@ use std::sync::Arc;
 
 use tilery_archive::TileCoord;
 use tilery_decode::SampleType;
-use tilery_geo::TileGrid;
 use tilery_render::{RasterBuffer, RasterShape, encode_cog, encode_png, encode_webp};
 
-use super::viewport::{Region, Viewport};
+use super::viewport::Viewport;
 use crate::Error;
-use crate::layer::{Layer, LayerSource};
-use crate::schedule::blocking;
+use crate::params::Format;
 use crate::source::TileArchive;
-use crate::style::{CompiledStyle, Format, Parameters, Query, RenderSource};
-
-impl Layer {
-    /// The one format that it has tiles in, if it is an archive.
-    pub fn stored_format(&self) -> Option<Format> {
-        if let LayerSource::Archive(archive) = &self.data { Some(archive.format) } else { None }
-    }
-
-    /// The grid that its tiles are on, if it is an archive.
-    pub fn stored_grid(&self) -> Option<&'static TileGrid> {
-        if let LayerSource::Archive(archive) = &self.data { Some(archive.grid()) } else { None }
-    }
-
-    /// The format of its tiles where none is asked for.
-    pub fn usual_format(&self) -> Format {
-        self.stored_format().unwrap_or(Format::Png)
-    }
-
-    /// Why an archive cannot do what other layers do.
-    pub(crate) fn only_tiles(&self) -> Error {
-        let (id, extension) = (&self.id, self.usual_format().extension());
-        Error::BadParameter(format!(
-            "\"{id}\" is an archive of finished tiles, and has only those: \
-             /tiles/{{z}}/{{x}}/{{y}}.{extension} in WebMercatorQuad, with no style"
-        ))
-    }
-
-    /// For one tile of its archive, which `region` has been checked to be on some grid.
-    pub(crate) fn stored_recipe(
-        &self,
-        archive: &Arc<TileArchive>,
-        region: Region<'_>,
-        (format, query): (Format, Query<'_>),
-    ) -> Result<Arc<CompiledStyle>, Error> {
-        Parameters::from_query(query)?.check_kind(&self.data)?;
-        match region {
-            Region::Tile { grid, place: [z, x, y], .. }
-                if archive.has_format(format) && grid.is_none_or(|id| archive.has_grid(id)) =>
-            {
-                let place = TileCoord { z: z as u8, x: x as u32, y: y as u32 };
-                let source = RenderSource::Stored(Arc::clone(archive), place);
-                Ok(Arc::new(CompiledStyle::new(source, archive.fingerprint)))
-            }
-            _ => Err(self.only_tiles()),
-        }
-    }
-}
+use crate::threads::blocking;
 
 /// The tile, or where the archive has none, one with nothing visible; of heights, one at sea level.
-pub(crate) async fn read(
+pub(crate) async fn stored_tile(
     archive: &Arc<TileArchive>,
     place: TileCoord,
     viewport: &Viewport,

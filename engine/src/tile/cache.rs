@@ -12,19 +12,19 @@ use tilery_decode::{CacheMetrics, resident_bytes};
 use tilery_remote::SharedCache;
 
 use crate::Error;
-use crate::metrics::Metrics;
-use crate::schedule::Backend;
+use crate::cache_key::CacheKey;
+use crate::metrics::{Backend, Metrics};
 
 /// Bookkeeping for one entry, which would otherwise let blank tiles overrun the budget.
 const ENTRY_BYTES: usize = 400;
 
 /// A hash of everything that decides an image's pixels.
-pub(crate) type Key = u128;
+pub(crate) type TileKey = u128;
 pub(crate) type Tile = (Bytes, Backend);
 
 #[derive(Debug)]
 pub(crate) struct TileCache {
-    tiles: Option<Cache<Key, Tile, foldhash::fast::RandomState>>,
+    tiles: Option<Cache<TileKey, Tile, foldhash::fast::RandomState>>,
     metrics: CacheMetrics,
     shared: Option<(Arc<SharedCache>, CacheMetrics)>,
 }
@@ -53,7 +53,7 @@ impl TileCache {
     /// The tile, and whether it was a hit: whether some other request's render made it.
     pub(crate) async fn get_or_render(
         &self,
-        key: Key,
+        key: TileKey,
         render: impl Future<Output = Result<Tile, Error>>,
     ) -> Result<(Tile, bool), Error> {
         let mut was_shared = false;
@@ -82,7 +82,7 @@ impl TileCache {
     /// Another form of a cached tile. It is cheap to make, so it is neither shared nor counted.
     pub(crate) async fn get_or_convert(
         &self,
-        key: Key,
+        key: TileKey,
         convert: impl Future<Output = Result<Vec<u8>, Error>>,
     ) -> Result<Bytes, Error> {
         let convert = convert.map_ok(|file| trimmed((file.into(), Backend::Cpu)));
@@ -94,7 +94,7 @@ impl TileCache {
     }
 
     /// An entry is a byte for the back end, and then the file.
-    async fn get_shared(&self, key: Key) -> Option<Tile> {
+    async fn get_shared(&self, key: TileKey) -> Option<Tile> {
         let (cache, metrics) = self.shared.as_ref()?;
         let tile = Box::pin(cache.get(key)).await.and_then(|entry| {
             let (&backend, file) = entry.split_first()?;
@@ -105,7 +105,7 @@ impl TileCache {
         tile
     }
 
-    fn share(&self, key: Key, (file, backend): &Tile) {
+    fn share(&self, key: TileKey, (file, backend): &Tile) {
         if let Some((cache, _)) = &self.shared {
             cache.set(key, &[&[*backend as u8], file]);
         }
@@ -123,4 +123,10 @@ impl TileCache {
 /// A tile in memory of exactly its size, which is what the cache weighs.
 fn trimmed((file, backend): Tile) -> Tile {
     (Vec::from(file).into_boxed_slice().into(), backend)
+}
+
+/// The key of the image that these fields describe.
+pub(crate) fn tile_key(fields: &CacheKey) -> TileKey {
+    let hash = fields.finish();
+    TileKey::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]))
 }

@@ -1,25 +1,11 @@
 //! The tile grids on offer: the standard ones, and those that the operator defines.
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
-use tilery_archive::TILE_SIZES;
 use tilery_geo::TileGrid;
 
 use crate::Error;
-use crate::engine::Engine;
-
-/// The grid of an archive whose images have this width: Web Mercator, with as many pixels.
-pub(crate) fn archive_grid(pixels: u32) -> Option<&'static TileGrid> {
-    const COUNT: usize = *TILE_SIZES.end() as usize + 1;
-    static GRIDS: [OnceLock<Box<TileGrid>>; COUNT] = [const { OnceLock::new() }; COUNT];
-    let mercator = &TileGrid::standard()[0];
-    if mercator.tile_size(0) == Some((pixels, pixels)) {
-        return Some(mercator);
-    }
-    let slot = TILE_SIZES.contains(&pixels).then(|| &GRIDS[pixels as usize])?;
-    Some(slot.get_or_init(|| mercator.with_tile_width(pixels).into()))
-}
+use crate::source::archive_grid;
 
 #[derive(Debug)]
 pub(crate) struct Grids(Vec<TileGrid>);
@@ -41,6 +27,11 @@ impl Grids {
         Ok(Self(grids))
     }
 
+    /// Every tile matrix set, Web Mercator first.
+    pub(crate) fn all(&self) -> &[TileGrid] {
+        &self.0
+    }
+
     /// The grid with an id, or Web Mercator.
     pub(crate) fn get(&self, id: Option<&str>) -> Result<&TileGrid, Error> {
         let of_archives = || {
@@ -55,17 +46,5 @@ impl Grids {
                 id.unwrap_or_default()
             ))
         })
-    }
-}
-
-impl Engine {
-    /// Every grid, Web Mercator first.
-    pub fn grids(&self) -> &[TileGrid] {
-        &self.grids.0
-    }
-
-    /// The grid with an id.
-    pub fn grid(&self, id: &str) -> Result<&TileGrid, Error> {
-        self.grids.get(Some(id))
     }
 }

@@ -1,67 +1,75 @@
-//! Images of a layer.
+//! From a checked request to the bytes of a tile: cache, admission, plan, back end.
 
 mod admission;
 mod archive;
 mod cache;
-mod content_coding;
 mod grids;
 mod plan;
-mod remote_admission;
 mod viewport;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
-use tilery_decode::Description;
-use tilery_render::{Combine, Output, Plan, RasterShape, Rendered, encode_webp};
-use tilery_vector::{MvtTile, encode_mvt};
+use tilery_archive::{TileCoord, gzip, is_gzipped, unpack_tile};
+use tilery_config::Settings;
 
 pub(crate) use self::admission::Admission;
 pub use self::admission::Permit;
-pub(crate) use self::cache::{Key, Tile, TileCache};
-pub(crate) use self::grids::{Grids, archive_grid};
-pub(crate) use self::plan::{check_stack, footprints_under, plan_of_warps};
-pub(crate) use self::remote_admission::RemoteAdmission;
+use self::admission::RenderQueues;
+use self::archive::stored_tile;
+use self::cache::TileCache;
+pub(crate) use self::cache::{Tile, TileKey, tile_key};
+pub(crate) use self::grids::Grids;
+pub(crate) use self::plan::{Planner, check_stack, plan_of_warps};
 pub use self::viewport::Region;
-pub(crate) use self::viewport::{
-    Viewport, bounds_in, checked_bounds, checked_size, parse_crs, served_size,
-};
+pub(crate) use self::viewport::{Viewport, checked_bounds, checked_size, parse_crs, served_size};
 use crate::Error;
-use crate::engine::Engine;
-use crate::layer::{Layer, LayerSource};
-use crate::schedule::{Backend, lost_work};
-use crate::style::{CompiledStyle, Format, Query, RenderSource};
+use crate::cache_key::CacheKey;
+use crate::metrics::Backend;
+use crate::params::Format;
+use crate::source::TileArchive;
+use crate::style::{CompiledStyle, TileStyle};
 
-/// Outlines in a vector tile may move by this share of its width: two of its cells.
-const MVT_TOLERANCE: f64 = 2.0 / MvtTile::EXTENT as f64;
 /// A larger image takes as many places in the queue as it has tiles.
-pub(crate) const TILE_PIXELS: usize = 256 * 256;
+const TILE_PIXELS: usize = 256 * 256;
 
 /// A checked request, whose identity is known before anything is drawn.
 #[derive(Debug)]
 pub struct ImageRequest {
-    compiled: Arc<CompiledStyle>,
+    content: TileContent,
     viewport: Viewport,
-    format: Format,
-    key: Key,
+    key: TileKey,
+}
+
+/// Where a tile comes from.
+#[derive(Debug)]
+pub(crate) enum TileContent {
+    /// It is drawn in a style.
+    Rendered(TileStyle),
+    /// It is read from an archive, and was asked for in this format.
+    Stored(Arc<TileArchive>, TileCoord, Format),
 }
 
 impl ImageRequest {
-    pub(crate) fn new(compiled: Arc<CompiledStyle>, viewport: Viewport, format: Format) -> Self {
-        let mut hasher = blake3::Hasher::new_keyed(compiled.identity.as_bytes());
-        viewport.identify(&mut hasher);
-        let hash = hasher.finalize();
-        let key = Key::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]));
-        Self { compiled, viewport, format, key }
+    /// The request for some content in a viewport.
+    pub(crate) fn new(content: TileContent, viewport: Viewport) -> Self {
+        let identity = match &content {
+            TileContent::Rendered(style) => style.identity(),
+            TileContent::Stored(archive, ..) => &archive.fingerprint,
+        };
+        let key = tile_key(CacheKey::new(identity).field(&viewport));
+        Self { content, viewport, key }
     }
 
-    /// The one asked for, unless the image is from an archive that mixes PNG and JPEG.
+    /// The format that was asked for, unless the image is from an archive that mixes PNG and JPEG.
     pub fn format_of(&self, image: &Image) -> Format {
-        let is_stored = matches!(self.compiled.source, RenderSource::Stored(..));
-        let found =
-            is_stored.then(|| Format::from_extension(tilery_archive::format_of(&image.bytes)));
-        found.flatten().unwrap_or(self.format)
+        match self.content {
+            TileContent::Rendered(TileStyle::Image(_, format)) => format,
+            TileContent::Rendered(TileStyle::Features(_)) => Format::Mvt,
+            TileContent::Stored(.., format) => {
+                Format::from_extension(tilery_archive::format_of(&image.bytes)).unwrap_or(format)
+            }
+        }
     }
 
     /// Equal for requests with the same pixels, on any back end and after any restart.
@@ -81,147 +89,97 @@ pub struct Image {
     pub was_cached: bool,
 }
 
-impl Engine {
-    /// Checks a request for an image.
-    pub async fn request(
-        &self,
-        layer: &Layer,
-        region: Region<'_>,
-        format: Format,
-        query: Query<'_>,
-    ) -> Result<ImageRequest, Error> {
-        let viewport = Viewport::of_region(region, &self.grids, &self.limits)?;
-        let compiled = match &layer.data {
-            LayerSource::Archive(archive) => {
-                layer.stored_recipe(archive, region, (format, query))?
-            }
-            _ => self.compiled(layer, format, query).await?,
-        };
-        Ok(ImageRequest::new(compiled, viewport, format))
+/// Serves images from the tile cache, and draws those that it lacks within the queue's limits.
+#[derive(Debug)]
+pub struct TileRenderer {
+    planner: Arc<Planner>,
+    cache: TileCache,
+    queues: RenderQueues,
+}
+
+impl TileRenderer {
+    pub(crate) fn new(settings: &Settings, planner: Arc<Planner>) -> Result<Self, Error> {
+        let cache = TileCache::new(settings, planner.scheduler().metrics())?;
+        Ok(Self { planner, cache, queues: RenderQueues::new(settings.limits.max_queue) })
     }
 
     /// The image, from the cache or drawn now.
     pub async fn image(&self, request: &ImageRequest) -> Result<Image, Error> {
-        let draw = async {
-            let (width, height) = request.viewport.size;
-            let weight = (width as usize * height as usize).div_ceil(TILE_PIXELS);
-            let remote = self.remote_renders.admit(&request.compiled, weight);
-            let _place = remote.unwrap_or_else(|| self.renders.admit(weight))?;
-            let (file, backend) = self.draw(request).await?;
-            self.metrics.count_tile(backend);
-            Ok((file, backend))
+        let origin = || match &request.content {
+            TileContent::Rendered(TileStyle::Image(style, _)) => remote_origin(style),
+            _ => None,
         };
-        let ((bytes, backend), was_cached) = self.tiles.get_or_render(request.key, draw).await?;
+        self.get_or_draw(request.key, &request.viewport, origin, self.draw(request)).await
+    }
+
+    /// The cached image with a key, or else the result of `draw`, which is admitted to the queue of
+    /// the remote `origin` that it reads, if any.
+    pub(crate) async fn get_or_draw(
+        &self,
+        key: TileKey,
+        viewport: &Viewport,
+        origin: impl FnOnce() -> Option<String>,
+        draw: impl Future<Output = Result<Tile, Error>>,
+    ) -> Result<Image, Error> {
+        let draw = std::pin::pin!(draw);
+        let admitted = async {
+            let weight =
+                (viewport.size.0 as usize * viewport.size.1 as usize).div_ceil(TILE_PIXELS);
+            let _permit = self.queues.admit(origin(), weight)?;
+            draw.await
+                .inspect(|(_, backend)| self.planner.scheduler().metrics().count_tile(*backend))
+        };
+        let ((bytes, backend), was_cached) = self.cache.get_or_render(key, admitted).await?;
         Ok(Image { bytes, backend, was_cached })
     }
 
     async fn draw(
         &self,
-        ImageRequest { compiled, viewport, format, .. }: &ImageRequest,
+        ImageRequest { content, viewport, .. }: &ImageRequest,
     ) -> Result<Tile, Error> {
-        if let RenderSource::Stored(archive, place) = &compiled.source {
-            return Ok((
-                Box::pin(archive::read(archive, *place, viewport)).await?.into(),
-                Backend::Cpu,
-            ));
-        } else if *format == Format::Mvt {
-            return Ok((
-                Box::pin(self.vector_tile(compiled, viewport)).await?.into(),
-                Backend::Cpu,
-            ));
-        }
-        let plan = self.plan_image(compiled, viewport, *format).await?;
-        match self.scheduler.render(plan, &compiled.cost).await? {
-            (Rendered::File(file), backend) => Ok((file, backend)),
-            (Rendered::Pixels(picture), backend) => {
-                let is_exact = compiled.is_exact;
-                let encode = move || encode_webp(&picture, is_exact);
-                Ok((self.encode(encode).await?.map_err(Error::Internal)?.into(), backend))
+        let (planner, scheduler) = (&self.planner, self.planner.scheduler());
+        let file = match content {
+            TileContent::Stored(archive, tile, _) => {
+                Box::pin(stored_tile(archive, *tile, viewport)).await?
             }
-            (Rendered::Blocks(_), _) => Err(lost_work()),
-        }
-    }
-
-    /// Its result is the file, or the picture for a format that only the CPU encodes.
-    pub(crate) async fn plan_image(
-        &self,
-        compiled: &CompiledStyle,
-        viewport: &Viewport,
-        format: Format,
-    ) -> Result<Plan, Error> {
-        let mut plan = self.plan_recipe(compiled, viewport).await?;
-        if format != Format::Cog && compiled.blending.1 < 1.0 {
-            plan = Plan::of_parts(vec![plan], Combine::Colours(vec![compiled.blend_layer(0)]));
-        }
-        plan.output = match (format, &compiled.source) {
-            (Format::Png, _) => Output::Png,
-            (Format::Jpeg, _) => Output::Jpeg,
-            (Format::Cog, RenderSource::Warp(rasters, values)) => {
-                viewport.describe(rasters, values)
+            TileContent::Rendered(TileStyle::Features(style)) => {
+                Box::pin(planner.vector_tile(style, viewport)).await?
             }
-            (Format::Cog, source) => Output::Cog(Box::new(Description {
-                rgb: matches!(source, RenderSource::Stack(_)),
-                ..viewport.describe_burn(&plan.last_form())
-            })),
-            _ => Output::Pixels,
+            TileContent::Rendered(TileStyle::Image(style, format)) => {
+                let plan = planner.plan_image(style, viewport, *format).await?;
+                return scheduler.render_file(plan, &style.latency, style.is_exact).await;
+            }
         };
-        Ok(plan)
+        Ok((file.into(), Backend::Cpu))
     }
 
-    /// A stack's layers follow one another.
-    pub(crate) async fn vector_tile(
+    /// A request's vector tile, gzipped or not as asked. The cache holds the tile as it was drawn or
+    /// stored, and the other coding as a second entry.
+    pub async fn transcoded(
         &self,
-        compiled: &CompiledStyle,
-        viewport: &Viewport,
-    ) -> Result<Vec<u8>, Error> {
-        let (mut tile, bounds, reach) =
-            (Vec::new(), viewport.bounds, MvtTile::buffered(&viewport.bounds));
-        for (in_stack, compiled) in compiled.layers() {
-            let RenderSource::Features(features, listing) = &compiled.source else { continue };
-            let near = self
-                .near(features, |crs| bounds_in(&reach, &viewport.crs, crs), &viewport.crs)
-                .await?;
-            let name = if in_stack.is_empty() { listing.name.clone() } else { in_stack.into() };
-            let fields = listing.fields.clone();
-            let encode = move || {
-                let (mut features, shifts) = near.geometry.find(&reach);
-                features.retain(|&feature| near.chosen.has(feature as usize));
-                encode_mvt(&MvtTile {
-                    name: &name,
-                    shapes: near.geometry.shapes((bounds.east - bounds.west) * MVT_TOLERANCE),
-                    properties: &fields.of(&near.vectors),
-                    features: &features,
-                    bounds,
-                    shifts: &shifts,
-                })
-            };
-            tile.extend(self.encode(encode).await?);
+        request: &ImageRequest,
+        tile: Bytes,
+        wants_gzip: bool,
+    ) -> Result<Bytes, Error> {
+        if is_gzipped(&tile) == wants_gzip {
+            return Ok(tile);
         }
-        Ok(tile)
+        let convert = move || -> Result<_, Error> {
+            Ok(if wants_gzip { gzip(&tile)? } else { unpack_tile(tile.into())? })
+        };
+        // Keys are hashes, so the inverse of one is as good as another.
+        self.cache
+            .get_or_convert(!request.key, async { self.planner.scheduler().encode(convert).await? })
+            .await
     }
 
-    /// Runs one of the encoders that only the CPU has.
-    pub(crate) async fn encode<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T, Error> {
-        let metrics = Arc::clone(&self.metrics);
-        let timed = move || {
-            let (started, file) = (Instant::now(), work());
-            metrics.time(Backend::Cpu, "encode", started.elapsed());
-            file
-        };
-        self.scheduler.pools().run(timed).await
+    /// Brings the cache's size gauge up to date.
+    pub(crate) async fn measure(&self) {
+        self.cache.measure().await;
     }
 }
 
-impl Viewport {
-    /// What a COG of burned values says about itself.
-    pub(crate) fn describe_burn(&self, form: &RasterShape) -> Description {
-        Description {
-            place: Some((self.transform(), self.crs.to_geokeys())),
-            nodata: form.missing.nodata(form.sample),
-            ..Description::default()
-        }
-    }
+/// The host or bucket of the first remote raster that a style reads.
+fn remote_origin(style: &CompiledStyle) -> Option<String> {
+    style.layers().into_iter().find_map(|(_, layer)| layer.raster_values()?.0.watch.origin())
 }

@@ -1,17 +1,14 @@
 //! The place and size of a picture.
 
-use std::sync::Arc;
-
 use tilery_config::Limits;
+use tilery_decode::Description;
 use tilery_geo::{Affine, Bounds, Crs, TileGrid};
 use tilery_rasterize::Lattice;
-use tilery_vector::{GeometryType, PathKind, Shapes, project};
+use tilery_render::RasterShape;
 
 use super::grids::Grids;
 use crate::Error;
-
-/// A box is taken to another system as this many points on each side, and widened by one step.
-const SIDE_POINTS: u32 = 32;
+use crate::cache_key::{CacheKey, KeyField};
 
 /// Which part of the world an image shows.
 #[derive(Clone, Copy, Debug)]
@@ -105,14 +102,6 @@ impl Viewport {
     pub(crate) fn transform(&self) -> Affine {
         Affine::north_up(self.bounds, self.size.0, self.size.1)
     }
-
-    /// Feeds all that decides its pixels to a hash.
-    pub(crate) fn identify(&self, hasher: &mut blake3::Hasher) {
-        let (Bounds { west, south, east, north }, (x, y)) = (self.bounds, self.lattice.origin);
-        let [width, height, scale] = [self.size.0, self.size.1, self.scale].map(f64::from);
-        hasher.update(bytemuck::bytes_of(&[west, south, east, north, x, y, width, height, scale]));
-        hasher.update(self.crs.definition().as_bytes());
-    }
 }
 
 /// The system that a `crs` parameter names, or WGS 84.
@@ -155,24 +144,22 @@ pub(crate) fn checked_size([width, height]: [u64; 2], limit: u32) -> Result<(u32
     Ok((width as u32, height as u32))
 }
 
-/// A box in `to` that holds all of one in `from`, unless `to` can show none of it.
-pub(crate) fn bounds_in(bounds: &Bounds, from: &Crs, to: &Crs) -> Option<Bounds> {
-    if from == to {
-        return Some(*bounds);
+impl Viewport {
+    /// What a COG of burned values says about itself.
+    pub(crate) fn describe_burn(&self, form: &RasterShape) -> Description {
+        Description {
+            place: Some((self.transform(), self.crs.to_geokeys())),
+            nodata: form.missing.nodata(form.sample),
+            ..Description::default()
+        }
     }
-    let Bounds { west, south, east, north } = *bounds;
-    let corners = [[west, south], [east, south], [east, north], [west, north], [west, south]];
-    let ring = corners.windows(2).flat_map(|side| {
-        (0..SIDE_POINTS).map(|step| {
-            let share = f64::from(step) / f64::from(SIDE_POINTS);
-            [0, 1].map(|axis| side[0][axis] + (side[1][axis] - side[0][axis]) * share)
-        })
-    });
-    let mut shapes = Shapes::default();
-    shapes.push_path(PathKind::Shell, ring);
-    shapes.end_feature(GeometryType::Polygon);
-    let projected = project(&Arc::new(shapes), from, to);
-    let own = Bounds::around(projected.points().iter().map(|&point| point.into()))?;
-    let step = |side: f64| side / f64::from(SIDE_POINTS);
-    Some(own.padded(step(own.east - own.west), step(own.north - own.south)))
+}
+
+impl KeyField for Viewport {
+    fn write(&self, key: &mut CacheKey) {
+        let (Bounds { west, south, east, north }, (x, y)) = (self.bounds, self.lattice.origin);
+        let [width, height, scale] = [self.size.0, self.size.1, self.scale].map(f64::from);
+        key.bytes(bytemuck::bytes_of(&[west, south, east, north, x, y, width, height, scale]))
+            .field(self.crs.definition());
+    }
 }

@@ -116,7 +116,7 @@ async fn receive(
 }
 
 fn announce(State { engine, settings, .. }: &State, address: SocketAddr) -> std::io::Result<()> {
-    let layers = engine.layers();
+    let layers = engine.catalog().layers();
     tracing::info!(%address, layers = layers.len(), backend = if engine.gpu_name().is_some() { "gpu" } else { "cpu" }, "serving");
     if Writes::of(settings) == Writes::Closed {
         tracing::warn!(

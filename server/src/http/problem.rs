@@ -11,6 +11,9 @@ pub(crate) struct Problem {
     detail: String,
     /// For a wrong method, the right ones.
     allow: Option<&'static str>,
+    /// A media type and a body, for routes whose standard has its own form of error.
+    body: Option<(&'static str, String)>,
+    is_source_changed: bool,
 }
 
 /// An error, as in RFC 9457.
@@ -25,7 +28,7 @@ pub(crate) struct ProblemDetails {
 
 impl Problem {
     pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into(), allow: None }
+        Self { status, detail: detail.into(), allow: None, body: None, is_source_changed: false }
     }
 
     pub(crate) fn bad_request(detail: impl Into<String>) -> Self {
@@ -53,6 +56,16 @@ impl Problem {
         }
     }
 
+    /// The same status and headers, with another body.
+    pub(crate) fn with_body(self, media_type: &'static str, body: String) -> Self {
+        Self { body: Some((media_type, body)), ..self }
+    }
+
+    /// Whether a remote file was replaced under the request, which is then worth making again.
+    pub(crate) fn is_source_changed(&self) -> bool {
+        self.is_source_changed
+    }
+
     pub(crate) fn status(&self) -> StatusCode {
         self.status
     }
@@ -62,8 +75,11 @@ impl Problem {
     }
 
     pub(crate) fn into_response(self) -> HttpResponse {
-        // Logging each request that is shed would add to the load.
-        if self.status.is_server_error() && self.status != StatusCode::SERVICE_UNAVAILABLE {
+        // Logging each request that is shed would add to the load, and a wish for an operation that
+        // is not offered is no failure.
+        let is_quiet =
+            matches!(self.status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::NOT_IMPLEMENTED);
+        if self.status.is_server_error() && !is_quiet {
             tracing::error!(status = self.status.as_u16(), "a request failed: {}", self.detail);
         }
         let title = self.status.canonical_reason();
@@ -82,10 +98,11 @@ impl Problem {
         if let Some(allow) = self.allow {
             response.insert_header((header::ALLOW, allow));
         }
-        response
-            .content_type("application/problem+json")
-            .insert_header((header::CACHE_CONTROL, "no-store"))
-            .json(body)
+        response.insert_header((header::CACHE_CONTROL, "no-store"));
+        match self.body {
+            Some((media_type, text)) => response.content_type(media_type).body(text),
+            None => response.content_type("application/problem+json").json(body),
+        }
     }
 }
 
@@ -99,11 +116,14 @@ impl From<Error> for Problem {
             Error::Exists(_) => StatusCode::PRECONDITION_FAILED,
             Error::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Error::Unusable(_) | Error::Unrecognised(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Error::Remote(_) => StatusCode::BAD_GATEWAY,
+            Error::Remote(_) | Error::SourceChanged(_) => StatusCode::BAD_GATEWAY,
             Error::Overloaded(_) => StatusCode::SERVICE_UNAVAILABLE,
             Error::DiskFull(_) => StatusCode::INSUFFICIENT_STORAGE,
             Error::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Self::new(status, error.to_string())
+        Self {
+            is_source_changed: matches!(error, Error::SourceChanged(_)),
+            ..Self::new(status, error.to_string())
+        }
     }
 }

@@ -46,7 +46,7 @@ pub(super) async fn export(
     let query = Query(request.query_string());
     let bbox = query.get("bbox").map(|text| numbers(&text, "a bbox: west,south,east,north"));
     let place = engine.admit_long_request()?;
-    let export = engine.export(layer, bbox.transpose()?, query).await?;
+    let export = layer.export(engine.services(), bbox.transpose()?, query).await?;
     let mut response = HttpResponse::Ok();
     if let Some([left, right]) = export.repaired {
         response.insert_header(("x-tilery-repaired", format!("{left},{right}")));

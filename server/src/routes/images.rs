@@ -112,7 +112,7 @@ pub(super) async fn bbox(
     responses((status = 200, description = "The legend", content_type = "image/png")),
 )]
 pub(super) async fn legend(request: &HttpRequest, state: &State, layer: &Layer) -> Reply {
-    let png = state.engine.legend(layer, Query(request.query_string())).await?;
+    let png = layer.legend(state.engine.services(), Query(request.query_string())).await?;
     Ok(HttpResponse::Ok()
         .content_type(Format::Png.media_type())
         .insert_header((header::CACHE_CONTROL, state.cache_control.clone()))
@@ -143,11 +143,12 @@ pub(super) async fn of_layer(
     let wanted = engine.request(layer, region, format, style).await?;
     let mut is_gzipped = false;
     let image = async {
-        let mut image = engine.image(&wanted).await?;
+        let mut image = engine.tiles().image(&wanted).await?;
         let media_type = wanted.format_of(&image).media_type();
         if format == Format::Mvt {
             is_gzipped = compression::accepts_gzip(request) && !image.bytes.is_empty();
-            image.bytes = Box::pin(engine.transcoded(&wanted, image.bytes, is_gzipped)).await?;
+            image.bytes =
+                Box::pin(engine.tiles().transcoded(&wanted, image.bytes, is_gzipped)).await?;
         }
         Ok((image, media_type))
     };

@@ -100,7 +100,7 @@ pub(crate) fn sample_tile_path(description: &LayerDescription) -> String {
     responses((status = 200, description = "Their descriptions", body = LayerList)),
 )]
 pub(super) async fn list(engine: &Arc<Engine>, base: Base) -> Reply {
-    let layers = engine.layers().into_iter().map(move |(id, layer)| match layer {
+    let layers = engine.catalog().layers().into_iter().map(move |(id, layer)| match layer {
         Ok(layer) => Listed::new(&layer, &base),
         Err(error) => Listed::Broken { id, error: error.to_string() },
     });
@@ -162,7 +162,7 @@ pub(super) async fn put(
     };
     let _place = engine.admit_long_request()?;
     let upload = receive(request, &mut body, state, id).await?;
-    let (layer, created) = engine.put(id, upload, options, if_exists(request)).await?;
+    let (layer, created) = engine.catalog().put(id, upload, options, if_exists(request)).await?;
     let mut response =
         HttpResponse::build(if created { StatusCode::CREATED } else { StatusCode::OK });
     Ok(response
@@ -189,7 +189,7 @@ async fn receive(
     let stated = stated.and_then(|size| size.to_str().ok()?.parse().ok()).unwrap_or(0);
     check(stated)?;
     let (engine, id, if_exists) = (Arc::clone(&state.engine), id.to_owned(), if_exists(request));
-    let mut upload = aside(move || engine.begin_upload(&id, stated, if_exists)).await??;
+    let mut upload = aside(move || engine.catalog().begin_upload(&id, stated, if_exists)).await??;
     let (mut ended, mut received) = (false, 0);
     while !ended {
         let (mut pieces, mut len) = (Vec::new(), 0);
@@ -215,7 +215,7 @@ async fn receive(
     responses((status = 204, description = "It is gone")),
 )]
 pub(super) async fn delete(engine: &Arc<Engine>, id: &str) -> Reply {
-    engine.delete(id).await?;
+    engine.catalog().delete(id).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -225,7 +225,7 @@ pub(super) async fn delete(engine: &Arc<Engine>, id: &str) -> Reply {
     responses((status = 200, description = "The style", body = Style)),
 )]
 pub(super) async fn style(engine: &Arc<Engine>, id: &str) -> Reply {
-    Ok(HttpResponse::Ok().json(engine.layer(id).await?.style()))
+    Ok(HttpResponse::Ok().json(engine.catalog().layer(id).await?.style()))
 }
 
 /// Saves the parameters that are used where a request gives none.
@@ -245,7 +245,8 @@ pub(super) async fn put_style(
     let json = body.to_bytes_limited(MAX_STYLE).await.map_err(too_large)?;
     let json =
         json.map_err(|error| Problem::bad_request(format!("the body broke off: {error}")))?;
-    Ok(HttpResponse::Ok().json(engine.set_style(id, &json, if_exists(request)).await?.style()))
+    Ok(HttpResponse::Ok()
+        .json(engine.catalog().set_style(id, &json, if_exists(request)).await?.style()))
 }
 
 /// Deletes a layer's saved style.
@@ -254,6 +255,6 @@ pub(super) async fn put_style(
     responses((status = 204, description = "It is gone")),
 )]
 pub(super) async fn delete_style(engine: &Arc<Engine>, id: &str) -> Reply {
-    engine.set_style(id, b"{}", IfExists::Replace).await?;
+    engine.catalog().set_style(id, b"{}", IfExists::Replace).await?;
     Ok(HttpResponse::NoContent().finish())
 }

@@ -45,6 +45,7 @@ type Reply = Result<HttpResponse, Problem>;
 
 pub(crate) struct State {
     pub(crate) engine: Arc<Engine>,
+    pub(crate) titiler: tilery_engine::cog::Titiler,
     pub(crate) jobs: Arc<Jobs>,
     pub(crate) metrics: HttpMetrics,
     pub(crate) cache_control: HeaderValue,
@@ -62,6 +63,7 @@ impl State {
             seconds => format!("{audience}, max-age={seconds}").try_into()?,
         };
         Ok(Self {
+            titiler: tilery_engine::cog::Titiler::new(Arc::clone(&engine)),
             metrics: HttpMetrics::new(&engine.metrics().registry)?,
             jobs: Jobs::open(&engine, settings)?,
             engine,
@@ -106,8 +108,10 @@ enum Subject<'a> {
 impl Subject<'_> {
     async fn find(self, engine: &Arc<Engine>) -> Result<Arc<Layer>, Error> {
         match self {
-            Self::Layer(id) => engine.layer(id).await,
-            Self::Overlay(operation, sides) => Box::pin(engine.overlay(operation, sides)).await,
+            Self::Layer(id) => engine.catalog().layer(id).await,
+            Self::Overlay(operation, sides) => {
+                Box::pin(engine.catalog().overlay(operation, sides)).await
+            }
         }
     }
 }
@@ -218,8 +222,11 @@ pub(crate) async fn handle(
         // Boxed, so that tiles do not pay for the size of the other routes' futures.
         (_, route) => Box::pin(answer(route, request, body, state)).await,
     };
+    // A remote file that was replaced is opened anew this time. A body cannot be read twice.
     let reply = match reply {
-        Err(problem) if is_read && tilery_engine::Error::tells_of_change(problem.detail()) => {
+        Err(problem)
+            if problem.is_source_changed() && is_read && request.method() != Method::POST =>
+        {
             Box::pin(remote::answer_again(&decoded, request, state)).await
         }
         reply => reply,
@@ -250,7 +257,7 @@ async fn answer(
             StatusCode::NOT_FOUND,
             "there is no such route; /layers lists the layers, and a tile is /layers/{id}/tiles/{z}/{x}/{y}.png",
         )),
-        (_, Route::Cog(route)) => Ok(titiler::answer(request, body, state, route).await),
+        (_, Route::Cog(route)) => titiler::answer(request, body, state, route).await,
         ("OPTIONS", _) => Ok(preflight(READS)),
         (_, Route::Jobs(route)) => jobs::answer(request, body, state, route).await,
         ("PUT", Route::Of(Subject::Layer(id), Reading::Description)) => {
@@ -277,7 +284,7 @@ async fn answer(
         ("GET" | "HEAD", Route::Zonal { raster, polygons }) => {
             values::zonal(request, engine, raster, polygons).await
         }
-        ("GET" | "HEAD", Route::Wmts(route)) => Ok(wmts::answer(request, state, route).await),
+        ("GET" | "HEAD", Route::Wmts(route)) => wmts::answer(request, state, route).await,
         ("GET" | "HEAD", Route::Ogc(route)) => ogc::answer(request, state, route).await,
         ("GET" | "HEAD", Route::Of(subject, reading)) => {
             read(request, state, subject, reading).await
@@ -299,7 +306,7 @@ async fn read(
     layer.check_prefixes(Query(request.query_string()))?;
     match reading {
         Reading::Description => layers::describe(layer, state.base(request)).await,
-        Reading::Source => match engine.remote_source(&layer).await? {
+        Reading::Source => match engine.catalog().remote_source(&layer).await? {
             Some(file) => remote::source(request, &layer, file),
             None => layers::source(request, layer).await,
         },

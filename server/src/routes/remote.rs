@@ -24,7 +24,7 @@ pub(super) async fn answer_again(
     answer(route, request, no_body(request)?, state).await
 }
 
-pub(super) fn no_body(request: &HttpRequest) -> Result<web::Payload, Problem> {
+fn no_body(request: &HttpRequest) -> Result<web::Payload, Problem> {
     let nothing = web::Payload::from_request(request, &mut dev::Payload::None).into_inner();
     nothing.map_err(|error| Problem::bad_request(error.to_string()))
 }

@@ -68,7 +68,7 @@ pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<La
     let is_doubled = query.whole("tile_scale", 1.0..=2.0)? == Some(2.0);
     let asked = |name| Ok::<_, Problem>(query.whole(name, 0.0..=DEEPEST)?.map(|zoom| zoom as u8));
     let (least, most) = (asked("minzoom")?, asked("maxzoom")?);
-    let heights = state.engine.height_encoding(&layer, format, style.query()).await?;
+    let heights = layer.height_encoding(state.engine.services(), format, style.query()).await?;
     let stored_size = layer.stored_grid().and_then(|grid| grid.tile_size(0));
     let tileset = checked_outline(state, layer, format, &style).await?;
 

@@ -32,7 +32,7 @@ pub(super) async fn point(
 ) -> Reply {
     let query = Query(request.query_string());
     let place = numbers(place, "two numbers: longitude,latitude")?;
-    Ok(HttpResponse::Ok().json(engine.point(layer, place, query).await?))
+    Ok(HttpResponse::Ok().json(layer.point(engine.services(), place, query).await?))
 }
 
 /// The statistics of each band or field.
@@ -56,7 +56,7 @@ pub(super) async fn statistics(request: &HttpRequest, engine: &Engine, layer: &L
         ..default
     };
     let _place = engine.admit_long_request()?;
-    Ok(HttpResponse::Ok().json(engine.statistics(layer, query, sampling).await?))
+    Ok(HttpResponse::Ok().json(layer.statistics(engine.services(), query, sampling).await?))
 }
 
 /// A raster's statistics within each polygon.
@@ -78,14 +78,15 @@ pub(super) async fn zonal(
     raster: &str,
     polygons: &str,
 ) -> Reply {
-    let (query, raster) = (Query(request.query_string()), engine.layer(raster).await?);
+    let (query, raster) = (Query(request.query_string()), engine.catalog().layer(raster).await?);
     raster.check_prefixes(query)?;
-    let (polygons, extension) = match (engine.layer(polygons).await, polygons.rsplit_once('.')) {
-        (Err(_), Some((id, extension @ ("csv" | "json")))) => {
-            (engine.layer(id).await?, Some(extension))
-        }
-        (layer, _) => (layer?, None),
-    };
+    let (polygons, extension) =
+        match (engine.catalog().layer(polygons).await, polygons.rsplit_once('.')) {
+            (Err(_), Some((id, extension @ ("csv" | "json")))) => {
+                (engine.catalog().layer(id).await?, Some(extension))
+            }
+            (layer, _) => (layer?, None),
+        };
     let accepts_csv = request
         .headers()
         .get(header::ACCEPT)
@@ -99,7 +100,7 @@ pub(super) async fn zonal(
         }
     };
     let _place = engine.admit_long_request()?;
-    let found = engine.zonal(&raster, &polygons, query).await?;
+    let found = raster.zonal(engine.services(), &polygons, query).await?;
     Ok(if is_csv {
         HttpResponse::Ok()
             .content_type("text/csv; charset=utf-8")

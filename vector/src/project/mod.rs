@@ -5,6 +5,7 @@
 
 mod blind;
 mod bounded;
+mod bounds;
 mod cylinder;
 mod degrees;
 mod densify;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use tilery_geo::Crs;
 
+pub use self::bounds::bounds_in;
 use crate::Shapes;
 use cylinder::Cylinder;
 pub use degrees::{degree_bounds, to_degrees};

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use tilery_geo::{Bounds, Crs, Transformer};
 use tilery_rasterize::Geometry;
-use tilery_vector::{GeometryType, Point, Shapes, distance, mapped_distance, project};
+use tilery_vector::{GeometryType, Point, Shapes, bounds_in, distance, mapped_distance, project};
 
 use crate::Error;
-use crate::style::FilterMask;
-use crate::tile::bounds_in;
+use crate::source::FilterMask;
 
 /// By default points and lines are found within this many metres, and polygons must hold the place.
 const DEFAULT_METRES: f64 = 10.0;
@@ -45,14 +44,10 @@ impl HitTest {
         Ok(Self { crs: crs.clone(), place, centred, metres, search })
     }
 
-    /// A box that holds the place and all within reach of it, unless the system cannot show them.
-    pub(crate) fn surroundings(&self, crs: &Crs) -> Option<Bounds> {
+    /// A bounding box that holds the point and all within reach of it, and the CRS of that box.
+    pub(crate) fn window(&self) -> (Bounds, &Crs) {
         let half = self.search;
-        bounds_in(
-            &Bounds { west: -half, south: -half, east: half, north: half },
-            &self.centred,
-            crs,
-        )
+        (Bounds { west: -half, south: -half, east: half, north: half }, &self.centred)
     }
 
     /// Up to `limit` features, and how many more there are. Those that hold the place come first,
@@ -66,7 +61,9 @@ impl HitTest {
         chosen: &FilterMask,
         limit: usize,
     ) -> (Vec<usize>, usize) {
-        let Some(bounds) = self.surroundings(crs) else { return (Vec::new(), 0) };
+        let Some(bounds) = bounds_in(&self.window().0, &self.centred, crs) else {
+            return (Vec::new(), 0);
+        };
         let (shapes, (near, shifts)) = (geometry.shapes(0.0), geometry.find(&bounds));
         let [x, y] = self.place;
         let place = if self.crs == *crs {

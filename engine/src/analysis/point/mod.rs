@@ -12,18 +12,14 @@ use tilery_geo::{Bounds, Crs, Transformer, View};
 use tilery_render::RasterBuffer;
 
 use self::hit_test::HitTest;
-pub use self::records::{LayerRecords, Record};
-use super::features::Near;
+pub use self::records::{LayerRecords, PointRecord};
 use super::ordered::Ordered;
 use crate::Error;
-use crate::engine::Engine;
-use crate::layer::{Layer, LayerSource};
+use crate::features::FeatureQuery;
+use crate::params::Query;
 use crate::source::RasterSource;
-use crate::style::{
-    CompiledStyle, Features, Format, PointMeaning, Query, RenderSource, ShownFields, Values,
-    member_names, members_parameters,
-};
-use crate::tile::{Viewport, parse_crs};
+use crate::style::{FeatureLayer, PointMeaning, Values};
+use crate::tile::{Planner, Viewport, parse_crs};
 
 /// A point is read as a pixel this much smaller than the source's.
 const POINT_SHARE: f64 = 1.0 / 1024.0;
@@ -38,12 +34,13 @@ const EQUATOR_PIXEL_AT_ZOOM_0: f64 = 156_543.033_928_041;
 pub struct AtPoint {
     coordinates: [f64; 2],
     #[serde(flatten)]
-    found: Found,
+    found: PointResult,
 }
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 #[serde(untagged)]
-enum Found {
+#[schema(as = Found)]
+pub(crate) enum PointResult {
     /// Null where there is no data.
     Values {
         values: Vec<Value>,
@@ -59,28 +56,31 @@ enum Found {
     },
     /// For a stack, by id. A layer that is listed again gets `_2`, `_3` and so on.
     Layers {
-        #[schema(value_type = HashMap<String, Found>, no_recursion)]
-        layers: Ordered<Found>,
+        #[schema(value_type = HashMap<String, PointResult>, no_recursion)]
+        layers: Ordered<PointResult>,
     },
 }
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 #[schema(as = FoundFeature)]
-struct Feature {
+pub(crate) struct Feature {
     /// A number or text; null if the file gives ids to other features only.
     id: Value,
     #[schema(value_type = Object)]
     properties: Ordered<Value>,
 }
 
-impl Engine {
-    /// The values that a `.tif` would have at a place, given in `crs` or in WGS 84, or the features there.
-    pub async fn point(
-        &self,
-        layer: &Layer,
-        [x, y]: [f64; 2],
-        query: Query<'_>,
-    ) -> Result<AtPoint, Error> {
+/// A point that is asked about, with the request's other parameters.
+pub(crate) struct PointQuery<'a> {
+    crs: Crs,
+    point: [f64; 2],
+    degrees: (f64, f64),
+    query: Query<'a>,
+}
+
+impl<'a> PointQuery<'a> {
+    /// `point` is in the query's `crs`, or else in WGS 84.
+    pub(crate) fn new(point @ [x, y]: [f64; 2], query: Query<'a>) -> Result<Self, Error> {
         let crs = parse_crs(query.get("crs").as_deref())?;
         let degrees = if crs == Crs::wgs84() {
             Some((x, y))
@@ -92,52 +92,31 @@ impl Engine {
             let cause = format!("{x},{y} is not on Earth; the order is longitude,latitude");
             Error::parameter("point", cause)
         })?;
-        let format = |layer: &Layer| if layer.has_features() { Format::Mvt } else { Format::Cog };
-        let at = async |compiled: Arc<CompiledStyle>| match &compiled.source {
-            RenderSource::Warp(rasters, values) => {
-                self.values_at(rasters, values, crs.clone(), [x, y]).await
-            }
-            RenderSource::Features(features, listing) => {
-                let limit = query.whole("limit", 1.0..=MAX_FEATURES)?.unwrap_or(DEFAULT_FEATURES);
-                let hit_test =
-                    HitTest::new(&crs, [x, y], degrees, asked_metres(query, degrees.1)?)?;
-                self.features_at(features, listing.fields.clone(), hit_test, limit as usize).await
-            }
-            _ => Err(crate::schedule::lost_work()),
-        };
-        let found = if let LayerSource::Stack(members) = &layer.data {
-            let mut layers = Vec::new();
-            let named =
-                members_parameters(layer, members, query)?.into_iter().zip(member_names(members));
-            for ((own, given), name) in named {
-                let compiled = self.compile_one(own, &given, format(own)).await?;
-                layers.push((name, at(compiled).await?));
-            }
-            Found::Layers { layers: Ordered(layers) }
-        } else {
-            at(self.compiled(layer, format(layer), query).await?).await?
-        };
-        Ok(AtPoint { coordinates: [x, y], found })
+        Ok(Self { crs, point, degrees, query })
     }
 
-    async fn values_at(
+    /// The answer, given what was found.
+    pub(crate) fn answer(&self, found: PointResult) -> AtPoint {
+        AtPoint { coordinates: self.point, found }
+    }
+
+    /// The values that a `.tif` would have at the point.
+    pub(crate) async fn values(
         &self,
+        planner: &Planner,
         rasters: &Arc<RasterSource>,
         values: &Values,
-        crs: Crs,
-        [x, y]: [f64; 2],
-    ) -> Result<Found, Error> {
-        let (own_rasters, own_crs) = (Arc::clone(rasters), crs.clone());
-        let views = self.scheduler.pools().run(move || own_rasters.views(&own_crs)).await?;
+    ) -> Result<PointResult, Error> {
+        let views = rasters.views_async(&self.crs, planner.scheduler().pools()).await?;
         let density = views.each.iter().filter_map(View::density).reduce(f64::max).unwrap_or(1e6);
         // A slope needs neighbours a source pixel away.
         let half = if values.needs_border() { 0.5 } else { 0.5 * POINT_SHARE } / density;
-        let viewport = Viewport::new(crs, around([x, y], half), (1, 1));
-        let plan = self.plan(rasters, values, &[], &viewport).await?;
-        let picture = self.scheduler.read(plan).await?;
+        let viewport = Viewport::new(self.crs.clone(), around(self.point, half), (1, 1));
+        let plan = planner.plan_raster(rasters, values, &[], &viewport).await?;
+        let picture = planner.scheduler().read(plan).await?;
         let bands = picture.form().bands as usize;
         let found: Vec<_> = (0..bands).map(|band| first_value(&picture, band)).collect();
-        Ok(Found::Values {
+        Ok(PointResult::Values {
             meaning: values.point_meaning(rasters, &found),
             values: found,
             band_names: match values.terrain_kind() {
@@ -147,26 +126,39 @@ impl Engine {
         })
     }
 
-    async fn features_at(
+    /// The features at or near the point.
+    pub(crate) async fn features(
         &self,
-        features: &Features,
-        shown: ShownFields,
-        hit_test: HitTest,
-        limit: usize,
-    ) -> Result<Found, Error> {
-        let Near { vectors, geometry, chosen, .. } =
-            self.near(features, |crs| hit_test.surroundings(crs), features.crs()).await?;
+        planner: &Planner,
+        layer: &FeatureLayer,
+    ) -> Result<PointResult, Error> {
+        let limit =
+            self.query.whole("limit", 1.0..=MAX_FEATURES)?.unwrap_or(DEFAULT_FEATURES) as usize;
+        let hit_test = HitTest::new(
+            &self.crs,
+            self.point,
+            self.degrees,
+            asked_metres(self.query, self.degrees.1)?,
+        )?;
+        let query = FeatureQuery {
+            window: hit_test.window(),
+            crs: layer.source.crs(),
+            tolerance: 0.0,
+            fields: layer.fields.clone(),
+        };
+        let batch = layer.source.features(planner.features(), &query).await?;
         let search = move || {
-            let fields = shown.of(&vectors).fields;
+            let (vectors, fields) = (&batch.vectors, batch.properties().fields);
             let described = |id: usize| {
                 let values =
                     fields.iter().map(|field| (field.name.clone(), json!(field.value(id))));
                 Feature { id: json!(vectors.ids.get(id)), properties: Ordered(values.collect()) }
             };
-            let (found, more) = hit_test.features(&geometry, &vectors.crs, &chosen, limit);
-            Found::Features { features: found.into_iter().map(described).collect(), more }
+            let (found, more) =
+                hit_test.features(&batch.geometry, &vectors.crs, &batch.passing, limit);
+            PointResult::Features { features: found.into_iter().map(described).collect(), more }
         };
-        self.scheduler.pools().run(search).await
+        planner.scheduler().pools().run(search).await
     }
 }
 

@@ -4,13 +4,13 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{AtPoint, Feature, Found};
+use super::{AtPoint, Feature, PointResult};
 use crate::analysis::ordered::Ordered;
-use crate::layer::Layer;
 
 /// A feature, or a raster's values.
 #[derive(Debug, Serialize, ToSchema)]
-pub struct Record {
+#[schema(as = Record)]
+pub struct PointRecord {
     /// The id of its layer.
     pub layer: String,
     /// A feature's id: a number or text.
@@ -27,12 +27,12 @@ pub struct LayerRecords {
     /// The layer's id, or its name in a stack.
     pub layer: String,
     /// The best match first.
-    pub records: Vec<Record>,
+    pub records: Vec<PointRecord>,
     /// How many more features there are beyond `limit`.
     pub more: usize,
 }
 
-impl Record {
+impl PointRecord {
     /// Its names and values.
     pub fn properties(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.properties.0.iter().map(|(name, value)| (&**name, value))
@@ -41,22 +41,22 @@ impl Record {
 
 impl AtPoint {
     /// The records of the layer that was asked, or of each in a stack, from the bottom up.
-    pub fn records(self, layer: &Layer) -> Vec<LayerRecords> {
+    pub fn records(self, layer_id: &str) -> Vec<LayerRecords> {
         let layers = match self.found {
-            Found::Layers { layers } => layers.0,
-            one => vec![(layer.id.clone(), one)],
+            PointResult::Layers { layers } => layers.0,
+            one => vec![(layer_id.to_owned(), one)],
         };
-        let of_layer = |(layer, found): (String, Found)| {
-            let more = if let Found::Features { more, .. } = found { more } else { 0 };
+        let of_layer = |(layer, found): (String, PointResult)| {
+            let more = if let PointResult::Features { more, .. } = found { more } else { 0 };
             LayerRecords { records: found.records(&layer), layer, more }
         };
         layers.into_iter().map(of_layer).collect()
     }
 }
 
-impl Found {
-    fn records(self, layer: &str) -> Vec<Record> {
-        let record = |id, properties| Record { layer: layer.into(), id, properties };
+impl PointResult {
+    fn records(self, layer: &str) -> Vec<PointRecord> {
+        let record = |id, properties| PointRecord { layer: layer.into(), id, properties };
         match self {
             Self::Values { values, band_names, meaning } if !values.iter().all(Value::is_null) => {
                 let classes = distinct(&band_names).zip(meaning.classes.into_iter().flatten());

@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use serde::Serialize;
 use tilery_vector::{Column, Field, Value};
 
-use super::tally::BandStatistics;
 use crate::Error;
 use crate::analysis::ordered::Ordered;
-use crate::source::VectorSource;
-use crate::style::{FilterMask, Parameters, ShownFields, attribute, numbers, texts};
+use crate::band_statistics::BandStatistics;
+use crate::params::Parameters;
+use crate::source::{FilterMask, ShownFields, VectorSource, attribute, numbers, texts};
 
 const COMMONEST: usize = 20;
 
@@ -37,7 +37,7 @@ enum Summary {
 }
 
 /// Every field, or those that `attribute` or `fields` names, over the features that pass `filter`.
-pub(crate) fn measure(
+pub(crate) fn measure_fields(
     vectors: &VectorSource,
     parameters: &Parameters,
     bins: usize,

@@ -1,9 +1,7 @@
 //! A layer's statistics: a raster's from its own pixels, with no resampling.
 
 mod fields;
-mod fill;
 mod scan;
-mod tally;
 
 use std::sync::Arc;
 
@@ -11,17 +9,15 @@ use moka::future::Cache;
 use serde::Serialize;
 use tilery_render::Selection;
 
-use self::fields::FieldStatistics;
+use self::fields::{FieldStatistics, measure_fields};
 use self::scan::Scan;
-pub(crate) use self::tally::BandStatistics;
-use self::tally::Tally;
 use super::ordered::Ordered;
 use crate::Error;
-use crate::engine::Engine;
-use crate::layer::{Layer, LayerSource};
-use crate::schedule::blocking;
-use crate::source::RasterSource;
-use crate::style::{Parameters, Query, Values, members_parameters};
+use crate::band_statistics::{BandStatistics, Tally};
+use crate::params::Parameters;
+use crate::source::{RasterSource, VectorSource};
+use crate::style::Values;
+use crate::tile::Planner;
 
 /// The values kept for percentiles, over all bands. With no more than this they are exact.
 const PERCENTILE_SAMPLES: usize = 8 << 20;
@@ -70,62 +66,54 @@ enum Parts {
 
 type Measured = Arc<Vec<BandStatistics>>;
 
-/// By layer content, samples and sampling.
+/// Measures rasters, and remembers what it found.
 #[derive(Debug)]
-pub(crate) struct StatisticsCache(
-    Cache<(blake3::Hash, String, Option<Selection>, Sampling), Measured>,
-);
+pub(crate) struct RasterStatistics {
+    planner: Arc<Planner>,
+    /// By [`Values::sample_key`], which holds the layer's content.
+    cache: Cache<(blake3::Hash, Option<Selection>, Sampling), Measured>,
+}
 
-impl Default for StatisticsCache {
-    fn default() -> Self {
-        Self(
-            Cache::builder()
-                .max_capacity(KEPT_BANDS)
-                .weigher(|_, bands: &Measured| bands.len() as u32)
-                .build(),
-        )
+impl Statistics {
+    /// The statistics of a vector layer's fields. It visits every feature.
+    pub(crate) fn of_fields(
+        vectors: &VectorSource,
+        parameters: &Parameters,
+        bins: usize,
+    ) -> Result<Self, Error> {
+        Ok(Self(Parts::Fields(measure_fields(vectors, parameters, bins)?)))
+    }
+
+    /// The statistics of a stack's layers, by id.
+    pub(crate) fn of_layers(layers: Vec<(String, Self)>) -> Self {
+        Self(Parts::Layers(Ordered(layers)))
     }
 }
 
-impl Engine {
-    /// A layer's statistics. Of the saved style, only what says which pixels are data applies.
-    pub async fn statistics(
-        &self,
-        layer: &Layer,
-        query: Query<'_>,
-        sampling: Sampling,
-    ) -> Result<Statistics, Error> {
-        let parameters = Parameters::from_query(query)?;
-        parameters.check_kind(&layer.data)?;
-        let (rasters, mask) = match &layer.data {
-            LayerSource::Raster(rasters) => (rasters, None),
-            LayerSource::Overlay(overlay) if let Some(rasters) = overlay.left.data.rasters() => {
-                (rasters, Some(self.overlays.mask(overlay, &parameters).await?))
-            }
-            LayerSource::Archive(_) => return Err(layer.only_tiles()),
-            LayerSource::Stack(members) => {
-                let mut layers = Vec::new();
-                for (member, given) in members_parameters(layer, members, query)? {
-                    let query = query.for_member(member, &given);
-                    let own = Box::pin(self.statistics(member, Query(&query), sampling)).await?;
-                    layers.push((member.id.clone(), own));
-                }
-                return Ok(Statistics(Parts::Layers(Ordered(layers))));
-            }
-            LayerSource::Vector(_) | LayerSource::Overlay(_) => {
-                let (vectors, ..) = self.overlays.unfiltered(layer, &parameters, None).await?;
-                let measure = move || fields::measure(&vectors, &parameters, sampling.bins);
-                return Ok(Statistics(Parts::Fields(blocking(measure).await?)));
-            }
-        };
-        let values =
-            Values::for_statistics(&parameters.with_saved_gaps(layer), rasters)?.masked(mask);
-        let measured = self.measure_values(rasters, &values, sampling).await?;
-        let named = values.names.into_iter().zip(measured.iter().cloned());
-        Ok(Statistics(Parts::Bands(Ordered(named.collect()))))
+impl RasterStatistics {
+    pub(crate) fn new(planner: Arc<Planner>) -> Self {
+        let cache = Cache::builder()
+            .max_capacity(KEPT_BANDS)
+            .weigher(|_, bands: &Measured| bands.len() as u32);
+        Self { planner, cache: cache.build() }
     }
 
-    pub(crate) async fn measure_values(
+    /// The statistics of each band, under its name.
+    pub(crate) async fn by_name(
+        &self,
+        rasters: &Arc<RasterSource>,
+        values: Values,
+        sampling: Sampling,
+    ) -> Result<Statistics, Error> {
+        let measured = self.measure(rasters, &values, sampling).await?;
+        Ok(Statistics(Parts::Bands(Ordered(
+            values.names.into_iter().zip(measured.iter().cloned()).collect(),
+        ))))
+    }
+
+    /// The statistics of each band, in order.
+
+    pub(crate) async fn measure(
         &self,
         rasters: &Arc<RasterSource>,
         values: &Values,
@@ -139,7 +127,7 @@ impl Engine {
             let finish = move || {
                 scan.states.into_iter().map(|tally| tally.finish(approximate)).collect::<Vec<_>>()
             };
-            let mut measured = self.scheduler.pools().run(finish).await?;
+            let mut measured = self.planner.scheduler().pools().run(finish).await?;
             if sampling.bins > 0 {
                 measured.iter_mut().for_each(|band| band.start_histogram(sampling.bins));
                 let scan =
@@ -149,11 +137,7 @@ impl Engine {
             measured.iter_mut().for_each(|band| band.extrapolate(weight));
             Ok::<_, Error>(Arc::new(measured))
         };
-        let key = (rasters.fingerprint, values.sample_key.clone(), values.selection, sampling);
-        self.statistics
-            .0
-            .try_get_with(key, Box::pin(measure))
-            .await
-            .map_err(|error| Error::clone(&error))
+        let key = (values.sample_key, values.selection, sampling);
+        self.cache.try_get_with(key, Box::pin(measure)).await.map_err(|error| Error::clone(&error))
     }
 }

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use tilery_decode::{Pyramid, Raster};
-use tilery_render::{Plan, RasterBuffer, Resampling, Selection, Warp, WarpSource};
+use tilery_render::{Plan, RasterBuffer, Warp, WarpSource};
 
-use super::Sampling;
+use super::{RasterStatistics, Sampling};
 use crate::Error;
-use crate::analysis::pixel_grid::{GridWindow, PixelGrid};
-use crate::engine::Engine;
-use crate::source::RasterSource;
+use crate::analysis::pixel_grid::{GridWindow, PixelGrid, geometry_on_pixels};
+use crate::source::{RasterSource, Scene, SceneQuery};
 use crate::style::Values;
-use crate::tile::{Viewport, footprints_under};
+use crate::threads::Pools;
+use crate::tile::Viewport;
 
 /// A mosaic is read in windows no larger than a tile, so that any stack of files that can be drawn
 /// can be measured.
@@ -56,9 +56,9 @@ impl<S: Send + 'static> Scan<S> {
         self.approximate || self.damage.is_some()
     }
 
-    async fn add(mut self, engine: &Engine, window: Result<Window, Error>) -> Result<Self, Error> {
+    async fn add(mut self, pools: &Pools, window: Result<Window, Error>) -> Result<Self, Error> {
         match window {
-            Ok(window) => engine.scheduler.pools().run(move || self.visit_bands(&window)).await,
+            Ok(window) => pools.run(move || self.visit_bands(&window)).await,
             Err(error @ Error::Unusable(_)) if self.sampling.is_for_display => {
                 self.damage = Some(error);
                 Ok(self)
@@ -83,7 +83,7 @@ impl<S: Send + 'static> Scan<S> {
     }
 }
 
-impl Engine {
+impl RasterStatistics {
     /// Shows a layer's values to a scan.
     pub(crate) async fn scan<S: Send + 'static>(
         &self,
@@ -113,7 +113,8 @@ impl Engine {
         let pyramid =
             Pyramid { method: values.overview_method(rasters, dataset), thumbnails: false };
         let is_small = full.width.max(full.height) <= longest_side;
-        let raster = dataset.ready((!is_small).then_some(pyramid), self.scheduler.pools()).await?;
+        let raster =
+            dataset.ready((!is_small).then_some(pyramid), self.planner.scheduler().pools()).await?;
         let mut levels = raster.levels.iter();
         let fitting =
             levels.position(|level| level.image.width.max(level.image.height) <= longest_side);
@@ -123,14 +124,20 @@ impl Engine {
         scan.approximate = index > 0;
         scan.weight =
             f64::from(full.width) / f64::from(width) * f64::from(full.height) / f64::from(height);
-        self.scheduler.prefetch(level).await?;
+        self.planner.scheduler().prefetch(level).await?;
         let mask = match &values.mask {
             Some(mask) => {
                 let transform = tilery_geo::Affine::scaling(level.reduction.0, level.reduction.1)
                     .then(&raster.placement.transform());
                 Some((
                     mask,
-                    self.on_pixels(&mask.vectors, raster.placement.crs(), transform).await?,
+                    geometry_on_pixels(
+                        &self.planner,
+                        &mask.vectors,
+                        raster.placement.crs(),
+                        transform,
+                    )
+                    .await?,
                 ))
             }
             None => None,
@@ -150,7 +157,10 @@ impl Engine {
                 plan = mask.over(plan, Plan::of_shapes(shapes));
             }
             scan = scan
-                .add(self, self.scheduler.read(plan).await.map(|picture| (picture, None)))
+                .add(
+                    self.planner.scheduler().pools(),
+                    self.planner.scheduler().read(plan).await.map(|picture| (picture, None)),
+                )
                 .await?;
         }
         Ok(scan)
@@ -182,12 +192,13 @@ impl Engine {
             let read = async |viewport: &Viewport, only: Option<usize>| {
                 let chosen =
                     |index: usize| ranks[index].is_some() && only.is_none_or(|file| file == index);
-                let plan = self.plan_files(rasters, (values, &[]), viewport, &chosen).await?;
-                let picture = self.scheduler.read(plan).await?;
+                let plan =
+                    self.planner.plan_files(rasters, (values, &[]), viewport, &chosen).await?;
+                let picture = self.planner.scheduler().read(plan).await?;
                 let (rasters, values, viewport, ranks) =
                     (Arc::clone(rasters), values.clone(), viewport.clone(), Arc::clone(ranks));
                 let counted = move || pixels_of_rank(&rasters, &values, &viewport, (&ranks, rank));
-                Ok((picture, Some(self.scheduler.pools().run(counted).await?)))
+                Ok((picture, Some(self.planner.scheduler().pools().run(counted).await?)))
             };
             let is_for_display = scan.sampling.is_for_display;
             let read_window = async |window: GridWindow| {
@@ -209,25 +220,11 @@ impl Engine {
                 Box::pin(stream::iter(windows).map(read_window).buffered(WINDOWS_AT_ONCE));
             while let Some(found) = windows.next().await {
                 for window in found {
-                    scan = scan.add(self, window).await?;
+                    scan = scan.add(self.planner.scheduler().pools(), window).await?;
                 }
             }
         }
         Ok(scan)
-    }
-}
-
-impl Values {
-    /// The same bands or expression, as statistics read them.
-    pub(crate) fn measured(&self, is_for_display: bool) -> Self {
-        // The stretch for counts and spreads is worked out from that of the values.
-        let is_derived = matches!(self.selection, Some(Selection::Count | Selection::Stdev));
-        let mut values = self.clone();
-        (values.resampling, values.terrain) = (Resampling::Nearest, None);
-        values.selection =
-            if is_derived && is_for_display { Some(Selection::First) } else { self.selection };
-        values.is_measured = !is_for_display;
-        values
     }
 }
 
@@ -269,7 +266,8 @@ fn pixels_of_rank(
 ) -> Vec<bool> {
     let (views, target) = (rasters.views(&viewport.crs), viewport.target(0));
     let mut least = vec![usize::MAX; viewport.size.0 as usize * viewport.size.1 as usize];
-    for (index, _) in footprints_under(&views, &target, values) {
+    let query = SceneQuery { target: &target, with_neighbours: false, filter: &|_| true };
+    for Scene { index, .. } in rasters.scenes(&views, &query) {
         let Some(file_rank) = ranks[index].filter(|&file_rank| file_rank <= rank) else { continue };
         let (raster, view) = (&*rasters.datasets[index].original, &views.each[index]);
         let source = WarpSource {

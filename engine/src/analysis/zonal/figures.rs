@@ -1,14 +1,14 @@
 //! The statistics of a zone that need more than a count, a sum and extremes.
 
 use crate::Error;
-use crate::style::Query;
+use crate::params::Query;
 
 /// Every row has these, so asking for them adds nothing.
 const ALWAYS: [&str; 5] = ["count", "sum", "mean", "min", "max"];
 
 /// One statistic that `stats=` can add.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Figure {
+pub(crate) enum Statistic {
     /// The population standard deviation.
     Std,
     Variance,
@@ -23,30 +23,30 @@ pub(crate) enum Figure {
 
 /// What a request adds to each row.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Figures {
+pub(crate) struct ZonalOptions {
     /// Each with its name as the request spelled it.
-    pub(crate) named: Vec<(String, Figure)>,
+    pub(crate) named: Vec<(String, Statistic)>,
     /// Whether rows list each value's share.
     pub(crate) categorical: bool,
 }
 
-impl Figures {
+impl ZonalOptions {
     /// The names are those of rasterstats, exactextract and TiTiler.
     pub(crate) fn from_query(query: Query<'_>) -> Result<Self, Error> {
-        let (lists, mut named) = (query.all("stats"), Vec::<(String, Figure)>::new());
+        let (lists, mut named) = (query.all("stats"), Vec::<(String, Statistic)>::new());
         let names =
             lists.iter().flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty());
         for name in names.map(str::to_ascii_lowercase).filter(|name| !ALWAYS.contains(&&**name)) {
             let percent = name.strip_prefix("percentile_").or(name.strip_prefix('p'));
-            let figure = match (&*name, percent.and_then(|percent| percent.parse().ok())) {
-                ("std" | "stdev", _) => Figure::Std,
-                ("variance", _) => Figure::Variance,
-                ("range", _) => Figure::Range,
-                ("median", _) => Figure::Percentile(50.0),
-                ("majority" | "mode", _) => Figure::Majority,
-                ("minority", _) => Figure::Minority,
-                ("unique" | "variety", _) => Figure::Unique,
-                (_, Some(percent @ 0.0..=100.0)) => Figure::Percentile(percent),
+            let statistic = match (&*name, percent.and_then(|percent| percent.parse().ok())) {
+                ("std" | "stdev", _) => Statistic::Std,
+                ("variance", _) => Statistic::Variance,
+                ("range", _) => Statistic::Range,
+                ("median", _) => Statistic::Percentile(50.0),
+                ("majority" | "mode", _) => Statistic::Majority,
+                ("minority", _) => Statistic::Minority,
+                ("unique" | "variety", _) => Statistic::Unique,
+                (_, Some(percent @ 0.0..=100.0)) => Statistic::Percentile(percent),
                 _ => {
                     return Err(Error::parameter(
                         "stats",
@@ -58,7 +58,7 @@ impl Figures {
                 }
             };
             if named.iter().all(|(known, _)| *known != name) {
-                named.push((name, figure));
+                named.push((name, statistic));
             }
         }
         let categorical =
@@ -77,13 +77,15 @@ impl Figures {
 
     /// Whether the sums of [`tilery_rasterize::Zones`] are not enough.
     pub(crate) fn need_values(&self) -> bool {
-        self.categorical || self.named.iter().any(|(_, figure)| *figure != Figure::Range)
+        self.categorical || self.named.iter().any(|(_, statistic)| *statistic != Statistic::Range)
     }
 
     /// Whether every different value must be kept to the end.
     pub(crate) fn keep_values(&self) -> bool {
-        let is_moment = |figure| matches!(figure, Figure::Std | Figure::Variance | Figure::Range);
-        self.categorical || !self.named.iter().all(|(_, figure)| is_moment(*figure))
+        let is_moment = |statistic| {
+            matches!(statistic, Statistic::Std | Statistic::Variance | Statistic::Range)
+        };
+        self.categorical || !self.named.iter().all(|(_, statistic)| is_moment(*statistic))
     }
 }
 
@@ -122,7 +124,7 @@ impl Distribution {
         self.values.len()
     }
 
-    /// Sorts the values. It must come before [`Self::figure`] and [`Self::shares`].
+    /// Sorts the values. It must come before [`Self::statistic`] and [`Self::shares`].
     pub(crate) fn merge_repeats(&mut self) {
         self.values.sort_by(|a, b| a.0.total_cmp(&b.0));
         self.values.dedup_by(|next, kept| {
@@ -141,16 +143,16 @@ impl Distribution {
 
     /// `range` holds the least and the greatest value. As in exactextract, a tie for the majority
     /// goes to the greatest value, and one for the minority to the least.
-    pub(crate) fn figure(&self, figure: Figure, range: [f64; 2]) -> Option<f64> {
+    pub(crate) fn statistic(&self, statistic: Statistic, range: [f64; 2]) -> Option<f64> {
         let by_count = |a: &&(f64, f64), b: &&(f64, f64)| a.1.total_cmp(&b.1);
-        let chosen = match figure {
-            Figure::Std => return Some((self.spread.max(0.0) / self.count).sqrt()),
-            Figure::Variance => return Some(self.spread.max(0.0) / self.count),
-            Figure::Range => return Some(range[1] - range[0]),
-            Figure::Unique => return Some(self.values.len() as f64),
-            Figure::Majority => self.values.iter().max_by(by_count),
-            Figure::Minority => self.values.iter().min_by(by_count),
-            Figure::Percentile(percent) => {
+        let chosen = match statistic {
+            Statistic::Std => return Some((self.spread.max(0.0) / self.count).sqrt()),
+            Statistic::Variance => return Some(self.spread.max(0.0) / self.count),
+            Statistic::Range => return Some(range[1] - range[0]),
+            Statistic::Unique => return Some(self.values.len() as f64),
+            Statistic::Majority => self.values.iter().max_by(by_count),
+            Statistic::Minority => self.values.iter().min_by(by_count),
+            Statistic::Percentile(percent) => {
                 let mut reached = 0.0;
                 let reaches = |(_, count): &&(f64, f64)| {
                     reached += count;

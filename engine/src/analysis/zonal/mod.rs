@@ -9,18 +9,19 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 use tilery_geo::Bounds;
 use tilery_rasterize::Zones;
-use tilery_render::{RasterBuffer, Rendered, Stage};
+use tilery_render::{RasterBuffer, Stage};
 
-use self::figures::{Distribution, Figures};
-use self::pixels::Reading;
-pub use self::table::{Row, ZonalStatistics};
-use super::pixel_grid::{GridWindow, PixelGrid};
+use self::figures::{Distribution, ZonalOptions};
+use self::pixels::{GridReading, plan_grid_window};
+pub use self::table::{ZonalRow, ZonalStatistics};
+use super::pixel_grid::{GridWindow, PixelGrid, geometry_on_pixels};
 use crate::Error;
-use crate::engine::Engine;
-use crate::layer::Layer;
-use crate::schedule::{Latency, blocking, lost_work};
-use crate::source::RasterSource;
-use crate::style::{FilterMask, Parameters, Query, Values};
+use crate::params::{Parameters, Query};
+use crate::schedule::Latency;
+use crate::source::{FilterMask, RasterSource, VectorSource};
+use crate::style::Values;
+use crate::threads::blocking;
+use crate::tile::Planner;
 
 const WINDOWS_PER_THREAD: usize = 4;
 const MAX_ROWS: usize = 5_000_000;
@@ -32,145 +33,129 @@ const MAX_KEPT_VALUES: usize = 32 << 20;
 /// What one window adds: its zones, their sums, and their values if any statistic needs those.
 type WindowSums = (Arc<Zones>, RasterBuffer, Vec<Vec<(f64, f64)>>);
 
-impl Engine {
-    /// Reads pixels at full resolution. In a mosaic, each zone is read on the finest pixel grid that
-    /// has data under it.
-    pub async fn zonal(
-        &self,
-        raster: &Layer,
-        polygons: &Layer,
-        query: Query<'_>,
-    ) -> Result<ZonalStatistics, Error> {
-        let (Some(rasters), Some(vectors)) =
-            (raster.data.rasters(), polygons.data.vectors().cloned())
-        else {
-            let (left, right) = (raster.data.kind(), polygons.data.kind());
-            return Err(Error::BadParameter(format!(
-                "zonal statistics take a raster and polygons, not {left} and {right}"
-            )));
-        };
-        vectors.check_polygons("a raster's zonal statistics")?;
-        let parameters = Parameters::from_query(query)?;
-        parameters.clone().without(&["filter"]).check_kind(&raster.data)?;
-        let values = Values::for_statistics(&parameters.with_saved_gaps(raster), rasters)?;
-        let (figures, rows) =
-            (Figures::from_query(query)?, values.names.len() * vectors.shapes.len());
-        if rows > MAX_ROWS {
+/// Reads pixels at full resolution. In a mosaic, each zone is read on the finest pixel grid that
+/// has data under it.
+/// Polygons that do not pass the `filter` in `parameters` get no rows.
+pub(crate) async fn zonal_statistics(
+    planner: &Planner,
+    (rasters, values): (&Arc<RasterSource>, &Values),
+    vectors: Arc<VectorSource>,
+    parameters: Parameters,
+    query: Query<'_>,
+) -> Result<ZonalStatistics, Error> {
+    let (requested, rows) =
+        (ZonalOptions::from_query(query)?, values.names.len() * vectors.shapes.len());
+    if rows > MAX_ROWS {
+        return Err(Error::TooLarge(format!(
+            "there would be {rows} rows, and the limit is {MAX_ROWS}; choose fewer bands with bidx"
+        )));
+    }
+
+    let own = Arc::clone(&vectors);
+    let chosen = blocking(move || FilterMask::new(&parameters, &own)).await?;
+    let distributions =
+        vec![Distribution::default(); if requested.need_values() { rows } else { 0 }];
+    let mut table = ZonalStatistics {
+        vectors,
+        chosen,
+        bands: values.names.clone(),
+        totals: vec![None; rows],
+        requested,
+        distributions,
+    };
+    sum_zones(planner, rasters, &values.measured(false), &mut table).await?;
+    blocking(move || {
+        table.distributions.iter_mut().for_each(Distribution::merge_repeats);
+        Ok(table)
+    })
+    .await
+}
+
+async fn sum_zones(
+    planner: &Planner,
+    rasters: &Arc<RasterSource>,
+    values: &Values,
+    table: &mut ZonalStatistics,
+) -> Result<(), Error> {
+    let all = Arc::clone(rasters);
+    let grids = blocking(move || Ok(PixelGrid::group(&all, 0..all.datasets.len()))).await?;
+    let count = table.vectors.shapes.len();
+    let chosen: Vec<_> = (0..count).map(|zone| table.chosen.has(zone)).collect();
+    // For each grid, the zones for which it is the finest with data, but not the only one.
+    let (mut finest, mut straddling) = (vec![None; count], vec![Vec::new(); grids.len()]);
+    for (rank, grid) in grids.iter().enumerate() {
+        let reading = GridReading { rasters, values, grid, resamples: false };
+        for zone in add_grid(planner, &reading, &|zone| chosen[zone], table).await? {
+            let finest = *finest[zone].get_or_insert(rank);
+            straddling[finest].extend((finest != rank).then_some(zone));
+        }
+    }
+    // Their sums mix pixels of several sizes and count overlaps twice, so they are made again.
+    for (grid, mut zones) in grids.iter().zip(straddling).filter(|(_, zones)| !zones.is_empty()) {
+        zones.sort_unstable();
+        zones.dedup();
+        zones.iter().for_each(|&zone| table.clear(zone));
+        let geometry = planner.features().geometry(&table.vectors, &grid.crs, None).await?;
+        let shapes = geometry.shapes(0.0);
+        let paths = zones.iter().flat_map(|&zone| shapes.paths(zone));
+        let points = paths.flat_map(|(_, path)| path).map(|&point| point.into());
+        let Some(bounds) = Bounds::around(points) else { continue };
+        let grid = &grid.resampled(1.0).over_all(rasters, bounds);
+        let reading = GridReading { rasters, values, grid, resamples: true };
+        add_grid(planner, &reading, &|zone| zones.binary_search(&zone).is_ok(), table).await?;
+    }
+    Ok(())
+}
+
+/// Adds one grid's pixels to the `chosen` zones, and returns those that it has data for.
+async fn add_grid(
+    planner: &Planner,
+    reading: &GridReading<'_>,
+    chosen: &(dyn Fn(usize) -> bool + Sync),
+    table: &mut ZonalStatistics,
+) -> Result<Vec<usize>, Error> {
+    let (pools, grid, latency) = (planner.scheduler().pools(), reading.grid, Latency::default());
+    let (geometry, lattice) =
+        geometry_on_pixels(planner, &table.vectors, &grid.crs, grid.transform).await?;
+    let needs_values = table.requested.need_values();
+    let sum = async |window: GridWindow| -> Result<Option<WindowSums>, Error> {
+        tokio::task::yield_now().await;
+        let zones = Arc::new(geometry.zones(&lattice, (window.corner(), window.size()), chosen));
+        if zones.features().is_empty() {
+            return Ok(None);
+        }
+        let mut plan = plan_grid_window(planner, reading, &window).await?;
+        if needs_values {
+            let picture = planner.scheduler().read(plan).await?;
+            let measure = move || {
+                let mut sums = RasterBuffer::new(zones.form(picture.form()));
+                zones.run(&picture, &mut sums);
+                let values = zones.values(&picture);
+                Some((zones, sums, values))
+            };
+            return pools.run(measure).await;
+        }
+        plan.stages.push(Stage::Zones(Arc::clone(&zones)));
+        let (sums, _) = planner.scheduler().render_pixels(plan, &latency).await?;
+        Ok(Some((zones, sums, Vec::new())))
+    };
+    let at_once = WINDOWS_PER_THREAD * pools.foreground.current_num_threads();
+    // Windows are added in order, so that the sums do not depend on which finishes first.
+    let windows = grid.windows(reading.values.window_side())?;
+    let mut windows = Box::pin(stream::iter(windows).map(sum).buffered(at_once));
+    let (mut with_data, mut kept) =
+        (Vec::new(), table.distributions.iter().map(Distribution::len).sum());
+    while let Some(window) = windows.next().await {
+        if let Some(window) = window? {
+            table.add(&window, &mut with_data, &mut kept);
+        }
+        if kept > MAX_KEPT_VALUES {
             return Err(Error::TooLarge(format!(
-                "there would be {rows} rows, and the limit is {MAX_ROWS}; choose fewer bands with bidx"
+                "the zones hold over {MAX_KEPT_VALUES} different values, which is too many for medians, percentiles and classes; choose fewer zones with filter, or round the values with expression"
             )));
         }
-        let parameters = parameters.over(&polygons.style.clone().only(&["filter"]));
-        let own = Arc::clone(&vectors);
-        let chosen = blocking(move || FilterMask::new(&parameters, &own)).await?;
-        let distributions =
-            vec![Distribution::default(); if figures.need_values() { rows } else { 0 }];
-        let mut table = ZonalStatistics {
-            vectors,
-            chosen,
-            bands: values.names.clone(),
-            totals: vec![None; rows],
-            figures,
-            distributions,
-        };
-        self.sum_zones(rasters, &values.measured(false), &mut table).await?;
-        blocking(move || {
-            table.distributions.iter_mut().for_each(Distribution::merge_repeats);
-            Ok(table)
-        })
-        .await
     }
-
-    async fn sum_zones(
-        &self,
-        rasters: &Arc<RasterSource>,
-        values: &Values,
-        table: &mut ZonalStatistics,
-    ) -> Result<(), Error> {
-        let all = Arc::clone(rasters);
-        let grids = blocking(move || Ok(PixelGrid::group(&all, 0..all.datasets.len()))).await?;
-        let count = table.vectors.shapes.len();
-        let chosen: Vec<_> = (0..count).map(|zone| table.chosen.has(zone)).collect();
-        // For each grid, the zones for which it is the finest with data, but not the only one.
-        let (mut finest, mut straddling) = (vec![None; count], vec![Vec::new(); grids.len()]);
-        for (rank, grid) in grids.iter().enumerate() {
-            let reading = Reading { rasters, values, grid, resamples: false };
-            for zone in self.add_grid(&reading, &|zone| chosen[zone], table).await? {
-                let finest = *finest[zone].get_or_insert(rank);
-                straddling[finest].extend((finest != rank).then_some(zone));
-            }
-        }
-        // Their sums mix pixels of several sizes and count overlaps twice, so they are made again.
-        for (grid, mut zones) in grids.iter().zip(straddling).filter(|(_, zones)| !zones.is_empty())
-        {
-            zones.sort_unstable();
-            zones.dedup();
-            zones.iter().for_each(|&zone| table.clear(zone));
-            let vectors = self.overlays.realised(&table.vectors, None).await?;
-            let geometry = self.geometries.get(&vectors, &grid.crs).await?;
-            let shapes = geometry.shapes(0.0);
-            let paths = zones.iter().flat_map(|&zone| shapes.paths(zone));
-            let points = paths.flat_map(|(_, path)| path).map(|&point| point.into());
-            let Some(bounds) = Bounds::around(points) else { continue };
-            let grid = &grid.resampled(1.0).over_all(rasters, bounds);
-            let reading = Reading { rasters, values, grid, resamples: true };
-            self.add_grid(&reading, &|zone| zones.binary_search(&zone).is_ok(), table).await?;
-        }
-        Ok(())
-    }
-
-    /// Adds one grid's pixels to the `chosen` zones, and returns those that it has data for.
-    async fn add_grid(
-        &self,
-        reading: &Reading<'_>,
-        chosen: &(dyn Fn(usize) -> bool + Sync),
-        table: &mut ZonalStatistics,
-    ) -> Result<Vec<usize>, Error> {
-        let (pools, grid, cost) = (self.scheduler.pools(), reading.grid, Latency::default());
-        let (geometry, lattice) = self.on_pixels(&table.vectors, &grid.crs, grid.transform).await?;
-        let needs_values = table.figures.need_values();
-        let sum = async |window: GridWindow| -> Result<Option<WindowSums>, Error> {
-            tokio::task::yield_now().await;
-            let zones =
-                Arc::new(geometry.zones(&lattice, (window.corner(), window.size()), chosen));
-            if zones.features().is_empty() {
-                return Ok(None);
-            }
-            let mut plan = self.plan_grid_window(reading, &window).await?;
-            if needs_values {
-                let picture = self.scheduler.read(plan).await?;
-                let measure = move || {
-                    let mut sums = RasterBuffer::new(zones.form(picture.form()));
-                    zones.run(&picture, &mut sums);
-                    let values = zones.values(&picture);
-                    Some((zones, sums, values))
-                };
-                return pools.run(measure).await;
-            }
-            plan.stages.push(Stage::Zones(Arc::clone(&zones)));
-            match self.scheduler.render(plan, &cost).await?.0 {
-                Rendered::Pixels(sums) => Ok(Some((zones, sums, Vec::new()))),
-                _ => Err(lost_work()),
-            }
-        };
-        let at_once = WINDOWS_PER_THREAD * pools.foreground.current_num_threads();
-        // Windows are added in order, so that the sums do not depend on which finishes first.
-        let windows = grid.windows(reading.values.window_side())?;
-        let mut windows = Box::pin(stream::iter(windows).map(sum).buffered(at_once));
-        let (mut with_data, mut kept) =
-            (Vec::new(), table.distributions.iter().map(Distribution::len).sum());
-        while let Some(window) = windows.next().await {
-            if let Some(window) = window? {
-                table.add(&window, &mut with_data, &mut kept);
-            }
-            if kept > MAX_KEPT_VALUES {
-                return Err(Error::TooLarge(format!(
-                    "the zones hold over {MAX_KEPT_VALUES} different values, which is too many for medians, percentiles and classes; choose fewer zones with filter, or round the values with expression"
-                )));
-            }
-        }
-        Ok(with_data)
-    }
+    Ok(with_data)
 }
 
 impl ZonalStatistics {
@@ -181,7 +166,7 @@ impl ZonalStatistics {
         with_data: &mut Vec<usize>,
         kept: &mut usize,
     ) {
-        let (bands, keep) = (self.bands.len(), self.figures.keep_values());
+        let (bands, keep) = (self.bands.len(), self.requested.keep_values());
         let rows = (0..bands).flat_map(|band| {
             zones.features().iter().map(move |&zone| zone as usize * bands + band)
         });

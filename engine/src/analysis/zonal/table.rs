@@ -6,11 +6,10 @@ use std::sync::Arc;
 use serde::Serialize;
 use tilery_vector::Value;
 
-use super::figures::{Distribution, Figures};
+use super::figures::{Distribution, ZonalOptions};
 use crate::Error;
 use crate::analysis::ordered::Ordered;
-use crate::source::VectorSource;
-use crate::style::FilterMask;
+use crate::source::{FilterMask, VectorSource};
 
 /// The statistics of each band of each polygon.
 #[derive(Debug)]
@@ -20,15 +19,14 @@ pub struct ZonalStatistics {
     pub(crate) bands: Vec<String>,
     /// Each row's count, sum, least and greatest value.
     pub(crate) totals: Vec<Option<[f64; 4]>>,
-    pub(crate) figures: Figures,
+    pub(crate) requested: ZonalOptions,
     /// Each row's values; none, unless the figures need them.
     pub(crate) distributions: Vec<Distribution>,
 }
 
 /// One band within one polygon.
 #[derive(Debug, Serialize, utoipa::ToSchema)]
-#[schema(as = ZonalRow)]
-pub struct Row<'a> {
+pub struct ZonalRow<'a> {
     /// The polygon's id: a number or text.
     #[schema(value_type = serde_json::Value)]
     id: Value<'a>,
@@ -42,7 +40,7 @@ pub struct Row<'a> {
     /// Those that `stats` names.
     #[serde(flatten)]
     #[schema(ignore, value_type = Object)]
-    figures: Ordered<Option<f64>>,
+    requested: Ordered<Option<f64>>,
     /// With `categorical`, each value's share of `count`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<HashMap<String, f64>>)]
@@ -52,24 +50,24 @@ pub struct Row<'a> {
 }
 
 impl ZonalStatistics {
-    fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+    fn rows(&self) -> impl Iterator<Item = ZonalRow<'_>> {
         let ids = self.chosen.among(0..self.vectors.shapes.len());
         ids.flat_map(move |id| {
             self.bands.iter().zip(id * self.bands.len()..).map(move |(band, row)| {
                 let [count, sum, min, max] = self.totals[row].unwrap_or_default();
                 let none = Distribution::default();
                 let values = self.distributions.get(row).unwrap_or(&none);
-                let figures = self.figures.named.iter().map(|(name, figure)| {
-                    (name.clone(), values.figure(*figure, [min, max]).filter(|_| count > 0.0))
+                let requested = self.requested.named.iter().map(|(name, statistic)| {
+                    (name.clone(), values.statistic(*statistic, [min, max]).filter(|_| count > 0.0))
                 });
-                let figures = Ordered(figures.collect());
+                let requested = Ordered(requested.collect());
                 let classes = values.shares().map(|(value, share)| (value.to_string(), share));
-                let classes = self.figures.categorical.then(|| Ordered(classes.collect()));
+                let classes = self.requested.categorical.then(|| Ordered(classes.collect()));
                 let [mean, min, max] =
                     [sum / count, min, max].map(|own| (count > 0.0).then_some(own));
                 let fields =
                     self.vectors.fields.iter().map(|field| (field.name.clone(), field.value(id)));
-                Row {
+                ZonalRow {
                     id: self.vectors.ids.get(id),
                     band,
                     count,
@@ -77,7 +75,7 @@ impl ZonalStatistics {
                     mean,
                     min,
                     max,
-                    figures,
+                    requested,
                     classes,
                     properties: Ordered(fields.collect()),
                 }
@@ -96,8 +94,8 @@ impl ZonalStatistics {
     pub fn to_csv(&self) -> String {
         const HEADS: [&str; 7] = ["id", "band", "count", "sum", "mean", "min", "max"];
         let mut heads = Vec::from(HEADS);
-        heads.extend(self.figures.named.iter().map(|(name, _)| &**name));
-        heads.extend(self.figures.categorical.then_some("classes"));
+        heads.extend(self.requested.named.iter().map(|(name, _)| &**name));
+        heads.extend(self.requested.categorical.then_some("classes"));
         let mut csv = heads.join(",");
         for name in self.vectors.fields.iter().map(|field| &field.name) {
             push_cell(
@@ -109,14 +107,14 @@ impl ZonalStatistics {
                 }),
             );
         }
-        for Row { id, band, count, sum, mean, min, max, figures, classes, properties } in
+        for ZonalRow { id, band, count, sum, mean, min, max, requested, classes, properties } in
             self.rows()
         {
             csv += "\r\n";
             push_value(&mut csv, id);
             let numbers = [Some(count), Some(sum), mean, min, max]
                 .into_iter()
-                .chain(figures.0.into_iter().map(|(_, figure)| figure))
+                .chain(requested.0.into_iter().map(|(_, statistic)| statistic))
                 .map(|own| own.map_or(Value::Null, Value::Real));
             let classes = classes.and_then(|classes| serde_json::to_string(&classes).ok());
             let cells = [Value::Text(band)]

@@ -10,8 +10,9 @@ use tilery_remote::{Allowed, Object};
 use super::open::name_of;
 use super::watch::Watch;
 use crate::Error;
-use crate::layer::{LayerOptions, LayerSource};
-use crate::source::open::Opener;
+use crate::source::FileSource;
+use crate::source::open::FileOpener;
+use crate::source::options::LayerOptions;
 
 const LONGEST_NAME: usize = 200;
 
@@ -23,13 +24,13 @@ pub(crate) struct Download {
     content: blake3::Hash,
 }
 
-impl Opener {
+impl FileOpener {
     pub(crate) fn download(
         &self,
         object: Arc<Object>,
         allowed: &Allowed,
     ) -> Result<Download, Error> {
-        let folder = self.store.temporary_folder()?;
+        let folder = self.folder.temporary_folder()?;
         let (location, name) = (object.location().clone(), name_of(object.location()));
         let is_usable = |name: &&str| name.len() <= LONGEST_NAME && !name.contains('\0');
         let name = name.file_name().and_then(|name| name.to_str()).filter(is_usable);
@@ -65,9 +66,9 @@ impl Opener {
         &self,
         download: &Download,
         options: &LayerOptions,
-    ) -> Result<LayerSource, Error> {
+    ) -> Result<FileSource, Error> {
         let mut data = self.in_place(&download.path, options)?;
-        if let LayerSource::Archive(own) = &mut data
+        if let FileSource::Archive(own) = &mut data
             && let Some(archive) = Arc::get_mut(own)
         {
             archive.fingerprint = download.content;
@@ -76,7 +77,7 @@ impl Opener {
             return Ok(data);
         }
         let vectors =
-            if let LayerSource::Vector(own) = &mut data { Arc::get_mut(own) } else { None };
+            if let FileSource::Vector(own) = &mut data { Arc::get_mut(own) } else { None };
         let Some(vectors) = vectors else {
             return Err(Error::Unusable(
                 "a remote file must be a GeoTIFF, a vector file or an archive; upload this one"
@@ -84,9 +85,7 @@ impl Opener {
             ));
         };
         // It is known by its content, not by where it lay for a moment.
-        let reading =
-            format!("{:?}", (vectors.crs.definition(), &vectors.table, &options.encoding));
-        vectors.fingerprint = blake3::keyed_hash(download.content.as_bytes(), reading.as_bytes());
+        vectors.fingerprint = vectors.identity(&download.content, options.encoding.as_deref());
         vectors.watch = Watch::of_downloads(&download.objects);
         Ok(data)
     }

@@ -14,8 +14,9 @@ use tilery_decode::{Block, BlockImage, DecodeError, OpenOptions, Raster, RemoteB
 use tilery_geo::Crs;
 use tilery_remote::{Object, RemoteError, block_on};
 
-use super::runs;
+use super::merge_ranges;
 use crate::Error;
+use crate::source::format::FileFormat;
 
 /// A read that continues a header is this many times as long as the one before.
 const GROWTH: u64 = 8;
@@ -63,7 +64,7 @@ impl RemoteFile {
         let source = Source::from_remote(&object.location().to_string(), size, file.clone());
         let raster = Raster::open(&source, &OpenOptions { crs, sidecars: false, limits: *limits });
         *file.header.lock() = None;
-        if !object.has_ranges() && !matches!(raster, Err(DecodeError::NotTiff(_))) {
+        if !object.has_ranges() && FileFormat::detect(head) == FileFormat::Raster {
             return Err(DecodeError::Remote(RemoteError::IgnoresRange.to_string()));
         }
         raster
@@ -82,7 +83,7 @@ impl RemoteFile {
         let blocks = images.flat_map(BlockImage::blocks).filter(Block::needs_fetching);
         let mut ranges: Vec<_> = blocks.map(|block| block.stored_range()).collect();
         ranges.sort_by_key(|range| range.start);
-        let ranges: Vec<_> = runs(ranges, u64::MAX).into_iter().map(|run| run.0).collect();
+        let ranges: Vec<_> = merge_ranges(ranges, u64::MAX).into_iter().map(|run| run.0).collect();
         let len: u64 = ranges.iter().map(|range| range.end - range.start).sum();
         if let Ownership::Foreign(limit) = self.ownership
             && len > limit
@@ -101,8 +102,10 @@ impl RemoteFile {
     }
 
     fn fetch(&self, range: Range<u64>) -> Result<Bytes, DecodeError> {
-        block_on(Arc::clone(&self.object).read(range))
-            .map_err(|error| DecodeError::Remote(error.to_string()))
+        block_on(Arc::clone(&self.object).read(range)).map_err(|error| match error {
+            RemoteError::Changed => DecodeError::RemoteChanged(error.to_string()),
+            _ => DecodeError::Remote(error.to_string()),
+        })
     }
 
     /// The header's bytes from `offset` on, as far as they were read with those.

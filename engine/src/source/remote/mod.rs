@@ -1,7 +1,6 @@
-//! Reading files on other machines. `catalog/remote_files.rs` opens them.
+//! Reads files on HTTP servers and in buckets.
 
 mod download;
-mod fetcher;
 mod file;
 mod open;
 mod proxy;
@@ -9,9 +8,10 @@ mod watch;
 
 use std::ops::Range;
 
-pub(crate) use self::fetcher::Fetcher;
 pub(crate) use self::file::{Ownership, RemoteFile};
-pub(crate) use self::open::{Found, RemoteFiles, is_remote, is_visible, name_of, side_by_side};
+pub(crate) use self::open::{
+    RemoteContent, RemoteFiles, is_remote, is_visible, name_of, side_by_side,
+};
 pub use self::proxy::RemoteProxy;
 pub(crate) use self::watch::Watch;
 
@@ -19,7 +19,10 @@ pub(crate) use self::watch::Watch;
 const WIDEST_GAP: u64 = 128 << 10;
 
 /// Joins sorted ranges that lie close together, up to `longest` bytes. Each run says how many it holds.
-fn runs(sorted: impl IntoIterator<Item = Range<u64>>, longest: u64) -> Vec<(Range<u64>, usize)> {
+pub(crate) fn merge_ranges(
+    sorted: impl IntoIterator<Item = Range<u64>>,
+    longest: u64,
+) -> Vec<(Range<u64>, usize)> {
     let mut runs: Vec<(Range<u64>, usize)> = Vec::new();
     for range in sorted {
         match runs.last_mut() {

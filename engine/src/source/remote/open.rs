@@ -8,6 +8,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
+use tilery_archive::Container;
 use tilery_config::{Sensitive, Settings, is_url};
 use tilery_decode::DecodeError;
 use tilery_geo::Crs;
@@ -15,26 +16,27 @@ use tilery_remote::{Allowed, Bucket, Listed, Location, Object, Remote, RemoteErr
 
 use super::download::Download;
 use super::file::{Ownership, RemoteFile};
-use super::watch::Listing;
+use super::watch::PrefixListing;
 use crate::Error;
-use crate::catalog::is_raster_name;
-use crate::layer::{LayerOptions, LayerSource};
+use crate::source::FileSource;
 use crate::source::archive::TileArchive;
-use crate::source::dataset::Dataset;
-use crate::source::folder_mosaic::found_mosaic;
-use crate::source::open::{Opener, given_crs, lone};
-use crate::source::raster::RasterSource;
+use crate::source::discovery::is_raster_name;
+use crate::source::format::FileFormat;
+use crate::source::open::FileOpener;
+use crate::source::options::LayerOptions;
+use crate::source::raster::{Dataset, RasterSource, mosaic_of_files};
 
 const OPENED_AT_ONCE: usize = 32;
 
 /// An object and its first bytes.
 pub(crate) type Head = (Arc<Object>, Bytes);
 
-pub(crate) enum Found {
-    Raster(Arc<Dataset>),
-    /// One that is read by ranges.
-    Archive(LayerSource),
-    Other(Download),
+/// A remote file whose format is known.
+pub(crate) enum RemoteContent {
+    /// A raster or a `PMTiles` archive, which is read by range requests.
+    InPlace(FileSource),
+    /// Any other file, which may hold several tables.
+    Downloaded(Download),
 }
 
 /// A file, and the system that was given for it.
@@ -100,9 +102,9 @@ impl RemoteFiles {
     }
 }
 
-impl Opener {
+impl FileOpener {
     /// The file that a request names.
-    pub(crate) fn url(&self, url: &str, options: &LayerOptions) -> Result<LayerSource, Error> {
+    pub(crate) fn url(&self, url: &str, options: &LayerOptions) -> Result<FileSource, Error> {
         match self.remote.permit(url)? {
             location if location.is_in_bucket() && location.is_prefix() => {
                 Err(Error::Unusable(format!("\"{location}\" is a prefix; its type must be Mosaic")))
@@ -116,8 +118,8 @@ impl Opener {
         location: Location,
         allowed: &Allowed,
         options: &LayerOptions,
-    ) -> Result<LayerSource, Error> {
-        let crs = given_crs(options)?;
+    ) -> Result<FileSource, Error> {
+        let crs = options.given_crs()?;
         let head = self.remote.head(location, allowed)?;
         self.read_found(&self.examine(head, allowed, crs)?, options)
     }
@@ -127,27 +129,28 @@ impl Opener {
         head: Head,
         allowed: &Allowed,
         crs: Option<Crs>,
-    ) -> Result<Found, Error> {
-        if let Some(archive) = TileArchive::open_remote(&head.0, &head.1)? {
-            return Ok(Found::Archive(archive));
-        }
-        match self.remote_raster(&head, crs) {
-            Err(DecodeError::NotTiff(_)) if !is_raster_name(&name_of(head.0.location())) => {
-                self.download(head.0, allowed).map(Found::Other)
-            }
-            dataset => Ok(Found::Raster(dataset?)),
+    ) -> Result<RemoteContent, Error> {
+        let format = FileFormat::detect(&head.1);
+        if format == FileFormat::Archive(Container::PmTiles)
+            && let Some(archive) = TileArchive::open_remote(&head.0, &head.1)?
+        {
+            Ok(RemoteContent::InPlace(archive))
+        } else if format == FileFormat::Raster || is_raster_name(&name_of(head.0.location())) {
+            // A file that only has a raster's name is refused by the raster reader, not downloaded.
+            Ok(RemoteContent::InPlace(FileSource::Raster(self.remote_raster(&head, crs)?)))
+        } else {
+            self.download(head.0, allowed).map(RemoteContent::Downloaded)
         }
     }
 
     pub(crate) fn read_found(
         &self,
-        found: &Found,
+        found: &RemoteContent,
         options: &LayerOptions,
-    ) -> Result<LayerSource, Error> {
+    ) -> Result<FileSource, Error> {
         match found {
-            Found::Raster(dataset) => Ok(lone(Arc::clone(dataset))),
-            Found::Archive(archive) => Ok(archive.clone()),
-            Found::Other(download) => self.read_download(download, options),
+            RemoteContent::InPlace(source) => Ok(source.clone()),
+            RemoteContent::Downloaded(download) => self.read_download(download, options),
         }
     }
 
@@ -159,7 +162,7 @@ impl Opener {
             &self.limits,
         )?;
         let identity = head.0.identity();
-        Ok(Dataset::new(raster, identity.as_bytes(), &self.store, &identity.to_hex()[..32]))
+        Ok(Dataset::new(raster, identity.as_bytes(), &self.folder, &identity.to_hex()[..32]))
     }
 
     pub(crate) fn prefix_mosaic(
@@ -169,7 +172,8 @@ impl Opener {
     ) -> Result<Arc<RasterSource>, Error> {
         let prefix = self.remote.permit(url)?;
         let is_wanted = |file: &Listed| is_visible(file) && is_raster_name(Path::new(&file.key));
-        let listing = Listing::new(Bucket::new(&self.remote.remote, prefix.clone())?, is_wanted)?;
+        let listing =
+            PrefixListing::new(Bucket::new(&self.remote.remote, prefix.clone())?, is_wanted)?;
         self.remote.members.lock().retain(|_, dataset| dataset.strong_count() > 0);
         // Once the server has failed, the other files would only take as long to fail.
         let failure = std::sync::OnceLock::new();
@@ -177,7 +181,7 @@ impl Opener {
             Some(error) => Err(Error::clone(error)),
             None => {
                 self.mosaic_member(prefix.child(&file.key), &file.etag, crs).inspect_err(|error| {
-                    if matches!(error, Error::Remote(_)) {
+                    if error.is_remote() {
                         failure.get_or_init(|| error.behind(&file.key));
                     }
                 })
@@ -189,7 +193,7 @@ impl Opener {
             return Err(error);
         }
         let names = listing.files.iter().map(|file| file.key.clone());
-        let mosaic = found_mosaic(&prefix, names.zip(opened).collect())?;
+        let mosaic = mosaic_of_files(&prefix, names.zip(opened).collect())?;
         mosaic.watch.listing.get_or_init(|| Arc::new(listing));
         Ok(mosaic)
     }

@@ -5,11 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
-use tilery_remote::{Object, RemoteError};
+use tilery_remote::{Allowed, Location, Object, Remote, RemoteError};
 
 use crate::Error;
-use crate::engine::Engine;
-use crate::layer::Layer;
 
 const PIECE: u64 = 2 << 20;
 const PIECES_AT_ONCE: usize = 4;
@@ -18,18 +16,19 @@ const PIECES_AT_ONCE: usize = 4;
 #[derive(Debug)]
 pub struct RemoteProxy(Arc<Object>);
 
-impl Engine {
-    /// The file behind a layer, if that is remote or in the shared store.
-    pub async fn remote_source(&self, layer: &Layer) -> Result<Option<RemoteProxy>, Error> {
-        let Some(opening) = self.catalog.open_remote_source(&layer.id)? else { return Ok(None) };
-        match opening.await? {
-            (object, _) if object.has_ranges() => Ok(Some(RemoteProxy(object))),
+impl RemoteProxy {
+    /// Opens the file as it is now.
+    pub(crate) async fn open(
+        remote: Arc<Remote>,
+        location: Location,
+        allowed: Allowed,
+    ) -> Result<Self, Error> {
+        match Object::open(remote, location, allowed).await? {
+            (object, _) if object.has_ranges() => Ok(Self(object)),
             _ => Err(RemoteError::IgnoresRange.into()),
         }
     }
-}
 
-impl RemoteProxy {
     /// Its size in bytes.
     pub fn size(&self) -> u64 {
         self.0.size()

@@ -23,12 +23,12 @@ const CHECKS_AT_ONCE: usize = 16;
 pub(crate) struct Watch {
     files: Vec<(Arc<Object>, Ownership)>,
     /// Stands in for checks of each file.
-    pub(crate) listing: OnceLock<Arc<Listing>>,
+    pub(crate) listing: OnceLock<Arc<PrefixListing>>,
 }
 
 /// The files under a prefix, as they were.
 #[derive(Debug)]
-pub(crate) struct Listing {
+pub(crate) struct PrefixListing {
     bucket: Bucket,
     is_wanted: fn(&Listed) -> bool,
     pub(crate) files: Vec<Listed>,
@@ -92,7 +92,7 @@ impl Watch {
     }
 }
 
-impl Listing {
+impl PrefixListing {
     /// It blocks.
     pub(crate) fn new(
         bucket: Bucket,

@@ -7,9 +7,9 @@ use tilery_overlay::Cut;
 use tilery_rasterize::{Burn, Drawing, Merge, Method};
 use tilery_render::{Blend, BlendLayer, Combine, Regions, Rgba, Stage};
 
-use super::VectorOverlay;
 use super::pieces::PieceStyle;
 use crate::Error;
+use crate::features::VectorOverlay;
 use crate::source::VectorSource;
 
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tilery_rasterize::{Burn, Drawing, FeatureColours, FeatureValues, Method};
 use tilery_render::Rgba;
 
-use crate::style::vector::FilterMask;
+use crate::source::FilterMask;
 
 /// One side's style, which pieces take from the feature that they came from.
 #[derive(Clone, Debug)]

@@ -10,9 +10,10 @@ use super::meaning::class_of;
 use super::stretch::{BYTES, byte_ranges, percentile_ranges};
 use super::values::Values;
 use crate::Error;
-use crate::analysis::BandStatistics;
+use crate::band_statistics::BandStatistics;
+use crate::cache_key::CacheKey;
+use crate::params::{Parameters, list_items};
 use crate::source::RasterSource;
-use crate::style::params::{Parameters, list_items};
 
 /// Which statistics the default stretch needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +42,17 @@ impl Legend {
     pub(crate) const MAX_CLASSES: usize = 256;
 }
 
+/// The way from values to colours.
+#[derive(Debug)]
+pub(crate) struct Colours {
+    /// The stages that paint values.
+    pub(crate) stages: Vec<Stage>,
+    /// What the colours mean.
+    pub(crate) legend: Legend,
+    /// A hash of all that decides the stages, apart from the layer's content.
+    pub(crate) key: blake3::Hash,
+}
+
 /// A request's colour parameters, checked against its values.
 #[derive(Debug)]
 pub(crate) struct Colouring {
@@ -54,6 +66,8 @@ pub(crate) struct Colouring {
     sample: SampleType,
     inverted: bool,
     premultiplied: bool,
+    /// The colour parameters as they were given.
+    parameters: Parameters,
 }
 
 impl Colouring {
@@ -87,6 +101,7 @@ impl Colouring {
             is_rescaled: !ranges.is_empty(),
             inverted: false,
             premultiplied: false,
+            parameters: parameters.clone().only(&["color_formula", "colormap_name", "colormap"]),
             ranges,
             formula,
             map,
@@ -205,7 +220,7 @@ impl Colouring {
         self,
         statistics: &[BandStatistics],
         selection: Option<Selection>,
-    ) -> Result<(Vec<Stage>, Legend), Error> {
+    ) -> Result<Colours, Error> {
         let stretch = |range: [f64; 2]| match range {
             [low, high] if selection == Some(Selection::Stdev) => [0.0, (high - low) / 2.0],
             range => range,
@@ -222,18 +237,22 @@ impl Colouring {
     }
 
     /// The stages and the legend of one band, with its default `range` if that is needed.
-    pub(crate) fn finish_with(
-        self,
-        range: impl FnOnce() -> [f64; 2],
-    ) -> Result<(Vec<Stage>, Legend), Error> {
+    pub(crate) fn finish_with(self, range: impl FnOnce() -> [f64; 2]) -> Result<Colours, Error> {
         let known = self.ranges.first().copied().or(self.has_classes().then_some(BYTES));
         self.finish_over(vec![known.unwrap_or_else(range)])
     }
 
     /// The stages and the legend, with these ranges.
-    pub(crate) fn finish_over(self, ranges: Vec<[f64; 2]>) -> Result<(Vec<Stage>, Legend), Error> {
+    pub(crate) fn finish_over(self, ranges: Vec<[f64; 2]>) -> Result<Colours, Error> {
         let stages = self.stages(&ranges)?;
-        Ok((stages.clone(), self.legend.unwrap_or(Legend::Scales(ranges, stages))))
+        // A palette or an attribute table follows from the layer's content, which the style's key holds.
+        let key = CacheKey::new(&blake3::hash(bytemuck::cast_slice(&ranges)))
+            .field(&self.parameters)
+            .field((self.is_rescaled, self.has_classes()))
+            .field((self.inverted, self.premultiplied))
+            .finish();
+        let legend = self.legend.unwrap_or_else(|| Legend::Scales(ranges, stages.clone()));
+        Ok(Colours { stages, legend, key })
     }
 
     fn stages(&self, ranges: &[[f64; 2]]) -> Result<Vec<Stage>, Error> {

@@ -4,16 +4,13 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
+use tilery_geo::{Affine, Crs};
 use tilery_render::{Calculation, GroundSizes, Stage, Terrain, TerrainParameters};
 
 use super::values::Values;
 use crate::Error;
-use crate::engine::Engine;
-use crate::layer::{Layer, LayerSource};
-use crate::style::Format;
-use crate::style::compiled::{CompiledStyle, RenderSource};
-use crate::style::params::{Parameters, Query};
-use crate::tile::Viewport;
+use crate::cache_key::{CacheKey, KeyField};
+use crate::params::Parameters;
 
 /// A terrain product with its settings.
 #[derive(Clone, Debug)]
@@ -47,7 +44,7 @@ pub struct HeightEncoding {
 
 impl HeightEncoding {
     /// With no factors.
-    fn named(encoding: &'static str) -> Self {
+    pub(crate) fn named(encoding: &'static str) -> Self {
         Self { encoding, red_factor: None, green_factor: None, blue_factor: None, base_shift: None }
     }
 }
@@ -126,19 +123,25 @@ impl TerrainProduct {
         Ok(Some(Self { kind, calculation, settings, has_auto_exaggeration }))
     }
 
-    /// The stage that turns a frame's heights into slopes, if the product needs those.
-    pub(crate) fn gradient_stage(&self, viewport: &Viewport) -> Option<Stage> {
+    /// The stage that turns an image's heights into slopes, if the product needs those.
+    pub(crate) fn gradient_stage(
+        &self,
+        crs: &Crs,
+        transform: &Affine,
+        size: (u32, u32),
+        scale: u32,
+    ) -> Option<Stage> {
         self.kind.needs_gradient().then(|| {
-            let sizes = GroundSizes::measure(&viewport.crs, &viewport.transform(), viewport.size);
+            let sizes = GroundSizes::measure(crs, transform, size);
             Stage::Gradient(if self.has_auto_exaggeration {
-                sizes.exaggerated(viewport.scale)
+                sizes.exaggerated(scale)
             } else {
                 sizes
             })
         })
     }
 
-    fn height_encoding(&self) -> Option<HeightEncoding> {
+    pub(crate) fn height_encoding(&self) -> Option<HeightEncoding> {
         let (TerrainParameters { interval, baseval, .. }, standard) =
             (self.settings, TerrainParameters::default());
         Some(match self.kind {
@@ -173,25 +176,19 @@ impl Values {
     }
 }
 
-impl CompiledStyle {
-    /// How its colours stand for heights, if they do.
-    pub(crate) fn height_encoding(&self) -> Option<HeightEncoding> {
-        let RenderSource::Warp(_, values) = &self.source else { return None };
-        values.terrain.as_ref()?.height_encoding()
-    }
-}
-
-impl Engine {
-    /// How a layer's tiles stand for heights in this style, if they do.
-    pub async fn height_encoding(
-        &self,
-        layer: &Layer,
-        format: Format,
-        query: Query<'_>,
-    ) -> Result<Option<HeightEncoding>, Error> {
-        if let LayerSource::Archive(archive) = &layer.data {
-            return Ok(archive.height_encoding().map(HeightEncoding::named));
-        }
-        Ok(self.compiled(layer, format, query).await?.height_encoding())
+impl KeyField for TerrainProduct {
+    fn write(&self, key: &mut CacheKey) {
+        let TerrainParameters {
+            azimuth,
+            angle_altitude,
+            z_exaggeration,
+            interval,
+            baseval,
+            nodata_height,
+            truncates,
+        } = self.settings;
+        key.field(self.kind.name())
+            .field(&[azimuth, angle_altitude, z_exaggeration, interval, baseval][..]);
+        key.field(nodata_height).field((truncates, self.has_auto_exaggeration));
     }
 }

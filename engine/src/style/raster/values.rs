@@ -8,12 +8,12 @@ use tilery_render::{
     Warp,
 };
 
-use super::alpha::AlphaUse;
+use super::mask::Mask;
 use super::terrain::TerrainProduct;
 use crate::Error;
+use crate::cache_key::{CacheKey, KeyField};
+use crate::params::{Parameters, list_items};
 use crate::source::{Dataset, RasterSource};
-use crate::style::overlay::Mask;
-use crate::style::params::{Parameters, list_items};
 
 const MAX_BANDS: usize = 1024;
 /// About how many samples statistics read at a time.
@@ -38,7 +38,7 @@ pub(crate) struct Values {
     pub(crate) calculation: Option<Arc<Calculation>>,
     pub(crate) terrain: Option<TerrainProduct>,
     /// Equal for requests whose samples are the same before resampling and terrain products.
-    pub(crate) sample_key: String,
+    pub(crate) sample_key: blake3::Hash,
     /// The alpha value that means opaque, if it is not the usual one for the type.
     pub(crate) opaque: Option<f32>,
     /// How many times coarser than the output one of a file's own overviews may be.
@@ -118,11 +118,13 @@ impl Values {
         // Nearest leaves steps, whose slopes are not the ground's, here or in a 3D client.
         let default = if terrain.is_some() { Resampling::Bilinear } else { Resampling::Nearest };
         let mut values = Self {
-            sample_key: format!(
-                "{bands:?} {nodata:?} {spelled:?} {:?} {:?}",
-                (alpha == AlphaUse::None, for_display && expression.is_some()),
-                calculation.as_ref().map(|_| &scaling)
-            ),
+            sample_key: CacheKey::new(&rasters.fingerprint)
+                .field(&bands[..])
+                .field(nodata.map(|nodata: Nodata| nodata.to_string()).as_deref())
+                .field(spelled.as_deref())
+                .field((alpha == AlphaUse::None, for_display && expression.is_some()))
+                .field(calculation.as_ref().map(|_| &scaling[..]))
+                .finish(),
             resampling: parameters
                 .choice("resampling", &Resampling::ALL, Resampling::name)?
                 .unwrap_or(default),
@@ -153,7 +155,7 @@ impl Values {
             let calculation = Calculation::unscale(&scaling, rasters.sample);
             self.calculation =
                 Some(Arc::new(calculation.map_err(|error| Error::parameter("algorithm", error))?));
-            self.sample_key.push_str(" metres");
+            self.sample_key = CacheKey::new(&self.sample_key).field("metres").finish();
         }
         Ok(())
     }
@@ -192,9 +194,11 @@ impl Values {
         })
     }
 
-    pub(crate) fn masked(mut self, mask: Option<Mask>) -> Self {
-        self.sample_key.extend(mask.as_ref().map(|mask| &*mask.key));
-        Self { mask, ..self }
+    pub(crate) fn masked(self, mask: Option<Mask>) -> Self {
+        let sample_key = mask.as_ref().map_or(self.sample_key, |mask| {
+            CacheKey::new(&self.sample_key).field(mask.key).finish()
+        });
+        Self { sample_key, mask, ..self }
     }
 
     /// Whether the result is the file's own samples.
@@ -234,7 +238,11 @@ impl Values {
         let is_alike = |dataset: &Arc<Dataset>| dataset.original.sample() == rasters.sample;
         let band = readable_alpha(rasters)
             .filter(|_| self.alpha != AlphaUse::None && rasters.datasets.iter().all(is_alike))?;
-        let (bands, names, sample_key) = (vec![band], vec!["alpha".into()], "alpha".into());
+        let (bands, names, sample_key) = (
+            vec![band],
+            vec!["alpha".into()],
+            CacheKey::new(&rasters.fingerprint).field("alpha").finish(),
+        );
         Some(Self {
             bands,
             names,
@@ -244,6 +252,23 @@ impl Values {
             terrain: None,
             ..self.clone()
         })
+    }
+
+    /// The same bands or expression, as statistics read them.
+    pub(crate) fn measured(&self, is_for_display: bool) -> Self {
+        // The stretch for counts and spreads is worked out from that of the values.
+        let is_derived = matches!(self.selection, Some(Selection::Count | Selection::Stdev));
+        let mut values = self.clone();
+        (values.resampling, values.terrain) = (Resampling::Nearest, None);
+        values.selection =
+            if is_derived && is_for_display { Some(Selection::First) } else { self.selection };
+        values.is_measured = !is_for_display;
+        values
+    }
+
+    /// Whether a mosaic's kernels read across the edges of its files.
+    pub(crate) fn reads_neighbours(&self) -> bool {
+        self.selection.is_some() && self.resampling != Resampling::Nearest
     }
 
     /// Whether each output pixel needs its neighbours.
@@ -390,4 +415,32 @@ fn scaling_to_metres(rasters: &RasterSource, bands: &[u32]) -> Vec<(f64, f64)> {
 
 fn scaling(rasters: &RasterSource, bands: &[u32]) -> Vec<(f64, f64)> {
     bands.iter().map(|&band| rasters.bands().scaling[band as usize]).collect()
+}
+
+impl KeyField for Values {
+    fn write(&self, key: &mut CacheKey) {
+        key.field(self.sample_key)
+            .field(self.resampling.name())
+            .field(self.selection.map(Selection::name));
+        key.field(self.opaque).field(self.coarsening).field(self.terrain.as_ref());
+    }
+}
+
+/// The `alpha` parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AlphaUse {
+    /// The band is alpha, unless its values look like infrared.
+    Auto,
+    /// The band is alpha.
+    Band,
+    /// The band is data.
+    None,
+}
+
+impl AlphaUse {
+    pub(crate) const ALL: [Self; 3] = [Self::Auto, Self::Band, Self::None];
+
+    pub(crate) fn name(self) -> &'static str {
+        ["auto", "band", "none"][self as usize]
+    }
 }

@@ -4,14 +4,12 @@ use std::sync::Arc;
 
 use tilery_decode::{Sample, SampleType, with_sample_type};
 use tilery_rasterize::{Burn, FeatureValues, Merge};
-use tilery_render::Stage;
 
-use super::filter::{FilterMask, attribute, is_only_text, numbers};
 use crate::Error;
-use crate::analysis::BandStatistics;
-use crate::source::VectorSource;
-use crate::style::params::Parameters;
-use crate::style::raster::{Colouring, Legend};
+use crate::band_statistics::BandStatistics;
+use crate::params::Parameters;
+use crate::source::{FilterMask, VectorSource, attribute, is_only_text, numbers};
+use crate::style::raster::{Colouring, Colours};
 
 /// How many features share a pixel depends on the zoom, so the default scale just allows for this many.
 const TYPICAL_OVERLAP: f64 = 10.0;
@@ -58,10 +56,7 @@ fn fill(text: &str, sample: SampleType) -> Result<f64, Error> {
 }
 
 /// Burned values are coloured as a raster's are.
-pub(crate) fn colours_of(
-    burn: &Burn,
-    parameters: &Parameters,
-) -> Result<(Vec<Stage>, Legend), Error> {
+pub(crate) fn colours_of(burn: &Burn, parameters: &Parameters) -> Result<Colours, Error> {
     Colouring::new(parameters, 1, burn.sample)?.finish_with(|| {
         let [low, high] = burn
             .values

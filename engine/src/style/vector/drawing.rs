@@ -9,12 +9,11 @@ use tilery_rasterize::{Drawing, FeatureColours};
 use tilery_render::{Kind, RasterBuffer, RasterShape, Rgba, apply_stages};
 use tilery_vector::{Field, PathKind};
 
-use super::filter::{FilterMask, attribute, kind, numbers, ranks, texts};
 use crate::Error;
-use crate::analysis::BandStatistics;
-use crate::source::VectorSource;
-use crate::style::params::Parameters;
-use crate::style::raster::{Colouring, Legend, json_colour, named_ramp, parse_colour};
+use crate::band_statistics::BandStatistics;
+use crate::params::Parameters;
+use crate::source::{FilterMask, VectorSource, attribute, field_kind, numbers, ranks, texts};
+use crate::style::raster::{Colouring, Colours, Legend, json_colour, named_ramp, parse_colour};
 
 const AREA: Rgba = [74, 144, 217, 130];
 const INK: Rgba = [28, 84, 150, 255];
@@ -94,7 +93,7 @@ fn is_drawn_by_value(parameters: &Parameters, field: &Field) -> bool {
         Some(colormap) => !names_a_category(colormap),
         None => parameters.has_any(&["rescale", "colormap_name"]),
     };
-    kind(field) == Kind::Number || (field.numeric_reading().is_some() && is_for_numbers())
+    field_kind(field) == Kind::Number || (field.numeric_reading().is_some() && is_for_numbers())
 }
 
 fn plain_legend(drawing: &Drawing, vectors: &VectorSource) -> Legend {
@@ -116,7 +115,7 @@ fn by_value(parameters: &Parameters, field: &Field, count: usize) -> Coloured {
     let (values, alpha) = picture.parts_mut::<f64>();
     values.iter_mut().zip(numbers(field, count)).for_each(|(value, own)| *value = own);
     alpha.fill(255);
-    let (stages, legend) = Colouring::new(parameters, 1, SampleType::F64)?
+    let Colours { stages, legend, .. } = Colouring::new(parameters, 1, SampleType::F64)?
         .or_coloured(named_ramp("viridis")?)
         .finish_with(|| BandStatistics::of(values, 0).stretch())?;
     let painted = apply_stages(picture, &stages);

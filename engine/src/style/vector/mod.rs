@@ -2,8 +2,6 @@
 
 mod burning;
 mod drawing;
-mod filter;
-mod shown_fields;
 
 use std::sync::Arc;
 
@@ -13,17 +11,15 @@ pub(crate) use self::burning::burn_of;
 use self::burning::colours_of;
 pub(crate) use self::drawing::NO_VALUE;
 use self::drawing::drawing_of;
-use self::filter::is_only_text;
-pub(crate) use self::filter::{FilterMask, attribute, field_index, numbers, texts};
-pub(crate) use self::shown_fields::{Listing, ShownFields};
-use super::Format;
-use super::compiled::{CompiledStyle, Features, RenderSource};
-use super::params::{FOR_DRAWING, Parameters};
+use super::compiled::{CompiledStyle, RenderSource};
+use super::raster::Colours;
 use crate::Error;
-use crate::source::VectorSource;
+use crate::cache_key::CacheKey;
+use crate::params::{FOR_DRAWING, Format, Parameters};
+use crate::source::{ShownFields, VectorSource, attribute, is_only_text};
 
 /// A request's parameters, with those of the saved style that do not work against them.
-pub(crate) fn merged(
+pub(crate) fn merge_vector_parameters(
     given: &Parameters,
     saved: &Parameters,
     vectors: &VectorSource,
@@ -45,48 +41,31 @@ pub(crate) fn merged(
     given.over(&saved.clone().without(&replaced))
 }
 
-pub(crate) fn identity(
+/// A hash of a vector layer's content and of the parameters that decide its images.
+pub(crate) fn vector_style_key(
     parameters: &Parameters,
     vectors: &VectorSource,
-    name: &str,
     format: Format,
 ) -> blake3::Hash {
-    if format == Format::Mvt {
-        CompiledStyle::identify(
-            &vectors.fingerprint,
-            &(parameters.one("filter"), parameters.one("fields"), name),
-        )
-    } else {
-        CompiledStyle::identify(&vectors.fingerprint, &(parameters, format))
-    }
+    CacheKey::for_style(&vectors.fingerprint).field(parameters).field(format.extension()).finish()
 }
 
 /// It goes through every feature.
-pub(crate) fn compile(
+pub(crate) fn compile_vector_style(
     parameters: &Parameters,
     vectors: &Arc<VectorSource>,
-    name: &str,
+
     format: Format,
 ) -> Result<CompiledStyle, Error> {
-    let identity = identity(parameters, vectors, name, format);
-    let fields = ShownFields::new(parameters, vectors)?;
+    let identity = vector_style_key(parameters, vectors, format);
+    ShownFields::new(parameters, vectors)?;
     let rasterize =
         |method| CompiledStyle::new(RenderSource::Rasterize(Arc::clone(vectors), method), identity);
     Ok(match format {
-        Format::Mvt => {
-            let (chosen, vectors) = (FilterMask::new(parameters, vectors)?, Arc::clone(vectors));
-            CompiledStyle::new(
-                RenderSource::Features(
-                    Features::Layer(vectors, chosen),
-                    Listing { name: name.into(), fields },
-                ),
-                identity,
-            )
-        }
         Format::Cog => rasterize(Method::Burn(Arc::new(burn_of(parameters, vectors)?))),
         _ if parameters.one("merge").is_some() => {
             let burn = burn_of(parameters, vectors)?;
-            let (colours, legend) = colours_of(&burn, parameters)?;
+            let Colours { stages: colours, legend, .. } = colours_of(&burn, parameters)?;
             let compiled = rasterize(Method::Burn(Arc::new(burn)));
             CompiledStyle {
                 colours,

@@ -1,114 +1,163 @@
-//! Turns a recipe and a frame into a plan. `planner.rs` has the part for rasters.
+//! Turns a compiled style and a viewport into a plan, which either back end can run.
 
 mod mosaic;
 mod raster;
+mod vector_tile;
 
 use std::sync::Arc;
 use std::time::Instant;
 
+use tilery_config::Settings;
+use tilery_decode::Description;
 use tilery_geo::{Bounds, Crs};
 use tilery_rasterize::{Geometry, Method};
-use tilery_render::{BlendLayer, Combine, Plan};
+use tilery_render::{Combine, Output, Plan};
+use tilery_vector::bounds_in;
 
-pub(crate) use self::mosaic::{check_stack, footprints_under, plan_of_warps};
-use super::viewport::{Viewport, bounds_in};
+pub(crate) use self::mosaic::{check_stack, plan_of_warps};
+use super::viewport::Viewport;
 use crate::Error;
-use crate::engine::Engine;
-use crate::schedule::{Backend, lost_work};
-use crate::source::VectorSource;
-use crate::style::{CompiledStyle, Features, RenderSource};
+use crate::features::{FeatureQuery, FeatureServices, FeatureSource, VectorOverlay};
+use crate::metrics::Backend;
+use crate::params::Format;
+use crate::schedule::Scheduler;
+use crate::source::{ShownFields, VectorSource};
+use crate::style::{CompiledStyle, PerPixel, PieceStyle, RenderSource};
 
 /// Up to this many features are searched on the caller's thread, which is quicker than a hand-over.
 const QUICK_FEATURES: usize = 20_000;
 /// The most that the pictures of one stack or overlay may hold together.
 const MAX_PART_PIXELS: usize = 128 << 20;
 
-impl Engine {
-    /// Its result is the recipe's picture, before any opacity.
-    pub(crate) async fn plan_recipe(
+/// Makes plans: it finds the blocks and the features that an image needs.
+#[derive(Debug)]
+pub(crate) struct Planner {
+    scheduler: Arc<Scheduler>,
+    features: FeatureServices,
+}
+
+impl Planner {
+    pub(crate) fn new(settings: &Settings, scheduler: Arc<Scheduler>) -> Self {
+        Self { features: FeatureServices::new(settings, &scheduler), scheduler }
+    }
+
+    /// The scheduler that runs its plans.
+    pub(crate) fn scheduler(&self) -> &Arc<Scheduler> {
+        &self.scheduler
+    }
+
+    /// What sources of features need to answer queries.
+    pub(crate) fn features(&self) -> &FeatureServices {
+        &self.features
+    }
+
+    /// Plans the file, or the pixels for a format that only the CPU encodes.
+    pub(crate) async fn plan_image(
         &self,
         compiled: &CompiledStyle,
         viewport: &Viewport,
+        format: Format,
     ) -> Result<Plan, Error> {
-        let mut plan = match &compiled.source {
+        let mut plan = self.plan_style(compiled, viewport).await?;
+        if format != Format::Cog && compiled.blending.1 < 1.0 {
+            plan = Plan::of_parts(vec![plan], Combine::Colours(vec![compiled.blend_layer(0)]));
+        }
+        plan.output = match (format, &compiled.source) {
+            (Format::Png, _) => Output::Png,
+            (Format::Jpeg, _) => Output::Jpeg,
+            (Format::Cog, RenderSource::Warp(rasters, values)) => {
+                viewport.describe(rasters, values)
+            }
+            (Format::Cog, source) => Output::Cog(Box::new(Description {
+                rgb: matches!(source, RenderSource::Stack(_)),
+                ..viewport.describe_burn(&plan.last_form())
+            })),
+            _ => Output::Pixels,
+        };
+        Ok(plan)
+    }
+
+    /// Plans a style's pixels, before any opacity.
+    async fn plan_style(&self, style: &CompiledStyle, viewport: &Viewport) -> Result<Plan, Error> {
+        // The rarer futures are boxed, so that a plain tile does not pay for their size.
+        let mut plan = match &style.source {
             RenderSource::Warp(rasters, values) => {
-                return self.plan(rasters, values, &compiled.colours, viewport).await;
+                return self.plan_raster(rasters, values, &style.colours, viewport).await;
             }
             RenderSource::Rasterize(vectors, method) => {
                 self.plan_shapes(vectors, method, viewport).await?
             }
-            composite => Box::pin(self.plan_composite(composite, viewport)).await?,
+            RenderSource::Stack(layers) => Box::pin(self.plan_stack(layers, viewport)).await?,
+            RenderSource::PerPixel(overlay, ..) => {
+                Box::pin(self.plan_per_pixel(overlay, viewport)).await?
+            }
+            RenderSource::Pieces(overlay, pieces) => {
+                Box::pin(self.plan_pieces(overlay, pieces, viewport)).await?
+            }
         };
-        plan.stages.extend_from_slice(&compiled.colours);
+        plan.stages.extend_from_slice(&style.colours);
         Ok(plan)
     }
 
-    async fn plan_composite(
+    async fn plan_stack(
         &self,
-        source: &RenderSource,
+        layers: &[(String, Arc<CompiledStyle>)],
         viewport: &Viewport,
     ) -> Result<Plan, Error> {
-        let mut parts = Vec::new();
-        match source {
-            RenderSource::Stack(styles) => {
-                let pixels = styles.len() * viewport.size.0 as usize * viewport.size.1 as usize;
-                if pixels > MAX_PART_PIXELS {
-                    return Err(Error::TooLarge(format!(
-                        "the stack's images have {pixels} pixels together, and the limit is {MAX_PART_PIXELS}"
-                    )));
-                }
-                for (_, compiled) in styles {
-                    parts.push(Box::pin(self.plan_recipe(compiled, viewport)).await?);
-                }
-                let blend_layers =
-                    styles.iter().enumerate().map(|(part, (_, own))| own.blend_layer(part));
-                Ok(Plan::of_parts(parts, Combine::Colours(blend_layers.collect())))
-            }
-            RenderSource::PerPixel(overlay, ..) => {
-                for (vectors, method) in &overlay.parts {
-                    parts.push(self.plan_shapes(vectors, method, viewport).await?);
-                }
-                let stages = overlay.stage.iter().cloned().collect();
-                Ok(Plan { stages, ..Plan::of_parts(parts, overlay.combine.clone()) })
-            }
-            RenderSource::Pieces(exact, style) => {
-                let reach = reach(viewport, &style.method);
-                let (features, within) = (Features::Overlay(Arc::clone(exact)), |crs: &_| {
-                    bounds_in(&reach, &viewport.crs, crs)
-                });
-                let near = self.near(&features, within, &viewport.crs).await?;
-                let method = style.method(&near.sources, &near.chosen);
-                self.plan_geometry(near.geometry, &method, viewport).await
-            }
-            RenderSource::Warp(..)
-            | RenderSource::Rasterize(..)
-            | RenderSource::Features(..)
-            | RenderSource::Stored(..) => Err(lost_work()),
+        let pixels = layers.len() * viewport.size.0 as usize * viewport.size.1 as usize;
+        if pixels > MAX_PART_PIXELS {
+            return Err(Error::TooLarge(format!(
+                "the stack's images have {pixels} pixels together, and the limit is {MAX_PART_PIXELS}"
+            )));
         }
+        let mut parts = Vec::new();
+        for (_, style) in layers {
+            parts.push(Box::pin(self.plan_style(style, viewport)).await?);
+        }
+        let blending = layers.iter().enumerate().map(|(part, (_, style))| style.blend_layer(part));
+        Ok(Plan::of_parts(parts, Combine::Colours(blending.collect())))
     }
 
-    pub(crate) async fn plan_shapes(
+    async fn plan_per_pixel(&self, overlay: &PerPixel, viewport: &Viewport) -> Result<Plan, Error> {
+        let mut parts = Vec::new();
+        for (vectors, method) in &overlay.parts {
+            parts.push(self.plan_shapes(vectors, method, viewport).await?);
+        }
+        let stages = overlay.stage.iter().cloned().collect();
+        Ok(Plan { stages, ..Plan::of_parts(parts, overlay.combine.clone()) })
+    }
+
+    async fn plan_pieces(
+        &self,
+        overlay: &VectorOverlay,
+        style: &PieceStyle,
+        viewport: &Viewport,
+    ) -> Result<Plan, Error> {
+        let (window, crs) = (reach(viewport, &style.method), &viewport.crs);
+        let query = FeatureQuery {
+            window: (window, crs),
+            crs,
+            tolerance: 0.0,
+            fields: ShownFields::default(),
+        };
+        let batch = overlay.features(&self.features, &query).await?;
+        let method = style.method(&batch.origins, &batch.passing);
+        self.plan_geometry(batch.geometry, &method, viewport).await
+    }
+
+    async fn plan_shapes(
         &self,
         vectors: &Arc<VectorSource>,
         method: &Method,
         viewport: &Viewport,
     ) -> Result<Plan, Error> {
         let geometry = if vectors.pending.is_some() {
-            Box::pin(self.buffered_geometry(vectors, method, viewport)).await?
+            let near = bounds_in(&reach(viewport, method), &viewport.crs, &Crs::wgs84());
+            Box::pin(self.features.geometry(vectors, &viewport.crs, near)).await?
         } else {
-            self.geometries.get(vectors, &viewport.crs).await?
+            self.features.projected.get(vectors, &viewport.crs).await?
         };
         self.plan_geometry(geometry, method, viewport).await
-    }
-
-    async fn buffered_geometry(
-        &self,
-        stand_in: &Arc<VectorSource>,
-        method: &Method,
-        viewport: &Viewport,
-    ) -> Result<Arc<Geometry>, Error> {
-        let near = bounds_in(&reach(viewport, method), &viewport.crs, &Crs::wgs84());
-        self.geometries.get(&self.overlays.realised(stand_in, near).await?, &viewport.crs).await
     }
 
     async fn plan_geometry(
@@ -127,7 +176,7 @@ impl Engine {
         let is_quick = geometry.shapes(0.0).len() <= QUICK_FEATURES;
         let plan = move || Plan::of_shapes(geometry.plan(&lattice, corner, size, method));
         let plan = if is_quick { plan() } else { self.scheduler.pools().run(plan).await? };
-        self.metrics.time(Backend::Cpu, "plan", started.elapsed());
+        self.scheduler.metrics().time(Backend::Cpu, "plan", started.elapsed());
         Ok(plan)
     }
 }
@@ -136,10 +185,4 @@ impl Engine {
 fn reach(viewport: &Viewport, method: &Method) -> Bounds {
     let pixels = if let Method::Draw(drawing) = method { drawing.margin() } else { 1.0 };
     viewport.lattice.bounds(viewport.corner, viewport.size, f64::from(viewport.scale) * pixels)
-}
-
-impl CompiledStyle {
-    pub(crate) fn blend_layer(&self, part: usize) -> BlendLayer {
-        BlendLayer { blend: self.blending.0, opacity: self.blending.1, ..BlendLayer::of(part) }
-    }
 }

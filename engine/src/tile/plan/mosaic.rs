@@ -1,10 +1,10 @@
-//! Finds the files under an image, and plans a warp for each.
+//! Plans a warp for each file under an image, and how they are merged.
 
 use std::sync::Arc;
 
 use tilery_decode::{Block, Raster};
 use tilery_geo::Bounds;
-use tilery_render::{Plan, RasterShape, Resampling, Selection, Start, Target, Warp, WarpSource};
+use tilery_render::{Plan, RasterShape, Selection, Start, Target, Warp, WarpSource};
 use tilery_vector::Index;
 
 use crate::Error;
@@ -13,16 +13,12 @@ use crate::style::Values;
 
 /// The most that the samples of all a mosaic's files under one image may take.
 const MAX_STACK_BYTES: usize = 512 << 20;
-/// The widest kernel reaches three pixels: the image's when it shrinks a file, and else the file's.
-/// A neighbour's pixels may be four times smaller, and sizes vary across a map.
-const REACH_IN_IMAGE_PIXELS: f64 = 6.0;
-const REACH_IN_FILE_PIXELS: f64 = 24.0;
 /// How many other files are considered as neighbours of one. It bounds the work for a deep stack.
 const MAX_NEIGHBOURS: usize = 64;
 
 /// A file that lies under an image, or near enough for a kernel to reach it.
 #[derive(Debug)]
-pub(crate) struct Member {
+pub(crate) struct MosaicMember {
     /// Its index among the layer's files.
     pub(crate) index: usize,
     /// The part of the image from which a kernel may reach it, in the image's CRS.
@@ -30,47 +26,11 @@ pub(crate) struct Member {
     pub(crate) raster: Arc<Raster>,
 }
 
-/// The index and [`Member::reach`] of each file that a target needs, most preferred first.
-pub(crate) fn footprints_under(
-    views: &Views,
-    target: &Target,
-    values: &Values,
-) -> Vec<(usize, Bounds)> {
-    let (area, mut found) = (target.bounds(), Vec::new());
-    let image_pixel = target.transform.a.max(-target.transform.e);
-    let margin = |file_pixel: f64| {
-        let reach = (REACH_IN_IMAGE_PIXELS * image_pixel).max(REACH_IN_FILE_PIXELS * file_pixel);
-        if reads_neighbours(values) { reach } else { 0.0 }
-    };
-    let widest = margin(views.largest_pixel);
-    for shift in target.world_shifts() {
-        let near = area.moved(-shift).padded(widest, widest);
-        let touching = views.footprints.iter().filter(|(bounds, _)| touches(bounds, &near));
-        found.extend(touching.filter_map(|&(bounds, index)| {
-            let margin = margin(views.each[index as usize].density().map_or(0.0, f64::recip));
-            let reach = bounds.moved(shift).padded(margin, margin).intersection(&area)?;
-            Some((index as usize, reach))
-        }));
-    }
-    found.sort_by_key(|(index, _)| *index);
-    found.dedup_by_key(|(index, _)| *index);
-    found
-}
-
-#[inline]
-fn touches(a: &Bounds, b: &Bounds) -> bool {
-    a.west <= b.east && a.east >= b.west && a.south <= b.north && a.north >= b.south
-}
-
-fn reads_neighbours(values: &Values) -> bool {
-    values.selection.is_some() && values.resampling != Resampling::Nearest
-}
-
 /// The warps that make up a target, most preferred first, and the blocks that they read.
 pub(crate) fn plan_warps(
     (rasters, views): (&RasterSource, &Views),
     values: &Values,
-    members: &[Member],
+    members: &[MosaicMember],
     target: &Target,
 ) -> Result<(Vec<Warp>, Vec<Block>), Error> {
     let readings: Vec<_> =
@@ -97,7 +57,7 @@ pub(crate) fn plan_warps(
             check_stack(members.len(), bytes)?;
         }
     }
-    if reads_neighbours(values) && members.len() > 1 {
+    if values.reads_neighbours() && members.len() > 1 {
         let index = Index::of_boxes(members.len(), |at| members[at].reach);
         for (warp, (at, part)) in warps.iter_mut().zip(parts) {
             let near = index.search(&[part.bounds()]);

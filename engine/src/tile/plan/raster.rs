@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use tilery_decode::{Description, Pyramid};
 use tilery_render::{Output, Plan, Stage, Target};
 
-use super::mosaic::{Member, footprints_under, plan_of_warps, plan_warps};
+use super::Planner;
+use super::mosaic::{MosaicMember, plan_of_warps, plan_warps};
 use crate::Error;
-use crate::engine::Engine;
-use crate::schedule::Backend;
-use crate::source::RasterSource;
+use crate::metrics::Backend;
+use crate::source::{Dataset, RasterSource, Scene, SceneQuery};
 use crate::style::Values;
 use crate::tile::viewport::Viewport;
 
@@ -46,9 +46,9 @@ impl Viewport {
     }
 }
 
-impl Engine {
+impl Planner {
     /// Plans the values of a frame, followed by `colours`.
-    pub(crate) async fn plan(
+    pub(crate) async fn plan_raster(
         &self,
         rasters: &Arc<RasterSource>,
         values: &Values,
@@ -58,13 +58,13 @@ impl Engine {
         self.plan_files(rasters, (values, colours), viewport, &|_| true).await
     }
 
-    /// The same, from only the `chosen` files of a mosaic.
+    /// The same, from only the files of a mosaic that pass `filter`.
     pub(crate) async fn plan_files(
         &self,
         rasters: &Arc<RasterSource>,
         (values, colours): (&Values, &[Stage]),
         viewport: &Viewport,
-        chosen: &(dyn Fn(usize) -> bool + Sync),
+        filter: &dyn Fn(usize) -> bool,
     ) -> Result<Plan, Error> {
         let (pools, target) =
             (self.scheduler.pools(), viewport.target(values.needs_border().into()));
@@ -76,42 +76,30 @@ impl Engine {
                 "the image has {size} MiB of samples, and the limit is {limit} MiB; ask for fewer pixels or bands"
             )));
         }
-        let views = if let Some(views) = rasters.known_views(&viewport.crs) {
-            views
-        } else {
-            let (rasters, crs) = (Arc::clone(rasters), viewport.crs.clone());
-            pools.run(move || rasters.views(&crs)).await?
+        let views = rasters.views_async(&viewport.crs, pools).await?;
+        let query =
+            SceneQuery { target: &target, with_neighbours: values.reads_neighbours(), filter };
+        let scenes = rasters.scenes(&views, &query);
+        let pyramid = |scene: &Scene| {
+            let image_pixel = target.transform.a.max(-target.transform.e);
+            let scale = views.each[scene.index].density().map(|density| density * image_pixel);
+            choose_pyramid(rasters, values, &scene.dataset, scale)
         };
-        let (mut parts, mut members) = (footprints_under(&views, &target, values), Vec::new());
-        parts.retain(|(index, _)| chosen(*index));
-        let pyramid = |index: usize| {
-            choose_pyramid(
-                rasters,
-                values,
-                index,
-                views.each[index]
-                    .density()
-                    .map(|density| density * target.transform.a.max(-target.transform.e)),
-            )
-        };
-        let unbuilt = parts
-            .iter()
-            .map(|(index, _)| *index)
-            .filter(|&index| rasters.datasets[index].if_ready(pyramid(index)).is_none());
-        let unbuilt: Vec<_> = unbuilt.collect();
-        if unbuilt.len() > 1 {
-            let builds = unbuilt
-                .into_iter()
-                .map(|index| rasters.datasets[index].ready(pyramid(index), pools))
-                .collect::<Vec<_>>();
-            futures_util::stream::iter(builds)
+        // Overviews that several files lack are built side by side.
+        let unbuilt =
+            scenes.iter().filter(|scene| scene.dataset.if_ready(pyramid(scene)).is_none());
+        let builds: Vec<_> =
+            unbuilt.map(|scene| scene.dataset.ready(pyramid(scene), pools)).collect();
+        if builds.len() > 1 {
+            stream::iter(builds)
                 .buffer_unordered(pools.background.current_num_threads())
                 .count()
                 .await;
         }
-        for (index, reach) in parts {
-            let raster = rasters.datasets[index].ready(pyramid(index), pools).await?;
-            members.push(Member { index, reach, raster });
+        let mut members = Vec::with_capacity(scenes.len());
+        for scene in &scenes {
+            let raster = scene.dataset.ready(pyramid(scene), pools).await?;
+            members.push(MosaicMember { index: scene.index, reach: scene.reach, raster });
         }
         let started = std::time::Instant::now();
         let warps = if members.len() <= QUICK_FILES
@@ -122,7 +110,14 @@ impl Engine {
             let (rasters, values) = (Arc::clone(rasters), values.clone());
             pools.run(move || plan_warps((&rasters, &views), &values, &members, &target)).await??
         };
-        let gradient = values.terrain.as_ref().and_then(|product| product.gradient_stage(viewport));
+        let gradient = values.terrain.as_ref().and_then(|product| {
+            product.gradient_stage(
+                &viewport.crs,
+                &viewport.transform(),
+                viewport.size,
+                viewport.scale,
+            )
+        });
         let mut terrain =
             values.terrain.as_ref().map(|product| Stage::Compute(Arc::clone(&product.calculation)));
         // Heights are encoded after the polygons have cut them, so that those gaps are filled too.
@@ -132,7 +127,7 @@ impl Engine {
         let mut after_mask = Vec::from_iter(encoding);
         if after_mask.is_empty() { &mut stages } else { &mut after_mask }
             .extend_from_slice(colours);
-        self.metrics.time(Backend::Cpu, "plan", started.elapsed());
+        self.scheduler.metrics().time(Backend::Cpu, "plan", started.elapsed());
         let plan = Plan { stages, ..plan_of_warps(form, values, warps) };
         Ok(match &values.mask {
             Some(mask) => {
@@ -149,10 +144,10 @@ impl Engine {
 fn choose_pyramid(
     rasters: &RasterSource,
     values: &Values,
-    index: usize,
+    dataset: &Dataset,
     scale: Option<f64>,
 ) -> Option<Pyramid> {
-    let (dataset, scale) = (&rasters.datasets[index], scale.unwrap_or(f64::MAX));
+    let scale = scale.unwrap_or(f64::MAX);
     let drawn_side =
         f64::from(dataset.original.full().width.max(dataset.original.full().height)) / scale;
     let thumbnails = rasters.datasets.len() > MANY_FILES && drawn_side < THUMBNAIL_DRAWN_SIDE;

@@ -205,7 +205,7 @@ fn matrix_set(engine: &Engine, id: &str) -> Reply {
     responses((status = 200, description = "A list", body = Collections)),
 )]
 async fn collections(engine: &Engine, links: Links) -> Reply {
-    let layers = engine.layers().into_iter();
+    let layers = engine.catalog().layers().into_iter();
     let gather = move || {
         let outlines = layers.filter_map(|(_, layer)| layer.ok()?.tileset(Query("")).ok());
         Collections {
@@ -223,7 +223,7 @@ async fn collections(engine: &Engine, links: Links) -> Reply {
     responses((status = 200, description = "The collection", body = Collection)),
 )]
 async fn collection(engine: &Arc<Engine>, id: &str, links: Links) -> Reply {
-    let layer = engine.layer(id).await?;
+    let layer = engine.catalog().layer(id).await?;
     let describe = move || layer.tileset(links.style.query()).map(|own| described(own, &links));
     Ok(HttpResponse::Ok().json(aside(describe).await??))
 }

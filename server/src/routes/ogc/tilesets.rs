@@ -74,7 +74,7 @@ async fn find(
     kind: Kind,
     style: &PassedOn,
 ) -> Result<(Arc<Layer>, Kind, TilesetMetadata), Problem> {
-    let layer = state.engine.layer(id).await?;
+    let layer = state.engine.catalog().layer(id).await?;
     let kind = kind.for_layer(&layer);
     let tileset =
         checked_outline(state, Arc::clone(&layer), kind.formats(layer.stored_format())[0].0, style)
@@ -92,7 +92,7 @@ pub(super) async fn list(state: &State, id: &str, kind: Kind, links: Links) -> R
     let (layer, kind, tileset) = find(state, id, kind, &links.style).await?;
     let engine = Arc::clone(&state.engine);
     let gather = move || {
-        let mut coverages = engine.coverages(&layer, &tileset);
+        let mut coverages = layer.coverages(&tileset, engine.grids());
         // Clients choose by the registered name, which the two geographic grids share.
         coverages.dedup_by(|a, b| a.grid.uri().is_some() && a.grid.uri() == b.grid.uri());
         Tilesets {
@@ -143,7 +143,7 @@ pub(super) async fn tile(
     (grid, [zoom, row, name]): (&str, [&str; 3]),
     style: &PassedOn,
 ) -> Reply {
-    let layer = state.engine.layer(id).await?;
+    let layer = state.engine.catalog().layer(id).await?;
     let (column, extension) = name.split_once('.').map_or((name, None), |(a, b)| (a, Some(b)));
     let formats = kind.for_layer(&layer).formats(layer.stored_format());
     let named = extension.map(str::to_owned).or_else(|| Query(request.query_string()).get("f"));

@@ -41,7 +41,7 @@ const OWN_PARAMETERS: &[&str] = &[
 )]
 pub(super) async fn capabilities(call: &Call<'_>) -> Answer {
     let FileOffer { tileset, coverages, format, extension, uses_epsg } =
-        call.state.engine.cog_offer(&call.params).await?;
+        call.state.titiler.offer(&call.params).await?;
     let (base, query) = (call.state.base(call.request), Query(call.request.query_string()));
     let tile =
         format!("/cog/tiles/{{TileMatrixSet}}/{{TileMatrix}}/{{TileCol}}/{{TileRow}}.{extension}");

@@ -53,9 +53,9 @@ struct CogTileJson {
     ),
 )]
 pub(super) async fn tilejson(call: &Call<'_>, grid: &str) -> Answer {
-    let (engine, query) = (&call.state.engine, Query(call.request.query_string()));
+    let (titiler, query) = (&call.state.titiler, Query(call.request.query_string()));
     let Tileset { info, bounds, zooms: [minzoom, maxzoom], format } =
-        engine.cog_tileset(&call.params, engine.cog_grid(grid)?).await?;
+        titiler.tileset(&call.params, titiler.grid(grid)?).await?;
     let mut style = PassedOn::of(query, TILEJSON_PARAMETERS);
     if query.get("tilesize").is_none() {
         style = style.with("tilesize", "512");
@@ -89,7 +89,7 @@ pub(super) async fn tilejson(call: &Call<'_>, grid: &str) -> Answer {
     ),
 )]
 pub(super) async fn info(call: &Call<'_>) -> Answer {
-    Ok(call.cacheable().json(call.state.engine.cog_info(&call.params).await?))
+    Ok(call.cacheable().json(call.state.titiler.info(&call.params).await?))
 }
 
 /// A file's description as a GeoJSON feature.
@@ -102,7 +102,7 @@ pub(super) async fn info(call: &Call<'_>) -> Answer {
     ),
 )]
 pub(super) async fn info_feature(call: &Call<'_>) -> Answer {
-    let feature = call.state.engine.cog_info_feature(&call.params).await?;
+    let feature = call.state.titiler.info_feature(&call.params).await?;
     Ok(call.cacheable().content_type(GEOJSON).json(feature))
 }
 
@@ -116,7 +116,7 @@ pub(super) async fn info_feature(call: &Call<'_>) -> Answer {
     ),
 )]
 pub(super) async fn point(call: &Call<'_>, place: &str) -> Answer {
-    Ok(call.cacheable().json(call.state.engine.cog_point(&call.params, place).await?))
+    Ok(call.cacheable().json(call.state.titiler.point(&call.params, place).await?))
 }
 
 /// The statistics of a file's preview.
@@ -130,7 +130,7 @@ pub(super) async fn point(call: &Call<'_>, place: &str) -> Answer {
 )]
 pub(super) async fn statistics(call: &Call<'_>) -> Answer {
     let _place = call.state.engine.admit_long_request()?;
-    Ok(call.cacheable().json(call.state.engine.cog_statistics(&call.params).await?))
+    Ok(call.cacheable().json(call.state.titiler.statistics(&call.params).await?))
 }
 
 /// A file's statistics within features.
@@ -148,6 +148,6 @@ pub(super) async fn statistics(call: &Call<'_>) -> Answer {
 )]
 pub(super) async fn feature_statistics(call: &Call<'_>, body: &[u8]) -> Answer {
     let _place = call.state.engine.admit_long_request()?;
-    let features = call.state.engine.cog_feature_statistics(&call.params, body).await?;
+    let features = call.state.titiler.feature_statistics(&call.params, body).await?;
     Ok(HttpResponse::Ok().content_type(GEOJSON).json(features))
 }

@@ -1,9 +1,6 @@
 //! Errors in TiTiler's form.
 
-use actix_web::HttpResponse;
-use actix_web::body::BoxBody;
 use actix_web::http::StatusCode;
-use actix_web::http::header::{self, HeaderValue};
 use serde::Serialize;
 use tilery_engine::Error;
 use tilery_engine::cog::{Issue, RequestError};
@@ -31,7 +28,7 @@ enum CogErrorDetail {
 }
 
 impl Failure {
-    pub(super) fn into_response(self) -> HttpResponse {
+    pub(super) fn into_problem(self) -> Problem {
         let (detail, problem) = match self {
             Self::Invalid(issue) => (
                 CogErrorDetail::Issues(vec![*issue]),
@@ -39,11 +36,7 @@ impl Failure {
             ),
             Self::Other(problem) => (CogErrorDetail::Text(problem.detail().into()), problem),
         };
-        let mut response = problem.into_response();
-        response
-            .headers_mut()
-            .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        response.set_body(BoxBody::new(serde_json::json!(CogError { detail }).to_string()))
+        problem.with_body("application/json", serde_json::json!(CogError { detail }).to_string())
     }
 }
 

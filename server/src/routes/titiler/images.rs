@@ -38,7 +38,7 @@ pub(super) async fn tile(
     match image(call, Extent::Tile { grid, place }, extension).await {
         // Maps ask for many tiles beside the data, and again at each move.
         Err(Failure::Other(problem)) if problem.status() == StatusCode::NOT_FOUND => {
-            let mut response = Failure::Other(problem).into_response();
+            let mut response = Failure::Other(problem).into_problem().into_response();
             response.headers_mut().insert(header::CACHE_CONTROL, call.state.cache_control.clone());
             Ok(response)
         }
@@ -107,10 +107,10 @@ pub(super) async fn feature(
 }
 
 async fn image(call: &Call<'_>, extent: Extent<'_>, extension: Option<&str>) -> Answer {
-    let (engine, started) = (&call.state.engine, Instant::now());
-    let order = engine.cog_order(&call.params, extent, extension).await?;
+    let (titiler, started) = (&call.state.titiler, Instant::now());
+    let order = titiler.order(&call.params, extent, extension).await?;
     let image = async {
-        let image = engine.cog_image(&order).await?;
+        let image = titiler.image(&order).await?;
         let media_type = order.file_type.media_type(&image.bytes);
         Ok((image, media_type))
     };

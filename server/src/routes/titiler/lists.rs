@@ -71,7 +71,7 @@ pub(super) fn colour_maps(call: &Call<'_>) -> Answer {
     ),
 )]
 pub(super) async fn colour_map(call: &Call<'_>, name: &str) -> Answer {
-    Ok(match call.state.engine.colour_bar(name, &call.params).await? {
+    Ok(match call.state.titiler.colour_bar(name, &call.params).await? {
         Some((file, format)) => call.cacheable().content_type(format.media_type(&file)).body(file),
         None => call.cacheable().json(ColourTable::named(name)?),
     })
@@ -101,5 +101,5 @@ pub(super) fn grids(call: &Call<'_>) -> Answer {
 )]
 pub(super) fn grid(call: &Call<'_>, id: &str) -> Answer {
     call.params.check_json()?;
-    Ok(call.cacheable().json(call.state.engine.cog_grid(id)?.to_ogc_json()))
+    Ok(call.cacheable().json(call.state.titiler.grid(id)?.to_ogc_json()))
 }

@@ -136,21 +136,9 @@ pub(super) async fn answer(
     body: web::Payload,
     state: &State,
     route: Route<'_>,
-) -> HttpResponse {
+) -> super::Reply {
     let call = Call { request, state, params: QueryParams::new(Query(request.query_string())) };
-    let answer = match call.attempt(route, body).await {
-        // A remote file was replaced. This time it is opened anew.
-        Err(Failure::Other(problem))
-            if request.method() != "POST" && Error::tells_of_change(problem.detail()) =>
-        {
-            match super::remote::no_body(request) {
-                Ok(body) => Box::pin(call.attempt(route, body)).await,
-                Err(problem) => Err(problem.into()),
-            }
-        }
-        answer => answer,
-    };
-    answer.unwrap_or_else(Failure::into_response)
+    call.attempt(route, body).await.map_err(Failure::into_problem)
 }
 
 impl Call<'_> {

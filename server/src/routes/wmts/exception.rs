@@ -1,9 +1,6 @@
 //! Errors as OWS 1.1 exception reports.
 
-use actix_web::HttpResponse;
-use actix_web::body::BoxBody;
 use actix_web::http::StatusCode;
-use actix_web::http::header::{self, HeaderValue};
 use tilery_engine::Error;
 
 use super::markup::Markup;
@@ -56,12 +53,8 @@ impl Exception {
         }
     }
 
-    pub(super) fn tells_of_change(&self) -> bool {
-        Error::tells_of_change(self.problem.detail())
-    }
-
     /// It keeps the problem's status and headers, such as `Retry-After`.
-    pub(super) fn into_response(self) -> HttpResponse {
+    pub(super) fn into_problem(self) -> Problem {
         let mut xml = Markup::xml();
         let mut attributes = vec![("exceptionCode", self.code)];
         attributes.extend(self.locator.as_deref().map(|locator| ("locator", locator)));
@@ -71,13 +64,7 @@ impl Exception {
                 xml.text("ows:ExceptionText", self.problem.detail());
             });
         });
-        // A client's wish for another operation is no failure to be logged.
-        let mut response = match self.problem.status() {
-            StatusCode::NOT_IMPLEMENTED => HttpResponse::NotImplemented().finish(),
-            _ => self.problem.into_response(),
-        };
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(XML));
-        response.set_body(BoxBody::new(xml.finish()))
+        self.problem.with_body(XML, xml.finish())
     }
 }
 

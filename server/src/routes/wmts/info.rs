@@ -6,7 +6,7 @@ use actix_web::HttpResponse;
 use actix_web::http::header;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tilery_engine::{Engine, Layer, LayerRecords, Record};
+use tilery_engine::{Engine, Layer, LayerRecords, PointRecord};
 use tilery_geo::{Affine, Crs, Transformer, ground_metres};
 use utoipa::ToSchema;
 
@@ -54,7 +54,7 @@ pub(super) struct FeatureInfo {
 struct InfoFeature {
     r#type: &'static str,
     #[serde(flatten)]
-    record: Record,
+    record: PointRecord,
     #[schema(value_type = Object)]
     geometry: Value,
 }
@@ -105,10 +105,12 @@ async fn find(
     place: [f64; 2],
     style: PassedOn,
     metres: f64,
-) -> Result<(Vec<Record>, usize), Exception> {
+) -> Result<(Vec<PointRecord>, usize), Exception> {
     let within = async |metres: f64| {
         let query = style.clone().with("tolerance", &metres.min(WIDEST_TOLERANCE).to_string());
-        Ok::<_, Exception>(engine.point(&layer, place, query.query()).await?.records(&layer))
+        Ok::<_, Exception>(
+            layer.point(engine.services(), place, query.query()).await?.records(layer.id()),
+        )
     };
     let mut found = within(0.0).await?;
     let (own_layer, own_style) = (Arc::clone(&layer), style.clone());
@@ -132,7 +134,7 @@ fn rest(more: usize) -> Option<String> {
     (more > 0).then(|| format!("and {more} more"))
 }
 
-fn heading(record: &Record) -> String {
+fn heading(record: &PointRecord) -> String {
     let id = record.id.as_ref().map(shown);
     id.map_or_else(|| record.layer.clone(), |id| format!("{}, feature {id}", record.layer))
 }
@@ -145,7 +147,7 @@ fn shown(value: &Value) -> String {
     }
 }
 
-fn plain(records: &[Record], more: usize) -> String {
+fn plain(records: &[PointRecord], more: usize) -> String {
     let mut lines = Vec::new();
     for record in records {
         lines.push(heading(record));
@@ -158,8 +160,8 @@ fn plain(records: &[Record], more: usize) -> String {
     lines.iter().map(|line| line.replace(char::is_control, " ") + "\n").collect()
 }
 
-fn html(records: &[Record], more: usize) -> String {
-    let table = |page: &mut Markup, record: &Record| {
+fn html(records: &[PointRecord], more: usize) -> String {
+    let table = |page: &mut Markup, record: &PointRecord| {
         page.text("caption", heading(record));
         for (name, value) in record.properties() {
             page.element("tr", |row| {
@@ -182,8 +184,8 @@ fn html(records: &[Record], more: usize) -> String {
     page.finish()
 }
 
-fn xml(records: &[Record], more: usize) -> String {
-    let feature = |xml: &mut Markup, record: &Record| {
+fn xml(records: &[PointRecord], more: usize) -> String {
+    let feature = |xml: &mut Markup, record: &PointRecord| {
         let id = record.id.as_ref().map(shown);
         let mut attributes = vec![("xmlns", ""), ("layer", &*record.layer)];
         attributes.extend(id.as_deref().map(|id| ("id", id)));

@@ -78,13 +78,8 @@ impl<'a> Target<'a> {
     }
 }
 
-pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_>) -> HttpResponse {
-    let answer = match attempt(request, state, route).await {
-        // A remote file was replaced. This time it is opened anew.
-        Err(exception) if exception.tells_of_change() => attempt(request, state, route).await,
-        answer => answer,
-    };
-    answer.unwrap_or_else(Exception::into_response)
+pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_>) -> super::Reply {
+    attempt(request, state, route).await.map_err(Exception::into_problem)
 }
 
 async fn attempt(
@@ -108,7 +103,7 @@ async fn attempt(
     };
     let layer = async || match subject {
         Some(subject) => Ok(subject.find(engine).await?),
-        None => (engine.layer(asked.needed("Layer")?).await)
+        None => (engine.catalog().layer(asked.needed("Layer")?).await)
             .map_err(|error| Exception::finding("Layer", error)),
     };
     match operation {
@@ -142,7 +137,8 @@ async fn of_service(
     base: Base,
     sections: &[&str],
 ) -> Result<Capabilities, Exception> {
-    let layers = if sections.contains(&"Contents") { engine.layers() } else { Vec::new() };
+    let layers =
+        if sections.contains(&"Contents") { engine.catalog().layers() } else { Vec::new() };
     let gather = move || {
         let offered = |layer: Arc<Layer>| {
             let tileset = layer.tileset(Query("")).ok()?;
@@ -214,7 +210,7 @@ impl Place<'_> {
             };
         let to = |path: String| self.base.to(&self.style.after(&path));
         Offer {
-            coverages: engine.coverages(layer, &tileset),
+            coverages: layer.coverages(&tileset, engine.grids()),
             formats,
             tile_template: to(format!("{}/{TILE_PATH}.{extension}", self.folder)),
             info_template: tileset

@@ -1,0 +1,252 @@
+//! One band's statistics, gathered window by window in bounded memory.
+
+mod fill;
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use self::fill::{percentile, without_fill};
+
+/// Distinct values are tracked only up to this many.
+const MAX_CLASSES: usize = 256;
+
+/// One band's statistics. Those that need a value are null if no pixel has one.
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+pub(crate) struct BandStatistics {
+    min: Option<f64>,
+    max: Option<f64>,
+    mean: Option<f64>,
+    std: Option<f64>,
+    #[schema(nullable)]
+    sum: f64,
+    count: u64,
+    median: Option<f64>,
+    percentile_2: Option<f64>,
+    percentile_98: Option<f64>,
+    /// Nothing for a field.
+    #[serde(flatten)]
+    pixels: Option<Validity>,
+    /// The counts, then the bins' edges.
+    histogram: (Vec<u64>, Vec<f64>),
+    /// Whether they are estimated from a sample of the pixels, as are the counts and the sum.
+    approximate: bool,
+    /// The distinct values, if they are a few whole numbers.
+    #[serde(skip)]
+    pub(crate) classes: Option<Vec<i64>>,
+    /// The 2nd and 98th percentiles of the values that are not an undeclared fill.
+    #[serde(skip)]
+    pub(crate) without_fill: Option<[f64; 2]>,
+    /// The median of the same values.
+    #[serde(skip)]
+    pub(crate) median_without_fill: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+struct Validity {
+    valid_pixels: u64,
+    masked_pixels: u64,
+    valid_percent: f64,
+}
+
+impl BandStatistics {
+    /// Those of a field's finite values, with a histogram unless `bins` is 0.
+    pub(crate) fn of(values: &[f64], bins: usize) -> Self {
+        let finite: Vec<_> = values.iter().copied().filter(|value| value.is_finite()).collect();
+        let mut tally = Tally::new(usize::MAX);
+        tally.add(&finite, values.len());
+        let mut own = Self { pixels: None, ..tally.finish(false) };
+        if bins > 0 {
+            own.start_histogram(bins);
+            own.add_to_histogram(&finite);
+        }
+        own
+    }
+
+    pub(crate) fn range(&self) -> Option<[f64; 2]> {
+        self.min.zip(self.max).map(<[f64; 2]>::from)
+    }
+
+    /// The 2nd and the 98th percentile.
+    pub(crate) fn percentiles(&self) -> Option<[f64; 2]> {
+        self.percentile_2.zip(self.percentile_98).map(<[f64; 2]>::from)
+    }
+
+    /// A raster's default stretch: as [`Self::stretch`], without any undeclared fill.
+    pub(crate) fn raster_stretch(&self) -> [f64; 2] {
+        self.without_fill.filter(|[low, high]| low < high).unwrap_or_else(|| self.stretch())
+    }
+
+    /// From the 2nd to the 98th percentile; wider where those are equal, so that something shows.
+    pub(crate) fn stretch(&self) -> [f64; 2] {
+        let constant = self.min.unwrap_or(0.0);
+        let margin = constant.abs().max(1.0) / 2.0;
+        [self.percentiles(), self.range()]
+            .into_iter()
+            .flatten()
+            .find(|[low, high]| low < high)
+            .unwrap_or([constant - margin, constant + margin])
+    }
+
+    /// Turns a sample's counts and sum into the layer's, where each pixel read stands for `weight`.
+    pub(crate) fn extrapolate(&mut self, weight: f64) {
+        let pixels = self
+            .pixels
+            .iter_mut()
+            .flat_map(|pixels| [&mut pixels.valid_pixels, &mut pixels.masked_pixels]);
+        for count in pixels.chain([&mut self.count]).chain(&mut self.histogram.0) {
+            *count = (*count as f64 * weight).round() as u64;
+        }
+        self.sum *= weight;
+    }
+
+    pub(crate) fn start_histogram(&mut self, bins: usize) {
+        let Some([low, high]) = self.range() else { return };
+        let [low, high] = if low < high { [low, high] } else { [low - 0.5, high + 0.5] };
+        let edges =
+            (0..bins).map(|bin| bin as f64 * ((high - low) / bins as f64) + low).chain([high]);
+        self.histogram = (vec![0; bins], edges.collect());
+    }
+
+    /// Each bin holds its lower edge, and the last its upper one too.
+    pub(crate) fn add_to_histogram(&mut self, values: &[f64]) {
+        let (counts, edges) = &mut self.histogram;
+        let Some(last) = counts.len().checked_sub(1) else { return };
+        let per_unit = counts.len() as f64 / (edges[last + 1] - edges[0]);
+        for &value in values {
+            // The product can round across an edge.
+            let guess = (((value - edges[0]) * per_unit) as usize).min(last);
+            counts[(guess + usize::from(guess < last && value >= edges[guess + 1]))
+                .saturating_sub(usize::from(value < edges[guess]))] += 1;
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Tally {
+    pixels: u64,
+    count: u64,
+    sum: f64,
+    /// The sum of squared distances from the mean.
+    spread: f64,
+    range: [f64; 2],
+    /// Values for the percentiles: all of them until there are too many, then a pseudo-random share.
+    sample: Vec<f64>,
+    largest_sample: usize,
+    /// One value in two to this power is kept.
+    thinning: u32,
+    classes: Option<BTreeSet<i64>>,
+}
+
+impl Tally {
+    pub(crate) fn new(largest_sample: usize) -> Self {
+        let range = [f64::INFINITY, f64::NEG_INFINITY];
+        Self {
+            pixels: 0,
+            count: 0,
+            sum: 0.0,
+            spread: 0.0,
+            range,
+            sample: Vec::new(),
+            largest_sample,
+            thinning: 0,
+            classes: Some(BTreeSet::new()),
+        }
+    }
+
+    /// Adds the finite values of `pixels` pixels.
+    pub(crate) fn add(&mut self, values: &[f64], pixels: usize) {
+        self.pixels += pixels as u64;
+        if values.is_empty() {
+            return;
+        }
+        let (count, sum) = (values.len() as f64, values.iter().sum::<f64>());
+        let mean = sum / count;
+        self.spread += values.iter().map(|value| (value - mean) * (value - mean)).sum::<f64>();
+        if self.count > 0 {
+            let before = self.count as f64;
+            self.spread += (mean - self.sum / before).powi(2) * before * count / (before + count);
+        }
+        self.range = values.iter().fold(self.range, |[low, high], &value| {
+            [if value < low { value } else { low }, if value > high { value } else { high }]
+        });
+        self.sample.extend(
+            (self.count..)
+                .zip(values)
+                .filter(|(index, _)| scatter(*index).leading_zeros() >= self.thinning)
+                .map(|(_, value)| value),
+        );
+        (self.count, self.sum) = (self.count + values.len() as u64, self.sum + sum);
+        while self.sample.len() > self.largest_sample {
+            let mut indices = self.count..;
+            self.sample.retain(|_| indices.next().is_some_and(|index| scatter(!index) >> 63 == 0));
+            self.thinning += 1;
+        }
+        for run in values.chunk_by(|a, b| a == b) {
+            let Some(classes) = &mut self.classes else { break };
+            classes.insert(run[0] as i64);
+            if run[0].fract() != 0.0 || classes.len() > MAX_CLASSES {
+                self.classes = None;
+            }
+        }
+    }
+
+    pub(crate) fn finish(mut self, approximate: bool) -> BandStatistics {
+        let (count, if_any) = (self.count as f64, |value: f64| (self.count > 0).then_some(value));
+        let [percentile_2, median, percentile_98] =
+            [2, 50, 98].map(|percent| percentile(&mut self.sample, percent));
+        let distinct = self.classes.as_ref().map(BTreeSet::len);
+        let inner = percentile_2.zip(percentile_98).map(<[f64; 2]>::from);
+        let unfilled = inner.map(|inner| without_fill(&mut self.sample, inner, distinct));
+        BandStatistics {
+            without_fill: unfilled.map(|(range, _)| range),
+            median_without_fill: unfilled.and_then(|(_, median)| median),
+            min: if_any(self.range[0]),
+            max: if_any(self.range[1]),
+            mean: if_any(self.sum / count),
+            std: if_any((self.spread / count).sqrt()),
+            sum: self.sum,
+            count: self.count,
+            median,
+            percentile_2,
+            percentile_98,
+            pixels: Some(Validity {
+                valid_pixels: self.count,
+                masked_pixels: self.pixels - self.count,
+                valid_percent: 100.0 * count / self.pixels as f64,
+            }),
+            histogram: (Vec::new(), Vec::new()),
+            approximate,
+            classes: self.classes.map(Vec::from_iter),
+        }
+    }
+}
+
+/// Bits that look random, so that a sample does not follow a pattern in the image.
+fn scatter(index: u64) -> u64 {
+    let mixed = index.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_combine_and_a_thinned_sample_keeps_the_percentiles() {
+        let values: Vec<_> = (0..1_000_000).map(|index| 1e9 + f64::from(index)).collect();
+        let mut tally = Tally::new(50_000);
+        values.chunks(70_001).for_each(|window| tally.add(window, 2 * window.len()));
+        assert!(tally.sample.len() <= 50_000);
+        let found = tally.finish(false);
+        assert_eq!(
+            (found.min, found.mean, found.pixels.as_ref().unwrap().valid_percent),
+            (Some(1e9), Some(1e9 + 499_999.5), 50.0)
+        );
+        assert!((found.std.unwrap() - 288_675.134_594_67).abs() < 1e-3);
+        assert!(
+            (found.percentile_98.unwrap() - 1e9 - 980_000.0).abs() < 3000.0
+                && found.classes.is_none()
+        );
+    }
+}

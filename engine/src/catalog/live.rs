@@ -1,0 +1,185 @@
+//! The catalog as a running server sees it: kept current, with caches that follow its changes.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Catalog;
+use super::sync::CatalogSync;
+use super::warmup::{WarmupQueue, verify_raster};
+use super::writes::Change;
+use crate::Error;
+use crate::layer::{Layer, SharedSource};
+use crate::params::Parameters;
+use crate::source::{Dataset, FileOpener, LayerOptions, RemoteProxy};
+use crate::store::{IfExists, Upload};
+use crate::threads::blocking;
+use crate::tile::Planner;
+
+/// Finds, adds and removes layers. New ones are warmed up, and what is cached of old ones is freed.
+#[derive(Debug)]
+pub struct LiveCatalog {
+    pub(super) catalog: Catalog,
+    pub(super) sync: CatalogSync,
+    pub(super) warmup: WarmupQueue,
+    planner: Arc<Planner>,
+}
+
+impl LiveCatalog {
+    pub(crate) fn new(catalog: Catalog, planner: Arc<Planner>) -> Result<Arc<Self>, Error> {
+        let warmup = WarmupQueue::start(Arc::clone(&planner))?;
+        for layer in catalog.list().into_iter().filter_map(|(_, layer)| layer.ok()) {
+            warmup.add(&layer.source);
+        }
+        Ok(Arc::new(Self { catalog, sync: CatalogSync::new(), warmup, planner }))
+    }
+
+    /// Opens files outside the store, within what the operator allows.
+    pub(crate) fn files(&self) -> &FileOpener {
+        self.catalog.files()
+    }
+
+    /// Opens what a command names as its source: a file, a folder, a URL or stored layers.
+    pub(crate) fn open_named(
+        &self,
+        source: &Path,
+        options: &LayerOptions,
+    ) -> Result<Arc<Layer>, Error> {
+        self.catalog.open_named(source, options)
+    }
+
+    /// The file behind a layer, if that is remote or in the shared store.
+    pub async fn remote_source(&self, layer: &Layer) -> Result<Option<RemoteProxy>, Error> {
+        self.catalog.remote_source(&layer.id).await
+    }
+
+    /// The layer with an id, or the stack of a list of ids.
+    pub async fn layer(self: &Arc<Self>, id: &str) -> Result<Arc<Layer>, Error> {
+        if !id.contains(',') {
+            return self.current(id).await;
+        }
+        let count = id.split(',').count();
+        let listed = self
+            .catalog
+            .files()
+            .limits
+            .max_stack_layers()
+            .check(count, format_args!("the stack has {count} layers"));
+        listed.map_err(|excess| Error::BadParameter(excess.0))?;
+        let mut layers = Vec::new();
+        for id in id.split(',') {
+            layers.push(self.current(id).await?);
+        }
+        self.catalog.unsaved(None, layers)
+    }
+
+    /// The overlay of two layers.
+    pub async fn overlay(
+        self: &Arc<Self>,
+        operation: &str,
+        [left, right]: [&str; 2],
+    ) -> Result<Arc<Layer>, Error> {
+        self.catalog
+            .unsaved(Some(operation), vec![self.layer(left).await?, self.layer(right).await?])
+    }
+
+    /// Files that have changed are opened again first.
+    async fn current(self: &Arc<Self>, id: &str) -> Result<Arc<Layer>, Error> {
+        for id in self.catalog.due(id) {
+            let live = Arc::clone(self);
+            let refresh = move || {
+                live.catalog.refresh(&id).iter().for_each(|change| live.follow(change));
+                Ok(())
+            };
+            blocking(refresh).await?;
+        }
+        match self.catalog.get(id) {
+            Ok(layer) if layer.source.watches().is_empty() => Ok(layer),
+            found => Box::pin(self.renewed(id, found.ok())).await,
+        }
+    }
+
+    fn follow(&self, change: &Change) {
+        change.retired.iter().for_each(|data| self.forget(data));
+        self.warmup.add(&change.layer.source);
+    }
+
+    /// Every id in order, with its layer or why that cannot be served.
+    pub fn layers(&self) -> Vec<(String, Result<Arc<Layer>, Error>)> {
+        self.catalog.list()
+    }
+
+    /// Starts to take a body for the layer `id`, of at least `size` bytes. It blocks on the disk.
+    pub fn begin_upload(
+        &self,
+        id: &str,
+        size: usize,
+        if_exists: IfExists,
+    ) -> Result<Upload, Error> {
+        self.catalog.begin_upload(id, size, if_exists)
+    }
+
+    /// Makes the body a layer, durably, or changes nothing. Also says whether the id is new.
+    pub async fn put(
+        self: &Arc<Self>,
+        id: &str,
+        upload: Upload,
+        options: LayerOptions,
+        if_exists: IfExists,
+    ) -> Result<(Arc<Layer>, bool), Error> {
+        let (live, id) = (Arc::clone(self), id.to_owned());
+        blocking(move || {
+            let change = live
+                .catalog
+                .put(&id, upload, options, if_exists, |dataset| live.verify(dataset))?;
+            live.follow(&change);
+            tracing::info!(layer = id, created = change.created, "layer stored");
+            Ok((change.layer, change.created))
+        })
+        .await
+    }
+
+    /// Removes a stored layer.
+    pub async fn delete(self: &Arc<Self>, id: &str) -> Result<(), Error> {
+        let (live, id) = (Arc::clone(self), id.to_owned());
+        blocking(move || {
+            live.catalog.delete(&id)?.iter().for_each(|data| live.forget(data));
+            live.catalog.finish_deletions();
+            tracing::info!(layer = id, "layer deleted");
+            Ok(())
+        })
+        .await
+    }
+
+    /// Saves a JSON object of rendering parameters as a layer's style.
+    pub async fn set_style(
+        self: &Arc<Self>,
+        id: &str,
+        json: &[u8],
+        if_exists: IfExists,
+    ) -> Result<Arc<Layer>, Error> {
+        self.layer(id).await?;
+        let (live, id, style) = (Arc::clone(self), id.to_owned(), Parameters::from_json(json)?);
+        blocking(move || live.catalog.set_style(&id, style, if_exists)).await
+    }
+
+    /// Building reads, and so verifies, the levels that it replaces.
+    fn verify(&self, upload: &Dataset) -> Result<(), Error> {
+        let pools = self.planner.scheduler().pools();
+        upload.original.check_decoded_size()?;
+        let raster = upload.ready_blocking(pools)?;
+        verify_raster(&raster, self.planner.scheduler())?;
+        upload.save_verifications(&raster)
+    }
+
+    /// Frees what is cached of a file that is gone. A mosaic's blocks are left to be evicted.
+    pub(crate) fn forget(&self, data: &SharedSource) {
+        if let Some(vectors) = data.vectors() {
+            self.planner.features().projected.forget(vectors);
+            self.planner.features().overlays.buffers.forget();
+        }
+        for raster in data.single_raster().iter().flat_map(|dataset| dataset.rasters()) {
+            self.planner.scheduler().pools().blocks.forget(raster);
+            self.planner.scheduler().gpu().iter().for_each(|gpu| gpu.decoder.forget(raster));
+        }
+    }
+}

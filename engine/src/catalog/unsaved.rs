@@ -1,0 +1,56 @@
+//! Stacks and overlays that a request names in its path, with no definition.
+
+use std::sync::Arc;
+
+use super::Catalog;
+use crate::Error;
+use crate::layer::{Layer, Overlay, SharedSource, Stack};
+use crate::params::Parameters;
+use crate::source::LayerOptions;
+
+/// More unsaved stacks and overlays than this are forgotten, with their recipes.
+const MAX_UNSAVED: usize = 64;
+
+impl Catalog {
+    /// The overlay, or without an operation the stack, that an address names. It is kept for its recipes.
+    pub(crate) fn unsaved(
+        &self,
+        operation: Option<&str>,
+        layers: Vec<Arc<Layer>>,
+    ) -> Result<Arc<Layer>, Error> {
+        let ids: Vec<_> = layers.iter().map(|layer| &*layer.id).collect();
+        let (id, address) = match operation {
+            Some(operation) => (
+                ids.join(&format!("-{operation}-")),
+                format!("/overlay/{operation}/{}", ids.join("/")),
+            ),
+            None => (ids.join(","), format!("/layers/{}", ids.join(","))),
+        };
+        let is_current = |own: &&Arc<Layer>| {
+            own.source.members().into_iter().zip(&layers).all(|(a, b)| Arc::ptr_eq(a, b))
+        };
+        if let Some(known) = self.unsaved.read().get(&address).filter(is_current) {
+            return Ok(Arc::clone(known));
+        }
+        let source: SharedSource = match (operation, &layers[..]) {
+            (Some(operation), [left, right]) => Arc::new(Overlay::new(
+                operation,
+                [left, right].map(Arc::clone),
+                Parameters::default(),
+            )?),
+            _ => Arc::new(Stack::new(
+                layers.into_iter().map(|layer| (layer, Parameters::default())).collect(),
+            )?),
+        };
+        let layer = Arc::new(Layer {
+            address: address.clone(),
+            ..Layer::new(&id, LayerOptions::default(), source)
+        });
+        let mut unsaved = self.unsaved.write();
+        if unsaved.len() == MAX_UNSAVED {
+            unsaved.clear();
+        }
+        unsaved.insert(address, Arc::clone(&layer));
+        Ok(layer)
+    }
+}

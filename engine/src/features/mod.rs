@@ -1,0 +1,158 @@
+//! The one question that tiles and queries ask of vector data: which features lie in a window?
+//!
+//! A layer in memory and an overlay of two layers both answer it, as a [`FeatureSource`].
+
+mod overlay;
+mod projected_cache;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tilery_config::Settings;
+use tilery_geo::{Bounds, Crs};
+use tilery_rasterize::Geometry;
+use tilery_vector::{Properties, Shapes};
+
+pub(crate) use self::overlay::{
+    OverlayExecutor, SideFilter, VectorOverlay, box_of, overlay_result_fields, reach_of,
+};
+use self::projected_cache::ProjectedCache;
+use crate::Error;
+use crate::schedule::Scheduler;
+use crate::source::{FilterMask, ShownFields, VectorSource};
+
+/// Features that pass a filter, which was fixed when the source was made.
+#[async_trait(?Send)]
+pub(crate) trait FeatureSource: std::fmt::Debug + Send + Sync {
+    /// The CRS that the features are stored in.
+    fn crs(&self) -> &Crs;
+
+    /// The stored layers near which all the features lie.
+    fn footprint(&self) -> Footprint<'_>;
+
+    /// The features in a window. The batch may hold others too.
+    async fn features(
+        &self,
+        services: &FeatureServices,
+        query: &FeatureQuery<'_>,
+    ) -> Result<FeatureBatch, Error>;
+}
+
+/// Which features are wanted, and in what form.
+#[derive(Debug)]
+pub(crate) struct FeatureQuery<'a> {
+    /// The window's bounding box and its CRS.
+    pub(crate) window: (Bounds, &'a Crs),
+    /// The CRS that the geometry is wanted in.
+    pub(crate) crs: &'a Crs,
+    /// How far simplified outlines may move, in the units of `crs`.
+    pub(crate) tolerance: f64,
+    /// The fields that are wanted.
+    pub(crate) fields: ShownFields,
+}
+
+/// Columns of features that include all those which a query asked for.
+#[derive(Debug)]
+pub(crate) struct FeatureBatch {
+    /// The fields and ids.
+    pub(crate) vectors: Arc<VectorSource>,
+    /// The geometry in the query's CRS, with its spatial index.
+    pub(crate) geometry: Arc<Geometry>,
+    /// Which of the features pass the source's filter.
+    pub(crate) passing: FilterMask,
+    /// For an overlay, the left and right feature that each piece came from.
+    pub(crate) origins: Vec<[Option<u32>; 2]>,
+    tolerance: f64,
+    fields: ShownFields,
+}
+
+impl FeatureBatch {
+    /// The geometry, simplified as far as the query allowed.
+    pub(crate) fn shapes(&self) -> &Arc<Shapes> {
+        self.geometry.shapes(self.tolerance)
+    }
+
+    /// The fields that the query asked for.
+    pub(crate) fn properties(&self) -> Properties<'_> {
+        self.fields.of(&self.vectors)
+    }
+}
+
+/// The stored layers that bound a [`FeatureSource`].
+#[derive(Debug)]
+pub(crate) struct Footprint<'a> {
+    /// One layer, or the sides of an overlay.
+    pub(crate) layers: &'a [Arc<VectorSource>],
+    /// Whether features lie only where all the layers do, and not wherever any does.
+    pub(crate) is_intersection: bool,
+    /// Whether the features are cut from those layers, and so have vertices of their own.
+    pub(crate) is_cut: bool,
+}
+
+/// The caches and threads that feature sources share.
+#[derive(Debug)]
+pub(crate) struct FeatureServices {
+    /// Layers in the CRSs that they were last asked for in.
+    pub(crate) projected: ProjectedCache,
+    /// Runs exact overlays and buffers.
+    pub(crate) overlays: OverlayExecutor,
+}
+
+impl FeatureServices {
+    pub(crate) fn new(settings: &Settings, scheduler: &Arc<Scheduler>) -> Self {
+        let (pool, metrics) =
+            (Arc::clone(&scheduler.pools().background), scheduler.metrics().host_geometry.clone());
+        Self {
+            projected: ProjectedCache::new(settings.geometry_cache, pool, metrics),
+            overlays: OverlayExecutor::new(Arc::clone(scheduler), &settings.limits),
+        }
+    }
+
+    /// A layer's geometry in a CRS. Of a buffer that is still to be made, it may lack the features
+    /// that are far from `near`, a bounding box in degrees.
+    pub(crate) async fn geometry(
+        &self,
+        vectors: &Arc<VectorSource>,
+        crs: &Crs,
+        near: Option<Bounds>,
+    ) -> Result<Arc<Geometry>, Error> {
+        self.projected.get(&self.overlays.realised(vectors, near).await?, crs).await
+    }
+}
+
+/// The features of a layer in memory that pass a filter.
+#[derive(Debug)]
+pub(crate) struct FilteredLayer {
+    pub(crate) vectors: Arc<VectorSource>,
+    pub(crate) passing: FilterMask,
+}
+
+#[async_trait(?Send)]
+impl FeatureSource for FilteredLayer {
+    fn crs(&self) -> &Crs {
+        &self.vectors.crs
+    }
+
+    fn footprint(&self) -> Footprint<'_> {
+        Footprint {
+            layers: std::slice::from_ref(&self.vectors),
+            is_intersection: false,
+            is_cut: false,
+        }
+    }
+
+    async fn features(
+        &self,
+        services: &FeatureServices,
+        query: &FeatureQuery<'_>,
+    ) -> Result<FeatureBatch, Error> {
+        Ok(FeatureBatch {
+            geometry: services.projected.get(&self.vectors, query.crs).await?,
+            vectors: Arc::clone(&self.vectors),
+            passing: self.passing.clone(),
+            origins: Vec::new(),
+            tolerance: query.tolerance,
+            fields: query.fields.clone(),
+        })
+    }
+}

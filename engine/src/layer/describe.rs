@@ -1,0 +1,170 @@
+//! Describes a layer of any kind to clients, from the summary of its source.
+
+use tilery_geo::{Crs, TileGrid, Transformer};
+
+use super::Layer;
+use super::stack::StackPart;
+use crate::Error;
+use crate::metadata::{
+    LayerDescription, SourceSummary, TileRange, TilesetMetadata, box_on, fitting_zoom, grid_suits,
+    limits, widened, width,
+};
+use crate::params::{Format, Parameters, Query};
+
+/// Features have no resolution, so their tiles are offered at least as deep as houses show.
+const DEEPEST_DRAWN: u8 = 20;
+
+const METRES_PER_DEGREE: f64 = 110_000.0;
+
+impl Layer {
+    /// Describes it. Zooms are those of Web Mercator.
+    pub fn describe(&self) -> LayerDescription {
+        let grid = &TileGrid::standard()[0];
+        let SourceSummary { bounds, centre, sample, crs, zooms, details } =
+            self.source.summary(grid);
+        let found = self.styled_parts(Query("")).ok().and_then(|parts| Self::centre(&parts));
+        let (centre, sample) = found.map_or((centre, sample), |centre| (centre, centre));
+        let zoom = fitting_zoom(&bounds).saturating_add(2).min(zooms.1).max(zooms.0);
+        let place = Transformer::new(&Crs::wgs84(), grid.crs())
+            .apply(sample.0, sample.1.clamp(-85.0, 85.0));
+        let (column, row) = place.and_then(|(x, y)| grid.tile_at(zoom, x, y)).unwrap_or_default();
+        LayerDescription {
+            id: self.id.clone(),
+            title: self.options.title.clone().unwrap_or_else(|| self.id.clone()),
+            attribution: self.attribution().map(str::to_owned),
+            bounds: [bounds.west, bounds.south, bounds.east, bounds.north],
+            center: centre.into(),
+            crs: crs.map(|crs| crs.definition().to_owned()),
+            minzoom: zooms.0,
+            maxzoom: zooms.1,
+            details,
+            style: self.style(),
+            address: self.address.clone(),
+            extension: self.usual_format().extension(),
+            sample_tile: (zoom, column, row),
+        }
+    }
+
+    /// A point on what a layer's styled parts show, unless that of its summary will do.
+    ///
+    /// In a stack it is on the smallest layer, where the others most likely show too.
+    fn centre(parts: &[StackPart<'_>]) -> Option<(f64, f64)> {
+        if let [part] = parts {
+            return part.layer.source.styled_centre(&part.given);
+        }
+        let grid = &TileGrid::standard()[0];
+        let size =
+            |found: &SourceSummary| width(&found.bounds) + found.bounds.north - found.bounds.south;
+        let measured = parts.iter().map(|part| (part.layer.source.summary(grid), part));
+        let (found, part) = measured.min_by(|a, b| size(&a.0).total_cmp(&size(&b.0)))?;
+        part.layer.source.styled_centre(&part.given).or(Some(found.centre))
+    }
+
+    /// Its outline in the style of a query, which may change an overlay's fields and reach.
+    pub fn tileset(&self, query: Query<'_>) -> Result<TilesetMetadata, Error> {
+        let found = self.source.summary(&TileGrid::standard()[0]);
+        let (mut vector_layers, mut has_legend, mut buffer) = (Vec::new(), true, 0.0_f64);
+        let parts = self.styled_parts(query)?;
+        let centre = Self::centre(&parts).unwrap_or(found.centre);
+        for StackPart { layer, name, given: style } in parts {
+            let algorithm = style.one("algorithm").unwrap_or_default().to_ascii_lowercase();
+            has_legend &= !matches!(&*algorithm, "terrainrgb" | "terrarium");
+            buffer = buffer.max(layer.source.margin(&style)?);
+            vector_layers.extend(layer.source.vector_layers(&name, &style)?);
+        }
+        let degrees = widened(found.bounds, buffer / METRES_PER_DEGREE);
+        let (west, east) = if degrees.west < degrees.east {
+            (degrees.west, degrees.east)
+        } else {
+            (-180.0, 180.0)
+        };
+        let side = width(&degrees).max(degrees.north - degrees.south);
+        Ok(TilesetMetadata {
+            id: self.id.clone(),
+            address: self.address.clone(),
+            title: self.options.title.clone().unwrap_or_else(|| self.id.clone()),
+            attribution: Some(self.credits().join("; ")).filter(|all| !all.is_empty()),
+            bounds: [west, degrees.south, east, degrees.north],
+            centre: centre.into(),
+            zooms: found.zooms.0..=found.zooms.1,
+            overview_zoom: ((720.0 / side).log2() as u8).max(found.zooms.0).min(found.zooms.1),
+            has_legend: has_legend && self.stored_format().is_none(),
+            stored_format: self.stored_format(),
+            vector_layers,
+            degrees,
+            crs: found.crs,
+        })
+    }
+
+    /// Whether it has features, or is a stack of which some layer has.
+    pub fn has_vector_tiles(&self) -> bool {
+        match self.source.stack() {
+            Some(_) => self.source.members().iter().any(|layer| layer.has_features()),
+            None => self.has_features() || self.stored_format() == Some(Format::Mvt),
+        }
+    }
+
+    /// The tiles of a grid that show it, unless none does.
+    pub fn coverage(&self, tileset: &TilesetMetadata, grid: &TileGrid) -> Option<TileRange> {
+        let is_stored = tileset.stored_format.is_some();
+        let grid = match self.source.archive() {
+            Some(archive) => archive.has_grid(grid.id()).then(|| archive.grid())?,
+            None => grid,
+        };
+        let bounds = box_on(grid, tileset.degrees)?.intersection(&grid.bounds())?;
+        let deepest = if is_stored || tileset.vector_layers.is_empty() {
+            self.source.summary(grid).zooms.1
+        } else {
+            let zoom = DEEPEST_DRAWN.max(*tileset.zooms.end());
+            grid.zoom_for(grid.crs().degree() * 360.0 / 256.0 / f64::from(zoom).exp2())
+        };
+        let first = if is_stored { *tileset.zooms.start() } else { 0 };
+        let zooms = first.min(grid.max_zoom())..=deepest.min(grid.max_zoom());
+        let limits: Vec<_> = zooms.filter_map(|zoom| limits(grid, zoom, &bounds)).collect();
+        (!limits.is_empty()).then(|| TileRange { grid: grid.clone(), bounds, limits })
+    }
+
+    /// A stack's layers or else itself, each with the parameters that it is drawn with.
+    fn styled_parts(&self, query: Query<'_>) -> Result<Vec<StackPart<'_>>, Error> {
+        let mut parts = match self.source.stack() {
+            Some(stack) => stack.parts(self, query)?,
+            None => vec![StackPart {
+                layer: self,
+                name: self.id.clone(),
+                given: Parameters::from_query(query)?,
+            }],
+        };
+        parts.iter_mut().for_each(|part| part.given = part.given.over(&part.layer.style));
+        Ok(parts)
+    }
+
+    /// The layer's tiles in each of `grids` that suits it. The others serve it too, unadvertised.
+    pub fn coverages(&self, tileset: &TilesetMetadata, grids: &[TileGrid]) -> Vec<TileRange> {
+        grids
+            .iter()
+            .filter(|grid| grid_suits(grid, tileset))
+            .filter_map(|grid| self.coverage(tileset, grid))
+            .collect()
+    }
+
+    /// The attribution that the layer was given, or else its archive's.
+    fn attribution(&self) -> Option<&str> {
+        self.options.attribution.as_deref().or(self
+            .source
+            .archive()
+            .and_then(|archive| archive.archive.about().attribution.as_deref()))
+    }
+
+    fn credits(&self) -> Vec<&str> {
+        if let Some(own) = self.attribution() {
+            return vec![own];
+        }
+        let mut credits = Vec::new();
+        for credit in self.source.members().into_iter().flat_map(|member| member.credits()) {
+            if !credits.contains(&credit) {
+                credits.push(credit);
+            }
+        }
+        credits
+    }
+}

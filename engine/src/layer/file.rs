@@ -1,0 +1,44 @@
+//! The definitions of layers of one file, whose format decides their kind.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::archive::ArchiveLayer;
+use super::raster::RasterLayer;
+use super::record::{LayerDefinition, OpenContext};
+use super::source::SharedSource;
+use super::vector::VectorFileLayer;
+use crate::Error;
+use crate::source::{FileSource, RasterSource, UploadedFile};
+
+/// A file that is named by its path or URL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SourceDefinition {
+    pub(crate) url: String,
+}
+
+impl LayerDefinition for SourceDefinition {
+    fn url(&self) -> Option<&str> {
+        Some(&self.url)
+    }
+
+    fn open(&self, context: &OpenContext<'_>) -> Result<SharedSource, Error> {
+        context.files.open(&self.url, context.options).map(layer_source)
+    }
+}
+
+impl LayerDefinition for UploadedFile {
+    fn open(&self, context: &OpenContext<'_>) -> Result<SharedSource, Error> {
+        (context.upload)(self).map(layer_source)
+    }
+}
+
+/// The kind of layer that shows a file.
+pub(crate) fn layer_source(file: FileSource) -> SharedSource {
+    match file {
+        FileSource::Raster(dataset) => Arc::new(RasterLayer(RasterSource::of_file(dataset))),
+        FileSource::Vector(vectors) => Arc::new(VectorFileLayer(vectors)),
+        FileSource::Archive(archive) => Arc::new(ArchiveLayer(archive)),
+    }
+}

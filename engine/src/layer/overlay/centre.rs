@@ -1,0 +1,128 @@
+//! Where a map of an overlay opens: at a point that its style shows.
+
+use std::sync::Arc;
+
+use tilery_geo::{Bounds, Crs};
+use tilery_overlay::{Cancel, Keep, Operation, Options, Side, buffer, overlay};
+use tilery_rasterize::Geometry;
+use tilery_vector::{GeometryType, PathKind, Shapes, centre};
+
+use super::Overlay;
+use crate::features::{box_of, reach_of};
+use crate::metadata::width;
+use crate::params::Parameters;
+use crate::source::{FilterMask, LonLat, RasterSource};
+
+/// An overlay is tried on this many left features at a time, this many times.
+const FEATURES_PER_TRY: usize = 16;
+const TRIES: usize = 4;
+/// The most vertices that one try cuts, so that a description never waits for a large overlay.
+const MAX_VERTICES: usize = 200_000;
+/// Buffering a vertex costs about as much as cutting this many.
+const BUFFER_COST: usize = 20;
+
+impl Overlay {
+    pub(super) fn centre(&self, style: &Parameters) -> Option<LonLat> {
+        let ((options, metres), [left, mut right]) =
+            (self.options(style).ok()?, self.chosen_sides(style).ok()?);
+        let left = if let Some(rasters) = self.left.source.rasters() {
+            if style.one("filter").is_some() {
+                right = FilterMask::new(style, self.right()).ok()?;
+            }
+            Arc::new(footprints(rasters))
+        } else {
+            self.left.source.vectors()?.degrees(&left)
+        };
+        let right = self.right().degrees(&right);
+        let difference = Options { operation: Operation::Difference, ..options.clone() };
+        let found = match options.operation {
+            Operation::Identity | Operation::Union => centre(&left).or_else(|| centre(&right)),
+            Operation::SymmetricDifference => on_result([&left, &right], metres, &difference)
+                .or_else(|| on_result([&right, &left], [metres[1], metres[0]], &difference)),
+            _ => on_result([&left, &right], metres, &options),
+        };
+        found.map(Into::into)
+    }
+}
+
+/// A point on the result of an overlay in degrees, from a few of the likeliest left features.
+fn on_result(
+    [left, right]: [&Arc<Shapes>; 2],
+    metres: [f64; 2],
+    options: &Options,
+) -> Option<[f64; 2]> {
+    let index = Geometry::new(Arc::clone(right), Some(360.0));
+    let neighbours = |feature: usize| {
+        let reach = reach_of(box_of(left, feature)?, metres[0].max(0.0) + metres[1].max(0.0));
+        Some(index.find(&reach).0)
+    };
+    let (near, apart): (Vec<usize>, Vec<usize>) = (0..left.len())
+        .filter(|&feature| !left.path_range(feature).is_empty())
+        .partition(|&feature| neighbours(feature).is_some_and(|found| !found.is_empty()));
+    let keeps_apart = options.operation == Operation::Difference || options.keep == Keep::Unmatched;
+    let candidates = if keeps_apart && !apart.is_empty() { apart } else { near };
+    let step = candidates.len().div_ceil(FEATURES_PER_TRY).max(1);
+    let crs = Crs::wgs84();
+    (0..step.min(TRIES)).find_map(|first| {
+        let (mut sample, mut vertices) = ([Vec::new(), Vec::new()], 0);
+        for &feature in candidates.iter().skip(first).step_by(step) {
+            let others = neighbours(feature)?.into_iter().map(|other| other as usize);
+            let others: Vec<_> =
+                others.filter(|other| !sample[1].contains(other)).take(1024).collect();
+            let size = |side: usize, feature: usize| {
+                let count = [left, right][side].point_span(feature..feature + 1).len();
+                count * if metres[side] == 0.0 { 1 } else { BUFFER_COST }
+            };
+            let added =
+                size(0, feature) + others.iter().map(|&other| size(1, other)).sum::<usize>();
+            if vertices + added <= MAX_VERTICES {
+                vertices += added;
+                sample[0].push(feature);
+                sample[1].extend(others);
+            }
+        }
+        let [left, right] = [0, 1].map(|side| {
+            let shapes = copies([left, right][side], &sample[side]);
+            let unbuffered = Side { shapes: &shapes, fields: &[], crs: &crs };
+            if metres[side] == 0.0 {
+                return Some(shapes);
+            }
+            buffer(unbuffered, metres[side], &Cancel::default()).ok().map(Arc::new)
+        });
+        let (left, right) = (left?, right?);
+        let [left, right] = [&left, &right].map(|shapes| Side { shapes, fields: &[], crs: &crs });
+        let options = Options { most_points: 4 * MAX_VERTICES, ..options.clone() };
+        centre(&overlay(left, right, &options, None, &Cancel::default()).ok()?.shapes)
+    })
+}
+
+fn copies(shapes: &Shapes, features: &[usize]) -> Arc<Shapes> {
+    let mut copies = Shapes::default();
+    for &feature in features {
+        copies.push_paths(shapes, feature);
+        copies.end_feature(shapes.types()[feature]);
+    }
+    Arc::new(copies)
+}
+
+/// Each file's box in degrees.
+fn footprints(rasters: &RasterSource) -> Shapes {
+    let mut boxes = Shapes::default();
+    for dataset in &rasters.datasets {
+        let degrees @ Bounds { west, south, north, .. } = dataset.original.placement.degrees();
+        let east = west + width(&degrees);
+        // With a vertex half way, no edge is taken to cross the antimeridian.
+        let middle = west.midpoint(east);
+        let ring = [
+            [west, south],
+            [middle, south],
+            [east, south],
+            [east, north],
+            [middle, north],
+            [west, north],
+        ];
+        boxes.push_path(PathKind::Shell, ring);
+        boxes.end_feature(GeometryType::Polygon);
+    }
+    boxes
+}

@@ -1,0 +1,89 @@
+//! The definition of an overlay, and the checks of its two sides.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tilery_overlay::{Operation, check};
+
+use super::Overlay;
+use crate::Error;
+use crate::layer::Layer;
+use crate::layer::record::{LayerDefinition, OpenContext, Rank};
+use crate::layer::source::SharedSource;
+use crate::params::{FOR_OVERLAYS, Parameters};
+
+/// The stored form of an overlay.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct OverlayDefinition {
+    pub(crate) op: String,
+    pub(crate) left: String,
+    pub(crate) right: String,
+    /// The overlay's parameters.
+    pub(crate) settings: serde_json::Value,
+}
+
+impl LayerDefinition for OverlayDefinition {
+    fn members(&self) -> Vec<&str> {
+        vec![&self.left, &self.right]
+    }
+
+    fn rank(&self) -> Rank {
+        Rank::Overlay
+    }
+
+    fn open(&self, context: &OpenContext<'_>) -> Result<SharedSource, Error> {
+        let sides = [(context.member)(&self.left)?, (context.member)(&self.right)?];
+        let overlay = Overlay::new(&self.op, sides, Parameters::from_value(&self.settings)?)?;
+        overlay.check_geometry()?;
+        Ok(Arc::new(overlay))
+    }
+}
+
+/// The operations of overlays.
+pub fn operation_names() -> Vec<&'static str> {
+    Operation::ALL.map(Operation::name).into()
+}
+
+impl Overlay {
+    pub(crate) fn new(
+        operation: &str,
+        [left, right]: [Arc<Layer>; 2],
+        settings: Parameters,
+    ) -> Result<Self, Error> {
+        let found =
+            Operation::ALL.into_iter().find(|own| own.name().eq_ignore_ascii_case(operation));
+        let operation = found.ok_or_else(|| {
+            let known = Operation::ALL.map(Operation::name).join(", ");
+            Error::BadParameter(format!("there is no operation \"{operation}\"; they are {known}"))
+        })?;
+        let suits_raster =
+            matches!(operation, Operation::Intersection | Operation::Clip | Operation::Difference);
+        let suits_left =
+            left.source.vectors().is_some() || (suits_raster && left.source.rasters().is_some());
+        let Some(vectors) = right.source.vectors().filter(|_| suits_left).cloned() else {
+            return Err(Error::BadParameter(format!(
+                "{} of {} and {} makes no sense; it takes two vector layers, or for intersection, \
+                 clip and difference a raster and then polygons",
+                operation.name(),
+                left.source.kind_name(),
+                right.source.kind_name()
+            )));
+        };
+        let settings = settings.only(FOR_OVERLAYS);
+        let overlay = Self { operation, left, right: (right, vectors), settings };
+        overlay.options(&Parameters::default())?;
+        Ok(overlay)
+    }
+
+    /// Whether its sides' kinds of geometry suit it as it is defined. A buffer makes polygons of any.
+    pub(crate) fn check_geometry(&self) -> Result<(), Error> {
+        self.chosen_sides(&Parameters::default())?;
+        match (self.left.source.vectors(), self.options(&Parameters::default())?.1) {
+            (Some(left), [0.0, 0.0]) => {
+                Ok(check(&left.shapes, &self.right().shapes, self.operation)?)
+            }
+            (None, [_, 0.0]) => self.right().check_polygons("an overlay of a raster"),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! An overlay's parameters, and its sides as those filter and buffer them.
+
+use std::sync::Arc;
+
+use tilery_overlay::{Keep, Operation, Options, Predicate};
+
+use super::Overlay;
+use crate::Error;
+use crate::features::{SideFilter, VectorOverlay};
+use crate::layer::source::Services;
+use crate::params::{Parameters, SIDE_FILTERS};
+use crate::source::FilterMask;
+use crate::style::Mask;
+use crate::threads::blocking;
+
+const WIDEST_BUFFER: f64 = 2e6;
+
+impl Overlay {
+    /// Each side's filter: from the parameters, the definition, or the layer's saved style.
+    /// An empty value stands for no filter.
+    pub(crate) fn side_filters(&self, parameters: &Parameters) -> [Option<SideFilter>; 2] {
+        let parameters = parameters.over(&self.settings);
+        [0, 1].map(|side| {
+            let (parameter, layer) = (SIDE_FILTERS[side], self.layers()[side]);
+            // Over a raster, `filter` chooses the polygons, so it replaces their saved one.
+            let is_replaced = !self.left.has_features() && parameters.mentions("filter");
+            let text = if parameters.mentions(parameter) || is_replaced {
+                parameters.one(parameter)
+            } else {
+                layer.style.one("filter")
+            };
+            text.map(|text| SideFilter { parameter, text: text.into() })
+        })
+    }
+
+    /// The features of each side that take part. It goes through them all.
+    pub(crate) fn chosen_sides(&self, parameters: &Parameters) -> Result<[FilterMask; 2], Error> {
+        let filters = self.side_filters(parameters);
+        let [left, right] =
+            [0, 1].map(|side| match (&filters[side], self.layers()[side].source.vectors()) {
+                (Some(SideFilter { parameter, text }), Some(vectors)) => {
+                    FilterMask::passing(parameter, Some(text), vectors)
+                }
+                _ => Ok(FilterMask::default()),
+            });
+        Ok([left?, right?])
+    }
+
+    /// The exact overlay of two vector layers, with its sides filtered and buffered.
+    pub(super) async fn prepared(
+        &self,
+        services: &Services,
+        parameters: Parameters,
+    ) -> Result<Arc<VectorOverlay>, Error> {
+        let (executor, (options, [left, right])) =
+            (&services.planner.features().overlays, self.options(&parameters)?);
+        let [left_filter, right_filter] = self.side_filters(&parameters);
+        let (left, left_chosen) =
+            executor.prepared_side(self.left.vectors("this")?, left_filter, left).await?;
+        let sides = [left, executor.prepared_side(self.right(), right_filter, right).await?.0];
+        tilery_overlay::check(&sides[0].shapes, &sides[1].shapes, options.operation)?;
+        Ok(Arc::new(VectorOverlay { sides, left_chosen, options, parameters }))
+    }
+
+    /// The polygons that cut a raster on the left. `filter` chooses among them.
+    pub(super) async fn mask(
+        &self,
+        services: &Services,
+        parameters: Parameters,
+    ) -> Result<Mask, Error> {
+        let ([_, filter], (_, [_, metres])) =
+            (self.side_filters(&parameters), self.options(&parameters)?);
+        let (vectors, _) = services
+            .planner
+            .features()
+            .overlays
+            .prepared_side(self.right(), filter, metres)
+            .await?;
+        vectors.check_polygons(&format!("{} of a raster", self.operation.name()))?;
+        let outside = self.operation == Operation::Difference;
+        blocking(move || Mask::new(vectors, parameters, outside)).await
+    }
+
+    /// Its options, and the metres by which each side is buffered.
+    pub(crate) fn options(&self, parameters: &Parameters) -> Result<(Options, [f64; 2]), Error> {
+        let (parameters, usual) = (parameters.over(&self.settings), Options::new(self.operation));
+        let of_joins =
+            ["predicate", "keep"].into_iter().filter(|_| self.operation != Operation::Join);
+        let of_vectors = ["left_buffer", "left.filter", "min_area"]
+            .into_iter()
+            .filter(|_| !self.left.has_features());
+        let mut unsuited = of_joins
+            .map(|own| (own, "join"))
+            .chain(of_vectors.map(|own| (own, "a vector layer on the left")));
+        if let Some((name, what)) = unsuited.find(|own| parameters.one(own.0).is_some()) {
+            return Err(Error::parameter(name, format!("it is only for {what}")));
+        }
+        let options = Options {
+            predicate: parameters
+                .choice("predicate", &Predicate::ALL, Predicate::name)?
+                .unwrap_or(usual.predicate),
+            keep: parameters.choice("keep", &Keep::ALL, Keep::name)?.unwrap_or(usual.keep),
+            min_area: parameters.number("min_area", 0.0..=1e15)?.unwrap_or(usual.min_area),
+            ..usual
+        };
+        let metres = |name| parameters.number(name, -WIDEST_BUFFER..=WIDEST_BUFFER);
+        Ok((
+            options,
+            [metres("left_buffer")?, metres("right_buffer")?].map(Option::unwrap_or_default),
+        ))
+    }
+
+    /// With whole, unbuffered sides, which is enough to know its fields. Nothing over a raster.
+    pub(crate) fn unprepared(
+        &self,
+        parameters: &Parameters,
+    ) -> Result<Option<VectorOverlay>, Error> {
+        let (options, _) = self.options(parameters)?;
+        Ok(self.left.source.vectors().map(|left| VectorOverlay {
+            sides: [left, self.right()].map(Arc::clone),
+            left_chosen: FilterMask::default(),
+            options,
+            parameters: parameters.clone(),
+        }))
+    }
+}

@@ -1,0 +1,151 @@
+//! A layer's answers other than tiles: points, statistics, features and legends.
+
+use std::sync::Arc;
+
+use super::Layer;
+use super::source::Services;
+use super::stack::StackPart;
+use crate::Error;
+use crate::analysis::{
+    AtPoint, Export, Ordered, PointQuery, PointResult, Sampling, Statistics, ZonalStatistics,
+    zonal_statistics,
+};
+use crate::metadata::draw_legend;
+use crate::params::{Format, Parameters, Query};
+use crate::style::{CompiledStyle, FeatureStyle, HeightEncoding, Values};
+use crate::tile::{checked_bounds, parse_crs};
+
+impl Layer {
+    /// The values that a `.tif` would have at a point, or the features there. The point is in the
+    /// query's `crs`, or else in WGS 84.
+    pub async fn point(
+        &self,
+        services: &Services,
+        point: [f64; 2],
+        query: Query<'_>,
+    ) -> Result<AtPoint, Error> {
+        let (point, planner) = (PointQuery::new(point, query)?, &*services.planner);
+        let values = async |style: Arc<CompiledStyle>| match style.raster_values() {
+            Some((rasters, values)) => point.values(planner, rasters, values).await,
+            None => Err(self.lacks("a point query")),
+        };
+        let features =
+            async |style: Arc<FeatureStyle>| point.features(planner, &style.layers[0]).await;
+        let found = if let Some(stack) = self.source.stack() {
+            let mut layers = Vec::new();
+            for StackPart { layer, name, given } in stack.parts(self, query)? {
+                let found = if layer.has_features() {
+                    features(layer.compile_features(services, given).await?).await
+                } else {
+                    values(layer.compile_image(services, given, Format::Cog).await?).await
+                };
+                layers.push((name, found?));
+            }
+            PointResult::Layers { layers: Ordered(layers) }
+        } else if self.has_features() {
+            features(self.feature_style(services, query).await?).await?
+        } else {
+            values(self.image_style(services, Format::Cog, query).await?).await?
+        };
+        Ok(point.answer(found))
+    }
+
+    /// The layer's statistics. Of the saved style, only what says which pixels are data applies.
+    pub async fn statistics(
+        &self,
+        services: &Services,
+        query: Query<'_>,
+        sampling: Sampling,
+    ) -> Result<Statistics, Error> {
+        let request = self.style_request(services, Parameters::from_query(query)?)?;
+        let Some(stack) = self.source.stack() else {
+            return self.source.statistics(&request, sampling).await;
+        };
+        let mut layers = Vec::new();
+        for part in stack.parts(self, query)? {
+            let measured = Box::pin(part.layer.statistics(
+                services,
+                Query(&part.statistics_query(query)),
+                sampling,
+            ))
+            .await;
+            layers.push((part.layer.id.clone(), measured?));
+        }
+        Ok(Statistics::of_layers(layers))
+    }
+
+    /// This raster's values over each polygon of another layer, at full resolution.
+    pub async fn zonal(
+        &self,
+        services: &Services,
+        polygons: &Self,
+        query: Query<'_>,
+    ) -> Result<ZonalStatistics, Error> {
+        let (Some(rasters), Some(vectors)) = (self.source.rasters(), polygons.source.vectors())
+        else {
+            let (left, right) = (self.source.kind_name(), polygons.source.kind_name());
+            return Err(Error::BadParameter(format!(
+                "zonal statistics take a raster and polygons, not {left} and {right}"
+            )));
+        };
+        vectors.check_polygons("a raster's zonal statistics")?;
+        let given = Parameters::from_query(query)?;
+        self.source.check_kind(&given.clone().without(&["filter"]))?;
+        let values = Values::for_statistics(&self.with_saved_nodata(&given), rasters)?;
+        let zones = given.over(&polygons.style.clone().only(&["filter"]));
+        zonal_statistics(&services.planner, (rasters, &values), Arc::clone(vectors), zones, query)
+            .await
+    }
+
+    /// Finds the features that pass `filter`, perhaps dissolves them, and of those that touch `bbox`
+    /// takes the ones from `offset` up to `limit`.
+    pub async fn export(
+        &self,
+        services: &Services,
+        bbox: Option<[f64; 4]>,
+        query: Query<'_>,
+    ) -> Result<Export, Error> {
+        let (given, crs) =
+            (Parameters::from_query(query)?, parse_crs(query.get("crs").as_deref())?);
+        let (request, shared) = (self.style_request(services, given)?, services.planner.features());
+        let offset = query.whole("offset", 0.0..=1e15)?.map_or(0, |offset| offset as usize);
+        let limit = query.whole("limit", 0.0..=1e15)?.map_or(usize::MAX, |limit| limit as usize);
+        let bounds = bbox.map(|bbox| checked_bounds("bbox", bbox, &crs)).transpose()?;
+        let dissolve = query.get("dissolve");
+        // A group that touches the bounding box may have members anywhere.
+        let near = bounds.filter(|_| dissolve.is_none()).map(|bounds| (bounds, &crs));
+        let features = self.source.features(&request, near).await?;
+        let mut export = Export::select(features, self.id.clone(), request.given.clone()).await?;
+        if let Some(field) = &dissolve {
+            export = export.dissolved(&shared.overlays, field, &request.given).await?;
+        }
+        if let Some(bounds) = bounds {
+            let projected = match self.source.vectors().filter(|_| dissolve.is_none()) {
+                Some(vectors) => Some(shared.projected.get(vectors, &crs).await?),
+                None => None,
+            };
+            export = export.within(bounds, crs, projected).await?;
+        }
+        export.features = export.features.into_iter().skip(offset).take(limit).collect();
+        Ok(export)
+    }
+
+    /// The legend of the PNG tiles with the same query, as a PNG.
+    pub async fn legend(&self, services: &Services, query: Query<'_>) -> Result<Vec<u8>, Error> {
+        draw_legend(&services.statistics, &*self.image_style(services, Format::Png, query).await?)
+            .await
+    }
+
+    /// How the layer's tiles stand for heights in this style, if they do.
+    pub async fn height_encoding(
+        &self,
+        services: &Services,
+        format: Format,
+        query: Query<'_>,
+    ) -> Result<Option<HeightEncoding>, Error> {
+        match self.source.archive() {
+            Some(archive) => Ok(archive.height_encoding().map(HeightEncoding::named)),
+            None => Ok(self.tile_style(services, format, query).await?.height_encoding()),
+        }
+    }
+}

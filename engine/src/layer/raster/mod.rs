@@ -1,0 +1,74 @@
+//! Raster layers: one file, or a mosaic of a folder, a bucket prefix or other layers.
+
+mod alpha;
+mod brightness;
+mod mosaic;
+mod style;
+mod summary;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tilery_geo::TileGrid;
+
+pub(crate) use self::mosaic::MosaicDefinition;
+use self::summary::raster_summary;
+pub(crate) use self::summary::sample_details;
+use super::source::{LayerSource, StyleRequest};
+use crate::Error;
+use crate::analysis::{Sampling, Statistics};
+use crate::metadata::SourceSummary;
+use crate::params::{FOR_ALL_RENDERED, FOR_RASTERS, Format, Parameters};
+use crate::source::{RasterSource, SourceFiles};
+use crate::style::{Colouring, CompiledStyle, Values};
+
+/// A layer of one [`RasterSource`].
+#[derive(Debug)]
+pub(crate) struct RasterLayer(pub(crate) Arc<RasterSource>);
+
+#[async_trait(?Send)]
+impl LayerSource for RasterLayer {
+    fn kind_name(&self) -> &'static str {
+        "a raster"
+    }
+
+    fn summary(&self, grid: &TileGrid) -> SourceSummary {
+        raster_summary(&self.0, grid)
+    }
+
+    fn accepts(&self, parameter: &str) -> bool {
+        FOR_ALL_RENDERED.contains(&parameter) || FOR_RASTERS.contains(&parameter)
+    }
+
+    fn check_style(&self, parameters: &Parameters) -> Result<(), Error> {
+        Colouring::of_raster(parameters, &Values::new(parameters, &self.0, true)?, &self.0)
+            .map(drop)
+    }
+
+    fn rasters(&self) -> Option<&Arc<RasterSource>> {
+        Some(&self.0)
+    }
+
+    fn files(&self) -> Option<&dyn SourceFiles> {
+        Some(&*self.0)
+    }
+
+    async fn image_style(
+        &self,
+        request: &StyleRequest<'_>,
+        format: Format,
+    ) -> Result<Arc<CompiledStyle>, Error> {
+        let parameters = (&request.given, &request.layer.style);
+        request.services.compile_raster(&self.0, parameters, (format, None)).await.map(Arc::new)
+    }
+
+    async fn statistics(
+        &self,
+        request: &StyleRequest<'_>,
+        sampling: Sampling,
+    ) -> Result<Statistics, Error> {
+        let values =
+            Values::for_statistics(&request.layer.with_saved_nodata(&request.given), &self.0)?;
+        request.services.statistics.by_name(&self.0, values, sampling).await
+    }
+}

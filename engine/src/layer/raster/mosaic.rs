@@ -1,0 +1,82 @@
+//! The definition of a mosaic.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tilery_config::Excess;
+
+use super::RasterLayer;
+use crate::Error;
+use crate::layer::Layer;
+use crate::layer::record::{LayerDefinition, OpenContext, Rank};
+use crate::layer::source::SharedSource;
+use crate::source::{Dataset, RasterSource, is_remote};
+
+/// A short list can name a folder's mosaic many times.
+const MAX_MOSAIC_FILES: usize = 1 << 20;
+
+/// A mosaic of other layers, or of the files in a folder or under a bucket prefix.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct MosaicDefinition {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) layers: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) url: Option<String>,
+}
+
+impl LayerDefinition for MosaicDefinition {
+    fn url(&self) -> Option<&str> {
+        self.url.as_deref()
+    }
+
+    fn members(&self) -> Vec<&str> {
+        self.layers.iter().map(String::as_str).collect()
+    }
+
+    fn rank(&self) -> Rank {
+        if self.layers.is_empty() { Rank::File } else { Rank::Mosaic }
+    }
+
+    fn open(&self, context: &OpenContext<'_>) -> Result<SharedSource, Error> {
+        let (files, crs) = (context.files, || context.options.given_crs());
+        let rasters = match (self.url(), &self.layers[..]) {
+            (Some(url), []) if is_remote(url) => files.prefix_mosaic(url, crs()?.as_ref()),
+            (Some(url), []) => files.folder_mosaic(url, crs()?.as_ref()),
+            (None, ids @ [_, ..]) => layer_mosaic(ids, context.member),
+            _ => Err(Error::Unusable(
+                "a Mosaic needs either \"layers\", a list of ids, or \"url\", a folder".into(),
+            )),
+        };
+        Ok(Arc::new(RasterLayer(rasters?)))
+    }
+}
+
+fn layer_mosaic(
+    ids: &[String],
+    layer: impl Fn(&str) -> Result<Arc<Layer>, Error>,
+) -> Result<Arc<RasterSource>, Error> {
+    let mut datasets: Vec<(Arc<Dataset>, _)> = Vec::new();
+    for id in ids {
+        let unusable = |error: Error| {
+            Error::Unusable(format!("the layer \"{id}\" cannot be in the mosaic: {error}"))
+        };
+        let member = layer(id)?;
+        let nodata = member.style.one("nodata").and_then(|text| text.parse().ok());
+        let member = member.source.rasters().ok_or_else(|| {
+            unusable(Error::Unusable(format!("it is {}", member.source.kind_name())))
+        })?;
+        datasets
+            .first()
+            .iter()
+            .try_for_each(|(first, _)| RasterSource::check_member(&first.original, member.first()))
+            .map_err(unusable)?;
+        datasets.extend(member.datasets.iter().map(|dataset| (Arc::clone(dataset), nodata)));
+        if datasets.len() > MAX_MOSAIC_FILES {
+            return Err(Excess(format!(
+                "the mosaic's layers have over {MAX_MOSAIC_FILES} files, which is the limit"
+            ))
+            .into());
+        }
+    }
+    Ok(RasterSource::of_layers(datasets))
+}

@@ -1,0 +1,163 @@
+//! The interface that every kind of layer implements.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tilery_config::Settings;
+use tilery_geo::{Bounds, Crs, TileGrid};
+
+use super::Layer;
+use super::stack::Stack;
+use crate::Error;
+use crate::analysis::{FeatureSet, RasterStatistics, Sampling, Statistics};
+use crate::metadata::{SourceSummary, VectorLayer};
+use crate::metrics::Metrics;
+use crate::params::{Format, Parameters};
+use crate::schedule::Scheduler;
+use crate::source::{LonLat, RasterSource, SourceFiles, TileArchive, VectorSource};
+use crate::style::{CompiledStyle, FeatureStyle};
+use crate::threads::blocking;
+use crate::tile::Planner;
+
+/// A layer's source, shared between the versions of the layer that differ only in style.
+pub(crate) type SharedSource = Arc<dyn LayerSource>;
+
+/// What a layer shows: a raster, vectors, a tile archive, a stack or an overlay.
+///
+/// The defaults suit a kind that lacks the capability in question.
+#[async_trait(?Send)]
+pub(crate) trait LayerSource: std::fmt::Debug + Send + Sync {
+    /// The kind in words, for messages, such as "a raster".
+    fn kind_name(&self) -> &'static str;
+
+    /// The extent, zoom range and details that clients are told. Zooms are those of `grid`.
+    fn summary(&self, grid: &TileGrid) -> SourceSummary;
+
+    /// Whether a rendering parameter means anything for this kind.
+    fn accepts(&self, parameter: &str) -> bool;
+
+    /// Whether parameters that it accepts make a valid style.
+    fn check_style(&self, parameters: &Parameters) -> Result<(), Error>;
+
+    /// The raster, if the layer is one and nothing more.
+    fn rasters(&self) -> Option<&Arc<RasterSource>> {
+        None
+    }
+
+    /// The features, if the layer is a vector file.
+    fn vectors(&self) -> Option<&Arc<VectorSource>> {
+        None
+    }
+
+    /// The archive, if the layer serves finished tiles.
+    fn archive(&self) -> Option<&Arc<TileArchive>> {
+        None
+    }
+
+    /// The layers from the bottom up, if the layer is a stack.
+    fn stack(&self) -> Option<&Stack> {
+        None
+    }
+
+    /// The layers that this one is made of.
+    fn members(&self) -> Vec<&Arc<Layer>> {
+        Vec::new()
+    }
+
+    /// The layer's own files, which exclude its members'.
+    fn files(&self) -> Option<&dyn SourceFiles> {
+        None
+    }
+
+    /// Whether it has features, and so implements [`Self::feature_style`] and [`Self::features`].
+    fn has_features(&self) -> bool {
+        false
+    }
+
+    /// A point that a style shows, if that depends on the style.
+    fn styled_centre(&self, _style: &Parameters) -> Option<LonLat> {
+        None
+    }
+
+    /// The metres by which a style may show something outside [`Self::summary`]'s bounds.
+    fn margin(&self, _style: &Parameters) -> Result<f64, Error> {
+        Ok(0.0)
+    }
+
+    /// The layers of its vector tiles, if it goes by `name` in them.
+    fn vector_layers(&self, _name: &str, _style: &Parameters) -> Result<Vec<VectorLayer>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// Compiles the style of its images.
+    async fn image_style(
+        &self,
+        request: &StyleRequest<'_>,
+        _format: Format,
+    ) -> Result<Arc<CompiledStyle>, Error> {
+        Err(request.layer.lacks("an image"))
+    }
+
+    /// Compiles the style of its vector tiles and point queries.
+    async fn feature_style(&self, request: &StyleRequest<'_>) -> Result<Arc<FeatureStyle>, Error> {
+        Err(request.layer.lacks(".mvt"))
+    }
+
+    /// All its features. It may leave out those that are far from a bounding box in some CRS.
+    async fn features(
+        &self,
+        request: &StyleRequest<'_>,
+        _near: Option<(Bounds, &Crs)>,
+    ) -> Result<FeatureSet, Error> {
+        Err(request.layer.needs_vectors("features"))
+    }
+
+    /// The statistics of its bands, or by default of its fields.
+    async fn statistics(
+        &self,
+        request: &StyleRequest<'_>,
+        sampling: Sampling,
+    ) -> Result<Statistics, Error> {
+        field_statistics(self.features(request, None).await?, request, sampling).await
+    }
+}
+
+/// A request's parameters for one layer, and the means to act on them.
+pub(crate) struct StyleRequest<'a> {
+    pub(crate) services: &'a Services,
+    pub(crate) layer: &'a Layer,
+    /// The parameters that the request gives, without the layer's saved style.
+    pub(crate) given: Parameters,
+}
+
+pub(crate) async fn field_statistics(
+    features: FeatureSet,
+    request: &StyleRequest<'_>,
+    sampling: Sampling,
+) -> Result<Statistics, Error> {
+    let given = request.given.clone();
+    blocking(move || Statistics::of_fields(&features.vectors, &given, sampling.bins)).await
+}
+
+/// The parts of the engine that layers use to compile styles and to answer queries.
+#[derive(Debug)]
+pub struct Services {
+    /// Makes plans, and leads to the scheduler.
+    pub(crate) planner: Arc<Planner>,
+    /// Measures rasters, for default stretches and for `/statistics`.
+    pub(crate) statistics: RasterStatistics,
+}
+
+impl Services {
+    /// Starts the back ends that the settings ask for.
+    pub(crate) fn start(settings: &Settings) -> Result<Self, Error> {
+        let scheduler = Scheduler::start(settings, &Arc::new(Metrics::new()?))?;
+        let planner = Arc::new(Planner::new(settings, Arc::new(scheduler)));
+        Ok(Self { statistics: RasterStatistics::new(Arc::clone(&planner)), planner })
+    }
+
+    /// The scheduler that runs plans.
+    pub(crate) fn scheduler(&self) -> &Arc<Scheduler> {
+        self.planner.scheduler()
+    }
+}

@@ -1,0 +1,242 @@
+//! Stacks: layers that are drawn over one another, each in its own style.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tilery_geo::TileGrid;
+
+use super::Layer;
+use super::archive::only_stored_tiles;
+use super::record::{LayerDefinition, OpenContext, Rank};
+use super::source::{LayerSource, Services, SharedSource};
+use crate::Error;
+use crate::cache_key::CacheKey;
+use crate::metadata::{Details, SourceSummary, StackedLayer};
+use crate::params::{FOR_GAPS, Format, Parameters, Query, SIDE_FILTERS, parameter_name};
+use crate::style::{CompiledStyle, FeatureLayer, FeatureStyle, RenderSource};
+
+/// The stored form of a stack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StackDefinition {
+    /// From the bottom up.
+    pub(crate) layers: Vec<StackEntry>,
+}
+
+/// A layer in a stack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StackEntry {
+    pub(crate) id: String,
+    #[serde(default)]
+    pub(crate) style: serde_json::Map<String, serde_json::Value>,
+}
+
+impl LayerDefinition for StackDefinition {
+    fn members(&self) -> Vec<&str> {
+        self.layers.iter().map(|entry| &*entry.id).collect()
+    }
+
+    fn rank(&self) -> Rank {
+        Rank::Stack
+    }
+
+    fn open(&self, context: &OpenContext<'_>) -> Result<SharedSource, Error> {
+        let count = self.layers.len();
+        context
+            .files
+            .limits
+            .max_stack_layers()
+            .check(count, format_args!("the stack has {count} layers"))?;
+        let member = |entry: &StackEntry| {
+            let (layer, style) =
+                ((context.member)(&entry.id)?, Parameters::from_value(&entry.style)?);
+            layer.source.check(&style.over(&layer.style)).map(|()| (layer, style))
+        };
+        Ok(Arc::new(Stack::new(self.layers.iter().map(member).collect::<Result<_, _>>()?)?))
+    }
+}
+
+/// The layers from the bottom up, each with what the stack puts over its saved style.
+#[derive(Debug)]
+pub(crate) struct Stack(Vec<(Arc<Layer>, Parameters)>);
+
+/// One layer of a stack, as a request sees it.
+pub(crate) struct StackPart<'a> {
+    pub(crate) layer: &'a Layer,
+    /// The layer's id, with `_2`, `_3` and so on when it is listed again.
+    pub(crate) name: String,
+    /// What the query and the stack put over the layer's saved style.
+    pub(crate) given: Parameters,
+}
+
+impl Stack {
+    pub(crate) fn new(members: Vec<(Arc<Layer>, Parameters)>) -> Result<Self, Error> {
+        let layers = || members.iter().map(|(layer, _)| layer);
+        if members.is_empty() {
+            Err(Error::BadParameter("a stack has at least one layer".into()))
+        } else if let Some(layer) = layers().find(|layer| layer.source.stack().is_some()) {
+            Err(Error::BadParameter(format!("\"{}\" is itself a stack; list its layers", layer.id)))
+        } else if let Some(layer) = layers().find(|layer| layer.source.archive().is_some()) {
+            Err(only_stored_tiles(layer))
+        } else {
+            Ok(Self(members))
+        }
+    }
+
+    /// Shares a query out among the layers. A parameter is for the layer whose id and a dot come
+    /// before it, or else for all that accept it. `stack` is the layer that this is the source of.
+    pub(crate) fn parts(
+        &self,
+        stack: &Layer,
+        query: Query<'_>,
+    ) -> Result<Vec<StackPart<'_>>, Error> {
+        let ids: Vec<_> = self.0.iter().map(|(layer, _)| &*layer.id).collect();
+        // `left.filter` is an overlay's, unless the stack has a layer called `left`.
+        let is_prefixed =
+            |name: &&str| name.split_once('.').is_some_and(|(id, _)| ids.contains(&id));
+        let prefixed: Vec<_> = SIDE_FILTERS.into_iter().filter(is_prefixed).collect();
+        let given = Parameters::from_query(query)?.without(&prefixed);
+        stack.source.check_kind(&given)?;
+        for (name, _) in query.pairs().filter(|(name, _)| parameter_name(name).is_none()) {
+            if name
+                .split_once('.')
+                .is_some_and(|(id, rest)| parameter_name(rest).is_some() && !ids.contains(&id))
+            {
+                let cause = format!("the stack's layers are {}", ids.join(", "));
+                return Err(Error::parameter(&name, cause));
+            }
+        }
+        let (shared, mut parts) = (given.over(&stack.style), Vec::<StackPart<'_>>::new());
+        for (layer, style) in &self.0 {
+            // These say how a layer lies on others, and the lowest lies on none.
+            let unused: &[_] = if parts.is_empty() { &["opacity", "blend"] } else { &[] };
+            let shared = layer.source.suiting(&shared).without(unused);
+            let given =
+                Parameters::prefixed(query, &format!("{}.", layer.id))?.over(&shared.over(style));
+            let (mut name, mut number) = (layer.id.clone(), 1);
+            while parts.iter().any(|part| part.name == name)
+                || (number > 1 && ids.contains(&&*name))
+            {
+                number += 1;
+                name = format!("{}_{number}", layer.id);
+            }
+            parts.push(StackPart { layer, name, given });
+        }
+        Ok(parts)
+    }
+
+    pub(crate) async fn compile_image(
+        &self,
+        services: &Services,
+        stack: &Layer,
+        format: Format,
+        query: Query<'_>,
+    ) -> Result<Arc<CompiledStyle>, Error> {
+        let (mut styles, mut key) = (Vec::new(), CacheKey::for_style(&blake3::hash(b"stack")));
+        // The layers are combined as colours, even for a GeoTIFF.
+        let member_format = if format == Format::Jpeg { format } else { Format::Png };
+        for StackPart { layer, given, .. } in self.parts(stack, query)? {
+            let style = layer
+                .compile_image(services, given, member_format)
+                .await
+                .map_err(|error| of_member(layer, error))?;
+            key.field((&*layer.id, style.identity));
+            styles.push((layer.id.clone(), style));
+        }
+        let (identity, is_exact) = (
+            key.field(format.extension()).finish(),
+            styles.iter().all(|(_, style)| style.is_exact),
+        );
+        Ok(Arc::new(CompiledStyle {
+            is_exact,
+            ..CompiledStyle::new(RenderSource::Stack(styles), identity)
+        }))
+    }
+
+    pub(crate) async fn compile_features(
+        &self,
+        services: &Services,
+        stack: &Layer,
+        query: Query<'_>,
+    ) -> Result<Arc<FeatureStyle>, Error> {
+        let (mut layers, mut key) = (Vec::new(), CacheKey::for_style(&blake3::hash(b"stack")));
+        for StackPart { layer, name, given } in self.parts(stack, query)? {
+            if layer.has_features() {
+                let style = layer
+                    .compile_features(services, given)
+                    .await
+                    .map_err(|error| of_member(layer, error))?;
+                key.field((&*name, style.identity));
+                layers.push(FeatureLayer { name, ..style.layers[0].clone() });
+            }
+        }
+        if layers.is_empty() {
+            return Err(Error::BadParameter(
+                "every layer of the stack is a raster, and .mvt needs a vector layer".into(),
+            ));
+        }
+        Ok(Arc::new(FeatureStyle { layers, identity: key.finish() }))
+    }
+}
+
+/// Names a member's faulty parameter as a query would: behind the member's id.
+fn of_member(layer: &Layer, error: Error) -> Error {
+    match error {
+        Error::BadParameter(cause) => Error::BadParameter(format!("{}.{cause}", layer.id)),
+        other => other,
+    }
+}
+
+impl LayerSource for Stack {
+    fn kind_name(&self) -> &'static str {
+        "a stack"
+    }
+
+    fn summary(&self, grid: &TileGrid) -> SourceSummary {
+        let listed = self
+            .0
+            .iter()
+            .map(|(layer, style)| StackedLayer { id: layer.id.clone(), style: style.to_json() });
+        let members = self.0.iter().map(|(layer, _)| layer.source.summary(grid));
+        SourceSummary::of_members(members.collect(), Details::Stack { layers: listed.collect() })
+    }
+
+    fn accepts(&self, parameter: &str) -> bool {
+        self.0.iter().any(|(layer, _)| layer.source.accepts(parameter))
+    }
+
+    fn check_style(&self, parameters: &Parameters) -> Result<(), Error> {
+        self.0.iter().try_for_each(|(layer, style)| {
+            layer.source.check(&layer.source.suiting(parameters).over(style).over(&layer.style))
+        })
+    }
+
+    fn stack(&self) -> Option<&Stack> {
+        Some(self)
+    }
+
+    fn members(&self) -> Vec<&Arc<Layer>> {
+        self.0.iter().map(|(layer, _)| layer).collect()
+    }
+}
+
+impl StackPart<'_> {
+    /// The query for this layer's statistics: its prefixed parameters, and the others that suit it.
+    /// Of the stack's styles, only what says which pixels are data applies.
+    pub(crate) fn statistics_query(&self, query: Query<'_>) -> String {
+        let (prefix, mut result) =
+            (format!("{}.", self.layer.id), form_urlencoded::Serializer::new(String::new()));
+        for (name, value) in query.pairs() {
+            let is_replaced = query.get(&format!("{prefix}{name}")).is_some();
+            let is_foreign =
+                parameter_name(&name).is_some_and(|name| !self.layer.source.accepts(name));
+            match name.strip_prefix(&prefix) {
+                Some(name) => drop(result.append_pair(name, &value)),
+                None if is_replaced || is_foreign => {}
+                None => drop(result.append_pair(&name, &value)),
+            }
+        }
+        result.extend_pairs(FOR_GAPS.iter().filter_map(|name| Some((name, self.given.one(name)?))));
+        result.finish()
+    }
+}

@@ -1,0 +1,308 @@
+//! Rendering parameters as text: from a query or a saved style, merged, and read one by one.
+
+mod accepted;
+mod foreign;
+mod format;
+mod query;
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use serde_json::Value;
+use tilery_render::Blend;
+
+use self::accepted::normalised;
+pub use self::accepted::{Accepted, StyleUse};
+pub use self::format::Format;
+pub use self::query::Query;
+use self::query::number_within;
+use crate::Error;
+use crate::cache_key::{CacheKey, KeyField};
+
+/// Those that a kind of layer has no use for are ignored, since clients send them to every layer.
+pub(crate) const FOR_ALL_RENDERED: &[&str] =
+    &["rescale", "colormap_name", "colormap", "resampling", "opacity", "blend"];
+pub(crate) const FOR_RASTERS: &[&str] = &[
+    "bidx",
+    "expression",
+    "nodata",
+    "alpha",
+    "unscale",
+    "algorithm",
+    "algorithm_params",
+    "z_exaggeration",
+    "color_formula",
+    "pixel_selection",
+];
+pub(crate) const FOR_VECTORS: &[&str] =
+    &["attribute", "filter", "merge", "all_touched", "fill", "dtype", "fields"];
+pub(crate) const FOR_DRAWING: &[&str] = &["fill_color", "stroke_color", "stroke_width", "radius"];
+pub(crate) const FOR_OVERLAYS: &[&str] = &[
+    "predicate",
+    "keep",
+    "left_buffer",
+    "right_buffer",
+    "min_area",
+    "left.filter",
+    "right.filter",
+];
+/// Those that say which of a raster's pixels are data.
+pub(crate) const FOR_GAPS: &[&str] = &["nodata", "alpha"];
+pub(crate) const SIDE_FILTERS: [&str; 2] = ["left.filter", "right.filter"];
+pub(crate) const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
+/// A request that gives either of a pair replaces both in the saved style.
+const ALTERNATIVES: [[&str; 2]; 2] = [["bidx", "expression"], ["colormap_name", "colormap"]];
+/// Too many ordinary words, such as `file` and `type`, are a letter away from these.
+const NEVER_MEANT: [&str; 5] = ["fill", "dtype", "keep", "alpha", "fields"];
+
+pub(crate) fn parameter_names() -> impl Iterator<Item = &'static str> {
+    [FOR_RASTERS, FOR_ALL_RENDERED, FOR_VECTORS, FOR_DRAWING, FOR_OVERLAYS]
+        .into_iter()
+        .flatten()
+        .copied()
+}
+
+/// The texts of each parameter that is given.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Parameters(BTreeMap<&'static str, Vec<String>>);
+
+impl Parameters {
+    /// Clients add names of their own, such as cache busters, so only a near miss is an error.
+    pub(crate) fn from_query(query: Query<'_>) -> Result<Self, Error> {
+        Self::prefixed(query, "")
+    }
+
+    /// Those whose names follow a prefix.
+    pub(crate) fn prefixed(query: Query<'_>, prefix: &str) -> Result<Self, Error> {
+        let mut parameters = Self::default();
+        for (name, value) in query.pairs() {
+            let is_unprefixed = |name: &&str| !name.contains('.') || parameter_name(name).is_some();
+            let Some(name) = name.strip_prefix(prefix).filter(is_unprefixed) else {
+                continue;
+            };
+            match (parameter_name(name), resembled(name)) {
+                (Some(name), _) => parameters.add(name, value.into_owned())?,
+                (None, Some(meant)) => {
+                    return Err(Error::BadParameter(format!(
+                        "there is no parameter \"{name}\"; did you mean \"{meant}\"?"
+                    )));
+                }
+                (None, None) => {}
+            }
+        }
+        Ok(parameters)
+    }
+
+    /// For a query that a person typed, where every name must be a parameter.
+    pub(crate) fn from_strict_query(query: Query<'_>, style: StyleUse) -> Result<Self, Error> {
+        Accepted { style, route: &[] }.check(query)?;
+        let parameters = Self::from_query(query)?;
+        query.pairs().try_for_each(|(name, _)| required(&name).map(drop)).map(|()| parameters)
+    }
+
+    pub(crate) fn from_json(json: &[u8]) -> Result<Self, Error> {
+        let object: serde_json::Map<_, _> =
+            serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))
+                .map_err(|error| {
+                    Error::BadParameter(format!(
+                        "a style is a JSON object of rendering parameters: {error}"
+                    ))
+                })?;
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let mut parameters = Self::default();
+        for (name, value) in object.iter().filter(|(_, value)| !value.is_null()) {
+            let name = required(name)?;
+            match value.as_array() {
+                // A pair of numbers is one range.
+                Some(items)
+                    if name == "bidx"
+                        || (name == "rescale" && !items.iter().any(Value::is_number)) =>
+                {
+                    items.iter().try_for_each(|item| parameters.add(name, text(item)))?;
+                }
+                _ => parameters.add(name, text(value))?,
+            }
+        }
+        Ok(parameters)
+    }
+
+    /// From the JSON object that a definition holds.
+    pub(crate) fn from_value(object: &impl serde::Serialize) -> Result<Self, Error> {
+        Self::from_json(&serde_json::to_vec(object).map_err(std::io::Error::other)?)
+    }
+
+    pub(crate) fn to_json(&self) -> Value {
+        let item = |text: &String, is_name: bool| {
+            serde_json::from_str(text)
+                .ok()
+                .filter(|value: &Value| !value.is_null() && !value.is_string() && !is_name)
+                .unwrap_or_else(|| text.as_str().into())
+        };
+        let entry = |(name, texts): (&&str, &Vec<String>)| match &texts[..] {
+            [one] if *name != "bidx" => {
+                ((*name).to_owned(), item(one, name.ends_with("_color") || *name == "attribute"))
+            }
+            [] => ((*name).to_owned(), "".into()),
+            many => ((*name).to_owned(), many.iter().map(|text| item(text, false)).collect()),
+        };
+        // An empty side filter says that the layer's saved filter does not apply.
+        let kept =
+            self.0.iter().filter(|(name, texts)| !texts.is_empty() || SIDE_FILTERS.contains(name));
+        Value::Object(kept.map(entry).collect())
+    }
+
+    fn add(&mut self, name: &'static str, value: String) -> Result<(), Error> {
+        match self.one(name) {
+            // It then only clears the saved style's.
+            _ if value.trim().is_empty() => drop(self.0.entry(name).or_default()),
+            Some(earlier) if !REPEATABLE.contains(&name) && earlier != value.trim() => {
+                return Err(Error::parameter(
+                    name,
+                    format_args!("it is given as both \"{earlier}\" and \"{value}\""),
+                ));
+            }
+            Some(_) if !REPEATABLE.contains(&name) => {}
+            _ => self.0.entry(name).or_default().push(value),
+        }
+        Ok(())
+    }
+
+    /// These, with the saved style's for any that are not given.
+    pub(crate) fn over(&self, saved: &Self) -> Self {
+        let is_given = |name: &str| self.one(name).is_some();
+        let is_replaced = |name: &str| {
+            (matches!(name, "algorithm_params" | "z_exaggeration")
+                && self.0.contains_key("algorithm")
+                && self.one("algorithm") != saved.one("algorithm"))
+                || ALTERNATIVES
+                    .iter()
+                    .any(|pair| pair.contains(&name) && pair.iter().any(|name| is_given(name)))
+        };
+        let kept = saved.0.iter().filter(|(name, _)| !is_replaced(name));
+        Self(kept.chain(&self.0).map(|(name, texts)| (*name, texts.clone())).collect())
+    }
+
+    /// The first parameter that is given a value although it is not `accepted`.
+    pub(crate) fn first_refused(&self, accepted: impl Fn(&str) -> bool) -> Option<&'static str> {
+        self.0.keys().copied().find(|name| self.one(name).is_some() && !accepted(name))
+    }
+
+    /// A copy with only the parameters that are `accepted`.
+    pub(crate) fn filtered(&self, accepted: impl Fn(&str) -> bool) -> Self {
+        let mut kept = self.clone();
+        kept.0.retain(|name, _| accepted(name));
+        kept
+    }
+
+    pub(crate) fn without(mut self, names: &[&str]) -> Self {
+        self.0.retain(|name, _| !names.contains(name));
+        self
+    }
+
+    pub(crate) fn only(mut self, names: &[&str]) -> Self {
+        self.0.retain(|name, _| names.contains(name));
+        self
+    }
+
+    pub(crate) fn with(mut self, name: &'static str, value: &str) -> Self {
+        self.0.insert(name, vec![value.into()]);
+        self
+    }
+
+    /// How an image meets those below it, and its opacity.
+    pub(crate) fn blending(&self) -> Result<(Blend, f32), Error> {
+        let blend = self.choice("blend", &Blend::NAMED, Blend::name)?.unwrap_or_default();
+        Ok((blend, self.number("opacity", 0.0..=1.0)?.unwrap_or(1.0) as f32))
+    }
+
+    /// Whether it is given, even if empty.
+    pub(crate) fn mentions(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    pub(crate) fn has_any(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.one(name).is_some())
+    }
+
+    pub(crate) fn number(
+        &self,
+        name: &str,
+        range: RangeInclusive<f64>,
+    ) -> Result<Option<f64>, Error> {
+        self.one(name).map(|text| number_within(name, text, &range)).transpose()
+    }
+
+    pub(crate) fn switch(&self, name: &str) -> Result<bool, Error> {
+        let word = self.choice(name, &["false", "true", "0", "1"], |word| word)?;
+        Ok(matches!(word, Some("true" | "1")))
+    }
+
+    pub(crate) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.get(name).into_iter().flatten().map(|text| text.trim())
+    }
+
+    pub(crate) fn one(&self, name: &str) -> Option<&str> {
+        self.all(name).next()
+    }
+
+    /// The option that a parameter names, in any case.
+    pub(crate) fn choice<T: Copy>(
+        &self,
+        name: &str,
+        options: &[T],
+        spell: impl Fn(T) -> &'static str,
+    ) -> Result<Option<T>, Error> {
+        let Some(text) = self.one(name) else { return Ok(None) };
+        options
+            .iter()
+            .copied()
+            .find(|&option| spell(option).eq_ignore_ascii_case(text))
+            .map(Some)
+            .ok_or_else(|| {
+                let known =
+                    options.iter().map(|&option| spell(option)).collect::<Vec<_>>().join(", ");
+                Error::parameter(name, format_args!("\"{text}\" is not one of {known}"))
+            })
+    }
+}
+
+pub(crate) fn parameter_name(name: &str) -> Option<&'static str> {
+    // TiTiler has two names for the kernel.
+    parameter_names().find(|&known| known == name || (known, name) == ("resampling", "reproject"))
+}
+
+fn required(name: &str) -> Result<&'static str, Error> {
+    parameter_name(name).ok_or_else(|| {
+        let style = Accepted { style: StyleUse::Whole, route: &[] };
+        if let Some(cause) = style.objection(&normalised(name)) {
+            return Error::parameter(name, cause);
+        }
+        let all = parameter_names().collect::<Vec<_>>().join(", ");
+        Error::BadParameter(format!("there is no parameter \"{name}\"; the parameters are {all}"))
+    })
+}
+
+fn resembled(name: &str) -> Option<&'static str> {
+    let name = name.to_ascii_lowercase();
+    let distance = |known: &str| strsim::osa_distance(known, &name);
+    parameter_names()
+        .filter(|known| !NEVER_MEANT.contains(known))
+        .filter(|known| {
+            known.len().abs_diff(name.len()) <= 2 && distance(known) <= known.len() / 8 + 1
+        })
+        .min_by_key(|known| distance(known))
+}
+
+/// The items of `a,b`, `[a, b]` or `(a, b)`.
+pub(crate) fn list_items(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_matches(['[', ']', '(', ')']).split(',').map(str::trim)
+}
+
+impl KeyField for Parameters {
+    fn write(&self, key: &mut CacheKey) {
+        key.field(self.0.len() as u64);
+        for (name, texts) in &self.0 {
+            key.field(name).field(&texts.iter().map(String::as_str).collect::<Vec<_>>()[..]);
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Fetches the blocks of remote files that a plan needs: neighbours in one request, requests side
+//! by side, and each block once, however many tiles wait for it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+use tilery_config::Settings;
+use tilery_decode::{Block, CacheMetrics, Fetched, resident_bytes};
+use tilery_remote::Object;
+use tokio::sync::SetOnce;
+
+use crate::Error;
+use crate::metrics::Metrics;
+use crate::source::{RemoteFile, merge_ranges};
+
+/// Longer runs are split, since several connections are faster than one.
+const LONGEST_RUN: u64 = 4 << 20;
+const MAX_BLOCK: u64 = 512 << 20;
+/// Fetched bytes are kept within one part in this many of the block cache's budget.
+const BUDGET_SHARE: usize = 8;
+const ENTRY_BYTES: usize = 400;
+
+type Key = (u64, u32);
+
+/// A block's bytes, on their way or here.
+#[derive(Debug)]
+struct Slot {
+    range: Range<u64>,
+    bytes: SetOnce<Result<Arc<Fetched>, Error>>,
+}
+
+type Slots = Cache<Key, Arc<Slot>, foldhash::fast::RandomState>;
+/// The blocks of one file that a plan is the first to want.
+type Claims = Vec<(Key, Arc<Slot>)>;
+
+#[derive(Debug)]
+pub(crate) struct Fetcher {
+    slots: Slots,
+    metrics: CacheMetrics,
+}
+
+impl Fetcher {
+    pub(crate) fn new(settings: &Settings, metrics: &Metrics) -> Self {
+        let weight = |_: &Key, slot: &Arc<Slot>| {
+            (resident_bytes((slot.range.end - slot.range.start) as usize) + ENTRY_BYTES) as u32
+        };
+        let builder = Cache::builder()
+            .max_capacity((settings.block_cache / BUDGET_SHARE) as u64)
+            .eviction_policy(EvictionPolicy::lru())
+            .weigher(weight);
+        let slots = builder.build_with_hasher(foldhash::fast::RandomState::default());
+        Self { slots, metrics: metrics.remote_blocks.clone() }
+    }
+
+    /// Whether it has room to keep these until they are wanted.
+    pub(crate) fn can_keep(&self, blocks: &[Block]) -> bool {
+        let ranges = blocks.iter().filter(|block| block.needs_fetching()).map(Block::stored_range);
+        let bytes: u64 = ranges.map(|range| range.end - range.start).sum();
+        self.slots.policy().max_capacity().is_some_and(|budget| bytes < budget / 2)
+    }
+
+    /// Gives each block that needs them its bytes.
+    pub(crate) async fn fetch(&self, lists: &mut [&mut [Block]]) -> Result<(), Error> {
+        let blocks = lists.iter_mut().flat_map(|list| list.iter_mut());
+        let lacking: Vec<_> = blocks.filter(|block| block.needs_fetching()).collect();
+        let mut ranges = lacking.iter().map(|block| block.stored_range());
+        if ranges.any(|range| range.end - range.start > MAX_BLOCK) {
+            return Err(Error::Unusable(format!(
+                "a block of the remote file has over {} MiB; rewrite the file as a COG",
+                MAX_BLOCK >> 20
+            )));
+        }
+        let slots = self.request(&lacking);
+        for (block, slot) in lacking.into_iter().zip(slots) {
+            block.supply(slot.bytes.wait().await.clone()?);
+        }
+        Ok(())
+    }
+
+    /// The requests go on if their tile is cancelled, since others may wait for the same blocks.
+    fn request(&self, blocks: &[&mut Block]) -> Vec<Arc<Slot>> {
+        let mut by_file = BTreeMap::<_, (&Arc<Object>, Claims)>::new();
+        let mut slots: Vec<Arc<Slot>> = Vec::with_capacity(blocks.len());
+        let mut places = foldhash::HashMap::<Key, usize>::default();
+        for block in blocks {
+            // The cache may be too small to remember a block even that long.
+            if let Some(&earlier) = places.get(&block.key()) {
+                slots.push(Arc::clone(&slots[earlier]));
+                continue;
+            }
+            places.insert(block.key(), slots.len());
+            let new = || Arc::new(Slot { range: block.stored_range(), bytes: SetOnce::new() });
+            let entry = self.slots.entry(block.key()).or_insert_with(new);
+            self.metrics.count(!entry.is_fresh());
+            if entry.is_fresh()
+                && let Some(RemoteFile { object, .. }) = RemoteFile::of(block.image().source())
+            {
+                let (_, claims) =
+                    by_file.entry(Arc::as_ptr(object)).or_insert((object, Vec::new()));
+                claims.push((block.key(), Arc::clone(entry.value())));
+            }
+            slots.push(entry.into_value());
+        }
+        for (object, mut claims) in by_file.into_values() {
+            claims.sort_by_key(|(_, slot)| slot.range.start);
+            let found =
+                merge_ranges(claims.iter().map(|(_, slot)| slot.range.clone()), LONGEST_RUN);
+            let mut claims = claims.into_iter();
+            for (run, count) in found {
+                let own = claims.by_ref().take(count).collect();
+                tilery_remote::spawn(fill(Arc::clone(object), run, own, self.slots.clone()));
+            }
+        }
+        self.metrics.bytes.set(self.slots.weighted_size() as i64);
+        slots
+    }
+}
+
+async fn fill(object: Arc<Object>, run: Range<u64>, claims: Claims, slots: Slots) {
+    let read = object.read(run.clone()).await.map_err(|error| Error::of_remote_read(&error));
+    for (key, slot) in claims {
+        let within = (slot.range.start - run.start) as usize..(slot.range.end - run.start) as usize;
+        // A copy, so that no block keeps its whole run in memory.
+        let own = read.clone().map(|bytes| Arc::new(Fetched::Stored(bytes[within].into())));
+        if own.is_err() {
+            // The cause may pass, so the next tile tries again.
+            slots.invalidate(&key);
+        }
+        slot.bytes.set(own).ok();
+    }
+}

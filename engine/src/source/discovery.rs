@@ -1,0 +1,78 @@
+//! Finds the files in folders.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tilery_config::AllowedPaths;
+use tilery_decode::RasterFormat;
+
+fn has_extension(path: &Path, known: &[&str]) -> bool {
+    path.extension().is_some_and(|own| known.iter().any(|known| own.eq_ignore_ascii_case(known)))
+}
+
+pub(crate) fn is_raster_name(path: &Path) -> bool {
+    RasterFormat::ALL.iter().any(|format| has_extension(path, format.extensions))
+}
+
+pub(crate) fn is_data_name(path: &Path) -> bool {
+    is_raster_name(path)
+        || has_extension(path, tilery_vector::EXTENSIONS)
+        || has_extension(path, &["mbtiles", "pmtiles"])
+}
+
+/// The wanted files in a folder and those below it, in order of their paths, without hidden ones or those in `skipped`.
+pub(crate) fn find_files(
+    folder: &Path,
+    skipped: &Path,
+    is_wanted: fn(&Path) -> bool,
+) -> io::Result<Vec<PathBuf>> {
+    let (mut found, mut waiting) = (Vec::new(), vec![folder.to_owned()]);
+    // Links may lead in a circle.
+    let mut seen: HashSet<_> = skipped.canonicalize().into_iter().collect();
+    seen.remove(&folder.canonicalize()?);
+    while let Some(current) = waiting.pop() {
+        let entries = match current
+            .canonicalize()
+            .and_then(|real| seen.insert(real).then(|| current.read_dir()).transpose())
+        {
+            Ok(entries) => entries,
+            Err(error) if current == folder => return Err(error),
+            Err(error) => {
+                tracing::warn!(folder = %current.display(), "a folder is left out: {error}");
+                continue;
+            }
+        };
+        let visible = entries
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+        for path in visible.map(|entry| entry.path()).collect::<BTreeSet<_>>() {
+            if path.is_dir() {
+                waiting.push(path);
+            } else if is_wanted(&path) {
+                found.push(path);
+            }
+        }
+    }
+    found.sort();
+    Ok(found)
+}
+
+/// Drops the files that were found through a link to a folder that is not allowed, since even
+/// their names must not be shown.
+pub(crate) fn keep_allowed_folders(paths: &mut Vec<PathBuf>, allowed: &AllowedPaths) {
+    let mut decisions = HashMap::new();
+    paths.retain(|path| {
+        let folder = path.parent().unwrap_or(path);
+        *decisions.entry(folder.to_owned()).or_insert_with(|| {
+            let is_allowed = folder.canonicalize().is_ok_and(|real| allowed.has(&real));
+            if !is_allowed {
+                let folder = folder.display();
+                tracing::warn!(%folder, "a folder is left out: it links to a place outside --allow");
+            }
+            is_allowed
+        })
+    });
+}

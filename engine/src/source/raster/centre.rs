@@ -1,0 +1,87 @@
+//! A point on a raster's valid pixels, at which a map can open.
+
+use std::sync::Arc;
+
+use tilery_decode::{BlockImage, Missing, Raster, Sample, with_sample_type};
+use tilery_geo::{Crs, Transformer};
+
+use super::RasterSource;
+
+/// The most that is decoded to find it, since a listing describes every layer.
+const MAX_DECODED_BYTES: usize = 4 << 20;
+
+impl RasterSource {
+    /// A mosaic's middle may be empty, so this is in its middle file.
+    pub(crate) fn centre(&self) -> (f64, f64) {
+        let raster = &self.datasets[self.datasets.len() / 2].original;
+        *self.centre.get_or_init(|| valid_point(raster).unwrap_or(raster.placement.centre()))
+    }
+}
+
+/// Nothing if the raster's middle has data, or if finding another point would be slow.
+fn valid_point(raster: &Raster) -> Option<(f64, f64)> {
+    let level = raster.levels.last().filter(|_| raster.source().remote().is_none())?;
+    let zero = Some(tilery_decode::Nodata::Integer(0));
+    let (image, band, nodata) = match (&level.mask, raster.bands.alpha, raster.bands.nodata) {
+        (Some(mask), ..) => (mask, 0, zero),
+        (_, Some(alpha), _) => (&level.image, alpha, zero),
+        (.., None) if !raster.sample().is_float() => return None,
+        (.., nodata) => (&level.image, 0, nodata),
+    };
+    let middle = (image.width / 2, image.height / 2);
+    let first = (middle.0 / image.block_width, middle.1 / image.block_height);
+    let count = MAX_DECODED_BYTES / image.block_bytes().max(1);
+    let blocks = image.blocks_across() as usize * image.blocks_down() as usize;
+    let spread = (0..blocks).step_by(blocks.div_ceil(count.max(1)) | 1).map(|index| index as u32);
+    let spread = spread.map(|index| (index % image.blocks_across(), index / image.blocks_across()));
+    let mut runs = Vec::new();
+    for block in std::iter::once(first).chain(spread).take(count) {
+        let found = valid_runs(image, block, band, Missing::new(image.sample, nodata))?;
+        if found.iter().any(|(row, columns)| *row == middle.1 && columns.contains(&middle.0)) {
+            return None;
+        }
+        runs.extend(found);
+    }
+    // The middle one of the long runs lies well inside the data.
+    let longest = runs.iter().map(|(_, columns)| columns.len()).max()?;
+    runs.retain(|(_, columns)| 2 * columns.len() > longest);
+    runs.sort_unstable_by_key(|(row, columns)| (*row, columns.start));
+    let (row, columns) = &runs[runs.len() / 2];
+    let column = columns.start.midpoint(columns.end - 1);
+    let (x, y) = raster.placement.transform().apply(
+        (f64::from(column) + 0.5) * level.reduction.0,
+        (f64::from(*row) + 0.5) * level.reduction.1,
+    );
+    let (lon, lat) = Transformer::new(raster.placement.crs(), &Crs::wgs84()).apply(x, y)?;
+    Some(((lon + 180.0).rem_euclid(360.0) - 180.0, lat))
+}
+
+/// Each row and range of columns in which one block has valid pixels.
+fn valid_runs(
+    image: &Arc<BlockImage>,
+    (across, down): (u32, u32),
+    band: u32,
+    missing: Missing,
+) -> Option<Vec<(u32, std::ops::Range<u32>)>> {
+    let (plane, band) = if image.planar { (band, 0) } else { (0, band as usize) };
+    let decoded = image.block(plane, across, down).decode().ok()?;
+    let (left, top) = (across * image.block_width, down * image.block_height);
+    let width = image.block_width.min(image.width - left) as usize;
+    let mut runs = Vec::new();
+    for (row, bytes) in (top..image.height).zip(decoded.bytes().chunks_exact(image.row_bytes())) {
+        let pixels = bytes.chunks_exact(image.pixel_bytes()).take(width);
+        let valid: Vec<bool> = with_sample_type!(image.sample, T => {
+            let sample = |pixel: &[u8]| {
+                bytemuck::pod_read_unaligned::<T>(&pixel[band * size_of::<T>()..][..size_of::<T>()])
+            };
+            pixels.map(|pixel| !sample(pixel).is_missing(missing.range())).collect()
+        });
+        let mut column = left;
+        for run in valid.chunk_by(|a, b| a == b) {
+            let columns = column..column + run.len() as u32;
+            column = columns.end;
+            runs.extend(run[0].then_some((row, columns)));
+        }
+    }
+    Some(runs)
+}

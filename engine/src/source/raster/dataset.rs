@@ -1,0 +1,216 @@
+//! One raster file, and what the store derives from it.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use rayon::ThreadPool;
+use tilery_config::Quota;
+use tilery_decode::{DecodeError, OverviewMethod, Pyramid, Raster, SampleType};
+
+use crate::Error;
+use crate::source::data_folder::DataFolder;
+use crate::source::remote::RemoteFile;
+use crate::threads::{Pools, blocking};
+
+/// Changes when the levels that we build would, so that older ones are built again.
+const DERIVED_VERSION: u32 = 2;
+
+type Built = Result<Arc<Raster>, Error>;
+
+/// A raster file that a layer shows.
+#[derive(Debug)]
+pub(crate) struct Dataset {
+    /// The file as it is.
+    pub(crate) original: Arc<Raster>,
+    /// Changes whenever its pixels or its place do.
+    pub(crate) fingerprint: blake3::Hash,
+    derived_stem: PathBuf,
+    is_discarded: AtomicBool,
+    quota: Quota,
+    /// Where a command, which only reads the store, builds what the store lacks.
+    pub(crate) scratch: OnceLock<PathBuf>,
+    /// For each kind of pyramid, the file with the levels that it lacks, or why those cannot be built.
+    built: [OnceLock<Built>; 2 * OverviewMethod::ALL.len()],
+    building: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Dataset {
+    /// `content` identifies the file's bytes, and what is built from them is stored under `name`.
+    pub(crate) fn new(
+        raster: Raster,
+        content: &[u8],
+        folder: &DataFolder,
+        name: &str,
+    ) -> Arc<Self> {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(content).update(raster.placement.crs().definition().as_bytes());
+        let dataset = Self {
+            original: Arc::new(raster),
+            fingerprint: hasher.finalize(),
+            is_discarded: AtomicBool::new(false),
+            derived_stem: folder.derived_stem(name),
+            quota: folder.quota.clone(),
+            scratch: OnceLock::new(),
+            built: Default::default(),
+            building: Arc::default(),
+        };
+        for pyramid in OverviewMethod::ALL.map(|method| Pyramid { method, thumbnails: false }) {
+            if !dataset.original.lacks(pyramid) {
+                dataset.slot(pyramid).get_or_init(|| Ok(Arc::clone(&dataset.original)));
+            }
+        }
+        Arc::new(dataset)
+    }
+
+    /// The pyramid that is built on arrival. Colour photographs are averaged, since sampled pixels
+    /// look noisy; anything else may hold classes or measurements, which nearest must not change.
+    pub(crate) fn usual(&self) -> Pyramid {
+        let is_photograph =
+            self.original.sample() == SampleType::U8 && self.original.bands.colour.is_some();
+        let method = if is_photograph { OverviewMethod::Mean } else { OverviewMethod::Sample };
+        Pyramid { method, thumbnails: false }
+    }
+
+    /// Its file, if that is on another machine.
+    pub(crate) fn remote(&self) -> Option<&RemoteFile> {
+        RemoteFile::of(self.original.source())
+    }
+
+    /// The rasters that have been built.
+    pub(crate) fn rasters(&self) -> impl Iterator<Item = &Arc<Raster>> {
+        self.built.iter().filter_map(|slot| slot.get()?.as_ref().ok())
+    }
+
+    /// The raster with a pyramid, or just with good blocks if none is wanted, unless it must be built.
+    pub(crate) fn if_ready(&self, pyramid: Option<Pyramid>) -> Option<Built> {
+        match pyramid {
+            None if !self.original.needs_new_blocks() => Some(Ok(Arc::clone(&self.original))),
+            _ => self.slot(pyramid.unwrap_or(self.usual())).get().cloned(),
+        }
+    }
+
+    /// As [`Self::if_ready`]. The first caller builds what is lacking, and any others wait.
+    pub(crate) async fn ready(self: &Arc<Self>, pyramid: Option<Pyramid>, pools: &Pools) -> Built {
+        if let Some(built) = self.if_ready(pyramid) {
+            return built;
+        }
+        let (turn, dataset, pool) = (
+            Arc::clone(&self.building).lock_owned().await,
+            Arc::clone(self),
+            Arc::clone(&pools.background),
+        );
+        blocking(move || {
+            let _turn = turn;
+            dataset.build(pyramid.unwrap_or(dataset.usual()), &pool)
+        })
+        .await
+    }
+
+    /// The raster with its usual pyramid, for a thread that may block.
+    pub(crate) fn ready_blocking(&self, pools: &Pools) -> Built {
+        let _turn = self.building.blocking_lock();
+        self.build(self.usual(), &pools.background)
+    }
+
+    fn slot(&self, pyramid: Pyramid) -> &OnceLock<Built> {
+        &self.built[2 * pyramid.method as usize + usize::from(pyramid.thumbnails)]
+    }
+
+    fn build(&self, pyramid: Pyramid, pool: &ThreadPool) -> Built {
+        if let Some(built) = self.slot(pyramid).get() {
+            return built.clone();
+        }
+        // Each pyramid starts from the nearest one, so blocks are rewritten only once.
+        let base = if pyramid.thumbnails {
+            Raster::clone(&*self.build(Pyramid { thumbnails: false, ..pyramid }, pool)?)
+        } else if pyramid == self.usual() {
+            Raster::clone(&self.original)
+        } else {
+            let mut usual = Raster::clone(&*self.build(self.usual(), pool)?);
+            usual.levels.retain(|level| !level.is_built);
+            usual
+        };
+        let built = match if base.lacks(pyramid) {
+            let path = self.pyramid_path(pyramid);
+            // What is read of a remote file comes to the disk first, so that the pool never waits for it.
+            let remote = self.remote().filter(|_| !path.exists());
+            let spool = remote.map(|file| file.spool(base.pyramid_inputs(pyramid), &path));
+            let _spooled = spool.transpose()?;
+            pool.install(|| base.with_pyramid(pyramid, &path, &self.quota))
+        } else {
+            Ok(base)
+        } {
+            // A full disk or a server's failure may pass, so that is not remembered.
+            Err(
+                error @ (DecodeError::Io { .. }
+                | DecodeError::Remote(_)
+                | DecodeError::RemoteChanged(_)),
+            ) => {
+                return Err(error.into());
+            }
+            built => built.map(Arc::new).map_err(Error::from),
+        };
+        self.slot(pyramid).get_or_init(|| built).clone()
+    }
+
+    /// Where the record of verified blocks is kept.
+    pub(crate) fn verifications_path(&self) -> PathBuf {
+        self.derived("verified")
+    }
+
+    /// Keeps that record for one of its rasters.
+    pub(crate) fn save_verifications(&self, raster: &Raster) -> Result<(), Error> {
+        Ok(raster.save_verifications(&self.verifications_path(), &self.quota)?)
+    }
+
+    /// What the names of its derived files start with.
+    pub(crate) fn derived_stem(&self) -> &Path {
+        &self.derived_stem
+    }
+
+    /// Removes what was derived from it, once no request reads that any more.
+    pub(crate) fn discard_derived(&self) {
+        let sources = self.rasters().flat_map(|raster| raster.images()).map(|image| image.source());
+        sources
+            .filter(|source| source.path().parent() == self.derived_stem.parent())
+            .for_each(tilery_decode::Source::delete_when_unused);
+        std::fs::remove_file(self.verifications_path()).ok();
+    }
+
+    /// Removes an upload likewise.
+    pub(crate) fn discard(&self) {
+        self.original.source().delete_when_unused();
+        self.is_discarded.store(true, Ordering::Relaxed);
+        self.discard_derived();
+    }
+
+    fn pyramid_path(&self, pyramid: Pyramid) -> PathBuf {
+        let size = if pyramid.thumbnails { "-small" } else { "" };
+        self.derived(&format!("{}{size}.tif", pyramid.method.name()))
+    }
+
+    fn derived(&self, kind: &str) -> PathBuf {
+        let path = self.derived_stem.with_extension(format!("{DERIVED_VERSION}.{kind}"));
+        match self.scratch.get().zip(path.file_name()) {
+            Some((folder, name)) if !path.exists() => folder.join(name),
+            _ => path,
+        }
+    }
+}
+
+impl Drop for Dataset {
+    /// Some files may have been built since it was discarded, and others never opened by this process.
+    fn drop(&mut self) {
+        if !*self.is_discarded.get_mut() {
+            return;
+        }
+        self.discard_derived();
+        let both = |method| [false, true].map(|thumbnails| Pyramid { method, thumbnails });
+        for pyramid in OverviewMethod::ALL.into_iter().flat_map(both) {
+            if self.slot(pyramid).get().is_none() {
+                std::fs::remove_file(self.pyramid_path(pyramid)).ok();
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! A mosaic of the files that were found in a folder or under a prefix.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::RasterSource;
+use super::dataset::Dataset;
+use crate::Error;
+use crate::source::discovery::{find_files, is_raster_name};
+
+/// A description lists no more of a folder's unusable files than this.
+const MAX_SKIPPED: usize = 100;
+
+/// The state of a local folder's rasters, usable or not.
+#[derive(Debug)]
+pub(crate) struct FolderListing {
+    folder: PathBuf,
+    skipped: PathBuf,
+    state: blake3::Hash,
+}
+
+impl FolderListing {
+    /// It comes with their paths. The folder `skipped` is left out.
+    pub(crate) fn of(folder: &Path, skipped: &Path) -> io::Result<(Self, Vec<PathBuf>)> {
+        let (paths, mut hasher) =
+            (find_files(folder, skipped, is_raster_name)?, blake3::Hasher::new());
+        for path in &paths {
+            let stamp =
+                path.metadata().map(|own| [own.len() as i64, own.ctime(), own.ctime_nsec()]);
+            hasher.update(path.as_os_str().as_encoded_bytes());
+            hasher.update(bytemuck::bytes_of(&stamp.unwrap_or_default()));
+        }
+        let (folder, skipped) = (folder.to_owned(), skipped.to_owned());
+        Ok((Self { folder, skipped, state: hasher.finalize() }, paths))
+    }
+
+    pub(crate) fn has_changed(&self) -> bool {
+        !Self::of(&self.folder, &self.skipped).is_ok_and(|(now, _)| now.state == self.state)
+    }
+}
+
+/// `found` holds each file's name within `folder`, and what came of opening it.
+pub(crate) fn mosaic_of_files(
+    folder: &dyn Display,
+    found: Vec<(String, Result<Arc<Dataset>, Error>)>,
+) -> Result<Arc<RasterSource>, Error> {
+    // The commonest kind of file decides, so that one stray mask or preview cannot.
+    let mut kinds = HashMap::<_, (usize, Reverse<usize>)>::new();
+    for (index, (_, dataset)) in found.iter().enumerate() {
+        if let Ok(dataset) = dataset {
+            let bands = &dataset.original.bands;
+            kinds.entry((bands.values().len(), &bands.palette)).or_insert((0, Reverse(index))).0 +=
+                1;
+        }
+    }
+    let model = kinds.into_values().max().and_then(|(_, index)| found[index.0].1.clone().ok());
+    let (mut datasets, mut skipped) = (Vec::new(), Vec::new());
+    for (name, dataset) in found {
+        let fits = |dataset: Arc<Dataset>| {
+            model
+                .iter()
+                .try_for_each(|model| {
+                    RasterSource::check_member(&model.original, &dataset.original)
+                })
+                .map(|()| dataset)
+        };
+        match dataset.and_then(fits) {
+            Ok(dataset) => datasets.push(dataset),
+            Err(error) => {
+                tracing::warn!(%folder, file = name, "a file is left out of a mosaic: {error}");
+                skipped.push(format!("{name}: {error}"));
+            }
+        }
+    }
+    if datasets.is_empty() {
+        let cause = skipped.first().map_or(String::new(), |first| format!(" ({first})"));
+        return Err(Error::Unusable(format!("the folder holds no usable GeoTIFF{cause}")));
+    }
+    if let Some(more) = skipped.len().checked_sub(MAX_SKIPPED + 1) {
+        skipped.splice(MAX_SKIPPED.., [format!("and {} more, which the log names", more + 1)]);
+    }
+    Ok(RasterSource::new(datasets, true, skipped))
+}

@@ -1,0 +1,289 @@
+//! What a raster layer shows: one file, or a mosaic of many.
+
+mod centre;
+mod dataset;
+mod folder_mosaic;
+mod scenes;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::RwLock;
+use tilery_decode::{Bands, Missing, Nodata, Raster, SampleType, Source};
+use tilery_geo::{Bounds, Crs, View};
+
+pub(crate) use self::dataset::Dataset;
+pub(crate) use self::folder_mosaic::{FolderListing, mosaic_of_files};
+pub(crate) use self::scenes::{Scene, SceneQuery};
+use super::SourceFiles;
+use super::remote::Watch;
+use crate::Error;
+use crate::threads::Pools;
+
+/// How many coordinate systems a layer keeps its views for.
+const KEPT_VIEWS: usize = 12;
+
+/// A layer's files as seen from one coordinate system.
+#[derive(Debug)]
+pub(crate) struct Views {
+    crs: Crs,
+    pub(crate) each: Vec<View>,
+    /// Every file's footprint with the file's index. A scan of 10,000 takes microseconds.
+    pub(crate) footprints: Vec<(Bounds, u32)>,
+    /// The typical pixel size of the coarsest file.
+    pub(crate) largest_pixel: f64,
+}
+
+#[derive(Debug)]
+pub(crate) struct RasterSource {
+    /// Most preferred first. The first one's bands describe them all.
+    pub(crate) datasets: Vec<Arc<Dataset>>,
+    pub(crate) is_mosaic: bool,
+    /// The files of a mosaic's folder that are left out, and why.
+    pub(crate) skipped: Vec<String>,
+    /// A type that holds every file's values.
+    pub(crate) sample: SampleType,
+    /// The nodata value that all files share.
+    pub(crate) nodata: Option<Nodata>,
+    /// The nodata values that a mosaic's layers have saved, by [`file_key`].
+    saved_nodata: HashMap<usize, Nodata>,
+    /// Whether the files differ in scale, offset or unit of length. All are then read on the scale of the first.
+    pub(crate) has_mixed_scales: bool,
+    pub(crate) fingerprint: blake3::Hash,
+    pub(crate) watch: Watch,
+    /// The local folder that a mosaic was found in.
+    pub(crate) listing: OnceLock<FolderListing>,
+    /// Longitude and latitude.
+    pub(crate) centre: OnceLock<(f64, f64)>,
+    views: RwLock<Vec<Arc<Views>>>,
+}
+
+impl RasterSource {
+    /// `datasets` is not empty, and each passes [`Self::check_member`].
+    pub(crate) fn new(
+        datasets: Vec<Arc<Dataset>>,
+        is_mosaic: bool,
+        skipped: Vec<String>,
+    ) -> Arc<Self> {
+        Self::build(datasets, is_mosaic, skipped, HashMap::new())
+    }
+
+    /// A mosaic of layers' files, each with the nodata value that its layer has saved.
+    pub(crate) fn of_layers(files: Vec<(Arc<Dataset>, Option<Nodata>)>) -> Arc<Self> {
+        let saved =
+            files.iter().filter_map(|(file, nodata)| Some((file_key(&file.original), (*nodata)?)));
+        let saved = saved.collect();
+        Self::build(files.into_iter().map(|(file, _)| file).collect(), true, Vec::new(), saved)
+    }
+
+    fn build(
+        datasets: Vec<Arc<Dataset>>,
+        is_mosaic: bool,
+        skipped: Vec<String>,
+        saved_nodata: HashMap<usize, Nodata>,
+    ) -> Arc<Self> {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(&[is_mosaic.into()]);
+        for dataset in &datasets {
+            hasher.update(dataset.fingerprint.as_bytes());
+            if let Some(nodata) = saved_nodata.get(&file_key(&dataset.original)) {
+                hasher.update(format!("nodata {nodata};").as_bytes());
+            }
+        }
+        let (first, rasters) =
+            (&datasets[0].original, || datasets.iter().map(|dataset| &dataset.original));
+        let has_mixed_scales = rasters().any(|raster| {
+            let mut pairs = first.bands.values().into_iter().zip(raster.bands.values());
+            pairs.any(|(to, from)| {
+                conversion((&raster.bands, from), (&first.bands, to)) != [1.0, 0.0]
+            })
+        });
+        // Converted values have fractions, and may lie beyond the range of the stored type.
+        let narrowest = if has_mixed_scales { SampleType::F32 } else { first.sample() };
+        let sample = rasters().map(|raster| raster.sample()).fold(narrowest, wider);
+        let nodata_of =
+            |raster: &Raster| saved_nodata.get(&file_key(raster)).copied().or(raster.bands.nodata);
+        let rule =
+            |raster: &Raster| (raster.sample(), Missing::new(raster.sample(), nodata_of(raster)));
+        let nodata =
+            nodata_of(first).filter(|_| rasters().all(|raster| rule(raster) == rule(first)));
+        Arc::new(Self {
+            sample,
+            nodata: nodata.filter(|_| !has_mixed_scales),
+            saved_nodata,
+            has_mixed_scales,
+            fingerprint: hasher.finalize(),
+            watch: Watch::of(datasets.iter().filter_map(|own| own.remote())),
+            datasets,
+            is_mosaic,
+            skipped,
+            listing: OnceLock::new(),
+            centre: OnceLock::new(),
+            views: RwLock::default(),
+        })
+    }
+
+    /// Whether a raster can be drawn in the style that suits `first`.
+    pub(crate) fn check_member(first: &Raster, other: &Raster) -> Result<(), Error> {
+        let (due, found) = (first.bands.values().len(), other.bands.values().len());
+        match () {
+            () if found != due => {
+                Err(Error::Unusable(format!("it has {found} bands where the mosaic has {due}")))
+            }
+            () if other.bands.palette != first.bands.palette => {
+                Err(Error::Unusable("its palette differs from the mosaic's".into()))
+            }
+            () if other.bands.min_is_white != first.bands.min_is_white => {
+                Err(Error::Unusable("it and the mosaic differ in whether 0 is white".into()))
+            }
+            () => Ok(()),
+        }
+    }
+
+    /// The source of one file.
+    pub(crate) fn of_file(dataset: Arc<Dataset>) -> Arc<Self> {
+        Self::new(vec![dataset], false, Vec::new())
+    }
+
+    /// The one file, unless this is a mosaic.
+    pub(crate) fn single_file(&self) -> Option<&Arc<Dataset>> {
+        (!self.is_mosaic).then(|| &self.datasets[0])
+    }
+
+    pub(crate) fn first(&self) -> &Raster {
+        &self.datasets[0].original
+    }
+
+    pub(crate) fn bands(&self) -> &Bands {
+        &self.first().bands
+    }
+
+    /// The nodata value of one of its files, unless a request gives another.
+    pub(crate) fn nodata_of(&self, raster: &Raster) -> Option<Nodata> {
+        self.saved_nodata.get(&file_key(raster)).copied().or(raster.bands.nodata)
+    }
+
+    /// The gain and offset that take a band of one file to the scale of a band of the layer.
+    pub(crate) fn conversion(&self, layer_band: u32, raster: &Raster, band: u32) -> [f64; 2] {
+        conversion((&raster.bands, band), (self.bands(), layer_band))
+    }
+
+    /// As [`Self::views`], on a render thread if they must be computed first.
+    pub(crate) async fn views_async(
+        self: &Arc<Self>,
+        crs: &Crs,
+        pools: &Pools,
+    ) -> Result<Arc<Views>, Error> {
+        if let Some(views) = self.known_views(crs) {
+            return Ok(views);
+        }
+        let (source, crs) = (Arc::clone(self), crs.clone());
+        pools.run(move || source.views(&crs)).await
+    }
+
+    fn known_views(&self, crs: &Crs) -> Option<Arc<Views>> {
+        self.views.read().iter().find(|views| views.crs == *crs).cloned()
+    }
+
+    pub(crate) fn views(&self, crs: &Crs) -> Arc<Views> {
+        if let Some(views) = self.known_views(crs) {
+            return views;
+        }
+        let each: Vec<_> =
+            self.datasets.iter().map(|dataset| dataset.original.placement.view(crs)).collect();
+        let footprints = each
+            .iter()
+            .zip(0..)
+            .flat_map(|(view, index)| view.footprint().iter().map(move |&bounds| (bounds, index)))
+            .collect();
+        let largest_pixel =
+            each.iter().filter_map(View::density).map(f64::recip).fold(0.0, f64::max);
+        let views = Arc::new(Views { crs: crs.clone(), each, footprints, largest_pixel });
+        let mut kept = self.views.write();
+        kept.retain(|other| other.crs != *crs);
+        kept.truncate(KEPT_VIEWS - 1);
+        kept.push(Arc::clone(&views));
+        views
+    }
+}
+
+/// Equal for an open file and its copies with built overviews, which share its source.
+fn file_key(raster: &Raster) -> usize {
+    Arc::as_ptr(raster.source()).addr()
+}
+
+/// The gain and offset from the stored values of one band to those of another.
+fn conversion(from: (&Bands, u32), to: (&Bands, u32)) -> [f64; 2] {
+    // A file that names no unit is taken to have that of the others.
+    let has_units = [from, to].iter().all(|(bands, band)| !bands.units[*band as usize].is_empty());
+    let [from, to] = [from, to].map(|(bands, band)| {
+        let metres = if has_units { bands.metres_per_unit(band) } else { 1.0 };
+        let (scale, offset) = bands.scaling[band as usize];
+        (scale * metres, offset * metres)
+    });
+    if to.0 == 0.0 { [1.0, 0.0] } else { [from.0 / to.0, (from.1 - to.1) / to.0] }
+}
+
+/// The narrowest type that holds the values of both.
+fn wider(a: SampleType, b: SampleType) -> SampleType {
+    let holds = |wide: SampleType, narrow: SampleType| {
+        let roomier = wide.bytes() > narrow.bytes();
+        wide == narrow
+            || (roomier
+                && (wide.is_float()
+                    || (!narrow.is_float()
+                        && (wide.is_signed_integer() || !narrow.is_signed_integer()))))
+    };
+    let mut candidates = SampleType::ALL
+        .into_iter()
+        .filter(|&wide| holds(wide, a) && holds(wide, b))
+        .collect::<Vec<_>>();
+    candidates.sort_by_key(|sample| sample.bytes());
+    candidates.first().copied().unwrap_or(SampleType::F64)
+}
+
+impl SourceFiles for RasterSource {
+    fn watch(&self) -> &Watch {
+        &self.watch
+    }
+
+    fn has_changed(&self) -> bool {
+        self.datasets.iter().any(|dataset| dataset.original.has_changed())
+            || self.listing.get().is_some_and(FolderListing::has_changed)
+    }
+
+    fn main_file(&self) -> Option<(&Path, &'static str)> {
+        Some((self.main_source()?.path(), "tif"))
+    }
+
+    fn main_source(&self) -> Option<&Arc<Source>> {
+        Some(self.single_file()?.original.source())
+    }
+
+    fn discard(&self) {
+        self.datasets[0].discard();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use SampleType::{F32, F64, I8, I16, I32, I64, U8, U16, U64};
+
+    use super::*;
+
+    #[test]
+    fn mixed_types_widen_as_in_numpy() {
+        for (a, b, both) in [
+            (U8, U8, U8),
+            (U8, I8, I16),
+            (U8, U16, U16),
+            (U16, I16, I32),
+            (I16, F32, F32),
+            (I32, F32, F64),
+            (U64, I64, F64),
+        ] {
+            assert_eq!((wider(a, b), wider(b, a)), (both, both));
+        }
+    }
+}

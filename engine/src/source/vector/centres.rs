@@ -1,0 +1,26 @@
+//! Remembers where maps of a vector layer open, under filters and in overlays.
+
+use parking_lot::Mutex;
+
+const MAX_CACHED: usize = 32;
+
+/// Longitude and latitude in degrees.
+pub(crate) type LonLat = (f64, f64);
+
+/// Cache of the centres that one vector layer has a part in, by a hash of all else that decides them.
+#[derive(Debug, Default)]
+pub(crate) struct CentreCache(Mutex<foldhash::HashMap<blake3::Hash, Option<LonLat>>>);
+
+impl CentreCache {
+    pub(crate) fn get(
+        &self,
+        key: blake3::Hash,
+        find: impl FnOnce() -> Option<LonLat>,
+    ) -> Option<LonLat> {
+        let mut cached = self.0.lock();
+        if cached.len() >= MAX_CACHED && !cached.contains_key(&key) {
+            cached.clear();
+        }
+        *cached.entry(key).or_insert_with(find)
+    }
+}

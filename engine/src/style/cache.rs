@@ -1,0 +1,58 @@
+//! A layer's compiled styles, kept by the query's own text so that most tiles parse nothing.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use crate::Error;
+use crate::params::Format;
+use crate::threads::blocking;
+
+/// A layer forgets its styles beyond either limit, so that clients cannot fill memory with them.
+const MAX_STYLES: usize = 64;
+const MAX_FEATURE_ENTRIES: usize = 16 << 20;
+
+#[derive(Debug)]
+pub(crate) struct StyleCache<T> {
+    /// One map for each [`Format`].
+    styles: RwLock<[foldhash::HashMap<String, Arc<T>>; 5]>,
+    capacity: usize,
+    compiling: tokio::sync::Mutex<()>,
+}
+
+impl<T: Send + 'static> StyleCache<T> {
+    /// For a layer whose styles hold an entry for each of `feature_count` features.
+    pub(crate) fn new(feature_count: usize) -> Self {
+        let capacity = (MAX_FEATURE_ENTRIES / feature_count.max(1)).clamp(8, MAX_STYLES);
+        Self { styles: RwLock::default(), capacity, compiling: tokio::sync::Mutex::default() }
+    }
+
+    pub(crate) fn get(&self, format: Format, query: &str) -> Option<Arc<T>> {
+        self.styles.read()[format as usize].get(query).cloned()
+    }
+
+    pub(crate) fn insert(&self, format: Format, query: &str, style: Arc<T>) -> Arc<T> {
+        let styles = &mut self.styles.write()[format as usize];
+        if styles.len() >= self.capacity {
+            styles.clear();
+        }
+        styles.insert(query.into(), Arc::clone(&style));
+        style
+    }
+
+    /// For a style that visits every feature: requests with one `identity` share one compilation,
+    /// however their queries are spelled.
+    pub(crate) async fn compile_once(
+        &self,
+        format: Format,
+        identity: blake3::Hash,
+        compile: impl FnOnce() -> Result<T, Error> + Send + 'static,
+    ) -> Result<Arc<T>, Error> {
+        // No query has a # in it.
+        let (key, _turn) = (format!("#{identity}"), self.compiling.lock().await);
+        match self.get(format, &key) {
+            Some(style) => Ok(style),
+            None => Ok(self.insert(format, &key, Arc::new(blocking(compile).await?))),
+        }
+    }
+}

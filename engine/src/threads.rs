@@ -1,0 +1,75 @@
+//! The CPU's thread pools.
+
+use std::sync::Arc;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tilery_config::Settings;
+use tilery_decode::HostBlocks;
+use tokio::sync::oneshot;
+
+use crate::Error;
+use crate::metrics::Metrics;
+
+const BACKGROUND_NICENESS: i32 = 10;
+
+/// The CPU's threads and its block cache.
+#[derive(Debug)]
+pub struct Pools {
+    /// Decoded blocks.
+    pub blocks: Arc<HostBlocks>,
+    /// For work that a tile waits on.
+    pub(crate) foreground: ThreadPool,
+    /// For verifying and building overviews, at a lower priority.
+    pub(crate) background: Arc<ThreadPool>,
+    /// For whole overlays, which may take long and must hold up nothing else.
+    pub(crate) analysis: Arc<ThreadPool>,
+}
+
+impl Pools {
+    /// Starts the threads.
+    pub fn new(settings: &Settings, metrics: &Metrics) -> Result<Self, Error> {
+        // Without a handler a panic would end the process; with it, only its request fails.
+        let pool = |name: &'static str| {
+            ThreadPoolBuilder::new()
+                .num_threads(settings.threads)
+                .thread_name(move |_| name.into())
+                .panic_handler(drop)
+        };
+        let failed = |error| Error::Internal(format!("threads could not be started: {error}"));
+        let (cache, decoded) = metrics.host_blocks.clone();
+        Ok(Self {
+            blocks: Arc::new(HostBlocks::new(settings.block_cache, cache, decoded)),
+            foreground: pool("render").build().map_err(failed)?,
+            analysis: Arc::new(
+                pool("analysis").start_handler(|_| lower_priority()).build().map_err(failed)?,
+            ),
+            background: Arc::new(
+                pool("background").start_handler(|_| lower_priority()).build().map_err(failed)?,
+            ),
+        })
+    }
+
+    /// Runs short work on the render threads.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let (reply, answer) = oneshot::channel();
+        self.foreground.spawn_fifo(move || drop(reply.send(work())));
+        answer.await.map_err(|_| Error::task_failed())
+    }
+}
+
+/// Runs work that may wait for locks or the disk on a thread of its own.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| Error::task_failed())?
+}
+
+fn lower_priority() {
+    if cfg!(target_os = "linux") {
+        // SAFETY: a plain system call. On Linux it affects the calling thread alone.
+        unsafe { libc::nice(BACKGROUND_NICENESS) };
+    }
+}

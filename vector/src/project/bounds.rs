@@ -1,0 +1,32 @@
+//! Transforms a bounding box to another CRS.
+
+use std::sync::Arc;
+
+use tilery_geo::{Bounds, Crs};
+
+use crate::{GeometryType, PathKind, Shapes, project};
+
+/// A bounding box is transformed as this many points on each side, and widened by one step.
+const SIDE_POINTS: u32 = 32;
+
+/// A bounding box in the CRS `to` that holds all of one in `from`, unless `to` can show none of it.
+pub fn bounds_in(bounds: &Bounds, from: &Crs, to: &Crs) -> Option<Bounds> {
+    if from == to {
+        return Some(*bounds);
+    }
+    let Bounds { west, south, east, north } = *bounds;
+    let corners = [[west, south], [east, south], [east, north], [west, north], [west, south]];
+    let ring = corners.windows(2).flat_map(|side| {
+        (0..SIDE_POINTS).map(|step| {
+            let share = f64::from(step) / f64::from(SIDE_POINTS);
+            [0, 1].map(|axis| side[0][axis] + (side[1][axis] - side[0][axis]) * share)
+        })
+    });
+    let mut shapes = Shapes::default();
+    shapes.push_path(PathKind::Shell, ring);
+    shapes.end_feature(GeometryType::Polygon);
+    let projected = project(&Arc::new(shapes), from, to);
+    let found = Bounds::around(projected.points().iter().map(|&point| point.into()))?;
+    let step = |side: f64| side / f64::from(SIDE_POINTS);
+    Some(found.padded(step(found.east - found.west), step(found.north - found.south)))
+}
