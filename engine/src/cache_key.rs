@@ -4,41 +4,41 @@
 
 /// Builds a hash field by field.
 #[derive(Debug)]
-pub(crate) struct CacheKey(blake3::Hasher);
+pub struct CacheKey(blake3::Hasher);
 
 impl CacheKey {
     /// A key for something that is derived from the content with the hash `base`.
-    pub(crate) fn new(base: &blake3::Hash) -> Self {
+    pub fn new(base: &blake3::Hash) -> Self {
         Self(blake3::Hasher::new_keyed(base.as_bytes()))
     }
 
     /// A key for a style of that content. It holds Tilery's version, since another may draw differently.
-    pub(crate) fn for_style(content: &blake3::Hash) -> Self {
+    pub fn for_style(content: &blake3::Hash) -> Self {
         let mut key = Self::new(content);
         key.field(env!("CARGO_PKG_VERSION"));
         key
     }
 
     /// Appends a field.
-    pub(crate) fn field(&mut self, field: impl KeyField) -> &mut Self {
+    pub fn field(&mut self, field: impl KeyField) -> &mut Self {
         field.write(self);
         self
     }
 
     /// Appends bytes with their length, so that neighbouring fields cannot run together.
-    pub(crate) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+    pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
         self.0.update(&(bytes.len() as u64).to_le_bytes()).update(bytes);
         self
     }
 
     /// The hash of the fields so far.
-    pub(crate) fn finish(&self) -> blake3::Hash {
+    pub fn finish(&self) -> blake3::Hash {
         self.0.finalize()
     }
 }
 
 /// A value that can be part of a [`CacheKey`].
-pub(crate) trait KeyField {
+pub trait KeyField {
     /// Appends everything that tells the value from others of its type.
     fn write(&self, key: &mut CacheKey);
 }

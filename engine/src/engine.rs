@@ -32,7 +32,7 @@ impl Engine {
     }
 
     /// An engine for a command. It has no layers and only reads the store, which a server may be using.
-    pub(crate) fn for_command(settings: &Settings) -> Result<Arc<Self>, Error> {
+    pub fn for_command(settings: &Settings) -> Result<Arc<Self>, Error> {
         Self::with(settings, Catalog::for_command)
     }
 

@@ -54,12 +54,12 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn parameter(name: &str, cause: impl std::fmt::Display) -> Self {
+    pub fn parameter(name: &str, cause: impl std::fmt::Display) -> Self {
         Self::BadParameter(format!("{name}: {cause}"))
     }
 
     /// Prefixes the message with `what` could not be done. A remote failure keeps its kind, as it may pass.
-    pub(crate) fn behind(&self, what: impl std::fmt::Display) -> Self {
+    pub fn behind(&self, what: impl std::fmt::Display) -> Self {
         let kind = match self {
             Self::Remote(_) => Self::Remote,
             Self::SourceChanged(_) => Self::SourceChanged,
@@ -69,7 +69,7 @@ impl Error {
     }
 
     /// Whether the cause lies on another machine, and so may pass.
-    pub(crate) fn is_remote(&self) -> bool {
+    pub fn is_remote(&self) -> bool {
         matches!(self, Self::Remote(_) | Self::SourceChanged(_))
     }
 
@@ -81,12 +81,12 @@ impl Error {
     }
 
     /// For a back end that returned another kind of result than its plan named.
-    pub(crate) fn wrong_output() -> Self {
+    pub fn wrong_output() -> Self {
         Self::Internal("a back end returned the wrong kind of output".into())
     }
 
     /// For a task on another thread that panicked or was dropped.
-    pub(crate) fn task_failed() -> Self {
+    pub fn task_failed() -> Self {
         Self::Internal("the work failed unexpectedly; the server's log has the cause".into())
     }
 

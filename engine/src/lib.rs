@@ -6,19 +6,16 @@ mod analysis;
 mod band_statistics;
 mod cache_key;
 mod catalog;
-pub mod cog;
 mod demo;
 mod engine;
 mod error;
 mod export;
 mod features;
-mod jobs;
 mod layer;
 mod metadata;
 mod metrics;
 mod params;
 mod schedule;
-mod seed;
 mod source;
 mod store;
 mod style;
@@ -26,24 +23,33 @@ mod threads;
 mod tile;
 
 pub use self::analysis::{
-    AtPoint, Export, FeatureFormat, LayerRecords, PointRecord, Sampling, Statistics, ZonalRow,
-    ZonalStatistics,
+    AtPoint, Export, FeatureFormat, LayerRecords, Ordered, PointRecord, Sampling, Statistics,
+    ZonalRow, ZonalStatistics,
 };
+pub use self::band_statistics::BandStatistics;
+pub use self::cache_key::{CacheKey, KeyField};
 pub use self::catalog::LiveCatalog;
 pub use self::engine::Engine;
 pub use self::error::Error;
 pub use self::export::{OverlayRequest, RasterizeRequest, overlay_to_file, rasterize_to_file};
-pub use self::jobs::{Job, JobRequest, Jobs};
-pub use self::layer::{Definition, Layer, Services, operation_names};
+pub use self::features::{FeatureSource, Footprint};
+pub use self::layer::{Definition, Layer, RasterLayer, Services, SharedSource, operation_names};
 pub use self::metadata::{
-    LayerDescription, TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer,
+    LayerDescription, TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer, limits,
 };
 pub use self::metrics::{Backend, Metrics};
-pub use self::params::{Accepted, Format, Query, StyleUse};
-pub use self::schedule::{Gpu, self_test};
-pub use self::seed::{Estimate, Progress, SeedRequest, Seeder, ZoomEstimate, merge_shards};
-pub use self::source::{LayerOptions, RemoteProxy};
-pub use self::store::{IfExists, Upload};
-pub use self::style::{HeightEncoding, Style};
-pub use self::threads::Pools;
-pub use self::tile::{Image, ImageRequest, Permit, Region, TileRenderer};
+pub use self::params::{Accepted, Format, Parameters, Query, StyleUse};
+pub use self::schedule::{Gpu, Latency, Scheduler, self_test};
+pub use self::source::{
+    FileSource, FilterMask, LayerOptions, RasterSource, RemoteProxy, VectorSource, is_repointed,
+};
+pub use self::store::{IfExists, UNFINISHED, Upload, write_durably};
+pub use self::style::{
+    Colouring, Colours, CompiledStyle, FeatureStyle, HeightEncoding, RenderSource, StretchNeed,
+    Style, TileStyle, Values, colour_map,
+};
+pub use self::threads::{Pools, blocking};
+pub use self::tile::{
+    Image, ImageRequest, Permit, Region, Tile, TileContent, TileKey, TileRenderer, Viewport,
+    checked_bounds, served_size, tile_key,
+};

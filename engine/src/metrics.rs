@@ -30,7 +30,7 @@ pub struct Metrics {
     pub(crate) device_blocks: (CacheMetrics, DecodeCounts),
     pub(crate) host_geometry: CacheMetrics,
     pub(crate) device_geometry: CacheMetrics,
-    pub(crate) queue_depth: IntGauge,
+    pub queue_depth: IntGauge,
     pub(crate) budget_bytes: IntGaugeVec,
     rendered: [IntCounter; 2],
     stages: Vec<(Backend, &'static str, Histogram)>,
@@ -108,7 +108,7 @@ impl Metrics {
     }
 
     /// On both back ends together.
-    pub(crate) fn blocks_decoded(&self) -> f64 {
+    pub fn blocks_decoded(&self) -> f64 {
         let families = self.registry.gather();
         let own = families.iter().filter(|family| family.name() == "tilery_blocks_decoded_total");
         own.flat_map(prometheus::proto::MetricFamily::get_metric)
@@ -116,7 +116,7 @@ impl Metrics {
             .sum()
     }
 
-    pub(crate) fn count_tile(&self, backend: Backend) {
+    pub fn count_tile(&self, backend: Backend) {
         self.rendered[backend as usize].inc();
     }
 }

@@ -18,7 +18,7 @@ pub struct Pools {
     /// Decoded blocks.
     pub blocks: Arc<HostBlocks>,
     /// For work that a tile waits on.
-    pub(crate) foreground: ThreadPool,
+    pub foreground: ThreadPool,
     /// For verifying and building overviews, at a lower priority.
     pub(crate) background: Arc<ThreadPool>,
     /// For whole overlays, which may take long and must hold up nothing else.
@@ -50,7 +50,7 @@ impl Pools {
     }
 
     /// Runs short work on the render threads.
-    pub(crate) async fn run<T: Send + 'static>(
+    pub async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Error> {
@@ -61,7 +61,7 @@ impl Pools {
 }
 
 /// Runs work that may wait for locks or the disk on a thread of its own.
-pub(crate) async fn blocking<T: Send + 'static>(
+pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     tokio::task::spawn_blocking(work).await.map_err(|_| Error::task_failed())?

@@ -24,9 +24,6 @@ const ORDER: &[&str] = &[
     "catalog",
     "engine",
     "export",
-    "cog",
-    "seed",
-    "jobs",
 ];
 
 /// The text of a source file, or of all those in a folder.

@@ -53,7 +53,7 @@ fn touching(geometry: &Geometry, bounds: &Bounds) -> Vec<usize> {
 
 /// A layer's features before `filter` is applied.
 #[derive(Debug)]
-pub(crate) struct FeatureSet {
+pub struct FeatureSet {
     pub(crate) vectors: Arc<VectorSource>,
     /// For an overlay, how many features of each side had invalid polygons.
     pub(crate) repaired: Option<[usize; 2]>,

@@ -9,7 +9,7 @@ mod zonal;
 
 pub(crate) use self::features::FeatureSet;
 pub use self::features::{Export, FeatureFormat};
-pub(crate) use self::ordered::Ordered;
+pub use self::ordered::Ordered;
 pub use self::point::{AtPoint, LayerRecords, PointRecord};
 pub(crate) use self::point::{PointQuery, PointResult};
 pub(crate) use self::statistics::RasterStatistics;

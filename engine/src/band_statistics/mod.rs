@@ -13,7 +13,7 @@ const MAX_CLASSES: usize = 256;
 
 /// One band's statistics. Those that need a value are null if no pixel has one.
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
-pub(crate) struct BandStatistics {
+pub struct BandStatistics {
     min: Option<f64>,
     max: Option<f64>,
     mean: Option<f64>,
@@ -51,7 +51,7 @@ struct Validity {
 
 impl BandStatistics {
     /// Those of a field's finite values, with a histogram unless `bins` is 0.
-    pub(crate) fn of(values: &[f64], bins: usize) -> Self {
+    pub fn of(values: &[f64], bins: usize) -> Self {
         let finite: Vec<_> = values.iter().copied().filter(|value| value.is_finite()).collect();
         let mut tally = Tally::new(usize::MAX);
         tally.add(&finite, values.len());
@@ -63,7 +63,7 @@ impl BandStatistics {
         own
     }
 
-    pub(crate) fn range(&self) -> Option<[f64; 2]> {
+    pub fn range(&self) -> Option<[f64; 2]> {
         self.min.zip(self.max).map(<[f64; 2]>::from)
     }
 
@@ -73,7 +73,7 @@ impl BandStatistics {
     }
 
     /// A raster's default stretch: as [`Self::stretch`], without any undeclared fill.
-    pub(crate) fn raster_stretch(&self) -> [f64; 2] {
+    pub fn raster_stretch(&self) -> [f64; 2] {
         self.without_fill.filter(|[low, high]| low < high).unwrap_or_else(|| self.stretch())
     }
 

@@ -34,16 +34,12 @@ impl LiveCatalog {
     }
 
     /// Opens files outside the store, within what the operator allows.
-    pub(crate) fn files(&self) -> &FileOpener {
+    pub fn files(&self) -> &FileOpener {
         self.catalog.files()
     }
 
     /// Opens what a command names as its source: a file, a folder, a URL or stored layers.
-    pub(crate) fn open_named(
-        &self,
-        source: &Path,
-        options: &LayerOptions,
-    ) -> Result<Arc<Layer>, Error> {
+    pub fn open_named(&self, source: &Path, options: &LayerOptions) -> Result<Arc<Layer>, Error> {
         self.catalog.open_named(source, options)
     }
 
@@ -172,7 +168,7 @@ impl LiveCatalog {
     }
 
     /// Frees what is cached of a file that is gone. A mosaic's blocks are left to be evicted.
-    pub(crate) fn forget(&self, data: &SharedSource) {
+    pub fn forget(&self, data: &SharedSource) {
         if let Some(vectors) = data.vectors() {
             self.planner.features().projected.forget(vectors);
             self.planner.features().overlays.buffers.forget();

@@ -23,7 +23,7 @@ use crate::source::{FilterMask, ShownFields, VectorSource};
 
 /// Features that pass a filter, which was fixed when the source was made.
 #[async_trait(?Send)]
-pub(crate) trait FeatureSource: std::fmt::Debug + Send + Sync {
+pub trait FeatureSource: std::fmt::Debug + Send + Sync {
     /// The CRS that the features are stored in.
     fn crs(&self) -> &Crs;
 
@@ -40,7 +40,7 @@ pub(crate) trait FeatureSource: std::fmt::Debug + Send + Sync {
 
 /// Which features are wanted, and in what form.
 #[derive(Debug)]
-pub(crate) struct FeatureQuery<'a> {
+pub struct FeatureQuery<'a> {
     /// The window's bounding box and its CRS.
     pub(crate) window: (Bounds, &'a Crs),
     /// The CRS that the geometry is wanted in.
@@ -53,7 +53,7 @@ pub(crate) struct FeatureQuery<'a> {
 
 /// Columns of features that include all those which a query asked for.
 #[derive(Debug)]
-pub(crate) struct FeatureBatch {
+pub struct FeatureBatch {
     /// The fields and ids.
     pub(crate) vectors: Arc<VectorSource>,
     /// The geometry in the query's CRS, with its spatial index.
@@ -80,18 +80,18 @@ impl FeatureBatch {
 
 /// The stored layers that bound a [`FeatureSource`].
 #[derive(Debug)]
-pub(crate) struct Footprint<'a> {
+pub struct Footprint<'a> {
     /// One layer, or the sides of an overlay.
-    pub(crate) layers: &'a [Arc<VectorSource>],
+    pub layers: &'a [Arc<VectorSource>],
     /// Whether features lie only where all the layers do, and not wherever any does.
-    pub(crate) is_intersection: bool,
+    pub is_intersection: bool,
     /// Whether the features are cut from those layers, and so have vertices of their own.
-    pub(crate) is_cut: bool,
+    pub is_cut: bool,
 }
 
 /// The caches and threads that feature sources share.
 #[derive(Debug)]
-pub(crate) struct FeatureServices {
+pub struct FeatureServices {
     /// Layers in the CRSs that they were last asked for in.
     pub(crate) projected: ProjectedCache,
     /// Runs exact overlays and buffers.
@@ -110,7 +110,7 @@ impl FeatureServices {
 
     /// A layer's geometry in a CRS. Of a buffer that is still to be made, it may lack the features
     /// that are far from `near`, a bounding box in degrees.
-    pub(crate) async fn geometry(
+    pub async fn geometry(
         &self,
         vectors: &Arc<VectorSource>,
         crs: &Crs,

@@ -27,7 +27,7 @@ impl Layer {
     }
 
     /// The style of the layer's tiles in a format.
-    pub(crate) async fn tile_style(
+    pub async fn tile_style(
         &self,
         services: &Services,
         format: Format,

@@ -28,10 +28,10 @@ pub(crate) use self::file::{SourceDefinition, layer_source};
 pub(crate) use self::id::{LONGEST_ID, check_id, is_id_character};
 pub(crate) use self::overlay::Overlay;
 pub use self::overlay::operation_names;
-pub(crate) use self::raster::RasterLayer;
+pub use self::raster::RasterLayer;
 pub(crate) use self::record::{OpenContext, Rank, Record, parse_record};
-pub use self::source::Services;
-pub(crate) use self::source::{LayerSource, SharedSource};
+use self::source::LayerSource;
+pub use self::source::{Services, SharedSource};
 pub(crate) use self::stack::Stack;
 use crate::Error;
 use crate::params::{FOR_ALL_RENDERED, FOR_OVERLAYS, FOR_RASTERS, Format, Parameters};
@@ -45,16 +45,16 @@ pub struct Layer {
     /// The path that the layer's routes are under.
     pub(crate) address: String,
     pub(crate) options: LayerOptions,
-    pub(crate) source: SharedSource,
+    pub source: SharedSource,
     /// The saved style, used for each parameter that a request leaves out.
-    pub(crate) style: Parameters,
+    pub style: Parameters,
     pub(crate) image_styles: StyleCache<CompiledStyle>,
     pub(crate) feature_styles: StyleCache<FeatureStyle>,
 }
 
 impl Layer {
     /// A layer with no saved style.
-    pub(crate) fn new(id: &str, options: LayerOptions, source: SharedSource) -> Self {
+    pub fn new(id: &str, options: LayerOptions, source: SharedSource) -> Self {
         let features = source.feature_count();
         Self {
             id: id.into(),
@@ -124,12 +124,12 @@ impl Layer {
     }
 
     /// The layer's features, which `what` needs.
-    pub(crate) fn vectors(&self, what: &str) -> Result<&Arc<VectorSource>, Error> {
+    pub fn vectors(&self, what: &str) -> Result<&Arc<VectorSource>, Error> {
         self.source.vectors().ok_or_else(|| self.needs_vectors(what))
     }
 
     /// Has the overviews that the layer's files lack built in a folder, unless the store has them.
-    pub(crate) fn derive_in(&self, folder: &Path) {
+    pub fn derive_in(&self, folder: &Path) {
         self.source.members().into_iter().for_each(|member| member.derive_in(folder));
         for dataset in self.source.rasters().iter().flat_map(|rasters| &rasters.datasets) {
             dataset.scratch.get_or_init(|| folder.to_owned());
@@ -153,7 +153,7 @@ impl Layer {
 
 impl dyn LayerSource {
     /// The remote files of this source and of its members.
-    pub(crate) fn watches(&self) -> Vec<&Watch> {
+    pub fn watches(&self) -> Vec<&Watch> {
         let watch = self.files().map(SourceFiles::watch).filter(|watch| !watch.is_empty());
         watch
             .into_iter()
@@ -177,7 +177,7 @@ impl dyn LayerSource {
     }
 
     /// A hash that changes with any of the files that the source shows.
-    pub(crate) fn fingerprint(&self) -> blake3::Hash {
+    pub fn fingerprint(&self) -> blake3::Hash {
         let content = self
             .rasters()
             .map(|rasters| rasters.fingerprint)

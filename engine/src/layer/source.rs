@@ -20,13 +20,13 @@ use crate::threads::blocking;
 use crate::tile::Planner;
 
 /// A layer's source, shared between the versions of the layer that differ only in style.
-pub(crate) type SharedSource = Arc<dyn LayerSource>;
+pub type SharedSource = Arc<dyn LayerSource>;
 
 /// What a layer shows: a raster, vectors, a tile archive, a stack or an overlay.
 ///
 /// The defaults suit a kind that lacks the capability in question.
 #[async_trait(?Send)]
-pub(crate) trait LayerSource: std::fmt::Debug + Send + Sync {
+pub trait LayerSource: std::fmt::Debug + Send + Sync {
     /// The kind in words, for messages, such as "a raster".
     fn kind_name(&self) -> &'static str;
 
@@ -123,7 +123,7 @@ pub(crate) trait LayerSource: std::fmt::Debug + Send + Sync {
 }
 
 /// A request's parameters for one layer, and the means to act on them.
-pub(crate) struct StyleRequest<'a> {
+pub struct StyleRequest<'a> {
     pub(crate) services: &'a Services,
     pub(crate) layer: &'a Layer,
     /// The parameters that the request gives, without the layer's saved style.
@@ -143,9 +143,9 @@ pub(crate) async fn field_statistics(
 #[derive(Debug)]
 pub struct Services {
     /// Makes plans, and leads to the scheduler.
-    pub(crate) planner: Arc<Planner>,
+    pub planner: Arc<Planner>,
     /// Measures rasters, for default stretches and for `/statistics`.
-    pub(crate) statistics: RasterStatistics,
+    pub statistics: RasterStatistics,
 }
 
 impl Services {
@@ -157,7 +157,7 @@ impl Services {
     }
 
     /// The scheduler that runs plans.
-    pub(crate) fn scheduler(&self) -> &Arc<Scheduler> {
+    pub fn scheduler(&self) -> &Arc<Scheduler> {
         self.planner.scheduler()
     }
 }

@@ -58,7 +58,7 @@ impl LayerDefinition for StackDefinition {
 
 /// The layers from the bottom up, each with what the stack puts over its saved style.
 #[derive(Debug)]
-pub(crate) struct Stack(Vec<(Arc<Layer>, Parameters)>);
+pub struct Stack(Vec<(Arc<Layer>, Parameters)>);
 
 /// One layer of a stack, as a request sees it.
 pub(crate) struct StackPart<'a> {

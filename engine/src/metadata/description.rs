@@ -40,7 +40,7 @@ pub struct LayerDescription {
 }
 
 /// What is found in a way that depends on the kind of layer.
-pub(crate) struct SourceSummary {
+pub struct SourceSummary {
     pub(crate) bounds: Bounds,
     pub(crate) centre: (f64, f64),
     /// A place where there is something to see.

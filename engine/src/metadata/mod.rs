@@ -9,5 +9,5 @@ pub use self::description::LayerDescription;
 pub(crate) use self::description::{SourceSummary, described, fitting_zoom, narrowest, width};
 pub(crate) use self::details::{BandDetails, Details, SampleDetails, StackedLayer};
 pub(crate) use self::legend::draw_legend;
-pub use self::tileset::{TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer};
-pub(crate) use self::tileset::{box_on, dimension, grid_suits, limits, vector_layer, widened};
+pub use self::tileset::{TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer, limits};
+pub(crate) use self::tileset::{box_on, dimension, grid_suits, vector_layer, widened};

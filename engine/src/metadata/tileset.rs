@@ -126,7 +126,7 @@ pub(crate) fn box_on(grid: &TileGrid, degrees: Bounds) -> Option<Bounds> {
     Some(Bounds { west, south, east, north })
 }
 
-pub(crate) fn limits(grid: &TileGrid, zoom: u8, bounds: &Bounds) -> Option<TileMatrixLimits> {
+pub fn limits(grid: &TileGrid, zoom: u8, bounds: &Bounds) -> Option<TileMatrixLimits> {
     let within = bounds.intersection(&grid.bounds_at(zoom)?)?;
     let margin = ROUNDING * grid.origin_and_pixel(zoom)?.1;
     let inset = |side: f64| -margin.min(side / 4.0);

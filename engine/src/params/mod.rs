@@ -64,11 +64,11 @@ pub(crate) fn parameter_names() -> impl Iterator<Item = &'static str> {
 
 /// The texts of each parameter that is given.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Parameters(BTreeMap<&'static str, Vec<String>>);
+pub struct Parameters(BTreeMap<&'static str, Vec<String>>);
 
 impl Parameters {
     /// Clients add names of their own, such as cache busters, so only a near miss is an error.
-    pub(crate) fn from_query(query: Query<'_>) -> Result<Self, Error> {
+    pub fn from_query(query: Query<'_>) -> Result<Self, Error> {
         Self::prefixed(query, "")
     }
 
@@ -94,7 +94,7 @@ impl Parameters {
     }
 
     /// For a query that a person typed, where every name must be a parameter.
-    pub(crate) fn from_strict_query(query: Query<'_>, style: StyleUse) -> Result<Self, Error> {
+    pub fn from_strict_query(query: Query<'_>, style: StyleUse) -> Result<Self, Error> {
         Accepted { style, route: &[] }.check(query)?;
         let parameters = Self::from_query(query)?;
         query.pairs().try_for_each(|(name, _)| required(&name).map(drop)).map(|()| parameters)
@@ -241,7 +241,7 @@ impl Parameters {
         self.0.get(name).into_iter().flatten().map(|text| text.trim())
     }
 
-    pub(crate) fn one(&self, name: &str) -> Option<&str> {
+    pub fn one(&self, name: &str) -> Option<&str> {
         self.all(name).next()
     }
 

@@ -35,7 +35,7 @@ impl Average {
 /// What a tile in one style has lately taken on each back end, once its blocks are decoded. Waiting
 /// counts, so a back end that gets busy hands tiles to the other.
 #[derive(Debug, Default)]
-pub(crate) struct Latency {
+pub struct Latency {
     cpu: Average,
     gpu: Average,
     choices: AtomicU32,

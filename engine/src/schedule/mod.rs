@@ -21,7 +21,7 @@ use tokio::sync::{Semaphore, oneshot};
 use self::dispatch::GpuRoute;
 use self::fetcher::Fetcher;
 pub use self::gpu::Gpu;
-pub(crate) use self::latency::Latency;
+pub use self::latency::Latency;
 pub use self::self_test::self_test;
 use crate::Error;
 use crate::metrics::{Backend, Metrics};
@@ -43,14 +43,14 @@ struct Cpu {
 }
 
 #[derive(Debug)]
-pub(crate) struct Scheduler {
+pub struct Scheduler {
     cpu: Arc<Cpu>,
     route: Option<GpuRoute>,
     fetcher: Fetcher,
 }
 
 impl Scheduler {
-    pub(crate) fn start(settings: &Settings, metrics: &Arc<Metrics>) -> Result<Self, Error> {
+    pub fn start(settings: &Settings, metrics: &Arc<Metrics>) -> Result<Self, Error> {
         let cpu = Arc::new(Cpu {
             pools: Pools::new(settings, metrics)?,
             metrics: Arc::clone(metrics),
@@ -82,7 +82,7 @@ impl Scheduler {
     }
 
     /// Runs one of the encoders that only the CPU has.
-    pub(crate) async fn encode<T: Send + 'static>(
+    pub async fn encode<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Error> {
@@ -95,12 +95,12 @@ impl Scheduler {
         self.pools().run(timed).await
     }
 
-    pub(crate) fn pools(&self) -> &Pools {
+    pub fn pools(&self) -> &Pools {
         &self.cpu.pools
     }
 
     /// The GPU, while it works.
-    pub(crate) fn gpu(&self) -> Option<&Gpu> {
+    pub fn gpu(&self) -> Option<&Gpu> {
         self.route.as_ref()?.gpu()
     }
 
@@ -114,7 +114,7 @@ impl Scheduler {
     }
 
     /// Renders on the better back end.
-    pub(crate) async fn render(&self, plan: Plan, latency: &Latency) -> Outcome {
+    pub async fn render(&self, plan: Plan, latency: &Latency) -> Outcome {
         self.submit(plan, latency, self.route.as_ref()).await
     }
 
@@ -136,7 +136,7 @@ impl Scheduler {
     }
 
     /// Renders on the better back end, whatever output the plan names, and returns the pixels.
-    pub(crate) async fn render_pixels(
+    pub async fn render_pixels(
         &self,
         plan: Plan,
         latency: &Latency,
@@ -145,7 +145,7 @@ impl Scheduler {
     }
 
     /// Renders on the CPU, for pixels that the host goes on to read.
-    pub(crate) async fn read(&self, plan: Plan) -> Result<RasterBuffer, Error> {
+    pub async fn read(&self, plan: Plan) -> Result<RasterBuffer, Error> {
         Ok(self.pixels(plan, &Latency::default(), None).await?.0)
     }
 
@@ -162,7 +162,7 @@ impl Scheduler {
     }
 
     /// Gives plans' blocks of remote files their bytes, so that no thread waits for them.
-    pub(crate) async fn fetch(
+    pub async fn fetch(
         &self,
         mut lists: Vec<&mut [Block]>,
         gpu: Option<&Gpu>,

@@ -18,7 +18,7 @@ use crate::Error;
 use crate::params::Format;
 
 #[derive(Debug)]
-pub(crate) struct TileArchive {
+pub struct TileArchive {
     pub(crate) archive: Archive,
     pub(crate) format: Format,
     /// Changes whenever its tiles do.

@@ -20,29 +20,32 @@ pub(crate) use self::archive::{TileArchive, archive_grid};
 pub(crate) use self::data_folder::{DEMO, DERIVED, DataFolder};
 pub(crate) use self::discovery::{find_files, is_data_name, is_raster_name, keep_allowed_folders};
 pub(crate) use self::format::FileFormat;
-pub(crate) use self::open::{FileOpener, UploadedFile, is_repointed};
+pub use self::open::is_repointed;
+pub(crate) use self::open::{FileOpener, UploadedFile};
 pub use self::options::LayerOptions;
-pub(crate) use self::raster::{Dataset, RasterSource, Scene, SceneQuery, Views};
+pub use self::raster::RasterSource;
+pub(crate) use self::raster::{Dataset, Scene, SceneQuery, Views};
 pub use self::remote::RemoteProxy;
 pub(crate) use self::remote::{
     Ownership, RemoteContent, RemoteFile, Watch, is_remote, is_visible, merge_ranges, name_of,
     side_by_side,
 };
+pub use self::vector::{FilterMask, VectorSource};
 pub(crate) use self::vector::{
-    FilterMask, LonLat, PendingBuffer, ShownFields, VectorSource, attribute, field_index,
-    field_kind, is_only_text, numbers, ranks, texts,
+    LonLat, PendingBuffer, ShownFields, attribute, field_index, field_kind, is_only_text, numbers,
+    ranks, texts,
 };
 
 /// One file, opened by the reader of its format.
 #[derive(Clone, Debug)]
-pub(crate) enum FileSource {
+pub enum FileSource {
     Raster(Arc<Dataset>),
     Vector(Arc<VectorSource>),
     Archive(Arc<TileArchive>),
 }
 
 /// The files behind a source, whatever their format.
-pub(crate) trait SourceFiles {
+pub trait SourceFiles {
     /// Watches those of the files that are remote.
     fn watch(&self) -> &Watch;
 

@@ -22,7 +22,7 @@ use super::vector::VectorSource;
 use crate::Error;
 
 #[derive(Debug)]
-pub(crate) struct FileOpener {
+pub struct FileOpener {
     pub(crate) folder: DataFolder,
     pub(crate) remote: RemoteFiles,
     /// What definitions and `url=` may name.
@@ -88,7 +88,7 @@ impl FileOpener {
     }
 
     /// The file that a definition or a request names by path or URL, if `--allow` allows it.
-    pub(crate) fn open(&self, url: &str, options: &LayerOptions) -> Result<FileSource, Error> {
+    pub fn open(&self, url: &str, options: &LayerOptions) -> Result<FileSource, Error> {
         if is_remote(url) {
             return self.url(url, options);
         }
@@ -232,7 +232,7 @@ fn local_path(url: &str) -> &Path {
 }
 
 /// Whether a link in a definition's local `url` no longer leads to the file that was opened.
-pub(crate) fn is_repointed(url: &str, opened: &Path) -> bool {
+pub fn is_repointed(url: &str, opened: &Path) -> bool {
     !is_remote(url) && !local_path(url).canonicalize().is_ok_and(|real| real == opened)
 }
 

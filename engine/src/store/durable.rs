@@ -7,10 +7,10 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 
 /// How every unfinished file's name starts. No id or source starts with a dot.
-pub(crate) const UNFINISHED: &str = ".tmp";
+pub const UNFINISHED: &str = ".tmp";
 
 /// An error means that nothing has changed.
-pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;

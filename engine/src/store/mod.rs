@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tilery_config::{Limits, Quota};
 
-pub(crate) use self::durable::{UNFINISHED, write_durably};
+pub use self::durable::{UNFINISHED, write_durably};
 use self::durable::{confirm, remove_durably, sync_folder_of};
 use self::migration::{FORMAT, new_marker, read_marker};
 use self::orphans::note_name;

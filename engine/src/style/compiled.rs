@@ -14,7 +14,7 @@ use crate::source::{RasterSource, ShownFields, VectorSource};
 
 /// Where a tile's content comes from.
 #[derive(Debug)]
-pub(crate) enum RenderSource {
+pub enum RenderSource {
     Warp(Arc<RasterSource>, Box<Values>),
     Rasterize(Arc<VectorSource>, Method),
 
@@ -28,18 +28,18 @@ pub(crate) enum RenderSource {
 
 /// All that every tile of one style shares.
 #[derive(Debug)]
-pub(crate) struct CompiledStyle {
-    pub(crate) source: RenderSource,
+pub struct CompiledStyle {
+    pub source: RenderSource,
     /// From values to colours; nothing for a COG.
     pub(crate) colours: Vec<Stage>,
     pub(crate) legend: Option<Legend>,
     /// Whether lossy compression would change what the colours mean.
-    pub(crate) is_exact: bool,
+    pub is_exact: bool,
     /// How its image meets those below it, and its opacity.
     pub(crate) blending: (Blend, f32),
     /// A hash of the layer's content and of the style.
     pub(crate) identity: blake3::Hash,
-    pub(crate) latency: Latency,
+    pub latency: Latency,
 }
 
 impl CompiledStyle {
@@ -62,7 +62,7 @@ impl CompiledStyle {
     }
 
     /// The source and the bands of a style that shows one raster.
-    pub(crate) fn raster_values(&self) -> Option<(&Arc<RasterSource>, &Values)> {
+    pub fn raster_values(&self) -> Option<(&Arc<RasterSource>, &Values)> {
         if let RenderSource::Warp(rasters, values) = &self.source {
             Some((rasters, values))
         } else {
@@ -81,27 +81,27 @@ impl CompiledStyle {
 
 /// The layers of a vector tile, from the bottom up.
 #[derive(Debug)]
-pub(crate) struct FeatureStyle {
+pub struct FeatureStyle {
     /// One layer, or one for each vector layer of a stack.
-    pub(crate) layers: Vec<FeatureLayer>,
+    pub layers: Vec<FeatureLayer>,
     /// A hash of the layers' content, names, filters and fields.
     pub(crate) identity: blake3::Hash,
 }
 
 /// One layer of a vector tile.
 #[derive(Clone, Debug)]
-pub(crate) struct FeatureLayer {
+pub struct FeatureLayer {
     /// The layer's name in the tile.
     pub(crate) name: String,
     /// Where its features come from.
-    pub(crate) source: Arc<dyn FeatureSource>,
+    pub source: Arc<dyn FeatureSource>,
     /// The fields that the tile lists.
     pub(crate) fields: ShownFields,
 }
 
 /// A style for tiles of any format.
 #[derive(Clone, Debug)]
-pub(crate) enum TileStyle {
+pub enum TileStyle {
     /// For PNG, JPEG, WebP and GeoTIFF.
     Image(Arc<CompiledStyle>, Format),
     /// For vector tiles.
@@ -110,13 +110,13 @@ pub(crate) enum TileStyle {
 
 impl TileStyle {
     /// How its colours stand for heights, if they do.
-    pub(crate) fn height_encoding(&self) -> Option<HeightEncoding> {
+    pub fn height_encoding(&self) -> Option<HeightEncoding> {
         let Self::Image(style, _) = self else { return None };
         style.raster_values()?.1.terrain.as_ref()?.height_encoding()
     }
 
     /// A hash of the layer's content and of the style.
-    pub(crate) fn identity(&self) -> &blake3::Hash {
+    pub fn identity(&self) -> &blake3::Hash {
         match self {
             Self::Image(style, _) => &style.identity,
             Self::Features(style) => &style.identity,

@@ -19,8 +19,8 @@ use crate::metrics::{Backend, Metrics};
 const ENTRY_BYTES: usize = 400;
 
 /// A hash of everything that decides an image's pixels.
-pub(crate) type TileKey = u128;
-pub(crate) type Tile = (Bytes, Backend);
+pub type TileKey = u128;
+pub type Tile = (Bytes, Backend);
 
 #[derive(Debug)]
 pub(crate) struct TileCache {
@@ -126,7 +126,7 @@ fn trimmed((file, backend): Tile) -> Tile {
 }
 
 /// The key of the image that these fields describe.
-pub(crate) fn tile_key(fields: &CacheKey) -> TileKey {
+pub fn tile_key(fields: &CacheKey) -> TileKey {
     let hash = fields.finish();
     TileKey::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]))
 }

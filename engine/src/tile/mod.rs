@@ -18,11 +18,11 @@ pub use self::admission::Permit;
 use self::admission::RenderQueues;
 use self::archive::stored_tile;
 use self::cache::TileCache;
-pub(crate) use self::cache::{Tile, TileKey, tile_key};
+pub use self::cache::{Tile, TileKey, tile_key};
 pub(crate) use self::grids::Grids;
 pub(crate) use self::plan::{Planner, check_stack, plan_of_warps};
-pub use self::viewport::Region;
-pub(crate) use self::viewport::{Viewport, checked_bounds, checked_size, parse_crs, served_size};
+pub use self::viewport::{Region, Viewport, checked_bounds, served_size};
+pub(crate) use self::viewport::{checked_size, parse_crs};
 use crate::Error;
 use crate::cache_key::CacheKey;
 use crate::metrics::Backend;
@@ -43,7 +43,7 @@ pub struct ImageRequest {
 
 /// Where a tile comes from.
 #[derive(Debug)]
-pub(crate) enum TileContent {
+pub enum TileContent {
     /// It is drawn in a style.
     Rendered(TileStyle),
     /// It is read from an archive, and was asked for in this format.
@@ -52,7 +52,7 @@ pub(crate) enum TileContent {
 
 impl ImageRequest {
     /// The request for some content in a viewport.
-    pub(crate) fn new(content: TileContent, viewport: Viewport) -> Self {
+    pub fn new(content: TileContent, viewport: Viewport) -> Self {
         let identity = match &content {
             TileContent::Rendered(style) => style.identity(),
             TileContent::Stored(archive, ..) => &archive.fingerprint,
@@ -114,7 +114,7 @@ impl TileRenderer {
 
     /// The cached image with a key, or else the result of `draw`, which is admitted to the queue of
     /// the remote `origin` that it reads, if any.
-    pub(crate) async fn get_or_draw(
+    pub async fn get_or_draw(
         &self,
         key: TileKey,
         viewport: &Viewport,

@@ -34,12 +34,12 @@ pub enum Region<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Viewport {
-    pub(crate) crs: Crs,
-    pub(crate) bounds: Bounds,
-    pub(crate) size: (u32, u32),
+pub struct Viewport {
+    pub crs: Crs,
+    pub bounds: Bounds,
+    pub size: (u32, u32),
     /// The pixels that it shares with its neighbours.
-    pub(crate) lattice: Lattice,
+    pub lattice: Lattice,
     /// Its first pixel there.
     pub(crate) corner: (i64, i64),
     /// Its pixels to one pixel of a style's sizes.
@@ -47,7 +47,7 @@ pub(crate) struct Viewport {
 }
 
 impl Viewport {
-    pub(crate) fn new(crs: Crs, bounds: Bounds, size: (u32, u32)) -> Self {
+    pub fn new(crs: Crs, bounds: Bounds, size: (u32, u32)) -> Self {
         let transform = Affine::north_up(bounds, size.0, size.1);
         let lattice =
             Lattice { origin: (bounds.west, bounds.north), pixel: (transform.a, -transform.e) };
@@ -69,7 +69,7 @@ impl Viewport {
         }
     }
 
-    pub(crate) fn of_tile(grid: &TileGrid, [z, x, y]: [u64; 3], scale: u32) -> Result<Self, Error> {
+    pub fn of_tile(grid: &TileGrid, [z, x, y]: [u64; 3], scale: u32) -> Result<Self, Error> {
         let zoom = u8::try_from(z).unwrap_or(u8::MAX);
         let outside = |limits| {
             Error::NotFound(format!(
@@ -99,7 +99,7 @@ impl Viewport {
         })
     }
 
-    pub(crate) fn transform(&self) -> Affine {
+    pub fn transform(&self) -> Affine {
         Affine::north_up(self.bounds, self.size.0, self.size.1)
     }
 }
@@ -110,7 +110,7 @@ pub(crate) fn parse_crs(text: Option<&str>) -> Result<Crs, Error> {
         .map_err(|error| Error::parameter("crs", error))
 }
 
-pub(crate) fn checked_bounds(
+pub fn checked_bounds(
     name: &str,
     [west, south, east, north]: [f64; 4],
     crs: &Crs,
@@ -127,7 +127,7 @@ pub(crate) fn checked_bounds(
 }
 
 /// The size of an image that a request may have.
-pub(crate) fn served_size([width, height]: [u64; 2], limits: &Limits) -> Result<(u32, u32), Error> {
+pub fn served_size([width, height]: [u64; 2], limits: &Limits) -> Result<(u32, u32), Error> {
     let found = format_args!("the image is {width} x {height} pixels");
     limits.max_image_side().check(width.max(height) as usize, found)?;
     checked_size([width, height], u32::MAX)

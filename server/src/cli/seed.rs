@@ -8,7 +8,8 @@ use clap::Args;
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 use tilery_archive::Shard;
 use tilery_config::{BackendChoice, Settings};
-use tilery_engine::{Error, Estimate, LayerOptions, Progress, SeedRequest, Seeder, merge_shards};
+use tilery_engine::{Error, LayerOptions};
+use tilery_seed::{Estimate, Progress, SeedRequest, Seeder, merge_shards};
 
 use crate::Failure;
 

@@ -6,7 +6,8 @@ use actix_files::NamedFile;
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, web};
 use serde::Serialize;
-use tilery_engine::{Error, Job, JobRequest, Query};
+use tilery_engine::{Error, Query};
+use tilery_seed::{Job, JobRequest};
 use utoipa::{OpenApi, ToSchema};
 
 use super::layers::Link;

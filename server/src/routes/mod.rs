@@ -27,7 +27,8 @@ use actix_web::http::header::{self, HeaderValue};
 use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, web};
 use tilery_config::Settings;
-use tilery_engine::{Engine, Error, FeatureFormat, Jobs, Layer, Query};
+use tilery_engine::{Engine, Error, FeatureFormat, Layer, Query};
+use tilery_seed::Jobs;
 
 pub(crate) use self::layers::sample_tile_path;
 use self::viewer::Viewer;
@@ -45,7 +46,7 @@ type Reply = Result<HttpResponse, Problem>;
 
 pub(crate) struct State {
     pub(crate) engine: Arc<Engine>,
-    pub(crate) titiler: tilery_engine::cog::Titiler,
+    pub(crate) titiler: tilery_titiler::Titiler,
     pub(crate) jobs: Arc<Jobs>,
     pub(crate) metrics: HttpMetrics,
     pub(crate) cache_control: HeaderValue,
@@ -63,7 +64,7 @@ impl State {
             seconds => format!("{audience}, max-age={seconds}").try_into()?,
         };
         Ok(Self {
-            titiler: tilery_engine::cog::Titiler::new(Arc::clone(&engine)),
+            titiler: tilery_titiler::Titiler::new(Arc::clone(&engine)),
             metrics: HttpMetrics::new(&engine.metrics().registry)?,
             jobs: Jobs::open(&engine, settings)?,
             engine,

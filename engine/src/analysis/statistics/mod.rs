@@ -35,9 +35,9 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    pub(crate) const DEFAULT_SIDE: u32 = 4096;
+    pub const DEFAULT_SIDE: u32 = 4096;
 
-    pub(crate) fn for_stretch(longest_side: u32) -> Self {
+    pub fn for_stretch(longest_side: u32) -> Self {
         Self { longest_side, bins: 0, is_for_display: true }
     }
 }
@@ -68,7 +68,7 @@ type Measured = Arc<Vec<BandStatistics>>;
 
 /// Measures rasters, and remembers what it found.
 #[derive(Debug)]
-pub(crate) struct RasterStatistics {
+pub struct RasterStatistics {
     planner: Arc<Planner>,
     /// By [`Values::sample_key`], which holds the layer's content.
     cache: Cache<(blake3::Hash, Option<Selection>, Sampling), Measured>,
@@ -113,7 +113,7 @@ impl RasterStatistics {
 
     /// The statistics of each band, in order.
 
-    pub(crate) async fn measure(
+    pub async fn measure(
         &self,
         rasters: &Arc<RasterSource>,
         values: &Values,

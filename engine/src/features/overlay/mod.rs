@@ -23,7 +23,7 @@ use crate::threads::blocking;
 
 /// An overlay of two vector layers, which are already filtered, and buffered or stand in for their buffers.
 #[derive(Debug)]
-pub(crate) struct VectorOverlay {
+pub struct VectorOverlay {
     pub(crate) sides: [Arc<VectorSource>; 2],
     /// The left features that pass `left.filter`. The others have no shapes, but a join must not
     /// return them as unmatched.

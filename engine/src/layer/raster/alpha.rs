@@ -20,7 +20,7 @@ const MIN_INFRARED_LEVELS: usize = 16;
 
 impl Services {
     /// Finds the alpha value that means opaque, where the band's type does not tell.
-    pub(crate) async fn find_opaque(
+    pub async fn find_opaque(
         &self,
         rasters: &Arc<RasterSource>,
         values: &mut Values,

@@ -24,7 +24,7 @@ use crate::style::{Colouring, CompiledStyle, Values};
 
 /// A layer of one [`RasterSource`].
 #[derive(Debug)]
-pub(crate) struct RasterLayer(pub(crate) Arc<RasterSource>);
+pub struct RasterLayer(pub Arc<RasterSource>);
 
 #[async_trait(?Send)]
 impl LayerSource for RasterLayer {

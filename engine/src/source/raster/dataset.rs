@@ -20,7 +20,7 @@ type Built = Result<Arc<Raster>, Error>;
 
 /// A raster file that a layer shows.
 #[derive(Debug)]
-pub(crate) struct Dataset {
+pub struct Dataset {
     /// The file as it is.
     pub(crate) original: Arc<Raster>,
     /// Changes whenever its pixels or its place do.
@@ -170,7 +170,7 @@ impl Dataset {
     }
 
     /// Removes what was derived from it, once no request reads that any more.
-    pub(crate) fn discard_derived(&self) {
+    pub fn discard_derived(&self) {
         let sources = self.rasters().flat_map(|raster| raster.images()).map(|image| image.source());
         sources
             .filter(|source| source.path().parent() == self.derived_stem.parent())

@@ -26,19 +26,19 @@ const KEPT_VIEWS: usize = 12;
 
 /// A layer's files as seen from one coordinate system.
 #[derive(Debug)]
-pub(crate) struct Views {
+pub struct Views {
     crs: Crs,
-    pub(crate) each: Vec<View>,
+    pub each: Vec<View>,
     /// Every file's footprint with the file's index. A scan of 10,000 takes microseconds.
-    pub(crate) footprints: Vec<(Bounds, u32)>,
+    pub footprints: Vec<(Bounds, u32)>,
     /// The typical pixel size of the coarsest file.
     pub(crate) largest_pixel: f64,
 }
 
 #[derive(Debug)]
-pub(crate) struct RasterSource {
+pub struct RasterSource {
     /// Most preferred first. The first one's bands describe them all.
-    pub(crate) datasets: Vec<Arc<Dataset>>,
+    pub datasets: Vec<Arc<Dataset>>,
     pub(crate) is_mosaic: bool,
     /// The files of a mosaic's folder that are left out, and why.
     pub(crate) skipped: Vec<String>,
@@ -50,8 +50,8 @@ pub(crate) struct RasterSource {
     saved_nodata: HashMap<usize, Nodata>,
     /// Whether the files differ in scale, offset or unit of length. All are then read on the scale of the first.
     pub(crate) has_mixed_scales: bool,
-    pub(crate) fingerprint: blake3::Hash,
-    pub(crate) watch: Watch,
+    pub fingerprint: blake3::Hash,
+    pub watch: Watch,
     /// The local folder that a mosaic was found in.
     pub(crate) listing: OnceLock<FolderListing>,
     /// Longitude and latitude.
@@ -142,7 +142,7 @@ impl RasterSource {
     }
 
     /// The source of one file.
-    pub(crate) fn of_file(dataset: Arc<Dataset>) -> Arc<Self> {
+    pub fn of_file(dataset: Arc<Dataset>) -> Arc<Self> {
         Self::new(vec![dataset], false, Vec::new())
     }
 
@@ -151,11 +151,11 @@ impl RasterSource {
         (!self.is_mosaic).then(|| &self.datasets[0])
     }
 
-    pub(crate) fn first(&self) -> &Raster {
+    pub fn first(&self) -> &Raster {
         &self.datasets[0].original
     }
 
-    pub(crate) fn bands(&self) -> &Bands {
+    pub fn bands(&self) -> &Bands {
         &self.first().bands
     }
 
@@ -170,7 +170,7 @@ impl RasterSource {
     }
 
     /// As [`Self::views`], on a render thread if they must be computed first.
-    pub(crate) async fn views_async(
+    pub async fn views_async(
         self: &Arc<Self>,
         crs: &Crs,
         pools: &Pools,
@@ -186,7 +186,7 @@ impl RasterSource {
         self.views.read().iter().find(|views| views.crs == *crs).cloned()
     }
 
-    pub(crate) fn views(&self, crs: &Crs) -> Arc<Views> {
+    pub fn views(&self, crs: &Crs) -> Arc<Views> {
         if let Some(views) = self.known_views(crs) {
             return views;
         }

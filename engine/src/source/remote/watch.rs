@@ -20,7 +20,7 @@ const CHECKS_AT_ONCE: usize = 16;
 
 /// A layer's remote files. A local layer has none.
 #[derive(Debug, Default)]
-pub(crate) struct Watch {
+pub struct Watch {
     files: Vec<(Arc<Object>, Ownership)>,
     /// Stands in for checks of each file.
     pub(crate) listing: OnceLock<Arc<PrefixListing>>,
@@ -54,18 +54,18 @@ impl Watch {
     }
 
     /// The host or bucket of its first file.
-    pub(crate) fn origin(&self) -> Option<String> {
+    pub fn origin(&self) -> Option<String> {
         Some(self.files.first()?.0.location().origin())
     }
 
     /// Whether a change has been seen. This makes no request.
-    pub(crate) fn has_changed(&self) -> bool {
+    pub fn has_changed(&self) -> bool {
         self.files.iter().any(|(object, _)| object.has_changed())
             || self.listing.get().is_some_and(|own| own.changed.load(Ordering::Relaxed))
     }
 
     /// Asks about whatever is due.
-    pub(crate) async fn check(&self) {
+    pub async fn check(&self) {
         let (answer, answered) = oneshot::channel::<()>();
         if let Some(listing) = self.listing.get() {
             if !listing.claim_check() {

@@ -18,7 +18,7 @@ const LAST_EXACT: u64 = 1 << 53;
 
 /// Which features pass a filter; all, if there is none.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct FilterMask(Option<Arc<[bool]>>);
+pub struct FilterMask(Option<Arc<[bool]>>);
 
 impl FilterMask {
     pub(crate) fn new(parameters: &Parameters, vectors: &VectorSource) -> Result<Self, Error> {
@@ -26,7 +26,7 @@ impl FilterMask {
     }
 
     /// `parameter` is the name under which errors are reported.
-    pub(crate) fn passing(
+    pub fn passing(
         parameter: &str,
         filter: Option<&str>,
         vectors: &VectorSource,

@@ -21,8 +21,9 @@ use tilery_vector::{
 
 use self::centres::CentreCache;
 pub(crate) use self::centres::LonLat;
+pub use self::filter::FilterMask;
 pub(crate) use self::filter::{
-    FilterMask, attribute, field_index, field_kind, is_only_text, numbers, ranks, texts,
+    attribute, field_index, field_kind, is_only_text, numbers, ranks, texts,
 };
 pub(crate) use self::shown_fields::ShownFields;
 use super::SourceFiles;
@@ -32,11 +33,11 @@ use crate::Error;
 use crate::cache_key::CacheKey;
 
 #[derive(Debug)]
-pub(crate) struct VectorSource {
+pub struct VectorSource {
     pub(crate) shapes: Arc<Shapes>,
     pub(crate) fields: Arc<[Field]>,
     pub(crate) ids: FeatureIds,
-    pub(crate) crs: Crs,
+    pub crs: Crs,
     /// Changes whenever its features or their place do.
     pub(crate) fingerprint: blake3::Hash,
     /// Its box in degrees, and a point on one of its features, unless it has no geometry.
@@ -189,7 +190,7 @@ impl VectorSource {
     }
 
     /// Its shapes, with those that a filter leaves out emptied.
-    pub(crate) fn chosen_shapes(&self, chosen: &FilterMask) -> Arc<Shapes> {
+    pub fn chosen_shapes(&self, chosen: &FilterMask) -> Arc<Shapes> {
         let only = |_| Arc::new(self.shapes.only(chosen.among(0..self.shapes.len())));
         chosen.flags().map_or_else(|| Arc::clone(&self.shapes), only)
     }

@@ -13,7 +13,7 @@ use crate::features::VectorOverlay;
 use crate::source::VectorSource;
 
 #[derive(Debug)]
-pub(crate) struct PerPixel {
+pub struct PerPixel {
     pub(crate) parts: Vec<(Arc<VectorSource>, Method)>,
     pub(crate) combine: Combine,
     pub(crate) stage: Option<Stage>,

@@ -9,9 +9,9 @@ use crate::source::FilterMask;
 
 /// One side's style, which pieces take from the feature that they came from.
 #[derive(Clone, Debug)]
-pub(crate) struct PieceStyle {
+pub struct PieceStyle {
     pub(crate) side: usize,
-    pub(crate) method: Method,
+    pub method: Method,
     /// For a piece that has no feature of that side.
     pub(crate) no_value: Rgba,
 }

@@ -17,7 +17,7 @@ use crate::source::RasterSource;
 
 /// Which statistics the default stretch needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum StretchNeed {
+pub enum StretchNeed {
     None,
     /// Only whether bytes are too dark, or too alike, to tell apart.
     Brightness,
@@ -26,7 +26,7 @@ pub(crate) enum StretchNeed {
 
 /// What a legend shows.
 #[derive(Clone, Debug)]
-pub(crate) enum Legend {
+pub enum Legend {
     /// For each band, the values at the ends of its scale; and the stages that colour them.
     Scales(Vec<[f64; 2]>, Vec<Stage>),
     /// Labels and their colours.
@@ -44,18 +44,18 @@ impl Legend {
 
 /// The way from values to colours.
 #[derive(Debug)]
-pub(crate) struct Colours {
+pub struct Colours {
     /// The stages that paint values.
-    pub(crate) stages: Vec<Stage>,
+    pub stages: Vec<Stage>,
     /// What the colours mean.
     pub(crate) legend: Legend,
     /// A hash of all that decides the stages, apart from the layer's content.
-    pub(crate) key: blake3::Hash,
+    pub key: blake3::Hash,
 }
 
 /// A request's colour parameters, checked against its values.
 #[derive(Debug)]
-pub(crate) struct Colouring {
+pub struct Colouring {
     /// Empty until the default stretch is known.
     ranges: Vec<[f64; 2]>,
     is_rescaled: bool,
@@ -71,11 +71,7 @@ pub(crate) struct Colouring {
 }
 
 impl Colouring {
-    pub(crate) fn new(
-        parameters: &Parameters,
-        bands: usize,
-        sample: SampleType,
-    ) -> Result<Self, Error> {
+    pub fn new(parameters: &Parameters, bands: usize, sample: SampleType) -> Result<Self, Error> {
         if !matches!(bands, 1 | 3) {
             return Err(Error::BadParameter(format!(
                 "an image shows 1 or 3 bands, not {bands}; choose them with bidx, or ask for .tif"
@@ -111,7 +107,7 @@ impl Colouring {
         })
     }
 
-    pub(crate) fn of_raster(
+    pub fn of_raster(
         parameters: &Parameters,
         values: &Values,
         rasters: &RasterSource,
@@ -177,7 +173,7 @@ impl Colouring {
     }
 
     /// With this colour map, unless it has one.
-    pub(crate) fn or_coloured(self, map: ColourMap) -> Self {
+    pub fn or_coloured(self, map: ColourMap) -> Self {
         Self { map: self.map.or(Some(map)), ..self }
     }
 
@@ -203,11 +199,11 @@ impl Colouring {
     }
 
     /// Whether values are looked up as they are, so that one between two classes has no colour.
-    pub(crate) fn has_classes(&self) -> bool {
+    pub fn has_classes(&self) -> bool {
         matches!(self.map, Some(ColourMap::Classes { .. }))
     }
 
-    pub(crate) fn need(&self) -> StretchNeed {
+    pub fn need(&self) -> StretchNeed {
         match self.sample {
             _ if !self.ranges.is_empty() => StretchNeed::None,
             SampleType::U8 => StretchNeed::Brightness,
@@ -216,7 +212,7 @@ impl Colouring {
     }
 
     /// The stages and the legend, given the statistics that [`Self::need`] asked for.
-    pub(crate) fn finish(
+    pub fn finish(
         self,
         statistics: &[BandStatistics],
         selection: Option<Selection>,
@@ -243,7 +239,7 @@ impl Colouring {
     }
 
     /// The stages and the legend, with these ranges.
-    pub(crate) fn finish_over(self, ranges: Vec<[f64; 2]>) -> Result<Colours, Error> {
+    pub fn finish_over(self, ranges: Vec<[f64; 2]>) -> Result<Colours, Error> {
         let stages = self.stages(&ranges)?;
         // A palette or an attribute table follows from the layer's content, which the style's key holds.
         let key = CacheKey::new(&blake3::hash(bytemuck::cast_slice(&ranges)))
@@ -314,9 +310,7 @@ pub(crate) fn json_colour(value: &Value) -> Option<Rgba> {
     }
 }
 
-pub(crate) fn colour_map(
-    parameters: &Parameters,
-) -> Result<(Option<ColourMap>, Option<Legend>), Error> {
+pub fn colour_map(parameters: &Parameters) -> Result<(Option<ColourMap>, Option<Legend>), Error> {
     if let Some(name) = parameters.one("colormap_name") {
         return Ok((Some(named_ramp(name)?), None));
     }

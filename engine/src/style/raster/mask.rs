@@ -13,10 +13,10 @@ use crate::style::vector::burn_of;
 
 /// The polygons that a raster is clipped to, or cut by.
 #[derive(Clone, Debug)]
-pub(crate) struct Mask {
-    pub(crate) vectors: Arc<VectorSource>,
+pub struct Mask {
+    pub vectors: Arc<VectorSource>,
     pub(crate) method: Method,
-    pub(crate) outside: bool,
+    pub outside: bool,
     pub(crate) key: blake3::Hash,
 }
 

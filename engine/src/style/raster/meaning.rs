@@ -69,7 +69,7 @@ impl Values {
     }
 
     /// What every GeoTIFF of these values says, wherever it lies.
-    pub(crate) fn tiff_description(&self, rasters: &RasterSource) -> &Description {
+    pub fn tiff_description(&self, rasters: &RasterSource) -> &Description {
         self.tiff_description.get_or_init(|| {
             let (form, layer) = (self.form(rasters, (1, 1)), rasters.bands());
             let is_colour = self.is_stored()

@@ -7,11 +7,11 @@ mod stretch;
 mod terrain;
 mod values;
 
-pub(crate) use self::colours::{
-    Colouring, Colours, Legend, StretchNeed, colour_map, json_colour, named_ramp, parse_colour,
-};
+pub use self::colours::{Colouring, Colours, StretchNeed, colour_map};
+pub(crate) use self::colours::{Legend, json_colour, named_ramp, parse_colour};
 pub(crate) use self::mask::Mask;
 pub(crate) use self::meaning::{PointMeaning, class_of};
 pub(crate) use self::stretch::{BYTES, DARK, DIM, byte_ranges};
 pub use self::terrain::HeightEncoding;
-pub(crate) use self::values::{AlphaUse, Values};
+pub(crate) use self::values::AlphaUse;
+pub use self::values::Values;

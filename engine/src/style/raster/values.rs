@@ -21,17 +21,17 @@ const WINDOW_SAMPLES: u32 = 1 << 18;
 
 /// How to get a request's values from a layer.
 #[derive(Clone, Debug)]
-pub(crate) struct Values {
+pub struct Values {
     /// The bands that are read, counted from 0 in the layer's first file.
-    pub(crate) bands: Vec<u32>,
+    pub bands: Vec<u32>,
     /// The name of each band of the result.
-    pub(crate) names: Vec<String>,
+    pub names: Vec<String>,
     /// Whether `names` are expressions.
     pub(crate) is_expression: bool,
     nodata: Option<Nodata>,
     pub(crate) alpha: AlphaUse,
     pub(crate) tiff_description: OnceLock<Description>,
-    pub(crate) resampling: Resampling,
+    pub resampling: Resampling,
     /// How a mosaic's files are combined.
     pub(crate) selection: Option<Selection>,
     /// Unscaling and band maths.
@@ -42,16 +42,16 @@ pub(crate) struct Values {
     /// The alpha value that means opaque, if it is not the usual one for the type.
     pub(crate) opaque: Option<f32>,
     /// How many times coarser than the output one of a file's own overviews may be.
-    pub(crate) coarsening: f64,
+    pub coarsening: f64,
     /// Whether the values feed statistics, whose spread the means of a photograph would narrow.
-    pub(crate) is_measured: bool,
+    pub is_measured: bool,
     /// The polygons that it is cut by.
-    pub(crate) mask: Option<Mask>,
+    pub mask: Option<Mask>,
 }
 
 impl Values {
     /// `for_display` takes at most three bands when none are named.
-    pub(crate) fn new(
+    pub fn new(
         parameters: &Parameters,
         rasters: &RasterSource,
         for_display: bool,
@@ -149,7 +149,7 @@ impl Values {
     }
 
     /// Converts one band of heights to metres, if it declares another unit.
-    pub(crate) fn convert_to_metres(&mut self, rasters: &RasterSource) -> Result<(), Error> {
+    pub fn convert_to_metres(&mut self, rasters: &RasterSource) -> Result<(), Error> {
         if !self.is_expression && rasters.bands().metres_per_unit(self.bands[0]) != 1.0 {
             let scaling = scaling_to_metres(rasters, &self.bands);
             let calculation = Calculation::unscale(&scaling, rasters.sample);
@@ -202,14 +202,14 @@ impl Values {
     }
 
     /// Whether the result is the file's own samples.
-    pub(crate) fn is_stored(&self) -> bool {
+    pub fn is_stored(&self) -> bool {
         self.calculation.is_none()
             && self.terrain.is_none()
             && !matches!(self.selection, Some(Selection::Count | Selection::Stdev))
     }
 
     /// Whether the result is indices into the layer's palette.
-    pub(crate) fn is_palette(&self, rasters: &RasterSource) -> bool {
+    pub fn is_palette(&self, rasters: &RasterSource) -> bool {
         self.is_stored() && self.bands == [0] && rasters.bands().palette.is_some()
     }
 
@@ -326,7 +326,7 @@ impl Values {
     }
 
     /// The form of the result.
-    pub(crate) fn form(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
+    pub fn form(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
         let last =
             self.terrain.as_ref().map(|product| &product.calculation).or(self.calculation.as_ref());
         last.map_or_else(|| self.first_form(rasters, size), |calculation| calculation.form(size))

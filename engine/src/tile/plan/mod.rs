@@ -31,7 +31,7 @@ const MAX_PART_PIXELS: usize = 128 << 20;
 
 /// Makes plans: it finds the blocks and the features that an image needs.
 #[derive(Debug)]
-pub(crate) struct Planner {
+pub struct Planner {
     scheduler: Arc<Scheduler>,
     features: FeatureServices,
 }
@@ -47,12 +47,12 @@ impl Planner {
     }
 
     /// What sources of features need to answer queries.
-    pub(crate) fn features(&self) -> &FeatureServices {
+    pub fn features(&self) -> &FeatureServices {
         &self.features
     }
 
     /// Plans the file, or the pixels for a format that only the CPU encodes.
-    pub(crate) async fn plan_image(
+    pub async fn plan_image(
         &self,
         compiled: &CompiledStyle,
         viewport: &Viewport,

@@ -48,7 +48,7 @@ impl Viewport {
 
 impl Planner {
     /// Plans the values of a frame, followed by `colours`.
-    pub(crate) async fn plan_raster(
+    pub async fn plan_raster(
         &self,
         rasters: &Arc<RasterSource>,
         values: &Values,

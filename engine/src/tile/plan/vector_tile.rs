@@ -13,7 +13,7 @@ const TOLERANCE: f64 = 2.0 / MvtTile::EXTENT as f64;
 
 impl Planner {
     /// Encodes the style's layers one after another, which is how a tile holds several.
-    pub(crate) async fn vector_tile(
+    pub async fn vector_tile(
         &self,
         style: &FeatureStyle,
         viewport: &Viewport,

@@ -1,7 +1,7 @@
 //! A file's WMTS document.
 
 use tilery_engine::Query;
-use tilery_engine::cog::FileOffer;
+use tilery_titiler::FileOffer;
 
 use super::failure::CogError;
 use super::parameters::{Algorithm, Bands, Colours, File};

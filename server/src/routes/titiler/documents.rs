@@ -6,8 +6,8 @@ use actix_web::HttpResponse;
 use serde::Serialize;
 use serde_json::Value;
 use tilery_engine::Query;
-use tilery_engine::cog::{Info, InfoFeature, PointValues, Summaries, Tileset};
 use tilery_geo::Bounds;
+use tilery_titiler::{Info, InfoFeature, PointValues, Summaries, Tileset};
 use utoipa::ToSchema;
 
 use super::failure::CogError;

@@ -3,7 +3,7 @@
 use actix_web::http::StatusCode;
 use serde::Serialize;
 use tilery_engine::Error;
-use tilery_engine::cog::{Issue, RequestError};
+use tilery_titiler::{Issue, RequestError};
 use utoipa::ToSchema;
 
 use crate::http::problem::Problem;

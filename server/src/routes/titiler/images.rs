@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName};
-use tilery_engine::cog::Extent;
 use tilery_geo::Bounds;
+use tilery_titiler::Extent;
 
 use super::failure::{CogError, Failure};
 use super::parameters::{Algorithm, Bands, Colours, File, Sides, Systems, TileSize};

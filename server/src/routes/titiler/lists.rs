@@ -1,8 +1,8 @@
 //! The colour maps and the grids.
 
 use serde::Serialize;
-use tilery_engine::cog::{ColourTable, colour_map_names};
 use tilery_geo::TileMatrixSet;
+use tilery_titiler::{ColourTable, colour_map_names};
 use utoipa::ToSchema;
 
 use super::failure::CogError;

@@ -9,8 +9,8 @@ mod parameters;
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, web};
-use tilery_engine::cog::QueryParams;
 use tilery_engine::{Error, Query};
+use tilery_titiler::QueryParams;
 
 use self::failure::Failure;
 use super::{READS, State, preflight};

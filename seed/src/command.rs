@@ -1,0 +1,116 @@
+//! Seeding from the command line, where the store is only read.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tilery_archive::{Container, Output};
+use tilery_config::{BackendChoice, Settings, without_secrets};
+use tilery_decode::DecodePolicy;
+use tilery_engine::{Engine, Error, Layer, LayerOptions, Scheduler};
+
+use crate::destination::{Destination, Found};
+use crate::estimate::Estimate;
+use crate::request::SeedRequest;
+use crate::workers::{RenderContext, Starting};
+use crate::{Progress, Seeding};
+
+/// More than any store holds, and few enough to count.
+const MAX_TILES: u64 = 1 << 50;
+/// Blocks pass through the host on their way to a GPU, which gets one part in this many of its cache.
+const PASSING_SHARE: usize = 8;
+
+/// An engine of its own for a command.
+#[derive(Debug)]
+pub struct Seeder {
+    /// It plans, and renders on the CPU.
+    engine: Arc<Engine>,
+    means: RenderContext,
+    settings: Settings,
+}
+
+impl Seeder {
+    /// A GPU starts in the background, so the process must end without waiting for its threads.
+    pub fn start(settings: &Settings) -> Result<Self, Error> {
+        let may_have_gpu = settings.backend != BackendChoice::Cpu;
+        let passing = if may_have_gpu { settings.block_cache / PASSING_SHARE } else { 0 };
+        let (backend, block_cache) = (BackendChoice::Cpu, settings.block_cache - passing);
+        let engine = Engine::for_command(&Settings { backend, block_cache, ..settings.clone() })?;
+        let device = Starting::default();
+        if may_have_gpu {
+            let own = Settings { block_cache: passing, ..settings.clone() };
+            let (device, metrics) = (Arc::clone(&device), Arc::clone(&engine.metrics()));
+            std::thread::Builder::new().name("gpu-start".into()).spawn(move || {
+                let started = std::time::Instant::now();
+                device.get_or_init(|| Scheduler::start(&own, &metrics).map(Arc::new));
+                tracing::debug!(seconds = started.elapsed().as_secs_f32(), "back end started");
+            })?;
+        }
+        let means = RenderContext {
+            device,
+            waits_for_gpu: settings.backend == BackendChoice::Gpu,
+            decoding: DecodePolicy::new(settings),
+            is_job: false,
+        };
+        Ok(Self { engine, means, settings: settings.clone() })
+    }
+
+    /// A file, a folder of rasters, a stored layer, or a list of those with commas between.
+    pub fn open(&self, source: &Path, options: &LayerOptions) -> Result<Arc<Layer>, Error> {
+        self.engine.catalog().open_named(source, options)
+    }
+
+    /// The id of the grid in the last file of the settings.
+    pub fn last_grid(&self) -> Option<String> {
+        self.engine.grids().last().map(|grid| grid.id().into())
+    }
+
+    /// Makes a few of the tiles, and writes none.
+    pub fn estimate(
+        &self,
+        layer: &Layer,
+        order: &SeedRequest,
+        out: &Path,
+    ) -> Result<Estimate, Error> {
+        let scratch = tempfile::tempdir()?;
+        layer.derive_in(scratch.path());
+        self.prepare(layer, order, out)?.estimate()
+    }
+
+    /// Writes the tiles that `out` lacks.
+    pub fn write(
+        &self,
+        layer: &Layer,
+        order: &SeedRequest,
+        out: &Path,
+        mut watch: impl FnMut(&Progress),
+    ) -> Result<Progress, Error> {
+        let destination = Destination::new(out, order.shard, &self.settings)?;
+        let at_out = |error: Error| match error {
+            Error::DiskFull(_) => error,
+            other => other.behind(without_secrets(&out.to_string_lossy())),
+        };
+        let output =
+            Output::claim(&destination.local, order.shard).map_err(|own| at_out(own.into()))?;
+        layer.derive_in(&output.scratch()?);
+        let seeding = self.prepare(layer, order, out)?;
+        let progress =
+            match destination.open(&output, &seeding.about, &seeding.run).map_err(at_out)? {
+                Found::Complete(stored) => seeding.found_complete(stored),
+                Found::Unfinished(writer) => {
+                    let progress = seeding.run(&*writer, &self.means, |progress| {
+                        watch(progress);
+                        true
+                    })?;
+                    let decoded = self.engine.metrics().blocks_decoded();
+                    tracing::debug!(blocks_decoded = decoded, "every tile is made");
+                    output.finish(writer).map_err(|own| at_out(own.into()))?;
+                    progress
+                }
+            };
+        destination.publish().map_err(at_out).map(|()| progress)
+    }
+
+    fn prepare(&self, layer: &Layer, order: &SeedRequest, out: &Path) -> Result<Seeding, Error> {
+        Seeding::new(&self.engine, layer, order, (Some(Container::of_name(out)), MAX_TILES))
+    }
+}

@@ -1,0 +1,205 @@
+//! Where on a grid a recipe may show something, and where tiles are wanted.
+
+use std::sync::Arc;
+
+use tilery_engine::{
+    CompiledStyle, Engine, Error, FeatureSource, Footprint, RasterSource, RenderSource, TileStyle,
+    VectorSource,
+};
+use tilery_geo::{Bounds, Crs, TileGrid};
+use tilery_rasterize::Method;
+use tilery_vector::{GeometryType, MvtTile, PathKind, Shapes, project};
+
+use crate::prepared_geometry::{PreparedGeometry, Share};
+
+/// Pixels beyond any margin, for rounding and for simplified outlines.
+const SLACK: f64 = 1.0;
+/// A tile that an area reaches by less than this share of a pixel only touches it.
+const TOUCHING: f64 = 1e-3;
+/// A box's sides are split, so that none is taken for a short way across the antimeridian.
+const SIDE_POINTS: u32 = 64;
+/// An overlay's pieces are projected apart from its sides, so their edges may part by this share
+/// of an edge's length, or this many degrees: twice what projecting lets an edge stray.
+const PIECE_DRIFT: (f64, f64) = (2e-3, 1e-5);
+const EXACT: (f64, f64) = (0.0, 0.0);
+
+/// A part of the plane.
+#[derive(Debug)]
+pub(crate) enum Coverage {
+    Everywhere,
+    /// Some shapes, and all within a number of pixels and a number of the grid's units of them.
+    Near(Box<PreparedGeometry>, f64, f64),
+    Union(Vec<Coverage>),
+    Intersection(Vec<Coverage>),
+}
+
+impl Coverage {
+    /// How much of a box it takes, where pixels are `pixel` wide.
+    pub(crate) fn share(&self, bounds: &Bounds, pixel: f64) -> Share {
+        match self {
+            Self::Everywhere => Share::All,
+            Self::Near(silhouette, pixels, units) => {
+                let margin = pixels * pixel + units;
+                silhouette.share(&bounds.padded(margin, margin))
+            }
+            Self::Union(parts) => {
+                parts.iter().map(|own| own.share(bounds, pixel)).max().unwrap_or(Share::None)
+            }
+            Self::Intersection(parts) => {
+                parts.iter().map(|own| own.share(bounds, pixel)).min().unwrap_or(Share::All)
+            }
+        }
+    }
+
+    /// The tiles that share some of an area, or that hold some of its lines or points.
+    pub(crate) fn of_area(shapes: &Arc<Shapes>, crs: &Crs, grid: &TileGrid) -> Self {
+        let has_area = shapes.path_kinds().iter().all(|kind| kind.is_ring());
+        Self::near(project(shapes, crs, grid.crs()), grid, if has_area { -TOUCHING } else { 0.0 })
+    }
+
+    fn near(shapes: Arc<Shapes>, grid: &TileGrid, pixels: f64) -> Self {
+        Self::Near(Box::new(PreparedGeometry::new(shapes, grid.crs().period())), pixels, 0.0)
+    }
+
+    fn extent(&self) -> Option<Bounds> {
+        match self {
+            Self::Everywhere => None,
+            Self::Near(silhouette, ..) => silhouette.extent(),
+            Self::Union(parts) | Self::Intersection(parts) => {
+                parts.iter().filter_map(Self::extent).reduce(|a, b| a.union(&b))
+            }
+        }
+    }
+}
+
+/// Boxes as polygons, with `steps` edges to a side.
+fn polygons(boxes: impl IntoIterator<Item = Bounds>, steps: u32) -> Arc<Shapes> {
+    let mut shapes = Shapes::default();
+    for Bounds { west, south, east, north } in boxes {
+        let corners = [[west, south], [east, south], [east, north], [west, north], [west, south]];
+        let ring = corners.windows(2).flat_map(|side| {
+            (0..steps).map(move |step| {
+                let share = f64::from(step) / f64::from(steps);
+                [0, 1].map(|axis| side[0][axis] + (side[1][axis] - side[0][axis]) * share)
+            })
+        });
+        shapes.push_path(PathKind::Shell, ring);
+        shapes.end_feature(GeometryType::Polygon);
+    }
+    Arc::new(shapes)
+}
+
+/// A box in degrees as a polygon.
+pub(crate) fn box_polygon(degrees: Bounds) -> Arc<Shapes> {
+    polygons([degrees], SIDE_POINTS)
+}
+
+/// Finds the reach of recipes on one grid.
+pub(crate) struct CoverageBuilder<'a> {
+    pub(crate) engine: &'a Engine,
+    pub(crate) grid: &'a TileGrid,
+    /// Whether the order names an area, which then limits a style that fills the whole world.
+    pub(crate) has_area: bool,
+}
+
+impl CoverageBuilder<'_> {
+    /// Where a style may show something.
+    pub(crate) async fn of_style(&self, style: &TileStyle) -> Result<Coverage, Error> {
+        let layers = match style {
+            TileStyle::Image(style, _) => return self.reach(style).await,
+            TileStyle::Features(style) => &style.layers,
+        };
+        let tile_side = self.grid.tile_size(0).map_or(0, |size| size.0.max(size.1));
+        let buffer = f64::from(tile_side) * f64::from(MvtTile::BUFFER) / f64::from(MvtTile::EXTENT);
+        let mut parts = Vec::new();
+        for layer in layers {
+            parts.push(self.of_features(&*layer.source, buffer).await?);
+        }
+        Ok(Coverage::Union(parts))
+    }
+
+    async fn reach(&self, compiled: &CompiledStyle) -> Result<Coverage, Error> {
+        Ok(match &compiled.source {
+            RenderSource::Warp(rasters, values) => {
+                let mut parts = vec![self.of_rasters(rasters)];
+                if let Some(mask) = values.mask.as_ref().filter(|mask| !mask.outside) {
+                    parts.push(self.of_vectors(&mask.vectors, 1.0, EXACT).await?);
+                }
+                Coverage::Intersection(parts)
+            }
+            RenderSource::Rasterize(vectors, method) => {
+                self.filled(self.of_vectors(vectors, margin(method), EXACT).await?, method)
+            }
+            RenderSource::PerPixel(_, exact, style) | RenderSource::Pieces(exact, style) => {
+                self.filled(self.of_features(&**exact, margin(&style.method)).await?, &style.method)
+            }
+
+            RenderSource::Stack(styles) => {
+                let mut parts = Vec::new();
+                for (_, compiled) in styles {
+                    parts.push(Box::pin(self.reach(compiled)).await?);
+                }
+                Coverage::Union(parts)
+            }
+        })
+    }
+
+    fn of_rasters(&self, rasters: &RasterSource) -> Coverage {
+        let whole = self.grid.bounds();
+        // A footprint's sides may be infinite.
+        let finite = whole.padded(2.0 * (whole.east - whole.west), whole.north - whole.south);
+        let views = rasters.views(self.grid.crs());
+        let boxes = views.footprints.iter().filter_map(|(own, _)| own.intersection(&finite));
+        Coverage::near(polygons(boxes, 1), self.grid, SLACK)
+    }
+
+    async fn of_vectors(
+        &self,
+        own: &Arc<VectorSource>,
+        pixels: f64,
+        drift: (f64, f64),
+    ) -> Result<Coverage, Error> {
+        let (crs, features) = (self.grid.crs(), self.engine.services().planner.features());
+        let shapes = Arc::clone(features.geometry(own, crs, None).await?.shapes(0.0));
+        let edges = (0..shapes.path_kinds().len())
+            .filter(|&path| drift != EXACT && shapes.path_kinds()[path] != PathKind::Points)
+            .flat_map(|path| shapes.points()[shapes.point_range(path)].windows(2));
+        let lengths = edges.map(|edge| (edge[1][0] - edge[0][0]).hypot(edge[1][1] - edge[0][1]));
+        let units = drift.0 * lengths.fold(0.0, f64::max) + drift.1 * crs.degree();
+        Ok(Coverage::Near(
+            Box::new(PreparedGeometry::new(shapes, crs.period())),
+            pixels + SLACK,
+            units,
+        ))
+    }
+
+    async fn of_features(
+        &self,
+        source: &dyn FeatureSource,
+        pixels: f64,
+    ) -> Result<Coverage, Error> {
+        let (Footprint { layers, is_intersection, is_cut }, mut parts) =
+            (source.footprint(), Vec::new());
+        for layer in layers {
+            parts.push(
+                self.of_vectors(layer, pixels, if is_cut { PIECE_DRIFT } else { EXACT }).await?,
+            );
+        }
+        Ok(if is_intersection { Coverage::Intersection(parts) } else { Coverage::Union(parts) })
+    }
+
+    /// A burn with `fill` shows something everywhere, so without an area it is kept to its box.
+    fn filled(&self, reach: Coverage, method: &Method) -> Coverage {
+        match method {
+            Method::Burn(burn) if burn.fill.is_some() && self.has_area => Coverage::Everywhere,
+            Method::Burn(burn) if burn.fill.is_some() => {
+                Coverage::near(polygons(reach.extent(), 1), self.grid, SLACK)
+            }
+            _ => reach,
+        }
+    }
+}
+
+fn margin(method: &Method) -> f64 {
+    if let Method::Draw(drawing) = method { drawing.margin() } else { 1.0 }
+}

@@ -1,0 +1,166 @@
+//! Where a command's tiles go: to this machine, or by way of it to object storage.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tilery_archive::{About, Archive, ArchiveError, Container, Output, Run, Shard, Writer};
+use tilery_config::{Settings, is_url};
+use tilery_engine::Error;
+use tilery_remote::{Allowed, Bucket, Location, Object, Remote, block_on};
+
+use crate::prefix::PrefixWriter;
+
+#[derive(Debug)]
+pub(crate) struct Destination {
+    /// The output, or for one in object storage, its stand-in in the temporary folder.
+    pub(crate) local: PathBuf,
+    /// A prefix of tiles, or the prefix and the name of an archive.
+    remote: Option<(Bucket, Option<String>)>,
+}
+
+/// What lies beside an archive in object storage, to say whose it is without its being read.
+#[derive(Deserialize, Serialize)]
+struct Label {
+    run: Run,
+    size: u64,
+}
+
+/// How a run finds its destination.
+pub(crate) enum Found {
+    Unfinished(Box<dyn Writer>),
+    /// With how many tiles it has.
+    Complete(u64),
+}
+
+impl Destination {
+    pub(crate) fn new(out: &Path, shard: Shard, settings: &Settings) -> Result<Self, Error> {
+        let Some(url) = out.to_str().filter(|text| is_url(text)) else {
+            return Ok(Self { local: out.to_owned(), remote: None });
+        };
+        let (container, location) = (Container::of_name(out), Location::parse(url)?);
+        let names = location.names();
+        let name = names.last().filter(|_| container != Container::Folder && names.len() > 1);
+        let prefix = name.and(url.trim_end_matches('/').rsplit_once('/')).map_or(url, |own| own.0);
+        let bucket = Bucket::open(prefix, settings)?;
+        let key = blake3::hash(format!("{location} {}", shard.index).as_bytes()).to_hex();
+        let extension = name.map_or("tiles", |_| container.name());
+        let local = staging_folder()?.join(format!("{}.{extension}", &key[..32]));
+        Ok(Self { local, remote: Some((bucket, name.cloned())) })
+    }
+
+    pub(crate) fn is_prefix(&self) -> bool {
+        matches!(self.remote, Some((_, None)))
+    }
+
+    pub(crate) fn open(&self, output: &Output, about: &About, run: &Run) -> Result<Found, Error> {
+        if let Some((bucket, None)) = &self.remote {
+            let writer = PrefixWriter::open(bucket.clone(), about.format, run)?;
+            return Ok(Found::Unfinished(Box::new(writer)));
+        } else if let Some(stored) = self.published(run)? {
+            return Ok(Found::Complete(stored));
+        }
+        let writer = output.writer(about, run).map_err(|error| match (error, &self.remote) {
+            (ArchiveError::Refused(cause), Some(_)) => {
+                let local = self.local.display();
+                Error::Conflict(format!("{cause} (what is not uploaded yet is in {local}*)"))
+            }
+            (other, _) => other.into(),
+        });
+        match writer? {
+            Some(writer) => Ok(Found::Unfinished(writer)),
+            None => Ok(Found::Complete(Archive::open(&self.local)?.stored())),
+        }
+    }
+
+    /// Uploads a finished archive, and removes the stand-in.
+    pub(crate) fn publish(&self) -> Result<(), Error> {
+        match &self.remote {
+            Some((bucket, Some(name))) if self.local.exists() => {
+                let run = Archive::open(&self.local)?.about().run.clone();
+                let run =
+                    run.ok_or_else(|| ArchiveError::foreign("there is an archive already"))?;
+                if self.published(&run)?.is_none() {
+                    let label = Label { run, size: self.local.metadata()?.len() };
+                    bucket.put(&label_of(name), serde_json::json!(label).to_string())?;
+                    bucket.upload(name, &self.local)?;
+                }
+                Ok(fs::remove_file(&self.local)?)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// If object storage has this run's archive, how many tiles are in it.
+    fn published(&self, run: &Run) -> Result<Option<u64>, Error> {
+        let Some((bucket, Some(name))) = &self.remote else { return Ok(None) };
+        let Some(size) = bucket.size(name)? else { return Ok(None) };
+        let label =
+            bucket.get(&label_of(name))?.and_then(|json| serde_json::from_slice(&json).ok());
+        let label = label.filter(|label: &Label| label.size == size);
+        let label = label.ok_or_else(|| ArchiveError::foreign("there is an object already"))?;
+        run.check_continues(&label.run)?;
+        Ok(Some(label.run.stored))
+    }
+}
+
+impl Drop for Destination {
+    fn drop(&mut self) {
+        if self.is_prefix() {
+            fs::remove_dir(self.local.join(".tilery")).ok();
+            fs::remove_dir(&self.local).ok();
+        }
+    }
+}
+
+fn label_of(name: &str) -> String {
+    format!(".tilery/{name}.json")
+}
+
+/// It has the same name every time, so that a run can go on, and only its user can enter it.
+fn staging_folder() -> Result<PathBuf, Error> {
+    // SAFETY: a plain system call.
+    let user = unsafe { libc::geteuid() };
+    let folder = std::env::temp_dir().join(format!("tilery-seed-{user}"));
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    if folder.symlink_metadata()?.uid() != user {
+        let folder = folder.display();
+        return Err(Error::Conflict(format!("{folder} belongs to another user; set TMPDIR")));
+    }
+    Ok(folder)
+}
+
+/// Joins shards' archives, any of which may be in object storage, as may the result. Returns how
+/// many tiles they have. `progress` hears how many are done, of how many.
+pub fn merge_shards(
+    settings: &Settings,
+    shards: &[PathBuf],
+    out: &Path,
+    progress: impl FnMut(usize, usize),
+) -> Result<usize, Error> {
+    let destination = Destination::new(out, Shard::WHOLE, settings)?;
+    if destination.is_prefix() {
+        let cause = "shards are merged into an archive or a local folder; they can share a prefix";
+        return Err(Error::parameter("out", cause));
+    }
+    let (mut downloads, mut paths) = (Vec::new(), Vec::new());
+    for shard in shards {
+        let Some(url) = shard.to_str().filter(|text| is_url(text)) else {
+            paths.push(shard.clone());
+            continue;
+        };
+        let (location, folder) = (Location::parse(url)?, tempfile::tempdir()?);
+        let name = location.names().pop().unwrap_or_default();
+        let path = folder.path().join(Path::new(&name).file_name().unwrap_or("shard".as_ref()));
+        let download = || -> Result<(), Error> {
+            let opening = Object::open(Remote::new(settings)?, location.clone(), Allowed::All);
+            Ok(block_on(opening)?.0.download(fs::File::create(&path)?, u64::MAX)?)
+        };
+        download().map_err(|error| error.behind(&location))?;
+        downloads.push(folder);
+        paths.push(path);
+    }
+    let tiles = tilery_archive::merge(&paths, &destination.local, progress)?;
+    destination.publish().map(|()| tiles)
+}

@@ -1,0 +1,145 @@
+//! What is asked of a job, and what is known of it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tilery_archive::{Container, Shard};
+use tilery_engine::{Engine, Error};
+use utoipa::ToSchema;
+
+use crate::SeedRequest;
+use crate::Seeding;
+use crate::runtime;
+
+/// Which tiles of a layer to make, and where to put them.
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JobRequest {
+    /// A layer's id, or several between commas for a stack.
+    layer: String,
+    /// Where the tiles go.
+    #[serde(default)]
+    pub(super) output: JobOutput,
+    /// By default the layer's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    zoom: Option<Zooms>,
+    /// `png` by default; or `jpg`, `webp`, `tif` or `mvt`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    format: Option<String>,
+    /// Rendering parameters, as in a URL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    query: Option<String>,
+    /// 2 for the tiles of `@2x`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scale: Option<u32>,
+    /// For the cache, a grid other than `WebMercatorQuad`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    grid: Option<String>,
+    /// West, south, east and north, in degrees.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bbox: Option<[f64; 4]>,
+    /// The id of a vector layer whose shapes the tiles must meet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    coverage: Option<String>,
+}
+
+/// One zoom, a range such as `8-14`, or the first and the last.
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+#[serde(untagged, expecting = "zoom must be a number, a range such as \"8-14\", or [8, 14]")]
+enum Zooms {
+    One(u8),
+    Range(String),
+    Ends([u8; 2]),
+}
+
+/// An archive that can be downloaded, or the server's tile cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum JobOutput {
+    #[default]
+    Pmtiles,
+    Mbtiles,
+    Cache,
+}
+
+/// Where a job stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum JobState {
+    Queued,
+    Running,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+/// A job, as clients see it and as the store keeps it.
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+pub struct Job {
+    /// Its id.
+    pub id: String,
+    pub(super) state: JobState,
+    pub(super) request: JobRequest,
+    /// When it was asked for, in seconds since 1970.
+    pub(super) created: f64,
+    /// The tiles that it visits.
+    pub(super) total: u64,
+    /// Those that are finished.
+    pub(super) done: u64,
+    /// Those that are kept; an archive leaves blank ones out.
+    pub(super) stored: u64,
+    /// While it runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) tiles_per_second: Option<f64>,
+    /// While it runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) seconds_left: Option<f64>,
+    /// The finished archive's, in bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) size: Option<u64>,
+    /// Why it failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) error: Option<String>,
+}
+
+impl Job {
+    /// Whether it is queued or running.
+    pub fn is_active(&self) -> bool {
+        matches!(self.state, JobState::Queued | JobState::Running)
+    }
+
+    /// A name to save its archive under, if that is finished.
+    pub fn archive_name(&self) -> Option<String> {
+        let container = self.request.container().filter(|_| self.state == JobState::Done)?;
+        Some(format!("{}.{}", self.request.layer.replace(',', "-"), container.name()))
+    }
+}
+
+impl JobRequest {
+    /// Nothing for the cache.
+    pub(super) fn container(&self) -> Option<Container> {
+        [Some(Container::PmTiles), Some(Container::MbTiles), None][self.output as usize]
+    }
+
+    /// Checks it against the layers as they are now, and counts up to `limit` tiles. It blocks.
+    pub(super) fn prepare(&self, engine: &Arc<Engine>, limit: usize) -> Result<Seeding, Error> {
+        let runtime = runtime()?;
+        let find = |id: &String| runtime.block_on(engine.catalog().layer(id));
+        let layer = find(&self.layer)?;
+        let order = SeedRequest {
+            zoom: self.zoom.as_ref().map(|zooms| match zooms {
+                Zooms::One(zoom) => zoom.to_string(),
+                Zooms::Range(text) => text.clone(),
+                Zooms::Ends([first, last]) => format!("{first}-{last}"),
+            }),
+            query: self.query.clone().unwrap_or_default(),
+            format: self.format.clone().unwrap_or_else(|| "png".into()),
+            scale: self.scale.unwrap_or(1),
+            grid: self.grid.clone(),
+            bbox: self.bbox,
+            coverage: self.coverage.as_ref().map(find).transpose()?,
+            shard: Shard::WHOLE,
+        };
+        Seeding::new(engine, &layer, &order, (self.container(), limit as u64))
+    }
+}

@@ -1,0 +1,217 @@
+//! Pre-rendering on a running server. `docs/store.md` describes the jobs' folder.
+
+mod job;
+mod runner;
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use parking_lot::{Condvar, Mutex};
+use tilery_config::Settings;
+use tilery_engine::{Engine, Error, UNFINISHED, blocking, write_durably};
+
+pub use self::job::{Job, JobRequest};
+use self::job::{JobOutput, JobState};
+
+const FOLDER: &str = "jobs";
+const RECORD: &str = "job.json";
+/// In a job's folder, that of its archive and of all that goes into making it.
+const OUTPUT: &str = "output";
+const ID_DIGITS: usize = 16;
+const POLL: Duration = Duration::from_millis(20);
+
+/// A server's jobs, which run one at a time in the order of their arrival.
+#[derive(Debug)]
+pub struct Jobs {
+    engine: Arc<Engine>,
+    settings: Settings,
+    list: Mutex<Vec<Job>>,
+    /// Held while a job changes its state, so that its record and the list agree.
+    changing: Mutex<()>,
+    arrived: Condvar,
+}
+
+impl Jobs {
+    /// Reads the records, and goes on with what was unfinished.
+    pub fn open(engine: &Arc<Engine>, settings: &Settings) -> Result<Arc<Self>, Error> {
+        let (list, changing, arrived) = Default::default();
+        let (engine, settings) = (Arc::clone(engine), settings.clone());
+        let jobs = Arc::new(Self { engine, settings, list, changing, arrived });
+        let folders = jobs.root().read_dir().into_iter().flatten().flatten();
+        let ids = folders.filter_map(|folder| folder.file_name().into_string().ok());
+        let is_id = |id: &String| id.len() == ID_DIGITS && u64::from_str_radix(id, 16).is_ok();
+        let (ids, others): (Vec<_>, Vec<_>) = ids.partition(is_id);
+        for deleted in others.iter().filter(|name| name.starts_with(UNFINISHED)) {
+            fs::remove_dir_all(jobs.root().join(deleted)).ok();
+        }
+        let mut found: Vec<_> = ids.into_iter().filter_map(|id| jobs.read(&id)).collect();
+        found.sort_by(|a, b| a.created.total_cmp(&b.created));
+        *jobs.list.lock() = found;
+        let runner = Arc::clone(&jobs);
+        std::thread::Builder::new().name("jobs".into()).spawn(move || runner.run_all())?;
+        Ok(jobs)
+    }
+
+    fn read(&self, id: &str) -> Option<Job> {
+        let job = match fs::read(self.root().join(id).join(RECORD)) {
+            // Its start was cut short. Output without a record is from a restore, and stays.
+            Err(error)
+                if error.kind() == std::io::ErrorKind::NotFound
+                    && !self.root().join(id).join(OUTPUT).exists() =>
+            {
+                fs::remove_dir_all(self.root().join(id)).ok();
+                return None;
+            }
+            json => json.and_then(|json| Ok(serde_json::from_slice::<Job>(&json)?)),
+        };
+        let job = job.inspect_err(|error| tracing::warn!(job = id, "a job is left out: {error}"));
+        let mut job = Job { id: id.into(), ..job.ok()? };
+        match job.state {
+            JobState::Running => job.state = JobState::Queued,
+            JobState::Failed | JobState::Cancelled => self.discard_output(id),
+            JobState::Queued | JobState::Done => {}
+        }
+        Some(job)
+    }
+
+    /// All of them, the oldest first.
+    pub fn list(&self) -> Vec<Job> {
+        self.list.lock().clone()
+    }
+
+    /// The one with an id.
+    pub fn get(&self, id: &str) -> Result<Job, Error> {
+        let found = self.list.lock().iter().find(|job| job.id == id).cloned();
+        found.ok_or_else(|| Error::NotFound(format!("there is no job \"{id}\"; /jobs lists them")))
+    }
+
+    /// The job once it has ended, or as it is after `patience`.
+    pub async fn watch(&self, id: &str, patience: Duration) -> Result<Job, Error> {
+        let started = std::time::Instant::now();
+        while self.get(id)?.is_active() && started.elapsed() < patience {
+            tokio::time::sleep(POLL).await;
+        }
+        self.get(id)
+    }
+
+    /// A finished job's archive, and a name to save it under.
+    pub fn archive(&self, id: &str) -> Result<(PathBuf, String), Error> {
+        let job = self.get(id)?;
+        self.archive_path(&job).zip(job.archive_name()).ok_or_else(|| match job.request.output {
+            JobOutput::Cache => {
+                Error::NotFound("the job fills the cache, and has no archive".into())
+            }
+            _ => Error::Conflict("the job's archive is there only once its state is done".into()),
+        })
+    }
+
+    /// Checks a request, and queues it durably.
+    pub async fn start(self: &Arc<Self>, request: JobRequest) -> Result<Job, Error> {
+        let (jobs, Settings { tile_cache, shared_cache, .. }) = (Arc::clone(self), &self.settings);
+        if request.output == JobOutput::Cache && *tile_cache == 0 && shared_cache.is_none() {
+            return Err(Error::Conflict("the server has no tile cache; see --tile-cache".into()));
+        }
+        blocking(move || {
+            let total = request.prepare(&jobs.engine, jobs.settings.limits.max_job_tiles)?.total();
+            jobs.queue(request, total)
+        })
+        .await
+    }
+
+    fn queue(&self, request: JobRequest, total: u64) -> Result<Job, Error> {
+        let (_turn, limit) = (self.changing.lock(), self.settings.limits.max_jobs);
+        // A job that has ended with nothing to download makes way.
+        let is_spent = |job: &&Job| !job.is_active() && job.archive_name().is_none();
+        let kept = self.list();
+        if kept.len() >= limit {
+            self.remove(kept.iter().find(is_spent).ok_or_else(|| {
+                Error::Conflict(format!(
+                    "the server has {limit} jobs, which is its limit (--max-jobs); delete one first"
+                ))
+            })?)?;
+        }
+        let created = UNIX_EPOCH.elapsed().unwrap_or_default();
+        let hash = blake3::hash(format!("{created:?} {}", std::process::id()).as_bytes());
+        let (done, stored, tiles_per_second, seconds_left, size, error) = Default::default();
+        let job = Job {
+            id: hash.to_hex()[..ID_DIGITS].into(),
+            state: JobState::Queued,
+            request,
+            created: created.as_secs_f64(),
+            total,
+            done,
+            stored,
+            tiles_per_second,
+            seconds_left,
+            size,
+            error,
+        };
+        fs::create_dir_all(self.root().join(&job.id))?;
+        self.save(&job)?;
+        fs::File::open(self.root())?.sync_all()?;
+        self.list.lock().push(job.clone());
+        self.arrived.notify_one();
+        tracing::info!(job = job.id, tiles = total, "job queued");
+        Ok(job)
+    }
+
+    /// Cancels a job that is active, and returns it. One that has ended is removed, with its archive.
+    pub async fn delete(self: &Arc<Self>, id: &str) -> Result<Option<Job>, Error> {
+        let (jobs, id) = (Arc::clone(self), id.to_owned());
+        blocking(move || {
+            let _turn = jobs.changing.lock();
+            let job = jobs.get(&id)?;
+            if !job.is_active() {
+                return jobs.remove(&job).map(|()| None);
+            } else if job.state == JobState::Queued {
+                jobs.discard_output(&id);
+            }
+            jobs.change(job, JobState::Cancelled).map(Some)
+        })
+        .await
+    }
+
+    /// The caller holds `changing`. The list changes even if the disk is too full for the record.
+    fn change(&self, job: Job, state: JobState) -> Result<Job, Error> {
+        let job = Job { state, tiles_per_second: None, seconds_left: None, ..job };
+        let saved = self.save(&job);
+        self.list
+            .lock()
+            .iter_mut()
+            .filter(|own| own.id == job.id)
+            .for_each(|own| *own = job.clone());
+        saved.map(|()| job)
+    }
+
+    fn save(&self, job: &Job) -> Result<(), Error> {
+        let json = format!("{:#}", serde_json::json!(job));
+        Ok(write_durably(&self.root().join(&job.id).join(RECORD), json.as_bytes())?)
+    }
+
+    fn remove(&self, job: &Job) -> Result<(), Error> {
+        let mut folder = self.root().join(format!("{UNFINISHED}{}", job.id));
+        // On a full disk even a new name may find no room.
+        if fs::rename(self.root().join(&job.id), &folder).is_err() {
+            folder = self.root().join(&job.id);
+            fs::remove_file(folder.join(RECORD))?;
+        }
+        self.list.lock().retain(|own| own.id != job.id);
+        fs::remove_dir_all(folder).ok();
+        Ok(())
+    }
+
+    fn discard_output(&self, id: &str) {
+        fs::remove_dir_all(self.root().join(id).join(OUTPUT)).ok();
+    }
+
+    fn archive_path(&self, job: &Job) -> Option<PathBuf> {
+        let name = format!("tiles.{}", job.request.container()?.name());
+        Some(self.root().join(&job.id).join(OUTPUT).join(name))
+    }
+
+    fn root(&self) -> PathBuf {
+        self.settings.data_dir.join(FOLDER)
+    }
+}

@@ -1,0 +1,161 @@
+//! Makes one tile, by the plan that would serve it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tilery_archive::TileCoord;
+use tilery_decode::{Block, DecodeError};
+use tilery_engine::{
+    Backend, CompiledStyle, Error, FeatureStyle, Format, ImageRequest, Scheduler, TileContent,
+    TileStyle, Viewport,
+};
+use tilery_render::{Output, Plan, Rendered, Start, encode_webp, render_on_cpu};
+
+use crate::Seeding;
+use crate::blank::{is_blank_picture, is_blank_png, may_be_black, may_be_blank};
+
+const OVERLOAD_PAUSE: Duration = Duration::from_millis(500);
+
+/// A tile's file, unless it is blank, and what made it.
+pub(crate) type Made = (Option<Vec<u8>>, Backend);
+
+/// A tile that is ready to be made.
+#[derive(Debug)]
+pub(crate) enum Planned {
+    Image(Plan, Arc<CompiledStyle>, Format),
+    Features(Viewport, Arc<FeatureStyle>),
+    /// For the cache, which may have it already.
+    Request(ImageRequest),
+    /// No file lies under it.
+    Blank,
+}
+
+impl Planned {
+    /// Its blocks, if any must be fetched from another machine.
+    pub(crate) fn remote_blocks(&mut self) -> Option<&mut [Block]> {
+        let Self::Image(plan, ..) = self else { return None };
+        plan.blocks.iter().any(Block::needs_fetching).then_some(&mut plan.blocks)
+    }
+
+    pub(crate) fn blocks(&self) -> &[Block] {
+        if let Self::Image(plan, ..) = self { &plan.blocks } else { &[] }
+    }
+}
+
+impl Seeding {
+    pub(crate) fn viewport(&self, TileCoord { z, x, y }: TileCoord) -> Result<Viewport, Error> {
+        Viewport::of_tile(&self.walk.grid, [z.into(), x.into(), y.into()], self.scale)
+    }
+
+    pub(crate) async fn plan(&self, place: TileCoord) -> Result<Planned, Error> {
+        let viewport = self.viewport(place)?;
+        if self.is_for_cache {
+            return Ok(Planned::Request(ImageRequest::new(
+                TileContent::Rendered(self.style.clone()),
+                viewport,
+            )));
+        }
+        let (style, format) = match self.style.clone() {
+            TileStyle::Image(style, format) => (style, format),
+            TileStyle::Features(style) => return Ok(Planned::Features(viewport, style)),
+        };
+        let plan = self.engine.services().planner.plan_image(&style, &viewport, format).await;
+        let plan = plan.map_err(|error| at(place, error))?;
+        let is_blank = matches!(&plan.start, Start::Mosaic(warps, _) if warps.is_empty());
+        Ok(if is_blank { Planned::Blank } else { Planned::Image(plan, style, format) })
+    }
+
+    /// Without a `device`, on the calling thread.
+    pub(crate) async fn make(
+        &self,
+        place: TileCoord,
+        planned: Planned,
+        device: Option<&Scheduler>,
+    ) -> Result<Made, Error> {
+        let made = match planned {
+            Planned::Request(request) => {
+                return self.cache(&request).await.map_err(|own| at(place, own));
+            }
+            Planned::Blank => Ok((None, Backend::Cpu)),
+            Planned::Image(plan, style, format) => {
+                self.make_image(place, plan, (&style, format), device).await
+            }
+            Planned::Features(viewport, style) => {
+                let file = self.engine.services().planner.vector_tile(&style, &viewport).await;
+                file.map(|file| ((!file.is_empty()).then_some(file), Backend::Cpu))
+            }
+        };
+        made.inspect(|made| self.engine.metrics().count_tile(made.1)).map_err(|own| at(place, own))
+    }
+
+    /// The cache keeps the file, so an empty one stands for it.
+    async fn cache(&self, request: &ImageRequest) -> Result<Made, Error> {
+        loop {
+            match self.engine.tiles().image(request).await {
+                Err(Error::Overloaded(_)) => tokio::time::sleep(OVERLOAD_PAUSE).await,
+                image => return Ok((Some(Vec::new()), image?.backend)),
+            }
+        }
+    }
+
+    async fn make_image(
+        &self,
+        place: TileCoord,
+        plan: Plan,
+        (style, format): (&CompiledStyle, Format),
+        device: Option<&Scheduler>,
+    ) -> Result<Made, Error> {
+        let (sample_bytes, pixels) = (plan.last_form().value_bytes(), plan.last_form().pixels());
+        let (rendered, backend) = match device {
+            Some(scheduler) => scheduler.render(plan, &style.latency).await?,
+            None => (self.render_here(&plan)?, Backend::Cpu),
+        };
+        let file = match (rendered, format) {
+            (Rendered::File(file), Format::Png) => (!is_blank_png(&file)).then(|| file.into()),
+            (Rendered::File(file), Format::Jpeg) => (!may_be_black(&file, pixels)
+                || self.has_values(place, style, format).await?)
+                .then(|| file.into()),
+            (Rendered::File(file), _) => (!may_be_blank(&file, sample_bytes)
+                || self.has_values(place, style, format).await?)
+                .then(|| file.into()),
+            (Rendered::Pixels(picture), _) if is_blank_picture(&picture) => None,
+            (Rendered::Pixels(picture), _) => {
+                Some(encode_webp(&picture, style.is_exact).map_err(Error::Internal)?)
+            }
+            (Rendered::Blocks(_), _) => return Err(Error::wrong_output()),
+        };
+        Ok((file, backend))
+    }
+
+    async fn has_values(
+        &self,
+        place: TileCoord,
+        style: &CompiledStyle,
+        format: Format,
+    ) -> Result<bool, Error> {
+        let plan = self
+            .engine
+            .services()
+            .planner
+            .plan_image(style, &self.viewport(place)?, format)
+            .await?;
+        let rendered = self.render_here(&Plan { output: Output::Pixels, ..plan })?;
+        Ok(!matches!(rendered, Rendered::Pixels(picture) if is_blank_picture(&picture)))
+    }
+
+    /// Every core has a batch of its own, so blocks are decoded one by one.
+    fn render_here(&self, plan: &Plan) -> Result<Rendered, DecodeError> {
+        let cache = &self.engine.services().scheduler().pools().blocks;
+        let fetch = |blocks: &[Block]| -> Result<Vec<Arc<_>>, _> {
+            blocks.iter().map(|block| cache.get(block)).collect()
+        };
+        render_on_cpu(plan, fetch, |_, _| {})
+    }
+}
+
+fn at(TileCoord { z, x, y }: TileCoord, error: Error) -> Error {
+    match error {
+        Error::DiskFull(_) => error,
+        other => other.behind(format_args!("the tile {z}/{x}/{y} cannot be made")),
+    }
+}

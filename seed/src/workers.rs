@@ -1,0 +1,330 @@
+//! The threads of a run. Each takes a batch through planning, rendering and writing.
+//!
+//! On the CPU a thread renders its own tiles. For a GPU there are more threads, and each plans some
+//! batches ahead, so that their blocks are on the device when their turn comes.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use futures_util::future::try_join_all;
+use parking_lot::Mutex;
+use tilery_archive::Writer;
+use tilery_config::Settings;
+use tilery_decode::{Block, DecodePolicy};
+use tilery_engine::{Error, Gpu, Scheduler};
+use tokio::runtime::Runtime;
+
+use crate::tile::{Made, Planned};
+use crate::walk::{Batch, Batches};
+use crate::{Progress, Seeding, runtime};
+
+const TICK: Duration = Duration::from_millis(10);
+const BETWEEN_CHECKPOINTS: Duration = Duration::from_millis(200);
+/// Where checkpoints are slow, they get one part in this many of the time.
+const CHECKPOINT_SHARE: u32 = 5;
+/// Half of a GPU's threads wait for it while the others write. The fewest fill all its lanes twice.
+const GPU_THREADS_PER_CORE: usize = 2;
+const MIN_GPU_THREADS: usize = 12;
+const GPU_THREADS_OF_A_JOB: usize = 2;
+/// Some wait for the network while the others render.
+const REMOTE_THREADS_PER_CORE: usize = 2;
+/// Batches that a thread has planned ahead. Together they outlast one batch of nvCOMP's.
+const AHEAD: usize = 12;
+/// The same while the GPU is starting, when there is nothing to do but plan and verify.
+const AHEAD_OF_START: usize = 32;
+/// Their blocks take at most one part in this many of the device's cache, so that none is evicted unread.
+const AHEAD_SHARE: usize = 4;
+/// A job waits up to this long for requests to pass before each step, so that it never quite stops.
+const LONGEST_YIELD: Duration = Duration::from_millis(100);
+const JOB_NICENESS: i32 = 19;
+
+/// The scheduler that may have a GPU, once it has started.
+pub(crate) type Starting = Arc<OnceLock<Result<Arc<Scheduler>, Error>>>;
+
+/// What a run renders with.
+#[derive(Clone, Debug)]
+pub(crate) struct RenderContext {
+    pub(crate) device: Starting,
+    /// Whether tiles wait for the GPU to start, and are not made on the CPU meanwhile.
+    pub(crate) waits_for_gpu: bool,
+    pub(crate) decoding: DecodePolicy,
+    /// Whether it gives way to a server's requests.
+    pub(crate) is_job: bool,
+}
+
+impl RenderContext {
+    /// For a job on a server that has this scheduler.
+    pub(crate) fn of_job(scheduler: &Arc<Scheduler>, settings: &Settings) -> Self {
+        let device = Arc::new(OnceLock::from(Ok(Arc::clone(scheduler))));
+        Self { device, waits_for_gpu: false, decoding: DecodePolicy::new(settings), is_job: true }
+    }
+
+    fn gpu(&self) -> Option<(&Scheduler, &Gpu)> {
+        let scheduler = self.device.get()?.as_ref().ok()?;
+        Some((scheduler, scheduler.gpu()?))
+    }
+}
+
+/// A batch with its tiles planned.
+struct Ready {
+    batch: Batch,
+    tiles: Vec<Planned>,
+    /// Each block that they read, once.
+    blocks: Vec<Block>,
+}
+
+struct WorkerPool<'a> {
+    seeding: &'a Seeding,
+    means: &'a RenderContext,
+    writer: &'a dyn Writer,
+    gpu_threads: usize,
+    batches: Mutex<Batches<'a>>,
+    progress: Mutex<Progress>,
+    /// The keys of the blocks that some thread is verifying.
+    verifying: Mutex<HashSet<(u64, u32)>>,
+    /// Its own share of the scheduler's queue.
+    queued: AtomicI64,
+    failure: OnceLock<Error>,
+    is_stopped: AtomicBool,
+}
+
+impl Seeding {
+    /// Gives the writer every batch that it lacks. `watch` may stop that by returning false, and
+    /// then the result is not [`Progress::is_complete`].
+    pub(crate) fn run(
+        &self,
+        writer: &dyn Writer,
+        means: &RenderContext,
+        mut watch: impl FnMut(&Progress) -> bool,
+    ) -> Result<Progress, Error> {
+        let cores = self.engine.services().scheduler().pools().foreground.current_num_threads();
+        let gpu_threads = if means.is_job {
+            GPU_THREADS_OF_A_JOB
+        } else {
+            MIN_GPU_THREADS.max(GPU_THREADS_PER_CORE * cores)
+        };
+        let crew = WorkerPool {
+            seeding: self,
+            means,
+            writer,
+            gpu_threads,
+            batches: Mutex::new(self.walk.batches(self.own.clone())),
+            progress: Mutex::new(Progress { total: self.total(), ..Progress::default() }),
+            verifying: Mutex::default(),
+            queued: AtomicI64::new(0),
+            failure: OnceLock::new(),
+            is_stopped: AtomicBool::new(false),
+        };
+        let was_stopped = crew
+            .lead(if self.is_remote { REMOTE_THREADS_PER_CORE * cores } else { cores }, &mut watch);
+        // What was written is kept even after a failure, so that the next attempt need not repeat it.
+        let saved = writer.checkpoint();
+        crew.failure.into_inner().map_or(Ok(()), Err)?;
+        saved?;
+        let progress = crew.progress.into_inner();
+        if was_stopped || progress.is_complete() { Ok(progress) } else { Err(Error::task_failed()) }
+    }
+}
+
+impl WorkerPool<'_> {
+    /// Starts threads and makes checkpoints until all have ended. Returns whether `watch` stopped them.
+    fn lead(&self, cores: usize, watch: &mut impl FnMut(&Progress) -> bool) -> bool {
+        let (leader, mut was_stopped) = (std::thread::current(), false);
+        let mut next_checkpoint = Instant::now() + BETWEEN_CHECKPOINTS;
+        let work = || {
+            self.note(self.work());
+            leader.unpark();
+        };
+        std::thread::scope(|scope| {
+            let mut threads = Vec::new();
+            loop {
+                for _ in threads.len()..self.means.gpu().map_or(cores, |_| self.gpu_threads) {
+                    let thread = std::thread::Builder::new().name("seed".into());
+                    let started = thread.spawn_scoped(scope, work);
+                    self.note(started.map(|own| threads.push(own)).map_err(Error::from));
+                }
+                std::thread::park_timeout(TICK);
+                if threads.iter().all(std::thread::ScopedJoinHandle::is_finished) {
+                    break;
+                }
+                let (progress, now) = (*self.progress.lock(), Instant::now());
+                was_stopped |= !watch(&progress);
+                self.is_stopped.fetch_or(was_stopped, Ordering::Relaxed);
+                if now >= next_checkpoint {
+                    self.note(self.writer.checkpoint().map_err(Error::from));
+                    next_checkpoint =
+                        now + BETWEEN_CHECKPOINTS.max(CHECKPOINT_SHARE * now.elapsed());
+                }
+            }
+            threads
+                .into_iter()
+                .for_each(|thread| self.note(thread.join().map_err(|_| Error::task_failed())));
+        });
+        was_stopped
+    }
+
+    fn note(&self, outcome: Result<(), Error>) {
+        if let Err(error) = outcome {
+            self.failure.get_or_init(|| error);
+            self.is_stopped.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Ordering::Relaxed)
+    }
+
+    fn work(&self) -> Result<(), Error> {
+        if self.means.is_job {
+            // SAFETY: a plain system call. On Linux it affects the calling thread alone.
+            unsafe { libc::nice(JOB_NICENESS) };
+        }
+        let (runtime, mut ahead) = (runtime()?, VecDeque::new());
+        let mut had_gpu = self.means.gpu().is_some();
+        loop {
+            while self.wants_more(&ahead)
+                && let Some(batch) = self.next_batch()
+            {
+                ahead.push_back(runtime.block_on(self.prepare(batch))?);
+            }
+            let Some(Ready { batch, tiles, blocks }) = ahead.pop_front() else { return Ok(()) };
+            if self.means.waits_for_gpu {
+                self.means.device.wait().as_ref().map_err(Error::clone)?;
+            }
+            if !had_gpu && let Some((_, gpu)) = self.means.gpu() {
+                // These were planned while it started.
+                let later = ahead.iter().map(|own| &own.blocks);
+                [&blocks].into_iter().chain(later).for_each(|own| gpu.loader.prefetch(own));
+                had_gpu = true;
+            }
+            let made = self.render(&runtime, &batch, tiles, &blocks)?;
+            if self.is_stopped() {
+                return Ok(());
+            }
+            self.write(batch, made)?;
+        }
+    }
+
+    fn wants_more(&self, ahead: &VecDeque<Ready>) -> bool {
+        let bytes = || ahead.iter().flat_map(|own| &own.blocks).map(Block::decoded_len).sum();
+        match self.means.gpu() {
+            _ if ahead.is_empty() => true,
+            // Fetched bytes wait in host memory.
+            _ if self.seeding.is_remote => false,
+            Some((_, gpu)) => {
+                ahead.len() < AHEAD
+                    && gpu.decoder.capacity() / AHEAD_SHARE / self.gpu_threads > bytes()
+            }
+            None => {
+                let is_starting = self.means.waits_for_gpu && self.means.device.get().is_none();
+                is_starting && ahead.len() < AHEAD_OF_START
+            }
+        }
+    }
+
+    fn next_batch(&self) -> Option<Batch> {
+        let mut batches = self.batches.lock();
+        while !self.is_stopped() {
+            let batch = batches.next()?;
+            let Some(stored) = self.writer.stored_before(batch.number) else { return Some(batch) };
+            let mut progress = self.progress.lock();
+            progress.earlier += batch.places.len() as u64;
+            progress.stored += u64::from(stored);
+        }
+        None
+    }
+
+    async fn prepare(&self, batch: Batch) -> Result<Ready, Error> {
+        let mut tiles = Vec::with_capacity(batch.places.len());
+        for &place in &batch.places {
+            tiles.push(self.seeding.plan(place).await?);
+        }
+        let remote = tiles.iter_mut().filter_map(Planned::remote_blocks).collect();
+        let gpu = self.means.gpu().map(|(_, gpu)| gpu);
+        self.seeding.engine.services().scheduler().fetch(remote, gpu).await?;
+        let mut seen = HashSet::default();
+        let blocks = tiles.iter().flat_map(Planned::blocks).filter(|own| seen.insert(own.key()));
+        let blocks: Vec<_> = blocks.cloned().collect();
+        if self.means.waits_for_gpu || self.means.gpu().is_some() {
+            let fit = self.verify(&blocks);
+            self.means.gpu().inspect(|(_, gpu)| gpu.loader.prefetch(&fit));
+        }
+        Ok(Ready { batch, tiles, blocks })
+    }
+
+    /// Decodes here those that nvCOMP may decode only afterwards. Returns all but the ones that
+    /// another thread is verifying.
+    fn verify(&self, blocks: &[Block]) -> Vec<Block> {
+        let is_fit = |block: &&Block| {
+            if !self.means.decoding.awaits_verification(block) {
+                return true;
+            }
+            self.verifying.lock().insert(block.key()) && {
+                // The tile that needs a damaged block reports it.
+                block.decode().ok();
+                self.verifying.lock().remove(&block.key())
+            }
+        };
+        blocks.iter().filter(is_fit).cloned().collect()
+    }
+
+    /// It falls short only if the run is stopped.
+    fn render(
+        &self,
+        runtime: &Runtime,
+        batch: &Batch,
+        tiles: Vec<Planned>,
+        blocks: &[Block],
+    ) -> Result<Vec<Made>, Error> {
+        let tiles = batch.places.iter().copied().zip(tiles);
+        let Some((scheduler, gpu)) = self.means.gpu() else {
+            let make = |(place, planned)| {
+                self.give_way();
+                let queued = self.seeding.is_for_cache.into();
+                self.as_own(queued, || runtime.block_on(self.seeding.make(place, planned, None)))
+            };
+            return tiles.take_while(|_| !self.is_stopped()).map(make).collect();
+        };
+        self.give_way();
+        gpu.loader.load(blocks);
+        let makings =
+            tiles.map(|(place, planned)| self.seeding.make(place, planned, Some(scheduler)));
+        self.as_own(batch.places.len() as i64, || runtime.block_on(try_join_all(makings)))
+    }
+
+    /// Does work that puts some tiles in the scheduler's queue, which are then not taken for requests.
+    fn as_own<T>(&self, queued: i64, work: impl FnOnce() -> T) -> T {
+        self.queued.fetch_add(queued, Ordering::Relaxed);
+        let outcome = work();
+        self.queued.fetch_sub(queued, Ordering::Relaxed);
+        outcome
+    }
+
+    fn give_way(&self) {
+        let (queue, started) = (&self.seeding.engine.metrics().queue_depth, Instant::now());
+        while self.means.is_job
+            && queue.get() > self.queued.load(Ordering::Relaxed)
+            && started.elapsed() < LONGEST_YIELD
+        {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    fn write(&self, batch: Batch, made: Vec<Made>) -> Result<(), Error> {
+        let (mut tiles, mut by_backend) = (Vec::new(), [0; 2]);
+        for (place, (file, backend)) in batch.places.into_iter().zip(made) {
+            by_backend[backend as usize] += 1;
+            tiles.extend(file.map(|file| (place, file)));
+        }
+        let stored = tiles.len() as u64;
+        self.writer.write(batch.number, tiles)?;
+        let mut progress = self.progress.lock();
+        progress.on_cpu += by_backend[0];
+        progress.on_gpu += by_backend[1];
+        progress.stored += stored;
+        Ok(())
+    }
+}

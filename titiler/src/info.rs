@@ -1,0 +1,187 @@
+//! What TiTiler tells about a file.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use tilery_decode::{Bands, Nodata, Raster};
+use tilery_geo::{Bounds, Crs, TileGrid};
+use utoipa::ToSchema;
+
+use crate::Titiler;
+use crate::area::{PixelGrid, own_bounds, transform_bounds};
+use crate::file::FileType;
+use crate::image::TileSize;
+use crate::params::{Param, QueryParams, RequestError};
+use crate::render_params::{Purpose, RenderParams};
+
+/// A file's description.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = CogInfo)]
+pub struct Info {
+    /// In its own system.
+    bounds: [f64; 4],
+    /// An OGC address, or WKT.
+    crs: String,
+    #[schema(value_type = Vec<Vec<Value>>)]
+    band_metadata: Vec<(String, BTreeMap<String, String>)>,
+    /// Each band's name and description.
+    pub band_descriptions: Vec<[String; 2]>,
+    /// The type of its samples.
+    pub dtype: &'static str,
+    /// `Nodata`, `Alpha`, `Mask` or `None`.
+    nodata_type: &'static str,
+    colorinterp: Vec<&'static str>,
+    scales: Vec<f64>,
+    offsets: Vec<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    colormap: Option<BTreeMap<u32, [u8; 4]>>,
+    driver: &'static str,
+    count: usize,
+    width: u32,
+    height: u32,
+    overviews: Vec<u32>,
+    /// Null for NaN.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nodata_value: Option<f64>,
+    /// The ranges that the file records for its bands.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub minmax: Vec<[f64; 2]>,
+}
+
+/// A file's description as a GeoJSON feature.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = CogInfoFeature)]
+pub struct InfoFeature {
+    bbox: [f64; 4],
+    #[serde(rename = "type")]
+    kind: &'static str,
+    geometry: Value,
+    properties: Info,
+}
+
+/// What documents about a file's tiles need.
+#[derive(Debug)]
+pub struct Tileset {
+    /// The file.
+    pub info: Info,
+    /// Its box in degrees. West exceeds east across the antimeridian.
+    pub bounds: Bounds,
+    /// Its first and last zooms.
+    pub zooms: [u64; 2],
+    /// The extension that `tile_format` asks for, and its format.
+    pub format: Option<(String, FileType)>,
+}
+
+impl Info {
+    fn of(raster: &Raster) -> Self {
+        let (bands, full, crs) = (&raster.bands, raster.full(), raster.placement.crs());
+        let (all, key) = (|| 0..bands.names.len() as u32, |band: u32| format!("b{}", band + 1));
+        let nodata_value = bands.nodata.map(Nodata::to_f64);
+        let entry = |(index, &[red, green, blue, alpha]): (u32, &[u8; 4])| {
+            (index, [red, green, blue, if nodata_value == Some(index.into()) { 0 } else { alpha }])
+        };
+        Self {
+            bounds: corners(own_bounds(&raster.placement)),
+            crs: crs_uri(crs).unwrap_or_else(|| crs.definition().into()),
+            band_metadata: all().map(key).zip(bands.metadata.iter().cloned()).collect(),
+            band_descriptions: all()
+                .map(|band| [key(band), band_description(bands, band)])
+                .collect(),
+            dtype: raster.sample().name(),
+            nodata_type: match () {
+                () if bands.nodata.is_some() => "Nodata",
+                () if bands.alpha.is_some() => "Alpha",
+                () if raster.levels[0].mask.is_some() => "Mask",
+                () => "None",
+            },
+            colorinterp: all().map(|band| bands.role(band)).collect(),
+            scales: bands.scaling.iter().map(|own| own.0).collect(),
+            offsets: bands.scaling.iter().map(|own| own.1).collect(),
+            colormap: bands.palette.as_ref().map(|own| (0..).zip(own.iter()).map(entry).collect()),
+            driver: "GTiff",
+            count: bands.names.len(),
+            width: full.width,
+            height: full.height,
+            overviews: raster.levels[1..]
+                .iter()
+                .map(|own| own.reduction.0.round_ties_even() as u32)
+                .collect(),
+            nodata_value,
+            minmax: all().filter_map(|band| recorded_range(bands, band)).collect(),
+        }
+    }
+}
+
+impl Titiler {
+    /// Describes the file.
+    pub async fn info(&self, params: &QueryParams<'_>) -> Result<Info, RequestError> {
+        Ok(Info::of(self.by_url(params.url()?).await?.rasters.first()))
+    }
+
+    /// Describes the file, with its box in `crs` as a geometry.
+    pub async fn info_feature(
+        &self,
+        params: &QueryParams<'_>,
+    ) -> Result<InfoFeature, RequestError> {
+        let crs = params.get("crs", Param::crs)?.filter(|crs| *crs != Crs::wgs84());
+        let named = self.by_url(params.url()?).await?;
+        let (raster, placement) = (named.rasters.first(), &named.rasters.first().placement);
+        let bbox @ [west, south, east, north] = corners(match crs {
+            Some(crs) => transform_bounds(own_bounds(placement), [placement.crs(), &crs], "crs")?,
+            None => placement.degrees(),
+        });
+        let rings = |west: f64, east: f64| {
+            [[[west, south], [east, south], [east, north], [west, north], [west, south]]]
+        };
+        let geometry = if west > east {
+            json!({"type": "MultiPolygon", "coordinates": [rings(-180.0, east), rings(west, 180.0)]})
+        } else {
+            json!({"type": "Polygon", "coordinates": rings(west, east)})
+        };
+        Ok(InfoFeature { bbox, kind: "Feature", geometry, properties: Info::of(raster) })
+    }
+
+    /// Describes the file's tiles in a grid, and checks the parameters that are passed on to them.
+    pub async fn tileset(
+        &self,
+        params: &QueryParams<'_>,
+        grid: &TileGrid,
+    ) -> Result<Tileset, RequestError> {
+        let format =
+            params.get("tile_format", |given| Ok((given.text.into(), FileType::read(given)?)))?;
+        let zoom = |name| params.get(name, |given| given.within(0..=u8::MAX.into()));
+        let (first, last) = (zoom("minzoom")?, zoom("maxzoom")?);
+        TileSize::read(params)?;
+        params.get("return_mask", Param::switch)?;
+        RenderParams::read(&params.only(Purpose::Display.names()), Purpose::Display, true)?;
+        let named = self.by_url(params.url()?).await?;
+        let raster = named.rasters.first();
+        let sheet = PixelGrid::of(raster, grid.crs());
+        let own = sheet.map_or([0, grid.max_zoom()], |sheet| sheet.zooms(grid)).map(u64::from);
+        let zooms = [first.unwrap_or(own[0]), last.unwrap_or(own[1])];
+        Ok(Tileset { info: Info::of(raster), bounds: raster.placement.degrees(), zooms, format })
+    }
+}
+
+fn corners(Bounds { west, south, east, north }: Bounds) -> [f64; 4] {
+    [west, south, east, north]
+}
+
+pub(crate) fn crs_uri(crs: &Crs) -> Option<String> {
+    crs.epsg().map(|code| format!("http://www.opengis.net/def/crs/EPSG/0/{code}"))
+}
+
+pub(crate) fn band_description(bands: &Bands, band: u32) -> String {
+    let own = bands.names.get(band as usize).filter(|name| !name.is_empty());
+    own.cloned().unwrap_or_else(|| format!("b{}", band + 1))
+}
+
+/// A band's least and greatest values, if the file records them.
+pub(crate) fn recorded_range(bands: &Bands, band: u32) -> Option<[f64; 2]> {
+    let item = |name: &str| {
+        let text = bands.metadata.get(band as usize)?.get(name)?;
+        text.trim().parse().ok().filter(|own: &f64| own.is_finite())
+    };
+    Some([item("STATISTICS_MINIMUM")?, item("STATISTICS_MAXIMUM")?])
+}
