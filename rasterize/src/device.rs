@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use tilery_buffer::DeviceRasterBuffer;
 use tilery_decode::CacheMetrics;
 use tilery_gpu::{
     Allocation, Batch, Compiler, Device, DevicePtr, GpuError, Heap, JobList, Kernel, Lane, Module,
     Program, shared_struct,
 };
-use tilery_picture::DeviceRasterBuffer;
 
 use crate::burn::BurnJob;
 use crate::copies::{Copies, CopyId};
@@ -26,7 +26,7 @@ const ENOUGH_BLOCKS: usize = 4096;
 const PIXELS_PER_THREAD: usize = 4;
 
 const HEADERS: [(&str, &str); 5] = [
-    tilery_picture::HEADER,
+    tilery_buffer::HEADER,
     ("outlines.cuh", include_str!("outlines.cuh")),
     ("areas.cuh", include_str!("areas.cuh")),
     ("cover.cuh", include_str!("burn/cover.cuh")),
@@ -139,7 +139,7 @@ impl<'a> RasterizeJobs<'a> {
         rasterization: &Rasterization,
     ) -> Result<DeviceRasterBuffer, GpuError> {
         let Rasterization { outlines, parts, method, .. } = rasterization;
-        let out = DeviceRasterBuffer::new(batch, &rasterization.form())?;
+        let out = DeviceRasterBuffer::new(batch, &rasterization.shape())?;
         let on_device = self.hold(outlines.id, outlines.columns())?.into();
         let table = match method {
             Method::Burn(burn) => burn.values.as_ref().map(|values| values.column()),

@@ -1,7 +1,7 @@
 // Finds the edges of a feature that can change a cell, a warp at a time.
 // `outlines.rs` and `window.rs` are the twins.
 #pragma once
-#include "picture.cuh"
+#include "buffer.cuh"
 
 constexpr u32 RUN_BITS = 5;
 constexpr u32 RUN_LEVELS = 3;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use tilery_buffer::{RasterBuffer, RasterShape};
 use tilery_decode::SampleType;
-use tilery_picture::{RasterBuffer, RasterShape};
 
 use crate::outlines::Outlines;
 use crate::window::Window;
@@ -66,7 +66,7 @@ impl Buffers {
 
 impl Rasterization {
     /// The form of its picture.
-    pub fn form(&self) -> RasterShape {
+    pub fn shape(&self) -> RasterShape {
         match &self.method {
             Method::Burn(burn) => RasterShape::new(self.size, 1, burn.sample),
             Method::Draw(_) => RasterShape::new(self.size, 3, SampleType::U8),
@@ -80,7 +80,7 @@ impl Rasterization {
 
     /// Makes the picture on the calling thread.
     pub fn run(&self, buffers: &mut Buffers, picture: &mut RasterBuffer) {
-        picture.reshape(self.form());
+        picture.reshape(self.shape());
         for part in &self.parts {
             match &self.method {
                 Method::Burn(burn) => burn.run(&self.outlines, part, &mut buffers.burn, picture),

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use tilery_buffer::{DeviceRasterBuffer, RasterBuffer, RasterShape};
 use tilery_decode::SampleType;
 use tilery_gpu::shared_struct;
-use tilery_picture::{DeviceRasterBuffer, RasterBuffer, RasterShape};
 use tilery_vector::Point;
 
 use crate::areas::{Fineness, winding};
@@ -32,7 +32,7 @@ impl Zones {
     }
 
     /// The result has a row for each band and a column for each feature: count, sum, least, greatest.
-    pub fn form(&self, input: &RasterShape) -> RasterShape {
+    pub fn shape(&self, input: &RasterShape) -> RasterShape {
         RasterShape::new((self.features().len() as u32, input.bands), 4, SampleType::F64)
     }
 
@@ -59,7 +59,7 @@ impl Zones {
 
     /// For each result of [`Self::run`], its different values, each with its count of pixels.
     pub fn values(&self, from: &RasterBuffer) -> Vec<Vec<(f64, f64)>> {
-        let mut all = vec![Vec::new(); self.form(from.form()).pixels()];
+        let mut all = vec![Vec::new(); self.shape(from.shape()).pixels()];
         self.for_each_zone(from, |result, pixels| {
             let mut values = Vec::new();
             pixels.for_each(|_, value, share| values.push((value, share)));
@@ -84,7 +84,7 @@ impl Zones {
             window.trace(&self.outlines, (feature as usize, AREAS), &cell, &mut sink);
             let corner =
                 (cell.top - whole.top) as usize * whole.width() + (cell.left - whole.left) as usize;
-            for band in 0..from.form().bands as usize {
+            for band in 0..from.shape().bands as usize {
                 let pixels =
                     ZonePixels { from, band, corner, changes: &changes, values: &mut values };
                 visit(band * self.features().len() + index, pixels);
@@ -109,7 +109,7 @@ impl ZonePixels<'_> {
     /// Calls `visit` with the row, the value and the covered share of each pixel that counts.
     fn for_each(self, mut visit: impl FnMut(usize, f64, f64)) {
         for (row, changes) in self.changes.chunks_exact(self.values.len()).enumerate() {
-            let first = self.corner + row * self.from.form().width as usize;
+            let first = self.corner + row * self.from.shape().width as usize;
             self.from.load_shown(first, self.band, self.values);
             let mut area = 0_i64;
             for (&change, &value) in changes.iter().zip(&*self.values) {

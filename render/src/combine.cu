@@ -1,5 +1,5 @@
 // Several pictures of one size into one, a thread to a pixel. `combine.rs` is the twin.
-#include "picture.cuh"
+#include "buffer.cuh"
 
 constexpr float BYTE = 1.0F / 255.0F;
 
@@ -32,10 +32,12 @@ __device__ inline void lay(const CombineJob &job, u32 pixel) {
     for (u32 channel = 0; channel < 4; ++channel) {
       float own = alpha;
       if (channel < 3)
-        own *= float(blend_layer.picture.values[pixel * bands + smaller(channel, bands - 1)]) * BYTE;
+        own *=
+            float(blend_layer.picture.values[pixel * bands + smaller(channel, bands - 1)]) * BYTE;
       const float under = below[channel];
       below[channel] = own * (1.0F - blend_layer.weights[0] * below[3]) +
-                       under * (1.0F - blend_layer.weights[1] * alpha) + blend_layer.weights[2] * own * under;
+                       under * (1.0F - blend_layer.weights[1] * alpha) +
+                       blend_layer.weights[2] * own * under;
     }
   }
   const auto byte = [](float share) {
@@ -47,8 +49,10 @@ __device__ inline void lay(const CombineJob &job, u32 pixel) {
     job.out.values[3 * pixel + channel] = alpha == 0 ? 0 : byte(below[channel] / below[3]);
 }
 
-__device__ inline void mask(const DeviceBlendLayer &blend_layer, const DeviceRasterBuffer &out, u32 pixel) {
-  const bool is_kept = blend_layer.inside != nullptr ? blend_layer.inside[pixel] != 0 : blend_layer.outside[pixel] == 0;
+__device__ inline void mask(const DeviceBlendLayer &blend_layer, const DeviceRasterBuffer &out,
+                            u32 pixel) {
+  const bool is_kept = blend_layer.inside != nullptr ? blend_layer.inside[pixel] != 0
+                                                     : blend_layer.outside[pixel] == 0;
   out.alpha[pixel] = is_kept ? blend_layer.picture.alpha[pixel] : 0;
   const u32 size = sample_bytes(out.sample);
   const u64 first = u64(pixel) * out.bands * size;

@@ -1,8 +1,8 @@
 //! Several pictures of one size into one. `combine.cu` is the twin.
 
+use tilery_buffer::{DeviceRasterBuffer, pack_triples, unpack_triples, vectorised};
 use tilery_decode::SampleType;
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
-use tilery_picture::{DeviceRasterBuffer, pack_triples, unpack_triples, vectorised};
 
 use crate::{RasterBuffer, RasterShape};
 
@@ -76,7 +76,7 @@ pub enum Combine {
 }
 
 impl Combine {
-    pub(crate) fn form(&self, first: &RasterShape, parts: usize) -> RasterShape {
+    pub(crate) fn shape(&self, first: &RasterShape, parts: usize) -> RasterShape {
         match self {
             Self::Colours(_) => RasterShape::new(first.size(), 3, SampleType::U8),
             Self::Masked { .. } => *first,
@@ -92,7 +92,7 @@ impl Combine {
             ),
             Self::Masked { outside } => mask(&parts[0], parts[1].alpha(), *outside, to),
             Self::Bands => {
-                let mut values = vec![0.0; to.form().pixels()];
+                let mut values = vec![0.0; to.shape().pixels()];
                 to.parts_mut::<f64>().1.fill(255);
                 for (band, part) in parts.iter().enumerate() {
                     part.load_shown(0, 0, &mut values);
@@ -139,16 +139,16 @@ impl Combine {
 }
 
 fn mask(from: &RasterBuffer, mask: &[u8], outside: bool, to: &mut RasterBuffer) {
-    let (form, fill) = (from.form(), from.form().missing.fill.to_le_bytes());
+    let (shape, fill) = (from.shape(), from.shape().missing.fill.to_le_bytes());
     let (values, alpha) = to.parts_mut::<u8>();
     values.copy_from_slice(from.values());
     alpha.copy_from_slice(from.alpha());
-    for ((pixel, alpha), &mask) in values.chunks_exact_mut(form.pixel_bytes()).zip(alpha).zip(mask)
+    for ((pixel, alpha), &mask) in values.chunks_exact_mut(shape.pixel_bytes()).zip(alpha).zip(mask)
     {
         if (mask != 0) == outside {
             *alpha = 0;
             pixel
-                .chunks_exact_mut(form.sample.bytes())
+                .chunks_exact_mut(shape.sample.bytes())
                 .for_each(|own| own.copy_from_slice(&fill[..own.len()]));
         }
     }
@@ -174,7 +174,7 @@ fn lay(blend_layers: &[BlendLayer], parts: &[RasterBuffer], to: &mut RasterBuffe
                     .for_each(|(own, share)| *own *= f32::from(share ^ flip) * BYTE);
             }
             let values = part.values::<u8>();
-            if part.form().bands == 1 {
+            if part.shape().bands == 1 {
                 for (word, &grey) in words.iter_mut().zip(&values[pixels.clone()]) {
                     *word = u32::from(grey) * 0x01_0101;
                 }
@@ -238,6 +238,6 @@ shared_struct! {
 pub(crate) const PROGRAM: Program = Program {
     name: "combine",
     source: include_str!("combine.cu"),
-    headers: &[tilery_picture::HEADER],
+    headers: &[tilery_buffer::HEADER],
     layouts: &[DeviceBlendLayer::layout_checks, CombineJob::layout_checks],
 };

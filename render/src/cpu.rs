@@ -105,7 +105,7 @@ impl Buffers {
                     pictures.push(std::mem::take(&mut self.current));
                 }
                 started = Instant::now();
-                self.current.reshape(plan.form);
+                self.current.reshape(plan.shape);
                 combine.run(&pictures, &mut self.current);
             }
         }
@@ -149,14 +149,14 @@ impl Buffers {
             warp.run((own, &mut neighbours), &mut self.warp, &mut picture);
             Some(Member { warp, picture })
         });
-        self.current.reshape(plan.form);
+        self.current.reshape(plan.shape);
         merge::run(selection, members, &mut self.current);
         outcome
     }
 
     fn apply(&mut self, stage: &Stage) {
         let (from, to) = (&self.current, &mut self.next);
-        to.reshape(stage.form(from.form()));
+        to.reshape(stage.shape(from.shape()));
         match stage {
             Stage::Compute(calculation) => calculation.run(from, to, &mut self.registers),
             Stage::Gradient(ground) => gradient::run(ground, from, to, &mut self.registers),

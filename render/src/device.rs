@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tilery_buffer::DeviceRasterBuffer;
 use tilery_decode::{BlockLoads, DeviceDecoder, Supply};
 use tilery_gpu::{
     Batch, BatchKind, Compiler, Device, DevicePtr, Fallback, GpuError, JobList, Kernel, Lane,
     Module, Program,
 };
-use tilery_picture::DeviceRasterBuffer;
 use tilery_rasterize::{DeviceRasterizer, RasterizeJobs};
 
 use crate::combine::{self, CombineJob};
@@ -152,7 +152,7 @@ impl DeviceRenderer {
                 return Err(Fallback::Block);
             }
             jobs.encodes
-                .collect(&mut batch, encodes, plan.last_form(), &plan.output)
+                .collect(&mut batch, encodes, plan.last_shape(), &plan.output)
                 .ok_or(Fallback::TooLarge)
         });
         let (results, mut times): (_, Vec<_>) = (results.collect(), batch.stage_times().collect());
@@ -226,7 +226,7 @@ impl<'a> RenderJobs<'a> {
         addresses: &[DevicePtr],
     ) -> Result<Range<usize>, GpuError> {
         let (picture, _) = self.add_pictures(batch, plan, addresses)?;
-        self.encodes.add(batch, picture, &plan.last_form(), &plan.output)
+        self.encodes.add(batch, picture, &plan.last_shape(), &plan.output)
     }
 
     /// Returns a plan's last picture, and the first round that may read it.
@@ -246,7 +246,7 @@ impl<'a> RenderJobs<'a> {
                     MergeMember::new(batch, warp, picture)
                 });
                 let members = members.collect::<Result<Vec<_>, GpuError>>()?;
-                merge::add_job(&mut self.merges, batch, *selection, &members, &plan.form)?
+                merge::add_job(&mut self.merges, batch, *selection, &members, &plan.shape)?
             }
             Start::Parts(parts, combine) => {
                 let mut pictures = Vec::new();
@@ -257,18 +257,18 @@ impl<'a> RenderJobs<'a> {
                     pictures.push(picture);
                     ready = ready.max(own_ready);
                 }
-                let out = DeviceRasterBuffer::new(batch, &plan.form)?;
+                let out = DeviceRasterBuffer::new(batch, &plan.shape)?;
                 self.rounds.resize_with(self.rounds.len().max(ready + 1), Round::default);
                 combine.add_job(&mut self.rounds[ready].combine, batch, (&pictures, out))?;
                 ready += 1;
                 out
             }
         };
-        let (mut form, end) = (plan.form, ready + plan.stages.len());
+        let (mut shape, end) = (plan.shape, ready + plan.stages.len());
         self.rounds.resize_with(self.rounds.len().max(end), Round::default);
         for (stage, round) in plan.stages.iter().zip(&mut self.rounds[ready..]) {
-            form = stage.form(&form);
-            let pictures = (picture, DeviceRasterBuffer::new(batch, &form)?);
+            shape = stage.shape(&shape);
+            let pictures = (picture, DeviceRasterBuffer::new(batch, &shape)?);
             match stage {
                 Stage::Compute(calculation) => {
                     calculation.add_job(&mut round.compute, batch, &mut self.tables, pictures)

@@ -1,5 +1,5 @@
 // The slope of a surface by Horn's method, one thread to a pixel. `gradient.rs` is the twin.
-#include "picture.cuh"
+#include "buffer.cuh"
 
 struct GradientJob {
   DeviceRasterBuffer from;

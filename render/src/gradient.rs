@@ -4,8 +4,8 @@ use tilery_geo::{Affine, Crs, ground_metres};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
 use crate::RasterBuffer;
-use tilery_picture::vectorised;
-use tilery_picture::{DeviceRasterBuffer, grow};
+use tilery_buffer::vectorised;
+use tilery_buffer::{DeviceRasterBuffer, grow};
 
 /// Pixels between the places where ground size is measured. In most grids it changes only by row.
 const STEP: (usize, usize) = (128, 16);
@@ -71,8 +71,8 @@ pub(crate) fn run(
     to: &mut RasterBuffer,
     buffer: &mut Vec<f64>,
 ) {
-    let (stride, width) = (from.form().width as usize, to.form().width as usize);
-    let heights = grow(buffer, from.form().pixels());
+    let (stride, width) = (from.shape().width as usize, to.shape().width as usize);
+    let heights = grow(buffer, from.shape().pixels());
     from.load_shown(0, 0, heights);
     let (values, alpha) = to.parts_mut::<f64>();
     let rows = values.as_chunks_mut::<2>().0.chunks_exact_mut(width).zip(alpha.chunks_mut(width));
@@ -139,7 +139,7 @@ shared_struct! {
 pub(crate) const PROGRAM: Program = Program {
     name: "gradient",
     source: include_str!("gradient.cu"),
-    headers: &[tilery_picture::HEADER],
+    headers: &[tilery_buffer::HEADER],
     layouts: &[GradientJob::layout_checks],
 };
 

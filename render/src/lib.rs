@@ -26,5 +26,5 @@ pub use gradient::GroundSizes;
 pub use merge::Selection;
 pub use paint::{ColourMap, Paint, Rgba};
 pub use plan::{Output, Plan, Rendered, Stage, Start, StyleError};
-pub use tilery_picture::{RasterBuffer, RasterShape};
+pub use tilery_buffer::{RasterBuffer, RasterShape};
 pub use warp::{Reading, Resampling, Target, Warp, WarpSource};

@@ -1,5 +1,5 @@
 // Combines a mosaic's members, one thread to a pixel. `merge.rs` is the twin.
-#include "picture.cuh"
+#include "buffer.cuh"
 
 struct MergeMember {
   DeviceRasterBuffer picture;

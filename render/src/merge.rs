@@ -4,7 +4,7 @@ use tilery_decode::{Missing, SampleType};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
 use crate::{RasterBuffer, RasterShape, Warp};
-use tilery_picture::DeviceRasterBuffer;
+use tilery_buffer::DeviceRasterBuffer;
 
 /// Which value a pixel gets where members overlap. The device uses the same numbering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,7 +59,7 @@ impl Selection {
     }
 
     /// The form of the result, from that of the mosaic's values.
-    pub fn form(self, values: RasterShape) -> RasterShape {
+    pub fn shape(self, values: RasterShape) -> RasterShape {
         match self {
             Self::Stdev => RasterShape::new(values.size(), values.bands, SampleType::F64),
             Self::Count => RasterShape::new(values.size(), values.bands, SampleType::U16),
@@ -116,10 +116,10 @@ pub(crate) fn run<'a>(
     members: impl Iterator<Item = Member<'a>>,
     out: &mut RasterBuffer,
 ) {
-    let form = *out.form();
-    let nothing = vec![f64::NAN; form.width as usize];
-    for (row, band) in (0..form.height as usize)
-        .flat_map(|row| (0..form.bands as usize).map(move |band| (row, band)))
+    let shape = *out.shape();
+    let nothing = vec![f64::NAN; shape.width as usize];
+    for (row, band) in (0..shape.height as usize)
+        .flat_map(|row| (0..shape.bands as usize).map(move |band| (row, band)))
     {
         out.store(row * nothing.len(), band, &nothing);
     }
@@ -137,16 +137,17 @@ fn choose_pixels<'a>(
     mut members: impl Iterator<Item = Member<'a>>,
     out: &mut RasterBuffer,
 ) {
-    let form = *out.form();
-    let (bands, mut unfilled) = (form.bands as usize, form.pixels());
-    let mut scores = vec![0.0; if selection == Selection::First { 0 } else { form.pixels() }];
-    let (mut values, mut wins) = (vec![0.0; form.width as usize], vec![false; form.width as usize]);
+    let shape = *out.shape();
+    let (bands, mut unfilled) = (shape.bands as usize, shape.pixels());
+    let mut scores = vec![0.0; if selection == Selection::First { 0 } else { shape.pixels() }];
+    let (mut values, mut wins) =
+        (vec![0.0; shape.width as usize], vec![false; shape.width as usize]);
     while let Some(member) =
         (selection != Selection::First || unfilled > 0).then(|| members.next()).flatten()
     {
-        let ((left, top), width) = (member.warp.corner(), member.picture.form().width as usize);
+        let ((left, top), width) = (member.warp.corner(), member.picture.shape().width as usize);
         for (row, alpha) in member.picture.alpha().chunks_exact(width).enumerate() {
-            let start = (top as usize + row) * form.width as usize + left as usize;
+            let start = (top as usize + row) * shape.width as usize + left as usize;
             if selection != Selection::First {
                 member.load(row * width, bands - 1, &mut values[..width]);
             }
@@ -176,16 +177,17 @@ fn choose_pixels<'a>(
 }
 
 fn reduce_bands(selection: Selection, members: &[Member<'_>], out: &mut RasterBuffer) {
-    let form = *out.form();
-    let width = form.width as usize;
+    let shape = *out.shape();
+    let width = shape.width as usize;
     let (mut stacks, mut values) = (vec![Vec::new(); width], vec![0.0; width]);
     for (row, band) in
-        (0..form.height).flat_map(|row| (0..form.bands as usize).map(move |band| (row, band)))
+        (0..shape.height).flat_map(|row| (0..shape.bands as usize).map(move |band| (row, band)))
     {
         let shown = &mut out.parts_mut::<u8>().1[row as usize * width..][..width];
         stacks.iter_mut().for_each(Vec::clear);
         for member in members {
-            let ((left, top), (len, height)) = (member.warp.corner(), member.picture.form().size());
+            let ((left, top), (len, height)) =
+                (member.warp.corner(), member.picture.shape().size());
             if row.wrapping_sub(top) >= height {
                 continue;
             }
@@ -244,7 +246,7 @@ shared_struct! {
 pub(crate) const PROGRAM: Program = Program {
     name: "merge",
     source: include_str!("merge.cu"),
-    headers: &[tilery_picture::HEADER],
+    headers: &[tilery_buffer::HEADER],
     layouts: &[Missing::layout_checks, MergeMember::layout_checks, MergeJob::layout_checks],
 };
 
@@ -253,9 +255,9 @@ pub(crate) fn add_job(
     batch: &mut Batch<'_>,
     selection: Selection,
     members: &[MergeMember],
-    form: &RasterShape,
+    shape: &RasterShape,
 ) -> Result<DeviceRasterBuffer, GpuError> {
-    let out = DeviceRasterBuffer::new(batch, form)?;
+    let out = DeviceRasterBuffer::new(batch, shape)?;
     let job = MergeJob {
         out,
         members: batch.send(members)?,

@@ -27,13 +27,13 @@ pub enum Stage {
 
 impl Stage {
     /// The form of its output.
-    pub fn form(&self, input: &RasterShape) -> RasterShape {
+    pub fn shape(&self, input: &RasterShape) -> RasterShape {
         match self {
-            Self::Compute(calculation) => calculation.form(input.size()),
+            Self::Compute(calculation) => calculation.shape(input.size()),
             Self::Gradient(_) => {
                 RasterShape::new((input.width - 2, input.height - 2), 2, SampleType::F64)
             }
-            Self::Zones(zones) => zones.form(input),
+            Self::Zones(zones) => zones.shape(input),
             Self::Paint(paint) => RasterShape::new(input.size(), paint.channels(), SampleType::U8),
         }
     }
@@ -82,7 +82,7 @@ pub enum Start {
 #[derive(Debug)]
 pub struct Plan {
     /// The form of the first picture.
-    pub form: RasterShape,
+    pub shape: RasterShape,
     /// The blocks that its warps read, or those of each of its parts in turn.
     pub blocks: Vec<Block>,
     /// What makes that picture.
@@ -95,32 +95,32 @@ pub struct Plan {
 
 impl Plan {
     /// A plan whose result is its first picture.
-    pub fn new(form: RasterShape, blocks: Vec<Block>, start: Start) -> Self {
-        Self { form, blocks, start, stages: Vec::new(), output: Output::Pixels }
+    pub fn new(shape: RasterShape, blocks: Vec<Block>, start: Start) -> Self {
+        Self { shape, blocks, start, stages: Vec::new(), output: Output::Pixels }
     }
 
     /// A plan whose result is one warp's picture.
     pub fn of_warp(warp: Warp, blocks: Vec<Block>) -> Self {
-        Self::new(*warp.form(), blocks, Start::Warp(Box::new(warp)))
+        Self::new(*warp.shape(), blocks, Start::Warp(Box::new(warp)))
     }
 
     /// A plan whose result is rasterized geometry.
     pub fn of_shapes(rasterization: Rasterization) -> Self {
-        Self::new(rasterization.form(), Vec::new(), Start::Shapes(rasterization))
+        Self::new(rasterization.shape(), Vec::new(), Start::Shapes(rasterization))
     }
 
     /// A plan that combines one or more whose results are pictures of one size.
     pub fn of_parts(parts: Vec<Self>, combine: Combine) -> Self {
         let blocks = parts.iter().flat_map(|part| part.blocks.iter().cloned()).collect();
         Self::new(
-            combine.form(&parts[0].last_form(), parts.len()),
+            combine.shape(&parts[0].last_shape(), parts.len()),
             blocks,
             Start::Parts(parts, combine),
         )
     }
 
     /// The form of the last picture.
-    pub fn last_form(&self) -> RasterShape {
-        self.stages.iter().fold(self.form, |form, stage| stage.form(&form))
+    pub fn last_shape(&self) -> RasterShape {
+        self.stages.iter().fold(self.shape, |shape, stage| stage.shape(&shape))
     }
 }

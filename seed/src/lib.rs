@@ -183,7 +183,7 @@ fn batch_order(style: &TileStyle, grid: &TileGrid, scale: u32) -> u8 {
         TileStyle::Image(style, Format::Cog)
             if let Some((rasters, values)) = style.raster_values() =>
         {
-            values.form(rasters, size).value_bytes()
+            values.shape(rasters, size).value_bytes()
         }
         TileStyle::Image(_, Format::Cog) => 2 * colour_bytes,
         _ => colour_bytes,

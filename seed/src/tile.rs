@@ -105,7 +105,7 @@ impl Seeding {
         (style, format): (&CompiledStyle, Format),
         device: Option<&Scheduler>,
     ) -> Result<Made, Error> {
-        let (sample_bytes, pixels) = (plan.last_form().value_bytes(), plan.last_form().pixels());
+        let (sample_bytes, pixels) = (plan.last_shape().value_bytes(), plan.last_shape().pixels());
         let (rendered, backend) = match device {
             Some(scheduler) => scheduler.render(plan, &style.latency).await?,
             None => (self.render_here(&plan)?, Backend::Cpu),

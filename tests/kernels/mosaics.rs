@@ -39,9 +39,9 @@ fn mosaic(
         }
     }
     let bands = scenes[0].1.bands.len() as u32;
-    let form = selection.form(RasterShape::new(target.size, bands, SampleType::F64));
+    let shape = selection.shape(RasterShape::new(target.size, bands, SampleType::F64));
     Plan::new(
-        form,
+        shape,
         blocks,
         Start::Mosaic(warps.into_iter().map(|found| found.2).collect(), selection),
     )
@@ -67,11 +67,11 @@ fn merges_equal_the_cpus(rig: &mut Rig) {
     let mut plans =
         Vec::from(Selection::ALL.map(|selection| mosaic(&stack[..7], (&target, selection), None)));
     plans.push(mosaic(&stack, (&scenes[0].target(40, 1.7, &mut random), Selection::Median), None));
-    let form = RasterShape {
+    let shape = RasterShape {
         missing: Missing::new(SampleType::U16, Some(NODATA)),
         ..RasterShape::new((33, 5), 3, SampleType::U16)
     };
-    plans.push(Plan::new(form, Vec::new(), Start::Mosaic(Vec::new(), Selection::First)));
+    plans.push(Plan::new(shape, Vec::new(), Start::Mosaic(Vec::new(), Selection::First)));
     rig.assert_same_pictures(&plans, |index| format!("{:?}", Selection::ALL.get(index)));
 }
 

@@ -161,7 +161,8 @@ fn geometry_crosses_once_and_then_a_batch_is_one_transfer(rig: &mut Rig) {
 
 fn no_pixel_depends_on_the_window() {
     let pixel = |picture: &RasterBuffer, [x, y]: [u32; 2]| {
-        let (index, size) = ((y * picture.form().width + x) as usize, picture.form().pixel_bytes());
+        let (index, size) =
+            ((y * picture.shape().width + x) as usize, picture.shape().pixel_bytes());
         (picture.values::<u8>()[index * size..][..size].to_vec(), picture.alpha()[index])
     };
     let lattice = Lattice { pixel: (0.17, 0.5), ..LATTICE };

@@ -106,7 +106,7 @@ fn warps_follow_a_scalar_reference() {
         let scales = [to_source.a.hypot(to_source.b) * step, to_source.d.hypot(to_source.e) * step];
         let (band, (width, height)) = (random.usize(..reading.bands.len()), placement.size());
         let (mut samples, mut results) =
-            (vec![0.0; (width * height) as usize], vec![0.0; found.form().pixels()]);
+            (vec![0.0; (width * height) as usize], vec![0.0; found.shape().pixels()]);
         scene.pixels.load(0, band, &mut samples);
         found.load(0, band, &mut results);
 

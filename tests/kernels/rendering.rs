@@ -192,7 +192,7 @@ fn jpegs_have_the_cpus_bytes(rig: &mut Rig) {
     plans[1].output = Output::Png;
     for (plan, found) in plans.iter().zip(rig.on_gpu(&plans)) {
         let is_png = matches!(plan.output, Output::Png);
-        assert!(is_png || file(found) == file(rig.on_cpu(plan)), "{:?}", plan.form);
+        assert!(is_png || file(found) == file(rig.on_cpu(plan)), "{:?}", plan.shape);
     }
 }
 
@@ -205,11 +205,11 @@ fn an_independent_decoder_reads_every_png(rig: &mut Rig) {
         let (found, from_cpu) = (file(found), file(rig.on_cpu(plan)));
         let decoded = image::load_from_memory(&found).unwrap();
         colour_types.push(decoded.color().channel_count());
-        let colours = due.values::<u8>().chunks(due.form().bands as usize).zip(due.alpha());
+        let colours = due.values::<u8>().chunks(due.shape().bands as usize).zip(due.alpha());
         let due = colours.flat_map(|(colour, &alpha)| {
             [colour[0], colour[1 % colour.len()], colour[2 % colour.len()], alpha]
         });
-        assert!(decoded.to_rgba8().into_raw() == due.collect::<Vec<_>>(), "{:?}", plan.form);
+        assert!(decoded.to_rgba8().into_raw() == due.collect::<Vec<_>>(), "{:?}", plan.shape);
         assert!(
             found.len() <= from_cpu.len() * 21 / 20,
             "{} bytes, and {} from the CPU",
@@ -219,9 +219,9 @@ fn an_independent_decoder_reads_every_png(rig: &mut Rig) {
         // The `image` crate does not check zlib's checksum or length; libdeflate does.
         let mut rows = vec![
             0;
-            (1 + plan.form.width as usize
+            (1 + plan.shape.width as usize
                 * usize::from(decoded.color().channel_count()))
-                * plan.form.height as usize
+                * plan.shape.height as usize
         ];
         assert_eq!(
             libdeflater::Decompressor::new()

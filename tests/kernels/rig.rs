@@ -111,9 +111,9 @@ pub(crate) fn file(rendered: Rendered) -> Vec<u8> {
 }
 
 pub(crate) fn assert_same(found: &RasterBuffer, due: &RasterBuffer, name: &str) {
-    assert_eq!(found.form(), due.form(), "{name}");
+    assert_eq!(found.shape(), due.shape(), "{name}");
     let pixels = |picture: &'_ RasterBuffer| {
-        let values = picture.values::<u8>().chunks(picture.form().pixel_bytes());
+        let values = picture.values::<u8>().chunks(picture.shape().pixel_bytes());
         values.map(<[u8]>::to_vec).zip(picture.alpha().iter().copied()).collect::<Vec<_>>()
     };
     if found != due {

@@ -44,9 +44,9 @@ pub(crate) struct Scene {
 }
 
 /// Stretches of noise, of slopes and of one value, with nodata, and for floats NaN and infinity.
-pub(crate) fn pixels(form: RasterShape, random: &mut Rng) -> RasterBuffer {
-    let mut picture = RasterBuffer::new(form);
-    with_sample_type!(form.sample, T => {
+pub(crate) fn pixels(shape: RasterShape, random: &mut Rng) -> RasterBuffer {
+    let mut picture = RasterBuffer::new(shape);
+    with_sample_type!(shape.sample, T => {
         let (values, alpha) = picture.parts_mut::<T>();
         alpha.fill(255);
         for stretch in values.chunks_mut(random.usize(30..3000)) {
@@ -198,17 +198,19 @@ pub(crate) fn whole(raster: &Raster) -> Plan {
 }
 
 fn encode_block(picture: &RasterBuffer, (left, top): (u32, u32), encoding: Encoding) -> Vec<u8> {
-    let (form, mut block) = (
-        picture.form(),
+    let (shape, mut block) = (
+        picture.shape(),
         RasterBuffer::new(RasterShape::new(encoding.block, encoding.bands, encoding.sample)),
     );
     let (bytes, row_bytes) =
-        (block.parts_mut::<u8>().0, encoding.block.0 as usize * form.pixel_bytes());
-    let rows =
-        picture.values::<u8>().chunks(form.width as usize * form.pixel_bytes()).skip(top as usize);
+        (block.parts_mut::<u8>().0, encoding.block.0 as usize * shape.pixel_bytes());
+    let rows = picture
+        .values::<u8>()
+        .chunks(shape.width as usize * shape.pixel_bytes())
+        .skip(top as usize);
     for (from, to) in rows.zip(bytes.chunks_mut(row_bytes)) {
         to.iter_mut()
-            .zip(&from[left as usize * form.pixel_bytes()..])
+            .zip(&from[left as usize * shape.pixel_bytes()..])
             .for_each(|(to, from)| *to = *from);
     }
     encoding.predictor.apply(bytes, row_bytes, encoding.sample, encoding.bands as usize);

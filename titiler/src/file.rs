@@ -91,8 +91,8 @@ pub(crate) struct Writing<'a> {
 
 impl Writing<'_> {
     pub(crate) fn write(self, mut picture: RasterBuffer) -> Result<Vec<u8>, Error> {
-        let (form, is_opaque) =
-            (*picture.form(), picture.alpha().iter().fold(255, |all, own| all & own) == 255);
+        let (shape, is_opaque) =
+            (*picture.shape(), picture.alpha().iter().fold(255, |all, own| all & own) == 255);
         let file_type = match self.file_type {
             FileType::Automatic if is_opaque && !self.is_exact => FileType::Jpeg,
             FileType::Automatic => FileType::Png,
@@ -113,7 +113,7 @@ impl Writing<'_> {
             }
         }
         let banded = Banded { picture: &picture, has_mask };
-        let rgb = form.bands == 3 && form.sample == SampleType::U8;
+        let rgb = shape.bands == 3 && shape.sample == SampleType::U8;
         match file_type {
             FileType::Jpeg => Ok(encode_jpeg(&picture)),
             FileType::WebP => encode_webp(&picture, self.is_exact).map_err(Error::Internal),

@@ -110,16 +110,16 @@ impl Measures {
         bands: &[(String, String)],
         coverage: Option<&[f64]>,
     ) -> Result<Summaries, Error> {
-        let form = picture.form();
+        let shape = picture.shape();
         let covered =
-            coverage.map_or(form.pixels(), |all| all.iter().filter(|&&own| own > 0.0).count());
-        let (mut values, mut summaries) = (vec![0.0; form.pixels()], Vec::new());
+            coverage.map_or(shape.pixels(), |all| all.iter().filter(|&&own| own > 0.0).count());
+        let (mut values, mut summaries) = (vec![0.0; shape.pixels()], Vec::new());
         for (band, (key, description)) in bands.iter().enumerate() {
             picture.load(0, band, &mut values);
             let valid = (values.iter().zip(picture.alpha()).enumerate())
                 .filter(|(_, (value, alpha))| **alpha == 255 && value.is_finite())
                 .map(|(index, (&value, _))| (value, coverage.map_or(1.0, |all| all[index])));
-            let classes = classify(valid, form.sample);
+            let classes = classify(valid, shape.sample);
             let valid_pixels = classes.iter().map(|own| own.pixels).sum::<u64>() as f64;
             let valid_share = (valid_pixels / covered.max(1) as f64).min(1.0);
             let total = |term: &dyn Fn(f64) -> f64| {
@@ -141,9 +141,9 @@ impl Measures {
                 majority: value(classes.iter().rev().max_by_key(|own| own.pixels)),
                 minority: value(classes.iter().min_by_key(|own| own.pixels)),
                 unique: classes.len() as f64,
-                histogram: self.bins.fill(&classes, form.sample)?,
+                histogram: self.bins.fill(&classes, shape.sample)?,
                 valid_percent: (valid_share * 10_000.0).round() / 100.0,
-                masked_pixels: form.pixels() as f64 - valid_pixels,
+                masked_pixels: shape.pixels() as f64 - valid_pixels,
                 valid_pixels,
                 description: description.clone(),
                 percentiles: self.percentiles.iter().map(named).collect(),

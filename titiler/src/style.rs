@@ -96,7 +96,7 @@ impl Titiler {
         if values.resampling == Resampling::Nearest {
             values.coarsening = NEAREST_COARSENING;
         }
-        let input = values.form(rasters, (1, 1));
+        let input = values.shape(rasters, (1, 1));
         let mut style = CogStyle {
             rasters: Arc::clone(rasters),
             stages: render_params
@@ -117,7 +117,7 @@ impl Titiler {
         let (colours, colour_key) =
             self.find_colours(&mut style, &render_params, &parameters, purpose).await?;
         if !render_params.ranges.is_empty() {
-            style.blank = Some(blank(style.form().bands, &colours));
+            style.blank = Some(blank(style.shape().bands, &colours));
         }
         style.stages.extend(colours);
         let algorithm = render_params.process.as_ref().map(Process::key);
@@ -138,13 +138,13 @@ impl Titiler {
         parameters: &Parameters,
         purpose: Purpose,
     ) -> Result<(Vec<Stage>, Option<blake3::Hash>), Error> {
-        let (form, rasters) = (style.form(), &style.rasters);
-        let bands = form.bands as usize;
+        let (shape, rasters) = (style.shape(), &style.rasters);
+        let bands = shape.bands as usize;
         let has_palette = style.process.is_none() && style.values.is_palette(rasters);
         let is_coloured = render_params.has_map || render_params.has_formula || has_palette;
         let is_asked = is_coloured || !render_params.ranges.is_empty();
         let is_wide_png =
-            purpose == Purpose::Png && form.sample == SampleType::U16 && matches!(bands, 1 | 3);
+            purpose == Purpose::Png && shape.sample == SampleType::U16 && matches!(bands, 1 | 3);
         match purpose {
             Purpose::Point | Purpose::Statistics => return Ok((Vec::new(), None)),
             _ if !is_asked && (purpose == Purpose::Data || is_wide_png) => {
@@ -155,7 +155,7 @@ impl Titiler {
                     render_params.ranges[if render_params.ranges.len() == bands { band } else { 0 }]
                 };
                 let program =
-                    Algorithm::Rescale((0..bands).map(each).collect()).compile(bands, form.sample);
+                    Algorithm::Rescale((0..bands).map(each).collect()).compile(bands, shape.sample);
                 let program = program.map_err(|error| Error::parameter("rescale", error))?;
                 let key = blake3::hash(bytemuck::cast_slice(&render_params.ranges));
                 return Ok((vec![Stage::Compute(Arc::new(program))], Some(key)));
@@ -164,7 +164,7 @@ impl Titiler {
         }
         let mut colouring = match style.process {
             None => Colouring::of_raster(parameters, &style.values, rasters)?,
-            Some(_) => Colouring::new(parameters, bands, form.sample)?,
+            Some(_) => Colouring::new(parameters, bands, shape.sample)?,
         };
         if let Some(palette) = rasters.bands().palette.as_ref().filter(|_| has_palette) {
             let entries = (0..).map(f64::from).zip(palette.iter().copied());
@@ -186,11 +186,11 @@ impl Titiler {
         style: &CogStyle,
         render_params: &RenderParams,
     ) -> Result<Vec<[f64; 2]>, Error> {
-        let (form, rasters, values) = (style.form(), &style.rasters, &style.values);
-        let for_all = |range| Ok(vec![range; form.bands as usize]);
+        let (shape, rasters, values) = (style.shape(), &style.rasters, &style.values);
+        let for_all = |range| Ok(vec![range; shape.bands as usize]);
         let recorded = values.bands.iter().map(|&band| recorded_range(rasters.bands(), band));
         let measured = match &style.process {
-            _ if render_params.has_formula && form.sample == SampleType::U16 => {
+            _ if render_params.has_formula && shape.sample == SampleType::U16 => {
                 return for_all([0.0, u16::MAX.into()]);
             }
             Some(process) if let Some(range) = process.range() => return for_all(range),
@@ -219,13 +219,13 @@ impl Titiler {
             PixelGrid::of(style.rasters.first(), placement.crs())?.whole(Sizing::PREVIEW)?;
         let picture = self.read_styled(style, &viewport).await?;
         let measure = move || {
-            let mut values = vec![0.0; picture.form().pixels()];
+            let mut values = vec![0.0; picture.shape().pixels()];
             let band = |band| {
                 picture.load(0, band, &mut values);
                 let shown = values.iter().zip(picture.alpha()).filter(|(_, alpha)| **alpha > 0);
                 BandStatistics::of(&shown.map(|(value, _)| *value).collect::<Vec<_>>(), 0)
             };
-            (0..picture.form().bands as usize).map(band).collect()
+            (0..picture.shape().bands as usize).map(band).collect()
         };
         self.engine.services().scheduler().pools().run(measure).await
     }
@@ -289,9 +289,9 @@ impl CogStyle {
     }
 
     /// The bands and the type of its result.
-    fn form(&self) -> RasterShape {
-        let first = self.values.form(&self.rasters, (1, 1));
-        self.stages.iter().fold(first, |form, stage| stage.form(&form))
+    fn shape(&self) -> RasterShape {
+        let first = self.values.shape(&self.rasters, (1, 1));
+        self.stages.iter().fold(first, |shape, stage| stage.shape(&shape))
     }
 }
 

@@ -70,7 +70,7 @@ impl Titiler {
             (picture.alpha()[0] == 255 && value[0].is_finite()).then_some(value[0])
         };
         let (band_names, band_descriptions) = style.bands.iter().cloned().unzip();
-        let values = (0..picture.form().bands as usize).map(value).collect();
+        let values = (0..picture.shape().bands as usize).map(value).collect();
         Ok(PointValues { coordinates: [x, y], values, band_names, band_descriptions })
     }
 

@@ -97,11 +97,11 @@ impl Burner {
             (width.max(height) > BLOCK).then(|| (width.div_ceil(2), height.div_ceil(2)))
         };
         let sizes: Vec<_> = std::iter::successors(Some(viewport.size), halved).collect();
-        let form = |size| RasterShape::new(size, 1, self.burn.sample);
+        let shape = |size| RasterShape::new(size, 1, self.burn.sample);
         let entries =
-            sizes.iter().flat_map(|&size| cog_entries(&form(size), BLOCK, size != viewport.size));
+            sizes.iter().flat_map(|&size| cog_entries(&shape(size), BLOCK, size != viewport.size));
         let mut writer =
-            TiffWriter::new(out, viewport.describe_burn(&form(viewport.size)), entries)?;
+            TiffWriter::new(out, viewport.describe_burn(&shape(viewport.size)), entries)?;
         let (total, mut done) = (sizes.iter().copied().map(block_count).sum(), 0);
         let (latency, blank) = (Latency::default(), tokio::sync::OnceCell::new());
         let at_once = BLOCKS_PER_THREAD * self.scheduler.pools().foreground.current_num_threads();

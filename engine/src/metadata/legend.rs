@@ -133,7 +133,7 @@ fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage], meanings: &[BandMeaning])
         }
         let (painted, top) = (apply_stages(ramp, colours), band * pitch + caption_height);
         canvas.write((0, band * pitch), captions.get(band).map_or("", String::as_str));
-        let channels = painted.form().bands as usize;
+        let channels = painted.shape().bands as usize;
         for x in 0..BAR.0 {
             let level = |channel: usize| {
                 let mut level = [0.0];
@@ -208,7 +208,7 @@ impl Canvas {
 
     /// Each below the one before.
     fn column(canvases: &[Self]) -> Self {
-        let sizes = || canvases.iter().map(|own| own.0.form().size());
+        let sizes = || canvases.iter().map(|own| own.0.shape().size());
         let (width, height) = (
             sizes().map(|own| own.0 as usize).max().unwrap_or(0),
             sizes().map(|own| own.1 as usize).sum::<usize>(),
@@ -217,7 +217,7 @@ impl Canvas {
             Self::new(width.saturating_sub(2 * MARGIN), height.saturating_sub(2 * MARGIN));
         let rows = canvases
             .iter()
-            .flat_map(|own| own.0.values::<u8>().chunks(3 * own.0.form().width as usize));
+            .flat_map(|own| own.0.values::<u8>().chunks(3 * own.0.shape().width as usize));
         for (out, row) in all.0.parts_mut::<u8>().0.chunks_mut(3 * width).zip(rows) {
             out[..row.len()].copy_from_slice(row);
         }
@@ -226,7 +226,7 @@ impl Canvas {
 
     /// Lays a colour over white.
     fn fill(&mut self, (left, top): (usize, usize), (width, height): (usize, usize), colour: Rgba) {
-        let stride = self.0.form().width as usize;
+        let stride = self.0.shape().width as usize;
         let shown = [0, 1, 2].map(|channel| {
             255 - (u32::from(255 - colour[channel]) * u32::from(colour[3]) / 255) as u8
         });

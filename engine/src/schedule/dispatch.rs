@@ -86,7 +86,7 @@ impl GpuRoute {
         let may_choose = !self.forced
             && cpu.metrics.queue_depth.get() as usize <= cpu.pools.foreground.current_num_threads();
         if missed.is_empty() {
-            let prefers_cpu = may_choose && latency.prefers_cpu(job.plan.form.pixels());
+            let prefers_cpu = may_choose && latency.prefers_cpu(job.plan.shape.pixels());
             if prefers_cpu && cpu.pools.blocks.bytes_missing(blocks) == 0 {
                 cpu.spawn(job);
             } else {
@@ -100,7 +100,7 @@ impl GpuRoute {
         }
         if missed.iter().any(|block| decoder.can_decode_quickly(block)) {
             let is_warm_on_cpu = may_choose && cpu.pools.blocks.bytes_missing(blocks) == 0;
-            if is_warm_on_cpu && latency.prefers_cpu(job.plan.form.pixels()) {
+            if is_warm_on_cpu && latency.prefers_cpu(job.plan.shape.pixels()) {
                 cpu.spawn(job);
                 return true;
             }

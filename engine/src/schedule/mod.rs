@@ -199,7 +199,7 @@ impl Scheduler {
         let in_flight = InFlight(&self.cpu.metrics.queue_depth);
         in_flight.0.inc();
         let (reply, answer) = oneshot::channel();
-        let (pixels, job) = (plan.form.pixels(), Job { plan, reply });
+        let (pixels, job) = (plan.shape.pixels(), Job { plan, reply });
         let started = Instant::now();
         let is_measure = if let Some(route) = route {
             route.dispatch(job, latency, &self.cpu)

@@ -33,8 +33,8 @@ fn blank(archive: &TileArchive, viewport: &Viewport) -> Result<Vec<u8>, Error> {
         Some("terrarium") => (&[128, 0, 0], 255),
         _ => (&[0], 0),
     };
-    let form = RasterShape::new(viewport.size, colour.len() as u32, SampleType::U8);
-    let mut picture = RasterBuffer::new(form);
+    let shape = RasterShape::new(viewport.size, colour.len() as u32, SampleType::U8);
+    let mut picture = RasterBuffer::new(shape);
     let (values, alpha) = picture.parts_mut::<u8>();
     values.chunks_exact_mut(colour.len()).for_each(|pixel| pixel.copy_from_slice(colour));
     alpha.fill(opacity);
@@ -42,7 +42,7 @@ fn blank(archive: &TileArchive, viewport: &Viewport) -> Result<Vec<u8>, Error> {
         // JPEG has no transparency, and clients go by a tile's content.
         Format::Png | Format::Jpeg => Ok(encode_png(&picture)),
         Format::WebP => encode_webp(&picture, true).map_err(Error::Internal),
-        Format::Cog => Ok(encode_cog(&viewport.describe_burn(&form), &[&picture])),
+        Format::Cog => Ok(encode_cog(&viewport.describe_burn(&shape), &[&picture])),
         Format::Mvt => Ok(Vec::new()),
     }
 }

@@ -146,10 +146,10 @@ pub(crate) fn checked_size([width, height]: [u64; 2], limit: u32) -> Result<(u32
 
 impl Viewport {
     /// What a COG of burned values says about itself.
-    pub(crate) fn describe_burn(&self, form: &RasterShape) -> Description {
+    pub(crate) fn describe_burn(&self, shape: &RasterShape) -> Description {
         Description {
             place: Some((self.transform(), self.crs.to_geokeys())),
-            nodata: form.missing.nodata(form.sample),
+            nodata: shape.missing.nodata(shape.sample),
             ..Description::default()
         }
     }

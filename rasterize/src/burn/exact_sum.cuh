@@ -1,6 +1,6 @@
 // Sums of floats as wide fixed-point numbers, rounded once at the end. `exact_sum.rs` is the twin.
 #pragma once
-#include "picture.cuh"
+#include "buffer.cuh"
 
 constexpr i32 LIMB_BITS = 32;
 constexpr u64 LIMB_MASK = 0xffffffffULL;

@@ -87,12 +87,12 @@ mod tests {
     use super::*;
 
     fn sum(values: &[f64]) -> f64 {
-        let form = Limbs::for_values(values);
-        let mut limbs = vec![0; form.count as usize];
-        for (limb, piece) in values.iter().flat_map(|&value| form.pieces(value)) {
+        let shape = Limbs::for_values(values);
+        let mut limbs = vec![0; shape.count as usize];
+        for (limb, piece) in values.iter().flat_map(|&value| shape.pieces(value)) {
             limbs[limb] += piece;
         }
-        form.round(&limbs)
+        shape.round(&limbs)
     }
 
     #[test]

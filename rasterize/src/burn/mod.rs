@@ -6,9 +6,9 @@ mod exact_sum;
 use std::ops::Range;
 use std::sync::Arc;
 
+use tilery_buffer::{RasterBuffer, grow, vectorised};
 use tilery_decode::{Sample, SampleType, with_sample_type};
 use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
-use tilery_picture::{RasterBuffer, grow, vectorised};
 
 use self::cover::{Cover, Masks};
 use self::exact_sum::Limbs;
@@ -207,9 +207,9 @@ impl Burn {
         wide: &[i64],
         picture: &mut RasterBuffer,
     ) {
-        let (width, stride) = (part.window.size[0] as usize, picture.form().width as usize);
+        let (width, stride) = (part.window.size[0] as usize, picture.shape().width as usize);
         let words = self.words();
-        let empty = self.fill.map_or(T::from_low_bytes(picture.form().missing.fill), T::from_f64);
+        let empty = self.fill.map_or(T::from_low_bytes(picture.shape().missing.fill), T::from_f64);
         let (values, alpha) = picture.parts_mut::<T>();
         for (row, tallies) in tallies.chunks_exact(width).enumerate() {
             let start = part.first_pixel + row * stride;

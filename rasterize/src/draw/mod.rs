@@ -8,8 +8,8 @@ mod pen;
 
 use std::sync::Arc;
 
+use tilery_buffer::{RasterBuffer, grow, pack_triples, vectorised};
 use tilery_gpu::{DevicePtr, shared_struct};
-use tilery_picture::{RasterBuffer, grow, pack_triples, vectorised};
 
 use self::coverage::{Coverage, FAR};
 pub(crate) use self::pen::Pen;
@@ -172,7 +172,7 @@ impl Drawing {
 
     #[inline(always)]
     fn finish(&self, pixels: &[Layered], part: &Part, picture: &mut RasterBuffer) {
-        let (width, stride) = (part.window.size[0] as usize, picture.form().width as usize);
+        let (width, stride) = (part.window.size[0] as usize, picture.shape().width as usize);
         let (values, alpha) = picture.parts_mut::<u8>();
         let mut words = [[0; GROUP]; PART_SIDE as usize / GROUP];
         for (row, groups) in pixels.chunks_exact(width.div_ceil(GROUP)).enumerate() {

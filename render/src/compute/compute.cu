@@ -1,5 +1,5 @@
 // Runs a program on each pixel. `mod.rs` is the twin, and describes the operations.
-#include "picture.cuh"
+#include "buffer.cuh"
 
 struct Instruction {
   double constant;

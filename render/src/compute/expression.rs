@@ -66,7 +66,7 @@ mod tests {
             RasterBuffer::new(RasterShape::new((inputs.len() as u32, 1), 2, SampleType::F64));
         from.parts_mut::<f64>().0.copy_from_slice(inputs.as_flattened());
         from.parts_mut::<f64>().1.fill(255);
-        let mut to = RasterBuffer::new(calculation.form(from.form().size()));
+        let mut to = RasterBuffer::new(calculation.shape(from.shape().size()));
         calculation.run(&from, &mut to, &mut Vec::new());
         to.values::<f64>().iter().step_by(3).copied().collect()
     }

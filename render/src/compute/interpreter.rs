@@ -1,7 +1,7 @@
 //! Runs a [`Calculation`] on the CPU. `compute.cu` is the twin.
 
+use tilery_buffer::{grow, vectorised};
 use tilery_decode::SampleType;
-use tilery_picture::{grow, vectorised};
 
 use super::{Calculation, Gaps, Op, REGISTERS};
 use crate::RasterBuffer;

@@ -14,9 +14,9 @@ mod regions;
 mod syntax;
 mod terrain;
 
+use tilery_buffer::DeviceRasterBuffer;
 use tilery_decode::SampleType;
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
-use tilery_picture::DeviceRasterBuffer;
 
 pub use self::algorithms::Algorithm;
 pub use self::expression::Expression;
@@ -107,7 +107,7 @@ impl Calculation {
     }
 
     /// The form of its output.
-    pub fn form(&self, size: (u32, u32)) -> RasterShape {
+    pub fn shape(&self, size: (u32, u32)) -> RasterShape {
         RasterShape::new(size, self.outputs, self.sample)
     }
 
@@ -145,6 +145,6 @@ shared_struct! {
 pub(crate) const PROGRAM: Program = Program {
     name: "compute",
     source: include_str!("compute.cu"),
-    headers: &[tilery_picture::HEADER],
+    headers: &[tilery_buffer::HEADER],
     layouts: &[Instruction::layout_checks, ComputeJob::layout_checks],
 };

@@ -22,7 +22,7 @@ pub struct Banded<'a> {
 impl Banded<'_> {
     /// A PNG of one or three bands of unsigned 8-bit or 16-bit samples.
     pub fn png(self) -> Vec<u8> {
-        match self.picture.form().sample {
+        match self.picture.shape().sample {
             SampleType::U8 => {
                 png::encode_bytes(self.picture, self.has_mask, &mut Encoder::default())
             }
@@ -38,7 +38,7 @@ impl Banded<'_> {
     /// A `NumPy` array of bands, rows and columns.
     pub fn npy(self) -> Vec<u8> {
         let picture = self.bands();
-        let RasterShape { width, height, bands, sample, .. } = *picture.form();
+        let RasterShape { width, height, bands, sample, .. } = *picture.shape();
         let kind = match sample {
             _ if sample.is_float() => 'f',
             _ if sample.is_signed_integer() => 'i',
@@ -50,7 +50,7 @@ impl Banded<'_> {
         );
         let before = NPY_START.len() + size_of::<u16>();
         let padded = (before + header.len() + 1).next_multiple_of(NPY_ALIGNMENT) - before;
-        let mut file = Vec::with_capacity(before + padded + picture.form().value_bytes());
+        let mut file = Vec::with_capacity(before + padded + picture.shape().value_bytes());
         file.extend(NPY_START);
         file.extend((padded as u16).to_le_bytes());
         file.extend(format!("{header:0$}\n", padded - 1).bytes());
@@ -66,16 +66,16 @@ impl Banded<'_> {
         if !self.has_mask {
             return Cow::Borrowed(self.picture);
         }
-        let (form, bands) = (*self.picture.form(), self.picture.form().bands as usize);
-        let level = |alpha: u8| match form.sample {
+        let (shape, bands) = (*self.picture.shape(), self.picture.shape().bands as usize);
+        let level = |alpha: u8| match shape.sample {
             SampleType::U8 => f64::from(alpha),
             SampleType::U16 => f64::from(alpha) * 257.0,
             SampleType::F32 => f64::from(if alpha == 0 { f32::MIN } else { f32::MAX }),
             _ if alpha == 0 => f64::MIN,
             _ => f64::MAX,
         };
-        let mut wider = RasterBuffer::new(RasterShape { bands: form.bands + 1, ..form });
-        with_sample_type!(form.sample, T => {
+        let mut wider = RasterBuffer::new(RasterShape { bands: shape.bands + 1, ..shape });
+        with_sample_type!(shape.sample, T => {
             let levels: [T; 256] = std::array::from_fn(|alpha| T::from_f64(level(alpha as u8)));
             let pixels = self.picture.values::<T>().chunks_exact(bands).zip(self.picture.alpha());
             for (out, (pixel, &alpha)) in wider.parts_mut::<T>().0.chunks_exact_mut(bands + 1).zip(pixels) {

@@ -6,7 +6,7 @@ use tilery_decode::{
 
 use super::{Encoder, deflate};
 use crate::{RasterBuffer, RasterShape};
-use tilery_picture::grow;
+use tilery_buffer::grow;
 
 const MAX_BLOCK: u32 = 512;
 
@@ -21,20 +21,20 @@ pub(super) struct Part {
 
 impl Part {
     /// Its size before compression.
-    pub(super) fn len(&self, form: &RasterShape) -> usize {
+    pub(super) fn len(&self, shape: &RasterShape) -> usize {
         let pixels = (self.side * self.side) as usize;
-        if self.is_mask { pixels / 8 } else { pixels * form.pixel_bytes() }
+        if self.is_mask { pixels / 8 } else { pixels * shape.pixel_bytes() }
     }
 }
 
-fn block_side(form: &RasterShape) -> u32 {
-    form.width.max(form.height).next_multiple_of(16).min(MAX_BLOCK)
+fn block_side(shape: &RasterShape) -> u32 {
+    shape.width.max(shape.height).next_multiple_of(16).min(MAX_BLOCK)
 }
 
 /// The blocks of the values, then those of the mask.
-pub(super) fn parts(form: &RasterShape) -> impl Iterator<Item = Part> + use<> {
-    let side = block_side(form);
-    let (across, down) = (form.width.div_ceil(side), form.height.div_ceil(side));
+pub(super) fn parts(shape: &RasterShape) -> impl Iterator<Item = Part> + use<> {
+    let side = block_side(shape);
+    let (across, down) = (shape.width.div_ceil(side), shape.height.div_ceil(side));
     (0..2 * across * down).map(move |index| Part {
         left: index % across * side,
         top: index / across % down * side,
@@ -44,11 +44,11 @@ pub(super) fn parts(form: &RasterShape) -> impl Iterator<Item = Part> + use<> {
 }
 
 /// The entries of a level's values and of its mask.
-pub fn cog_entries(form: &RasterShape, side: u32, is_overview: bool) -> [ImageEntry; 2] {
-    let (size, sample) = (form.size(), form.sample);
+pub fn cog_entries(shape: &RasterShape, side: u32, is_overview: bool) -> [ImageEntry; 2] {
+    let (size, sample) = (shape.size(), shape.sample);
     let values = Encoding {
         block: (side, side),
-        bands: form.bands,
+        bands: shape.bands,
         sample,
         bits: 8 * sample.bytes() as u32,
         codec: Codec::Deflate,
@@ -72,9 +72,9 @@ pub fn cog_entries(form: &RasterShape, side: u32, is_overview: bool) -> [ImageEn
 
 /// Frames each level's compressed [`parts`].
 pub(super) fn assemble(description: &Description, levels: &[(RasterShape, Vec<&[u8]>)]) -> Vec<u8> {
-    let images = levels.iter().enumerate().flat_map(|(index, (form, blocks))| {
+    let images = levels.iter().enumerate().flat_map(|(index, (shape, blocks))| {
         let halves = blocks.chunks_exact(blocks.len() / 2).map(<[_]>::to_vec);
-        cog_entries(form, block_side(form), index > 0).into_iter().zip(halves)
+        cog_entries(shape, block_side(shape), index > 0).into_iter().zip(halves)
     });
     write_cog(description, &images.collect::<Vec<_>>())
 }
@@ -88,33 +88,33 @@ pub(crate) fn encode(
     let levels = levels
         .iter()
         .zip(&compressed)
-        .map(|(picture, blocks)| (*picture.form(), blocks.iter().map(Vec::as_slice).collect()));
+        .map(|(picture, blocks)| (*picture.shape(), blocks.iter().map(Vec::as_slice).collect()));
     assemble(description, &levels.collect::<Vec<_>>())
 }
 
 /// A picture's [`parts`], compressed.
 pub(crate) fn blocks(picture: &RasterBuffer, encoder: &mut Encoder) -> Vec<Vec<u8>> {
-    parts(picture.form()).map(|part| compress(picture, part, encoder)).collect()
+    parts(picture.shape()).map(|part| compress(picture, part, encoder)).collect()
 }
 
 /// A TIFF of the values alone.
 pub(super) fn encode_unmasked(description: &Description, picture: &RasterBuffer) -> Vec<u8> {
-    let (form, mut encoder) = (picture.form(), Encoder::default());
-    let parts = parts(form).filter(|part| !part.is_mask);
+    let (shape, mut encoder) = (picture.shape(), Encoder::default());
+    let parts = parts(shape).filter(|part| !part.is_mask);
     let blocks: Vec<_> = parts.map(|part| compress(picture, part, &mut encoder)).collect();
-    let [entry, _] = cog_entries(form, block_side(form), false);
+    let [entry, _] = cog_entries(shape, block_side(shape), false);
     write_cog(description, &[(entry, blocks.iter().map(Vec::as_slice).collect())])
 }
 
 fn compress(picture: &RasterBuffer, part: Part, encoder: &mut Encoder) -> Vec<u8> {
-    let form = picture.form();
-    let len = part.len(form);
+    let shape = picture.shape();
+    let len = part.len(shape);
     let stream = &mut bytemuck::cast_slice_mut(grow(&mut encoder.stream, len.div_ceil(8)))[..len];
     stream.fill(0);
     let (row_bytes, width) =
-        (len / part.side as usize, part.side.min(form.width - part.left) as usize);
-    for (y, row) in (part.top..form.height).zip(stream.chunks_exact_mut(row_bytes)) {
-        let first = y as usize * form.width as usize + part.left as usize;
+        (len / part.side as usize, part.side.min(shape.width - part.left) as usize);
+    for (y, row) in (part.top..shape.height).zip(stream.chunks_exact_mut(row_bytes)) {
+        let first = y as usize * shape.width as usize + part.left as usize;
         if part.is_mask {
             for (byte, pixels) in row.iter_mut().zip(picture.alpha()[first..][..width].chunks(8)) {
                 *byte = pixels
@@ -123,13 +123,18 @@ fn compress(picture: &RasterBuffer, part: Part, encoder: &mut Encoder) -> Vec<u8
                     .fold(0, |byte, (bit, &alpha)| byte | u8::from(alpha > 0) << (7 - bit));
             }
         } else {
-            let size = form.pixel_bytes();
+            let size = shape.pixel_bytes();
             row[..width * size]
                 .copy_from_slice(&picture.values::<u8>()[first * size..][..width * size]);
         }
     }
     if !part.is_mask {
-        Predictor::best_for(form.sample).apply(stream, row_bytes, form.sample, form.bands as usize);
+        Predictor::best_for(shape.sample).apply(
+            stream,
+            row_bytes,
+            shape.sample,
+            shape.bands as usize,
+        );
     }
     let compressed = grow(&mut encoder.compressed, deflate::bound(len));
     let compressed_len = deflate::compress(stream, compressed);

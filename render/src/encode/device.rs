@@ -11,7 +11,7 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, Results, shared_s
 use super::jpeg_tables::{JpegTables, TABLES, framed};
 use super::{cog, jpeg};
 use crate::{Output, RasterBuffer, RasterShape, Rendered};
-use tilery_picture::DeviceRasterBuffer;
+use tilery_buffer::DeviceRasterBuffer;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -50,7 +50,7 @@ pub(crate) const PROGRAM: Program = Program {
     name: "encode",
     source: include_str!("encode.cu"),
     headers: &[
-        tilery_picture::HEADER,
+        tilery_buffer::HEADER,
         ("deflate.cuh", include_str!("deflate.cuh")),
         ("crc.cuh", include_str!("crc.cuh")),
         ("jpeg.cuh", include_str!("jpeg.cuh")),
@@ -80,7 +80,7 @@ impl EncodeJobs {
         &mut self,
         batch: &mut Batch<'_>,
         picture: DeviceRasterBuffer,
-        form: &RasterShape,
+        shape: &RasterShape,
         output: &Output,
     ) -> Result<Range<usize>, GpuError> {
         let first = self.jobs.jobs().len();
@@ -103,7 +103,7 @@ impl EncodeJobs {
                 Kind::Jpeg => batch.scratch(3 * len)?,
                 _ => batch.scratch(len.next_multiple_of(8))?,
             };
-            let predictor = Predictor::best_for(form.sample) as u32;
+            let predictor = Predictor::best_for(shape.sample) as u32;
             self.jobs.push(
                 batch,
                 EncodeJob {
@@ -120,23 +120,27 @@ impl EncodeJobs {
         };
         match output {
             Output::Png => {
-                add(Kind::Png, form.height as usize + form.value_bytes() + form.pixels(), [0; 3])?;
+                add(
+                    Kind::Png,
+                    shape.height as usize + shape.value_bytes() + shape.pixels(),
+                    [0; 3],
+                )?;
             }
             Output::Jpeg => {
-                add(Kind::Jpeg, 64 * jpeg::block_count(form), [0; 3])?;
+                add(Kind::Jpeg, 64 * jpeg::block_count(shape), [0; 3])?;
             }
             Output::Cog(_) | Output::CogBlocks => {
-                for part in cog::parts(form) {
+                for part in cog::parts(shape) {
                     add(
                         if part.is_mask { Kind::CogMask } else { Kind::CogValues },
-                        part.len(form),
+                        part.len(shape),
                         [part.left, part.top, part.side],
                     )?;
                 }
             }
             Output::Pixels => {
-                add(Kind::RawValues, form.value_bytes(), [0; 3])?;
-                add(Kind::RawAlpha, form.pixels(), [0; 3])?;
+                add(Kind::RawValues, shape.value_bytes(), [0; 3])?;
+                add(Kind::RawAlpha, shape.pixels(), [0; 3])?;
             }
         }
         Ok(first..self.jobs.jobs().len())
@@ -184,7 +188,7 @@ impl EncodeJobs {
         &self,
         batch: &mut Batch<'_>,
         jobs: Range<usize>,
-        form: RasterShape,
+        shape: RasterShape,
         output: &Output,
     ) -> Option<Rendered> {
         let first = self.results.as_ref()?.1.range.start;
@@ -197,14 +201,14 @@ impl EncodeJobs {
         Some(match output {
             Output::Png => Rendered::File(batch.keep(ranges[0].clone())),
             Output::Jpeg => {
-                Rendered::File(framed(&form, parts[0].len(), |file| file.extend(parts[0])).into())
+                Rendered::File(framed(&shape, parts[0].len(), |file| file.extend(parts[0])).into())
             }
             Output::Cog(description) => {
-                Rendered::File(cog::assemble(description, &[(form, parts)]).into())
+                Rendered::File(cog::assemble(description, &[(shape, parts)]).into())
             }
             Output::CogBlocks => Rendered::Blocks(parts.into_iter().map(Vec::from).collect()),
             Output::Pixels => {
-                let mut picture = RasterBuffer::new(form);
+                let mut picture = RasterBuffer::new(shape);
                 let (values, alpha) = picture.parts_mut::<u8>();
                 values.copy_from_slice(parts[0]);
                 alpha.copy_from_slice(parts[1]);

@@ -1,9 +1,9 @@
 // Pictures to PNG files, COG blocks and a JPEG's blocks, one thread block to each. `png.rs` and
 // `cog.rs` are the twins.
+#include "buffer.cuh"
 #include "crc.cuh"
 #include "deflate.cuh"
 #include "jpeg.cuh"
-#include "picture.cuh"
 
 struct EncodeJob {
   DeviceRasterBuffer picture;

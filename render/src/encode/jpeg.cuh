@@ -1,7 +1,7 @@
 // A JPEG's coded blocks, one thread block to a picture and one thread to 8 by 8 samples. `jpeg.rs`
 // is the twin. The steps are: transform, sum each block's bits, OR them into place, and escape.
 #pragma once
-#include "picture.cuh"
+#include "buffer.cuh"
 
 struct JpegTables {
   float cosines[8][8];

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use tilery_picture::{grow, unpack_triples, vectorised};
+use tilery_buffer::{grow, unpack_triples, vectorised};
 
 use super::jpeg_tables::{END_OF_BLOCK, SIXTEEN_ZEROS, TABLES, framed};
 use crate::{RasterBuffer, RasterShape};
@@ -27,19 +27,19 @@ static PLACES: LazyLock<[[u64; 256]; 8]> = LazyLock::new(|| {
 });
 
 /// How many blocks of 8 by 8 samples a picture has. Colour comes in squares of six.
-pub(super) fn block_count(form: &RasterShape) -> usize {
-    let (side, each) = if form.bands == 1 { (8, 1) } else { (16, 6) };
-    form.width.div_ceil(side) as usize * form.height.div_ceil(side) as usize * each
+pub(super) fn block_count(shape: &RasterShape) -> usize {
+    let (side, each) = if shape.bands == 1 { (8, 1) } else { (16, 6) };
+    shape.width.div_ceil(side) as usize * shape.height.div_ceil(side) as usize * each
 }
 
 /// A JPEG of a picture with one or three bands of bytes. It has no alpha, so it is laid over black.
 pub(crate) fn encode(picture: &RasterBuffer, planes: &mut Vec<f32>) -> Vec<u8> {
-    framed(picture.form(), 16 * block_count(picture.form()), |file| {
+    framed(picture.shape(), 16 * block_count(picture.shape()), |file| {
         let mut coder = Coder { file, bits: 0, len: 0, firsts: [0; 3] };
         vectorised(
             #[inline(always)]
             || {
-                if picture.form().bands == 1 {
+                if picture.shape().bands == 1 {
                     code_grey(picture, planes, &mut coder);
                 } else {
                     code_colour(picture, planes, &mut coder);
@@ -52,9 +52,9 @@ pub(crate) fn encode(picture: &RasterBuffer, planes: &mut Vec<f32>) -> Vec<u8> {
 
 #[inline(always)]
 fn code_grey(picture: &RasterBuffer, planes: &mut Vec<f32>, coder: &mut Coder<'_>) {
-    let width = picture.form().width.next_multiple_of(8) as usize;
+    let width = picture.shape().width.next_multiple_of(8) as usize;
     let plane = grow(planes, 8 * width);
-    for top in (0..picture.form().height).step_by(8) {
+    for top in (0..picture.shape().height).step_by(8) {
         for (y, row) in (top..).zip(plane.chunks_exact_mut(width)) {
             read_row(picture, y, [row]);
             row.iter_mut().for_each(|level| *level -= 128.0);
@@ -67,12 +67,12 @@ fn code_grey(picture: &RasterBuffer, planes: &mut Vec<f32>, coder: &mut Coder<'_
 
 #[inline(always)]
 fn code_colour(picture: &RasterBuffer, planes: &mut Vec<f32>, coder: &mut Coder<'_>) {
-    let width = picture.form().width.next_multiple_of(16) as usize;
+    let width = picture.shape().width.next_multiple_of(16) as usize;
     let half = width / 2;
     let (brightness, rest) = grow(planes, 30 * width).split_at_mut(16 * width);
     let (colours, levels) = rest.split_at_mut(16 * half);
     let (blueness, redness) = colours.split_at_mut(8 * half);
-    for top in (0..picture.form().height).step_by(16) {
+    for top in (0..picture.shape().height).step_by(16) {
         for pair in 0..8 {
             for (index, levels) in levels.chunks_exact_mut(3 * width).enumerate() {
                 let (y, (red, rest)) = (2 * pair + index, levels.split_at_mut(width));
@@ -119,8 +119,8 @@ fn weighed([red, green, blue]: [f32; 3], component: usize) -> f32 {
 /// Each band of a row, over black. The last row and the last column are repeated beyond the picture.
 #[inline(always)]
 fn read_row<const BANDS: usize>(picture: &RasterBuffer, y: u32, mut out: [&mut [f32]; BANDS]) {
-    let width = picture.form().width as usize;
-    let start = y.min(picture.form().height - 1) as usize * width;
+    let width = picture.shape().width as usize;
+    let start = y.min(picture.shape().height - 1) as usize * width;
     let pixels = &picture.values::<u8>().as_chunks::<BANDS>().0[start..][..width];
     let alpha = &picture.alpha()[start..][..width];
     let is_opaque = alpha.iter().fold(255, |all, alpha| all & alpha) == 255;

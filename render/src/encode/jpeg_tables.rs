@@ -126,7 +126,7 @@ fn symbols(kind: usize, class: usize) -> impl Iterator<Item = u8> {
 
 /// A whole file: the header, the coded blocks that `write_blocks` appends, and the end.
 pub(super) fn framed(
-    form: &RasterShape,
+    shape: &RasterShape,
     room: usize,
     write_blocks: impl FnOnce(&mut Vec<u8>),
 ) -> Vec<u8> {
@@ -134,10 +134,10 @@ pub(super) fn framed(
     let mut file = Vec::with_capacity(room + 640);
     file.extend([0xff, 0xd8]);
     push_segment(&mut file, 0xe0, b"JFIF\0\x01\x02\0\0\x01\0\x01\0\0");
-    let is_grey = form.bands == 1;
+    let is_grey = shape.bands == 1;
     DECLARATIONS.iter().take(if is_grey { 1 } else { 2 }).for_each(|own| file.extend(own));
     let ([high, low], [wide, narrow]) =
-        ((form.height as u16).to_be_bytes(), (form.width as u16).to_be_bytes());
+        ((shape.height as u16).to_be_bytes(), (shape.width as u16).to_be_bytes());
     if is_grey {
         push_segment(&mut file, 0xc0, &[8, high, low, wide, narrow, 1, 1, 0x11, 0]);
         push_segment(&mut file, 0xda, &[1, 1, 0, 0, 63, 0]);

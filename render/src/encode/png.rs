@@ -2,8 +2,8 @@
 
 use super::{Encoder, deflate};
 use crate::{RasterBuffer, RasterShape};
-use tilery_picture::grow;
-use tilery_picture::vectorised;
+use tilery_buffer::grow;
+use tilery_buffer::vectorised;
 
 const SIGNATURE: [u8; 8] = *b"\x89PNG\r\n\x1a\n";
 const SUBTRACT_LEFT: u8 = 1;
@@ -24,22 +24,22 @@ pub(super) fn encode_bytes(
     has_alpha: bool,
     encoder: &mut Encoder,
 ) -> Vec<u8> {
-    let form = picture.form();
-    let channels = form.bands as usize + usize::from(has_alpha);
-    let len = (1 + form.width as usize * channels) * form.height as usize;
+    let shape = picture.shape();
+    let channels = shape.bands as usize + usize::from(has_alpha);
+    let len = (1 + shape.width as usize * channels) * shape.height as usize;
     let stream = &mut bytemuck::cast_slice_mut(grow(&mut encoder.stream, len.div_ceil(8)))[..len];
     vectorised(
         #[inline(always)]
         || filter(picture, channels, &mut encoder.rows, stream),
     );
-    frame(form, channels, stream, &mut encoder.compressed)
+    frame(shape, channels, stream, &mut encoder.compressed)
 }
 
 /// Every band of a picture of 16-bit samples is a channel.
 pub(super) fn encode_words(picture: &RasterBuffer, encoder: &mut Encoder) -> Vec<u8> {
-    let (form, channels) = (picture.form(), picture.form().bands as usize);
-    let samples = form.width as usize * channels;
-    let len = (1 + 2 * samples) * form.height as usize;
+    let (shape, channels) = (picture.shape(), picture.shape().bands as usize);
+    let samples = shape.width as usize * channels;
+    let len = (1 + 2 * samples) * shape.height as usize;
     let stream = &mut bytemuck::cast_slice_mut(grow(&mut encoder.stream, len.div_ceil(8)))[..len];
     let rows = picture.values::<u16>().chunks_exact(samples);
     for (row, out) in rows.zip(stream.chunks_exact_mut(1 + 2 * samples)) {
@@ -49,17 +49,17 @@ pub(super) fn encode_words(picture: &RasterBuffer, encoder: &mut Encoder) -> Vec
             *out = [0, 1].map(|at| value.to_be_bytes()[at].wrapping_sub(left.to_be_bytes()[at]));
         }
     }
-    frame(form, channels, stream, &mut encoder.compressed)
+    frame(shape, channels, stream, &mut encoder.compressed)
 }
 
 /// The file around filtered rows.
-fn frame(form: &RasterShape, channels: usize, stream: &[u8], buffer: &mut Vec<u8>) -> Vec<u8> {
+fn frame(shape: &RasterShape, channels: usize, stream: &[u8], buffer: &mut Vec<u8>) -> Vec<u8> {
     let compressed = grow(buffer, deflate::bound(stream.len()));
     let compressed_len = deflate::compress(stream, compressed);
     let mut header = [0; 13];
-    header[..4].copy_from_slice(&form.width.to_be_bytes());
-    header[4..8].copy_from_slice(&form.height.to_be_bytes());
-    header[8..10].copy_from_slice(&[8 * form.sample.bytes() as u8, COLOUR_TYPES[channels - 1]]);
+    header[..4].copy_from_slice(&shape.width.to_be_bytes());
+    header[4..8].copy_from_slice(&shape.height.to_be_bytes());
+    header[8..10].copy_from_slice(&[8 * shape.sample.bytes() as u8, COLOUR_TYPES[channels - 1]]);
     let chunks = [(b"IHDR", &header[..]), (b"IDAT", &compressed[..compressed_len]), (b"IEND", &[])];
     let mut file = Vec::with_capacity(
         SIGNATURE.len() + chunks.iter().map(|(_, data)| data.len() + 12).sum::<usize>(),
@@ -77,7 +77,7 @@ fn frame(form: &RasterShape, channels: usize, stream: &[u8], buffer: &mut Vec<u8
 
 #[inline(always)]
 fn filter(picture: &RasterBuffer, channels: usize, rows: &mut Vec<u8>, stream: &mut [u8]) {
-    let (width, bands) = (picture.form().width as usize, picture.form().bands as usize);
+    let (width, bands) = (picture.shape().width as usize, picture.shape().bands as usize);
     // Each row is kept behind one pixel of zeros, which stands for what lies to its left.
     let padded = (width + 1) * channels;
     let rows = grow(rows, 2 * padded);

@@ -11,9 +11,9 @@ const WEBP_METHOD: i32 = 2;
 
 /// A WebP of a picture with one or three bands of bytes. Its alpha is always exact.
 pub fn encode_webp(picture: &RasterBuffer, lossless: bool) -> Result<Vec<u8>, String> {
-    let form = picture.form();
-    let mut rgba = vec![0; 4 * form.pixels()];
-    let interleave = if form.bands == 1 { add_alpha::<1, 4> } else { add_alpha::<3, 4> };
+    let shape = picture.shape();
+    let mut rgba = vec![0; 4 * shape.pixels()];
+    let interleave = if shape.bands == 1 { add_alpha::<1, 4> } else { add_alpha::<3, 4> };
     interleave(picture.values(), picture.alpha(), &mut rgba);
     let (Ok(mut config), Ok(mut frame)) = (webp::WebPConfig::new(), webp::WebPPicture::new())
     else {
@@ -21,7 +21,7 @@ pub fn encode_webp(picture: &RasterBuffer, lossless: bool) -> Result<Vec<u8>, St
     };
     (config.quality, config.method, config.lossless) = (WEBP_QUALITY, WEBP_METHOD, lossless.into());
     (frame.width, frame.height, frame.use_argb) =
-        (form.width as i32, form.height as i32, lossless.into());
+        (shape.width as i32, shape.height as i32, lossless.into());
     let mut file = Vec::<u8>::new();
     frame.writer = Some(append);
     frame.custom_ptr = (&raw mut file).cast();

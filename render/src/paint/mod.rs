@@ -2,8 +2,8 @@
 
 mod colour_map;
 
+use tilery_buffer::{DeviceRasterBuffer, pack_triples, vectorised};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
-use tilery_picture::{DeviceRasterBuffer, pack_triples, vectorised};
 
 pub use self::colour_map::{ColourMap, Rgba};
 use crate::RasterBuffer;
@@ -185,6 +185,6 @@ shared_struct! {
 pub(crate) const PROGRAM: Program = Program {
     name: "paint",
     source: include_str!("paint.cu"),
-    headers: &[tilery_picture::HEADER],
+    headers: &[tilery_buffer::HEADER],
     layouts: &[PaintJob::layout_checks],
 };

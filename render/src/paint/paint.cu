@@ -1,5 +1,5 @@
 // Values to bytes and colours, one thread to a pixel. `mod.rs` is the twin.
-#include "picture.cuh"
+#include "buffer.cuh"
 
 struct PaintJob {
   DeviceRasterBuffer from;

@@ -6,7 +6,7 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 use super::layout::{BlockGrid, Channel, Layout, NodataValue};
 use super::neighbour::Neighbour;
 use super::{Patch, Warp};
-use tilery_picture::DeviceRasterBuffer;
+use tilery_buffer::DeviceRasterBuffer;
 
 shared_struct! {
     /// A [`Layout`] on the device.
@@ -61,7 +61,7 @@ shared_struct! {
 }
 
 const HEADERS: &[(&str, &str)] =
-    &[tilery_picture::HEADER, ("sampling.cuh", include_str!("sampling.cuh"))];
+    &[tilery_buffer::HEADER, ("sampling.cuh", include_str!("sampling.cuh"))];
 
 pub(crate) const PROGRAM: Program = Program {
     name: "warp",
@@ -109,8 +109,8 @@ impl WarpJobs {
         addresses: &[DevicePtr],
     ) -> Result<DeviceRasterBuffer, GpuError> {
         let job = WarpJob {
-            out: DeviceRasterBuffer::new(batch, &warp.form)?,
-            source: warp.layout.send(batch, warp.form.sample, addresses)?,
+            out: DeviceRasterBuffer::new(batch, &warp.shape)?,
+            source: warp.layout.send(batch, warp.shape.sample, addresses)?,
             nodes: batch.send(&warp.mesh.nodes)?,
             extent: warp.mesh.extent,
             resampling: warp.resampling as u64,

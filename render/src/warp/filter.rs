@@ -11,8 +11,8 @@ use super::texel::{LANES, Sum, Texel, fill_window, is_finite, is_usable, weight_
 use super::window::Window;
 use super::{Buffers as BothBuffers, Patch};
 use crate::RasterBuffer;
-use tilery_picture::grow;
-use tilery_picture::vectorised;
+use tilery_buffer::grow;
+use tilery_buffer::vectorised;
 
 /// A part of a patch whose window would be larger is split, to stay within the cache.
 const MAX_TEXELS: usize = 12_000;
@@ -41,7 +41,7 @@ pub(super) fn run(
         Filter { reader, patch, axes: patch.scale.map(|scale| reader.warp.resampling.axis(scale)) };
     let (xs, ys) = (0..patch.width as usize, 0..patch.height);
     let (narrow, wide) = (&mut buffers.narrow, &mut buffers.wide);
-    match out.form().sample {
+    match out.shape().sample {
         SampleType::U8 => filter.run::<u8, _>(xs, ys, seams, narrow, out),
         SampleType::I8 => filter.run::<i8, _>(xs, ys, seams, narrow, out),
         SampleType::U16 => filter.run::<u16, _>(xs, ys, seams, narrow, out),
@@ -214,13 +214,16 @@ impl Filter<'_> {
         sums: &[Texel<S>; ROW],
         out: &mut RasterBuffer,
     ) {
-        let (form, warp) = (*out.form(), self.reader.warp);
-        let (bands, range, fill) =
-            (form.bands as usize, form.missing.range::<T>(), T::from_low_bytes(form.missing.fill));
+        let (shape, warp) = (*out.shape(), self.reader.warp);
+        let (bands, range, fill) = (
+            shape.bands as usize,
+            shape.missing.range::<T>(),
+            T::from_low_bytes(shape.missing.fill),
+        );
         let (by_area, lanes) =
             (warp.resampling.covers_area() && !is_blended, (bands - first).min(LANES));
         let least = warp.resampling.least_weight() * self.patch.scale[0] * self.patch.scale[1];
-        let start = ((self.patch.y + y) * form.width + self.patch.x) as usize;
+        let start = ((self.patch.y + y) * shape.width + self.patch.x) as usize;
         let (values, alpha) = out.parts_mut::<T>();
         if !warp.can_have_gaps() && !by_area {
             // Every sample is an integer that counts, which leaves only the weight to check.

@@ -1,7 +1,7 @@
 //! Makes a warped picture's alpha and its missing samples agree.
 
+use tilery_buffer::vectorised;
 use tilery_decode::{Sample, with_sample_type};
-use tilery_picture::vectorised;
 
 use crate::RasterBuffer;
 
@@ -10,11 +10,11 @@ const RUN: usize = 64;
 
 /// Hides the pixels whose bands are all missing, and gives hidden pixels the fill value.
 pub(super) fn settle(picture: &mut RasterBuffer) {
-    let form = *picture.form();
-    let bands = form.bands as usize;
-    with_sample_type!(form.sample, T => {
+    let shape = *picture.shape();
+    let bands = shape.bands as usize;
+    with_sample_type!(shape.sample, T => {
         let (values, alpha) = picture.parts_mut::<T>();
-        let (range, fill) = (form.missing.range(), T::from_low_bytes(form.missing.fill));
+        let (range, fill) = (shape.missing.range(), T::from_low_bytes(shape.missing.fill));
         vectorised(#[inline(always)] || {
             for (values, alpha) in values.chunks_mut(RUN * bands).zip(alpha.chunks_mut(RUN)) {
                 settle_run(values, alpha, range, fill);

@@ -126,7 +126,7 @@ impl Target {
 /// One raster's part of a plan.
 #[derive(Debug)]
 pub struct Warp {
-    form: RasterShape,
+    shape: RasterShape,
     corner: (u32, u32),
     resampling: Resampling,
     mesh: Mesh,
@@ -193,12 +193,12 @@ impl Warp {
         let first = blocks.len();
         let areas = areas_read(&mesh, reading.resampling);
         let layout = Layout::new(raster, level, reading, &areas, blocks)?;
-        let form = RasterShape {
+        let shape = RasterShape {
             missing: reading.missing,
             ..RasterShape::new(size, reading.bands.len() as u32, level.image.sample)
         };
         Some(Self {
-            form,
+            shape,
             corner: (0, 0),
             resampling: reading.resampling,
             mesh,
@@ -235,8 +235,8 @@ impl Warp {
     }
 
     /// The form of its output.
-    pub fn form(&self) -> &RasterShape {
-        &self.form
+    pub fn shape(&self) -> &RasterShape {
+        &self.shape
     }
 
     pub(crate) fn corner(&self) -> (u32, u32) {
@@ -244,7 +244,7 @@ impl Warp {
     }
 
     fn can_have_gaps(&self) -> bool {
-        self.layout.has_coverage() || self.form.missing.can_occur(self.form.sample)
+        self.layout.has_coverage() || self.shape.missing.can_occur(self.shape.sample)
     }
 
     /// `blocks` are its own, decoded. `fetch` gets those of its neighbours.
@@ -254,7 +254,7 @@ impl Warp {
         buffers: &mut Buffers,
         out: &mut RasterBuffer,
     ) {
-        out.reshape(self.form);
+        out.reshape(self.shape);
         let reader = Reader::new(self, blocks);
         let mut seams = Seams::new(&reader, fetch);
         let mut has_gaps = self.can_have_gaps();

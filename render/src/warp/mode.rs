@@ -26,7 +26,7 @@ pub(super) fn run(
     seams: Option<&mut Seams<'_, '_>>,
     out: &mut RasterBuffer,
 ) {
-    with_sample_type!(out.form().sample, T => run_as::<T>(reader, patch, seams, out));
+    with_sample_type!(out.shape().sample, T => run_as::<T>(reader, patch, seams, out));
 }
 
 fn run_as<T: Sample>(
@@ -35,8 +35,8 @@ fn run_as<T: Sample>(
     mut seams: Option<&mut Seams<'_, '_>>,
     out: &mut RasterBuffer,
 ) {
-    let (form, layout) = (*out.form(), &reader.warp.layout);
-    let (range, fill) = (form.missing.range::<T>(), T::from_low_bytes(form.missing.fill));
+    let (shape, layout) = (*out.shape(), &reader.warp.layout);
+    let (range, fill) = (shape.missing.range::<T>(), T::from_low_bytes(shape.missing.fill));
     let axes = patch.scale.map(|scale| reader.warp.resampling.axis(scale));
     let (values, alpha) = out.parts_mut::<T>();
     let (mut positions, mut taps) = (Positions::new(), [Vec::new(), Vec::new()]);
@@ -49,7 +49,7 @@ fn run_as<T: Sample>(
                 let centre = (positions.pixels[axis][x], fractions[axis][x]);
                 find_taps(&axes[axis], patch.scale[axis], centre, &mut taps[axis]);
             }
-            let pixel = ((patch.y + y) * form.width + patch.x) as usize + x;
+            let pixel = ((patch.y + y) * shape.width + patch.x) as usize + x;
             voters.clear();
             for &(row, down) in &taps[1] {
                 voters.extend(taps[0].iter().map(|&(column, across)| {
@@ -79,7 +79,7 @@ fn run_as<T: Sample>(
                     };
                     winner = commonest(&voters, any, &mut votes);
                 }
-                values[pixel * form.bands as usize + band] = winner.unwrap_or(fill);
+                values[pixel * shape.bands as usize + band] = winner.unwrap_or(fill);
             }
         }
     }

@@ -9,7 +9,7 @@ use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
 use super::window::{WORD, Window};
 use super::{Patch, Warp};
 use crate::RasterBuffer;
-use tilery_picture::{prefetch, vectorised};
+use tilery_buffer::{prefetch, vectorised};
 
 /// Copying a larger window costs more than finding each pixel's block.
 const MAX_WINDOW_BYTES: usize = 96 << 10;
@@ -21,10 +21,10 @@ pub(super) fn run(
     bytes: &mut Vec<u8>,
     out: &mut RasterBuffer,
 ) -> bool {
-    let form = *out.form();
-    let (width, pixel_bytes) = (patch.width as usize, form.pixel_bytes());
+    let shape = *out.shape();
+    let (width, pixel_bytes) = (patch.width as usize, shape.pixel_bytes());
     let (values, alpha) = out.parts_mut::<u8>();
-    let starts = (0..patch.height).map(|y| (y, ((patch.y + y) * form.width + patch.x) as usize));
+    let starts = (0..patch.height).map(|y| (y, ((patch.y + y) * shape.width + patch.x) as usize));
     if patch.first_node == Patch::EMPTY {
         starts.for_each(|(_, start)| alpha[start..][..width].fill(0));
         return false;
@@ -81,12 +81,12 @@ fn copy_whole_pixels(
     bytes: &mut Vec<u8>,
     out: (&mut [u8], &mut [u8]),
 ) -> Option<()> {
-    let Warp { mesh, layout, form, .. } = reader.warp;
-    let are_neighbours = |pair: &[Channel]| pair[0].precedes(pair[1], form.sample.bytes());
+    let Warp { mesh, layout, shape, .. } = reader.warp;
+    let are_neighbours = |pair: &[Channel]| pair[0].precedes(pair[1], shape.sample.bytes());
     if layout.has_coverage() || !layout.channels.windows(2).all(are_neighbours) {
         return None;
     }
-    let copy_rows = match form.pixel_bytes() {
+    let copy_rows = match shape.pixel_bytes() {
         1 => copy_rows::<1>,
         2 => copy_rows::<2>,
         3 => copy_rows::<3>,
@@ -140,7 +140,7 @@ fn copy_rows<const LEN: usize>(
                     offsets[x] = down.wrapping_add(across).wrapping_sub(origin).min(last);
                 }
                 prefetch_below(bytes, (pixel_bytes, row_bytes), &offsets[..width]);
-                let start = ((patch.y + y) * reader.warp.form.width + patch.x) as usize;
+                let start = ((patch.y + y) * reader.warp.shape.width + patch.x) as usize;
                 let row = pixels[start..][..width].as_mut_ptr();
                 for (x, &offset) in offsets[..width - 1].iter().enumerate() {
                     // SAFETY: the offset is at most `last`, so a word can be read there. Three bytes
@@ -211,8 +211,8 @@ fn copy_run(
     values: &mut [u8],
     alpha: &mut [u8],
 ) -> Option<()> {
-    let (layout, form) = (&reader.warp.layout, &reader.warp.form);
-    let (size, stride, mut place) = (form.sample.bytes(), form.pixel_bytes(), 0);
+    let (layout, shape) = (&reader.warp.layout, &reader.warp.shape);
+    let (size, stride, mut place) = (shape.sample.bytes(), shape.pixel_bytes(), 0);
     // Bands that are neighbours in the block are copied as one.
     for span in layout.channels.chunk_by(|a, b| a.precedes(*b, size)) {
         let (block, len) = (reader.bytes(cell, span[0])?, span.len() * size);
@@ -235,11 +235,11 @@ fn copy_run(
     }
     match layout.alpha {
         None => alpha.fill(255),
-        Some((channel, factor)) if form.sample == SampleType::U8 && factor == 1.0 => {
+        Some((channel, factor)) if shape.sample == SampleType::U8 && factor == 1.0 => {
             gather::<1>(reader.bytes(cell, channel)?, offsets, alpha, 1);
         }
         Some((channel, factor)) => {
-            scale_alpha(form.sample, reader.bytes(cell, channel)?, offsets, factor, alpha);
+            scale_alpha(shape.sample, reader.bytes(cell, channel)?, offsets, factor, alpha);
         }
     }
     if !layout.nodata_values.is_empty() {
@@ -249,7 +249,7 @@ fn copy_run(
 }
 
 fn apply_nodata_values(reader: &Reader<'_>, cell: &Cell, offsets: &[u32], alpha: &mut [u8]) {
-    with_sample_type!(reader.warp.form.sample, T => {
+    with_sample_type!(reader.warp.shape.sample, T => {
         for (alpha, &offset) in alpha.iter_mut().zip(offsets) {
             if reader.matches_nodata_values::<T>(cell, offset as usize) {
                 *alpha = 0;

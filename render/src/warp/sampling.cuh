@@ -1,7 +1,7 @@
 // What `warp.cu` and `seam.cu` share: positions from the mesh, samples from the blocks, and the
 // kernels' weights. `reader.rs` and `kernel.rs` are the twins.
 #pragma once
-#include "picture.cuh"
+#include "buffer.cuh"
 
 struct BlockGrid {
   u32 block_width;

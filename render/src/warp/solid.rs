@@ -3,8 +3,8 @@
 //! It makes the bits that `filter.rs` does, but keeps no weight for each sample, and so can work on
 //! a row of pixels at once.
 
+use tilery_buffer::{pack_triples, vectorised};
 use tilery_decode::{Sample, SampleType};
-use tilery_picture::{pack_triples, vectorised};
 
 use super::filter::round;
 use super::kernel::Axis;
@@ -39,7 +39,7 @@ pub(super) fn run(
     let axes = patch.scale.map(|scale| reader.warp.resampling.axis(scale));
     let Some(window) = window(reader, patch, &axes) else { return false };
     let solid = Solid { reader, patch, axes, window };
-    let made = match out.form().sample {
+    let made = match out.shape().sample {
         SampleType::U8 => solid.run::<u8, f32>(bytes, out),
         SampleType::U16 => solid.run::<u16, f32>(bytes, out),
         SampleType::I16 => solid.run::<i16, f32>(bytes, out),
@@ -70,7 +70,7 @@ fn window(reader: &Reader<'_>, patch: &Patch, axes: &[Axis; 2]) -> Option<Window
 
 impl Solid<'_> {
     fn run<T: Sample, S: Sum>(&self, bytes: &mut Vec<u8>, out: &mut RasterBuffer) -> Option<()> {
-        let (layout, form) = (&self.reader.warp.layout, *out.form());
+        let (layout, shape) = (&self.reader.warp.layout, *out.shape());
         let stride = layout.grid.pixel_bytes as usize;
         if let Some((grid, channel)) = &layout.mask {
             self.window.copy(self.reader, grid, *channel, bytes)?;
@@ -86,7 +86,7 @@ impl Solid<'_> {
             let place = (entry.channel.offset as usize, stride);
             self.all::<T>(bytes, place, |value| value.to_f64() != entry.value)?;
         }
-        let (range, mut band, mut copied) = (form.missing.range::<T>(), 0, None);
+        let (range, mut band, mut copied) = (shape.missing.range::<T>(), 0, None);
         while let Some(&first) = layout.channels.get(band) {
             let is_next = |(index, own): &(usize, &Channel)| {
                 own.table == first.table
@@ -97,7 +97,7 @@ impl Solid<'_> {
             if copied.replace(first.table) != Some(first.table) {
                 self.window.copy(self.reader, &layout.grid, first, bytes)?;
             }
-            if form.missing.can_occur(form.sample) {
+            if shape.missing.can_occur(shape.sample) {
                 for own in &layout.channels[band..band + count] {
                     let place = (own.offset as usize, stride);
                     self.all::<T>(bytes, place, |value| is_usable(value, range))?;
@@ -143,8 +143,8 @@ impl Solid<'_> {
         first_band: usize,
         out: &mut RasterBuffer,
     ) -> Option<()> {
-        let (patch, form, mut positions) = (self.patch, *out.form(), Positions::new());
-        let (range, (values, alpha)) = (form.missing.range::<T>(), out.parts_mut::<u8>());
+        let (patch, shape, mut positions) = (self.patch, *out.shape(), Positions::new());
+        let (range, (values, alpha)) = (shape.missing.range::<T>(), out.parts_mut::<u8>());
         let is_bilinear = self.reader.warp.resampling == Resampling::Bilinear
             && self.axes.iter().all(|axis| axis.taps == 2);
         vectorised(
@@ -160,13 +160,13 @@ impl Solid<'_> {
                         self.convolve::<T, S, BANDS>(source, &positions)
                     };
                     let (start, width) =
-                        (((patch.y + y) * form.width + patch.x) as usize, patch.width as usize);
+                        (((patch.y + y) * shape.width + patch.x) as usize, patch.width as usize);
                     alpha[start..][..width].fill(255);
-                    for band in (0..BANDS).filter(|_| form.missing.can_occur(form.sample)) {
+                    for band in (0..BANDS).filter(|_| shape.missing.can_occur(shape.sample)) {
                         let results = words[..width].iter().map(|&word| sample::<T>(word, band));
                         are_usable &= results.fold(true, |all, own| all & is_usable(own, range));
                     }
-                    let (len, pixel_bytes) = (BANDS * size_of::<T>(), form.pixel_bytes());
+                    let (len, pixel_bytes) = (BANDS * size_of::<T>(), shape.pixel_bytes());
                     let row = &mut values[start * pixel_bytes..][..width * pixel_bytes];
                     let put = |(out, word): (&mut [u8], &u32)| {
                         out[..len].copy_from_slice(&word.to_le_bytes()[..len]);

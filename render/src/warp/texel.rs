@@ -6,8 +6,8 @@
 
 use std::ops::{Add, Div, Mul, Range};
 
+use tilery_buffer::grow;
 use tilery_decode::Sample;
-use tilery_picture::grow;
 
 use super::reader::{Cell, Reader, opacity, read};
 use super::window::{Window, parts};
@@ -39,7 +39,8 @@ pub(super) fn fill_window<T: Sample, S: Sum>(
     let adjacent = channels.windows(2).all(|pair| {
         pair[0].table == pair[1].table && pair[0].offset + size_of::<T>() as u32 == pair[1].offset
     });
-    let (range, stride) = (reader.warp.form.missing.range::<T>(), layout.grid.pixel_bytes as usize);
+    let (range, stride) =
+        (reader.warp.shape.missing.range::<T>(), layout.grid.pixel_bytes as usize);
     let columns = window.left.max(0) as u32
         ..(window.left + window.width as i64).min(layout.size[0].into()) as u32;
     let texels = grow(texels, window.width * window.height);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tilery_picture::grow;
+use tilery_buffer::grow;
 
 use super::layout::{BlockGrid, Channel};
 use super::reader::{Cell, Reader};

@@ -114,7 +114,7 @@ impl<'a> PointQuery<'a> {
         let viewport = Viewport::new(self.crs.clone(), around(self.point, half), (1, 1));
         let plan = planner.plan_raster(rasters, values, &[], &viewport).await?;
         let picture = planner.scheduler().read(plan).await?;
-        let bands = picture.form().bands as usize;
+        let bands = picture.shape().bands as usize;
         let found: Vec<_> = (0..bands).map(|band| first_value(&picture, band)).collect();
         Ok(PointResult::Values {
             meaning: values.point_meaning(rasters, &found),
@@ -177,7 +177,7 @@ fn around([x, y]: [f64; 2], half: f64) -> Bounds {
 fn first_value(picture: &RasterBuffer, band: usize) -> Value {
     let mut value = [0.0];
     picture.load(0, band, &mut value);
-    match picture.form().sample {
+    match picture.shape().sample {
         _ if picture.alpha()[0] == 0 || value[0].is_nan() => Value::Null,
         SampleType::F32 | SampleType::F64 => value[0].into(),
         SampleType::U64 => picture.values::<u64>()[band].into(),

@@ -68,7 +68,7 @@ impl<S: Send + 'static> Scan<S> {
     }
 
     fn visit_bands(mut self, (picture, counted): &Window) -> Self {
-        let (all, mut values) = (picture.form().pixels(), Vec::new());
+        let (all, mut values) = (picture.shape().pixels(), Vec::new());
         let pixels =
             counted.as_ref().map_or(all, |counted| counted.iter().filter(|is| **is).count());
         let largest = if self.sampling.is_for_display { 3.4e38 } else { f64::MAX };

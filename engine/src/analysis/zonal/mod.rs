@@ -128,7 +128,7 @@ async fn add_grid(
         if needs_values {
             let picture = planner.scheduler().read(plan).await?;
             let measure = move || {
-                let mut sums = RasterBuffer::new(zones.form(picture.form()));
+                let mut sums = RasterBuffer::new(zones.shape(picture.shape()));
                 zones.run(&picture, &mut sums);
                 let values = zones.values(&picture);
                 Some((zones, sums, values))

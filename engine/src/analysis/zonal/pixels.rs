@@ -35,11 +35,11 @@ pub(crate) async fn plan_grid_window(
         let part = (from((rect[0], rect[1])), ((right - left) as u32, (bottom - top) as u32));
         let reading = values.reading(rasters, &raster);
         if let Some(warp) = Warp::window(&raster, &raster.levels[0], &reading, part, &mut blocks) {
-            bytes += warp.form().value_bytes() + warp.form().pixels();
+            bytes += warp.shape().value_bytes() + warp.shape().pixels();
             warps.push(warp.at(from(window.corner())));
         }
         check_stack(window.files.len(), bytes)?;
     }
-    let plan = plan_of_warps(values.first_form(rasters, window.size()), values, (warps, blocks));
+    let plan = plan_of_warps(values.first_shape(rasters, window.size()), values, (warps, blocks));
     Ok(Plan { stages: values.calculation_stage().into_iter().collect(), ..plan })
 }

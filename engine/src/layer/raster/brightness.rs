@@ -67,7 +67,7 @@ impl Services {
                 picture => picture?,
             };
             let measure = move || {
-                let mut window = vec![0.0; picture.form().pixels()];
+                let mut window = vec![0.0; picture.shape().pixels()];
                 for (band, sample) in samples.iter_mut().enumerate() {
                     picture.load_shown(0, band, &mut window);
                     sample.extend_from_slice(&window);
@@ -108,7 +108,7 @@ impl Services {
             picture => picture?,
         };
         let (pixels, range) =
-            (picture.values::<u8>().as_chunks::<3>().0, picture.form().missing.range::<u8>());
+            (picture.values::<u8>().as_chunks::<3>().0, picture.shape().missing.range::<u8>());
         // White may be an undeclared fill.
         let is_bright =
             |value: &u8| (DARK..255.0).contains(&f64::from(*value)) && !value.is_missing(range);

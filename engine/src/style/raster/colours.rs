@@ -112,8 +112,8 @@ impl Colouring {
         values: &Values,
         rasters: &RasterSource,
     ) -> Result<Self, Error> {
-        let (form, layer) = (values.form(rasters, (1, 1)), rasters.bands());
-        let mut own = Self::new(parameters, form.bands as usize, form.sample)?;
+        let (shape, layer) = (values.shape(rasters, (1, 1)), rasters.bands());
+        let mut own = Self::new(parameters, shape.bands as usize, shape.sample)?;
         let is_plain = own.map.is_none() && !own.is_rescaled;
         if let Some(palette) =
             layer.palette.as_ref().filter(|_| is_plain && values.is_palette(rasters))

@@ -71,7 +71,7 @@ impl Values {
     /// What every GeoTIFF of these values says, wherever it lies.
     pub fn tiff_description(&self, rasters: &RasterSource) -> &Description {
         self.tiff_description.get_or_init(|| {
-            let (form, layer) = (self.form(rasters, (1, 1)), rasters.bands());
+            let (shape, layer) = (self.shape(rasters, (1, 1)), rasters.bands());
             let is_colour = self.is_stored()
                 && layer.true_colour.is_some_and(|colour| self.bands.starts_with(&colour));
             let mut meanings = self.meanings(rasters);
@@ -85,11 +85,11 @@ impl Values {
             }
             let palette = layer.palette.clone().filter(|_| self.is_palette(rasters));
             Description {
-                nodata: form.missing.nodata(form.sample),
+                nodata: shape.missing.nodata(shape.sample),
                 rgb: (is_colour || self.encodes_heights())
-                    && matches!(form.sample, SampleType::U8 | SampleType::U16),
+                    && matches!(shape.sample, SampleType::U8 | SampleType::U16),
                 palette: palette.or_else(|| {
-                    byte_palette(self.classes(rasters).filter(|_| form.sample == SampleType::U8)?)
+                    byte_palette(self.classes(rasters).filter(|_| shape.sample == SampleType::U8)?)
                 }),
                 metadata: gdal_metadata(&meanings).map(Arc::from),
                 ..Description::default()

@@ -314,22 +314,22 @@ impl Values {
     }
 
     /// The form of the picture before any stage.
-    pub(crate) fn first_form(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
+    pub(crate) fn first_shape(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
         // A converted value may equal the stored nodata value by chance.
         let nodata = self.nodata.or(rasters.nodata).filter(|_| !rasters.has_mixed_scales);
         let missing = Missing::new(rasters.sample, nodata);
-        let form = RasterShape {
+        let shape = RasterShape {
             missing,
             ..RasterShape::new(size, self.bands.len() as u32, rasters.sample)
         };
-        self.selection.map_or(form, |selection| selection.form(form))
+        self.selection.map_or(shape, |selection| selection.shape(shape))
     }
 
     /// The form of the result.
-    pub fn form(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
+    pub fn shape(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
         let last =
             self.terrain.as_ref().map(|product| &product.calculation).or(self.calculation.as_ref());
-        last.map_or_else(|| self.first_form(rasters, size), |calculation| calculation.form(size))
+        last.map_or_else(|| self.first_shape(rasters, size), |calculation| calculation.shape(size))
     }
 
     pub(crate) fn calculation_stage(&self) -> Option<Stage> {

@@ -70,7 +70,7 @@ impl Planner {
             }
             (Format::Cog, source) => Output::Cog(Box::new(Description {
                 rgb: matches!(source, RenderSource::Stack(_)),
-                ..viewport.describe_burn(&plan.last_form())
+                ..viewport.describe_burn(&plan.last_shape())
             })),
             _ => Output::Pixels,
         };

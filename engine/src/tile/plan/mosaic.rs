@@ -48,7 +48,7 @@ pub(crate) fn plan_warps(
         let Some(part) = part else { continue };
         let Some(warp) = Warp::plan(&source(at), &part, &mut blocks) else { continue };
         let hides_the_rest = takes_first && part.size == target.size && warp.is_opaque();
-        bytes += warp.form().value_bytes() + warp.form().pixels();
+        bytes += warp.shape().value_bytes() + warp.shape().pixels();
         warps.push(warp);
         parts.push((at, part));
         if hides_the_rest {
@@ -85,17 +85,17 @@ pub(crate) fn check_stack(count: usize, bytes: usize) -> Result<(), Error> {
     Ok(())
 }
 
-/// A plan whose result is the warps, merged into `form`.
+/// A plan whose result is the warps, merged into `shape`.
 pub(crate) fn plan_of_warps(
-    form: RasterShape,
+    shape: RasterShape,
     values: &Values,
     (mut warps, blocks): (Vec<Warp>, Vec<Block>),
 ) -> Plan {
     // Most tiles of a mosaic lie within one file, and need no merging.
-    let is_lone = matches!(&warps[..], [warp] if *warp.form() == form && warp.stands_alone());
+    let is_lone = matches!(&warps[..], [warp] if *warp.shape() == shape && warp.stands_alone());
     let start = match values.selection.unwrap_or(Selection::First) {
         Selection::First if is_lone => Start::Warp(Box::new(warps.remove(0))),
         selection => Start::Mosaic(warps, selection),
     };
-    Plan::new(form, blocks, start)
+    Plan::new(shape, blocks, start)
 }

@@ -68,8 +68,8 @@ impl Planner {
     ) -> Result<Plan, Error> {
         let (pools, target) =
             (self.scheduler.pools(), viewport.target(values.needs_border().into()));
-        let form = values.first_form(rasters, target.size);
-        let largest = form.value_bytes().max(values.form(rasters, viewport.size).value_bytes());
+        let shape = values.first_shape(rasters, target.size);
+        let largest = shape.value_bytes().max(values.shape(rasters, viewport.size).value_bytes());
         if largest > MAX_PICTURE {
             let (size, limit) = (largest >> 20, MAX_PICTURE >> 20);
             return Err(Error::TooLarge(format!(
@@ -128,7 +128,7 @@ impl Planner {
         if after_mask.is_empty() { &mut stages } else { &mut after_mask }
             .extend_from_slice(colours);
         self.scheduler.metrics().time(Backend::Cpu, "plan", started.elapsed());
-        let plan = Plan { stages, ..plan_of_warps(form, values, warps) };
+        let plan = Plan { stages, ..plan_of_warps(shape, values, warps) };
         Ok(match &values.mask {
             Some(mask) => {
                 let shapes =

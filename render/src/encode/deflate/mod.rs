@@ -10,7 +10,7 @@ mod literals;
 #[cfg(target_arch = "x86_64")]
 mod near_zero;
 
-use tilery_picture::vectorised;
+use tilery_buffer::vectorised;
 
 use self::bits::{Bits, Burst, Code, SPARE_BYTES, join};
 use self::huffman::{SYMBOLS, code_lengths, codes};

@@ -1,4 +1,4 @@
-//! Pixels on the device. `picture.cuh` is the twin.
+//! Pixels on the device. `buffer.cuh` is the twin.
 
 use tilery_decode::Missing;
 use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
@@ -6,7 +6,7 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
 use crate::RasterShape;
 
 /// The name and text of the header that kernels include.
-pub const HEADER: (&str, &str) = ("picture.cuh", include_str!("picture.cuh"));
+pub const HEADER: (&str, &str) = ("buffer.cuh", include_str!("buffer.cuh"));
 
 shared_struct! {
     /// A [`RasterShape`], and where its pixels are.
@@ -30,9 +30,9 @@ shared_struct! {
 
 impl DeviceRasterBuffer {
     /// Takes room for a picture in a batch's scratch memory.
-    pub fn new(batch: &mut Batch<'_>, form: &RasterShape) -> Result<Self, GpuError> {
-        let RasterShape { width, height, bands, sample, missing } = *form;
-        let (values, alpha) = (batch.scratch(form.value_bytes())?, batch.scratch(form.pixels())?);
+    pub fn new(batch: &mut Batch<'_>, shape: &RasterShape) -> Result<Self, GpuError> {
+        let RasterShape { width, height, bands, sample, missing } = *shape;
+        let (values, alpha) = (batch.scratch(shape.value_bytes())?, batch.scratch(shape.pixels())?);
         Ok(Self { values, alpha, missing, width, height, bands, sample: sample as u32 })
     }
 }

@@ -47,7 +47,7 @@ impl RasterShape {
 /// Pixels on the host. Where alpha is 0 there is no data.
 #[derive(Clone, Debug)]
 pub struct RasterBuffer {
-    form: RasterShape,
+    shape: RasterShape,
     /// Words, for their alignment.
     values: Vec<u64>,
     alpha: Vec<u8>,
@@ -56,7 +56,7 @@ pub struct RasterBuffer {
 impl Default for RasterBuffer {
     fn default() -> Self {
         Self {
-            form: RasterShape::new((0, 0), 1, SampleType::U8),
+            shape: RasterShape::new((0, 0), 1, SampleType::U8),
             values: Vec::new(),
             alpha: Vec::new(),
         }
@@ -65,7 +65,7 @@ impl Default for RasterBuffer {
 
 impl PartialEq for RasterBuffer {
     fn eq(&self, other: &Self) -> bool {
-        self.form == other.form
+        self.shape == other.shape
             && self.values::<u8>() == other.values::<u8>()
             && self.alpha() == other.alpha()
     }
@@ -73,39 +73,39 @@ impl PartialEq for RasterBuffer {
 
 impl RasterBuffer {
     /// A transparent picture of zeros.
-    pub fn new(form: RasterShape) -> Self {
+    pub fn new(shape: RasterShape) -> Self {
         let mut picture = Self::default();
-        picture.reshape(form);
+        picture.reshape(shape);
         picture
     }
 
     /// Its size and type.
-    pub fn form(&self) -> &RasterShape {
-        &self.form
+    pub fn shape(&self) -> &RasterShape {
+        &self.shape
     }
 
     /// The samples, as their own type or as bytes.
     pub fn values<T: Sample>(&self) -> &[T] {
-        &bytemuck::cast_slice(&self.values)[..self.form.value_bytes() / size_of::<T>()]
+        &bytemuck::cast_slice(&self.values)[..self.shape.value_bytes() / size_of::<T>()]
     }
 
     /// Each pixel's opacity.
     pub fn alpha(&self) -> &[u8] {
-        &self.alpha[..self.form.pixels()]
+        &self.alpha[..self.shape.pixels()]
     }
 
     /// The samples and the alpha plane, for writing.
     pub fn parts_mut<T: Sample>(&mut self) -> (&mut [T], &mut [u8]) {
         let values = &mut bytemuck::cast_slice_mut(&mut self.values)
-            [..self.form.value_bytes() / size_of::<T>()];
-        (values, &mut self.alpha[..self.form.pixels()])
+            [..self.shape.value_bytes() / size_of::<T>()];
+        (values, &mut self.alpha[..self.shape.pixels()])
     }
 
     /// Takes another form, keeping its memory. The contents are left over from before.
-    pub fn reshape(&mut self, form: RasterShape) {
-        self.form = form;
-        grow(&mut self.values, form.value_bytes().div_ceil(8));
-        grow(&mut self.alpha, form.pixels());
+    pub fn reshape(&mut self, shape: RasterShape) {
+        self.shape = shape;
+        grow(&mut self.values, shape.value_bytes().div_ceil(8));
+        grow(&mut self.alpha, shape.pixels());
     }
 
     /// The memory that it holds.

@@ -10,22 +10,22 @@ const RUN: usize = 128;
 impl RasterBuffer {
     /// Reads one band of the pixels from `first` on, with NaN for missing samples.
     pub fn load(&self, first: usize, band: usize, out: &mut [f64]) {
-        with_sample_type!(self.form().sample, T => self.load_as::<T>(first, band, 255, out));
+        with_sample_type!(self.shape().sample, T => self.load_as::<T>(first, band, 255, out));
     }
 
     /// The same, with NaN for hidden pixels too.
     pub fn load_shown(&self, first: usize, band: usize, out: &mut [f64]) {
-        with_sample_type!(self.form().sample, T => self.load_as::<T>(first, band, 0, out));
+        with_sample_type!(self.shape().sample, T => self.load_as::<T>(first, band, 0, out));
     }
 
     /// The inverse of [`Self::load`].
     pub fn store(&mut self, first: usize, band: usize, values: &[f64]) {
-        with_sample_type!(self.form().sample, T => self.store_as::<T>(first, band, values));
+        with_sample_type!(self.shape().sample, T => self.store_as::<T>(first, band, values));
     }
 
     /// With a `least_alpha` above 0, no pixel counts as hidden.
     fn load_as<T: Sample>(&self, first: usize, band: usize, least_alpha: u8, out: &mut [f64]) {
-        let (bands, range) = (self.form().bands as usize, self.form().missing.range::<T>());
+        let (bands, range) = (self.shape().bands as usize, self.shape().missing.range::<T>());
         let (values, alpha) = (self.values::<T>(), &self.alpha()[first..][..out.len()]);
         for ((out, alpha), start) in
             out.chunks_mut(RUN).zip(alpha.chunks(RUN)).zip((first..).step_by(RUN))
@@ -49,7 +49,7 @@ impl RasterBuffer {
 
     fn store_as<T: Sample>(&mut self, first: usize, band: usize, values: &[f64]) {
         let (bands, fill) =
-            (self.form().bands as usize, T::from_low_bytes(self.form().missing.fill));
+            (self.shape().bands as usize, T::from_low_bytes(self.shape().missing.fill));
         let pixels = &mut self.parts_mut::<T>().0[first * bands..][..values.len() * bands];
         for (values, pixels) in values.chunks(RUN).zip(pixels.chunks_mut(RUN * bands)) {
             vectorised(
