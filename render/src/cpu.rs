@@ -45,15 +45,20 @@ pub fn render_on_cpu(
     let mut buffers = BUFFERS.take();
     buffers.make((plan, &plan.blocks), &mut fetch, &mut report)?;
     let started = Instant::now();
+    let (image, encoder) = (&buffers.current, &mut buffers.encoder);
     let rendered = match &plan.output {
-        Output::Png => Rendered::File(png::encode(&buffers.current, &mut buffers.encoder).into()),
-        Output::Jpeg => {
-            Rendered::File(jpeg::encode(&buffers.current, &mut buffers.encoder.planes).into())
+        Output::Png => Rendered::File(png::encode(image, encoder).into()),
+        Output::Jpeg => Rendered::File(jpeg::encode(image, &mut encoder.planes).into()),
+        Output::JpegIfOpaque if png::is_opaque(image) => {
+            Rendered::File(jpeg::encode(image, &mut encoder.planes).into())
         }
-        Output::Cog(description) => Rendered::File(
-            cog::encode(description, &[&buffers.current], &mut buffers.encoder).into(),
-        ),
-        Output::CogBlocks => Rendered::Blocks(cog::blocks(&buffers.current, &mut buffers.encoder)),
+        Output::PngWithAlpha | Output::JpegIfOpaque => {
+            Rendered::File(png::encode_bytes(image, true, encoder).into())
+        }
+        Output::Cog(description) => {
+            Rendered::File(cog::encode(description, &[image], encoder).into())
+        }
+        Output::CogBlocks => Rendered::Blocks(cog::blocks(image, encoder)),
         Output::Pixels => Rendered::Pixels(std::mem::take(&mut buffers.current)),
     };
     report("encode", started.elapsed());
@@ -161,6 +166,7 @@ impl Buffers {
             Stage::Compute(calculation) => calculation.run(from, to, &mut self.registers),
             Stage::Gradient(ground) => gradient::run(ground, from, to, &mut self.registers),
             Stage::Paint(paint) => paint.run(from, to),
+            Stage::Opaque => return self.current.parts_mut::<u8>().1.fill(255),
             Stage::Zones(zones) => zones.run(from, to),
         }
         std::mem::swap(&mut self.current, &mut self.next);

@@ -226,7 +226,7 @@ impl<'a> RenderJobs<'a> {
         addresses: &[DevicePtr],
     ) -> Result<Range<usize>, GpuError> {
         let (picture, _) = self.add_pictures(batch, plan, addresses)?;
-        self.encodes.add(batch, picture, &plan.last_shape(), &plan.output)
+        self.encodes.add(batch, picture, plan)
     }
 
     /// Returns a plan's last picture, and the first round that may read it.
@@ -268,7 +268,11 @@ impl<'a> RenderJobs<'a> {
         self.rounds.resize_with(self.rounds.len().max(end), Round::default);
         for (stage, round) in plan.stages.iter().zip(&mut self.rounds[ready..]) {
             shape = stage.shape(&shape);
-            let pictures = (picture, DeviceRasterBuffer::new(batch, &shape)?);
+            let out = match stage {
+                Stage::Opaque => self.encodes.made_opaque(batch, picture)?,
+                _ => DeviceRasterBuffer::new(batch, &shape)?,
+            };
+            let pictures = (picture, out);
             match stage {
                 Stage::Compute(calculation) => {
                     calculation.add_job(&mut round.compute, batch, &mut self.tables, pictures)
@@ -276,6 +280,7 @@ impl<'a> RenderJobs<'a> {
                 Stage::Gradient(ground) => {
                     gradient::add_job(&mut round.gradient, batch, ground, pictures)
                 }
+                Stage::Opaque => Ok(0),
                 Stage::Zones(zones) => self.shapes.add_zones(batch, zones, pictures),
                 Stage::Paint(paint) => {
                     paint.add_job(&mut round.paint, batch, &mut self.tables, pictures)

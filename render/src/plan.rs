@@ -21,6 +21,8 @@ pub enum Stage {
     Gradient(GroundSizes),
     /// Values to colours.
     Paint(Arc<Paint>),
+    /// Makes every pixel opaque, with the values that it has.
+    Opaque,
     /// Sums over polygons. It comes last.
     Zones(Arc<Zones>),
 }
@@ -33,6 +35,7 @@ impl Stage {
             Self::Gradient(_) => {
                 RasterShape::new((input.width - 2, input.height - 2), 2, SampleType::F64)
             }
+            Self::Opaque => *input,
             Self::Zones(zones) => zones.shape(input),
             Self::Paint(paint) => RasterShape::new(input.size(), paint.channels(), SampleType::U8),
         }
@@ -44,8 +47,12 @@ impl Stage {
 pub enum Output {
     /// A PNG. The picture must have one or three bands of bytes.
     Png,
-    /// A JPEG of the same, laid over black.
+    /// A PNG that keeps its alpha channel even if every pixel is opaque.
+    PngWithAlpha,
+    /// A JPEG of one or three bands of bytes, laid over black.
     Jpeg,
+    /// A JPEG if every pixel is opaque, and otherwise a PNG.
+    JpegIfOpaque,
     /// A cloud-optimised GeoTIFF with a mask.
     Cog(Box<Description>),
     /// The compressed blocks of such a file: those of the values, then those of the mask.
@@ -122,5 +129,16 @@ impl Plan {
     /// The form of the last picture.
     pub fn last_shape(&self) -> RasterShape {
         self.stages.iter().fold(self.shape, |shape, stage| stage.shape(&shape))
+    }
+
+    /// Whether every pixel of the result is opaque, as far as can be told without rendering it.
+    pub fn is_opaque(&self) -> bool {
+        let from_start = matches!(&self.start, Start::Warp(warp) if warp.is_opaque());
+        // An opaque warp holds integers, so a colour map meets no NaN.
+        self.stages.iter().fold(from_start, |is_opaque, stage| match stage {
+            Stage::Opaque => true,
+            Stage::Paint(paint) => is_opaque && paint.has_opaque_colours(),
+            _ => false,
+        })
     }
 }

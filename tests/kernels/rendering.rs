@@ -19,6 +19,7 @@ crate::tests![
     styles_equal_the_cpus,
     an_independent_decoder_reads_every_png,
     jpegs_have_the_cpus_bytes,
+    outputs_that_depend_on_opacity_equal_the_cpus,
     cogs_hold_the_cpus_pixels,
     a_batch_of_tiles_costs_one_transfer_and_at_most_two_synchronisations,
 ];
@@ -194,6 +195,33 @@ fn jpegs_have_the_cpus_bytes(rig: &mut Rig) {
         let is_png = matches!(plan.output, Output::Png);
         assert!(is_png || file(found) == file(rig.on_cpu(plan)), "{:?}", plan.shape);
     }
+}
+
+fn outputs_that_depend_on_opacity_equal_the_cpus(rig: &mut Rig) {
+    let mut colour_types = Vec::new();
+    for (output, stages) in [
+        (Output::PngWithAlpha, &[][..]),
+        (Output::JpegIfOpaque, &[]),
+        (Output::Png, &[Stage::Opaque]),
+    ] {
+        let (_scenes, mut plans) = pictures_to_encode();
+        for plan in &mut plans {
+            plan.output = output.clone();
+            plan.stages.extend_from_slice(stages);
+        }
+        for (plan, from_gpu) in plans.iter().zip(rig.on_gpu(&plans)) {
+            let files = [file(from_gpu), file(rig.on_cpu(plan))];
+            if files[1].starts_with(b"\x89PNG") {
+                let [gpu, cpu] = files.map(|png| image::load_from_memory(&png).unwrap());
+                assert_eq!(gpu.color().has_alpha(), stages.is_empty());
+                assert!(gpu == cpu, "{output:?} of {:?}", plan.shape);
+                colour_types.push(gpu.color().channel_count());
+            } else {
+                assert!(files[0] == files[1], "{output:?} of {:?}", plan.shape);
+            }
+        }
+    }
+    assert!((1..=4).all(|channels| colour_types.contains(&channels)));
 }
 
 fn an_independent_decoder_reads_every_png(rig: &mut Rig) {

@@ -106,6 +106,16 @@ impl Calculation {
         )
     }
 
+    /// Gives the fully transparent pixels of an image of bytes a colour, with one level for each band.
+    pub fn fill_transparent(colour: &[u8]) -> Result<Self, crate::StyleError> {
+        let builder = builder::Builder::default();
+        for (band, &fill) in colour.iter().enumerate() {
+            let level = builder.band(band);
+            builder.output(level.equals(level).select(level, f64::from(fill)));
+        }
+        builder.finish(SampleType::U8, Gaps::Fill)
+    }
+
     /// The form of its output.
     pub fn shape(&self, size: (u32, u32)) -> RasterShape {
         RasterShape::new(size, self.outputs, self.sample)

@@ -10,7 +10,7 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, Results, shared_s
 
 use super::jpeg_tables::{JpegTables, TABLES, framed};
 use super::{cog, jpeg};
-use crate::{Output, RasterBuffer, RasterShape, Rendered};
+use crate::{Output, Plan, RasterBuffer, RasterShape, Rendered};
 use tilery_buffer::DeviceRasterBuffer;
 
 #[derive(Clone, Copy)]
@@ -62,6 +62,9 @@ pub(crate) const PROGRAM: Program = Program {
 const JOB_OVERHEAD: usize = 512;
 /// A batch of more jobs shows a load under which a core is worth more than a quick wake-up.
 const FEW_JOBS: usize = 4;
+/// The offset of a PNG's colour type, and the bit of it that means an alpha channel.
+const PNG_COLOUR_TYPE: usize = 25;
+const PNG_HAS_ALPHA: u8 = 4;
 
 #[derive(Debug, Default)]
 pub(crate) struct EncodeJobs {
@@ -72,22 +75,44 @@ pub(crate) struct EncodeJobs {
     results: Option<(Results, Results)>,
     /// Where the tables are, once a JPEG needs them.
     jpeg_tables: Option<DevicePtr>,
+    /// An opaque alpha plane that the batch's images share, and its length.
+    opaque_plane: (DevicePtr, usize),
 }
 
 impl EncodeJobs {
-    /// Adds a picture's jobs, and returns their indices.
+    /// The same samples with an opaque alpha plane, which takes no kernel.
+    pub(crate) fn made_opaque(
+        &mut self,
+        batch: &mut Batch<'_>,
+        image: DeviceRasterBuffer,
+    ) -> Result<DeviceRasterBuffer, GpuError> {
+        let pixels = image.width as usize * image.height as usize;
+        if self.opaque_plane.1 < pixels {
+            self.opaque_plane = (batch.send(&vec![u8::MAX; pixels])?, pixels);
+        }
+        Ok(DeviceRasterBuffer { alpha: self.opaque_plane.0, ..image })
+    }
+
+    /// Adds the jobs that encode `image`, the result of `plan`, and returns their indices.
     pub(crate) fn add(
         &mut self,
         batch: &mut Batch<'_>,
-        picture: DeviceRasterBuffer,
-        shape: &RasterShape,
-        output: &Output,
+        image: DeviceRasterBuffer,
+        plan: &Plan,
     ) -> Result<Range<usize>, GpuError> {
-        let first = self.jobs.jobs().len();
-        if matches!(output, Output::Jpeg) && self.jpeg_tables.is_none() {
+        let (first, shape, output) = (self.jobs.jobs().len(), &plan.last_shape(), &plan.output);
+        if matches!(output, Output::Jpeg | Output::JpegIfOpaque) && self.jpeg_tables.is_none() {
             self.jpeg_tables = Some(batch.send(&[*TABLES])?);
         }
-        let mut add = |kind: Kind, len: usize, [left, top, side]: [u32; 3]| {
+        // The PNG kernel counts the bands, plus one if any pixel is transparent. An opaque image
+        // that claims one more band is therefore written with its alpha plane.
+        let if_opaque = match output {
+            Output::PngWithAlpha => {
+                DeviceRasterBuffer { bands: image.bands + 1, ..self.made_opaque(batch, image)? }
+            }
+            _ => image,
+        };
+        let mut add = |picture, kind: Kind, len: usize, [left, top, side]: [u32; 3]| {
             let is_raw = matches!(kind, Kind::RawValues | Kind::RawAlpha);
             // A Huffman code never needs more than nine bits a byte; flattening it adds a little.
             let limit = JOB_OVERHEAD + if is_raw { len } else { len + len / 6 };
@@ -118,20 +143,23 @@ impl EncodeJobs {
                 },
             )
         };
+        let png_len = shape.height as usize + shape.value_bytes() + shape.pixels();
+        // Where the file depends on an opacity that the plan cannot tell, the device writes both
+        // candidates. `collect` picks by whether this first one has alpha.
+        if matches!(output, Output::PngWithAlpha | Output::JpegIfOpaque) && !plan.is_opaque() {
+            add(image, Kind::Png, png_len, [0; 3])?;
+        }
         match output {
-            Output::Png => {
-                add(
-                    Kind::Png,
-                    shape.height as usize + shape.value_bytes() + shape.pixels(),
-                    [0; 3],
-                )?;
+            Output::Png | Output::PngWithAlpha => {
+                add(if_opaque, Kind::Png, png_len, [0; 3])?;
             }
-            Output::Jpeg => {
-                add(Kind::Jpeg, 64 * jpeg::block_count(shape), [0; 3])?;
+            Output::Jpeg | Output::JpegIfOpaque => {
+                add(image, Kind::Jpeg, 64 * jpeg::block_count(shape), [0; 3])?;
             }
             Output::Cog(_) | Output::CogBlocks => {
                 for part in cog::parts(shape) {
                     add(
+                        image,
                         if part.is_mask { Kind::CogMask } else { Kind::CogValues },
                         part.len(shape),
                         [part.left, part.top, part.side],
@@ -139,8 +167,8 @@ impl EncodeJobs {
                 }
             }
             Output::Pixels => {
-                add(Kind::RawValues, shape.value_bytes(), [0; 3])?;
-                add(Kind::RawAlpha, shape.pixels(), [0; 3])?;
+                add(image, Kind::RawValues, shape.value_bytes(), [0; 3])?;
+                add(image, Kind::RawAlpha, shape.pixels(), [0; 3])?;
             }
         }
         Ok(first..self.jobs.jobs().len())
@@ -198,11 +226,17 @@ impl EncodeJobs {
         });
         let ranges: Vec<_> = ranges.collect::<Option<_>>()?;
         let parts: Vec<_> = ranges.iter().map(|own| &batch.fetched()[own.clone()]).collect();
+        let last = parts.len() - 1;
         Some(match output {
-            Output::Png => Rendered::File(batch.keep(ranges[0].clone())),
-            Output::Jpeg => {
-                Rendered::File(framed(&shape, parts[0].len(), |file| file.extend(parts[0])).into())
+            Output::PngWithAlpha | Output::JpegIfOpaque
+                if last > 0 && parts[0][PNG_COLOUR_TYPE] & PNG_HAS_ALPHA != 0 =>
+            {
+                Rendered::File(batch.keep(ranges[0].clone()))
             }
+            Output::Png | Output::PngWithAlpha => Rendered::File(batch.keep(ranges[last].clone())),
+            Output::Jpeg | Output::JpegIfOpaque => Rendered::File(
+                framed(&shape, parts[last].len(), |file| file.extend(parts[last])).into(),
+            ),
             Output::Cog(description) => {
                 Rendered::File(cog::assemble(description, &[(shape, parts)]).into())
             }

@@ -12,14 +12,17 @@ const PAETH: u8 = 4;
 const COLOUR_TYPES: [u8; 4] = [0, 4, 2, 6];
 
 pub(crate) fn encode(picture: &RasterBuffer, encoder: &mut Encoder) -> Vec<u8> {
-    let opaque = vectorised(
-        #[inline(always)]
-        || picture.alpha().iter().fold(255, |all, alpha| all & alpha) == 255,
-    );
-    encode_bytes(picture, !opaque, encoder)
+    encode_bytes(picture, !is_opaque(picture), encoder)
 }
 
-pub(super) fn encode_bytes(
+pub(crate) fn is_opaque(image: &RasterBuffer) -> bool {
+    vectorised(
+        #[inline(always)]
+        || image.alpha().iter().fold(255, |all, alpha| all & alpha) == 255,
+    )
+}
+
+pub(crate) fn encode_bytes(
     picture: &RasterBuffer,
     has_alpha: bool,
     encoder: &mut Encoder,

@@ -59,6 +59,11 @@ impl Paint {
             && !self.premultiplied
     }
 
+    /// Whether its colour map, if it has one, makes no value transparent.
+    pub(crate) fn has_opaque_colours(&self) -> bool {
+        self.colours.as_ref().is_none_or(|map| map.tables().1.iter().all(|colour| colour[3] == 255))
+    }
+
     /// Bands in its output.
     pub fn channels(&self) -> u32 {
         if self.colours.is_some() { 3 } else { self.ranges.len() as u32 }
