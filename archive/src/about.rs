@@ -1,4 +1,4 @@
-//! What a set of tiles says about itself.
+//! The metadata of a tileset, and the identity of the run that made it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,33 +11,33 @@ use crate::ArchiveError;
 
 const MERCATOR_WORLD: [f64; 4] = [-180.0, -85.051_128_7, 180.0, 85.051_128_7];
 
-/// A set's description.
+/// A tileset's metadata.
 #[derive(Clone, Debug)]
 pub struct About {
-    /// A name for people.
+    /// A human-readable name.
     pub name: Option<String>,
     /// Credit for the data.
     pub attribution: Option<String>,
-    /// Its tiles' file extension.
+    /// The tiles' file extension.
     pub format: &'static str,
     /// West, south, east and north, in degrees.
     pub bounds: [f64; 4],
-    /// Its first and last zoom.
+    /// The minimum and maximum zoom.
     pub zooms: [u8; 2],
     /// For vector tiles, their layers as in `TileJSON`.
     pub vector_layers: Option<Value>,
-    /// For tiles of heights, MapLibre's name for their encoding.
+    /// For terrain tiles, MapLibre's name for their height encoding.
     pub encoding: Option<&'static str>,
-    /// What made it, if Tilery did.
+    /// The seeding run that made the tileset, if Tilery did.
     pub run: Option<Run>,
 }
 
-/// All that decides which tiles a run makes, and what they show.
+/// The identity of a seeding run: all that decides which tiles it makes, and what they show.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
-    /// Those that all shards have in common, under names that suit a message.
+    /// The parameters that all shards share, under names that suit an error message.
     pub parameters: BTreeMap<String, String>,
-    /// Its part of the work.
+    /// This run's part of the work.
     pub shard: Shard,
     /// In a finished archive, how many tiles it holds.
     #[serde(default)]
@@ -47,9 +47,9 @@ pub struct Run {
 /// One of some equal parts of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
-    /// Which, from 0.
+    /// The shard's index, from 0.
     pub index: u32,
-    /// Of how many.
+    /// The number of shards.
     pub count: u32,
 }
 
@@ -79,7 +79,7 @@ impl FromStr for Shard {
 }
 
 impl Run {
-    /// How `other` differs from this in anything but the shard's index, if it does.
+    /// The parameters in which `other` differs, ignoring the shard's index. `None` if there are none.
     pub(crate) fn difference(&self, other: &Self) -> Option<String> {
         let names = self.parameters.keys().chain(other.parameters.keys());
         let mut differing: Vec<_> = names
@@ -92,13 +92,13 @@ impl Run {
         (!differing.is_empty()).then(|| differing.join(", "))
     }
 
-    /// Whether this run may go on with output that `earlier` made, and that other shards may not share.
+    /// Checks that this run may resume the output of `earlier`, which must be the same shard.
     pub fn check_continues(&self, earlier: &Self) -> Result<(), ArchiveError> {
         let shard = || (self.shard != earlier.shard).then(|| format!("shard ({})", earlier.shard));
         self.difference(earlier).or_else(shard).map_or(Ok(()), |what| Err(other_run(&what)))
     }
 
-    /// Whether this run may add to a folder or a prefix whose record of its run is `json`.
+    /// Checks that this run may add to a folder or a prefix whose recorded run is `json`.
     pub fn check_joins(&self, json: &[u8]) -> Result<(), ArchiveError> {
         self.difference(&Self::from_json(json)?).map_or(Ok(()), |what| Err(other_run(&what)))
     }
@@ -123,7 +123,7 @@ fn other_run(difference: &str) -> ArchiveError {
 }
 
 impl About {
-    /// A format's extension, from that or its media type.
+    /// A tile format's usual extension, from any of its extensions or media types.
     pub(crate) fn known_format(name: &str) -> Option<&'static str> {
         Some(match name.to_ascii_lowercase().trim_start_matches("image/") {
             "png" | "png8" | "png24" | "png32" => "png",
@@ -137,21 +137,21 @@ impl About {
         })
     }
 
-    /// Its bounds as archives have them: within Web Mercator, and never across the antimeridian.
+    /// The bounds as archives store them: within Web Mercator, and never across the antimeridian.
     pub(crate) fn plain_bounds(&self) -> [f64; 4] {
         let ([west, south, east, north], [.., limit]) = (self.bounds, MERCATOR_WORLD);
         let (west, east) = if west <= east { (west, east) } else { (-180.0, 180.0) };
         [west.max(-180.0), south.clamp(-limit, limit), east.min(180.0), north.clamp(-limit, limit)]
     }
 
-    /// The middle of its bounds.
+    /// The centre of the bounds, as longitude and latitude.
     pub fn centre(&self) -> [f64; 2] {
         let [west, south, east, north] = self.bounds;
         let lon = west.midpoint(if west <= east { east } else { east + 360.0 });
         [if lon > 180.0 { lon - 360.0 } else { lon }, south.midpoint(north).clamp(-85.0, 85.0)]
     }
 
-    /// Under the names that `MBTiles` gave and `PMTiles` kept. It holds `stored` tiles.
+    /// The metadata under the keys that `MBTiles` and `PMTiles` share, for an archive of `stored` tiles.
     pub(crate) fn metadata(&self, stored: u64) -> Map<String, Value> {
         let format = match self.format {
             "mvt" => "pbf",
@@ -176,7 +176,7 @@ impl About {
         given.map(|(name, value)| (name.into(), value)).collect()
     }
 
-    /// Whatever `metadata` lacks, or has in a useless form, is left out.
+    /// Parses an archive's metadata. Missing or unusable entries are ignored.
     pub(crate) fn read(
         metadata: &Map<String, Value>,
         format: &'static str,

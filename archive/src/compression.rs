@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 
 use crate::ArchiveError;
 
-/// By their numbers in a `PMTiles` header.
+/// The compression codes of a `PMTiles` header.
 pub(crate) const NONE: u8 = 1;
 pub(crate) const GZIP: u8 = 2;
 pub(crate) const BROTLI: u8 = 3;
@@ -13,25 +13,25 @@ pub(crate) const ZSTD: u8 = 4;
 /// Level 6 takes twice as long for about 1% fewer bytes.
 const LEVEL: u32 = 4;
 
-/// Compresses a vector tile, a directory or metadata.
+/// Gzips a vector tile, a directory or metadata.
 pub fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(LEVEL));
     encoder.write_all(bytes)?;
     encoder.finish()
 }
 
-/// Whether bytes start as gzip does, which no image or vector tile does.
+/// Whether bytes start with gzip's signature, which no image or vector tile does.
 pub fn is_gzipped(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0x1f, 0x8b])
 }
 
-/// Undoes whatever compression a stored tile has.
+/// Decompresses a stored tile, if it is compressed.
 pub fn unpack_tile(bytes: Vec<u8>) -> Result<Vec<u8>, ArchiveError> {
     unpack(bytes, "a tile", crate::reader::MAX_TILE)
 }
 
-/// Undoes the compression that the first bytes show, since writers often name the wrong one.
-/// No image or vector tile starts as these do. `what` may take up to `limit` bytes.
+/// Decompresses by signature, since writers often declare the wrong compression and no image or vector
+/// tile starts with one of these. The result may have up to `limit` bytes; `what` is for errors.
 pub(crate) fn unpack(bytes: Vec<u8>, what: &str, limit: usize) -> Result<Vec<u8>, ArchiveError> {
     let reader: Box<dyn Read> = match bytes[..] {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::GzDecoder::new(&bytes[..])),

@@ -3,19 +3,19 @@ use std::io;
 /// Why tiles cannot be written or read.
 #[derive(Debug, thiserror::Error)]
 pub enum ArchiveError {
-    /// The output is not ours to write to, or the parts do not belong together.
+    /// The output belongs to something else, or the shards do not belong together.
     #[error("{0}")]
     Refused(String),
-    /// A file is damaged, or uses something that is not read.
+    /// A file is damaged, or uses an unsupported feature.
     #[error("{0}")]
     Unusable(String),
-    /// The system failed.
+    /// A read or a write failed.
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
 impl ArchiveError {
-    /// The output has something that no run of ours put there, which `what` describes.
+    /// The error for an output that holds something, described by `what`, which Tilery did not write.
     pub fn foreign(what: &str) -> Self {
         Self::Refused(format!(
             "{what}, which this command did not make and will not overwrite; remove it, or name another output"
@@ -33,7 +33,7 @@ impl From<rusqlite::Error> for ArchiveError {
         match error.sqlite_error_code() {
             Some(DiskFull) => Self::Io(io::ErrorKind::StorageFull.into()),
             Some(SystemIoFailure) => Self::Io(io::Error::other(error)),
-            // Its own message has the path.
+            // SQLite's message would reveal the path.
             Some(CannotOpen) => Self::Unusable("the archive cannot be opened".into()),
             Some(OperationInterrupted) => Self::Unusable(
                 "looking in the archive takes too long; its tiles need an index on zoom, column and row"

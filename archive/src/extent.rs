@@ -5,10 +5,10 @@ use std::f64::consts::PI;
 
 use crate::{About, TileCoord};
 
-/// Readers refuse a box with no area, so a lone point's has sides of this many degrees.
+/// Readers refuse bounds with no area, so a single point's get sides of this many degrees.
 const MIN_SIDE: f64 = 1e-5;
 
-/// For each zoom, its first column and row, and those just past its last.
+/// For each zoom, the first column and row, and those just past the last.
 #[derive(Debug, Default)]
 pub(crate) struct Extent(BTreeMap<u8, [[u64; 2]; 2]>);
 
@@ -22,7 +22,7 @@ impl Extent {
         }
     }
 
-    /// A description narrowed to these tiles, if there are any.
+    /// Narrows the metadata's zooms and bounds to these tiles, if there are any.
     pub(crate) fn narrow(&self, about: &About) -> About {
         let (Some(&first), Some(&last)) = (self.0.keys().next(), self.0.keys().last()) else {
             return about.clone();
@@ -39,14 +39,14 @@ impl Extent {
             }
         };
         let ((mut west, mut east), (south, north)) = (overlap(0, 2), overlap(1, 3));
-        // A box across the antimeridian stays one, for the sake of its centre.
+        // Bounds across the antimeridian are kept, so that their centre stays right.
         if about.bounds[0] > about.bounds[2] && east - west >= 360.0 {
             (west, east) = (about.bounds[0], about.bounds[2]);
         }
         About { zooms: [first, last], bounds: [west, south, east, north], ..about.clone() }
     }
 
-    /// The box of the deepest tiles, widened to any coarser tile that lies wholly beyond it.
+    /// The bounds of the tiles at `max_zoom`, widened to any coarser tile that lies wholly beyond them.
     fn bounds(&self, deepest: u8) -> [f64; 4] {
         let [mut start, mut end] = self.0[&deepest];
         for (zoom, [first, past]) in self.0.iter().rev() {

@@ -1,7 +1,7 @@
-//! Tiles as files named z/x/y.
+//! Writes tiles as files named z/x/y.
 //!
-//! Nothing is synchronised. A later attempt believes the journal only about files that have their
-//! recorded length, so it also mends what a power cut or a person has removed.
+//! Nothing is synced to disk. A later attempt trusts the journal only for files that have their
+//! recorded length, so it also replaces tiles lost to a power cut or deleted by hand.
 
 use std::fs;
 use std::io;
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use crate::journal::Journal;
 use crate::{ArchiveError, Tile, TileCoord, Writer};
 
-/// A frame is one batch: a record with no length, and then one for each tile.
+/// A journal frame holds one batch: a header record with no length, and then one for each tile.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 struct Record {
@@ -31,7 +31,7 @@ pub(crate) struct FolderWriter {
     journal: Mutex<Journal>,
 }
 
-/// Whether anything in a folder is named as a zoom is.
+/// Whether a folder has an entry named like a zoom.
 pub(crate) fn has_tiles(folder: &Path) -> io::Result<bool> {
     let is_zoom = |name: &str| name.parse::<u8>().is_ok_and(|zoom| zoom.to_string() == name);
     Ok(folder.read_dir()?.flatten().any(|entry| entry.file_name().to_str().is_some_and(is_zoom)))
@@ -54,7 +54,7 @@ impl FolderWriter {
         Ok(Self { root: root.to_owned(), extension, earlier, journal: Mutex::new(journal) })
     }
 
-    /// A tile appears whole. What a kill leaves under the other name, the next attempt uses again.
+    /// Writes a tile atomically. A temporary file left by a kill is reused by the next attempt.
     fn write_tile(&self, TileCoord { z, x, y }: TileCoord, bytes: &[u8]) -> io::Result<()> {
         let column = self.root.join(format!("{z}/{x}"));
         let unfinished = column.join(format!(".{y}.part"));

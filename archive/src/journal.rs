@@ -1,4 +1,4 @@
-//! The record of finished batches: a file of frames, each of which counts whole or not at all.
+//! The journal of finished batches: a file of checksummed frames, each valid whole or not at all.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -8,7 +8,7 @@ use std::path::Path;
 use bytemuck::Pod;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// A frame's length and checksum.
+/// The size of a frame's header: its length and its checksum.
 const HEAD: usize = 16;
 
 #[derive(Debug)]
@@ -18,7 +18,7 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// Opens or creates it, gives `read` each frame's records, and drops a torn last frame.
+    /// Opens or creates a journal, passes each frame's records to `read`, and drops a torn last frame.
     pub(crate) fn open<T: Pod>(path: &Path, read: impl FnMut(&[T])) -> io::Result<Self> {
         let mut journal = Self { file: open_or_create(path)?, len: 0 };
         journal.len = journal.replay(read)?;
@@ -26,7 +26,7 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Returns the length of the sound frames.
+    /// Passes each valid frame's records to `read`, and returns those frames' total length.
     pub(crate) fn replay<T: Pod>(&self, mut read: impl FnMut(&[T])) -> io::Result<u64> {
         io::Seek::rewind(&mut &self.file)?;
         let (size, mut reader) = (self.file.metadata()?.len(), BufReader::new(&self.file));

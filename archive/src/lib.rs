@@ -1,7 +1,7 @@
-//! Sets of finished tiles: folders, `MBTiles` and `PMTiles`.
+//! Reads and writes tilesets: folders, `MBTiles` and `PMTiles`.
 //!
-//! A writer takes numbered batches of tiles from many threads and in any order, and remembers which
-//! it has, so that work killed at any moment goes on where it was.
+//! A writer takes numbered batches of tiles from many threads and in any order, and records which it
+//! has, so that a run that is killed at any moment can resume.
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 

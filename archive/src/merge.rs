@@ -1,4 +1,4 @@
-//! Joins the archives of a run's shards.
+//! Merges the archives of a run's shards.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -7,11 +7,11 @@ use crate::{About, Archive, ArchiveError, Output, Run, Shard, TileCoord};
 
 const BATCH_TILES: usize = 64;
 const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(1);
-/// A message names no more missing shards than this.
+/// An error message lists at most this many missing shards.
 const MAX_NAMED: usize = 10;
 
-/// Writes all the shards' tiles in order, and returns how many. `progress` hears how many are done,
-/// of how many.
+/// Writes all the shards' tiles in order, and returns how many. `progress` is called with the number
+/// of finished tiles and the total.
 pub fn merge(
     shards: &[PathBuf],
     out: &Path,
@@ -76,7 +76,7 @@ impl<'a> Part<'a> {
     }
 }
 
-/// What the parts are together, if they are each shard of one run, once.
+/// The metadata and run of the merged archive. The parts must be every shard of one run, once each.
 fn whole(parts: &[Part<'_>]) -> Result<(About, Run), ArchiveError> {
     let refused = |cause: String| Err(ArchiveError::Refused(cause));
     let Some(first) = parts.first() else { return refused("there is nothing to merge".into()) };
@@ -99,7 +99,7 @@ fn whole(parts: &[Part<'_>]) -> Result<(About, Run), ArchiveError> {
         return refused(format!("these are {have} of {count} shards; missing: {missing}"));
     }
     let mut parameters = first.run.parameters.clone();
-    // Its batches are not those of the run, so neither may go on with the other's output.
+    // A merge numbers its batches differently, so it and a run must not resume each other's output.
     parameters.insert("being merged".into(), "yes".into());
     // Each shard has the bounds of its own tiles. The writer finds the zooms.
     let mut about = first.archive.about().clone();
@@ -111,7 +111,7 @@ fn whole(parts: &[Part<'_>]) -> Result<(About, Run), ArchiveError> {
     Ok((about, Run { parameters, shard: Shard::WHOLE, stored: 0 }))
 }
 
-/// Says which file an error is about.
+/// Prefixes an error with the file that it is about.
 fn at(path: &Path) -> impl Fn(ArchiveError) -> ArchiveError {
     move |error| match error {
         ArchiveError::Io(cause) if cause.kind() == std::io::ErrorKind::StorageFull => cause.into(),

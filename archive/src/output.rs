@@ -1,4 +1,4 @@
-//! Claims a place for tiles, and opens the writer that suits it.
+//! Locks an output path, and opens the writer that suits it.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -9,9 +9,9 @@ use tempfile::TempPath;
 use crate::journal::open_or_create;
 use crate::{About, Archive, ArchiveError, Run, Shard, TileCoord, folder, mbtiles, pmtiles};
 
-/// In a folder of tiles, the folder of what is known about them.
+/// The subfolder of a folder of tiles that holds its run record and journals.
 const RECORDS: &str = ".tilery";
-/// What follows an archive's name in that of the folder where it is made.
+/// The suffix of the working folder in which an archive is built.
 const UNFINISHED: &str = ".unfinished";
 const RUN: &str = "run.json";
 const NEW_RUN: &str = "new-run";
@@ -21,13 +21,13 @@ const JOURNAL: &str = "journal";
 const LOCK: &str = "lock";
 const SCRATCH: &str = "scratch";
 
-/// A tile's place and file.
+/// A tile's coordinates and encoded bytes.
 pub type Tile = (TileCoord, Vec<u8>);
 
-/// How tiles are kept.
+/// How a tileset is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Container {
-    /// A file for each, as z/x/y.
+    /// One file for each tile, named z/x/y.
     Folder,
     /// An `SQLite` database.
     MbTiles,
@@ -36,7 +36,7 @@ pub enum Container {
 }
 
 impl Container {
-    /// The one that a name's extension asks for.
+    /// The container that a path's extension implies.
     pub fn of_name(path: &Path) -> Self {
         match path.extension().map(std::ffi::OsStr::to_ascii_lowercase) {
             Some(own) if own == "mbtiles" => Self::MbTiles,
@@ -51,7 +51,7 @@ impl Container {
         is_pmtiles.or(head.starts_with(crate::mbtiles::MAGIC).then_some(Self::MbTiles))
     }
 
-    /// Its name, which for an archive is its extension.
+    /// The container's name, which for an archive is its extension.
     pub fn name(self) -> &'static str {
         ["folder", "mbtiles", "pmtiles"][self as usize]
     }
@@ -65,30 +65,30 @@ pub trait Writer: Sync {
     /// Writes all of a batch's tiles.
     fn write(&self, batch: u64, tiles: Vec<Tile>) -> Result<(), ArchiveError>;
 
-    /// Makes sure that the batches written so far need not be written again.
+    /// Makes the batches written so far durable, so that a later attempt skips them.
     fn checkpoint(&self) -> Result<(), ArchiveError> {
         Ok(())
     }
 
-    /// Completes the set, once every batch is written.
+    /// Completes the tileset, once every batch is written.
     fn finish(&self) -> Result<(), ArchiveError> {
         self.checkpoint()
     }
 }
 
-/// A place for tiles that no other run is using.
+/// An output path, locked against other runs.
 #[derive(Debug)]
 pub struct Output {
     path: PathBuf,
     container: Container,
     shard: Shard,
-    /// The folder of its records, and of an archive while it is made.
+    /// The working folder: the run record, journals, and an archive while it is built.
     records: PathBuf,
     _lock: File,
 }
 
 impl Output {
-    /// Claims a folder for one shard, or a whole archive.
+    /// Locks a folder for one shard, or a whole archive.
     pub fn claim(path: &Path, shard: Shard) -> Result<Self, ArchiveError> {
         let (container, path) = (Container::of_name(path), std::path::absolute(path)?);
         let is_folder = container == Container::Folder;
@@ -117,13 +117,13 @@ impl Output {
         }
     }
 
-    /// A folder for what the run derives from its source. It lasts until the set is complete.
+    /// A folder for overviews that the run builds. It lasts until the tileset is complete.
     pub fn scratch(&self) -> io::Result<PathBuf> {
         let path = self.own(SCRATCH);
         fs::create_dir_all(&path).map(|()| path)
     }
 
-    /// The writer, which has what earlier attempts wrote; nothing if the archive is complete.
+    /// A writer that resumes earlier attempts, or `None` if the archive is already complete.
     pub fn writer(
         &self,
         about: &About,
@@ -131,7 +131,7 @@ impl Output {
     ) -> Result<Option<Box<dyn Writer>>, ArchiveError> {
         let about = About { run: Some(run.clone()), ..about.clone() };
         if self.container == Container::Folder {
-            // A shard records its run before it writes a tile, so this is looked at first.
+            // A shard records its run before it writes a tile, so tiles are looked for first.
             if folder::has_tiles(&self.path)? && !self.records.join(RUN).exists() {
                 return Err(ArchiveError::foreign("it holds numbered folders"));
             }
@@ -141,13 +141,13 @@ impl Output {
         }
         if self.is_occupied() {
             self.check_complete(run)?;
-            // A run may have been stopped just after it put the archive in its place.
+            // A run may have been stopped just after it moved the archive to its final path.
             return Ok(remove_if_there(&self.own(TILES)).map(|()| None)?);
         }
         remove_if_there(&self.own(REORDERED))?;
         let (tiles, journal) = (self.own(TILES), self.own(JOURNAL));
         if !tiles.exists() {
-            // Whatever was recorded is of an archive that has been finished and taken away.
+            // Any records are of an archive that has been finished and moved away.
             remove_if_there(&journal)?;
             remove_if_there(&self.records.join(RUN))?;
         }
@@ -159,7 +159,7 @@ impl Output {
         }))
     }
 
-    /// Finishes the writer's work, and puts an archive in its place.
+    /// Finishes the writer's work, and moves an archive to its final path.
     pub fn finish(&self, writer: Box<dyn Writer>) -> Result<(), ArchiveError> {
         writer.finish()?;
         drop(writer);
@@ -178,7 +178,7 @@ impl Output {
         Ok(())
     }
 
-    /// An empty file, as `mktemp` leaves, has nothing to lose.
+    /// Whether the path holds data. An empty file, as `mktemp` leaves, may be overwritten.
     fn is_occupied(&self) -> bool {
         self.path.metadata().is_ok_and(|own| own.len() > 0)
     }
@@ -217,7 +217,7 @@ impl Output {
     }
 }
 
-/// Unless there is work to go on with, nothing is left behind.
+/// Removes the working files, unless there is work to resume.
 impl Drop for Output {
     fn drop(&mut self) {
         let is_folder = self.container == Container::Folder;

@@ -1,4 +1,4 @@
-//! A finished archive of either kind.
+//! Reads a finished `MBTiles` or `PMTiles` archive.
 
 use std::fs::File;
 use std::io;
@@ -13,19 +13,19 @@ use crate::{About, ArchiveError, Container, TileCoord};
 pub(crate) const MAX_TILE: usize = 64 << 20;
 pub(crate) const MAX_METADATA: usize = 8 << 20;
 
-/// Stands for a format that is not read, until the tiles have been looked at.
+/// The placeholder for an unsupported or undeclared format, until tiles have been sampled.
 pub(crate) const UNKNOWN_FORMAT: &str = "unknown";
 /// The protobuf tag of a layer, with which a vector tile starts.
 const MVT_LAYER: u8 = 0x1a;
-/// The sizes of images that are believed.
+/// The plausible widths of image tiles, in pixels.
 pub const TILE_SIZES: std::ops::RangeInclusive<u32> = 16..=4096;
 
 /// Bytes that are read by range.
 pub trait ReadAt: std::fmt::Debug + Send + Sync {
-    /// How many there are.
+    /// The total number of bytes.
     fn size(&self) -> u64;
 
-    /// Fills `into` with those from an offset.
+    /// Fills `into` with the bytes at an offset.
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
 }
 
@@ -50,20 +50,20 @@ enum Reader {
 pub struct Archive {
     reader: Reader,
     about: About,
-    /// The format that its metadata names, and those of the tiles that were looked at.
+    /// The formats of the sampled tiles, and the one that the metadata declares.
     formats: Vec<&'static str>,
-    /// The width of its images in pixels, if it has any.
+    /// The width of image tiles in pixels.
     tile_size: Option<u32>,
 }
 
 impl Archive {
-    /// Opens a file that must be one.
+    /// Opens a local archive. Any other file is an error.
     pub fn open(path: &Path) -> Result<Self, ArchiveError> {
         Self::recognise(Box::new(File::open(path)?), Some(path))?
             .ok_or_else(|| ArchiveError::Unusable("it is neither MBTiles nor PMTiles".into()))
     }
 
-    /// Opens it if its content shows it to be one. A database can be read only from a `path`.
+    /// Opens an archive by its content, or returns `None` for another file. `MBTiles` needs a `path`.
     pub fn recognise(
         file: Box<dyn ReadAt>,
         path: Option<&Path>,
@@ -77,7 +77,7 @@ impl Archive {
                 Some((Reader::Pm(Box::new(reader)), about))
             }
             Some(path) if start == mbtiles::MAGIC => match MbReader::open(path) {
-                // It may be a GeoPackage, whose own reader says better what is wrong.
+                // The file may be a GeoPackage, whose reader reports the problem better.
                 Err(_) if is_geopackage(&*file) => None,
                 opened => opened?.map(|(reader, about)| (Reader::Mb(reader), about)),
             },
@@ -117,12 +117,12 @@ impl Archive {
         Ok(archive)
     }
 
-    /// The formats that clients may know it by: some archives mix PNG and JPEG, or name the wrong one.
+    /// The formats that clients may request: some archives mix PNG and JPEG, or declare the wrong one.
     pub fn formats(&self) -> &[&'static str] {
         &self.formats
     }
 
-    /// The width and height of its images in pixels. Vector tiles have none.
+    /// The width and height of image tiles in pixels, or `None` for vector tiles.
     pub fn tile_size(&self) -> Option<u32> {
         self.tile_size
     }
@@ -132,17 +132,17 @@ impl Archive {
         &self.about
     }
 
-    /// Its kind.
+    /// The kind of archive.
     pub fn container(&self) -> Container {
         if matches!(self.reader, Reader::Mb(_)) { Container::MbTiles } else { Container::PmTiles }
     }
 
-    /// A tile's file, unpacked.
+    /// A tile's bytes, decompressed.
     pub fn tile(&self, place: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
         self.stored_tile(place)?.map(|stored| self.unpack_checked(stored, place)).transpose()
     }
 
-    /// The same, except that a gzipped vector tile is checked and left as it is.
+    /// Like [`Self::tile`], except that a gzipped vector tile is validated and left compressed.
     pub fn tile_to_send(&self, place: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
         let Some(stored) = self.stored_tile(place)? else { return Ok(None) };
         let gzipped = (self.about.format == "mvt" && is_gzipped(&stored)).then(|| stored.clone());
@@ -159,7 +159,7 @@ impl Archive {
         Ok(stored.filter(|bytes| !bytes.is_empty()))
     }
 
-    /// Images may be of any format, since some archives mix PNG and JPEG.
+    /// Decompresses and checks a tile. An image may have any format, since some archives mix PNG and JPEG.
     fn unpack_checked(&self, stored: Vec<u8>, place: TileCoord) -> Result<Vec<u8>, ArchiveError> {
         let bytes = unpack_tile(stored)?;
         match format_of(&bytes) {
@@ -171,7 +171,7 @@ impl Archive {
         }
     }
 
-    /// The place of some tile, at this zoom if it has any.
+    /// The coordinates of some tile, at this zoom if it has any.
     pub fn any_at(&self, z: u8) -> Result<Option<TileCoord>, ArchiveError> {
         match &self.reader {
             Reader::Mb(reader) => reader.any_at(z),
@@ -179,7 +179,7 @@ impl Archive {
         }
     }
 
-    /// Whether an archive of ours still has as many tiles as it was given.
+    /// Checks that an archive written by Tilery still has all its tiles.
     pub(crate) fn check_count(&self) -> Result<(), ArchiveError> {
         self.check_is_all(match &self.reader {
             Reader::Mb(reader) => reader.count()?,
@@ -187,7 +187,7 @@ impl Archive {
         })
     }
 
-    /// The ids of all the tiles in an archive of ours.
+    /// The ids of all the tiles in an archive written by Tilery.
     pub(crate) fn ids(&self) -> Result<Vec<u64>, ArchiveError> {
         let limit = (self.stored() as usize).saturating_add(1);
         let ids = match &self.reader {
@@ -204,7 +204,7 @@ impl Archive {
         }
     }
 
-    /// How many tiles Tilery put in it.
+    /// How many tiles Tilery wrote to the archive, or 0 for another program's.
     pub fn stored(&self) -> u64 {
         self.about.run.as_ref().map_or(0, |run| run.stored)
     }
@@ -216,7 +216,7 @@ fn is_geopackage(file: &dyn ReadAt) -> bool {
     file.read_at(APPLICATION_ID, &mut id).is_ok() && id == *b"GP"
 }
 
-/// A tile's format, by its first bytes. Vector tiles have no mark of their own.
+/// A tile's format, by its signature. Vector tiles have none, so they are the default.
 pub fn format_of(tile: &[u8]) -> &'static str {
     match tile {
         [0x89, b'P', b'N', b'G', ..] => "png",

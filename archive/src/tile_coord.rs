@@ -1,26 +1,26 @@
-//! Where a tile is, and the Hilbert curve that puts tiles in order.
+//! Tile coordinates, and the Hilbert curve that orders tiles.
 
 /// A tile's zoom, column and row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TileCoord {
-    /// Its zoom.
+    /// The zoom.
     pub z: u8,
-    /// Its column.
+    /// The column.
     pub x: u32,
-    /// Its row, as in a tile's address.
+    /// The row, as in a tile's URL.
     pub y: u32,
 }
 
 impl TileCoord {
-    /// The deepest zoom whose tiles have an id.
+    /// The highest zoom whose tiles have a `PMTiles` id.
     pub const MAX_ZOOM: u8 = 31;
 
-    /// Whether it is in a pyramid that starts from one tile.
+    /// Whether the coordinates are in range for a quadtree with one tile at zoom 0.
     pub(crate) fn is_in_pyramid(self) -> bool {
         self.z <= Self::MAX_ZOOM && self.x.max(self.y) >> self.z == 0
     }
 
-    /// Its number in `PMTiles`: zoom after zoom, each along the curve.
+    /// The tile's `PMTiles` id: zoom after zoom, each along the Hilbert curve.
     pub(crate) fn id(self) -> u64 {
         first_id(self.z) + hilbert_index(self.z, self.x, self.y)
     }
@@ -36,7 +36,7 @@ impl TileCoord {
         Self { z, x, y }
     }
 
-    /// Its row counted from the south, as `MBTiles` has it.
+    /// The row counted from the south (TMS), as `MBTiles` stores it.
     pub(crate) fn flipped_row(self) -> u32 {
         ((1_u64 << self.z) - 1 - u64::from(self.y)) as u32
     }
@@ -46,7 +46,7 @@ fn first_id(z: u8) -> u64 {
     ((1 << (2 * z)) - 1) / 3
 }
 
-/// How far along the curve a cell lies, in a square with sides of `1 << order`.
+/// A cell's index along the Hilbert curve that fills a square with sides of `1 << order`.
 pub fn hilbert_index(order: u8, mut x: u32, mut y: u32) -> u64 {
     let mut index = 0;
     for bit in (0..order).rev() {
@@ -59,7 +59,7 @@ pub fn hilbert_index(order: u8, mut x: u32, mut y: u32) -> u64 {
     index
 }
 
-/// The column and row that [`hilbert_index`] gives this index.
+/// The inverse of [`hilbert_index`]: the column and row at an index.
 pub fn hilbert_position(order: u8, index: u64) -> (u32, u32) {
     let (mut x, mut y) = (0, 0);
     for bit in 0..order {

@@ -9,9 +9,9 @@ use std::sync::Arc;
 pub struct AllowedPaths {
     /// Files, and folders with everything below them.
     roots: Arc<[PathBuf]>,
-    /// The folder that one file was found in, with everything below it.
+    /// A served folder, with everything below it.
     found_in: Option<PathBuf>,
-    /// The folders of one named file, without their subfolders, for its side files.
+    /// The folders of one named file, without their subfolders, for its sidecar files.
     named_in: Vec<PathBuf>,
 }
 

@@ -1,4 +1,4 @@
-//! A limit on memory that many pieces of work share.
+//! A memory limit that many tasks share.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::{Excess, Limit, written_size};
 
-/// Memory to be leased. Its clones share it.
+/// Memory to be leased. Clones share the same budget.
 #[derive(Clone, Debug)]
 pub struct Budget(Arc<Account>);
 
@@ -17,7 +17,7 @@ struct Account {
     may_overdraw: AtomicBool,
 }
 
-/// A part of a budget, given back when its last clone is dropped. The default one has no budget.
+/// A part of a budget, returned when its last clone is dropped. The default lease is unlimited.
 #[derive(Clone, Debug, Default)]
 pub struct Lease(Option<Arc<Part>>);
 
@@ -30,42 +30,42 @@ struct Part {
 /// Why a lease cannot grow.
 #[derive(Clone, Debug)]
 pub struct Shortage {
-    /// The refusal.
+    /// The error to report.
     pub excess: Excess,
-    /// Whether it would fit if others held nothing.
+    /// Whether the lease would fit if no other held any memory.
     pub fits_alone: bool,
 }
 
 impl Budget {
-    /// With nothing leased.
+    /// A budget with nothing leased.
     pub fn new(limit: Limit) -> Self {
         let (leased, may_overdraw) = Default::default();
         Self(Arc::new(Account { limit, leased, may_overdraw }))
     }
 
-    /// A lease of nothing yet.
+    /// A new lease of zero bytes.
     pub fn lease(&self) -> Lease {
         Lease(Some(Arc::new(Part { account: Arc::clone(&self.0), bytes: AtomicUsize::new(0) })))
     }
 
-    /// The bytes of all its leases.
+    /// The total bytes of all leases.
     pub fn leased(&self) -> usize {
         self.0.leased.load(Relaxed)
     }
 
-    /// While this is allowed, each lease alone is held to the limit, and their sum is not.
+    /// While overdraft is allowed, the limit applies to each lease alone, and not to their sum.
     pub fn allow_overdraft(&self, is_allowed: bool) {
         self.0.may_overdraw.store(is_allowed, Relaxed);
     }
 }
 
 impl Lease {
-    /// Its size.
+    /// The lease's size in bytes.
     pub fn bytes(&self) -> usize {
         self.0.as_ref().map_or(0, |part| part.bytes.load(Relaxed))
     }
 
-    /// Takes more, or nothing if there is no room.
+    /// Grows the lease by `more` bytes, or leaves it unchanged if there is no room.
     pub fn grow(&self, more: usize) -> Result<(), Shortage> {
         let Some(Part { account, bytes }) = self.0.as_deref() else { return Ok(()) };
         let (own, limit) = (bytes.load(Relaxed), account.limit);
@@ -85,7 +85,7 @@ impl Lease {
         Err(Shortage { excess: limit.exceeded(found), fits_alone })
     }
 
-    /// Gives back what it has over a size.
+    /// Returns to the budget whatever the lease holds beyond `max` bytes.
     pub fn shrink_to(&self, most: usize) {
         if let Some(Part { account, bytes }) = self.0.as_deref() {
             account.leased.fetch_sub(bytes.fetch_min(most, Relaxed).saturating_sub(most), Relaxed);

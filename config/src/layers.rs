@@ -1,4 +1,4 @@
-//! Lays the file, the environment and the flags over the defaults.
+//! Applies the file, the environment and the flags over the defaults, in that order.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::sensitive::{is_url, without_secrets};
 use crate::settings::{KEYS, Setter, local_path};
 
 const PREFIX: &str = "TILERY_";
-/// Such variables steer the tests.
+/// Variables with this prefix configure the test suite, and are not settings.
 const TEST_PREFIX: &str = "TILERY_REQUIRE_";
 const FILE_VARIABLE: &str = "TILERY_CONFIG";
 
@@ -32,7 +32,7 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// The settings.
+    /// Merges the sources into validated settings.
     pub fn resolve(&self) -> Result<Settings, ConfigError> {
         let mut settings = Settings::default();
         let named = self
@@ -174,7 +174,7 @@ fn read_file(settings: &mut Settings, path: &Path) -> Result<(), ConfigError> {
     Ok(())
 }
 
-/// Windows tools save text with a byte-order mark, and PowerShell as UTF-16.
+/// Decodes the file. Windows tools add a byte-order mark, and PowerShell writes UTF-16.
 fn decode(bytes: &[u8]) -> Result<String, &'static str> {
     let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())

@@ -16,24 +16,24 @@ fn size_or_none(text: &str) -> Result<usize, String> {
 /// One limit. It is displayed with the flag that sets it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limit {
-    /// The most that is accepted.
+    /// The largest accepted amount.
     pub most: usize,
     name: &'static str,
     is_size: bool,
 }
 
-/// What was found to be over a limit, and which limit that is.
+/// The message for something over a limit: what was found, and which limit it exceeds.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Excess(pub String);
 
 impl Limit {
-    /// Refuses an amount over it. `found` says what that is, as in "it has 9 bands".
+    /// Refuses an amount over the limit. `found` describes it, as in "it has 9 bands".
     pub fn check(self, amount: usize, found: impl Display) -> Result<(), Excess> {
         if amount <= self.most { Ok(()) } else { Err(self.exceeded(found)) }
     }
 
-    /// The refusal of what was found.
+    /// The error for an amount over the limit, which `found` describes.
     #[cold]
     pub fn exceeded(self, found: impl Display) -> Excess {
         Excess(format!("{found}, and the limit is {self}"))
@@ -65,13 +65,13 @@ macro_rules! limits {
         }
 
         impl Limits {
-            /// Each one's name, the kind of its value, its default and its meaning.
+            /// Each limit's name, kind of value, default and help text.
             pub const DESCRIPTIONS: &[[&str; 4]] = &[$(
                 [stringify!($name), $unit, $default, concat!($help $(, "; up to ", $ceiling)?)],
             )*];
 
             $(
-                /// The field of this name, to check against.
+                /// The field of this name as a [`Limit`], to check against.
                 pub fn $name(&self) -> Limit {
                     Limit { most: self.$name, name: stringify!($name), is_size: $unit == "SIZE" }
                 }

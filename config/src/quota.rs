@@ -1,4 +1,4 @@
-//! A limit on the size of some folders together.
+//! A limit on the total size of some folders.
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
@@ -9,10 +9,10 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use crate::{Limit, written_size};
 
-/// Room on a disk. Its clones share it, and the default one has no end.
+/// A disk quota. Clones share it, and the default one is unlimited.
 ///
-/// Only writes are counted. What has been removed is found by measuring the folders again, when
-/// the count reaches the limit.
+/// Only writes are counted. Removals are found by measuring the folders again, when the count reaches
+/// the limit.
 #[derive(Clone, Debug, Default)]
 pub struct Quota(Option<Arc<Account>>);
 
@@ -20,27 +20,27 @@ pub struct Quota(Option<Arc<Account>>);
 struct Account {
     limit: Limit,
     folders: Vec<PathBuf>,
-    /// Never less than the folders hold. Writers share the lock, and a measurement has it alone.
+    /// An upper bound on the folders' size. Writers share the lock, and measuring takes it exclusively.
     used: RwLock<AtomicUsize>,
 }
 
-/// A file whose writes count against a quota. One that is refused empties the file.
+/// A file whose writes count against a quota. A write that exceeds the quota empties the file.
 #[derive(Debug)]
 pub struct Metered<'a>(&'a Quota, &'a File);
 
 impl Quota {
-    /// For all that is in these folders.
+    /// A quota on everything in these folders.
     pub fn new(limit: Limit, folders: Vec<PathBuf>) -> Self {
         let used = RwLock::new(usize::MAX.into());
         Self((limit.most < usize::MAX).then(|| Arc::new(Account { limit, folders, used })))
     }
 
-    /// Writes to a file in one of its folders.
+    /// Wraps a file in one of the folders, so that its writes are counted.
     pub fn meter<'a>(&'a self, file: &'a File) -> Metered<'a> {
         Metered(self, file)
     }
 
-    /// Whether so many more bytes would fit now.
+    /// Checks that `bytes` more would fit now.
     pub fn check(&self, bytes: usize) -> io::Result<()> {
         self.spend(bytes, || Ok(()), || ())
     }
@@ -64,7 +64,7 @@ impl Quota {
         if grown(held).is_some() {
             return write();
         }
-        // Before any other writer measures, so that they do not all fail together.
+        // Free the space before any other writer measures, so that they do not all fail together.
         give_up();
         let (more, held) = (written_size(bytes), written_size(held));
         let excess = limit.exceeded(format_args!("the store holds {held} and needs {more} more"));

@@ -8,8 +8,9 @@ use crate::{Settings, without_secrets};
 const LONGEST_NAME: usize = 100;
 
 impl Settings {
-    /// With a shared store, makes `data_dir` the first of its scratch folders that no other process
-    /// has, so that a restart finds what was built before. It is held until the result is dropped.
+    /// With a shared store, sets `data_dir` to the first scratch folder that no other process has
+    /// locked, so that a restart finds what was built before. The lock lasts until the result is
+    /// dropped.
     pub fn claim_scratch(&mut self) -> io::Result<Option<File>> {
         let Some(store) = &self.shared_store else { return Ok(None) };
         let store = without_secrets(store.reveal());

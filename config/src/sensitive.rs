@@ -7,7 +7,7 @@ use std::fmt;
 pub struct Sensitive(String);
 
 impl Sensitive {
-    /// The whole text.
+    /// The whole string, secrets included.
     pub fn reveal(&self) -> &str {
         &self.0
     }
@@ -25,17 +25,17 @@ impl fmt::Debug for Sensitive {
     }
 }
 
-/// Whether a text starts with a scheme and `://`.
+/// Whether a string starts with a scheme and `://`.
 pub fn is_url(text: &str) -> bool {
     let is_scheme = |scheme: &str| scheme.chars().all(|own| own.is_alphanumeric() || own == '+');
     text.trim_start().split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
 }
 
-/// A URL, however malformed, without its user, password, query and fragment. Other text is kept.
+/// A URL, however malformed, without its user, password, query and fragment. Other strings are kept.
 pub fn without_secrets(text: &str) -> String {
     let Some((scheme, rest)) = text.split_once("://") else { return text.into() };
     let (place, query) = rest.split_at(rest.find(['?', '#']).unwrap_or(rest.len()));
-    // An @ after the cut may end a password with an unescaped ? or #.
+    // An @ in the query may end a password that has an unescaped ? or #.
     let place = if query.contains('@') { "..." } else { place };
     format!("{scheme}://{}", place.rsplit('@').next().unwrap_or_default())
 }

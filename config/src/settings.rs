@@ -1,4 +1,4 @@
-//! What can be set, and how each value is read.
+//! The settings, and how each value is parsed.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
@@ -54,11 +54,11 @@ pub struct Settings {
     pub shared_store: Option<Sensitive>,
     /// Holds the scratch folders of a shared store.
     pub scratch_dir: PathBuf,
-    /// Seconds for which an upload that no layer names stays in a shared store.
+    /// Seconds for which an upload that no record refers to stays in a shared store.
     pub sweep_after: u32,
     /// The Valkey or Redis server that replicas share tiles through.
     pub shared_cache: Option<Sensitive>,
-    /// Seconds for which a tile stays there.
+    /// Seconds for which a tile stays in the shared cache.
     pub shared_cache_ttl: u32,
     /// `NAME=VALUE`, each overriding a cloud's variable of that name.
     pub storage_option: Vec<Sensitive>,
@@ -84,31 +84,31 @@ pub struct Settings {
     pub trust_sources: bool,
     /// The folders that layer definitions may name.
     pub allow: Vec<PathBuf>,
-    /// The URL prefixes that they may name.
+    /// The URL prefixes that layer definitions may name.
     pub allow_urls: Vec<Sensitive>,
-    /// Files that each define a tile grid in OGC JSON.
+    /// Files that each define a tile matrix set in OGC JSON.
     pub grid: Vec<PathBuf>,
     /// A folder with the viewer's map library.
     pub viewer_library: Option<PathBuf>,
-    /// Whether generated layers are added.
+    /// Whether the demo's layers are added.
     pub demo: bool,
     /// Threads that render on the CPU.
     pub threads: usize,
-    /// Seconds for which clients may reuse a tile without asking.
+    /// Seconds for which clients may reuse a tile without revalidating.
     pub max_age: u32,
     /// The address at which clients reach the server, with no final slash.
     pub public_url: Option<String>,
     /// Whether a proxy's headers say where clients reach the server.
     pub trust_proxy: bool,
-    /// The origins whose pages may read, in lower case, or `*`. None: as [`Self::is_private`] decides.
+    /// The allowed CORS origins, in lower case, or `*`. If empty, [`Self::is_private`] decides.
     pub cors_origin: Vec<String>,
-    /// What writes need.
+    /// The bearer token that writes need.
     pub token: Option<Sensitive>,
-    /// What reads need.
+    /// The token that reads need.
     pub read_token: Option<Sensitive>,
-    /// How much may be asked for.
+    /// The limits on requests and files.
     pub limits: Limits,
-    /// The form of log lines.
+    /// The format of log lines.
     pub log_format: LogFormat,
     /// The least severe level that is logged.
     pub log_level: &'static str,
@@ -168,7 +168,7 @@ impl Default for Settings {
     }
 }
 
-/// Stores a setting's text. Paths in it are relative to the given folder. An error says what is expected.
+/// Parses and stores a setting. Paths are relative to the given folder. An error says what is expected.
 #[derive(Clone, Copy)]
 pub(crate) enum Setter {
     One(fn(&mut Settings, &str, &Path) -> Result<(), String>),
@@ -176,7 +176,7 @@ pub(crate) enum Setter {
     /// Paths and URLs, which are kept apart.
     Places(fn(&mut Settings) -> (&mut Vec<PathBuf>, &mut Vec<Sensitive>)),
     Texts(fn(&mut Settings) -> &mut Vec<Sensitive>),
-    /// A list whose items the second function checks.
+    /// A list whose items the second function validates.
     List(fn(&mut Settings) -> &mut Vec<String>, fn(&str) -> Result<String, String>),
 }
 
@@ -306,7 +306,7 @@ fn origin(text: &str) -> Result<String, String> {
     Ok(text.strip_suffix(default_port).unwrap_or(&text).into())
 }
 
-/// A file or a variable often ends in a line break, which is no part of the token.
+/// Parses a token. A file or a variable often ends in a line break, which is trimmed.
 fn token(text: &str) -> Result<Sensitive, String> {
     match text.trim() {
         text if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic()) => {

@@ -1,6 +1,6 @@
 use std::sync::LazyLock;
 
-/// Reads a size such as `512MiB`, `2GB`, `1.5 G` or `0`. `K`, `M`, `G` and `T` alone are binary.
+/// Parses a size such as `512MiB`, `2GB`, `1.5 G` or `0`. `K`, `M`, `G` and `T` alone are binary.
 pub(crate) fn parse_size(text: &str) -> Result<usize, String> {
     let text = text.trim();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
@@ -23,7 +23,7 @@ pub(crate) fn parse_size(text: &str) -> Result<usize, String> {
         .ok_or_else(|| "a size such as 512MiB, 2GB or 0".into())
 }
 
-/// Reads a size, or a share of the machine's memory such as `50%`.
+/// Parses a size, or a percentage of the machine's memory such as `50%`.
 pub(crate) fn parse_memory(text: &str) -> Result<usize, String> {
     static ALL: LazyLock<usize> = LazyLock::new(machine_memory);
     let bytes = match text.trim().strip_suffix('%') {

@@ -12,7 +12,7 @@ impl CacheKey {
         Self(blake3::Hasher::new_keyed(base.as_bytes()))
     }
 
-    /// A key for a style of that content. It holds Tilery's version, since another may draw differently.
+    /// A key for a style of `content`. It includes Tilery's version, since another may render differently.
     pub fn for_style(content: &blake3::Hash) -> Self {
         let mut key = Self::new(content);
         key.field(env!("CARGO_PKG_VERSION"));

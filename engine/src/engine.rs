@@ -1,4 +1,4 @@
-//! Puts the engine's parts together, and hands them to the routes.
+//! Assembles the engine's parts, and exposes them to the routes.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::metrics::Metrics;
 use crate::params::{Format, Query};
 use crate::tile::{Admission, Grids, ImageRequest, Permit, Region, TileRenderer, Viewport};
 
-/// Everything behind the routes.
+/// The catalog, the renderer and the shared services behind the routes.
 #[derive(Debug)]
 pub struct Engine {
     catalog: Arc<LiveCatalog>,
@@ -56,22 +56,22 @@ impl Engine {
         }))
     }
 
-    /// The layers.
+    /// The catalog of layers.
     pub fn catalog(&self) -> &Arc<LiveCatalog> {
         &self.catalog
     }
 
-    /// What a layer needs in order to answer a query.
+    /// The services that a layer needs in order to answer a query.
     pub fn services(&self) -> &Services {
         &self.services
     }
 
-    /// Serves the images that [`Self::request`] has checked.
+    /// The renderer, which serves what [`Self::request`] has validated.
     pub fn tiles(&self) -> &TileRenderer {
         &self.tiles
     }
 
-    /// The limits that requests are held to.
+    /// The limits on requests.
     pub fn limits(&self) -> &Limits {
         &self.limits
     }
@@ -81,17 +81,17 @@ impl Engine {
         self.grids.all()
     }
 
-    /// The tile matrix set with an id.
+    /// The tile matrix set with this id.
     pub fn grid(&self, id: &str) -> Result<&TileGrid, Error> {
         self.grids.get(Some(id))
     }
 
-    /// The metrics.
+    /// The engine's Prometheus metrics.
     pub fn metrics(&self) -> &Arc<Metrics> {
         self.services.scheduler().metrics()
     }
 
-    /// Brings the gauges that are not kept current up to date.
+    /// Updates the gauges that are sampled only when the metrics are read.
     pub async fn measure(&self) {
         self.tiles.measure().await;
         let overlays = &self.services.planner.features().overlays;
@@ -112,12 +112,12 @@ impl Engine {
         self.services.scheduler().gpu_fault()
     }
 
-    /// A permit for a request that may take long, to be held until it is answered.
+    /// A permit for a long-running request, to be held until it is answered.
     pub fn admit_long_request(&self) -> Result<Permit, Error> {
         self.long_requests.admit(1)
     }
 
-    /// Checks a request for an image, and compiles its style.
+    /// Validates a request for an image, and compiles its style.
     pub async fn request(
         &self,
         layer: &Layer,
@@ -129,7 +129,7 @@ impl Engine {
         layer.image_request(&self.services, (region, viewport), format, query).await
     }
 
-    /// Whether a layer's tiles can be made in a format and a style.
+    /// Checks that a layer's tiles can be rendered in a format and a style.
     pub async fn check_style(
         &self,
         layer: &Layer,

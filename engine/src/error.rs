@@ -18,13 +18,13 @@ pub enum Error {
     /// A definition names a source that the operator has not allowed.
     #[error("{0}")]
     NotAllowed(String),
-    /// No such layer, grid or tile.
+    /// No such layer, tile matrix set or tile.
     #[error("{0}")]
     NotFound(String),
-    /// The layer cannot be changed as things stand.
+    /// The change conflicts with the catalog's current state.
     #[error("{0}")]
     Conflict(String),
-    /// What a request would create exists, and it asked not to replace that.
+    /// The layer or style exists, and the request has `If-None-Match: *`.
     #[error("{0}")]
     Exists(String),
     /// The request is over a limit.
@@ -33,13 +33,13 @@ pub enum Error {
     /// A file or a definition cannot be used.
     #[error("{0}")]
     Unusable(String),
-    /// A file is in no format that is read.
+    /// A file is in no supported format.
     #[error("{0}")]
     Unrecognised(String),
     /// A remote source or the shared store failed.
     #[error("{0}")]
     Remote(String),
-    /// A remote file was replaced while it was read, so the request is worth making again.
+    /// A remote file was replaced while it was read, so the request should be retried.
     #[error("{0}")]
     SourceChanged(String),
     /// Too much work is waiting.
@@ -58,7 +58,7 @@ impl Error {
         Self::BadParameter(format!("{name}: {cause}"))
     }
 
-    /// Prefixes the message with `what` could not be done. A remote failure keeps its kind, as it may pass.
+    /// Prefixes the message with `what`. The result is [`Self::Unusable`], unless the cause is remote.
     pub fn behind(&self, what: impl std::fmt::Display) -> Self {
         let kind = match self {
             Self::Remote(_) => Self::Remote,
@@ -68,24 +68,24 @@ impl Error {
         kind(format!("{what}: {self}"))
     }
 
-    /// Whether the cause lies on another machine, and so may pass.
+    /// Whether the cause is a remote failure, and so may be transient.
     pub fn is_remote(&self) -> bool {
         matches!(self, Self::Remote(_) | Self::SourceChanged(_))
     }
 
-    /// Any failure to read a remote file that was opened before.
+    /// The error for any failure to read a remote file that was opened before.
     pub(crate) fn of_remote_read(error: &RemoteError) -> Self {
         let kind =
             if matches!(error, RemoteError::Changed) { Self::SourceChanged } else { Self::Remote };
         kind(error.to_string())
     }
 
-    /// For a back end that returned another kind of result than its plan named.
+    /// The error for a back end that returned another kind of output than its plan named.
     pub fn wrong_output() -> Self {
         Self::Internal("a back end returned the wrong kind of output".into())
     }
 
-    /// For a task on another thread that panicked or was dropped.
+    /// The error for a task on another thread that panicked or was dropped.
     pub fn task_failed() -> Self {
         Self::Internal("the work failed unexpectedly; the server's log has the cause".into())
     }

@@ -1,4 +1,4 @@
-//! The engine's metrics. Every series is resolved once, and exists from the start.
+//! The engine's metrics. Every series is created at start-up, so that recording needs no look-up.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,9 +19,9 @@ const STAGES: [(Backend, &[&str]); 2] = [
 /// One engine's metrics.
 #[derive(Debug)]
 pub struct Metrics {
-    /// Holds them all, under the prefix `tilery_`.
+    /// The registry of all series, with the prefix `tilery_`.
     pub registry: Registry,
-    /// The GPU's.
+    /// The GPU's counters.
     pub gpu: Arc<Counters>,
     pub(crate) tile_cache: CacheMetrics,
     pub(crate) shared_cache: CacheMetrics,
@@ -37,7 +37,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// Registers them in a new registry.
+    /// Registers every series in a new registry.
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new_custom(Some("tilery".into()), None)?;
         let counters = |name: &str, help: &str, labels: &[&str]| {
@@ -107,7 +107,7 @@ impl Metrics {
         }
     }
 
-    /// On both back ends together.
+    /// How many blocks both back ends have decoded.
     pub fn blocks_decoded(&self) -> f64 {
         let families = self.registry.gather();
         let own = families.iter().filter(|family| family.name() == "tilery_blocks_decoded_total");
@@ -128,7 +128,7 @@ fn register<C: Collector + Clone + 'static>(
     registry.register(Box::new(collector.clone())).map(|()| collector)
 }
 
-/// What made a tile.
+/// The back end that rendered a tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
     /// The CPU.
@@ -138,7 +138,7 @@ pub enum Backend {
 }
 
 impl Backend {
-    /// Its name in headers and metrics.
+    /// The back end's name in headers and metrics.
     pub fn name(self) -> &'static str {
         ["cpu", "gpu"][self as usize]
     }

@@ -15,13 +15,13 @@ const BACKGROUND_NICENESS: i32 = 10;
 /// The CPU's threads and its block cache.
 #[derive(Debug)]
 pub struct Pools {
-    /// Decoded blocks.
+    /// The cache of decoded blocks.
     pub blocks: Arc<HostBlocks>,
     /// For work that a tile waits on.
     pub foreground: ThreadPool,
     /// For verifying and building overviews, at a lower priority.
     pub(crate) background: Arc<ThreadPool>,
-    /// For whole overlays, which may take long and must hold up nothing else.
+    /// For overlays of whole layers, which may take long and must not delay other work.
     pub(crate) analysis: Arc<ThreadPool>,
 }
 
@@ -60,7 +60,7 @@ impl Pools {
     }
 }
 
-/// Runs work that may wait for locks or the disk on a thread of its own.
+/// Runs work that may block on locks or the disk, on a thread of its own.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {

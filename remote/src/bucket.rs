@@ -1,4 +1,4 @@
-//! The objects under one prefix of a bucket. Every method blocks, and retries what may pass.
+//! The objects under one prefix of a bucket. Every method blocks, and retries transient failures.
 
 use std::fs::File;
 use std::io::Read;
@@ -22,7 +22,7 @@ const SMALLEST_PART: u64 = 8 << 20;
 /// S3's limit.
 const MAX_PARTS: u64 = 10_000;
 
-/// What browsers need to be told of files that are read straight from a bucket.
+/// Content types for objects that browsers read straight from a bucket.
 const MEDIA_TYPES: [(&str, &str); 6] = [
     ("png", "image/png"),
     ("jpg", "image/jpeg"),
@@ -35,11 +35,11 @@ const MEDIA_TYPES: [(&str, &str); 6] = [
 /// An object that a listing found.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listed {
-    /// Its key below the bucket's prefix.
+    /// The key, relative to the bucket's prefix.
     pub key: String,
-    /// Its size in bytes.
+    /// The size in bytes.
     pub size: u64,
-    /// Its ETag without quotes, or nothing.
+    /// The ETag without quotes, or an empty string.
     pub etag: String,
 }
 
@@ -56,7 +56,7 @@ impl Bucket {
         Self::new(&Remote::new(settings)?, Location::parse(url)?)
     }
 
-    /// As [`Self::open`], sharing connections.
+    /// Like [`Self::open`], but sharing the connections of `remote`.
     pub fn new(remote: &Arc<Remote>, location: Location) -> Result<Self, RemoteError> {
         if !location.is_in_bucket() {
             return Err(RemoteError::Invalid(format!(
@@ -67,12 +67,12 @@ impl Bucket {
         Ok(Self { remote: Arc::clone(remote), location })
     }
 
-    /// Where it is.
+    /// The prefix's URL.
     pub fn location(&self) -> &Location {
         &self.location
     }
 
-    /// Its connections, for reading its objects in place.
+    /// The connections, for reading objects by range.
     pub fn remote(&self) -> &Arc<Remote> {
         &self.remote
     }
@@ -82,7 +82,7 @@ impl Bucket {
         self.put_all([(key.to_owned(), bytes.into())])
     }
 
-    /// Writes an object unless one has its key, which the service decides. Says whether it did.
+    /// Writes an object unless its key exists, which the service checks atomically. Returns whether it did.
     pub fn create(&self, key: &str, bytes: Bytes) -> Result<bool, RemoteError> {
         let (store, path) = (self.store(Purpose::Writing)?, self.path(key)?);
         let options = PutOptions { mode: PutMode::Create, ..attributes(&path).into() };
@@ -92,13 +92,13 @@ impl Bucket {
         }
     }
 
-    /// Has the service copy an object, replacing any other. S3 copies up to 5 GB so.
+    /// Copies an object on the server side, replacing any other. S3 limits this to 5 GB.
     pub fn copy(&self, from: &str, to: &str) -> Result<(), RemoteError> {
         let (store, from, to) = (self.store(Purpose::Writing)?, self.path(from)?, self.path(to)?);
         Ok(block_on(async move { store.copy(&from, &to).await })?)
     }
 
-    /// Writes many at once. On success all are stored; on failure any may be.
+    /// Writes many objects concurrently. On failure any of them may have been stored.
     pub fn put_all(
         &self,
         objects: impl IntoIterator<Item = (String, Bytes)>,
@@ -179,7 +179,7 @@ impl Bucket {
         self.delete_all([key.to_owned()])
     }
 
-    /// Removes many.
+    /// Removes many objects concurrently.
     pub fn delete_all(&self, keys: impl IntoIterator<Item = String>) -> Result<(), RemoteError> {
         let delete = |store: Arc<dyn ObjectStore>, path: Path, ()| async move {
             match store.delete(&path).await {
@@ -243,7 +243,7 @@ fn attributes(path: &Path) -> Attributes {
     known.map(|known| (Attribute::ContentType, known.1)).collect()
 }
 
-/// Services differ in whether a listing's ETags have quotes.
+/// An ETag without quotes. Services differ in whether a listing's have them.
 pub(crate) fn bare(etag: Option<&str>) -> String {
     etag.unwrap_or_default().trim_matches('"').into()
 }

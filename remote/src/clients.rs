@@ -1,4 +1,4 @@
-//! Connections to remote servers, and how patient they are.
+//! Connections to remote servers, with their timeouts and retries.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -12,11 +12,11 @@ use tokio::sync::Semaphore;
 use crate::clouds::Clouds;
 use crate::{Location, RemoteError, runtime};
 
-/// Reads in flight to one host or bucket. Each has its own, so a slow one holds up no other.
+/// Reads in flight per host or bucket. The limits are separate, so a slow host delays no other.
 const READS_AT_ONCE: usize = 64;
 const RETRIES: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-/// A server is silent for as long as a body is sent to it, so writes wait this many times longer.
+/// A server is silent while a body is sent to it, so the timeout of writes is this many times longer.
 const WRITE_PATIENCE: u32 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,7 +27,7 @@ pub(crate) enum Purpose {
 
 type Stores = HashMap<(String, Purpose), Arc<dyn ObjectStore>>;
 
-/// Credentials and pooled connections. It costs nothing until it is used.
+/// Credentials and pooled connections, which are made on first use.
 pub struct Remote {
     clouds: Clouds,
     pub(crate) timeout: Duration,
@@ -48,7 +48,7 @@ impl Remote {
         self.timeout * if purpose == Purpose::Writing { WRITE_PATIENCE } else { 1 }
     }
 
-    /// A try that times out is followed by one more, and quick failures by several.
+    /// The retry policy: one more attempt after a timeout, and several after quick failures.
     pub(crate) fn retries(&self, purpose: Purpose) -> RetryConfig {
         RetryConfig {
             backoff: BackoffConfig {
@@ -98,7 +98,7 @@ impl Remote {
 }
 
 impl std::fmt::Debug for Remote {
-    /// The stores would print their credentials.
+    /// Omits the fields, since the stores would print their credentials.
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_struct("Remote").finish_non_exhaustive()
     }

@@ -1,7 +1,7 @@
 //! Clients of S3, Google Cloud Storage and Azure Blob Storage, with their credentials.
 //!
-//! Left without credentials, `object_store` asks the instance metadata, and its writes to Google do
-//! so even when told not to sign. So unless that is wanted, it is given empty credentials.
+//! Without credentials, `object_store` queries the instance metadata service, and its writes to Google
+//! do so even when told not to sign. So unless that is wanted, it gets empty credentials.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -17,7 +17,7 @@ use tilery_config::{Sensitive, Settings};
 use crate::{Location, RemoteError};
 
 const PREFIXES: [&str; 3] = ["aws_", "google_", "azure_"];
-/// Other tools' names, and the library's own for the same thing.
+/// Option names that other tools use, and `object_store`'s name for each.
 const ALIASES: [(&str, &str); 5] = [
     ("aws_endpoint", "aws_endpoint_url"),
     ("aws_no_sign_request", "aws_skip_signature"),
@@ -39,7 +39,7 @@ pub(crate) struct Clouds {
     instance_metadata: bool,
 }
 
-/// Hands the library our client, which follows no redirect.
+/// Gives `object_store` our HTTP client, which follows no redirect.
 #[derive(Debug)]
 struct Connector(reqwest::Client);
 
@@ -72,7 +72,7 @@ impl Clouds {
         Ok(clouds)
     }
 
-    /// False if the name is no cloud's. An empty value unsets.
+    /// Sets an option, or unsets it if the value is empty. Returns false if the name is no cloud's.
     fn set(&mut self, name: &str, value: &str) -> bool {
         let name = name.trim().to_ascii_lowercase();
         let name = ALIASES.iter().find(|alias| alias.0 == name).map_or(&*name, |alias| alias.1);
@@ -99,7 +99,7 @@ impl Clouds {
         own.filter_map(|(name, value)| Some((name.parse().ok()?, value.reveal())))
     }
 
-    /// Whether requests go unsigned: no set of keys is complete, and the metadata may not be asked.
+    /// Whether requests go unsigned: no set of keys is complete, and instance metadata is off.
     fn is_anonymous<K: FromStr + PartialEq>(&self, prefix: &str, sets: &[&[K]]) -> bool {
         let has = |key: &K| self.known::<K>(prefix).any(|(own, _)| own == *key);
         !self.instance_metadata && !sets.iter().any(|set| set.iter().all(has))
@@ -132,7 +132,7 @@ impl Clouds {
         }
     }
 
-    /// The library panics on an endpoint or a key that cannot stand in a request.
+    /// Refuses an endpoint or a key that is invalid in a request, on which `object_store` would panic.
     fn check_text(&self) -> Result<(), RemoteError> {
         for (name, value) in &self.options {
             let is_address = name.contains("_endpoint_url")
@@ -193,7 +193,7 @@ impl Clouds {
 
     fn azure(&self, container: &str, connector: Connector, retry: RetryConfig) -> Connected {
         use object_store::azure::AzureConfigKey as Key;
-        // A named type of credential could be the managed identity, which is the metadata.
+        // A named credential type could be the managed identity, which uses instance metadata.
         let is_wanted = |key: &Key| self.instance_metadata || *key != Key::CredentialType;
         let mut builder = (self.known("azure_").filter(|(key, _)| is_wanted(key)))
             .fold(MicrosoftAzureBuilder::new(), |builder, (key, value)| {

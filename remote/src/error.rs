@@ -1,4 +1,4 @@
-//! Failures in our own words. The libraries' messages hold signed URLs and echoed credentials.
+//! Remote errors, reworded because the libraries' messages hold signed URLs and echoed credentials.
 
 use std::error::Error;
 use std::io;
@@ -9,10 +9,10 @@ use reqwest::StatusCode;
 /// Why a remote file cannot be read or written.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum RemoteError {
-    /// An address or an option is malformed.
+    /// A URL or an option is malformed.
     #[error("{0}")]
     Invalid(String),
-    /// An address lies outside what the operator allows.
+    /// A URL lies outside what the operator allows.
     #[error("{0}")]
     NotAllowed(String),
     /// A file is over the limit on downloads.
@@ -30,16 +30,16 @@ pub enum RemoteError {
          it must answer them with 206 Partial Content, or else upload the file"
     )]
     IgnoresRange,
-    /// The server stayed silent.
+    /// The server did not answer in time.
     #[error("the remote server timed out; see --remote-timeout")]
     TimedOut,
     /// The connection failed or broke off.
     #[error("the connection to the remote server failed: {0}")]
     Connection(String),
-    /// The answer makes no sense.
+    /// The response is malformed.
     #[error("the remote server's answer is unusable: {0}")]
     Answer(&'static str),
-    /// A local file failed.
+    /// A local file could not be read or written.
     #[error("{1}")]
     Disk(io::ErrorKind, String),
 }
@@ -54,7 +54,7 @@ fn hint(status: StatusCode) -> &'static str {
 }
 
 impl RemoteError {
-    /// Whether the server has no such object for us. S3 says 403 for a missing one that may not be listed.
+    /// Whether the object is missing or forbidden. S3 says 403 for a missing one that may not be listed.
     pub fn is_refusal(&self) -> bool {
         self.has_status(&[400, 401, 403, 404, 410])
     }
@@ -63,7 +63,7 @@ impl RemoteError {
         matches!(self, Self::Status(status, _) if among.contains(&status.as_u16()))
     }
 
-    /// Whether another try may succeed.
+    /// Whether a retry may succeed.
     pub(crate) fn may_pass(&self) -> bool {
         matches!(self, Self::TimedOut | Self::Connection(_))
             || self.has_status(&[408, 429, 500, 502, 503, 504])
@@ -89,7 +89,7 @@ impl From<object_store::Error> for RemoteError {
             Some(http) => return connection(http),
             None => {}
         }
-        // The type that holds the status is private to the library.
+        // The type that holds the status is private to `object_store`, so its message is parsed.
         let text = error.to_string();
         let after = |start: &str| text.split_once(start).map(|(_, rest)| rest);
         let status = after("status code: ").and_then(|rest| rest.get(..3)?.parse().ok());
@@ -108,7 +108,7 @@ impl From<object_store::Error> for RemoteError {
     }
 }
 
-/// The innermost cause is the system's or the TLS library's, and holds no address.
+/// Reports only the innermost cause, which is the OS's or the TLS library's and holds no URL.
 fn connection(error: &(dyn Error + 'static)) -> RemoteError {
     RemoteError::Connection(causes(error).last().unwrap_or(error).to_string())
 }

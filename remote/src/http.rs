@@ -1,5 +1,5 @@
-//! Requests to plain HTTP servers. They are our own because a signed URL must be sent exactly as it
-//! was given, and each redirect checked.
+//! Requests to plain HTTP servers. They bypass `object_store`, because a signed URL must be sent
+//! exactly as it was given, and each redirect checked.
 
 use std::ops::Range;
 
@@ -48,7 +48,7 @@ fn redirected(
     let target = target.ok_or(RemoteError::Answer("it redirects to no address"))?;
     match Location::parse(target.as_str()) {
         Ok(target) if !target.is_in_bucket() && allowed.has(&target) => Ok(target),
-        // Some services sign the path, so only the origin is told.
+        // Some services sign the path, so only the origin is reported.
         _ => Err(RemoteError::NotAllowed(format!(
             "the remote server redirects to an address outside --allow, at {}",
             target.origin().ascii_serialization()
@@ -77,7 +77,7 @@ fn reply(response: Response) -> Result<Reply, RemoteError> {
     Ok(Reply { version, range, body: response.bytes_stream().err_into().boxed() })
 }
 
-/// Reads `bytes 0-99/1000`.
+/// Parses a `Content-Range` such as `bytes 0-99/1000`.
 fn content_range(text: &str) -> Option<(Range<u64>, u64)> {
     let (range, size) = text.trim().strip_prefix("bytes ")?.split_once('/')?;
     let (first, last) = range.split_once('-')?;

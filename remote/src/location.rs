@@ -1,4 +1,4 @@
-//! Addresses of remote files, and which of them may be read.
+//! URLs of remote files, and which of them may be read.
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::RemoteError;
 pub struct Location(Url);
 
 impl Location {
-    /// Reads an `http`, `https`, `s3`, `gs` or `az` URL, and resolves `..` in it.
+    /// Parses an `http`, `https`, `s3`, `gs` or `az` URL, and resolves `..` in it.
     pub fn parse(text: &str) -> Result<Self, RemoteError> {
         let invalid = |cause: &dyn fmt::Display| {
             RemoteError::Invalid(format!("\"{}\" is no usable URL: {cause}", without_secrets(text)))
@@ -37,23 +37,23 @@ impl Location {
         }
     }
 
-    /// Whether it is in object storage, where prefixes can be listed.
+    /// Whether the location is in object storage, where prefixes can be listed.
     pub fn is_in_bucket(&self) -> bool {
         !matches!(self.0.scheme(), "http" | "https")
     }
 
-    /// Whether it ends with a slash, or has no path.
+    /// Whether the path is empty or ends with a slash.
     pub fn is_prefix(&self) -> bool {
         self.0.path().is_empty() || self.0.path().ends_with('/')
     }
 
-    /// Its host or bucket, and then the decoded segments of its path.
+    /// The host or bucket, and then the decoded segments of the path.
     pub fn names(&self) -> Vec<String> {
         let decoded = self.segments().map(|own| String::from_utf8_lossy(&own).into_owned());
         std::iter::once(self.host().to_owned()).chain(decoded).collect()
     }
 
-    /// The location of a key below it.
+    /// The location of a key below this prefix.
     pub fn child(&self, key: &str) -> Self {
         let mut url = self.0.clone();
         if let Ok(mut path) = url.path_segments_mut() {
@@ -62,7 +62,7 @@ impl Location {
         Self(url)
     }
 
-    /// The file beside it with another extension.
+    /// The sibling file with another extension.
     pub fn with_extension(&self, extension: &str) -> Self {
         let (mut url, path) = (self.0.clone(), self.0.path());
         let dot = path.rfind('.').filter(|&dot| !path[dot..].contains('/'));
@@ -70,7 +70,7 @@ impl Location {
         Self(url)
     }
 
-    /// A hash of the whole address, which tells queries apart without showing them.
+    /// A hash of the whole URL, which tells queries apart without revealing them.
     pub fn digest(&self) -> blake3::Hash {
         blake3::hash(self.0.as_str().as_bytes())
     }
@@ -83,7 +83,7 @@ impl Location {
         self.0.host_str().unwrap_or_default()
     }
 
-    /// Its scheme, host and port.
+    /// The scheme, host and port.
     pub fn origin(&self) -> String {
         let port = self.0.port().map(|port| format!(":{port}")).unwrap_or_default();
         format!("{}://{}{port}", self.0.scheme(), self.host())
@@ -106,8 +106,8 @@ impl Location {
     }
 }
 
-/// Whether some server might find a step to the parent in a path: servers differ in how often they
-/// decode, and in whether a backslash divides segments or a semicolon ends one.
+/// Whether some server might read a `..` segment in a path: servers differ in how often they decode,
+/// and in whether a backslash divides segments or a semicolon ends one.
 fn hides_parent_step(path: &str) -> bool {
     const DECODINGS: usize = 4;
     let mut path = path.to_owned();
@@ -135,12 +135,12 @@ impl fmt::Debug for Location {
 pub enum Allowed {
     /// Anywhere, for a user who runs a command.
     All,
-    /// To these and what lies below them.
+    /// Only to these prefixes and what lies below them.
     Within(Arc<[Location]>),
 }
 
 impl Allowed {
-    /// Whether scheme, host, port and whole segments of the path match.
+    /// Whether a location is allowed: scheme, host, port and whole path segments must match a prefix.
     pub fn has(&self, location: &Location) -> bool {
         match self {
             Self::All => true,

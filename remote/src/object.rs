@@ -18,14 +18,14 @@ use crate::reply::{Part, Reply, Version};
 use crate::runtime::run;
 use crate::{Allowed, Location, Remote, RemoteError, block_on, http};
 
-/// The first read. It holds the whole header of a COG with up to about 6,000 blocks.
+/// The size of the first read, which holds the whole header of a COG with up to about 6,000 blocks.
 const HEAD_BYTES: u64 = 64 << 10;
 const DOWNLOAD_PIECE: u64 = 8 << 20;
 const PIECES_AT_ONCE: usize = 4;
-/// A server that trickles bytes is given up on below this many a second.
+/// A transfer that is slower than this many bytes per second times out.
 const SLOWEST_RATE: u64 = 32 << 10;
 
-/// Where an object is, and the way to it.
+/// An object's location, and the connections to it.
 #[derive(Debug)]
 struct Route {
     remote: Arc<Remote>,
@@ -42,7 +42,7 @@ pub struct Object {
     has_ranges: bool,
     identity: blake3::Hash,
     changed: AtomicBool,
-    /// When the server was last asked about it.
+    /// When the version was last validated with the server.
     checked: Mutex<Instant>,
 }
 
@@ -58,7 +58,7 @@ impl Route {
         }
     }
 
-    /// Makes an attempt to read `len` bytes, and more after growing pauses, all within a deadline.
+    /// Runs `attempt`, retrying with exponential backoff, within a deadline that allows for `len` bytes.
     async fn persist<T, F: Future<Output = Result<T, RemoteError>>>(
         &self,
         len: u64,
@@ -101,7 +101,8 @@ impl Route {
 }
 
 impl Object {
-    /// Makes one request, and also returns the file's first bytes. Redirects must stay within `allowed`.
+    /// Opens a file with one request, and also returns its first bytes. Redirects must stay within
+    /// `allowed`.
     pub async fn open(
         remote: Arc<Remote>,
         location: Location,
@@ -120,22 +121,22 @@ impl Object {
         .await
     }
 
-    /// Where it is.
+    /// The file's URL.
     pub fn location(&self) -> &Location {
         &self.route.location
     }
 
-    /// Its size in bytes; 0 if a server without ranges did not say.
+    /// The size in bytes; 0 if a server without ranges did not say.
     pub fn size(&self) -> u64 {
         self.version.size.unwrap_or(0)
     }
 
-    /// Whether its server honours `Range`.
+    /// Whether the server honours `Range`.
     pub fn has_ranges(&self) -> bool {
         self.has_ranges
     }
 
-    /// Tells it from other files and from its own other versions, alike on every machine.
+    /// A hash that identifies this version of this file, equal on every machine.
     pub fn identity(&self) -> blake3::Hash {
         self.identity
     }
@@ -145,7 +146,7 @@ impl Object {
         !listed.is_empty() && crate::bucket::bare(self.version.etag.as_deref()) == listed
     }
 
-    /// Whether any request has found it replaced or gone.
+    /// Whether any request has found the file replaced or gone.
     pub fn has_changed(&self) -> bool {
         self.changed.load(Ordering::Relaxed)
     }
@@ -172,8 +173,8 @@ impl Object {
         .await
     }
 
-    /// If the server has not been asked for `interval`, asks whether this is still its version.
-    /// A server that fails is taken to say yes, so that cached tiles outlive it.
+    /// Revalidates the version, unless that was done within `interval`. A failing server counts as
+    /// unchanged, so that cached tiles are still served.
     pub fn check(self: &Arc<Self>, interval: Duration) -> Option<impl Future<Output = ()> + use<>> {
         let mut checked = self.checked.lock();
         if checked.elapsed() < interval {
@@ -182,7 +183,7 @@ impl Object {
         *checked = Instant::now();
         let object = Arc::clone(self);
         Some(run(async move {
-            // A URL that is signed for GET is refused for HEAD, and some servers know no HEAD.
+            // A URL that is signed for GET is refused for HEAD, and some servers do not support HEAD.
             let is_signed = object.location().url().query().is_some();
             let knows = |error: &RemoteError| !error.has_status(&[400, 401, 403, 405, 501]);
             if is_signed || object.request(&Part::Headers).await.is_err_and(|own| !knows(&own)) {
@@ -191,7 +192,7 @@ impl Object {
         }))
     }
 
-    /// Copies ranges to the same places in a file, several at a time. It blocks.
+    /// Copies ranges to the same offsets of a local file, several at a time. Blocks.
     pub fn copy(
         self: &Arc<Self>,
         ranges: &[Range<u64>],
@@ -212,7 +213,7 @@ impl Object {
         block_on(stream::iter(copies).buffer_unordered(PIECES_AT_ONCE).try_collect())
     }
 
-    /// Copies the whole file, unless it has over `limit` bytes. It blocks.
+    /// Copies the whole file, unless it has over `limit` bytes. Blocks.
     pub fn download(self: &Arc<Self>, to: File, limit: u64) -> Result<(), RemoteError> {
         let too_large = move || {
             RemoteError::TooLarge(format!(
@@ -241,7 +242,8 @@ impl Object {
         })
     }
 
-    /// The answer's own version is checked too, since not every server honours `If-Match`.
+    /// Makes a conditional request. The response's version is checked too, as some servers ignore
+    /// `If-Match`.
     async fn request(&self, part: &Part) -> Result<Reply, RemoteError> {
         match self.route.request(part, self.version.strong_etag()).await {
             Ok(reply) if !reply.version.differs_from(&self.version) => {

@@ -1,4 +1,4 @@
-//! A request for an object and its answer, alike for HTTP servers and object storage.
+//! Requests for objects and their responses, alike for HTTP servers and object storage.
 
 use std::ops::Range;
 
@@ -12,14 +12,14 @@ use crate::{Location, RemoteError};
 /// What tells one version of an object from another.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Version {
-    /// A server that sends whole files only may not say.
+    /// `None` if a server without ranges sent no length.
     pub(crate) size: Option<u64>,
     pub(crate) etag: Option<String>,
     pub(crate) modified: Option<String>,
 }
 
 impl Version {
-    /// The time counts only without ETags, since the servers behind one address may differ in it.
+    /// `Last-Modified` counts only without ETags, since the servers behind one URL may differ in it.
     pub(crate) fn differs_from(&self, other: &Self) -> bool {
         fn differ<T: PartialEq>(a: Option<T>, b: Option<T>) -> Option<bool> {
             Some(a? != b?)
@@ -33,7 +33,7 @@ impl Version {
         Some(self.etag.as_ref()?.trim_start_matches("W/"))
     }
 
-    /// `If-Match` never matches a weak one.
+    /// The ETag unless it is weak, since `If-Match` never matches a weak one.
     pub(crate) fn strong_etag(&self) -> Option<&str> {
         self.etag.as_deref().filter(|etag| !etag.starts_with("W/"))
     }
@@ -75,10 +75,10 @@ impl Reply {
         Ok(Self { version, range, body: found.into_stream().err_into().boxed() })
     }
 
-    /// The first `most` bytes of the body, or all of a shorter one.
+    /// The first `max_len` bytes of the body, or all of a shorter one.
     pub(crate) async fn bytes(&mut self, most: usize) -> Result<Bytes, RemoteError> {
         let mut bytes = Vec::with_capacity(most);
-        // Reading on to the body's end lets the connection be used again.
+        // Reading to the body's end lets the connection be reused.
         while let Some(piece) = self.body.try_next().await? {
             let room = most - bytes.len();
             bytes.extend_from_slice(&piece[..piece.len().min(room)]);

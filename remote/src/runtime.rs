@@ -4,7 +4,7 @@ use std::sync::{LazyLock, mpsc};
 
 use tokio::runtime::{Builder, Runtime};
 
-/// They decrypt and copy; more would take cores from rendering.
+/// These threads only decrypt and copy; more would take cores from rendering.
 const MAX_THREADS: usize = 8;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -26,12 +26,12 @@ pub(crate) fn start() {
     LazyLock::force(&RUNTIME);
 }
 
-/// Starts work that goes on whether or not anyone waits for it.
+/// Starts a detached task.
 pub fn spawn(work: impl Future<Output = ()> + Send + 'static) {
     RUNTIME.spawn(work);
 }
 
-/// Starts work that blocks, on a thread of its own.
+/// Starts detached work that blocks, on a thread of its own.
 pub fn spawn_blocking(work: impl FnOnce() + Send + 'static) {
     RUNTIME.spawn_blocking(work);
 }

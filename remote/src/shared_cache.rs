@@ -1,4 +1,4 @@
-//! Tiles in Valkey or Redis. Whatever goes wrong there is a miss, and costs a tile little time.
+//! The tile cache in Valkey or Redis. Any failure counts as a miss, and delays a tile only briefly.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
@@ -14,13 +14,13 @@ use tokio::time::{sleep, timeout};
 
 use crate::{RemoteError, block_on, runtime, spawn};
 
-/// Another release may draw other pixels, so it has other keys.
+/// Keys include the version, since another release may render other pixels.
 const KEY_PREFIX: &str = concat!("tilery:", env!("CARGO_PKG_VERSION"), ":");
 /// How long a tile waits for the cache.
 const PATIENCE: Duration = Duration::from_millis(100);
-/// After this many late answers in a row, the cache is left alone until it is quick again.
+/// After this many timeouts in a row, the cache is bypassed until it answers quickly again.
 const MAX_LATE: u32 = 3;
-/// For connecting and for writing, which no tile waits on.
+/// The timeout for connecting and for writing, which no tile waits on.
 const LONG_PATIENCE: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 const MAX_ENTRY: usize = 4 << 20;
@@ -31,7 +31,7 @@ const CHECKSUM_BYTES: usize = 16;
 /// The cache that replicas share.
 pub struct SharedCache {
     client: Client,
-    /// Without its password.
+    /// The server's URL, without its password.
     address: String,
     seconds: u32,
     connection: RwLock<Option<MultiplexedConnection>>,
@@ -66,7 +66,7 @@ impl SharedCache {
         Ok(cache)
     }
 
-    /// The entry, if the cache has it whole and says so in time.
+    /// The entry, if the cache returns it in time and with a valid checksum.
     pub async fn get(self: &Arc<Self>, key: u128) -> Option<Bytes> {
         let (mut connection, cache) = (self.connection.read().clone()?, Arc::clone(self));
         let get = async move {
@@ -86,7 +86,7 @@ impl SharedCache {
         (sum == checksum(key, value)).then(|| entry.slice(CHECKSUM_BYTES..))
     }
 
-    /// Stores the parts as one entry, in the background, if the cache can take it.
+    /// Stores the parts as one entry, in the background. It is dropped if the cache cannot take it.
     pub fn set(self: &Arc<Self>, key: u128, parts: &[&[u8]]) {
         let len = parts.iter().map(|part| part.len()).sum::<usize>();
         let connection = self.connection.read().clone().filter(|_| len <= MAX_ENTRY);
@@ -131,7 +131,7 @@ impl SharedCache {
         }
     }
 
-    /// A key of another type or a full cache is no reason to leave; a server that is now a replica is.
+    /// Disconnects after an error, such as a failover, unless it is about one key's type or a full cache.
     fn failed(&self, error: &RedisError) {
         if !matches!(error.code(), Some("WRONGTYPE" | "OOM")) {
             self.disconnect(&describe(error));
@@ -165,13 +165,13 @@ fn name(key: u128) -> String {
     format!("{KEY_PREFIX}{key:032x}")
 }
 
-/// It covers the key, so a sound entry under another's name is refused too.
+/// The checksum covers the key, so a valid entry under another key is refused too.
 fn checksum(key: u128, value: &[u8]) -> [u8; CHECKSUM_BYTES] {
     let hash = blake3::Hasher::new().update(&key.to_le_bytes()).update(value).finalize();
     std::array::from_fn(|index| hash.as_bytes()[index])
 }
 
-/// A server's own message may quote the command, and so the password.
+/// Describes an error without the server's message, which may quote the command and so the password.
 fn describe(error: &RedisError) -> String {
     match error.code() {
         _ if error.is_io_error() => error.to_string(),

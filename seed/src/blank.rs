@@ -1,14 +1,14 @@
-//! Whether a finished tile shows nothing.
+//! Detects rendered tiles that are blank.
 
 use std::io::Read;
 
 use tilery_render::RasterBuffer;
 
-/// Where a PNG of ours has its width, its colour type and its one stream.
+/// Offsets, in a PNG that Tilery encoded, of the width, the colour type and the zlib stream.
 const WIDTH: usize = 16;
 const COLOUR_TYPE: usize = 25;
 const STREAM: usize = 41;
-/// A blank tile compresses to far less than this share of its samples, plus its headers.
+/// A blank tile compresses to far less than 1/N of its samples, plus its headers.
 const SMALL_SHARE: usize = 16;
 const HEADER_BYTES: usize = 4096;
 
@@ -39,7 +39,7 @@ pub(crate) fn is_blank_png(file: &[u8]) -> bool {
     }
 }
 
-/// Whether a JPEG is as small as one of a single colour: its tables, and 32 bits for 256 pixels.
+/// Whether a JPEG is as small as one of a single colour: its tables, and 32 bits per 256 pixels.
 pub(crate) fn may_be_black(file: &[u8], pixels: usize) -> bool {
     file.len() <= 1024 + pixels / 32
 }

@@ -14,22 +14,22 @@ use crate::request::SeedRequest;
 use crate::workers::{RenderContext, Starting};
 use crate::{Progress, Seeding};
 
-/// More than any store holds, and few enough to count.
+/// More tiles than any store holds, and few enough to count.
 const MAX_TILES: u64 = 1 << 50;
-/// Blocks pass through the host on their way to a GPU, which gets one part in this many of its cache.
+/// Blocks only pass through the host on their way to a GPU, so its scheduler gets 1/N of the cache.
 const PASSING_SHARE: usize = 8;
 
-/// An engine of its own for a command.
+/// Runs `tilery seed`, with an engine of its own.
 #[derive(Debug)]
 pub struct Seeder {
-    /// It plans, and renders on the CPU.
+    /// Plans tiles, and renders them on the CPU.
     engine: Arc<Engine>,
     means: RenderContext,
     settings: Settings,
 }
 
 impl Seeder {
-    /// A GPU starts in the background, so the process must end without waiting for its threads.
+    /// Starts the engine. A GPU starts in the background, so the process must exit without joining it.
     pub fn start(settings: &Settings) -> Result<Self, Error> {
         let may_have_gpu = settings.backend != BackendChoice::Cpu;
         let passing = if may_have_gpu { settings.block_cache / PASSING_SHARE } else { 0 };
@@ -54,17 +54,17 @@ impl Seeder {
         Ok(Self { engine, means, settings: settings.clone() })
     }
 
-    /// A file, a folder of rasters, a stored layer, or a list of those with commas between.
+    /// Opens a file, a folder of rasters, a stored layer, or a comma-separated list of those.
     pub fn open(&self, source: &Path, options: &LayerOptions) -> Result<Arc<Layer>, Error> {
         self.engine.catalog().open_named(source, options)
     }
 
-    /// The id of the grid in the last file of the settings.
+    /// The id of the tile matrix set in the settings' last `grid` file.
     pub fn last_grid(&self) -> Option<String> {
         self.engine.grids().last().map(|grid| grid.id().into())
     }
 
-    /// Makes a few of the tiles, and writes none.
+    /// Estimates a run by rendering a sample of its tiles. It writes none.
     pub fn estimate(
         &self,
         layer: &Layer,
@@ -76,7 +76,7 @@ impl Seeder {
         self.prepare(layer, order, out)?.estimate()
     }
 
-    /// Writes the tiles that `out` lacks.
+    /// Writes the tiles that `out` lacks. `watch` is called with the progress.
     pub fn write(
         &self,
         layer: &Layer,

@@ -1,4 +1,4 @@
-//! Where on a grid a recipe may show something, and where tiles are wanted.
+//! Coverages: where a style may draw in a tile matrix set, and where tiles are wanted.
 
 use std::sync::Arc;
 
@@ -12,29 +12,29 @@ use tilery_vector::{GeometryType, MvtTile, PathKind, Shapes, project};
 
 use crate::prepared_geometry::{PreparedGeometry, Share};
 
-/// Pixels beyond any margin, for rounding and for simplified outlines.
+/// Extra margin in pixels, for rounding and for simplified outlines.
 const SLACK: f64 = 1.0;
-/// A tile that an area reaches by less than this share of a pixel only touches it.
+/// An area that overlaps a tile by less than this fraction of a pixel only touches it.
 const TOUCHING: f64 = 1e-3;
-/// A box's sides are split, so that none is taken for a short way across the antimeridian.
+/// Bounds' sides are densified, so that none is taken for a short edge across the antimeridian.
 const SIDE_POINTS: u32 = 64;
-/// An overlay's pieces are projected apart from its sides, so their edges may part by this share
-/// of an edge's length, or this many degrees: twice what projecting lets an edge stray.
+/// An overlay's result is projected separately from its inputs, so their edges may diverge by this
+/// fraction of an edge's length, or this many degrees: twice the projection's tolerance.
 const PIECE_DRIFT: (f64, f64) = (2e-3, 1e-5);
 const EXACT: (f64, f64) = (0.0, 0.0);
 
-/// A part of the plane.
+/// A region of the plane.
 #[derive(Debug)]
 pub(crate) enum Coverage {
     Everywhere,
-    /// Some shapes, and all within a number of pixels and a number of the grid's units of them.
+    /// Shapes, buffered by a number of pixels plus a number of CRS units.
     Near(Box<PreparedGeometry>, f64, f64),
     Union(Vec<Coverage>),
     Intersection(Vec<Coverage>),
 }
 
 impl Coverage {
-    /// How much of a box it takes, where pixels are `pixel` wide.
+    /// How much of `bounds` the coverage fills, where pixels are `pixel` CRS units wide.
     pub(crate) fn share(&self, bounds: &Bounds, pixel: f64) -> Share {
         match self {
             Self::Everywhere => Share::All,
@@ -51,7 +51,7 @@ impl Coverage {
         }
     }
 
-    /// The tiles that share some of an area, or that hold some of its lines or points.
+    /// The coverage of a requested area: the tiles that overlap its polygons or hold its lines or points.
     pub(crate) fn of_area(shapes: &Arc<Shapes>, crs: &Crs, grid: &TileGrid) -> Self {
         let has_area = shapes.path_kinds().iter().all(|kind| kind.is_ring());
         Self::near(project(shapes, crs, grid.crs()), grid, if has_area { -TOUCHING } else { 0.0 })
@@ -72,7 +72,7 @@ impl Coverage {
     }
 }
 
-/// Boxes as polygons, with `steps` edges to a side.
+/// Bounding boxes as polygons, with `steps` edges to a side.
 fn polygons(boxes: impl IntoIterator<Item = Bounds>, steps: u32) -> Arc<Shapes> {
     let mut shapes = Shapes::default();
     for Bounds { west, south, east, north } in boxes {
@@ -89,21 +89,21 @@ fn polygons(boxes: impl IntoIterator<Item = Bounds>, steps: u32) -> Arc<Shapes> 
     Arc::new(shapes)
 }
 
-/// A box in degrees as a polygon.
+/// A bounding box in degrees as a polygon.
 pub(crate) fn box_polygon(degrees: Bounds) -> Arc<Shapes> {
     polygons([degrees], SIDE_POINTS)
 }
 
-/// Finds the reach of recipes on one grid.
+/// Computes the coverages of compiled styles in one tile matrix set.
 pub(crate) struct CoverageBuilder<'a> {
     pub(crate) engine: &'a Engine,
     pub(crate) grid: &'a TileGrid,
-    /// Whether the order names an area, which then limits a style that fills the whole world.
+    /// Whether the request names an area, which then limits a style that fills the whole world.
     pub(crate) has_area: bool,
 }
 
 impl CoverageBuilder<'_> {
-    /// Where a style may show something.
+    /// Where a style may draw something.
     pub(crate) async fn of_style(&self, style: &TileStyle) -> Result<Coverage, Error> {
         let layers = match style {
             TileStyle::Image(style, _) => return self.reach(style).await,
@@ -188,7 +188,7 @@ impl CoverageBuilder<'_> {
         Ok(if is_intersection { Coverage::Intersection(parts) } else { Coverage::Union(parts) })
     }
 
-    /// A burn with `fill` shows something everywhere, so without an area it is kept to its box.
+    /// A burn with `fill` draws everywhere, so without an area it is limited to the features' bounds.
     fn filled(&self, reach: Coverage, method: &Method) -> Coverage {
         match method {
             Method::Burn(burn) if burn.fill.is_some() && self.has_area => Coverage::Everywhere,

@@ -1,4 +1,4 @@
-//! Where a command's tiles go: to this machine, or by way of it to object storage.
+//! Where a command's tiles go: a local path, or object storage by way of one.
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -14,23 +14,23 @@ use crate::prefix::PrefixWriter;
 
 #[derive(Debug)]
 pub(crate) struct Destination {
-    /// The output, or for one in object storage, its stand-in in the temporary folder.
+    /// The output's path, or for object storage a staging path in the temporary folder.
     pub(crate) local: PathBuf,
-    /// A prefix of tiles, or the prefix and the name of an archive.
+    /// The bucket prefix, and the archive's name unless tiles are written as separate objects.
     remote: Option<(Bucket, Option<String>)>,
 }
 
-/// What lies beside an archive in object storage, to say whose it is without its being read.
+/// A sidecar of an archive in object storage, which identifies its run without reading it.
 #[derive(Deserialize, Serialize)]
 struct Label {
     run: Run,
     size: u64,
 }
 
-/// How a run finds its destination.
+/// The state in which a run finds its destination.
 pub(crate) enum Found {
     Unfinished(Box<dyn Writer>),
-    /// With how many tiles it has.
+    /// The output is complete, with this many tiles.
     Complete(u64),
 }
 
@@ -74,7 +74,7 @@ impl Destination {
         }
     }
 
-    /// Uploads a finished archive, and removes the stand-in.
+    /// Uploads a finished archive, and removes the staged file.
     pub(crate) fn publish(&self) -> Result<(), Error> {
         match &self.remote {
             Some((bucket, Some(name))) if self.local.exists() => {
@@ -92,7 +92,7 @@ impl Destination {
         }
     }
 
-    /// If object storage has this run's archive, how many tiles are in it.
+    /// The number of tiles in this run's archive, if object storage has it.
     fn published(&self, run: &Run) -> Result<Option<u64>, Error> {
         let Some((bucket, Some(name))) = &self.remote else { return Ok(None) };
         let Some(size) = bucket.size(name)? else { return Ok(None) };
@@ -118,7 +118,7 @@ fn label_of(name: &str) -> String {
     format!(".tilery/{name}.json")
 }
 
-/// It has the same name every time, so that a run can go on, and only its user can enter it.
+/// A folder private to the user, with the same name every time so that a run can resume.
 fn staging_folder() -> Result<PathBuf, Error> {
     // SAFETY: a plain system call.
     let user = unsafe { libc::geteuid() };
@@ -131,8 +131,8 @@ fn staging_folder() -> Result<PathBuf, Error> {
     Ok(folder)
 }
 
-/// Joins shards' archives, any of which may be in object storage, as may the result. Returns how
-/// many tiles they have. `progress` hears how many are done, of how many.
+/// Merges shards' archives, and returns the number of tiles. Inputs and output may be in object
+/// storage. `progress` is called with the number of finished tiles and the total.
 pub fn merge_shards(
     settings: &Settings,
     shards: &[PathBuf],

@@ -1,4 +1,4 @@
-//! What a run would make, from a few of its tiles.
+//! Estimates a run's size from a sample of its tiles.
 
 use tilery_archive::TileCoord;
 use tilery_engine::Error;
@@ -7,25 +7,25 @@ use crate::{Seeding, runtime};
 
 const SAMPLES_PER_ZOOM: u64 = 48;
 
-/// What a run would make.
+/// The estimated size of a run.
 #[derive(Debug)]
 pub struct Estimate {
-    /// Each zoom of the whole run.
+    /// The estimate for each zoom, over all shards.
     pub zooms: Vec<ZoomEstimate>,
-    /// The tiles that this shard would visit.
+    /// How many tiles this shard would visit.
     pub tiles: u64,
-    /// About their size, before equal ones are stored once.
+    /// The approximate size of this shard's tiles, before deduplication.
     pub bytes: u64,
 }
 
-/// What a run would make at one zoom.
+/// The estimated size of one zoom of a run.
 #[derive(Debug)]
 pub struct ZoomEstimate {
     /// The zoom.
     pub zoom: u8,
-    /// The tiles that it would visit, of which some may prove blank.
+    /// How many tiles the run would visit. Some may prove blank.
     pub tiles: u64,
-    /// About their size.
+    /// The approximate size of those tiles.
     pub bytes: u64,
 }
 
@@ -46,7 +46,7 @@ impl Seeding {
         Ok(Estimate { zooms, tiles: self.total(), bytes: (bytes * share) as u64 })
     }
 
-    /// Evenly spread along the zoom's curve, which has `tiles`.
+    /// Sample tiles, evenly spread along the Hilbert curve of a zoom that has `tiles`.
     fn samples(&self, zoom: u8, tiles: u64) -> Vec<TileCoord> {
         let count = tiles.min(SAMPLES_PER_ZOOM);
         let numbers = (0..count)

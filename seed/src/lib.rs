@@ -1,4 +1,4 @@
-//! Makes all the tiles of a layer ahead of time, through the plans that serve them.
+//! Pre-renders the tiles of a layer, with the same plans that serve them.
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
@@ -36,57 +36,57 @@ pub use self::request::SeedRequest;
 use self::walk::Walk;
 pub(crate) use self::workers::RenderContext;
 
-/// A batch has up to 8 by 8 tiles, and fewer where their samples would exceed this.
+/// A batch has up to 8 by 8 tiles, and fewer where their samples would exceed [`MAX_BATCH_BYTES`].
 const MAX_BATCH_ORDER: u8 = 3;
 const MAX_BATCH_BYTES: usize = 32 << 20;
 
-/// How far a run has come.
+/// The progress of a run, in tiles.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
-    /// The tiles that it visits.
+    /// All tiles that the run visits.
     pub total: u64,
-    /// Those that earlier attempts finished.
+    /// Tiles that earlier attempts finished.
     pub earlier: u64,
-    /// Those that this attempt made on the CPU.
+    /// Tiles that this attempt rendered on the CPU.
     pub on_cpu: u64,
-    /// Those that it made on the GPU.
+    /// Tiles that this attempt rendered on the GPU.
     pub on_gpu: u64,
-    /// Those of any attempt that are not blank.
+    /// Tiles of any attempt that are not blank.
     pub stored: u64,
 }
 
 impl Progress {
-    /// The tiles that are finished.
+    /// How many tiles are finished.
     pub fn done(&self) -> u64 {
         self.earlier + self.on_cpu + self.on_gpu
     }
 
-    /// Whether all are.
+    /// Whether every tile is finished.
     pub fn is_complete(&self) -> bool {
         self.done() == self.total
     }
 }
 
-/// A checked order, with its tiles counted.
+/// A validated [`SeedRequest`], with its tiles counted.
 #[derive(Debug)]
 pub(crate) struct Seeding {
     engine: Arc<Engine>,
     style: TileStyle,
     scale: u32,
     is_for_cache: bool,
-    /// Whether it reads files on other machines.
+    /// Whether the layer has remote files.
     is_remote: bool,
     walk: Walk,
-    /// The whole run's tiles at each zoom.
+    /// The number of tiles at each zoom, over all shards.
     counts: Vec<u64>,
-    /// The numbers of this shard's tiles in the walk.
+    /// This shard's tiles, by their sequence numbers in the walk.
     own: Range<u64>,
     pub(crate) about: About,
     pub(crate) run: Run,
 }
 
 impl Seeding {
-    /// Without a container the tiles go to the engine's cache. More than `limit` are refused. It blocks.
+    /// Validates a request. With no container the tiles go to the cache. Over `limit` are refused. Blocks.
     pub(crate) fn new(
         engine: &Arc<Engine>,
         layer: &Layer,
@@ -156,7 +156,7 @@ impl Seeding {
     }
 }
 
-/// Lets a thread of ours wait for the engine's futures.
+/// A runtime in which a seeding thread can wait for the engine's futures.
 pub(crate) fn runtime() -> Result<tokio::runtime::Runtime, Error> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_time().build()?)
 }

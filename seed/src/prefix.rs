@@ -1,4 +1,4 @@
-//! Tiles as objects named z/x/y under a prefix in object storage.
+//! Writes tiles as objects named z/x/y under a prefix in object storage.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use tilery_engine::Error;
 use tilery_remote::{Bucket, RemoteError};
 
 const RUN: &str = ".tilery/run.json";
-/// Each checkpoint is an object, so they are made no more often than this.
+/// Each checkpoint writes an object, so they are at least this far apart.
 const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(2);
 
 /// A batch's number, and each of its tiles' zoom, column, row and length.
@@ -23,7 +23,7 @@ pub(crate) struct PrefixWriter {
     /// The folder of this shard's checkpoints.
     journal: String,
     earlier: HashMap<u64, u32>,
-    /// What no checkpoint has yet, and when the last was made.
+    /// The batches that no checkpoint has recorded yet, and the time of the last checkpoint.
     pending: Mutex<(Vec<Record>, Instant)>,
 }
 
@@ -88,7 +88,7 @@ impl Writer for PrefixWriter {
     }
 }
 
-/// The recorded batches whose tiles are all still there, with how many each has.
+/// The recorded batches whose tiles all still exist, with the number of tiles in each.
 fn whole_batches(
     bucket: &Bucket,
     journal: &str,

@@ -1,4 +1,4 @@
-//! Tells quickly whether shapes miss a box, cross it or cover it, however large they are.
+//! An index that tells quickly whether shapes miss, cross or cover a bounding box.
 
 use std::sync::Arc;
 
@@ -10,13 +10,13 @@ use tilery_vector::{PathKind, Point, Shapes};
 const RUN_EDGES: usize = 8;
 const FAN_OUT: usize = 8;
 const NO_POLYGON: u32 = u32::MAX;
-/// Runs are sorted by their place among cells that are this many bits across.
+/// Runs are sorted along a Hilbert curve of this order.
 const ORDER: u8 = 30;
-/// Copies of the world that are looked at on each side.
+/// How many copies of the world are tested on each side.
 const MAX_WORLDS: f64 = 4.0;
 const NOWHERE: Bounds = Bounds { west: f64::MAX, south: f64::MAX, east: f64::MIN, north: f64::MIN };
 
-/// How much of a box something takes.
+/// How much of a bounding box something covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Share {
     None,
@@ -24,20 +24,20 @@ pub(crate) enum Share {
     All,
 }
 
-/// A few edges in a row, or one point.
+/// A few consecutive edges, or one point.
 #[derive(Clone, Copy, Debug)]
 struct Run {
     first: u32,
     last: u32,
     polygon: u32,
-    /// Makes a shell wind one way and a hole the other.
+    /// Orients exterior rings one way and holes the other.
     sign: i32,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Node {
     edges: Bounds,
-    /// Around the whole polygons that those edges belong to.
+    /// The bounds of the whole polygons that the edges belong to.
     polygons: Bounds,
 }
 
@@ -50,19 +50,19 @@ impl Node {
     }
 }
 
-/// Shapes in a tree of boxes.
+/// Shapes in a packed R-tree.
 #[derive(Debug)]
 pub(crate) struct PreparedGeometry {
     shapes: Arc<Shapes>,
     period: Option<f64>,
     runs: Vec<Run>,
     polygons: Vec<Bounds>,
-    /// From those just above the runs up to one node.
+    /// The tree's levels, from the leaves up to the root.
     levels: Vec<Vec<Node>>,
 }
 
 impl PreparedGeometry {
-    /// `period` is the world's width, in a system that repeats along x.
+    /// `period` is the world's width, in a CRS that wraps along x.
     pub(crate) fn new(shapes: Arc<Shapes>, period: Option<f64>) -> Self {
         let (mut runs, polygons) = split(&shapes);
         let (points, all) = (shapes.points(), around(shapes.points()));
@@ -87,7 +87,7 @@ impl PreparedGeometry {
         own
     }
 
-    /// The box around it, unless it is empty.
+    /// The bounds of the shapes, or `None` if they are empty.
     pub(crate) fn extent(&self) -> Option<Bounds> {
         Some(self.levels.last()?.first()?.edges)
     }
@@ -116,7 +116,7 @@ impl PreparedGeometry {
         }
     }
 
-    /// Whether some polygon winds round a point, by its edges to the west.
+    /// Whether any polygon contains a point, by the winding number along a westward ray.
     fn covers(&self, point @ [x, y]: Point) -> bool {
         let ray = Bounds { west: f64::MIN, south: y, east: x, north: y };
         let mut turns = Vec::new();
@@ -137,7 +137,7 @@ impl PreparedGeometry {
         turns.chunk_by(|a, b| a.0 == b.0).any(|own| own.iter().map(|turn| turn.1).sum::<i32>() != 0)
     }
 
-    /// Whether `test` holds for a run below a node, looking only into nodes that are near.
+    /// Whether `test` holds for any run below a node, descending only into nodes that pass `is_near`.
     fn any(
         &self,
         height: usize,
@@ -157,7 +157,7 @@ impl PreparedGeometry {
     }
 }
 
-/// The runs, and each polygon's box.
+/// Splits shapes into runs, and also returns each polygon's bounds.
 fn split(shapes: &Shapes) -> (Vec<Run>, Vec<Bounds>) {
     let (mut runs, mut polygons) = (Vec::new(), Vec::<Bounds>::new());
     for (path, &kind) in shapes.path_kinds().iter().enumerate() {
@@ -200,7 +200,7 @@ fn meet(a: &Bounds, b: &Bounds) -> bool {
     a.west <= b.east && b.west <= a.east && a.south <= b.north && b.south <= a.north
 }
 
-/// Whether an edge has a point in a box.
+/// Whether the edge from `a` to `b` intersects a bounding box.
 fn reaches(a: Point, b: Point, bounds: &Bounds) -> bool {
     let Bounds { west, south, east, north } = *bounds;
     let side = |[x, y]: Point| (b[0] - a[0]) * (y - a[1]) - (b[1] - a[1]) * (x - a[0]);

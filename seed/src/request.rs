@@ -1,4 +1,4 @@
-//! What is asked for, and its checks.
+//! A seeding request, and its validation.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -19,15 +19,15 @@ pub struct SeedRequest {
     pub zoom: Option<String>,
     /// Rendering parameters, as in a URL.
     pub query: String,
-    /// The tiles' extension.
+    /// The tiles' file extension.
     pub format: String,
-    /// 1, or 2 for `@2x`.
+    /// The device pixel ratio: 1, or 2 for `@2x`.
     pub scale: u32,
-    /// The grid's id; by default Web Mercator.
+    /// The id of the tile matrix set; by default Web Mercator.
     pub grid: Option<String>,
     /// West, south, east and north, in degrees.
     pub bbox: Option<[f64; 4]>,
-    /// A vector layer whose shapes the tiles must meet.
+    /// A vector layer whose geometry the tiles must intersect.
     pub coverage: Option<Arc<Layer>>,
     /// The part of the tiles to make.
     pub shard: Shard,
@@ -50,7 +50,7 @@ impl SeedRequest {
         Ok((format, format.extension()))
     }
 
-    /// A person typed it, so every name must be a parameter, perhaps for one layer of a stack.
+    /// The query, parsed strictly to catch typing errors. A name may have a stack layer's prefix.
     pub(crate) fn query(&self) -> Result<Query<'_>, Error> {
         let query = Query(self.query.trim_start_matches('?'));
         for pair in query.0.split('&') {
@@ -84,7 +84,7 @@ impl SeedRequest {
         }
     }
 
-    /// The shapes that tiles must meet, and their system.
+    /// The geometry that tiles must intersect, and its CRS.
     pub(crate) fn area(&self) -> Result<Option<(Arc<Shapes>, Crs)>, Error> {
         match (self.bbox, &self.coverage) {
             (Some(_), Some(_)) => Err(Error::parameter("bbox", "give it or a coverage, not both")),

@@ -1,4 +1,4 @@
-//! Makes one tile, by the plan that would serve it.
+//! Renders one tile, with the plan that would serve it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,22 +16,22 @@ use crate::blank::{is_blank_picture, is_blank_png, may_be_black, may_be_blank};
 
 const OVERLOAD_PAUSE: Duration = Duration::from_millis(500);
 
-/// A tile's file, unless it is blank, and what made it.
+/// A tile's encoded bytes, or `None` if it is blank, and the back end that rendered it.
 pub(crate) type Made = (Option<Vec<u8>>, Backend);
 
-/// A tile that is ready to be made.
+/// A tile that is planned and ready to render.
 #[derive(Debug)]
 pub(crate) enum Planned {
     Image(Plan, Arc<CompiledStyle>, Format),
     Features(Viewport, Arc<FeatureStyle>),
-    /// For the cache, which may have it already.
+    /// A tile for the cache, which may have it already.
     Request(ImageRequest),
-    /// No file lies under it.
+    /// No file lies under the tile.
     Blank,
 }
 
 impl Planned {
-    /// Its blocks, if any must be fetched from another machine.
+    /// The plan's blocks, if any of them must be fetched from a remote file.
     pub(crate) fn remote_blocks(&mut self) -> Option<&mut [Block]> {
         let Self::Image(plan, ..) = self else { return None };
         plan.blocks.iter().any(Block::needs_fetching).then_some(&mut plan.blocks)
@@ -65,7 +65,7 @@ impl Seeding {
         Ok(if is_blank { Planned::Blank } else { Planned::Image(plan, style, format) })
     }
 
-    /// Without a `device`, on the calling thread.
+    /// Renders a tile through the scheduler `device`, or without one on the calling thread.
     pub(crate) async fn make(
         &self,
         place: TileCoord,
@@ -88,7 +88,7 @@ impl Seeding {
         made.inspect(|made| self.engine.metrics().count_tile(made.1)).map_err(|own| at(place, own))
     }
 
-    /// The cache keeps the file, so an empty one stands for it.
+    /// Renders into the cache. The result is an empty placeholder, so that the tile counts as stored.
     async fn cache(&self, request: &ImageRequest) -> Result<Made, Error> {
         loop {
             match self.engine.tiles().image(request).await {

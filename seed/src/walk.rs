@@ -1,7 +1,7 @@
 //! Which tiles a run visits, in which order, and in which batches.
 //!
-//! Each zoom follows a Hilbert curve, and the zooms advance together, so a place is drawn at every
-//! zoom while its blocks are in the cache. The order depends on nothing but the run's parameters.
+//! Each zoom follows a Hilbert curve, and the zooms advance together, so an area is rendered at every
+//! zoom while its blocks are cached. The order depends only on the run's parameters.
 
 use std::iter::Peekable;
 use std::ops::{Range, RangeInclusive};
@@ -17,43 +17,43 @@ pub(crate) struct Walk {
     pub(crate) grid: TileGrid,
     pub(crate) zooms: RangeInclusive<u8>,
     pub(crate) reach: Coverage,
-    /// A batch is of one square of tiles whose side is two to this power.
+    /// A batch lies within a square of `1 << batch_order` tiles to a side.
     pub(crate) batch_order: u8,
 }
 
 /// Neighbouring tiles of one zoom.
 #[derive(Debug)]
 pub(crate) struct Batch {
-    /// Its number in the whole run, whatever the shard.
+    /// The batch's number in the whole run, whatever the shard.
     pub(crate) number: u64,
     pub(crate) places: Vec<TileCoord>,
 }
 
 impl Walk {
-    /// A zoom's tiles, as stretches of its curve.
+    /// A zoom's tiles, as ranges of indices along its Hilbert curve.
     pub(crate) fn stretches(&self, z: u8) -> Stretches<'_> {
         Stretches { walk: self, z, squares: vec![(self.order(z), 0)] }
     }
 
-    /// The tile at some way along a zoom's curve.
+    /// The tile at an index along a zoom's curve.
     pub(crate) fn place(&self, z: u8, index: u64) -> TileCoord {
         let (x, y) = hilbert_position(self.order(z), index);
         TileCoord { z, x, y }
     }
 
-    /// The batches of the tiles whose numbers in the whole walk are `wanted`.
+    /// The batches of the tiles whose sequence numbers in the whole walk are `wanted`.
     pub(crate) fn batches(&self, wanted: Range<u64>) -> Batches<'_> {
         let zooms = self.zooms.clone().map(|z| (z, self.stretches(z).peekable())).collect();
         Batches { walk: self, zooms, wanted, tiles: 0, given: 0 }
     }
 
-    /// A zoom's curve fills a square whose side is two to this power.
+    /// The order of a zoom's curve, which fills a square of `1 << order` tiles to a side.
     fn order(&self, z: u8) -> u8 {
         let (columns, rows) = self.grid.matrix_size(z).unwrap_or((1, 1));
         (u64::from(columns.max(rows)).next_power_of_two().ilog2() as u8).min(TileCoord::MAX_ZOOM)
     }
 
-    /// How much is wanted of the square of tiles with a side of `1 << height` and this number.
+    /// How much the coverage fills of the `index`th square of `1 << height` tiles to a side.
     fn share(&self, z: u8, height: u8, index: u64) -> Option<Share> {
         let ((columns, rows), side) = (self.grid.matrix_size(z)?, 1_u32 << height);
         let (x, y) = hilbert_position(self.order(z) - height, index);
@@ -66,11 +66,11 @@ impl Walk {
     }
 }
 
-/// Only squares that are partly wanted are divided, so empty and full regions cost nothing.
+/// A quadtree descent that divides only partly covered squares, so empty and full regions cost nothing.
 pub(crate) struct Stretches<'a> {
     walk: &'a Walk,
     z: u8,
-    /// The heights and numbers of those still to look at, the next one last.
+    /// The height and index of each square still to visit, the next one last.
     squares: Vec<(u8, u64)>,
 }
 
@@ -95,7 +95,7 @@ pub(crate) struct Batches<'a> {
     walk: &'a Walk,
     zooms: Vec<(u8, Peekable<Stretches<'a>>)>,
     wanted: Range<u64>,
-    /// How many of each have been passed.
+    /// How many tiles and batches have been passed, in all shards.
     tiles: u64,
     given: u64,
 }

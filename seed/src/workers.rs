@@ -1,7 +1,7 @@
-//! The threads of a run. Each takes a batch through planning, rendering and writing.
+//! The worker threads of a run. Each takes a batch through planning, rendering and writing.
 //!
 //! On the CPU a thread renders its own tiles. For a GPU there are more threads, and each plans some
-//! batches ahead, so that their blocks are on the device when their turn comes.
+//! batches ahead, so that their blocks are on the device by the time they are rendered.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
@@ -23,21 +23,21 @@ use crate::{Progress, Seeding, runtime};
 
 const TICK: Duration = Duration::from_millis(10);
 const BETWEEN_CHECKPOINTS: Duration = Duration::from_millis(200);
-/// Where checkpoints are slow, they get one part in this many of the time.
+/// Slow checkpoints are spaced out to take 1/N of the time.
 const CHECKPOINT_SHARE: u32 = 5;
-/// Half of a GPU's threads wait for it while the others write. The fewest fill all its lanes twice.
+/// Half of a GPU's threads wait for it while the others write. The minimum fills every lane twice.
 const GPU_THREADS_PER_CORE: usize = 2;
 const MIN_GPU_THREADS: usize = 12;
 const GPU_THREADS_OF_A_JOB: usize = 2;
-/// Some wait for the network while the others render.
+/// With remote files, some threads wait for the network while the others render.
 const REMOTE_THREADS_PER_CORE: usize = 2;
-/// Batches that a thread has planned ahead. Together they outlast one batch of nvCOMP's.
+/// How many batches a thread plans ahead: enough to outlast one nvCOMP batch.
 const AHEAD: usize = 12;
-/// The same while the GPU is starting, when there is nothing to do but plan and verify.
+/// How many it plans ahead while the GPU starts, when it can only plan and verify.
 const AHEAD_OF_START: usize = 32;
-/// Their blocks take at most one part in this many of the device's cache, so that none is evicted unread.
+/// Blocks planned ahead take at most 1/N of the device's cache, so that none is evicted unread.
 const AHEAD_SHARE: usize = 4;
-/// A job waits up to this long for requests to pass before each step, so that it never quite stops.
+/// A job yields to requests for at most this long before each step, so that it never starves.
 const LONGEST_YIELD: Duration = Duration::from_millis(100);
 const JOB_NICENESS: i32 = 19;
 
@@ -48,15 +48,15 @@ pub(crate) type Starting = Arc<OnceLock<Result<Arc<Scheduler>, Error>>>;
 #[derive(Clone, Debug)]
 pub(crate) struct RenderContext {
     pub(crate) device: Starting,
-    /// Whether tiles wait for the GPU to start, and are not made on the CPU meanwhile.
+    /// Whether tiles wait for the GPU to start, instead of being rendered on the CPU meanwhile.
     pub(crate) waits_for_gpu: bool,
     pub(crate) decoding: DecodePolicy,
-    /// Whether it gives way to a server's requests.
+    /// Whether the run is a server's job, which yields to requests.
     pub(crate) is_job: bool,
 }
 
 impl RenderContext {
-    /// For a job on a server that has this scheduler.
+    /// The context for a job on a server with this scheduler.
     pub(crate) fn of_job(scheduler: &Arc<Scheduler>, settings: &Settings) -> Self {
         let device = Arc::new(OnceLock::from(Ok(Arc::clone(scheduler))));
         Self { device, waits_for_gpu: false, decoding: DecodePolicy::new(settings), is_job: true }
@@ -72,7 +72,7 @@ impl RenderContext {
 struct Ready {
     batch: Batch,
     tiles: Vec<Planned>,
-    /// Each block that they read, once.
+    /// The distinct blocks that the tiles read.
     blocks: Vec<Block>,
 }
 
@@ -85,15 +85,15 @@ struct WorkerPool<'a> {
     progress: Mutex<Progress>,
     /// The keys of the blocks that some thread is verifying.
     verifying: Mutex<HashSet<(u64, u32)>>,
-    /// Its own share of the scheduler's queue.
+    /// How many renders in the scheduler's queue are this run's.
     queued: AtomicI64,
     failure: OnceLock<Error>,
     is_stopped: AtomicBool,
 }
 
 impl Seeding {
-    /// Gives the writer every batch that it lacks. `watch` may stop that by returning false, and
-    /// then the result is not [`Progress::is_complete`].
+    /// Gives the writer every batch that it lacks. If `watch` returns false the run stops, and the
+    /// result is not [`Progress::is_complete`].
     pub(crate) fn run(
         &self,
         writer: &dyn Writer,
@@ -120,7 +120,7 @@ impl Seeding {
         };
         let was_stopped = crew
             .lead(if self.is_remote { REMOTE_THREADS_PER_CORE * cores } else { cores }, &mut watch);
-        // What was written is kept even after a failure, so that the next attempt need not repeat it.
+        // A checkpoint is made even after a failure, so that the next attempt can resume.
         let saved = writer.checkpoint();
         crew.failure.into_inner().map_or(Ok(()), Err)?;
         saved?;
@@ -130,7 +130,7 @@ impl Seeding {
 }
 
 impl WorkerPool<'_> {
-    /// Starts threads and makes checkpoints until all have ended. Returns whether `watch` stopped them.
+    /// Starts the workers and makes checkpoints until all have ended. Returns whether `watch` stopped them.
     fn lead(&self, cores: usize, watch: &mut impl FnMut(&Progress) -> bool) -> bool {
         let (leader, mut was_stopped) = (std::thread::current(), false);
         let mut next_checkpoint = Instant::now() + BETWEEN_CHECKPOINTS;
@@ -195,7 +195,7 @@ impl WorkerPool<'_> {
                 self.means.device.wait().as_ref().map_err(Error::clone)?;
             }
             if !had_gpu && let Some((_, gpu)) = self.means.gpu() {
-                // These were planned while it started.
+                // These batches were planned while the GPU was starting.
                 let later = ahead.iter().map(|own| &own.blocks);
                 [&blocks].into_iter().chain(later).for_each(|own| gpu.loader.prefetch(own));
                 had_gpu = true;
@@ -255,8 +255,8 @@ impl WorkerPool<'_> {
         Ok(Ready { batch, tiles, blocks })
     }
 
-    /// Decodes here those that nvCOMP may decode only afterwards. Returns all but the ones that
-    /// another thread is verifying.
+    /// Verifies on this thread the blocks that nvCOMP may only decode once verified. Returns all
+    /// blocks but those that another thread is verifying.
     fn verify(&self, blocks: &[Block]) -> Vec<Block> {
         let is_fit = |block: &&Block| {
             if !self.means.decoding.awaits_verification(block) {
@@ -271,7 +271,7 @@ impl WorkerPool<'_> {
         blocks.iter().filter(is_fit).cloned().collect()
     }
 
-    /// It falls short only if the run is stopped.
+    /// Renders a batch. The result has fewer tiles only if the run is stopped.
     fn render(
         &self,
         runtime: &Runtime,
@@ -295,7 +295,8 @@ impl WorkerPool<'_> {
         self.as_own(batch.places.len() as i64, || runtime.block_on(try_join_all(makings)))
     }
 
-    /// Does work that puts some tiles in the scheduler's queue, which are then not taken for requests.
+    /// Runs work that adds `queued` renders to the scheduler's queue, so that they do not count as
+    /// requests.
     fn as_own<T>(&self, queued: i64, work: impl FnOnce() -> T) -> T {
         self.queued.fetch_add(queued, Ordering::Relaxed);
         let outcome = work();

@@ -6,5 +6,5 @@ mod write;
 pub(crate) use self::read::MbReader;
 pub(crate) use self::write::MbWriter;
 
-/// How any `SQLite` database starts.
+/// The signature of an `SQLite` database.
 pub(crate) const MAGIC: &[u8; 16] = b"SQLite format 3\0";

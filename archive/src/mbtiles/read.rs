@@ -1,4 +1,4 @@
-//! Finds tiles in a database that anything may have written.
+//! Reads tiles from an untrusted `MBTiles` database.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use crate::reader::{MAX_METADATA, MAX_TILE, UNKNOWN_FORMAT};
 use crate::{About, ArchiveError, TileCoord};
 
-/// `tiles` may be a view of any query, so one that takes longer than this is stopped.
+/// `tiles` may be a view of any query, so a query that takes longer than this is interrupted.
 const LONGEST_QUERY: Duration = Duration::from_secs(5);
 const STEPS_BETWEEN_CHECKS: i32 = 1000;
 const MAX_METADATA_ROWS: usize = 1000;
@@ -26,9 +26,9 @@ pub(crate) struct MbReader {
 }
 
 impl MbReader {
-    /// Nothing if the database has no `tiles`.
+    /// Opens a database, or returns `None` if it has no `tiles`.
     pub(crate) fn open(path: &Path) -> Result<Option<(Self, About)>, ArchiveError> {
-        // Opened so, the file is never locked or written, and nothing appears beside it.
+        // With `immutable`, the file is never locked or written, and no journal appears beside it.
         let mut uri = String::from("file:");
         for byte in path.as_os_str().as_encoded_bytes() {
             write!(uri, "%{byte:02x}").ok();
@@ -56,7 +56,7 @@ impl MbReader {
         })
     }
 
-    /// The ids of up to `limit` of its tiles, in no order.
+    /// The ids of up to `limit` tiles, in no particular order.
     pub(crate) fn ids(&self, limit: usize) -> Result<Vec<u64>, ArchiveError> {
         self.query(None, |database| {
             let mut all =
@@ -66,7 +66,7 @@ impl MbReader {
         })
     }
 
-    /// The place of one of its tiles at a zoom.
+    /// The coordinates of any one tile at a zoom.
     pub(crate) fn any_at(&self, z: u8) -> Result<Option<TileCoord>, ArchiveError> {
         const FIND: &str =
             "SELECT zoom_level, tile_column, tile_row FROM tiles WHERE zoom_level = ?";
@@ -103,7 +103,7 @@ impl MbReader {
     }
 }
 
-/// Nothing for a row that is outside the pyramid.
+/// A row's XYZ coordinates, or `None` if they are out of range.
 fn place_of(row: &rusqlite::Row<'_>) -> rusqlite::Result<Option<TileCoord>> {
     let stored = TileCoord { z: row.get(0)?, x: row.get(1)?, y: row.get(2)? };
     Ok(stored.is_in_pyramid().then(|| TileCoord { y: stored.flipped_row(), ..stored }))
@@ -115,7 +115,7 @@ fn describe(database: &Connection) -> Result<Option<About>, ArchiveError> {
             .prepare("SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE")?
             .exists([table])
     };
-    // A GeoPackage may have a table of that name too.
+    // A GeoPackage may have a table called `tiles` too.
     if !has("tiles")? || has("gpkg_contents")? {
         return Ok(None);
     }

@@ -1,4 +1,4 @@
-//! Writes tiles in one transaction from each checkpoint to the next.
+//! Writes `MBTiles`, in one transaction from each checkpoint to the next.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,7 +13,7 @@ use crate::compression::gzip;
 use crate::extent::Extent;
 use crate::{About, ArchiveError, Tile, TileCoord, Writer};
 
-/// The usual layout for storing equal tiles once. The application id is the one registered for the format.
+/// The usual deduplicated layout. The application id is the one registered for the format.
 const SCHEMA: &str = "
     PRAGMA page_size = 16384;
     PRAGMA locking_mode = EXCLUSIVE;
@@ -39,7 +39,7 @@ const CORNERS: &str = "SELECT zoom_level, min(tile_column), min(tile_row), max(t
 pub(crate) struct MbWriter {
     about: About,
     earlier: HashMap<u64, u32>,
-    /// Always within a transaction, unless that has failed.
+    /// A transaction is always open, unless one has failed.
     database: Mutex<Connection>,
     has_failed: AtomicBool,
 }
@@ -55,8 +55,8 @@ impl MbWriter {
         Ok(Self { about, earlier, database: Mutex::new(database), has_failed: false.into() })
     }
 
-    /// After a failure the transaction may be half undone, so nothing more is done. The thread
-    /// that met the failure reports it.
+    /// Runs `work`, unless an earlier change failed and may have half undone the transaction. The
+    /// thread that met that failure reports it.
     fn change(
         &self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<()>,

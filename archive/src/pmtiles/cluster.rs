@@ -1,4 +1,4 @@
-//! Puts tile data in the order of its ids, which lets clients read neighbours in one range.
+//! Clusters tile data: puts it in id order, which lets clients read neighbours in one range.
 
 use std::fs::File;
 use std::io;
@@ -13,7 +13,7 @@ use super::directory::Entry;
 const PIECE_BYTES: u64 = 4 << 20;
 const MAX_THREADS: usize = 16;
 
-/// Bytes of tile data that stay together.
+/// A contiguous range of tile data to copy.
 #[derive(Debug)]
 struct Move {
     from: u64,
@@ -21,19 +21,19 @@ struct Move {
     len: u64,
 }
 
-/// Where tile data goes so that each content lies where its first tile needs it.
+/// A plan for moving each distinct tile's bytes to where the first entry that uses them belongs.
 #[derive(Debug)]
 pub(super) struct Clustering {
-    /// In the order of their destinations, which leave no gap.
+    /// The copies, in the order of their destinations, which leave no gap.
     moves: Vec<Move>,
-    /// How many different tiles there are.
+    /// The number of distinct tiles.
     pub(super) contents: u64,
     /// The length of the tile data.
     pub(super) len: u64,
 }
 
 impl Clustering {
-    /// Gives the entries, which are in the order of their ids, their new offsets.
+    /// Gives the entries, which are sorted by id, their new offsets.
     pub(super) fn plan(entries: &mut [Entry]) -> Self {
         let mut old: Vec<_> = entries.iter().map(|entry| entry.offset).collect();
         old.sort_unstable();

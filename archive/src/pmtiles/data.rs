@@ -7,11 +7,11 @@ use std::os::unix::fs::FileExt;
 
 use parking_lot::Mutex;
 
-/// A file in memory is lengthened by this much at a time, which takes no room until it is written.
+/// A file on tmpfs is lengthened by this much at a time, which takes no memory until it is written.
 const GROWTH: u64 = 256 << 20;
 /// A multiple of any page size.
 const MAP_ALIGNMENT: u64 = 64 << 10;
-/// Fewer bytes do not repay a mapping.
+/// Below this many bytes, mapping costs more than it saves.
 const MIN_MAPPED: usize = 256 << 10;
 /// Pieces are gathered into writes of about this size, which stay in the processor's cache.
 const WRITE_BYTES: usize = 256 << 10;
@@ -20,7 +20,7 @@ const WRITE_BYTES: usize = 256 << 10;
 pub(super) struct DataFile {
     pub(super) file: File,
     is_in_memory: bool,
-    /// The length that it has been given for mapping.
+    /// The length that the file has been extended to, for mapping.
     len: Mutex<u64>,
     writing: Mutex<()>,
 }
@@ -38,8 +38,8 @@ impl DataFile {
 
     /// Writes pieces back to back.
     ///
-    /// The kernel lets one thread at a time write to a file. Where memory is the only limit that
-    /// is slower than a GPU makes tiles, so a thread that would have to wait maps its range instead.
+    /// The kernel lets one thread at a time write to a file. On tmpfs that is slower than a GPU
+    /// renders tiles, so a thread that would have to wait maps its range instead.
     pub(super) fn write(&self, mut offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
         let len: usize = pieces.iter().map(|piece| piece.len()).sum();
         let turn = self.writing.try_lock();
@@ -73,13 +73,13 @@ impl DataFile {
         Ok(())
     }
 
-    /// Whether it worked. If not, an ordinary write will tell why.
+    /// Writes through a mapping, and returns whether that worked. If not, an ordinary write will tell why.
     fn write_mapped(&self, offset: u64, len: usize, pieces: &[&[u8]]) -> bool {
         let mut at = (offset % MAP_ALIGNMENT) as usize;
         let (start, size) = ((offset - at as u64) as libc::off_t, at + len);
         let (access, descriptor) = (libc::PROT_READ | libc::PROT_WRITE, self.file.as_raw_fd());
         // SAFETY: the mapping lies within the file, and the pieces fill the part of it that no other
-        // thread writes. Its pages are claimed first, so that lack of room is no signal.
+        // thread writes. Its pages are populated first, so that a full disk raises no SIGBUS.
         unsafe {
             let map =
                 libc::mmap(std::ptr::null_mut(), size, access, libc::MAP_SHARED, descriptor, start);
@@ -96,7 +96,7 @@ impl DataFile {
         }
     }
 
-    /// Has the disk start on a range, so that synchronising it later takes little time.
+    /// Starts write-back of a range, so that a later sync takes little time.
     pub(super) fn start_saving(&self, offset: u64, len: u64) {
         if !self.is_in_memory && len >= WRITE_BYTES as u64 {
             let (descriptor, flags) = (self.file.as_raw_fd(), libc::SYNC_FILE_RANGE_WRITE);

@@ -9,7 +9,7 @@ use crate::compression::gzip;
 /// Entries in a leaf, unless the root would then be too large.
 const LEAF_ENTRIES: usize = 4096;
 
-/// Equal tiles with consecutive ids, or with a run of none, a leaf directory.
+/// `run` equal tiles with consecutive ids or, if `run` is 0, a leaf directory.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Entry {
     pub(super) id: u64,
@@ -24,7 +24,7 @@ impl Entry {
     }
 }
 
-/// The root and the leaves, compressed, for entries in order.
+/// The compressed root and leaf directories of sorted entries.
 pub(super) fn build(entries: &[Entry]) -> io::Result<(Vec<u8>, Vec<u8>)> {
     let fits = |root: &[u8]| HEADER_BYTES + root.len() <= FRONT_BYTES;
     if entries.len() <= 4 * LEAF_ENTRIES {
@@ -72,7 +72,7 @@ fn encode(entries: &[Entry]) -> io::Result<Vec<u8>> {
     gzip(&bytes)
 }
 
-/// Reads a directory that has been unpacked.
+/// Parses a decompressed directory.
 pub(super) fn decode(bytes: &[u8]) -> Result<Vec<Entry>, ArchiveError> {
     try_decode(bytes).ok_or_else(|| ArchiveError::damaged("a directory is malformed"))
 }

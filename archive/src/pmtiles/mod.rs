@@ -15,11 +15,11 @@ use crate::ArchiveError;
 pub(crate) const MAGIC: &[u8; 7] = b"PMTiles";
 const VERSION: u8 = 3;
 const HEADER_BYTES: usize = 127;
-/// The header and the root directory lie within this many bytes. Our tiles start there.
+/// The header and the root directory lie within this many bytes. Tilery's tile data starts there.
 const FRONT_BYTES: usize = 16384;
-/// By their numbers in the header.
+/// Tile types, indexed by their code in the header.
 const FORMATS: [&str; 7] = ["", "mvt", "png", "jpg", "webp", "AVIF", "MapLibre Tiles"];
-/// Degrees are stored as this many times themselves.
+/// The header stores degrees multiplied by this.
 const DEGREE: f64 = 1e7;
 
 #[derive(Debug)]
@@ -28,10 +28,10 @@ struct Header {
     metadata: Range<u64>,
     leaves: Range<u64>,
     data: Range<u64>,
-    /// Tiles, entries that name tiles, and different tiles.
+    /// The numbers of addressed tiles, tile entries and distinct tiles.
     counts: [u64; 3],
     is_clustered: bool,
-    /// Of directories and metadata, and of tiles.
+    /// The compression of directories and metadata, and that of tiles.
     compression: [u8; 2],
     format: u8,
     zooms: [u8; 2],
@@ -56,7 +56,7 @@ impl Header {
         bytes
     }
 
-    /// Every section must lie within the file's `size`.
+    /// Parses a header. Every section must lie within the file's `size`.
     fn read(bytes: &[u8; HEADER_BYTES], size: u64) -> Result<Self, ArchiveError> {
         if bytes[7] != VERSION {
             return Err(ArchiveError::Unusable(format!(

@@ -1,4 +1,4 @@
-//! Finds tiles in an archive that anything may have written.
+//! Reads tiles from an untrusted `PMTiles` archive.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use crate::reader::{MAX_METADATA, MAX_TILE, UNKNOWN_FORMAT};
 use crate::{About, ArchiveError, ReadAt, TileCoord};
 
 const MAX_DIRECTORY: usize = 8 << 20;
-/// Levels of leaves below the root. Writers use one.
+/// The maximum levels of leaves below the root. Writers use one.
 const DEEPEST: usize = 3;
-/// When the leaves that are kept have more entries than this, they are forgotten.
+/// The cache of leaf directories is cleared when it has more entries than this.
 const MAX_KEPT_ENTRIES: usize = 1 << 20;
 
 #[derive(Debug)]
@@ -54,7 +54,7 @@ impl PmReader {
         Ok((reader, about))
     }
 
-    /// The zooms of its first tile and its last, whatever the header says.
+    /// The zooms of the first and last tile, whatever the header says.
     fn zooms(&self) -> Result<[u8; 2], ArchiveError> {
         let mut entries = Arc::clone(&self.root);
         for _ in 0..=DEEPEST {
@@ -90,7 +90,7 @@ impl PmReader {
         self.header.counts[0]
     }
 
-    /// The ids of its tiles in order, of which there may be up to `limit`.
+    /// The ids of all tiles in order. More than `limit` is an error.
     pub(crate) fn ids(&self, limit: usize) -> Result<Vec<u64>, ArchiveError> {
         let mut ids = Vec::new();
         self.list(&self.root, (0, limit), &mut ids).map(|()| ids)
@@ -116,7 +116,7 @@ impl PmReader {
         Ok(())
     }
 
-    /// The place of its first tile at a zoom or after it.
+    /// The coordinates of the first tile at or after a zoom.
     pub(crate) fn first_from(&self, z: u8) -> Result<Option<TileCoord>, ArchiveError> {
         let (id, mut entries) = (TileCoord { z, x: 0, y: 0 }.id(), Arc::clone(&self.root));
         let mut later = None;
@@ -125,7 +125,7 @@ impl PmReader {
             later = after.first().map(|entry| entry.id).or(later);
             match before.last() {
                 Some(entry) if entry.run == 0 => entries = self.leaf(entry)?,
-                // A run of equal tiles may go on from one zoom into the next.
+                // A run of equal tiles may continue from one zoom into the next.
                 Some(entry) if id - entry.id < entry.run.into() => {
                     return Ok(Some(TileCoord::of_id(id)));
                 }
@@ -149,7 +149,7 @@ impl PmReader {
         Ok(leaf)
     }
 
-    /// A directory or the metadata, unpacked.
+    /// Reads and decompresses a directory or the metadata.
     fn part(&self, range: Range<u64>, what: &str, limit: usize) -> Result<Vec<u8>, ArchiveError> {
         let bytes = self.read(range, what, limit)?;
         if self.header.compression[0] == NONE { Ok(bytes) } else { unpack(bytes, what, limit) }

@@ -1,5 +1,5 @@
-//! Writes tiles as they come. Finishing copies them into order, unless they came so, and adds the
-//! directories around them.
+//! Writes `PMTiles`. Tiles are appended as they come. Finishing sorts them, if necessary, and adds the
+//! header and the directories.
 
 use std::fs::File;
 use std::io;
@@ -21,12 +21,12 @@ use crate::extent::Extent;
 use crate::journal::{Journal, open_or_create};
 use crate::{About, ArchiveError, Tile, TileCoord, Writer};
 
-/// More different tiles than this are not remembered; later ones are compared with these alone.
+/// Deduplication remembers this many distinct tiles; later ones are compared with these alone.
 const MAX_REMEMBERED: usize = 3_500_000;
 
 type Hash = [u64; 2];
 
-/// A tile, or with no hash and no offset, the end of the batch `id`, which had `len` tiles.
+/// A journal record of a tile or, with `ends_batch`, of the end of the batch `id`, which had `len` tiles.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 struct Record {
@@ -39,10 +39,10 @@ struct Record {
 
 #[derive(Debug, Default)]
 struct Layout {
-    /// Of the tile data that has been given out.
+    /// The length of the tile data that has been allocated.
     len: u64,
     offsets: HashMap<Hash, u64>,
-    /// What the journal does not have yet.
+    /// Records that are not in the journal yet.
     pending: Vec<Record>,
 }
 
@@ -59,13 +59,13 @@ impl Layout {
 pub(crate) struct PmWriter {
     about: About,
     data: DataFile,
-    /// Where the archive is finished if its tiles must be reordered. `data` is not changed by that,
-    /// so a run that is stopped meanwhile loses only the copying.
+    /// Where the archive is finished if its tiles must be reordered. `data` is left unchanged, so a
+    /// run that is stopped meanwhile loses only the copying.
     reordered: PathBuf,
     earlier: HashMap<u64, u32>,
     layout: Mutex<Layout>,
-    /// Shared while a batch is written. A batch may point at another's bytes, so the journal takes
-    /// its records only at a moment when none is under way.
+    /// Read-locked while a batch is written. A batch may point at another's bytes, so records go to
+    /// the journal only at a moment when no batch is under way.
     writing: RwLock<()>,
     has_failed: AtomicBool,
     journal: Mutex<Journal>,
@@ -108,7 +108,7 @@ impl PmWriter {
         })
     }
 
-    /// Every tile in order, with equal neighbours as one entry, and what they cover.
+    /// Every tile in id order, with equal neighbours as one entry, and the tiles' extent.
     fn entries(&self) -> io::Result<(Vec<Entry>, Extent)> {
         let (mut entries, mut extent) = (Vec::<Entry>::new(), Extent::default());
         let joins = |own: &mut Entry, before: &mut Entry| {

@@ -17,20 +17,20 @@ use crate::threads::blocking;
 /// A format that features are written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FeatureFormat {
-    /// In WGS 84.
+    /// GeoJSON, in WGS 84.
     GeoJson,
-    /// In the layer's own system.
+    /// FlatGeobuf, in the layer's CRS.
     FlatGeobuf,
 }
 
 impl FeatureFormat {
-    /// Its media type.
+    /// The format's media type.
     pub fn media_type(self) -> &'static str {
         ["application/geo+json", "application/flatgeobuf"][self as usize]
     }
 }
 
-/// The features that a request asks for.
+/// The features that a request has selected, ready to be written.
 #[derive(Debug)]
 pub struct Export {
     pub(crate) vectors: Arc<VectorSource>,
@@ -39,7 +39,7 @@ pub struct Export {
     fields: ShownFields,
     /// For an overlay or a dissolve, how many features of each side had invalid polygons.
     pub repaired: Option<[usize; 2]>,
-    /// What cut an overlay's polygons.
+    /// The back end that computed an overlay.
     pub backend: Backend,
 }
 
@@ -57,7 +57,7 @@ pub struct FeatureSet {
     pub(crate) vectors: Arc<VectorSource>,
     /// For an overlay, how many features of each side had invalid polygons.
     pub(crate) repaired: Option<[usize; 2]>,
-    /// What cut an overlay's polygons.
+    /// The back end that computed an overlay.
     pub(crate) backend: Backend,
 }
 
@@ -68,7 +68,7 @@ impl From<Arc<VectorSource>> for FeatureSet {
 }
 
 impl Export {
-    /// The features that pass `filter`, for a file whose layer has this name.
+    /// Selects the features that pass `filter`. `name` is the layer's name in the written file.
     pub(crate) async fn select(
         set: FeatureSet,
         name: String,
@@ -99,7 +99,7 @@ impl Export {
         Ok(Self { vectors, features, fields, repaired, ..self })
     }
 
-    /// Keeps the features that touch a bounding box. `projected` is their geometry in `crs`, if it is at hand.
+    /// Keeps the features that touch a bounding box. `projected` is their geometry in `crs`, if cached.
     pub(crate) async fn within(
         mut self,
         bounds: Bounds,
@@ -117,7 +117,7 @@ impl Export {
         .await
     }
 
-    /// Writes them in their file's order.
+    /// Writes the features, in the order of their source file.
     pub fn write(&self, format: FeatureFormat, out: impl Write) -> io::Result<()> {
         let (VectorSource { shapes, crs, .. }, features) =
             (&*self.vectors, self.features.iter().copied());
@@ -125,21 +125,21 @@ impl Export {
         match format {
             FeatureFormat::GeoJson => {
                 let mut degrees = to_degrees(&self.own_shapes(), crs);
-                // Edges that were straight in another system may now cross.
+                // Edges that were straight in the source CRS may intersect once projected.
                 if self.repaired.is_some() && *crs != Crs::wgs84() {
                     degrees = tilery_overlay::repair(degrees);
                 }
                 write_geojson(out, &degrees, &properties, features)
             }
             FeatureFormat::FlatGeobuf => {
-                // The format has no ids, so the key becomes a column.
+                // FlatGeobuf has no feature ids, so the key becomes a column.
                 properties.fields.extend(self.vectors.key().filter(|_| self.fields.is_all()));
                 write_flatgeobuf(out, &self.name, crs, shapes, &properties, features)
             }
         }
     }
 
-    /// The layer's shapes, with those that are not wanted emptied where that spares converting them.
+    /// The layer's shapes. If most are not selected, those are emptied to save projecting them.
     fn own_shapes(&self) -> Arc<Shapes> {
         let all = &self.vectors.shapes;
         if self.features.len() > all.len() / 2 {

@@ -1,4 +1,4 @@
-//! Answers other than tiles: values at a point, statistics, features and exact overlays.
+//! Queries other than tiles: values at a point, statistics, zonal statistics and feature exports.
 
 mod features;
 mod ordered;

@@ -23,25 +23,25 @@ const MAX_WINDOWS: i64 = 1 << 22;
 /// Left, top, right and bottom, in a grid's pixels.
 pub(crate) type PixelRect = [i64; 4];
 
-/// An endless grid of pixels, and the files of a layer that lie on it.
+/// An unbounded pixel grid, and the files of a layer that are aligned with it.
 #[derive(Clone, Debug)]
 pub(crate) struct PixelGrid {
     pub(crate) crs: Crs,
-    /// From its pixels to its CRS.
+    /// From pixel coordinates to the CRS.
     pub(crate) transform: Affine,
-    /// The side, in metres, of a square as large as a pixel of its first file.
+    /// The side, in metres, of a square with the area of a pixel of the first file.
     pub(crate) resolution: f64,
-    /// Each file's index in the layer and the pixels that it covers, most preferred first.
+    /// Each file's index in the layer and the pixels that it covers, highest priority first.
     pub(crate) files: Vec<(usize, PixelRect)>,
-    /// The pixels around all its files.
+    /// The bounding rectangle of all the files.
     span: PixelRect,
 }
 
-/// Part of a grid.
+/// A rectangle of a pixel grid.
 #[derive(Clone, Debug)]
 pub(crate) struct GridWindow {
     rect: PixelRect,
-    /// The files under it, as in [`PixelGrid::files`].
+    /// The files under the window, as in [`PixelGrid::files`].
     pub(crate) files: Vec<(usize, PixelRect)>,
 }
 
@@ -54,14 +54,14 @@ impl GridWindow {
         ((self.rect[2] - self.rect[0]) as u32, (self.rect[3] - self.rect[1]) as u32)
     }
 
-    /// The part of a rectangle that lies in it.
+    /// The part of a rectangle that lies in the window.
     pub(crate) fn clip(&self, rect: PixelRect) -> PixelRect {
         intersection(self.rect, rect)
     }
 }
 
 impl PixelGrid {
-    /// The grids of some of a layer's files, the finest first.
+    /// Groups some of a layer's files into pixel grids, the finest first.
     pub(crate) fn group(rasters: &RasterSource, files: impl Iterator<Item = usize>) -> Vec<Self> {
         let mut grids = Vec::<Self>::new();
         for index in files {
@@ -72,7 +72,7 @@ impl PixelGrid {
                 None => grids.push(Self::of_file(index, placement)),
             }
         }
-        // Among grids of one resolution, that of the preferred file comes first.
+        // Among grids of one resolution, that of the file with the highest priority comes first.
         grids.sort_by(|a, b| a.resolution.total_cmp(&b.resolution));
         let mut resolution = 0.0;
         for grid in &mut grids {
@@ -104,7 +104,7 @@ impl PixelGrid {
         self.span = union(self.span, rect);
     }
 
-    /// The pixels that a file covers, if they are the file's own pixels.
+    /// The pixels that a file covers, or `None` if it is not aligned with this grid.
     fn exact_rect(&self, placement: &Placement) -> Option<PixelRect> {
         if *placement.crs() != self.crs {
             return None;
@@ -117,7 +117,7 @@ impl PixelGrid {
             (column - left - x).abs().max((row - top - y).abs()) <= TOLERANCE
         });
         let rect = [left, top, left + width, top + height].map(to_index);
-        // On a map that repeats, a grid that went round the world would count some ground twice.
+        // In a CRS that wraps, a grid wider than the world would count some ground twice.
         let [west, _, east, _] = union(self.span, rect);
         let span = (east - west) as f64 - TOLERANCE;
         let fits = self.crs.period().is_none_or(|period| span * self.transform.a.abs() <= period);
@@ -128,12 +128,12 @@ impl PixelGrid {
         self.transform.b != 0.0 || self.transform.d != 0.0
     }
 
-    /// How many pixels its files cover: at most those around them, however much they overlap.
+    /// An upper bound on the pixels that the files cover, counting overlaps once.
     pub(crate) fn covered_pixels(&self) -> f64 {
         self.stored_pixels().min(area(self.span))
     }
 
-    /// How many pixels its files hold.
+    /// How many pixels the files hold together.
     pub(crate) fn stored_pixels(&self) -> f64 {
         self.files.iter().map(|(_, rect)| area(*rect)).sum()
     }
@@ -155,7 +155,7 @@ impl PixelGrid {
         grid
     }
 
-    /// The same north-up grid, with all of a layer's files on it as far as they lie within `bounds`.
+    /// This north-up grid with all of a layer's files on it, clipped to `bounds`.
     pub(crate) fn over_all(&self, rasters: &RasterSource, mut bounds: Bounds) -> Self {
         let period = self.crs.period();
         bounds.east = period.map_or(bounds.east, |period| bounds.east.min(bounds.west + period));
@@ -169,7 +169,7 @@ impl PixelGrid {
         grid
     }
 
-    /// Where a window of a north-up grid lies.
+    /// The viewport of a window of a north-up grid.
     pub(crate) fn viewport(&self, window: &GridWindow) -> Viewport {
         let [left, top, right, bottom] = window.rect.map(|edge| edge as f64);
         let ((west, north), (east, south)) =
@@ -177,7 +177,7 @@ impl PixelGrid {
         Viewport::new(self.crs.clone(), Bounds { west, south, east, north }, window.size())
     }
 
-    /// Windows of up to `side` pixels that cover its files, row by row. Empty ground costs nothing.
+    /// Windows of up to `side` pixels that cover the files, row by row. Areas with no file are skipped.
     pub(crate) fn windows(
         &self,
         side: u32,
@@ -226,7 +226,7 @@ fn rect_over(transform: &Affine, bounds: &Bounds) -> PixelRect {
     [start(left), start(top), end(right), end(bottom)].map(to_index)
 }
 
-/// Far enough for any raster, and near enough that sums and products of a few do not overflow.
+/// Clamps to a range that holds any raster, and in which a few sums and products do not overflow.
 fn to_index(edge: f64) -> i64 {
     edge.clamp(-1e12, 1e12) as i64
 }
@@ -243,7 +243,8 @@ fn area([left, top, right, bottom]: PixelRect) -> f64 {
     (right - left).max(0) as f64 * (bottom - top).max(0) as f64
 }
 
-/// A layer's geometry, and the lattice on which it has the pixels that `transform` places in `crs`.
+/// A layer's geometry, and the lattice whose pixels are those of `transform` in `crs`. For a rotated
+/// or flipped transform the geometry is converted to pixel coordinates.
 pub(crate) async fn geometry_on_pixels(
     planner: &Planner,
     vectors: &Arc<VectorSource>,

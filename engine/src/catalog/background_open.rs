@@ -1,5 +1,5 @@
-//! Layers from other machines are opened in the background and under no lock, so that a slow
-//! server holds up only the requests for its own layers.
+//! Opens remote layers in the background and under no lock, so that a slow server delays only the
+//! requests for its own layers.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -18,10 +18,10 @@ use crate::layer::{Content, Rank, Record, SharedSource, layer_source};
 
 /// The server starts without the layers that take longer than this to open.
 const START_PATIENCE: Duration = Duration::from_secs(5);
-/// A layer that failed to open is tried again by the first request after this long.
+/// A layer that failed to open is retried by the first request after this long.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// The one attempt to open an entry's successor.
+/// A single attempt to open an entry's source in the background. Its result replaces the entry.
 #[derive(Debug)]
 pub(crate) struct Opening {
     made: Instant,
@@ -29,7 +29,7 @@ pub(crate) struct Opening {
     outcome: SetOnce<Result<SharedSource, Error>>,
 }
 
-/// What has come and gone without a write.
+/// Sources that background opens and other replicas have added or replaced.
 #[derive(Debug, Default)]
 pub(crate) struct CatalogChanges {
     pub(crate) arrived: Vec<SharedSource>,
@@ -52,7 +52,7 @@ impl Opening {
     }
 }
 
-/// Waits for those of the entries that are being opened.
+/// Waits up to `timeout` for those of `entries` that are being opened.
 pub(crate) fn wait_for<'a>(entries: impl Iterator<Item = &'a Entry>, patience: Duration) {
     let started = entries.map(|entry| &entry.opening).filter(|own| own.has_started());
     let openings: Vec<_> = started.cloned().collect();
@@ -65,7 +65,7 @@ pub(crate) fn wait_for<'a>(entries: impl Iterator<Item = &'a Entry>, patience: D
 }
 
 impl Opener {
-    /// Opens what is made of no other layers.
+    /// Opens a source that has no member layers.
     fn open_origin(&self, origin: &Origin) -> Result<SharedSource, Error> {
         match origin {
             Origin::InPlace(file) if let Some(location) = &file.location => self
@@ -80,7 +80,7 @@ impl Opener {
 }
 
 impl Catalog {
-    /// The entry for a record. If it comes from another machine, it is still being opened.
+    /// Makes the entry for a record. A remote one holds an error until its background open finishes.
     pub(crate) fn stored_entry(&self, id: &str, record: Result<Record, Error>) -> Entry {
         let waiting = Err(Error::Remote("its file is still being opened".into()));
         let entry = Entry::new(Origin::Stored(record.clone().ok()), waiting);
@@ -112,11 +112,11 @@ impl Catalog {
         let entries: Vec<_> = self.entries.read().values().cloned().collect();
         wait_for(entries.iter(), START_PATIENCE);
         self.settle();
-        // The engine takes all that is there at the start as new.
+        // `LiveCatalog::new` warms up every layer, so these changes need no handling.
         self.take_news();
     }
 
-    /// Makes sure that layers which a definition names are as the other replicas left them, and open.
+    /// Syncs with the other replicas, and waits until the layers `ids` are open.
     pub(crate) fn await_layers(&self, ids: &[&str]) -> Result<(), Error> {
         if !ids.is_empty() {
             self.catch_up()?;
@@ -129,8 +129,8 @@ impl Catalog {
         Ok(())
     }
 
-    /// Starts to open again the remote files of a layer that have changed or failed, and returns
-    /// all that it now waits for.
+    /// Starts reopening the changed or failed remote files of a layer and of its members. Returns
+    /// every open that the layer now waits for.
     pub(crate) fn reopen_remote(&self, id: &str) -> Vec<Arc<Opening>> {
         let entries = self.entries.read();
         let (mut waiting, mut openings) = (vec![(id, None)], Vec::new());
@@ -152,14 +152,14 @@ impl Catalog {
         openings
     }
 
-    /// The entry's successor, if that has been opened.
+    /// The entry that replaces `entry`, if its background open has finished.
     pub(crate) fn successor(&self, id: &str, entry: &Entry) -> Option<Entry> {
         let data = entry.opening.outcome.get()?.clone();
         let layer = data.map(|data| self.layer(id, entry.origin.options(), data));
         Some(Entry::new(entry.origin.clone(), layer))
     }
 
-    /// Serves what has been opened.
+    /// Installs the result of every finished background open.
     pub(crate) fn settle(&self) {
         let is_done = |entry: &Entry| entry.opening.outcome.initialized();
         if !self.entries.read().values().any(is_done) {
@@ -175,7 +175,7 @@ impl Catalog {
         self.rebuild_after(successors.iter().map(|(id, _)| id.as_str()));
     }
 
-    /// Replaces or removes an entry. The caller holds the turn to write, and rebuilds.
+    /// Replaces or removes an entry. The caller holds the write lock, and rebuilds the dependents.
     pub(crate) fn install(&self, id: &str, entry: Option<Entry>) {
         let data = |entry: &Entry| entry.layer.as_ref().ok().map(|layer| layer.source.clone());
         let (content, arrived) =
@@ -199,7 +199,7 @@ impl Catalog {
         news.retired.extend(retired);
     }
 
-    /// Opens again what is made of these layers.
+    /// Rebuilds the composite layers that depend on any of `ids`.
     pub(crate) fn rebuild_after<'a>(&self, mut ids: impl Iterator<Item = &'a str>) {
         match (ids.next(), ids.next()) {
             (None, _) => {}

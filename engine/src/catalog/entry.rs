@@ -1,4 +1,4 @@
-//! What the catalog holds under one id.
+//! The catalog's entry for one layer id.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,12 +16,12 @@ const FILES_CHECKED_A_SECOND: u64 = 500;
 #[derive(Clone, Debug)]
 pub(crate) enum Origin {
     InPlace(InPlace),
-    /// With its record, unless that is damaged.
+    /// A layer in the store, with its record unless that is damaged.
     Stored(Option<Record>),
 }
 
 impl Origin {
-    /// Whether it names a remote file or prefix.
+    /// Whether the origin is a remote file or prefix.
     pub(crate) fn has_url(&self) -> bool {
         match self {
             Self::InPlace(file) => file.location.is_some(),
@@ -42,14 +42,14 @@ impl Origin {
     }
 }
 
-/// A layer that cannot be opened keeps its entry, so that it says why and can be replaced or deleted.
+/// A layer, or why it cannot be opened. A broken layer keeps its entry, to be replaced or deleted.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub(crate) origin: Origin,
     pub(crate) layer: Result<Arc<Layer>, Error>,
-    /// The second in which its file was last compared with the disk's.
+    /// When the files were last checked for changes, in Unix seconds.
     pub(crate) checked: Arc<AtomicU64>,
-    /// What will take its place, if it comes from another machine.
+    /// The background open whose result will replace this entry, if the source is remote.
     pub(crate) opening: Arc<Opening>,
 }
 
@@ -58,14 +58,14 @@ impl Entry {
         Self { origin, layer, checked: Arc::default(), opening: Arc::default() }
     }
 
-    /// Whether it is a local file or folder outside the store.
+    /// Whether the source is a local file or folder outside the store.
     pub(crate) fn is_foreign(&self) -> bool {
         let is_named = matches!(self.origin, Origin::InPlace(_))
             || self.content().is_some_and(|content| content.definition().url().is_some());
         is_named && !self.origin.has_url()
     }
 
-    /// Whether it is time to compare its files with the disk's. It is so for one caller.
+    /// Whether it is time to check the files for changes. Only one caller per interval gets `true`.
     pub(crate) fn is_due(&self) -> bool {
         let rasters = self.layer.as_ref().ok().and_then(|layer| layer.source.rasters());
         let pause = 1 + rasters.map_or(0, |own| own.datasets.len() as u64 / FILES_CHECKED_A_SECOND);
@@ -74,7 +74,7 @@ impl Entry {
         self.checked.fetch_update(Ordering::Relaxed, Ordering::Relaxed, renew).is_ok()
     }
 
-    /// Whether it should be opened again. It reads the disk.
+    /// Whether an external source has changed or is broken, and so should be reopened. Reads the disk.
     pub(crate) fn is_stale(&self) -> bool {
         let is_current = |layer: &Arc<Layer>| match (self.content(), layer.source_path()) {
             (Some(Content::Source(source)), Ok(opened)) if is_repointed(&source.url, opened) => {
@@ -92,7 +92,7 @@ impl Entry {
         }
     }
 
-    /// The layers that it is made of.
+    /// The ids of the layers that this one is made of.
     pub(crate) fn members(&self) -> Vec<&str> {
         self.content().map_or_else(Vec::new, |content| content.definition().members())
     }

@@ -1,6 +1,6 @@
-//! Keeps each file that is served in place under the id that it was first given.
+//! Keeps each file that is served in place under the id that it first got.
 //!
-//! Styles, stacks and clients' addresses all hang on an id, so the store's `ids.json` records it.
+//! Styles, stacks and clients' URLs all depend on the id, so the store's `ids.json` records it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::Hash;
@@ -17,7 +17,7 @@ use crate::Error;
 use crate::layer::check_id;
 
 const IDS: &str = "ids.json";
-/// The most components of their paths that are compared to find a file that has moved.
+/// How many trailing path components are compared, at most, to recognise a moved file.
 const MAX_COMPARED_COMPONENTS: usize = 8;
 
 /// The content of `ids.json`.
@@ -25,26 +25,26 @@ const MAX_COMPARED_COMPONENTS: usize = 8;
 #[serde(default)]
 struct Register {
     files: BTreeMap<String, Identity>,
-    /// Ids that styles or definitions of format 1 name, and whose files have not been served since.
+    /// Ids that format 1 styles or definitions refer to, and whose files have not been served since.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     unclaimed: BTreeSet<String>,
-    /// Ids under which a file hid a stored layer in format 1, and still does.
+    /// Ids under which a file shadowed a stored layer in format 1, and still does.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     hiding: BTreeSet<String>,
 }
 
-/// What a file, or a table in it, is recognised by.
+/// What identifies a file, or a table in it, from one start to the next.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Identity {
-    /// A URL without its secrets, or a path: absolute, or else within the data folder.
+    /// A URL without its secrets, an absolute path, or a path relative to the data folder.
     path: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     table: Option<String>,
     /// Whether the file has other tables.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     has_siblings: bool,
-    /// A local file's size and time of modification, or a hash of a whole URL.
+    /// A local file's size and modification time, or a hash of the whole URL.
     stamp: String,
 }
 
@@ -64,24 +64,24 @@ impl Identity {
         Self { path, table, has_siblings: file.table.is_some(), stamp }
     }
 
-    /// The last components of its path, if it has so many, and its table.
+    /// The path's last `components`, if it has that many, and the table.
     fn ending(&self, components: usize) -> Option<(Vec<&str>, &Option<String>)> {
         let ending: Vec<_> = self.path.rsplit('/').take(components).collect();
         (ending.len() == components).then_some((ending, &self.table))
     }
 }
 
-/// Pairs the files that are served now with recorded ones.
+/// Matches the files that are served now with recorded ones.
 struct Pairing<'a> {
     served: &'a [Identity],
     /// The id of each of `served`, once it is known.
     ids: Vec<Option<String>>,
-    /// Recorded files that none of `served` has been found to be.
+    /// Recorded files that are not matched yet.
     absent: BTreeMap<&'a String, &'a Identity>,
 }
 
 impl<'a> Pairing<'a> {
-    /// Pairs those with equal keys, among the recorded files that `is_eligible` admits.
+    /// Matches files whose keys are equal, among the recorded ones that pass `is_eligible`.
     fn pair<K: Eq + Hash>(
         &mut self,
         key: impl Fn(&'a Identity) -> Option<K>,
@@ -101,11 +101,11 @@ impl<'a> Pairing<'a> {
     }
 }
 
-/// What the rest of the store and the command line say about ids.
+/// The ids and folders in use, which constrain the ids that files may get.
 struct Surroundings<'a> {
     /// The ids of stored layers.
     stored: BTreeSet<String>,
-    /// Ids that have a saved style, or that a definition names.
+    /// Ids that have a saved style, or that a definition refers to.
     referenced: BTreeSet<String>,
     /// The folders that are served.
     folders: Vec<PathBuf>,
@@ -117,7 +117,7 @@ impl Surroundings<'_> {
         self.folders.iter().any(|folder| Path::new(&file.path).starts_with(folder))
     }
 
-    /// Whether it is gone from a place that is no longer served, as after a change of mount point.
+    /// Whether a file has vanished from a folder that is no longer served, as when a mount point changes.
     fn may_have_moved(&self, file: &Identity) -> bool {
         !is_url(&file.path)
             && !self.is_in_served_folder(file)
@@ -145,7 +145,7 @@ impl Register {
         pairing.ids.into_iter().map(|id| id.filter(is_kept)).collect()
     }
 
-    /// Gives every file an id, and records it. `names` are the paths that new ids are made from.
+    /// Gives every file an id, and records it. New ids are derived from the paths in `names`.
     fn assign(
         &mut self,
         (names, served): (&[&Path], &[Identity]),
@@ -171,7 +171,7 @@ impl Register {
                 }
             }
         }
-        // An absent file gives up its id only if it is from other folders, and nothing depends on it.
+        // An absent file loses its id only if it is outside the served folders and nothing refers to it.
         let reserved = self.files.iter().filter(|(id, file)| {
             around.referenced.contains(*id) || around.is_in_served_folder(file)
         });
@@ -189,8 +189,8 @@ impl Register {
 }
 
 impl Catalog {
-    /// The id of each file, which comes with the path that a new id is made from. The stored layers
-    /// have their entries by now. It also completes the migration from format 1.
+    /// The id of each file. New ids are derived from the path that comes with the file. Call it once
+    /// the stored layers have their entries. It also completes the migration from format 1.
     pub(crate) fn file_ids(
         &self,
         files: &[(&Path, &InPlace)],

@@ -1,4 +1,4 @@
-//! Files and folders that are served where they lie.
+//! Local files and folders that are served in place, without being copied to the store.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,17 +14,17 @@ use crate::Error;
 use crate::layer::{SharedSource, layer_source};
 use crate::source::{LayerOptions, find_files, is_data_name, is_raster_name, keep_allowed_folders};
 
-/// A file, or one of its several tables.
+/// A file that is served in place, or one table of a file that has several.
 #[derive(Clone, Debug)]
 pub(crate) struct InPlace {
-    /// Of a remote file, its host and the segments of its path.
+    /// The local path; for a remote file, its host and path segments.
     pub(crate) path: PathBuf,
     /// The table to read, if the file has several.
     pub(crate) table: Option<String>,
-    /// The name of its table, if it had just one at the start.
+    /// The table's name, if the file had exactly one at start-up.
     pub(crate) only_table: Option<String>,
     pub(crate) location: Option<Location>,
-    /// The path on the command line that led to a local file: its own, or a folder's.
+    /// The command-line argument that led to a local file: its path, or a folder above it.
     pub(crate) argument: PathBuf,
 }
 
@@ -39,7 +39,7 @@ impl InPlace {
         LayerOptions { title: Some(title), table: self.table.clone(), ..LayerOptions::default() }
     }
 
-    /// Each table of a file, under the path that its id is made from. `bytes` is where it can be read.
+    /// Each table of the file, with the path that its id is derived from. `local_copy` is read for them.
     pub(crate) fn tables(&self, bytes: &Path, limits: &Limits) -> Vec<(PathBuf, Self)> {
         let (path, own) = (&self.path, |table| Self { table, ..self.clone() });
         let may_have_tables = !is_raster_name(path);
@@ -60,8 +60,9 @@ impl InPlace {
 }
 
 impl Catalog {
-    /// A file that was named must open. One that was only found in a folder is listed with its
-    /// fault, unless it is no geographic data at all, as many a CSV or JSON file is not.
+    /// Adds the files, folders and URLs of the command line. A file that is named must open. One that
+    /// is found in a folder is listed with its error, or skipped if it is not geographic data, as many
+    /// CSV and JSON files are not.
     pub(crate) fn add_in_place(&self, named: &[PathBuf], urls: &[Sensitive]) -> Result<(), Error> {
         let mut paths = BTreeMap::new();
         for path in named {
@@ -110,7 +111,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// A file that cannot be read counts as one table, whose opening then tells why.
+    /// An unreadable file counts as one table, so that opening it reports the error.
     fn local_tables(&self, file: InPlace) -> Vec<(PathBuf, InPlace)> {
         let opener = &self.opener;
         let list = || {

@@ -1,4 +1,4 @@
-//! The catalog as a running server sees it: kept current, with caches that follow its changes.
+//! The catalog of a running server: kept current, with caches that follow its changes.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::store::{IfExists, Upload};
 use crate::threads::blocking;
 use crate::tile::Planner;
 
-/// Finds, adds and removes layers. New ones are warmed up, and what is cached of old ones is freed.
+/// Finds, adds and removes layers. It warms up new sources, and evicts old ones from the caches.
 #[derive(Debug)]
 pub struct LiveCatalog {
     pub(super) catalog: Catalog,
@@ -33,22 +33,22 @@ impl LiveCatalog {
         Ok(Arc::new(Self { catalog, sync: CatalogSync::new(), warmup, planner }))
     }
 
-    /// Opens files outside the store, within what the operator allows.
+    /// The opener of files outside the store, which enforces `--allow`.
     pub fn files(&self) -> &FileOpener {
         self.catalog.files()
     }
 
-    /// Opens what a command names as its source: a file, a folder, a URL or stored layers.
+    /// Opens a command's source argument: a file, a folder, a URL or stored layers.
     pub fn open_named(&self, source: &Path, options: &LayerOptions) -> Result<Arc<Layer>, Error> {
         self.catalog.open_named(source, options)
     }
 
-    /// The file behind a layer, if that is remote or in the shared store.
+    /// A proxy for the layer's file, if that is remote or in the shared store.
     pub async fn remote_source(&self, layer: &Layer) -> Result<Option<RemoteProxy>, Error> {
         self.catalog.remote_source(&layer.id).await
     }
 
-    /// The layer with an id, or the stack of a list of ids.
+    /// The layer with this id, or an unsaved stack for a comma-separated list of ids.
     pub async fn layer(self: &Arc<Self>, id: &str) -> Result<Arc<Layer>, Error> {
         if !id.contains(',') {
             return self.current(id).await;
@@ -68,7 +68,7 @@ impl LiveCatalog {
         self.catalog.unsaved(None, layers)
     }
 
-    /// The overlay of two layers.
+    /// An unsaved overlay of two layers.
     pub async fn overlay(
         self: &Arc<Self>,
         operation: &str,
@@ -78,7 +78,7 @@ impl LiveCatalog {
             .unsaved(Some(operation), vec![self.layer(left).await?, self.layer(right).await?])
     }
 
-    /// Files that have changed are opened again first.
+    /// One layer, reopened first if its files have changed.
     async fn current(self: &Arc<Self>, id: &str) -> Result<Arc<Layer>, Error> {
         for id in self.catalog.due(id) {
             let live = Arc::clone(self);
@@ -99,12 +99,12 @@ impl LiveCatalog {
         self.warmup.add(&change.layer.source);
     }
 
-    /// Every id in order, with its layer or why that cannot be served.
+    /// Every id in order, with its layer or the reason why that cannot be served.
     pub fn layers(&self) -> Vec<(String, Result<Arc<Layer>, Error>)> {
         self.catalog.list()
     }
 
-    /// Starts to take a body for the layer `id`, of at least `size` bytes. It blocks on the disk.
+    /// Starts an upload of at least `size` bytes for the layer `id`. Blocks on the disk.
     pub fn begin_upload(
         &self,
         id: &str,
@@ -114,7 +114,7 @@ impl LiveCatalog {
         self.catalog.begin_upload(id, size, if_exists)
     }
 
-    /// Makes the body a layer, durably, or changes nothing. Also says whether the id is new.
+    /// Stores an upload as a layer, atomically and durably. Also returns whether the id is new.
     pub async fn put(
         self: &Arc<Self>,
         id: &str,
@@ -158,7 +158,7 @@ impl LiveCatalog {
         blocking(move || live.catalog.set_style(&id, style, if_exists)).await
     }
 
-    /// Building reads, and so verifies, the levels that it replaces.
+    /// Decodes every block of an uploaded raster. Building overviews verifies the levels that it rewrites.
     fn verify(&self, upload: &Dataset) -> Result<(), Error> {
         let pools = self.planner.scheduler().pools();
         upload.original.check_decoded_size()?;
@@ -167,7 +167,7 @@ impl LiveCatalog {
         upload.save_verifications(&raster)
     }
 
-    /// Frees what is cached of a file that is gone. A mosaic's blocks are left to be evicted.
+    /// Evicts a source from the caches. A mosaic's blocks are left to age out.
     pub fn forget(&self, data: &SharedSource) {
         if let Some(vectors) = data.vectors() {
             self.planner.features().projected.forget(vectors);

@@ -1,4 +1,4 @@
-//! The layers: those in the store, and files served in place.
+//! Maps ids to layers: those in the store, and files served in place.
 
 mod background_open;
 mod entry;
@@ -39,11 +39,11 @@ use crate::store::{SharedStore, Store};
 pub(crate) struct Catalog {
     opener: Arc<Opener>,
     entries: RwLock<BTreeMap<String, Entry>>,
-    /// Stacks and overlays that requests have named, by address.
+    /// Cache of the stacks and overlays that requests name without a definition, by URL path.
     unsaved: RwLock<foldhash::HashMap<String, Arc<Layer>>>,
     /// Held from a write's checks to its end, so that the store and the entries agree.
     writing: Mutex<()>,
-    /// Changes that no write made, until the engine has followed them.
+    /// Changes that no local write made, until [`LiveCatalog`] takes them.
     news: Mutex<CatalogChanges>,
 }
 
@@ -58,7 +58,7 @@ impl Catalog {
         store.shared = SharedStore::open(settings, true)?;
         let files = FileOpener::new(store.folder.clone(), settings)?;
         let catalog = Self::new(store, files);
-        // Layers are read side by side, and which of them open must not depend on that.
+        // Layers open in parallel, and the order must not decide which fit the memory budget.
         catalog.vector_memory().allow_overdraft(true);
         catalog.add_stored()?;
         let demo = if settings.demo {
@@ -90,7 +90,7 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// An empty one, which only reads the store.
+    /// An empty catalog for a command, which only reads the store.
     pub(crate) fn for_command(settings: &Settings) -> Result<Self, Error> {
         let mut store = Store::for_reading(&settings.data_dir);
         store.shared = SharedStore::open(settings, false)?;
@@ -123,7 +123,7 @@ impl Catalog {
         self.open_with(id, record, |member| self.entries.read().get(member).cloned())
     }
 
-    /// `entry` finds the layers that it is made of.
+    /// Opens a record, looking up its member layers with `entry`.
     fn open_with(
         &self,
         id: &str,
@@ -165,7 +165,7 @@ impl Catalog {
         Arc::new(Layer { style: style.unwrap_or_default(), ..Layer::new(id, options, data) })
     }
 
-    /// Opens again what is made of a layer that has changed, or of any layer.
+    /// Rebuilds the composite layers that depend on `id`, or all of them for `None`.
     fn rebuild_from(&self, id: Option<&str>) {
         self.unsaved.write().clear();
         let mut changed: HashSet<_> = id.map(str::to_owned).into_iter().collect();

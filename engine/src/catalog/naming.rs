@@ -1,4 +1,4 @@
-//! Makes layer ids from the names of files. `file_ids.rs` keeps them from one start to the next.
+//! Derives layer ids from file names. `file_ids.rs` keeps them from one start to the next.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::layer::{LONGEST_ID, is_id_character};
 use crate::source::is_raster_name;
 
-/// Room for a hyphen and any number.
+/// Room for a hyphen and any `u32`.
 const NUMBER_CHARACTERS: usize = 11;
 
 /// How letters outside ASCII are written in an id.
@@ -18,13 +18,13 @@ pub(crate) enum Spelling {
     Format1,
 }
 
-/// The id of a file that has no rival.
+/// A file's id when no other file has the same stem.
 pub(crate) fn id_of(path: &Path) -> String {
     id_at_depth(path, 1, Spelling::Transliterated)
 }
 
-/// Each file's id, in the order of `paths`: its stem, behind as many of its folders as tell it
-/// from the others. `taken` has the ids in use, each with its file's path, or an empty one.
+/// Each file's id, in the order of `paths`: its stem, after as many folder names as make it unique.
+/// `taken` maps the ids in use to their files' paths, which are empty for stored layers.
 pub(crate) fn assign_ids(
     paths: &[&Path],
     taken: &BTreeMap<String, PathBuf>,
@@ -58,7 +58,7 @@ pub(crate) fn assign_ids(
     }
 }
 
-/// Files that their folders cannot tell apart are numbered: rasters first, then in order of their paths.
+/// Numbers the files that folder names cannot tell apart: rasters first, then in path order.
 fn number_the_rest(
     groups: &BTreeMap<String, Vec<usize>>,
     taken: &BTreeMap<String, PathBuf>,

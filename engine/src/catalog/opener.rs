@@ -13,7 +13,7 @@ use crate::source::{
 };
 use crate::store::{Store, has_content, shared_store_error};
 
-/// The store, and the means to open its files and others.
+/// The part of the catalog that background threads share: the store and the file opener.
 #[derive(Debug)]
 pub(crate) struct Opener {
     pub(crate) store: Store,
@@ -21,7 +21,7 @@ pub(crate) struct Opener {
 }
 
 impl Opener {
-    /// `member` finds the layers that the record's layer is made of. It blocks.
+    /// Opens a record's source, looking up its member layers with `member`. Blocks.
     pub(crate) fn open(
         &self,
         record: &Record,
@@ -42,15 +42,15 @@ impl Opener {
         }
         let path = self.store.source_path(&upload.file);
         let source = self.files.upload(&path, upload, options)?;
-        // A text file that has lost its end may still be a valid one.
+        // A truncated text file may still parse, so the hash is checked.
         if matches!(source, FileSource::Vector(_)) && !has_content(&path, &upload.blake3)? {
             return Err(Error::Unusable("its stored file is damaged".into()));
         }
         Ok(source)
     }
 
-    /// Another replica's upload. A raster is read where it lies. Anything else is copied to where
-    /// this replica's own uploads are, and nothing is returned.
+    /// Opens another replica's raster upload by range requests. Any other kind of upload is downloaded
+    /// to the local `sources/`, and the result is `None`, as it is for a file that is there already.
     fn shared_upload(
         &self,
         UploadedFile { file, blake3 }: &UploadedFile,

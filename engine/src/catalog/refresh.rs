@@ -1,4 +1,4 @@
-//! Follows local files and folders that change while they are served.
+//! Reopens local files and folders that change while they are served.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use super::writes::Change;
 use crate::layer::Rank;
 
 impl Catalog {
-    /// Those of a layer, and of the layers that it is made of, that it is time to [`Self::refresh`].
+    /// The ids, among a layer and its members, that it is time to [`Self::refresh`].
     pub(crate) fn due(&self, id: &str) -> Vec<String> {
         fn find(
             entries: &BTreeMap<String, Entry>,
@@ -21,7 +21,7 @@ impl Catalog {
             };
             match entry.rank() {
                 Rank::File if !entry.is_foreign() => {}
-                // A mosaic may have thousands of members, so it is due for them all.
+                // A mosaic may have thousands of members, so one timer covers them all.
                 Rank::File | Rank::Mosaic => due.extend(entry.is_due().then(|| id.to_owned())),
                 rank => entry.members().iter().for_each(|own| find(entries, own, Some(rank), due)),
             }
@@ -31,13 +31,13 @@ impl Catalog {
         due
     }
 
-    /// Opens again what has changed of a file, a folder or a mosaic's members. It blocks.
+    /// Reopens a file, a folder or a mosaic's members, if they have changed. Blocks.
     pub(crate) fn refresh(&self, id: &str) -> Vec<Change> {
         let entry = |id: &str| self.entries.read().get(id).cloned();
         let Some(own) = entry(id) else { return Vec::new() };
         let mut ids = if own.rank() == Rank::File { vec![id] } else { own.members() };
         ids.retain(|id| entry(id).is_some_and(|entry| entry.is_stale()));
-        // Requests do not wait for a write; the next check comes soon.
+        // A request does not wait for a write in progress; the next check comes soon.
         let turn = (!ids.is_empty()).then(|| self.writing.try_lock()).flatten();
         let Some(_turn) = turn else { return Vec::new() };
         let changes = ids.iter().filter_map(|id| self.reopen(id)).collect();

@@ -1,4 +1,4 @@
-//! The URLs and prefixes that `tilery serve` is given.
+//! Remote files and bucket prefixes that are served in place.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,11 +14,11 @@ use crate::source::{
     RemoteContent, is_data_name, is_raster_name, is_visible, name_of, side_by_side,
 };
 
-/// A file or one of its tables, under the path that its id is made from, and what came of opening it.
+/// A file or a table: the path that its id is derived from, and the result of opening it.
 type Opened = (PathBuf, (InPlace, Result<SharedSource, Error>));
 
 impl Opener {
-    /// As with local files, one that was named must open, and one that was only found need not.
+    /// Opens the URLs of the command line. A named file must open; one found under a prefix need not.
     pub(crate) fn urls_in_place(
         &self,
         urls: &[Sensitive],
@@ -55,7 +55,7 @@ impl Opener {
         Ok(all.into_iter())
     }
 
-    /// What the operator names may redirect within itself, and to what requests may name.
+    /// Where an operator's URL may redirect: below itself, and wherever `--allow` permits.
     pub(crate) fn allowed_for(&self, named: &Location) -> Allowed {
         match &self.files.remote.allowed {
             Allowed::Within(prefixes) => {
@@ -65,7 +65,7 @@ impl Opener {
         }
     }
 
-    /// Whether it is in a bucket, and names no object there.
+    /// Whether the location is a bucket prefix, and not an object.
     pub(crate) fn is_folder(&self, location: &Location) -> bool {
         let is_file = || {
             is_data_name(&name_of(location))
@@ -74,7 +74,7 @@ impl Opener {
         location.is_in_bucket() && (location.is_prefix() || !is_file())
     }
 
-    /// The data files under a prefix; nothing if it names a file.
+    /// The data files under a prefix, or `None` if the location is a file.
     fn files_below(&self, location: &Location) -> Result<Option<Vec<Location>>, Error> {
         if !self.is_folder(location) {
             return Ok(None);

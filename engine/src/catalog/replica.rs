@@ -1,4 +1,4 @@
-//! What a catalog does when its store is shared with other replicas.
+//! Keeps the catalog consistent with the other replicas of a shared store.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -15,35 +15,35 @@ use crate::layer::{Content, Rank, SourceDefinition, check_id};
 use crate::source::{RemoteProxy, UploadedFile};
 use crate::store::{LAYERS, SharedStore};
 
-/// A replaced layer is served as it was for at most this long while the new one is opened. After
-/// that its requests wait.
+/// How long a layer's old version is served while its replacement opens. Later requests wait.
 const SWITCH_PATIENCE: Duration = Duration::from_millis(500);
 
-/// While it is held, neither another write nor news from other replicas changes the catalog.
+/// Excludes other writes, and changes from other replicas, while it is held.
 pub(crate) struct WriteTurn<'a> {
     _writing: MutexGuard<'a, ()>,
     _shared: Option<MutexGuard<'a, ()>>,
 }
 
 impl Catalog {
-    /// A write is checked against what other replicas have written until now.
+    /// Syncs with the other replicas and locks the catalog, so that a write is checked against current
+    /// state.
     pub(crate) fn begin_write(&self) -> Result<WriteTurn<'_>, Error> {
         let shared = self.opener.store.shared.as_ref().map(|own| self.follow(own)).transpose()?;
         Ok(WriteTurn { _writing: self.writing.lock(), _shared: shared })
     }
 
-    /// Takes over what other replicas have written.
+    /// Applies what other replicas have written.
     pub(crate) fn catch_up(&self) -> Result<(), Error> {
         self.opener.store.shared.iter().try_for_each(|shared| self.follow(shared).map(drop))
     }
 
-    /// Whether listing the shared store might make the layer appear, or mend it.
+    /// Whether listing the shared store might add or repair the layer.
     pub(crate) fn may_be_behind(&self, id: &str) -> bool {
         let is_foreign = || self.entries.read().get(id).is_some_and(|own| own.origin.has_url());
         self.opener.store.shared.is_some() && check_id(id).is_ok() && !is_foreign()
     }
 
-    /// Clears up what replaced and deleted layers leave behind.
+    /// Cleans up the files of replaced and deleted layers.
     pub(crate) fn sweep(&self) {
         self.opener.store.remove_spent_notes();
         if let Some(Err(error)) = self.opener.store.shared.as_ref().map(SharedStore::sweep) {
@@ -51,7 +51,7 @@ impl Catalog {
         }
     }
 
-    /// Copies an upload to the shared store, if there is one, and says by when a record must name it.
+    /// Copies an upload to the shared store, if any, and returns the deadline for writing its record.
     pub(crate) fn publish(&self, id: &str, upload: &Path) -> Result<Option<Instant>, Error> {
         self.opener.store.shared.as_ref().map(|shared| shared.publish(id, upload)).transpose()
     }
@@ -70,7 +70,7 @@ impl Catalog {
         let mut entries: Vec<_> = rewritten.map(|(_, id)| (id, entry(id))).collect();
         wait_for(entries.iter().filter_map(|(_, entry)| entry.as_ref()), SWITCH_PATIENCE);
         let _writing = self.writing.lock();
-        // Members come before what is made of them, and go after it.
+        // Members are installed before the layers that use them, and removals come last.
         entries.sort_by_key(|(_, entry)| {
             entry.as_ref().map_or((true, Rank::File), |entry| (false, entry.rank()))
         });
@@ -93,7 +93,7 @@ impl Catalog {
         Ok(turn)
     }
 
-    /// Opens the file behind a layer anew, if that is on another machine.
+    /// Opens the current version of a layer's file, if that is remote or in the shared store.
     pub(crate) async fn remote_source(&self, id: &str) -> Result<Option<RemoteProxy>, Error> {
         let (opener, files) = (&self.opener, &self.opener.files.remote);
         let Some(entry) = self.entries.read().get(id).cloned() else { return Ok(None) };

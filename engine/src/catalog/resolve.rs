@@ -1,4 +1,4 @@
-//! Whatever a command may name as its source.
+//! Resolves a command's source argument to a layer.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,14 +13,15 @@ use crate::layer::{Layer, Rank, RasterLayer, check_id, layer_source};
 use crate::source::{LayerOptions, is_remote, name_of};
 
 impl Catalog {
-    /// A file or a URL, a folder or a prefix as a mosaic, a stored layer of any kind, or a list of those as a stack.
+    /// Opens a file or a URL, a folder or a prefix as a mosaic, a stored layer of any kind, or a
+    /// comma-separated list of those as a stack.
     pub(crate) fn open_named(
         &self,
         source: &Path,
         options: &LayerOptions,
     ) -> Result<Arc<Layer>, Error> {
         let name = source.to_string_lossy();
-        // A folder may be an earlier output that was named after its layer.
+        // A stored layer wins over a folder, which may be an earlier output named after the layer.
         let is_stored = !source.is_file() && self.load(&name, None);
         if is_stored {
             self.get(&name)
@@ -37,7 +38,7 @@ impl Catalog {
                 } else {
                     layer_source(self.opener.files.in_place(&path, options)?)
                 };
-            // It gets the id that it would be served under, which names its layer in a vector tile.
+            // The file gets the id that a server would give it, which is its layer name in vector tiles.
             Ok(Arc::new(Layer::new(&id_of(&path), options.clone(), data)))
         } else if name.contains(',') {
             let layers = name.split(',').map(|own| self.open_named(Path::new(own), options));
@@ -50,7 +51,7 @@ impl Catalog {
         }
     }
 
-    /// A remote file, or a prefix as a mosaic.
+    /// Opens a remote file, or a bucket prefix as a mosaic.
     pub(crate) fn open_url(&self, url: &str, options: &LayerOptions) -> Result<Arc<Layer>, Error> {
         let location = self.opener.files.remote.permit(url)?;
         let data = if self.opener.is_folder(&location) {
@@ -63,8 +64,8 @@ impl Catalog {
         Ok(Arc::new(Layer::new(&id_of(&name_of(&location)), options.clone(), data)))
     }
 
-    /// Opens a stored layer and those that it is made of, and returns whether there is one. Only a
-    /// layer of a lower rank than `parent` can be a member, so the members of others are left alone.
+    /// Loads a stored layer and its members, and returns whether it exists. The members of a layer
+    /// that does not rank below `parent` are not loaded, which stops cycles.
     fn load(&self, id: &str, parent: Option<Rank>) -> bool {
         if self.entries.read().contains_key(id) {
             return true;
@@ -82,7 +83,7 @@ impl Catalog {
     }
 }
 
-/// A file or a URL, or else the stored layer with that id. The store is only read, so a server may be using it.
+/// Opens one file, URL or non-composite stored layer. It only reads the store, which a server may be using.
 pub(crate) fn open_alone(
     settings: &Settings,
     source: &Path,

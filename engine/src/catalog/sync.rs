@@ -1,4 +1,4 @@
-//! Keeps the catalog in step with other machines: with the other replicas, and with remote files.
+//! Keeps the catalog in sync with other replicas and with remote files.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -14,13 +14,13 @@ use crate::threads::blocking;
 
 /// The shared store is listed this often, and when a request names an unknown layer.
 const INTERVAL: Duration = Duration::from_secs(1);
-/// However many requests do so, listings are at least this far apart.
+/// The minimum time between listings, however many requests name unknown layers.
 const MIN_PAUSE: Duration = Duration::from_millis(100);
-/// How long such a request waits for the listing.
+/// How long a request for an unknown layer waits for the listing.
 const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_WAITING: usize = 4096;
 
-/// A request that waits for the next listing, until this is dropped.
+/// Dropping this wakes a request that waits for the next listing.
 type Waiter = oneshot::Sender<()>;
 
 #[derive(Debug)]
@@ -42,7 +42,7 @@ impl LiveCatalog {
         Ok(())
     }
 
-    /// A layer that is unknown, broken or remote, after whatever can bring it up to date.
+    /// Brings a layer that is unknown, broken or remote up to date, and returns it.
     pub(crate) async fn renewed(
         self: &Arc<Self>,
         id: &str,
@@ -55,7 +55,7 @@ impl LiveCatalog {
                 return Ok(Arc::clone(&layer));
             }
         }
-        // Another replica may just have made or replaced it.
+        // Another replica may just have created or replaced the layer.
         if self.catalog.may_be_behind(id) {
             let (waiter, listed) = oneshot::channel();
             self.sync.0.try_send(waiter).ok();
@@ -74,7 +74,7 @@ impl LiveCatalog {
         self.catalog.get(id)
     }
 
-    /// Serves what has been opened in the background, and frees what that replaces.
+    /// Installs finished background opens, warms up the new sources and evicts the old ones.
     fn settle(&self) {
         self.catalog.settle();
         let news = self.catalog.take_news();

@@ -1,4 +1,4 @@
-//! Stacks and overlays that a request names in its path, with no definition.
+//! Stacks and overlays that a request names in its URL path, with no stored definition.
 
 use std::sync::Arc;
 
@@ -8,11 +8,11 @@ use crate::layer::{Layer, Overlay, SharedSource, Stack};
 use crate::params::Parameters;
 use crate::source::LayerOptions;
 
-/// More unsaved stacks and overlays than this are forgotten, with their recipes.
+/// At this many unsaved layers the cache is cleared, with their compiled styles.
 const MAX_UNSAVED: usize = 64;
 
 impl Catalog {
-    /// The overlay, or without an operation the stack, that an address names. It is kept for its recipes.
+    /// The overlay of `layers`, or without an operation their stack. It is cached for its compiled styles.
     pub(crate) fn unsaved(
         &self,
         operation: Option<&str>,

@@ -1,4 +1,4 @@
-//! Gets files ready in the background, one at a time, before any request asks for them.
+//! Warms up new sources in the background, one at a time, ahead of requests.
 
 use std::sync::{Arc, Weak};
 use std::time::Instant;
@@ -47,7 +47,7 @@ impl WarmupQueue {
         Ok(Self(sender))
     }
 
-    /// Remote files and a mosaic's are left alone until a tile needs them.
+    /// Queues a source. Remote rasters and mosaics are skipped, and prepared when a tile needs them.
     pub(crate) fn add(&self, data: &SharedSource) {
         let raster = data.single_raster().filter(|own| own.remote().is_none());
         let raster = raster.map(Arc::downgrade).map(WarmupTask::Raster);
@@ -56,8 +56,8 @@ impl WarmupQueue {
     }
 }
 
-/// Builds what the file lacks. With a GPU, levels that a tile's own batch cannot decode quickly are
-/// also loaded as far as they fit, and verified if nvCOMP is to decode them.
+/// Builds a raster's missing overviews. With a GPU, it also uploads the levels that a render batch
+/// cannot decode quickly, as far as they fit, and verifies those that nvCOMP will decode.
 fn prepare(dataset: &Dataset, scheduler: &Scheduler) -> Result<(), Error> {
     let raster = dataset.ready_blocking(scheduler.pools())?;
     let Some(gpu) = scheduler.gpu() else { return Ok(()) };
@@ -82,8 +82,8 @@ fn prepare(dataset: &Dataset, scheduler: &Scheduler) -> Result<(), Error> {
     Ok(())
 }
 
-/// Decodes every block that has not been verified: on the GPU where it can, and the rest on the
-/// CPU, which also says what is wrong with a damaged one. Nothing of a damaged raster stays cached.
+/// Decodes every unverified block: on the GPU where possible, and the rest on the CPU, which also
+/// reports what is wrong with a damaged one. A damaged raster is evicted from the caches.
 pub(crate) fn verify_raster(raster: &Raster, scheduler: &Scheduler) -> Result<(), Error> {
     scheduler.gpu().inspect(|gpu| gpu.loader.verify(raster));
     verify_on_cpu(&raster.images().collect::<Vec<_>>(), scheduler.pools()).inspect_err(|_| {
@@ -92,7 +92,7 @@ pub(crate) fn verify_raster(raster: &Raster, scheduler: &Scheduler) -> Result<()
     })
 }
 
-/// The pixels stay in the cache where it has room.
+/// Decoded blocks stay in the cache where it has room.
 fn verify_on_cpu(images: &[&Arc<BlockImage>], pools: &Pools) -> Result<(), Error> {
     let keep = |block: &_| pools.blocks.get_in_passing(block).map(drop);
     Ok(pools.background.install(|| images.iter().try_for_each(|image| image.verify(keep)))?)

@@ -1,4 +1,4 @@
-//! Changes to the catalog, which keep the store and the entries in step.
+//! Writes to the catalog, which keep the store and the entries consistent.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,11 +12,11 @@ use crate::params::Parameters;
 use crate::source::{Dataset, LayerOptions, UploadedFile};
 use crate::store::{IfExists, LAYERS, Upload};
 
-/// What a write did.
+/// The result of storing or reopening a layer.
 pub(crate) struct Change {
     pub(crate) layer: Arc<Layer>,
     pub(crate) created: bool,
-    /// What the layer showed before, if nothing else shows it.
+    /// The layer's previous source, if that should be evicted from the caches.
     pub(crate) retired: Option<SharedSource>,
 }
 
@@ -28,7 +28,7 @@ impl Catalog {
         if_exists: IfExists,
     ) -> Result<Upload, Error> {
         check_id(id)?;
-        // This spares the client its upload. The check that counts is in `commit`.
+        // Failing early spares the client its upload. `commit` makes the authoritative check.
         if if_exists == IfExists::Refuse {
             self.catch_up()?;
             if_exists.check(self.entries.read().contains_key(id), LAYERS, id)?;
@@ -46,7 +46,7 @@ impl Catalog {
         }
     }
 
-    /// Makes a layer of a body: a definition, or a file that must first pass `verify`.
+    /// Stores a request's body as a layer: a definition, or a file. A raster must first pass `verify`.
     pub(crate) fn put(
         &self,
         id: &str,
@@ -74,7 +74,7 @@ impl Catalog {
         committed.inspect_err(|_| self.opener.store.refuse_upload(id, &file))
     }
 
-    /// After `deadline`, another replica may take the record's upload for a leftover.
+    /// Writes the record and the entry. After `deadline`, another replica may clean up the upload.
     fn commit(
         &self,
         id: &str,
@@ -109,7 +109,7 @@ impl Catalog {
         Ok(Change { layer, created, retired: old.and_then(|old| self.retire(old)) })
     }
 
-    /// Returns what the layer showed, if nothing else shows it.
+    /// Deletes a layer, and returns the source to evict from the caches.
     pub(crate) fn delete(&self, id: &str) -> Result<Option<SharedSource>, Error> {
         let _turn = self.begin_write()?;
         self.check_writable(id)?;
@@ -128,7 +128,7 @@ impl Catalog {
         Ok(old.and_then(|old| self.retire(old)))
     }
 
-    /// Completes a deletion whose file no request reads. [`Self::sweep`] completes the others.
+    /// Completes the deletions whose files no request reads. [`Self::clean_up`] completes the others.
     pub(crate) fn finish_deletions(&self) {
         self.opener.store.remove_spent_notes();
     }
@@ -165,7 +165,7 @@ impl Catalog {
         Ok(layer)
     }
 
-    /// A layer may not change so that one that is made of it, however indirectly, breaks.
+    /// Refuses a change to `id` that would break a layer which depends on it, however indirectly.
     fn check_users_of(&self, id: &str, entry: &Entry) -> Result<(), Error> {
         let mut changed = BTreeMap::from([(id.to_owned(), entry.clone())]);
         for rank in Rank::COMPOSITE {
@@ -183,7 +183,7 @@ impl Catalog {
                     changed.get(id).cloned().or_else(|| self.entries.read().get(id).cloned())
                 };
                 match self.open_with(&user, record, member) {
-                    // One that is broken already must not stand in the way of mending it.
+                    // A dependent that is already broken must not block its own repair.
                     Err(cause) if own.layer.is_ok() || entry.rank() >= rank => {
                         return Err(Error::Conflict(format!(
                             "\"{id}\" is part of the {kind} \"{user}\", and {cause}"

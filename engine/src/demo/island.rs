@@ -1,4 +1,4 @@
-//! The island's ground.
+//! The island's terrain and land cover.
 
 use rayon::prelude::*;
 
@@ -70,7 +70,7 @@ impl Island {
     }
 }
 
-/// Ridges on a dome with a ragged coast, in metres.
+/// The height of a pixel in metres: ridges on a dome with a ragged coast.
 fn height(column: usize, row: usize) -> f32 {
     let [x, y] = [column, row].map(|pixel| 2.0 * pixel as f32 / SIDE as f32 - 1.0);
     let dome = 1.0 - 1.45 * (x + 0.25 * y).hypot(1.15 * y)
@@ -91,13 +91,13 @@ fn fractal(mut x: f32, mut y: f32, octaves: u32, ridged: bool) -> f32 {
         };
         let value = along(row) + (along(row + 1) - along(row)) * down;
         sum += if ridged { (1.0 - value.abs()).powi(2) } else { value } / (1 << octave) as f32;
-        // Turning each octave hides the lattice.
+        // Rotating each octave hides the lattice.
         (x, y) = (1.6 * x - 1.2 * y, 1.2 * x + 1.6 * y);
     }
     sum
 }
 
-/// A number from -1 to 1 that looks random.
+/// A pseudo-random number from -1 to 1.
 pub(super) fn lattice(column: i32, row: i32) -> f32 {
     let mixed = (column as u32).wrapping_mul(0x85eb_ca6b) ^ (row as u32).wrapping_mul(0xc2b2_ae35);
     let mixed = (mixed ^ mixed >> 15).wrapping_mul(0x2c1b_3c6d);

@@ -18,7 +18,7 @@ use crate::store::write_durably;
 const EPSG: u32 = 32626;
 const NORTH_WEST: (f64, f64) = (400_000.0, 3_900_000.0);
 
-/// Writes the files unless they are there, and returns their paths.
+/// Writes the demo's files unless they exist, and returns their paths.
 pub(crate) fn write_demo(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let paths =
         ["terrain.tif", "imagery.tif", "landcover.tif", "districts.fgb", "roads.fgb", "towns.fgb"]

@@ -53,7 +53,7 @@ fn whole_field(name: &str, values: impl Iterator<Item = f32>) -> Field {
     }
 }
 
-/// People live low down.
+/// A pseudo-random population that falls with altitude.
 fn population(island: &Island, place: Point) -> f32 {
     let chance = 1.1 + lattice(place[0] as i32, place[1] as i32);
     4000.0 * chance * (-island.heights[index(place)] / 350.0).exp()
@@ -88,7 +88,7 @@ fn towards([x, y]: Point, turn: f64, distance: f64) -> Point {
     [x + east * distance, y - north * distance]
 }
 
-/// A smooth loop near the outermost ground of a height.
+/// A smooth loop near the outermost contour of a height.
 fn ring(island: &Island, height: f32) -> Vec<Point> {
     const SMOOTHED: usize = 5;
     let at = |bearing: usize, distance: f64| {

@@ -1,4 +1,4 @@
-//! A command's result, which appears whole or not at all.
+//! An output file that appears complete or not at all.
 
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter};
@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use crate::Error;
 use crate::layer::Layer;
 
-/// Dropping it removes what was written.
+/// A temporary file that [`Self::keep`] renames to `path`. Dropping it instead removes it.
 pub(crate) struct AtomicFile<'a> {
     path: &'a Path,
     file: NamedTempFile,

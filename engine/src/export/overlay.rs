@@ -20,7 +20,7 @@ use crate::source::LayerOptions;
 pub struct OverlayRequest<'a> {
     /// The operation's name.
     pub operation: &'a str,
-    /// Each a file or the id of a stored layer, with what the file does not say for itself.
+    /// The left and right inputs: each a file or a stored layer's id, with its options.
     pub sides: [(&'a Path, LayerOptions); 2],
     /// The file to write, whose extension gives its format.
     pub out: &'a Path,
@@ -28,7 +28,7 @@ pub struct OverlayRequest<'a> {
     pub query: Query<'a>,
 }
 
-/// Returns how many features were written, and how many of each side were repaired.
+/// Writes the file. Returns how many features were written, and how many of each side were repaired.
 pub async fn overlay_to_file(
     settings: &Settings,
     order: OverlayRequest<'_>,
@@ -60,7 +60,7 @@ pub async fn overlay_to_file(
     let overlay = Overlay::new(order.operation, [left, right], Parameters::default())?;
     let layer = Layer::new(&name, LayerOptions::default(), Arc::new(overlay));
     layer.source.check_kind(&parameters)?;
-    // It shares the machine with no request.
+    // No server shares this process, so the limits that protect one are lifted.
     let limits = Limits {
         max_overlay_vertices: Shapes::MAX_POINTS,
         max_overlay_memory: usize::MAX,

@@ -21,16 +21,16 @@ use crate::style::{burn_of, merge_vector_parameters};
 use crate::tile::{Viewport, checked_bounds, checked_size, parse_crs};
 
 const BLOCK: u32 = 512;
-/// The directories of a larger file would not fit in modest memory.
+/// The TIFF directories of a larger file would not fit in modest memory.
 const MAX_BLOCKS: usize = 1 << 24;
 const BLOCKS_PER_THREAD: usize = 4;
 
-/// What to burn, and where.
+/// The layer to rasterize, and the raster to write.
 #[derive(Debug)]
 pub struct RasterizeRequest<'a> {
     /// A file, or the id of a stored layer.
     pub source: &'a Path,
-    /// What the file does not say for itself.
+    /// The options for opening the source.
     pub options: LayerOptions,
     /// The file to write, which appears whole or not at all.
     pub out: &'a Path,
@@ -38,13 +38,13 @@ pub struct RasterizeRequest<'a> {
     pub bounds: [f64; 4],
     /// Width and height in pixels.
     pub size: [u64; 2],
-    /// The system of the bounds and the result; by default the source's.
+    /// The CRS of the bounds and the result; by default the source's.
     pub crs: Option<&'a str>,
-    /// The burning parameters.
+    /// The rasterization parameters.
     pub query: Query<'a>,
 }
 
-/// Writes the file. `progress` hears how many blocks are done, of how many.
+/// Writes the file. `progress` is called with the number of finished blocks and the total.
 pub async fn rasterize_to_file(
     settings: &Settings,
     order: RasterizeRequest<'_>,
@@ -86,7 +86,7 @@ struct Burner {
 }
 
 impl Burner {
-    /// Each overview is burned anew with its own larger pixels.
+    /// Writes every level. Overviews are rasterized from the geometry, not downsampled.
     async fn write(
         &self,
         viewport: &Viewport,
@@ -128,7 +128,7 @@ impl Burner {
                 }
                 done += 1;
                 progress(done, total);
-                // Blank blocks never wait, and the caller must be able to stop.
+                // Blank blocks never await, and the caller must be able to cancel.
                 if done % at_once == 0 {
                     tokio::task::yield_now().await;
                 }

@@ -1,4 +1,4 @@
-//! Layers of finished tiles, which are served as they are stored.
+//! Layers of pre-rendered tiles, which are served as they are stored.
 
 use std::sync::Arc;
 
@@ -91,7 +91,7 @@ impl LayerSource for ArchiveLayer {
     }
 }
 
-/// The tile of a layer's archive that `region` names, once that is known to lie in some tile matrix set.
+/// The stored tile that `region` names. The region has been validated against its tile matrix set.
 pub(crate) fn stored_content(
     layer: &Layer,
     archive: &Arc<TileArchive>,
@@ -114,7 +114,7 @@ pub(crate) fn stored_content(
     }
 }
 
-/// Why an archive cannot do what other layers do.
+/// The error for asking an archive for anything but its stored tiles.
 pub(crate) fn only_stored_tiles(layer: &Layer) -> Error {
     let (id, extension) = (&layer.id, layer.usual_format().extension());
     Error::BadParameter(format!(

@@ -1,4 +1,4 @@
-//! From a query to a layer's compiled style, and from there to a checked request for an image.
+//! Compiles a query into a layer's style, and into a validated request for an image.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::style::{CompiledStyle, FeatureStyle, TileStyle};
 use crate::tile::{ImageRequest, Region, TileContent, Viewport};
 
 impl Layer {
-    /// Checks a request for an image of a region, which `viewport` shows.
+    /// Validates a request for an image of `region`, whose pixels `viewport` describes.
     pub(crate) async fn image_request(
         &self,
         services: &Services,
@@ -26,7 +26,7 @@ impl Layer {
         Ok(ImageRequest::new(content, viewport))
     }
 
-    /// The style of the layer's tiles in a format.
+    /// The compiled style of the layer's tiles in a format.
     pub async fn tile_style(
         &self,
         services: &Services,
@@ -78,7 +78,7 @@ impl Layer {
         Ok(self.feature_styles.insert(Format::Mvt, query.0, style))
     }
 
-    /// Compiles the images of any layer but a stack.
+    /// Compiles the image style of any layer but a stack.
     pub(crate) async fn compile_image(
         &self,
         services: &Services,
@@ -94,7 +94,7 @@ impl Layer {
         self.source.image_style(&request, format).await
     }
 
-    /// Compiles the vector tiles of any layer but a stack.
+    /// Compiles the vector tile style of any layer but a stack.
     pub(crate) async fn compile_features(
         &self,
         services: &Services,
@@ -103,7 +103,7 @@ impl Layer {
         self.source.feature_style(&self.style_request(services, given)?).await
     }
 
-    /// Refuses the parameters that are for another kind of layer.
+    /// Makes a [`StyleRequest`], refusing parameters that are for another kind of layer.
     pub(crate) fn style_request<'a>(
         &'a self,
         services: &'a Services,
@@ -112,7 +112,8 @@ impl Layer {
         self.source.check_kind(&given).map(|()| StyleRequest { services, layer: self, given })
     }
 
-    /// Refuses `ID.name`, which is for one layer of a stack, unless this is a stack.
+    /// Refuses parameters of the form `ID.name`, which address one layer of a stack, unless this is a
+    /// stack.
     pub fn check_prefixes(&self, query: Query<'_>) -> Result<(), Error> {
         if self.source.stack().is_some() {
             return Ok(());
@@ -129,7 +130,7 @@ impl Layer {
         })
     }
 
-    /// `given`, with what the saved style says about nodata and alpha. Statistics take no more of that style.
+    /// Adds the saved style's nodata and alpha parameters, the only ones that statistics take from it.
     pub(crate) fn with_saved_nodata(&self, given: &Parameters) -> Parameters {
         given.over(&self.style.clone().only(FOR_GAPS))
     }

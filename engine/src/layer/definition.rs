@@ -66,7 +66,7 @@ pub struct Definition {
     rest: serde_json::Map<String, Value>,
 }
 
-/// The record that a body defines; nothing if the body is a file. The query's options win over the body's.
+/// Parses a body as a definition, or returns `None` if it is a data file. `options` override the body's.
 pub(crate) fn read_definition(
     body: &Path,
     options: &LayerOptions,
@@ -141,11 +141,11 @@ pub(crate) fn read_definition(
     }))
 }
 
-/// Whether a JSON object is meant as a definition, and not as features.
+/// Whether a JSON object is meant as a definition, and not as GeoJSON or the like.
 fn is_definition(json: &[u8]) -> bool {
     const GEOMETRIC: [&str; 5] = ["features", "geometry", "geometries", "coordinates", "objects"];
     let Ok(members) = serde_json::from_slice::<serde_json::Map<_, _>>(json) else {
-        // It is broken, cut at the limit, or one of many lines.
+        // The JSON is malformed, cut at the size limit, or newline-delimited.
         let start = String::from_utf8_lossy(&json[..json.len().min(32)]);
         return ["Source", "Mosaic", "Stack", "Overlay"]
             .iter()

@@ -11,13 +11,13 @@ use crate::metadata::{
 };
 use crate::params::{Format, Parameters, Query};
 
-/// Features have no resolution, so their tiles are offered at least as deep as houses show.
+/// Features have no resolution, so their tiles are advertised at least to the zoom that shows buildings.
 const DEEPEST_DRAWN: u8 = 20;
 
 const METRES_PER_DEGREE: f64 = 110_000.0;
 
 impl Layer {
-    /// Describes it. Zooms are those of Web Mercator.
+    /// The layer's description. Zooms are those of Web Mercator.
     pub fn describe(&self) -> LayerDescription {
         let grid = &TileGrid::standard()[0];
         let SourceSummary { bounds, centre, sample, crs, zooms, details } =
@@ -45,9 +45,9 @@ impl Layer {
         }
     }
 
-    /// A point on what a layer's styled parts show, unless that of its summary will do.
+    /// A point at which the styled parts show something, or `None` if the summary's centre will do.
     ///
-    /// In a stack it is on the smallest layer, where the others most likely show too.
+    /// In a stack the point is on the smallest layer, where the others most likely have data too.
     fn centre(parts: &[StackPart<'_>]) -> Option<(f64, f64)> {
         if let [part] = parts {
             return part.layer.source.styled_centre(&part.given);
@@ -60,7 +60,7 @@ impl Layer {
         part.layer.source.styled_centre(&part.given).or(Some(found.centre))
     }
 
-    /// Its outline in the style of a query, which may change an overlay's fields and reach.
+    /// The layer's tileset metadata in a query's style, which may change an overlay's fields and extent.
     pub fn tileset(&self, query: Query<'_>) -> Result<TilesetMetadata, Error> {
         let found = self.source.summary(&TileGrid::standard()[0]);
         let (mut vector_layers, mut has_legend, mut buffer) = (Vec::new(), true, 0.0_f64);
@@ -96,7 +96,7 @@ impl Layer {
         })
     }
 
-    /// Whether it has features, or is a stack of which some layer has.
+    /// Whether the layer, or any member of a stack, has vector tiles.
     pub fn has_vector_tiles(&self) -> bool {
         match self.source.stack() {
             Some(_) => self.source.members().iter().any(|layer| layer.has_features()),
@@ -104,7 +104,7 @@ impl Layer {
         }
     }
 
-    /// The tiles of a grid that show it, unless none does.
+    /// The tiles of a tile matrix set that show the layer, or `None` if none does.
     pub fn coverage(&self, tileset: &TilesetMetadata, grid: &TileGrid) -> Option<TileRange> {
         let is_stored = tileset.stored_format.is_some();
         let grid = match self.source.archive() {
@@ -124,7 +124,7 @@ impl Layer {
         (!limits.is_empty()).then(|| TileRange { grid: grid.clone(), bounds, limits })
     }
 
-    /// A stack's layers or else itself, each with the parameters that it is drawn with.
+    /// A stack's members, or else this layer, each with the parameters that it is drawn with.
     fn styled_parts(&self, query: Query<'_>) -> Result<Vec<StackPart<'_>>, Error> {
         let mut parts = match self.source.stack() {
             Some(stack) => stack.parts(self, query)?,
@@ -138,7 +138,7 @@ impl Layer {
         Ok(parts)
     }
 
-    /// The layer's tiles in each of `grids` that suits it. The others serve it too, unadvertised.
+    /// The layer's tiles in each suitable tile matrix set. The others are served too, but not advertised.
     pub fn coverages(&self, tileset: &TilesetMetadata, grids: &[TileGrid]) -> Vec<TileRange> {
         grids
             .iter()
@@ -147,7 +147,7 @@ impl Layer {
             .collect()
     }
 
-    /// The attribution that the layer was given, or else its archive's.
+    /// The `attribution` option, or else the archive's.
     fn attribution(&self) -> Option<&str> {
         self.options.attribution.as_deref().or(self
             .source

@@ -1,4 +1,4 @@
-//! The definitions of layers of one file, whose format decides their kind.
+//! The definitions of single-file layers, whose format decides their kind.
 
 use std::sync::Arc;
 
@@ -34,7 +34,7 @@ impl LayerDefinition for UploadedFile {
     }
 }
 
-/// The kind of layer that shows a file.
+/// Wraps a file in the kind of layer source that suits its format.
 pub(crate) fn layer_source(file: FileSource) -> SharedSource {
     match file {
         FileSource::Raster(dataset) => Arc::new(RasterLayer(RasterSource::of_file(dataset))),

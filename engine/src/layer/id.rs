@@ -1,4 +1,4 @@
-//! What a layer id may be.
+//! The rules for layer ids.
 
 use crate::Error;
 

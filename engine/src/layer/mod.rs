@@ -38,11 +38,11 @@ use crate::params::{FOR_ALL_RENDERED, FOR_OVERLAYS, FOR_RASTERS, Format, Paramet
 use crate::source::{Dataset, LayerOptions, SourceFiles, VectorSource, Watch};
 use crate::style::{CompiledStyle, FeatureStyle, StyleCache};
 
-/// A layer. Replacing or restyling it makes a new one, so a request sees one version throughout.
+/// A layer. It is immutable: replacing or restyling makes a new one, so a request sees one version.
 #[derive(Debug)]
 pub struct Layer {
     pub(crate) id: String,
-    /// The path that the layer's routes are under.
+    /// The URL path under which the layer's routes lie.
     pub(crate) address: String,
     pub(crate) options: LayerOptions,
     pub source: SharedSource,
@@ -88,7 +88,7 @@ impl Layer {
         })
     }
 
-    /// Opens the local file behind the layer, unless another has taken its place. It blocks.
+    /// Opens the local file behind the layer. Fails if it has been replaced. Blocks.
     pub fn open_source(&self) -> Result<File, Error> {
         self.source_path()?;
         let source = self.source.files().and_then(SourceFiles::main_source);
@@ -97,7 +97,7 @@ impl Layer {
             .map_err(|error| Error::Unusable(format!("the layer's file cannot be opened: {error}")))
     }
 
-    /// A name to save that file under.
+    /// A file name for downloads of the layer's file.
     pub fn source_name(&self) -> String {
         let file = self.source.files().and_then(SourceFiles::main_file);
         format!("{}.{}", self.id, file.map_or("tif", |(_, extension)| extension))
@@ -108,7 +108,7 @@ impl Layer {
         self.source.has_features()
     }
 
-    /// The one format that the layer has tiles in, if it is an archive.
+    /// The format of the stored tiles, if the layer is an archive.
     pub fn stored_format(&self) -> Option<Format> {
         self.source.archive().map(|archive| archive.format)
     }
@@ -118,17 +118,17 @@ impl Layer {
         self.source.archive().map(|archive| archive.grid())
     }
 
-    /// The format of the layer's tiles where none is asked for.
+    /// The format of the layer's tiles when a request names none.
     pub fn usual_format(&self) -> Format {
         self.stored_format().unwrap_or(Format::Png)
     }
 
-    /// The layer's features, which `what` needs.
+    /// The layer's vector file, or an error which says that `what` needs one.
     pub fn vectors(&self, what: &str) -> Result<&Arc<VectorSource>, Error> {
         self.source.vectors().ok_or_else(|| self.needs_vectors(what))
     }
 
-    /// Has the overviews that the layer's files lack built in a folder, unless the store has them.
+    /// Makes missing overviews be built in `folder`, for a command that only reads the store.
     pub fn derive_in(&self, folder: &Path) {
         self.source.members().into_iter().for_each(|member| member.derive_in(folder));
         for dataset in self.source.rasters().iter().flat_map(|rasters| &rasters.datasets) {
@@ -141,7 +141,7 @@ impl Layer {
         Error::BadParameter(format!("\"{id}\" is {kind}, and {what} needs a vector layer"))
     }
 
-    /// The refusal of `what`, which is rendered or measured.
+    /// The error for asking this kind of layer for `what`, which it cannot render or measure.
     fn lacks(&self, what: &str) -> Error {
         if self.source.archive().is_some() {
             only_stored_tiles(self)
@@ -152,7 +152,7 @@ impl Layer {
 }
 
 impl dyn LayerSource {
-    /// The remote files of this source and of its members.
+    /// The watches on the remote files of this source and of its members.
     pub fn watches(&self) -> Vec<&Watch> {
         let watch = self.files().map(SourceFiles::watch).filter(|watch| !watch.is_empty());
         watch
@@ -161,7 +161,7 @@ impl dyn LayerSource {
             .collect()
     }
 
-    /// Whether any of the source's own files is no longer the one that was read.
+    /// Whether any of the source's files, excluding its members', has changed since it was opened.
     pub(crate) fn has_changed(&self) -> bool {
         self.files().is_some_and(SourceFiles::has_changed)
     }
@@ -171,7 +171,7 @@ impl dyn LayerSource {
         self.files().inspect(|files| files.discard());
     }
 
-    /// The file, if the source is a raster and no mosaic.
+    /// The dataset, if the source is a single raster file.
     pub(crate) fn single_raster(&self) -> Option<&Arc<Dataset>> {
         self.rasters()?.single_file()
     }
@@ -189,7 +189,7 @@ impl dyn LayerSource {
         })
     }
 
-    /// Whether the parameters make a style for the source.
+    /// Checks that the parameters make a valid style for the source.
     pub(crate) fn check(&self, parameters: &Parameters) -> Result<(), Error> {
         self.check_kind(parameters)?;
         parameters.blending()?;
@@ -211,12 +211,12 @@ impl dyn LayerSource {
         Err(Error::parameter(name, format!("it is for {kind}, and this is {}", self.kind_name())))
     }
 
-    /// Those of the parameters that the source accepts.
+    /// The subset of the parameters that the source accepts.
     pub(crate) fn suiting(&self, parameters: &Parameters) -> Parameters {
         parameters.filtered(|name| self.accepts(name))
     }
 
-    /// How many features the source's styles may have an entry for.
+    /// How many features a compiled style of this source may hold values for.
     fn feature_count(&self) -> usize {
         let members = self.members().into_iter().map(|layer| layer.source.feature_count());
         self.vectors().map_or(members.sum(), |vectors| vectors.shapes.len())

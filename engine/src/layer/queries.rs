@@ -1,4 +1,4 @@
-//! A layer's answers other than tiles: points, statistics, features and legends.
+//! Queries other than tiles: points, statistics, features and legends.
 
 use std::sync::Arc;
 
@@ -50,7 +50,7 @@ impl Layer {
         Ok(point.answer(found))
     }
 
-    /// The layer's statistics. Of the saved style, only what says which pixels are data applies.
+    /// The layer's statistics. Of the saved style, only the nodata and alpha parameters apply.
     pub async fn statistics(
         &self,
         services: &Services,
@@ -74,7 +74,7 @@ impl Layer {
         Ok(Statistics::of_layers(layers))
     }
 
-    /// This raster's values over each polygon of another layer, at full resolution.
+    /// This raster's statistics over each polygon of another layer, at full resolution.
     pub async fn zonal(
         &self,
         services: &Services,
@@ -97,8 +97,8 @@ impl Layer {
             .await
     }
 
-    /// Finds the features that pass `filter`, perhaps dissolves them, and of those that touch `bbox`
-    /// takes the ones from `offset` up to `limit`.
+    /// Selects features to export: applies `filter`, `dissolve`, `bbox`, `offset` and `limit`, in that
+    /// order.
     pub async fn export(
         &self,
         services: &Services,
@@ -112,7 +112,7 @@ impl Layer {
         let limit = query.whole("limit", 0.0..=1e15)?.map_or(usize::MAX, |limit| limit as usize);
         let bounds = bbox.map(|bbox| checked_bounds("bbox", bbox, &crs)).transpose()?;
         let dissolve = query.get("dissolve");
-        // A group that touches the bounding box may have members anywhere.
+        // A dissolved group that touches the bounding box may have members anywhere.
         let near = bounds.filter(|_| dissolve.is_none()).map(|bounds| (bounds, &crs));
         let features = self.source.features(&request, near).await?;
         let mut export = Export::select(features, self.id.clone(), request.given.clone()).await?;
@@ -136,7 +136,7 @@ impl Layer {
             .await
     }
 
-    /// How the layer's tiles stand for heights in this style, if they do.
+    /// How the layer's tiles encode heights in this style, if they do.
     pub async fn height_encoding(
         &self,
         services: &Services,

@@ -12,26 +12,26 @@ use crate::source::{FileOpener, FileSource, LayerOptions, UploadedFile};
 
 /// The stored form of one kind of layer.
 pub(crate) trait LayerDefinition {
-    /// The path or URL that it names, if any.
+    /// The path or URL that the definition names, if any.
     fn url(&self) -> Option<&str> {
         None
     }
 
-    /// The ids of the layers that it is made of.
+    /// The ids of the member layers.
     fn members(&self) -> Vec<&str> {
         Vec::new()
     }
 
-    /// Which layers it may be made of.
+    /// The rank, which decides what kinds of layer may be members.
     fn rank(&self) -> Rank {
         Rank::File
     }
 
-    /// Opens the source. It blocks.
+    /// Opens the source. Blocks.
     fn open(&self, context: &OpenContext<'_>) -> Result<SharedSource, Error>;
 }
 
-/// A layer is made only of layers of a lower rank, which rules out cycles.
+/// The level of a layer's composition. Members must have a lower rank, which rules out cycles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Rank {
     File,
@@ -48,7 +48,7 @@ impl Rank {
         ["file", "mosaic", "overlay", "stack"][self as usize]
     }
 
-    /// Whether a layer of this rank may be a member of `parent`, if it is wanted as one.
+    /// Whether a layer of this rank may be a member of `parent`. Any rank fits `None`.
     pub(crate) fn fits_in(self, parent: Option<Self>) -> bool {
         parent.is_none_or(|parent| self < parent)
     }
@@ -58,9 +58,9 @@ impl Rank {
 pub(crate) struct OpenContext<'a> {
     pub(crate) files: &'a FileOpener,
     pub(crate) options: &'a LayerOptions,
-    /// Finds a layer that the definition is made of.
+    /// Looks up a member layer by id.
     pub(crate) member: &'a dyn Fn(&str) -> Result<Arc<Layer>, Error>,
-    /// Opens a file of the store.
+    /// Opens an upload in the store.
     pub(crate) upload: &'a dyn Fn(&UploadedFile) -> Result<FileSource, Error>,
 }
 
@@ -73,7 +73,7 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    /// The name of its file in `sources/`, if it is an upload.
+    /// The file name in `sources/`, if the layer is an upload.
     pub(crate) fn upload(&self) -> Option<&str> {
         if let Content::Upload(upload) = &self.content { Some(&upload.file) } else { None }
     }

@@ -30,16 +30,16 @@ pub trait LayerSource: std::fmt::Debug + Send + Sync {
     /// The kind in words, for messages, such as "a raster".
     fn kind_name(&self) -> &'static str;
 
-    /// The extent, zoom range and details that clients are told. Zooms are those of `grid`.
+    /// The extent, zoom range and details for the layer's description. Zooms are those of `tms`.
     fn summary(&self, grid: &TileGrid) -> SourceSummary;
 
-    /// Whether a rendering parameter means anything for this kind.
+    /// Whether a rendering parameter applies to this kind.
     fn accepts(&self, parameter: &str) -> bool;
 
-    /// Whether parameters that it accepts make a valid style.
+    /// Checks that accepted parameters make a valid style.
     fn check_style(&self, parameters: &Parameters) -> Result<(), Error>;
 
-    /// The raster, if the layer is one and nothing more.
+    /// The raster source, if the layer is a raster file or a mosaic.
     fn rasters(&self) -> Option<&Arc<RasterSource>> {
         None
     }
@@ -49,12 +49,12 @@ pub trait LayerSource: std::fmt::Debug + Send + Sync {
         None
     }
 
-    /// The archive, if the layer serves finished tiles.
+    /// The archive, if the layer serves pre-rendered tiles.
     fn archive(&self) -> Option<&Arc<TileArchive>> {
         None
     }
 
-    /// The layers from the bottom up, if the layer is a stack.
+    /// The stack, if the layer is one.
     fn stack(&self) -> Option<&Stack> {
         None
     }
@@ -69,7 +69,7 @@ pub trait LayerSource: std::fmt::Debug + Send + Sync {
         None
     }
 
-    /// Whether it has features, and so implements [`Self::feature_style`] and [`Self::features`].
+    /// Whether the source implements [`Self::feature_style`] and [`Self::features`].
     fn has_features(&self) -> bool {
         false
     }
@@ -79,17 +79,17 @@ pub trait LayerSource: std::fmt::Debug + Send + Sync {
         None
     }
 
-    /// The metres by which a style may show something outside [`Self::summary`]'s bounds.
+    /// How many metres a style may draw outside [`Self::summary`]'s bounds.
     fn margin(&self, _style: &Parameters) -> Result<f64, Error> {
         Ok(0.0)
     }
 
-    /// The layers of its vector tiles, if it goes by `name` in them.
+    /// The layers of the source's vector tiles, in which it is called `name`.
     fn vector_layers(&self, _name: &str, _style: &Parameters) -> Result<Vec<VectorLayer>, Error> {
         Ok(Vec::new())
     }
 
-    /// Compiles the style of its images.
+    /// Compiles the style for images.
     async fn image_style(
         &self,
         request: &StyleRequest<'_>,
@@ -98,12 +98,12 @@ pub trait LayerSource: std::fmt::Debug + Send + Sync {
         Err(request.layer.lacks("an image"))
     }
 
-    /// Compiles the style of its vector tiles and point queries.
+    /// Compiles the style for vector tiles and point queries.
     async fn feature_style(&self, request: &StyleRequest<'_>) -> Result<Arc<FeatureStyle>, Error> {
         Err(request.layer.lacks(".mvt"))
     }
 
-    /// All its features. It may leave out those that are far from a bounding box in some CRS.
+    /// All the source's features. It may omit those that are far from the bounding box `near`.
     async fn features(
         &self,
         request: &StyleRequest<'_>,
@@ -112,7 +112,7 @@ pub trait LayerSource: std::fmt::Debug + Send + Sync {
         Err(request.layer.needs_vectors("features"))
     }
 
-    /// The statistics of its bands, or by default of its fields.
+    /// The statistics of the source's bands or, by default, of its fields.
     async fn statistics(
         &self,
         request: &StyleRequest<'_>,
@@ -122,11 +122,11 @@ pub trait LayerSource: std::fmt::Debug + Send + Sync {
     }
 }
 
-/// A request's parameters for one layer, and the means to act on them.
+/// A request's parameters for one layer, with the services needed to compile them.
 pub struct StyleRequest<'a> {
     pub(crate) services: &'a Services,
     pub(crate) layer: &'a Layer,
-    /// The parameters that the request gives, without the layer's saved style.
+    /// The request's parameters, without the layer's saved style.
     pub(crate) given: Parameters,
 }
 
@@ -142,7 +142,7 @@ pub(crate) async fn field_statistics(
 /// The parts of the engine that layers use to compile styles and to answer queries.
 #[derive(Debug)]
 pub struct Services {
-    /// Makes plans, and leads to the scheduler.
+    /// Makes plans, and owns the scheduler.
     pub planner: Arc<Planner>,
     /// Measures rasters, for default stretches and for `/statistics`.
     pub statistics: RasterStatistics,

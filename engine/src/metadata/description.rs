@@ -1,4 +1,4 @@
-//! What clients are told about a layer.
+//! A layer's description, as `/layers/{id}` returns it.
 
 use crate::style::Style;
 
@@ -12,15 +12,15 @@ use super::details::{Details, FieldDescription};
 /// A layer's description.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct LayerDescription {
-    /// Its id.
+    /// The layer's id.
     pub id: String,
     pub(crate) title: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) attribution: Option<String>,
-    /// In degrees. West exceeds east across the antimeridian.
+    /// West, south, east and north, in degrees. West exceeds east across the antimeridian.
     pub(crate) bounds: [f64; 4],
     pub(crate) center: [f64; 2],
-    /// Nothing for a mosaic of several systems.
+    /// The layer's CRS; null for a mosaic whose files have several.
     pub(crate) crs: Option<String>,
     pub(crate) minzoom: u8,
     pub(crate) maxzoom: u8,
@@ -28,22 +28,22 @@ pub struct LayerDescription {
     pub(crate) details: Details,
     #[schema(value_type = Style)]
     pub(crate) style: Value,
-    /// The path that its routes are under.
+    /// The URL path under which the layer's routes lie.
     #[serde(skip)]
     pub address: String,
     /// A tile that shows something, as zoom, column and row.
     #[serde(skip)]
     pub sample_tile: (u8, u32, u32),
-    /// The extension of its tiles where none is asked for.
+    /// The extension of the layer's default tile format.
     #[serde(skip)]
     pub extension: &'static str,
 }
 
-/// What is found in a way that depends on the kind of layer.
+/// The parts of a description that each kind of layer source supplies.
 pub struct SourceSummary {
     pub(crate) bounds: Bounds,
     pub(crate) centre: (f64, f64),
-    /// A place where there is something to see.
+    /// Longitude and latitude of a point with data, for the sample tile.
     pub(crate) sample: (f64, f64),
     pub(crate) crs: Option<Crs>,
     pub(crate) zooms: (u8, u8),
@@ -58,12 +58,12 @@ pub(crate) fn width(degrees: &Bounds) -> f64 {
     degrees.east - degrees.west + if degrees.east < degrees.west { 360.0 } else { 0.0 }
 }
 
-/// The last zoom at which a box is no larger than a tile.
+/// The highest zoom at which a bounding box is no larger than a tile.
 pub(crate) fn fitting_zoom(degrees: &Bounds) -> u8 {
     (360.0 / width(degrees).max(degrees.north - degrees.south)).log2() as u8
 }
 
-/// The narrowest box in degrees that holds some others. West exceeds east across the antimeridian.
+/// The narrowest bounds in degrees that hold all `boxes`. West exceeds east across the antimeridian.
 pub(crate) fn narrowest(boxes: &[Bounds]) -> Bounds {
     let split = |own: &Bounds| {
         if own.west <= own.east {
@@ -75,7 +75,7 @@ pub(crate) fn narrowest(boxes: &[Bounds]) -> Bounds {
     let mut spans: Vec<_> = boxes.iter().flat_map(split).collect();
     spans.sort_by(|a, b| a.0.total_cmp(&b.0));
     let easternmost = spans.iter().map(|span| span.1).fold(-180.0, f64::max);
-    // The box is everything but the widest gap, which to begin with is the one round the back.
+    // The result is everything but the widest gap, starting with the gap across the antimeridian.
     let (mut west, mut east, mut widest, mut reached) =
         (spans[0].0, easternmost, spans[0].0 + 360.0 - easternmost, spans[0].1);
     for &(start, end) in &spans[1..] {

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-/// What a layer has, by its `kind`.
+/// The details that depend on a layer's `kind`.
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 #[schema(as = LayerDetails)]
@@ -13,9 +13,9 @@ pub(crate) enum Details {
         width: u32,
         height: u32,
         compression: &'static str,
-        /// How many times smaller each is.
+        /// Each overview's reduction factor.
         overviews: Vec<u32>,
-        /// In bytes.
+        /// The file's size in bytes.
         size: u64,
         #[serde(flatten)]
         samples: SampleDetails,
@@ -36,25 +36,25 @@ pub(crate) enum Details {
         table: Option<String>,
         /// What was assumed or left out in reading the file.
         notes: Vec<String>,
-        /// In bytes.
+        /// The file's size in bytes.
         size: u64,
     },
     Archive {
-        /// Its tiles' extension.
+        /// The tiles' file extension.
         format: &'static str,
         /// `mbtiles` or `pmtiles`.
         container: &'static str,
-        /// As in its metadata.
+        /// The vector layers that the archive's metadata lists.
         #[serde(skip_serializing_if = "Option::is_none")]
         vector_layers: Option<Value>,
-        /// In bytes.
+        /// The file's size in bytes.
         size: u64,
     },
     Stack {
-        /// From the bottom up.
+        /// The members, from the bottom up.
         layers: Vec<StackedLayer>,
     },
-    /// It also has the overlay parameters that it is saved with.
+    /// An overlay, with the overlay parameters of its definition.
     Overlay {
         op: &'static str,
         left: String,
@@ -73,7 +73,7 @@ pub(crate) enum Details {
 #[schema(as = Samples)]
 pub(crate) struct SampleDetails {
     pub(crate) dtype: &'static str,
-    /// A number, null, or text for NaN and the infinities.
+    /// A number, null, or a string for NaN and the infinities.
     pub(crate) nodata: Value,
     pub(crate) bands: Vec<BandDetails>,
 }
@@ -87,7 +87,7 @@ pub(crate) struct BandDetails {
     pub(crate) colorinterp: &'static str,
     pub(crate) scale: f64,
     pub(crate) offset: f64,
-    /// The unit of its values, after scale and offset.
+    /// The unit of the band's values, after scale and offset.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) unit: Option<String>,
 }

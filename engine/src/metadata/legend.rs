@@ -1,4 +1,4 @@
-//! A picture of a style's colour scale or classes.
+//! Draws the legend of a style: its colour scale or its classes.
 
 use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_width};
 use tilery_decode::{BandMeaning, Class, SampleType};
@@ -85,7 +85,7 @@ async fn canvas(statistics: &RasterStatistics, compiled: &CompiledStyle) -> Resu
     })
 }
 
-/// The distinct values of a raster's band, if they are a few whole numbers.
+/// The distinct values of a raster's first band, if they are a few integers.
 async fn present_values(
     statistics: &RasterStatistics,
     compiled: &CompiledStyle,
@@ -112,8 +112,8 @@ fn caption(band: &BandMeaning) -> String {
     caption.chars().take(fitting).collect()
 }
 
-/// One bar for each band, coloured by the tiles' own stages with the other bands at their low ends.
-/// Its numbers are physical values, after the band's scale and offset.
+/// Draws one bar for each band, coloured by the style's stages with the other bands at their minimum.
+/// The labels are physical values, after the band's scale and offset.
 fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage], meanings: &[BandMeaning]) -> Canvas {
     let captions: Vec<_> = meanings.iter().map(caption).collect();
     let caption_height = if captions.iter().all(String::is_empty) { 0 } else { CAPTION_HEIGHT };
@@ -181,7 +181,7 @@ fn draw_classes(classes: &[(String, Rgba)]) -> Canvas {
     canvas
 }
 
-/// With about three digits of `span`, in at most ten characters.
+/// Formats a value to about three significant digits of `span`, in at most ten characters.
 fn short_number(value: f64, span: f64) -> String {
     let decimals = (2.0 - span.abs().log10().floor()).clamp(0.0, 12.0) as usize;
     let plain = format!("{value:.decimals$}");
@@ -190,7 +190,7 @@ fn short_number(value: f64, span: f64) -> String {
     if plain.len() <= 10 { plain.to_owned() } else { format!("{value:.2e}") }
 }
 
-/// A white picture with a margin, which coordinates leave out.
+/// A white image with a margin. Coordinates are relative to the inside of the margin.
 struct Canvas(RasterBuffer);
 
 impl Canvas {
@@ -206,7 +206,7 @@ impl Canvas {
         Self(picture)
     }
 
-    /// Each below the one before.
+    /// Joins canvases from top to bottom.
     fn column(canvases: &[Self]) -> Self {
         let sizes = || canvases.iter().map(|own| own.0.shape().size());
         let (width, height) = (
@@ -224,7 +224,7 @@ impl Canvas {
         all
     }
 
-    /// Lays a colour over white.
+    /// Fills a rectangle with a colour blended over white.
     fn fill(&mut self, (left, top): (usize, usize), (width, height): (usize, usize), colour: Rgba) {
         let stride = self.0.shape().width as usize;
         let shown = [0, 1, 2].map(|channel| {
@@ -236,7 +236,7 @@ impl Canvas {
         }
     }
 
-    /// The font has Latin letters; any other character shows as a replacement mark.
+    /// Draws a label. The font has only Latin letters; others show as a replacement character.
     fn write(&mut self, (left, top): (usize, usize), text: &str) {
         let glyph = |character| get_raster(character, FontWeight::Regular, RasterHeight::Size16);
         let glyphs =

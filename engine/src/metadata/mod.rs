@@ -1,4 +1,4 @@
-//! What clients are told about a layer.
+//! Metadata for clients: layer descriptions, tileset metadata and legends.
 
 mod description;
 mod details;

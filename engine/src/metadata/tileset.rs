@@ -1,4 +1,4 @@
-//! What map clients are told about a layer in a style: where it is, and which tiles show it.
+//! Tileset metadata: a styled layer's extent, and the tiles that show it.
 
 use std::ops::RangeInclusive;
 
@@ -10,39 +10,39 @@ use crate::Error;
 use crate::params::{Format, Parameters};
 use crate::source::{ShownFields, VectorSource};
 
-/// Clients refuse a box with no area, so a lone point's has sides of this many degrees.
+/// Clients refuse bounds with no area, so a single point's get sides of this many degrees.
 const MIN_SIDE: f64 = 0.002;
-/// The polar grids suit layers that reach this latitude.
+/// The polar tile matrix sets suit layers that extend to this latitude.
 const POLAR: f64 = 70.0;
-/// A box that passes a tile's edge by this share of a pixel does so through rounding alone.
+/// Bounds that pass a tile's edge by less than this fraction of a pixel do so only by rounding.
 const ROUNDING: f64 = 1e-3;
 
-/// A layer as tile standards describe it.
+/// A layer as TileJSON, WMTS and OGC API Tiles describe it.
 #[derive(Debug)]
 pub struct TilesetMetadata {
-    /// Its id.
+    /// The layer's id.
     pub id: String,
-    /// The path that its routes are under.
+    /// The URL path under which the layer's routes lie.
     pub address: String,
-    /// Its title, or else its id.
+    /// The layer's title, or else its id.
     pub title: String,
-    /// Its own, or else those of the layers that it is made of.
+    /// The layer's attribution, or else those of its members.
     pub attribution: Option<String>,
-    /// In degrees, with west below east: all longitudes, if it crosses the antimeridian.
+    /// Bounds in degrees, with west below east: all longitudes, if the layer crosses the antimeridian.
     pub bounds: [f64; 4],
-    /// A place on the data.
+    /// Longitude and latitude of a point with data.
     pub centre: [f64; 2],
-    /// In Web Mercator.
+    /// The zoom range in Web Mercator.
     pub zooms: RangeInclusive<u8>,
-    /// The zoom at which all of it fits a screen.
+    /// The zoom at which the whole layer fits a screen.
     pub overview_zoom: u8,
-    /// Encoded heights have none.
+    /// Whether there is a legend. Archives and encoded heights have none.
     pub has_legend: bool,
-    /// The layers of its vector tiles.
+    /// The layers in the vector tiles.
     pub vector_layers: Vec<VectorLayer>,
-    /// The one format that it has tiles in, if it is an archive.
+    /// The format of the stored tiles, if the layer is an archive.
     pub stored_format: Option<Format>,
-    /// West exceeds east across the antimeridian.
+    /// The true bounds in degrees. West exceeds east across the antimeridian.
     pub(crate) degrees: Bounds,
     pub(crate) crs: Option<Crs>,
 }
@@ -50,33 +50,33 @@ pub struct TilesetMetadata {
 /// A layer in a vector tile.
 #[derive(Debug)]
 pub struct VectorLayer {
-    /// Its name in the tile.
+    /// The layer's name in the tile.
     pub id: String,
-    /// Names, and one of `boolean`, `integer`, `real` and `text`.
+    /// Each field's name and type: `boolean`, `integer`, `real` or `text`.
     pub fields: Vec<(String, &'static str)>,
-    /// 0 for points, 1 for lines and 2 for polygons, unless it has several kinds or none.
+    /// 0 for points, 1 for lines and 2 for polygons; `None` for mixed or no geometry.
     pub dimension: Option<u8>,
 }
 
-/// The tiles of one grid that show a layer.
+/// The tiles of one tile matrix set that show a layer.
 #[derive(Debug)]
 pub struct TileRange {
-    /// The grid.
+    /// The tile matrix set.
     pub grid: TileGrid,
-    /// The layer's box in the grid's system, within the grid.
+    /// The layer's bounds in the tile matrix set's CRS, clipped to its extent.
     pub bounds: Bounds,
-    /// From zoom 0 to the layer's resolution, or an archive's zooms. Never empty.
+    /// The limits from zoom 0 to the layer's resolution, or at an archive's zooms. Never empty.
     pub limits: Vec<TileMatrixLimits>,
 }
 
-/// The tiles of one zoom that show a layer, counted as the grid counts them.
+/// The tiles of one zoom that show a layer, numbered as in the tile matrix set.
 #[derive(Debug)]
 pub struct TileMatrixLimits {
     /// The zoom.
     pub zoom: u8,
-    /// First and last.
+    /// The first and last column.
     pub columns: RangeInclusive<u32>,
-    /// First and last.
+    /// The first and last row.
     pub rows: RangeInclusive<u32>,
 }
 
@@ -94,7 +94,7 @@ pub(crate) fn grid_suits(grid: &TileGrid, tileset: &TilesetMetadata) -> bool {
         }
 }
 
-/// By some degrees of latitude, and as far east and west.
+/// Pads bounds in degrees by `by` degrees of latitude, and by the same distance east and west.
 pub(crate) fn widened(degrees: Bounds, by: f64) -> Bounds {
     let latitude = (degrees.south.abs().max(degrees.north.abs()) + by).min(89.9);
     let margin = |side: f64, by: f64| by.max(if side < 1e-9 { MIN_SIDE / 2.0 } else { 0.0 });
@@ -106,13 +106,13 @@ pub(crate) fn widened(degrees: Bounds, by: f64) -> Bounds {
     Bounds { west, east, south: wide.south.max(-90.0), north: wide.north.min(90.0) }
 }
 
-/// A box in a grid's system that holds one in degrees.
+/// Bounds in a tile matrix set's CRS that hold the bounds `degrees`.
 pub(crate) fn box_on(grid: &TileGrid, degrees: Bounds) -> Option<Bounds> {
     let (crs, whole) = (grid.crs(), grid.bounds());
     let degrees = Bounds { east: degrees.west + width(&degrees), ..degrees };
     let Some(period) = crs.period() else { return bounds_in(&degrees, &Crs::wgs84(), crs) };
     let transformer = Transformer::new(&Crs::wgs84(), crs);
-    // Mercator has no poles.
+    // Mercator cannot project the poles.
     let limit = if crs.is_geographic() { 90.0 } else { 89.9 };
     let place = |lat: f64| transformer.apply(degrees.west, lat.clamp(-limit, limit));
     let ((x, south), (_, north)) = (place(degrees.south)?, place(degrees.north)?);
@@ -120,7 +120,7 @@ pub(crate) fn box_on(grid: &TileGrid, degrees: Bounds) -> Option<Bounds> {
     let mut west = x - (x - whole.west + rounding).div_euclid(period) * period;
     let mut east = west + width(&degrees) / 360.0 * period;
     if east > whole.west + period + rounding {
-        // It comes round again in the grid's west.
+        // The bounds wrap around to the west of the tile matrix set.
         (west, east) = (whole.west, if west < whole.east { whole.east } else { east - period });
     }
     Some(Bounds { west, south, east, north })

@@ -1,4 +1,4 @@
-//! The way to the GPU, and back to the CPU where that is faster or the GPU fails.
+//! Chooses between the GPU and the CPU for each job, and falls back to the CPU if the GPU fails.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,13 +15,13 @@ use super::latency::Latency;
 use super::self_test::self_test;
 use super::{Cpu, Job};
 
-/// More than any batch can carry, so decoding it for one would only hold memory.
+/// More than any batch can upload, so decoding more for one job would only waste memory.
 const MAX_DECODED_BYTES: usize = 32 << 20;
-/// The block cache counts as full with less room than one part in this many.
+/// The device's block cache counts as full when less than 1/N of it is free.
 const NEARLY_FULL: usize = 8;
-/// A full cache takes the blocks of one miss in this many, so those that are asked for often get in.
+/// A full cache admits the blocks of every Nth miss, so that popular blocks still get in.
 const MISSES_PER_ADMISSION: usize = 8;
-/// An overlay of fewer vertices is done on the CPU before the device's kernels have all started.
+/// Below this many vertices, the CPU finishes an overlay before the GPU has launched its kernels.
 const FEW_OVERLAY_POINTS: usize = 20_000;
 
 #[derive(Debug)]
@@ -55,7 +55,7 @@ impl GpuRoute {
         })
     }
 
-    /// The GPU, while it works.
+    /// The GPU, unless it has failed.
     pub(super) fn gpu(&self) -> Option<&Gpu> {
         self.fault().is_none().then_some(&self.gpu)
     }
@@ -68,7 +68,7 @@ impl GpuRoute {
         Some(&self.gpu().filter(|_| self.forced || points > FEW_OVERLAY_POINTS)?.overlay)
     }
 
-    /// Returns whether the job's time will be a fair measure of the back end that makes it.
+    /// Sends a job to a back end. Returns whether its duration will be a fair sample of that one's latency.
     pub(super) fn dispatch(&self, job: Job, latency: &Latency, cpu: &Arc<Cpu>) -> bool {
         if let Some(cause) = self.fault() {
             cpu.fall_back(job, Fallback::Fault, &cause);
@@ -82,7 +82,7 @@ impl GpuRoute {
             .filter(|(_, found)| found.is_none())
             .map(|(block, _)| block.clone())
             .collect();
-        // With more renders in flight than threads, cores are worth more than latency.
+        // With more renders in flight than threads, sparing the cores matters more than latency.
         let may_choose = !self.forced
             && cpu.metrics.queue_depth.get() as usize <= cpu.pools.foreground.current_num_threads();
         if missed.is_empty() {
@@ -95,7 +95,7 @@ impl GpuRoute {
                 }
                 self.order(job, found, &missed, cpu);
             }
-            // A tile that waits behind a load says nothing about later ones.
+            // A tile that waits behind a background load is not a fair sample.
             return may_choose && !loader.is_busy();
         }
         if missed.iter().any(|block| decoder.can_decode_quickly(block)) {
@@ -106,7 +106,7 @@ impl GpuRoute {
             }
             self.order(job, found, &missed, cpu);
         } else if !self.forced && loader.room() < decoder.capacity() / NEARLY_FULL {
-            // Sending pixels that will soon be evicted again costs more than drawing from them here.
+            // Uploading pixels that will soon be evicted costs more than rendering them on the CPU.
             cpu.spawn(job);
             let earlier = self.misses_while_full.fetch_add(1, Ordering::Relaxed);
             if earlier.is_multiple_of(MISSES_PER_ADMISSION) {
@@ -123,10 +123,10 @@ impl GpuRoute {
         false
     }
 
-    /// Hands a job to the lanes, with the blocks that the device lacks.
+    /// Queues a job for the render lanes, first decoding the missing blocks that the device will not.
     fn order(&self, job: Job, found: Vec<Option<DeviceBlock>>, missed: &[Block], cpu: &Arc<Cpu>) {
         let Gpu { decoder, loader, .. } = &*self.gpu;
-        // nvCOMP takes longer over a few blocks than the CPU does, so only `--backend gpu` waits for it.
+        // nvCOMP is slower than the CPU on a few blocks, so only `--backend gpu` uses it here.
         let is_for_device = |block: &Block| {
             if self.forced { decoder.can_decode(block) } else { decoder.can_decode_quickly(block) }
         };
@@ -154,7 +154,7 @@ impl GpuRoute {
     }
 }
 
-/// Decodes `for_host`, which are among `blocks` and in their order, and says where each block comes from.
+/// Decodes `for_host`, a subsequence of `blocks`, and returns where each of `blocks` comes from.
 fn supply(
     blocks: &[Block],
     found: Vec<Option<DeviceBlock>>,

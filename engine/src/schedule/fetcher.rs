@@ -1,5 +1,5 @@
-//! Fetches the blocks of remote files that a plan needs: neighbours in one request, requests side
-//! by side, and each block once, however many tiles wait for it.
+//! Fetches the remote blocks that a plan needs: adjacent ones in one request, requests concurrently,
+//! and each block once, however many tiles wait for it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -19,13 +19,13 @@ use crate::source::{RemoteFile, merge_ranges};
 /// Longer runs are split, since several connections are faster than one.
 const LONGEST_RUN: u64 = 4 << 20;
 const MAX_BLOCK: u64 = 512 << 20;
-/// Fetched bytes are kept within one part in this many of the block cache's budget.
+/// Fetched bytes are cached within 1/N of the block cache's budget.
 const BUDGET_SHARE: usize = 8;
 const ENTRY_BYTES: usize = 400;
 
 type Key = (u64, u32);
 
-/// A block's bytes, on their way or here.
+/// A block's bytes, whether they have arrived or not.
 #[derive(Debug)]
 struct Slot {
     range: Range<u64>,
@@ -33,7 +33,7 @@ struct Slot {
 }
 
 type Slots = Cache<Key, Arc<Slot>, foldhash::fast::RandomState>;
-/// The blocks of one file that a plan is the first to want.
+/// The blocks of one file that a plan is the first to need, and so must fetch.
 type Claims = Vec<(Key, Arc<Slot>)>;
 
 #[derive(Debug)]
@@ -55,14 +55,14 @@ impl Fetcher {
         Self { slots, metrics: metrics.remote_blocks.clone() }
     }
 
-    /// Whether it has room to keep these until they are wanted.
+    /// Whether the cache has room to hold these blocks until they are read.
     pub(crate) fn can_keep(&self, blocks: &[Block]) -> bool {
         let ranges = blocks.iter().filter(|block| block.needs_fetching()).map(Block::stored_range);
         let bytes: u64 = ranges.map(|range| range.end - range.start).sum();
         self.slots.policy().max_capacity().is_some_and(|budget| bytes < budget / 2)
     }
 
-    /// Gives each block that needs them its bytes.
+    /// Supplies every unfetched block with its bytes.
     pub(crate) async fn fetch(&self, lists: &mut [&mut [Block]]) -> Result<(), Error> {
         let blocks = lists.iter_mut().flat_map(|list| list.iter_mut());
         let lacking: Vec<_> = blocks.filter(|block| block.needs_fetching()).collect();
@@ -80,13 +80,13 @@ impl Fetcher {
         Ok(())
     }
 
-    /// The requests go on if their tile is cancelled, since others may wait for the same blocks.
+    /// Starts the requests. They outlive a cancelled tile, since others may wait for the same blocks.
     fn request(&self, blocks: &[&mut Block]) -> Vec<Arc<Slot>> {
         let mut by_file = BTreeMap::<_, (&Arc<Object>, Claims)>::new();
         let mut slots: Vec<Arc<Slot>> = Vec::with_capacity(blocks.len());
         let mut places = foldhash::HashMap::<Key, usize>::default();
         for block in blocks {
-            // The cache may be too small to remember a block even that long.
+            // The cache may be too small to hold a block even for the length of this loop.
             if let Some(&earlier) = places.get(&block.key()) {
                 slots.push(Arc::clone(&slots[earlier]));
                 continue;
@@ -126,7 +126,7 @@ async fn fill(object: Arc<Object>, run: Range<u64>, claims: Claims, slots: Slots
         // A copy, so that no block keeps its whole run in memory.
         let own = read.clone().map(|bytes| Arc::new(Fetched::Stored(bytes[within].into())));
         if own.is_err() {
-            // The cause may pass, so the next tile tries again.
+            // The failure may be transient, so the next tile retries.
             slots.invalidate(&key);
         }
         slot.bytes.set(own).ok();

@@ -1,4 +1,4 @@
-//! Opens the GPU and shares its memory budget between arenas and the caches of blocks and geometry.
+//! Opens the GPU, and divides its memory budget between arenas and the block and geometry caches.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,20 +16,20 @@ use crate::threads::Pools;
 const MIB: usize = 1 << 20;
 /// The smallest budget that leaves a block cache beside the smallest arenas.
 pub(super) const MIN_MEMORY: usize = 48 * MIB;
-/// By default Tilery takes one part in this many of the free memory.
+/// By default Tilery takes 1/N of the free device memory.
 const DEFAULT_SHARE: usize = 4;
-/// Geometry and overlay have one each.
+/// Geometry uploads and overlays have one lane each.
 const OTHER_LANES: usize = 2;
 /// Loading lanes need a pinned buffer only until their transfer ends, so they share this many.
 const LOAD_BUFFERS: usize = 2;
-/// Tiles wait in spare pinned buffers until they are sent, and overlays cross through them.
+/// Spare pinned buffers hold tiles until they are sent, and carry overlays' transfers.
 const SPARES_PER_LANE: usize = 3;
 const SPARE_BYTES: usize = 8 * MIB;
-/// Each gets one part in this many of what the arenas leave, and blocks the rest.
+/// Geometry and overlays each get 1/N of what the arenas leave. Blocks get the rest.
 const GEOMETRY_SHARE: usize = 4;
 const OVERLAY_SHARE: usize = 8;
 
-/// How a budget is spent.
+/// How the device memory budget is divided among lanes.
 #[derive(Debug)]
 struct Budget {
     render_lanes: usize,
@@ -41,8 +41,8 @@ struct Budget {
 }
 
 impl Budget {
-    /// Lanes get their full sizes where that takes at most half of `total`, and shrink otherwise.
-    /// Loads get only the `queues` that are left, since tiles would wait behind each whole decode.
+    /// Lanes get their full sizes where that takes at most half of `total`, and shrink otherwise. Load
+    /// lanes get only the hardware `queues` that are left, or tiles would wait behind each decode.
     fn new(total: usize, queues: usize) -> Self {
         let render_lanes = (total / (512 * MIB)).clamp(1, 4);
         let free_queues = queues.saturating_sub(render_lanes + OTHER_LANES);
@@ -78,20 +78,20 @@ impl Budget {
 /// The device with its kernels, its block cache and the threads that fill it.
 #[derive(Debug)]
 pub struct Gpu {
-    /// Fills the cache in the background.
+    /// Fills the block cache in the background.
     pub loader: Loader,
     /// Decodes and caches blocks.
     pub decoder: Arc<DeviceDecoder>,
-    /// Makes tiles.
+    /// Renders plans.
     pub renderer: DeviceRenderer,
-    /// Cuts polygons.
+    /// Overlays polygons.
     pub overlay: DeviceOverlay,
-    /// The device.
+    /// The CUDA device.
     pub device: Arc<Device>,
 }
 
 impl Gpu {
-    /// Opens it, with the lanes on which to render.
+    /// Opens the GPU, and returns it with its render lanes.
     pub fn open(
         settings: &Settings,
         metrics: &Metrics,

@@ -1,8 +1,8 @@
-//! The threads that turn waiting tiles into batches on the GPU.
+//! The threads that turn waiting tiles into batches on the GPU, one for each lane.
 //!
-//! A lane takes whatever is waiting, so a lone request leaves at once and batches grow with the load.
-//! Blocks that the device lacks are decoded in the same batch. While one lane brings a block, tiles
-//! that want it on other lanes wait for that batch, so that it is decoded once.
+//! A lane takes whatever is waiting, so a lone request runs at once and batches grow with the load.
+//! Blocks that the device lacks are decoded in the same batch. While one lane decodes a block, tiles
+//! that need it on other lanes wait for that batch, so that it is decoded once.
 
 use std::sync::Arc;
 
@@ -20,12 +20,12 @@ use crate::metrics::Backend;
 /// A lane takes no more than this from the queue, so that the other lanes get their share.
 const MAX_BATCH: usize = 96;
 
-/// A job on its way to the GPU.
+/// A job that is queued for the GPU.
 pub(super) struct Order {
     job: Job,
     /// Where each of the plan's blocks comes from.
     supplies: Vec<Supply>,
-    /// Whether the load lanes have been asked for its blocks.
+    /// Whether the load lanes have already been asked for the job's blocks.
     is_preloaded: bool,
 }
 
@@ -44,9 +44,9 @@ impl Order {
 /// The blocks that lanes are decoding.
 #[derive(Default)]
 struct Claims {
-    /// The lane that has each block, by the block's key.
+    /// The lane that is decoding each block, by the block's key.
     lanes: HashMap<(u64, u32), usize>,
-    /// For each lane, the orders that wait for its batch. They hold no claims, so none can deadlock.
+    /// For each lane, the jobs that wait for its batch. They hold no claims, so none can deadlock.
     waiting: HashMap<usize, Vec<Order>>,
 }
 
@@ -104,13 +104,13 @@ impl Lanes {
             if has_misses {
                 let mut claims = self.claims.lock();
                 claims.lanes.retain(|_, lane| *lane != index);
-                // They go first, while their blocks are surely still cached.
+                // The waiting jobs go first, before their blocks can be evicted.
                 orders.splice(..0, claims.waiting.remove(&index).unwrap_or_default());
             }
         }
     }
 
-    /// Claims the blocks that the orders lack. Returns the orders that need none of another lane's.
+    /// Claims the jobs' missing blocks, and returns the jobs that need none of another lane's.
     fn claim(&self, index: usize, orders: Vec<Order>) -> Vec<Order> {
         let (mut claims, mut ready) = (self.claims.lock(), Vec::with_capacity(orders.len()));
         for mut order in orders {
@@ -127,7 +127,7 @@ impl Lanes {
         ready
     }
 
-    /// Runs one batch, and removes the orders that it took.
+    /// Runs one batch, and removes from `jobs` those that fitted in it.
     fn render(&self, lane: &mut RenderLane, orders: &mut Vec<Order>) {
         let Self { gpu, cpu, .. } = self;
         let plans = orders.iter().map(|order| (&order.job.plan, &order.supplies[..]));
@@ -161,7 +161,7 @@ impl Lanes {
         }
     }
 
-    /// Has the load lanes bring blocks that exceed one batch, and then queues their order again.
+    /// Has the load lanes upload blocks that exceed one batch, and then queues the job again.
     fn preload(&self, order: Order) {
         let (gpu, orders) = (Arc::clone(&self.gpu), self.requeue.upgrade());
         tilery_remote::spawn_blocking(move || {

@@ -1,11 +1,11 @@
-//! The measurements by which `auto` chooses a back end.
+//! The latency measurements by which `--backend auto` chooses a back end.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use crate::metrics::Backend;
 
-/// Now and then the slower back end gets a tile, so that one bad measurement cannot last.
+/// Every Nth tile goes to the slower back end, so that one bad measurement cannot persist.
 const RETRY_EVERY: u32 = 64;
 const TILE_PIXELS: f32 = 65536.0;
 
@@ -18,7 +18,7 @@ impl Average {
         f32::from_bits(self.0.load(Ordering::Relaxed))
     }
 
-    /// It falls fast and rises by at most a twentieth, because interruptions only ever add time.
+    /// The average falls fast and rises by at most 5%, because interruptions only ever add time.
     fn add(&self, seconds: f32) {
         let old = self.get();
         let new = if old == 0.0 {
@@ -32,8 +32,8 @@ impl Average {
     }
 }
 
-/// What a tile in one style has lately taken on each back end, once its blocks are decoded. Waiting
-/// counts, so a back end that gets busy hands tiles to the other.
+/// The recent time per tile of one style on each back end, excluding block decoding. Queueing is
+/// included, so a back end that gets busy sheds tiles to the other.
 #[derive(Debug, Default)]
 pub struct Latency {
     cpu: Average,
@@ -42,7 +42,7 @@ pub struct Latency {
 }
 
 impl Latency {
-    /// A small batch's time on the GPU is mostly fixed, so it is not scaled by size.
+    /// Records a render's time. A small batch's time on the GPU is mostly fixed, so it is not scaled.
     pub(super) fn measured(&self, backend: Backend, time: Duration, pixels: usize) {
         match backend {
             Backend::Cpu => self.cpu.add(time.as_secs_f32() * TILE_PIXELS / pixels as f32),
@@ -50,7 +50,7 @@ impl Latency {
         }
     }
 
-    /// Whether the CPU would finish a tile first. A back end that is not yet measured gets it.
+    /// Whether the CPU would finish a tile first. A back end with no measurement yet is preferred.
     pub(super) fn prefers_cpu(&self, pixels: usize) -> bool {
         let retry = self.choices.fetch_add(1, Ordering::Relaxed) % RETRY_EVERY == RETRY_EVERY - 1;
         (self.cpu.get() * pixels as f32 / TILE_PIXELS <= self.gpu.get()) != retry

@@ -81,7 +81,7 @@ impl Scheduler {
         &self.cpu.metrics
     }
 
-    /// Runs one of the encoders that only the CPU has.
+    /// Runs a CPU-only encoder on the render threads, and records its time.
     pub async fn encode<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
@@ -99,7 +99,7 @@ impl Scheduler {
         &self.cpu.pools
     }
 
-    /// The GPU, while it works.
+    /// The GPU, unless there is none or it has failed.
     pub fn gpu(&self) -> Option<&Gpu> {
         self.route.as_ref()?.gpu()
     }
@@ -108,17 +108,17 @@ impl Scheduler {
         self.route.as_ref()?.fault()
     }
 
-    /// What cuts the polygons of an overlay with this many vertices, if not the CPU.
+    /// The GPU's back end for an overlay of this many vertices, or `None` to use the CPU.
     pub(crate) fn overlay_backend(&self, points: usize) -> Option<&dyn OverlayBackend> {
         self.route.as_ref()?.overlay_backend(points)
     }
 
-    /// Renders on the better back end.
+    /// Renders on the faster back end.
     pub async fn render(&self, plan: Plan, latency: &Latency) -> Outcome {
         self.submit(plan, latency, self.route.as_ref()).await
     }
 
-    /// Renders a file. A plan that ends in pixels is for WebP, which only the CPU encodes.
+    /// Renders an encoded file. A plan whose output is pixels is for WebP, which only the CPU encodes.
     pub(crate) async fn render_file(
         &self,
         plan: Plan,
@@ -135,7 +135,7 @@ impl Scheduler {
         }
     }
 
-    /// Renders on the better back end, whatever output the plan names, and returns the pixels.
+    /// Renders pixels on the faster back end, whatever output the plan names.
     pub async fn render_pixels(
         &self,
         plan: Plan,
@@ -161,7 +161,7 @@ impl Scheduler {
         }
     }
 
-    /// Gives plans' blocks of remote files their bytes, so that no thread waits for them.
+    /// Fetches the remote blocks in `lists` that no cache has, so that no render thread waits for them.
     pub async fn fetch(
         &self,
         mut lists: Vec<&mut [Block]>,
@@ -174,7 +174,7 @@ impl Scheduler {
         self.fetcher.fetch(&mut lists).await
     }
 
-    /// Fetches a remote level that is about to be read piece by piece, in few requests side by side.
+    /// Fetches a whole remote level in few concurrent requests, before it is read window by window.
     pub(crate) async fn prefetch(&self, level: &Level) -> Result<(), Error> {
         if level.image.source().remote().is_none() {
             return Ok(());
@@ -217,7 +217,7 @@ impl Scheduler {
 
 impl Cpu {
     fn spawn(self: &Arc<Self>, job: Job) {
-        // Blocks that were on the device have not been fetched.
+        // Remote blocks that were resident on the device have not been fetched.
         let (cpu, waits) = (Arc::clone(self), job.plan.blocks.iter().any(Block::needs_fetching));
         let render = move || {
             if !job.reply.is_closed() {
@@ -231,7 +231,7 @@ impl Cpu {
         }
     }
 
-    /// Caches blocks in the background, if that evicts nothing and keeps no work waiting.
+    /// Decodes blocks into the host cache in the background, if that evicts nothing and delays no work.
     fn decode_for_later(&self, blocks: &[Block]) {
         let blocks = self.pools.blocks.fitting(blocks);
         if !blocks.is_empty()
@@ -239,7 +239,7 @@ impl Cpu {
         {
             let host = Arc::clone(&self.pools.blocks);
             self.pools.background.spawn(move || {
-                // A tile that needs a block that does not decode reports the cause.
+                // Errors are reported by the tile that needs the block.
                 blocks.iter().for_each(|block| drop(host.get_in_passing(block)));
                 drop(permit);
             });

@@ -1,4 +1,4 @@
-//! Draws a known raster and a known shape, to check the back ends before anyone relies on them.
+//! Renders a known raster and a known polygon, to check the back ends at start-up.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 /// What the self-test measured on the GPU.
 #[derive(Debug)]
 pub struct GpuMeasures {
-    /// The time of a lone warm tile.
+    /// The time of a single tile whose blocks are cached.
     pub lone_tile: Duration,
     /// Under `--gpu-inflate auto`, whether nvCOMP decoded a Deflate block sooner than our kernel.
     pub nvcomp_inflates_faster: bool,
@@ -35,9 +35,9 @@ pub struct GpuMeasures {
     pub device: Arc<Device>,
 }
 
-/// Checks the CPU and, if `with_gpu`, the GPU against it.
+/// Checks the CPU and, if `with_gpu`, the GPU too.
 pub fn self_test(settings: &Settings, with_gpu: bool) -> Result<Option<GpuMeasures>, Failure> {
-    // Its own metrics and caches, so that none of this shows in the server's.
+    // Separate metrics and caches keep the test out of the server's.
     let settings = Settings { gpu_memory: Some(MIN_MEMORY), threads: 1, ..settings.clone() };
     let metrics = Metrics::new()?;
     let pools = Pools::new(&settings, &metrics)?;
@@ -141,7 +141,7 @@ fn scene() -> RasterBuffer {
     scene
 }
 
-/// The pixels to the left of the diagonal.
+/// A plan that burns the pixels to the left of the diagonal.
 fn triangle() -> Plan {
     let (mut shapes, side) = (Shapes::default(), f64::from(SIDE));
     shapes.push_path(PathKind::Shell, [[0.0, 0.0], [side - 0.25, 0.0], [0.0, side - 0.25]]);

@@ -1,4 +1,4 @@
-//! A layer of finished tiles: an `MBTiles` or `PMTiles` file.
+//! A source of pre-rendered tiles: an `MBTiles` or `PMTiles` file.
 
 use std::fs::File;
 use std::io;
@@ -21,19 +21,19 @@ use crate::params::Format;
 pub struct TileArchive {
     pub(crate) archive: Archive,
     pub(crate) format: Format,
-    /// Changes whenever its tiles do.
+    /// Changes whenever the tiles do.
     pub(crate) fingerprint: blake3::Hash,
-    /// Its file's, or a remote one's address.
+    /// The file's path or URL.
     pub(crate) path: PathBuf,
-    /// Nothing for a remote file that is read where it lies.
+    /// `None` for a remote file that is read by range requests.
     pub(crate) source: Option<Arc<Source>>,
     pub(crate) watch: Watch,
-    /// The folder of a remote file that had to be downloaded.
+    /// The temporary folder of a remote file that had to be downloaded.
     pub(crate) download: Option<Arc<tempfile::TempDir>>,
-    /// The copy that is read instead of a database with a pending log.
+    /// The copy that is read instead of a database with a pending write-ahead log.
     snapshot: Option<Arc<Snapshot>>,
     pub(crate) size: u64,
-    /// One of its tiles, from its first zoom if that has any.
+    /// A tile that exists, at the minimum zoom if possible.
     pub(crate) sample: Option<TileCoord>,
 }
 
@@ -58,12 +58,12 @@ impl ReadAt for Ranges {
 }
 
 impl TileArchive {
-    /// For tiles of heights, the name of their encoding.
+    /// The name of the height encoding, for terrain tiles.
     pub(crate) fn height_encoding(&self) -> Option<&'static str> {
         self.archive.about().encoding
     }
 
-    /// Nothing if the file is no archive. An upload has a hash of its `content`.
+    /// Opens a local file, or returns `None` if it is no archive. `content` is an upload's hash.
     pub(crate) fn open(
         source: &Arc<Source>,
         snapshot: Option<&Arc<Snapshot>>,
@@ -89,7 +89,7 @@ impl TileArchive {
         }))))
     }
 
-    /// Nothing unless it is `PMTiles` on a server that sends ranges.
+    /// Opens a remote file, or returns `None` unless it is `PMTiles` on a server that supports ranges.
     pub(crate) fn open_remote(
         object: &Arc<Object>,
         head: &Bytes,
@@ -108,7 +108,7 @@ impl TileArchive {
         }))))
     }
 
-    /// One tile is checked, so that an archive of something else is refused at once.
+    /// One tile is read, so that an archive with unusable tiles is refused at once.
     fn new(archive: Archive, fingerprint: blake3::Hash, size: u64) -> Result<Self, Error> {
         let format = Format::from_extension(archive.about().format).unwrap_or(Format::Png);
         let sample = archive.any_at(archive.about().zooms[0]).map_err(unreadable)?;
@@ -128,26 +128,26 @@ impl TileArchive {
         })
     }
 
-    /// Web Mercator, with the size of its tiles.
+    /// The archive's tile matrix set: Web Mercator, with its tile size.
     pub(crate) fn grid(&self) -> &'static TileGrid {
         self.archive.tile_size().and_then(archive_grid).unwrap_or(&TileGrid::standard()[0])
     }
 
-    /// Whether a tile may be asked for on a grid. Addresses that name no size fit any.
+    /// Whether tiles may be requested in a tile matrix set. `WebMercatorQuad` suits any tile size.
     pub(crate) fn has_grid(&self, id: &str) -> bool {
         id == self.grid().id() || id == TileGrid::standard()[0].id()
     }
 
-    /// Whether a tile may be asked for in a format. An image is sent in its own, whichever that is.
+    /// Whether tiles may be requested in a format. An image is always sent as it is stored.
     pub(crate) fn has_format(&self, format: Format) -> bool {
         (format == Format::Mvt) == (self.format == Format::Mvt)
             && self.archive.formats().contains(&format.extension())
     }
 
-    /// A vector tile may be gzipped. It blocks.
+    /// Reads a tile, which may be gzipped if it is a vector tile. Blocks.
     pub(crate) fn tile(&self, place: TileCoord) -> Result<Option<Vec<u8>>, Error> {
         let found = self.archive.tile_to_send(place).map_err(unreadable);
-        // What was read of a file that is being overwritten must not be cached as this version's.
+        // Bytes of a file that is being overwritten must not be cached as this version's.
         if self.source.as_ref().is_some_and(|source| source.has_changed()) {
             return Err(Error::Unusable(
                 "the archive has changed since it was opened; try again".into(),
@@ -157,7 +157,7 @@ impl TileArchive {
     }
 }
 
-/// A file that cannot be read is its layer's fault, not the server's.
+/// Reports an I/O error as a fault of the layer, not of the server.
 fn unreadable(error: ArchiveError) -> Error {
     match error {
         ArchiveError::Io(error) => match error.downcast::<tilery_remote::RemoteError>() {
@@ -190,7 +190,7 @@ impl SourceFiles for TileArchive {
     }
 }
 
-/// The grid of an archive whose images have this width: Web Mercator, with as many pixels.
+/// The Web Mercator tile matrix set whose tiles are `pixels` wide.
 pub(crate) fn archive_grid(pixels: u32) -> Option<&'static TileGrid> {
     const COUNT: usize = *TILE_SIZES.end() as usize + 1;
     static GRIDS: [OnceLock<Box<TileGrid>>; COUNT] = [const { OnceLock::new() }; COUNT];

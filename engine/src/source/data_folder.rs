@@ -19,7 +19,7 @@ pub(crate) struct DataFolder {
 }
 
 impl DataFolder {
-    /// The stem of the files that can be rebuilt from a source.
+    /// The path, without extension, of the files that are derived from a source.
     pub(crate) fn derived_stem(&self, name: &str) -> PathBuf {
         self.root.join(DERIVED).join(name)
     }

@@ -21,14 +21,14 @@ pub(crate) fn is_data_name(path: &Path) -> bool {
         || has_extension(path, &["mbtiles", "pmtiles"])
 }
 
-/// The wanted files in a folder and those below it, in order of their paths, without hidden ones or those in `skipped`.
+/// The wanted files in and below a folder, sorted, except hidden ones and those in `skipped`.
 pub(crate) fn find_files(
     folder: &Path,
     skipped: &Path,
     is_wanted: fn(&Path) -> bool,
 ) -> io::Result<Vec<PathBuf>> {
     let (mut found, mut waiting) = (Vec::new(), vec![folder.to_owned()]);
-    // Links may lead in a circle.
+    // Symbolic links may form a cycle.
     let mut seen: HashSet<_> = skipped.canonicalize().into_iter().collect();
     seen.remove(&folder.canonicalize()?);
     while let Some(current) = waiting.pop() {

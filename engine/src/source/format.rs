@@ -13,7 +13,7 @@ const SIGNATURE_BYTES: u64 = 64;
 pub(crate) enum FileFormat {
     /// One of the [`RasterFormat`]s.
     Raster,
-    /// A tile archive. An `SQLite` database that proves to have no tiles is read as a `GeoPackage`.
+    /// A tile archive. An `SQLite` database that has no tiles is read as a `GeoPackage`.
     Archive(Container),
     /// Anything else goes to the vector readers, since text formats have no signature.
     Vector,

@@ -1,4 +1,4 @@
-//! Opens the data behind layers, and notices when it changes.
+//! Opens the files behind layers, and detects changes to them.
 
 mod archive;
 mod data_folder;
@@ -46,16 +46,16 @@ pub enum FileSource {
 
 /// The files behind a source, whatever their format.
 pub trait SourceFiles {
-    /// Watches those of the files that are remote.
+    /// The watch on the source's remote files.
     fn watch(&self) -> &Watch;
 
-    /// Whether any file is no longer the one that was read.
+    /// Whether any file has changed since it was opened.
     fn has_changed(&self) -> bool;
 
-    /// The path or URL of the source's one file, and that file's usual extension. A mosaic has none.
+    /// The path or URL of the source's single file, and its usual extension. `None` for a mosaic.
     fn main_file(&self) -> Option<(&Path, &'static str)>;
 
-    /// The handle of that file, unless it is an archive that is read by range requests.
+    /// The handle of the single file. `None` also for an archive that is read by range requests.
     fn main_source(&self) -> Option<&Arc<Source>>;
 
     /// Removes an uploaded file, once no request reads it any more.

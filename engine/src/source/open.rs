@@ -25,9 +25,9 @@ use crate::Error;
 pub struct FileOpener {
     pub(crate) folder: DataFolder,
     pub(crate) remote: RemoteFiles,
-    /// What definitions and `url=` may name.
+    /// The paths that definitions and `url=` may name.
     pub(crate) allowed: AllowedPaths,
-    /// What files served in place may link to: the same, and all else that is served in place.
+    /// The paths that files served in place may link to: `allowed`, and everything served in place.
     pub(crate) served: AllowedPaths,
     pub(crate) limits: Limits,
     pub(crate) vector_memory: Budget,
@@ -46,7 +46,7 @@ impl FileOpener {
         Ok(Self { served, ..Self::with(folder, remote, allowed, &settings.limits) })
     }
 
-    /// Whoever runs a command may read any file that they can.
+    /// An opener without restrictions, since a command runs with its user's own permissions.
     pub(crate) fn for_command(folder: DataFolder, settings: &Settings) -> Result<Self, Error> {
         Ok(Self::with(
             folder,
@@ -67,7 +67,7 @@ impl FileOpener {
         Self { folder, remote, served: allowed.clone(), allowed, limits: *limits, vector_memory }
     }
 
-    /// The demo and downloads lie in the store, where nobody else writes.
+    /// Opens a file's handle. The demo and downloads lie in the store, so `allowed` does not apply to them.
     pub(crate) fn source(
         &self,
         path: &Path,
@@ -87,7 +87,7 @@ impl FileOpener {
         self.in_place_within(path, &self.allowed, options)
     }
 
-    /// The file that a definition or a request names by path or URL, if `--allow` allows it.
+    /// Opens the file at a path or URL from a definition or a request, if `--allow` allows it.
     pub fn open(&self, url: &str, options: &LayerOptions) -> Result<FileSource, Error> {
         if is_remote(url) {
             return self.url(url, options);
@@ -112,7 +112,7 @@ impl FileOpener {
         self.read(self.source(path, allowed).map_err(unreadable)?, crs, options, None)
     }
 
-    /// Opens a file of the store, which has no sidecar files and is known by the hash of its content.
+    /// Opens an upload, which has no sidecar files and is identified by the hash of its content.
     pub(crate) fn upload(
         &self,
         path: &Path,
@@ -182,10 +182,10 @@ impl FileOpener {
         Ok(Dataset::new(raster, identity.as_bytes(), &self.folder, &identity.to_hex()[..32]))
     }
 
-    /// The path that a definition names, with links and `..` resolved, if the operator allows it.
+    /// Resolves links and `..` in a definition's path, and checks the result against `--allow`.
     fn permit(&self, url: &str) -> Result<PathBuf, Error> {
         let path = local_path(url);
-        // Whether a path exists is told only within the allowed folders.
+        // Whether a path exists is revealed only within the allowed folders.
         match path
             .ancestors()
             .find_map(|ancestor| Some((ancestor == path, ancestor.canonicalize().ok()?)))
@@ -201,7 +201,7 @@ impl FileOpener {
         }
     }
 
-    /// The GeoTIFFs in a local folder that `--allow` allows.
+    /// Opens the rasters in a local folder as a mosaic, if `--allow` allows it.
     pub(crate) fn folder_mosaic(
         &self,
         url: &str,
@@ -236,7 +236,7 @@ pub fn is_repointed(url: &str, opened: &Path) -> bool {
     !is_remote(url) && !local_path(url).canonicalize().is_ok_and(|real| real == opened)
 }
 
-/// A source that cannot be read is its layer's fault, not the server's.
+/// Reports an I/O error as a fault of the layer, not of the server.
 fn unreadable(error: DecodeError) -> Error {
     match error {
         DecodeError::Io { .. } => Error::Unusable(error.to_string()),
@@ -244,7 +244,7 @@ fn unreadable(error: DecodeError) -> Error {
     }
 }
 
-/// A path for a message. Those who read of a stored definition must not learn its folders.
+/// The quoted file name of a path. Error messages must not reveal the server's folders.
 pub(crate) fn file_name_for_message(url: &str) -> String {
     format!("\"{}\"", Path::new(url).file_name().unwrap_or_default().display())
 }
@@ -254,6 +254,6 @@ pub(crate) fn file_name_for_message(url: &str) -> String {
 pub(crate) struct UploadedFile {
     /// The file's name.
     pub(crate) file: String,
-    /// The hash of its content, in hexadecimal.
+    /// The hash of the file's content, in hexadecimal.
     pub(crate) blake3: String,
 }

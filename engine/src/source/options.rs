@@ -1,24 +1,24 @@
-//! What a user says about a file beside its content.
+//! The options with which a layer is opened.
 
 use serde::{Deserialize, Serialize};
 use tilery_geo::Crs;
 
 use crate::Error;
 
-/// What a user says about a layer beside its content.
+/// Options that supply or override what a layer's file says about itself.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct LayerOptions {
-    /// The coordinate system of a file that names none.
+    /// The CRS of a file that declares none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crs: Option<String>,
-    /// The table to read, of a vector file that has several.
+    /// The table to read, if a vector file has several.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub table: Option<String>,
-    /// The encoding of a vector file's text.
+    /// The character encoding of a vector file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encoding: Option<String>,
-    /// A name for people.
+    /// A human-readable name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
     /// Credit for the data.
@@ -27,7 +27,7 @@ pub struct LayerOptions {
 }
 
 impl LayerOptions {
-    /// The CRS that the user gave, parsed.
+    /// The `crs` option, parsed.
     pub(crate) fn given_crs(&self) -> Result<Option<Crs>, Error> {
         let crs = self.crs.as_deref().map(Crs::parse).transpose();
         crs.map_err(|error| Error::parameter("crs", error))

@@ -24,14 +24,14 @@ pub(crate) struct Snapshot {
     _folder: TempDir,
 }
 
-/// The log of a file in place, unless it is absent or empty. It lies beside a link's target.
+/// The path of a database's log, unless that is absent or empty. It lies beside a link's target.
 pub(crate) fn pending_wal(file: &Path) -> Option<PathBuf> {
     let wal = wal_path(&file.canonicalize().ok()?);
     wal.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0).then_some(wal)
 }
 
 impl FileOpener {
-    /// `None` for a file that has no pending log, and so can be read where it lies.
+    /// Makes a snapshot, or returns `None` for a file with no pending log, which can be read in place.
     pub(crate) fn snapshot(&self, source: &Source) -> Result<Option<Snapshot>, Error> {
         let Some(wal) = pending_wal(source.path()) else { return Ok(None) };
         let wal = source.beside(&wal)?;

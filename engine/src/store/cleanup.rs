@@ -1,4 +1,4 @@
-//! Clears up what interrupted writes left in the data folder. `leftovers.rs` has the rule for uploads.
+//! Cleans up what interrupted writes left in the data folder. `orphans.rs` has the rules for uploads.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -14,11 +14,12 @@ use crate::layer::parse_record;
 use crate::source::{DEMO, DERIVED};
 
 const UNUSED_LIFE: Duration = Duration::from_hours(7 * 24);
-/// What the `tempfile` crate puts after [`UNFINISHED`].
+/// Length of the random suffix that the `tempfile` crate puts after [`UNFINISHED`].
 const RANDOM_CHARACTERS: usize = 6;
 
 impl Store {
-    /// Runs at the start, before any layer is opened.
+    /// Restores, deletes or sets aside uploads, and removes unfinished files. Call it before opening
+    /// layers.
     pub(crate) fn sweep(&self) -> Result<(), Error> {
         let mut evidence = self.evidence()?;
         for (name, path) in self.files(SET_ASIDE).unwrap_or_default() {
@@ -35,14 +36,14 @@ impl Store {
                 Fate::SetAside => log_set_aside(&name, self.set_aside(&name)),
             }
         }
-        // The evidence goes after the files that it is about.
+        // Tombstones go last, so that an interrupted cleanup can be repeated.
         for (_, note) in self.files(DISPOSABLE).unwrap_or_default() {
             fs::remove_file(note).ok();
         }
         self.remove_unfinished(&evidence)
     }
 
-    /// Removes the notes of deleted layers whose files have gone since.
+    /// Removes the tombstones of deleted layers whose uploads are now gone.
     pub(crate) fn remove_spent_notes(&self) {
         self.deleted.lock().retain(|(file, id)| {
             self.source_path(file).exists() || {
@@ -74,12 +75,13 @@ impl Store {
 
     fn fate(&self, file: &str, evidence: &Evidence) -> Fate {
         if self.shared.is_some() {
-            // The bucket has the originals.
+            // The local files are only copies of those in the bucket.
             return if evidence.is_named(file) { Fate::Keep } else { Fate::Delete };
         }
         match evidence.fate(file) {
             Fate::Delete | Fate::SetAside if self.lacked_records => Fate::SetAside,
-            // An unfinished upload was never accepted, but a copy may hold no other version of it.
+            // An unfinished upload was never accepted, but in an inconsistent backup it may be the
+            // only copy.
             _ if file.starts_with(UNFINISHED) && evidence.is_consistent() => Fate::Delete,
             fate => fate,
         }
@@ -114,7 +116,7 @@ impl Store {
                 }
             }
         }
-        // The data folder itself may hold its owner's files too.
+        // The top of the data folder may also hold the user's files, so the name must match exactly.
         for (name, path) in ["", DEMO].into_iter().flat_map(|own| self.files(own)).flatten() {
             let is_ours = name.strip_prefix(UNFINISHED).is_some_and(|rest| {
                 rest.len() == RANDOM_CHARACTERS
@@ -125,7 +127,7 @@ impl Store {
         Ok(())
     }
 
-    /// Removes old derived files that belong to none of `stems`. Newer ones stay, since the next
+    /// Removes old derived files that belong to none of `stems`. Recent ones stay, since the next
     /// start may serve their source again.
     pub(crate) fn sweep_derived(&self, stems: &HashSet<&Path>) -> Result<(), Error> {
         for (name, path) in self.files(DERIVED)? {

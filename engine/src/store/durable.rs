@@ -1,4 +1,4 @@
-//! Changes to files that a crash or a power cut leaves done or not done.
+//! Atomic file changes: after a crash or a power cut, each is either complete or absent.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -6,10 +6,10 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-/// How every unfinished file's name starts. No id or source starts with a dot.
+/// The prefix of every unfinished file's name. No layer id or upload starts with a dot.
 pub const UNFINISHED: &str = ".tmp";
 
-/// An error means that nothing has changed.
+/// Replaces a file atomically and syncs it. On error the file is unchanged.
 pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.write_all(bytes)?;
@@ -19,7 +19,7 @@ pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// A file that is not there counts as removed.
+/// Removes a file and syncs its folder. A missing file is not an error.
 pub(crate) fn remove_durably(path: &Path) -> io::Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -27,17 +27,17 @@ pub(crate) fn remove_durably(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Makes a change of name last. It has been made and can be seen, so a failure is no refusal.
+/// Syncs the folder after a rename or a removal. A failure is only logged: the change is already visible.
 pub(crate) fn confirm(path: &Path) {
     if let Err(error) = sync_folder_of(path) {
         tracing::error!(file = %path.display(), "a change may not last through a power cut: {error}");
     }
 }
 
-/// A rename lasts through a power cut only once its folder is synchronised.
+/// Syncs the parent folder, without which a rename may not survive a power cut.
 pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
     match File::open(path.parent().unwrap_or(path)) {
-        // The data folder's own parent may be closed to us.
+        // The parent of the data folder may be unreadable.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
         folder => folder?.sync_all(),
     }

@@ -1,6 +1,6 @@
 //! The data folder. `docs/store.md` describes its format.
 //!
-//! A layer changes by one rename of its record, after everything that the record names is on disk.
+//! A layer changes by one rename of its record, after every file that the record refers to is on disk.
 
 mod cleanup;
 mod durable;
@@ -34,25 +34,25 @@ pub(crate) const MARKER: &str = "store.json";
 pub(crate) const LAYERS: &str = "layers";
 pub(crate) const STYLES: &str = "styles";
 pub(crate) const SOURCES: &str = "sources";
-/// Notes that name uploads which were replaced, deleted or not yet accepted.
+/// The folder of tombstones: empty files that mark an upload as replaced, deleted or not yet accepted.
 pub(crate) const DISPOSABLE: &str = "disposable";
-/// Uploads that no record names, and that are not known to be disposable.
+/// The folder of uploads that have neither a record nor a tombstone.
 pub(crate) const SET_ASIDE: &str = "set-aside";
 pub(crate) const FOLDERS: [&str; 4] = [LAYERS, STYLES, SOURCES, DERIVED];
-/// What precedes the id in the name of a record whose layer is deleted, until its style is too.
+/// The prefix that a deleted layer's record has until its style is deleted too.
 pub(crate) const DELETED: &str = ".tmp-deleted-";
 
 #[derive(Debug)]
 pub(crate) struct Store {
     pub(crate) folder: DataFolder,
     _lock: Option<File>,
-    /// Where records, styles and uploads are if replicas share them. The folder then holds only copies.
+    /// The bucket, if replicas share the store. The local folder then holds only copies.
     pub(crate) shared: Option<SharedStore>,
-    /// The format that the folder had when it was opened.
+    /// The format version that the folder had when it was opened.
     pub(crate) format: u64,
-    /// Whether it had no `layers/` then, as when it is half restored.
+    /// Whether `layers/` was missing at start-up, as in a half-restored backup.
     pub(crate) lacked_records: bool,
-    /// Each deleted layer's file and id, until no request reads the file and its note can go.
+    /// Uploads of deleted layers, with their ids. A tombstone stays until no request reads its file.
     pub(crate) deleted: Mutex<Vec<(String, String)>>,
 }
 
@@ -84,7 +84,7 @@ impl Store {
         Ok(store)
     }
 
-    /// A view that takes no lock and touches nothing.
+    /// A read-only view, which takes no lock.
     pub(crate) fn for_reading(root: &Path) -> Self {
         Self {
             folder: DataFolder { root: root.to_owned(), quota: Quota::default() },
@@ -102,7 +102,7 @@ impl Store {
         let format = match self.check_marker() {
             Ok(format) => format,
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            // Sweeping would remove someone's own files.
+            // Cleanup would delete the user's own files.
             Err(_)
                 if folders.iter().any(|folder| {
                     folder.read_dir().is_ok_and(|mut entries| entries.next().is_some())
@@ -123,7 +123,7 @@ impl Store {
         read_marker(&fs::read(self.folder.root.join(MARKER))?)
     }
 
-    /// Where it is, for a command's messages.
+    /// The store's path or URL, for a command's messages.
     pub(crate) fn name(&self) -> String {
         let shared = self.shared.as_ref().map(|shared| shared.location().to_string());
         shared.unwrap_or_else(|| self.folder.root.display().to_string())
@@ -142,7 +142,7 @@ impl Store {
         Ok(Upload::new_in(&self.folder.root.join(SOURCES), &self.folder.quota)?)
     }
 
-    /// Every record, or why it cannot be read.
+    /// Every record by layer id, or the error from reading it.
     pub(crate) fn records(&self) -> Result<BTreeMap<String, Result<Record, Error>>, Error> {
         if let Some(shared) = &self.shared {
             let records = shared.documents(LAYERS).into_iter();
@@ -156,7 +156,7 @@ impl Store {
             .collect())
     }
 
-    /// One record, if there is one.
+    /// The record of a layer, or `None` if there is no such layer.
     pub(crate) fn record(&self, id: &str) -> Option<Result<Record, Error>> {
         if let Some(shared) = &self.shared {
             return shared.read(LAYERS, id).map(|bytes| parse_record(&bytes));
@@ -166,28 +166,28 @@ impl Store {
         Some(self.check_marker().map_err(unreadable).and_then(|_| read_record(&path)))
     }
 
-    /// Gives an upload its lasting name. Until a record names it, a note says that it may be deleted.
+    /// Gives an upload its permanent name. A tombstone marks it as deletable until a record refers to it.
     pub(crate) fn keep_upload(
         &self,
         id: &str,
         upload: Upload,
     ) -> Result<(Content, PathBuf), Error> {
         let file = upload.lasting_name();
-        // A replica's folder holds only copies. The note in the bucket comes with the file.
+        // A replica's folder holds only copies; `SharedStore::publish` writes the tombstone.
         if self.shared.is_none() {
             File::create(self.new_note(&file, id)?)?;
         }
         upload.keep().inspect_err(|_| self.refuse_upload(id, &file))
     }
 
-    /// Removes a file that [`Self::keep_upload`] kept, and that no record names.
+    /// Undoes [`Self::keep_upload`] for a file that no record refers to.
     pub(crate) fn refuse_upload(&self, id: &str, file: &str) {
         if remove_durably(&self.source_path(file)).is_ok() {
             fs::remove_file(self.note_path(file, id)).ok();
         }
     }
 
-    /// The record names the upload that it replaces, which is the proof that this may be deleted.
+    /// Writes a record. It names the upload that it replaces, which authorises cleanup to delete that.
     pub(crate) fn write_record(
         &self,
         id: &str,
@@ -198,7 +198,7 @@ impl Store {
         let stored = StoredRecord { record, replaces: replaced.as_deref() };
         let json = serde_json::to_vec_pretty(&stored).map_err(io::Error::other)?;
         self.write(LAYERS, id, json, if_exists)?;
-        // The write is made, so these are no reason to refuse it. A sweep removes a stale note.
+        // The record is written, so failures here are ignored. Cleanup removes a stale tombstone.
         match (&self.shared, record.upload()) {
             (Some(shared), file) => {
                 file.map(|file| shared.remove_note(file, id));
@@ -210,11 +210,11 @@ impl Store {
         Ok(())
     }
 
-    /// Removes a record, and then its style. A style that stays behind goes when its id is next used.
+    /// Removes a layer's record, and then its style. A leftover style is removed when the id is reused.
     pub(crate) fn remove_layer(&self, id: &str) -> Result<(), Error> {
         let (record, upload) = (self.json_path(LAYERS, id), self.upload_of(id));
         let deleted = record.with_file_name(format!("{DELETED}{id}"));
-        // On a full disk even a new name may find no room.
+        // On a full disk even a rename may fail.
         let is_marked = self.shared.is_none() && fs::rename(&record, &deleted).is_ok();
         if is_marked {
             confirm(&record);
@@ -222,7 +222,7 @@ impl Store {
             self.remove(LAYERS, id)?;
         }
         self.remove_style(id).ok();
-        // Without a note, a file that outlives this process is set aside.
+        // Without a tombstone, a file that outlives this process would be set aside, not deleted.
         match (&self.shared, upload) {
             (Some(shared), Some(file)) => drop(shared.add_note(&file, id)),
             (None, Some(file)) => {
@@ -248,7 +248,7 @@ impl Store {
         fs::create_dir_all(self.folder.root.join(DISPOSABLE)).map(|()| self.note_path(file, id))
     }
 
-    /// A file beside `store.json`, if it exists.
+    /// Reads a file beside `store.json`, if it exists.
     pub(crate) fn read_top_level(&self, name: &str) -> Result<Option<Vec<u8>>, Error> {
         if let Some(shared) = &self.shared {
             return Ok(shared.bucket.get(name).map_err(shared_store_error)?.map(Vec::from));
@@ -289,7 +289,7 @@ impl Store {
         if_exists: IfExists,
     ) -> Result<(), Error> {
         if_exists.check(self.read_style(id).is_some(), STYLES, id)?;
-        // Removing needs no room.
+        // An empty style is removed instead, which works on a full disk.
         if style.as_object().is_some_and(serde_json::Map::is_empty) {
             return self.remove_style(id);
         }
@@ -300,7 +300,7 @@ impl Store {
         self.remove(STYLES, id)
     }
 
-    /// A folder has one process, whose catalog checks `if_exists`. A bucket checks for its replicas.
+    /// Only a bucket enforces `if_exists` here. A local store has one process, whose catalog checks it.
     fn write(
         &self,
         folder: &'static str,
@@ -351,14 +351,14 @@ fn read_record(path: &Path) -> Result<Record, Error> {
 /// What a write does if its layer or style exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IfExists {
-    /// It takes that one's place.
+    /// Overwrite the existing one.
     Replace,
-    /// It fails with [`Error::Exists`], and changes nothing.
+    /// Fail with [`Error::Exists`], and change nothing.
     Refuse,
 }
 
 impl IfExists {
-    /// `folder` is the store's folder of what is written.
+    /// Fails if the document `exists` and may not be replaced.
     pub(crate) fn check(self, exists: bool, folder: &str, id: &str) -> Result<(), Error> {
         let what = if folder == LAYERS { "a layer" } else { "a saved style for" };
         match self {

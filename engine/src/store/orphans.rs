@@ -1,7 +1,7 @@
-//! Decides what becomes of an uploaded file that no record names, in a folder and in a bucket alike.
+//! Decides what happens to an orphan, an upload that no record refers to, in a folder or a bucket.
 //!
-//! A missing record proves nothing: the store may be a copy that was taken during a write, or one
-//! that is half restored. So a file is deleted only on evidence that Tilery itself wrote.
+//! A missing record proves nothing: the store may be a backup that was taken during a write, or one
+//! that is half restored. So a file is deleted only if a tombstone or a newer record says so.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::layer::parse_record;
 
-/// What to do with a file in `sources/`.
+/// What cleanup does with a file in `sources/`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fate {
     Keep,
@@ -17,31 +17,31 @@ pub(crate) enum Fate {
     SetAside,
 }
 
-/// What a store's records and notes say about its uploads.
+/// What a store's records and tombstones say about its uploads.
 #[derive(Debug, Default)]
 pub(crate) struct Evidence {
-    /// The layer that each upload in use belongs to.
+    /// Uploads that a record refers to, with the layer's id.
     named: HashMap<String, String>,
-    /// The layer of each upload that was replaced, deleted or never accepted.
+    /// Uploads that were replaced, deleted or never accepted, with the layer's id.
     disposable: HashMap<String, String>,
-    /// Layers whose record is damaged.
+    /// Ids of layers whose record is damaged.
     damaged: HashSet<String>,
-    /// Layers whose record names a file that is absent.
+    /// Ids of layers whose upload is missing.
     incomplete: HashSet<String>,
 }
 
-/// The member of a record that names the upload which it took the place of.
+/// The field of a record that names the upload which it replaced.
 #[derive(Deserialize)]
 struct Replacement {
     replaces: String,
 }
 
-/// The name of the empty file in `disposable/` that says that a layer has no use for an upload.
+/// The name of the file in `disposable/` that marks a layer's upload as deletable.
 pub(crate) fn note_name(file: &str, id: &str) -> String {
     format!("{file}@{id}")
 }
 
-/// The upload and the layer that a note is about.
+/// The upload and the layer id in a tombstone's name.
 pub(crate) fn read_note(name: &str) -> Option<(&str, &str)> {
     name.split_once('@')
 }
@@ -62,7 +62,7 @@ impl Evidence {
         self.disposable.extend(read_note(name).map(|(file, id)| (file.into(), id.into())));
     }
 
-    /// Compares the records with the files that exist, and returns those that are lacking.
+    /// Returns the uploads that records refer to but that do not exist, and marks their layers incomplete.
     pub(crate) fn find_missing(&mut self, exists: impl Fn(&str) -> bool) -> Vec<String> {
         let missing = self.named.iter().filter(|(file, _)| !exists(file));
         self.incomplete = missing.clone().map(|(_, id)| id.clone()).collect();
@@ -73,13 +73,13 @@ impl Evidence {
         self.named.contains_key(file)
     }
 
-    /// Whether no record is damaged, and none lacks its file.
+    /// Whether every record is valid and has its upload.
     pub(crate) fn is_consistent(&self) -> bool {
         self.damaged.is_empty() && self.incomplete.is_empty()
     }
 
     pub(crate) fn fate(&self, file: &str) -> Fate {
-        // The other version of a layer that lacks its file may be the only one that is left.
+        // If a layer's current upload is lost, its older one may be the only copy left.
         let is_whole = |id: &String| !self.damaged.contains(id) && !self.incomplete.contains(id);
         if self.is_named(file) {
             Fate::Keep
@@ -88,7 +88,7 @@ impl Evidence {
         } else if self.damaged.is_empty() {
             Fate::SetAside
         } else {
-            // A damaged record may name it.
+            // A damaged record may refer to the file.
             Fate::Keep
         }
     }

@@ -1,7 +1,7 @@
-//! The store in a bucket, laid out as the data folder is. `docs/replicas.md` gives the reasoning.
+//! The store in a bucket, laid out like the data folder. `docs/replicas.md` gives the reasoning.
 //!
-//! Each record and style is one object, so a write is whole and the last one wins. An upload has a
-//! name of its own, is never changed, and is complete before a record names it.
+//! Each record and style is one object, so a write is atomic and the last one wins. An upload has a
+//! unique name, is never modified, and is complete before a record refers to it.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -19,35 +19,35 @@ use super::{IfExists, LAYERS, MARKER, SOURCES, STYLES};
 use crate::Error;
 use crate::layer::{check_id, parse_record};
 
-/// A write waits for its turn for this many times the time-out.
+/// A write waits for the sync lock for this multiple of `--remote-timeout`.
 const TURN_PATIENCE: u32 = 3;
 
-/// A folder of the store, and an id.
+/// Identifies a record or a style, by its kind and its layer's id.
 pub(crate) type Name = (&'static str, String);
 
 #[derive(Debug)]
 struct Document {
     json: Bytes,
-    /// Empty until a listing has shown it.
+    /// Empty after our own write, until the document is read back.
     etag: String,
 }
 
 #[derive(Debug)]
 struct Mirror {
     documents: BTreeMap<Name, Document>,
-    /// When the listing that it agrees with began.
+    /// When the listing that `documents` reflects began.
     listed: Instant,
 }
 
 #[derive(Debug)]
 pub(crate) struct SharedStore {
     pub(crate) bucket: Bucket,
-    /// The format that it had when it was opened.
+    /// The format version that the bucket had when it was opened.
     pub(crate) format: u64,
     pub(crate) sweeper: Sweeper,
     turn_patience: Duration,
     mirror: Mutex<Mirror>,
-    /// Held while listing and while writing, so that an old listing cannot undo a write.
+    /// Held while listing and while writing, so that a stale listing cannot undo a write.
     turn: Mutex<()>,
 }
 
@@ -59,7 +59,7 @@ pub(crate) fn shared_store_error(error: RemoteError) -> Error {
 }
 
 impl SharedStore {
-    /// Reads the catalog, if the settings name a shared store. Only a server `may_create` one.
+    /// Reads all records and styles, if the settings name a shared store. Only a server `may_create` one.
     pub(crate) fn open(settings: &Settings, may_create: bool) -> Result<Option<Self>, Error> {
         let Some(url) = &settings.shared_store else { return Ok(None) };
         let bucket = Bucket::open(url.reveal(), settings);
@@ -90,10 +90,10 @@ impl SharedStore {
                 }
                 return Ok(FORMAT);
             }
-            // Another replica may have begun it meanwhile.
+            // Another replica may have created the store meanwhile.
             marker = self.bucket.get(MARKER)?;
         }
-        // Sweeping would remove someone's own files.
+        // Cleanup would delete the user's own files.
         let marker = marker.ok_or_else(|| {
             Error::Unusable(format!(
                 "it holds folders with the names that a store uses, but no {MARKER}; choose an empty prefix"
@@ -110,7 +110,7 @@ impl SharedStore {
         self.bucket.remote()
     }
 
-    /// Where an upload is. Its name also becomes a local one, so it is checked.
+    /// The location of an upload. The name is validated, since it also becomes a local file name.
     pub(crate) fn source(&self, file: &str) -> Result<Location, Error> {
         check_id(file).map_err(|_| Error::Unusable("its stored record is damaged".into()))?;
         Ok(self.location().child(&source_key(file)))
@@ -122,7 +122,7 @@ impl SharedStore {
             .ok_or_else(|| shared_store_error(RemoteError::TimedOut))
     }
 
-    /// Brings the mirror up to date, and names what has changed. The caller holds the turn.
+    /// Updates the mirror from the bucket, and returns the changed keys. The caller holds the sync lock.
     pub(crate) fn pull(&self) -> Result<Vec<Name>, Error> {
         let (started, mut listed) = (Instant::now(), BTreeMap::new());
         for folder in [LAYERS, STYLES] {
@@ -138,7 +138,7 @@ impl SharedStore {
                 !etag.is_empty() && known.get(name).is_some_and(|own| own.etag == etag)
             };
             let new = listed.iter().filter(|(name, etag)| !is_known(name, etag));
-            // One that a listing lacks is asked for too, in case it was replaced at that moment.
+            // A document that the listing lacks is fetched too, in case it was being replaced.
             let gone = known.keys().filter(|name| !listed.contains_key(name));
             new.map(|(name, _)| name).chain(gone).cloned().collect()
         };
@@ -153,7 +153,7 @@ impl SharedStore {
         Ok(changed)
     }
 
-    /// Whether it differs from what was known.
+    /// Updates one document in the mirror, and returns whether it changed.
     fn remember(&self, name: Name, document: Option<Document>) -> bool {
         let (mut mirror, is_record) = (self.mirror.lock(), name.0 == LAYERS);
         let json = document.as_ref().map(|own| own.json.clone());
@@ -169,14 +169,14 @@ impl SharedStore {
         old != json
     }
 
-    /// The ids and contents of the records or the styles.
+    /// The layer id and JSON of every document of a kind.
     pub(crate) fn documents(&self, folder: &str) -> Vec<(String, Bytes)> {
         let mirror = self.mirror.lock();
         let documents = mirror.documents.iter().filter(|(name, _)| name.0 == folder);
         documents.map(|((_, id), document)| (id.clone(), document.json.clone())).collect()
     }
 
-    /// When the listing began that the documents agree with.
+    /// When the listing that the mirror reflects began.
     pub(crate) fn listed(&self) -> Instant {
         self.mirror.lock().listed
     }
@@ -211,7 +211,7 @@ impl SharedStore {
         Ok(())
     }
 
-    /// Returns the time by which a record must name it.
+    /// Copies an upload to the bucket, and returns the deadline by which a record must refer to it.
     pub(crate) fn publish(&self, id: &str, upload: &Path) -> Result<Instant, Error> {
         let file = upload.file_name().unwrap_or_default().to_string_lossy();
         self.add_note(&file, id)?;
@@ -228,7 +228,7 @@ pub(crate) fn source_key(file: &str) -> String {
     format!("{SOURCES}/{file}")
 }
 
-/// The upload that a record names.
+/// The file name of the upload that a record refers to.
 fn upload_of(json: &[u8]) -> Option<String> {
     parse_record(json).ok()?.upload().filter(|file| check_id(file).is_ok()).map(str::to_owned)
 }

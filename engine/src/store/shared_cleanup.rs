@@ -1,6 +1,6 @@
-//! Clears up the uploads in a bucket that no record names. `leftovers.rs` has the rule.
+//! Cleans up orphaned uploads in a bucket. `orphans.rs` has the rules.
 //!
-//! A replica acts only on what it has itself seen for long enough, so clocks need not agree.
+//! A replica acts only on what it has itself observed for long enough, so clocks need not agree.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -14,23 +14,23 @@ use super::{DISPOSABLE, LAYERS, SET_ASIDE, SOURCES};
 use crate::Error;
 use crate::layer::check_id;
 
-/// A replaced upload stays this long, for the replicas that have not yet heard.
+/// A replaced upload is kept this long, for replicas that have not yet seen the new record.
 const RETIREMENT: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub(crate) struct Sweeper {
-    /// `--sweep-after`.
+    /// How long a newly found orphan is left alone (`--sweep-after`).
     pub(crate) patience: Duration,
     state: Mutex<State>,
 }
 
 #[derive(Debug)]
 struct State {
-    /// Uploads that no record named when last seen, and when each is dealt with.
+    /// Uploads that no record referred to when last seen, and when each may be cleaned up.
     unnamed: HashMap<String, Instant>,
-    /// Notes about uploads that were in use or absent, and since when.
+    /// Tombstones whose upload was in use or absent, and when each was first seen so.
     stale_notes: HashMap<String, Instant>,
-    /// When the bucket is next listed, if no upload is due before.
+    /// When the bucket is next listed, unless an orphan's time comes first.
     next_search: Instant,
 }
 
@@ -41,7 +41,7 @@ impl Sweeper {
         Self { patience, state: Mutex::new(state) }
     }
 
-    /// Takes the uploads that a record named before and after it changed.
+    /// Takes the upload that a record referred to before a change, and the one that it refers to now.
     pub(crate) fn follow_change(&self, before: Option<String>, after: Option<&str>) {
         let (mut state, due) = (self.state.lock(), Instant::now() + RETIREMENT.min(self.patience));
         state.unnamed.extend(before.map(|file| (file, due)));
@@ -58,14 +58,14 @@ impl SharedStore {
         self.bucket.delete(&note_key(&note_name(file, id))).map_err(shared_store_error)
     }
 
-    /// What the records say.
+    /// The index of the mirrored records, without tombstones.
     pub(crate) fn evidence(&self) -> Evidence {
         let mut evidence = Evidence::default();
         self.documents(LAYERS).iter().for_each(|(id, json)| evidence.add_record(id, json));
         evidence
     }
 
-    /// Copies an upload back if it was set aside, and says whether it was.
+    /// Restores an upload from `set-aside/`, and returns whether it was there.
     ///
     /// The copy in `set-aside/` stays: a replica that has not seen the record yet may be about to
     /// delete the one in `sources/`.
@@ -89,7 +89,7 @@ impl SharedStore {
             state.next_search = Instant::now() + *patience / 2;
             due.into_iter().map(|(file, _)| file).collect()
         };
-        // Records are read first, so that every file which they name has been stored by the listing.
+        // Records are read before the listing, so that it includes every upload that they refer to.
         let mut evidence = self.evidence();
         let (mut sources, notes) = (self.names_in(SOURCES)?, self.names_in(DISPOSABLE)?);
         notes.iter().for_each(|note| evidence.add_note(note));
@@ -123,7 +123,7 @@ impl SharedStore {
         self.bucket.delete_all(spent)
     }
 
-    /// Returns whether the file has left `sources/`.
+    /// Deletes or sets aside an orphan, and returns whether it has left `sources/`.
     fn dispose_of(
         &self,
         file: &str,
@@ -135,7 +135,7 @@ impl SharedStore {
             Fate::Delete => self.bucket.delete_all([source_key(file), aside_key(file)])?,
             Fate::SetAside => {
                 let copied = self.bucket.copy(&source_key(file), &aside_key(file));
-                // Another replica may have been quicker.
+                // Another replica may have moved the file first.
                 if copied.is_ok() || self.bucket.size(&source_key(file))?.is_some() {
                     log_set_aside(file, copied.clone());
                 }

@@ -1,4 +1,4 @@
-//! A request's body on its way into the store.
+//! Writes a request's body into the store.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -12,7 +12,7 @@ use crate::Error;
 use crate::layer::Content;
 use crate::source::UploadedFile;
 
-/// A request's body on its way to disk. Dropping it removes the file.
+/// A request's body, being written to a temporary file. Dropping it removes the file.
 #[derive(Debug)]
 pub struct Upload {
     file: NamedTempFile,
@@ -26,7 +26,7 @@ impl Upload {
         Ok(Self { file, hasher, quota: quota.clone() })
     }
 
-    /// Appends bytes. It blocks on the disk.
+    /// Appends bytes. Blocks on the disk.
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
         self.hasher.update(bytes);
         Ok(self.quota.meter(self.file.as_file()).write_all(bytes)?)
@@ -36,13 +36,13 @@ impl Upload {
         self.file.path()
     }
 
-    /// The name that it will have in `sources/`.
+    /// The name that the file will have in `sources/`.
     pub(crate) fn lasting_name(&self) -> String {
         let name = self.path().file_name().unwrap_or_default().to_string_lossy();
         format!("{}-{}", &self.hasher.finalize().to_hex()[..16], name.replacen(UNFINISHED, "", 1))
     }
 
-    /// Makes the file durable under its lasting name.
+    /// Syncs the file and renames it to its permanent name.
     pub(crate) fn keep(self) -> Result<(Content, PathBuf), Error> {
         self.file.as_file().sync_all()?;
         let (file, blake3) = (self.lasting_name(), self.hasher.finalize().to_hex().to_string());
@@ -53,12 +53,12 @@ impl Upload {
     }
 }
 
-/// Whether a name is one that an upload is kept under. Other files' derived names are bare hashes.
+/// Whether a derived file's stem is an upload's name. The stems of other sources are bare hashes.
 pub(crate) fn is_upload_name(name: &str) -> bool {
     name.contains('-')
 }
 
-/// Whether a file has the hash that its record gives.
+/// Whether a file's BLAKE3 hash is `blake3`, in hexadecimal.
 pub(crate) fn has_content(path: &Path, blake3: &str) -> io::Result<bool> {
     let found = blake3::Hasher::new().update_reader(File::open(path)?)?.finalize();
     Ok(found.to_hex().as_str() == blake3)

@@ -1,4 +1,4 @@
-//! What is asked of a job, and what is known of it.
+//! A job's request and status.
 
 use std::sync::Arc;
 
@@ -15,12 +15,12 @@ use crate::runtime;
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobRequest {
-    /// A layer's id, or several between commas for a stack.
+    /// A layer's id, or a comma-separated list of ids for a stack.
     layer: String,
     /// Where the tiles go.
     #[serde(default)]
     pub(super) output: JobOutput,
-    /// By default the layer's.
+    /// The zooms to make; by default the layer's.
     #[serde(skip_serializing_if = "Option::is_none")]
     zoom: Option<Zooms>,
     /// `png` by default; or `jpg`, `webp`, `tif` or `mvt`.
@@ -29,16 +29,16 @@ pub struct JobRequest {
     /// Rendering parameters, as in a URL.
     #[serde(skip_serializing_if = "Option::is_none")]
     query: Option<String>,
-    /// 2 for the tiles of `@2x`.
+    /// The device pixel ratio: 2 for `@2x` tiles.
     #[serde(skip_serializing_if = "Option::is_none")]
     scale: Option<u32>,
-    /// For the cache, a grid other than `WebMercatorQuad`.
+    /// A tile matrix set other than `WebMercatorQuad`; only for the cache.
     #[serde(skip_serializing_if = "Option::is_none")]
     grid: Option<String>,
     /// West, south, east and north, in degrees.
     #[serde(skip_serializing_if = "Option::is_none")]
     bbox: Option<[f64; 4]>,
-    /// The id of a vector layer whose shapes the tiles must meet.
+    /// The id of a vector layer whose geometry the tiles must intersect.
     #[serde(skip_serializing_if = "Option::is_none")]
     coverage: Option<String>,
 }
@@ -62,7 +62,7 @@ pub(super) enum JobOutput {
     Cache,
 }
 
-/// Where a job stands.
+/// The state of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum JobState {
@@ -76,39 +76,39 @@ pub(super) enum JobState {
 /// A job, as clients see it and as the store keeps it.
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 pub struct Job {
-    /// Its id.
+    /// The job's id.
     pub id: String,
     pub(super) state: JobState,
     pub(super) request: JobRequest,
-    /// When it was asked for, in seconds since 1970.
+    /// When the job was created, in seconds since 1970.
     pub(super) created: f64,
-    /// The tiles that it visits.
+    /// How many tiles the job visits.
     pub(super) total: u64,
-    /// Those that are finished.
+    /// How many tiles are finished.
     pub(super) done: u64,
-    /// Those that are kept; an archive leaves blank ones out.
+    /// How many tiles are kept; an archive leaves blank ones out.
     pub(super) stored: u64,
-    /// While it runs.
+    /// The rendering rate, while the job runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) tiles_per_second: Option<f64>,
-    /// While it runs.
+    /// The estimated time left, while the job runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) seconds_left: Option<f64>,
-    /// The finished archive's, in bytes.
+    /// The size of the finished archive, in bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) size: Option<u64>,
-    /// Why it failed.
+    /// Why the job failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) error: Option<String>,
 }
 
 impl Job {
-    /// Whether it is queued or running.
+    /// Whether the job is queued or running.
     pub fn is_active(&self) -> bool {
         matches!(self.state, JobState::Queued | JobState::Running)
     }
 
-    /// A name to save its archive under, if that is finished.
+    /// A file name for downloading the job's archive, once that is finished.
     pub fn archive_name(&self) -> Option<String> {
         let container = self.request.container().filter(|_| self.state == JobState::Done)?;
         Some(format!("{}.{}", self.request.layer.replace(',', "-"), container.name()))
@@ -116,12 +116,12 @@ impl Job {
 }
 
 impl JobRequest {
-    /// Nothing for the cache.
+    /// The kind of archive, or `None` for the cache.
     pub(super) fn container(&self) -> Option<Container> {
         [Some(Container::PmTiles), Some(Container::MbTiles), None][self.output as usize]
     }
 
-    /// Checks it against the layers as they are now, and counts up to `limit` tiles. It blocks.
+    /// Validates the request against the current layers, and counts up to `limit` tiles. Blocks.
     pub(super) fn prepare(&self, engine: &Arc<Engine>, limit: usize) -> Result<Seeding, Error> {
         let runtime = runtime()?;
         let find = |id: &String| runtime.block_on(engine.catalog().layer(id));

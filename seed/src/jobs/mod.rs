@@ -17,12 +17,12 @@ use self::job::{JobOutput, JobState};
 
 const FOLDER: &str = "jobs";
 const RECORD: &str = "job.json";
-/// In a job's folder, that of its archive and of all that goes into making it.
+/// The subfolder of a job that holds its archive and its working files.
 const OUTPUT: &str = "output";
 const ID_DIGITS: usize = 16;
 const POLL: Duration = Duration::from_millis(20);
 
-/// A server's jobs, which run one at a time in the order of their arrival.
+/// A server's jobs, which run one at a time, oldest first.
 #[derive(Debug)]
 pub struct Jobs {
     engine: Arc<Engine>,
@@ -34,7 +34,7 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    /// Reads the records, and goes on with what was unfinished.
+    /// Reads the jobs' records, and resumes the unfinished ones.
     pub fn open(engine: &Arc<Engine>, settings: &Settings) -> Result<Arc<Self>, Error> {
         let (list, changing, arrived) = Default::default();
         let (engine, settings) = (Arc::clone(engine), settings.clone());
@@ -56,7 +56,7 @@ impl Jobs {
 
     fn read(&self, id: &str) -> Option<Job> {
         let job = match fs::read(self.root().join(id).join(RECORD)) {
-            // Its start was cut short. Output without a record is from a restore, and stays.
+            // Creating the job was interrupted. Output without a record is from a restore, and stays.
             Err(error)
                 if error.kind() == std::io::ErrorKind::NotFound
                     && !self.root().join(id).join(OUTPUT).exists() =>
@@ -76,18 +76,18 @@ impl Jobs {
         Some(job)
     }
 
-    /// All of them, the oldest first.
+    /// All jobs, oldest first.
     pub fn list(&self) -> Vec<Job> {
         self.list.lock().clone()
     }
 
-    /// The one with an id.
+    /// The job with this id.
     pub fn get(&self, id: &str) -> Result<Job, Error> {
         let found = self.list.lock().iter().find(|job| job.id == id).cloned();
         found.ok_or_else(|| Error::NotFound(format!("there is no job \"{id}\"; /jobs lists them")))
     }
 
-    /// The job once it has ended, or as it is after `patience`.
+    /// The job once it has ended, or as it is after `timeout`.
     pub async fn watch(&self, id: &str, patience: Duration) -> Result<Job, Error> {
         let started = std::time::Instant::now();
         while self.get(id)?.is_active() && started.elapsed() < patience {
@@ -96,7 +96,7 @@ impl Jobs {
         self.get(id)
     }
 
-    /// A finished job's archive, and a name to save it under.
+    /// The path of a finished job's archive, and a file name for downloading it.
     pub fn archive(&self, id: &str) -> Result<(PathBuf, String), Error> {
         let job = self.get(id)?;
         self.archive_path(&job).zip(job.archive_name()).ok_or_else(|| match job.request.output {
@@ -107,7 +107,7 @@ impl Jobs {
         })
     }
 
-    /// Checks a request, and queues it durably.
+    /// Validates a request, and queues it durably.
     pub async fn start(self: &Arc<Self>, request: JobRequest) -> Result<Job, Error> {
         let (jobs, Settings { tile_cache, shared_cache, .. }) = (Arc::clone(self), &self.settings);
         if request.output == JobOutput::Cache && *tile_cache == 0 && shared_cache.is_none() {
@@ -122,7 +122,7 @@ impl Jobs {
 
     fn queue(&self, request: JobRequest, total: u64) -> Result<Job, Error> {
         let (_turn, limit) = (self.changing.lock(), self.settings.limits.max_jobs);
-        // A job that has ended with nothing to download makes way.
+        // At the limit, a job that has ended with nothing to download is dropped.
         let is_spent = |job: &&Job| !job.is_active() && job.archive_name().is_none();
         let kept = self.list();
         if kept.len() >= limit {
@@ -157,7 +157,7 @@ impl Jobs {
         Ok(job)
     }
 
-    /// Cancels a job that is active, and returns it. One that has ended is removed, with its archive.
+    /// Cancels an active job, and returns it. A job that has ended is removed, with its archive.
     pub async fn delete(self: &Arc<Self>, id: &str) -> Result<Option<Job>, Error> {
         let (jobs, id) = (Arc::clone(self), id.to_owned());
         blocking(move || {
@@ -173,7 +173,7 @@ impl Jobs {
         .await
     }
 
-    /// The caller holds `changing`. The list changes even if the disk is too full for the record.
+    /// Sets a job's state. The caller holds `changing`. The list changes even if saving the record fails.
     fn change(&self, job: Job, state: JobState) -> Result<Job, Error> {
         let job = Job { state, tiles_per_second: None, seconds_left: None, ..job };
         let saved = self.save(&job);
@@ -192,7 +192,7 @@ impl Jobs {
 
     fn remove(&self, job: &Job) -> Result<(), Error> {
         let mut folder = self.root().join(format!("{UNFINISHED}{}", job.id));
-        // On a full disk even a new name may find no room.
+        // On a full disk even a rename may fail.
         if fs::rename(self.root().join(&job.id), &folder).is_err() {
             folder = self.root().join(&job.id);
             fs::remove_file(folder.join(RECORD))?;

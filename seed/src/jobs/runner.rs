@@ -1,4 +1,4 @@
-//! The thread that takes the jobs in turn.
+//! The thread that runs the jobs, one at a time.
 
 use std::os::unix::fs::MetadataExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,12 +14,12 @@ use crate::Progress;
 use crate::RenderContext;
 use crate::Seeding;
 
-/// A remote source that fails, or that is still opening after a restart, is tried again after these.
+/// Seconds between retries when a remote source fails, or is still opening after a restart.
 const PAUSES: [u64; 5] = [1, 2, 4, 8, 16];
-/// A block in a file's metadata.
+/// The unit of `st_blocks`, in bytes.
 const DISK_BLOCK: u64 = 512;
 
-/// The cache keeps each tile as it is made.
+/// The writer for jobs that fill the cache, which stores each tile as it is rendered.
 struct Nowhere;
 
 impl Writer for Nowhere {
@@ -50,7 +50,7 @@ impl Jobs {
     fn begin(&self, id: &str) -> Option<Job> {
         let _turn = self.changing.lock();
         let job = self.get(id).ok().filter(Job::is_active)?;
-        // Without the record a restart finds the job queued, which is as good.
+        // If the record is not saved, a restart finds the job queued, which is as good.
         self.change(job.clone(), JobState::Running).ok();
         Some(job)
     }
@@ -59,7 +59,7 @@ impl Jobs {
         let _turn = self.changing.lock();
         let Some(job) = self.get(id).ok().filter(Job::is_active) else {
             self.discard_output(id);
-            // It is empty only if the job has been removed meanwhile.
+            // The folder is empty only if the job has been removed meanwhile.
             std::fs::remove_dir(self.root().join(id)).ok();
             return;
         };
@@ -94,7 +94,7 @@ impl Jobs {
         self.attempt(job)
     }
 
-    /// A job that is cancelled meanwhile returns without error, unfinished.
+    /// Runs a job once. One that is cancelled meanwhile returns `Ok`, unfinished.
     fn attempt(&self, job: &Job) -> Result<(), Error> {
         let seeding = job.request.prepare(&self.engine, self.settings.limits.max_job_tiles)?;
         let Some(path) = self.archive_path(job) else {
@@ -104,7 +104,7 @@ impl Jobs {
             let output = Output::claim(&path, Shard::WHOLE)?;
             Ok((output.writer(&seeding.about, &seeding.run)?, output))
         };
-        // The layer or its style has changed since the last attempt, whose tiles are then of no use.
+        // If the layer or its style has changed since the last attempt, that attempt's tiles are useless.
         let anew = |_| {
             self.discard_output(&job.id);
             open()
@@ -133,7 +133,7 @@ impl Jobs {
         room.map(|()| progress)
     }
 
-    /// Returns whether the job is still wanted.
+    /// Updates a job's progress, and returns whether the job is still active.
     fn report(&self, id: &str, progress: &Progress, seconds: f64) -> bool {
         let mut list = self.list.lock();
         let Some(job) = list.iter_mut().find(|job| job.id == id && job.is_active()) else {
@@ -161,7 +161,7 @@ impl Jobs {
     }
 }
 
-/// The room that a folder's files take.
+/// The disk space that a folder's files take.
 fn bytes_in(folder: &Path) -> u64 {
     let size = |entry: std::fs::DirEntry| match entry.metadata() {
         Ok(own) if own.is_dir() => bytes_in(&entry.path()),

@@ -1,4 +1,4 @@
-//! Which features are at a place, or within some metres of it.
+//! Finds the features at a point, or within some metres of it.
 
 use std::f64::consts::TAU;
 use std::sync::Arc;
@@ -10,21 +10,21 @@ use tilery_vector::{GeometryType, Point, Shapes, bounds_in, distance, mapped_dis
 use crate::Error;
 use crate::source::FilterMask;
 
-/// By default points and lines are found within this many metres, and polygons must hold the place.
+/// The default tolerance in metres for points and lines. By default a polygon must contain the point.
 const DEFAULT_METRES: f64 = 10.0;
-/// More than projecting there and back can lose.
+/// More than a round trip through a projection can lose.
 const SLACK_METRES: f64 = 0.001;
-/// Features that are projected together, to measure their distances exactly.
+/// How many features are projected together to measure their exact distances.
 const MEASURED_AT_ONCE: usize = 4096;
 
 #[derive(Clone, Debug)]
 pub(crate) struct HitTest {
     crs: Crs,
     place: [f64; 2],
-    /// A map on which distances from the place are true.
+    /// An azimuthal equidistant CRS centred on the point, in which distances from it are true.
     centred: Crs,
     metres: Option<f64>,
-    /// How far to look for candidates.
+    /// The search radius for candidates, in metres.
     search: f64,
 }
 
@@ -38,20 +38,20 @@ impl HitTest {
         let lon = (lon + 180.0).rem_euclid(360.0) - 180.0;
         let centred = Crs::parse(&format!("+proj=aeqd +lon_0={lon} +lat_0={lat} +datum=WGS84"));
         let centred = centred.map_err(|error| Error::parameter("point", error))?;
-        // Projections lose the last metres at a pole.
+        // Projections are inaccurate in the last metres before a pole.
         let least = if lat.abs() > 89.99 { 1000.0 } else { 1.0 };
         let search = 1.01 * metres.unwrap_or(DEFAULT_METRES).max(least);
         Ok(Self { crs: crs.clone(), place, centred, metres, search })
     }
 
-    /// A bounding box that holds the point and all within reach of it, and the CRS of that box.
+    /// A bounding box around the search radius, and its CRS.
     pub(crate) fn window(&self) -> (Bounds, &Crs) {
         let half = self.search;
         (Bounds { west: -half, south: -half, east: half, north: half }, &self.centred)
     }
 
-    /// Up to `limit` features, and how many more there are. Those that hold the place come first,
-    /// then the nearest, and of equals the topmost.
+    /// Up to `limit` features, and how many more there are. Those that contain the point come first,
+    /// then the nearest; ties go to the topmost.
     ///
     /// `geometry` is in the layer's CRS, so its edges are the file's.
     pub(crate) fn features(
@@ -71,7 +71,7 @@ impl HitTest {
         } else {
             Transformer::new(&self.crs, crs).apply(x, y)
         };
-        // The place and its surroundings may be on different copies of the world.
+        // The point and the search bounds may be on different copies of the world.
         let place = place.map(|(x, y)| [nearest_copy(crs, x, bounds.centre().0), y]);
         let scale = place.and_then(|place| LocalScale::measure(self, crs, place));
         let reach = self.metres.unwrap_or(DEFAULT_METRES) + SLACK_METRES;
@@ -96,7 +96,7 @@ impl HitTest {
             }
         }
 
-        // A candidate needs no exact distance if it is surely within reach and surely not listed.
+        // A candidate needs no exact distance if it is surely within the tolerance and beyond `limit`.
         let wanted = limit.saturating_sub(found.len());
         let mut farthest: Vec<f64> = candidates.iter().map(|candidate| candidate.2).collect();
         let cutoff = match wanted {
@@ -129,25 +129,25 @@ impl HitTest {
     }
 }
 
-/// `x`, moved by whole turns of the globe to lie nearest to `near`.
+/// `x`, shifted by whole widths of the world to lie nearest to `near`.
 fn nearest_copy(crs: &Crs, x: f64, near: f64) -> f64 {
     x + crs.period().map_or(0.0, |period| ((near - x) / period).round() * period)
 }
 
-/// A linear map from a CRS to metres around a place. It estimates distances without projecting,
-/// so that a click among a million points stays quick.
+/// A linear map from a CRS to metres around a point. It estimates distances without projecting, so
+/// that a click among a million points stays quick.
 struct LocalScale {
     origin: Point,
     matrix: [Point; 2],
-    /// The most that an estimate within the search radius is off by, as a share of the distance.
+    /// The maximum relative error of an estimate within the search radius.
     error: f64,
 }
 
 impl LocalScale {
-    /// Nothing where the CRS is too distorted within the search radius, as around a pole.
+    /// `None` where the CRS is too distorted within the search radius, as around a pole.
     fn measure(hit_test: &HitTest, crs: &Crs, origin: Point) -> Option<Self> {
         const DIRECTIONS: u32 = 16;
-        /// For the distortion between those directions.
+        /// Allows for distortion between the sampled directions.
         const SAFETY: f64 = 1.5;
         const MIN_ERROR: f64 = 1e-4;
         const MAX_ERROR: f64 = 0.5;
@@ -178,7 +178,7 @@ impl LocalScale {
         self.matrix.map(|row| row[0] * (x - self.origin[0]) + row[1] * (y - self.origin[1]))
     }
 
-    /// The least and the greatest that a feature's distance in metres can be.
+    /// Lower and upper bounds on a feature's distance in metres.
     fn range(&self, shapes: &Shapes, feature: usize, shifts: &[f64]) -> [f64; 2] {
         let of_copy =
             |shift: &f64| mapped_distance(shapes, feature, |[x, y]| self.apply([x + shift, y]));

@@ -1,4 +1,4 @@
-//! A layer's values, or its features, at one place.
+//! Point queries: a layer's values, or its features, at one point.
 
 mod hit_test;
 mod records;
@@ -21,7 +21,7 @@ use crate::source::RasterSource;
 use crate::style::{FeatureLayer, PointMeaning, Values};
 use crate::tile::{Planner, Viewport, parse_crs};
 
-/// A point is read as a pixel this much smaller than the source's.
+/// A point is sampled as a pixel of this fraction of the source's pixel size.
 const POINT_SHARE: f64 = 1.0 / 1024.0;
 /// With `zoom`, features are found within this many pixels.
 const CURSOR_PIXELS: f64 = 6.0;
@@ -29,7 +29,7 @@ const DEFAULT_FEATURES: f64 = 100.0;
 const MAX_FEATURES: f64 = 10_000.0;
 const EQUATOR_PIXEL_AT_ZOOM_0: f64 = 156_543.033_928_041;
 
-/// What a layer has at one place.
+/// What a layer has at one point.
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct AtPoint {
     coordinates: [f64; 2],
@@ -41,7 +41,7 @@ pub struct AtPoint {
 #[serde(untagged)]
 #[schema(as = Found)]
 pub(crate) enum PointResult {
-    /// Null where there is no data.
+    /// Each band's value, or null for nodata.
     Values {
         values: Vec<Value>,
         band_names: Vec<String>,
@@ -49,12 +49,12 @@ pub(crate) enum PointResult {
         meaning: PointMeaning,
     },
     Features {
-        /// Those that hold the point, topmost first, and then the others, nearest first.
+        /// The features that contain the point, topmost first, and then the others, nearest first.
         features: Vec<Feature>,
-        /// How many more there are beyond `limit`.
+        /// How many more features there are beyond `limit`.
         more: usize,
     },
-    /// For a stack, by id. A layer that is listed again gets `_2`, `_3` and so on.
+    /// A stack's results by layer id. A layer that is listed again gets `_2`, `_3` and so on.
     Layers {
         #[schema(value_type = HashMap<String, PointResult>, no_recursion)]
         layers: Ordered<PointResult>,
@@ -64,13 +64,13 @@ pub(crate) enum PointResult {
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 #[schema(as = FoundFeature)]
 pub(crate) struct Feature {
-    /// A number or text; null if the file gives ids to other features only.
+    /// A number or a string; null if only other features of the file have ids.
     id: Value,
     #[schema(value_type = Object)]
     properties: Ordered<Value>,
 }
 
-/// A point that is asked about, with the request's other parameters.
+/// The point of a query, with the request's other parameters.
 pub(crate) struct PointQuery<'a> {
     crs: Crs,
     point: [f64; 2],
@@ -95,7 +95,7 @@ impl<'a> PointQuery<'a> {
         Ok(Self { crs, point, degrees, query })
     }
 
-    /// The answer, given what was found.
+    /// Wraps a result in the response.
     pub(crate) fn answer(&self, found: PointResult) -> AtPoint {
         AtPoint { coordinates: self.point, found }
     }
@@ -173,7 +173,7 @@ fn around([x, y]: [f64; 2], half: f64) -> Bounds {
     Bounds { west: x - half, south: y - half, east: x + half, north: y + half }
 }
 
-/// Integers stay integers, so that 64-bit ones are exact.
+/// A band's value in the first pixel. Integers stay integers, so that 64-bit ones are exact.
 fn first_value(picture: &RasterBuffer, band: usize) -> Value {
     let mut value = [0.0];
     picture.load(0, band, &mut value);

@@ -1,4 +1,4 @@
-//! What is at a place as rows of named values, whatever the kind of layer.
+//! A point query's result as rows of named values, whatever the kind of layer.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -11,12 +11,12 @@ use crate::analysis::ordered::Ordered;
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = Record)]
 pub struct PointRecord {
-    /// The id of its layer.
+    /// The id of the record's layer.
     pub layer: String,
-    /// A feature's id: a number or text.
+    /// A feature's id: a number or a string.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<Value>,
-    /// By field or by band.
+    /// The values, by field or band name.
     #[schema(value_type = Object)]
     properties: Ordered<Value>,
 }
@@ -26,21 +26,21 @@ pub struct PointRecord {
 pub struct LayerRecords {
     /// The layer's id, or its name in a stack.
     pub layer: String,
-    /// The best match first.
+    /// The records, best match first.
     pub records: Vec<PointRecord>,
     /// How many more features there are beyond `limit`.
     pub more: usize,
 }
 
 impl PointRecord {
-    /// Its names and values.
+    /// The record's names and values.
     pub fn properties(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.properties.0.iter().map(|(name, value)| (&**name, value))
     }
 }
 
 impl AtPoint {
-    /// The records of the layer that was asked, or of each in a stack, from the bottom up.
+    /// The records of the queried layer, or of each layer of a stack from the bottom up.
     pub fn records(self, layer_id: &str) -> Vec<LayerRecords> {
         let layers = match self.found {
             PointResult::Layers { layers } => layers.0,
@@ -77,7 +77,7 @@ impl PointResult {
     }
 }
 
-/// Bands that share a name get their number after it.
+/// Makes band names unique, by appending the band's number to those that repeat.
 fn distinct(names: &[String]) -> impl Iterator<Item = String> {
     names.iter().zip(1..).map(|(name, number)| {
         let is_shared = names.iter().filter(|own| *own == name).count() > 1;

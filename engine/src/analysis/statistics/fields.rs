@@ -27,7 +27,7 @@ pub(crate) struct FieldStatistics {
 #[schema(as = FieldSummary)]
 enum Summary {
     Numbers(Box<BandStatistics>),
-    /// `top` has the commonest, with how often each occurs.
+    /// For strings. `top` has the commonest values, with their counts.
     Texts {
         count: usize,
         unique: usize,
@@ -36,7 +36,7 @@ enum Summary {
     },
 }
 
-/// Every field, or those that `attribute` or `fields` names, over the features that pass `filter`.
+/// Measures every field, or those in `attribute` or `fields`, over the features that pass `filter`.
 pub(crate) fn measure_fields(
     vectors: &VectorSource,
     parameters: &Parameters,

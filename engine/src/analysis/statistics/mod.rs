@@ -1,4 +1,4 @@
-//! A layer's statistics: a raster's from its own pixels, with no resampling.
+//! A layer's statistics. A raster's come from its stored pixels, with no resampling.
 
 mod fields;
 mod scan;
@@ -19,18 +19,18 @@ use crate::source::{RasterSource, VectorSource};
 use crate::style::Values;
 use crate::tile::Planner;
 
-/// The values kept for percentiles, over all bands. With no more than this they are exact.
+/// How many values are kept for percentiles, over all bands. Up to this many, percentiles are exact.
 const PERCENTILE_SAMPLES: usize = 8 << 20;
 const KEPT_BANDS: u64 = 4096;
 
 /// How much of a layer to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sampling {
-    /// The finest level whose sides are no longer than this is read; of a mosaic, as many pixels.
+    /// The finest level with no longer side is read. A mosaic is sampled to the square of this.
     pub longest_side: u32,
     /// Bins in the histogram; 0 for none.
     pub bins: usize,
-    /// Whether to leave out damaged parts, and the float extremes that tools use as an undeclared fill.
+    /// Whether to skip damaged blocks, and the float extremes that some tools use as undeclared nodata.
     pub is_for_display: bool,
 }
 
@@ -66,11 +66,11 @@ enum Parts {
 
 type Measured = Arc<Vec<BandStatistics>>;
 
-/// Measures rasters, and remembers what it found.
+/// Computes and caches rasters' statistics.
 #[derive(Debug)]
 pub struct RasterStatistics {
     planner: Arc<Planner>,
-    /// By [`Values::sample_key`], which holds the layer's content.
+    /// Keyed by [`Values::sample_key`], which includes the layer's fingerprint.
     cache: Cache<(blake3::Hash, Option<Selection>, Sampling), Measured>,
 }
 

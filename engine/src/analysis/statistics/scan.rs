@@ -14,19 +14,18 @@ use crate::style::Values;
 use crate::threads::Pools;
 use crate::tile::Viewport;
 
-/// A mosaic is read in windows no larger than a tile, so that any stack of files that can be drawn
-/// can be measured.
+/// Mosaic windows are no larger than a tile, so that any overlap that can be rendered can be measured.
 const MOSAIC_WINDOW_SIDE: u32 = 256;
-/// Windows in flight, so that those of remote files are fetched side by side.
+/// Windows in flight, so that remote blocks are fetched concurrently.
 const WINDOWS_AT_ONCE: usize = 8;
-/// A stack of more scenes than this is sampled more coarsely, to read no more pixels.
+/// Where more scenes than this overlap, sampling is coarser, to bound the pixels that are read.
 const FULLY_READ_DEPTH: f64 = 16.0;
-/// A mosaic's first tile waits for its default stretch, which therefore reads only so many files:
-/// as many as hold [`DISPLAY_PIXELS`] in their coarsest levels, and the fewest if they are remote.
+/// The minimum and maximum number of files read for a default stretch, which a mosaic's first tile
+/// waits for: as many as hold [`DISPLAY_PIXELS`] in their coarsest levels, or the minimum if remote.
 const DISPLAY_FILES: [usize; 2] = [16, 1024];
 const DISPLAY_PIXELS: f64 = (64 << 20) as f64;
 
-/// Each band's state, and the function that adds the finite values among some pixels to it.
+/// One pass over a raster: each band's state, and the function that adds finite values to it.
 pub(crate) struct Scan<S> {
     pub(crate) states: Vec<S>,
     visit: fn(&mut S, &[f64], usize),
@@ -38,7 +37,7 @@ pub(crate) struct Scan<S> {
     damage: Option<Error>,
 }
 
-/// Pixels, and which of them count if not all do.
+/// A window's pixels, and a mask of those that count unless all do.
 type Window = (RasterBuffer, Option<Vec<bool>>);
 
 impl<S: Send + 'static> Scan<S> {
@@ -84,7 +83,7 @@ impl<S: Send + 'static> Scan<S> {
 }
 
 impl RasterStatistics {
-    /// Shows a layer's values to a scan.
+    /// Runs a scan over a layer's values.
     pub(crate) async fn scan<S: Send + 'static>(
         &self,
         rasters: &Arc<RasterSource>,
@@ -204,7 +203,7 @@ impl RasterStatistics {
             let read_window = async |window: GridWindow| {
                 let viewport = grid.viewport(&window);
                 match read(&viewport, None).await {
-                    // A damaged file must not take the default stretch from the others.
+                    // One damaged file must not deprive the others of a default stretch.
                     Err(Error::Unusable(_)) if is_for_display => {
                         let mut each = Vec::new();
                         for &(index, _) in &window.files {
@@ -247,8 +246,8 @@ fn sampled_files(rasters: &RasterSource, sampling: Sampling) -> Vec<usize> {
     (0..count).map(|file| (2 * file + 1) * all / (2 * count)).collect()
 }
 
-/// How many pixels of the finest grid lie between samples, so that there are no more of them than
-/// a square of `side` has. It is a power of two, as overviews are.
+/// The distance between samples, in pixels of the finest grid, that gives at most `side` squared of
+/// them. It is a power of two, as overview factors are.
 fn sampling_step(grids: &[PixelGrid], side: u32) -> f64 {
     let pixels = |grid: &PixelGrid| {
         let read = grid.covered_pixels().max(grid.stored_pixels() / FULLY_READ_DEPTH);
@@ -257,7 +256,7 @@ fn sampling_step(grids: &[PixelGrid], side: u32) -> f64 {
     (grids.iter().map(pixels).sum::<f64>().sqrt() / f64::from(side)).log2().ceil().max(0.0).exp2()
 }
 
-/// The pixels of a frame that lie on a file of the grid of `rank`, and on none of an earlier grid.
+/// Marks the viewport's pixels that lie on a file of the grid `rank`, and on none of an earlier grid.
 fn pixels_of_rank(
     rasters: &RasterSource,
     values: &Values,

@@ -3,7 +3,7 @@
 use crate::Error;
 use crate::params::Query;
 
-/// Every row has these, so asking for them adds nothing.
+/// Every row has these statistics, so asking for them adds nothing.
 const ALWAYS: [&str; 5] = ["count", "sum", "mean", "min", "max"];
 
 /// One statistic that `stats=` can add.
@@ -17,21 +17,21 @@ pub(crate) enum Statistic {
     Percentile(f64),
     Majority,
     Minority,
-    /// How many different values there are.
+    /// The number of distinct values.
     Unique,
 }
 
 /// What a request adds to each row.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ZonalOptions {
-    /// Each with its name as the request spelled it.
+    /// The requested statistics, each with its name as the request spelled it.
     pub(crate) named: Vec<(String, Statistic)>,
     /// Whether rows list each value's share.
     pub(crate) categorical: bool,
 }
 
 impl ZonalOptions {
-    /// The names are those of rasterstats, exactextract and TiTiler.
+    /// Parses `stats` and `categorical`. The names are those of rasterstats, exactextract and TiTiler.
     pub(crate) fn from_query(query: Query<'_>) -> Result<Self, Error> {
         let (lists, mut named) = (query.all("stats"), Vec::<(String, Statistic)>::new());
         let names =
@@ -75,12 +75,12 @@ impl ZonalOptions {
         Ok(Self { named, categorical })
     }
 
-    /// Whether the sums of [`tilery_rasterize::Zones`] are not enough.
+    /// Whether pixel values are needed, beyond the sums of [`tilery_rasterize::Zones`].
     pub(crate) fn need_values(&self) -> bool {
         self.categorical || self.named.iter().any(|(_, statistic)| *statistic != Statistic::Range)
     }
 
-    /// Whether every different value must be kept to the end.
+    /// Whether every distinct value must be kept to the end.
     pub(crate) fn keep_values(&self) -> bool {
         let is_moment = |statistic| {
             matches!(statistic, Statistic::Std | Statistic::Variance | Statistic::Range)
@@ -94,15 +94,15 @@ impl ZonalOptions {
 pub(crate) struct Distribution {
     count: f64,
     mean: f64,
-    /// The weighted sum of squared distances from the mean.
+    /// The weighted sum of squared deviations from the mean.
     spread: f64,
-    /// Values with their counts of pixels. The first `sorted` of them rise, without repeats.
+    /// Values with their pixel counts. The first `sorted` are ascending and distinct.
     values: Vec<(f64, f64)>,
     sorted: usize,
 }
 
 impl Distribution {
-    /// Adds values with their shares of a pixel, and keeps them if asked to.
+    /// Adds values, each with its pixel's coverage fraction, and stores them if `keep`.
     pub(crate) fn add(&mut self, values: &[(f64, f64)], keep: bool) {
         for &(value, share) in values {
             self.count += share;
@@ -112,19 +112,19 @@ impl Distribution {
         }
         if keep {
             self.values.extend_from_slice(values);
-            // Merging only once they have doubled keeps the total work near that of one sort.
+            // Merging only once the list has doubled keeps the total work near that of one sort.
             if self.values.len() > 2 * self.sorted {
                 self.merge_repeats();
             }
         }
     }
 
-    /// How many values it holds.
+    /// How many values are stored.
     pub(crate) fn len(&self) -> usize {
         self.values.len()
     }
 
-    /// Sorts the values. It must come before [`Self::statistic`] and [`Self::shares`].
+    /// Sorts the values and merges equal ones. Call it before [`Self::statistic`] and [`Self::shares`].
     pub(crate) fn merge_repeats(&mut self) {
         self.values.sort_by(|a, b| a.0.total_cmp(&b.0));
         self.values.dedup_by(|next, kept| {
@@ -136,13 +136,13 @@ impl Distribution {
         self.sorted = self.values.len();
     }
 
-    /// Each value's share of the zone's data, rising.
+    /// Each value with its fraction of the zone's valid pixels, in ascending order.
     pub(crate) fn shares(&self) -> impl Iterator<Item = (f64, f64)> {
         self.values.iter().map(|&(value, count)| (value, count / self.count))
     }
 
-    /// `range` holds the least and the greatest value. As in exactextract, a tie for the majority
-    /// goes to the greatest value, and one for the minority to the least.
+    /// `range` holds the minimum and the maximum. As in exactextract, a tie for the majority goes to
+    /// the largest value, and one for the minority to the smallest.
     pub(crate) fn statistic(&self, statistic: Statistic, range: [f64; 2]) -> Option<f64> {
         let by_count = |a: &&(f64, f64), b: &&(f64, f64)| a.1.total_cmp(&b.1);
         let chosen = match statistic {

@@ -1,4 +1,4 @@
-//! A raster's values over each polygon of a layer, weighted by the exact share of each pixel.
+//! A raster's statistics over each polygon of a layer, weighted by each pixel's exact coverage.
 
 mod figures;
 mod pixels;
@@ -25,17 +25,16 @@ use crate::tile::Planner;
 
 const WINDOWS_PER_THREAD: usize = 4;
 const MAX_ROWS: usize = 5_000_000;
-/// A share of a pixel that is too small to make its grid count for a zone.
+/// A coverage fraction that is too small to count as data for a zone.
 const SLIVER: f64 = 1e-9;
-/// The most values that are kept for medians, percentiles and classes, at 16 bytes each.
+/// The limit on values kept for medians, percentiles and classes, at 16 bytes each.
 const MAX_KEPT_VALUES: usize = 32 << 20;
 
-/// What one window adds: its zones, their sums, and their values if any statistic needs those.
+/// One window's result: its zones, their sums, and their values if any statistic needs those.
 type WindowSums = (Arc<Zones>, RasterBuffer, Vec<Vec<(f64, f64)>>);
 
-/// Reads pixels at full resolution. In a mosaic, each zone is read on the finest pixel grid that
-/// has data under it.
-/// Polygons that do not pass the `filter` in `parameters` get no rows.
+/// Computes zonal statistics at full resolution. In a mosaic, each zone is read on the finest pixel
+/// grid that has data under it. Polygons that fail the `filter` in `parameters` get no rows.
 pub(crate) async fn zonal_statistics(
     planner: &Planner,
     (rasters, values): (&Arc<RasterSource>, &Values),
@@ -90,7 +89,7 @@ async fn sum_zones(
             straddling[finest].extend((finest != rank).then_some(zone));
         }
     }
-    // Their sums mix pixels of several sizes and count overlaps twice, so they are made again.
+    // Those zones' sums mix pixel sizes and count overlaps twice, so they are computed again.
     for (grid, mut zones) in grids.iter().zip(straddling).filter(|(_, zones)| !zones.is_empty()) {
         zones.sort_unstable();
         zones.dedup();
@@ -107,7 +106,7 @@ async fn sum_zones(
     Ok(())
 }
 
-/// Adds one grid's pixels to the `chosen` zones, and returns those that it has data for.
+/// Adds one grid's pixels to the `selected` zones, and returns the zones that it has data for.
 async fn add_grid(
     planner: &Planner,
     reading: &GridReading<'_>,
@@ -159,7 +158,7 @@ async fn add_grid(
 }
 
 impl ZonalStatistics {
-    /// Adds a window's sums. It notes the zones that it has data for, and counts the values `kept`.
+    /// Adds a window's sums, appends the zones that have data to `with_data`, and updates `kept`.
     fn add(
         &mut self,
         (zones, sums, values): &WindowSums,

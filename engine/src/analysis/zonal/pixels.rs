@@ -1,4 +1,4 @@
-//! Brings polygons and a layer's values onto one pixel grid.
+//! Plans reads of a layer's values on one pixel grid.
 
 use std::sync::Arc;
 
@@ -10,12 +10,12 @@ use crate::source::RasterSource;
 use crate::style::Values;
 use crate::tile::{Planner, check_stack, plan_of_warps};
 
-/// A layer's values on one grid.
+/// A layer's values on one pixel grid.
 pub(crate) struct GridReading<'a> {
     pub(crate) rasters: &'a Arc<RasterSource>,
     pub(crate) values: &'a Values,
     pub(crate) grid: &'a PixelGrid,
-    /// Whether all the layer's files are resampled to the grid. Otherwise those on it are copied.
+    /// Whether all the layer's files are resampled to the grid. Otherwise the aligned ones are copied.
     pub(crate) resamples: bool,
 }
 

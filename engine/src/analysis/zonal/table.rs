@@ -17,17 +17,17 @@ pub struct ZonalStatistics {
     pub(crate) vectors: Arc<VectorSource>,
     pub(crate) chosen: FilterMask,
     pub(crate) bands: Vec<String>,
-    /// Each row's count, sum, least and greatest value.
+    /// Each row's count, sum, minimum and maximum.
     pub(crate) totals: Vec<Option<[f64; 4]>>,
     pub(crate) requested: ZonalOptions,
-    /// Each row's values; none, unless the figures need them.
+    /// Each row's values. Empty unless a requested statistic needs them.
     pub(crate) distributions: Vec<Distribution>,
 }
 
 /// One band within one polygon.
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct ZonalRow<'a> {
-    /// The polygon's id: a number or text.
+    /// The polygon's id: a number or a string.
     #[schema(value_type = serde_json::Value)]
     id: Value<'a>,
     band: &'a str,
@@ -37,7 +37,7 @@ pub struct ZonalRow<'a> {
     mean: Option<f64>,
     min: Option<f64>,
     max: Option<f64>,
-    /// Those that `stats` names.
+    /// The statistics that `stats` names.
     #[serde(flatten)]
     #[schema(ignore, value_type = Object)]
     requested: Ordered<Option<f64>>,
@@ -83,14 +83,14 @@ impl ZonalStatistics {
         })
     }
 
-    /// An array with an object for each band of each polygon.
+    /// The rows as a JSON array, with an object for each band of each polygon.
     pub fn to_json(&self) -> Result<Vec<u8>, Error> {
         let mut json = serde_json::Serializer::new(Vec::new());
         serde::Serializer::collect_seq(&mut json, self.rows()).map_err(std::io::Error::other)?;
         Ok(json.into_inner())
     }
 
-    /// The same rows, with the fields last, and `classes` as JSON.
+    /// The rows as CSV, with the polygon's fields last, and `classes` as JSON.
     pub fn to_csv(&self) -> String {
         const HEADS: [&str; 7] = ["id", "band", "count", "sum", "mean", "min", "max"];
         let mut heads = Vec::from(HEADS);
@@ -136,7 +136,7 @@ fn push_cell(csv: &mut String, cell: Value<'_>) {
 fn push_value(csv: &mut String, value: Value<'_>) {
     match value {
         Value::Null => Ok(()),
-        // Spreadsheets of some countries part cells at semicolons.
+        // In some locales, spreadsheets split cells at semicolons.
         Value::Text(text)
             if text.contains([',', ';', '\t', '"', '\r', '\n']) || is_formula(text) =>
         {
@@ -149,7 +149,7 @@ fn push_value(csv: &mut String, value: Value<'_>) {
     .ok();
 }
 
-/// Whether a spreadsheet would run it. An apostrophe in front makes it text.
+/// Whether a spreadsheet would run a cell as a formula. A leading apostrophe prevents that.
 fn is_formula(text: &str) -> bool {
     text.trim_start().starts_with(['=', '+', '-', '@']) && !text.parse().is_ok_and(f64::is_finite)
 }

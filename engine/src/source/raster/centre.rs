@@ -1,4 +1,4 @@
-//! A point on a raster's valid pixels, at which a map can open.
+//! Finds a point on a raster's valid pixels, on which a map can be centred.
 
 use std::sync::Arc;
 
@@ -7,18 +7,19 @@ use tilery_geo::{Crs, Transformer};
 
 use super::RasterSource;
 
-/// The most that is decoded to find it, since a listing describes every layer.
+/// The decoding budget for one search, kept small because `/layers` describes every layer.
 const MAX_DECODED_BYTES: usize = 4 << 20;
 
 impl RasterSource {
-    /// A mosaic's middle may be empty, so this is in its middle file.
+    /// Longitude and latitude of a point with data. A mosaic uses its middle file, as its centre may
+    /// be empty.
     pub(crate) fn centre(&self) -> (f64, f64) {
         let raster = &self.datasets[self.datasets.len() / 2].original;
         *self.centre.get_or_init(|| valid_point(raster).unwrap_or(raster.placement.centre()))
     }
 }
 
-/// Nothing if the raster's middle has data, or if finding another point would be slow.
+/// A point with data, or `None` if the raster's centre has data or the search would be slow.
 fn valid_point(raster: &Raster) -> Option<(f64, f64)> {
     let level = raster.levels.last().filter(|_| raster.source().remote().is_none())?;
     let zero = Some(tilery_decode::Nodata::Integer(0));
@@ -42,7 +43,7 @@ fn valid_point(raster: &Raster) -> Option<(f64, f64)> {
         }
         runs.extend(found);
     }
-    // The middle one of the long runs lies well inside the data.
+    // The median of the long runs lies well inside the data.
     let longest = runs.iter().map(|(_, columns)| columns.len()).max()?;
     runs.retain(|(_, columns)| 2 * columns.len() > longest);
     runs.sort_unstable_by_key(|(row, columns)| (*row, columns.start));
@@ -56,7 +57,7 @@ fn valid_point(raster: &Raster) -> Option<(f64, f64)> {
     Some(((lon + 180.0).rem_euclid(360.0) - 180.0, lat))
 }
 
-/// Each row and range of columns in which one block has valid pixels.
+/// The runs of valid pixels in one block, each as a row and a range of columns.
 fn valid_runs(
     image: &Arc<BlockImage>,
     (across, down): (u32, u32),

@@ -1,4 +1,4 @@
-//! One raster file, and what the store derives from it.
+//! One raster file, with the overviews that are built for it.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,7 +13,7 @@ use crate::source::data_folder::DataFolder;
 use crate::source::remote::RemoteFile;
 use crate::threads::{Pools, blocking};
 
-/// Changes when the levels that we build would, so that older ones are built again.
+/// Raise this when the output of building overviews changes, so that older files are rebuilt.
 const DERIVED_VERSION: u32 = 2;
 
 type Built = Result<Arc<Raster>, Error>;
@@ -21,22 +21,22 @@ type Built = Result<Arc<Raster>, Error>;
 /// A raster file that a layer shows.
 #[derive(Debug)]
 pub struct Dataset {
-    /// The file as it is.
+    /// The raster as its file has it, without built overviews.
     pub(crate) original: Arc<Raster>,
-    /// Changes whenever its pixels or its place do.
+    /// Changes whenever the pixels or the georeferencing do.
     pub(crate) fingerprint: blake3::Hash,
     derived_stem: PathBuf,
     is_discarded: AtomicBool,
     quota: Quota,
-    /// Where a command, which only reads the store, builds what the store lacks.
+    /// Where a command, which only reads the store, builds missing overviews.
     pub(crate) scratch: OnceLock<PathBuf>,
-    /// For each kind of pyramid, the file with the levels that it lacks, or why those cannot be built.
+    /// For each [`Pyramid`], the raster with those overviews, or the error from building them.
     built: [OnceLock<Built>; 2 * OverviewMethod::ALL.len()],
     building: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Dataset {
-    /// `content` identifies the file's bytes, and what is built from them is stored under `name`.
+    /// `content` identifies the file's bytes, and `name` is the stem of its derived files.
     pub(crate) fn new(
         raster: Raster,
         content: &[u8],
@@ -63,8 +63,8 @@ impl Dataset {
         Arc::new(dataset)
     }
 
-    /// The pyramid that is built on arrival. Colour photographs are averaged, since sampled pixels
-    /// look noisy; anything else may hold classes or measurements, which nearest must not change.
+    /// The pyramid that warm-up builds. Colour imagery is averaged, since sampled pixels look noisy.
+    /// Anything else may hold classes or measurements, which nearest resampling must preserve.
     pub(crate) fn usual(&self) -> Pyramid {
         let is_photograph =
             self.original.sample() == SampleType::U8 && self.original.bands.colour.is_some();
@@ -72,17 +72,17 @@ impl Dataset {
         Pyramid { method, thumbnails: false }
     }
 
-    /// Its file, if that is on another machine.
+    /// The remote file, or `None` for a local one.
     pub(crate) fn remote(&self) -> Option<&RemoteFile> {
         RemoteFile::of(self.original.source())
     }
 
-    /// The rasters that have been built.
+    /// The variants of the raster that have been built so far.
     pub(crate) fn rasters(&self) -> impl Iterator<Item = &Arc<Raster>> {
         self.built.iter().filter_map(|slot| slot.get()?.as_ref().ok())
     }
 
-    /// The raster with a pyramid, or just with good blocks if none is wanted, unless it must be built.
+    /// The raster with `pyramid`, or for `None` just with a usable block layout, if no build is needed.
     pub(crate) fn if_ready(&self, pyramid: Option<Pyramid>) -> Option<Built> {
         match pyramid {
             None if !self.original.needs_new_blocks() => Some(Ok(Arc::clone(&self.original))),
@@ -90,7 +90,7 @@ impl Dataset {
         }
     }
 
-    /// As [`Self::if_ready`]. The first caller builds what is lacking, and any others wait.
+    /// Like [`Self::if_ready`], but the first caller builds what is missing while others wait.
     pub(crate) async fn ready(self: &Arc<Self>, pyramid: Option<Pyramid>, pools: &Pools) -> Built {
         if let Some(built) = self.if_ready(pyramid) {
             return built;
@@ -107,7 +107,7 @@ impl Dataset {
         .await
     }
 
-    /// The raster with its usual pyramid, for a thread that may block.
+    /// The raster with its default pyramid, built if necessary. Blocks.
     pub(crate) fn ready_blocking(&self, pools: &Pools) -> Built {
         let _turn = self.building.blocking_lock();
         self.build(self.usual(), &pools.background)
@@ -121,7 +121,7 @@ impl Dataset {
         if let Some(built) = self.slot(pyramid).get() {
             return built.clone();
         }
-        // Each pyramid starts from the nearest one, so blocks are rewritten only once.
+        // Each pyramid starts from the most similar one, so blocks are rewritten only once.
         let base = if pyramid.thumbnails {
             Raster::clone(&*self.build(Pyramid { thumbnails: false, ..pyramid }, pool)?)
         } else if pyramid == self.usual() {
@@ -133,7 +133,7 @@ impl Dataset {
         };
         let built = match if base.lacks(pyramid) {
             let path = self.pyramid_path(pyramid);
-            // What is read of a remote file comes to the disk first, so that the pool never waits for it.
+            // Remote inputs are downloaded first, so that the pool never waits for the network.
             let remote = self.remote().filter(|_| !path.exists());
             let spool = remote.map(|file| file.spool(base.pyramid_inputs(pyramid), &path));
             let _spooled = spool.transpose()?;
@@ -141,7 +141,7 @@ impl Dataset {
         } else {
             Ok(base)
         } {
-            // A full disk or a server's failure may pass, so that is not remembered.
+            // A full disk or a remote failure may be transient, so the error is not cached.
             Err(
                 error @ (DecodeError::Io { .. }
                 | DecodeError::Remote(_)
@@ -154,22 +154,22 @@ impl Dataset {
         self.slot(pyramid).get_or_init(|| built).clone()
     }
 
-    /// Where the record of verified blocks is kept.
+    /// The file that records which blocks have been verified.
     pub(crate) fn verifications_path(&self) -> PathBuf {
         self.derived("verified")
     }
 
-    /// Keeps that record for one of its rasters.
+    /// Saves which blocks of one of the dataset's rasters have been verified.
     pub(crate) fn save_verifications(&self, raster: &Raster) -> Result<(), Error> {
         Ok(raster.save_verifications(&self.verifications_path(), &self.quota)?)
     }
 
-    /// What the names of its derived files start with.
+    /// The path, without extension, of the dataset's derived files.
     pub(crate) fn derived_stem(&self) -> &Path {
         &self.derived_stem
     }
 
-    /// Removes what was derived from it, once no request reads that any more.
+    /// Removes the derived files, once no request reads them any more.
     pub fn discard_derived(&self) {
         let sources = self.rasters().flat_map(|raster| raster.images()).map(|image| image.source());
         sources
@@ -178,7 +178,7 @@ impl Dataset {
         std::fs::remove_file(self.verifications_path()).ok();
     }
 
-    /// Removes an upload likewise.
+    /// Removes an upload and its derived files, once no request reads them any more.
     pub(crate) fn discard(&self) {
         self.original.source().delete_when_unused();
         self.is_discarded.store(true, Ordering::Relaxed);
@@ -200,7 +200,7 @@ impl Dataset {
 }
 
 impl Drop for Dataset {
-    /// Some files may have been built since it was discarded, and others never opened by this process.
+    /// Removes derived files that were built after [`Dataset::discard`], or by an earlier process.
     fn drop(&mut self) {
         if !*self.is_discarded.get_mut() {
             return;

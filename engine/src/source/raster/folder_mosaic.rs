@@ -13,10 +13,10 @@ use super::dataset::Dataset;
 use crate::Error;
 use crate::source::discovery::{find_files, is_raster_name};
 
-/// A description lists no more of a folder's unusable files than this.
+/// A layer's description lists at most this many unusable files.
 const MAX_SKIPPED: usize = 100;
 
-/// The state of a local folder's rasters, usable or not.
+/// A hash of the names, sizes and times of a local folder's rasters, to detect changes.
 #[derive(Debug)]
 pub(crate) struct FolderListing {
     folder: PathBuf,
@@ -25,7 +25,7 @@ pub(crate) struct FolderListing {
 }
 
 impl FolderListing {
-    /// It comes with their paths. The folder `skipped` is left out.
+    /// Lists a folder, except the subfolder `skipped`. Also returns the rasters' paths.
     pub(crate) fn of(folder: &Path, skipped: &Path) -> io::Result<(Self, Vec<PathBuf>)> {
         let (paths, mut hasher) =
             (find_files(folder, skipped, is_raster_name)?, blake3::Hasher::new());
@@ -44,12 +44,12 @@ impl FolderListing {
     }
 }
 
-/// `found` holds each file's name within `folder`, and what came of opening it.
+/// Makes a mosaic of `files`: each one's name within `folder`, and the result of opening it.
 pub(crate) fn mosaic_of_files(
     folder: &dyn Display,
     found: Vec<(String, Result<Arc<Dataset>, Error>)>,
 ) -> Result<Arc<RasterSource>, Error> {
-    // The commonest kind of file decides, so that one stray mask or preview cannot.
+    // The commonest band layout is the model, so that one stray mask or preview is left out.
     let mut kinds = HashMap::<_, (usize, Reverse<usize>)>::new();
     for (index, (_, dataset)) in found.iter().enumerate() {
         if let Ok(dataset) = dataset {

@@ -1,4 +1,4 @@
-//! What a raster layer shows: one file, or a mosaic of many.
+//! The source of a raster layer: one file, or a mosaic of many.
 
 mod centre;
 mod dataset;
@@ -21,10 +21,10 @@ use super::remote::Watch;
 use crate::Error;
 use crate::threads::Pools;
 
-/// How many coordinate systems a layer keeps its views for.
+/// How many CRSs a source caches its [`Views`] for.
 const KEPT_VIEWS: usize = 12;
 
-/// A layer's files as seen from one coordinate system.
+/// The footprints and pixel sizes of a source's files in one CRS.
 #[derive(Debug)]
 pub struct Views {
     crs: Crs,
@@ -37,24 +37,25 @@ pub struct Views {
 
 #[derive(Debug)]
 pub struct RasterSource {
-    /// Most preferred first. The first one's bands describe them all.
+    /// The files, highest priority first. The first one's bands describe them all.
     pub datasets: Vec<Arc<Dataset>>,
     pub(crate) is_mosaic: bool,
     /// The files of a mosaic's folder that are left out, and why.
     pub(crate) skipped: Vec<String>,
-    /// A type that holds every file's values.
+    /// A sample type that holds every file's values.
     pub(crate) sample: SampleType,
     /// The nodata value that all files share.
     pub(crate) nodata: Option<Nodata>,
-    /// The nodata values that a mosaic's layers have saved, by [`file_key`].
+    /// For each of `datasets`, the nodata value of its layer's saved style. Only a mosaic of layers
+    /// has any.
     saved_nodata: HashMap<usize, Nodata>,
-    /// Whether the files differ in scale, offset or unit of length. All are then read on the scale of the first.
+    /// Whether the files differ in scale, offset or length unit. All are then converted to the first's.
     pub(crate) has_mixed_scales: bool,
     pub fingerprint: blake3::Hash,
     pub watch: Watch,
-    /// The local folder that a mosaic was found in.
+    /// The listing of a local folder's mosaic.
     pub(crate) listing: OnceLock<FolderListing>,
-    /// Longitude and latitude.
+    /// The cached result of [`Self::centre`].
     pub(crate) centre: OnceLock<(f64, f64)>,
     views: RwLock<Vec<Arc<Views>>>,
 }
@@ -69,7 +70,7 @@ impl RasterSource {
         Self::build(datasets, is_mosaic, skipped, HashMap::new())
     }
 
-    /// A mosaic of layers' files, each with the nodata value that its layer has saved.
+    /// A mosaic of other layers' files, each with the nodata value of its layer's saved style.
     pub(crate) fn of_layers(files: Vec<(Arc<Dataset>, Option<Nodata>)>) -> Arc<Self> {
         let saved =
             files.iter().filter_map(|(file, nodata)| Some((file_key(&file.original), (*nodata)?)));
@@ -124,7 +125,7 @@ impl RasterSource {
         })
     }
 
-    /// Whether a raster can be drawn in the style that suits `first`.
+    /// Checks that `other` has the band layout of `first`, so that one style suits both.
     pub(crate) fn check_member(first: &Raster, other: &Raster) -> Result<(), Error> {
         let (due, found) = (first.bands.values().len(), other.bands.values().len());
         match () {
@@ -146,7 +147,7 @@ impl RasterSource {
         Self::new(vec![dataset], false, Vec::new())
     }
 
-    /// The one file, unless this is a mosaic.
+    /// The only file, or `None` for a mosaic.
     pub(crate) fn single_file(&self) -> Option<&Arc<Dataset>> {
         (!self.is_mosaic).then(|| &self.datasets[0])
     }
@@ -159,17 +160,17 @@ impl RasterSource {
         &self.first().bands
     }
 
-    /// The nodata value of one of its files, unless a request gives another.
+    /// The nodata value of one of the source's files, unless a request overrides it.
     pub(crate) fn nodata_of(&self, raster: &Raster) -> Option<Nodata> {
         self.saved_nodata.get(&file_key(raster)).copied().or(raster.bands.nodata)
     }
 
-    /// The gain and offset that take a band of one file to the scale of a band of the layer.
+    /// The gain and offset that convert a band of one file to the scale of a band of the layer.
     pub(crate) fn conversion(&self, layer_band: u32, raster: &Raster, band: u32) -> [f64; 2] {
         conversion((&raster.bands, band), (self.bands(), layer_band))
     }
 
-    /// As [`Self::views`], on a render thread if they must be computed first.
+    /// Like [`Self::views`], but on a render thread if the views are not cached.
     pub async fn views_async(
         self: &Arc<Self>,
         crs: &Crs,
@@ -215,7 +216,7 @@ fn file_key(raster: &Raster) -> usize {
 
 /// The gain and offset from the stored values of one band to those of another.
 fn conversion(from: (&Bands, u32), to: (&Bands, u32)) -> [f64; 2] {
-    // A file that names no unit is taken to have that of the others.
+    // A file that declares no unit is assumed to have the other's.
     let has_units = [from, to].iter().all(|(bands, band)| !bands.units[*band as usize].is_empty());
     let [from, to] = [from, to].map(|(bands, band)| {
         let metres = if has_units { bands.metres_per_unit(band) } else { 1.0 };
@@ -225,7 +226,7 @@ fn conversion(from: (&Bands, u32), to: (&Bands, u32)) -> [f64; 2] {
     if to.0 == 0.0 { [1.0, 0.0] } else { [from.0 / to.0, (from.1 - to.1) / to.0] }
 }
 
-/// The narrowest type that holds the values of both.
+/// The narrowest sample type that holds the values of both.
 fn wider(a: SampleType, b: SampleType) -> SampleType {
     let holds = |wide: SampleType, narrow: SampleType| {
         let roomier = wide.bytes() > narrow.bytes();

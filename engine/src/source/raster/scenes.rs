@@ -10,8 +10,8 @@ use tilery_render::Target;
 use super::dataset::Dataset;
 use super::{RasterSource, Views};
 
-/// The widest resampling kernel reaches three pixels: the image's when it shrinks a file, and else the
-/// file's. A neighbour's pixels may be four times smaller, and sizes vary across a map.
+/// Resampling margins. The widest kernel has a radius of three pixels: the image's when downsampling,
+/// and else the file's. A neighbour's pixels may be four times smaller, and sizes vary across a map.
 const REACH_IN_IMAGE_PIXELS: f64 = 6.0;
 const REACH_IN_FILE_PIXELS: f64 = 24.0;
 
@@ -19,25 +19,25 @@ const REACH_IN_FILE_PIXELS: f64 = 24.0;
 pub(crate) struct SceneQuery<'a> {
     /// The image's pixels, in the CRS of the [`Views`] that are searched.
     pub(crate) target: &'a Target,
-    /// Whether to include scenes that only a resampling kernel reaches.
+    /// Whether to include scenes that lie only within the resampling margin.
     pub(crate) with_neighbours: bool,
     /// Chooses scenes by their index in the source.
     pub(crate) filter: &'a dyn Fn(usize) -> bool,
 }
 
-/// A file that lies under an image, or near enough for a resampling kernel to reach it.
+/// A file that lies under an image, or within its resampling margin.
 #[derive(Clone, Debug)]
 pub(crate) struct Scene {
     /// The scene's index in the source, and in [`Views::each`].
     pub(crate) index: usize,
     /// The file that holds the scene's bands.
     pub(crate) dataset: Arc<Dataset>,
-    /// The part of the image from which a kernel may reach the scene, in the image's CRS.
+    /// The part of the image that the scene may affect, in the image's CRS.
     pub(crate) reach: Bounds,
 }
 
 impl RasterSource {
-    /// The scenes that match a query, most preferred first.
+    /// The scenes that match a query, highest priority first.
     pub(crate) fn scenes(&self, views: &Views, query: &SceneQuery<'_>) -> Vec<Scene> {
         let (target, mut found) = (query.target, Vec::new());
         let (area, image_pixel) = (target.bounds(), target.transform.a.max(-target.transform.e));

@@ -1,4 +1,4 @@
-//! Remote vector files. A vector layer is held in memory, so its file is on disk only while it is read.
+//! Downloads remote files that cannot be read by range requests: vector files and `MBTiles`.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use crate::source::options::LayerOptions;
 
 const LONGEST_NAME: usize = 200;
 
-/// A remote file, and those beside it, in a folder that is removed when this is dropped.
+/// A remote file and its sidecars, in a folder that is removed when this is dropped.
 pub(crate) struct Download {
     folder: Arc<TempDir>,
     pub(crate) path: PathBuf,
@@ -49,7 +49,7 @@ impl FileOpener {
             let is_capital = own.starts_with(char::is_uppercase);
             let spelled = if is_capital { extension.to_uppercase() } else { extension.into() };
             match self.remote.head(location.with_extension(&spelled), allowed) {
-                // Some servers answer any address with a page.
+                // Some servers answer any URL with an HTML page.
                 Ok((_, head)) if head.trim_ascii_start().starts_with(b"<") => {}
                 Ok((object, _)) => {
                     save(&object, &path.with_extension(extension))?;
@@ -84,7 +84,7 @@ impl FileOpener {
                     .into(),
             ));
         };
-        // It is known by its content, not by where it lay for a moment.
+        // The layer is identified by its content, not by its temporary path.
         vectors.fingerprint = vectors.identity(&download.content, options.encoding.as_deref());
         vectors.watch = Watch::of_downloads(&download.objects);
         Ok(data)

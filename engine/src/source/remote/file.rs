@@ -1,4 +1,4 @@
-//! A remote raster's bytes for readers that block: the header's parser, and the builder of overviews.
+//! Blocking access to a remote raster's bytes, for parsing its header and building overviews.
 
 use std::any::Any;
 use std::fs::File;
@@ -18,16 +18,16 @@ use super::merge_ranges;
 use crate::Error;
 use crate::source::format::FileFormat;
 
-/// A read that continues a header is this many times as long as the one before.
+/// A read that continues the header is this many times as long as the previous one.
 const GROWTH: u64 = 8;
 const READ_AHEAD: Range<u64> = 64 << 10..32 << 20;
 
-/// Whose a remote file is.
+/// Who controls a remote file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ownership {
-    /// Someone else's, who may replace it. No more than this many bytes are downloaded at a time.
+    /// Someone else, who may replace it. The value limits the bytes of one download.
     Foreign(u64),
-    /// An upload in the shared store, which never changes.
+    /// Tilery: it is an upload in the shared store, and never changes.
     Own,
 }
 
@@ -35,23 +35,23 @@ pub(crate) enum Ownership {
 pub(crate) struct RemoteFile {
     pub(crate) object: Arc<Object>,
     pub(crate) ownership: Ownership,
-    /// While the header is parsed, what has been read of it, by offset.
+    /// While the header is being parsed, the pieces read so far, with their offsets.
     header: Mutex<Option<Vec<(u64, Bytes)>>>,
     spool: RwLock<Option<Spool>>,
 }
 
-/// Sorted ranges of the file, at their own places in a nameless local one.
+/// Sorted ranges of the remote file, downloaded to the same offsets of an unnamed local file.
 #[derive(Debug)]
 struct Spool {
     ranges: Vec<Range<u64>>,
     file: Arc<File>,
 }
 
-/// Dropping it frees the disk.
+/// Dropping this removes the file's [`LocalCopy`].
 pub(crate) struct Spooled<'a>(&'a RemoteFile);
 
 impl RemoteFile {
-    /// Parses the header, which starts with `head`. It blocks if more must be read.
+    /// Parses the header, which starts with `head`. Blocks if more must be read.
     pub(crate) fn open(
         (object, head): &(Arc<Object>, Bytes),
         ownership: Ownership,
@@ -74,7 +74,7 @@ impl RemoteFile {
         (&**source.remote()? as &dyn Any).downcast_ref()
     }
 
-    /// Downloads those of the images that are in this file, to the folder of `beside`. It blocks.
+    /// Downloads this file's blocks of `images` into the folder of `beside`. Blocks.
     pub(crate) fn spool<'a>(
         &self,
         images: impl Iterator<Item = &'a Arc<BlockImage>>,
@@ -108,7 +108,7 @@ impl RemoteFile {
         })
     }
 
-    /// The header's bytes from `offset` on, as far as they were read with those.
+    /// The header's bytes from `offset` to the end of a piece, which is fetched if necessary.
     fn header_from(
         &self,
         pieces: &mut Vec<(u64, Bytes)>,
@@ -122,7 +122,7 @@ impl RemoteFile {
         } else if !self.object.has_ranges() {
             return Err(DecodeError::Remote(RemoteError::IgnoresRange.to_string()));
         }
-        // Tables are read out of order, so a miss shortly after a piece continues that piece.
+        // TIFF's tables are read out of order, so a miss shortly after a piece extends that piece.
         let sequels = pieces.iter().map(|(start, piece)| {
             let (end, len) = (start + piece.len() as u64, piece.len() as u64);
             end..end + (len * GROWTH).min(READ_AHEAD.end)

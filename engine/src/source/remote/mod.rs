@@ -18,7 +18,7 @@ pub(crate) use self::watch::Watch;
 /// Reading this many unwanted bytes is quicker than another request.
 const WIDEST_GAP: u64 = 128 << 10;
 
-/// Joins sorted ranges that lie close together, up to `longest` bytes. Each run says how many it holds.
+/// Merges sorted ranges that lie close together into runs of up to `max_len` bytes, and counts each run's.
 pub(crate) fn merge_ranges(
     sorted: impl IntoIterator<Item = Range<u64>>,
     longest: u64,

@@ -1,4 +1,4 @@
-//! Opens files on HTTP servers and in buckets. Rasters stay there; anything else is downloaded.
+//! Opens files on HTTP servers and in buckets. Rasters and `PMTiles` stay there; others are downloaded.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -39,7 +39,7 @@ pub(crate) enum RemoteContent {
     Downloaded(Download),
 }
 
-/// A file, and the system that was given for it.
+/// A mosaic file's location and `crs` option.
 type Member = (Location, Option<String>);
 
 #[derive(Debug)]
@@ -47,7 +47,7 @@ pub(crate) struct RemoteFiles {
     pub(crate) remote: Arc<Remote>,
     pub(crate) allowed: Allowed,
     pub(crate) max_download: u64,
-    /// Mosaics' files, so that opening a mosaic again reads only what has changed.
+    /// Open files of mosaics, so that reopening a mosaic reads only the files that have changed.
     members: Mutex<HashMap<Member, Weak<Dataset>>>,
 }
 
@@ -63,7 +63,7 @@ pub(crate) fn is_visible(file: &Listed) -> bool {
     !file.key.split('/').any(|name| name.starts_with('.'))
 }
 
-/// Does work that mostly waits on the network for many items at once, on threads of its own.
+/// Maps network-bound work over `items` concurrently, on a temporary thread pool.
 pub(crate) fn side_by_side<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> R + Send + Sync,
@@ -86,7 +86,7 @@ impl RemoteFiles {
         Ok(Self { remote, allowed: Allowed::All, max_download, members: Mutex::default() })
     }
 
-    /// The location that a request names, if the operator allows it.
+    /// Parses a request's URL, and checks it against `--allow`.
     pub(crate) fn permit(&self, url: &str) -> Result<Location, Error> {
         match Location::parse(url) {
             Ok(location) if self.allowed.has(&location) => Ok(location),
@@ -103,7 +103,7 @@ impl RemoteFiles {
 }
 
 impl FileOpener {
-    /// The file that a request names.
+    /// Opens the remote file that a request names, if `--allow` allows it.
     pub(crate) fn url(&self, url: &str, options: &LayerOptions) -> Result<FileSource, Error> {
         match self.remote.permit(url)? {
             location if location.is_in_bucket() && location.is_prefix() => {
@@ -136,7 +136,7 @@ impl FileOpener {
         {
             Ok(RemoteContent::InPlace(archive))
         } else if format == FileFormat::Raster || is_raster_name(&name_of(head.0.location())) {
-            // A file that only has a raster's name is refused by the raster reader, not downloaded.
+            // A non-raster with a raster's extension is refused by the raster reader, not downloaded.
             Ok(RemoteContent::InPlace(FileSource::Raster(self.remote_raster(&head, crs)?)))
         } else {
             self.download(head.0, allowed).map(RemoteContent::Downloaded)
@@ -175,7 +175,7 @@ impl FileOpener {
         let listing =
             PrefixListing::new(Bucket::new(&self.remote.remote, prefix.clone())?, is_wanted)?;
         self.remote.members.lock().retain(|_, dataset| dataset.strong_count() > 0);
-        // Once the server has failed, the other files would only take as long to fail.
+        // After one remote failure the other files are skipped, since each would wait as long to fail.
         let failure = std::sync::OnceLock::new();
         let open = |file: &Listed| match failure.get() {
             Some(error) => Err(Error::clone(error)),
@@ -188,7 +188,7 @@ impl FileOpener {
             }
         };
         let opened = side_by_side(&listing.files, open)?;
-        // Leaving that file out would make a hole that other replicas do not have.
+        // Leaving the file out would make a hole that other replicas do not have.
         if let Some(error) = failure.into_inner() {
             return Err(error);
         }

@@ -1,4 +1,4 @@
-//! A layer's file on another machine, for passing on to a client.
+//! Streams a layer's remote file on to a client.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ const PIECES_AT_ONCE: usize = 4;
 pub struct RemoteProxy(Arc<Object>);
 
 impl RemoteProxy {
-    /// Opens the file as it is now.
+    /// Opens the file's current version.
     pub(crate) async fn open(
         remote: Arc<Remote>,
         location: Location,
@@ -29,17 +29,17 @@ impl RemoteProxy {
         }
     }
 
-    /// Its size in bytes.
+    /// The file's size in bytes.
     pub fn size(&self) -> u64 {
         self.0.size()
     }
 
-    /// Names its version, alike on every replica.
+    /// An `ETag` value for this version, equal on every replica.
     pub fn tag(&self) -> String {
         self.0.identity().to_hex()[..32].into()
     }
 
-    /// Bytes that lie within it. If it changes meanwhile, the stream ends with an error.
+    /// Streams a range within the file. If the file changes meanwhile, the stream ends with an error.
     pub fn read(self, range: Range<u64>) -> impl Stream<Item = Result<Bytes, Error>> {
         let pieces = range.clone().step_by(PIECE as usize);
         let reads =

@@ -1,4 +1,4 @@
-//! Notices that a layer's remote files have changed, even while all its tiles come from caches.
+//! Detects changes to a layer's remote files, even while all its tiles come from caches.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -11,22 +11,22 @@ use tokio::sync::oneshot;
 
 use super::file::{Ownership, RemoteFile};
 
-/// How long a file, and a prefix's list of files, is trusted without asking.
+/// How long a file, and a prefix's listing, is trusted without revalidation.
 const FILE_INTERVAL: Duration = Duration::from_secs(5);
 const LISTING_INTERVAL: Duration = Duration::from_secs(30);
-/// The request that causes a check waits this long for it; a later answer serves later requests.
+/// The request that triggers a check waits this long for it. A later answer benefits later requests.
 const PATIENCE: Duration = Duration::from_millis(500);
 const CHECKS_AT_ONCE: usize = 16;
 
-/// A layer's remote files. A local layer has none.
+/// Watches a layer's remote files. It is empty for a local layer.
 #[derive(Debug, Default)]
 pub struct Watch {
     files: Vec<(Arc<Object>, Ownership)>,
-    /// Stands in for checks of each file.
+    /// For a prefix's mosaic, one listing replaces the checks of each file.
     pub(crate) listing: OnceLock<Arc<PrefixListing>>,
 }
 
-/// The files under a prefix, as they were.
+/// The files that were under a prefix when its mosaic was opened.
 #[derive(Debug)]
 pub(crate) struct PrefixListing {
     bucket: Bucket,
@@ -42,7 +42,7 @@ impl Watch {
         Self { files, listing: OnceLock::new() }
     }
 
-    /// Of files that were downloaded whole.
+    /// Watches files that were downloaded whole.
     pub(crate) fn of_downloads(objects: &[Arc<Object>]) -> Self {
         let files =
             objects.iter().map(|object| (Arc::clone(object), Ownership::Foreign(0))).collect();
@@ -53,18 +53,18 @@ impl Watch {
         self.files.is_empty()
     }
 
-    /// The host or bucket of its first file.
+    /// The host or bucket of the first file.
     pub fn origin(&self) -> Option<String> {
         Some(self.files.first()?.0.location().origin())
     }
 
-    /// Whether a change has been seen. This makes no request.
+    /// Whether an earlier request or check has seen a change. It makes no request itself.
     pub fn has_changed(&self) -> bool {
         self.files.iter().any(|(object, _)| object.has_changed())
             || self.listing.get().is_some_and(|own| own.changed.load(Ordering::Relaxed))
     }
 
-    /// Asks about whatever is due.
+    /// Revalidates the files or the listing, if their interval has passed.
     pub async fn check(&self) {
         let (answer, answered) = oneshot::channel::<()>();
         if let Some(listing) = self.listing.get() {
@@ -93,7 +93,7 @@ impl Watch {
 }
 
 impl PrefixListing {
-    /// It blocks.
+    /// Lists the prefix. Blocks.
     pub(crate) fn new(
         bucket: Bucket,
         is_wanted: fn(&Listed) -> bool,
