@@ -1,6 +1,7 @@
 """The command line, its settings and its logs."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -50,6 +51,32 @@ def test_bad_settings_are_named(binary, tmp_path):
     ]:
         done = run(binary, *serve, *arguments, **env)
         assert done.returncode == 1 and cause in done.stderr
+
+
+def test_a_misspelt_setting_gets_the_nearest_name(binary, start, tmp_path):
+    (tmp_path / "bad.toml").write_text("tile_cash = 1\n")
+    refused = run(binary, "doctor", "--config", tmp_path / "bad.toml")
+    assert refused.returncode == 1 and 'did you mean "tile_cache"?' in refused.stderr
+    refused = run(binary, "serve", "--tile-cash", "1")
+    assert refused.returncode == 2 and "similar argument exists: '--tile-cache'" in refused.stderr
+    # Kubernetes defines TILERY_PORT for a service of that name.
+    log = start(env={"TILERY_TILE_CASH": "1", "TILERY_PORT": "tcp://127.0.0.1:80"}).log()
+    assert log.count("not a setting") == 2 and log.count("did you mean") == 1
+    assert "did you mean TILERY_TILE_CACHE?" in log
+
+
+def help_topics(binary):
+    """The flags under each heading of `serve --help`."""
+    sections = re.findall(
+        r"^(\w[\w ]*):\n((?: .*\n|\n)+)", run(binary, "serve", "--help").stdout, re.M
+    )
+    return {topic: re.findall(r"^ +(?:-\w, )?--([\w-]+)", text, re.M) for topic, text in sections}
+
+
+def test_the_help_puts_every_setting_under_a_topic(binary):
+    topics = help_topics(binary)
+    assert topics["Options"] == ["config", "help"]
+    assert topics["Access"] == ["token", "read-token", "cors-origin", "allow"]
 
 
 def test_without_a_gpu_auto_says_so_once_and_gpu_refuses(start, binary, tmp_path):

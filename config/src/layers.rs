@@ -63,17 +63,31 @@ impl Sources {
         Ok(settings)
     }
 
-    /// The `TILERY_*` variables that are no setting. They are worth a warning but not an error,
-    /// because Kubernetes and Docker make such names for any service called `tilery`.
-    pub fn unknown_variables(&self) -> impl Iterator<Item = &str> {
-        let names = self.environment.iter().map(|(name, _)| name.as_str());
-        names.filter(|name| {
-            name.starts_with(PREFIX)
-                && *name != FILE_VARIABLE
-                && !name.starts_with(TEST_PREFIX)
-                && variable_setter(name).is_none()
+    /// The `TILERY_*` variables that are not settings, each with the name that was probably meant.
+    /// They get a warning, not an error: Kubernetes and Docker define such names for any service
+    /// called `tilery`.
+    pub fn unknown_variables(&self) -> impl Iterator<Item = (&str, Option<String>)> {
+        self.environment.iter().filter_map(|(name, _)| {
+            let key = name.strip_prefix(PREFIX)?;
+            let is_known = name == FILE_VARIABLE
+                || name.starts_with(TEST_PREFIX)
+                || variable_setter(name).is_some();
+            let nearest = nearest(key, keys().chain(["config"]));
+            let variable = nearest.map(|key| format!("{PREFIX}{}", key.to_ascii_uppercase()));
+            (!is_known).then_some((name.as_str(), variable))
         })
     }
+}
+
+fn keys() -> impl Iterator<Item = &'static str> {
+    KEYS.iter().chain(LIMIT_KEYS).map(|(key, _)| *key)
+}
+
+/// The key with the fewest edits from `name`, unless over a third of its letters would change.
+fn nearest(name: &str, keys: impl Iterator<Item = &'static str>) -> Option<&'static str> {
+    let name = name.to_ascii_lowercase().replace('-', "_");
+    let edits = keys.map(|key| (strsim::osa_distance(key, &name), key));
+    edits.filter(|(edits, key)| *edits <= key.len() / 3).min().map(|(_, key)| key)
 }
 
 fn find_setter(key: &str) -> Option<Setter> {
@@ -89,9 +103,11 @@ fn variable_setter(name: &str) -> Option<Setter> {
 
 fn known_setter(key: &str, origin: &str) -> Result<Setter, ConfigError> {
     find_setter(key).ok_or_else(|| {
-        let keys =
-            KEYS.iter().chain(LIMIT_KEYS).map(|(key, _)| *key).collect::<Vec<_>>().join(", ");
-        ConfigError(format!("{origin}: unknown key \"{key}\"; the keys are {keys}"))
+        let hint = match nearest(key, keys()) {
+            Some(nearest) => format!("did you mean \"{nearest}\"?"),
+            None => format!("the keys are {}", keys().collect::<Vec<_>>().join(", ")),
+        };
+        ConfigError(format!("{origin}: unknown key \"{key}\"; {hint}"))
     })
 }
 
@@ -242,6 +258,36 @@ mod tests {
         assert!(
             message("", &[("TILERY_THREADS", "0")])
                 .contains("TILERY_THREADS is \"0\"; expected a whole number")
+        );
+    }
+
+    #[test]
+    fn a_misspelt_key_gets_the_nearest_one() {
+        let message =
+            |key: &str| resolve(format!("{key} = 1").as_bytes(), &[], &[]).0.unwrap_err().0;
+        for (misspelt, meant) in [
+            ("tile-cash", "tile_cache"),
+            ("Threads", "threads"),
+            ("max_uplaod", "max_upload"),
+            ("shared_cache_tt", "shared_cache_ttl"),
+        ] {
+            assert!(message(misspelt).ends_with(&format!("did you mean \"{meant}\"?")));
+        }
+        assert!(message("port").contains("the keys are paths, listen"));
+    }
+
+    #[test]
+    fn a_misspelt_variable_gets_the_nearest_one() {
+        let names = "TILERY_TOKN TILERY_CONFG TILERY_PORT TILERY_TOKEN TILERY_REQUIRE_GPU HOME";
+        let environment = names.split(' ').map(|name| (name.into(), "1".into())).collect();
+        let sources = Sources { environment, ..Sources::default() };
+        assert_eq!(
+            sources.unknown_variables().collect::<Vec<_>>(),
+            [
+                ("TILERY_TOKN", Some("TILERY_TOKEN".into())),
+                ("TILERY_CONFG", Some("TILERY_CONFIG".into())),
+                ("TILERY_PORT", None),
+            ]
         );
     }
 

@@ -51,8 +51,9 @@ fn run(cli: &Cli) -> Result<(), Failure> {
     let mut settings = sources.resolve()?;
     let _scratch = settings.claim_scratch()?;
     start_logging(&settings)?;
-    for name in sources.unknown_variables() {
-        tracing::warn!(variable = name, "this is not a setting, and is ignored");
+    for (variable, nearest) in sources.unknown_variables() {
+        let hint = nearest.map(|name| format!("; did you mean {name}?")).unwrap_or_default();
+        tracing::warn!(variable, "this is not a setting, and is ignored{hint}");
     }
     match &cli.command {
         Command::Serve(_) => serve::run(&settings),

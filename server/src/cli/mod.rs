@@ -16,6 +16,16 @@ use tilery_config::Sources;
 
 use self::limit_flags::LimitFlags;
 
+// The headings of `--help`. The manual's table of settings has the same groups.
+const DATA: &str = "Data";
+const HTTP: &str = "HTTP";
+const ACCESS: &str = "Access";
+const CACHES: &str = "Caches";
+const BACK_END: &str = "CPU and GPU";
+const REPLICAS: &str = "Replicas";
+const REMOTE: &str = "Remote sources";
+const LOGGING: &str = "Logging";
+
 /// A tile server for GeoTIFFs and vector files, on the GPU or the CPU
 #[derive(Debug, Parser)]
 #[command(
@@ -29,41 +39,41 @@ pub(crate) struct Cli {
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// What makes tiles; gpu refuses to start without one [default: auto]
-    #[arg(long, global = true, value_name = "auto|cpu|gpu")]
+    #[arg(long, global = true, value_name = "auto|cpu|gpu", help_heading = BACK_END)]
     backend: Option<String>,
-    /// Where uploads and layer definitions are kept; replicas share a bucket [default: the user's data folder]
-    #[arg(long, global = true, value_name = "DIR|s3://...")]
-    data_dir: Option<String>,
-    /// Where a replica keeps its own files [default: the user's cache folder]
-    #[arg(long, global = true, value_name = "DIR")]
-    scratch_dir: Option<String>,
-    /// Overrides an AWS_*, GOOGLE_* or AZURE_* variable; repeatable
-    #[arg(long, global = true, value_name = "NAME=VALUE")]
-    storage_option: Vec<String>,
-    /// Without other credentials, ask the cloud's instance metadata for some
-    #[arg(long, global = true)]
-    instance_metadata: bool,
-    /// Seconds for which a remote server may stay silent [default: 10]
-    #[arg(long, global = true, value_name = "SECONDS")]
-    remote_timeout: Option<String>,
     /// Threads that render on the CPU [default: one for each core]
-    #[arg(long, global = true, value_name = "N")]
+    #[arg(long, global = true, value_name = "N", help_heading = BACK_END)]
     threads: Option<String>,
     /// Device memory for decoded blocks, geometry and batches [default: a quarter of what is free]
-    #[arg(long, global = true, value_name = "SIZE")]
+    #[arg(long, global = true, value_name = "SIZE", help_heading = BACK_END)]
     gpu_memory: Option<String>,
-    /// What decodes Deflate on the GPU; nvcomp takes only blocks that the CPU has verified [default: auto]
-    #[arg(long, global = true, value_name = "auto|nvcomp|own")]
-    gpu_inflate: Option<String>,
     /// A folder that holds nvCOMP or NVRTC; repeatable
-    #[arg(long, global = true, value_name = "DIR")]
+    #[arg(long, global = true, value_name = "DIR", help_heading = BACK_END)]
     gpu_libraries: Vec<String>,
-    /// The form of log lines [default: text]
-    #[arg(long, global = true, value_name = "text|json")]
-    log_format: Option<String>,
+    /// What decodes Deflate on the GPU; nvcomp takes only blocks that the CPU has verified [default: auto]
+    #[arg(long, global = true, value_name = "auto|nvcomp|own", help_heading = BACK_END)]
+    gpu_inflate: Option<String>,
+    /// Where uploads and layer definitions are kept; replicas share a bucket [default: the user's data folder]
+    #[arg(long, global = true, value_name = "DIR|s3://...", help_heading = DATA)]
+    data_dir: Option<String>,
+    /// Overrides an AWS_*, GOOGLE_* or AZURE_* variable; repeatable
+    #[arg(long, global = true, value_name = "NAME=VALUE", help_heading = REMOTE)]
+    storage_option: Vec<String>,
+    /// Without other credentials, ask the cloud's instance metadata for some
+    #[arg(long, global = true, help_heading = REMOTE)]
+    instance_metadata: bool,
+    /// Seconds for which a remote server may stay silent [default: 10]
+    #[arg(long, global = true, value_name = "SECONDS", help_heading = REMOTE)]
+    remote_timeout: Option<String>,
     /// The least severe level to log; debug lists every request [default: info]
-    #[arg(long, global = true, value_name = "error|warn|info|debug")]
+    #[arg(long, global = true, value_name = "error|warn|info|debug", help_heading = LOGGING)]
     log_level: Option<String>,
+    /// The form of log lines [default: text]
+    #[arg(long, global = true, value_name = "text|json", help_heading = LOGGING)]
+    log_format: Option<String>,
+    /// Where a replica keeps its own files [default: the user's cache folder]
+    #[arg(long, global = true, value_name = "DIR", help_heading = REPLICAS)]
+    scratch_dir: Option<String>,
     #[command(flatten)]
     limits: LimitFlags,
 }
@@ -91,60 +101,60 @@ pub(crate) struct Serve {
     /// Files, folders, URLs and bucket prefixes to serve in place; a layer's id is its file's stem
     #[arg(value_name = "PATH|URL")]
     paths: Vec<String>,
-    /// The address to listen on; port 0 picks a free one [default: 127.0.0.1:8080]
-    #[arg(long, value_name = "ADDRESS")]
-    listen: Option<String>,
     /// Add generated terrain, imagery, land cover and vector layers
-    #[arg(long)]
+    #[arg(long, help_heading = DATA)]
     demo: bool,
-    /// Memory for finished tiles; 0 for none [default: 512MiB]
-    #[arg(long, value_name = "SIZE")]
-    tile_cache: Option<String>,
-    /// A Valkey or Redis server through which replicas share tiles
-    #[arg(long, value_name = "redis://...")]
-    shared_cache: Option<String>,
-    /// Seconds for which a tile stays in the shared cache [default: 86400]
-    #[arg(long, value_name = "SECONDS")]
-    shared_cache_ttl: Option<String>,
-    /// Seconds for which an upload that no layer names is left alone in a shared store [default: 600]
-    #[arg(long, value_name = "SECONDS")]
-    sweep_after: Option<String>,
-    /// Host memory for decoded blocks; 0 for none [default: 1GiB]
-    #[arg(long, value_name = "SIZE")]
-    block_cache: Option<String>,
-    /// Host memory for vector geometry, projected and indexed [default: 1GiB]
-    #[arg(long, value_name = "SIZE")]
-    geometry_cache: Option<String>,
-    /// Give files served in place to nvCOMP unverified; a damaged one can hang the GPU
-    #[arg(long)]
-    trust_sources: bool,
-    /// A folder or URL prefix that layer definitions may name; repeatable
-    #[arg(long, value_name = "PREFIX")]
-    allow: Vec<String>,
     /// A tile matrix set in OGC JSON, served under its id; repeatable
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = DATA)]
     grid: Vec<String>,
-    /// A folder with the viewer's map library, for closed networks [default: a public CDN]
-    #[arg(long, value_name = "DIR")]
-    viewer_library: Option<String>,
-    /// Seconds for which clients may reuse a tile without asking [default: 0]
-    #[arg(long, value_name = "SECONDS")]
-    max_age: Option<String>,
+    /// The address to listen on; port 0 picks a free one [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDRESS", help_heading = HTTP)]
+    listen: Option<String>,
     /// The address at which clients reach the server, with any path prefix
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", help_heading = HTTP)]
     public_url: Option<String>,
     /// Take that address from a proxy's Forwarded or X-Forwarded-* headers
-    #[arg(long)]
+    #[arg(long, help_heading = HTTP)]
     trust_proxy: bool,
-    /// An origin whose pages may read, * for any, or null for files; repeatable [default: loopback origins on a private server, else any]
-    #[arg(long, value_name = "ORIGIN")]
-    cors_origin: Vec<String>,
+    /// Seconds for which clients may reuse a tile without asking [default: 0]
+    #[arg(long, value_name = "SECONDS", help_heading = HTTP)]
+    max_age: Option<String>,
+    /// A folder with the viewer's map library, for closed networks [default: a public CDN]
+    #[arg(long, value_name = "DIR", help_heading = HTTP)]
+    viewer_library: Option<String>,
     /// The bearer token that writes need; without one, only this machine may write
-    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true, help_heading = ACCESS)]
     token: Option<String>,
     /// The token that reads need, as a bearer token or in the query
-    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true, help_heading = ACCESS)]
     read_token: Option<String>,
+    /// An origin whose pages may read, * for any, or null for files; repeatable [default: loopback origins on a private server, else any]
+    #[arg(long, value_name = "ORIGIN", help_heading = ACCESS)]
+    cors_origin: Vec<String>,
+    /// A folder or URL prefix that layer definitions may name; repeatable
+    #[arg(long, value_name = "PREFIX", help_heading = ACCESS)]
+    allow: Vec<String>,
+    /// Memory for finished tiles; 0 for none [default: 512MiB]
+    #[arg(long, value_name = "SIZE", help_heading = CACHES)]
+    tile_cache: Option<String>,
+    /// Host memory for decoded blocks; 0 for none [default: 1GiB]
+    #[arg(long, value_name = "SIZE", help_heading = CACHES)]
+    block_cache: Option<String>,
+    /// Host memory for vector geometry, projected and indexed [default: 1GiB]
+    #[arg(long, value_name = "SIZE", help_heading = CACHES)]
+    geometry_cache: Option<String>,
+    /// Give files served in place to nvCOMP unverified; a damaged one can hang the GPU
+    #[arg(long, help_heading = BACK_END)]
+    trust_sources: bool,
+    /// A Valkey or Redis server through which replicas share tiles
+    #[arg(long, value_name = "redis://...", help_heading = REPLICAS)]
+    shared_cache: Option<String>,
+    /// Seconds for which a tile stays in the shared cache [default: 86400]
+    #[arg(long, value_name = "SECONDS", help_heading = REPLICAS)]
+    shared_cache_ttl: Option<String>,
+    /// Seconds for which an upload that no layer names is left alone in a shared store [default: 600]
+    #[arg(long, value_name = "SECONDS", help_heading = REPLICAS)]
+    sweep_after: Option<String>,
 }
 
 #[derive(Debug, Args)]
