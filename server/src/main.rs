@@ -29,7 +29,7 @@ fn main() -> ExitCode {
         // SAFETY: no other thread exists yet.
         unsafe { tilery_gpu::allow_many_streams() };
     }
-    // SAFETY: it installs no handler. A write past a limit on the size of files then only fails.
+    // SAFETY: no handler is installed. A write past `ulimit -f` then fails without ending the process.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let outcome = run(&cli);
     tilery_gpu::shut_down();
@@ -43,7 +43,7 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: &Cli) -> Result<(), Failure> {
-    // A shell asks for these as it starts, whatever state the settings are in.
+    // A shell asks for completions as it starts, so bad settings must not fail them.
     if let Command::Completions { shell } = cli.command {
         return completions::run(shell);
     }
@@ -71,7 +71,7 @@ fn start_logging(settings: &Settings) -> Result<(), Failure> {
     let filter =
         Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("tilery", level);
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    // A log that cannot be written, as on a full disk, must not fail what it tells of.
+    // A log that cannot be written, as on a full disk, must not fail the request being logged.
     let lines = lines.log_internal_errors(false);
     let lines = match settings.log_format {
         LogFormat::Text => lines.boxed(),

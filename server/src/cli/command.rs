@@ -1,4 +1,4 @@
-//! What the commands that write a file share.
+//! Error messages and signal handling for the commands that write a file.
 
 use std::pin::pin;
 
@@ -9,18 +9,18 @@ use tilery_engine::Error;
 
 use crate::Failure;
 
-/// What messages call each option, and its flag.
+/// Each upload option as error messages spell it, and the flag that replaces it.
 const FLAGS: [(&str, &str); 3] =
     [("?crs=", "--source-crs "), ("?table=", "--table "), ("?encoding=", "--encoding ")];
 
-/// An error's message, with flags for the options of an upload.
+/// An error's message, naming flags where it named the query options of an upload.
 pub(crate) fn in_flags(error: &Error) -> String {
     FLAGS
         .into_iter()
         .fold(error.to_string(), |message, (option, flag)| message.replace(option, flag))
 }
 
-/// Runs `work` until it ends or a signal comes. Dropping it then removes its unfinished file.
+/// Runs `work` until it ends or a signal comes. Dropping `work` removes its unfinished file.
 pub(crate) fn run<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
     System::new().block_on(async {
         let (mut interrupt, mut end) =

@@ -19,11 +19,11 @@ fn with_hints(command: Command) -> Command {
     command.mut_args(with_hint).mut_subcommands(with_hints)
 }
 
-/// Flags take plain text, so what may follow one is known only from the name of its value.
+/// Every flag takes a string, so completions are derived from its value name, such as `DIR` or `a|b`.
 fn with_hint(argument: Arg) -> Arg {
     let Some([name]) = argument.get_value_names() else { return argument };
     let choices: Vec<&'static str> = name.to_string().leak().split('|').collect();
-    let is_word = |choice: &&str| choice.bytes().all(|own| own.is_ascii_lowercase());
+    let is_word = |choice: &&str| choice.bytes().all(|byte| byte.is_ascii_lowercase());
     match choices[0] {
         _ if choices.iter().all(is_word) => {
             argument.value_parser(PossibleValuesParser::new(choices))

@@ -23,34 +23,40 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
         ))
     });
     let driver = driver_version().map(|(major, minor)| format!("CUDA {major}.{minor}"));
-    let found = [
+    let available = [
         report(
             "driver",
             driver.map_err(|error| format!("{error}; install NVIDIA's, version 525 or later")),
         ),
         report("GPU", device),
-        report("nvCOMP", libraries.find_nvcomp().map(|(own, path)| from(own.version(), &path))),
-        report("NVRTC", libraries.find_compiler().map(|(own, path)| from(own.version(), &path))),
+        report(
+            "nvCOMP",
+            libraries.find_nvcomp().map(|(nvcomp, path)| from(nvcomp.version(), &path)),
+        ),
+        report(
+            "NVRTC",
+            libraries.find_compiler().map(|(nvrtc, path)| from(nvrtc.version(), &path)),
+        ),
     ];
-    let mut sound = report(
+    let mut passed = report(
         "CPU self-test",
         self_test(settings, false).map(|_| format!("passed, {} threads", settings.threads)),
     );
-    let use_gpu = !found.contains(&false) && settings.backend != BackendChoice::Cpu;
+    let use_gpu = !available.contains(&false) && settings.backend != BackendChoice::Cpu;
     if use_gpu {
         let time = self_test(settings, true)
             .map(|outcome| outcome.map_or(0, |measures| measures.lone_tile.as_micros()));
-        sound &= report(
+        passed &= report(
             "GPU self-test",
             time.map(|micros| format!("passed, {micros} microseconds for one tile")),
         );
     } else {
         println!("GPU self-test  skipped");
     }
-    if let [_, _, false, _] | [_, _, _, false] = found {
+    if let [_, _, false, _] | [_, _, _, false] = available {
         advise_installing();
     }
-    match (sound, use_gpu) {
+    match (passed, use_gpu) {
         (false, _) => return Err("a self-test failed".into()),
         (_, true) => println!("Tilery will use the GPU."),
         _ if settings.backend == BackendChoice::Gpu => {

@@ -26,11 +26,11 @@ impl Args for LimitFlags {
 
 impl FromArgMatches for LimitFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = |name| matches.get_one::<String>(name).cloned().into_iter().collect();
-        Ok(Self(Limits::DESCRIPTIONS.iter().map(|&[name, ..]| (name, given(name))).collect()))
+        let values = |name| matches.get_one::<String>(name).cloned().into_iter().collect();
+        Ok(Self(Limits::DESCRIPTIONS.iter().map(|&[name, ..]| (name, values(name))).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|own| *self = own)
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
     }
 }

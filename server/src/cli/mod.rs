@@ -1,4 +1,4 @@
-//! Commands and flags. Their values stay text here: `tilery-config` reads them as it reads a file's.
+//! Commands and flags. Values stay strings here: `tilery-config` parses them as it parses the file's.
 
 mod command;
 pub(crate) mod completions;
@@ -38,7 +38,7 @@ pub(crate) struct Cli {
     /// A TOML file of settings, named as the flags are
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// What makes tiles; gpu refuses to start without one [default: auto]
+    /// The back end that renders tiles; gpu refuses to start without one [default: auto]
     #[arg(long, global = true, value_name = "auto|cpu|gpu", help_heading = BACK_END)]
     backend: Option<String>,
     /// Threads that render on the CPU [default: one for each core]
@@ -50,7 +50,7 @@ pub(crate) struct Cli {
     /// A folder that holds nvCOMP or NVRTC; repeatable
     #[arg(long, global = true, value_name = "DIR", help_heading = BACK_END)]
     gpu_libraries: Vec<String>,
-    /// What decodes Deflate on the GPU; nvcomp takes only blocks that the CPU has verified [default: auto]
+    /// The GPU's Deflate decoder; nvcomp takes only blocks that the CPU has verified [default: auto]
     #[arg(long, global = true, value_name = "auto|nvcomp|own", help_heading = BACK_END)]
     gpu_inflate: Option<String>,
     /// Where uploads and layer definitions are kept; replicas share a bucket [default: the user's data folder]
@@ -62,16 +62,16 @@ pub(crate) struct Cli {
     /// Without other credentials, ask the cloud's instance metadata for some
     #[arg(long, global = true, help_heading = REMOTE)]
     instance_metadata: bool,
-    /// Seconds for which a remote server may stay silent [default: 10]
+    /// How long to wait for a silent remote server [default: 10]
     #[arg(long, global = true, value_name = "SECONDS", help_heading = REMOTE)]
     remote_timeout: Option<String>,
     /// The least severe level to log; debug lists every request [default: info]
     #[arg(long, global = true, value_name = "error|warn|info|debug", help_heading = LOGGING)]
     log_level: Option<String>,
-    /// The form of log lines [default: text]
+    /// The format of log lines [default: text]
     #[arg(long, global = true, value_name = "text|json", help_heading = LOGGING)]
     log_format: Option<String>,
-    /// Where a replica keeps its own files [default: the user's cache folder]
+    /// Where a replica keeps its local files [default: the user's cache folder]
     #[arg(long, global = true, value_name = "DIR", help_heading = REPLICAS)]
     scratch_dir: Option<String>,
     #[command(flatten)]
@@ -90,7 +90,7 @@ pub(crate) enum Command {
     Rasterize(Box<Rasterize>),
     /// Write the exact overlay of two vector files
     Overlay(Box<Overlay>),
-    /// Report what was found (driver, GPU, nvCOMP, NVRTC), and run a self-test
+    /// Check the driver, GPU, nvCOMP and NVRTC, and run a self-test
     Doctor,
     /// Print a script that completes commands and flags in a shell
     Completions { shell: clap_complete::Shell },
@@ -113,10 +113,10 @@ pub(crate) struct Serve {
     /// The address at which clients reach the server, with any path prefix
     #[arg(long, value_name = "URL", help_heading = HTTP)]
     public_url: Option<String>,
-    /// Take that address from a proxy's Forwarded or X-Forwarded-* headers
+    /// Take the public URL from a proxy's Forwarded or X-Forwarded-* headers
     #[arg(long, help_heading = HTTP)]
     trust_proxy: bool,
-    /// Seconds for which clients may reuse a tile without asking [default: 0]
+    /// How long clients may reuse a tile without revalidating [default: 0]
     #[arg(long, value_name = "SECONDS", help_heading = HTTP)]
     max_age: Option<String>,
     /// A folder with the viewer's map library, for closed networks [default: a public CDN]
@@ -149,10 +149,10 @@ pub(crate) struct Serve {
     /// A Valkey or Redis server through which replicas share tiles
     #[arg(long, value_name = "redis://...", help_heading = REPLICAS)]
     shared_cache: Option<String>,
-    /// Seconds for which a tile stays in the shared cache [default: 86400]
+    /// How long a tile stays in the shared cache [default: 86400]
     #[arg(long, value_name = "SECONDS", help_heading = REPLICAS)]
     shared_cache_ttl: Option<String>,
-    /// Seconds for which an upload that no layer names is left alone in a shared store [default: 600]
+    /// How long an upload that no layer refers to is left alone in a shared store [default: 600]
     #[arg(long, value_name = "SECONDS", help_heading = REPLICAS)]
     sweep_after: Option<String>,
 }
@@ -164,19 +164,19 @@ pub(crate) struct Rasterize {
     /// The file to write
     #[arg(long, value_name = "X.tif")]
     pub(crate) out: PathBuf,
-    /// The area, in the result's coordinate system
+    /// The bounding box, in the result's CRS
     #[arg(long, value_name = "W,S,E,N", allow_hyphen_values = true)]
     pub(crate) bounds: String,
     /// Width and height in pixels
     #[arg(long, value_name = "WxH")]
     pub(crate) size: String,
-    /// The result's coordinate system [default: the source's]
+    /// The result's CRS [default: the source's]
     #[arg(long)]
     pub(crate) crs: Option<String>,
     /// Burning parameters, as in a URL: 'attribute=pop&merge=sum'
     #[arg(long)]
     pub(crate) query: Option<String>,
-    /// The coordinate system of a file that names none
+    /// The CRS of a file that declares none
     #[arg(long, value_name = "CRS")]
     pub(crate) source_crs: Option<String>,
     /// The table to read, of a file that has several
@@ -194,16 +194,16 @@ pub(crate) struct Overlay {
         help = "intersection, union, difference, symmetric_difference, identity, clip or join"
     )]
     pub(crate) operation: String,
-    /// A vector file, or the id of a stored layer; the result is in its coordinate system
+    /// A vector file, or the id of a stored layer; the result is in its CRS
     pub(crate) left: PathBuf,
-    /// Another
+    /// The other vector file, or the id of a stored layer
     pub(crate) right: PathBuf,
     /// The file to write
     #[arg(long, value_name = "X.fgb|X.geojson")]
     pub(crate) out: PathBuf,
     #[arg(long, help = "Parameters, as in a URL: 'right_buffer=500&min_area=100'")]
     pub(crate) query: Option<String>,
-    /// The coordinate system of a left file that names none
+    /// The CRS of a left file that declares none
     #[arg(long, value_name = "CRS")]
     pub(crate) left_crs: Option<String>,
     /// The table to read, of a left file that has several
@@ -212,7 +212,7 @@ pub(crate) struct Overlay {
     /// The encoding of the left file's text
     #[arg(long, value_name = "NAME")]
     pub(crate) left_encoding: Option<String>,
-    /// The coordinate system of a right file that names none
+    /// The CRS of a right file that declares none
     #[arg(long, value_name = "CRS")]
     pub(crate) right_crs: Option<String>,
     /// The table to read, of a right file that has several

@@ -8,7 +8,7 @@ use super::Rasterize;
 use crate::Failure;
 
 pub(crate) fn run(settings: &Settings, flags: &Rasterize) -> Result<(), Failure> {
-    let order = RasterizeRequest {
+    let request = RasterizeRequest {
         source: &flags.source,
         options: LayerOptions {
             crs: flags.source_crs.clone(),
@@ -25,14 +25,14 @@ pub(crate) fn run(settings: &Settings, flags: &Rasterize) -> Result<(), Failure>
         crs: flags.crs.as_deref(),
         query: Query(flags.query.as_deref().unwrap_or_default().trim_start_matches('?')),
     };
-    // It shows only on a terminal.
+    // The bar shows only on a terminal.
     let bar = ProgressBar::no_length()
         .with_style(ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left")?);
     let progress = |done: usize, total: usize| {
         bar.set_length(total as u64);
         bar.set_position(done as u64);
     };
-    let outcome = super::command::run(rasterize_to_file(settings, order, progress));
+    let outcome = super::command::run(rasterize_to_file(settings, request, progress));
     bar.finish_and_clear();
     outcome
 }
@@ -41,6 +41,7 @@ pub(crate) fn numbers<T: std::str::FromStr, const N: usize>(
     text: &str,
     between: &[char],
 ) -> Option<[T; N]> {
-    let numbers: Option<Vec<T>> = text.split(between).map(|own| own.trim().parse().ok()).collect();
+    let numbers: Option<Vec<T>> =
+        text.split(between).map(|item| item.trim().parse().ok()).collect();
     numbers?.try_into().ok()
 }

@@ -37,10 +37,10 @@ pub(crate) struct Seed {
     /// A tile matrix set's id, or a file that defines one in OGC JSON [default: Web Mercator]
     #[arg(long, value_name = "ID|FILE")]
     grid: Option<String>,
-    /// Only tiles in this box, in degrees; west beyond east crosses the antimeridian
+    /// Only tiles in this bounding box, in degrees; west beyond east crosses the antimeridian
     #[arg(long, value_name = "W,S,E,N", allow_hyphen_values = true, conflicts_with = "coverage")]
     bbox: Option<String>,
-    /// Only tiles that meet the shapes of a vector file or a stored layer
+    /// Only tiles that intersect the features of a vector file or a stored layer
     #[arg(long, value_name = "FILE")]
     coverage: Option<PathBuf>,
     /// Only one of N equal parts, counted from 0
@@ -49,7 +49,7 @@ pub(crate) struct Seed {
     /// Count the tiles and estimate their size, and write nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
-    /// The coordinate system of a file that names none
+    /// The CRS of a file that declares none
     #[arg(long, value_name = "CRS")]
     source_crs: Option<String>,
     /// The table to read, of a file that has several
@@ -82,7 +82,7 @@ pub(crate) struct Merge {
     out: PathBuf,
 }
 
-/// It ends the process at once: a GPU may still be starting, and has nothing worth taking down.
+/// Seeds, then ends the process with no clean-up, which would wait for a GPU that is still starting.
 pub(crate) fn run(settings: &Settings, flags: &Seed) -> ! {
     stop_on_signals();
     let outcome = seed(settings, flags).map_err(|error| explained(&error));
@@ -92,14 +92,14 @@ pub(crate) fn run(settings: &Settings, flags: &Seed) -> ! {
     unsafe { libc::_exit(status.into()) }
 }
 
-/// Returns what to print.
+/// Runs or estimates the seeding, and returns the summary to print.
 fn seed(settings: &Settings, flags: &Seed) -> Result<String, Error> {
     let (started, mut settings) = (Instant::now(), settings.clone());
     if flags.dry_run {
         settings.backend = BackendChoice::Cpu;
     }
     let grid_file = flags.grid.as_deref().map(Path::new).filter(|path| path.is_file());
-    settings.grid.retain(|own| Some(&**own) != grid_file);
+    settings.grid.retain(|path| Some(&**path) != grid_file);
     settings.grid.extend(grid_file.map(Path::to_owned));
     // Kept to the end of the process, since freeing a GPU's memory takes longer than ending does.
     let seeder = Box::leak(Box::new(Seeder::start(&settings)?));
@@ -112,7 +112,7 @@ fn seed(settings: &Settings, flags: &Seed) -> Result<String, Error> {
         let layer = seeder.open(path, &LayerOptions::default());
         layer.map_err(|error| Error::Unusable(format!("--coverage: {error}")))
     });
-    let order = SeedRequest {
+    let request = SeedRequest {
         zoom: flags.zoom.clone(),
         query: flags.query.clone().unwrap_or_default(),
         format: flags.format.clone(),
@@ -130,10 +130,10 @@ fn seed(settings: &Settings, flags: &Seed) -> Result<String, Error> {
     };
     let layer = seeder.open(&flags.source, &options)?;
     if flags.dry_run {
-        return Ok(table(&seeder.estimate(&layer, &order, &flags.out)?));
+        return Ok(table(&seeder.estimate(&layer, &request, &flags.out)?));
     }
     let (bar, mut earlier) = (bar(), 0);
-    let progress = seeder.write(&layer, &order, &flags.out, |progress| {
+    let progress = seeder.write(&layer, &request, &flags.out, |progress| {
         let rate = (progress.done() - progress.earlier) as f64 / started.elapsed().as_secs_f64();
         bar.set_length(progress.total);
         bar.set_position(progress.done());
@@ -167,7 +167,7 @@ fn explained(error: &Error) -> String {
     }
 }
 
-/// It shows only on a terminal.
+/// A progress bar, shown only on a terminal.
 fn bar() -> ProgressBar {
     let style = ProgressStyle::with_template(BAR);
     ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
@@ -187,15 +187,15 @@ fn summary(progress: &Progress, seconds: f64) -> String {
 
 fn table(estimate: &Estimate) -> String {
     let size = |bytes| DecimalBytes(bytes).to_string();
-    let rows = estimate
-        .zooms
-        .iter()
-        .map(|own| format!("zoom {:>2} {:>14} {:>12}\n", own.zoom, own.tiles, size(own.bytes)));
+    let rows = estimate.zooms.iter().map(|level| {
+        format!("zoom {:>2} {:>14} {:>12}\n", level.zoom, level.tiles, size(level.bytes))
+    });
     let (rows, tiles): (String, _) = (rows.collect(), estimate.tiles);
     format!("{rows}{tiles} tiles to make, about {}; nothing was written", size(estimate.bytes))
 }
 
-/// The work is safe to stop at any moment. A container's first process stops only if it handles these.
+/// Exits on SIGINT and SIGTERM, which a container's first process would otherwise ignore.
+/// Seeding is safe to stop at any moment.
 fn stop_on_signals() {
     extern "C" fn stop(signal: libc::c_int) {
         const MESSAGE: &str = "\ninterrupted; the same command goes on from here\n";

@@ -27,10 +27,10 @@ use crate::{Failure, routes};
 const KEEP_ALIVE_SECONDS: u64 = 75;
 /// The longest that a request's line and headers may take.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
-/// For this long the rest of a refused body is thrown away, so that its sender gets to read why.
+/// How long the rest of a refused body is read and discarded, so that its sender receives the error.
 const LINGER_SECONDS: u64 = 10;
-/// With no more layers than this, an address to try is printed for each.
-const FEW_LAYERS: usize = 8;
+/// With at most this many layers, a sample tile URL is printed for each.
+const MAX_ANNOUNCED_LAYERS: usize = 8;
 
 pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     let cannot_listen = |error| {
@@ -42,9 +42,9 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     // Opening the layers can take a while, so a busy port is reported first.
     drop(TcpListener::bind(settings.listen).map_err(cannot_listen)?);
     let state = Arc::new(State::open(settings)?);
-    let (shared, patience) = (Arc::clone(&state), client_timeout(settings));
+    let (shared, timeout) = (Arc::clone(&state), client_timeout(settings));
     let workers = std::thread::available_parallelism().map_or(1, usize::from);
-    let socket = listener::listen(settings.listen, patience).map_err(cannot_listen)?;
+    let socket = listener::listen(settings.listen, timeout).map_err(cannot_listen)?;
     let address = socket.local_addr()?;
     let server = Server::build()
         .workers(workers)
@@ -63,7 +63,7 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
                 let stopping = stopping.clone();
                 async move { stopping.notified().await }
             })
-            .client_request_timeout(patience.min(HEAD_TIMEOUT))
+            .client_request_timeout(timeout.min(HEAD_TIMEOUT))
             .client_disconnect_timeout(Duration::from_secs(LINGER_SECONDS))
             // A client that leaves then cancels its request.
             .h1_allow_half_closed(false)
@@ -83,7 +83,7 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     })
 }
 
-/// Signals count from this call on, and so from before the server is announced.
+/// Resolves on SIGTERM or SIGINT. The handlers are installed at once, before the server is announced.
 fn stop_request() -> std::io::Result<impl Future<Output = ()> + use<>> {
     let mut signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     Ok(poll_fn(move |context| {
@@ -102,9 +102,9 @@ async fn receive(
     state: Rc<Arc<State>>,
 ) -> actix_web::Result<ServiceResponse> {
     if let Some(read_token) = &state.settings.read_token
-        && let Some(found) = access::take_query_token(request.head_mut(), read_token)
+        && let Some(token) = access::take_query_token(request.head_mut(), read_token)
     {
-        request.extensions_mut().insert(found);
+        request.extensions_mut().insert(token);
     }
     let (request, mut body) = request.into_parts();
     if request.method() != Method::GET {
@@ -133,7 +133,7 @@ fn announce(State { engine, settings, .. }: &State, address: SocketAddr) -> std:
     writeln!(out, "Listening on http://{address}")?;
     for layer in layers
         .iter()
-        .filter(|_| layers.len() <= FEW_LAYERS)
+        .filter(|_| layers.len() <= MAX_ANNOUNCED_LAYERS)
         .filter_map(|(_, layer)| layer.as_ref().ok())
     {
         writeln!(out, "  http://{address}{}", routes::sample_tile_path(&layer.describe()))?;

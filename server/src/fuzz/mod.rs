@@ -9,7 +9,7 @@ mod targets;
 
 struct Target {
     name: &'static str,
-    /// Inputs that it accepts.
+    /// Valid inputs, from which mutation starts.
     seeds: fn() -> Vec<Vec<u8>>,
     /// Says whether the input was accepted, and panics on a fault.
     run: fn(&[u8]) -> bool,
@@ -19,7 +19,7 @@ impl Target {
     const ALL: [Self; 8] = [
         Self { name: "tiff", seeds: seeds::tiffs, run: targets::tiff },
         Self { name: "geokeys", seeds: seeds::geokeys, run: targets::geokeys },
-        Self { name: "crs", seeds: seeds::systems, run: targets::crs },
+        Self { name: "crs", seeds: seeds::crs_definitions, run: targets::crs },
         Self { name: "lzw", seeds: seeds::lzw, run: targets::lzw },
         Self { name: "wkb", seeds: seeds::wkb, run: targets::wkb },
         Self { name: "csv", seeds: seeds::csv, run: targets::vector_file },

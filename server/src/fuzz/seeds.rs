@@ -4,9 +4,9 @@ use tilery_decode::{Description, Nodata, SampleType};
 use tilery_geo::{Crs, GeoKeys};
 use tilery_render::{RasterBuffer, RasterShape, encode_cog};
 
-use super::targets::{SIDE, place};
+use super::targets::{SIDE, geotransform};
 
-const SYSTEMS: [&str; 8] = [
+const CRS_DEFINITIONS: [&str; 8] = [
     "EPSG:4326",
     "urn:ogc:def:crs:EPSG::32633",
     "+proj=lcc +lat_1=33 +lat_2=45 +lat_0=39 +lon_0=-96 +ellps=GRS80 +units=us-ft",
@@ -23,12 +23,12 @@ fn owned(texts: &[&str]) -> Vec<Vec<u8>> {
     texts.iter().map(|&text| text.into()).collect()
 }
 
-fn keys_of(system: &str) -> GeoKeys {
-    Crs::parse(system).expect("a known system").to_geokeys()
+fn keys_of(crs: &str) -> GeoKeys {
+    Crs::parse(crs).expect("a known CRS").to_geokeys()
 }
 
-pub(super) fn systems() -> Vec<Vec<u8>> {
-    owned(&SYSTEMS)
+pub(super) fn crs_definitions() -> Vec<Vec<u8>> {
+    owned(&CRS_DEFINITIONS)
 }
 
 pub(super) fn geokeys() -> Vec<Vec<u8>> {
@@ -39,12 +39,12 @@ pub(super) fn geokeys() -> Vec<Vec<u8>> {
         bytes.extend(ascii.bytes());
         bytes
     };
-    SYSTEMS.map(keys_of).map(packed).into()
+    CRS_DEFINITIONS.map(keys_of).map(packed).into()
 }
 
 pub(super) fn tiffs() -> Vec<Vec<u8>> {
-    let placed = |system: usize| Description {
-        place: Some((place(), keys_of(SYSTEMS[system]))),
+    let placed = |crs: usize| Description {
+        place: Some((geotransform(), keys_of(CRS_DEFINITIONS[crs]))),
         ..Description::default()
     };
     let files = [
@@ -55,11 +55,11 @@ pub(super) fn tiffs() -> Vec<Vec<u8>> {
     ];
     let file = |(description, bands, sample)| {
         let levels = [SIDE, SIDE / 2].map(|side| {
-            let mut picture = RasterBuffer::new(RasterShape::new((side, side), bands, sample));
-            let (values, alpha) = picture.parts_mut::<u8>();
+            let mut buffer = RasterBuffer::new(RasterShape::new((side, side), bands, sample));
+            let (values, alpha) = buffer.parts_mut::<u8>();
             values[..40].fill(1);
             alpha[1..].fill(255);
-            picture
+            buffer
         });
         encode_cog(&description, &levels.each_ref())
     };

@@ -1,4 +1,4 @@
-//! Each gives one parser some bytes, and then uses what it accepted.
+//! The fuzz targets. Each gives one parser some bytes, and then uses what it accepted.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -23,11 +23,11 @@ use crate::routes;
 use crate::routes::State;
 
 pub(super) const SIDE: u32 = 32;
-/// Larger and further blocks would only make each input slow.
+/// Larger or more blocks would only slow each run.
 const MAX_BLOCK: usize = 1 << 20;
 const MAX_BLOCKS: usize = 8;
 
-pub(super) fn place() -> Affine {
+pub(super) fn geotransform() -> Affine {
     Affine::north_up(Bounds { west: 10.0, south: 40.0, east: 12.0, north: 42.0 }, SIDE, SIDE)
 }
 
@@ -39,42 +39,43 @@ fn as_file<T>(bytes: &[u8], read: impl FnOnce(&Path) -> T) -> T {
 
 pub(super) fn tiff(bytes: &[u8]) -> bool {
     as_file(bytes, |path| {
-        let opened = Source::new(path).and_then(|own| Raster::open(&own, &OpenOptions::default()));
+        let opened =
+            Source::new(path).and_then(|source| Raster::open(&source, &OpenOptions::default()));
         let Ok(raster) = opened else { return false };
         let blocks = raster.images().flat_map(|image| image.blocks().take(MAX_BLOCKS));
         blocks.filter(|block| block.decoded_len() <= MAX_BLOCK).all(|block| {
             let decoded = block.decode();
-            decoded.inspect(|own| assert_eq!(own.bytes().len(), block.decoded_len())).is_ok()
+            decoded.inspect(|pixels| assert_eq!(pixels.bytes().len(), block.decoded_len())).is_ok()
         })
     })
 }
 
-/// Two bytes count the directory's entries and the doubles. The rest is the text.
+/// Parses GeoKeys. Two bytes count the directory's entries and the doubles; the ASCII part comes last.
 pub(super) fn geokeys(bytes: &[u8]) -> bool {
     let [entries, doubles, rest @ ..] = bytes else { return false };
     let (directory, rest) = rest.split_at(rest.len().min(8 * usize::from(*entries)));
     let (doubles, text) = rest.split_at(rest.len().min(8 * usize::from(*doubles)));
     let keys = GeoKeys {
-        directory: directory.as_chunks().0.iter().map(|&own| u16::from_le_bytes(own)).collect(),
-        doubles: doubles.as_chunks().0.iter().map(|&own| f64::from_le_bytes(own)).collect(),
+        directory: directory.as_chunks().0.iter().map(|&short| u16::from_le_bytes(short)).collect(),
+        doubles: doubles.as_chunks().0.iter().map(|&double| f64::from_le_bytes(double)).collect(),
         ascii: String::from_utf8_lossy(text).into(),
     };
-    Crs::from_geokeys(&keys).ok().flatten().map(use_system).is_some()
+    Crs::from_geokeys(&keys).ok().flatten().map(use_crs).is_some()
 }
 
 pub(super) fn crs(bytes: &[u8]) -> bool {
-    Crs::parse(&String::from_utf8_lossy(bytes)).map(use_system).is_ok()
+    Crs::parse(&String::from_utf8_lossy(bytes)).map(use_crs).is_ok()
 }
 
-fn use_system(crs: Crs) {
+fn use_crs(crs: Crs) {
     Crs::from_geokeys(&crs.to_geokeys()).ok();
-    if let Ok(placement) = Placement::new(crs, place(), SIDE, SIDE) {
+    if let Ok(placement) = Placement::new(crs, geotransform(), SIDE, SIDE) {
         let Bounds { west, south, east, north } = placement.degrees();
         assert!([west, south, east, north].iter().all(|side| side.is_finite()));
     }
 }
 
-/// The bytes are a file's one block.
+/// Decodes the bytes as the only block of an LZW TIFF.
 pub(super) fn lzw(bytes: &[u8]) -> bool {
     let encoding = Encoding {
         block: (SIDE, SIDE),
@@ -85,11 +86,11 @@ pub(super) fn lzw(bytes: &[u8]) -> bool {
         predictor: Predictor::best_for(SampleType::U8),
     };
     let image = ImageEntry { role: Role::Full, size: (SIDE, SIDE), encoding };
-    let place = Some((place(), Crs::wgs84().to_geokeys()));
+    let place = Some((geotransform(), Crs::wgs84().to_geokeys()));
     tiff(&write_cog(&Description { place, ..Description::default() }, &[(image, vec![bytes])]))
 }
 
-/// The bytes are the one cell of a table.
+/// Parses the bytes as hex WKB in the only cell of a CSV file.
 pub(super) fn wkb(bytes: &[u8]) -> bool {
     let mut table = String::from("geometry\n");
     bytes.iter().for_each(|byte| write!(table, "{byte:02X}").unwrap_or_default());
@@ -110,28 +111,32 @@ pub(super) fn vector_file(bytes: &[u8]) -> bool {
     true
 }
 
-/// As band maths, as a filter and as a colour formula.
+/// Parses the bytes as band maths, as a filter and as a colour formula.
 pub(super) fn expression(bytes: &[u8]) -> bool {
     let (text, limits) = (String::from_utf8_lossy(bytes), Limits::default());
     let run = |calculation: Calculation, inputs: usize| {
-        let mut picture =
+        let mut buffer =
             RasterBuffer::new(RasterShape::new((3, 1), inputs as u32, SampleType::F64));
-        let (values, alpha) = picture.parts_mut::<f64>();
-        values.iter_mut().zip([7.0, 0.0, -2.5, f64::NAN, 1e300]).for_each(|(to, own)| *to = own);
+        let (values, alpha) = buffer.parts_mut::<f64>();
+        values
+            .iter_mut()
+            .zip([7.0, 0.0, -2.5, f64::NAN, 1e300])
+            .for_each(|(to, value)| *to = value);
         alpha.fill(255);
-        apply_stages(picture, &[Stage::Compute(calculation.into())]);
+        apply_stages(buffer, &[Stage::Compute(calculation.into())]);
     };
-    let maths = Expression::parse(&text, &limits)
-        .and_then(|own| own.compile(&[], true).map(|compiled| run(compiled, own.bands().len())));
+    let maths = Expression::parse(&text, &limits).and_then(|parsed| {
+        parsed.compile(&[], true).map(|compiled| run(compiled, parsed.bands().len()))
+    });
     let fields = [("n", Kind::Number), ("is", Kind::Boolean), ("a name", Kind::Text)];
-    let filter = Filter::parse(&text, &fields, &limits).and_then(|own| {
-        let compiled = own.compile(|text| text.len() as f64, |whole| whole as f64);
-        compiled.map(|compiled| run(compiled, own.fields().len()))
+    let filter = Filter::parse(&text, &fields, &limits).and_then(|parsed| {
+        let compiled = parsed.compile(|text| text.len() as f64, |integer| integer as f64);
+        compiled.map(|compiled| run(compiled, parsed.fields().len()))
     });
     maths.is_ok() | filter.is_ok() | Formula::parse(&text).is_ok()
 }
 
-/// The bytes are what follows `/wmts` in a request, which is answered with no socket.
+/// Answers a GET of `/wmts` followed by the bytes, without a socket.
 pub(super) fn wmts(bytes: &[u8]) -> bool {
     thread_local! {
         static SERVER: (SystemRunner, State, TempDir) = server();

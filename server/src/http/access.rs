@@ -10,22 +10,22 @@ use tilery_config::{Sensitive, Settings};
 
 use super::problem::Problem;
 
-/// The names under which a query may carry the read token. Addresses that we give out use the first.
+/// The names under which a query may carry the read token. URLs in responses use the first.
 const TOKEN_NAMES: [&str; 2] = ["access_token", "token"];
 
-/// What a request wants to do.
+/// The permission that a request needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Need {
-    /// It shows nothing of the data.
+    /// The route reveals no data, so it needs no token.
     Nothing,
     Read,
     Write,
 }
 
-/// What writes take, for clients and the log.
+/// Who may write, as reported to clients and in the log.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Writes {
-    /// They must come from this machine, and not from another site's page.
+    /// Writes must come from this machine, and not from another site's page.
     Open,
     Token,
     Closed,
@@ -45,7 +45,7 @@ impl Writes {
     }
 }
 
-/// Marks a request whose query had the right read token: that pair, as it was written.
+/// Marks a request whose query had the right read token. Holds `access_token=VALUE`, still encoded.
 #[derive(Clone)]
 pub(crate) struct QueryToken(pub(crate) String);
 
@@ -56,25 +56,25 @@ pub(crate) fn take_query_token(
 ) -> Option<QueryToken> {
     let is_token = |pair: &&str| {
         let name = pair.split('=').next().unwrap_or_default();
-        TOKEN_NAMES.iter().any(|own| own.eq_ignore_ascii_case(name))
+        TOKEN_NAMES.iter().any(|known| known.eq_ignore_ascii_case(name))
     };
     let (tokens, rest): (Vec<_>, Vec<_>) = head.uri.query()?.split('&').partition(is_token);
     let values = tokens.iter().map(|pair| pair.split_once('=').unwrap_or_default().1);
     // A plus sign stays one, since a token has no spaces.
     let decoded = |value| percent_encoding::percent_decode_str(value).collect::<Vec<_>>();
     let right = values.clone().find(|value| matches(&decoded(value), read_token));
-    let found = right.map(|value| QueryToken(format!("{}={value}", TOKEN_NAMES[0])));
+    let token = right.map(|value| QueryToken(format!("{}={value}", TOKEN_NAMES[0])));
     if !tokens.is_empty() {
         head.uri = format!("{}?{}", head.uri.path(), rest.join("&")).parse().ok()?;
     }
-    found
+    token
 }
 
 pub(crate) fn check(request: &HttpRequest, need: Need, settings: &Settings) -> Result<(), Problem> {
     match (need, Writes::of(settings)) {
         (Need::Nothing, _) => Ok(()),
         (Need::Read, _) => check_reader(request, settings),
-        (Need::Write, Writes::Token) if bears(request, settings.token.as_ref()) => Ok(()),
+        (Need::Write, Writes::Token) if has_bearer(request, settings.token.as_ref()) => Ok(()),
         (Need::Write, Writes::Token) => Err(Problem::unauthorised(
             "writing needs the server's token, in the header \"Authorization: Bearer TOKEN\"",
         )),
@@ -90,8 +90,8 @@ pub(crate) fn check(request: &HttpRequest, need: Need, settings: &Settings) -> R
 fn check_reader(request: &HttpRequest, settings: &Settings) -> Result<(), Problem> {
     let is_allowed = settings.read_token.is_none()
         || request.extensions().contains::<QueryToken>()
-        || bears(request, settings.read_token.as_ref())
-        || bears(request, settings.token.as_ref());
+        || has_bearer(request, settings.read_token.as_ref())
+        || has_bearer(request, settings.token.as_ref());
     is_allowed.then_some(()).ok_or_else(|| {
         Problem::unauthorised(
             "reading needs the server's read token, as ?access_token=TOKEN or in the header \
@@ -100,26 +100,28 @@ fn check_reader(request: &HttpRequest, settings: &Settings) -> Result<(), Proble
     })
 }
 
-pub(crate) fn bears(request: &HttpRequest, token: Option<&Sensitive>) -> bool {
-    let given =
-        text_of(request, header::AUTHORIZATION.as_str()).and_then(|own| own.split_once(' '));
-    given.zip(token).is_some_and(|((scheme, given), token)| {
-        scheme.eq_ignore_ascii_case("bearer") && matches(given.trim().as_bytes(), token)
+pub(crate) fn has_bearer(request: &HttpRequest, token: Option<&Sensitive>) -> bool {
+    let presented =
+        text_of(request, header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
+    presented.zip(token).is_some_and(|((scheme, presented), token)| {
+        scheme.eq_ignore_ascii_case("bearer") && matches(presented.trim().as_bytes(), token)
     })
 }
 
-/// Hashes are compared, so that the time tells nothing of the token's length either.
-fn matches(given: &[u8], token: &Sensitive) -> bool {
-    let [given, token] = [given, token.reveal().as_bytes()].map(blake3::hash);
-    given.as_bytes().ct_eq(token.as_bytes()).into()
+/// Compares hashes in constant time, so that timing does not reveal the token's length either.
+fn matches(presented: &[u8], token: &Sensitive) -> bool {
+    let [presented, token] = [presented, token.reveal().as_bytes()].map(blake3::hash);
+    presented.as_bytes().ct_eq(token.as_bytes()).into()
 }
 
-/// A page elsewhere shows in `Origin`, or in `Host` if its name was made to point at this machine.
+/// Refuses a write that is not local. Another site's page shows in `Origin`, or in `Host` after DNS rebinding.
 fn check_local(request: &HttpRequest) -> Result<(), Problem> {
     let host = text_of(request, header::HOST.as_str());
     let is_own_page = |origin: &header::HeaderValue| {
-        let own = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
-        own.zip(host).is_some_and(|((_, own), host)| own.eq_ignore_ascii_case(host))
+        let authority = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
+        authority
+            .zip(host)
+            .is_some_and(|((_, authority), host)| authority.eq_ignore_ascii_case(host))
     };
     let cause = if request.headers().contains_key(header::HOST) && !host.is_some_and(is_loopback) {
         "its Host is not localhost or a loopback address"
@@ -140,8 +142,8 @@ fn check_local(request: &HttpRequest) -> Result<(), Problem> {
     ))
 }
 
-/// Whether a proxy left its marks but no client's address. One that speaks HTTP/1.0, as nginx does
-/// unless told otherwise, leaves no other mark, and passes on whatever address its client claims.
+/// Whether a proxy added headers but no client address. HTTP/1.0 counts too: nginx speaks it by
+/// default, adds no header, and passes on whatever address its client claims.
 fn hides_client(request: &HttpRequest) -> bool {
     let is_mark =
         |name: &str| matches!(name, "via" | "forwarded") || name.starts_with("x-forwarded-");
@@ -161,7 +163,7 @@ fn forwarded_clients(request: &HttpRequest) -> impl Iterator<Item = &str> {
     items("x-forwarded-for").chain(items("x-real-ip")).chain(named)
 }
 
-/// For a name or an address, with or without a port.
+/// Whether a host name or IP address, with or without a port, is loopback.
 pub(crate) fn is_loopback(host: &str) -> bool {
     let name = match (host.strip_prefix('['), host.split_once(':')) {
         (Some(rest), _) => rest.split(']').next().unwrap_or_default(),

@@ -1,4 +1,4 @@
-//! Where clients reach the server, for the addresses that it gives out.
+//! The server's public URL, from which the links in responses are built.
 
 use actix_web::http::header;
 use actix_web::{HttpMessage, HttpRequest};
@@ -8,7 +8,7 @@ use super::access::QueryToken;
 
 /// The server's root as one client sees it.
 pub(crate) struct Base {
-    /// With no final slash.
+    /// Scheme, host and path prefix, with no final slash.
     root: String,
     /// A client that sent the read token in its query needs it in every address too.
     token: Option<QueryToken>,
@@ -16,16 +16,17 @@ pub(crate) struct Base {
 
 impl Base {
     pub(crate) fn of(request: &HttpRequest, settings: &Settings) -> Self {
-        let root = settings.public_url.clone().unwrap_or_else(|| found(request, settings));
+        let root =
+            settings.public_url.clone().unwrap_or_else(|| root_from_headers(request, settings));
         Self { root, token: request.extensions().get().cloned() }
     }
 
-    /// The whole address of a path, which starts with a slash and may have a query.
+    /// The absolute URL of a path, which starts with a slash and may have a query.
     pub(crate) fn to(&self, path: &str) -> String {
         let root = &self.root;
         match &self.token {
             None => format!("{root}{path}"),
-            // The client will add to it.
+            // The client will append its parameters.
             Some(QueryToken(token)) if path.ends_with(['?', '&']) => {
                 format!("{root}{path}{token}&")
             }
@@ -39,33 +40,33 @@ impl Base {
         prefix_of(&self.root)
     }
 
-    /// As `to`, without the scheme and host.
+    /// The URL that [`Self::to`] gives, without the scheme and host.
     pub(crate) fn path_to(&self, path: &str) -> String {
         format!("{}{}", self.prefix(), &self.to(path)[self.root.len()..])
     }
 }
 
-/// The path in an address.
+/// The path part of a URL.
 pub(crate) fn prefix_of(root: &str) -> &str {
     let rest = root.split_once("://").map_or(root, |(_, rest)| rest);
     rest.find('/').map_or("", |start| &rest[start..])
 }
 
-fn found(request: &HttpRequest, settings: &Settings) -> String {
-    // Of a list, the first is from the proxy nearest the client.
+fn root_from_headers(request: &HttpRequest, settings: &Settings) -> String {
+    // In a header with several values, the first is from the proxy nearest the client.
     let first = |name: &str| {
         let value = request.headers().get(name).filter(|_| settings.trust_proxy)?;
         value.to_str().ok()?.split(',').next().map(str::trim)
     };
     let forwarded = |key: &str| {
         let mut pairs = first("forwarded")?.split(';').filter_map(|pair| pair.split_once('='));
-        let (_, value) = pairs.find(|(own, _)| own.trim().eq_ignore_ascii_case(key))?;
+        let (_, value) = pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(key))?;
         Some(value.trim().trim_matches('"'))
     };
     let scheme = forwarded("proto").or_else(|| first("x-forwarded-proto"));
     let is_secure = scheme.is_some_and(|scheme| scheme.eq_ignore_ascii_case("https"));
-    let own = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
-    let named = [forwarded("host"), first("x-forwarded-host"), own].into_iter().flatten();
+    let host_header = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
+    let named = [forwarded("host"), first("x-forwarded-host"), host_header].into_iter().flatten();
     let mut host = (named.into_iter().find(|host| is_made_of(host, b".-_:[]")))
         .map(str::to_owned)
         .or_else(|| request.app_data::<std::net::SocketAddr>().map(ToString::to_string))
@@ -81,5 +82,6 @@ fn found(request: &HttpRequest, settings: &Settings) -> String {
 }
 
 fn is_made_of(text: &str, signs: &[u8]) -> bool {
-    !text.is_empty() && text.bytes().all(|own| own.is_ascii_alphanumeric() || signs.contains(&own))
+    !text.is_empty()
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || signs.contains(&byte))
 }

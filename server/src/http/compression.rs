@@ -17,7 +17,7 @@ use super::problem::Problem;
 
 /// Shorter documents gain less than the headers cost.
 const MIN_BYTES: u64 = 128;
-/// Longer pieces are compressed off the thread that serves other requests.
+/// Longer chunks are compressed off the thread that serves other requests.
 const MAX_INLINE_BYTES: usize = 16 << 10;
 /// Documents are compressed for each request, so speed counts for more than size.
 const LEVEL: Compression = Compression::new(2);
@@ -72,19 +72,19 @@ fn compressed(body: BoxBody, encoder: Encoder) -> impl Stream<Item = io::Result<
     stream::try_unfold(Some((body, encoder)), |state| async move {
         let Some((mut body, mut encoder)) = state else { return Ok(None) };
         while encoder.get_ref().is_empty() {
-            let Some(piece) = poll_fn(|context| Pin::new(&mut body).poll_next(context)).await
+            let Some(chunk) = poll_fn(|context| Pin::new(&mut body).poll_next(context)).await
             else {
                 return Ok(Some((encoder.finish()?.into(), None)));
             };
             encoder =
-                write(encoder, piece.map_err(|error| io::Error::other(error.to_string()))?).await?;
+                write(encoder, chunk.map_err(|error| io::Error::other(error.to_string()))?).await?;
         }
         Ok(Some((std::mem::take(encoder.get_mut()).into(), Some((body, encoder)))))
     })
 }
 
-async fn write(mut encoder: Encoder, piece: Bytes) -> io::Result<Encoder> {
-    let is_short = piece.len() <= MAX_INLINE_BYTES;
-    let work = move || encoder.write_all(&piece).map(|()| encoder);
+async fn write(mut encoder: Encoder, chunk: Bytes) -> io::Result<Encoder> {
+    let is_short = chunk.len() <= MAX_INLINE_BYTES;
+    let work = move || encoder.write_all(&chunk).map(|()| encoder);
     if is_short { work() } else { web::block(work).await.map_err(io::Error::other)? }
 }

@@ -1,4 +1,4 @@
-//! A client's connection, on which a request that cannot be parsed is told the likely cause.
+//! A client's connection, wrapped so that an unparsable request gets an error message.
 //!
 //! actix-http answers such a request itself, with an empty 400, and has no hook for it. The usual
 //! cause is `filter=pop>1000`, which curl sends as it is typed.
@@ -10,7 +10,7 @@ use std::task::{Context, Poll, ready};
 use actix_web::rt::net::TcpStream;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// No route gives a 400 without a body, so this is the parser's.
+/// No route gives a 400 without a body, so these bytes come from actix-http's parser.
 const EMPTY_REFUSAL: &[u8] =
     b"HTTP/1.1 400 Bad Request\r\ncontent-length: 0\r\nconnection: close\r\n";
 const CAUSE: &str = "the request is not valid HTTP. If its address has a bare >, <, \", space or \

@@ -6,7 +6,7 @@ use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use tilery_config::Settings;
 
-use super::access::{bears, is_loopback};
+use super::access::{has_bearer, is_loopback};
 use super::address::prefix_of;
 use super::problem::Problem;
 
@@ -26,7 +26,8 @@ pub(crate) fn check(request: &HttpRequest, settings: &Settings) -> Result<(), Pr
     let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
     let (host, is_private) = (text(header::HOST), settings.is_private());
     // A page whose own name was made to point at this machine (DNS rebinding) sends no Origin.
-    if is_private && !host.is_none_or(is_loopback) && !bears(request, settings.token.as_ref()) {
+    if is_private && !host.is_none_or(is_loopback) && !has_bearer(request, settings.token.as_ref())
+    {
         return Err(Problem::new(
             StatusCode::FORBIDDEN,
             "this server is private, and answers only to localhost and loopback addresses; to \

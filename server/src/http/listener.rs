@@ -1,4 +1,4 @@
-//! The listening socket, and how many connections it may bring.
+//! The listening socket, and the limit on open connections.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -7,15 +7,15 @@ use std::time::Duration;
 use socket2::{Domain, Socket, Type};
 
 const BACKLOG: i32 = 4096;
-/// Descriptors that connections must leave for files, unless that is over half of all.
+/// File descriptors reserved for files; at most half of the limit is reserved.
 const KEPT_FOR_FILES: u64 = 4096;
 
-/// A connection whose client takes nothing of an answer for `patience` is closed.
-pub(crate) fn listen(address: SocketAddr, patience: Duration) -> io::Result<TcpListener> {
+/// Binds the socket. A connection is closed if its client reads none of a response for `timeout`.
+pub(crate) fn listen(address: SocketAddr, timeout: Duration) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
-    // Connections inherit it. Some sandboxes lack the option, which is no reason not to serve.
-    socket.set_tcp_user_timeout(Some(patience)).ok();
+    // Accepted connections inherit this option. Some sandboxes lack it, which is no reason not to serve.
+    socket.set_tcp_user_timeout(Some(timeout)).ok();
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     Ok(socket.into())

@@ -9,9 +9,9 @@ use tilery_engine::Error;
 pub(crate) struct Problem {
     status: StatusCode,
     detail: String,
-    /// For a wrong method, the right ones.
+    /// The `Allow` header of a 405.
     allow: Option<&'static str>,
-    /// A media type and a body, for routes whose standard has its own form of error.
+    /// A media type and a body, for routes whose standard has its own error format.
     body: Option<(&'static str, String)>,
     is_source_changed: bool,
 }
@@ -39,7 +39,7 @@ impl Problem {
         Self::new(StatusCode::UNAUTHORIZED, detail)
     }
 
-    /// For a request's body that did not arrive whole.
+    /// The error for a request body that stalled or was cut off.
     pub(crate) fn broken_body(error: &PayloadError) -> Self {
         match error {
             PayloadError::Io(cause) if cause.kind() == std::io::ErrorKind::TimedOut => {
@@ -56,7 +56,7 @@ impl Problem {
         }
     }
 
-    /// The same status and headers, with another body.
+    /// Replaces the body, and keeps the status and headers.
     pub(crate) fn with_body(self, media_type: &'static str, body: String) -> Self {
         Self { body: Some((media_type, body)), ..self }
     }
@@ -75,8 +75,8 @@ impl Problem {
     }
 
     pub(crate) fn into_response(self) -> HttpResponse {
-        // Logging each request that is shed would add to the load, and a wish for an operation that
-        // is not offered is no failure.
+        // Logging each request that is shed would add to the load, and a request for an
+        // unsupported operation is not a failure of the server.
         let is_quiet =
             matches!(self.status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::NOT_IMPLEMENTED);
         if self.status.is_server_error() && !is_quiet {

@@ -1,4 +1,4 @@
-//! A vector layer's features, sent while they are written.
+//! A vector layer's features, streamed as they are encoded.
 
 use std::io::{self, Write};
 
@@ -9,12 +9,12 @@ use tokio::sync::mpsc;
 
 use super::{Reply, numbers};
 
-/// Pieces that may wait for a slow client.
-const PIECES_AHEAD: usize = 4;
+/// Chunks that are buffered for a slow client.
+const CHUNKS_AHEAD: usize = 4;
 
-struct Pieces(mpsc::Sender<io::Result<Bytes>>);
+struct ChunkSender(mpsc::Sender<io::Result<Bytes>>);
 
-impl Write for Pieces {
+impl Write for ChunkSender {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let sent = self.0.blocking_send(Ok(Bytes::copy_from_slice(bytes)));
         sent.map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
@@ -29,10 +29,10 @@ impl Write for Pieces {
 #[utoipa::path(
     get, path = "/layers/{id}/features.{format}", tag = "Reading", operation_id = "features",
     params(
-        ("format" = String, Path, pattern = "^(geojson|fgb)$", description = "GeoJSON in WGS 84, or FlatGeobuf in the layer's system"),
+        ("format" = String, Path, pattern = "^(geojson|fgb)$", description = "GeoJSON in WGS 84, or FlatGeobuf in the layer's CRS"),
         ("bbox" = Option<String>, Query, description = "`west,south,east,north`: only the features that touch it"),
-        ("crs" = Option<String>, Query, description = "The system of `bbox`; EPSG:4326 by default"),
-        ("dissolve" = Option<String>, Query, description = "A field whose groups are united"),
+        ("crs" = Option<String>, Query, description = "The CRS of `bbox`; EPSG:4326 by default"),
+        ("dissolve" = Option<String>, Query, description = "A field to dissolve by: features that share its value are merged"),
         ("offset" = Option<u64>, Query), ("limit" = Option<u64>, Query), Style,
     ),
     responses((status = 200, description = "The features", content((Object = "application/geo+json"), ("application/flatgeobuf")))),
@@ -45,18 +45,18 @@ pub(super) async fn export(
 ) -> Reply {
     let query = Query(request.query_string());
     let bbox = query.get("bbox").map(|text| numbers(&text, "a bbox: west,south,east,north"));
-    let place = engine.admit_long_request()?;
+    let permit = engine.admit_long_request()?;
     let export = layer.export(engine.services(), bbox.transpose()?, query).await?;
     let mut response = HttpResponse::Ok();
     if let Some([left, right]) = export.repaired {
         response.insert_header(("x-tilery-repaired", format!("{left},{right}")));
         response.insert_header(("x-tilery-backend", export.backend.name()));
     }
-    let (sender, mut pieces) = mpsc::channel(PIECES_AHEAD);
+    let (sender, mut chunks) = mpsc::channel(CHUNKS_AHEAD);
     // A thread of its own, since it waits for the client and must not use up a shared pool.
     let write = move || {
-        let _place = place;
-        if let Err(error) = export.write(format, Pieces(sender.clone())) {
+        let _permit = permit;
+        if let Err(error) = export.write(format, ChunkSender(sender.clone())) {
             sender.blocking_send(Err(error)).ok();
         }
     };
@@ -64,6 +64,6 @@ pub(super) async fn export(
         .name("export".into())
         .spawn(write)
         .map_err(tilery_engine::Error::from)?;
-    let body = futures_util::stream::poll_fn(move |context| pieces.poll_recv(context));
+    let body = futures_util::stream::poll_fn(move |context| chunks.poll_recv(context));
     Ok(response.content_type(format.media_type()).streaming(body))
 }

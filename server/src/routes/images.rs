@@ -1,4 +1,4 @@
-//! Tiles, windows and legends.
+//! Tiles, bounding-box images and legends.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -9,7 +9,7 @@ use actix_web::{HttpRequest, HttpResponse};
 use tilery_engine::{Format, Image, Layer, Query, Region, Style};
 use utoipa::openapi::{Content, RefOr, Response, ResponseBuilder};
 
-use super::{Reply, State, Subject, numbers};
+use super::{LayerRef, Reply, State, numbers};
 use crate::http::compression;
 use crate::http::problem::Problem;
 
@@ -17,26 +17,26 @@ const CACHE: HeaderName = HeaderName::from_static("x-tilery-cache");
 const BACKEND: HeaderName = HeaderName::from_static("x-tilery-backend");
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 
-/// The answers of any route of images.
+/// The OpenAPI responses that all image routes share.
 pub(super) struct ImageResponses;
 
 impl utoipa::IntoResponses for ImageResponses {
     fn responses() -> BTreeMap<String, RefOr<Response>> {
         let formats = [Format::Png, Format::Jpeg, Format::WebP, Format::Cog, Format::Mvt];
         let image = Response::builder().description("The image, blank where there is no data");
-        let with = |image: ResponseBuilder, own: Format| {
-            image.content(own.media_type(), Content::default())
+        let with = |image: ResponseBuilder, format: Format| {
+            image.content(format.media_type(), Content::default())
         };
         BTreeMap::from([
             ("200".into(), formats.into_iter().fold(image, with).into()),
-            ("304".into(), Response::new("`If-None-Match` has its tag").into()),
+            ("304".into(), Response::new("`If-None-Match` has the image's ETag").into()),
         ])
     }
 }
 
 /// A tile.
 ///
-/// It has 256 pixels a side, or 512 with `@2x`. The default grid is Web Mercator.
+/// A tile has 256 pixels a side, or 512 with `@2x`. The default tile matrix set is `WebMercatorQuad`.
 #[utoipa::path(
     get,
     path = "/layers/{id}/tiles/{z}/{x}/{y}.{format}",
@@ -48,7 +48,7 @@ impl utoipa::IntoResponses for ImageResponses {
 pub(super) async fn tile(
     request: &HttpRequest,
     state: &State,
-    subject: Subject<'_>,
+    layer_ref: LayerRef<'_>,
     grid: Option<&str>,
     [z, x, name]: [&str; 3],
 ) -> Reply {
@@ -63,32 +63,32 @@ pub(super) async fn tile(
             )));
         }
     };
-    let region = Region::Tile { grid, place: tile_place([z, x, y])?, scale };
-    image(request, state, subject, region, format).await
+    let region = Region::Tile { grid, place: tile_coord([z, x, y])?, scale };
+    image(request, state, layer_ref, region, format).await
 }
 
-/// Zoom, column and row.
-pub(super) fn tile_place([z, x, y]: [&str; 3]) -> Result<[u64; 3], Problem> {
-    let index = |text: &str| match text.strip_prefix('-').map(whole_number) {
+/// Parses a tile's zoom, column and row.
+pub(super) fn tile_coord([z, x, y]: [&str; 3]) -> Result<[u64; 3], Problem> {
+    let index = |text: &str| match text.strip_prefix('-').map(parse_integer) {
         Some(Ok(1..)) => Err(Problem::new(
             StatusCode::NOT_FOUND,
             format!("the tile {z}/{x}/{y} is outside the grid, which counts from 0"),
         )),
-        _ => whole_number(text),
+        _ => parse_integer(text),
     };
     Ok([index(z)?, index(x)?, index(y)?])
 }
 
-/// Any window.
+/// An image of any bounding box.
 #[utoipa::path(
     get, path = "/layers/{id}/bbox/{west},{south},{east},{north}/{width}x{height}.{format}", tag = "Reading", operation_id = "bbox",
-    params(("crs" = Option<String>, Query, description = "The system of the coordinates; EPSG:4326 by default"), Style),
+    params(("crs" = Option<String>, Query, description = "The CRS of the coordinates; EPSG:4326 by default"), Style),
     responses(ImageResponses),
 )]
 pub(super) async fn bbox(
     request: &HttpRequest,
     state: &State,
-    subject: Subject<'_>,
+    layer_ref: LayerRef<'_>,
     bounds: &str,
     name: &str,
 ) -> Reply {
@@ -98,10 +98,10 @@ pub(super) async fn bbox(
     })?;
     let (bounds, size) = (
         numbers(bounds, "four numbers: west,south,east,north")?,
-        [whole_number(width)?, whole_number(height)?],
+        [parse_integer(width)?, parse_integer(height)?],
     );
     let crs = Query(request.query_string()).get("crs");
-    image(request, state, subject, Region::Window { crs: crs.as_deref(), bounds, size }, format)
+    image(request, state, layer_ref, Region::Window { crs: crs.as_deref(), bounds, size }, format)
         .await
 }
 
@@ -122,15 +122,15 @@ pub(super) async fn legend(request: &HttpRequest, state: &State, layer: &Layer) 
 async fn image(
     request: &HttpRequest,
     state: &State,
-    subject: Subject<'_>,
+    layer_ref: LayerRef<'_>,
     region: Region<'_>,
     format: Format,
 ) -> Reply {
-    let layer = subject.find(&state.engine).await?;
+    let layer = layer_ref.find(&state.engine).await?;
     of_layer(request, state, &layer, region, format, Query(request.query_string())).await
 }
 
-/// Every standard's tiles come through here, and so share the cache, tags and headers.
+/// Every standard's tiles come through here, and so share the cache, ETags and headers.
 pub(super) async fn of_layer(
     request: &HttpRequest,
     state: &State,
@@ -162,7 +162,7 @@ pub(super) async fn of_layer(
     Ok(response)
 }
 
-/// The image with a key, and its media type, are awaited unless the client has them.
+/// Responds with an image, whose ETag is `key`. `image` is not awaited if the answer is a 304.
 pub(super) async fn respond(
     request: &HttpRequest,
     state: &State,
@@ -206,18 +206,18 @@ pub(super) fn has_tag(request: &HttpRequest, quoted: &str) -> bool {
 }
 
 fn split_format(name: &str) -> Result<(&str, Format), Problem> {
-    let found = name
+    let matched = name
         .rsplit_once('.')
         .and_then(|(stem, extension)| Some((stem, Format::from_extension(extension)?)));
-    found.ok_or_else(|| {
+    matched.ok_or_else(|| {
         Problem::bad_request(format!(
             "\"{name}\" does not end in a format: .png, .jpg, .webp, .tif or, for a vector layer, .mvt"
         ))
     })
 }
 
-/// A number too large to hold is as good as the largest: outside any grid, and over any limit.
-fn whole_number(text: &str) -> Result<u64, Problem> {
+/// Parses digits. An overflow saturates, which is outside any tile matrix and over any limit.
+fn parse_integer(text: &str) -> Result<u64, Problem> {
     if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_digit()) {
         return Err(Problem::bad_request(format!("\"{text}\" is not a whole number")));
     }

@@ -11,12 +11,12 @@ use tilery_seed::{Job, JobRequest};
 use utoipa::{OpenApi, ToSchema};
 
 use super::layers::Link;
-use super::{READS, Reply, State, aside};
+use super::{READS, Reply, State, run_blocking};
 use crate::http::address::Base;
 use crate::http::problem::Problem;
 
 const MAX_REQUEST: usize = 256 << 10;
-const LONGEST_WAIT: f64 = 60.0;
+const MAX_WAIT: f64 = 60.0;
 
 #[derive(OpenApi)]
 #[openapi(paths(list, start, watch, delete, archive))]
@@ -88,7 +88,7 @@ pub(super) async fn answer(
 fn list(request: &HttpRequest, state: &State) -> HttpResponse {
     let base = state.base(request);
     let jobs = state.jobs.list().into_iter().map(|job| ListedJob::new(job, &base)).collect();
-    fresh(StatusCode::OK).json(JobList { jobs })
+    uncached(StatusCode::OK).json(JobList { jobs })
 }
 
 /// Starts to pre-render a layer.
@@ -97,21 +97,21 @@ fn list(request: &HttpRequest, state: &State) -> HttpResponse {
 #[utoipa::path(
     post, path = "/jobs", tag = "Jobs", operation_id = "start_job",
     request_body = JobRequest,
-    responses((status = 202, description = "It is queued", body = ListedJob)),
+    responses((status = 202, description = "The job is queued", body = ListedJob)),
 )]
 async fn start(request: &HttpRequest, body: web::Payload, state: &State) -> Reply {
     let too_large = |_| Error::TooLarge(format!("a job may have up to {} KiB", MAX_REQUEST >> 10));
     let json = body.to_bytes_limited(MAX_REQUEST).await.map_err(too_large)?;
     let json =
         json.map_err(|error| Problem::bad_request(format!("the body broke off: {error}")))?;
-    let asked: JobRequest = serde_json::from_slice(&json).map_err(|error| {
+    let job_request: JobRequest = serde_json::from_slice(&json).map_err(|error| {
         Problem::bad_request(format!(
             "the body is not a job ({error}); one is {{\"layer\":\"dem\",\"zoom\":\"8-14\",\"output\":\"pmtiles\"}}"
         ))
     })?;
-    let _place = state.engine.admit_long_request()?;
-    let (job, base) = (state.jobs.start(asked).await?, state.base(request));
-    Ok(fresh(StatusCode::ACCEPTED)
+    let _permit = state.engine.admit_long_request()?;
+    let (job, base) = (state.jobs.start(job_request).await?, state.base(request));
+    Ok(uncached(StatusCode::ACCEPTED)
         .insert_header((header::LOCATION, base.path_to(&format!("/jobs/{}", job.id))))
         .json(ListedJob::new(job, &base)))
 }
@@ -121,14 +121,14 @@ async fn start(request: &HttpRequest, body: web::Payload, state: &State) -> Repl
     get, path = "/jobs/{job}", tag = "Jobs", operation_id = "watch_job",
     params(
         ("job" = String, Path, description = "A job's id"),
-        ("wait" = Option<f64>, Query, minimum = 0, maximum = 60, description = "Seconds to wait for its end"),
+        ("wait" = Option<f64>, Query, minimum = 0, maximum = 60, description = "Seconds to wait for the job to end"),
     ),
     responses((status = 200, description = "The job", body = ListedJob)),
 )]
 async fn watch(request: &HttpRequest, state: &State, id: &str) -> Reply {
-    let seconds = Query(request.query_string()).number("wait", 0.0..=LONGEST_WAIT)?;
+    let seconds = Query(request.query_string()).number("wait", 0.0..=MAX_WAIT)?;
     let job = state.jobs.watch(id, Duration::from_secs_f64(seconds.unwrap_or(0.0).abs())).await?;
-    Ok(fresh(StatusCode::OK).json(ListedJob::new(job, &state.base(request))))
+    Ok(uncached(StatusCode::OK).json(ListedJob::new(job, &state.base(request))))
 }
 
 /// Cancels a job, or removes one that has ended, with its archive.
@@ -136,13 +136,13 @@ async fn watch(request: &HttpRequest, state: &State, id: &str) -> Reply {
     delete, path = "/jobs/{job}", tag = "Jobs", operation_id = "delete_job",
     params(("job" = String, Path, description = "A job's id")),
     responses(
-        (status = 200, description = "It is cancelled", body = ListedJob),
-        (status = 204, description = "It is gone"),
+        (status = 200, description = "The job was cancelled", body = ListedJob),
+        (status = 204, description = "The job was removed"),
     ),
 )]
 async fn delete(request: &HttpRequest, state: &State, id: &str) -> Reply {
     Ok(match state.jobs.delete(id).await? {
-        Some(job) => fresh(StatusCode::OK).json(ListedJob::new(job, &state.base(request))),
+        Some(job) => uncached(StatusCode::OK).json(ListedJob::new(job, &state.base(request))),
         None => HttpResponse::NoContent().finish(),
     })
 }
@@ -158,13 +158,13 @@ async fn delete(request: &HttpRequest, state: &State, id: &str) -> Reply {
 )]
 async fn archive(request: &HttpRequest, state: &State, id: &str) -> Reply {
     let (path, name) = state.jobs.archive(id)?;
-    let file = aside(move || std::fs::File::open(path)).await?;
+    let file = run_blocking(move || std::fs::File::open(path)).await?;
     let file =
         file.map_err(|error| Error::NotFound(format!("the job's archive is gone: {error}")))?;
     Ok(NamedFile::from_file(file, name).map_err(Error::from)?.into_response(request))
 }
 
-fn fresh(status: StatusCode) -> actix_web::HttpResponseBuilder {
+fn uncached(status: StatusCode) -> actix_web::HttpResponseBuilder {
     let mut response = HttpResponse::build(status);
     response.insert_header((header::CACHE_CONTROL, "no-store"));
     response

@@ -13,11 +13,11 @@ use tilery_engine::{
 };
 use utoipa::ToSchema;
 
-use super::{Reply, State, aside};
+use super::{Reply, State, run_blocking};
 use crate::http::address::Base;
 use crate::http::problem::{Problem, ProblemDetails};
 
-/// An upload is written in pieces of about this size.
+/// An upload is written in chunks of about this size.
 const WRITE_BYTES: usize = 1 << 20;
 const MAX_STYLE: usize = 1 << 20;
 
@@ -60,27 +60,27 @@ enum Listed {
 impl Listed {
     fn new(layer: &Layer, base: &Base) -> Self {
         let description = Box::new(layer.describe());
-        let own = description.address.clone();
+        let address = description.address.clone();
         let link = |rel, path: String| Link::new(rel, base.path_to(&path));
         let template =
-            |rel, extension| link(rel, format!("{own}/tiles/{{z}}/{{x}}/{{y}}.{extension}"));
+            |rel, extension| link(rel, format!("{address}/tiles/{{z}}/{{x}}/{{y}}.{extension}"));
         let mut links = vec![
-            link("self", own.clone()),
+            link("self", address.clone()),
             template("tiles", description.extension),
             link("preview", sample_tile_path(&description)),
-            link("tilejson", format!("{own}/tilejson.json")),
-            link("wmts", format!("{own}/WMTSCapabilities.xml")),
+            link("tilejson", format!("{address}/tilejson.json")),
+            link("wmts", format!("{address}/WMTSCapabilities.xml")),
         ];
         if layer.stored_format().is_none() {
-            links.push(link("statistics", format!("{own}/statistics")));
-            links.push(link("legend", format!("{own}/legend.png")));
+            links.push(link("statistics", format!("{address}/statistics")));
+            links.push(link("legend", format!("{address}/legend.png")));
         }
         links.extend(
-            own.strip_prefix("/layers").map(|id| link("ogc", format!("/ogc/collections{id}"))),
+            address.strip_prefix("/layers").map(|id| link("ogc", format!("/ogc/collections{id}"))),
         );
-        links.extend(layer.source_path().ok().map(|_| link("source", format!("{own}/source"))));
+        links.extend(layer.source_path().ok().map(|_| link("source", format!("{address}/source"))));
         if layer.has_features() {
-            links.push(link("features", format!("{own}/features.geojson")));
+            links.push(link("features", format!("{address}/features.geojson")));
         }
         if layer.has_features() || description.extension == "mvt" {
             links.push(template("vector-tiles", "mvt"));
@@ -97,14 +97,14 @@ pub(crate) fn sample_tile_path(description: &LayerDescription) -> String {
 /// Every layer.
 #[utoipa::path(
     get, path = "/layers", tag = "Layers", operation_id = "list_layers",
-    responses((status = 200, description = "Their descriptions", body = LayerList)),
+    responses((status = 200, description = "The layers' descriptions", body = LayerList)),
 )]
 pub(super) async fn list(engine: &Arc<Engine>, base: Base) -> Reply {
     let layers = engine.catalog().layers().into_iter().map(move |(id, layer)| match layer {
         Ok(layer) => Listed::new(&layer, &base),
         Err(error) => Listed::Broken { id, error: error.to_string() },
     });
-    Ok(HttpResponse::Ok().json(aside(|| LayerList { layers: layers.collect() }).await?))
+    Ok(HttpResponse::Ok().json(run_blocking(|| LayerList { layers: layers.collect() }).await?))
 }
 
 /// A layer's description.
@@ -113,7 +113,7 @@ pub(super) async fn list(engine: &Arc<Engine>, base: Base) -> Reply {
     responses((status = 200, description = "The description", body = Listed)),
 )]
 pub(super) async fn describe(layer: Arc<Layer>, base: Base) -> Reply {
-    Ok(HttpResponse::Ok().json(aside(move || Listed::new(&layer, &base)).await?))
+    Ok(HttpResponse::Ok().json(run_blocking(move || Listed::new(&layer, &base)).await?))
 }
 
 /// A layer's file, unchanged.
@@ -126,13 +126,13 @@ pub(super) async fn describe(layer: Arc<Layer>, base: Base) -> Reply {
 )]
 pub(super) async fn source(request: &HttpRequest, layer: Arc<Layer>) -> Reply {
     let name = layer.source_name();
-    let file = aside(move || layer.open_source()).await??;
+    let file = run_blocking(move || layer.open_source()).await??;
     Ok(NamedFile::from_file(file, name).map_err(Error::from)?.into_response(request))
 }
 
 /// Uploads or defines a layer.
 ///
-/// On return it is durable and served. A refused body changes nothing.
+/// On return the layer is durable and served. A refused body changes nothing.
 #[utoipa::path(
     put, path = "/layers/{id}", tag = "Layers", operation_id = "put_layer",
     params(LayerOptions, ("If-None-Match" = Option<String>, Header, description = "`*` forbids replacing")),
@@ -141,9 +141,9 @@ pub(super) async fn source(request: &HttpRequest, layer: Arc<Layer>) -> Reply {
         content(("application/octet-stream"), (Definition = "application/json")),
     ),
     responses(
-        (status = 200, description = "It replaced a layer", body = Listed),
-        (status = 201, description = "It is new", body = Listed),
-        (status = 412, description = "It exists, and `If-None-Match` is `*`", body = ProblemDetails, content_type = "application/problem+json"),
+        (status = 200, description = "The layer was replaced", body = Listed),
+        (status = 201, description = "The layer was created", body = Listed),
+        (status = 412, description = "The layer exists, and `If-None-Match` is `*`", body = ProblemDetails, content_type = "application/problem+json"),
     ),
 )]
 pub(super) async fn put(
@@ -160,14 +160,14 @@ pub(super) async fn put(
         title: query.get("title"),
         attribution: query.get("attribution"),
     };
-    let _place = engine.admit_long_request()?;
+    let _permit = engine.admit_long_request()?;
     let upload = receive(request, &mut body, state, id).await?;
     let (layer, created) = engine.catalog().put(id, upload, options, if_exists(request)).await?;
     let mut response =
         HttpResponse::build(if created { StatusCode::CREATED } else { StatusCode::OK });
     Ok(response
         .insert_header((header::LOCATION, base.path_to(&format!("/layers/{id}"))))
-        .json(aside(move || Listed::new(&layer, &base)).await?))
+        .json(run_blocking(move || Listed::new(&layer, &base)).await?))
 }
 
 fn if_exists(request: &HttpRequest) -> IfExists {
@@ -189,22 +189,24 @@ async fn receive(
     let stated = stated.and_then(|size| size.to_str().ok()?.parse().ok()).unwrap_or(0);
     check(stated)?;
     let (engine, id, if_exists) = (Arc::clone(&state.engine), id.to_owned(), if_exists(request));
-    let mut upload = aside(move || engine.catalog().begin_upload(&id, stated, if_exists)).await??;
+    let mut upload =
+        run_blocking(move || engine.catalog().begin_upload(&id, stated, if_exists)).await??;
     let (mut ended, mut received) = (false, 0);
     while !ended {
-        let (mut pieces, mut len) = (Vec::new(), 0);
+        let (mut chunks, mut len) = (Vec::new(), 0);
         while len < WRITE_BYTES && !ended {
-            let piece =
+            let chunk =
                 body.next().await.transpose().map_err(|error| Problem::broken_body(&error))?;
-            ended = piece.is_none();
-            len += piece.as_ref().map_or(0, web::Bytes::len);
-            pieces.extend(piece);
+            ended = chunk.is_none();
+            len += chunk.as_ref().map_or(0, web::Bytes::len);
+            chunks.extend(chunk);
             check(received + len)?;
         }
         received += len;
-        upload =
-            aside(move || pieces.iter().try_for_each(|piece| upload.write(piece)).map(|()| upload))
-                .await??;
+        upload = run_blocking(move || {
+            chunks.iter().try_for_each(|chunk| upload.write(chunk)).map(|()| upload)
+        })
+        .await??;
     }
     Ok(upload)
 }
@@ -212,7 +214,7 @@ async fn receive(
 /// Deletes a layer.
 #[utoipa::path(
     delete, path = "/layers/{id}", tag = "Layers", operation_id = "delete_layer",
-    responses((status = 204, description = "It is gone")),
+    responses((status = 204, description = "The layer was deleted")),
 )]
 pub(super) async fn delete(engine: &Arc<Engine>, id: &str) -> Reply {
     engine.catalog().delete(id).await?;
@@ -252,7 +254,7 @@ pub(super) async fn put_style(
 /// Deletes a layer's saved style.
 #[utoipa::path(
     delete, path = "/layers/{id}/style", tag = "Layers", operation_id = "delete_style",
-    responses((status = 204, description = "It is gone")),
+    responses((status = 204, description = "The style was deleted")),
 )]
 pub(super) async fn delete_style(engine: &Arc<Engine>, id: &str) -> Reply {
     engine.catalog().set_style(id, b"{}", IfExists::Replace).await?;

@@ -5,12 +5,12 @@
 
 mod accepted;
 mod features;
+mod forwarded_query;
 mod images;
 mod jobs;
 mod layers;
 mod ogc;
 mod openapi;
-mod passed_on;
 mod remote;
 mod service;
 mod tilejson;
@@ -90,7 +90,7 @@ enum Route<'a> {
     Layers,
     Cog(titiler::Route<'a>),
     Style(&'a str),
-    Of(Subject<'a>, Reading<'a>),
+    Of(LayerRef<'a>, LayerRoute<'a>),
     Zonal { raster: &'a str, polygons: &'a str },
     Wmts(wmts::Route<'a>),
     Ogc(ogc::Route<'a>),
@@ -98,15 +98,15 @@ enum Route<'a> {
     Unknown,
 }
 
-/// What is read.
+/// The layer that a path names.
 #[derive(Clone, Copy)]
-enum Subject<'a> {
-    /// An id, or a list of them.
+enum LayerRef<'a> {
+    /// A layer's id, or a comma-separated stack of ids.
     Layer(&'a str),
     Overlay(&'a str, [&'a str; 2]),
 }
 
-impl Subject<'_> {
+impl LayerRef<'_> {
     async fn find(self, engine: &Arc<Engine>) -> Result<Arc<Layer>, Error> {
         match self {
             Self::Layer(id) => engine.catalog().layer(id).await,
@@ -117,11 +117,12 @@ impl Subject<'_> {
     }
 }
 
+/// What a path asks of its layer.
 #[derive(Clone, Copy)]
-enum Reading<'a> {
+enum LayerRoute<'a> {
     Description,
     Source,
-    Tile { grid: Option<&'a str>, place: [&'a str; 3] },
+    Tile { grid: Option<&'a str>, coord: [&'a str; 3] },
     Bbox { bounds: &'a str, size: &'a str },
     Point(&'a str),
     Statistics,
@@ -135,9 +136,9 @@ impl<'a> Route<'a> {
     fn find(segments: &[&'a str]) -> (Self, &'static str) {
         match *segments {
             ["layers", id, "style"] => (Self::Style(id), "style"),
-            ["layers", id, ref rest @ ..] => Self::under(Subject::Layer(id), rest),
+            ["layers", id, ref rest @ ..] => Self::under(LayerRef::Layer(id), rest),
             ["overlay", operation, left, right, ref rest @ ..] => {
-                Self::under(Subject::Overlay(operation, [left, right]), rest)
+                Self::under(LayerRef::Overlay(operation, [left, right]), rest)
             }
             ["zonal", raster, polygons] => (Self::Zonal { raster, polygons }, "zonal"),
             ["wmts", ref rest @ ..] => Self::within(wmts::Route::of_service(rest), Self::Wmts),
@@ -157,29 +158,29 @@ impl<'a> Route<'a> {
         }
     }
 
-    fn under(subject: Subject<'a>, rest: &[&'a str]) -> (Self, &'static str) {
-        let (reading, name) = match *rest {
-            ["tiles", z, x, y] => (Reading::Tile { grid: None, place: [z, x, y] }, "tile"),
+    fn under(layer_ref: LayerRef<'a>, rest: &[&'a str]) -> (Self, &'static str) {
+        let (layer_route, name) = match *rest {
+            ["tiles", z, x, y] => (LayerRoute::Tile { grid: None, coord: [z, x, y] }, "tile"),
             ["tiles", grid, z, x, y] => {
-                (Reading::Tile { grid: Some(grid), place: [z, x, y] }, "tile")
+                (LayerRoute::Tile { grid: Some(grid), coord: [z, x, y] }, "tile")
             }
-            ["bbox", bounds, size] => (Reading::Bbox { bounds, size }, "bbox"),
-            ["point", place] => (Reading::Point(place), "point"),
-            ["statistics"] => (Reading::Statistics, "statistics"),
-            ["legend.png"] => (Reading::Legend, "legend"),
-            ["tilejson.json"] => (Reading::TileJson, "tilejson"),
-            ["features.geojson"] => (Reading::Features(FeatureFormat::GeoJson), "features"),
-            ["features.fgb"] => (Reading::Features(FeatureFormat::FlatGeobuf), "features"),
-            ["source"] => (Reading::Source, "source"),
-            [] => (Reading::Description, "layer"),
-            _ => return Self::within(wmts::Route::under(subject, rest), Self::Wmts),
+            ["bbox", bounds, size] => (LayerRoute::Bbox { bounds, size }, "bbox"),
+            ["point", point] => (LayerRoute::Point(point), "point"),
+            ["statistics"] => (LayerRoute::Statistics, "statistics"),
+            ["legend.png"] => (LayerRoute::Legend, "legend"),
+            ["tilejson.json"] => (LayerRoute::TileJson, "tilejson"),
+            ["features.geojson"] => (LayerRoute::Features(FeatureFormat::GeoJson), "features"),
+            ["features.fgb"] => (LayerRoute::Features(FeatureFormat::FlatGeobuf), "features"),
+            ["source"] => (LayerRoute::Source, "source"),
+            [] => (LayerRoute::Description, "layer"),
+            _ => return Self::within(wmts::Route::under(layer_ref, rest), Self::Wmts),
         };
-        (Self::Of(subject, reading), name)
+        (Self::Of(layer_ref, layer_route), name)
     }
 
-    /// A route that a module finds by itself.
-    fn within<T>(found: Option<(T, &'static str)>, wrap: fn(T) -> Self) -> (Self, &'static str) {
-        found.map_or((Self::Unknown, "unknown"), |(route, name)| (wrap(route), name))
+    /// Wraps a route that a submodule matched; `None` becomes [`Self::Unknown`].
+    fn within<T>(matched: Option<(T, &'static str)>, wrap: fn(T) -> Self) -> (Self, &'static str) {
+        matched.map_or((Self::Unknown, "unknown"), |(route, name)| (wrap(route), name))
     }
 }
 
@@ -200,7 +201,7 @@ pub(crate) async fn handle(
     let (route, name) = Route::find(&decoded.iter().map(AsRef::as_ref).collect::<Vec<_>>());
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS)
         || (request.method() == Method::POST
-            && matches!(route, Route::Cog(own) if own.takes_post()));
+            && matches!(route, Route::Cog(cog) if cog.takes_post()));
     let need = match name {
         _ if !is_read => Need::Write,
         "index" | "viewer" | "healthz" | "readyz" => Need::Nothing,
@@ -215,15 +216,15 @@ pub(crate) async fn handle(
     });
     let reply = match (admitted, route) {
         (Err(refusal), _) => Err(refusal),
-        (_, Route::Of(subject, Reading::Tile { grid, place }))
+        (_, Route::Of(layer_ref, LayerRoute::Tile { grid, coord }))
             if is_read && request.method() != Method::OPTIONS =>
         {
-            images::tile(request, state, subject, grid, place).await
+            images::tile(request, state, layer_ref, grid, coord).await
         }
         // Boxed, so that tiles do not pay for the size of the other routes' futures.
         (_, route) => Box::pin(answer(route, request, body, state)).await,
     };
-    // A remote file that was replaced is opened anew this time. A body cannot be read twice.
+    // Retry once if a remote file was replaced. A POST is not retried: its body has been consumed.
     let reply = match reply {
         Err(problem)
             if problem.is_source_changed() && is_read && request.method() != Method::POST =>
@@ -233,7 +234,7 @@ pub(crate) async fn handle(
         reply => reply,
     };
     let mut response = reply.unwrap_or_else(Problem::into_response);
-    // Tiles see to their own compression, and the index varies by `Accept` alone.
+    // Tiles handle their own compression, and the index varies by `Accept` alone.
     if !matches!(name, "tile" | "index") {
         response = Box::pin(compression::of_document(request, response)).await;
     }
@@ -261,10 +262,10 @@ async fn answer(
         (_, Route::Cog(route)) => titiler::answer(request, body, state, route).await,
         ("OPTIONS", _) => Ok(preflight(READS)),
         (_, Route::Jobs(route)) => jobs::answer(request, body, state, route).await,
-        ("PUT", Route::Of(Subject::Layer(id), Reading::Description)) => {
+        ("PUT", Route::Of(LayerRef::Layer(id), LayerRoute::Description)) => {
             layers::put(request, body, state, id).await
         }
-        ("DELETE", Route::Of(Subject::Layer(id), Reading::Description)) => {
+        ("DELETE", Route::Of(LayerRef::Layer(id), LayerRoute::Description)) => {
             layers::delete(engine, id).await
         }
         ("PUT", Route::Style(id)) => layers::put_style(request, body, engine, id).await,
@@ -287,10 +288,10 @@ async fn answer(
         }
         ("GET" | "HEAD", Route::Wmts(route)) => wmts::answer(request, state, route).await,
         ("GET" | "HEAD", Route::Ogc(route)) => ogc::answer(request, state, route).await,
-        ("GET" | "HEAD", Route::Of(subject, reading)) => {
-            read(request, state, subject, reading).await
+        ("GET" | "HEAD", Route::Of(layer_ref, layer_route)) => {
+            read(request, state, layer_ref, layer_route).await
         }
-        (_, Route::Of(Subject::Layer(_), Reading::Description) | Route::Style(_)) => {
+        (_, Route::Of(LayerRef::Layer(_), LayerRoute::Description) | Route::Style(_)) => {
             Err(Problem::wrong_method("GET, HEAD, OPTIONS, PUT, DELETE"))
         }
         _ => Err(Problem::wrong_method(READS)),
@@ -300,28 +301,32 @@ async fn answer(
 async fn read(
     request: &HttpRequest,
     state: &State,
-    subject: Subject<'_>,
-    reading: Reading<'_>,
+    layer_ref: LayerRef<'_>,
+    layer_route: LayerRoute<'_>,
 ) -> Reply {
-    let (engine, layer) = (&state.engine, subject.find(&state.engine).await?);
+    let (engine, layer) = (&state.engine, layer_ref.find(&state.engine).await?);
     layer.check_prefixes(Query(request.query_string()))?;
-    match reading {
-        Reading::Description => layers::describe(layer, state.base(request)).await,
-        Reading::Source => match engine.catalog().remote_source(&layer).await? {
+    match layer_route {
+        LayerRoute::Description => layers::describe(layer, state.base(request)).await,
+        LayerRoute::Source => match engine.catalog().remote_source(&layer).await? {
             Some(file) => remote::source(request, &layer, file),
             None => layers::source(request, layer).await,
         },
-        Reading::Tile { grid, place } => images::tile(request, state, subject, grid, place).await,
-        Reading::Bbox { bounds, size } => images::bbox(request, state, subject, bounds, size).await,
-        Reading::Legend => images::legend(request, state, &layer).await,
-        Reading::TileJson => tilejson::describe(request, state, layer).await,
-        Reading::Point(place) => values::point(request, engine, &layer, place).await,
-        Reading::Statistics => values::statistics(request, engine, &layer).await,
-        Reading::Features(format) => features::export(request, engine, &layer, format).await,
+        LayerRoute::Tile { grid, coord } => {
+            images::tile(request, state, layer_ref, grid, coord).await
+        }
+        LayerRoute::Bbox { bounds, size } => {
+            images::bbox(request, state, layer_ref, bounds, size).await
+        }
+        LayerRoute::Legend => images::legend(request, state, &layer).await,
+        LayerRoute::TileJson => tilejson::describe(request, state, layer).await,
+        LayerRoute::Point(point) => values::point(request, engine, &layer, point).await,
+        LayerRoute::Statistics => values::statistics(request, engine, &layer).await,
+        LayerRoute::Features(format) => features::export(request, engine, &layer, format).await,
     }
 }
 
-/// Pages of other origins may at most read.
+/// Answers a CORS preflight. Pages of other origins are only ever allowed to read.
 fn preflight(methods: &'static str) -> HttpResponse {
     HttpResponse::NoContent()
         .insert_header((header::ACCESS_CONTROL_ALLOW_METHODS, methods))
@@ -331,18 +336,20 @@ fn preflight(methods: &'static str) -> HttpResponse {
 }
 
 /// `N` finite numbers separated by commas.
-fn numbers<const N: usize>(text: &str, form: &str) -> Result<[f64; N], Problem> {
+fn numbers<const N: usize>(text: &str, expected: &str) -> Result<[f64; N], Problem> {
     let numbers: Option<Vec<f64>> = text
         .split(',')
         .map(|item| item.trim().parse().ok().filter(|number: &f64| number.is_finite()))
         .collect();
     numbers
         .and_then(|numbers| numbers.try_into().ok())
-        .ok_or_else(|| Problem::bad_request(format!("\"{text}\" is not {form}")))
+        .ok_or_else(|| Problem::bad_request(format!("\"{text}\" is not {expected}")))
 }
 
-/// Runs work that may take more than a moment off the thread that serves other requests.
-async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Problem> {
+/// Runs slow work on the blocking pool, so that the worker thread can serve other requests.
+async fn run_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Problem> {
     web::block(work).await.map_err(|_| {
         Problem::new(
             StatusCode::INTERNAL_SERVER_ERROR,

@@ -1,4 +1,4 @@
-//! What routes do differently for files on other machines.
+//! Remote files: retrying a read after a replacement, and proxying `/source`.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -29,7 +29,7 @@ fn no_body(request: &HttpRequest) -> Result<web::Payload, Problem> {
     nothing.map_err(|error| Problem::bad_request(error.to_string()))
 }
 
-/// Passes on a layer's file, or the range of it that is asked for.
+/// Streams a layer's remote file, or the requested range of it.
 pub(super) fn source(request: &HttpRequest, layer: &Layer, file: RemoteProxy) -> Reply {
     let (size, tag, name) = (file.size(), format!("\"{}\"", file.tag()), layer.source_name());
     let text = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
@@ -41,7 +41,8 @@ pub(super) fn source(request: &HttpRequest, layer: &Layer, file: RemoteProxy) ->
         return Ok(response.status(StatusCode::NOT_MODIFIED).finish());
     }
     let is_same = text(header::IF_RANGE).is_none_or(|known| known == tag);
-    let range = match text(header::RANGE).filter(|_| is_same).map(|own| first_range(own, size)) {
+    let range = match text(header::RANGE).filter(|_| is_same).map(|value| first_range(value, size))
+    {
         None => 0..size,
         Some(Some(range)) => {
             let sent = format!("bytes {}-{}/{size}", range.start, range.end - 1);

@@ -62,7 +62,7 @@ pub(super) fn index(base: &Base, writes: Writes) -> HttpResponse {
 /// Whether the server is alive.
 #[utoipa::path(
     get, path = "/healthz", tag = "Server", operation_id = "health",
-    responses((status = 200, description = "It is", body = Health)),
+    responses((status = 200, description = "The server is alive", body = Health)),
 )]
 pub(super) fn health() -> HttpResponse {
     HttpResponse::Ok().json(Health { status: "ok" })
@@ -70,11 +70,11 @@ pub(super) fn health() -> HttpResponse {
 
 /// Whether the server is ready.
 ///
-/// It listens only once its layers and back ends are open, so answering is being ready.
-/// After a fault of the GPU it still is, on the CPU.
+/// The server listens only once its layers and back ends are open, so any answer means ready.
+/// After a GPU fault the status is `degraded`, and the CPU serves.
 #[utoipa::path(
     get, path = "/readyz", tag = "Server", operation_id = "ready",
-    responses((status = 200, description = "It is", body = Readiness)),
+    responses((status = 200, description = "The server is ready", body = Readiness)),
 )]
 pub(super) fn ready(engine: &Engine) -> HttpResponse {
     let (gpu, gpu_fault) = (engine.gpu_name().map(Into::into), engine.gpu_fault().map(Into::into));

@@ -8,13 +8,13 @@ use serde::Serialize;
 use tilery_engine::{Format, HeightEncoding, Layer, Query, Style, TilesetMetadata, VectorLayer};
 use utoipa::ToSchema;
 
-use super::passed_on::PassedOn;
-use super::{Reply, State, aside};
+use super::forwarded_query::ForwardedQuery;
+use super::{Reply, State, run_blocking};
 use crate::http::problem::Problem;
 
 /// The latitude at which Web Mercator ends.
 const MERCATOR_LIMIT: f64 = 85.051_128_779_806_6;
-const DEEPEST: f64 = 30.0;
+const MAX_ZOOM: f64 = 30.0;
 pub(super) const OWN_PARAMETERS: &[&str] = &["tile_format", "tile_scale", "minzoom", "maxzoom"];
 
 #[derive(Serialize, ToSchema)]
@@ -63,17 +63,18 @@ struct TileJsonLayer {
 )]
 pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<Layer>) -> Reply {
     let query = Query(request.query_string());
-    let style = PassedOn::of(query, OWN_PARAMETERS);
+    let style = ForwardedQuery::of(query, OWN_PARAMETERS);
     let (format, extension) = tile_format(query, layer.usual_format())?;
     let is_doubled = query.whole("tile_scale", 1.0..=2.0)? == Some(2.0);
-    let asked = |name| Ok::<_, Problem>(query.whole(name, 0.0..=DEEPEST)?.map(|zoom| zoom as u8));
-    let (least, most) = (asked("minzoom")?, asked("maxzoom")?);
+    let zoom_param =
+        |name| Ok::<_, Problem>(query.whole(name, 0.0..=MAX_ZOOM)?.map(|zoom| zoom as u8));
+    let (min, max) = (zoom_param("minzoom")?, zoom_param("maxzoom")?);
     let heights = layer.height_encoding(state.engine.services(), format, style.query()).await?;
     let stored_size = layer.stored_grid().and_then(|grid| grid.tile_size(0));
-    let tileset = checked_outline(state, layer, format, &style).await?;
+    let tileset = checked_tileset(state, layer, format, &style).await?;
 
-    let maxzoom = most.unwrap_or((*tileset.zooms.end()).max(least.unwrap_or(0)));
-    let minzoom = least.unwrap_or((*tileset.zooms.start()).min(maxzoom));
+    let maxzoom = max.unwrap_or((*tileset.zooms.end()).max(min.unwrap_or(0)));
+    let minzoom = min.unwrap_or((*tileset.zooms.start()).min(maxzoom));
     if minzoom > maxzoom {
         return Err(Problem::bad_request(format!(
             "minzoom: {minzoom} is above maxzoom, {maxzoom}"
@@ -117,19 +118,19 @@ pub(super) fn tile_format(query: Query<'_>, usual: Format) -> Result<(Format, St
     Ok((format, extension))
 }
 
-/// A layer's outline, unless its tiles would be refused in this format and style.
-pub(super) async fn checked_outline(
+/// A layer's tileset metadata, or the error that its tiles would get in this format and style.
+pub(super) async fn checked_tileset(
     state: &State,
     layer: Arc<Layer>,
     format: Format,
-    style: &PassedOn,
+    style: &ForwardedQuery,
 ) -> Result<TilesetMetadata, Problem> {
     state.engine.check_style(&layer, format, style.query()).await?;
     let style = style.clone();
-    Ok(aside(move || layer.tileset(style.query())).await??)
+    Ok(run_blocking(move || layer.tileset(style.query())).await??)
 }
 
-/// Map libraries put an attribution into their page as HTML.
+/// Escapes an attribution, which map libraries insert into their page as HTML.
 pub(super) fn without_markup(text: &str) -> String {
     text.replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -6,56 +6,54 @@ use actix_web::http::header;
 use actix_web::{HttpRequest, HttpResponse};
 use tilery_engine::{AtPoint, Engine, Layer, Query, Sampling, Statistics, Style, ZonalRow};
 
-use super::{Reply, aside, numbers};
+use super::{Reply, numbers, run_blocking};
 use crate::http::problem::Problem;
 
 const MAX_BINS: f64 = 1024.0;
-const LONGEST_SIDE: f64 = 65536.0;
+const MAX_SIDE: f64 = 65536.0;
 
-/// The values or features at a place.
+/// The values or features at a point.
 #[utoipa::path(
     get, path = "/layers/{id}/point/{lon},{lat}", tag = "Reading", operation_id = "point",
     params(
-        ("crs" = Option<String>, Query, description = "The system of the coordinates; EPSG:4326 by default"),
+        ("crs" = Option<String>, Query, description = "The CRS of the coordinates; EPSG:4326 by default"),
         ("tolerance" = Option<f64>, Query, description = "Metres within which features are found"),
         ("zoom" = Option<f64>, Query, description = "Sets the tolerance to six pixels at this zoom"),
-        ("limit" = Option<u32>, Query, description = "The most features; 100 by default"),
+        ("limit" = Option<u32>, Query, description = "The maximum number of features; 100 by default"),
         Style,
     ),
-    responses((status = 200, description = "What is there", body = AtPoint)),
+    responses((status = 200, description = "The values or features", body = AtPoint)),
 )]
 pub(super) async fn point(
     request: &HttpRequest,
     engine: &Engine,
     layer: &Layer,
-    place: &str,
+    point: &str,
 ) -> Reply {
     let query = Query(request.query_string());
-    let place = numbers(place, "two numbers: longitude,latitude")?;
-    Ok(HttpResponse::Ok().json(layer.point(engine.services(), place, query).await?))
+    let point = numbers(point, "two numbers: longitude,latitude")?;
+    Ok(HttpResponse::Ok().json(layer.point(engine.services(), point, query).await?))
 }
 
 /// The statistics of each band or field.
 #[utoipa::path(
     get, path = "/layers/{id}/statistics", tag = "Reading", operation_id = "statistics",
     params(
-        ("max_size" = Option<u32>, Query, description = "The finest level with no longer a side is read"),
+        ("max_size" = Option<u32>, Query, description = "Reads the finest overview level whose sides are at most this many pixels"),
         ("histogram_bins" = Option<u32>, Query), Style,
     ),
     responses((status = 200, description = "By name; for a stack, by layer", body = Statistics)),
 )]
 pub(super) async fn statistics(request: &HttpRequest, engine: &Engine, layer: &Layer) -> Reply {
     let (query, default) = (Query(request.query_string()), Sampling::default());
-    let (side, bins) = (
-        query.whole("max_size", 1.0..=LONGEST_SIDE)?,
-        query.whole("histogram_bins", 1.0..=MAX_BINS)?,
-    );
+    let (side, bins) =
+        (query.whole("max_size", 1.0..=MAX_SIDE)?, query.whole("histogram_bins", 1.0..=MAX_BINS)?);
     let sampling = Sampling {
         longest_side: side.map_or(default.longest_side, |side| side as u32),
         bins: bins.map_or(default.bins, |bins| bins as usize),
         ..default
     };
-    let _place = engine.admit_long_request()?;
+    let _permit = engine.admit_long_request()?;
     Ok(HttpResponse::Ok().json(layer.statistics(engine.services(), query, sampling).await?))
 }
 
@@ -90,7 +88,7 @@ pub(super) async fn zonal(
     let accepts_csv = request
         .headers()
         .get(header::ACCEPT)
-        .is_some_and(|own| own.as_bytes().starts_with(b"text/csv"));
+        .is_some_and(|accept| accept.as_bytes().starts_with(b"text/csv"));
     let is_csv = match query.get("format").as_deref().or(extension) {
         None => accepts_csv,
         Some("csv") => true,
@@ -99,15 +97,15 @@ pub(super) async fn zonal(
             return Err(Problem::bad_request(format!("format: \"{other}\" is not json or csv")));
         }
     };
-    let _place = engine.admit_long_request()?;
-    let found = raster.zonal(engine.services(), &polygons, query).await?;
+    let _permit = engine.admit_long_request()?;
+    let rows = raster.zonal(engine.services(), &polygons, query).await?;
     Ok(if is_csv {
         HttpResponse::Ok()
             .content_type("text/csv; charset=utf-8")
-            .body(aside(move || found.to_csv()).await?)
+            .body(run_blocking(move || rows.to_csv()).await?)
     } else {
         HttpResponse::Ok()
             .content_type("application/json")
-            .body(aside(move || found.to_json()).await??)
+            .body(run_blocking(move || rows.to_json()).await??)
     })
 }

@@ -66,7 +66,7 @@ pub(super) struct Tilesets {
     pub(super) links: Vec<Link>,
 }
 
-/// What a list says of a tileset.
+/// A tileset's entry in a list.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct TilesetEntry {

@@ -14,9 +14,9 @@ use self::documents::{
     SpatialExtent,
 };
 use self::tilesets::Kind;
-use super::passed_on::PassedOn;
+use super::forwarded_query::ForwardedQuery;
 use super::tilejson::without_markup;
-use super::{Reply, State, aside, openapi};
+use super::{Reply, State, openapi, run_blocking};
 use crate::http::address::Base;
 use crate::http::problem::Problem;
 
@@ -60,12 +60,12 @@ pub(super) enum Route<'a> {
     Collection(&'a str),
     Tilesets(&'a str, Kind),
     Tileset(&'a str, Kind, &'a str),
-    /// With zoom, row and column.
+    /// Collection, kind, tile matrix set, and zoom, row and column.
     Tile(&'a str, Kind, &'a str, [&'a str; 3]),
 }
 
 impl<'a> Route<'a> {
-    /// For the segments after `/ogc`. Also gives the route's name.
+    /// The route below `/ogc`, and its name.
     pub(super) fn find(rest: &[&'a str]) -> Option<(Self, &'static str)> {
         let route = match *rest {
             [] => Self::Landing,
@@ -89,10 +89,10 @@ impl<'a> Route<'a> {
     }
 }
 
-/// Makes links. Those about a layer carry the request's style.
+/// Builds links. A link to a layer's resources carries the request's style.
 struct Links {
     base: Base,
-    style: PassedOn,
+    style: ForwardedQuery,
 }
 
 impl Links {
@@ -109,10 +109,10 @@ pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_
     let (engine, query) = (&state.engine, Query(request.query_string()));
     let style = match route {
         Route::Collection(_) | Route::Tilesets(..) | Route::Tileset(..) | Route::Tile(..) => {
-            PassedOn::of(query, &["f"]).checked(StyleUse::Whole)?
+            ForwardedQuery::of(query, &["f"]).checked(StyleUse::Whole)?
         }
-        // Clients ask for lists in pages, and take a whole one for the last page.
-        _ => PassedOn::of(query, &["f", "limit"]).checked(StyleUse::Nothing)?,
+        // Clients ask for lists in pages, and take a complete list for the last page.
+        _ => ForwardedQuery::of(query, &["f", "limit"]).checked(StyleUse::Nothing)?,
     };
     let links = |style| match query.get("f").filter(|format| !["json", JSON].contains(&&**format)) {
         Some(other) => Err(Problem::bad_request(format!("f: \"{other}\" is not json"))),
@@ -124,14 +124,14 @@ pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_
         Route::Conformance => links(style).map(|_| conformance()),
         Route::MatrixSets => Ok(matrix_sets(engine, &links(style)?)),
         Route::MatrixSet(id) => links(style).and_then(|_| matrix_set(engine, id)),
-        Route::Collections => collections(engine, links(PassedOn::default())?).await,
+        Route::Collections => collections(engine, links(ForwardedQuery::default())?).await,
         Route::Collection(id) => collection(engine, id, links(style)?).await,
         Route::Tilesets(id, kind) => tilesets::list(state, id, kind, links(style)?).await,
         Route::Tileset(id, kind, grid) => {
             tilesets::describe(state, id, kind, grid, links(style)?).await
         }
-        Route::Tile(id, kind, grid, place) => {
-            tilesets::tile(request, state, (id, kind), (grid, place), &style).await
+        Route::Tile(id, kind, grid, coord) => {
+            tilesets::tile(request, state, (id, kind), (grid, coord), &style).await
         }
     }
 }
@@ -159,19 +159,21 @@ fn landing(links: &Links) -> HttpResponse {
     })
 }
 
-/// The classes that are implemented.
+/// The conformance classes that are implemented.
 #[utoipa::path(
     get, path = "/ogc/conformance", tag = "OGC API", operation_id = "ogc_conformance",
-    responses((status = 200, description = "Their URIs", body = Conformance)),
+    responses((status = 200, description = "The classes' URIs", body = Conformance)),
 )]
 fn conformance() -> HttpResponse {
     let classes = CONFORMANCE.iter().flat_map(|(standard, classes)| {
-        classes.iter().map(move |own| format!("http://www.opengis.net/spec/{standard}/conf/{own}"))
+        classes
+            .iter()
+            .map(move |class| format!("http://www.opengis.net/spec/{standard}/conf/{class}"))
     });
     HttpResponse::Ok().json(Conformance { conforms_to: classes.collect() })
 }
 
-/// The grids.
+/// The tile matrix sets.
 #[utoipa::path(
     get, path = "/ogc/tileMatrixSets", tag = "OGC API", operation_id = "ogc_tile_matrix_sets",
     responses((status = 200, description = "A list", body = MatrixSets)),
@@ -190,7 +192,7 @@ fn matrix_sets(engine: &Engine, links: &Links) -> HttpResponse {
     })
 }
 
-/// A grid's definition.
+/// A tile matrix set's definition.
 #[utoipa::path(
     get, path = "/ogc/tileMatrixSets/{tileMatrixSetId}", tag = "OGC API", operation_id = "ogc_tile_matrix_set",
     responses((status = 200, description = "The definition", body = TileMatrixSet)),
@@ -207,13 +209,13 @@ fn matrix_set(engine: &Engine, id: &str) -> Reply {
 async fn collections(engine: &Engine, links: Links) -> Reply {
     let layers = engine.catalog().layers().into_iter();
     let gather = move || {
-        let outlines = layers.filter_map(|(_, layer)| layer.ok()?.tileset(Query("")).ok());
+        let tilesets = layers.filter_map(|(_, layer)| layer.ok()?.tileset(Query("")).ok());
         Collections {
-            collections: outlines.map(|tileset| described(tileset, &links)).collect(),
+            collections: tilesets.map(|tileset| described(tileset, &links)).collect(),
             links: vec![links.plain("self", "/ogc/collections")],
         }
     };
-    Ok(HttpResponse::Ok().json(aside(gather).await?))
+    Ok(HttpResponse::Ok().json(run_blocking(gather).await?))
 }
 
 /// A layer, with links that keep the style.
@@ -224,24 +226,25 @@ async fn collections(engine: &Engine, links: Links) -> Reply {
 )]
 async fn collection(engine: &Arc<Engine>, id: &str, links: Links) -> Reply {
     let layer = engine.catalog().layer(id).await?;
-    let describe = move || layer.tileset(links.style.query()).map(|own| described(own, &links));
-    Ok(HttpResponse::Ok().json(aside(describe).await??))
+    let describe =
+        move || layer.tileset(links.style.query()).map(|tileset| described(tileset, &links));
+    Ok(HttpResponse::Ok().json(run_blocking(describe).await??))
 }
 
 fn described(tileset: TilesetMetadata, links: &Links) -> Collection {
-    let (own, has_vectors) = (collection_path(&tileset), !tileset.vector_layers.is_empty());
+    let (path, has_vectors) = (collection_path(&tileset), !tileset.vector_layers.is_empty());
     let has_vectors = has_vectors || tileset.stored_format == Some(tilery_engine::Format::Mvt);
-    let kinds = [Kind::Map, Kind::TileRange].into_iter().chain(has_vectors.then_some(Kind::Vector));
-    let kinds = kinds.filter(|kind| tileset.stored_format.is_none_or(|own| kind.holds(own)));
+    let kinds = [Kind::Map, Kind::Coverage].into_iter().chain(has_vectors.then_some(Kind::Vector));
+    let kinds = kinds.filter(|kind| tileset.stored_format.is_none_or(|format| kind.holds(format)));
     let lists = kinds.map(|kind| {
         links.styled(&relation(&format!("tilesets-{}", kind.name())), &kind.path(&tileset))
     });
     Collection {
-        links: std::iter::once(links.styled("self", &own)).chain(lists).collect(),
+        links: std::iter::once(links.styled("self", &path)).chain(lists).collect(),
         id: tileset.id,
         title: tileset.title,
         attribution: tileset.attribution.as_deref().map(without_markup),
-        // GDAL takes a box whose west exceeds its east for an empty one.
+        // GDAL takes a bounding box whose west exceeds its east for an empty one.
         extent: Extent { spatial: SpatialExtent { bbox: [tileset.bounds], crs: CRS84 } },
         data_type: if has_vectors { "vector" } else { "map" },
     }

@@ -16,15 +16,15 @@ use super::documents::{
 };
 use super::{Links, collection_path, matrix_set_path, relation};
 use crate::http::problem::Problem;
-use crate::routes::passed_on::PassedOn;
-use crate::routes::tilejson::{checked_outline, without_markup};
-use crate::routes::{Reply, State, aside, images};
+use crate::routes::forwarded_query::ForwardedQuery;
+use crate::routes::tilejson::{checked_tileset, without_markup};
+use crate::routes::{Reply, State, images, run_blocking};
 
-/// What tiles hold.
+/// What a tileset holds: colours, values or features.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::routes) enum Kind {
     Map,
-    TileRange,
+    Coverage,
     Vector,
 }
 
@@ -33,7 +33,7 @@ impl Kind {
     pub(super) fn split<'s, 'a>(segments: &'s [&'a str]) -> Option<(Self, &'s [&'a str])> {
         match segments {
             ["map", "tiles", rest @ ..] => Some((Self::Map, rest)),
-            ["coverage", "tiles", rest @ ..] => Some((Self::TileRange, rest)),
+            ["coverage", "tiles", rest @ ..] => Some((Self::Coverage, rest)),
             ["tiles", rest @ ..] => Some((Self::Vector, rest)),
             _ => None,
         }
@@ -47,22 +47,22 @@ impl Kind {
         collection_path(tileset) + ["/map/tiles", "/coverage/tiles", "/tiles"][self as usize]
     }
 
-    /// With their values of `f`. The first is the default.
+    /// The formats of this kind, each with its value of `f`. The first is the default.
     fn formats(self, stored: Option<Format>) -> &'static [(Format, &'static str)] {
         let all: &'static [_] = match self {
             Self::Map => &[(Format::Png, "png"), (Format::Jpeg, "jpeg"), (Format::WebP, "webp")],
-            Self::TileRange => &[(Format::Cog, "tif")],
+            Self::Coverage => &[(Format::Cog, "tif")],
             Self::Vector => &[(Format::Mvt, "mvt")],
         };
-        all.iter().find(|own| Some(own.0) == stored).map_or(all, std::slice::from_ref)
+        all.iter().find(|pair| Some(pair.0) == stored).map_or(all, std::slice::from_ref)
     }
 
-    /// Whether it has the format of an archive's tiles.
+    /// Whether this kind includes the format that an archive stores.
     pub(super) fn holds(self, stored: Format) -> bool {
-        self.formats(None).iter().any(|own| own.0 == stored)
+        self.formats(None).iter().any(|pair| pair.0 == stored)
     }
 
-    /// Clients that skip the links look for any layer's tiles under `/tiles`.
+    /// Makes `/tiles` of a raster mean its map tiles: clients that skip the links look for them there.
     fn for_layer(self, layer: &Layer) -> Self {
         if self == Self::Vector && !layer.has_vector_tiles() { Self::Map } else { self }
     }
@@ -72,17 +72,17 @@ async fn find(
     state: &State,
     id: &str,
     kind: Kind,
-    style: &PassedOn,
+    style: &ForwardedQuery,
 ) -> Result<(Arc<Layer>, Kind, TilesetMetadata), Problem> {
     let layer = state.engine.catalog().layer(id).await?;
     let kind = kind.for_layer(&layer);
     let tileset =
-        checked_outline(state, Arc::clone(&layer), kind.formats(layer.stored_format())[0].0, style)
+        checked_tileset(state, Arc::clone(&layer), kind.formats(layer.stored_format())[0].0, style)
             .await?;
     Ok((layer, kind, tileset))
 }
 
-/// A layer's tilesets, one for each grid that suits it.
+/// A layer's tilesets, one for each tile matrix set that suits it.
 #[utoipa::path(
     get, path = "/ogc/collections/{collectionId}/map/tiles", tag = "OGC API", operation_id = "ogc_tilesets",
     params(Style),
@@ -93,17 +93,17 @@ pub(super) async fn list(state: &State, id: &str, kind: Kind, links: Links) -> R
     let engine = Arc::clone(&state.engine);
     let gather = move || {
         let mut coverages = layer.coverages(&tileset, engine.grids());
-        // Clients choose by the registered name, which the two geographic grids share.
+        // Clients choose by the registered name, which the two geographic tile matrix sets share.
         coverages.dedup_by(|a, b| a.grid.uri().is_some() && a.grid.uri() == b.grid.uri());
         Tilesets {
             tilesets: coverages
                 .iter()
-                .map(|own| entry(&tileset, kind, &own.grid, &links))
+                .map(|range| entry(&tileset, kind, &range.grid, &links))
                 .collect(),
             links: vec![links.styled("self", &kind.path(&tileset))],
         }
     };
-    Ok(HttpResponse::Ok().json(aside(gather).await?))
+    Ok(HttpResponse::Ok().json(run_blocking(gather).await?))
 }
 
 /// A tileset's limits and templates.
@@ -127,7 +127,7 @@ pub(super) async fn describe(
         })?;
         Ok::<_, Error>(describe_tileset(tileset, kind, &coverage, &links))
     };
-    Ok(HttpResponse::Ok().json(aside(describe).await??))
+    Ok(HttpResponse::Ok().json(run_blocking(describe).await??))
 }
 
 /// A tile: of colours under `/map`, of values under `/coverage`, and otherwise of features.
@@ -141,7 +141,7 @@ pub(super) async fn tile(
     state: &State,
     (id, kind): (&str, Kind),
     (grid, [zoom, row, name]): (&str, [&str; 3]),
-    style: &PassedOn,
+    style: &ForwardedQuery,
 ) -> Reply {
     let layer = state.engine.catalog().layer(id).await?;
     let (column, extension) = name.split_once('.').map_or((name, None), |(a, b)| (a, Some(b)));
@@ -151,7 +151,7 @@ pub(super) async fn tile(
         Some(name) => named_format(name, formats)?,
         None => accepted_format(request, formats),
     };
-    let place = images::tile_place([zoom, column, row])?;
+    let place = images::tile_coord([zoom, column, row])?;
     let region = Region::Tile { grid: Some(grid), place, scale: 1 };
     let mut response =
         images::of_layer(request, state, &layer, region, format, style.query()).await?;
@@ -161,28 +161,31 @@ pub(super) async fn tile(
     Ok(response)
 }
 
-/// By extension or by media type.
+/// The format that an extension or a media type names.
 fn named_format(name: &str, formats: &[(Format, &str)]) -> Result<Format, Problem> {
     let is_named =
-        |own: &Format| Format::from_extension(name) == Some(*own) || has_type(*own, name);
-    formats.iter().map(|own| own.0).find(is_named).ok_or_else(|| {
-        let known = formats.iter().map(|own| own.1).collect::<Vec<_>>().join(", ");
+        |format: &Format| Format::from_extension(name) == Some(*format) || has_type(*format, name);
+    formats.iter().map(|pair| pair.0).find(is_named).ok_or_else(|| {
+        let known = formats.iter().map(|pair| pair.1).collect::<Vec<_>>().join(", ");
         Problem::bad_request(format!("f: \"{name}\" is not among this tileset's formats: {known}"))
     })
 }
 
-/// The first that the client names, unless it takes anything: browsers name lossy WebP unasked.
+/// The first format in `Accept`. A wildcard selects the default, since browsers always list WebP, which is lossy.
 fn accepted_format(request: &HttpRequest, formats: &[(Format, &str)]) -> Format {
     let ranked = Accept::parse(request).map(|accept| accept.ranked()).unwrap_or_default();
-    let takes_anything = ranked.iter().any(|own| own.subtype() == "*");
+    let takes_anything = ranked.iter().any(|mime| mime.subtype() == "*");
     let mut named = ranked.iter().filter(|_| !takes_anything).filter_map(|wanted| {
-        formats.iter().map(|own| own.0).find(|&own| has_type(own, wanted.essence_str()))
+        formats
+            .iter()
+            .map(|offered| offered.0)
+            .find(|&offered| has_type(offered, wanted.essence_str()))
     });
     named.next().unwrap_or(formats[0].0)
 }
 
 fn has_type(format: Format, media_type: &str) -> bool {
-    let plain = |whole| str::split(whole, ';').next().map(str::trim);
+    let plain = |full| str::split(full, ';').next().map(str::trim);
     plain(format.media_type()) == plain(media_type)
 }
 

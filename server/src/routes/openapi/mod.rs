@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use utoipa::OpenApi;
 
 use super::{
-    Reply, State, aside, features, images, layers, ogc, service, tilejson, titiler, values, wmts,
+    Reply, State, features, images, layers, ogc, run_blocking, service, tilejson, titiler, values,
+    wmts,
 };
 use crate::http::problem::{Problem, ProblemDetails};
 
@@ -91,7 +92,7 @@ async fn for_client(
     // Paths are appended to this, so it can have no token.
     let root = state.base(request).to("");
     let servers = json!([{"url": root.split('?').next()}]);
-    aside(move || {
+    run_blocking(move || {
         let mut document = DOCUMENT.clone();
         document["servers"] = servers;
         adapt(&mut document);

@@ -12,20 +12,20 @@ pub(super) fn rewrite(document: &mut Value) {
             schema.insert("items".into(), json!({"anyOf": items}));
         }
         if let Some(Value::Array(examples)) = schema.remove("examples") {
-            schema.extend(examples.into_iter().take(1).map(|own| ("example".into(), own)));
+            schema.extend(examples.into_iter().take(1).map(|example| ("example".into(), example)));
         }
-        // Nothing may stand beside a reference.
+        // In 3.0, `$ref` allows no sibling keys.
         if schema.contains_key("$ref") {
             schema.retain(|key, _| key == "$ref");
         }
     });
 }
 
-/// Null is no type there, but a flag.
+/// OpenAPI 3.0 has no null type, only the flag `nullable`.
 fn rewrite_null(schema: &mut Map<String, Value>) {
     match schema.get("type").cloned() {
         Some(Value::Array(types)) => {
-            let kind = types.into_iter().find(|own| own != "null");
+            let kind = types.into_iter().find(|name| name != "null");
             schema.extend(kind.map(|kind| ("type".into(), kind)));
         }
         Some(kind) if kind == "null" => {

@@ -1,4 +1,4 @@
-//! What many routes share, which is said here once and not on each handler.
+//! Adds what many routes share to the OpenAPI document, so that handlers need not repeat it.
 
 use serde_json::{Map, Value, json};
 use tilery_engine::Style;
@@ -6,8 +6,8 @@ use utoipa::IntoParams;
 
 use super::each_object;
 
-/// A handler that answers several paths is annotated with one. Each of these gives another for the
-/// routes with a tag: a part of the path, what replaces it, and what is added to the operation's id.
+/// A handler that answers several paths is annotated with one. Each row derives further paths:
+/// the routes' tag, a part of the path, its replacement, and a suffix for the operation's id.
 const VARIANTS: &[[&str; 4]] = &[
     ["Reading", "/tiles/{z}", "/tiles/{grid}/{z}", "in_grid"],
     ["Reading", "/{y}.", "/{y}@2x.", "2x"],
@@ -44,7 +44,7 @@ pub(super) fn complete(document: &mut Value) {
     }
     document["paths"] = paths.into();
     document["components"]["parameters"] =
-        style.iter().map(|own| (name_of(own), own.clone())).collect();
+        style.iter().map(|param| (name_of(param), param.clone())).collect();
     document["components"]["securitySchemes"] = json!({
         "bearer": {"type": "http", "scheme": "bearer", "description": "`--token`, or for reads `--read-token`"},
         "query": {"type": "apiKey", "in": "query", "name": "access_token", "description": "`--read-token`"},
@@ -54,12 +54,13 @@ pub(super) fn complete(document: &mut Value) {
     each_object(document, &mut loosen);
 }
 
-/// A path's operation with a tag, under another id.
+/// A copy of the path's operation that has `tag`, with `suffix` added to its id.
 fn variant(item: &Value, tag: &str, suffix: &str) -> Option<Value> {
-    let (method, operation) = item.as_object()?.iter().find(|(_, own)| own["tags"][0] == tag)?;
-    let mut own = operation.clone();
-    own["operationId"] = format!("{}_{suffix}", operation["operationId"].as_str()?).into();
-    Some(json!({method: own}))
+    let (method, operation) =
+        item.as_object()?.iter().find(|(_, candidate)| candidate["tags"][0] == tag)?;
+    let mut copy = operation.clone();
+    copy["operationId"] = format!("{}_{suffix}", operation["operationId"].as_str()?).into();
+    Some(json!({method: copy}))
 }
 
 fn name_of(parameter: &Value) -> &str {
@@ -69,18 +70,20 @@ fn name_of(parameter: &Value) -> &str {
 /// Adds the path's variables that are not declared, and refers to the style's parameters.
 fn complete_parameters(path: &str, operation: &mut Value, style: &[Value]) {
     let mut declared = operation["parameters"].as_array().cloned().unwrap_or_default();
-    declared.retain(|own| own["in"] != "path" || path.contains(&format!("{{{}}}", name_of(own))));
+    declared
+        .retain(|param| param["in"] != "path" || path.contains(&format!("{{{}}}", name_of(param))));
     let variables = path.split('{').skip(1).filter_map(|rest| rest.split('}').next());
-    let is_declared = |name| declared.iter().any(|own| own["in"] == "path" && own["name"] == name);
+    let is_declared =
+        |name| declared.iter().any(|param| param["in"] == "path" && param["name"] == name);
     let added = variables.filter(|&name| !is_declared(name)).map(|name| {
         let (description, schema) = variable(name);
         json!({"name": name, "in": "path", "required": true, "description": description, "schema": schema})
     });
-    let referred = declared.iter().map(|own| match own {
-        _ if style.contains(own) => {
-            json!({"$ref": format!("#/components/parameters/{}", name_of(own))})
+    let referred = declared.iter().map(|param| match param {
+        _ if style.contains(param) => {
+            json!({"$ref": format!("#/components/parameters/{}", name_of(param))})
         }
-        _ => own.clone(),
+        _ => param.clone(),
     });
     operation["parameters"] = added.chain(referred).collect();
 }
@@ -89,13 +92,15 @@ fn variable(name: &str) -> (&'static str, Value) {
     let (text, count) = (json!({"type": "string"}), json!({"type": "integer", "minimum": 0}));
     match name {
         "id" | "layer" | "collectionId" => {
-            ("A layer's id. To read a stack, several between commas, from the bottom up", text)
+            ("A layer's id. To read a stack, several separated by commas, from the bottom up", text)
         }
         "left" | "right" | "raster" | "polygons" => ("A layer's id", text),
         "op" => {
             ("The operation", json!({"type": "string", "enum": tilery_engine::operation_names()}))
         }
-        "grid" | "tileMatrixSet" | "tileMatrixSetId" => ("A grid, such as `WebMercatorQuad`", text),
+        "grid" | "tileMatrixSet" | "tileMatrixSetId" => {
+            ("A tile matrix set, such as `WebMercatorQuad`", text)
+        }
         "z" | "tileMatrix" => ("The zoom", count),
         "x" | "tileCol" => ("The tile's column", count),
         "y" | "tileRow" => ("The tile's row", count),
@@ -113,7 +118,7 @@ fn variable(name: &str) -> (&'static str, Value) {
     }
 }
 
-/// A route may have errors of its own form, but a missing token is a problem document anywhere.
+/// A route may have an error format of its own, but a missing token is a problem document anywhere.
 fn complete_responses(operation: &mut Value) {
     let Some(responses) = operation["responses"].as_object_mut() else { return };
     let mut error = responses.remove("4XX").unwrap_or_else(|| json!({"description": "An error"}));
@@ -124,7 +129,7 @@ fn complete_responses(operation: &mut Value) {
 
 /// Makes the derived schemas say what serde does.
 fn loosen(schema: &mut Map<String, Value>) {
-    // Keys are text, whatever type the map has.
+    // Keys are strings, whatever type the map has.
     schema.remove("propertyNames");
     // A value may fit several variants of an untagged enum.
     if let Some(variants) = schema.remove("oneOf") {
@@ -134,7 +139,7 @@ fn loosen(schema: &mut Map<String, Value>) {
     for part in schema.get_mut("allOf").and_then(Value::as_array_mut).into_iter().flatten() {
         let variants = part.get_mut("anyOf").and_then(Value::as_array_mut).into_iter().flatten();
         variants
-            .filter(|own| own["type"] == "null")
-            .for_each(|own| *own = json!({"type": "object"}));
+            .filter(|variant| variant["type"] == "null")
+            .for_each(|variant| *variant = json!({"type": "object"}));
     }
 }

@@ -6,8 +6,8 @@ use tilery_titiler::FileOffer;
 use super::failure::CogError;
 use super::parameters::{Algorithm, Bands, Colours, File};
 use super::{Answer, Call};
-use crate::routes::passed_on::PassedOn;
-use crate::routes::wmts::{Capabilities, Offer};
+use crate::routes::forwarded_query::ForwardedQuery;
+use crate::routes::wmts::{Capabilities, LayerEntry};
 
 /// The document states the size of its tiles, so nothing may change that.
 const OWN_PARAMETERS: &[&str] = &[
@@ -46,17 +46,17 @@ pub(super) async fn capabilities(call: &Call<'_>) -> Answer {
     let tile =
         format!("/cog/tiles/{{TileMatrixSet}}/{{TileMatrix}}/{{TileCol}}/{{TileRow}}.{extension}");
     let title = tileset.title.clone();
-    let offer = Offer {
+    let offer = LayerEntry {
         tileset,
         coverages,
         formats: vec![format],
-        tile_template: base.to(&PassedOn::of(query, OWN_PARAMETERS).after(&tile)),
+        tile_template: base.to(&ForwardedQuery::of(query, OWN_PARAMETERS).after(&tile)),
         info_template: None,
         legend: None,
     };
-    let address = base.to(&PassedOn::of(query, &[]).after("/cog/WMTSCapabilities.xml"));
+    let address = base.to(&ForwardedQuery::of(query, &[]).after("/cog/WMTSCapabilities.xml"));
     let document =
-        Capabilities { title, address, kvp_address: None, offers: vec![offer], least_depth: 0 };
+        Capabilities { title, address, kvp_address: None, offers: vec![offer], min_depth: 0 };
     let mut xml = document.into_text();
     if uses_epsg {
         xml = xml.replace("<ows:SupportedCRS>urn:ogc:def:crs:EPSG::", "<ows:SupportedCRS>EPSG:");

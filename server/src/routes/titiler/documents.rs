@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use super::failure::CogError;
 use super::parameters::{Algorithm, Bands, Colours, File, Measures, Sides, Systems, TileSize};
 use super::{Answer, Call};
-use crate::routes::passed_on::PassedOn;
+use crate::routes::forwarded_query::ForwardedQuery;
 
 const GEOJSON: &str = "application/geo+json";
 const TILEJSON_PARAMETERS: &[&str] = &["tileMatrixSetId", "tile_format", "minzoom", "maxzoom"];
@@ -56,7 +56,7 @@ pub(super) async fn tilejson(call: &Call<'_>, grid: &str) -> Answer {
     let (titiler, query) = (&call.state.titiler, Query(call.request.query_string()));
     let Tileset { info, bounds, zooms: [minzoom, maxzoom], format } =
         titiler.tileset(&call.params, titiler.grid(grid)?).await?;
-    let mut style = PassedOn::of(query, TILEJSON_PARAMETERS);
+    let mut style = ForwardedQuery::of(query, TILEJSON_PARAMETERS);
     if query.get("tilesize").is_none() {
         style = style.with("tilesize", "512");
     }

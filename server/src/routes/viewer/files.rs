@@ -6,7 +6,7 @@ macro_rules! embedded {
     };
 }
 
-/// With `{names}` to fill in.
+/// The page's template, with `{name}` placeholders.
 pub(super) const PAGE: &str = include_str!("../../../viewer/src/index.html");
 
 pub(super) const FILES: &[(&str, &str)] = embedded![

@@ -6,12 +6,12 @@ use actix_web::web::Bytes;
 use base64::Engine as _;
 use sha2::{Digest, Sha384};
 
-/// Its address on the CDN, and on a second line its integrity hash.
+/// The library's CDN URL, and on a second line its integrity hash.
 const PINNED: &str = include_str!("../../../viewer/library.txt");
-/// Where it may be in a folder: alone, in the npm package, or in what holds that package.
-const PLACES: [&str; 5] =
+/// Paths tried within a folder: the bare file, the npm package, or a folder that holds the package.
+const CANDIDATES: [&str; 5] =
     ["ol.js", "dist/ol.js", "ol/dist/ol.js", "package/dist/ol.js", "node_modules/ol/dist/ol.js"];
-/// From the binary's own folder.
+/// Where the wheel installs the library, relative to the binary's folder.
 const INSTALLED: &str = "../share/tilery/viewer";
 
 pub(super) fn public_address() -> &'static str {
@@ -27,7 +27,7 @@ pub(super) fn local_copy(chosen: Option<&Path>) -> Result<Option<Bytes>, String>
     if let Some(folder) = chosen {
         return read(folder).map(Some).map_err(|cause| format!("viewer_library: {cause}"));
     }
-    // Nobody asked for this one, so a fault in it does not stop the server.
+    // The installed copy is optional, so a fault in it does not stop the server.
     Ok(installed_folder().and_then(|folder| {
         read(&folder).inspect_err(|cause| tracing::warn!("the viewer uses the CDN: {cause}")).ok()
     }))
@@ -39,7 +39,7 @@ fn installed_folder() -> Option<PathBuf> {
 
 fn read(folder: &Path) -> Result<Bytes, String> {
     let remedy = format!("scripts/viewer-library fetches it, or copy {}", public_address());
-    let path = (PLACES.iter().map(|place| folder.join(place)).find(|path| path.is_file()))
+    let path = (CANDIDATES.iter().map(|name| folder.join(name)).find(|path| path.is_file()))
         .ok_or_else(|| format!("{} has no ol.js or dist/ol.js; {remedy}", folder.display()))?;
     let bytes =
         std::fs::read(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;

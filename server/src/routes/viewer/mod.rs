@@ -1,4 +1,4 @@
-//! The viewer: its page at `/`, and its files under `/viewer`. They hold nothing about any layer.
+//! The viewer: its page at `/`, and its files under `/viewer`. None of them holds layer data.
 
 mod files;
 mod library;
@@ -18,7 +18,7 @@ use super::{Reply, State};
 use crate::http::problem::Problem;
 
 const LIBRARY: &str = "ol.js";
-/// The levels of a ramp that its swatch is made of are this far apart.
+/// A ramp's swatch samples every this many of its 256 levels.
 const RAMP_STEP: usize = 15;
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self' blob:; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'; \
@@ -30,9 +30,10 @@ pub(crate) struct Viewer {
 
 impl Viewer {
     pub(crate) fn new(settings: &Settings) -> Result<Self, String> {
-        let own = files::FILES.iter().map(|&(name, text)| (name, Bytes::from(text)));
+        let embedded = files::FILES.iter().map(|&(name, text)| (name, Bytes::from(text)));
         let library = library::local_copy(settings.viewer_library.as_deref())?;
-        let all = own.chain(library.map(|bytes| (LIBRARY, bytes))).chain([("ramps.json", ramps())]);
+        let all =
+            embedded.chain(library.map(|bytes| (LIBRARY, bytes))).chain([("ramps.json", ramps())]);
         let tagged = all.map(|(name, bytes)| {
             let tag = EntityTag::new_strong(format!("{:016x}", xxh3_64(&bytes)));
             (name, (bytes, tag))
@@ -41,7 +42,7 @@ impl Viewer {
     }
 }
 
-/// Some colours along each ramp, by its name.
+/// `ramps.json`: sample colours of each ramp, by name.
 fn ramps() -> Bytes {
     let colours = |name| {
         let ramp = ColourMap::named(name)?;
@@ -53,18 +54,18 @@ fn ramps() -> Bytes {
     serde_json::json!(ramps).to_string().into()
 }
 
-/// Whether a request for `/` gets the page: unless it prefers JSON to HTML.
+/// Whether a request for `/` gets the page, as it does unless it prefers JSON to HTML.
 pub(super) fn wants_page(request: &HttpRequest) -> bool {
     let accepted = Accept::parse(request).map(|accept| accept.0).unwrap_or_default();
-    // The most exact entry counts. Of two equal qualities, a type that is named beats a wildcard.
-    let liking = |names: [&str; 3]| {
+    // The most specific entry counts. Of two equal qualities, a type that is named beats a wildcard.
+    let preference = |names: [&str; 3]| {
         names.iter().enumerate().rev().find_map(|(exactness, name)| {
-            let entry = accepted.iter().find(|own| own.item.essence_str() == *name)?;
+            let entry = accepted.iter().find(|media| media.item.essence_str() == *name)?;
             Some((entry.quality, exactness))
         })
     };
-    let json = liking(["*/*", "application/*", "application/json"]);
-    json.filter(|own| own.0 > Quality::ZERO) <= liking(["*/*", "text/*", "text/html"])
+    let json = preference(["*/*", "application/*", "application/json"]);
+    json.filter(|rank| rank.0 > Quality::ZERO) <= preference(["*/*", "text/*", "text/html"])
 }
 
 pub(super) fn page(request: &HttpRequest, state: &State) -> HttpResponse {
@@ -96,7 +97,7 @@ pub(super) fn file(request: &HttpRequest, state: &State, name: &str) -> Reply {
     let missing = || Problem::new(StatusCode::NOT_FOUND, "the viewer has no such file; it is at /");
     let (bytes, tag) = state.viewer.files.get(name).ok_or_else(missing)?;
     let is_known = matches!(request.get_header(), Some(IfNoneMatch::Items(known))
-        if known.iter().any(|own| own.weak_eq(tag)));
+        if known.iter().any(|other| other.weak_eq(tag)));
     let mut response = if is_known { HttpResponse::NotModified() } else { HttpResponse::Ok() };
     response
         .insert_header(header::ETag(tag.clone()))

@@ -13,26 +13,26 @@ const SCHEMA: &str = "http://www.opengis.net/wmts/1.0 http://schemas.opengis.net
 
 pub(in crate::routes) struct Capabilities {
     pub(in crate::routes) title: String,
-    /// The document's own.
+    /// The URL of the document itself.
     pub(in crate::routes) address: String,
-    /// Where requests with keys and values go, if anywhere.
+    /// The endpoint for key-value (KVP) requests, if there is one.
     pub(in crate::routes) kvp_address: Option<String>,
-    pub(in crate::routes) offers: Vec<Offer>,
-    /// A grid is listed down to this zoom, or to the deepest of its layers.
-    pub(in crate::routes) least_depth: u8,
+    pub(in crate::routes) offers: Vec<LayerEntry>,
+    /// A tile matrix set is listed down to this zoom, or to its layers' deepest if that is deeper.
+    pub(in crate::routes) min_depth: u8,
 }
 
 /// One layer of a document.
-pub(in crate::routes) struct Offer {
+pub(in crate::routes) struct LayerEntry {
     pub(in crate::routes) tileset: TilesetMetadata,
-    /// Grids whose system has no code are left out, since WMTS cannot name it.
+    /// Tile matrix sets whose CRS has no code are left out, since WMTS cannot name that CRS.
     pub(in crate::routes) coverages: Vec<TileRange>,
-    /// The first is that of `tile_template`.
+    /// The advertised formats. `tile_template` is for the first.
     pub(in crate::routes) formats: Vec<Format>,
-    /// With `{TileMatrixSet}`, `{TileMatrix}`, `{TileRow}` and `{TileCol}`. There is only one,
-    /// because OWSLib picks among several at random.
+    /// The tile URL, with `{TileMatrixSet}`, `{TileMatrix}`, `{TileRow}` and `{TileCol}`.
+    /// There is only one, because OWSLib picks among several at random.
     pub(in crate::routes) tile_template: String,
-    /// The same with `{J}` and `{I}`, for JSON.
+    /// The URL of JSON feature information, which also has `{J}` and `{I}`.
     pub(in crate::routes) info_template: Option<String>,
     pub(in crate::routes) legend: Option<String>,
 }
@@ -44,7 +44,9 @@ impl Capabilities {
 
     pub(super) fn write(mut self, sections: &[&str]) -> String {
         for offer in &mut self.offers {
-            offer.coverages.retain(|own| own.grid.crs_urn().is_some() && !own.limits.is_empty());
+            offer
+                .coverages
+                .retain(|range| range.grid.crs_urn().is_some() && !range.limits.is_empty());
         }
         self.offers.retain(|offer| !offer.coverages.is_empty());
         let root = [
@@ -57,7 +59,7 @@ impl Capabilities {
         ];
         let mut xml = Markup::xml();
         xml.element_with("Capabilities", &root, |xml| {
-            for section in SECTIONS.into_iter().filter(|own| sections.contains(own)) {
+            for section in SECTIONS.into_iter().filter(|name| sections.contains(name)) {
                 self.section(xml, section);
             }
             xml.empty("ServiceMetadataURL", &[("xlink:href", &self.address)]);
@@ -91,11 +93,12 @@ impl Capabilities {
         }
     }
 
-    /// Those that some layer is linked to, each with its deepest zoom.
+    /// The tile matrix sets that some layer links to, each with its deepest zoom.
     fn grids(&self) -> Vec<(&TileGrid, u8)> {
         let mut grids: Vec<(&TileGrid, u8)> = Vec::new();
-        for TileRange { grid, limits, .. } in self.offers.iter().flat_map(|own| &own.coverages) {
-            let depth = limits.iter().map(|own| own.zoom).fold(self.least_depth, u8::max);
+        for TileRange { grid, limits, .. } in self.offers.iter().flat_map(|offer| &offer.coverages)
+        {
+            let depth = limits.iter().map(|level| level.zoom).fold(self.min_depth, u8::max);
             match grids.iter_mut().find(|(known, _)| known.id() == grid.id()) {
                 Some((_, known)) => *known = depth.max(*known),
                 None => grids.push((grid, depth)),
@@ -105,7 +108,7 @@ impl Capabilities {
     }
 }
 
-impl Offer {
+impl LayerEntry {
     fn write(&self, xml: &mut Markup) {
         let [west, south, east, north] = self.tileset.bounds;
         xml.element("Layer", |xml| {
@@ -113,7 +116,7 @@ impl Offer {
             self.tileset.attribution.iter().for_each(|credit| xml.text("ows:Abstract", credit));
             xml.element("ows:WGS84BoundingBox", |xml| corners(xml, [west, south], [east, north]));
             xml.text("ows:Identifier", &self.tileset.id);
-            self.projected_boxes(xml);
+            self.projected_bounds(xml);
             xml.element_with("Style", &[("isDefault", "true")], |xml| {
                 xml.text("ows:Title", STYLE);
                 xml.text("ows:Identifier", STYLE);
@@ -133,8 +136,8 @@ impl Offer {
         });
     }
 
-    /// Clients that project the box in degrees themselves go wrong near a pole.
-    fn projected_boxes(&self, xml: &mut Markup) {
+    /// Writes the bounds in each projected CRS: clients that project the WGS 84 bounds go wrong near a pole.
+    fn projected_bounds(&self, xml: &mut Markup) {
         let mut written = Vec::new();
         for TileRange { grid, bounds, .. } in &self.coverages {
             let crs = grid.crs_urn().unwrap_or_default();
@@ -150,15 +153,15 @@ impl Offer {
     }
 }
 
-/// WMTS counts rows from the top, whatever the grid does. This converts either way.
-pub(super) fn turned_row(grid: &TileGrid, zoom: u8, row: u32) -> u32 {
+/// Converts between a tile matrix set's rows and WMTS rows, which always count from the top.
+pub(super) fn flipped_row(grid: &TileGrid, zoom: u8, row: u32) -> u32 {
     match grid.matrix_size(zoom) {
         Some((_, rows)) if grid.rows_rise(zoom) => rows - 1 - row,
         _ => row,
     }
 }
 
-/// Some desktop clients fail on quotation marks here.
+/// Writes a title without quotation marks, on which some desktop clients fail.
 fn title(xml: &mut Markup, text: &str) {
     xml.text("ows:Title", text.replace('"', "'"));
 }
@@ -187,15 +190,15 @@ fn operation(xml: &mut Markup, name: &str, address: &str) {
 
 fn link(xml: &mut Markup, TileRange { grid, limits, .. }: &TileRange) {
     let each_zoom = |xml: &mut Markup| {
-        for own in limits {
-            let [first, last] =
-                [own.rows.start(), own.rows.end()].map(|&row| turned_row(grid, own.zoom, row));
+        for level in limits {
+            let [first, last] = [level.rows.start(), level.rows.end()]
+                .map(|&row| flipped_row(grid, level.zoom, row));
             xml.element("TileMatrixLimits", |xml| {
-                xml.text("TileMatrix", own.zoom);
+                xml.text("TileMatrix", level.zoom);
                 xml.text("MinTileRow", first.min(last));
                 xml.text("MaxTileRow", first.max(last));
-                xml.text("MinTileCol", own.columns.start());
-                xml.text("MaxTileCol", own.columns.end());
+                xml.text("MinTileCol", level.columns.start());
+                xml.text("MaxTileCol", level.columns.end());
             });
         }
     };
@@ -210,12 +213,12 @@ fn matrix_set(xml: &mut Markup, grid: &TileGrid, depth: u8) {
         title(xml, grid.title());
         xml.text("ows:Identifier", grid.id());
         xml.text("ows:SupportedCRS", grid.crs_urn().unwrap_or_default());
-        // The geographic grids lack their scale set's first scale, which this version demands.
+        // The geographic sets lack their well-known scale set's first scale, which WMTS 1.0 demands.
         if grid.id() == "WebMercatorQuad" {
             xml.text("WellKnownScaleSet", "urn:ogc:def:wkss:OGC:1.0:GoogleMapsCompatible");
         }
-        for (zoom, own) in (0..=depth).zip(grid.to_ogc_json().tile_matrices) {
-            matrix(xml, &own, top_left(grid, zoom, &own));
+        for (zoom, definition) in (0..=depth).zip(grid.to_ogc_json().tile_matrices) {
+            matrix(xml, &definition, top_left(grid, zoom, &definition));
         }
     });
 }

@@ -27,9 +27,9 @@ impl Exception {
         Self::new("InvalidParameterValue", name, cause)
     }
 
-    /// For a value that is none of those accepted.
-    pub(super) fn not_among(name: &str, found: &str, accepted: &[&str]) -> Self {
-        Self::invalid(name, format!("{name} is \"{found}\"; expected {}", accepted.join(" or ")))
+    /// The exception for a value that is not in `accepted`.
+    pub(super) fn not_among(name: &str, value: &str, accepted: &[&str]) -> Self {
+        Self::invalid(name, format!("{name} is \"{value}\"; expected {}", accepted.join(" or ")))
     }
 
     pub(super) fn no_common_version(accepted: &str) -> Self {
@@ -45,7 +45,7 @@ impl Exception {
         Self { code: "OperationNotSupported", locator: Some(operation.into()), problem }
     }
 
-    /// For an error in finding what a parameter names.
+    /// The exception for a failed look-up of what the parameter `name` refers to.
     pub(super) fn finding(name: &str, error: Error) -> Self {
         match error {
             Error::NotFound(cause) | Error::BadParameter(cause) => Self::invalid(name, cause),
@@ -53,7 +53,7 @@ impl Exception {
         }
     }
 
-    /// It keeps the problem's status and headers, such as `Retry-After`.
+    /// The XML report, with the problem's status and headers, such as `Retry-After`.
     pub(super) fn into_problem(self) -> Problem {
         let mut xml = Markup::xml();
         let mut attributes = vec![("exceptionCode", self.code)];
@@ -69,7 +69,7 @@ impl Exception {
 }
 
 impl From<Problem> for Exception {
-    /// What is left to be wrong with a request at this stage is its style, whose errors begin with a name.
+    /// A 400 at this stage is about the style. Its message begins with the parameter, which is the locator.
     fn from(problem: Problem) -> Self {
         if problem.status() != StatusCode::BAD_REQUEST {
             return Self { code: "NoApplicableCode", locator: None, problem };

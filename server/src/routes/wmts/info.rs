@@ -11,15 +11,15 @@ use tilery_geo::{Affine, Crs, Transformer, ground_metres};
 use utoipa::ToSchema;
 
 use super::WMTS;
-use super::asked::{Asked, Tile};
 use super::exception::Exception;
 use super::markup::Markup;
-use crate::routes::aside;
-use crate::routes::passed_on::PassedOn;
+use super::params::{Tile, WmtsParams};
+use crate::routes::forwarded_query::ForwardedQuery;
+use crate::routes::run_blocking;
 
 /// Points and lines are found within this many pixels.
 const CURSOR_PIXELS: f64 = 6.0;
-const WIDEST_TOLERANCE: f64 = 5e6;
+const MAX_TOLERANCE: f64 = 5e6;
 
 #[derive(Clone, Copy)]
 pub(super) enum InfoFormat {
@@ -62,20 +62,20 @@ struct InfoFeature {
 pub(super) async fn answer(
     engine: &Engine,
     layer: Arc<Layer>,
-    asked: &Asked<'_>,
-    style: PassedOn,
+    params: &WmtsParams<'_>,
+    style: ForwardedQuery,
     format: InfoFormat,
 ) -> Result<HttpResponse, Exception> {
-    let Tile { grid, zoom, column, row } = asked.tile(engine)?;
+    let Tile { grid, zoom, column, row } = params.tile(engine)?;
     let tile = grid.tile_bounds(zoom, column, row).zip(grid.tile_size(zoom));
     let (bounds, (width, height)) = tile.ok_or_else(|| Exception::missing("TileMatrix"))?;
-    let i = asked.index("I", width, "PointIJOutOfRange")?;
-    let j = asked.index("J", height, "PointIJOutOfRange")?;
+    let i = params.index("I", width, "PointIJOutOfRange")?;
+    let j = params.index("J", height, "PointIJOutOfRange")?;
     let pixels = Affine::north_up(bounds, width, height);
     let (x, y) = pixels.apply(f64::from(i) + 0.5, f64::from(j) + 0.5);
-    let place = Transformer::new(grid.crs(), &Crs::wgs84()).apply(x, y);
+    let point = Transformer::new(grid.crs(), &Crs::wgs84()).apply(x, y);
     let (mut records, mut more) = (Vec::new(), 0);
-    if place.is_some() {
+    if point.is_some() {
         let pixel = ground_metres(grid.crs(), x, y, 0.0, pixels.e).unwrap_or(0.0);
         let style = style.with("crs", grid.crs().definition());
         (records, more) = find(engine, layer, [x, y], style, CURSOR_PIXELS * pixel).await?;
@@ -84,7 +84,7 @@ pub(super) async fn answer(
     response.insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"));
     let text = match format {
         InfoFormat::Json => {
-            let geometry = json!({"type": "Point", "coordinates": place});
+            let geometry = json!({"type": "Point", "coordinates": point});
             let feature =
                 |record| InfoFeature { r#type: "Feature", record, geometry: geometry.clone() };
             let features = records.into_iter().map(feature).collect();
@@ -97,37 +97,38 @@ pub(super) async fn answer(
     Ok(response.content_type(format!("{}; charset=utf-8", format.media_type())).body(text))
 }
 
-/// The top layer's first, and how many were left out. A polygon must hold the place, and other
-/// features need only be near it.
+/// The records at a point, top layer first, and how many were left out. A polygon must contain the
+/// point; other features need only be within `metres` of it.
 async fn find(
     engine: &Engine,
     layer: Arc<Layer>,
-    place: [f64; 2],
-    style: PassedOn,
+    point: [f64; 2],
+    style: ForwardedQuery,
     metres: f64,
 ) -> Result<(Vec<PointRecord>, usize), Exception> {
     let within = async |metres: f64| {
-        let query = style.clone().with("tolerance", &metres.min(WIDEST_TOLERANCE).to_string());
+        let query = style.clone().with("tolerance", &metres.min(MAX_TOLERANCE).to_string());
         Ok::<_, Exception>(
-            layer.point(engine.services(), place, query.query()).await?.records(layer.id()),
+            layer.point(engine.services(), point, query.query()).await?.records(layer.id()),
         )
     };
-    let mut found = within(0.0).await?;
-    let (own_layer, own_style) = (Arc::clone(&layer), style.clone());
-    let vector_layers = aside(move || own_layer.tileset(own_style.query())).await??.vector_layers;
+    let mut layers = within(0.0).await?;
+    let (task_layer, task_style) = (Arc::clone(&layer), style.clone());
+    let vector_layers =
+        run_blocking(move || task_layer.tileset(task_style.query())).await??.vector_layers;
     let may_be_near = |LayerRecords { layer: id, records, .. }: &LayerRecords| {
         records.is_empty()
-            && vector_layers.iter().any(|own| own.id == *id && own.dimension != Some(2))
+            && vector_layers.iter().any(|vector| vector.id == *id && vector.dimension != Some(2))
     };
-    if found.iter().any(may_be_near) {
-        for (exact, near) in found.iter_mut().zip(within(metres).await?) {
+    if layers.iter().any(may_be_near) {
+        for (exact, near) in layers.iter_mut().zip(within(metres).await?) {
             if may_be_near(exact) {
                 *exact = near;
             }
         }
     }
-    let more = found.iter().map(|layer| layer.more).sum();
-    Ok((found.into_iter().rev().flat_map(|layer| layer.records).collect(), more))
+    let more = layers.iter().map(|layer| layer.more).sum();
+    Ok((layers.into_iter().rev().flat_map(|layer| layer.records).collect(), more))
 }
 
 fn rest(more: usize) -> Option<String> {

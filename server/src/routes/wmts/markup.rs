@@ -60,9 +60,9 @@ impl Markup {
 
 /// XML 1.0 has no way to write most control characters, not even as references.
 fn escaped(text: &str) -> String {
-    let is_forbidden = |own: char| {
-        matches!(own, '\0'..='\u{1f}' | '\u{fffe}' | '\u{ffff}')
-            && !matches!(own, '\t' | '\n' | '\r')
+    let is_forbidden = |letter: char| {
+        matches!(letter, '\0'..='\u{1f}' | '\u{fffe}' | '\u{ffff}')
+            && !matches!(letter, '\t' | '\n' | '\r')
     };
     escape(text).replace(is_forbidden, "\u{fffd}")
 }

@@ -1,24 +1,24 @@
 //! WMTS 1.0.0, with keys and values or with paths: for all layers, or for one in a style.
 
-mod asked;
 mod capabilities;
-mod described;
 mod exception;
 mod info;
 mod markup;
+mod openapi;
+mod params;
 
 use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse};
 use tilery_engine::{Engine, Format, Layer, Query, Region, StyleUse, TilesetMetadata};
 
-use self::asked::{Asked, CLIENT_KEYS, KEYS, Operation, Tile};
-pub(super) use self::capabilities::{Capabilities, Offer};
-pub(super) use self::described::Api;
+pub(super) use self::capabilities::{Capabilities, LayerEntry};
 use self::exception::Exception;
-use super::passed_on::PassedOn;
-use super::tilejson::{checked_outline, tile_format};
-use super::{State, Subject, aside, images};
+pub(super) use self::openapi::Api;
+use self::params::{CLIENT_KEYS, KEYS, Operation, Tile, WmtsParams};
+use super::forwarded_query::ForwardedQuery;
+use super::tilejson::{checked_tileset, tile_format};
+use super::{LayerRef, State, images, run_blocking};
 use crate::http::address::Base;
 
 const VERSION: &str = "1.0.0";
@@ -34,8 +34,8 @@ const REGISTERED_DEPTH: u8 = 24;
 
 #[derive(Clone, Copy)]
 pub(super) struct Route<'a> {
-    /// Nothing for the service of all layers.
-    subject: Option<Subject<'a>>,
+    /// `None` for the service of all layers.
+    layer_ref: Option<LayerRef<'a>>,
     target: Target<'a>,
 }
 
@@ -47,7 +47,7 @@ enum Target<'a> {
 }
 
 impl<'a> Route<'a> {
-    /// For the segments after `/wmts`. Also gives the route's name.
+    /// The route below `/wmts`, and its name.
     pub(super) fn of_service(rest: &[&'a str]) -> Option<(Self, &'static str)> {
         let target = match *rest {
             [] => Target::KeysAndValues,
@@ -55,18 +55,18 @@ impl<'a> Route<'a> {
             [VERSION, layer, ref rest @ ..] => Target::resource(Some(layer), rest)?,
             _ => return None,
         };
-        Some((Self { subject: None, target }, "wmts"))
+        Some((Self { layer_ref: None, target }, "wmts"))
     }
 
-    /// For the segments after a layer's address.
-    pub(super) fn under(subject: Subject<'a>, rest: &[&'a str]) -> Option<(Self, &'static str)> {
+    /// The route below a layer's path, and its name.
+    pub(super) fn under(layer_ref: LayerRef<'a>, rest: &[&'a str]) -> Option<(Self, &'static str)> {
         let target = match *rest {
             ["wmts"] => Target::KeysAndValues,
             [DOCUMENT] => Target::Document,
             ["wmts", ref rest @ ..] => Target::resource(None, rest)?,
             _ => return None,
         };
-        Some((Self { subject: Some(subject), target }, "wmts"))
+        Some((Self { layer_ref: Some(layer_ref), target }, "wmts"))
     }
 }
 
@@ -85,53 +85,55 @@ pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_
 async fn attempt(
     request: &HttpRequest,
     state: &State,
-    Route { subject, target }: Route<'_>,
+    Route { layer_ref, target }: Route<'_>,
 ) -> Result<HttpResponse, Exception> {
     let (engine, query) = (&state.engine, Query(request.query_string()));
-    let asked = Asked::of_query(query);
-    let style = PassedOn::of(query, KEYS.iter().chain(CLIENT_KEYS)).checked(StyleUse::Whole)?;
-    let (asked, operation) = match target {
-        Target::Resource { layer, tile, pixel } => {
-            Asked::of_path(layer, tile.into_iter().chain(pixel.into_iter().flatten()).collect())?
-        }
+    let params = WmtsParams::of_query(query);
+    let style =
+        ForwardedQuery::of(query, KEYS.iter().chain(CLIENT_KEYS)).checked(StyleUse::Whole)?;
+    let (params, operation) = match target {
+        Target::Resource { layer, tile, pixel } => WmtsParams::of_path(
+            layer,
+            tile.into_iter().chain(pixel.into_iter().flatten()).collect(),
+        )?,
         // Some clients send their keys to whatever address they were given.
-        Target::Document if asked.get("request").is_none() => (asked, Operation::Capabilities),
+        Target::Document if params.get("request").is_none() => (params, Operation::Capabilities),
         Target::Document | Target::KeysAndValues => {
-            let operation = asked.operation()?;
-            (asked, operation)
+            let operation = params.operation()?;
+            (params, operation)
         }
     };
-    let layer = async || match subject {
-        Some(subject) => Ok(subject.find(engine).await?),
-        None => (engine.catalog().layer(asked.needed("Layer")?).await)
+    let layer = async || match layer_ref {
+        Some(layer_ref) => Ok(layer_ref.find(engine).await?),
+        None => (engine.catalog().layer(params.needed("Layer")?).await)
             .map_err(|error| Exception::finding("Layer", error)),
     };
     match operation {
         Operation::Capabilities => {
-            let sections = asked.sections()?;
-            let document = if subject.is_some() {
+            let sections = params.sections()?;
+            let document = if layer_ref.is_some() {
                 of_layer(request, state, layer().await?, &style).await?
             } else {
                 // Styles differ from layer to layer, so this document passes none on.
                 style.checked(StyleUse::Nothing)?;
                 of_service(Arc::clone(engine), state.base(request), &sections).await?
             };
-            let xml = aside(move || document.write(&sections)).await?;
+            let xml = run_blocking(move || document.write(&sections)).await?;
             Ok(HttpResponse::Ok().content_type(XML).body(xml))
         }
         Operation::Tile(format) => {
-            let (layer, Tile { grid, zoom, column, row }) = (layer().await?, asked.tile(engine)?);
+            let (layer, Tile { grid, zoom, column, row }) = (layer().await?, params.tile(engine)?);
             let place = [zoom.into(), column.into(), row.into()];
             let region = Region::Tile { grid: Some(grid.id()), place, scale: 1 };
             Ok(images::of_layer(request, state, &layer, region, format, style.query()).await?)
         }
         Operation::FeatureInfo(format) => {
-            info::answer(engine, layer().await?, &asked, style, format).await
+            info::answer(engine, layer().await?, &params, style, format).await
         }
     }
 }
 
-/// A layer that cannot be served is left out.
+/// The capabilities of all layers that can be served.
 async fn of_service(
     engine: Arc<Engine>,
     base: Base,
@@ -143,73 +145,75 @@ async fn of_service(
         let offered = |layer: Arc<Layer>| {
             let tileset = layer.tileset(Query("")).ok()?;
             let folder = format!("/wmts/{VERSION}/{}", tileset.id);
-            let place = Place { base: &base, folder, style: &PassedOn::default() };
-            Some(place.offer(&engine, &layer, tileset, None))
+            let urls = TileUrls { base: &base, folder, style: &ForwardedQuery::default() };
+            Some(urls.offer(&engine, &layer, tileset, None))
         };
         Capabilities {
             title: "Tilery".into(),
             offers: layers.into_iter().filter_map(|(_, layer)| offered(layer.ok()?)).collect(),
             address: base.to(&format!("/wmts/{VERSION}/{DOCUMENT}")),
             kvp_address: Some(base.to("/wmts")),
-            least_depth: REGISTERED_DEPTH,
+            min_depth: REGISTERED_DEPTH,
         }
     };
-    Ok(aside(gather).await?)
+    Ok(run_blocking(gather).await?)
 }
 
 async fn of_layer(
     request: &HttpRequest,
     state: &State,
     layer: Arc<Layer>,
-    style: &PassedOn,
+    style: &ForwardedQuery,
 ) -> Result<Capabilities, Exception> {
     let query = Query(request.query_string());
     let (format, extension) = tile_format(query, layer.usual_format())?;
-    let tileset = checked_outline(state, Arc::clone(&layer), format, style).await?;
+    let tileset = checked_tileset(state, Arc::clone(&layer), format, style).await?;
     let chosen = query.get("tile_format").map(|_| (format, extension));
     let (engine, base, style) = (Arc::clone(&state.engine), state.base(request), style.clone());
     let gather = move || {
-        let own = chosen.iter().fold(style.clone(), |own, (_, name)| own.with("tile_format", name));
+        let params =
+            chosen.iter().fold(style.clone(), |params, (_, name)| params.with("tile_format", name));
         let folder = format!("{}/wmts", tileset.address);
         Capabilities {
             title: tileset.title.clone(),
-            address: base.to(&own.after(&format!("{}/{DOCUMENT}", tileset.address))),
+            address: base.to(&params.after(&format!("{}/{DOCUMENT}", tileset.address))),
             kvp_address: Some(base.to(&style.after(&folder))),
             offers: vec![
-                Place { base: &base, folder, style: &style }
+                TileUrls { base: &base, folder, style: &style }
                     .offer(&engine, &layer, tileset, chosen),
             ],
-            least_depth: 0,
+            min_depth: 0,
         }
     };
-    Ok(aside(gather).await?)
+    Ok(run_blocking(gather).await?)
 }
 
-/// Where a layer's tiles are to be fetched.
-struct Place<'a> {
+/// Builds the URL templates of a layer's tiles.
+struct TileUrls<'a> {
     base: &'a Base,
     folder: String,
-    style: &'a PassedOn,
+    style: &'a ForwardedQuery,
 }
 
-impl Place<'_> {
-    /// In the chosen format with its extension, or else in every format of colours.
+impl TileUrls<'_> {
+    /// The layer's entry: in the chosen format, or else in every image format that suits it.
     fn offer(
         &self,
         engine: &Engine,
         layer: &Layer,
         tileset: TilesetMetadata,
         chosen: Option<(Format, String)>,
-    ) -> Offer {
-        let (formats, extension) =
-            match chosen.or(tileset.stored_format.map(|own| (own, own.extension().into()))) {
-                Some((format, extension)) => (vec![format], extension),
-                // Only encoded heights have no legend, and JPEG would corrupt them.
-                None if !tileset.has_legend => (vec![Format::Png, Format::WebP], "png".into()),
-                None => (vec![Format::Png, Format::Jpeg, Format::WebP], "png".into()),
-            };
+    ) -> LayerEntry {
+        let (formats, extension) = match chosen
+            .or(tileset.stored_format.map(|format| (format, format.extension().into())))
+        {
+            Some((format, extension)) => (vec![format], extension),
+            // Only encoded heights have no legend, and JPEG would corrupt them.
+            None if !tileset.has_legend => (vec![Format::Png, Format::WebP], "png".into()),
+            None => (vec![Format::Png, Format::Jpeg, Format::WebP], "png".into()),
+        };
         let to = |path: String| self.base.to(&self.style.after(&path));
-        Offer {
+        LayerEntry {
             coverages: layer.coverages(&tileset, engine.grids()),
             formats,
             tile_template: to(format!("{}/{TILE_PATH}.{extension}", self.folder)),
@@ -223,8 +227,8 @@ impl Place<'_> {
     }
 }
 
-/// Without its parameters, which clients would have to escape in a query.
+/// A format's media type without parameters, which clients would have to escape in a query.
 fn media_type(format: Format) -> &'static str {
-    let whole = format.media_type();
-    whole.split_once(';').map_or(whole, |(plain, _)| plain)
+    let full = format.media_type();
+    full.split_once(';').map_or(full, |(plain, _)| plain)
 }

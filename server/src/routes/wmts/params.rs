@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use tilery_engine::{Engine, Format, Query};
 use tilery_geo::TileGrid;
 
-use super::capabilities::{SECTIONS, turned_row};
+use super::capabilities::{SECTIONS, flipped_row};
 use super::exception::Exception;
 use super::info::InfoFormat;
 use super::{STYLE, VERSION, media_type};
@@ -31,7 +31,7 @@ pub(super) const KEYS: &[&str] = &[
     "InfoFormat",
     "tile_format",
 ];
-/// What clients add unasked: WMS's keys, their own options, and dimensions, which the standard says to ignore.
+/// Keys that clients add and Tilery ignores: WMS keys, client options, and dimensions.
 pub(super) const CLIENT_KEYS: &[&str] = &[
     "bbox",
     "crs",
@@ -60,7 +60,7 @@ pub(super) enum Operation {
     FeatureInfo(InfoFormat),
 }
 
-/// A tile inside its grid, counted as the grid counts.
+/// A valid tile, with its row counted from the tile matrix set's origin.
 pub(super) struct Tile<'a> {
     pub(super) grid: &'a TileGrid,
     pub(super) zoom: u8,
@@ -68,14 +68,15 @@ pub(super) struct Tile<'a> {
     pub(super) row: u32,
 }
 
-pub(super) struct Asked<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+pub(super) struct WmtsParams<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
-impl<'a> Asked<'a> {
+impl<'a> WmtsParams<'a> {
     pub(super) fn of_query(query: Query<'a>) -> Self {
         Self(query.pairs().collect())
     }
 
-    /// Style, grid, zoom, row and column, then perhaps a pixel's row and column. The last has an extension.
+    /// Parses a RESTful path: style, tile matrix set, zoom, row and column, then optionally a pixel's
+    /// row and column. The last part has an extension.
     pub(super) fn of_path(
         layer: Option<&'a str>,
         mut parts: Vec<&'a str>,
@@ -85,7 +86,7 @@ impl<'a> Asked<'a> {
         parts.push(last);
         let operation = if parts.len() > 5 {
             let known = InfoFormat::ALL.map(InfoFormat::extension);
-            (InfoFormat::ALL.into_iter().find(|own| own.extension() == extension))
+            (InfoFormat::ALL.into_iter().find(|format| format.extension() == extension))
                 .map(Operation::FeatureInfo)
                 .ok_or_else(|| Exception::not_among("InfoFormat", extension, &known))?
         } else {
@@ -98,10 +99,10 @@ impl<'a> Asked<'a> {
         Ok((Self(pairs.map(|(key, value)| (key.into(), value.into())).collect()), operation))
     }
 
-    /// Keys match in any case, and an empty value is none.
+    /// A key's value. Keys match in any case, and an empty value is `None`.
     pub(super) fn get(&self, key: &str) -> Option<&str> {
-        let found = self.0.iter().rfind(|(own, _)| own.eq_ignore_ascii_case(key));
-        found.map(|(_, value)| &**value).filter(|value| !value.is_empty())
+        let sent = self.0.iter().rfind(|(name, _)| name.eq_ignore_ascii_case(key));
+        sent.map(|(_, value)| &**value).filter(|value| !value.is_empty())
     }
 
     pub(super) fn needed(&self, key: &str) -> Result<&str, Exception> {
@@ -129,13 +130,13 @@ impl<'a> Asked<'a> {
 
     /// The sections of the capabilities that are wanted, if the client accepts this version.
     pub(super) fn sections(&self) -> Result<Vec<&'static str>, Exception> {
-        let lacks_ours = |list: &&str| !list.split(',').any(|own| own.trim() == VERSION);
+        let lacks_ours = |list: &&str| !list.split(',').any(|version| version.trim() == VERSION);
         if let Some(accepted) = self.get("AcceptVersions").filter(lacks_ours) {
             return Err(Exception::no_common_version(accepted));
         }
         let mut sections = Vec::new();
         for name in self.get("Sections").unwrap_or("All").split(',').map(str::trim) {
-            match SECTIONS.into_iter().find(|&own| own == name) {
+            match SECTIONS.into_iter().find(|&section| section == name) {
                 Some(section) => sections.push(section),
                 None if name == "All" => sections.extend(SECTIONS),
                 None => return Err(Exception::not_among("Sections", name, &SECTIONS)),
@@ -157,11 +158,11 @@ impl<'a> Asked<'a> {
             let known = format!("0 to {} in {}", grid.max_zoom(), grid.id());
             Exception::not_among("TileMatrix", matrix, &[&known])
         })?;
-        let row = turned_row(grid, zoom, self.index("TileRow", rows, "TileOutOfRange")?);
+        let row = flipped_row(grid, zoom, self.index("TileRow", rows, "TileOutOfRange")?);
         Ok(Tile { grid, zoom, column: self.index("TileCol", columns, "TileOutOfRange")?, row })
     }
 
-    /// A whole number below `count`. Any other whole number is the exception `beyond`.
+    /// An index below `count`. Any other integer raises the exception code `beyond`.
     pub(super) fn index(
         &self,
         key: &str,
@@ -179,7 +180,7 @@ impl<'a> Asked<'a> {
     }
 
     fn expect(&self, key: &str, value: &'static str) -> Result<(), Exception> {
-        self.among(key, [value], |own| own).map(drop)
+        self.among(key, [value], |text| text).map(drop)
     }
 
     fn among<T: Copy, const N: usize>(
@@ -188,8 +189,8 @@ impl<'a> Asked<'a> {
         options: [T; N],
         spell: fn(T) -> &'static str,
     ) -> Result<T, Exception> {
-        let found = self.needed(key)?;
-        (options.into_iter().find(|&own| spell(own) == found))
-            .ok_or_else(|| Exception::not_among(key, found, &options.map(spell)))
+        let sent = self.needed(key)?;
+        (options.into_iter().find(|&option| spell(option) == sent))
+            .ok_or_else(|| Exception::not_among(key, sent, &options.map(spell)))
     }
 }

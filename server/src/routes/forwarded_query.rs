@@ -1,24 +1,24 @@
-//! The part of a request's query that goes into the addresses that a document gives out.
+//! The part of a request's query that is copied into the URLs of a TileJSON or OGC document.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tilery_engine::{Accepted, Error, Query, StyleUse};
 
-/// Braces are among these, so that no client takes a colour map for a template's variable.
+/// Braces are escaped too, so that no client takes a JSON colour map for a template variable.
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b',').remove(b':');
 
 #[derive(Clone, Default)]
-pub(super) struct PassedOn(String);
+pub(super) struct ForwardedQuery(String);
 
-impl PassedOn {
-    /// All but the token and the document's own parameters, whose names match in any case.
+impl ForwardedQuery {
+    /// Every parameter except the token and `route_names`, which match in any case.
     pub(super) fn of<'a>(
         query: Query<'_>,
-        own: impl IntoIterator<Item = &'a &'a str, IntoIter: Clone>,
+        route_names: impl IntoIterator<Item = &'a &'a str, IntoIter: Clone>,
     ) -> Self {
-        let dropped = own.into_iter().chain(&["access_token", ""]);
-        let is_own = |name: &str| dropped.clone().any(|own| own.eq_ignore_ascii_case(name));
-        let kept = query.pairs().filter(|(name, _)| !is_own(name));
+        let dropped = route_names.into_iter().chain(&["access_token", ""]);
+        let is_dropped = |name: &str| dropped.clone().any(|known| known.eq_ignore_ascii_case(name));
+        let kept = query.pairs().filter(|(name, _)| !is_dropped(name));
         kept.fold(Self::default(), |all, (name, value)| all.with(&name, &value))
     }
 
@@ -32,7 +32,7 @@ impl PassedOn {
         self
     }
 
-    /// Refuses what is neither a style parameter nor harmless.
+    /// Refuses a parameter that would be silently ignored, such as a misspelt one.
     pub(super) fn checked(self, style: StyleUse) -> Result<Self, Error> {
         Accepted { style, route: &[] }.check(self.query()).map(|()| self)
     }
@@ -41,7 +41,7 @@ impl PassedOn {
         Query(&self.0)
     }
 
-    /// A path with this query.
+    /// Appends this query to a path.
     pub(super) fn after(&self, path: &str) -> String {
         if self.0.is_empty() { path.to_owned() } else { format!("{path}?{}", self.0) }
     }

@@ -7,8 +7,8 @@ use utoipa::openapi::{
 };
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
-use super::asked::{FORMATS, KEYS};
 use super::info::{FeatureInfo, InfoFormat};
+use super::params::{FORMATS, KEYS};
 use super::{DOCUMENT, STYLE, VERSION, XML};
 
 #[derive(OpenApi)]
@@ -35,8 +35,12 @@ impl OpenApi for Api {
             ),
             (
                 "/layers/{id}/wmts".into(),
-                operation("wmts_of_layer", "The same for one layer, in a style", &anything)
-                    .parameters(Some(keys())),
+                operation(
+                    "wmts_of_layer",
+                    "Any operation of WMTS for one layer, in a style",
+                    &anything,
+                )
+                .parameters(Some(keys())),
             ),
             (
                 format!("/wmts/{VERSION}/{DOCUMENT}"),
@@ -44,8 +48,12 @@ impl OpenApi for Api {
             ),
             (
                 format!("/layers/{{id}}/{DOCUMENT}"),
-                operation("wmts_capabilities_of_layer", "One layer's, in a style", &[XML])
-                    .parameter(text("tile_format", ParameterIn::Query, &[])),
+                operation(
+                    "wmts_capabilities_of_layer",
+                    "One layer's capabilities, in a style",
+                    &[XML],
+                )
+                .parameter(text("tile_format", ParameterIn::Query, &[])),
             ),
             (format!("{tile}.{{format}}"), operation("wmts_tile", "A tile", &tiles)),
             (
@@ -69,7 +77,7 @@ impl OpenApi for Api {
 }
 
 fn operation(id: &str, summary: &str, media_types: &[&str]) -> OperationBuilder {
-    let mut answer = Response::builder().description("What was asked for");
+    let mut answer = Response::builder().description("The operation's result");
     for &media_type in media_types {
         let is_json = media_type == InfoFormat::Json.media_type();
         let schema = is_json.then(|| Ref::from_schema_name(FeatureInfo::name()));
@@ -84,10 +92,10 @@ fn operation(id: &str, summary: &str, media_types: &[&str]) -> OperationBuilder 
         .response("4XX", report.content(XML, Content::default()))
 }
 
-fn text(name: &str, place: ParameterIn, choices: &[&str]) -> Parameter {
+fn text(name: &str, location: ParameterIn, choices: &[&str]) -> Parameter {
     let choices = (!choices.is_empty()).then(|| choices.to_vec());
     let schema = Object::builder().schema_type(Type::String).enum_values(choices);
-    let required = if place == ParameterIn::Path { Required::True } else { Required::False };
+    let required = if location == ParameterIn::Path { Required::True } else { Required::False };
     let named = Parameter::builder().name(name).required(required);
-    named.parameter_in(place).schema(Some(schema)).build()
+    named.parameter_in(location).schema(Some(schema)).build()
 }
