@@ -8,6 +8,7 @@ import pytest
 import rasterio
 from support import cases
 from support.faults import disk  # noqa: F401
+from support.programs import lacking
 from support.seaweed import bucket, s3  # noqa: F401
 from support.server import Server, environment
 
@@ -32,10 +33,8 @@ def gpu_lack(binary):
 
 @pytest.fixture(scope="session")
 def gpu(gpu_lack):
-    if gpu_lack and os.environ.get("TILERY_REQUIRE_GPU") == "1":
-        pytest.fail(f"TILERY_REQUIRE_GPU is set, but:\n{gpu_lack}")
     if gpu_lack:
-        pytest.skip("there is no GPU")
+        lacking(f"there is no GPU:\n{gpu_lack}", "GPU")
 
 
 @pytest.fixture(scope="session", params=["cpu", "gpu"])
@@ -132,7 +131,7 @@ def gdal():
     """Runs a program of GDAL 3.13 or later from the folder that TILERY_GDAL names."""
     folder = os.environ.get("TILERY_GDAL")
     if not folder:
-        pytest.skip("TILERY_GDAL names no folder of GDAL's programs")
+        lacking("TILERY_GDAL names no folder of GDAL's programs")
     # rasterio points these at its own copies.
     env = {
         name: value for name, value in os.environ.items() if not name.startswith(("PROJ_", "GDAL_"))

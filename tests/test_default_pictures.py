@@ -1,20 +1,17 @@
 """A file looks right with no parameters."""
 
-import os
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
 import rasterio
 from rasterio.enums import ColorInterp
 from support import cases
+from support.programs import for_corpus
 from support.server import rgba, values
 
 GAP = cases.gap()
 RGBA = [ColorInterp.red, ColorInterp.green, ColorInterp.blue, ColorInterp.alpha]
-CORPUS = os.environ.get("TILERY_CORPUS")
-NO_CORPUS = pytest.param(None, marks=pytest.mark.skip(reason="TILERY_CORPUS is not set"))
 
 
 def ramp(low, high, dtype):
@@ -160,12 +157,8 @@ def test_a_pixel_with_no_number_in_one_band_is_transparent(served):
     assert counts == [(~GAP).sum(), GAP.size, GAP.size]
 
 
-@pytest.mark.parametrize(
-    "name",
-    sorted(path.name for path in Path(CORPUS, "raster").iterdir()) if CORPUS else [NO_CORPUS],
-)
-def test_no_corpus_file_is_blank_black_or_washed_out(server, name):
-    path = Path(CORPUS, "raster", name)
+@for_corpus("raster/*")
+def test_no_corpus_file_is_blank_black_or_washed_out(server, path):
     reply = server.session.put(f"{server.url}/layers/corpus", data=path.read_bytes())
     if "Earth" in reply.text and reply.status_code == 422:
         pytest.skip("it is a map of another planet")

@@ -72,6 +72,7 @@ def on_small_disk(binary, tmp_path):
     mount = f"mount -t tmpfs -o size=1m tmpfs {shlex.quote(str(small))}"
     unshare = "unshare --user --map-root-user --mount sh -c"
     if subprocess.run(f"{unshare} {shlex.quote(mount)}", shell=True).returncode:
+        # Nothing can be installed to allow this, so no TILERY_REQUIRE_* variable covers it.
         pytest.skip("this machine allows no mount in a namespace of our own")
     inside = shlex.quote(f'{mount} && exec "$0" "$@" 2>{shlex.quote(str(small / "log"))}')
     (wrapper := tmp_path / "tilery").write_text(f'#!/bin/sh\nexec {unshare} {inside} {binary} "$@"')

@@ -1,19 +1,14 @@
 """JTS's overlay cases and seeded degenerate ones, on each back end, held against GEOS."""
 
-import os
 from math import frexp
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import shapely
 from support.features import geojson
+from support.programs import for_corpus
 
-FOLDER = Path(os.environ.get("TILERY_CORPUS", "nowhere"), "overlay")
-FILES = sorted(FOLDER.glob("*.xml")) or [
-    pytest.param(None, marks=pytest.mark.skip(reason="TILERY_CORPUS has no overlay cases"))
-]
 REFERENCES = {
     "intersection": shapely.intersection,
     "clip": shapely.intersection,
@@ -83,7 +78,7 @@ def check_union(server, geometry, label):
     assert_same_region(united, expected, 1e-12 * shapely.length(parts).sum(), label)
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: path and path.stem)
+@for_corpus("overlay/*.xml")
 def test_the_polygon_cases_of_jts(server, path):
     checked = 0
     for number, case in enumerate(ElementTree.parse(path).iter("case")):

@@ -1,9 +1,7 @@
 """Every pixel is where an exact reprojection puts it."""
 
 import json
-import os
 import warnings
-from pathlib import Path
 
 import morecantile
 import numpy as np
@@ -14,12 +12,11 @@ from rasterio.io import MemoryFile
 from rasterio.transform import Affine
 from support import cases
 from support.oracle import Source
+from support.programs import for_corpus
 from support.server import MERCATOR, rgba, values
 
 # The share of pixels that must agree; JPEG decoders differ in how they upsample chroma.
 EXACT, LOSSY = 0.998, 0.95
-CORPUS = os.environ.get("TILERY_CORPUS")
-NO_CORPUS = pytest.param(None, marks=pytest.mark.skip(reason="TILERY_CORPUS is not set"))
 
 
 def assert_placed(server, path):
@@ -58,12 +55,9 @@ def test_awkward_cases(server, case, function):
     assert_placed(server, case(function))
 
 
-@pytest.mark.parametrize(
-    "name",
-    sorted(path.name for path in Path(CORPUS, "raster").iterdir()) if CORPUS else [NO_CORPUS],
-)
-def test_corpus(server, name):
-    assert_placed(server, Path(CORPUS, "raster", name))
+@for_corpus("raster/*")
+def test_corpus(server, path):
+    assert_placed(server, path)
 
 
 @pytest.mark.parametrize(

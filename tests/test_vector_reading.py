@@ -4,27 +4,24 @@ import datetime
 import decimal
 import io
 import json
-import os
 import zipfile
 from pathlib import Path
 
 import pyproj
 import pytest
+from support.programs import for_corpus, need_package
 from support.server import Server
 
 # These are large, and a GPU host may be sent none of them.
-geopandas = pytest.importorskip("geopandas")
-pandas = pytest.importorskip("pandas")
-pyarrow = pytest.importorskip("pyarrow")
-parquet = pytest.importorskip("pyarrow.parquet")
-pyogrio = pytest.importorskip("pyogrio")
-shapely = pytest.importorskip("shapely")
+geopandas = need_package("geopandas")
+pandas = need_package("pandas")
+pyarrow = need_package("pyarrow")
+parquet = need_package("pyarrow.parquet")
+pyogrio = need_package("pyogrio")
+shapely = need_package("shapely")
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 
-CORPUS = os.environ.get("TILERY_CORPUS")
-REAL_FILES = sorted(Path(CORPUS, "vector").glob("*")) if CORPUS else []
-NO_CORPUS = pytest.param(None, marks=pytest.mark.skip(reason="TILERY_CORPUS has no vector files"))
 # About 10 cm. Datum shifts without grids agree with PROJ's to centimetres.
 DEGREES = 1e-6
 
@@ -143,11 +140,13 @@ def assert_holds(layer, wanted):
     described = layer.get().json()
     assert (described["kind"], described["feature_count"]) == ("vector", len(wanted))
     assert [field["name"] for field in described["fields"]] == list(wanted.columns.drop("geometry"))
-    own = load(io.BytesIO(layer.get("/features.fgb").content))
+    exported = load(io.BytesIO(layer.get("/features.fgb").content))
     # The format has no ids, so a key that is no field becomes a column.
     key = {"GeoPackage": "fid", "GeoJSON": "id"}.get(described["format"])
-    assert_same(own if key in wanted else own.drop(columns=[key], errors="ignore"), wanted)
-    assert own.crs.equals(described["crs"], ignore_axis_order=True)
+    assert_same(
+        exported if key in wanted else exported.drop(columns=[key], errors="ignore"), wanted
+    )
+    assert exported.crs.equals(described["crs"], ignore_axis_order=True)
     degrees = load(io.BytesIO(layer.get("/features.geojson").content))
     is_wgs84 = wanted.crs.equals("EPSG:4326", ignore_axis_order=True)
     assert_same(degrees, wanted.to_crs("EPSG:4326"), 0.0 if is_wgs84 else DEGREES)
@@ -361,7 +360,7 @@ def test_bad_text_is_refused_with_the_cause(server, content, cause):
     assert cause in refusal(server, content.encode())
 
 
-@pytest.mark.parametrize("path", REAL_FILES or [NO_CORPUS], ids=lambda path: path and path.name)
+@for_corpus("vector/*")
 def test_corpus(server, path):
     columns = {"AUTODETECT_TYPE": "YES", "X_POSSIBLE_NAMES": "X", "Y_POSSIBLE_NAMES": "Y"}
     wanted = load(path, **(columns if path.suffix == ".csv" else {}))

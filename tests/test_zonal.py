@@ -10,6 +10,7 @@ import shapely
 from affine import Affine
 from shapely import Point, Polygon, box
 from support.features import geojson
+from support.programs import need_package
 
 UTM = "EPSG:32633"
 NORTH_UP = Affine(30, 0, 400_000, 0, -30, 5_300_000)
@@ -20,7 +21,7 @@ def zones(transform, side):
     """Large and tiny, with a hole, on pixel borders, partly and wholly outside."""
     random = np.random.default_rng(1)
     shapes = [
-        Point(*random.uniform(0, side, 2)).buffer(own * side) for own in (0.001, 0.02, 0.1, 0.6)
+        Point(*random.uniform(0, side, 2)).buffer(share * side) for share in (0.001, 0.02, 0.1, 0.6)
     ]
     ring = (
         Point(side / 2, side / 2)
@@ -28,7 +29,7 @@ def zones(transform, side):
         .difference(box(side / 3, side / 3, side / 2, side / 2))
     )
     shapes += [ring, box(2, 3, 9, 7), Polygon([(-5, -5), (8.3, 2), (1, 9.1)]), box(-9, -9, -3, -3)]
-    return [shapely.affinity.affine_transform(own, transform.to_shapely()) for own in shapes]
+    return [shapely.affinity.affine_transform(shape, transform.to_shapely()) for shape in shapes]
 
 
 def heights(side, bands=2):
@@ -42,11 +43,11 @@ def zonal(raster, polygons, **params):
 
 
 def test_figures_are_those_of_exactextract(server, served):
-    exactextract = pytest.importorskip("exactextract")
+    exactextract = need_package("exactextract")
     raster, source = served(heights(1100), transform=NORTH_UP, crs=UTM, nodata=-9999)
     shapes = zones(NORTH_UP, 1100)
     rows = zonal(raster, server.send(geojson(shapes, crs=UTM))).json()
-    features = [{"type": "Feature", "geometry": own.__geo_interface__} for own in shapes]
+    features = [{"type": "Feature", "geometry": shape.__geo_interface__} for shape in shapes]
     due = exactextract.exact_extract(source, features, FIGURES)
     assert len(rows) == 2 * len(shapes)
     for row in rows:
@@ -80,8 +81,8 @@ def test_a_mosaic_csv_and_parameters(server, served):
     pixels, moved = heights(60, 1), NORTH_UP @ Affine.translation(30, 0)
     whole, _ = served(pixels, transform=NORTH_UP, crs=UTM, nodata=-9999)
     halves = [
-        served(own, transform=place, crs=UTM, nodata=-9999)[0].name
-        for own, place in [(pixels[..., 30:], moved), (pixels[..., :40], NORTH_UP)]
+        served(part, transform=place, crs=UTM, nodata=-9999)[0].name
+        for part, place in [(pixels[..., 30:], moved), (pixels[..., :40], NORTH_UP)]
     ]
     names = ['a, "b"', *"cdefghi"]
     polygons = server.send(geojson(zones(NORTH_UP, 60), crs=UTM, sum=names))
@@ -102,7 +103,7 @@ def test_a_mosaic_csv_and_parameters(server, served):
 
 
 def test_medians_spreads_and_classes_are_those_of_exactextract(server, served):
-    exactextract = pytest.importorskip("exactextract")
+    exactextract = need_package("exactextract")
     classes = np.random.default_rng(3).choice(
         [11, 41, 82, 90], (700, 700), p=[0.6, 0.1, 0.27, 0.03]
     )
@@ -113,9 +114,9 @@ def test_medians_spreads_and_classes_are_those_of_exactextract(server, served):
         "std,majority,minority,unique,median,p90,range",
     )
     rows = zonal(raster, polygons, stats=stats, categorical="true").json()
-    features = [{"type": "Feature", "geometry": own.__geo_interface__} for own in shapes]
+    features = [{"type": "Feature", "geometry": shape.__geo_interface__} for shape in shapes]
     operations = ["stdev", "majority", "minority", "variety", "unique", "frac"]
-    due = [own["properties"] for own in exactextract.exact_extract(source, features, operations)]
+    due = [row["properties"] for row in exactextract.exact_extract(source, features, operations)]
     for row, wanted in zip(rows[:-1], due, strict=False):
         assert [row[name] for name in ("std", "majority", "minority", "unique")] == pytest.approx(
             [wanted[name] for name in operations[:4]], rel=1e-5
@@ -139,7 +140,7 @@ def test_the_polygons_saved_filter_chooses_the_zones(server, served):
     polygons = server.send(geojson(zones(NORTH_UP, 60), crs=UTM, rank=list(range(8))))
     server.ask("PUT", f"{polygons.path}/style", json={"filter": "rank < 3"})
     counts = [
-        len(zonal(raster, polygons, **own).json())
-        for own in ({}, {"filter": ""}, {"filter": "rank > 6"})
+        len(zonal(raster, polygons, **params).json())
+        for params in ({}, {"filter": ""}, {"filter": "rank > 6"})
     ]
     assert counts == [3, 8, 1]

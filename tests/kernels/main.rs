@@ -1,7 +1,7 @@
 //! Holds the GPU's kernels against the CPU's and independent decoders, and those against references.
 //!
-//! A test whose needs are not met is reported as ignored, unless `TILERY_REQUIRE_GPU=1` or, for
-//! those that only compile, `TILERY_REQUIRE_NVRTC=1` makes it fail.
+//! A test whose needs are not met is reported as ignored, unless `TILERY_REQUIRE_GPU`,
+//! `TILERY_REQUIRE_NVRTC` or `TILERY_REQUIRE_CORPUS` is 1 and makes it fail.
 
 #![expect(
     clippy::unwrap_used,
@@ -86,8 +86,10 @@ fn main() {
     }
     let corpus =
         std::env::var_os("TILERY_CORPUS").map(|folder| PathBuf::from(folder).join("raster"));
-    let skip_corpus =
-        skips(corpus.is_none().then(|| "TILERY_CORPUS names no folder".into()), false);
+    let skip_corpus = skips(
+        corpus.is_none().then(|| "TILERY_CORPUS names no folder".into()),
+        is_required("TILERY_REQUIRE_CORPUS"),
+    );
     let run = move || {
         inflating::the_corpus_is_inflated(&mut Rig::open()?, &corpus.unwrap_or_default());
         Ok(())
