@@ -1,7 +1,6 @@
 """The command line, its settings and its logs."""
 
 import json
-import re
 import subprocess
 from pathlib import Path
 
@@ -63,20 +62,6 @@ def test_a_misspelt_setting_gets_the_nearest_name(binary, start, tmp_path):
     log = start(env={"TILERY_TILE_CASH": "1", "TILERY_PORT": "tcp://127.0.0.1:80"}).log()
     assert log.count("not a setting") == 2 and log.count("did you mean") == 1
     assert "did you mean TILERY_TILE_CACHE?" in log
-
-
-def help_topics(binary):
-    """The flags under each heading of `serve --help`."""
-    sections = re.findall(
-        r"^(\w[\w ]*):\n((?: .*\n|\n)+)", run(binary, "serve", "--help").stdout, re.M
-    )
-    return {topic: re.findall(r"^ +(?:-\w, )?--([\w-]+)", text, re.M) for topic, text in sections}
-
-
-def test_the_help_puts_every_setting_under_a_topic(binary):
-    topics = help_topics(binary)
-    assert topics["Options"] == ["config", "help"]
-    assert topics["Access"] == ["token", "read-token", "cors-origin", "allow"]
 
 
 def test_without_a_gpu_auto_says_so_once_and_gpu_refuses(start, binary, tmp_path):

@@ -23,7 +23,7 @@ const FEATURES_PER_TASK: usize = 128;
 
 /// Combines two layers, in the left one's system. The same input always gives the same result.
 ///
-/// `docs/overlay-geometry.md` says what each operation returns.
+/// `docs/overlay.md` says what each operation returns.
 pub fn overlay(
     left: Side,
     right: Side,

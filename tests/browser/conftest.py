@@ -2,6 +2,8 @@
 
 import functools
 import http.server
+import json
+import re
 import threading
 
 import numpy as np
@@ -112,3 +114,15 @@ def host():
     for server in running:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture
+def without_cdn(host, modules):
+    """Points a page at the installed npm packages, whose versions must be those that it names."""
+    packages = host(modules)
+
+    def installed(match):
+        assert json.loads((modules / match[1] / "package.json").read_text())["version"] == match[2]
+        return f"{packages}/{match[1]}"
+
+    return lambda page: re.sub(r"https://cdn.jsdelivr.net/npm/(.+?)@([\d.]+)", installed, page)

@@ -1,6 +1,5 @@
 """The snippets of docs/recipes.md, with only their hosts changed."""
 
-import json
 import re
 import shlex
 
@@ -36,17 +35,10 @@ def shows_the_dem(picture):
         ("OpenLayers", "WGS1984Quad"),
     ],
 )
-def test_a_client_draws(stocked, visit, host, modules, zones, tmp_path, client, grid):
-    server, packages = stocked(), host(modules)
+def test_a_client_draws(stocked, visit, host, without_cdn, zones, tmp_path, client, grid):
+    server = stocked()
     server.upload(zones, "counties")
-
-    def installed(match):
-        assert json.loads((modules / match[1] / "package.json").read_text())["version"] == match[2]
-        return f"{packages}/{match[1]}"
-
-    page = re.sub(
-        r"https://cdn.jsdelivr.net/npm/(.+?)@([\d.]+)", installed, snippet(client, server)
-    )
+    page = without_cdn(snippet(client, server))
     (tmp_path / "index.html").write_text(page.replace("WebMercatorQuad", grid))
     (tmp_path / "favicon.ico").touch()
     viewer = visit(host(tmp_path))

@@ -1,4 +1,4 @@
-//! The store in a bucket, laid out like the data folder. `docs/replicas.md` gives the reasoning.
+//! The store in a bucket, laid out like the data folder. `docs/store.md` gives the reasoning.
 //!
 //! Each record and style is one object, so a write is atomic and the last one wins. An upload has a
 //! unique name, is never modified, and is complete before a record refers to it.
