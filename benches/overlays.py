@@ -21,9 +21,9 @@ def measure_overlay(report: Report, binaries: Path, counties: Path, work: Path, 
     found = json.loads(
         subprocess.check_output([str(binaries / "overlay-bench"), str(counties), *["--gpu"] * gpu])
     )
-    own = found["intersection"]["cpu"]
-    is_right = own["pieces"] == PIECES and abs(own["area"] - AREA) < 1e-5
-    figure = f"{own['pieces']:,} pieces, area {own['area']:.5f}"
+    on_cpu = found["intersection"]["cpu"]
+    is_right = on_cpu["pieces"] == PIECES and abs(on_cpu["area"] - AREA) < 1e-5
+    figure = f"{on_cpu['pieces']:,} pieces, area {on_cpu['area']:.5f}"
     report.row("counties intersect moved", figure, "", f"{PIECES:,}, {AREA}", is_right)
     for operation, runs in found.items():
         for backend, run in runs.items():

@@ -27,11 +27,11 @@ def measure_overload(
         command += [write_list(work / "0.tiles", names[1:]), server.template + "resampling=lanczos"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as flood:
             while flood.poll() is None:
-                for path, own in times.items():
+                for path, millis in times.items():
                     started = time.perf_counter()
                     if server.get(path) != due and path == hit:
                         raise RuntimeError("a tile changed under load")
-                    own.append((time.perf_counter() - started) * 1000)
+                    millis.append((time.perf_counter() - started) * 1000)
         served, shed, every = (
             server.metric("http_requests_total", f'route="tile"{status}') / SECONDS
             for status in (',status="200"', ',status="503"', "")
@@ -39,6 +39,6 @@ def measure_overload(
         figure = f"{served:,.0f}/s served, {shed:,.0f}/s shed, peak {server.peak_mib():.0f} MiB"
         met = shed > 0 and abs(every - served - shed) < 1 / SECONDS / 2
         report.row(f"overload: {CLIENTS:,} clients", figure, "", "only 200 and 503", met)
-        for name, own in zip(("a cache hit", "/healthz"), times.values(), strict=True):
-            figure = f"p50 {statistics.median(own):.0f} ms, slowest {max(own):.0f} ms"
+        for name, millis in zip(("a cache hit", "/healthz"), times.values(), strict=True):
+            figure = f"p50 {statistics.median(millis):.0f} ms, slowest {max(millis):.0f} ms"
             report.row(f"  {name} meanwhile, on a new connection", figure)

@@ -62,7 +62,7 @@ def write_companions(blue_marble: Path, folder: Path, size: int) -> Path:
         WEST,
         NORTH,
     ]
-    shapes = ({"type": "Polygon", "coordinates": [(ring + own).tolist()]} for own in centres)
+    shapes = ({"type": "Polygon", "coordinates": [(ring + centre).tolist()]} for centre in centres)
     features = [{"type": "Feature", "properties": {}, "geometry": shape} for shape in shapes]
     crs = {"type": "name", "properties": {"name": CRS}}
     plots = {"type": "FeatureCollection", "crs": crs, "features": features}

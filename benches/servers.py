@@ -57,8 +57,10 @@ class Server:
     def metric(self, name: str, labels: str = "") -> float:
         """The sum of the series of one of Tilery's metrics whose labels contain `labels`."""
         lines = self.get("/metrics").decode().splitlines()
-        own = (line for line in lines if re.match(rf"tilery_{name}[ {{]", line) and labels in line)
-        return sum(float(line.split()[-1]) for line in own)
+        series = (
+            line for line in lines if re.match(rf"tilery_{name}[ {{]", line) and labels in line
+        )
+        return sum(float(line.split()[-1]) for line in series)
 
     def peak_mib(self) -> float:
         """The most memory that it has had resident."""
@@ -155,7 +157,7 @@ def read_wrk(report: str) -> Load:
 
 def middle(rounds: Sequence[Load]) -> Load:
     """The round whose rate is in the middle."""
-    return sorted(rounds, key=lambda own: own.rate)[len(rounds) // 2]
+    return sorted(rounds, key=lambda round_: round_.rate)[len(rounds) // 2]
 
 
 def median_load(

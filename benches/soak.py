@@ -55,8 +55,8 @@ def sample(server: Server) -> Sample:
     process = Path(f"/proc/{server.process.pid}")
     resident = int((process / "status").read_text().split("VmRSS:")[1].split()[0]) / 1024
     on_host = ("tile", "block", "geometry")
-    cached = sum(server.metric("cache_bytes", f'"{own}"') for own in on_host) / 2**20
-    counts = (len(list((process / own).iterdir())) for own in ("fd", "task"))
+    cached = sum(server.metric("cache_bytes", f'"{cache}"') for cache in on_host) / 2**20
+    counts = (len(list((process / folder).iterdir())) for folder in ("fd", "task"))
     return Sample(resident - cached, *counts)
 
 
@@ -82,8 +82,8 @@ def load(server: Server, clients: list[Client], seconds: float) -> list[Sample]:
                 samples.append(sample(server))
         finally:
             stopped.set()
-            for own in work:
-                own.result()
+            for future in work:
+                future.result()
     return samples
 
 
@@ -98,7 +98,9 @@ def flatness(samples: list[Sample], clients: int, seconds: float) -> list[Row]:
         ("Threads", "threads", clients),
     ]:
         parts = (samples[quarter : 2 * quarter], samples[-quarter:])
-        early, late = (statistics.median(getattr(own, name) for own in part) for part in parts)
+        early, late = (
+            statistics.median(getattr(sample, name) for sample in part) for part in parts
+        )
         target = f"at most {slack} more"
         rows.append((title, f"{early:.0f}, then {late:.0f}", target, late <= early + slack))
     return rows

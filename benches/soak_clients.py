@@ -43,7 +43,7 @@ class Reading:
     # With their ids as {0} and {1}, and the tile as {tile}.
     address: str
     # Its values from theirs, with 0 for none.
-    combine: Callable[..., Pixels] = lambda own: own
+    combine: Callable[..., Pixels] = lambda pixels: pixels
 
 
 READINGS = [
@@ -89,9 +89,10 @@ def decoded(reply: requests.Response) -> Pixels:
 def is_intersection(reply: requests.Response, left: int, right: int) -> bool:
     features = reply.json()["features"]
     versions = {
-        (own["properties"]["version_1"], own["properties"]["version_2"]) for own in features
+        (feature["properties"]["version_1"], feature["properties"]["version_2"])
+        for feature in features
     }
-    pieces = shapely.from_geojson([json.dumps(own["geometry"]) for own in features])
+    pieces = shapely.from_geojson([json.dumps(feature["geometry"]) for feature in features])
     degrees = (SQUARE - abs(inset(left) - inset(right))) * np.degrees(PIXEL / 6378137)
     return (
         len(features) == 4 * CELLS
@@ -121,10 +122,10 @@ class Client:
             return
         reading, out = self.chance.choice(READINGS), self.chance.choice([0, 0, 0, 1, 2])
         tile = Tile(out, self.chance.randrange(8 >> out), self.chance.randrange(8 >> out))
-        makers = [raster_values if own == "r" else vector_values for own in reading.takes]
+        makers = [raster_values if kind == "r" else vector_values for kind in reading.takes]
 
         def is_right(reply: requests.Response, *versions: int) -> bool:
-            parts = (make(own, tile) for make, own in zip(makers, versions, strict=True))
+            parts = (make(version, tile) for make, version in zip(makers, versions, strict=True))
             return np.array_equal(decoded(reply), reading.combine(*parts))
 
         address = reading.address.replace("{tile}", tile.path())
@@ -133,8 +134,8 @@ class Client:
     def check(self, kind: str, takes: str, address: str, is_right: Callable[..., bool]) -> None:
         """The answer must be right for versions that were current while it was awaited."""
         slots: list[Slot] = []
-        for own in takes:
-            suited = [slot for slot in self.slots if slot.is_raster == (own == "r")]
+        for letter in takes:
+            suited = [slot for slot in self.slots if slot.is_raster == (letter == "r")]
             slots.append(self.chance.choice([slot for slot in suited if slot not in slots]))
         began = [(slot, slot.answered) for slot in slots]
         path = address.format(*(slot.name(since) for slot, since in began))
@@ -142,7 +143,9 @@ class Client:
         possible = list(itertools.product(*(slot.versions(since) for slot, since in began)))
         if reply.status_code == 404 and any(None in versions for versions in possible):
             self.done["reads of deleted layers"] += 1
-        elif reply.ok and any(is_right(reply, *own) for own in possible if None not in own):
+        elif reply.ok and any(
+            is_right(reply, *candidate) for candidate in possible if None not in candidate
+        ):
             self.done[kind] += 1
         else:
             detail = "wrong content" if reply.ok else reply.text
@@ -158,7 +161,7 @@ class Client:
             self.upload(slot)
 
     def upload(self, slot: Slot) -> None:
-        version = sum(len(own.history) for own in self.slots)
+        version = sum(len(other.history) for other in self.slots)
         is_new = not slot.history or slot.history[-1][1] is None
         self.send(slot, f"layer{version}" if is_new else slot.name(-1), version)
 

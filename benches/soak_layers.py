@@ -39,7 +39,7 @@ class Tile:
     def places(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The full-size row and column under each of its pixels."""
         steps = np.arange(256) << self.out
-        rows, columns = (steps + (own << (8 + self.out)) for own in (self.row, self.column))
+        rows, columns = (steps + (index << (8 + self.out)) for index in (self.row, self.column))
         return rows[:, None], columns[None, :]
 
 
@@ -74,7 +74,7 @@ def inset(version: int) -> int:
 def vector_values(version: int, tile: Tile) -> Pixels:
     """From 1 to 200 in the squares, and 0 between them."""
     rows, columns = tile.places()
-    down, across = ((own - inset(version)) % CELL < SQUARE for own in (rows, columns))
+    down, across = ((axis - inset(version)) % CELL < SQUARE for axis in (rows, columns))
     values = shifted(rows // CELL * CELLS + columns // CELL, version)
     return np.asarray(values * (down & across), np.uint8)
 

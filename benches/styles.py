@@ -88,10 +88,10 @@ class StyleBench:
     def measure_peer(self) -> dict[Style, tuple[Load, list[bytes]]]:
         found = {}
         with titilers(self.folder, CORES) as started:
-            for style in (own for own in STYLES if own.peer_query is not None):
+            for style in (entry for entry in STYLES if entry.peer_query is not None):
                 template = f"/cog/tiles/WebMercatorQuad/%s.{style.extension}"
                 template += f"?url={self.folder}/{style.layers}.tif&{style.peer_query}"
-                servers = [replace(own, template=template) for own in started]
+                servers = [replace(running, template=template) for running in started]
                 targets = [
                     (server, write_list(self.work / f"{seed}.tiles", self.names, seed))
                     for seed, server in enumerate(servers)

@@ -60,7 +60,7 @@ class TrafficBench(SceneBench):
                 bare.wait_for("/")
                 # They take turns, since the machine drifts by more than they differ.
                 turns = [server, bare] * ROUNDS
-                loads = [load([(own, listed)], "", CONNECTIONS, self.seconds) for own in turns]
+                loads = [load([(turn, listed)], "", CONNECTIONS, self.seconds) for turn in turns]
                 ours, theirs = middle(loads[::2]), middle(loads[1::2])
             if server.metric("tiles_rendered_total") != CHECKED_TILES:
                 raise RuntimeError("some requests missed the cache")
@@ -119,8 +119,10 @@ class TrafficBench(SceneBench):
                 loads["cold", clients, backend].append(load(targets, "", clients, 1))
                 if clients == CLIENTS[-1]:
                     load(targets, "", clients, 1)
-                    for own in CLIENTS:
-                        loads["warm", own, backend].append(load(targets, "", own, self.seconds))
+                    for client_count in CLIENTS:
+                        loads["warm", client_count, backend].append(
+                            load(targets, "", client_count, self.seconds)
+                        )
         for state, clients in itertools.product(("cold", "warm"), CLIENTS):
             cpu, gpu, auto = (middle(loads[state, clients, backend]).rate for backend in backends)
             others = f"cpu {cpu:,.0f}/s, gpu {gpu:,.0f}/s"

@@ -191,8 +191,8 @@ def test_listed_origins_replace_the_default(start, flags):
 def test_with_no_token_its_own_page_can_write(start):
     server = start()
     for host in ("localhost:8080", "LOCALHOST", "[::1]:80", "127.0.0.2:9"):
-        own = {"Host": host, "Origin": f"http://{host}", "X-Forwarded-For": "::1"}
-        server.ask("PUT", "/layers/a", data=BODY, headers=own)
+        same_origin = {"Host": host, "Origin": f"http://{host}", "X-Forwarded-For": "::1"}
+        server.ask("PUT", "/layers/a", data=BODY, headers=same_origin)
     assert ids(server) == ["a"]
 
 

@@ -178,7 +178,7 @@ def test_statistics_agree_with_gdalinfo(served, gdal, dtype):
     layer, source = served(pixels, nodata=-9999)
     found = layer.get("/statistics").json()
     for band in json.loads(gdal("gdalinfo", "-json", "-stats", source.name))["bands"]:
-        due, own = band["metadata"][""], found[f"b{band['band']}"]
+        due, ours = band["metadata"][""], found[f"b{band['band']}"]
         # gdalinfo prints fourteen digits, and four of the percentage.
         for name, key in [
             ("min", "MINIMUM"),
@@ -186,8 +186,8 @@ def test_statistics_agree_with_gdalinfo(served, gdal, dtype):
             ("mean", "MEAN"),
             ("std", "STDDEV"),
         ]:
-            assert own[name] == pytest.approx(float(due[f"STATISTICS_{key}"]), rel=1e-7)
-        assert own["valid_percent"] == pytest.approx(
+            assert ours[name] == pytest.approx(float(due[f"STATISTICS_{key}"]), rel=1e-7)
+        assert ours["valid_percent"] == pytest.approx(
             float(due["STATISTICS_VALID_PERCENT"]), abs=0.01
         )
 

@@ -89,11 +89,11 @@ class Readers:
                 yield self
             finally:
                 self.stopped.set()
-                for own in self.work:
-                    own.result()
+                for future in self.work:
+                    future.result()
 
     def await_answer(self, due):
-        wait_until(lambda: self.last == due or any(own.done() for own in self.work))
+        wait_until(lambda: self.last == due or any(future.done() for future in self.work))
 
 
 KINDS = ["raster", "vector", "source", "in a folder", "in a mosaic", "in an overlay", "sidecar"]
@@ -174,7 +174,9 @@ def test_cached_tiles_and_built_overviews_do_not_outlive_their_file(start, tmp_p
         raster(tmp_path / "new.tif", level, width=2048)
         rename_unnoticed(file, tmp_path / "new.tif")
         layer = layer if is_running else Layer(start(file), "a")
-        wait_until(lambda own=layer: own.get(overview, crs=PLANE).headers["ETag"] not in tags)
+        wait_until(
+            lambda current=layer: current.get(overview, crs=PLANE).headers["ETag"] not in tags
+        )
         reply = layer.get(overview, crs=PLANE)
         assert (values(reply)[0] == level).all()
         tags.add(reply.headers["ETag"])
@@ -207,7 +209,7 @@ def test_no_answer_holds_a_path_of_the_server(start, tmp_path):
         server.define({"type": kind, "url": str(folder / url)})
 
     def check(server):
-        names = [own["id"] for own in server.get("/layers").json()["layers"]]
+        names = [entry["id"] for entry in server.get("/layers").json()["layers"]]
         for path in WHOLE + [f"/layers/{name}{route}" for name in names for route in ROUTES]:
             reply = server.session.get(server.url + path, timeout=60)
             assert reply.status_code < 500, path

@@ -122,7 +122,7 @@ def false_rows():
 
 
 def sparse_keys():
-    first = geojson([None], crs=None, **{f"k{own}": [1] for own in range(8000)})
+    first = geojson([None], crs=None, **{f"k{index}": [1] for index in range(8000)})
     return f"[{first}{',null' * 20_000}]"
 
 
@@ -265,7 +265,7 @@ def test_blocks_that_share_bytes_are_verified_once(start):
     [
         "<a>" * 200_000,
         "<a b='/>'><!--</a>-->" * 50_000,
-        "<a " + " ".join(f"a{own}=''" for own in range(100_000)) + "/>",
+        "<a " + " ".join(f"a{index}=''" for index in range(100_000)) + "/>",
     ],
     ids=["deep", "disguised", "wide"],
 )
@@ -326,9 +326,10 @@ def test_a_sparse_raster_costs_only_what_it_holds(start, tmp_path, layout):
 def test_a_shape_with_very_many_rings_gets_its_holes(start, arrangement):
     count = 60_000
     places = [
-        (0, 4 * own, 1) if arrangement == "column" else (0, 0, 2 * own + 1) for own in range(count)
+        (0, 4 * index, 1) if arrangement == "column" else (0, 0, 2 * index + 1)
+        for index in range(count)
     ]
-    rings = [square(*own) for own in places] + [
+    rings = [square(*corner) for corner in places] + [
         square(x, y, half - 0.5)[::-1] for x, y, half in places
     ]
     layer = start().send(shapefile(rings), crs="EPSG:3857")

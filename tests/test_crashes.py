@@ -73,7 +73,7 @@ def test_a_kill_at_any_step_of_building_overviews_leaves_nothing_half_built(star
 
 def test_kills_at_random_moments_lose_no_write_that_was_answered(start, tmp_path):
     chance, server = random.Random(1), start()
-    bodies = [write_raster(tmp_path / "a.tif", own).read_bytes() for own in (10, 20, 30)]
+    bodies = [write_raster(tmp_path / "a.tif", value).read_bytes() for value in (10, 20, 30)]
     bodies += [shapes(level).encode() for level in (1, 2)]
     looks = [shown(server.send(body, "map").server)["map"][1] for body in bodies]
     server.ask("DELETE", "/layers/map", 204)
@@ -91,7 +91,7 @@ def test_kills_at_random_moments_lose_no_write_that_was_answered(start, tmp_path
             coming = answered | {name: (body, style := {"opacity": round(roll, 3)})}
             server.ask("PUT", f"/layers/{name}/style", json=style)
         else:
-            coming = {own: state for own, state in answered.items() if own != name}
+            coming = {other: state for other, state in answered.items() if other != name}
             server.ask("DELETE", f"/layers/{name}")
         answered = coming
 
@@ -101,7 +101,7 @@ def test_kills_at_random_moments_lose_no_write_that_was_answered(start, tmp_path
             while True:
                 write_once()
         seen = shown(server := start()).items()
-        found = {name: (looks.index(look), own["style"]) for name, (own, look) in seen}
+        found = {name: (looks.index(look), described["style"]) for name, (described, look) in seen}
         assert found in (answered, coming)
         answered = found
         # A raster has a record, a source, overviews and verdicts, and a vector layer the first two.
@@ -148,7 +148,7 @@ def test_damage_to_any_file_of_a_layer_stops_no_other(start, tmp_path, damage):
         whole = path.read_bytes()
         DAMAGE[damage](path)
         # A start sets aside a source that no record names.
-        kept = {own: own.read_bytes() for own in paths if own != path} | {path: whole}
+        kept = {file: file.read_bytes() for file in paths if file != path} | {path: whole}
         server = start()
         assert server.get(f"/layers/sound{tile}").content == due
         for name in ("raster", "vector", "stack"):
@@ -160,8 +160,8 @@ def test_damage_to_any_file_of_a_layer_stops_no_other(start, tmp_path, damage):
         server.stop()
         for folder in (path, server.data / "set-aside"):
             shutil.rmtree(folder, ignore_errors=True)
-        for own, content in kept.items():
-            own.write_bytes(content)
+        for file, content in kept.items():
+            file.write_bytes(content)
     assert len(paths) == 9
 
 
@@ -195,11 +195,11 @@ def test_of_servers_that_start_at_once_on_one_folder_one_serves(binary, tmp_path
         subprocess.Popen([*command, tmp_path / name], env=environment(), **pipes)
         for name in ("data", "link") * 3
     ]
-    lines = [own.stdout.readline() for own in rivals]
-    for own in rivals:
-        own.kill()
+    lines = [rival.stdout.readline() for rival in rivals]
+    for rival in rivals:
+        rival.kill()
     assert sum(line.startswith("Listening") for line in lines) == 1
-    assert sum("another Tilery" in own.communicate()[1] for own in rivals) == 5
+    assert sum("another Tilery" in rival.communicate()[1] for rival in rivals) == 5
 
 
 def test_other_processes_leave_an_upload_in_progress_alone(start, binary, tmp_path):

@@ -111,7 +111,7 @@ def test_outlines_do_not_bleach_small_coloured_polygons(server):
     squares = [box(x / 4, y / 4, x / 4 + 0.25, y / 4 + 0.25) for x, y in np.ndindex(32, 32)]
     layer = server.send(geojson(squares, v=range(len(squares))))
     usual, bare = (
-        rgba(window(layer, "png", 8, attribute="v", stroke_width=own)) for own in ("", 0)
+        rgba(window(layer, "png", 8, attribute="v", stroke_width=width)) for width in ("", 0)
     )
     assert abs(usual.astype(int) - bare).max() <= 2
 

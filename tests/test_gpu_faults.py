@@ -20,13 +20,15 @@ SETTINGS = ["--gpu-memory", "256MiB", "--tile-cache", "0", "--gpu-timeout", "2"]
 def faulty(gpu, tmp_path):
     """The environment in which a server meets the fault that the file names."""
     folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
-    emulators = [Path(own, "libcuda.so") for own in folders if Path(own).name == "emulator"]
+    emulators = [
+        Path(folder, "libcuda.so") for folder in folders if Path(folder).name == "emulator"
+    ]
     driver = emulators[0] if emulators else "libcuda.so.1"
     source = Path(__file__).parent / "support/faulty_driver.c"
     flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", f'-DREAL_DRIVER="{driver}"']
     # Linking to the driver lets every other function be found there.
     linked = driver if emulators else f"-l:{driver}"
-    paths = [f"-L{own}" for own in folders if own]
+    paths = [f"-L{folder}" for folder in folders if folder]
     output = ["-o", tmp_path / "libcuda.so", *paths, "-Wl,--no-as-needed", linked, "-ldl"]
     subprocess.run(["gcc", *flags, source, *output], check=True)
     file = tmp_path / "fault"
@@ -73,7 +75,7 @@ def test_a_gpu_overlay_comes_from_the_cpu_after_a_fault(start, faulty, fault):
     before = server.get(path)
     file.write_text(fault)
     after = server.get(path)
-    assert [own.headers["X-Tilery-Backend"] for own in (before, after)] == ["gpu", "cpu"]
+    assert [reply.headers["X-Tilery-Backend"] for reply in (before, after)] == ["gpu", "cpu"]
     assert len(after.json()["features"]) == 1
     assert_told(server, fault)
 

@@ -62,7 +62,7 @@ def test_a_kept_store_opens_whole(start, backend, kept, caches, tmp_path, monkey
     # The second start sees whatever the first has migrated or swept.
     for _ in range(2):
         server = start("outside/placed.tif", "--allow", "outside", backend=backend)
-        listed = {own["id"]: own for own in server.get("/layers").json()["layers"]}
+        listed = {entry["id"]: entry for entry in server.get("/layers").json()["layers"]}
         assert listed.keys() == described.keys()
         for name, due in described.items():
             assert {key: listed[name].get(key) for key in due} == due

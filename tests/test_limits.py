@@ -85,7 +85,7 @@ FILES = {
     "fields": (
         "max-fields",
         4,
-        lambda count: geojson([None], **{f"f{own}": [1] for own in range(count)}),
+        lambda count: geojson([None], **{f"f{index}": [1] for index in range(count)}),
     ),
     "columns": ("max-fields", 4, lambda count: "lon,lat" + ",a" * (count - 2) + "\n1,2"),
     # At the ceiling, which the stack must hold.
@@ -208,13 +208,15 @@ def test_vector_layers_share_one_budget_which_deleting_frees(start):
     assert "--max-vector-memory" in server.problem("PUT", "/layers/l0", 413, data=line_of(400_000))
     # What was stored opens again, also under a lower budget.
     server = start("--max-vector-memory", "4MiB")
-    assert all(server.get(f"/layers/l{own}").json()["feature_count"] == 1 for own in range(count))
+    assert all(
+        server.get(f"/layers/l{index}").json()["feature_count"] == 1 for index in range(count)
+    )
     assert "no more will be accepted" in server.log()
 
 
 def bars(count):
     """Two layers whose intersection has `count` squared pieces."""
-    across = [box(0, own, count, own + 0.5) for own in range(count)]
+    across = [box(0, index, count, index + 0.5) for index in range(count)]
     return geojson(across, note=["x" * 40] * count), geojson(shapely.transform(across, np.fliplr))
 
 
@@ -223,7 +225,7 @@ def bars(count):
 )
 def test_the_size_of_an_overlay(start, flag, most):
     server = start(f"--{flag}", most)
-    small, large = ("/".join(server.send(own).name for own in bars(count)) for count in (20, 100))
+    small, large = ("/".join(server.send(body).name for body in bars(count)) for count in (20, 100))
     assert (
         len(server.get(f"/overlay/intersection/{small}/features.geojson").json()["features"]) == 400
     )
@@ -236,7 +238,7 @@ def test_the_size_of_an_overlay(start, flag, most):
 def test_overlays_stay_within_their_budget(start):
     server = start("--max-overlay-memory", "64MiB")
     fitting, vast = (
-        "/".join(server.send(own).name for own in bars(count)) for count in (300, 3000)
+        "/".join(server.send(body).name for body in bars(count)) for count in (300, 3000)
     )
     before = forged.peak_mebibytes(server)
     server.get(f"/overlay/intersection/{fitting}/features.fgb")
@@ -249,7 +251,7 @@ def test_overlays_stay_within_their_budget(start):
 def test_an_overlay_waits_for_the_memory_that_a_download_holds(start):
     server = start("--max-overlay-memory", "60MiB")
     path = "/overlay/intersection/{}/{}/features.geojson".format(
-        *(server.send(own).name for own in bars(300))
+        *(server.send(body).name for body in bars(300))
     )
     # Compressed, the whole answer would fit in the socket's buffers.
     plain = {"Accept-Encoding": "identity"}

@@ -203,7 +203,7 @@ def test_statistics_count_every_file_and_every_pixel_once(served, mosaic, overla
         served(pixels, transform=GRID, nodata=7)[0],
     )
     assert layer.get().json()["file_count"] == 289
-    found, due = (own.get("/statistics").json()["b1"] for own in (layer, whole))
+    found, due = (raster.get("/statistics").json()["b1"] for raster in (layer, whole))
     assert found.pop("histogram") == due.pop("histogram")
     assert found == pytest.approx(due) and not found["approximate"]
     image = window(0, 0, 170, 170, 170, "png")
@@ -255,7 +255,7 @@ def test_zones_over_abutting_files_get_the_whole_files_figures(server, served, m
     parts = [(part, place, {"transform": grid @ place}) for part, place, _ in sheets(pixels, 30)]
     polygons = server.send(geojson([shapely.Point(grid @ (40, 50)).buffer(333)], crs=UTM))
     (found,), (due,) = (
-        zonal(own, polygons) for own in (mosaic(*parts), served(pixels, transform=grid)[0])
+        zonal(raster, polygons) for raster in (mosaic(*parts), served(pixels, transform=grid)[0])
     )
     assert [found[name] for name in FIGURES] == pytest.approx([due[name] for name in FIGURES])
 

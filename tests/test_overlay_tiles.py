@@ -48,10 +48,12 @@ def test_burned_tiles_equal_the_exact_result_burned(sides, operation):
     due, fields = exact(layer), [field["name"] for field in layer.get().json()["fields"]]
     assert fields == (["v"] if operation in ("difference", "clip") else ["v_1", "v_2"])
     styles = [{"merge": "count", "fill": 0, "dtype": "uint8"}, {}, {"all_touched": 1}]
-    styles += [{"attribute": own, "merge": how} for own in fields for how in ("last", "sum", "min")]
+    styles += [
+        {"attribute": field, "merge": how} for field in fields for how in ("last", "sum", "min")
+    ]
     for style in [*styles, {"filter": f"{fields[-1]} % 2 != 0", "attribute": fields[0]}]:
         (found, valid), (wanted, mask) = (
-            values(own.get(f"{WINDOW}.tif", **style)) for own in (layer, due)
+            values(source.get(f"{WINDOW}.tif", **style)) for source in (layer, due)
         )
         assert mask.sum() > 1000
         np.testing.assert_array_equal(valid, mask, str(style))
@@ -65,7 +67,7 @@ def test_drawn_tiles_look_like_the_exact_result_drawn(sides, operation):
     for field in layer.get().json()["fields"]:
         style = {"attribute": field["name"], "rescale": "0,30", "stroke_width": 0}
         found, wanted = (
-            rgba(own.get(f"{WINDOW}.png", **style)).astype(int) for own in (layer, due)
+            rgba(source.get(f"{WINDOW}.png", **style)).astype(int) for source in (layer, due)
         )
         # Where two edges cross one pixel, shares of it are multiplied instead of intersected.
         assert (abs(found - wanted)[..., 3] > 8).mean() < 0.03
@@ -83,8 +85,8 @@ def test_points_lines_joins_and_buffers_as_tiles(server, sides):
     ]:
         due = exact(layer, **params)
         burned, wanted = (
-            values(own.get(f"{WINDOW}.tif", merge="count", fill=0, **more))[0]
-            for own, more in [(layer, params), (due, {})]
+            values(source.get(f"{WINDOW}.tif", merge="count", fill=0, **more))[0]
+            for source, more in [(layer, params), (due, {})]
         )
         assert wanted.any() and (burned == wanted).all()
         # A layer's outlines are simplified by up to a fifth of a pixel, and pieces are not.
@@ -132,7 +134,7 @@ def test_a_projected_result_is_valid_in_degrees(server):
 
     def validity(layer):
         features = layer.get("/features.geojson").json()["features"]
-        return [shapely.geometry.shape(own["geometry"]).is_valid for own in features]
+        return [shapely.geometry.shape(feature["geometry"]).is_valid for feature in features]
 
     assert False in validity(left)
     assert validity(overlay("clip", left, right)) == [True, True]
@@ -203,7 +205,9 @@ def test_a_box_chooses_whole_dissolved_groups(start):
 def test_what_makes_no_sense_is_refused_with_both_kinds(start, write):
     server = start()
     raster = server.upload(write(cases.bands(1)))
-    plots, dots = (server.send(geojson([own], crs=None)) for own in (box(0, 0, 1, 1), Point(0, 0)))
+    plots, dots = (
+        server.send(geojson([shape], crs=None)) for shape in (box(0, 0, 1, 1), Point(0, 0))
+    )
     for layer, params, words in [
         (overlay("union", raster, plots), {}, ["a raster", "a vector layer"]),
         (overlay("clip", plots, raster), {}, ["a vector layer and a raster"]),
@@ -239,7 +243,11 @@ def test_the_command_writes_what_the_route_sends(binary, start, tmp_path, backen
     subprocess.run([*command, "--gpu-memory", "1GiB"], check=True, env=environment())
     found = json.loads(out.read_text())["features"]
     due = overlay("union", left, right).get("/features.geojson", min_area=1e6).json()["features"]
-    assert [own["properties"] for own in found] == [own["properties"] for own in due] != []
-    for own, other in zip(found, due, strict=True):
-        own, other = (shapely.geometry.shape(each["geometry"]) for each in (own, other))
-        assert own.hausdorff_distance(other) < 1e-12
+    assert (
+        [feature["properties"] for feature in found]
+        == [feature["properties"] for feature in due]
+        != []
+    )
+    for ours, other in zip(found, due, strict=True):
+        ours, other = (shapely.geometry.shape(each["geometry"]) for each in (ours, other))
+        assert ours.hausdorff_distance(other) < 1e-12

@@ -40,7 +40,9 @@ def test_overload_is_shed_while_hits_and_health_are_answered(start):
     server = with_dots(start("--max-queue", "40", "--threads", "1"))
     known, unknown = "/layers/dots/tiles/0/0/0.png", "/layers/dots/tiles/1/0/0.png"
     server.get(known)
-    waiting = [connect(server, request("GET", f"{HEAVY}&opacity=0.{own}")) for own in (7, 8, 9)]
+    waiting = [
+        connect(server, request("GET", f"{HEAVY}&opacity=0.{tenths}")) for tenths in (7, 8, 9)
+    ]
     wait_until(lambda: server.metric("queue_depth") == 3)
     refused = server.ask("GET", unknown, 503)
     assert refused.headers["Retry-After"] == "1"

@@ -277,14 +277,14 @@ def test_a_jpeg_is_as_true_and_as_small_as_libjpegs(served, shape):
     broad, fine = (
         Image.fromarray(random.integers(0, 256, (side, side, 3), "uint8")) for side in (12, 200)
     )
-    photo = Image.blend(*(own.resize((shape[2], shape[1])) for own in (broad, fine)), 0.2)
+    photo = Image.blend(*(noise.resize((shape[2], shape[1])) for noise in (broad, fine)), 0.2)
     photo = photo.convert("RGB" if shape[0] == 3 else "L")
     pixels = np.atleast_3d(np.asarray(photo)).transpose(2, 0, 1)
     layer, file = served(pixels)
     theirs = io.BytesIO()
     photo.save(theirs, "JPEG", quality=85)
     ours = io.BytesIO(layer.native(file, "jpg", rescale="0,255").content)
-    errors = [np.abs(np.asarray(Image.open(own), int) - photo).mean() for own in (ours, theirs)]
+    errors = [np.abs(np.asarray(Image.open(jpeg), int) - photo).mean() for jpeg in (ours, theirs)]
     assert Image.open(ours).quantization == Image.open(theirs).quantization
     assert errors[0] <= errors[1] * 1.02 + 1 / np.sqrt(pixels[0].size)
     # Blocks beyond the edge repeat it, where libjpeg leaves them flat.

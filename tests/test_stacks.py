@@ -10,9 +10,9 @@ from support.server import Layer, rgba, values
 WINDOW = "/bbox/412000,5313000,416000,5317000/128x128"
 UTM = "EPSG:32633"
 BLENDS = {
-    "normal": lambda _, own: own,
-    "multiply": lambda below, own: below * own,
-    "screen": lambda below, own: below + own - below * own,
+    "normal": lambda _, above: above,
+    "multiply": lambda below, above: below * above,
+    "screen": lambda below, above: below + above - below * above,
 }
 
 
@@ -23,10 +23,12 @@ def image(layer, **params):
 def composite(*coats):
     colour, alpha = np.zeros((128, 128, 3)), np.zeros((128, 128, 1))
     for pixels, blend, opacity in coats:
-        own, own_alpha = pixels[..., :3] / 255, pixels[..., 3:] / 255 * opacity
-        mixed = (1 - alpha) * own + alpha * BLENDS[blend](colour, own)
-        total = own_alpha + alpha * (1 - own_alpha)
-        colour = (own_alpha * mixed + (1 - own_alpha) * alpha * colour) / np.maximum(total, 1e-9)
+        above, above_alpha = pixels[..., :3] / 255, pixels[..., 3:] / 255 * opacity
+        mixed = (1 - alpha) * above + alpha * BLENDS[blend](colour, above)
+        total = above_alpha + alpha * (1 - above_alpha)
+        colour = (above_alpha * mixed + (1 - above_alpha) * alpha * colour) / np.maximum(
+            total, 1e-9
+        )
         alpha = total
     return np.dstack([colour, alpha]) * 255
 
@@ -50,14 +52,14 @@ def stack(layers):
 def test_layers_blend_in_order_each_in_its_style(server, layers, blend):
     colour, grey, shapes = layers
     server.ask("PUT", f"{grey.path}/style", json={"opacity": 0.6, "blend": blend})
-    own = {f"{shapes.name}.stroke_width": 7, f"{shapes.name}.blend": blend}
+    overrides = {f"{shapes.name}.stroke_width": 7, f"{shapes.name}.blend": blend}
     due = composite(
         (image(colour), "normal", 1),
         (image(grey, opacity=1), blend, 0.6),
         (image(shapes, stroke_width=7), blend, 1),
     )
     assert len(np.unique(due[..., 3])) > 3
-    assert abs(image(stack(layers), **own) - due).max() <= 0.51
+    assert abs(image(stack(layers), **overrides) - due).max() <= 0.51
     assert abs(image(grey) - composite((image(grey, opacity=1), "normal", 0.6))).max() <= 0.51
 
 

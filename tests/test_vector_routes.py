@@ -126,7 +126,7 @@ def test_statistics_of_fields(towns):
     assert people["histogram"][0] == np.histogram(numbers)[0].tolist()
     assert (found["name"]["unique"], found["port"]["top"]) == (4, {"false": 2, "true": 2})
     chosen = towns.get("/statistics", attribute="pop 2020", filter="port == false").json()
-    assert [(name, own["sum"]) for name, own in chosen.items()] == [("pop 2020", 133)]
+    assert [(name, figures["sum"]) for name, figures in chosen.items()] == [("pop 2020", 133)]
 
 
 def test_features_in_a_box_are_those_that_geos_finds(start):
@@ -206,7 +206,9 @@ def test_a_point_follows_the_files_edges_and_true_metres(start):
     dots, geod = server.send(geojson(places, crs=None)), pyproj.Geod(ellps="WGS84")
     for lon, lat, feature in [(0, 80, 0), (9, 60, 0), (99, 90, 0), (50, -89, 1), (-179.999, 0, 2)]:
         metres = geod.inv(lon, lat, *places[feature].coords[0])[2]
-        found = [dots.get(f"/point/{lon},{lat}", tolerance=metres * own) for own in (0.999, 1.001)]
+        found = [
+            dots.get(f"/point/{lon},{lat}", tolerance=metres * factor) for factor in (0.999, 1.001)
+        ]
         assert list(map(ids, found)) == [[], [feature]]
     assert ids(dots.get("/point/0,-90")) == [1]
     assert ids(
@@ -218,7 +220,7 @@ def test_a_saved_category_and_filter_can_be_set_aside(towns):
     towns.server.ask("PUT", f"{towns.path}/style", json={"attribute": "name", "filter": "port"})
     assert np.nanmax(values(towns.get("/tiles/0/0/0.tif"))[0]) == 1
     assert rgba(towns.get("/tiles/0/0/0.png", merge="count"))[..., 3].any()
-    assert [ids(towns.get("/point/3,3", **own)) for own in ({}, {"filter": ""})] == [
+    assert [ids(towns.get("/point/3,3", **params)) for params in ({}, {"filter": ""})] == [
         [3, 0],
         [3, 1, 0],
     ]

@@ -20,8 +20,8 @@ FROM_RIO_TILER = ["cfastie", "rplumbo", "schwarzwald"]
 
 def main() -> None:
     """Sample every ramp; where both libraries use a name, Matplotlib's wins."""
-    own = {name: ramp for name, ramp in matplotlib.colormaps.items() if "." not in name}
-    ramps = {name.lower(): ramp for name, ramp in (cmocean.cm.cmap_d | own).items()}
+    builtin = {name: ramp for name, ramp in matplotlib.colormaps.items() if "." not in name}
+    ramps = {name.lower(): ramp for name, ramp in (cmocean.cm.cmap_d | builtin).items()}
     tables = {
         name: ramp(np.linspace(0, 1, 256))[:, :3] * 255
         for name, ramp in ramps.items()

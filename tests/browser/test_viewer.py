@@ -285,7 +285,7 @@ def test_the_keyboard_is_enough(stocked, visit):
         expect(target).to_be_visible()
         for _ in range(40):
             page.keyboard.press("Tab")
-            if target.evaluate("own => own === document.activeElement"):
+            if target.evaluate("element => element === document.activeElement"):
                 return
         pytest.fail(f"Tab never reaches {target}")
 
@@ -315,7 +315,7 @@ def test_a_phone(stocked, visit):
     viewer.button("viridis").tap()
     viewer.sees({NORTH_WEST: VIRIDIS_LOW})
     for panel in ("html", "#inspector"):
-        assert page.locator(panel).evaluate("own => own.scrollWidth") <= 360
+        assert page.locator(panel).evaluate("element => element.scrollWidth") <= 360
     viewer.button("Map").tap()
     viewer.sees({SOUTH_EAST: VIRIDIS_HIGH})
     page.touchscreen.tap(*viewer.position(SOUTH_EAST))

@@ -60,7 +60,7 @@ def test_the_root_is_the_page_unless_json_is_preferred(server, accept, kind):
 
 def test_every_file_is_embedded_and_revalidates(server):
     files = (REPOSITORY / "server/viewer/src").iterdir()
-    served = [own for own in files if own.suffix not in (".html", ".ts")]
+    served = [file for file in files if file.suffix not in (".html", ".ts")]
     assert served
     for file in served:
         reply = server.get(f"/viewer/{file.name}")
@@ -92,7 +92,9 @@ def test_the_library_from_the_cdn(start, visit, modules, dem, fate):
     viewer = visit()
     viewer.page.route(
         library_of(server)[0],
-        lambda own: own.abort() if fate == "is unreachable" else own.fulfill(body=body, **reply),
+        lambda route: (
+            route.abort() if fate == "is unreachable" else route.fulfill(body=body, **reply)
+        ),
     )
     viewer.page.goto(server.url)
     if fate == "arrives":

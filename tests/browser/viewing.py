@@ -48,7 +48,9 @@ class Viewer:
         """Chromium logs each refused request. There must have been some, and no other error."""
         assert self.errors
         self.page.goto("about:blank")
-        self.errors[:] = [own for own in self.errors if not any(text in own for text in texts)]
+        self.errors[:] = [
+            error for error in self.errors if not any(text in error for text in texts)
+        ]
 
     def until(self, read, is_right=bool):
         deadline = time.monotonic() + PATIENCE / 1000
@@ -102,6 +104,9 @@ class Viewer:
             pixels = (np.int32(np.multiply(self.position(place), scale)) for place in colours)
             # A line of the graticule may cross the very pixel.
             patches = (picture[y - 3 : y + 4, x - 3 : x + 4] for x, y in pixels)
-            return [np.median(own, (0, 1)).astype(int) if own.size else [-9] * 3 for own in patches]
+            return [
+                np.median(patch, (0, 1)).astype(int) if patch.size else [-9] * 3
+                for patch in patches
+            ]
 
         self.until(on_screen, lambda found: is_near(found, list(colours.values())).all())

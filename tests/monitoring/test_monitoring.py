@@ -57,7 +57,7 @@ class Prometheus:
     def values(self, query):
         for name, value in VARIABLES.items():
             query = query.replace(name, value)
-        return [float(own["value"][1]) for own in self.ask("query", query=query)["result"]]
+        return [float(series["value"][1]) for series in self.ask("query", query=query)["result"]]
 
 
 @pytest.fixture
@@ -93,7 +93,10 @@ def test_promtool_accepts_the_rules_and_each_fires():
     promtool("test", "rules", "alerts-test.yml")
     tests = yaml.safe_load((FOLDER / "alerts-test.yml").read_text())["tests"]
     fired = {
-        own["alertname"] for test in tests for own in test["alert_rule_test"] if own["exp_alerts"]
+        case["alertname"]
+        for test in tests
+        for case in test["alert_rule_test"]
+        if case["exp_alerts"]
     }
     assert fired == {rule["alert"] for rule in RULES}
 
@@ -109,7 +112,7 @@ def test_every_query_is_answered_from_a_working_server(scraped):
 
     # A selector that matches nothing is valid too, and would leave a graph or an alert dead.
     expressions = [query for _, query in QUERIES] + [rule["expr"] for rule in RULES]
-    expressions += [own["query"] for own in DASHBOARD["templating"]["list"]]
+    expressions += [variable["query"] for variable in DASHBOARD["templating"]["list"]]
     selectors = set(re.findall(r"tilery_\w+(?:\{[^}]*\})?", " ".join(expressions)))
     assert len(selectors) > 20
     for selector in selectors:

@@ -85,10 +85,10 @@ def test_through_the_standards(server, seed, scene, tmp_path, extension):
     assert len(server.get(path).json()["tilesets"]) == 1
     assert server.get(f"{path}/WebMercatorQuad/{tile.z}/{tile.y}/{tile.x}").content == due
     everything = ElementTree.fromstring(server.get("/wmts/1.0.0/WMTSCapabilities.xml").content)
-    (own,) = (
+    (entry,) = (
         x for x in everything.findall(".//{*}Layer") if x.findtext("{*}Identifier") == layer.name
     )
-    assert [x.text[6:] for x in own.findall("{*}Format")] == [extension.replace("jpg", "jpeg")]
+    assert [x.text[6:] for x in entry.findall("{*}Format")] == [extension.replace("jpg", "jpeg")]
     address = f"WMTS:{server.url}{layer.path}/WMTSCapabilities.xml"
     with rasterio.Env(GDAL_ENABLE_WMS_CACHE="NO"), rasterio.open(address) as file:
         window = from_bounds(*MERCATOR.xy_bounds(tile), file.transform)
@@ -117,7 +117,7 @@ def test_vectors_by_gdal(server, tmp_path, name):
     assert served(layer, [*tiles, (6, 0, 0)], ".mvt") == tiles | {(6, 0, 0): b""}
     document = layer.get("/tilejson.json").json()
     assert document["tiles"][0].endswith(".mvt") and document["maxzoom"] == 6
-    assert [(own["id"], own["fields"]) for own in document["vector_layers"]] == [
+    assert [(entry["id"], entry["fields"]) for entry in document["vector_layers"]] == [
         ("plots", {"size": "Number"})
     ]
     assert (
@@ -127,10 +127,10 @@ def test_vectors_by_gdal(server, tmp_path, name):
 
 
 def database(path, script, *rows):
-    with closing(sqlite3.connect(path)) as own, own:
-        own.executescript(script)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.executescript(script)
         for row in rows:
-            own.execute("INSERT INTO tiles VALUES (?, ?, ?, ?)", row)
+            database.execute("INSERT INTO tiles VALUES (?, ?, ?, ?)", row)
     return path
 
 
@@ -143,7 +143,9 @@ def test_mixed_formats_and_no_metadata(server, tmp_path):
         Image.new("RGB", (256, 256)).save(file, kind)
     rows = [(zoom, 0, 0, file.getvalue()) for zoom, file in enumerate(files.values())]
     layer = server.upload(database(tmp_path / "bare.mbtiles", TABLE, *rows))
-    types = [layer.get(f"/tiles/{own}.jpg").headers["Content-Type"] for own in ("0/0/0", "1/0/1")]
+    types = [
+        layer.get(f"/tiles/{coord}.jpg").headers["Content-Type"] for coord in ("0/0/0", "1/0/1")
+    ]
     assert types == ["image/jpeg", "image/png"] and layer.get().json()["maxzoom"] == 1
 
 
@@ -246,7 +248,7 @@ def test_random_damage_is_never_the_servers_fault(server, archive):
         reply = server.session.put(f"{server.url}/layers/damaged", data=bytes(content))
         paths = ["", "/tilejson.json", *(f"/tiles/{z}/{x}/{y}.png" for z, x, y in places)]
         replies = [
-            server.session.get(f"{server.url}/layers/damaged{own}") for own in paths if reply.ok
+            server.session.get(f"{server.url}/layers/damaged{route}") for route in paths if reply.ok
         ]
-        statuses |= {own.status_code for own in [reply, *replies]}
+        statuses |= {answer.status_code for answer in [reply, *replies]}
     assert 422 in statuses and statuses <= {200, 201, 400, 422}

@@ -51,7 +51,7 @@ def test_a_polygon_with_a_hole(seed, world, tmp_path, east):
     width = 2 * MERCATOR.xy_bbox.right
     both = ring | shapely.transform(ring, lambda points: points - [width, 0])
     every = MERCATOR.tiles(-180, -40, 180, 40, 6)
-    due = places(own for own in every if both.intersects(shapely.box(*MERCATOR.xy_bounds(own))))
+    due = places(tile for tile in every if both.intersects(shapely.box(*MERCATOR.xy_bounds(tile))))
     assert set(tiles_in(tmp_path / "tiles.pmtiles")) == due
 
 

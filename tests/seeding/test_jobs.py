@@ -63,7 +63,7 @@ def test_into_the_cache(server, scene):
 def test_cancelling(start, scene):
     server = start(scene)
     first, second, third = (
-        post(server, layer=scene.stem, **own) for own in (LONG, LONG, {"zoom": 9})
+        post(server, layer=scene.stem, **options) for options in (LONG, LONG, {"zoom": 9})
     )
     wait_until(lambda: state(server, first).get("seconds_left"))
     assert state(server, second)["state"] == "queued"
@@ -72,7 +72,7 @@ def test_cancelling(start, scene):
     for job in (second, first):
         assert server.ask("DELETE", f"/jobs/{job['id']}", 200).json()["state"] == "cancelled"
     assert ended(server, third)["state"] == "done"
-    assert [own.name for own in (server.data / "jobs" / first["id"]).iterdir()] == ["job.json"]
+    assert [file.name for file in (server.data / "jobs" / first["id"]).iterdir()] == ["job.json"]
     states = [job["state"] for job in start(scene).get("/jobs").json()["jobs"]]
     assert states == ["cancelled", "cancelled", "done"]
 
@@ -84,9 +84,9 @@ def test_a_job_survives_a_kill(start, seed, scene, tmp_path):
     journal = server.data / "jobs" / job["id"] / "output/tiles.pmtiles.unfinished/0-of-1.journal"
     wait_until(lambda: journal.exists() and journal.stat().st_size)
     server = start()
-    both = [ended(server, own) for own in (job, waiting)]
-    assert [own["state"] for own in both] == ["done", "done"]
-    assert server.metric("tiles_rendered_total") < sum(own["total"] for own in both)
+    both = [ended(server, record) for record in (job, waiting)]
+    assert [record["state"] for record in both] == ["done", "done"]
+    assert server.metric("tiles_rendered_total") < sum(record["total"] for record in both)
     seed(scene, tmp_path / "own.pmtiles", "--zoom", "12-16")
     found = download(start(), job, tmp_path / "job.pmtiles")
     assert tiles_in(found) == tiles_in(tmp_path / "own.pmtiles")

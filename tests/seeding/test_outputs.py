@@ -29,7 +29,7 @@ def test_the_tiles_are_the_served_ones(seed, server, scene, tmp_path, name):
     due = served_around(layer, zooms, bidx=2, colormap_name="viridis")
     assert tiles_in(out) == {place: tile for place, tile in due.items() if is_visible(tile)}
     assert counts.stored == len(tiles_in(out)) > 10
-    assert {own.name for own in tmp_path.iterdir()} == {scene.name, name}
+    assert {file.name for file in tmp_path.iterdir()} == {scene.name, name}
 
 
 @pytest.mark.parametrize("extension", ["jpg", "webp", "tif"])
@@ -37,7 +37,9 @@ def test_other_formats_at_twice_the_size(seed, server, scene, tmp_path, extensio
     layer, out = server.upload(scene), tmp_path / "tiles.pmtiles"
     seed(layer.name, out, "--zoom", 12, "--format", extension, "--scale", 2)
     shown = [
-        place for place, own in served_around(layer, [12], "@2x.png").items() if is_visible(own)
+        place
+        for place, content in served_around(layer, [12], "@2x.png").items()
+        if is_visible(content)
     ]
     assert tiles_in(out) == served(layer, shown, f"@2x.{extension}")
 

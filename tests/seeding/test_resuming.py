@@ -50,7 +50,7 @@ def test_kills_at_random_moments(seed, repeating, tmp_path, name):
             assert all(file.read_bytes().endswith(b"IEND\xaeB`\x82") for file in out.rglob("*.png"))
     seed(repeating, out, *flags)
     assert kills >= 2 and tiles_in(out) == due
-    assert {own.name for own in tmp_path.iterdir()} == {repeating.name, "whole.pmtiles", name}
+    assert {file.name for file in tmp_path.iterdir()} == {repeating.name, "whole.pmtiles", name}
     again = seed(repeating, out, *flags)
     assert (again.cpu, again.stored) == (0, len(due))
 
@@ -227,7 +227,9 @@ def test_a_prefix_in_object_storage(seed, scene, tmp_path, bucket):
         seed(source, bucket.url, *flags, "--shard", shard, env=env)
     assert seed(source, bucket.url, *flags, "--shard", "0/2", env=env).cpu == 0
     bucket.delete(max(due))
-    made = [seed(source, bucket.url, *flags, "--shard", own, env=env).cpu for own in ["0/2", "1/2"]]
+    made = [
+        seed(source, bucket.url, *flags, "--shard", shard, env=env).cpu for shard in ["0/2", "1/2"]
+    ]
     assert sum(map(bool, made)) == 1
     assert {key: bucket.get(key) for key in bucket.keys("") if key[0] != "."} == due
     assert "differ in" in seed.refusal(source, bucket.url, "--zoom", 9, env=env)

@@ -31,7 +31,9 @@ class Samples:
     def variables(self, path):
         formats = {"/features.": "geojson", "{i}": "json"}
         real = VARIABLES | {"job": self.job}
-        return real | next(({"format": own} for part, own in formats.items() if part in path), {})
+        return real | next(
+            ({"format": extension} for part, extension in formats.items() if part in path), {}
+        )
 
     def request(self, verb, path):
         """The address, and the options of `requests`."""

@@ -47,7 +47,7 @@ def test_a_polygon_must_hold_the_pixel_and_a_point_need_only_be_near(site):
 
 def test_a_stack_answers_from_the_top(site):
     found = info(site, "photo,plots,well", WELL, 12, right=2)
-    assert [own["layer"] for own in found] == ["well", "plots", "photo"]
+    assert [feature["layer"] for feature in found] == ["well", "plots", "photo"]
 
 
 def test_a_regional_grid(site):

@@ -34,8 +34,8 @@ def test_in_capabilities(odd):
 def test_in_json_that_maps_put_into_their_pages(odd):
     document = odd.get("/layers/odd/tilejson.json", tile_format="mvt").json()
     assert document["name"] == TEXT and list(document["vector_layers"][0]["fields"]) == [TEXT]
-    for own in (document, odd.get("/ogc/collections/odd").json()):
-        assert "<" not in own["attribution"] and "&lt;script&gt;" in own["attribution"]
+    for metadata in (document, odd.get("/ogc/collections/odd").json()):
+        assert "<" not in metadata["attribution"] and "&lt;script&gt;" in metadata["attribution"]
 
 
 def test_in_feature_info(odd):

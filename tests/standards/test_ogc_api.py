@@ -25,8 +25,8 @@ def test_owslib_lists_the_layers(site):
     for name in ("core", "tileset", "tilesets-list", "geodata-tilesets"):
         assert f"http://www.opengis.net/spec/ogcapi-tiles-1/1.0/conf/{name}" in classes
     layers = site.get("/layers").json()["layers"]
-    assert [own["id"] for own in client.collections()["collections"]] == [
-        own["id"] for own in layers
+    assert [entry["id"] for entry in client.collections()["collections"]] == [
+        entry["id"] for entry in layers
     ]
     bounds = site.get("/layers/dem").json()["bounds"]
     assert client.collection("dem")["extent"]["spatial"]["bbox"] == [bounds]
@@ -76,15 +76,20 @@ def test_gdal_reads_the_xyz_pixels(site, gdal, grid):
 def test_gdal_reads_the_vector_tiles(site, gdal):
     name = f"OGCAPI:{site.url}/ogc/collections/plots"
     found = json.loads(gdal("ogr2ogr", "-f", "GeoJSON", "/vsistdout/", name, "Zoom level 8"))
-    assert {own["properties"]["name"] for own in found["features"]} == {"west", "east"}
+    assert {feature["properties"]["name"] for feature in found["features"]} == {"west", "east"}
     lon, lat = found["features"][0]["geometry"]["coordinates"][0][0]
     assert 13.829 < lon < 13.871 and 47.969 < lat < 47.991
 
 
 def test_a_vector_tileset_describes_its_layers(site):
     layers = site.get("/ogc/collections/plots,well/tiles/WebMercatorQuad").json()["layers"]
-    assert [(own["id"], own["geometryDimension"]) for own in layers] == [("plots", 2), ("well", 0)]
-    types = {name: own["type"] for name, own in layers[0]["propertiesSchema"]["properties"].items()}
+    assert [(entry["id"], entry["geometryDimension"]) for entry in layers] == [
+        ("plots", 2),
+        ("well", 0),
+    ]
+    types = {
+        name: schema["type"] for name, schema in layers[0]["propertiesSchema"]["properties"].items()
+    }
     assert types == {"name": "string", "pop": "integer", "share": "number", "open": "boolean"}
 
 

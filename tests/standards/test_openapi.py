@@ -22,7 +22,7 @@ def assert_as_documented(document, operation, reply):
         assert not reply.content
         return
     found = reply.headers["Content-Type"].removesuffix("; charset=utf-8")
-    known = [own for own in documented["content"] if fnmatch.fnmatch(found, f"{own}*")]
+    known = [pattern for pattern in documented["content"] if fnmatch.fnmatch(found, f"{pattern}*")]
     assert known, f"{reply.url} gave {found}"
     schema = documented["content"][known[0]].get("schema")
     assert schema is not None or "json" not in known[0], f"{reply.url} has no schema"
@@ -46,7 +46,7 @@ def test_every_rendering_parameter_is_described(site, document):
     refusal = site.problem("PUT", "/layers/dem/style", 400, json={"unheard": 1})
     listed = document["components"]["parameters"]
     assert set(listed) == set(refusal.split("the parameters are ")[1].split(", "))
-    assert all(own["description"] for own in listed.values())
+    assert all(parameter["description"] for parameter in listed.values())
 
 
 def test_every_route_answers_as_documented(start, tmp_path, document):
@@ -54,7 +54,7 @@ def test_every_route_answers_as_documented(start, tmp_path, document):
     # Deleting comes last, and the layer after its style.
     order = {"put": 0, "post": 1, "get": 2, "delete": 3}
     routes = [(verb, path) for path, item in document["paths"].items() for verb in item]
-    for verb, path in sorted(routes, key=lambda own: (order[own[0]], -len(own[1]))):
+    for verb, path in sorted(routes, key=lambda route: (order[route[0]], -len(route[1]))):
         address, options = samples.request(verb, path)
         reply = samples.server.ask(verb.upper(), address, **options)
         assert_as_documented(document, document["paths"][path][verb], reply)
@@ -76,7 +76,7 @@ def test_every_kind_of_layer_fits_the_schemas(start, tmp_path, document):
         {"type": "Overlay", "op": "clip", "left": "dem", "right": "plots", "right_buffer": 9},
         {"type": "Overlay", "op": "union", "left": "plots", "right": "plots"},
     ]
-    for name in ["dem", "plots", *(server.define(own).name for own in definitions)]:
+    for name in ["dem", "plots", *(server.define(definition).name for definition in definitions)]:
         for route in ["", "/point/{lon},{lat}", "/statistics", "/tilejson.json"]:
             reply = server.get(f"/layers/{name}" + route.format(lon=13.84, lat=47.98))
             assert_as_documented(document, document["paths"]["/layers/{id}" + route]["get"], reply)

@@ -67,8 +67,8 @@ def test_every_address_leads_back_through_the_proxy(proxied):
     names = ["z", "x", "y", "tileMatrix", "tileRow", "tileCol", "TileMatrix", "TileRow", "TileCol"]
     blanks = dict.fromkeys([*names, "I", "J"], 0)
     blanks |= {"Style": "default", "TileMatrixSet": "WebMercatorQuad"}
-    own_document = "/layers/photo/WMTSCapabilities.xml?bidx=1"
-    waiting = [public + path for path in ("/ogc", DOCUMENT, own_document)]
+    layer_document = "/layers/photo/WMTSCapabilities.xml?bidx=1"
+    waiting = [public + path for path in ("/ogc", DOCUMENT, layer_document)]
     waiting += requests.get(f"{public}/layers/photo/tilejson.json").json()["tiles"]
     seen = set()
     while waiting:

@@ -46,8 +46,13 @@ def test_all_longitudes_are_advertised(site, name):
 def test_the_style_is_passed_on_but_not_the_token(site):
     colours = json.dumps({"250": "#ff0000"})
     style = [("bidx", "1"), ("colormap", colours), ("v", "a&b=c d+e")]
-    own = [("tile_format", "webp"), ("tile_scale", "2"), ("maxzoom", "15"), ("access_token", "x")]
-    document = site.ask("GET", "/layers/photo/tilejson.json", params=own + style).json()
+    options = [
+        ("tile_format", "webp"),
+        ("tile_scale", "2"),
+        ("maxzoom", "15"),
+        ("access_token", "x"),
+    ]
+    document = site.ask("GET", "/layers/photo/tilejson.json", params=options + style).json()
     assert parse_qsl(urlsplit(document["tiles"][0]).query) == style
     assert document["maxzoom"] == 15
     reply, tile = centre_tile(site, document)
@@ -88,7 +93,9 @@ def test_vector_layers_are_those_of_the_tiles(site, tmp_path, path, query):
     found = {}
     for name, _ in pyogrio.list_layers(tile):
         info = pyogrio.read_info(tile, layer=name)
-        types = (kinds["O" if own == "object" else own.lstrip("u")[0]] for own in info["dtypes"])
+        types = (
+            kinds["O" if dtype == "object" else dtype.lstrip("u")[0]] for dtype in info["dtypes"]
+        )
         found[name] = dict(zip(info["fields"], types, strict=True))
         del found[name]["mvt_id"]
     assert {layer["id"]: layer["fields"] for layer in document["vector_layers"]} == found

@@ -116,16 +116,19 @@ def test_matrices_are_the_registered_ones(site):
     for name in set(sets) - {"Rising"}:
         grid = morecantile.tms.get(name)
         assert pyproj.CRS(sets[name].crs) == pyproj.CRS(grid.crs.srs)
-        for own in grid.tileMatrices[:16]:
-            found = sets[name].tilematrix[own.id]
-            assert found.topleftcorner == pytest.approx(own.pointOfOrigin)
-            assert found.scaledenominator == pytest.approx(own.scaleDenominator)
-            assert (found.matrixwidth, found.matrixheight) == (own.matrixWidth, own.matrixHeight)
+        for matrix in grid.tileMatrices[:16]:
+            found = sets[name].tilematrix[matrix.id]
+            assert found.topleftcorner == pytest.approx(matrix.pointOfOrigin)
+            assert found.scaledenominator == pytest.approx(matrix.scaleDenominator)
+            assert (found.matrixwidth, found.matrixheight) == (
+                matrix.matrixWidth,
+                matrix.matrixHeight,
+            )
 
 
 def test_layers_are_linked_to_the_grids_that_suit_them(site):
     client = WebMapTileService(site.url + DOCUMENT)
-    others = {name: set(own.tilematrixsetlinks) - set(GRIDS) for name, own in client.items()}
+    others = {name: set(entry.tilematrixsetlinks) - set(GRIDS) for name, entry in client.items()}
     assert others["photo"] == {"EuropeanETRS89_LAEAQuad", "Rising"}
     assert others["arctic"] == {"UPSArcticWGS84Quad"}
     assert others["pacific"] == set() and others["world"] == {"Rising"}
@@ -137,22 +140,22 @@ def test_layers_are_linked_to_the_grids_that_suit_them(site):
 def test_limits_are_the_tiles_over_the_layer(site, layer, grid):
     links = WebMapTileService(site.url + DOCUMENT)[layer].tilematrixsetlinks
     bounds = site.get(f"/layers/{layer}").json()["bounds"]
-    for zoom, own in list(links[grid].tilematrixlimits.items())[:16]:
+    for zoom, limits in list(links[grid].tilematrixlimits.items())[:16]:
         tiles = list(morecantile.tms.get(grid).tiles(*bounds, int(zoom), truncate=True))
         columns, rows = [tile.x for tile in tiles], [tile.y for tile in tiles]
-        assert (own.mintilecol, own.maxtilecol) == (min(columns), max(columns))
-        assert (own.mintilerow, own.maxtilerow) == (min(rows), max(rows))
+        assert (limits.mintilecol, limits.maxtilecol) == (min(columns), max(columns))
+        assert (limits.mintilerow, limits.maxtilerow) == (min(rows), max(rows))
 
 
 def test_rows_count_from_the_top_in_a_grid_whose_rows_rise(site):
     with rasterio.open(
         f"WMTS:{site.url}{DOCUMENT},layer=photo,tilematrixset=Rising,zoom_level=3"
-    ) as own:
-        box, size = ",".join(map(repr, own.bounds)), f"{own.width}x{own.height}"
+    ) as opened:
+        box, size = ",".join(map(repr, opened.bounds)), f"{opened.width}x{opened.height}"
         window = rgba(site.get(f"/layers/photo/bbox/{box}/{size}.png", crs="EPSG:31468"))
         assert window[..., 3].mean() > 128
         # The window's mesh is not the tiles', so a few pixels fall on the other side of an edge.
-        assert (own.read(1) == window[..., 0])[window[..., 3] > 0].mean() > 0.97
+        assert (opened.read(1) == window[..., 0])[window[..., 3] > 0].mean() > 0.97
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,10 @@ def test_each_file_under_a_prefix_is_a_layer(start, bucket):
     bucket.put("deep/é+b.tif", scenes[1].content)
     bucket.put("notes.txt", b"no data")
     server = start(bucket.url, env=bucket.env)
-    assert [own["id"] for own in server.get("/layers").json()["layers"]] == ["My-Map-100", "e-b"]
+    assert [entry["id"] for entry in server.get("/layers").json()["layers"]] == [
+        "My-Map-100",
+        "e-b",
+    ]
     assert scenes[0].shows(Layer(server, "My-Map-100"))
     assert scenes[1].shows(Layer(server, "e-b"))
 

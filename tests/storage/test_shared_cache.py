@@ -118,7 +118,9 @@ def test_every_answer_is_right_while_a_replica_and_then_the_cache_die(
         try:
             go_on()
             hits = {"cache": "shared", "result": "hit"}
-            assert all(own.metric("cache_requests_total", **hits) for own in (doomed, survivor))
+            assert all(
+                replica.metric("cache_requests_total", **hits) for replica in (doomed, survivor)
+            )
             doomed.stop()
             go_on()
             drawn = survivor.metric("tiles_rendered_total")

@@ -84,8 +84,10 @@ def main(binary, folder):
         server.stop()
         server.log_path.unlink()
     lasting = ("kind", "title", "attribution", "crs", "style", "fields", "feature_count", "dtype")
-    described = {own["id"]: {key: own[key] for key in lasting if key in own} for own in layers}
-    lines = (f"{json.dumps(name)}: {json.dumps(own)}" for name, own in described.items())
+    described = {
+        entry["id"]: {key: entry[key] for key in lasting if key in entry} for entry in layers
+    }
+    lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in described.items())
     Path("described.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 

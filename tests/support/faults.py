@@ -40,7 +40,7 @@ class Writes:
     NAMES = ("upload", "replace", "change kind", "define", "restyle", "unstyle", "delete")
 
     def __init__(self, folder):
-        self.old, new = (write_raster(folder / "a.tif", own).read_bytes() for own in (40, 80))
+        self.old, new = (write_raster(folder / "a.tif", value).read_bytes() for value in (40, 80))
         stack = {"type": "Stack", "layers": ["other"]}
         self.all = {
             "upload": ("PUT", "/layers/new?title=New", {"data": new}),
@@ -69,16 +69,18 @@ def shown(server):
     for layer in server.get("/layers").json()["layers"]:
         path = f"/layers/{layer['id']}"
         sizes = [f"{WIDTH // step}x{HEIGHT // step}" for step in (1, 4)]
-        parts = [values(server.get(f"{path}{BOX}/{own}.tif", crs=PLANE))[0] for own in sizes]
+        parts = [values(server.get(f"{path}{BOX}/{size}.tif", crs=PLANE))[0] for size in sizes]
         if layer["kind"] not in ("stack", "mosaic"):
             parts.append(server.get(f"{path}/source").content)
-        seen[layer["id"]] = (layer, [hashlib.sha256(own).hexdigest() for own in parts])
+        seen[layer["id"]] = (layer, [hashlib.sha256(part).hexdigest() for part in parts])
     return seen
 
 
 def files(data):
     """Those in a data folder, without the random part of an upload's name."""
-    found = [str(Path(at, own).relative_to(data)) for at, _, all_ in os.walk(data) for own in all_]
+    found = [
+        str(Path(at, name).relative_to(data)) for at, _, all_ in os.walk(data) for name in all_
+    ]
     return sorted(re.sub(r"(?<=[0-9a-f]{16})-\w{6}", "", name) for name in found)
 
 

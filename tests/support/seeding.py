@@ -26,7 +26,8 @@ class Seeder:
 
     def command(self, source, out, *flags):
         return [
-            str(own) for own in (self.binary, "seed", source, "--out", out, *self.flags, *flags)
+            str(argument)
+            for argument in (self.binary, "seed", source, "--out", out, *self.flags, *flags)
         ]
 
     def run(self, *arguments, env=None, **options):

@@ -82,7 +82,7 @@ def write_files(folder):
         "degrees": ((waves(1) * 900 - 450).astype("int16"), {"then": record, **DEGREES}),
         "mercator": (rgb[:1], MERCATOR),
     }
-    return {name: write(folder / f"{name}.tif", own[0], **own[1]) for name, own in made.items()}
+    return {name: write(folder / f"{name}.tif", spec[0], **spec[1]) for name, spec in made.items()}
 
 
 def tile(zoom, place=PLACE, grid="WebMercatorQuad"):
@@ -93,7 +93,7 @@ def tile(zoom, place=PLACE, grid="WebMercatorQuad"):
 def place_of(row, col):
     """The longitude and latitude of a pixel of the files in UTM."""
     x, y = UTM["transform"] * (col + 0.5, row + 0.5)
-    return tuple(own[0] for own in transform(UTM["crs"], "EPSG:4326", [x], [y]))
+    return tuple(axis[0] for axis in transform(UTM["crs"], "EPSG:4326", [x], [y]))
 
 
 def pixels(reply):
@@ -130,8 +130,8 @@ def assert_alike(ours, theirs, rel=1e-9, path=""):
         for key in ours:
             assert_alike(ours[key], theirs[key], rel, f"{path}/{key}")
     elif isinstance(ours, list):
-        for index, (own, other) in enumerate(zip(ours, theirs, strict=True)):
-            assert_alike(own, other, rel, f"{path}/{index}")
+        for index, (item, other) in enumerate(zip(ours, theirs, strict=True)):
+            assert_alike(item, other, rel, f"{path}/{index}")
     elif isinstance(ours, int | float):
         assert ours == pytest.approx(theirs, rel=rel), path
     else:

@@ -12,8 +12,8 @@ from support.server import wait_until
 def test_either_name_picks_the_kernel(both):
     for path in [f"{tile(15)}.png", "/cog/preview/700x500.png"]:
         nearest, *smooth = (
-            both.ours(path, "rgb", **own).content
-            for own in [{}, {"resampling": "cubic"}, {"reproject": "cubic"}]
+            both.ours(path, "rgb", **params).content
+            for params in [{}, {"resampling": "cubic"}, {"reproject": "cubic"}]
         )
         assert nearest != smooth[0] == smooth[1]
 
@@ -114,7 +114,9 @@ def test_no_extension_never_loses_classes_heights_or_alpha(both, name, place, pa
 @pytest.mark.parametrize("algorithm", ["hillshade", "slope"])
 def test_relief_fills_its_tile_with_or_without_a_buffer(both, algorithm):
     path = f"{tile(13)}.png"
-    plain, buffered = (both.ours(path, "dem", algorithm=algorithm, buffer=own) for own in [None, 3])
+    plain, buffered = (
+        both.ours(path, "dem", algorithm=algorithm, buffer=buffer) for buffer in [None, 3]
+    )
     assert pixels(plain).shape == (2, 256, 256)
     assert (plain.content, bbox(plain)) == (buffered.content, bbox(both.ours(path, "dem")))
 
@@ -256,7 +258,7 @@ def test_tiles_are_cached_and_tagged(server, write):
     path = f"{tile(0)}.png?url={write((waves(3) * 255).astype('uint8'))}"
     first = server.get(f"{path}&bidx=1&rescale=0,200")
     again = server.get(f"{path}&rescale=0,200&access_token=abc&bidx=1")
-    assert [own.headers["X-Tilery-Cache"] for own in [first, again]] == ["miss", "hit"]
+    assert [reply.headers["X-Tilery-Cache"] for reply in [first, again]] == ["miss", "hit"]
     known = {"If-None-Match": first.headers["ETag"]}
     server.ask("GET", f"{path}&bidx=1&rescale=0,200", 304, headers=known)
     server.ask("GET", f"{path}&bidx=1&rescale=0,200&return_mask=false", 200, headers=known)

@@ -28,10 +28,10 @@ def test_info(both, name):
 )
 def test_tilejson(both, name, grid, params):
     ours, theirs = both.documents(f"/cog/{grid}/tilejson.json", name, **params)
-    [own], [other] = (map(urlsplit, document.pop("tiles")) for document in [ours, theirs])
+    [url], [other] = (map(urlsplit, document.pop("tiles")) for document in [ours, theirs])
     assert_alike(ours, theirs, rel=1e-7)
-    assert f"http://{own.netloc}" == both.our_url
-    assert (own.path, parse_qsl(own.query)) == (other.path, parse_qsl(other.query))
+    assert f"http://{url.netloc}" == both.our_url
+    assert (url.path, parse_qsl(url.query)) == (other.path, parse_qsl(other.query))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -89,15 +89,15 @@ def test_statistics_of_a_collection(both):
     point["properties"] = None
     collection = {"type": "FeatureCollection", "features": [point, beside]}
     ours = both.ours("/cog/statistics", "palette", body=collection, dst_crs="epsg:32633").json()
-    first, second = (own["properties"]["statistics"]["b1"] for own in ours["features"])
+    first, second = (feature["properties"]["statistics"]["b1"] for feature in ours["features"])
     [value] = both.theirs("/cog/point/{},{}".format(*PLACE), "palette").json()["values"]
     assert (first["valid_pixels"], first["mean"]) == (1, pytest.approx(value))
     assert (second["valid_pixels"], second["mean"]) == (0, None)
 
 
 def test_colour_maps(both):
-    ours, theirs = (own["colormaps"] for own in both.documents("/colorMaps"))
-    assert {own["id"] for own in ours} >= {own["id"] for own in theirs}
+    ours, theirs = (document["colormaps"] for document in both.documents("/colorMaps"))
+    assert {entry["id"] for entry in ours} >= {entry["id"] for entry in theirs}
     assert ours[0]["links"][0].keys() == theirs[0]["links"][0].keys()
     assert both.session.get(ours[0]["links"][0]["href"]).ok
     for name in ["viridis", "rdylgn_r", "cfastie", "rplumbo", "schwarzwald"]:
@@ -110,12 +110,14 @@ def test_colour_maps(both):
 
 
 def test_grids(both):
-    ours, theirs = (own["tileMatrixSets"] for own in both.documents("/tileMatrixSets"))
+    ours, theirs = (document["tileMatrixSets"] for document in both.documents("/tileMatrixSets"))
     assert ours[0]["links"][0].keys() == theirs[0]["links"][0].keys()
     for listed in ours:
-        own, other = both.documents(urlsplit(listed["links"][0]["href"]).path)
-        assert own["crs"] == other["crs"]
-        for matrix, due in zip(own["tileMatrices"][:10], other["tileMatrices"], strict=False):
+        definition, other = both.documents(urlsplit(listed["links"][0]["href"]).path)
+        assert definition["crs"] == other["crs"]
+        for matrix, due in zip(
+            definition["tileMatrices"][:10], other["tileMatrices"], strict=False
+        ):
             assert {key: matrix[key] for key in due} == {
                 key: value if isinstance(value, str) else pytest.approx(value, rel=1e-6)
                 for key, value in due.items()
@@ -124,17 +126,17 @@ def test_grids(both):
 
 def test_the_wmts_document_leads_to_the_same_tiles(both):
     style = {"rescale": "0,900", "colormap_name": "terrain"}
-    own = {"zooms": "WebMercatorQuad::9,15", "use_epsg": "true", "SERVICE": "WMTS"}
-    reply = both.ours("/cog/WMTSCapabilities.xml", "dem", **style, **own)
+    options = {"zooms": "WebMercatorQuad::9,15", "use_epsg": "true", "SERVICE": "WMTS"}
+    reply = both.ours("/cog/WMTSCapabilities.xml", "dem", **style, **options)
     assert reply.headers["Content-Type"] == "application/xml"
     document = ElementTree.fromstring(reply.content)
     [layer] = document.findall("Contents/Layer", WMTS)
     assert layer.findtext("ows:Identifier", None, WMTS) == "dem"
-    grids = [own.text for own in layer.findall("TileMatrixSetLink/TileMatrixSet", WMTS)]
+    grids = [element.text for element in layer.findall("TileMatrixSetLink/TileMatrixSet", WMTS)]
     assert grids[0] == "WebMercatorQuad" and "UPSArcticWGS84Quad" not in grids
     assert document.findtext("Contents/TileMatrixSet/ows:SupportedCRS", None, WMTS) == "EPSG:3857"
     limits = layer.find("TileMatrixSetLink", WMTS).findall(".//TileMatrixLimits", WMTS)
-    assert [int(own[0].text) for own in limits] == list(range(9, 16))
+    assert [int(element[0].text) for element in limits] == list(range(9, 16))
     _, zoom, x, y = tile(13).rsplit("/", 3)
     template = layer.find("ResourceURL", WMTS).get("template")
     address = template.format(TileMatrixSet=grids[0], TileMatrix=zoom, TileCol=x, TileRow=y)
@@ -191,7 +193,9 @@ def test_gdal_reads_the_wmts_document(both, gdal, tmp_path):
     ],
 )
 def test_invalid_parameters(both, path, params):
-    ours, theirs = (own["detail"][0] for own in both.documents(path, "rgb", status=422, **params))
+    ours, theirs = (
+        document["detail"][0] for document in both.documents(path, "rgb", status=422, **params)
+    )
     assert ours.keys() == theirs.keys()
     assert (ours["type"], ours["loc"]) == (theirs["type"], theirs["loc"])
 

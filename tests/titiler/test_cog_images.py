@@ -167,7 +167,10 @@ def test_a_box_beside_the_file_is_transparent(both):
         ("degrees", "hillshade", {"buffer": 0}, 1),
         ("dem", "hillshade", {"buffer": 0, "azimuth": 300, "z_exaggeration": 0.05}, 1),
         ("wide", "normalizedIndex", {}, 1e-6),
-        *[("wide", own, {}, 1e-6) for own in ["min", "max", "median", "mean", "std", "var"]],
+        *[
+            ("wide", algorithm, {}, 1e-6)
+            for algorithm in ["min", "max", "median", "mean", "std", "var"]
+        ],
         ("mask", "median", {}, 0),
         ("mask", "grayscale", {}, 1),
         ("mask", "bitonal", {}, 0),

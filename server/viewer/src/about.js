@@ -12,7 +12,7 @@ import { token } from "./token.js";
 import { button, group, hint } from "./widgets.js";
 
 const UNITS = ["bytes", "kB", "MB", "GB", "TB"];
-/** Time for the browser to start saving a file. */
+/** How long the browser gets to start saving a file. */
 const DOWNLOAD_MILLISECONDS = 60_000;
 
 /** @param {number} bytes */
@@ -29,7 +29,8 @@ function facts(entries) {
 }
 
 /**
- * A link cannot send a header, and a token in its address would stay in the list of downloads.
+ * Downloads by `fetch`: a link cannot send a header, and a token in its URL would stay in the
+ * browser's list of downloads.
  * @param {string} path
  * @param {string} usualName
  */
@@ -57,7 +58,7 @@ function downloads(form) {
       event.preventDefault();
       downloadWithToken(path(), layer.id + route.replace(/^[^.]*/, "")).catch(report);
     };
-    form.watch(path, (own) => (anchor.href = address(own)));
+    form.watch(path, (current) => (anchor.href = address(current)));
     return anchor;
   };
   const choosing = ["filter", ...OVERLAY_SETTINGS];

@@ -44,7 +44,7 @@ function queryOf(given, key) {
 }
 
 /**
- * Takes the state from an address, and says whether that has a list of layers.
+ * Loads the state from a URL's fragment, and returns whether the fragment lists any layers.
  * @param {string} address
  */
 export async function restore(address) {

@@ -38,7 +38,7 @@ export const publicAddress = (path) => (document.body.dataset.publicUrl || ROOT)
 const credentials = () => (token() ? { Authorization: `Bearer ${token()}` } : {});
 
 /**
- * It never asks for a token: for what the user did not just order, such as tiles.
+ * Fetches without prompting for a token. For background requests, such as tiles.
  * @param {string} path
  * @param {RequestInit} [options]
  * @param {number} [retries] How often to try again if the server is overloaded.

@@ -8,7 +8,7 @@ import { thumbnail } from "./thumbnails.js";
 import { hint, icon } from "./widgets.js";
 
 const MAX_ROWS = 200;
-/** A list this short needs no search box. */
+/** A list of this many layers or fewer needs no search box. */
 const FEW = 8;
 
 /**
@@ -48,8 +48,10 @@ export function showCatalog() {
     const words = search.value.toLowerCase().split(/\s+/);
     const matches = (/** @type {string} */ text) =>
       words.every((word) => text.toLowerCase().includes(word));
-    const layers = [...state.layers.values()].filter((own) => matches(`${own.id} ${own.title}`));
-    const broken = state.broken.filter((own) => matches(own.id));
+    const layers = [...state.layers.values()].filter((layer) =>
+      matches(`${layer.id} ${layer.title}`),
+    );
+    const broken = state.broken.filter((layer) => matches(layer.id));
     const rows = [
       ...layers.slice(0, MAX_ROWS).map(layerRow),
       ...broken.slice(0, MAX_ROWS).map(brokenRow),

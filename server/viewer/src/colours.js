@@ -52,7 +52,7 @@ export function colourMap(form, cleared = []) {
 }
 
 /**
- * As `#rrggbb`, which is all that a colour input takes.
+ * A colour as `#rrggbb`, the only form that a colour input takes.
  * @param {string} colour
  */
 function opaqueHex(colour) {
@@ -64,7 +64,7 @@ function opaqueHex(colour) {
 }
 
 /**
- * A picker, and a text for what that cannot say: a name, an alpha or `none`.
+ * A colour picker, and a text input for what it cannot express: a name, an alpha or `none`.
  * @param {Form} form
  * @param {string} label
  * @param {string} name

@@ -1,4 +1,4 @@
-// Questions, and notices that pass.
+// Dialogs and toast notices.
 
 import { byId, h } from "./dom.js";
 import { button, iconButton } from "./widgets.js";
@@ -9,7 +9,7 @@ const NOTICE_MILLISECONDS = 4000;
 export const reason = (error) => (error instanceof Error ? error.message : String(error));
 
 /**
- * A failure stays until it is dismissed.
+ * Shows a notice. A failure stays until it is dismissed.
  * @param {string} text
  * @param {"done" | "failure"} [kind]
  */

@@ -71,7 +71,11 @@ export class Form {
       ([known, value]) => {
         const all = options(known);
         // An address may hold what the list does not offer.
-        fill(select, ...all, ...options(all.some((own) => own.value === value) ? [] : [value]));
+        fill(
+          select,
+          ...all,
+          ...options(all.some((option) => option.value === value) ? [] : [value]),
+        );
         select.value = value;
       },
     );

@@ -52,7 +52,7 @@ function style(form) {
   if (layer.kind === "archive") {
     return [group("Style", hint("An archive's tiles are already drawn, so it has no style."))];
   }
-  const own = layer.bands ? rasterStyle(form) : layer.fields && vectorStyle(form);
+  const controls = layer.bands ? rasterStyle(form) : layer.fields && vectorStyle(form);
   const opacity = form.slider(
     "Opacity",
     { min: 0, max: 100, step: 5, unit: "%" },
@@ -62,13 +62,13 @@ function style(form) {
   const stackNote = hint("These apply to each of its layers but the lowest.");
   return [
     layer.kind === "overlay" && overlaySettings(form),
-    ...(own?.main ?? []),
+    ...(controls?.main ?? []),
     group(
       "Stacking",
       row(opacity, form.select("Blend", "blend", BLENDS)),
       layer.kind === "stack" && stackNote,
     ),
-    own?.more,
+    controls?.more,
     styleActions(form),
   ];
 }

@@ -1,4 +1,4 @@
-// Facts about layers, and their wording.
+// Helpers that inspect layers and format their properties.
 
 import { isUnsaved, state, styleOf } from "./state.js";
 
@@ -6,7 +6,7 @@ export const ID_PATTERN = "[A-Za-z0-9][A-Za-z0-9._\\-]{0,127}";
 export const ID_RULE = "Letters, digits, dots, dashes and underscores, from a letter or a digit";
 
 /**
- * A valid id like some text.
+ * Turns any string into a valid layer id.
  * @param {string} text
  */
 export function toId(text) {
@@ -16,7 +16,8 @@ export function toId(text) {
 }
 
 /** @param {string} id */
-export const isTaken = (id) => state.layers.has(id) || state.broken.some((own) => own.id === id);
+export const isTaken = (id) =>
+  state.layers.has(id) || state.broken.some((layer) => layer.id === id);
 
 /** @param {string} id */
 export function freeId(id) {
@@ -63,7 +64,7 @@ export const isVectorArchive = ({ kind, format = "" }) =>
   kind === "archive" && ["mvt", "pbf"].includes(format);
 
 /**
- * The bands that the server shows unasked.
+ * The bands that the server shows by default.
  * @param {Layer} layer
  */
 export function usualBands({ bands = [] }) {
@@ -92,7 +93,7 @@ export const encodesHeights = (item) =>
   ["terrainrgb", "terrarium"].includes(styleOf(item).algorithm);
 
 /**
- * Up to six significant digits, and every digit of the whole part.
+ * Formats a number to six significant digits, but keeps its whole integer part.
  * @param {number} value
  */
 export function shortNumber(value) {

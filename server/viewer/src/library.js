@@ -30,7 +30,7 @@ function explain(title, source) {
   fill(byId("library-message"), card);
 }
 
-/** Says whether it has loaded. */
+/** Resolves to whether the map library has loaded. */
 export async function loadLibrary() {
   const script = /** @type {HTMLScriptElement} */ (byId("library"));
   const slow = () => explain("The map library is slow to arrive", script.src);

@@ -43,7 +43,7 @@ function extentOf({ bounds: [west, south, east, north] }) {
 /** @param {Layer[]} layers */
 export function zoomTo(...layers) {
   if (!map || !layers.length) return;
-  const extent = layers.map(extentOf).reduce((all, own) => ol.extent.extend(all, own));
+  const extent = layers.map(extentOf).reduce((all, next) => ol.extent.extend(all, next));
   const isPoint = !ol.extent.getWidth(extent) && !ol.extent.getHeight(extent);
   const finest = Math.max(...layers.map((layer) => layer.maxzoom));
   const maxZoom = isPoint ? POINT_ZOOM : finest + MAGNIFIED_LEVELS;
@@ -61,9 +61,9 @@ export function zoomTo(...layers) {
  */
 export function reveal(layer) {
   if (!map) return;
-  const [seen, own] = [map.getView().calculateExtent(), extentOf(layer)];
-  const isSpeck = ol.extent.getWidth(own) < ol.extent.getWidth(seen) / 20;
-  if (state.items.length < 2 || isSpeck || !ol.extent.intersects(seen, own)) zoomTo(layer);
+  const [seen, extent] = [map.getView().calculateExtent(), extentOf(layer)];
+  const isSpeck = ol.extent.getWidth(extent) < ol.extent.getWidth(seen) / 20;
+  if (state.items.length < 2 || isSpeck || !ol.extent.intersects(seen, extent)) zoomTo(layer);
 }
 
 const zoomToAll = () => zoomTo(...visibleItems().map((item) => item.layer));
@@ -128,7 +128,7 @@ function blend(item, canvas) {
 
 /** @param {import("ol/Map.js").default} map */
 function followView(map) {
-  /** What the map shows. The state differs from it when the address or the grid is changed. */
+  /** What the map shows. The state differs after a change of URL or tile matrix set. */
   let shown = { grid: "", view: state.view };
   map.on("moveend", () => {
     const view = map.getView();
@@ -140,7 +140,7 @@ function followView(map) {
     if (shown.grid === state.grid && shown.view === state.view) return;
     shown = { grid: state.grid, view: state.view };
     const { zoom, lon, lat } = state.view ?? { zoom: 2, lon: 0, lat: 20 };
-    // Whole zoom levels show the server's pixels unscaled.
+    // Integer zoom levels show the server's pixels unscaled.
     const limits = { maxZoom: DEEPEST_ZOOM, constrainResolution: true, enableRotation: false };
     const projection = PROJECTIONS[state.grid];
     map.setView(
@@ -179,18 +179,18 @@ function addControls(map) {
 
 export function createMap() {
   const target = byId("map");
-  const own = new ol.Map({
+  const created = new ol.Map({
     target,
     layers: [graticule()],
     controls: [new ol.control.ScaleLine({ target: byId("scale") })],
     interactions: ol.interaction.defaults.defaults({ onFocusOnly: false }),
   });
-  map = own;
-  own.on("loadstart", () => (target.ariaBusy = "true"));
-  own.on("loadend", () => (target.ariaBusy = "false"));
-  followView(own);
-  subscribe(() => drawItems(own));
+  map = created;
+  created.on("loadstart", () => (target.ariaBusy = "true"));
+  created.on("loadend", () => (target.ariaBusy = "false"));
+  followView(created);
+  subscribe(() => drawItems(created));
   subscribe(throttled(RESTYLE_MILLISECONDS, () => drawn.forEach((tiles) => tiles.update())));
-  addControls(own);
-  return own;
+  addControls(created);
+  return created;
 }

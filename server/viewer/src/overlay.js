@@ -62,7 +62,7 @@ function build() {
     const key = [operation.value, left.value, right.value].join("/");
     const query = withoutEmpty({ right_buffer: buffer.value });
     const layer = await describe(key);
-    // A tile is what finds out that the two do not suit the operation.
+    // Only a tile request reveals that the two layers do not suit the operation.
     const sample = layer.links
       .find(({ rel }) => rel === "preview")
       ?.href.split("/tiles/")

@@ -14,7 +14,7 @@ export function toPairs(params, prefix = "") {
 }
 
 /**
- * Commas and slashes are left, since they are legal in a query and easier to read.
+ * Percent-encodes all but commas and slashes, which are legal in a query and easier to read.
  * @param {[string, string][]} pairs
  */
 export function encodePairs(pairs) {
@@ -22,7 +22,7 @@ export function encodePairs(pairs) {
 }
 
 /**
- * A query with its question mark, or nothing.
+ * A query string with its question mark, or an empty string.
  * @param {Params} params
  */
 export function toQuery(params) {
@@ -43,7 +43,9 @@ export function fromSaved(saved = {}) {
     const hasRanges = name === "rescale" && typeof value[0] !== "number";
     return value.join(hasRanges ? ";" : ",");
   };
-  return Object.fromEntries(Object.entries(saved).map(([name, own]) => [name, text(name, own)]));
+  return Object.fromEntries(
+    Object.entries(saved).map(([name, value]) => [name, text(name, value)]),
+  );
 }
 
 /** @param {Params} params */

@@ -57,7 +57,7 @@ function bandControls(form) {
   /** @type {(label: string, channel: number) => HTMLElement} */
   const band = (label, channel) => {
     const write = (/** @type {string} */ index) => {
-      const bidx = chosen().map((own, at) => (at === channel ? index : own));
+      const bidx = chosen().map((current, at) => (at === channel ? index : current));
       form.set({ bidx: bidx.join() }, ["rescale"]);
     };
     return form.choice(

@@ -1,4 +1,4 @@
-// The values and features under the cursor. A click, a tap or Enter pins a place.
+// The values and features under the cursor. A click, a tap or Enter pins a point.
 
 import { request } from "./api.js";
 import { reason } from "./dialogs.js";
@@ -34,7 +34,7 @@ function sections(title, { layers, values = [], band_names: names = [], features
   });
   if (more) tables.push(hint(`and ${more.toLocaleString("en")} more`));
   if (values.some((value) => value !== null)) {
-    const text = values.map((own) => (typeof own === "number" ? shortNumber(own) : own));
+    const text = values.map((value) => (typeof value === "number" ? shortNumber(value) : value));
     tables.push(table(text.map((value, band) => [names[band], value ?? "no data"])));
   }
   return tables.length ? [h("h3", {}, title), ...tables] : [];

@@ -58,7 +58,7 @@ export function saveOverlay(item) {
     });
     await write("PUT", `${pathOf(id)}/style`, toSaved(style)).finally(refresh);
     const saved = { ...item, key: id, layer: await describe(id), query: {} };
-    state.items = state.items.map((own) => (own === item ? saved : own));
+    state.items = state.items.map((other) => (other === item ? saved : other));
     show(id, saved.layer);
   });
 }
@@ -76,7 +76,7 @@ export function saveStack(items) {
 export function deleteLayer(item) {
   const accept = async () => {
     await write("DELETE", pathOf(item.key));
-    keep((own) => own !== item);
+    keep((other) => other !== item);
     await refresh();
     notify(`${item.layer.title} is deleted.`);
   };

@@ -41,7 +41,7 @@ function stackRow(item, index) {
     openSheet("inspector");
   };
   const remove = () => {
-    keep((own) => own !== item);
+    keep((other) => other !== item);
     byId("stack-title").focus();
   };
   const ariaCurrent = `${key === state.selected}`;

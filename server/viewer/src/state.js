@@ -56,7 +56,7 @@ export const describe = async (key) => state.layers.get(key) ?? read(pathOf(key)
 /** @type {(Layer | BrokenLayer)[]} */
 let listed = [];
 
-/** Takes up what other programs have changed, if anything. */
+/** Refreshes the layers if another client has changed them. */
 export async function catchUp() {
   const { layers } = await (await request("/layers")).json();
   if (JSON.stringify(layers) !== JSON.stringify(listed)) await refresh();
@@ -65,12 +65,12 @@ export async function catchUp() {
 /** Reads the list of layers again. What is on the map follows it. */
 export async function refresh() {
   listed = (await read("/layers")).layers;
-  state.layers = new Map(listed.flatMap((own) => ("error" in own ? [] : [[own.id, own]])));
-  state.broken = listed.flatMap((own) => ("error" in own ? [own] : []));
+  state.layers = new Map(listed.flatMap((layer) => ("error" in layer ? [] : [[layer.id, layer]])));
+  state.broken = listed.flatMap((layer) => ("error" in layer ? [layer] : []));
   const exists = (/** @type {Item} */ { key }) =>
     (isUnsaved(key) ? key.split("/").slice(1) : [key]).every((id) => state.layers.has(id));
   for (const item of state.items.filter(exists)) {
-    // An overlay whose side was replaced by an unfit layer says so through its tiles.
+    // If an overlay's side was replaced by an unsuitable layer, its tiles report the error.
     item.layer = await describe(item.key).catch(() => item.layer);
   }
   state.revision += 1;

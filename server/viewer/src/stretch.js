@@ -92,8 +92,10 @@ class Range {
 
   /** @returns {Pair | undefined} */
   range() {
-    const own = this.statistics;
-    return this.#given ?? this.channel.usual ?? (own && [own.percentile_2, own.percentile_98]);
+    const stats = this.statistics;
+    return (
+      this.#given ?? this.channel.usual ?? (stats && [stats.percentile_2, stats.percentile_98])
+    );
   }
 
   /** @returns {Pair} */
@@ -174,7 +176,7 @@ export function stretch(form, channels) {
       range.show(Number.isFinite(low + high) ? [low, high] : undefined, form.get("colormap_name"));
     });
   };
-  /** @type {(label: string, ends: (own: Statistics) => number[]) => HTMLElement} */
+  /** @type {(label: string, ends: (stats: Statistics) => number[]) => HTMLElement} */
   const preset = (label, ends) => {
     const pick = (/** @type {Range} */ { statistics }) => {
       const [low, high] = statistics ? ends(statistics).map((end) => +shortNumber(end)) : [];
@@ -194,8 +196,8 @@ export function stretch(form, channels) {
       "div",
       { className: "buttons" },
       button("Automatic", () => form.set({ rescale: "" }), "small"),
-      isMeasured && preset("2 to 98%", (own) => [own.percentile_2, own.percentile_98]),
-      isMeasured && preset("Full range", (own) => [own.min ?? 0, own.max]),
+      isMeasured && preset("2 to 98%", (stats) => [stats.percentile_2, stats.percentile_98]),
+      isMeasured && preset("Full range", (stats) => [stats.min ?? 0, stats.max]),
     );
     fill(holder, ...ranges.map((range) => range.element), list.length > 0 && presets);
     show();

@@ -1,4 +1,4 @@
-// Small pictures of whole layers, made as they scroll into view.
+// Thumbnails of whole layers, made as they scroll into view.
 
 import { request } from "./api.js";
 import { h } from "./dom.js";
@@ -14,7 +14,7 @@ const MIN_SPAN = 0.001;
 const waiting = new WeakMap();
 /** @type {Map<string, {description: string, element: HTMLElement}>} */
 const made = new Map();
-/** One at a time, which leaves the browser's connections to the map. */
+/** Thumbnails load one at a time, which leaves the browser's connections to the map. */
 let queue = Promise.resolve();
 
 /** @param {Layer} layer */

@@ -6,7 +6,7 @@ import { field, hint } from "./widgets.js";
 
 /** Several servers may share an origin under different prefixes. */
 const KEY = `tilery-token ${new URL("..", import.meta.url).pathname}`;
-/** What a header can carry. */
+/** The characters that an HTTP header can carry. */
 const FORM = /^[ -~]+$/;
 
 let current = "";
@@ -41,7 +41,7 @@ export function restoreToken() {
 }
 
 /**
- * Says whether a token was given. Requests that are refused together share one question.
+ * Prompts for a token, and returns whether one was entered. Concurrent requests share one prompt.
  * @param {string} why
  */
 export function askForToken(why) {

@@ -40,7 +40,7 @@ type Bounds = [west: number, south: number, east: number, north: number];
 type Pair = [number, number];
 type Grid = "WebMercatorQuad" | "WorldCRS84Quad";
 
-/** Rendering parameters as text. The ranges of `rescale` are separated by semicolons. */
+/** Rendering parameters as strings. The ranges of `rescale` are separated by semicolons. */
 type Params = Record<string, string>;
 
 /** A layer on the map. */
@@ -48,10 +48,10 @@ interface Item {
   /** A layer's id, or `op/left/right` for an overlay that is not saved. */
   key: string;
   layer: Layer;
-  /** What is asked for over the saved style. An empty value clears a saved one. */
+  /** Parameters that override the saved style. An empty value clears a saved one. */
   query: Params;
   visible: boolean;
-  /** Why its tiles fail. */
+  /** Why the layer's tiles fail. */
   error?: string;
 }
 

@@ -14,7 +14,7 @@ import { zip } from "./zip.js";
 
 const SHAPEFILE_PART = /\.(shp|shx|dbf|prj|cpg|qix|qmd|sbn|sbx|shp\.xml)$/i;
 const CLOSED = "This server takes no uploads.";
-/** What a refusal may ask for: each parameter's label, and an example. */
+/** The parameters that a refused upload may ask for, each with a label and an example. */
 const REMEDIES = [
   ["crs", "Coordinate system", "EPSG:4326"],
   ["table", "Table", ""],
@@ -28,7 +28,7 @@ let queue = Promise.resolve();
 const stemOf = ({ name }) => name.replace(/(\.shp)?\.[^.]*$/i, "") || name;
 
 /**
- * Each file alone, but a shapefile's parts together.
+ * Groups files into uploads: one for each file, but a Shapefile's parts together.
  * @param {File[]} files
  */
 function datasets(files) {
@@ -40,7 +40,7 @@ function datasets(files) {
 }
 
 /**
- * A layer is replaced only if the user answers a question about it with its own id.
+ * A layer is replaced only if the user, when asked for an id, confirms that layer's id.
  * @param {string} id
  * @returns {Promise<{id: string, mayReplace: boolean} | undefined>}
  */
@@ -59,7 +59,7 @@ async function chooseId(id) {
 }
 
 /**
- * Asks for what the server says that the file lacks, if it does.
+ * Prompts for the parameter that the server's error says is missing, if any.
  * @param {string} name
  * @param {unknown} error
  * @param {Params} query
@@ -131,7 +131,7 @@ function enqueue(parts) {
     if (share < 1) bar.value = share;
     else bar.removeAttribute("value");
     status.textContent = share < 1 ? `${Math.floor(share * 100)}%` : "Checking and indexing";
-    // The server has it all, and goes on whether or not anyone waits.
+    // The server has the whole file, and carries on even if the request is aborted.
     cancel.hidden = share === 1;
   };
   queue = queue

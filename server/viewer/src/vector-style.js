@@ -34,8 +34,8 @@ function fieldsOf(form) {
 }
 
 /**
- * Where a field's statistics are. An overlay is coloured by the whole of the field's own side,
- * which also spares cutting it.
+ * The path of a field's statistics. An overlay is coloured by the whole of the side that has
+ * the field, which also avoids computing the overlay.
  * @param {Layer} layer
  * @param {string} name
  */
@@ -63,10 +63,10 @@ function stretchedChannels(form) {
 
 /** @param {Form} form */
 function shapeControls(form) {
-  const { geometry_types: own, left = "", right = "" } = form.item.layer;
+  const { geometry_types: types, left = "", right = "" } = form.item.layer;
   // An overlay may have the shapes of either side, and polygons from a buffer.
   const sides = [left, right].flatMap((id) => state.layers.get(id)?.geometry_types ?? []);
-  const kinds = (own ?? [...sides, "Polygon"]).join();
+  const kinds = (types ?? [...sides, "Polygon"]).join();
   const [hasPoints, hasAreas] = [/Point|Collection/.test(kinds), /Polygon|Collection/.test(kinds)];
   const isFilled = hasPoints || hasAreas;
   const isLines = !isFilled;

@@ -30,8 +30,8 @@ export function icon(name) {
  * @param {{id?: string, ariaDisabled?: string}} [properties]
  */
 export function iconButton(name, label, onclick, properties = {}) {
-  const own = { className: "icon-button", title: label, ariaLabel: label, onclick };
-  return h("button", { type: "button", ...own, ...properties }, icon(name));
+  const defaults = { className: "icon-button", title: label, ariaLabel: label, onclick };
+  return h("button", { type: "button", ...defaults, ...properties }, icon(name));
 }
 
 /**
