@@ -1,4 +1,4 @@
-//! The public coordinate system: a definition made ready to compute with.
+//! [`Crs`]: a coordinate reference system, parsed and ready to project points.
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -7,31 +7,31 @@ use crate::datum::Datum;
 use crate::error::excerpt;
 use crate::plane::wrap;
 use crate::projection::Projector;
-use crate::system::{Axes, System};
+use crate::spec::{Axes, CrsSpec};
 use crate::{GeoError, GeoKeys, epsg, geokeys, proj_string, wkt};
 
-/// A geographic or projected coordinate system. Clones share one definition.
+/// A geographic or projected coordinate reference system. Clones share one definition.
 ///
-/// Two systems are equal when their definitions are, whatever codes or names they came with.
+/// Two CRSs are equal when their definitions are, whatever codes or names they came with.
 #[derive(Clone)]
 pub struct Crs(Arc<Prepared>);
 
 struct Prepared {
-    system: System,
+    spec: CrsSpec,
     projector: Option<Projector>,
     code: Option<u32>,
     definition: String,
 }
 
 impl Crs {
-    /// The system with an EPSG code. A compound system gives its horizontal part.
+    /// The CRS with an EPSG code. A compound CRS gives its horizontal part.
     pub fn from_epsg(code: u32) -> Result<Crs, GeoError> {
         let code = epsg::horizontal(code);
-        Crs::prepare(epsg::system(code)?, Some(code))
+        Crs::prepare(epsg::spec(code)?, Some(code))
     }
 
-    /// Reads an EPSG code (bare, `EPSG:4326`, an OGC URN or URL), CRS84, a PROJ string, or WKT in
-    /// its first, second or ESRI form.
+    /// Parses an EPSG code (bare, `EPSG:4326`, an OGC URN or URL), CRS84, a PROJ string, WKT 1, WKT
+    /// 2 or ESRI WKT.
     pub fn parse(text: &str) -> Result<Crs, GeoError> {
         let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}' || c == '\0');
         if text.ends_with([']', ')']) {
@@ -48,12 +48,12 @@ impl Crs {
         }
     }
 
-    /// The system that a GeoTIFF's keys describe, or `None` if they name none.
+    /// The CRS that a GeoTIFF's keys describe, or `None` if they name none.
     pub fn from_geokeys(keys: &GeoKeys) -> Result<Option<Crs>, GeoError> {
         geokeys::read(keys)
     }
 
-    /// The keys for a GeoTIFF in this system whose pixels are areas.
+    /// The GeoKeys of a `PixelIsArea` GeoTIFF in this CRS.
     pub fn to_geokeys(&self) -> GeoKeys {
         geokeys::write(self)
     }
@@ -80,7 +80,7 @@ impl Crs {
         self.0.projector.is_none()
     }
 
-    /// `EPSG:` and the code, or else WKT. [`Crs::parse`] reads it back to an equal system.
+    /// `EPSG:` and the code, or else WKT. [`Crs::parse`] reads it back to an equal CRS.
     pub fn definition(&self) -> &str {
         &self.0.definition
     }
@@ -89,77 +89,76 @@ impl Crs {
         Crs::from_epsg(code).expect("the EPSG table holds the systems that the crate names")
     }
 
-    pub(crate) fn from_system(mut system: System) -> Result<Crs, GeoError> {
-        if let Some(web) = system.projection.as_ref().and_then(|p| p.as_web_mercator(&system.datum))
-        {
-            (system.projection, system.datum) = (Some(web), Crs::wgs84().datum().clone());
+    pub(crate) fn from_spec(mut spec: CrsSpec) -> Result<Crs, GeoError> {
+        if let Some(web) = spec.projection.as_ref().and_then(|p| p.as_web_mercator(&spec.datum)) {
+            (spec.projection, spec.datum) = (Some(web), Crs::wgs84().datum().clone());
         }
-        if let Some(code) = epsg::identify(&system) {
+        if let Some(code) = epsg::identify(&spec) {
             return Crs::from_epsg(code);
         }
-        if system.projection.is_some() {
-            system.datum.confine_shifts();
+        if spec.projection.is_some() {
+            spec.datum.confine_shifts();
         }
-        Crs::prepare(system, None)
+        Crs::prepare(spec, None)
     }
 
-    /// The system under `code`, unless the rest of its definition has made it a different one.
-    pub(crate) fn labelled(system: System, code: Option<u32>) -> Result<Crs, GeoError> {
+    /// The registered CRS `code` if `spec` equals it, and otherwise the CRS that `spec` describes.
+    pub(crate) fn with_code(spec: CrsSpec, code: Option<u32>) -> Result<Crs, GeoError> {
         match code.and_then(|code| Crs::from_epsg(code).ok()) {
-            Some(crs) if *crs.system() == system => Ok(crs),
-            _ => Crs::from_system(system),
+            Some(crs) if *crs.spec() == spec => Ok(crs),
+            _ => Crs::from_spec(spec),
         }
     }
 
-    fn prepare(system: System, code: Option<u32>) -> Result<Crs, GeoError> {
-        system.validate()?;
-        let projection = system.projection.as_ref();
-        let projector =
-            projection.map(|p| Projector::new(p, system.datum.ellipsoid)).transpose()?;
-        let definition = code.map_or_else(|| wkt::write(&system), |code| format!("EPSG:{code}"));
-        Ok(Crs(Arc::new(Prepared { system, projector, code, definition })))
+    fn prepare(spec: CrsSpec, code: Option<u32>) -> Result<Crs, GeoError> {
+        spec.validate()?;
+        let projection = spec.projection.as_ref();
+        let projector = projection.map(|p| Projector::new(p, spec.datum.ellipsoid)).transpose()?;
+        let definition = code.map_or_else(|| wkt::write(&spec), |code| format!("EPSG:{code}"));
+        Ok(Crs(Arc::new(Prepared { spec, projector, code, definition })))
     }
 
-    pub(crate) fn system(&self) -> &System {
-        &self.0.system
+    pub(crate) fn spec(&self) -> &CrsSpec {
+        &self.0.spec
     }
 
     pub(crate) fn datum(&self) -> &Datum {
-        &self.0.system.datum
+        &self.0.spec.datum
     }
 
     pub(crate) fn projector(&self) -> Option<&Projector> {
         self.0.projector.as_ref()
     }
 
-    /// Degrees from Greenwich on this system's datum. The longitude is not wrapped.
+    /// Converts coordinates to degrees from Greenwich on this CRS's datum. The longitude is not
+    /// wrapped.
     #[inline]
     pub(crate) fn unproject(&self, x: f64, y: f64) -> Option<(f64, f64)> {
         /// A pole that was computed, or converted from grads, may overshoot by this much.
         const ROUNDING: f64 = 1e-9;
-        let system = self.system();
-        let (x, y) = system.axes.orient((x * system.unit, y * system.unit));
+        let spec = self.spec();
+        let (x, y) = spec.axes.orient((x * spec.unit, y * spec.unit));
         let (lon, lat) = self.projector().map_or(Some((x, y)), |p| p.inverse(x, y))?;
         (lon.is_finite() && lat.abs() <= 90.0 + ROUNDING)
-            .then(|| (lon + system.datum.meridian, lat.clamp(-90.0, 90.0)))
+            .then(|| (lon + spec.datum.meridian, lat.clamp(-90.0, 90.0)))
     }
 
-    /// The coordinates of a place given in degrees from Greenwich on this system's datum.
+    /// Converts degrees from Greenwich on this CRS's datum to coordinates.
     #[inline]
     pub(crate) fn project(&self, (lon, lat): (f64, f64)) -> Option<(f64, f64)> {
-        let system = self.system();
-        let lon = lon - system.datum.meridian;
+        let spec = self.spec();
+        let lon = lon - spec.datum.meridian;
         let point = self.projector().map_or(Some((lon, lat)), |p| p.forward(lon, lat))?;
-        let (x, y) = system.axes.orient(point);
-        let (x, y) = (x / system.unit, y / system.unit);
+        let (x, y) = spec.axes.orient(point);
+        let (x, y) = (x / spec.unit, y / spec.unit);
         (x.is_finite() && y.is_finite()).then_some((x, y))
     }
 
     /// The width of the world along x, where x depends on longitude alone and y on latitude.
     pub fn period(&self) -> Option<f64> {
-        let system = self.system();
+        let spec = self.spec();
         let period = self.projector().map_or(Some(360.0), Projector::period)?;
-        (system.axes == Axes::EastNorth).then_some(period / system.unit)
+        (spec.axes == Axes::EastNorth).then_some(period / spec.unit)
     }
 
     /// The longitude from Greenwich of the middle of the map.
@@ -167,24 +166,24 @@ impl Crs {
         self.datum().meridian + self.projector().map_or(0.0, Projector::central_meridian)
     }
 
-    /// Degrees on this system's datum, with longitudes counted from the middle of its map.
+    /// The geographic CRS on the same datum whose prime meridian is this CRS's central meridian.
     pub fn centred_degrees(&self) -> Crs {
         let meridian = wrap(self.central_meridian(), 0.0, 360.0);
-        let system = System::geographic(Datum { meridian, ..self.datum().clone() }, 1.0);
-        let definition = wkt::write(&system);
-        Crs(Arc::new(Prepared { system, projector: None, code: None, definition }))
+        let spec = CrsSpec::geographic(Datum { meridian, ..self.datum().clone() }, 1.0);
+        let definition = wkt::write(&spec);
+        Crs(Arc::new(Prepared { spec, projector: None, code: None, definition }))
     }
 
-    /// The length of one degree of the equator at true scale, in this system's unit.
+    /// The length of one degree of the equator at true scale, in this CRS's unit.
     pub fn degree(&self) -> f64 {
         let metres = self.datum().ellipsoid.radius.to_radians();
-        (if self.is_geographic() { 1.0 } else { metres }) / self.system().unit
+        (if self.is_geographic() { 1.0 } else { metres }) / self.spec().unit
     }
 }
 
 impl PartialEq for Crs {
     fn eq(&self, other: &Crs) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.system() == other.system()
+        Arc::ptr_eq(&self.0, &other.0) || self.spec() == other.spec()
     }
 }
 

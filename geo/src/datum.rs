@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::plane::{Bounds, alike, wrap};
+use crate::plane::{Bounds, nearly_equal, wrap};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Ellipsoid {
@@ -17,7 +17,8 @@ impl Ellipsoid {
         Ellipsoid { radius: 6_378_137.0, inverse_flattening: 298.257_223_563 };
 
     pub(crate) fn from_axes(radius: f64, minor: f64) -> Ellipsoid {
-        let inverse_flattening = if alike(radius, minor) { 0.0 } else { radius / (radius - minor) };
+        let inverse_flattening =
+            if nearly_equal(radius, minor) { 0.0 } else { radius / (radius - minor) };
         Ellipsoid { radius, inverse_flattening }
     }
 
@@ -37,12 +38,12 @@ impl Ellipsoid {
     }
 
     /// Whether both axes agree within `metres`.
-    pub(crate) fn is_within(self, metres: f64, other: Ellipsoid) -> bool {
+    pub(crate) fn agrees_within(self, metres: f64, other: Ellipsoid) -> bool {
         (self.radius - other.radius).abs() <= metres
             && (self.flattening() - other.flattening()).abs() * self.radius <= metres
     }
 
-    /// Earth-centred coordinates of a place on the surface.
+    /// Earth-centred (ECEF) coordinates of a point on the surface.
     pub(crate) fn cartesian(self, lon: f64, lat: f64) -> [f64; 3] {
         let squared = self.eccentricity_squared();
         let (sin_lon, cos_lon) = lon.to_radians().sin_cos();
@@ -51,7 +52,8 @@ impl Ellipsoid {
         [normal * cos_lat * cos_lon, normal * cos_lat * sin_lon, normal * (1.0 - squared) * sin_lat]
     }
 
-    /// Longitude, in the same turn as `near`, and latitude, by Bowring's formula.
+    /// Converts ECEF coordinates to degrees by Bowring's formula. The longitude is within 180° of
+    /// `near`.
     fn degrees(self, [x, y, z]: [f64; 3], near: f64) -> (f64, f64) {
         let (squared, ratio) = (self.eccentricity_squared(), 1.0 - self.flattening());
         let from_axis = (x * x + y * y).sqrt();
@@ -63,17 +65,18 @@ impl Ellipsoid {
     }
 }
 
-/// A shift to WGS 84: three metres, three arc seconds (position vector) and parts per million.
+/// A Helmert shift to WGS 84: three translations in metres, three rotations in arc seconds
+/// (position vector convention) and a scale in parts per million.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Helmert(pub(crate) [f64; 7]);
 
 impl Helmert {
-    /// From three or seven finite parameters.
+    /// A shift from three or seven finite parameters.
     pub(crate) fn new(values: &[f64]) -> Option<Helmert> {
         let mut all = [0.0; 7];
         all.get_mut(..values.len())?.copy_from_slice(values);
-        let sound = matches!(values.len(), 3 | 7) && all.iter().all(|value| value.is_finite());
-        sound.then_some(Helmert(all))
+        let is_valid = matches!(values.len(), 3 | 7) && all.iter().all(|value| value.is_finite());
+        is_valid.then_some(Helmert(all))
     }
 
     fn rotate(&self, [x, y, z]: [f64; 3], sign: f64) -> [f64; 3] {
@@ -86,14 +89,14 @@ impl Helmert {
     }
 
     pub(crate) fn forward(&self, from: Ellipsoid, (lon, lat): (f64, f64)) -> (f64, f64) {
-        let turned = self.rotate(from.cartesian(lon, lat), 1.0);
-        let moved = [0, 1, 2].map(|axis| turned[axis] * self.scale() + self.0[axis]);
+        let rotated = self.rotate(from.cartesian(lon, lat), 1.0);
+        let moved = [0, 1, 2].map(|axis| rotated[axis] * self.scale() + self.0[axis]);
         Ellipsoid::WGS84.degrees(moved, lon)
     }
 
     pub(crate) fn backward(&self, to: Ellipsoid, (lon, lat): (f64, f64)) -> (f64, f64) {
-        let place = Ellipsoid::WGS84.cartesian(lon, lat);
-        let moved = [0, 1, 2].map(|axis| (place[axis] - self.0[axis]) / self.scale());
+        let point = Ellipsoid::WGS84.cartesian(lon, lat);
+        let moved = [0, 1, 2].map(|axis| (point[axis] - self.0[axis]) / self.scale());
         to.degrees(self.rotate(moved, -1.0), lon)
     }
 }
@@ -104,7 +107,7 @@ impl fmt::Display for Helmert {
     }
 }
 
-/// A published shift and where it holds.
+/// A published datum shift and its area of use.
 #[derive(Debug, Clone)]
 pub(crate) struct AreaShift {
     /// In degrees; west exceeds east across the antimeridian.
@@ -122,7 +125,7 @@ impl AreaShift {
         if width < 0.0 { width + 360.0 } else { width }
     }
 
-    fn holds(&self, (lon, lat): (f64, f64)) -> bool {
+    fn contains(&self, (lon, lat): (f64, f64)) -> bool {
         (self.area.south..=self.area.north).contains(&lat)
             && (lon - self.area.west).rem_euclid(360.0) <= self.width()
     }
@@ -131,7 +134,7 @@ impl AreaShift {
         self.width() * (self.area.north.to_radians().sin() - self.area.south.to_radians().sin())
     }
 
-    fn beats(&self, other: &AreaShift) -> bool {
+    fn is_better_than(&self, other: &AreaShift) -> bool {
         let more_accurate = (0.0..other.accuracy).contains(&self.accuracy);
         let more_local = self.accuracy == other.accuracy && self.size() < other.size();
         !self.offshore && (more_accurate || more_local)
@@ -145,7 +148,7 @@ pub(crate) struct Datum {
     pub(crate) ellipsoid: Ellipsoid,
     /// Degrees east of Greenwich.
     pub(crate) meridian: f64,
-    /// A shift that the definition itself gives. Such a datum has no code or published shifts.
+    /// An explicit shift (`TOWGS84`). A datum that has one has no code or published shifts.
     pub(crate) stated: Option<Helmert>,
     pub(crate) published: Vec<AreaShift>,
 }
@@ -159,12 +162,12 @@ impl Datum {
     /// Adopts the ellipsoid that a definition spells out beside the datum's name.
     pub(crate) fn set_ellipsoid(&mut self, ellipsoid: Ellipsoid) {
         // Rounded digits, and GRS 1980 written for WGS 84, do not make another datum.
-        if !self.ellipsoid.is_within(0.01, ellipsoid) {
+        if !self.ellipsoid.agrees_within(0.01, ellipsoid) {
             *self = Datum { meridian: self.meridian, ..Datum::unnamed(ellipsoid) };
         }
     }
 
-    /// Adopts the prime meridian that a definition spells out, unless it is ours, rounded.
+    /// Adopts the prime meridian that a definition states, unless it differs only by rounding.
     pub(crate) fn set_meridian(&mut self, degrees: f64) {
         if (degrees - self.meridian).abs() > 1e-7 || degrees.is_nan() {
             self.meridian = degrees;
@@ -173,27 +176,29 @@ impl Datum {
 
     pub(crate) fn set_shift(&mut self, shift: Helmert) {
         // Zeros on WGS 84's own ellipsoid are how older writers say that there is no shift.
-        let is_idle = shift.0 == [0.0; 7] && self.ellipsoid.is_within(0.01, Ellipsoid::WGS84);
-        if !is_idle {
+        let is_identity =
+            shift.0 == [0.0; 7] && self.ellipsoid.agrees_within(0.01, Ellipsoid::WGS84);
+        if !is_identity {
             (self.code, self.stated, self.published) = (None, Some(shift), Vec::new());
         }
     }
 
-    /// Leaves places outside every published area unshifted, as PROJ does for a projected system
-    /// that has no area of use.
+    /// Leaves points outside every area of use unshifted, as PROJ does for a projected CRS that has
+    /// no area of use itself.
     pub(crate) fn confine_shifts(&mut self) {
         let area = Bounds { west: -180.0, south: -90.0, east: 180.0, north: 90.0 };
         self.published.push(AreaShift { area, accuracy: -1.0, offshore: false, helmert: None });
     }
 
-    /// The shift that PROJ without grids uses at a place: the most accurate whose area holds it,
-    /// or else the first.
-    pub(crate) fn shift_at(&self, place: (f64, f64)) -> Option<Helmert> {
+    /// The shift that PROJ without grids uses at a point: the most accurate whose area of use
+    /// contains it, or else the first.
+    pub(crate) fn shift_at(&self, point: (f64, f64)) -> Option<Helmert> {
         if self.stated.is_some() {
             return self.stated;
         }
-        let candidates = self.published.iter().filter(|shift| shift.holds(place));
-        let best = candidates.reduce(|best, next| if next.beats(best) { next } else { best });
+        let candidates = self.published.iter().filter(|shift| shift.contains(point));
+        let best =
+            candidates.reduce(|best, next| if next.is_better_than(best) { next } else { best });
         best.or(self.published.first())?.helmert
     }
 
@@ -201,6 +206,6 @@ impl Datum {
     pub(crate) fn coincides_with(&self, other: &Datum) -> bool {
         self.code == other.code
             && self.stated == other.stated
-            && self.ellipsoid.is_within(1e-3, other.ellipsoid)
+            && self.ellipsoid.agrees_within(1e-3, other.ellipsoid)
     }
 }

@@ -2,9 +2,9 @@
 
 use crate::GeoError;
 use crate::datum::{AreaShift, Datum, Ellipsoid, Helmert};
-use crate::plane::{Bounds, alike};
-use crate::projection::{Given, Method, Parameter, Projection};
-use crate::system::{Axes, System, simplified};
+use crate::plane::{Bounds, nearly_equal};
+use crate::projection::{Method, Parameter, ParameterValues, Projection};
+use crate::spec::{Axes, CrsSpec, normalised_name};
 use crate::table::{Row, Table};
 
 static COMPOUND: Table = Table(include_str!("../data/compound.tsv"));
@@ -27,53 +27,54 @@ fn find(table: Table, kind: &'static str, code: u32) -> Result<Row, GeoError> {
     table.find(code).ok_or(GeoError::UnknownCode { kind, code })
 }
 
-/// The code in a column. Zero, which no table holds, stands for a missing one.
-fn link(row: Row, column: usize) -> u32 {
+/// The foreign key in a column. Zero, which no table holds, stands for a missing one.
+fn foreign_key(row: Row, column: usize) -> u32 {
     row.get(column).unwrap_or(0)
 }
 
-/// The code of the horizontal system that `code` stands for.
+/// The code of the horizontal CRS that `code` stands for.
 pub(crate) fn horizontal(code: u32) -> u32 {
     match code {
-        // Web Mercator's names from before it had this one.
+        // Web Mercator's obsolete codes.
         3785 | 102_100 | 102_113 | 900_913 => WEB_MERCATOR,
-        _ => COMPOUND.find(code).map_or(code, |row| link(row, 1)),
+        _ => COMPOUND.find(code).map_or(code, |row| foreign_key(row, 1)),
     }
 }
 
-/// The code that corrects a deprecated one, which GDAL reads in its place. Others stay.
+/// The replacement of a deprecated code, which GDAL reads instead. Other codes are unchanged.
 pub(crate) fn current(code: u32) -> u32 {
     let code = horizontal(code);
-    REPLACEMENTS.find(code).map_or(code, |row| link(row, 1))
+    REPLACEMENTS.find(code).map_or(code, |row| foreign_key(row, 1))
 }
 
-pub(crate) fn system(code: u32) -> Result<System, GeoError> {
+pub(crate) fn spec(code: u32) -> Result<CrsSpec, GeoError> {
     if let Some(row) = GEOGRAPHIC.find(code) {
-        let datum = Datum { published: shifts(row, 3)?, ..bare_datum(link(row, 1))? };
-        return Ok(System::geographic(datum, unit(link(row, 2))?));
+        let datum =
+            Datum { published: shifts(row, 3)?, ..datum_without_shifts(foreign_key(row, 1))? };
+        return Ok(CrsSpec::geographic(datum, unit(foreign_key(row, 2))?));
     }
     let row = find(PROJECTED, "geographic or projected coordinate system", code)?;
-    let base = find(GEOGRAPHIC, "geographic coordinate system", link(row, 1))?;
+    let base = find(GEOGRAPHIC, "geographic coordinate system", foreign_key(row, 1))?;
     // The projection comes first: where it is unsupported, so is the shift, for that reason.
-    Ok(System {
-        projection: Some(conversion(link(row, 2))?.0),
-        datum: Datum { published: shifts(row, 5)?, ..bare_datum(link(base, 1))? },
-        unit: unit(link(row, 3))?,
+    Ok(CrsSpec {
+        projection: Some(conversion(foreign_key(row, 2))?.0),
+        datum: Datum { published: shifts(row, 5)?, ..datum_without_shifts(foreign_key(base, 1))? },
+        unit: unit(foreign_key(row, 3))?,
         axes: Axes::from_initials(row.text(4))?,
     })
 }
 
-/// The geographic system under a projected one.
+/// The base geographic CRS of a projected CRS.
 pub(crate) fn base_of(code: u32) -> Option<u32> {
     PROJECTED.find(code)?.get(1)
 }
 
-/// Metres per unit of a projected system.
+/// Metres per unit of a projected CRS.
 pub(crate) fn linear_unit_of(code: u32) -> Option<f64> {
     unit(PROJECTED.find(code)?.get(3)?).ok()
 }
 
-/// Whether a system's official first axis is its northing or latitude, and that axis's label.
+/// Whether a CRS's official first axis is its northing or latitude, and that axis's label.
 pub(crate) fn first_axis(code: u32) -> Option<(bool, &'static str)> {
     let code = horizontal(code);
     let projected = PROJECTED.find(code).map(|row| (row.text(4) == "ne", row.text(6)));
@@ -86,17 +87,17 @@ pub(crate) fn conversion(code: u32) -> Result<(Projection, Axes), GeoError> {
 }
 
 fn conversion_in(row: Row) -> Result<(Projection, Axes), GeoError> {
-    let (method, axes) = Method::from_epsg(link(row, 1)).ok_or_else(|| {
-        let name = METHODS.find(link(row, 1)).map_or("", |method| method.text(1));
+    let (method, axes) = Method::from_epsg(foreign_key(row, 1)).ok_or_else(|| {
+        let name = METHODS.find(foreign_key(row, 1)).map_or("", |method| method.text(1));
         GeoError::Unsupported(format!("the projection method {name:?}"))
     })?;
-    let mut given = Given::default();
+    let mut stated = ParameterValues::default();
     for (name, value) in row.text(2).split(' ').filter_map(|word| word.split_once('=')) {
         if let Some(parameter) = Parameter::from_proj(name) {
-            given[parameter] = value.parse().ok();
+            stated[parameter] = value.parse().ok();
         }
     }
-    Ok((Projection::new(method, given)?, axes))
+    Ok((Projection::new(method, stated)?, axes))
 }
 
 /// Metres or degrees per unit.
@@ -106,7 +107,7 @@ pub(crate) fn unit(code: u32) -> Result<f64, GeoError> {
 
 /// The unit among `codes` that has this size.
 pub(crate) fn unit_sized(mut codes: std::ops::Range<u32>, size: f64) -> Option<u32> {
-    codes.find(|&code| unit(code).is_ok_and(|own| alike(own, size)))
+    codes.find(|&code| unit(code).is_ok_and(|unit_size| nearly_equal(unit_size, size)))
 }
 
 pub(crate) fn ellipsoid(code: u32) -> Result<Ellipsoid, GeoError> {
@@ -120,18 +121,18 @@ pub(crate) fn meridian(code: u32) -> Result<f64, GeoError> {
 }
 
 pub(crate) fn meridian_named(name: &str) -> Option<f64> {
-    let name = simplified(name);
+    let name = normalised_name(name);
     MERIDIANS.rows().find(|row| row.text(2) == name)?.get(1)
 }
 
-fn bare_datum(code: u32) -> Result<Datum, GeoError> {
+fn datum_without_shifts(code: u32) -> Result<Datum, GeoError> {
     let row = find(DATUMS, "datum", code)?;
-    let shape = Datum::unnamed(ellipsoid(link(row, 1))?);
-    Ok(Datum { code: Some(code), meridian: meridian(link(row, 2))?, ..shape })
+    let spheroid = Datum::unnamed(ellipsoid(foreign_key(row, 1))?);
+    Ok(Datum { code: Some(code), meridian: meridian(foreign_key(row, 2))?, ..spheroid })
 }
 
-/// The usual geographic system on a datum.
-pub(crate) fn system_on(datum: u32) -> Option<u32> {
+/// The code of the usual geographic CRS on a datum.
+pub(crate) fn geographic_crs_of(datum: u32) -> Option<u32> {
     DATUMS.find(datum)?.get(3)
 }
 
@@ -140,8 +141,8 @@ pub(crate) fn datum_name(code: u32) -> Option<&'static str> {
 }
 
 pub(crate) fn datum(code: u32) -> Result<Datum, GeoError> {
-    let usual = system_on(code).ok_or(GeoError::UnknownCode { kind: "datum", code })?;
-    Ok(system(usual)?.datum)
+    let usual = geographic_crs_of(code).ok_or(GeoError::UnknownCode { kind: "datum", code })?;
+    Ok(spec(usual)?.datum)
 }
 
 /// The datum, unless the tables lack it. One whose shift cannot be computed is an error, since
@@ -149,44 +150,54 @@ pub(crate) fn datum(code: u32) -> Result<Datum, GeoError> {
 pub(crate) fn known_datum(code: Option<u32>) -> Result<Option<Datum>, GeoError> {
     match code.map(datum).transpose() {
         Err(GeoError::UnknownCode { .. }) => Ok(None),
-        found => found,
+        result => result,
     }
 }
 
 /// The datum with an EPSG, GDAL or ESRI name, among those on this ellipsoid.
-pub(crate) fn datum_named(name: &str, shape: Ellipsoid, east: f64) -> Option<u32> {
-    let name = simplified(name.strip_prefix("D_").unwrap_or(name));
+pub(crate) fn datum_named(name: &str, spheroid: Ellipsoid, east: f64) -> Option<u32> {
+    let name = normalised_name(name.strip_prefix("D_").unwrap_or(name));
     if name.is_empty() {
         return None;
     }
     let is_named = |row: &Row| row.text(5).split(' ').any(|alias| alias == name);
     let named = DATUMS.containing(&name).filter(is_named);
     // A name may be one datum's own and another's alias.
-    let on_meridian = |row: Row| meridian(link(row, 2)).is_ok_and(|own| (own - east).abs() < 1e-6);
+    let on_meridian =
+        |row: Row| meridian(foreign_key(row, 2)).is_ok_and(|degrees| (degrees - east).abs() < 1e-6);
     named
-        .filter(|row| ellipsoid(link(*row, 1)).is_ok_and(|own| own.is_within(0.01, shape)))
-        .min_by_key(|row| (!on_meridian(*row), simplified(row.text(6)) != name, link(*row, 4)))?
+        .filter(|row| {
+            ellipsoid(foreign_key(*row, 1))
+                .is_ok_and(|candidate| candidate.agrees_within(0.01, spheroid))
+        })
+        .min_by_key(|row| {
+            (!on_meridian(*row), normalised_name(row.text(6)) != name, foreign_key(*row, 4))
+        })?
         .get(0)
 }
 
-/// The code of a system that came without one. It brings the shifts for the system's own area.
-pub(crate) fn identify(wanted: &System) -> Option<u32> {
-    let is_wanted = |code: &u32| system(*code).is_ok_and(|system| system == *wanted);
+/// The EPSG code of a CRS that came without one. The code brings the datum shifts for its area of
+/// use.
+pub(crate) fn identify(wanted: &CrsSpec) -> Option<u32> {
+    let is_wanted = |code: &u32| spec(*code).is_ok_and(|spec| spec == *wanted);
     let Some(projection) = &wanted.projection else {
-        return system_on(wanted.datum.code?).filter(is_wanted);
+        return geographic_crs_of(wanted.datum.code?).filter(is_wanted);
     };
-    let base = system_on(wanted.datum.code?)?;
+    let base = geographic_crs_of(wanted.datum.code?)?;
     if projection.method == Method::WebMercator {
         return Some(WEB_MERCATOR).filter(is_wanted);
     }
-    // Searching the text for the whole degrees first spares parsing thousands of rows.
+    // Searching the text for the integer degrees first spares parsing thousands of rows.
     let degrees = (projection[Parameter::Longitude] * (1.0 + 1e-11)).trunc();
     let mut candidates = Vec::new();
     for row in CONVERSIONS.containing(&format!("lon_0={degrees}")) {
-        if conversion_in(row).is_ok_and(|(own, _)| own == *projection) {
+        if conversion_in(row).is_ok_and(|(candidate, _)| candidate == *projection) {
             let on_base = format!("\t{base}\t{}\t", row.text(0));
-            candidates
-                .extend(PROJECTED.containing(&on_base).map(|row| (link(row, 7), link(row, 0))));
+            candidates.extend(
+                PROJECTED
+                    .containing(&on_base)
+                    .map(|row| (foreign_key(row, 7), foreign_key(row, 0))),
+            );
         }
     }
     // Current codes come before deprecated ones.
@@ -194,10 +205,11 @@ pub(crate) fn identify(wanted: &System) -> Option<u32> {
     candidates.into_iter().map(|(_, code)| code).find(is_wanted)
 }
 
-fn shifts(system: Row, column: usize) -> Result<Vec<AreaShift>, GeoError> {
-    let list = system.get(column).and_then(|number| SHIFT_LISTS.find(number)).ok_or_else(|| {
-        GeoError::Unsupported(format!("the datum shift of EPSG:{}", system.text(0)))
-    })?;
+fn shifts(crs: Row, column: usize) -> Result<Vec<AreaShift>, GeoError> {
+    let list = crs
+        .get(column)
+        .and_then(|number| SHIFT_LISTS.find(number))
+        .ok_or_else(|| GeoError::Unsupported(format!("the datum shift of EPSG:{}", crs.text(0))))?;
     Ok(list.list(1).filter_map(|number| shift(SHIFTS.find(number)?)).collect())
 }
 

@@ -1,6 +1,6 @@
-//! What can be wrong with a coordinate system, a raster's place or a tile grid.
+//! Errors in CRS definitions, georeferencing and tile matrix sets.
 
-/// Why a coordinate system, a placement or a tile grid was refused.
+/// Why a CRS, a raster's georeferencing or a tile matrix set was refused.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum GeoError {
     /// The EPSG table has no such entry.
@@ -11,7 +11,7 @@ pub enum GeoError {
         /// The code that was found.
         code: u32,
     },
-    /// The definition is sound but uses something that cannot be computed here.
+    /// The definition is valid but uses something that cannot be computed here.
     #[error("{0} is not supported; reproject the data, for example to EPSG:4326 or EPSG:3857")]
     Unsupported(String),
     /// The definition is damaged or incomplete.
@@ -22,7 +22,7 @@ pub enum GeoError {
         "the coordinate system is not on Earth: its radius is {0} m, and Earth's is about 6378137 m"
     )]
     NotOnEarth(f64),
-    /// The raster's size or geotransform puts it nowhere.
+    /// The raster's size or geotransform gives it no location on Earth.
     #[error("the raster cannot be placed: {0}")]
     InvalidPlacement(String),
     /// The tile matrix set is damaged or uses something that is not supported.

@@ -1,6 +1,6 @@
-//! Coordinate systems, affine transforms and tile grids.
+//! Coordinate reference systems (CRS), affine transforms and tile matrix sets.
 //!
-//! Geographic coordinates are always longitude then latitude, in the system's own angular unit.
+//! Geographic coordinates are always longitude then latitude, in the CRS's own angular unit.
 //! Projected ones are in the order that GDAL uses for a GeoTIFF's geotransform.
 //!
 //! ```
@@ -25,7 +25,7 @@ mod placement;
 mod plane;
 mod proj_string;
 mod projection;
-mod system;
+mod spec;
 mod table;
 mod transformer;
 mod wkt;

@@ -1,4 +1,4 @@
-//! Affine transforms and boxes.
+//! Affine transforms and bounding boxes.
 
 /// Maps pixels to coordinates: `x = a*col + b*row + c` and `y = d*col + e*row + f`.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -42,7 +42,7 @@ impl Affine {
         (self.a * self.e - self.b * self.d).abs()
     }
 
-    /// The transform back, or `None` if this one is singular or not finite.
+    /// The inverse transform, or `None` if this one is singular or not finite.
     pub fn inverse(&self) -> Option<Affine> {
         let determinant = self.a * self.e - self.b * self.d;
         let [a, b, d, e] = [self.e, -self.b, -self.d, self.a].map(|term| term / determinant);
@@ -59,46 +59,46 @@ impl Affine {
     }
 }
 
-/// A box along the axes. Its methods take it as planar: they know no antimeridian.
+/// An axis-aligned bounding box. Its methods are planar and ignore the antimeridian.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Bounds {
-    /// The least x.
+    /// The minimum x.
     pub west: f64,
-    /// The least y.
+    /// The minimum y.
     pub south: f64,
-    /// The greatest x.
+    /// The maximum x.
     pub east: f64,
-    /// The greatest y.
+    /// The maximum y.
     pub north: f64,
 }
 
 impl Bounds {
-    pub(crate) const EVERYWHERE: Bounds = Bounds {
+    pub(crate) const INFINITE: Bounds = Bounds {
         west: f64::NEG_INFINITY,
         south: f64::NEG_INFINITY,
         east: f64::INFINITY,
         north: f64::INFINITY,
     };
 
-    /// The area in both boxes, or `None` if they are apart or only touch.
+    /// The overlap of two bounding boxes, or `None` if they are disjoint or only touch.
     pub fn intersection(&self, o: &Bounds) -> Option<Bounds> {
         let (west, east) = (self.west.max(o.west), self.east.min(o.east));
         let (south, north) = (self.south.max(o.south), self.north.min(o.north));
         (west < east && south < north).then_some(Bounds { west, south, east, north })
     }
 
-    /// The smallest box that holds both.
+    /// The smallest bounding box that contains both.
     pub fn union(&self, o: &Bounds) -> Bounds {
         let (west, east) = (self.west.min(o.west), self.east.max(o.east));
         Bounds { west, south: self.south.min(o.south), east, north: self.north.max(o.north) }
     }
 
-    /// The box moved along x.
+    /// The bounding box moved along x.
     pub fn moved(&self, by: f64) -> Bounds {
         Bounds { west: self.west + by, east: self.east + by, ..*self }
     }
 
-    /// The middle of the box.
+    /// The middle of the bounding box.
     pub fn centre(&self) -> (f64, f64) {
         (self.west.midpoint(self.east), self.south.midpoint(self.north))
     }
@@ -107,12 +107,12 @@ impl Bounds {
         Bounds { west: x, south: y, east: x, north: y }
     }
 
-    /// The smallest box that holds some points, if there are any.
+    /// The bounding box of some points, or `None` if there are none.
     pub fn around(points: impl IntoIterator<Item = (f64, f64)>) -> Option<Bounds> {
         points.into_iter().map(Bounds::point).reduce(|all, next| all.union(&next))
     }
 
-    /// The box widened on each side.
+    /// The bounding box widened on each side.
     pub fn padded(&self, x: f64, y: f64) -> Bounds {
         let Bounds { west, south, east, north } = *self;
         Bounds { west: west - x, south: south - y, east: east + x, north: north + y }
@@ -133,6 +133,6 @@ pub(crate) fn wrap(value: f64, middle: f64, period: f64) -> f64 {
 }
 
 /// Whether two numbers of a definition differ only by the digits that formats print.
-pub(crate) fn alike(a: f64, b: f64) -> bool {
+pub(crate) fn nearly_equal(a: f64, b: f64) -> bool {
     (a - b).abs() <= 1e-11 * a.abs().max(b.abs()).max(1.0)
 }

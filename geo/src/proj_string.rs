@@ -2,8 +2,8 @@
 
 use crate::datum::{Datum, Ellipsoid, Helmert};
 use crate::error::excerpt;
-use crate::projection::{Given, Method, Parameter, Projection};
-use crate::system::{Axes, System};
+use crate::projection::{Method, Parameter, ParameterValues, Projection};
+use crate::spec::{Axes, CrsSpec};
 use crate::{Crs, GeoError, epsg};
 
 /// PROJ's names for datums, with their EPSG codes.
@@ -21,11 +21,11 @@ const DATUMS: [(&str, u32); 10] = [
 ];
 
 /// Options that do not move a horizontal position, or that select a variant of a method.
-const HARMLESS: &str = "proj type no_defs wktext over lon_wrap approx algo vunits vto_meter \
+const ACCEPTED_OPTIONS: &str = "proj type no_defs wktext over lon_wrap approx algo vunits vto_meter \
     geoidgrids geoid_crs title datum ellps a b rf f es e R R_A pm towgs84 nadgrids units to_meter \
     axis czech zone south sweep no_uoff no_off guam hyperbolic";
 
-/// The options of a PROJ string. One without a value has an empty one.
+/// The key-value pairs of a PROJ string. A flag has an empty value.
 struct Options<'t>(Vec<(&'t str, &'t str)>);
 
 pub(crate) fn read(text: &str) -> Result<Crs, GeoError> {
@@ -36,7 +36,7 @@ pub(crate) fn read(text: &str) -> Result<Crs, GeoError> {
             let code = code.get(5..).and_then(|digits| digits.parse().ok()).filter(|_| is_epsg);
             Crs::from_epsg(code.ok_or_else(|| unsupported("+init", "with anything but epsg:CODE"))?)
         }
-        _ => Crs::from_system(system(text)?),
+        _ => Crs::from_spec(spec(text)?),
     }
 }
 
@@ -44,27 +44,28 @@ fn is_decoration(option: &str) -> bool {
     matches!(option, "init" | "type" | "no_defs" | "wktext")
 }
 
-pub(crate) fn system(text: &str) -> Result<System, GeoError> {
+pub(crate) fn spec(text: &str) -> Result<CrsSpec, GeoError> {
     let options = Options::new(text);
     let name = options.text("proj").unwrap_or("");
     let is_geographic = matches!(name, "longlat" | "latlong" | "lonlat" | "latlon");
     let projection = if is_geographic { None } else { Some(options.projection(name)?) };
     let is_known = |name: &str| {
-        Parameter::from_proj(name).is_some() || HARMLESS.split(' ').any(|known| known == name)
+        Parameter::from_proj(name).is_some()
+            || ACCEPTED_OPTIONS.split(' ').any(|known| known == name)
     };
     if let Some((name, _)) = options.0.iter().find(|(name, _)| !is_known(name)) {
         return Err(unsupported("the PROJ option", &excerpt(name)));
     }
     let datum = options.datum()?;
     if is_geographic {
-        return Ok(System::geographic(datum, 1.0));
+        return Ok(CrsSpec::geographic(datum, 1.0));
     }
     let axes = match options.text("axis") {
         Some(axis) => Axes::from_initials(axis.get(..2).unwrap_or(""))?,
         None if options.has("czech") => Axes::WestSouth,
         None => Axes::EastNorth,
     };
-    Ok(System { datum, projection, unit: options.unit()?, axes })
+    Ok(CrsSpec { datum, projection, unit: options.unit()?, axes })
 }
 
 fn unsupported(kind: &str, name: &str) -> GeoError {
@@ -95,29 +96,30 @@ impl<'t> Options<'t> {
     }
 
     fn projection(&self, name: &str) -> Result<Projection, GeoError> {
-        let mut given = Given::default();
+        let mut stated = ParameterValues::default();
         for &(name, value) in &self.0 {
             let Some(parameter) = Parameter::from_proj(name) else { continue };
             let read = if parameter.is_angle() { angle(value) } else { number(value) };
-            given[parameter].get_or_insert(read.ok_or_else(|| invalid(name, value, "a number"))?);
+            stated[parameter].get_or_insert(read.ok_or_else(|| invalid(name, value, "a number"))?);
         }
-        let is_polar = given[Parameter::Latitude].is_some_and(|latitude| latitude.abs() == 90.0);
+        let is_polar = stated[Parameter::Latitude].is_some_and(|latitude| latitude.abs() == 90.0);
         let method = match name {
             "utm" => return self.utm(),
             "ups" => {
-                given[Parameter::Latitude] = Some(if self.has("south") { -90.0 } else { 90.0 });
-                given[Parameter::Scale] = Some(0.994);
-                (given[Parameter::Easting], given[Parameter::Northing]) = (Some(2e6), Some(2e6));
+                stated[Parameter::Latitude] = Some(if self.has("south") { -90.0 } else { 90.0 });
+                stated[Parameter::Scale] = Some(0.994);
+                (stated[Parameter::Easting], stated[Parameter::Northing]) = (Some(2e6), Some(2e6));
                 Method::Stereographic
             }
             "etmerc" => Method::TransverseMercator,
             "somerc" => {
-                (given[Parameter::Azimuth], given[Parameter::GridAngle]) = (Some(90.0), Some(90.0));
+                (stated[Parameter::Azimuth], stated[Parameter::GridAngle]) =
+                    (Some(90.0), Some(90.0));
                 Method::HotineCentre
             }
             "stere" if is_polar && self.has("lat_ts") => {
-                let sides = given[Parameter::FirstParallel].zip(given[Parameter::Latitude]);
-                given[Parameter::FirstParallel] = sides.map(|(lat, pole)| lat.copysign(pole));
+                let sides = stated[Parameter::FirstParallel].zip(stated[Parameter::Latitude]);
+                stated[Parameter::FirstParallel] = sides.map(|(lat, pole)| lat.copysign(pole));
                 Method::PolarStereographic
             }
             _ => {
@@ -130,11 +132,13 @@ impl<'t> Options<'t> {
             }
         };
         match method {
-            Method::Mercator => given[Parameter::Latitude] = None,
-            Method::HotineCentre | Method::HotineNatural if given[Parameter::Azimuth].is_none() => {
+            Method::Mercator => stated[Parameter::Latitude] = None,
+            Method::HotineCentre | Method::HotineNatural
+                if stated[Parameter::Azimuth].is_none() =>
+            {
                 return Err(unsupported("the projection", "omerc without +alpha"));
             }
-            Method::CylindricalEqualArea if given[Parameter::Scale].is_some_and(|k| k != 1.0) => {
+            Method::CylindricalEqualArea if stated[Parameter::Scale].is_some_and(|k| k != 1.0) => {
                 return Err(unsupported("the projection", "cea with +k in place of +lat_ts"));
             }
             _ if self.has("R_A") && !method.is_authalic() => {
@@ -142,7 +146,7 @@ impl<'t> Options<'t> {
             }
             _ => {}
         }
-        Projection::new(method, given)
+        Projection::new(method, stated)
     }
 
     fn utm(&self) -> Result<Projection, GeoError> {
@@ -191,7 +195,7 @@ impl<'t> Options<'t> {
             return Ok(Some(Ellipsoid { radius, inverse_flattening: 0.0 }));
         }
         let named = self.text("ellps").map(named_ellipsoid).transpose()?;
-        let Some(radius) = self.number("a")?.or(named.map(|shape| shape.radius)) else {
+        let Some(radius) = self.number("a")?.or(named.map(|spheroid| spheroid.radius)) else {
             return Ok(None);
         };
         let squared = self.number("es")?.or(self.number("e")?.map(|e| e * e));
@@ -200,7 +204,7 @@ impl<'t> Options<'t> {
         let inverse_flattening = self
             .number("rf")?
             .or(minor.map(|minor| Ellipsoid::from_axes(radius, minor).inverse_flattening))
-            .or(named.map(|shape| shape.inverse_flattening));
+            .or(named.map(|spheroid| spheroid.inverse_flattening));
         Ok(Some(Ellipsoid { radius, inverse_flattening: inverse_flattening.unwrap_or(0.0) }))
     }
 
@@ -226,8 +230,8 @@ fn named_ellipsoid(name: &str) -> Result<Ellipsoid, GeoError> {
 
 /// A decimal number, or a fraction of two.
 fn number(text: &str) -> Option<f64> {
-    let (above, below) = text.split_once('/').unwrap_or((text, "1"));
-    Some(above.parse::<f64>().ok()? / below.parse::<f64>().ok()?)
+    let (numerator, denominator) = text.split_once('/').unwrap_or((text, "1"));
+    Some(numerator.parse::<f64>().ok()? / denominator.parse::<f64>().ok()?)
 }
 
 /// Degrees from a decimal or from the form `17d40'0"W`.
@@ -244,24 +248,26 @@ fn angle(text: &str) -> Option<f64> {
     degrees.map(|degrees| if is_negative { -degrees } else { degrees })
 }
 
-pub(crate) fn ellipsoid_words(ellipsoid: Ellipsoid) -> String {
+pub(crate) fn ellipsoid_options(ellipsoid: Ellipsoid) -> String {
     match ellipsoid {
         Ellipsoid { radius, inverse_flattening: 0.0 } => format!("+R={radius}"),
         Ellipsoid { radius, inverse_flattening } => format!("+a={radius} +rf={inverse_flattening}"),
     }
 }
 
-/// A projected system as a PROJ string.
-pub(crate) fn write(system: &System, projection: &Projection) -> String {
-    let datum = &system.datum;
-    // Beside +R_A, PROJ would shift a named datum's places onto the sphere.
+/// A projected CRS as a PROJ string.
+pub(crate) fn write(spec: &CrsSpec, projection: &Projection) -> String {
+    let datum = &spec.datum;
+    // With +R_A, PROJ would shift a named datum's coordinates onto the sphere.
     let code = datum.code.filter(|_| !projection.method.is_authalic());
     let named = DATUMS.iter().find(|known| Some(known.1) == code);
     let mut words = vec![
-        projection.proj_words(),
-        named
-            .map_or_else(|| ellipsoid_words(datum.ellipsoid), |(name, _)| format!("+datum={name}")),
-        format!("+to_meter={}", system.unit),
+        projection.proj_options(),
+        named.map_or_else(
+            || ellipsoid_options(datum.ellipsoid),
+            |(name, _)| format!("+datum={name}"),
+        ),
+        format!("+to_meter={}", spec.unit),
     ];
     // A PROJ string cannot name other datums, so it gets the shift at the projection's origin.
     let origin = (projection[Parameter::Longitude], projection[Parameter::Latitude]);
@@ -271,7 +277,7 @@ pub(crate) fn write(system: &System, projection: &Projection) -> String {
     if datum.meridian != 0.0 {
         words.push(format!("+pm={}", datum.meridian));
     }
-    match system.axes {
+    match spec.axes {
         Axes::EastNorth => {}
         Axes::WestSouth => words.push("+axis=wsu".into()),
         Axes::SouthWest => words.push("+axis=swu".into()),

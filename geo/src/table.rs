@@ -1,4 +1,4 @@
-//! Look-up in the generated tables, in place: nothing is parsed until its row is asked for.
+//! Look-up in the embedded EPSG tables. A row is parsed only when it is needed.
 
 use std::cmp::Ordering;
 use std::str::FromStr;
@@ -20,7 +20,7 @@ impl Table {
         self.body().lines().map(Row)
     }
 
-    /// The rows that contain a text, once for each time they do.
+    /// The rows that contain a string, once for each occurrence.
     pub(crate) fn containing(self, text: &str) -> impl Iterator<Item = Row> {
         let body = self.body();
         body.match_indices(text).filter_map(move |(at, _)| {

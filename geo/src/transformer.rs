@@ -1,15 +1,15 @@
-//! Points from one coordinate system to another.
+//! Points from one CRS to another.
 
 use crate::Crs;
 use crate::datum::{Ellipsoid, Helmert};
 use crate::plane::wrap;
 
-/// Converts points between two systems, choosing the datum shift for each point as PROJ does.
+/// Converts points between two CRSs, choosing the datum shift for each point as PROJ does.
 #[derive(Debug, Clone)]
 pub struct Transformer {
     from: Crs,
     to: Crs,
-    same_system: bool,
+    same_crs: bool,
     same_datum: bool,
 }
 
@@ -17,38 +17,38 @@ impl Transformer {
     /// Prepares the conversion.
     pub fn new(from: &Crs, to: &Crs) -> Transformer {
         let same_datum = from.datum().coincides_with(to.datum());
-        Transformer { from: from.clone(), to: to.clone(), same_system: from == to, same_datum }
+        Transformer { from: from.clone(), to: to.clone(), same_crs: from == to, same_datum }
     }
 
-    /// The point in the second system, or `None` where either system is undefined.
+    /// The point in the second CRS, or `None` where either CRS is undefined.
     ///
-    /// Between two geographic systems longitudes keep their range, such as 0 to 360.
+    /// Between two geographic CRSs longitudes keep their range, such as 0 to 360.
     pub fn apply(&self, x: f64, y: f64) -> Option<(f64, f64)> {
-        if self.same_system && !self.from.is_geographic() {
+        if self.same_crs && !self.from.is_geographic() {
             return (x.is_finite() && y.is_finite()).then_some((x, y));
         }
-        let mut place = self.from.unproject(x, y)?;
+        let mut lon_lat = self.from.unproject(x, y)?;
         if !self.same_datum {
-            place = Frame::at(&self.from, place).shift_to_wgs84(place);
-            place = Frame::at(&self.to, place).shift_from_wgs84(place);
+            lon_lat = DatumShift::at(&self.from, lon_lat).shift_to_wgs84(lon_lat);
+            lon_lat = DatumShift::at(&self.to, lon_lat).shift_from_wgs84(lon_lat);
         }
         if self.to.is_geographic() && !self.from.is_geographic() {
-            place.0 = wrap(place.0, self.to.central_meridian(), 360.0);
+            lon_lat.0 = wrap(lon_lat.0, self.to.central_meridian(), 360.0);
         }
-        self.to.project(place)
+        self.to.project(lon_lat)
     }
 }
 
-/// A system's tie to WGS 84 by one shift, so that neighbouring points never jump apart.
+/// One fixed shift between a CRS's datum and WGS 84, so that neighbouring points never jump apart.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Frame {
+pub(crate) struct DatumShift {
     ellipsoid: Ellipsoid,
     shift: Option<Helmert>,
 }
 
-impl Frame {
-    pub(crate) fn at(crs: &Crs, place: (f64, f64)) -> Frame {
-        Frame { ellipsoid: crs.datum().ellipsoid, shift: crs.datum().shift_at(place) }
+impl DatumShift {
+    pub(crate) fn at(crs: &Crs, lon_lat: (f64, f64)) -> DatumShift {
+        DatumShift { ellipsoid: crs.datum().ellipsoid, shift: crs.datum().shift_at(lon_lat) }
     }
 
     pub(crate) fn is_wgs84(&self) -> bool {
@@ -56,26 +56,26 @@ impl Frame {
     }
 
     #[inline]
-    pub(crate) fn shift_to_wgs84(&self, place: (f64, f64)) -> (f64, f64) {
-        self.shift.as_ref().map_or(place, |shift| shift.forward(self.ellipsoid, place))
+    pub(crate) fn shift_to_wgs84(&self, lon_lat: (f64, f64)) -> (f64, f64) {
+        self.shift.as_ref().map_or(lon_lat, |shift| shift.forward(self.ellipsoid, lon_lat))
     }
 
     #[inline]
-    pub(crate) fn shift_from_wgs84(&self, place: (f64, f64)) -> (f64, f64) {
-        self.shift.as_ref().map_or(place, |shift| shift.backward(self.ellipsoid, place))
+    pub(crate) fn shift_from_wgs84(&self, lon_lat: (f64, f64)) -> (f64, f64) {
+        self.shift.as_ref().map_or(lon_lat, |shift| shift.backward(self.ellipsoid, lon_lat))
     }
 }
 
 /// The length on the ellipsoid, in metres, of the small step (`dx`, `dy`) at (`x`, `y`).
 pub fn ground_metres(crs: &Crs, x: f64, y: f64, dx: f64, dy: f64) -> Option<f64> {
     let ellipsoid = crs.datum().ellipsoid;
-    let place = |share: f64| {
-        let (lon, lat) = crs.unproject(x + share * dx, y + share * dy)?;
+    let ecef = |fraction: f64| {
+        let (lon, lat) = crs.unproject(x + fraction * dx, y + fraction * dy)?;
         Some(ellipsoid.cartesian(lon, lat))
     };
     // A step centred on the point is the most exact; at the map's edge only one side exists.
     let spans = [(-0.5, 0.5), (0.0, 1.0), (-1.0, 0.0)];
-    let (a, b) = spans.into_iter().find_map(|(start, end)| place(start).zip(place(end)))?;
+    let (a, b) = spans.into_iter().find_map(|(start, end)| ecef(start).zip(ecef(end)))?;
     let chord = a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt();
     let diameter = 2.0 * ellipsoid.radius;
     Some(diameter * (chord / diameter).min(1.0).asin())

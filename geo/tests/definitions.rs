@@ -59,7 +59,7 @@ fn refusals_name_what_was_found() {
 }
 
 #[test]
-fn keys_that_name_no_system_give_none() {
+fn keys_that_name_no_crs_give_none() {
     for entries in [&[][..], &[(1025, 2)], &[(1024, 2)], &[(1024, 1), (3076, 9001)]] {
         assert_eq!(Crs::from_geokeys(&keys(entries)), Ok(None), "{entries:?}");
     }

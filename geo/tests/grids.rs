@@ -1,9 +1,9 @@
-//! The built-in tile grids, and grids read from OGC JSON.
+//! The built-in tile matrix sets, and those read from OGC JSON.
 
 use serde_json::{Value, json};
 use tilery_geo::{Bounds, GeoError, TileGrid};
 
-/// A grid of one level, with `set` and `matrix` merged into a sound definition.
+/// A tile matrix set of one level, with `set` and `matrix` merged into a valid definition.
 fn custom(set: &Value, matrix: &Value) -> Result<TileGrid, GeoError> {
     let merged = |mut base: Value, changes: &Value| {
         for (name, value) in changes.as_object().into_iter().flatten() {
@@ -11,16 +11,16 @@ fn custom(set: &Value, matrix: &Value) -> Result<TileGrid, GeoError> {
         }
         base
     };
-    let sound = json!({"cellSize": 1, "pointOfOrigin": [1000, 2000], "tileWidth": 512,
+    let valid = json!({"cellSize": 1, "pointOfOrigin": [1000, 2000], "tileWidth": 512,
         "tileHeight": 256, "matrixWidth": 3, "matrixHeight": 2});
-    let whole = json!({"id": "Own", "crs": "EPSG:2056", "tileMatrices": [merged(sound, matrix)]});
+    let whole = json!({"id": "Own", "crs": "EPSG:2056", "tileMatrices": [merged(valid, matrix)]});
     TileGrid::from_ogc_json(&format!("\u{feff}{}", merged(whole, set)))
 }
 
 #[test]
 fn standard_tiles_are_where_morecantile_puts_them() {
     // West, south, east and north of tile 5/19/11 in morecantile 7.1.0.
-    let expected = [
+    let cases = [
         ("WebMercatorQuad", [3_757_032.814, 5_009_377.086, 5_009_377.086, 6_261_721.357]),
         ("WorldCRS84Quad", [-73.125, 22.5, -67.5, 28.125]),
         ("WGS1984Quad", [-73.125, 22.5, -67.5, 28.125]),
@@ -29,13 +29,16 @@ fn standard_tiles_are_where_morecantile_puts_them() {
         ("UPSAntarcticWGS84Quad", [5_082_642.377, 6_110_189.838, 6_110_189.836, 7_137_737.298]),
         ("EuropeanETRS89_LAEAQuad", [4_671_875.0, 3_812_500.0, 4_812_500.0, 3_953_125.0]),
     ];
-    assert_eq!(TileGrid::standard().len(), expected.len());
-    for (grid, (id, wanted)) in TileGrid::standard().iter().zip(expected) {
+    assert_eq!(TileGrid::standard().len(), cases.len());
+    for (grid, (id, expected)) in TileGrid::standard().iter().zip(cases) {
         let tile = grid.tile_bounds(5, 19, 11).unwrap();
-        let found = [tile.west, tile.south, tile.east, tile.north];
-        let slack = (tile.east - tile.west) * 1e-7;
+        let actual = [tile.west, tile.south, tile.east, tile.north];
+        let tolerance = (tile.east - tile.west) * 1e-7;
         assert_eq!(grid.id(), id);
-        assert!(found.iter().zip(wanted).all(|(a, b)| (a - b).abs() < slack), "{id}: {found:?}");
+        assert!(
+            actual.iter().zip(expected).all(|(a, b)| (a - b).abs() < tolerance),
+            "{id}: {actual:?}"
+        );
         assert_eq!(grid.tile_at(5, tile.centre().0, tile.centre().1), Some((19, 11)));
         assert!(grid.max_zoom() >= 24);
     }
@@ -69,8 +72,8 @@ fn the_origin_follows_the_axis_order_and_the_corner() {
         );
     }
     let rising = custom(&json!({}), &json!({"cornerOfOrigin": "bottomLeft"})).unwrap();
-    let wanted = Bounds { west: 2024.0, south: 2256.0, east: 2536.0, north: 2512.0 };
-    assert_eq!(rising.tile_bounds(0, 2, 1), Some(wanted));
+    let expected = Bounds { west: 2024.0, south: 2256.0, east: 2536.0, north: 2512.0 };
+    assert_eq!(rising.tile_bounds(0, 2, 1), Some(expected));
     assert_eq!(rising.tile_at(0, 2100.0, 2300.0), Some((2, 1)));
 }
 

@@ -6,13 +6,13 @@ const SIDE: u32 = 100;
 const GOES: &str = "+proj=geos +lon_0=-75 +h=35786023 +sweep=x +ellps=GRS80";
 const MODIS: &str = "+proj=sinu +R=6371007.181";
 
-fn try_place(crs: &str, [west, south, east, north]: [f64; 4]) -> Result<Placement, GeoError> {
+fn try_placement(crs: &str, [west, south, east, north]: [f64; 4]) -> Result<Placement, GeoError> {
     let transform = Affine::north_up(Bounds { west, south, east, north }, SIDE, SIDE);
     Placement::new(Crs::parse(crs)?, transform, SIDE, SIDE)
 }
 
-fn place(crs: &str, bounds: [f64; 4]) -> Placement {
-    try_place(crs, bounds).expect(crs)
+fn placement(crs: &str, bounds: [f64; 4]) -> Placement {
+    try_placement(crs, bounds).expect(crs)
 }
 
 fn awkward() -> Vec<Placement> {
@@ -59,19 +59,19 @@ fn awkward() -> Vec<Placement> {
         ("+proj=eck4", [-1.7e7, -8.5e6, 1.7e7, 8.5e6]),
         ("+proj=wintri +lat_1=50", [-1.7e7, -1.01e7, 1.7e7, 1.01e7]),
     ]
-    .map(|(crs, bounds)| place(crs, bounds))
+    .map(|(crs, bounds)| placement(crs, bounds))
     .to_vec();
     let rotated = Affine { a: 0.2, b: 0.1, c: 165.0, d: 0.1, e: -0.2, f: 70.0 };
     rasters.extend(Placement::new(Crs::wgs84(), rotated, SIDE, SIDE));
     rasters
 }
 
-fn lattice(steps: u32) -> impl Iterator<Item = (f64, f64)> {
+fn sample_grid(steps: u32) -> impl Iterator<Item = (f64, f64)> {
     let share = move |index| (f64::from(index) + 0.001) / (f64::from(steps) + 0.002);
     (0..=steps).flat_map(move |row| (0..=steps).map(move |col| (share(col), share(row))))
 }
 
-fn holds(bounds: &Bounds, (x, y): (f64, f64)) -> bool {
+fn contains(bounds: &Bounds, (x, y): (f64, f64)) -> bool {
     (bounds.west..=bounds.east).contains(&x) && (bounds.south..=bounds.north).contains(&y)
 }
 
@@ -79,28 +79,28 @@ fn in_image((col, row): (f64, f64)) -> bool {
     (0.0..f64::from(SIDE)).contains(&col) && (0.0..f64::from(SIDE)).contains(&row)
 }
 
-/// Places all over the world and all over the image.
-fn places(raster: &Placement) -> Vec<(f64, f64)> {
+/// Sample points over the whole world and over the image.
+fn sample_points(raster: &Placement) -> Vec<(f64, f64)> {
     let to_degrees = Transformer::new(raster.crs(), &Crs::wgs84());
-    let on_image = lattice(70).filter_map(|(u, v)| {
+    let on_image = sample_grid(70).filter_map(|(u, v)| {
         let (x, y) = raster.transform().apply(u * f64::from(SIDE), v * f64::from(SIDE));
         to_degrees.apply(x, y).map(|(lon, lat)| ((lon + 180.0).rem_euclid(360.0) - 180.0, lat))
     });
-    on_image.chain(lattice(110).map(|(u, v)| (360.0 * u - 180.0, 180.0 * v - 90.0))).collect()
+    on_image.chain(sample_grid(110).map(|(u, v)| (360.0 * u - 180.0, 180.0 * v - 90.0))).collect()
 }
 
 #[test]
-fn footprints_hold_every_place_whose_pixel_is_in_the_image() {
+fn footprints_contain_every_point_whose_pixel_is_in_the_image() {
     let targets = [3857, 4326, 3395, 5041, 5042, 3035, 3832, 27700, 4230, 8857];
     for raster in awkward() {
-        let places = places(&raster);
+        let sample_points = sample_points(&raster);
         for target in targets.map(|code| Crs::from_epsg(code).unwrap()) {
             let (view, to_target) =
                 (raster.view(&target), Transformer::new(&Crs::wgs84(), &target));
-            for point in places.iter().filter_map(|&(lon, lat)| to_target.apply(lon, lat)) {
+            for point in sample_points.iter().filter_map(|&(lon, lat)| to_target.apply(lon, lat)) {
                 assert!(
                     !view.pixel(point.0, point.1).is_some_and(in_image)
-                        || view.footprint().iter().any(|bounds| holds(bounds, point)),
+                        || view.footprint().iter().any(|bounds| contains(bounds, point)),
                     "{point:?} of {target:?} is outside {:?} of {:?} {:?}",
                     view.footprint(),
                     raster.crs(),
@@ -112,18 +112,18 @@ fn footprints_hold_every_place_whose_pixel_is_in_the_image() {
 }
 
 #[test]
-fn no_far_place_is_folded_onto_the_image() {
+fn no_far_point_is_folded_onto_the_image() {
     for raster in awkward() {
         let (view, back) =
             (raster.view(&Crs::wgs84()), Transformer::new(raster.crs(), &Crs::wgs84()));
         let mut seen = 0;
-        for (lon, lat) in places(&raster).into_iter().filter(|place| place.1.abs() < 89.0) {
+        for (lon, lat) in sample_points(&raster).into_iter().filter(|point| point.1.abs() < 89.0) {
             let Some((col, row)) = view.pixel(lon, lat).filter(|&pixel| in_image(pixel)) else {
                 continue;
             };
             let (x, y) = raster.transform().apply(col, row);
-            let miss = back.apply(x, y).map_or(f64::INFINITY, |found| {
-                ((found.0 - lon + 180.0).rem_euclid(360.0) - 180.0).hypot(found.1 - lat)
+            let miss = back.apply(x, y).map_or(f64::INFINITY, |actual| {
+                ((actual.0 - lon + 180.0).rem_euclid(360.0) - 180.0).hypot(actual.1 - lat)
             });
             assert!(miss < 0.1, "{lon}, {lat} lands {miss} degrees away in {:?}", raster.crs());
             seen += 1;
@@ -134,7 +134,7 @@ fn no_far_place_is_folded_onto_the_image() {
 
 #[test]
 fn extents_in_degrees_are_within_the_world() {
-    for (crs, bounds, wanted) in [
+    for (crs, bounds, expected) in [
         ("EPSG:4326", [0.0, -90.0, 360.0, 90.0], [-180.0, -90.0, 180.0, 90.0]),
         ("EPSG:4326", [-180.000_01, 90.1, -10.0, -90.1], [-180.0, -90.0, -10.0, 90.0]),
         ("EPSG:4326", [170.0, 0.0, 200.0, 10.0], [170.0, 0.0, -160.0, 10.0]),
@@ -148,15 +148,18 @@ fn extents_in_degrees_are_within_the_world() {
         ("EPSG:32633", [4e5, 5e6, 6.3e5, 5.2e6], [13.685_97, 45.141_51, 16.708_08, 46.953_53]),
         ("EPSG:3413", [-3.8e6, -5.3e6, 3.7e6, 5.8e6], [-180.0, 31.468_73, 180.0, 90.0]),
     ] {
-        let Bounds { west, south, east, north } = place(crs, bounds).degrees();
-        let found = [west, south, east, north];
-        assert!(found.iter().zip(wanted).all(|(a, b)| (a - b).abs() < 1e-5), "{crs}: {found:?}");
+        let Bounds { west, south, east, north } = placement(crs, bounds).degrees();
+        let actual = [west, south, east, north];
+        assert!(
+            actual.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5),
+            "{crs}: {actual:?}"
+        );
     }
 }
 
 #[test]
 fn an_ordinary_scene_has_one_tight_box_and_one_across_the_antimeridian_has_two() {
-    let scene = place("EPSG:32633", [4e5, 5e6, 6e5, 5.2e6]);
+    let scene = placement("EPSG:32633", [4e5, 5e6, 6e5, 5.2e6]);
     for grid in TileGrid::standard() {
         let (view, to_grid) = (scene.view(grid.crs()), Transformer::new(scene.crs(), grid.crs()));
         let corners = [(4e5, 5e6), (6e5, 5e6), (4e5, 5.2e6), (6e5, 5.2e6)];
@@ -165,14 +168,14 @@ fn an_ordinary_scene_has_one_tight_box_and_one_across_the_antimeridian_has_two()
             xs.into_iter().fold(f64::MIN, f64::max) - xs.into_iter().fold(f64::MAX, f64::min);
         assert!(matches!(view.footprint(), [only] if only.east - only.west < 1.02 * width));
     }
-    let across = place("EPSG:32660", [5.7e5, 5.6e6, 8.1e5, 5.85e6]);
+    let across = placement("EPSG:32660", [5.7e5, 5.6e6, 8.1e5, 5.85e6]);
     assert_eq!(across.view(&Crs::web_mercator()).footprint().len(), 2);
 }
 
 #[test]
 fn longitudes_wrap_to_the_raster_but_the_world_keeps_both_edges() {
     let column = |crs, bounds, lon| {
-        place(crs, bounds).view(&Crs::wgs84()).pixel(lon, 0.0).map(|(col, _)| col.round())
+        placement(crs, bounds).view(&Crs::wgs84()).pixel(lon, 0.0).map(|(col, _)| col.round())
     };
     assert_eq!(column("EPSG:4326", [0.0, -90.0, 360.0, 90.0], -90.0), Some(75.0));
     assert_eq!(column("EPSG:4326", [-180.0, -90.0, 180.0, 90.0], 180.0), Some(100.0));
@@ -182,7 +185,7 @@ fn longitudes_wrap_to_the_raster_but_the_world_keeps_both_edges() {
 
 #[test]
 fn density_ignores_what_mercator_cannot_show() {
-    let density = |bounds| place("EPSG:4326", bounds).view(&Crs::web_mercator()).density();
+    let density = |bounds| placement("EPSG:4326", bounds).view(&Crs::web_mercator()).density();
     let metres_per_pixel = 1.0 / density([0.0, -0.5, 2.0, 0.5]).unwrap();
     assert!((metres_per_pixel - 2226.39).abs() < 0.01, "the coarser axis counts");
     let at_limit = 0.07 * 111_319.5 / 85.06_f64.to_radians().cos();
@@ -192,7 +195,7 @@ fn density_ignores_what_mercator_cannot_show() {
 
 #[test]
 fn rasters_that_are_nowhere_are_refused() {
-    let europa = try_place("+proj=eqc +R=1560800", [0.0, 0.0, 1.0, 1.0]);
+    let europa = try_placement("+proj=eqc +R=1560800", [0.0, 0.0, 1.0, 1.0]);
     assert_eq!(europa.unwrap_err(), GeoError::NotOnEarth(1_560_800.0));
     for (crs, bounds) in [
         ("EPSG:4326", [0.0, 0.0, 0.0, 1.0]),
@@ -200,6 +203,9 @@ fn rasters_that_are_nowhere_are_refused() {
         ("EPSG:4326", [4e5, 5e6, 6e5, 5.2e6]),
         (GOES, [5e6, 5e6, 6e6, 6e6]),
     ] {
-        assert!(matches!(try_place(crs, bounds), Err(GeoError::InvalidPlacement(_))), "{bounds:?}");
+        assert!(
+            matches!(try_placement(crs, bounds), Err(GeoError::InvalidPlacement(_))),
+            "{bounds:?}"
+        );
     }
 }

@@ -34,8 +34,8 @@ fn cases() -> impl Iterator<Item = (Case, Crs)> {
     })
 }
 
-fn distance(found: Option<(f64, f64)>, wanted: (f64, f64)) -> f64 {
-    found.map_or(f64::INFINITY, |(x, y)| (x - wanted.0).hypot(y - wanted.1))
+fn distance(actual: Option<(f64, f64)>, expected: (f64, f64)) -> f64 {
+    actual.map_or(f64::INFINITY, |(x, y)| (x - expected.0).hypot(y - expected.1))
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn points_agree_with_proj_in_both_directions() {
 }
 
 #[test]
-fn what_is_written_reads_back_as_the_same_system() {
+fn what_is_written_reads_back_as_the_same_crs() {
     for (_, crs) in cases() {
         assert_eq!(Crs::parse(crs.definition()).as_ref(), Ok(&crs));
         assert!(!crs.to_geokeys().pixel_is_point());
@@ -64,9 +64,9 @@ fn what_is_written_reads_back_as_the_same_system() {
 }
 
 /// Marsaglia's xorshift, so that every run damages the same bytes.
-struct Dice(u64);
+struct Xorshift(u64);
 
-impl Dice {
+impl Xorshift {
     fn below(&mut self, limit: usize) -> usize {
         self.0 ^= self.0 << 13;
         self.0 ^= self.0 >> 7;
@@ -108,16 +108,16 @@ impl Dice {
 
 #[test]
 fn damaged_definitions_are_refused_or_give_finite_answers() {
-    let mut dice = Dice(0x9E37_79B9_7F4A_7C15);
-    for (sound, _) in cases() {
+    let mut random = Xorshift(0x9E37_79B9_7F4A_7C15);
+    for (valid, _) in cases() {
         for _ in 0..100 {
-            let mut case = sound.clone();
-            for _ in 0..=dice.below(2) {
-                dice.damage(&mut case);
+            let mut case = valid.clone();
+            for _ in 0..=random.below(2) {
+                random.damage(&mut case);
             }
             let Ok(Some(crs)) = case.read() else { continue };
             assert_eq!(Crs::from_geokeys(&crs.to_geokeys()), Ok(Some(crs.clone())), "{case:?}");
-            let size = dice.pick(&[1e-9, 1.0, 1e3, 1e6, 1e100]);
+            let size = random.pick(&[1e-9, 1.0, 1e3, 1e6, 1e100]);
             let (c, f) = case.point;
             let transform = Affine { a: size, b: 0.0, c, d: 0.0, e: -size, f };
             let Ok(placement) = Placement::new(crs, transform, 100, 100) else { continue };

@@ -1,4 +1,4 @@
-//! Polygons on the integer grid: what both back ends take and give.
+//! Polygons on the integer grid: the input and output of both back ends.
 
 use std::ops::Range;
 
@@ -8,20 +8,20 @@ use tilery_vector::concatenate;
 pub type Node = [i64; 2];
 pub(crate) const GRID_BITS: u32 = 50;
 
-/// Twice the area of a triangle, positive if it turns left.
+/// The orientation predicate: twice the area of a triangle, positive if counter-clockwise.
 #[inline]
 pub(crate) fn orient2d(a: Node, b: Node, c: Node) -> i128 {
     i128::from(b[0] - a[0]) * i128::from(c[1] - a[1])
         - i128::from(b[1] - a[1]) * i128::from(c[0] - a[0])
 }
 
-/// Each node of a ring with the next.
+/// The edges of a ring, the closing edge included.
 pub(crate) fn ring_edges(ring: &[Node]) -> impl Iterator<Item = (Node, Node)> {
     let closing = ring.last().copied().zip(ring.first().copied());
     ring.windows(2).map(|pair| (pair[0], pair[1])).chain(closing)
 }
 
-/// Twice the area of a ring, positive if it turns left.
+/// Twice the area of a ring, positive if counter-clockwise.
 pub(crate) fn doubled_area(ring: &[Node]) -> i128 {
     // Only an invalid ring, wound millions of times, can overflow.
     ring.windows(2).fold(0, |sum, pair| sum.wrapping_add(orient2d(ring[0], pair[0], pair[1])))
@@ -29,14 +29,15 @@ pub(crate) fn doubled_area(ring: &[Node]) -> i128 {
 
 /// Features that are each a valid multipolygon, or empty. They may overlap one another.
 ///
-/// A ring does not repeat its first point, and has the inside on its left. Holes follow their shell.
+/// A ring does not repeat its first point, and has the inside on its left. Holes follow their
+/// exterior ring.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Areas {
     pub(crate) nodes: Vec<Node>,
-    /// Where each ring starts among the nodes, and last their number.
+    /// The first node of each ring, followed by the node count.
     pub(crate) ring_offsets: Vec<u32>,
     pub(crate) are_holes: Vec<bool>,
-    /// Where each feature starts among the rings, and last their number.
+    /// The first ring of each feature, followed by the ring count.
     pub(crate) feature_offsets: Vec<u32>,
 }
 
@@ -60,7 +61,7 @@ impl Areas {
         &self.nodes[self.ring_offsets[ring] as usize..self.ring_offsets[ring + 1] as usize]
     }
 
-    /// Where the nodes of a run of rings lie.
+    /// The node indices of a range of rings.
     pub(crate) fn node_range(&self, rings: Range<usize>) -> Range<usize> {
         self.ring_offsets[rings.start] as usize..self.ring_offsets[rings.end] as usize
     }
@@ -87,7 +88,7 @@ impl Areas {
         self.feature_offsets.push(self.are_holes.len() as u32);
     }
 
-    /// Adds another's features after its own.
+    /// Appends the features of `other`.
     pub(crate) fn append(&mut self, other: &Self) {
         let (nodes, rings) = (self.nodes.len() as u32, self.are_holes.len() as u32);
         self.nodes.extend_from_slice(&other.nodes);
@@ -112,20 +113,20 @@ impl Areas {
     }
 }
 
-/// A kind of piece. Pieces come in this order, and within a kind by their sources.
+/// A kind of overlay piece. Pieces are sorted in this order, and within a kind by source features.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cut {
-    /// What a left and a right feature share.
+    /// The intersection of one left and one right feature.
     Pair,
-    /// What a left feature shares with all the right ones together.
+    /// The intersection of a left feature with the union of the right layer.
     LeftInside,
-    /// What is left of a left feature without all the right ones.
+    /// A left feature minus the right layer.
     LeftOutside,
-    /// What is left of a right feature without all the left ones.
+    /// A right feature minus the left layer.
     RightOutside,
 }
 
-/// The pieces that have any area.
+/// The non-empty polygon pieces of an overlay.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pieces {
     pub(crate) areas: Areas,

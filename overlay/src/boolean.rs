@@ -11,10 +11,10 @@ use crate::Cancel;
 use tilery_vector::SNAPPING;
 
 use crate::areas::{Areas, Node};
-use crate::rect::{Rect, Rects};
+use crate::rect::{Rect, RectIndex};
 
-/// Features piled deeper than this cross too often to be united in one pass.
-const DEEPEST_PILE: usize = 24;
+/// Features that overlap deeper than this cross too often for a union in one pass.
+const MAX_OVERLAP_DEPTH: usize = 24;
 
 /// Gathers the rings of a subject and of a clip. Each result is one valid feature, perhaps empty.
 pub(crate) struct Boolean(Overlay<i64>);
@@ -39,12 +39,12 @@ impl Boolean {
         areas.rings(feature).for_each(|ring| self.add_subject(areas.ring(ring)));
     }
 
-    /// Where the subject's rings wind at all.
+    /// The subject filled by the non-zero rule.
     pub(crate) fn union(self) -> Areas {
         self.finish(OverlayRule::Subject, FillRule::NonZero)
     }
 
-    /// Where an odd number of the subject's rings wind.
+    /// The subject filled by the even-odd rule.
     pub(crate) fn even_odd(self) -> Areas {
         self.finish(OverlayRule::Subject, FillRule::EvenOdd)
     }
@@ -71,16 +71,17 @@ impl Boolean {
     }
 }
 
-/// Whether many boxes may hold one point. The smallest of them would meet all the others.
-pub(crate) fn are_piled(rects: impl ExactSizeIterator<Item = Rect<i64>>) -> bool {
-    if rects.len() <= DEEPEST_PILE {
+/// Whether many bounding boxes may contain one point. The smallest of them would intersect all the
+/// others.
+pub(crate) fn overlap_deeply(rects: impl ExactSizeIterator<Item = Rect<i64>>) -> bool {
+    if rects.len() <= MAX_OVERLAP_DEPTH {
         return false;
     }
-    let rects = Rects::new(rects.collect());
-    let size = |rect: &Rect<i64>| (rect.most[0] - rect.least[0]).max(rect.most[1] - rect.least[1]);
-    rects.all.iter().any(|own| {
-        let is_larger = |&&other: &&u32| size(&rects.all[other as usize]) >= size(own);
-        rects.meeting(own).iter().filter(is_larger).count() > DEEPEST_PILE
+    let rects = RectIndex::new(rects.collect());
+    let size = |rect: &Rect<i64>| (rect.max[0] - rect.min[0]).max(rect.max[1] - rect.min[1]);
+    rects.all.iter().any(|smallest| {
+        let is_larger = |&&other: &&u32| size(&rects.all[other as usize]) >= size(smallest);
+        rects.intersecting(smallest).iter().filter(is_larger).count() > MAX_OVERLAP_DEPTH
     })
 }
 
@@ -89,7 +90,7 @@ pub(crate) fn union_of(mut features: Vec<Areas>, cancel: &Cancel) -> Areas {
     if features.len() == 1 {
         return features.swap_remove(0);
     }
-    if are_piled(features.iter().map(|feature| Rect::around(&feature.nodes))) {
+    if overlap_deeply(features.iter().map(|feature| Rect::around(&feature.nodes))) {
         features.sort_by_key(|feature| feature.nodes.first().copied());
         return unite(features, cancel);
     }
@@ -98,7 +99,8 @@ pub(crate) fn union_of(mut features: Vec<Areas>, cancel: &Cancel) -> Areas {
     boolean.union()
 }
 
-/// The union of single features of which neighbours in the list overlap; incomplete if cancelled.
+/// The cascaded union of single features, sorted so that neighbours overlap; incomplete if
+/// cancelled.
 ///
 /// Uniting a few at a time drops inner edges before they can cross many others.
 pub(crate) fn unite(mut features: Vec<Areas>, cancel: &Cancel) -> Areas {

@@ -4,15 +4,15 @@ use rayon::prelude::*;
 use tilery_geo::Bounds;
 use tilery_vector::{Shapes, count_hidden, touches};
 
-use crate::figures::IndexedFeatures;
-use crate::frame::Frame;
+use crate::geodesy::Geodesy;
 use crate::grid::Grid;
-use crate::ground::Ground;
+use crate::indexed::IndexedFeatures;
 use crate::kinds::{self, Kinds};
 use crate::layer::Layer;
 use crate::limits::Budget;
-use crate::lines::{self, Paths, Share};
-use crate::rect::{Rect, Rects};
+use crate::lines::{self, Paths, Portion};
+use crate::plane::Plane;
+use crate::rect::{Rect, RectIndex};
 use crate::{
     Cancel, Cut, Operation, Options, Outcome, OverlayBackend, OverlayError, Pieces, Predicate,
     Side, Sources, cpu, fields, join, paths,
@@ -21,7 +21,7 @@ use crate::{
 /// The result features that make a task worth handing to another thread.
 const FEATURES_PER_TASK: usize = 128;
 
-/// Combines two layers, in the left one's system. The same input always gives the same result.
+/// Combines two layers, in the left one's CRS. The same input always gives the same result.
 ///
 /// `docs/overlay.md` says what each operation returns.
 pub fn overlay(
@@ -32,44 +32,44 @@ pub fn overlay(
     cancel: &Cancel,
 ) -> Result<Outcome, OverlayError> {
     kinds::check(left.shapes, right.shapes, options.operation)?;
-    check_shown(left, right, options)?;
+    check_representable(left, right, options)?;
     cancel.check()?;
     if left.crs != right.crs {
         cancel.take(right.shapes.bytes())?;
     }
-    let frame = Frame::new((left.shapes, left.crs), (right.shapes, right.crs));
+    let plane = Plane::new((left.shapes, left.crs), (right.shapes, right.crs));
     let windows = options.within.map(|Bounds { west, south, east, north }| {
-        frame.copies(Rect { least: [west, south], most: [east, north] })
+        plane.copies(Rect { min: [west, south], max: [east, north] })
     });
-    let mut is_wanted = wanted(&frame, windows.as_deref(), options);
+    let mut is_wanted = wanted(&plane, windows.as_deref(), options);
     if let Some(takes_part) = &options.left_features {
         is_wanted[0].iter_mut().zip(&**takes_part).for_each(|(wanted, passes)| *wanted &= passes);
     }
-    // The grid depends on the whole layers, so a feature is the same in every box that it touches.
-    let grid = Grid::covering(frame.extent);
-    let layer = |side: usize| Layer::new(&frame, side, &is_wanted[side], grid, cancel);
+    // The grid depends on the whole layers, so a feature is the same whatever bounds are requested.
+    let grid = Grid::covering(plane.extent);
+    let layer = |side: usize| Layer::new(&plane, side, &is_wanted[side], grid, cancel);
     let layers = rayon::join(|| layer(0), || layer(1));
     let layers = [layers.0?, layers.1?];
-    let ground = (options.min_area > 0.0).then(|| Ground::new(left.crs));
-    let sieve = Sieve { windows, ground, min_area: options.min_area };
+    let geodesy = (options.min_area > 0.0).then(|| Geodesy::new(left.crs));
+    let filter = ResultFilter { windows, geodesy, min_area: options.min_area };
     let ((shapes, sources), on_device) = if options.operation == Operation::Join {
-        (joined(&layers, &is_wanted[0], options, &sieve, cancel)?, false)
+        (joined(&layers, &is_wanted[0], options, &filter, cancel)?, false)
     } else {
         let kinds = [left, right].map(|side| Kinds::of(side.shapes.path_kinds()));
         let (pieces, on_device) = cut_polygons(&layers, kinds, options, device, cancel)?;
         let rows = rows(&layers, kinds, &pieces, options, cancel)?;
-        (assemble(&rows, &pieces, &grid, &sieve, cancel)?, on_device)
+        (assemble(&rows, &pieces, &grid, &filter, cancel)?, on_device)
     };
-    if shapes.points().len() > options.most_points {
-        return Err(OverlayError::too_many_points(options.most_points));
+    if shapes.points().len() > options.max_points {
+        return Err(OverlayError::too_many_points(options.max_points));
     }
     let fields = fields::of_sources([left.fields, right.fields], options, &sources, cancel)?;
     let (repaired, lease) = (layers.map(|at| at.repaired), cancel.settle(&shapes, &fields));
     Ok(Outcome { shapes, fields, sources, repaired, on_device, lease })
 }
 
-/// A whole result that holds the right layer must not lose any of it.
-fn check_shown(left: Side, right: Side, options: &Options) -> Result<(), OverlayError> {
+/// Refuses an unbounded overlay that keeps right features which the left CRS cannot represent.
+fn check_representable(left: Side, right: Side, options: &Options) -> Result<(), OverlayError> {
     if options.within.is_some() || !options.operation.cuts().contains(&Cut::RightOutside) {
         return Ok(());
     }
@@ -82,50 +82,57 @@ fn check_shown(left: Side, right: Side, options: &Options) -> Result<(), Overlay
     }
 }
 
-/// Which features of each side can matter to the results that touch a window.
-fn wanted(frame: &Frame, windows: Option<&[Rect<f64>]>, options: &Options) -> [Vec<bool>; 2] {
-    let is_seen = |rect: &Rect<f64>| windows.is_none_or(|all| all.iter().any(|at| at.meets(rect)));
-    let seen = [0, 1].map(|side| frame.rects[side].iter().map(is_seen).collect::<Vec<_>>());
+/// Flags the features of each side that can affect results which touch a window.
+fn wanted(plane: &Plane, windows: Option<&[Rect<f64>]>, options: &Options) -> [Vec<bool>; 2] {
+    let is_in_window =
+        |rect: &Rect<f64>| windows.is_none_or(|all| all.iter().any(|at| at.intersects(rect)));
+    let in_window =
+        [0, 1].map(|side| plane.rects[side].iter().map(is_in_window).collect::<Vec<_>>());
     if windows.is_none() {
-        return seen;
+        return in_window;
     }
     let cuts = options.operation.cuts();
-    // Anything but a shared piece also depends on neighbours that are out of sight.
+    // Every piece but a pairwise intersection also depends on neighbours outside the window.
     let has_neighbours = [cuts.contains(&Cut::RightOutside), cuts != [Cut::Pair]];
     [0, 1].map(|side| {
-        let own = &frame.rects[side];
+        let rects = &plane.rects[side];
         if side == 1 && cuts.is_empty() && options.predicate == Predicate::Disjoint {
-            return vec![true; own.len()];
+            return vec![true; rects.len()];
         }
         if !has_neighbours[side] {
-            return seen[side].clone();
+            return in_window[side].clone();
         }
-        let others = frame.rects[1 - side].iter().zip(&seen[1 - side]).filter(|other| *other.1);
-        let others = Rects::new(others.map(|other| *other.0).collect());
-        let reach = others.all.iter().copied().fold(Rect::EMPTY, Rect::union);
-        let is_neighbour = |rect: &Rect<f64>| reach.meets(rect) && !others.meeting(rect).is_empty();
-        let matters = |(&rect, &is_seen): (&Rect<f64>, &bool)| {
-            is_seen || frame.copies(rect).iter().any(is_neighbour)
+        let others =
+            plane.rects[1 - side].iter().zip(&in_window[1 - side]).filter(|other| *other.1);
+        let others = RectIndex::new(others.map(|other| *other.0).collect());
+        let extent = others.all.iter().copied().fold(Rect::EMPTY, Rect::union);
+        let is_neighbour =
+            |rect: &Rect<f64>| extent.intersects(rect) && !others.intersecting(rect).is_empty();
+        let matters = |(&rect, &is_in_window): (&Rect<f64>, &bool)| {
+            is_in_window || plane.copies(rect).iter().any(is_neighbour)
         };
-        own.par_iter().zip(&seen[side]).map(matters).collect()
+        rects.par_iter().zip(&in_window[side]).map(matters).collect()
     })
 }
 
-/// Which results to keep.
-struct Sieve {
+/// Filters results by window and by minimum area.
+struct ResultFilter {
     windows: Option<Vec<Rect<f64>>>,
-    ground: Option<Ground>,
+    geodesy: Option<Geodesy>,
     min_area: f64,
 }
 
-impl Sieve {
+impl ResultFilter {
     fn keeps(&self, shapes: &Shapes, feature: usize) -> bool {
-        let is_seen = |windows: &Vec<Rect<f64>>| {
-            let own = Rect::around(paths::points_of(shapes, feature));
-            windows.iter().any(|at| at.meets(&own) && touches(shapes, feature, &at.bounds()))
+        let is_in_window = |windows: &Vec<Rect<f64>>| {
+            let bounds = Rect::around(paths::points_of(shapes, feature));
+            windows
+                .iter()
+                .any(|at| at.intersects(&bounds) && touches(shapes, feature, &at.bounds()))
         };
-        let area = || self.ground.as_ref()?.area(shapes, feature);
-        self.windows.as_ref().is_none_or(is_seen) && area().is_none_or(|at| at >= self.min_area)
+        let area = || self.geodesy.as_ref()?.area(shapes, feature);
+        self.windows.as_ref().is_none_or(is_in_window)
+            && area().is_none_or(|at| at >= self.min_area)
     }
 }
 
@@ -133,11 +140,11 @@ fn joined(
     layers: &[Layer; 2],
     is_wanted: &[bool],
     options: &Options,
-    sieve: &Sieve,
+    filter: &ResultFilter,
     cancel: &Cancel,
 ) -> Result<(Shapes, Vec<Sources>), OverlayError> {
     let [left, right] = layers.each_ref().map(Layer::valid_shapes);
-    let is_kept = |&at: &u32| is_wanted[at as usize] && sieve.keeps(&left, at as usize);
+    let is_kept = |&at: &u32| is_wanted[at as usize] && filter.keeps(&left, at as usize);
     let kept: Vec<u32> = (0..left.len() as u32).into_par_iter().filter(is_kept).collect();
     let sources = join::join(
         [&IndexedFeatures::new(&left), &IndexedFeatures::new(&right)],
@@ -169,13 +176,13 @@ fn cut_polygons(
         return Ok((Pieces::default(), false));
     }
     let (left, right, cuts) = (&left.areas, &right.areas, options.operation.cuts());
-    let most_points = options.most_points.min(Shapes::MAX_POINTS);
+    let max_points = options.max_points.min(Shapes::MAX_POINTS);
     if let Some(device) = device.filter(|_| !left.nodes.is_empty() && !right.nodes.is_empty())
-        && let Some(pieces) = device.cut(left, right, cuts, most_points, cancel)?
+        && let Some(pieces) = device.cut(left, right, cuts, max_points, cancel)?
     {
         return Ok((pieces, true));
     }
-    Ok((cpu::cut(left, right, cuts, most_points, cancel)?, false))
+    Ok((cpu::cut(left, right, cuts, max_points, cancel)?, false))
 }
 
 /// A result feature.
@@ -199,21 +206,21 @@ fn rows(
         return Ok(rows);
     }
     let shapes = layers.each_ref().map(Layer::valid_shapes);
-    let figures = shapes.each_ref().map(|shapes| IndexedFeatures::new(shapes));
-    let budget = Budget::new(options.most_points, cancel);
+    let indexed = shapes.each_ref().map(|shapes| IndexedFeatures::new(shapes));
+    let budget = Budget::new(options.max_points, cancel);
     budget.spend(pieces.areas.nodes.len())?;
-    // Identity only splits the left features, so the right layer's lines and points have no place.
+    // Identity only splits the left features, so the right layer's lines and points are left out.
     let is_mutual =
         options.operation != Operation::Identity && (kinds[0].polygons || kinds[0].is_empty());
     let tasks = options.operation.cuts().iter().flat_map(|cut| match cut {
-        Cut::Pair => &[(0, Share::Each), (1, Share::Each)][..],
-        Cut::LeftInside => &[(0, Share::Inside)],
-        Cut::LeftOutside => &[(0, Share::Outside)],
-        Cut::RightOutside => &[(1, Share::Outside)],
+        Cut::Pair => &[(0, Portion::Each), (1, Portion::Each)][..],
+        Cut::LeftInside => &[(0, Portion::Inside)],
+        Cut::LeftOutside => &[(0, Portion::Outside)],
+        Cut::RightOutside => &[(1, Portion::Outside)],
     });
-    for &(side, share) in tasks.filter(|task| task.0 == 0 || is_mutual) {
-        let made = lines::cut(&figures[side], &figures[1 - side], share, &budget, cancel)?;
-        rows.extend(made.into_iter().map(|(from, lines_and_points)| Row {
+    for &(side, portion) in tasks.filter(|task| task.0 == 0 || is_mutual) {
+        let cut_parts = lines::cut(&indexed[side], &indexed[1 - side], portion, &budget, cancel)?;
+        rows.extend(cut_parts.into_iter().map(|(from, lines_and_points)| Row {
             sources: [from[side], from[1 - side]],
             piece: None,
             lines_and_points,
@@ -234,14 +241,14 @@ fn assemble(
     rows: &[Row],
     pieces: &Pieces,
     grid: &Grid,
-    sieve: &Sieve,
+    filter: &ResultFilter,
     cancel: &Cancel,
 ) -> Result<(Shapes, Vec<Sources>), OverlayError> {
     let parts = rows.par_chunks(FEATURES_PER_TASK).map(|run| {
         cancel.check()?;
         let mut all = Shapes::default();
         let rings = run.iter().filter_map(|row| Some(pieces.areas.rings(row.piece?)));
-        all.reserve(rings.map(|own| own.len() + pieces.areas.node_range(own).len()).sum());
+        all.reserve(rings.map(|range| range.len() + pieces.areas.node_range(range).len()).sum());
         for row in run {
             row.piece.into_iter().for_each(|at| grid.push_rings(&pieces.areas, at, &mut all));
             for (kind, points) in &row.lines_and_points {
@@ -249,7 +256,7 @@ fn assemble(
             }
             kinds::end_feature(&mut all);
         }
-        let kept: Vec<usize> = (0..run.len()).filter(|&at| sieve.keeps(&all, at)).collect();
+        let kept: Vec<usize> = (0..run.len()).filter(|&at| filter.keeps(&all, at)).collect();
         let sources: Vec<_> = kept.iter().map(|&at| run[at].sources).collect();
         if kept.len() == run.len() {
             return Ok((all, sources));

@@ -1,4 +1,4 @@
-//! Uniting the features that share a value.
+//! Dissolve: the union of the features that share a value.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -7,15 +7,15 @@ use rayon::prelude::*;
 use tilery_vector::{Field, PathKind, Shapes, Value};
 
 use crate::boolean::union_of;
-use crate::figures::IndexedFeatures;
-use crate::frame::Frame;
 use crate::grid::Grid;
+use crate::indexed::IndexedFeatures;
 use crate::kinds::{self, Kinds};
 use crate::layer::Layer;
 use crate::lines::Cover;
+use crate::plane::Plane;
 use crate::{Cancel, Outcome, OverlayError, Side};
 
-/// One feature for each value that `features` have in a field, rising, and last one for null.
+/// Dissolves `features` by a field: one feature per value in ascending order, with null last.
 ///
 /// Each field takes the first value in its group that is not null.
 pub fn dissolve(
@@ -24,11 +24,11 @@ pub fn dissolve(
     field: usize,
     cancel: &Cancel,
 ) -> Result<Outcome, OverlayError> {
-    let frame = Frame::new((side.shapes, side.crs), (&Arc::default(), side.crs));
+    let plane = Plane::new((side.shapes, side.crs), (&Arc::default(), side.crs));
     let mut is_wanted = vec![false; side.shapes.len()];
     features.iter().for_each(|&feature| is_wanted[feature] = true);
-    let grid = Grid::covering(frame.extent);
-    let layer = Layer::new(&frame, 0, &is_wanted, grid, cancel)?;
+    let grid = Grid::covering(plane.extent);
+    let layer = Layer::new(&plane, 0, &is_wanted, grid, cancel)?;
 
     let key = &side.fields[field];
     let mut sorted = features.to_vec();
@@ -78,7 +78,7 @@ fn compare(a: Value, b: Value) -> Ordering {
     }
 }
 
-/// A group's united polygons, with whatever of its lines and points nothing else covers.
+/// A group's dissolved polygons, plus the parts of its lines and points that nothing else covers.
 fn with_lines_and_points(
     polygons: &Shapes,
     shapes: &Shapes,
@@ -92,29 +92,30 @@ fn with_lines_and_points(
     let mut points: Vec<_> = of_kind(PathKind::Points).flatten().copied().collect();
     points.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
     points.dedup();
-    // Each line becomes a feature, and gives way to those before it.
+    // Each line becomes a feature, and loses the parts that earlier ones cover.
     let mut parts = polygons.clone();
     let lines = of_kind(PathKind::Line).map(|line| (PathKind::Line, line));
     for (kind, points) in lines.chain(points.chunks(1).map(|point| (PathKind::Points, point))) {
         parts.push_path(kind, points.iter().copied());
         kinds::end_feature(&mut parts);
     }
-    let figures = IndexedFeatures::new(&parts);
-    let rests = (1..parts.len()).into_par_iter().map(|part| {
+    let indexed = IndexedFeatures::new(&parts);
+    let remainders = (1..parts.len()).into_par_iter().map(|part| {
         cancel.check()?;
-        let mut cover = Cover::new(figures.get(part));
-        for earlier in figures.near(&figures.get(part).rect).into_iter().map(|at| at as usize) {
+        let mut cover = Cover::new(indexed.get(part));
+        for earlier in indexed.near(&indexed.get(part).rect).into_iter().map(|at| at as usize) {
             if earlier == 0 {
-                cover.add_polygons(figures.get(earlier));
+                cover.add_polygons(indexed.get(earlier));
             } else if earlier <= part {
-                cover.add_earlier(figures.get(earlier));
+                cover.add_earlier(indexed.get(earlier));
             }
         }
-        Ok(cover.rest())
+        Ok(cover.uncovered())
     });
     let (mut out, mut points) = (Shapes::default(), Vec::new());
     out.push_paths(polygons, 0);
-    for (kind, path) in rests.collect::<Result<Vec<_>, OverlayError>>()?.into_iter().flatten() {
+    for (kind, path) in remainders.collect::<Result<Vec<_>, OverlayError>>()?.into_iter().flatten()
+    {
         match kind {
             PathKind::Points => points.extend(path),
             _ => out.push_path(kind, path),

@@ -1,4 +1,4 @@
-//! Why an overlay gives no result.
+//! The error type of this crate.
 
 /// Why an overlay gives no result.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -9,7 +9,7 @@ pub enum OverlayError {
     /// The result would pass a limit.
     #[error("{0}")]
     TooLarge(String),
-    /// Other work holds the memory that it needs.
+    /// Other work holds the memory that the overlay needs.
     #[error("{0}")]
     Busy(String),
     /// The caller no longer wants the result.
@@ -18,9 +18,9 @@ pub enum OverlayError {
 }
 
 impl OverlayError {
-    pub(crate) fn too_many_points(most_points: usize) -> Self {
+    pub(crate) fn too_many_points(max_points: usize) -> Self {
         let limit =
-            tilery_config::Limits { max_overlay_vertices: most_points, ..Default::default() };
+            tilery_config::Limits { max_overlay_vertices: max_points, ..Default::default() };
         Self::TooLarge(limit.max_overlay_vertices().exceeded("the result has too many vertices").0)
     }
 }

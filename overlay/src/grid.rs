@@ -8,23 +8,23 @@ use crate::rect::Rect;
 /// The finest step whose inverse is still finite, as a power of two.
 const MIN_EXPONENT: i32 = -1022;
 
-/// Multiples of a power of two. Every node is exactly an `f64`, so what is valid here stays valid.
+/// A snapping grid whose step is a power of two. Every node is exactly an `f64`, so polygons that
+/// are valid on the grid stay valid as coordinates.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grid {
     step: f64,
     inverse_step: f64,
-    /// In steps.
+    /// The origin, in steps.
     origin: [i64; 2],
 }
 
 impl Grid {
-    /// The finest grid that covers a box.
+    /// The finest grid that covers a bounding box.
     pub(crate) fn covering(extent: Rect<f64>) -> Self {
-        let Rect { least, most } =
-            if extent.is_empty() { Rect::around(&[[0.0; 2]]) } else { extent };
+        let Rect { min, max } = if extent.is_empty() { Rect::around(&[[0.0; 2]]) } else { extent };
         // Halves cannot overflow when subtracted.
-        let half_side = (most[0] / 2.0 - least[0] / 2.0).max(most[1] / 2.0 - least[1] / 2.0);
-        let furthest = least.iter().chain(&most).fold(0.0, |far, value| value.abs().max(far));
+        let half_side = (max[0] / 2.0 - min[0] / 2.0).max(max[1] / 2.0 - min[1] / 2.0);
+        let furthest = min.iter().chain(&max).fold(0.0, |far, value| value.abs().max(far));
         let bits_above = |value: f64| (value.to_bits() >> 52) as i32 - 1022;
         // The margin leaves room for rounding at both ends.
         let for_extent = bits_above(half_side * (1.0 + 1e-12)) + 1 - GRID_BITS as i32;
@@ -32,18 +32,18 @@ impl Grid {
         let exponent = for_extent.max(for_doubles).max(MIN_EXPONENT);
         let step = f64::from_bits(((exponent + 1023) as u64) << 52);
         let mut grid = Self { step, inverse_step: 1.0 / step, origin: [0; 2] };
-        grid.origin = grid.node(least);
+        grid.origin = grid.node(min);
         grid
     }
 
-    /// The nearest whole number of steps.
+    /// A length rounded to an integer number of steps.
     #[inline]
     fn steps(&self, length: f64) -> i64 {
         // `round` is a library call on plain x86-64.
         let exact = length * self.inverse_step;
-        let whole = exact as i64;
-        let rest = exact - whole as f64;
-        whole + i64::from(rest >= 0.5) - i64::from(rest < -0.5)
+        let truncated = exact as i64;
+        let rest = exact - truncated as f64;
+        truncated + i64::from(rest >= 0.5) - i64::from(rest < -0.5)
     }
 
     /// The nearest column of nodes.
@@ -51,7 +51,7 @@ impl Grid {
         self.steps(x) - self.origin[0]
     }
 
-    /// The node nearest to a point of the covered box.
+    /// The node nearest to a point of the covered bounding box.
     #[inline]
     pub(crate) fn node(&self, [x, y]: Point) -> Node {
         [self.steps(x) - self.origin[0], self.steps(y) - self.origin[1]]
@@ -60,8 +60,8 @@ impl Grid {
     #[inline]
     pub(crate) fn point(&self, node: Node) -> Point {
         // The outermost node may lie just past the largest number.
-        let place = |axis: usize| (node[axis] + self.origin[axis]) as f64 * self.step;
-        [0, 1].map(|axis| place(axis).clamp(f64::MIN, f64::MAX))
+        let coordinate = |axis: usize| (node[axis] + self.origin[axis]) as f64 * self.step;
+        [0, 1].map(|axis| coordinate(axis).clamp(f64::MIN, f64::MAX))
     }
 
     /// Adds a feature's rings to the feature in progress.

@@ -1,4 +1,4 @@
-//! A layer made ready: in one copy of the world, valid, and on the grid.
+//! A layer prepared for overlay: wrapped into one world copy, repaired, and snapped to the grid.
 
 use std::sync::Arc;
 
@@ -6,17 +6,17 @@ use rayon::prelude::*;
 use tilery_vector::{PathKind, Point, Shapes};
 
 use crate::areas::Areas;
-use crate::frame::{Frame, World};
 use crate::grid::Grid;
+use crate::plane::{Plane, World};
 use crate::rect::Rect;
 use crate::snap::Snapper;
 use crate::{Cancel, OverlayError, kinds, paths};
 
 /// The features of one side that take part. The others are empty.
 pub(crate) struct Layer {
-    /// Feature for feature, their polygons.
+    /// The polygons of each feature.
     pub(crate) areas: Areas,
-    /// How many had invalid polygons.
+    /// The number of features that had invalid polygons.
     pub(crate) repaired: usize,
     shapes: Arc<Shapes>,
     states: Vec<State>,
@@ -29,20 +29,20 @@ enum State {
     Unwanted,
     AsWritten,
     Repaired,
-    /// Moved into the home world, but valid before.
-    Folded,
+    /// Valid as written, but wrapped into the home world copy.
+    Wrapped,
 }
 
 impl Layer {
     pub(crate) fn new(
-        frame: &Frame,
+        plane: &Plane,
         side: usize,
         is_wanted: &[bool],
         grid: Grid,
         cancel: &Cancel,
     ) -> Result<Self, OverlayError> {
-        let shapes = Arc::clone(&frame.shapes[side]);
-        cancel.take_in(&shapes, is_wanted)?;
+        let shapes = Arc::clone(&plane.shapes[side]);
+        cancel.reserve_input(&shapes, is_wanted)?;
         let snapped = paths::tasks(&shapes).into_par_iter().map(|features| {
             let (mut snapper, mut areas) = (Snapper::default(), Areas::default());
             let wanted = features.clone().filter(|&feature| is_wanted[feature]);
@@ -55,16 +55,16 @@ impl Layer {
                     states.push(State::Unwanted);
                     continue;
                 }
-                let (was_invalid, state) = match frame
+                let (was_invalid, state) = match plane
                     .home
-                    .filter(|home| !home.holds(&frame.rects[side][feature]))
+                    .filter(|home| !home.contains(&plane.rects[side][feature]))
                 {
                     None => (snapper.push(&shapes, feature, &grid, &mut areas), State::AsWritten),
                     Some(home) => {
                         let mut whole = Areas::default();
                         let was_invalid = snapper.push(&shapes, feature, &grid, &mut whole);
-                        areas.append(&home.fold_polygons(whole, &grid));
-                        (was_invalid, State::Folded)
+                        areas.append(&home.wrap_polygons(whole, &grid));
+                        (was_invalid, State::Wrapped)
                     }
                 };
                 states.push(if was_invalid { State::Repaired } else { state });
@@ -74,29 +74,30 @@ impl Layer {
         let (parts, states): (Vec<_>, Vec<_>) = snapped.collect::<Result<_, OverlayError>>()?;
         let (areas, states) = (Areas::concatenated(&parts), states.concat());
         let repaired = states.iter().filter(|&&state| state == State::Repaired).count();
-        Ok(Self { areas, repaired, shapes, states, grid, home: frame.home })
+        Ok(Self { areas, repaired, shapes, states, grid, home: plane.home })
     }
 
-    /// The valid features as coordinates. Those that needed no change are as they were, off the grid.
+    /// The valid features as coordinates. Features that needed no change keep their unsnapped
+    /// coordinates.
     pub(crate) fn valid_shapes(&self) -> Arc<Shapes> {
         let shapes = &*self.shapes;
-        let is_sound = |feature: usize| {
+        let is_unchanged = |feature: usize| {
             self.states[feature] == State::AsWritten
                 && shapes.paths(feature).all(|(kind, points)| !is_collapsed(kind, points))
         };
-        if (0..shapes.len()).into_par_iter().all(is_sound) {
+        if (0..shapes.len()).into_par_iter().all(is_unchanged) {
             return Arc::clone(&self.shapes);
         }
         let parts = paths::tasks(shapes).into_par_iter().map(|features| {
             let mut out = Shapes::default();
             for feature in features {
-                if is_sound(feature) {
+                if is_unchanged(feature) {
                     out.push_paths(shapes, feature);
                     out.end_feature(shapes.types()[feature]);
                     continue;
                 }
                 if self.states[feature] != State::Unwanted {
-                    self.push_remade(feature, &mut out);
+                    self.push_repaired(feature, &mut out);
                 }
                 kinds::end_feature(&mut out);
             }
@@ -105,23 +106,24 @@ impl Layer {
         Arc::new(Shapes::concatenated(&parts.collect::<Vec<_>>()))
     }
 
-    fn push_remade(&self, feature: usize, out: &mut Shapes) {
+    fn push_repaired(&self, feature: usize, out: &mut Shapes) {
         self.grid.push_rings(&self.areas, feature, out);
         for (kind, points) in self.shapes.paths(feature) {
-            match self.home.filter(|home| !home.holds(&Rect::around(points))) {
+            match self.home.filter(|home| !home.contains(&Rect::around(points))) {
                 _ if kind.is_ring() || is_collapsed(kind, points) => {}
-                Some(home) => home.push_folded(kind, points, out),
+                Some(home) => home.push_wrapped(kind, points, out),
                 None => out.push_path(kind, points.iter().copied()),
             }
         }
     }
 }
 
-/// The same features on a plane, with invalid polygons made valid and all others as they were.
+/// Repairs invalid polygons on the plane, and leaves all other features unchanged.
 pub fn repair(shapes: Arc<Shapes>) -> Arc<Shapes> {
-    let frame = Frame::plane([Arc::clone(&shapes), Arc::default()]);
-    let (all, grid) = (vec![true; shapes.len()], Grid::covering(frame.extent));
-    Layer::new(&frame, 0, &all, grid, &Cancel::default()).map_or(shapes, |own| own.valid_shapes())
+    let plane = Plane::unwrapped([Arc::clone(&shapes), Arc::default()]);
+    let (all, grid) = (vec![true; shapes.len()], Grid::covering(plane.extent));
+    Layer::new(&plane, 0, &all, grid, &Cancel::default())
+        .map_or(shapes, |layer| layer.valid_shapes())
 }
 
 fn is_collapsed(kind: PathKind, points: &[Point]) -> bool {

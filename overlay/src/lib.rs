@@ -1,6 +1,6 @@
 //! Exact overlay of vector features.
 //!
-//! Polygons are snapped to a fine integer grid, repaired and cut there, on the CPU or by a
+//! Polygons are snapped to a fine integer grid, repaired and cut there, on the CPU or by an
 //! [`OverlayBackend`]. Joins, lines and points use exact predicates on the coordinates as they are.
 //! Work runs in the rayon pool that it is called in.
 //!
@@ -13,13 +13,13 @@ mod combine;
 mod cpu;
 mod device;
 mod dissolve;
+mod edge_tree;
 mod error;
 mod exact;
 mod fields;
-mod figures;
-mod frame;
+mod geodesy;
 mod grid;
-mod ground;
+mod indexed;
 mod join;
 mod kinds;
 mod layer;
@@ -27,10 +27,10 @@ mod limits;
 mod lines;
 mod options;
 mod paths;
-mod plain;
+mod plane;
 mod rect;
 mod relate;
-mod runs;
+mod simple_intersection;
 mod snap;
 mod validity;
 mod walk;
@@ -59,20 +59,20 @@ type Sources = [Option<u32>; 2];
 /// One input layer.
 #[derive(Clone, Copy)]
 pub struct Side<'a> {
-    /// Its geometry.
+    /// The geometry.
     pub shapes: &'a Arc<Shapes>,
-    /// Its attributes.
+    /// The attributes.
     pub fields: &'a [Field],
-    /// The system that its coordinates are in.
+    /// The CRS of the coordinates.
     pub crs: &'a Crs,
 }
 
 /// The features that an operation made.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
-    /// Their geometry, in the left layer's system.
+    /// The geometry, in the left layer's CRS.
     pub shapes: Shapes,
-    /// Their attributes.
+    /// The attributes.
     pub fields: Vec<Field>,
     /// The left and the right feature that each came from.
     pub sources: Vec<[Option<u32>; 2]>,
@@ -80,11 +80,11 @@ pub struct Outcome {
     pub repaired: [usize; 2],
     /// Whether the [`OverlayBackend`] cut the polygons.
     pub on_device: bool,
-    /// The memory that it holds, of what the work was given.
+    /// The part of the memory lease that the result still holds.
     pub lease: Lease,
 }
 
-/// Another way to cut polygons than on the CPU.
+/// A back end that cuts polygons instead of the CPU.
 pub trait OverlayBackend: Sync {
     /// The pieces of each kind in `cuts`, or `None` to leave the work to the CPU.
     fn cut(
@@ -92,7 +92,7 @@ pub trait OverlayBackend: Sync {
         left: &Areas,
         right: &Areas,
         cuts: &[Cut],
-        most_points: usize,
+        max_points: usize,
         cancel: &Cancel,
     ) -> Result<Option<Pieces>, OverlayError>;
 }

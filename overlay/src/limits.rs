@@ -1,4 +1,4 @@
-//! Stopping work early: because nobody waits for it, or because it has grown too large.
+//! Cancellation, and limits on the memory and vertices of an overlay.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -8,27 +8,30 @@ use tilery_vector::{Field, Shapes};
 
 use crate::OverlayError;
 
-/// The most memory that work was measured to need, with some to spare: for each feature of a side,
+/// Measured peak memory, with a margin, per feature of an input layer.
 const BYTES_PER_FEATURE: usize = 96;
-/// for each vertex that takes part,
+/// Peak memory per input vertex.
 const BYTES_PER_INPUT: usize = 96;
-/// for each vertex that is made, and for each piece.
+/// Peak memory per output vertex and per piece.
 const BYTES_PER_OUTPUT: usize = 64;
 const BYTES_PER_PIECE: usize = 256;
 
-/// A signal to stop, which its clones share and which is looked at between features, and the memory
-/// that the work may take.
+/// A cancellation token, checked between features, and the work's memory lease. Clones share both.
 #[derive(Clone, Debug, Default)]
 pub struct Cancel(Arc<AtomicBool>, Lease);
 
 impl Cancel {
-    /// For work that stops when a lease cannot grow.
+    /// A token for work that fails when `lease` cannot grow.
     pub fn within(lease: Lease) -> Self {
         Self(Arc::default(), lease)
     }
 
-    /// Takes memory for a side, of which some features take part.
-    pub(crate) fn take_in(&self, shapes: &Shapes, is_wanted: &[bool]) -> Result<(), OverlayError> {
+    /// Reserves memory for an input layer, of which the `is_wanted` features take part.
+    pub(crate) fn reserve_input(
+        &self,
+        shapes: &Shapes,
+        is_wanted: &[bool],
+    ) -> Result<(), OverlayError> {
         let wanted = (0..shapes.len()).filter(|&feature| is_wanted[feature]);
         let points: usize =
             wanted.map(|feature| shapes.point_span(feature..feature + 1).len()).sum();
@@ -39,7 +42,7 @@ impl Cancel {
         Ok(self.1.grow(bytes)?)
     }
 
-    /// The lease, cut to a result and to the copy of its shapes that projecting it makes.
+    /// Shrinks the lease to a result and one projected copy of its shapes, and returns it.
     pub(crate) fn settle(&self, shapes: &Shapes, fields: &[Field]) -> Lease {
         self.1.shrink_to(2 * shapes.bytes() + fields.iter().map(Field::bytes).sum::<usize>());
         self.1.clone()
@@ -63,22 +66,22 @@ impl Cancel {
 /// Counts the vertices that all threads have made.
 pub(crate) struct Budget {
     spent: AtomicUsize,
-    most_points: usize,
+    max_points: usize,
     memory: Cancel,
 }
 
 impl Budget {
-    pub(crate) fn new(most_points: usize, cancel: &Cancel) -> Self {
+    pub(crate) fn new(max_points: usize, cancel: &Cancel) -> Self {
         Self {
             spent: AtomicUsize::new(0),
-            most_points: most_points.min(Shapes::MAX_POINTS),
+            max_points: max_points.min(Shapes::MAX_POINTS),
             memory: cancel.clone(),
         }
     }
 
     pub(crate) fn spend(&self, points: usize) -> Result<(), OverlayError> {
-        if self.spent.fetch_add(points, Ordering::Relaxed) + points > self.most_points {
-            return Err(OverlayError::too_many_points(self.most_points));
+        if self.spent.fetch_add(points, Ordering::Relaxed) + points > self.max_points {
+            return Err(OverlayError::too_many_points(self.max_points));
         }
         self.memory.take(points * BYTES_PER_OUTPUT + points.min(1) * BYTES_PER_PIECE)
     }

@@ -1,4 +1,4 @@
-//! Cutting lines and points by polygons. A polygon's border counts as inside it.
+//! Cutting lines and points by polygons. A polygon's boundary counts as inside it.
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
@@ -6,9 +6,9 @@ use std::ops::ControlFlow;
 use rayon::prelude::*;
 use tilery_vector::{PathKind, Point};
 
-use crate::figures::{IndexedFeature, IndexedFeatures, Place};
+use crate::indexed::{IndexedFeature, IndexedFeatures, Location};
 use crate::limits::Budget;
-use crate::walk::{Ruler, Stretch, along_lines, walk};
+use crate::walk::{EdgeAxis, Segment, along_lines, walk};
 use crate::{Cancel, OverlayError, Sources};
 
 /// Lines and groups of points.
@@ -16,20 +16,20 @@ pub(crate) type Paths = Vec<(PathKind, Vec<Point>)>;
 
 /// What to keep of each feature.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Share {
-    /// A piece for each feature that cuts it.
+pub(crate) enum Portion {
+    /// One piece per intersecting polygon feature.
     Each,
-    /// What any of them covers.
+    /// The parts that any polygon covers.
     Inside,
-    /// What none of them covers.
+    /// The parts that no polygon covers.
     Outside,
 }
 
-/// The pieces that are not empty, each with its own feature and for [`Share::Each`] the other.
+/// Cuts lines and points by polygons. Returns the non-empty pieces with their source features.
 pub(crate) fn cut(
     subjects: &IndexedFeatures,
     polygons: &IndexedFeatures,
-    share: Share,
+    portion: Portion,
     budget: &Budget,
     cancel: &Cancel,
 ) -> Result<Vec<(Sources, Paths)>, OverlayError> {
@@ -38,9 +38,9 @@ pub(crate) fn cut(
     let pieces = features.flat_map_iter(|feature| {
         let subject = subjects.get(feature);
         let near = polygons.near(&subject.rect);
-        let count = if share == Share::Each { near.len() } else { 1 };
+        let count = if portion == Portion::Each { near.len() } else { 1 };
         (0..count).filter_map(move |at| {
-            let other = (share == Share::Each).then(|| near[at]);
+            let other = (portion == Portion::Each).then(|| near[at]);
             let others = other.as_ref().map_or(&near[..], std::slice::from_ref);
             let mut cover = Cover::new(subject);
             for &other in others {
@@ -49,7 +49,8 @@ pub(crate) fn cut(
                 }
                 cover.add_polygons(polygons.get(other as usize));
             }
-            let paths = if share == Share::Outside { cover.rest() } else { cover.covered() };
+            let paths =
+                if portion == Portion::Outside { cover.uncovered() } else { cover.covered() };
             let points = paths.iter().map(|(_, points)| points.len()).sum();
             (points > 0)
                 .then(|| budget.spend(points).map(|()| ([Some(feature as u32), other], paths)))
@@ -60,12 +61,12 @@ pub(crate) fn cut(
 
 /// A covered part of an edge, or a covered point.
 struct Span {
-    /// Where its edge starts among the layer's points.
+    /// The index of the edge's first point among the layer's points.
     index: usize,
     path: usize,
     ends: [Point; 2],
-    /// The ends by the edge's ruler.
-    marks: [f64; 2],
+    /// The positions of the ends along the edge's [`EdgeAxis`].
+    positions: [f64; 2],
 }
 
 /// Gathers what other features cover of one feature's lines and points.
@@ -81,11 +82,11 @@ impl<'a> Cover<'a> {
 
     pub(crate) fn add_polygons(&mut self, polygons: IndexedFeature) {
         let subject = self.subject;
-        self.add_points(polygons, |point| polygons.place_in_polygons(point));
-        let take = |Stretch { edge, ends, is_filled }| {
+        self.add_points(polygons, |point| polygons.locate_in_polygons(point));
+        let take = |Segment { edge, ends, is_filled }| {
             if is_filled != [false; 2] {
-                let marks = ends.map(|end| Ruler::new(edge.ends).at(end));
-                self.spans.push(Span { index: edge.index, path: edge.path, ends, marks });
+                let positions = ends.map(|end| EdgeAxis::new(edge.ends).at(end));
+                self.spans.push(Span { index: edge.index, path: edge.path, ends, positions });
             }
             ControlFlow::<Infallible>::Continue(())
         };
@@ -93,10 +94,11 @@ impl<'a> Cover<'a> {
             walk(subject, |kind| kind == PathKind::Line, polygons, take);
     }
 
-    /// Only what comes earlier in their common layer covers, so `other` may be the subject.
+    /// Adds what `other` covers. Only edges earlier in the layer count, so `other` may be the
+    /// subject.
     pub(crate) fn add_earlier(&mut self, other: IndexedFeature) {
         if other.feature < self.subject.feature {
-            self.add_points(other, |point| other.place_on_lines_and_points(point));
+            self.add_points(other, |point| other.locate_on_lines_and_points(point));
         }
         self.subject.each_edge(&other.rect, |edge| {
             if edge.kind == PathKind::Line {
@@ -104,18 +106,18 @@ impl<'a> Cover<'a> {
                     if index >= edge.index {
                         return;
                     }
-                    let marks = ends.map(|end| Ruler::new(edge.ends).at(end));
-                    self.spans.push(Span { index: edge.index, path: edge.path, ends, marks });
+                    let positions = ends.map(|end| EdgeAxis::new(edge.ends).at(end));
+                    self.spans.push(Span { index: edge.index, path: edge.path, ends, positions });
                 });
             }
         });
     }
 
-    fn add_points(&mut self, other: IndexedFeature, place: impl Fn(Point) -> Place) {
+    fn add_points(&mut self, other: IndexedFeature, locate: impl Fn(Point) -> Location) {
         self.subject.each_edge(&other.rect, |edge| {
-            if edge.kind == PathKind::Points && place(edge.ends[0]) != Place::Outside {
+            if edge.kind == PathKind::Points && locate(edge.ends[0]) != Location::Outside {
                 let (index, path, ends) = (edge.index, edge.path, edge.ends);
-                self.spans.push(Span { index, path, ends, marks: [0.0; 2] });
+                self.spans.push(Span { index, path, ends, positions: [0.0; 2] });
             }
         });
     }
@@ -123,40 +125,41 @@ impl<'a> Cover<'a> {
     /// The parts that are covered.
     pub(crate) fn covered(mut self) -> Paths {
         self.merge();
-        let mut tracer = Tracer::default();
+        let mut builder = PathBuilder::default();
         for span in &self.spans {
-            tracer.add(self.subject.shapes.path_kinds()[span.path], span.path, span.ends);
+            builder.add(self.subject.shapes.path_kinds()[span.path], span.path, span.ends);
         }
-        tracer.paths
+        builder.paths
     }
 
     /// The parts that are not covered.
-    pub(crate) fn rest(mut self) -> Paths {
+    pub(crate) fn uncovered(mut self) -> Paths {
         self.merge();
-        let (mut tracer, mut spans) = (Tracer::default(), self.spans.iter().peekable());
+        let (mut builder, mut spans) = (PathBuilder::default(), self.spans.iter().peekable());
         self.subject.each_edge(&self.subject.rect, |edge| {
-            let is_own = |span: &&Span| span.index == edge.index;
-            if edge.kind == PathKind::Points && spans.next_if(is_own).is_none() {
-                tracer.add(edge.kind, edge.path, edge.ends);
+            let is_on_edge = |span: &&Span| span.index == edge.index;
+            if edge.kind == PathKind::Points && spans.next_if(is_on_edge).is_none() {
+                builder.add(edge.kind, edge.path, edge.ends);
             } else if edge.kind == PathKind::Line {
                 let mut from = edge.ends[0];
-                while let Some(span) = spans.next_if(is_own) {
-                    tracer.add(edge.kind, edge.path, [from, span.ends[0]]);
+                while let Some(span) = spans.next_if(is_on_edge) {
+                    builder.add(edge.kind, edge.path, [from, span.ends[0]]);
                     from = span.ends[1];
                 }
-                tracer.add(edge.kind, edge.path, [from, edge.ends[1]]);
+                builder.add(edge.kind, edge.path, [from, edge.ends[1]]);
             }
         });
-        tracer.paths
+        builder.paths
     }
 
     /// Puts the spans in order and joins those that meet on an edge.
     fn merge(&mut self) {
-        self.spans.sort_by(|a, b| a.index.cmp(&b.index).then(a.marks[0].total_cmp(&b.marks[0])));
+        self.spans
+            .sort_by(|a, b| a.index.cmp(&b.index).then(a.positions[0].total_cmp(&b.positions[0])));
         self.spans.dedup_by(|next, kept| {
-            let is_joined = next.index == kept.index && next.marks[0] <= kept.marks[1];
-            if is_joined && next.marks[1] > kept.marks[1] {
-                (kept.ends[1], kept.marks[1]) = (next.ends[1], next.marks[1]);
+            let is_joined = next.index == kept.index && next.positions[0] <= kept.positions[1];
+            if is_joined && next.positions[1] > kept.positions[1] {
+                (kept.ends[1], kept.positions[1]) = (next.ends[1], next.positions[1]);
             }
             is_joined
         });
@@ -165,13 +168,13 @@ impl<'a> Cover<'a> {
 
 /// Joins parts of edges into paths.
 #[derive(Default)]
-struct Tracer {
+struct PathBuilder {
     paths: Paths,
-    /// The source of the last one.
+    /// The source path of the last output path.
     path: usize,
 }
 
-impl Tracer {
+impl PathBuilder {
     fn add(&mut self, kind: PathKind, path: usize, [from, to]: [Point; 2]) {
         let is_line = kind == PathKind::Line;
         match self.paths.last_mut().filter(|_| self.path == path) {

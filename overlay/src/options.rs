@@ -1,4 +1,4 @@
-//! What to compute.
+//! Overlay operations and their options.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub enum Operation {
     Identity,
     /// What each left feature shares with the right layer as a whole.
     Clip,
-    /// Whole left features, by how they lie to right ones.
+    /// A spatial join: whole left features, selected by their relation to right ones.
     Join,
 }
 
@@ -38,7 +38,7 @@ impl Operation {
         Self::Join,
     ];
 
-    /// Its name in addresses and commands.
+    /// The name in URLs and on the command line.
     pub fn name(self) -> &'static str {
         match self {
             Self::Intersection => "intersection",
@@ -51,7 +51,7 @@ impl Operation {
         }
     }
 
-    /// The kinds of piece in its result.
+    /// The kinds of piece in the operation's result.
     pub fn cuts(self) -> &'static [Cut] {
         match self {
             Self::Intersection => &[Cut::Pair],
@@ -65,16 +65,16 @@ impl Operation {
     }
 }
 
-/// How a left feature must lie to a right one in a join.
+/// The spatial predicate of a join.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Predicate {
-    /// They share a point.
+    /// The features share a point.
     Intersects,
     /// The left one has no point outside the right one, and their interiors meet.
     Within,
     /// The right one is within the left one.
     Contains,
-    /// They share no point.
+    /// The features share no point.
     Disjoint,
 }
 
@@ -82,7 +82,7 @@ impl Predicate {
     /// Every predicate.
     pub const ALL: [Self; 4] = [Self::Intersects, Self::Within, Self::Contains, Self::Disjoint];
 
-    /// Its name in addresses and commands.
+    /// The name in URLs and on the command line.
     pub fn name(self) -> &'static str {
         match self {
             Self::Intersects => "intersects",
@@ -108,7 +108,7 @@ impl Keep {
     /// Every choice.
     pub const ALL: [Self; 3] = [Self::Pairs, Self::Matched, Self::Unmatched];
 
-    /// Its name in addresses and commands.
+    /// The name in URLs and on the command line.
     pub fn name(self) -> &'static str {
         match self {
             Self::Pairs => "pairs",
@@ -123,22 +123,24 @@ impl Keep {
 pub struct Options {
     /// What to compute.
     pub operation: Operation,
-    /// For a join.
+    /// The predicate of a join.
     pub predicate: Predicate,
-    /// For a join.
+    /// What a join returns.
     pub keep: Keep,
     /// Polygon results with fewer square metres on the ground are left out.
     pub min_area: f64,
-    /// Only results that touch this box, each whole. In the left system; east may pass its edge.
+    /// Keeps only the results that touch these bounds, unclipped. In the left CRS; east may pass
+    /// the antimeridian.
     pub within: Option<Bounds>,
     /// Which left features take part, if not all.
     pub left_features: Option<Arc<[bool]>>,
     /// The work stops as soon as the result is known to have more vertices.
-    pub most_points: usize,
+    pub max_points: usize,
 }
 
 impl Options {
-    /// The whole result, up to the size of a layer. A join gives the pairs that intersect.
+    /// Options for an unfiltered result of up to a layer's size. A join gives the pairs that
+    /// intersect.
     pub fn new(operation: Operation) -> Self {
         Self {
             operation,
@@ -147,7 +149,7 @@ impl Options {
             min_area: 0.0,
             within: None,
             left_features: None,
-            most_points: Shapes::MAX_POINTS,
+            max_points: Shapes::MAX_POINTS,
         }
     }
 

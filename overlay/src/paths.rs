@@ -1,4 +1,4 @@
-//! Looking at whole features of a layer.
+//! Helpers over the whole features of a layer.
 
 use std::ops::Range;
 
@@ -14,12 +14,12 @@ pub(crate) fn points_of(shapes: &Shapes, feature: usize) -> &[Point] {
     &shapes.points()[shapes.point_span(feature..feature + 1)]
 }
 
-/// The box of each feature.
+/// The bounding box of each feature.
 pub(crate) fn rects(shapes: &Shapes) -> Vec<Rect<f64>> {
     (0..shapes.len()).into_par_iter().map(|at| Rect::around(points_of(shapes, at))).collect()
 }
 
-/// The features in runs that are each one task.
+/// Splits the features into ranges of one parallel task each.
 pub(crate) fn tasks(shapes: &Shapes) -> Vec<Range<usize>> {
     shapes.runs(POINTS_PER_TASK)
 }

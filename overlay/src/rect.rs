@@ -1,4 +1,4 @@
-//! Boxes on the grid or on the plane, and finding the ones that meet.
+//! Bounding boxes on the grid or on the plane, and a spatial index of them.
 
 use tilery_geo::Bounds;
 use tilery_vector::Index;
@@ -29,19 +29,19 @@ impl Coordinate for f64 {
     }
 }
 
-/// A box with its border. An empty one is inside out.
+/// A closed bounding box. An empty one has `min` above `max`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Rect<T> {
-    pub(crate) least: [T; 2],
-    pub(crate) most: [T; 2],
+    pub(crate) min: [T; 2],
+    pub(crate) max: [T; 2],
 }
 
 impl<T: Coordinate> Rect<T> {
-    pub(crate) const EMPTY: Self = Self { least: [T::MAX_VALUE; 2], most: [T::MIN_VALUE; 2] };
+    pub(crate) const EMPTY: Self = Self { min: [T::MAX_VALUE; 2], max: [T::MIN_VALUE; 2] };
 
     #[inline]
     pub(crate) fn around(points: &[[T; 2]]) -> Self {
-        points.iter().fold(Self::EMPTY, |all, &at| all.union(Self { least: at, most: at }))
+        points.iter().fold(Self::EMPTY, |all, &at| all.union(Self { min: at, max: at }))
     }
 
     #[inline]
@@ -49,57 +49,57 @@ impl<T: Coordinate> Rect<T> {
         let lesser = |a: T, b: T| if a < b { a } else { b };
         let greater = |a: T, b: T| if a > b { a } else { b };
         Self {
-            least: [lesser(self.least[0], other.least[0]), lesser(self.least[1], other.least[1])],
-            most: [greater(self.most[0], other.most[0]), greater(self.most[1], other.most[1])],
+            min: [lesser(self.min[0], other.min[0]), lesser(self.min[1], other.min[1])],
+            max: [greater(self.max[0], other.max[0]), greater(self.max[1], other.max[1])],
         }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.least[0] > self.most[0]
+        self.min[0] > self.max[0]
     }
 
     /// One bit for each side that the other lies wholly beyond.
     #[inline]
     pub(crate) fn sides_beyond(&self, other: &Self) -> u8 {
-        u8::from(other.most[0] < self.least[0])
-            | u8::from(other.least[0] > self.most[0]) << 1
-            | u8::from(other.most[1] < self.least[1]) << 2
-            | u8::from(other.least[1] > self.most[1]) << 3
+        u8::from(other.max[0] < self.min[0])
+            | u8::from(other.min[0] > self.max[0]) << 1
+            | u8::from(other.max[1] < self.min[1]) << 2
+            | u8::from(other.min[1] > self.max[1]) << 3
     }
 
     #[inline]
-    pub(crate) fn meets(&self, other: &Self) -> bool {
-        (other.most[0] >= self.least[0])
-            & (other.least[0] <= self.most[0])
-            & (other.most[1] >= self.least[1])
-            & (other.least[1] <= self.most[1])
+    pub(crate) fn intersects(&self, other: &Self) -> bool {
+        (other.max[0] >= self.min[0])
+            & (other.min[0] <= self.max[0])
+            & (other.max[1] >= self.min[1])
+            & (other.min[1] <= self.max[1])
     }
 
-    pub(crate) fn holds(&self, other: &Self) -> bool {
+    pub(crate) fn contains(&self, other: &Self) -> bool {
         self.union(*other) == *self
     }
 
     pub(crate) fn bounds(&self) -> Bounds {
-        let ([west, south], [east, north]) = (self.least.map(T::to_f64), self.most.map(T::to_f64));
+        let ([west, south], [east, north]) = (self.min.map(T::to_f64), self.max.map(T::to_f64));
         Bounds { west, south, east, north }
     }
 }
 
 impl Rect<f64> {
-    /// The same box further east.
+    /// The bounding box translated along x.
     pub(crate) fn moved(self, dx: f64) -> Self {
-        let [least, most] = [self.least, self.most].map(|[x, y]| [x + dx, y]);
-        Self { least, most }
+        let [min, max] = [self.min, self.max].map(|[x, y]| [x + dx, y]);
+        Self { min, max }
     }
 }
 
-/// Many boxes, indexed.
-pub(crate) struct Rects<T> {
+/// Bounding boxes with a spatial index.
+pub(crate) struct RectIndex<T> {
     pub(crate) all: Vec<Rect<T>>,
     index: Index,
 }
 
-impl<T: Coordinate> Rects<T> {
+impl<T: Coordinate> RectIndex<T> {
     pub(crate) fn new(all: Vec<Rect<T>>) -> Self {
         let bounds = |at: usize| match all[at] {
             rect if rect.is_empty() => Rect::<f64>::EMPTY.bounds(),
@@ -108,13 +108,13 @@ impl<T: Coordinate> Rects<T> {
         Self { index: Index::of_boxes(all.len(), bounds), all }
     }
 
-    /// The boxes that meet one, rising.
-    pub(crate) fn meeting(&self, rect: &Rect<T>) -> Vec<u32> {
+    /// The indices of the bounding boxes that intersect `rect`, in ascending order.
+    pub(crate) fn intersecting(&self, rect: &Rect<T>) -> Vec<u32> {
         if rect.is_empty() {
             return Vec::new();
         }
-        let mut found = self.index.search(&[rect.bounds()]);
-        found.retain(|&at| self.all[at as usize].meets(rect));
-        found
+        let mut hits = self.index.search(&[rect.bounds()]);
+        hits.retain(|&at| self.all[at as usize].intersects(rect));
+        hits
     }
 }

@@ -1,4 +1,4 @@
-//! Putting polygons on the grid and making them valid.
+//! Snaps polygons to the grid and repairs them.
 
 use tilery_vector::{PathKind, Shapes};
 
@@ -6,13 +6,13 @@ use crate::Cancel;
 use crate::areas::{Areas, doubled_area, ring_edges};
 use crate::boolean::{Boolean, union_of};
 use crate::grid::Grid;
-use crate::validity::Prover;
+use crate::validity::ValidityChecker;
 
-/// Holds buffers from one feature to the next.
+/// Snaps and repairs features, reusing its buffers from one to the next.
 #[derive(Default)]
 pub(crate) struct Snapper {
     rings: Areas,
-    prover: Prover,
+    checker: ValidityChecker,
 }
 
 impl Snapper {
@@ -32,7 +32,7 @@ impl Snapper {
         out: &mut Areas,
     ) -> bool {
         let has_lost_rings = self.read(shapes, feature, grid);
-        if self.prover.is_plainly_valid(&self.rings) {
+        if self.checker.is_certainly_valid(&self.rings) {
             out.append(&self.rings);
             return has_lost_rings;
         }
@@ -91,7 +91,8 @@ fn fill(rings: &Areas) -> Areas {
     union_of(polygons, &Cancel::default())
 }
 
-/// The rings, holes, area and length along the axes, which filling changes only if it must repair.
+/// The ring count, hole count, area and Manhattan length, which filling changes only if it repairs
+/// something.
 fn measures(feature: &Areas) -> (usize, usize, i128, i128) {
     let rings = || feature.rings(0).map(|ring| feature.ring(ring));
     let length = |(a, b): ([i64; 2], [i64; 2])| (a[0] - b[0]).abs() + (a[1] - b[1]).abs();

@@ -8,19 +8,19 @@ const MAX_RINGS: usize = 64;
 /// A feature that needs more steps for each node is left to the repair, which is never quadratic.
 const STEPS_PER_NODE: usize = 200;
 
-/// A stretch of a ring along which nodes only rise, or only fall, by x and then y.
+/// A monotone chain: part of a ring whose nodes only rise, or only fall, by x and then y.
 struct Chain {
     rect: Rect<i64>,
-    /// Where its lowest node is among the closed rings.
+    /// The index of the chain's lowest node in the closed rings.
     lowest: usize,
     edges: usize,
-    /// 1 or -1: the way from there to its other nodes.
-    way: isize,
+    /// 1 or -1: the index step from the lowest node to the others.
+    direction: isize,
 }
 
-/// Holds buffers from one feature to the next.
+/// Checks features for validity, reusing its buffers from one to the next.
 #[derive(Default)]
-pub(crate) struct Prover {
+pub(crate) struct ValidityChecker {
     /// The rings, each followed by its first node.
     closed: Vec<Node>,
     /// Where each ring's first and last edge start in `closed`.
@@ -28,24 +28,25 @@ pub(crate) struct Prover {
     chains: Vec<Chain>,
 }
 
-impl Prover {
+impl ValidityChecker {
     /// Whether no edges meet but neighbours, and the rings nest as their roles say.
     ///
     /// Rings must have three nodes or more and no node twice in a row. A valid feature whose rings
     /// touch gets `false`.
-    pub(crate) fn is_plainly_valid(&mut self, rings: &Areas) -> bool {
+    pub(crate) fn is_certainly_valid(&mut self, rings: &Areas) -> bool {
         rings.are_holes.len() <= MAX_RINGS && self.are_apart(rings) && nest_properly(rings)
     }
 
     fn are_apart(&mut self, rings: &Areas) -> bool {
         self.find_chains(rings);
-        self.chains.sort_unstable_by_key(|chain| chain.rect.least[0]);
+        self.chains.sort_unstable_by_key(|chain| chain.rect.min[0]);
         let mut steps = 0;
         for (at, chain) in self.chains.iter().enumerate() {
             let later = self.chains[at + 1..].iter();
-            for other in later.take_while(|other| other.rect.least[0] <= chain.rect.most[0]) {
+            for other in later.take_while(|other| other.rect.min[0] <= chain.rect.max[0]) {
                 steps += 1;
-                if chain.rect.meets(&other.rect) && self.chains_meet(chain, other, &mut steps) {
+                if chain.rect.intersects(&other.rect) && self.chains_meet(chain, other, &mut steps)
+                {
                     return false;
                 }
             }
@@ -72,9 +73,9 @@ impl Prover {
                 while end < last && is_before(nodes[end], nodes[end + 1]) == rises {
                     end += 1;
                 }
-                let (lowest, way) = if rises { (start, 1) } else { (end, -1) };
+                let (lowest, direction) = if rises { (start, 1) } else { (end, -1) };
                 let rect = Rect::around(&nodes[start..=end]);
-                self.chains.push(Chain { rect, lowest, edges: end - start, way });
+                self.chains.push(Chain { rect, lowest, edges: end - start, direction });
                 start = end;
             }
         }
@@ -82,15 +83,17 @@ impl Prover {
 
     /// Walks two chains side by side.
     fn chains_meet(&self, a: &Chain, b: &Chain, steps: &mut usize) -> bool {
-        let place =
-            |chain: &Chain, at: usize| chain.lowest.wrapping_add_signed(chain.way * at as isize);
+        let index_of = |chain: &Chain, at: usize| {
+            chain.lowest.wrapping_add_signed(chain.direction * at as isize)
+        };
         let (mut i, mut j) = (0, 0);
         while i < a.edges && j < b.edges {
             *steps += 1;
-            let (own, other) = ([place(a, i), place(a, i + 1)], [place(b, j), place(b, j + 1)]);
-            let (p, q) = (own.map(|at| self.closed[at]), other.map(|at| self.closed[at]));
-            if Rect::around(&p).meets(&Rect::around(&q))
-                && self.edges_meet(own[0].min(own[1]), other[0].min(other[1]))
+            let (edge, other) =
+                ([index_of(a, i), index_of(a, i + 1)], [index_of(b, j), index_of(b, j + 1)]);
+            let (p, q) = (edge.map(|at| self.closed[at]), other.map(|at| self.closed[at]));
+            if Rect::around(&p).intersects(&Rect::around(&q))
+                && self.edges_meet(edge[0].min(edge[1]), other[0].min(other[1]))
             {
                 return true;
             }
@@ -99,7 +102,7 @@ impl Prover {
         false
     }
 
-    /// Whether two edges whose boxes meet share more than neighbours must.
+    /// Whether two edges whose bounding boxes meet share more than neighbours must.
     fn edges_meet(&self, one: usize, other: usize) -> bool {
         let (first, second) = (one.min(other), one.max(other));
         let [a, b, c, d] = [first, first + 1, second, second + 1].map(|at| self.closed[at]);
@@ -120,7 +123,8 @@ fn is_before(a: Node, b: Node) -> bool {
     (a[0] < b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
 }
 
-/// Of rings that do not meet: whether each hole is directly in its shell, and no shell in a polygon.
+/// Whether disjoint rings nest properly: each hole directly in its exterior ring, and no exterior
+/// ring in a polygon.
 fn nest_properly(rings: &Areas) -> bool {
     let count = rings.are_holes.len();
     if count <= 1 {
@@ -131,11 +135,11 @@ fn nest_properly(rings: &Areas) -> bool {
     (0..count).all(|ring| {
         let around = (0..count).filter(|&other| {
             other != ring
-                && rects[other].holds(&rects[ring])
+                && rects[other].contains(&rects[ring])
                 && encloses(rings.ring(other), rings.ring(ring)[0])
         });
         // Of nested rings that do not meet, the inner one starts further east.
-        let parent = around.max_by_key(|&other| rects[other].least[0]);
+        let parent = around.max_by_key(|&other| rects[other].min[0]);
         if rings.are_holes[ring] {
             return parent == Some(shell);
         }

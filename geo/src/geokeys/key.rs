@@ -4,7 +4,7 @@ pub(super) const MODEL_TYPE: u16 = 1024;
 pub(super) const RASTER_TYPE: u16 = 1025;
 pub(super) const CITATION: u16 = 1026;
 
-pub(super) const GEOGRAPHIC_SYSTEM: u16 = 2048;
+pub(super) const GEOGRAPHIC_CRS: u16 = 2048;
 pub(super) const GEOGRAPHIC_CITATION: u16 = 2049;
 pub(super) const DATUM: u16 = 2050;
 pub(super) const MERIDIAN: u16 = 2051;
@@ -17,7 +17,7 @@ pub(super) const INVERSE_FLATTENING: u16 = 2059;
 pub(super) const MERIDIAN_LONGITUDE: u16 = 2061;
 pub(super) const TO_WGS84: u16 = 2062;
 
-pub(super) const PROJECTED_SYSTEM: u16 = 3072;
+pub(super) const PROJECTED_CRS: u16 = 3072;
 pub(super) const PROJECTED_CITATION: u16 = 3073;
 pub(super) const PROJECTION: u16 = 3074;
 pub(super) const METHOD: u16 = 3075;
@@ -54,5 +54,5 @@ pub(super) const GEOCENTRIC_MODEL: u16 = 3;
 pub(super) const PIXEL_IS_AREA: u16 = 1;
 pub(super) const PIXEL_IS_POINT: u16 = 2;
 
-/// What precedes WKT in a citation, for systems that the keys cannot express.
+/// What precedes WKT in a citation, for CRSs that the keys cannot express.
 pub(super) const WKT_PREFIX: &str = "ESRI PE String = ";

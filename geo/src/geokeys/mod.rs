@@ -1,4 +1,4 @@
-//! GeoTIFF's description of a coordinate system.
+//! GeoTIFF's description of a CRS.
 
 mod key;
 mod read;

@@ -1,14 +1,14 @@
-//! GeoKeys to a coordinate system, as GDAL reads them: codes first, then keys that override them.
+//! GeoKeys to a CRS, as GDAL reads them: codes first, then keys that override them.
 
 use super::{GeoKeys, key};
 use crate::datum::{Datum, Ellipsoid, Helmert};
-use crate::projection::{Given, Method, Parameter, Projection};
-use crate::system::{Axes, System, simplified};
+use crate::projection::{Method, Parameter, ParameterValues, Projection};
+use crate::spec::{Axes, CrsSpec, normalised_name};
 use crate::{Crs, GeoError, epsg};
 
 pub(crate) fn read(keys: &GeoKeys) -> Result<Option<Crs>, GeoError> {
     let model = keys.short(key::MODEL_TYPE);
-    let has_projection = [key::PROJECTED_SYSTEM, key::PROJECTION, key::METHOD]
+    let has_projection = [key::PROJECTED_CRS, key::PROJECTION, key::METHOD]
         .iter()
         .any(|&key| keys.code(key).is_some());
     match (model, embedded_wkt(keys)) {
@@ -19,10 +19,10 @@ pub(crate) fn read(keys: &GeoKeys) -> Result<Option<Crs>, GeoError> {
         (Some(key::PROJECTED_MODEL), _) if has_projection && !cites_web_mercator(keys) => {
             projected(keys).map(Some)
         }
-        (_, Some(wkt)) if keys.code(key::PROJECTED_SYSTEM).is_none() => Crs::parse(wkt).map(Some),
+        (_, Some(wkt)) if keys.code(key::PROJECTED_CRS).is_none() => Crs::parse(wkt).map(Some),
         _ if cites_web_mercator(keys) => Ok(Some(Crs::web_mercator())),
         _ if has_projection => projected(keys).map(Some),
-        (None, _) if keys.code(key::GEOGRAPHIC_SYSTEM).is_some() => geographic(keys),
+        (None, _) if keys.code(key::GEOGRAPHIC_CRS).is_some() => geographic(keys),
         _ => Ok(None),
     }
 }
@@ -31,7 +31,8 @@ fn citations(keys: &GeoKeys) -> impl Iterator<Item = &str> {
     [key::PROJECTED_CITATION, key::CITATION].into_iter().filter_map(|key| keys.text(key))
 }
 
-/// Found without offsets, which are off if text in another encoding came before it.
+/// The WKT in a citation. It is found without offsets, which are wrong if text in another encoding
+/// precedes it.
 fn embedded_wkt(keys: &GeoKeys) -> Option<&str> {
     keys.ascii.split_once(key::WKT_PREFIX)?.1.split('|').next()
 }
@@ -41,34 +42,34 @@ fn cites_web_mercator(keys: &GeoKeys) -> bool {
     let names_it = |text: &str| {
         text.contains("Mercator_Auxiliary_Sphere") || text.ends_with("WGS 84 / Pseudo-Mercator")
     };
-    match keys.code(key::PROJECTED_SYSTEM).map(epsg::horizontal) {
+    match keys.code(key::PROJECTED_CRS).map(epsg::horizontal) {
         Some(code) => code == epsg::WEB_MERCATOR,
         None => citations(keys).any(names_it),
     }
 }
 
 fn geographic(keys: &GeoKeys) -> Result<Option<Crs>, GeoError> {
-    let of_projected = || keys.code(key::PROJECTED_SYSTEM).map(|c| epsg::base_of(c).unwrap_or(c));
-    let code = keys.code(key::GEOGRAPHIC_SYSTEM).or_else(of_projected);
+    let of_projected = || keys.code(key::PROJECTED_CRS).map(|c| epsg::base_of(c).unwrap_or(c));
+    let code = keys.code(key::GEOGRAPHIC_CRS).or_else(of_projected);
     if let Some(misfiled) = code.filter(|&code| epsg::base_of(code).is_some()) {
         return Crs::from_epsg(misfiled).map(Some);
     }
-    let Some(mut system) = base(keys, code)? else { return Ok(None) };
-    // GDAL does not let the unit key change this one system.
+    let Some(mut spec) = base(keys, code)? else { return Ok(None) };
+    // GDAL does not let the unit key change this one CRS.
     if code == Some(epsg::WGS84) {
-        system.unit = 1.0;
+        spec.unit = 1.0;
     }
-    Crs::labelled(system, code).map(Some)
+    Crs::with_code(spec, code).map(Some)
 }
 
 fn projected(keys: &GeoKeys) -> Result<Crs, GeoError> {
     let overriding =
-        [key::PROJECTION, key::METHOD, key::GEOGRAPHIC_SYSTEM, key::DATUM, key::ELLIPSOID];
+        [key::PROJECTION, key::METHOD, key::GEOGRAPHIC_CRS, key::DATUM, key::ELLIPSOID];
     let is_overridden = overriding.iter().any(|&key| keys.entry(key).is_some());
-    let stated_code = keys.code(key::PROJECTED_SYSTEM);
+    let stated_code = keys.code(key::PROJECTED_CRS);
     let code = stated_code.map(if is_overridden { epsg::horizontal } else { epsg::current });
-    let registered = match code.map(epsg::system).transpose() {
-        // A private code is only a label when the keys spell the system out.
+    let registered = match code.map(epsg::spec).transpose() {
+        // A private code is only a label when the keys spell the CRS out.
         Err(GeoError::UnknownCode { .. }) if keys.code(key::METHOD).is_some() => None,
         other => other?,
     };
@@ -79,23 +80,24 @@ fn projected(keys: &GeoKeys) -> Result<Crs, GeoError> {
     // The coordinates stay in a deprecated code's unit when its replacement has another.
     let coded_unit = || epsg::linear_unit_of(epsg::horizontal(stated_code?));
     let unit = stated_unit.or_else(coded_unit).unwrap_or(1.0);
-    if let Some(system) = registered.as_ref().filter(|s| !is_overridden || s.projection.is_none()) {
-        let unit = if system.projection.is_some() { unit } else { system.unit };
-        return Crs::labelled(System { unit, ..system.clone() }, code);
+    if let Some(spec) = registered.as_ref().filter(|s| !is_overridden || s.projection.is_none()) {
+        let unit = if spec.projection.is_some() { unit } else { spec.unit };
+        return Crs::with_code(CrsSpec { unit, ..spec.clone() }, code);
     }
 
-    let base_code = keys.code(key::GEOGRAPHIC_SYSTEM).or(code.and_then(epsg::base_of));
+    let base_code = keys.code(key::GEOGRAPHIC_CRS).or(code.and_then(epsg::base_of));
     let base = base(keys, base_code)?.ok_or_else(|| {
         invalid("the GeoKeys give a projection but no geographic system, datum or ellipsoid")
     })?;
-    let own = registered.and_then(|system| Some((system.projection?, system.axes)));
-    let (projection, axes) = match (keys.code(key::METHOD), own, keys.code(key::PROJECTION)) {
-        (Some(method), ..) => spelled_out(keys, method as u16, base.unit, unit)?,
-        (None, Some(own), _) => own,
-        (None, None, Some(conversion)) => epsg::conversion(conversion)?,
-        (None, None, None) => return Err(invalid("the GeoKeys give no projection")),
-    };
-    Crs::labelled(System { datum: base.datum, projection: Some(projection), unit, axes }, code)
+    let registered_projection = registered.and_then(|spec| Some((spec.projection?, spec.axes)));
+    let (projection, axes) =
+        match (keys.code(key::METHOD), registered_projection, keys.code(key::PROJECTION)) {
+            (Some(method), ..) => from_parameters(keys, method as u16, base.unit, unit)?,
+            (None, Some(registered_projection), _) => registered_projection,
+            (None, None, Some(conversion)) => epsg::conversion(conversion)?,
+            (None, None, None) => return Err(invalid("the GeoKeys give no projection")),
+        };
+    Crs::with_code(CrsSpec { datum: base.datum, projection: Some(projection), unit, axes }, code)
 }
 
 /// The feet that ERDAS IMAGINE names only in its citation.
@@ -112,13 +114,13 @@ fn invalid(problem: &str) -> GeoError {
     GeoError::InvalidCrs(problem.into())
 }
 
-/// The geographic system, or `None` if the keys do not even give an ellipsoid.
-fn base(keys: &GeoKeys, code: Option<u32>) -> Result<Option<System>, GeoError> {
-    let registered = match code.map(|code| epsg::system(epsg::horizontal(code))).transpose() {
+/// The geographic CRS, or `None` if the keys do not even give an ellipsoid.
+fn base(keys: &GeoKeys, code: Option<u32>) -> Result<Option<CrsSpec>, GeoError> {
+    let registered = match code.map(|code| epsg::spec(epsg::horizontal(code))).transpose() {
         Err(GeoError::UnknownCode { .. }) if keys.number(key::SEMI_MAJOR_AXIS).is_some() => None,
         other => other?,
     };
-    if registered.as_ref().is_some_and(|system| system.projection.is_some()) {
+    if registered.as_ref().is_some_and(|spec| spec.projection.is_some()) {
         return Err(invalid("GeographicTypeGeoKey holds a projected system's code"));
     }
     let unit = match keys.code(key::ANGULAR_UNIT) {
@@ -127,11 +129,11 @@ fn base(keys: &GeoKeys, code: Option<u32>) -> Result<Option<System>, GeoError> {
         Some(unit) => Some(epsg::unit(unit)?),
         None => keys.number(key::ANGULAR_UNIT_SIZE).map(f64::to_degrees),
     };
-    let unit = unit.or(registered.as_ref().map(|system| system.unit)).unwrap_or(1.0);
+    let unit = unit.or(registered.as_ref().map(|spec| spec.unit)).unwrap_or(1.0);
     let stated_shift = keys.numbers(key::TO_WGS84).and_then(Helmert::new);
     let lookup =
         |code| epsg::known_datum(code).or_else(|error| stated_shift.map(|_| None).ok_or(error));
-    let known = match (keys.code(key::DATUM), registered.map(|system| system.datum)) {
+    let known = match (keys.code(key::DATUM), registered.map(|spec| spec.datum)) {
         (Some(code), Some(datum)) if datum.code == Some(code) => Some(datum),
         (Some(code), datum) => lookup(Some(code))?.or(datum),
         (None, datum) => datum,
@@ -157,13 +159,13 @@ fn base(keys: &GeoKeys, code: Option<u32>) -> Result<Option<System>, GeoError> {
     if let Some(shift) = stated_shift.filter(|_| datum.code.is_none()) {
         datum.set_shift(shift);
     }
-    Ok(Some(System::geographic(datum, unit)))
+    Ok(Some(CrsSpec::geographic(datum, unit)))
 }
 
 /// A name from the list that GDAL and ESRI keep in the geographic citation.
 fn cited<'k>(keys: &'k GeoKeys, label: &str) -> Option<&'k str> {
     let name = keys.text(key::GEOGRAPHIC_CITATION)?.split_once(label)?.1.split('|').next()?;
-    Some(name).filter(|name| !simplified(name).is_empty())
+    Some(name).filter(|name| !normalised_name(name).is_empty())
 }
 
 fn ellipsoid(keys: &GeoKeys, of_datum: Option<Ellipsoid>) -> Result<Option<Ellipsoid>, GeoError> {
@@ -172,16 +174,16 @@ fn ellipsoid(keys: &GeoKeys, of_datum: Option<Ellipsoid>) -> Result<Option<Ellip
         Err(_) if radius.is_some() => None,
         other => other?.or(of_datum),
     };
-    let Some(radius) = radius.or(coded.map(|shape| shape.radius)) else { return Ok(None) };
+    let Some(radius) = radius.or(coded.map(|spheroid| spheroid.radius)) else { return Ok(None) };
     let minor = keys.number(key::SEMI_MINOR_AXIS).filter(|&minor| minor != 0.0);
     let inverse_flattening = keys
         .number(key::INVERSE_FLATTENING)
         .or(minor.map(|minor| Ellipsoid::from_axes(radius, minor).inverse_flattening))
-        .or(coded.map(|shape| shape.inverse_flattening));
+        .or(coded.map(|spheroid| spheroid.inverse_flattening));
     Ok(Some(Ellipsoid { radius, inverse_flattening: inverse_flattening.unwrap_or(0.0) }))
 }
 
-fn spelled_out(
+fn from_parameters(
     keys: &GeoKeys,
     code: u16,
     degrees_per_unit: f64,
@@ -196,7 +198,7 @@ fn spelled_out(
         };
         GeoError::Unsupported(format!("the GeoTIFF projection method {code}{name}"))
     })?;
-    let mut given = Given::default();
+    let mut stated = ParameterValues::default();
     for parameter in Parameter::ALL {
         let unit = match parameter {
             Parameter::Scale => 1.0,
@@ -207,26 +209,26 @@ fn spelled_out(
             _ => metres_per_unit,
         };
         let mut values = candidates(parameter, method).iter().filter_map(|&key| keys.number(key));
-        given[parameter] = values.next().map(|value| value * unit);
+        stated[parameter] = values.next().map(|value| value * unit);
     }
     // Writers leave keys behind that the method does not use.
     match (method, code) {
         (Method::LambertConic, 8) => {
-            given[Parameter::Scale] = None;
-            given[Parameter::SecondParallel].get_or_insert(0.0);
+            stated[Parameter::Scale] = None;
+            stated[Parameter::SecondParallel].get_or_insert(0.0);
         }
         (Method::LambertConic | Method::PolarStereographic, _) => {
-            (given[Parameter::FirstParallel], given[Parameter::SecondParallel]) = (None, None);
+            (stated[Parameter::FirstParallel], stated[Parameter::SecondParallel]) = (None, None);
         }
         (Method::HotineNatural | Method::HotineCentre, _) => {
-            given[Parameter::GridAngle].get_or_insert(90.0);
+            stated[Parameter::GridAngle].get_or_insert(90.0);
         }
         (Method::Orthographic, _) => {
-            (given[Parameter::Azimuth], given[Parameter::Scale]) = (None, None);
+            (stated[Parameter::Azimuth], stated[Parameter::Scale]) = (None, None);
         }
         _ => {}
     }
-    Ok((Projection::new(method, given)?, axes))
+    Ok((Projection::new(method, stated)?, axes))
 }
 
 /// The keys that may hold a parameter, in order of preference. Writers mix them up freely.

@@ -1,11 +1,11 @@
-//! A coordinate system to GeoKeys: by its code, else key by key, else as WKT in a citation.
+//! Writes a CRS as GeoKeys: by its code, else key by key, else as WKT in a citation.
 
 use std::collections::BTreeMap;
 
 use super::{ASCII_TAG, DOUBLES_TAG, GeoKeys, key};
 use crate::datum::Datum;
 use crate::projection::{Method, Parameter, Projection};
-use crate::system::{Axes, System};
+use crate::spec::{Axes, CrsSpec};
 use crate::{Crs, epsg, wkt};
 
 enum Value {
@@ -20,21 +20,21 @@ struct Directory(BTreeMap<u16, Value>);
 
 pub(crate) fn write(crs: &Crs) -> GeoKeys {
     let (model, code_key) = if crs.is_geographic() {
-        (key::GEOGRAPHIC_MODEL, key::GEOGRAPHIC_SYSTEM)
+        (key::GEOGRAPHIC_MODEL, key::GEOGRAPHIC_CRS)
     } else {
-        (key::PROJECTED_MODEL, key::PROJECTED_SYSTEM)
+        (key::PROJECTED_MODEL, key::PROJECTED_CRS)
     };
     let (mut by_code, mut by_keys) = (Directory::new(model), Directory::new(model));
     by_code.code(code_key, crs.epsg());
-    by_keys.system(crs.system());
+    by_keys.spec(crs.spec());
     // A deprecated code reads back as its replacement, and many methods have no keys.
-    let is_faithful =
+    let round_trips =
         |keys: &GeoKeys| super::read(keys).is_ok_and(|read| read.as_ref() == Some(crs));
-    if let Some(keys) = [by_code, by_keys].into_iter().map(Directory::pack).find(is_faithful) {
+    if let Some(keys) = [by_code, by_keys].into_iter().map(Directory::pack).find(round_trips) {
         return keys;
     }
     let mut directory = Directory::new(key::USER_DEFINED);
-    let citation = format!("{}{}", key::WKT_PREFIX, wkt::write(crs.system()));
+    let citation = format!("{}{}", key::WKT_PREFIX, wkt::write(crs.spec()));
     directory.0.insert(key::PROJECTED_CITATION, Value::Text(citation));
     directory.pack()
 }
@@ -59,27 +59,27 @@ impl Directory {
         self.0.insert(key, Value::Numbers(vec![value]));
     }
 
-    fn system(&mut self, system: &System) {
-        let Some(projection) = &system.projection else {
-            return self.datum(&system.datum, system.unit);
+    fn spec(&mut self, spec: &CrsSpec) {
+        let Some(projection) = &spec.projection else {
+            return self.datum(&spec.datum, spec.unit);
         };
-        self.datum(&system.datum, 1.0);
-        self.short(key::PROJECTED_SYSTEM, key::USER_DEFINED);
+        self.datum(&spec.datum, 1.0);
+        self.short(key::PROJECTED_CRS, key::USER_DEFINED);
         self.short(key::PROJECTION, key::USER_DEFINED);
-        self.code(key::LINEAR_UNIT, epsg::unit_sized(9001..9100, system.unit));
-        if system.unit != 1.0 {
-            self.number(key::LINEAR_UNIT_SIZE, system.unit);
+        self.code(key::LINEAR_UNIT, epsg::unit_sized(9001..9100, spec.unit));
+        if spec.unit != 1.0 {
+            self.number(key::LINEAR_UNIT_SIZE, spec.unit);
         }
-        self.projection(projection, system);
+        self.projection(projection, spec);
     }
 
     fn datum(&mut self, datum: &Datum, degrees_per_unit: f64) {
-        let usual = datum.code.and_then(epsg::system_on).filter(|&code| {
-            epsg::system(code).is_ok_and(|usual| {
+        let usual = datum.code.and_then(epsg::geographic_crs_of).filter(|&code| {
+            epsg::spec(code).is_ok_and(|usual| {
                 usual.unit == degrees_per_unit && usual.datum.meridian == datum.meridian
             })
         });
-        self.code(key::GEOGRAPHIC_SYSTEM, usual);
+        self.code(key::GEOGRAPHIC_CRS, usual);
         let unit = epsg::unit_sized(9101..9106, degrees_per_unit);
         self.code(key::ANGULAR_UNIT, unit);
         if unit.is_none() {
@@ -102,10 +102,10 @@ impl Directory {
         }
     }
 
-    fn projection(&mut self, projection: &Projection, system: &System) {
+    fn projection(&mut self, projection: &Projection, spec: &CrsSpec) {
         let is_polar = projection[Parameter::Latitude].abs() == 90.0;
         let code = match projection.method {
-            Method::TransverseMercator if system.axes == Axes::WestSouth => Some(27),
+            Method::TransverseMercator if spec.axes == Axes::WestSouth => Some(27),
             Method::LambertConic if projection.is_tangent_cone() => Some(9),
             Method::Stereographic if is_polar => Method::PolarStereographic.geotiff_code(),
             method => method.geotiff_code(),
@@ -114,7 +114,7 @@ impl Directory {
         self.short(key::METHOD, code);
         for (parameter, value) in projection.essential_parameters() {
             if let Some(key) = parameter_key(parameter, code) {
-                self.number(key, if parameter.is_length() { value / system.unit } else { value });
+                self.number(key, if parameter.is_length() { value / spec.unit } else { value });
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Tile matrix sets: how an output system is cut into tiles at each zoom level.
+//! Tile matrix sets: how an output CRS is cut into tiles at each zoom level.
 
 mod ogc_json;
 mod published;
@@ -6,7 +6,7 @@ mod standard;
 
 use std::sync::{Arc, LazyLock};
 
-use self::published::Naming;
+use self::published::Metadata;
 pub use self::published::{Corner, CrsName, TileMatrix, TileMatrixSet};
 use crate::{Bounds, Crs, GeoError};
 
@@ -17,7 +17,7 @@ pub struct TileGrid {
     crs: Crs,
     /// Never empty, and at most 256.
     levels: Arc<[Level]>,
-    naming: Arc<Naming>,
+    metadata: Arc<Metadata>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -48,7 +48,7 @@ impl Level {
 }
 
 impl TileGrid {
-    /// The grids of the OGC register that are built in, `WebMercatorQuad` first.
+    /// The built-in tile matrix sets of the OGC register, `WebMercatorQuad` first.
     pub fn standard() -> &'static [TileGrid] {
         static GRIDS: LazyLock<Vec<TileGrid>> = LazyLock::new(standard::grids);
         &GRIDS
@@ -71,21 +71,22 @@ impl TileGrid {
             id: format!("{}-{pixels}", self.id).into(),
             crs: self.crs.clone(),
             levels: self.levels.iter().map(resized).collect(),
-            naming: Naming { title, is_crs84: self.naming.is_crs84, ..Naming::default() }.into(),
+            metadata: Metadata { title, is_crs84: self.metadata.is_crs84, ..Metadata::default() }
+                .into(),
         }
     }
 
-    /// The name, as it appears in addresses.
+    /// The identifier used in URLs.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// The system that tiles are drawn in.
+    /// The CRS that tiles are drawn in.
     pub fn crs(&self) -> &Crs {
         &self.crs
     }
 
-    /// The deepest level.
+    /// The highest zoom level.
     pub fn max_zoom(&self) -> u8 {
         (self.levels.len() - 1) as u8
     }
@@ -100,12 +101,12 @@ impl TileGrid {
         Some(self.level(z)?.matrix_size)
     }
 
-    /// The box of the coarsest level.
+    /// The bounds of the coarsest level.
     pub fn bounds(&self) -> Bounds {
         self.levels[0].bounds()
     }
 
-    /// The box of a level.
+    /// The bounds of a level.
     pub fn bounds_at(&self, z: u8) -> Option<Bounds> {
         self.level(z).map(Level::bounds)
     }
@@ -115,7 +116,7 @@ impl TileGrid {
         self.level(z).is_some_and(|level| level.rows_rise)
     }
 
-    /// A tile's box, or `None` outside the grid. Neighbours share their edges exactly.
+    /// A tile's bounds, or `None` outside the matrix. Neighbours share their edges exactly.
     pub fn tile_bounds(&self, z: u8, x: u32, y: u32) -> Option<Bounds> {
         let level = self.level(z).filter(|l| x < l.matrix_size.0 && y < l.matrix_size.1)?;
         let (across, down) = level.stride();
@@ -130,7 +131,8 @@ impl TileGrid {
         self.level(z).map(|level| (level.origin, level.units_per_pixel))
     }
 
-    /// The column and row that hold a point. The grid's far edges belong to its last tiles.
+    /// The column and row of the tile that contains a point. The matrix's far edges belong to its
+    /// last tiles.
     pub fn tile_at(&self, z: u8, x: f64, y: f64) -> Option<(u32, u32)> {
         let level = self.level(z)?;
         let index = |tiles: f64, count: u32| {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::published::{Corner, Naming, STANDARD_PIXEL, metres_per_unit};
+use super::published::{Corner, Metadata, STANDARD_PIXEL, metres_per_unit};
 use super::{Level, TileGrid};
 use crate::crs::code_in;
 use crate::error::excerpt;
@@ -74,16 +74,17 @@ pub(super) fn read(text: &str) -> Result<TileGrid, GeoError> {
         levels.push(matrix.level(&crs, swapped).map_err(in_matrix)?);
     }
     levels.sort_by(|a, b| b.units_per_pixel.total_cmp(&a.units_per_pixel));
-    // Matrices are published under their zooms, so one that is numbered otherwise is not the registered set.
+    // Matrices are published with their zoom as id, so a set numbered otherwise loses its
+    // registered URI.
     let mut matrices = set.tile_matrices.iter().enumerate();
-    let keeps_ids = matrices.all(|(z, own)| own.id.as_str() == Some(&z.to_string()));
-    let naming = Naming {
+    let keeps_ids = matrices.all(|(z, matrix)| matrix.id.as_str() == Some(&z.to_string()));
+    let metadata = Metadata {
         title: set.title.as_str().map(str::to_owned),
         uri: set.uri.as_str().filter(|_| keeps_ids).map(str::to_owned),
         scale_set: None,
         is_crs84: crs == Crs::wgs84() && !name.to_ascii_lowercase().contains("epsg"),
     };
-    Ok(TileGrid { id: id.into(), crs, levels: levels.into(), naming: naming.into() })
+    Ok(TileGrid { id: id.into(), crs, levels: levels.into(), metadata: metadata.into() })
 }
 
 fn crs_name(crs: &Value) -> Option<String> {
@@ -94,17 +95,17 @@ fn crs_name(crs: &Value) -> Option<String> {
     Some(format!("{}:{}", id["authority"].as_str()?, id["code"].to_string().trim_matches('"')))
 }
 
-/// Points follow `orderedAxes`, and without that the official order of the named system.
+/// Whether points are northing first: by `orderedAxes`, or else by the CRS's official axis order.
 fn northing_comes_first(crs_name: &str, first_label: Option<&String>) -> bool {
     let is_epsg = crs_name.to_ascii_lowercase().contains("epsg");
     let official = code_in(crs_name).filter(|_| is_epsg).and_then(epsg::first_axis);
-    let (is_northing, own_label) = official.unwrap_or((false, ""));
-    let own_label = own_label.to_ascii_uppercase();
+    let (is_northing, official_label) = official.unwrap_or((false, ""));
+    let official_label = official_label.to_ascii_uppercase();
     match first_label.map(|label| label.to_ascii_uppercase()).as_deref() {
         None => is_northing,
-        // In many national systems X is the northing.
-        Some(label @ ("X" | "Y")) if matches!(own_label.as_str(), "X" | "Y") => {
-            is_northing == (label == own_label)
+        // In many national CRSs X is the northing.
+        Some(label @ ("X" | "Y")) if matches!(official_label.as_str(), "X" | "Y") => {
+            is_northing == (label == official_label)
         }
         Some(label) => label == "Y" || label.starts_with("LAT") || label.starts_with('N'),
     }

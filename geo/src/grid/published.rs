@@ -1,4 +1,4 @@
-//! A grid as clients are told of it: the JSON encoding of OGC tile matrix sets, version 2.0.
+//! Writes the JSON encoding of OGC tile matrix sets, version 2.0.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -10,13 +10,13 @@ use crate::{Crs, epsg};
 pub(super) const STANDARD_PIXEL: f64 = 0.000_28;
 const CRS84: &str = "http://www.opengis.net/def/crs/OGC/1.3/CRS84";
 
-/// What is said of a grid besides its numbers.
+/// The descriptive metadata of a tile matrix set.
 #[derive(Debug, Default)]
-pub(super) struct Naming {
+pub(super) struct Metadata {
     pub(super) title: Option<String>,
     pub(super) uri: Option<String>,
     pub(super) scale_set: Option<String>,
-    /// Whether its system is WGS 84 under the name that puts longitude first.
+    /// Whether the CRS is named as CRS84: WGS 84 with longitude first.
     pub(super) is_crs84: bool,
 }
 
@@ -24,35 +24,35 @@ pub(super) struct Naming {
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TileMatrixSet {
-    /// The name, as it appears in addresses.
+    /// The identifier used in URLs.
     pub id: String,
-    /// A name for people.
+    /// A human-readable title.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
-    /// Its entry in a register.
+    /// The URI of the set in a register.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uri: Option<String>,
-    /// The system that tiles are drawn in.
+    /// The CRS that tiles are drawn in.
     pub crs: CrsName,
-    /// The order of coordinates.
+    /// The axis order of coordinates.
     #[schema(value_type = Vec<String>)]
     pub ordered_axes: [&'static str; 2],
-    /// The registered series of scales that it follows.
+    /// The URI of the well-known scale set that the levels follow.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub well_known_scale_set: Option<String>,
-    /// From the coarsest.
+    /// The levels, coarsest first.
     pub tile_matrices: Vec<TileMatrix>,
 }
 
-/// A coordinate system in OGC documents.
+/// A CRS in OGC documents.
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(untagged)]
 pub enum CrsName {
-    /// One that has a code.
+    /// The URI of a CRS that has a code.
     Uri(String),
-    /// Any other.
+    /// A CRS without a code.
     Defined {
-        /// Its definition.
+        /// The definition as WKT.
         wkt: String,
     },
 }
@@ -65,19 +65,19 @@ pub struct TileMatrix {
     pub id: String,
     /// The scale at which a pixel is 0.28 mm.
     pub scale_denominator: f64,
-    /// A pixel's size in the system's unit.
+    /// A pixel's size in the CRS's unit.
     pub cell_size: f64,
     /// Where rows and columns count from.
     pub corner_of_origin: Corner,
-    /// That corner, in the order of the set's axes.
+    /// The origin's coordinates, in the set's axis order.
     pub point_of_origin: [f64; 2],
-    /// In pixels.
+    /// Tile width in pixels.
     pub tile_width: u32,
-    /// In pixels.
+    /// Tile height in pixels.
     pub tile_height: u32,
-    /// In tiles.
+    /// The number of tile columns.
     pub matrix_width: u32,
-    /// In tiles.
+    /// The number of tile rows.
     pub matrix_height: u32,
 }
 
@@ -92,7 +92,7 @@ pub enum Corner {
 }
 
 impl TileGrid {
-    /// What serialises to the JSON encoding of an OGC tile matrix set, version 2.0.
+    /// The document to serialise as an OGC tile matrix set, version 2.0.
     pub fn to_ogc_json(&self) -> TileMatrixSet {
         let matrix = |(z, level): (usize, &Level)| TileMatrix {
             id: z.to_string(),
@@ -107,50 +107,50 @@ impl TileGrid {
         };
         TileMatrixSet {
             id: self.id().to_owned(),
-            title: self.naming.title.clone(),
-            uri: self.naming.uri.clone(),
+            title: self.metadata.title.clone(),
+            uri: self.metadata.uri.clone(),
             crs: self.crs_name(),
             ordered_axes: self.axes(),
-            well_known_scale_set: self.naming.scale_set.clone(),
+            well_known_scale_set: self.metadata.scale_set.clone(),
             tile_matrices: self.levels.iter().enumerate().map(matrix).collect(),
         }
     }
 
-    /// A name for people.
+    /// A human-readable title, or else the id.
     pub fn title(&self) -> &str {
-        self.naming.title.as_deref().unwrap_or(self.id())
+        self.metadata.title.as_deref().unwrap_or(self.id())
     }
 
-    /// Its entry in a register.
+    /// The URI of the set in a register.
     pub fn uri(&self) -> Option<&str> {
-        self.naming.uri.as_deref()
+        self.metadata.uri.as_deref()
     }
 
-    /// Its system, as JSON documents name it.
+    /// The CRS as JSON documents name it.
     pub fn crs_name(&self) -> CrsName {
         match self.crs.epsg() {
-            _ if self.naming.is_crs84 => CrsName::Uri(CRS84.into()),
+            _ if self.metadata.is_crs84 => CrsName::Uri(CRS84.into()),
             Some(code) => CrsName::Uri(format!("http://www.opengis.net/def/crs/EPSG/0/{code}")),
             None => CrsName::Defined { wkt: self.crs.definition().into() },
         }
     }
 
-    /// Its system, as XML documents name it, if it has a code.
+    /// The CRS's URN for XML documents, if it has a code.
     pub fn crs_urn(&self) -> Option<String> {
-        if self.naming.is_crs84 {
+        if self.metadata.is_crs84 {
             return Some("urn:ogc:def:crs:OGC:1.3:CRS84".into());
         }
         self.crs.epsg().map(|code| format!("urn:ogc:def:crs:EPSG::{code}"))
     }
 
-    /// A point in the official order of the system as it is named.
+    /// A point's coordinates in the CRS's official axis order.
     pub fn in_axis_order(&self, (x, y): (f64, f64)) -> [f64; 2] {
         if self.first_axis().0 { [y, x] } else { [x, y] }
     }
 
-    /// Whether it is the northing, and its label.
+    /// Whether the first axis is the northing, and that axis's label.
     fn first_axis(&self) -> (bool, &'static str) {
-        let code = self.crs.epsg().filter(|_| !self.naming.is_crs84);
+        let code = self.crs.epsg().filter(|_| !self.metadata.is_crs84);
         code.and_then(epsg::first_axis).unwrap_or((false, ""))
     }
 
@@ -166,8 +166,8 @@ impl TileGrid {
     }
 }
 
-/// Along the equator, for a geographic system.
+/// Metres per CRS unit, measured along the equator for a geographic CRS.
 pub(super) fn metres_per_unit(crs: &Crs) -> f64 {
     let per_degree = crs.datum().ellipsoid.radius.to_radians();
-    crs.system().unit * if crs.is_geographic() { per_degree } else { 1.0 }
+    crs.spec().unit * if crs.is_geographic() { per_degree } else { 1.0 }
 }

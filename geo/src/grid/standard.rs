@@ -1,14 +1,14 @@
-//! The built-in grids, from the numbers that define them in the OGC register.
+//! The built-in tile matrix sets, from the numbers that define them in the OGC register.
 
 use std::f64::consts::PI;
 
-use super::{Level, Naming, TileGrid};
+use super::{Level, Metadata, TileGrid};
 use crate::Crs;
 use crate::datum::Ellipsoid;
 
 const TILE_PIXELS: u32 = 256;
 const HALF_EQUATOR: f64 = PI * Ellipsoid::WGS84.radius;
-/// The polar grids are squares around the pole, whose coordinates are both 2,000 km.
+/// The polar sets are squares around the pole, whose coordinates are both 2,000 km.
 const UPS_CORNER: (f64, f64) = (-14_440_759.350_252, 18_440_759.350_252);
 
 pub(super) fn grids() -> Vec<TileGrid> {
@@ -25,7 +25,7 @@ pub(super) fn grids() -> Vec<TileGrid> {
     ]
 }
 
-/// A grid that starts as one row of square tiles and splits each in four at every level.
+/// A quadtree set: one row of square tiles, each split in four at every level.
 fn quad(
     id: &str,
     code: u32,
@@ -45,11 +45,11 @@ fn quad(
         id: id.into(),
         crs: Crs::built_in(code),
         levels: (0..=max_zoom).map(level).collect(),
-        naming: naming(id).into(),
+        metadata: metadata(id).into(),
     }
 }
 
-fn naming(id: &str) -> Naming {
+fn metadata(id: &str) -> Metadata {
     let (title, scale_set) = match id {
         "WebMercatorQuad" => ("Web Mercator", Some("GoogleMapsCompatible")),
         "WorldCRS84Quad" => ("WGS 84, longitude first", Some("GoogleCRS84Quad")),
@@ -59,9 +59,9 @@ fn naming(id: &str) -> Naming {
         "UPSAntarcticWGS84Quad" => ("Polar stereographic, Antarctic", None),
         _ => ("Equal-area Europe", None),
     };
-    // The register holds the second geographic grid as a variant of the first.
+    // The register lists `WGS1984Quad` as a variant of `WorldCRS84Quad`.
     let registered = if id == "WGS1984Quad" { "WorldCRS84Quad" } else { id };
-    Naming {
+    Metadata {
         title: Some(title.into()),
         uri: Some(format!("http://www.opengis.net/def/tilematrixset/OGC/1.0/{registered}")),
         scale_set: scale_set.map(|set| format!("http://www.opengis.net/def/wkss/OGC/1.0/{set}")),

@@ -1,9 +1,9 @@
-//! Boxes in an output system that hold a raster.
+//! Bounding boxes in an output CRS that hold a raster.
 
-use super::lattice;
+use super::sample_grid;
 use crate::{Bounds, Crs};
 
-/// The footprint on a map whose x is longitude and whose y depends on latitude alone.
+/// The footprint on a cylindrical map, whose x is longitude and whose y depends on latitude alone.
 pub(super) fn on_cylinder(degrees: Bounds, target: &Crs) -> Option<Vec<Bounds>> {
     let (period, meridian) = (target.period()?, target.central_meridian());
     let (middle, _) = target.project((meridian, 0.0))?;
@@ -17,7 +17,7 @@ pub(super) fn on_cylinder(degrees: Bounds, target: &Crs) -> Option<Vec<Bounds>> 
     Some(split(unwrapped, middle, period))
 }
 
-/// A box on a repeating map as one or two boxes on the copy of the world around `middle`.
+/// Wraps bounds into the world copy centred on `middle`, splitting them in two at its edge.
 pub(super) fn split(bounds: Bounds, middle: f64, period: f64) -> Vec<Bounds> {
     let rounding = period * 1e-13;
     let (world_west, world_east) = (middle - period / 2.0, middle + period / 2.0);
@@ -34,13 +34,14 @@ pub(super) fn split(bounds: Bounds, middle: f64, period: f64) -> Vec<Bounds> {
     ranges.into_iter().map(boxed).collect()
 }
 
-/// The box around an image's points, given by fractions of its size, if they vary smoothly.
+/// The bounds of an image's projected points, or `None` unless they vary smoothly. `point` takes
+/// fractions of the image's size.
 ///
 /// A cut or a singular point of the output map shows as a sharp bend between samples.
 pub(super) fn sampled(point: impl Fn(f64, f64) -> Option<(f64, f64)>) -> Option<Bounds> {
     const GENTLE_BEND: f64 = 0.05;
     [6, 24].into_iter().find_map(|cells| {
-        let points: Vec<_> = lattice(cells).map(|(u, v)| point(u, v)).collect::<Option<_>>()?;
+        let points: Vec<_> = sample_grid(cells).map(|(u, v)| point(u, v)).collect::<Option<_>>()?;
         let stride = cells as usize + 1;
         let bend_at = |index: usize, step: usize| {
             let [a, b, c] = [index - step, index, index + step].map(|at| points[at]);

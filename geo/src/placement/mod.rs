@@ -1,4 +1,4 @@
-//! Where a raster lies on Earth, and how it looks from an output system.
+//! A raster's georeferencing, and its mapping to an output CRS.
 
 mod extent;
 mod footprint;
@@ -9,23 +9,23 @@ use std::ops::RangeInclusive;
 pub use view::View;
 
 use crate::plane::wrap;
-use crate::transformer::Frame;
+use crate::transformer::DatumShift;
 use crate::{Affine, Bounds, Crs, GeoError};
 use extent::Extent;
 
-/// Every figure of the Earth has a radius in here, and Venus, the nearest in size, does not.
+/// Semi-major axes in metres that count as Earth's. Venus, the nearest body in size, is outside.
 const EARTH_RADII: RangeInclusive<f64> = 6.2e6..=6.5e6;
 
-/// A raster's system, geotransform and size, checked to lie on Earth.
+/// A raster's CRS, geotransform and size, checked to lie on Earth.
 #[derive(Debug, Clone)]
 pub struct Placement {
-    sheet: Sheet,
+    georeference: Georeference,
     extent: Extent,
     centre: (f64, f64),
 }
 
 impl Placement {
-    /// Places a raster. The datum shift is the one for its centre.
+    /// Georeferences a raster. The datum shift is chosen once, at the raster's centre.
     pub fn new(crs: Crs, transform: Affine, width: u32, height: u32) -> Result<Self, GeoError> {
         let radius = crs.datum().ellipsoid.radius;
         if !EARTH_RADII.contains(&radius) {
@@ -39,8 +39,8 @@ impl Placement {
                 ))
             })?;
         let middle = transform.apply(f64::from(width) / 2.0, f64::from(height) / 2.0);
-        let mut sheet = Sheet {
-            frame: Frame::at(&crs, middle),
+        let mut georeference = Georeference {
+            datum_shift: DatumShift::at(&crs, middle),
             period: crs.period(),
             crs,
             transform,
@@ -48,39 +48,44 @@ impl Placement {
             size: (width, height),
             middle,
         };
-        let anchor = extent::anchor(&sheet).ok_or_else(|| sheet.nowhere())?;
-        sheet.frame = Frame::at(&sheet.crs, anchor);
-        let (lon, lat) = sheet.frame.shift_to_wgs84(anchor);
-        let extent = Extent::of(&sheet, (lon, lat)).ok_or_else(|| sheet.nowhere())?;
-        Ok(Placement { sheet, extent, centre: (wrap(lon, 0.0, 360.0).clamp(-180.0, 180.0), lat) })
+        let anchor = extent::anchor(&georeference).ok_or_else(|| georeference.off_earth_error())?;
+        georeference.datum_shift = DatumShift::at(&georeference.crs, anchor);
+        let (lon, lat) = georeference.datum_shift.shift_to_wgs84(anchor);
+        let extent =
+            Extent::of(&georeference, (lon, lat)).ok_or_else(|| georeference.off_earth_error())?;
+        Ok(Placement {
+            georeference,
+            extent,
+            centre: (wrap(lon, 0.0, 360.0).clamp(-180.0, 180.0), lat),
+        })
     }
 
-    /// The raster's own system.
+    /// The raster's native CRS.
     pub fn crs(&self) -> &Crs {
-        &self.sheet.crs
+        &self.georeference.crs
     }
 
-    /// From pixels to the raster's own system.
+    /// The geotransform, from pixels to the native CRS.
     pub fn transform(&self) -> Affine {
-        self.sheet.transform
+        self.georeference.transform
     }
 
     /// Width and height in pixels.
     pub fn size(&self) -> (u32, u32) {
-        self.sheet.size
+        self.georeference.size
     }
 
     /// The extent in WGS 84, within the world. West exceeds east only across the antimeridian.
     pub fn degrees(&self) -> Bounds {
-        self.extent.advertised()
+        self.extent.wrapped()
     }
 
-    /// Longitude and latitude of the raster's middle, or of a place near it that is on Earth.
+    /// Longitude and latitude of the raster's centre, or of the nearest point that is on Earth.
     pub fn centre(&self) -> (f64, f64) {
         self.centre
     }
 
-    /// The raster as seen from an output system.
+    /// The raster as seen from an output CRS.
     pub fn view(&self, target: &Crs) -> View {
         View::new(self, target)
     }
@@ -88,9 +93,9 @@ impl Placement {
 
 /// The mapping between a raster's pixels and the globe.
 #[derive(Debug, Clone)]
-struct Sheet {
+struct Georeference {
     crs: Crs,
-    frame: Frame,
+    datum_shift: DatumShift,
     transform: Affine,
     to_pixel: Affine,
     size: (u32, u32),
@@ -99,7 +104,7 @@ struct Sheet {
     period: Option<f64>,
 }
 
-impl Sheet {
+impl Georeference {
     /// The coordinates at fractions of the width and the height.
     fn coordinates(&self, u: f64, v: f64) -> (f64, f64) {
         self.transform.apply(u * f64::from(self.size.0), v * f64::from(self.size.1))
@@ -111,7 +116,7 @@ impl Sheet {
     }
 
     /// Degrees on the raster's own datum, at fractions of the width and the height.
-    fn place(&self, u: f64, v: f64) -> Option<(f64, f64)> {
+    fn lon_lat(&self, u: f64, v: f64) -> Option<(f64, f64)> {
         let (x, y) = self.coordinates(u, v);
         self.crs.unproject(x, y)
     }
@@ -122,14 +127,14 @@ impl Sheet {
         self.to_pixel.apply(self.period.map_or(x, |period| wrap(x, self.middle.0, period)), y)
     }
 
-    /// Whether the image, edges included, holds a place on its own datum.
-    fn holds(&self, place: (f64, f64)) -> bool {
+    /// Whether the image, edges included, contains a point in degrees on the raster's datum.
+    fn contains(&self, lon_lat: (f64, f64)) -> bool {
         let within = |at: f64, size: u32| (-1e-6..=f64::from(size) + 1e-6).contains(&at);
-        let pixel = self.crs.project(place).map(|point| self.pixel(point));
+        let pixel = self.crs.project(lon_lat).map(|point| self.pixel(point));
         pixel.is_some_and(|(col, row)| within(col, self.size.0) && within(row, self.size.1))
     }
 
-    fn nowhere(&self) -> GeoError {
+    fn off_earth_error(&self) -> GeoError {
         let Bounds { west, south, east, north } = self.bounds();
         GeoError::InvalidPlacement(format!(
             "x {west} to {east}, y {south} to {north} is nowhere on Earth in its coordinate \
@@ -139,7 +144,7 @@ impl Sheet {
 }
 
 /// The nodes of a grid of `cells` by `cells` over the unit square, row by row.
-fn lattice(cells: u32) -> impl Iterator<Item = (f64, f64)> {
-    let share = move |index| f64::from(index) / f64::from(cells);
-    (0..=cells).flat_map(move |row| (0..=cells).map(move |col| (share(col), share(row))))
+fn sample_grid(cells: u32) -> impl Iterator<Item = (f64, f64)> {
+    let fraction = move |index| f64::from(index) / f64::from(cells);
+    (0..=cells).flat_map(move |row| (0..=cells).map(move |col| (fraction(col), fraction(row))))
 }

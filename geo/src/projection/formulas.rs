@@ -86,8 +86,8 @@ impl Formula {
         let (mut lambda, mut phi) = (0.0_f64, start_latitude);
         for _ in 0..40 {
             let here = self.forward(lambda, phi)?;
-            let (miss_x, miss_y) = (x - here.0, y - here.1);
-            if miss_x.hypot(miss_y) < 1e-12 {
+            let (error_x, error_y) = (x - here.0, y - here.1);
+            if error_x.hypot(error_y) < 1e-12 {
                 return Some((lambda, phi));
             }
             // Differences are taken towards the middle, so that they stay on the map.
@@ -97,9 +97,9 @@ impl Formula {
             let (a, c) = ((along.0 - here.0) / step_lambda, (along.1 - here.1) / step_lambda);
             let (b, d) = ((up.0 - here.0) / step_phi, (up.1 - here.1) / step_phi);
             let determinant = a * d - b * c;
-            lambda = (lambda + (d * miss_x - b * miss_y) / determinant).clamp(-PI, PI);
+            lambda = (lambda + (d * error_x - b * error_y) / determinant).clamp(-PI, PI);
             // Going only halfway to a pole keeps clear of its vanishing derivatives.
-            let next = phi + (a * miss_y - c * miss_x) / determinant;
+            let next = phi + (a * error_y - c * error_x) / determinant;
             phi =
                 if next.abs() < FRAC_PI_2 { next } else { phi.midpoint(FRAC_PI_2.copysign(next)) };
         }
@@ -113,11 +113,11 @@ pub(super) fn auxiliary_angle(wanted: f64, function: impl Fn(f64) -> (f64, f64))
     let mut angle = 0.0;
     for _ in 0..60 {
         let (value, slope) = function(angle);
-        let miss = wanted.abs() - value;
-        if miss < 1e-15 {
+        let residual = wanted.abs() - value;
+        if residual < 1e-15 {
             break;
         }
-        angle = (angle + miss / slope).min(FRAC_PI_2);
+        angle = (angle + residual / slope).min(FRAC_PI_2);
     }
     angle.copysign(wanted)
 }
@@ -166,7 +166,6 @@ fn van_der_grinten(lambda: f64, phi: f64) -> (f64, f64) {
 fn winkel_tripel(lambda: f64, phi: f64, parallel_scale: f64) -> (f64, f64) {
     let (east, north) = (phi.cos() * (lambda / 2.0).sin(), phi.sin());
     let sine = east.hypot(north);
-    let stretch =
-        if sine == 0.0 { 1.0 } else { sine.atan2(phi.cos() * (lambda / 2.0).cos()) / sine };
-    ((lambda * parallel_scale).midpoint(2.0 * east * stretch), phi.midpoint(north * stretch))
+    let scale = if sine == 0.0 { 1.0 } else { sine.atan2(phi.cos() * (lambda / 2.0).cos()) / sine };
+    ((lambda * parallel_scale).midpoint(2.0 * east * scale), phi.midpoint(north * scale))
 }

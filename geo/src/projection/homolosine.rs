@@ -22,11 +22,12 @@ pub(crate) fn interruptions() -> Vec<(f64, f64)> {
     cuts(NORTH, 90.0).chain(cuts(SOUTH, -90.0)).collect()
 }
 
-/// Lobes meet on the equator, where x equals longitude, so either one finds the lobe.
+/// The lobe that contains a point. Lobes meet on the equator, where x equals longitude, so `across`
+/// may be either.
 fn lobe(across: f64, up: f64) -> [f64; 3] {
     let lobes = if up >= 0.0 { NORTH } else { SOUTH };
-    let found = lobes.iter().find(|lobe| across <= lobe[2].to_radians());
-    found.unwrap_or(&lobes[lobes.len() - 1]).map(f64::to_radians)
+    let lobe_at = lobes.iter().find(|lobe| across <= lobe[2].to_radians());
+    lobe_at.unwrap_or(&lobes[lobes.len() - 1]).map(f64::to_radians)
 }
 
 pub(super) fn forward(lambda: f64, phi: f64) -> (f64, f64) {

@@ -4,8 +4,8 @@ use super::Parameter::{
     self, Azimuth, Easting, FirstParallel, GridAngle, Height, Latitude, Longitude, Northing, Scale,
     SecondParallel,
 };
-use crate::system::{Axes, simplified};
-use Shape::{Azimuthal, Conic, Cylinder, Local, Transverse, World};
+use crate::spec::{Axes, normalised_name};
+use Family::{Azimuthal, Conic, Cylinder, Local, Transverse, World};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Method {
@@ -56,7 +56,7 @@ pub(crate) enum Method {
 
 /// How a method lays out the globe, which decides where its formulas can be trusted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Shape {
+pub(crate) enum Family {
     /// A rectangle that repeats along x.
     Cylinder,
     /// A fan, cut opposite the central meridian.
@@ -78,8 +78,8 @@ struct Entry {
     /// The value of `ProjCoordTransGeoKey`, or 0.
     geotiff: u16,
     epsg: &'static [u32],
-    shape: Shape,
-    /// Those beside the central meridian and the false origin.
+    family: Family,
+    /// The parameters besides the central meridian and the false origin.
     parameters: &'static [Parameter],
     /// GDAL's WKT 1 name, empty if that cannot express the method, then ESRI's and EPSG's names.
     names: &'static str,
@@ -90,14 +90,14 @@ const fn entry(
     proj: &'static str,
     geotiff: u16,
     epsg: &'static [u32],
-    shape: Shape,
+    family: Family,
     parameters: &'static [Parameter],
     names: &'static str,
 ) -> Entry {
-    Entry { method, proj, geotiff, epsg, shape, parameters, names }
+    Entry { method, proj, geotiff, epsg, family, parameters, names }
 }
 
-/// In the order of [`Method`].
+/// The entries, in the order of [`Method`].
 #[rustfmt::skip]
 static CATALOGUE: &[Entry] = &[
     entry(Method::TransverseMercator, "tmerc", 1, &[9807, 1111], Transverse, &[Latitude, Scale],
@@ -216,7 +216,8 @@ impl Method {
 
     /// The method with a simplified WKT name, and the axes that it implies.
     pub(crate) fn from_wkt(name: &str) -> Option<(Method, Axes)> {
-        let is_named = |entry: &Entry| entry.names.split(',').any(|own| simplified(own) == name);
+        let is_named =
+            |entry: &Entry| entry.names.split(',').any(|alias| normalised_name(alias) == name);
         match name {
             "" => None,
             "transversemercatorsouthorientated" => Method::from_epsg(9808),
@@ -230,7 +231,7 @@ impl Method {
             entry
                 .proj
                 .split_once(" +")
-                .is_some_and(|(own, option)| own == name && has_option(option))
+                .is_some_and(|(base_name, option)| base_name == name && has_option(option))
         };
         Method::find(is_variant).or_else(|| Method::find(|entry| entry.proj == name))
     }
@@ -247,8 +248,8 @@ impl Method {
         self.entry().names.split(',').next().filter(|name| !name.is_empty())
     }
 
-    pub(crate) fn shape(self) -> Shape {
-        self.entry().shape
+    pub(crate) fn family(self) -> Family {
+        self.entry().family
     }
 
     pub(crate) fn parameters(self) -> impl Iterator<Item = Parameter> {
@@ -266,7 +267,7 @@ impl Method {
     }
 
     pub(super) fn has_true_scale_latitude(self) -> bool {
-        self.shape() == Cylinder || self == Method::PolarStereographic
+        self.family() == Cylinder || self == Method::PolarStereographic
     }
 
     /// Whether GDAL calls the method's origin its centre.

@@ -10,13 +10,13 @@ mod projector;
 use std::ops::Index;
 
 pub(crate) use homolosine::interruptions;
-pub(crate) use method::{Method, Shape};
-pub(crate) use parameter::{Given, Parameter};
+pub(crate) use method::{Family, Method};
+pub(crate) use parameter::{Parameter, ParameterValues};
 pub(crate) use projector::Projector;
 
 use crate::GeoError;
 use crate::datum::{Datum, Ellipsoid};
-use crate::plane::{alike, wrap};
+use crate::plane::{nearly_equal, wrap};
 use Parameter::{Azimuth, FirstParallel, GridAngle, Latitude, Scale, SecondParallel};
 
 /// A method with all of its parameters, in degrees and metres.
@@ -30,11 +30,11 @@ pub(crate) struct Projection {
 }
 
 impl Projection {
-    pub(crate) fn new(method: Method, mut given: Given) -> Result<Projection, GeoError> {
-        let method = fill_in(method, &mut given);
+    pub(crate) fn new(method: Method, mut stated: ParameterValues) -> Result<Projection, GeoError> {
+        let method = fill_in(method, &mut stated);
         let mut values = Parameter::ALL.map(Parameter::default_value);
         for parameter in method.parameters() {
-            if let Some(value) = given[parameter] {
+            if let Some(value) = stated[parameter] {
                 values[parameter as usize] = parameter.checked(value)?;
             }
         }
@@ -56,15 +56,15 @@ impl Projection {
     }
 
     /// The projection's part of a PROJ string.
-    pub(crate) fn proj_words(&self) -> String {
+    pub(crate) fn proj_options(&self) -> String {
         let mut words = vec![format!("+proj={}", self.method.proj_name())];
         if self.method == Method::PolarStereographic {
             words.push(format!("+lat_0={}", 90f64.copysign(self[FirstParallel])));
         } else if self.method == Method::LambertConic && self.is_tangent_cone() {
             words.push(format!("+lat_1={}", self[Latitude]));
         }
-        let stated = self.essential_parameters();
-        words.extend(stated.map(|(p, value)| format!("+{}={value}", p.proj_name(self.method))));
+        let essential = self.essential_parameters();
+        words.extend(essential.map(|(p, value)| format!("+{}={value}", p.proj_name(self.method))));
         words.join(" ")
     }
 
@@ -74,7 +74,7 @@ impl Projection {
         let is_plain = self.method == Method::Mercator
             && (self[Scale], self[FirstParallel], datum.meridian) == (1.0, 0.0, 0.0)
             && datum.stated.is_none_or(|shift| shift.0 == [0.0; 7]);
-        (is_plain && datum.ellipsoid.is_within(1e-3, sphere))
+        (is_plain && datum.ellipsoid.agrees_within(1e-3, sphere))
             .then_some(Projection { method: Method::WebMercator, values: self.values })
     }
 
@@ -100,42 +100,42 @@ impl Projection {
 }
 
 /// Supplies the parameters that follow from others, and picks the variant of the method.
-fn fill_in(method: Method, given: &mut Given) -> Method {
+fn fill_in(method: Method, stated: &mut ParameterValues) -> Method {
     match method {
-        Method::LambertConic if given[SecondParallel].is_none() => {
-            given[FirstParallel] = given[FirstParallel].or(given[Latitude]);
-            given[SecondParallel] = given[FirstParallel];
-            given[Latitude] = given[Latitude].or(given[FirstParallel]);
+        Method::LambertConic if stated[SecondParallel].is_none() => {
+            stated[FirstParallel] = stated[FirstParallel].or(stated[Latitude]);
+            stated[SecondParallel] = stated[FirstParallel];
+            stated[Latitude] = stated[Latitude].or(stated[FirstParallel]);
         }
         Method::Mercator => {
-            let unscaled = given[Scale].is_none_or(|scale| scale == 1.0);
-            given[FirstParallel] = given[FirstParallel].or(given[Latitude].filter(|_| unscaled));
-            if given[FirstParallel].is_some_and(|parallel| parallel != 0.0) {
-                given[Scale] = None;
+            let unscaled = stated[Scale].is_none_or(|scale| scale == 1.0);
+            stated[FirstParallel] = stated[FirstParallel].or(stated[Latitude].filter(|_| unscaled));
+            if stated[FirstParallel].is_some_and(|parallel| parallel != 0.0) {
+                stated[Scale] = None;
             }
         }
         Method::PolarStereographic => {
-            let parallel = given[FirstParallel].or(given[Latitude]).unwrap_or(90.0);
-            let scaled = given[Scale].is_some_and(|scale| scale != 1.0);
-            if alike(parallel.abs(), 90.0) || (scaled && given[FirstParallel].is_none()) {
-                given[Latitude] = Some(parallel);
+            let parallel = stated[FirstParallel].or(stated[Latitude]).unwrap_or(90.0);
+            let scaled = stated[Scale].is_some_and(|scale| scale != 1.0);
+            if nearly_equal(parallel.abs(), 90.0) || (scaled && stated[FirstParallel].is_none()) {
+                stated[Latitude] = Some(parallel);
                 return Method::Stereographic;
             }
-            given[FirstParallel] = Some(parallel);
+            stated[FirstParallel] = Some(parallel);
         }
         Method::HotineNatural | Method::HotineCentre => {
-            given[GridAngle] = given[GridAngle].or(given[Azimuth]);
+            stated[GridAngle] = stated[GridAngle].or(stated[Azimuth]);
         }
         Method::NewZealand => {
             // The series hold for this origin only.
-            (given[Latitude], given[Parameter::Longitude]) = (Some(-41.0), Some(173.0));
-            given[Parameter::Easting] = Some(2_510_000.0);
-            given[Parameter::Northing] = Some(6_023_150.0);
+            (stated[Latitude], stated[Parameter::Longitude]) = (Some(-41.0), Some(173.0));
+            stated[Parameter::Easting] = Some(2_510_000.0);
+            stated[Parameter::Northing] = Some(6_023_150.0);
         }
         Method::Krovak | Method::KrovakModified => {
-            given[Latitude].get_or_insert(49.5);
-            given[Parameter::Longitude].get_or_insert(24.0 + 50.0 / 60.0);
-            given[Scale].get_or_insert(0.9999);
+            stated[Latitude].get_or_insert(49.5);
+            stated[Parameter::Longitude].get_or_insert(24.0 + 50.0 / 60.0);
+            stated[Scale].get_or_insert(0.9999);
         }
         _ => {}
     }
@@ -153,6 +153,6 @@ impl Index<Parameter> for Projection {
 impl PartialEq for Projection {
     fn eq(&self, other: &Projection) -> bool {
         self.method == other.method
-            && self.values.iter().zip(other.values).all(|(a, b)| alike(*a, b))
+            && self.values.iter().zip(other.values).all(|(a, b)| nearly_equal(*a, b))
     }
 }

@@ -97,43 +97,43 @@ pub(super) struct Laborde {
     pub(super) origin_latitude: f64,
     eccentricity: f64,
     /// The sphere's longitudes per longitude of the ellipsoid.
-    stretch: f64,
+    longitude_ratio: f64,
     radius: f64,
     origin_on_sphere: f64,
     /// The complex factor of the cubic.
-    bend: (f64, f64),
+    cubic_factor: (f64, f64),
 }
 
 impl Laborde {
     pub(super) fn new(ellipsoid: Ellipsoid, projection: &Projection) -> Laborde {
         let origin_latitude = projection[Parameter::Latitude].to_radians();
         let (squared, (sin, cos)) = (ellipsoid.eccentricity_squared(), origin_latitude.sin_cos());
-        let stretch = (1.0 + squared * cos.powi(4) / (1.0 - squared)).sqrt();
+        let longitude_ratio = (1.0 + squared * cos.powi(4) / (1.0 - squared)).sqrt();
         let twice_azimuth = 2.0 * projection[Parameter::Azimuth].to_radians();
         Laborde {
             origin_latitude,
             eccentricity: squared.sqrt(),
-            stretch,
+            longitude_ratio,
             radius: projection[Parameter::Scale] * (1.0 - squared).sqrt()
                 / (1.0 - squared * sin * sin),
-            origin_on_sphere: (sin / stretch).asin(),
-            bend: ((1.0 - twice_azimuth.cos()) / 12.0, twice_azimuth.sin() / 12.0),
+            origin_on_sphere: (sin / longitude_ratio).asin(),
+            cubic_factor: ((1.0 - twice_azimuth.cos()) / 12.0, twice_azimuth.sin() / 12.0),
         }
     }
 
     pub(super) fn forward(&self, lambda: f64, phi: f64) -> (f64, f64) {
         let e = self.eccentricity;
         let isometric = |phi: f64| phi.tan().asinh() - e * (e * phi.sin()).atanh();
-        let from_origin = self.stretch * (isometric(phi) - isometric(self.origin_latitude));
+        let from_origin = self.longitude_ratio * (isometric(phi) - isometric(self.origin_latitude));
         let on_sphere = self.origin_on_sphere.tan().asinh() + from_origin;
-        let (sin, cos) = (self.stretch * lambda).sin_cos();
+        let (sin, cos) = (self.longitude_ratio * lambda).sin_cos();
         let north = on_sphere.sinh().atan2(cos) - self.origin_on_sphere;
         let east = (sin / on_sphere.cosh()).atanh();
         let (real, imaginary) =
             (north.powi(3) - 3.0 * north * east * east, 3.0 * north * north * east - east.powi(3));
         (
-            self.radius * (east + self.bend.0 * imaginary + self.bend.1 * real),
-            self.radius * (north + self.bend.0 * real - self.bend.1 * imaginary),
+            self.radius * (east + self.cubic_factor.0 * imaginary + self.cubic_factor.1 * real),
+            self.radius * (north + self.cubic_factor.0 * real - self.cubic_factor.1 * imaginary),
         )
     }
 }

@@ -52,18 +52,18 @@ impl Parameter {
     }
 
     pub(super) fn checked(self, value: f64) -> Result<f64, GeoError> {
-        let (least, most) = match self {
+        let (min, max) = match self {
             Latitude | FirstParallel | SecondParallel => (-90.0, 90.0),
             Longitude | Azimuth | GridAngle => (-720.0, 720.0),
             Scale => (1e-6, 1e6),
             Height | Easting | Northing => (-1e12, 1e12),
         };
         // A right angle that was converted from grads or radians may overshoot a little.
-        if (least - 1e-9..=most + 1e-9).contains(&value) {
-            return Ok(value.clamp(least, most));
+        if (min - 1e-9..=max + 1e-9).contains(&value) {
+            return Ok(value.clamp(min, max));
         }
         let name = self.proj_name(Method::LambertConic);
-        Err(GeoError::InvalidCrs(format!("{name} is {value}; expected {least} to {most}")))
+        Err(GeoError::InvalidCrs(format!("{name} is {value}; expected {min} to {max}")))
     }
 
     pub(crate) fn from_proj(name: &str) -> Option<Parameter> {
@@ -101,7 +101,7 @@ impl Parameter {
         }
     }
 
-    /// From a simplified GDAL, ESRI or EPSG name.
+    /// The parameter with a normalised GDAL, ESRI or EPSG name.
     pub(crate) fn from_wkt(name: &str) -> Option<Parameter> {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
         Some(match name {
@@ -146,9 +146,9 @@ impl Parameter {
 
 /// The parameters that a definition states, in degrees and metres.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Given([Option<f64>; Parameter::ALL.len()]);
+pub(crate) struct ParameterValues([Option<f64>; Parameter::ALL.len()]);
 
-impl Index<Parameter> for Given {
+impl Index<Parameter> for ParameterValues {
     type Output = Option<f64>;
 
     fn index(&self, parameter: Parameter) -> &Option<f64> {
@@ -156,7 +156,7 @@ impl Index<Parameter> for Given {
     }
 }
 
-impl IndexMut<Parameter> for Given {
+impl IndexMut<Parameter> for ParameterValues {
     fn index_mut(&mut self, parameter: Parameter) -> &mut Option<f64> {
         &mut self.0[parameter as usize]
     }

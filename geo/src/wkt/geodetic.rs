@@ -3,7 +3,7 @@
 use super::tree::Node;
 use crate::datum::{Datum, Ellipsoid, Helmert};
 use crate::error::excerpt;
-use crate::system::{System, simplified};
+use crate::spec::{CrsSpec, normalised_name};
 use crate::{GeoError, epsg};
 
 const UNITS: &[&str] = &["UNIT", "ANGLEUNIT", "LENGTHUNIT", "SCALEUNIT"];
@@ -23,8 +23,8 @@ pub(super) fn angular_unit(node: &Node) -> Result<Option<f64>, GeoError> {
     Ok(unit(node)?.map(f64::to_degrees).map(|size| exact(size).unwrap_or(size)))
 }
 
-/// `is_bound` says that a `BOUNDCRS` around it states the datum shift.
-pub(super) fn geographic(node: &Node, is_bound: bool) -> Result<System, GeoError> {
+/// Reads a geographic CRS. `is_bound` says that an enclosing `BOUNDCRS` states the datum shift.
+pub(super) fn geographic(node: &Node, is_bound: bool) -> Result<CrsSpec, GeoError> {
     if node.child(&["CS"]).is_some_and(|cs| !cs.name().eq_ignore_ascii_case("ellipsoidal")) {
         return Err(GeoError::Unsupported("a geocentric coordinate system".into()));
     }
@@ -32,43 +32,43 @@ pub(super) fn geographic(node: &Node, is_bound: bool) -> Result<System, GeoError
         let name = excerpt(conversion.child(&["METHOD"]).unwrap_or(conversion).name());
         return Err(GeoError::Unsupported(format!("a geographic system derived by {name}")));
     }
-    let frame = node.required(&["DATUM", "GEODETICDATUM", "TRF", "ENSEMBLE"])?;
-    let figure = frame.required(&["SPHEROID", "ELLIPSOID"])?;
-    let radius = figure.number(1)? * unit(figure)?.unwrap_or(1.0);
-    let ellipsoid = Ellipsoid { radius, inverse_flattening: figure.number(2)? };
-    let own_unit = angular_unit(node)?;
-    let meridian = meridian(node, own_unit.unwrap_or(1.0))?;
+    let datum_node = node.required(&["DATUM", "GEODETICDATUM", "TRF", "ENSEMBLE"])?;
+    let ellipsoid_node = datum_node.required(&["SPHEROID", "ELLIPSOID"])?;
+    let radius = ellipsoid_node.number(1)? * unit(ellipsoid_node)?.unwrap_or(1.0);
+    let ellipsoid = Ellipsoid { radius, inverse_flattening: ellipsoid_node.number(2)? };
+    let stated_unit = angular_unit(node)?;
+    let meridian = meridian(node, stated_unit.unwrap_or(1.0))?;
 
-    let coded = node.epsg().and_then(|code| epsg::system(code).ok()).map(|system| system.datum);
+    let coded = node.epsg().and_then(|code| epsg::spec(code).ok()).map(|spec| spec.datum);
     let named = || {
-        let system_name = node.name().strip_prefix("GCS_").unwrap_or(node.name());
-        let mut names = [frame.name(), system_name].into_iter();
+        let crs_name = node.name().strip_prefix("GCS_").unwrap_or(node.name());
+        let mut names = [datum_node.name(), crs_name].into_iter();
         names.find_map(|name| epsg::datum_named(name, ellipsoid, meridian))
     };
     let known = match coded {
         Some(datum) => Some(datum),
         // A stated shift is used in place of the published ones, whatever those are.
-        None if is_bound || frame.child(&["TOWGS84"]).is_some() => {
-            epsg::known_datum(frame.epsg().or_else(named)).unwrap_or(None)
+        None if is_bound || datum_node.child(&["TOWGS84"]).is_some() => {
+            epsg::known_datum(datum_node.epsg().or_else(named)).unwrap_or(None)
         }
-        None => epsg::known_datum(frame.epsg().or_else(named))?,
+        None => epsg::known_datum(datum_node.epsg().or_else(named))?,
     };
     let mut datum = known.unwrap_or(Datum::unnamed(ellipsoid));
     datum.set_ellipsoid(ellipsoid);
     datum.set_meridian(meridian);
-    if let Some(shift) = frame.child(&["TOWGS84"]) {
+    if let Some(shift) = datum_node.child(&["TOWGS84"]) {
         datum.set_shift(helmert(&shift.numbers()?)?);
     }
-    Ok(System::geographic(datum, own_unit.unwrap_or(1.0)))
+    Ok(CrsSpec::geographic(datum, stated_unit.unwrap_or(1.0)))
 }
 
-fn meridian(system: &Node, system_unit: f64) -> Result<f64, GeoError> {
-    let Some(node) = system.child(&["PRIMEM", "PRIMEMERIDIAN"]) else { return Ok(0.0) };
+fn meridian(crs: &Node, crs_unit: f64) -> Result<f64, GeoError> {
+    let Some(node) = crs.child(&["PRIMEM", "PRIMEMERIDIAN"]) else { return Ok(0.0) };
     // Writers of WKT 1 disagree about the unit, so a known name is safer than the number.
     if let Some(degrees) = epsg::meridian_named(node.name()).filter(|&degrees| degrees != 0.0) {
         return Ok(degrees);
     }
-    let implied = if system.is(&["GEOGCS"]) { 1.0 } else { system_unit };
+    let implied = if crs.is(&["GEOGCS"]) { 1.0 } else { crs_unit };
     Ok(node.number(1)? * angular_unit(node)?.unwrap_or(implied))
 }
 
@@ -84,21 +84,21 @@ fn helmert(values: &[f64]) -> Result<Helmert, GeoError> {
 pub(super) fn bound_shift(node: &Node) -> Result<Option<Helmert>, GeoError> {
     let target = node.required(&["TARGETCRS"])?.children.first();
     let transformation = node.required(&["ABRIDGEDTRANSFORMATION"])?;
-    let method = simplified(transformation.required(&["METHOD"])?.name());
+    let method = normalised_name(transformation.required(&["METHOD"])?.name());
     let is_helmert = ["geocentrictranslation", "positionvector", "coordinateframe"]
         .iter()
         .any(|name| method.starts_with(name));
-    if !is_helmert || target.is_none_or(|target| simplified(target.name()) != "wgs84") {
+    if !is_helmert || target.is_none_or(|target| normalised_name(target.name()) != "wgs84") {
         return Ok(None);
     }
     let parameters = transformation.all(&["PARAMETER"]).map(|parameter| parameter.number(1));
     let mut values = parameters.collect::<Result<Vec<f64>, _>>()?;
-    if let [_, _, _, turns @ .., scale] = &mut values[..] {
+    if let [_, _, _, rotations @ .., scale] = &mut values[..] {
         // An abridged transformation holds the scale itself, not parts per million.
         *scale = (*scale - 1.0) * 1e6;
         if method.starts_with("coordinateframe") {
-            for turn in turns {
-                *turn = -*turn;
+            for rotation in rotations {
+                *rotation = -*rotation;
             }
         }
     }

@@ -1,11 +1,11 @@
-//! WKT to a coordinate system.
+//! Reads a CRS from WKT.
 
 use super::geodetic::{self, angular_unit, unit};
 use super::tree::Node;
 use super::web_mercator;
 use crate::error::excerpt;
-use crate::projection::{Given, Method, Parameter, Projection};
-use crate::system::{Axes, System, simplified};
+use crate::projection::{Method, Parameter, ParameterValues, Projection};
+use crate::spec::{Axes, CrsSpec, normalised_name};
 use crate::{Crs, GeoError, proj_string};
 
 const GEOGRAPHIC: &[&str] =
@@ -17,7 +17,7 @@ pub(crate) fn read(text: &str) -> Result<Crs, GeoError> {
     horizontal(&Node::parse(text)?, false)
 }
 
-/// `is_bound` says that a `BOUNDCRS` around it states the datum shift.
+/// Reads the horizontal CRS. `is_bound` says that an enclosing `BOUNDCRS` states the datum shift.
 fn horizontal(node: &Node, is_bound: bool) -> Result<Crs, GeoError> {
     if let Some(first) = node.children.first().filter(|_| node.is(WRAPPERS)) {
         return horizontal(first, is_bound);
@@ -25,25 +25,25 @@ fn horizontal(node: &Node, is_bound: bool) -> Result<Crs, GeoError> {
     if node.is(&["BOUNDCRS"]) {
         let shift = geodetic::bound_shift(node)?;
         let source = horizontal(node.required(&["SOURCECRS"])?, shift.is_some())?;
-        let mut system = source.system().clone();
+        let mut spec = source.spec().clone();
         match shift {
-            Some(shift) => system.datum.set_shift(shift),
-            None if system.datum.code.is_some() => return Ok(source),
+            Some(shift) => spec.datum.set_shift(shift),
+            None if spec.datum.code.is_some() => return Ok(source),
             None => return Err(GeoError::Unsupported("the transformation of the BOUNDCRS".into())),
         }
-        return Crs::labelled(system, source.epsg());
+        return Crs::with_code(spec, source.epsg());
     }
-    let stated = spelled_out(node, is_bound);
+    let stated = from_parameters(node, is_bound);
     // The code wins over text that is rounded or simplified, but not over text that was edited.
     match node.epsg().and_then(|code| Crs::from_epsg(code).ok()) {
-        Some(coded) if !stated.as_ref().is_ok_and(|stated| stated.contradicts(coded.system())) => {
+        Some(coded) if !stated.as_ref().is_ok_and(|stated| stated.contradicts(coded.spec())) => {
             Ok(coded)
         }
-        _ => Crs::from_system(stated?),
+        _ => Crs::from_spec(stated?),
     }
 }
 
-fn spelled_out(node: &Node, is_bound: bool) -> Result<System, GeoError> {
+fn from_parameters(node: &Node, is_bound: bool) -> Result<CrsSpec, GeoError> {
     if node.is(PROJECTED) {
         projected(node, is_bound)
     } else if node.is(GEOGRAPHIC) {
@@ -54,31 +54,31 @@ fn spelled_out(node: &Node, is_bound: bool) -> Result<System, GeoError> {
     }
 }
 
-fn projected(node: &Node, is_bound: bool) -> Result<System, GeoError> {
+fn projected(node: &Node, is_bound: bool) -> Result<CrsSpec, GeoError> {
     let base = geodetic::geographic(node.required(GEOGRAPHIC)?, is_bound)?;
     if let Some(text) = proj_extension(node) {
-        let mut system = proj_string::system(text)?;
+        let mut spec = proj_string::spec(text)?;
         // The WKT knows the datum's name, and the PROJ string only numbers.
-        let same_figure = system.datum.ellipsoid.is_within(0.01, base.datum.ellipsoid);
-        if same_figure && (base.datum.code.is_some() || system.datum.stated.is_none()) {
-            system.datum = base.datum;
+        let same_ellipsoid = spec.datum.ellipsoid.agrees_within(0.01, base.datum.ellipsoid);
+        if same_ellipsoid && (base.datum.code.is_some() || spec.datum.stated.is_none()) {
+            spec.datum = base.datum;
         }
-        return Ok(system);
+        return Ok(spec);
     }
     let metres = unit(node)?.unwrap_or(1.0);
     let conversion = node.child(&["CONVERSION"]).unwrap_or(node);
     let method_node = conversion.required(&["PROJECTION", "METHOD"])?;
-    let name = simplified(method_node.name());
+    let name = normalised_name(method_node.name());
     let known = Method::from_wkt(&name).or_else(|| Method::from_epsg(method_node.epsg()?));
     let (method, implied_axes) = known.ok_or_else(|| {
         GeoError::Unsupported(format!("the projection {}", excerpt(method_node.name())))
     })?;
-    let mut terms = Terms::read(conversion, &name, base.unit, metres)?;
-    let (method, implied_axes) = terms.in_dialect(&name, method, implied_axes)?;
+    let mut parameters = WktParameters::read(conversion, &name, base.unit, metres)?;
+    let (method, implied_axes) = parameters.apply_dialect(&name, method, implied_axes)?;
     let projection =
-        web_mercator::resolve(node, Projection::new(method, terms.given)?, &base.datum)?;
+        web_mercator::resolve(node, Projection::new(method, parameters.stated)?, &base.datum)?;
     let axes = stated_axes(node)?.unwrap_or(implied_axes);
-    Ok(System { datum: base.datum, projection: Some(projection), unit: metres, axes })
+    Ok(CrsSpec { datum: base.datum, projection: Some(projection), unit: metres, axes })
 }
 
 /// The PROJ string that GDAL attaches where WKT's own terms fall short.
@@ -100,17 +100,22 @@ fn stated_axes(node: &Node) -> Result<Option<Axes>, GeoError> {
 
 /// A projection's parameters, and those of ESRI's options that change its meaning.
 #[derive(Default)]
-struct Terms {
-    given: Given,
+struct WktParameters {
+    stated: ParameterValues,
     x_scale: Option<f64>,
     option: Option<f64>,
 }
 
-impl Terms {
-    fn read(conversion: &Node, method: &str, degrees: f64, metres: f64) -> Result<Terms, GeoError> {
-        let mut terms = Terms::default();
+impl WktParameters {
+    fn read(
+        conversion: &Node,
+        method: &str,
+        degrees: f64,
+        metres: f64,
+    ) -> Result<WktParameters, GeoError> {
+        let mut parameters = WktParameters::default();
         for node in conversion.all(&["PARAMETER"]) {
-            let name = simplified(node.name());
+            let name = normalised_name(node.name());
             let parameter = match name.as_str() {
                 "latitudeofnaturalorigin" if method.ends_with("1spvariantb") => {
                     Some(Parameter::FirstParallel)
@@ -123,28 +128,28 @@ impl Terms {
                     _ if parameter.is_angle() => angular_unit(node)?.unwrap_or(degrees),
                     _ => unit(node)?.unwrap_or(metres),
                 };
-                terms.given[parameter] = Some(node.number(1)? * size);
+                parameters.stated[parameter] = Some(node.number(1)? * size);
             } else if name == "xscale" {
-                terms.x_scale = Some(node.number(1)?);
+                parameters.x_scale = Some(node.number(1)?);
             } else if matches!(name.as_str(), "option" | "auxiliaryspheretype") {
-                terms.option = Some(node.number(1)?);
+                parameters.option = Some(node.number(1)?);
             }
         }
-        Ok(terms)
+        Ok(parameters)
     }
 
     /// Applies what a method's name, or an ESRI option, says beyond the parameters.
-    fn in_dialect(
+    fn apply_dialect(
         &mut self,
         name: &str,
         method: Method,
         axes: Axes,
     ) -> Result<(Method, Axes), GeoError> {
-        let given = &mut self.given;
+        let stated = &mut self.stated;
         let option = self.option.unwrap_or(f64::from(method == Method::Homolosine));
         Ok(match method {
-            Method::TransverseMercator if given[Parameter::Scale] == Some(-1.0) => {
-                given[Parameter::Scale] = Some(1.0);
+            Method::TransverseMercator if stated[Parameter::Scale] == Some(-1.0) => {
+                stated[Parameter::Scale] = Some(1.0);
                 (method, Axes::WestSouth)
             }
             Method::Krovak if self.x_scale == Some(1.0) => (method, Axes::SouthWest),
@@ -154,11 +159,11 @@ impl Terms {
                 return Err(GeoError::Unsupported(format!("variant {option} of {method:?}")));
             }
             Method::CylindricalEqualArea if name == "behrmann" => {
-                given[Parameter::FirstParallel] = Some(30.0);
+                stated[Parameter::FirstParallel] = Some(30.0);
                 (method, axes)
             }
             Method::HotineCentre if name == "swissobliquecylindrical" => {
-                given[Parameter::Azimuth] = Some(90.0);
+                stated[Parameter::Azimuth] = Some(90.0);
                 (method, axes)
             }
             _ => (method, axes),

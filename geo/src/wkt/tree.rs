@@ -9,13 +9,13 @@ const MAX_DEPTH: usize = 32;
 #[derive(Debug)]
 pub(super) struct Node<'t> {
     keyword: &'t str,
-    /// Texts, numbers and bare words, in their order.
+    /// Strings, numbers and bare words, in order.
     values: Vec<&'t str>,
     pub(super) children: Vec<Node<'t>>,
 }
 
 impl<'t> Node<'t> {
-    /// The first definition in the text. ESRI appends a vertical system as a second one.
+    /// The first definition in the text. ESRI appends a vertical CRS as a second one.
     pub(super) fn parse(text: &'t str) -> Result<Node<'t>, GeoError> {
         let mut rest = text;
         let keyword = word(&mut rest);

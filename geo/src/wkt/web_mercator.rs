@@ -1,14 +1,14 @@
 //! Web Mercator in WKT that has no method for it.
 //!
-//! Older writers put plain Mercator on the WGS 84 ellipsoid, and only a name shows that the sphere's
-//! formula is meant. The two are up to 43 km apart.
+//! Older writers put plain Mercator on the WGS 84 ellipsoid, and only a name shows that the
+//! sphere's formula is meant. The two are up to 43 km apart.
 
 use super::tree::Node;
 use crate::GeoError;
 use crate::datum::{Datum, Ellipsoid};
 use crate::error::excerpt;
-use crate::projection::{Given, Method, Projection};
-use crate::system::simplified;
+use crate::projection::{Method, ParameterValues, Projection};
+use crate::spec::normalised_name;
 
 /// Parts of the names that Web Mercator has had.
 const NAMES: [&str; 6] = [
@@ -20,16 +20,19 @@ const NAMES: [&str; 6] = [
     "sphericalmercator",
 ];
 
-/// Web Mercator where GDAL reads that, and an error where only the name or a hint says so.
+/// Returns Web Mercator where GDAL reads the WKT as that, an error where only a name or hint
+/// suggests it, and otherwise `projection` unchanged.
 pub(super) fn resolve(
     node: &Node,
     projection: Projection,
     datum: &Datum,
 ) -> Result<Projection, GeoError> {
-    if projection.method != Method::Mercator || !datum.ellipsoid.is_within(0.01, Ellipsoid::WGS84) {
+    if projection.method != Method::Mercator
+        || !datum.ellipsoid.agrees_within(0.01, Ellipsoid::WGS84)
+    {
         return Ok(projection);
     }
-    let name = simplified(node.name());
+    let name = normalised_name(node.name());
     let is_esri = node.child(&["PROJECTION"]).is_some_and(|method| method.name() == "Mercator");
     let is_known_name = match &*name {
         "wgs84pseudomercator" => true,
@@ -37,12 +40,13 @@ pub(super) fn resolve(
         "wgs1984webmercatorauxiliarysphere" => is_esri,
         _ => false,
     };
-    if is_known_name && projection == Projection::new(Method::Mercator, Given::default())? {
-        return Projection::new(Method::WebMercator, Given::default());
+    if is_known_name && projection == Projection::new(Method::Mercator, ParameterValues::default())?
+    {
+        return Projection::new(Method::WebMercator, ParameterValues::default());
     }
     let has_code = |id: &Node| matches!(id.text(1), "102100" | "102113");
     let has_sphere = |parameter: &Node| {
-        simplified(parameter.name()) == "semiminor"
+        normalised_name(parameter.name()) == "semiminor"
             && parameter.number(1).is_ok_and(|metres| metres == Ellipsoid::WGS84.radius)
     };
     if NAMES.iter().any(|part| name.contains(part))

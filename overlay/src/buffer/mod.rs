@@ -1,11 +1,11 @@
-//! Growing and shrinking features by metres on the ground.
+//! Geodesic buffers: growing and shrinking features by metres on the ground.
 //!
-//! No one map is true along a long feature, so its paths are split into legs. Each leg is widened
-//! on a chart of its own and drawn in the layer's system, where all are united.
+//! No one projection keeps distances along a long feature, so its paths are split into sections.
+//! Each is buffered in a local projection and reprojected to the layer's CRS for the union.
 
-mod draw;
-mod legs;
-mod widen;
+mod planar;
+mod reproject;
+mod sections;
 
 use std::sync::Arc;
 
@@ -14,43 +14,45 @@ use tilery_vector::{PathKind, Shapes, project};
 
 use crate::areas::Areas;
 use crate::boolean::{Boolean, unite};
-use crate::frame::{World, has_jumps};
+use crate::geodesy::Geodesy;
 use crate::grid::Grid;
-use crate::ground::Ground;
 use crate::limits::Budget;
+use crate::plane::{World, crosses_antimeridian};
 use crate::rect::Rect;
 use crate::snap::Snapper;
 use crate::{Cancel, OverlayError, Side, kinds, paths};
-use draw::Canvas;
+use reproject::Reprojector;
 
-/// The widest buffer, in metres. It keeps a leg's outline from holding both poles.
-const WIDEST: f64 = 5_000_000.0;
-/// The share of the distance by which each step may move an outline.
+/// The largest buffer distance, in metres. It keeps a section's outline from containing both poles.
+const MAX_METRES: f64 = 5_000_000.0;
+/// The fraction of the distance by which each step may move an outline.
 const TOLERANCE: f64 = 5e-4;
-/// In metres.
+/// The smallest tolerance, in metres.
 const MIN_TOLERANCE: f64 = 1e-3;
 
-/// Each feature with all that is within `metres` of it on the ground, in its own system.
+/// Buffers each feature by `metres` on the ground. The result is in the layer's CRS.
 ///
-/// A negative distance shrinks polygons and leaves nothing of lines and points. Zero changes nothing.
+/// A negative distance shrinks polygons and leaves nothing of lines and points. Zero changes
+/// nothing.
 pub fn buffer(side: Side, metres: f64, cancel: &Cancel) -> Result<Shapes, OverlayError> {
-    if metres.is_nan() || metres.abs() > WIDEST {
-        let message = format!("a buffer must be from -{WIDEST} to {WIDEST} metres, not {metres}");
+    if metres.is_nan() || metres.abs() > MAX_METRES {
+        let message =
+            format!("a buffer must be from -{MAX_METRES} to {MAX_METRES} metres, not {metres}");
         return Err(OverlayError::Unsuitable(message));
     }
     if metres == 0.0 {
         return Ok(Shapes::clone(side.shapes));
     }
-    let shapes = if has_jumps(side.shapes, side.crs) {
+    let shapes = if crosses_antimeridian(side.shapes, side.crs) {
         project(side.shapes, side.crs, side.crs)
     } else {
         Arc::clone(side.shapes)
     };
     let tolerance = (metres.abs() * TOLERANCE).max(MIN_TOLERANCE);
     let buffering = Buffering {
-        ground: Ground::new(side.crs),
+        geodesy: Geodesy::new(side.crs),
         world: World::central(side.crs),
-        canvas: Canvas::new(side.crs, tolerance),
+        reprojector: Reprojector::new(side.crs, tolerance),
         metres,
         tolerance,
         budget: Budget::new(Shapes::MAX_POINTS, cancel),
@@ -63,9 +65,9 @@ pub fn buffer(side: Side, metres: f64, cancel: &Cancel) -> Result<Shapes, Overla
 }
 
 struct Buffering<'a> {
-    ground: Ground,
+    geodesy: Geodesy,
     world: Option<World>,
-    canvas: Canvas,
+    reprojector: Reprojector,
     metres: f64,
     tolerance: f64,
     budget: Budget,
@@ -77,16 +79,21 @@ impl Buffering<'_> {
         self.cancel.check()?;
         let valid = valid_feature(shapes, feature);
         let paths = valid.paths(0).filter(|(kind, _)| self.metres > 0.0 || kind.is_ring());
-        let lone = |(kind, points): (PathKind, &[_])| {
+        let split_path = |(kind, points): (PathKind, &[_])| {
             let length = if kind == PathKind::Points { 1 } else { points.len() };
-            let split = |path| legs::split(path, &self.ground, self.world, self.tolerance);
+            let split = |path| sections::split(path, &self.geodesy, self.world, self.tolerance);
             points.chunks(length).flat_map(split).collect::<Vec<_>>()
         };
-        let legs: Vec<_> = paths.flat_map(lone).collect();
-        let bands = legs.par_iter().map(|leg| {
+        let sections: Vec<_> = paths.flat_map(split_path).collect();
+        let bands = sections.par_iter().map(|section| {
             self.cancel.check()?;
-            let outline = widen::widen(&leg.points, self.metres.abs(), self.tolerance, self.cancel);
-            let band = self.canvas.draw(&outline, leg);
+            let outline = planar::buffer_path(
+                &section.points,
+                self.metres.abs(),
+                self.tolerance,
+                self.cancel,
+            );
+            let band = self.reprojector.reproject(&outline, section);
             self.budget.spend(band.points().len()).map(|()| band)
         });
         let bands: Vec<Shapes> = bands.collect::<Result<_, _>>()?;
@@ -99,7 +106,7 @@ impl Buffering<'_> {
         let result = if self.metres > 0.0 {
             unite(vec![body, bands], self.cancel)
         } else {
-            without(&body, &bands)
+            difference(&body, &bands)
         };
         self.cancel.check()?;
         grid.push_rings(&result, 0, out);
@@ -108,7 +115,8 @@ impl Buffering<'_> {
     }
 }
 
-/// A feature by itself. Repairing comes first, or it would shrink from edges that are inside it.
+/// One feature, repaired. Without the repair a negative buffer would shrink it from interior edges
+/// too.
 fn valid_feature(shapes: &Shapes, feature: usize) -> Shapes {
     let grid = Grid::covering(Rect::around(paths::points_of(shapes, feature)));
     let mut valid = Shapes::default();
@@ -120,7 +128,7 @@ fn valid_feature(shapes: &Shapes, feature: usize) -> Shapes {
     valid
 }
 
-fn without(body: &Areas, bands: &Areas) -> Areas {
+fn difference(body: &Areas, bands: &Areas) -> Areas {
     let mut boolean = Boolean::new();
     boolean.add_feature(body, 0);
     bands.rings(0).for_each(|ring| boolean.add_clip(bands.ring(ring)));

@@ -6,7 +6,7 @@ using i128 = __int128;
 using u128 = unsigned __int128;
 
 // Rounding moves a crossing by half a step along each axis. A point this many steps from an edge
-// stays on its side of it, here and in the CPU's engine, which snaps a little further.
+// stays on its side of it, here and in `i_overlay`, which snaps a little further.
 constexpr i64 NEAR = 8;
 
 struct alignas(16) Node {
@@ -29,7 +29,7 @@ __device__ inline Edge upward(Edge edge) { return edge.from.y < edge.to.y ? edge
 
 __device__ inline i128 cross(Node a, Node b) { return i128(a.x) * b.y - i128(a.y) * b.x; }
 
-// Positive on the edge's left, and zero on its line.
+// The orientation predicate: positive on the edge's left, and zero on its line.
 __device__ inline i128 side(Edge edge, Node node) {
   return cross(edge.to - edge.from, node - edge.from);
 }
@@ -74,7 +74,7 @@ __device__ inline double approximately(u128 value) {
 
 // `length * part / whole`, with halves rounded up so that the result does not depend on which
 // edge, or which end of it, a crossing is measured from. Clears `is_exact` if it rounds.
-__device__ inline i64 share(i64 length, u128 part, u128 whole, bool &is_exact) {
+__device__ inline i64 mul_div_round(i64 length, u128 part, u128 whole, bool &is_exact) {
   i64 result = i64(double(length) * (approximately(part) / approximately(whole)));
   // The estimate is off by less than two, so the products wrap but their difference is right.
   i128 rest = i128(u128(i128(length)) * part - u128(i128(result)) * whole);
@@ -92,26 +92,26 @@ __device__ inline i64 share(i64 length, u128 part, u128 whole, bool &is_exact) {
   return result;
 }
 
-// The grid point nearest to where `edge` passes from one side of `overlay_backend` to the other.
-__device__ inline Node crossing(Edge edge, Edge overlay_backend, bool &is_exact) {
-  const u128 part = magnitude(side(overlay_backend, edge.from));
-  const u128 whole = part + magnitude(side(overlay_backend, edge.to));
+// The grid point nearest to where `edge` crosses `other`.
+__device__ inline Node crossing(Edge edge, Edge other, bool &is_exact) {
+  const u128 part = magnitude(side(other, edge.from));
+  const u128 whole = part + magnitude(side(other, edge.to));
   const Node step = edge.to - edge.from;
   is_exact = true;
-  const i64 x = share(step.x, part, whole, is_exact);
-  return edge.from + Node{x, share(step.y, part, whole, is_exact)};
+  const i64 x = mul_div_round(step.x, part, whole, is_exact);
+  return edge.from + Node{x, mul_div_round(step.y, part, whole, is_exact)};
 }
 
 // Whether `a` comes before `b` when turning from `start`, anticlockwise for a `sense` of 1 and
 // clockwise for -1.
-__device__ inline bool is_met_sooner(Node start, Node a, Node b, i32 sense) {
+__device__ inline bool precedes_in_rotation(Node start, Node a, Node b, i32 sense) {
   const auto leads = [=](Node first, Node second) {
     return sense > 0 ? cross(first, second) > 0 : cross(first, second) < 0;
   };
   return leads(start, a) != leads(start, b) ? leads(start, a) : leads(a, b);
 }
 
-// Of two upward edges that span one height and share at most an end, whether `a` is to the right.
+// Whether `a` is right of `b`, for two upward edges that span one height and share at most an end.
 __device__ inline bool is_right_of(Edge a, Edge b) {
   const bool a_starts_higher = a.from.y >= b.from.y;
   const Edge higher = a_starts_higher ? a : b;

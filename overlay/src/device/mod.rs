@@ -1,7 +1,7 @@
 //! Cutting polygons on the GPU.
 
+mod fallback;
 mod pipeline;
-mod settle;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,15 +18,15 @@ use crate::{Areas, Cancel, Cut, OverlayBackend, OverlayError, Pieces};
 const MAX_MEMORY: usize = 4 << 30;
 /// Only the job and its outcome pass through pinned buffers.
 const PINNED_BYTES: usize = 4096;
-/// How often an overlay that waits for its turn looks whether it is still wanted.
+/// How often an overlay that waits for the lane checks for cancellation.
 const CANCEL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// What the device spent on one overlay.
+/// The time and memory that one overlay took on the device.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceRun {
     /// The time in each stage.
     pub stages: Vec<(&'static str, Duration)>,
-    /// The device memory that it needed.
+    /// The device memory used, in bytes.
     pub bytes: usize,
 }
 
@@ -40,8 +40,8 @@ pub struct DeviceOverlay {
 }
 
 impl DeviceOverlay {
-    /// Loads the kernels and takes `memory` bytes of the device's, or 4 GiB if that is less.
-    /// An overlay that needs more is declined. Large layers cross through the `spare` buffers.
+    /// Loads the kernels and reserves `memory` bytes on the device, at most 4 GiB. An overlay that
+    /// needs more is declined. Large layers are uploaded through the `spare` buffers.
     pub fn new(
         device: &Arc<Device>,
         compiler: &Compiler,
@@ -59,7 +59,7 @@ impl DeviceOverlay {
         })
     }
 
-    /// What the last overlay that the device finished cost it.
+    /// The cost of the last overlay that the device finished.
     pub fn last_run(&self) -> DeviceRun {
         self.last_run.lock().clone()
     }
@@ -71,19 +71,19 @@ impl OverlayBackend for DeviceOverlay {
         left: &Areas,
         right: &Areas,
         cuts: &[Cut],
-        most_points: usize,
+        max_points: usize,
         cancel: &Cancel,
     ) -> Result<Option<Pieces>, OverlayError> {
         // The lane is given up before any use of rayon, which could start another overlay here.
-        let made = loop {
+        let result = loop {
             cancel.check()?;
             if let Some(mut lane) = self.lane.try_lock_for(CANCEL_INTERVAL) {
                 break self.pipeline.run(&mut lane, [left, right], cuts);
             }
         };
         let counters = self.device.counters();
-        let (draft, run) = match made {
-            Ok(made) => made,
+        let (device_pieces, run) = match result {
+            Ok(result) => result,
             Err(GpuError::Full) => {
                 counters.fallback(Fallback::TooLarge, &"an overlay needs more device memory");
                 return Ok(None);
@@ -95,6 +95,8 @@ impl OverlayBackend for DeviceOverlay {
         };
         *self.last_run.lock() = run;
         cancel.check()?;
-        draft.settle([left, right], &Budget::new(most_points, cancel), cancel, counters).map(Some)
+        device_pieces
+            .finish_on_cpu([left, right], &Budget::new(max_points, cancel), cancel, counters)
+            .map(Some)
     }
 }

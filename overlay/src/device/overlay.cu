@@ -1,3 +1,3 @@
 // Exact overlay of two layers of polygons. `pipeline.rs` has the order in which the kernels run.
-#include "darts.cuh"
+#include "half_edges.cuh"
 #include "pieces.cuh"

@@ -1,4 +1,4 @@
-//! Sends two layers, queues every kernel, and brings the pieces back.
+//! Uploads two layers, queues every kernel, and downloads the pieces.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,21 +8,23 @@ use tilery_gpu::{
     shared_struct,
 };
 
-use self::Step::{Boxes, Each, Jumps, Once, Scan, Search, Sort};
+use self::Step::{Boxes, Each, Once, PointerJumping, Scan, Search, Sort};
 use super::DeviceRun;
-use super::settle::{Draft, Piece};
+use super::fallback::{DevicePieces, Piece};
 use crate::{Areas, Cut, Node};
 
 const THREADS: usize = 128;
 /// This many thread blocks fill a large device.
-const ENOUGH_BLOCKS: usize = 2048;
-/// Searches take more and therefore shorter blocks, between which a tile's can start.
+const MAX_BLOCKS: usize = 2048;
+/// Searches use more and therefore shorter thread blocks, so that a tile's kernels can start in
+/// between.
 const MAX_SEARCH_BLOCKS: usize = 1 << 16;
 const TREE_LEVELS: u64 = 9;
-/// More than the kernels' `Work`, which they put at the start of the arena unchecked.
+/// An upper bound on the size of the kernels' `Work`, which they put at the start of the arena
+/// unchecked.
 const MIN_ARENA: usize = 4096;
-/// Less than the kernels allot for each dart.
-const DART_BYTES: usize = 96;
+/// A lower bound on the bytes that the kernels allocate per half-edge.
+const HALF_EDGE_BYTES: usize = 96;
 
 /// This crate's kernels.
 pub const PROGRAMS: [&Program; 1] = [&Program {
@@ -34,7 +36,7 @@ pub const PROGRAMS: [&Program; 1] = [&Program {
         ("work.cuh", include_str!("work.cuh")),
         ("lists.cuh", include_str!("lists.cuh")),
         ("tasks.cuh", include_str!("tasks.cuh")),
-        ("darts.cuh", include_str!("darts.cuh")),
+        ("half_edges.cuh", include_str!("half_edges.cuh")),
         ("rings.cuh", include_str!("rings.cuh")),
         ("pieces.cuh", include_str!("pieces.cuh")),
     ],
@@ -44,17 +46,17 @@ pub const PROGRAMS: [&Program; 1] = [&Program {
 fn constant_checks() -> String {
     format!(
         "static_assert(THREADS == {THREADS} && LEVELS == {TREE_LEVELS});
-         static_assert(sizeof(Work) <= {MIN_ARENA} && DART_BYTES >= {DART_BYTES});\n"
+         static_assert(sizeof(Work) <= {MIN_ARENA} && HALF_EDGE_BYTES >= {HALF_EDGE_BYTES});\n"
     )
 }
 
 shared_struct! {
-    /// Both layers as one, the left first.
+    /// The input of an overlay: both layers concatenated, the left first.
     struct Job {
         nodes: DevicePtr,
-        /// Where each ring starts among the nodes, and last their number.
+        /// The first node of each ring, followed by the node count.
         ring_starts: DevicePtr,
-        /// Likewise for features.
+        /// The first node of each feature, followed by the node count.
         feature_starts: DevicePtr,
         arena_size: u64,
         rings: u32,
@@ -76,7 +78,7 @@ shared_struct! {
         node_count: u32,
         ring_count: u32,
         piece_count: u32,
-        is_full: u32,
+        out_of_memory: u32,
     }
 }
 
@@ -84,7 +86,7 @@ shared_struct! {
 enum Tree {
     Edges,
     Features,
-    Darts,
+    HalfEdges,
 }
 
 #[derive(Clone, Copy)]
@@ -100,27 +102,27 @@ enum Step {
     Once(&'static str),
     /// A kernel that does little for each item of a list, and its argument if it takes one.
     Each(&'static str, u64),
-    /// One that does much.
+    /// A kernel that searches a tree for each item.
     Search(&'static str),
-    /// Turns the counts that were last allotted into offsets.
+    /// Turns the counts that were last allocated into offsets.
     Scan,
-    /// Sorts the keys that were last allotted.
+    /// Sorts the keys that were last allocated.
     Sort(Keys),
     Boxes(Tree),
-    /// Tells each dart the least one of its cycle.
-    Jumps,
+    /// Finds the minimum half-edge of each cycle.
+    PointerJumping,
 }
 
 const COUNT: u64 = 0;
 const WRITE: u64 = 1;
-const INTO_BORDERS: u64 = 0;
+const INTO_BOUNDARIES: u64 = 0;
 const INTO_RINGS: u64 = 1;
 
 const STAGES: [(&str, &[Step]); 5] = [
     (
         "index",
         &[
-            Once("allot_features"),
+            Once("allocate_features"),
             Each("close_rings", 0),
             Boxes(Tree::Edges),
             Each("box_features", 0),
@@ -133,56 +135,56 @@ const STAGES: [(&str, &[Step]); 5] = [
         &[
             Each("find_pairs", COUNT),
             Scan,
-            Once("allot_tasks"),
+            Once("allocate_tasks"),
             Each("find_pairs", WRITE),
             Sort(Keys::Pairs),
             Each("find_runs", COUNT),
             Scan,
-            Once("allot_runs"),
+            Once("allocate_runs"),
             Each("find_runs", WRITE),
         ],
     ),
     (
         "split",
         &[
-            Search("judge_runs"),
-            Search("find_whole_darts"),
-            Search("find_split_darts"),
-            Each("drop_doubtful_darts", 0),
+            Search("classify_runs"),
+            Search("find_whole_half_edges"),
+            Search("find_split_half_edges"),
+            Each("drop_uncertain_half_edges", 0),
             Scan,
-            Once("allot_darts"),
-            Each("write_whole_darts", 0),
-            Each("write_split_darts", 0),
+            Once("allocate_half_edges"),
+            Each("write_whole_half_edges", 0),
+            Each("write_split_half_edges", 0),
         ],
     ),
     (
         "link",
         &[
             Each("clear_links", 0),
-            Each("hash_darts", 0),
-            Each("link_darts", INTO_BORDERS),
-            Jumps,
-            Each("link_darts", INTO_RINGS),
-            Jumps,
+            Each("hash_half_edges", 0),
+            Each("link_half_edges", INTO_BOUNDARIES),
+            PointerJumping,
+            Each("link_half_edges", INTO_RINGS),
+            PointerJumping,
         ],
     ),
     (
         "assemble",
         &[
             Each("find_shells", 0),
-            Boxes(Tree::Darts),
-            Each("look_west", 0),
-            Each("give_rings_to_shells", 0),
+            Boxes(Tree::HalfEdges),
+            Each("cast_rays_west", 0),
+            Each("assign_holes", 0),
             Each("list_rings", 0),
-            Once("allot_rings"),
+            Once("allocate_rings"),
             Sort(Keys::Rings),
             Each("measure_rings", 0),
             Scan,
-            Once("allot_nodes"),
+            Once("allocate_nodes"),
             Each("write_nodes", 0),
             Each("find_pieces", COUNT),
             Scan,
-            Once("allot_pieces"),
+            Once("allocate_pieces"),
             Each("find_pieces", WRITE),
             Once("report"),
         ],
@@ -205,13 +207,12 @@ struct Sizes {
 }
 
 impl Step {
-    /// `ends` are the addresses of the job and its outcome.
+    /// The launches of this step. `ends` are the addresses of the job and its outcome.
     fn launches(self, Sizes { nodes, features, arena }: Sizes, ends: [u64; 2]) -> Vec<Launch> {
         let blocks = nodes.div_ceil(THREADS).max(1);
-        let each =
-            |kernel, arguments| Launch { kernel, blocks: blocks.min(ENOUGH_BLOCKS), arguments };
-        let doublings = |kernel, most: usize| {
-            let rounds = 0..most.next_power_of_two().ilog2().next_multiple_of(2);
+        let each = |kernel, arguments| Launch { kernel, blocks: blocks.min(MAX_BLOCKS), arguments };
+        let doublings = |kernel, max: usize| {
+            let rounds = 0..max.next_power_of_two().ilog2().next_multiple_of(2);
             rounds.map(move |round| each(kernel, [round.into(), 0]))
         };
         match self {
@@ -223,19 +224,19 @@ impl Step {
             }
             Scan => vec![each("sum_counts", [0; 2]), each("scan_counts", [0; 2])],
             Sort(keys) => {
-                let most = match keys {
+                let max = match keys {
                     Keys::Features => features[0] + features[1],
                     Keys::Pairs => (features[0] * features[1]).min(arena / size_of::<u64>()),
-                    Keys::Rings => arena / DART_BYTES / 3,
+                    Keys::Rings => arena / HALF_EDGE_BYTES / 3,
                 };
-                doublings("merge_keys", most).collect()
+                doublings("merge_keys", max).collect()
             }
             Boxes(tree) => {
                 (0..TREE_LEVELS).map(|level| each("box_level", [tree as u64, level])).collect()
             }
-            Jumps => {
-                let jumps = doublings("double_stretches", arena / DART_BYTES);
-                [each("start_stretches", [0; 2])].into_iter().chain(jumps).collect()
+            PointerJumping => {
+                let jumps = doublings("double_chains", arena / HALF_EDGE_BYTES);
+                [each("start_chains", [0; 2])].into_iter().chain(jumps).collect()
             }
         }
     }
@@ -264,13 +265,13 @@ impl Pipeline {
         Ok(Self { kernels: kernels.collect::<Result<_, GpuError>>()?, scratch })
     }
 
-    /// Fails with [`GpuError::Full`] if the lane has too little memory.
+    /// Runs one overlay. Fails with [`GpuError::Full`] if the lane has too little memory.
     pub(super) fn run(
         &self,
         lane: &mut Lane,
         layers: [&Areas; 2],
         cuts: &[Cut],
-    ) -> Result<(Draft, DeviceRun), GpuError> {
+    ) -> Result<(DevicePieces, DeviceRun), GpuError> {
         let mut batch = lane.begin()?;
         let report = batch.results(size_of::<Outcome>())?;
         let (job, arena, sizes) = self.send(&mut batch, layers, cuts)?;
@@ -278,7 +279,8 @@ impl Pipeline {
             let ends = [job.0, report.address.0];
             for launch in steps.iter().flat_map(|step| step.launches(sizes, ends)) {
                 let arguments = [arena.0, launch.arguments[0], launch.arguments[1]];
-                // SAFETY: each takes these or the first of them, and keeps to the batch's memory.
+                // SAFETY: each kernel takes these arguments or a prefix of them, and stays within
+                // the batch's memory.
                 unsafe {
                     batch.launch(&self.kernels[launch.kernel], (launch.blocks, 1), &arguments)
                 }?;
@@ -287,15 +289,16 @@ impl Pipeline {
         }
         batch.fetch(report.range.end, true)?;
         let outcome: Outcome = bytemuck::pod_read_unaligned(&batch.fetched()[report.range]);
-        if outcome.is_full != 0 {
+        if outcome.out_of_memory != 0 {
             return Err(GpuError::Full);
         }
-        let draft = receive(&mut batch, &outcome)?;
+        let device_pieces = receive(&mut batch, &outcome)?;
         let bytes = self.scratch - sizes.arena + outcome.bytes_used as usize;
-        Ok((draft, DeviceRun { stages: batch.stage_times().collect(), bytes }))
+        Ok((device_pieces, DeviceRun { stages: batch.stage_times().collect(), bytes }))
     }
 
-    /// Returns the addresses of the job and of the arena, which is all the memory that is left.
+    /// Uploads the layers. Returns the addresses of the job and of the arena, which is all
+    /// remaining memory.
     fn send(
         &self,
         batch: &mut Batch<'_>,
@@ -307,14 +310,14 @@ impl Pipeline {
         let mut starts = Vec::new();
         let layers = [(left, 0), (right, left.nodes.len() as u32)];
         for (layer, before) in layers {
-            let own = &layer.ring_offsets[..layer.are_holes.len()];
-            starts.extend(own.iter().map(|start| before + start));
+            let offsets = &layer.ring_offsets[..layer.are_holes.len()];
+            starts.extend(offsets.iter().map(|start| before + start));
         }
         let rings = starts.len();
         starts.push(node_count as u32);
         for (layer, before) in layers {
-            let own = &layer.feature_offsets[..layer.len()];
-            starts.extend(own.iter().map(|&ring| before + layer.ring_offsets[ring as usize]));
+            let offsets = &layer.feature_offsets[..layer.len()];
+            starts.extend(offsets.iter().map(|&ring| before + layer.ring_offsets[ring as usize]));
         }
         starts.push(node_count as u32);
         let ring_starts = batch.scratch(size_of_val(&starts[..]))?;
@@ -332,7 +335,7 @@ impl Pipeline {
             cuts: cuts.iter().fold(0, |bits, &cut| bits | 1 << cut as u32),
         }])?;
         batch.transfer(BatchKind::Overlay, features)?;
-        // SAFETY: room for each was taken above.
+        // SAFETY: each destination was allocated above with this size.
         unsafe {
             batch.copy_in(&[
                 (nodes, bytemuck::cast_slice(&left.nodes)),
@@ -346,9 +349,9 @@ impl Pipeline {
     }
 }
 
-fn receive(batch: &mut Batch<'_>, outcome: &Outcome) -> Result<Draft, GpuError> {
+fn receive(batch: &mut Batch<'_>, outcome: &Outcome) -> Result<DevicePieces, GpuError> {
     let rings = outcome.ring_count as usize;
-    // SAFETY: the kernels allotted and wrote these lists.
+    // SAFETY: the kernels allocated and wrote these lists.
     let (nodes, ring_offsets, are_holes, pieces) = unsafe {
         (
             batch.copy_out(outcome.nodes, outcome.node_count as usize)?,
@@ -363,5 +366,5 @@ fn receive(batch: &mut Batch<'_>, outcome: &Outcome) -> Result<Draft, GpuError> 
     let are_holes = are_holes.into_iter().map(|flag| flag != 0).collect();
     let feature_offsets = pieces.iter().map(|piece| piece.first_ring).chain([rings as u32]);
     let feature_offsets = feature_offsets.collect();
-    Ok(Draft { areas: Areas { nodes, ring_offsets, are_holes, feature_offsets }, pieces })
+    Ok(DevicePieces { areas: Areas { nodes, ring_offsets, are_holes, feature_offsets }, pieces })
 }

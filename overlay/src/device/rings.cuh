@@ -1,146 +1,155 @@
-// Links darts into simple rings, and finds each hole's shell.
+// Links half-edges into simple rings, and assigns each hole to its exterior ring.
 //
-// Darts are linked twice. Keeping to the inside at each junction gives borders, which parts
-// polygons that touch. Then keeping to the outside, within one border, parts a shell from the holes
-// that touch it and those from each other.
+// Half-edges are linked twice. Turning to the inside at each junction gives boundaries, which
+// separates polygons that touch. Then turning to the outside, within one boundary, separates an
+// exterior ring from the holes that touch it and those from each other.
 #pragma once
 #include "work.cuh"
 
-enum Linking : u32 { INTO_BORDERS, INTO_RINGS };
+enum Linking : u32 { INTO_BOUNDARIES, INTO_RINGS };
 
 __device__ inline u32 table_start(const Work &work, u32 task, Node node) {
   constexpr u64 ODD = 0x9e3779b97f4a7c15ULL;
   const auto mix = [](u64 hash, u64 value) { return (hash ^ hash >> 32 ^ value) * ODD; };
   const u64 hash = mix(mix(mix(mix(0, task), node.x), node.y), 0);
-  return u32((hash >> 32) * (2 * work.dart_count) >> 32);
+  return u32((hash >> 32) * (2 * work.half_edge_count) >> 32);
 }
 
-__device__ inline u32 table_step(const Work &work, u32 place) {
-  return place + 1 == 2 * work.dart_count ? 0 : place + 1;
+__device__ inline u32 table_step(const Work &work, u32 position) {
+  return position + 1 == 2 * work.half_edge_count ? 0 : position + 1;
 }
 
 KERNEL(THREADS) clear_links(Work &work) {
-  FOR_EACH(dart, work.dart_count) {
-    work.dart_table[2 * dart] = NONE;
-    work.dart_table[2 * dart + 1] = NONE;
-    work.previous[dart] = dart;
-    work.border_shells[dart] = NONE;
-    work.western_borders[dart] = NONE;
+  FOR_EACH(half_edge, work.half_edge_count) {
+    work.half_edge_table[2 * half_edge] = NONE;
+    work.half_edge_table[2 * half_edge + 1] = NONE;
+    work.previous[half_edge] = half_edge;
+    work.boundary_shells[half_edge] = NONE;
+    work.western_boundaries[half_edge] = NONE;
   }
   FOR_EACH(task, work.task_count) {
-    atomicMax(&work.most_darts_in_task, first_dart(work, task + 1) - first_dart(work, task));
+    atomicMax(&work.most_half_edges_in_task,
+              first_half_edge(work, task + 1) - first_half_edge(work, task));
   }
 }
 
 // Half the table stays empty, so every probe ends. Its order varies, but no choice depends on that.
-KERNEL(THREADS) hash_darts(Work &work) {
-  FOR_EACH(dart, work.dart_count) {
-    u32 place = table_start(work, work.dart_tasks[dart], work.darts[dart].from);
-    while (atomicCAS(work.dart_table + place, NONE, dart) != NONE) place = table_step(work, place);
+KERNEL(THREADS) hash_half_edges(Work &work) {
+  FOR_EACH(half_edge, work.half_edge_count) {
+    u32 position =
+        table_start(work, work.half_edge_tasks[half_edge], work.half_edges[half_edge].from);
+    while (atomicCAS(work.half_edge_table + position, NONE, half_edge) != NONE)
+      position = table_step(work, position);
   }
 }
 
-KERNEL(THREADS) link_darts(Work &work, u64 linking) {
-  FOR_EACH(dart, work.dart_count) {
-    const u32 task = work.dart_tasks[dart];
-    const Edge own = work.darts[dart];
-    const Stretch *stretches = work.stretches[0];
-    u32 chosen = dart;
-    for (u32 place = table_start(work, task, own.to); work.dart_table[place] != NONE;
-         place = table_step(work, place)) {
-      const u32 other = work.dart_table[place];
-      if (work.dart_tasks[other] != task || !(work.darts[other].from == own.to)) continue;
-      if (linking == INTO_RINGS && stretches[other].least != stretches[dart].least) continue;
-      if (chosen == dart ||
-          is_met_sooner(own.from - own.to, work.darts[other].to - own.to,
-                        work.darts[chosen].to - own.to, linking == INTO_RINGS ? 1 : -1))
+KERNEL(THREADS) link_half_edges(Work &work, u64 linking) {
+  FOR_EACH(half_edge, work.half_edge_count) {
+    const u32 task = work.half_edge_tasks[half_edge];
+    const Edge incoming = work.half_edges[half_edge];
+    const Chain *chains = work.chains[0];
+    u32 chosen = half_edge;
+    for (u32 position = table_start(work, task, incoming.to);
+         work.half_edge_table[position] != NONE; position = table_step(work, position)) {
+      const u32 other = work.half_edge_table[position];
+      if (work.half_edge_tasks[other] != task || !(work.half_edges[other].from == incoming.to))
+        continue;
+      if (linking == INTO_RINGS && chains[other].min != chains[half_edge].min) continue;
+      if (chosen == half_edge ||
+          precedes_in_rotation(incoming.from - incoming.to, work.half_edges[other].to - incoming.to,
+                               work.half_edges[chosen].to - incoming.to,
+                               linking == INTO_RINGS ? 1 : -1))
         chosen = other;
     }
-    if (chosen == dart) doubt(work, task);
-    if (linking == INTO_RINGS) work.borders[dart] = stretches[dart].least;
-    work.next[dart] = chosen;
-    atomicExch(work.previous + chosen, dart);
+    if (chosen == half_edge) mark_uncertain(work, task);
+    if (linking == INTO_RINGS) work.boundaries[half_edge] = chains[half_edge].min;
+    work.next[half_edge] = chosen;
+    atomicExch(work.previous + chosen, half_edge);
   }
 }
 
-KERNEL(THREADS) start_stretches(Work &work) {
-  FOR_EACH(dart, work.dart_count) {
-    const u32 next = work.next[dart];
-    // What follows relies on the links of a settled task forming cycles.
-    if (work.previous[next] != dart) doubt(work, work.dart_tasks[dart]);
-    work.stretches[0][dart] = {next, dart, 0};
+KERNEL(THREADS) start_chains(Work &work) {
+  FOR_EACH(half_edge, work.half_edge_count) {
+    const u32 next = work.next[half_edge];
+    // Later kernels rely on the links of a task forming cycles, unless it is marked uncertain.
+    if (work.previous[next] != half_edge) mark_uncertain(work, work.half_edge_tasks[half_edge]);
+    work.chains[0][half_edge] = {next, half_edge, 0};
   }
 }
 
 // Pointer jumping. Rounds run in twos, so that the last one writes the first list.
-KERNEL(THREADS) double_stretches(Work &work, u64 round) {
-  const Stretch *known = work.stretches[round % 2];
-  FOR_EACH(dart, 1ULL << (round - round % 2) < work.most_darts_in_task ? work.dart_count : 0) {
-    const Stretch own = known[dart];
-    const Stretch ahead = known[own.to];
-    Stretch both = {ahead.to, own.least, own.steps_to_least};
-    if (ahead.least != own.least) {
-      const Node here = work.darts[own.least].from;
-      const Node there = work.darts[ahead.least].from;
-      if (there < here || (there == here && ahead.least < own.least)) {
-        both.least = ahead.least;
-        both.steps_to_least = (1U << round) + ahead.steps_to_least;
+KERNEL(THREADS) double_chains(Work &work, u64 round) {
+  const Chain *known = work.chains[round % 2];
+  FOR_EACH(half_edge,
+           1ULL << (round - round % 2) < work.most_half_edges_in_task ? work.half_edge_count : 0) {
+    const Chain behind = known[half_edge];
+    const Chain ahead = known[behind.to];
+    Chain both = {ahead.to, behind.min, behind.steps_to_min};
+    if (ahead.min != behind.min) {
+      const Node here = work.half_edges[behind.min].from;
+      const Node there = work.half_edges[ahead.min].from;
+      if (there < here || (there == here && ahead.min < behind.min)) {
+        both.min = ahead.min;
+        both.steps_to_min = (1U << round) + ahead.steps_to_min;
       }
     }
-    work.stretches[1 - round % 2][dart] = both;
+    work.chains[1 - round % 2][half_edge] = both;
   }
 }
 
-__device__ inline bool names_ring(const Work &work, u32 dart) {
-  return work.stretches[0][dart].least == dart;
+__device__ inline bool is_ring_leader(const Work &work, u32 half_edge) {
+  return work.chains[0][half_edge].min == half_edge;
 }
 
 KERNEL(THREADS) find_shells(Work &work) {
-  FOR_EACH(dart, work.dart_count) {
-    if (!names_ring(work, dart)) continue;
-    // At its least node a simple ring turns the way that it winds.
-    const i128 turn = side(work.darts[work.previous[dart]], work.darts[dart].to);
-    if (turn == 0 ||
-        (turn > 0 && atomicExch(work.border_shells + work.borders[dart], dart) != NONE))
-      doubt(work, work.dart_tasks[dart]);
+  FOR_EACH(half_edge, work.half_edge_count) {
+    if (!is_ring_leader(work, half_edge)) continue;
+    // At its minimum node a simple ring turns the way that it winds.
+    const i128 turn =
+        side(work.half_edges[work.previous[half_edge]], work.half_edges[half_edge].to);
+    if (turn == 0 || (turn > 0 && atomicExch(work.boundary_shells + work.boundaries[half_edge],
+                                             half_edge) != NONE))
+      mark_uncertain(work, work.half_edge_tasks[half_edge]);
   }
 }
 
-// West of a border without a shell lies its polygon's inside, and then another of its borders.
-KERNEL(THREADS) look_west(Work &work) {
-  FOR_EACH(border, work.dart_count) {
-    if (work.borders[border] != border || work.border_shells[border] != NONE) continue;
-    const u32 task = work.dart_tasks[border];
-    const Node start = work.darts[border].from;
+// Casts a ray westward from each boundary that has no exterior ring. The ray passes through the
+// polygon's interior and hits another of its boundaries.
+KERNEL(THREADS) cast_rays_west(Work &work) {
+  FOR_EACH(boundary, work.half_edge_count) {
+    if (work.boundaries[boundary] != boundary || work.boundary_shells[boundary] != NONE) continue;
+    const u32 task = work.half_edge_tasks[boundary];
+    const Node start = work.half_edges[boundary].from;
     Box ray = {-FAR, cell_of(start.y), cell_of(start.x), cell_of(start.y)};
     u32 nearest = NONE;
     u32 steps_left = MAX_STEPS;
     walk(
-        work.trees[DART_TREE], first_dart(work, task), first_dart(work, task + 1), steps_left,
-        [&](Box box) { return meet(box, ray); },
+        work.trees[HALF_EDGE_TREE], first_half_edge(work, task), first_half_edge(work, task + 1),
+        steps_left, [&](Box box) { return intersects(box, ray); },
         [&](u32 first, u32 end) {
-          for (u32 dart = first; dart < end; ++dart) {
-            const Edge edge = upward(work.darts[dart]);
+          for (u32 half_edge = first; half_edge < end; ++half_edge) {
+            const Edge edge = upward(work.half_edges[half_edge]);
             if (!spans(edge, start.y) || side(edge, start) >= 0) continue;
-            if (nearest != NONE && !is_right_of(edge, upward(work.darts[nearest]))) continue;
-            nearest = dart;
+            if (nearest != NONE && !is_right_of(edge, upward(work.half_edges[nearest]))) continue;
+            nearest = half_edge;
             ray.west = box_of(edge).west;
           }
         });
-    if (nearest != NONE && steps_left > 0) work.western_borders[border] = work.borders[nearest];
+    if (nearest != NONE && steps_left > 0)
+      work.western_boundaries[boundary] = work.boundaries[nearest];
   }
 }
 
-KERNEL(THREADS) give_rings_to_shells(Work &work) {
-  FOR_EACH(ring, work.dart_count) {
-    if (!names_ring(work, ring)) continue;
+KERNEL(THREADS) assign_holes(Work &work) {
+  FOR_EACH(ring, work.half_edge_count) {
+    if (!is_ring_leader(work, ring)) continue;
     u32 shell = NONE;
-    u32 border = work.borders[ring];
-    for (u32 step = 0; step < MAX_STEPS && shell == NONE && border != NONE; ++step) {
-      shell = work.border_shells[border];
-      border = work.western_borders[border];
+    u32 boundary = work.boundaries[ring];
+    for (u32 step = 0; step < MAX_STEPS && shell == NONE && boundary != NONE; ++step) {
+      shell = work.boundary_shells[boundary];
+      boundary = work.western_boundaries[boundary];
     }
-    if (shell == NONE) doubt(work, work.dart_tasks[ring]);
-    work.ring_places[ring] = shell;
+    if (shell == NONE) mark_uncertain(work, work.half_edge_tasks[ring]);
+    work.ring_positions[ring] = shell;
   }
 }

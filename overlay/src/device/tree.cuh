@@ -1,12 +1,13 @@
-// Boxes around runs of 8, 64, 512... items of a list. The edges of a ring lie together as they are,
-// so they need no sorting.
+// A bounding volume hierarchy over runs of 8, 64, 512... items of a list. The edges of a ring are
+// spatially coherent, so they need no sorting.
 #pragma once
 #include "exact.cuh"
 
-constexpr u32 FAN_BITS = 3;
-constexpr u32 FAN = 1 << FAN_BITS;
+constexpr u32 FANOUT_BITS = 3;
+constexpr u32 FANOUT = 1 << FANOUT_BITS;
 constexpr u32 LEVELS = 9;
-// Boxes count cells of many grid steps, which halves their size and keeps products in 64 bits.
+// Bounding boxes count cells of many grid steps, which halves their size and keeps products in 64
+// bits.
 constexpr u32 CELL_BITS = 22;
 constexpr i32 FAR = 1 << 29;
 
@@ -20,9 +21,9 @@ struct Tree {
 };
 
 __device__ inline i32 cell_of(i64 coordinate) { return i32(coordinate >> CELL_BITS); }
-__device__ inline Box no_box() { return {FAR, FAR, -FAR, -FAR}; }
+__device__ inline Box empty_box() { return {FAR, FAR, -FAR, -FAR}; }
 
-// It holds every point that is near the edge.
+// A bounding box that contains every point within NEAR of the edge.
 __device__ inline Box box_of(Edge edge) {
   const Node a = edge.from;
   const Node b = edge.to;
@@ -30,23 +31,24 @@ __device__ inline Box box_of(Edge edge) {
           cell_of(larger(a.x, b.x) + NEAR), cell_of(larger(a.y, b.y) + NEAR)};
 }
 
-__device__ inline Box around(Box a, Box b) {
+__device__ inline Box box_union(Box a, Box b) {
   return {smaller(a.west, b.west), smaller(a.south, b.south), larger(a.east, b.east),
           larger(a.north, b.north)};
 }
 
-__device__ inline bool meet(Box a, Box b) {
+__device__ inline bool intersects(Box a, Box b) {
   return a.west <= b.east && b.west <= a.east && a.south <= b.north && b.south <= a.north;
 }
 
-__device__ inline Box common(Box a, Box b) {
-  if (!meet(a, b)) return no_box();
+__device__ inline Box box_intersection(Box a, Box b) {
+  if (!intersects(a, b)) return empty_box();
   return {larger(a.west, b.west), larger(a.south, b.south), smaller(a.east, b.east),
           smaller(a.north, b.north)};
 }
 
-// False only if the edge's line misses the box. It spares a long slanting edge most of its own box.
-__device__ inline bool may_pass(Edge edge, Box box) {
+// False only if the edge's line misses the box. This prunes most of a long diagonal edge's bounding
+// box.
+__device__ inline bool line_may_cross(Edge edge, Box box) {
   const i32 x = cell_of(edge.from.x);
   const i32 y = cell_of(edge.from.y);
   const i64 across = cell_of(edge.to.x) - x;
@@ -56,21 +58,22 @@ __device__ inline bool may_pass(Edge edge, Box box) {
              magnitude(up) * (box.east - box.west + 4);
 }
 
-// A box at this level holds 2 to this power of items.
-__device__ inline u32 level_bits(u32 level) { return FAN_BITS * (level + 1); }
+// The base 2 logarithm of the number of items under a node at this level.
+__device__ inline u32 level_bits(u32 level) { return FANOUT_BITS * (level + 1); }
 
 __device__ inline u32 level_size(const Tree &tree, u32 level) {
   return (tree.count + (1U << level_bits(level)) - 1) >> level_bits(level);
 }
 
 // Calls `visit(first, end)`, in order, for each run of at most FAN items from `first` to `end`
-// whose boxes pass `test`. Each box costs a step, and it stops short when none is left.
+// whose bounding boxes pass `test`. Each bounding box costs a step, and it stops short when none is
+// left.
 template <typename Test, typename Visit>
 __device__ inline void walk(const Tree &tree, u32 first, u32 end, u32 &steps_left, Test test,
                             Visit visit) {
   if (first >= end) return;
   u32 top = 0;
-  while (top + 1 < LEVELS && ((end - 1) >> level_bits(top)) - (first >> level_bits(top)) >= FAN)
+  while (top + 1 < LEVELS && ((end - 1) >> level_bits(top)) - (first >> level_bits(top)) >= FANOUT)
     ++top;
   u32 level = top;
   u32 box = first >> level_bits(top);
@@ -79,11 +82,11 @@ __device__ inline void walk(const Tree &tree, u32 first, u32 end, u32 &steps_lef
     if (test(tree.levels[level][box])) {
       if (level > 0) {
         --level;
-        box = larger(box * FAN, first >> level_bits(level));
+        box = larger(box * FANOUT, first >> level_bits(level));
         continue;
       }
-      visit(larger(box * FAN, first), smaller(box * FAN + FAN, end));
+      visit(larger(box * FANOUT, first), smaller(box * FANOUT + FANOUT, end));
     }
-    for (++box; level < top && box % FAN == 0; ++level) box /= FAN;
+    for (++box; level < top && box % FANOUT == 0; ++level) box /= FANOUT;
   }
 }

@@ -1,17 +1,19 @@
-// What the kernels of one overlay share. It lies at the start of an arena, from which single
-// threads allot each stage's lists once their sizes are known, so the host never needs them.
+// The state that the kernels of one overlay share. It lies at the start of an arena, from which
+// single threads allocate each stage's lists once their sizes are known, so the host never needs
+// the sizes.
 #pragma once
 #include "tree.cuh"
 
 constexpr u32 THREADS = 128;
 constexpr u32 NONE = 0xffffffffU;
-// The boxes that one thread may test for one edge or hole, before it leaves the piece to the CPU.
+// The bounding boxes that one thread may test for one edge or hole, before it leaves the piece to
+// the CPU.
 constexpr u32 MAX_STEPS = 1 << 18;
 
 enum Cut : u32 { PAIR, LEFT_INSIDE, LEFT_OUTSIDE, RIGHT_OUTSIDE };
-// What becomes of an edge that may bound a piece, or of all the edges of a run alike.
-enum class Fate : u8 { DROPPED, KEPT, REVERSED, SPLIT };
-enum TreeName : u32 { EDGE_TREE, FEATURE_TREE, DART_TREE, TREES };
+// What to do with an edge that may bound a piece, or with all the edges of a run.
+enum class EdgeAction : u8 { DROPPED, KEPT, REVERSED, SPLIT };
+enum TreeName : u32 { EDGE_TREE, FEATURE_TREE, HALF_EDGE_TREE, TREES };
 
 struct Job {
   const Node *nodes;
@@ -29,7 +31,7 @@ struct Piece {
   u32 subject;
   u32 other;
   u32 first_ring;
-  u32 is_unsettled;
+  u32 needs_cpu;
 };
 
 struct Outcome {
@@ -41,26 +43,26 @@ struct Outcome {
   u32 node_count;
   u32 ring_count;
   u32 piece_count;
-  u32 is_full;
+  u32 out_of_memory;
 };
 
-// Up to FAN edges of one feature that may bound one task's piece.
+// Up to FANOUT edges of one feature that may bound one task's piece.
 struct Run {
   u32 task, feature, first, end;
 };
 
-// The dart that is the `nth` of a split edge.
+// The `nth` half-edge of a split edge.
 struct Part {
-  Edge dart;
+  Edge half_edge;
   u32 slot, nth;
 };
 
-// What is known of the darts from one up to, but without, `to`.
-struct alignas(16) Stretch {
+// Pointer-jumping state: a chain of half-edges from one up to, but excluding, `to`.
+struct alignas(16) Chain {
   u32 to;
-  // The one that starts furthest west, then south.
-  u32 least;
-  u32 steps_to_least;
+  // The half-edge of the chain that starts furthest west, then south.
+  u32 min;
+  u32 steps_to_min;
 };
 
 struct Work {
@@ -79,7 +81,8 @@ struct Work {
   // An edge has the index of its first node; this gives its second.
   u32 *edge_ends;
   Box *feature_boxes;
-  // Keys whose low halves are the features: the left ones and then the right, each by place.
+  // Sort keys with the feature in the low half: the left layer and then the right, each in Morton
+  // order.
   u64 *feature_order;
 
   u32 *pair_offsets;
@@ -87,97 +90,100 @@ struct Work {
   u32 pair_count;
   u32 task_count;
   // Not zero for a task that is left to the CPU. No kernel both reads and sets these.
-  u32 *doubts;
+  u32 *uncertain;
   u32 *run_offsets;
   Run *runs;
-  Fate *run_fates;
-  // Each run has FAN slots, one for each edge.
+  EdgeAction *run_actions;
+  // Each run has FANOUT slots, one for each edge.
   u32 slot_count;
-  u32 *dart_offsets;
-  Fate *fates;
-  // Those whose edges are split, in any order.
+  u32 *half_edge_offsets;
+  EdgeAction *actions;
+  // The slots whose edges are split, in any order.
   u32 *split_slots;
   u32 split_count;
-  // In any order. They are written to the arena's free room, and allotted once they are counted.
+  // The half-edges of split edges, in any order. They are written to the arena's free space, and
+  // allocated once they are counted.
   Part *parts;
   u64 part_count;
 
-  // A dart is part of a piece's boundary, with the piece on its left. They lie in order of tasks.
-  u32 dart_count;
-  u32 most_darts_in_task;
-  Edge *darts;
-  u32 *dart_tasks;
-  // An open hash table of darts by task and first node, twice as long as they are many.
-  u32 *dart_table;
+  // A half-edge is part of a piece's boundary, with the piece on its left. They are sorted by task.
+  u32 half_edge_count;
+  u32 most_half_edges_in_task;
+  Edge *half_edges;
+  u32 *half_edge_tasks;
+  // An open-addressing hash table of half-edges by task and first node, half full.
+  u32 *half_edge_table;
   u32 *next;
   u32 *previous;
-  Stretch *stretches[2];
-  // A border is a connected part of a polygon's boundary. Borders and rings are named by their
-  // least darts.
-  u32 *borders;
-  u32 *border_shells;
-  u32 *western_borders;
-  // For each ring, first its shell and later its place in the output.
-  u32 *ring_places;
+  Chain *chains[2];
+  // A boundary is a connected component of a polygon's outline. Boundaries and rings are identified
+  // by their minimum half-edge.
+  u32 *boundaries;
+  u32 *boundary_shells;
+  u32 *western_boundaries;
+  // For each ring, first its exterior ring and later its index in the output.
+  u32 *ring_positions;
   u64 *ring_order;
   u32 *piece_offsets;
 };
 
 __device__ inline u32 thread_index() { return blockIdx.x * THREADS + threadIdx.x; }
 
-// Shares indices out among all threads. Once the arena is full there are none.
+// A grid-stride loop, which is empty once the arena is out of memory.
 #define FOR_EACH(index, count)                                                                     \
-  for (u32 index = thread_index(), index##_end = work.out.is_full != 0 ? 0 : (count);              \
+  for (u32 index = thread_index(), index##_end = work.out.out_of_memory != 0 ? 0 : (count);        \
        (index) < index##_end; (index) += gridDim.x * THREADS)
 
-__device__ inline bool is_allotter(const Work &work) {
-  return thread_index() == 0 && work.out.is_full == 0;
+__device__ inline bool is_allocator(const Work &work) {
+  return thread_index() == 0 && work.out.out_of_memory == 0;
 }
 
 __device__ inline u64 first_free_byte(const Work &work) {
   return (work.out.bytes_used + 15) / 16 * 16;
 }
 
-// The arena has at most 4 GiB, so a count that was allotted for fits 32 bits with room to spare.
-template <typename T> __device__ inline void allot(Work &work, T *&list, u64 count) {
+// Allocates a list. The arena has at most 4 GiB, so a count that succeeds fits 32 bits easily.
+template <typename T> __device__ inline void allocate(Work &work, T *&list, u64 count) {
   const u64 start = first_free_byte(work);
   if (count > work.job.arena_size || start + count * sizeof(T) > work.job.arena_size) {
-    work.out.is_full = 1;
+    work.out.out_of_memory = 1;
     return;
   }
   list = reinterpret_cast<T *>(reinterpret_cast<u8 *>(&work) + start);
   work.out.bytes_used = start + count * sizeof(T);
 }
 
-// Allots counts that the next scan turns into offsets, with their total last.
-__device__ inline void allot_counts(Work &work, u32 *&list, u64 count) {
-  allot(work, list, count + 1);
+// Allocates counts that the next scan turns into offsets, with their total last.
+__device__ inline void allocate_counts(Work &work, u32 *&list, u64 count) {
+  allocate(work, list, count + 1);
   work.counts = list;
   work.count_count = u32(count);
 }
 
-// Allots keys for the next sort.
-__device__ inline void allot_keys(Work &work, u64 *&list, u64 count) {
-  allot(work, list, count);
+// Allocates keys for the next sort.
+__device__ inline void allocate_keys(Work &work, u64 *&list, u64 count) {
+  allocate(work, list, count);
   work.keys[0] = list;
-  allot(work, work.keys[1], count);
+  allocate(work, work.keys[1], count);
   work.key_count = u32(count);
 }
 
-__device__ inline void allot_tree(Work &work, Tree &tree, u32 count) {
+__device__ inline void allocate_tree(Work &work, Tree &tree, u32 count) {
   tree.count = count;
   for (u32 level = 0; level < LEVELS; ++level)
-    allot(work, tree.levels[level], level_size(tree, level));
+    allocate(work, tree.levels[level], level_size(tree, level));
 }
 
-__device__ inline void doubt(const Work &work, u32 task) { atomicOr(work.doubts + task, 1U); }
+__device__ inline void mark_uncertain(const Work &work, u32 task) {
+  atomicOr(work.uncertain + task, 1U);
+}
 
 __device__ inline Edge edge_at(const Work &work, u32 edge) {
   return {work.job.nodes[edge], work.job.nodes[work.edge_ends[edge]]};
 }
 
-__device__ inline u32 first_dart(const Work &work, u32 task) {
-  return work.dart_offsets[work.run_offsets[task] * FAN];
+__device__ inline u32 first_half_edge(const Work &work, u32 task) {
+  return work.half_edge_offsets[work.run_offsets[task] * FANOUT];
 }
 
 // How many of the sorted values are below `limit`.

@@ -1,4 +1,4 @@
-//! What is cut apart adds up, on input where edges overlap and vertices touch everywhere.
+//! The pieces of an overlay add up to its input, where edges overlap and vertices touch everywhere.
 
 use fastrand::Rng;
 use tilery_overlay::Operation::{Clip, Difference, Intersection, Join, SymmetricDifference, Union};
@@ -7,11 +7,11 @@ use tilery_vector::PathKind;
 
 use crate::support::{Layer, size, size_from};
 
-/// Tenths are not on the grid, so they make near misses where whole numbers make exact hits.
+/// Tenths are not on the grid, so they make near misses where integers make exact hits.
 const UNITS: [f64; 2] = [1.0, 0.1];
-const SLACK: f64 = 1e-10;
+const TOLERANCE: f64 = 1e-10;
 
-fn tangles(random: &mut Rng, kind: PathKind, count: usize, unit: f64) -> Layer {
+fn self_crossing_paths(random: &mut Rng, kind: PathKind, count: usize, unit: f64) -> Layer {
     let path = |_| {
         let length = random.usize(3..9);
         (0..length).map(|_| [0; 2].map(|_| f64::from(random.u8(0..7)) * unit)).collect()
@@ -22,7 +22,11 @@ fn tangles(random: &mut Rng, kind: PathKind, count: usize, unit: f64) -> Layer {
 fn cases(kind: PathKind) -> impl Iterator<Item = (u64, Layer, Layer)> {
     (0..200).map(move |seed| {
         let (mut random, unit) = (Rng::with_seed(seed), UNITS[seed as usize % 2]);
-        (seed, tangles(&mut random, kind, 6, unit), tangles(&mut random, PathKind::Shell, 3, unit))
+        (
+            seed,
+            self_crossing_paths(&mut random, kind, 6, unit),
+            self_crossing_paths(&mut random, PathKind::Shell, 3, unit),
+        )
     })
 }
 
@@ -33,7 +37,7 @@ fn a_polygon_is_its_part_inside_and_its_part_outside() {
         let (inside, outside) = (left.run(Clip, &right), left.run(Difference, &right));
         for at in 0..left.shapes.len() {
             let parts = size_from(&inside, at) + size_from(&outside, at);
-            assert!((parts - size_from(&whole, at)).abs() < SLACK, "seed {seed}, feature {at}");
+            assert!((parts - size_from(&whole, at)).abs() < TOLERANCE, "seed {seed}, feature {at}");
         }
     }
 }
@@ -44,7 +48,10 @@ fn a_line_is_its_part_inside_and_its_part_outside() {
         let (inside, outside) = (left.run(Clip, &right), left.run(Difference, &right));
         for at in 0..left.shapes.len() {
             let parts = size_from(&inside, at) + size_from(&outside, at);
-            assert!((parts - size(&left.shapes, at)).abs() < SLACK, "seed {seed}, feature {at}");
+            assert!(
+                (parts - size(&left.shapes, at)).abs() < TOLERANCE,
+                "seed {seed}, feature {at}"
+            );
         }
     }
 }
@@ -57,11 +64,11 @@ fn a_layer_against_itself_keeps_everything_and_leaves_nothing() {
             (layer.run(Intersection, &layer), layer.run(SymmetricDifference, &layer));
         for at in (0..pairs.shapes.len()).filter(|&at| pairs.sources[at][0] == pairs.sources[at][1])
         {
-            let own = size_from(&whole, pairs.sources[at][0].unwrap() as usize);
-            assert!((size(&pairs.shapes, at) - own).abs() < SLACK, "seed {seed}");
+            let area = size_from(&whole, pairs.sources[at][0].unwrap() as usize);
+            assert!((size(&pairs.shapes, at) - area).abs() < TOLERANCE, "seed {seed}");
         }
         assert!(pairs.shapes.len() >= whole.shapes.len(), "seed {seed}");
-        assert!((0..rest.shapes.len()).all(|at| size(&rest.shapes, at) < SLACK), "seed {seed}");
+        assert!((0..rest.shapes.len()).all(|at| size(&rest.shapes, at) < TOLERANCE), "seed {seed}");
     }
 }
 
@@ -94,7 +101,8 @@ fn long_rings_are_cut_like_short_ones() {
 #[test]
 fn the_number_of_threads_changes_nothing() {
     let mut random = Rng::with_seed(2);
-    let [left, right] = [60, 20].map(|count| tangles(&mut random, PathKind::Shell, count, 0.1));
+    let [left, right] =
+        [60, 20].map(|count| self_crossing_paths(&mut random, PathKind::Shell, count, 0.1));
     let [one, many] = [1, 5].map(|threads| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         pool.install(|| left.run(Union, &right))
@@ -106,8 +114,8 @@ fn the_number_of_threads_changes_nothing() {
 fn nearly_coincident_edges_do_not_multiply() {
     let mut random = Rng::with_seed(3);
     let mut corner = |[x, y]: [f64; 2]| {
-        let stretch = 1.0 + random.f64();
-        [1000.0 + stretch * (0.6 * x - 0.8 * y), 1000.0 + stretch * (0.8 * x + 0.6 * y)]
+        let scale = 1.0 + random.f64();
+        [1000.0 + scale * (0.6 * x - 0.8 * y), 1000.0 + scale * (0.8 * x + 0.6 * y)]
     };
     // All lie along one slanted line, but for rounding.
     let triangles: Vec<_> =

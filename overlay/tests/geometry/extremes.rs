@@ -9,13 +9,13 @@ use crate::support::{Layer, size};
 
 const VALUES: [f64; 14] =
     [0.0, 5e-324, 1e-300, 1e-17, 0.1, 1.0, 89.999, 90.0, 180.0, 360.0, 2e7, 1e18, 1e300, f64::MAX];
-const SYSTEMS: [u32; 5] = [4326, 3857, 32633, 3413, 8857];
+const EPSG_CODES: [u32; 5] = [4326, 3857, 32633, 3413, 8857];
 const KINDS: [PathKind; 5] =
     [PathKind::Shell, PathKind::Shell, PathKind::Hole, PathKind::Line, PathKind::Points];
 
 fn awkward(random: &mut Rng) -> Layer {
-    let (mut shapes, least) = (Shapes::default(), random.usize(..VALUES.len()));
-    let values = &VALUES[least..=random.usize(least..VALUES.len())];
+    let (mut shapes, min) = (Shapes::default(), random.usize(..VALUES.len()));
+    let values = &VALUES[min..=random.usize(min..VALUES.len())];
     for feature in 0..3 {
         for _ in 0..random.usize(usize::from(feature == 0)..3) {
             let kind = if feature == 0 { PathKind::Shell } else { KINDS[random.usize(..5)] };
@@ -27,7 +27,7 @@ fn awkward(random: &mut Rng) -> Layer {
         shapes.end_feature(GeometryType::GeometryCollection);
     }
     let fields = vec![Field { name: "key".into(), column: Column::Integer(vec![Some(1); 3]) }];
-    let crs = Crs::from_epsg(SYSTEMS[random.usize(..SYSTEMS.len())]).expect("a known code");
+    let crs = Crs::from_epsg(EPSG_CODES[random.usize(..EPSG_CODES.len())]).expect("a known code");
     Layer { fields, crs, ..Layer::of(shapes) }
 }
 
@@ -69,7 +69,7 @@ fn overlay_and_dissolve_take_huge_tiny_and_degenerate_features() {
 }
 
 #[test]
-fn buffers_take_them_too() {
+fn buffers_take_huge_tiny_and_degenerate_features() {
     for seed in 0..60 {
         let mut random = Rng::with_seed(seed);
         let (layer, metres) = (awkward(&mut random), [1e-300, 3e4, -3e4, 1e6][seed as usize % 4]);

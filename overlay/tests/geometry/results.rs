@@ -68,7 +68,7 @@ fn a_result_over_the_limit_is_refused() {
     for operation in [Union, Join] {
         let points = left.run(operation, &right).shapes.points().len();
         let run =
-            |most_points| left.with(&right, &Options { most_points, ..Options::new(operation) });
+            |max_points| left.with(&right, &Options { max_points, ..Options::new(operation) });
         assert!(run(points).is_ok());
         assert!(matches!(run(points - 1), Err(OverlayError::TooLarge(_))));
         assert!(matches!(run(3), Err(OverlayError::TooLarge(_))));
@@ -83,7 +83,7 @@ fn a_buffer_too_wide_is_refused() {
     }
 }
 
-/// Declines, and meanwhile loses its client if it is told to.
+/// A back end that declines every overlay, and cancels it too if `cancels` is set.
 struct Declining {
     cancels: bool,
 }

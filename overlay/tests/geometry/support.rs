@@ -27,7 +27,7 @@ impl Layer {
         Self { shapes: Arc::new(shapes), fields: Vec::new(), crs: Crs::web_mercator() }
     }
 
-    /// Each is west, south, east and north.
+    /// A rectangle for each `[west, south, east, north]`.
     pub(crate) fn boxes(all: &[[f64; 4]]) -> Self {
         let ring = |&[w, s, e, n]: &[f64; 4]| vec![[w, s], [e, s], [e, n], [w, n]];
         Self::new(PathKind::Shell, all.iter().map(ring))
@@ -61,6 +61,7 @@ pub(crate) fn size(shapes: &Shapes, feature: usize) -> f64 {
 
 /// The size of the results that come from one left feature.
 pub(crate) fn size_from(outcome: &Outcome, left: usize) -> f64 {
-    let own = (0..outcome.shapes.len()).filter(|&at| outcome.sources[at][0] == Some(left as u32));
-    own.map(|at| size(&outcome.shapes, at)).sum()
+    let results =
+        (0..outcome.shapes.len()).filter(|&at| outcome.sources[at][0] == Some(left as u32));
+    results.map(|at| size(&outcome.shapes, at)).sum()
 }

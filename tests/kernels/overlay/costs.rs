@@ -61,8 +61,8 @@ fn large_layers_cross_whole_with_spare_buffers_or_without() {
 
 fn the_limit_on_vertices_holds() {
     let rig = Rig::open(MIN_MEMORY).unwrap();
-    let limited = |most_points| {
-        let options = Options { most_points, ..Options::new(Operation::Intersection) };
+    let limited = |max_points| {
+        let options = Options { max_points, ..Options::new(Operation::Intersection) };
         run(&weave(10), &options, Some(&rig.overlay_backend))
     };
     assert!(limited(500).unwrap().on_device);

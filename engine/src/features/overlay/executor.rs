@@ -22,7 +22,7 @@ const AT_ONCE: usize = 2;
 #[derive(Debug)]
 pub(crate) struct OverlayExecutor {
     scheduler: Arc<Scheduler>,
-    most_points: usize,
+    max_points: usize,
     pub(crate) memory: Budget,
     turns: Semaphore,
     pub(crate) buffers: Buffers,
@@ -32,7 +32,7 @@ impl OverlayExecutor {
     pub(crate) fn new(scheduler: Arc<Scheduler>, limits: &Limits) -> Self {
         Self {
             scheduler,
-            most_points: limits.max_overlay_vertices,
+            max_points: limits.max_overlay_vertices,
             memory: Budget::new(limits.max_overlay_memory()),
             turns: Semaphore::new(AT_ONCE),
             buffers: Buffers::new(limits.max_overlay_memory / 4),
@@ -60,7 +60,8 @@ impl OverlayExecutor {
         self.at_once(move |cancel| work(None, cancel)).await.map_err(with_advice)
     }
 
-    /// The box in degrees within which the sides must be buffered for the pieces near a place, if not everywhere.
+    /// The box in degrees within which the sides must be buffered for the pieces near a place, if
+    /// not everywhere.
     async fn reach(&self, exact: &VectorOverlay, within: Bounds) -> Result<Option<Bounds>, Error> {
         let [left, right] = &exact.sides;
         let is_partial = (left.pending.is_some() || right.pending.is_some())
@@ -97,8 +98,8 @@ impl OverlayExecutor {
         impl FnOnce(Option<&Scheduler>, &Cancel) -> Result<Outcome, OverlayError> + use<>,
         Error,
     > {
-        let (left_features, most_points) = (exact.left_chosen.flags(), self.most_points);
-        let options = Options { within, left_features, most_points, ..exact.options.clone() };
+        let (left_features, max_points) = (exact.left_chosen.flags(), self.max_points);
+        let options = Options { within, left_features, max_points, ..exact.options.clone() };
         let [left, right] = &exact.sides;
         let sides = [self.realised(left, reach).await?, self.realised(right, reach).await?];
         Ok(move |scheduler: Option<&Scheduler>, cancel: &Cancel| {

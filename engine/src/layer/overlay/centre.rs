@@ -91,7 +91,7 @@ fn on_result(
         });
         let (left, right) = (left?, right?);
         let [left, right] = [&left, &right].map(|shapes| Side { shapes, fields: &[], crs: &crs });
-        let options = Options { most_points: 4 * MAX_VERTICES, ..options.clone() };
+        let options = Options { max_points: 4 * MAX_VERTICES, ..options.clone() };
         centre(&overlay(left, right, &options, None, &Cancel::default()).ok()?.shapes)
     })
 }

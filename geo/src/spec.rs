@@ -1,8 +1,8 @@
-//! A coordinate system as plain data: what every reader produces and every writer prints.
+//! A CRS as plain data: what every reader produces and every writer prints.
 
 use crate::GeoError;
 use crate::datum::Datum;
-use crate::plane::alike;
+use crate::plane::nearly_equal;
 use crate::projection::Projection;
 
 /// Where x and y point.
@@ -14,7 +14,7 @@ pub(crate) enum Axes {
 }
 
 impl Axes {
-    /// From the initials of the two directions.
+    /// Parses the initials of the two axis directions, such as `en`.
     pub(crate) fn from_initials(initials: &str) -> Result<Axes, GeoError> {
         match initials {
             // Easting comes first in a geotransform, whatever the definition's order.
@@ -37,37 +37,37 @@ impl Axes {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct System {
+pub(crate) struct CrsSpec {
     pub(crate) datum: Datum,
-    /// `None` for a geographic system.
+    /// `None` for a geographic CRS.
     pub(crate) projection: Option<Projection>,
-    /// Metres per unit, or degrees per unit in a geographic system.
+    /// Metres per unit, or degrees per unit in a geographic CRS.
     pub(crate) unit: f64,
     pub(crate) axes: Axes,
 }
 
-impl System {
-    pub(crate) fn geographic(datum: Datum, unit: f64) -> System {
-        System { datum, projection: None, unit, axes: Axes::EastNorth }
+impl CrsSpec {
+    pub(crate) fn geographic(datum: Datum, unit: f64) -> CrsSpec {
+        CrsSpec { datum, projection: None, unit, axes: Axes::EastNorth }
     }
 
-    /// Whether this text of a definition differs from the registered one by more than rounding, or
-    /// than WKT 1's lack of some methods, can explain.
-    pub(crate) fn contradicts(&self, registered: &System) -> bool {
+    /// Whether this definition differs from the registered one by more than rounding, or WKT 1's
+    /// lack of some methods, can explain.
+    pub(crate) fn contradicts(&self, registered: &CrsSpec) -> bool {
         const METRES: f64 = 1.0;
         const DEGREES: f64 = 1e-3;
-        const UNIT_SHARE: f64 = 1e-6;
+        const UNIT_RATIO: f64 = 1e-6;
         let projections_differ = match (&self.projection, &registered.projection) {
-            // WKT 1 also gives these another ellipsoid.
+            // WKT 1 lacks the method, and writers substitute another ellipsoid too.
             (Some(_), Some(registered)) if registered.method.wkt_name().is_none() => return false,
             (Some(stated), Some(registered)) => stated.contradicts(registered),
             (None, None) => false,
             _ => true,
         };
         projections_differ
-            || (self.unit / registered.unit - 1.0).abs() > UNIT_SHARE
+            || (self.unit / registered.unit - 1.0).abs() > UNIT_RATIO
             || (self.datum.meridian - registered.datum.meridian).abs() > DEGREES
-            || !self.datum.ellipsoid.is_within(METRES, registered.datum.ellipsoid)
+            || !self.datum.ellipsoid.agrees_within(METRES, registered.datum.ellipsoid)
     }
 
     /// Refuses numbers that no formula can work with.
@@ -79,9 +79,9 @@ impl System {
             ("prime meridian", self.datum.meridian, -360.0, 360.0),
             ("unit's size", self.unit, 1e-9, 1e9),
         ];
-        for (name, value, least, most) in ranges {
-            if !(least..=most).contains(&value) {
-                let problem = format!("the {name} is {value}; expected {least} to {most}");
+        for (name, value, min, max) in ranges {
+            if !(min..=max).contains(&value) {
+                let problem = format!("the {name} is {value}; expected {min} to {max}");
                 return Err(GeoError::InvalidCrs(problem));
             }
         }
@@ -89,17 +89,17 @@ impl System {
     }
 }
 
-impl PartialEq for System {
-    fn eq(&self, other: &System) -> bool {
+impl PartialEq for CrsSpec {
+    fn eq(&self, other: &CrsSpec) -> bool {
         self.datum.coincides_with(&other.datum)
-            && alike(self.datum.meridian, other.datum.meridian)
+            && nearly_equal(self.datum.meridian, other.datum.meridian)
             && self.projection == other.projection
-            && alike(self.unit, other.unit)
+            && nearly_equal(self.unit, other.unit)
             && self.axes == other.axes
     }
 }
 
 /// A name as it is compared: lower-case letters and digits only.
-pub(crate) fn simplified(name: &str) -> String {
+pub(crate) fn normalised_name(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }

@@ -1,25 +1,29 @@
-//! A layer whose edges can be searched by place.
+//! Features with a spatial index over their edges.
 
 use std::ops::ControlFlow;
 
 use tilery_vector::{PathKind, Point, Shapes};
 
+use crate::edge_tree::EdgeTree;
 use crate::exact::side;
 use crate::kinds::Kinds;
 use crate::paths;
-use crate::rect::{Rect, Rects};
-use crate::runs::Runs;
+use crate::rect::{Rect, RectIndex};
 
 /// Features whose polygons are valid and whose lines have a length.
 pub(crate) struct IndexedFeatures<'a> {
     shapes: &'a Shapes,
-    rects: Rects<f64>,
-    runs: Runs<f64>,
+    rects: RectIndex<f64>,
+    runs: EdgeTree<f64>,
 }
 
 impl<'a> IndexedFeatures<'a> {
     pub(crate) fn new(shapes: &'a Shapes) -> Self {
-        Self { shapes, rects: Rects::new(paths::rects(shapes)), runs: Runs::new(shapes.points()) }
+        Self {
+            shapes,
+            rects: RectIndex::new(paths::rects(shapes)),
+            runs: EdgeTree::new(shapes.points()),
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -35,17 +39,17 @@ impl<'a> IndexedFeatures<'a> {
         }
     }
 
-    /// The features whose box meets one, rising.
+    /// The features whose bounding box intersects `rect`, in ascending order.
     pub(crate) fn near(&self, rect: &Rect<f64>) -> Vec<u32> {
-        self.rects.meeting(rect)
+        self.rects.intersecting(rect)
     }
 }
 
-/// One feature.
+/// One feature of [`IndexedFeatures`].
 #[derive(Clone, Copy)]
 pub(crate) struct IndexedFeature<'a> {
     pub(crate) shapes: &'a Shapes,
-    runs: &'a Runs<f64>,
+    runs: &'a EdgeTree<f64>,
     pub(crate) feature: usize,
     pub(crate) rect: Rect<f64>,
 }
@@ -53,18 +57,18 @@ pub(crate) struct IndexedFeature<'a> {
 /// An edge of a line or ring, or a lone point as an edge of no length.
 #[derive(Clone, Copy)]
 pub(crate) struct Edge {
-    /// Where it starts among the layer's points.
+    /// The index of the edge's first point among the layer's points.
     pub(crate) index: usize,
     pub(crate) path: usize,
     pub(crate) kind: PathKind,
     pub(crate) ends: [Point; 2],
 }
 
-/// Where a point lies.
+/// The location of a point relative to a geometry, as in DE-9IM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Place {
+pub(crate) enum Location {
     Outside,
-    Border,
+    Boundary,
     Inside,
 }
 
@@ -77,7 +81,7 @@ impl<'a> IndexedFeature<'a> {
         paths::points_of(self.shapes, self.feature)
     }
 
-    /// Visits, in order, the edges whose box meets a window.
+    /// Visits, in order, the edges whose bounding box meets a window.
     #[inline]
     pub(crate) fn visit<B>(
         &self,
@@ -85,26 +89,31 @@ impl<'a> IndexedFeature<'a> {
         mut visitor: impl FnMut(Edge) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         let (points, offsets) = (self.shapes.points(), self.shapes.path_offsets());
-        let own = self.shapes.path_range(self.feature);
-        let mut path = own.start;
-        self.runs.visit(offsets[own.start] as usize..offsets[own.end] as usize, window, |index| {
-            if index >= offsets[path + 1] as usize {
-                path += offsets[path + 1..own.end].partition_point(|&at| at as usize <= index);
-            }
-            let kind = self.shapes.path_kinds()[path];
-            let next = index + usize::from(kind != PathKind::Points);
-            if next == offsets[path + 1] as usize {
-                return ControlFlow::Continue(());
-            }
-            let ends = [points[index], points[next]];
-            if !Rect::around(&ends).meets(window) {
-                return ControlFlow::Continue(());
-            }
-            visitor(Edge { index, path, kind, ends })
-        })
+        let paths = self.shapes.path_range(self.feature);
+        let mut path = paths.start;
+        self.runs.visit(
+            offsets[paths.start] as usize..offsets[paths.end] as usize,
+            window,
+            |index| {
+                if index >= offsets[path + 1] as usize {
+                    path +=
+                        offsets[path + 1..paths.end].partition_point(|&at| at as usize <= index);
+                }
+                let kind = self.shapes.path_kinds()[path];
+                let next = index + usize::from(kind != PathKind::Points);
+                if next == offsets[path + 1] as usize {
+                    return ControlFlow::Continue(());
+                }
+                let ends = [points[index], points[next]];
+                if !Rect::around(&ends).intersects(window) {
+                    return ControlFlow::Continue(());
+                }
+                visitor(Edge { index, path, kind, ends })
+            },
+        )
     }
 
-    /// Whether any edge whose box meets a window passes a test.
+    /// Whether any edge whose bounding box meets a window passes a test.
     #[inline]
     pub(crate) fn any_edge(&self, window: &Rect<f64>, mut test: impl FnMut(Edge) -> bool) -> bool {
         let step =
@@ -120,33 +129,34 @@ impl<'a> IndexedFeature<'a> {
         });
     }
 
-    /// Where a point lies to its polygons.
-    pub(crate) fn place_in_polygons(&self, point: Point) -> Place {
-        let spot = Rect { least: point, most: point };
-        if !self.rect.meets(&spot) {
-            return Place::Outside;
+    /// Locates a point relative to the feature's polygons.
+    pub(crate) fn locate_in_polygons(&self, point: Point) -> Location {
+        let point_rect = Rect { min: point, max: point };
+        if !self.rect.intersects(&point_rect) {
+            return Location::Outside;
         }
         let mut is_inside = false;
-        let is_on_border =
-            self.any_edge(&eastwards(point), |Edge { kind, ends: [a, b], .. }| {
+        let is_on_boundary =
+            self.any_edge(&eastward_ray(point), |Edge { kind, ends: [a, b], .. }| {
                 if !kind.is_ring() {
                     return false;
                 }
                 let side = side(a, b, point);
                 is_inside ^= (a[1] > point[1]) != (b[1] > point[1]) && (side > 0) == (b[1] > a[1]);
-                side == 0 && Rect::around(&[a, b]).meets(&spot)
+                side == 0 && Rect::around(&[a, b]).intersects(&point_rect)
             });
-        match (is_on_border, is_inside) {
-            (true, _) => Place::Border,
-            (_, true) => Place::Inside,
-            _ => Place::Outside,
+        match (is_on_boundary, is_inside) {
+            (true, _) => Location::Boundary,
+            (_, true) => Location::Inside,
+            _ => Location::Outside,
         }
     }
 
-    /// Where a point lies to its lines and points. An odd number of lines ends on the border.
-    pub(crate) fn place_on_lines_and_points(&self, point: Point) -> Place {
+    /// Locates a point relative to the feature's lines and points. By the mod-2 rule, it is on the
+    /// boundary if an odd number of lines end there.
+    pub(crate) fn locate_on_lines_and_points(&self, point: Point) -> Location {
         let (mut is_on_line, mut is_on_point, mut is_end) = (false, false, false);
-        self.each_edge(&Rect { least: point, most: point }, |edge| {
+        self.each_edge(&Rect { min: point, max: point }, |edge| {
             let [a, b] = edge.ends;
             is_on_point |= edge.kind == PathKind::Points;
             if edge.kind == PathKind::Line && side(a, b, point) == 0 {
@@ -157,14 +167,14 @@ impl<'a> IndexedFeature<'a> {
             }
         });
         match (is_end, is_on_line || is_on_point) {
-            (true, _) => Place::Border,
-            (_, true) => Place::Inside,
-            _ => Place::Outside,
+            (true, _) => Location::Boundary,
+            (_, true) => Location::Inside,
+            _ => Location::Outside,
         }
     }
 }
 
 /// The ray that goes east from a point.
-pub(crate) fn eastwards(point: Point) -> Rect<f64> {
-    Rect { least: point, most: [f64::INFINITY, point[1]] }
+pub(crate) fn eastward_ray(point: Point) -> Rect<f64> {
+    Rect { min: point, max: [f64::INFINITY, point[1]] }
 }

@@ -1,4 +1,4 @@
-//! The points within a distance of a path, on a plane.
+//! The planar buffer of a path.
 
 use std::f64::consts::{PI, TAU};
 
@@ -10,14 +10,19 @@ use crate::grid::Grid;
 use crate::rect::Rect;
 use crate::{Cancel, kinds};
 
-/// The angle that one edge of a round corner spans at most.
+/// The largest angle that one edge of a round join spans.
 const ARC_STEP: f64 = TAU / 64.0;
-/// An outline crosses itself about as often as the square of its tight corners, so it has few.
+/// An outline's self-intersections grow with the square of its tight corners, so a batch has few.
 const TIGHT_CORNERS_PER_BATCH: usize = 8;
 const EDGES_PER_BATCH: usize = 128;
 
-/// One feature: a polygon with round ends and corners.
-pub(super) fn widen(path: &[Point], distance: f64, tolerance: f64, cancel: &Cancel) -> Shapes {
+/// Buffers a path into one polygon feature with round caps and joins.
+pub(super) fn buffer_path(
+    path: &[Point],
+    distance: f64,
+    tolerance: f64,
+    cancel: &Cancel,
+) -> Shapes {
     let (path, mut out) = (simplified(path, tolerance), Shapes::default());
     if let [point] = path[..] {
         let mut circle = Vec::new();
@@ -25,10 +30,10 @@ pub(super) fn widen(path: &[Point], distance: f64, tolerance: f64, cancel: &Canc
         circle.pop();
         out.push_path(PathKind::Shell, circle);
     } else {
-        let Rect { least, most } = Rect::around(&path);
+        let Rect { min, max } = Rect::around(&path);
         let grid = Grid::covering(Rect {
-            least: least.map(|value| value - 2.0 * distance),
-            most: most.map(|value| value + 2.0 * distance),
+            min: min.map(|value| value - 2.0 * distance),
+            max: max.map(|value| value + 2.0 * distance),
         });
         let batches = batches(&path, distance).into_par_iter();
         let batches = batches.filter(|_| !cancel.is_cancelled()).map(|batch| {
@@ -44,7 +49,7 @@ pub(super) fn widen(path: &[Point], distance: f64, tolerance: f64, cancel: &Canc
     out
 }
 
-/// Stretches of a path that share their ends.
+/// Splits a path into batches that share their end points.
 fn batches(path: &[Point], distance: f64) -> Vec<&[Point]> {
     let (mut batches, mut start, mut tight) = (Vec::new(), 0, 0);
     for at in 1..path.len() - 1 {
@@ -58,20 +63,22 @@ fn batches(path: &[Point], distance: f64) -> Vec<&[Point]> {
     batches
 }
 
-/// Where the sides on the right of two edges meet, unless the corner is too tight for their length.
+/// The mitre point of two edges' right-hand offsets, unless the corner is too tight for their
+/// length.
 fn mitre([before, corner, after]: [Point; 3], distance: f64) -> Option<Point> {
-    let way = |a: Point, b: Point| {
+    let direction = |a: Point, b: Point| {
         let length = (b[0] - a[0]).hypot(b[1] - a[1]);
         ([(b[0] - a[0]) / length, (b[1] - a[1]) / length], length)
     };
-    let ((u, first), (v, second)) = (way(before, corner), way(corner, after));
+    let ((u, first), (v, second)) = (direction(before, corner), direction(corner, after));
     let scale = distance / (1.0 + u[0] * v[0] + u[1] * v[1]);
     let setback = (u[0] * v[1] - u[1] * v[0]).abs() * scale;
     (scale > 0.0 && scale < 1e3 * distance && setback <= first.min(second) / 2.0)
         .then(|| [corner[0] + scale * (u[1] + v[1]), corner[1] - scale * (u[0] + v[0])])
 }
 
-/// A ring that winds once round a box on each edge and a sector at each corner, there and back.
+/// The raw offset curve, out along the path and back. It winds once round a rectangle on each edge
+/// and a sector at each corner.
 fn outline(path: &[Point], distance: f64) -> Vec<Point> {
     let tour: Vec<Point> =
         path.iter().chain(path[1..path.len() - 1].iter().rev()).copied().collect();
@@ -86,28 +93,33 @@ fn outline(path: &[Point], distance: f64) -> Vec<Point> {
         } else if let Some(point) = mitre([before, corner, after], distance) {
             ring.push(point);
         } else {
-            ring.extend([beside(corner, distance, from), corner, beside(corner, distance, to)]);
+            ring.extend([
+                offset_point(corner, distance, from),
+                corner,
+                offset_point(corner, distance, to),
+            ]);
         }
     }
     ring
 }
 
-fn beside(point: Point, distance: f64, angle: f64) -> Point {
+fn offset_point(point: Point, distance: f64, angle: f64) -> Point {
     [point[0] + distance * angle.cos(), point[1] + distance * angle.sin()]
 }
 
 fn push_arc(centre: Point, radius: f64, from: f64, sweep: f64, out: &mut Vec<Point>) {
     let steps = (sweep / ARC_STEP - 1e-9).ceil().max(1.0);
     let angles = (0..=steps as u32).map(|step| from + sweep * f64::from(step) / steps);
-    out.extend(angles.map(|angle| beside(centre, radius, angle)));
+    out.extend(angles.map(|angle| offset_point(centre, radius, angle)));
 }
 
-/// Douglas and Peucker's simplification, with no point twice in a row.
+/// Douglas-Peucker simplification, without repeated points.
 fn simplified(path: &[Point], tolerance: f64) -> Vec<Point> {
     let (mut kept, mut start, mut ends) = (vec![path[0]], 0, vec![path.len() - 1]);
     while let Some(&end) = ends.last() {
-        let gaps = (start + 1..end).map(|at| (at, squared_gap(path[start], path[end], path[at])));
-        match gaps.max_by(|a, b| a.1.total_cmp(&b.1)) {
+        let distances =
+            (start + 1..end).map(|at| (at, squared_distance(path[start], path[end], path[at])));
+        match distances.max_by(|a, b| a.1.total_cmp(&b.1)) {
             Some((furthest, square)) if square > tolerance * tolerance => ends.push(furthest),
             _ => {
                 kept.push(path[end]);
@@ -120,8 +132,8 @@ fn simplified(path: &[Point], tolerance: f64) -> Vec<Point> {
     kept
 }
 
-fn squared_gap(a: Point, b: Point, point: Point) -> f64 {
+fn squared_distance(a: Point, b: Point, point: Point) -> f64 {
     let ([dx, dy], [x, y]) = ([b[0] - a[0], b[1] - a[1]], [point[0] - a[0], point[1] - a[1]]);
-    let share = ((x * dx + y * dy) / (dx * dx + dy * dy).max(f64::MIN_POSITIVE)).clamp(0.0, 1.0);
-    (x - share * dx).powi(2) + (y - share * dy).powi(2)
+    let fraction = ((x * dx + y * dy) / (dx * dx + dy * dy).max(f64::MIN_POSITIVE)).clamp(0.0, 1.0);
+    (x - fraction * dx).powi(2) + (y - fraction * dy).powi(2)
 }

@@ -1,4 +1,4 @@
-//! Places, distances and areas on the ground, which is taken to be the WGS 84 ellipsoid.
+//! Positions, distances and areas on the WGS 84 ellipsoid.
 
 use std::f64::consts::PI;
 
@@ -29,7 +29,7 @@ pub(crate) fn cross(a: Vector, b: Vector) -> Vector {
     [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
 }
 
-/// The straight distance, through the ground.
+/// The straight-line distance between two Earth-centred positions.
 pub(crate) fn chord(a: Vector, b: Vector) -> f64 {
     dot(minus(a, b), minus(a, b)).sqrt()
 }
@@ -42,14 +42,14 @@ pub(crate) fn position([longitude, latitude]: Point) -> Vector {
     [normal * cos * cos_x, normal * cos * sin_x, normal * (1.0 - ECCENTRICITY_SQUARED) * sin]
 }
 
-/// Converts between a system and degrees, with longitudes counted from the middle of its map.
-pub(crate) struct Ground {
+/// Converts between a CRS and degrees, with longitudes counted from the middle of its map.
+pub(crate) struct Geodesy {
     pub(crate) crs: Crs,
     to_degrees: Transformer,
     from_degrees: Transformer,
 }
 
-impl Ground {
+impl Geodesy {
     pub(crate) fn new(crs: &Crs) -> Self {
         let degrees = crs.centred_degrees();
         Self {
@@ -83,18 +83,18 @@ impl Ground {
         let dense = ring.windows(2).flat_map(|ends| {
             let [dx, dy] = [0, 1].map(|axis| ends[1][axis] - ends[0][axis]);
             let count = (dx.abs().max(dy.abs()) / step).ceil().clamp(1.0, MAX_AREA_STEPS);
-            let shares = (1..=count as u32).map(move |at| f64::from(at) / count);
-            shares.map(move |share| [ends[0][0] + share * dx, ends[0][1] + share * dy])
+            let fractions = (1..=count as u32).map(move |at| f64::from(at) / count);
+            fractions.map(move |fraction| [ends[0][0] + fraction * dx, ends[0][1] + fraction * dy])
         });
         // The x, longitude and sine of the latitude on the sphere of equal area.
-        let place = |point: Point| {
+        let on_sphere = |point: Point| {
             let [longitude, latitude] = self.degrees(point)?;
             Some([point[0], longitude.to_radians(), authalic_sine(latitude)])
         };
-        let first = place(ring[0])?;
+        let first = on_sphere(ring[0])?;
         let (mut sum, mut previous, period) = (0.0, first, self.crs.period());
         for point in dense {
-            let next = place(point)?;
+            let next = on_sphere(point)?;
             sum += match period {
                 // A cylinder's x tells how far an edge goes round, even along a pole.
                 Some(period) => {
@@ -124,8 +124,8 @@ fn spherical_triangle([a, b, c]: [Vector; 3]) -> f64 {
     2.0 * volume.atan2(1.0 + dot(a, b) + dot(b, c) + dot(c, a))
 }
 
-/// An azimuthal equidistant map in metres, on which distances from its centre are true.
-pub(crate) struct Chart {
+/// An azimuthal equidistant projection in metres, in which distances from the centre are true.
+pub(crate) struct LocalProjection {
     longitude: f64,
     centre: Vector,
     east: Vector,
@@ -134,7 +134,7 @@ pub(crate) struct Chart {
     reduced: (f64, f64),
 }
 
-impl Chart {
+impl LocalProjection {
     pub(crate) fn new(centre: Point) -> Self {
         let ((sin_x, cos_x), (sin, cos)) =
             (centre[0].to_radians().sin_cos(), centre[1].to_radians().sin_cos());
@@ -147,39 +147,39 @@ impl Chart {
         }
     }
 
-    /// The point of a position within some tens of kilometres of the centre.
+    /// Projects a position within some tens of kilometres of the centre.
     pub(crate) fn point(&self, position: Vector) -> Point {
         let offset = minus(position, self.centre);
         let (x, y) = (dot(offset, self.east), dot(offset, self.north));
         // From the tangent plane to the arc, whose curvature is how fast the ground falls away.
         let (square, fall) = (x * x + y * y, dot(offset, cross(self.east, self.north)));
-        let stretch = 1.0 + 2.0 / 3.0 * fall * fall / square.max(1.0);
-        [x * stretch, y * stretch]
+        let scale = 1.0 + 2.0 / 3.0 * fall * fall / square.max(1.0);
+        [x * scale, y * scale]
     }
 
     /// The longitude and latitude of any point, by Vincenty's series.
     pub(crate) fn degrees(&self, [x, y]: Point) -> Point {
         let distance = x.hypot(y);
-        let (sin_way, cos_way) =
+        let (sin_azimuth, cos_azimuth) =
             if distance > 0.0 { (x / distance, y / distance) } else { (0.0, 1.0) };
         let (sin_u, cos_u) = self.reduced;
-        let from_equator = sin_u.atan2(cos_u * cos_way);
-        let sin_alpha = cos_u * sin_way;
+        let from_equator = sin_u.atan2(cos_u * cos_azimuth);
+        let sin_alpha = cos_u * sin_azimuth;
         let cos2_alpha = 1.0 - sin_alpha * sin_alpha;
         let u2 = cos2_alpha * ECCENTRICITY_SQUARED / (1.0 - ECCENTRICITY_SQUARED);
         let a = 1.0 + u2 / 16384.0 * (4096.0 + u2 * (-768.0 + u2 * (320.0 - 175.0 * u2)));
         let b = u2 / 1024.0 * (256.0 + u2 * (-128.0 + u2 * (74.0 - 47.0 * u2)));
-        let plain = distance / (RADIUS * (1.0 - FLATTENING) * a);
-        let mut arc = plain;
+        let first_arc = distance / (RADIUS * (1.0 - FLATTENING) * a);
+        let mut arc = first_arc;
         // Each round gains nearly three digits.
         for _ in 0..3 {
             let ((sin, cos), middle) = (arc.sin_cos(), (2.0 * from_equator + arc).cos());
-            arc = plain + b * sin * (middle + b / 4.0 * cos * (2.0 * middle * middle - 1.0));
+            arc = first_arc + b * sin * (middle + b / 4.0 * cos * (2.0 * middle * middle - 1.0));
         }
         let ((sin, cos), middle) = (arc.sin_cos(), (2.0 * from_equator + arc).cos());
-        let across = sin_alpha.hypot(sin_u * sin - cos_u * cos * cos_way);
-        let latitude = (sin_u * cos + cos_u * sin * cos_way).atan2((1.0 - FLATTENING) * across);
-        let on_sphere = (sin * sin_way).atan2(cos_u * cos - sin_u * sin * cos_way);
+        let across = sin_alpha.hypot(sin_u * sin - cos_u * cos * cos_azimuth);
+        let latitude = (sin_u * cos + cos_u * sin * cos_azimuth).atan2((1.0 - FLATTENING) * across);
+        let on_sphere = (sin * sin_azimuth).atan2(cos_u * cos - sin_u * sin * cos_azimuth);
         let c = FLATTENING / 16.0 * cos2_alpha * (4.0 + FLATTENING * (4.0 - 3.0 * cos2_alpha));
         let series = arc + c * sin * (middle + c * cos * (2.0 * middle * middle - 1.0));
         let turned = on_sphere - (1.0 - c) * FLATTENING * sin_alpha * series;
