@@ -1,6 +1,7 @@
 //! Times the burn of the counties, and the sum of a million points into one tile.
 //!
-//! Usage: `burn-bench COUNTIES.shp FIELD [--gpu]`. It prints one line of JSON, with times in seconds.
+//! Usage: `burn-bench COUNTIES.shp FIELD [--gpu]`. It prints one line of JSON, with times in
+//! seconds.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -11,19 +12,19 @@ use tilery_decode::SampleType;
 use tilery_engine::{Gpu, Metrics, Pools};
 use tilery_gpu::{BatchKind, Lane, LaneSize, PinnedPool};
 use tilery_rasterize::{
-    Buffers, Burn, FeatureValues, Geometry, Lattice, Merge, Method, Rasterization, RasterizeJobs,
+    Buffers, Burn, FeatureValues, Geometry, Merge, Method, RasterGrid, Rasterization, RasterizeJobs,
 };
 use tilery_render::{Plan, RasterBuffer, RenderLane, Rendered};
 use tilery_vector::{Column, GeometryType, PathKind, ReadOptions, Shapes, Table};
 
-/// The server's.
+/// The allocator that the server uses.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const RUNS: usize = 9;
 const SIZE: (u32, u32) = (16384, 8192);
-const LATTICE: Lattice =
-    Lattice { origin: (-125.0, 50.0), pixel: (59.0 / SIZE.0 as f64, 26.0 / SIZE.1 as f64) };
+const GRID: RasterGrid =
+    RasterGrid { origin: (-125.0, 50.0), pixel: (59.0 / SIZE.0 as f64, 26.0 / SIZE.1 as f64) };
 const BLOCK: u32 = 512;
 const POINTS: usize = 1_000_000;
 
@@ -55,7 +56,7 @@ fn main() -> Outcome<()> {
     Ok(())
 }
 
-/// The median time of `work` on what `prepare` gives, and its last result.
+/// The median time of `work` on the output of `prepare`, and its last result.
 fn median<I, T>(
     prepare: impl Fn() -> I,
     mut work: impl FnMut(I) -> Outcome<T>,
@@ -75,10 +76,15 @@ fn read(path: &str, field: &str) -> Outcome<Features> {
     let crs = Some(tilery_geo::Crs::wgs84());
     let table =
         Table::read(path.as_ref(), &ReadOptions { crs, sidecars: true, ..ReadOptions::default() })?;
-    match table.fields.into_iter().find(|own| own.name == field).map(|own| own.column) {
+    match table
+        .fields
+        .into_iter()
+        .find(|candidate| candidate.name == field)
+        .map(|candidate| candidate.column)
+    {
         Some(Column::Integer(values)) => {
             let values =
-                values.into_iter().map(|value| value.map_or(f64::NAN, |whole| whole as f64));
+                values.into_iter().map(|value| value.map_or(f64::NAN, |integer| integer as f64));
             Ok((Arc::new(table.shapes), values.collect()))
         }
         _ => Err(format!("there is no field of integers named {field}").into()),
@@ -102,36 +108,37 @@ fn prepare((shapes, values): Features, merge: Merge, sample: SampleType) -> (Geo
 
 fn burn_of(counties: Features) -> Rasterization {
     let (geometry, method) = prepare(counties, Merge::Last, SampleType::F32);
-    geometry.plan(&LATTICE, (0, 0), SIZE, method)
+    geometry.plan(&GRID, (0, 0), SIZE, method)
 }
 
 fn sum_of(points: Features) -> Rasterization {
     let (geometry, method) = prepare(points, Merge::Sum, SampleType::F64);
-    geometry.plan(&Lattice { origin: (0.0, 0.0), pixel: (1.0, 1.0) }, (0, 0), (256, 256), method)
+    geometry.plan(&RasterGrid { origin: (0.0, 0.0), pixel: (1.0, 1.0) }, (0, 0), (256, 256), method)
 }
 
 fn on_cpu(shapes: &Rasterization) -> RasterBuffer {
-    let mut picture = RasterBuffer::default();
-    shapes.run(&mut Buffers::default(), &mut picture);
-    picture
+    let mut image = RasterBuffer::default();
+    shapes.run(&mut Buffers::default(), &mut image);
+    image
 }
 
-/// As `tilery rasterize` does, but the blocks stay in memory.
+/// Burns block by block as `tilery rasterize` does, but keeps the blocks in memory.
 fn burn_in_blocks(counties: Features) -> Vec<RasterBuffer> {
     let (geometry, method) = prepare(counties, Merge::Last, SampleType::F32);
     let across = SIZE.0 / BLOCK;
     let burn = |buffers: &mut Buffers, block: u32| {
         let corner = [block % across, block / across].map(|index| i64::from(index * BLOCK));
-        let mut picture = RasterBuffer::default();
+        let mut image = RasterBuffer::default();
         geometry
-            .plan(&LATTICE, corner.into(), (BLOCK, BLOCK), method.clone())
-            .run(buffers, &mut picture);
-        picture
+            .plan(&GRID, corner.into(), (BLOCK, BLOCK), method.clone())
+            .run(buffers, &mut image);
+        image
     };
     (0..across * SIZE.1 / BLOCK).into_par_iter().map_init(Buffers::default, burn).collect()
 }
 
-/// Each run starts from shapes that the device has not seen, and ends when the pixels are there.
+/// Times both on the GPU. Each run starts from shapes that are not uploaded yet, and ends when the
+/// pixels are on the device.
 fn on_gpu(counties: &Features, points: &Features) -> Outcome<[f64; 2]> {
     let environment = std::env::vars().collect();
     let settings = tilery_config::Sources { environment, ..Default::default() }.resolve()?;
@@ -148,13 +155,13 @@ fn on_gpu(counties: &Features, points: &Features) -> Outcome<[f64; 2]> {
         batch.fetch(0, false)?;
         Ok(())
     };
-    let (burn, ()) = median(|| counties.clone(), |own| to_device(burn_of(own)))?;
-    let (sum, ()) = median(|| points.clone(), |own| to_device(sum_of(own)))?;
+    let (burn, ()) = median(|| counties.clone(), |features| to_device(burn_of(features)))?;
+    let (sum, ()) = median(|| points.clone(), |features| to_device(sum_of(features)))?;
     let mut lane = RenderLane::from(lane);
     for shapes in [burn_of(counties.clone()), sum_of(points.clone())] {
-        let (due, plan) = (on_cpu(&shapes), Plan::of_shapes(shapes));
+        let (expected, plan) = (on_cpu(&shapes), Plan::of_shapes(shapes));
         match gpu.renderer.render(&mut lane, &gpu.decoder, [(&plan, &[][..])])?.results.pop() {
-            Some(Ok(Rendered::Pixels(found))) if found == due => {}
+            Some(Ok(Rendered::Pixels(actual))) if actual == expected => {}
             _ => return Err("the device's pixels differ from the CPU's".into()),
         }
     }

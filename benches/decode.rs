@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use tilery_decode::{Block, Missing, OpenOptions, Raster, Source, Supply};
 use tilery_engine::{Gpu, Metrics, Pools};
-use tilery_render::{Plan, Reading, RenderLane, Rendered, Resampling, Warp, render_on_cpu};
+use tilery_render::{Plan, Reading, RenderLane, Rendered, Warp, render_on_cpu};
 
 const RUNS: usize = 9;
 
@@ -61,7 +61,7 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// Holds every block that the last run left on the device against the CPU's.
+/// Compares every block that the last run left on the device with the CPU's.
 fn check_pixels(
     raster: &Raster,
     gpu: &Gpu,
@@ -69,15 +69,7 @@ fn check_pixels(
     pools: &Pools,
 ) -> Result<(), Box<dyn Error>> {
     let image = raster.full();
-    let reading = Reading {
-        bands: (0..image.bands).collect(),
-        missing: Missing::new(image.sample, None),
-        resampling: Resampling::Nearest,
-        opaque: None,
-        ignores_alpha: false,
-        coarsening: 1.0,
-        conversion: Vec::new(),
-    };
+    let reading = Reading::new((0..image.bands).collect(), Missing::new(image.sample, None));
     for (_, column, row) in image.blocks().map(|block| block.place()) {
         let (corner, mut blocks) =
             ((column * image.block_width, row * image.block_height), Vec::new());
@@ -92,13 +84,14 @@ fn check_pixels(
             .decoder
             .find(&plan.blocks)
             .into_iter()
-            .map(|found| found.map(Supply::Resident))
+            .map(|block| block.map(Supply::Resident))
             .collect();
         let resident = resident.ok_or("a block did not reach the device")?;
         let on_device =
             gpu.renderer.render(lane, &gpu.decoder, [(&plan, &resident[..])])?.results.pop();
         match (on_device, render_on_cpu(&plan, |blocks| pools.blocks.get_all(blocks), |_, _| {})?) {
-            (Some(Ok(Rendered::Pixels(found))), Rendered::Pixels(due)) if found == due => {}
+            (Some(Ok(Rendered::Pixels(actual))), Rendered::Pixels(expected))
+                if actual == expected => {}
             _ => {
                 return Err(format!(
                     "the block at column {column}, row {row} differs from the CPU's"

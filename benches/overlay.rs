@@ -19,14 +19,14 @@ use tilery_overlay::{
 };
 use tilery_vector::{ReadOptions, Shapes, Table};
 
-/// The server's.
+/// The allocator that the server uses.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const RUNS: usize = 9;
 const SHIFT: [f64; 2] = [0.137, 0.071];
 const DEVICE_MEMORY: usize = 1 << 30;
-/// As a server has them.
+/// The number of spare pinned buffers that a server has.
 const SPARE_BUFFERS: usize = 12;
 const SPARE_BYTES: usize = 8 << 20;
 
@@ -44,31 +44,31 @@ fn main() -> Attempt<()> {
     let options = ReadOptions { crs: Some(Crs::wgs84()), sidecars: true, ..ReadOptions::default() };
     let counties = Table::read(path.as_ref(), &options)?.shapes;
     let layers = [Arc::new(counties.clone()), Arc::new(moved(&counties))];
-    let mut figures = Map::new();
+    let mut report = Map::new();
     for operation in [Operation::Intersection, Operation::Union] {
         let (seconds, expected) = median(runs, &layers, operation, None)?;
-        let mut own = json!({"cpu": summary(seconds, &expected)});
+        let mut timings = json!({"cpu": summary(seconds, &expected)});
         if let Some((device, overlay_backend)) = &gpu {
             let counters = device.counters();
             let counts = || [counters.fallbacks(Fallback::Unsettled), counters.syncs()];
             let before = counts();
-            let (seconds, found) = median(runs, &layers, operation, Some(overlay_backend))?;
-            if !found.on_device {
+            let (seconds, actual) = median(runs, &layers, operation, Some(overlay_backend))?;
+            if !actual.on_device {
                 return Err(format!("the device declined the {}", operation.name()).into());
             }
-            agreement::check(&layers, &found, &expected)?;
+            agreement::check(&layers, &actual, &expected)?;
             let [fallbacks, syncs] = [0, 1].map(|at| (counts()[at] - before[at]) / runs as u64);
             let run = overlay_backend.last_run();
-            own["gpu"] = summary(seconds, &found);
-            own["gpu"]["fallbacks"] = fallbacks.into();
-            own["gpu"]["syncs"] = syncs.into();
-            own["gpu"]["bytes"] = run.bytes.into();
-            own["gpu"]["stages"] =
+            timings["gpu"] = summary(seconds, &actual);
+            timings["gpu"]["fallbacks"] = fallbacks.into();
+            timings["gpu"]["syncs"] = syncs.into();
+            timings["gpu"]["bytes"] = run.bytes.into();
+            timings["gpu"]["stages"] =
                 run.stages.iter().map(|&(stage, time)| (stage, time.as_secs_f64())).collect();
         }
-        figures.insert(operation.name().into(), own);
+        report.insert(operation.name().into(), timings);
     }
-    println!("{}", Value::Object(figures));
+    println!("{}", Value::Object(report));
     Ok(())
 }
 

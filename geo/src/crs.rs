@@ -154,14 +154,14 @@ impl Crs {
         (x.is_finite() && y.is_finite()).then_some((x, y))
     }
 
-    /// The width of the world along x, where x depends on longitude alone and y on latitude.
+    /// The width of the world along x in a cylindrical or geographic CRS, and otherwise `None`.
     pub fn period(&self) -> Option<f64> {
         let spec = self.spec();
         let period = self.projector().map_or(Some(360.0), Projector::period)?;
         (spec.axes == Axes::EastNorth).then_some(period / spec.unit)
     }
 
-    /// The longitude from Greenwich of the middle of the map.
+    /// The central meridian, in degrees from Greenwich.
     pub fn central_meridian(&self) -> f64 {
         self.datum().meridian + self.projector().map_or(0.0, Projector::central_meridian)
     }

@@ -8,7 +8,7 @@ use crate::plane::{Bounds, nearly_equal, wrap};
 pub(crate) struct Ellipsoid {
     /// The semi-major axis in metres.
     pub(crate) radius: f64,
-    /// Zero for a sphere.
+    /// The inverse flattening, or zero for a sphere.
     pub(crate) inverse_flattening: f64,
 }
 
@@ -110,12 +110,12 @@ impl fmt::Display for Helmert {
 /// A published datum shift and its area of use.
 #[derive(Debug, Clone)]
 pub(crate) struct AreaShift {
-    /// In degrees; west exceeds east across the antimeridian.
+    /// The area of use in degrees; west exceeds east across the antimeridian.
     pub(crate) area: Bounds,
-    /// In metres; negative when unknown.
+    /// The accuracy in metres; negative when unknown.
     pub(crate) accuracy: f64,
     pub(crate) offshore: bool,
-    /// `None` leaves longitude and latitude as they are.
+    /// The shift, or `None` to leave longitude and latitude unchanged.
     pub(crate) helmert: Option<Helmert>,
 }
 
@@ -146,7 +146,7 @@ pub(crate) struct Datum {
     /// The datum's EPSG code.
     pub(crate) code: Option<u32>,
     pub(crate) ellipsoid: Ellipsoid,
-    /// Degrees east of Greenwich.
+    /// The prime meridian, in degrees east of Greenwich.
     pub(crate) meridian: f64,
     /// An explicit shift (`TOWGS84`). A datum that has one has no code or published shifts.
     pub(crate) stated: Option<Helmert>,

@@ -55,7 +55,8 @@ pub(crate) fn spec(code: u32) -> Result<CrsSpec, GeoError> {
     }
     let row = find(PROJECTED, "geographic or projected coordinate system", code)?;
     let base = find(GEOGRAPHIC, "geographic coordinate system", foreign_key(row, 1))?;
-    // The projection comes first: where it is unsupported, so is the shift, for that reason.
+    // The projection is read first, so that its error is the one reported when both it and the
+    // shift are unsupported.
     Ok(CrsSpec {
         projection: Some(conversion(foreign_key(row, 2))?.0),
         datum: Datum { published: shifts(row, 5)?, ..datum_without_shifts(foreign_key(base, 1))? },

@@ -99,7 +99,7 @@ impl PartialEq for CrsSpec {
     }
 }
 
-/// A name as it is compared: lower-case letters and digits only.
+/// Normalises a name for comparison: lower-case letters and digits only.
 pub(crate) fn normalised_name(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tilery_vector::concatenate;
 
-/// A grid point. Each coordinate is from 0 to below 2 to the power [`GRID_BITS`].
+/// A grid point. Each coordinate is at least 0 and below 2 to the power [`GRID_BITS`].
 pub type Node = [i64; 2];
 pub(crate) const GRID_BITS: u32 = 50;
 

@@ -4,10 +4,10 @@ use rayon::prelude::*;
 
 use crate::areas::{Areas, Cut, Node, Pieces};
 use crate::boolean::{Boolean, overlap_deeply, unite};
+use crate::edge_tree::EdgeTree;
 use crate::limits::Budget;
 use crate::rect::{Rect, RectIndex};
 use crate::simple_intersection::{self, Boundary};
-use crate::tree::EdgeTree;
 use crate::{Cancel, OverlayError};
 
 /// A layer's polygons, with bounding boxes and an edge tree if many pieces will be cut from them.

@@ -35,7 +35,7 @@ pub(crate) fn join(
             _ => Vec::new(),
         };
         cancel.check()?;
-        budget.spend(partners.len().saturating_mul(own.points().len()))?;
+        budget.spend(partners.len().saturating_mul(subject.points().len()))?;
         Ok(partners)
     };
     let matches: Vec<_> = wanted.par_iter().map(|&at| partners(at)).collect::<Result<_, _>>()?;

@@ -10,17 +10,17 @@ use crate::Cut;
 /// A way to combine two layers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operation {
-    /// What each left feature shares with each right one.
+    /// The intersection of each left feature with each right one.
     Intersection,
     /// The intersection, then the symmetric difference.
     Union,
-    /// Each left feature without the right layer.
+    /// Each left feature minus the right layer.
     Difference,
-    /// Each left feature without the right layer, then each right one without the left layer.
+    /// Each left feature minus the right layer, then each right one minus the left layer.
     SymmetricDifference,
     /// The intersection, then the difference.
     Identity,
-    /// What each left feature shares with the right layer as a whole.
+    /// Each left feature clipped to the right layer as a whole.
     Clip,
     /// A spatial join: whole left features, selected by their relation to right ones.
     Join,
@@ -70,9 +70,9 @@ impl Operation {
 pub enum Predicate {
     /// The features share a point.
     Intersects,
-    /// The left one has no point outside the right one, and their interiors meet.
+    /// The left feature has no point outside the right one, and their interiors intersect.
     Within,
-    /// The right one is within the left one.
+    /// The right feature is within the left one.
     Contains,
     /// The features share no point.
     Disjoint,
@@ -134,7 +134,7 @@ pub struct Options {
     pub within: Option<Bounds>,
     /// Which left features take part, if not all.
     pub left_features: Option<Arc<[bool]>>,
-    /// The work stops as soon as the result is known to have more vertices.
+    /// The maximum vertices in the result. The work stops as soon as it is known to have more.
     pub max_points: usize,
 }
 

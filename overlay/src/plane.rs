@@ -31,7 +31,7 @@ pub(crate) struct Plane {
     pub(crate) shapes: [Arc<Shapes>; 2],
     pub(crate) rects: [Vec<Rect<f64>>; 2],
     pub(crate) extent: Rect<f64>,
-    /// `None` if the map does not repeat, or the coordinates are not on it.
+    /// The world's width, or `None` if the map does not repeat or the coordinates are not on it.
     pub(crate) period: Option<f64>,
     /// The world copy that everything must be wrapped into, if anything is outside it.
     pub(crate) home: Option<World>,

@@ -8,8 +8,8 @@ use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
 
 use crate::areas::{Areas, Node, orient2d};
+use crate::edge_tree::{EdgeTree, FANOUT};
 use crate::rect::Rect;
-use crate::trees::{EdgeTree, FANOUT};
 
 /// A node further than this many steps from an edge stays on its side of it, whatever is rounded.
 const NEAR: i64 = 8;

@@ -3,7 +3,7 @@
 use crate::areas::{Areas, Node, orient2d, ring_edges};
 use crate::rect::Rect;
 
-/// Nesting is tested ring against ring, which only suits a few.
+/// The maximum rings in a feature, since nesting is tested ring against ring.
 const MAX_RINGS: usize = 64;
 /// A feature that needs more steps for each node is left to the repair, which is never quadratic.
 const STEPS_PER_NODE: usize = 200;

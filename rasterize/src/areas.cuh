@@ -1,10 +1,10 @@
-// How much of each pixel lies inside rings, in whole numbers. `areas.rs` is the twin.
+// Exact area coverage of pixels by rings, in integers. `areas.rs` is the twin.
 #pragma once
 #include "outlines.cuh"
 
-__device__ inline double share_to_the_right(double left, double right) {
-  const double from = held(left, 0.0, 1.0);
-  const double to = held(right, 0.0, 1.0);
+__device__ inline double fraction_to_the_right(double left, double right) {
+  const double from = clamped(left, 0.0, 1.0);
+  const double to = clamped(right, 0.0, 1.0);
   const double within = 1.0 - (from + to) * 0.5;
   if (right <= 0.0 || (left >= 0.0 && right <= 1.0) || left >= 1.0) return within;
   return ((to - from) * within - smaller(left, 0.0)) / (right - left);
@@ -38,8 +38,8 @@ __device__ inline void sweep(const Cell &cell, Point from, Point to, i32 winding
     Area before = 0;
     for (i32 column = cell.column(floor(left)); column < end; ++column) {
       const double x = cell.left + column;
-      const double share = share_to_the_right(left - x, right - x);
-      const Area area = Area(floor((bottom - top) * AREA_PER_STEP * share + 0.5));
+      const double fraction = fraction_to_the_right(left - x, right - x);
+      const Area area = Area(floor((bottom - top) * AREA_PER_STEP * fraction + 0.5));
       change(row, column, sign * (area - before));
       before = area;
     }

@@ -1,23 +1,24 @@
-//! How much of each pixel lies inside rings, in whole numbers. `areas.cuh` is the twin.
+//! Exact area coverage of pixels by rings, in integers. `areas.cuh` is the twin.
 //!
-//! Heights are whole steps, so a ring's rises and falls cancel exactly, in any order and any cell.
+//! Heights are rounded to steps, so a ring's rises and falls cancel exactly, in any order and any
+//! cell.
 
 use tilery_vector::Point;
 
 use crate::outlines::{AREAS, Path};
-use crate::window::{Cell, held, larger, smaller};
+use crate::window::{Cell, clamped, larger, smaller};
 
-/// How finely areas are counted.
+/// The fixed-point resolution of areas.
 #[derive(Clone, Copy)]
-pub(crate) struct Fineness {
-    /// In a pixel's height.
+pub(crate) struct Precision {
+    /// The steps in a pixel's height.
     pub(crate) steps: f64,
     pub(crate) area_per_step: f64,
 }
 
-impl Fineness {
-    /// Gives the row and column of each pixel whose area an edge makes differ from that of the one
-    /// to its left, and by how much.
+impl Precision {
+    /// Sweeps an edge: calls `change` with each pixel's row, column and the difference in covered
+    /// area from the pixel to its left.
     #[inline(always)]
     pub(crate) fn sweep(
         self,
@@ -42,8 +43,8 @@ impl Fineness {
             let mut before = 0;
             for column in columns.start..columns.end.max(1) {
                 let x = cell.left + column as f64;
-                let share = share_to_the_right(left - x, right - x);
-                let area = ((bottom - top) * area_per_step * share + 0.5) as i64;
+                let fraction = fraction_to_the_right(left - x, right - x);
+                let area = ((bottom - top) * area_per_step * fraction + 0.5) as i64;
                 change(row, column, i64::from(winding) * (area - before));
                 before = area;
             }
@@ -51,17 +52,19 @@ impl Fineness {
     }
 }
 
-/// 1 or -1, so that shells add and holes take away; 0 if the path is no ring.
+/// The sign of a path's area: 1 or -1, so that exterior rings add and holes subtract; 0 if it is no
+/// ring.
 #[inline(always)]
 pub(crate) fn winding(path: &Path) -> i32 {
     let sign = if path.is_clockwise == path.is_hole { 1 } else { -1 };
     if u32::from(path.dimension) == AREAS { sign } else { 0 }
 }
 
-/// The share of a pixel, from 0 to 1 across, that lies to the right of a line from `left` to `right`.
+/// The fraction of a pixel, spanning x from 0 to 1, that lies right of a line from `left` to
+/// `right`.
 #[inline(always)]
-fn share_to_the_right(left: f64, right: f64) -> f64 {
-    let (from, to) = (held(left, 0.0, 1.0), held(right, 0.0, 1.0));
+fn fraction_to_the_right(left: f64, right: f64) -> f64 {
+    let (from, to) = (clamped(left, 0.0, 1.0), clamped(right, 0.0, 1.0));
     let within = 1.0 - (from + to) * 0.5;
     if right <= 0.0 || (left >= 0.0 && right <= 1.0) || left >= 1.0 {
         within

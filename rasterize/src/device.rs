@@ -10,7 +10,7 @@ use tilery_gpu::{
 };
 
 use crate::burn::BurnJob;
-use crate::copies::{Copies, CopyId};
+use crate::device_cache::{CacheId, DeviceCache};
 use crate::draw::DrawJob;
 use crate::outlines::{DeviceOutlines, Feature, Outlines, Path};
 use crate::plan::Part;
@@ -21,7 +21,7 @@ use crate::{Method, Rasterization, Zones, burn, draw};
 const THREADS: u32 = 256;
 const WARPS: usize = THREADS as usize / 32;
 /// About this many thread blocks fill a large device several times over.
-const ENOUGH_BLOCKS: usize = 4096;
+const MAX_BLOCKS: usize = 4096;
 /// Each thread of a per-pixel kernel takes about this many pixels.
 const PIXELS_PER_THREAD: usize = 4;
 
@@ -51,12 +51,12 @@ pub const PROGRAMS: [&Program; 3] = [
         name: "draw",
         source: include_str!("draw/draw.cu"),
         headers: &HEADERS,
-        layouts: &[scene_layout_checks, DrawJob::layout_checks, draw::Pen::layout_checks],
+        layouts: &[scene_layout_checks, DrawJob::layout_checks, draw::Symbol::layout_checks],
     },
 ];
 
 shared_struct! {
-    /// What both methods know about one part of a picture.
+    /// The inputs that burning, drawing and zonal sums share, for one part of an image.
     pub(crate) struct Scene {
         outlines: DeviceOutlines,
         window: Window,
@@ -88,11 +88,11 @@ pub struct DeviceRasterizer {
     resolve: Kernel,
     draw: Kernel,
     zones: Kernel,
-    copies: Copies,
+    cache: DeviceCache,
 }
 
 impl DeviceRasterizer {
-    /// Loads the kernels. Geometry is kept in `heap`, and gets there by `lane`.
+    /// Loads the kernels. Geometry is cached in `heap`, and uploaded through `lane`.
     pub fn new(
         device: &Arc<Device>,
         compiler: &Compiler,
@@ -108,7 +108,7 @@ impl DeviceRasterizer {
             resolve: burn.kernel("burn_resolve", THREADS)?,
             draw: draw?.kernel("draw", THREADS)?,
             zones: zones?.kernel("zones", THREADS)?,
-            copies: Copies::new(heap, lane, metrics),
+            cache: DeviceCache::new(heap, lane, metrics),
         })
     }
 }
@@ -121,7 +121,7 @@ pub struct RasterizeJobs<'a> {
     burns: JobList<BurnJob>,
     drawings: JobList<DrawJob>,
     zones: JobList<ZonesJob>,
-    /// Where the three lists were packed.
+    /// The device addresses of the three job lists.
     packed: [DevicePtr; 3],
 }
 
@@ -132,7 +132,8 @@ impl<'a> RasterizeJobs<'a> {
         Self { rasterizer, held, burns, drawings, zones, packed }
     }
 
-    /// Adds a picture. Geometry that is not on the device yet is sent first, apart from the batch.
+    /// Adds an image. Geometry that is not on the device yet is uploaded first, apart from the
+    /// batch.
     pub fn add(
         &mut self,
         batch: &mut Batch<'_>,
@@ -159,7 +160,7 @@ impl<'a> RasterizeJobs<'a> {
         Ok(out)
     }
 
-    /// Adds the sums of one picture into another, for [`Self::launch_zones`].
+    /// Adds a job that sums `from` over polygons into `out`, for [`Self::launch_zones`].
     pub fn add_zones(
         &mut self,
         batch: &mut Batch<'_>,
@@ -171,7 +172,7 @@ impl<'a> RasterizeJobs<'a> {
         self.zones.push(batch, ZonesJob { scene, from })
     }
 
-    /// Queues the sums, once their pictures are made.
+    /// Queues the zonal sums. Call it after the kernels that render their images.
     pub fn launch_zones(&self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
         let jobs = self.zones.jobs();
         let Some(tasks) =
@@ -179,17 +180,18 @@ impl<'a> RasterizeJobs<'a> {
         else {
             return Ok(());
         };
-        let grid = (jobs.len(), tasks.div_ceil(WARPS).min(ENOUGH_BLOCKS));
-        // SAFETY: it takes its job list, and touches the batch's memory and what `held` keeps.
+        let grid = (jobs.len(), tasks.div_ceil(WARPS).min(MAX_BLOCKS));
+        // SAFETY: the kernel takes its job list, and touches only the batch's memory and what
+        // `held` keeps.
         unsafe { batch.launch(&self.rasterizer.zones, grid, &[self.packed[2].0]) }
     }
 
     fn hold<const N: usize>(
         &mut self,
-        id: CopyId,
+        id: CacheId,
         columns: [&[u8]; N],
     ) -> Result<[DevicePtr; N], GpuError> {
-        let (copy, addresses) = self.rasterizer.copies.get(id, columns)?;
+        let (copy, addresses) = self.rasterizer.cache.get(id, columns)?;
         self.held.push(copy);
         Ok(addresses)
     }
@@ -210,14 +212,14 @@ impl<'a> RasterizeJobs<'a> {
         let cells = |scene: &Scene, side: u32| {
             scene.window.size.map(|pixels| pixels.div_ceil(side) as usize).iter().product::<usize>()
         };
-        let most = |need: &dyn Fn(&Scene) -> usize| {
+        let max_of = |need: &dyn Fn(&Scene) -> usize| {
             burns.iter().map(|job| need(&job.scene)).max().unwrap_or(0)
         };
         let for_pixels =
-            most(&|scene| cells(scene, 1)).div_ceil(PIXELS_PER_THREAD * THREADS as usize);
-        let enough = ENOUGH_BLOCKS.div_ceil(burns.len().max(1));
-        let for_features = most(&|scene| scene.count as usize).div_ceil(WARPS);
-        let for_cells = most(&|scene| cells(scene, burn::CELL_SIDE)).div_ceil(WARPS);
+            max_of(&|scene| cells(scene, 1)).div_ceil(PIXELS_PER_THREAD * THREADS as usize);
+        let enough = MAX_BLOCKS.div_ceil(burns.len().max(1));
+        let for_features = max_of(&|scene| scene.count as usize).div_ceil(WARPS);
+        let for_cells = max_of(&|scene| cells(scene, burn::CELL_SIDE)).div_ceil(WARPS);
         let to_draw = drawings.iter().map(|job| cells(&job.scene, draw::CELL_SIDE)).max();
         let [burn_list, draw_list, _] = self.packed;
         for (kernel, grid, list) in [
@@ -231,7 +233,8 @@ impl<'a> RasterizeJobs<'a> {
             (&kernels.resolve, (burns.len(), for_pixels), burn_list),
             (&kernels.draw, (drawings.len(), to_draw.unwrap_or(0).div_ceil(WARPS)), draw_list),
         ] {
-            // SAFETY: each takes its job list, and touches the batch's memory and what `held` keeps.
+            // SAFETY: each kernel takes its job list, and touches only the batch's memory and what
+            // `held` keeps.
             unsafe { batch.launch(kernel, grid, &[list.0]) }?;
         }
         batch.end_stage("rasterize")

@@ -1,4 +1,4 @@
-//! A layer's geometry in one coordinate system, ready to be rasterized again and again.
+//! A layer's geometry in one CRS, prepared for repeated rasterizing.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,7 +8,7 @@ use tilery_vector::{Index, Shapes, Simplifier};
 use crate::outlines::{AREAS, Extent, Outlines};
 use crate::plan::{PART_SIDE, Part};
 use crate::window::{self, Window};
-use crate::{Lattice, Method, Rasterization, Zones};
+use crate::{Method, RasterGrid, Rasterization, Zones};
 
 /// Drawing may move an outline by this many pixels.
 const DRAWING_TOLERANCE: f64 = 0.2;
@@ -23,7 +23,7 @@ const FEW_FEATURES: usize = 32;
 #[derive(Debug)]
 pub struct Geometry {
     full: Arc<Outlines>,
-    /// Each level's tolerance, rising.
+    /// The simplified levels with their tolerances, finest first.
     levels: Vec<(f64, Arc<Outlines>)>,
     extent: Option<Extent>,
     period: Option<f64>,
@@ -32,7 +32,7 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// `period` is the world's width, in a system that repeats along x.
+    /// Wraps projected shapes. `period` is the world's width, in a CRS that repeats along x.
     pub fn new(shapes: Arc<Shapes>, period: Option<f64>) -> Self {
         let full = Arc::new(Outlines::new(shapes));
         Self {
@@ -65,7 +65,7 @@ impl Geometry {
         self
     }
 
-    /// The memory that it holds.
+    /// The memory used, in bytes.
     pub fn bytes(&self) -> usize {
         let levels = self.levels.iter().map(|(_, level)| level.bytes()).sum::<usize>();
         self.full.bytes() + levels + self.index.get().map_or(0, Index::bytes)
@@ -76,106 +76,110 @@ impl Geometry {
         &self.level(tolerance).shapes
     }
 
-    /// The features whose boxes touch `bounds`, in order, and the shifts along x of the copies of
-    /// the world in which they may.
+    /// The features whose bounding boxes touch `bounds`, in order, and the x offsets of the world
+    /// copies in which they may.
     pub fn find(&self, bounds: &Bounds) -> (Vec<u32>, Vec<f64>) {
-        let copies = self.extent.map_or(0..0, |extent| window::copies(extent, bounds, self.period));
+        let copies = self.copies(bounds);
         let shifts: Vec<_> =
             copies.map(|copy| f64::from(copy) * self.period.unwrap_or(0.0)).collect();
         let moved = |shift: &f64| bounds.moved(-shift);
         (self.index().search(&shifts.iter().map(moved).collect::<Vec<_>>()), shifts)
     }
 
-    /// Plans a picture of `size` pixels whose first is the lattice's `corner`.
+    /// Plans an image of `size` pixels whose first pixel is `corner` of the grid.
     pub fn plan(
         &self,
-        lattice: &Lattice,
+        grid: &RasterGrid,
         corner: (i64, i64),
         size: (u32, u32),
         method: Method,
     ) -> Rasterization {
         let method = match method {
             Method::Draw(drawing) if drawing.thins_outlines => {
-                let pixels = self.polygon_size / (lattice.pixel.0 * lattice.pixel.1).sqrt() as f32;
+                let pixels = self.polygon_size / (grid.pixel.0 * grid.pixel.1).sqrt() as f32;
                 Method::Draw(Arc::new(drawing.for_polygons_of(pixels)))
             }
             other => other,
         };
         let (outlines, margin) = match &method {
             Method::Burn(_) => (&self.full, 1.0),
-            Method::Draw(drawing) => (
-                self.level(DRAWING_TOLERANCE * lattice.pixel.0.min(lattice.pixel.1)),
-                drawing.margin(),
-            ),
+            Method::Draw(drawing) => {
+                (self.level(DRAWING_TOLERANCE * grid.pixel.0.min(grid.pixel.1)), drawing.margin())
+            }
         };
         let part = |(left, top): (u32, u32)| {
             let corner = (corner.0 + i64::from(left), corner.1 + i64::from(top));
-            let own = (PART_SIDE.min(size.0 - left), PART_SIDE.min(size.1 - top));
-            let bounds = lattice.bounds(corner, own, margin);
-            let copies =
-                self.extent.map_or(0..0, |extent| window::copies(extent, &bounds, self.period));
+            let part_size = (PART_SIDE.min(size.0 - left), PART_SIDE.min(size.1 - top));
+            let bounds = grid.bounds(corner, part_size, margin);
+            let copies = self.copies(&bounds);
             Part {
-                window: Window::new(lattice, (corner, own), margin, (self.period, copies)),
+                window: Window::new(grid, (corner, part_size), margin, (self.period, copies)),
                 first_pixel: top as usize * size.0 as usize + left as usize,
                 features: (!self.wants_all(&bounds)).then(|| self.find(&bounds).0),
             }
         };
         let steps = |side: u32| (0..side).step_by(PART_SIDE as usize);
-        let places = steps(size.1).flat_map(|top| steps(size.0).map(move |left| (left, top)));
+        let corners = steps(size.1).flat_map(|top| steps(size.0).map(move |left| (left, top)));
         Rasterization {
             outlines: Arc::clone(outlines),
-            parts: places.map(part).collect(),
+            parts: corners.map(part).collect(),
             size,
             method,
         }
     }
 
-    /// The polygons among the `chosen` that may cover part of a picture, placed as by [`Self::plan`].
+    /// The `chosen` polygons that may cover part of an image, whose corner and size are as in
+    /// [`Self::plan`].
     pub fn zones(
         &self,
-        lattice: &Lattice,
-        place: ((i64, i64), (u32, u32)),
+        grid: &RasterGrid,
+        area: ((i64, i64), (u32, u32)),
         chosen: impl Fn(usize) -> bool,
     ) -> Zones {
-        let bounds = lattice.bounds(place.0, place.1, 1.0);
-        let copies =
-            self.extent.map_or(0..0, |extent| window::copies(extent, &bounds, self.period));
+        let bounds = grid.bounds(area.0, area.1, 1.0);
+        let copies = self.copies(&bounds);
         let has_area = |feature: usize| {
-            self.full.features.get(feature).is_some_and(|own| own.dimensions & AREAS != 0)
+            self.full.features.get(feature).is_some_and(|entry| entry.dimensions & AREAS != 0)
         };
         let mut features = self.find(&bounds).0;
         features.retain(|&feature| has_area(feature as usize) && chosen(feature as usize));
-        let window = Window::new(lattice, place, 1.0, (self.period, copies));
+        let window = Window::new(grid, area, 1.0, (self.period, copies));
         Zones {
             outlines: Arc::clone(&self.full),
             part: Part { window, first_pixel: 0, features: Some(features) },
         }
     }
 
-    /// Whether the index would leave out too little to be worth asking.
+    /// Whether the index would exclude too few features to be worth searching.
     fn wants_all(&self, bounds: &Bounds) -> bool {
         let Some([west, south, east, north]) = self.extent.map(|extent| extent.map(f64::from))
         else {
             return false;
         };
-        let holds_all = bounds.west <= west
+        let contains_all = bounds.west <= west
             && bounds.east >= east
             && bounds.south <= south
             && bounds.north >= north;
-        holds_all || self.full.shapes.len() <= FEW_FEATURES
+        contains_all || self.full.shapes.len() <= FEW_FEATURES
+    }
+
+    /// The world copies in which the geometry may touch `bounds`.
+    fn copies(&self, bounds: &Bounds) -> std::ops::Range<i32> {
+        self.extent.map_or(0..0, |extent| window::copies(extent, bounds, self.period))
     }
 
     fn index(&self) -> &Index {
         if let Some(index) = self.index.get() {
             return index;
         }
-        // It is built outside the lock: a thread that waits for its helpers may come back here.
+        // Built outside the lock: a thread that waits for rayon's workers may re-enter here.
         let index = self.full.index();
         self.index.get_or_init(|| index)
     }
 
     fn level(&self, tolerance: f64) -> &Arc<Outlines> {
-        let fitting = self.levels.iter().rfind(|(own, _)| *own <= tolerance);
+        let fitting =
+            self.levels.iter().rfind(|(level_tolerance, _)| *level_tolerance <= tolerance);
         fitting.map_or(&self.full, |(_, level)| level)
     }
 }

@@ -1,14 +1,15 @@
-//! Geometry to pixels: burned values and antialiased drawing, with the same bits from both back ends.
+//! Geometry to pixels: burned values and antialiased drawing, with the same bits from both back
+//! ends.
 //!
-//! Positions are pixels of a whole [`Lattice`], never of one tile, so no pixel depends on the
-//! extent that it is asked for in. Each `.cu` or `.cuh` file is the twin of the Rust beside it.
+//! Positions are pixels of a whole [`RasterGrid`], never of one tile, so no pixel depends on the
+//! extent that is requested. Each `.cu` or `.cuh` file is the twin of the Rust beside it.
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
 mod areas;
 mod burn;
-mod copies;
 mod device;
+mod device_cache;
 mod draw;
 mod geometry;
 mod outlines;
@@ -21,5 +22,5 @@ pub use device::{DeviceRasterizer, PROGRAMS, RasterizeJobs};
 pub use draw::{Drawing, FeatureColours};
 pub use geometry::Geometry;
 pub use plan::{Buffers, Method, Rasterization};
-pub use window::Lattice;
+pub use window::RasterGrid;
 pub use zones::Zones;

@@ -1,11 +1,11 @@
-// Finds the edges of a feature that can change a cell, a warp at a time.
+// Finds the edges of a feature that can change a cell, a CUDA warp at a time.
 // `outlines.rs` and `window.rs` are the twins.
 #pragma once
 #include "buffer.cuh"
 
 constexpr u32 RUN_BITS = 5;
 constexpr u32 RUN_LEVELS = 3;
-constexpr double FARTHEST = double(1ULL << 46);
+constexpr double MAX_COORDINATE = double(1ULL << 46);
 constexpr u32 POINTS = 1;
 constexpr u32 LINES = 2;
 constexpr u32 AREAS = 4;
@@ -62,11 +62,11 @@ struct Scene {
   u32 first_pixel;
 };
 
-template <typename T> __device__ inline T held(T value, T low, T high) {
+template <typename T> __device__ inline T clamped(T value, T low, T high) {
   return smaller(larger(low, value), high);
 }
 
-// Takes the lowest bit from a set of lanes, and gives its index.
+// Removes the lowest bit from a set of lanes, and returns its index.
 __device__ inline u32 take_lane(u32 &lanes) {
   const u32 lane = __ffs(int(lanes)) - 1;
   lanes &= lanes - 1;
@@ -77,15 +77,19 @@ struct Cell {
   double left, top, right, bottom;
 
   __device__ bool is_empty() const { return !(left < right && top < bottom); }
-  __device__ i32 column(double whole) const { return i32(held(whole, left, right) - left); }
-  __device__ i32 row(double whole) const { return i32(held(whole, top, bottom) - top); }
+  __device__ i32 column(double coordinate) const {
+    return i32(clamped(coordinate, left, right) - left);
+  }
+  __device__ i32 row(double coordinate) const {
+    return i32(clamped(coordinate, top, bottom) - top);
+  }
 
   __device__ Cell overlap(const Cell &other) const {
     return {larger(left, other.left), larger(top, other.top), smaller(right, other.right),
             smaller(bottom, other.bottom)};
   }
 
-  __device__ Cell around(const Cell &other) const {
+  __device__ Cell united(const Cell &other) const {
     if (other.is_empty()) return *this;
     if (is_empty()) return other;
     return {smaller(left, other.left), smaller(top, other.top), larger(right, other.right),
@@ -93,7 +97,7 @@ struct Cell {
   }
 };
 
-// Up to `side` pixels square of a window.
+// The cell at (x, y) of a window, at most `side` pixels square.
 __device__ inline Cell cell_at(const Window &window, u32 x, u32 y, u32 side) {
   return {window.corner[0] + x, window.corner[1] + y,
           window.corner[0] + smaller(x + side, window.size[0]),
@@ -102,8 +106,8 @@ __device__ inline Cell cell_at(const Window &window, u32 x, u32 y, u32 side) {
 
 __device__ inline Point to_pixel(const Window &window, i32 copy, Point point) {
   const double across = window.offset[0] + double(copy) * window.period;
-  return {held(across + point.x * window.scale[0], -FARTHEST, FARTHEST),
-          held(window.offset[1] + point.y * window.scale[1], -FARTHEST, FARTHEST)};
+  return {clamped(across + point.x * window.scale[0], -MAX_COORDINATE, MAX_COORDINATE),
+          clamped(window.offset[1] + point.y * window.scale[1], -MAX_COORDINATE, MAX_COORDINATE)};
 }
 
 __device__ inline Cell reach(const Window &window, i32 copy, Point north_west, Point south_east) {
@@ -132,13 +136,13 @@ __device__ inline Cell locate(const Scene &scene, u32 feature, const Cell &withi
     north_west = {extent.west, extent.north};
     south_east = {extent.east, extent.south};
   }
-  Cell found = {0, 0, 0, 0};
+  Cell covered = {0, 0, 0, 0};
   for (i32 copy = scene.window.first_copy; copy < scene.window.end_copy; ++copy)
-    found = found.around(reach(scene.window, copy, north_west, south_east).overlap(within));
-  return found;
+    covered = covered.united(reach(scene.window, copy, north_west, south_east).overlap(within));
+  return covered;
 }
 
-// One path's edges on their way to a sink. Each edge goes to one lane.
+// Walks one path's edges and passes them to a sink, one edge per lane.
 template <typename Sink> struct Walk {
   const Scene &scene;
   const Cell &cell;
@@ -150,12 +154,13 @@ template <typename Sink> struct Walk {
     return to_pixel(scene.window, copy, scene.outlines.points[point]);
   }
 
-  // Whether a run needs a closer look. One that lies to the left is dealt with here.
+  // Whether a run must be descended into. A run wholly to the left goes to the sink here.
   __device__ bool is_near(const Extent &run, u32 first, u32 end) const {
-    const Cell own = reach(scene.window, copy, run);
-    if (own.bottom <= cell.top || own.top >= cell.bottom || own.left >= cell.right) return false;
-    if (own.right > cell.left) return true;
-    if (step == 1) sink.beside(at(first).y, at(end).y);
+    const Cell pixels = reach(scene.window, copy, run);
+    if (pixels.bottom <= cell.top || pixels.top >= cell.bottom || pixels.left >= cell.right)
+      return false;
+    if (pixels.right > cell.left) return true;
+    if (step == 1) sink.edges_to_left(at(first).y, at(end).y);
     return false;
   }
 
@@ -167,12 +172,12 @@ template <typename Sink> struct Walk {
       constexpr u32 shift = RUN_BITS * LEVEL;
       const bool are_few = end - first <= 1U << shift;
       const u32 end_run = are_few ? (first >> shift) + 1 : ((end - 1) >> shift) + 1;
-      const auto start_of = [=](u32 run) { return held(run << shift, first, end); };
+      const auto start_of = [=](u32 run) { return clamped(run << shift, first, end); };
       for (u32 base = first >> shift; base < end_run; base += WARP) {
-        const u32 own = base + lane_id();
+        const u32 lane_run = base + lane_id();
         const bool wanted =
-            own < end_run && (are_few || is_near(scene.outlines.runs[LEVEL - 1][own], start_of(own),
-                                                 start_of(own + 1)));
+            lane_run < end_run && (are_few || is_near(scene.outlines.runs[LEVEL - 1][lane_run],
+                                                      start_of(lane_run), start_of(lane_run + 1)));
         for (u32 lanes = __ballot_sync(ALL_LANES, wanted); lanes != 0;) {
           const u32 run = base + take_lane(lanes);
           edges<LEVEL - 1>(start_of(run), are_few ? end : start_of(run + 1));
@@ -182,16 +187,17 @@ template <typename Sink> struct Walk {
   }
 };
 
-// Shows `sink` those edges of a feature's `dimensions` that can change `cell`. All lanes call it.
+// Passes to `sink` the edges of a feature's `dimensions` that can change `cell`. All lanes call it.
 template <typename Sink>
 __device__ inline void trace(const Scene &scene, const Feature &feature, u32 dimensions,
                              const Cell &cell, Sink &sink) {
   const Path *paths = scene.outlines.paths;
   for (i32 copy = scene.window.first_copy; copy < scene.window.end_copy; ++copy) {
     for (u32 base = feature.first_path; base < feature.end_path; base += WARP) {
-      const u32 own = base + lane_id();
-      const bool wanted = own < feature.end_path && (paths[own].dimension & dimensions) != 0 &&
-                          !reach(scene.window, copy, paths[own].extent).overlap(cell).is_empty();
+      const u32 lane_path = base + lane_id();
+      const bool wanted =
+          lane_path < feature.end_path && (paths[lane_path].dimension & dimensions) != 0 &&
+          !reach(scene.window, copy, paths[lane_path].extent).overlap(cell).is_empty();
       for (u32 lanes = __ballot_sync(ALL_LANES, wanted); lanes != 0;) {
         Path path = paths[base + take_lane(lanes)];
         path.part ^= u32(copy) << 28;

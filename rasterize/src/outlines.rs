@@ -1,4 +1,5 @@
-//! Shapes with the boxes that let a rasterizer skip most of them. `outlines.cuh` is the twin.
+//! Shapes with the bounding boxes that let a rasterizer skip most of them. `outlines.cuh` is the
+//! twin.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,17 +9,17 @@ use tilery_geo::Bounds;
 use tilery_gpu::{DevicePtr, shared_struct};
 use tilery_vector::{Index, PathKind, Point, Shapes};
 
-use crate::copies::CopyId;
+use crate::device_cache::CacheId;
 
 /// A run has this many edges, or runs of the level below.
 pub(crate) const RUN_BITS: usize = 5;
 pub(crate) const RUN_LEVELS: usize = 3;
 /// Work on fewer points than this is not worth sharing between threads.
-const SHARED_POINTS: usize = 1 << 14;
+const POINTS_PER_TASK: usize = 1 << 14;
 
 /// West, south, east and north, rounded outwards.
 pub(crate) type Extent = [f32; 4];
-const NOWHERE: Extent = [f32::INFINITY, f32::INFINITY, f32::NEG_INFINITY, f32::NEG_INFINITY];
+const EMPTY_EXTENT: Extent = [f32::INFINITY, f32::INFINITY, f32::NEG_INFINITY, f32::NEG_INFINITY];
 
 /// Bits for the kinds of geometry in a feature.
 pub(crate) const POINTS: u32 = 1;
@@ -30,7 +31,7 @@ shared_struct! {
         extent: Extent,
         start: u32,
         end: u32,
-        /// The index of a hole's shell, or else its own.
+        /// The index of a hole's exterior ring, or else of the path itself.
         part: u32,
         dimension: u16,
         is_clockwise: u8,
@@ -57,7 +58,7 @@ shared_struct! {
 shared_struct! {
     pub(crate) struct DeviceOutlines {
         points: DevicePtr,
-        /// Null if each feature is the point with its index.
+        /// The features, or null if each feature is the point with its index.
         features: DevicePtr,
         paths: DevicePtr,
         runs: [DevicePtr; RUN_LEVELS],
@@ -66,22 +67,23 @@ shared_struct! {
 
 #[derive(Debug)]
 pub(crate) struct Outlines {
-    pub(crate) id: CopyId,
+    pub(crate) id: CacheId,
     pub(crate) shapes: Arc<Shapes>,
-    /// Empty, as are the rest, if each feature is the point with its index.
+    /// The features. This and the lists below are empty if each feature is the point with its
+    /// index.
     pub(crate) features: Vec<Feature>,
     pub(crate) paths: Vec<Path>,
-    /// Boxes of runs of edges, and of runs of those, whatever paths they belong to.
+    /// Bounding boxes of runs of edges, and of runs of runs, regardless of path boundaries.
     pub(crate) runs: [Vec<Extent>; RUN_LEVELS],
 }
 
 impl Outlines {
     pub(crate) fn new(shapes: Arc<Shapes>) -> Self {
         let (features, paths, runs) = Default::default();
-        let mut outlines = Self { id: CopyId::new(), shapes, features, paths, runs };
-        if !are_lone_points(&outlines.shapes) {
+        let mut outlines = Self { id: CacheId::new(), shapes, features, paths, runs };
+        if !are_single_points(&outlines.shapes) {
             let shapes = &*outlines.shapes;
-            (outlines.runs, outlines.paths) = if shapes.points().len() < SHARED_POINTS {
+            (outlines.runs, outlines.paths) = if shapes.points().len() < POINTS_PER_TASK {
                 (runs_of(shapes.points()), paths_of(shapes))
             } else {
                 rayon::join(|| runs_of(shapes.points()), || paths_of(shapes))
@@ -91,15 +93,15 @@ impl Outlines {
         outlines
     }
 
-    /// A box that holds everything, unless there is nothing.
+    /// The bounding box of all features, or `None` if there are no points.
     pub(crate) fn extent(&self) -> Option<Extent> {
-        let whole = if self.features.is_empty() {
-            let pieces = self.shapes.points().par_chunks(SHARED_POINTS);
-            pieces.map(extent_of).reduce(|| NOWHERE, union)
+        let extent = if self.features.is_empty() {
+            let pieces = self.shapes.points().par_chunks(POINTS_PER_TASK);
+            pieces.map(extent_of).reduce(|| EMPTY_EXTENT, union)
         } else {
-            self.runs[RUN_LEVELS - 1].iter().copied().fold(NOWHERE, union)
+            self.runs[RUN_LEVELS - 1].iter().copied().fold(EMPTY_EXTENT, union)
         };
-        (whole != NOWHERE).then_some(whole)
+        (extent != EMPTY_EXTENT).then_some(extent)
     }
 
     pub(crate) fn index(&self) -> Index {
@@ -112,14 +114,14 @@ impl Outlines {
         })
     }
 
-    /// How far across a typical polygon is, from a sample of them.
+    /// The median width of a sample of the polygons.
     pub(crate) fn polygon_size(&self) -> f32 {
         let sample = self.features.iter().step_by(self.features.len() / 256 + 1);
         let size = |&Feature { extent: [west, south, east, north], .. }: &Feature| {
             ((east - west) * (north - south)).sqrt()
         };
         let mut sizes: Vec<_> =
-            sample.filter(|own| own.dimensions & AREAS != 0).map(size).collect();
+            sample.filter(|feature| feature.dimensions & AREAS != 0).map(size).collect();
         sizes.sort_by(f32::total_cmp);
         sizes.get(sizes.len() / 2).copied().unwrap_or(0.0)
     }
@@ -151,30 +153,33 @@ impl From<[DevicePtr; 3 + RUN_LEVELS]> for DeviceOutlines {
     }
 }
 
-fn are_lone_points(shapes: &Shapes) -> bool {
-    let are_lone = |(piece, (kinds, offsets)): (usize, (&[PathKind], &[u32]))| {
-        let first = (piece * SHARED_POINTS) as u32;
+fn are_single_points(shapes: &Shapes) -> bool {
+    let are_single = |(piece, (kinds, offsets)): (usize, (&[PathKind], &[u32]))| {
+        let first = (piece * POINTS_PER_TASK) as u32;
         let paths = kinds.iter().zip(offsets).enumerate();
         paths.fold(true, |all, (index, (&kind, &offset))| {
             all & (kind == PathKind::Points) & (offset == first + index as u32)
         })
     };
-    let kinds = shapes.path_kinds().par_chunks(SHARED_POINTS);
+    let kinds = shapes.path_kinds().par_chunks(POINTS_PER_TASK);
     // No path is empty, so equal counts mean one point in each.
     shapes.points().len() == shapes.len()
         && shapes.path_kinds().len() == shapes.len()
-        && kinds.zip(shapes.feature_offsets().par_chunks(SHARED_POINTS)).enumerate().all(are_lone)
+        && kinds
+            .zip(shapes.feature_offsets().par_chunks(POINTS_PER_TASK))
+            .enumerate()
+            .all(are_single)
 }
 
 fn runs_of(points: &[Point]) -> [Vec<Extent>; RUN_LEVELS] {
     let run = 1 << RUN_BITS;
     let fine: Vec<_> = (0..points.len().div_ceil(run))
         .into_par_iter()
-        .with_min_len(SHARED_POINTS / run)
+        .with_min_len(POINTS_PER_TASK / run)
         .map(|index| extent_of(&points[index * run..points.len().min(index * run + run + 1)]))
         .collect();
     let above = |runs: &[Extent]| -> Vec<_> {
-        runs.chunks(run).map(|runs| runs.iter().copied().fold(NOWHERE, union)).collect()
+        runs.chunks(run).map(|runs| runs.iter().copied().fold(EMPTY_EXTENT, union)).collect()
     };
     let middle = above(&fine);
     let coarse = above(&middle);
@@ -200,9 +205,9 @@ fn paths_of(shapes: &Shapes) -> Vec<Path> {
             is_hole: (kind == PathKind::Hole).into(),
         }
     };
-    let least = SHARED_POINTS * kinds.len() / shapes.points().len().max(1);
+    let min_len = POINTS_PER_TASK * kinds.len() / shapes.points().len().max(1);
     let mut paths: Vec<_> =
-        (0..kinds.len()).into_par_iter().with_min_len(least.max(1)).map(path).collect();
+        (0..kinds.len()).into_par_iter().with_min_len(min_len.max(1)).map(path).collect();
     for index in 1..paths.len() {
         if paths[index].is_hole != 0 {
             paths[index].part = paths[index - 1].part;
@@ -213,18 +218,19 @@ fn paths_of(shapes: &Shapes) -> Vec<Path> {
 
 fn features_of(shapes: &Shapes, paths: &[Path]) -> Vec<Feature> {
     let feature = |ends: &[u32]| {
-        let own = &paths[ends[0] as usize..ends[1] as usize];
+        let feature_paths = &paths[ends[0] as usize..ends[1] as usize];
         Feature {
-            extent: own.iter().map(|path| path.extent).fold(NOWHERE, union),
+            extent: feature_paths.iter().map(|path| path.extent).fold(EMPTY_EXTENT, union),
             first_path: ends[0],
             end_path: ends[1],
-            dimensions: own.iter().fold(0, |all, path| all | u32::from(path.dimension)),
+            dimensions: feature_paths.iter().fold(0, |all, path| all | u32::from(path.dimension)),
         }
     };
-    shapes.feature_offsets().par_windows(2).with_min_len(SHARED_POINTS).map(feature).collect()
+    shapes.feature_offsets().par_windows(2).with_min_len(POINTS_PER_TASK).map(feature).collect()
 }
 
-/// With y upwards. It is measured from the first point, so that a small ring far away keeps its sign.
+/// Whether a ring is clockwise, with y upwards. It is measured from the first point, so that a
+/// small ring far away keeps its sign.
 fn is_clockwise(ring: &[Point]) -> bool {
     let [x, y] = ring[0];
     let cross =

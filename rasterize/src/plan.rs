@@ -1,4 +1,4 @@
-//! One picture's rasterizing as plain data, and its run on the CPU.
+//! The rasterizing of one image as plain data, and its execution on the CPU.
 
 use std::sync::Arc;
 
@@ -9,24 +9,24 @@ use crate::outlines::Outlines;
 use crate::window::Window;
 use crate::{Burn, Drawing, burn, draw};
 
-/// A picture is made in parts of up to this many pixels a side, each from its own features.
+/// An image is made in parts of up to this many pixels a side, each from its own features.
 pub(crate) const PART_SIDE: u32 = 512;
 
-/// What features become.
+/// How features become pixels.
 #[derive(Clone, Debug)]
 pub enum Method {
     /// One band of values.
     Burn(Arc<Burn>),
-    /// Colours.
+    /// Antialiased colours.
     Draw(Arc<Drawing>),
 }
 
 #[derive(Debug)]
 pub(crate) struct Part {
     pub(crate) window: Window,
-    /// The index in the picture of its first pixel.
+    /// The index of the part's first pixel in the image.
     pub(crate) first_pixel: usize,
-    /// Those that may show, in order; nothing for all.
+    /// The features that may show, in order, or `None` for all.
     pub(crate) features: Option<Vec<u32>>,
 }
 
@@ -41,7 +41,7 @@ impl Part {
     }
 }
 
-/// One picture's geometry, place and method.
+/// One image's geometry, window and method.
 #[derive(Debug)]
 pub struct Rasterization {
     pub(crate) outlines: Arc<Outlines>,
@@ -58,14 +58,15 @@ pub struct Buffers {
 }
 
 impl Buffers {
-    /// Whether they are worth keeping: a sum over a wide range of sizes can make them very large.
-    pub fn is_modest(&self) -> bool {
+    /// Whether the buffers are small enough to keep: an exact sum of widely ranging values makes
+    /// them very large.
+    pub fn is_worth_keeping(&self) -> bool {
         self.burn.wide.len() <= 4 * (PART_SIDE * PART_SIDE) as usize
     }
 }
 
 impl Rasterization {
-    /// The form of its picture.
+    /// The shape of the output image.
     pub fn shape(&self) -> RasterShape {
         match &self.method {
             Method::Burn(burn) => RasterShape::new(self.size, 1, burn.sample),
@@ -78,14 +79,14 @@ impl Rasterization {
         self.parts.iter().all(|part| part.count(&self.outlines) == 0)
     }
 
-    /// Makes the picture on the calling thread.
-    pub fn run(&self, buffers: &mut Buffers, picture: &mut RasterBuffer) {
-        picture.reshape(self.shape());
+    /// Rasterizes the image on the calling thread.
+    pub fn run(&self, buffers: &mut Buffers, image: &mut RasterBuffer) {
+        image.reshape(self.shape());
         for part in &self.parts {
             match &self.method {
-                Method::Burn(burn) => burn.run(&self.outlines, part, &mut buffers.burn, picture),
+                Method::Burn(burn) => burn.run(&self.outlines, part, &mut buffers.burn, image),
                 Method::Draw(drawing) => {
-                    drawing.run(&self.outlines, part, &mut buffers.draw, picture);
+                    drawing.run(&self.outlines, part, &mut buffers.draw, image);
                 }
             }
         }

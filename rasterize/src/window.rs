@@ -8,21 +8,22 @@ use tilery_vector::Point;
 
 use crate::outlines::{Extent, Outlines, POINTS, Path, RUN_BITS, RUN_LEVELS};
 
-/// Positions are held to this many pixels, within which no product overflows and errors stay small.
-const FARTHEST: f64 = (1_u64 << 46) as f64;
-/// The most copies of the world that one window shows.
+/// Positions are clamped to this many pixels, within which no product overflows and errors stay
+/// small.
+const MAX_COORDINATE: f64 = (1_u64 << 46) as f64;
+/// The maximum world copies that one window shows.
 const MAX_COPIES: f64 = 8.0;
 
-/// An endless grid of pixels, with rows that count southwards.
+/// An unbounded north-up grid of pixels, with rows that count southwards.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Lattice {
+pub struct RasterGrid {
     /// The north-west corner of pixel (0, 0).
     pub origin: (f64, f64),
     /// A pixel's width and height.
     pub pixel: (f64, f64),
 }
 
-impl Lattice {
+impl RasterGrid {
     /// The coordinates of a rectangle of pixels, widened on each side.
     pub fn bounds(&self, corner: (i64, i64), size: (u32, u32), margin: f64) -> Bounds {
         let x = |column: f64| self.origin.0 + (corner.0 as f64 + column) * self.pixel.0;
@@ -33,7 +34,7 @@ impl Lattice {
 }
 
 shared_struct! {
-    /// A rectangle of a lattice, and the copies of the world that reach it.
+    /// A rectangle of a grid, and the copies of the world that reach it.
     pub(crate) struct Window {
         scale: [f64; 2],
         offset: [f64; 2],
@@ -48,16 +49,16 @@ shared_struct! {
     }
 }
 
-/// The first and the one past the last of the copies of `extent` that touch `bounds`.
+/// The range of world copies in which `extent` touches `bounds`.
 pub(crate) fn copies(extent: Extent, bounds: &Bounds, period: Option<f64>) -> Range<i32> {
     let Some(period) = period else { return 0..1 };
     let first = ((bounds.west - f64::from(extent[2])) / period).ceil().clamp(-1e6, 1e6);
     let last = ((bounds.east - f64::from(extent[0])) / period).floor().clamp(-1e6, 1e6);
-    let own = (bounds.centre().0 / period).round();
-    first.max(own - MAX_COPIES / 2.0) as i32..last.min(own + MAX_COPIES / 2.0) as i32 + 1
+    let central = (bounds.centre().0 / period).round();
+    first.max(central - MAX_COPIES / 2.0) as i32..last.min(central + MAX_COPIES / 2.0) as i32 + 1
 }
 
-/// Whole pixels: the left and top ones, and those past the right and bottom.
+/// A rectangle of pixels with integer edges. The right and bottom edges are exclusive.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cell {
     pub(crate) left: f64,
@@ -75,17 +76,18 @@ impl Cell {
         (self.bottom - self.top) as usize
     }
 
-    /// The indices within the cell of the whole columns from `first` up to `end`.
+    /// The indices within the cell of the grid's columns from `first` up to `end`.
     #[inline(always)]
     pub(crate) fn columns(&self, first: f64, end: f64) -> Range<usize> {
-        let index = |column: f64| (held(column, self.left, self.right) - self.left) as i32 as usize;
+        let index =
+            |column: f64| (clamped(column, self.left, self.right) - self.left) as i32 as usize;
         index(first)..index(end)
     }
 
-    /// Likewise for rows.
+    /// The indices within the cell of the grid's rows from `first` up to `end`.
     #[inline(always)]
     pub(crate) fn rows(&self, first: f64, end: f64) -> Range<usize> {
-        let index = |row: f64| (held(row, self.top, self.bottom) - self.top) as i32 as usize;
+        let index = |row: f64| (clamped(row, self.top, self.bottom) - self.top) as i32 as usize;
         index(first)..index(end)
     }
 
@@ -109,25 +111,25 @@ impl Cell {
 
 /// What a rasterizer does with a feature's edges, in pixels.
 pub(crate) trait EdgeSink {
-    /// Comes before a path's edges.
+    /// Called before a path's edges.
     fn start_path(&mut self, path: &Path);
     fn edge(&mut self, from: Point, to: Point);
-    /// A stretch of a ring that lies wholly to the left, where only the rows of its ends matter.
-    fn beside(&mut self, from: f64, to: f64);
+    /// Called for a run of edges wholly left of the cell, where only the y of its ends matters.
+    fn edges_to_left(&mut self, from: f64, to: f64);
 }
 
 impl Window {
     pub(crate) fn new(
-        lattice: &Lattice,
+        grid: &RasterGrid,
         (corner, size): ((i64, i64), (u32, u32)),
         margin: f64,
         (period, copies): (Option<f64>, Range<i32>),
     ) -> Self {
         // The same terms as GDAL's inverse geotransform, so that ties fall the same way.
-        let (width, height) = lattice.pixel;
+        let (width, height) = grid.pixel;
         Self {
             scale: [1.0 / width, -1.0 / height],
-            offset: [-lattice.origin.0 / width, lattice.origin.1 / height],
+            offset: [-grid.origin.0 / width, grid.origin.1 / height],
             period: period.map_or(0.0, |period| period / width),
             margin,
             corner: [corner.0 as f64, corner.1 as f64],
@@ -146,10 +148,10 @@ impl Window {
     fn pixel(&self, copy: i32, [x, y]: Point) -> Point {
         let across = self.offset[0] + f64::from(copy) * self.period;
         [across + x * self.scale[0], self.offset[1] + y * self.scale[1]]
-            .map(|position| held(position, -FARTHEST, FARTHEST))
+            .map(|position| clamped(position, -MAX_COORDINATE, MAX_COORDINATE))
     }
 
-    /// The pixels that something between two corners can change.
+    /// The pixels that geometry within a bounding box can change.
     #[inline(always)]
     fn reach(&self, copy: i32, [west, south, east, north]: [f64; 4]) -> Cell {
         let ([left, top], [right, bottom]) =
@@ -172,18 +174,18 @@ impl Window {
             },
             |feature| (feature.extent.map(f64::from), feature.dimensions),
         );
-        let (whole, mut found) = (self.cell(), None);
+        let (window_cell, mut covered) = (self.cell(), None);
         for copy in self.first_copy..self.end_copy {
-            if let Some(own) = self.reach(copy, corners).overlap(&whole) {
-                found = Some(found.map_or(own, |before| own.union(before)));
+            if let Some(pixels) = self.reach(copy, corners).overlap(&window_cell) {
+                covered = Some(covered.map_or(pixels, |before| pixels.union(before)));
             }
         }
-        found.map(|cell| (cell, dimensions))
+        covered.map(|cell| (cell, dimensions))
     }
 
-    /// If each feature is a point that shows once at most, what gives a feature's pixel in the window.
+    /// A function from feature to window pixel, if each feature is a point that shows at most once.
     #[inline(always)]
-    pub(crate) fn lone_pixels(
+    pub(crate) fn point_pixels(
         &self,
         outlines: &Outlines,
     ) -> Option<impl Fn(usize) -> Option<usize>> {
@@ -199,7 +201,7 @@ impl Window {
         )
     }
 
-    /// Shows `sink` those edges of a feature's `dimensions` that can change `cell`.
+    /// Passes to `sink` the edges of a feature's `dimensions` that can change `cell`.
     #[inline(always)]
     pub(crate) fn trace(
         &self,
@@ -222,24 +224,24 @@ impl Window {
                 {
                     continue;
                 }
-                // Another copy of a polygon is another polygon.
+                // Each world copy of a polygon is filled as a separate polygon.
                 sink.start_path(&Path { part: path.part ^ (copy as u32) << 28, ..*path });
                 let (step, edges) =
                     (usize::from(u32::from(path.dimension) != POINTS), path.edges());
                 let mut next = edges.start;
                 while next < edges.end {
-                    let (end, place) = self.stretch(outlines, copy, next..edges.end, cell);
+                    let (end, side) = self.next_run(outlines, copy, next..edges.end, cell);
                     let mut from = self.pixel(copy, points[next]);
-                    match place {
-                        Place::Near => {
+                    match side {
+                        Side::Near => {
                             for &point in &points[next + step..end + step] {
                                 let to = self.pixel(copy, point);
                                 sink.edge(if step == 0 { to } else { from }, to);
                                 from = to;
                             }
                         }
-                        Place::Left if step == 1 => {
-                            sink.beside(from[1], self.pixel(copy, points[end])[1]);
+                        Side::Left if step == 1 => {
+                            sink.edges_to_left(from[1], self.pixel(copy, points[end])[1]);
                         }
                         _ => {}
                     }
@@ -249,51 +251,53 @@ impl Window {
         }
     }
 
-    /// Where the longest run ends that starts these edges and can be dealt with at once, and how.
+    /// The end of the longest run at the start of `edges` that can be handled at once, and its side
+    /// of the cell.
     #[inline(always)]
-    fn stretch(
+    fn next_run(
         &self,
         outlines: &Outlines,
         copy: i32,
         edges: Range<usize>,
         cell: &Cell,
-    ) -> (usize, Place) {
+    ) -> (usize, Side) {
         if edges.len() <= 1 << RUN_BITS {
-            return (edges.end, Place::Near);
+            return (edges.end, Side::Near);
         }
-        let (mut end, mut place) = (edges.start, Place::Near);
+        let (mut end, mut side) = (edges.start, Side::Near);
         for level in 0..RUN_LEVELS {
             let shift = RUN_BITS * (level + 1);
             let run = edges.start >> shift;
             let reach = self.reach(copy, outlines.runs[level][run].map(f64::from));
-            let own =
+            let run_side =
                 if reach.bottom <= cell.top || reach.top >= cell.bottom || reach.left >= cell.right
                 {
-                    Place::Apart
+                    Side::Apart
                 } else if reach.right <= cell.left {
-                    Place::Left
+                    Side::Left
                 } else {
-                    Place::Near
+                    Side::Near
                 };
-            if level == 0 || own != Place::Near {
-                (end, place) = (edges.end.min((run + 1) << shift), own);
+            if level == 0 || run_side != Side::Near {
+                (end, side) = (edges.end.min((run + 1) << shift), run_side);
             }
-            if own == Place::Near {
+            if run_side == Side::Near {
                 break;
             }
         }
-        (end, place)
+        (end, side)
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Side {
     Near,
     Left,
     Apart,
 }
 
-/// These compile to one instruction, which `f64::min` and `f64::max` do not.
+/// The minimum. This and [`larger`] compile to one instruction, which `f64::min` and `f64::max` do
+/// not.
 #[inline(always)]
 pub(crate) fn smaller<T: PartialOrd>(a: T, b: T) -> T {
     if b < a { b } else { a }
@@ -305,6 +309,6 @@ pub(crate) fn larger<T: PartialOrd>(a: T, b: T) -> T {
 }
 
 #[inline(always)]
-pub(crate) fn held<T: PartialOrd>(value: T, low: T, high: T) -> T {
+pub(crate) fn clamped<T: PartialOrd>(value: T, low: T, high: T) -> T {
     smaller(larger(low, value), high)
 }

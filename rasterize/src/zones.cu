@@ -1,7 +1,7 @@
-// A picture's values summed over polygons, by exact coverage. `zones.rs` is the twin.
+// Zonal statistics of an image over polygons, by exact coverage. `zones.rs` is the twin.
 //
-// A warp takes one feature and one band, cell by cell. Lanes share out the edges, and then each
-// sums a row, so the order of additions is fixed.
+// A CUDA warp takes one feature and one band, cell by cell. Lanes share out the edges, and then
+// each sums a row, so the order of additions is fixed.
 #include "areas.cuh"
 
 constexpr u32 THREADS = 256;
@@ -16,21 +16,21 @@ struct ZonesJob {
 };
 
 struct Total {
-  double count, sum, least, greatest;
+  double count, sum, minimum, maximum;
 
-  __device__ static Total nothing() {
+  __device__ static Total empty() {
     const double infinity = from_low_bytes<double>(0x7ff0000000000000ULL);
     return {0.0, 0.0, infinity, -infinity};
   }
 
-  __device__ void add(const Total &own) {
-    *this = {count + own.count, sum + own.sum, smaller(least, own.least),
-             larger(greatest, own.greatest)};
+  __device__ void add(const Total &other) {
+    *this = {count + other.count, sum + other.sum, smaller(minimum, other.minimum),
+             larger(maximum, other.maximum)};
   }
 
   __device__ Total of_lane(u32 lane) const {
     return {__shfl_sync(ALL_LANES, count, lane), __shfl_sync(ALL_LANES, sum, lane),
-            __shfl_sync(ALL_LANES, least, lane), __shfl_sync(ALL_LANES, greatest, lane)};
+            __shfl_sync(ALL_LANES, minimum, lane), __shfl_sync(ALL_LANES, maximum, lane)};
   }
 };
 
@@ -48,7 +48,7 @@ struct Sweep {
                                      });
   }
 
-  __device__ void beside(double from, double to) const {
+  __device__ void edges_to_left(double from, double to) const {
     edge({cell.left - 1.0, from}, {cell.left - 1.0, to});
   }
 };
@@ -70,8 +70,8 @@ __device__ inline void add_cell(const ZonesJob &job, const Feature &feature, u32
     area += sink.changes[column * WARP + lane_id()];
     if (area == 0 || job.from.alpha[first + column] == 0) continue;
     const double value = load(job.from, first + column, band);
-    const double share = smaller(fabs(double(i64(area))) / (double(STEPS) * AREA_PER_STEP), 1.0);
-    if (is_finite(value)) total.add({share, share * value, value, value});
+    const double fraction = smaller(fabs(double(i64(area))) / (double(STEPS) * AREA_PER_STEP), 1.0);
+    if (is_finite(value)) total.add({fraction, fraction * value, value, value});
   }
 }
 
@@ -83,18 +83,18 @@ KERNEL(THREADS) zones(const ZonesJob *__restrict__ jobs) {
        task += gridDim.y * WARPS) {
     const u32 index = listed(scene, task % scene.count);
     const Feature feature = scene.outlines.features[index];
-    const Cell whole = locate(scene, index, cell_at(scene.window, 0, 0, ~0U));
-    Total own = Total::nothing();
-    for (i32 y = 0; y < whole.row(whole.bottom); y += WARP) {
-      for (i32 x = 0; x < whole.column(whole.right); x += CELL_WIDTH) {
-        const double left = whole.left + x;
-        const double top = whole.top + y;
-        const Cell cell = whole.overlap({left, top, left + CELL_WIDTH, top + WARP});
-        add_cell(job, feature, task / scene.count, {cell, changes[warp_id()], 0}, own);
+    const Cell feature_cell = locate(scene, index, cell_at(scene.window, 0, 0, ~0U));
+    Total lane_total = Total::empty();
+    for (i32 y = 0; y < feature_cell.row(feature_cell.bottom); y += WARP) {
+      for (i32 x = 0; x < feature_cell.column(feature_cell.right); x += CELL_WIDTH) {
+        const double left = feature_cell.left + x;
+        const double top = feature_cell.top + y;
+        const Cell cell = feature_cell.overlap({left, top, left + CELL_WIDTH, top + WARP});
+        add_cell(job, feature, task / scene.count, {cell, changes[warp_id()], 0}, lane_total);
       }
     }
-    Total all = Total::nothing();
-    for (u32 lane = 0; lane < WARP; ++lane) all.add(own.of_lane(lane));
+    Total all = Total::empty();
+    for (u32 lane = 0; lane < WARP; ++lane) all.add(lane_total.of_lane(lane));
     if (lane_id() == 0) {
       reinterpret_cast<Total *>(scene.out.values)[task] = all;
       scene.out.alpha[task] = 255;

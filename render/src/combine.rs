@@ -1,4 +1,5 @@
-//! Several pictures of one size into one. `combine.cu` is the twin.
+//! Combines several images of one size: compositing, masking and band stacking. `combine.cu` is the
+//! twin.
 
 use tilery_buffer::{DeviceRasterBuffer, pack_triples, unpack_triples, vectorised};
 use tilery_decode::SampleType;
@@ -6,72 +7,73 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
 use crate::{RasterBuffer, RasterShape};
 
-/// Pixels that the CPU takes through the coats together.
-const STRIDE: usize = 256;
+/// The pixels that the CPU takes through all blend layers at a time.
+const CHUNK: usize = 256;
 const BYTE: f32 = 1.0 / 255.0;
 
-/// How a colour meets those below it.
+/// A blend mode: how a layer's colour combines with the backdrop.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Blend {
-    /// It covers them.
+    /// Source over: the layer covers the backdrop.
     #[default]
     Normal,
-    /// It darkens them.
+    /// The layer darkens the backdrop.
     Multiply,
-    /// It lightens them.
+    /// The layer lightens the backdrop.
     Screen,
-    /// It has a part of the pixel that they have not.
-    Beside,
+    /// Porter-Duff plus, for a layer that covers another part of the pixel than the backdrop.
+    Plus,
 }
 
 impl Blend {
-    /// Those that a request may name.
+    /// The modes that a request may name.
     pub const NAMED: [Self; 3] = [Self::Normal, Self::Multiply, Self::Screen];
 
-    /// Its name as a parameter.
+    /// The name in requests.
     pub fn name(self) -> &'static str {
         ["normal", "multiply", "screen", "beside"][self as usize]
     }
 
-    /// How far each side's alpha hides the other's colour, and how their product counts.
+    /// How far the backdrop's alpha hides the layer, how far the layer's hides the backdrop, and
+    /// the weight of their product.
     fn weights(self) -> [f32; 3] {
         [[0.0, 1.0, 0.0], [1.0, 1.0, 1.0], [0.0, 0.0, -1.0], [0.0; 3]][self as usize]
     }
 }
 
-/// One picture of one or three bands of bytes, laid over those before it.
+/// One image of one or three bands of bytes, composited over the layers before it.
 #[derive(Clone, Debug)]
 pub struct BlendLayer {
-    /// Which part it is.
+    /// The index of the part that holds the image.
     pub part: usize,
-    /// How it meets them.
+    /// The blend mode.
     pub blend: Blend,
-    /// From 0 to 1.
+    /// The opacity, from 0 to 1.
     pub opacity: f32,
-    /// A part that it shows only within.
+    /// A part whose alpha masks the layer.
     pub inside: Option<usize>,
-    /// A part that it shows only beyond.
+    /// A part whose inverted alpha masks the layer.
     pub outside: Option<usize>,
 }
 
 impl BlendLayer {
-    /// A part as it is.
+    /// An opaque, unmasked layer with normal blending.
     pub fn of(part: usize) -> Self {
         Self { part, blend: Blend::Normal, opacity: 1.0, inside: None, outside: None }
     }
 }
 
-/// What several parts make.
+/// How the parts of a plan become one image.
 #[derive(Clone, Debug)]
 pub enum Combine {
-    /// Colours, from the bottom up.
+    /// Composites layers, from the bottom up.
     Colours(Vec<BlendLayer>),
-    /// The first part, where the second has data, or else where it has none.
+    /// The first part, masked by where the second has data.
     Masked {
-        /// Whether it is the latter.
+        /// Whether to keep the pixels where the second part has no data instead.
         outside: bool,
     },
-    /// The first band of each, as `f64` with NaN for no data.
+    /// Stacks the first band of each part, as `f64` with NaN for nodata.
     Bands,
 }
 
@@ -88,7 +90,7 @@ impl Combine {
         match self {
             Self::Colours(blend_layers) => vectorised(
                 #[inline(always)]
-                || lay(blend_layers, parts, to),
+                || composite(blend_layers, parts, to),
             ),
             Self::Masked { outside } => mask(&parts[0], parts[1].alpha(), *outside, to),
             Self::Bands => {
@@ -110,7 +112,7 @@ impl Combine {
     ) -> Result<usize, GpuError> {
         let alpha = |part: Option<usize>| part.map_or(DevicePtr::NULL, |part| parts[part].alpha);
         let on_device = |blend_layer: &BlendLayer| DeviceBlendLayer {
-            picture: parts[blend_layer.part],
+            image: parts[blend_layer.part],
             inside: alpha(blend_layer.inside),
             outside: alpha(blend_layer.outside),
             weights: blend_layer.blend.weights(),
@@ -149,29 +151,29 @@ fn mask(from: &RasterBuffer, mask: &[u8], outside: bool, to: &mut RasterBuffer) 
             *alpha = 0;
             pixel
                 .chunks_exact_mut(shape.sample.bytes())
-                .for_each(|own| own.copy_from_slice(&fill[..own.len()]));
+                .for_each(|sample| sample.copy_from_slice(&fill[..sample.len()]));
         }
     }
 }
 
 #[inline(always)]
-fn lay(blend_layers: &[BlendLayer], parts: &[RasterBuffer], to: &mut RasterBuffer) {
+fn composite(blend_layers: &[BlendLayer], parts: &[RasterBuffer], to: &mut RasterBuffer) {
     let (out, out_alpha) = to.parts_mut::<u8>();
-    let strides = out.as_chunks_mut::<3>().0.chunks_mut(STRIDE).zip(out_alpha.chunks_mut(STRIDE));
-    for (index, (out, out_alpha)) in strides.enumerate() {
-        let pixels = index * STRIDE..index * STRIDE + out.len();
-        // Red, green and blue, multiplied by alpha, and alpha.
-        let (mut below, mut words) = ([[0.0; STRIDE]; 4], [0; STRIDE]);
+    let chunks = out.as_chunks_mut::<3>().0.chunks_mut(CHUNK).zip(out_alpha.chunks_mut(CHUNK));
+    for (index, (out, out_alpha)) in chunks.enumerate() {
+        let pixels = index * CHUNK..index * CHUNK + out.len();
+        // Premultiplied red, green and blue, and alpha.
+        let (mut below, mut words) = ([[0.0; CHUNK]; 4], [0; CHUNK]);
         for blend_layer in blend_layers {
-            let (part, mut alpha) = (&parts[blend_layer.part], [blend_layer.opacity; STRIDE]);
+            let (part, mut alpha) = (&parts[blend_layer.part], [blend_layer.opacity; CHUNK]);
             for (plane, flip) in
                 [(Some(blend_layer.part), 0), (blend_layer.inside, 0), (blend_layer.outside, 255)]
             {
-                let shares = plane.map_or(&[][..], |plane| &parts[plane].alpha()[pixels.clone()]);
+                let mask = plane.map_or(&[][..], |plane| &parts[plane].alpha()[pixels.clone()]);
                 alpha
                     .iter_mut()
-                    .zip(shares)
-                    .for_each(|(own, share)| *own *= f32::from(share ^ flip) * BYTE);
+                    .zip(mask)
+                    .for_each(|(alpha, fraction)| *alpha *= f32::from(fraction ^ flip) * BYTE);
             }
             let values = part.values::<u8>();
             if part.shape().bands == 1 {
@@ -181,12 +183,12 @@ fn lay(blend_layers: &[BlendLayer], parts: &[RasterBuffer], to: &mut RasterBuffe
             } else {
                 unpack_triples(&values.as_chunks().0[pixels.clone()], &mut words);
             }
-            let [hides_own, hides_below, product] = blend_layer.blend.weights();
-            for at in 0..STRIDE {
-                let (keeps_own, keeps_below) =
-                    (1.0 - hides_own * below[3][at], 1.0 - hides_below * alpha[at]);
-                let mix = |own: f32, under: f32| {
-                    own * keeps_own + under * keeps_below + product * own * under
+            let [hides_source, hides_below, product] = blend_layer.blend.weights();
+            for at in 0..CHUNK {
+                let (keeps_source, keeps_below) =
+                    (1.0 - hides_source * below[3][at], 1.0 - hides_below * alpha[at]);
+                let mix = |source: f32, backdrop: f32| {
+                    source * keeps_source + backdrop * keeps_below + product * source * backdrop
                 };
                 for (channel, below) in below[..3].iter_mut().enumerate() {
                     let level = f32::from((words[at] >> (8 * channel)) as u8);
@@ -208,17 +210,17 @@ fn lay(blend_layers: &[BlendLayer], parts: &[RasterBuffer], to: &mut RasterBuffe
 }
 
 #[inline(always)]
-fn byte(share: f32) -> u32 {
-    let level = share * 255.0 + 0.5;
+fn byte(fraction: f32) -> u32 {
+    let level = fraction * 255.0 + 0.5;
     let level = if level > 0.0 { level } else { 0.0 };
     let level = if level < 255.0 { level } else { 255.0 };
-    // SAFETY: it is from 0 to 255, never NaN. The checked cast does not vectorise.
+    // SAFETY: `level` is from 0 to 255, never NaN. The checked cast does not vectorise.
     unsafe { level.to_int_unchecked::<i32>() as u32 }
 }
 
 shared_struct! {
     struct DeviceBlendLayer {
-        picture: DeviceRasterBuffer,
+        image: DeviceRasterBuffer,
         inside: DevicePtr,
         outside: DevicePtr,
         weights: [f32; 3],

@@ -13,8 +13,8 @@ use crate::{
     Output, Plan, RasterBuffer, Rendered, Selection, Stage, Start, Warp, gradient, merge, warp,
 };
 
-/// Buffers that grew past this for one large picture are not kept.
-const KEPT_BYTES: usize = 8 << 20;
+/// Buffers that grew past this for one large image are not kept.
+const MAX_KEPT_BYTES: usize = 8 << 20;
 
 /// A mosaic's blocks are fetched about this much at a time: enough to decode in parallel, and a
 /// bound on memory however many files lie under a tile.
@@ -35,7 +35,8 @@ struct Buffers {
 
 /// Renders a plan, getting decoded blocks from `fetch`. Each stage's time goes to `report`.
 ///
-/// `fetch` is called while this thread's buffers are out of their place, so it may run other plans.
+/// `fetch` is called while this thread's buffers are taken out of their slot, so it may run other
+/// plans.
 pub fn render_on_cpu(
     plan: &Plan,
     mut fetch: impl FnMut(&[Block]) -> Fetched,
@@ -43,7 +44,7 @@ pub fn render_on_cpu(
 ) -> Result<Rendered, DecodeError> {
     thread_local!(static BUFFERS: Cell<Buffers> = Cell::default());
     let mut buffers = BUFFERS.take();
-    buffers.make((plan, &plan.blocks), &mut fetch, &mut report)?;
+    buffers.render((plan, &plan.blocks), &mut fetch, &mut report)?;
     let started = Instant::now();
     let (image, encoder) = (&buffers.current, &mut buffers.encoder);
     let rendered = match &plan.output {
@@ -62,17 +63,17 @@ pub fn render_on_cpu(
         Output::Pixels => Rendered::Pixels(std::mem::take(&mut buffers.current)),
     };
     report("encode", started.elapsed());
-    if buffers.current.capacity() + buffers.next.capacity() <= KEPT_BYTES
-        && buffers.rasterize.is_modest()
+    if buffers.current.capacity() + buffers.next.capacity() <= MAX_KEPT_BYTES
+        && buffers.rasterize.is_worth_keeping()
     {
         BUFFERS.set(buffers);
     }
     Ok(rendered)
 }
 
-/// Takes a picture that is already on the host through some stages.
-pub fn apply_stages(picture: RasterBuffer, stages: &[Stage]) -> RasterBuffer {
-    let mut buffers = Buffers { current: picture, ..Buffers::default() };
+/// Applies stages to an image that is already on the host.
+pub fn apply_stages(image: RasterBuffer, stages: &[Stage]) -> RasterBuffer {
+    let mut buffers = Buffers { current: image, ..Buffers::default() };
     for stage in stages {
         buffers.apply(stage);
     }
@@ -80,9 +81,9 @@ pub fn apply_stages(picture: RasterBuffer, stages: &[Stage]) -> RasterBuffer {
 }
 
 impl Buffers {
-    /// Leaves a plan's last picture in `current`. A part gets its blocks from the whole plan's, which
-    /// alone carry what was fetched for them.
-    fn make(
+    /// Renders a plan's last image into `current`. A part takes its blocks from the whole plan's
+    /// list, since only those carry the fetched bytes.
+    fn render(
         &mut self,
         (plan, mut blocks): (&Plan, &[Block]),
         fetch: &mut impl FnMut(&[Block]) -> Fetched,
@@ -102,16 +103,16 @@ impl Buffers {
             }
             Start::Shapes(shapes) => shapes.run(&mut self.rasterize, &mut self.current),
             Start::Parts(parts, combine) => {
-                let mut pictures = Vec::new();
+                let mut images = Vec::new();
                 for part in parts {
-                    let own;
-                    (own, blocks) = blocks.split_at(part.blocks.len());
-                    self.make((part, own), fetch, report)?;
-                    pictures.push(std::mem::take(&mut self.current));
+                    let part_blocks;
+                    (part_blocks, blocks) = blocks.split_at(part.blocks.len());
+                    self.render((part, part_blocks), fetch, report)?;
+                    images.push(std::mem::take(&mut self.current));
                 }
                 started = Instant::now();
                 self.current.reshape(plan.shape);
-                combine.run(&pictures, &mut self.current);
+                combine.run(&images, &mut self.current);
             }
         }
         let name = match plan.start {
@@ -146,13 +147,13 @@ impl Buffers {
                     .map_err(|error| outcome = Err(error))
                     .ok()?;
             }
-            let mut picture = RasterBuffer::default();
-            let own = &held[warp.blocks.start - first_held..][..warp.blocks.len()];
+            let mut image = RasterBuffer::default();
+            let warp_blocks = &held[warp.blocks.start - first_held..][..warp.blocks.len()];
             let mut neighbours = |range: Range<usize>| {
                 fetch(&blocks[range]).map_err(|error| outcome = Err(error)).unwrap_or_default()
             };
-            warp.run((own, &mut neighbours), &mut self.warp, &mut picture);
-            Some(Member { warp, picture })
+            warp.run((warp_blocks, &mut neighbours), &mut self.warp, &mut image);
+            Some(Member { warp, image })
         });
         self.current.reshape(plan.shape);
         merge::run(selection, members, &mut self.current);
@@ -164,7 +165,9 @@ impl Buffers {
         to.reshape(stage.shape(from.shape()));
         match stage {
             Stage::Compute(calculation) => calculation.run(from, to, &mut self.registers),
-            Stage::Gradient(ground) => gradient::run(ground, from, to, &mut self.registers),
+            Stage::Gradient(ground_sizes) => {
+                gradient::run(ground_sizes, from, to, &mut self.registers)
+            }
             Stage::Paint(paint) => paint.run(from, to),
             Stage::Opaque => return self.current.parts_mut::<u8>().1.fill(255),
             Stage::Zones(zones) => zones.run(from, to),
@@ -173,7 +176,7 @@ impl Buffers {
     }
 }
 
-/// Where the blocks end that are fetched together with those of the first of these warps.
+/// The end of the range of blocks to fetch together with the first warp's.
 fn group_end(blocks: &[Block], warps: &[Warp]) -> usize {
     let mut bytes = 0;
     let last = warps.iter().find(|warp| {

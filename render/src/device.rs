@@ -33,33 +33,33 @@ pub const PROGRAMS: [&Program; 8] = [
     &encode::PROGRAM,
 ];
 
-/// Thread blocks that share one picture in the per-pixel stages.
+/// Thread blocks that share one image in the per-pixel stages.
 const PIXEL_SLICES: usize = 64;
 
-/// A batch's first copy back takes this much more than recent batches' outputs needed.
-const SHARE_MARGIN: f32 = 1.1;
-const SHARE_DECAY: f32 = 0.95;
+/// A batch's first download is this much larger than recent batches' outputs needed.
+const RATIO_MARGIN: f32 = 1.1;
+const RATIO_DECAY: f32 = 0.95;
 
 /// A lane for rendering.
 #[derive(Debug)]
 pub struct RenderLane {
     lane: Lane,
-    /// How much of their worst-case size recent outputs took.
-    share: f32,
+    /// The fraction of their worst-case size that recent outputs took.
+    output_ratio: f32,
 }
 
 impl From<Lane> for RenderLane {
     fn from(lane: Lane) -> Self {
-        Self { lane, share: 0.3 }
+        Self { lane, output_ratio: 0.3 }
     }
 }
 
-/// What one batch made.
+/// The results and timings of one batch.
 #[derive(Debug)]
 pub struct BatchOutcome {
-    /// For each order that it took, the result, or why the CPU must make it.
+    /// For each plan that the batch took, its result or why the CPU must render it.
     pub results: Vec<Result<Rendered, Fallback>>,
-    /// The device's time in each stage, and as `host` this thread's, other than waiting.
+    /// The device's time in each stage, and under `host` this thread's time other than waiting.
     pub times: Vec<(&'static str, Duration)>,
 }
 
@@ -80,12 +80,12 @@ pub struct DeviceRenderer {
 }
 
 impl DeviceRenderer {
-    /// What turns geometry into its first pictures.
+    /// The rasterizer for plans that start from geometry.
     pub fn rasterizer(&self) -> &DeviceRasterizer {
         &self.rasterizer
     }
 
-    /// Compiles the kernels, side by side, and loads them.
+    /// Compiles the kernels in parallel, and loads them.
     pub fn new(
         device: &Arc<Device>,
         compiler: &Compiler,
@@ -109,19 +109,19 @@ impl DeviceRenderer {
         })
     }
 
-    /// Renders as many of the orders as one batch holds, from the first: each a plan, and where
-    /// its blocks come from. That takes one transfer to the device and at most two synchronisations.
+    /// Renders as many requests as fit one batch, in order. Each is a plan and the supply of its
+    /// blocks. A batch takes one upload and at most two synchronisations.
     pub fn render<'p>(
         &self,
         lane: &mut RenderLane,
         decoder: &DeviceDecoder,
-        orders: impl IntoIterator<Item = (&'p Plan, &'p [Supply])>,
+        requests: impl IntoIterator<Item = (&'p Plan, &'p [Supply])>,
     ) -> Result<BatchOutcome, GpuError> {
         // Declared before the batch, so that on an error its blocks outlive the work still queued.
         let (mut loads, mut jobs) = (BlockLoads::new(decoder), RenderJobs::new(self));
         let mut batch = lane.lane.begin()?;
         let (mut taken, mut addresses) = (Vec::new(), Vec::new());
-        for (plan, supplies) in orders {
+        for (plan, supplies) in requests {
             addresses.clear();
             let loaded = plan.blocks.iter().zip(supplies).try_for_each(|(block, supply)| {
                 loads.add(&mut batch, block, supply).map(|address| addresses.push(address))
@@ -144,8 +144,8 @@ impl DeviceRenderer {
         loads.launch(&mut batch)?;
         // SAFETY: `loads` and the supplies hold every block until the batch has run.
         unsafe { jobs.launch(&mut batch) }?;
-        let share = jobs.encodes.fetch(&mut batch, lane.share * SHARE_MARGIN)?;
-        lane.share = share.max(lane.share * SHARE_DECAY);
+        let output_ratio = jobs.encodes.fetch(&mut batch, lane.output_ratio * RATIO_MARGIN)?;
+        lane.output_ratio = output_ratio.max(lane.output_ratio * RATIO_DECAY);
         let lost = loads.finish(&batch);
         let results = taken.into_iter().map(|(plan, encodes)| {
             if lost.iter().any(|lost| plan.blocks.iter().any(|block| block.key() == lost.key())) {
@@ -161,7 +161,7 @@ impl DeviceRenderer {
     }
 }
 
-/// Stages that have equally many before them. Rounds run in order; within one, no job needs another.
+/// The jobs at one depth of their plans. Rounds run in order; within one, no job needs another.
 #[derive(Debug, Default)]
 struct Round {
     combine: JobList<CombineJob>,
@@ -175,7 +175,8 @@ struct Round {
 pub(crate) struct SharedTables(foldhash::HashMap<usize, DevicePtr>);
 
 impl SharedTables {
-    /// `table` must outlive the batch, so that its address names it.
+    /// Uploads a table once per batch. `table` must outlive the batch, since its address is the
+    /// key.
     pub(crate) fn send<T: bytemuck::Pod>(
         &mut self,
         batch: &mut Batch<'_>,
@@ -225,41 +226,41 @@ impl<'a> RenderJobs<'a> {
         plan: &Plan,
         addresses: &[DevicePtr],
     ) -> Result<Range<usize>, GpuError> {
-        let (picture, _) = self.add_pictures(batch, plan, addresses)?;
-        self.encodes.add(batch, picture, plan)
+        let (image, _) = self.add_images(batch, plan, addresses)?;
+        self.encodes.add(batch, image, plan)
     }
 
-    /// Returns a plan's last picture, and the first round that may read it.
-    fn add_pictures(
+    /// Returns a plan's last image, and the first round that may read it.
+    fn add_images(
         &mut self,
         batch: &mut Batch<'_>,
         plan: &Plan,
         mut addresses: &[DevicePtr],
     ) -> Result<(DeviceRasterBuffer, usize), GpuError> {
         let mut ready = 0;
-        let mut picture = match &plan.start {
+        let mut image = match &plan.start {
             Start::Shapes(shapes) => self.shapes.add(batch, shapes)?,
             Start::Warp(warp) => self.warps.add(batch, warp, addresses)?,
             Start::Mosaic(warps, selection) => {
                 let members = warps.iter().map(|warp| {
-                    let picture = self.warps.add(batch, warp, addresses)?;
-                    MergeMember::new(batch, warp, picture)
+                    let image = self.warps.add(batch, warp, addresses)?;
+                    MergeMember::new(batch, warp, image)
                 });
                 let members = members.collect::<Result<Vec<_>, GpuError>>()?;
                 merge::add_job(&mut self.merges, batch, *selection, &members, &plan.shape)?
             }
             Start::Parts(parts, combine) => {
-                let mut pictures = Vec::new();
+                let mut images = Vec::new();
                 for part in parts {
-                    let own;
-                    (own, addresses) = addresses.split_at(part.blocks.len());
-                    let (picture, own_ready) = self.add_pictures(batch, part, own)?;
-                    pictures.push(picture);
-                    ready = ready.max(own_ready);
+                    let part_addresses;
+                    (part_addresses, addresses) = addresses.split_at(part.blocks.len());
+                    let (image, part_ready) = self.add_images(batch, part, part_addresses)?;
+                    images.push(image);
+                    ready = ready.max(part_ready);
                 }
                 let out = DeviceRasterBuffer::new(batch, &plan.shape)?;
                 self.rounds.resize_with(self.rounds.len().max(ready + 1), Round::default);
-                combine.add_job(&mut self.rounds[ready].combine, batch, (&pictures, out))?;
+                combine.add_job(&mut self.rounds[ready].combine, batch, (&images, out))?;
                 ready += 1;
                 out
             }
@@ -269,29 +270,29 @@ impl<'a> RenderJobs<'a> {
         for (stage, round) in plan.stages.iter().zip(&mut self.rounds[ready..]) {
             shape = stage.shape(&shape);
             let out = match stage {
-                Stage::Opaque => self.encodes.made_opaque(batch, picture)?,
+                Stage::Opaque => self.encodes.made_opaque(batch, image)?,
                 _ => DeviceRasterBuffer::new(batch, &shape)?,
             };
-            let pictures = (picture, out);
+            let images = (image, out);
             match stage {
                 Stage::Compute(calculation) => {
-                    calculation.add_job(&mut round.compute, batch, &mut self.tables, pictures)
+                    calculation.add_job(&mut round.compute, batch, &mut self.tables, images)
                 }
-                Stage::Gradient(ground) => {
-                    gradient::add_job(&mut round.gradient, batch, ground, pictures)
+                Stage::Gradient(ground_sizes) => {
+                    gradient::add_job(&mut round.gradient, batch, ground_sizes, images)
                 }
                 Stage::Opaque => Ok(0),
-                Stage::Zones(zones) => self.shapes.add_zones(batch, zones, pictures),
+                Stage::Zones(zones) => self.shapes.add_zones(batch, zones, images),
                 Stage::Paint(paint) => {
-                    paint.add_job(&mut round.paint, batch, &mut self.tables, pictures)
+                    paint.add_job(&mut round.paint, batch, &mut self.tables, images)
                 }
             }?;
-            picture = pictures.1;
+            image = images.1;
         }
-        Ok((picture, end))
+        Ok((image, end))
     }
 
-    /// Packs the job lists. It comes after the decode stage's packing.
+    /// Packs the job lists. Call it after packing the decode stage.
     fn pack(&mut self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
         let (renderer, launches) = (self.renderer, &mut self.launches);
         self.shapes.pack(batch)?;
@@ -339,7 +340,8 @@ impl<'a> RenderJobs<'a> {
                 self.shapes.launch_zones(batch)?;
             }
             for launch in stage {
-                // SAFETY: `pack` matched arguments to kernels, and all other memory is the batch's own.
+                // SAFETY: `pack` matched arguments to kernels, and all other memory is the batch's
+                // own.
                 unsafe { batch.launch(launch.kernel, launch.grid, &launch.arguments) }?;
             }
             batch.end_stage(stage[0].stage)?;

@@ -7,14 +7,14 @@ use crate::RasterBuffer;
 use tilery_buffer::vectorised;
 use tilery_buffer::{DeviceRasterBuffer, grow};
 
-/// Pixels between the places where ground size is measured. In most grids it changes only by row.
+/// Pixels between the points where ground size is measured. In most CRSs it changes only by row.
 const STEP: (usize, usize) = (128, 16);
 /// Relief is not exaggerated in pixels of up to this size.
 const TRUE_RELIEF_METRES: f64 = 100.0;
 /// Terrain's slopes fall with about this power of the distance that they are measured over.
 const EXAGGERATION_POWER: f64 = 0.55;
 
-/// The metres that an output pixel spans, across and down, at intervals over a picture.
+/// The metres that an output pixel spans, across and down, at intervals over an image.
 #[derive(Clone, Debug)]
 pub struct GroundSizes {
     across: usize,
@@ -22,7 +22,7 @@ pub struct GroundSizes {
 }
 
 impl GroundSizes {
-    /// Measures a picture of `size` that `transform` places in `crs`.
+    /// Measures an image of `size` whose geotransform in `crs` is `transform`.
     pub fn measure(crs: &Crs, transform: &Affine, size: (u32, u32)) -> Self {
         let (across, down) =
             ((size.0 as usize - 1) / STEP.0 + 2, (size.1 as usize - 1) / STEP.1 + 2);
@@ -39,7 +39,7 @@ impl GroundSizes {
             let measured = metres(transform.a, transform.d)
                 .zip(metres(transform.b, transform.e))
                 .map(<[f64; 2]>::from);
-            // The last places lie beyond the picture, and may be beyond the map.
+            // The last points lie beyond the image, and may be off the map.
             let above = index.checked_sub(across).map(|above| sizes[above]);
             sizes.push(measured.or(above).unwrap_or([f64::NAN; 2]));
         }
@@ -47,7 +47,8 @@ impl GroundSizes {
     }
 
     /// Shrinks large pixels, which exaggerates relief: slopes measured over kilometres are too
-    /// gentle to shade. The factor varies smoothly with ground size, so tiles join. `pixel_ratio` is 2 for `@2x`.
+    /// gentle to shade. The factor varies smoothly with ground size, so tiles join. `pixel_ratio`
+    /// is 2 for `@2x`.
     pub fn exaggerated(mut self, pixel_ratio: u32) -> Self {
         for size in &mut self.sizes {
             let metres = size[1] * f64::from(pixel_ratio);
@@ -57,7 +58,7 @@ impl GroundSizes {
         self
     }
 
-    /// The size in a row of pixels, at one of the columns where it is measured.
+    /// The ground size in row `y`, at one of the columns where it is measured.
     fn at(&self, column: usize, y: usize) -> [f64; 2] {
         let (above, down) =
             (y / STEP.1 * self.across + column, (y % STEP.1) as f64 / STEP.1 as f64);
@@ -81,7 +82,7 @@ pub(crate) fn run(
         for (column, (values, alpha)) in spans.enumerate() {
             let corner = y * stride + column * STEP.0;
             let rows = [0, 1, 2].map(|row| &heights[corner + row * stride..]);
-            let sizes = [column, column + 1].map(|own| ground.at(own, y));
+            let sizes = [column, column + 1].map(|node| ground.at(node, y));
             vectorised(
                 #[inline(always)]
                 || slopes(rows, sizes, &from.alpha()[corner + stride + 1..], (values, alpha)),
@@ -90,7 +91,8 @@ pub(crate) fn run(
     }
 }
 
-/// Up to a step's pixels of one row, from the heights around them and the sizes at each end.
+/// Computes up to `STEP.0` pixels of one row, from the heights around them and the ground sizes at
+/// each end.
 #[inline(always)]
 fn slopes(
     [above, level, below]: [&[f64]; 3],
@@ -108,9 +110,9 @@ fn slopes(
         let (a, b, c) = (known(above[x]), known(above[x + 1]), known(above[x + 2]));
         let (d, f) = (known(level[x]), known(level[x + 2]));
         let (g, h, i) = (known(below[x]), known(below[x + 1]), known(below[x + 2]));
-        let share = f64::from(x as i32) / STEP.0 as f64;
-        let east = ((c + f + f + i) - (a + d + d + g)) / (8.0 * mix(left[0], right[0], share));
-        let north = ((a + b + b + c) - (g + h + h + i)) / (8.0 * mix(left[1], right[1], share));
+        let fraction = f64::from(x as i32) / STEP.0 as f64;
+        let east = ((c + f + f + i) - (a + d + d + g)) / (8.0 * mix(left[0], right[0], fraction));
+        let north = ((a + b + b + c) - (g + h + h + i)) / (8.0 * mix(left[1], right[1], fraction));
         let is_known = (centre + east + north).abs() < f64::INFINITY;
         easts[x] = if is_known { east } else { f64::NAN };
         norths[x] = if is_known { north } else { f64::NAN };
@@ -123,8 +125,8 @@ fn slopes(
 }
 
 #[inline(always)]
-fn mix(from: f64, to: f64, share: f64) -> f64 {
-    from + (to - from) * share
+fn mix(from: f64, to: f64, fraction: f64) -> f64 {
+    from + (to - from) * fraction
 }
 
 shared_struct! {

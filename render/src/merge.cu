@@ -2,14 +2,14 @@
 #include "buffer.cuh"
 
 struct MergeMember {
-  DeviceRasterBuffer picture;
+  DeviceRasterBuffer image;
   const double (*conversion)[2];
   u32 left;
   u32 top;
 
   // A sample on the mosaic's scale, or NaN if it is missing.
   __device__ double value(u32 pixel, u32 band) const {
-    const double stored = load(picture, pixel, band);
+    const double stored = load(image, pixel, band);
     return conversion != nullptr ? stored * conversion[band][0] + conversion[band][1] : stored;
   }
 };
@@ -33,51 +33,53 @@ enum Selection : u32 {
   COUNT
 };
 
-// Calls `visit` with each member that shows data at a pixel, and the member's own index for it.
+// Calls `visit` with each member that has data at a pixel, and the pixel's index in that member.
 template <typename Visit>
 __device__ void for_each_member(const MergeJob &job, u32 pixel, Visit visit) {
   const u32 column = pixel % job.out.width;
   const u32 row = pixel / job.out.width;
   for (u32 index = 0; index < job.count; ++index) {
     const MergeMember &member = job.members[index];
-    const DeviceRasterBuffer &picture = member.picture;
+    const DeviceRasterBuffer &image = member.image;
     const u32 x = column - member.left;
     const u32 y = row - member.top;
-    if (x < picture.width && y < picture.height && picture.alpha[y * picture.width + x] > 0) {
-      visit(member, y * picture.width + x);
+    if (x < image.width && y < image.height && image.alpha[y * image.width + x] > 0) {
+      visit(member, y * image.width + x);
     }
   }
 }
 
 template <typename Visit>
 __device__ void for_each_value(const MergeJob &job, u32 pixel, u32 band, Visit visit) {
-  for_each_member(job, pixel, [&](const MergeMember &member, u32 own) {
-    const double value = member.value(own, band);
+  for_each_member(job, pixel, [&](const MergeMember &member, u32 member_pixel) {
+    const double value = member.value(member_pixel, band);
     if (value == value) visit(value);
   });
 }
 
 __device__ void choose_pixel(const MergeJob &job, u32 pixel) {
   const MergeMember *winner = nullptr;
-  u32 place = 0;
+  u32 winner_pixel = 0;
   double best = 0.0;
-  for_each_member(job, pixel, [&](const MergeMember &member, u32 own) {
-    const double last = job.selection == FIRST ? 0.0 : member.value(own, job.out.bands - 1);
+  for_each_member(job, pixel, [&](const MergeMember &member, u32 member_pixel) {
+    const double last =
+        job.selection == FIRST ? 0.0 : member.value(member_pixel, job.out.bands - 1);
     const double score = job.selection == LAST_BAND_LOW ? -last : last;
     if (winner != nullptr && !(score > best || (best != best && score == score))) return;
     winner = &member;
-    place = own;
+    winner_pixel = member_pixel;
     best = score;
   });
   for (u32 band = 0; band < job.out.bands; ++band) {
-    store(job.out, pixel, band, winner != nullptr ? winner->value(place, band) : not_a_number());
+    store(job.out, pixel, band,
+          winner != nullptr ? winner->value(winner_pixel, band) : not_a_number());
   }
-  job.out.alpha[pixel] = winner != nullptr ? winner->picture.alpha[place] : 0;
+  job.out.alpha[pixel] = winner != nullptr ? winner->image.alpha[winner_pixel] : 0;
 }
 
 constexpr u64 SIGN = 1ULL << 63;
 // The values of up to this many files are kept for a median. More are read again in each pass.
-constexpr u32 KEPT_VALUES = 32;
+constexpr u32 MAX_CACHED_VALUES = 32;
 
 // Keys sort as the numbers do, with -0 before 0.
 __device__ u64 key_of(double value) {
@@ -126,11 +128,11 @@ template <typename Keys> __device__ double median(Keys for_each_key, u32 count) 
 }
 
 __device__ double median_of_band(const MergeJob &job, u32 pixel, u32 band) {
-  u64 keys[KEPT_VALUES];
+  u64 keys[MAX_CACHED_VALUES];
   u32 count = 0;
   keys[0] = 0; // never read, but the compiler cannot tell
   for_each_value(job, pixel, band,
-                 [&](double value) { keys[count++ % KEPT_VALUES] = key_of(value); });
+                 [&](double value) { keys[count++ % MAX_CACHED_VALUES] = key_of(value); });
   if (count == 0) return not_a_number();
   const auto kept = [&](auto visit) {
     for (u32 index = 0; index < count; ++index) visit(keys[index]);
@@ -138,7 +140,7 @@ __device__ double median_of_band(const MergeJob &job, u32 pixel, u32 band) {
   const auto read_again = [&](auto visit) {
     for_each_value(job, pixel, band, [&](double value) { visit(key_of(value)); });
   };
-  return count <= KEPT_VALUES ? median(kept, count) : median(read_again, count);
+  return count <= MAX_CACHED_VALUES ? median(kept, count) : median(read_again, count);
 }
 
 __device__ double reduce_band(const MergeJob &job, u32 pixel, u32 band) {
@@ -176,8 +178,8 @@ KERNEL(256) merge(const MergeJob *jobs) {
       continue;
     }
     u8 alpha = 0;
-    for_each_member(job, pixel, [&](const MergeMember &member, u32 own) {
-      alpha = larger(alpha, member.picture.alpha[own]);
+    for_each_member(job, pixel, [&](const MergeMember &member, u32 member_pixel) {
+      alpha = larger(alpha, member.image.alpha[member_pixel]);
     });
     job.out.alpha[pixel] = alpha;
     for (u32 band = 0; band < job.out.bands; ++band)

@@ -1,4 +1,4 @@
-//! Combines a mosaic's members into one picture. `merge.cu` is the twin.
+//! Combines a mosaic's members into one image. `merge.cu` is the twin.
 
 use tilery_decode::{Missing, SampleType};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
@@ -9,15 +9,15 @@ use tilery_buffer::DeviceRasterBuffer;
 /// Which value a pixel gets where members overlap. The device uses the same numbering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Selection {
-    /// That of the first member with data.
+    /// The pixel of the first member with data.
     First,
-    /// That of the member whose last band is lowest.
+    /// The pixel of the member whose last band is lowest.
     LastBandLow,
-    /// That of the member whose last band is highest.
+    /// The pixel of the member whose last band is highest.
     LastBandHigh,
-    /// Each band's highest.
+    /// Each band's maximum.
     Highest,
-    /// Each band's lowest.
+    /// Each band's minimum.
     Lowest,
     /// Each band's mean.
     Mean,
@@ -43,7 +43,7 @@ impl Selection {
         Self::Count,
     ];
 
-    /// Its name in requests.
+    /// The name in requests.
     pub fn name(self) -> &'static str {
         [
             "first",
@@ -58,7 +58,7 @@ impl Selection {
         ][self as usize]
     }
 
-    /// The form of the result, from that of the mosaic's values.
+    /// The shape of the result, from that of the mosaic's values.
     pub fn shape(self, values: RasterShape) -> RasterShape {
         match self {
             Self::Stdev => RasterShape::new(values.size(), values.bands, SampleType::F64),
@@ -97,31 +97,31 @@ impl Selection {
 /// One file of a mosaic, warped.
 pub(crate) struct Member<'a> {
     pub(crate) warp: &'a Warp,
-    pub(crate) picture: RasterBuffer,
+    pub(crate) image: RasterBuffer,
 }
 
 impl Member<'_> {
     /// As [`RasterBuffer::load`], on the mosaic's scale.
     fn load(&self, first: usize, band: usize, out: &mut [f64]) {
-        self.picture.load(first, band, out);
+        self.image.load(first, band, out);
         if let Some([gain, offset]) = self.warp.conversion.get(band) {
             out.iter_mut().for_each(|value| *value = *value * gain + offset);
         }
     }
 }
 
-/// Members are warped as they are asked for, so those behind a filled picture cost nothing.
+/// Merges members into `out`. They are warped lazily, so those behind a filled image cost nothing.
 pub(crate) fn run<'a>(
     selection: Selection,
     members: impl Iterator<Item = Member<'a>>,
     out: &mut RasterBuffer,
 ) {
     let shape = *out.shape();
-    let nothing = vec![f64::NAN; shape.width as usize];
+    let nodata_row = vec![f64::NAN; shape.width as usize];
     for (row, band) in (0..shape.height as usize)
         .flat_map(|row| (0..shape.bands as usize).map(move |band| (row, band)))
     {
-        out.store(row * nothing.len(), band, &nothing);
+        out.store(row * nodata_row.len(), band, &nodata_row);
     }
     out.parts_mut::<u8>().1.fill(0);
     match selection {
@@ -145,8 +145,8 @@ fn choose_pixels<'a>(
     while let Some(member) =
         (selection != Selection::First || unfilled > 0).then(|| members.next()).flatten()
     {
-        let ((left, top), width) = (member.warp.corner(), member.picture.shape().width as usize);
-        for (row, alpha) in member.picture.alpha().chunks_exact(width).enumerate() {
+        let ((left, top), width) = (member.warp.corner(), member.image.shape().width as usize);
+        for (row, alpha) in member.image.alpha().chunks_exact(width).enumerate() {
             let start = (top as usize + row) * shape.width as usize + left as usize;
             if selection != Selection::First {
                 member.load(row * width, bands - 1, &mut values[..width]);
@@ -186,8 +186,7 @@ fn reduce_bands(selection: Selection, members: &[Member<'_>], out: &mut RasterBu
         let shown = &mut out.parts_mut::<u8>().1[row as usize * width..][..width];
         stacks.iter_mut().for_each(Vec::clear);
         for member in members {
-            let ((left, top), (len, height)) =
-                (member.warp.corner(), member.picture.shape().size());
+            let ((left, top), (len, height)) = (member.warp.corner(), member.image.shape().size());
             if row.wrapping_sub(top) >= height {
                 continue;
             }
@@ -195,7 +194,7 @@ fn reduce_bands(selection: Selection, members: &[Member<'_>], out: &mut RasterBu
             let first = (row - top) as usize * len;
             member.load(first, band, &mut values[..len]);
             for (x, (&value, &alpha)) in
-                (left as usize..).zip(values[..len].iter().zip(&member.picture.alpha()[first..]))
+                (left as usize..).zip(values[..len].iter().zip(&member.image.alpha()[first..]))
             {
                 shown[x] = shown[x].max(alpha);
                 stacks[x].extend((alpha > 0 && !value.is_nan()).then_some(value));
@@ -211,7 +210,7 @@ fn reduce_bands(selection: Selection, members: &[Member<'_>], out: &mut RasterBu
 
 shared_struct! {
     pub(crate) struct MergeMember {
-        picture: DeviceRasterBuffer,
+        image: DeviceRasterBuffer,
         /// Each band's gain and offset, or null.
         conversion: DevicePtr,
         left: u32,
@@ -223,14 +222,14 @@ impl MergeMember {
     pub(crate) fn new(
         batch: &mut Batch<'_>,
         warp: &Warp,
-        picture: DeviceRasterBuffer,
+        image: DeviceRasterBuffer,
     ) -> Result<Self, GpuError> {
         let conversion = if warp.conversion.is_empty() {
             DevicePtr::NULL
         } else {
             batch.send(&warp.conversion)?
         };
-        Ok(Self { picture, conversion, left: warp.corner().0, top: warp.corner().1 })
+        Ok(Self { image, conversion, left: warp.corner().0, top: warp.corner().1 })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Everything that a back end needs to make one picture, as plain data.
+//! Everything that a back end needs to render one image, as plain data.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::{Calculation, Combine, GroundSizes, Paint, RasterBuffer, RasterShape,
 #[error("{0}")]
 pub struct StyleError(pub String);
 
-/// A step from one picture to the next.
+/// A step from one image to the next.
 #[derive(Clone, Debug)]
 pub enum Stage {
     /// Arithmetic on each pixel's samples.
@@ -23,12 +23,12 @@ pub enum Stage {
     Paint(Arc<Paint>),
     /// Makes every pixel opaque, with the values that it has.
     Opaque,
-    /// Sums over polygons. It comes last.
+    /// Zonal statistics over polygons. This must be the last stage.
     Zones(Arc<Zones>),
 }
 
 impl Stage {
-    /// The form of its output.
+    /// The shape of the stage's output.
     pub fn shape(&self, input: &RasterShape) -> RasterShape {
         match self {
             Self::Compute(calculation) => calculation.shape(input.size()),
@@ -42,29 +42,29 @@ impl Stage {
     }
 }
 
-/// What becomes of the last picture.
+/// How the last image is encoded.
 #[derive(Clone, Debug)]
 pub enum Output {
-    /// A PNG. The picture must have one or three bands of bytes.
+    /// A PNG. The image must have one or three bands of bytes.
     Png,
     /// A PNG that keeps its alpha channel even if every pixel is opaque.
     PngWithAlpha,
-    /// A JPEG of one or three bands of bytes, laid over black.
+    /// A JPEG of one or three bands of bytes, composited over black.
     Jpeg,
     /// A JPEG if every pixel is opaque, and otherwise a PNG.
     JpegIfOpaque,
     /// A cloud-optimised GeoTIFF with a mask.
     Cog(Box<Description>),
-    /// The compressed blocks of such a file: those of the values, then those of the mask.
+    /// The compressed blocks of a cloud-optimised GeoTIFF: first the values, then the mask.
     CogBlocks,
-    /// Nothing: the picture itself is wanted.
+    /// No encoding: the raster buffer itself.
     Pixels,
 }
 
 /// What a plan yields.
 #[derive(Debug)]
 pub enum Rendered {
-    /// A finished file. It may be part of a large buffer, and should be copied to be kept for long.
+    /// An encoded file. It may be a slice of a large buffer, so copy it to keep it for long.
     File(bytes::Bytes),
     /// The answer to [`Output::CogBlocks`].
     Blocks(Vec<Vec<u8>>),
@@ -72,41 +72,41 @@ pub enum Rendered {
     Pixels(RasterBuffer),
 }
 
-/// What makes a plan's first picture.
+/// The source of a plan's first image.
 #[derive(Debug)]
 pub enum Start {
-    /// One raster, over the whole form. It must [stand alone](Warp::stands_alone).
+    /// One raster that spans the whole image. It must [stand alone](Warp::stands_alone).
     Warp(Box<Warp>),
     /// Any number of rasters, most preferred first.
     Mosaic(Vec<Warp>, Selection),
-    /// Geometry.
+    /// Rasterized geometry.
     Shapes(Rasterization),
-    /// The last pictures of other plans.
+    /// The last images of other plans.
     Parts(Vec<Plan>, Combine),
 }
 
-/// One picture's work.
+/// The work of rendering one image.
 #[derive(Debug)]
 pub struct Plan {
-    /// The form of the first picture.
+    /// The shape of the first image.
     pub shape: RasterShape,
-    /// The blocks that its warps read, or those of each of its parts in turn.
+    /// The blocks that the warps read, or those of each part in turn.
     pub blocks: Vec<Block>,
-    /// What makes that picture.
+    /// The source of the first image.
     pub start: Start,
-    /// The steps after that.
+    /// The stages applied to the first image, in order.
     pub stages: Vec<Stage>,
-    /// The ending.
+    /// The encoding of the last image.
     pub output: Output,
 }
 
 impl Plan {
-    /// A plan whose result is its first picture.
+    /// A plan whose result is its first image.
     pub fn new(shape: RasterShape, blocks: Vec<Block>, start: Start) -> Self {
         Self { shape, blocks, start, stages: Vec::new(), output: Output::Pixels }
     }
 
-    /// A plan whose result is one warp's picture.
+    /// A plan whose result is one warp's image.
     pub fn of_warp(warp: Warp, blocks: Vec<Block>) -> Self {
         Self::new(*warp.shape(), blocks, Start::Warp(Box::new(warp)))
     }
@@ -116,7 +116,7 @@ impl Plan {
         Self::new(rasterization.shape(), Vec::new(), Start::Shapes(rasterization))
     }
 
-    /// A plan that combines one or more whose results are pictures of one size.
+    /// A plan that combines the images of one or more plans, which must be of one size.
     pub fn of_parts(parts: Vec<Self>, combine: Combine) -> Self {
         let blocks = parts.iter().flat_map(|part| part.blocks.iter().cloned()).collect();
         Self::new(
@@ -126,7 +126,7 @@ impl Plan {
         )
     }
 
-    /// The form of the last picture.
+    /// The shape of the last image.
     pub fn last_shape(&self) -> RasterShape {
         self.stages.iter().fold(self.shape, |shape, stage| stage.shape(&shape))
     }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use tilery_decode::SampleType;
-use tilery_rasterize::{Lattice, Method};
+use tilery_rasterize::{Method, RasterGrid};
 use tilery_render::{Blend, BlendLayer, Combine, Paint, Plan, Regions, Stage};
 
-use crate::figures::tangle;
-use crate::rasterizing::{LATTICE, burns, drawings};
-use crate::rig::{Rig, picture};
-use crate::scene::{Recipe, SMALL, Scene};
+use crate::rasterizing::{GRID, burns, drawings};
+use crate::rig::{Rig, image};
+use crate::scene::{SMALL, Scene, SceneSpec};
+use crate::shapes::mixed_geometry;
 
 crate::tests![nested_combinations_match, sums_over_polygons_match];
 
@@ -19,7 +19,7 @@ fn scenes(seed: u64) -> [Scene; 4] {
     [(SampleType::U8, 3), (SampleType::U8, 1), (SampleType::F32, 1), (SampleType::I64, 2)].map(
         |(sample, bands)| {
             let scene =
-                Scene::new(Recipe { sample, bands, masked: bands == 1, ..SMALL }, &mut random);
+                Scene::new(SceneSpec { sample, bands, masked: bands == 1, ..SMALL }, &mut random);
             scene.verify();
             scene
         },
@@ -27,8 +27,8 @@ fn scenes(seed: u64) -> [Scene; 4] {
 }
 
 fn nested_combinations_match(rig: &mut Rig) {
-    let (scenes, (geometry, count)) = (scenes(31), tangle(None));
-    let shapes = |method| Plan::of_shapes(geometry.plan(&LATTICE, (-9, -4), SMALL.size, method));
+    let (scenes, (geometry, count)) = (scenes(31), mixed_geometry(None));
+    let shapes = |method| Plan::of_shapes(geometry.plan(&GRID, (-9, -4), SMALL.size, method));
     let drawn = |index: usize| shapes(Method::Draw(Arc::new(drawings(count)[index].clone())));
     let burned = |index| shapes(Method::Burn(Arc::new(burns(count).nth(index).unwrap())));
     let masked = |plan, outside| Plan::of_parts(vec![plan, burned(0)], Combine::Masked { outside });
@@ -38,7 +38,7 @@ fn nested_combinations_match(rig: &mut Rig) {
     };
     let mut plans: Vec<_> =
         (0..8).map(|index| masked(scenes[index % 4].whole(), index < 4)).collect();
-    for blend in Blend::NAMED.into_iter().chain([Blend::Beside]) {
+    for blend in Blend::NAMED.into_iter().chain([Blend::Plus]) {
         let lower = painted(masked(scenes[2].whole(), true));
         let parts = vec![drawn(1), scenes[0].whole(), lower, scenes[1].whole(), drawn(0), drawn(2)];
         let blend_layer =
@@ -55,8 +55,9 @@ fn nested_combinations_match(rig: &mut Rig) {
         vec![Stage::Compute(Arc::new(regions.calculation(true, None, SampleType::F32).unwrap()))];
     plans.push(Plan { stages, ..Plan::of_parts(vec![burned(10), burned(4)], Combine::Bands) });
     let before = rig.metrics.gpu.syncs();
-    rig.assert_same_pictures(&plans, |index| format!("combination {index}"));
-    // Geometry and its tables cross once for each plan's own style; no picture comes back in between.
+    rig.assert_same_images(&plans, |index| format!("combination {index}"));
+    // Geometry and its tables are uploaded once for each plan's style; no image is downloaded in
+    // between.
     let uploads = rig.metrics.gpu.syncs() - before;
     rig.on_gpu(&plans);
     assert!(rig.metrics.gpu.syncs() - before - uploads <= 2);
@@ -64,14 +65,15 @@ fn nested_combinations_match(rig: &mut Rig) {
 
 fn sums_over_polygons_match(rig: &mut Rig) {
     let (scenes, mut plans) = (scenes(32), Vec::new());
-    for (geometry, _) in [tangle(None), tangle(Some(80.0))] {
+    for (geometry, _) in [mixed_geometry(None), mixed_geometry(Some(80.0))] {
         for (scene, pixel) in scenes.iter().zip([(1.0, 1.0), (0.3, 0.7), (5.0, 3.0), (0.7, 0.9)]) {
             let zones =
-                geometry
-                    .zones(&Lattice { pixel, ..LATTICE }, ((-3, 2), SMALL.size), |own| own != 4);
+                geometry.zones(&RasterGrid { pixel, ..GRID }, ((-3, 2), SMALL.size), |feature| {
+                    feature != 4
+                });
             plans.push(Plan { stages: vec![Stage::Zones(Arc::new(zones))], ..scene.whole() });
         }
     }
-    assert!(plans.iter().all(|plan| picture(rig.on_cpu(plan)).values::<f64>()[4] > 1.0));
-    rig.assert_same_pictures(&plans, |index| format!("sums {index}"));
+    assert!(plans.iter().all(|plan| image(rig.on_cpu(plan)).values::<f64>()[4] > 1.0));
+    rig.assert_same_images(&plans, |index| format!("sums {index}"));
 }

@@ -6,8 +6,8 @@ use fastrand::Rng;
 use tilery_decode::{Codec, Predictor, SampleType, Supply};
 use tilery_gpu::Fallback;
 
-use crate::rig::{Rig, picture};
-use crate::scene::{Recipe, SMALL, Scene};
+use crate::rig::{Rig, image};
+use crate::scene::{SMALL, Scene, SceneSpec};
 
 crate::tests![
     blocks_equal_the_cpus_for_every_codec_predictor_and_type,
@@ -40,7 +40,7 @@ fn blocks_equal_the_cpus_for_every_codec_predictor_and_type(rig: &mut Rig) {
                 || (codec != Codec::None
                     && (sample.is_float() || predictor == Predictor::Horizontal))
             {
-                recipes.push(Recipe {
+                recipes.push(SceneSpec {
                     size: (96, 48),
                     block: (48, 48),
                     bands: random.u32(1..6),
@@ -54,12 +54,12 @@ fn blocks_equal_the_cpus_for_every_codec_predictor_and_type(rig: &mut Rig) {
         let scenes: Vec<_> =
             recipes.iter().map(|&recipe| Scene::new(recipe, &mut random)).collect();
         let plans: Vec<_> = scenes.iter().map(Scene::whole).collect();
-        rig.assert_same_pictures(&plans, |index| format!("{:?}", recipes[index]));
+        rig.assert_same_images(&plans, |index| format!("{:?}", recipes[index]));
         assert_eq!(rig.decoded_on_device(codec.name()) - before, 2 * scenes.len());
         for (scene, plan) in
             scenes.iter().zip(&plans).filter(|(scene, _)| !scene.raster.sample().is_float())
         {
-            assert!(picture(rig.on_cpu(plan)) == scene.pixels);
+            assert!(image(rig.on_cpu(plan)) == scene.pixels);
         }
     }
 }
@@ -68,9 +68,9 @@ fn large_lzw_blocks_equal_the_cpus(rig: &mut Rig) {
     let mut random = Rng::with_seed(11);
     // The second is mostly padding, whose long chains of codes are the kernel's worst case.
     let scenes = [(256, 256), (9, 9)].map(|size| {
-        Scene::new(Recipe { size, block: (256, 256), codec: Codec::Lzw, ..SMALL }, &mut random)
+        Scene::new(SceneSpec { size, block: (256, 256), codec: Codec::Lzw, ..SMALL }, &mut random)
     });
-    rig.assert_same_pictures(&scenes.each_ref().map(Scene::whole), |index| index.to_string());
+    rig.assert_same_images(&scenes.each_ref().map(Scene::whole), |index| index.to_string());
     assert_eq!(rig.decoded_on_device("lzw"), 2);
 }
 
@@ -80,7 +80,7 @@ fn one_block_and_a_thousand_each_cost_one_transfer(rig: &mut Rig) {
         .into_iter()
         .flat_map(|codec| [(codec, (16, 16), 1), (codec, (640, 400), 1000)])
     {
-        let scene = Scene::new(Recipe { size, block: (16, 16), codec, ..SMALL }, &mut random);
+        let scene = Scene::new(SceneSpec { size, block: (16, 16), codec, ..SMALL }, &mut random);
         scene.verify();
         let blocks: Vec<_> =
             scene.raster.full().blocks().map(|block| (block, Supply::Stored)).collect();
@@ -90,7 +90,7 @@ fn one_block_and_a_thousand_each_cost_one_transfer(rig: &mut Rig) {
             (rig.metrics.gpu.uploads() - uploads, rig.decoded_on_device(codec.name()) - decoded),
             (1, count)
         );
-        assert!(picture(rig.on_gpu(&[scene.whole()]).remove(0)) == scene.pixels);
+        assert!(image(rig.on_gpu(&[scene.whole()]).remove(0)) == scene.pixels);
         assert_eq!(
             rig.decoded_on_device(codec.name()) - decoded,
             count,
@@ -99,7 +99,8 @@ fn one_block_and_a_thousand_each_cost_one_transfer(rig: &mut Rig) {
     }
 }
 
-/// Overwrites the start of a scene's first block, keeping the file's size and time so that only the bytes tell.
+/// Overwrites the start of a scene's first block, keeping the file's size and time so that only the
+/// bytes tell.
 fn overwrite(scene: &Scene, bytes: &[u8]) {
     let file = scene.file.as_file();
     let modified = file.metadata().unwrap().modified().unwrap();
@@ -112,7 +113,7 @@ fn unverified_and_changed_blocks_are_stopped_before_nvcomp(rig: &mut Rig) {
     let mut random = Rng::with_seed(13);
     rig.gpu.decoder.prefer_nvcomp(true);
     let [unverified, changed, sound] = [Codec::Zstd, Codec::Deflate, Codec::Deflate]
-        .map(|codec| Scene::new(Recipe { size: (48, 32), codec, ..SMALL }, &mut random));
+        .map(|codec| Scene::new(SceneSpec { size: (48, 32), codec, ..SMALL }, &mut random));
     changed.verify();
     sound.verify();
     // Another valid zlib header, which nvCOMP would never see.
@@ -133,7 +134,7 @@ fn the_cache_evicts_to_stay_within_its_budget(rig: &mut Rig) {
         (Rng::with_seed(15), rig.load_lane(), rig.gpu.decoder.capacity());
     // One pixel in a block of 32 MiB.
     let scene = Scene::new(
-        Recipe {
+        SceneSpec {
             size: (1, 1),
             block: (2048, 2048),
             bands: 1,

@@ -12,9 +12,9 @@ use tilery_decode::{
 };
 use tilery_geo::{Affine, Crs};
 use tilery_gpu::Fallback;
-use tilery_render::{Plan, RasterShape, Reading, Resampling, Warp};
+use tilery_render::{Plan, RasterShape, Reading, Warp};
 
-use crate::rig::{Rig, assert_same, picture};
+use crate::rig::{Rig, assert_same, image};
 use crate::scene::pixels;
 
 crate::tests![
@@ -46,15 +46,7 @@ fn file_of(codec: Codec, side: u32, streams: &[Vec<u8>]) -> (Raster, NamedTempFi
 /// A plan for the pixels under one block of a level.
 fn plan_of(raster: &Raster, level: usize, block: &Block) -> Plan {
     let (image, (_, column, row), mut blocks) = (block.image(), block.place(), Vec::new());
-    let reading = Reading {
-        bands: (0..image.bands).collect(),
-        missing: Missing::new(image.sample, None),
-        resampling: Resampling::Nearest,
-        opaque: None,
-        ignores_alpha: false,
-        conversion: Vec::new(),
-        coarsening: 1.0,
-    };
+    let reading = Reading::new((0..image.bands).collect(), Missing::new(image.sample, None));
     let (left, top) = (column * image.block_width, row * image.block_height);
     let size =
         (image.block_width.min(image.width - left), image.block_height.min(image.height - top));
@@ -74,7 +66,7 @@ fn on_device(rig: &mut Rig, raster: &Raster) -> Vec<Option<Vec<u8>>> {
         let plan = plan_of(raster, 0, block);
         let supplies = vec![Supply::Resident(resident); plan.blocks.len()];
         let drawn = rig.batch(&[plan], &[supplies]);
-        Some(picture(drawn.into_iter().next()?.unwrap()).values::<u8>().to_vec())
+        Some(image(drawn.into_iter().next()?.unwrap()).values::<u8>().to_vec())
     };
     blocks.iter().map(read).collect()
 }
@@ -97,7 +89,8 @@ fn libdeflate(plain: &[u8], level: i32) -> Vec<u8> {
     stream[..len].to_vec()
 }
 
-/// flate2 runs zlib-rs, a port of zlib-ng. Its level 1 writes fixed blocks, and a flush an empty stored one.
+/// flate2 runs zlib-rs, a port of zlib-ng. Its level 1 writes fixed blocks, and a flush an empty
+/// stored one.
 fn zlib_ng(plain: &[u8], level: u32) -> Vec<u8> {
     let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::new(level));
     let (head, tail) = plain.split_at(plain.len() / 3);
@@ -220,7 +213,7 @@ fn a_damaged_block_harms_no_other_tile_of_its_batch(rig: &mut Rig) {
     let uploads = rig.metrics.gpu.uploads();
     let results =
         rig.batch(&plans, &plans.each_ref().map(|plan| vec![Supply::Stored; plan.blocks.len()]));
-    let found = results.into_iter().map(|result| Ok(picture(result?).values::<u8>() == plain));
+    let found = results.into_iter().map(|result| Ok(image(result?).values::<u8>() == plain));
     let due = [Ok(true), Err(Fallback::Block), Ok(true), Err(Fallback::Block)];
     assert_eq!(found.collect::<Vec<_>>(), due);
     assert_eq!((rig.metrics.gpu.uploads() - uploads, rig.decoded_on_device("deflate")), (1, 3));
@@ -244,8 +237,8 @@ pub(crate) fn the_corpus_is_inflated(rig: &mut Rig, folder: &Path) {
                 assert_eq!(rig.gpu.decoder.holds(block), block.decode().is_ok(), "{name}");
                 if rig.gpu.decoder.holds(block) {
                     let plan = [plan_of(&raster, index, block)];
-                    let found = picture(rig.on_gpu(&plan).remove(0));
-                    assert_same(&found, &picture(rig.on_cpu(&plan[0])), &name);
+                    let found = image(rig.on_gpu(&plan).remove(0));
+                    assert_same(&found, &image(rig.on_cpu(&plan[0])), &name);
                     compared += 1;
                 }
             }

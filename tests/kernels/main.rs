@@ -1,4 +1,5 @@
-//! Holds the GPU's kernels against the CPU's and independent decoders, and those against references.
+//! Compares the GPU's kernels with the CPU's and with independent decoders, and the CPU's with
+//! references.
 //!
 //! A test whose needs are not met is reported as ignored, unless `TILERY_REQUIRE_GPU`,
 //! `TILERY_REQUIRE_NVRTC` or `TILERY_REQUIRE_CORPUS` is 1 and makes it fail.
@@ -11,7 +12,6 @@
 
 mod combining;
 mod decoding;
-mod figures;
 mod inflating;
 mod mosaics;
 mod overlay;
@@ -20,6 +20,7 @@ mod reference;
 mod rendering;
 mod rig;
 mod scene;
+mod shapes;
 
 use std::path::PathBuf;
 

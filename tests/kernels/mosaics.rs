@@ -7,16 +7,17 @@ use tilery_render::{
     Plan, RasterShape, Reading, Resampling, Selection, Start, Target, Warp, WarpSource,
 };
 
-use crate::rig::{Rig, picture};
-use crate::scene::{NODATA, Recipe, SMALL, Scene};
+use crate::rig::{Rig, image};
+use crate::scene::{NODATA, SMALL, Scene, SceneSpec};
 
 crate::tests![merges_equal_the_cpus, kernels_across_files_equal_the_cpus];
 
-/// A plan that merges scenes, each read in its own way. With `fills_gaps`, kernels read across them.
+/// A plan that merges scenes, each read in its own way. With `fills_nodata`, kernels read across
+/// them.
 fn mosaic(
     scenes: &[(&Scene, Reading)],
     (target, selection): (&Target, Selection),
-    fills_gaps: Option<bool>,
+    fills_nodata: Option<bool>,
 ) -> Plan {
     let view = |(scene, _): &(&Scene, _)| scene.raster.placement.view(&Crs::web_mercator());
     let views: Vec<_> = scenes.iter().map(view).collect();
@@ -34,8 +35,8 @@ fn mosaic(
     for (index, part, warp) in &mut warps {
         let others = (0..scenes.len()).filter(|other| other != index);
         let others = others.map(|other| (source(other), part.bounds().centre()));
-        if let Some(fills_gaps) = fills_gaps {
-            warp.add_neighbours((&source(*index), part), others, fills_gaps, &mut blocks);
+        if let Some(fills_nodata) = fills_nodata {
+            warp.add_neighbours((&source(*index), part), others, fills_nodata, &mut blocks);
         }
     }
     let bands = scenes[0].1.bands.len() as u32;
@@ -43,20 +44,21 @@ fn mosaic(
     Plan::new(
         shape,
         blocks,
-        Start::Mosaic(warps.into_iter().map(|found| found.2).collect(), selection),
+        Start::Mosaic(warps.into_iter().map(|(_, _, warp)| warp).collect(), selection),
     )
 }
 
 fn merges_equal_the_cpus(rig: &mut Rig) {
     let mut random = Rng::with_seed(22);
-    let recipes = [
+    let specs = [
         (SampleType::F32, (90, 40)),
         (SampleType::U8, (50, 110)),
         (SampleType::I16, (150, 110)),
         (SampleType::F32, (120, 70)),
     ];
-    let scenes = recipes
-        .map(|(sample, size)| Scene::new(Recipe { sample, size, bands: 2, ..SMALL }, &mut random));
+    let scenes = specs.map(|(sample, size)| {
+        Scene::new(SceneSpec { sample, size, bands: 2, ..SMALL }, &mut random)
+    });
     let target = scenes[2].target(100, 1.7, &mut random);
     // The device keeps the values of a shallow stack, and reads those of a deep one again.
     let stack = scenes.iter().cycle().take(70).enumerate().map(|(index, scene)| {
@@ -72,26 +74,30 @@ fn merges_equal_the_cpus(rig: &mut Rig) {
         ..RasterShape::new((33, 5), 3, SampleType::U16)
     };
     plans.push(Plan::new(shape, Vec::new(), Start::Mosaic(Vec::new(), Selection::First)));
-    rig.assert_same_pictures(&plans, |index| format!("{:?}", Selection::ALL.get(index)));
+    rig.assert_same_images(&plans, |index| format!("{:?}", Selection::ALL.get(index)));
 }
 
 fn kernels_across_files_equal_the_cpus(rig: &mut Rig) {
     let mut random = Rng::with_seed(26);
-    let place = |a: f64, c: f64, f: f64| Affine { a, b: 0.0, c, d: 0.0, e: a, f };
-    // Two files abut the first; one overlaps it off its grid, and one has larger pixels.
-    let places = [
-        place(1.0, 0.0, 0.0),
-        place(1.0, 20.0, 0.0),
-        place(1.0, 0.0, 16.0),
-        place(1.0, -12.3, 3.6),
-        place(1.7, 15.0, -20.0),
+    let offset = |a: f64, c: f64, f: f64| Affine { a, b: 0.0, c, d: 0.0, e: a, f };
+    // Two files abut the first; one overlaps it off its pixel grid, and one has larger pixels.
+    let offsets = [
+        offset(1.0, 0.0, 0.0),
+        offset(1.0, 20.0, 0.0),
+        offset(1.0, 0.0, 16.0),
+        offset(1.0, -12.3, 3.6),
+        offset(1.7, 15.0, -20.0),
     ];
     for sample in SampleType::ALL {
         let bands = random.u32(1..7);
-        let scenes = places.map(|place| {
+        let scenes = offsets.map(|offset| {
             let sample = if random.u8(..4) == 0 { SampleType::F32 } else { sample };
             let (size, block, masked) = ((20, 16), (16, 16), random.u8(..3) == 0);
-            Scene::at(Recipe { size, block, bands, sample, masked, ..SMALL }, &place, &mut random)
+            Scene::at(
+                SceneSpec { size, block, bands, sample, masked, ..SMALL },
+                &offset,
+                &mut random,
+            )
         });
         let (mut plans, mut changed) = (Vec::new(), 0);
         for &resampling in &Resampling::ALL[1..] {
@@ -102,13 +108,13 @@ fn kernels_across_files_equal_the_cpus(rig: &mut Rig) {
             });
             let scale = random.choice([0.7, 1.0, 2.3]).unwrap();
             let target = scenes[0].target((40.0 / scale) as u32, scale, &mut random);
-            let plan = |fills_gaps| mosaic(&files, (&target, Selection::First), fills_gaps);
+            let plan = |fills_nodata| mosaic(&files, (&target, Selection::First), fills_nodata);
             let (alone, across) = (plan(None), plan(Some(random.bool())));
-            changed += usize::from(picture(rig.on_cpu(&alone)) != picture(rig.on_cpu(&across)));
+            changed += usize::from(image(rig.on_cpu(&alone)) != image(rig.on_cpu(&across)));
             plans.push(across);
         }
         assert!(changed >= 3, "neighbours changed only {changed} pictures of {sample:?}");
-        rig.assert_same_pictures(&plans, |index| {
+        rig.assert_same_images(&plans, |index| {
             format!("{sample:?} {:?}", Resampling::ALL[index + 1])
         });
     }

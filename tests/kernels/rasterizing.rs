@@ -4,24 +4,24 @@ use std::sync::Arc;
 
 use tilery_decode::SampleType;
 use tilery_rasterize::{
-    Burn, Drawing, FeatureColours, FeatureValues, Geometry, Lattice, Merge, Method,
+    Burn, Drawing, FeatureColours, FeatureValues, Geometry, Merge, Method, RasterGrid,
 };
 use tilery_render::{Output, Plan, RasterBuffer, render_on_cpu};
 
-use crate::figures::{SIDE, points, tangle, values};
-use crate::rig::{Rig, assert_same, file, picture};
+use crate::rig::{Rig, assert_same, file, image};
+use crate::shapes::{SIDE, mixed_geometry, points, values};
 
 crate::tests![
     every_merge_gives_the_cpus_bits_again_and_again,
     burns_match_in_every_type_and_window,
     drawings_match,
-    geometry_crosses_once_and_then_a_batch_is_one_transfer,
+    geometry_is_uploaded_once_and_then_a_batch_is_one_transfer,
 ];
 
 pub(crate) const CPU_TESTS: [(&str, fn()); 1] =
     [("no_pixel_depends_on_the_window", no_pixel_depends_on_the_window)];
 
-pub(crate) const LATTICE: Lattice = Lattice { origin: (0.0, SIDE), pixel: (1.0, 1.0) };
+pub(crate) const GRID: RasterGrid = RasterGrid { origin: (0.0, SIDE), pixel: (1.0, 1.0) };
 const WHOLE: (u32, u32) = (SIDE as u32, SIDE as u32);
 const FULL_BATCH: usize = 96;
 
@@ -38,7 +38,7 @@ pub(crate) fn burns(count: usize) -> impl Iterator<Item = Burn> {
 }
 
 pub(crate) fn drawings(count: usize) -> [Drawing; 4] {
-    let plain = Drawing {
+    let simple = Drawing {
         colours: None,
         area_colour: [70, 140, 210, 130],
         circle_colour: [220, 80, 50, 255],
@@ -54,40 +54,42 @@ pub(crate) fn drawings(count: usize) -> [Drawing; 4] {
         (feature % 7 != 3).then_some([(feature * 53) as u8, (feature * 91) as u8, 40, alpha])
     };
     let colours = Some(Arc::new(FeatureColours::new((0..count).map(colour))));
-    let chosen = Some(Arc::new(FeatureColours::choosing((0..count).map(|own| own % 2 == 1))));
+    let filter =
+        Some(Arc::new(FeatureColours::from_filter((0..count).map(|feature| feature % 2 == 1))));
     [
-        Drawing { colours: colours.clone(), ..plain.clone() },
-        Drawing { colours, area_outline: ([0; 4], 0.0), opacity: 0.6, ..plain.clone() },
-        Drawing { colours: chosen, ..plain.scaled(6.0) },
-        plain,
+        Drawing { colours: colours.clone(), ..simple.clone() },
+        Drawing { colours, area_outline: ([0; 4], 0.0), opacity: 0.6, ..simple.clone() },
+        Drawing { colours: filter, ..simple.scaled(6.0) },
+        simple,
     ]
 }
 
 fn burned(geometry: &Geometry, burn: Burn) -> Plan {
-    Plan::of_shapes(geometry.plan(&LATTICE, (0, 0), WHOLE, Method::Burn(Arc::new(burn))))
+    Plan::of_shapes(geometry.plan(&GRID, (0, 0), WHOLE, Method::Burn(Arc::new(burn))))
 }
 
 fn every_merge_gives_the_cpus_bits_again_and_again(rig: &mut Rig) {
     // Emulators and sanitizers are too slow for more than a few.
     let repeats = std::env::var("TILERY_TEST_REPEATS").map_or(100, |text| text.parse().unwrap());
-    for (geometry, count) in [points(None), tangle(None)] {
+    for (geometry, count) in [points(None), mixed_geometry(None)] {
         let plans: Vec<_> = (0..FULL_BATCH)
             .flat_map(|_| burns(count))
             .take(FULL_BATCH)
             .map(|burn| burned(&geometry, burn))
             .collect();
-        let due: Vec<_> =
-            plans[..2 * Merge::ALL.len()].iter().map(|plan| picture(rig.on_cpu(plan))).collect();
-        assert!(due.iter().all(|due| due.alpha().contains(&255)));
-        let together = &plans[..(due.len() * repeats).min(FULL_BATCH)];
+        let expected: Vec<_> =
+            plans[..2 * Merge::ALL.len()].iter().map(|plan| image(rig.on_cpu(plan))).collect();
+        assert!(expected.iter().all(|expected| expected.alpha().contains(&255)));
+        let together = &plans[..(expected.len() * repeats).min(FULL_BATCH)];
         for run in 0..repeats {
             let batch = rig.batch(together, &vec![Vec::new(); together.len()]);
             assert_eq!(batch.len(), together.len());
-            let alone = plans[..due.len()].chunks(1).flat_map(|plan| rig.on_gpu(plan)).enumerate();
-            for (index, found) in batch.into_iter().map(Result::unwrap).enumerate().chain(alone) {
+            let alone =
+                plans[..expected.len()].chunks(1).flat_map(|plan| rig.on_gpu(plan)).enumerate();
+            for (index, actual) in batch.into_iter().map(Result::unwrap).enumerate().chain(alone) {
                 assert_same(
-                    &picture(found),
-                    &due[index % due.len()],
+                    &image(actual),
+                    &expected[index % expected.len()],
                     &format!("run {run}, burn {index}"),
                 );
             }
@@ -95,63 +97,66 @@ fn every_merge_gives_the_cpus_bits_again_and_again(rig: &mut Rig) {
     }
 }
 
-type Window = (Lattice, (i64, i64), (u32, u32));
+type Window = (RasterGrid, (i64, i64), (u32, u32));
 
 /// Odd sizes, several parts, the world many times over, and so close that all is far away.
 fn windows() -> [Window; 4] {
-    let lattice = |pixel| Lattice { pixel, ..LATTICE };
+    let grid = |pixel| RasterGrid { pixel, ..GRID };
     [
-        (LATTICE, (-7, 13), (75, 51)),
-        (lattice((0.17, 2.5)), (0, 0), (530, 37)),
-        (lattice((9.0, 9.0)), (-20, -3), (45, 17)),
-        (lattice((1e-5, 1e-5)), (4_049_980, 4_349_990), (40, 33)),
+        (GRID, (-7, 13), (75, 51)),
+        (grid((0.17, 2.5)), (0, 0), (530, 37)),
+        (grid((9.0, 9.0)), (-20, -3), (45, 17)),
+        (grid((1e-5, 1e-5)), (4_049_980, 4_349_990), (40, 33)),
     ]
 }
 
 fn burns_match_in_every_type_and_window(rig: &mut Rig) {
     let mut plans = Vec::new();
-    for (geometry, count) in [points(Some(80.0)), tangle(Some(80.0)), tangle(None)] {
+    for (geometry, count) in [points(Some(80.0)), mixed_geometry(Some(80.0)), mixed_geometry(None)]
+    {
         for (index, mut burn) in burns(count).enumerate() {
             burn.sample = SampleType::ALL[plans.len() % SampleType::ALL.len()];
             burn.fill = (index % 3 == 0).then_some(5.0);
             burn.values = burn.values.filter(|_| index % 5 != 0);
-            let (lattice, corner, size) = windows()[(index + index / 4) % 4];
+            let (grid, corner, size) = windows()[(index + index / 4) % 4];
             plans.push(Plan::of_shapes(geometry.plan(
-                &lattice,
+                &grid,
                 corner,
                 size,
                 Method::Burn(Arc::new(burn)),
             )));
         }
     }
-    rig.assert_same_pictures(&plans, |index| format!("burn {index}"));
+    rig.assert_same_images(&plans, |index| format!("burn {index}"));
 }
 
 fn drawings_match(rig: &mut Rig) {
     let mut plans = Vec::new();
-    for (geometry, count) in [points(None), points(Some(80.0)), tangle(None), tangle(Some(80.0))] {
+    for (geometry, count) in
+        [points(None), points(Some(80.0)), mixed_geometry(None), mixed_geometry(Some(80.0))]
+    {
         for drawing in drawings(count).map(Arc::new) {
-            let plan = |(lattice, corner, size)| {
-                geometry.plan(&lattice, corner, size, Method::Draw(Arc::clone(&drawing)))
+            let plan = |(grid, corner, size)| {
+                geometry.plan(&grid, corner, size, Method::Draw(Arc::clone(&drawing)))
             };
             plans.extend(windows().map(plan).map(Plan::of_shapes));
         }
     }
-    rig.assert_same_pictures(&plans, |index| format!("drawing {index}"));
+    rig.assert_same_images(&plans, |index| format!("drawing {index}"));
 }
 
-fn geometry_crosses_once_and_then_a_batch_is_one_transfer(rig: &mut Rig) {
-    let (geometry, count) = tangle(None);
+fn geometry_is_uploaded_once_and_then_a_batch_is_one_transfer(rig: &mut Rig) {
+    let (geometry, count) = mixed_geometry(None);
     let plan = |drawing| {
-        let shapes = geometry.plan(&LATTICE, (0, 0), WHOLE, Method::Draw(Arc::new(drawing)));
+        let shapes = geometry.plan(&GRID, (0, 0), WHOLE, Method::Draw(Arc::new(drawing)));
         Plan { output: Output::Png, ..Plan::of_shapes(shapes) }
     };
     let plans = drawings(count).map(plan);
     let transfers = [(); 2].map(|()| {
         let before = rig.metrics.gpu.uploads();
         let decoded = |rendered| image::load_from_memory(&file(rendered)).unwrap().into_rgba8();
-        for (plan, found) in plans.iter().zip(rig.on_gpu(&plans)) {
-            assert_eq!(decoded(found), decoded(rig.on_cpu(plan)));
+        for (plan, actual) in plans.iter().zip(rig.on_gpu(&plans)) {
+            assert_eq!(decoded(actual), decoded(rig.on_cpu(plan)));
         }
         rig.metrics.gpu.uploads() - before
     });
@@ -160,30 +165,29 @@ fn geometry_crosses_once_and_then_a_batch_is_one_transfer(rig: &mut Rig) {
 }
 
 fn no_pixel_depends_on_the_window() {
-    let pixel = |picture: &RasterBuffer, [x, y]: [u32; 2]| {
-        let (index, size) =
-            ((y * picture.shape().width + x) as usize, picture.shape().pixel_bytes());
-        (picture.values::<u8>()[index * size..][..size].to_vec(), picture.alpha()[index])
+    let pixel = |image: &RasterBuffer, [x, y]: [u32; 2]| {
+        let (index, size) = ((y * image.shape().width + x) as usize, image.shape().pixel_bytes());
+        (image.values::<u8>()[index * size..][..size].to_vec(), image.alpha()[index])
     };
-    let lattice = Lattice { pixel: (0.17, 0.5), ..LATTICE };
-    for (geometry, count) in [points(None), tangle(None)] {
+    let grid = RasterGrid { pixel: (0.17, 0.5), ..GRID };
+    for (geometry, count) in [points(None), mixed_geometry(None)] {
         let burns = burns(count).map(Arc::new).map(Method::Burn);
         for (index, method) in
             burns.chain(drawings(count).map(Arc::new).map(Method::Draw)).enumerate()
         {
-            let made = |corner, size| {
-                let plan = Plan::of_shapes(geometry.plan(&lattice, corner, size, method.clone()));
-                picture(render_on_cpu(&plan, |_| Ok(Vec::new()), |_, _| {}).unwrap())
+            let render = |corner, size| {
+                let plan = Plan::of_shapes(geometry.plan(&grid, corner, size, method.clone()));
+                image(render_on_cpu(&plan, |_| Ok(Vec::new()), |_, _| {}).unwrap())
             };
-            let whole = made((0, 0), (600, 200));
+            let whole = render((0, 0), (600, 200));
             for (left, top) in [(0, 0), (101, 37), (333, 140), (490, 77)] {
-                let part = made((left.into(), top.into()), (70, 59));
+                let part = render((left.into(), top.into()), (70, 59));
                 for (x, y) in (0..70).flat_map(|x| (0..59).map(move |y| (x, y))) {
-                    let place = [left + x, top + y];
+                    let position = [left + x, top + y];
                     assert_eq!(
                         pixel(&part, [x, y]),
-                        pixel(&whole, place),
-                        "method {index} at {place:?}"
+                        pixel(&whole, position),
+                        "method {index} at {position:?}"
                     );
                 }
             }

@@ -7,8 +7,8 @@ use tilery_decode::{Codec, Predictor, Sample, SampleType, with_sample_type};
 use tilery_geo::Affine;
 use tilery_render::{Plan, RasterBuffer, Resampling, Target, Warp, WarpSource, render_on_cpu};
 
-use crate::rig::picture;
-use crate::scene::{NODATA, Recipe, SMALL, Scene};
+use crate::rig::image;
+use crate::scene::{NODATA, SMALL, Scene, SceneSpec};
 
 pub(crate) const TESTS: [(&str, fn()); 2] = [
     ("codecs_round_trip", codecs_round_trip),
@@ -19,7 +19,7 @@ fn render(plan: &Plan) -> RasterBuffer {
     let fetch = |blocks: &[tilery_decode::Block]| {
         blocks.iter().map(|block| block.decode().map(Into::into)).collect()
     };
-    picture(render_on_cpu(plan, fetch, |_, _| {}).unwrap())
+    image(render_on_cpu(plan, fetch, |_, _| {}).unwrap())
 }
 
 fn codecs_round_trip() {
@@ -36,7 +36,7 @@ fn codecs_round_trip() {
             (random.u32(1..90), random.u32(1..70)),
             (16 * random.u32(1..5), 16 * random.u32(1..5)),
         );
-        let recipe = Recipe {
+        let spec = SceneSpec {
             size,
             block,
             bands: random.u32(1..7),
@@ -45,11 +45,11 @@ fn codecs_round_trip() {
             predictor,
             masked: false,
         };
-        let scene = Scene::new(recipe, &mut random);
-        let found = render(&scene.whole());
+        let scene = Scene::new(spec, &mut random);
+        let actual = render(&scene.whole());
         with_sample_type!(sample, T => {
             let is_same = |(a, b): (&T, &T)| a.to_low_bytes() == b.to_low_bytes() || (a.to_f64().is_nan() && b.to_f64().is_nan());
-            assert!(found.values::<T>().iter().zip(scene.pixels.values::<T>()).all(is_same), "{recipe:?}");
+            assert!(actual.values::<T>().iter().zip(scene.pixels.values::<T>()).all(is_same), "{spec:?}");
         });
     }
 }
@@ -78,12 +78,12 @@ fn warps_follow_a_scalar_reference() {
         let sample = random
             .choice([SampleType::U8, SampleType::I16, SampleType::U32, SampleType::F32])
             .unwrap();
-        let scene = Scene::new(Recipe { sample, bands: random.u32(1..7), ..SMALL }, &mut random);
+        let scene = Scene::new(SceneSpec { sample, bands: random.u32(1..7), ..SMALL }, &mut random);
         let (resampling, scale) =
             (Resampling::ALL[random.usize(..5)], random.choice([0.3, 0.8, 1.4, 2.6]).unwrap());
         let (placement, has_nodata) = (&scene.raster.placement, random.bool());
         let reading = scene.reading(has_nodata.then_some(NODATA), resampling);
-        // In the scene's own system, where positions are exact. Its pixels are sheared and turned.
+        // In the scene's own CRS, where positions are exact. Its pixels are sheared and turned.
         let (step, to_source) = (2000.0 * scale, placement.transform().inverse().unwrap());
         let transform = Affine {
             a: step,
@@ -101,14 +101,14 @@ fn warps_follow_a_scalar_reference() {
             reading: &reading,
             has_neighbours: false,
         };
-        let found =
+        let actual =
             render(&Plan::of_warp(Warp::plan(&source, &target, &mut blocks).unwrap(), blocks));
         let scales = [to_source.a.hypot(to_source.b) * step, to_source.d.hypot(to_source.e) * step];
         let (band, (width, height)) = (random.usize(..reading.bands.len()), placement.size());
         let (mut samples, mut results) =
-            (vec![0.0; (width * height) as usize], vec![0.0; found.shape().pixels()]);
+            (vec![0.0; (width * height) as usize], vec![0.0; actual.shape().pixels()]);
         scene.pixels.load(0, band, &mut samples);
-        found.load(0, band, &mut results);
+        actual.load(0, band, &mut results);
 
         let value = |column: f64, row: f64| {
             let inside =
@@ -122,7 +122,7 @@ fn warps_follow_a_scalar_reference() {
             let (u, v) = to_source.apply(x, y);
             let on_edge = [u, v].iter().any(|position| (position - position.round()).abs() < 1e-5);
             if u < -1e-5 || v < -1e-5 {
-                assert_eq!(found.alpha()[index], 0);
+                assert_eq!(actual.alpha()[index], 0);
             }
             if on_edge || value(u.floor(), v.floor()).is_none() {
                 continue;
@@ -138,13 +138,13 @@ fn warps_follow_a_scalar_reference() {
                         (sum + weight * value, weights + weight, largest.max(value.abs()));
                 }
             }
-            let due = with_sample_type!(sample, T => T::from_f64(sum / weights).to_f64());
+            let expected = with_sample_type!(sample, T => T::from_f64(sum / weights).to_f64());
             // Weights are `f32`. An integer may round the other way, or step off the nodata value.
             let tolerance = 2e-5 * largest + if sample.is_float() { 0.0 } else { 1.0 };
-            if weights > 0.4 * scales[0] * scales[1] && due.is_finite() {
+            if weights > 0.4 * scales[0] * scales[1] && expected.is_finite() {
                 assert!(
-                    (result - due).abs() <= tolerance,
-                    "{sample:?} {resampling:?} {scale}, pixel {index}: {result}, not {due}"
+                    (result - expected).abs() <= tolerance,
+                    "{sample:?} {resampling:?} {scale}, pixel {index}: {result}, not {expected}"
                 );
                 compared += 1;
             }

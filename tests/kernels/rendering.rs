@@ -1,4 +1,4 @@
-//! Pictures and files from the device.
+//! Images and files from the device.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -11,8 +11,8 @@ use tilery_render::{
     Stage, Terrain, TerrainParameters,
 };
 
-use crate::rig::{Rig, assert_same, file, picture};
-use crate::scene::{NODATA, Recipe, SMALL, Scene, whole};
+use crate::rig::{Rig, assert_same, file, image};
+use crate::scene::{NODATA, SMALL, Scene, SceneSpec, whole};
 
 crate::tests![
     warps_equal_the_cpus_for_every_kernel_and_type,
@@ -29,16 +29,16 @@ fn warps_equal_the_cpus_for_every_kernel_and_type(rig: &mut Rig) {
     for (sample, variant) in
         SampleType::ALL.into_iter().flat_map(|sample| (0..3).map(move |variant| (sample, variant)))
     {
-        let recipe = Recipe {
+        let spec = SceneSpec {
             bands: random.u32(2..7) - u32::from(variant != 2),
             sample,
             masked: variant == 1,
             ..SMALL
         };
-        let mut scene = Scene::new(recipe, &mut random);
-        scene.raster.bands.alpha = (variant == 2).then(|| random.u32(..recipe.bands));
+        let mut scene = Scene::new(spec, &mut random);
+        scene.raster.bands.alpha = (variant == 2).then(|| random.u32(..spec.bands));
         if variant == 0 && random.bool() {
-            scene.raster.bands.nodata_values = vec![77.0; recipe.bands as usize];
+            scene.raster.bands.nodata_values = vec![77.0; spec.bands as usize];
         }
         let cases = Resampling::ALL.map(|resampling| {
             (
@@ -54,9 +54,7 @@ fn warps_equal_the_cpus_for_every_kernel_and_type(rig: &mut Rig) {
             }
             scene.plan(&reading, &scene.target(70, scale, &mut random))
         });
-        rig.assert_same_pictures(&plans, |index| {
-            format!("{recipe:?} {variant} {:?}", cases[index])
-        });
+        rig.assert_same_images(&plans, |index| format!("{spec:?} {variant} {:?}", cases[index]));
     }
 }
 
@@ -127,7 +125,7 @@ fn styles_equal_the_cpus(rig: &mut Rig) {
     for sample in
         [SampleType::U8, SampleType::I16, SampleType::U64, SampleType::F32, SampleType::F64]
     {
-        let scene = Scene::new(Recipe { sample, ..SMALL }, &mut random);
+        let scene = Scene::new(SceneSpec { sample, ..SMALL }, &mut random);
         let plans = styles.iter().enumerate().map(|(index, (bands, stages))| {
             let (mut reading, target) = (
                 scene.reading(Some(NODATA), Resampling::Nearest),
@@ -149,17 +147,17 @@ fn styles_equal_the_cpus(rig: &mut Rig) {
                 ..scene.plan(&reading, &target)
             }
         });
-        rig.assert_same_pictures(&plans.collect::<Vec<_>>(), |index| {
+        rig.assert_same_images(&plans.collect::<Vec<_>>(), |index| {
             format!("{sample:?}, style {index}")
         });
     }
 }
 
 /// Plans of grey and of colour: tiny and large, flat, noisy and partly empty.
-fn pictures_to_encode() -> ([Scene; 2], Vec<Plan>) {
+fn images_to_encode() -> ([Scene; 2], Vec<Plan>) {
     let mut random = Rng::with_seed(23);
     let scenes = [1, 3].map(|bands| {
-        Scene::new(Recipe { bands, size: (600, 600), block: (128, 128), ..SMALL }, &mut random)
+        Scene::new(SceneSpec { bands, size: (600, 600), block: (128, 128), ..SMALL }, &mut random)
     });
     let cases = [
         (1, 1.0),
@@ -187,13 +185,13 @@ fn pictures_to_encode() -> ([Scene; 2], Vec<Plan>) {
 }
 
 fn jpegs_have_the_cpus_bytes(rig: &mut Rig) {
-    let (_scenes, mut plans) = pictures_to_encode();
+    let (_scenes, mut plans) = images_to_encode();
     plans.iter_mut().for_each(|plan| plan.output = Output::Jpeg);
     // One batch then runs both encoding kernels.
     plans[1].output = Output::Png;
-    for (plan, found) in plans.iter().zip(rig.on_gpu(&plans)) {
+    for (plan, actual) in plans.iter().zip(rig.on_gpu(&plans)) {
         let is_png = matches!(plan.output, Output::Png);
-        assert!(is_png || file(found) == file(rig.on_cpu(plan)), "{:?}", plan.shape);
+        assert!(is_png || file(actual) == file(rig.on_cpu(plan)), "{:?}", plan.shape);
     }
 }
 
@@ -204,7 +202,7 @@ fn outputs_that_depend_on_opacity_equal_the_cpus(rig: &mut Rig) {
         (Output::JpegIfOpaque, &[]),
         (Output::Png, &[Stage::Opaque]),
     ] {
-        let (_scenes, mut plans) = pictures_to_encode();
+        let (_scenes, mut plans) = images_to_encode();
         for plan in &mut plans {
             plan.output = output.clone();
             plan.stages.extend_from_slice(stages);
@@ -225,23 +223,24 @@ fn outputs_that_depend_on_opacity_equal_the_cpus(rig: &mut Rig) {
 }
 
 fn an_independent_decoder_reads_every_png(rig: &mut Rig) {
-    let (_scenes, mut plans) = pictures_to_encode();
-    let pictures: Vec<_> = plans.iter().map(|plan| picture(rig.on_cpu(plan))).collect();
+    let (_scenes, mut plans) = images_to_encode();
+    let images: Vec<_> = plans.iter().map(|plan| image(rig.on_cpu(plan))).collect();
     plans.iter_mut().for_each(|plan| plan.output = Output::Png);
     let mut colour_types = Vec::new();
-    for ((plan, found), due) in plans.iter().zip(rig.on_gpu(&plans)).zip(pictures) {
-        let (found, from_cpu) = (file(found), file(rig.on_cpu(plan)));
-        let decoded = image::load_from_memory(&found).unwrap();
+    for ((plan, actual), expected) in plans.iter().zip(rig.on_gpu(&plans)).zip(images) {
+        let (actual, from_cpu) = (file(actual), file(rig.on_cpu(plan)));
+        let decoded = image::load_from_memory(&actual).unwrap();
         colour_types.push(decoded.color().channel_count());
-        let colours = due.values::<u8>().chunks(due.shape().bands as usize).zip(due.alpha());
-        let due = colours.flat_map(|(colour, &alpha)| {
+        let colours =
+            expected.values::<u8>().chunks(expected.shape().bands as usize).zip(expected.alpha());
+        let expected = colours.flat_map(|(colour, &alpha)| {
             [colour[0], colour[1 % colour.len()], colour[2 % colour.len()], alpha]
         });
-        assert!(decoded.to_rgba8().into_raw() == due.collect::<Vec<_>>(), "{:?}", plan.shape);
+        assert!(decoded.to_rgba8().into_raw() == expected.collect::<Vec<_>>(), "{:?}", plan.shape);
         assert!(
-            found.len() <= from_cpu.len() * 21 / 20,
+            actual.len() <= from_cpu.len() * 21 / 20,
             "{} bytes, and {} from the CPU",
-            found.len(),
+            actual.len(),
             from_cpu.len()
         );
         // The `image` crate does not check zlib's checksum or length; libdeflate does.
@@ -253,12 +252,12 @@ fn an_independent_decoder_reads_every_png(rig: &mut Rig) {
         ];
         assert_eq!(
             libdeflater::Decompressor::new()
-                .zlib_decompress(&found[41..found.len() - 16], &mut rows),
+                .zlib_decompress(&actual[41..actual.len() - 16], &mut rows),
             Ok(rows.len())
         );
         assert_eq!(
-            libdeflater::crc32(&found[37..found.len() - 16]).to_be_bytes(),
-            found[found.len() - 16..][..4]
+            libdeflater::crc32(&actual[37..actual.len() - 16]).to_be_bytes(),
+            actual[actual.len() - 16..][..4]
         );
     }
     assert!((1..=4).all(|channels| colour_types.contains(&channels)), "{colour_types:?}");
@@ -269,10 +268,10 @@ fn cogs_hold_the_cpus_pixels(rig: &mut Rig) {
     for (sample, side) in
         SampleType::ALL.into_iter().zip([256, 530, 33, 100, 1, 64, 70, 17, 130, 90])
     {
-        let scene = Scene::new(Recipe { sample, bands: random.u32(1..4), ..SMALL }, &mut random);
+        let scene = Scene::new(SceneSpec { sample, bands: random.u32(1..4), ..SMALL }, &mut random);
         let target = scene.target(side, 170.0 / f64::from(side.max(50)), &mut random);
         let mut plan = scene.plan(&scene.reading(None, Resampling::Nearest), &target);
-        let due = picture(rig.on_cpu(&plan));
+        let expected = image(rig.on_cpu(&plan));
         plan.output = Output::Cog(Box::new(Description {
             place: Some((target.transform, Crs::web_mercator().to_geokeys())),
             ..Description::default()
@@ -281,7 +280,7 @@ fn cogs_hold_the_cpus_pixels(rig: &mut Rig) {
         saved.write_all(&file(rig.on_gpu(&[plan]).remove(0))).unwrap();
         let raster =
             Raster::open(&Source::new(saved.path()).unwrap(), &OpenOptions::default()).unwrap();
-        assert_same(&picture(rig.on_cpu(&whole(&raster))), &due, sample.name());
+        assert_same(&image(rig.on_cpu(&whole(&raster))), &expected, sample.name());
     }
 }
 
@@ -289,7 +288,7 @@ fn a_batch_of_tiles_costs_one_transfer_and_at_most_two_synchronisations(rig: &mu
     let mut random = Rng::with_seed(25);
     for (count, scale) in [(1, 0.2), (64, 2.0), (7, 0.2)] {
         let scene =
-            Scene::new(Recipe { size: (600, 600), block: (128, 128), ..SMALL }, &mut random);
+            Scene::new(SceneSpec { size: (600, 600), block: (128, 128), ..SMALL }, &mut random);
         let plan = |_| Plan {
             output: Output::Png,
             ..scene.plan(
@@ -298,7 +297,7 @@ fn a_batch_of_tiles_costs_one_transfer_and_at_most_two_synchronisations(rig: &mu
             )
         };
         let plans: Vec<_> = (0..count).map(plan).collect();
-        // Blocks that the CPU decoded cross with the compressed ones.
+        // Blocks that the CPU decoded are uploaded with the compressed ones.
         let mut supplies: Vec<_> = plans.iter().map(|plan| rig.supplies(plan)).collect();
         supplies[0][0] = Supply::Decoded(Arc::new(plans[0].blocks[0].decode().unwrap()));
         let (uploads, syncs) = (rig.metrics.gpu.uploads(), rig.metrics.gpu.syncs());

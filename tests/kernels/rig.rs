@@ -47,7 +47,7 @@ impl Rig {
         render_on_cpu(plan, |blocks| self.pools.blocks.get_all(blocks), |_, _| {}).unwrap()
     }
 
-    /// Every block that the device can decode, it does.
+    /// Supplies for a plan in which the device decodes every block that it can.
     pub(crate) fn supplies(&self, plan: &Plan) -> Vec<Supply> {
         let decoded = self.pools.blocks.get_all(&plan.blocks).unwrap();
         let supply = |(block, decoded): (&Block, _)| {
@@ -84,10 +84,10 @@ impl Rig {
         results
     }
 
-    /// `name` describes the plan with an index.
-    pub(crate) fn assert_same_pictures(&mut self, plans: &[Plan], name: impl Fn(usize) -> String) {
-        for (index, (plan, found)) in plans.iter().zip(self.on_gpu(plans)).enumerate() {
-            assert_same(&picture(found), &picture(self.on_cpu(plan)), &name(index));
+    /// Asserts that both back ends render the same images. `name` describes the plan with an index.
+    pub(crate) fn assert_same_images(&mut self, plans: &[Plan], name: impl Fn(usize) -> String) {
+        for (index, (plan, actual)) in plans.iter().zip(self.on_gpu(plans)).enumerate() {
+            assert_same(&image(actual), &image(self.on_cpu(plan)), &name(index));
         }
     }
 
@@ -100,29 +100,29 @@ impl Rig {
     }
 }
 
-pub(crate) fn picture(rendered: Rendered) -> RasterBuffer {
-    let Rendered::Pixels(picture) = rendered else { panic!("a file where a picture was due") };
-    picture
+pub(crate) fn image(rendered: Rendered) -> RasterBuffer {
+    let Rendered::Pixels(image) = rendered else { panic!("expected pixels, not a file") };
+    image
 }
 
 pub(crate) fn file(rendered: Rendered) -> Vec<u8> {
-    let Rendered::File(file) = rendered else { panic!("a picture where a file was due") };
+    let Rendered::File(file) = rendered else { panic!("expected a file, not pixels") };
     file.into()
 }
 
-pub(crate) fn assert_same(found: &RasterBuffer, due: &RasterBuffer, name: &str) {
-    assert_eq!(found.shape(), due.shape(), "{name}");
-    let pixels = |picture: &'_ RasterBuffer| {
-        let values = picture.values::<u8>().chunks(picture.shape().pixel_bytes());
-        values.map(<[u8]>::to_vec).zip(picture.alpha().iter().copied()).collect::<Vec<_>>()
+pub(crate) fn assert_same(actual: &RasterBuffer, expected: &RasterBuffer, name: &str) {
+    assert_eq!(actual.shape(), expected.shape(), "{name}");
+    let pixels = |image: &'_ RasterBuffer| {
+        let values = image.values::<u8>().chunks(image.shape().pixel_bytes());
+        values.map(<[u8]>::to_vec).zip(image.alpha().iter().copied()).collect::<Vec<_>>()
     };
-    if found != due {
-        let (index, (found, due)) = pixels(found)
+    if actual != expected {
+        let (index, (actual, expected)) = pixels(actual)
             .into_iter()
-            .zip(pixels(due))
+            .zip(pixels(expected))
             .enumerate()
-            .find(|(_, (found, due))| found != due)
+            .find(|(_, (actual, expected))| actual != expected)
             .unwrap();
-        panic!("{name}: pixel {index} is {found:?}, not {due:?}");
+        panic!("{name}: pixel {index} is {actual:?}, not {expected:?}");
     }
 }

@@ -16,7 +16,7 @@ use tilery_render::{
 pub(crate) const NODATA: Nodata = Nodata::Integer(77);
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Recipe {
+pub(crate) struct SceneSpec {
     pub(crate) size: (u32, u32),
     pub(crate) block: (u32, u32),
     pub(crate) bands: u32,
@@ -26,7 +26,7 @@ pub(crate) struct Recipe {
     pub(crate) masked: bool,
 }
 
-pub(crate) const SMALL: Recipe = Recipe {
+pub(crate) const SMALL: SceneSpec = SceneSpec {
     size: (150, 110),
     block: (48, 32),
     bands: 3,
@@ -38,20 +38,20 @@ pub(crate) const SMALL: Recipe = Recipe {
 
 pub(crate) struct Scene {
     pub(crate) raster: Raster,
-    /// What the file was made from, opaque throughout.
+    /// The pixels that the file was written from, opaque throughout.
     pub(crate) pixels: RasterBuffer,
     pub(crate) file: NamedTempFile,
 }
 
-/// Stretches of noise, of slopes and of one value, with nodata, and for floats NaN and infinity.
+/// Runs of noise, of slopes and of one value, with nodata, and for floats NaN and infinity.
 pub(crate) fn pixels(shape: RasterShape, random: &mut Rng) -> RasterBuffer {
-    let mut picture = RasterBuffer::new(shape);
+    let mut image = RasterBuffer::new(shape);
     with_sample_type!(shape.sample, T => {
-        let (values, alpha) = picture.parts_mut::<T>();
+        let (values, alpha) = image.parts_mut::<T>();
         alpha.fill(255);
-        for stretch in values.chunks_mut(random.usize(30..3000)) {
+        for run in values.chunks_mut(random.usize(30..3000)) {
             let (kind, base) = (random.u8(..8), random.f64() * 100.0);
-            for (index, value) in stretch.iter_mut().enumerate() {
+            for (index, value) in run.iter_mut().enumerate() {
                 *value = match kind {
                     0 => T::from_low_bytes(random.u64(..)),
                     1 => T::from_f64(base),
@@ -62,17 +62,17 @@ pub(crate) fn pixels(shape: RasterShape, random: &mut Rng) -> RasterBuffer {
             }
         }
     });
-    picture
+    image
 }
 
 impl Scene {
-    pub(crate) fn new(recipe: Recipe, random: &mut Rng) -> Self {
-        Self::at(recipe, &Affine::scaling(1.0, 1.0), random)
+    pub(crate) fn new(spec: SceneSpec, random: &mut Rng) -> Self {
+        Self::at(spec, &Affine::scaling(1.0, 1.0), random)
     }
 
-    /// A scene whose pixels `place` maps to those of one from [`Self::new`].
-    pub(crate) fn at(recipe: Recipe, place: &Affine, random: &mut Rng) -> Self {
-        let Recipe { size, block, bands, sample, codec, predictor, masked } = recipe;
+    /// A scene whose pixels `offset` maps to those of one from [`Self::new`].
+    pub(crate) fn at(spec: SceneSpec, offset: &Affine, random: &mut Rng) -> Self {
+        let SceneSpec { size, block, bands, sample, codec, predictor, masked } = spec;
         let values =
             Encoding { block, bands, sample, bits: 8 * sample.bytes() as u32, codec, predictor };
         let mask = Encoding {
@@ -86,7 +86,7 @@ impl Scene {
         let entries = [(Role::Full, values), (Role::Mask, mask)]
             .map(|(role, encoding)| ImageEntry { role, size, encoding });
         let entries = &entries[..=usize::from(masked)];
-        let mut pictures: Vec<_> = entries
+        let mut images: Vec<_> = entries
             .iter()
             .map(|entry| {
                 pixels(RasterShape::new(size, entry.encoding.bands, entry.encoding.sample), random)
@@ -94,24 +94,24 @@ impl Scene {
             .collect();
         let transform =
             Affine { a: 2000.0, b: 300.0, c: 400_000.0, d: 200.0, e: -2000.0, f: 6_000_000.0 };
-        let place = Some((place.then(&transform), Crs::from_epsg(32633).unwrap().to_geokeys()));
+        let place = Some((offset.then(&transform), Crs::from_epsg(32633).unwrap().to_geokeys()));
         let description = Description { place, ..Description::default() };
         let mut writer =
             TiffWriter::new(NamedTempFile::new().unwrap(), description, entries.iter().copied())
                 .unwrap();
-        for (index, (entry, picture)) in entries.iter().zip(&pictures).enumerate() {
+        for (index, (entry, image)) in entries.iter().zip(&images).enumerate() {
             let (width, height) = entry.encoding.block;
             for corner in (0..size.1)
                 .step_by(height as usize)
                 .flat_map(|y| (0..size.0).step_by(width as usize).map(move |x| (x, y)))
             {
-                writer.append(index, &encode_block(picture, corner, entry.encoding)).unwrap();
+                writer.append(index, &encode_block(image, corner, entry.encoding)).unwrap();
             }
         }
         let file = writer.finish().unwrap();
         let raster =
             Raster::open(&Source::new(file.path()).unwrap(), &OpenOptions::default()).unwrap();
-        Self { raster, pixels: pictures.swap_remove(0), file }
+        Self { raster, pixels: images.swap_remove(0), file }
     }
 
     pub(crate) fn verify(&self) {
@@ -121,18 +121,12 @@ impl Scene {
     }
 
     pub(crate) fn reading(&self, nodata: Option<Nodata>, resampling: Resampling) -> Reading {
-        Reading {
-            bands: self.raster.bands.values(),
-            missing: Missing::new(self.raster.sample(), nodata),
-            resampling,
-            opaque: None,
-            ignores_alpha: false,
-            coarsening: 1.0,
-            conversion: Vec::new(),
-        }
+        let missing = Missing::new(self.raster.sample(), nodata);
+        Reading { resampling, ..Reading::new(self.raster.bands.values(), missing) }
     }
 
-    /// A square in Web Mercator about a place in the scene, with `scale` source pixels to each of its own.
+    /// A square in Web Mercator around a point in the scene, with `scale` source pixels per output
+    /// pixel.
     pub(crate) fn target(&self, side: u32, scale: f64, random: &mut Rng) -> Target {
         let view = self.raster.placement.view(&Crs::web_mercator());
         let (bounds, step) = (view.footprint()[0], scale / view.density().unwrap());
@@ -148,26 +142,14 @@ impl Scene {
         }
     }
 
-    pub(crate) fn warp(
-        &self,
-        reading: &Reading,
-        target: &Target,
-        blocks: &mut Vec<tilery_decode::Block>,
-    ) -> Option<Warp> {
-        let view = self.raster.placement.view(&Crs::web_mercator());
-        Warp::plan(
-            &WarpSource { raster: &self.raster, view: &view, reading, has_neighbours: false },
-            target,
-            blocks,
-        )
-    }
-
     pub(crate) fn plan(&self, reading: &Reading, target: &Target) -> Plan {
         let mut blocks = Vec::new();
-        Plan::of_warp(self.warp(reading, target, &mut blocks).unwrap(), blocks)
+        let view = &self.raster.placement.view(&Crs::web_mercator());
+        let source = WarpSource { raster: &self.raster, view, reading, has_neighbours: false };
+        Plan::of_warp(Warp::plan(&source, target, &mut blocks).unwrap(), blocks)
     }
 
-    /// A plan for all its pixels as they are.
+    /// A plan that copies all the scene's pixels unchanged.
     pub(crate) fn whole(&self) -> Plan {
         whole(&self.raster)
     }
@@ -175,15 +157,7 @@ impl Scene {
 
 pub(crate) fn whole(raster: &Raster) -> Plan {
     let (image, mut blocks) = (raster.full(), Vec::new());
-    let reading = Reading {
-        bands: raster.bands.values(),
-        missing: Missing::new(image.sample, None),
-        resampling: Resampling::Nearest,
-        opaque: None,
-        ignores_alpha: false,
-        coarsening: 1.0,
-        conversion: Vec::new(),
-    };
+    let reading = Reading::new(raster.bands.values(), Missing::new(image.sample, None));
     Plan::of_warp(
         Warp::window(
             raster,
@@ -197,17 +171,15 @@ pub(crate) fn whole(raster: &Raster) -> Plan {
     )
 }
 
-fn encode_block(picture: &RasterBuffer, (left, top): (u32, u32), encoding: Encoding) -> Vec<u8> {
+fn encode_block(image: &RasterBuffer, (left, top): (u32, u32), encoding: Encoding) -> Vec<u8> {
     let (shape, mut block) = (
-        picture.shape(),
+        image.shape(),
         RasterBuffer::new(RasterShape::new(encoding.block, encoding.bands, encoding.sample)),
     );
     let (bytes, row_bytes) =
         (block.parts_mut::<u8>().0, encoding.block.0 as usize * shape.pixel_bytes());
-    let rows = picture
-        .values::<u8>()
-        .chunks(shape.width as usize * shape.pixel_bytes())
-        .skip(top as usize);
+    let rows =
+        image.values::<u8>().chunks(shape.width as usize * shape.pixel_bytes()).skip(top as usize);
     for (from, to) in rows.zip(bytes.chunks_mut(row_bytes)) {
         to.iter_mut()
             .zip(&from[left as usize * shape.pixel_bytes()..])

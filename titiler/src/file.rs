@@ -2,7 +2,7 @@
 
 use tilery_decode::{Description, SampleType};
 use tilery_engine::Error;
-use tilery_render::{Banded, RasterBuffer, encode_jpeg, encode_webp};
+use tilery_render::{ImageWithMask, RasterBuffer, encode_jpeg, encode_webp};
 
 use crate::params::{Param, QueryParams, RequestError};
 use crate::render_params::Purpose;
@@ -112,7 +112,7 @@ impl Writing<'_> {
                 alpha.fill(255);
             }
         }
-        let banded = Banded { picture: &picture, has_mask };
+        let banded = ImageWithMask { image: &picture, has_mask };
         let rgb = shape.bands == 3 && shape.sample == SampleType::U8;
         match file_type {
             FileType::Jpeg => Ok(encode_jpeg(&picture)),

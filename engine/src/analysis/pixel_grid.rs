@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tilery_geo::{Affine, Bounds, Crs, Placement, ground_metres};
-use tilery_rasterize::{Geometry, Lattice};
+use tilery_rasterize::{Geometry, RasterGrid};
 use tilery_vector::Shapes;
 
 use crate::Error;
@@ -250,11 +250,11 @@ pub(crate) async fn geometry_on_pixels(
     vectors: &Arc<VectorSource>,
     crs: &Crs,
     transform: Affine,
-) -> Result<(Arc<Geometry>, Lattice), Error> {
+) -> Result<(Arc<Geometry>, RasterGrid), Error> {
     let geometry = planner.features().geometry(vectors, crs, None).await?;
     let Affine { a, b, c, d, e, f } = transform;
     if b == 0.0 && d == 0.0 && a > 0.0 && e < 0.0 {
-        return Ok((geometry, Lattice { origin: (c, f), pixel: (a, -e) }));
+        return Ok((geometry, RasterGrid { origin: (c, f), pixel: (a, -e) }));
     }
     let inverse = transform
         .inverse()
@@ -271,7 +271,7 @@ pub(crate) async fn geometry_on_pixels(
                 .for_each(|(kind, path)| turned.push_path(kind, path.iter().map(on_grid)));
             turned.end_feature(shapes.types()[feature]);
         }
-        let lattice = Lattice { origin: (0.0, 0.0), pixel: (1.0, 1.0) };
+        let lattice = RasterGrid { origin: (0.0, 0.0), pixel: (1.0, 1.0) };
         Ok((Arc::new(Geometry::new(Arc::new(turned), None)), lattice))
     })
     .await

@@ -8,10 +8,10 @@ use tilery_config::{InflateChoice, Settings};
 use tilery_decode::{Description, Missing, OpenOptions, Raster, SampleType, Source, Supply};
 use tilery_geo::{Affine, Bounds, Crs};
 use tilery_gpu::Device;
-use tilery_rasterize::{Burn, Geometry, Lattice, Merge, Method};
+use tilery_rasterize::{Burn, Geometry, Merge, Method, RasterGrid};
 use tilery_render::{
-    Output, Plan, RasterBuffer, RasterShape, Reading, Rendered, Resampling, Target, Warp,
-    WarpSource, encode_cog, render_on_cpu,
+    Output, Plan, RasterBuffer, RasterShape, Reading, Rendered, Target, Warp, WarpSource,
+    encode_cog, render_on_cpu,
 };
 use tilery_vector::{GeometryType, PathKind, Shapes};
 
@@ -53,15 +53,7 @@ pub fn self_test(settings: &Settings, with_gpu: bool) -> Result<Option<GpuMeasur
         &[&scene],
     ))?;
     let raster = Raster::open(&Source::new(file.path())?, &OpenOptions::default())?;
-    let reading = Reading {
-        bands: vec![0, 1, 2],
-        missing: Missing::new(SampleType::U8, None),
-        resampling: Resampling::Nearest,
-        opaque: None,
-        ignores_alpha: false,
-        coarsening: 1.0,
-        conversion: Vec::new(),
-    };
+    let reading = Reading::new(vec![0, 1, 2], Missing::new(SampleType::U8, None));
     let (source, mut blocks) = (
         WarpSource {
             raster: &raster,
@@ -153,8 +145,10 @@ fn triangle() -> Plan {
         fill: Some(0.0),
         sample: SampleType::U8,
     };
-    let (geometry, lattice) =
-        (Geometry::new(Arc::new(shapes), None), Lattice { origin: (0.0, side), pixel: (1.0, 1.0) });
+    let (geometry, lattice) = (
+        Geometry::new(Arc::new(shapes), None),
+        RasterGrid { origin: (0.0, side), pixel: (1.0, 1.0) },
+    );
     Plan::of_shapes(geometry.plan(&lattice, (0, 0), (SIDE, SIDE), Method::Burn(Arc::new(burn))))
 }
 

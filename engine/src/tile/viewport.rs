@@ -3,7 +3,7 @@
 use tilery_config::Limits;
 use tilery_decode::Description;
 use tilery_geo::{Affine, Bounds, Crs, TileGrid};
-use tilery_rasterize::Lattice;
+use tilery_rasterize::RasterGrid;
 use tilery_render::RasterShape;
 
 use super::grids::Grids;
@@ -39,7 +39,7 @@ pub struct Viewport {
     pub bounds: Bounds,
     pub size: (u32, u32),
     /// The pixels that it shares with its neighbours.
-    pub lattice: Lattice,
+    pub lattice: RasterGrid,
     /// Its first pixel there.
     pub(crate) corner: (i64, i64),
     /// Its pixels to one pixel of a style's sizes.
@@ -50,7 +50,7 @@ impl Viewport {
     pub fn new(crs: Crs, bounds: Bounds, size: (u32, u32)) -> Self {
         let transform = Affine::north_up(bounds, size.0, size.1);
         let lattice =
-            Lattice { origin: (bounds.west, bounds.north), pixel: (transform.a, -transform.e) };
+            RasterGrid { origin: (bounds.west, bounds.north), pixel: (transform.a, -transform.e) };
         Self { crs, bounds, size, lattice, corner: (0, 0), scale: 1 }
     }
 
@@ -93,7 +93,7 @@ impl Viewport {
             crs: grid.crs().clone(),
             bounds,
             size: (size.0 * scale, size.1 * scale),
-            lattice: Lattice { origin, pixel: (pixel, pixel) },
+            lattice: RasterGrid { origin, pixel: (pixel, pixel) },
             corner: (pixels(bounds.west - origin.0), pixels(origin.1 - bounds.north)),
             scale,
         })

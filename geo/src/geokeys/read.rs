@@ -1,4 +1,4 @@
-//! GeoKeys to a CRS, as GDAL reads them: codes first, then keys that override them.
+//! Reads a CRS from GeoKeys as GDAL does: codes first, then the keys that override them.
 
 use super::{GeoKeys, key};
 use crate::datum::{Datum, Ellipsoid, Helmert};
@@ -37,7 +37,8 @@ fn embedded_wkt(keys: &GeoKeys) -> Option<&str> {
     keys.ascii.split_once(key::WKT_PREFIX)?.1.split('|').next()
 }
 
-/// The keys have no method for Web Mercator, so writers put plain Mercator beside its name or code.
+/// Whether a name or code says Web Mercator. The keys have no method for it, so writers put plain
+/// Mercator.
 fn cites_web_mercator(keys: &GeoKeys) -> bool {
     let names_it = |text: &str| {
         text.contains("Mercator_Auxiliary_Sphere") || text.ends_with("WGS 84 / Pseudo-Mercator")

@@ -15,7 +15,7 @@ use crate::{Bounds, Crs, GeoError};
 pub struct TileGrid {
     id: Arc<str>,
     crs: Crs,
-    /// Never empty, and at most 256.
+    /// The levels, coarsest first: never empty, and at most 256.
     levels: Arc<[Level]>,
     metadata: Arc<Metadata>,
 }
@@ -59,7 +59,7 @@ impl TileGrid {
         ogc_json::read(text)
     }
 
-    /// The same tiles with another number of pixels across, under the id `{id}-{pixels}`.
+    /// A copy with the same tiles at another pixel width, under the id `{id}-{pixels}`.
     pub fn with_tile_width(&self, pixels: u32) -> TileGrid {
         let resized = |level: &Level| Level {
             units_per_pixel: level.stride().0 / f64::from(pixels),

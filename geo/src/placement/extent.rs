@@ -1,6 +1,6 @@
 //! The longitudes and latitudes that a raster covers.
 //!
-//! Their extremes lie on the raster's outline, on the map's own edge where that cuts through the
+//! The extremes lie on the raster's outline, on the map's own edge where that cuts through the
 //! image, or at a pole.
 
 use super::{Georeference, sample_grid};

@@ -87,7 +87,7 @@ impl View {
 
     /// Typical full-resolution pixels per output unit, along the image's coarser axis.
     ///
-    /// It is the median over the part of the image that the output CRS can show.
+    /// This is the median over the part of the image that the output CRS can show.
     pub fn density(&self) -> Option<f64> {
         self.density
     }

@@ -57,11 +57,11 @@ pub(crate) enum Method {
 /// How a method lays out the globe, which decides where its formulas can be trusted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Family {
-    /// A rectangle that repeats along x.
+    /// Cylindrical: a rectangle that repeats along x.
     Cylinder,
-    /// A fan, cut opposite the central meridian.
+    /// Conic: a fan, cut opposite the central meridian.
     Conic,
-    /// A curved outline, cut opposite the central meridian.
+    /// Pseudocylindrical and similar: a curved outline, cut opposite the central meridian.
     World,
     /// The whole globe around one point.
     Azimuthal,
@@ -214,7 +214,7 @@ impl Method {
         }
     }
 
-    /// The method with a simplified WKT name, and the axes that it implies.
+    /// The method with a normalised WKT name, and the axes that it implies.
     pub(crate) fn from_wkt(name: &str) -> Option<(Method, Axes)> {
         let is_named =
             |entry: &Entry| entry.names.split(',').any(|alias| normalised_name(alias) == name);

@@ -83,7 +83,7 @@ impl Projection {
         let differs = |parameter: Parameter| {
             let gap = self[parameter] - other[parameter];
             match parameter {
-                // ESRI's WKT leaves it out.
+                // ESRI's WKT leaves out the grid angle.
                 GridAngle => false,
                 Scale => gap.abs() > 1e-6,
                 _ if parameter.is_angle() => wrap(gap, 0.0, 360.0).abs() > 1e-4,

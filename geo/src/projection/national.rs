@@ -66,7 +66,7 @@ pub(super) fn modify_krovak((east, north): (f64, f64), sign: f64) -> (f64, f64) 
 pub(super) struct ColombiaUrban {
     pub(super) origin_latitude: f64,
     eccentricity_squared: f64,
-    /// In semi-major axes.
+    /// The plane's height, in semi-major axes.
     height: f64,
 }
 

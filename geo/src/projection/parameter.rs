@@ -9,7 +9,7 @@ use crate::GeoError;
 pub(crate) enum Parameter {
     Latitude,
     Longitude,
-    /// Also the latitude of true scale.
+    /// The first standard parallel, or the latitude of true scale.
     FirstParallel,
     SecondParallel,
     Azimuth,

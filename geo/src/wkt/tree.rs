@@ -3,7 +3,7 @@
 use crate::GeoError;
 use crate::error::excerpt;
 
-/// Real definitions nest about eight deep.
+/// The nesting limit. Real definitions nest about eight deep.
 const MAX_DEPTH: usize = 32;
 
 #[derive(Debug)]

@@ -58,7 +58,7 @@ __device__ inline u32 first_ring(const Work &work, u32 task) {
   return count_below(work.ring_order, work.out.ring_count, u64(first_half_edge(work, task)) << 32);
 }
 
-// Runs twice: to count, and then to write.
+// Lists the non-empty pieces. It runs twice: to count, and then to write.
 KERNEL(THREADS) find_pieces(Work &work, u64 writes) {
   FOR_EACH(index, work.task_count) {
     const u32 ring = first_ring(work, index);

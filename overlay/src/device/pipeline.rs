@@ -250,7 +250,7 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    /// For a lane with `scratch` bytes.
+    /// Loads the kernels for a lane with `scratch` bytes.
     pub(super) fn load(
         device: &Arc<Device>,
         compiler: &Compiler,

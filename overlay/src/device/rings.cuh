@@ -33,7 +33,8 @@ KERNEL(THREADS) clear_links(Work &work) {
   }
 }
 
-// Half the table stays empty, so every probe ends. Its order varies, but no choice depends on that.
+// Fills the hash table. Half of it stays empty, so every probe ends. Its order varies, but no
+// choice depends on that.
 KERNEL(THREADS) hash_half_edges(Work &work) {
   FOR_EACH(half_edge, work.half_edge_count) {
     u32 position =

@@ -119,7 +119,8 @@ KERNEL(THREADS) box_features(Work &work) {
   }
 }
 
-// Runs twice: to count, and then to write.
+// Lists the feature pairs whose bounding boxes intersect. It runs twice: to count, and then to
+// write.
 KERNEL(THREADS) find_pairs(Work &work, u64 writes) {
   FOR_EACH(left, is_wanted(work.job, PAIR) ? work.job.left_features : 0) {
     const Box left_box = work.feature_boxes[left];
@@ -146,7 +147,7 @@ KERNEL(THREADS) allocate_tasks(Work &work) {
   allocate_counts(work, work.run_offsets, tasks);
 }
 
-// Runs twice: to count, and then to write.
+// Lists the runs of edges in each task's window. It runs twice: to count, and then to write.
 KERNEL(THREADS) find_runs(Work &work, u64 writes) {
   FOR_EACH(index, work.task_count) {
     const Task task = task_at(work, index);

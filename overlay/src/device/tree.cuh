@@ -65,9 +65,8 @@ __device__ inline u32 level_size(const Tree &tree, u32 level) {
   return (tree.count + (1U << level_bits(level)) - 1) >> level_bits(level);
 }
 
-// Calls `visit(first, end)`, in order, for each run of at most FAN items from `first` to `end`
-// whose bounding boxes pass `test`. Each bounding box costs a step, and it stops short when none is
-// left.
+// Calls `visit(first, end)`, in order, for each run of at most FANOUT items from `first` to `end`
+// whose bounding box passes `test`. Each test costs a step, and the walk stops when none is left.
 template <typename Test, typename Visit>
 __device__ inline void walk(const Tree &tree, u32 first, u32 end, u32 &steps_left, Test test,
                             Visit visit) {

@@ -6,7 +6,7 @@ constexpr u32 CELL_SIDE = 32;
 constexpr double THIN = 0.01;
 constexpr double ON_BORDER = 0.0001;
 
-// One warp's rows of bits, all clear between features.
+// One CUDA warp's rows of bits, all clear between features.
 struct Masks {
   u32 inside[CELL_SIDE];
   u32 covered[CELL_SIDE];
@@ -28,7 +28,7 @@ struct Cover {
     __syncwarp();
   }
 
-  // The covered pixels of this lane's row, which it clears.
+  // Returns and clears the covered pixels of this lane's row.
   __device__ u32 take_row() const {
     __syncwarp();
     const u32 bits = masks.covered[lane_id()] | masks.inside[lane_id()];
@@ -56,7 +56,7 @@ struct Cover {
     }
   }
 
-  __device__ void step_along(Point from, Point to) const {
+  __device__ void bresenham(Point from, Point to) const {
     struct Axis {
       i64 start, change, size;
     };
@@ -69,17 +69,18 @@ struct Cover {
     const Axis major = is_steep ? y : x;
     const Axis minor = is_steep ? x : y;
     const i64 rise = length(minor);
-    const i64 whole = 2 * larger(length(major), 1LL);
+    const i64 denominator = 2 * larger(length(major), 1LL);
     const bool advances = major.change >= 0;
     const i64 first = larger(advances ? -major.start : major.start - major.size + 1, 0LL);
     const i64 last = smaller(advances ? major.size - 1 - major.start : major.start, length(major));
     if (first > last) return;
     // The product can exceed 64 bits, but the remainder after a close guess cannot.
-    i64 risen = i64(2.0 * double(first) * double(rise) / double(whole));
-    i64 error = i64(2 * u64(first) * u64(rise) - u64(risen) * u64(whole)) + whole / 2 - 1;
-    if (error < 0) risen -= 1, error += whole;
+    i64 risen = i64(2.0 * double(first) * double(rise) / double(denominator));
+    i64 error =
+        i64(2 * u64(first) * u64(rise) - u64(risen) * u64(denominator)) + denominator / 2 - 1;
+    if (error < 0) risen -= 1, error += denominator;
     for (i64 step = first; step <= last; ++step, error += 2 * rise) {
-      if (error >= whole) risen += 1, error -= whole;
+      if (error >= denominator) risen += 1, error -= denominator;
       const i64 along = major.start + (advances ? step : -step);
       const i64 across = minor.start + (minor.change >= 0 ? risen : -risen);
       if (across >= 0 && across < minor.size)
@@ -87,7 +88,7 @@ struct Cover {
     }
   }
 
-  __device__ void touch(Point from, Point to, bool is_ring) const {
+  __device__ void mark_touched(Point from, Point to, bool is_ring) const {
     const Point a = to.x < from.x ? to : from;
     const Point b = to.x < from.x ? from : to;
     const double top = smaller(a.y, b.y);
@@ -103,12 +104,12 @@ struct Cover {
       if (!is_dropped(a.y, b.y))
         mark(floor(a.x), floor(b.x - ON_BORDER) + 1.0, floor(a.y), floor(a.y) + 1.0);
     } else {
-      touch_slanted(a, b);
+      mark_touched_slanted(a, b);
     }
   }
 
-  // `a` is the left end.
-  __device__ void touch_slanted(Point a, Point b) const {
+  // Marks the pixels that a slanted edge touches. `a` is its left end.
+  __device__ void mark_touched_slanted(Point a, Point b) const {
     const auto x_at = [=](double y) { return a.x + (y - a.y) * (b.x - a.x) / (b.y - a.y); };
     const bool descends = a.y < b.y;
     const i32 end_row = cell.row(descends ? ceil(b.y) : floor(a.y) + 1.0);
@@ -139,13 +140,13 @@ struct Cover {
     }
     if (path.dimension == AREAS) fill_edge(from, to);
     if (all_touched) {
-      touch(from, to, path.dimension == AREAS);
+      mark_touched(from, to, path.dimension == AREAS);
     } else if (path.dimension == LINES) {
-      step_along(to, from);
+      bresenham(to, from);
     }
   }
 
-  __device__ void beside(double from, double to) const {
+  __device__ void edges_to_left(double from, double to) const {
     if (path.dimension != AREAS) return;
     const i32 end = cell.row(ceil(larger(from, to) - 0.5));
     for (i32 row = cell.row(ceil(smaller(from, to) - 0.5)); row < end; ++row)

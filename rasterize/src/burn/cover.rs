@@ -1,7 +1,7 @@
 //! Which pixels one feature covers, by GDAL's rules. `cover.cuh` is the twin.
 //!
 //! GDAL walks along a line from where it enters the raster. Here each row or step is worked out
-//! from the line's own ends, which gives the same pixels wherever the picture starts.
+//! from the line's own ends, which gives the same pixels wherever the image starts.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ use crate::window::{Cell, EdgeSink, larger, smaller};
 const ROW_WORDS: usize = PART_SIDE as usize / 64;
 /// With `all_touched`, an edge that is narrower or lower than this runs along an axis.
 const THIN: f64 = 0.01;
-/// How near a pixel's border such an edge is on it.
+/// The distance within which an axis-aligned edge counts as on a pixel's border.
 const ON_BORDER: f64 = 0.0001;
 
 /// Rows of bits, all clear between features.
@@ -44,7 +44,7 @@ impl<'a> Cover<'a> {
         Self { cell, all_touched, masks, path: bytemuck::Zeroable::zeroed(), crossed: 0..0 }
     }
 
-    /// Gives the row and the columns of each run of covered pixels, and clears them.
+    /// Calls `run` with the row and columns of each run of covered pixels, and clears them.
     #[inline(always)]
     pub(super) fn drain(mut self, mut run: impl FnMut(usize, Range<usize>)) {
         self.end_polygon();
@@ -90,7 +90,7 @@ impl<'a> Cover<'a> {
         rows
     }
 
-    /// Covers the pixels in both ranges of whole numbers.
+    /// Marks a rectangle of pixels, given by integer ranges of columns and rows.
     #[inline(always)]
     fn mark(&mut self, columns: Range<f64>, rows: Range<f64>) {
         let columns = self.cell.columns(columns.start, columns.end);
@@ -121,7 +121,7 @@ impl<'a> Cover<'a> {
 
     /// Bresenham's line between the ends' pixels.
     #[inline(always)]
-    fn step_along(&mut self, from: Point, to: Point) {
+    fn bresenham(&mut self, from: Point, to: Point) {
         let corner = [self.cell.left, self.cell.top];
         let [start, end] =
             [from, to].map(|point| [0, 1].map(|axis| (point[axis].floor() - corner[axis]) as i64));
@@ -136,12 +136,12 @@ impl<'a> Cover<'a> {
         } else {
             (start[major] - last, start[major])
         };
-        let (first_step, whole) = (first_step.max(0), 2 * steps.max(1));
-        let total = 2 * i128::from(first_step) * i128::from(rise) + i128::from(whole / 2 - 1);
+        let (first_step, denominator) = (first_step.max(0), 2 * steps.max(1));
+        let total = 2 * i128::from(first_step) * i128::from(rise) + i128::from(denominator / 2 - 1);
         let (mut risen, mut error) = if first_step == 0 {
             (0, total as i64)
         } else {
-            ((total / i128::from(whole)) as i64, (total % i128::from(whole)) as i64)
+            ((total / i128::from(denominator)) as i64, (total % i128::from(denominator)) as i64)
         };
         for step in first_step..=last_step.min(steps) {
             let mut pixel = start;
@@ -152,15 +152,15 @@ impl<'a> Cover<'a> {
                 self.masks.covered[row][column / 64] |= 1 << (column % 64);
             }
             error += 2 * rise;
-            if error >= whole {
-                (risen, error) = (risen + 1, error - whole);
+            if error >= denominator {
+                (risen, error) = (risen + 1, error - denominator);
             }
         }
     }
 
-    /// Every pixel that an edge passes through.
+    /// Marks every pixel that an edge passes through, for `all_touched`.
     #[inline(always)]
-    fn touch(&mut self, from: Point, to: Point, is_ring: bool) {
+    fn mark_touched(&mut self, from: Point, to: Point, is_ring: bool) {
         let ([x0, y0], [x1, y1]) = if to[0] < from[0] { (to, from) } else { (from, to) };
         let (top, bottom) = (smaller(y0, y1), larger(y0, y1));
         let is_dropped = |ends: [f64; 2]| {
@@ -209,12 +209,12 @@ impl EdgeSink for Cover<'_> {
             AREAS => {
                 self.fill_edge(from, to);
                 if self.all_touched {
-                    self.touch(from, to, true);
+                    self.mark_touched(from, to, true);
                 }
             }
-            LINES if self.all_touched => self.touch(from, to, false),
+            LINES if self.all_touched => self.mark_touched(from, to, false),
             // GDAL visits a line's vertices backwards, which decides ties.
-            LINES => self.step_along(to, from),
+            LINES => self.bresenham(to, from),
             _ => {
                 let [x, y] = to.map(f64::floor);
                 self.mark(x..x + 1.0, y..y + 1.0);
@@ -223,7 +223,7 @@ impl EdgeSink for Cover<'_> {
     }
 
     #[inline(always)]
-    fn beside(&mut self, from: f64, to: f64) {
+    fn edges_to_left(&mut self, from: f64, to: f64) {
         if u32::from(self.path.dimension) == AREAS {
             for row in self.crossed_rows(smaller(from, to), larger(from, to)) {
                 self.masks.crossings[row][0] ^= 1;

@@ -10,8 +10,8 @@ __device__ inline void add_exactly(u64 *limbs, u32 stride, i32 lowest_power, dou
   const u64 bits = u64(__double_as_longlong(value));
   const i32 biased = i32(bits >> 52) & 0x7ff;
   const i32 shift = larger(biased, 1) - 1075 - lowest_power;
-  const u64 whole = bits << 12 >> 12 | u64(biased != 0) << 52;
-  const u64 digits = whole >> smaller(larger(-shift, 0), 63);
+  const u64 mantissa = bits << 12 >> 12 | u64(biased != 0) << 52;
+  const u64 digits = mantissa >> smaller(larger(-shift, 0), 63);
   const u32 first = larger(shift, 0) / LIMB_BITS;
   const u32 within = larger(shift, 0) % LIMB_BITS;
   const u64 upper = digits >> (LIMB_BITS - within);

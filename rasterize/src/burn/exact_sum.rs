@@ -1,4 +1,5 @@
-//! Sums of floats as wide fixed-point numbers, rounded once at the end. `exact_sum.cuh` is the twin.
+//! Sums of floats as wide fixed-point numbers, rounded once at the end. `exact_sum.cuh` is the
+//! twin.
 //!
 //! Each limb stands for 32 bits and is held in 64, so carries can wait until the end.
 
@@ -8,23 +9,23 @@ const LIMB_BITS: i32 = 32;
 const LIMB_MASK: i64 = 0xffff_ffff;
 const VALUES_PER_THREAD: usize = 1 << 15;
 
-/// A fixed-point form that holds every value of a column exactly.
+/// A fixed-point format that holds every value of a column exactly.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Limbs {
+pub(super) struct FixedPoint {
     /// The first limb's unit is two to this power.
     pub(super) lowest_power: i32,
     pub(super) count: u32,
 }
 
-/// A finite value's size as a whole number times a power of two.
+/// A finite value's magnitude as an integer times a power of two.
 #[inline(always)]
 fn decompose(value: f64) -> (u64, i32) {
     let (biased, fraction) = ((value.to_bits() >> 52) as i32 & 0x7ff, value.to_bits() << 12 >> 12);
     (fraction | u64::from(biased != 0) << 52, biased.max(1) - 1075)
 }
 
-impl Limbs {
-    pub(super) const WHOLE_NUMBERS: Self = Self { lowest_power: 0, count: 1 };
+impl FixedPoint {
+    pub(super) const INTEGERS: Self = Self { lowest_power: 0, count: 1 };
 
     pub(super) fn for_values(values: &[f64]) -> Self {
         let widen = |a: (i32, i32), b: (i32, i32)| (a.0.min(b.0), a.1.max(b.1));
@@ -40,13 +41,13 @@ impl Limbs {
                 .reduce(widen)
         };
         let range = values.par_chunks(VALUES_PER_THREAD).filter_map(of_piece).reduce_with(widen);
-        range.map_or(Self::WHOLE_NUMBERS, |(lowest_power, highest)| Self {
+        range.map_or(Self::INTEGERS, |(lowest_power, highest)| Self {
             lowest_power,
             count: ((highest - lowest_power) / LIMB_BITS + 1) as u32,
         })
     }
 
-    /// What a value of the column adds to which limbs.
+    /// The limbs that a value of the column adds to, and the amounts.
     #[inline(always)]
     pub(super) fn pieces(self, value: f64) -> impl Iterator<Item = (usize, i64)> {
         let (digits, power) = decompose(value);
@@ -74,7 +75,7 @@ impl Limbs {
         let Some(([high, middle, low], below, index)) = highest else { return 0.0 };
         let spare = high.leading_zeros() - 32;
         let kept = (high << 32 | middle) << spare | low << spare >> 32;
-        // The lowest of 64 bits is far below the 53 that stay, so it can stand for all that is cut.
+        // The lowest of 64 bits is far below the 53 that stay, so it serves as the sticky bit.
         let rounded = (kept | u64::from(below || (low << spare) as u32 != 0)) as f64;
         let power = self.lowest_power + LIMB_BITS * (index - 1) - spare as i32;
         let two_to = |power: i32| f64::from_bits(((power + 1023) as u64) << 52);
@@ -87,18 +88,18 @@ mod tests {
     use super::*;
 
     fn sum(values: &[f64]) -> f64 {
-        let shape = Limbs::for_values(values);
-        let mut limbs = vec![0; shape.count as usize];
-        for (limb, piece) in values.iter().flat_map(|&value| shape.pieces(value)) {
+        let format = FixedPoint::for_values(values);
+        let mut limbs = vec![0; format.count as usize];
+        for (limb, piece) in values.iter().flat_map(|&value| format.pieces(value)) {
             limbs[limb] += piece;
         }
-        shape.round(&limbs)
+        format.round(&limbs)
     }
 
     #[test]
     fn hard_sums_are_rounded_once() {
         let (half_ulp, tiny) = (2_f64.powi(-53), f64::from_bits(1));
-        for (values, due) in [
+        for (values, expected) in [
             (&[1e16, 1.0, -1e16][..], 1.0),
             (&[0.1; 10], 1.0),
             (&[1.0, half_ulp], 1.0),
@@ -110,7 +111,7 @@ mod tests {
             (&[1e308, tiny, tiny, -1e308], 2.0 * tiny),
             (&[2.5, -0.0, -2.5], 0.0),
         ] {
-            assert_eq!(sum(values).to_bits(), due.to_bits(), "{values:?}");
+            assert_eq!(sum(values).to_bits(), expected.to_bits(), "{values:?}");
         }
     }
 
@@ -119,11 +120,11 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
             let scale = 2_f64.powi(random.i32(-900..800));
-            let whole: Vec<i128> = (0..random.usize(1..20))
+            let integers: Vec<i128> = (0..random.usize(1..20))
                 .map(|_| i128::from(random.i64(..) >> random.u32(11..64)) << random.u32(..60))
                 .collect();
-            let values: Vec<_> = whole.iter().map(|&whole| whole as f64 * scale).collect();
-            assert_eq!(sum(&values), whole.iter().sum::<i128>() as f64 * scale, "{values:?}");
+            let values: Vec<_> = integers.iter().map(|&integer| integer as f64 * scale).collect();
+            assert_eq!(sum(&values), integers.iter().sum::<i128>() as f64 * scale, "{values:?}");
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Features to values. Every merge is a maximum or a sum of integers, so order cannot matter.
+//! Burns features into a band of values. Every merge is a maximum or a sum of integers, so order
+//! cannot matter.
 
 mod cover;
 mod exact_sum;
@@ -11,31 +12,31 @@ use tilery_decode::{Sample, SampleType, with_sample_type};
 use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
 
 use self::cover::{Cover, Masks};
-use self::exact_sum::Limbs;
-use crate::copies::CopyId;
+use self::exact_sum::FixedPoint;
 use crate::device::Scene;
+use crate::device_cache::CacheId;
 use crate::outlines::{AREAS, LINES, Outlines, POINTS};
 use crate::plan::Part;
 
-/// A warp covers this many pixels a side at a time.
+/// A CUDA warp covers this many pixels a side at a time.
 pub(crate) const CELL_SIDE: u32 = 32;
 
 /// How the features that cover one pixel give its value. `burn.cu` uses the same numbering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Merge {
-    /// The value of the last in the file.
+    /// The value of the last feature in the file.
     Last,
-    /// The value of the first.
+    /// The value of the first feature in the file.
     First,
-    /// How many there are.
+    /// The number of features.
     Count,
-    /// The least value.
+    /// The minimum value.
     Min,
-    /// The greatest value.
+    /// The maximum value.
     Max,
     /// The exact sum, rounded once.
     Sum,
-    /// That sum over the count.
+    /// The exact sum divided by the count.
     Mean,
 }
 
@@ -44,24 +45,24 @@ impl Merge {
     pub const ALL: [Self; 7] =
         [Self::Last, Self::First, Self::Count, Self::Min, Self::Max, Self::Sum, Self::Mean];
 
-    /// Its name as a parameter.
+    /// The name in requests.
     pub fn name(self) -> &'static str {
         ["last", "first", "count", "min", "max", "sum", "mean"][self as usize]
     }
 }
 
-/// What each feature burns. One whose value is not finite is left out.
+/// The value that each feature burns. A feature whose value is not finite is left out.
 #[derive(Debug)]
 pub struct FeatureValues {
-    id: CopyId,
+    id: CacheId,
     values: Vec<f64>,
-    limbs: Limbs,
+    limbs: FixedPoint,
 }
 
 impl FeatureValues {
     /// Takes one value for each feature.
     pub fn new(values: Vec<f64>) -> Self {
-        Self { id: CopyId::new(), limbs: Limbs::for_values(&values), values }
+        Self { id: CacheId::new(), limbs: FixedPoint::for_values(&values), values }
     }
 
     /// The values.
@@ -69,7 +70,7 @@ impl FeatureValues {
         &self.values
     }
 
-    pub(crate) fn column(&self) -> (CopyId, &[u8]) {
+    pub(crate) fn column(&self) -> (CacheId, &[u8]) {
         (self.id, bytemuck::cast_slice(&self.values))
     }
 }
@@ -77,13 +78,13 @@ impl FeatureValues {
 /// How features are burned.
 #[derive(Clone, Debug)]
 pub struct Burn {
-    /// Without them, each feature burns 1.
+    /// The value of each feature, or `None` to burn 1.
     pub values: Option<Arc<FeatureValues>>,
-    /// What overlapping features give.
+    /// How overlapping features are merged.
     pub merge: Merge,
     /// Whether every pixel that an outline touches is burned too.
     pub all_touched: bool,
-    /// The value of pixels that no feature covers; without one they are masked.
+    /// The value of pixels that no feature covers, or `None` to mask them.
     pub fill: Option<f64>,
     /// The type of the result. Integers are rounded and saturate.
     pub sample: SampleType,
@@ -93,17 +94,17 @@ pub struct Burn {
 pub(crate) struct Buffers {
     masks: Masks,
     /// For each pixel, 0 if no feature covers it. Else the count, or a key of the winning feature.
-    tallies: Vec<u32>,
+    counters: Vec<u32>,
     /// For each pixel, the key of the winning value, or the limbs of the sum.
     pub(crate) wide: Vec<i64>,
 }
 
 impl Burn {
-    fn limbs(&self) -> Limbs {
-        self.values.as_ref().map_or(Limbs::WHOLE_NUMBERS, |values| values.limbs)
+    fn limbs(&self) -> FixedPoint {
+        self.values.as_ref().map_or(FixedPoint::INTEGERS, |values| values.limbs)
     }
 
-    /// The 64-bit words that a pixel needs beside its tally.
+    /// The 64-bit words that a pixel needs beside its counter.
     fn words(&self) -> usize {
         match self.merge {
             Merge::Last | Merge::First | Merge::Count => 0,
@@ -122,33 +123,33 @@ impl Burn {
         outlines: &Outlines,
         part: &Part,
         buffers: &mut Buffers,
-        picture: &mut RasterBuffer,
+        image: &mut RasterBuffer,
     ) {
-        let (window, whole, words) = (&part.window, part.window.cell(), self.words());
-        let (width, pixels) = (whole.width(), whole.width() * whole.height());
-        let tallies = grow(&mut buffers.tallies, pixels);
+        let (window, window_cell, words) = (&part.window, part.window.cell(), self.words());
+        let (width, pixels) = (window_cell.width(), window_cell.width() * window_cell.height());
+        let counters = grow(&mut buffers.counters, pixels);
         let wide = grow(&mut buffers.wide, pixels * words);
-        tallies.fill(0);
+        counters.fill(0);
         wide.fill(0);
         vectorised(
             #[inline(always)]
             || {
-                let lone_pixel = window.lone_pixels(outlines);
+                let point_pixel = window.point_pixels(outlines);
                 for feature in (0..part.count(outlines)).map(|index| part.feature(index)) {
                     if !self.value(feature).is_finite() {
                         continue;
                     }
-                    if let Some(lone_pixel) = &lone_pixel {
-                        if let Some(pixel) = lone_pixel(feature) {
-                            self.add(feature, pixel..pixel + 1, tallies, wide);
+                    if let Some(point_pixel) = &point_pixel {
+                        if let Some(pixel) = point_pixel(feature) {
+                            self.add(feature, pixel..pixel + 1, counters, wide);
                         }
                         continue;
                     }
                     let Some((cell, _)) = window.locate(outlines, feature) else { continue };
                     let mut cover = Cover::new(cell, self.all_touched, &mut buffers.masks);
                     window.trace(outlines, (feature, POINTS | LINES | AREAS), &cell, &mut cover);
-                    let first =
-                        (cell.top - whole.top) as usize * width + (cell.left - whole.left) as usize;
+                    let first = (cell.top - window_cell.top) as usize * width
+                        + (cell.left - window_cell.left) as usize;
                     cover.drain(
                         #[inline(always)]
                         |row, columns| {
@@ -156,27 +157,29 @@ impl Burn {
                             self.add(
                                 feature,
                                 start + columns.start..start + columns.end,
-                                tallies,
+                                counters,
                                 wide,
                             );
                         },
                     );
                 }
-                with_sample_type!(self.sample, T => self.resolve::<T>(part, tallies, wide, picture));
+                with_sample_type!(self.sample, T => self.resolve::<T>(part, counters, wide, image));
             },
         );
     }
 
     #[inline(always)]
-    fn add(&self, feature: usize, pixels: Range<usize>, tallies: &mut [u32], wide: &mut [i64]) {
-        let (words, tallies) = (self.words(), &mut tallies[pixels.clone()]);
+    fn add(&self, feature: usize, pixels: Range<usize>, counters: &mut [u32], wide: &mut [i64]) {
+        let (words, counters) = (self.words(), &mut counters[pixels.clone()]);
         let wide = &mut wide[pixels.start * words..pixels.end * words];
         match self.merge {
-            Merge::Last => tallies.fill(feature as u32 + 1),
+            Merge::Last => counters.fill(feature as u32 + 1),
             Merge::First => {
-                tallies.iter_mut().for_each(|tally| *tally = (*tally).max(!(feature as u32)));
+                counters
+                    .iter_mut()
+                    .for_each(|counter| *counter = (*counter).max(!(feature as u32)));
             }
-            _ => tallies.iter_mut().for_each(|tally| *tally += 1),
+            _ => counters.iter_mut().for_each(|counter| *counter += 1),
         }
         match self.merge {
             Merge::Last | Merge::First | Merge::Count => {}
@@ -186,7 +189,7 @@ impl Burn {
             }
             Merge::Sum | Merge::Mean => {
                 for (limb, piece) in self.limbs().pieces(self.value(feature)) {
-                    for pixel in 0..tallies.len() {
+                    for pixel in 0..counters.len() {
                         wide[pixel * words + limb] += piece;
                     }
                 }
@@ -194,7 +197,7 @@ impl Burn {
         }
     }
 
-    /// The least value has the greatest key once its bits are flipped.
+    /// The mask that flips keys for `Min`, so that the minimum value has the maximum key.
     fn key_flip(&self) -> u64 {
         if self.merge == Merge::Min { u64::MAX } else { 0 }
     }
@@ -203,32 +206,37 @@ impl Burn {
     fn resolve<T: Sample>(
         &self,
         part: &Part,
-        tallies: &[u32],
+        counters: &[u32],
         wide: &[i64],
-        picture: &mut RasterBuffer,
+        image: &mut RasterBuffer,
     ) {
-        let (width, stride) = (part.window.size[0] as usize, picture.shape().width as usize);
+        let (width, stride) = (part.window.size[0] as usize, image.shape().width as usize);
         let words = self.words();
-        let empty = self.fill.map_or(T::from_low_bytes(picture.shape().missing.fill), T::from_f64);
-        let (values, alpha) = picture.parts_mut::<T>();
-        for (row, tallies) in tallies.chunks_exact(width).enumerate() {
+        let empty = self.fill.map_or(T::from_low_bytes(image.shape().missing.fill), T::from_f64);
+        let (values, alpha) = image.parts_mut::<T>();
+        for (row, counters) in counters.chunks_exact(width).enumerate() {
             let start = part.first_pixel + row * stride;
-            for (alpha, &tally) in alpha[start..][..width].iter_mut().zip(tallies) {
-                *alpha = if (tally != 0) | self.fill.is_some() { 255 } else { 0 };
+            for (alpha, &counter) in alpha[start..][..width].iter_mut().zip(counters) {
+                *alpha = if (counter != 0) | self.fill.is_some() { 255 } else { 0 };
             }
             let (mut known, wide) = ((0, empty), &wide[row * width * words..][..width * words]);
             if words == 0 {
-                self.resolve_tallies(tallies, empty, &mut values[start..][..width]);
+                self.resolve_counters(counters, empty, &mut values[start..][..width]);
                 continue;
             }
-            for (column, (out, &tally)) in values[start..].iter_mut().zip(tallies).enumerate() {
-                let own = &wide[column * words..][..words];
+            for (column, (out, &counter)) in values[start..].iter_mut().zip(counters).enumerate() {
+                let pixel_words = &wide[column * words..][..words];
                 // Neighbours mostly have the same features, so the last answer is kept.
-                if tally != known.0 || (tally != 0 && *own != wide[(column - 1) * words..][..words])
+                if counter != known.0
+                    || (counter != 0 && *pixel_words != wide[(column - 1) * words..][..words])
                 {
                     known = (
-                        tally,
-                        if tally == 0 { empty } else { T::from_f64(self.merged(tally, own)) },
+                        counter,
+                        if counter == 0 {
+                            empty
+                        } else {
+                            T::from_f64(self.merged(counter, pixel_words))
+                        },
                     );
                 }
                 *out = known.1;
@@ -236,34 +244,35 @@ impl Burn {
         }
     }
 
-    /// For merges whose value follows from the tally alone.
+    /// Resolves a row for the merges whose value follows from the counter alone.
     #[inline(always)]
-    fn resolve_tallies<T: Sample>(&self, tallies: &[u32], empty: T, values: &mut [T]) {
-        let value = |tally| if tally == 0 { empty } else { T::from_f64(self.merged(tally, &[])) };
+    fn resolve_counters<T: Sample>(&self, counters: &[u32], empty: T, values: &mut [T]) {
+        let value =
+            |counter| if counter == 0 { empty } else { T::from_f64(self.merged(counter, &[])) };
         let ((spans, rest), (outs, rest_out)) =
-            (tallies.as_chunks::<16>(), values.as_chunks_mut::<16>());
+            (counters.as_chunks::<16>(), values.as_chunks_mut::<16>());
         for (span, out) in spans.iter().zip(outs) {
-            let is_even = span.iter().fold(true, |all, &own| all & (own == span[0]));
-            if is_even {
+            let is_uniform = span.iter().fold(true, |all, &counter| all & (counter == span[0]));
+            if is_uniform {
                 *out = [value(span[0]); 16];
             } else {
-                for (out, &tally) in out.iter_mut().zip(span) {
-                    *out = value(tally);
+                for (out, &counter) in out.iter_mut().zip(span) {
+                    *out = value(counter);
                 }
             }
         }
-        rest_out.iter_mut().zip(rest).for_each(|(out, &tally)| *out = value(tally));
+        rest_out.iter_mut().zip(rest).for_each(|(out, &counter)| *out = value(counter));
     }
 
     #[inline(always)]
-    fn merged(&self, tally: u32, wide: &[i64]) -> f64 {
+    fn merged(&self, counter: u32, wide: &[i64]) -> f64 {
         match self.merge {
-            Merge::Last => self.value(tally as usize - 1),
-            Merge::First => self.value(!tally as usize),
-            Merge::Count => tally.into(),
+            Merge::Last => self.value(counter as usize - 1),
+            Merge::First => self.value(!counter as usize),
+            Merge::Count => counter.into(),
             Merge::Min | Merge::Max => from_order_key(wide[0] as u64 ^ self.key_flip()),
             Merge::Sum => self.limbs().round(wide),
-            Merge::Mean => self.limbs().round(wide) / f64::from(tally),
+            Merge::Mean => self.limbs().round(wide) / f64::from(counter),
         }
     }
 
@@ -277,7 +286,7 @@ impl Burn {
         Ok(BurnJob {
             scene: *scene,
             values,
-            tallies: batch.scratch(4 * pixels)?,
+            counters: batch.scratch(4 * pixels)?,
             wide: batch.scratch(8 * pixels * self.words())?,
             large: batch.scratch(4 * (1 + scene.count as usize))?,
             fill: self.fill.unwrap_or(f64::NAN),
@@ -289,7 +298,7 @@ impl Burn {
     }
 }
 
-/// Bits that rise with the value.
+/// An integer key that sorts as the value does.
 #[inline(always)]
 fn order_key(value: f64) -> u64 {
     if value.is_sign_negative() { !value.to_bits() } else { value.to_bits() | 1 << 63 }
@@ -304,11 +313,11 @@ shared_struct! {
     pub(crate) struct BurnJob {
         scene: Scene,
         values: DevicePtr,
-        tallies: DevicePtr,
+        counters: DevicePtr,
         wide: DevicePtr,
-        /// How many features exceed a cell, and then which.
+        /// The count, and then the indices, of the features larger than a cell.
         large: DevicePtr,
-        /// NaN for none.
+        /// The fill value, or NaN for none.
         fill: f64,
         merge: u32,
         words: u32,

@@ -1,16 +1,17 @@
 //! How much of each pixel a feature fills, and how far its edges are. `draw.cu` is the twin.
 //!
-//! The least distance to any edge gives strokes their round joins and caps, and points their circles.
+//! The minimum distance to any edge gives strokes their round joins and caps, and points their
+//! circles.
 
 use tilery_vector::Point;
 
-use super::pen::{GROUP, Pen};
-use crate::areas::{Fineness, winding};
+use super::symbol::{GROUP, Symbol};
+use crate::areas::{Precision, winding};
 use crate::outlines::Path;
-use crate::window::{Cell, EdgeSink, held, larger, smaller};
+use crate::window::{Cell, EdgeSink, clamped, larger, smaller};
 
-const FINENESS: Fineness = Fineness { steps: 4096.0, area_per_step: 16.0 };
-pub(super) const FULL_AREA: f32 = (FINENESS.steps * FINENESS.area_per_step) as f32;
+const PRECISION: Precision = Precision { steps: 4096.0, area_per_step: 16.0 };
+pub(super) const FULL_AREA: f32 = (PRECISION.steps * PRECISION.area_per_step) as f32;
 pub(super) const FAR: f32 = f32::INFINITY;
 
 pub(super) struct Coverage<'a> {
@@ -19,22 +20,27 @@ pub(super) struct Coverage<'a> {
     reach: f64,
     /// How each pixel's signed area differs from that of the one to its left.
     areas: &'a mut [i32],
-    /// Squared distances.
+    /// Each pixel's squared distance to the nearest edge.
     nearest: &'a mut [f32],
     winding: i32,
 }
 
 impl<'a> Coverage<'a> {
-    /// The cell is whole groups wide.
+    /// Starts a feature in a cell, whose width must be a multiple of `GROUP`.
     #[inline(always)]
-    pub(super) fn new(cell: Cell, pen: &Pen, areas: &'a mut [i32], nearest: &'a mut [f32]) -> Self {
+    pub(super) fn new(
+        cell: Cell,
+        symbol: &Symbol,
+        areas: &'a mut [i32],
+        nearest: &'a mut [f32],
+    ) -> Self {
         let (width, pixels) = (cell.width(), cell.width() * cell.height());
         let (areas, nearest) = (&mut areas[..pixels], &mut nearest[..pixels]);
-        Self { cell, width, reach: pen.reach.into(), areas, nearest, winding: 0 }
+        Self { cell, width, reach: symbol.reach.into(), areas, nearest, winding: 0 }
     }
 
-    /// Gives the row, the place in it, the areas and the distances of each group that has any, and
-    /// clears them.
+    /// Calls `group` with the row, index, areas and distances of each non-empty group, and clears
+    /// them.
     #[inline(always)]
     pub(super) fn drain(self, mut group: impl FnMut(usize, usize, &[i32; GROUP], &[f32; GROUP])) {
         let rows =
@@ -45,17 +51,17 @@ impl<'a> Coverage<'a> {
                 changes.as_chunks_mut::<GROUP>().0.iter_mut().zip(nearest.as_chunks_mut().0);
             for (index, (changes, nearest)) in groups.enumerate() {
                 let mut areas = [area; GROUP];
-                let is_even = changes.iter().fold(0, |any, change| any | change) == 0;
-                if !is_even {
-                    for (own, change) in areas.iter_mut().zip(std::mem::take(changes)) {
+                let is_uniform = changes.iter().fold(0, |any, change| any | change) == 0;
+                if !is_uniform {
+                    for (pixel_area, change) in areas.iter_mut().zip(std::mem::take(changes)) {
                         area = area.wrapping_add(change);
-                        *own = area;
+                        *pixel_area = area;
                     }
                 }
                 let nearest = std::mem::replace(nearest, [FAR; GROUP]);
-                if !is_even
+                if !is_uniform
                     | (area != 0)
-                    | nearest.iter().fold(false, |any, &own| any | (own < FAR))
+                    | nearest.iter().fold(false, |any, &square| any | (square < FAR))
                 {
                     group(row, index, &areas, &nearest);
                 }
@@ -66,15 +72,15 @@ impl<'a> Coverage<'a> {
     /// Adds the area to the right of an edge, row by row.
     #[inline(always)]
     fn fill(&mut self, from: Point, to: Point) {
-        FINENESS.sweep(&self.cell, (from, to, self.winding), |row, column, change| {
-            let own = &mut self.areas[row * self.width + column];
-            *own = own.wrapping_add(change as i32);
+        PRECISION.sweep(&self.cell, (from, to, self.winding), |row, column, change| {
+            let delta = &mut self.areas[row * self.width + column];
+            *delta = delta.wrapping_add(change as i32);
         });
     }
 
     /// Lowers the distance of each pixel that is within reach of an edge.
     #[inline(always)]
-    fn approach(&mut self, [x0, y0]: Point, [x1, y1]: Point) {
+    fn update_distances(&mut self, [x0, y0]: Point, [x1, y1]: Point) {
         let (dx, dy, reach) = (x1 - x0, y1 - y0, self.reach);
         let length = dx * dx + dy * dy;
         let inverse = if length > 1e-18 { 1.0 / length } else { 0.0 };
@@ -85,14 +91,14 @@ impl<'a> Coverage<'a> {
         for row in self.cell.rows(first, end) {
             let y = self.cell.top + row as f64 + 0.5 - y0;
             let (first, end) = if dx.abs() > 4.0 && dy.abs() > 1.0 {
-                let x_at = |y: f64| x0 + held(y / dy, 0.0, 1.0) * dx;
+                let x_at = |y: f64| x0 + clamped(y / dy, 0.0, 1.0) * dx;
                 centres(x_at(y - reach), x_at(y + reach))
             } else {
                 centres(x0, x1)
             };
             for column in self.cell.columns(first, end) {
                 let x = self.cell.left + f64::from(column as i32) + 0.5 - x0;
-                let along = held((x * dx + y * dy) * inverse, 0.0, 1.0);
+                let along = clamped((x * dx + y * dy) * inverse, 0.0, 1.0);
                 let (x, y) = (x - along * dx, y - along * dy);
                 let nearest = &mut self.nearest[row * self.width + column];
                 *nearest = smaller(*nearest, (x * x + y * y) as f32);
@@ -113,12 +119,12 @@ impl EdgeSink for Coverage<'_> {
             self.fill(from, to);
         }
         if self.reach > 0.0 {
-            self.approach(from, to);
+            self.update_distances(from, to);
         }
     }
 
     #[inline(always)]
-    fn beside(&mut self, from: f64, to: f64) {
+    fn edges_to_left(&mut self, from: f64, to: f64) {
         if self.winding != 0 {
             self.fill([self.cell.left - 1.0, from], [self.cell.left - 1.0, to]);
         }

@@ -1,6 +1,6 @@
-// Features to antialiased colours. The Rust files beside it are the twins.
+// Draws features with antialiasing. The Rust files beside it are the twins.
 //
-// A warp takes one cell through the features from the last to the first. Lanes share out a
+// A CUDA warp takes one cell through the features from the last to the first. Lanes share out a
 // feature's edges, with integer atomics, and then each blends half a row.
 #include "areas.cuh"
 
@@ -11,12 +11,12 @@ constexpr u32 GROUP = CELL_SIDE * CELL_SIDE / WARP;
 constexpr u32 STEPS = 4096;
 constexpr u32 AREA_PER_STEP = 16;
 constexpr float FULL_AREA = float(STEPS * AREA_PER_STEP);
-constexpr float SOLID = 0.999F;
+constexpr float OPAQUE = 0.999F;
 constexpr float TINY = 1e-20F;
-// The bits of infinity. Those of other squares rise with them.
+// The bits of infinity. The bits of non-negative floats sort as their values do.
 constexpr u32 FAR = 0x7f800000;
 
-struct Pen {
+struct Symbol {
   u32 dimension;
   u32 fill;
   u32 stroke;
@@ -28,12 +28,12 @@ struct Pen {
 struct DrawJob {
   Scene scene;
   const u32 *colours;
-  Pen pens[3];
+  Symbol symbols[3];
   u32 uses_colours;
   float opacity;
 };
 
-// One warp's pixels, clear between features. Each lane's lie in one bank.
+// One CUDA warp's pixels, clear between features. Each lane's pixels lie in one shared-memory bank.
 struct Planes {
   i32 areas[GROUP * WARP];
   u32 nearest[GROUP * WARP];
@@ -56,7 +56,7 @@ struct Coverage {
                                      });
   }
 
-  __device__ void approach(Point from, Point to) const {
+  __device__ void update_distances(Point from, Point to) const {
     const auto first = [this](double a, double b) { return ceil(smaller(a, b) - reach - 0.5); };
     const auto end = [this](double a, double b) { return floor(larger(a, b) + reach + 0.5); };
     const i32 first_row = cell.row(first(from.y, to.y));
@@ -70,12 +70,12 @@ struct Coverage {
     for (i32 row = first_row; row < end_row; ++row) {
       const double y = cell.top + row + 0.5 - from.y;
       const bool is_slanted = fabs(dx) > 4.0 && fabs(dy) > 1.0;
-      const double one = is_slanted ? from.x + held((y - reach) / dy, 0.0, 1.0) * dx : from.x;
-      const double other = is_slanted ? from.x + held((y + reach) / dy, 0.0, 1.0) * dx : to.x;
+      const double one = is_slanted ? from.x + clamped((y - reach) / dy, 0.0, 1.0) * dx : from.x;
+      const double other = is_slanted ? from.x + clamped((y + reach) / dy, 0.0, 1.0) * dx : to.x;
       const i32 end_column = cell.column(end(one, other));
       for (i32 column = cell.column(first(one, other)); column < end_column; ++column) {
         const double x = cell.left + column + 0.5 - from.x;
-        const double along = held((x * dx + y * dy) * inverse, 0.0, 1.0);
+        const double along = clamped((x * dx + y * dy) * inverse, 0.0, 1.0);
         const double across = x - along * dx;
         const double down = y - along * dy;
         atomicMin(&planes.nearest[slot(row, column)],
@@ -88,25 +88,25 @@ struct Coverage {
 
   __device__ void edge(Point from, Point to) const {
     if (winding != 0) fill(from, to);
-    if (reach > 0.0) approach(from, to);
+    if (reach > 0.0) update_distances(from, to);
   }
 
-  __device__ void beside(double from, double to) const {
+  __device__ void edges_to_left(double from, double to) const {
     if (winding != 0) fill({cell.left - 1.0, from}, {cell.left - 1.0, to});
   }
 };
 
-// What has been drawn in one pixel.
-struct Layered {
+// The accumulated colour of one pixel.
+struct Accumulator {
   float colour[3];
   float alpha;
   float taken;
 };
 
-struct Multiplied {
+struct Premultiplied {
   float channels[4];
 
-  __device__ explicit Multiplied(u32 word) {
+  __device__ explicit Premultiplied(u32 word) {
     channels[3] = float(word >> 24) / 255.0F;
     for (u32 channel = 0; channel < 3; ++channel)
       channels[channel] = float(word >> 8 * channel & 255) * channels[3];
@@ -114,27 +114,27 @@ struct Multiplied {
 };
 
 __device__ inline float band(float distance, float half_width) {
-  return held(smaller(half_width + 0.5F - distance, 2.0F * half_width), 0.0F, 1.0F);
+  return clamped(smaller(half_width + 0.5F - distance, 2.0F * half_width), 0.0F, 1.0F);
 }
 
-struct Brush {
-  Pen pen;
-  Multiplied fill;
-  Multiplied stroke;
+struct Shader {
+  Symbol symbol;
+  Premultiplied fill;
+  Premultiplied stroke;
 
-  __device__ void lay_under(Layered &pixel, i32 signed_area, float nearest) const {
-    if (pixel.alpha >= SOLID || (signed_area == 0 && nearest == __uint_as_float(FAR))) return;
+  __device__ void composite_under(Accumulator &pixel, i32 signed_area, float nearest) const {
+    if (pixel.alpha >= OPAQUE || (signed_area == 0 && nearest == __uint_as_float(FAR))) return;
     const bool has_fill = fill.channels[3] > 0.0F;
     const float distance = sqrtf(nearest);
     const float area = smaller(fabsf(float(signed_area)) * (1.0F / FULL_AREA), 1.0F);
-    const float shape = pen.dimension == POINTS ? band(distance, pen.radius) : area;
+    const float shape = symbol.dimension == POINTS ? band(distance, symbol.radius) : area;
     const float inside = has_fill ? shape : 0.0F;
     const float stroked =
-        stroke.channels[3] > 0.0F ? band(fabsf(distance - pen.radius), pen.half_width) : 0.0F;
+        stroke.channels[3] > 0.0F ? band(fabsf(distance - symbol.radius), symbol.half_width) : 0.0F;
     const float filled = inside * (1.0F - stroked * stroke.channels[3]);
     const float cover = stroked + inside * (1.0F - stroked);
-    const float free = has_fill && pen.dimension == AREAS ? smaller(cover, 1.0F - pixel.taken)
-                                                          : cover * (1.0F - pixel.taken);
+    const float free = has_fill && symbol.dimension == AREAS ? smaller(cover, 1.0F - pixel.taken)
+                                                             : cover * (1.0F - pixel.taken);
     const float through = larger(1.0F - pixel.alpha / larger(pixel.taken, TINY), 0.0F);
     const float weight = (free + (cover - free) * through) / larger(cover, TINY);
     const auto added = [&](u32 channel) {
@@ -146,12 +146,12 @@ struct Brush {
   }
 };
 
-// One warp's cell, and this lane's pixels in it.
+// One CUDA warp's cell, and this lane's pixels in it.
 struct Canvas {
   const DrawJob &job;
   Cell cell;
   Planes &planes;
-  Layered pixels[GROUP];
+  Accumulator pixels[GROUP];
 
   __device__ u32 row() const { return lane_id() / 2; }
   __device__ u32 first_column() const { return lane_id() % 2 * GROUP; }
@@ -162,7 +162,7 @@ struct Canvas {
   }
 
   // A lone point has no edges to share out, so each lane measures its own pixels.
-  __device__ void approach_point(u32 feature) const {
+  __device__ void update_point_distances(u32 feature) const {
     const Window &window = job.scene.window;
     for (i32 copy = window.first_copy; copy < window.end_copy; ++copy) {
       const Point point = to_pixel(window, copy, job.scene.outlines.points[feature]);
@@ -175,7 +175,7 @@ struct Canvas {
     }
   }
 
-  __device__ void blend(const Brush &brush) {
+  __device__ void blend(const Shader &shader) {
     __syncwarp();
     u32 total = 0;
     for (u32 index = 0; index < GROUP; ++index) total += planes.areas[index * WARP + lane_id()];
@@ -186,7 +186,7 @@ struct Canvas {
       area += planes.areas[index * WARP + lane_id()];
       const float nearest = __uint_as_float(planes.nearest[index * WARP + lane_id()]);
       clear_slot(index);
-      brush.lay_under(pixels[index], i32(area), nearest);
+      shader.composite_under(pixels[index], i32(area), nearest);
     }
     __syncwarp();
   }
@@ -196,25 +196,26 @@ struct Canvas {
     const Feature feature = features != nullptr ? features[index] : Feature{{}, 0, 0, POINTS};
 #pragma unroll 1
     for (u32 dimensions = feature.dimensions; dimensions != 0;) {
-      const Pen pen = job.pens[take_lane(dimensions)];
+      const Symbol symbol = job.symbols[take_lane(dimensions)];
       if (features == nullptr) {
-        approach_point(index);
+        update_point_distances(index);
       } else {
-        Coverage coverage = {cell, planes, pen.reach, 0};
-        trace(job.scene, feature, pen.dimension, cell, coverage);
+        Coverage coverage = {cell, planes, symbol.reach, 0};
+        trace(job.scene, feature, symbol.dimension, cell, coverage);
       }
-      const bool is_own = job.uses_colours != 0;
-      blend({pen, Multiplied(is_own && pen.dimension != LINES ? colour : pen.fill),
-             Multiplied(is_own && pen.dimension == LINES ? colour : pen.stroke)});
+      const bool uses_colours = job.uses_colours != 0;
+      blend({symbol,
+             Premultiplied(uses_colours && symbol.dimension != LINES ? colour : symbol.fill),
+             Premultiplied(uses_colours && symbol.dimension == LINES ? colour : symbol.stroke)});
     }
   }
 
-  // The smallest part of the cell that holds every unfinished pixel.
+  // The smallest part of the cell that contains every pixel that is not yet opaque.
   __device__ Cell unfinished() const {
     u32 columns = 0;
 #pragma unroll
     for (u32 index = 0; index < GROUP; ++index)
-      columns |= u32(pixels[index].alpha < SOLID) << (first_column() + index);
+      columns |= u32(pixels[index].alpha < OPAQUE) << (first_column() + index);
     const u32 halves = __ballot_sync(ALL_LANES, columns != 0);
     for (u32 distance = 1; distance < WARP; distance *= 2)
       columns |= __shfl_sync(ALL_LANES, columns, lane_id() ^ distance);
@@ -228,18 +229,18 @@ struct Canvas {
   __device__ void finish(u32 x, u32 y) const {
     const DeviceRasterBuffer &out = job.scene.out;
     const u32 *size = job.scene.window.size;
-    const auto byte = [](float level) { return u8(held(level + 0.5F, 0.0F, 255.0F)); };
+    const auto byte = [](float level) { return u8(clamped(level + 0.5F, 0.0F, 255.0F)); };
 #pragma unroll
     for (u32 index = 0; index < GROUP; ++index) {
       const u32 column = x + first_column() + index;
       if (column >= size[0] || y + row() >= size[1]) continue;
-      const u32 place = job.scene.first_pixel + (y + row()) * out.width + column;
-      const Layered &pixel = pixels[index];
+      const u32 out_pixel = job.scene.first_pixel + (y + row()) * out.width + column;
+      const Accumulator &pixel = pixels[index];
       const u8 alpha = byte(pixel.alpha * job.opacity * 255.0F);
       const float scale = 1.0F / larger(pixel.alpha, TINY);
-      out.alpha[place] = alpha;
+      out.alpha[out_pixel] = alpha;
       for (u32 channel = 0; channel < 3; ++channel)
-        out.values[3 * place + channel] = alpha == 0 ? 0 : byte(pixel.colour[channel] * scale);
+        out.values[3 * out_pixel + channel] = alpha == 0 ? 0 : byte(pixel.colour[channel] * scale);
     }
   }
 };
@@ -259,14 +260,14 @@ KERNEL(THREADS) draw(const DrawJob *__restrict__ jobs) {
   Cell open = canvas.cell;
   for (u32 passed = 0; passed < scene.count && !open.is_empty(); passed += WARP) {
     const bool exists = passed + lane_id() < scene.count;
-    const u32 own = exists ? listed(scene, scene.count - 1 - passed - lane_id()) : 0;
-    const bool is_near = exists && !locate(scene, own, open).is_empty();
-    const u32 colour = is_near && job.colours != nullptr ? job.colours[own] : u32(is_near);
+    const u32 feature = exists ? listed(scene, scene.count - 1 - passed - lane_id()) : 0;
+    const bool is_near = exists && !locate(scene, feature, open).is_empty();
+    const u32 colour = is_near && job.colours != nullptr ? job.colours[feature] : u32(is_near);
     u32 lanes = __ballot_sync(ALL_LANES, colour != 0);
     if (lanes == 0) continue;
     while (lanes != 0) {
       const u32 lane = take_lane(lanes);
-      canvas.draw(__shfl_sync(ALL_LANES, own, lane), __shfl_sync(ALL_LANES, colour, lane));
+      canvas.draw(__shfl_sync(ALL_LANES, feature, lane), __shfl_sync(ALL_LANES, colour, lane));
     }
     open = canvas.unfinished();
   }

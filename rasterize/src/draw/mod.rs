@@ -1,10 +1,10 @@
-//! Features to antialiased colours. `draw.cu` is the twin.
+//! Draws features with antialiasing. `draw.cu` is the twin.
 //!
-//! Features are laid under one another, from the last to the first, so that a pixel that has become
-//! opaque needs no more work.
+//! Features are composited front to back, from the last to the first, so that a pixel that has
+//! become opaque needs no more work.
 
 mod coverage;
-mod pen;
+mod symbol;
 
 use std::sync::Arc;
 
@@ -12,41 +12,42 @@ use tilery_buffer::{RasterBuffer, grow, pack_triples, vectorised};
 use tilery_gpu::{DevicePtr, shared_struct};
 
 use self::coverage::{Coverage, FAR};
-pub(crate) use self::pen::Pen;
-use self::pen::{Brush, GROUP, Layered, Rgba, SOLID};
-use crate::copies::CopyId;
+pub(crate) use self::symbol::Symbol;
+use self::symbol::{Accumulator, GROUP, OPAQUE, Rgba, Shader};
 use crate::device::Scene;
+use crate::device_cache::CacheId;
 use crate::outlines::{AREAS, LINES, Outlines, POINTS};
 use crate::plan::{PART_SIDE, Part};
 use crate::window::Cell;
 
-/// A warp draws this many pixels a side.
+/// A CUDA warp draws this many pixels a side.
 pub(crate) const CELL_SIDE: u32 = 16;
 /// A feature of up to this many groups of pixels is first tested for being hidden.
 const FEW_GROUPS: usize = 128;
-/// An outline that thins out has its whole width around polygons this many times as wide as it.
+/// A thinning outline has its full width on polygons at least this many times as wide as the
+/// outline.
 const FULL_OUTLINE_WIDTHS: f32 = 30.0;
 
 /// Which features are drawn, and perhaps in which colours.
 #[derive(Debug)]
 pub struct FeatureColours {
-    id: CopyId,
-    /// Zero for a feature that is left out.
+    id: CacheId,
+    /// Each feature's packed RGBA, or zero if it is left out.
     words: Vec<u32>,
     are_used: bool,
 }
 
 impl FeatureColours {
-    /// The colour of each feature's fill or line; nothing leaves it out.
+    /// Takes the colour of each feature's fill or line; `None` leaves the feature out.
     pub fn new(colours: impl Iterator<Item = Option<Rgba>>) -> Self {
-        // Black with no alpha would be zero, and any other such colour looks the same.
-        let words = colours.map(|colour| colour.map_or(0, |own| u32::from_le_bytes(own).max(1)));
-        Self { id: CopyId::new(), words: words.collect(), are_used: true }
+        // Transparent black would be zero, so it becomes another transparent colour.
+        let words = colours.map(|colour| colour.map_or(0, |rgba| u32::from_le_bytes(rgba).max(1)));
+        Self { id: CacheId::new(), words: words.collect(), are_used: true }
     }
 
-    /// Only whether each feature is drawn.
-    pub fn choosing(chosen: impl Iterator<Item = bool>) -> Self {
-        Self { id: CopyId::new(), words: chosen.map(u32::from).collect(), are_used: false }
+    /// Takes only whether each feature is drawn.
+    pub fn from_filter(is_drawn: impl Iterator<Item = bool>) -> Self {
+        Self { id: CacheId::new(), words: is_drawn.map(u32::from).collect(), are_used: false }
     }
 
     /// A feature's colour, unless it is left out.
@@ -54,7 +55,7 @@ impl FeatureColours {
         Some(self.words[feature]).filter(|&word| word != 0).map(u32::to_le_bytes)
     }
 
-    pub(crate) fn column(&self) -> (CopyId, &[u8]) {
+    pub(crate) fn column(&self) -> (CacheId, &[u8]) {
         (self.id, bytemuck::cast_slice(&self.words))
     }
 }
@@ -62,36 +63,36 @@ impl FeatureColours {
 /// How features are drawn. Sizes are in pixels.
 #[derive(Clone, Debug)]
 pub struct Drawing {
-    /// Without them, every feature is drawn alike.
+    /// Per-feature colours, or `None` to draw every feature alike.
     pub colours: Option<Arc<FeatureColours>>,
-    /// The inside of polygons.
+    /// The fill colour of polygons.
     pub area_colour: Rgba,
-    /// The inside of circles.
+    /// The fill colour of circles.
     pub circle_colour: Rgba,
     /// The colour and width of lines.
     pub line: (Rgba, f32),
     /// The colour and width of polygons' outlines.
     pub area_outline: (Rgba, f32),
-    /// Whether those thin out as polygons get small, so as not to cover them.
+    /// Whether outlines thin out as polygons get small, so as not to cover them.
     pub thins_outlines: bool,
     /// The colour and width of circles' outlines.
     pub circle_outline: (Rgba, f32),
-    /// The size of the circle that stands for a point.
+    /// The radius of the circle that stands for a point.
     pub radius: f32,
-    /// Of the whole picture, from 0 to 1.
+    /// The opacity of the whole image, from 0 to 1.
     pub opacity: f32,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Buffers {
-    pixels: Vec<Layered>,
-    /// These two are clear between features.
+    pixels: Vec<Accumulator>,
+    /// The area and distance planes, both clear between features.
     areas: Vec<i32>,
     nearest: Vec<f32>,
 }
 
 impl Drawing {
-    /// The same with every size multiplied.
+    /// A copy with every size multiplied by `by`.
     pub fn scaled(&self, by: f32) -> Self {
         let mut scaled = self.clone();
         for size in [&mut scaled.line.1, &mut scaled.area_outline.1, &mut scaled.circle_outline.1] {
@@ -101,25 +102,25 @@ impl Drawing {
         scaled
     }
 
-    /// The same for polygons that are typically this many pixels across.
+    /// A copy with outlines thinned for polygons that are typically `pixels` across.
     pub(crate) fn for_polygons_of(&self, pixels: f32) -> Self {
         let (colour, width) = self.area_outline;
-        let share = (pixels / (FULL_OUTLINE_WIDTHS * width)).min(1.0);
-        Self { area_outline: (colour, width * share * share), ..self.clone() }
+        let fraction = (pixels / (FULL_OUTLINE_WIDTHS * width)).min(1.0);
+        Self { area_outline: (colour, width * fraction * fraction), ..self.clone() }
     }
 
-    /// For points, lines and areas.
-    fn pens(&self) -> [Pen; 3] {
+    /// The symbols for points, lines and polygons.
+    fn symbols(&self) -> [Symbol; 3] {
         [
-            Pen::new(POINTS, self.circle_colour, self.circle_outline, self.radius),
-            Pen::new(LINES, [0; 4], self.line, 0.0),
-            Pen::new(AREAS, self.area_colour, self.area_outline, 0.0),
+            Symbol::new(POINTS, self.circle_colour, self.circle_outline, self.radius),
+            Symbol::new(LINES, [0; 4], self.line, 0.0),
+            Symbol::new(AREAS, self.area_colour, self.area_outline, 0.0),
         ]
     }
 
     /// How many pixels beyond its geometry a feature may show.
     pub fn margin(&self) -> f64 {
-        self.pens().iter().map(|pen| pen.reach).fold(1.0, f32::max).into()
+        self.symbols().iter().map(|symbol| symbol.reach).fold(1.0, f32::max).into()
     }
 
     pub(crate) fn run(
@@ -127,12 +128,12 @@ impl Drawing {
         outlines: &Outlines,
         part: &Part,
         buffers: &mut Buffers,
-        picture: &mut RasterBuffer,
+        image: &mut RasterBuffer,
     ) {
-        let (window, whole, pens) = (&part.window, part.window.cell(), self.pens());
-        let groups = whole.width().div_ceil(GROUP);
-        let pixels = grow(&mut buffers.pixels, groups * whole.height());
-        pixels.fill(Layered::default());
+        let (window, window_cell, symbols) = (&part.window, part.window.cell(), self.symbols());
+        let groups = window_cell.width().div_ceil(GROUP);
+        let pixels = grow(&mut buffers.pixels, groups * window_cell.height());
+        pixels.fill(Accumulator::default());
         let areas = grow(&mut buffers.areas, pixels.len() * GROUP);
         buffers.nearest.resize(buffers.nearest.len().max(areas.len()), FAR);
         let (nearest, colours) = (&mut buffers.nearest[..], self.colours.as_deref());
@@ -143,37 +144,43 @@ impl Drawing {
                     let word = colours.map_or(1, |colours| colours.words[feature]);
                     let located = window.locate(outlines, feature).filter(|_| word != 0);
                     let Some((cell, dimensions)) = located else { continue };
-                    let cell = in_whole_groups(&cell, &whole);
-                    let first = (cell.top - whole.top) as usize * groups
-                        + (cell.left - whole.left) as usize / GROUP;
+                    let cell = align_to_groups(&cell, &window_cell);
+                    let first = (cell.top - window_cell.top) as usize * groups
+                        + (cell.left - window_cell.left) as usize / GROUP;
                     let (under, across) = (&mut pixels[first..], cell.width() / GROUP);
                     if across * cell.height() <= FEW_GROUPS
-                        && is_solid(under, groups, (across, cell.height()))
+                        && is_opaque(under, groups, (across, cell.height()))
                     {
                         continue;
                     }
-                    let own = colours.is_some_and(|colours| colours.are_used).then_some(word);
-                    for pen in pens.iter().filter(|pen| pen.dimension & dimensions != 0) {
-                        let mut coverage = Coverage::new(cell, pen, areas, nearest);
-                        window.trace(outlines, (feature, pen.dimension), &cell, &mut coverage);
-                        let brush = Brush::new(pen, own);
+                    let feature_colour =
+                        colours.is_some_and(|colours| colours.are_used).then_some(word);
+                    for symbol in symbols.iter().filter(|symbol| symbol.dimension & dimensions != 0)
+                    {
+                        let mut coverage = Coverage::new(cell, symbol, areas, nearest);
+                        window.trace(outlines, (feature, symbol.dimension), &cell, &mut coverage);
+                        let shader = Shader::new(symbol, feature_colour);
                         coverage.drain(
                             #[inline(always)]
                             |row, group, areas, nearest| {
-                                brush.lay_under(&mut under[row * groups + group], areas, nearest);
+                                shader.composite_under(
+                                    &mut under[row * groups + group],
+                                    areas,
+                                    nearest,
+                                );
                             },
                         );
                     }
                 }
-                self.finish(pixels, part, picture);
+                self.finish(pixels, part, image);
             },
         );
     }
 
     #[inline(always)]
-    fn finish(&self, pixels: &[Layered], part: &Part, picture: &mut RasterBuffer) {
-        let (width, stride) = (part.window.size[0] as usize, picture.shape().width as usize);
-        let (values, alpha) = picture.parts_mut::<u8>();
+    fn finish(&self, pixels: &[Accumulator], part: &Part, image: &mut RasterBuffer) {
+        let (width, stride) = (part.window.size[0] as usize, image.shape().width as usize);
+        let (values, alpha) = image.parts_mut::<u8>();
         let mut words = [[0; GROUP]; PART_SIDE as usize / GROUP];
         for (row, groups) in pixels.chunks_exact(width.div_ceil(GROUP)).enumerate() {
             for (words, group) in words.iter_mut().zip(groups) {
@@ -191,7 +198,7 @@ impl Drawing {
         DrawJob {
             scene: *scene,
             colours,
-            pens: self.pens(),
+            symbols: self.symbols(),
             uses_colours: self.colours.as_ref().is_some_and(|colours| colours.are_used).into(),
             opacity: self.opacity,
         }
@@ -200,26 +207,26 @@ impl Drawing {
 
 /// A cell widened to the groups that it touches.
 #[inline(always)]
-fn in_whole_groups(cell: &Cell, whole: &Cell) -> Cell {
-    let columns = whole.columns(cell.left, cell.right);
+fn align_to_groups(cell: &Cell, window_cell: &Cell) -> Cell {
+    let columns = window_cell.columns(cell.left, cell.right);
     Cell {
-        left: whole.left + (columns.start / GROUP * GROUP) as f64,
-        right: whole.left + columns.end.next_multiple_of(GROUP) as f64,
+        left: window_cell.left + (columns.start / GROUP * GROUP) as f64,
+        right: window_cell.left + columns.end.next_multiple_of(GROUP) as f64,
         ..*cell
     }
 }
 
 #[inline(always)]
-fn is_solid(pixels: &[Layered], stride: usize, (across, down): (usize, usize)) -> bool {
+fn is_opaque(pixels: &[Accumulator], stride: usize, (across, down): (usize, usize)) -> bool {
     let mut groups = pixels.chunks(stride).take(down).flat_map(|row| &row[..across]);
-    groups.all(|group| group.alpha.iter().fold(true, |all, &alpha| all & (alpha >= SOLID)))
+    groups.all(|group| group.alpha.iter().fold(true, |all, &alpha| all & (alpha >= OPAQUE)))
 }
 
 shared_struct! {
     pub(crate) struct DrawJob {
         scene: Scene,
         colours: DevicePtr,
-        pens: [Pen; 3],
+        symbols: [Symbol; 3],
         uses_colours: u32,
         opacity: f32,
     }

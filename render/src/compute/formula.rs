@@ -73,14 +73,15 @@ impl Formula {
         Ok(Self(operations))
     }
 
-    /// Applies it after `paint`. Returns the stages that must come first, and the last paint, which is still open.
+    /// Applies it after `paint`. Returns the stages that must come first, and the last paint, which
+    /// is still open.
     pub fn after(&self, mut paint: Paint) -> Result<(Vec<Stage>, Paint), StyleError> {
         let mut stages = Vec::new();
         for operation in &self.0 {
             match *operation {
                 Operation::Curve(curve, bands) => {
                     for band in (0..3).filter(|&band| bands[band]) {
-                        paint.bend(band, |level| {
+                        paint.add_curve(band, |level| {
                             (curve.apply(f64::from(level) / 255.0) * 255.0 + NUDGE) as u8
                         });
                     }

@@ -1,4 +1,5 @@
-//! Cloud-optimised GeoTIFF: Deflate blocks of values and of a one-bit mask. `encode.cu` is the twin.
+//! Cloud-optimised GeoTIFF: Deflate blocks of values and of a one-bit mask. `encode.cu` is the
+//! twin.
 
 use tilery_decode::{
     Codec, Description, Encoding, ImageEntry, Predictor, Role, SampleType, write_cog,
@@ -10,7 +11,7 @@ use tilery_buffer::grow;
 
 const MAX_BLOCK: u32 = 512;
 
-/// One block of a picture's values or mask.
+/// One block of an image's values or mask.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Part {
     pub(super) left: u32,
@@ -20,7 +21,7 @@ pub(super) struct Part {
 }
 
 impl Part {
-    /// Its size before compression.
+    /// The block's size in bytes before compression.
     pub(super) fn len(&self, shape: &RasterShape) -> usize {
         let pixels = (self.side * self.side) as usize;
         if self.is_mask { pixels / 8 } else { pixels * shape.pixel_bytes() }
@@ -70,7 +71,7 @@ pub fn cog_entries(shape: &RasterShape, side: u32, is_overview: bool) -> [ImageE
     })
 }
 
-/// Frames each level's compressed [`parts`].
+/// Writes the file around each level's compressed [`parts`].
 pub(super) fn assemble(description: &Description, levels: &[(RasterShape, Vec<&[u8]>)]) -> Vec<u8> {
     let images = levels.iter().enumerate().flat_map(|(index, (shape, blocks))| {
         let halves = blocks.chunks_exact(blocks.len() / 2).map(<[_]>::to_vec);
@@ -84,30 +85,30 @@ pub(crate) fn encode(
     levels: &[&RasterBuffer],
     encoder: &mut Encoder,
 ) -> Vec<u8> {
-    let compressed: Vec<_> = levels.iter().map(|picture| blocks(picture, encoder)).collect();
+    let compressed: Vec<_> = levels.iter().map(|image| blocks(image, encoder)).collect();
     let levels = levels
         .iter()
         .zip(&compressed)
-        .map(|(picture, blocks)| (*picture.shape(), blocks.iter().map(Vec::as_slice).collect()));
+        .map(|(image, blocks)| (*image.shape(), blocks.iter().map(Vec::as_slice).collect()));
     assemble(description, &levels.collect::<Vec<_>>())
 }
 
-/// A picture's [`parts`], compressed.
-pub(crate) fn blocks(picture: &RasterBuffer, encoder: &mut Encoder) -> Vec<Vec<u8>> {
-    parts(picture.shape()).map(|part| compress(picture, part, encoder)).collect()
+/// An image's [`parts`], compressed.
+pub(crate) fn blocks(image: &RasterBuffer, encoder: &mut Encoder) -> Vec<Vec<u8>> {
+    parts(image.shape()).map(|part| compress(image, part, encoder)).collect()
 }
 
 /// A TIFF of the values alone.
-pub(super) fn encode_unmasked(description: &Description, picture: &RasterBuffer) -> Vec<u8> {
-    let (shape, mut encoder) = (picture.shape(), Encoder::default());
+pub(super) fn encode_unmasked(description: &Description, image: &RasterBuffer) -> Vec<u8> {
+    let (shape, mut encoder) = (image.shape(), Encoder::default());
     let parts = parts(shape).filter(|part| !part.is_mask);
-    let blocks: Vec<_> = parts.map(|part| compress(picture, part, &mut encoder)).collect();
+    let blocks: Vec<_> = parts.map(|part| compress(image, part, &mut encoder)).collect();
     let [entry, _] = cog_entries(shape, block_side(shape), false);
     write_cog(description, &[(entry, blocks.iter().map(Vec::as_slice).collect())])
 }
 
-fn compress(picture: &RasterBuffer, part: Part, encoder: &mut Encoder) -> Vec<u8> {
-    let shape = picture.shape();
+fn compress(image: &RasterBuffer, part: Part, encoder: &mut Encoder) -> Vec<u8> {
+    let shape = image.shape();
     let len = part.len(shape);
     let stream = &mut bytemuck::cast_slice_mut(grow(&mut encoder.stream, len.div_ceil(8)))[..len];
     stream.fill(0);
@@ -116,7 +117,7 @@ fn compress(picture: &RasterBuffer, part: Part, encoder: &mut Encoder) -> Vec<u8
     for (y, row) in (part.top..shape.height).zip(stream.chunks_exact_mut(row_bytes)) {
         let first = y as usize * shape.width as usize + part.left as usize;
         if part.is_mask {
-            for (byte, pixels) in row.iter_mut().zip(picture.alpha()[first..][..width].chunks(8)) {
+            for (byte, pixels) in row.iter_mut().zip(image.alpha()[first..][..width].chunks(8)) {
                 *byte = pixels
                     .iter()
                     .enumerate()
@@ -125,7 +126,7 @@ fn compress(picture: &RasterBuffer, part: Part, encoder: &mut Encoder) -> Vec<u8
         } else {
             let size = shape.pixel_bytes();
             row[..width * size]
-                .copy_from_slice(&picture.values::<u8>()[first * size..][..width * size]);
+                .copy_from_slice(&image.values::<u8>()[first * size..][..width * size]);
         }
     }
     if !part.is_mask {

@@ -37,7 +37,7 @@ __device__ inline u32 crc_step(u32 crc, u8 byte) {
   return CRC_TABLES.bytes[u8(crc ^ byte)] ^ crc >> 8;
 }
 
-// Lane 0 gets the CRC of the warp's pieces, each 2^power bytes long.
+// Lane 0 gets the CRC of the CUDA warp's pieces, each 2^power bytes long.
 __device__ inline u32 join_pieces(u32 crc, u32 power) {
   for (u32 level = 0; level < 5; ++level) {
     crc = multiply(crc, CRC_TABLES.skips[power + level]) ^

@@ -1,6 +1,6 @@
 // A zlib encoder, one thread block to a stream and one lane to a word of eight bytes.
 // `deflate/mod.rs` describes the format's choices. Here the steps are: count symbols, fit a code,
-// sum each warp's bits, and let every lane OR its own bits into place.
+// sum each CUDA warp's bits, and let every lane OR its own bits into place.
 #pragma once
 #include "common.cuh"
 
@@ -8,7 +8,7 @@ constexpr u32 THREADS = 1024;
 constexpr u32 WARPS = THREADS / WARP;
 constexpr u32 SYMBOLS = 286;
 constexpr u32 END_OF_BLOCK = 256;
-constexpr u32 LONGEST_CODE = 15;
+constexpr u32 MAX_CODE_BITS = 15;
 // zlib's header, the block's header, and four bits for each literal, length and distance code.
 constexpr u32 CODE_LENGTHS_START = 16 + 17 + 19 * 3;
 constexpr u32 HEADER_BITS = CODE_LENGTHS_START + 4 * (SYMBOLS + 2);
@@ -25,7 +25,8 @@ struct Deflater {
   u32 weights[2 * SYMBOLS];
   u16 parents[2 * SYMBOLS];
   u8 lengths[SYMBOLS];
-  // A code's bits above its length's byte. Runs, by their number of words, include their distance.
+  // Each code's bits, shifted above its length in the low byte. The codes of runs, indexed by their
+  // number of words, include the distance.
   u32 codes[SYMBOLS];
   u32 run_codes[WARP + 1];
 };
@@ -51,7 +52,7 @@ __device__ inline Token tokenize(const Stream &stream, u32 group) {
   return token;
 }
 
-// Each warp takes a stretch of groups, so that its bits are contiguous.
+// Each CUDA warp takes consecutive groups, so that its bits are contiguous.
 template <typename Visit> __device__ inline void for_each_token(const Stream &stream, Visit visit) {
   const u32 groups = (stream.len + 8 * WARP - 1) / (8 * WARP);
   const u32 each = (groups + WARPS - 1) / WARPS;
@@ -102,7 +103,8 @@ __device__ inline u32 count_symbols(const Stream &stream, Deflater &deflater) {
   return (high + stream.len) % ADLER_MODULUS << 16 | (low + 1) % ADLER_MODULUS;
 }
 
-// Joined nodes come out in rising order too, so the lightest node heads one of two queues.
+// Builds the Huffman tree. Joined nodes come out in rising order too, so the lightest node heads
+// one of two queues.
 __device__ inline void join_leaves(Deflater &deflater, u32 leaves) {
   u32 leaf = 0;
   u32 joined = leaves;
@@ -119,7 +121,7 @@ __device__ inline void join_leaves(Deflater &deflater, u32 leaves) {
   }
 }
 
-__device__ inline void fit_lengths(Deflater &deflater) {
+__device__ inline void compute_code_lengths(Deflater &deflater) {
   const u32 symbol = threadIdx.x;
   const u32 count = symbol < SYMBOLS ? deflater.counts[0][symbol] : 0;
   u32 total;
@@ -132,8 +134,8 @@ __device__ inline void fit_lengths(Deflater &deflater) {
     rank += theirs > 0 && (theirs < count || (theirs == count && other < symbol)) ? 1 : 0;
   }
   // Raising the rarest counts flattens the tree; once all are equal it is nine deep.
-  for (u32 least = larger(total >> 13, 1U);; least *= 2) {
-    if (count > 0) deflater.weights[rank] = larger(count, least);
+  for (u32 min_count = larger(total >> 13, 1U);; min_count *= 2) {
+    if (count > 0) deflater.weights[rank] = larger(count, min_count);
     __syncthreads();
     if (threadIdx.x == 0) join_leaves(deflater, leaves);
     __syncthreads();
@@ -141,7 +143,7 @@ __device__ inline void fit_lengths(Deflater &deflater) {
     for (u32 node = rank; count > 0 && node != 2 * leaves - 2; node = deflater.parents[node])
       ++depth;
     if (symbol < SYMBOLS) deflater.lengths[symbol] = depth;
-    if (__syncthreads_or(depth > LONGEST_CODE) == 0) return;
+    if (__syncthreads_or(depth > MAX_CODE_BITS) == 0) return;
   }
 }
 
@@ -178,7 +180,7 @@ struct Bits {
 };
 
 // A token's bits, in two halves of at most 60.
-__device__ inline void spell(const Deflater &deflater, const Token &token, Bits (&halves)[2]) {
+__device__ inline void emit_codes(const Deflater &deflater, const Token &token, Bits (&halves)[2]) {
   halves[0] = halves[1] = {0, 0};
   halves[0].append(deflater.run_codes[token.run]);
   for (u32 index = 0; index < 8; ++index) {
@@ -195,51 +197,51 @@ __device__ inline void put_bits(u32 *words, u64 position, u64 value) {
   for (value = value >> 1 >> (31 - shift); value != 0; value >>= 32) atomicOr(++word, u32(value));
 }
 
-// A fitted code, and where each warp's bits start.
-struct Fitted {
+// The layout of a stream under its Huffman code: checksum, bit offsets and length.
+struct StreamLayout {
   u32 adler;
   u32 warp_start;
   u32 end_of_block;
   u32 len; // of the whole zlib stream, in bytes
 };
 
-__device__ inline Fitted fit(const Stream &stream, Deflater &deflater) {
-  Fitted fitted;
-  fitted.adler = count_symbols(stream, deflater);
-  fit_lengths(deflater);
+__device__ inline StreamLayout build_code(const Stream &stream, Deflater &deflater) {
+  StreamLayout layout;
+  layout.adler = count_symbols(stream, deflater);
+  compute_code_lengths(deflater);
   assign_codes(deflater);
-  u32 own = 0;
+  u32 lane_bits = 0;
   for_each_token(stream, [&](const Token &token, u32) {
     Bits halves[2];
-    spell(deflater, token, halves);
-    own += halves[0].len + halves[1].len;
+    emit_codes(deflater, token, halves);
+    lane_bits += halves[0].len + halves[1].len;
   });
   u32 total;
-  fitted.warp_start = HEADER_BITS + __shfl_sync(ALL_LANES, block_offset(own, total), 0);
-  fitted.end_of_block = HEADER_BITS + total;
-  fitted.len = (fitted.end_of_block + deflater.lengths[END_OF_BLOCK] + 7) / 8 + 4;
-  return fitted;
+  layout.warp_start = HEADER_BITS + __shfl_sync(ALL_LANES, block_offset(lane_bits, total), 0);
+  layout.end_of_block = HEADER_BITS + total;
+  layout.len = (layout.end_of_block + deflater.lengths[END_OF_BLOCK] + 7) / 8 + 4;
+  return layout;
 }
 
 // Writes the zlib stream `offset` bytes into `words`, which must be zero there.
 __device__ inline void write_stream(const Stream &stream, const Deflater &deflater,
-                                    const Fitted &fitted, u32 *words, u32 offset) {
+                                    const StreamLayout &layout, u32 *words, u32 offset) {
   const u64 origin = 8 * u64(offset);
   if (threadIdx.x == 0) {
     put_bits(words, origin, 0x0178 | 0b101 << 16 | (SYMBOLS - 257) << 19 | 1 << 24 | 15ULL << 29);
     // The three repeat codes are unused, and the sixteen lengths have four bits each.
     put_bits(words, origin + 33 + 9, 04444444444444444ULL);
-    put_bits(words, origin + fitted.end_of_block, deflater.codes[END_OF_BLOCK] >> 8);
-    put_bits(words, origin + 8 * u64(fitted.len - 4), __byte_perm(fitted.adler, 0, 0x0123));
+    put_bits(words, origin + layout.end_of_block, deflater.codes[END_OF_BLOCK] >> 8);
+    put_bits(words, origin + 8 * u64(layout.len - 4), __byte_perm(layout.adler, 0, 0x0123));
   }
   if (threadIdx.x < SYMBOLS + 2) {
     const u32 length = threadIdx.x < SYMBOLS ? deflater.lengths[threadIdx.x] : 1;
     put_bits(words, origin + CODE_LENGTHS_START + 4 * u64(threadIdx.x), __brev(length) >> 28);
   }
-  u64 position = origin + fitted.warp_start;
+  u64 position = origin + layout.warp_start;
   for_each_token(stream, [&](const Token &token, u32) {
     Bits halves[2];
-    spell(deflater, token, halves);
+    emit_codes(deflater, token, halves);
     const u32 len = halves[0].len + halves[1].len;
     const u32 through = warp_scan(len);
     const u64 start = position + through - len;

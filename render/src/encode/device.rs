@@ -1,14 +1,14 @@
-//! Packs jobs for `encode.cu`, and collects what they leave.
+//! Packs jobs for `encode.cu`, and collects their output.
 //!
 //! Each job claims exactly its output's size from one cursor, so the outputs lie back to back and
-//! cross in one copy.
+//! are downloaded in one copy.
 
 use std::ops::Range;
 
 use tilery_decode::{BlockLoads, Predictor};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, Results, shared_struct};
 
-use super::jpeg_tables::{JpegTables, TABLES, framed};
+use super::jpeg_tables::{JpegTables, TABLES, write_file};
 use super::{cog, jpeg};
 use crate::{Output, Plan, RasterBuffer, RasterShape, Rendered};
 use tilery_buffer::DeviceRasterBuffer;
@@ -25,15 +25,15 @@ enum Kind {
 
 shared_struct! {
     pub(crate) struct EncodeJob {
-        picture: DeviceRasterBuffer,
-        /// Room for the bytes to compress.
+        image: DeviceRasterBuffer,
+        /// Scratch space for the bytes to compress.
         stream: DevicePtr,
         kind: u32,
         left: u32,
         top: u32,
         side: u32,
         predictor: u32,
-        /// The most bytes that it may claim.
+        /// The maximum bytes that the job may claim.
         limit: u32,
     }
 }
@@ -58,9 +58,10 @@ pub(crate) const PROGRAM: Program = Program {
     layouts: &[EncodeJob::layout_checks, Claim::layout_checks, JpegTables::layout_checks],
 };
 
-/// Framing, alignment and the job's claim.
+/// Bytes per job for framing, alignment and its claim.
 const JOB_OVERHEAD: usize = 512;
-/// A batch of more jobs shows a load under which a core is worth more than a quick wake-up.
+/// A batch of more jobs than this means load, so the thread sleeps rather than spins while it
+/// waits.
 const FEW_JOBS: usize = 4;
 /// The offset of a PNG's colour type, and the bit of it that means an alpha channel.
 const PNG_COLOUR_TYPE: usize = 25;
@@ -69,18 +70,18 @@ const PNG_HAS_ALPHA: u8 = 4;
 #[derive(Debug, Default)]
 pub(crate) struct EncodeJobs {
     jobs: JobList<EncodeJob>,
-    /// The most that all outputs can take together.
+    /// The maximum size of all outputs together.
     reserved: usize,
     /// The claims, then the outputs.
     results: Option<(Results, Results)>,
-    /// Where the tables are, once a JPEG needs them.
+    /// The address of the JPEG tables, once a job needs them.
     jpeg_tables: Option<DevicePtr>,
     /// An opaque alpha plane that the batch's images share, and its length.
     opaque_plane: (DevicePtr, usize),
 }
 
 impl EncodeJobs {
-    /// The same samples with an opaque alpha plane, which takes no kernel.
+    /// A view of `image` with an opaque alpha plane, which needs no kernel.
     pub(crate) fn made_opaque(
         &mut self,
         batch: &mut Batch<'_>,
@@ -112,7 +113,7 @@ impl EncodeJobs {
             }
             _ => image,
         };
-        let mut add = |picture, kind: Kind, len: usize, [left, top, side]: [u32; 3]| {
+        let mut add = |image, kind: Kind, len: usize, [left, top, side]: [u32; 3]| {
             let is_raw = matches!(kind, Kind::RawValues | Kind::RawAlpha);
             // A Huffman code never needs more than nine bits a byte; flattening it adds a little.
             let limit = JOB_OVERHEAD + if is_raw { len } else { len + len / 6 };
@@ -132,7 +133,7 @@ impl EncodeJobs {
             self.jobs.push(
                 batch,
                 EncodeJob {
-                    picture,
+                    image,
                     stream,
                     kind: kind as u32,
                     left,
@@ -197,21 +198,20 @@ impl EncodeJobs {
         Ok(([false, true].map(|is_jpeg| if has(is_jpeg) { count } else { 0 }), arguments))
     }
 
-    /// Brings the outputs back. The first copy takes the claims and a guess at the outputs' size,
-    /// `share` of the most that they can be; only if that falls short is there a second.
-    /// Returns the share that they did take.
-    pub(crate) fn fetch(&self, batch: &mut Batch<'_>, share: f32) -> Result<f32, GpuError> {
-        let Some((_, outputs)) = &self.results else { return Ok(share) };
+    /// Downloads the outputs. The first copy takes the claims and `ratio` of the outputs' maximum
+    /// size; only if that falls short is there a second. Returns the actual ratio.
+    pub(crate) fn fetch(&self, batch: &mut Batch<'_>, ratio: f32) -> Result<f32, GpuError> {
+        let Some((_, outputs)) = &self.results else { return Ok(ratio) };
         let is_busy = self.jobs.jobs().len() > FEW_JOBS;
         batch
-            .fetch(outputs.range.start + (outputs.range.len() as f32 * share) as usize, is_busy)?;
+            .fetch(outputs.range.start + (outputs.range.len() as f32 * ratio) as usize, is_busy)?;
         let used =
             self.claims(batch).map(|claim| (claim.offset + claim.len) as usize).max().unwrap_or(0);
         batch.fetch(outputs.range.start + used, false)?;
         Ok(used as f32 / outputs.range.len().max(1) as f32)
     }
 
-    /// One picture's result, unless a job exceeded its limit.
+    /// One image's result, or `None` if a job exceeded its limit.
     pub(crate) fn collect(
         &self,
         batch: &mut Batch<'_>,
@@ -225,7 +225,7 @@ impl EncodeJobs {
             (len > 0).then(|| first + offset as usize..first + (offset + len) as usize)
         });
         let ranges: Vec<_> = ranges.collect::<Option<_>>()?;
-        let parts: Vec<_> = ranges.iter().map(|own| &batch.fetched()[own.clone()]).collect();
+        let parts: Vec<_> = ranges.iter().map(|range| &batch.fetched()[range.clone()]).collect();
         let last = parts.len() - 1;
         Some(match output {
             Output::PngWithAlpha | Output::JpegIfOpaque
@@ -235,18 +235,18 @@ impl EncodeJobs {
             }
             Output::Png | Output::PngWithAlpha => Rendered::File(batch.keep(ranges[last].clone())),
             Output::Jpeg | Output::JpegIfOpaque => Rendered::File(
-                framed(&shape, parts[last].len(), |file| file.extend(parts[last])).into(),
+                write_file(&shape, parts[last].len(), |file| file.extend(parts[last])).into(),
             ),
             Output::Cog(description) => {
                 Rendered::File(cog::assemble(description, &[(shape, parts)]).into())
             }
             Output::CogBlocks => Rendered::Blocks(parts.into_iter().map(Vec::from).collect()),
             Output::Pixels => {
-                let mut picture = RasterBuffer::new(shape);
-                let (values, alpha) = picture.parts_mut::<u8>();
+                let mut image = RasterBuffer::new(shape);
+                let (values, alpha) = image.parts_mut::<u8>();
                 values.copy_from_slice(parts[0]);
                 alpha.copy_from_slice(parts[1]);
-                Rendered::Pixels(picture)
+                Rendered::Pixels(image)
             }
         })
     }

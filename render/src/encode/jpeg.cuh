@@ -1,12 +1,13 @@
-// A JPEG's coded blocks, one thread block to a picture and one thread to 8 by 8 samples. `jpeg.rs`
-// is the twin. The steps are: transform, sum each block's bits, OR them into place, and escape.
+// A JPEG's entropy-coded scan, one thread block per image and one thread per 8 by 8 block.
+// `jpeg.rs` is the twin. The steps are: DCT, sum each block's bits, OR them into place, and stuff
+// bytes.
 #pragma once
 #include "buffer.cuh"
 
 struct JpegTables {
   float cosines[8][8];
   float reciprocals[2][64];
-  u8 order[64];
+  u8 zigzag[64];
   u32 codes[2][2][256];
 };
 
@@ -14,33 +15,33 @@ constexpr u32 JPEG_THREADS = 256;
 constexpr u32 JPEG_END_OF_BLOCK = 0x00;
 constexpr u32 SIXTEEN_ZEROS = 0xf0;
 constexpr float ROUNDER = 12582912.0F;
-// The room for a block's bits. Only noise at its very worst needs more.
+// The space for a block's bits. Only worst-case noise needs more.
 constexpr u32 WORDS_PER_BLOCK = 16;
 
 struct JpegCoder {
-  const DeviceRasterBuffer &picture;
+  const DeviceRasterBuffer &image;
   const JpegTables &tables;
-  u32 side;   // of the square of pixels whose blocks come together
-  u32 each;   // blocks in such a square
-  u32 blocks; // in all
-  // Coefficient `at` of a block is at `at * blocks + block`, so that a warp reads neighbours.
+  u32 mcu_side;   // of a minimum coded unit (MCU), in pixels
+  u32 mcu_blocks; // blocks per MCU
+  u32 blocks;     // in all
+  // Coefficient `at` of a block is at `at * blocks + block`, so that a CUDA warp reads neighbours.
   i16 *coefficients;
   u32 *words;
 
-  __device__ JpegCoder(const DeviceRasterBuffer &picture, const JpegTables &tables, u8 *scratch)
-      : picture(picture), tables(tables), side(picture.bands == 1 ? 8 : 16),
-        each(picture.bands == 1 ? 1 : 6),
-        blocks((picture.width + side - 1) / side * ((picture.height + side - 1) / side) * each),
+  __device__ JpegCoder(const DeviceRasterBuffer &image, const JpegTables &tables, u8 *scratch)
+      : image(image), tables(tables), mcu_side(image.bands == 1 ? 8 : 16),
+        mcu_blocks(image.bands == 1 ? 1 : 6),
+        blocks((image.width + mcu_side - 1) / mcu_side *
+               ((image.height + mcu_side - 1) / mcu_side) * mcu_blocks),
         coefficients(reinterpret_cast<i16 *>(scratch)),
         words(reinterpret_cast<u32 *>(coefficients + u64(64) * blocks)) {}
 
-  __device__ u32 component(u32 block) const { return larger(block % each, 3U) - 3; }
+  __device__ u32 component(u32 block) const { return larger(block % mcu_blocks, 3U) - 3; }
 
   __device__ float level(u32 x, u32 y, u32 band) const {
-    const u32 pixel =
-        smaller(y, picture.height - 1) * picture.width + smaller(x, picture.width - 1);
+    const u32 pixel = smaller(y, image.height - 1) * image.width + smaller(x, image.width - 1);
     const u32 over_black =
-        (u32(picture.values[pixel * picture.bands + band]) * picture.alpha[pixel] + 127) / 255;
+        (u32(image.values[pixel * image.bands + band]) * image.alpha[pixel] + 127) / 255;
     return float(over_black);
   }
 
@@ -50,9 +51,9 @@ struct JpegCoder {
            0.25F;
   }
 
-  // `x` and `y` are those of the first pixel that it is made from.
+  // A component's sample, whose first source pixel is at `x` and `y`.
   __device__ float sample(u32 x, u32 y, u32 component) const {
-    if (picture.bands == 1) return level(x, y, 0) - 128.0F;
+    if (image.bands == 1) return level(x, y, 0) - 128.0F;
     if (component == 0)
       return level(x, y, 0) * 0.299F + level(x, y, 1) * 0.587F + level(x, y, 2) * 0.114F - 128.0F;
     const float red = mean(x, y, 0);
@@ -63,45 +64,46 @@ struct JpegCoder {
   }
 
   __device__ void transform(u32 block) const {
-    const u32 own = component(block);
-    const u32 squares_across = (picture.width + side - 1) / side;
-    const u32 quarter = own == 0 ? block % each : 0;
-    const u32 left = block / each % squares_across * side + quarter % 2 * 8;
-    const u32 top = block / each / squares_across * side + quarter / 2 * 8;
-    const u32 step = own == 0 ? 1 : 2;
+    const u32 plane = component(block);
+    const u32 mcus_across = (image.width + mcu_side - 1) / mcu_side;
+    const u32 quarter = plane == 0 ? block % mcu_blocks : 0;
+    const u32 left = block / mcu_blocks % mcus_across * mcu_side + quarter % 2 * 8;
+    const u32 top = block / mcu_blocks / mcus_across * mcu_side + quarter / 2 * 8;
+    const u32 step = plane == 0 ? 1 : 2;
     float sums[64] = {};
     for (u32 y = 0; y < 8; ++y) {
       float across[8] = {};
       for (u32 x = 0; x < 8; ++x) {
-        const float value = sample(left + x * step, top + y * step, own);
+        const float value = sample(left + x * step, top + y * step, plane);
 #pragma unroll
-        for (u32 wave = 0; wave < 8; ++wave) across[wave] += value * tables.cosines[x][wave];
+        for (u32 frequency = 0; frequency < 8; ++frequency)
+          across[frequency] += value * tables.cosines[x][frequency];
       }
 #pragma unroll
       for (u32 at = 0; at < 64; ++at) sums[at] += across[at % 8] * tables.cosines[y][at / 8];
     }
 #pragma unroll
     for (u32 at = 0; at < 64; ++at) {
-      const float rounded = sums[at] * tables.reciprocals[smaller(own, 1U)][at] + ROUNDER;
+      const float rounded = sums[at] * tables.reciprocals[smaller(plane, 1U)][at] + ROUNDER;
       memcpy(&coefficients[u64(at) * blocks + block], &rounded, sizeof(i16));
     }
   }
 
-  // Gives `put` each of a block's codes, as bits and their number.
-  template <typename Put> __device__ void spell(u32 block, Put put) const {
-    const u32 own = component(block);
-    const auto &codes = tables.codes[smaller(own, 1U)];
+  // Calls `put` with the bits and length of each of a block's codes.
+  template <typename Put> __device__ void emit_codes(u32 block, Put put) const {
+    const u32 plane = component(block);
+    const auto &codes = tables.codes[smaller(plane, 1U)];
     const auto put_value = [&](const u32 *table, u32 base, i32 value) {
       const u32 size = 32 - __clz(abs(value));
       const u32 code = table[base + size];
       put(code >> 8 << size | (u32(value < 0 ? value - 1 : value) & ((1U << size) - 1)),
           u8(code) + size);
     };
-    const u32 back = own > 0 ? each : block % each > 0 || each == 1 ? 1 : 3;
+    const u32 back = plane > 0 ? mcu_blocks : block % mcu_blocks > 0 || mcu_blocks == 1 ? 1 : 3;
     put_value(codes[0], 0, coefficients[block] - (block >= back ? coefficients[block - back] : 0));
     u32 zeros = 0;
     for (u32 at = 1; at < 64; ++at) {
-      const i32 value = coefficients[u64(tables.order[at]) * blocks + block];
+      const i32 value = coefficients[u64(tables.zigzag[at]) * blocks + block];
       if (value == 0) {
         ++zeros;
         continue;
@@ -113,20 +115,22 @@ struct JpegCoder {
     if (zeros > 0) put_value(codes[1], JPEG_END_OF_BLOCK, 0);
   }
 
-  // A word's first bit is its highest.
+  // ORs bits into `words`, most significant bit first.
   __device__ void put_bits(u32 position, u32 bits, u32 len) const {
     const u64 placed = u64(bits) << (64 - len - position % 32);
     atomicOr(words + position / 32, u32(placed >> 32));
     if (u32(placed) != 0) atomicOr(words + position / 32 + 1, u32(placed));
   }
 
-  // Returns the number of bytes that it leaves in `words`, or 0 if they do not fit.
+  // Codes all blocks into `words`. Returns the number of bytes, or 0 if they do not fit.
   __device__ u32 code() const {
-    // Brightness comes first, so that a warp seldom waits for the dearer colour.
-    const u32 bright = each == 1 ? blocks : blocks / 6 * 4;
+    // Luma blocks come first, so that a CUDA warp seldom waits for the slower chroma.
+    const u32 luma_blocks = mcu_blocks == 1 ? blocks : blocks / 6 * 4;
     for (u32 index = threadIdx.x; index < blocks; index += JPEG_THREADS) {
-      const u32 coloured = (index - bright) / 2 * 6 + 4 + index % 2;
-      transform(each == 1 ? index : index < bright ? index / 4 * 6 + index % 4 : coloured);
+      const u32 chroma_block = (index - luma_blocks) / 2 * 6 + 4 + index % 2;
+      transform(mcu_blocks == 1       ? index
+                : index < luma_blocks ? index / 4 * 6 + index % 4
+                                      : chroma_block);
     }
     for (u32 index = threadIdx.x; index < blocks * WORDS_PER_BLOCK; index += JPEG_THREADS)
       words[index] = 0;
@@ -134,14 +138,14 @@ struct JpegCoder {
     u32 end = 0;
     for (u32 first = 0; first < blocks; first += JPEG_THREADS) {
       const u32 block = first + threadIdx.x;
-      u32 own = 0;
-      if (block < blocks) spell(block, [&](u32, u32 len) { own += len; });
+      u32 bit_count = 0;
+      if (block < blocks) emit_codes(block, [&](u32, u32 len) { bit_count += len; });
       u32 total;
-      u32 position = end + block_offset(own, total);
+      u32 position = end + block_offset(bit_count, total);
       end += total;
       if (end > 32 * WORDS_PER_BLOCK * blocks) return 0;
       if (block >= blocks) continue;
-      spell(block, [&](u32 bits, u32 len) {
+      emit_codes(block, [&](u32 bits, u32 len) {
         put_bits(position, bits, len);
         position += len;
       });
@@ -153,19 +157,19 @@ struct JpegCoder {
 
   __device__ u8 byte(u32 index) const { return u8(words[index / 4] >> (24 - index % 4 * 8)); }
 
-  // Writes `len` bytes to what `claim` gives, with a zero after each full one.
-  template <typename Claim> __device__ void write_escaped(u32 len, Claim claim) const {
-    const u32 share = (len + JPEG_THREADS - 1) / JPEG_THREADS;
-    const u32 start = smaller(len, threadIdx.x * share);
-    const u32 end = smaller(len, start + share);
-    u32 own = end - start;
-    for (u32 index = start; index < end; ++index) own += byte(index) == 0xff ? 1 : 0;
+  // Writes `len` bytes to the space that `claim` returns, stuffing a zero after each 0xff.
+  template <typename Claim> __device__ void write_stuffed(u32 len, Claim claim) const {
+    const u32 per_thread = (len + JPEG_THREADS - 1) / JPEG_THREADS;
+    const u32 start = smaller(len, threadIdx.x * per_thread);
+    const u32 end = smaller(len, start + per_thread);
+    u32 stuffed_len = end - start;
+    for (u32 index = start; index < end; ++index) stuffed_len += byte(index) == 0xff ? 1 : 0;
     u32 total;
-    u32 place = block_offset(own, total);
+    u32 position = block_offset(stuffed_len, total);
     u8 *out = claim(total);
     for (u32 index = start; index < end && out != nullptr; ++index) {
-      out[place] = byte(index);
-      place += byte(index) == 0xff ? 2 : 1;
+      out[position] = byte(index);
+      position += byte(index) == 0xff ? 2 : 1;
     }
   }
 };

@@ -4,45 +4,46 @@ use std::sync::LazyLock;
 
 use tilery_buffer::{grow, unpack_triples, vectorised};
 
-use super::jpeg_tables::{END_OF_BLOCK, SIXTEEN_ZEROS, TABLES, framed};
+use super::jpeg_tables::{END_OF_BLOCK, SIXTEEN_ZEROS, TABLES, write_file};
 use crate::{RasterBuffer, RasterShape};
 
-/// What red, green and blue add to brightness, and then to each kind of colour.
+/// The weights of red, green and blue in Y, Cb and Cr.
 const WEIGHTS: [[f32; 3]; 3] =
     [[0.299, 0.587, 0.114], [-0.168_736, -0.331_264, 0.5], [0.5, -0.418_688, -0.081_312]];
-/// Adding this leaves a small number, rounded to the nearest whole one, in the low bits.
+/// Adding this rounds a small number to an integer, which is left in the low bits.
 const ROUNDER: f32 = 12_582_912.0;
-/// Pixels of a row that are taken apart together.
+/// The pixels of a row that are deinterleaved at a time.
 const RUN: usize = 256;
 
-/// For each row of coefficients and each set of them, the set of their places in the file.
-static PLACES: LazyLock<[[u64; 256]; 8]> = LazyLock::new(|| {
-    let mut places = [[0; 256]; 8];
-    for (place, at) in TABLES.order.into_iter().enumerate() {
-        for (set, own) in places[usize::from(at / 8)].iter_mut().enumerate() {
-            *own |= (set as u64 >> (at % 8) & 1) << place;
+/// For each row of coefficients and each bit mask over it, the mask of their zigzag positions.
+static ZIGZAG_MASKS: LazyLock<[[u64; 256]; 8]> = LazyLock::new(|| {
+    let mut masks = [[0; 256]; 8];
+    for (position, at) in TABLES.zigzag.into_iter().enumerate() {
+        for (set, mask) in masks[usize::from(at / 8)].iter_mut().enumerate() {
+            *mask |= (set as u64 >> (at % 8) & 1) << position;
         }
     }
-    places
+    masks
 });
 
-/// How many blocks of 8 by 8 samples a picture has. Colour comes in squares of six.
+/// The number of 8 by 8 blocks in an image. A colour MCU has six: four of Y, and Cb and Cr.
 pub(super) fn block_count(shape: &RasterShape) -> usize {
-    let (side, each) = if shape.bands == 1 { (8, 1) } else { (16, 6) };
-    shape.width.div_ceil(side) as usize * shape.height.div_ceil(side) as usize * each
+    let (side, mcu_blocks) = if shape.bands == 1 { (8, 1) } else { (16, 6) };
+    shape.width.div_ceil(side) as usize * shape.height.div_ceil(side) as usize * mcu_blocks
 }
 
-/// A JPEG of a picture with one or three bands of bytes. It has no alpha, so it is laid over black.
-pub(crate) fn encode(picture: &RasterBuffer, planes: &mut Vec<f32>) -> Vec<u8> {
-    framed(picture.shape(), 16 * block_count(picture.shape()), |file| {
-        let mut coder = Coder { file, bits: 0, len: 0, firsts: [0; 3] };
+/// Encodes an image of one or three bands of bytes. JPEG has no alpha, so it is composited over
+/// black.
+pub(crate) fn encode(image: &RasterBuffer, planes: &mut Vec<f32>) -> Vec<u8> {
+    write_file(image.shape(), 16 * block_count(image.shape()), |file| {
+        let mut coder = Coder { file, bits: 0, len: 0, previous_dc: [0; 3] };
         vectorised(
             #[inline(always)]
             || {
-                if picture.shape().bands == 1 {
-                    code_grey(picture, planes, &mut coder);
+                if image.shape().bands == 1 {
+                    code_grey(image, planes, &mut coder);
                 } else {
-                    code_colour(picture, planes, &mut coder);
+                    code_colour(image, planes, &mut coder);
                 }
             },
         );
@@ -51,12 +52,12 @@ pub(crate) fn encode(picture: &RasterBuffer, planes: &mut Vec<f32>) -> Vec<u8> {
 }
 
 #[inline(always)]
-fn code_grey(picture: &RasterBuffer, planes: &mut Vec<f32>, coder: &mut Coder<'_>) {
-    let width = picture.shape().width.next_multiple_of(8) as usize;
+fn code_grey(image: &RasterBuffer, planes: &mut Vec<f32>, coder: &mut Coder<'_>) {
+    let width = image.shape().width.next_multiple_of(8) as usize;
     let plane = grow(planes, 8 * width);
-    for top in (0..picture.shape().height).step_by(8) {
+    for top in (0..image.shape().height).step_by(8) {
         for (y, row) in (top..).zip(plane.chunks_exact_mut(width)) {
-            read_row(picture, y, [row]);
+            read_row(image, y, [row]);
             row.iter_mut().for_each(|level| *level -= 128.0);
         }
         for left in (0..width).step_by(8) {
@@ -66,63 +67,63 @@ fn code_grey(picture: &RasterBuffer, planes: &mut Vec<f32>, coder: &mut Coder<'_
 }
 
 #[inline(always)]
-fn code_colour(picture: &RasterBuffer, planes: &mut Vec<f32>, coder: &mut Coder<'_>) {
-    let width = picture.shape().width.next_multiple_of(16) as usize;
+fn code_colour(image: &RasterBuffer, planes: &mut Vec<f32>, coder: &mut Coder<'_>) {
+    let width = image.shape().width.next_multiple_of(16) as usize;
     let half = width / 2;
-    let (brightness, rest) = grow(planes, 30 * width).split_at_mut(16 * width);
-    let (colours, levels) = rest.split_at_mut(16 * half);
-    let (blueness, redness) = colours.split_at_mut(8 * half);
-    for top in (0..picture.shape().height).step_by(16) {
+    let (luma, rest) = grow(planes, 30 * width).split_at_mut(16 * width);
+    let (chroma, levels) = rest.split_at_mut(16 * half);
+    let (cb, cr) = chroma.split_at_mut(8 * half);
+    for top in (0..image.shape().height).step_by(16) {
         for pair in 0..8 {
             for (index, levels) in levels.chunks_exact_mut(3 * width).enumerate() {
                 let (y, (red, rest)) = (2 * pair + index, levels.split_at_mut(width));
                 let (green, blue) = rest.split_at_mut(width);
-                read_row(picture, top + y as u32, [red, green, blue]);
-                for (x, out) in brightness[y * width..][..width].iter_mut().enumerate() {
-                    *out = weighed([red[x], green[x], blue[x]], 0) - 128.0;
+                read_row(image, top + y as u32, [red, green, blue]);
+                for (x, out) in luma[y * width..][..width].iter_mut().enumerate() {
+                    *out = weighted([red[x], green[x], blue[x]], 0) - 128.0;
                 }
             }
-            let (blueness, redness) = (&mut blueness[pair * half..], &mut redness[pair * half..]);
-            subsample(levels, half, blueness, redness);
+            let (cb, cr) = (&mut cb[pair * half..], &mut cr[pair * half..]);
+            subsample(levels, half, cb, cr);
         }
         for left in (0..width).step_by(16) {
             for offset in [0, 8, 8 * width, 8 * width + 8] {
-                coder.push_block(&brightness[left + offset..], width, 0);
+                coder.push_block(&luma[left + offset..], width, 0);
             }
-            coder.push_block(&blueness[left / 2..], half, 1);
-            coder.push_block(&redness[left / 2..], half, 2);
+            coder.push_block(&cb[left / 2..], half, 1);
+            coder.push_block(&cr[left / 2..], half, 2);
         }
     }
 }
 
-/// The two kinds of colour of each 2 by 2 pixels, from two rows of red, green and blue planes.
+/// Cb and Cr for each 2 by 2 pixels, from two rows of red, green and blue planes.
 #[inline(always)]
-fn subsample(levels: &[f32], half: usize, blueness: &mut [f32], redness: &mut [f32]) {
+fn subsample(levels: &[f32], half: usize, cb: &mut [f32], cr: &mut [f32]) {
     let row = |index: usize| &levels.as_chunks::<2>().0[index * half..][..half];
     let (reds, greens, blues) = ((row(0), row(3)), (row(1), row(4)), (row(2), row(5)));
-    let (blueness, redness) = (&mut blueness[..half], &mut redness[..half]);
+    let (cb, cr) = (&mut cb[..half], &mut cr[..half]);
     for x in 0..half {
         let mean = |(above, below): (&[[f32; 2]], &[[f32; 2]])| {
             (above[x][0] + above[x][1] + below[x][0] + below[x][1]) * 0.25
         };
         let means = [mean(reds), mean(greens), mean(blues)];
-        (blueness[x], redness[x]) = (weighed(means, 1), weighed(means, 2));
+        (cb[x], cr[x]) = (weighted(means, 1), weighted(means, 2));
     }
 }
 
 #[inline(always)]
-fn weighed([red, green, blue]: [f32; 3], component: usize) -> f32 {
+fn weighted([red, green, blue]: [f32; 3], component: usize) -> f32 {
     let weights = WEIGHTS[component];
     red * weights[0] + green * weights[1] + blue * weights[2]
 }
 
-/// Each band of a row, over black. The last row and the last column are repeated beyond the picture.
+/// Each band of a row, over black. The last row and the last column are repeated beyond the image.
 #[inline(always)]
-fn read_row<const BANDS: usize>(picture: &RasterBuffer, y: u32, mut out: [&mut [f32]; BANDS]) {
-    let width = picture.shape().width as usize;
-    let start = y.min(picture.shape().height - 1) as usize * width;
-    let pixels = &picture.values::<u8>().as_chunks::<BANDS>().0[start..][..width];
-    let alpha = &picture.alpha()[start..][..width];
+fn read_row<const BANDS: usize>(image: &RasterBuffer, y: u32, mut out: [&mut [f32]; BANDS]) {
+    let width = image.shape().width as usize;
+    let start = y.min(image.shape().height - 1) as usize * width;
+    let pixels = &image.values::<u8>().as_chunks::<BANDS>().0[start..][..width];
+    let alpha = &image.alpha()[start..][..width];
     let is_opaque = alpha.iter().fold(255, |all, alpha| all & alpha) == 255;
     for (first, pixels) in (0..).step_by(RUN).zip(pixels.chunks(RUN)) {
         let mut words = [0; RUN];
@@ -146,30 +147,30 @@ fn read_row<const BANDS: usize>(picture: &RasterBuffer, y: u32, mut out: [&mut [
     }
 }
 
-/// The cosine transform of 8 by 8 samples, in whole steps.
+/// The quantised DCT of 8 by 8 samples.
 #[inline(always)]
 fn coefficients(samples: &[f32], stride: usize, kind: usize) -> [i16; 64] {
     let tables = &*TABLES;
     let mut across = [[0.0; 8]; 8];
     for (y, across) in across.iter_mut().enumerate() {
-        *across = weighed_rows(&tables.cosines, &samples[y * stride..][..8], 1);
+        *across = weighted_rows(&tables.cosines, &samples[y * stride..][..8], 1);
     }
     let mut sums = [[0.0; 8]; 8];
-    for (wave, sums) in sums.iter_mut().enumerate() {
-        *sums = weighed_rows(&across, &tables.cosines.as_flattened()[wave..], 8);
+    for (frequency, sums) in sums.iter_mut().enumerate() {
+        *sums = weighted_rows(&across, &tables.cosines.as_flattened()[frequency..], 8);
     }
-    let mut steps = [0; 64];
+    let mut quantised = [0; 64];
     for ((step, sum), reciprocal) in
-        steps.iter_mut().zip(sums.as_flattened()).zip(&tables.reciprocals[kind])
+        quantised.iter_mut().zip(sums.as_flattened()).zip(&tables.reciprocals[kind])
     {
         *step = (sum * reciprocal + ROUNDER).to_bits() as i16;
     }
-    steps
+    quantised
 }
 
 /// The sum of the rows, each times its weight. The weights are `stride` apart.
 #[inline(always)]
-fn weighed_rows(rows: &[[f32; 8]; 8], weights: &[f32], stride: usize) -> [f32; 8] {
+fn weighted_rows(rows: &[[f32; 8]; 8], weights: &[f32], stride: usize) -> [f32; 8] {
     let mut sums = [0.0; 8];
     for (index, row) in rows.iter().enumerate() {
         let weight = weights[index * stride];
@@ -180,40 +181,40 @@ fn weighed_rows(rows: &[[f32; 8]; 8], weights: &[f32], stride: usize) -> [f32; 8
     sums
 }
 
-/// One bit for each place in the file whose coefficient is not zero.
+/// One bit for each zigzag position whose coefficient is not zero.
 #[inline(always)]
-fn places_in_use(values: &[i16; 64]) -> u64 {
+fn nonzero_positions(values: &[i16; 64]) -> u64 {
     let mut flags = [0; 64];
     for (flag, &value) in flags.iter_mut().zip(values) {
         *flag = u8::from(value != 0);
     }
     let mut used = 0;
-    for (&flags, places) in flags.as_chunks().0.iter().zip(&*PLACES) {
+    for (&flags, masks) in flags.as_chunks().0.iter().zip(&*ZIGZAG_MASKS) {
         // The product gathers each byte's lowest bit in its highest byte.
         used |=
-            places[(u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as usize];
+            masks[(u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as usize];
     }
     used
 }
 
 struct Coder<'a> {
     file: &'a mut Vec<u8>,
-    /// The low `len` of them are not written yet.
+    /// A bit buffer whose low `len` bits are not written yet.
     bits: u64,
     len: u32,
-    /// Each component's latest first coefficient.
-    firsts: [i16; 3],
+    /// Each component's previous DC coefficient.
+    previous_dc: [i16; 3],
 }
 
 impl Coder<'_> {
     #[inline(always)]
     fn push_block(&mut self, samples: &[f32], stride: usize, component: usize) {
         let kind = component.min(1);
-        let (values, [first_codes, codes]) =
+        let (values, [dc_codes, codes]) =
             (coefficients(samples, stride, kind), &TABLES.codes[kind]);
-        let before = std::mem::replace(&mut self.firsts[component], values[0]);
-        self.push_value(first_codes, 0, values[0] - before);
-        let (mut left, mut last, order) = (places_in_use(&values) & !1, 0, &TABLES.order);
+        let before = std::mem::replace(&mut self.previous_dc[component], values[0]);
+        self.push_value(dc_codes, 0, values[0] - before);
+        let (mut left, mut last, zigzag) = (nonzero_positions(&values) & !1, 0, &TABLES.zigzag);
         while left != 0 {
             let at = left.trailing_zeros();
             for _ in 0..(at - last - 1) / 16 {
@@ -222,7 +223,7 @@ impl Coder<'_> {
             self.push_value(
                 codes,
                 (at - last - 1) % 16 * 16,
-                values[usize::from(order[at as usize % 64] % 64)],
+                values[usize::from(zigzag[at as usize % 64] % 64)],
             );
             (last, left) = (at, left & (left - 1));
         }
@@ -231,37 +232,38 @@ impl Coder<'_> {
         }
     }
 
-    /// The symbol is `base` plus the value's number of bits. A negative value is written less one.
+    /// Writes the symbol `base` plus the value's bit count, and then the value. A negative value is
+    /// written minus one.
     #[inline(always)]
     fn push_value(&mut self, codes: &[u32; 256], base: u32, value: i16) {
         let size = 32 - u32::from(value.unsigned_abs()).leading_zeros();
-        let own = (i32::from(value) + (i32::from(value) >> 31)) as u32 & ((1 << size) - 1);
+        let value_bits = (i32::from(value) + (i32::from(value) >> 31)) as u32 & ((1 << size) - 1);
         let code = codes[(base + size) as usize % 256];
         let len = (code & 0xff) + size;
-        self.bits = self.bits << len | u64::from((code >> 8) << size | own);
+        self.bits = self.bits << len | u64::from((code >> 8) << size | value_bits);
         self.len += len;
         if self.len >= 32 {
             self.len -= 32;
             let word = (self.bits >> self.len) as u32;
-            let has_full_byte = (!word).wrapping_sub(0x0101_0101) & word & 0x8080_8080 != 0;
-            if has_full_byte {
-                push_escaped(self.file, &word.to_be_bytes());
+            let has_ff = (!word).wrapping_sub(0x0101_0101) & word & 0x8080_8080 != 0;
+            if has_ff {
+                push_stuffed(self.file, &word.to_be_bytes());
             } else {
                 self.file.extend_from_slice(&word.to_be_bytes());
             }
         }
     }
 
-    /// The last byte is filled with ones.
+    /// Pads the last byte with ones.
     fn finish(self) {
         let word = !((!self.bits << (32 - self.len)) as u32);
-        push_escaped(self.file, &word.to_be_bytes()[..self.len.div_ceil(8) as usize]);
+        push_stuffed(self.file, &word.to_be_bytes()[..self.len.div_ceil(8) as usize]);
     }
 }
 
-/// A zero follows each full byte, which would otherwise start a marker.
+/// Stuffs a zero after each 0xff, which would otherwise start a marker.
 #[cold]
-fn push_escaped(file: &mut Vec<u8>, bytes: &[u8]) {
+fn push_stuffed(file: &mut Vec<u8>, bytes: &[u8]) {
     for &byte in bytes {
         file.push(byte);
         file.extend((byte == 0xff).then_some(0));

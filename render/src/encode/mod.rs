@@ -1,6 +1,5 @@
-//! Pictures to files.
+//! Image encoders.
 
-mod banded;
 pub(crate) mod cog;
 mod deflate;
 mod device;
@@ -8,13 +7,14 @@ pub(crate) mod jpeg;
 mod jpeg_tables;
 pub(crate) mod png;
 mod webp;
+mod with_mask;
 
 use tilery_decode::Description;
 
-pub use self::banded::Banded;
 pub use self::cog::cog_entries;
 pub(crate) use self::device::{EncodeJobs, PROGRAM};
 pub use self::webp::encode_webp;
+pub use self::with_mask::ImageWithMask;
 use crate::RasterBuffer;
 
 /// Memory that the CPU's encoders reuse.
@@ -27,17 +27,17 @@ pub(crate) struct Encoder {
     pub(crate) planes: Vec<f32>,
 }
 
-/// A PNG of a picture with one or three bands of bytes.
-pub fn encode_png(picture: &RasterBuffer) -> Vec<u8> {
-    png::encode(picture, &mut Encoder::default())
+/// Encodes an image of one or three bands of bytes as PNG.
+pub fn encode_png(image: &RasterBuffer) -> Vec<u8> {
+    png::encode(image, &mut Encoder::default())
 }
 
-/// A JPEG of the same, laid over black.
-pub fn encode_jpeg(picture: &RasterBuffer) -> Vec<u8> {
-    jpeg::encode(picture, &mut Vec::new())
+/// Encodes an image of one or three bands of bytes as JPEG, composited over black.
+pub fn encode_jpeg(image: &RasterBuffer) -> Vec<u8> {
+    jpeg::encode(image, &mut Vec::new())
 }
 
-/// A cloud-optimised GeoTIFF of a picture and its overviews, finest first.
+/// A cloud-optimised GeoTIFF of an image and its overviews, finest first.
 pub fn encode_cog(description: &Description, levels: &[&RasterBuffer]) -> Vec<u8> {
     cog::encode(description, levels, &mut Encoder::default())
 }

@@ -8,11 +8,11 @@ use tilery_buffer::vectorised;
 const SIGNATURE: [u8; 8] = *b"\x89PNG\r\n\x1a\n";
 const SUBTRACT_LEFT: u8 = 1;
 const PAETH: u8 = 4;
-/// For one to four channels.
+/// PNG's colour type for one to four channels.
 const COLOUR_TYPES: [u8; 4] = [0, 4, 2, 6];
 
-pub(crate) fn encode(picture: &RasterBuffer, encoder: &mut Encoder) -> Vec<u8> {
-    encode_bytes(picture, !is_opaque(picture), encoder)
+pub(crate) fn encode(image: &RasterBuffer, encoder: &mut Encoder) -> Vec<u8> {
+    encode_bytes(image, !is_opaque(image), encoder)
 }
 
 pub(crate) fn is_opaque(image: &RasterBuffer) -> bool {
@@ -23,28 +23,28 @@ pub(crate) fn is_opaque(image: &RasterBuffer) -> bool {
 }
 
 pub(crate) fn encode_bytes(
-    picture: &RasterBuffer,
+    image: &RasterBuffer,
     has_alpha: bool,
     encoder: &mut Encoder,
 ) -> Vec<u8> {
-    let shape = picture.shape();
+    let shape = image.shape();
     let channels = shape.bands as usize + usize::from(has_alpha);
     let len = (1 + shape.width as usize * channels) * shape.height as usize;
     let stream = &mut bytemuck::cast_slice_mut(grow(&mut encoder.stream, len.div_ceil(8)))[..len];
     vectorised(
         #[inline(always)]
-        || filter(picture, channels, &mut encoder.rows, stream),
+        || filter(image, channels, &mut encoder.rows, stream),
     );
-    frame(shape, channels, stream, &mut encoder.compressed)
+    write_file(shape, channels, stream, &mut encoder.compressed)
 }
 
-/// Every band of a picture of 16-bit samples is a channel.
-pub(super) fn encode_words(picture: &RasterBuffer, encoder: &mut Encoder) -> Vec<u8> {
-    let (shape, channels) = (picture.shape(), picture.shape().bands as usize);
+/// Encodes an image of 16-bit samples, with every band as a channel.
+pub(super) fn encode_words(image: &RasterBuffer, encoder: &mut Encoder) -> Vec<u8> {
+    let (shape, channels) = (image.shape(), image.shape().bands as usize);
     let samples = shape.width as usize * channels;
     let len = (1 + 2 * samples) * shape.height as usize;
     let stream = &mut bytemuck::cast_slice_mut(grow(&mut encoder.stream, len.div_ceil(8)))[..len];
-    let rows = picture.values::<u16>().chunks_exact(samples);
+    let rows = image.values::<u16>().chunks_exact(samples);
     for (row, out) in rows.zip(stream.chunks_exact_mut(1 + 2 * samples)) {
         out[0] = SUBTRACT_LEFT;
         let lefts = std::iter::repeat_n(&0, channels).chain(row);
@@ -52,11 +52,16 @@ pub(super) fn encode_words(picture: &RasterBuffer, encoder: &mut Encoder) -> Vec
             *out = [0, 1].map(|at| value.to_be_bytes()[at].wrapping_sub(left.to_be_bytes()[at]));
         }
     }
-    frame(shape, channels, stream, &mut encoder.compressed)
+    write_file(shape, channels, stream, &mut encoder.compressed)
 }
 
-/// The file around filtered rows.
-fn frame(shape: &RasterShape, channels: usize, stream: &[u8], buffer: &mut Vec<u8>) -> Vec<u8> {
+/// Compresses filtered rows, and writes the chunks around them.
+fn write_file(
+    shape: &RasterShape,
+    channels: usize,
+    stream: &[u8],
+    buffer: &mut Vec<u8>,
+) -> Vec<u8> {
     let compressed = grow(buffer, deflate::bound(stream.len()));
     let compressed_len = deflate::compress(stream, compressed);
     let mut header = [0; 13];
@@ -79,15 +84,15 @@ fn frame(shape: &RasterShape, channels: usize, stream: &[u8], buffer: &mut Vec<u
 }
 
 #[inline(always)]
-fn filter(picture: &RasterBuffer, channels: usize, rows: &mut Vec<u8>, stream: &mut [u8]) {
-    let (width, bands) = (picture.shape().width as usize, picture.shape().bands as usize);
+fn filter(image: &RasterBuffer, channels: usize, rows: &mut Vec<u8>, stream: &mut [u8]) {
+    let (width, bands) = (image.shape().width as usize, image.shape().bands as usize);
     // Each row is kept behind one pixel of zeros, which stands for what lies to its left.
     let padded = (width + 1) * channels;
     let rows = grow(rows, 2 * padded);
     rows.fill(0);
     let (mut above, mut row) = rows.split_at_mut(padded);
     let sources =
-        picture.values::<u8>().chunks_exact(width * bands).zip(picture.alpha().chunks_exact(width));
+        image.values::<u8>().chunks_exact(width * bands).zip(image.alpha().chunks_exact(width));
     for ((values, alpha), out) in sources.zip(stream.chunks_exact_mut(1 + width * channels)) {
         match channels {
             2 => add_alpha::<1, 2>(values, alpha, &mut row[2..]),
@@ -105,7 +110,7 @@ fn filter(picture: &RasterBuffer, channels: usize, rows: &mut Vec<u8>, stream: &
     }
 }
 
-/// Hidden pixels become black, so that they compress well and leak nothing.
+/// Interleaves alpha. Hidden pixels become black, so that they compress well and leak nothing.
 #[inline(always)]
 pub(super) fn add_alpha<const BANDS: usize, const CHANNELS: usize>(
     values: &[u8],
@@ -149,23 +154,23 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(3);
         for case in 0..80 {
             let (bands, opaque) = ([1, 3][case % 2], case % 4 < 2);
-            let mut picture = RasterBuffer::new(RasterShape::new(
+            let mut image = RasterBuffer::new(RasterShape::new(
                 (random.u32(1..300), random.u32(2..200)),
                 bands as u32,
                 SampleType::U8,
             ));
-            let (values, alpha) = picture.parts_mut::<u8>();
+            let (values, alpha) = image.parts_mut::<u8>();
             random.fill(values);
             alpha
                 .iter_mut()
                 .for_each(|alpha| *alpha = if opaque { 255 } else { random.u8(..4) * 80 });
-            let decoded = image::load_from_memory(&encode_png(&picture)).unwrap();
+            let decoded = image::load_from_memory(&encode_png(&image)).unwrap();
             assert_eq!(usize::from(decoded.color().channel_count()), bands + usize::from(!opaque));
             for ((pixel, colour), &alpha) in decoded
                 .to_rgba8()
                 .pixels()
-                .zip(picture.values::<u8>().chunks(bands))
-                .zip(picture.alpha())
+                .zip(image.values::<u8>().chunks(bands))
+                .zip(image.alpha())
             {
                 let shown = |channel: usize| if alpha == 0 { 0 } else { colour[channel % bands] };
                 assert_eq!(pixel.0, [shown(0), shown(1), shown(2), alpha]);

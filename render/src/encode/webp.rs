@@ -6,15 +6,16 @@ use super::png::add_alpha;
 use crate::RasterBuffer;
 
 const WEBP_QUALITY: f32 = 75.0;
-/// Of 0 to 6: under half the default's time, for a few percent more bytes.
+/// libwebp's effort, from 0 to 6. This takes under half the default's time, for a few percent more
+/// bytes.
 const WEBP_METHOD: i32 = 2;
 
-/// A WebP of a picture with one or three bands of bytes. Its alpha is always exact.
-pub fn encode_webp(picture: &RasterBuffer, lossless: bool) -> Result<Vec<u8>, String> {
-    let shape = picture.shape();
+/// Encodes an image of one or three bands of bytes as WebP. Alpha is always lossless.
+pub fn encode_webp(image: &RasterBuffer, lossless: bool) -> Result<Vec<u8>, String> {
+    let shape = image.shape();
     let mut rgba = vec![0; 4 * shape.pixels()];
     let interleave = if shape.bands == 1 { add_alpha::<1, 4> } else { add_alpha::<3, 4> };
-    interleave(picture.values(), picture.alpha(), &mut rgba);
+    interleave(image.values(), image.alpha(), &mut rgba);
     let (Ok(mut config), Ok(mut frame)) = (webp::WebPConfig::new(), webp::WebPPicture::new())
     else {
         return Err("libwebp did not initialise".into());
@@ -37,7 +38,8 @@ pub fn encode_webp(picture: &RasterBuffer, lossless: bool) -> Result<Vec<u8>, St
 
 unsafe extern "C" fn append(data: *const u8, len: usize, frame: *const webp::WebPPicture) -> i32 {
     if len > 0 {
-        // SAFETY: libwebp passes `len` readable bytes, and the frame whose pointer `encode_webp` set.
+        // SAFETY: libwebp passes `len` readable bytes, and the frame whose pointer `encode_webp`
+        // set.
         unsafe {
             (*(*frame).custom_ptr.cast::<Vec<u8>>())
                 .extend_from_slice(std::slice::from_raw_parts(data, len));

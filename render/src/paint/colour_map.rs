@@ -10,16 +10,16 @@ const CLEAR: Rgba = [0; 4];
 /// One ramp a line: its name, and 256 colours in hexadecimal. `tools/make_ramps.py` writes it.
 const RAMPS: &str = include_str!("ramps.txt");
 
-/// Colours for values.
+/// A mapping from values to colours.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ColourMap {
-    /// One for each level from 0 to 255.
+    /// One colour for each level from 0 to 255.
     Ramp(Arc<[Rgba; 256]>),
-    /// One for each stretch of values.
+    /// One colour for each interval of values.
     Classes {
-        /// Where each stretch but the first begins, rising. Never empty.
+        /// The ascending lower bounds of every interval but the first. Never empty.
         edges: Arc<[f64]>,
-        /// One more than there are edges. The first is transparent.
+        /// One more colour than there are edges. The first is transparent.
         colours: Arc<[Rgba]>,
     },
 }
@@ -72,7 +72,7 @@ impl ColourMap {
         )
     }
 
-    /// Colours for values from each low end up to, but without, its high end. Later entries win.
+    /// Colours for half-open intervals `[low, high)`. Later entries win.
     pub fn intervals(entries: &[([f64; 2], Rgba)]) -> Self {
         // Adding zero makes one edge of 0 and -0.
         let entries = || entries.iter().enumerate().filter(|(_, ([low, high], _))| low < high);
@@ -94,7 +94,7 @@ impl ColourMap {
         Self::Classes { edges: edges.into(), colours: colours.into() }
     }
 
-    /// The same colours for values that are bytes, as a table that needs no search.
+    /// This map as a 256-entry table for byte values, which needs no search.
     pub fn for_bytes(&self) -> Self {
         match self {
             Self::Ramp(_) => self.clone(),

@@ -9,8 +9,8 @@ pub use self::colour_map::{ColourMap, Rgba};
 use crate::RasterBuffer;
 use crate::device::SharedTables;
 
-/// Pixels that the CPU takes through the steps together.
-const STRIDE: usize = 256;
+/// The pixels that the CPU takes through all steps at a time.
+const CHUNK: usize = 256;
 const BYTE_RANGE: [f64; 2] = [0.0, 255.0];
 
 /// How one or three bands become colours.
@@ -18,7 +18,7 @@ const BYTE_RANGE: [f64; 2] = [0.0, 255.0];
 pub struct Paint {
     /// For each band, the values that become 0 and 255.
     ranges: Vec<[f64; 2]>,
-    /// For each band, what each level becomes; empty if nothing changes.
+    /// A look-up table for each band's levels; empty if there are no curves.
     curves: Vec<[u8; 256]>,
     colours: Option<ColourMap>,
     premultiplied: bool,
@@ -30,28 +30,29 @@ impl Paint {
         Self { ranges, curves: Vec::new(), colours: None, premultiplied: false }
     }
 
-    /// Leaves one or three bands of bytes as they are.
+    /// Leaves one or three bands of bytes unchanged.
     pub fn of_bytes(bands: usize) -> Self {
         Self::stretching(vec![BYTE_RANGE; bands])
     }
 
-    /// Colours its one band. A ramp takes the stretched level, and classes take the value itself.
+    /// Applies a colour map to the one band. A ramp takes the stretched level, and classes take the
+    /// value itself.
     pub fn with_colours(self, colours: ColourMap) -> Self {
         Self { colours: Some(colours), ..self }
     }
 
-    /// Divides the levels by alpha, for colours that are stored multiplied by it.
+    /// Divides the levels by alpha, for colours that are stored premultiplied.
     pub fn unmultiplied(self) -> Self {
         Self { premultiplied: true, ..self }
     }
 
     /// Passes a band's levels through `curve`, after any earlier curve.
-    pub fn bend(&mut self, band: usize, curve: impl Fn(u8) -> u8) {
+    pub fn add_curve(&mut self, band: usize, curve: impl Fn(u8) -> u8) {
         self.curves.resize(self.ranges.len(), std::array::from_fn(|level| level as u8));
         self.curves.get_mut(band).into_iter().flatten().for_each(|level| *level = curve(*level));
     }
 
-    /// Whether it would leave bytes unchanged.
+    /// Whether bytes would pass through unchanged.
     pub fn keeps_bytes(&self) -> bool {
         self.ranges.iter().all(|range| *range == BYTE_RANGE)
             && self.curves.is_empty()
@@ -59,12 +60,12 @@ impl Paint {
             && !self.premultiplied
     }
 
-    /// Whether its colour map, if it has one, makes no value transparent.
+    /// Whether the colour map, if there is one, makes no value transparent.
     pub(crate) fn has_opaque_colours(&self) -> bool {
         self.colours.as_ref().is_none_or(|map| map.tables().1.iter().all(|colour| colour[3] == 255))
     }
 
-    /// Bands in its output.
+    /// The number of output bands.
     pub fn channels(&self) -> u32 {
         if self.colours.is_some() { 3 } else { self.ranges.len() as u32 }
     }
@@ -72,19 +73,19 @@ impl Paint {
     pub(crate) fn run(&self, from: &RasterBuffer, to: &mut RasterBuffer) {
         let channels = self.channels() as usize;
         let (out, out_alpha) = to.parts_mut::<u8>();
-        let strides = out
-            .chunks_mut(STRIDE * channels)
-            .zip(out_alpha.chunks_mut(STRIDE))
-            .zip(from.alpha().chunks(STRIDE));
-        let (mut values, mut levels, mut words) = ([0.0; STRIDE], [0; STRIDE], [0; STRIDE]);
+        let chunks = out
+            .chunks_mut(CHUNK * channels)
+            .zip(out_alpha.chunks_mut(CHUNK))
+            .zip(from.alpha().chunks(CHUNK));
+        let (mut values, mut levels, mut words) = ([0.0; CHUNK], [0; CHUNK], [0; CHUNK]);
         vectorised(
             #[inline(always)]
             || {
-                for (index, ((out, out_alpha), alpha)) in strides.enumerate() {
+                for (index, ((out, out_alpha), alpha)) in chunks.enumerate() {
                     let (values, levels) = (&mut values[..alpha.len()], &mut levels[..alpha.len()]);
                     out_alpha.copy_from_slice(alpha);
                     for band in 0..self.ranges.len() {
-                        from.load(index * STRIDE, band, values);
+                        from.load(index * CHUNK, band, values);
                         self.find_levels(band, values, alpha, levels);
                         match &self.colours {
                             None if channels == 1 => out.copy_from_slice(levels),
@@ -111,7 +112,7 @@ impl Paint {
             let scaled = (value - low) / (high - low) * 255.0;
             let scaled = if scaled > 0.0 { scaled } else { 0.0 };
             let scaled = if scaled < 255.0 { scaled } else { 255.0 };
-            // SAFETY: it is from 0 to 255, never NaN. The checked cast does not vectorise.
+            // SAFETY: `scaled` is from 0 to 255, never NaN. The checked cast does not vectorise.
             *level = unsafe { scaled.to_int_unchecked::<i32>() } as u8;
         }
         if self.premultiplied {

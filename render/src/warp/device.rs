@@ -24,7 +24,7 @@ shared_struct! {
         has_alpha: u32,
         has_mask: u32,
         nodata_value_count: u32,
-        /// Whether it has an alpha band, a mask or `NODATA_VALUES`.
+        /// Whether the source has an alpha band, a mask or `NODATA_VALUES`.
         has_coverage: u32,
         sample: u32,
     }
@@ -56,7 +56,7 @@ shared_struct! {
         neighbours: DevicePtr,
         extent: [i64; 2],
         count: u32,
-        fills_gaps: u32,
+        fills_nodata: u32,
     }
 }
 
@@ -101,7 +101,7 @@ impl WarpJobs {
     /// Thread blocks for one patch, at four rows each.
     pub(crate) const SLICES: usize = 16;
 
-    /// `addresses` are those of the plan's blocks.
+    /// Adds a warp's jobs. `addresses` are those of the plan's blocks.
     pub(crate) fn add(
         &mut self,
         batch: &mut Batch<'_>,
@@ -133,7 +133,7 @@ impl WarpJobs {
                 neighbours: batch.send(&neighbours)?,
                 extent: warp.extent_in_steps(),
                 count: neighbours.len() as u32,
-                fills_gaps: warp.fills_gaps.into(),
+                fills_nodata: warp.fills_nodata.into(),
             };
             let index = self.seams.push(batch, seams)? as u32;
             for patch in warp.mesh.patches.iter().filter(|patch| patch.first_node != Patch::EMPTY) {

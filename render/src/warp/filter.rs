@@ -130,7 +130,8 @@ impl Filter<'_> {
                 for y in ys.clone() {
                     self.reader.locate(self.patch, y, &mut positions);
                     for (bounds, pixels) in bounds.iter_mut().zip(&positions.pixels) {
-                        // `OUTSIDE` is the greatest value unsigned and the least signed, so it wins neither.
+                        // `OUTSIDE` is the maximum when unsigned and -1 when signed, so it affects
+                        // neither bound.
                         let (low, high) = pixels[xs.clone()]
                             .iter()
                             .fold((bounds[0] as u32, bounds[1]), |(low, high), &pixel| {
@@ -204,7 +205,8 @@ impl Filter<'_> {
         );
     }
 
-    /// Once neighbours are blended in, only the values that are there already may change.
+    /// Divides a row's sums by their weights and stores them. With `is_blended`, only pixels that
+    /// already have values may change.
     #[inline(always)]
     fn finish_row<T: Sample, S: Sum>(
         &self,
@@ -222,18 +224,18 @@ impl Filter<'_> {
         );
         let (by_area, lanes) =
             (warp.resampling.covers_area() && !is_blended, (bands - first).min(LANES));
-        let least = warp.resampling.least_weight() * self.patch.scale[0] * self.patch.scale[1];
+        let min_weight = warp.resampling.min_weight() * self.patch.scale[0] * self.patch.scale[1];
         let start = ((self.patch.y + y) * shape.width + self.patch.x) as usize;
         let (values, alpha) = out.parts_mut::<T>();
-        if !warp.can_have_gaps() && !by_area {
-            // Every sample is an integer that counts, which leaves only the weight to check.
+        if !warp.can_have_nodata() && !by_area {
+            // Every sample is a valid integer, which leaves only the weight to check.
             let pixels = values[(start + xs.start) * bands + first..].chunks_mut(bands);
             for ((pixel, Texel(sums)), &alpha) in
                 pixels.zip(&sums[xs.clone()]).zip(&alpha[start + xs.start..])
             {
                 let results: [T; LANES] =
                     std::array::from_fn(|lane| round(sums[lane] / sums[lane + LANES]));
-                if alpha > 0 && sums[LANES] > S::from(least * weight_of(255)) {
+                if alpha > 0 && sums[LANES] > S::from(min_weight * weight_of(255)) {
                     match lanes {
                         1 => pixel[0] = results[0],
                         3 => pixel[..3].copy_from_slice(&results[..3]),
@@ -249,18 +251,21 @@ impl Filter<'_> {
                 continue;
             }
             let means: [S; LANES] = std::array::from_fn(|lane| sums[lane] / sums[lane + LANES]);
-            let least_here =
-                S::from(if by_area || is_blended { least } else { least * weight_of(*alpha) });
+            let min_here = S::from(if by_area || is_blended {
+                min_weight
+            } else {
+                min_weight * weight_of(*alpha)
+            });
             for (lane, value) in
                 values[(start + x) * bands + first..][..lanes].iter_mut().enumerate()
             {
                 let result = round::<T, S>(means[lane]);
-                if sums[lane + LANES] > least_here
+                if sums[lane + LANES] > min_here
                     && is_finite(result)
                     && (by_area || is_usable(*value, range))
                 {
                     *value = if result.is_missing(range) {
-                        nudge(result, means[lane].to_f64(), *value)
+                        avoid_nodata(result, means[lane].to_f64(), *value)
                     } else {
                         result
                     };
@@ -271,7 +276,7 @@ impl Filter<'_> {
             if lanes < LANES
                 && warp.layout.has_coverage()
                 && !is_blended
-                && sums[lanes + LANES] > S::from(least)
+                && sums[lanes + LANES] > S::from(min_weight)
             {
                 *alpha = round::<u8, S>(means[lanes]).max(1);
             }
@@ -306,9 +311,10 @@ pub(super) fn round<T: Sample, S: Sum>(mean: S) -> T {
     T::from_f64(mean.to_f64())
 }
 
-/// A result that happens to equal nodata moves one step, as in GDAL; a float keeps the centre's value.
+/// A result that happens to equal nodata moves one step, as in GDAL; a float keeps the centre's
+/// value.
 #[cold]
-fn nudge<T: Sample>(result: T, mean: f64, centre: T) -> T {
+fn avoid_nodata<T: Sample>(result: T, mean: f64, centre: T) -> T {
     let [below, above] = [-1.0, 1.0].map(|step| T::from_f64(result.to_f64() + step));
     match () {
         () if T::TYPE.is_float() => centre,

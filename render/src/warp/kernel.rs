@@ -2,10 +2,10 @@
 
 use std::f32::consts::PI;
 
-/// How source pixels make an output pixel. The device uses the same numbering.
+/// A resampling method. The device uses the same numbering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Resampling {
-    /// The one under its centre.
+    /// The source pixel under the output pixel's centre.
     Nearest,
     /// A triangle filter.
     Bilinear,
@@ -13,9 +13,9 @@ pub enum Resampling {
     Cubic,
     /// A sinc with three lobes.
     Lanczos,
-    /// The mean of those under it, by area.
+    /// The area-weighted mean of the source pixels under the output pixel.
     Average,
-    /// The value that covers most of it.
+    /// The value that covers most of the output pixel.
     Mode,
 }
 
@@ -24,8 +24,8 @@ pub enum Resampling {
 pub(super) struct Axis {
     resampling: Resampling,
     scale: f32,
-    /// How far from the centre a source pixel's centre can be and still count.
-    pub(super) reach: f32,
+    /// The kernel's radius, in source pixels.
+    pub(super) radius: f32,
     pub(super) taps: usize,
 }
 
@@ -34,12 +34,13 @@ impl Resampling {
     pub const ALL: [Self; 6] =
         [Self::Nearest, Self::Bilinear, Self::Cubic, Self::Lanczos, Self::Average, Self::Mode];
 
-    /// Its name in requests.
+    /// The name in requests.
     pub fn name(self) -> &'static str {
         ["nearest", "bilinear", "cubic", "lanczos", "average", "mode"][self as usize]
     }
 
-    /// The nearest method that yields only values that the source holds.
+    /// The closest method that is safe for categorical data: it yields only values that the source
+    /// holds.
     pub fn for_classes(self) -> Self {
         if self.covers_area() { Self::Mode } else { Self::Nearest }
     }
@@ -50,7 +51,7 @@ impl Resampling {
     }
 
     /// The scales for the kernel, from the true ones. As in GDAL 3.13, interpolating kernels widen
-    /// when shrinking, bilinear and cubic only from half size, and a scale close to a whole number
+    /// when shrinking, bilinear and cubic only from half size, and a scale close to an integer
     /// is taken for it.
     pub(super) fn kernel_scales(self, scales: [f64; 2]) -> [f32; 2] {
         let stays_narrow = self != Self::Lanczos && scales.iter().all(|&scale| scale < 2.0 - 1e-6);
@@ -62,21 +63,22 @@ impl Resampling {
         } as f32)
     }
 
-    /// The share of a kernel's full weight below which its result is not used. Negative lobes
-    /// can cancel most of what is left beside a gap, and dividing by the rest would draw a rim.
-    pub(super) fn least_weight(self) -> f32 {
+    /// The fraction of a kernel's full weight below which its result is not used. Beside nodata,
+    /// negative lobes can cancel most of the remaining weight, and dividing by the rest would draw
+    /// a halo.
+    pub(super) fn min_weight(self) -> f32 {
         if matches!(self, Self::Cubic | Self::Lanczos) { 0.2 } else { 1e-4 }
     }
 
     pub(super) fn axis(self, scale: f32) -> Axis {
-        let reach = match self {
+        let radius = match self {
             Self::Nearest => 0.0,
             Self::Bilinear => scale,
             Self::Cubic => 2.0 * scale,
             Self::Lanczos => 3.0 * scale,
             Self::Average | Self::Mode => 0.5 * scale + 0.5,
         };
-        Axis { resampling: self, scale, reach, taps: (2.0 * reach).ceil() as usize }
+        Axis { resampling: self, scale, radius, taps: (2.0 * radius).ceil() as usize }
     }
 }
 
@@ -84,10 +86,10 @@ impl Axis {
     /// The first tap, counted from the pixel in which the centre lies `fraction` along.
     #[inline(always)]
     pub(super) fn first_tap(&self, fraction: f32) -> f32 {
-        (fraction - 0.5 - self.reach).floor() + 1.0
+        (fraction - 0.5 - self.radius).floor() + 1.0
     }
 
-    /// Adds to each start how far its first tap is from `origin`, at `stride` to a source pixel.
+    /// Adds to each start the offset of its first tap from `origin`, at `stride` per source pixel.
     #[inline(always)]
     pub(super) fn add_first_taps<const N: usize>(
         &self,
@@ -172,16 +174,16 @@ fn lanczos(x: f32) -> f32 {
     }
 }
 
-/// Taylor's series about the nearest whole number.
+/// `sin(πx)` by Taylor's series about the nearest integer.
 #[inline(always)]
 fn sin_pi(x: f32) -> f32 {
-    let whole = (x + 0.5).floor();
-    let angle = (x - whole) * PI;
+    let nearest = (x + 0.5).floor();
+    let angle = (x - nearest) * PI;
     let square = angle * angle;
     let mut series = 1.0;
     for divisor in [110.0, 72.0, 42.0, 20.0, 6.0] {
         series = 1.0 - square * (1.0 / divisor) * series;
     }
-    let is_odd = whole - 2.0 * (0.5 * whole).floor() != 0.0;
+    let is_odd = nearest - 2.0 * (0.5 * nearest).floor() != 0.0;
     if is_odd { -angle * series } else { angle * series }
 }

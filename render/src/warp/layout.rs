@@ -24,24 +24,24 @@ shared_struct! {
 }
 
 shared_struct! {
-    /// Where one band is.
+    /// The location of one band's samples.
     pub(crate) struct Channel {
-        /// The start of its plane's entries in the block table.
+        /// The start of the plane's entries in the block table.
         table: u32,
-        /// Its offset in a pixel, in bytes.
+        /// The band's offset within a pixel, in bytes.
         offset: u32,
     }
 }
 
 impl Channel {
-    /// Whether the other lies right behind it, for samples of `size` bytes.
+    /// Whether `other` directly follows this band, for samples of `size` bytes.
     pub(super) fn precedes(self, other: Self, size: usize) -> bool {
         self.table == other.table && self.offset + size as u32 == other.offset
     }
 }
 
 shared_struct! {
-    /// One band's part in `NODATA_VALUES`. A pixel is missing where every band has its value.
+    /// One band's entry in `NODATA_VALUES`. A pixel is missing where every band equals its entry.
     pub(crate) struct NodataValue {
         value: f64,
         channel: Channel,
@@ -108,7 +108,7 @@ fn opaque_alpha(raster: &Raster) -> f32 {
 /// First and last column, then first and last row. They may lie beyond the raster.
 pub(super) type Area = [[i64; 2]; 2];
 
-/// Rectangles of source pixels that together hold all that the mesh can reach.
+/// Rectangles of source pixels that together contain everything the mesh can reach.
 pub(super) fn areas_read(mesh: &Mesh, resampling: Resampling) -> Vec<Area> {
     let mut areas = Vec::with_capacity(mesh.patches.len());
     for patch in &mesh.patches {
@@ -117,7 +117,7 @@ pub(super) fn areas_read(mesh: &Mesh, resampling: Resampling) -> Vec<Area> {
             if resampling == Resampling::Nearest {
                 0
             } else {
-                resampling.axis(scale).reach as i64 + 2
+                resampling.axis(scale).radius as i64 + 2
             }
         });
         let mut add = |corners: &[Node]| {
@@ -149,7 +149,7 @@ struct Window<'a> {
     image: &'a std::sync::Arc<BlockImage>,
     grid: BlockGrid,
     needed: Vec<bool>,
-    /// The planes that are in the table, and where.
+    /// Each plane in the table, and the start of its entries.
     planes: Vec<(u32, u32)>,
 }
 

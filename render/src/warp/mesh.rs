@@ -7,22 +7,23 @@ use tilery_geo::View;
 
 use super::{Node, PATCH, Patch, Resampling, Target, WarpSource};
 
-/// The mesh's greatest error, in source pixels or, when magnifying, in output pixels.
+/// The mesh's maximum error, in source pixels or, when magnifying, in output pixels.
 const TOLERANCE: f64 = 0.03;
-/// Differences between nodes must fit in 64 bits.
-const FARTHEST: f64 = (1 << 29) as f64;
+/// The largest node coordinate, so that differences between nodes fit in 64 bits.
+const MAX_COORDINATE: f64 = (1 << 29) as f64;
 const ONE: f64 = (1_u64 << 32) as f64;
 /// Pushes a centre that lies on a pixel's edge clear of it, so rounding never picks the side.
 const EDGE_BIAS: f64 = 1e-6;
-/// More than interpolating the mesh rounds down by, in its fixed point.
+/// An upper bound on the rounding error of interpolating the mesh, in its fixed point.
 pub(super) const ROUNDING: i64 = 1 << 10;
-const NOWHERE: Node = [-1 << 61; 2];
+const INVALID_NODE: Node = [-1 << 61; 2];
 /// With no more pixels than this under the raster, projecting each is cheaper than fitting.
 const FEW_PIXELS: u32 = 64;
-/// If no node this close together can be projected, the patch is off the map.
+/// A patch is off the map if none of its nodes can be projected at a spacing of `1 <<
+/// OFF_MAP_SHIFT`.
 const OFF_MAP_SHIFT: u32 = 2;
-/// Bounds a kernel's taps. Only a raster shrunk to a speck comes near it.
-const GREATEST_SCALE: f64 = 64.0;
+/// The maximum scale, which bounds a kernel's taps. Only a raster shrunk to a speck comes near it.
+const MAX_SCALE: f64 = 64.0;
 
 /// Left, top, right and bottom, in a target's pixels.
 type Rect = [u32; 4];
@@ -72,22 +73,22 @@ impl Mesh {
             mesh.patches.push(patch);
         }
         if source.has_neighbours {
-            mesh.overreach(1.25 * fitter.error.get());
+            mesh.expand(1.25 * fitter.error.get());
         }
         mesh
     }
 
-    /// Makes the raster reach `margin` of its pixels further on every side. Files that abut each
-    /// have their own mesh, and a centre on their border could otherwise miss both.
-    fn overreach(&mut self, margin: f64) {
-        for node in self.nodes.iter_mut().filter(|node| **node != NOWHERE) {
+    /// Extends the raster by `margin` of its pixels on every side. Files that abut each have their
+    /// own mesh, and a centre on their border could otherwise miss both.
+    fn expand(&mut self, margin: f64) {
+        for node in self.nodes.iter_mut().filter(|node| **node != INVALID_NODE) {
             for (position, extent) in node.iter_mut().zip(self.extent) {
                 *position += (margin * ONE * (1.0 - 2.0 * *position as f64 / extent as f64)) as i64;
             }
         }
     }
 
-    /// Each output pixel takes the image's pixel that is `corner` further on.
+    /// The mesh of a plain copy: each output pixel takes the source pixel offset by `corner`.
     pub(super) fn shifted(image: &BlockImage, corner: (u32, u32), size: (u32, u32)) -> Self {
         let mut mesh = Self {
             patches: Vec::new(),
@@ -114,11 +115,12 @@ impl Mesh {
     ) {
         if resampling != Resampling::Nearest {
             let scale = fitter.scale(patch, points);
-            patch.scale = resampling.kernel_scales(scale.map(|scale| scale.min(GREATEST_SCALE)));
+            patch.scale = resampling.kernel_scales(scale.map(|scale| scale.min(MAX_SCALE)));
         }
         patch.first_node = self.nodes.len() as u32;
         let fixed = |point: &Point| {
-            point.map_or(NOWHERE, |point| point.map(|value| ((value + EDGE_BIAS) * ONE) as i64))
+            point
+                .map_or(INVALID_NODE, |point| point.map(|value| ((value + EDGE_BIAS) * ONE) as i64))
         };
         self.nodes.extend(points.iter().map(fixed));
     }
@@ -130,7 +132,8 @@ impl Mesh {
         }
     }
 
-    /// The least and greatest position of a patch along each axis, if it is wholly on the raster.
+    /// The minimum and maximum source position of a patch along each axis, if it is wholly on the
+    /// raster.
     pub(super) fn span_inside(&self, patch: &Patch) -> Option<[[i64; 2]; 2]> {
         let span = |axis: usize| {
             let nodes = self.nodes_of(patch).iter().map(|node| node[axis]);
@@ -211,7 +214,7 @@ struct Fitter<'a> {
     target: &'a Target,
     extent: [f64; 2],
     footprint: Vec<Rect>,
-    /// The greatest error of any cell that was accepted, in source pixels.
+    /// The maximum error of any accepted cell, in source pixels.
     error: Cell<f64>,
 }
 
@@ -220,7 +223,7 @@ impl Fitter<'_> {
         let (x, y) = self.target.apply(f64::from(x) + 0.5, f64::from(y) + 0.5);
         let (column, row) = self.view.pixel(x, y)?;
         Some([column / self.level.reduction.0, row / self.level.reduction.1])
-            .filter(|point| point.iter().all(|value| value.abs() < FARTHEST))
+            .filter(|point| point.iter().all(|value| value.abs() < MAX_COORDINATE))
     }
 
     fn covered_pixels(&self, patch: &Patch) -> u32 {
@@ -234,7 +237,8 @@ impl Fitter<'_> {
         self.footprint.iter().map(area).sum()
     }
 
-    /// Halves the nodes' spacing until the mesh fits, or every pixel is a node. False if it is off the map.
+    /// Halves the node spacing until the mesh fits or every pixel is a node. Returns false if the
+    /// patch is off the map.
     fn refine(&self, patch: &mut Patch, points: &mut Vec<Point>, covered: u32) -> bool {
         while covered > FEW_PIXELS && patch.shift > 1 {
             let (coarse_across, coarse_down) = (patch.nodes_across(), patch.nodes_down());
@@ -283,15 +287,16 @@ impl Fitter<'_> {
         true
     }
 
-    /// Whether three by three nodes, `step` pixels apart, are close enough or miss the raster anyway.
+    /// Whether three by three nodes, `step` pixels apart, are close enough or miss the raster
+    /// anyway.
     fn fits(&self, cell: [Point; 9], step: u32) -> bool {
-        let Some((bend, scale)) = bend_and_scale(&cell, 3, step) else { return false };
+        let Some((curvature, scale)) = curvature_and_scale(&cell, 3, step) else { return false };
         let misses = |axis: usize| {
             let values = || cell.iter().flatten().map(|point| point[axis]);
-            values().all(|value| value < -bend)
-                || values().all(|value| value > self.extent[axis] + bend)
+            values().all(|value| value < -curvature)
+                || values().all(|value| value > self.extent[axis] + curvature)
         };
-        misses(0) || misses(1) || self.accepts(bend, scale)
+        misses(0) || misses(1) || self.accepts(curvature, scale)
     }
 
     /// Whether the patches' corners alone make a good enough mesh, as they do for most tiles.
@@ -299,20 +304,21 @@ impl Fitter<'_> {
         // A single second difference is zero for an S-shaped curve too.
         across > 3
             && corners.len() / across > 3
-            && bend_and_scale(corners, across, PATCH)
-                .is_some_and(|(bend, scale)| self.accepts(bend, scale))
+            && curvature_and_scale(corners, across, PATCH)
+                .is_some_and(|(curvature, scale)| self.accepts(curvature, scale))
     }
 
     /// Linear interpolation between nodes errs by an eighth of their second difference.
-    fn accepts(&self, bend: f64, scale: f64) -> bool {
-        let is_tolerable = bend / 8.0 <= TOLERANCE * scale.min(1.0);
+    fn accepts(&self, curvature: f64, scale: f64) -> bool {
+        let is_tolerable = curvature / 8.0 <= TOLERANCE * scale.min(1.0);
         if is_tolerable {
-            self.error.set(self.error.get().max(bend / 8.0));
+            self.error.set(self.error.get().max(curvature / 8.0));
         }
         is_tolerable
     }
 
-    /// Source pixels per output pixel. The median ignores cells that straddle a jump in the projection.
+    /// Source pixels per output pixel. The median ignores cells that straddle a jump in the
+    /// projection.
     fn scale(&self, patch: &Patch, points: &[Point]) -> [f64; 2] {
         let (across, step) = (patch.nodes_across(), f64::from(1 << patch.shift));
         let cells = (0..points.len() - across).filter(|index| index % across + 1 < across);
@@ -324,7 +330,7 @@ impl Fitter<'_> {
                 Some((
                     inside,
                     [0, 1].map(|axis| {
-                        let [across, down] = [right, below].map(|own| own[axis] - origin[axis]);
+                        let [across, down] = [right, below].map(|point| point[axis] - origin[axis]);
                         (across * across + down * down).sqrt() / step
                     }),
                 ))
@@ -345,24 +351,24 @@ impl Fitter<'_> {
     }
 }
 
-/// A grid's greatest second differences, across plus down, and its source pixels per output pixel.
-fn bend_and_scale(points: &[Point], across: usize, step: u32) -> Option<(f64, f64)> {
-    let mut bends = [0.0_f64; 2];
+/// A grid's maximum second differences, across plus down, and its source pixels per output pixel.
+fn curvature_and_scale(points: &[Point], across: usize, step: u32) -> Option<(f64, f64)> {
+    let mut curvatures = [0.0_f64; 2];
     for (index, middle) in points.iter().enumerate() {
         let (middle, column, row) = ((*middle)?, index % across, index / across);
         let inner =
             [(1..across - 1).contains(&column), (1..points.len() / across - 1).contains(&row)];
-        for ((bend, stride), _) in
-            bends.iter_mut().zip([1, across]).zip(inner).filter(|(_, inner)| *inner)
+        for ((curvature, stride), _) in
+            curvatures.iter_mut().zip([1, across]).zip(inner).filter(|(_, inner)| *inner)
         {
             let (before, after) = (points[index - stride]?, points[index + stride]?);
-            *bend = (0..2).fold(*bend, |bend, axis| {
-                bend.max((before[axis] + after[axis] - 2.0 * middle[axis]).abs())
+            *curvature = (0..2).fold(*curvature, |curvature, axis| {
+                curvature.max((before[axis] + after[axis] - 2.0 * middle[axis]).abs())
             });
         }
     }
     let (origin, diagonal) = (points[0]?, points[across + 1]?);
     let scale =
         (diagonal[0] - origin[0]).abs().max((diagonal[1] - origin[1]).abs()) / f64::from(step);
-    Some((bends[0] + bends[1], scale))
+    Some((curvatures[0] + curvatures[1], scale))
 }

@@ -4,17 +4,17 @@
 //! start from the same integers.
 
 mod device;
+mod fast_filter;
 mod filter;
-mod gaps;
 mod kernel;
 mod layout;
 mod mesh;
 mod mode;
 mod nearest;
 mod neighbour;
+mod nodata;
 mod reader;
 mod seam;
-mod solid;
 mod source;
 mod texel;
 mod window;
@@ -48,14 +48,14 @@ type Node = [i64; 2];
 shared_struct! {
     /// Part of the output, with mesh nodes at every `1 << shift` pixel centres.
     pub(crate) struct Patch {
-        /// On the device, the index of its warp.
+        /// The index of the patch's warp job, on the device.
         job: u32,
         x: u32,
         y: u32,
         width: u32,
         height: u32,
         shift: u32,
-        /// The index of its first node, or `Patch::EMPTY`.
+        /// The index of the first node, or `Patch::EMPTY`.
         first_node: u32,
         /// Source pixels in one output pixel along each source axis, as the kernel uses them.
         scale: [f32; 2],
@@ -63,7 +63,7 @@ shared_struct! {
 }
 
 impl Patch {
-    /// No source pixel lies under it.
+    /// The `first_node` of a patch that has no source pixel under it.
     const EMPTY: u32 = u32::MAX;
 
     fn nodes_across(&self) -> usize {
@@ -75,16 +75,16 @@ impl Patch {
     }
 }
 
-/// A rectangle of output pixels, and where they are.
+/// A georeferenced rectangle of output pixels.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
-    /// From the pixels of the whole output to its coordinate system. It must be north-up.
+    /// The geotransform of the whole output. It must be north-up.
     pub transform: Affine,
     /// The rectangle's first column and row.
     pub corner: (u32, u32),
-    /// Its width and height.
+    /// The rectangle's width and height.
     pub size: (u32, u32),
-    /// The width of the world, in a system that repeats to the east and west.
+    /// The width of the world, in a CRS that repeats to the east and west.
     pub period: Option<f64>,
 }
 
@@ -107,7 +107,7 @@ impl Target {
         Bounds { west, south, east, north }
     }
 
-    /// How far east lie the copies of the world that it may show.
+    /// The x offsets of the world copies that the target may show.
     pub fn world_shifts(&self) -> impl Iterator<Item = f64> + use<> {
         let (west, east) = (self.apply(0.0, 0.0).0, self.apply(self.size.0.into(), 0.0).0);
         let period = self.period.unwrap_or(f64::MAX);
@@ -117,7 +117,7 @@ impl Target {
         (first..=last).map(move |copy| f64::from(copy) * period)
     }
 
-    /// The coordinates of a place given in the rectangle's own pixels.
+    /// The coordinates of a position in the rectangle's own pixels.
     pub(crate) fn apply(&self, x: f64, y: f64) -> (f64, f64) {
         self.transform.apply(x + f64::from(self.corner.0), y + f64::from(self.corner.1))
     }
@@ -131,15 +131,15 @@ pub struct Warp {
     resampling: Resampling,
     mesh: Mesh,
     layout: Layout,
-    /// Its own among the plan's blocks.
+    /// The range of this warp's blocks among the plan's.
     pub(crate) blocks: Range<usize>,
-    /// Full-resolution pixels in one of its level's, across and down.
+    /// Full-resolution pixels per pixel of the chosen level, across and down.
     reduction: (f64, f64),
-    /// See [`Reading::conversion`]. It is applied when files are merged.
+    /// The warp's [`Reading::conversion`], which is applied when files are merged.
     pub(crate) conversion: Vec<[f64; 2]>,
     neighbours: Vec<Neighbour>,
     /// Whether neighbours also stand in for the file's missing samples.
-    fills_gaps: bool,
+    fills_nodata: bool,
 }
 
 /// Memory that the CPU's filters reuse.
@@ -151,7 +151,8 @@ pub(crate) struct Buffers {
 }
 
 impl Warp {
-    /// Plans a warp and appends the blocks that it reads. Nothing if the raster is not under the target.
+    /// Plans a warp and appends the blocks that it reads. Returns `None` if the raster misses the
+    /// target.
     pub fn plan(source: &WarpSource<'_>, target: &Target, blocks: &mut Vec<Block>) -> Option<Self> {
         let level = source.level(target)?;
         let warp = Self::new(
@@ -177,7 +178,7 @@ impl Warp {
         Self::new(raster, level, &reading, Mesh::shifted(&level.image, corner, size), size, blocks)
     }
 
-    /// The same warp, with its first pixel at a column and row of a mosaic's picture.
+    /// Places the warp's first pixel at a column and row of a mosaic's image.
     pub fn at(self, corner: (u32, u32)) -> Self {
         Self { corner, ..self }
     }
@@ -207,21 +208,22 @@ impl Warp {
             reduction: level.reduction,
             conversion: reading.conversion.clone(),
             neighbours: Vec::new(),
-            fills_gaps: false,
+            fills_nodata: false,
         })
     }
 
-    /// Whether it certainly fills every pixel of its target.
+    /// Whether the warp is certain to fill every pixel of its target.
     pub fn is_opaque(&self) -> bool {
-        !self.can_have_gaps() && self.mesh.is_inside()
+        !self.can_have_nodata() && self.mesh.is_inside()
     }
 
-    /// Whether its output is a mosaic's values as they are, and needs no other file.
+    /// Whether the output needs neither a conversion to a mosaic's scale nor neighbouring files.
     pub fn stands_alone(&self) -> bool {
         self.conversion.is_empty() && self.neighbours.is_empty()
     }
 
-    /// Calls `visit` with the column and row of each pixel of its target whose centre is on the raster.
+    /// Calls `visit` with the column and row of each pixel of its target whose centre is on the
+    /// raster.
     pub fn for_each_pixel_inside(&self, mut visit: impl FnMut(u32, u32)) {
         let (reader, mut positions) = (Reader::new(self, &[]), Positions::new());
         for patch in self.mesh.patches.iter().filter(|patch| patch.first_node != Patch::EMPTY) {
@@ -234,7 +236,7 @@ impl Warp {
         }
     }
 
-    /// The form of its output.
+    /// The shape of the output.
     pub fn shape(&self) -> &RasterShape {
         &self.shape
     }
@@ -243,11 +245,12 @@ impl Warp {
         self.corner
     }
 
-    fn can_have_gaps(&self) -> bool {
+    fn can_have_nodata(&self) -> bool {
         self.layout.has_coverage() || self.shape.missing.can_occur(self.shape.sample)
     }
 
-    /// `blocks` are its own, decoded. `fetch` gets those of its neighbours.
+    /// Runs the warp on the CPU. `blocks` are its decoded blocks, and `fetch` gets those of its
+    /// neighbours.
     pub(crate) fn run(
         &self,
         (blocks, fetch): (&[Arc<HostBlock>], Fetch<'_>),
@@ -257,13 +260,13 @@ impl Warp {
         out.reshape(self.shape);
         let reader = Reader::new(self, blocks);
         let mut seams = Seams::new(&reader, fetch);
-        let mut has_gaps = self.can_have_gaps();
+        let mut has_nodata = self.can_have_nodata();
         for patch in &self.mesh.patches {
             let is_filtered = !matches!(self.resampling, Resampling::Nearest | Resampling::Mode);
-            if is_filtered && solid::run(&reader, patch, &mut buffers.window, out) {
+            if is_filtered && fast_filter::run(&reader, patch, &mut buffers.window, out) {
                 continue;
             }
-            has_gaps |= !nearest::run(&reader, patch, &mut buffers.window, out);
+            has_nodata |= !nearest::run(&reader, patch, &mut buffers.window, out);
             match self.resampling {
                 _ if patch.first_node == Patch::EMPTY => {}
                 Resampling::Nearest => {}
@@ -271,8 +274,8 @@ impl Warp {
                 _ => filter::run(&reader, patch, seams.as_mut(), buffers, out),
             }
         }
-        if has_gaps {
-            gaps::settle(out);
+        if has_nodata {
+            nodata::reconcile(out);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The value that covers most of each output pixel, on the CPU.
+//! Mode resampling on the CPU: the value that covers most of each output pixel.
 
 use tilery_decode::{Sample, with_sample_type};
 
@@ -8,13 +8,13 @@ use super::reader::{OUTSIDE, Positions, Reader};
 use super::seam::Seams;
 use crate::RasterBuffer;
 
-/// Votes are compared pairwise, so a wider kernel takes only every so many pixels.
+/// The maximum taps per axis. Values are compared pairwise, so a wider kernel is subsampled.
 const MAX_TAPS: usize = 8;
-/// Weights are whole numbers, so that equal areas tie and the first value wins.
+/// Weights are integers, so that equal areas tie and the first value wins.
 const FULL_WEIGHT: f32 = 64.0;
 
 /// A source pixel under an output pixel. It may lie beyond the raster.
-struct Voter {
+struct Tap {
     pixel: [i64; 2],
     area: u32,
     coverage: u8,
@@ -40,7 +40,7 @@ fn run_as<T: Sample>(
     let axes = patch.scale.map(|scale| reader.warp.resampling.axis(scale));
     let (values, alpha) = out.parts_mut::<T>();
     let (mut positions, mut taps) = (Positions::new(), [Vec::new(), Vec::new()]);
-    let (mut voters, mut votes) = (Vec::new(), Vec::new());
+    let (mut mode_taps, mut votes) = (Vec::new(), Vec::new());
     for y in 0..patch.height {
         reader.locate(patch, y, &mut positions);
         let fractions = [0, 1].map(|axis| positions.fractions(axis));
@@ -50,34 +50,34 @@ fn run_as<T: Sample>(
                 find_taps(&axes[axis], patch.scale[axis], centre, &mut taps[axis]);
             }
             let pixel = ((patch.y + y) * shape.width + patch.x) as usize + x;
-            voters.clear();
+            mode_taps.clear();
             for &(row, down) in &taps[1] {
-                voters.extend(taps[0].iter().map(|&(column, across)| {
+                mode_taps.extend(taps[0].iter().map(|&(column, across)| {
                     let is_inside = (0..layout.size[0].into()).contains(&column)
                         && (0..layout.size[1].into()).contains(&row);
                     let coverage =
                         if is_inside { reader.coverage::<T>(column as u32, row as u32) } else { 0 };
-                    Voter { pixel: [column, row], area: across * down, coverage }
+                    Tap { pixel: [column, row], area: across * down, coverage }
                 }));
             }
-            alpha[pixel] = voters.iter().map(|voter| voter.coverage).max().unwrap_or(0);
+            alpha[pixel] = mode_taps.iter().map(|tap| tap.coverage).max().unwrap_or(0);
             for (band, &channel) in layout.channels.iter().enumerate() {
-                let own = |&Voter { pixel: [column, row], coverage, .. }: &Voter| {
+                let from_file = |&Tap { pixel: [column, row], coverage, .. }: &Tap| {
                     let sample = (coverage > 0).then(|| {
                         reader.sample::<T>(&layout.grid, channel, column as u32, row as u32)
                     });
                     Some((sample.flatten().filter(|sample| !sample.is_missing(range))?, coverage))
                 };
-                let mut winner = commonest(&voters, own, &mut votes);
+                let mut winner = most_frequent(&mode_taps, from_file, &mut votes);
                 if let Some(seams) = seams.as_mut().filter(|_| winner.is_some()) {
-                    let any = |voter: &Voter| {
-                        own(voter).or_else(|| {
-                            let (value, coverage) = seams.nearest(voter.pixel, band)?;
+                    let from_any_file = |tap: &Tap| {
+                        from_file(tap).or_else(|| {
+                            let (value, coverage) = seams.nearest(tap.pixel, band)?;
                             Some((T::from_f64(value), coverage))
                                 .filter(|(value, _)| !value.is_missing(range))
                         })
                     };
-                    winner = commonest(&voters, any, &mut votes);
+                    winner = most_frequent(&mode_taps, from_any_file, &mut votes);
                 }
                 values[pixel * shape.bands as usize + band] = winner.unwrap_or(fill);
             }
@@ -85,16 +85,17 @@ fn run_as<T: Sample>(
     }
 }
 
-/// The value with the most votes. `ballot` gives a voter's value and coverage, if it has data.
-fn commonest<T: Sample>(
-    voters: &[Voter],
-    mut ballot: impl FnMut(&Voter) -> Option<(T, u8)>,
+/// The value with the greatest weight. `read_sample` gives a tap's value and coverage, if it has
+/// data.
+fn most_frequent<T: Sample>(
+    mode_taps: &[Tap],
+    mut read_sample: impl FnMut(&Tap) -> Option<(T, u8)>,
     votes: &mut Vec<(T, u32)>,
 ) -> Option<T> {
     votes.clear();
-    for voter in voters {
-        let Some((value, coverage)) = ballot(voter) else { continue };
-        let weight = voter.area * u32::from(coverage);
+    for tap in mode_taps {
+        let Some((value, coverage)) = read_sample(tap) else { continue };
+        let weight = tap.area * u32::from(coverage);
         match votes.iter_mut().find(|vote| vote.0 == value) {
             Some(vote) => vote.1 += weight,
             None => votes.push((value, weight)),

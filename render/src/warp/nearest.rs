@@ -1,20 +1,20 @@
-//! Copies the source pixel under each output pixel's centre. The other methods then improve on it.
+//! Nearest-neighbour resampling on the CPU. The other methods start from its result.
 
 use std::ops::Range;
 
 use tilery_decode::{SampleType, with_sample_type};
 
 use super::layout::{BlockGrid, Channel};
-use super::reader::{Cell, OUTSIDE, Positions, ROW, Reader, opacity, read};
+use super::reader::{BlockCell, OUTSIDE, Positions, ROW, Reader, opacity, read};
 use super::window::{WORD, Window};
 use super::{Patch, Warp};
 use crate::RasterBuffer;
 use tilery_buffer::{prefetch, vectorised};
 
-/// Copying a larger window costs more than finding each pixel's block.
+/// The maximum size of a window. Copying a larger one costs more than finding each pixel's block.
 const MAX_WINDOW_BYTES: usize = 96 << 10;
 
-/// Fills a patch's samples and alpha. False if part of it is off the raster.
+/// Fills a patch's samples and alpha. Returns false if part of the patch is off the raster.
 pub(super) fn run(
     reader: &Reader<'_>,
     patch: &Patch,
@@ -32,7 +32,7 @@ pub(super) fn run(
     if copy_whole_pixels(reader, patch, bytes, (values, alpha)).is_some() {
         return true;
     }
-    let (layout, mut positions, mut whole) = (&reader.warp.layout, Positions::new(), true);
+    let (layout, mut positions, mut is_complete) = (&reader.warp.layout, Positions::new(), true);
     vectorised(
         #[inline(always)]
         || {
@@ -54,7 +54,7 @@ pub(super) fn run(
                     };
                     if copied.is_none() {
                         alpha[range].fill(0);
-                        whole = false;
+                        is_complete = false;
                     }
                 }
                 if let Some((grid, channel)) = &layout.mask {
@@ -63,10 +63,10 @@ pub(super) fn run(
             }
         },
     );
-    whole
+    is_complete
 }
 
-/// Rows of source pixels, with room to read a word at any of them.
+/// Rows of source pixels, padded so that a word can be read at any of them.
 struct Rows<'a> {
     bytes: &'a [u8],
     corner: [u32; 2],
@@ -74,7 +74,7 @@ struct Rows<'a> {
     row_bytes: u32,
 }
 
-/// The commonest case: the patch has no gaps, and its bands are neighbours within a word.
+/// The fast path: the patch has no mask or alpha, and its bands are adjacent within a word.
 fn copy_whole_pixels(
     reader: &Reader<'_>,
     patch: &Patch,
@@ -82,8 +82,8 @@ fn copy_whole_pixels(
     out: (&mut [u8], &mut [u8]),
 ) -> Option<()> {
     let Warp { mesh, layout, shape, .. } = reader.warp;
-    let are_neighbours = |pair: &[Channel]| pair[0].precedes(pair[1], shape.sample.bytes());
-    if layout.has_coverage() || !layout.channels.windows(2).all(are_neighbours) {
+    let are_adjacent = |pair: &[Channel]| pair[0].precedes(pair[1], shape.sample.bytes());
+    if layout.has_coverage() || !layout.channels.windows(2).all(are_adjacent) {
         return None;
     }
     let copy_rows = match shape.pixel_bytes() {
@@ -96,8 +96,8 @@ fn copy_whole_pixels(
     let [[left, right], [top, bottom]] =
         mesh.span_inside(patch)?.map(|ends| ends.map(|end| (end >> 32) as u32));
     let (grid, channel) = (&layout.grid, layout.channels[0]);
-    let cell = Cell::under(grid, left, top)?;
-    let (bytes, corner, width) = if cell.holds(right, bottom) {
+    let cell = BlockCell::under(grid, left, top)?;
+    let (bytes, corner, width) = if cell.contains(right, bottom) {
         (reader.bytes(&cell, channel)?, [cell.left, cell.top], grid.block_width)
     } else {
         let (width, height) = ((right - left + 1) as usize, (bottom - top + 1) as usize);
@@ -143,8 +143,8 @@ fn copy_rows<const LEN: usize>(
                 let start = ((patch.y + y) * reader.warp.shape.width + patch.x) as usize;
                 let row = pixels[start..][..width].as_mut_ptr();
                 for (x, &offset) in offsets[..width - 1].iter().enumerate() {
-                    // SAFETY: the offset is at most `last`, so a word can be read there. Three bytes
-                    // move fastest as a word, whose last byte falls on the row's next pixel.
+                    // SAFETY: the offset is at most `last`, so a word can be read there. Three
+                    // bytes move fastest as a word, whose last byte falls on the row's next pixel.
                     unsafe {
                         let from = bytes.as_ptr().add(offset as usize);
                         from.copy_to_nonoverlapping(row.add(x).cast(), LEN.next_power_of_two());
@@ -173,25 +173,25 @@ impl<'a> Runs<'a> {
     }
 
     #[inline(always)]
-    fn advance(&mut self) -> Option<(Range<usize>, Option<Cell>)> {
+    fn advance(&mut self) -> Option<(Range<usize>, Option<BlockCell>)> {
         let [columns, rows] = &self.positions.pixels;
         let start = self.left.next()?;
         let cell = if columns[start] == OUTSIDE {
             None
         } else {
-            Cell::under(self.grid, columns[start], rows[start])
+            BlockCell::under(self.grid, columns[start], rows[start])
         };
         let Some(cell) = cell else { return Some((start..start + 1, None)) };
-        let holds_all = start == 0 && {
+        let contains_all = start == 0 && {
             let [across, down] = self.positions.bounds(0..self.left.end);
-            cell.holds(across[0], down[0]) && cell.holds(across[1], down[1])
+            cell.contains(across[0], down[0]) && cell.contains(across[1], down[1])
         };
-        let stray = if holds_all {
+        let first_outside = if contains_all {
             None
         } else {
-            self.left.clone().find(|&index| !cell.holds(columns[index], rows[index]))
+            self.left.clone().find(|&index| !cell.contains(columns[index], rows[index]))
         };
-        self.left.start = stray.unwrap_or(self.left.end);
+        self.left.start = first_outside.unwrap_or(self.left.end);
         let run = start..self.left.start;
         for (offset, (&column, &row)) in self.offsets[run.clone()]
             .iter_mut()
@@ -206,32 +206,32 @@ impl<'a> Runs<'a> {
 #[inline(always)]
 fn copy_run(
     reader: &Reader<'_>,
-    cell: &Cell,
+    cell: &BlockCell,
     offsets: &[u32],
     values: &mut [u8],
     alpha: &mut [u8],
 ) -> Option<()> {
     let (layout, shape) = (&reader.warp.layout, &reader.warp.shape);
-    let (size, stride, mut place) = (shape.sample.bytes(), shape.pixel_bytes(), 0);
-    // Bands that are neighbours in the block are copied as one.
+    let (size, stride, mut position) = (shape.sample.bytes(), shape.pixel_bytes(), 0);
+    // Bands that are adjacent in the block are copied as one.
     for span in layout.channels.chunk_by(|a, b| a.precedes(*b, size)) {
         let (block, len) = (reader.bytes(cell, span[0])?, span.len() * size);
         let BlockGrid { block_width, pixel_bytes, .. } = cell.grid;
         prefetch_below(block, (pixel_bytes, block_width * pixel_bytes), offsets);
         match len {
-            1 => gather::<1>(block, offsets, &mut values[place..], stride),
-            2 => gather::<2>(block, offsets, &mut values[place..], stride),
-            3 => gather::<3>(block, offsets, &mut values[place..], stride),
-            4 => gather::<4>(block, offsets, &mut values[place..], stride),
-            6 => gather::<6>(block, offsets, &mut values[place..], stride),
-            8 => gather::<8>(block, offsets, &mut values[place..], stride),
+            1 => gather::<1>(block, offsets, &mut values[position..], stride),
+            2 => gather::<2>(block, offsets, &mut values[position..], stride),
+            3 => gather::<3>(block, offsets, &mut values[position..], stride),
+            4 => gather::<4>(block, offsets, &mut values[position..], stride),
+            6 => gather::<6>(block, offsets, &mut values[position..], stride),
+            8 => gather::<8>(block, offsets, &mut values[position..], stride),
             _ => {
-                for (pixel, &offset) in values[place..].chunks_mut(stride).zip(offsets) {
+                for (pixel, &offset) in values[position..].chunks_mut(stride).zip(offsets) {
                     pixel[..len].copy_from_slice(&block[offset as usize..][..len]);
                 }
             }
         }
-        place += len;
+        position += len;
     }
     match layout.alpha {
         None => alpha.fill(255),
@@ -248,7 +248,7 @@ fn copy_run(
     Some(())
 }
 
-fn apply_nodata_values(reader: &Reader<'_>, cell: &Cell, offsets: &[u32], alpha: &mut [u8]) {
+fn apply_nodata_values(reader: &Reader<'_>, cell: &BlockCell, offsets: &[u32], alpha: &mut [u8]) {
     with_sample_type!(reader.warp.shape.sample, T => {
         for (alpha, &offset) in alpha.iter_mut().zip(offsets) {
             if reader.matches_nodata_values::<T>(cell, offset as usize) {
@@ -258,7 +258,8 @@ fn apply_nodata_values(reader: &Reader<'_>, cell: &Cell, offsets: &[u32], alpha:
     });
 }
 
-/// A patch reads a short piece of many rows, which the hardware does not learn to fetch ahead.
+/// Prefetches the rows ahead. A patch reads a short piece of many rows, which the hardware does not
+/// predict.
 #[inline(always)]
 fn prefetch_below(block: &[u8], (pixel_bytes, row_bytes): (u32, u32), offsets: &[u32]) {
     const ROWS_AHEAD: usize = 8;

@@ -11,10 +11,11 @@ use super::{Target, Warp, WarpSource};
 /// Positions in a neighbour are rounded to this many steps a pixel, so that files on one pixel grid
 /// meet exactly.
 pub(super) const STEPS: i64 = 1024;
-/// A neighbour with more pixels than this across one of the file's is not read. Their border shows
-/// anyway, and a kernel's reach would span many of the neighbour's blocks.
+/// A neighbour more than this many times finer than the file is not read. Their border shows
+/// anyway, and a kernel would span many of the neighbour's blocks.
 const MAX_REFINEMENT: f64 = 4.5;
-/// How many overlapping files may fill a file's gaps. It bounds the work for a deep stack of scenes.
+/// How many overlapping files may fill a file's nodata. This bounds the work for a deep stack of
+/// scenes.
 const MAX_OVERLAPPING: usize = 4;
 
 /// Another file of a mosaic, which supplies the samples that a warp's own file lacks.
@@ -23,34 +24,34 @@ pub(super) struct Neighbour {
     pub(super) layout: Layout,
     pub(super) sample: SampleType,
     pub(super) missing: Missing,
-    /// From the pixels of the warp's level to those of the neighbour's.
+    /// The transform from the pixels of the warp's level to those of the neighbour's.
     pub(super) mapping: Affine,
-    /// Its width and height, in [`STEPS`] of its level's pixels.
+    /// The neighbour's width and height, in [`STEPS`] of its level's pixels.
     pub(super) extent: [i64; 2],
     /// For each band, the gain and offset from its stored values to those of the warp's file.
     pub(super) conversion: Vec<[f64; 2]>,
-    /// Its own among the plan's blocks.
+    /// The range of the neighbour's blocks among the plan's.
     pub(super) blocks: Range<usize>,
 }
 
 impl Warp {
     /// Lets the kernel read `others` where its own file ends, and appends their blocks.
     ///
-    /// Each comes with a point in the target's CRS near which the two meet. With `fills_gaps` they
-    /// also stand in for missing samples, as they must where files are cut along a border.
+    /// Each comes with a point in the target's CRS near which the two meet. With `fills_nodata`
+    /// they also stand in for missing samples, as they must where files are cut along a border.
     pub fn add_neighbours<'a>(
         &mut self,
         (source, target): (&WarpSource<'_>, &Target),
         others: impl Iterator<Item = (WarpSource<'a>, (f64, f64))>,
-        fills_gaps: bool,
+        fills_nodata: bool,
         blocks: &mut Vec<Block>,
     ) {
-        self.fills_gaps = fills_gaps && self.can_have_gaps();
+        self.fills_nodata = fills_nodata && self.can_have_nodata();
         let areas = areas_read(&self.mesh, self.resampling);
         let areas: Vec<_> = areas.iter().map(edges).collect();
         let extent = self.extent_in_steps().map(|side| side as f64 / STEPS as f64);
         let beyond: Vec<_> = areas.iter().flat_map(|area| parts_beyond(area, extent)).collect();
-        let mut overlapping = if self.fills_gaps { MAX_OVERLAPPING } else { 0 };
+        let mut overlapping = if self.fills_nodata { MAX_OVERLAPPING } else { 0 };
         for (other, point) in others {
             if beyond.is_empty() && overlapping == 0 {
                 break;
@@ -112,9 +113,10 @@ impl Warp {
         if refinement.is_nan() || refinement > MAX_REFINEMENT {
             return None;
         }
-        let (levels, like) = (&other.raster.levels, self.reduction.0.min(self.reduction.1));
-        let suits =
-            |level: &&Level| level.reduction.0.min(level.reduction.1) < 1.25 * refinement * like;
+        let (levels, reduction) = (&other.raster.levels, self.reduction.0.min(self.reduction.1));
+        let suits = |level: &&Level| {
+            level.reduction.0.min(level.reduction.1) < 1.25 * refinement * reduction
+        };
         let level = levels.iter().rfind(suits).unwrap_or(&levels[0]);
         let to_level = Affine::scaling(level.reduction.0.recip(), level.reduction.1.recip());
         Some((
@@ -142,7 +144,7 @@ fn parts_beyond(&[across, down]: &Edges, extent: [f64; 2]) -> impl Iterator<Item
     sides.into_iter().filter(|part| part.iter().all(|[from, to]| from < to))
 }
 
-/// The pixels of a neighbour that are read for those rectangles that overlap it.
+/// The areas of a neighbour to read for the rectangles that overlap it.
 fn mapped(rectangles: &[Edges], mapping: &Affine, extent: [f64; 2]) -> Vec<Area> {
     const OVERLAP: f64 = 1.0 / 64.0;
     // Interpolation takes one more pixel, and a rectangle may begin within one of the warp's own.

@@ -15,11 +15,11 @@ pub(super) const OUTSIDE: u32 = u32::MAX;
 /// The source positions under one row of a patch.
 pub(super) struct Positions {
     pub(super) fixed: [[i64; ROW]; 2],
-    /// The column, then the row, of each.
+    /// The source column, then the source row, of each position.
     pub(super) pixels: [[u32; ROW]; 2],
 }
 
-/// With 23 bits, bilinear weights are exact and add up to one.
+/// The fractional part of a position. With 23 bits, bilinear weights are exact and add up to one.
 #[inline(always)]
 pub(super) fn fraction_of(fixed: i64) -> f32 {
     (fixed as u32 >> 9) as i32 as f32 * (1.0 / (1 << 23) as f32)
@@ -40,7 +40,7 @@ impl Positions {
         fractions
     }
 
-    /// The least and greatest column and row of some positions. `OUTSIDE` is the greatest of all.
+    /// The minimum and maximum column and row of some positions. `OUTSIDE` counts as the maximum.
     #[inline(always)]
     pub(super) fn bounds(&self, range: Range<usize>) -> [[u32; 2]; 2] {
         let mut bounds = [[OUTSIDE, 0]; 2];
@@ -53,17 +53,17 @@ impl Positions {
     }
 }
 
-/// One block's place in its image.
+/// One block's position in its image.
 #[derive(Clone, Copy)]
-pub(super) struct Cell {
-    /// Its entry in a plane's part of the table.
+pub(super) struct BlockCell {
+    /// The block's entry in a plane's part of the table.
     entry: usize,
     pub(super) left: u32,
     pub(super) top: u32,
     pub(super) grid: BlockGrid,
 }
 
-impl Cell {
+impl BlockCell {
     #[inline(always)]
     pub(super) fn under(grid: &BlockGrid, column: u32, row: u32) -> Option<Self> {
         let (across, down) = (column / grid.block_width, row / grid.block_height);
@@ -78,12 +78,12 @@ impl Cell {
     }
 
     #[inline(always)]
-    pub(super) fn holds(&self, column: u32, row: u32) -> bool {
+    pub(super) fn contains(&self, column: u32, row: u32) -> bool {
         column.wrapping_sub(self.left) < self.grid.block_width
             && row.wrapping_sub(self.top) < self.grid.block_height
     }
 
-    /// The offset in bytes of a pixel that it holds.
+    /// The offset in bytes of a pixel within the block.
     #[inline(always)]
     pub(super) fn offset(&self, column: u32, row: u32) -> u32 {
         let index = row
@@ -98,7 +98,7 @@ impl Cell {
 pub(super) struct Samples<'a> {
     pub(super) layout: &'a Layout,
     pub(super) blocks: &'a [Arc<HostBlock>],
-    /// The index of the first of them among the plan's blocks.
+    /// The index of the first block among the plan's.
     pub(super) first_block: usize,
 }
 
@@ -145,7 +145,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The same, with the pixel that each position lies in.
+    /// As [`Self::interpolate`], and also finds the source pixel of each position.
     #[inline(always)]
     pub(super) fn locate(&self, patch: &Patch, y: u32, positions: &mut Positions) {
         self.interpolate(patch, y, positions);
@@ -162,15 +162,15 @@ impl<'a> Reader<'a> {
 }
 
 impl<'a> Samples<'a> {
-    /// A block's bytes from the channel's first sample on, followed by slack.
+    /// A block's bytes from the channel's first sample on, followed by padding.
     #[inline(always)]
-    pub(super) fn bytes(&self, cell: &Cell, channel: Channel) -> Option<&'a [u8]> {
+    pub(super) fn bytes(&self, cell: &BlockCell, channel: Channel) -> Option<&'a [u8]> {
         let index = self.layout.table[channel.table as usize + cell.entry] as usize;
         let block = self.blocks.get(index - self.first_block)?;
         Some(&block.padded()[channel.offset as usize..])
     }
 
-    /// One sample, the slow way.
+    /// One sample, with a block look-up of its own.
     pub(super) fn sample<T: Sample>(
         &self,
         grid: &BlockGrid,
@@ -178,13 +178,13 @@ impl<'a> Samples<'a> {
         column: u32,
         row: u32,
     ) -> Option<T> {
-        let cell = Cell::under(grid, column, row)?;
+        let cell = BlockCell::under(grid, column, row)?;
         Some(read(self.bytes(&cell, channel)?, cell.offset(column, row) as usize))
     }
 
     /// Whether the pixel at an offset in a block has every band's entry of `NODATA_VALUES`.
     #[inline(always)]
-    pub(super) fn matches_nodata_values<T: Sample>(&self, cell: &Cell, offset: usize) -> bool {
+    pub(super) fn matches_nodata_values<T: Sample>(&self, cell: &BlockCell, offset: usize) -> bool {
         let entries = &self.layout.nodata_values;
         !entries.is_empty()
             && entries.iter().all(|entry| {
@@ -193,7 +193,8 @@ impl<'a> Samples<'a> {
             })
     }
 
-    /// One pixel's opacity by the alpha band, the mask and `NODATA_VALUES`, the slow way.
+    /// One pixel's opacity from the alpha band, the mask and `NODATA_VALUES`, with block look-ups
+    /// of its own.
     pub(super) fn coverage<T: Sample>(&self, column: u32, row: u32) -> u8 {
         let layout = self.layout;
         if layout.mask.is_some_and(|(grid, channel)| {
@@ -201,10 +202,11 @@ impl<'a> Samples<'a> {
         }) {
             return 0;
         }
-        let is_nodata =
-            |cell: Cell| self.matches_nodata_values::<T>(&cell, cell.offset(column, row) as usize);
+        let is_nodata = |cell: BlockCell| {
+            self.matches_nodata_values::<T>(&cell, cell.offset(column, row) as usize)
+        };
         if !layout.nodata_values.is_empty()
-            && Cell::under(&layout.grid, column, row).is_some_and(is_nodata)
+            && BlockCell::under(&layout.grid, column, row).is_some_and(is_nodata)
         {
             return 0;
         }
@@ -220,7 +222,7 @@ pub(super) fn read<T: bytemuck::Pod>(bytes: &[u8], offset: usize) -> T {
     bytemuck::pod_read_unaligned(&bytes[offset..offset + size_of::<T>()])
 }
 
-/// Rounds up, so that no pixel with any alpha disappears.
+/// Scales an alpha sample to a byte. It rounds up, so that no pixel with any alpha disappears.
 #[inline(always)]
 pub(super) fn opacity<T: Sample>(alpha: T, factor: f32) -> u8 {
     (alpha.to_f64() as f32 * factor).ceil() as u8

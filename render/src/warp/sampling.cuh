@@ -70,7 +70,7 @@ struct Position {
   float fraction[2];
 };
 
-// False if the pixel's centre is off the raster.
+// Interpolates the mesh at a pixel. Returns false if its centre is off the raster.
 __device__ inline bool locate(const WarpJob &job, const Patch &patch, u32 x, u32 y,
                               Position &position) {
   if (patch.first_node == EMPTY_PATCH) return false;
@@ -90,18 +90,18 @@ __device__ inline bool locate(const WarpJob &job, const Patch &patch, u32 x, u32
   return true;
 }
 
-// A source pixel's place in any plane of one image.
-struct Spot {
+// A source pixel's block and offset, in any plane of one image.
+struct PixelAddress {
   u32 entry;
   u32 offset;
-  bool found;
+  bool is_in_grid;
 
-  __device__ Spot(const BlockGrid &grid, u32 column, u32 row) {
+  __device__ PixelAddress(const BlockGrid &grid, u32 column, u32 row) {
     const u32 across = column / grid.block_width;
     const u32 down = row / grid.block_height;
     const u32 x = across - grid.first_column;
     const u32 y = down - grid.first_row;
-    found = x < grid.columns && y < grid.rows;
+    is_in_grid = x < grid.columns && y < grid.rows;
     entry = y * grid.columns + x;
     offset =
         ((row - down * grid.block_height) * grid.block_width + column - across * grid.block_width) *
@@ -110,29 +110,29 @@ struct Spot {
 
   template <typename T>
   __device__ bool read(const Source &source, Channel channel, T &value) const {
-    const u8 *block = found ? source.table[channel.table + entry] : nullptr;
+    const u8 *block = is_in_grid ? source.table[channel.table + entry] : nullptr;
     if (block != nullptr) value = *reinterpret_cast<const T *>(block + offset + channel.offset);
     return block != nullptr;
   }
 };
 
 template <typename T>
-__device__ u32 coverage_at(const Source &source, const Spot &spot, u32 column, u32 row) {
+__device__ u32 coverage_at(const Source &source, const PixelAddress &address, u32 column, u32 row) {
   if (source.has_coverage == 0) return 255;
   bool is_nodata = source.nodata_value_count > 0;
   for (u32 band = 0; band < source.nodata_value_count && is_nodata; ++band) {
     const NodataValue &entry = source.nodata_values[band];
     T value = 0;
-    is_nodata = spot.read(source, entry.channel, value) && double(value) == entry.value;
+    is_nodata = address.read(source, entry.channel, value) && double(value) == entry.value;
   }
   if (is_nodata) return 0;
   u8 mask = 0;
   if (source.has_mask != 0 &&
-      (!Spot(source.mask_grid, column, row).read(source, source.mask, mask) || mask == 0))
+      (!PixelAddress(source.mask_grid, column, row).read(source, source.mask, mask) || mask == 0))
     return 0;
   if (source.has_alpha == 0) return 255;
   T alpha = 0;
-  spot.read(source, source.alpha, alpha);
+  address.read(source, source.alpha, alpha);
   const float scaled = ceilf(float(double(alpha)) * source.alpha_factor);
   return scaled > 0.0F ? u32(smaller(scaled, 255.0F)) : 0;
 }
@@ -141,19 +141,19 @@ __device__ u32 coverage_at(const Source &source, const Spot &spot, u32 column, u
 template <typename T>
 __device__ u32 read_tap(const Source &source, u32 column, u32 row, u32 band, T &value) {
   if (column >= source.size[0] || row >= source.size[1]) return 0;
-  const Spot spot(source.grid, column, row);
-  if (!spot.read(source, source.channels[band], value)) return 0;
-  return coverage_at<T>(source, spot, column, row);
+  const PixelAddress address(source.grid, column, row);
+  if (!address.read(source, source.channels[band], value)) return 0;
+  return coverage_at<T>(source, address, column, row);
 }
 
 __device__ inline float sin_pi(float x) {
-  const float whole = floorf(x + 0.5F);
-  const float angle = (x - whole) * PI;
+  const float nearest = floorf(x + 0.5F);
+  const float angle = (x - nearest) * PI;
   const float square = angle * angle;
   const float divisors[] = {110.0F, 72.0F, 42.0F, 20.0F, 6.0F};
   float series = 1.0F;
   for (const float divisor : divisors) series = 1.0F - square * (1.0F / divisor) * series;
-  return whole - 2.0F * floorf(0.5F * whole) != 0.0F ? -angle * series : angle * series;
+  return nearest - 2.0F * floorf(0.5F * nearest) != 0.0F ? -angle * series : angle * series;
 }
 
 // One axis of the kernel about one position.
@@ -169,9 +169,9 @@ struct Axis {
   __device__ Axis(const WarpJob &job, const Patch &patch, const Position &position, u32 axis)
       : resampling(u32(job.resampling)), scale(patch.scale[axis]), inverse(1.0F / scale),
         fraction(position.fraction[axis]) {
-    const float reach = resampling >= AVERAGE ? 0.5F * scale + 0.5F : float(resampling) * scale;
-    taps = u32(ceilf(2.0F * reach));
-    first_tap = floorf(fraction - 0.5F - reach) + 1.0F;
+    const float radius = resampling >= AVERAGE ? 0.5F * scale + 0.5F : float(resampling) * scale;
+    taps = u32(ceilf(2.0F * radius));
+    first_tap = floorf(fraction - 0.5F - radius) + 1.0F;
     first_pixel = position.pixel[axis] + i32(first_tap);
   }
 
@@ -200,12 +200,12 @@ template <typename T> __device__ bool is_usable(T value, const Missing &missing)
 __device__ inline float weight_of(u32 coverage) { return float(coverage) * (1.0F / 255.0F); }
 
 // The weight below which a kernel's result is not used.
-__device__ inline float least_weight(const Axis &across, const Axis &down) {
+__device__ inline float min_weight(const Axis &across, const Axis &down) {
   const bool has_lobes = across.resampling == CUBIC || across.resampling == LANCZOS;
   return (has_lobes ? 0.2F : 1e-4F) * across.scale * down.scale;
 }
 
-template <typename T> __device__ T nudge(T result, double mean, T centre) {
+template <typename T> __device__ T avoid_nodata(T result, double mean, T centre) {
   if (IS_FLOAT<T>) return centre;
   const T below = from_f64<T>(double(result) - 1.0);
   const T above = from_f64<T>(double(result) + 1.0);
@@ -214,14 +214,14 @@ template <typename T> __device__ T nudge(T result, double mean, T centre) {
 
 constexpr u32 MAX_MODE_TAPS = 8;
 
-// The value with the most votes. `ballot` reads a source pixel, and returns its coverage.
-template <typename T, typename Ballot>
-__device__ T commonest(const Axis &across, const Axis &down, const Missing &missing,
-                       Ballot ballot) {
+// The value with the greatest weight. `read_sample` reads a source pixel, and returns its coverage.
+template <typename T, typename ReadSample>
+__device__ T most_frequent(const Axis &across, const Axis &down, const Missing &missing,
+                           ReadSample read_sample) {
   const auto stride = [](const Axis &axis) {
     return (axis.taps + MAX_MODE_TAPS - 1) / MAX_MODE_TAPS;
   };
-  const auto share = [](const Axis &axis, u32 tap) {
+  const auto tap_weight = [](const Axis &axis, u32 tap) {
     return u32(axis.weight(tap) / smaller(axis.scale, 1.0F) * 64.0F + 0.5F);
   };
   T candidates[MAX_MODE_TAPS * MAX_MODE_TAPS];
@@ -230,10 +230,10 @@ __device__ T commonest(const Axis &across, const Axis &down, const Missing &miss
   candidates[0] = 0; // never read, but the compiler cannot tell
   for (u32 y = 0; y < down.taps; y += stride(down)) {
     for (u32 x = 0; x < across.taps; x += stride(across)) {
-      const u32 area = share(across, x) * share(down, y);
+      const u32 area = tap_weight(across, x) * tap_weight(down, y);
       T value = 0;
       const u32 coverage =
-          area > 0 ? ballot(across.first_pixel + x, down.first_pixel + y, value) : 0;
+          area > 0 ? read_sample(across.first_pixel + x, down.first_pixel + y, value) : 0;
       if (coverage == 0 || is_missing(value, missing)) continue;
       u32 index = 0;
       while (index < count && candidates[index] != value) ++index;
@@ -245,10 +245,10 @@ __device__ T commonest(const Axis &across, const Axis &down, const Missing &miss
     }
   }
   T best = from_low_bytes<T>(missing.fill);
-  u32 most = 0;
+  u32 max_votes = 0;
   for (u32 index = 0; index < count; ++index) {
-    if (votes[index] > most) best = candidates[index];
-    most = larger(most, votes[index]);
+    if (votes[index] > max_votes) best = candidates[index];
+    max_votes = larger(max_votes, votes[index]);
   }
   return best;
 }

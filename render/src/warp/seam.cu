@@ -15,7 +15,7 @@ struct SeamJob {
   const NeighbourJob *neighbours;
   i64 extent[2];
   u32 count;
-  u32 fills_gaps;
+  u32 fills_nodata;
 };
 
 constexpr i64 STEPS = 1024;
@@ -25,8 +25,8 @@ __device__ i64 overlap(i64 pixel, i64 start, i64 extent) {
   return larger<i64>(end - larger<i64>(larger(start, pixel * STEPS), 0), 0);
 }
 
-// How much of a pixel of the warp's level lies on its file.
-__device__ double share_of(const SeamJob &job, i64 column, i64 row) {
+// The fraction of a pixel of the warp's level that lies on its file.
+__device__ double fraction_on_file(const SeamJob &job, i64 column, i64 row) {
   const i64 area =
       overlap(column, column * STEPS, job.extent[0]) * overlap(row, row * STEPS, job.extent[1]);
   return double(area) / double(STEPS * STEPS);
@@ -50,14 +50,14 @@ __device__ u32 read_neighbour(const NeighbourJob &neighbour, u32 column, u32 row
 }
 
 // Adds neighbours to a weighted sum until its weight is 1.
-__device__ __attribute__((noinline)) void complete(const SeamJob &job, i64 column, i64 row,
-                                                   u32 band, double &sum, double &weight) {
+__device__ __attribute__((noinline)) void add_neighbours(const SeamJob &job, i64 column, i64 row,
+                                                         u32 band, double &sum, double &weight) {
   for (u32 index = 0; index < job.count && weight < 1.0; ++index) {
     const NeighbourJob &neighbour = job.neighbours[index];
     const i64 left = centre_in(neighbour, 0, column, row) - STEPS / 2;
     const i64 top = centre_in(neighbour, 1, column, row) - STEPS / 2;
-    double found = 0.0;
-    double found_weight = 0.0;
+    double tap_sum = 0.0;
+    double tap_weight = 0.0;
     for (u32 tap = 0; tap < 4; ++tap) {
       // Masking rounds down, where dividing alone would round towards zero.
       const i64 x = (left & -STEPS) / STEPS + tap % 2;
@@ -66,36 +66,36 @@ __device__ __attribute__((noinline)) void complete(const SeamJob &job, i64 colum
       double value = 0.0;
       const u32 coverage = area > 0 ? read_neighbour(neighbour, u32(x), u32(y), band, value) : 0;
       if (coverage == 0) continue;
-      const double share = double(area) / double(STEPS * STEPS) * double(weight_of(coverage));
-      found += value * share;
-      found_weight += share;
+      const double fraction = double(area) / double(STEPS * STEPS) * double(weight_of(coverage));
+      tap_sum += value * fraction;
+      tap_weight += fraction;
     }
-    if (found_weight > 0.0) {
-      const double taken = smaller(found_weight, 1.0 - weight);
-      sum += found / found_weight * taken;
+    if (tap_weight > 0.0) {
+      const double taken = smaller(tap_weight, 1.0 - weight);
+      sum += tap_sum / tap_weight * taken;
       weight += taken;
     }
   }
 }
 
-// A tap's value and weight. True if neighbours added to it.
+// Finds a tap's value and weight. Returns true if neighbours added to it.
 template <typename T>
 __device__ bool blend(const SeamJob &job, i32 column, i32 row, u32 band, double &value,
                       float &weight) {
-  T own = 0;
-  const u32 coverage = read_tap(job.warp.source, u32(column), u32(row), band, own);
-  const bool has_own = coverage > 0 && is_usable(own, job.warp.out.missing);
-  value = has_own ? double(own) : 0.0;
-  weight = has_own ? weight_of(coverage) : 0.0F;
-  const double share = share_of(job, column, row);
-  if (share == 1.0 && (has_own || job.fills_gaps == 0)) return false;
-  const double own_share = has_own ? share : 0.0;
-  double sum = value * own_share;
-  double total = own_share;
-  complete(job, column, row, band, sum, total);
-  if (total <= own_share) return false;
+  T sample = 0;
+  const u32 coverage = read_tap(job.warp.source, u32(column), u32(row), band, sample);
+  const bool has_sample = coverage > 0 && is_usable(sample, job.warp.out.missing);
+  value = has_sample ? double(sample) : 0.0;
+  weight = has_sample ? weight_of(coverage) : 0.0F;
+  const double fraction = fraction_on_file(job, column, row);
+  if (fraction == 1.0 && (has_sample || job.fills_nodata == 0)) return false;
+  const double file_fraction = has_sample ? fraction : 0.0;
+  double sum = value * file_fraction;
+  double total = file_fraction;
+  add_neighbours(job, column, row, band, sum, total);
+  if (total <= file_fraction) return false;
   value = sum / total;
-  weight = has_own ? weight : float(total);
+  weight = has_sample ? weight : float(total);
   return true;
 }
 
@@ -123,14 +123,14 @@ __device__ void refilter(const SeamJob &job, const Axis &across, const Axis &dow
   }
   const double mean = total / total_weight;
   const T rounded = from_f64<T>(mean);
-  if (has_blended && total_weight > S(least_weight(across, down)) && is_finite(rounded))
-    result = is_missing(rounded, missing) ? nudge(rounded, mean, result) : rounded;
+  if (has_blended && total_weight > S(min_weight(across, down)) && is_finite(rounded))
+    result = is_missing(rounded, missing) ? avoid_nodata(rounded, mean, result) : rounded;
 }
 
 // The coverage and value, in the first neighbour with data there, of a tap that the file lacks.
 __device__ __attribute__((noinline)) u32 nearest(const SeamJob &job, i64 column, i64 row, u32 band,
                                                  double &value) {
-  if (job.fills_gaps == 0 && share_of(job, column, row) == 1.0) return 0;
+  if (job.fills_nodata == 0 && fraction_on_file(job, column, row) == 1.0) return 0;
   u32 coverage = 0;
   for (u32 index = 0; index < job.count && coverage == 0; ++index) {
     const NeighbourJob &neighbour = job.neighbours[index];
@@ -143,16 +143,16 @@ __device__ __attribute__((noinline)) u32 nearest(const SeamJob &job, i64 column,
 }
 
 template <typename T>
-__device__ void revote(const SeamJob &job, const Axis &across, const Axis &down, u32 band,
-                       T &result) {
+__device__ void redo_mode(const SeamJob &job, const Axis &across, const Axis &down, u32 band,
+                          T &result) {
   const Missing &missing = job.warp.out.missing;
   if (is_missing(result, missing)) return;
-  result = commonest<T>(across, down, missing, [&](u32 column, u32 row, T &value) {
-    const u32 own = read_tap(job.warp.source, column, row, band, value);
-    if (own > 0 && !is_missing(value, missing)) return own;
-    double found = 0.0;
-    const u32 coverage = nearest(job, i32(column), i32(row), band, found);
-    value = from_f64<T>(found);
+  result = most_frequent<T>(across, down, missing, [&](u32 column, u32 row, T &value) {
+    const u32 file_coverage = read_tap(job.warp.source, column, row, band, value);
+    if (file_coverage > 0 && !is_missing(value, missing)) return file_coverage;
+    double neighbour_value = 0.0;
+    const u32 coverage = nearest(job, i32(column), i32(row), band, neighbour_value);
+    value = from_f64<T>(neighbour_value);
     return coverage;
   });
 }
@@ -168,7 +168,7 @@ __device__ void blend_pixel(const SeamJob &job, const Patch &patch, u32 x, u32 y
   T *values = reinterpret_cast<T *>(warp.out.values) + u64(pixel) * warp.out.bands;
   for (u32 band = 0; band < warp.out.bands; ++band) {
     if (warp.resampling == MODE) {
-      revote(job, across, down, band, values[band]);
+      redo_mode(job, across, down, band, values[band]);
     } else if constexpr (sizeof(T) <= 2) {
       refilter<T, float>(job, across, down, band, values[band]);
     } else {

@@ -7,20 +7,20 @@ use super::{Resampling, Target, mesh};
 
 /// A tile follows its own density, not the layer's, only where they differ by more than this.
 const DENSITY_LEEWAY: f64 = 1.5;
-/// Within a target narrower than this share of the world, the density is taken to be even.
-const EVEN_SHARE: f64 = 1.0 / 48.0;
-/// Samples across a wider target, and the most that they can make its level finer.
+/// Within a target narrower than this fraction of the world, the density is taken to be uniform.
+const UNIFORM_FRACTION: f64 = 1.0 / 48.0;
+/// Samples across a wider target, and the largest factor by which they can refine its level.
 const DENSITY_SAMPLES: u32 = 7;
 const MAX_REFINEMENT: f64 = 8.0;
 
-/// What to take from a raster.
+/// Which bands of a raster to read, and how to mask and resample them.
 #[derive(Clone, Debug)]
 pub struct Reading {
     /// The bands, counted from 0.
     pub bands: Vec<u32>,
     /// Which samples are missing.
     pub missing: Missing,
-    /// The kernel.
+    /// The resampling method.
     pub resampling: Resampling,
     /// The alpha value that means opaque, if it is not the usual one for the type.
     pub opaque: Option<f32>,
@@ -28,8 +28,24 @@ pub struct Reading {
     pub ignores_alpha: bool,
     /// How many times coarser than the output one of the file's own overviews may be.
     pub coarsening: f64,
-    /// For each band, the gain and offset from stored values to a mosaic's; empty if they are the same.
+    /// For each band, the gain and offset from stored values to a mosaic's; empty if they are the
+    /// same.
     pub conversion: Vec<[f64; 2]>,
+}
+
+impl Reading {
+    /// Reads `bands` as they are stored, by nearest neighbour.
+    pub fn new(bands: Vec<u32>, missing: Missing) -> Self {
+        Self {
+            bands,
+            missing,
+            resampling: Resampling::Nearest,
+            opaque: None,
+            ignores_alpha: false,
+            coarsening: 1.0,
+            conversion: Vec::new(),
+        }
+    }
 }
 
 /// A raster as one request reads it.
@@ -37,20 +53,20 @@ pub struct Reading {
 pub struct WarpSource<'a> {
     /// The raster.
     pub raster: &'a Raster,
-    /// The raster as seen from the output's coordinate system.
+    /// The raster as seen from the output's CRS.
     pub view: &'a View,
-    /// What to take.
+    /// The bands and how to read them.
     pub reading: &'a Reading,
-    /// Whether other files may abut it, as in a mosaic.
+    /// Whether other files may abut this one, as in a mosaic.
     pub has_neighbours: bool,
 }
 
 impl<'a> WarpSource<'a> {
-    /// The coarsest level that is about as fine as the target, as GDAL chooses. It goes by the
-    /// layer's typical density where it can, because neighbouring tiles from two levels show a seam.
+    /// Chooses the coarsest level that is about as fine as the target, as GDAL does. It prefers the
+    /// layer's typical density, because neighbouring tiles from two levels show a seam.
     pub(super) fn level(&self, target: &Target) -> Option<&'a Level> {
         let (rect, levels) = (*mesh::footprint(target, self.view).first()?, &self.raster.levels);
-        let place = |across: f64, down: f64| {
+        let point = |across: f64, down: f64| {
             let [left, top, right, bottom] = rect.map(f64::from);
             (left + (right - left) * across, top + (bottom - top) * down)
         };
@@ -58,7 +74,7 @@ impl<'a> WarpSource<'a> {
             .view
             .density()
             .map(|density| density * target.transform.a.abs().min(target.transform.e.abs()));
-        let local = self.scales(target, place(0.5, 0.5)).map(|scales| scales.sparser_axis);
+        let local = self.scales(target, point(0.5, 0.5)).map(|scales| scales.sparser_axis);
         let mut scale = match (typical, local) {
             (Some(typical), Some(local)) => {
                 typical.max(local / DENSITY_LEEWAY).min(local * DENSITY_LEEWAY)
@@ -73,18 +89,22 @@ impl<'a> WarpSource<'a> {
             levels.iter().rposition(suits).unwrap_or(0)
         };
         let width = f64::from(rect[2] - rect[0]) * target.transform.a.abs();
-        if level_for(scale) > 0 && target.period.is_none_or(|period| width > period * EVEN_SHARE) {
-            // Part of a wide view may be magnified, and the rim of a satellite's disc is so without limit.
-            let share = |index: u32| (f64::from(index) + 0.5) / f64::from(DENSITY_SAMPLES);
-            let places = (0..DENSITY_SAMPLES * DENSITY_SAMPLES)
-                .map(|index| place(share(index % DENSITY_SAMPLES), share(index / DENSITY_SAMPLES)));
-            let least = places.map(|place| match self.scales(target, place) {
+        if level_for(scale) > 0
+            && target.period.is_none_or(|period| width > period * UNIFORM_FRACTION)
+        {
+            // Part of a wide view may be magnified, and the rim of a satellite's disc is so without
+            // limit.
+            let fraction = |index: u32| (f64::from(index) + 0.5) / f64::from(DENSITY_SAMPLES);
+            let points = (0..DENSITY_SAMPLES * DENSITY_SAMPLES).map(|index| {
+                point(fraction(index % DENSITY_SAMPLES), fraction(index / DENSITY_SAMPLES))
+            });
+            let min_scale = points.map(|point| match self.scales(target, point) {
                 Some(scales) if scales.on_raster => scales.shorter_side,
                 Some(_) => f64::MAX,
                 None => 0.0,
             });
-            let least = least.fold(f64::MAX, f64::min);
-            scale = scale.min((least * DENSITY_LEEWAY).max(scale / MAX_REFINEMENT));
+            let min_scale = min_scale.fold(f64::MAX, f64::min);
+            scale = scale.min((min_scale * DENSITY_LEEWAY).max(scale / MAX_REFINEMENT));
         }
         levels.get(level_for(scale))
     }
@@ -100,7 +120,8 @@ impl<'a> WarpSource<'a> {
                 project(x + dx * step, y + dy * step)
                     .map(|to| ((to.0 - origin.0) / step, (to.1 - origin.1) / step))
             };
-            // A step that crosses a jump in the projection looks huge, so both directions are tried.
+            // A step that crosses a jump in the projection looks huge, so both directions are
+            // tried.
             let both = [1.0 / 16.0, -1.0 / 16.0].into_iter().filter_map(towards);
             both.min_by(|a, b| (a.0.abs() + a.1.abs()).total_cmp(&(b.0.abs() + b.1.abs())))
         };
@@ -115,11 +136,11 @@ impl<'a> WarpSource<'a> {
     }
 }
 
-/// Source pixels to an output pixel, at one place.
+/// Source pixels per output pixel, at one point.
 struct Scales {
     on_raster: bool,
-    /// Along the source axis that has fewer.
+    /// The scale along the source axis that has fewer pixels.
     sparser_axis: f64,
-    /// Along the shorter side of a source pixel as it is drawn.
+    /// The scale along the shorter side of a source pixel as it is drawn.
     shorter_side: f64,
 }

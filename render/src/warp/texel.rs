@@ -1,15 +1,15 @@
 //! The source under a patch, copied to a window of texels for the CPU's filters.
 //!
-//! A texel is four bands times their weights, and the four weights. Missing and outside samples weigh
-//! nothing, so a filter's inner loop is one multiply and one add for each tap, with no tests, and
-//! dividing by the weights leaves no halo.
+//! A texel is four bands times their weights, and the four weights. Missing and outside samples
+//! weigh nothing, so a filter's inner loop is one multiply and one add for each tap, with no tests,
+//! and dividing by the weights leaves no halo.
 
 use std::ops::{Add, Div, Mul, Range};
 
 use tilery_buffer::grow;
 use tilery_decode::Sample;
 
-use super::reader::{Cell, Reader, opacity, read};
+use super::reader::{BlockCell, Reader, opacity, read};
 use super::window::{Window, parts};
 
 pub(super) const LANES: usize = 4;
@@ -26,7 +26,8 @@ impl Sum for f64 {}
 #[repr(C, align(32))]
 pub(super) struct Texel<S>(pub(super) [S; 2 * LANES]);
 
-/// Copies up to [`LANES`] bands, from band `first` on. Coverage follows the last band, if there is room.
+/// Copies up to [`LANES`] bands, from band `first` on. Coverage follows the last band, if there is
+/// room.
 #[inline(always)]
 pub(super) fn fill_window<T: Sample, S: Sum>(
     reader: &Reader<'_>,
@@ -36,9 +37,7 @@ pub(super) fn fill_window<T: Sample, S: Sum>(
 ) {
     let layout = &reader.warp.layout;
     let channels = &layout.channels[first..layout.channels.len().min(first + LANES)];
-    let adjacent = channels.windows(2).all(|pair| {
-        pair[0].table == pair[1].table && pair[0].offset + size_of::<T>() as u32 == pair[1].offset
-    });
+    let adjacent = channels.windows(2).all(|pair| pair[0].precedes(pair[1], size_of::<T>()));
     let (range, stride) =
         (reader.warp.shape.missing.range::<T>(), layout.grid.pixel_bytes as usize);
     let columns = window.left.max(0) as u32
@@ -97,7 +96,7 @@ fn read_coverage<T: Sample>(
         return pixels.for_each(|(column, out)| *out = reader.coverage::<T>(column, row));
     }
     coverage.fill(255);
-    let block = |cell: Option<(Cell, usize)>, channel| {
+    let block = |cell: Option<(BlockCell, usize)>, channel| {
         cell.and_then(|(cell, offset)| Some(&reader.bytes(&cell, channel)?[offset..]))
     };
     if let Some((channel, factor)) = layout.alpha {

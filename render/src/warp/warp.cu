@@ -27,8 +27,8 @@ __device__ Sums<S> convolve(const WarpJob &job, const Axis &across, const Axis &
     for (u32 x = 0; x < across.taps; ++x) {
       const u32 column = across.first_pixel + x;
       if (column >= job.source.size[0]) continue;
-      const Spot spot(job.source.grid, column, row);
-      const u32 coverage = coverage_at<T>(job.source, spot, column, row);
+      const PixelAddress address(job.source.grid, column, row);
+      const u32 coverage = coverage_at<T>(job.source, address, column, row);
       const S weight = across.weight(x);
       for (u32 lane = 0; lane < LANES; ++lane) {
         const u32 band = first + lane;
@@ -37,7 +37,7 @@ __device__ Sums<S> convolve(const WarpJob &job, const Axis &across, const Axis &
           sum.values[lane] += S(coverage) * weight;
           sum.weights[lane] += S(coverage > 0 ? 1 : 0) * weight;
         } else if (band < job.out.bands &&
-                   spot.read(job.source, job.source.channels[band], value) &&
+                   address.read(job.source, job.source.channels[band], value) &&
                    is_usable(value, job.out.missing)) {
           sum.values[lane] += S(value) * S(weight_of(coverage)) * weight;
           sum.weights[lane] += S(weight_of(coverage)) * weight;
@@ -59,17 +59,18 @@ __device__ bool lie_in_block(const WarpJob &job, const Axis &across, const Axis 
          top % job.source.grid.block_height + down.taps <= job.source.grid.block_height;
 }
 
-// The same sums for such taps, which spares finding each. False for others.
+// As `convolve`, for taps that lie in one block and so need no look-up each. Returns false for
+// others.
 template <typename T, typename S>
 __device__ bool convolve_in_block(const WarpJob &job, const Axis &across, const Axis &down,
                                   u32 first, Sums<S> &total) {
   const BlockGrid &grid = job.source.grid;
   if (!lie_in_block(job, across, down)) return false;
-  const Spot corner(grid, across.first_pixel, down.first_pixel);
+  const PixelAddress corner(grid, across.first_pixel, down.first_pixel);
   const u8 *starts[LANES];
   for (u32 lane = 0; lane < LANES; ++lane) {
     const Channel channel = job.source.channels[smaller(first + lane, job.out.bands - 1)];
-    const u8 *block = corner.found ? job.source.table[channel.table + corner.entry] : nullptr;
+    const u8 *block = corner.is_in_grid ? job.source.table[channel.table + corner.entry] : nullptr;
     if (block == nullptr) return false;
     starts[lane] = block + corner.offset + channel.offset;
   }
@@ -98,8 +99,8 @@ __device__ void filter(const WarpJob &job, const Patch &patch, const Position &p
   if (alpha == 0 && !by_area) return;
   const Axis across(job, patch, position, 0);
   const Axis down(job, patch, position, 1);
-  const float least = least_weight(across, down);
-  const S least_here = by_area ? least : least * weight_of(alpha);
+  const float threshold = min_weight(across, down);
+  const S threshold_here = by_area ? threshold : threshold * weight_of(alpha);
   const Missing &missing = job.out.missing;
   const u32 lanes = job.out.bands + job.source.has_coverage;
   for (u32 first = 0; first < lanes; first += LANES) {
@@ -111,20 +112,21 @@ __device__ void filter(const WarpJob &job, const Patch &patch, const Position &p
       const double mean = sums.values[lane] / sums.weights[lane];
       if (band < job.out.bands) {
         const T result = from_f64<T>(mean);
-        if (sums.weights[lane] > least_here && is_finite(result) &&
+        if (sums.weights[lane] > threshold_here && is_finite(result) &&
             (by_area || is_usable(values[band], missing))) {
-          values[band] = is_missing(result, missing) ? nudge(result, mean, values[band]) : result;
+          values[band] =
+              is_missing(result, missing) ? avoid_nodata(result, mean, values[band]) : result;
         } else if (alpha == 0) {
           values[band] = from_low_bytes<T>(missing.fill);
         }
-      } else if (band < lanes && sums.weights[lane] > S(least)) {
+      } else if (band < lanes && sums.weights[lane] > S(threshold)) {
         alpha = larger<u32>(from_f64<u8>(mean), 1);
       }
     }
   }
 }
 
-// The whole of `filter` for its commonest case: four usable narrow integers in one block.
+// The fast path of `filter`: bilinear over four valid narrow integers in one block.
 template <typename T>
 __device__ bool interpolate(const WarpJob &job, const Patch &patch, const Position &position,
                             T *values) {
@@ -132,20 +134,20 @@ __device__ bool interpolate(const WarpJob &job, const Patch &patch, const Positi
   const Axis across(job, patch, position, 0);
   const Axis down(job, patch, position, 1);
   if (across.taps != 2 || down.taps != 2 || !lie_in_block(job, across, down)) return false;
-  const Spot corner(job.source.grid, across.first_pixel, down.first_pixel);
+  const PixelAddress corner(job.source.grid, across.first_pixel, down.first_pixel);
   const float left = across.weight(0);
   const float right = across.weight(1);
   const float upper = down.weight(0);
   const float lower = down.weight(1);
-  bool is_whole = corner.found;
-  for (u32 band = 0; band < job.out.bands && is_whole; ++band) {
+  bool is_valid = corner.is_in_grid;
+  for (u32 band = 0; band < job.out.bands && is_valid; ++band) {
     const Channel channel = job.source.channels[band];
     const u8 *block = job.source.table[channel.table + corner.entry];
     if (block == nullptr) return false;
     const auto tap = [&](u32 pixel) {
       const u32 offset = corner.offset + channel.offset + pixel * job.source.grid.pixel_bytes;
       const T value = *reinterpret_cast<const T *>(block + offset);
-      is_whole &= !is_missing(value, job.out.missing);
+      is_valid &= !is_missing(value, job.out.missing);
       return float(value);
     };
     const float above = tap(0) * left + tap(1) * right;
@@ -153,10 +155,10 @@ __device__ bool interpolate(const WarpJob &job, const Patch &patch, const Positi
         tap(job.source.grid.block_width) * left + tap(job.source.grid.block_width + 1) * right;
     const float mean = above * upper + below * lower;
     const T result = T(i32(floorf(mean)) + (mean - floorf(mean) >= 0.5F ? 1 : 0));
-    is_whole &= !is_missing(result, job.out.missing);
+    is_valid &= !is_missing(result, job.out.missing);
     values[band] = result;
   }
-  return is_whole;
+  return is_valid;
 }
 
 template <typename T>
@@ -166,11 +168,12 @@ __device__ void mode(const WarpJob &job, const Patch &patch, const Position &pos
   const Axis down(job, patch, position, 1);
   alpha = 0;
   for (u32 band = 0; band < job.out.bands; ++band) {
-    values[band] = commonest<T>(across, down, job.out.missing, [&](u32 column, u32 row, T &value) {
-      const u32 coverage = read_tap(job.source, column, row, band, value);
-      alpha = larger(alpha, coverage);
-      return coverage;
-    });
+    values[band] =
+        most_frequent<T>(across, down, job.out.missing, [&](u32 column, u32 row, T &value) {
+          const u32 coverage = read_tap(job.source, column, row, band, value);
+          alpha = larger(alpha, coverage);
+          return coverage;
+        });
   }
 }
 
@@ -188,10 +191,10 @@ __device__ void warp_pixel(const WarpJob &job, const Patch &patch, u32 x, u32 y)
         return;
       }
     }
-    const Spot spot(job.source.grid, position.pixel[0], position.pixel[1]);
-    alpha = coverage_at<T>(job.source, spot, position.pixel[0], position.pixel[1]);
+    const PixelAddress address(job.source.grid, position.pixel[0], position.pixel[1]);
+    alpha = coverage_at<T>(job.source, address, position.pixel[0], position.pixel[1]);
     for (u32 band = 0; band < bands; ++band) {
-      if (!spot.read(job.source, job.source.channels[band], values[band])) alpha = 0;
+      if (!address.read(job.source, job.source.channels[band], values[band])) alpha = 0;
     }
     if constexpr (FILTERED) {
       if (job.resampling == MODE) {
@@ -225,7 +228,7 @@ __device__ void warp_patch(const WarpJob *__restrict__ jobs, const Patch *__rest
 KERNEL(256) warp_nearest(const WarpJob *jobs, const Patch *patches) {
   warp_patch<false>(jobs, patches);
 }
-// More warps hide more of the loads, which outweighs spilling some registers.
+// More CUDA warps hide more load latency, which outweighs spilling some registers.
 KERNEL(256, 4) warp_filtered(const WarpJob *jobs, const Patch *patches) {
   warp_patch<true>(jobs, patches);
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use tilery_buffer::grow;
 
 use super::layout::{BlockGrid, Channel};
-use super::reader::{Cell, Reader};
+use super::reader::{BlockCell, Reader};
 
 /// Bands that lie within this many bytes of a pixel are fetched together.
 pub(super) const WORD: usize = 4;
@@ -20,8 +20,8 @@ pub(super) struct Window {
 }
 
 impl Window {
-    /// Copies it from the plane that a channel is in, with room to read a word at any byte of it.
-    /// It must lie within the image. Nothing if a block under it is not at hand.
+    /// Copies the window from a channel's plane, padded so that a word can be read at any byte. The
+    /// window must lie within the image. Returns `None` if one of its blocks is missing.
     pub(super) fn copy(
         &self,
         reader: &Reader<'_>,
@@ -42,9 +42,9 @@ impl Window {
                 let ((cell, offset), len) = (cell?, part.len() * stride);
                 let from = &reader.bytes(&cell, Channel { offset: 0, ..channel })?[offset..];
                 let to = &mut bytes[(row - top) as usize * row_bytes + part.start * stride..];
-                for own in 0..(end - row) as usize {
-                    to[own * row_bytes..][..len]
-                        .copy_from_slice(&from[own * block_row_bytes..][..len]);
+                for line in 0..(end - row) as usize {
+                    to[line * row_bytes..][..len]
+                        .copy_from_slice(&from[line * block_row_bytes..][..len]);
                 }
             }
             row = end;
@@ -53,19 +53,19 @@ impl Window {
     }
 }
 
-/// Splits part of a source row by block: each piece's place in the part, and its first pixel.
+/// Splits part of a source row by block: each piece's range within the part, and its first pixel.
 #[inline(always)]
 pub(super) fn parts(
     grid: &BlockGrid,
     columns: Range<u32>,
     row: u32,
-) -> impl Iterator<Item = (Range<usize>, Option<(Cell, usize)>)> {
+) -> impl Iterator<Item = (Range<usize>, Option<(BlockCell, usize)>)> {
     let mut column = columns.start;
     std::iter::from_fn(move || {
         let start = column;
         column = ((start / grid.block_width + 1) * grid.block_width).min(columns.end);
         let cell =
-            Cell::under(grid, start, row).map(|cell| (cell, cell.offset(start, row) as usize));
+            BlockCell::under(grid, start, row).map(|cell| (cell, cell.offset(start, row) as usize));
         (start < columns.end)
             .then(|| ((start - columns.start) as usize..(column - columns.start) as usize, cell))
     })

@@ -7,24 +7,25 @@ use tilery_vector::{PathKind, Point, Shapes};
 
 type Polygon<'a> = Vec<&'a [Point]>;
 
-/// Requires the same sources in the same order, and for each the same shells with the same holes,
-/// to within a step of the grid along each axis. Rings may come in any order and start anywhere.
+/// Requires the same sources in the same order, and for each the same exterior rings with the same
+/// holes, to within a step of the grid along each axis. Rings may come in any order and start
+/// anywhere.
 pub(crate) fn check(
     layers: &[Arc<Shapes>; 2],
-    found: &Outcome,
+    actual: &Outcome,
     expected: &Outcome,
 ) -> Result<(), String> {
-    if found.sources != expected.sources {
-        let at = found.sources.iter().zip(&expected.sources).take_while(|(a, b)| a == b).count();
-        let [found, expected] = [found, expected].map(|outcome| outcome.sources.get(at));
-        return Err(format!("piece {at} is from {found:?}, not {expected:?}"));
+    if actual.sources != expected.sources {
+        let at = actual.sources.iter().zip(&expected.sources).take_while(|(a, b)| a == b).count();
+        let [actual, expected] = [actual, expected].map(|outcome| outcome.sources.get(at));
+        return Err(format!("piece {at} is from {actual:?}, not {expected:?}"));
     }
     let step = grid_step(layers);
     let same_polygon = |a: &Polygon, b: &Polygon| {
         same_ring(a[0], b[0], step) && pair_off(&a[1..], &b[1..], |a, b| same_ring(a, b, step))
     };
-    for (piece, sources) in found.sources.iter().enumerate() {
-        let [a, b] = [found, expected].map(|outcome| polygons(&outcome.shapes, piece));
+    for (piece, sources) in actual.sources.iter().enumerate() {
+        let [a, b] = [actual, expected].map(|outcome| polygons(&outcome.shapes, piece));
         if !pair_off(&a, &b, same_polygon) {
             return Err(format!("the piece from {sources:?} is\n{a:?}, not\n{b:?}"));
         }
@@ -55,13 +56,13 @@ fn polygons(shapes: &Shapes, feature: usize) -> Vec<Polygon<'_>> {
 fn pair_off<T>(a: &[T], b: &[T], same: impl Fn(&T, &T) -> bool) -> bool {
     let mut rest: Vec<_> = b.iter().collect();
     a.len() == b.len()
-        && a.iter().all(|own| {
-            rest.iter().position(|other| same(own, other)).map(|at| rest.swap_remove(at)).is_some()
+        && a.iter().all(|item| {
+            rest.iter().position(|other| same(item, other)).map(|at| rest.swap_remove(at)).is_some()
         })
 }
 
-/// Either may have more vertices along a straight edge: where a hole touches its shell, the CPU
-/// adds one only if it had to cut the feature.
+/// Whether two rings agree. Either may have more vertices along a straight edge: where a hole
+/// touches its exterior ring, the CPU adds one only if it had to cut the feature.
 fn same_ring(a: &[Point], b: &[Point], step: f64) -> bool {
     let near = |p: Point, q: Point| (p[0] - q[0]).abs() <= step && (p[1] - q[1]).abs() <= step;
     let lies_on = |p: Point, from: Point, to: Point| {
@@ -74,14 +75,14 @@ fn same_ring(a: &[Point], b: &[Point], step: f64) -> bool {
     };
     let follows = |[first_a, first_b]: [usize; 2]| {
         let (mut i, mut j) = (0, 0);
-        let own = |at: usize| a[(first_a + at) % a.len()];
+        let vertex = |at: usize| a[(first_a + at) % a.len()];
         let other = |at: usize| b[(first_b + at) % b.len()];
         while i < a.len() && j < b.len() {
-            if near(own(i + 1), other(j + 1)) {
+            if near(vertex(i + 1), other(j + 1)) {
                 (i, j) = (i + 1, j + 1);
-            } else if lies_on(own(i + 1), other(j), other(j + 1)) {
+            } else if lies_on(vertex(i + 1), other(j), other(j + 1)) {
                 i += 1;
-            } else if lies_on(other(j + 1), own(i), own(i + 1)) {
+            } else if lies_on(other(j + 1), vertex(i), vertex(i + 1)) {
                 j += 1;
             } else {
                 return false;

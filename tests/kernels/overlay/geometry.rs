@@ -1,11 +1,12 @@
-//! The device makes the CPU's pieces, and makes them itself.
+//! The device produces the CPU's pieces, without falling back to the CPU.
 
 use fastrand::Rng;
 use tilery_gpu::Fallback;
 use tilery_overlay::Operation;
 
 use super::layers::{
-    layer, mapped, mosaic, on_lattice, patches, plain, rectangle, sieve, star, target,
+    concentric, integer_polygon, layer, mapped, mosaic, patches, perforated, rectangle, simple,
+    star,
 };
 use super::rig::Rig;
 
@@ -14,7 +15,7 @@ crate::tests![fn():
     a_layer_is_cut_by_itself,
     rings_that_touch_at_vertices_are_parted,
     overlapping_features_share_edges_and_vertices,
-    holes_find_their_shells,
+    holes_are_assigned_to_their_exterior_rings,
     long_rings_are_linked,
     nearly_parallel_edges_cross,
     near_misses_go_to_the_cpu,
@@ -23,15 +24,15 @@ crate::tests![fn():
     results_repeat_exactly,
 ];
 
-fn assert_all_settled(rig: &Rig, pieces: usize, least: usize) {
-    assert!(pieces >= least, "only {pieces} pieces");
+fn assert_no_fallbacks(rig: &Rig, pieces: usize, min_pieces: usize) {
+    assert!(pieces >= min_pieces, "only {pieces} pieces");
     assert_eq!(rig.fallbacks(Fallback::Unsettled), 0, "of {pieces} pieces");
 }
 
 fn neighbours_with_shared_borders_are_cut_by_others() {
     let (rig, mut rng) = (Rig::new(), Rng::with_seed(1));
     let turned = mapped(&mosaic(&mut rng, 9), |[x, y]| [x + 0.3 * y - 2.0, y - 0.3 * x + 1.0]);
-    assert_all_settled(&rig, rig.compare(&[mosaic(&mut rng, 12), turned]), 400);
+    assert_no_fallbacks(&rig, rig.compare(&[mosaic(&mut rng, 12), turned]), 400);
 }
 
 fn a_layer_is_cut_by_itself() {
@@ -40,9 +41,9 @@ fn a_layer_is_cut_by_itself() {
     assert_eq!(rig.compare(&[cells.clone(), cells]), 2 * 64);
     let stars = layer((0..12).map(|_| {
         let middle = [4.0 * rng.f64(), 4.0 * rng.f64()];
-        plain(star(&mut rng, middle, [0.5, 2.0], 14))
+        simple(star(&mut rng, middle, [0.5, 2.0], 14))
     }));
-    assert_all_settled(&rig, rig.compare(&[stars.clone(), stars]), 60);
+    assert_no_fallbacks(&rig, rig.compare(&[stars.clone(), stars]), 60);
 }
 
 fn rings_that_touch_at_vertices_are_parted() {
@@ -53,7 +54,7 @@ fn rings_that_touch_at_vertices_are_parted() {
         let right = layer([0.1, 0.2, 0.85].map(|density| patches(&mut rng, 10, density)));
         pieces += rig.compare(&[left, mapped(&right, |[x, y]| [x + shift[0], y + shift[1]])]);
     }
-    assert_all_settled(&rig, pieces, 80);
+    assert_no_fallbacks(&rig, pieces, 80);
 }
 
 fn overlapping_features_share_edges_and_vertices() {
@@ -63,7 +64,7 @@ fn overlapping_features_share_edges_and_vertices() {
         // Many small heaps in one overlay cost fewer launches than an overlay for each.
         let heaps = [(); 2].map(|()| {
             layer((0..256).map(|at| {
-                let mut feature = on_lattice(&mut rng, 6);
+                let mut feature = integer_polygon(&mut rng, 6);
                 for point in feature.iter_mut().flatten().flatten() {
                     *point = [point[0] + f64::from(at % 8 * 7), point[1] + f64::from(at / 32 * 7)];
                 }
@@ -72,28 +73,29 @@ fn overlapping_features_share_edges_and_vertices() {
         });
         pieces += rig.compare(&heaps);
     }
-    let unsettled = rig.fallbacks(Fallback::Unsettled);
-    assert!(pieces > 2000 && unsettled * 20 < pieces, "{unsettled} of {pieces} are unsettled");
+    let fallbacks = rig.fallbacks(Fallback::Unsettled);
+    assert!(pieces > 2000 && fallbacks * 20 < pieces, "{fallbacks} of {pieces} are unsettled");
 }
 
-fn holes_find_their_shells() {
+fn holes_are_assigned_to_their_exterior_rings() {
     let (rig, mut rng) = (Rig::new(), Rng::with_seed(5));
-    let left = layer([target(&mut rng, [7.0, 7.0], 5), sieve(&mut rng, 14)]);
+    let left = layer([concentric(&mut rng, [7.0, 7.0], 5), perforated(&mut rng, 14)]);
     let right = layer([
-        target(&mut rng, [7.1, 7.2], 4),
-        plain(star(&mut rng, [7.0, 7.0], [12.0, 13.0], 30)),
-        plain(rectangle([6.1, -9.0], [0.7, 30.0])),
+        concentric(&mut rng, [7.1, 7.2], 4),
+        simple(star(&mut rng, [7.0, 7.0], [12.0, 13.0], 30)),
+        simple(rectangle([6.1, -9.0], [0.7, 30.0])),
     ]);
     let mut pieces = rig.compare(&[left.clone(), right]);
-    let specks = mapped(&layer([target(&mut rng, [0.0; 2], 3)]), |[x, y]| [x / 9.0 + 3.0, y / 9.0]);
+    let specks =
+        mapped(&layer([concentric(&mut rng, [0.0; 2], 3)]), |[x, y]| [x / 9.0 + 3.0, y / 9.0]);
     pieces += rig.compare(&[left, specks]);
-    assert_all_settled(&rig, pieces, 12);
+    assert_no_fallbacks(&rig, pieces, 12);
 }
 
 fn long_rings_are_linked() {
     let (rig, mut rng) = (Rig::new(), Rng::with_seed(6));
-    let layers = [0.0, 0.4].map(|x| layer([plain(star(&mut rng, [x, 0.0], [1.0, 1.002], 9000))]));
-    assert_all_settled(&rig, rig.compare(&layers), 4);
+    let layers = [0.0, 0.4].map(|x| layer([simple(star(&mut rng, [x, 0.0], [1.0, 1.002], 9000))]));
+    assert_no_fallbacks(&rig, rig.compare(&layers), 4);
 }
 
 fn nearly_parallel_edges_cross() {
@@ -104,10 +106,10 @@ fn nearly_parallel_edges_cross() {
             let mut tilt = || sense * (1.0 + rng.f64()) * f64::from(-power).exp2();
             let y = f64::from(power - 20);
             let top = [[9.0, y + 0.8 + tilt()], [0.0, y + 0.3 - tilt()]];
-            plain([[0.0, y], [9.0, y]].into_iter().chain(top).collect())
+            simple([[0.0, y], [9.0, y]].into_iter().chain(top).collect())
         }))
     });
-    assert_all_settled(&rig, rig.compare(&layers), 80);
+    assert_no_fallbacks(&rig, rig.compare(&layers), 80);
 }
 
 fn near_misses_go_to_the_cpu() {
@@ -119,25 +121,25 @@ fn near_misses_go_to_the_cpu() {
         [x + steps * (-47.0_f64).exp2(), y]
     });
     let pieces = rig.compare(&[cells, nudged]);
-    let unsettled = rig.fallbacks(Fallback::Unsettled);
+    let fallbacks = rig.fallbacks(Fallback::Unsettled);
     // A cell is in three cuts by a layer, and in up to nine pairs.
-    assert!(pieces >= 72 && (12 * 4..=18 * 12).contains(&unsettled), "{unsettled} of {pieces}");
+    assert!(pieces >= 72 && (12 * 4..=18 * 12).contains(&fallbacks), "{fallbacks} of {pieces}");
 }
 
 fn an_edge_with_too_many_crossings_goes_to_the_cpu() {
     let rig = Rig::new();
     let teeth = (0..=2400).rev().map(|at| [f64::from(at), f64::from(1 + at % 2 * 2)]);
-    let saw = layer([plain([[0.0, 0.0], [2400.0, 0.0]].into_iter().chain(teeth).collect())]);
-    let layers = [saw, layer([plain(rectangle([-1.0, 2.0], [2402.0, 5.0]))])];
-    let found = rig.on_device(&layers, Operation::Intersection);
-    assert_eq!(found.shapes.path_kinds().len(), 1200);
+    let saw = layer([simple([[0.0, 0.0], [2400.0, 0.0]].into_iter().chain(teeth).collect())]);
+    let layers = [saw, layer([simple(rectangle([-1.0, 2.0], [2402.0, 5.0]))])];
+    let actual = rig.on_device(&layers, Operation::Intersection);
+    assert_eq!(actual.shapes.path_kinds().len(), 1200);
     assert_eq!(rig.fallbacks(Fallback::Unsettled), 1);
 }
 
 fn empty_and_distant_features_have_no_pairs() {
     let rig = Rig::new();
-    let square = |x| plain(rectangle([x, 0.0], [1.0; 2]));
-    let flat = plain(vec![[0.0, 0.0], [1.0, 1.0], [2.0, 2.0]]);
+    let square = |x| simple(rectangle([x, 0.0], [1.0; 2]));
+    let flat = simple(vec![[0.0, 0.0], [1.0, 1.0], [2.0, 2.0]]);
     let left = layer([vec![], square(0.0), flat, square(2.0), vec![]]);
     let right = layer([square(5.0), vec![], square(3.0)]);
     assert_eq!(rig.compare(&[left, right]), 4);
@@ -146,9 +148,9 @@ fn empty_and_distant_features_have_no_pairs() {
 
 fn results_repeat_exactly() {
     let (rig, mut rng) = (Rig::new(), Rng::with_seed(9));
-    let layers = [layer([patches(&mut rng, 9, 0.8), sieve(&mut rng, 9)]), mosaic(&mut rng, 8)];
+    let layers = [layer([patches(&mut rng, 9, 0.8), perforated(&mut rng, 9)]), mosaic(&mut rng, 8)];
     let first = rig.on_device(&layers, Operation::Union);
-    assert_all_settled(&rig, first.sources.len(), 128);
+    assert_no_fallbacks(&rig, first.sources.len(), 128);
     // From several threads, and over what the others left in the arena.
     std::thread::scope(|scope| {
         for _ in 0..2 {

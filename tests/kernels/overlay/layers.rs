@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use tilery_vector::{GeometryType, PathKind, Point, Shapes};
 
-/// A shell and then its holes.
+/// An exterior ring and then its holes.
 pub(crate) type Polygon = Vec<Vec<Point>>;
 pub(crate) type Feature = Vec<Polygon>;
 
@@ -21,7 +21,7 @@ pub(crate) fn layer(features: impl IntoIterator<Item = Feature>) -> Arc<Shapes> 
     Arc::new(shapes)
 }
 
-pub(crate) fn plain(ring: Vec<Point>) -> Feature {
+pub(crate) fn simple(ring: Vec<Point>) -> Feature {
     vec![vec![ring]]
 }
 
@@ -54,16 +54,16 @@ pub(crate) fn star(rng: &mut Rng, [x, y]: Point, radii: [f64; 2], count: u32) ->
 pub(crate) fn mosaic(rng: &mut Rng, side: usize) -> Arc<Shapes> {
     const STEPS: usize = 4;
     let across = side * STEPS + 1;
-    let mut shake = |at: usize| (at as f64 + 0.6 * rng.f64()) / STEPS as f64;
+    let mut jitter = |at: usize| (at as f64 + 0.6 * rng.f64()) / STEPS as f64;
     let points: Vec<_> =
-        (0..across * across).map(|at| [shake(at % across), shake(at / across)]).collect();
+        (0..across * across).map(|at| [jitter(at % across), jitter(at / across)]).collect();
     let cell = |at: usize| {
         let corner = (at / side * across + at % side) * STEPS;
-        let way = (0..STEPS)
+        let boundary = (0..STEPS)
             .chain((0..STEPS).map(|step| STEPS + step * across))
             .chain((0..STEPS).map(|step| STEPS * across + STEPS - step))
             .chain((0..STEPS).map(|step| (STEPS - step) * across));
-        plain(way.map(|step| points[corner + step]).collect())
+        simple(boundary.map(|step| points[corner + step]).collect())
     };
     let mut cells: Vec<_> = (0..side * side).map(cell).collect();
     rng.shuffle(&mut cells);
@@ -86,26 +86,26 @@ pub(crate) fn patches(rng: &mut Rng, side: u32, density: f64) -> Feature {
     halves
 }
 
-/// A triangle or a rectangle with whole coordinates up to `side`.
-pub(crate) fn on_lattice(rng: &mut Rng, side: u32) -> Feature {
+/// A triangle or a rectangle with integer coordinates up to `side`.
+pub(crate) fn integer_polygon(rng: &mut Rng, side: u32) -> Feature {
     let is_triangle = rng.bool();
     let [a, b, c] = [(); 3].map(|()| [(); 2].map(|()| f64::from(rng.u32(..=side))));
-    plain(if is_triangle { vec![a, b, c] } else { rectangle(a, [b[0] - a[0], b[1] - a[1]]) })
+    simple(if is_triangle { vec![a, b, c] } else { rectangle(a, [b[0] - a[0], b[1] - a[1]]) })
 }
 
 /// Islands in holes in islands.
-pub(crate) fn target(rng: &mut Rng, middle: Point, bands: u32) -> Feature {
+pub(crate) fn concentric(rng: &mut Rng, middle: Point, bands: u32) -> Feature {
     let band = |at: u32| {
         let radius = f64::from(2 * at + 2);
-        [radius, radius - 1.0].map(|least| star(rng, middle, [least, least + 0.3], 40)).to_vec()
+        [radius, radius - 1.0].map(|inner| star(rng, middle, [inner, inner + 0.3], 40)).to_vec()
     };
     (0..bands).map(band).collect()
 }
 
 /// A square with a hole in each of its unit squares.
-pub(crate) fn sieve(rng: &mut Rng, side: u32) -> Feature {
+pub(crate) fn perforated(rng: &mut Rng, side: u32) -> Feature {
     let hole = |at: u32| {
-        let middle = [at % side, at / side].map(|whole| f64::from(whole) + 0.5);
+        let middle = [at % side, at / side].map(|index| f64::from(index) + 0.5);
         star(rng, middle, [0.2, 0.45], 5)
     };
     let shell = rectangle([0.0; 2], [f64::from(side); 2]);
@@ -113,8 +113,8 @@ pub(crate) fn sieve(rng: &mut Rng, side: u32) -> Feature {
 }
 
 /// Two layers of strips, each of which crosses every strip of the other.
-pub(crate) fn weave(count: u32) -> [Arc<Shapes>; 2] {
-    let strip = |at: u32| plain(rectangle([f64::from(at) + 0.25, 0.0], [0.5, f64::from(count)]));
+pub(crate) fn crossing_strips(count: u32) -> [Arc<Shapes>; 2] {
+    let strip = |at: u32| simple(rectangle([f64::from(at) + 0.25, 0.0], [0.5, f64::from(count)]));
     let upright = layer((0..count).map(strip));
     [mapped(&upright, |[x, y]| [y, x]), upright]
 }

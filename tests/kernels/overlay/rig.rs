@@ -62,12 +62,12 @@ impl Rig {
     /// Requires the CPU's pieces of every kind, and returns their number.
     pub(crate) fn compare(&self, layers: &Layers) -> usize {
         let compare = |operation| {
-            let found = self.on_device(layers, operation);
+            let actual = self.on_device(layers, operation);
             let expected = run(layers, &Options::new(operation), None).unwrap();
-            if let Err(difference) = agreement::check(layers, &found, &expected) {
+            if let Err(difference) = agreement::check(layers, &actual, &expected) {
                 panic!("{operation:?}: {difference}");
             }
-            found.sources.len()
+            actual.sources.len()
         };
         compare(Operation::Union) + compare(Operation::Clip)
     }

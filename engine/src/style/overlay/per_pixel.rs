@@ -94,7 +94,7 @@ impl PerPixel {
         if regions.other {
             let colour = if drawing.colours.is_some() { no_value } else { drawing.area_colour };
             blend_layers.push(BlendLayer {
-                blend: Blend::Beside,
+                blend: Blend::Plus,
                 outside: in_own,
                 ..BlendLayer::of(part(other, plain(colour)))
             });

@@ -42,7 +42,7 @@ impl PieceStyle {
             }
             Method::Draw(drawing) => {
                 let colours = match &drawing.colours {
-                    None => FeatureColours::choosing(pieces.map(|(is_chosen, _)| is_chosen)),
+                    None => FeatureColours::from_filter(pieces.map(|(is_chosen, _)| is_chosen)),
                     Some(own) => FeatureColours::new(pieces.map(|(is_chosen, source)| {
                         source
                             .map_or(Some(self.no_value), |source| own.get(source))

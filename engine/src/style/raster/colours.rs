@@ -133,7 +133,8 @@ impl Colouring {
         self.map.is_none() && self.formula.is_none() && !self.is_rescaled
     }
 
-    /// With an attribute table's colours. `present` are the band's values, if they are a few whole numbers.
+    /// With an attribute table's colours. `present` are the band's values, if they are a few whole
+    /// numbers.
     ///
     /// Names alone get contrasting colours, unless they only label some flags among measurements.
     pub(crate) fn with_table(self, classes: &[Class], present: Option<&[i64]>) -> Self {
@@ -241,7 +242,8 @@ impl Colouring {
     /// The stages and the legend, with these ranges.
     pub fn finish_over(self, ranges: Vec<[f64; 2]>) -> Result<Colours, Error> {
         let stages = self.stages(&ranges)?;
-        // A palette or an attribute table follows from the layer's content, which the style's key holds.
+        // A palette or an attribute table follows from the layer's content, which the style's key
+        // holds.
         let key = CacheKey::new(&blake3::hash(bytemuck::cast_slice(&ranges)))
             .field(&self.parameters)
             .field((self.is_rescaled, self.has_classes()))
@@ -257,7 +259,7 @@ impl Colouring {
             paint = paint.unmultiplied();
         }
         if self.inverted {
-            paint.bend(0, |level| 255 - level);
+            paint.add_curve(0, |level| 255 - level);
         }
         let mut stages = Vec::new();
         if let Some(formula) = &self.formula {

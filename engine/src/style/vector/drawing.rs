@@ -64,7 +64,7 @@ pub(crate) fn drawing_of(
     let count = vectors.shapes.len();
     let Some(field) = field else {
         drawing.colours = (!chosen.is_all())
-            .then(|| Arc::new(FeatureColours::choosing((0..count).map(|own| chosen.has(own)))));
+            .then(|| Arc::new(FeatureColours::from_filter((0..count).map(|own| chosen.has(own)))));
         let legend = plain_legend(&drawing, vectors);
         return Ok((drawing, legend));
     };

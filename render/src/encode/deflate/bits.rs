@@ -1,6 +1,6 @@
-//! Deflate's order of bits: from the lowest of each byte.
+//! A bit writer in Deflate's order: least significant bit first.
 
-/// Some bits, and how many they are.
+/// The bits of a code, and their number.
 pub(super) type Code = (u64, u32);
 
 /// One code followed by another.
@@ -17,7 +17,7 @@ pub(super) const SPARE_BYTES: usize = BURST_BYTES + 8;
 pub(super) struct Bits<'a> {
     out: &'a mut [u8],
     written: usize,
-    /// Fewer than eight bits.
+    /// The bits not yet written, fewer than eight.
     pending: Code,
 }
 
@@ -43,7 +43,7 @@ impl<'a> Bits<'a> {
         (self.written, self.pending) = (self.written + burst.written, burst.pending);
     }
 
-    /// The whole bytes so far.
+    /// The number of complete bytes written.
     #[inline(always)]
     pub(super) fn written(&self) -> usize {
         self.written
@@ -51,7 +51,7 @@ impl<'a> Bits<'a> {
 }
 
 impl Burst<'_> {
-    /// The most bits that one call can append.
+    /// The maximum bits that one call can append.
     pub(super) const MAX_BITS: u64 = 56;
 
     #[inline(always)]

@@ -2,10 +2,10 @@
 
 /// Literals, the end of the block, and lengths.
 pub(super) const SYMBOLS: usize = 286;
-/// Four codes this long fit a 64-bit word beside the bits left over from the last write.
-const LONGEST: u8 = 14;
+/// Four codes of this length fit a 64-bit word beside the bits left over from the last write.
+const MAX_CODE_BITS: u8 = 14;
 
-/// Each symbol's code length; 0 where its count is. At least two symbols must occur.
+/// Each symbol's code length, or 0 if it does not occur. At least two symbols must occur.
 pub(super) fn code_lengths(counts: &[u32; SYMBOLS]) -> [u8; SYMBOLS] {
     let mut leaves: Vec<_> = counts
         .iter()
@@ -18,7 +18,7 @@ pub(super) fn code_lengths(counts: &[u32; SYMBOLS]) -> [u8; SYMBOLS] {
     let mut floor = (counts.iter().sum::<u32>() >> 13).max(1);
     loop {
         let depths = leaf_depths(leaves.iter().map(|leaf| leaf.0.max(floor)));
-        if depths[0] <= LONGEST {
+        if depths[0] <= MAX_CODE_BITS {
             let mut lengths = [0; SYMBOLS];
             leaves.iter().zip(depths).for_each(|(leaf, depth)| lengths[leaf.1 as usize] = depth);
             return lengths;
@@ -27,7 +27,8 @@ pub(super) fn code_lengths(counts: &[u32; SYMBOLS]) -> [u8; SYMBOLS] {
     }
 }
 
-/// Joined nodes come out in rising order too, so the lightest node heads one of two queues.
+/// Each leaf's depth in the Huffman tree. Joined nodes come out in rising order too, so the
+/// lightest node heads one of two queues.
 fn leaf_depths(rising: impl ExactSizeIterator<Item = u32>) -> [u8; 2 * SYMBOLS] {
     let leaves = rising.len();
     let (mut weights, mut parents) = ([0; 2 * SYMBOLS], [0; 2 * SYMBOLS]);
@@ -54,7 +55,7 @@ fn leaf_depths(rising: impl ExactSizeIterator<Item = u32>) -> [u8; 2 * SYMBOLS] 
 
 /// The canonical codes, reversed because Deflate packs bits from the lowest.
 pub(super) fn codes(lengths: &[u8; SYMBOLS]) -> [u16; SYMBOLS] {
-    let mut next = [0_u32; LONGEST as usize + 2];
+    let mut next = [0_u32; MAX_CODE_BITS as usize + 2];
     lengths.iter().filter(|&&length| length > 0).for_each(|&length| next[length as usize + 1] += 1);
     for length in 1..next.len() {
         next[length] = 2 * (next[length] + next[length - 1]);

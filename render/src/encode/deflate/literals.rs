@@ -1,18 +1,19 @@
-//! Tells the words of a stream that repeat the byte before them from those that do not.
+//! Finds the literal words of a stream: those that do not just repeat the byte before them.
 
-/// Runs end with their group.
+/// The words in a group. No run extends past the end of its group.
 pub(super) const GROUP_WORDS: usize = 32;
 const GROUP_BYTES: usize = 8 * GROUP_WORDS;
 
-/// The words of a group that do not repeat. It yields each one's place, and the run that follows it.
+/// An iterator over a group's literal words. It yields each one's index and the run that follows
+/// it.
 pub(super) struct Literals {
     next: usize,
-    /// One bit for each after the next, and one for the group's end.
+    /// One bit for each literal word after the next, and one for the group's end.
     later: u64,
 }
 
 impl Literals {
-    /// The run before the first comes with them.
+    /// Returns the length of the run before the first literal word, and the iterator.
     #[inline(always)]
     pub(super) fn of(stream: &[u8], group: usize, words: &[[u8; 8]]) -> (usize, Self) {
         // The stream's first word has no byte before it.
@@ -45,7 +46,7 @@ impl Iterator for Literals {
         }
         let at = std::mem::replace(&mut self.next, self.later.trailing_zeros() as usize);
         self.later &= self.later - 1;
-        // The remainders change nothing, and spare the checks of indices.
+        // The modulo changes nothing, but lets the compiler drop bounds checks.
         Some((at % GROUP_WORDS, (self.next - at - 1) % GROUP_WORDS))
     }
 }

@@ -20,9 +20,9 @@ const END_OF_BLOCK: usize = 256;
 /// A busy stream's statistics come from one group in this many.
 const SAMPLE_STRIDE: usize = 5;
 /// With fewer symbols than this in the sample, all are counted.
-const SMALLEST_SAMPLE: u32 = 8192;
+const MIN_SAMPLE: u32 = 8192;
 
-/// The most bytes that `compress` can touch for a stream of `len`.
+/// The maximum bytes that `compress` can touch for a stream of `len`.
 pub(super) fn bound(len: usize) -> usize {
     len * 14 / 8 + 256 + SPARE_BYTES
 }
@@ -76,7 +76,7 @@ pub(super) fn compress(stream: &[u8], out: &mut [u8]) -> usize {
     )
 }
 
-/// The code of a run of each number of words, which for none is empty.
+/// The code for a run of each number of words; empty for zero words.
 fn run_codes(code: impl Fn(usize) -> Code) -> [Code; GROUP_WORDS + 1] {
     std::array::from_fn(|words| {
         let Some((symbol, extra, extra_len)) = (words > 0).then(|| length_symbol(words)) else {
@@ -106,8 +106,8 @@ fn count_symbols(stream: &[u8]) -> [u32; SYMBOLS] {
             let (first_run, literals) = Literals::of(stream, index, group);
             runs[first_run] += 1;
             for (at, run) in literals {
-                for (place, &byte) in group[at].iter().enumerate() {
-                    tables[place % 4][byte as usize] += 1;
+                for (position, &byte) in group[at].iter().enumerate() {
+                    tables[position % 4][byte as usize] += 1;
                 }
                 runs[run] += 1;
             }
@@ -122,7 +122,7 @@ fn count_symbols(stream: &[u8]) -> [u32; SYMBOLS] {
         match stride {
             1 => return counts,
             // A symbol that the sample missed may still occur.
-            _ if counts.iter().sum::<u32>() >= SMALLEST_SAMPLE => {
+            _ if counts.iter().sum::<u32>() >= MIN_SAMPLE => {
                 return counts.map(|count| count.max(1));
             }
             _ => stride = 1,
@@ -142,7 +142,8 @@ fn length_symbol(words: usize) -> (usize, u64, u32) {
     )
 }
 
-/// Every code length is written as a plain four-bit code, which costs 154 bytes and no search.
+/// Writes the headers. Every code length is a plain four-bit code, which costs 154 bytes and no
+/// search.
 #[inline(always)]
 fn write_header(bits: &mut Burst<'_>, lengths: &[u8; SYMBOLS]) {
     let (zlib, last_dynamic_block, two_distances, all_length_codes) =

@@ -23,17 +23,17 @@ use super::write_word;
 pub(super) const FEW_WORDS: u32 = 4;
 /// A shuffle reads 16 entries.
 const TABLES: usize = 4;
-/// The entry that stands for every byte without one of its own.
+/// The entry for every byte that has no entry of its own.
 const OTHER: u8 = 16 * TABLES as u8 - 1;
 /// The entry for the byte 0.
 const MIDDLE: u8 = 8 * TABLES as u8;
 /// An entry is a code of up to this many bits with its length above it, or else 0.
 const CODE_BITS: u8 = 12;
 /// With more than one byte in this many left out, too many words would be coded twice.
-const STRAY_SHARE: u32 = 24;
+const MAX_MISS_RATIO: u32 = 24;
 
-/// The entries' low bytes and their high bytes. A table holds the bits that differ from the one
-/// before it, so that all up to an entry's own can be combined without a choice.
+/// The entries' low bytes and high bytes. Each table is XORed with the one before it, so that
+/// XORing the look-ups of all tables gives the entry without a branch.
 type Planes = [[__m256i; TABLES]; 2];
 
 pub(super) struct NearZero {
@@ -44,29 +44,29 @@ pub(super) struct NearZero {
 }
 
 impl NearZero {
-    /// Nothing without AVX2, or for a stream that it would not speed up.
+    /// Returns `None` without AVX2, or for a stream that this would not speed up.
     #[inline(always)]
     pub(super) fn new(counts: &[u32; SYMBOLS], code: impl Fn(usize) -> Code) -> Option<Self> {
         let avx2 = Level::new().as_avx2()?;
-        let (mut entries, mut held) = ([0_u16; 16 * TABLES], 0);
-        for place in 0..OTHER {
-            let byte = usize::from(place.wrapping_sub(MIDDLE));
+        let (mut entries, mut hits) = ([0_u16; 16 * TABLES], 0);
+        for index in 0..OTHER {
+            let byte = usize::from(index.wrapping_sub(MIDDLE));
             let (bits, len) = code(byte);
             if len <= CODE_BITS.into() {
-                entries[usize::from(place)] = bits as u16 | (len as u16) << CODE_BITS;
-                held += counts[byte];
+                entries[usize::from(index)] = bits as u16 | (len as u16) << CODE_BITS;
+                hits += counts[byte];
             }
         }
         let all: u32 = counts[..256].iter().sum();
         let table = |plane: usize, table: usize| {
             bytemuck::cast(std::array::from_fn::<u8, 32, _>(|lane| {
-                let place = 16 * table + lane % 16;
-                let before = place.checked_sub(16).map_or(0, |before| entries[before]);
-                (entries[place] ^ before).to_le_bytes()[plane]
+                let index = 16 * table + lane % 16;
+                let before = index.checked_sub(16).map_or(0, |before| entries[before]);
+                (entries[index] ^ before).to_le_bytes()[plane]
             }))
         };
-        let planes = [0, 1].map(|plane| std::array::from_fn(|own| table(plane, own)));
-        (all - held <= all / STRAY_SHARE).then_some(Self {
+        let planes = [0, 1].map(|plane| std::array::from_fn(|number| table(plane, number)));
+        (all - hits <= all / MAX_MISS_RATIO).then_some(Self {
             avx2,
             planes,
             joined: [[0; GROUP_WORDS]; 2],
@@ -102,23 +102,23 @@ fearless_simd::kernel!(
     /// The joined codes of four words, and their lengths, which are over 64 if a byte has no entry.
     #[inline(always)]
     fn join_words(avx2: Avx2, planes: &Planes, bytes: __m256i) -> [__m256i; 2] {
-        let places = _mm256_add_epi8(bytes, _mm256_set1_epi8(MIDDLE as i8));
-        let mut places = _mm256_min_epu8(places, _mm256_set1_epi8(OTHER as i8));
+        let indices = _mm256_add_epi8(bytes, _mm256_set1_epi8(MIDDLE as i8));
+        let mut indices = _mm256_min_epu8(indices, _mm256_set1_epi8(OTHER as i8));
         let [mut low, mut high] = [_mm256_setzero_si256(); 2];
         for (&lows, &highs) in planes[0].iter().zip(&planes[1]) {
-            // A negative place reads zero.
-            low = _mm256_xor_si256(low, _mm256_shuffle_epi8(lows, places));
-            high = _mm256_xor_si256(high, _mm256_shuffle_epi8(highs, places));
-            places = _mm256_sub_epi8(places, _mm256_set1_epi8(16));
+            // A negative index reads zero.
+            low = _mm256_xor_si256(low, _mm256_shuffle_epi8(lows, indices));
+            high = _mm256_xor_si256(high, _mm256_shuffle_epi8(highs, indices));
+            indices = _mm256_sub_epi8(indices, _mm256_set1_epi8(16));
         }
         let zero = _mm256_setzero_si256();
-        let strays = _mm256_sad_epu8(_mm256_cmpeq_epi8(high, zero), zero);
+        let misses = _mm256_sad_epu8(_mm256_cmpeq_epi8(high, zero), zero);
         let (even, even_lens) = join_fours(avx2, _mm256_unpacklo_epi8(low, high));
         let (odd, odd_lens) = join_fours(avx2, _mm256_unpackhi_epi8(low, high));
         let first_lens = _mm256_unpacklo_epi64(even_lens, odd_lens);
         let seconds = _mm256_sllv_epi64(_mm256_unpackhi_epi64(even, odd), first_lens);
         let lens = _mm256_add_epi64(first_lens, _mm256_unpackhi_epi64(even_lens, odd_lens));
-        [_mm256_or_si256(_mm256_unpacklo_epi64(even, odd), seconds), _mm256_or_si256(lens, strays)]
+        [_mm256_or_si256(_mm256_unpacklo_epi64(even, odd), seconds), _mm256_or_si256(lens, misses)]
     }
 );
 

@@ -1,34 +1,36 @@
-//! Coverage to colour, and one feature under those in front of it. `draw.cu` is the twin.
+//! Turns coverage into colour, and composites a feature under those in front of it. `draw.cu` is
+//! the twin.
 
 use tilery_gpu::shared_struct;
 
 use super::coverage::FULL_AREA;
 use crate::outlines::{AREAS, LINES, POINTS};
-use crate::window::{held, larger, smaller};
+use crate::window::{clamped, larger, smaller};
 
 pub(super) type Rgba = [u8; 4];
 
 /// Pixels that the CPU takes together.
 pub(super) const GROUP: usize = 8;
-/// A pixel with this alpha is finished.
-pub(super) const SOLID: f32 = 0.999;
+/// A pixel with this alpha counts as opaque.
+pub(super) const OPAQUE: f32 = 0.999;
 /// Stands in for a divisor of zero, whose dividend is zero too.
 const TINY: f32 = 1e-20;
 
 shared_struct! {
     /// How one kind of geometry is drawn.
-    pub(crate) struct Pen {
+    pub(crate) struct Symbol {
         dimension: u32,
         fill: u32,
         stroke: u32,
         half_width: f32,
         radius: f32,
-        /// No pixel further than this from an edge is changed by its distance; 0 if none is.
+        /// The distance from an edge beyond which the stroke or circle changes no pixel; 0 if there
+        /// is neither.
         reach: f32,
     }
 }
 
-impl Pen {
+impl Symbol {
     pub(super) fn new(
         dimension: u32,
         fill: Rgba,
@@ -43,24 +45,25 @@ impl Pen {
     }
 }
 
-/// What has been drawn in a group of pixels.
+/// The accumulated colour of a group of pixels.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(32))]
-pub(super) struct Layered {
-    /// Red, green and blue, multiplied by alpha.
+pub(super) struct Accumulator {
+    /// Premultiplied red, green and blue.
     colour: [[f32; GROUP]; 3],
     pub(super) alpha: [f32; GROUP],
-    /// The share of the pixel that has anything in it, however translucent.
+    /// The fraction of the pixel that anything covers, however translucent.
     taken: [f32; GROUP],
 }
 
-impl Layered {
+impl Accumulator {
     /// Each pixel's red, green, blue and alpha, from the lowest byte up.
     #[inline(always)]
     pub(super) fn to_words(self, opacity: f32) -> [u32; GROUP] {
-        // SAFETY: it is from 0 to 255, never NaN. The checked cast does not vectorise.
+        // SAFETY: the value is from 0 to 255, never NaN. The checked cast does not vectorise.
         let byte =
-            |level: f32| unsafe { held(level + 0.5, 0.0, 255.0).to_int_unchecked::<i32>() } as u32;
+            |level: f32| unsafe { clamped(level + 0.5, 0.0, 255.0).to_int_unchecked::<i32>() }
+                as u32;
         let mut words = [0; GROUP];
         for (index, word) in words.iter_mut().enumerate() {
             let alpha = byte(self.alpha[index] * opacity * 255.0);
@@ -72,40 +75,40 @@ impl Layered {
     }
 }
 
-/// A pen with one feature's colours, multiplied by their alphas.
-pub(super) struct Brush {
-    pen: Pen,
+/// A symbol with one feature's premultiplied colours.
+pub(super) struct Shader {
+    symbol: Symbol,
     fill: [f32; 4],
     stroke: [f32; 4],
 }
 
-impl Brush {
+impl Shader {
     #[inline(always)]
-    pub(super) fn new(pen: &Pen, own: Option<u32>) -> Self {
-        let (fill, stroke) = match own {
-            Some(own) if pen.dimension == LINES => (pen.fill, own),
-            _ => (own.unwrap_or(pen.fill), pen.stroke),
+    pub(super) fn new(symbol: &Symbol, feature_colour: Option<u32>) -> Self {
+        let (fill, stroke) = match feature_colour {
+            Some(feature_colour) if symbol.dimension == LINES => (symbol.fill, feature_colour),
+            _ => (feature_colour.unwrap_or(symbol.fill), symbol.stroke),
         };
-        let multiplied = |colour: u32| {
+        let premultiplied = |colour: u32| {
             let [red, green, blue, alpha] = colour.to_le_bytes().map(f32::from);
             let alpha = alpha / 255.0;
             [red * alpha, green * alpha, blue * alpha, alpha]
         };
-        Self { pen: *pen, fill: multiplied(fill), stroke: multiplied(stroke) }
+        Self { symbol: *symbol, fill: premultiplied(fill), stroke: premultiplied(stroke) }
     }
 
-    /// `nearest` holds squared distances to the feature's edges.
+    /// Composites the feature under `pixels`. `nearest` holds squared distances to its edges.
     ///
-    /// A polygon first takes the part of a pixel that is still empty, as its neighbours' borders
-    /// are its own. Ordinary blending would let the background through along each of them.
+    /// A polygon first takes the part of a pixel that is still empty, since it shares its borders
+    /// with its neighbours. Ordinary blending would let the background through along each border.
     #[inline(always)]
-    pub(super) fn lay_under(
+    pub(super) fn composite_under(
         &self,
-        pixels: &mut Layered,
+        pixels: &mut Accumulator,
         areas: &[i32; GROUP],
         nearest: &[f32; GROUP],
     ) {
-        let Pen { dimension, half_width, radius, .. } = self.pen;
+        let Symbol { dimension, half_width, radius, .. } = self.symbol;
         let (has_fill, has_stroke) = (self.fill[3] > 0.0, self.stroke[3] > 0.0);
         let abuts = has_fill && dimension == AREAS;
         for index in 0..GROUP {
@@ -121,7 +124,7 @@ impl Brush {
             let free = if abuts { smaller(cover, 1.0 - taken) } else { cover * (1.0 - taken) };
             let through = larger(1.0 - alpha / larger(taken, TINY), 0.0);
             let weight = (free + (cover - free) * through) / larger(cover, TINY);
-            let weight = if alpha < SOLID { weight } else { 0.0 };
+            let weight = if alpha < OPAQUE { weight } else { 0.0 };
             let added = |channel: usize| {
                 (self.stroke[channel] * stroked + self.fill[channel] * filled) * weight
             };
@@ -137,5 +140,5 @@ impl Brush {
 /// How much of a pixel lies within `half_width` of something `distance` from its centre.
 #[inline(always)]
 fn band(distance: f32, half_width: f32) -> f32 {
-    held(smaller(half_width + 0.5 - distance, 2.0 * half_width), 0.0, 1.0)
+    clamped(smaller(half_width + 0.5 - distance, 2.0 * half_width), 0.0, 1.0)
 }

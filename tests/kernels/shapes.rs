@@ -7,7 +7,7 @@ use fastrand::Rng;
 use tilery_rasterize::Geometry;
 use tilery_vector::{GeometryType, PathKind, Point, Shapes};
 
-/// Most of it lies from 0 to this on both axes.
+/// Most of the geometry lies from 0 to this on both axes.
 pub(crate) const SIDE: f64 = 96.0;
 
 fn add(shapes: &mut Shapes, paths: &[(PathKind, &[Point])]) {
@@ -15,8 +15,8 @@ fn add(shapes: &mut Shapes, paths: &[(PathKind, &[Point])]) {
     shapes.end_feature(GeometryType::GeometryCollection);
 }
 
-/// Half of all places are on pixels' borders or centres, where ties are decided.
-fn place(random: &mut Rng) -> Point {
+/// A random point. Half of them are on pixels' borders or centres, where ties are decided.
+fn random_point(random: &mut Rng) -> Point {
     let is_tied = random.bool();
     [(); 2].map(|()| {
         let anywhere = (1.2 * random.f64() - 0.1) * SIDE;
@@ -28,22 +28,24 @@ fn square([x, y]: Point, side: f64) -> [Point; 4] {
     [[x, y], [x + side, y], [x + side, y + side], [x, y + side]]
 }
 
-/// Lone points, many of them coincident.
+/// Single points, many of them coincident.
 pub(crate) fn points(period: Option<f64>) -> (Geometry, usize) {
     let (mut shapes, mut random) = (Shapes::default(), Rng::with_seed(1));
-    let places: Vec<_> = (0..150).map(|_| place(&mut random)).collect();
+    let candidates: Vec<_> = (0..150).map(|_| random_point(&mut random)).collect();
     for _ in 0..1500 {
-        let own = places[random.usize(..places.len()).min(random.usize(..places.len()))];
-        add(&mut shapes, &[(PathKind::Points, &[own])]);
+        let point =
+            candidates[random.usize(..candidates.len()).min(random.usize(..candidates.len()))];
+        add(&mut shapes, &[(PathKind::Points, &[point])]);
     }
     finish(shapes, period)
 }
 
 /// Every kind of geometry, overlapping, touching, repeated, invalid, long and far away.
-pub(crate) fn tangle(period: Option<f64>) -> (Geometry, usize) {
+pub(crate) fn mixed_geometry(period: Option<f64>) -> (Geometry, usize) {
     let (mut shapes, mut random) = (Shapes::default(), Rng::with_seed(2));
-    let shapes_of =
-        |random: &mut Rng, count: usize| -> Vec<_> { (0..count).map(|_| place(random)).collect() };
+    let shapes_of = |random: &mut Rng, count: usize| -> Vec<_> {
+        (0..count).map(|_| random_point(random)).collect()
+    };
     add(&mut shapes, &[(PathKind::Shell, &[[-1e13, -1e13], [1e13, 3.0], [40.0, 30.0]])]);
     let coast: Vec<_> = (0..70_000)
         .map(|step| {

@@ -1,4 +1,4 @@
-//! Host columns that are sent to the device once and kept there, within a budget.
+//! A cache of host columns on the device, uploaded once and kept within a budget.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,11 +9,11 @@ use tilery_gpu::{Allocation, DevicePtr, GpuError, Heap, Lane};
 
 const ALIGNMENT: usize = 16;
 
-/// Names some columns that never change.
+/// The cache key of a set of columns that never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct CopyId(u64);
+pub(crate) struct CacheId(u64);
 
-impl CopyId {
+impl CacheId {
     pub(crate) fn new() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self(NEXT.fetch_add(1, Ordering::Relaxed))
@@ -21,24 +21,25 @@ impl CopyId {
 }
 
 #[derive(Debug)]
-pub(crate) struct Copies {
+pub(crate) struct DeviceCache {
     heap: Arc<Heap>,
-    kept: RwLock<Clock<CopyId, Arc<Allocation>>>,
-    /// Its lock also makes those who want the same copy wait for one upload.
+    entries: RwLock<Clock<CacheId, Arc<Allocation>>>,
+    /// The upload lane. Its lock also makes concurrent misses wait for one upload.
     lane: Mutex<Lane>,
     metrics: CacheMetrics,
 }
 
-impl Copies {
+impl DeviceCache {
     pub(crate) fn new(heap: Arc<Heap>, lane: Lane, metrics: CacheMetrics) -> Self {
-        let kept = RwLock::new(Clock::new(metrics.bytes.clone()));
-        Self { heap, kept, lane: Mutex::new(lane), metrics }
+        let entries = RwLock::new(Clock::new(metrics.bytes.clone()));
+        Self { heap, entries, lane: Mutex::new(lane), metrics }
     }
 
-    /// The copy, sent now if need be, and each column's address: null for an empty one.
+    /// The cached allocation, uploaded now if need be, and each column's address: null for an empty
+    /// one.
     pub(crate) fn get<const N: usize>(
         &self,
-        id: CopyId,
+        id: CacheId,
         columns: [&[u8]; N],
     ) -> Result<(Arc<Allocation>, [DevicePtr; N]), GpuError> {
         let mut len = 0;
@@ -47,11 +48,11 @@ impl Copies {
             len += column.len().next_multiple_of(ALIGNMENT);
             offset
         });
-        let found = self.kept.read().get(id);
-        self.metrics.count(found.is_some());
-        let copy = match found {
+        let cached = self.entries.read().get(id);
+        self.metrics.count(cached.is_some());
+        let copy = match cached {
             Some(copy) => copy,
-            None => self.send(id, len, offsets.into_iter().zip(columns))?,
+            None => self.upload(id, len, offsets.into_iter().zip(columns))?,
         };
         let address = |index: usize| match columns[index] {
             [] => DevicePtr::NULL,
@@ -61,25 +62,25 @@ impl Copies {
         Ok((copy, addresses))
     }
 
-    fn send<'a>(
+    fn upload<'a>(
         &self,
-        id: CopyId,
+        id: CacheId,
         len: usize,
         columns: impl Iterator<Item = (usize, &'a [u8])>,
     ) -> Result<Arc<Allocation>, GpuError> {
         let mut lane = self.lane.lock();
-        if let Some(copy) = self.kept.read().get(id) {
+        if let Some(copy) = self.entries.read().get(id) {
             return Ok(copy);
         }
         let copy = loop {
             match self.heap.allocate(len) {
                 Some(copy) => break copy,
-                None if len <= self.heap.capacity() && self.kept.write().evict() => {}
+                None if len <= self.heap.capacity() && self.entries.write().evict() => {}
                 None => return Err(GpuError::Full),
             }
         };
         lane.upload(&copy, &columns.collect::<Vec<_>>())?;
         let size = copy.size();
-        Ok(self.kept.write().insert(id, Arc::new(copy), size))
+        Ok(self.entries.write().insert(id, Arc::new(copy), size))
     }
 }

@@ -1,7 +1,7 @@
-//! The filters for a patch under which every source pixel counts in full, as most do.
+//! The fast path of the filters, for a patch whose source pixels are all valid and opaque.
 //!
-//! It makes the bits that `filter.rs` does, but keeps no weight for each sample, and so can work on
-//! a row of pixels at once.
+//! The result has the same bits as that of `filter.rs`, but no weight is kept for each sample, so a
+//! row of pixels is filtered at once.
 
 use tilery_buffer::{pack_triples, vectorised};
 use tilery_decode::{Sample, SampleType};
@@ -15,21 +15,21 @@ use super::window::{WORD, Window};
 use super::{Patch, Resampling};
 use crate::RasterBuffer;
 
-/// With more taps across, the texels of `filter.rs` are quicker.
+/// The maximum taps per axis. With more, the texels of `filter.rs` are quicker.
 const MAX_TAPS: usize = 4;
-/// A larger window would not stay in the cache.
+/// The maximum size of a window. A larger one would not stay in the cache.
 const MAX_BYTES: usize = 256 << 10;
 
 type Row<T> = [T; ROW];
 
-struct Solid<'a> {
+struct FastFilter<'a> {
     reader: &'a Reader<'a>,
     patch: &'a Patch,
     axes: [Axis; 2],
     window: Window,
 }
 
-/// Fills a patch's samples and alpha. False if it is not solid, and must be made the general way.
+/// Fills a patch's samples and alpha. Returns false if the patch needs the general filter.
 pub(super) fn run(
     reader: &Reader<'_>,
     patch: &Patch,
@@ -38,18 +38,18 @@ pub(super) fn run(
 ) -> bool {
     let axes = patch.scale.map(|scale| reader.warp.resampling.axis(scale));
     let Some(window) = window(reader, patch, &axes) else { return false };
-    let solid = Solid { reader, patch, axes, window };
-    let made = match out.shape().sample {
-        SampleType::U8 => solid.run::<u8, f32>(bytes, out),
-        SampleType::U16 => solid.run::<u16, f32>(bytes, out),
-        SampleType::I16 => solid.run::<i16, f32>(bytes, out),
-        SampleType::F32 => solid.run::<f32, f64>(bytes, out),
+    let filter = FastFilter { reader, patch, axes, window };
+    let result = match out.shape().sample {
+        SampleType::U8 => filter.run::<u8, f32>(bytes, out),
+        SampleType::U16 => filter.run::<u16, f32>(bytes, out),
+        SampleType::I16 => filter.run::<i16, f32>(bytes, out),
+        SampleType::F32 => filter.run::<f32, f64>(bytes, out),
         _ => None,
     };
-    made.is_some()
+    result.is_some()
 }
 
-/// All that the patch's taps can reach, if that is small and wholly on the raster.
+/// The window that the patch's taps can reach, if it is small and wholly on the raster.
 fn window(reader: &Reader<'_>, patch: &Patch, axes: &[Axis; 2]) -> Option<Window> {
     let (spans, layout) = (reader.warp.mesh.span_inside(patch)?, &reader.warp.layout);
     let span = |axis: usize| {
@@ -68,7 +68,7 @@ fn window(reader: &Reader<'_>, patch: &Patch, axes: &[Axis; 2]) -> Option<Window
     })
 }
 
-impl Solid<'_> {
+impl FastFilter<'_> {
     fn run<T: Sample, S: Sum>(&self, bytes: &mut Vec<u8>, out: &mut RasterBuffer) -> Option<()> {
         let (layout, shape) = (&self.reader.warp.layout, *out.shape());
         let stride = layout.grid.pixel_bytes as usize;
@@ -78,29 +78,29 @@ impl Solid<'_> {
         }
         if let Some((channel, factor)) = layout.alpha {
             self.window.copy(self.reader, &layout.grid, channel, bytes)?;
-            let place = (channel.offset as usize, stride);
-            self.all::<T>(bytes, place, |alpha| opacity(alpha, factor) == 255)?;
+            let position = (channel.offset as usize, stride);
+            self.all::<T>(bytes, position, |alpha| opacity(alpha, factor) == 255)?;
         }
         if let Some(entry) = layout.nodata_values.first() {
             self.window.copy(self.reader, &layout.grid, entry.channel, bytes)?;
-            let place = (entry.channel.offset as usize, stride);
-            self.all::<T>(bytes, place, |value| value.to_f64() != entry.value)?;
+            let position = (entry.channel.offset as usize, stride);
+            self.all::<T>(bytes, position, |value| value.to_f64() != entry.value)?;
         }
         let (range, mut band, mut copied) = (shape.missing.range::<T>(), 0, None);
         while let Some(&first) = layout.channels.get(band) {
-            let is_next = |(index, own): &(usize, &Channel)| {
-                own.table == first.table
-                    && own.offset == first.offset + (index * size_of::<T>()) as u32
+            let is_next = |(index, channel): &(usize, &Channel)| {
+                channel.table == first.table
+                    && channel.offset == first.offset + (index * size_of::<T>()) as u32
             };
-            let neighbours = layout.channels[band..].iter().take(WORD / size_of::<T>());
-            let count = neighbours.enumerate().take_while(is_next).count();
+            let adjacent = layout.channels[band..].iter().take(WORD / size_of::<T>());
+            let count = adjacent.enumerate().take_while(is_next).count();
             if copied.replace(first.table) != Some(first.table) {
                 self.window.copy(self.reader, &layout.grid, first, bytes)?;
             }
             if shape.missing.can_occur(shape.sample) {
-                for own in &layout.channels[band..band + count] {
-                    let place = (own.offset as usize, stride);
-                    self.all::<T>(bytes, place, |value| is_usable(value, range))?;
+                for channel in &layout.channels[band..band + count] {
+                    let position = (channel.offset as usize, stride);
+                    self.all::<T>(bytes, position, |value| is_usable(value, range))?;
                 }
             }
             let source = &bytes[first.offset as usize..];
@@ -127,16 +127,18 @@ impl Solid<'_> {
         let passed = vectorised(
             #[inline(always)]
             || {
-                // Testing every sample is quicker than stepping over some, and mostly says the same.
+                // Testing every sample is quicker than stepping over some, and mostly says the
+                // same.
                 let samples = bytes.chunks_exact(size_of::<T>());
-                samples.fold(true, |all, own| all & passes(read(own, 0)))
+                samples.fold(true, |all, raw| all & passes(read(raw, 0)))
                     || bytes.chunks_exact(stride).all(|pixel| passes(read(pixel, offset)))
             },
         );
         passed.then_some(())
     }
 
-    /// Makes `BANDS` bands from `first_band` on. Nothing if a result needs the general way's care.
+    /// Filters `BANDS` bands from `first_band` on. Returns `None` if a result needs the general
+    /// filter.
     fn filter<T: Sample, S: Sum, const BANDS: usize>(
         &self,
         source: &[u8],
@@ -164,7 +166,8 @@ impl Solid<'_> {
                     alpha[start..][..width].fill(255);
                     for band in (0..BANDS).filter(|_| shape.missing.can_occur(shape.sample)) {
                         let results = words[..width].iter().map(|&word| sample::<T>(word, band));
-                        are_usable &= results.fold(true, |all, own| all & is_usable(own, range));
+                        are_usable &=
+                            results.fold(true, |all, result| all & is_usable(result, range));
                     }
                     let (len, pixel_bytes) = (BANDS * size_of::<T>(), shape.pixel_bytes());
                     let row = &mut values[start * pixel_bytes..][..width * pixel_bytes];
@@ -187,9 +190,9 @@ impl Solid<'_> {
         )
     }
 
-    /// Moves back starts past the end of a narrow patch, so that a word can be read at every tap.
+    /// Clamps the starts past the end of a narrow patch, so that a word can be read at every tap.
     #[inline(always)]
-    fn confine(&self, source: &[u8], starts: &mut Row<u32>) {
+    fn clamp_starts(&self, source: &[u8], starts: &mut Row<u32>) {
         let [across, down] = [0, 1].map(|axis| (self.axes[axis].taps - 1) * self.strides()[axis]);
         let last = source[across + down + WORD..].len() as u32;
         starts.iter_mut().for_each(|start| *start = last.min(*start));
@@ -214,10 +217,10 @@ impl Solid<'_> {
             for (tap, weights) in weights[axis][..kernel.taps].iter_mut().enumerate() {
                 kernel.weigh(tap, &fractions, weights);
             }
-            let place = (&positions.pixels[axis], &fractions);
-            kernel.add_first_taps(place, (origin, strides[axis] as u32), &mut starts);
+            let centres = (&positions.pixels[axis], &fractions);
+            kernel.add_first_taps(centres, (origin, strides[axis] as u32), &mut starts);
         }
-        self.confine(source, &mut starts);
+        self.clamp_starts(source, &mut starts);
         let (across, down) = (&weights[0][..self.axes[0].taps], &weights[1][..self.axes[1].taps]);
         let (zero, mut words) = ([S::default(); ROW], [0; ROW]);
         let (mut totals, mut row_weight, mut total_weight) = ([zero; BANDS], zero, zero);
@@ -228,7 +231,7 @@ impl Solid<'_> {
             let mut sums = [zero; BANDS];
             for (column, weights) in across.iter().enumerate() {
                 let tap = &source[row * strides[1] + column * strides[0]..];
-                // SAFETY: the starts are confined.
+                // SAFETY: `clamp_starts` kept every start a word from the end.
                 unsafe { gather([tap], &starts, std::array::from_mut(&mut words)) };
                 for (band, sums) in sums.iter_mut().enumerate() {
                     for x in 0..ROW {
@@ -253,7 +256,7 @@ impl Solid<'_> {
         results
     }
 
-    /// The same for plain bilinear over narrow integers, whose weights need no adding up.
+    /// As [`Self::convolve`], for plain bilinear over narrow integers, whose weights add up to one.
     #[inline(always)]
     fn interpolate<T: Sample, const BANDS: usize>(
         &self,
@@ -261,7 +264,7 @@ impl Solid<'_> {
         Positions { fixed: [columns, rows], .. }: &Positions,
     ) -> Row<u32> {
         let [across, down] = self.strides();
-        let [left, top] = [self.window.left, self.window.top].map(|own| (own << 32) + (1 << 31));
+        let [left, top] = [self.window.left, self.window.top].map(|edge| (edge << 32) + (1 << 31));
         let (mut starts, mut rights, mut lowers) = ([0; ROW], [0.0; ROW], [0.0; ROW]);
         for x in 0..ROW {
             let (column, row) = (columns[x].wrapping_sub(left), rows[x].wrapping_sub(top));
@@ -269,10 +272,10 @@ impl Solid<'_> {
             starts[x] = offset(column, across).wrapping_add(offset(row, down));
             (rights[x], lowers[x]) = (fraction_of(column), fraction_of(row));
         }
-        self.confine(source, &mut starts);
+        self.clamp_starts(source, &mut starts);
         let taps = [source, &source[across..], &source[down..], &source[down + across..]];
         let (mut words, mut results) = ([[0; ROW]; 4], [0; ROW]);
-        // SAFETY: the starts are confined.
+        // SAFETY: `clamp_starts` kept every start a word from the end.
         unsafe { gather(taps, &starts, &mut words) };
         let bits = 8 * size_of::<T>();
         for x in 0..ROW {
@@ -294,25 +297,27 @@ fn sample<T: Sample>(word: u32, band: usize) -> T {
     T::from_low_bytes((word >> (8 * size_of::<T>() * band)).into())
 }
 
-/// As [`round`], for a mean of narrow integers, with no detour through `f64`. Only the low bits count.
+/// As [`round`], for a mean of narrow integers, with no detour through `f64`. Only the low bits
+/// count.
 #[inline(always)]
 fn round_narrow(mean: f32) -> u32 {
-    let whole = mean.floor();
-    // Adding this leaves a small whole number in the low bits.
-    (whole + 12_582_912.0).to_bits() + u32::from(mean - whole >= 0.5)
+    let floor = mean.floor();
+    // Adding this leaves a small integer in the low bits.
+    (floor + 12_582_912.0).to_bits() + u32::from(mean - floor >= 0.5)
 }
 
 /// # Safety
-/// A word must lie within each of the `sources` at each place.
+///
+/// A word must lie within each of the `sources` at each offset.
 #[inline(always)]
-unsafe fn gather<const N: usize>(sources: [&[u8]; N], places: &Row<u32>, out: &mut [Row<u32>; N]) {
-    for (x, place) in places.iter().enumerate() {
+unsafe fn gather<const N: usize>(sources: [&[u8]; N], offsets: &Row<u32>, out: &mut [Row<u32>; N]) {
+    for (x, offset) in offsets.iter().enumerate() {
         // SAFETY: the caller's promise. Volatile accesses stay plain moves, which are quicker than
         // the compiler's way of taking vectors apart and putting them together.
         unsafe {
-            let place = std::ptr::read_volatile(place) as usize;
+            let offset = std::ptr::read_volatile(offset) as usize;
             for (source, words) in sources.iter().zip(&mut *out) {
-                let word = source.as_ptr().add(place).cast::<u32>().read_unaligned();
+                let word = source.as_ptr().add(offset).cast::<u32>().read_unaligned();
                 std::ptr::write_volatile(&raw mut words[x], word);
             }
         }

@@ -1,4 +1,4 @@
-//! Files whose mask, if they have one, is a last band of the samples' own type.
+//! Files whose optional mask is an extra band of the samples' type.
 
 use std::borrow::Cow;
 
@@ -10,35 +10,33 @@ use crate::{RasterBuffer, RasterShape};
 const NPY_START: &[u8] = b"\x93NUMPY\x01\x00";
 const NPY_ALIGNMENT: usize = 64;
 
-/// A picture to be written so.
+/// An image to encode with its mask as the last band.
 #[derive(Clone, Copy, Debug)]
-pub struct Banded<'a> {
-    /// The picture.
-    pub picture: &'a RasterBuffer,
+pub struct ImageWithMask<'a> {
+    /// The image.
+    pub image: &'a RasterBuffer,
     /// Whether the mask is written, even if it hides nothing.
     pub has_mask: bool,
 }
 
-impl Banded<'_> {
+impl ImageWithMask<'_> {
     /// A PNG of one or three bands of unsigned 8-bit or 16-bit samples.
     pub fn png(self) -> Vec<u8> {
-        match self.picture.shape().sample {
-            SampleType::U8 => {
-                png::encode_bytes(self.picture, self.has_mask, &mut Encoder::default())
-            }
+        match self.image.shape().sample {
+            SampleType::U8 => png::encode_bytes(self.image, self.has_mask, &mut Encoder::default()),
             _ => png::encode_words(&self.bands(), &mut Encoder::default()),
         }
     }
 
-    /// A GeoTIFF.
+    /// Encodes a GeoTIFF.
     pub fn tiff(self, description: Description) -> Vec<u8> {
         cog::encode_unmasked(&Description { alpha: self.has_mask, ..description }, &self.bands())
     }
 
     /// A `NumPy` array of bands, rows and columns.
     pub fn npy(self) -> Vec<u8> {
-        let picture = self.bands();
-        let RasterShape { width, height, bands, sample, .. } = *picture.shape();
+        let image = self.bands();
+        let RasterShape { width, height, bands, sample, .. } = *image.shape();
         let kind = match sample {
             _ if sample.is_float() => 'f',
             _ if sample.is_signed_integer() => 'i',
@@ -50,23 +48,23 @@ impl Banded<'_> {
         );
         let before = NPY_START.len() + size_of::<u16>();
         let padded = (before + header.len() + 1).next_multiple_of(NPY_ALIGNMENT) - before;
-        let mut file = Vec::with_capacity(before + padded + picture.shape().value_bytes());
+        let mut file = Vec::with_capacity(before + padded + image.shape().value_bytes());
         file.extend(NPY_START);
         file.extend((padded as u16).to_le_bytes());
         file.extend(format!("{header:0$}\n", padded - 1).bytes());
         with_sample_type!(sample, T => for band in 0..bands as usize {
-            let plane = picture.values::<T>()[band..].iter().step_by(bands as usize);
+            let plane = image.values::<T>()[band..].iter().step_by(bands as usize);
             file.extend(plane.flat_map(|value| value.to_le_bytes()));
         });
         file
     }
 
-    /// The mask runs from the type's least value to its greatest.
+    /// The image with its mask band, which runs from the type's minimum to its maximum.
     fn bands(&self) -> Cow<'_, RasterBuffer> {
         if !self.has_mask {
-            return Cow::Borrowed(self.picture);
+            return Cow::Borrowed(self.image);
         }
-        let (shape, bands) = (*self.picture.shape(), self.picture.shape().bands as usize);
+        let (shape, bands) = (*self.image.shape(), self.image.shape().bands as usize);
         let level = |alpha: u8| match shape.sample {
             SampleType::U8 => f64::from(alpha),
             SampleType::U16 => f64::from(alpha) * 257.0,
@@ -77,7 +75,7 @@ impl Banded<'_> {
         let mut wider = RasterBuffer::new(RasterShape { bands: shape.bands + 1, ..shape });
         with_sample_type!(shape.sample, T => {
             let levels: [T; 256] = std::array::from_fn(|alpha| T::from_f64(level(alpha as u8)));
-            let pixels = self.picture.values::<T>().chunks_exact(bands).zip(self.picture.alpha());
+            let pixels = self.image.values::<T>().chunks_exact(bands).zip(self.image.alpha());
             for (out, (pixel, &alpha)) in wider.parts_mut::<T>().0.chunks_exact_mut(bands + 1).zip(pixels) {
                 out[..bands].copy_from_slice(pixel);
                 out[bands] = levels[usize::from(alpha)];
