@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::ArchiveError;
+use crate::TileFormat;
 
 const MERCATOR_WORLD: [f64; 4] = [-180.0, -85.051_128_7, 180.0, 85.051_128_7];
 
@@ -18,8 +19,8 @@ pub struct About {
     pub name: Option<String>,
     /// Credit for the data.
     pub attribution: Option<String>,
-    /// The tiles' file extension.
-    pub format: &'static str,
+    /// The tiles' format.
+    pub format: TileFormat,
     /// West, south, east and north, in degrees.
     pub bounds: [f64; 4],
     /// The minimum and maximum zoom.
@@ -123,20 +124,6 @@ fn other_run(difference: &str) -> ArchiveError {
 }
 
 impl About {
-    /// A tile format's usual extension, from any of its extensions or media types.
-    pub(crate) fn known_format(name: &str) -> Option<&'static str> {
-        Some(match name.to_ascii_lowercase().trim_start_matches("image/") {
-            "png" | "png8" | "png24" | "png32" => "png",
-            "jpg" | "jpeg" => "jpg",
-            "webp" => "webp",
-            "tif" | "tiff" => "tif",
-            "pbf" | "mvt" | "application/vnd.mapbox-vector-tile" | "application/x-protobuf" => {
-                "mvt"
-            }
-            _ => return None,
-        })
-    }
-
     /// The bounds as archives store them: within Web Mercator, and never across the antimeridian.
     pub(crate) fn plain_bounds(&self) -> [f64; 4] {
         let ([west, south, east, north], [.., limit]) = (self.bounds, MERCATOR_WORLD);
@@ -154,9 +141,9 @@ impl About {
     /// The metadata under the keys that `MBTiles` and `PMTiles` share, for an archive of `stored` tiles.
     pub(crate) fn metadata(&self, stored: u64) -> Map<String, Value> {
         let format = match self.format {
-            "mvt" => "pbf",
-            "tif" => "image/tiff",
-            other => other,
+            TileFormat::Mvt => "pbf",
+            TileFormat::Tiff => "image/tiff",
+            other => other.extension(),
         };
         let ([lon, lat], [first, last]) = (self.centre(), self.zooms);
         let entries = [
@@ -172,21 +159,21 @@ impl About {
             ("encoding", json!(self.encoding)),
             ("tilery", json!(self.run.clone().map(|run| Run { stored, ..run }))),
         ];
-        let given = entries.into_iter().filter(|(_, value)| !value.is_null());
-        given.map(|(name, value)| (name.into(), value)).collect()
+        let present = entries.into_iter().filter(|(_, value)| !value.is_null());
+        present.map(|(name, value)| (name.into(), value)).collect()
     }
 
     /// Parses an archive's metadata. Missing or unusable entries are ignored.
     pub(crate) fn read(
         metadata: &Map<String, Value>,
-        format: &'static str,
+        format: TileFormat,
         bounds: Option<[f64; 4]>,
         zooms: [u8; 2],
     ) -> Self {
-        let text = |name| metadata.get(name)?.as_str().filter(|own| !own.is_empty());
+        let text = |name| metadata.get(name)?.as_str().filter(|value| !value.is_empty());
         let listed = text("bounds").and_then(|text| {
             let sides: Option<Vec<f64>> =
-                text.split(',').map(|own| own.trim().parse().ok()).collect();
+                text.split(',').map(|side| side.trim().parse().ok()).collect();
             sides?.try_into().ok()
         });
         let is_usable = |&[west, south, east, north]: &[f64; 4]| {
@@ -201,7 +188,10 @@ impl About {
             format,
             bounds: bounds.into_iter().chain(listed).find(is_usable).unwrap_or(MERCATOR_WORLD),
             zooms,
-            vector_layers: metadata.get("vector_layers").filter(|own| own.is_array()).cloned(),
+            vector_layers: metadata
+                .get("vector_layers")
+                .filter(|layers| layers.is_array())
+                .cloned(),
             encoding: ["mapbox", "terrarium", "custom"]
                 .into_iter()
                 .find(|&name| text("encoding") == Some(name)),

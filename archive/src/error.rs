@@ -16,7 +16,7 @@ pub enum ArchiveError {
 
 impl ArchiveError {
     /// The error for an output that holds something, described by `what`, which Tilery did not write.
-    pub fn foreign(what: &str) -> Self {
+    pub fn occupied(what: &str) -> Self {
         Self::Refused(format!(
             "{what}, which this command did not make and will not overwrite; remove it, or name another output"
         ))

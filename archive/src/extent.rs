@@ -27,9 +27,9 @@ impl Extent {
         let (Some(&first), Some(&last)) = (self.0.keys().next(), self.0.keys().last()) else {
             return about.clone();
         };
-        let (asked, stored) = (about.plain_bounds(), self.bounds(last));
+        let (requested, stored) = (about.plain_bounds(), self.bounds(last));
         let overlap = |low: usize, high: usize| {
-            let (start, end) = (asked[low].max(stored[low]), asked[high].min(stored[high]));
+            let (start, end) = (requested[low].max(stored[low]), requested[high].min(stored[high]));
             if start > end {
                 (stored[low], stored[high])
             } else if end - start < MIN_SIDE {
@@ -47,10 +47,10 @@ impl Extent {
     }
 
     /// The bounds of the tiles at `max_zoom`, widened to any coarser tile that lies wholly beyond them.
-    fn bounds(&self, deepest: u8) -> [f64; 4] {
-        let [mut start, mut end] = self.0[&deepest];
+    fn bounds(&self, max_zoom: u8) -> [f64; 4] {
+        let [mut start, mut end] = self.0[&max_zoom];
         for (zoom, [first, past]) in self.0.iter().rev() {
-            let shift = deepest - zoom;
+            let shift = max_zoom - zoom;
             for axis in 0..2 {
                 if (first[axis] + 1) << shift <= start[axis] {
                     start[axis] = first[axis] << shift;
@@ -60,7 +60,7 @@ impl Extent {
                 }
             }
         }
-        let share = |index: u64| index as f64 / f64::from(deepest).exp2();
+        let share = |index: u64| index as f64 / f64::from(max_zoom).exp2();
         let lon = |column| share(column) * 360.0 - 180.0;
         let lat = |row| (PI * (1.0 - 2.0 * share(row))).sinh().atan().to_degrees();
         [lon(start[0]), lat(end[1]), lon(end[0]), lat(start[1])]

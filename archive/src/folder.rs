@@ -19,7 +19,7 @@ use crate::{ArchiveError, Tile, TileCoord, Writer};
 #[repr(C)]
 struct Record {
     batch: u64,
-    place: [u32; 3],
+    coord: [u32; 3],
     len: u32,
 }
 
@@ -39,7 +39,7 @@ pub(crate) fn has_tiles(folder: &Path) -> io::Result<bool> {
 
 impl FolderWriter {
     pub(crate) fn open(root: &Path, journal: &Path, extension: &'static str) -> io::Result<Self> {
-        let is_whole = |&Record { place: [z, x, y], len, .. }: &Record| {
+        let is_whole = |&Record { coord: [z, x, y], len, .. }: &Record| {
             let file = root.join(format!("{z}/{x}/{y}.{extension}")).metadata();
             file.is_ok_and(|file| file.len() == u64::from(len))
         };
@@ -76,10 +76,10 @@ impl Writer for FolderWriter {
 
     fn write(&self, batch: u64, tiles: Vec<Tile>) -> Result<(), ArchiveError> {
         let mut records = vec![Record { batch, ..Record::default() }];
-        for (place, bytes) in tiles {
-            self.write_tile(place, &bytes)?;
-            let place = [place.z.into(), place.x, place.y];
-            records.push(Record { batch, place, len: bytes.len() as u32 });
+        for (coord, bytes) in tiles {
+            self.write_tile(coord, &bytes)?;
+            let coord = [coord.z.into(), coord.x, coord.y];
+            records.push(Record { batch, coord, len: bytes.len() as u32 });
         }
         Ok(self.journal.lock().append(&records)?)
     }

@@ -30,8 +30,8 @@ impl Journal {
     pub(crate) fn replay<T: Pod>(&self, mut read: impl FnMut(&[T])) -> io::Result<u64> {
         io::Seek::rewind(&mut &self.file)?;
         let (size, mut reader) = (self.file.metadata()?.len(), BufReader::new(&self.file));
-        let mut sound = 0;
-        while let Some(left) = size.checked_sub(sound + HEAD as u64) {
+        let mut valid = 0;
+        while let Some(left) = size.checked_sub(valid + HEAD as u64) {
             let mut head = [0_u64; 2];
             reader.read_exact(bytemuck::cast_slice_mut(&mut head))?;
             let [len, checksum] = head;
@@ -44,9 +44,9 @@ impl Journal {
                 break;
             }
             read(&records);
-            sound += HEAD as u64 + len;
+            valid += HEAD as u64 + len;
         }
-        Ok(sound)
+        Ok(valid)
     }
 
     pub(crate) fn append<T: Pod>(&mut self, records: &[T]) -> io::Result<()> {

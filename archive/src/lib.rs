@@ -17,6 +17,7 @@ mod output;
 mod pmtiles;
 mod reader;
 mod tile_coord;
+mod tile_format;
 mod wal;
 
 pub use about::{About, Run, Shard};
@@ -24,6 +25,7 @@ pub use compression::{gzip, is_gzipped, unpack_tile};
 pub use error::ArchiveError;
 pub use merge::merge;
 pub use output::{Container, Output, Tile, Writer};
-pub use reader::{Archive, ReadAt, TILE_SIZES, format_of};
+pub use reader::{Archive, ReadAt, TILE_SIZES};
 pub use tile_coord::{TileCoord, hilbert_index, hilbert_position};
+pub use tile_format::TileFormat;
 pub use wal::{checkpoint, wal_path};

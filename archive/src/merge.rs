@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::{About, Archive, ArchiveError, Output, Run, Shard, TileCoord};
 
 const BATCH_TILES: usize = 64;
-const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(1);
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 /// An error message lists at most this many missing shards.
 const MAX_NAMED: usize = 10;
 
@@ -18,7 +18,7 @@ pub fn merge(
     mut progress: impl FnMut(usize, usize),
 ) -> Result<usize, ArchiveError> {
     let parts: Vec<_> = shards.iter().map(|path| Part::open(path)).collect::<Result<_, _>>()?;
-    let (about, run) = whole(&parts)?;
+    let (about, run) = merged_metadata(&parts)?;
     let mut tiles = Vec::new();
     for (index, part) in parts.iter().enumerate() {
         let ids = part.archive.ids().map_err(at(part.path))?;
@@ -26,7 +26,7 @@ pub fn merge(
     }
     tiles.sort_unstable();
     if let Some(pair) = tiles.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-        let [first, second] = [0, 1].map(|own| parts[pair[own].1].path.display());
+        let [first, second] = [0, 1].map(|which| parts[pair[which].1].path.display());
         return Err(ArchiveError::Refused(format!("{first} and {second} have a tile in common")));
     }
     let output = Output::claim(out, Shard::WHOLE).map_err(at(out))?;
@@ -34,22 +34,22 @@ pub fn merge(
         return Ok(tiles.len());
     };
     let read = |&(id, index): &(u64, usize)| {
-        let (place, part) = (TileCoord::of_id(id), &parts[index]);
-        let found = part.archive.tile(place).transpose();
+        let (coord, part) = (TileCoord::of_id(id), &parts[index]);
+        let found = part.archive.tile(coord).transpose();
         let found = found.unwrap_or_else(|| Err(ArchiveError::damaged("a listed tile is missing")));
-        Ok((place, found.map_err(at(part.path))?))
+        Ok((coord, found.map_err(at(part.path))?))
     };
     let mut saved = Instant::now();
-    for (batch, own) in tiles.chunks(BATCH_TILES).enumerate() {
+    for (batch, chunk) in tiles.chunks(BATCH_TILES).enumerate() {
         if writer.stored_before(batch as u64).is_none() {
-            let files = own.iter().map(read).collect::<Result<_, ArchiveError>>()?;
+            let files = chunk.iter().map(read).collect::<Result<_, ArchiveError>>()?;
             writer.write(batch as u64, files)?;
         }
-        if saved.elapsed() > BETWEEN_CHECKPOINTS {
+        if saved.elapsed() > CHECKPOINT_INTERVAL {
             writer.checkpoint()?;
             saved = Instant::now();
         }
-        progress(batch * BATCH_TILES + own.len(), tiles.len());
+        progress(batch * BATCH_TILES + chunk.len(), tiles.len());
     }
     output.finish(writer).map_err(at(out)).map(|()| tiles.len())
 }
@@ -77,15 +77,15 @@ impl<'a> Part<'a> {
 }
 
 /// The metadata and run of the merged archive. The parts must be every shard of one run, once each.
-fn whole(parts: &[Part<'_>]) -> Result<(About, Run), ArchiveError> {
+fn merged_metadata(parts: &[Part<'_>]) -> Result<(About, Run), ArchiveError> {
     let refused = |cause: String| Err(ArchiveError::Refused(cause));
     let Some(first) = parts.first() else { return refused("there is nothing to merge".into()) };
     let mut found = foldhash::HashMap::default();
     for Part { path, run, .. } in parts {
         if let Some(what) = first.run.difference(run) {
-            let (first, own) = (first.path.display(), path.display());
+            let (first, second) = (first.path.display(), path.display());
             return refused(format!(
-                "{first} and {own} are of different runs, which differ in: {what}"
+                "{first} and {second} are of different runs, which differ in: {what}"
             ));
         } else if let Some(other) = found.insert(run.shard.index, path.display()) {
             return refused(format!("{other} and {} are both shard {}", path.display(), run.shard));

@@ -39,8 +39,8 @@ impl Container {
     /// The container that a path's extension implies.
     pub fn of_name(path: &Path) -> Self {
         match path.extension().map(std::ffi::OsStr::to_ascii_lowercase) {
-            Some(own) if own == "mbtiles" => Self::MbTiles,
-            Some(own) if own == "pmtiles" => Self::PmTiles,
+            Some(extension) if extension == "mbtiles" => Self::MbTiles,
+            Some(extension) if extension == "pmtiles" => Self::PmTiles,
             _ => Self::Folder,
         }
     }
@@ -53,7 +53,11 @@ impl Container {
 
     /// The container's name, which for an archive is its extension.
     pub fn name(self) -> &'static str {
-        ["folder", "mbtiles", "pmtiles"][self as usize]
+        match self {
+            Self::Folder => "folder",
+            Self::MbTiles => "mbtiles",
+            Self::PmTiles => "pmtiles",
+        }
     }
 }
 
@@ -107,7 +111,7 @@ impl Output {
             (name.into(), Shard::WHOLE)
         };
         fs::create_dir_all(&records)?;
-        let lock = open_or_create(&own_file(&records, shard, LOCK))?;
+        let lock = open_or_create(&shard_file(&records, shard, LOCK))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { path, container, shard, records, _lock: lock }),
             Err(TryLockError::Error(error)) => Err(error.into()),
@@ -119,7 +123,7 @@ impl Output {
 
     /// A folder for overviews that the run builds. It lasts until the tileset is complete.
     pub fn scratch(&self) -> io::Result<PathBuf> {
-        let path = self.own(SCRATCH);
+        let path = self.working_file(SCRATCH);
         fs::create_dir_all(&path).map(|()| path)
     }
 
@@ -133,19 +137,23 @@ impl Output {
         if self.container == Container::Folder {
             // A shard records its run before it writes a tile, so tiles are looked for first.
             if folder::has_tiles(&self.path)? && !self.records.join(RUN).exists() {
-                return Err(ArchiveError::foreign("it holds numbered folders"));
+                return Err(ArchiveError::occupied("it holds numbered folders"));
             }
             run.check_joins(&self.record(&run.shared_json())?)?;
-            let writer = folder::FolderWriter::open(&self.path, &self.own(JOURNAL), about.format)?;
+            let writer = folder::FolderWriter::open(
+                &self.path,
+                &self.working_file(JOURNAL),
+                about.format.extension(),
+            )?;
             return Ok(Some(Box::new(writer)));
         }
         if self.is_occupied() {
             self.check_complete(run)?;
             // A run may have been stopped just after it moved the archive to its final path.
-            return Ok(remove_if_there(&self.own(TILES)).map(|()| None)?);
+            return Ok(remove_if_there(&self.working_file(TILES)).map(|()| None)?);
         }
-        remove_if_there(&self.own(REORDERED))?;
-        let (tiles, journal) = (self.own(TILES), self.own(JOURNAL));
+        remove_if_there(&self.working_file(REORDERED))?;
+        let (tiles, journal) = (self.working_file(TILES), self.working_file(JOURNAL));
         if !tiles.exists() {
             // Any records are of an archive that has been finished and moved away.
             remove_if_there(&journal)?;
@@ -155,7 +163,12 @@ impl Output {
         run.check_continues(&Run::from_json(&recorded)?)?;
         Ok(Some(match self.container {
             Container::MbTiles => Box::new(mbtiles::MbWriter::open(&tiles, about)?),
-            _ => Box::new(pmtiles::PmWriter::open(&tiles, &journal, self.own(REORDERED), about)?),
+            _ => Box::new(pmtiles::PmWriter::open(
+                &tiles,
+                &journal,
+                self.working_file(REORDERED),
+                about,
+            )?),
         }))
     }
 
@@ -165,31 +178,31 @@ impl Output {
         drop(writer);
         if self.container != Container::Folder {
             if self.is_occupied() {
-                return Err(ArchiveError::foreign("a file has appeared there"));
+                return Err(ArchiveError::occupied("a file has appeared there"));
             }
-            let finished = if self.own(REORDERED).exists() { REORDERED } else { TILES };
-            fs::rename(self.own(finished), &self.path)?;
+            let finished = if self.working_file(REORDERED).exists() { REORDERED } else { TILES };
+            fs::rename(self.working_file(finished), &self.path)?;
             File::open(self.path.parent().unwrap_or(&self.path))
-                .and_then(|own| own.sync_all())
+                .and_then(|folder| folder.sync_all())
                 .ok();
-            remove_if_there(&self.own(TILES))?;
+            remove_if_there(&self.working_file(TILES))?;
         }
-        fs::remove_dir_all(self.own(SCRATCH)).ok();
+        fs::remove_dir_all(self.working_file(SCRATCH)).ok();
         Ok(())
     }
 
     /// Whether the path holds data. An empty file, as `mktemp` leaves, may be overwritten.
     fn is_occupied(&self) -> bool {
-        self.path.metadata().is_ok_and(|own| own.len() > 0)
+        self.path.metadata().is_ok_and(|file| file.len() > 0)
     }
 
     fn check_complete(&self, run: &Run) -> Result<(), ArchiveError> {
         let archive = Archive::open(&self.path).map_err(|error| {
-            ArchiveError::foreign(&format!("there is a file already ({error})"))
+            ArchiveError::occupied(&format!("there is a file already ({error})"))
         })?;
         let earlier = archive.about().run.as_ref();
         run.check_continues(
-            earlier.ok_or_else(|| ArchiveError::foreign("there is an archive already"))?,
+            earlier.ok_or_else(|| ArchiveError::occupied("there is an archive already"))?,
         )?;
         archive.check_count()
     }
@@ -198,10 +211,10 @@ impl Output {
     fn record(&self, json: &str) -> io::Result<Vec<u8>> {
         let path = self.records.join(RUN);
         if !path.exists() {
-            let mut file = File::create(self.own(NEW_RUN))?;
+            let mut file = File::create(self.working_file(NEW_RUN))?;
             file.write_all(json.as_bytes())?;
             file.sync_all()?;
-            match TempPath::try_from_path(self.own(NEW_RUN))?
+            match TempPath::try_from_path(self.working_file(NEW_RUN))?
                 .persist_noclobber(&path)
                 .map_err(|failure| failure.error)
             {
@@ -212,8 +225,8 @@ impl Output {
         fs::read(path)
     }
 
-    fn own(&self, name: &str) -> PathBuf {
-        own_file(&self.records, self.shard, name)
+    fn working_file(&self, name: &str) -> PathBuf {
+        shard_file(&self.records, self.shard, name)
     }
 }
 
@@ -221,18 +234,20 @@ impl Output {
 impl Drop for Output {
     fn drop(&mut self) {
         let is_folder = self.container == Container::Folder;
-        fs::remove_file(self.own(REORDERED)).ok();
-        if self.own(if is_folder { JOURNAL } else { TILES }).exists() {
-            fs::remove_dir(self.own(SCRATCH)).ok();
+        fs::remove_file(self.working_file(REORDERED)).ok();
+        if self.working_file(if is_folder { JOURNAL } else { TILES }).exists() {
+            fs::remove_dir(self.working_file(SCRATCH)).ok();
             return;
         }
-        fs::remove_dir_all(self.own(SCRATCH)).ok();
+        fs::remove_dir_all(self.working_file(SCRATCH)).ok();
         if !is_folder {
-            for file in [self.own(JOURNAL), self.own(NEW_RUN), self.records.join(RUN)] {
+            for file in
+                [self.working_file(JOURNAL), self.working_file(NEW_RUN), self.records.join(RUN)]
+            {
                 fs::remove_file(file).ok();
             }
         }
-        fs::remove_file(self.own(LOCK)).ok();
+        fs::remove_file(self.working_file(LOCK)).ok();
         // Another shard may be about to use the folder.
         if self.shard == Shard::WHOLE {
             fs::remove_dir(&self.records).ok();
@@ -240,7 +255,7 @@ impl Drop for Output {
     }
 }
 
-fn own_file(records: &Path, shard: Shard, name: &str) -> PathBuf {
+fn shard_file(records: &Path, shard: Shard, name: &str) -> PathBuf {
     records.join(format!("{}-of-{}.{name}", shard.index, shard.count))
 }
 

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use crate::TileFormat;
 use crate::compression::{is_gzipped, unpack_tile};
 use crate::mbtiles::{self, MbReader};
 use crate::pmtiles::{self, PmReader};
@@ -13,8 +14,6 @@ use crate::{About, ArchiveError, Container, TileCoord};
 pub(crate) const MAX_TILE: usize = 64 << 20;
 pub(crate) const MAX_METADATA: usize = 8 << 20;
 
-/// The placeholder for an unsupported or undeclared format, until tiles have been sampled.
-pub(crate) const UNKNOWN_FORMAT: &str = "unknown";
 /// The protobuf tag of a layer, with which a vector tile starts.
 const MVT_LAYER: u8 = 0x1a;
 /// The plausible widths of image tiles, in pixels.
@@ -31,7 +30,7 @@ pub trait ReadAt: std::fmt::Debug + Send + Sync {
 
 impl ReadAt for File {
     fn size(&self) -> u64 {
-        self.metadata().map_or(0, |own| own.len())
+        self.metadata().map_or(0, |file| file.len())
     }
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
@@ -51,7 +50,7 @@ pub struct Archive {
     reader: Reader,
     about: About,
     /// The formats of the sampled tiles, and the one that the metadata declares.
-    formats: Vec<&'static str>,
+    formats: Vec<TileFormat>,
     /// The width of image tiles in pixels.
     tile_size: Option<u32>,
 }
@@ -94,21 +93,23 @@ impl Archive {
         zooms.dedup();
         let mut formats = Vec::new();
         for zoom in zooms {
-            let stored = archive.any_at(zoom)?.map(|place| archive.stored_tile(place));
+            let stored = archive.any_at(zoom)?.map(|coord| archive.stored_tile(coord));
             let Some(stored) = stored.transpose()?.flatten() else { continue };
             let tile = unpack_tile(stored)?;
-            let (format, size) = (format_of(&tile), imagesize::blob_size(&tile).ok());
-            formats.extend((format != "mvt" || tile.first() == Some(&MVT_LAYER)).then_some(format));
+            let (format, size) = (TileFormat::of_tile(&tile), imagesize::blob_size(&tile).ok());
+            formats.extend(
+                (format != TileFormat::Mvt || tile.first() == Some(&MVT_LAYER)).then_some(format),
+            );
             // Some writers store a blank tile as one pixel.
             let size = size.map(|size| size.width as u32).filter(|size| TILE_SIZES.contains(size));
             archive.tile_size = archive.tile_size.max(size);
         }
         let declared = archive.about.format;
         if !formats.contains(&declared) {
-            archive.about.format = formats.first().unwrap_or(&declared);
+            archive.about.format = *formats.first().unwrap_or(&declared);
         }
         archive.formats = formats.into_iter().chain([declared]).collect();
-        if archive.about.format == UNKNOWN_FORMAT {
+        if archive.about.format == TileFormat::Unknown {
             return Err(ArchiveError::Unusable(
                 "its tiles are of an unknown format, such as AVIF; PNG, JPEG, WebP, TIFF and MVT are read"
                     .into(),
@@ -118,7 +119,7 @@ impl Archive {
     }
 
     /// The formats that clients may request: some archives mix PNG and JPEG, or declare the wrong one.
-    pub fn formats(&self) -> &[&'static str] {
+    pub fn formats(&self) -> &[TileFormat] {
         &self.formats
     }
 
@@ -138,35 +139,41 @@ impl Archive {
     }
 
     /// A tile's bytes, decompressed.
-    pub fn tile(&self, place: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
-        self.stored_tile(place)?.map(|stored| self.unpack_checked(stored, place)).transpose()
+    pub fn tile(&self, coord: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
+        self.stored_tile(coord)?.map(|stored| self.unpack_checked(stored, coord)).transpose()
     }
 
     /// Like [`Self::tile`], except that a gzipped vector tile is validated and left compressed.
-    pub fn tile_to_send(&self, place: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
-        let Some(stored) = self.stored_tile(place)? else { return Ok(None) };
-        let gzipped = (self.about.format == "mvt" && is_gzipped(&stored)).then(|| stored.clone());
-        let file = self.unpack_checked(stored, place)?;
+    pub fn tile_to_send(&self, coord: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
+        let Some(stored) = self.stored_tile(coord)? else { return Ok(None) };
+        let gzipped =
+            (self.about.format == TileFormat::Mvt && is_gzipped(&stored)).then(|| stored.clone());
+        let file = self.unpack_checked(stored, coord)?;
         Ok(Some(gzipped.unwrap_or(file)))
     }
 
-    fn stored_tile(&self, place: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
+    fn stored_tile(&self, coord: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
         let stored = match &self.reader {
-            _ if !place.is_in_pyramid() => None,
-            Reader::Mb(reader) => reader.tile(place)?,
-            Reader::Pm(reader) => reader.tile(place)?,
+            _ if !coord.is_in_pyramid() => None,
+            Reader::Mb(reader) => reader.tile(coord)?,
+            Reader::Pm(reader) => reader.tile(coord)?,
         };
         Ok(stored.filter(|bytes| !bytes.is_empty()))
     }
 
     /// Decompresses and checks a tile. An image may have any format, since some archives mix PNG and JPEG.
-    fn unpack_checked(&self, stored: Vec<u8>, place: TileCoord) -> Result<Vec<u8>, ArchiveError> {
+    fn unpack_checked(&self, stored: Vec<u8>, coord: TileCoord) -> Result<Vec<u8>, ArchiveError> {
         let bytes = unpack_tile(stored)?;
-        match format_of(&bytes) {
-            found if (found == "mvt") == (self.about.format == "mvt") => Ok(bytes),
+        match TileFormat::of_tile(&bytes) {
+            found if (found == TileFormat::Mvt) == (self.about.format == TileFormat::Mvt) => {
+                Ok(bytes)
+            }
             _ => Err(ArchiveError::damaged(format_args!(
                 "the tile {}/{}/{} is not {}",
-                place.z, place.x, place.y, self.about.format
+                coord.z,
+                coord.x,
+                coord.y,
+                self.about.format.extension()
             ))),
         }
     }
@@ -199,8 +206,10 @@ impl Archive {
 
     fn check_is_all(&self, found: u64) -> Result<(), ArchiveError> {
         match self.stored() {
-            due if due == found => Ok(()),
-            due => Err(ArchiveError::damaged(format_args!("it has {found} of its {due} tiles"))),
+            expected if expected == found => Ok(()),
+            expected => {
+                Err(ArchiveError::damaged(format_args!("it has {found} of its {expected} tiles")))
+            }
         }
     }
 
@@ -214,15 +223,4 @@ fn is_geopackage(file: &dyn ReadAt) -> bool {
     const APPLICATION_ID: u64 = 68;
     let mut id = [0; 2];
     file.read_at(APPLICATION_ID, &mut id).is_ok() && id == *b"GP"
-}
-
-/// A tile's format, by its signature. Vector tiles have none, so they are the default.
-pub fn format_of(tile: &[u8]) -> &'static str {
-    match tile {
-        [0x89, b'P', b'N', b'G', ..] => "png",
-        [0xff, 0xd8, ..] => "jpg",
-        [b'R', b'I', b'F', b'F', ..] => "webp",
-        [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => "tif",
-        _ => "mvt",
-    }
 }

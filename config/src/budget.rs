@@ -68,11 +68,11 @@ impl Lease {
     /// Grows the lease by `more` bytes, or leaves it unchanged if there is no room.
     pub fn grow(&self, more: usize) -> Result<(), Shortage> {
         let Some(Part { account, bytes }) = self.0.as_deref() else { return Ok(()) };
-        let (own, limit) = (bytes.load(Relaxed), account.limit);
-        let needed = own.saturating_add(more);
-        let (fits_alone, may_overdraw) = (needed <= limit.most, account.may_overdraw.load(Relaxed));
+        let (held, limit) = (bytes.load(Relaxed), account.limit);
+        let needed = held.saturating_add(more);
+        let (fits_alone, may_overdraw) = (needed <= limit.max, account.may_overdraw.load(Relaxed));
         let grown = |all: usize| {
-            all.checked_add(more).filter(|&all| fits_alone && (may_overdraw || all <= limit.most))
+            all.checked_add(more).filter(|&all| fits_alone && (may_overdraw || all <= limit.max))
         };
         let Err(all) = account.leased.fetch_update(Relaxed, Relaxed, grown) else {
             bytes.fetch_add(more, Relaxed);
@@ -80,15 +80,15 @@ impl Lease {
         };
         let mut found = format!("it needs at least {} of memory", written_size(needed));
         if fits_alone {
-            found = format!("{found} while others hold {}", written_size(all.saturating_sub(own)));
+            found = format!("{found} while others hold {}", written_size(all.saturating_sub(held)));
         }
         Err(Shortage { excess: limit.exceeded(found), fits_alone })
     }
 
     /// Returns to the budget whatever the lease holds beyond `max` bytes.
-    pub fn shrink_to(&self, most: usize) {
+    pub fn shrink_to(&self, max: usize) {
         if let Some(Part { account, bytes }) = self.0.as_deref() {
-            account.leased.fetch_sub(bytes.fetch_min(most, Relaxed).saturating_sub(most), Relaxed);
+            account.leased.fetch_sub(bytes.fetch_min(max, Relaxed).saturating_sub(max), Relaxed);
         }
     }
 }

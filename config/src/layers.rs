@@ -134,7 +134,7 @@ fn set(
         (Setter::Paths(field), _) => {
             texts.map(path).collect::<Result<_, _>>().map(|paths| *field(settings) = paths)
         }
-        (Setter::Places(fields), _) => {
+        (Setter::PathsAndUrls(fields), _) => {
             let (paths, urls) = fields(settings);
             *urls = texts.clone().filter(|text| is_url(text)).map(Into::into).collect();
             *paths = texts.filter(|text| !is_url(text)).map(path).collect::<Result<_, _>>()?;

@@ -2,11 +2,11 @@
 
 use std::fmt::{self, Display};
 
-use crate::settings::{Setter, whole_number};
+use crate::settings::{Setter, integer};
 use crate::size::{parse_memory, parse_size, written_size};
 
 fn count(text: &str) -> Result<usize, String> {
-    whole_number(text, 1, u32::MAX).map(|number| number as usize)
+    integer(text, 1, u32::MAX).map(|number| number as usize)
 }
 
 fn size_or_none(text: &str) -> Result<usize, String> {
@@ -17,7 +17,7 @@ fn size_or_none(text: &str) -> Result<usize, String> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limit {
     /// The largest accepted amount.
-    pub most: usize,
+    pub max: usize,
     name: &'static str,
     is_size: bool,
 }
@@ -30,7 +30,7 @@ pub struct Excess(pub String);
 impl Limit {
     /// Refuses an amount over the limit. `found` describes it, as in "it has 9 bands".
     pub fn check(self, amount: usize, found: impl Display) -> Result<(), Excess> {
-        if amount <= self.most { Ok(()) } else { Err(self.exceeded(found)) }
+        if amount <= self.max { Ok(()) } else { Err(self.exceeded(found)) }
     }
 
     /// The error for an amount over the limit, which `found` describes.
@@ -42,8 +42,8 @@ impl Limit {
 
 impl Display for Limit {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let most = if self.is_size { written_size(self.most) } else { self.most.to_string() };
-        write!(out, "{most} (--{})", self.name.replace('_', "-"))
+        let max = if self.is_size { written_size(self.max) } else { self.max.to_string() };
+        write!(out, "{max} (--{})", self.name.replace('_', "-"))
     }
 }
 
@@ -73,7 +73,7 @@ macro_rules! limits {
             $(
                 /// The field of this name as a [`Limit`], to check against.
                 pub fn $name(&self) -> Limit {
-                    Limit { most: self.$name, name: stringify!($name), is_size: $unit == "SIZE" }
+                    Limit { max: self.$name, name: stringify!($name), is_size: $unit == "SIZE" }
                 }
             )*
         }
@@ -81,7 +81,7 @@ macro_rules! limits {
         pub(crate) const LIMIT_KEYS: &[(&str, Setter)] = &[$((
             stringify!($name),
             Setter::One(|settings, text, _| {
-                $(whole_number(text, 1, $ceiling)?;)?
+                $(integer(text, 1, $ceiling)?;)?
                 $parse(text).map(|value| settings.limits.$name = value)
             }),
         ),)*];

@@ -32,7 +32,7 @@ impl Quota {
     /// A quota on everything in these folders.
     pub fn new(limit: Limit, folders: Vec<PathBuf>) -> Self {
         let used = RwLock::new(usize::MAX.into());
-        Self((limit.most < usize::MAX).then(|| Arc::new(Account { limit, folders, used })))
+        Self((limit.max < usize::MAX).then(|| Arc::new(Account { limit, folders, used })))
     }
 
     /// Wraps a file in one of the folders, so that its writes are counted.
@@ -52,7 +52,7 @@ impl Quota {
         give_up: impl FnOnce(),
     ) -> io::Result<T> {
         let Some(Account { limit, folders, used }) = self.0.as_deref() else { return write() };
-        let grown = |used: usize| used.checked_add(bytes).filter(|&all| all <= limit.most);
+        let grown = |used: usize| used.checked_add(bytes).filter(|&all| all <= limit.max);
         let shared = used.read().unwrap_or_else(PoisonError::into_inner);
         if shared.fetch_update(Relaxed, Relaxed, grown).is_ok() {
             return write();

@@ -5,7 +5,7 @@ use std::io;
 
 use crate::{Settings, without_secrets};
 
-const LONGEST_NAME: usize = 100;
+const MAX_NAME_BYTES: usize = 100;
 
 impl Settings {
     /// With a shared store, sets `data_dir` to the first scratch folder that no other process has
@@ -14,9 +14,9 @@ impl Settings {
     pub fn claim_scratch(&mut self) -> io::Result<Option<File>> {
         let Some(store) = &self.shared_store else { return Ok(None) };
         let store = without_secrets(store.reveal());
-        let words = store.split(|own: char| !own.is_ascii_alphanumeric());
+        let words = store.split(|letter: char| !letter.is_ascii_alphanumeric());
         let mut name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
-        name.truncate(LONGEST_NAME);
+        name.truncate(MAX_NAME_BYTES);
         let folder = self.scratch_dir.join(name);
         let unusable = |error: io::Error| {
             let folder = folder.display();

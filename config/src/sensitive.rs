@@ -27,17 +27,18 @@ impl fmt::Debug for Sensitive {
 
 /// Whether a string starts with a scheme and `://`.
 pub fn is_url(text: &str) -> bool {
-    let is_scheme = |scheme: &str| scheme.chars().all(|own| own.is_alphanumeric() || own == '+');
+    let is_scheme =
+        |scheme: &str| scheme.chars().all(|letter| letter.is_alphanumeric() || letter == '+');
     text.trim_start().split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
 }
 
 /// A URL, however malformed, without its user, password, query and fragment. Other strings are kept.
 pub fn without_secrets(text: &str) -> String {
     let Some((scheme, rest)) = text.split_once("://") else { return text.into() };
-    let (place, query) = rest.split_at(rest.find(['?', '#']).unwrap_or(rest.len()));
+    let (address, query) = rest.split_at(rest.find(['?', '#']).unwrap_or(rest.len()));
     // An @ in the query may end a password that has an unescaped ? or #.
-    let place = if query.contains('@') { "..." } else { place };
-    format!("{scheme}://{}", place.rsplit('@').next().unwrap_or_default())
+    let address = if query.contains('@') { "..." } else { address };
+    format!("{scheme}://{}", address.rsplit('@').next().unwrap_or_default())
 }
 
 #[cfg(test)]

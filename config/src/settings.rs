@@ -174,7 +174,7 @@ pub(crate) enum Setter {
     One(fn(&mut Settings, &str, &Path) -> Result<(), String>),
     Paths(fn(&mut Settings) -> &mut Vec<PathBuf>),
     /// Paths and URLs, which are kept apart.
-    Places(fn(&mut Settings) -> (&mut Vec<PathBuf>, &mut Vec<Sensitive>)),
+    PathsAndUrls(fn(&mut Settings) -> (&mut Vec<PathBuf>, &mut Vec<Sensitive>)),
     Texts(fn(&mut Settings) -> &mut Vec<Sensitive>),
     /// A list whose items the second function validates.
     List(fn(&mut Settings) -> &mut Vec<String>, fn(&str) -> Result<String, String>),
@@ -196,7 +196,7 @@ macro_rules! paths {
 }
 
 pub(crate) const KEYS: &[(&str, Setter)] = &[
-    ("paths", Setter::Places(|settings| (&mut settings.paths, &mut settings.urls))),
+    ("paths", Setter::PathsAndUrls(|settings| (&mut settings.paths, &mut settings.urls))),
     one!(listen, address),
     (
         "data_dir",
@@ -214,12 +214,12 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
             local_path(text, base).map(|path| settings.scratch_dir = path)
         }),
     ),
-    one!(sweep_after, |text| whole_number(text, 2, i32::MAX as u32)),
+    one!(sweep_after, |text| integer(text, 2, i32::MAX as u32)),
     one!(shared_cache, |text: &str| Ok(Some(text.trim().into()))),
-    one!(shared_cache_ttl, |text| whole_number(text, 1, i32::MAX as u32)),
+    one!(shared_cache_ttl, |text| integer(text, 1, i32::MAX as u32)),
     ("storage_option", Setter::Texts(|settings| &mut settings.storage_option)),
     one!(instance_metadata, switch),
-    one!(remote_timeout, |text| whole_number(text, 1, 3600)),
+    one!(remote_timeout, |text| integer(text, 1, 3600)),
     one!(backend, |text| choice(
         text,
         &[("auto", BackendChoice::Auto), ("cpu", BackendChoice::Cpu), ("gpu", BackendChoice::Gpu)]
@@ -238,7 +238,7 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
         ]
     )),
     one!(trust_sources, switch),
-    ("allow", Setter::Places(|settings| (&mut settings.allow, &mut settings.allow_urls))),
+    ("allow", Setter::PathsAndUrls(|settings| (&mut settings.allow, &mut settings.allow_urls))),
     paths!(grid),
     (
         "viewer_library",
@@ -247,8 +247,8 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
         }),
     ),
     one!(demo, switch),
-    one!(threads, |text| whole_number(text, 1, 1024).map(|threads| threads as usize)),
-    one!(max_age, |text| whole_number(text, 0, i32::MAX as u32)),
+    one!(threads, |text| integer(text, 1, 1024).map(|threads| threads as usize)),
+    one!(max_age, |text| integer(text, 0, i32::MAX as u32)),
     one!(public_url, |text| web_address(text).map(Some)),
     one!(trust_proxy, switch),
     ("cors_origin", Setter::List(|settings| &mut settings.cors_origin, origin)),
@@ -281,7 +281,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 fn web_address(text: &str) -> Result<String, String> {
     let text = text.trim().trim_end_matches('/');
     let rest = text.strip_prefix("https://").or_else(|| text.strip_prefix("http://"));
-    let is_plain = |own: u8| own.is_ascii_graphic() && !br#"?#@"'<>{}\"#.contains(&own);
+    let is_plain = |byte: u8| byte.is_ascii_graphic() && !br#"?#@"'<>{}\"#.contains(&byte);
     match rest {
         Some(rest) if !rest.starts_with('/') && rest.bytes().all(is_plain) => Ok(text.into()),
         _ => Err("an address with no query, such as https://example.org/tiles".into()),
@@ -337,10 +337,10 @@ fn switch(text: &str) -> Result<bool, String> {
     )
 }
 
-pub(crate) fn whole_number(text: &str, least: u32, most: u32) -> Result<u32, String> {
+pub(crate) fn integer(text: &str, min: u32, max: u32) -> Result<u32, String> {
     text.trim()
         .parse()
         .ok()
-        .filter(|number| (least..=most).contains(number))
-        .ok_or_else(|| format!("a whole number from {least} to {most}"))
+        .filter(|number| (min..=max).contains(number))
+        .ok_or_else(|| format!("a whole number from {min} to {max}"))
 }

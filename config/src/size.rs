@@ -44,8 +44,8 @@ fn machine_memory() -> usize {
         parse_size(line.trim_end_matches('B')).ok()
     });
     let groups = read("/proc/self/cgroup").unwrap_or_default();
-    let own = groups.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or("/");
-    let files = std::path::Path::new(own)
+    let cgroup = groups.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or("/");
+    let files = std::path::Path::new(cgroup)
         .ancestors()
         .map(|group| format!("/sys/fs/cgroup{}/memory.max", group.display()))
         .chain(["/sys/fs/cgroup/memory/memory.limit_in_bytes".into()]);

@@ -24,6 +24,11 @@ pub enum DecodeError {
     /// Nothing says where the image lies.
     #[error("the file is not georeferenced: {0}")]
     NotGeoreferenced(String),
+    /// The file has a transform, but no CRS.
+    #[error(
+        "the file is not georeferenced: it names no coordinate system (CRS); supply one with ?crs=EPSG:... or in a .prj file"
+    )]
+    MissingCrs,
     /// The coordinate system or the transform is unusable.
     #[error("the file cannot be placed: {0}")]
     Placement(#[from] GeoError),

@@ -198,11 +198,7 @@ fn place(
         (Ok(Some(crs)), _) => crs,
         (_, Some(supplied)) => supplied.clone(),
         (Err(error), None) => return Err(error.into()),
-        (Ok(None), None) => {
-            return Err(DecodeError::NotGeoreferenced(
-                "it names no coordinate system (CRS); supply one with ?crs=EPSG:... or in a .prj file".into(),
-            ));
-        }
+        (Ok(None), None) => return Err(DecodeError::MissingCrs),
     };
     Ok(Placement::new(crs, transform, full.width, full.height)?)
 }

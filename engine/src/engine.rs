@@ -27,7 +27,7 @@ impl Engine {
     /// Opens the store, the files and the back ends.
     pub fn open(settings: &Settings) -> Result<Arc<Self>, Error> {
         let engine = Self::with(settings, Catalog::open)?;
-        engine.catalog.start_catalog_sync()?;
+        engine.catalog.start_sync()?;
         Ok(engine)
     }
 

@@ -33,6 +33,9 @@ pub enum Error {
     /// A file or a definition cannot be used.
     #[error("{0}")]
     Unusable(String),
+    /// A file has no usable CRS. The message says how to supply one.
+    #[error("{0}")]
+    MissingCrs(String),
     /// A file is in no supported format.
     #[error("{0}")]
     Unrecognised(String),
@@ -54,6 +57,7 @@ pub enum Error {
 }
 
 impl Error {
+    /// The error for a bad value of the parameter `name`.
     pub fn parameter(name: &str, cause: impl std::fmt::Display) -> Self {
         Self::BadParameter(format!("{name}: {cause}"))
     }
@@ -120,6 +124,7 @@ impl From<DecodeError> for Error {
         match error {
             DecodeError::TooLarge(excess) => excess.into(),
             DecodeError::Io { kind, message } => Self::from_system(kind, &message),
+            DecodeError::MissingCrs => Self::MissingCrs(error.to_string()),
             DecodeError::NotAllowed(_) => Self::NotAllowed(error.to_string()),
             DecodeError::Remote(cause) => Self::Remote(cause),
             DecodeError::RemoteChanged(cause) => Self::SourceChanged(cause),
@@ -154,6 +159,7 @@ impl From<VectorError> for Error {
     fn from(error: VectorError) -> Self {
         match error {
             VectorError::TooLarge(excess) => excess.into(),
+            VectorError::MissingCrs(_) => Self::MissingCrs(error.to_string()),
             other => Self::Unusable(other.to_string()),
         }
     }

@@ -30,9 +30,11 @@ pub struct Metrics {
     pub(crate) device_blocks: (CacheMetrics, DecodeCounts),
     pub(crate) host_geometry: CacheMetrics,
     pub(crate) device_geometry: CacheMetrics,
+    /// How many renders are waiting or running.
     pub queue_depth: IntGauge,
     pub(crate) budget_bytes: IntGaugeVec,
-    rendered: [IntCounter; 2],
+    cpu_tiles: IntCounter,
+    gpu_tiles: IntCounter,
     stages: Vec<(Backend, &'static str, Histogram)>,
 }
 
@@ -44,10 +46,11 @@ impl Metrics {
             register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
         };
         let lookups = counters("cache_requests_total", "Cache look-ups", &["cache", "result"])?;
-        let sizes = register(
-            &registry,
-            IntGaugeVec::new(Opts::new("cache_bytes", "Bytes in a cache"), &["cache"])?,
-        )?;
+        let gauges = |name: &str, help: &str, label: &str| {
+            register(&registry, IntGaugeVec::new(Opts::new(name, help), &[label])?)
+        };
+        let sizes = gauges("cache_bytes", "Bytes in a cache", "cache")?;
+        let queue_depth = IntGauge::new("queue_depth", "Renders waiting or running")?;
         let cache = |name: &str| CacheMetrics {
             hits: lookups.with_label_values(&[name, "hit"]),
             misses: lookups.with_label_values(&[name, "miss"]),
@@ -74,19 +77,10 @@ impl Metrics {
             device_blocks: (cache("gpu_block"), DecodeCounts::new(&decoded, Backend::Gpu.name())),
             host_geometry: cache("geometry"),
             device_geometry: cache("gpu_geometry"),
-            budget_bytes: register(
-                &registry,
-                IntGaugeVec::new(
-                    Opts::new("budget_bytes", "Bytes taken of a memory budget"),
-                    &["budget"],
-                )?,
-            )?,
-            queue_depth: register(
-                &registry,
-                IntGauge::new("queue_depth", "Renders waiting or running")?,
-            )?,
-            rendered: [Backend::Cpu, Backend::Gpu]
-                .map(|backend| rendered.with_label_values(&[backend.name()])),
+            budget_bytes: gauges("budget_bytes", "Bytes taken of a memory budget", "budget")?,
+            queue_depth: register(&registry, queue_depth)?,
+            cpu_tiles: rendered.with_label_values(&[Backend::Cpu.name()]),
+            gpu_tiles: rendered.with_label_values(&[Backend::Gpu.name()]),
             stages: stages.collect(),
             registry,
         })
@@ -110,14 +104,20 @@ impl Metrics {
     /// How many blocks both back ends have decoded.
     pub fn blocks_decoded(&self) -> f64 {
         let families = self.registry.gather();
-        let own = families.iter().filter(|family| family.name() == "tilery_blocks_decoded_total");
-        own.flat_map(prometheus::proto::MetricFamily::get_metric)
-            .map(|own| own.get_counter().get_value())
+        let decoded =
+            families.iter().filter(|family| family.name() == "tilery_blocks_decoded_total");
+        decoded
+            .flat_map(prometheus::proto::MetricFamily::get_metric)
+            .map(|series| series.get_counter().get_value())
             .sum()
     }
 
+    /// Counts a rendered tile or other image.
     pub fn count_tile(&self, backend: Backend) {
-        self.rendered[backend as usize].inc();
+        match backend {
+            Backend::Cpu => self.cpu_tiles.inc(),
+            Backend::Gpu => self.gpu_tiles.inc(),
+        }
     }
 }
 
@@ -140,6 +140,9 @@ pub enum Backend {
 impl Backend {
     /// The back end's name in headers and metrics.
     pub fn name(self) -> &'static str {
-        ["cpu", "gpu"][self as usize]
+        match self {
+            Self::Cpu => "cpu",
+            Self::Gpu => "gpu",
+        }
     }
 }

@@ -36,16 +36,15 @@ impl Pools {
                 .panic_handler(drop)
         };
         let failed = |error| Error::Internal(format!("threads could not be started: {error}"));
+        let low_priority = |name| {
+            pool(name).start_handler(|_| lower_priority()).build().map(Arc::new).map_err(failed)
+        };
         let (cache, decoded) = metrics.host_blocks.clone();
         Ok(Self {
             blocks: Arc::new(HostBlocks::new(settings.block_cache, cache, decoded)),
             foreground: pool("render").build().map_err(failed)?,
-            analysis: Arc::new(
-                pool("analysis").start_handler(|_| lower_priority()).build().map_err(failed)?,
-            ),
-            background: Arc::new(
-                pool("background").start_handler(|_| lower_priority()).build().map_err(failed)?,
-            ),
+            analysis: low_priority("analysis")?,
+            background: low_priority("background")?,
         })
     }
 

@@ -18,7 +18,7 @@ use crate::{Location, Remote, RemoteError, block_on};
 
 const REQUESTS_AT_ONCE: usize = 64;
 const PARTS_AT_ONCE: usize = 4;
-const SMALLEST_PART: u64 = 8 << 20;
+const MIN_PART_BYTES: u64 = 8 << 20;
 /// S3's limit.
 const MAX_PARTS: u64 = 10_000;
 
@@ -113,14 +113,14 @@ impl Bucket {
     /// Writes a file of any size, in parts. The object appears whole or not at all.
     pub fn upload(&self, key: &str, file: &std::path::Path) -> Result<(), RemoteError> {
         let size = file.metadata()?.len();
-        if size <= SMALLEST_PART {
+        if size <= MIN_PART_BYTES {
             return self.put(key, std::fs::read(file)?);
         }
         let (store, path, file) =
             (self.store(Purpose::Writing)?, self.path(key)?, File::open(file)?);
         block_on(async move {
             let mut upload = store.put_multipart_opts(&path, attributes(&path).into()).await?;
-            let part_size = SMALLEST_PART.max(size.div_ceil(MAX_PARTS));
+            let part_size = MIN_PART_BYTES.max(size.div_ceil(MAX_PARTS));
             let sent = send_parts(&mut *upload, file, part_size).await;
             if sent.is_err() {
                 upload.abort().await.ok();
@@ -161,10 +161,10 @@ impl Bucket {
 
     /// Every object below a folder, at any depth, in order of keys. `""` is the whole prefix.
     pub fn list(&self, folder: &str) -> Result<Vec<Listed>, RemoteError> {
-        let (own, folder) = (self.location.key()?, self.path(folder)?);
+        let (prefix, folder) = (self.location.key()?, self.path(folder)?);
         let found = self.store(Purpose::Reading)?.list(Some(&folder));
         let listed = |meta: object_store::ObjectMeta| {
-            let parts: Vec<_> = meta.location.prefix_match(&own)?.collect();
+            let parts: Vec<_> = meta.location.prefix_match(&prefix)?.collect();
             let key = parts.iter().map(AsRef::as_ref).collect::<Vec<&str>>().join("/");
             Some(Listed { key, size: meta.size, etag: bare(meta.e_tag.as_deref()) })
         };

@@ -17,7 +17,7 @@ const READS_AT_ONCE: usize = 64;
 const RETRIES: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 /// A server is silent while a body is sent to it, so the timeout of writes is this many times longer.
-const WRITE_PATIENCE: u32 = 6;
+const WRITE_TIMEOUT_FACTOR: u32 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Purpose {
@@ -31,21 +31,29 @@ type Stores = HashMap<(String, Purpose), Arc<dyn ObjectStore>>;
 pub struct Remote {
     clouds: Clouds,
     pub(crate) timeout: Duration,
-    clients: [OnceLock<Result<reqwest::Client, RemoteError>>; 2],
+    reader: OnceLock<Result<reqwest::Client, RemoteError>>,
+    writer: OnceLock<Result<reqwest::Client, RemoteError>>,
     stores: Mutex<Stores>,
-    turns: Mutex<HashMap<String, Arc<Semaphore>>>,
+    permits: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
 
 impl Remote {
     /// Takes credentials from the settings and the environment.
     pub fn new(settings: &Settings) -> Result<Arc<Self>, RemoteError> {
-        let (clients, stores, turns) = Default::default();
+        let (reader, writer, stores, permits) = Default::default();
         let timeout = Duration::from_secs(settings.remote_timeout.into());
-        Ok(Arc::new(Self { clouds: Clouds::new(settings)?, timeout, clients, stores, turns }))
+        Ok(Arc::new(Self {
+            clouds: Clouds::new(settings)?,
+            timeout,
+            reader,
+            writer,
+            stores,
+            permits,
+        }))
     }
 
-    fn patience(&self, purpose: Purpose) -> Duration {
-        self.timeout * if purpose == Purpose::Writing { WRITE_PATIENCE } else { 1 }
+    fn read_timeout(&self, purpose: Purpose) -> Duration {
+        self.timeout * if purpose == Purpose::Writing { WRITE_TIMEOUT_FACTOR } else { 1 }
     }
 
     /// The retry policy: one more attempt after a timeout, and several after quick failures.
@@ -57,7 +65,7 @@ impl Remote {
                 base: 2.0,
             },
             max_retries: RETRIES,
-            retry_timeout: self.patience(purpose) * 3 / 2,
+            retry_timeout: self.read_timeout(purpose) * 3 / 2,
         }
     }
 
@@ -67,14 +75,15 @@ impl Remote {
                 .user_agent(concat!("tilery/", env!("CARGO_PKG_VERSION")))
                 .redirect(reqwest::redirect::Policy::none())
                 .connect_timeout(self.timeout)
-                .read_timeout(self.patience(purpose))
+                .read_timeout(self.read_timeout(purpose))
         };
         let build = || {
             runtime::start();
             // A machine with no certificates can still use plain HTTP.
             Ok(builder().build().or_else(|_| builder().tls_certs_only([]).build())?)
         };
-        self.clients[purpose as usize].get_or_init(build).clone()
+        let client = if purpose == Purpose::Writing { &self.writer } else { &self.reader };
+        client.get_or_init(build).clone()
     }
 
     pub(crate) fn store(
@@ -91,9 +100,9 @@ impl Remote {
         Ok(store)
     }
 
-    pub(crate) fn turns(&self, location: &Location) -> Arc<Semaphore> {
+    pub(crate) fn permits(&self, location: &Location) -> Arc<Semaphore> {
         let new = || Arc::new(Semaphore::new(READS_AT_ONCE));
-        Arc::clone(self.turns.lock().entry(location.origin()).or_insert_with(new))
+        Arc::clone(self.permits.lock().entry(location.origin()).or_insert_with(new))
     }
 }
 

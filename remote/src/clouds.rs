@@ -95,13 +95,13 @@ impl Clouds {
     }
 
     fn known<K: FromStr>(&self, prefix: &str) -> impl Iterator<Item = (K, &str)> {
-        let own = self.options.iter().filter(move |(name, _)| name.starts_with(prefix));
-        own.filter_map(|(name, value)| Some((name.parse().ok()?, value.reveal())))
+        let options = self.options.iter().filter(move |(name, _)| name.starts_with(prefix));
+        options.filter_map(|(name, value)| Some((name.parse().ok()?, value.reveal())))
     }
 
     /// Whether requests go unsigned: no set of keys is complete, and instance metadata is off.
     fn is_anonymous<K: FromStr + PartialEq>(&self, prefix: &str, sets: &[&[K]]) -> bool {
-        let has = |key: &K| self.known::<K>(prefix).any(|(own, _)| own == *key);
+        let has = |key: &K| self.known::<K>(prefix).any(|(known, _)| known == *key);
         !self.instance_metadata && !sets.iter().any(|set| set.iter().all(has))
     }
 
@@ -139,7 +139,7 @@ impl Clouds {
                 || ["azure_storage_endpoint", "google_base_url"].contains(&name.as_str());
             let is_word = ["_region", "_key_id", "_token"].iter().any(|end| name.ends_with(end));
             let is_plain = value.reveal().bytes().all(|byte| byte.is_ascii_graphic());
-            let is_web = || Location::parse(value.reveal()).is_ok_and(|own| !own.is_in_bucket());
+            let is_web = || Location::parse(value.reveal()).is_ok_and(|url| !url.is_in_bucket());
             let expected = match () {
                 () if is_address && !(is_plain && is_web()) => "an http:// or https:// URL",
                 () if is_word && !is_plain => "one word of ASCII",

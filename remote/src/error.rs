@@ -64,7 +64,7 @@ impl RemoteError {
     }
 
     /// Whether a retry may succeed.
-    pub(crate) fn may_pass(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::TimedOut | Self::Connection(_))
             || self.has_status(&[408, 429, 500, 502, 503, 504])
     }

@@ -22,7 +22,8 @@ impl Location {
         };
         let location = Self(Url::parse(text).map_err(|error| invalid(&error))?);
         let url = &location.0;
-        let is_bucket_character = |own: char| own.is_ascii_alphanumeric() || "._-".contains(own);
+        let is_bucket_character =
+            |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
         let is_plain = url.authority().starts_with(|first: char| first.is_ascii_alphanumeric())
             && url.authority().chars().all(is_bucket_character)
             && url.query().or(url.fragment()).is_none();
@@ -49,7 +50,7 @@ impl Location {
 
     /// The host or bucket, and then the decoded segments of the path.
     pub fn names(&self) -> Vec<String> {
-        let decoded = self.segments().map(|own| String::from_utf8_lossy(&own).into_owned());
+        let decoded = self.segments().map(|segment| String::from_utf8_lossy(&segment).into_owned());
         std::iter::once(self.host().to_owned()).chain(decoded).collect()
     }
 
@@ -101,8 +102,9 @@ impl Location {
     }
 
     fn is_within(&self, prefix: &Self) -> bool {
-        let mut own = self.segments();
-        self.origin() == prefix.origin() && prefix.segments().all(|due| own.next() == Some(due))
+        let mut segments = self.segments();
+        self.origin() == prefix.origin()
+            && prefix.segments().all(|expected| segments.next() == Some(expected))
     }
 }
 
@@ -156,7 +158,8 @@ mod tests {
     #[test]
     fn only_what_lies_below_a_prefix_is_allowed() {
         let prefixes = ["https://example.org/data", "s3://maps/a b/"];
-        let allowed = Allowed::Within(prefixes.map(|own| Location::parse(own).unwrap()).into());
+        let allowed =
+            Allowed::Within(prefixes.map(|prefix| Location::parse(prefix).unwrap()).into());
         let allows = |text| Location::parse(text).is_ok_and(|location| allowed.has(&location));
         for text in [
             "https://example.org/data",

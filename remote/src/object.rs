@@ -23,21 +23,21 @@ const HEAD_BYTES: u64 = 64 << 10;
 const DOWNLOAD_PIECE: u64 = 8 << 20;
 const PIECES_AT_ONCE: usize = 4;
 /// A transfer that is slower than this many bytes per second times out.
-const SLOWEST_RATE: u64 = 32 << 10;
+const MIN_BYTES_PER_SECOND: u64 = 32 << 10;
 
 /// An object's location, and the connections to it.
 #[derive(Debug)]
-struct Route {
+struct Endpoint {
     remote: Arc<Remote>,
     location: Location,
     allowed: Allowed,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 /// A remote file, as it was when it was opened.
 #[derive(Debug)]
 pub struct Object {
-    route: Route,
+    endpoint: Endpoint,
     version: Version,
     has_ranges: bool,
     identity: blake3::Hash,
@@ -46,7 +46,7 @@ pub struct Object {
     checked: Mutex<Instant>,
 }
 
-impl Route {
+impl Endpoint {
     async fn request(&self, part: &Part, if_match: Option<&str>) -> Result<Reply, RemoteError> {
         let Self { remote, location, allowed, .. } = self;
         if location.is_in_bucket() {
@@ -59,7 +59,7 @@ impl Route {
     }
 
     /// Runs `attempt`, retrying with exponential backoff, within a deadline that allows for `len` bytes.
-    async fn persist<T, F: Future<Output = Result<T, RemoteError>>>(
+    async fn with_retries<T, F: Future<Output = Result<T, RemoteError>>>(
         &self,
         len: u64,
         attempt: impl Fn() -> F,
@@ -68,12 +68,12 @@ impl Route {
         // A bucket's client has made its own retries.
         let mut retries = if self.location.is_in_bucket() { 0 } else { policy.max_retries };
         let attempts = async {
-            let _turn = self.turns.acquire().await;
+            let _permit = self.permits.acquire().await;
             let (started, mut pause) = (Instant::now(), policy.backoff.init_backoff);
             loop {
                 match attempt().await {
                     Err(error)
-                        if error.may_pass()
+                        if error.is_transient()
                             && retries > 0
                             && started.elapsed() < policy.retry_timeout => {}
                     outcome => return outcome,
@@ -82,7 +82,7 @@ impl Route {
                 (retries, pause) = (retries - 1, pause * 2);
             }
         };
-        let deadline = self.remote.timeout * 3 + Duration::from_secs(len / SLOWEST_RATE);
+        let deadline = self.remote.timeout * 3 + Duration::from_secs(len / MIN_BYTES_PER_SECOND);
         tokio::time::timeout(deadline, attempts).await.unwrap_or(Err(RemoteError::TimedOut))
     }
 
@@ -108,22 +108,27 @@ impl Object {
         location: Location,
         allowed: Allowed,
     ) -> Result<(Arc<Self>, Bytes), RemoteError> {
-        let route = Route { turns: remote.turns(&location), remote, location, allowed };
+        let endpoint = Endpoint { permits: remote.permits(&location), remote, location, allowed };
         run(async move {
-            let (version, has_ranges, head) = route.persist(HEAD_BYTES, || route.head()).await?;
+            let (version, has_ranges, head) =
+                endpoint.with_retries(HEAD_BYTES, || endpoint.head()).await?;
             let mut hasher = blake3::Hasher::new();
             let validator = version.etag.as_ref().or(version.modified.as_ref());
-            let facts = format!("{:?}", (route.location.url().as_str(), version.size, validator));
-            let identity = hasher.update(facts.as_bytes()).update(&head).finalize();
+            let size = version.size.unwrap_or(u64::MAX).to_le_bytes();
+            // Neither a URL nor a header value can hold a zero byte.
+            for field in [endpoint.location.url().as_str(), validator.map_or("", String::as_str)] {
+                hasher.update(field.as_bytes()).update(&[0]);
+            }
+            let identity = hasher.update(&size).update(&head).finalize();
             let (changed, checked) = (AtomicBool::new(false), Mutex::new(Instant::now()));
-            Ok((Arc::new(Self { route, version, has_ranges, identity, changed, checked }), head))
+            Ok((Arc::new(Self { endpoint, version, has_ranges, identity, changed, checked }), head))
         })
         .await
     }
 
     /// The file's URL.
     pub fn location(&self) -> &Location {
-        &self.route.location
+        &self.endpoint.location
     }
 
     /// The size in bytes; 0 if a server without ranges did not say.
@@ -168,7 +173,7 @@ impl Object {
                     None => Err(RemoteError::IgnoresRange),
                 }
             };
-            self.route.persist(len, attempt).await
+            self.endpoint.with_retries(len, attempt).await
         })
         .await
     }
@@ -186,7 +191,8 @@ impl Object {
             // A URL that is signed for GET is refused for HEAD, and some servers do not support HEAD.
             let is_signed = object.location().url().query().is_some();
             let knows = |error: &RemoteError| !error.has_status(&[400, 401, 403, 405, 501]);
-            if is_signed || object.request(&Part::Headers).await.is_err_and(|own| !knows(&own)) {
+            if is_signed || object.request(&Part::Headers).await.is_err_and(|error| !knows(&error))
+            {
                 object.request(&Part::Range(0..1)).await.ok();
             }
         }))
@@ -238,14 +244,14 @@ impl Object {
                 }
                 Ok(to.set_len(len)?)
             };
-            object.route.persist(object.version.size.unwrap_or(limit), attempt).await
+            object.endpoint.with_retries(object.version.size.unwrap_or(limit), attempt).await
         })
     }
 
     /// Makes a conditional request. The response's version is checked too, as some servers ignore
     /// `If-Match`.
     async fn request(&self, part: &Part) -> Result<Reply, RemoteError> {
-        match self.route.request(part, self.version.strong_etag()).await {
+        match self.endpoint.request(part, self.version.strong_etag()).await {
             Ok(reply) if !reply.version.differs_from(&self.version) => {
                 *self.checked.lock() = Instant::now();
                 Ok(reply)

@@ -76,18 +76,18 @@ impl Reply {
     }
 
     /// The first `max_len` bytes of the body, or all of a shorter one.
-    pub(crate) async fn bytes(&mut self, most: usize) -> Result<Bytes, RemoteError> {
-        let mut bytes = Vec::with_capacity(most);
+    pub(crate) async fn bytes(&mut self, max_len: usize) -> Result<Bytes, RemoteError> {
+        let mut bytes = Vec::with_capacity(max_len);
         // Reading to the body's end lets the connection be reused.
         while let Some(piece) = self.body.try_next().await? {
-            let room = most - bytes.len();
+            let room = max_len - bytes.len();
             bytes.extend_from_slice(&piece[..piece.len().min(room)]);
             if piece.len() > room {
                 break;
             }
         }
         match &self.range {
-            Some(range) if (bytes.len() as u64) < (range.end - range.start).min(most as u64) => {
+            Some(range) if (bytes.len() as u64) < (range.end - range.start).min(max_len as u64) => {
                 Err(RemoteError::Connection("the answer was cut short".into()))
             }
             _ => Ok(bytes.into()),

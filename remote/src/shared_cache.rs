@@ -17,11 +17,11 @@ use crate::{RemoteError, block_on, runtime, spawn};
 /// Keys include the version, since another release may render other pixels.
 const KEY_PREFIX: &str = concat!("tilery:", env!("CARGO_PKG_VERSION"), ":");
 /// How long a tile waits for the cache.
-const PATIENCE: Duration = Duration::from_millis(100);
+const READ_TIMEOUT: Duration = Duration::from_millis(100);
 /// After this many timeouts in a row, the cache is bypassed until it answers quickly again.
 const MAX_LATE: u32 = 3;
 /// The timeout for connecting and for writing, which no tile waits on.
-const LONG_PATIENCE: Duration = Duration::from_secs(2);
+const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 const MAX_ENTRY: usize = 4 << 20;
 /// Writes beyond this many unanswered bytes are dropped.
@@ -72,7 +72,7 @@ impl SharedCache {
         let get = async move {
             let mut command = redis::cmd("GET");
             let asking = command.arg(name(key)).query_async::<Option<Vec<u8>>>(&mut connection);
-            let Ok(answer) = timeout(PATIENCE, asking).await else {
+            let Ok(answer) = timeout(READ_TIMEOUT, asking).await else {
                 if cache.late.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_LATE {
                     cache.disconnect("it answers too slowly");
                 }
@@ -97,7 +97,7 @@ impl SharedCache {
             let mut command = redis::cmd("SET");
             let entry = [&checksum(key, &value)[..], &value].concat();
             command.arg(name(key)).arg(entry).arg("EX").arg(cache.seconds);
-            match timeout(LONG_PATIENCE, command.exec_async(&mut connection)).await {
+            match timeout(BACKGROUND_TIMEOUT, command.exec_async(&mut connection)).await {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => cache.failed(&error),
                 Err(_) => cache.disconnect("it answers too slowly"),
@@ -111,9 +111,9 @@ impl SharedCache {
             AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let connecting = self.client.get_multiplexed_async_connection_with_config(&config);
         let connected =
-            timeout(LONG_PATIENCE, connecting).await.map_err(|_| "it does not answer")?;
+            timeout(BACKGROUND_TIMEOUT, connecting).await.map_err(|_| "it does not answer")?;
         let mut connection = connected.map_err(|error| describe(&error))?;
-        let answer = timeout(PATIENCE, redis::cmd("PING").exec_async(&mut connection)).await;
+        let answer = timeout(READ_TIMEOUT, redis::cmd("PING").exec_async(&mut connection)).await;
         answer.map_err(|_| "it answers too slowly")?.map_err(|error| describe(&error))?;
         self.late.store(0, Ordering::Relaxed);
         *self.connection.write() = Some(connection);

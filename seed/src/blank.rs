@@ -12,8 +12,8 @@ const STREAM: usize = 41;
 const SMALL_SHARE: usize = 16;
 const HEADER_BYTES: usize = 4096;
 
-pub(crate) fn is_blank_picture(picture: &RasterBuffer) -> bool {
-    picture.alpha().iter().all(|&alpha| alpha == 0)
+pub(crate) fn is_blank_buffer(buffer: &RasterBuffer) -> bool {
+    buffer.alpha().iter().all(|&alpha| alpha == 0)
 }
 
 /// Whether a file is small enough to be blank.
@@ -23,7 +23,8 @@ pub(crate) fn may_be_blank(file: &[u8], sample_bytes: usize) -> bool {
 
 /// Both back ends make hidden pixels black, so a blank PNG's rows are zeros under any filter.
 pub(crate) fn is_blank_png(file: &[u8]) -> bool {
-    let number = |at: usize| u32::from_be_bytes(std::array::from_fn(|own| file[at + own])) as usize;
+    let number =
+        |at: usize| u32::from_be_bytes(std::array::from_fn(|byte| file[at + byte])) as usize;
     let channels = match file.get(..STREAM).map(|header| header[COLOUR_TYPE]) {
         Some(4) => 2,
         Some(6) => 4,
@@ -34,7 +35,8 @@ pub(crate) fn is_blank_png(file: &[u8]) -> bool {
         let mut rows = flate2::bufread::ZlibDecoder::new(&file[STREAM..]);
         let mut row = vec![0; 1 + row_bytes];
         (0..height).all(|_| {
-            rows.read_exact(&mut row).is_ok() && row[1..].iter().fold(0, |all, own| all | own) == 0
+            rows.read_exact(&mut row).is_ok()
+                && row[1..].iter().fold(0, |all, byte| all | byte) == 0
         })
     }
 }

@@ -8,10 +8,10 @@ use tilery_config::{BackendChoice, Settings, without_secrets};
 use tilery_decode::DecodePolicy;
 use tilery_engine::{Engine, Error, Layer, LayerOptions, Scheduler};
 
-use crate::destination::{Destination, Found};
+use crate::destination::{Destination, OutputState};
 use crate::estimate::Estimate;
 use crate::request::SeedRequest;
-use crate::workers::{RenderContext, Starting};
+use crate::workers::{RenderContext, SharedScheduler};
 use crate::{Progress, Seeding};
 
 /// More tiles than any store holds, and few enough to count.
@@ -24,7 +24,7 @@ const PASSING_SHARE: usize = 8;
 pub struct Seeder {
     /// Plans tiles, and renders them on the CPU.
     engine: Arc<Engine>,
-    means: RenderContext,
+    context: RenderContext,
     settings: Settings,
 }
 
@@ -35,23 +35,23 @@ impl Seeder {
         let passing = if may_have_gpu { settings.block_cache / PASSING_SHARE } else { 0 };
         let (backend, block_cache) = (BackendChoice::Cpu, settings.block_cache - passing);
         let engine = Engine::for_command(&Settings { backend, block_cache, ..settings.clone() })?;
-        let device = Starting::default();
+        let device = SharedScheduler::default();
         if may_have_gpu {
-            let own = Settings { block_cache: passing, ..settings.clone() };
-            let (device, metrics) = (Arc::clone(&device), Arc::clone(&engine.metrics()));
+            let gpu_settings = Settings { block_cache: passing, ..settings.clone() };
+            let (device, metrics) = (Arc::clone(&device), Arc::clone(engine.metrics()));
             std::thread::Builder::new().name("gpu-start".into()).spawn(move || {
                 let started = std::time::Instant::now();
-                device.get_or_init(|| Scheduler::start(&own, &metrics).map(Arc::new));
+                device.get_or_init(|| Scheduler::start(&gpu_settings, &metrics).map(Arc::new));
                 tracing::debug!(seconds = started.elapsed().as_secs_f32(), "back end started");
             })?;
         }
-        let means = RenderContext {
+        let context = RenderContext {
             device,
             waits_for_gpu: settings.backend == BackendChoice::Gpu,
             decoding: DecodePolicy::new(settings),
             is_job: false,
         };
-        Ok(Self { engine, means, settings: settings.clone() })
+        Ok(Self { engine, context, settings: settings.clone() })
     }
 
     /// Opens a file, a folder of rasters, a stored layer, or a comma-separated list of those.
@@ -68,49 +68,49 @@ impl Seeder {
     pub fn estimate(
         &self,
         layer: &Layer,
-        order: &SeedRequest,
+        request: &SeedRequest,
         out: &Path,
     ) -> Result<Estimate, Error> {
         let scratch = tempfile::tempdir()?;
         layer.derive_in(scratch.path());
-        self.prepare(layer, order, out)?.estimate()
+        self.prepare(layer, request, out)?.estimate()
     }
 
     /// Writes the tiles that `out` lacks. `watch` is called with the progress.
     pub fn write(
         &self,
         layer: &Layer,
-        order: &SeedRequest,
+        request: &SeedRequest,
         out: &Path,
         mut watch: impl FnMut(&Progress),
     ) -> Result<Progress, Error> {
-        let destination = Destination::new(out, order.shard, &self.settings)?;
+        let destination = Destination::new(out, request.shard, &self.settings)?;
         let at_out = |error: Error| match error {
             Error::DiskFull(_) => error,
             other => other.behind(without_secrets(&out.to_string_lossy())),
         };
-        let output =
-            Output::claim(&destination.local, order.shard).map_err(|own| at_out(own.into()))?;
+        let output = Output::claim(&destination.local, request.shard)
+            .map_err(|error| at_out(error.into()))?;
         layer.derive_in(&output.scratch()?);
-        let seeding = self.prepare(layer, order, out)?;
+        let seeding = self.prepare(layer, request, out)?;
         let progress =
             match destination.open(&output, &seeding.about, &seeding.run).map_err(at_out)? {
-                Found::Complete(stored) => seeding.found_complete(stored),
-                Found::Unfinished(writer) => {
-                    let progress = seeding.run(&*writer, &self.means, |progress| {
+                OutputState::Complete(stored) => seeding.found_complete(stored),
+                OutputState::Unfinished(writer) => {
+                    let progress = seeding.run(&*writer, &self.context, |progress| {
                         watch(progress);
                         true
                     })?;
                     let decoded = self.engine.metrics().blocks_decoded();
                     tracing::debug!(blocks_decoded = decoded, "every tile is made");
-                    output.finish(writer).map_err(|own| at_out(own.into()))?;
+                    output.finish(writer).map_err(|error| at_out(error.into()))?;
                     progress
                 }
             };
         destination.publish().map_err(at_out).map(|()| progress)
     }
 
-    fn prepare(&self, layer: &Layer, order: &SeedRequest, out: &Path) -> Result<Seeding, Error> {
-        Seeding::new(&self.engine, layer, order, (Some(Container::of_name(out)), MAX_TILES))
+    fn prepare(&self, layer: &Layer, request: &SeedRequest, out: &Path) -> Result<Seeding, Error> {
+        Seeding::new(&self.engine, layer, request, (Some(Container::of_name(out)), MAX_TILES))
     }
 }

@@ -10,7 +10,7 @@ use tilery_geo::{Bounds, Crs, TileGrid};
 use tilery_rasterize::Method;
 use tilery_vector::{GeometryType, MvtTile, PathKind, Shapes, project};
 
-use crate::prepared_geometry::{PreparedGeometry, Share};
+use crate::prepared_geometry::{Overlap, PreparedGeometry};
 
 /// Extra margin in pixels, for rounding and for simplified outlines.
 const SLACK: f64 = 1.0;
@@ -35,18 +35,18 @@ pub(crate) enum Coverage {
 
 impl Coverage {
     /// How much of `bounds` the coverage fills, where pixels are `pixel` CRS units wide.
-    pub(crate) fn share(&self, bounds: &Bounds, pixel: f64) -> Share {
+    pub(crate) fn overlap(&self, bounds: &Bounds, pixel: f64) -> Overlap {
         match self {
-            Self::Everywhere => Share::All,
-            Self::Near(silhouette, pixels, units) => {
+            Self::Everywhere => Overlap::All,
+            Self::Near(geometry, pixels, units) => {
                 let margin = pixels * pixel + units;
-                silhouette.share(&bounds.padded(margin, margin))
+                geometry.overlap(&bounds.padded(margin, margin))
             }
             Self::Union(parts) => {
-                parts.iter().map(|own| own.share(bounds, pixel)).max().unwrap_or(Share::None)
+                parts.iter().map(|part| part.overlap(bounds, pixel)).max().unwrap_or(Overlap::None)
             }
             Self::Intersection(parts) => {
-                parts.iter().map(|own| own.share(bounds, pixel)).min().unwrap_or(Share::All)
+                parts.iter().map(|part| part.overlap(bounds, pixel)).min().unwrap_or(Overlap::All)
             }
         }
     }
@@ -64,7 +64,7 @@ impl Coverage {
     fn extent(&self) -> Option<Bounds> {
         match self {
             Self::Everywhere => None,
-            Self::Near(silhouette, ..) => silhouette.extent(),
+            Self::Near(geometry, ..) => geometry.extent(),
             Self::Union(parts) | Self::Intersection(parts) => {
                 parts.iter().filter_map(Self::extent).reduce(|a, b| a.union(&b))
             }
@@ -90,7 +90,7 @@ fn polygons(boxes: impl IntoIterator<Item = Bounds>, steps: u32) -> Arc<Shapes> 
 }
 
 /// A bounding box in degrees as a polygon.
-pub(crate) fn box_polygon(degrees: Bounds) -> Arc<Shapes> {
+pub(crate) fn bounds_polygon(degrees: Bounds) -> Arc<Shapes> {
     polygons([degrees], SIDE_POINTS)
 }
 
@@ -106,7 +106,7 @@ impl CoverageBuilder<'_> {
     /// Where a style may draw something.
     pub(crate) async fn of_style(&self, style: &TileStyle) -> Result<Coverage, Error> {
         let layers = match style {
-            TileStyle::Image(style, _) => return self.reach(style).await,
+            TileStyle::Image(style, _) => return self.of_image(style).await,
             TileStyle::Features(style) => &style.layers,
         };
         let tile_side = self.grid.tile_size(0).map_or(0, |size| size.0.max(size.1));
@@ -118,7 +118,7 @@ impl CoverageBuilder<'_> {
         Ok(Coverage::Union(parts))
     }
 
-    async fn reach(&self, compiled: &CompiledStyle) -> Result<Coverage, Error> {
+    async fn of_image(&self, compiled: &CompiledStyle) -> Result<Coverage, Error> {
         Ok(match &compiled.source {
             RenderSource::Warp(rasters, values) => {
                 let mut parts = vec![self.of_rasters(rasters)];
@@ -137,7 +137,7 @@ impl CoverageBuilder<'_> {
             RenderSource::Stack(styles) => {
                 let mut parts = Vec::new();
                 for (_, compiled) in styles {
-                    parts.push(Box::pin(self.reach(compiled)).await?);
+                    parts.push(Box::pin(self.of_image(compiled)).await?);
                 }
                 Coverage::Union(parts)
             }
@@ -145,32 +145,30 @@ impl CoverageBuilder<'_> {
     }
 
     fn of_rasters(&self, rasters: &RasterSource) -> Coverage {
-        let whole = self.grid.bounds();
+        let extent = self.grid.bounds();
         // A footprint's sides may be infinite.
-        let finite = whole.padded(2.0 * (whole.east - whole.west), whole.north - whole.south);
+        let finite = extent.padded(2.0 * (extent.east - extent.west), extent.north - extent.south);
         let views = rasters.views(self.grid.crs());
-        let boxes = views.footprints.iter().filter_map(|(own, _)| own.intersection(&finite));
+        let boxes =
+            views.footprints.iter().filter_map(|(footprint, _)| footprint.intersection(&finite));
         Coverage::near(polygons(boxes, 1), self.grid, SLACK)
     }
 
     async fn of_vectors(
         &self,
-        own: &Arc<VectorSource>,
+        vectors: &Arc<VectorSource>,
         pixels: f64,
         drift: (f64, f64),
     ) -> Result<Coverage, Error> {
         let (crs, features) = (self.grid.crs(), self.engine.services().planner.features());
-        let shapes = Arc::clone(features.geometry(own, crs, None).await?.shapes(0.0));
+        let shapes = Arc::clone(features.geometry(vectors, crs, None).await?.shapes(0.0));
         let edges = (0..shapes.path_kinds().len())
             .filter(|&path| drift != EXACT && shapes.path_kinds()[path] != PathKind::Points)
             .flat_map(|path| shapes.points()[shapes.point_range(path)].windows(2));
         let lengths = edges.map(|edge| (edge[1][0] - edge[0][0]).hypot(edge[1][1] - edge[0][1]));
         let units = drift.0 * lengths.fold(0.0, f64::max) + drift.1 * crs.degree();
-        Ok(Coverage::Near(
-            Box::new(PreparedGeometry::new(shapes, crs.period())),
-            pixels + SLACK,
-            units,
-        ))
+        let geometry = Box::new(PreparedGeometry::new(shapes, crs.period()));
+        Ok(Coverage::Near(geometry, pixels + SLACK, units))
     }
 
     async fn of_features(
@@ -180,22 +178,21 @@ impl CoverageBuilder<'_> {
     ) -> Result<Coverage, Error> {
         let (Footprint { layers, is_intersection, is_cut }, mut parts) =
             (source.footprint(), Vec::new());
+        let drift = if is_cut { PIECE_DRIFT } else { EXACT };
         for layer in layers {
-            parts.push(
-                self.of_vectors(layer, pixels, if is_cut { PIECE_DRIFT } else { EXACT }).await?,
-            );
+            parts.push(self.of_vectors(layer, pixels, drift).await?);
         }
         Ok(if is_intersection { Coverage::Intersection(parts) } else { Coverage::Union(parts) })
     }
 
     /// A burn with `fill` draws everywhere, so without an area it is limited to the features' bounds.
-    fn filled(&self, reach: Coverage, method: &Method) -> Coverage {
+    fn filled(&self, coverage: Coverage, method: &Method) -> Coverage {
         match method {
             Method::Burn(burn) if burn.fill.is_some() && self.has_area => Coverage::Everywhere,
             Method::Burn(burn) if burn.fill.is_some() => {
-                Coverage::near(polygons(reach.extent(), 1), self.grid, SLACK)
+                Coverage::near(polygons(coverage.extent(), 1), self.grid, SLACK)
             }
-            _ => reach,
+            _ => coverage,
         }
     }
 }

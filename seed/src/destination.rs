@@ -22,13 +22,13 @@ pub(crate) struct Destination {
 
 /// A sidecar of an archive in object storage, which identifies its run without reading it.
 #[derive(Deserialize, Serialize)]
-struct Label {
+struct Sidecar {
     run: Run,
     size: u64,
 }
 
 /// The state in which a run finds its destination.
-pub(crate) enum Found {
+pub(crate) enum OutputState {
     Unfinished(Box<dyn Writer>),
     /// The output is complete, with this many tiles.
     Complete(u64),
@@ -42,7 +42,8 @@ impl Destination {
         let (container, location) = (Container::of_name(out), Location::parse(url)?);
         let names = location.names();
         let name = names.last().filter(|_| container != Container::Folder && names.len() > 1);
-        let prefix = name.and(url.trim_end_matches('/').rsplit_once('/')).map_or(url, |own| own.0);
+        let prefix =
+            name.and(url.trim_end_matches('/').rsplit_once('/')).map_or(url, |split| split.0);
         let bucket = Bucket::open(prefix, settings)?;
         let key = blake3::hash(format!("{location} {}", shard.index).as_bytes()).to_hex();
         let extension = name.map_or("tiles", |_| container.name());
@@ -54,12 +55,17 @@ impl Destination {
         matches!(self.remote, Some((_, None)))
     }
 
-    pub(crate) fn open(&self, output: &Output, about: &About, run: &Run) -> Result<Found, Error> {
+    pub(crate) fn open(
+        &self,
+        output: &Output,
+        about: &About,
+        run: &Run,
+    ) -> Result<OutputState, Error> {
         if let Some((bucket, None)) = &self.remote {
-            let writer = PrefixWriter::open(bucket.clone(), about.format, run)?;
-            return Ok(Found::Unfinished(Box::new(writer)));
+            let writer = PrefixWriter::open(bucket.clone(), about.format.extension(), run)?;
+            return Ok(OutputState::Unfinished(Box::new(writer)));
         } else if let Some(stored) = self.published(run)? {
-            return Ok(Found::Complete(stored));
+            return Ok(OutputState::Complete(stored));
         }
         let writer = output.writer(about, run).map_err(|error| match (error, &self.remote) {
             (ArchiveError::Refused(cause), Some(_)) => {
@@ -69,8 +75,8 @@ impl Destination {
             (other, _) => other.into(),
         });
         match writer? {
-            Some(writer) => Ok(Found::Unfinished(writer)),
-            None => Ok(Found::Complete(Archive::open(&self.local)?.stored())),
+            Some(writer) => Ok(OutputState::Unfinished(writer)),
+            None => Ok(OutputState::Complete(Archive::open(&self.local)?.stored())),
         }
     }
 
@@ -80,10 +86,10 @@ impl Destination {
             Some((bucket, Some(name))) if self.local.exists() => {
                 let run = Archive::open(&self.local)?.about().run.clone();
                 let run =
-                    run.ok_or_else(|| ArchiveError::foreign("there is an archive already"))?;
+                    run.ok_or_else(|| ArchiveError::occupied("there is an archive already"))?;
                 if self.published(&run)?.is_none() {
-                    let label = Label { run, size: self.local.metadata()?.len() };
-                    bucket.put(&label_of(name), serde_json::json!(label).to_string())?;
+                    let sidecar = Sidecar { run, size: self.local.metadata()?.len() };
+                    bucket.put(&sidecar_key(name), serde_json::json!(sidecar).to_string())?;
                     bucket.upload(name, &self.local)?;
                 }
                 Ok(fs::remove_file(&self.local)?)
@@ -96,12 +102,13 @@ impl Destination {
     fn published(&self, run: &Run) -> Result<Option<u64>, Error> {
         let Some((bucket, Some(name))) = &self.remote else { return Ok(None) };
         let Some(size) = bucket.size(name)? else { return Ok(None) };
-        let label =
-            bucket.get(&label_of(name))?.and_then(|json| serde_json::from_slice(&json).ok());
-        let label = label.filter(|label: &Label| label.size == size);
-        let label = label.ok_or_else(|| ArchiveError::foreign("there is an object already"))?;
-        run.check_continues(&label.run)?;
-        Ok(Some(label.run.stored))
+        let sidecar =
+            bucket.get(&sidecar_key(name))?.and_then(|json| serde_json::from_slice(&json).ok());
+        let sidecar = sidecar.filter(|sidecar: &Sidecar| sidecar.size == size);
+        let sidecar =
+            sidecar.ok_or_else(|| ArchiveError::occupied("there is an object already"))?;
+        run.check_continues(&sidecar.run)?;
+        Ok(Some(sidecar.run.stored))
     }
 }
 
@@ -114,7 +121,7 @@ impl Drop for Destination {
     }
 }
 
-fn label_of(name: &str) -> String {
+fn sidecar_key(name: &str) -> String {
     format!(".tilery/{name}.json")
 }
 

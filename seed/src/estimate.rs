@@ -34,14 +34,14 @@ impl Seeding {
         let (runtime, mut zooms) = (runtime()?, Vec::new());
         for (zoom, &tiles) in self.walk.zooms.clone().zip(&self.counts) {
             let (samples, mut bytes) = (self.samples(zoom, tiles), 0);
-            for &place in &samples {
-                let make = async { self.make(place, self.plan(place).await?, None).await };
+            for &coord in &samples {
+                let make = async { self.make(coord, self.plan(coord).await?, None).await };
                 bytes += runtime.block_on(make)?.0.map_or(0, |file| file.len());
             }
             let bytes = (bytes as f64 / samples.len() as f64 * tiles as f64) as u64;
             zooms.push(ZoomEstimate { zoom, tiles, bytes });
         }
-        let bytes = zooms.iter().map(|own| own.bytes as f64).sum::<f64>();
+        let bytes = zooms.iter().map(|zoom| zoom.bytes as f64).sum::<f64>();
         let share = self.total() as f64 / self.counts.iter().sum::<u64>() as f64;
         Ok(Estimate { zooms, tiles: self.total(), bytes: (bytes * share) as u64 })
     }
@@ -49,16 +49,17 @@ impl Seeding {
     /// Sample tiles, evenly spread along the Hilbert curve of a zoom that has `tiles`.
     fn samples(&self, zoom: u8, tiles: u64) -> Vec<TileCoord> {
         let count = tiles.min(SAMPLES_PER_ZOOM);
-        let numbers = (0..count)
-            .map(|own| own * (tiles / count) + (own * (tiles % count) + tiles / 2) / count);
-        let (mut numbers, mut places, mut passed) = (numbers.peekable(), Vec::new(), 0);
-        for stretch in self.walk.stretches(zoom) {
-            let end = passed + stretch.end - stretch.start;
+        let numbers = (0..count).map(|sample| {
+            sample * (tiles / count) + (sample * (tiles % count) + tiles / 2) / count
+        });
+        let (mut numbers, mut coords, mut passed) = (numbers.peekable(), Vec::new(), 0);
+        for range in self.walk.ranges(zoom) {
+            let end = passed + range.end - range.start;
             while let Some(number) = numbers.next_if(|&number| number < end) {
-                places.push(self.walk.place(zoom, stretch.start + number - passed));
+                coords.push(self.walk.coord(zoom, range.start + number - passed));
             }
             passed = end;
         }
-        places
+        coords
     }
 }

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde_json::{Value, json};
-use tilery_archive::{About, Container, Run};
+use tilery_archive::{About, Container, Run, TileFormat};
 use tilery_engine::{
     CacheKey, Engine, Error, Format, Layer, TileStyle, TilesetMetadata, VectorLayer,
 };
@@ -80,7 +80,7 @@ pub(crate) struct Seeding {
     /// The number of tiles at each zoom, over all shards.
     counts: Vec<u64>,
     /// This shard's tiles, by their sequence numbers in the walk.
-    own: Range<u64>,
+    shard_tiles: Range<u64>,
     pub(crate) about: About,
     pub(crate) run: Run,
 }
@@ -90,29 +90,36 @@ impl Seeding {
     pub(crate) fn new(
         engine: &Arc<Engine>,
         layer: &Layer,
-        order: &SeedRequest,
+        request: &SeedRequest,
         (container, limit): (Option<Container>, u64),
     ) -> Result<Self, Error> {
-        let ((format, extension), query, area) = (order.format()?, order.query()?, order.area()?);
-        let (grid, runtime) =
-            (order.grid.as_ref().map_or(Ok(&engine.grids()[0]), |id| engine.grid(id))?, runtime()?);
-        if container.is_some_and(|own| own != Container::Folder)
+        let ((format, extension), query, area) =
+            (request.format()?, request.query()?, request.area()?);
+        let (grid, runtime) = (
+            request.grid.as_ref().map_or(Ok(&engine.grids()[0]), |id| engine.grid(id))?,
+            runtime()?,
+        );
+        if container.is_some_and(|container| container != Container::Folder)
             && grid.id() != TileGrid::standard()[0].id()
         {
             let cause = "MBTiles and PMTiles hold only WebMercatorQuad; write others to a folder";
             return Err(Error::parameter("grid", cause));
         }
         let tileset = layer.tileset(query)?;
-        let zooms = order.zooms(&tileset, grid)?;
+        let zooms = request.zooms(&tileset, grid)?;
         let style = runtime.block_on(layer.tile_style(engine.services(), format, query))?;
-        let surveyor = CoverageBuilder { engine, grid, has_area: area.is_some() };
-        let mut parts = vec![runtime.block_on(surveyor.of_style(&style))?];
+        let builder = CoverageBuilder { engine, grid, has_area: area.is_some() };
+        let mut parts = vec![runtime.block_on(builder.of_style(&style))?];
         parts.extend(area.as_ref().map(|(shapes, crs)| Coverage::of_area(shapes, crs, grid)));
-        let batch_order = batch_order(&style, grid, order.scale);
-        let walk =
-            Walk { grid: grid.clone(), zooms, reach: Coverage::Intersection(parts), batch_order };
+        let batch_order = batch_order(&style, grid, request.scale);
+        let walk = Walk {
+            grid: grid.clone(),
+            zooms,
+            coverage: Coverage::Intersection(parts),
+            batch_order,
+        };
         let counts = count(&walk, limit)?;
-        let (total, shard) = (counts.iter().sum::<u64>(), order.shard);
+        let (total, shard) = (counts.iter().sum::<u64>(), request.shard);
         let start = |index: u32| {
             (u128::from(total) * u128::from(index)).div_ceil(shard.count.into()) as u64
         };
@@ -123,7 +130,7 @@ impl Seeding {
             ("source", short(layer.source.fingerprint())),
             ("source or style", short(*style.identity())),
             ("format", extension.into()),
-            ("scale", order.scale.to_string()),
+            ("scale", request.scale.to_string()),
             ("grid", format!("{} {}", grid.id(), short(levels))),
             ("zoom", format!("{first}-{last}")),
             ("area", area.as_ref().map_or("all".into(), |(shapes, _)| short(identify(shapes)))),
@@ -134,13 +141,16 @@ impl Seeding {
         Ok(Self {
             engine: Arc::clone(engine),
             style,
-            scale: order.scale,
+            scale: request.scale,
             is_for_cache: container.is_none(),
             is_remote: !layer.source.watches().is_empty(),
             walk,
             counts,
-            own: start(shard.index)..start(shard.index + 1),
-            about: About { encoding, ..about(tileset, extension, [first, last], area.as_ref()) },
+            shard_tiles: start(shard.index)..start(shard.index + 1),
+            about: About {
+                encoding,
+                ..about(tileset, TileFormat::of_name(extension), [first, last], area.as_ref())
+            },
             run: Run { parameters, shard, stored: 0 },
         })
     }
@@ -152,7 +162,7 @@ impl Seeding {
 
     /// How many tiles this shard visits.
     pub(crate) fn total(&self) -> u64 {
-        self.own.end - self.own.start
+        self.shard_tiles.end - self.shard_tiles.start
     }
 }
 
@@ -163,9 +173,10 @@ pub(crate) fn runtime() -> Result<tokio::runtime::Runtime, Error> {
 
 fn count(walk: &Walk, limit: u64) -> Result<Vec<u64>, Error> {
     let count = |z| {
-        let add =
-            |sum: u64, own: Range<u64>| Some(sum + own.end - own.start).filter(|&sum| sum <= limit);
-        walk.stretches(z).try_fold(0, add)
+        let add = |sum: u64, range: Range<u64>| {
+            Some(sum + range.end - range.start).filter(|&sum| sum <= limit)
+        };
+        walk.ranges(z).try_fold(0, add)
     };
     let counts: Option<Vec<_>> = walk.zooms.clone().into_par_iter().map(count).collect();
     counts.filter(|counts| counts.iter().sum::<u64>() <= limit).ok_or_else(|| {
@@ -203,15 +214,16 @@ fn short(hash: blake3::Hash) -> String {
 
 fn about(
     tileset: TilesetMetadata,
-    format: &'static str,
+    format: TileFormat,
     zooms: [u8; 2],
     area: Option<&(Arc<Shapes>, Crs)>,
 ) -> About {
     let [west, south, east, north] = tileset.bounds;
-    let asked = area.and_then(|(shapes, crs)| degree_bounds(&project(shapes, crs, &Crs::wgs84())));
-    let within = asked.map(|own| {
-        let (from, to) = if own.west <= own.east { (own.west, own.east) } else { (west, east) };
-        [west.max(from), south.max(own.south), east.min(to), north.min(own.north)]
+    let area_bounds =
+        area.and_then(|(shapes, crs)| degree_bounds(&project(shapes, crs, &Crs::wgs84())));
+    let within = area_bounds.map(|area| {
+        let (from, to) = if area.west <= area.east { (area.west, area.east) } else { (west, east) };
+        [west.max(from), south.max(area.south), east.min(to), north.min(area.north)]
     });
     let described = |layer: &VectorLayer| {
         let fields = layer.fields.iter().map(|(name, kind)| {
@@ -226,12 +238,14 @@ fn about(
         json!({"id": layer.id, "fields": fields, "minzoom": zooms[0], "maxzoom": zooms[1]})
     };
     About {
-        vector_layers: (format == "mvt")
+        vector_layers: (format == TileFormat::Mvt)
             .then(|| tileset.vector_layers.iter().map(described).collect::<Value>()),
         name: Some(tileset.title),
         attribution: tileset.attribution,
         format,
-        bounds: within.filter(|own| own[0] < own[2] && own[1] < own[3]).unwrap_or(tileset.bounds),
+        bounds: within
+            .filter(|sides| sides[0] < sides[2] && sides[1] < sides[3])
+            .unwrap_or(tileset.bounds),
         zooms,
         encoding: None,
         run: None,

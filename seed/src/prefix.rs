@@ -11,7 +11,7 @@ use tilery_remote::{Bucket, RemoteError};
 
 const RUN: &str = ".tilery/run.json";
 /// Each checkpoint writes an object, so they are at least this far apart.
-const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(2);
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A batch's number, and each of its tiles' zoom, column, row and length.
 type Record = (u64, Vec<[u32; 4]>);
@@ -31,12 +31,12 @@ impl PrefixWriter {
     pub(crate) fn open(bucket: Bucket, extension: &'static str, run: &Run) -> Result<Self, Error> {
         if bucket.get(RUN)?.is_none() {
             let is_tile =
-                |key: &str| key.split_once('/').is_some_and(|own| own.0.parse::<u8>().is_ok());
+                |key: &str| key.split_once('/').is_some_and(|split| split.0.parse::<u8>().is_ok());
             let has_tiles = bucket.list("")?.iter().any(|object| is_tile(&object.key));
             // A shard records its run before it writes a tile, and one may have started meanwhile.
             match bucket.get(RUN)? {
                 None if has_tiles => {
-                    return Err(ArchiveError::foreign("it holds numbered folders").into());
+                    return Err(ArchiveError::occupied("it holds numbered folders").into());
                 }
                 None => bucket.put(RUN, run.shared_json())?,
                 Some(_) => {}
@@ -44,7 +44,7 @@ impl PrefixWriter {
         }
         run.check_joins(&bucket.get(RUN)?.unwrap_or_default())?;
         let journal = format!(".tilery/{}-of-{}", run.shard.index, run.shard.count);
-        let earlier = whole_batches(&bucket, &journal, extension)?;
+        let earlier = intact_batches(&bucket, &journal, extension)?;
         let pending = Mutex::new((Vec::new(), Instant::now()));
         Ok(Self { bucket, extension, journal, earlier, pending })
     }
@@ -58,7 +58,9 @@ impl PrefixWriter {
         drop(pending);
         let json = serde_json::json!(records).to_string();
         let name = &blake3::hash(json.as_bytes()).to_hex()[..32];
-        self.bucket.put(&format!("{}/{name}.json", self.journal), json).map_err(|own| failed(&own))
+        self.bucket
+            .put(&format!("{}/{name}.json", self.journal), json)
+            .map_err(|error| failed(&error))
     }
 }
 
@@ -74,13 +76,13 @@ impl Writer for PrefixWriter {
         let object = |(TileCoord { z, x, y }, file): Tile| {
             (format!("{z}/{x}/{y}.{}", self.extension), Bytes::from(file))
         };
-        self.bucket.put_all(tiles.into_iter().map(object)).map_err(|own| failed(&own))?;
+        self.bucket.put_all(tiles.into_iter().map(object)).map_err(|error| failed(&error))?;
         self.pending.lock().0.push(record);
         Ok(())
     }
 
     fn checkpoint(&self) -> Result<(), ArchiveError> {
-        self.save(BETWEEN_CHECKPOINTS)
+        self.save(CHECKPOINT_INTERVAL)
     }
 
     fn finish(&self) -> Result<(), ArchiveError> {
@@ -89,7 +91,7 @@ impl Writer for PrefixWriter {
 }
 
 /// The recorded batches whose tiles all still exist, with the number of tiles in each.
-fn whole_batches(
+fn intact_batches(
     bucket: &Bucket,
     journal: &str,
     extension: &str,
@@ -105,10 +107,11 @@ fn whole_batches(
         }
     }
     for ((z, x), tiles) in columns {
-        let found = bucket.list(&format!("{z}/{x}"))?;
-        let found: HashSet<_> = found.into_iter().map(|object| (object.key, object.size)).collect();
+        let objects = bucket.list(&format!("{z}/{x}"))?;
+        let objects: HashSet<_> =
+            objects.into_iter().map(|object| (object.key, object.size)).collect();
         for (batch, y, len) in tiles {
-            if !found.contains(&(format!("{z}/{x}/{y}.{extension}"), len.into())) {
+            if !objects.contains(&(format!("{z}/{x}/{y}.{extension}"), len.into())) {
                 batches.remove(&batch);
             }
         }

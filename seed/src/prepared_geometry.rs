@@ -18,7 +18,7 @@ const NOWHERE: Bounds = Bounds { west: f64::MAX, south: f64::MAX, east: f64::MIN
 
 /// How much of a bounding box something covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Share {
+pub(crate) enum Overlap {
     None,
     Part,
     All,
@@ -43,9 +43,9 @@ struct Node {
 
 impl Node {
     fn around(nodes: impl Iterator<Item = Self>) -> Self {
-        nodes.fold(Self { edges: NOWHERE, polygons: NOWHERE }, |all, own| Self {
-            edges: all.edges.union(&own.edges),
-            polygons: all.polygons.union(&own.polygons),
+        nodes.fold(Self { edges: NOWHERE, polygons: NOWHERE }, |all, node| Self {
+            edges: all.edges.union(&node.edges),
+            polygons: all.polygons.union(&node.polygons),
         })
     }
 }
@@ -73,18 +73,18 @@ impl PreparedGeometry {
             let [x, y] = points[run.first as usize];
             hilbert_index(ORDER, cell(x, all.west, all.east), cell(y, all.south, all.north))
         });
-        let mut own = Self { shapes, period, runs, polygons, levels: Vec::new() };
+        let mut tree = Self { shapes, period, runs, polygons, levels: Vec::new() };
         let node = |run: &Run| Node {
-            edges: around(own.points(run)),
-            polygons: own.polygons.get(run.polygon as usize).copied().unwrap_or(NOWHERE),
+            edges: around(tree.points(run)),
+            polygons: tree.polygons.get(run.polygon as usize).copied().unwrap_or(NOWHERE),
         };
-        let lowest = own.runs.par_chunks(FAN_OUT).map(|runs| Node::around(runs.iter().map(node)));
+        let lowest = tree.runs.par_chunks(FAN_OUT).map(|runs| Node::around(runs.iter().map(node)));
         let above = |level: &Vec<Node>| {
             let nodes = level.chunks(FAN_OUT).map(|nodes| Node::around(nodes.iter().copied()));
             (level.len() > 1).then(|| nodes.collect())
         };
-        own.levels = std::iter::successors(Some(lowest.collect()), above).collect();
-        own
+        tree.levels = std::iter::successors(Some(lowest.collect()), above).collect();
+        tree
     }
 
     /// The bounds of the shapes, or `None` if they are empty.
@@ -92,49 +92,53 @@ impl PreparedGeometry {
         Some(self.levels.last()?.first()?.edges)
     }
 
-    pub(crate) fn share(&self, bounds: &Bounds) -> Share {
-        let Some(extent) = self.extent() else { return Share::None };
-        let Some(period) = self.period else { return self.share_here(bounds) };
+    pub(crate) fn overlap(&self, bounds: &Bounds) -> Overlap {
+        let Some(extent) = self.extent() else { return Overlap::None };
+        let Some(period) = self.period else { return self.overlap_here(bounds) };
         let worlds = |distance: f64| (distance / period).clamp(-MAX_WORLDS, MAX_WORLDS);
         let first = worlds(extent.west - bounds.east).ceil() as i32;
         let last = worlds(extent.east - bounds.west).floor() as i32;
-        let share = |world| self.share_here(&bounds.moved(f64::from(world) * period));
-        (first..=last).map(share).max().unwrap_or(Share::None)
+        let in_world = |world| self.overlap_here(&bounds.moved(f64::from(world) * period));
+        (first..=last).map(in_world).max().unwrap_or(Overlap::None)
     }
 
-    fn share_here(&self, bounds: &Bounds) -> Share {
+    fn overlap_here(&self, bounds: &Bounds) -> Overlap {
         let mut crosses = |run: &Run| match self.points(run) {
-            [point] => holds(bounds, *point),
-            points => points.windows(2).any(|edge| reaches(edge[0], edge[1], bounds)),
+            [point] => contains(bounds, *point),
+            points => points.windows(2).any(|edge| edge_intersects(edge[0], edge[1], bounds)),
         };
-        if self.any(self.levels.len(), 0, &|node| meet(&node.edges, bounds), &mut crosses) {
-            Share::Part
+        if self.any(self.levels.len(), 0, &|node| intersects(&node.edges, bounds), &mut crosses) {
+            Overlap::Part
         } else if self.covers(bounds.centre().into()) {
-            Share::All
+            Overlap::All
         } else {
-            Share::None
+            Overlap::None
         }
     }
 
     /// Whether any polygon contains a point, by the winding number along a westward ray.
     fn covers(&self, point @ [x, y]: Point) -> bool {
         let ray = Bounds { west: f64::MIN, south: y, east: x, north: y };
-        let mut turns = Vec::new();
+        let mut windings = Vec::new();
         let mut gather = |run: &Run| {
-            if self.polygons.get(run.polygon as usize).is_some_and(|own| holds(own, point)) {
+            if self.polygons.get(run.polygon as usize).is_some_and(|bounds| contains(bounds, point))
+            {
                 for edge in self.points(run).windows(2) {
                     let ([ax, ay], [bx, by]) = (edge[0], edge[1]);
                     if (ay > y) != (by > y) && ax + (y - ay) / (by - ay) * (bx - ax) < x {
-                        turns.push((run.polygon, if by > ay { run.sign } else { -run.sign }));
+                        windings.push((run.polygon, if by > ay { run.sign } else { -run.sign }));
                     }
                 }
             }
             false
         };
-        let is_near = |node: &Node| holds(&node.polygons, point) && meet(&node.edges, &ray);
+        let is_near =
+            |node: &Node| contains(&node.polygons, point) && intersects(&node.edges, &ray);
         self.any(self.levels.len(), 0, &is_near, &mut gather);
-        turns.sort_unstable();
-        turns.chunk_by(|a, b| a.0 == b.0).any(|own| own.iter().map(|turn| turn.1).sum::<i32>() != 0)
+        windings.sort_unstable();
+        windings
+            .chunk_by(|a, b| a.0 == b.0)
+            .any(|crossings| crossings.iter().map(|winding| winding.1).sum::<i32>() != 0)
     }
 
     /// Whether `test` holds for any run below a node, descending only into nodes that pass `is_near`.
@@ -149,7 +153,7 @@ impl PreparedGeometry {
             return self.runs[node * FAN_OUT..].iter().take(FAN_OUT).any(test);
         };
         let mut children = self.levels[below].iter().enumerate().skip(node * FAN_OUT).take(FAN_OUT);
-        children.any(|(index, own)| is_near(own) && self.any(below, index, is_near, test))
+        children.any(|(index, child)| is_near(child) && self.any(below, index, is_near, test))
     }
 
     fn points(&self, run: &Run) -> &[Point] {
@@ -192,20 +196,20 @@ fn around(points: &[Point]) -> Bounds {
     Bounds::around(points.iter().map(|&point| point.into())).unwrap_or(NOWHERE)
 }
 
-fn holds(bounds: &Bounds, [x, y]: Point) -> bool {
+fn contains(bounds: &Bounds, [x, y]: Point) -> bool {
     bounds.west <= x && x <= bounds.east && bounds.south <= y && y <= bounds.north
 }
 
-fn meet(a: &Bounds, b: &Bounds) -> bool {
+fn intersects(a: &Bounds, b: &Bounds) -> bool {
     a.west <= b.east && b.west <= a.east && a.south <= b.north && b.south <= a.north
 }
 
 /// Whether the edge from `a` to `b` intersects a bounding box.
-fn reaches(a: Point, b: Point, bounds: &Bounds) -> bool {
+fn edge_intersects(a: Point, b: Point, bounds: &Bounds) -> bool {
     let Bounds { west, south, east, north } = *bounds;
     let side = |[x, y]: Point| (b[0] - a[0]) * (y - a[1]) - (b[1] - a[1]) * (x - a[0]);
-    meet(&around(&[a, b]), bounds) && {
+    intersects(&around(&[a, b]), bounds) && {
         let sides = [[west, south], [east, south], [east, north], [west, north]].map(side);
-        !sides.iter().all(|&own| own > 0.0) && !sides.iter().all(|&own| own < 0.0)
+        !sides.iter().all(|&side| side > 0.0) && !sides.iter().all(|&side| side < 0.0)
     }
 }

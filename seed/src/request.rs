@@ -10,7 +10,7 @@ use tilery_engine::{
 use tilery_geo::{Bounds, Crs, TileGrid};
 use tilery_vector::Shapes;
 
-use crate::coverage::box_polygon;
+use crate::coverage::bounds_polygon;
 
 /// Which tiles of a layer to make.
 #[derive(Clone, Debug)]
@@ -38,11 +38,8 @@ impl SeedRequest {
     pub(crate) fn format(&self) -> Result<(Format, &'static str), Error> {
         let format =
             Format::from_extension(self.format.trim_start_matches('.')).ok_or_else(|| {
-                let found = &self.format;
-                Error::parameter(
-                    "format",
-                    format!("\"{found}\" is not one of png, jpg, webp, tif, mvt"),
-                )
+                let cause = format!("\"{}\" is not one of png, jpg, webp, tif, mvt", self.format);
+                Error::parameter("format", cause)
             })?;
         if !(1..=2).contains(&self.scale) {
             return Err(Error::parameter("scale", format!("it is {}, not 1 or 2", self.scale)));
@@ -55,8 +52,8 @@ impl SeedRequest {
         let query = Query(self.query.trim_start_matches('?'));
         for pair in query.0.split('&') {
             let name = pair.split('=').next().unwrap_or_default();
-            let own = &pair[name.rfind('.').map_or(0, |dot| dot + 1)..];
-            Parameters::from_strict_query(Query(own), StyleUse::Whole)?;
+            let unprefixed = &pair[name.rfind('.').map_or(0, |dot| dot + 1)..];
+            Parameters::from_strict_query(Query(unprefixed), StyleUse::Whole)?;
         }
         Ok(query)
     }
@@ -72,13 +69,13 @@ impl SeedRequest {
             return Ok(alike(tileset.zooms.start())..=alike(tileset.zooms.end()));
         };
         let (first, last) = text.split_once('-').unwrap_or((text, text));
-        let (id, deepest) = (grid.id(), grid.max_zoom());
+        let (id, max_zoom) = (grid.id(), grid.max_zoom());
         match (first.trim().parse(), last.trim().parse()) {
-            (Ok(first), Ok(last)) if first <= last && last <= deepest => Ok(first..=last),
+            (Ok(first), Ok(last)) if first <= last && last <= max_zoom => Ok(first..=last),
             _ => Err(Error::parameter(
                 "zoom",
                 format!(
-                    "\"{text}\" is not a zoom or a rising range such as 8-14, within {id}'s 0-{deepest}"
+                    "\"{text}\" is not a zoom or a rising range such as 8-14, within {id}'s 0-{max_zoom}"
                 ),
             )),
         }
@@ -109,7 +106,7 @@ impl SeedRequest {
                 if south < -90.0 || north > 90.0 || west.abs() > 360.0 || east - west > 360.0 {
                     return Err(Error::parameter("bbox", "it must be in degrees, longitude first"));
                 }
-                Ok(Some((box_polygon(degrees), Crs::wgs84())))
+                Ok(Some((bounds_polygon(degrees), Crs::wgs84())))
             }
         }
     }

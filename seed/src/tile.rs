@@ -12,12 +12,12 @@ use tilery_engine::{
 use tilery_render::{Output, Plan, Rendered, Start, encode_webp, render_on_cpu};
 
 use crate::Seeding;
-use crate::blank::{is_blank_picture, is_blank_png, may_be_black, may_be_blank};
+use crate::blank::{is_blank_buffer, is_blank_png, may_be_black, may_be_blank};
 
 const OVERLOAD_PAUSE: Duration = Duration::from_millis(500);
 
 /// A tile's encoded bytes, or `None` if it is blank, and the back end that rendered it.
-pub(crate) type Made = (Option<Vec<u8>>, Backend);
+pub(crate) type RenderedTile = (Option<Vec<u8>>, Backend);
 
 /// A tile that is planned and ready to render.
 #[derive(Debug)]
@@ -47,20 +47,18 @@ impl Seeding {
         Viewport::of_tile(&self.walk.grid, [z.into(), x.into(), y.into()], self.scale)
     }
 
-    pub(crate) async fn plan(&self, place: TileCoord) -> Result<Planned, Error> {
-        let viewport = self.viewport(place)?;
+    pub(crate) async fn plan(&self, coord: TileCoord) -> Result<Planned, Error> {
+        let viewport = self.viewport(coord)?;
         if self.is_for_cache {
-            return Ok(Planned::Request(ImageRequest::new(
-                TileContent::Rendered(self.style.clone()),
-                viewport,
-            )));
+            let content = TileContent::Rendered(self.style.clone());
+            return Ok(Planned::Request(ImageRequest::new(content, viewport)));
         }
         let (style, format) = match self.style.clone() {
             TileStyle::Image(style, format) => (style, format),
             TileStyle::Features(style) => return Ok(Planned::Features(viewport, style)),
         };
         let plan = self.engine.services().planner.plan_image(&style, &viewport, format).await;
-        let plan = plan.map_err(|error| at(place, error))?;
+        let plan = plan.map_err(|error| at(coord, error))?;
         let is_blank = matches!(&plan.start, Start::Mosaic(warps, _) if warps.is_empty());
         Ok(if is_blank { Planned::Blank } else { Planned::Image(plan, style, format) })
     }
@@ -68,28 +66,29 @@ impl Seeding {
     /// Renders a tile through the scheduler `device`, or without one on the calling thread.
     pub(crate) async fn make(
         &self,
-        place: TileCoord,
+        coord: TileCoord,
         planned: Planned,
         device: Option<&Scheduler>,
-    ) -> Result<Made, Error> {
+    ) -> Result<RenderedTile, Error> {
         let made = match planned {
             Planned::Request(request) => {
-                return self.cache(&request).await.map_err(|own| at(place, own));
+                return self.cache(&request).await.map_err(|error| at(coord, error));
             }
             Planned::Blank => Ok((None, Backend::Cpu)),
             Planned::Image(plan, style, format) => {
-                self.make_image(place, plan, (&style, format), device).await
+                self.make_image(coord, plan, (&style, format), device).await
             }
             Planned::Features(viewport, style) => {
                 let file = self.engine.services().planner.vector_tile(&style, &viewport).await;
                 file.map(|file| ((!file.is_empty()).then_some(file), Backend::Cpu))
             }
         };
-        made.inspect(|made| self.engine.metrics().count_tile(made.1)).map_err(|own| at(place, own))
+        made.inspect(|made| self.engine.metrics().count_tile(made.1))
+            .map_err(|error| at(coord, error))
     }
 
     /// Renders into the cache. The result is an empty placeholder, so that the tile counts as stored.
-    async fn cache(&self, request: &ImageRequest) -> Result<Made, Error> {
+    async fn cache(&self, request: &ImageRequest) -> Result<RenderedTile, Error> {
         loop {
             match self.engine.tiles().image(request).await {
                 Err(Error::Overloaded(_)) => tokio::time::sleep(OVERLOAD_PAUSE).await,
@@ -100,11 +99,11 @@ impl Seeding {
 
     async fn make_image(
         &self,
-        place: TileCoord,
+        coord: TileCoord,
         plan: Plan,
         (style, format): (&CompiledStyle, Format),
         device: Option<&Scheduler>,
-    ) -> Result<Made, Error> {
+    ) -> Result<RenderedTile, Error> {
         let (sample_bytes, pixels) = (plan.last_shape().value_bytes(), plan.last_shape().pixels());
         let (rendered, backend) = match device {
             Some(scheduler) => scheduler.render(plan, &style.latency).await?,
@@ -113,14 +112,14 @@ impl Seeding {
         let file = match (rendered, format) {
             (Rendered::File(file), Format::Png) => (!is_blank_png(&file)).then(|| file.into()),
             (Rendered::File(file), Format::Jpeg) => (!may_be_black(&file, pixels)
-                || self.has_values(place, style, format).await?)
+                || self.has_values(coord, style, format).await?)
                 .then(|| file.into()),
             (Rendered::File(file), _) => (!may_be_blank(&file, sample_bytes)
-                || self.has_values(place, style, format).await?)
+                || self.has_values(coord, style, format).await?)
                 .then(|| file.into()),
-            (Rendered::Pixels(picture), _) if is_blank_picture(&picture) => None,
-            (Rendered::Pixels(picture), _) => {
-                Some(encode_webp(&picture, style.is_exact).map_err(Error::Internal)?)
+            (Rendered::Pixels(buffer), _) if is_blank_buffer(&buffer) => None,
+            (Rendered::Pixels(buffer), _) => {
+                Some(encode_webp(&buffer, style.is_exact).map_err(Error::Internal)?)
             }
             (Rendered::Blocks(_), _) => return Err(Error::wrong_output()),
         };
@@ -129,18 +128,14 @@ impl Seeding {
 
     async fn has_values(
         &self,
-        place: TileCoord,
+        coord: TileCoord,
         style: &CompiledStyle,
         format: Format,
     ) -> Result<bool, Error> {
-        let plan = self
-            .engine
-            .services()
-            .planner
-            .plan_image(style, &self.viewport(place)?, format)
-            .await?;
+        let planner = &self.engine.services().planner;
+        let plan = planner.plan_image(style, &self.viewport(coord)?, format).await?;
         let rendered = self.render_here(&Plan { output: Output::Pixels, ..plan })?;
-        Ok(!matches!(rendered, Rendered::Pixels(picture) if is_blank_picture(&picture)))
+        Ok(!matches!(rendered, Rendered::Pixels(buffer) if is_blank_buffer(&buffer)))
     }
 
     /// Every core has a batch of its own, so blocks are decoded one by one.

@@ -14,15 +14,15 @@ use parking_lot::Mutex;
 use tilery_archive::Writer;
 use tilery_config::Settings;
 use tilery_decode::{Block, DecodePolicy};
-use tilery_engine::{Error, Gpu, Scheduler};
+use tilery_engine::{Backend, Error, Gpu, Scheduler};
 use tokio::runtime::Runtime;
 
-use crate::tile::{Made, Planned};
+use crate::tile::{Planned, RenderedTile};
 use crate::walk::{Batch, Batches};
 use crate::{Progress, Seeding, runtime};
 
 const TICK: Duration = Duration::from_millis(10);
-const BETWEEN_CHECKPOINTS: Duration = Duration::from_millis(200);
+const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(200);
 /// Slow checkpoints are spaced out to take 1/N of the time.
 const CHECKPOINT_SHARE: u32 = 5;
 /// Half of a GPU's threads wait for it while the others write. The minimum fills every lane twice.
@@ -38,16 +38,16 @@ const AHEAD_OF_START: usize = 32;
 /// Blocks planned ahead take at most 1/N of the device's cache, so that none is evicted unread.
 const AHEAD_SHARE: usize = 4;
 /// A job yields to requests for at most this long before each step, so that it never starves.
-const LONGEST_YIELD: Duration = Duration::from_millis(100);
+const MAX_YIELD: Duration = Duration::from_millis(100);
 const JOB_NICENESS: i32 = 19;
 
 /// The scheduler that may have a GPU, once it has started.
-pub(crate) type Starting = Arc<OnceLock<Result<Arc<Scheduler>, Error>>>;
+pub(crate) type SharedScheduler = Arc<OnceLock<Result<Arc<Scheduler>, Error>>>;
 
 /// What a run renders with.
 #[derive(Clone, Debug)]
 pub(crate) struct RenderContext {
-    pub(crate) device: Starting,
+    pub(crate) device: SharedScheduler,
     /// Whether tiles wait for the GPU to start, instead of being rendered on the CPU meanwhile.
     pub(crate) waits_for_gpu: bool,
     pub(crate) decoding: DecodePolicy,
@@ -78,7 +78,7 @@ struct Ready {
 
 struct WorkerPool<'a> {
     seeding: &'a Seeding,
-    means: &'a RenderContext,
+    context: &'a RenderContext,
     writer: &'a dyn Writer,
     gpu_threads: usize,
     batches: Mutex<Batches<'a>>,
@@ -97,54 +97,58 @@ impl Seeding {
     pub(crate) fn run(
         &self,
         writer: &dyn Writer,
-        means: &RenderContext,
+        context: &RenderContext,
         mut watch: impl FnMut(&Progress) -> bool,
     ) -> Result<Progress, Error> {
         let cores = self.engine.services().scheduler().pools().foreground.current_num_threads();
-        let gpu_threads = if means.is_job {
+        let gpu_threads = if context.is_job {
             GPU_THREADS_OF_A_JOB
         } else {
             MIN_GPU_THREADS.max(GPU_THREADS_PER_CORE * cores)
         };
-        let crew = WorkerPool {
+        let pool = WorkerPool {
             seeding: self,
-            means,
+            context,
             writer,
             gpu_threads,
-            batches: Mutex::new(self.walk.batches(self.own.clone())),
+            batches: Mutex::new(self.walk.batches(self.shard_tiles.clone())),
             progress: Mutex::new(Progress { total: self.total(), ..Progress::default() }),
             verifying: Mutex::default(),
             queued: AtomicI64::new(0),
             failure: OnceLock::new(),
             is_stopped: AtomicBool::new(false),
         };
-        let was_stopped = crew
-            .lead(if self.is_remote { REMOTE_THREADS_PER_CORE * cores } else { cores }, &mut watch);
+        let was_stopped = pool.supervise(
+            if self.is_remote { REMOTE_THREADS_PER_CORE * cores } else { cores },
+            &mut watch,
+        );
         // A checkpoint is made even after a failure, so that the next attempt can resume.
         let saved = writer.checkpoint();
-        crew.failure.into_inner().map_or(Ok(()), Err)?;
+        pool.failure.into_inner().map_or(Ok(()), Err)?;
         saved?;
-        let progress = crew.progress.into_inner();
+        let progress = pool.progress.into_inner();
         if was_stopped || progress.is_complete() { Ok(progress) } else { Err(Error::task_failed()) }
     }
 }
 
 impl WorkerPool<'_> {
     /// Starts the workers and makes checkpoints until all have ended. Returns whether `watch` stopped them.
-    fn lead(&self, cores: usize, watch: &mut impl FnMut(&Progress) -> bool) -> bool {
+    fn supervise(&self, cores: usize, watch: &mut impl FnMut(&Progress) -> bool) -> bool {
         let (leader, mut was_stopped) = (std::thread::current(), false);
-        let mut next_checkpoint = Instant::now() + BETWEEN_CHECKPOINTS;
+        let mut next_checkpoint = Instant::now() + CHECKPOINT_INTERVAL;
         let work = || {
-            self.note(self.work());
+            self.record_failure(self.work());
             leader.unpark();
         };
         std::thread::scope(|scope| {
             let mut threads = Vec::new();
             loop {
-                for _ in threads.len()..self.means.gpu().map_or(cores, |_| self.gpu_threads) {
+                for _ in threads.len()..self.context.gpu().map_or(cores, |_| self.gpu_threads) {
                     let thread = std::thread::Builder::new().name("seed".into());
                     let started = thread.spawn_scoped(scope, work);
-                    self.note(started.map(|own| threads.push(own)).map_err(Error::from));
+                    self.record_failure(
+                        started.map(|handle| threads.push(handle)).map_err(Error::from),
+                    );
                 }
                 std::thread::park_timeout(TICK);
                 if threads.iter().all(std::thread::ScopedJoinHandle::is_finished) {
@@ -154,19 +158,19 @@ impl WorkerPool<'_> {
                 was_stopped |= !watch(&progress);
                 self.is_stopped.fetch_or(was_stopped, Ordering::Relaxed);
                 if now >= next_checkpoint {
-                    self.note(self.writer.checkpoint().map_err(Error::from));
+                    self.record_failure(self.writer.checkpoint().map_err(Error::from));
                     next_checkpoint =
-                        now + BETWEEN_CHECKPOINTS.max(CHECKPOINT_SHARE * now.elapsed());
+                        now + CHECKPOINT_INTERVAL.max(CHECKPOINT_SHARE * now.elapsed());
                 }
             }
-            threads
-                .into_iter()
-                .for_each(|thread| self.note(thread.join().map_err(|_| Error::task_failed())));
+            threads.into_iter().for_each(|thread| {
+                self.record_failure(thread.join().map_err(|_| Error::task_failed()))
+            });
         });
         was_stopped
     }
 
-    fn note(&self, outcome: Result<(), Error>) {
+    fn record_failure(&self, outcome: Result<(), Error>) {
         if let Err(error) = outcome {
             self.failure.get_or_init(|| error);
             self.is_stopped.store(true, Ordering::Relaxed);
@@ -178,12 +182,12 @@ impl WorkerPool<'_> {
     }
 
     fn work(&self) -> Result<(), Error> {
-        if self.means.is_job {
+        if self.context.is_job {
             // SAFETY: a plain system call. On Linux it affects the calling thread alone.
             unsafe { libc::nice(JOB_NICENESS) };
         }
         let (runtime, mut ahead) = (runtime()?, VecDeque::new());
-        let mut had_gpu = self.means.gpu().is_some();
+        let mut had_gpu = self.context.gpu().is_some();
         loop {
             while self.wants_more(&ahead)
                 && let Some(batch) = self.next_batch()
@@ -191,13 +195,13 @@ impl WorkerPool<'_> {
                 ahead.push_back(runtime.block_on(self.prepare(batch))?);
             }
             let Some(Ready { batch, tiles, blocks }) = ahead.pop_front() else { return Ok(()) };
-            if self.means.waits_for_gpu {
-                self.means.device.wait().as_ref().map_err(Error::clone)?;
+            if self.context.waits_for_gpu {
+                self.context.device.wait().as_ref().map_err(Error::clone)?;
             }
-            if !had_gpu && let Some((_, gpu)) = self.means.gpu() {
+            if !had_gpu && let Some((_, gpu)) = self.context.gpu() {
                 // These batches were planned while the GPU was starting.
-                let later = ahead.iter().map(|own| &own.blocks);
-                [&blocks].into_iter().chain(later).for_each(|own| gpu.loader.prefetch(own));
+                let later = ahead.iter().map(|ready| &ready.blocks);
+                [&blocks].into_iter().chain(later).for_each(|blocks| gpu.loader.prefetch(blocks));
                 had_gpu = true;
             }
             let made = self.render(&runtime, &batch, tiles, &blocks)?;
@@ -209,8 +213,8 @@ impl WorkerPool<'_> {
     }
 
     fn wants_more(&self, ahead: &VecDeque<Ready>) -> bool {
-        let bytes = || ahead.iter().flat_map(|own| &own.blocks).map(Block::decoded_len).sum();
-        match self.means.gpu() {
+        let bytes = || ahead.iter().flat_map(|ready| &ready.blocks).map(Block::decoded_len).sum();
+        match self.context.gpu() {
             _ if ahead.is_empty() => true,
             // Fetched bytes wait in host memory.
             _ if self.seeding.is_remote => false,
@@ -219,7 +223,7 @@ impl WorkerPool<'_> {
                     && gpu.decoder.capacity() / AHEAD_SHARE / self.gpu_threads > bytes()
             }
             None => {
-                let is_starting = self.means.waits_for_gpu && self.means.device.get().is_none();
+                let is_starting = self.context.waits_for_gpu && self.context.device.get().is_none();
                 is_starting && ahead.len() < AHEAD_OF_START
             }
         }
@@ -231,26 +235,27 @@ impl WorkerPool<'_> {
             let batch = batches.next()?;
             let Some(stored) = self.writer.stored_before(batch.number) else { return Some(batch) };
             let mut progress = self.progress.lock();
-            progress.earlier += batch.places.len() as u64;
+            progress.earlier += batch.coords.len() as u64;
             progress.stored += u64::from(stored);
         }
         None
     }
 
     async fn prepare(&self, batch: Batch) -> Result<Ready, Error> {
-        let mut tiles = Vec::with_capacity(batch.places.len());
-        for &place in &batch.places {
-            tiles.push(self.seeding.plan(place).await?);
+        let mut tiles = Vec::with_capacity(batch.coords.len());
+        for &coord in &batch.coords {
+            tiles.push(self.seeding.plan(coord).await?);
         }
         let remote = tiles.iter_mut().filter_map(Planned::remote_blocks).collect();
-        let gpu = self.means.gpu().map(|(_, gpu)| gpu);
+        let gpu = self.context.gpu().map(|(_, gpu)| gpu);
         self.seeding.engine.services().scheduler().fetch(remote, gpu).await?;
         let mut seen = HashSet::default();
-        let blocks = tiles.iter().flat_map(Planned::blocks).filter(|own| seen.insert(own.key()));
+        let blocks =
+            tiles.iter().flat_map(Planned::blocks).filter(|block| seen.insert(block.key()));
         let blocks: Vec<_> = blocks.cloned().collect();
-        if self.means.waits_for_gpu || self.means.gpu().is_some() {
+        if self.context.waits_for_gpu || self.context.gpu().is_some() {
             let fit = self.verify(&blocks);
-            self.means.gpu().inspect(|(_, gpu)| gpu.loader.prefetch(&fit));
+            self.context.gpu().inspect(|(_, gpu)| gpu.loader.prefetch(&fit));
         }
         Ok(Ready { batch, tiles, blocks })
     }
@@ -259,7 +264,7 @@ impl WorkerPool<'_> {
     /// blocks but those that another thread is verifying.
     fn verify(&self, blocks: &[Block]) -> Vec<Block> {
         let is_fit = |block: &&Block| {
-            if !self.means.decoding.awaits_verification(block) {
+            if !self.context.decoding.awaits_verification(block) {
                 return true;
             }
             self.verifying.lock().insert(block.key()) && {
@@ -278,53 +283,58 @@ impl WorkerPool<'_> {
         batch: &Batch,
         tiles: Vec<Planned>,
         blocks: &[Block],
-    ) -> Result<Vec<Made>, Error> {
-        let tiles = batch.places.iter().copied().zip(tiles);
-        let Some((scheduler, gpu)) = self.means.gpu() else {
-            let make = |(place, planned)| {
-                self.give_way();
+    ) -> Result<Vec<RenderedTile>, Error> {
+        let tiles = batch.coords.iter().copied().zip(tiles);
+        let Some((scheduler, gpu)) = self.context.gpu() else {
+            let make = |(coord, planned)| {
+                self.yield_to_requests();
                 let queued = self.seeding.is_for_cache.into();
-                self.as_own(queued, || runtime.block_on(self.seeding.make(place, planned, None)))
+                self.while_queued(queued, || {
+                    runtime.block_on(self.seeding.make(coord, planned, None))
+                })
             };
             return tiles.take_while(|_| !self.is_stopped()).map(make).collect();
         };
-        self.give_way();
+        self.yield_to_requests();
         gpu.loader.load(blocks);
-        let makings =
-            tiles.map(|(place, planned)| self.seeding.make(place, planned, Some(scheduler)));
-        self.as_own(batch.places.len() as i64, || runtime.block_on(try_join_all(makings)))
+        let renders =
+            tiles.map(|(coord, planned)| self.seeding.make(coord, planned, Some(scheduler)));
+        self.while_queued(batch.coords.len() as i64, || runtime.block_on(try_join_all(renders)))
     }
 
     /// Runs work that adds `queued` renders to the scheduler's queue, so that they do not count as
     /// requests.
-    fn as_own<T>(&self, queued: i64, work: impl FnOnce() -> T) -> T {
+    fn while_queued<T>(&self, queued: i64, work: impl FnOnce() -> T) -> T {
         self.queued.fetch_add(queued, Ordering::Relaxed);
         let outcome = work();
         self.queued.fetch_sub(queued, Ordering::Relaxed);
         outcome
     }
 
-    fn give_way(&self) {
+    fn yield_to_requests(&self) {
         let (queue, started) = (&self.seeding.engine.metrics().queue_depth, Instant::now());
-        while self.means.is_job
+        while self.context.is_job
             && queue.get() > self.queued.load(Ordering::Relaxed)
-            && started.elapsed() < LONGEST_YIELD
+            && started.elapsed() < MAX_YIELD
         {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
 
-    fn write(&self, batch: Batch, made: Vec<Made>) -> Result<(), Error> {
-        let (mut tiles, mut by_backend) = (Vec::new(), [0; 2]);
-        for (place, (file, backend)) in batch.places.into_iter().zip(made) {
-            by_backend[backend as usize] += 1;
-            tiles.extend(file.map(|file| (place, file)));
-        }
+    fn write(&self, batch: Batch, made: Vec<RenderedTile>) -> Result<(), Error> {
+        let on_gpu = made.iter().filter(|(_, backend)| *backend == Backend::Gpu).count() as u64;
+        let on_cpu = made.len() as u64 - on_gpu;
+        let tiles = batch
+            .coords
+            .into_iter()
+            .zip(made)
+            .filter_map(|(coord, (file, _))| Some((coord, file?)));
+        let tiles: Vec<_> = tiles.collect();
         let stored = tiles.len() as u64;
         self.writer.write(batch.number, tiles)?;
         let mut progress = self.progress.lock();
-        progress.on_cpu += by_backend[0];
-        progress.on_gpu += by_backend[1];
+        progress.on_cpu += on_cpu;
+        progress.on_gpu += on_gpu;
         progress.stored += stored;
         Ok(())
     }

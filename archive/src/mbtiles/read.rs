@@ -10,11 +10,12 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 use serde_json::{Map, Value};
 
-use crate::reader::{MAX_METADATA, MAX_TILE, UNKNOWN_FORMAT};
+use crate::TileFormat;
+use crate::reader::{MAX_METADATA, MAX_TILE};
 use crate::{About, ArchiveError, TileCoord};
 
 /// `tiles` may be a view of any query, so a query that takes longer than this is interrupted.
-const LONGEST_QUERY: Duration = Duration::from_secs(5);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 const STEPS_BETWEEN_CHECKS: i32 = 1000;
 const MAX_METADATA_ROWS: usize = 1000;
 const MAX_IDLE_CONNECTIONS: usize = 16;
@@ -34,17 +35,17 @@ impl MbReader {
             write!(uri, "%{byte:02x}").ok();
         }
         let reader = Self { uri: uri + "?immutable=1", idle: Mutex::default() };
-        let about = reader.query(Some(LONGEST_QUERY), describe)?;
+        let about = reader.query(Some(QUERY_TIMEOUT), describe)?;
         Ok(about.map(|about| (reader, about)))
     }
 
     /// A tile's bytes as they are stored.
-    pub(crate) fn tile(&self, place: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
+    pub(crate) fn tile(&self, coord: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
         const FIND: &str = "SELECT CAST(tile_data AS BLOB) FROM tiles \
                             WHERE zoom_level = ? AND tile_column = ? AND tile_row = ?";
-        self.query(Some(LONGEST_QUERY), |database| {
-            let place = params![place.z, place.x, place.flipped_row()];
-            let found = database.prepare(FIND)?.query_row(place, |row| row.get(0));
+        self.query(Some(QUERY_TIMEOUT), |database| {
+            let coord = params![coord.z, coord.x, coord.flipped_row()];
+            let found = database.prepare(FIND)?.query_row(coord, |row| row.get(0));
             Ok(found.optional()?.flatten())
         })
     }
@@ -61,8 +62,8 @@ impl MbReader {
         self.query(None, |database| {
             let mut all =
                 database.prepare("SELECT zoom_level, tile_column, tile_row FROM tiles")?;
-            let places = all.query_map([], place_of)?.take(limit).filter_map(Result::transpose);
-            Ok(places.map(|place| place.map(TileCoord::id)).collect::<Result<_, _>>()?)
+            let coords = all.query_map([], coord_of)?.take(limit).filter_map(Result::transpose);
+            Ok(coords.map(|coord| coord.map(TileCoord::id)).collect::<Result<_, _>>()?)
         })
     }
 
@@ -70,19 +71,19 @@ impl MbReader {
     pub(crate) fn any_at(&self, z: u8) -> Result<Option<TileCoord>, ArchiveError> {
         const FIND: &str =
             "SELECT zoom_level, tile_column, tile_row FROM tiles WHERE zoom_level = ?";
-        self.query(Some(LONGEST_QUERY), |database| {
-            Ok(database.query_row(FIND, [z], place_of).optional()?.flatten())
+        self.query(Some(QUERY_TIMEOUT), |database| {
+            Ok(database.query_row(FIND, [z], coord_of).optional()?.flatten())
         })
     }
 
     fn query<T>(
         &self,
-        patience: Option<Duration>,
+        timeout: Option<Duration>,
         work: impl FnOnce(&Connection) -> Result<T, ArchiveError>,
     ) -> Result<T, ArchiveError> {
         let idle = self.idle.lock().pop();
         let (mut database, started) = (idle.map_or_else(|| self.connect(), Ok)?, Instant::now());
-        let is_late = move || patience.is_some_and(|patience| started.elapsed() > patience);
+        let is_late = move || timeout.is_some_and(|timeout| started.elapsed() > timeout);
         database.progress_handler(STEPS_BETWEEN_CHECKS, Some(is_late))?;
         let found = work(&database);
         let mut idle = self.idle.lock();
@@ -104,7 +105,7 @@ impl MbReader {
 }
 
 /// A row's XYZ coordinates, or `None` if they are out of range.
-fn place_of(row: &rusqlite::Row<'_>) -> rusqlite::Result<Option<TileCoord>> {
+fn coord_of(row: &rusqlite::Row<'_>) -> rusqlite::Result<Option<TileCoord>> {
     let stored = TileCoord { z: row.get(0)?, x: row.get(1)?, y: row.get(2)? };
     Ok(stored.is_in_pyramid().then(|| TileCoord { y: stored.flipped_row(), ..stored }))
 }
@@ -136,9 +137,8 @@ fn describe(database: &Connection) -> Result<Option<About>, ArchiveError> {
     let sample: Option<Vec<u8>> =
         database.query_row(sample, [], |row| row.get(0)).optional()?.flatten();
     let name = metadata.get("format").and_then(Value::as_str);
-    let name = name.or(sample.as_deref().map(crate::reader::format_of)).unwrap_or("png");
-    let format = About::known_format(name).unwrap_or(UNKNOWN_FORMAT);
-    Ok(Some(About::read(&metadata, format, None, [first, last])))
+    let format = name.map(TileFormat::of_name).or(sample.as_deref().map(TileFormat::of_tile));
+    Ok(Some(About::read(&metadata, format.unwrap_or(TileFormat::Png), None, [first, last])))
 }
 
 fn read_metadata(database: &Connection) -> rusqlite::Result<Map<String, Value>> {

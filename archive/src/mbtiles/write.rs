@@ -9,6 +9,7 @@ use rusqlite::{Connection, params};
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::TileFormat;
 use crate::compression::gzip;
 use crate::extent::Extent;
 use crate::{About, ArchiveError, Tile, TileCoord, Writer};
@@ -75,16 +76,17 @@ impl Writer for MbWriter {
     }
 
     fn write(&self, batch: u64, mut tiles: Vec<Tile>) -> Result<(), ArchiveError> {
-        for (_, bytes) in tiles.iter_mut().filter(|_| self.about.format == "mvt") {
+        for (_, bytes) in tiles.iter_mut().filter(|_| self.about.format == TileFormat::Mvt) {
             *bytes = gzip(bytes)?;
         }
-        let hashes: Vec<_> = tiles.iter().map(|own| format!("{:032x}", xxh3_128(&own.1))).collect();
+        let hashes: Vec<_> =
+            tiles.iter().map(|tile| format!("{:032x}", xxh3_128(&tile.1))).collect();
         self.change(|database| {
             let mut image = database.prepare("INSERT OR IGNORE INTO images VALUES (?, ?)")?;
             let mut map = database.prepare("REPLACE INTO map VALUES (?, ?, ?, ?)")?;
-            for ((place, bytes), hash) in tiles.iter().zip(&hashes) {
+            for ((coord, bytes), hash) in tiles.iter().zip(&hashes) {
                 image.execute(params![hash, bytes])?;
-                map.execute(params![place.z, place.x, place.flipped_row(), hash])?;
+                map.execute(params![coord.z, coord.x, coord.flipped_row(), hash])?;
             }
             let mut done = database.prepare("REPLACE INTO batches VALUES (?, ?)")?;
             done.execute([batch as i64, tiles.len() as i64]).map(drop)
@@ -104,13 +106,15 @@ impl Writer for MbWriter {
             let mut zooms = corners.query([])?;
             while let Some(row) = zooms.next()? {
                 for at in [1, 3] {
-                    let place = TileCoord { z: row.get(0)?, x: row.get(at)?, y: row.get(at + 1)? };
-                    extent.add(TileCoord { y: place.flipped_row(), ..place });
+                    let coord = TileCoord { z: row.get(0)?, x: row.get(at)?, y: row.get(at + 1)? };
+                    extent.add(TileCoord { y: coord.flipped_row(), ..coord });
                 }
             }
             for (name, value) in extent.narrow(&self.about).metadata(stored as u64) {
                 let (name, value) = match (name.as_str(), value) {
-                    ("vector_layers", own) => ("json", json!({"vector_layers": own}).to_string()),
+                    ("vector_layers", layers) => {
+                        ("json", json!({"vector_layers": layers}).to_string())
+                    }
                     (name, Value::String(text)) => (name, text),
                     (name, other) => (name, other.to_string()),
                 };

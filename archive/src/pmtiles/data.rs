@@ -42,10 +42,10 @@ impl DataFile {
     /// renders tiles, so a thread that would have to wait maps its range instead.
     pub(super) fn write(&self, mut offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
         let len: usize = pieces.iter().map(|piece| piece.len()).sum();
-        let turn = self.writing.try_lock();
+        let guard = self.writing.try_lock();
         if self.is_in_memory {
             self.lengthen(offset + len as u64)?;
-            if turn.is_none() && len >= MIN_MAPPED && self.write_mapped(offset, len, pieces) {
+            if guard.is_none() && len >= MIN_MAPPED && self.write_mapped(offset, len, pieces) {
                 return Ok(());
             }
         }

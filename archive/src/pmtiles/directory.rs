@@ -36,9 +36,9 @@ pub(super) fn build(entries: &[Entry]) -> io::Result<(Vec<u8>, Vec<u8>)> {
     let mut per_leaf = LEAF_ENTRIES.max(entries.len() / LEAF_ENTRIES);
     loop {
         let (mut pointers, mut leaves) = (Vec::new(), Vec::new());
-        for own in entries.chunks(per_leaf) {
-            let (leaf, offset) = (encode(own)?, leaves.len() as u64);
-            pointers.push(Entry { id: own[0].id, offset, len: leaf.len() as u32, run: 0 });
+        for chunk in entries.chunks(per_leaf) {
+            let (leaf, offset) = (encode(chunk)?, leaves.len() as u64);
+            pointers.push(Entry { id: chunk[0].id, offset, len: leaf.len() as u32, run: 0 });
             leaves.extend(leaf);
         }
         let root = encode(&pointers)?;
@@ -51,15 +51,15 @@ pub(super) fn build(entries: &[Entry]) -> io::Result<(Vec<u8>, Vec<u8>)> {
 
 fn encode(entries: &[Entry]) -> io::Result<Vec<u8>> {
     let pairs = || std::iter::once(None).chain(entries.iter().map(Some)).zip(entries);
-    let steps = pairs().map(|(before, own)| own.id - before.map_or(0, |before| before.id));
-    let offsets = pairs().map(|(before, own)| match before {
-        Some(before) if before.end() == own.offset => 0,
-        _ => own.offset + 1,
+    let steps = pairs().map(|(before, entry)| entry.id - before.map_or(0, |before| before.id));
+    let offsets = pairs().map(|(before, entry)| match before {
+        Some(before) if before.end() == entry.offset => 0,
+        _ => entry.offset + 1,
     });
     let numbers = std::iter::once(entries.len() as u64)
         .chain(steps)
-        .chain(entries.iter().map(|own| own.run.into()))
-        .chain(entries.iter().map(|own| own.len.into()))
+        .chain(entries.iter().map(|entry| entry.run.into()))
+        .chain(entries.iter().map(|entry| entry.len.into()))
         .chain(offsets);
     let mut bytes = Vec::new();
     for mut number in numbers {

@@ -41,9 +41,10 @@ struct Header {
 
 impl Header {
     fn to_bytes(&self) -> Vec<u8> {
-        let degrees = |own: &f64| ((own * DEGREE).round() as i32).to_le_bytes();
+        let degrees = |value: &f64| ((value * DEGREE).round() as i32).to_le_bytes();
         let sections = [&self.root, &self.metadata, &self.leaves, &self.data];
-        let sections = sections.into_iter().flat_map(|own| [own.start, own.end - own.start]);
+        let sections =
+            sections.into_iter().flat_map(|section| [section.start, section.end - section.start]);
         let mut bytes = [&MAGIC[..], &[VERSION]].concat();
         bytes.extend(sections.chain(self.counts).flat_map(u64::to_le_bytes));
         bytes.push(self.is_clustered.into());
@@ -64,9 +65,9 @@ impl Header {
                 bytes[7]
             )));
         }
-        let number = |at: usize| u64::from_le_bytes(std::array::from_fn(|own| bytes[at + own]));
+        let number = |at: usize| u64::from_le_bytes(std::array::from_fn(|byte| bytes[at + byte]));
         let degrees = |at: usize| {
-            f64::from(i32::from_le_bytes(std::array::from_fn(|own| bytes[at + own]))) / DEGREE
+            f64::from(i32::from_le_bytes(std::array::from_fn(|byte| bytes[at + byte]))) / DEGREE
         };
         let section = |at: usize| match (number(at), number(at + 8)) {
             (_, 0) => Ok(0..0),

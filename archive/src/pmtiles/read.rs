@@ -8,15 +8,16 @@ use parking_lot::RwLock;
 
 use super::directory::{self, Entry};
 use super::{FORMATS, HEADER_BYTES, Header};
+use crate::TileFormat;
 use crate::compression::{BROTLI, NONE, ZSTD, too_large, unpack};
-use crate::reader::{MAX_METADATA, MAX_TILE, UNKNOWN_FORMAT};
+use crate::reader::{MAX_METADATA, MAX_TILE};
 use crate::{About, ArchiveError, ReadAt, TileCoord};
 
 const MAX_DIRECTORY: usize = 8 << 20;
 /// The maximum levels of leaves below the root. Writers use one.
-const DEEPEST: usize = 3;
+const MAX_DEPTH: usize = 3;
 /// The cache of leaf directories is cleared when it has more entries than this.
-const MAX_KEPT_ENTRIES: usize = 1 << 20;
+const MAX_CACHED_ENTRIES: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(crate) struct PmReader {
@@ -34,7 +35,7 @@ impl PmReader {
         }
         file.read_at(0, &mut bytes)?;
         let header = Header::read(&bytes, file.size())?;
-        if header.compression.iter().any(|&own| own == BROTLI || own > ZSTD) {
+        if header.compression.iter().any(|&code| code == BROTLI || code > ZSTD) {
             return Err(ArchiveError::Unusable(
                 "it is compressed with Brotli or an unknown method; gzip, Zstandard and none are read"
                     .into(),
@@ -47,9 +48,9 @@ impl PmReader {
         let metadata: serde_json::Map<_, _> = serde_json::from_slice(&metadata).unwrap_or_default();
         let name = match FORMATS.get(usize::from(reader.header.format)) {
             Some(name) if !name.is_empty() => name,
-            _ => metadata.get("format").and_then(|own| own.as_str()).unwrap_or_default(),
+            _ => metadata.get("format").and_then(|name| name.as_str()).unwrap_or_default(),
         };
-        let format = About::known_format(name).unwrap_or(UNKNOWN_FORMAT);
+        let format = TileFormat::of_name(name);
         let about = About::read(&metadata, format, Some(reader.header.bounds), reader.zooms()?);
         Ok((reader, about))
     }
@@ -57,7 +58,7 @@ impl PmReader {
     /// The zooms of the first and last tile, whatever the header says.
     fn zooms(&self) -> Result<[u8; 2], ArchiveError> {
         let mut entries = Arc::clone(&self.root);
-        for _ in 0..=DEEPEST {
+        for _ in 0..=MAX_DEPTH {
             match self.root.first().zip(entries.last()) {
                 Some((_, last)) if last.run == 0 => entries = self.leaf(last)?,
                 Some((first, last)) => {
@@ -71,9 +72,9 @@ impl PmReader {
     }
 
     /// A tile's bytes as they are stored.
-    pub(crate) fn tile(&self, place: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
-        let (id, mut entries) = (place.id(), Arc::clone(&self.root));
-        for _ in 0..=DEEPEST {
+    pub(crate) fn tile(&self, coord: TileCoord) -> Result<Option<Vec<u8>>, ArchiveError> {
+        let (id, mut entries) = (coord.id(), Arc::clone(&self.root));
+        for _ in 0..=MAX_DEPTH {
             match entries[..entries.partition_point(|entry| entry.id <= id)].last() {
                 Some(entry) if entry.run == 0 => entries = self.leaf(entry)?,
                 Some(entry) if id - entry.id < entry.run.into() => {
@@ -105,7 +106,7 @@ impl PmReader {
         for entry in entries {
             let before = ids.len();
             match entry.run {
-                0 if depth == DEEPEST => return Err(too_deep()),
+                0 if depth == MAX_DEPTH => return Err(too_deep()),
                 0 => self.list(&self.leaf(entry)?, (depth + 1, limit), ids)?,
                 run => ids.extend((entry.id..u64::MAX).take((run as usize).min(limit - before))),
             }
@@ -120,8 +121,8 @@ impl PmReader {
     pub(crate) fn first_from(&self, z: u8) -> Result<Option<TileCoord>, ArchiveError> {
         let (id, mut entries) = (TileCoord { z, x: 0, y: 0 }.id(), Arc::clone(&self.root));
         let mut later = None;
-        for _ in 0..=DEEPEST {
-            let (before, after) = entries.split_at(entries.partition_point(|own| own.id < id));
+        for _ in 0..=MAX_DEPTH {
+            let (before, after) = entries.split_at(entries.partition_point(|entry| entry.id < id));
             later = after.first().map(|entry| entry.id).or(later);
             match before.last() {
                 Some(entry) if entry.run == 0 => entries = self.leaf(entry)?,
@@ -142,7 +143,7 @@ impl PmReader {
         let range = within(&self.header.leaves, entry)?;
         let leaf = self.part(range, "a directory", MAX_DIRECTORY)?;
         let (leaf, mut kept) = (Arc::from(directory::decode(&leaf)?), self.leaves.write());
-        if kept.values().map(|own| own.len() + 256).sum::<usize>() > MAX_KEPT_ENTRIES {
+        if kept.values().map(|leaf| leaf.len() + 256).sum::<usize>() > MAX_CACHED_ENTRIES {
             kept.clear();
         }
         kept.insert(entry.offset, Arc::clone(&leaf));

@@ -16,6 +16,7 @@ use super::cluster::Clustering;
 use super::data::DataFile;
 use super::directory::{self, Entry};
 use super::{FORMATS, FRONT_BYTES, HEADER_BYTES, Header};
+use crate::TileFormat;
 use crate::compression::{GZIP, NONE, gzip};
 use crate::extent::Extent;
 use crate::journal::{Journal, open_or_create};
@@ -111,15 +112,16 @@ impl PmWriter {
     /// Every tile in id order, with equal neighbours as one entry, and the tiles' extent.
     fn entries(&self) -> io::Result<(Vec<Entry>, Extent)> {
         let (mut entries, mut extent) = (Vec::<Entry>::new(), Extent::default());
-        let joins = |own: &mut Entry, before: &mut Entry| {
+        let joins = |entry: &mut Entry, before: &mut Entry| {
             // `pmtiles verify` takes the last zoom from the start of the last run.
             let is_next =
-                before.id + u64::from(before.run) == own.id && !TileCoord::starts_zoom(own.id);
-            let run = before.run.checked_add(own.run).filter(|_| is_next);
-            run.filter(|_| before.offset == own.offset).map(|run| before.run = run).is_some()
+                before.id + u64::from(before.run) == entry.id && !TileCoord::starts_zoom(entry.id);
+            let run = before.run.checked_add(entry.run).filter(|_| is_next);
+            run.filter(|_| before.offset == entry.offset).map(|run| before.run = run).is_some()
         };
         self.journal.lock().replay(|records: &[Record]| {
-            for &Record { id, offset, len, .. } in records.iter().filter(|own| own.ends_batch == 0)
+            for &Record { id, offset, len, .. } in
+                records.iter().filter(|record| record.ends_batch == 0)
             {
                 extent.add(TileCoord::of_id(id));
                 let mut entry = Entry { id, offset, len, run: 1 };
@@ -140,11 +142,11 @@ impl Writer for PmWriter {
     }
 
     fn write(&self, batch: u64, mut tiles: Vec<Tile>) -> Result<(), ArchiveError> {
-        for (_, bytes) in tiles.iter_mut().filter(|_| self.about.format == "mvt") {
+        for (_, bytes) in tiles.iter_mut().filter(|_| self.about.format == TileFormat::Mvt) {
             *bytes = gzip(bytes)?;
         }
-        let record = |(place, bytes): &Tile| Record {
-            id: place.id(),
+        let record = |(coord, bytes): &Tile| Record {
+            id: coord.id(),
             hash: bytemuck::cast(xxh3_128(bytes)),
             len: bytes.len() as u32,
             ..Record::zeroed()
@@ -208,8 +210,9 @@ impl Writer for PmWriter {
             data,
             counts: [stored, entries.len() as u64, clustering.contents],
             is_clustered: true,
-            compression: [GZIP, if about.format == "mvt" { GZIP } else { NONE }],
-            format: FORMATS.iter().position(|own| *own == about.format).unwrap_or(0) as u8,
+            compression: [GZIP, if about.format == TileFormat::Mvt { GZIP } else { NONE }],
+            format: FORMATS.iter().position(|name| *name == about.format.extension()).unwrap_or(0)
+                as u8,
             zooms: about.zooms,
             bounds: about.plain_bounds(),
             centre: about.centre(),

@@ -26,7 +26,10 @@ pub enum FeatureFormat {
 impl FeatureFormat {
     /// The format's media type.
     pub fn media_type(self) -> &'static str {
-        ["application/geo+json", "application/flatgeobuf"][self as usize]
+        match self {
+            Self::GeoJson => "application/geo+json",
+            Self::FlatGeobuf => "application/flatgeobuf",
+        }
     }
 }
 
@@ -107,10 +110,8 @@ impl Export {
         projected: Option<Arc<Geometry>>,
     ) -> Result<Self, Error> {
         blocking(move || {
-            let near = touching(
-                &projected.unwrap_or_else(|| Arc::new(self.vectors.geometry(&crs))),
-                &bounds,
-            );
+            let geometry = projected.unwrap_or_else(|| Arc::new(self.vectors.geometry(&crs)));
+            let near = touching(&geometry, &bounds);
             self.features.retain(|feature| near.binary_search(feature).is_ok());
             Ok(self)
         })
@@ -124,7 +125,7 @@ impl Export {
         let mut properties = self.fields.of(&self.vectors);
         match format {
             FeatureFormat::GeoJson => {
-                let mut degrees = to_degrees(&self.own_shapes(), crs);
+                let mut degrees = to_degrees(&self.selected_shapes(), crs);
                 // Edges that were straight in the source CRS may intersect once projected.
                 if self.repaired.is_some() && *crs != Crs::wgs84() {
                     degrees = tilery_overlay::repair(degrees);
@@ -140,7 +141,7 @@ impl Export {
     }
 
     /// The layer's shapes. If most are not selected, those are emptied to save projecting them.
-    fn own_shapes(&self) -> Arc<Shapes> {
+    fn selected_shapes(&self) -> Arc<Shapes> {
         let all = &self.vectors.shapes;
         if self.features.len() > all.len() / 2 {
             return Arc::clone(all);

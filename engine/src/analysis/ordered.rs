@@ -2,6 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
+/// Keys and values that serialise as a JSON object in this order.
 #[derive(Debug)]
 pub struct Ordered<T>(pub Vec<(String, T)>);
 

@@ -21,48 +21,60 @@ const SAME_RESOLUTION: f64 = 1.05;
 const MAX_WINDOWS: i64 = 1 << 22;
 
 /// Left, top, right and bottom, in a grid's pixels.
-pub(crate) type PixelRect = [i64; 4];
+pub(super) type PixelRect = [i64; 4];
 
 /// An unbounded pixel grid, and the files of a layer that are aligned with it.
 #[derive(Clone, Debug)]
-pub(crate) struct PixelGrid {
-    pub(crate) crs: Crs,
+pub(super) struct PixelGrid {
+    pub(super) crs: Crs,
     /// From pixel coordinates to the CRS.
-    pub(crate) transform: Affine,
+    pub(super) transform: Affine,
     /// The side, in metres, of a square with the area of a pixel of the first file.
-    pub(crate) resolution: f64,
+    pub(super) resolution: f64,
     /// Each file's index in the layer and the pixels that it covers, highest priority first.
-    pub(crate) files: Vec<(usize, PixelRect)>,
+    pub(super) files: Vec<(usize, PixelRect)>,
     /// The bounding rectangle of all the files.
     span: PixelRect,
 }
 
 /// A rectangle of a pixel grid.
 #[derive(Clone, Debug)]
-pub(crate) struct GridWindow {
+pub(super) struct GridWindow {
     rect: PixelRect,
     /// The files under the window, as in [`PixelGrid::files`].
-    pub(crate) files: Vec<(usize, PixelRect)>,
+    pub(super) files: Vec<(usize, PixelRect)>,
 }
 
 impl GridWindow {
-    pub(crate) fn corner(&self) -> (i64, i64) {
+    pub(super) fn corner(&self) -> (i64, i64) {
         (self.rect[0], self.rect[1])
     }
 
-    pub(crate) fn size(&self) -> (u32, u32) {
+    pub(super) fn size(&self) -> (u32, u32) {
         ((self.rect[2] - self.rect[0]) as u32, (self.rect[3] - self.rect[1]) as u32)
     }
 
+    /// Whether each pixel, row by row, lies on one of the window's files.
+    pub(super) fn covered(&self) -> Vec<bool> {
+        let ((x, y), (width, height)) = (self.corner(), self.size());
+        let mut covered = vec![false; width as usize * height as usize];
+        for [left, top, right, bottom] in self.files.iter().map(|(_, rect)| self.clip(*rect)) {
+            for start in (top..bottom).map(|row| (row - y) * i64::from(width) - x) {
+                covered[(start + left) as usize..(start + right) as usize].fill(true);
+            }
+        }
+        covered
+    }
+
     /// The part of a rectangle that lies in the window.
-    pub(crate) fn clip(&self, rect: PixelRect) -> PixelRect {
+    pub(super) fn clip(&self, rect: PixelRect) -> PixelRect {
         intersection(self.rect, rect)
     }
 }
 
 impl PixelGrid {
     /// Groups some of a layer's files into pixel grids, the finest first.
-    pub(crate) fn group(rasters: &RasterSource, files: impl Iterator<Item = usize>) -> Vec<Self> {
+    pub(super) fn group(rasters: &RasterSource, files: impl Iterator<Item = usize>) -> Vec<Self> {
         let mut grids = Vec::<Self>::new();
         for index in files {
             let placement = &rasters.datasets[index].original.placement;
@@ -124,22 +136,22 @@ impl PixelGrid {
         (is_on_grid && fits).then_some(rect)
     }
 
-    pub(crate) fn is_rotated(&self) -> bool {
+    pub(super) fn is_rotated(&self) -> bool {
         self.transform.b != 0.0 || self.transform.d != 0.0
     }
 
     /// An upper bound on the pixels that the files cover, counting overlaps once.
-    pub(crate) fn covered_pixels(&self) -> f64 {
+    pub(super) fn covered_pixels(&self) -> f64 {
         self.stored_pixels().min(area(self.span))
     }
 
     /// How many pixels the files hold together.
-    pub(crate) fn stored_pixels(&self) -> f64 {
+    pub(super) fn stored_pixels(&self) -> f64 {
         self.files.iter().map(|(_, rect)| area(*rect)).sum()
     }
 
     /// A north-up grid over the same files, whose pixels are `factor` times as wide.
-    pub(crate) fn resampled(&self, factor: f64) -> Self {
+    pub(super) fn resampled(&self, factor: f64) -> Self {
         let Affine { a, c, e, f, .. } = self.transform;
         let side = self.transform.pixel_area().sqrt();
         let (width, height) = if self.is_rotated() { (side, side) } else { (a.abs(), e.abs()) };
@@ -156,7 +168,7 @@ impl PixelGrid {
     }
 
     /// This north-up grid with all of a layer's files on it, clipped to `bounds`.
-    pub(crate) fn over_all(&self, rasters: &RasterSource, mut bounds: Bounds) -> Self {
+    pub(super) fn over_all(&self, rasters: &RasterSource, mut bounds: Bounds) -> Self {
         let period = self.crs.period();
         bounds.east = period.map_or(bounds.east, |period| bounds.east.min(bounds.west + period));
         let shifts = period.map_or(vec![0.0], |period| vec![-period, 0.0, period]);
@@ -170,7 +182,7 @@ impl PixelGrid {
     }
 
     /// The viewport of a window of a north-up grid.
-    pub(crate) fn viewport(&self, window: &GridWindow) -> Viewport {
+    pub(super) fn viewport(&self, window: &GridWindow) -> Viewport {
         let [left, top, right, bottom] = window.rect.map(|edge| edge as f64);
         let ((west, north), (east, south)) =
             (self.transform.apply(left, top), self.transform.apply(right, bottom));
@@ -178,7 +190,7 @@ impl PixelGrid {
     }
 
     /// Windows of up to `side` pixels that cover the files, row by row. Areas with no file are skipped.
-    pub(crate) fn windows(
+    pub(super) fn windows(
         &self,
         side: u32,
     ) -> Result<impl Iterator<Item = GridWindow> + Send, Error> {
@@ -245,7 +257,7 @@ fn area([left, top, right, bottom]: PixelRect) -> f64 {
 
 /// A layer's geometry, and the lattice whose pixels are those of `transform` in `crs`. For a rotated
 /// or flipped transform the geometry is converted to pixel coordinates.
-pub(crate) async fn geometry_on_pixels(
+pub(super) async fn geometry_on_pixels(
     planner: &Planner,
     vectors: &Arc<VectorSource>,
     crs: &Crs,
@@ -260,7 +272,7 @@ pub(crate) async fn geometry_on_pixels(
         .inverse()
         .ok_or_else(|| Error::Unusable("the raster's pixels have no area".into()))?;
     blocking(move || {
-        let (shapes, mut turned) = (geometry.shapes(0.0), Shapes::default());
+        let (shapes, mut transformed) = (geometry.shapes(0.0), Shapes::default());
         let on_grid = |&[x, y]: &[f64; 2]| {
             let (column, row) = inverse.apply(x, y);
             [column, -row].map(|position| position.clamp(-1e30, 1e30))
@@ -268,11 +280,11 @@ pub(crate) async fn geometry_on_pixels(
         for feature in 0..shapes.len() {
             shapes
                 .paths(feature)
-                .for_each(|(kind, path)| turned.push_path(kind, path.iter().map(on_grid)));
-            turned.end_feature(shapes.types()[feature]);
+                .for_each(|(kind, path)| transformed.push_path(kind, path.iter().map(on_grid)));
+            transformed.end_feature(shapes.types()[feature]);
         }
         let lattice = RasterGrid { origin: (0.0, 0.0), pixel: (1.0, 1.0) };
-        Ok((Arc::new(Geometry::new(Arc::new(turned), None)), lattice))
+        Ok((Arc::new(Geometry::new(Arc::new(transformed), None)), lattice))
     })
     .await
 }

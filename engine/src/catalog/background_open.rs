@@ -10,40 +10,39 @@ use futures_util::future::join_all;
 use tilery_remote::block_on;
 use tokio::sync::SetOnce;
 
+use super::Catalog;
 use super::entry::{Entry, Origin};
-use super::opener::Opener;
-use super::{Catalog, unknown_layer};
 use crate::Error;
-use crate::layer::{Content, Rank, Record, SharedSource, layer_source};
+use crate::layer::{Content, Rank, Record, SharedSource};
 
 /// The server starts without the layers that take longer than this to open.
-const START_PATIENCE: Duration = Duration::from_secs(5);
+const START_TIMEOUT: Duration = Duration::from_secs(5);
 /// A layer that failed to open is retried by the first request after this long.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// A single attempt to open an entry's source in the background. Its result replaces the entry.
 #[derive(Debug)]
-pub(crate) struct Opening {
-    made: Instant,
+pub(super) struct BackgroundOpen {
+    created: Instant,
     started: AtomicBool,
     outcome: SetOnce<Result<SharedSource, Error>>,
 }
 
 /// Sources that background opens and other replicas have added or replaced.
 #[derive(Debug, Default)]
-pub(crate) struct CatalogChanges {
-    pub(crate) arrived: Vec<SharedSource>,
-    pub(crate) retired: Vec<SharedSource>,
+pub(super) struct CatalogChanges {
+    pub(super) added: Vec<SharedSource>,
+    pub(super) retired: Vec<SharedSource>,
 }
 
-impl Default for Opening {
+impl Default for BackgroundOpen {
     fn default() -> Self {
-        Self { made: Instant::now(), started: AtomicBool::new(false), outcome: SetOnce::new() }
+        Self { created: Instant::now(), started: AtomicBool::new(false), outcome: SetOnce::new() }
     }
 }
 
-impl Opening {
-    pub(crate) async fn wait(&self) {
+impl BackgroundOpen {
+    pub(super) async fn wait(&self) {
         self.outcome.wait().await;
     }
 
@@ -53,48 +52,33 @@ impl Opening {
 }
 
 /// Waits up to `timeout` for those of `entries` that are being opened.
-pub(crate) fn wait_for<'a>(entries: impl Iterator<Item = &'a Entry>, patience: Duration) {
-    let started = entries.map(|entry| &entry.opening).filter(|own| own.has_started());
+pub(super) fn wait_for<'a>(entries: impl Iterator<Item = &'a Entry>, timeout: Duration) {
+    let started = entries.map(|entry| &entry.opening).filter(|opening| opening.has_started());
     let openings: Vec<_> = started.cloned().collect();
     if !openings.is_empty() {
         block_on(async move {
-            let all = join_all(openings.iter().map(|own| own.wait()));
-            tokio::time::timeout(patience, all).await.ok();
+            let all = join_all(openings.iter().map(|opening| opening.wait()));
+            tokio::time::timeout(timeout, all).await.ok();
         });
-    }
-}
-
-impl Opener {
-    /// Opens a source that has no member layers.
-    fn open_origin(&self, origin: &Origin) -> Result<SharedSource, Error> {
-        match origin {
-            Origin::InPlace(file) if let Some(location) = &file.location => self
-                .files
-                .remote_file(location.clone(), &self.allowed_for(location), &file.options())
-                .map(layer_source),
-            Origin::InPlace(file) => self.open_in_place(file),
-            Origin::Stored(Some(record)) => self.open(record, &|id| Err(unknown_layer(id))),
-            Origin::Stored(None) => Err(Error::Unusable("its stored record is damaged".into())),
-        }
     }
 }
 
 impl Catalog {
     /// Makes the entry for a record. A remote one holds an error until its background open finishes.
-    pub(crate) fn stored_entry(&self, id: &str, record: Result<Record, Error>) -> Entry {
+    pub(super) fn stored_entry(&self, id: &str, record: Result<Record, Error>) -> Entry {
         let waiting = Err(Error::Remote("its file is still being opened".into()));
         let entry = Entry::new(Origin::Stored(record.clone().ok()), waiting);
-        if self.is_distant(&entry) {
+        if self.opens_in_background(&entry) {
             self.start_opening(&entry);
             return entry;
         }
         Entry { layer: record.and_then(|record| self.open_record(id, &record)), ..entry }
     }
 
-    fn is_distant(&self, entry: &Entry) -> bool {
+    fn opens_in_background(&self, entry: &Entry) -> bool {
         let is_upload = matches!(entry.content(), Some(Content::Upload(_)));
         entry.rank() == Rank::File
-            && (entry.origin.has_url() || (is_upload && self.opener.store.shared.is_some()))
+            && (entry.origin.has_url() || (is_upload && self.store().shared.is_some()))
     }
 
     fn start_opening(&self, entry: &Entry) {
@@ -103,48 +87,48 @@ impl Catalog {
         }
         let (opener, entry) = (Arc::clone(&self.opener), entry.clone());
         tilery_remote::spawn_blocking(move || {
-            let data = catch_unwind(AssertUnwindSafe(|| opener.open_origin(&entry.origin)));
-            entry.opening.outcome.set(data.unwrap_or_else(|_| Err(Error::task_failed()))).ok();
+            let source = catch_unwind(AssertUnwindSafe(|| opener.open_origin(&entry.origin)));
+            entry.opening.outcome.set(source.unwrap_or_else(|_| Err(Error::task_failed()))).ok();
         });
     }
 
-    pub(crate) fn await_stored(&self) {
+    pub(super) fn await_stored(&self) {
         let entries: Vec<_> = self.entries.read().values().cloned().collect();
-        wait_for(entries.iter(), START_PATIENCE);
-        self.settle();
+        wait_for(entries.iter(), START_TIMEOUT);
+        self.install_opened();
         // `LiveCatalog::new` warms up every layer, so these changes need no handling.
-        self.take_news();
+        self.take_changes();
     }
 
     /// Syncs with the other replicas, and waits until the layers `ids` are open.
-    pub(crate) fn await_layers(&self, ids: &[&str]) -> Result<(), Error> {
+    pub(super) fn await_layers(&self, ids: &[&str]) -> Result<(), Error> {
         if !ids.is_empty() {
-            self.catch_up()?;
+            self.sync_with_replicas()?;
         }
         let openings: Vec<_> = ids.iter().flat_map(|id| self.reopen_remote(id)).collect();
         if !openings.is_empty() {
-            block_on(async move { join_all(openings.iter().map(|own| own.wait())).await });
-            self.settle();
+            block_on(async move { join_all(openings.iter().map(|opening| opening.wait())).await });
+            self.install_opened();
         }
         Ok(())
     }
 
     /// Starts reopening the changed or failed remote files of a layer and of its members. Returns
     /// every open that the layer now waits for.
-    pub(crate) fn reopen_remote(&self, id: &str) -> Vec<Arc<Opening>> {
+    pub(super) fn reopen_remote(&self, id: &str) -> Vec<Arc<BackgroundOpen>> {
         let entries = self.entries.read();
-        let (mut waiting, mut openings) = (vec![(id, None)], Vec::new());
-        while let Some((id, parent)) = waiting.pop() {
+        let (mut pending, mut openings) = (vec![(id, None)], Vec::new());
+        while let Some((id, parent)) = pending.pop() {
             let Some(entry) = entries.get(id).filter(|entry| entry.rank().fits_in(parent)) else {
                 continue;
             };
-            waiting.extend(entry.members().into_iter().map(|member| (member, Some(entry.rank()))));
-            let is_due = match &entry.layer {
-                _ if !self.is_distant(entry) => continue,
+            pending.extend(entry.members().into_iter().map(|member| (member, Some(entry.rank()))));
+            let should_reopen = match &entry.layer {
+                _ if !self.opens_in_background(entry) => continue,
                 Ok(layer) => layer.source.watches().iter().any(|watch| watch.has_changed()),
-                Err(_) => entry.opening.made.elapsed() >= RETRY_PAUSE,
+                Err(_) => entry.opening.created.elapsed() >= RETRY_PAUSE,
             };
-            if is_due || entry.opening.has_started() {
+            if should_reopen || entry.opening.has_started() {
                 self.start_opening(entry);
                 openings.push(Arc::clone(&entry.opening));
             }
@@ -153,19 +137,19 @@ impl Catalog {
     }
 
     /// The entry that replaces `entry`, if its background open has finished.
-    pub(crate) fn successor(&self, id: &str, entry: &Entry) -> Option<Entry> {
-        let data = entry.opening.outcome.get()?.clone();
-        let layer = data.map(|data| self.layer(id, entry.origin.options(), data));
+    pub(super) fn successor(&self, id: &str, entry: &Entry) -> Option<Entry> {
+        let source = entry.opening.outcome.get()?.clone();
+        let layer = source.map(|source| self.layer(id, entry.origin.options(), source));
         Some(Entry::new(entry.origin.clone(), layer))
     }
 
     /// Installs the result of every finished background open.
-    pub(crate) fn settle(&self) {
+    pub(super) fn install_opened(&self) {
         let is_done = |entry: &Entry| entry.opening.outcome.initialized();
         if !self.entries.read().values().any(is_done) {
             return;
         }
-        let _turn = self.writing.lock();
+        let _guard = self.writing.lock();
         let successors: Vec<_> = (self.entries.read().iter())
             .filter_map(|(id, entry)| Some((id.clone(), self.successor(id, entry)?)))
             .collect();
@@ -176,10 +160,10 @@ impl Catalog {
     }
 
     /// Replaces or removes an entry. The caller holds the write lock, and rebuilds the dependents.
-    pub(crate) fn install(&self, id: &str, entry: Option<Entry>) {
-        let data = |entry: &Entry| entry.layer.as_ref().ok().map(|layer| layer.source.clone());
-        let (content, arrived) =
-            (entry.as_ref().and_then(Entry::content).cloned(), entry.as_ref().and_then(data));
+    pub(super) fn install(&self, id: &str, entry: Option<Entry>) {
+        let source_of = |entry: &Entry| entry.layer.as_ref().ok().map(|layer| layer.source.clone());
+        let (content, added) =
+            (entry.as_ref().and_then(Entry::content).cloned(), entry.as_ref().and_then(source_of));
         let old = match entry {
             Some(entry) => self.entries.write().insert(id.into(), entry),
             None => self.entries.write().remove(id),
@@ -188,19 +172,19 @@ impl Catalog {
             if old.content() != content.as_ref() {
                 return self.retire(old);
             }
-            let is_foreign = old.origin.has_url();
-            data(&old).inspect(|old| {
-                let changed = old.single_raster().filter(|_| is_foreign && old.has_changed());
+            let is_remote = old.origin.has_url();
+            source_of(&old).inspect(|old| {
+                let changed = old.single_raster().filter(|_| is_remote && old.has_changed());
                 changed.iter().for_each(|dataset| dataset.discard_derived());
             })
         });
-        let mut news = self.news.lock();
-        news.arrived.extend(arrived);
-        news.retired.extend(retired);
+        let mut changes = self.changes.lock();
+        changes.added.extend(added);
+        changes.retired.extend(retired);
     }
 
     /// Rebuilds the composite layers that depend on any of `ids`.
-    pub(crate) fn rebuild_after<'a>(&self, mut ids: impl Iterator<Item = &'a str>) {
+    pub(super) fn rebuild_after<'a>(&self, mut ids: impl Iterator<Item = &'a str>) {
         match (ids.next(), ids.next()) {
             (None, _) => {}
             (Some(id), None) => self.rebuild_from(Some(id)),
@@ -208,7 +192,7 @@ impl Catalog {
         }
     }
 
-    pub(crate) fn take_news(&self) -> CatalogChanges {
-        std::mem::take(&mut self.news.lock())
+    pub(super) fn take_changes(&self) -> CatalogChanges {
+        std::mem::take(&mut self.changes.lock())
     }
 }

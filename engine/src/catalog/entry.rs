@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::UNIX_EPOCH;
 
-use super::background_open::Opening;
+use super::background_open::BackgroundOpen;
 use super::in_place::InPlace;
 use crate::Error;
 use crate::layer::{Content, Layer, Rank, Record};
 use crate::source::{LayerOptions, is_remote, is_repointed};
 
 /// A mosaic of more files than this is compared with the disk less often than once a second.
-const FILES_CHECKED_A_SECOND: u64 = 500;
+const FILES_CHECKED_PER_SECOND: u64 = 500;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Origin {
+pub(super) enum Origin {
     InPlace(InPlace),
     /// A layer in the store, with its record unless that is damaged.
     Stored(Option<Record>),
@@ -22,70 +22,68 @@ pub(crate) enum Origin {
 
 impl Origin {
     /// Whether the origin is a remote file or prefix.
-    pub(crate) fn has_url(&self) -> bool {
+    pub(super) fn has_url(&self) -> bool {
         match self {
             Self::InPlace(file) => file.location.is_some(),
-            Self::Stored(record) => record
-                .as_ref()
-                .and_then(|record| record.content.definition().url())
-                .is_some_and(is_remote),
+            Self::Stored(Some(record)) => record.content.definition().url().is_some_and(is_remote),
+            Self::Stored(None) => false,
         }
     }
 
-    pub(crate) fn options(&self) -> LayerOptions {
+    pub(super) fn options(&self) -> LayerOptions {
         match self {
             Self::InPlace(file) => file.options(),
-            Self::Stored(record) => {
-                record.iter().map(|own| own.options.clone()).next().unwrap_or_default()
-            }
+            Self::Stored(Some(record)) => record.options.clone(),
+            Self::Stored(None) => LayerOptions::default(),
         }
     }
 }
 
 /// A layer, or why it cannot be opened. A broken layer keeps its entry, to be replaced or deleted.
 #[derive(Clone, Debug)]
-pub(crate) struct Entry {
-    pub(crate) origin: Origin,
-    pub(crate) layer: Result<Arc<Layer>, Error>,
+pub(super) struct Entry {
+    pub(super) origin: Origin,
+    pub(super) layer: Result<Arc<Layer>, Error>,
     /// When the files were last checked for changes, in Unix seconds.
-    pub(crate) checked: Arc<AtomicU64>,
+    pub(super) checked: Arc<AtomicU64>,
     /// The background open whose result will replace this entry, if the source is remote.
-    pub(crate) opening: Arc<Opening>,
+    pub(super) opening: Arc<BackgroundOpen>,
 }
 
 impl Entry {
-    pub(crate) fn new(origin: Origin, layer: Result<Arc<Layer>, Error>) -> Self {
+    pub(super) fn new(origin: Origin, layer: Result<Arc<Layer>, Error>) -> Self {
         Self { origin, layer, checked: Arc::default(), opening: Arc::default() }
     }
 
     /// Whether the source is a local file or folder outside the store.
-    pub(crate) fn is_foreign(&self) -> bool {
-        let is_named = matches!(self.origin, Origin::InPlace(_))
+    pub(super) fn is_external(&self) -> bool {
+        let is_referenced = matches!(self.origin, Origin::InPlace(_))
             || self.content().is_some_and(|content| content.definition().url().is_some());
-        is_named && !self.origin.has_url()
+        is_referenced && !self.origin.has_url()
     }
 
     /// Whether it is time to check the files for changes. Only one caller per interval gets `true`.
-    pub(crate) fn is_due(&self) -> bool {
+    pub(super) fn needs_check(&self) -> bool {
         let rasters = self.layer.as_ref().ok().and_then(|layer| layer.source.rasters());
-        let pause = 1 + rasters.map_or(0, |own| own.datasets.len() as u64 / FILES_CHECKED_A_SECOND);
+        let pause = 1 + rasters
+            .map_or(0, |rasters| rasters.datasets.len() as u64 / FILES_CHECKED_PER_SECOND);
         let second = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
         let renew = |last: u64| (last.abs_diff(second) >= pause).then_some(second);
         self.checked.fetch_update(Ordering::Relaxed, Ordering::Relaxed, renew).is_ok()
     }
 
     /// Whether an external source has changed or is broken, and so should be reopened. Reads the disk.
-    pub(crate) fn is_stale(&self) -> bool {
+    pub(super) fn is_stale(&self) -> bool {
         let is_current = |layer: &Arc<Layer>| match (self.content(), layer.source_path()) {
             (Some(Content::Source(source)), Ok(opened)) if is_repointed(&source.url, opened) => {
                 false
             }
             _ => !layer.source.has_changed(),
         };
-        self.is_foreign() && !self.layer.as_ref().is_ok_and(is_current)
+        self.is_external() && !self.layer.as_ref().is_ok_and(is_current)
     }
 
-    pub(crate) fn content(&self) -> Option<&Content> {
+    pub(super) fn content(&self) -> Option<&Content> {
         match &self.origin {
             Origin::Stored(Some(record)) => Some(&record.content),
             _ => None,
@@ -93,11 +91,11 @@ impl Entry {
     }
 
     /// The ids of the layers that this one is made of.
-    pub(crate) fn members(&self) -> Vec<&str> {
+    pub(super) fn members(&self) -> Vec<&str> {
         self.content().map_or_else(Vec::new, |content| content.definition().members())
     }
 
-    pub(crate) fn rank(&self) -> Rank {
+    pub(super) fn rank(&self) -> Rank {
         self.content().map_or(Rank::File, |content| content.definition().rank())
     }
 }

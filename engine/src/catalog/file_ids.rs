@@ -23,7 +23,7 @@ const MAX_COMPARED_COMPONENTS: usize = 8;
 /// The content of `ids.json`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Register {
+struct IdRegistry {
     files: BTreeMap<String, Identity>,
     /// Ids that format 1 styles or definitions refer to, and whose files have not been served since.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
@@ -55,8 +55,8 @@ impl Identity {
         } else {
             let path = file.path.strip_prefix(store).unwrap_or(&file.path).as_os_str();
             let escaped = || path.as_encoded_bytes().escape_ascii().to_string();
-            let stamp = file.path.metadata().map(|found| {
-                format!("{} {}.{:09}", found.len(), found.mtime(), found.mtime_nsec())
+            let stamp = file.path.metadata().map(|metadata| {
+                format!("{} {}.{:09}", metadata.len(), metadata.mtime(), metadata.mtime_nsec())
             });
             (path.to_str().map_or_else(escaped, str::to_owned), stamp.unwrap_or_default())
         };
@@ -72,7 +72,7 @@ impl Identity {
 }
 
 /// Matches the files that are served now with recorded ones.
-struct Pairing<'a> {
+struct Matcher<'a> {
     served: &'a [Identity],
     /// The id of each of `served`, once it is known.
     ids: Vec<Option<String>>,
@@ -80,7 +80,7 @@ struct Pairing<'a> {
     absent: BTreeMap<&'a String, &'a Identity>,
 }
 
-impl<'a> Pairing<'a> {
+impl<'a> Matcher<'a> {
     /// Matches files whose keys are equal, among the recorded ones that pass `is_eligible`.
     fn pair<K: Eq + Hash>(
         &mut self,
@@ -102,7 +102,7 @@ impl<'a> Pairing<'a> {
 }
 
 /// The ids and folders in use, which constrain the ids that files may get.
-struct Surroundings<'a> {
+struct IdContext<'a> {
     /// The ids of stored layers.
     stored: BTreeSet<String>,
     /// Ids that have a saved style, or that a definition refers to.
@@ -112,7 +112,7 @@ struct Surroundings<'a> {
     store: &'a Path,
 }
 
-impl Surroundings<'_> {
+impl IdContext<'_> {
     fn is_in_served_folder(&self, file: &Identity) -> bool {
         self.folders.iter().any(|folder| Path::new(&file.path).starts_with(folder))
     }
@@ -125,39 +125,39 @@ impl Surroundings<'_> {
     }
 }
 
-impl Register {
+impl IdRegistry {
     /// The recorded id of each file, if it has one.
-    fn recall(&self, served: &[Identity], around: &Surroundings<'_>) -> Vec<Option<String>> {
+    fn recall(&self, served: &[Identity], context: &IdContext<'_>) -> Vec<Option<String>> {
         let ids = vec![None; served.len()];
-        let mut pairing = Pairing { served, ids, absent: self.files.iter().collect() };
-        pairing.pair(|file| Some((&file.path, &file.table, &file.stamp)), |_| true);
-        pairing.pair(|file| Some((&file.path, &file.table)), |_| true);
+        let mut matcher = Matcher { served, ids, absent: self.files.iter().collect() };
+        matcher.pair(|file| Some((&file.path, &file.table, &file.stamp)), |_| true);
+        matcher.pair(|file| Some((&file.path, &file.table)), |_| true);
         // A file's only table may change its name.
-        pairing.pair(|file| (!file.has_siblings).then_some(&file.path), |_| true);
+        matcher.pair(|file| (!file.has_siblings).then_some(&file.path), |_| true);
         for components in (1..=MAX_COMPARED_COMPONENTS).rev() {
-            pairing.pair(|file| Some((file.ending(components)?, &file.stamp)), |_| true);
+            matcher.pair(|file| Some((file.ending(components)?, &file.stamp)), |_| true);
         }
         for components in (1..=MAX_COMPARED_COMPONENTS).rev() {
-            pairing.pair(|file| file.ending(components), |file| around.may_have_moved(file));
+            matcher.pair(|file| file.ending(components), |file| context.may_have_moved(file));
         }
         // An upload may have taken an id while its file was not served.
-        let is_kept = |id: &String| !around.stored.contains(id) || self.hiding.contains(id);
-        pairing.ids.into_iter().map(|id| id.filter(is_kept)).collect()
+        let is_kept = |id: &String| !context.stored.contains(id) || self.hiding.contains(id);
+        matcher.ids.into_iter().map(|id| id.filter(is_kept)).collect()
     }
 
     /// Gives every file an id, and records it. New ids are derived from the paths in `names`.
     fn assign(
         &mut self,
         (names, served): (&[&Path], &[Identity]),
-        around: &Surroundings<'_>,
+        context: &IdContext<'_>,
         is_migrating: bool,
     ) -> Vec<String> {
-        self.hiding.retain(|id| around.stored.contains(id));
-        self.unclaimed.retain(|id| around.referenced.contains(id) && !around.stored.contains(id));
-        let mut ids = self.recall(served, around);
-        self.files.retain(|id, _| !around.stored.contains(id) || self.hiding.contains(id));
+        self.hiding.retain(|id| context.stored.contains(id));
+        self.unclaimed.retain(|id| context.referenced.contains(id) && !context.stored.contains(id));
+        let mut ids = self.recall(served, context);
+        self.files.retain(|id, _| !context.stored.contains(id) || self.hiding.contains(id));
         if is_migrating {
-            let unknown = around.referenced.difference(&around.stored);
+            let unknown = context.referenced.difference(&context.stored);
             self.unclaimed = unknown.filter(|id| !self.files.contains_key(*id)).cloned().collect();
         }
         if is_migrating || !self.unclaimed.is_empty() {
@@ -166,16 +166,16 @@ impl Register {
             {
                 let is_free = id.is_none() && !self.files.contains_key(&old);
                 if is_free && (self.unclaimed.remove(&old) || is_migrating) {
-                    self.hiding.extend(around.stored.get(&old).cloned());
+                    self.hiding.extend(context.stored.get(&old).cloned());
                     *id = Some(old);
                 }
             }
         }
         // An absent file loses its id only if it is outside the served folders and nothing refers to it.
         let reserved = self.files.iter().filter(|(id, file)| {
-            around.referenced.contains(*id) || around.is_in_served_folder(file)
+            context.referenced.contains(*id) || context.is_in_served_folder(file)
         });
-        let taken = (around.stored.iter().map(|id| (id.clone(), PathBuf::new())))
+        let taken = (context.stored.iter().map(|id| (id.clone(), PathBuf::new())))
             .chain(reserved.map(|(id, file)| (id.clone(), file.path.clone().into())))
             .chain(ids.iter().zip(names).filter_map(|(id, &name)| Some((id.clone()?, name.into()))))
             .collect();
@@ -191,15 +191,15 @@ impl Register {
 impl Catalog {
     /// The id of each file. New ids are derived from the path that comes with the file. Call it once
     /// the stored layers have their entries. It also completes the migration from format 1.
-    pub(crate) fn file_ids(
+    pub(super) fn file_ids(
         &self,
         files: &[(&Path, &InPlace)],
         arguments: &[PathBuf],
     ) -> Result<Vec<String>, Error> {
-        let store = &self.opener.store;
+        let store = self.store();
         let is_needed = !files.is_empty() || store.is_migrating();
         let json = if is_needed { store.read_top_level(IDS)? } else { None };
-        let recorded: Register = json.map_or(Ok(Register::default()), |json| {
+        let recorded: IdRegistry = json.map_or(Ok(IdRegistry::default()), |json| {
             serde_json::from_slice(&json).map_err(|error| {
                 Error::Unusable(format!(
                     "the store's {IDS} is damaged ({error}); restore it, or remove it to give the \
@@ -209,7 +209,7 @@ impl Catalog {
         })?;
         let entries = self.entries.read();
         let members = entries.values().flat_map(|entry| entry.members()).map(str::to_owned);
-        let around = Surroundings {
+        let context = IdContext {
             stored: entries.keys().cloned().collect(),
             referenced: members.chain(store.styled_ids()?).collect(),
             folders: arguments.iter().filter_map(|path| std::path::absolute(path).ok()).collect(),
@@ -218,12 +218,12 @@ impl Catalog {
         drop(entries);
         let (names, served): (Vec<_>, Vec<_>) =
             files.iter().map(|&(name, file)| (name, Identity::of(file, store.root()))).unzip();
-        let mut register = recorded.clone();
-        register.files.retain(|id, _| check_id(id).is_ok());
-        let ids = register.assign((&names, &served), &around, store.is_migrating());
+        let mut registry = recorded.clone();
+        registry.files.retain(|id, _| check_id(id).is_ok());
+        let ids = registry.assign((&names, &served), &context, store.is_migrating());
         let save = || {
-            if register != recorded {
-                let json = serde_json::to_vec_pretty(&register).map_err(std::io::Error::other)?;
+            if registry != recorded {
+                let json = serde_json::to_vec_pretty(&registry).map_err(std::io::Error::other)?;
                 store.write_top_level(IDS, json)?;
             }
             store.finish_migration()

@@ -9,42 +9,40 @@ use tilery_remote::Location;
 
 use super::Catalog;
 use super::entry::{Entry, Origin};
-use super::opener::Opener;
 use crate::Error;
-use crate::layer::{SharedSource, layer_source};
 use crate::source::{LayerOptions, find_files, is_data_name, is_raster_name, keep_allowed_folders};
 
 /// A file that is served in place, or one table of a file that has several.
 #[derive(Clone, Debug)]
-pub(crate) struct InPlace {
+pub(super) struct InPlace {
     /// The local path; for a remote file, its host and path segments.
-    pub(crate) path: PathBuf,
+    pub(super) path: PathBuf,
     /// The table to read, if the file has several.
-    pub(crate) table: Option<String>,
+    pub(super) table: Option<String>,
     /// The table's name, if the file had exactly one at start-up.
-    pub(crate) only_table: Option<String>,
-    pub(crate) location: Option<Location>,
+    pub(super) only_table: Option<String>,
+    pub(super) location: Option<Location>,
     /// The command-line argument that led to a local file: its path, or a folder above it.
-    pub(crate) argument: PathBuf,
+    pub(super) argument: PathBuf,
 }
 
 impl InPlace {
-    pub(crate) fn new(path: PathBuf, location: Option<Location>, argument: PathBuf) -> Self {
+    pub(super) fn new(path: PathBuf, location: Option<Location>, argument: PathBuf) -> Self {
         Self { path, table: None, only_table: None, location, argument }
     }
 
-    pub(crate) fn options(&self) -> LayerOptions {
+    pub(super) fn options(&self) -> LayerOptions {
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
         let title = self.table.as_ref().map_or(stem.to_string(), |table| format!("{stem} {table}"));
         LayerOptions { title: Some(title), table: self.table.clone(), ..LayerOptions::default() }
     }
 
     /// Each table of the file, with the path that its id is derived from. `local_copy` is read for them.
-    pub(crate) fn tables(&self, bytes: &Path, limits: &Limits) -> Vec<(PathBuf, Self)> {
-        let (path, own) = (&self.path, |table| Self { table, ..self.clone() });
+    pub(super) fn tables(&self, local_copy: &Path, limits: &Limits) -> Vec<(PathBuf, Self)> {
+        let (path, with_table) = (&self.path, |table| Self { table, ..self.clone() });
         let may_have_tables = !is_raster_name(path);
         let tables =
-            may_have_tables.then(|| tilery_vector::table_names(bytes, limits).ok()).flatten();
+            may_have_tables.then(|| tilery_vector::table_names(local_copy, limits).ok()).flatten();
         let mut tables = tables.unwrap_or_default();
         if tables.len() < 2 {
             return vec![(path.clone(), Self { only_table: tables.pop(), ..self.clone() })];
@@ -53,7 +51,7 @@ impl InPlace {
         let extension = path.extension().unwrap_or_default().to_string_lossy();
         let named = |(index, table): (usize, String)| {
             let name = format!("{stem}-{}.{extension}-{index}", table.replace('/', "-"));
-            (path.with_file_name(name), own(Some(table)))
+            (path.with_file_name(name), with_table(Some(table)))
         };
         tables.into_iter().enumerate().map(named).collect()
     }
@@ -63,17 +61,21 @@ impl Catalog {
     /// Adds the files, folders and URLs of the command line. A file that is named must open. One that
     /// is found in a folder is listed with its error, or skipped if it is not geographic data, as many
     /// CSV and JSON files are not.
-    pub(crate) fn add_in_place(&self, named: &[PathBuf], urls: &[Sensitive]) -> Result<(), Error> {
+    pub(super) fn add_in_place(
+        &self,
+        arguments: &[PathBuf],
+        urls: &[Sensitive],
+    ) -> Result<(), Error> {
         let mut paths = BTreeMap::new();
-        for path in named {
+        for path in arguments {
             let failed = |error| Error::Unusable(format!("{}: {error}", path.display()));
             let path = std::path::absolute(path).map_err(failed)?;
             if path.metadata().map_err(failed)?.is_dir() {
-                let root = self.opener.store.root();
-                let mut found = find_files(&path, root, is_data_name).map_err(failed)?;
-                let allowed = self.opener.files.served.and_named(&path).map_err(failed)?;
-                keep_allowed_folders(&mut found, &allowed);
-                for file in found {
+                let root = self.store().root();
+                let mut files = find_files(&path, root, is_data_name).map_err(failed)?;
+                let allowed = self.files().served.and_named(&path).map_err(failed)?;
+                keep_allowed_folders(&mut files, &allowed);
+                for file in files {
                     paths.entry(file).or_insert_with(|| path.clone());
                 }
             } else {
@@ -88,18 +90,18 @@ impl Catalog {
                 tracing::info!(file = %file.path.display(), "a file is left out: {error}");
                 None
             }
-            data => Some(Ok((name, (file, data)))),
+            source => Some(Ok((name, (file, source)))),
         };
         let files = paths
             .into_par_iter()
             .flat_map(|(path, argument)| self.local_tables(InPlace::new(path, None, argument)));
         let mut opened: BTreeMap<_, _> = files.filter_map(open).collect::<Result<_, _>>()?;
-        opened.extend(self.opener.urls_in_place(urls)?);
+        opened.extend(self.opener.open_urls(urls)?);
         let files: Vec<_> = opened.iter().map(|(name, (file, _))| (name.as_path(), file)).collect();
-        for (id, (file, data)) in
-            self.file_ids(&files, named)?.into_iter().zip(opened.into_values())
+        for (id, (file, source)) in
+            self.file_ids(&files, arguments)?.into_iter().zip(opened.into_values())
         {
-            let layer = data.map(|data| self.layer(&id, file.options(), data));
+            let layer = source.map(|source| self.layer(&id, file.options(), source));
             let entry = Entry::new(Origin::InPlace(file), layer);
             if self.entries.write().insert(id.clone(), entry).is_some() {
                 tracing::warn!(
@@ -113,30 +115,14 @@ impl Catalog {
 
     /// An unreadable file counts as one table, so that opening it reports the error.
     fn local_tables(&self, file: InPlace) -> Vec<(PathBuf, InPlace)> {
-        let opener = &self.opener;
+        let files = self.files();
         let list = || {
-            let allowed = opener.files.served.and_named(&file.argument).ok()?;
-            let snapshot =
-                opener.files.snapshot(&*opener.files.source(&file.path, &allowed).ok()?).ok()?;
+            let allowed = files.served.and_named(&file.argument).ok()?;
+            let snapshot = files.snapshot(&*files.source(&file.path, &allowed).ok()?).ok()?;
             let bytes = snapshot.as_ref().map_or(&file.path, |snapshot| &snapshot.path);
-            Some(file.tables(bytes, &opener.files.limits))
+            Some(file.tables(bytes, &files.limits))
         };
         let tables = (!is_raster_name(&file.path)).then(list).flatten();
         tables.unwrap_or_else(|| vec![(file.path.clone(), file)])
-    }
-}
-
-impl Opener {
-    pub(crate) fn open_in_place(&self, file: &InPlace) -> Result<SharedSource, Error> {
-        let allowed = self.files.served.and_named(&file.argument);
-        let allowed = allowed.map_err(|error| Error::Unusable(error.to_string()))?;
-        let data =
-            self.files.in_place_within(&file.path, &allowed, &file.options()).map(layer_source);
-        data.map_err(|error| match error {
-            Error::Unusable(cause) if cause.contains("?crs=") => Error::Unusable(format!(
-                "{cause}, when uploading it or defining it as a Source; a GeoTIFF, Shapefile or CSV may have a .prj instead"
-            )),
-            other => other,
-        })
     }
 }

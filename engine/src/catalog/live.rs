@@ -45,7 +45,8 @@ impl LiveCatalog {
 
     /// A proxy for the layer's file, if that is remote or in the shared store.
     pub async fn remote_source(&self, layer: &Layer) -> Result<Option<RemoteProxy>, Error> {
-        self.catalog.remote_source(&layer.id).await
+        let Some(entry) = self.catalog.entry(&layer.id) else { return Ok(None) };
+        self.catalog.opener.proxy(&entry).await
     }
 
     /// The layer with this id, or an unsaved stack for a comma-separated list of ids.
@@ -53,13 +54,8 @@ impl LiveCatalog {
         if !id.contains(',') {
             return self.current(id).await;
         }
-        let count = id.split(',').count();
-        let listed = self
-            .catalog
-            .files()
-            .limits
-            .max_stack_layers()
-            .check(count, format_args!("the stack has {count} layers"));
+        let (count, limit) = (id.split(',').count(), self.files().limits.max_stack_layers());
+        let listed = limit.check(count, format_args!("the stack has {count} layers"));
         listed.map_err(|excess| Error::BadParameter(excess.0))?;
         let mut layers = Vec::new();
         for id in id.split(',') {
@@ -74,28 +70,28 @@ impl LiveCatalog {
         operation: &str,
         [left, right]: [&str; 2],
     ) -> Result<Arc<Layer>, Error> {
-        self.catalog
-            .unsaved(Some(operation), vec![self.layer(left).await?, self.layer(right).await?])
+        let layers = vec![self.layer(left).await?, self.layer(right).await?];
+        self.catalog.unsaved(Some(operation), layers)
     }
 
     /// One layer, reopened first if its files have changed.
     async fn current(self: &Arc<Self>, id: &str) -> Result<Arc<Layer>, Error> {
-        for id in self.catalog.due(id) {
+        for id in self.catalog.ids_to_refresh(id) {
             let live = Arc::clone(self);
             let refresh = move || {
-                live.catalog.refresh(&id).iter().for_each(|change| live.follow(change));
+                live.catalog.refresh(&id).iter().for_each(|change| live.update_caches(change));
                 Ok(())
             };
             blocking(refresh).await?;
         }
         match self.catalog.get(id) {
             Ok(layer) if layer.source.watches().is_empty() => Ok(layer),
-            found => Box::pin(self.renewed(id, found.ok())).await,
+            layer => Box::pin(self.revalidated(id, layer.ok())).await,
         }
     }
 
-    fn follow(&self, change: &Change) {
-        change.retired.iter().for_each(|data| self.forget(data));
+    fn update_caches(&self, change: &Change) {
+        change.retired.iter().for_each(|source| self.forget(source));
         self.warmup.add(&change.layer.source);
     }
 
@@ -124,10 +120,9 @@ impl LiveCatalog {
     ) -> Result<(Arc<Layer>, bool), Error> {
         let (live, id) = (Arc::clone(self), id.to_owned());
         blocking(move || {
-            let change = live
-                .catalog
-                .put(&id, upload, options, if_exists, |dataset| live.verify(dataset))?;
-            live.follow(&change);
+            let verify = |dataset: &Dataset| live.verify(dataset);
+            let change = live.catalog.put(&id, upload, options, if_exists, verify)?;
+            live.update_caches(&change);
             tracing::info!(layer = id, created = change.created, "layer stored");
             Ok((change.layer, change.created))
         })
@@ -138,8 +133,8 @@ impl LiveCatalog {
     pub async fn delete(self: &Arc<Self>, id: &str) -> Result<(), Error> {
         let (live, id) = (Arc::clone(self), id.to_owned());
         blocking(move || {
-            live.catalog.delete(&id)?.iter().for_each(|data| live.forget(data));
-            live.catalog.finish_deletions();
+            live.catalog.delete(&id)?.iter().for_each(|source| live.forget(source));
+            live.catalog.store().remove_stale_tombstones();
             tracing::info!(layer = id, "layer deleted");
             Ok(())
         })
@@ -168,14 +163,15 @@ impl LiveCatalog {
     }
 
     /// Evicts a source from the caches. A mosaic's blocks are left to age out.
-    pub fn forget(&self, data: &SharedSource) {
-        if let Some(vectors) = data.vectors() {
+    pub fn forget(&self, source: &SharedSource) {
+        let scheduler = self.planner.scheduler();
+        if let Some(vectors) = source.vectors() {
             self.planner.features().projected.forget(vectors);
             self.planner.features().overlays.buffers.forget();
         }
-        for raster in data.single_raster().iter().flat_map(|dataset| dataset.rasters()) {
-            self.planner.scheduler().pools().blocks.forget(raster);
-            self.planner.scheduler().gpu().iter().for_each(|gpu| gpu.decoder.forget(raster));
+        for raster in source.single_raster().iter().flat_map(|dataset| dataset.rasters()) {
+            scheduler.pools().blocks.forget(raster);
+            scheduler.gpu().iter().for_each(|gpu| gpu.decoder.forget(raster));
         }
     }
 }

@@ -12,6 +12,8 @@ mod remote_in_place;
 mod replica;
 mod resolve;
 mod sync;
+#[cfg(test)]
+mod tests;
 mod unsaved;
 mod warmup;
 mod writes;
@@ -21,13 +23,13 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
-use tilery_config::{Budget, Settings};
+use tilery_config::Settings;
 
 use self::background_open::CatalogChanges;
 use self::entry::{Entry, Origin};
 pub use self::live::LiveCatalog;
 use self::opener::Opener;
-pub(crate) use self::resolve::open_alone;
+pub(crate) use self::resolve::open_single;
 use crate::Error;
 use crate::demo::write_demo;
 use crate::layer::{Layer, Rank, Record, SharedSource};
@@ -35,6 +37,7 @@ use crate::params::Parameters;
 use crate::source::{DEMO, FileOpener, LayerOptions};
 use crate::store::{SharedStore, Store};
 
+/// Every layer by id. Its methods block; [`LiveCatalog`] is the asynchronous interface to it.
 #[derive(Debug)]
 pub(crate) struct Catalog {
     opener: Arc<Opener>,
@@ -44,47 +47,44 @@ pub(crate) struct Catalog {
     /// Held from a write's checks to its end, so that the store and the entries agree.
     writing: Mutex<()>,
     /// Changes that no local write made, until [`LiveCatalog`] takes them.
-    news: Mutex<CatalogChanges>,
+    changes: Mutex<CatalogChanges>,
 }
 
 impl Catalog {
     fn new(store: Store, files: FileOpener) -> Self {
-        let (entries, unsaved, writing, news) = Default::default();
-        Self { opener: Arc::new(Opener { store, files }), entries, unsaved, writing, news }
+        let (entries, unsaved, writing, changes) = Default::default();
+        Self { opener: Arc::new(Opener { store, files }), entries, unsaved, writing, changes }
     }
 
+    /// Opens the store, cleans it up, and opens every layer.
     pub(crate) fn open(settings: &Settings) -> Result<Self, Error> {
         let mut store = Store::open(&settings.data_dir, &settings.limits)?;
         store.shared = SharedStore::open(settings, true)?;
         let files = FileOpener::new(store.folder.clone(), settings)?;
         let catalog = Self::new(store, files);
+        let (store, vector_memory) = (catalog.store(), &catalog.files().vector_memory);
+
         // Layers open in parallel, and the order must not decide which fit the memory budget.
-        catalog.vector_memory().allow_overdraft(true);
-        catalog.add_stored()?;
-        let demo = if settings.demo {
-            write_demo(&catalog.opener.store.root().join(DEMO))?
-        } else {
-            Vec::new()
-        };
+        vector_memory.allow_overdraft(true);
+        store.clean_up()?;
+        let entry = |(id, record): (String, _)| (id.clone(), catalog.stored_entry(&id, record));
+        let entries = store.records()?.into_par_iter().map(entry).collect();
+        *catalog.entries.write() = entries;
+        let demo = if settings.demo { write_demo(&store.root().join(DEMO))? } else { Vec::new() };
         catalog.add_in_place(&[&settings.paths[..], &demo].concat(), &settings.urls)?;
         catalog.await_stored();
-        catalog.vector_memory().allow_overdraft(false);
-        if catalog.vector_memory().leased() > settings.limits.max_vector_memory {
+        vector_memory.allow_overdraft(false);
+        if vector_memory.leased() > settings.limits.max_vector_memory {
             let limit = settings.limits.max_vector_memory();
             tracing::warn!("the vector layers hold more than {limit}, so no more will be accepted");
         }
         catalog.rebuild_from(None);
-        let layers: Vec<_> =
-            catalog.list().into_iter().filter_map(|(_, layer)| layer.ok()).collect();
-        let datasets =
-            layers.iter().filter_map(|layer| layer.source.rasters()).flat_map(|own| &own.datasets);
-        catalog
-            .opener
-            .store
-            .sweep_derived(&datasets.map(|dataset| dataset.derived_stem()).collect())?;
-        for (id, error) in
-            catalog.list().into_iter().filter_map(|(id, layer)| Some((id, layer.err()?)))
-        {
+
+        let layers = catalog.list();
+        let rasters = layers.iter().filter_map(|(_, layer)| layer.as_ref().ok()?.source.rasters());
+        let datasets = rasters.flat_map(|rasters| &rasters.datasets);
+        store.clean_up_derived(&datasets.map(|dataset| dataset.derived_stem()).collect())?;
+        for (id, error) in layers.into_iter().filter_map(|(id, layer)| Some((id, layer.err()?))) {
             tracing::warn!(layer = id, "a layer cannot be served: {error}");
         }
         Ok(catalog)
@@ -98,29 +98,20 @@ impl Catalog {
         Ok(Self::new(store, files))
     }
 
-    /// Opens files outside the store, within what the operator allows.
-    pub(crate) fn files(&self) -> &FileOpener {
+    fn files(&self) -> &FileOpener {
         &self.opener.files
     }
 
-    pub(crate) fn vector_memory(&self) -> &Budget {
-        &self.opener.files.vector_memory
+    fn store(&self) -> &Store {
+        &self.opener.store
     }
 
-    fn add_stored(&self) -> Result<(), Error> {
-        self.opener.store.sweep()?;
-        let records = self.opener.store.records()?;
-        let entries = records.into_par_iter().map(|(id, record)| {
-            let entry = self.stored_entry(&id, record);
-            (id, entry)
-        });
-        let entries = entries.collect();
-        *self.entries.write() = entries;
-        Ok(())
+    fn entry(&self, id: &str) -> Option<Entry> {
+        self.entries.read().get(id).cloned()
     }
 
     fn open_record(&self, id: &str, record: &Record) -> Result<Arc<Layer>, Error> {
-        self.open_with(id, record, |member| self.entries.read().get(member).cloned())
+        self.open_with(id, record, |member| self.entry(member))
     }
 
     /// Opens a record, looking up its member layers with `entry`.
@@ -151,9 +142,9 @@ impl Catalog {
         Ok(self.layer(id, record.options.clone(), self.opener.open(record, &member)?))
     }
 
-    fn layer(&self, id: &str, options: LayerOptions, data: SharedSource) -> Arc<Layer> {
-        let saved = self.opener.store.read_style(id).map(|json| {
-            Parameters::from_json(&json).and_then(|style| data.check(&style).map(|()| style))
+    fn layer(&self, id: &str, options: LayerOptions, source: SharedSource) -> Arc<Layer> {
+        let saved = self.store().read_style(id).map(|json| {
+            Parameters::from_json(&json).and_then(|style| source.check(&style).map(|()| style))
         });
         let style = saved.transpose().unwrap_or_else(|error| {
             tracing::warn!(
@@ -162,7 +153,7 @@ impl Catalog {
             );
             None
         });
-        Arc::new(Layer { style: style.unwrap_or_default(), ..Layer::new(id, options, data) })
+        Arc::new(Layer { style: style.unwrap_or_default(), ..Layer::new(id, options, source) })
     }
 
     /// Rebuilds the composite layers that depend on `id`, or all of them for `None`.
@@ -172,7 +163,8 @@ impl Catalog {
         for rank in Rank::COMPOSITE {
             let is_affected = |entry: &Entry| {
                 entry.rank() == rank
-                    && (id.is_none() || entry.members().iter().any(|own| changed.contains(*own)))
+                    && (id.is_none()
+                        || entry.members().iter().any(|member| changed.contains(*member)))
             };
             let affected: Vec<_> = (self.entries.read().iter())
                 .filter(|(_, entry)| is_affected(entry))
@@ -188,7 +180,7 @@ impl Catalog {
         }
     }
 
-    pub(crate) fn get(&self, id: &str) -> Result<Arc<Layer>, Error> {
+    fn get(&self, id: &str) -> Result<Arc<Layer>, Error> {
         match self.entries.read().get(id).map(|entry| &entry.layer) {
             Some(Ok(layer)) => Ok(Arc::clone(layer)),
             Some(Err(error)) => {
@@ -198,7 +190,7 @@ impl Catalog {
         }
     }
 
-    pub(crate) fn list(&self) -> Vec<(String, Result<Arc<Layer>, Error>)> {
+    fn list(&self) -> Vec<(String, Result<Arc<Layer>, Error>)> {
         self.entries.read().iter().map(|(id, entry)| (id.clone(), entry.layer.clone())).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::layer::{LONGEST_ID, is_id_character};
+use crate::layer::{MAX_ID_LENGTH, is_id_character};
 use crate::source::is_raster_name;
 
 /// Room for a hyphen and any `u32`.
@@ -11,7 +11,7 @@ const NUMBER_CHARACTERS: usize = 11;
 
 /// How letters outside ASCII are written in an id.
 #[derive(Clone, Copy)]
-pub(crate) enum Spelling {
+pub(super) enum Spelling {
     /// `Zürich` is `Zurich`.
     Transliterated,
     /// `Zürich` is `Z-rich`, as stores of format 1 have it. Only the migration uses it.
@@ -19,13 +19,13 @@ pub(crate) enum Spelling {
 }
 
 /// A file's id when no other file has the same stem.
-pub(crate) fn id_of(path: &Path) -> String {
+pub(super) fn id_of(path: &Path) -> String {
     id_at_depth(path, 1, Spelling::Transliterated)
 }
 
 /// Each file's id, in the order of `paths`: its stem, after as many folder names as make it unique.
 /// `taken` maps the ids in use to their files' paths, which are empty for stored layers.
-pub(crate) fn assign_ids(
+pub(super) fn assign_ids(
     paths: &[&Path],
     taken: &BTreeMap<String, PathBuf>,
     spelling: Spelling,
@@ -53,29 +53,29 @@ pub(crate) fn assign_ids(
             }
         }
         if settled {
-            return number_the_rest(&groups, taken, paths.len());
+            return number_duplicates(&groups, taken, paths.len());
         }
     }
 }
 
 /// Numbers the files that folder names cannot tell apart: rasters first, then in path order.
-fn number_the_rest(
+fn number_duplicates(
     groups: &BTreeMap<String, Vec<usize>>,
     taken: &BTreeMap<String, PathBuf>,
     count: usize,
 ) -> Vec<String> {
     let free = groups.iter().filter(|(id, _)| !taken.contains_key(*id));
-    let mut given: BTreeMap<_, _> = free.map(|(id, group)| (id.clone(), group[0])).collect();
+    let mut assigned: BTreeMap<_, _> = free.map(|(id, group)| (id.clone(), group[0])).collect();
     for (id, group) in groups {
-        let stem = &id[..id.len().min(LONGEST_ID - NUMBER_CHARACTERS)];
+        let stem = &id[..id.len().min(MAX_ID_LENGTH - NUMBER_CHARACTERS)];
         let mut numbered = (2..u32::MAX).map(|number| format!("{stem}-{number}"));
         for &index in &group[usize::from(!taken.contains_key(id))..] {
-            let free = numbered.find(|id| !given.contains_key(id) && !taken.contains_key(id));
-            given.extend(free.map(|id| (id, index)));
+            let free = numbered.find(|id| !assigned.contains_key(id) && !taken.contains_key(id));
+            assigned.extend(free.map(|id| (id, index)));
         }
     }
     let mut ids = vec![String::new(); count];
-    given.into_iter().for_each(|(id, index)| ids[index] = id);
+    assigned.into_iter().for_each(|(id, index)| ids[index] = id);
     ids
 }
 
@@ -92,7 +92,7 @@ fn id_at_depth(path: &Path, depth: usize, spelling: Spelling) -> String {
         .filter(|word| !word.is_empty())
         .collect();
     let id = words.join("-");
-    let id = id[id.len().saturating_sub(LONGEST_ID)..].trim_start_matches(['.', '_', '-']);
+    let id = id[id.len().saturating_sub(MAX_ID_LENGTH)..].trim_start_matches(['.', '_', '-']);
     if id.is_empty() { "layer".into() } else { id.into() }
 }
 

@@ -6,23 +6,29 @@ use tilery_decode::Source;
 use tilery_geo::Crs;
 use tilery_remote::{Allowed, Object, block_on};
 
+use super::entry::{Entry, Origin};
+use super::in_place::InPlace;
+use super::unknown_layer;
 use crate::Error;
-use crate::layer::{Layer, OpenContext, Record, SharedSource};
+use crate::layer::{
+    Content, Layer, OpenContext, Record, SharedSource, SourceDefinition, layer_source,
+};
 use crate::source::{
-    Dataset, FileFormat, FileOpener, FileSource, LayerOptions, Ownership, RemoteFile, UploadedFile,
+    Dataset, FileFormat, FileOpener, FileSource, LayerOptions, Ownership, RemoteFile, RemoteProxy,
+    UploadedFile,
 };
 use crate::store::{Store, has_content, shared_store_error};
 
 /// The part of the catalog that background threads share: the store and the file opener.
 #[derive(Debug)]
-pub(crate) struct Opener {
-    pub(crate) store: Store,
-    pub(crate) files: FileOpener,
+pub(super) struct Opener {
+    pub(super) store: Store,
+    pub(super) files: FileOpener,
 }
 
 impl Opener {
     /// Opens a record's source, looking up its member layers with `member`. Blocks.
-    pub(crate) fn open(
+    pub(super) fn open(
         &self,
         record: &Record,
         member: &dyn Fn(&str) -> Result<Arc<Layer>, Error>,
@@ -34,6 +40,52 @@ impl Opener {
             member,
             upload,
         })
+    }
+
+    /// Opens a source that has no member layers.
+    pub(super) fn open_origin(&self, origin: &Origin) -> Result<SharedSource, Error> {
+        match origin {
+            Origin::InPlace(file) => self.open_in_place(file),
+            Origin::Stored(Some(record)) => self.open(record, &|id| Err(unknown_layer(id))),
+            Origin::Stored(None) => Err(Error::Unusable("its stored record is damaged".into())),
+        }
+    }
+
+    /// Opens a local or remote file that is served in place.
+    pub(super) fn open_in_place(&self, file: &InPlace) -> Result<SharedSource, Error> {
+        if let Some(location) = &file.location {
+            let allowed = self.files.remote.allowed_for(location);
+            return self
+                .files
+                .remote_file(location.clone(), &allowed, &file.options())
+                .map(layer_source);
+        }
+        let allowed = self.files.served.and_named(&file.argument);
+        let allowed = allowed.map_err(|error| Error::Unusable(error.to_string()))?;
+        match self.files.in_place_within(&file.path, &allowed, &file.options()) {
+            Err(Error::MissingCrs(cause)) => Err(Error::MissingCrs(format!(
+                "{cause}, when uploading it or defining it as a Source; a GeoTIFF, Shapefile or CSV may have a .prj instead"
+            ))),
+            source => source.map(layer_source),
+        }
+    }
+
+    /// Opens the current version of a layer's file, if that is remote or in the shared store.
+    pub(crate) async fn proxy(&self, entry: &Entry) -> Result<Option<RemoteProxy>, Error> {
+        let files = &self.files.remote;
+        let (remote, location, allowed) = match (&entry.origin, entry.content()) {
+            (Origin::InPlace(file), _) if let Some(location) = &file.location => {
+                (&files.remote, location.clone(), files.allowed_for(location))
+            }
+            (origin, Some(Content::Source(SourceDefinition { url }))) if origin.has_url() => {
+                (&files.remote, files.permit(url)?, files.allowed.clone())
+            }
+            (_, Some(Content::Upload(upload))) if let Some(shared) = &self.store.shared => {
+                (shared.remote(), shared.source(&upload.file)?, Allowed::All)
+            }
+            _ => return Ok(None),
+        };
+        RemoteProxy::open(Arc::clone(remote), location, allowed).await.map(Some)
     }
 
     fn upload(&self, upload: &UploadedFile, options: &LayerOptions) -> Result<FileSource, Error> {
@@ -64,12 +116,12 @@ impl Opener {
         let open =
             || block_on(Object::open(Arc::clone(shared.remote()), location.clone(), Allowed::All));
         let head = match open() {
-            Err(error) if error.is_refusal() && shared.bring_back(file).unwrap_or(false) => open(),
+            Err(error) if error.is_refusal() && shared.restore(file).unwrap_or(false) => open(),
             head => head,
         };
         let head = head.map_err(shared_store_error)?;
         if FileFormat::detect(&head.1) == FileFormat::Raster {
-            let raster = RemoteFile::open(&head, Ownership::Own, crs, &self.files.limits)?;
+            let raster = RemoteFile::open(&head, Ownership::Store, crs, &self.files.limits)?;
             return Ok(Some(Dataset::new(raster, blake3.as_bytes(), &self.store.folder, file)));
         }
         let folder = self.store.source_path("");

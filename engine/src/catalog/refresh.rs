@@ -9,56 +9,61 @@ use crate::layer::Rank;
 
 impl Catalog {
     /// The ids, among a layer and its members, that it is time to [`Self::refresh`].
-    pub(crate) fn due(&self, id: &str) -> Vec<String> {
+    pub(super) fn ids_to_refresh(&self, id: &str) -> Vec<String> {
         fn find(
             entries: &BTreeMap<String, Entry>,
             id: &str,
             parent: Option<Rank>,
-            due: &mut Vec<String>,
+            ids: &mut Vec<String>,
         ) {
             let Some(entry) = entries.get(id).filter(|entry| entry.rank().fits_in(parent)) else {
                 return;
             };
             match entry.rank() {
-                Rank::File if !entry.is_foreign() => {}
+                Rank::File if !entry.is_external() => {}
                 // A mosaic may have thousands of members, so one timer covers them all.
-                Rank::File | Rank::Mosaic => due.extend(entry.is_due().then(|| id.to_owned())),
-                rank => entry.members().iter().for_each(|own| find(entries, own, Some(rank), due)),
+                Rank::File | Rank::Mosaic => ids.extend(entry.needs_check().then(|| id.to_owned())),
+                rank => {
+                    entry.members().iter().for_each(|member| find(entries, member, Some(rank), ids))
+                }
             }
         }
-        let mut due = Vec::new();
-        find(&self.entries.read(), id, None, &mut due);
-        due
+        let mut ids = Vec::new();
+        find(&self.entries.read(), id, None, &mut ids);
+        ids
     }
 
     /// Reopens a file, a folder or a mosaic's members, if they have changed. Blocks.
-    pub(crate) fn refresh(&self, id: &str) -> Vec<Change> {
-        let entry = |id: &str| self.entries.read().get(id).cloned();
-        let Some(own) = entry(id) else { return Vec::new() };
-        let mut ids = if own.rank() == Rank::File { vec![id] } else { own.members() };
-        ids.retain(|id| entry(id).is_some_and(|entry| entry.is_stale()));
+    pub(super) fn refresh(&self, id: &str) -> Vec<Change> {
+        let Some(entry) = self.entry(id) else { return Vec::new() };
+        let mut ids = if entry.rank() == Rank::File { vec![id] } else { entry.members() };
+        ids.retain(|id| self.entry(id).is_some_and(|entry| entry.is_stale()));
         // A request does not wait for a write in progress; the next check comes soon.
-        let turn = (!ids.is_empty()).then(|| self.writing.try_lock()).flatten();
-        let Some(_turn) = turn else { return Vec::new() };
+        let guard = (!ids.is_empty()).then(|| self.writing.try_lock()).flatten();
+        let Some(_guard) = guard else { return Vec::new() };
         let changes = ids.iter().filter_map(|id| self.reopen(id)).collect();
         self.rebuild_after(ids.into_iter());
         changes
     }
 
     fn reopen(&self, id: &str) -> Option<Change> {
-        let old = self.entries.read().get(id).filter(|entry| entry.is_foreign())?.clone();
+        let old = self.entry(id).filter(Entry::is_external)?;
         let layer = match &old.origin {
             Origin::InPlace(file) => {
-                self.opener.open_in_place(file).map(|data| self.layer(id, file.options(), data))
+                self.opener.open_in_place(file).map(|source| self.layer(id, file.options(), source))
             }
             Origin::Stored(record) => self.open_record(id, record.as_ref()?),
         };
         self.entries.write().insert(id.into(), Entry { layer: layer.clone(), ..old.clone() });
         let retired =
             old.layer.ok().map(|old| old.source.clone()).filter(|source| source.has_changed());
-        let datasets =
-            retired.iter().filter_map(|source| source.rasters()).flat_map(|own| &own.datasets);
-        datasets.filter(|own| own.original.has_changed()).for_each(|own| own.discard_derived());
+        let datasets = retired
+            .iter()
+            .filter_map(|source| source.rasters())
+            .flat_map(|rasters| &rasters.datasets);
+        datasets
+            .filter(|dataset| dataset.original.has_changed())
+            .for_each(|dataset| dataset.discard_derived());
         Some(Change { layer: layer.ok()?, created: false, retired })
     }
 }

@@ -17,38 +17,38 @@ const INTERVAL: Duration = Duration::from_secs(1);
 /// The minimum time between listings, however many requests name unknown layers.
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 /// How long a request for an unknown layer waits for the listing.
-const PATIENCE: Duration = Duration::from_secs(2);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_WAITING: usize = 4096;
 
 /// Dropping this wakes a request that waits for the next listing.
 type Waiter = oneshot::Sender<()>;
 
 #[derive(Debug)]
-pub(crate) struct CatalogSync(Sender<Waiter>, Receiver<Waiter>);
+pub(super) struct CatalogSync(Sender<Waiter>, Receiver<Waiter>);
 
 impl CatalogSync {
-    pub(crate) fn new() -> Self {
+    pub(super) fn new() -> Self {
         let (sender, receiver) = crossbeam_channel::bounded(MAX_WAITING);
         Self(sender, receiver)
     }
 }
 
 impl LiveCatalog {
-    pub(crate) fn start_catalog_sync(self: &Arc<Self>) -> Result<(), Error> {
+    pub(crate) fn start_sync(self: &Arc<Self>) -> Result<(), Error> {
         let (live, waiters) = (Arc::downgrade(self), self.sync.1.clone());
         std::thread::Builder::new()
             .name("catalog-sync".into())
-            .spawn(move || keep(&live, &waiters))?;
+            .spawn(move || sync_loop(&live, &waiters))?;
         Ok(())
     }
 
     /// Brings a layer that is unknown, broken or remote up to date, and returns it.
-    pub(crate) async fn renewed(
+    pub(super) async fn revalidated(
         self: &Arc<Self>,
         id: &str,
-        found: Option<Arc<Layer>>,
+        current: Option<Arc<Layer>>,
     ) -> Result<Arc<Layer>, Error> {
-        if let Some(layer) = found {
+        if let Some(layer) = current {
             let watches = layer.source.watches();
             join_all(watches.iter().map(|watch| watch.check())).await;
             if !watches.iter().any(|watch| watch.has_changed()) {
@@ -56,42 +56,42 @@ impl LiveCatalog {
             }
         }
         // Another replica may just have created or replaced the layer.
-        if self.catalog.may_be_behind(id) {
+        if self.catalog.may_be_outdated(id) {
             let (waiter, listed) = oneshot::channel();
             self.sync.0.try_send(waiter).ok();
-            tokio::time::timeout(PATIENCE, listed).await.ok();
+            tokio::time::timeout(LISTING_TIMEOUT, listed).await.ok();
         }
         let openings = self.catalog.reopen_remote(id);
         if !openings.is_empty() {
             join_all(openings.iter().map(|opening| opening.wait())).await;
             let live = Arc::clone(self);
-            let settle = move || {
-                live.settle();
+            let install_opened = move || {
+                live.install_opened();
                 Ok(())
             };
-            blocking(settle).await?;
+            blocking(install_opened).await?;
         }
         self.catalog.get(id)
     }
 
     /// Installs finished background opens, warms up the new sources and evicts the old ones.
-    fn settle(&self) {
-        self.catalog.settle();
-        let news = self.catalog.take_news();
-        news.retired.iter().for_each(|data| self.forget(data));
-        news.arrived.iter().for_each(|data| self.warmup.add(data));
+    fn install_opened(&self) {
+        self.catalog.install_opened();
+        let changes = self.catalog.take_changes();
+        changes.retired.iter().for_each(|source| self.forget(source));
+        changes.added.iter().for_each(|source| self.warmup.add(source));
     }
 }
 
-fn keep(live: &Weak<LiveCatalog>, waiters: &Receiver<Waiter>) {
+fn sync_loop(live: &Weak<LiveCatalog>, waiters: &Receiver<Waiter>) {
     let mut is_failing = false;
     loop {
         std::thread::sleep(MIN_PAUSE);
         let first = waiters.recv_timeout(INTERVAL.saturating_sub(MIN_PAUSE));
         let waiting: Vec<_> = first.into_iter().chain(waiters.try_iter()).collect();
         let Some(live) = live.upgrade() else { return };
-        let listed = live.catalog.catch_up();
-        live.settle();
+        let listed = live.catalog.sync_with_replicas();
+        live.install_opened();
         drop(waiting);
         match (&listed, is_failing) {
             (Err(error), false) => tracing::warn!("the layers are served as last seen: {error}"),
@@ -100,7 +100,7 @@ fn keep(live: &Weak<LiveCatalog>, waiters: &Receiver<Waiter>) {
         }
         is_failing = listed.is_err();
         if !is_failing {
-            live.catalog.sweep();
+            live.catalog.clean_up();
         }
     }
 }

@@ -13,7 +13,7 @@ const MAX_UNSAVED: usize = 64;
 
 impl Catalog {
     /// The overlay of `layers`, or without an operation their stack. It is cached for its compiled styles.
-    pub(crate) fn unsaved(
+    pub(super) fn unsaved(
         &self,
         operation: Option<&str>,
         layers: Vec<Arc<Layer>>,
@@ -26,26 +26,23 @@ impl Catalog {
             ),
             None => (ids.join(","), format!("/layers/{}", ids.join(","))),
         };
-        let is_current = |own: &&Arc<Layer>| {
-            own.source.members().into_iter().zip(&layers).all(|(a, b)| Arc::ptr_eq(a, b))
+        let is_current = |cached: &&Arc<Layer>| {
+            cached.source.members().into_iter().zip(&layers).all(|(a, b)| Arc::ptr_eq(a, b))
         };
         if let Some(known) = self.unsaved.read().get(&address).filter(is_current) {
             return Ok(Arc::clone(known));
         }
         let source: SharedSource = match (operation, &layers[..]) {
-            (Some(operation), [left, right]) => Arc::new(Overlay::new(
-                operation,
-                [left, right].map(Arc::clone),
-                Parameters::default(),
-            )?),
+            (Some(operation), [left, right]) => {
+                let sides = [left, right].map(Arc::clone);
+                Arc::new(Overlay::new(operation, sides, Parameters::default())?)
+            }
             _ => Arc::new(Stack::new(
                 layers.into_iter().map(|layer| (layer, Parameters::default())).collect(),
             )?),
         };
-        let layer = Arc::new(Layer {
-            address: address.clone(),
-            ..Layer::new(&id, LayerOptions::default(), source)
-        });
+        let layer = Layer::new(&id, LayerOptions::default(), source);
+        let layer = Arc::new(Layer { address: address.clone(), ..layer });
         let mut unsaved = self.unsaved.write();
         if unsaved.len() == MAX_UNSAVED {
             unsaved.clear();

@@ -21,16 +21,17 @@ enum WarmupTask {
 }
 
 #[derive(Debug)]
-pub(crate) struct WarmupQueue(Sender<WarmupTask>);
+pub(super) struct WarmupQueue(Sender<WarmupTask>);
 
 impl WarmupQueue {
-    pub(crate) fn start(planner: Arc<Planner>) -> Result<Self, Error> {
+    pub(super) fn start(planner: Arc<Planner>) -> Result<Self, Error> {
         let (sender, waiting) = crossbeam_channel::unbounded();
-        let receive = move |arrival| match arrival {
+        let receive = move |task| match task {
             WarmupTask::Vector(vectors) => {
-                vectors.upgrade().map(|own| {
-                    planner.features().projected.get_blocking(&own, &Crs::web_mercator())
-                });
+                let projected = &planner.features().projected;
+                vectors
+                    .upgrade()
+                    .map(|vectors| projected.get_blocking(&vectors, &Crs::web_mercator()));
             }
             WarmupTask::Raster(dataset) => {
                 if let Some(dataset) = dataset.upgrade()
@@ -48,11 +49,11 @@ impl WarmupQueue {
     }
 
     /// Queues a source. Remote rasters and mosaics are skipped, and prepared when a tile needs them.
-    pub(crate) fn add(&self, data: &SharedSource) {
-        let raster = data.single_raster().filter(|own| own.remote().is_none());
+    pub(super) fn add(&self, source: &SharedSource) {
+        let raster = source.single_raster().filter(|dataset| dataset.remote().is_none());
         let raster = raster.map(Arc::downgrade).map(WarmupTask::Raster);
-        let arrival = raster.or(data.vectors().map(Arc::downgrade).map(WarmupTask::Vector));
-        arrival.map(|arrival| self.0.send(arrival));
+        let task = raster.or(source.vectors().map(Arc::downgrade).map(WarmupTask::Vector));
+        task.map(|task| self.0.send(task));
     }
 }
 
@@ -68,9 +69,9 @@ fn prepare(dataset: &Dataset, scheduler: &Scheduler) -> Result<(), Error> {
         return Ok(());
     }
     raster.load_verifications(&dataset.verifications_path());
-    let is_due =
+    let is_unverified =
         |image: &&Arc<BlockImage>| image.blocks().any(|block| policy.awaits_verification(&block));
-    let unverified: Vec<_> = images.iter().copied().filter(is_due).collect();
+    let unverified: Vec<_> = images.iter().copied().filter(is_unverified).collect();
     gpu.loader.load_images(&images);
     tracing::debug!(file = %raster.source().path().display(), seconds = started.elapsed().as_secs_f32(), "loaded on the device");
     // A file that is too large for this has its blocks verified as tiles touch them.
@@ -84,7 +85,7 @@ fn prepare(dataset: &Dataset, scheduler: &Scheduler) -> Result<(), Error> {
 
 /// Decodes every unverified block: on the GPU where possible, and the rest on the CPU, which also
 /// reports what is wrong with a damaged one. A damaged raster is evicted from the caches.
-pub(crate) fn verify_raster(raster: &Raster, scheduler: &Scheduler) -> Result<(), Error> {
+pub(super) fn verify_raster(raster: &Raster, scheduler: &Scheduler) -> Result<(), Error> {
     scheduler.gpu().inspect(|gpu| gpu.loader.verify(raster));
     verify_on_cpu(&raster.images().collect::<Vec<_>>(), scheduler.pools()).inspect_err(|_| {
         scheduler.pools().blocks.forget(raster);

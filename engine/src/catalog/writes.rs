@@ -10,18 +10,18 @@ use crate::Error;
 use crate::layer::{Content, Layer, Rank, Record, SharedSource, check_id, read_definition};
 use crate::params::Parameters;
 use crate::source::{Dataset, LayerOptions, UploadedFile};
-use crate::store::{IfExists, LAYERS, Upload};
+use crate::store::{DocumentKind, IfExists, Upload};
 
 /// The result of storing or reopening a layer.
-pub(crate) struct Change {
-    pub(crate) layer: Arc<Layer>,
-    pub(crate) created: bool,
+pub(super) struct Change {
+    pub(super) layer: Arc<Layer>,
+    pub(super) created: bool,
     /// The layer's previous source, if that should be evicted from the caches.
-    pub(crate) retired: Option<SharedSource>,
+    pub(super) retired: Option<SharedSource>,
 }
 
 impl Catalog {
-    pub(crate) fn begin_upload(
+    pub(super) fn begin_upload(
         &self,
         id: &str,
         size: usize,
@@ -30,11 +30,11 @@ impl Catalog {
         check_id(id)?;
         // Failing early spares the client its upload. `commit` makes the authoritative check.
         if if_exists == IfExists::Refuse {
-            self.catch_up()?;
-            if_exists.check(self.entries.read().contains_key(id), LAYERS, id)?;
+            self.sync_with_replicas()?;
+            if_exists.check(self.entries.read().contains_key(id), DocumentKind::Record, id)?;
         }
         self.check_writable(id)?;
-        self.opener.store.begin_upload(size)
+        self.store().begin_upload(size)
     }
 
     fn check_writable(&self, id: &str) -> Result<(), Error> {
@@ -47,7 +47,7 @@ impl Catalog {
     }
 
     /// Stores a request's body as a layer: a definition, or a file. A raster must first pass `verify`.
-    pub(crate) fn put(
+    pub(super) fn put(
         &self,
         id: &str,
         upload: Upload,
@@ -57,21 +57,22 @@ impl Catalog {
     ) -> Result<Change, Error> {
         if let Some(record) = read_definition(upload.path(), &options)? {
             self.await_layers(&record.content.definition().members())?;
-            let data = self.open_record(id, &record)?.source.clone();
-            return self.commit(id, &record, data, if_exists, None);
+            let source = self.open_record(id, &record)?.source.clone();
+            return self.commit(id, &record, source, if_exists, None);
         }
-        let file = upload.lasting_name();
-        let (content, path) = self.opener.store.keep_upload(id, upload)?;
+        let file = upload.permanent_name();
+        let (content, path) = self.store().persist_upload(id, upload)?;
         let record = Record { content, options };
         let committed = self.open_record(id, &record).and_then(|layer| {
-            (layer.source.single_raster().into_iter().try_for_each(|dataset| verify(dataset)))
-                .and_then(|()| self.publish(id, &path))
-                .and_then(|deadline| {
-                    self.commit(id, &record, layer.source.clone(), if_exists, deadline)
-                })
-                .inspect_err(|_| layer.source.discard())
+            let commit = || {
+                layer.source.single_raster().map(|dataset| verify(dataset)).transpose()?;
+                let published =
+                    self.store().shared.as_ref().map(|shared| shared.publish(id, &path));
+                self.commit(id, &record, layer.source.clone(), if_exists, published.transpose()?)
+            };
+            commit().inspect_err(|_| layer.source.discard())
         });
-        committed.inspect_err(|_| self.opener.store.refuse_upload(id, &file))
+        committed.inspect_err(|_| self.store().discard_upload(id, &file))
     }
 
     /// Writes the record and the entry. After `deadline`, another replica may clean up the upload.
@@ -79,27 +80,27 @@ impl Catalog {
         &self,
         id: &str,
         record: &Record,
-        data: SharedSource,
+        source: SharedSource,
         if_exists: IfExists,
         deadline: Option<Instant>,
     ) -> Result<Change, Error> {
-        let _turn = self.begin_write()?;
-        let store = &self.opener.store;
+        let _guard = self.begin_write()?;
+        let store = self.store();
         let created = !self.entries.read().contains_key(id);
-        if_exists.check(!created, LAYERS, id)?;
+        if_exists.check(!created, DocumentKind::Record, id)?;
         if created {
             store.remove_style(id)?;
         }
         let mut entry = Entry::new(
             Origin::Stored(Some(record.clone())),
-            Ok(self.layer(id, record.options.clone(), data)),
+            Ok(self.layer(id, record.options.clone(), source)),
         );
         if !entry.members().is_empty() {
             // A member may have been replaced since the definition was checked.
             entry.layer = self.open_record(id, record);
         }
         let layer = entry.layer.clone()?;
-        self.check_users_of(id, &entry)?;
+        self.check_dependents(id, &entry)?;
         if deadline.is_some_and(|deadline| deadline < Instant::now()) {
             return Err(Error::Remote("the shared store is too slow; nothing was changed".into()));
         }
@@ -110,51 +111,49 @@ impl Catalog {
     }
 
     /// Deletes a layer, and returns the source to evict from the caches.
-    pub(crate) fn delete(&self, id: &str) -> Result<Option<SharedSource>, Error> {
-        let _turn = self.begin_write()?;
+    pub(super) fn delete(&self, id: &str) -> Result<Option<SharedSource>, Error> {
+        let _guard = self.begin_write()?;
         self.check_writable(id)?;
         let entries = self.entries.read();
         entries.get(id).ok_or_else(|| unknown_layer(id))?;
-        if let Some((user, own)) = entries.iter().find(|(_, own)| own.members().contains(&id)) {
-            let kind = own.rank().name();
+        if let Some((user, dependent)) =
+            entries.iter().find(|(_, dependent)| dependent.members().contains(&id))
+        {
+            let kind = dependent.rank().name();
             return Err(Error::Conflict(format!(
                 "\"{id}\" is part of the {kind} \"{user}\"; change or delete that first"
             )));
         }
         drop(entries);
-        self.opener.store.remove_layer(id)?;
+        self.store().remove_layer(id)?;
         let old = self.entries.write().remove(id);
         self.rebuild_from(Some(id));
         Ok(old.and_then(|old| self.retire(old)))
     }
 
-    /// Completes the deletions whose files no request reads. [`Self::clean_up`] completes the others.
-    pub(crate) fn finish_deletions(&self) {
-        self.opener.store.remove_spent_notes();
-    }
-
-    pub(crate) fn retire(&self, entry: Entry) -> Option<SharedSource> {
+    /// Deletes a removed entry's upload once it is unused, and returns the source to evict from the caches.
+    pub(super) fn retire(&self, entry: Entry) -> Option<SharedSource> {
         match (entry.content(), &entry.layer) {
             (Some(Content::Upload(_)), Ok(layer)) => layer.source.discard(),
             (Some(Content::Upload(UploadedFile { file, .. })), Err(_)) => {
-                drop(std::fs::remove_file(self.opener.store.source_path(file)));
+                drop(std::fs::remove_file(self.store().source_path(file)));
             }
             _ => {}
         }
-        let is_own = entry.members().is_empty();
-        entry.layer.ok().filter(|_| is_own).map(|layer| layer.source.clone())
+        let has_no_members = entry.members().is_empty();
+        entry.layer.ok().filter(|_| has_no_members).map(|layer| layer.source.clone())
     }
 
-    pub(crate) fn set_style(
+    pub(super) fn set_style(
         &self,
         id: &str,
         style: Parameters,
         if_exists: IfExists,
     ) -> Result<Arc<Layer>, Error> {
-        let _turn = self.begin_write()?;
+        let _guard = self.begin_write()?;
         let old = self.get(id)?;
         old.source.check(&style)?;
-        self.opener.store.write_style(id, &style.to_json(), if_exists)?;
+        self.store().write_style(id, &style.to_json(), if_exists)?;
         let layer =
             Arc::new(Layer { style, ..Layer::new(id, old.options.clone(), old.source.clone()) });
         self.entries
@@ -166,30 +165,29 @@ impl Catalog {
     }
 
     /// Refuses a change to `id` that would break a layer which depends on it, however indirectly.
-    fn check_users_of(&self, id: &str, entry: &Entry) -> Result<(), Error> {
+    fn check_dependents(&self, id: &str, entry: &Entry) -> Result<(), Error> {
         let mut changed = BTreeMap::from([(id.to_owned(), entry.clone())]);
         for rank in Rank::COMPOSITE {
             let kind = rank.name();
-            let uses = |own: &Entry| {
-                own.rank() == rank && own.members().iter().any(|own| changed.contains_key(*own))
+            let uses = |dependent: &Entry| {
+                dependent.rank() == rank
+                    && dependent.members().iter().any(|member| changed.contains_key(*member))
             };
             let users: Vec<_> = (self.entries.read().iter())
-                .filter(|(user, own)| *user != id && uses(own))
-                .map(|(user, own)| (user.clone(), own.clone()))
+                .filter(|(user, dependent)| *user != id && uses(dependent))
+                .map(|(user, dependent)| (user.clone(), dependent.clone()))
                 .collect();
-            for (user, own) in users {
-                let Origin::Stored(Some(record)) = &own.origin else { continue };
-                let member = |id: &str| {
-                    changed.get(id).cloned().or_else(|| self.entries.read().get(id).cloned())
-                };
+            for (user, dependent) in users {
+                let Origin::Stored(Some(record)) = &dependent.origin else { continue };
+                let member = |id: &str| changed.get(id).cloned().or_else(|| self.entry(id));
                 match self.open_with(&user, record, member) {
                     // A dependent that is already broken must not block its own repair.
-                    Err(cause) if own.layer.is_ok() || entry.rank() >= rank => {
+                    Err(cause) if dependent.layer.is_ok() || entry.rank() >= rank => {
                         return Err(Error::Conflict(format!(
                             "\"{id}\" is part of the {kind} \"{user}\", and {cause}"
                         )));
                     }
-                    layer => drop(changed.insert(user, Entry { layer, ..own })),
+                    layer => drop(changed.insert(user, Entry { layer, ..dependent })),
                 }
             }
         }

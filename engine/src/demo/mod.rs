@@ -28,11 +28,8 @@ pub(crate) fn write_demo(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     }
     std::fs::create_dir_all(folder)?;
     let (west, north, span) = (NORTH_WEST.0, NORTH_WEST.1, SIDE as f64 * METRES);
-    let transform = Affine::north_up(
-        Bounds { west, south: north - span, east: west + span, north },
-        SIDE as u32,
-        SIDE as u32,
-    );
+    let bounds = Bounds { west, south: north - span, east: west + span, north };
+    let transform = Affine::north_up(bounds, SIDE as u32, SIDE as u32);
     let crs = Crs::from_epsg(EPSG).map_err(|error| Error::Internal(error.to_string()))?;
     let placed =
         Description { place: Some((transform, crs.to_geokeys())), ..Description::default() };
@@ -40,44 +37,34 @@ pub(crate) fn write_demo(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let files = [
         (
             Description { nodata: Some(Nodata::Float(f64::NAN)), ..placed.clone() },
-            picture(|index| [island.elevation(index)]),
+            raster(|index| [island.elevation(index)]),
         ),
-        (Description { rgb: true, ..placed.clone() }, picture(|index| island.colour(index))),
+        (Description { rgb: true, ..placed.clone() }, raster(|index| island.colour(index))),
         (
             Description { palette: Some(COVER_COLOURS.into()), ..placed },
-            picture(|index| [island.cover(index) as u8]),
+            raster(|index| [island.cover(index) as u8]),
         ),
     ];
-    paths.par_iter().zip(&files).try_for_each(|(path, (description, picture))| {
-        write_durably(path, &encode_cog(description, &[picture]))
+    paths.par_iter().zip(&files).try_for_each(|(path, (description, raster))| {
+        write_durably(path, &encode_cog(description, &[raster]))
     })?;
     for (path, (shapes, fields)) in paths[files.len()..].iter().zip(settlement::layers(&island)) {
         let (mut file, name) = (Vec::new(), path.file_stem().unwrap_or_default().to_string_lossy());
-        tilery_vector::write_flatgeobuf(
-            &mut file,
-            &name,
-            &crs,
-            &shapes,
-            &fields[..].into(),
-            0..shapes.len(),
-        )?;
+        let (properties, all) = (fields[..].into(), 0..shapes.len());
+        tilery_vector::write_flatgeobuf(&mut file, &name, &crs, &shapes, &properties, all)?;
         write_durably(path, &file)?;
     }
     Ok(paths.into())
 }
 
-fn picture<T: Sample, const BANDS: usize>(
+fn raster<T: Sample, const BANDS: usize>(
     pixel: impl Fn(usize) -> [T; BANDS] + Sync,
 ) -> RasterBuffer {
-    let mut picture =
+    let mut raster =
         RasterBuffer::new(RasterShape::new((SIDE as u32, SIDE as u32), BANDS as u32, T::TYPE));
-    let (values, alpha) = picture.parts_mut::<T>();
-    values
-        .as_chunks_mut()
-        .0
-        .par_iter_mut()
-        .enumerate()
-        .for_each(|(index, values)| *values = pixel(index));
+    let (values, alpha) = raster.parts_mut::<T>();
+    let pixels = values.as_chunks_mut().0.par_iter_mut();
+    pixels.enumerate().for_each(|(index, values)| *values = pixel(index));
     alpha.fill(255);
-    picture
+    raster
 }

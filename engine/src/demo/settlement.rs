@@ -46,17 +46,17 @@ fn text_field<T: AsRef<str>>(name: &str, values: impl IntoIterator<Item = T>) ->
     Field { name: name.into(), column: Column::Text(texts) }
 }
 
-fn whole_field(name: &str, values: impl Iterator<Item = f32>) -> Field {
+fn integer_field(name: &str, values: impl Iterator<Item = f32>) -> Field {
     Field {
         name: name.into(),
-        column: Column::Integer(values.map(|own| Some(own as i64)).collect()),
+        column: Column::Integer(values.map(|value| Some(value as i64)).collect()),
     }
 }
 
 /// A pseudo-random population that falls with altitude.
-fn population(island: &Island, place: Point) -> f32 {
-    let chance = 1.1 + lattice(place[0] as i32, place[1] as i32);
-    4000.0 * chance * (-island.heights[index(place)] / 350.0).exp()
+fn population(island: &Island, point: Point) -> f32 {
+    let chance = 1.1 + lattice(point[0] as i32, point[1] as i32);
+    4000.0 * chance * (-island.heights[index(point)] / 350.0).exp()
 }
 
 fn districts(island: &Island) -> Layer {
@@ -67,18 +67,18 @@ fn districts(island: &Island) -> Layer {
     };
     let centres: Vec<_> = (0..count(down))
         .flat_map(|row| (0..count(across)).map(move |column| centre(row, column)))
-        .filter(|&place| island.heights[index(place)] > 0.0)
+        .filter(|&point| island.heights[index(point)] > 0.0)
         .collect();
     let mut shapes = Shapes::default();
     for &centre in &centres {
         let corners = (0..6).map(|corner| towards(centre, f64::from(corner) / 6.0, DISTRICT_SIDE));
         add(&mut shapes, PathKind::Shell, corners);
     }
-    let places = || centres.iter().copied();
+    let points = || centres.iter().copied();
     let fields = vec![
-        text_field("cover", places().map(|place| COVERS[island.cover(index(place))])),
-        whole_field("elevation", places().map(|place| island.heights[index(place)])),
-        whole_field("population", places().map(|place| population(island, place))),
+        text_field("cover", points().map(|point| COVERS[island.cover(index(point))])),
+        integer_field("elevation", points().map(|point| island.heights[index(point)])),
+        integer_field("population", points().map(|point| population(island, point))),
     ];
     (shapes, fields)
 }
@@ -94,12 +94,12 @@ fn ring(island: &Island, height: f32) -> Vec<Point> {
     let at = |bearing: usize, distance: f64| {
         towards([SIDE as f64 / 2.0; 2], bearing as f64 / BEARINGS as f64, distance)
     };
-    let reach = |bearing: usize| {
+    let radius = |bearing: usize| {
         let is_high =
             |&distance: &usize| island.heights[index(at(bearing, distance as f64))] > height;
         (0..SIDE / 2).rfind(is_high).unwrap_or(0) as f64
     };
-    let smooth = |bearing| (bearing..bearing + SMOOTHED).map(reach).sum::<f64>() / SMOOTHED as f64;
+    let smooth = |bearing| (bearing..bearing + SMOOTHED).map(radius).sum::<f64>() / SMOOTHED as f64;
     (0..=BEARINGS).map(|bearing| at(bearing + SMOOTHED / 2, smooth(bearing))).collect()
 }
 
@@ -127,19 +127,19 @@ fn roads(rings: &[Vec<Point>; 3]) -> Layer {
 }
 
 fn towns(island: &Island, rings: &[Vec<Point>; 3]) -> Layer {
-    let places: Vec<_> = (RINGS.iter().zip(rings))
+    let points: Vec<_> = (RINGS.iter().zip(rings))
         .flat_map(|((_, _, count), ring)| {
             ring[..BEARINGS].iter().step_by(BEARINGS / count).copied()
         })
         .collect();
     let mut shapes = Shapes::default();
-    places.iter().for_each(|&place| add(&mut shapes, PathKind::Points, [place]));
+    points.iter().for_each(|&point| add(&mut shapes, PathKind::Points, [point]));
     let name = |town: usize| {
         [NAME_STARTS[town % NAME_STARTS.len()], NAME_ENDS[town % NAME_ENDS.len()]].concat()
     };
-    let people = places.iter().map(|&place| population(island, place));
+    let people = points.iter().map(|&point| population(island, point));
     (
         shapes,
-        vec![text_field("name", (0..places.len()).map(name)), whole_field("population", people)],
+        vec![text_field("name", (0..points.len()).map(name)), integer_field("population", people)],
     )
 }

@@ -21,7 +21,7 @@ impl<'a> AtomicFile<'a> {
         let real = |layer: &&Layer| layer.source_path().ok()?.canonicalize().ok();
         if path
             .canonicalize()
-            .is_ok_and(|out| sources.iter().filter_map(real).any(|own| own == out))
+            .is_ok_and(|out| sources.iter().filter_map(real).any(|source| source == out))
         {
             return Err(Error::parameter("out", "it is the source; name another file"));
         }

@@ -10,7 +10,7 @@ use tilery_vector::Shapes;
 use super::atomic_file::AtomicFile;
 use crate::Error;
 use crate::analysis::{Export, FeatureFormat};
-use crate::catalog::open_alone;
+use crate::catalog::open_single;
 use crate::layer::{Layer, Overlay, Services};
 use crate::params::{Parameters, Query, StyleUse};
 use crate::source::LayerOptions;
@@ -31,19 +31,20 @@ pub struct OverlayRequest<'a> {
 /// Writes the file. Returns how many features were written, and how many of each side were repaired.
 pub async fn overlay_to_file(
     settings: &Settings,
-    order: OverlayRequest<'_>,
+    request: OverlayRequest<'_>,
 ) -> Result<(usize, [usize; 2]), Error> {
-    let format = match order.out.extension().map(std::ffi::OsStr::to_ascii_lowercase) {
-        Some(own) if own == "fgb" => FeatureFormat::FlatGeobuf,
-        Some(own) if own == "geojson" || own == "json" => FeatureFormat::GeoJson,
+    let format = match request.out.extension().map(std::ffi::OsStr::to_ascii_lowercase) {
+        Some(extension) if extension == "fgb" => FeatureFormat::FlatGeobuf,
+        Some(extension) if extension == "geojson" || extension == "json" => FeatureFormat::GeoJson,
         _ => return Err(Error::parameter("out", "it must end in .fgb or .geojson")),
     };
-    let parameters = Parameters::from_strict_query(order.query, StyleUse::Features)?;
+    let parameters = Parameters::from_strict_query(request.query, StyleUse::Features)?;
     let open = |(path, options): (&Path, _), name: &str| {
-        open_alone(settings, path, options).map_err(|error| {
+        open_single(settings, path, &options).map_err(|error| {
             let flags = ["crs", "table", "encoding"].into_iter();
-            let in_flags =
-                |text: String, own| text.replace(&format!("?{own}="), &format!("--{name}-{own} "));
+            let in_flags = |text: String, option| {
+                text.replace(&format!("?{option}="), &format!("--{name}-{option} "))
+            };
             Error::Unusable(format!(
                 "{}: {}",
                 tilery_config::without_secrets(&path.to_string_lossy()),
@@ -51,13 +52,13 @@ pub async fn overlay_to_file(
             ))
         })
     };
-    let [left, right] = order.sides;
+    let [left, right] = request.sides;
     let (left, right) = rayon::join(|| open(left, "left"), || open(right, "right"));
     let (left, right) = (left?, right?);
     left.vectors("the overlay command")?;
-    let file = AtomicFile::new(order.out, &[&left, &right])?;
-    let name = order.out.file_stem().unwrap_or_default().to_string_lossy();
-    let overlay = Overlay::new(order.operation, [left, right], Parameters::default())?;
+    let file = AtomicFile::new(request.out, &[&left, &right])?;
+    let name = request.out.file_stem().unwrap_or_default().to_string_lossy();
+    let overlay = Overlay::new(request.operation, [left, right], Parameters::default())?;
     let layer = Layer::new(&name, LayerOptions::default(), Arc::new(overlay));
     layer.source.check_kind(&parameters)?;
     // No server shares this process, so the limits that protect one are lifted.

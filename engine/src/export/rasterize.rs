@@ -12,7 +12,7 @@ use tilery_render::{Output, Plan, RasterShape, Rendered, cog_entries};
 
 use super::atomic_file::AtomicFile;
 use crate::Error;
-use crate::catalog::open_alone;
+use crate::catalog::open_single;
 use crate::metrics::Metrics;
 use crate::params::{Format, Parameters, Query, StyleUse};
 use crate::schedule::{Latency, Scheduler};
@@ -47,29 +47,30 @@ pub struct RasterizeRequest<'a> {
 /// Writes the file. `progress` is called with the number of finished blocks and the total.
 pub async fn rasterize_to_file(
     settings: &Settings,
-    order: RasterizeRequest<'_>,
+    request: RasterizeRequest<'_>,
     progress: impl FnMut(usize, usize),
 ) -> Result<(), Error> {
-    let size = checked_size(order.size, i32::MAX as u32)?;
+    let size = checked_size(request.size, i32::MAX as u32)?;
     let blocks = block_count(size);
     if blocks > MAX_BLOCKS {
         return Err(Error::TooLarge(format!(
             "the image has {blocks} blocks of {BLOCK} x {BLOCK} pixels, and the limit is {MAX_BLOCKS}"
         )));
     }
-    let given = Parameters::from_strict_query(order.query, StyleUse::Burning)?;
-    let layer = open_alone(settings, order.source, order.options)?;
+    let parameters = Parameters::from_strict_query(request.query, StyleUse::Burning)?;
+    let layer = open_single(settings, request.source, &request.options)?;
     let vectors = layer.vectors("rasterize")?;
-    layer.source.check_kind(&given)?;
+    layer.source.check_kind(&parameters)?;
     let burn = Arc::new(burn_of(
-        &merge_vector_parameters(&given, &layer.style, vectors, Format::Cog),
+        &merge_vector_parameters(&parameters, &layer.style, vectors, Format::Cog),
         vectors,
     )?);
-    let crs = order.crs.map_or(Ok(vectors.crs.clone()), |text| parse_crs(Some(text)))?;
-    let viewport = Viewport::new(crs.clone(), checked_bounds("bounds", order.bounds, &crs)?, size);
+    let crs = request.crs.map_or(Ok(vectors.crs.clone()), |text| parse_crs(Some(text)))?;
+    let viewport =
+        Viewport::new(crs.clone(), checked_bounds("bounds", request.bounds, &crs)?, size);
     let metrics = Arc::new(Metrics::new()?);
     let (geometry, scheduler) = (vectors.geometry(&crs), Scheduler::start(settings, &metrics)?);
-    let file = AtomicFile::new(order.out, &[&layer])?;
+    let file = AtomicFile::new(request.out, &[&layer])?;
     let burner = Burner { geometry, burn, scheduler };
     burner.write(&viewport, file.writer(), progress).await?;
     file.keep()

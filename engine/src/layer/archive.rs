@@ -56,7 +56,7 @@ impl LayerSource for ArchiveLayer {
             crs: Some(mercator.crs().clone()),
             zooms: about.zooms.into(),
             details: Details::Archive {
-                format: about.format,
+                format: about.format.extension(),
                 container: self.0.archive.container().name(),
                 vector_layers: about.vector_layers.clone(),
                 size: self.0.size,
@@ -66,7 +66,8 @@ impl LayerSource for ArchiveLayer {
 
     /// The layers that the archive's metadata lists.
     fn vector_layers(&self, _: &str, _: &Parameters) -> Result<Vec<VectorLayer>, Error> {
-        let listed = self.0.archive.about().vector_layers.as_ref().and_then(|own| own.as_array());
+        let listed =
+            self.0.archive.about().vector_layers.as_ref().and_then(|layers| layers.as_array());
         let described = |layer: &serde_json::Value| {
             let fields = layer["fields"].as_object().into_iter().flatten().map(|(name, kind)| {
                 let kind = match kind.as_str() {
@@ -102,13 +103,10 @@ pub(crate) fn stored_content(
     layer.source.check_kind(&Parameters::from_query(query)?)?;
     match region {
         Region::Tile { grid, place: [z, x, y], .. }
-            if archive.has_format(format) && grid.is_none_or(|id| archive.has_grid(id)) =>
+            if archive.has_format(format) && grid.is_none_or(|id| archive.has_tms(id)) =>
         {
-            Ok(TileContent::Stored(
-                Arc::clone(archive),
-                TileCoord { z: z as u8, x: x as u32, y: y as u32 },
-                format,
-            ))
+            let coord = TileCoord { z: z as u8, x: x as u32, y: y as u32 };
+            Ok(TileContent::Stored(Arc::clone(archive), coord, format))
         }
         _ => Err(only_stored_tiles(layer)),
     }

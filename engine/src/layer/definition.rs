@@ -114,7 +114,7 @@ pub(crate) fn read_definition(
         ("Stack", _) => {
             let named = layers
                 .into_iter()
-                .map(|own| if own.is_string() { json!({"id": own}) } else { own });
+                .map(|layer| if layer.is_string() { json!({"id": layer}) } else { layer });
             Content::Stack(StackDefinition {
                 layers: serde_json::from_value(named.collect())
                     .map_err(|error| unusable(&error))?,
@@ -128,15 +128,15 @@ pub(crate) fn read_definition(
         },
         (other, _) => return Err(unusable(&format_args!("its type is \"{other}\""))),
     };
-    let given = options.clone();
+    let overrides = options.clone();
     Ok(Some(Record {
         content,
         options: LayerOptions {
-            crs: given.crs.or(crs),
-            table: given.table.or(table),
-            encoding: given.encoding.or(encoding),
-            title: given.title.or(title),
-            attribution: given.attribution.or(attribution),
+            crs: overrides.crs.or(crs),
+            table: overrides.table.or(table),
+            encoding: overrides.encoding.or(encoding),
+            title: overrides.title.or(title),
+            attribution: overrides.attribution.or(attribution),
         },
     }))
 }

@@ -6,13 +6,13 @@ use super::Layer;
 use super::stack::StackPart;
 use crate::Error;
 use crate::metadata::{
-    LayerDescription, SourceSummary, TileRange, TilesetMetadata, box_on, fitting_zoom, grid_suits,
-    limits, widened, width,
+    LayerDescription, SourceSummary, TileRange, TilesetMetadata, bounds_in_tms, fitting_zoom,
+    limits, tms_suits, widened, width,
 };
 use crate::params::{Format, Parameters, Query};
 
 /// Features have no resolution, so their tiles are advertised at least to the zoom that shows buildings.
-const DEEPEST_DRAWN: u8 = 20;
+const MIN_VECTOR_MAX_ZOOM: u8 = 20;
 
 const METRES_PER_DEGREE: f64 = 110_000.0;
 
@@ -22,12 +22,13 @@ impl Layer {
         let grid = &TileGrid::standard()[0];
         let SourceSummary { bounds, centre, sample, crs, zooms, details } =
             self.source.summary(grid);
-        let found = self.styled_parts(Query("")).ok().and_then(|parts| Self::centre(&parts));
-        let (centre, sample) = found.map_or((centre, sample), |centre| (centre, centre));
+        let styled_centre =
+            self.styled_parts(Query("")).ok().and_then(|parts| Self::centre(&parts));
+        let (centre, sample) = styled_centre.map_or((centre, sample), |centre| (centre, centre));
         let zoom = fitting_zoom(&bounds).saturating_add(2).min(zooms.1).max(zooms.0);
-        let place = Transformer::new(&Crs::wgs84(), grid.crs())
+        let point = Transformer::new(&Crs::wgs84(), grid.crs())
             .apply(sample.0, sample.1.clamp(-85.0, 85.0));
-        let (column, row) = place.and_then(|(x, y)| grid.tile_at(zoom, x, y)).unwrap_or_default();
+        let (column, row) = point.and_then(|(x, y)| grid.tile_at(zoom, x, y)).unwrap_or_default();
         LayerDescription {
             id: self.id.clone(),
             title: self.options.title.clone().unwrap_or_else(|| self.id.clone()),
@@ -53,26 +54,27 @@ impl Layer {
             return part.layer.source.styled_centre(&part.given);
         }
         let grid = &TileGrid::standard()[0];
-        let size =
-            |found: &SourceSummary| width(&found.bounds) + found.bounds.north - found.bounds.south;
+        let size = |summary: &SourceSummary| {
+            width(&summary.bounds) + summary.bounds.north - summary.bounds.south
+        };
         let measured = parts.iter().map(|part| (part.layer.source.summary(grid), part));
-        let (found, part) = measured.min_by(|a, b| size(&a.0).total_cmp(&size(&b.0)))?;
-        part.layer.source.styled_centre(&part.given).or(Some(found.centre))
+        let (summary, part) = measured.min_by(|a, b| size(&a.0).total_cmp(&size(&b.0)))?;
+        part.layer.source.styled_centre(&part.given).or(Some(summary.centre))
     }
 
     /// The layer's tileset metadata in a query's style, which may change an overlay's fields and extent.
     pub fn tileset(&self, query: Query<'_>) -> Result<TilesetMetadata, Error> {
-        let found = self.source.summary(&TileGrid::standard()[0]);
+        let summary = self.source.summary(&TileGrid::standard()[0]);
         let (mut vector_layers, mut has_legend, mut buffer) = (Vec::new(), true, 0.0_f64);
         let parts = self.styled_parts(query)?;
-        let centre = Self::centre(&parts).unwrap_or(found.centre);
+        let centre = Self::centre(&parts).unwrap_or(summary.centre);
         for StackPart { layer, name, given: style } in parts {
             let algorithm = style.one("algorithm").unwrap_or_default().to_ascii_lowercase();
             has_legend &= !matches!(&*algorithm, "terrainrgb" | "terrarium");
             buffer = buffer.max(layer.source.margin(&style)?);
             vector_layers.extend(layer.source.vector_layers(&name, &style)?);
         }
-        let degrees = widened(found.bounds, buffer / METRES_PER_DEGREE);
+        let degrees = widened(summary.bounds, buffer / METRES_PER_DEGREE);
         let (west, east) = if degrees.west < degrees.east {
             (degrees.west, degrees.east)
         } else {
@@ -86,13 +88,13 @@ impl Layer {
             attribution: Some(self.credits().join("; ")).filter(|all| !all.is_empty()),
             bounds: [west, degrees.south, east, degrees.north],
             centre: centre.into(),
-            zooms: found.zooms.0..=found.zooms.1,
-            overview_zoom: ((720.0 / side).log2() as u8).max(found.zooms.0).min(found.zooms.1),
+            zooms: summary.zooms.0..=summary.zooms.1,
+            overview_zoom: ((720.0 / side).log2() as u8).max(summary.zooms.0).min(summary.zooms.1),
             has_legend: has_legend && self.stored_format().is_none(),
             stored_format: self.stored_format(),
             vector_layers,
             degrees,
-            crs: found.crs,
+            crs: summary.crs,
         })
     }
 
@@ -108,18 +110,18 @@ impl Layer {
     pub fn coverage(&self, tileset: &TilesetMetadata, grid: &TileGrid) -> Option<TileRange> {
         let is_stored = tileset.stored_format.is_some();
         let grid = match self.source.archive() {
-            Some(archive) => archive.has_grid(grid.id()).then(|| archive.grid())?,
+            Some(archive) => archive.has_tms(grid.id()).then(|| archive.grid())?,
             None => grid,
         };
-        let bounds = box_on(grid, tileset.degrees)?.intersection(&grid.bounds())?;
-        let deepest = if is_stored || tileset.vector_layers.is_empty() {
+        let bounds = bounds_in_tms(grid, tileset.degrees)?.intersection(&grid.bounds())?;
+        let max_zoom = if is_stored || tileset.vector_layers.is_empty() {
             self.source.summary(grid).zooms.1
         } else {
-            let zoom = DEEPEST_DRAWN.max(*tileset.zooms.end());
+            let zoom = MIN_VECTOR_MAX_ZOOM.max(*tileset.zooms.end());
             grid.zoom_for(grid.crs().degree() * 360.0 / 256.0 / f64::from(zoom).exp2())
         };
         let first = if is_stored { *tileset.zooms.start() } else { 0 };
-        let zooms = first.min(grid.max_zoom())..=deepest.min(grid.max_zoom());
+        let zooms = first.min(grid.max_zoom())..=max_zoom.min(grid.max_zoom());
         let limits: Vec<_> = zooms.filter_map(|zoom| limits(grid, zoom, &bounds)).collect();
         (!limits.is_empty()).then(|| TileRange { grid: grid.clone(), bounds, limits })
     }
@@ -142,22 +144,20 @@ impl Layer {
     pub fn coverages(&self, tileset: &TilesetMetadata, grids: &[TileGrid]) -> Vec<TileRange> {
         grids
             .iter()
-            .filter(|grid| grid_suits(grid, tileset))
+            .filter(|grid| tms_suits(grid, tileset))
             .filter_map(|grid| self.coverage(tileset, grid))
             .collect()
     }
 
     /// The `attribution` option, or else the archive's.
     fn attribution(&self) -> Option<&str> {
-        self.options.attribution.as_deref().or(self
-            .source
-            .archive()
-            .and_then(|archive| archive.archive.about().attribution.as_deref()))
+        let stored = || self.source.archive()?.archive.about().attribution.as_deref();
+        self.options.attribution.as_deref().or_else(stored)
     }
 
     fn credits(&self) -> Vec<&str> {
-        if let Some(own) = self.attribution() {
-            return vec![own];
+        if let Some(attribution) = self.attribution() {
+            return vec![attribution];
         }
         let mut credits = Vec::new();
         for credit in self.source.members().into_iter().flat_map(|member| member.credits()) {

@@ -25,7 +25,7 @@ use self::archive::only_stored_tiles;
 pub use self::definition::Definition;
 pub(crate) use self::definition::{Content, read_definition};
 pub(crate) use self::file::{SourceDefinition, layer_source};
-pub(crate) use self::id::{LONGEST_ID, check_id, is_id_character};
+pub(crate) use self::id::{MAX_ID_LENGTH, check_id, is_id_character};
 pub(crate) use self::overlay::Overlay;
 pub use self::overlay::operation_names;
 pub use self::raster::RasterLayer;
@@ -45,6 +45,7 @@ pub struct Layer {
     /// The URL path under which the layer's routes lie.
     pub(crate) address: String,
     pub(crate) options: LayerOptions,
+    /// What the layer shows.
     pub source: SharedSource,
     /// The saved style, used for each parameter that a request leaves out.
     pub style: Parameters,

@@ -31,15 +31,15 @@ impl Layer {
         };
         let features =
             async |style: Arc<FeatureStyle>| point.features(planner, &style.layers[0]).await;
-        let found = if let Some(stack) = self.source.stack() {
+        let result = if let Some(stack) = self.source.stack() {
             let mut layers = Vec::new();
             for StackPart { layer, name, given } in stack.parts(self, query)? {
-                let found = if layer.has_features() {
+                let result = if layer.has_features() {
                     features(layer.compile_features(services, given).await?).await
                 } else {
                     values(layer.compile_image(services, given, Format::Cog).await?).await
                 };
-                layers.push((name, found?));
+                layers.push((name, result?));
             }
             PointResult::Layers { layers: Ordered(layers) }
         } else if self.has_features() {
@@ -47,7 +47,7 @@ impl Layer {
         } else {
             values(self.image_style(services, Format::Cog, query).await?).await?
         };
-        Ok(point.answer(found))
+        Ok(point.answer(result))
     }
 
     /// The layer's statistics. Of the saved style, only the nodata and alpha parameters apply.
@@ -63,12 +63,8 @@ impl Layer {
         };
         let mut layers = Vec::new();
         for part in stack.parts(self, query)? {
-            let measured = Box::pin(part.layer.statistics(
-                services,
-                Query(&part.statistics_query(query)),
-                sampling,
-            ))
-            .await;
+            let query = part.statistics_query(query);
+            let measured = Box::pin(part.layer.statistics(services, Query(&query), sampling)).await;
             layers.push((part.layer.id.clone(), measured?));
         }
         Ok(Statistics::of_layers(layers))

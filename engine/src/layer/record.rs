@@ -45,7 +45,12 @@ impl Rank {
     pub(crate) const COMPOSITE: [Self; 3] = [Self::Mosaic, Self::Overlay, Self::Stack];
 
     pub(crate) fn name(self) -> &'static str {
-        ["file", "mosaic", "overlay", "stack"][self as usize]
+        match self {
+            Self::File => "file",
+            Self::Mosaic => "mosaic",
+            Self::Overlay => "overlay",
+            Self::Stack => "stack",
+        }
     }
 
     /// Whether a layer of this rank may be a member of `parent`. Any rank fits `None`.
@@ -64,6 +69,7 @@ pub(crate) struct OpenContext<'a> {
     pub(crate) upload: &'a dyn Fn(&UploadedFile) -> Result<FileSource, Error>,
 }
 
+/// A stored layer, as its file in `layers/` has it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
     #[serde(flatten)]

@@ -65,11 +65,11 @@ pub(crate) fn fitting_zoom(degrees: &Bounds) -> u8 {
 
 /// The narrowest bounds in degrees that hold all `boxes`. West exceeds east across the antimeridian.
 pub(crate) fn narrowest(boxes: &[Bounds]) -> Bounds {
-    let split = |own: &Bounds| {
-        if own.west <= own.east {
-            vec![(own.west, own.east)]
+    let split = |bounds: &Bounds| {
+        if bounds.west <= bounds.east {
+            vec![(bounds.west, bounds.east)]
         } else {
-            vec![(own.west, 180.0), (-180.0, own.east)]
+            vec![(bounds.west, 180.0), (-180.0, bounds.east)]
         }
     };
     let mut spans: Vec<_> = boxes.iter().flat_map(split).collect();
@@ -84,7 +84,7 @@ pub(crate) fn narrowest(boxes: &[Bounds]) -> Bounds {
         }
         reached = reached.max(end);
     }
-    Bounds { west, east, ..boxes.iter().fold(boxes[0], |all, own| all.union(own)) }
+    Bounds { west, east, ..boxes.iter().fold(boxes[0], |all, bounds| all.union(bounds)) }
 }
 
 impl SourceSummary {

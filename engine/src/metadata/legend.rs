@@ -13,7 +13,7 @@ const BAR: (usize, usize) = (256, 20);
 const ROW_HEIGHT: usize = 24;
 const CAPTION_HEIGHT: usize = 20;
 const ROWS_PER_COLUMN: usize = 32;
-const LONGEST_LABEL: usize = 40;
+const MAX_LABEL_CHARACTERS: usize = 40;
 const INK: Rgba = [30, 30, 30, 255];
 const GLYPH_ADVANCE: usize = get_raster_width(FontWeight::Regular, RasterHeight::Size16);
 
@@ -25,7 +25,8 @@ pub(crate) async fn draw_legend(
     let mut canvases = Vec::new();
     for (id, compiled) in compiled.layers().into_iter().rev() {
         if !id.is_empty() {
-            let mut title = Canvas::new(id.len().min(LONGEST_LABEL) * GLYPH_ADVANCE, 2 * MARGIN);
+            let mut title =
+                Canvas::new(id.len().min(MAX_LABEL_CHARACTERS) * GLYPH_ADVANCE, 2 * MARGIN);
             title.write((0, 0), id);
             canvases.push(title);
         }
@@ -56,13 +57,8 @@ async fn canvas(statistics: &RasterStatistics, compiled: &CompiledStyle) -> Resu
                 let colour = *palette.get(usize::try_from(index).ok()?)?;
                 Some((with_name(index.to_string(), class_of(named, index as f64)), colour))
             };
-            draw_classes(
-                &indices
-                    .into_iter()
-                    .filter_map(entry)
-                    .take(Legend::MAX_CLASSES + 1)
-                    .collect::<Vec<_>>(),
-            )
+            let entries = indices.into_iter().filter_map(entry).take(Legend::MAX_CLASSES + 1);
+            draw_classes(&entries.collect::<Vec<_>>())
         }
         Some(Legend::Table(classes)) => {
             let present = present_values(statistics, compiled).await?;
@@ -120,11 +116,8 @@ fn draw_scales(ranges: &[[f64; 2]], colours: &[Stage], meanings: &[BandMeaning])
     let pitch = caption_height + BAR.1 + ROW_HEIGHT;
     let mut canvas = Canvas::new(BAR.0, ranges.len() * pitch - 4);
     for (band, &[low, high]) in ranges.iter().enumerate() {
-        let mut ramp = RasterBuffer::new(RasterShape::new(
-            (BAR.0 as u32, 1),
-            ranges.len() as u32,
-            SampleType::F64,
-        ));
+        let shape = RasterShape::new((BAR.0 as u32, 1), ranges.len() as u32, SampleType::F64);
+        let mut ramp = RasterBuffer::new(shape);
         let (values, alpha) = ramp.parts_mut::<f64>();
         alpha.fill(255);
         for (x, pixel) in values.chunks_exact_mut(ranges.len()).enumerate() {
@@ -161,11 +154,8 @@ fn draw_classes(classes: &[(String, Rgba)]) -> Canvas {
     if let Some(beyond) = classes.get_mut(Legend::MAX_CLASSES) {
         *beyond = ("and more".into(), [0; 4]);
     }
-    let longest = classes
-        .iter()
-        .map(|(label, _)| label.chars().count().min(LONGEST_LABEL))
-        .max()
-        .unwrap_or(0);
+    let lengths = classes.iter().map(|(label, _)| label.chars().count());
+    let longest = lengths.max().unwrap_or(0).min(MAX_LABEL_CHARACTERS);
     let pitch = ROW_HEIGHT + 2 * MARGIN + longest * GLYPH_ADVANCE;
     let mut canvas = Canvas::new(
         classes.len().div_ceil(ROWS_PER_COLUMN) * pitch,
@@ -195,29 +185,26 @@ struct Canvas(RasterBuffer);
 
 impl Canvas {
     fn new(width: usize, height: usize) -> Self {
-        let mut picture = RasterBuffer::new(RasterShape::new(
-            ((width + 2 * MARGIN) as u32, (height + 2 * MARGIN) as u32),
-            3,
-            SampleType::U8,
-        ));
-        let (values, alpha) = picture.parts_mut::<u8>();
+        let size = ((width + 2 * MARGIN) as u32, (height + 2 * MARGIN) as u32);
+        let mut image = RasterBuffer::new(RasterShape::new(size, 3, SampleType::U8));
+        let (values, alpha) = image.parts_mut::<u8>();
         values.fill(255);
         alpha.fill(255);
-        Self(picture)
+        Self(image)
     }
 
     /// Joins canvases from top to bottom.
     fn column(canvases: &[Self]) -> Self {
-        let sizes = || canvases.iter().map(|own| own.0.shape().size());
+        let sizes = || canvases.iter().map(|canvas| canvas.0.shape().size());
         let (width, height) = (
-            sizes().map(|own| own.0 as usize).max().unwrap_or(0),
-            sizes().map(|own| own.1 as usize).sum::<usize>(),
+            sizes().map(|size| size.0 as usize).max().unwrap_or(0),
+            sizes().map(|size| size.1 as usize).sum::<usize>(),
         );
         let mut all =
             Self::new(width.saturating_sub(2 * MARGIN), height.saturating_sub(2 * MARGIN));
         let rows = canvases
             .iter()
-            .flat_map(|own| own.0.values::<u8>().chunks(3 * own.0.shape().width as usize));
+            .flat_map(|canvas| canvas.0.values::<u8>().chunks(3 * canvas.0.shape().width as usize));
         for (out, row) in all.0.parts_mut::<u8>().0.chunks_mut(3 * width).zip(rows) {
             out[..row.len()].copy_from_slice(row);
         }
@@ -239,16 +226,14 @@ impl Canvas {
     /// Draws a label. The font has only Latin letters; others show as a replacement character.
     fn write(&mut self, (left, top): (usize, usize), text: &str) {
         let glyph = |character| get_raster(character, FontWeight::Regular, RasterHeight::Size16);
-        let glyphs =
-            text.chars().filter_map(|own| glyph(own).or(glyph(char::REPLACEMENT_CHARACTER)));
-        for (index, glyph) in glyphs.take(LONGEST_LABEL).enumerate() {
+        let glyphs = text
+            .chars()
+            .filter_map(|character| glyph(character).or(glyph(char::REPLACEMENT_CHARACTER)));
+        for (index, glyph) in glyphs.take(MAX_LABEL_CHARACTERS).enumerate() {
             for (y, row) in glyph.rows().enumerate() {
                 for (x, &alpha) in row.iter().enumerate() {
-                    self.fill(
-                        (left + index * GLYPH_ADVANCE + x, top + y),
-                        (1, 1),
-                        [0, 0, 0, alpha],
-                    );
+                    let corner = (left + index * GLYPH_ADVANCE + x, top + y);
+                    self.fill(corner, (1, 1), [0, 0, 0, alpha]);
                 }
             }
         }

@@ -10,4 +10,4 @@ pub(crate) use self::description::{SourceSummary, described, fitting_zoom, narro
 pub(crate) use self::details::{BandDetails, Details, SampleDetails, StackedLayer};
 pub(crate) use self::legend::draw_legend;
 pub use self::tileset::{TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer, limits};
-pub(crate) use self::tileset::{box_on, dimension, grid_suits, vector_layer, widened};
+pub(crate) use self::tileset::{bounds_in_tms, dimension, tms_suits, vector_layer, widened};

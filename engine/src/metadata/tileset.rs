@@ -80,7 +80,7 @@ pub struct TileMatrixLimits {
     pub rows: RangeInclusive<u32>,
 }
 
-pub(crate) fn grid_suits(grid: &TileGrid, tileset: &TilesetMetadata) -> bool {
+pub(crate) fn tms_suits(grid: &TileGrid, tileset: &TilesetMetadata) -> bool {
     let [west, south, east, north] = tileset.bounds;
     tileset.crs.as_ref() == Some(grid.crs())
         || match grid.id() {
@@ -107,25 +107,26 @@ pub(crate) fn widened(degrees: Bounds, by: f64) -> Bounds {
 }
 
 /// Bounds in a tile matrix set's CRS that hold the bounds `degrees`.
-pub(crate) fn box_on(grid: &TileGrid, degrees: Bounds) -> Option<Bounds> {
-    let (crs, whole) = (grid.crs(), grid.bounds());
+pub(crate) fn bounds_in_tms(grid: &TileGrid, degrees: Bounds) -> Option<Bounds> {
+    let (crs, extent) = (grid.crs(), grid.bounds());
     let degrees = Bounds { east: degrees.west + width(&degrees), ..degrees };
     let Some(period) = crs.period() else { return bounds_in(&degrees, &Crs::wgs84(), crs) };
     let transformer = Transformer::new(&Crs::wgs84(), crs);
     // Mercator cannot project the poles.
     let limit = if crs.is_geographic() { 90.0 } else { 89.9 };
-    let place = |lat: f64| transformer.apply(degrees.west, lat.clamp(-limit, limit));
-    let ((x, south), (_, north)) = (place(degrees.south)?, place(degrees.north)?);
+    let project = |lat: f64| transformer.apply(degrees.west, lat.clamp(-limit, limit));
+    let ((x, south), (_, north)) = (project(degrees.south)?, project(degrees.north)?);
     let rounding = period * 1e-12;
-    let mut west = x - (x - whole.west + rounding).div_euclid(period) * period;
+    let mut west = x - (x - extent.west + rounding).div_euclid(period) * period;
     let mut east = west + width(&degrees) / 360.0 * period;
-    if east > whole.west + period + rounding {
+    if east > extent.west + period + rounding {
         // The bounds wrap around to the west of the tile matrix set.
-        (west, east) = (whole.west, if west < whole.east { whole.east } else { east - period });
+        (west, east) = (extent.west, if west < extent.east { extent.east } else { east - period });
     }
     Some(Bounds { west, south, east, north })
 }
 
+/// The tiles of one zoom that overlap `bounds`, which are in the tile matrix set's CRS.
 pub fn limits(grid: &TileGrid, zoom: u8, bounds: &Bounds) -> Option<TileMatrixLimits> {
     let within = bounds.intersection(&grid.bounds_at(zoom)?)?;
     let margin = ROUNDING * grid.origin_and_pixel(zoom)?.1;

@@ -10,7 +10,7 @@ use tilery_gpu::Fallback;
 use tilery_overlay::OverlayBackend;
 
 use super::gpu::Gpu;
-use super::lanes::{Order, start_lanes};
+use super::lanes::{GpuJob, start_lanes};
 use super::latency::Latency;
 use super::self_test::self_test;
 use super::{Cpu, Job};
@@ -22,17 +22,17 @@ const NEARLY_FULL: usize = 8;
 /// A full cache admits the blocks of every Nth miss, so that popular blocks still get in.
 const MISSES_PER_ADMISSION: usize = 8;
 /// Below this many vertices, the CPU finishes an overlay before the GPU has launched its kernels.
-const FEW_OVERLAY_POINTS: usize = 20_000;
+const MIN_GPU_OVERLAY_VERTICES: usize = 20_000;
 
 #[derive(Debug)]
-pub(super) struct GpuRoute {
+pub(super) struct GpuDispatcher {
     gpu: Arc<Gpu>,
-    orders: Arc<Sender<Order>>,
+    jobs: Arc<Sender<GpuJob>>,
     forced: bool,
     misses_while_full: AtomicUsize,
 }
 
-impl GpuRoute {
+impl GpuDispatcher {
     pub(super) fn start(
         settings: &Settings,
         cpu: &Arc<Cpu>,
@@ -48,7 +48,7 @@ impl GpuRoute {
         );
         let gpu = Arc::new(gpu);
         Ok(Self {
-            orders: start_lanes(lanes, &gpu, cpu)?,
+            jobs: start_lanes(lanes, &gpu, cpu)?,
             gpu,
             forced: settings.backend == BackendChoice::Gpu,
             misses_while_full: AtomicUsize::new(0),
@@ -65,7 +65,7 @@ impl GpuRoute {
     }
 
     pub(super) fn overlay_backend(&self, points: usize) -> Option<&dyn OverlayBackend> {
-        Some(&self.gpu().filter(|_| self.forced || points > FEW_OVERLAY_POINTS)?.overlay)
+        Some(&self.gpu().filter(|_| self.forced || points > MIN_GPU_OVERLAY_VERTICES)?.overlay)
     }
 
     /// Sends a job to a back end. Returns whether its duration will be a fair sample of that one's latency.
@@ -75,13 +75,9 @@ impl GpuRoute {
             return false;
         }
         let (Gpu { decoder, loader, .. }, blocks) = (&*self.gpu, &job.plan.blocks);
-        let found = decoder.find(blocks);
-        let missed: Vec<_> = blocks
-            .iter()
-            .zip(&found)
-            .filter(|(_, found)| found.is_none())
-            .map(|(block, _)| block.clone())
-            .collect();
+        let cached = decoder.find(blocks);
+        let missed = blocks.iter().zip(&cached).filter(|(_, cached)| cached.is_none());
+        let missed: Vec<_> = missed.map(|(block, _)| block.clone()).collect();
         // With more renders in flight than threads, sparing the cores matters more than latency.
         let may_choose = !self.forced
             && cpu.metrics.queue_depth.get() as usize <= cpu.pools.foreground.current_num_threads();
@@ -93,7 +89,7 @@ impl GpuRoute {
                 if prefers_cpu {
                     cpu.decode_for_later(blocks);
                 }
-                self.order(job, found, &missed, cpu);
+                self.enqueue(job, cached, &missed, cpu);
             }
             // A tile that waits behind a background load is not a fair sample.
             return may_choose && !loader.is_busy();
@@ -104,7 +100,7 @@ impl GpuRoute {
                 cpu.spawn(job);
                 return true;
             }
-            self.order(job, found, &missed, cpu);
+            self.enqueue(job, cached, &missed, cpu);
         } else if !self.forced && loader.room() < decoder.capacity() / NEARLY_FULL {
             // Uploading pixels that will soon be evicted costs more than rendering them on the CPU.
             cpu.spawn(job);
@@ -116,7 +112,7 @@ impl GpuRoute {
             if may_choose {
                 cpu.spawn(job);
             } else {
-                self.order(job, found, &missed, cpu);
+                self.enqueue(job, cached, &missed, cpu);
             }
             loader.load_around(&missed);
         }
@@ -124,7 +120,13 @@ impl GpuRoute {
     }
 
     /// Queues a job for the render lanes, first decoding the missing blocks that the device will not.
-    fn order(&self, job: Job, found: Vec<Option<DeviceBlock>>, missed: &[Block], cpu: &Arc<Cpu>) {
+    fn enqueue(
+        &self,
+        job: Job,
+        cached: Vec<Option<DeviceBlock>>,
+        missed: &[Block],
+        cpu: &Arc<Cpu>,
+    ) {
         let Gpu { decoder, loader, .. } = &*self.gpu;
         // nvCOMP is slower than the CPU on a few blocks, so only `--backend gpu` uses it here.
         let is_for_device = |block: &Block| {
@@ -134,19 +136,16 @@ impl GpuRoute {
             missed.iter().filter(|block| !is_for_device(block)).cloned().collect();
         if for_host.iter().map(Block::decoded_len).sum::<usize>() > MAX_DECODED_BYTES {
             loader.prefetch(&for_host);
-            cpu.fall_back(
-                job,
-                Fallback::TooLarge,
-                &"an image's blocks are not on the device yet, and exceed a batch",
-            );
+            let cause = "an image's blocks are not on the device yet, and exceed a batch";
+            cpu.fall_back(job, Fallback::TooLarge, &cause);
         } else if for_host.is_empty() {
-            let supply = |found: Option<_>| found.map_or(Supply::Stored, Supply::Resident);
-            self.orders.send(Order::new(job, found.into_iter().map(supply).collect())).ok();
+            let supply = |cached: Option<_>| cached.map_or(Supply::Stored, Supply::Resident);
+            self.jobs.send(GpuJob::new(job, cached.into_iter().map(supply).collect())).ok();
         } else {
-            let (orders, host) = (Arc::clone(&self.orders), Arc::clone(&cpu.pools.blocks));
+            let (jobs, host) = (Arc::clone(&self.jobs), Arc::clone(&cpu.pools.blocks));
             cpu.pools.foreground.spawn_fifo(move || {
-                match supply(&job.plan.blocks, found, &for_host, &host) {
-                    Ok(supplies) => drop(orders.send(Order::new(job, supplies))),
+                match supply(&job.plan.blocks, cached, &for_host, &host) {
+                    Ok(supplies) => drop(jobs.send(GpuJob::new(job, supplies))),
                     Err(error) => drop(job.reply.send(Err(error.into()))),
                 }
             });
@@ -157,15 +156,15 @@ impl GpuRoute {
 /// Decodes `for_host`, a subsequence of `blocks`, and returns where each of `blocks` comes from.
 fn supply(
     blocks: &[Block],
-    found: Vec<Option<DeviceBlock>>,
+    cached: Vec<Option<DeviceBlock>>,
     for_host: &[Block],
     host: &tilery_decode::HostBlocks,
 ) -> Result<Vec<Supply>, DecodeError> {
     let mut decoded = for_host.iter().zip(host.get_all(for_host)?).peekable();
-    let supplies = blocks.iter().zip(found).map(|(block, found)| match found {
+    let supplies = blocks.iter().zip(cached).map(|(block, cached)| match cached {
         Some(resident) => Supply::Resident(resident),
         None => decoded
-            .next_if(|(own, _)| own.key() == block.key())
+            .next_if(|(missed, _)| missed.key() == block.key())
             .map_or(Supply::Stored, |(_, decoded)| Supply::Decoded(decoded)),
     });
     Ok(supplies.collect())

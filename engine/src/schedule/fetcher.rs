@@ -17,7 +17,7 @@ use crate::metrics::Metrics;
 use crate::source::{RemoteFile, merge_ranges};
 
 /// Longer runs are split, since several connections are faster than one.
-const LONGEST_RUN: u64 = 4 << 20;
+const MAX_RUN_BYTES: u64 = 4 << 20;
 const MAX_BLOCK: u64 = 512 << 20;
 /// Fetched bytes are cached within 1/N of the block cache's budget.
 const BUDGET_SHARE: usize = 8;
@@ -65,16 +65,16 @@ impl Fetcher {
     /// Supplies every unfetched block with its bytes.
     pub(crate) async fn fetch(&self, lists: &mut [&mut [Block]]) -> Result<(), Error> {
         let blocks = lists.iter_mut().flat_map(|list| list.iter_mut());
-        let lacking: Vec<_> = blocks.filter(|block| block.needs_fetching()).collect();
-        let mut ranges = lacking.iter().map(|block| block.stored_range());
+        let unfetched: Vec<_> = blocks.filter(|block| block.needs_fetching()).collect();
+        let mut ranges = unfetched.iter().map(|block| block.stored_range());
         if ranges.any(|range| range.end - range.start > MAX_BLOCK) {
             return Err(Error::Unusable(format!(
                 "a block of the remote file has over {} MiB; rewrite the file as a COG",
                 MAX_BLOCK >> 20
             )));
         }
-        let slots = self.request(&lacking);
-        for (block, slot) in lacking.into_iter().zip(slots) {
+        let slots = self.request(&unfetched);
+        for (block, slot) in unfetched.into_iter().zip(slots) {
             block.supply(slot.bytes.wait().await.clone()?);
         }
         Ok(())
@@ -84,14 +84,14 @@ impl Fetcher {
     fn request(&self, blocks: &[&mut Block]) -> Vec<Arc<Slot>> {
         let mut by_file = BTreeMap::<_, (&Arc<Object>, Claims)>::new();
         let mut slots: Vec<Arc<Slot>> = Vec::with_capacity(blocks.len());
-        let mut places = foldhash::HashMap::<Key, usize>::default();
+        let mut positions = foldhash::HashMap::<Key, usize>::default();
         for block in blocks {
             // The cache may be too small to hold a block even for the length of this loop.
-            if let Some(&earlier) = places.get(&block.key()) {
+            if let Some(&earlier) = positions.get(&block.key()) {
                 slots.push(Arc::clone(&slots[earlier]));
                 continue;
             }
-            places.insert(block.key(), slots.len());
+            positions.insert(block.key(), slots.len());
             let new = || Arc::new(Slot { range: block.stored_range(), bytes: SetOnce::new() });
             let entry = self.slots.entry(block.key()).or_insert_with(new);
             self.metrics.count(!entry.is_fresh());
@@ -106,12 +106,12 @@ impl Fetcher {
         }
         for (object, mut claims) in by_file.into_values() {
             claims.sort_by_key(|(_, slot)| slot.range.start);
-            let found =
-                merge_ranges(claims.iter().map(|(_, slot)| slot.range.clone()), LONGEST_RUN);
+            let runs =
+                merge_ranges(claims.iter().map(|(_, slot)| slot.range.clone()), MAX_RUN_BYTES);
             let mut claims = claims.into_iter();
-            for (run, count) in found {
-                let own = claims.by_ref().take(count).collect();
-                tilery_remote::spawn(fill(Arc::clone(object), run, own, self.slots.clone()));
+            for (run, count) in runs {
+                let run_claims = claims.by_ref().take(count).collect();
+                tilery_remote::spawn(fill(Arc::clone(object), run, run_claims, self.slots.clone()));
             }
         }
         self.metrics.bytes.set(self.slots.weighted_size() as i64);
@@ -124,11 +124,11 @@ async fn fill(object: Arc<Object>, run: Range<u64>, claims: Claims, slots: Slots
     for (key, slot) in claims {
         let within = (slot.range.start - run.start) as usize..(slot.range.end - run.start) as usize;
         // A copy, so that no block keeps its whole run in memory.
-        let own = read.clone().map(|bytes| Arc::new(Fetched::Stored(bytes[within].into())));
-        if own.is_err() {
+        let fetched = read.clone().map(|bytes| Arc::new(Fetched::Stored(bytes[within].into())));
+        if fetched.is_err() {
             // The failure may be transient, so the next tile retries.
             slots.invalidate(&key);
         }
-        slot.bytes.set(own).ok();
+        slot.bytes.set(fetched).ok();
     }
 }

@@ -56,7 +56,7 @@ impl Budget {
         };
         let share = (total as f64 / 2.0 / full.arenas() as f64).min(1.0);
         let shrink =
-            |size: usize, least: usize| ((size as f64 * share) as usize / MIB).max(least) * MIB;
+            |size: usize, min: usize| ((size as f64 * share) as usize / MIB).max(min) * MIB;
         Self {
             render_upload: shrink(full.render_upload, 8),
             render: LaneSize {
@@ -104,9 +104,9 @@ impl Gpu {
         let free = device.free_memory()?;
         let total = settings.gpu_memory.unwrap_or(free / DEFAULT_SHARE);
         if !(MIN_MEMORY..=free).contains(&total) {
-            let [total, least, free] = [total, MIN_MEMORY, free].map(|bytes| bytes / MIB);
+            let [total, min, free] = [total, MIN_MEMORY, free].map(|bytes| bytes / MIB);
             return Err(GpuError::Unavailable(format!(
-                "--gpu-memory is {total} MiB; at least {least} MiB is needed and {free} MiB is free"
+                "--gpu-memory is {total} MiB; at least {min} MiB is needed and {free} MiB is free"
             )));
         }
         let budget = Budget::new(total, device.queues());
@@ -143,14 +143,8 @@ impl Gpu {
         )
         .map_err(|error| GpuError::Failed(error.to_string()))?;
         let render_lane = |_| {
-            Ok(Lane::new(
-                &device,
-                PinnedPool::new(&device, 1, budget.render_upload)?,
-                budget.render,
-                true,
-            )?
-            .with_spare(&spare)
-            .into())
+            let upload = PinnedPool::new(&device, 1, budget.render_upload)?;
+            Ok(Lane::new(&device, upload, budget.render, true)?.with_spare(&spare).into())
         };
         let lanes = (0..budget.render_lanes).map(render_lane).collect::<Result<_, GpuError>>()?;
         Ok((Self { loader, decoder, renderer, overlay, device }, lanes))

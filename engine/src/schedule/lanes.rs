@@ -21,7 +21,7 @@ use crate::metrics::Backend;
 const MAX_BATCH: usize = 96;
 
 /// A job that is queued for the GPU.
-pub(super) struct Order {
+pub(super) struct GpuJob {
     job: Job,
     /// Where each of the plan's blocks comes from.
     supplies: Vec<Supply>,
@@ -29,7 +29,7 @@ pub(super) struct Order {
     is_preloaded: bool,
 }
 
-impl Order {
+impl GpuJob {
     pub(super) fn new(job: Job, supplies: Vec<Supply>) -> Self {
         Self { job, supplies, is_preloaded: false }
     }
@@ -47,16 +47,16 @@ struct Claims {
     /// The lane that is decoding each block, by the block's key.
     lanes: HashMap<(u64, u32), usize>,
     /// For each lane, the jobs that wait for its batch. They hold no claims, so none can deadlock.
-    waiting: HashMap<usize, Vec<Order>>,
+    waiting: HashMap<usize, Vec<GpuJob>>,
 }
 
 /// What the lanes share.
 struct Lanes {
     gpu: Arc<Gpu>,
     cpu: Arc<Cpu>,
-    queue: Receiver<Order>,
+    queue: Receiver<GpuJob>,
     /// Weak, so that the lanes end when their owner drops the queue's sender.
-    requeue: std::sync::Weak<Sender<Order>>,
+    requeue: std::sync::Weak<Sender<GpuJob>>,
     claims: Mutex<Claims>,
 }
 
@@ -65,14 +65,14 @@ pub(super) fn start_lanes(
     lanes: Vec<RenderLane>,
     gpu: &Arc<Gpu>,
     cpu: &Arc<Cpu>,
-) -> std::io::Result<Arc<Sender<Order>>> {
-    let (orders, queue) = crossbeam_channel::unbounded();
-    let orders = Arc::new(orders);
+) -> std::io::Result<Arc<Sender<GpuJob>>> {
+    let (jobs, queue) = crossbeam_channel::unbounded();
+    let jobs = Arc::new(jobs);
     let shared = Arc::new(Lanes {
         gpu: Arc::clone(gpu),
         cpu: Arc::clone(cpu),
         queue,
-        requeue: Arc::downgrade(&orders),
+        requeue: Arc::downgrade(&jobs),
         claims: Mutex::default(),
     });
     for (index, lane) in lanes.into_iter().enumerate() {
@@ -81,78 +81,78 @@ pub(super) fn start_lanes(
             .name("gpu-render".into())
             .spawn(move || shared.run(index, lane))?;
     }
-    Ok(orders)
+    Ok(jobs)
 }
 
 impl Lanes {
     fn run(&self, index: usize, mut lane: RenderLane) {
-        let mut orders = Vec::new();
+        let mut jobs = Vec::new();
         loop {
-            if orders.is_empty() {
+            if jobs.is_empty() {
                 let Ok(first) = self.queue.recv() else { return };
-                orders.push(first);
+                jobs.push(first);
             }
-            orders.extend(self.queue.try_iter().take(MAX_BATCH.saturating_sub(orders.len())));
-            orders.retain(|order| !order.job.reply.is_closed());
-            let has_misses = orders.iter().any(|order| order.missed().next().is_some());
+            jobs.extend(self.queue.try_iter().take(MAX_BATCH.saturating_sub(jobs.len())));
+            jobs.retain(|queued| !queued.job.reply.is_closed());
+            let has_misses = jobs.iter().any(|queued| queued.missed().next().is_some());
             if has_misses {
-                orders = self.claim(index, orders);
+                jobs = self.claim(index, jobs);
             }
-            if !orders.is_empty() {
-                self.render(&mut lane, &mut orders);
+            if !jobs.is_empty() {
+                self.render(&mut lane, &mut jobs);
             }
             if has_misses {
                 let mut claims = self.claims.lock();
                 claims.lanes.retain(|_, lane| *lane != index);
                 // The waiting jobs go first, before their blocks can be evicted.
-                orders.splice(..0, claims.waiting.remove(&index).unwrap_or_default());
+                jobs.splice(..0, claims.waiting.remove(&index).unwrap_or_default());
             }
         }
     }
 
     /// Claims the jobs' missing blocks, and returns the jobs that need none of another lane's.
-    fn claim(&self, index: usize, orders: Vec<Order>) -> Vec<Order> {
-        let (mut claims, mut ready) = (self.claims.lock(), Vec::with_capacity(orders.len()));
-        for mut order in orders {
-            self.gpu.decoder.take_arrived(&order.job.plan.blocks, &mut order.supplies);
+    fn claim(&self, index: usize, jobs: Vec<GpuJob>) -> Vec<GpuJob> {
+        let (mut claims, mut ready) = (self.claims.lock(), Vec::with_capacity(jobs.len()));
+        for mut queued in jobs {
+            self.gpu.decoder.take_arrived(&queued.job.plan.blocks, &mut queued.supplies);
             let claimed = |block: &Block| claims.lanes.get(&block.key()).copied();
-            let other = order.missed().filter_map(claimed).find(|&lane| lane != index);
+            let other = queued.missed().filter_map(claimed).find(|&lane| lane != index);
             if let Some(other) = other {
-                claims.waiting.entry(other).or_default().push(order);
+                claims.waiting.entry(other).or_default().push(queued);
             } else {
-                claims.lanes.extend(order.missed().map(|block| (block.key(), index)));
-                ready.push(order);
+                claims.lanes.extend(queued.missed().map(|block| (block.key(), index)));
+                ready.push(queued);
             }
         }
         ready
     }
 
     /// Runs one batch, and removes from `jobs` those that fitted in it.
-    fn render(&self, lane: &mut RenderLane, orders: &mut Vec<Order>) {
+    fn render(&self, lane: &mut RenderLane, jobs: &mut Vec<GpuJob>) {
         let Self { gpu, cpu, .. } = self;
-        let plans = orders.iter().map(|order| (&order.job.plan, &order.supplies[..]));
+        let plans = jobs.iter().map(|queued| (&queued.job.plan, &queued.supplies[..]));
         let outcome = match gpu.renderer.render(lane, &gpu.decoder, plans) {
             Ok(outcome) => outcome,
             Err(error) => {
-                for order in orders.drain(..) {
+                for queued in jobs.drain(..) {
                     gpu.device.fall_back(&error);
-                    cpu.spawn(order.job);
+                    cpu.spawn(queued.job);
                 }
                 return;
             }
         };
-        for (order, result) in orders.drain(..outcome.results.len()).zip(outcome.results) {
+        for (queued, result) in jobs.drain(..outcome.results.len()).zip(outcome.results) {
             match result {
-                Ok(rendered) => drop(order.job.reply.send(Ok((rendered, Backend::Gpu)))),
-                Err(Fallback::TooLarge) if !order.is_preloaded && order.missed().count() > 0 => {
-                    self.preload(order);
+                Ok(rendered) => drop(queued.job.reply.send(Ok((rendered, Backend::Gpu)))),
+                Err(Fallback::TooLarge) if !queued.is_preloaded && queued.missed().count() > 0 => {
+                    self.preload(queued);
                 }
                 Err(reason @ Fallback::TooLarge) => {
                     let cause = "an image does not fit a batch; see --gpu-memory";
-                    cpu.fall_back(order.job, reason, &cause);
+                    cpu.fall_back(queued.job, reason, &cause);
                 }
                 Err(reason) => {
-                    cpu.fall_back(order.job, reason, &"the device did not decode a block");
+                    cpu.fall_back(queued.job, reason, &"the device did not decode a block");
                 }
             }
         }
@@ -162,12 +162,12 @@ impl Lanes {
     }
 
     /// Has the load lanes upload blocks that exceed one batch, and then queues the job again.
-    fn preload(&self, order: Order) {
-        let (gpu, orders) = (Arc::clone(&self.gpu), self.requeue.upgrade());
+    fn preload(&self, queued: GpuJob) {
+        let (gpu, jobs) = (Arc::clone(&self.gpu), self.requeue.upgrade());
         tilery_remote::spawn_blocking(move || {
-            gpu.loader.load(&order.missed().cloned().collect::<Vec<_>>());
-            if let Some(orders) = orders {
-                orders.send(Order { is_preloaded: true, ..order }).ok();
+            gpu.loader.load(&queued.missed().cloned().collect::<Vec<_>>());
+            if let Some(jobs) = jobs {
+                jobs.send(GpuJob { is_preloaded: true, ..queued }).ok();
             }
         });
     }

@@ -18,7 +18,7 @@ use tilery_overlay::OverlayBackend;
 use tilery_render::{Output, Plan, RasterBuffer, Rendered, encode_webp, render_on_cpu};
 use tokio::sync::{Semaphore, oneshot};
 
-use self::dispatch::GpuRoute;
+use self::dispatch::GpuDispatcher;
 use self::fetcher::Fetcher;
 pub use self::gpu::Gpu;
 pub use self::latency::Latency;
@@ -42,39 +42,38 @@ struct Cpu {
     decoders: Arc<Semaphore>,
 }
 
+/// Runs plans on the CPU or the GPU, fetching their remote blocks first.
 #[derive(Debug)]
 pub struct Scheduler {
     cpu: Arc<Cpu>,
-    route: Option<GpuRoute>,
+    dispatcher: Option<GpuDispatcher>,
     fetcher: Fetcher,
 }
 
 impl Scheduler {
+    /// Starts the threads and, unless `--backend cpu`, the GPU. Only `--backend gpu` fails without one.
     pub fn start(settings: &Settings, metrics: &Arc<Metrics>) -> Result<Self, Error> {
         let cpu = Arc::new(Cpu {
             pools: Pools::new(settings, metrics)?,
             metrics: Arc::clone(metrics),
             decoders: Arc::new(Semaphore::new(settings.threads)),
         });
-        let route = match (settings.backend != BackendChoice::Cpu)
-            .then(|| GpuRoute::start(settings, &cpu))
-            .transpose()
-        {
-            Ok(route) => route,
+        let dispatcher =
+            (settings.backend != BackendChoice::Cpu).then(|| GpuDispatcher::start(settings, &cpu));
+        let dispatcher = match dispatcher.transpose() {
+            Ok(dispatcher) => dispatcher,
             Err(cause) if settings.backend == BackendChoice::Gpu => {
                 return Err(Error::Internal(format!(
                     "--backend gpu was asked for, but {cause}; see `tilery doctor`"
                 )));
             }
             Err(cause) => {
-                metrics.gpu.fallback(
-                    Fallback::Unavailable,
-                    &format_args!("no GPU, because {cause}; see `tilery doctor`"),
-                );
+                let cause = format!("no GPU, because {cause}; see `tilery doctor`");
+                metrics.gpu.fallback(Fallback::Unavailable, &cause);
                 None
             }
         };
-        Ok(Self { cpu, route, fetcher: Fetcher::new(settings, metrics) })
+        Ok(Self { cpu, dispatcher, fetcher: Fetcher::new(settings, metrics) })
     }
 
     pub(crate) fn metrics(&self) -> &Arc<Metrics> {
@@ -95,27 +94,28 @@ impl Scheduler {
         self.pools().run(timed).await
     }
 
+    /// The CPU's thread pools and block cache.
     pub fn pools(&self) -> &Pools {
         &self.cpu.pools
     }
 
     /// The GPU, unless there is none or it has failed.
     pub fn gpu(&self) -> Option<&Gpu> {
-        self.route.as_ref()?.gpu()
+        self.dispatcher.as_ref()?.gpu()
     }
 
     pub(crate) fn gpu_fault(&self) -> Option<&str> {
-        self.route.as_ref()?.fault()
+        self.dispatcher.as_ref()?.fault()
     }
 
     /// The GPU's back end for an overlay of this many vertices, or `None` to use the CPU.
     pub(crate) fn overlay_backend(&self, points: usize) -> Option<&dyn OverlayBackend> {
-        self.route.as_ref()?.overlay_backend(points)
+        self.dispatcher.as_ref()?.overlay_backend(points)
     }
 
     /// Renders on the faster back end.
     pub async fn render(&self, plan: Plan, latency: &Latency) -> Outcome {
-        self.submit(plan, latency, self.route.as_ref()).await
+        self.submit(plan, latency, self.dispatcher.as_ref()).await
     }
 
     /// Renders an encoded file. A plan whose output is pixels is for WebP, which only the CPU encodes.
@@ -141,7 +141,7 @@ impl Scheduler {
         plan: Plan,
         latency: &Latency,
     ) -> Result<(RasterBuffer, Backend), Error> {
-        self.pixels(plan, latency, self.route.as_ref()).await
+        self.pixels(plan, latency, self.dispatcher.as_ref()).await
     }
 
     /// Renders on the CPU, for pixels that the host goes on to read.
@@ -153,9 +153,9 @@ impl Scheduler {
         &self,
         plan: Plan,
         latency: &Latency,
-        route: Option<&GpuRoute>,
+        dispatcher: Option<&GpuDispatcher>,
     ) -> Result<(RasterBuffer, Backend), Error> {
-        match self.submit(Plan { output: Output::Pixels, ..plan }, latency, route).await? {
+        match self.submit(Plan { output: Output::Pixels, ..plan }, latency, dispatcher).await? {
             (Rendered::Pixels(pixels), backend) => Ok((pixels, backend)),
             _ => Err(Error::wrong_output()),
         }
@@ -186,7 +186,12 @@ impl Scheduler {
         Ok(())
     }
 
-    async fn submit(&self, mut plan: Plan, latency: &Latency, route: Option<&GpuRoute>) -> Outcome {
+    async fn submit(
+        &self,
+        mut plan: Plan,
+        latency: &Latency,
+        dispatcher: Option<&GpuDispatcher>,
+    ) -> Outcome {
         struct InFlight<'a>(&'a prometheus::IntGauge);
         impl Drop for InFlight<'_> {
             fn drop(&mut self) {
@@ -194,21 +199,22 @@ impl Scheduler {
             }
         }
         if plan.blocks.iter().any(Block::needs_fetching) {
-            Box::pin(self.fetch(vec![&mut plan.blocks], route.and_then(GpuRoute::gpu))).await?;
+            Box::pin(self.fetch(vec![&mut plan.blocks], dispatcher.and_then(GpuDispatcher::gpu)))
+                .await?;
         }
         let in_flight = InFlight(&self.cpu.metrics.queue_depth);
         in_flight.0.inc();
         let (reply, answer) = oneshot::channel();
         let (pixels, job) = (plan.shape.pixels(), Job { plan, reply });
         let started = Instant::now();
-        let is_measure = if let Some(route) = route {
-            route.dispatch(job, latency, &self.cpu)
+        let is_sample = if let Some(dispatcher) = dispatcher {
+            dispatcher.dispatch(job, latency, &self.cpu)
         } else {
             self.cpu.spawn(job);
             false
         };
         let (rendered, backend) = answer.await.map_err(|_| Error::task_failed())??;
-        if is_measure {
+        if is_sample {
             latency.measured(backend, started.elapsed(), pixels);
         }
         Ok((rendered, backend))

@@ -44,34 +44,19 @@ pub fn self_test(settings: &Settings, with_gpu: bool) -> Result<Option<GpuMeasur
     let gpu = with_gpu.then(|| Gpu::open(&settings, &metrics, &pools)).transpose()?;
     let (scene, mut file) = (scene(), tempfile::NamedTempFile::new()?);
     let (crs, transform) = (Crs::web_mercator(), Affine::north_up(BOUNDS, SIDE, SIDE));
-    file.write_all(&encode_cog(
-        &Description {
-            place: Some((transform, crs.to_geokeys())),
-            rgb: true,
-            ..Description::default()
-        },
-        &[&scene],
-    ))?;
+    let place = Some((transform, crs.to_geokeys()));
+    let description = Description { place, rgb: true, ..Description::default() };
+    file.write_all(&encode_cog(&description, &[&scene]))?;
     let raster = Raster::open(&Source::new(file.path())?, &OpenOptions::default())?;
     let reading = Reading::new(vec![0, 1, 2], Missing::new(SampleType::U8, None));
-    let (source, mut blocks) = (
-        WarpSource {
-            raster: &raster,
-            view: &raster.placement.view(&crs),
-            reading: &reading,
-            has_neighbours: false,
-        },
-        Vec::new(),
-    );
-    let warp = Warp::plan(
-        &source,
-        &Target { transform, corner: (0, 0), size: (SIDE, SIDE), period: None },
-        &mut blocks,
-    );
+    let (view, mut blocks) = (&raster.placement.view(&crs), Vec::new());
+    let source = WarpSource { raster: &raster, view, reading: &reading, has_neighbours: false };
+    let target = Target { transform, corner: (0, 0), size: (SIDE, SIDE), period: None };
+    let warp = Warp::plan(&source, &target, &mut blocks);
     let mut plan = Plan::of_warp(warp.ok_or("the test scene was not found")?, blocks);
     let decoded = pools.blocks.get_all(&plan.blocks)?;
     let is_scene =
-        |rendered: &Rendered| matches!(rendered, Rendered::Pixels(picture) if *picture == scene);
+        |rendered: &Rendered| matches!(rendered, Rendered::Pixels(buffer) if *buffer == scene);
     if !is_scene(&render_on_cpu(&plan, |_| Ok(decoded.clone()), |_, _| {})?) {
         return Err("the CPU drew the test scene wrongly".into());
     }
@@ -85,18 +70,10 @@ pub fn self_test(settings: &Settings, with_gpu: bool) -> Result<Option<GpuMeasur
     let supplies: Vec<_> = plan.blocks.iter().zip(decoded).map(supply).collect();
     let mut render = |plan: &Plan| -> Result<_, Failure> {
         let started = Instant::now();
-        let outcome = gpu.renderer.render(
-            &mut lanes[0],
-            &gpu.decoder,
-            [(plan, &supplies[..plan.blocks.len()])],
-        )?;
-        let rendered = outcome
-            .results
-            .into_iter()
-            .flatten()
-            .next()
-            .ok_or("the GPU did not draw the test scene")?;
-        Ok((rendered, started.elapsed()))
+        let batch = [(plan, &supplies[..plan.blocks.len()])];
+        let results = gpu.renderer.render(&mut lanes[0], &gpu.decoder, batch)?.results;
+        let rendered = results.into_iter().flatten().next();
+        Ok((rendered.ok_or("the GPU did not draw the test scene")?, started.elapsed()))
     };
     let mut time_decoding = |prefers_nvcomp| -> Result<_, Failure> {
         gpu.decoder.prefer_nvcomp(prefers_nvcomp);
@@ -153,6 +130,6 @@ fn triangle() -> Plan {
 }
 
 fn is_triangle(rendered: &Rendered) -> bool {
-    let due = (0..SIDE * SIDE).map(|pixel| u8::from(pixel % SIDE < pixel / SIDE));
-    matches!(rendered, Rendered::Pixels(picture) if picture.values::<u8>().iter().copied().eq(due))
+    let expected = (0..SIDE * SIDE).map(|pixel| u8::from(pixel % SIDE < pixel / SIDE));
+    matches!(rendered, Rendered::Pixels(buffer) if buffer.values::<u8>().iter().copied().eq(expected))
 }

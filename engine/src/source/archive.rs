@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use tilery_archive::{Archive, ArchiveError, ReadAt, TILE_SIZES, TileCoord};
+use tilery_archive::{Archive, ArchiveError, ReadAt, TILE_SIZES, TileCoord, TileFormat};
 use tilery_decode::Source;
 use tilery_geo::TileGrid;
 use tilery_remote::{Object, block_on};
@@ -80,13 +80,10 @@ impl TileArchive {
             None => source.identify(&mut hasher),
         }
         snapshot.iter().for_each(|snapshot| snapshot.wal.identify(&mut hasher));
-        let own = Self::new(archive, hasher.finalize(), source.size())?;
-        Ok(Some(FileSource::Archive(Arc::new(Self {
-            source: Some(Arc::clone(source)),
-            path: source.path().into(),
-            snapshot: snapshot.cloned(),
-            ..own
-        }))))
+        let mut archive = Self::new(archive, hasher.finalize(), source.size())?;
+        (archive.source, archive.path) = (Some(Arc::clone(source)), source.path().into());
+        archive.snapshot = snapshot.cloned();
+        Ok(Some(FileSource::Archive(Arc::new(archive))))
     }
 
     /// Opens a remote file, or returns `None` unless it is `PMTiles` on a server that supports ranges.
@@ -99,20 +96,18 @@ impl TileArchive {
         }
         let archive = Archive::recognise(Box::new(Ranges(Arc::clone(object), head.clone())), None);
         let Some(archive) = archive.map_err(unreadable)? else { return Ok(None) };
-        let own = Self::new(archive, object.identity(), object.size())?;
-        let watch = Watch::of_downloads(std::slice::from_ref(object));
-        Ok(Some(FileSource::Archive(Arc::new(Self {
-            watch,
-            path: object.location().to_string().into(),
-            ..own
-        }))))
+        let mut archive = Self::new(archive, object.identity(), object.size())?;
+        archive.watch = Watch::of_downloads(std::slice::from_ref(object));
+        archive.path = object.location().to_string().into();
+        Ok(Some(FileSource::Archive(Arc::new(archive))))
     }
 
     /// One tile is read, so that an archive with unusable tiles is refused at once.
     fn new(archive: Archive, fingerprint: blake3::Hash, size: u64) -> Result<Self, Error> {
-        let format = Format::from_extension(archive.about().format).unwrap_or(Format::Png);
+        let format =
+            Format::from_extension(archive.about().format.extension()).unwrap_or(Format::Png);
         let sample = archive.any_at(archive.about().zooms[0]).map_err(unreadable)?;
-        sample.map(|place| archive.tile(place)).transpose().map_err(unreadable)?;
+        sample.map(|coord| archive.tile(coord)).transpose().map_err(unreadable)?;
         let (path, source, watch, download, snapshot) = Default::default();
         Ok(Self {
             archive,
@@ -130,30 +125,30 @@ impl TileArchive {
 
     /// The archive's tile matrix set: Web Mercator, with its tile size.
     pub(crate) fn grid(&self) -> &'static TileGrid {
-        self.archive.tile_size().and_then(archive_grid).unwrap_or(&TileGrid::standard()[0])
+        self.archive.tile_size().and_then(archive_tms).unwrap_or(&TileGrid::standard()[0])
     }
 
     /// Whether tiles may be requested in a tile matrix set. `WebMercatorQuad` suits any tile size.
-    pub(crate) fn has_grid(&self, id: &str) -> bool {
+    pub(crate) fn has_tms(&self, id: &str) -> bool {
         id == self.grid().id() || id == TileGrid::standard()[0].id()
     }
 
     /// Whether tiles may be requested in a format. An image is always sent as it is stored.
     pub(crate) fn has_format(&self, format: Format) -> bool {
         (format == Format::Mvt) == (self.format == Format::Mvt)
-            && self.archive.formats().contains(&format.extension())
+            && self.archive.formats().contains(&TileFormat::of_name(format.extension()))
     }
 
     /// Reads a tile, which may be gzipped if it is a vector tile. Blocks.
-    pub(crate) fn tile(&self, place: TileCoord) -> Result<Option<Vec<u8>>, Error> {
-        let found = self.archive.tile_to_send(place).map_err(unreadable);
+    pub(crate) fn tile(&self, coord: TileCoord) -> Result<Option<Vec<u8>>, Error> {
+        let tile = self.archive.tile_to_send(coord).map_err(unreadable);
         // Bytes of a file that is being overwritten must not be cached as this version's.
         if self.source.as_ref().is_some_and(|source| source.has_changed()) {
             return Err(Error::Unusable(
                 "the archive has changed since it was opened; try again".into(),
             ));
         }
-        found
+        tile
     }
 }
 
@@ -191,7 +186,7 @@ impl SourceFiles for TileArchive {
 }
 
 /// The Web Mercator tile matrix set whose tiles are `pixels` wide.
-pub(crate) fn archive_grid(pixels: u32) -> Option<&'static TileGrid> {
+pub(crate) fn archive_tms(pixels: u32) -> Option<&'static TileGrid> {
     const COUNT: usize = *TILE_SIZES.end() as usize + 1;
     static GRIDS: [OnceLock<Box<TileGrid>>; COUNT] = [const { OnceLock::new() }; COUNT];
     let mercator = &TileGrid::standard()[0];

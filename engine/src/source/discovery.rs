@@ -8,7 +8,8 @@ use tilery_config::AllowedPaths;
 use tilery_decode::RasterFormat;
 
 fn has_extension(path: &Path, known: &[&str]) -> bool {
-    path.extension().is_some_and(|own| known.iter().any(|known| own.eq_ignore_ascii_case(known)))
+    path.extension()
+        .is_some_and(|extension| known.iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
 pub(crate) fn is_raster_name(path: &Path) -> bool {
@@ -27,7 +28,7 @@ pub(crate) fn find_files(
     skipped: &Path,
     is_wanted: fn(&Path) -> bool,
 ) -> io::Result<Vec<PathBuf>> {
-    let (mut found, mut waiting) = (Vec::new(), vec![folder.to_owned()]);
+    let (mut files, mut waiting) = (Vec::new(), vec![folder.to_owned()]);
     // Symbolic links may form a cycle.
     let mut seen: HashSet<_> = skipped.canonicalize().into_iter().collect();
     seen.remove(&folder.canonicalize()?);
@@ -52,12 +53,12 @@ pub(crate) fn find_files(
             if path.is_dir() {
                 waiting.push(path);
             } else if is_wanted(&path) {
-                found.push(path);
+                files.push(path);
             }
         }
     }
-    found.sort();
-    Ok(found)
+    files.sort();
+    Ok(files)
 }
 
 /// Drops the files that were found through a link to a folder that is not allowed, since even

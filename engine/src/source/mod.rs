@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use tilery_decode::Source;
 
-pub(crate) use self::archive::{TileArchive, archive_grid};
+pub(crate) use self::archive::{TileArchive, archive_tms};
 pub(crate) use self::data_folder::{DEMO, DERIVED, DataFolder};
 pub(crate) use self::discovery::{find_files, is_data_name, is_raster_name, keep_allowed_folders};
 pub(crate) use self::format::FileFormat;
@@ -27,8 +27,7 @@ pub use self::raster::RasterSource;
 pub(crate) use self::raster::{Dataset, Scene, SceneQuery, Views};
 pub use self::remote::RemoteProxy;
 pub(crate) use self::remote::{
-    Ownership, RemoteContent, RemoteFile, Watch, is_remote, is_visible, merge_ranges, name_of,
-    side_by_side,
+    Ownership, RemoteContent, RemoteFile, Watch, is_remote, map_concurrently, merge_ranges, name_of,
 };
 pub use self::vector::{FilterMask, VectorSource};
 pub(crate) use self::vector::{
@@ -39,8 +38,11 @@ pub(crate) use self::vector::{
 /// One file, opened by the reader of its format.
 #[derive(Clone, Debug)]
 pub enum FileSource {
+    /// A raster, whose blocks are read on demand.
     Raster(Arc<Dataset>),
+    /// A vector file, read into memory.
     Vector(Arc<VectorSource>),
+    /// An archive of pre-rendered tiles.
     Archive(Arc<TileArchive>),
 }
 

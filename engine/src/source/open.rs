@@ -21,6 +21,7 @@ use super::remote::{RemoteFiles, is_remote};
 use super::vector::VectorSource;
 use crate::Error;
 
+/// Opens local and remote files, detects their format, and enforces `--allow`.
 #[derive(Debug)]
 pub struct FileOpener {
     pub(crate) folder: DataFolder,
@@ -48,12 +49,8 @@ impl FileOpener {
 
     /// An opener without restrictions, since a command runs with its user's own permissions.
     pub(crate) fn for_command(folder: DataFolder, settings: &Settings) -> Result<Self, Error> {
-        Ok(Self::with(
-            folder,
-            RemoteFiles::for_command(settings)?,
-            vec!["/".into()],
-            &settings.limits,
-        ))
+        let remote = RemoteFiles::for_command(settings)?;
+        Ok(Self::with(folder, remote, vec!["/".into()], &settings.limits))
     }
 
     fn with(
@@ -73,9 +70,9 @@ impl FileOpener {
         path: &Path,
         allowed: &AllowedPaths,
     ) -> Result<Arc<Source>, DecodeError> {
-        let is_own = path.starts_with(self.folder.derived_stem(""))
+        let is_in_store = path.starts_with(self.folder.derived_stem(""))
             || path.starts_with(self.folder.root.join(DEMO));
-        if is_own { Source::new(path) } else { Source::foreign(path, allowed) }
+        if is_in_store { Source::new(path) } else { Source::foreign(path, allowed) }
     }
 
     /// Opens a local file that `--allow` allows.
@@ -135,13 +132,11 @@ impl FileOpener {
         if format == FileFormat::Raster {
             let dataset = match upload {
                 None => self.raster_in_place(&source, crs),
-                Some(upload) => Raster::open(
-                    &source,
-                    &OpenOptions { crs, sidecars: false, limits: self.limits },
-                )
-                .map(|raster| {
-                    Dataset::new(raster, upload.blake3.as_bytes(), &self.folder, &upload.file)
-                }),
+                Some(UploadedFile { file, blake3 }) => {
+                    let options = OpenOptions { crs, sidecars: false, limits: self.limits };
+                    let raster = Raster::open(&source, &options);
+                    raster.map(|raster| Dataset::new(raster, blake3.as_bytes(), &self.folder, file))
+                }
             };
             return dataset.map(FileSource::Raster).map_err(unreadable);
         }
@@ -220,8 +215,8 @@ impl FileOpener {
                 .map_err(unreadable)
         };
         let name = |path: &PathBuf| path.strip_prefix(folder).unwrap_or(path).display().to_string();
-        let found = paths.par_iter().map(|path| (name(path), open(path))).collect();
-        let mosaic = mosaic_of_files(&folder.display(), found)?;
+        let files = paths.par_iter().map(|path| (name(path), open(path))).collect();
+        let mosaic = mosaic_of_files(&folder.display(), files)?;
         mosaic.listing.get_or_init(|| listing);
         Ok(mosaic)
     }

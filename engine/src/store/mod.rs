@@ -20,9 +20,9 @@ use serde::Serialize;
 use tilery_config::{Limits, Quota};
 
 pub use self::durable::{UNFINISHED, write_durably};
-use self::durable::{confirm, remove_durably, sync_folder_of};
+use self::durable::{remove_durably, sync_folder_of, sync_or_log};
 use self::migration::{FORMAT, new_marker, read_marker};
-use self::orphans::note_name;
+use self::orphans::tombstone_name;
 pub(crate) use self::shared::{SharedStore, shared_store_error};
 pub use self::upload::Upload;
 pub(crate) use self::upload::has_content;
@@ -30,18 +30,35 @@ use crate::Error;
 use crate::layer::{Content, Record, check_id, parse_record};
 use crate::source::{DERIVED, DataFolder};
 
-pub(crate) const MARKER: &str = "store.json";
-pub(crate) const LAYERS: &str = "layers";
-pub(crate) const STYLES: &str = "styles";
-pub(crate) const SOURCES: &str = "sources";
+const MARKER: &str = "store.json";
+const LAYERS: &str = "layers";
+const STYLES: &str = "styles";
+const SOURCES: &str = "sources";
 /// The folder of tombstones: empty files that mark an upload as replaced, deleted or not yet accepted.
-pub(crate) const DISPOSABLE: &str = "disposable";
+const DISPOSABLE: &str = "disposable";
 /// The folder of uploads that have neither a record nor a tombstone.
-pub(crate) const SET_ASIDE: &str = "set-aside";
-pub(crate) const FOLDERS: [&str; 4] = [LAYERS, STYLES, SOURCES, DERIVED];
+const SET_ASIDE: &str = "set-aside";
+const FOLDERS: [&str; 4] = [LAYERS, STYLES, SOURCES, DERIVED];
 /// The prefix that a deleted layer's record has until its style is deleted too.
-pub(crate) const DELETED: &str = ".tmp-deleted-";
+const DELETED: &str = ".tmp-deleted-";
 
+/// The two JSON documents that a layer may have in the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum DocumentKind {
+    Record,
+    Style,
+}
+
+impl DocumentKind {
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Record => LAYERS,
+            Self::Style => STYLES,
+        }
+    }
+}
+
+/// Layers' records, styles and uploads, in a local folder or in a bucket that replicas share.
 #[derive(Debug)]
 pub(crate) struct Store {
     pub(crate) folder: DataFolder,
@@ -49,11 +66,11 @@ pub(crate) struct Store {
     /// The bucket, if replicas share the store. The local folder then holds only copies.
     pub(crate) shared: Option<SharedStore>,
     /// The format version that the folder had when it was opened.
-    pub(crate) format: u64,
+    format: u64,
     /// Whether `layers/` was missing at start-up, as in a half-restored backup.
-    pub(crate) lacked_records: bool,
+    records_were_missing: bool,
     /// Uploads of deleted layers, with their ids. A tombstone stays until no request reads its file.
-    pub(crate) deleted: Mutex<Vec<(String, String)>>,
+    deleted: Mutex<Vec<(String, String)>>,
 }
 
 impl Store {
@@ -77,7 +94,7 @@ impl Store {
                 root: root.clone(),
                 quota: Quota::new(limits.disk_quota(), counted.collect()),
             },
-            lacked_records: !root.join(LAYERS).exists(),
+            records_were_missing: !root.join(LAYERS).exists(),
             ..Self::for_reading(&root)
         };
         store.format = store.check_format().map_err(|error| failed(&error))?;
@@ -91,14 +108,14 @@ impl Store {
             _lock: None,
             shared: None,
             format: FORMAT,
-            lacked_records: false,
+            records_were_missing: false,
             deleted: Mutex::default(),
         }
     }
 
     fn check_format(&self) -> io::Result<u64> {
         let (marker, folders) =
-            (self.folder.root.join(MARKER), FOLDERS.map(|name| self.folder.root.join(name)));
+            (self.root().join(MARKER), FOLDERS.map(|name| self.root().join(name)));
         let format = match self.check_marker() {
             Ok(format) => format,
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
@@ -120,13 +137,13 @@ impl Store {
     }
 
     fn check_marker(&self) -> io::Result<u64> {
-        read_marker(&fs::read(self.folder.root.join(MARKER))?)
+        read_marker(&fs::read(self.root().join(MARKER))?)
     }
 
     /// The store's path or URL, for a command's messages.
     pub(crate) fn name(&self) -> String {
         let shared = self.shared.as_ref().map(|shared| shared.location().to_string());
-        shared.unwrap_or_else(|| self.folder.root.display().to_string())
+        shared.unwrap_or_else(|| self.root().display().to_string())
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -134,18 +151,18 @@ impl Store {
     }
 
     pub(crate) fn source_path(&self, file: &str) -> PathBuf {
-        self.folder.root.join(SOURCES).join(file)
+        self.root().join(SOURCES).join(file)
     }
 
     pub(crate) fn begin_upload(&self, size: usize) -> Result<Upload, Error> {
         self.folder.quota.check(size)?;
-        Ok(Upload::new_in(&self.folder.root.join(SOURCES), &self.folder.quota)?)
+        Ok(Upload::new_in(&self.root().join(SOURCES), &self.folder.quota)?)
     }
 
     /// Every record by layer id, or the error from reading it.
     pub(crate) fn records(&self) -> Result<BTreeMap<String, Result<Record, Error>>, Error> {
         if let Some(shared) = &self.shared {
-            let records = shared.documents(LAYERS).into_iter();
+            let records = shared.documents(DocumentKind::Record).into_iter();
             return Ok(records.map(|(id, json)| (id, parse_record(&json))).collect());
         }
         let files = self.files(LAYERS)?.into_iter();
@@ -159,31 +176,31 @@ impl Store {
     /// The record of a layer, or `None` if there is no such layer.
     pub(crate) fn record(&self, id: &str) -> Option<Result<Record, Error>> {
         if let Some(shared) = &self.shared {
-            return shared.read(LAYERS, id).map(|bytes| parse_record(&bytes));
+            return shared.read(DocumentKind::Record, id).map(|bytes| parse_record(&bytes));
         }
-        let path = Some(self.json_path(LAYERS, id)).filter(|path| path.exists())?;
+        let path = Some(self.json_path(DocumentKind::Record, id)).filter(|path| path.exists())?;
         let unreadable = |error| Error::Unusable(format!("the data folder: {error}"));
         Some(self.check_marker().map_err(unreadable).and_then(|_| read_record(&path)))
     }
 
     /// Gives an upload its permanent name. A tombstone marks it as deletable until a record refers to it.
-    pub(crate) fn keep_upload(
+    pub(crate) fn persist_upload(
         &self,
         id: &str,
         upload: Upload,
     ) -> Result<(Content, PathBuf), Error> {
-        let file = upload.lasting_name();
+        let file = upload.permanent_name();
         // A replica's folder holds only copies; `SharedStore::publish` writes the tombstone.
         if self.shared.is_none() {
-            File::create(self.new_note(&file, id)?)?;
+            File::create(self.new_tombstone(&file, id)?)?;
         }
-        upload.keep().inspect_err(|_| self.refuse_upload(id, &file))
+        upload.keep().inspect_err(|_| self.discard_upload(id, &file))
     }
 
-    /// Undoes [`Self::keep_upload`] for a file that no record refers to.
-    pub(crate) fn refuse_upload(&self, id: &str, file: &str) {
+    /// Undoes [`Self::persist_upload`] for a file that no record refers to.
+    pub(crate) fn discard_upload(&self, id: &str, file: &str) {
         if remove_durably(&self.source_path(file)).is_ok() {
-            fs::remove_file(self.note_path(file, id)).ok();
+            fs::remove_file(self.tombstone_path(file, id)).ok();
         }
     }
 
@@ -197,36 +214,36 @@ impl Store {
         let replaced = self.upload_of(id);
         let stored = StoredRecord { record, replaces: replaced.as_deref() };
         let json = serde_json::to_vec_pretty(&stored).map_err(io::Error::other)?;
-        self.write(LAYERS, id, json, if_exists)?;
+        self.write(DocumentKind::Record, id, json, if_exists)?;
         // The record is written, so failures here are ignored. Cleanup removes a stale tombstone.
         match (&self.shared, record.upload()) {
             (Some(shared), file) => {
-                file.map(|file| shared.remove_note(file, id));
+                file.map(|file| shared.remove_tombstone(file, id));
                 // Other replicas read the old file for a while, and the record may change again.
-                replaced.map(|file| shared.add_note(&file, id));
+                replaced.map(|file| shared.add_tombstone(&file, id));
             }
-            (None, file) => drop(file.map(|file| remove_durably(&self.note_path(file, id)))),
+            (None, file) => drop(file.map(|file| remove_durably(&self.tombstone_path(file, id)))),
         }
         Ok(())
     }
 
     /// Removes a layer's record, and then its style. A leftover style is removed when the id is reused.
     pub(crate) fn remove_layer(&self, id: &str) -> Result<(), Error> {
-        let (record, upload) = (self.json_path(LAYERS, id), self.upload_of(id));
+        let (record, upload) = (self.json_path(DocumentKind::Record, id), self.upload_of(id));
         let deleted = record.with_file_name(format!("{DELETED}{id}"));
         // On a full disk even a rename may fail.
         let is_marked = self.shared.is_none() && fs::rename(&record, &deleted).is_ok();
         if is_marked {
-            confirm(&record);
+            sync_or_log(&record);
         } else {
-            self.remove(LAYERS, id)?;
+            self.remove(DocumentKind::Record, id)?;
         }
         self.remove_style(id).ok();
         // Without a tombstone, a file that outlives this process would be set aside, not deleted.
         match (&self.shared, upload) {
-            (Some(shared), Some(file)) => drop(shared.add_note(&file, id)),
+            (Some(shared), Some(file)) => drop(shared.add_tombstone(&file, id)),
             (None, Some(file)) => {
-                self.new_note(&file, id).and_then(File::create).ok();
+                self.new_tombstone(&file, id).and_then(File::create).ok();
                 self.deleted.lock().push((file, id.into()));
             }
             (_, None) => {}
@@ -236,16 +253,15 @@ impl Store {
     }
 
     fn upload_of(&self, id: &str) -> Option<String> {
-        let record = self.record(id)?.ok()?;
-        record.upload().filter(|file| check_id(file).is_ok()).map(str::to_owned)
+        valid_upload(&self.record(id)?.ok()?)
     }
 
-    pub(crate) fn note_path(&self, file: &str, id: &str) -> PathBuf {
-        self.folder.root.join(DISPOSABLE).join(note_name(file, id))
+    fn tombstone_path(&self, file: &str, id: &str) -> PathBuf {
+        self.root().join(DISPOSABLE).join(tombstone_name(file, id))
     }
 
-    fn new_note(&self, file: &str, id: &str) -> io::Result<PathBuf> {
-        fs::create_dir_all(self.folder.root.join(DISPOSABLE)).map(|()| self.note_path(file, id))
+    fn new_tombstone(&self, file: &str, id: &str) -> io::Result<PathBuf> {
+        fs::create_dir_all(self.root().join(DISPOSABLE)).map(|()| self.tombstone_path(file, id))
     }
 
     /// Reads a file beside `store.json`, if it exists.
@@ -253,7 +269,7 @@ impl Store {
         if let Some(shared) = &self.shared {
             return Ok(shared.bucket.get(name).map_err(shared_store_error)?.map(Vec::from));
         }
-        match fs::read(self.folder.root.join(name)) {
+        match fs::read(self.root().join(name)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             read => Ok(Some(read?)),
         }
@@ -262,14 +278,18 @@ impl Store {
     pub(crate) fn write_top_level(&self, name: &str, json: Vec<u8>) -> Result<(), Error> {
         match &self.shared {
             Some(shared) => shared.bucket.put(name, json).map_err(shared_store_error),
-            None => Ok(write_durably(&self.folder.root.join(name), &json)?),
+            None => Ok(write_durably(&self.root().join(name), &json)?),
         }
     }
 
     /// The ids that have a saved style.
     pub(crate) fn styled_ids(&self) -> Result<Vec<String>, Error> {
         if let Some(shared) = &self.shared {
-            return Ok(shared.documents(STYLES).into_iter().map(|(id, _)| id).collect());
+            return Ok(shared
+                .documents(DocumentKind::Style)
+                .into_iter()
+                .map(|(id, _)| id)
+                .collect());
         }
         let names = self.files(STYLES)?.into_iter();
         Ok(names.filter_map(|(name, _)| name.strip_suffix(".json").map(str::to_owned)).collect())
@@ -277,8 +297,8 @@ impl Store {
 
     pub(crate) fn read_style(&self, id: &str) -> Option<Vec<u8>> {
         match &self.shared {
-            Some(shared) => shared.read(STYLES, id).map(Vec::from),
-            None => fs::read(self.json_path(STYLES, id)).ok(),
+            Some(shared) => shared.read(DocumentKind::Style, id).map(Vec::from),
+            None => fs::read(self.json_path(DocumentKind::Style, id)).ok(),
         }
     }
 
@@ -288,42 +308,42 @@ impl Store {
         style: &serde_json::Value,
         if_exists: IfExists,
     ) -> Result<(), Error> {
-        if_exists.check(self.read_style(id).is_some(), STYLES, id)?;
+        if_exists.check(self.read_style(id).is_some(), DocumentKind::Style, id)?;
         // An empty style is removed instead, which works on a full disk.
         if style.as_object().is_some_and(serde_json::Map::is_empty) {
             return self.remove_style(id);
         }
-        self.write(STYLES, id, format!("{style:#}").into(), if_exists)
+        self.write(DocumentKind::Style, id, format!("{style:#}").into(), if_exists)
     }
 
     pub(crate) fn remove_style(&self, id: &str) -> Result<(), Error> {
-        self.remove(STYLES, id)
+        self.remove(DocumentKind::Style, id)
     }
 
     /// Only a bucket enforces `if_exists` here. A local store has one process, whose catalog checks it.
     fn write(
         &self,
-        folder: &'static str,
+        kind: DocumentKind,
         id: &str,
         json: Vec<u8>,
         if_exists: IfExists,
     ) -> Result<(), Error> {
         if let Some(shared) = &self.shared {
-            return shared.write(folder, id, json.into(), if_exists);
+            return shared.write(kind, id, json.into(), if_exists);
         }
         self.folder.quota.check(json.len())?;
-        Ok(write_durably(&self.json_path(folder, id), &json)?)
+        Ok(write_durably(&self.json_path(kind, id), &json)?)
     }
 
-    fn remove(&self, folder: &'static str, id: &str) -> Result<(), Error> {
+    fn remove(&self, kind: DocumentKind, id: &str) -> Result<(), Error> {
         match &self.shared {
-            Some(shared) => shared.remove(folder, id),
-            None => Ok(remove_durably(&self.json_path(folder, id))?),
+            Some(shared) => shared.remove(kind, id),
+            None => Ok(remove_durably(&self.json_path(kind, id))?),
         }
     }
 
-    pub(crate) fn files(&self, folder: &str) -> io::Result<Vec<(String, PathBuf)>> {
-        let entries = self.folder.root.join(folder).read_dir()?;
+    fn files(&self, folder: &str) -> io::Result<Vec<(String, PathBuf)>> {
+        let entries = self.root().join(folder).read_dir()?;
         entries
             .map(|entry| {
                 entry.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
@@ -331,8 +351,8 @@ impl Store {
             .collect()
     }
 
-    fn json_path(&self, folder: &str, id: &str) -> PathBuf {
-        self.folder.root.join(folder).join(format!("{id}.json"))
+    fn json_path(&self, kind: DocumentKind, id: &str) -> PathBuf {
+        self.root().join(kind.folder()).join(format!("{id}.json"))
     }
 }
 
@@ -342,6 +362,11 @@ struct StoredRecord<'a> {
     record: &'a Record,
     #[serde(skip_serializing_if = "Option::is_none")]
     replaces: Option<&'a str>,
+}
+
+/// The upload that a record refers to, if its name is safe to use as a path.
+fn valid_upload(record: &Record) -> Option<String> {
+    record.upload().filter(|file| check_id(file).is_ok()).map(str::to_owned)
 }
 
 fn read_record(path: &Path) -> Result<Record, Error> {
@@ -359,8 +384,11 @@ pub enum IfExists {
 
 impl IfExists {
     /// Fails if the document `exists` and may not be replaced.
-    pub(crate) fn check(self, exists: bool, folder: &str, id: &str) -> Result<(), Error> {
-        let what = if folder == LAYERS { "a layer" } else { "a saved style for" };
+    pub(crate) fn check(self, exists: bool, kind: DocumentKind, id: &str) -> Result<(), Error> {
+        let what = match kind {
+            DocumentKind::Record => "a layer",
+            DocumentKind::Style => "a saved style for",
+        };
         match self {
             Self::Refuse if exists => Err(Error::Exists(format!(
                 "there is already {what} \"{id}\", and If-None-Match: * forbids replacing it"

@@ -11,7 +11,7 @@ use crate::layer::parse_record;
 
 /// What cleanup does with a file in `sources/`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fate {
+pub(super) enum CleanupAction {
     Keep,
     Delete,
     SetAside,
@@ -19,9 +19,9 @@ pub(crate) enum Fate {
 
 /// What a store's records and tombstones say about its uploads.
 #[derive(Debug, Default)]
-pub(crate) struct Evidence {
+pub(super) struct UploadIndex {
     /// Uploads that a record refers to, with the layer's id.
-    named: HashMap<String, String>,
+    referenced: HashMap<String, String>,
     /// Uploads that were replaced, deleted or never accepted, with the layer's id.
     disposable: HashMap<String, String>,
     /// Ids of layers whose record is damaged.
@@ -37,64 +37,64 @@ struct Replacement {
 }
 
 /// The name of the file in `disposable/` that marks a layer's upload as deletable.
-pub(crate) fn note_name(file: &str, id: &str) -> String {
+pub(super) fn tombstone_name(file: &str, id: &str) -> String {
     format!("{file}@{id}")
 }
 
 /// The upload and the layer id in a tombstone's name.
-pub(crate) fn read_note(name: &str) -> Option<(&str, &str)> {
+pub(super) fn parse_tombstone(name: &str) -> Option<(&str, &str)> {
     name.split_once('@')
 }
 
-impl Evidence {
-    pub(crate) fn add_record(&mut self, id: &str, json: &[u8]) {
+impl UploadIndex {
+    pub(super) fn add_record(&mut self, id: &str, json: &[u8]) {
         let Ok(record) = parse_record(json) else {
             self.damaged.insert(id.into());
             return;
         };
-        self.named.extend(record.upload().map(|file| (file.into(), id.into())));
+        self.referenced.extend(record.upload().map(|file| (file.into(), id.into())));
         if let Ok(Replacement { replaces }) = serde_json::from_slice(json) {
             self.disposable.insert(replaces, id.into());
         }
     }
 
-    pub(crate) fn add_note(&mut self, name: &str) {
-        self.disposable.extend(read_note(name).map(|(file, id)| (file.into(), id.into())));
+    pub(super) fn add_tombstone(&mut self, name: &str) {
+        self.disposable.extend(parse_tombstone(name).map(|(file, id)| (file.into(), id.into())));
     }
 
     /// Returns the uploads that records refer to but that do not exist, and marks their layers incomplete.
-    pub(crate) fn find_missing(&mut self, exists: impl Fn(&str) -> bool) -> Vec<String> {
-        let missing = self.named.iter().filter(|(file, _)| !exists(file));
+    pub(super) fn find_missing(&mut self, exists: impl Fn(&str) -> bool) -> Vec<String> {
+        let missing = self.referenced.iter().filter(|(file, _)| !exists(file));
         self.incomplete = missing.clone().map(|(_, id)| id.clone()).collect();
         missing.map(|(file, _)| file.clone()).collect()
     }
 
-    pub(crate) fn is_named(&self, file: &str) -> bool {
-        self.named.contains_key(file)
+    pub(super) fn is_referenced(&self, file: &str) -> bool {
+        self.referenced.contains_key(file)
     }
 
     /// Whether every record is valid and has its upload.
-    pub(crate) fn is_consistent(&self) -> bool {
+    pub(super) fn is_consistent(&self) -> bool {
         self.damaged.is_empty() && self.incomplete.is_empty()
     }
 
-    pub(crate) fn fate(&self, file: &str) -> Fate {
+    pub(super) fn cleanup_action(&self, file: &str) -> CleanupAction {
         // If a layer's current upload is lost, its older one may be the only copy left.
-        let is_whole = |id: &String| !self.damaged.contains(id) && !self.incomplete.contains(id);
-        if self.is_named(file) {
-            Fate::Keep
-        } else if self.disposable.get(file).is_some_and(is_whole) {
-            Fate::Delete
+        let is_intact = |id: &String| !self.damaged.contains(id) && !self.incomplete.contains(id);
+        if self.is_referenced(file) {
+            CleanupAction::Keep
+        } else if self.disposable.get(file).is_some_and(is_intact) {
+            CleanupAction::Delete
         } else if self.damaged.is_empty() {
-            Fate::SetAside
+            CleanupAction::SetAside
         } else {
             // A damaged record may refer to the file.
-            Fate::Keep
+            CleanupAction::Keep
         }
     }
 }
 
-pub(crate) fn log_set_aside(file: &str, outcome: Result<(), impl std::fmt::Display>) {
+pub(super) fn log_set_aside(file: &str, outcome: Result<(), impl std::fmt::Display>) {
     match outcome {
         Ok(()) => tracing::warn!(
             file,
@@ -107,6 +107,6 @@ pub(crate) fn log_set_aside(file: &str, outcome: Result<(), impl std::fmt::Displ
     }
 }
 
-pub(crate) fn log_return(file: &str) {
+pub(super) fn log_restored(file: &str) {
     tracing::info!(file, "an upload that was set aside is back, because a record names it");
 }

@@ -14,16 +14,16 @@ use tilery_config::Settings;
 use tilery_remote::{Bucket, Location, Remote, RemoteError};
 
 use super::migration::{FORMAT, new_marker, read_marker};
-use super::shared_cleanup::Sweeper;
-use super::{IfExists, LAYERS, MARKER, SOURCES, STYLES};
+use super::shared_cleanup::CleanupSchedule;
+use super::{DocumentKind, IfExists, LAYERS, MARKER, SOURCES, STYLES, valid_upload};
 use crate::Error;
 use crate::layer::{check_id, parse_record};
 
 /// A write waits for the sync lock for this multiple of `--remote-timeout`.
-const TURN_PATIENCE: u32 = 3;
+const LOCK_TIMEOUT_FACTOR: u32 = 3;
 
 /// Identifies a record or a style, by its kind and its layer's id.
-pub(crate) type Name = (&'static str, String);
+pub(crate) type DocumentKey = (DocumentKind, String);
 
 #[derive(Debug)]
 struct Document {
@@ -34,21 +34,21 @@ struct Document {
 
 #[derive(Debug)]
 struct Mirror {
-    documents: BTreeMap<Name, Document>,
+    documents: BTreeMap<DocumentKey, Document>,
     /// When the listing that `documents` reflects began.
     listed: Instant,
 }
 
 #[derive(Debug)]
 pub(crate) struct SharedStore {
-    pub(crate) bucket: Bucket,
+    pub(super) bucket: Bucket,
     /// The format version that the bucket had when it was opened.
-    pub(crate) format: u64,
-    pub(crate) sweeper: Sweeper,
-    turn_patience: Duration,
+    pub(super) format: u64,
+    pub(super) cleanup: CleanupSchedule,
+    lock_timeout: Duration,
     mirror: Mutex<Mirror>,
     /// Held while listing and while writing, so that a stale listing cannot undo a write.
-    turn: Mutex<()>,
+    sync_lock: Mutex<()>,
 }
 
 pub(crate) fn shared_store_error(error: RemoteError) -> Error {
@@ -66,10 +66,10 @@ impl SharedStore {
         let mut store = Self {
             bucket: bucket.map_err(|error| Error::from(error).behind("--data-dir"))?,
             format: FORMAT,
-            sweeper: Sweeper::new(Duration::from_secs(settings.sweep_after.into())),
-            turn_patience: Duration::from_secs(settings.remote_timeout.into()) * TURN_PATIENCE,
+            cleanup: CleanupSchedule::new(Duration::from_secs(settings.sweep_after.into())),
+            lock_timeout: Duration::from_secs(settings.remote_timeout.into()) * LOCK_TIMEOUT_FACTOR,
             mirror: Mutex::new(Mirror { documents: BTreeMap::new(), listed: Instant::now() }),
-            turn: Mutex::new(()),
+            sync_lock: Mutex::new(()),
         };
         let read = store.check_format(may_create).and_then(|format| store.pull().map(|_| format));
         store.format =
@@ -102,7 +102,7 @@ impl SharedStore {
         read_marker(&marker).map_err(|error| Error::Unusable(error.to_string()))
     }
 
-    pub(crate) fn location(&self) -> &Location {
+    pub(super) fn location(&self) -> &Location {
         self.bucket.location()
     }
 
@@ -116,36 +116,37 @@ impl SharedStore {
         Ok(self.location().child(&source_key(file)))
     }
 
-    pub(crate) fn take_turn(&self) -> Result<MutexGuard<'_, ()>, Error> {
-        self.turn
-            .try_lock_for(self.turn_patience)
+    pub(crate) fn lock_sync(&self) -> Result<MutexGuard<'_, ()>, Error> {
+        self.sync_lock
+            .try_lock_for(self.lock_timeout)
             .ok_or_else(|| shared_store_error(RemoteError::TimedOut))
     }
 
     /// Updates the mirror from the bucket, and returns the changed keys. The caller holds the sync lock.
-    pub(crate) fn pull(&self) -> Result<Vec<Name>, Error> {
+    pub(crate) fn pull(&self) -> Result<Vec<DocumentKey>, Error> {
         let (started, mut listed) = (Instant::now(), BTreeMap::new());
-        for folder in [LAYERS, STYLES] {
-            for file in self.bucket.list(folder).map_err(shared_store_error)? {
-                let name = file.key.split_once('/').and_then(|(_, own)| own.strip_suffix(".json"));
+        for kind in [DocumentKind::Record, DocumentKind::Style] {
+            for file in self.bucket.list(kind.folder()).map_err(shared_store_error)? {
+                let name =
+                    file.key.split_once('/').and_then(|(_, name)| name.strip_suffix(".json"));
                 let id = name.filter(|id| check_id(id).is_ok());
-                listed.extend(id.map(|id| ((folder, id.to_owned()), file.etag.clone())));
+                listed.extend(id.map(|id| ((kind, id.to_owned()), file.etag.clone())));
             }
         }
-        let doubtful: Vec<Name> = {
+        let to_fetch: Vec<DocumentKey> = {
             let known = &self.mirror.lock().documents;
-            let is_known = |name: &Name, etag: &str| {
-                !etag.is_empty() && known.get(name).is_some_and(|own| own.etag == etag)
+            let is_known = |name: &DocumentKey, etag: &str| {
+                !etag.is_empty() && known.get(name).is_some_and(|document| document.etag == etag)
             };
             let new = listed.iter().filter(|(name, etag)| !is_known(name, etag));
             // A document that the listing lacks is fetched too, in case it was being replaced.
             let gone = known.keys().filter(|name| !listed.contains_key(name));
             new.map(|(name, _)| name).chain(gone).cloned().collect()
         };
-        let found = self.bucket.get_all(doubtful.iter().map(key)).map_err(shared_store_error)?;
+        let fetched = self.bucket.get_all(to_fetch.iter().map(key)).map_err(shared_store_error)?;
         let mut changed = Vec::new();
-        for (name, found) in doubtful.into_iter().zip(found) {
-            if self.remember(name.clone(), found.map(|(json, etag)| Document { json, etag })) {
+        for (name, fetched) in to_fetch.into_iter().zip(fetched) {
+            if self.remember(name.clone(), fetched.map(|(json, etag)| Document { json, etag })) {
                 changed.push(name);
             }
         }
@@ -154,57 +155,58 @@ impl SharedStore {
     }
 
     /// Updates one document in the mirror, and returns whether it changed.
-    fn remember(&self, name: Name, document: Option<Document>) -> bool {
-        let (mut mirror, is_record) = (self.mirror.lock(), name.0 == LAYERS);
-        let json = document.as_ref().map(|own| own.json.clone());
+    fn remember(&self, name: DocumentKey, document: Option<Document>) -> bool {
+        let (mut mirror, is_record) = (self.mirror.lock(), name.0 == DocumentKind::Record);
+        let json = document.as_ref().map(|document| document.json.clone());
         let old = match document {
             Some(document) => mirror.documents.insert(name, document),
             None => mirror.documents.remove(&name),
         };
-        let old = old.map(|own| own.json);
+        let old = old.map(|document| document.json);
         if is_record {
-            let [before, after] = [&old, &json].map(|json| upload_of(json.as_ref()?));
-            self.sweeper.follow_change(before, after.as_deref());
+            let [before, after] =
+                [&old, &json].map(|json| valid_upload(&parse_record(json.as_ref()?).ok()?));
+            self.cleanup.record_changed(before, after.as_deref());
         }
         old != json
     }
 
     /// The layer id and JSON of every document of a kind.
-    pub(crate) fn documents(&self, folder: &str) -> Vec<(String, Bytes)> {
+    pub(super) fn documents(&self, kind: DocumentKind) -> Vec<(String, Bytes)> {
         let mirror = self.mirror.lock();
-        let documents = mirror.documents.iter().filter(|(name, _)| name.0 == folder);
+        let documents = mirror.documents.iter().filter(|(name, _)| name.0 == kind);
         documents.map(|((_, id), document)| (id.clone(), document.json.clone())).collect()
     }
 
     /// When the listing that the mirror reflects began.
-    pub(crate) fn listed(&self) -> Instant {
+    pub(super) fn listed(&self) -> Instant {
         self.mirror.lock().listed
     }
 
-    pub(crate) fn read(&self, folder: &'static str, id: &str) -> Option<Bytes> {
-        self.mirror.lock().documents.get(&(folder, id.into())).map(|own| own.json.clone())
+    pub(super) fn read(&self, kind: DocumentKind, id: &str) -> Option<Bytes> {
+        self.mirror.lock().documents.get(&(kind, id.into())).map(|document| document.json.clone())
     }
 
-    pub(crate) fn write(
+    pub(super) fn write(
         &self,
-        folder: &'static str,
+        kind: DocumentKind,
         id: &str,
         json: Bytes,
         if_exists: IfExists,
     ) -> Result<(), Error> {
-        let name = (folder, id.to_owned());
+        let name = (kind, id.to_owned());
         let is_written = match if_exists {
             IfExists::Replace => self.bucket.put(&key(&name), json.clone()).map(|()| true),
             IfExists::Refuse => self.bucket.create(&key(&name), json.clone()),
         };
-        if_exists.check(!is_written.map_err(shared_store_error)?, folder, id)?;
+        if_exists.check(!is_written.map_err(shared_store_error)?, kind, id)?;
         self.remember(name, Some(Document { json, etag: String::new() }));
         Ok(())
     }
 
-    pub(crate) fn remove(&self, folder: &'static str, id: &str) -> Result<(), Error> {
-        let name = (folder, id.to_owned());
-        if self.read(folder, id).is_some() {
+    pub(super) fn remove(&self, kind: DocumentKind, id: &str) -> Result<(), Error> {
+        let name = (kind, id.to_owned());
+        if self.read(kind, id).is_some() {
             self.bucket.delete(&key(&name)).map_err(shared_store_error)?;
             self.remember(name, None);
         }
@@ -214,21 +216,16 @@ impl SharedStore {
     /// Copies an upload to the bucket, and returns the deadline by which a record must refer to it.
     pub(crate) fn publish(&self, id: &str, upload: &Path) -> Result<Instant, Error> {
         let file = upload.file_name().unwrap_or_default().to_string_lossy();
-        self.add_note(&file, id)?;
+        self.add_tombstone(&file, id)?;
         self.bucket.upload(&source_key(&file), upload).map_err(shared_store_error)?;
-        Ok(Instant::now() + self.sweeper.patience / 2)
+        Ok(Instant::now() + self.cleanup.grace / 2)
     }
 }
 
-fn key((folder, id): &Name) -> String {
-    format!("{folder}/{id}.json")
+fn key((kind, id): &DocumentKey) -> String {
+    format!("{}/{id}.json", kind.folder())
 }
 
-pub(crate) fn source_key(file: &str) -> String {
+pub(super) fn source_key(file: &str) -> String {
     format!("{SOURCES}/{file}")
-}
-
-/// The file name of the upload that a record refers to.
-fn upload_of(json: &[u8]) -> Option<String> {
-    parse_record(json).ok()?.upload().filter(|file| check_id(file).is_ok()).map(str::to_owned)
 }

@@ -21,7 +21,7 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub(crate) fn new_in(folder: &Path, quota: &Quota) -> io::Result<Self> {
+    pub(super) fn new_in(folder: &Path, quota: &Quota) -> io::Result<Self> {
         let (file, hasher) = (NamedTempFile::new_in(folder)?, blake3::Hasher::new());
         Ok(Self { file, hasher, quota: quota.clone() })
     }
@@ -37,15 +37,15 @@ impl Upload {
     }
 
     /// The name that the file will have in `sources/`.
-    pub(crate) fn lasting_name(&self) -> String {
+    pub(crate) fn permanent_name(&self) -> String {
         let name = self.path().file_name().unwrap_or_default().to_string_lossy();
         format!("{}-{}", &self.hasher.finalize().to_hex()[..16], name.replacen(UNFINISHED, "", 1))
     }
 
     /// Syncs the file and renames it to its permanent name.
-    pub(crate) fn keep(self) -> Result<(Content, PathBuf), Error> {
+    pub(super) fn keep(self) -> Result<(Content, PathBuf), Error> {
         self.file.as_file().sync_all()?;
-        let (file, blake3) = (self.lasting_name(), self.hasher.finalize().to_hex().to_string());
+        let (file, blake3) = (self.permanent_name(), self.hasher.finalize().to_hex().to_string());
         let path = self.path().with_file_name(&file);
         self.file.persist(&path).map_err(|error| error.error)?;
         sync_folder_of(&path).inspect_err(|_| drop(std::fs::remove_file(&path)))?;
@@ -54,12 +54,12 @@ impl Upload {
 }
 
 /// Whether a derived file's stem is an upload's name. The stems of other sources are bare hashes.
-pub(crate) fn is_upload_name(name: &str) -> bool {
+pub(super) fn is_upload_name(name: &str) -> bool {
     name.contains('-')
 }
 
 /// Whether a file's BLAKE3 hash is `blake3`, in hexadecimal.
 pub(crate) fn has_content(path: &Path, blake3: &str) -> io::Result<bool> {
-    let found = blake3::Hasher::new().update_reader(File::open(path)?)?.finalize();
-    Ok(found.to_hex().as_str() == blake3)
+    let hash = blake3::Hasher::new().update_reader(File::open(path)?)?.finalize();
+    Ok(hash.to_hex().as_str() == blake3)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use tilery_geo::TileGrid;
 
 use crate::Error;
-use crate::source::archive_grid;
+use crate::source::archive_tms;
 
 #[derive(Debug)]
 pub(crate) struct Grids(Vec<TileGrid>);
@@ -35,7 +35,7 @@ impl Grids {
     /// The grid with an id, or Web Mercator.
     pub(crate) fn get(&self, id: Option<&str>) -> Result<&TileGrid, Error> {
         let of_archives = || {
-            let grid = archive_grid(id?.rsplit('-').next()?.parse().ok()?)?;
+            let grid = archive_tms(id?.rsplit('-').next()?.parse().ok()?)?;
             (Some(grid.id()) == id).then_some(grid)
         };
         let listed = self.0.iter().find(|grid| id.is_none_or(|id| grid.id() == id));

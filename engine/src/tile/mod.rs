@@ -66,9 +66,10 @@ impl ImageRequest {
         match self.content {
             TileContent::Rendered(TileStyle::Image(_, format)) => format,
             TileContent::Rendered(TileStyle::Features(_)) => Format::Mvt,
-            TileContent::Stored(.., format) => {
-                Format::from_extension(tilery_archive::format_of(&image.bytes)).unwrap_or(format)
-            }
+            TileContent::Stored(.., format) => Format::from_extension(
+                tilery_archive::TileFormat::of_tile(&image.bytes).extension(),
+            )
+            .unwrap_or(format),
         }
     }
 

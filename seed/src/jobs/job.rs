@@ -118,7 +118,11 @@ impl Job {
 impl JobRequest {
     /// The kind of archive, or `None` for the cache.
     pub(super) fn container(&self) -> Option<Container> {
-        [Some(Container::PmTiles), Some(Container::MbTiles), None][self.output as usize]
+        match self.output {
+            JobOutput::Pmtiles => Some(Container::PmTiles),
+            JobOutput::Mbtiles => Some(Container::MbTiles),
+            JobOutput::Cache => None,
+        }
     }
 
     /// Validates the request against the current layers, and counts up to `limit` tiles. Blocks.
@@ -126,7 +130,7 @@ impl JobRequest {
         let runtime = runtime()?;
         let find = |id: &String| runtime.block_on(engine.catalog().layer(id));
         let layer = find(&self.layer)?;
-        let order = SeedRequest {
+        let request = SeedRequest {
             zoom: self.zoom.as_ref().map(|zooms| match zooms {
                 Zooms::One(zoom) => zoom.to_string(),
                 Zooms::Range(text) => text.clone(),
@@ -140,6 +144,6 @@ impl JobRequest {
             coverage: self.coverage.as_ref().map(find).transpose()?,
             shard: Shard::WHOLE,
         };
-        Seeding::new(engine, &layer, &order, (self.container(), limit as u64))
+        Seeding::new(engine, &layer, &request, (self.container(), limit as u64))
     }
 }

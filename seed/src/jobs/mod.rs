@@ -10,7 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use parking_lot::{Condvar, Mutex};
 use tilery_config::Settings;
-use tilery_engine::{Engine, Error, UNFINISHED, blocking, write_durably};
+use tilery_engine::{CacheKey, Engine, Error, UNFINISHED, blocking, write_durably};
 
 pub use self::job::{Job, JobRequest};
 use self::job::{JobOutput, JobState};
@@ -30,15 +30,15 @@ pub struct Jobs {
     list: Mutex<Vec<Job>>,
     /// Held while a job changes its state, so that its record and the list agree.
     changing: Mutex<()>,
-    arrived: Condvar,
+    job_queued: Condvar,
 }
 
 impl Jobs {
     /// Reads the jobs' records, and resumes the unfinished ones.
     pub fn open(engine: &Arc<Engine>, settings: &Settings) -> Result<Arc<Self>, Error> {
-        let (list, changing, arrived) = Default::default();
+        let (list, changing, job_queued) = Default::default();
         let (engine, settings) = (Arc::clone(engine), settings.clone());
-        let jobs = Arc::new(Self { engine, settings, list, changing, arrived });
+        let jobs = Arc::new(Self { engine, settings, list, changing, job_queued });
         let folders = jobs.root().read_dir().into_iter().flatten().flatten();
         let ids = folders.filter_map(|folder| folder.file_name().into_string().ok());
         let is_id = |id: &String| id.len() == ID_DIGITS && u64::from_str_radix(id, 16).is_ok();
@@ -46,9 +46,9 @@ impl Jobs {
         for deleted in others.iter().filter(|name| name.starts_with(UNFINISHED)) {
             fs::remove_dir_all(jobs.root().join(deleted)).ok();
         }
-        let mut found: Vec<_> = ids.into_iter().filter_map(|id| jobs.read(&id)).collect();
-        found.sort_by(|a, b| a.created.total_cmp(&b.created));
-        *jobs.list.lock() = found;
+        let mut records: Vec<_> = ids.into_iter().filter_map(|id| jobs.read(&id)).collect();
+        records.sort_by(|a, b| a.created.total_cmp(&b.created));
+        *jobs.list.lock() = records;
         let runner = Arc::clone(&jobs);
         std::thread::Builder::new().name("jobs".into()).spawn(move || runner.run_all())?;
         Ok(jobs)
@@ -83,14 +83,14 @@ impl Jobs {
 
     /// The job with this id.
     pub fn get(&self, id: &str) -> Result<Job, Error> {
-        let found = self.list.lock().iter().find(|job| job.id == id).cloned();
-        found.ok_or_else(|| Error::NotFound(format!("there is no job \"{id}\"; /jobs lists them")))
+        let listed = self.list.lock().iter().find(|job| job.id == id).cloned();
+        listed.ok_or_else(|| Error::NotFound(format!("there is no job \"{id}\"; /jobs lists them")))
     }
 
     /// The job once it has ended, or as it is after `timeout`.
-    pub async fn watch(&self, id: &str, patience: Duration) -> Result<Job, Error> {
+    pub async fn watch(&self, id: &str, timeout: Duration) -> Result<Job, Error> {
         let started = std::time::Instant::now();
-        while self.get(id)?.is_active() && started.elapsed() < patience {
+        while self.get(id)?.is_active() && started.elapsed() < timeout {
             tokio::time::sleep(POLL).await;
         }
         self.get(id)
@@ -121,7 +121,7 @@ impl Jobs {
     }
 
     fn queue(&self, request: JobRequest, total: u64) -> Result<Job, Error> {
-        let (_turn, limit) = (self.changing.lock(), self.settings.limits.max_jobs);
+        let (_guard, limit) = (self.changing.lock(), self.settings.limits.max_jobs);
         // At the limit, a job that has ended with nothing to download is dropped.
         let is_spent = |job: &&Job| !job.is_active() && job.archive_name().is_none();
         let kept = self.list();
@@ -133,7 +133,10 @@ impl Jobs {
             })?)?;
         }
         let created = UNIX_EPOCH.elapsed().unwrap_or_default();
-        let hash = blake3::hash(format!("{created:?} {}", std::process::id()).as_bytes());
+        let hash = CacheKey::new(&blake3::hash(b"job"))
+            .field(created.as_nanos() as u64)
+            .field(std::process::id())
+            .finish();
         let (done, stored, tiles_per_second, seconds_left, size, error) = Default::default();
         let job = Job {
             id: hash.to_hex()[..ID_DIGITS].into(),
@@ -152,7 +155,7 @@ impl Jobs {
         self.save(&job)?;
         fs::File::open(self.root())?.sync_all()?;
         self.list.lock().push(job.clone());
-        self.arrived.notify_one();
+        self.job_queued.notify_one();
         tracing::info!(job = job.id, tiles = total, "job queued");
         Ok(job)
     }
@@ -161,7 +164,7 @@ impl Jobs {
     pub async fn delete(self: &Arc<Self>, id: &str) -> Result<Option<Job>, Error> {
         let (jobs, id) = (Arc::clone(self), id.to_owned());
         blocking(move || {
-            let _turn = jobs.changing.lock();
+            let _guard = jobs.changing.lock();
             let job = jobs.get(&id)?;
             if !job.is_active() {
                 return jobs.remove(&job).map(|()| None);
@@ -177,11 +180,9 @@ impl Jobs {
     fn change(&self, job: Job, state: JobState) -> Result<Job, Error> {
         let job = Job { state, tiles_per_second: None, seconds_left: None, ..job };
         let saved = self.save(&job);
-        self.list
-            .lock()
-            .iter_mut()
-            .filter(|own| own.id == job.id)
-            .for_each(|own| *own = job.clone());
+        if let Some(listed) = self.list.lock().iter_mut().find(|listed| listed.id == job.id) {
+            listed.clone_from(&job);
+        }
         saved.map(|()| job)
     }
 
@@ -197,7 +198,7 @@ impl Jobs {
             folder = self.root().join(&job.id);
             fs::remove_file(folder.join(RECORD))?;
         }
-        self.list.lock().retain(|own| own.id != job.id);
+        self.list.lock().retain(|listed| listed.id != job.id);
         fs::remove_dir_all(folder).ok();
         Ok(())
     }

@@ -20,9 +20,9 @@ const PAUSES: [u64; 5] = [1, 2, 4, 8, 16];
 const DISK_BLOCK: u64 = 512;
 
 /// The writer for jobs that fill the cache, which stores each tile as it is rendered.
-struct Nowhere;
+struct NoWriter;
 
-impl Writer for Nowhere {
+impl Writer for NoWriter {
     fn stored_before(&self, _: u64) -> Option<u32> {
         None
     }
@@ -37,18 +37,18 @@ impl Jobs {
         loop {
             let mut list = self.list.lock();
             let is_queued = |job: &&Job| job.state == JobState::Queued;
-            self.arrived.wait_while(&mut list, |list| !list.iter().any(|job| is_queued(&job)));
+            self.job_queued.wait_while(&mut list, |list| !list.iter().any(|job| is_queued(&job)));
             let next = list.iter().find(is_queued).map(|job| job.id.clone());
             drop(list);
             if let Some(job) = next.and_then(|id| self.begin(&id)) {
-                let outcome = catch_unwind(AssertUnwindSafe(|| self.persist(&job)));
+                let outcome = catch_unwind(AssertUnwindSafe(|| self.attempt_with_retries(&job)));
                 self.end(&job.id, outcome.unwrap_or_else(|_| Err(Error::task_failed())));
             }
         }
     }
 
     fn begin(&self, id: &str) -> Option<Job> {
-        let _turn = self.changing.lock();
+        let _guard = self.changing.lock();
         let job = self.get(id).ok().filter(Job::is_active)?;
         // If the record is not saved, a restart finds the job queued, which is as good.
         self.change(job.clone(), JobState::Running).ok();
@@ -56,7 +56,7 @@ impl Jobs {
     }
 
     fn end(&self, id: &str, outcome: Result<(), Error>) {
-        let _turn = self.changing.lock();
+        let _guard = self.changing.lock();
         let Some(job) = self.get(id).ok().filter(Job::is_active) else {
             self.discard_output(id);
             // The folder is empty only if the job has been removed meanwhile.
@@ -67,7 +67,7 @@ impl Jobs {
             Ok(()) => {
                 let file = self.archive_path(&job).and_then(|path| path.metadata().ok());
                 tracing::info!(job = id, tiles = job.stored, "job done");
-                self.change(Job { size: file.map(|own| own.len()), ..job }, JobState::Done)
+                self.change(Job { size: file.map(|file| file.len()), ..job }, JobState::Done)
             }
             Err(error) => {
                 self.discard_output(id);
@@ -80,11 +80,11 @@ impl Jobs {
         }
     }
 
-    fn persist(&self, job: &Job) -> Result<(), Error> {
+    fn attempt_with_retries(&self, job: &Job) -> Result<(), Error> {
         for pause in PAUSES {
             match self.attempt(job) {
                 Err(error)
-                    if error.is_remote() && self.get(&job.id).is_ok_and(|own| own.is_active()) =>
+                    if error.is_remote() && self.get(&job.id).is_ok_and(|job| job.is_active()) =>
                 {
                     std::thread::sleep(Duration::from_secs(pause));
                 }
@@ -98,7 +98,7 @@ impl Jobs {
     fn attempt(&self, job: &Job) -> Result<(), Error> {
         let seeding = job.request.prepare(&self.engine, self.settings.limits.max_job_tiles)?;
         let Some(path) = self.archive_path(job) else {
-            return self.make(&job.id, &seeding, &Nowhere).map(drop);
+            return self.make(&job.id, &seeding, &NoWriter).map(drop);
         };
         let open = || -> Result<_, ArchiveError> {
             let output = Output::claim(&path, Shard::WHOLE)?;
@@ -119,14 +119,14 @@ impl Jobs {
                 self.report(&job.id, &seeding.found_complete(Archive::open(&path)?.stored()), 0.0);
             }
         }
-        self.check_room(&job.id)
+        self.check_storage(&job.id)
     }
 
     fn make(&self, id: &str, seeding: &Seeding, writer: &dyn Writer) -> Result<Progress, Error> {
-        let means = RenderContext::of_job(&self.engine.services().scheduler(), &self.settings);
+        let context = RenderContext::of_job(self.engine.services().scheduler(), &self.settings);
         let (started, mut room) = (Instant::now(), Ok(()));
-        let progress = seeding.run(writer, &means, |progress| {
-            room = room.clone().and_then(|()| self.check_room(id));
+        let progress = seeding.run(writer, &context, |progress| {
+            room = room.clone().and_then(|()| self.check_storage(id));
             self.report(id, progress, started.elapsed().as_secs_f64()) && room.is_ok()
         })?;
         self.report(id, &progress, started.elapsed().as_secs_f64());
@@ -141,17 +141,17 @@ impl Jobs {
         };
         (job.total, job.done, job.stored) = (progress.total, progress.done(), progress.stored);
         let rate =
-            Some((job.done - progress.earlier) as f64 / seconds).filter(|own| own.is_normal());
+            Some((job.done - progress.earlier) as f64 / seconds).filter(|rate| rate.is_normal());
         job.tiles_per_second = rate.map(f64::round);
         job.seconds_left = rate.map(|rate| ((job.total - job.done) as f64 / rate).ceil());
         true
     }
 
-    fn check_room(&self, id: &str) -> Result<(), Error> {
-        let (own, limit) =
+    fn check_storage(&self, id: &str) -> Result<(), Error> {
+        let (used, limit) =
             (bytes_in(&self.root().join(id).join(OUTPUT)), self.settings.limits.max_job_storage);
         let others: u64 = self.list.lock().iter().filter_map(|job| job.size).sum();
-        if own > 0 && own + others > limit as u64 {
+        if used > 0 && used + others > limit as u64 {
             return Err(Error::TooLarge(format!(
                 "the jobs' archives exceed the limit of {limit} bytes (--max-job-storage); \
                  delete a job, or ask for fewer tiles"
@@ -164,8 +164,8 @@ impl Jobs {
 /// The disk space that a folder's files take.
 fn bytes_in(folder: &Path) -> u64 {
     let size = |entry: std::fs::DirEntry| match entry.metadata() {
-        Ok(own) if own.is_dir() => bytes_in(&entry.path()),
-        own => own.map_or(0, |own| own.blocks() * DISK_BLOCK),
+        Ok(metadata) if metadata.is_dir() => bytes_in(&entry.path()),
+        metadata => metadata.map_or(0, |metadata| metadata.blocks() * DISK_BLOCK),
     };
     folder.read_dir().into_iter().flatten().flatten().map(size).sum()
 }

@@ -18,9 +18,9 @@ const SLACK_METRES: f64 = 0.001;
 const MEASURED_AT_ONCE: usize = 4096;
 
 #[derive(Clone, Debug)]
-pub(crate) struct HitTest {
+pub(super) struct HitTest {
     crs: Crs,
-    place: [f64; 2],
+    point: [f64; 2],
     /// An azimuthal equidistant CRS centred on the point, in which distances from it are true.
     centred: Crs,
     metres: Option<f64>,
@@ -29,9 +29,9 @@ pub(crate) struct HitTest {
 }
 
 impl HitTest {
-    pub(crate) fn new(
+    pub(super) fn new(
         crs: &Crs,
-        place: [f64; 2],
+        point: [f64; 2],
         (lon, lat): (f64, f64),
         metres: Option<f64>,
     ) -> Result<Self, Error> {
@@ -39,13 +39,13 @@ impl HitTest {
         let centred = Crs::parse(&format!("+proj=aeqd +lon_0={lon} +lat_0={lat} +datum=WGS84"));
         let centred = centred.map_err(|error| Error::parameter("point", error))?;
         // Projections are inaccurate in the last metres before a pole.
-        let least = if lat.abs() > 89.99 { 1000.0 } else { 1.0 };
-        let search = 1.01 * metres.unwrap_or(DEFAULT_METRES).max(least);
-        Ok(Self { crs: crs.clone(), place, centred, metres, search })
+        let min = if lat.abs() > 89.99 { 1000.0 } else { 1.0 };
+        let search = 1.01 * metres.unwrap_or(DEFAULT_METRES).max(min);
+        Ok(Self { crs: crs.clone(), point, centred, metres, search })
     }
 
     /// A bounding box around the search radius, and its CRS.
-    pub(crate) fn window(&self) -> (Bounds, &Crs) {
+    pub(super) fn window(&self) -> (Bounds, &Crs) {
         let half = self.search;
         (Bounds { west: -half, south: -half, east: half, north: half }, &self.centred)
     }
@@ -54,68 +54,68 @@ impl HitTest {
     /// then the nearest; ties go to the topmost.
     ///
     /// `geometry` is in the layer's CRS, so its edges are the file's.
-    pub(crate) fn features(
+    pub(super) fn features(
         &self,
         geometry: &Geometry,
         crs: &Crs,
-        chosen: &FilterMask,
+        selected: &FilterMask,
         limit: usize,
     ) -> (Vec<usize>, usize) {
         let Some(bounds) = bounds_in(&self.window().0, &self.centred, crs) else {
             return (Vec::new(), 0);
         };
         let (shapes, (near, shifts)) = (geometry.shapes(0.0), geometry.find(&bounds));
-        let [x, y] = self.place;
-        let place = if self.crs == *crs {
+        let [x, y] = self.point;
+        let point = if self.crs == *crs {
             Some((x, y))
         } else {
             Transformer::new(&self.crs, crs).apply(x, y)
         };
         // The point and the search bounds may be on different copies of the world.
-        let place = place.map(|(x, y)| [nearest_copy(crs, x, bounds.centre().0), y]);
-        let scale = place.and_then(|place| LocalScale::measure(self, crs, place));
-        let reach = self.metres.unwrap_or(DEFAULT_METRES) + SLACK_METRES;
+        let point = point.map(|(x, y)| [nearest_copy(crs, x, bounds.centre().0), y]);
+        let scale = point.and_then(|point| LocalScale::measure(self, crs, point));
+        let tolerance = self.metres.unwrap_or(DEFAULT_METRES) + SLACK_METRES;
 
-        let (mut found, mut candidates) = (Vec::new(), Vec::new());
+        let (mut hits, mut candidates) = (Vec::new(), Vec::new());
         for feature in near
             .into_iter()
             .rev()
             .map(|feature| feature as usize)
-            .filter(|&feature| chosen.has(feature))
+            .filter(|&feature| selected.has(feature))
         {
             let holds = |shift: &f64| {
-                place.is_some_and(|[x, y]| distance(shapes, feature, [x - shift, y]) == 0.0)
+                point.is_some_and(|[x, y]| distance(shapes, feature, [x - shift, y]) == 0.0)
             };
             let is_area = || shapes.paths(feature).all(|(kind, _)| kind.is_ring());
             if shifts.iter().any(holds) {
-                found.push(feature);
+                hits.push(feature);
             } else if self.metres.is_some() || !is_area() {
                 let range = scale.as_ref().map(|scale| scale.range(shapes, feature, &shifts));
-                let [least, most] = range.unwrap_or([0.0, f64::INFINITY]);
-                candidates.extend((least <= reach).then_some((feature, least, most)));
+                let [min, max] = range.unwrap_or([0.0, f64::INFINITY]);
+                candidates.extend((min <= tolerance).then_some((feature, min, max)));
             }
         }
 
         // A candidate needs no exact distance if it is surely within the tolerance and beyond `limit`.
-        let wanted = limit.saturating_sub(found.len());
+        let wanted = limit.saturating_sub(hits.len());
         let mut farthest: Vec<f64> = candidates.iter().map(|candidate| candidate.2).collect();
         let cutoff = match wanted {
             0 => f64::NEG_INFINITY,
             _ if wanted > farthest.len() => f64::INFINITY,
             _ => *farthest.select_nth_unstable_by(wanted - 1, f64::total_cmp).1,
         };
-        let doubtful =
-            candidates.iter().filter(|&&(_, least, most)| least <= cutoff || most > reach);
-        let doubtful: Vec<usize> = doubtful.map(|candidate| candidate.0).collect();
+        let uncertain =
+            candidates.iter().filter(|&&(_, min, max)| min <= cutoff || max > tolerance);
+        let uncertain: Vec<usize> = uncertain.map(|candidate| candidate.0).collect();
         let metres =
-            doubtful.chunks(MEASURED_AT_ONCE).flat_map(|some| self.metres_to(shapes, some, crs));
+            uncertain.chunks(MEASURED_AT_ONCE).flat_map(|some| self.metres_to(shapes, some, crs));
         let mut measured: Vec<_> =
-            metres.zip(&doubtful).filter(|(metres, _)| *metres <= reach).collect();
+            metres.zip(&uncertain).filter(|(metres, _)| *metres <= tolerance).collect();
         measured.sort_by(|a, b| a.0.total_cmp(&b.0));
-        found.extend(measured.into_iter().map(|(_, &feature)| feature));
-        let more = found.len().saturating_sub(limit) + candidates.len() - doubtful.len();
-        found.truncate(limit);
-        (found, more)
+        hits.extend(measured.into_iter().map(|(_, &feature)| feature));
+        let more = hits.len().saturating_sub(limit) + candidates.len() - uncertain.len();
+        hits.truncate(limit);
+        (hits, more)
     }
 
     fn metres_to(&self, shapes: &Shapes, features: &[usize], crs: &Crs) -> Vec<f64> {

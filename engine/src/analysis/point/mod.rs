@@ -22,7 +22,7 @@ use crate::style::{FeatureLayer, PointMeaning, Values};
 use crate::tile::{Planner, Viewport, parse_crs};
 
 /// A point is sampled as a pixel of this fraction of the source's pixel size.
-const POINT_SHARE: f64 = 1.0 / 1024.0;
+const POINT_FRACTION: f64 = 1.0 / 1024.0;
 /// With `zoom`, features are found within this many pixels.
 const CURSOR_PIXELS: f64 = 6.0;
 const DEFAULT_FEATURES: f64 = 100.0;
@@ -34,7 +34,7 @@ const EQUATOR_PIXEL_AT_ZOOM_0: f64 = 156_543.033_928_041;
 pub struct AtPoint {
     coordinates: [f64; 2],
     #[serde(flatten)]
-    found: PointResult,
+    result: PointResult,
 }
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
@@ -96,8 +96,8 @@ impl<'a> PointQuery<'a> {
     }
 
     /// Wraps a result in the response.
-    pub(crate) fn answer(&self, found: PointResult) -> AtPoint {
-        AtPoint { coordinates: self.point, found }
+    pub(crate) fn answer(&self, result: PointResult) -> AtPoint {
+        AtPoint { coordinates: self.point, result }
     }
 
     /// The values that a `.tif` would have at the point.
@@ -110,15 +110,15 @@ impl<'a> PointQuery<'a> {
         let views = rasters.views_async(&self.crs, planner.scheduler().pools()).await?;
         let density = views.each.iter().filter_map(View::density).reduce(f64::max).unwrap_or(1e6);
         // A slope needs neighbours a source pixel away.
-        let half = if values.needs_border() { 0.5 } else { 0.5 * POINT_SHARE } / density;
+        let half = if values.needs_border() { 0.5 } else { 0.5 * POINT_FRACTION } / density;
         let viewport = Viewport::new(self.crs.clone(), around(self.point, half), (1, 1));
         let plan = planner.plan_raster(rasters, values, &[], &viewport).await?;
-        let picture = planner.scheduler().read(plan).await?;
-        let bands = picture.shape().bands as usize;
-        let found: Vec<_> = (0..bands).map(|band| first_value(&picture, band)).collect();
+        let buffer = planner.scheduler().read(plan).await?;
+        let bands = buffer.shape().bands as usize;
+        let samples: Vec<_> = (0..bands).map(|band| first_value(&buffer, band)).collect();
         Ok(PointResult::Values {
-            meaning: values.point_meaning(rasters, &found),
-            values: found,
+            meaning: values.point_meaning(rasters, &samples),
+            values: samples,
             band_names: match values.terrain_kind() {
                 Some(terrain) => vec![terrain.name().to_owned(); bands],
                 None => values.names.clone(),
@@ -138,7 +138,7 @@ impl<'a> PointQuery<'a> {
             &self.crs,
             self.point,
             self.degrees,
-            asked_metres(self.query, self.degrees.1)?,
+            tolerance_metres(self.query, self.degrees.1)?,
         )?;
         let query = FeatureQuery {
             window: hit_test.window(),
@@ -154,15 +154,15 @@ impl<'a> PointQuery<'a> {
                     fields.iter().map(|field| (field.name.clone(), json!(field.value(id))));
                 Feature { id: json!(vectors.ids.get(id)), properties: Ordered(values.collect()) }
             };
-            let (found, more) =
+            let (hits, more) =
                 hit_test.features(&batch.geometry, &vectors.crs, &batch.passing, limit);
-            PointResult::Features { features: found.into_iter().map(described).collect(), more }
+            PointResult::Features { features: hits.into_iter().map(described).collect(), more }
         };
         planner.scheduler().pools().run(search).await
     }
 }
 
-fn asked_metres(query: Query<'_>, latitude: f64) -> Result<Option<f64>, Error> {
+fn tolerance_metres(query: Query<'_>, latitude: f64) -> Result<Option<f64>, Error> {
     let at_zoom = |zoom: f64| {
         CURSOR_PIXELS * EQUATOR_PIXEL_AT_ZOOM_0 * latitude.to_radians().cos() / zoom.exp2()
     };
@@ -174,14 +174,14 @@ fn around([x, y]: [f64; 2], half: f64) -> Bounds {
 }
 
 /// A band's value in the first pixel. Integers stay integers, so that 64-bit ones are exact.
-fn first_value(picture: &RasterBuffer, band: usize) -> Value {
+fn first_value(buffer: &RasterBuffer, band: usize) -> Value {
     let mut value = [0.0];
-    picture.load(0, band, &mut value);
-    match picture.shape().sample {
-        _ if picture.alpha()[0] == 0 || value[0].is_nan() => Value::Null,
+    buffer.load(0, band, &mut value);
+    match buffer.shape().sample {
+        _ if buffer.alpha()[0] == 0 || value[0].is_nan() => Value::Null,
         SampleType::F32 | SampleType::F64 => value[0].into(),
-        SampleType::U64 => picture.values::<u64>()[band].into(),
-        SampleType::I64 => picture.values::<i64>()[band].into(),
+        SampleType::U64 => buffer.values::<u64>()[band].into(),
+        SampleType::I64 => buffer.values::<i64>()[band].into(),
         _ => i64::from_f64(value[0]).into(),
     }
 }

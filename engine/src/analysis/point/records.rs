@@ -42,13 +42,13 @@ impl PointRecord {
 impl AtPoint {
     /// The records of the queried layer, or of each layer of a stack from the bottom up.
     pub fn records(self, layer_id: &str) -> Vec<LayerRecords> {
-        let layers = match self.found {
+        let layers = match self.result {
             PointResult::Layers { layers } => layers.0,
             one => vec![(layer_id.to_owned(), one)],
         };
-        let of_layer = |(layer, found): (String, PointResult)| {
-            let more = if let PointResult::Features { more, .. } = found { more } else { 0 };
-            LayerRecords { records: found.records(&layer), layer, more }
+        let of_layer = |(layer, result): (String, PointResult)| {
+            let more = if let PointResult::Features { more, .. } = result { more } else { 0 };
+            LayerRecords { records: result.records(&layer), layer, more }
         };
         layers.into_iter().map(of_layer).collect()
     }
@@ -80,7 +80,7 @@ impl PointResult {
 /// Makes band names unique, by appending the band's number to those that repeat.
 fn distinct(names: &[String]) -> impl Iterator<Item = String> {
     names.iter().zip(1..).map(|(name, number)| {
-        let is_shared = names.iter().filter(|own| *own == name).count() > 1;
+        let is_shared = names.iter().filter(|other| *other == name).count() > 1;
         if is_shared { format!("{name}_{number}") } else { name.clone() }
     })
 }

@@ -42,17 +42,17 @@ pub(crate) fn measure_fields(
     parameters: &Parameters,
     bins: usize,
 ) -> Result<Ordered<FieldStatistics>, Error> {
-    let (chosen, count) = (FilterMask::new(parameters, vectors)?, vectors.shapes.len());
+    let (selected, count) = (FilterMask::new(parameters, vectors)?, vectors.shapes.len());
     let listed = ShownFields::new(parameters, vectors)?.of(vectors).fields;
     let fields = attribute(parameters, vectors)?.map_or(listed, |field| vec![field]);
     let of_field = |field: &Field| {
         let summary = if matches!(field.column, Column::Integer(_) | Column::Real(_)) {
-            let values: Vec<_> = chosen.among(numbers(field, count)).collect();
+            let values: Vec<_> = selected.among(numbers(field, count)).collect();
             Summary::Numbers(Box::new(BandStatistics::of(&values, bins)))
         } else {
-            of_texts(chosen.among(texts(field)).flatten())
+            of_texts(selected.among(texts(field)).flatten())
         };
-        let nulls = chosen.among(0..count).filter(|&feature| field.value(feature) == Value::Null);
+        let nulls = selected.among(0..count).filter(|&feature| field.value(feature) == Value::Null);
         (
             field.name.clone(),
             FieldStatistics { kind: field.type_name(), null_count: nulls.count(), summary },
@@ -67,7 +67,7 @@ fn of_texts<'a>(texts: impl Iterator<Item = &'a str>) -> Summary {
     let mut counts = Vec::from_iter(counts);
     counts.sort_unstable_by_key(|&(text, count)| (Reverse(count), text));
     Summary::Texts {
-        count: counts.iter().map(|own| own.1).sum(),
+        count: counts.iter().map(|entry| entry.1).sum(),
         unique: counts.len(),
         top: Ordered(
             counts.iter().take(COMMONEST).map(|&(text, count)| (text.into(), count)).collect(),

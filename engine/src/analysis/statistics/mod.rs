@@ -21,7 +21,7 @@ use crate::tile::Planner;
 
 /// How many values are kept for percentiles, over all bands. Up to this many, percentiles are exact.
 const PERCENTILE_SAMPLES: usize = 8 << 20;
-const KEPT_BANDS: u64 = 4096;
+const MAX_CACHED_BANDS: u64 = 4096;
 
 /// How much of a layer to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,8 +35,10 @@ pub struct Sampling {
 }
 
 impl Sampling {
+    /// The default of [`Self::longest_side`].
     pub const DEFAULT_SIDE: u32 = 4096;
 
+    /// The sampling for a default stretch: no histogram, and tolerant of damage.
     pub fn for_stretch(longest_side: u32) -> Self {
         Self { longest_side, bins: 0, is_for_display: true }
     }
@@ -93,7 +95,7 @@ impl Statistics {
 impl RasterStatistics {
     pub(crate) fn new(planner: Arc<Planner>) -> Self {
         let cache = Cache::builder()
-            .max_capacity(KEPT_BANDS)
+            .max_capacity(MAX_CACHED_BANDS)
             .weigher(|_, bands: &Measured| bands.len() as u32);
         Self { planner, cache: cache.build() }
     }

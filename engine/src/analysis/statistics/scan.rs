@@ -26,12 +26,12 @@ const DISPLAY_FILES: [usize; 2] = [16, 1024];
 const DISPLAY_PIXELS: f64 = (64 << 20) as f64;
 
 /// One pass over a raster: each band's state, and the function that adds finite values to it.
-pub(crate) struct Scan<S> {
-    pub(crate) states: Vec<S>,
+pub(super) struct Scan<S> {
+    pub(super) states: Vec<S>,
     visit: fn(&mut S, &[f64], usize),
     sampling: Sampling,
     /// How many full-resolution pixels each pixel that was read stands for.
-    pub(crate) weight: f64,
+    pub(super) weight: f64,
     approximate: bool,
     has_read: bool,
     damage: Option<Error>,
@@ -41,7 +41,7 @@ pub(crate) struct Scan<S> {
 type Window = (RasterBuffer, Option<Vec<bool>>);
 
 impl<S: Send + 'static> Scan<S> {
-    pub(crate) fn new(
+    pub(super) fn new(
         states: Vec<S>,
         sampling: Sampling,
         visit: fn(&mut S, &[f64], usize),
@@ -51,7 +51,7 @@ impl<S: Send + 'static> Scan<S> {
     }
 
     /// Whether any pixel was left out or resampled.
-    pub(crate) fn is_approximate(&self) -> bool {
+    pub(super) fn is_approximate(&self) -> bool {
         self.approximate || self.damage.is_some()
     }
 
@@ -66,14 +66,14 @@ impl<S: Send + 'static> Scan<S> {
         }
     }
 
-    fn visit_bands(mut self, (picture, counted): &Window) -> Self {
-        let (all, mut values) = (picture.shape().pixels(), Vec::new());
+    fn visit_bands(mut self, (buffer, counted): &Window) -> Self {
+        let (all, mut values) = (buffer.shape().pixels(), Vec::new());
         let pixels =
             counted.as_ref().map_or(all, |counted| counted.iter().filter(|is| **is).count());
         let largest = if self.sampling.is_for_display { 3.4e38 } else { f64::MAX };
         for (band, state) in self.states.iter_mut().enumerate() {
             values.resize(all, 0.0);
-            picture.load_shown(0, band, &mut values);
+            buffer.load_shown(0, band, &mut values);
             let mut counts = counted.iter().flatten();
             values.retain(|value| (counts.next() != Some(&false)) & (value.abs() <= largest));
             (self.visit)(state, &values, pixels);
@@ -84,7 +84,7 @@ impl<S: Send + 'static> Scan<S> {
 
 impl RasterStatistics {
     /// Runs a scan over a layer's values.
-    pub(crate) async fn scan<S: Send + 'static>(
+    pub(super) async fn scan<S: Send + 'static>(
         &self,
         rasters: &Arc<RasterSource>,
         values: &Values,
@@ -107,13 +107,13 @@ impl RasterStatistics {
         values: &Values,
         mut scan: Scan<S>,
     ) -> Result<Scan<S>, Error> {
+        let scheduler = self.planner.scheduler();
         let (dataset, longest_side) = (&rasters.datasets[0], scan.sampling.longest_side);
         let full = dataset.original.full();
         let pyramid =
             Pyramid { method: values.overview_method(rasters, dataset), thumbnails: false };
         let is_small = full.width.max(full.height) <= longest_side;
-        let raster =
-            dataset.ready((!is_small).then_some(pyramid), self.planner.scheduler().pools()).await?;
+        let raster = dataset.ready((!is_small).then_some(pyramid), scheduler.pools()).await?;
         let mut levels = raster.levels.iter();
         let fitting =
             levels.position(|level| level.image.width.max(level.image.height) <= longest_side);
@@ -123,20 +123,15 @@ impl RasterStatistics {
         scan.approximate = index > 0;
         scan.weight =
             f64::from(full.width) / f64::from(width) * f64::from(full.height) / f64::from(height);
-        self.planner.scheduler().prefetch(level).await?;
+        scheduler.prefetch(level).await?;
         let mask = match &values.mask {
             Some(mask) => {
                 let transform = tilery_geo::Affine::scaling(level.reduction.0, level.reduction.1)
                     .then(&raster.placement.transform());
+                let crs = raster.placement.crs();
                 Some((
                     mask,
-                    geometry_on_pixels(
-                        &self.planner,
-                        &mask.vectors,
-                        raster.placement.crs(),
-                        transform,
-                    )
-                    .await?,
+                    geometry_on_pixels(&self.planner, &mask.vectors, crs, transform).await?,
                 ))
             }
             None => None,
@@ -155,12 +150,8 @@ impl RasterStatistics {
                 let shapes = geometry.plan(lattice, corner, size, mask.method.clone());
                 plan = mask.over(plan, Plan::of_shapes(shapes));
             }
-            scan = scan
-                .add(
-                    self.planner.scheduler().pools(),
-                    self.planner.scheduler().read(plan).await.map(|picture| (picture, None)),
-                )
-                .await?;
+            let window = scheduler.read(plan).await.map(|buffer| (buffer, None));
+            scan = scan.add(scheduler.pools(), window).await?;
         }
         Ok(scan)
     }
@@ -173,7 +164,7 @@ impl RasterStatistics {
         values: &Values,
         mut scan: Scan<S>,
     ) -> Result<Scan<S>, Error> {
-        let files = sampled_files(rasters, scan.sampling);
+        let (files, scheduler) = (sampled_files(rasters, scan.sampling), self.planner.scheduler());
         let grids = PixelGrid::group(rasters, files.iter().copied());
         let step = sampling_step(&grids, scan.sampling.longest_side);
         scan.weight = step * step;
@@ -185,29 +176,32 @@ impl RasterStatistics {
         for (rank, grid) in grids.iter().enumerate() {
             grid.files.iter().for_each(|(index, _)| ranks[*index] = Some(rank));
         }
-        let ranks = &Arc::<[_]>::from(ranks);
+        let (ranks, is_aligned) = (&Arc::<[_]>::from(ranks), !scan.approximate);
         for (rank, grid) in grids.iter().enumerate() {
             let grid = &grid.resampled(step * grids[0].resolution / grid.resolution);
-            let read = async |viewport: &Viewport, only: Option<usize>| {
-                let chosen =
+            let read = async |window: &GridWindow, only: Option<usize>| {
+                let viewport = grid.viewport(window);
+                let selected =
                     |index: usize| ranks[index].is_some() && only.is_none_or(|file| file == index);
                 let plan =
-                    self.planner.plan_files(rasters, (values, &[]), viewport, &chosen).await?;
-                let picture = self.planner.scheduler().read(plan).await?;
-                let (rasters, values, viewport, ranks) =
-                    (Arc::clone(rasters), values.clone(), viewport.clone(), Arc::clone(ranks));
+                    self.planner.plan_files(rasters, (values, &[]), &viewport, &selected).await?;
+                let buffer = scheduler.read(plan).await?;
+                if is_aligned {
+                    return Ok((buffer, Some(window.covered())));
+                }
+                let (rasters, values, ranks) =
+                    (Arc::clone(rasters), values.clone(), Arc::clone(ranks));
                 let counted = move || pixels_of_rank(&rasters, &values, &viewport, (&ranks, rank));
-                Ok((picture, Some(self.planner.scheduler().pools().run(counted).await?)))
+                Ok((buffer, Some(scheduler.pools().run(counted).await?)))
             };
             let is_for_display = scan.sampling.is_for_display;
             let read_window = async |window: GridWindow| {
-                let viewport = grid.viewport(&window);
-                match read(&viewport, None).await {
+                match read(&window, None).await {
                     // One damaged file must not deprive the others of a default stretch.
                     Err(Error::Unusable(_)) if is_for_display => {
                         let mut each = Vec::new();
                         for &(index, _) in &window.files {
-                            each.push(read(&viewport, Some(index)).await);
+                            each.push(read(&window, Some(index)).await);
                         }
                         each
                     }
@@ -217,9 +211,9 @@ impl RasterStatistics {
             let windows = grid.windows(values.window_side().min(MOSAIC_WINDOW_SIDE))?;
             let mut windows =
                 Box::pin(stream::iter(windows).map(read_window).buffered(WINDOWS_AT_ONCE));
-            while let Some(found) = windows.next().await {
-                for window in found {
-                    scan = scan.add(self.planner.scheduler().pools(), window).await?;
+            while let Some(parts) = windows.next().await {
+                for window in parts {
+                    scan = scan.add(scheduler.pools(), window).await?;
                 }
             }
         }
@@ -229,7 +223,7 @@ impl RasterStatistics {
 
 /// The indices of the files that are read: all of them, unless a first tile is waiting.
 fn sampled_files(rasters: &RasterSource, sampling: Sampling) -> Vec<usize> {
-    let (all, [fewest, most]) = (rasters.datasets.len(), DISPLAY_FILES);
+    let (all, [min, max]) = (rasters.datasets.len(), DISPLAY_FILES);
     let coarsest = |raster: &Raster| {
         raster
             .levels
@@ -239,8 +233,8 @@ fn sampled_files(rasters: &RasterSource, sampling: Sampling) -> Vec<usize> {
     let pixels: f64 = rasters.datasets.iter().map(|dataset| coarsest(&dataset.original)).sum();
     let count = match () {
         () if !sampling.is_for_display => all,
-        () if rasters.watch.origin().is_some() => fewest,
-        () => ((all as f64 * DISPLAY_PIXELS / pixels) as usize).clamp(fewest, most),
+        () if rasters.watch.origin().is_some() => min,
+        () => ((all as f64 * DISPLAY_PIXELS / pixels) as usize).clamp(min, max),
     };
     let count = count.min(all);
     (0..count).map(|file| (2 * file + 1) * all / (2 * count)).collect()
@@ -264,7 +258,7 @@ fn pixels_of_rank(
     (ranks, rank): (&[Option<usize>], usize),
 ) -> Vec<bool> {
     let (views, target) = (rasters.views(&viewport.crs), viewport.target(0));
-    let mut least = vec![usize::MAX; viewport.size.0 as usize * viewport.size.1 as usize];
+    let mut min = vec![usize::MAX; viewport.size.0 as usize * viewport.size.1 as usize];
     let query = SceneQuery { target: &target, with_neighbours: false, filter: &|_| true };
     for Scene { index, .. } in rasters.scenes(&views, &query) {
         let Some(file_rank) = ranks[index].filter(|&file_rank| file_rank <= rank) else { continue };
@@ -278,10 +272,10 @@ fn pixels_of_rank(
         let warp = target.within(view).and_then(|part| Warp::plan(&source, &part, &mut Vec::new()));
         warp.into_iter().for_each(|warp| {
             warp.for_each_pixel_inside(|x, y| {
-                let least = &mut least[(y * viewport.size.0 + x) as usize];
-                *least = file_rank.min(*least);
+                let min = &mut min[(y * viewport.size.0 + x) as usize];
+                *min = file_rank.min(*min);
             });
         });
     }
-    least.into_iter().map(|least| least == rank).collect()
+    min.into_iter().map(|min| min == rank).collect()
 }

@@ -8,7 +8,7 @@ const ALWAYS: [&str; 5] = ["count", "sum", "mean", "min", "max"];
 
 /// One statistic that `stats=` can add.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Statistic {
+pub(super) enum Statistic {
     /// The population standard deviation.
     Std,
     Variance,
@@ -23,16 +23,16 @@ pub(crate) enum Statistic {
 
 /// What a request adds to each row.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct ZonalOptions {
+pub(super) struct ZonalOptions {
     /// The requested statistics, each with its name as the request spelled it.
-    pub(crate) named: Vec<(String, Statistic)>,
+    pub(super) named: Vec<(String, Statistic)>,
     /// Whether rows list each value's share.
-    pub(crate) categorical: bool,
+    pub(super) categorical: bool,
 }
 
 impl ZonalOptions {
     /// Parses `stats` and `categorical`. The names are those of rasterstats, exactextract and TiTiler.
-    pub(crate) fn from_query(query: Query<'_>) -> Result<Self, Error> {
+    pub(super) fn from_query(query: Query<'_>) -> Result<Self, Error> {
         let (lists, mut named) = (query.all("stats"), Vec::<(String, Statistic)>::new());
         let names =
             lists.iter().flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty());
@@ -76,12 +76,12 @@ impl ZonalOptions {
     }
 
     /// Whether pixel values are needed, beyond the sums of [`tilery_rasterize::Zones`].
-    pub(crate) fn need_values(&self) -> bool {
+    pub(super) fn needs_values(&self) -> bool {
         self.categorical || self.named.iter().any(|(_, statistic)| *statistic != Statistic::Range)
     }
 
     /// Whether every distinct value must be kept to the end.
-    pub(crate) fn keep_values(&self) -> bool {
+    pub(super) fn keeps_values(&self) -> bool {
         let is_moment = |statistic| {
             matches!(statistic, Statistic::Std | Statistic::Variance | Statistic::Range)
         };
@@ -91,7 +91,7 @@ impl ZonalOptions {
 
 /// One band's values within one zone.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Distribution {
+pub(super) struct Distribution {
     count: f64,
     mean: f64,
     /// The weighted sum of squared deviations from the mean.
@@ -103,7 +103,7 @@ pub(crate) struct Distribution {
 
 impl Distribution {
     /// Adds values, each with its pixel's coverage fraction, and stores them if `keep`.
-    pub(crate) fn add(&mut self, values: &[(f64, f64)], keep: bool) {
+    pub(super) fn add(&mut self, values: &[(f64, f64)], keep: bool) {
         for &(value, share) in values {
             self.count += share;
             let distance = value - self.mean;
@@ -120,12 +120,12 @@ impl Distribution {
     }
 
     /// How many values are stored.
-    pub(crate) fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.values.len()
     }
 
     /// Sorts the values and merges equal ones. Call it before [`Self::statistic`] and [`Self::shares`].
-    pub(crate) fn merge_repeats(&mut self) {
+    pub(super) fn merge_repeats(&mut self) {
         self.values.sort_by(|a, b| a.0.total_cmp(&b.0));
         self.values.dedup_by(|next, kept| {
             let is_repeat = next.0 == kept.0;
@@ -137,15 +137,15 @@ impl Distribution {
     }
 
     /// Each value with its fraction of the zone's valid pixels, in ascending order.
-    pub(crate) fn shares(&self) -> impl Iterator<Item = (f64, f64)> {
+    pub(super) fn shares(&self) -> impl Iterator<Item = (f64, f64)> {
         self.values.iter().map(|&(value, count)| (value, count / self.count))
     }
 
     /// `range` holds the minimum and the maximum. As in exactextract, a tie for the majority goes to
     /// the largest value, and one for the minority to the smallest.
-    pub(crate) fn statistic(&self, statistic: Statistic, range: [f64; 2]) -> Option<f64> {
+    pub(super) fn statistic(&self, statistic: Statistic, range: [f64; 2]) -> Option<f64> {
         let by_count = |a: &&(f64, f64), b: &&(f64, f64)| a.1.total_cmp(&b.1);
-        let chosen = match statistic {
+        let selected = match statistic {
             Statistic::Std => return Some((self.spread.max(0.0) / self.count).sqrt()),
             Statistic::Variance => return Some(self.spread.max(0.0) / self.count),
             Statistic::Range => return Some(range[1] - range[0]),
@@ -161,6 +161,6 @@ impl Distribution {
                 self.values.iter().find(reaches).or(self.values.last())
             }
         };
-        chosen.map(|(value, _)| *value)
+        selected.map(|(value, _)| *value)
     }
 }

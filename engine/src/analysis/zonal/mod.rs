@@ -50,13 +50,13 @@ pub(crate) async fn zonal_statistics(
         )));
     }
 
-    let own = Arc::clone(&vectors);
-    let chosen = blocking(move || FilterMask::new(&parameters, &own)).await?;
+    let polygons = Arc::clone(&vectors);
+    let selected = blocking(move || FilterMask::new(&parameters, &polygons)).await?;
     let distributions =
-        vec![Distribution::default(); if requested.need_values() { rows } else { 0 }];
+        vec![Distribution::default(); if requested.needs_values() { rows } else { 0 }];
     let mut table = ZonalStatistics {
         vectors,
-        chosen,
+        selected,
         bands: values.names.clone(),
         totals: vec![None; rows],
         requested,
@@ -79,12 +79,12 @@ async fn sum_zones(
     let all = Arc::clone(rasters);
     let grids = blocking(move || Ok(PixelGrid::group(&all, 0..all.datasets.len()))).await?;
     let count = table.vectors.shapes.len();
-    let chosen: Vec<_> = (0..count).map(|zone| table.chosen.has(zone)).collect();
+    let selected: Vec<_> = (0..count).map(|zone| table.selected.has(zone)).collect();
     // For each grid, the zones for which it is the finest with data, but not the only one.
     let (mut finest, mut straddling) = (vec![None; count], vec![Vec::new(); grids.len()]);
     for (rank, grid) in grids.iter().enumerate() {
         let reading = GridReading { rasters, values, grid, resamples: false };
-        for zone in add_grid(planner, &reading, &|zone| chosen[zone], table).await? {
+        for zone in add_grid(planner, &reading, &|zone| selected[zone], table).await? {
             let finest = *finest[zone].get_or_insert(rank);
             straddling[finest].extend((finest != rank).then_some(zone));
         }
@@ -110,26 +110,26 @@ async fn sum_zones(
 async fn add_grid(
     planner: &Planner,
     reading: &GridReading<'_>,
-    chosen: &(dyn Fn(usize) -> bool + Sync),
+    selected: &(dyn Fn(usize) -> bool + Sync),
     table: &mut ZonalStatistics,
 ) -> Result<Vec<usize>, Error> {
     let (pools, grid, latency) = (planner.scheduler().pools(), reading.grid, Latency::default());
     let (geometry, lattice) =
         geometry_on_pixels(planner, &table.vectors, &grid.crs, grid.transform).await?;
-    let needs_values = table.requested.need_values();
+    let needs_values = table.requested.needs_values();
     let sum = async |window: GridWindow| -> Result<Option<WindowSums>, Error> {
         tokio::task::yield_now().await;
-        let zones = Arc::new(geometry.zones(&lattice, (window.corner(), window.size()), chosen));
+        let zones = Arc::new(geometry.zones(&lattice, (window.corner(), window.size()), selected));
         if zones.features().is_empty() {
             return Ok(None);
         }
         let mut plan = plan_grid_window(planner, reading, &window).await?;
         if needs_values {
-            let picture = planner.scheduler().read(plan).await?;
+            let buffer = planner.scheduler().read(plan).await?;
             let measure = move || {
-                let mut sums = RasterBuffer::new(zones.shape(picture.shape()));
-                zones.run(&picture, &mut sums);
-                let values = zones.values(&picture);
+                let mut sums = RasterBuffer::new(zones.shape(buffer.shape()));
+                zones.run(&buffer, &mut sums);
+                let values = zones.values(&buffer);
                 Some((zones, sums, values))
             };
             return pools.run(measure).await;
@@ -165,7 +165,7 @@ impl ZonalStatistics {
         with_data: &mut Vec<usize>,
         kept: &mut usize,
     ) {
-        let (bands, keep) = (self.bands.len(), self.requested.keep_values());
+        let (bands, keep) = (self.bands.len(), self.requested.keeps_values());
         let rows = (0..bands).flat_map(|band| {
             zones.features().iter().map(move |&zone| zone as usize * bands + band)
         });

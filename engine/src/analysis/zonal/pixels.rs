@@ -11,15 +11,15 @@ use crate::style::Values;
 use crate::tile::{Planner, check_stack, plan_of_warps};
 
 /// A layer's values on one pixel grid.
-pub(crate) struct GridReading<'a> {
-    pub(crate) rasters: &'a Arc<RasterSource>,
-    pub(crate) values: &'a Values,
-    pub(crate) grid: &'a PixelGrid,
+pub(super) struct GridReading<'a> {
+    pub(super) rasters: &'a Arc<RasterSource>,
+    pub(super) values: &'a Values,
+    pub(super) grid: &'a PixelGrid,
     /// Whether all the layer's files are resampled to the grid. Otherwise the aligned ones are copied.
-    pub(crate) resamples: bool,
+    pub(super) resamples: bool,
 }
 
-pub(crate) async fn plan_grid_window(
+pub(super) async fn plan_grid_window(
     planner: &Planner,
     &GridReading { rasters, values, grid, resamples }: &GridReading<'_>,
     window: &GridWindow,

@@ -14,14 +14,14 @@ use crate::source::{FilterMask, VectorSource};
 /// The statistics of each band of each polygon.
 #[derive(Debug)]
 pub struct ZonalStatistics {
-    pub(crate) vectors: Arc<VectorSource>,
-    pub(crate) chosen: FilterMask,
-    pub(crate) bands: Vec<String>,
+    pub(super) vectors: Arc<VectorSource>,
+    pub(super) selected: FilterMask,
+    pub(super) bands: Vec<String>,
     /// Each row's count, sum, minimum and maximum.
-    pub(crate) totals: Vec<Option<[f64; 4]>>,
-    pub(crate) requested: ZonalOptions,
+    pub(super) totals: Vec<Option<[f64; 4]>>,
+    pub(super) requested: ZonalOptions,
     /// Each row's values. Empty unless a requested statistic needs them.
-    pub(crate) distributions: Vec<Distribution>,
+    pub(super) distributions: Vec<Distribution>,
 }
 
 /// One band within one polygon.
@@ -51,7 +51,7 @@ pub struct ZonalRow<'a> {
 
 impl ZonalStatistics {
     fn rows(&self) -> impl Iterator<Item = ZonalRow<'_>> {
-        let ids = self.chosen.among(0..self.vectors.shapes.len());
+        let ids = self.selected.among(0..self.vectors.shapes.len());
         ids.flat_map(move |id| {
             self.bands.iter().zip(id * self.bands.len()..).map(move |(band, row)| {
                 let [count, sum, min, max] = self.totals[row].unwrap_or_default();
@@ -64,7 +64,7 @@ impl ZonalStatistics {
                 let classes = values.shares().map(|(value, share)| (value.to_string(), share));
                 let classes = self.requested.categorical.then(|| Ordered(classes.collect()));
                 let [mean, min, max] =
-                    [sum / count, min, max].map(|own| (count > 0.0).then_some(own));
+                    [sum / count, min, max].map(|value| (count > 0.0).then_some(value));
                 let fields =
                     self.vectors.fields.iter().map(|field| (field.name.clone(), field.value(id)));
                 ZonalRow {
@@ -115,13 +115,13 @@ impl ZonalStatistics {
             let numbers = [Some(count), Some(sum), mean, min, max]
                 .into_iter()
                 .chain(requested.0.into_iter().map(|(_, statistic)| statistic))
-                .map(|own| own.map_or(Value::Null, Value::Real));
+                .map(|number| number.map_or(Value::Null, Value::Real));
             let classes = classes.and_then(|classes| serde_json::to_string(&classes).ok());
             let cells = [Value::Text(band)]
                 .into_iter()
                 .chain(numbers)
                 .chain(classes.as_deref().map(Value::Text))
-                .chain(properties.0.into_iter().map(|own| own.1));
+                .chain(properties.0.into_iter().map(|property| property.1));
             cells.for_each(|cell| push_cell(&mut csv, cell));
         }
         csv + "\r\n"

@@ -37,11 +37,11 @@ fn valid_point(raster: &Raster) -> Option<(f64, f64)> {
     let spread = spread.map(|index| (index % image.blocks_across(), index / image.blocks_across()));
     let mut runs = Vec::new();
     for block in std::iter::once(first).chain(spread).take(count) {
-        let found = valid_runs(image, block, band, Missing::new(image.sample, nodata))?;
-        if found.iter().any(|(row, columns)| *row == middle.1 && columns.contains(&middle.0)) {
+        let block_runs = valid_runs(image, block, band, Missing::new(image.sample, nodata))?;
+        if block_runs.iter().any(|(row, columns)| *row == middle.1 && columns.contains(&middle.0)) {
             return None;
         }
-        runs.extend(found);
+        runs.extend(block_runs);
     }
     // The median of the long runs lies well inside the data.
     let longest = runs.iter().map(|(_, columns)| columns.len()).max()?;

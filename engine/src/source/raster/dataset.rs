@@ -95,13 +95,10 @@ impl Dataset {
         if let Some(built) = self.if_ready(pyramid) {
             return built;
         }
-        let (turn, dataset, pool) = (
-            Arc::clone(&self.building).lock_owned().await,
-            Arc::clone(self),
-            Arc::clone(&pools.background),
-        );
+        let guard = Arc::clone(&self.building).lock_owned().await;
+        let (dataset, pool) = (Arc::clone(self), Arc::clone(&pools.background));
         blocking(move || {
-            let _turn = turn;
+            let _guard = guard;
             dataset.build(pyramid.unwrap_or(dataset.usual()), &pool)
         })
         .await
@@ -109,7 +106,7 @@ impl Dataset {
 
     /// The raster with its default pyramid, built if necessary. Blocks.
     pub(crate) fn ready_blocking(&self, pools: &Pools) -> Built {
-        let _turn = self.building.blocking_lock();
+        let _guard = self.building.blocking_lock();
         self.build(self.usual(), &pools.background)
     }
 
@@ -131,16 +128,18 @@ impl Dataset {
             usual.levels.retain(|level| !level.is_built);
             usual
         };
-        let built = match if base.lacks(pyramid) {
+        let built = if base.lacks(pyramid) {
             let path = self.pyramid_path(pyramid);
             // Remote inputs are downloaded first, so that the pool never waits for the network.
             let remote = self.remote().filter(|_| !path.exists());
-            let spool = remote.map(|file| file.spool(base.pyramid_inputs(pyramid), &path));
-            let _spooled = spool.transpose()?;
+            let local_copy =
+                remote.map(|file| file.download_blocks(base.pyramid_inputs(pyramid), &path));
+            let _guard = local_copy.transpose()?;
             pool.install(|| base.with_pyramid(pyramid, &path, &self.quota))
         } else {
             Ok(base)
-        } {
+        };
+        let built = match built {
             // A full disk or a remote failure may be transient, so the error is not cached.
             Err(
                 error @ (DecodeError::Io { .. }

@@ -31,7 +31,7 @@ impl FolderListing {
             (find_files(folder, skipped, is_raster_name)?, blake3::Hasher::new());
         for path in &paths {
             let stamp =
-                path.metadata().map(|own| [own.len() as i64, own.ctime(), own.ctime_nsec()]);
+                path.metadata().map(|file| [file.len() as i64, file.ctime(), file.ctime_nsec()]);
             hasher.update(path.as_os_str().as_encoded_bytes());
             hasher.update(bytemuck::bytes_of(&stamp.unwrap_or_default()));
         }
@@ -47,27 +47,25 @@ impl FolderListing {
 /// Makes a mosaic of `files`: each one's name within `folder`, and the result of opening it.
 pub(crate) fn mosaic_of_files(
     folder: &dyn Display,
-    found: Vec<(String, Result<Arc<Dataset>, Error>)>,
+    files: Vec<(String, Result<Arc<Dataset>, Error>)>,
 ) -> Result<Arc<RasterSource>, Error> {
     // The commonest band layout is the model, so that one stray mask or preview is left out.
     let mut kinds = HashMap::<_, (usize, Reverse<usize>)>::new();
-    for (index, (_, dataset)) in found.iter().enumerate() {
+    for (index, (_, dataset)) in files.iter().enumerate() {
         if let Ok(dataset) = dataset {
             let bands = &dataset.original.bands;
             kinds.entry((bands.values().len(), &bands.palette)).or_insert((0, Reverse(index))).0 +=
                 1;
         }
     }
-    let model = kinds.into_values().max().and_then(|(_, index)| found[index.0].1.clone().ok());
+    let model = kinds.into_values().max().and_then(|(_, index)| files[index.0].1.clone().ok());
     let (mut datasets, mut skipped) = (Vec::new(), Vec::new());
-    for (name, dataset) in found {
+    for (name, dataset) in files {
         let fits = |dataset: Arc<Dataset>| {
-            model
-                .iter()
-                .try_for_each(|model| {
-                    RasterSource::check_member(&model.original, &dataset.original)
-                })
-                .map(|()| dataset)
+            let check = |model: &Arc<Dataset>| {
+                RasterSource::check_member(&model.original, &dataset.original)
+            };
+            model.iter().try_for_each(check).map(|()| dataset)
         };
         match dataset.and_then(fits) {
             Ok(dataset) => datasets.push(dataset),

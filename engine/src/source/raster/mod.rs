@@ -22,7 +22,7 @@ use crate::Error;
 use crate::threads::Pools;
 
 /// How many CRSs a source caches its [`Views`] for.
-const KEPT_VIEWS: usize = 12;
+const MAX_CACHED_VIEWS: usize = 12;
 
 /// The footprints and pixel sizes of a source's files in one CRS.
 #[derive(Debug)]
@@ -35,6 +35,7 @@ pub struct Views {
     pub(crate) largest_pixel: f64,
 }
 
+/// One raster file, or a mosaic of files with the same band layout.
 #[derive(Debug)]
 pub struct RasterSource {
     /// The files, highest priority first. The first one's bands describe them all.
@@ -51,7 +52,9 @@ pub struct RasterSource {
     saved_nodata: HashMap<usize, Nodata>,
     /// Whether the files differ in scale, offset or length unit. All are then converted to the first's.
     pub(crate) has_mixed_scales: bool,
+    /// Changes whenever any file's pixels or georeferencing do.
     pub fingerprint: blake3::Hash,
+    /// The watch on the files that are remote.
     pub watch: Watch,
     /// The listing of a local folder's mosaic.
     pub(crate) listing: OnceLock<FolderListing>,
@@ -115,7 +118,7 @@ impl RasterSource {
             saved_nodata,
             has_mixed_scales,
             fingerprint: hasher.finalize(),
-            watch: Watch::of(datasets.iter().filter_map(|own| own.remote())),
+            watch: Watch::of(datasets.iter().filter_map(|dataset| dataset.remote())),
             datasets,
             is_mosaic,
             skipped,
@@ -127,11 +130,11 @@ impl RasterSource {
 
     /// Checks that `other` has the band layout of `first`, so that one style suits both.
     pub(crate) fn check_member(first: &Raster, other: &Raster) -> Result<(), Error> {
-        let (due, found) = (first.bands.values().len(), other.bands.values().len());
+        let (expected, bands_found) = (first.bands.values().len(), other.bands.values().len());
         match () {
-            () if found != due => {
-                Err(Error::Unusable(format!("it has {found} bands where the mosaic has {due}")))
-            }
+            () if bands_found != expected => Err(Error::Unusable(format!(
+                "it has {bands_found} bands where the mosaic has {expected}"
+            ))),
             () if other.bands.palette != first.bands.palette => {
                 Err(Error::Unusable("its palette differs from the mosaic's".into()))
             }
@@ -152,10 +155,12 @@ impl RasterSource {
         (!self.is_mosaic).then(|| &self.datasets[0])
     }
 
+    /// The file with the highest priority.
     pub fn first(&self) -> &Raster {
         &self.datasets[0].original
     }
 
+    /// The bands of the first file, which describe them all.
     pub fn bands(&self) -> &Bands {
         &self.first().bands
     }
@@ -176,19 +181,20 @@ impl RasterSource {
         crs: &Crs,
         pools: &Pools,
     ) -> Result<Arc<Views>, Error> {
-        if let Some(views) = self.known_views(crs) {
+        if let Some(views) = self.cached_views(crs) {
             return Ok(views);
         }
         let (source, crs) = (Arc::clone(self), crs.clone());
         pools.run(move || source.views(&crs)).await
     }
 
-    fn known_views(&self, crs: &Crs) -> Option<Arc<Views>> {
+    fn cached_views(&self, crs: &Crs) -> Option<Arc<Views>> {
         self.views.read().iter().find(|views| views.crs == *crs).cloned()
     }
 
+    /// The files' footprints and pixel sizes in a CRS. The result is cached.
     pub fn views(&self, crs: &Crs) -> Arc<Views> {
-        if let Some(views) = self.known_views(crs) {
+        if let Some(views) = self.cached_views(crs) {
             return views;
         }
         let each: Vec<_> =
@@ -203,7 +209,7 @@ impl RasterSource {
         let views = Arc::new(Views { crs: crs.clone(), each, footprints, largest_pixel });
         let mut kept = self.views.write();
         kept.retain(|other| other.crs != *crs);
-        kept.truncate(KEPT_VIEWS - 1);
+        kept.truncate(MAX_CACHED_VIEWS - 1);
         kept.push(Arc::clone(&views));
         views
     }
@@ -236,12 +242,8 @@ fn wider(a: SampleType, b: SampleType) -> SampleType {
                     || (!narrow.is_float()
                         && (wide.is_signed_integer() || !narrow.is_signed_integer()))))
     };
-    let mut candidates = SampleType::ALL
-        .into_iter()
-        .filter(|&wide| holds(wide, a) && holds(wide, b))
-        .collect::<Vec<_>>();
-    candidates.sort_by_key(|sample| sample.bytes());
-    candidates.first().copied().unwrap_or(SampleType::F64)
+    let candidates = SampleType::ALL.into_iter().filter(|&wide| holds(wide, a) && holds(wide, b));
+    candidates.min_by_key(|sample| sample.bytes()).unwrap_or(SampleType::F64)
 }
 
 impl SourceFiles for RasterSource {

@@ -12,8 +12,8 @@ use super::{RasterSource, Views};
 
 /// Resampling margins. The widest kernel has a radius of three pixels: the image's when downsampling,
 /// and else the file's. A neighbour's pixels may be four times smaller, and sizes vary across a map.
-const REACH_IN_IMAGE_PIXELS: f64 = 6.0;
-const REACH_IN_FILE_PIXELS: f64 = 24.0;
+const MARGIN_IN_IMAGE_PIXELS: f64 = 6.0;
+const MARGIN_IN_FILE_PIXELS: f64 = 24.0;
 
 /// Which scenes an image needs.
 pub(crate) struct SceneQuery<'a> {
@@ -39,27 +39,27 @@ pub(crate) struct Scene {
 impl RasterSource {
     /// The scenes that match a query, highest priority first.
     pub(crate) fn scenes(&self, views: &Views, query: &SceneQuery<'_>) -> Vec<Scene> {
-        let (target, mut found) = (query.target, Vec::new());
+        let (target, mut scenes) = (query.target, Vec::new());
         let (area, image_pixel) = (target.bounds(), target.transform.a.max(-target.transform.e));
         let margin = |file_pixel: f64| {
-            let reach =
-                (REACH_IN_IMAGE_PIXELS * image_pixel).max(REACH_IN_FILE_PIXELS * file_pixel);
-            if query.with_neighbours { reach } else { 0.0 }
+            let margin =
+                (MARGIN_IN_IMAGE_PIXELS * image_pixel).max(MARGIN_IN_FILE_PIXELS * file_pixel);
+            if query.with_neighbours { margin } else { 0.0 }
         };
         let widest = margin(views.largest_pixel);
         for shift in target.world_shifts() {
             let near = area.moved(-shift).padded(widest, widest);
             let touching = views.footprints.iter().filter(|(bounds, _)| touches(bounds, &near));
-            found.extend(touching.filter_map(|&(bounds, index)| {
+            scenes.extend(touching.filter_map(|&(bounds, index)| {
                 let index = Some(index as usize).filter(|&index| (query.filter)(index))?;
                 let margin = margin(views.each[index].density().map_or(0.0, f64::recip));
                 let reach = bounds.moved(shift).padded(margin, margin).intersection(&area)?;
                 Some(Scene { index, dataset: Arc::clone(&self.datasets[index]), reach })
             }));
         }
-        found.sort_by_key(|scene| scene.index);
-        found.dedup_by_key(|scene| scene.index);
-        found
+        scenes.sort_by_key(|scene| scene.index);
+        scenes.dedup_by_key(|scene| scene.index);
+        scenes
     }
 }
 

@@ -14,7 +14,7 @@ use crate::source::FileSource;
 use crate::source::open::FileOpener;
 use crate::source::options::LayerOptions;
 
-const LONGEST_NAME: usize = 200;
+const MAX_NAME_BYTES: usize = 200;
 
 /// A remote file and its sidecars, in a folder that is removed when this is dropped.
 pub(crate) struct Download {
@@ -32,21 +32,21 @@ impl FileOpener {
     ) -> Result<Download, Error> {
         let folder = self.folder.temporary_folder()?;
         let (location, name) = (object.location().clone(), name_of(object.location()));
-        let is_usable = |name: &&str| name.len() <= LONGEST_NAME && !name.contains('\0');
+        let is_usable = |name: &&str| name.len() <= MAX_NAME_BYTES && !name.contains('\0');
         let name = name.file_name().and_then(|name| name.to_str()).filter(is_usable);
         let path = folder.path().join(name.unwrap_or("file"));
         let mut hasher = blake3::Hasher::new();
         let mut save = |object: &Arc<Object>, path: &Path| -> Result<(), Error> {
             object.download(File::create(path)?, self.remote.max_download)?;
-            let own = blake3::Hasher::new().update_reader(File::open(path)?)?.finalize();
-            hasher.update(own.as_bytes());
+            let hash = blake3::Hasher::new().update_reader(File::open(path)?)?.finalize();
+            hasher.update(hash.as_bytes());
             Ok(())
         };
         save(&object, &path)?;
         let mut objects = vec![object];
-        let own = path.extension().unwrap_or_default().to_string_lossy();
+        let main_extension = path.extension().unwrap_or_default().to_string_lossy();
         for &extension in tilery_vector::companion_extensions(&path) {
-            let is_capital = own.starts_with(char::is_uppercase);
+            let is_capital = main_extension.starts_with(char::is_uppercase);
             let spelled = if is_capital { extension.to_uppercase() } else { extension.into() };
             match self.remote.head(location.with_extension(&spelled), allowed) {
                 // Some servers answer any URL with an HTML page.
@@ -67,17 +67,20 @@ impl FileOpener {
         download: &Download,
         options: &LayerOptions,
     ) -> Result<FileSource, Error> {
-        let mut data = self.in_place(&download.path, options)?;
-        if let FileSource::Archive(own) = &mut data
-            && let Some(archive) = Arc::get_mut(own)
+        let mut source = self.in_place(&download.path, options)?;
+        if let FileSource::Archive(archive) = &mut source
+            && let Some(archive) = Arc::get_mut(archive)
         {
             archive.fingerprint = download.content;
             archive.watch = Watch::of_downloads(&download.objects);
             archive.download = Some(Arc::clone(&download.folder));
-            return Ok(data);
+            return Ok(source);
         }
-        let vectors =
-            if let FileSource::Vector(own) = &mut data { Arc::get_mut(own) } else { None };
+        let vectors = if let FileSource::Vector(vectors) = &mut source {
+            Arc::get_mut(vectors)
+        } else {
+            None
+        };
         let Some(vectors) = vectors else {
             return Err(Error::Unusable(
                 "a remote file must be a GeoTIFF, a vector file or an archive; upload this one"
@@ -87,6 +90,6 @@ impl FileOpener {
         // The layer is identified by its content, not by its temporary path.
         vectors.fingerprint = vectors.identity(&download.content, options.encoding.as_deref());
         vectors.watch = Watch::of_downloads(&download.objects);
-        Ok(data)
+        Ok(source)
     }
 }

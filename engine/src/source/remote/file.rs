@@ -26,9 +26,9 @@ const READ_AHEAD: Range<u64> = 64 << 10..32 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ownership {
     /// Someone else, who may replace it. The value limits the bytes of one download.
-    Foreign(u64),
+    External(u64),
     /// Tilery: it is an upload in the shared store, and never changes.
-    Own,
+    Store,
 }
 
 #[derive(Debug)]
@@ -37,18 +37,18 @@ pub(crate) struct RemoteFile {
     pub(crate) ownership: Ownership,
     /// While the header is being parsed, the pieces read so far, with their offsets.
     header: Mutex<Option<Vec<(u64, Bytes)>>>,
-    spool: RwLock<Option<Spool>>,
+    local_copy: RwLock<Option<LocalCopy>>,
 }
 
 /// Sorted ranges of the remote file, downloaded to the same offsets of an unnamed local file.
 #[derive(Debug)]
-struct Spool {
+struct LocalCopy {
     ranges: Vec<Range<u64>>,
     file: Arc<File>,
 }
 
 /// Dropping this removes the file's [`LocalCopy`].
-pub(crate) struct Spooled<'a>(&'a RemoteFile);
+pub(crate) struct LocalCopyGuard<'a>(&'a RemoteFile);
 
 impl RemoteFile {
     /// Parses the header, which starts with `head`. Blocks if more must be read.
@@ -58,8 +58,8 @@ impl RemoteFile {
         crs: Option<Crs>,
         limits: &Limits,
     ) -> Result<Raster, DecodeError> {
-        let (header, spool) = (Mutex::new(Some(vec![(0, head.clone())])), RwLock::default());
-        let file = Arc::new(Self { object: Arc::clone(object), ownership, header, spool });
+        let (header, local_copy) = (Mutex::new(Some(vec![(0, head.clone())])), RwLock::default());
+        let file = Arc::new(Self { object: Arc::clone(object), ownership, header, local_copy });
         let size = object.size().max(head.len() as u64);
         let source = Source::from_remote(&object.location().to_string(), size, file.clone());
         let raster = Raster::open(&source, &OpenOptions { crs, sidecars: false, limits: *limits });
@@ -75,17 +75,17 @@ impl RemoteFile {
     }
 
     /// Downloads this file's blocks of `images` into the folder of `beside`. Blocks.
-    pub(crate) fn spool<'a>(
+    pub(crate) fn download_blocks<'a>(
         &self,
         images: impl Iterator<Item = &'a Arc<BlockImage>>,
         beside: &Path,
-    ) -> Result<Spooled<'_>, Error> {
+    ) -> Result<LocalCopyGuard<'_>, Error> {
         let blocks = images.flat_map(BlockImage::blocks).filter(Block::needs_fetching);
         let mut ranges: Vec<_> = blocks.map(|block| block.stored_range()).collect();
         ranges.sort_by_key(|range| range.start);
         let ranges: Vec<_> = merge_ranges(ranges, u64::MAX).into_iter().map(|run| run.0).collect();
         let len: u64 = ranges.iter().map(|range| range.end - range.start).sum();
-        if let Ownership::Foreign(limit) = self.ownership
+        if let Ownership::External(limit) = self.ownership
             && len > limit
         {
             return Err(Error::TooLarge(format!(
@@ -97,8 +97,8 @@ impl RemoteFile {
         std::fs::create_dir_all(folder)?;
         let file = Arc::new(tempfile::tempfile_in(folder)?);
         self.object.copy(&ranges, &file)?;
-        *self.spool.write() = Some(Spool { ranges, file });
-        Ok(Spooled(self))
+        *self.local_copy.write() = Some(LocalCopy { ranges, file });
+        Ok(LocalCopyGuard(self))
     }
 
     fn fetch(&self, range: Range<u64>) -> Result<Bytes, DecodeError> {
@@ -116,20 +116,21 @@ impl RemoteFile {
         wanted: u64,
     ) -> Result<Bytes, DecodeError> {
         let holds =
-            |(start, own): &&(u64, Bytes)| (*start..start + own.len() as u64).contains(&offset);
+            |(start, piece): &&(u64, Bytes)| (*start..start + piece.len() as u64).contains(&offset);
         if let Some((start, piece)) = pieces.iter().find(holds) {
             return Ok(piece.slice((offset - start) as usize..));
         } else if !self.object.has_ranges() {
             return Err(DecodeError::Remote(RemoteError::IgnoresRange.to_string()));
         }
         // TIFF's tables are read out of order, so a miss shortly after a piece extends that piece.
-        let sequels = pieces.iter().map(|(start, piece)| {
+        let extensions = pieces.iter().map(|(start, piece)| {
             let (end, len) = (start + piece.len() as u64, piece.len() as u64);
             end..end + (len * GROWTH).min(READ_AHEAD.end)
         });
-        let sequel = sequels.filter(|own| own.contains(&offset)).max_by_key(|own| own.start);
+        let extension =
+            extensions.filter(|range| range.contains(&offset)).max_by_key(|range| range.start);
         let range =
-            sequel.unwrap_or(offset..offset + wanted.clamp(READ_AHEAD.start, READ_AHEAD.end));
+            extension.unwrap_or(offset..offset + wanted.clamp(READ_AHEAD.start, READ_AHEAD.end));
         let piece = self.fetch(range.start..range.end.min(self.object.size()))?;
         pieces.push((range.start, piece.clone()));
         Ok(piece.slice((offset - range.start) as usize..))
@@ -139,7 +140,7 @@ impl RemoteFile {
 impl RemoteBytes for RemoteFile {
     fn read(&self, offset: u64, into: &mut [u8]) -> Result<usize, DecodeError> {
         let wanted = into.len() as u64;
-        if let Some(Spool { ranges, file }) = &*self.spool.read()
+        if let Some(LocalCopy { ranges, file }) = &*self.local_copy.read()
             && let Some(range) = ranges.get(ranges.partition_point(|range| range.end <= offset))
             && range.contains(&offset)
         {
@@ -159,8 +160,8 @@ impl RemoteBytes for RemoteFile {
     }
 }
 
-impl Drop for Spooled<'_> {
+impl Drop for LocalCopyGuard<'_> {
     fn drop(&mut self) {
-        *self.0.spool.write() = None;
+        *self.0.local_copy.write() = None;
     }
 }

@@ -9,26 +9,24 @@ mod watch;
 use std::ops::Range;
 
 pub(crate) use self::file::{Ownership, RemoteFile};
-pub(crate) use self::open::{
-    RemoteContent, RemoteFiles, is_remote, is_visible, name_of, side_by_side,
-};
+pub(crate) use self::open::{RemoteContent, RemoteFiles, is_remote, map_concurrently, name_of};
 pub use self::proxy::RemoteProxy;
 pub(crate) use self::watch::Watch;
 
 /// Reading this many unwanted bytes is quicker than another request.
-const WIDEST_GAP: u64 = 128 << 10;
+const MAX_GAP: u64 = 128 << 10;
 
 /// Merges sorted ranges that lie close together into runs of up to `max_len` bytes, and counts each run's.
 pub(crate) fn merge_ranges(
     sorted: impl IntoIterator<Item = Range<u64>>,
-    longest: u64,
+    max_len: u64,
 ) -> Vec<(Range<u64>, usize)> {
     let mut runs: Vec<(Range<u64>, usize)> = Vec::new();
     for range in sorted {
         match runs.last_mut() {
             Some((run, count))
-                if range.start.saturating_sub(run.end) <= WIDEST_GAP
-                    && range.end - run.start <= longest =>
+                if range.start.saturating_sub(run.end) <= MAX_GAP
+                    && range.end - run.start <= max_len =>
             {
                 run.end = run.end.max(range.end);
                 *count += 1;

@@ -20,13 +20,13 @@ use super::watch::PrefixListing;
 use crate::Error;
 use crate::source::FileSource;
 use crate::source::archive::TileArchive;
-use crate::source::discovery::is_raster_name;
+use crate::source::discovery::{is_data_name, is_raster_name};
 use crate::source::format::FileFormat;
 use crate::source::open::FileOpener;
 use crate::source::options::LayerOptions;
 use crate::source::raster::{Dataset, RasterSource, mosaic_of_files};
 
-const OPENED_AT_ONCE: usize = 32;
+const MAX_CONCURRENT_OPENS: usize = 32;
 
 /// An object and its first bytes.
 pub(crate) type Head = (Arc<Object>, Bytes);
@@ -59,16 +59,17 @@ pub(crate) fn name_of(location: &Location) -> PathBuf {
     format!("/{}", location.names().join("/")).into()
 }
 
-pub(crate) fn is_visible(file: &Listed) -> bool {
+fn is_visible(file: &Listed) -> bool {
     !file.key.split('/').any(|name| name.starts_with('.'))
 }
 
 /// Maps network-bound work over `items` concurrently, on a temporary thread pool.
-pub(crate) fn side_by_side<T: Sync, R: Send>(
+pub(crate) fn map_concurrently<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> R + Send + Sync,
 ) -> Result<Vec<R>, Error> {
-    let pool = ThreadPoolBuilder::new().num_threads(items.len().clamp(1, OPENED_AT_ONCE)).build();
+    let pool =
+        ThreadPoolBuilder::new().num_threads(items.len().clamp(1, MAX_CONCURRENT_OPENS)).build();
     let pool = pool.map_err(std::io::Error::other)?;
     Ok(pool.install(|| items.par_iter().with_max_len(1).map(work).collect()))
 }
@@ -97,6 +98,38 @@ impl RemoteFiles {
         }
     }
 
+    /// Where an operator's URL may redirect: below itself, and wherever `--allow` permits.
+    pub(crate) fn allowed_for(&self, named: &Location) -> Allowed {
+        match &self.allowed {
+            Allowed::Within(prefixes) => {
+                Allowed::Within(prefixes.iter().chain([named]).cloned().collect())
+            }
+            Allowed::All => Allowed::All,
+        }
+    }
+
+    /// Whether the location is a bucket prefix, and not an object.
+    pub(crate) fn is_folder(&self, location: &Location) -> bool {
+        let is_file = || {
+            is_data_name(&name_of(location)) || self.head(location.clone(), &self.allowed).is_ok()
+        };
+        location.is_in_bucket() && (location.is_prefix() || !is_file())
+    }
+
+    /// The data files under a prefix, or `None` if the location is a file.
+    pub(crate) fn files_below(&self, location: &Location) -> Result<Option<Vec<Location>>, Error> {
+        if !self.is_folder(location) {
+            return Ok(None);
+        }
+        let files = Bucket::new(&self.remote, location.clone())?.list("")?;
+        if files.is_empty() {
+            return Err(Error::Unusable("there is no such object, and none below it".into()));
+        }
+        let wanted =
+            files.iter().filter(|file| is_visible(file) && is_data_name(Path::new(&file.key)));
+        Ok(Some(wanted.map(|file| location.child(&file.key)).collect()))
+    }
+
     pub(crate) fn head(&self, location: Location, allowed: &Allowed) -> Result<Head, RemoteError> {
         block_on(Object::open(Arc::clone(&self.remote), location, allowed.clone()))
     }
@@ -121,10 +154,10 @@ impl FileOpener {
     ) -> Result<FileSource, Error> {
         let crs = options.given_crs()?;
         let head = self.remote.head(location, allowed)?;
-        self.read_found(&self.examine(head, allowed, crs)?, options)
+        self.open_content(&self.fetch_content(head, allowed, crs)?, options)
     }
 
-    pub(crate) fn examine(
+    pub(crate) fn fetch_content(
         &self,
         head: Head,
         allowed: &Allowed,
@@ -143,24 +176,20 @@ impl FileOpener {
         }
     }
 
-    pub(crate) fn read_found(
+    pub(crate) fn open_content(
         &self,
-        found: &RemoteContent,
+        content: &RemoteContent,
         options: &LayerOptions,
     ) -> Result<FileSource, Error> {
-        match found {
+        match content {
             RemoteContent::InPlace(source) => Ok(source.clone()),
             RemoteContent::Downloaded(download) => self.read_download(download, options),
         }
     }
 
     fn remote_raster(&self, head: &Head, crs: Option<Crs>) -> Result<Arc<Dataset>, DecodeError> {
-        let raster = RemoteFile::open(
-            head,
-            Ownership::Foreign(self.remote.max_download),
-            crs,
-            &self.limits,
-        )?;
+        let ownership = Ownership::External(self.remote.max_download);
+        let raster = RemoteFile::open(head, ownership, crs, &self.limits)?;
         let identity = head.0.identity();
         Ok(Dataset::new(raster, identity.as_bytes(), &self.folder, &identity.to_hex()[..32]))
     }
@@ -187,7 +216,7 @@ impl FileOpener {
                 })
             }
         };
-        let opened = side_by_side(&listing.files, open)?;
+        let opened = map_concurrently(&listing.files, open)?;
         // Leaving the file out would make a hole that other replicas do not have.
         if let Some(error) = failure.into_inner() {
             return Err(error);
@@ -208,7 +237,7 @@ impl FileOpener {
         let is_current = |dataset: &Arc<Dataset>| {
             dataset
                 .remote()
-                .is_some_and(|own| own.object.has_etag(etag) && !own.object.has_changed())
+                .is_some_and(|file| file.object.has_etag(etag) && !file.object.has_changed())
         };
         let known = self.remote.members.lock().get(&key).and_then(Weak::upgrade);
         if let Some(dataset) = known.filter(is_current) {
@@ -216,7 +245,7 @@ impl FileOpener {
         }
         let head =
             self.remote.head(location, &self.remote.allowed).map_err(|error| match error {
-                lasting if lasting.is_refusal() => Error::Unusable(lasting.to_string()),
+                refusal if refusal.is_refusal() => Error::Unusable(refusal.to_string()),
                 other => other.into(),
             })?;
         let dataset = self.remote_raster(&head, crs.cloned())?;

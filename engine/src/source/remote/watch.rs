@@ -15,7 +15,7 @@ use super::file::{Ownership, RemoteFile};
 const FILE_INTERVAL: Duration = Duration::from_secs(5);
 const LISTING_INTERVAL: Duration = Duration::from_secs(30);
 /// The request that triggers a check waits this long for it. A later answer benefits later requests.
-const PATIENCE: Duration = Duration::from_millis(500);
+const CHECK_TIMEOUT: Duration = Duration::from_millis(500);
 const CHECKS_AT_ONCE: usize = 16;
 
 /// Watches a layer's remote files. It is empty for a local layer.
@@ -45,7 +45,7 @@ impl Watch {
     /// Watches files that were downloaded whole.
     pub(crate) fn of_downloads(objects: &[Arc<Object>]) -> Self {
         let files =
-            objects.iter().map(|object| (Arc::clone(object), Ownership::Foreign(0))).collect();
+            objects.iter().map(|object| (Arc::clone(object), Ownership::External(0))).collect();
         Self { files, listing: OnceLock::new() }
     }
 
@@ -61,7 +61,7 @@ impl Watch {
     /// Whether an earlier request or check has seen a change. It makes no request itself.
     pub fn has_changed(&self) -> bool {
         self.files.iter().any(|(object, _)| object.has_changed())
-            || self.listing.get().is_some_and(|own| own.changed.load(Ordering::Relaxed))
+            || self.listing.get().is_some_and(|listing| listing.changed.load(Ordering::Relaxed))
     }
 
     /// Revalidates the files or the listing, if their interval has passed.
@@ -77,9 +77,10 @@ impl Watch {
                 drop(answer);
             });
         } else {
-            let foreign = self.files.iter().filter(|(_, ownership)| *ownership != Ownership::Own);
-            let due = foreign.filter_map(|(object, _)| object.check(FILE_INTERVAL));
-            let checks: Vec<_> = due.take(CHECKS_AT_ONCE).collect();
+            let external =
+                self.files.iter().filter(|(_, ownership)| *ownership != Ownership::Store);
+            let checks_due = external.filter_map(|(object, _)| object.check(FILE_INTERVAL));
+            let checks: Vec<_> = checks_due.take(CHECKS_AT_ONCE).collect();
             if checks.is_empty() {
                 return;
             }
@@ -88,7 +89,7 @@ impl Watch {
                 drop(answer);
             });
         }
-        tokio::time::timeout(PATIENCE, answered).await.ok();
+        tokio::time::timeout(CHECK_TIMEOUT, answered).await.ok();
     }
 }
 
