@@ -25,6 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let raster = Raster::open(&Source::new(path.as_ref())?, &OpenOptions::default())?;
         if !gpu.decoder.policy().has_kernel_for(raster.full()) {
             raster.full().verify(|block| block.decode().map(drop))?;
+            gpu.decoder.policy().confirm_ahead(raster.full())?;
         }
         if !raster.full().blocks().all(|block| gpu.decoder.can_decode(&block)) {
             return Err("the device has no decoder for this file".into());
@@ -70,7 +71,7 @@ fn check_pixels(
 ) -> Result<(), Box<dyn Error>> {
     let image = raster.full();
     let reading = Reading::new((0..image.bands).collect(), Missing::new(image.sample, None));
-    for (_, column, row) in image.blocks().map(|block| block.place()) {
+    for (_, column, row) in image.blocks().map(|block| block.position()) {
         let (corner, mut blocks) =
             ((column * image.block_width, row * image.block_height), Vec::new());
         let size = (

@@ -8,7 +8,7 @@ use tilery_geo::GeoError;
 pub enum DecodeError {
     /// The first bytes are not a TIFF's.
     #[error("not a TIFF: {0}; a GeoTIFF or BigTIFF is expected")]
-    NotTiff(String),
+    UnknownFormat(String),
     /// The file ends before its contents do.
     #[error("the file is cut short (truncated): {0}")]
     Cut(String),

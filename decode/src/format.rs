@@ -1,26 +1,67 @@
-//! The raster formats that are read, and how a file's first bytes identify one.
+//! The registry of raster formats, and what a format's reader returns.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use tilery_config::Limits;
+use tilery_geo::{Affine, Crs, GeoError};
+
+use crate::{Bands, BlockImage, DecodeError, Source, tiff};
 
 /// A raster file format.
 #[derive(Debug)]
 pub struct RasterFormat {
-    /// The file extensions that it is looked for under, in lower case.
+    /// The name of GDAL's driver for the format.
+    pub driver: &'static str,
+    /// File extensions in lower case, the usual one first.
     pub extensions: &'static [&'static str],
+    /// Suffixes of the format's world files, with the dot.
+    pub(crate) world_file_suffixes: &'static [&'static str],
     /// Whether a file that starts with these bytes has this format.
-    has_signature: fn(&[u8]) -> bool,
+    pub(crate) has_signature: fn(&[u8]) -> bool,
+    /// Parses a file's header, without reading any block.
+    pub(crate) open: fn(&Arc<Source>, &Limits) -> Result<Header, DecodeError>,
+}
+
+/// What a file says of itself, before its sidecar files are applied.
+pub(crate) struct Header {
+    pub(crate) arrays: Arrays,
+    pub(crate) bands: Bands,
+    pub(crate) georeference: Georeference,
+}
+
+/// The arrays of a file. A mask belongs to the image of the same size.
+#[derive(Default)]
+pub(crate) struct Arrays {
+    /// The full-resolution image, then its overviews in any order.
+    pub(crate) images: Vec<BlockImage>,
+    pub(crate) masks: Vec<BlockImage>,
+}
+
+/// A file's own georeferencing. An error here counts only if nothing else supplies that part.
+pub(crate) struct Georeference {
+    /// From pixel coordinates, with (0, 0) at the first pixel's outer corner, to the CRS.
+    pub(crate) transform: Result<Affine, DecodeError>,
+    pub(crate) crs: Result<Option<Crs>, GeoError>,
+    /// The name of the vertical CRS's unit.
+    pub(crate) vertical_unit: Option<&'static str>,
 }
 
 impl RasterFormat {
     /// Every format that is read.
-    pub const ALL: &[Self] = &[Self {
-        extensions: &["tif", "tiff", "gtiff", "cog"],
-        has_signature: |head| {
-            matches!(head, [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..])
-        },
-    }];
+    pub const ALL: &[Self] = &[tiff::FORMAT];
+    /// How many of a file's first bytes [`Self::detect`] needs.
+    const SIGNATURE_BYTES: u64 = 8;
 
     /// The format of a file that starts with `head`, if it is a raster.
     pub fn detect(head: &[u8]) -> Option<&'static Self> {
         Self::ALL.iter().find(|format| (format.has_signature)(head))
+    }
+
+    pub(crate) fn of_source(source: &Source) -> Result<&'static Self, DecodeError> {
+        let mut head = Vec::new();
+        source.open()?.take(Self::SIGNATURE_BYTES).read_to_end(&mut head)?;
+        Self::detect(&head).ok_or_else(|| DecodeError::UnknownFormat(describe_signature(&head)))
     }
 }
 

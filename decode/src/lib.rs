@@ -1,48 +1,34 @@
-//! GeoTIFF structure, block codecs and block caches.
+//! Reads raster files as arrays of blocks, and decodes and caches those on the CPU and the GPU.
+//!
+//! A [`RasterFormat`] parses a file's header into [`BlockImage`]s, each of which locates its blocks
+//! and names the [`CodecChain`] that decodes them. Caches, verification, GPU decoding and overview
+//! building see only those arrays.
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
+mod array;
 mod bands;
-mod block;
 mod cache;
-mod classes;
 mod codec;
-mod cost;
 mod device;
 mod error;
 mod format;
-mod image;
-mod predictor;
 mod pyramid;
 mod raster;
-mod record;
-mod remote;
-mod rows;
 mod sample;
-mod sidecar;
 mod source;
-mod spectral;
 mod tiff;
-mod units;
-mod unpack;
-mod verification;
 mod xml;
 
-pub use bands::{Bands, Palette};
-pub use block::{Block, HostBlock};
+pub use array::{Block, BlockImage, Encoding, HostBlock};
+pub use bands::{Bands, Class, Classes, Palette};
 pub use cache::{CacheMetrics, Clock, DecodeCounts, HostBlocks, resident_bytes};
-pub use classes::{Class, Classes};
-pub use codec::Codec;
+pub use codec::{Codec, CodecChain, Predictor};
 pub use device::{BlockLoads, DecodePolicy, DeviceBlock, DeviceDecoder, Loader, PROGRAMS, Supply};
 pub use error::DecodeError;
 pub use format::{RasterFormat, describe_signature};
-pub use image::BlockImage;
-pub use predictor::Predictor;
 pub use pyramid::{OverviewMethod, Pyramid};
 pub use raster::{Level, OpenOptions, Raster};
-pub use remote::{Fetched, RemoteBytes};
 pub use sample::{Missing, Nodata, Sample, SampleType};
-pub use source::Source;
-pub use tiff::{
-    BandMeaning, Description, Encoding, ImageEntry, Role, TiffWriter, gdal_metadata, write_cog,
-};
+pub use source::{Fetched, RemoteBytes, Source};
+pub use tiff::{BandMeaning, Description, ImageEntry, Role, TiffWriter, gdal_metadata, write_cog};

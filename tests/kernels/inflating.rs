@@ -45,7 +45,7 @@ fn file_of(codec: Codec, side: u32, streams: &[Vec<u8>]) -> (Raster, NamedTempFi
 
 /// A plan for the pixels under one block of a level.
 fn plan_of(raster: &Raster, level: usize, block: &Block) -> Plan {
-    let (image, (_, column, row), mut blocks) = (block.image(), block.place(), Vec::new());
+    let (image, (_, column, row), mut blocks) = (block.image(), block.position(), Vec::new());
     let reading = Reading::new((0..image.bands).collect(), Missing::new(image.sample, None));
     let (left, top) = (column * image.block_width, row * image.block_height);
     let size =
@@ -228,12 +228,13 @@ pub(crate) fn the_corpus_is_inflated(rig: &mut Rig, folder: &Path) {
         let Ok(raster) = Raster::open(&Source::new(&path).unwrap(), &options) else { continue };
         for (index, level) in raster.levels.iter().enumerate() {
             let decoder = &rig.gpu.decoder;
-            let is_wanted =
-                |block: &Block| level.image.codec == Codec::Deflate && decoder.can_decode(block);
+            let is_wanted = |block: &Block| {
+                level.image.codecs.compression == Codec::Deflate && decoder.can_decode(block)
+            };
             let blocks: Vec<_> = level.image.blocks().filter(is_wanted).collect();
             rig.gpu.loader.load(&blocks);
             for block in &blocks {
-                let name = format!("{}, level {index}, {:?}", path.display(), block.place());
+                let name = format!("{}, level {index}, {:?}", path.display(), block.position());
                 assert_eq!(rig.gpu.decoder.holds(block), block.decode().is_ok(), "{name}");
                 if rig.gpu.decoder.holds(block) {
                     let plan = [plan_of(&raster, index, block)];

@@ -99,7 +99,7 @@ impl Info {
             scales: bands.scaling.iter().map(|own| own.0).collect(),
             offsets: bands.scaling.iter().map(|own| own.1).collect(),
             colormap: bands.palette.as_ref().map(|own| (0..).zip(own.iter()).map(entry).collect()),
-            driver: "GTiff",
+            driver: raster.format.driver,
             count: bands.names.len(),
             width: full.width,
             height: full.height,

@@ -4,7 +4,7 @@ use parking_lot::RwLock;
 use rayon::prelude::*;
 
 use super::{CacheMetrics, Clock, DecodeCounts};
-use crate::block::BlockKey;
+use crate::array::BlockKey;
 use crate::{Block, DecodeError, Fetched, HostBlock, Raster};
 
 /// Bookkeeping for one entry, which would otherwise let tiny blocks overrun the budget.
@@ -89,7 +89,7 @@ impl HostBlocks {
 
     /// Drops a raster's blocks.
     pub fn forget(&self, raster: &Raster) {
-        self.slots.write().remove_where(|key| raster.images().any(|image| image.id == key.0));
+        self.slots.write().remove_where(|key| raster.images().any(|image| image.id() == key.0));
     }
 
     fn load(&self, block: &Block) -> Result<Arc<HostBlock>, DecodeError> {
@@ -116,7 +116,7 @@ impl HostBlocks {
         }
         let decoded = block.decode()?;
         if !block.is_absent() {
-            self.decoded.add(block.image().codec);
+            self.decoded.add(block.image().codecs.compression);
         }
         Ok(Arc::new(decoded))
     }

@@ -1,5 +1,7 @@
 use std::cell::RefCell;
+use std::io::{self, Read};
 
+use flate2::bufread::ZlibDecoder;
 use libdeflater::{Decompressor, adler32};
 
 /// Whether `stored` is one zlib stream that ends with the block and fills `out` exactly.
@@ -16,4 +18,12 @@ pub(super) fn decode_regular(stored: &[u8], out: &mut [u8]) -> bool {
         && INFLATER.with_borrow_mut(|inflater| inflater.deflate_decompress(raw, out))
             == Ok(out.len())
         && adler32(out) == u32::from_be_bytes([*a, *b, *c, *d])
+}
+
+/// Whether `stored` is exactly one zlib stream of `decoded_len` bytes by zlib's rules, which unlike
+/// libdeflate's refuse reserved symbols and incomplete Huffman codes.
+pub(crate) fn is_conforming_zlib(stored: &[u8], decoded_len: usize) -> bool {
+    let (mut decoder, len) = (ZlibDecoder::new(stored), decoded_len as u64);
+    io::copy(&mut decoder.by_ref().take(len + 1), &mut io::sink()).is_ok_and(|read| read == len)
+        && decoder.total_in() == stored.len() as u64
 }

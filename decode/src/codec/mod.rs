@@ -1,16 +1,23 @@
 //! Block codecs on the CPU. Each is strict: the length must be exact and any checksum must hold.
 
+mod chain;
 mod deflate;
 mod jpeg;
 mod lerc;
 mod lzw;
 mod packbits;
+mod predictor;
+mod unpack;
 mod webp;
 mod zstd;
 
 use std::io::{self, BufRead, Read};
 
-use crate::{BlockImage, DecodeError};
+pub use self::chain::CodecChain;
+pub(crate) use self::chain::{BlockShape, ByteOrder};
+pub(crate) use self::deflate::is_conforming_zlib;
+pub(crate) use self::jpeg::JpegParams;
+pub use self::predictor::Predictor;
 
 /// An xz header names its dictionary's size, which is then allocated.
 const LZMA_MEMORY_KIB: u32 = 256 << 10;
@@ -32,7 +39,7 @@ pub enum Codec {
 
 /// What a successful decode says about the stored bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Soundness {
+pub(crate) enum Regularity {
     /// Exactly one stream of exactly the right length.
     Regular,
     /// The pixels are right, but there is padding or an old variant of the format.
@@ -40,35 +47,7 @@ pub(crate) enum Soundness {
 }
 
 /// The cause, in words, of a block's failure to decode.
-type Decoded = Result<Soundness, String>;
-
-/// What a block must decode to.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Shape<'a> {
-    pub(crate) image: &'a BlockImage,
-    pub(crate) rows: usize,
-}
-
-impl Shape<'_> {
-    pub(crate) fn len(self) -> usize {
-        self.rows * self.image.stored_row_bytes()
-    }
-
-    /// A short last strip may be padded to the height of the others.
-    fn padded_len(self) -> usize {
-        (self.image.block_height as usize).saturating_mul(self.image.stored_row_bytes())
-    }
-
-    /// Whether a picture codec's own header describes this block.
-    fn check_size(self, width: usize, height: usize) -> Result<(), String> {
-        let (due_width, most_rows) =
-            (self.image.block_width as usize, self.image.block_height as usize);
-        if width == due_width && (self.rows..=most_rows).contains(&height) {
-            return Ok(());
-        }
-        Err(format!("it holds {width} x {height} pixels, not {due_width} x {}", self.rows))
-    }
-}
+type Decoded = Result<Regularity, String>;
 
 impl Codec {
     /// Every codec.
@@ -90,25 +69,6 @@ impl Codec {
             [self as usize]
     }
 
-    pub(crate) fn tag(self) -> u16 {
-        [1, 8, 50000, 5, 32773, 34925, 7, 50001, 34887][self as usize]
-    }
-
-    pub(crate) fn from_tag(tag: u64) -> Result<Self, DecodeError> {
-        let name = match tag {
-            32946 => return Ok(Self::Deflate),
-            2..=4 => " (CCITT fax)",
-            6 => " (old-style JPEG)",
-            33003..=33005 | 34712 => " (JPEG 2000)",
-            50002 | 52546 => " (JPEG XL)",
-            _ => "",
-        };
-        Self::ALL.into_iter().find(|codec| u64::from(codec.tag()) == tag).ok_or_else(|| {
-            let known = Self::ALL.map(Self::name).join(", ");
-            DecodeError::Unsupported(format!("compression {tag}{name}; these are read: {known}"))
-        })
-    }
-
     /// Whether it yields plain bytes, which can be read as a stream.
     pub(crate) fn is_byte_stream(self) -> bool {
         !matches!(self, Self::Jpeg | Self::WebP | Self::Lerc)
@@ -124,28 +84,6 @@ impl Codec {
             Self::Zstd | Self::Lzma => 1 << 16,
             Self::Jpeg | Self::WebP | Self::Lerc => usize::MAX,
         }
-    }
-
-    /// Fills `out`, which is `shape.len()` long.
-    pub(crate) fn decode(self, stored: &[u8], shape: Shape<'_>, out: &mut [u8]) -> Decoded {
-        let whole = match self {
-            Self::None => return copy(stored, out),
-            Self::Jpeg => return jpeg::decode(stored, shape, out),
-            Self::WebP => return webp::decode(stored, shape, out),
-            Self::Lerc => return lerc::decode(stored, shape, out),
-            Self::Deflate => deflate::decode_regular(stored, out),
-            Self::Zstd => zstd::decode_regular(stored, out),
-            Self::Lzw => lzw::decode_regular(stored, out),
-            Self::PackBits | Self::Lzma => false,
-        };
-        if whole {
-            return Ok(Soundness::Regular);
-        }
-        // The slower streaming decoders take the irregular forms, and say what is wrong with the rest.
-        let mut stream = self.stream(stored).map_err(describe)?;
-        stream.read_exact(out).map_err(describe)?;
-        expect_end(stream, shape.padded_len() - shape.len())?;
-        Ok(Soundness::Irregular)
     }
 
     /// A decoder that needs little memory whatever the block's size.
@@ -176,17 +114,9 @@ pub(crate) fn expect_end(stream: impl Read, padding: usize) -> Result<(), String
 }
 
 #[expect(clippy::needless_pass_by_value, reason = "it is an argument of `map_err`")]
-pub(crate) fn describe(error: io::Error) -> String {
+fn describe(error: io::Error) -> String {
     match error.kind() {
         io::ErrorKind::UnexpectedEof => "its data ends too soon".into(),
         _ => error.to_string(),
     }
-}
-
-fn copy(stored: &[u8], out: &mut [u8]) -> Decoded {
-    let due = out.len();
-    out.copy_from_slice(
-        stored.get(..due).ok_or_else(|| format!("it has {} bytes, not {due}", stored.len()))?,
-    );
-    Ok(Soundness::Regular)
 }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use tilery_gpu::Lane;
 
 use super::{DeviceDecoder, Supply};
-use crate::block::BlockKey;
+use crate::array::BlockKey;
 use crate::{Block, BlockImage, HostBlocks, Level, Raster};
 
 /// How many blocks to each side of a miss are loaded with it, when its whole level does not fit.
@@ -82,7 +82,7 @@ impl Loader {
         let blocks = images.iter().flat_map(|image| image.blocks());
         self.shared.request(blocks, self.shared.decoder.room());
         let mut queue = self.shared.queue.lock();
-        let is_wanted = |key: &BlockKey| images.iter().any(|image| image.id == key.0);
+        let is_wanted = |key: &BlockKey| images.iter().any(|image| image.id() == key.0);
         self.shared
             .changed
             .wait_while(&mut queue, |queue| !queue.closed && queue.claimed.iter().any(is_wanted));
@@ -146,11 +146,11 @@ impl Loader {
             return self.prefetch(missed);
         }
         let room = shared.decoder.room();
-        if image.block_bytes().saturating_mul(image.offsets.len()) <= room {
+        if image.block_bytes().saturating_mul(image.table.len()) <= room {
             shared.request(image.blocks(), room);
         }
         let neighbours = missed.iter().flat_map(|block| {
-            let (image, (plane, column, row)) = (block.image(), block.place());
+            let (image, (plane, column, row)) = (block.image(), block.position());
             let around = |middle: u32, count: u32| {
                 middle.saturating_sub(NEIGHBOURHOOD)..(middle + NEIGHBOURHOOD + 1).min(count)
             };

@@ -11,8 +11,8 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, JobList};
 use super::nvcomp::{Chunk, NvcompCall};
 use super::streams::KernelCall;
 use super::{DeviceBlock, DeviceDecoder, Method, RestoreJob, Supply};
-use crate::block::BlockKey;
-use crate::verification::Verification;
+use crate::array::{BlockKey, Verification};
+use crate::codec::ByteOrder;
 use crate::{Block, HostBlock, Predictor};
 
 /// nvCOMP wants the Deflate data aligned, and that starts after zlib's two-byte header.
@@ -53,7 +53,7 @@ impl Load {
         } else if matches!(self.method, Method::Inflate) && decoder.prefers_nvcomp() {
             self.verification = Some(block.checksum(staged));
         } else if block.is_unverified() {
-            self.verification = Some(Verification::Sound);
+            self.verification = Some(Verification::Valid);
         }
     }
 }
@@ -146,7 +146,8 @@ impl<'a> BlockLoads<'a> {
             (_, None) => (0, Predictor::None, false),
             (Some(_), _) => (decoded_len, Predictor::None, false),
             (None, _) => {
-                (block.stored_len(), image.predictor, image.big_endian && image.sample.bytes() > 1)
+                let big_endian = image.codecs.byte_order == ByteOrder::Big;
+                (block.stored_len(), image.codecs.predictor, big_endian && image.sample.bytes() > 1)
             }
         };
         let lead = if matches!(method, Method::Nvcomp(Format::Deflate)) { ZLIB_LEAD } else { 0 };
@@ -283,7 +284,7 @@ impl<'a> BlockLoads<'a> {
         for Load { block, memory, decoded, verification, failed, .. } in self.loads {
             if !failed {
                 if decoded.is_none() {
-                    self.decoder.decoded.add(block.image().codec);
+                    self.decoder.decoded.add(block.image().codecs.compression);
                 }
                 if let Some(verification) = verification {
                     block.set_verification(verification);

@@ -24,7 +24,7 @@ pub use self::loads::BlockLoads;
 pub use self::policy::DecodePolicy;
 use self::policy::Method;
 use self::streams::StreamJob;
-use crate::block::BlockKey;
+use crate::array::BlockKey;
 use crate::cache::SegmentedCache;
 use crate::{Block, CacheMetrics, DecodeCounts, HostBlock, Raster};
 
@@ -243,7 +243,7 @@ impl DeviceDecoder {
 
     /// Drops a raster's blocks.
     pub fn forget(&self, raster: &Raster) {
-        self.cache.write().remove_where(|key| raster.images().any(|image| image.id == key.0));
+        self.cache.write().remove_where(|key| raster.images().any(|image| image.id() == key.0));
     }
 
     fn allocate(&self, len: usize) -> Result<DeviceBlock, GpuError> {

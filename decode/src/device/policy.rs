@@ -3,12 +3,13 @@
 //! Our kernels are safe on any bytes, and verify as they decode. nvCOMP is undefined on corrupt
 //! input, so it gets only the very bytes that have been verified before.
 
+use std::sync::Arc;
+
 use tilery_config::{InflateChoice, Settings};
 use tilery_gpu::nvcomp::Format;
 
-use crate::block::MAX_BLOCK;
-use crate::verification::Verification;
-use crate::{Block, BlockImage, Codec};
+use crate::array::{MAX_BLOCK, Verification};
+use crate::{Block, BlockImage, Codec, DecodeError};
 
 /// What decodes a block's stored bytes on the device.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +40,7 @@ impl DecodePolicy {
     /// Whether our own kernels decode the image: unverified, and quickly enough for a tile to wait.
     pub fn has_kernel_for(self, image: &BlockImage) -> bool {
         !image.is_packed()
-            && match image.codec {
+            && match image.codecs.compression {
                 Codec::None | Codec::Lzw => true,
                 Codec::Deflate => !self.deflate_needs_nvcomp,
                 _ => false,
@@ -49,24 +50,31 @@ impl DecodePolicy {
     /// Whether nvCOMP is to decode the block, once the CPU has verified it.
     pub fn awaits_verification(self, block: &Block) -> bool {
         let image = block.image();
-        matches!(image.codec, Codec::Deflate | Codec::Zstd)
+        matches!(image.codecs.compression, Codec::Deflate | Codec::Zstd)
             && !self.has_kernel_for(image)
             && !image.is_packed()
-            && block.is_at_hand()
+            && block.is_local_or_fetched()
             && block.is_unverified()
             && self.method(block, false).is_none()
+    }
+
+    /// If only nvCOMP decodes the image's Deflate, checks its verified blocks with zlib's rules now,
+    /// so that no batch has to.
+    pub fn confirm_ahead(self, image: &Arc<BlockImage>) -> Result<(), DecodeError> {
+        let is_deflate = image.codecs.compression == Codec::Deflate && !image.is_packed();
+        if is_deflate && self.deflate_needs_nvcomp { image.confirm_blocks() } else { Ok(()) }
     }
 
     /// With `prefers_nvcomp`, verified Deflate blocks go to nvCOMP although our kernel could take them.
     pub(super) fn method(self, block: &Block, prefers_nvcomp: bool) -> Option<Method> {
         let (image, verification) = (block.image(), block.verification());
         let is_plausible = block.decoded_len() <= MAX_BLOCK && block.check_claim().is_ok();
-        if block.is_absent() || image.is_packed() || !block.is_at_hand() || !is_plausible {
+        if block.is_absent() || image.is_packed() || !block.is_local_or_fetched() || !is_plausible {
             return None;
         }
         let has_checksum = matches!(verification, Verification::Checksum(_));
         let is_fit_for_nvcomp = has_checksum || self.trust_sources;
-        match (image.codec, verification) {
+        match (image.codecs.compression, verification) {
             (_, Verification::Irregular | Verification::Refused) => None,
             (Codec::None, _) => (block.stored_len() >= block.decoded_len()).then_some(Method::Copy),
             // Writers often pad a short last strip, and only the CPU's decoders allow that.
@@ -87,7 +95,100 @@ impl DecodePolicy {
     pub(super) fn vouches_for(self, block: &Block, staged: &[u8]) -> bool {
         match block.verification() {
             Verification::Unverified => self.trust_sources,
-            verification => verification == block.checksum(staged),
+            _ => block.confirm(staged),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::NamedTempFile;
+
+    use super::*;
+    use crate::array::{BlockTable, ByteRange};
+    use crate::codec::{ByteOrder, JpegParams};
+    use crate::{CodecChain, Predictor, SampleType, Source};
+
+    const POLICY: DecodePolicy = DecodePolicy { trust_sources: false, deflate_needs_nvcomp: true };
+    /// Enough matches of 258 bytes for the last to reach back by distance symbol 29.
+    const MATCHES: usize = 97;
+    const PLAIN: [u8; 1 + 258 * MATCHES] = [0; _];
+
+    /// A zlib stream of [`PLAIN`] in fixed Huffman codes, whose last match has these symbols.
+    fn stream_ending_with(length_symbol: u32, distance_symbol: u32) -> Vec<u8> {
+        let mut bits = Vec::new();
+        let mut put =
+            |code: u32, len: u32| bits.extend((0..len).rev().map(|bit| (code >> bit & 1) as u8));
+        // The header of a final fixed block, and a literal 0.
+        put(0b110, 3);
+        put(0x30, 8);
+        for (length, distance) in
+            [(285, 0); MATCHES - 1].into_iter().chain([(length_symbol, distance_symbol)])
+        {
+            put(0xc0 + length - 280, 8);
+            put(distance, 5);
+            put(0, if distance >= 29 { 13 } else { 0 });
+        }
+        // The end of the block.
+        put(0, 7);
+        let bytes = bits.chunks(8).map(|byte| byte.iter().rfold(0, |sum, bit| sum << 1 | bit));
+        let checksum = libdeflater::adler32(&PLAIN).to_be_bytes();
+        [0x78, 0x01].into_iter().chain(bytes).chain(checksum).collect()
+    }
+
+    /// The one block of an array whose file is just `stream`, after libdeflate has accepted it.
+    fn verified_block(stream: &[u8]) -> (Block, NamedTempFile) {
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, stream).unwrap();
+        let mut image = BlockImage {
+            width: PLAIN.len() as u32,
+            height: 1,
+            block_width: PLAIN.len() as u32,
+            block_height: 1,
+            bands: 1,
+            planar: false,
+            sample: SampleType::U8,
+            codecs: CodecChain {
+                compression: Codec::Deflate,
+                jpeg: JpegParams::default(),
+                byte_order: ByteOrder::Little,
+                predictor: Predictor::None,
+                bits: 8,
+            },
+            has_strips: false,
+            fill: 0,
+            table: BlockTable::new(&Source::new(file.path()).unwrap()),
+        };
+        image.set_block_ranges(vec![ByteRange { offset: 0, len: stream.len() as u64 }]).unwrap();
+        let block = Arc::new(image).block(0, 0, 0);
+        assert_eq!(block.decode().unwrap().bytes(), PLAIN);
+        assert_eq!(block.verification(), block.checksum(stream));
+        (block, file)
+    }
+
+    #[test]
+    fn deflate_with_reserved_symbols_never_reaches_nvcomp() {
+        for (length, distance) in [(286, 0), (287, 0), (285, 30), (285, 31)] {
+            let stream = stream_ending_with(length, distance);
+            let (block, _file) = verified_block(&stream);
+            assert!(!POLICY.vouches_for(&block, &stream), "{length}, {distance}");
+            POLICY.confirm_ahead(block.image()).unwrap();
+            assert!(!POLICY.vouches_for(&block, &stream), "{length}, {distance}");
+        }
+    }
+
+    #[test]
+    fn conforming_deflate_is_confirmed_once_and_only_for_its_own_bytes() {
+        let [stream, other] = [29, 0].map(|distance| stream_ending_with(285, distance));
+        let (block, _file) = verified_block(&other);
+        assert!(POLICY.vouches_for(&block, &other));
+
+        let (block, _file) = verified_block(&stream);
+        POLICY.confirm_ahead(block.image()).unwrap();
+        let confirmed = block.verification();
+        assert_ne!(confirmed, block.checksum(&stream));
+        block.decode().unwrap();
+        assert_eq!(block.verification(), confirmed);
+        assert!(POLICY.vouches_for(&block, &stream) && !POLICY.vouches_for(&block, &other));
     }
 }

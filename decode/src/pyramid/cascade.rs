@@ -10,9 +10,8 @@ use rayon::prelude::*;
 
 use super::pixel_bytes;
 use super::reduce::{Reducer, Rows};
-use crate::block::fill;
-use crate::rows::{Piece, RowReader};
-use crate::{DecodeError, Encoding, HostBlock, ImageEntry, Level, TiffWriter};
+use crate::array::{Piece, RowReader, fill};
+use crate::{DecodeError, Encoding, HostBlock, Level, TiffWriter};
 
 /// Level 1 is several times faster than the default, and these files are only caches.
 const ZSTD_LEVEL: i32 = 1;
@@ -29,7 +28,7 @@ struct Stage<'a> {
     /// The width of a tile, and the rows that it holds.
     tile: (u32, u32),
     /// The image and its mask, with their places in the file; empty if the level is not written.
-    outputs: Vec<(usize, ImageEntry)>,
+    outputs: Vec<(usize, Encoding)>,
     /// By column.
     waiting: BTreeMap<u32, Tile>,
     filled: u32,
@@ -49,10 +48,10 @@ impl<'a> Cascade<'a> {
         Self { from, reducer, tile_width, stages: Vec::new() }
     }
 
-    pub(super) fn add_level(&mut self, size: (u32, u32), outputs: Vec<(usize, ImageEntry)>) {
+    pub(super) fn add_level(&mut self, size: (u32, u32), outputs: Vec<(usize, Encoding)>) {
         // A level's tiles hold all its rows, or are no lower than those of the level above, so it
         // fills in whole halves of that one's rows.
-        let rows = outputs.first().map_or(PASSING_ROWS, |(_, entry)| entry.encoding.block.1);
+        let rows = outputs.first().map_or(PASSING_ROWS, |(_, encoding)| encoding.block.1);
         let (from, tile, waiting) = (self.from, (self.tile_width, rows), BTreeMap::new());
         self.stages.push(Stage { from, size, tile, outputs, waiting, filled: 0, done: 0 });
     }
@@ -176,12 +175,9 @@ impl Stage<'_> {
     }
 
     fn write(&self, writer: &mut TiffWriter<impl Write + Seek>) -> io::Result<()> {
-        for (part, (index, entry)) in self.outputs.iter().enumerate() {
+        for (part, (index, encoding)) in self.outputs.iter().enumerate() {
             let encoded = self.waiting.par_iter().map(|(&column, _)| {
-                Ok((
-                    column,
-                    encode(entry.encoding, self.span(column).len(), self.rows(column)[part])?,
-                ))
+                Ok((column, encode(*encoding, self.span(column).len(), self.rows(column)[part])?))
             });
             let encoded: BTreeMap<_, _> = encoded.collect::<io::Result<_>>()?;
             for column in 0..self.size.0.div_ceil(self.tile.0) {

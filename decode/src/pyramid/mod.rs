@@ -11,11 +11,10 @@ use tilery_config::{Excess, Limits, Quota};
 
 use self::cascade::Cascade;
 use self::reduce::Reducer;
-use crate::raster::assemble;
-use crate::tiff::TiffFile;
+use crate::raster::assemble_levels;
+use crate::tiff::{BuiltArray, overview_writer, read_arrays};
 use crate::{
-    BlockImage, Codec, DecodeError, Description, Encoding, ImageEntry, Level, Predictor, Raster,
-    Role, SampleType, Source, TiffWriter,
+    BlockImage, Codec, DecodeError, Encoding, Level, Predictor, Raster, SampleType, Source,
 };
 
 /// An image whose sides are no longer than this is cheap to read whole.
@@ -150,11 +149,8 @@ impl Raster {
     }
 
     fn open_pyramid(&self, pyramid: Pyramid, path: &Path) -> Result<Self, DecodeError> {
-        let mut built = assemble(
-            TiffFile::open(&Source::new(path)?, &Limits::default())?.images()?,
-            &self.bands,
-        )
-        .into_iter();
+        let arrays = read_arrays(&Source::new(path)?, &Limits::default())?;
+        let mut built = assemble_levels(arrays, self.bands.nodata).into_iter();
         let mut raster = self.clone();
         raster.levels.clear();
         for step in self.steps(pyramid) {
@@ -197,34 +193,21 @@ impl Raster {
             check_memory(&step.from.image, held_width)?;
             for (size, _) in step.built_levels() {
                 let block = block_size(&step.from.image, size, held_width);
-                for (image, role) in step.from.images().zip([Role::Overview, Role::OverviewMask]) {
+                for (image, is_mask) in step.from.images().zip([false, true]) {
                     let (bands, sample) = (image.bands, image.sample);
                     let (bits, predictor) =
                         (8 * sample.bytes() as u32, Predictor::best_for(sample));
-                    entries.push(ImageEntry {
-                        role,
-                        size,
-                        encoding: Encoding {
-                            block,
-                            bands,
-                            sample,
-                            bits,
-                            codec: Codec::Zstd,
-                            predictor,
-                        },
-                    });
+                    let encoding =
+                        Encoding { block, bands, sample, bits, codec: Codec::Zstd, predictor };
+                    entries.push(BuiltArray { size, encoding, is_mask });
                 }
             }
         }
         self.check_block_count(&entries)?;
         let reducer = Reducer::new(self, pyramid.method);
         let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        let mut writer = TiffWriter::new(
-            BufWriter::new(quota.meter(file.as_file())),
-            Description::default(),
-            entries.iter().copied(),
-        )?;
-        let mut entries = entries.into_iter().enumerate();
+        let mut writer = overview_writer(BufWriter::new(quota.meter(file.as_file())), &entries)?;
+        let mut entries = entries.iter().map(|entry| entry.encoding).enumerate();
         for step in &steps {
             let mut cascade = Cascade::new(step.from, &reducer, tile_side(&step.from.image));
             for (index, (size, _)) in step.levels().enumerate() {
@@ -239,8 +222,8 @@ impl Raster {
     }
 
     /// Even a block that is left out has its place in a table.
-    fn check_block_count(&self, entries: &[ImageEntry]) -> Result<(), Excess> {
-        let blocks = |ImageEntry { size, encoding, .. }: &ImageEntry| {
+    fn check_block_count(&self, entries: &[BuiltArray]) -> Result<(), Excess> {
+        let blocks = |BuiltArray { size, encoding, .. }: &BuiltArray| {
             size.0.div_ceil(encoding.block.0) as usize * size.1.div_ceil(encoding.block.1) as usize
         };
         let (count, size) = (entries.iter().map(blocks).sum::<usize>(), self.source().size());
@@ -259,7 +242,7 @@ fn is_awkward(level: &Level) -> bool {
     let is_huge = |image: &BlockImage| {
         image.block_bytes() > MAX_GOOD_BLOCK && image.block_width.max(image.block_height) > 512
     };
-    level.images().any(|image| (!image.tiled && side(level) > SMALL_SIDE) || is_huge(image))
+    level.images().any(|image| (image.has_strips && side(level) > SMALL_SIDE) || is_huge(image))
 }
 
 fn pixel_bytes(bands: u32, sample: SampleType) -> usize {
@@ -268,7 +251,7 @@ fn pixel_bytes(bands: u32, sample: SampleType) -> usize {
 
 /// The most columns that the file holds in any one row.
 fn held_width(level: &Level) -> u32 {
-    let of_image = |image: &std::sync::Arc<BlockImage>| {
+    let of_image = |image: &Arc<BlockImage>| {
         let counts = (0..image.blocks_down()).map(|row| image.present_in_row(row).count());
         counts.max().unwrap_or(0).saturating_mul(image.block_width as usize)
     };
@@ -295,10 +278,10 @@ fn block_size(from: &BlockImage, (width, height): (u32, u32), held_width: u32) -
 
 fn check_memory(image: &BlockImage, held_width: u32) -> Result<(), Excess> {
     // A tile is decoded whole, however far it overhangs the image.
-    let (width, rows) = if image.tiled {
-        (held_width.next_multiple_of(image.block_width), image.block_height.max(16))
-    } else {
+    let (width, rows) = if image.has_strips {
         (held_width, 16)
+    } else {
+        (held_width.next_multiple_of(image.block_width), image.block_height.max(16))
     };
     let bytes =
         (pixel_bytes(image.bands, image.sample) * width as usize).saturating_mul(rows as usize);
@@ -319,7 +302,7 @@ mod tests {
     use tilery_geo::{Affine, Crs};
 
     use super::*;
-    use crate::{OpenOptions, write_cog};
+    use crate::{Description, ImageEntry, OpenOptions, Role, write_cog};
 
     const PYRAMID: Pyramid = Pyramid { method: OverviewMethod::Sample, thumbnails: true };
 

@@ -1,23 +1,31 @@
 //! Turns a directory's tags into an [`BlockImage`], checking every number that decoding relies on.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use tilery_config::{Excess, Limits};
 
 use super::{Tags, tag};
-use crate::{BlockImage, Codec, DecodeError, Predictor, SampleType, Source};
+use crate::array::{BlockTable, ByteRange, MAX_SIDE};
+use crate::codec::{ByteOrder, JpegParams};
+use crate::{BlockImage, Codec, CodecChain, DecodeError, Predictor, SampleType, Source};
 
-/// Source coordinates are fixed-point numbers with room for this many pixels a side.
-const LONGEST_SIDE: u64 = 1 << 27;
 /// Long uncompressed strips are read as shorter ones of about this size.
 const RAW_STRIP_BYTES: usize = 1 << 20;
 /// They are put before every block, and hold a few hundred bytes.
 const MAX_JPEG_TABLES: usize = 64 << 10;
-/// No codec needs more than this many times a block's own bytes, and room for its headers.
-const WORST_COMPRESSION: u64 = 4;
-const HEADER_BYTES: u64 = 1 << 20;
 const PHOTOMETRIC_YCBCR: u64 = 6;
+/// The value in the Compression tag of each codec that is read.
+pub(super) const COMPRESSIONS: [(Codec, u16); 9] = [
+    (Codec::None, 1),
+    (Codec::Deflate, 8),
+    (Codec::Zstd, 50000),
+    (Codec::Lzw, 5),
+    (Codec::PackBits, 32773),
+    (Codec::Lzma, 34925),
+    (Codec::Jpeg, 7),
+    (Codec::WebP, 50001),
+    (Codec::Lerc, 34887),
+];
 
 /// What an image is to the file's first one. The numbers are TIFF's flags.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +50,7 @@ impl Role {
         }
     }
 
-    pub(crate) fn is_mask(self) -> bool {
+    pub(super) fn is_mask(self) -> bool {
         matches!(self, Self::Mask | Self::OverviewMask)
     }
 }
@@ -50,7 +58,7 @@ impl Role {
 pub(super) fn read_image(
     tags: &mut Tags<'_>,
     source: &Arc<Source>,
-    big_endian: bool,
+    byte_order: ByteOrder,
     limits: &Limits,
 ) -> Result<BlockImage, DecodeError> {
     let width = side(tags.integer(tag::WIDTH)?, "width")?;
@@ -61,7 +69,7 @@ pub(super) fn read_image(
     }
     limits.max_bands().check(bands as usize, format_args!("it has {bands} bands"))?;
     let (sample, bits) = sample_type(tags)?;
-    let codec = Codec::from_tag(tags.integer(tag::COMPRESSION)?.unwrap_or(1))?;
+    let codec = codec_of(tags.integer(tag::COMPRESSION)?.unwrap_or(1))?;
     let tile_width = tags.integer(tag::TILE_WIDTH)?;
     let (block_width, block_height) = if tile_width.is_some() {
         (side(tile_width, "tile width")?, side(tags.integer(tag::TILE_HEIGHT)?, "tile height")?)
@@ -88,35 +96,52 @@ pub(super) fn read_image(
         bands: bands as u32,
         planar: bands > 1 && tags.integer(tag::PLANAR)? == Some(2),
         sample,
-        codec,
-        bits,
-        id: BlockImage::next_id(),
-        source: Arc::clone(source),
-        tiled: tile_width.is_some(),
-        predictor: predictor(tags, codec, sample, bits)?,
-        big_endian,
-        ycbcr: tags.integer(tag::PHOTOMETRIC)? == Some(PHOTOMETRIC_YCBCR),
-        jpeg_tables: tags.bytes(tag::JPEG_TABLES)?,
+        codecs: CodecChain {
+            compression: codec,
+            byte_order,
+            predictor: predictor(tags, codec, sample, bits)?,
+            jpeg: JpegParams {
+                is_ycbcr: tags.integer(tag::PHOTOMETRIC)? == Some(PHOTOMETRIC_YCBCR),
+                tables: tags.bytes(tag::JPEG_TABLES)?,
+            },
+            bits,
+        },
+        has_strips: tile_width.is_none(),
         fill: 0,
-        offsets,
-        lengths,
-        verifications: Vec::new(),
+        table: BlockTable::new(source),
     };
     check_encoding(&image)?;
-    check_blocks(&mut image)?;
-    shorten_raw_strips(&mut image);
-    image.verifications.resize_with(image.offsets.len(), AtomicU64::default);
+    // Sparse files mark an absent block with an offset or a length of 0.
+    let range = |(offset, len)| ByteRange { offset, len: if offset == 0 { 0 } else { len } };
+    image.set_block_ranges(offsets.into_iter().zip(lengths).map(range).collect())?;
+    split_raw_strips(&mut image)?;
     Ok(image)
+}
+
+fn codec_of(code: u64) -> Result<Codec, DecodeError> {
+    let name = match code {
+        32946 => return Ok(Codec::Deflate),
+        2..=4 => " (CCITT fax)",
+        6 => " (old-style JPEG)",
+        33003..=33005 | 34712 => " (JPEG 2000)",
+        50002 | 52546 => " (JPEG XL)",
+        _ => "",
+    };
+    let entry = COMPRESSIONS.iter().find(|entry| u64::from(entry.1) == code);
+    entry.map(|entry| entry.0).ok_or_else(|| {
+        let known = COMPRESSIONS.map(|(codec, _)| codec.name()).join(", ");
+        DecodeError::Unsupported(format!("compression {code}{name}; these are read: {known}"))
+    })
 }
 
 fn side(value: Option<u64>, name: &str) -> Result<u32, DecodeError> {
     match value {
-        Some(value @ 1..=LONGEST_SIDE) => Ok(value as u32),
+        Some(value @ 1..=MAX_SIDE) => Ok(value as u32),
         None | Some(0) => Err(DecodeError::Damaged(format!("an image has no {name}"))),
-        Some(value) => Err(Excess(format!(
-            "it has a {name} of {value} pixels, and the limit is {LONGEST_SIDE}"
-        ))
-        .into()),
+        Some(value) => {
+            Err(Excess(format!("it has a {name} of {value} pixels, and the limit is {MAX_SIDE}"))
+                .into())
+        }
     }
 }
 
@@ -172,16 +197,18 @@ fn predictor(
 }
 
 fn check_encoding(image: &BlockImage) -> Result<(), DecodeError> {
-    let (codec, bits) = (image.codec.name(), image.bits);
-    let fault = match image.codec {
+    let (codec, bits) = (image.codecs.compression.name(), image.codecs.bits);
+    let fault = match image.codecs.compression {
         Codec::Jpeg | Codec::WebP if bits != 8 => {
             format!("{codec} with {bits}-bit samples; only 8-bit is read")
         }
-        Codec::Jpeg if image.jpeg_tables.len() > MAX_JPEG_TABLES => {
-            format!("JPEG tables of {} bytes", image.jpeg_tables.len())
+        Codec::Jpeg if image.codecs.jpeg.tables.len() > MAX_JPEG_TABLES => {
+            format!("JPEG tables of {} bytes", image.codecs.jpeg.tables.len())
         }
         Codec::Lerc if image.is_packed() => format!("{codec} with {bits}-bit samples"),
-        _ if image.ycbcr && (image.codec != Codec::Jpeg || image.block_bands() != 3) => {
+        _ if image.codecs.jpeg.is_ycbcr
+            && (image.codecs.compression != Codec::Jpeg || image.block_bands() != 3) =>
+        {
             "YCbCr other than in pixel-interleaved JPEG; rewrite the file as RGB".into()
         }
         _ => return Ok(()),
@@ -189,60 +216,29 @@ fn check_encoding(image: &BlockImage) -> Result<(), DecodeError> {
     Err(DecodeError::Unsupported(fault))
 }
 
-fn check_blocks(image: &mut BlockImage) -> Result<(), DecodeError> {
-    let due = u128::from(image.blocks_across())
-        * u128::from(image.blocks_down())
-        * u128::from(image.planes());
-    let listed = image.offsets.len().min(image.lengths.len());
-    if (listed as u128) < due || due >= u32::MAX.into() {
-        let (width, height) = (image.width, image.height);
-        return Err(DecodeError::Damaged(format!(
-            "its {width} x {height} image lists {listed} of its {due} blocks"
-        )));
-    }
-    image.offsets.truncate(due as usize);
-    image.lengths.truncate(due as usize);
-    let size = image.source.size();
-    let longest =
-        (image.block_bytes() as u64).saturating_mul(WORST_COMPRESSION).saturating_add(HEADER_BYTES);
-    for (index, (&offset, length)) in image.offsets.iter().zip(&mut image.lengths).enumerate() {
-        let end = offset.saturating_add(*length);
-        if offset == 0 {
-            *length = 0;
-        } else if *length > 0 && end > size {
-            return Err(DecodeError::Cut(format!(
-                "block {index} ends at byte {end}, but the file has {size}"
-            )));
-        }
-        *length = longest.min(*length);
-    }
-    Ok(())
-}
-
-/// Rows of an uncompressed strip can be found by arithmetic, so one giant strip needs no rewriting.
-fn shorten_raw_strips(image: &mut BlockImage) {
-    let (row_bytes, strip_rows) = (image.stored_row_bytes() as u64, image.block_height);
+/// Splits an uncompressed image of one giant strip for each plane into short strips, whose offsets
+/// follow by arithmetic, so that it needs no rewriting.
+fn split_raw_strips(image: &mut BlockImage) -> Result<(), DecodeError> {
+    let (row_bytes, height) = (image.stored_row_bytes() as u64, image.height);
     let rows = (RAW_STRIP_BYTES as u64 / row_bytes).max(1) as u32;
-    // Planes that share their bytes would multiply the table.
-    let whole = image.lengths.iter().all(|&length| length / row_bytes >= u64::from(strip_rows))
-        && image.lengths.iter().fold(0, |sum: u64, &own| sum.saturating_add(own)) / 2
-            <= image.source.size();
-    if image.codec != Codec::None
-        || image.tiled
-        || strip_rows != image.height
-        || strip_rows <= rows
-        || !whole
-    {
-        return;
+    let is_one_strip = image.has_strips && image.block_height == height;
+    if image.codecs.compression != Codec::None || !is_one_strip || height <= rows {
+        return Ok(());
     }
-    let starts = image
-        .offsets
-        .iter()
-        .flat_map(|&plane| (0..strip_rows).step_by(rows as usize).map(move |row| (plane, row)));
-    (image.offsets, image.lengths) = starts
-        .map(|(plane, row)| {
-            (plane + u64::from(row) * row_bytes, u64::from(rows.min(strip_rows - row)) * row_bytes)
+    let planes: Vec<_> = (0..image.planes()).map(|plane| image.table.locate(plane).1).collect();
+    let total = planes.iter().fold(0, |sum: u64, plane| sum.saturating_add(plane.len));
+    // Planes that share their bytes would multiply the table.
+    if planes.iter().any(|plane| plane.len / row_bytes < height.into())
+        || total / 2 > image.source().size()
+    {
+        return Ok(());
+    }
+    let strips = planes.iter().flat_map(|plane| {
+        (0..height).step_by(rows as usize).map(move |row| ByteRange {
+            offset: plane.offset + u64::from(row) * row_bytes,
+            len: u64::from(rows.min(height - row)) * row_bytes,
         })
-        .unzip();
+    });
     image.block_height = rows;
+    image.set_block_ranges(strips.collect())
 }

@@ -1,50 +1,48 @@
-//! What a TIFF's own tags say about where it lies.
+//! Reads a GeoTIFF's geotransform and CRS from its tags.
 
-use tilery_geo::{Affine, GeoKeys};
+use tilery_geo::{Affine, Crs, GeoKeys};
 
 use super::{Tags, tag};
 use crate::DecodeError;
+use crate::bands::units::{unit_name, unit_of_crs, vertical_unit};
+use crate::format::Georeference;
 
-pub(crate) struct Georeference {
-    pub(crate) keys: GeoKeys,
-    /// From the outer corner of the first pixel.
-    pub(crate) transform: Option<Affine>,
-    pub(crate) tie_points: usize,
+pub(super) fn read_georeference(tags: &mut Tags<'_>) -> Result<Georeference, DecodeError> {
+    let keys = GeoKeys {
+        directory: tags.integers(tag::GEO_KEYS)?.into_iter().map(|value| value as u16).collect(),
+        doubles: tags.floats(tag::GEO_DOUBLES)?,
+        ascii: tags.text(tag::GEO_ASCII)?,
+    };
+    let (scale, ties) = (tags.floats(tag::PIXEL_SCALE)?, tags.floats(tag::TIE_POINTS)?);
+    let mut transform = match (&scale[..], &ties[..], &tags.floats(tag::TRANSFORMATION)?[..]) {
+        (&[across, down, ..], &[column, row, _, x, y, ..], _) if across != 0.0 && down != 0.0 => {
+            // GDAL reads a negative height as a writer's slip, not as south-up, and files rely on it.
+            let e = -down.abs();
+            Some(Affine { a: across, b: 0.0, c: x - column * across, d: 0.0, e, f: y - row * e })
+        }
+        (_, _, &[a, b, _, c, d, e, _, f, ..]) => Some(Affine { a, b, c, d, e, f }),
+        _ => None,
+    };
+    if let Some(transform) = transform.as_mut().filter(|_| keys.pixel_is_point()) {
+        (transform.c, transform.f) = transform.apply(-0.5, -0.5);
+    }
+    let transform = transform.ok_or_else(|| {
+        DecodeError::NotGeoreferenced(match ties.len() / 6 {
+            0 | 1 => "it has no pixel scale and tie point, and no transformation matrix".into(),
+            count => format!(
+                "it has {count} ground control points but no affine transform; warp it first"
+            ),
+        })
+    });
+    Ok(Georeference {
+        transform,
+        crs: Crs::from_geokeys(&keys),
+        vertical_unit: vertical_unit_of_keys(&keys),
+    })
 }
 
-impl Georeference {
-    pub(crate) fn read(tags: &mut Tags<'_>) -> Result<Self, DecodeError> {
-        let keys = GeoKeys {
-            directory: tags
-                .integers(tag::GEO_KEYS)?
-                .into_iter()
-                .map(|value| value as u16)
-                .collect(),
-            doubles: tags.floats(tag::GEO_DOUBLES)?,
-            ascii: tags.text(tag::GEO_ASCII)?,
-        };
-        let (scale, ties) = (tags.floats(tag::PIXEL_SCALE)?, tags.floats(tag::TIE_POINTS)?);
-        let mut transform = match (&scale[..], &ties[..], &tags.floats(tag::TRANSFORMATION)?[..]) {
-            (&[across, down, ..], &[column, row, _, x, y, ..], _)
-                if across != 0.0 && down != 0.0 =>
-            {
-                // GDAL reads a negative height as a writer's slip, not as south-up, and files rely on it.
-                let e = -down.abs();
-                Some(Affine {
-                    a: across,
-                    b: 0.0,
-                    c: x - column * across,
-                    d: 0.0,
-                    e,
-                    f: y - row * e,
-                })
-            }
-            (_, _, &[a, b, _, c, d, e, _, f, ..]) => Some(Affine { a, b, c, d, e, f }),
-            _ => None,
-        };
-        if let Some(transform) = transform.as_mut().filter(|_| keys.pixel_is_point()) {
-            (transform.c, transform.f) = transform.apply(-0.5, -0.5);
-        }
-        Ok(Self { keys, transform, tie_points: ties.len() / 6 })
-    }
+/// The name of the vertical unit in a TIFF's `GeoKeys`, or in the WKT that ArcGIS puts among them.
+fn vertical_unit_of_keys(keys: &GeoKeys) -> Option<&'static str> {
+    let (crs, unit) = keys.vertical_codes();
+    unit.and_then(unit_name).or_else(|| unit_of_crs(crs?)).or_else(|| vertical_unit(&keys.ascii))
 }

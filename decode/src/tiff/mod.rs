@@ -1,5 +1,6 @@
 //! Reading and writing TIFF's structure.
 
+mod bands;
 mod directory;
 mod georeference;
 mod metadata;
@@ -8,20 +9,68 @@ mod tags;
 mod write;
 
 use std::collections::{HashSet, VecDeque};
+use std::io::{self, Seek, Write};
 use std::sync::Arc;
 
 use tilery_config::Limits;
 
 pub use self::directory::Role;
-pub(crate) use self::georeference::Georeference;
+
 pub use self::metadata::{BandMeaning, gdal_metadata};
 use self::structure::{Directory, Structure};
-pub(crate) use self::tags::{Tags, tag};
-pub use self::write::{Description, Encoding, ImageEntry, TiffWriter, write_cog};
-use crate::{BlockImage, DecodeError, Source};
+use self::tags::{Tags, tag};
+pub use self::write::{Description, ImageEntry, TiffWriter, write_cog};
+use crate::format::{Arrays, Header};
+use crate::{DecodeError, Encoding, RasterFormat, Source};
+
+/// GeoTIFF and BigTIFF.
+pub(crate) const FORMAT: RasterFormat = RasterFormat {
+    driver: "GTiff",
+    extensions: &["tif", "tiff", "gtiff", "cog"],
+    world_file_suffixes: &[".tfw", ".tifw", ".tiffw", ".wld"],
+    has_signature: |head| {
+        matches!(head, [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..])
+    },
+    open,
+};
+
+fn open(source: &Arc<Source>, limits: &Limits) -> Result<Header, DecodeError> {
+    let mut file = TiffFile::open(source, limits)?;
+    let arrays = file.arrays(false)?;
+    // Only the first directory holds georeferencing and metadata.
+    let mut tags = Tags::new(&mut file.structure, &file.directories[0].1);
+    let bands = bands::read_bands(&mut tags, &arrays.images[0])?;
+    Ok(Header { arrays, bands, georeference: georeference::read_georeference(&mut tags)? })
+}
+
+/// Reads a TIFF that only adds arrays to another raster: `.ovr`, `.msk`, or overviews that we built.
+pub(crate) fn read_arrays(source: &Arc<Source>, limits: &Limits) -> Result<Arrays, DecodeError> {
+    TiffFile::open(source, limits)?.arrays(true)
+}
+
+/// An array in a file of built overviews.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BuiltArray {
+    pub(crate) size: (u32, u32),
+    pub(crate) encoding: Encoding,
+    pub(crate) is_mask: bool,
+}
+
+/// Starts a file of built overviews, which [`read_arrays`] reads back.
+pub(crate) fn overview_writer<W: Write + Seek>(
+    out: W,
+    arrays: &[BuiltArray],
+) -> io::Result<TiffWriter<W>> {
+    let entry = |&BuiltArray { size, encoding, is_mask }| ImageEntry {
+        role: if is_mask { Role::OverviewMask } else { Role::Overview },
+        size,
+        encoding,
+    };
+    TiffWriter::new(out, Description::default(), arrays.iter().map(entry))
+}
 
 /// An open TIFF. Only its first page is served, so no other is read.
-pub(crate) struct TiffFile {
+struct TiffFile {
     source: Arc<Source>,
     structure: Structure,
     /// The first image, and the overviews and masks that follow it. It is not empty.
@@ -30,7 +79,7 @@ pub(crate) struct TiffFile {
 }
 
 impl TiffFile {
-    pub(crate) fn open(source: &Arc<Source>, limits: &Limits) -> Result<Self, DecodeError> {
+    fn open(source: &Arc<Source>, limits: &Limits) -> Result<Self, DecodeError> {
         let mut structure = Structure::open(source)?;
         let mut waiting = VecDeque::from([structure.first]);
         let (mut seen, mut directories) = (HashSet::new(), Vec::new());
@@ -58,24 +107,22 @@ impl TiffFile {
         Ok(Self { source: Arc::clone(source), structure, directories, limits: *limits })
     }
 
-    /// The tags of the first directory, which alone holds georeferencing and metadata.
-    pub(crate) fn first_tags(&mut self) -> Tags<'_> {
-        Tags::new(&mut self.structure, &self.directories[0].1)
-    }
-
-    /// The first image, and its overviews and masks.
-    pub(crate) fn images(&mut self) -> Result<Vec<(Role, BlockImage)>, DecodeError> {
-        let (big_endian, mut images) = (self.structure.big_endian, Vec::new());
-        for (role, directory) in &self.directories {
+    /// Unless `may_start_with_mask`, the first directory is the image whatever its flags say.
+    fn arrays(&mut self, may_start_with_mask: bool) -> Result<Arrays, DecodeError> {
+        let (byte_order, mut arrays) = (self.structure.byte_order, Arrays::default());
+        for (index, (role, directory)) in self.directories.iter().enumerate() {
             let mut tags = Tags::new(&mut self.structure, directory);
-            match directory::read_image(&mut tags, &self.source, big_endian, &self.limits) {
-                Ok(image) => images.push((*role, image)),
+            match directory::read_image(&mut tags, &self.source, byte_order, &self.limits) {
+                Ok(mask) if role.is_mask() && (index > 0 || may_start_with_mask) => {
+                    arrays.masks.push(mask)
+                }
+                Ok(image) => arrays.images.push(image),
                 // A thumbnail in some other encoding is no reason to refuse the file.
                 Err(DecodeError::Unsupported(_) | DecodeError::TooLarge(_))
-                    if *role == Role::Overview && !images.is_empty() => {}
+                    if *role == Role::Overview && index > 0 => {}
                 Err(error) => return Err(error),
             }
         }
-        Ok(images)
+        Ok(arrays)
     }
 }

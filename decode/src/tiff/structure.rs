@@ -4,6 +4,7 @@
 
 use std::io::{BufReader, Read, Seek};
 
+use crate::codec::ByteOrder;
 use crate::source::Reader;
 use crate::{DecodeError, Source};
 
@@ -31,7 +32,7 @@ pub(super) struct Directory {
 pub(super) struct Structure {
     reader: BufReader<Box<dyn Reader>>,
     size: u64,
-    pub(super) big_endian: bool,
+    pub(super) byte_order: ByteOrder,
     /// The width of counts and offsets.
     word: usize,
     pub(super) first: u64,
@@ -56,16 +57,16 @@ impl Structure {
         let (mut reader, mut start) =
             (BufReader::with_capacity(READ_AHEAD, source.open()?), vec![]);
         reader.by_ref().take(8).read_to_end(&mut start)?;
-        let (big_endian, word) = match start[..] {
-            [b'I', b'I', 42, 0, ..] => (false, 4),
-            [b'I', b'I', 43, 0, ..] => (false, 8),
-            [b'M', b'M', 0, 42, ..] => (true, 4),
-            [b'M', b'M', 0, 43, ..] => (true, 8),
-            _ => return Err(DecodeError::NotTiff(crate::describe_signature(&start))),
+        let (byte_order, word) = match start[..] {
+            [b'I', b'I', 42, 0, ..] => (ByteOrder::Little, 4),
+            [b'I', b'I', 43, 0, ..] => (ByteOrder::Little, 8),
+            [b'M', b'M', 0, 42, ..] => (ByteOrder::Big, 4),
+            [b'M', b'M', 0, 43, ..] => (ByteOrder::Big, 8),
+            _ => return Err(DecodeError::UnknownFormat(crate::describe_signature(&start))),
         };
         let size = source.size();
         let bytes_left = size.saturating_mul(TAG_BYTES_PER_BYTE).saturating_add(SPARE_TAG_BYTES);
-        let mut structure = Self { reader, size, big_endian, word, first: 0, bytes_left };
+        let mut structure = Self { reader, size, byte_order, word, first: 0, bytes_left };
         let first = structure.read(word as u64, word as u64)?;
         structure.first = structure.number(&first);
         Ok(structure)
@@ -109,7 +110,10 @@ impl Structure {
 
     pub(super) fn number(&self, bytes: &[u8]) -> u64 {
         let add = |word: u64, &byte: &u8| word << 8 | u64::from(byte);
-        if self.big_endian { bytes.iter().fold(0, add) } else { bytes.iter().rfold(0, add) }
+        match self.byte_order {
+            ByteOrder::Big => bytes.iter().fold(0, add),
+            ByteOrder::Little => bytes.iter().rfold(0, add),
+        }
     }
 
     fn spend(&mut self, bytes: u64) -> Result<(), DecodeError> {

@@ -4,7 +4,7 @@ use super::structure::{Directory, Entry, Structure};
 use crate::DecodeError;
 
 /// Tag numbers.
-pub(crate) mod tag {
+pub(super) mod tag {
     pub(crate) const SUBFILE_TYPE: u16 = 254;
     pub(crate) const WIDTH: u16 = 256;
     pub(crate) const HEIGHT: u16 = 257;
@@ -49,7 +49,7 @@ mod kind {
 }
 
 /// The tags of one directory. An absent tag reads as empty.
-pub(crate) struct Tags<'a> {
+pub(super) struct Tags<'a> {
     structure: &'a mut Structure,
     directory: &'a Directory,
 }
@@ -59,11 +59,11 @@ impl<'a> Tags<'a> {
         Self { structure, directory }
     }
 
-    pub(crate) fn integer(&mut self, tag: u16) -> Result<Option<u64>, DecodeError> {
+    pub(super) fn integer(&mut self, tag: u16) -> Result<Option<u64>, DecodeError> {
         Ok(self.integers(tag)?.first().copied())
     }
 
-    pub(crate) fn integers(&mut self, tag: u16) -> Result<Vec<u64>, DecodeError> {
+    pub(super) fn integers(&mut self, tag: u16) -> Result<Vec<u64>, DecodeError> {
         match self.words(tag)? {
             (kind::FLOAT | kind::DOUBLE | kind::RATIONAL | kind::SIGNED_RATIONAL, _) => {
                 Err(wrong_type(tag, "integers"))
@@ -72,7 +72,7 @@ impl<'a> Tags<'a> {
         }
     }
 
-    pub(crate) fn floats(&mut self, tag: u16) -> Result<Vec<f64>, DecodeError> {
+    pub(super) fn floats(&mut self, tag: u16) -> Result<Vec<f64>, DecodeError> {
         let (kind, words) = self.words(tag)?;
         let convert: fn(u64) -> f64 = match kind {
             kind::DOUBLE => f64::from_bits,
@@ -84,7 +84,7 @@ impl<'a> Tags<'a> {
     }
 
     /// Bytes outside ASCII that are not UTF-8 become `?`, which keeps GeoKeys' offsets valid.
-    pub(crate) fn text(&mut self, tag: u16) -> Result<String, DecodeError> {
+    pub(super) fn text(&mut self, tag: u16) -> Result<String, DecodeError> {
         let text = String::from_utf8(self.bytes(tag)?).unwrap_or_else(|error| {
             error
                 .as_bytes()
@@ -95,7 +95,7 @@ impl<'a> Tags<'a> {
         Ok(text.trim_end_matches('\0').to_owned())
     }
 
-    pub(crate) fn bytes(&mut self, tag: u16) -> Result<Vec<u8>, DecodeError> {
+    pub(super) fn bytes(&mut self, tag: u16) -> Result<Vec<u8>, DecodeError> {
         self.find(tag).map_or(Ok(Vec::new()), |entry| self.structure.values(entry, 1))
     }
 

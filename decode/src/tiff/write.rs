@@ -5,29 +5,13 @@ use std::sync::Arc;
 
 use tilery_geo::{Affine, GeoKeys};
 
+use super::directory::COMPRESSIONS;
 use super::{Role, tag};
-use crate::{Codec, Nodata, Palette, Predictor, SampleType};
+use crate::{Encoding, Nodata, Palette, Predictor, SampleType};
 
 /// Each names the first directory's place, right behind it.
 const HEADER: [u8; 8] = [b'I', b'I', 42, 0, 8, 0, 0, 0];
 const BIG_HEADER: [u8; 16] = [b'I', b'I', 43, 0, 8, 0, 0, 0, 16, 0, 0, 0, 0, 0, 0, 0];
-
-/// How an image's blocks are laid out and encoded.
-#[derive(Clone, Copy, Debug)]
-pub struct Encoding {
-    /// Width and height of a tile, multiples of 16.
-    pub block: (u32, u32),
-    /// Samples in a pixel.
-    pub bands: u32,
-    /// Their type.
-    pub sample: SampleType,
-    /// Their stored width: the type's, or 1 for a mask.
-    pub bits: u32,
-    /// The compression.
-    pub codec: Codec,
-    /// The differencing.
-    pub predictor: Predictor,
-}
 
 /// One image of a file.
 #[derive(Clone, Copy, Debug)]
@@ -235,6 +219,7 @@ fn directories(description: &Description, images: &[Listed], start: u64, big: bo
 
 fn image_fields(description: &Description, (entry, blocks): &Listed, big: bool) -> Vec<Field> {
     let Encoding { block, bands, sample, bits, codec, predictor } = entry.encoding;
+    let compression = COMPRESSIONS.iter().find(|entry| entry.0 == codec).map_or(0, |entry| entry.1);
     let per_band = |value: u16| vec![value; bands as usize];
     let is_mask = entry.role.is_mask();
     let palette = description
@@ -253,7 +238,7 @@ fn image_fields(description: &Description, (entry, blocks): &Listed, big: bool) 
         Field::longs(tag::WIDTH, &[entry.size.0]),
         Field::longs(tag::HEIGHT, &[entry.size.1]),
         Field::shorts(tag::BITS_PER_SAMPLE, &per_band(bits as u16)),
-        Field::shorts(tag::COMPRESSION, &[codec.tag()]),
+        Field::shorts(tag::COMPRESSION, &[compression]),
         Field::shorts(tag::PHOTOMETRIC, &[photometric]),
         Field::shorts(tag::SAMPLES_PER_PIXEL, &[bands as u16]),
         Field::shorts(tag::PLANAR, &[1]),

@@ -11,7 +11,7 @@ use crate::Error;
 use crate::layer::SharedSource;
 use crate::schedule::Scheduler;
 use crate::source::{Dataset, VectorSource};
-use crate::threads::Pools;
+
 use crate::tile::Planner;
 
 #[derive(Debug)]
@@ -76,7 +76,7 @@ fn prepare(dataset: &Dataset, scheduler: &Scheduler) -> Result<(), Error> {
     tracing::debug!(file = %raster.source().path().display(), seconds = started.elapsed().as_secs_f32(), "loaded on the device");
     // A file that is too large for this has its blocks verified as tiles touch them.
     if !unverified.is_empty() && dataset.original.check_decoded_size().is_ok() {
-        let verified = verify_on_cpu(&unverified, scheduler.pools());
+        let verified = verify_on_cpu(&unverified, scheduler);
         dataset.save_verifications(&raster)?;
         verified?;
     }
@@ -87,14 +87,19 @@ fn prepare(dataset: &Dataset, scheduler: &Scheduler) -> Result<(), Error> {
 /// reports what is wrong with a damaged one. A damaged raster is evicted from the caches.
 pub(super) fn verify_raster(raster: &Raster, scheduler: &Scheduler) -> Result<(), Error> {
     scheduler.gpu().inspect(|gpu| gpu.loader.verify(raster));
-    verify_on_cpu(&raster.images().collect::<Vec<_>>(), scheduler.pools()).inspect_err(|_| {
+    verify_on_cpu(&raster.images().collect::<Vec<_>>(), scheduler).inspect_err(|_| {
         scheduler.pools().blocks.forget(raster);
         scheduler.gpu().inspect(|gpu| gpu.decoder.forget(raster));
     })
 }
 
 /// Decoded blocks stay in the cache where it has room.
-fn verify_on_cpu(images: &[&Arc<BlockImage>], pools: &Pools) -> Result<(), Error> {
+fn verify_on_cpu(images: &[&Arc<BlockImage>], scheduler: &Scheduler) -> Result<(), Error> {
+    let (pools, policy) = (scheduler.pools(), scheduler.gpu().map(|gpu| gpu.decoder.policy()));
     let keep = |block: &_| pools.blocks.get_in_passing(block).map(drop);
-    Ok(pools.background.install(|| images.iter().try_for_each(|image| image.verify(keep)))?)
+    let verify = |image: &&Arc<BlockImage>| {
+        image.verify(keep)?;
+        policy.map_or(Ok(()), |policy| policy.confirm_ahead(image))
+    };
+    Ok(pools.background.install(|| images.iter().try_for_each(verify))?)
 }

@@ -96,7 +96,7 @@ impl Fetcher {
             let entry = self.slots.entry(block.key()).or_insert_with(new);
             self.metrics.count(!entry.is_fresh());
             if entry.is_fresh()
-                && let Some(RemoteFile { object, .. }) = RemoteFile::of(block.image().source())
+                && let Some(RemoteFile { object, .. }) = RemoteFile::of(block.source())
             {
                 let (_, claims) =
                     by_file.entry(Arc::as_ptr(object)).or_insert((object, Vec::new()));

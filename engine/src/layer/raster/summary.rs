@@ -51,7 +51,7 @@ fn file_details(raster: &Raster, samples: SampleDetails) -> Details {
     Details::Raster {
         width: full.width,
         height: full.height,
-        compression: full.codec.name(),
+        compression: full.codecs.compression.name(),
         overviews: raster.levels[1..].iter().map(|own| own.reduction.0.round() as u32).collect(),
         size: raster.source().size(),
         samples,

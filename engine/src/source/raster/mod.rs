@@ -257,7 +257,7 @@ impl SourceFiles for RasterSource {
     }
 
     fn main_file(&self) -> Option<(&Path, &'static str)> {
-        Some((self.main_source()?.path(), "tif"))
+        Some((self.main_source()?.path(), self.first().format.extensions[0]))
     }
 
     fn main_source(&self) -> Option<&Arc<Source>> {

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use crate::codec::{describe, expect_end};
-use crate::unpack::unpack_rows;
+use crate::codec::expect_end;
 use crate::{Block, BlockImage, DecodeError, HostBlock};
 
 /// Larger strips are decoded as streams.
@@ -37,6 +36,14 @@ impl RowReader {
         Self { image: Arc::clone(image), next_row: 0, pieces: Vec::new(), streams: Vec::new() }
     }
 
+    /// Decodes every row, only to find errors.
+    pub(super) fn verify(mut self) -> Result<(), DecodeError> {
+        while self.next_row < self.image.height {
+            self.read_from(self.next_row)?;
+        }
+        Ok(())
+    }
+
     /// The pieces from a row on, by their first rows, and the row that they reach. Rows are asked for in order.
     pub(crate) fn read_from(&mut self, row: u32) -> Result<(&[Piece], u32), DecodeError> {
         if row == self.next_row {
@@ -55,7 +62,7 @@ impl RowReader {
             self.next_row = image.height.min(self.next_row + image.block_height);
         }
         let piece = |block: Block| {
-            let top = block.place().2 * image.block_height;
+            let top = block.position().2 * image.block_height;
             let rows = top..image.height.min(top + image.block_height);
             block.decode().map(|samples| Piece { block, rows, samples })
         };
@@ -77,7 +84,9 @@ impl RowReader {
         let rows = self.next_row..self.next_row + count as u32;
         for (block, stream) in &mut self.streams {
             let mut samples = HostBlock::zeroed(count * image.row_bytes());
-            read_stream(image, stream, count, samples.bytes_mut())
+            image
+                .codecs
+                .read_rows(stream, image.block_shape(count), samples.bytes_mut())
                 .map_err(|cause| block.damaged(cause))?;
             if count == left {
                 let padding =
@@ -95,13 +104,13 @@ impl Piece {
     /// The image's columns that it holds.
     pub(crate) fn columns(&self) -> Range<u32> {
         let image = self.block.image();
-        let left = self.block.place().1 * image.block_width;
+        let left = self.block.position().1 * image.block_width;
         left..image.width.min(left + image.block_width)
     }
 
     /// Copies what it has of a window to that window's interleaved pixels.
     pub(crate) fn copy_to(&self, [columns, rows]: [&Range<u32>; 2], window: &mut [u8]) {
-        let (image, plane, own) = (self.block.image(), self.block.place().0, self.columns());
+        let (image, plane, own) = (self.block.image(), self.block.position().0, self.columns());
         let size = image.sample.bytes();
         let pixel_bytes = image.bands as usize * size;
         let shared = columns.start.max(own.start)..columns.end.min(own.end);
@@ -126,7 +135,9 @@ impl Piece {
 
 impl BlockImage {
     pub(crate) fn is_streamed(&self) -> bool {
-        !self.tiled && self.codec.is_byte_stream() && self.block_bytes() > MAX_WHOLE_STRIP
+        self.has_strips
+            && self.codecs.compression.is_byte_stream()
+            && self.block_bytes() > MAX_WHOLE_STRIP
     }
 
     /// The blocks that the file holds of one row of blocks, in all planes.
@@ -136,63 +147,14 @@ impl BlockImage {
         };
         (0..self.planes()).flat_map(of_plane).filter(|block| !block.is_absent())
     }
-
-    /// Those that no strict decode has accepted. Blocks that share their bytes are neighbours.
-    pub(crate) fn unverified_blocks(self: &Arc<Self>) -> Vec<Block> {
-        let mut blocks: Vec<_> = self.present_blocks().filter(Block::is_unverified).collect();
-        blocks.sort_by_key(Block::content);
-        blocks
-    }
-
-    /// Decodes every block strictly, in parallel and in bounded memory. Blocks that are small
-    /// enough to be decoded whole are handed to `decode`, which may keep their pixels.
-    pub fn verify(
-        self: &Arc<Self>,
-        decode: impl Fn(&Block) -> Result<(), DecodeError> + Sync,
-    ) -> Result<(), DecodeError> {
-        if !self.is_streamed() {
-            return self
-                .unverified_blocks()
-                .par_chunk_by(|a, b| a.content() == b.content())
-                .try_for_each(|twins| {
-                    decode(&twins[0])?;
-                    twins[1..]
-                        .iter()
-                        .for_each(|twin| twin.set_verification(twins[0].verification()));
-                    Ok(())
-                });
-        }
-        let mut reader = RowReader::new(self);
-        while reader.next_row < self.height {
-            reader.read_from(reader.next_row)?;
-        }
-        Ok(())
-    }
 }
 
 fn open_stream(strip: Block) -> Result<(Block, Box<dyn Read + Send>), DecodeError> {
     strip.check_claim()?;
-    let mut file = strip.image().source.open()?;
+    let mut file = strip.source().open()?;
     file.seek(SeekFrom::Start(strip.stored_offset()))?;
     let len = strip.stored_len();
     let stored = BufReader::with_capacity(len.min(64 << 10), file.take(len as u64));
-    let stream = strip.image().codec.stream(stored)?;
+    let stream = strip.image().codecs.compression.stream(stored)?;
     Ok((strip, stream))
-}
-
-fn read_stream(
-    image: &BlockImage,
-    stream: &mut dyn Read,
-    rows: usize,
-    out: &mut [u8],
-) -> Result<(), String> {
-    if image.is_packed() {
-        let mut packed = vec![0; rows * image.stored_row_bytes()];
-        stream.read_exact(&mut packed).map_err(describe)?;
-        unpack_rows(image, &packed, out);
-    } else {
-        stream.read_exact(out).map_err(describe)?;
-        image.restore_rows(out);
-    }
-    Ok(())
 }

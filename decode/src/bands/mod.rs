@@ -1,10 +1,14 @@
 //! What a raster's bands mean: colours, alpha, nodata, scale, offset, units and classes.
 
+pub(crate) mod classes;
+mod spectral;
+pub(crate) mod units;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::tiff::{Tags, tag};
-use crate::{BlockImage, Classes, DecodeError, Nodata, SampleType, classes, units};
+pub use self::classes::{Class, Classes};
+use crate::Nodata;
 
 /// The RGBA colour of each index.
 pub type Palette = Arc<[[u8; 4]]>;
@@ -43,39 +47,19 @@ pub struct Bands {
 }
 
 impl Bands {
-    pub(crate) fn read(tags: &mut Tags<'_>, image: &BlockImage) -> Result<Self, DecodeError> {
-        let count = image.bands as usize;
-        let photometric = tags.integer(tag::PHOTOMETRIC)?.unwrap_or(1);
-        if let Some(name) = unsupported_colour_model(photometric) {
-            return Err(DecodeError::Unsupported(format!(
-                "{name} colour; grey, RGB, YCbCr and palettes are read"
-            )));
-        }
-        let extras = tags.integers(tag::EXTRA_SAMPLES)?;
-        let alpha =
-            (0..image.bands).rev().zip(extras.iter().rev()).find(|(_, kind)| matches!(kind, 1 | 2));
-        let mut bands = Self {
+    /// `count` bands of which nothing is known.
+    pub(crate) fn new(count: usize) -> Self {
+        Self {
             names: vec![String::new(); count],
             scaling: vec![(1.0, 0.0); count],
             units: vec![String::new(); count],
-            classes: BTreeMap::new(),
-            wavelengths: BTreeMap::new(),
-            true_colour: None,
             metadata: vec![BTreeMap::new(); count],
-            colour: (matches!(photometric, 2 | 6) && count >= 3).then_some([0, 1, 2]),
-            alpha: alpha.map(|(band, _)| band),
-            premultiplied: alpha.is_some_and(|(_, &kind)| kind == 1),
-            min_is_white: photometric == 0,
-            palette: palette(&tags.integers(tag::COLOUR_MAP)?, image.sample),
-            nodata: tags.text(tag::GDAL_NODATA)?.parse().ok(),
-            nodata_values: Vec::new(),
-        };
-        bands.read_gdal_metadata(&tags.text(tag::GDAL_METADATA)?);
-        Ok(bands)
+            ..Self::default()
+        }
     }
 
     /// Draws the conclusions that need all of the metadata, side files included.
-    pub(crate) fn conclude(&mut self, vertical_unit: Option<&str>) {
+    pub(crate) fn finish(&mut self, vertical_unit: Option<&str>) {
         self.alpha = self.alpha.filter(|&band| !self.is_infrared(band));
         self.true_colour = self.described_colours().or(self.colour);
         for (unit, items) in
@@ -141,73 +125,8 @@ impl Bands {
         self.nodata_values =
             values.filter(|values| values.len() == self.names.len()).unwrap_or_default();
     }
-
-    fn read_gdal_metadata(&mut self, xml: &str) {
-        // Metadata only adds detail, so text that is not XML is passed over, as GDAL does.
-        let document = crate::xml::parse(xml);
-        let mut roles = Vec::new();
-        for item in document
-            .iter()
-            .flat_map(roxmltree::Document::descendants)
-            .filter(|node| node.has_tag_name("Item"))
-        {
-            if item.attribute("name") == Some("NODATA_VALUES") && !item.has_attribute("sample") {
-                self.read_nodata_values(item.text().unwrap_or_default());
-            }
-            let band = item.attribute("sample").and_then(|band| band.parse::<usize>().ok());
-            let Some(band) = band.filter(|&band| band < self.names.len()) else { continue };
-            let text = item.text().unwrap_or_default();
-            match item.attribute("role") {
-                Some("scale") => self.scaling[band].0 = finite(text).unwrap_or(1.0),
-                Some("offset") => self.scaling[band].1 = finite(text).unwrap_or(0.0),
-                Some("description") => self.names[band] = unescape(text),
-                Some("unittype") => self.units[band] = unescape(text.trim()),
-                Some("rat") => {
-                    self.classes.extend(classes::from_xml(item).map(|found| (band as u32, found)));
-                }
-                None if item.attribute("name") == Some("CENTRAL_WAVELENGTH_UM")
-                    && item.has_attribute("domain") =>
-                {
-                    self.wavelengths.extend(finite(text).map(|length| (band, length)));
-                }
-                Some("colorinterp") => roles.push((band, text)),
-                None if item.attribute("domain").is_none() => {
-                    let name = item.attribute("name");
-                    self.metadata[band].extend(name.map(|name| (name.into(), unescape(text))));
-                }
-                _ => {}
-            }
-        }
-        self.interpret(&roles);
-    }
-}
-
-/// GDAL escapes an item's text twice, and the XML parser undoes that once.
-fn unescape(text: &str) -> String {
-    let signs = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&apos;", "'"), ("&amp;", "&")];
-    signs.into_iter().fold(text.into(), |text, (escaped, sign)| text.replace(escaped, sign))
 }
 
 pub(crate) fn finite(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|value: &f64| value.is_finite())
-}
-
-fn unsupported_colour_model(photometric: u64) -> Option<&'static str> {
-    match photometric {
-        5 => Some("CMYK"),
-        8..=10 => Some("L*a*b*"),
-        32844 | 32845 => Some("LogLuv"),
-        _ => None,
-    }
-}
-
-fn palette(levels: &[u64], sample: SampleType) -> Option<Palette> {
-    let count = levels.len() / 3;
-    // Levels should span 16 bits, but some writers store 8.
-    let shift = if levels.iter().all(|&level| level < 256) { 0 } else { 8 };
-    let colour = |index: usize| {
-        let level = |channel: usize| (levels[channel * count + index] >> shift) as u8;
-        [level(0), level(1), level(2), 255]
-    };
-    (count > 0 && !sample.is_float()).then(|| (0..count.min(1 << 16)).map(colour).collect())
 }

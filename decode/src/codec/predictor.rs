@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x16, u16x8, u32x4, u64x2};
 
-use crate::{BlockImage, HostBlock, SampleType};
+use crate::{HostBlock, SampleType};
 
 /// The bytes of a vector.
 const LANES: usize = 16;
@@ -57,18 +57,7 @@ impl Predictor {
     }
 
     /// Turns stored rows into samples of `size` bytes in the machine's order.
-    pub(crate) fn undo(
-        self,
-        rows: &mut [u8],
-        row_bytes: usize,
-        size: usize,
-        bands: usize,
-        big_endian: bool,
-    ) {
-        // Byte planes have one order in any file, so they are never swapped.
-        if big_endian && size > 1 && self != Self::FloatingPoint {
-            rows.chunks_exact_mut(size).for_each(<[u8]>::reverse);
-        }
+    pub(super) fn undo(self, rows: &mut [u8], row_bytes: usize, size: usize, bands: usize) {
         let shape = (row_bytes, bands);
         dispatch!(Level::new(), simd => match (self, size) {
             (Self::None, _) => {}
@@ -84,14 +73,6 @@ impl Predictor {
             (Self::FloatingPoint, 8) => join_planes::<8>(rows, row_bytes),
             _ => {}
         }
-    }
-}
-
-impl BlockImage {
-    /// Undoes this image's byte order and predictor on whole rows of whole-byte samples.
-    pub(crate) fn restore_rows(&self, rows: &mut [u8]) {
-        let (size, bands) = (self.bits as usize / 8, self.block_bands() as usize);
-        self.predictor.undo(rows, self.stored_row_bytes(), size, bands, self.big_endian);
     }
 }
 
@@ -182,7 +163,7 @@ mod tests {
                     random.fill(rows.bytes_mut());
                     let due = rows.bytes().to_vec();
                     predictor.apply(rows.bytes_mut(), row_bytes, sample, bands);
-                    predictor.undo(rows.bytes_mut(), row_bytes, sample.bytes(), bands, false);
+                    predictor.undo(rows.bytes_mut(), row_bytes, sample.bytes(), bands);
                     assert_eq!(rows.bytes(), due, "{predictor:?} {sample:?} {bands} {width}");
                 }
             }

@@ -18,7 +18,7 @@ struct Cost {
 
 impl Cost {
     fn of(mut blocks: Vec<Block>) -> Self {
-        let file = |block: &Block| Arc::as_ptr(&block.image().source);
+        let file = |block: &Block| std::ptr::from_ref(block.source());
         blocks.sort_by_key(|block| (file(block), block.stored_offset()));
         let mut cost = Self::default();
         for blocks in blocks.chunk_by(|a, b| file(a) == file(b)) {
@@ -71,8 +71,10 @@ impl Raster {
         let mut cost = Cost::of(inputs.iter().flat_map(|image| image.present_blocks()).collect());
         // Built pixels have every band, also where the file has only some.
         for image in inputs.iter().filter(|image| image.planar) {
-            let mut places: Vec<_> =
-                image.present_blocks().map(|block| (block.place().1, block.place().2)).collect();
+            let mut places: Vec<_> = image
+                .present_blocks()
+                .map(|block| (block.position().1, block.position().2))
+                .collect();
             let present = places.len();
             places.sort_unstable();
             places.dedup();

@@ -10,14 +10,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tilery_config::Quota;
 
 use crate::Raster;
-use crate::verification::Verification;
+use crate::array::Verification;
 
 impl Raster {
     /// Writes the record, replacing any other in one step.
     pub fn save_verifications(&self, path: &Path, quota: &Quota) -> io::Result<()> {
         let lasting = |word: &AtomicU64| match Verification::from_word(word.load(Ordering::Relaxed))
         {
-            Verification::Sound | Verification::Refused => Verification::Unverified.to_word(),
+            Verification::Valid | Verification::Refused => Verification::Unverified.to_word(),
             verification => verification.to_word(),
         };
         let verifications: Vec<_> = self.verifications().map(lasting).collect();
@@ -45,6 +45,6 @@ impl Raster {
     }
 
     fn verifications(&self) -> impl Iterator<Item = &AtomicU64> {
-        self.images().flat_map(|image| &image.verifications)
+        self.images().flat_map(|image| &image.table.verifications)
     }
 }

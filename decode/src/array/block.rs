@@ -1,15 +1,15 @@
 //! One block of an image: locating it, decoding it on the CPU, and remembering that it is sound.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use tilery_config::Excess;
 
-use crate::codec::{Shape, Soundness};
-use crate::unpack::unpack_rows;
-use crate::verification::Verification;
-use crate::{BlockImage, DecodeError, Fetched};
+use super::{ByteRange, Verification};
+use crate::codec::Regularity;
+use crate::{BlockImage, DecodeError, Fetched, Source};
 
 /// The largest block that is decoded in one piece.
 pub(crate) const MAX_BLOCK: usize = 512 << 20;
@@ -72,14 +72,14 @@ impl Block {
     }
 
     /// Its plane, and its column and row in the block grid.
-    pub fn place(&self) -> (u32, u32, u32) {
+    pub fn position(&self) -> (u32, u32, u32) {
         let (across, down) = (self.image.blocks_across(), self.image.blocks_down());
         (self.index / across / down, self.index % across, self.index / across % down)
     }
 
     /// Equal for blocks with the same pixels. All that an image leaves out are one block.
     pub fn key(&self) -> (u64, u32) {
-        (self.image.id, if self.is_absent() { u32::MAX } else { self.index })
+        (self.image.id(), if self.is_absent() { u32::MAX } else { self.index })
     }
 
     /// Bytes once decoded.
@@ -94,7 +94,7 @@ impl Block {
             let (size, limit) = (self.decoded_len() >> 20, MAX_BLOCK >> 20);
             return Err(DecodeError::TooLarge(Excess(format!(
                 "one {} block decodes to {size} MiB, and the limit is {limit} MiB; rewrite the file as a COG",
-                self.image.codec.name()
+                self.image.codecs.compression.name()
             ))));
         }
         self.check_claim()?;
@@ -120,7 +120,7 @@ impl Block {
     pub(crate) fn check_claim(&self) -> Result<(), DecodeError> {
         let (stored, due) =
             (self.stored_len(), self.rows().saturating_mul(self.image.stored_row_bytes()));
-        let most = stored.saturating_mul(self.image.codec.best_compression());
+        let most = stored.saturating_mul(self.image.codecs.compression.best_compression());
         if self.is_absent() || self.decoded_len() <= SMALL_BLOCK || due <= most {
             return Ok(());
         }
@@ -133,76 +133,76 @@ impl Block {
     }
 
     fn decode_stored(&self, stored: &[u8], out: &mut [u8]) -> Result<(), DecodeError> {
-        let image = &*self.image;
-        let shape = Shape { image, rows: self.rows() };
-        let damaged = |cause| self.damaged(cause);
-        let soundness = if image.is_packed() {
-            let mut packed = vec![0; shape.len()];
-            let soundness = image.codec.decode(stored, shape, &mut packed).map_err(damaged)?;
-            unpack_rows(image, &packed, out);
-            soundness
-        } else {
-            let soundness = image.codec.decode(stored, shape, out).map_err(damaged)?;
-            image.restore_rows(out);
-            soundness
-        };
-        // What the device has once refused is not offered to it again.
-        let is_regular = soundness == Soundness::Regular
-            && !matches!(self.verification(), Verification::Refused | Verification::Irregular);
-        self.set_verification(if is_regular {
-            self.checksum(stored)
-        } else {
-            Verification::Irregular
-        });
+        let decoded = self.image.codecs.decode(stored, self.image.block_shape(self.rows()), out);
+        let regularity = decoded.map_err(|cause| self.damaged(cause))?;
+        match (regularity, self.verification()) {
+            // A block that the device has refused is not offered to it again.
+            (Regularity::Irregular, _) | (_, Verification::Refused | Verification::Irregular) => {
+                self.set_verification(Verification::Irregular);
+            }
+            _ => self.record_checksum(stored),
+        }
         Ok(())
     }
 
     pub(crate) fn damaged(&self, cause: impl std::fmt::Display) -> DecodeError {
-        let BlockImage { codec, width, height, .. } = *self.image;
-        let (codec, index) = (codec.name(), self.index);
+        let BlockImage { width, height, .. } = *self.image;
+        let (codec, index) = (self.image.codecs.compression.name(), self.index);
         DecodeError::Damaged(format!(
             "{codec} block {index} of its {width} x {height} image is corrupt: {cause}"
         ))
     }
 
     pub(crate) fn is_absent(&self) -> bool {
-        self.image.lengths[self.index as usize] == 0
+        self.stored_len() == 0
     }
 
     pub(crate) fn rows(&self) -> usize {
-        let BlockImage { height, block_height, tiled, .. } = *self.image;
-        let short = !tiled && !self.is_absent();
-        (if short {
-            block_height.min(height - self.place().2 * block_height)
-        } else {
-            block_height
-        }) as usize
+        let BlockImage { height, block_height, has_strips, .. } = *self.image;
+        if has_strips && !self.is_absent() {
+            return block_height.min(height - self.position().2 * block_height) as usize;
+        }
+        block_height as usize
     }
 
-    /// Where its bytes start in the file.
+    fn locate(&self) -> (&Source, ByteRange) {
+        self.image.table.locate(self.index)
+    }
+
+    /// The file that holds the block.
+    pub fn source(&self) -> &Source {
+        self.locate().0
+    }
+
+    /// The block's byte range in [`Self::source`].
+    pub fn stored_range(&self) -> Range<u64> {
+        self.stored_offset()..self.stored_offset() + self.stored_len() as u64
+    }
+
+    /// The start of [`Self::stored_range`].
     pub fn stored_offset(&self) -> u64 {
-        self.image.offsets[self.index as usize]
+        self.locate().1.offset
     }
 
     pub(crate) fn stored_len(&self) -> usize {
-        self.image.lengths[self.index as usize] as usize
+        self.locate().1.len as usize
     }
 
     pub(crate) fn read_stored(&self, into: &mut [u8]) -> Result<(), DecodeError> {
         let Some(bytes) = self.fetched_bytes() else {
-            return self.image.source.read_at(self.stored_offset(), into);
+            return self.source().read_at(self.stored_offset(), into);
         };
         into.copy_from_slice(bytes);
         Ok(())
     }
 
     /// Whether its stored bytes can be read without waiting on the network.
-    pub(crate) fn is_at_hand(&self) -> bool {
-        self.image.source.remote().is_none() || self.fetched_bytes().is_some()
+    pub(crate) fn is_local_or_fetched(&self) -> bool {
+        self.source().remote().is_none() || self.fetched_bytes().is_some()
     }
 
-    pub(crate) fn verification_word(&self) -> &AtomicU64 {
-        &self.image.verifications[self.index as usize]
+    pub(super) fn verification_word(&self) -> &AtomicU64 {
+        &self.image.table.verifications[self.index as usize]
     }
 }
 

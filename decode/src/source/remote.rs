@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::ops::Range;
+
 use std::sync::Arc;
 
 use crate::{Block, DecodeError, HostBlock};
@@ -28,12 +28,7 @@ pub enum Fetched {
 impl Block {
     /// Whether decoding it would wait on the network.
     pub fn needs_fetching(&self) -> bool {
-        self.image().source.remote().is_some() && self.fetched.is_none() && !self.is_absent()
-    }
-
-    /// Where its bytes lie in the file.
-    pub fn stored_range(&self) -> Range<u64> {
-        self.stored_offset()..self.stored_offset() + self.stored_len() as u64
+        self.source().remote().is_some() && self.fetched.is_none() && !self.is_absent()
     }
 
     /// Gives this handle, and its copies, what was fetched for it.

@@ -1,37 +1,37 @@
 //! Widens samples whose size is not that of a machine type.
 
-use crate::block::HostBlock;
-use crate::{BlockImage, SampleType};
+use super::{BlockShape, CodecChain};
+use crate::{HostBlock, SampleType};
 
 /// Turns stored rows of narrow samples into rows of the image's sample type.
-pub(crate) fn unpack_rows(image: &BlockImage, packed: &[u8], out: &mut [u8]) {
-    let (bits, size) = (image.bits, image.sample.bytes());
+pub(super) fn unpack_rows(codecs: &CodecChain, shape: BlockShape, packed: &[u8], out: &mut [u8]) {
+    let (bits, size) = (codecs.bits, shape.sample.bytes());
     // Floats follow the file's byte order, and integers are one stream of bits. GDAL writes 24-bit
     // integers as such a stream too, but with each one's bytes swapped in a big-endian file.
-    let whole_bytes = image.sample.is_float() || bits == 24;
+    let whole_bytes = shape.sample.is_float() || bits == 24;
     let restored = whole_bytes.then(|| {
         let mut copy = HostBlock::zeroed(packed.len());
         copy.bytes_mut().copy_from_slice(packed);
-        image.restore_rows(copy.bytes_mut());
+        codecs.restore_rows(shape, copy.bytes_mut());
         copy
     });
     let packed = restored.as_ref().map_or(packed, HostBlock::bytes);
     for (row, out) in
-        packed.chunks_exact(image.stored_row_bytes()).zip(out.chunks_exact_mut(image.row_bytes()))
+        packed.chunks_exact(shape.stored_row_bytes).zip(out.chunks_exact_mut(shape.row_bytes()))
     {
-        if bits == 1 && image.sample == SampleType::U8 {
+        if bits == 1 && shape.sample == SampleType::U8 {
             out.iter_mut()
                 .enumerate()
                 .for_each(|(index, bit)| *bit = row[index / 8] >> (7 - index % 8) & 1);
             continue;
         }
         for (index, sample) in out.chunks_exact_mut(size).enumerate() {
-            let field = if image.sample.is_float() {
+            let field = if shape.sample.is_float() {
                 little_endian_field(row, index, bits)
             } else {
                 bit_field(row, index, bits)
             };
-            sample.copy_from_slice(&widen(field, bits, image.sample).to_le_bytes()[..size]);
+            sample.copy_from_slice(&widen(field, bits, shape.sample).to_le_bytes()[..size]);
         }
     }
 }

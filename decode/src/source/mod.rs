@@ -1,5 +1,7 @@
 //! Where a file's bytes come from.
 
+mod remote;
+
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -11,8 +13,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use tempfile::NamedTempFile;
 use tilery_config::AllowedPaths;
 
-use crate::remote::RemoteReader;
-use crate::{DecodeError, RemoteBytes};
+use self::remote::RemoteReader;
+pub use self::remote::{Fetched, RemoteBytes};
+use crate::DecodeError;
 
 /// A file that has been left alone for this long counts as whole.
 const QUIET_TIME: Duration = Duration::from_millis(200);

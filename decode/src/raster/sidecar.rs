@@ -5,18 +5,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use roxmltree::Node;
+use tilery_config::Limits;
 use tilery_geo::Affine;
 
-use crate::bands::finite;
-use crate::{Bands, DecodeError, Nodata, Source, classes};
+use crate::bands::{classes, finite};
+use crate::format::Arrays;
+use crate::tiff::read_arrays;
+use crate::{Bands, DecodeError, Nodata, RasterFormat, Source};
 
 const MAX_TEXT: u64 = 64 << 20;
 
 /// Those of a TIFF's companions that exist.
 #[derive(Debug, Default)]
-pub(crate) struct Sidecars {
-    pub(crate) overviews: Option<Arc<Source>>,
-    pub(crate) mask: Option<Arc<Source>>,
+pub(super) struct Sidecars {
+    overviews: Option<Arc<Source>>,
+    mask: Option<Arc<Source>>,
     world: Option<Arc<Source>>,
     projection: Option<Arc<Source>>,
     auxiliary: Option<Arc<Source>>,
@@ -25,14 +28,15 @@ pub(crate) struct Sidecars {
 
 /// What `.aux.xml` says about placement. It overrides the TIFF, as in GDAL.
 #[derive(Debug, Default)]
-pub(crate) struct Overrides {
-    pub(crate) crs: Option<String>,
-    pub(crate) transform: Option<Affine>,
+pub(super) struct Overrides {
+    pub(super) crs: Option<String>,
+    pub(super) transform: Option<Affine>,
 }
 
 impl Sidecars {
-    pub(crate) fn beside(tiff: &Source) -> Result<Self, DecodeError> {
-        let found = paths_beside(tiff.path()).map(|path| path.map(|path| tiff.beside(&path)));
+    pub(super) fn beside(raster: &Source, format: &RasterFormat) -> Result<Self, DecodeError> {
+        let found =
+            paths_beside(raster.path(), format).map(|path| path.map(|path| raster.beside(&path)));
         let [overviews, mask, world, projection, auxiliary, attribute_table] =
             found.map(Option::transpose);
         Ok(Self {
@@ -45,7 +49,7 @@ impl Sidecars {
         })
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Source>> {
+    pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Source>> {
         [
             &self.overviews,
             &self.mask,
@@ -58,13 +62,40 @@ impl Sidecars {
         .flatten()
     }
 
+    /// Adds the arrays of `.ovr` and `.msk`, which are TIFFs beside a raster of any format.
+    pub(super) fn add_arrays(
+        &self,
+        arrays: &mut Arrays,
+        limits: &Limits,
+    ) -> Result<(), DecodeError> {
+        if let Some(file) = &self.overviews {
+            match read_arrays(file, limits) {
+                Ok(Arrays { images, masks }) => {
+                    arrays.images.extend(images);
+                    arrays.masks.extend(masks);
+                }
+                // Overviews can be built again, but without its mask the image would be wrong.
+                Err(error) => {
+                    tracing::warn!(file = %file.path().display(), "these overviews are ignored: {error}");
+                }
+            }
+        }
+        if let Some(file) = &self.mask {
+            let Arrays { images, masks } = read_arrays(file, limits).map_err(|error| {
+                DecodeError::Damaged(format!("the .msk file beside it is unusable ({error})"))
+            })?;
+            arrays.masks.extend(images.into_iter().chain(masks));
+        }
+        Ok(())
+    }
+
     /// The text of the `.prj` file.
-    pub(crate) fn projection(&self) -> Result<Option<String>, DecodeError> {
+    pub(super) fn projection(&self) -> Result<Option<String>, DecodeError> {
         self.projection.as_deref().map(text).transpose()
     }
 
     /// The world file's transform, moved from the first pixel's centre to its corner.
-    pub(crate) fn world_transform(&self) -> Result<Option<Affine>, DecodeError> {
+    pub(super) fn world_transform(&self) -> Result<Option<Affine>, DecodeError> {
         let Some(world) = &self.world else { return Ok(None) };
         let numbers: Vec<_> =
             text(world)?.split_whitespace().map(|word| finite(&word.replace(',', "."))).collect();
@@ -75,7 +106,7 @@ impl Sidecars {
     }
 
     /// Gives the first band the classes of `.vat.dbf`, unless it has some.
-    pub(crate) fn apply_attribute_table(&self, bands: &mut Bands) -> Result<(), DecodeError> {
+    pub(super) fn apply_attribute_table(&self, bands: &mut Bands) -> Result<(), DecodeError> {
         // A table of that size lists segments, not classes.
         let table = self.attribute_table.as_ref().filter(|table| table.size() <= MAX_TEXT);
         if let Some(table) = table.filter(|_| !bands.classes.contains_key(&0)) {
@@ -87,7 +118,7 @@ impl Sidecars {
     }
 
     /// Applies `.aux.xml` to the bands, and returns what it says about placement.
-    pub(crate) fn apply_auxiliary(&self, bands: &mut Bands) -> Result<Overrides, DecodeError> {
+    pub(super) fn apply_auxiliary(&self, bands: &mut Bands) -> Result<Overrides, DecodeError> {
         let Some(auxiliary) = &self.auxiliary else { return Ok(Overrides::default()) };
         let xml = text(auxiliary)?;
         let Some(document) = crate::xml::parse(&xml) else {
@@ -174,20 +205,20 @@ fn child_text<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
 }
 
 /// In the order of the fields of [`Sidecars`].
-pub(crate) fn paths_beside(tiff: &Path) -> [Option<PathBuf>; 6] {
+pub(super) fn paths_beside(raster: &Path, format: &RasterFormat) -> [Option<PathBuf>; 6] {
     let find = |base: &Path, suffixes: &[&str]| {
         let spellings =
             suffixes.iter().flat_map(|suffix| [suffix.to_lowercase(), suffix.to_uppercase()]);
         spellings.map(|suffix| with_suffix(base, &suffix)).find(|path| path.is_file())
     };
-    let stem = tiff.with_extension("");
+    let stem = raster.with_extension("");
     [
-        find(tiff, &[".ovr"]),
-        find(tiff, &[".msk"]),
-        find(&stem, &[".tfw", ".tifw", ".tiffw", ".wld"]),
+        find(raster, &[".ovr"]),
+        find(raster, &[".msk"]),
+        find(&stem, format.world_file_suffixes),
         find(&stem, &[".prj"]),
-        find(tiff, &[".aux.xml"]),
-        find(tiff, &[".vat.dbf"]),
+        find(raster, &[".aux.xml"]),
+        find(raster, &[".vat.dbf"]),
     ]
 }
 

@@ -1,7 +1,5 @@
 //! Units of length that heights are declared in: by a band, or by a vertical CRS.
 
-use tilery_geo::GeoKeys;
-
 const FOOT: f64 = 0.3048;
 const US_SURVEY_FOOT: f64 = 1200.0 / 3937.0;
 
@@ -57,12 +55,6 @@ fn singular(unit: &str) -> String {
         .into()
 }
 
-/// The name of the vertical unit in a TIFF's `GeoKeys`, or in the WKT that ArcGIS puts among them.
-pub(crate) fn vertical_unit_of_keys(keys: &GeoKeys) -> Option<&'static str> {
-    let (crs, unit) = keys.vertical_codes();
-    unit.and_then(unit_name).or_else(|| unit_of_crs(crs?)).or_else(|| vertical_unit(&keys.ascii))
-}
-
 /// The name of the vertical unit in any form of WKT, or in a code such as `EPSG:2232+6360`.
 pub(crate) fn vertical_unit(crs: &str) -> Option<&'static str> {
     let crs = crs.to_ascii_uppercase();
@@ -76,11 +68,11 @@ pub(crate) fn vertical_unit(crs: &str) -> Option<&'static str> {
     LENGTHS.iter().find(|row| (row.2 / metres - 1.0).abs() < 2e-7).map(|row| row.1)
 }
 
-fn unit_of_crs(code: u16) -> Option<&'static str> {
+pub(crate) fn unit_of_crs(code: u16) -> Option<&'static str> {
     unit_name(VERTICAL_CRSS.iter().find(|row| row.1.contains(&code))?.0)
 }
 
-fn unit_name(code: u16) -> Option<&'static str> {
+pub(crate) fn unit_name(code: u16) -> Option<&'static str> {
     LENGTHS.iter().find(|row| row.0 == code && code != 0).map(|row| row.1)
 }
 

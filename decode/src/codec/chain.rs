@@ -1,0 +1,139 @@
+//! The steps from a block's stored bytes to its samples.
+
+use std::io::Read;
+
+use super::unpack::unpack_rows;
+use super::{
+    Codec, Decoded, JpegParams, Predictor, Regularity, deflate, describe, expect_end, jpeg, lerc,
+    lzw, webp, zstd,
+};
+use crate::SampleType;
+
+/// How an array's blocks are decoded. The steps run in the order of the fields.
+#[derive(Debug)]
+pub struct CodecChain {
+    /// The compression.
+    pub compression: Codec,
+    /// Used only by [`Codec::Jpeg`].
+    pub(crate) jpeg: JpegParams,
+    pub(crate) byte_order: ByteOrder,
+    pub(crate) predictor: Predictor,
+    /// Bits in a stored sample. Fewer than its type has are unpacked to that type.
+    pub bits: u32,
+}
+
+/// The order of the bytes in a stored sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ByteOrder {
+    Little,
+    Big,
+}
+
+/// The rows that a block must decode to.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BlockShape {
+    pub(crate) width: usize,
+    pub(crate) rows: usize,
+    /// The height of a whole block, to which a short last strip may be padded.
+    pub(crate) padded_rows: usize,
+    pub(crate) bands: usize,
+    pub(crate) sample: SampleType,
+    /// Bytes in a row after decompression and before unpacking.
+    pub(crate) stored_row_bytes: usize,
+}
+
+impl BlockShape {
+    pub(super) fn row_bytes(self) -> usize {
+        self.width * self.bands * self.sample.bytes()
+    }
+
+    pub(super) fn padded_len(self) -> usize {
+        self.padded_rows.saturating_mul(self.stored_row_bytes)
+    }
+
+    /// Checks the size in an image codec's header against the block's.
+    pub(super) fn check_size(self, width: usize, height: usize) -> Result<(), String> {
+        if width == self.width && (self.rows..=self.padded_rows).contains(&height) {
+            return Ok(());
+        }
+        Err(format!("it holds {width} x {height} pixels, not {} x {}", self.width, self.rows))
+    }
+}
+
+impl CodecChain {
+    /// Whether stored samples are narrower than `sample`, with rows padded to whole bytes.
+    pub(crate) fn is_packed(&self, sample: SampleType) -> bool {
+        self.bits as usize != 8 * sample.bytes()
+    }
+
+    /// Decodes a whole block into `out`.
+    pub(crate) fn decode(&self, stored: &[u8], shape: BlockShape, out: &mut [u8]) -> Decoded {
+        self.decode_with(shape, out, |rows| self.decompress(stored, shape, rows))
+    }
+
+    /// Decodes the next rows of a [`Codec::stream`] into `out`.
+    pub(crate) fn read_rows(
+        &self,
+        stream: &mut dyn Read,
+        shape: BlockShape,
+        out: &mut [u8],
+    ) -> Result<(), String> {
+        self.decode_with(shape, out, |rows| stream.read_exact(rows).map_err(describe))
+    }
+
+    /// Runs `decompress`, which fills stored rows, and then the rest of the chain.
+    fn decode_with<T>(
+        &self,
+        shape: BlockShape,
+        out: &mut [u8],
+        decompress: impl FnOnce(&mut [u8]) -> Result<T, String>,
+    ) -> Result<T, String> {
+        if self.is_packed(shape.sample) {
+            let mut packed = vec![0; shape.rows * shape.stored_row_bytes];
+            decompress(&mut packed).inspect(|_| unpack_rows(self, shape, &packed, out))
+        } else {
+            decompress(out).inspect(|_| self.restore_rows(shape, out))
+        }
+    }
+
+    /// Undoes the byte order and the predictor on rows of whole-byte samples.
+    pub(super) fn restore_rows(&self, shape: BlockShape, rows: &mut [u8]) {
+        let size = self.bits as usize / 8;
+        // The floating-point predictor's byte planes have one order in any file.
+        if self.byte_order == ByteOrder::Big
+            && size > 1
+            && self.predictor != Predictor::FloatingPoint
+        {
+            rows.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+        }
+        self.predictor.undo(rows, shape.stored_row_bytes, size, shape.bands);
+    }
+
+    fn decompress(&self, stored: &[u8], shape: BlockShape, out: &mut [u8]) -> Decoded {
+        let is_regular = match self.compression {
+            Codec::None => return copy(stored, out),
+            Codec::Jpeg => return jpeg::decode(&self.jpeg, stored, shape, out),
+            Codec::WebP => return webp::decode(stored, shape, out),
+            Codec::Lerc => return lerc::decode(stored, shape, out),
+            Codec::Deflate => deflate::decode_regular(stored, out),
+            Codec::Zstd => zstd::decode_regular(stored, out),
+            Codec::Lzw => lzw::decode_regular(stored, out),
+            Codec::PackBits | Codec::Lzma => false,
+        };
+        if is_regular {
+            return Ok(Regularity::Regular);
+        }
+        // The slower streaming decoders accept irregular blocks, and explain damaged ones.
+        let mut stream = self.compression.stream(stored).map_err(describe)?;
+        stream.read_exact(out).map_err(describe)?;
+        expect_end(stream, shape.padded_len() - out.len())?;
+        Ok(Regularity::Irregular)
+    }
+}
+
+fn copy(stored: &[u8], out: &mut [u8]) -> Decoded {
+    let len = out.len();
+    let too_short = || format!("it has {} bytes, not {len}", stored.len());
+    out.copy_from_slice(stored.get(..len).ok_or_else(too_short)?);
+    Ok(Regularity::Regular)
+}

@@ -1,0 +1,204 @@
+//! A GeoTIFF as a whole: its levels, its bands and its place on Earth.
+
+mod cost;
+mod record;
+mod sidecar;
+
+use std::sync::Arc;
+
+use tilery_config::Limits;
+use tilery_geo::{Crs, Placement};
+
+use self::sidecar::{Overrides, Sidecars, paths_beside};
+use crate::bands::units::vertical_unit;
+use crate::format::{Arrays, Georeference, Header};
+use crate::{Bands, BlockImage, DecodeError, Missing, Nodata, RasterFormat, SampleType, Source};
+
+/// How to open a raster.
+#[derive(Clone, Debug, Default)]
+pub struct OpenOptions {
+    /// The coordinate system of a file that has no usable one.
+    pub crs: Option<Crs>,
+    /// Whether to read `.ovr`, `.msk`, `.tfw`, `.prj`, `.aux.xml` and `.vat.dbf` files beside it.
+    pub sidecars: bool,
+    /// What it may ask for.
+    pub limits: Limits,
+}
+
+/// The image at one resolution.
+#[derive(Clone, Debug)]
+pub struct Level {
+    /// The samples.
+    pub image: Arc<BlockImage>,
+    /// One band of the same size, zero where there is no data.
+    pub mask: Option<Arc<BlockImage>>,
+    /// Full-resolution pixels in one of this level's, across and down.
+    pub reduction: (f64, f64),
+    /// Whether it is an overview that the file lacks.
+    pub is_built: bool,
+}
+
+impl Level {
+    /// The width and height of `full` in this level's pixels. The last column and row of an
+    /// overview that we built may reach beyond them.
+    pub fn extent(&self, full: &BlockImage) -> [f64; 2] {
+        [
+            (f64::from(full.width) / self.reduction.0).min(self.image.width.into()),
+            (f64::from(full.height) / self.reduction.1).min(self.image.height.into()),
+        ]
+    }
+
+    /// The image and its mask.
+    pub fn images(&self) -> impl Iterator<Item = &Arc<BlockImage>> {
+        std::iter::once(&self.image).chain(&self.mask)
+    }
+}
+
+/// A parsed GeoTIFF. Parsing reads no blocks.
+#[derive(Clone, Debug)]
+pub struct Raster {
+    /// The format of the file.
+    pub format: &'static RasterFormat,
+    /// Full resolution first, then ever coarser.
+    pub levels: Vec<Level>,
+    /// What the bands mean.
+    pub bands: Bands,
+    /// Where it lies.
+    pub placement: Placement,
+    /// Bits of a sample in the file itself; levels that we build store whole bytes.
+    pub bits: u32,
+    /// Those that it was opened under.
+    pub limits: Limits,
+    sources: Vec<Arc<Source>>,
+    takes_sidecars: bool,
+}
+
+impl Raster {
+    /// Detects a file's format, and reads its header and its sidecar files.
+    pub fn open(source: &Arc<Source>, options: &OpenOptions) -> Result<Self, DecodeError> {
+        let (format, limits) = (RasterFormat::of_source(source)?, options.limits);
+        let takes_sidecars = options.sidecars;
+        let sidecars =
+            if takes_sidecars { Sidecars::beside(source, format)? } else { Sidecars::default() };
+        let Header { mut arrays, mut bands, georeference } = (format.open)(source, &limits)?;
+        let overrides = sidecars.apply_auxiliary(&mut bands)?;
+        sidecars.apply_attribute_table(&mut bands)?;
+        bands.finish(
+            (overrides.crs.as_deref().and_then(vertical_unit))
+                .or(georeference.vertical_unit)
+                .or_else(|| vertical_unit(&sidecars.projection().ok()??)),
+        );
+        let full = &arrays.images[0];
+        let bits = full.codecs.bits;
+        let placement = resolve_placement(georeference, &sidecars, overrides, options, full)?;
+        sidecars.add_arrays(&mut arrays, &limits)?;
+        let sources: Vec<_> = std::iter::once(source).chain(sidecars.all()).cloned().collect();
+        sources.iter().try_for_each(|source| source.check())?;
+        let levels = assemble_levels(arrays, bands.nodata);
+        Ok(Self { format, levels, bands, placement, bits, limits, sources, takes_sidecars })
+    }
+
+    /// The full-resolution image.
+    pub fn full(&self) -> &Arc<BlockImage> {
+        &self.levels[0].image
+    }
+
+    /// The type of its samples.
+    pub fn sample(&self) -> SampleType {
+        self.full().sample
+    }
+
+    /// Each band's entry in [`Bands::nodata_values`], at the precision of the samples.
+    pub fn nodata_values(&self) -> impl Iterator<Item = f64> {
+        let stored = |&value: &f64| match self.sample() {
+            SampleType::F64 => value,
+            SampleType::F32 => f64::from(value as f32),
+            _ => value.trunc(),
+        };
+        self.bands.nodata_values.iter().map(stored)
+    }
+
+    /// The file that it was opened from.
+    pub fn source(&self) -> &Arc<Source> {
+        &self.sources[0]
+    }
+
+    /// Every image of every level, coarsest first.
+    pub fn images(&self) -> impl Iterator<Item = &Arc<BlockImage>> {
+        self.levels.iter().rev().flat_map(Level::images)
+    }
+
+    /// A hash of the paths, sizes and times of the files that were read.
+    pub fn file_identity(&self) -> blake3::Hash {
+        let mut hasher = blake3::Hasher::new();
+        self.sources.iter().for_each(|source| source.identify(&mut hasher));
+        hasher.finalize()
+    }
+
+    /// Whether any file that was read has since changed, or a new one lies beside it.
+    pub fn has_changed(&self) -> bool {
+        let beside = || paths_beside(self.source().path(), self.format).iter().flatten().count();
+        self.sources.iter().any(|source| source.has_changed())
+            || (self.takes_sidecars && beside() != self.sources.len() - 1)
+    }
+}
+
+/// In order of precedence: `.aux.xml`, the file itself, the world file or `.prj`, and `options`.
+fn resolve_placement(
+    georeference: Georeference,
+    sidecars: &Sidecars,
+    overrides: Overrides,
+    options: &OpenOptions,
+    full: &BlockImage,
+) -> Result<Placement, DecodeError> {
+    let transform = match overrides.transform.map_or(georeference.transform, Ok) {
+        Ok(transform) => transform,
+        Err(error) => sidecars.world_transform()?.ok_or(error)?,
+    };
+    let declared = match (overrides.crs, georeference.crs) {
+        (Some(text), _) => Crs::parse(&text).map(Some),
+        (None, Ok(Some(crs))) => Ok(Some(crs)),
+        (None, unusable) => {
+            sidecars.projection()?.map_or(unusable, |text| Crs::parse(&text).map(Some))
+        }
+    };
+    let crs = match (declared, &options.crs) {
+        (Ok(Some(crs)), _) => crs,
+        (_, Some(supplied)) => supplied.clone(),
+        (Err(error), None) => return Err(error.into()),
+        (Ok(None), None) => return Err(DecodeError::MissingCrs),
+    };
+    Ok(Placement::new(crs, transform, full.width, full.height)?)
+}
+
+/// Pairs images with their masks, and keeps the overviews that can stand in for the first image.
+pub(crate) fn assemble_levels(
+    Arrays { mut images, masks }: Arrays,
+    nodata: Option<Nodata>,
+) -> Vec<Level> {
+    let size = |image: &BlockImage| (image.width, image.height);
+    let Some((full, overviews)) = images.split_first_mut() else { return Vec::new() };
+    let ((width, height), pixel_type) = (size(full), (full.bands, full.sample));
+    overviews.sort_by_key(|image| std::cmp::Reverse(size(image)));
+    images.dedup_by_key(|image| size(image));
+    let masks = masks.into_iter().filter(|mask| (mask.bands, mask.sample) == (1, SampleType::U8));
+    let masks: Vec<_> = masks.map(Arc::new).collect();
+    let mask_of = |image_size| masks.iter().find(|mask| size(mask) == image_size).cloned();
+    let is_masked = mask_of((width, height)).is_some();
+    let fill = nodata.map_or(0, |nodata| Missing::new(pixel_type.1, Some(nodata)).fill);
+    images
+        .into_iter()
+        .filter(|image| (image.bands, image.sample) == pixel_type)
+        .filter(|image| image.width <= width && image.height <= height)
+        .map(|image| Level {
+            mask: mask_of(size(&image)).filter(|_| is_masked),
+            is_built: false,
+            reduction: (
+                f64::from(width) / f64::from(image.width),
+                f64::from(height) / f64::from(image.height),
+            ),
+            image: Arc::new(BlockImage { fill, ..image }),
+        })
+        .filter(|level| level.mask.is_some() == is_masked)
+        .collect()
+}
