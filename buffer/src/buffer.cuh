@@ -1,4 +1,4 @@
-// Pictures and sample types. `host.rs`, `device.rs` and the decoder's `sample.rs` are the twins.
+// Raster buffers and sample types. `host.rs`, `device.rs` and decode's `sample.rs` are the twins.
 #pragma once
 #include "common.cuh"
 
@@ -70,24 +70,24 @@ __device__ inline u32 sample_bytes(u32 sample) {
 }
 
 // A sample as a double, or NaN if it is missing.
-__device__ inline double load(const DeviceRasterBuffer &picture, u32 pixel, u32 band) {
-  return with_sample_type(picture.sample, [&](auto zero) {
+__device__ inline double load(const DeviceRasterBuffer &buffer, u32 pixel, u32 band) {
+  return with_sample_type(buffer.sample, [&](auto zero) {
     using T = decltype(zero);
-    const T value = reinterpret_cast<const T *>(picture.values)[u64(pixel) * picture.bands + band];
-    return is_missing(value, picture.missing) ? not_a_number() : double(value);
+    const T value = reinterpret_cast<const T *>(buffer.values)[u64(pixel) * buffer.bands + band];
+    return is_missing(value, buffer.missing) ? not_a_number() : double(value);
   });
 }
 
 // The inverse of `load`.
-__device__ inline void store(const DeviceRasterBuffer &picture, u32 pixel, u32 band, double value) {
-  with_sample_type(picture.sample, [&](auto zero) {
+__device__ inline void store(const DeviceRasterBuffer &buffer, u32 pixel, u32 band, double value) {
+  with_sample_type(buffer.sample, [&](auto zero) {
     using T = decltype(zero);
-    reinterpret_cast<T *>(picture.values)[u64(pixel) * picture.bands + band] =
-        value != value ? from_low_bytes<T>(picture.missing.fill) : from_f64<T>(value);
+    reinterpret_cast<T *>(buffer.values)[u64(pixel) * buffer.bands + band] =
+        value != value ? from_low_bytes<T>(buffer.missing.fill) : from_f64<T>(value);
   });
 }
 
 // Per-pixel stages run on a grid of (jobs, slices), each slice taking every so many pixels.
-#define FOR_EACH_PIXEL(pixel, picture)                                                             \
+#define FOR_EACH_PIXEL(pixel, buffer)                                                              \
   for (u32 pixel = blockIdx.y * blockDim.x + threadIdx.x;                                          \
-       (pixel) < (picture).width * (picture).height; (pixel) += gridDim.y * blockDim.x)
+       (pixel) < (buffer).width * (buffer).height; (pixel) += gridDim.y * blockDim.x)

@@ -15,7 +15,7 @@ shared_struct! {
         values: DevicePtr,
         /// The alpha plane.
         alpha: DevicePtr,
-        /// Which samples stand for no data.
+        /// Which sample values are nodata.
         missing: Missing,
         /// Width in pixels.
         width: u32,
@@ -23,13 +23,13 @@ shared_struct! {
         height: u32,
         /// Samples in a pixel.
         bands: u32,
-        /// Their type.
+        /// The sample type.
         sample: u32,
     }
 }
 
 impl DeviceRasterBuffer {
-    /// Takes room for a picture in a batch's scratch memory.
+    /// Allocates a buffer in a batch's scratch memory.
     pub fn new(batch: &mut Batch<'_>, shape: &RasterShape) -> Result<Self, GpuError> {
         let RasterShape { width, height, bands, sample, missing } = *shape;
         let (values, alpha) = (batch.scratch(shape.value_bytes())?, batch.scratch(shape.pixels())?);

@@ -11,14 +11,14 @@ pub struct RasterShape {
     pub height: u32,
     /// Samples in a pixel.
     pub bands: u32,
-    /// Their type.
+    /// The sample type.
     pub sample: SampleType,
-    /// Which of them stand for no data.
+    /// Which sample values are nodata.
     pub missing: Missing,
 }
 
 impl RasterShape {
-    /// A form in which only NaN is missing.
+    /// A shape whose only nodata is NaN.
     pub fn new((width, height): (u32, u32), bands: u32, sample: SampleType) -> Self {
         Self { width, height, bands, sample, missing: Missing::new(sample, None) }
     }
@@ -48,7 +48,7 @@ impl RasterShape {
 #[derive(Clone, Debug)]
 pub struct RasterBuffer {
     shape: RasterShape,
-    /// Words, for their alignment.
+    /// The samples, held as words so that they are aligned for any type.
     values: Vec<u64>,
     alpha: Vec<u8>,
 }
@@ -72,14 +72,14 @@ impl PartialEq for RasterBuffer {
 }
 
 impl RasterBuffer {
-    /// A transparent picture of zeros.
+    /// A transparent buffer of zeros.
     pub fn new(shape: RasterShape) -> Self {
-        let mut picture = Self::default();
-        picture.reshape(shape);
-        picture
+        let mut buffer = Self::default();
+        buffer.reshape(shape);
+        buffer
     }
 
-    /// Its size and type.
+    /// The buffer's size and type.
     pub fn shape(&self) -> &RasterShape {
         &self.shape
     }
@@ -101,20 +101,20 @@ impl RasterBuffer {
         (values, &mut self.alpha[..self.shape.pixels()])
     }
 
-    /// Takes another form, keeping its memory. The contents are left over from before.
+    /// Changes the shape, reusing the memory. The old contents are not cleared.
     pub fn reshape(&mut self, shape: RasterShape) {
         self.shape = shape;
         grow(&mut self.values, shape.value_bytes().div_ceil(8));
         grow(&mut self.alpha, shape.pixels());
     }
 
-    /// The memory that it holds.
+    /// Bytes of memory held.
     pub fn capacity(&self) -> usize {
         8 * self.values.len() + self.alpha.len()
     }
 }
 
-/// The first `len` elements of a reused buffer, whatever they hold.
+/// The first `len` elements of a reused vector, which grows if needed and is not cleared.
 pub fn grow<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
     if buffer.len() < len {
         buffer.resize(len, T::default());

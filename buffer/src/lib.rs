@@ -1,4 +1,4 @@
-//! The one value that travels between stages: interleaved samples and an alpha plane.
+//! The raster buffer that passes between render stages: interleaved samples and an alpha plane.
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 

@@ -1,4 +1,4 @@
-//! A picture's samples as `f64`, whatever their type.
+//! A raster buffer's samples as `f64`, whatever their type.
 
 use tilery_decode::{Sample, with_sample_type};
 
@@ -13,8 +13,8 @@ impl RasterBuffer {
         with_sample_type!(self.shape().sample, T => self.load_as::<T>(first, band, 255, out));
     }
 
-    /// The same, with NaN for hidden pixels too.
-    pub fn load_shown(&self, first: usize, band: usize, out: &mut [f64]) {
+    /// Reads one band as [`Self::load`] does, with NaN for transparent pixels too.
+    pub fn load_visible(&self, first: usize, band: usize, out: &mut [f64]) {
         with_sample_type!(self.shape().sample, T => self.load_as::<T>(first, band, 0, out));
     }
 
@@ -23,8 +23,8 @@ impl RasterBuffer {
         with_sample_type!(self.shape().sample, T => self.store_as::<T>(first, band, values));
     }
 
-    /// With a `least_alpha` above 0, no pixel counts as hidden.
-    fn load_as<T: Sample>(&self, first: usize, band: usize, least_alpha: u8, out: &mut [f64]) {
+    /// With a `min_alpha` above 0, no pixel counts as transparent.
+    fn load_as<T: Sample>(&self, first: usize, band: usize, min_alpha: u8, out: &mut [f64]) {
         let (bands, range) = (self.shape().bands as usize, self.shape().missing.range::<T>());
         let (values, alpha) = (self.values::<T>(), &self.alpha()[first..][..out.len()]);
         for ((out, alpha), start) in
@@ -34,14 +34,14 @@ impl RasterBuffer {
             vectorised(
                 #[inline(always)]
                 || {
-                    let mut own = [T::zeroed(); RUN];
+                    let mut band_samples = [T::zeroed(); RUN];
                     let samples = match (band, bands) {
                         (_, 1) => pixels,
-                        (0, 2) => pick(pixels, (0, 2), &mut own),
-                        (_, 2) => pick(pixels, (1, 2), &mut own),
-                        place => pick(pixels, place, &mut own),
+                        (0, 2) => pick(pixels, (0, 2), &mut band_samples),
+                        (_, 2) => pick(pixels, (1, 2), &mut band_samples),
+                        position => pick(pixels, position, &mut band_samples),
                     };
-                    widen(samples, range, (alpha, least_alpha), out);
+                    widen(samples, range, (alpha, min_alpha), out);
                 },
             );
         }
@@ -55,10 +55,10 @@ impl RasterBuffer {
             vectorised(
                 #[inline(always)]
                 || {
-                    let mut own = [T::zeroed(); RUN];
-                    narrow(values, fill, if bands == 1 { &mut *pixels } else { &mut own });
+                    let mut band_samples = [T::zeroed(); RUN];
+                    narrow(values, fill, if bands == 1 { &mut *pixels } else { &mut band_samples });
                     if bands > 1 {
-                        for (pixel, sample) in pixels.chunks_exact_mut(bands).zip(own) {
+                        for (pixel, sample) in pixels.chunks_exact_mut(bands).zip(band_samples) {
                             pixel[band] = sample;
                         }
                     }
@@ -77,10 +77,16 @@ fn pick<'a, T: Copy>(pixels: &[T], (band, bands): (usize, usize), out: &'a mut [
 }
 
 #[inline(always)]
-fn widen<T: Sample>(samples: &[T], range: (T, T), (alpha, least): (&[u8], u8), out: &mut [f64]) {
+fn widen<T: Sample>(
+    samples: &[T],
+    range: (T, T),
+    (alpha, min_alpha): (&[u8], u8),
+    out: &mut [f64],
+) {
     for ((out, &value), &alpha) in out.iter_mut().zip(samples).zip(alpha) {
-        let (number, is_gap) = (value.to_f64(), value.is_missing(range) | (alpha | least == 0));
-        *out = if is_gap { f64::NAN } else { number };
+        let (number, is_nodata) =
+            (value.to_f64(), value.is_missing(range) | (alpha | min_alpha == 0));
+        *out = if is_nodata { f64::NAN } else { number };
     }
 }
 

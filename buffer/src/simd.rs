@@ -3,8 +3,8 @@ use fearless_simd::{Level, Simd};
 
 /// Runs `work` compiled for AVX2 where the CPU has it. `work` and what it calls must be inlined.
 ///
-/// An array's `map` and a `for_each` with a long body often are not, so hot loops are plain `for`.
-/// Rust never fuses a multiply with an add, so the results are the same bits either way.
+/// An array's `map` and a `for_each` with a long body often are not inlined, so hot loops are plain
+/// `for`. Rust never fuses a multiply with an add, so the results are the same bits either way.
 #[inline(always)]
 pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
@@ -14,7 +14,7 @@ pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// Asks for the cache line at `offset`, which need not lie within `bytes`.
+/// Prefetches the cache line at `offset`, which need not lie within `bytes`.
 #[inline(always)]
 pub fn prefetch(bytes: &[u8], offset: usize) {
     let address = bytes.as_ptr().wrapping_add(offset);

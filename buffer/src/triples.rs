@@ -1,13 +1,13 @@
-//! Between pixels of three bytes and words, in which arithmetic on a band vectorises.
+//! Converts between 3-byte pixels and 32-bit words, in which arithmetic on a band vectorises.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x16};
 
 const PACKED: [u8; 16] = [0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0];
-/// A place beyond the vector reads zero.
+/// An index beyond the vector reads zero.
 const SPREAD: [u8; 16] = [0, 1, 2, 16, 3, 4, 5, 16, 6, 7, 8, 16, 9, 10, 11, 16];
 
-/// The groups of four pixels at which a whole vector lies within `pixels`.
+/// How many groups of four pixels can be accessed as a whole vector within `pixels`.
 fn whole_groups(pixels: usize) -> usize {
     pixels.saturating_sub(2) / 4
 }
@@ -47,10 +47,11 @@ mod tests {
     fn rows_of_every_length_keep_their_bytes() {
         for len in 0..40 {
             let pixels: Vec<_> = (0..len).map(|at| [at, at + 100, at + 200]).collect();
-            let due: Vec<_> = (0..u32::from(len)).map(|at| 0xc8_6400 + at * 0x01_0101).collect();
+            let expected: Vec<_> =
+                (0..u32::from(len)).map(|at| 0xc8_6400 + at * 0x01_0101).collect();
             let (mut words, mut packed) = (vec![1; pixels.len()], vec![[0; 3]; pixels.len()]);
             unpack_triples(&pixels, &mut words);
-            assert_eq!(words, due);
+            assert_eq!(words, expected);
             words.iter_mut().for_each(|word| *word |= 0xff << 24);
             pack_triples(&words, &mut packed);
             assert_eq!(packed, pixels);

@@ -1,4 +1,4 @@
-//! The number types of pixels, and which values mean "no data".
+//! Sample types and nodata values.
 
 use std::fmt;
 use std::str::FromStr;
@@ -60,12 +60,12 @@ impl SampleType {
         with_sample_type!(self, T => size_of::<T>())
     }
 
-    /// Whether it is `F32` or `F64`.
+    /// Whether the type is `F32` or `F64`.
     pub fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }
 
-    /// Whether it is a signed integer.
+    /// Whether the type is a signed integer.
     pub fn is_signed_integer(self) -> bool {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
@@ -81,13 +81,13 @@ impl SampleType {
 
 /// A Rust type that a [`SampleType`] stands for.
 pub trait Sample: Pod + PartialOrd + Send + Sync + fmt::Debug {
-    /// Its [`SampleType`].
+    /// The matching [`SampleType`].
     const TYPE: SampleType;
 
     /// The nearest `f64`.
     fn to_f64(self) -> f64;
 
-    /// Integers round half up and saturate; NaN gives 0.
+    /// Converts from `f64`. Integers round half up and saturate; NaN gives 0.
     fn from_f64(value: f64) -> Self;
 
     /// The sample held in the low bytes of `bits`.
@@ -104,10 +104,10 @@ pub trait Sample: Pod + PartialOrd + Send + Sync + fmt::Debug {
         u64::from_le_bytes(bytes)
     }
 
-    /// Whether it is NaN or lies in `low..=high`.
+    /// Whether the sample is NaN or lies in `low..=high`.
     #[inline(always)]
     fn is_missing(self, (low, high): (Self, Self)) -> bool {
-        // Integers are never NaN, and this form needs no test of the type.
+        // Integers are never NaN, and this comparison needs no test of the type.
         !(self < low || self > high)
     }
 }
@@ -135,20 +135,20 @@ samples!(|value: f64| (value + 0.5).floor(); U32 u32, I32 i32, U64 u64, I64 i64)
 samples!(|value| round_within(value, Self::MIN.into(), Self::MAX.into()); U8 u8, I8 i8, U16 u16, I16 i16);
 samples!(std::convert::identity; F32 f32, F64 f64);
 
-/// The same result as a saturating cast, in a form that vectorises.
+/// Rounds half up and clamps, like a saturating cast, but in a way that vectorises.
 #[inline(always)]
-fn round_within(value: f64, lowest: f64, highest: f64) -> i32 {
+fn round_within(value: f64, min: f64, max: f64) -> i32 {
     let rounded = if value.is_nan() { 0.0 } else { (value + 0.5).floor() };
-    let rounded = if rounded > lowest { rounded } else { lowest };
-    let rounded = if rounded < highest { rounded } else { highest };
-    // SAFETY: it lies between the limits of a narrow integer.
+    let rounded = if rounded > min { rounded } else { min };
+    let rounded = if rounded < max { rounded } else { max };
+    // SAFETY: the value lies between the limits of a narrow integer.
     unsafe { rounded.to_int_unchecked() }
 }
 
 /// A declared nodata value. Integers are kept apart because an `f64` cannot hold every 64-bit one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Nodata {
-    /// A whole number.
+    /// An integer.
     Integer(i128),
     /// A fraction, a huge number, an infinity or NaN.
     Float(f64),
@@ -179,8 +179,8 @@ impl FromStr for Nodata {
             "-1.#INF" => f64::NEG_INFINITY,
             _ => text.replacen(',', ".", 1).parse()?,
         };
-        let whole = value.fract() == 0.0 && value.abs() <= u64::MAX as f64;
-        Ok(if whole { Self::Integer(value as i128) } else { Self::Float(value) })
+        let is_integer = value.fract() == 0.0 && value.abs() <= u64::MAX as f64;
+        Ok(if is_integer { Self::Integer(value as i128) } else { Self::Float(value) })
     }
 }
 
@@ -226,9 +226,8 @@ impl Missing {
         let only_nan = Self { low: bits(1.0), high: bits(0.0), fill: bits(f64::NAN) };
         match nodata {
             Some(nodata) if T::TYPE.is_float() && !nodata.to_f64().is_nan() => {
-                let largest =
-                    if T::TYPE == SampleType::F32 { f64::from(f32::MAX) } else { f64::MAX };
-                let [fill, inner, outer] = Self::float_range(nodata.to_f64(), largest);
+                let max = if T::TYPE == SampleType::F32 { f64::from(f32::MAX) } else { f64::MAX };
+                let [fill, inner, outer] = Self::float_range(nodata.to_f64(), max);
                 Self { low: bits(inner.min(outer)), high: bits(inner.max(outer)), fill: bits(fill) }
             }
             // GDAL casts a fraction to the band's type.
@@ -238,8 +237,8 @@ impl Missing {
             }
             Some(Nodata::Integer(value)) => {
                 let width = 8 * size_of::<T>();
-                let lowest = if T::TYPE.is_signed_integer() { -1 << (width - 1) } else { 0 };
-                let fits = (lowest..lowest + (1_i128 << width)).contains(&value);
+                let min = if T::TYPE.is_signed_integer() { -1 << (width - 1) } else { 0 };
+                let fits = (min..min + (1_i128 << width)).contains(&value);
                 if fits {
                     exactly(T::from_low_bytes(value as u64).to_low_bytes())
                 } else {
@@ -251,15 +250,15 @@ impl Missing {
     }
 
     /// A float nodata value, and the values nearest to and farthest from zero that GDAL masks with it.
-    fn float_range(nodata: f64, largest: f64) -> [f64; 3] {
+    fn float_range(nodata: f64, max: f64) -> [f64; 3] {
         let is_near = |extreme: f64| (nodata.abs() / extreme - 1.0).abs() < Self::EXTREME_TOLERANCE;
-        let size = if is_near(largest) { largest } else { nodata.abs() };
+        let size = if is_near(max) { max } else { nodata.abs() };
         let tolerance =
             if is_near(f32::MAX.into()) { 2.0 * Self::EXTREME_TOLERANCE } else { Self::TOLERANCE };
-        let sizes = if size > largest / 2.0 && size <= largest {
+        let sizes = if size > max / 2.0 && size <= max {
             // GDAL's tolerance grows with the sum of value and nodata, so it is infinite where that overflows.
-            let overflow = if largest == f64::MAX { 2.0_f64.powi(970) } else { 2.0_f64.powi(103) };
-            [size, (largest - size + overflow).min(size * (1.0 - tolerance)), largest]
+            let overflow = if max == f64::MAX { 2.0_f64.powi(970) } else { 2.0_f64.powi(103) };
+            [size, (max - size + overflow).min(size * (1.0 - tolerance)), max]
         } else {
             [size, size * (1.0 - tolerance), size * (1.0 + tolerance)]
         };

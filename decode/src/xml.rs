@@ -1,17 +1,18 @@
-//! XML from a file. The parser recurses on elements and compares attributes in pairs.
+//! Parses untrusted XML. The parser recurses on elements and compares attributes in pairs, so both
+//! are limited first.
 
 use roxmltree::Document;
 
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 const MAX_ATTRIBUTES: usize = 256;
 
-/// Nothing if it is not XML, or is unlike any that GDAL writes.
+/// Parses `text`. `None` if it is not XML, or exceeds limits that GDAL's XML never reaches.
 pub(crate) fn parse(text: &str) -> Option<Document<'_>> {
-    check_shape(text)?;
+    check_limits(text)?;
     Document::parse(text).ok()
 }
 
-fn check_shape(mut rest: &str) -> Option<()> {
+fn check_limits(mut rest: &str) -> Option<()> {
     let mut depth = 0_usize;
     while let Some((_, tag)) = rest.split_once('<') {
         let opaque = [("!--", "-->"), ("![CDATA[", "]]>"), ("?", "?>")];
@@ -24,14 +25,14 @@ fn check_shape(mut rest: &str) -> Option<()> {
         if tag.starts_with('/') {
             depth = depth.checked_sub(1)?;
         } else if !tag[..end].ends_with('/') {
-            depth = Some(depth + 1).filter(|&depth| depth <= DEEPEST)?;
+            depth = Some(depth + 1).filter(|&depth| depth <= MAX_DEPTH)?;
         }
         rest = &tag[end..];
     }
     Some(())
 }
 
-/// The place of the first `>` outside quotes.
+/// The offset of the first `>` outside quotes.
 fn end_of_tag(tag: &str) -> Option<usize> {
     let mut at = 0;
     for _ in 0..=MAX_ATTRIBUTES {

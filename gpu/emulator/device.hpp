@@ -1,5 +1,5 @@
 // What CUDA gives a kernel, in plain C++. Each thread of a block is a fiber, which runs until it
-// must wait for its warp or its block.
+// must wait for its CUDA warp or its block.
 #pragma once
 #include <algorithm>
 #include <cmath>
@@ -37,11 +37,11 @@ struct Block {
   void *scheduler;
   void *stack_tops[MAX_THREADS];
   State states[MAX_THREADS];
-  // What each thread offers at a meeting, and what all had offered when it ended.
+  // What each thread passes to a barrier, and what all had passed when it was released.
   uint64_t offered[MAX_THREADS];
   uint64_t agreed[MAX_THREADS];
   bool any_offered;
-  // Which lanes of the running warp offered anything but zero.
+  // Which lanes of the running CUDA warp offered anything but zero.
   unsigned votes;
   alignas(16) void *stacks[MAX_THREADS][STACK_WORDS];
 };
@@ -68,7 +68,7 @@ inline void run_thread() {
   pause(State::DONE, 0);
 }
 
-// Runs a warp until each of its threads has ended or waits for the block.
+// Runs a CUDA warp until each of its threads has ended or waits for the block.
 inline void run_warp(unsigned first) {
   State *states = block->states + first;
   for (;;) {
@@ -122,8 +122,8 @@ template <typename T> T exchange(T value, unsigned lane) {
 extern "C" void emulator_launch(emulator::Kernel kernel, emulator::Index grid, unsigned threads,
                                 const uint64_t *arguments) {
   using emulator::block;
-  static thread_local const std::unique_ptr<emulator::Block> own(new emulator::Block);
-  block = own.get();
+  static thread_local const std::unique_ptr<emulator::Block> thread_block(new emulator::Block);
+  block = thread_block.get();
   block->kernel = kernel;
   block->arguments = arguments;
   block->block_size = {threads, 1};
@@ -167,31 +167,31 @@ inline unsigned __match_any_sync(unsigned, unsigned value) {
 }
 
 // One launch runs on one host thread, and a fiber is never interrupted.
-template <typename T, typename Update> T update(T *place, Update with) {
-  const T old = *place;
-  *place = with(old);
+template <typename T, typename Update> T update(T *address, Update with) {
+  const T old = *address;
+  *address = with(old);
   return old;
 }
-template <typename T> T atomicAdd(T *place, typename std::common_type<T>::type value) {
-  return update(place, [=](T old) { return T(static_cast<unsigned long long>(old) + value); });
+template <typename T> T atomicAdd(T *address, typename std::common_type<T>::type value) {
+  return update(address, [=](T old) { return T(static_cast<unsigned long long>(old) + value); });
 }
-template <typename T> T atomicMax(T *place, typename std::common_type<T>::type value) {
-  return update(place, [=](T old) { return std::max(old, value); });
+template <typename T> T atomicMax(T *address, typename std::common_type<T>::type value) {
+  return update(address, [=](T old) { return std::max(old, value); });
 }
-inline unsigned atomicMin(unsigned *place, unsigned value) {
-  return update(place, [=](unsigned old) { return std::min(old, value); });
+inline unsigned atomicMin(unsigned *address, unsigned value) {
+  return update(address, [=](unsigned old) { return std::min(old, value); });
 }
-inline unsigned atomicExch(unsigned *place, unsigned value) {
-  return update(place, [=](unsigned) { return value; });
+inline unsigned atomicExch(unsigned *address, unsigned value) {
+  return update(address, [=](unsigned) { return value; });
 }
-inline unsigned atomicCAS(unsigned *place, unsigned expected, unsigned value) {
-  return update(place, [=](unsigned old) { return old == expected ? value : old; });
+inline unsigned atomicCAS(unsigned *address, unsigned expected, unsigned value) {
+  return update(address, [=](unsigned old) { return old == expected ? value : old; });
 }
-inline unsigned atomicOr(unsigned *place, unsigned value) {
-  return update(place, [=](unsigned old) { return old | value; });
+inline unsigned atomicOr(unsigned *address, unsigned value) {
+  return update(address, [=](unsigned old) { return old | value; });
 }
-inline unsigned atomicXor(unsigned *place, unsigned value) {
-  return update(place, [=](unsigned old) { return old ^ value; });
+inline unsigned atomicXor(unsigned *address, unsigned value) {
+  return update(address, [=](unsigned old) { return old ^ value; });
 }
 
 template <typename T> T __ldg(const T *from) { return *from; }

@@ -50,7 +50,7 @@ Bytes generate(std::minstd_rand &random) {
 }
 
 // Returns zero if the result does not fit.
-size_t compress_anyhow(Bytes plain, u8 *to, size_t room, std::minstd_rand &random) {
+size_t compress_randomly(Bytes plain, u8 *to, size_t room, std::minstd_rand &random) {
   if (random() % 2 == 0) {
     libdeflate_compressor *compressor = libdeflate_alloc_compressor(int(random() % 13));
     const size_t len =
@@ -73,31 +73,31 @@ size_t compress_anyhow(Bytes plain, u8 *to, size_t room, std::minstd_rand &rando
   return len;
 }
 
-void require(bool condition, const char *complaint) {
+void require(bool condition, const char *message) {
   if (condition) return;
-  fprintf(stderr, "%s\n", complaint);
+  fprintf(stderr, "%s\n", message);
   abort();
 }
 
 } // namespace
 
-// Now and then starts afresh from a sound stream, so that no seed files are needed.
+// Now and then starts afresh from a valid stream, so that no seed files are needed.
 extern "C" size_t LLVMFuzzerCustomMutator(u8 *data, size_t len, size_t room, unsigned seed) {
   std::minstd_rand random(seed);
   if (room < 2 || random() % 16 != 0) return LLVMFuzzerMutate(data, len, room);
   data[0] = 0;
-  return 1 + compress_anyhow(generate(random), data + 1, room - 1, random);
+  return 1 + compress_randomly(generate(random), data + 1, room - 1, random);
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const u8 *data, size_t len) {
   if (len == 0) return 0;
-  Bytes due;
-  const bool is_well_formed = reference(data + 1, len - 1, due);
-  const u32 checksum = libdeflate_adler32(1, due.data(), due.size());
+  Bytes expected;
+  const bool is_well_formed = reference(data + 1, len - 1, expected);
+  const u32 checksum = libdeflate_adler32(1, expected.data(), expected.size());
   Bytes stored = {0x78, 0x9c};
   stored.insert(stored.end(), data + 1, data + len);
   for (int shift = 24; shift >= 0; shift -= 8) stored.push_back(checksum >> shift);
-  size_t decoded_len = due.size();
+  size_t decoded_len = expected.size();
   const u32 amount = data[0] / 8;
   const u32 damage = amount == 0 ? 0 : data[0] % 8;
   if (damage == 1) decoded_len += amount;
@@ -108,8 +108,8 @@ extern "C" int LLVMFuzzerTestOneInput(const u8 *data, size_t len) {
 
   // Buffers of the exact sizes, so that the address sanitizer sees any access past them.
   const Bytes input(stored);
-  Bytes found(decoded_len);
-  const StreamJob job = {input.data(), found.data(), u32(input.size()), u32(found.size())};
+  Bytes decoded(decoded_len);
+  const StreamJob job = {input.data(), decoded.data(), u32(input.size()), u32(decoded.size())};
   u32 status = ~0U;
   const uint64_t arguments[6] = {uint64_t(&job), uint64_t(&status)};
   const emulator::Kernel kernel = [](uint64_t jobs, uint64_t statuses, auto...) {
@@ -117,8 +117,8 @@ extern "C" int LLVMFuzzerTestOneInput(const u8 *data, size_t len) {
   };
   emulator_launch(kernel, {1, 1}, THREADS, arguments);
 
-  const bool is_sound = is_well_formed && (damage == 0 || damage > 5);
-  require(status == u32(is_sound ? Status::DECODED : Status::REFUSED), "the verdicts differ");
-  require(!is_sound || found == due, "the bytes differ");
+  const bool is_valid = is_well_formed && (damage == 0 || damage > 5);
+  require(status == u32(is_valid ? Status::DECODED : Status::REFUSED), "the outcomes differ");
+  require(!is_valid || decoded == expected, "the bytes differ");
   return 0;
 }

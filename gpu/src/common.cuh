@@ -1,4 +1,4 @@
-// Types and warp-level helpers for every kernel.
+// Types and CUDA warp helpers for every kernel.
 #pragma once
 
 using u8 = unsigned char;
@@ -18,7 +18,8 @@ using i64 = long long;
 #define CHECK_FIELD(type, field, offset, size)                                                     \
   static_assert(FIELD_OFFSET(type, field) == (offset) && sizeof(type::field) == (size))
 
-// Its threads in a block, and perhaps how many blocks must fit a multiprocessor at once.
+// Declares a kernel, given its threads per block and optionally its minimum blocks per
+// multiprocessor.
 #define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 
 constexpr u32 WARP = 32;
@@ -50,10 +51,10 @@ __device__ inline u32 block_offset(u32 value, u32 &total) {
   const u32 through = warp_scan(value);
   if (lane_id() == WARP - 1) warp_totals[warp_id()] = through;
   __syncthreads();
-  const u32 own = lane_id() < blockDim.x / WARP ? warp_totals[lane_id()] : 0;
-  const u32 warps_through = warp_scan(own);
+  const u32 warp_total = lane_id() < blockDim.x / WARP ? warp_totals[lane_id()] : 0;
+  const u32 warps_through = warp_scan(warp_total);
   total = last_lane(warps_through);
-  const u32 warps_before = __shfl_sync(ALL_LANES, warps_through - own, warp_id());
+  const u32 warps_before = __shfl_sync(ALL_LANES, warps_through - warp_total, warp_id());
   __syncthreads();
   return warps_before + through - value;
 }

@@ -10,11 +10,17 @@ use libloading::Library;
 use crate::{GpuError, Program};
 
 type Handle = *mut c_void;
-type Text = *const c_char;
+type CStrPtr = *const c_char;
 type Version = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
-type Create =
-    unsafe extern "C" fn(*mut Handle, Text, Text, c_int, *const Text, *const Text) -> c_int;
-type Compile = unsafe extern "C" fn(Handle, c_int, *const Text) -> c_int;
+type Create = unsafe extern "C" fn(
+    *mut Handle,
+    CStrPtr,
+    CStrPtr,
+    c_int,
+    *const CStrPtr,
+    *const CStrPtr,
+) -> c_int;
+type Compile = unsafe extern "C" fn(Handle, c_int, *const CStrPtr) -> c_int;
 type Size = unsafe extern "C" fn(Handle, *mut usize) -> c_int;
 type Fetch = unsafe extern "C" fn(Handle, *mut u8) -> c_int;
 type Destroy = unsafe extern "C" fn(*mut Handle) -> c_int;
@@ -86,11 +92,11 @@ impl Compiler {
     }
 
     fn compile_here(&self, program: &Program, arch: u32) -> Result<(Vec<u8>, String), GpuError> {
-        let source = Texts::new([program.checked_source().as_str(), program.name]);
-        let header_names = Texts::new(program.all_headers().map(|(name, _)| name));
-        let headers = Texts::new(program.all_headers().map(|(_, text)| text));
+        let source = CStrings::new([program.checked_source().as_str(), program.name]);
+        let header_names = CStrings::new(program.all_headers().map(|(name, _)| name));
+        let headers = CStrings::new(program.all_headers().map(|(_, text)| text));
         let target = format!("--gpu-architecture=sm_{arch}");
-        let options = Texts::new(OPTIONS.into_iter().chain([target.as_str()]));
+        let options = CStrings::new(OPTIONS.into_iter().chain([target.as_str()]));
         let mut handle = ptr::null_mut();
         // SAFETY: the strings outlive the calls, and the handle is used only once it is created.
         let (cubin, log) = unsafe {
@@ -118,7 +124,7 @@ impl Compiler {
         }
     }
 
-    /// Like [`Self::compile`], through the user's cache folder where there is one.
+    /// Compiles through the user's cache folder, where there is one.
     pub(crate) fn compile_cached(&self, program: &Program, arch: u32) -> Result<Vec<u8>, GpuError> {
         let headers: Vec<_> = program.all_headers().collect();
         let inputs =
@@ -137,7 +143,8 @@ impl Compiler {
     }
 }
 
-/// The driver takes a cubin without its length, so a cut file must never reach it.
+/// Reads a cached cubin and checks its hash: the driver takes a cubin without its length, so a
+/// truncated file must never reach it.
 fn read_cached(path: &Path) -> Option<Vec<u8>> {
     let content = fs::read(path).ok()?;
     let (hash, cubin) = content.split_first_chunk::<{ blake3::OUT_LEN }>()?;
@@ -166,15 +173,15 @@ unsafe fn fetch(handle: Handle, (size, get): (Size, Fetch)) -> Vec<u8> {
 }
 
 /// An array of C strings.
-struct Texts {
-    pointers: Vec<Text>,
+struct CStrings {
+    pointers: Vec<CStrPtr>,
     _owned: Vec<CString>,
 }
 
-impl Texts {
-    fn new<'a>(texts: impl IntoIterator<Item = &'a str>) -> Self {
+impl CStrings {
+    fn new<'a>(strings: impl IntoIterator<Item = &'a str>) -> Self {
         let owned: Vec<_> =
-            texts.into_iter().map(|text| CString::new(text).unwrap_or_default()).collect();
+            strings.into_iter().map(|text| CString::new(text).unwrap_or_default()).collect();
         Self { pointers: owned.iter().map(|text| text.as_ptr()).collect(), _owned: owned }
     }
 

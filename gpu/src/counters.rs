@@ -8,13 +8,13 @@ use prometheus::{
 /// What a batch was for.
 #[derive(Clone, Copy, Debug)]
 pub enum BatchKind {
-    /// Filling the device's block cache; its size counts blocks.
+    /// Filling the device's block cache; the size counts blocks.
     Decode,
-    /// Making tiles; its size counts tiles.
+    /// Rendering tiles; the size counts tiles.
     Render,
-    /// Sending geometry or values to stay; its size counts mebibytes.
+    /// Uploading geometry or values that stay on the device; the size counts mebibytes.
     Geometry,
-    /// One exact overlay; its size counts the features of both layers.
+    /// One exact overlay; the size counts the features of both layers.
     Overlay,
 }
 

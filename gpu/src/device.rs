@@ -7,15 +7,15 @@ use cudarc::driver::{result, sys};
 
 use crate::{Counters, Fallback, GpuError, shutdown};
 
-const OLDEST_CUDA: u32 = 12;
+const MIN_CUDA_MAJOR: u32 = 12;
 const QUEUES_VARIABLE: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
 const DEFAULT_QUEUES: usize = 8;
 
-/// By default streams share eight hardware queues, so a tile could wait behind a long decode.
-/// More queues add half a second to starting and ending, which only a server repays.
+/// Raises the number of hardware queues. By default streams share eight, so a tile could wait
+/// behind a long decode. More add half a second to start-up and exit, which only a server repays.
 ///
 /// # Safety
-/// It sets an environment variable, so no other thread may be running.
+/// This sets an environment variable, so no other thread may be running.
 pub unsafe fn allow_many_streams() {
     if std::env::var_os(QUEUES_VARIABLE).is_none() {
         // SAFETY: the caller's promise.
@@ -57,9 +57,9 @@ impl Device {
     /// Opens the device, or says what is missing.
     pub fn open(counters: Arc<Counters>) -> Result<Arc<Self>, GpuError> {
         let (major, minor) = driver_version()?;
-        if major < OLDEST_CUDA {
+        if major < MIN_CUDA_MAJOR {
             return Err(GpuError::Unavailable(format!(
-                "the NVIDIA driver supports CUDA {major}.{minor}; {OLDEST_CUDA}.0 or later is needed"
+                "the NVIDIA driver supports CUDA {major}.{minor}; {MIN_CUDA_MAJOR}.0 or later is needed"
             )));
         }
         let handle = result::init().and_then(|()| result::device::get(0)).map_err(|error| {
@@ -100,7 +100,7 @@ impl Device {
         chosen.unwrap_or(DEFAULT_QUEUES)
     }
 
-    /// Its metrics.
+    /// The device's metrics.
     pub fn counters(&self) -> &Counters {
         &self.counters
     }
@@ -111,7 +111,7 @@ impl Device {
         Ok(result::mem_get_info()?.0)
     }
 
-    /// Makes it a fault for a batch to take longer than this.
+    /// Sets how long a batch may take before that counts as a fault.
     pub fn set_timeout(&self, timeout: Duration) {
         self.timeout_seconds.store(timeout.as_secs(), Ordering::Relaxed);
     }
@@ -135,7 +135,7 @@ impl Device {
         }
     }
 
-    /// Its first fault, if it has had one.
+    /// The device's first fault, if it has had one.
     pub fn fault(&self) -> Option<&str> {
         self.fault.get().map(String::as_str)
     }
@@ -144,8 +144,8 @@ impl Device {
         self.fault().map_or(Ok(()), |cause| Err(GpuError::Failed(cause.into())))
     }
 
-    /// It fails after a fault, so that nothing is freed that the device may still use, and no call
-    /// waits for work that will never end. It also fails once the process is ending.
+    /// Makes the context current on this thread. Fails after a fault, so that nothing is freed that
+    /// the device may still use and no call waits forever, and also once the process is ending.
     pub(crate) fn bind(&self) -> Result<(), GpuError> {
         self.check()?;
         shutdown::check()?;

@@ -18,7 +18,7 @@ pub struct Heap {
 }
 
 impl Heap {
-    /// Takes `len` bytes from the device.
+    /// Allocates `len` bytes of device memory.
     pub fn new(device: &Arc<Device>, len: usize) -> Result<Arc<Self>, GpuError> {
         let mut free = FreeRanges::default();
         free.release(0, len);
@@ -30,7 +30,7 @@ impl Heap {
         self.buffer.len
     }
 
-    /// At least `len` bytes, if a gap that large is free.
+    /// Allocates at least `len` bytes, if a free range is that large.
     pub fn allocate(self: &Arc<Self>, len: usize) -> Option<Allocation> {
         let len = len.max(1).next_multiple_of(ALIGNMENT);
         let offset = self.free.lock().claim(len)?;
@@ -73,10 +73,10 @@ struct FreeRanges {
 
 impl FreeRanges {
     fn claim(&mut self, len: usize) -> Option<usize> {
-        let &(found, offset) = self.by_len.range((len, 0)..).next()?;
-        self.remove(offset, found);
-        if found > len {
-            self.insert(offset + len, found - len);
+        let &(free_len, offset) = self.by_len.range((len, 0)..).next()?;
+        self.remove(offset, free_len);
+        if free_len > len {
+            self.insert(offset + len, free_len - len);
         }
         Some(offset)
     }

@@ -84,7 +84,7 @@ impl Module {
         Ok(Arc::new(Self { handle, device: Arc::clone(device) }))
     }
 
-    /// Loads programs side by side.
+    /// Loads programs in parallel.
     pub fn load_all<const N: usize>(
         device: &Arc<Device>,
         compiler: &Compiler,

@@ -1,4 +1,4 @@
-//! A stream with the memory for one batch at a time. Lanes run side by side.
+//! A lane: a CUDA stream with the memory for one batch at a time. Lanes run concurrently.
 
 use std::sync::Arc;
 
@@ -14,18 +14,18 @@ use crate::{Allocation, Batch, BatchKind, Device, GpuError, PinnedPool};
 /// The most stages that one batch can time.
 const TIMED_STAGES: usize = 8;
 /// One core cannot fill a pinned buffer as fast as the bus empties it, so each copies this much.
-const COPIED_AT_ONCE: usize = 1 << 20;
+const BYTES_PER_TASK: usize = 1 << 20;
 
 /// The sizes of a lane's arenas, other than the upload's, which its pool decides.
 #[derive(Clone, Copy, Debug)]
 pub struct LaneSize {
     /// Bytes for intermediate data.
     pub scratch: usize,
-    /// Bytes for what comes back.
+    /// Bytes for results.
     pub results: usize,
 }
 
-/// One owner's stream and arenas.
+/// A CUDA stream and its arenas, used by one thread at a time.
 #[derive(Debug)]
 pub struct Lane {
     pub(crate) stream: sys::CUstream,
@@ -34,10 +34,10 @@ pub struct Lane {
     pub(crate) scratch: DeviceBuffer,
     pub(crate) results: DeviceBuffer,
     pub(crate) download: Pinned,
-    /// Buffers that spare a copy while they last.
+    /// Pinned buffers that save a copy whenever one is free.
     pub(crate) spare: Option<Arc<PinnedPool>>,
     pub(crate) timers: Vec<sys::CUevent>,
-    /// Marks the end of what is waited for.
+    /// The event that the host waits for.
     pub(crate) end: sys::CUevent,
     pub(crate) device: Arc<Device>,
 }
@@ -46,7 +46,7 @@ pub struct Lane {
 unsafe impl Send for Lane {}
 
 impl Lane {
-    /// More device memory than a lane [for uploads](Self::for_uploads) takes.
+    /// An upper bound on the device memory of a lane [for uploads](Self::for_uploads).
     pub const UPLOADER_BYTES: usize = 4096;
 
     /// Makes a lane. The device starts an `urgent` lane's kernels ahead of others'.
@@ -72,8 +72,8 @@ impl Lane {
         urgent: bool,
     ) -> Result<Self, GpuError> {
         device.bind()?;
-        let (least, greatest) = result::stream::get_priority_range()?;
-        let priority = if urgent { greatest } else { least };
+        let (low_priority, high_priority) = result::stream::get_priority_range()?;
+        let priority = if urgent { high_priority } else { low_priority };
         Ok(Self {
             input: DeviceBuffer::new(device, input)?,
             scratch: DeviceBuffer::new(device, size.scratch)?,
@@ -93,18 +93,19 @@ impl Lane {
         })
     }
 
-    /// Lets it borrow from a pool, for [`Batch::keep`], [`Batch::copy_in`] and [`Batch::copy_out`].
+    /// Lets the lane borrow from a pool, for [`Batch::keep`], [`Batch::copy_in`] and
+    /// [`Batch::copy_out`].
     pub fn with_spare(mut self, pool: &Arc<PinnedPool>) -> Self {
         self.spare = Some(Arc::clone(pool));
         self
     }
 
-    /// The device that it runs on.
+    /// The lane's device.
     pub fn device(&self) -> &Device {
         &self.device
     }
 
-    /// The most that one batch can send.
+    /// The most bytes that one batch can upload.
     pub fn upload_capacity(&self) -> usize {
         self.uploads.buffer_len
     }
@@ -118,21 +119,23 @@ impl Lane {
         device.check().map(|()| batch)
     }
 
-    /// Fills an allocation with columns, each from its offset on, and waits until they are there.
-    /// That is one transfer for as much as a pinned buffer holds.
+    /// Uploads each column to its offset in an allocation, and waits for that. It takes one
+    /// transfer for each pinned buffer's worth.
     pub fn upload(&mut self, to: &Allocation, columns: &[(usize, &[u8])]) -> Result<(), GpuError> {
         let step = self.upload_capacity() - Batch::TABLE_PADDING;
         for start in (0..to.size()).step_by(step) {
             let (len, mut batch) = (step.min(to.size() - start), self.begin()?);
             let staged = batch.stage(len)?.range;
-            let pieces = batch.upload_buffer()[staged].par_chunks_mut(COPIED_AT_ONCE).enumerate();
+            let pieces = batch.upload_buffer()[staged].par_chunks_mut(BYTES_PER_TASK).enumerate();
             pieces.for_each(|(index, piece)| {
-                let own = start + index * COPIED_AT_ONCE;
+                let piece_start = start + index * BYTES_PER_TASK;
                 for &(offset, column) in columns {
-                    let (first, end) =
-                        (own.max(offset), (own + piece.len()).min(offset + column.len()));
+                    let (first, end) = (
+                        piece_start.max(offset),
+                        (piece_start + piece.len()).min(offset + column.len()),
+                    );
                     if first < end {
-                        piece[first - own..end - own]
+                        piece[first - piece_start..end - piece_start]
                             .copy_from_slice(&column[first - offset..end - offset]);
                     }
                 }

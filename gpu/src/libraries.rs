@@ -20,13 +20,13 @@ pub struct Libraries {
 }
 
 /// A library, and how to bind it.
-struct Wanted<T> {
+struct LibrarySpec<T> {
     title: &'static str,
-    /// Its file's name without a version.
+    /// The library's file name without a version.
     stem: &'static str,
     /// The major versions that can be used, the best first.
     majors: &'static [u32],
-    /// Says which those are.
+    /// Names the supported versions, for the message that refuses another.
     rule: &'static str,
     bind: fn(Library) -> Result<T, String>,
 }
@@ -49,7 +49,7 @@ impl Libraries {
 
     /// Loads nvCOMP, and says from which file.
     pub fn find_nvcomp(&self) -> Result<(Nvcomp, PathBuf), GpuError> {
-        self.find(&Wanted {
+        self.find(&LibrarySpec {
             title: "nvCOMP",
             stem: "libnvcomp.so",
             majors: &nvcomp_sys::MAJOR_VERSIONS,
@@ -66,13 +66,15 @@ impl Libraries {
             _ => (&[13, 12][..], "versions 12 and 13 are supported"),
         };
         let bind = |library| Compiler::new(library).map_err(|error| error.to_string());
-        let found = self.find(&Wanted { title: "NVRTC", stem: "libnvrtc.so", majors, rule, bind });
-        found.inspect(|(_, path)| load_builtins(path))
+        let library =
+            self.find(&LibrarySpec { title: "NVRTC", stem: "libnvrtc.so", majors, rule, bind });
+        library.inspect(|(_, path)| load_builtins(path))
     }
 
-    /// What a chosen folder holds is final. Elsewhere, a library that cannot be used is passed over.
-    fn find<T>(&self, wanted: &Wanted<T>) -> Result<(T, PathBuf), GpuError> {
-        if let Some(outcome) = self.folders.iter().find_map(|folder| wanted.open_in(folder)) {
+    /// Finds and binds a library. One in a configured folder is final; elsewhere, an unusable one
+    /// is skipped.
+    fn find<T>(&self, spec: &LibrarySpec<T>) -> Result<(T, PathBuf), GpuError> {
+        if let Some(outcome) = self.folders.iter().find_map(|folder| spec.open_in(folder)) {
             return outcome.map_err(GpuError::Unavailable);
         }
         let loader_path = PathBuf::new();
@@ -81,25 +83,25 @@ impl Libraries {
             .chain(wheels::elsewhere())
             .chain([TOOLKIT.into()]);
         let mut first_refusal = None;
-        for outcome in usual.filter_map(|folder| wanted.open_in(&folder)) {
+        for outcome in usual.filter_map(|folder| spec.open_in(&folder)) {
             match outcome {
-                Ok(found) => return Ok(found),
+                Ok(library) => return Ok(library),
                 Err(cause) => drop(first_refusal.get_or_insert(cause)),
             }
         }
         Err(GpuError::Unavailable(first_refusal.unwrap_or_else(|| {
-            let names: Vec<_> = wanted.majors.iter().map(|&major| wanted.name(major)).collect();
-            format!("{} ({}) was not found", wanted.title, names.join(" or "))
+            let names: Vec<_> = spec.majors.iter().map(|&major| spec.name(major)).collect();
+            format!("{} ({}) was not found", spec.title, names.join(" or "))
         })))
     }
 }
 
-impl<T> Wanted<T> {
+impl<T> LibrarySpec<T> {
     fn name(&self, major: u32) -> String {
         format!("{}.{major}", self.stem)
     }
 
-    /// The library of a folder, or why it cannot be used; nothing if the folder has none.
+    /// The library in a folder, or why it cannot be used; `None` if the folder has none.
     fn open_in(&self, folder: &Path) -> Option<Result<(T, PathBuf), String>> {
         let path_of = |major| folder.join(self.name(major));
         let supported = self.majors.iter().map(|&major| path_of(major)).find(|path| exists(path));
@@ -119,7 +121,7 @@ impl<T> Wanted<T> {
     }
 }
 
-/// Only the loader knows whether it has a file of a bare name.
+/// Whether a library exists. For a bare file name, only the dynamic loader can tell.
 fn exists(path: &Path) -> bool {
     if path.parent() == Some(Path::new("")) { load(path).is_ok() } else { path.exists() }
 }
@@ -143,12 +145,13 @@ fn bind_nvcomp(library: Library) -> Result<Nvcomp, String> {
     }
 }
 
-/// NVRTC opens its companion by name alone, which in some wheels works only once that is loaded.
+/// Preloads `libnvrtc-builtins`. NVRTC opens it by name alone, which in some wheels works only once
+/// it is loaded.
 fn load_builtins(compiler: &Path) {
     let entries = compiler.parent().into_iter().flat_map(Path::read_dir).flatten().flatten();
     for entry in entries {
         if entry.file_name().to_string_lossy().starts_with("libnvrtc-builtins.so.") {
-            // It stays loaded for the life of the process.
+            // The library stays loaded for the life of the process.
             std::mem::forget(load(&entry.path()));
         }
     }

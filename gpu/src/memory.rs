@@ -1,4 +1,4 @@
-//! Device memory. It is slow to get, so it is taken once.
+//! Device memory. Allocating it is slow, so that is done once.
 
 use std::ops::Add;
 use std::sync::Arc;

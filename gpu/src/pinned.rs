@@ -1,4 +1,5 @@
-//! Host memory that the device reads and writes directly. It is slow to get, so it is taken once.
+//! Pinned host memory, which the device reads and writes directly. Pinning is slow, so it is done
+//! once.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -12,12 +13,13 @@ use crate::{Device, GpuError};
 
 const HUGE_PAGE: usize = 2 << 20;
 
-/// It is not write-combined, because the host reads it too: to check blocks and to collect tiles.
+/// A pinned buffer. Not write-combined, because the host reads it too, to check blocks and to
+/// collect tiles.
 #[derive(Debug)]
 pub(crate) struct Pinned {
     start: *mut u8,
     len: usize,
-    /// What it lies in, unless it is the driver's.
+    /// The mapping that holds the buffer; `None` if the driver allocated it.
     mapping: Option<MmapMut>,
     device: Arc<Device>,
 }
@@ -45,7 +47,8 @@ impl Pinned {
     }
 }
 
-/// The driver's own memory has small pages, which are slower to pin, to copy and to free.
+/// Maps and pins huge pages. The driver's memory has small pages, which are slower to pin, to copy
+/// and to free.
 fn pin_huge_pages(len: usize) -> Option<(*mut u8, MmapMut)> {
     let mut mapping = (len >= HUGE_PAGE).then(|| MmapMut::map_anon(len + HUGE_PAGE))?.ok()?;
     mapping.advise(Advice::HugePage).ok()?;

@@ -6,21 +6,21 @@ use cudarc::driver::{result, sys};
 
 use crate::{Device, GpuError};
 
-/// An eager wait keeps its core for this long, which covers a lone tile.
+/// A wait that may not sleep spins for this long, which covers a lone tile.
 const SPIN: Duration = Duration::from_micros(600);
-/// Between questions while it spins, since each takes a lock that launches need.
+/// The pause between polls while spinning, since each takes a lock that launches need.
 const SPIN_PAUSE: Duration = Duration::from_micros(4);
 /// A sleep is this share of the time waited so far, which bounds what oversleeping can add.
 const SLEEP_SHARE: u32 = 32;
-const SHORTEST_SLEEP: Duration = Duration::from_micros(100);
-const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+const MIN_SLEEP: Duration = Duration::from_micros(100);
+const MAX_SLEEP: Duration = Duration::from_millis(2);
 
 impl Device {
-    /// Waits for an event. `patient` frees the core at once, at the price of a slower wake-up.
+    /// Waits for an event. `may_sleep` frees the core at once, at the price of a slower wake-up.
     ///
     /// # Safety
     /// The event must be alive, and of this device.
-    pub(crate) unsafe fn wait(&self, event: sys::CUevent, patient: bool) -> Result<(), GpuError> {
+    pub(crate) unsafe fn wait(&self, event: sys::CUevent, may_sleep: bool) -> Result<(), GpuError> {
         self.counters.syncs.inc();
         let started = Instant::now();
         loop {
@@ -28,7 +28,7 @@ impl Device {
             match unsafe { result::event::query(event) } {
                 Err(error) if error.0 == sys::CUresult::CUDA_ERROR_NOT_READY => self.check()?,
                 outcome => {
-                    return outcome.map_err(GpuError::from).inspect_err(|own| self.fail(own));
+                    return outcome.map_err(GpuError::from).inspect_err(|error| self.fail(error));
                 }
             }
             let waited = started.elapsed();
@@ -37,8 +37,8 @@ impl Device {
                 self.fail(&GpuError::Failed(format!(
                     "a batch did not return within {seconds} seconds (--gpu-timeout)"
                 )));
-            } else if patient || waited > SPIN {
-                std::thread::sleep((waited / SLEEP_SHARE).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
+            } else if may_sleep || waited > SPIN {
+                std::thread::sleep((waited / SLEEP_SHARE).clamp(MIN_SLEEP, MAX_SLEEP));
             } else {
                 while started.elapsed() < waited + SPIN_PAUSE {
                     std::hint::spin_loop();

@@ -13,7 +13,7 @@ const PACKAGES: &str = "'nvidia-libnvcomp-cu12>=5.1,<7' 'nvidia-cuda-nvrtc-cu12=
 
 /// The folders of the environment that this program was installed into.
 pub(crate) fn beside_this_program() -> Vec<PathBuf> {
-    own_prefix().iter().flat_map(|prefix| site_packages(prefix)).flat_map(in_site).collect()
+    install_prefix().iter().flat_map(|prefix| site_packages(prefix)).flat_map(in_site).collect()
 }
 
 /// The folders of the user's other environments.
@@ -32,9 +32,10 @@ pub(crate) fn elsewhere() -> impl Iterator<Item = PathBuf> {
         .flat_map(in_site)
 }
 
-/// For a program that came in a wheel, its extra, by the pip of its own environment.
+/// The pip command that installs the libraries: for a program from a wheel, its `gpu` extra in its
+/// own environment.
 pub(crate) fn install_command() -> String {
-    let Some(prefix) = own_prefix().filter(|prefix| has_our_wheel(prefix)) else {
+    let Some(prefix) = install_prefix().filter(|prefix| has_our_wheel(prefix)) else {
         return format!("pip install {PACKAGES}");
     };
     let has = |name| prefix.join(name).exists();
@@ -50,8 +51,8 @@ pub(crate) fn install_command() -> String {
     format!("{pip} install 'tilery[gpu]'")
 }
 
-/// What holds the `bin` folder that holds this program, after links are followed.
-fn own_prefix() -> Option<PathBuf> {
+/// The parent of this program's `bin` folder, after links are followed.
+fn install_prefix() -> Option<PathBuf> {
     Some(env::current_exe().ok()?.parent()?.parent()?.to_owned())
 }
 
@@ -70,7 +71,8 @@ fn site_packages(prefix: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The last resort, for a `python3` that is a script, as pyenv's is.
+/// Asks `python3` for its site-packages: the last resort, for a `python3` that is a script, as
+/// pyenv's is.
 fn ask_python() -> Vec<PathBuf> {
     let program = r"import site; print(*site.getsitepackages(), sep='\n')";
     let printed = Command::new("python3").args(["-I", "-c", program]).output();
@@ -84,10 +86,10 @@ fn in_site(site: PathBuf) -> [PathBuf; WHEEL_FOLDERS.len()] {
     WHEEL_FOLDERS.map(|folder| site.join(folder))
 }
 
-/// As a word of a shell's command.
+/// A path, quoted for a shell if needed.
 fn quoted(path: &Path) -> String {
     let text = path.to_string_lossy();
-    if text.chars().all(|own| own.is_alphanumeric() || "/._-".contains(own)) {
+    if text.chars().all(|character| character.is_alphanumeric() || "/._-".contains(character)) {
         text.into_owned()
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))

@@ -112,7 +112,7 @@ impl ZonePixels<'_> {
     fn for_each(self, mut visit: impl FnMut(usize, f64, f64)) {
         for (row, changes) in self.changes.chunks_exact(self.values.len()).enumerate() {
             let first = self.corner + row * self.from.shape().width as usize;
-            self.from.load_shown(first, self.band, self.values);
+            self.from.load_visible(first, self.band, self.values);
             let mut area = 0_i64;
             for (&change, &value) in changes.iter().zip(&*self.values) {
                 area = area.wrapping_add(change);

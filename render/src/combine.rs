@@ -97,7 +97,7 @@ impl Combine {
                 let mut values = vec![0.0; to.shape().pixels()];
                 to.parts_mut::<f64>().1.fill(255);
                 for (band, part) in parts.iter().enumerate() {
-                    part.load_shown(0, 0, &mut values);
+                    part.load_visible(0, 0, &mut values);
                     to.store(0, band, &values);
                 }
             }

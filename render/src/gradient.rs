@@ -74,7 +74,7 @@ pub(crate) fn run(
 ) {
     let (stride, width) = (from.shape().width as usize, to.shape().width as usize);
     let heights = grow(buffer, from.shape().pixels());
-    from.load_shown(0, 0, heights);
+    from.load_visible(0, 0, heights);
     let (values, alpha) = to.parts_mut::<f64>();
     let rows = values.as_chunks_mut::<2>().0.chunks_exact_mut(width).zip(alpha.chunks_mut(width));
     for (y, (values, alpha)) in rows.enumerate() {

@@ -1,4 +1,4 @@
-//! Blocks on their way to the device.
+//! Uploading and decoding blocks on the device.
 
 use std::os::unix::fs::FileExt;
 
@@ -34,7 +34,7 @@ fn blocks_equal_the_cpus_for_every_codec_predictor_and_type(rig: &mut Rig) {
         let mut recipes = Vec::new();
         for (sample, predictor) in SampleType::ALL.into_iter().flat_map(|sample| {
             [Predictor::None, Predictor::Horizontal, Predictor::FloatingPoint]
-                .map(|own| (sample, own))
+                .map(|predictor| (sample, predictor))
         }) {
             if predictor == Predictor::None
                 || (codec != Codec::None
@@ -112,14 +112,14 @@ fn overwrite(scene: &Scene, bytes: &[u8]) {
 fn unverified_and_changed_blocks_are_stopped_before_nvcomp(rig: &mut Rig) {
     let mut random = Rng::with_seed(13);
     rig.gpu.decoder.prefer_nvcomp(true);
-    let [unverified, changed, sound] = [Codec::Zstd, Codec::Deflate, Codec::Deflate]
+    let [unverified, changed, valid] = [Codec::Zstd, Codec::Deflate, Codec::Deflate]
         .map(|codec| Scene::new(SceneSpec { size: (48, 32), codec, ..SMALL }, &mut random));
     changed.verify();
-    sound.verify();
+    valid.verify();
     // Another valid zlib header, which nvCOMP would never see.
     overwrite(&changed, &[0x78, 0xda]);
     let results = rig.batch(
-        &[&unverified, &changed, &sound].map(Scene::whole),
+        &[&unverified, &changed, &valid].map(Scene::whole),
         &[(); 3].map(|()| vec![Supply::Stored]),
     );
     assert_eq!(

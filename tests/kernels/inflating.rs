@@ -1,4 +1,4 @@
-//! Our Deflate and LZW kernels on blocks that nothing has verified, sound and damaged.
+//! Our Deflate and LZW kernels on blocks that nothing has verified, valid and damaged.
 
 use std::io::Write;
 use std::path::Path;
@@ -33,8 +33,8 @@ fn file_of(codec: Codec, side: u32, streams: &[Vec<u8>]) -> (Raster, NamedTempFi
     let entry =
         ImageEntry { role: Role::Full, size: (side * streams.len() as u32, side), encoding };
     let transform = Affine { a: 1.0, b: 0.0, c: 0.0, d: 0.0, e: -1.0, f: 1.0 };
-    let place = Some((transform, Crs::web_mercator().to_geokeys()));
-    let description = Description { place, ..Description::default() };
+    let georeference = Some((transform, Crs::web_mercator().to_geokeys()));
+    let description = Description { georeference, ..Description::default() };
     let mut writer = TiffWriter::new(NamedTempFile::new().unwrap(), description, [entry]).unwrap();
     for stream in streams {
         writer.append(0, stream).unwrap();
@@ -55,7 +55,7 @@ fn plan_of(raster: &Raster, level: usize, block: &Block) -> Plan {
     Plan::of_warp(warp.unwrap(), blocks)
 }
 
-/// What the device makes of each block of a file: its bytes, or nothing if it is refused.
+/// What the device makes of each block of a file: its bytes, or `None` if it is refused.
 fn on_device(rig: &mut Rig, raster: &Raster) -> Vec<Option<Vec<u8>>> {
     let blocks: Vec<_> = raster.full().blocks().map(|block| (block, Supply::Stored)).collect();
     assert!(blocks.iter().all(|(block, _)| rig.gpu.decoder.can_decode(block)));
@@ -73,8 +73,8 @@ fn on_device(rig: &mut Rig, raster: &Raster) -> Vec<Option<Vec<u8>>> {
 
 fn assert_inflated(rig: &mut Rig, side: u32, plain: &[u8], streams: &[Vec<u8>]) {
     let (raster, _file) = file_of(Codec::Deflate, side, streams);
-    for (index, found) in on_device(rig, &raster).into_iter().enumerate() {
-        assert!(found.as_deref() == Some(plain), "stream {index} of side {side}");
+    for (index, decoded) in on_device(rig, &raster).into_iter().enumerate() {
+        assert!(decoded.as_deref() == Some(plain), "stream {index} of side {side}");
     }
 }
 
@@ -145,7 +145,7 @@ fn damaged_deflate_is_refused_exactly_when_libdeflate_refuses_it(rig: &mut Rig) 
     for (side, count) in [(48, 300), (208, 30)] {
         let stream = |_| {
             let mut plain = bytes(side, &mut random);
-            // Some are sound in themselves, but a byte too long or too short.
+            // Some are valid in themselves, but a byte too long or too short.
             plain.resize(plain.len() + [0, 2, 1, 1, 1, 1, 1, 1][random.usize(..8)] - 1, 0);
             let stream = match random.u8(..3) {
                 0 => zlib_ng(&plain, random.u32(..3)),
@@ -157,17 +157,17 @@ fn damaged_deflate_is_refused_exactly_when_libdeflate_refuses_it(rig: &mut Rig) 
         let reference = |stream: &[u8]| {
             let [0x78, flags, raw @ .., a, b, c, d] = stream else { return None };
             let mut plain = vec![0; (side * side) as usize];
-            let is_sound = [0x01, 0x5e, 0x9c, 0xda].contains(flags)
+            let is_valid = [0x01, 0x5e, 0x9c, 0xda].contains(flags)
                 && Decompressor::new().deflate_decompress(raw, &mut plain) == Ok(plain.len())
                 && adler32(&plain) == u32::from_be_bytes([*a, *b, *c, *d]);
-            is_sound.then_some(plain)
+            is_valid.then_some(plain)
         };
         let (raster, _file) = file_of(Codec::Deflate, side, &streams);
-        let found = on_device(rig, &raster);
-        for (index, (found, stream)) in found.iter().zip(&streams).enumerate() {
-            assert!(*found == reference(stream), "stream {index} of side {side}");
+        let decoded = on_device(rig, &raster);
+        for (index, (decoded, stream)) in decoded.iter().zip(&streams).enumerate() {
+            assert!(*decoded == reference(stream), "stream {index} of side {side}");
         }
-        assert!((1..count / 2).contains(&found.iter().flatten().count()));
+        assert!((1..count / 2).contains(&decoded.iter().flatten().count()));
     }
 }
 
@@ -177,11 +177,11 @@ fn damaged_lzw_is_accepted_only_with_the_cpus_bytes(rig: &mut Rig) {
     let streams: Vec<_> =
         (0..120).map(|_| damage(lzw(&bytes(96, &mut random)), &mut random)).collect();
     let (raster, _file) = file_of(Codec::Lzw, 96, &streams);
-    let found = on_device(rig, &raster);
-    for (found, block) in found.iter().zip(raster.full().blocks()) {
-        assert!(found.as_ref().is_none_or(|found| found == block.decode().unwrap().bytes()));
+    let decoded = on_device(rig, &raster);
+    for (decoded, block) in decoded.iter().zip(raster.full().blocks()) {
+        assert!(decoded.as_ref().is_none_or(|decoded| decoded == block.decode().unwrap().bytes()));
     }
-    assert!((10..100).contains(&found.iter().flatten().count()));
+    assert!((10..100).contains(&decoded.iter().flatten().count()));
 }
 
 fn endless_empty_blocks_and_clear_codes_are_left_to_the_cpu(rig: &mut Rig) {
@@ -213,14 +213,14 @@ fn a_damaged_block_harms_no_other_tile_of_its_batch(rig: &mut Rig) {
     let uploads = rig.metrics.gpu.uploads();
     let results =
         rig.batch(&plans, &plans.each_ref().map(|plan| vec![Supply::Stored; plan.blocks.len()]));
-    let found = results.into_iter().map(|result| Ok(image(result?).values::<u8>() == plain));
-    let due = [Ok(true), Err(Fallback::Block), Ok(true), Err(Fallback::Block)];
-    assert_eq!(found.collect::<Vec<_>>(), due);
+    let decoded = results.into_iter().map(|result| Ok(image(result?).values::<u8>() == plain));
+    let expected = [Ok(true), Err(Fallback::Block), Ok(true), Err(Fallback::Block)];
+    assert_eq!(decoded.collect::<Vec<_>>(), expected);
     assert_eq!((rig.metrics.gpu.uploads() - uploads, rig.decoded_on_device("deflate")), (1, 3));
     assert!(raster.full().block(0, 2, 0).decode().is_err());
 }
 
-/// Holds every Deflate block of a folder's rasters against libdeflate, before the CPU has seen it.
+/// Checks every Deflate block of a folder's rasters against libdeflate, before the CPU has seen it.
 pub(crate) fn the_corpus_is_inflated(rig: &mut Rig, folder: &Path) {
     let mut compared = 0;
     for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
@@ -238,8 +238,8 @@ pub(crate) fn the_corpus_is_inflated(rig: &mut Rig, folder: &Path) {
                 assert_eq!(rig.gpu.decoder.holds(block), block.decode().is_ok(), "{name}");
                 if rig.gpu.decoder.holds(block) {
                     let plan = [plan_of(&raster, index, block)];
-                    let found = image(rig.on_gpu(&plan).remove(0));
-                    assert_same(&found, &image(rig.on_cpu(&plan[0])), &name);
+                    let decoded = image(rig.on_gpu(&plan).remove(0));
+                    assert_same(&decoded, &image(rig.on_cpu(&plan[0])), &name);
                     compared += 1;
                 }
             }

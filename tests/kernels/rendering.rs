@@ -273,7 +273,7 @@ fn cogs_hold_the_cpus_pixels(rig: &mut Rig) {
         let mut plan = scene.plan(&scene.reading(None, Resampling::Nearest), &target);
         let expected = image(rig.on_cpu(&plan));
         plan.output = Output::Cog(Box::new(Description {
-            place: Some((target.transform, Crs::web_mercator().to_geokeys())),
+            georeference: Some((target.transform, Crs::web_mercator().to_geokeys())),
             ..Description::default()
         }));
         let mut saved = tempfile::NamedTempFile::new().unwrap();

@@ -94,8 +94,9 @@ impl Scene {
             .collect();
         let transform =
             Affine { a: 2000.0, b: 300.0, c: 400_000.0, d: 200.0, e: -2000.0, f: 6_000_000.0 };
-        let place = Some((offset.then(&transform), Crs::from_epsg(32633).unwrap().to_geokeys()));
-        let description = Description { place, ..Description::default() };
+        let georeference =
+            Some((offset.then(&transform), Crs::from_epsg(32633).unwrap().to_geokeys()));
+        let description = Description { georeference, ..Description::default() };
         let mut writer =
             TiffWriter::new(NamedTempFile::new().unwrap(), description, entries.iter().copied())
                 .unwrap();

@@ -128,12 +128,12 @@ impl Titiler {
             };
             picture = blocking(cut).await?;
         }
-        let place = (file_type == FileType::Tiff)
+        let georeference = (file_type == FileType::Tiff)
             .then(|| (viewport.transform(), viewport.crs.to_geokeys()));
-        let metadata = place.as_ref().and_then(|_| style.tiff_metadata());
+        let metadata = georeference.as_ref().and_then(|_| style.tiff_metadata());
         let style = Arc::clone(style);
         let write = move || {
-            let description = Description { place, metadata, ..Description::default() };
+            let description = Description { georeference, metadata, ..Description::default() };
             let (is_exact, blank) = (style.is_exact, style.blank.as_deref());
             Writing { file_type, has_mask, is_exact, blank, description }.write(picture)
         };

@@ -1,4 +1,4 @@
-//! One block of an image: locating it, decoding it on the CPU, and remembering that it is sound.
+//! One block of an array: locating it, and decoding it on the CPU.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -14,20 +14,20 @@ use crate::{BlockImage, DecodeError, Fetched, Source};
 /// The largest block that is decoded in one piece.
 pub(crate) const MAX_BLOCK: usize = 512 << 20;
 
-/// Room for a larger block is not reserved unless its stored bytes could fill it.
-const SMALL_BLOCK: usize = 1 << 20;
+/// Memory for a larger block is allocated only if its stored bytes could fill it.
+const MAX_UNCHECKED_BLOCK: usize = 1 << 20;
 /// A read buffer that grew past this is not kept.
-const KEPT_BUFFER: usize = 4 << 20;
+const MAX_KEPT_BUFFER: usize = 4 << 20;
 
-/// Tells blocks apart in the caches.
+/// A block's key in the caches: its array's id and its index.
 pub(crate) type BlockKey = (u64, u32);
 
-/// A block of an [`BlockImage`].
+/// A handle to one block of a [`BlockImage`].
 #[derive(Clone, Debug)]
 pub struct Block {
     image: Arc<BlockImage>,
     index: u32,
-    /// What stands in for its bytes in a remote file.
+    /// For a block of a remote file, its prefetched bytes or samples.
     pub(crate) fetched: Option<Arc<Fetched>>,
 }
 
@@ -66,28 +66,28 @@ impl Block {
         Self { image, index, fetched: None }
     }
 
-    /// The image that it belongs to.
+    /// The array that the block belongs to.
     pub fn image(&self) -> &Arc<BlockImage> {
         &self.image
     }
 
-    /// Its plane, and its column and row in the block grid.
+    /// The block's plane, column and row in the block grid.
     pub fn position(&self) -> (u32, u32, u32) {
         let (across, down) = (self.image.blocks_across(), self.image.blocks_down());
         (self.index / across / down, self.index % across, self.index / across % down)
     }
 
-    /// Equal for blocks with the same pixels. All that an image leaves out are one block.
+    /// The block's cache key. All absent blocks of an array share one.
     pub fn key(&self) -> (u64, u32) {
         (self.image.id(), if self.is_absent() { u32::MAX } else { self.index })
     }
 
-    /// Bytes once decoded.
+    /// The block's size in bytes once decoded.
     pub fn decoded_len(&self) -> usize {
         self.rows().saturating_mul(self.image.row_bytes())
     }
 
-    /// Decodes it strictly, and records that it is sound.
+    /// Decodes the block strictly, and records that it is verified.
     pub fn decode(&self) -> Result<HostBlock, DecodeError> {
         thread_local!(static STORED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
         if self.decoded_len() > MAX_BLOCK {
@@ -97,7 +97,7 @@ impl Block {
                 self.image.codecs.compression.name()
             ))));
         }
-        self.check_claim()?;
+        self.check_plausible()?;
         let mut decoded = HostBlock::zeroed(self.decoded_len());
         if self.is_absent() {
             fill(&self.image, decoded.bytes_mut());
@@ -108,7 +108,7 @@ impl Block {
             let outcome = self
                 .read_stored(stored)
                 .and_then(|()| self.decode_stored(stored, decoded.bytes_mut()));
-            if stored.capacity() > KEPT_BUFFER {
+            if stored.capacity() > MAX_KEPT_BUFFER {
                 *stored = Vec::new();
             }
             outcome
@@ -116,18 +116,20 @@ impl Block {
         Ok(decoded)
     }
 
-    /// Whether its stored bytes could decode to its size at all.
-    pub(crate) fn check_claim(&self) -> Result<(), DecodeError> {
-        let (stored, due) =
+    /// Fails if the stored bytes are too few to decode to the block's size.
+    pub(crate) fn check_plausible(&self) -> Result<(), DecodeError> {
+        let (stored, expected) =
             (self.stored_len(), self.rows().saturating_mul(self.image.stored_row_bytes()));
-        let most = stored.saturating_mul(self.image.codecs.compression.best_compression());
-        if self.is_absent() || self.decoded_len() <= SMALL_BLOCK || due <= most {
+        let max_decoded =
+            stored.saturating_mul(self.image.codecs.compression.max_compression_ratio());
+        if self.is_absent() || self.decoded_len() <= MAX_UNCHECKED_BLOCK || expected <= max_decoded
+        {
             return Ok(());
         }
-        Err(self.damaged(format_args!("its {stored} bytes cannot decode to {due}")))
+        Err(self.damaged(format_args!("its {stored} bytes cannot decode to {expected}")))
     }
 
-    /// Equal for the blocks of one image that are the same bytes at the same size.
+    /// A key that is equal for blocks of one array that share their bytes and size.
     pub(crate) fn content(&self) -> (u64, usize, usize) {
         (self.stored_offset(), self.stored_len(), self.rows())
     }
@@ -196,7 +198,7 @@ impl Block {
         Ok(())
     }
 
-    /// Whether its stored bytes can be read without waiting on the network.
+    /// Whether the stored bytes can be read without waiting on the network.
     pub(crate) fn is_local_or_fetched(&self) -> bool {
         self.source().remote().is_none() || self.fetched_bytes().is_some()
     }
@@ -206,7 +208,7 @@ impl Block {
     }
 }
 
-/// Gives zeroed samples the value of those that a file leaves out.
+/// Sets zeroed samples to the fill value of absent blocks.
 pub(crate) fn fill(image: &BlockImage, samples: &mut [u8]) {
     // Untouched pages take no memory.
     if image.fill == 0 {

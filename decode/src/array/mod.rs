@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use self::block::{Block, HostBlock};
 pub(crate) use self::block::{BlockKey, MAX_BLOCK, fill};
-pub(crate) use self::rows::{Piece, RowReader};
+pub(crate) use self::rows::{BlockRows, RowReader};
 pub(crate) use self::table::{BlockTable, ByteRange};
 pub(crate) use self::verification::Verification;
 use crate::codec::BlockShape;
@@ -46,20 +46,20 @@ pub struct BlockImage {
     pub(crate) table: BlockTable,
 }
 
-/// How an image's blocks are laid out and encoded.
+/// How the blocks of an array that we write are laid out and encoded.
 #[derive(Clone, Copy, Debug)]
 pub struct Encoding {
     /// Width and height of a tile, multiples of 16.
     pub block: (u32, u32),
     /// Samples in a pixel.
     pub bands: u32,
-    /// Their type.
+    /// The sample type.
     pub sample: SampleType,
-    /// Their stored width: the type's, or 1 for a mask.
+    /// Bits in a stored sample: the type's, or 1 for a mask.
     pub bits: u32,
     /// The compression.
     pub codec: Codec,
-    /// The differencing.
+    /// The predictor.
     pub predictor: Predictor,
 }
 
@@ -84,7 +84,7 @@ impl BlockImage {
         self.height.div_ceil(self.block_height)
     }
 
-    /// Sets of blocks: one for each band if planar, otherwise one.
+    /// Planes of blocks: one for each band if planar, otherwise one.
     pub fn planes(&self) -> u32 {
         if self.planar { self.bands } else { 1 }
     }
@@ -117,7 +117,7 @@ impl BlockImage {
         )
     }
 
-    /// Every block, in the order of the file's tables.
+    /// Every block, in the order of the block table.
     pub fn blocks(self: &Arc<Self>) -> impl ExactSizeIterator<Item = Block> + use<> {
         let image = Arc::clone(self);
         (0..self.table.len() as u32).map(move |index| Block::new(Arc::clone(&image), index))

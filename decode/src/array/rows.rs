@@ -15,18 +15,18 @@ const MAX_WHOLE_STRIP: usize = 16 << 20;
 const READ_BYTES: usize = 4 << 20;
 
 /// Some decoded rows of one block.
-pub(crate) struct Piece {
+pub(crate) struct BlockRows {
     block: Block,
     pub(crate) rows: Range<u32>,
     samples: HostBlock,
 }
 
-/// Yields the pieces that the file holds. What it leaves out costs nothing.
+/// Reads an array's present blocks row by row. Absent blocks cost nothing.
 pub(crate) struct RowReader {
     image: Arc<BlockImage>,
     /// The first row that has not been decoded.
     next_row: u32,
-    pieces: Vec<Piece>,
+    pieces: Vec<BlockRows>,
     /// The strips that are being streamed.
     streams: Vec<(Block, Box<dyn Read + Send>)>,
 }
@@ -44,8 +44,9 @@ impl RowReader {
         Ok(())
     }
 
-    /// The pieces from a row on, by their first rows, and the row that they reach. Rows are asked for in order.
-    pub(crate) fn read_from(&mut self, row: u32) -> Result<(&[Piece], u32), DecodeError> {
+    /// The pieces from `row` on, sorted by first row, and the row after their end. Rows must be
+    /// requested in order.
+    pub(crate) fn read_from(&mut self, row: u32) -> Result<(&[BlockRows], u32), DecodeError> {
         if row == self.next_row {
             self.pieces.clear();
             if self.image.is_streamed() { self.stream_rows() } else { self.decode_rows() }?;
@@ -64,7 +65,7 @@ impl RowReader {
         let piece = |block: Block| {
             let top = block.position().2 * image.block_height;
             let rows = top..image.height.min(top + image.block_height);
-            block.decode().map(|samples| Piece { block, rows, samples })
+            block.decode().map(|samples| BlockRows { block, rows, samples })
         };
         self.pieces = blocks.into_par_iter().map(piece).collect::<Result<_, _>>()?;
         Ok(())
@@ -93,30 +94,30 @@ impl RowReader {
                     (image.block_height as usize - block.rows()) * image.stored_row_bytes();
                 expect_end(stream, padding).map_err(|cause| block.damaged(cause))?;
             }
-            self.pieces.push(Piece { block: block.clone(), rows: rows.clone(), samples });
+            self.pieces.push(BlockRows { block: block.clone(), rows: rows.clone(), samples });
         }
         self.next_row = rows.end;
         Ok(())
     }
 }
 
-impl Piece {
-    /// The image's columns that it holds.
+impl BlockRows {
+    /// The array's columns that these rows cover.
     pub(crate) fn columns(&self) -> Range<u32> {
         let image = self.block.image();
         let left = self.block.position().1 * image.block_width;
         left..image.width.min(left + image.block_width)
     }
 
-    /// Copies what it has of a window to that window's interleaved pixels.
+    /// Copies the part that overlaps a window into the window's interleaved pixels.
     pub(crate) fn copy_to(&self, [columns, rows]: [&Range<u32>; 2], window: &mut [u8]) {
-        let (image, plane, own) = (self.block.image(), self.block.position().0, self.columns());
+        let (image, plane, held) = (self.block.image(), self.block.position().0, self.columns());
         let size = image.sample.bytes();
         let pixel_bytes = image.bands as usize * size;
-        let shared = columns.start.max(own.start)..columns.end.min(own.end);
+        let shared = columns.start.max(held.start)..columns.end.min(held.end);
         for row in rows.start.max(self.rows.start)..rows.end.min(self.rows.end) {
             let from = (row - self.rows.start) as usize * image.row_bytes()
-                + (shared.start - own.start) as usize * image.pixel_bytes();
+                + (shared.start - held.start) as usize * image.pixel_bytes();
             let from = &self.samples.bytes()[from..][..shared.len() * image.pixel_bytes()];
             let to = (row - rows.start) as usize * columns.len()
                 + (shared.start - columns.start) as usize;
@@ -140,7 +141,7 @@ impl BlockImage {
             && self.block_bytes() > MAX_WHOLE_STRIP
     }
 
-    /// The blocks that the file holds of one row of blocks, in all planes.
+    /// The present blocks of one row of blocks, in all planes.
     pub(crate) fn present_in_row(self: &Arc<Self>, row: u32) -> impl Iterator<Item = Block> {
         let of_plane = move |plane| {
             (0..self.blocks_across()).map(move |column| self.block(plane, column, row))
@@ -150,7 +151,7 @@ impl BlockImage {
 }
 
 fn open_stream(strip: Block) -> Result<(Block, Box<dyn Read + Send>), DecodeError> {
-    strip.check_claim()?;
+    strip.check_plausible()?;
     let mut file = strip.source().open()?;
     file.seek(SeekFrom::Start(strip.stored_offset()))?;
     let len = strip.stored_len();

@@ -67,7 +67,7 @@ impl BlockImage {
         for (index, range) in ranges.iter_mut().enumerate() {
             let end = range.offset.saturating_add(range.len);
             if range.len > 0 && end > size {
-                return Err(DecodeError::Cut(format!(
+                return Err(DecodeError::Truncated(format!(
                     "block {index} ends at byte {end}, but the file has {size}"
                 )));
             }

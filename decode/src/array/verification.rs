@@ -1,4 +1,4 @@
-//! What is known of a block's stored bytes.
+//! Which blocks are known to be valid, and may therefore go to nvCOMP.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -13,15 +13,15 @@ use crate::{Block, BlockImage, Codec, DecodeError};
 /// The outcome of a block's last strict decode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verification {
-    /// None has been made.
+    /// The block has not been decoded yet.
     Unverified,
-    /// Sound, but not in the exact form that the device decodes.
+    /// Valid, but padded or of an old variant that only the CPU decodes.
     Irregular,
-    /// One of our kernels decoded it. No checksum was taken, since nvCOMP will not get it.
+    /// Decoded by one of our kernels. No checksum was taken, since nvCOMP will not get the block.
     Valid,
-    /// The device did not decode it, and the CPU has yet to say whether it is damaged.
+    /// The device did not decode the block, and the CPU has yet to say whether it is damaged.
     Refused,
-    /// Sound, with the checksum of the bytes that were decoded.
+    /// Valid, with the checksum of the bytes that were decoded.
     Checksum(u64),
 }
 
@@ -55,7 +55,7 @@ impl Verification {
 }
 
 impl Block {
-    /// Whether no strict decode of it has succeeded yet.
+    /// Whether the block is present and no strict decode of it has succeeded yet.
     pub fn is_unverified(&self) -> bool {
         !self.is_absent()
             && matches!(self.verification(), Verification::Unverified | Verification::Refused)
@@ -69,7 +69,8 @@ impl Block {
         self.verification_word().store(verification.to_word(), Ordering::Relaxed);
     }
 
-    /// Covers the codec and the decoded size too, so a stale record cannot vouch for a reused block.
+    /// The checksum of `stored`. It covers the codec and the decoded size too, so that a stale
+    /// record cannot vouch for a reused block.
     pub(crate) fn checksum(&self, stored: &[u8]) -> Verification {
         let seed = (self.decoded_len() as u64) << 8 | self.image().codecs.compression as u64;
         Verification::Checksum(xxh3_64_with_seed(stored, seed).max(Verification::MIN_CHECKSUM))

@@ -19,7 +19,7 @@ pub struct Class {
     pub values: [f64; 2],
     /// The class name; empty if the table has none.
     pub name: String,
-    /// Its RGBA colour, if the table has colours.
+    /// The class's RGBA colour, if the table has colours.
     pub colour: Option<[u8; 4]>,
 }
 
@@ -40,7 +40,7 @@ const ALPHA: Usage = (9, &["alpha", "opacity"]);
 struct Column {
     name: String,
     usage: u8,
-    is_text: bool,
+    is_string: bool,
 }
 
 struct Table {
@@ -61,11 +61,12 @@ impl Table {
             .or_else(|| names.iter().find_map(named))
     }
 
-    /// Nothing for a table with neither names nor colours, such as the counts that ArcGIS builds.
+    /// The table's classes. `None` if it has neither names nor colours, like the counts that ArcGIS
+    /// builds.
     fn classes(&self) -> Option<Classes> {
         let number = |row: &[String], column: Option<usize>| finite(row.get(column?)?);
         let name =
-            self.column(NAME).or_else(|| self.columns.iter().position(|column| column.is_text));
+            self.column(NAME).or_else(|| self.columns.iter().position(|column| column.is_string));
         let [value, min, max, alpha] = [VALUE, MIN, MAX, ALPHA].map(|usage| self.column(usage));
         let rgb = RGB.map(|usage| self.column(usage));
         // ArcGIS and Imagine store levels from 0 to 1.
@@ -114,7 +115,7 @@ pub(crate) fn from_xml(band: Node<'_, '_>) -> Option<Classes> {
         let column = |field: Node<'_, '_>| {
             let child = |name| children(field, name).next().map(text).unwrap_or_default();
             let usage = child("Usage").trim().parse().unwrap_or(0);
-            Column { name: child("Name"), usage, is_text: child("Type").trim() == "2" }
+            Column { name: child("Name"), usage, is_string: child("Type").trim() == "2" }
         };
         let rows = children(table, "Row").map(|row| children(row, "F").map(text).collect());
         let number = |name| finite(table.attribute(name)?);
@@ -128,7 +129,7 @@ pub(crate) fn from_xml(band: Node<'_, '_>) -> Option<Classes> {
     attribute_table.or_else(|| {
         let names = children(children(band, "CategoryNames").next()?, "Category");
         Table {
-            columns: vec![Column { name: String::new(), usage: NAME.0, is_text: true }],
+            columns: vec![Column { name: String::new(), usage: NAME.0, is_string: true }],
             rows: names.take(MAX_ROWS + 1).map(|name| vec![text(name)]).collect(),
             binning: None,
         }
@@ -143,7 +144,7 @@ fn children<'a, 'xml>(
     node.children().filter(move |child| child.has_tag_name(name))
 }
 
-/// Reads ArcGIS's `.vat.dbf`, a dBASE table of fixed-width rows. Nothing if it is damaged.
+/// Reads ArcGIS's `.vat.dbf`, a dBASE table of fixed-width rows. `None` if it is damaged.
 pub(crate) fn from_dbf(file: &[u8]) -> Option<Classes> {
     let size = |at: usize| Some(usize::from(u16::from_le_bytes(*file.get(at..)?.first_chunk()?)));
     let (header_bytes, row_bytes) = (size(8)?, size(10)?.max(1));
@@ -166,7 +167,7 @@ pub(crate) fn from_dbf(file: &[u8]) -> Option<Classes> {
     let column = |field: &&[u8; 32]| Column {
         name: text(&field[..11]),
         usage: 0,
-        is_text: field[11] == b'C',
+        is_string: field[11] == b'C',
     };
     let kept = rows.chunks_exact(row_bytes).filter(|row| row[0] != b'*');
     Table {

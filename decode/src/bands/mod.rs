@@ -16,11 +16,11 @@ pub type Palette = Arc<[[u8; 4]]>;
 /// The meaning of a raster's bands. Indices count from 0.
 #[derive(Clone, Debug, Default)]
 pub struct Bands {
-    /// Each band's name, or nothing.
+    /// Each band's description; empty if it has none.
     pub names: Vec<String>,
     /// Each band's scale and offset, from stored to physical values.
     pub scaling: Vec<(f64, f64)>,
-    /// The unit of each band's physical values, or nothing.
+    /// The unit of each band's physical values; empty if it has none.
     pub units: Vec<String>,
     /// The names and colours of values, for the bands that have them.
     pub classes: BTreeMap<u32, Classes>,
@@ -30,7 +30,7 @@ pub struct Bands {
     pub metadata: Vec<BTreeMap<String, String>>,
     /// The bands that the file marks as red, green and blue.
     pub colour: Option<[u32; 3]>,
-    /// The bands of a true-colour picture: by their descriptions, or else as they are marked.
+    /// The bands of a true-colour image: by their descriptions, or else as they are marked.
     pub true_colour: Option<[u32; 3]>,
     /// The alpha band.
     pub alpha: Option<u32>,
@@ -58,7 +58,7 @@ impl Bands {
         }
     }
 
-    /// Draws the conclusions that need all of the metadata, side files included.
+    /// Derives alpha, true colour and units, once all metadata has been read, sidecars included.
     pub(crate) fn finish(&mut self, vertical_unit: Option<&str>) {
         self.alpha = self.alpha.filter(|&band| !self.is_infrared(band));
         self.true_colour = self.described_colours().or(self.colour);
@@ -87,7 +87,7 @@ impl Bands {
         self.role_among(self.colour, band)
     }
 
-    /// As [`Self::role`], with these as the red, green and blue bands.
+    /// A band's colour interpretation, with `colours` as the red, green and blue bands.
     pub fn role_among(&self, colours: Option<[u32; 3]>, band: u32) -> &'static str {
         match colours.and_then(|colours| colours.iter().position(|&colour| colour == band)) {
             Some(channel) => ["red", "green", "blue"][channel],
@@ -107,7 +107,7 @@ impl Bands {
                 .filter(|(band, role)| *band < count && role.trim().eq_ignore_ascii_case(name));
             named.next().map(|(band, _)| *band as u32)
         };
-        // Only the bands that differ from the TIFF's own model are listed.
+        // GDAL lists only the bands that differ from the file's colour model.
         let unchanged = |channel: usize| {
             self.colour
                 .map(|colour| colour[channel])
@@ -119,7 +119,7 @@ impl Bands {
         self.alpha = find("alpha").or(self.alpha).filter(|_| count > 1);
     }
 
-    /// As in GDAL, the list counts only if it has a number for every band.
+    /// Parses `NODATA_VALUES`. As in GDAL, the list counts only if it has a number for every band.
     pub(crate) fn read_nodata_values(&mut self, text: &str) {
         let values: Option<Vec<_>> = text.split_whitespace().map(finite).collect();
         self.nodata_values =

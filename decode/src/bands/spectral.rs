@@ -1,11 +1,11 @@
-//! Finds the red, green and blue bands from what a file says of its bands in words.
+//! Finds the red, green and blue bands from band descriptions and wavelengths.
 
 use std::ops::RangeInclusive;
 
 use crate::Bands;
 use crate::bands::finite;
 
-/// Red, green and blue: each one's name, its ideal wavelength, and the nanometres that will do.
+/// For red, green and blue: the name, the ideal wavelength and the accepted range, in nanometres.
 const CHANNELS: [(&str, f64, RangeInclusive<f64>); 3] = [
     ("red", 655.0, 615.0..=695.0),
     ("green", 555.0, 515.0..=590.0),
@@ -17,7 +17,7 @@ const WAVELENGTH_ITEMS: [&str; 4] =
     ["central_wavelength_um", "wavelength", "center_wavelength", "central_wavelength"];
 
 impl Bands {
-    /// The bands of a true-colour picture, by their names, their wavelengths or a sensor's band numbers.
+    /// The bands of a true-colour image, by their names, their wavelengths or a sensor's band numbers.
     pub(crate) fn described_colours(&self) -> Option<[u32; 3]> {
         let words: Vec<_> = self.names.iter().map(|name| words(name)).collect();
         let by_name = CHANNELS.map(|(colour, ..)| {
@@ -30,8 +30,8 @@ impl Bands {
             near.min_by(|a, b| (a.1 - ideal).abs().total_cmp(&(b.1 - ideal).abs()))
                 .map(|(band, _)| band)
         });
-        [by_name, by_wavelength, self.by_band_number()].into_iter().find_map(|found| {
-            let [red, green, blue] = found
+        [by_name, by_wavelength, self.by_band_number()].into_iter().find_map(|bands| {
+            let [red, green, blue] = bands
                 .map(|band| band.map(|band| band as u32).filter(|&band| Some(band) != self.alpha));
             Some([red?, green?, blue?]).filter(|_| red != green && green != blue && red != blue)
         })
@@ -42,7 +42,7 @@ impl Bands {
         has(&words(&self.names[band as usize]), &["nir", "ir", "infrared", "infra"])
     }
 
-    /// From the band's metadata, or from a description such as "665 nm" or "0.66 Micrometers".
+    /// A band's wavelength, from its metadata or from a description such as "665 nm".
     fn nanometres(&self, band: usize, words: &[String]) -> Option<f64> {
         let is_wavelength =
             |key: &str| WAVELENGTH_ITEMS.iter().any(|item| item.eq_ignore_ascii_case(key));
@@ -59,16 +59,18 @@ impl Bands {
         Some(if length < 20.0 { length * 1000.0 } else { length })
     }
 
-    /// For names such as `B04` (Sentinel-2), `SR_B4` (Landsat) and `sur_refl_b01` (MODIS).
+    /// The RGB bands by names such as `B04` (Sentinel-2), `SR_B4` (Landsat) and `sur_refl_b01`
+    /// (MODIS).
     fn by_band_number(&self) -> [Option<usize>; 3] {
         let is_modis = self.names.iter().any(|name| name.starts_with("sur_refl_b"));
         let number = |name: &String| {
-            let mut parts = name.split(|sign: char| !sign.is_alphanumeric());
+            let mut parts = name.split(|character: char| !character.is_alphanumeric());
             let letter = if is_modis { 'b' } else { 'B' };
             parts.find_map(|part| part.strip_prefix(letter)?.parse::<usize>().ok())
         };
         let numbers: Vec<_> = self.names.iter().map(number).collect();
-        let find = |wanted: usize| numbers.iter().position(|&number| number == Some(wanted));
+        let find =
+            |band_number: usize| numbers.iter().position(|&number| number == Some(band_number));
         // Landsat 4 to 7 begin with blue, and their band 6 is thermal.
         let is_thematic_mapper = [1, 5, 7].map(find).iter().all(Option::is_some)
             && find(6).is_none_or(|band| self.names[band].starts_with("ST_"));
@@ -85,10 +87,13 @@ impl Bands {
 
 /// A description's runs of letters and its numbers, in lower case.
 fn words(description: &str) -> Vec<String> {
-    let kind = |sign: &char| (sign.is_alphabetic(), sign.is_ascii_digit() || *sign == '.');
-    let signs: Vec<_> = description.chars().take(256).flat_map(char::to_lowercase).collect();
-    let runs =
-        signs.chunk_by(|a, b| kind(a) == kind(b)).filter(|run| kind(&run[0]) != (false, false));
+    let kind = |character: &char| {
+        (character.is_alphabetic(), character.is_ascii_digit() || *character == '.')
+    };
+    let characters: Vec<_> = description.chars().take(256).flat_map(char::to_lowercase).collect();
+    let runs = characters
+        .chunk_by(|a, b| kind(a) == kind(b))
+        .filter(|run| kind(&run[0]) != (false, false));
     runs.map(String::from_iter).collect()
 }
 

@@ -3,7 +3,7 @@
 const FOOT: f64 = 0.3048;
 const US_SURVEY_FOOT: f64 = 1200.0 / 3937.0;
 
-/// EPSG's code and name, metres in one unit, and other spellings in the form of [`singular`].
+/// Each unit's EPSG code and name, its length in metres, and spellings normalised by [`singular`].
 const LENGTHS: &[(u16, &str, f64, &str)] = &[
     (9001, "metre", 1.0, "m meter metre"),
     (
@@ -44,7 +44,7 @@ pub(crate) fn metres_in(unit: &str) -> Option<f64> {
     })
 }
 
-/// Lower case, without separators or a plural.
+/// A unit's name in lower case, without separators or a plural.
 fn singular(unit: &str) -> String {
     let plain = unit.to_lowercase().replace(['_', '-', '(', ')', '[', ']', '.', ','], "");
     let plain = plain.replace("feet", "foot");
@@ -55,7 +55,7 @@ fn singular(unit: &str) -> String {
         .into()
 }
 
-/// The name of the vertical unit in any form of WKT, or in a code such as `EPSG:2232+6360`.
+/// The name of the vertical unit in any dialect of WKT, or in a code such as `EPSG:2232+6360`.
 pub(crate) fn vertical_unit(crs: &str) -> Option<&'static str> {
     let crs = crs.to_ascii_uppercase();
     let keywords = ["VERT_CS[", "VERTCS[", "VERTCRS[", "VERTICALCRS["];

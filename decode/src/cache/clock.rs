@@ -59,7 +59,7 @@ impl<K: Copy + Eq + std::hash::Hash, V: Clone> Clock<K, V> {
         value
     }
 
-    /// Drops the oldest entry that has not been used since its last turn. False when there is none.
+    /// Evicts the oldest entry not used since the hand last passed it. False if the cache is empty.
     pub fn evict(&mut self) -> bool {
         while let Some(key) = self.order.pop_front() {
             if self.entries.get_mut(&key).is_some_and(|entry| std::mem::take(entry.used.get_mut()))

@@ -32,7 +32,7 @@ impl HostBlocks {
     pub fn get_all(&self, blocks: &[Block]) -> Result<Vec<Arc<HostBlock>>, DecodeError> {
         let cached: Vec<_> = {
             let slots = self.slots.read();
-            blocks.iter().map(|block| ready(&slots, block)).collect()
+            blocks.iter().map(|block| cached_samples(&slots, block)).collect()
         };
         let hits = cached.iter().flatten().count();
         self.metrics.hits.inc_by(hits as u64);
@@ -49,42 +49,42 @@ impl HostBlocks {
 
     /// One block, decoded on the calling thread if it is not cached.
     pub fn get(&self, block: &Block) -> Result<Arc<HostBlock>, DecodeError> {
-        let cached = ready(&self.slots.read(), block);
+        let cached = cached_samples(&self.slots.read(), block);
         self.metrics.count(cached.is_some());
         cached.map_or_else(|| self.load(block), Ok)
     }
 
-    /// The block for work that no request waits on: it is kept only if that evicts nothing.
-    pub fn get_in_passing(&self, block: &Block) -> Result<Arc<HostBlock>, DecodeError> {
+    /// One block for background work, which is cached only if that evicts nothing.
+    pub fn get_without_evicting(&self, block: &Block) -> Result<Arc<HostBlock>, DecodeError> {
         let slots = self.slots.read();
         let keep = slots.contains(block.key()) || slots.bytes() + weight(block) <= self.budget;
         drop(slots);
         if keep { self.load(block) } else { self.decode(block) }
     }
 
-    /// Gives each remote block its samples if they are cached, so that it needs no fetching even if
-    /// they are then evicted.
-    pub fn lend(&self, blocks: &mut [Block]) {
+    /// Attaches cached samples to remote blocks, so that they need no fetching even if evicted.
+    pub fn attach_cached(&self, blocks: &mut [Block]) {
         let slots = self.slots.read();
         for block in blocks.iter_mut().filter(|block| block.needs_fetching()) {
-            block.fetched = ready(&slots, block).map(|own| Arc::new(Fetched::Decoded(own)));
+            block.fetched =
+                cached_samples(&slots, block).map(|samples| Arc::new(Fetched::Decoded(samples)));
         }
     }
 
-    /// The decoded size of those blocks that are not cached.
+    /// The total decoded size of the blocks that are not cached.
     pub fn bytes_missing(&self, blocks: &[Block]) -> usize {
         let slots = self.slots.read();
         blocks.iter().filter(|block| !slots.contains(block.key())).map(Block::decoded_len).sum()
     }
 
-    /// Those of the blocks that are not cached, need no fetching, and would evict nothing.
-    pub fn fitting(&self, blocks: &[Block]) -> Vec<Block> {
+    /// The blocks that are not cached, need no fetching, and would evict nothing.
+    pub fn prefetchable(&self, blocks: &[Block]) -> Vec<Block> {
         let slots = self.slots.read();
         let mut room = self.budget.saturating_sub(slots.bytes());
         let fits =
             |block: &&Block| room.checked_sub(weight(block)).map(|left| room = left).is_some();
-        let lacking = |block: &&Block| !slots.contains(block.key()) && !block.needs_fetching();
-        blocks.iter().filter(lacking).filter(fits).cloned().collect()
+        let is_uncached = |block: &&Block| !slots.contains(block.key()) && !block.needs_fetching();
+        blocks.iter().filter(is_uncached).filter(fits).cloned().collect()
     }
 
     /// Drops a raster's blocks.
@@ -104,15 +104,15 @@ impl HostBlocks {
         drop(slots);
         let outcome = slot.get_or_init(|| self.decode(block)).clone();
         if outcome.is_err() {
-            // The cause may pass, so the next request tries again.
+            // The failure may be transient, so the next request tries again.
             self.slots.write().remove_where(|key| key == block.key());
         }
         outcome
     }
 
     fn decode(&self, block: &Block) -> Result<Arc<HostBlock>, DecodeError> {
-        if let Some(Fetched::Decoded(lent)) = block.fetched.as_deref() {
-            return Ok(Arc::clone(lent));
+        if let Some(Fetched::Decoded(samples)) = block.fetched.as_deref() {
+            return Ok(Arc::clone(samples));
         }
         let decoded = block.decode()?;
         if !block.is_absent() {
@@ -122,7 +122,7 @@ impl HostBlocks {
     }
 }
 
-fn ready(slots: &Clock<BlockKey, Slot>, block: &Block) -> Option<Arc<HostBlock>> {
+fn cached_samples(slots: &Clock<BlockKey, Slot>, block: &Block) -> Option<Arc<HostBlock>> {
     slots.get(block.key())?.get()?.as_ref().ok().cloned()
 }
 

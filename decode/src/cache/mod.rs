@@ -16,7 +16,7 @@ use crate::Codec;
 pub struct CacheMetrics {
     /// Look-ups that found their entry.
     pub hits: IntCounter,
-    /// Look-ups that did not.
+    /// Look-ups that missed.
     pub misses: IntCounter,
     /// Bytes held.
     pub bytes: IntGauge,
@@ -44,8 +44,8 @@ impl DecodeCounts {
     }
 }
 
-/// What keeping `len` bytes costs: the allocator rounds up to one of four sizes between powers of
-/// two, and under churn about an eighth more lies free between the entries.
+/// The memory that caching `len` bytes costs. The allocator rounds up to one of four sizes between
+/// powers of two, and fragmentation adds about an eighth.
 pub fn resident_bytes(len: usize) -> usize {
     let rounded = len.next_multiple_of((len.next_power_of_two() / 8).max(1));
     rounded + rounded / 8

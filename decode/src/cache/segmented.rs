@@ -15,7 +15,7 @@ use prometheus::IntGauge;
 
 /// Uses within this time of a visit belong to it.
 const VISIT: Duration = Duration::from_secs(1);
-/// The most turns of the protected queue that an entry outlasts without a visit.
+/// The most passes of the protected queue that an entry survives without a visit.
 const MAX_REVISITS: u8 = 3;
 /// Protected entries are evicted only while probation holds less than one part in this many.
 const PROBATION_SHARE: usize = 4;
@@ -55,7 +55,7 @@ impl<K: Copy + Eq + Hash, V: Clone> SegmentedCache<K, V> {
         self.bytes
     }
 
-    /// A key's value. This counts as no use of it.
+    /// A key's value, without counting as a use.
     pub(crate) fn peek(&self, key: K) -> Option<&V> {
         self.entries.get(&key).map(|entry| &entry.value)
     }
@@ -87,7 +87,7 @@ impl<K: Copy + Eq + Hash, V: Clone> SegmentedCache<K, V> {
         self.set_bytes(self.bytes + bytes);
     }
 
-    /// Drops one entry. False when there is none.
+    /// Evicts one entry. False if the cache is empty.
     pub(crate) fn evict(&mut self) -> bool {
         loop {
             let on_probation =
@@ -121,7 +121,7 @@ impl<K: Copy + Eq + Hash, V: Clone> SegmentedCache<K, V> {
         self.set_bytes(self.entries.values().map(|entry| entry.bytes).sum());
     }
 
-    /// Keeps as many evicted keys as there are entries.
+    /// Records an evicted key as a ghost, keeping as many ghosts as there are entries.
     fn remember(&mut self, key: K) {
         let (order, keys) = &mut self.ghosts;
         order.push_back(key);

@@ -6,8 +6,7 @@ use libdeflater::{Decompressor, adler32};
 
 /// Whether `stored` is one zlib stream that ends with the block and fills `out` exactly.
 ///
-/// The stream is taken apart as it is for nvCOMP, so what passes here is what nvCOMP is given.
-/// `device/inflate/inflate.cu` accepts the same streams.
+/// The stream is split as it is for nvCOMP. `device/inflate/inflate.cu` accepts the same streams.
 pub(super) fn decode_regular(stored: &[u8], out: &mut [u8]) -> bool {
     thread_local!(static INFLATER: RefCell<Decompressor> = RefCell::new(Decompressor::new()));
     let [method, flags, raw @ .., a, b, c, d] = stored else { return false };

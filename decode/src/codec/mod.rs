@@ -22,7 +22,7 @@ pub use self::predictor::Predictor;
 /// An xz header names its dictionary's size, which is then allocated.
 const LZMA_MEMORY_KIB: u32 = 256 << 10;
 
-/// A TIFF compression scheme.
+/// A compression scheme.
 #[expect(missing_docs, reason = "the variants are the schemes' names")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
@@ -42,11 +42,11 @@ pub enum Codec {
 pub(crate) enum Regularity {
     /// Exactly one stream of exactly the right length.
     Regular,
-    /// The pixels are right, but there is padding or an old variant of the format.
+    /// The pixels are right, but the stream is padded or of an old variant.
     Irregular,
 }
 
-/// The cause, in words, of a block's failure to decode.
+/// The outcome of decoding a block. The error is the cause, for a message.
 type Decoded = Result<Regularity, String>;
 
 impl Codec {
@@ -69,13 +69,13 @@ impl Codec {
             [self as usize]
     }
 
-    /// Whether it yields plain bytes, which can be read as a stream.
+    /// Whether the codec yields plain bytes, which can be read as a stream.
     pub(crate) fn is_byte_stream(self) -> bool {
         !matches!(self, Self::Jpeg | Self::WebP | Self::Lerc)
     }
 
-    /// The most bytes that one stored byte can stand for.
-    pub(crate) fn best_compression(self) -> usize {
+    /// The most bytes that one stored byte can decode to.
+    pub(crate) fn max_compression_ratio(self) -> usize {
         match self {
             Self::None => 1,
             Self::PackBits => 64,

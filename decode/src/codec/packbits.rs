@@ -2,9 +2,9 @@ use std::io::{self, BufRead, Read};
 
 pub(super) struct Stream<R> {
     stored: R,
-    /// Bytes that the current packet has yet to give.
+    /// Bytes left in the current packet.
     left: usize,
-    /// The byte that it repeats, unless it is literal.
+    /// The byte that the packet repeats; `None` for a literal packet.
     repeated: Option<u8>,
 }
 
@@ -30,15 +30,15 @@ impl<R: BufRead> Read for Stream<R> {
                 Some(header) => (257 - usize::from(header), self.byte()?),
             };
         }
-        let room = self.left.min(out.len());
-        let given = match self.repeated {
+        let len = self.left.min(out.len());
+        let written = match self.repeated {
             Some(byte) => {
-                out[..room].fill(byte);
-                room
+                out[..len].fill(byte);
+                len
             }
-            None => self.stored.read(&mut out[..room])?,
+            None => self.stored.read(&mut out[..len])?,
         };
-        self.left -= given;
-        Ok(given)
+        self.left -= written;
+        Ok(written)
     }
 }

@@ -1,4 +1,4 @@
-//! TIFF's byte order and predictors, on the CPU. `device/restore.cu` is the twin.
+//! Predictors, on the CPU. `device/restore.cu` is the twin.
 
 use std::num::Wrapping;
 use std::ops::{Add, Sub};
@@ -12,10 +12,10 @@ use crate::{HostBlock, SampleType};
 /// The bytes of a vector.
 const LANES: usize = 16;
 
-/// How samples are differenced before compression. The numbers are TIFF's.
+/// How samples are differenced before compression. The kernel and TIFF use these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Predictor {
-    /// Not at all.
+    /// No differencing.
     None = 1,
     /// Each sample minus the same band's in the pixel before.
     Horizontal = 2,
@@ -24,7 +24,7 @@ pub enum Predictor {
 }
 
 impl Predictor {
-    /// The one that suits a type. Older readers lack differencing of 64-bit integers.
+    /// The predictor that suits a type. Older readers lack differencing of 64-bit integers.
     pub fn best_for(sample: SampleType) -> Self {
         match sample {
             SampleType::F32 | SampleType::F64 => Self::FloatingPoint,
@@ -56,7 +56,7 @@ impl Predictor {
         }
     }
 
-    /// Turns stored rows into samples of `size` bytes in the machine's order.
+    /// Undoes the differencing in place, on rows of samples of `size` bytes.
     pub(super) fn undo(self, rows: &mut [u8], row_bytes: usize, size: usize, bands: usize) {
         let shape = (row_bytes, bands);
         dispatch!(Level::new(), simd => match (self, size) {
@@ -90,7 +90,8 @@ where
 
 /// Running sums of each band along each row, of samples `T` that `V` is a vector of.
 ///
-/// A vector adds itself moved by one pixel, by two, by four and by eight, and then the pixel before it.
+/// A prefix sum: each vector adds itself shifted by 1, 2, 4 and 8 pixels, then the last pixel of
+/// the vector before.
 #[inline(always)]
 fn accumulate<S, T, V>(simd: S, rows: &mut [u8], (row_bytes, bands): (usize, usize))
 where
@@ -100,7 +101,7 @@ where
     Wrapping<T>: Add<Output = Wrapping<T>>,
 {
     let pixel = bands * size_of::<T>();
-    // A place beyond the vector reads zero.
+    // An index beyond the vector reads zero.
     let moved = |by: usize| std::array::from_fn(|at| at.checked_sub(by).unwrap_or(LANES) as u8);
     let moves: [u8x16<S>; 4] = [1, 2, 4, 8].map(|pixels| moved(pixels * pixel).simd_into(simd));
     let last_pixel = std::array::from_fn(|at| (LANES.saturating_sub(pixel) + at % pixel) as u8);
@@ -110,8 +111,8 @@ where
         let mut before = u8x16::splat(simd, 0);
         for bytes in row[..in_vectors].as_chunks_mut::<LANES>().0 {
             let mut sums: u8x16<S> = (*bytes).simd_into(simd);
-            for places in moves {
-                let earlier = sums.swizzle_dyn_precise(places);
+            for indices in moves {
+                let earlier = sums.swizzle_dyn_precise(indices);
                 sums = (V::from_bytes(sums) + V::from_bytes(earlier)).to_bytes();
             }
             let carried = before.swizzle_dyn(last_pixel);
@@ -154,17 +155,17 @@ mod tests {
     fn undoing_restores_rows_of_every_width_type_and_number_of_bands() {
         let mut random = fastrand::Rng::with_seed(1);
         for (sample, bands) in
-            SampleType::ALL.iter().flat_map(|&own| (1..20).map(move |n| (own, n)))
+            SampleType::ALL.iter().flat_map(|&sample| (1..20).map(move |n| (sample, n)))
         {
             for predictor in [Predictor::Horizontal, Predictor::best_for(sample)] {
                 for width in [1, 2, 5, 16, 37] {
                     let row_bytes = width * bands * sample.bytes();
                     let mut rows = HostBlock::zeroed(3 * row_bytes);
                     random.fill(rows.bytes_mut());
-                    let due = rows.bytes().to_vec();
+                    let expected = rows.bytes().to_vec();
                     predictor.apply(rows.bytes_mut(), row_bytes, sample, bands);
                     predictor.undo(rows.bytes_mut(), row_bytes, sample.bytes(), bands);
-                    assert_eq!(rows.bytes(), due, "{predictor:?} {sample:?} {bands} {width}");
+                    assert_eq!(rows.bytes(), expected, "{predictor:?} {sample:?} {bands} {width}");
                 }
             }
         }

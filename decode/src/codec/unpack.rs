@@ -58,7 +58,7 @@ fn widen(field: u64, bits: u32, sample: SampleType) -> u64 {
     }
 }
 
-/// One sign bit, seven of exponent and sixteen of fraction.
+/// Converts a 24-bit float: one sign bit, seven of exponent and sixteen of fraction.
 fn float24(field: u32) -> f32 {
     let (sign, exponent, fraction) = (field >> 23 << 31, field >> 16 & 0x7f, field & 0xffff);
     let magnitude = match exponent {

@@ -20,8 +20,8 @@ const NEIGHBOURHOOD: u32 = 2;
 const WAITING_SHARE: usize = 8;
 /// Padding and table entries that a block adds to a batch.
 const BLOCK_OVERHEAD: usize = 128;
-/// The most that waits in host memory after the CPU has decoded it. Each lane has a share: if they
-/// took turns, every core would wait for a batch's last block, and then for its transfer.
+/// The most CPU-decoded bytes that wait for upload. Each lane has a share: if they took turns,
+/// every core would wait for a batch's last block, and then for its transfer.
 const HOST_BYTES: usize = 96 << 20;
 
 #[derive(Debug, Default)]
@@ -77,7 +77,7 @@ impl Loader {
         Ok(loader)
     }
 
-    /// Loads images in turn, as far as that evicts nothing. Returns when it is done.
+    /// Loads arrays in order, as far as that evicts nothing, and waits until they are loaded.
     pub fn load_images(&self, images: &[&Arc<BlockImage>]) {
         let blocks = images.iter().flat_map(|image| image.blocks());
         self.shared.request(blocks, self.shared.decoder.room());
@@ -88,8 +88,8 @@ impl Loader {
             .wait_while(&mut queue, |queue| !queue.closed && queue.claimed.iter().any(is_wanted));
     }
 
-    /// Verifies what our kernels can of a raster, by loading it. Every other block stays
-    /// unverified, as does any that they refuse.
+    /// Verifies a raster's blocks by loading them. Blocks that our kernels cannot decode, or
+    /// refuse, stay unverified.
     pub fn verify(&self, raster: &Raster) {
         let (decoder, mut blocks) = (&self.shared.decoder, Vec::new());
         // The coarsest levels come last, so that they are the last to be evicted.
@@ -106,25 +106,25 @@ impl Loader {
         }
     }
 
-    /// Whether any block is waiting or on its way.
+    /// Whether any block is queued or being loaded.
     pub fn is_busy(&self) -> bool {
         !self.shared.queue.lock().claimed.is_empty()
     }
 
-    /// Bytes that the cache can take before it evicts, once all that is on its way has come.
+    /// Bytes that the cache can take before it evicts, once the queued blocks are loaded.
     pub fn room(&self) -> usize {
         let claimed = self.shared.queue.lock().claimed_bytes;
         self.shared.decoder.room().saturating_sub(claimed)
     }
 
-    /// Queues blocks that will soon be wanted, unless half the cache is waiting already.
+    /// Queues blocks that will soon be needed, until half the cache's capacity is queued.
     pub fn prefetch(&self, blocks: &[Block]) {
         if !blocks.iter().all(|block| self.shared.decoder.holds(block)) {
             self.shared.request(blocks.iter().cloned(), self.shared.decoder.capacity() / 2);
         }
     }
 
-    /// As [`Self::prefetch`], and returns when none of them is waiting any more.
+    /// Queues blocks as [`Self::prefetch`] does, and waits for them.
     pub fn load(&self, blocks: &[Block]) {
         self.prefetch(blocks);
         self.shared.changed.wait_while(&mut self.shared.queue.lock(), |queue| {
@@ -141,7 +141,7 @@ impl Loader {
             return;
         };
         let image = first.image();
-        // Its neighbours will be decoded by the tiles that want them.
+        // Our kernels are fast enough for neighbours to be decoded by the tiles that need them.
         if shared.decoder.policy().has_kernel_for(image) {
             return self.prefetch(missed);
         }
@@ -177,12 +177,12 @@ impl Drop for Loader {
 }
 
 impl Shared {
-    /// Queues those of the blocks that are new, until `most_bytes` are claimed. Of a remote file only
-    /// those that a tile has fetched are loaded.
-    fn request(&self, blocks: impl Iterator<Item = Block>, most_bytes: usize) {
+    /// Queues the blocks that are neither cached nor queued, until `max_bytes` are claimed. A
+    /// remote block is loaded only if a tile has fetched it.
+    fn request(&self, blocks: impl Iterator<Item = Block>, max_bytes: usize) {
         let mut queue = self.queue.lock();
         for block in blocks.filter(|block| !block.needs_fetching() && !self.decoder.holds(block)) {
-            if queue.claimed_bytes + block.decoded_len() > most_bytes {
+            if queue.claimed_bytes + block.decoded_len() > max_bytes {
                 break;
             }
             if queue.claimed.insert(block.key()) {
@@ -203,7 +203,7 @@ impl Shared {
                     if on_device {
                         Supply::Stored
                     } else {
-                        Supply::Decoded(self.host.get_in_passing(block).ok()?)
+                        Supply::Decoded(self.host.get_without_evicting(block).ok()?)
                     },
                 ))
             };

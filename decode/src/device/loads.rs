@@ -1,4 +1,4 @@
-//! The blocks that one batch brings to the device.
+//! The blocks that one batch uploads and decodes.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,24 +21,24 @@ const ZLIB_HEADER: usize = 2;
 const ZLIB_TRAILER: usize = 4;
 /// Thread blocks that share one block's rows.
 const RESTORE_SLICES: usize = 8;
-/// Less than this is staged faster than other threads wake.
+/// Fewer bytes are staged in less time than other threads need to wake.
 const PARALLEL_STAGING_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
 struct Load {
     block: Block,
     memory: DeviceBlock,
-    /// Its place in the upload buffer.
+    /// The block's range in the upload buffer.
     staged: Range<usize>,
     decoded: Option<Arc<HostBlock>>,
     method: Method,
-    /// What the block's verdict becomes if the device decodes it.
+    /// The block's new verification state, if the device decodes it.
     verification: Option<Verification>,
     failed: bool,
 }
 
 impl Load {
-    /// Fills its place in the upload buffer.
+    /// Fills the block's range of the upload buffer.
     fn stage(&mut self, staged: &mut [u8], decoder: &DeviceDecoder) {
         let block = &self.block;
         if let Some(decoded) = &self.decoded {
@@ -97,7 +97,7 @@ impl<'a> BlockLoads<'a> {
         }
     }
 
-    /// How many blocks will cross.
+    /// How many blocks will be uploaded.
     pub fn count(&self) -> usize {
         self.loads.len()
     }
@@ -117,11 +117,11 @@ impl<'a> BlockLoads<'a> {
         if let Some(&address) = self.addresses.get(&block.key()) {
             return Ok(address);
         }
-        // Another batch may have brought it while this one's tiles waited.
-        let arrived = self.decoder.cache.read().peek(block.key()).cloned();
-        let address = if let Some(arrived) = arrived {
-            self.held.push(Arc::clone(&arrived));
-            arrived.start()
+        // Another batch may have loaded the block while this one's tiles waited.
+        let cached = self.decoder.cache.read().peek(block.key()).cloned();
+        let address = if let Some(cached) = cached {
+            self.held.push(Arc::clone(&cached));
+            cached.start()
         } else {
             self.load(batch, block, decoded)?
         };
@@ -163,7 +163,8 @@ impl<'a> BlockLoads<'a> {
             (_, Predictor::FloatingPoint) => batch.scratch(decoded_len)?,
             _ => to,
         };
-        // Listed as failed until all its jobs are in, because jobs that are in will write to its memory.
+        // The load counts as failed until all its jobs are queued. It is listed first, because
+        // queued jobs write to its memory.
         let load = self.loads.len();
         self.loads.push(Load {
             block: block.clone(),
@@ -232,9 +233,9 @@ impl<'a> BlockLoads<'a> {
         } else {
             decoder.staging.install(|| parts.into_par_iter().for_each(stage));
         }
-        let wanted = |load: usize| !self.loads[load].failed;
-        self.deflate.pack(batch, wanted)?;
-        self.zstd.pack(batch, wanted)?;
+        let is_staged = |load: usize| !self.loads[load].failed;
+        self.deflate.pack(batch, is_staged)?;
+        self.zstd.pack(batch, is_staged)?;
         self.inflate.pack(batch)?;
         self.lzw.pack(batch)?;
         self.packed = Some(self.restores.send(batch)?);
@@ -263,8 +264,8 @@ impl<'a> BlockLoads<'a> {
         batch.end_stage("decode")
     }
 
-    /// Puts the decoded blocks in the cache, and returns those that were added but did not arrive.
-    /// Those that a decoder refused are left to the CPU from now on.
+    /// Caches the decoded blocks, and returns the added blocks that failed to load. Blocks that a
+    /// decoder refused are left to the CPU from now on.
     pub fn finish(mut self, batch: &Batch<'_>) -> Vec<Block> {
         if self.loads.is_empty() {
             return Vec::new();
@@ -275,12 +276,12 @@ impl<'a> BlockLoads<'a> {
             by_nvcomp.chain(self.inflate.failures(fetched)).chain(self.lzw.failures(fetched))
         {
             let load = &mut self.loads[load];
-            // If it had failed already, the kernel did not see its bytes.
+            // If the load had failed already, the kernel did not see its bytes.
             if !std::mem::replace(&mut load.failed, true) {
                 load.block.set_verification(Verification::Refused);
             }
         }
-        let (mut cache, mut lost) = (self.decoder.cache.write(), Vec::new());
+        let (mut cache, mut missing) = (self.decoder.cache.write(), Vec::new());
         for Load { block, memory, decoded, verification, failed, .. } in self.loads {
             if !failed {
                 if decoded.is_none() {
@@ -292,9 +293,9 @@ impl<'a> BlockLoads<'a> {
                 let size = memory.size();
                 cache.insert(block.key(), memory, size);
             } else if self.addresses.get(&block.key()) == Some(&memory.start()) {
-                lost.push(block);
+                missing.push(block);
             }
         }
-        lost
+        missing
     }
 }

@@ -1,8 +1,8 @@
-// TIFF's LZW, one thread block to a TIFF block. It stays within bounds on any input.
+// LZW as TIFF writes it, one thread block to a stream. The kernel stays within bounds on any input.
 //
 // Between two clear codes, a code's width depends only on its position, so all are read at once.
 // Code 258 + k stands for the output of the k-th code plus the first byte of the next one's.
-// Following those links gives each code's length and first byte, a scan gives its place, and each
+// Following those links gives each code's length and first byte, a scan gives its offset, and each
 // thread then writes its codes' bytes from last to first.
 #include "common.cuh"
 
@@ -73,19 +73,19 @@ __device__ void follow_links(Segment &segment, u32 count) {
     u16 links[PER_THREAD];
     u16 gains[PER_THREAD];
     bool moving = false;
-    for (u32 own = 0; own < PER_THREAD; ++own) {
-      const u32 index = own * THREADS + threadIdx.x;
+    for (u32 slot = 0; slot < PER_THREAD; ++slot) {
+      const u32 index = slot * THREADS + threadIdx.x;
       const u32 link = index < count ? segment.links[index] : 0;
-      links[own] = segment.links[link];
-      gains[own] = segment.gains[link];
-      moving |= links[own] != link;
+      links[slot] = segment.links[link];
+      gains[slot] = segment.gains[link];
+      moving |= links[slot] != link;
     }
     moved = __syncthreads_or(moving) != 0;
-    for (u32 own = 0; own < PER_THREAD; ++own) {
-      const u32 index = own * THREADS + threadIdx.x;
+    for (u32 slot = 0; slot < PER_THREAD; ++slot) {
+      const u32 index = slot * THREADS + threadIdx.x;
       if (index >= count) continue;
-      segment.links[index] = links[own];
-      segment.gains[index] += gains[own];
+      segment.links[index] = links[slot];
+      segment.gains[index] += gains[slot];
     }
     __syncthreads();
   }
@@ -117,17 +117,17 @@ KERNEL(THREADS) decode_lzw(const StreamJob *jobs, u32 *faults) {
     follow_links(segment, count);
     const u32 first = threadIdx.x * PER_THREAD;
     const u32 last = smaller(first + PER_THREAD, count);
-    u32 own_len = 0;
-    for (u32 index = first; index < last; ++index) own_len += segment.gains[index] + 1;
+    u32 thread_len = 0;
+    for (u32 index = first; index < last; ++index) thread_len += segment.gains[index] + 1;
     u32 total;
-    u32 place = written + block_offset(own_len, total);
+    u32 offset = written + block_offset(thread_len, total);
     if (total > job.decoded_len - written) {
       closing = 0;
       break;
     }
     for (u32 index = first; index < last; ++index) {
-      write_code(segment, index, job.to + place);
-      place += segment.gains[index] + 1;
+      write_code(segment, index, job.to + offset);
+      offset += segment.gains[index] + 1;
     }
     written += total;
     start += bit_offset(count + 1);

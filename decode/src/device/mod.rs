@@ -28,13 +28,14 @@ use crate::array::BlockKey;
 use crate::cache::SegmentedCache;
 use crate::{Block, CacheMetrics, DecodeCounts, HostBlock, Raster};
 
-/// More would only contend for memory bandwidth.
+/// More threads would only contend for memory bandwidth.
 const MAX_STAGING_THREADS: usize = 16;
 
 shared_struct! {
     /// Moves one block's rows into the cache, undoing byte order and predictor.
     pub(crate) struct RestoreJob {
-        /// May equal `to`, except under the floating-point predictor. It is overwritten.
+        /// The decompressed rows, which are overwritten. May equal `to`, except under the
+        /// floating-point predictor.
         from: tilery_gpu::DevicePtr,
         to: tilery_gpu::DevicePtr,
         row_bytes: u32,
@@ -79,11 +80,11 @@ pub type DeviceBlock = Arc<Allocation>;
 /// How a batch gets a block.
 #[derive(Clone, Debug)]
 pub enum Supply {
-    /// It is on the device.
+    /// The block is in the device's cache.
     Resident(DeviceBlock),
-    /// The CPU has decoded it, and its samples cross in the batch's transfer.
+    /// The CPU has decoded the block, and the batch uploads its samples.
     Decoded(Arc<HostBlock>),
-    /// Its stored bytes cross, and the device decodes them.
+    /// The batch uploads the stored bytes, and the device decodes them.
     Stored,
 }
 
@@ -100,7 +101,8 @@ pub struct DeviceDecoder {
     decoded: DecodeCounts,
     policy: DecodePolicy,
     prefers_nvcomp: AtomicBool,
-    /// Reads blocks into batches. It is its own pool so that this never waits behind other work.
+    /// Reads blocks into upload buffers. A separate pool, so that this never waits behind other
+    /// work.
     staging: ThreadPool,
 }
 
@@ -137,29 +139,30 @@ impl DeviceDecoder {
     /// Looks blocks up for a tile, and counts the look-ups.
     pub fn find(&self, blocks: &[Block]) -> Vec<Option<DeviceBlock>> {
         let (now, cache) = (Instant::now(), self.cache.read());
-        let found: Vec<_> = blocks.iter().map(|block| cache.get(block.key(), now)).collect();
-        let hits = found.iter().flatten().count();
+        let cached: Vec<_> = blocks.iter().map(|block| cache.get(block.key(), now)).collect();
+        let hits = cached.iter().flatten().count();
         self.metrics.hits.inc_by(hits as u64);
-        if hits < found.len() {
-            self.metrics.misses.inc_by((found.len() - hits) as u64);
+        if hits < cached.len() {
+            self.metrics.misses.inc_by((cached.len() - hits) as u64);
         }
-        found
+        cached
     }
 
-    /// Turns each [`Supply::Stored`] whose block has been cached since it was missed into the cached block.
-    pub fn take_arrived(&self, blocks: &[Block], supplies: &mut [Supply]) {
+    /// Replaces each [`Supply::Stored`] by the cached block, if that has been loaded since the
+    /// miss.
+    pub fn use_cached(&self, blocks: &[Block], supplies: &mut [Supply]) {
         let cache = self.cache.read();
         for (block, supply) in blocks.iter().zip(supplies) {
             if matches!(supply, Supply::Stored)
-                && let Some(arrived) = cache.peek(block.key())
+                && let Some(cached) = cache.peek(block.key())
             {
-                *supply = Supply::Resident(Arc::clone(arrived));
+                *supply = Supply::Resident(Arc::clone(cached));
             }
         }
     }
 
-    /// Brings as many of the blocks into the cache as one batch holds, from the first, in one
-    /// transfer. Returns how many it took; if the first does not fit, that one is passed over.
+    /// Loads as many of the first blocks as one batch holds, in one transfer, and returns how many
+    /// that was. A first block that fits no batch is skipped, and counts as one.
     pub fn load(&self, lane: &mut Lane, blocks: &[(Block, Supply)]) -> Result<usize, GpuError> {
         // Declared before the batch, so that on an error its blocks outlive the work still queued.
         let mut loads = BlockLoads::new(self);
@@ -175,7 +178,7 @@ impl DeviceDecoder {
         if taken == 0 || loads.count() == 0 {
             return Ok(taken.max(1));
         }
-        // To refuse a block that nothing has verified is no failure of the device.
+        // Refusing an unverified block is not a failure of the device.
         let verified: HashSet<_> = blocks[..taken]
             .iter()
             .filter(|(block, _)| !block.is_unverified())
@@ -186,19 +189,19 @@ impl DeviceDecoder {
         loads.launch(&mut batch)?;
         batch.release_upload()?;
         batch.fetch(usize::MAX, true)?;
-        let lost =
+        let failed =
             loads.finish(&batch).iter().filter(|block| verified.contains(&block.key())).count();
         drop(batch);
-        if lost > 0 {
+        if failed > 0 {
             lane.device().counters().fallback(
                 Fallback::Block,
-                &format_args!("the device did not decode {lost} blocks"),
+                &format_args!("the device did not decode {failed} blocks"),
             );
         }
         Ok(taken)
     }
 
-    /// Whether the block is cached. This counts as no use of it.
+    /// Whether the block is cached, without counting as a use.
     pub fn holds(&self, block: &Block) -> bool {
         self.cache.read().peek(block.key()).is_some()
     }
@@ -208,12 +211,12 @@ impl DeviceDecoder {
         self.method(block).is_some()
     }
 
-    /// Whether it can decode the block, and so quickly that a tile's own batch should.
+    /// Whether the device can decode the block quickly enough to do so in a tile's own batch.
     pub fn can_decode_quickly(&self, block: &Block) -> bool {
         self.policy.has_kernel_for(block.image()) && self.can_decode(block)
     }
 
-    /// The settings that it follows.
+    /// The decoder's policy.
     pub fn policy(&self) -> DecodePolicy {
         self.policy
     }

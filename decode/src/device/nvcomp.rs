@@ -1,9 +1,9 @@
-//! One format's share of a batch, as nvCOMP wants it.
+//! One batch's blocks for one of nvCOMP's decoders.
 
 use tilery_gpu::nvcomp::{Chunks, Format, Nvcomp};
 use tilery_gpu::{Batch, DevicePtr, GpuError, Results};
 
-/// Where one chunk is, and where it goes.
+/// The input and output of one block on the device.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Chunk {
     /// The index of its block among the batch's loads.
@@ -16,7 +16,7 @@ pub(super) struct Chunk {
 
 /// The number of chunks, the largest one's decoded size, and all their decoded sizes.
 #[derive(Clone, Copy, Debug, Default)]
-struct Extent {
+struct Totals {
     count: usize,
     largest: usize,
     total: usize,
@@ -26,9 +26,10 @@ struct Extent {
 pub(super) struct NvcompCall {
     format: Format,
     chunks: Vec<Chunk>,
-    extent: Extent,
-    /// What the reserved scratch is enough for. It grows in steps, to spare a query for each chunk.
-    covered: Extent,
+    totals: Totals,
+    /// The totals that the reserved scratch covers. They grow in steps, to save a query for each
+    /// chunk.
+    covered: Totals,
     packed: Option<(Chunks, Results)>,
 }
 
@@ -40,8 +41,8 @@ impl NvcompCall {
         Self {
             format,
             chunks: Vec::new(),
-            extent: Extent::default(),
-            covered: Extent::default(),
+            totals: Totals::default(),
+            covered: Totals::default(),
             packed: None,
         }
     }
@@ -52,37 +53,37 @@ impl NvcompCall {
         nvcomp: &Nvcomp,
         chunk: Chunk,
     ) -> Result<(), GpuError> {
-        let Extent { count, largest, total } = self.extent;
-        let extent = Extent {
+        let Totals { count, largest, total } = self.totals;
+        let totals = Totals {
             count: count + 1,
             largest: largest.max(chunk.output_len),
             total: total + chunk.output_len,
         };
-        if extent.count > self.covered.count
-            || extent.largest > self.covered.largest
-            || extent.total > self.covered.total
+        if totals.count > self.covered.count
+            || totals.largest > self.covered.largest
+            || totals.total > self.covered.total
         {
-            let ample = Extent {
-                count: extent.count + extent.count / 4,
-                total: extent.total + extent.total / 4,
-                ..extent
+            let ample = Totals {
+                count: totals.count + totals.count / 4,
+                total: totals.total + totals.total / 4,
+                ..totals
             };
             batch.reserve_shared_scratch(self.scratch_bytes(batch, nvcomp, ample)?)?;
             self.covered = ample;
         }
         batch.promise(4 * size_of::<u64>())?;
-        self.extent = extent;
+        self.totals = totals;
         self.chunks.push(chunk);
         Ok(())
     }
 
-    /// Packs the tables of the chunks whose load is `wanted`. No other may reach nvCOMP.
+    /// Packs the tables of the chunks whose load passes `is_staged`. No other may reach nvCOMP.
     pub(super) fn pack(
         &mut self,
         batch: &mut Batch<'_>,
-        wanted: impl Fn(usize) -> bool,
+        is_staged: impl Fn(usize) -> bool,
     ) -> Result<(), GpuError> {
-        self.chunks.retain(|chunk| wanted(chunk.load));
+        self.chunks.retain(|chunk| is_staged(chunk.load));
         let count = self.chunks.len();
         if count == 0 {
             return Ok(());
@@ -107,7 +108,7 @@ impl NvcompCall {
     }
 
     /// # Safety
-    /// Every packed chunk must be sound, and its output must outlive the batch.
+    /// Every packed chunk must be valid, and its output must outlive the batch.
     pub(super) unsafe fn launch(
         &self,
         batch: &mut Batch<'_>,
@@ -137,15 +138,15 @@ impl NvcompCall {
         &self,
         batch: &Batch<'_>,
         nvcomp: &Nvcomp,
-        extent: Extent,
+        totals: Totals,
     ) -> Result<usize, GpuError> {
         // SAFETY: the batch's stream is live.
         Ok(unsafe {
             nvcomp.scratch_bytes(
                 self.format,
-                extent.count,
-                extent.largest,
-                extent.total,
+                totals.count,
+                totals.largest,
+                totals.total,
                 batch.stream(),
             )
         }?)

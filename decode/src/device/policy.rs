@@ -14,14 +14,14 @@ use crate::{Block, BlockImage, Codec, DecodeError};
 /// What decodes a block's stored bytes on the device.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Method {
-    /// They are not compressed.
+    /// The bytes are not compressed.
     Copy,
     Inflate,
     Lzw,
     Nvcomp(Format),
 }
 
-/// The settings that decide which blocks the device decodes. It needs no device.
+/// The settings that decide which blocks the device decodes. Usable without a device.
 #[derive(Clone, Copy, Debug)]
 pub struct DecodePolicy {
     trust_sources: bool,
@@ -37,7 +37,8 @@ impl DecodePolicy {
         }
     }
 
-    /// Whether our own kernels decode the image: unverified, and quickly enough for a tile to wait.
+    /// Whether our kernels decode the array, which needs no verification and is fast enough for a
+    /// tile to wait for.
     pub fn has_kernel_for(self, image: &BlockImage) -> bool {
         !image.is_packed()
             && match image.codecs.compression {
@@ -65,10 +66,11 @@ impl DecodePolicy {
         if is_deflate && self.deflate_needs_nvcomp { image.confirm_blocks() } else { Ok(()) }
     }
 
-    /// With `prefers_nvcomp`, verified Deflate blocks go to nvCOMP although our kernel could take them.
+    /// How the device may decode the block, if at all. With `prefers_nvcomp`, verified Deflate goes
+    /// to nvCOMP although our kernel could decode it.
     pub(super) fn method(self, block: &Block, prefers_nvcomp: bool) -> Option<Method> {
         let (image, verification) = (block.image(), block.verification());
-        let is_plausible = block.decoded_len() <= MAX_BLOCK && block.check_claim().is_ok();
+        let is_plausible = block.decoded_len() <= MAX_BLOCK && block.check_plausible().is_ok();
         if block.is_absent() || image.is_packed() || !block.is_local_or_fetched() || !is_plausible {
             return None;
         }

@@ -1,4 +1,5 @@
-// Undoes TIFF's byte order and predictors, one warp to a row. `predictor.rs` is the twin.
+// Undoes byte order and predictors, one CUDA warp to a row. `codec/predictor.rs` and
+// `codec/chain.rs` are the twins.
 #include "common.cuh"
 
 struct RestoreJob {

@@ -1,4 +1,4 @@
-//! Pours a level's rows through ever smaller levels, writing each row of tiles as it fills.
+//! Streams a level's rows through ever smaller levels, writing each row of tiles as it fills.
 //!
 //! A tile exists only where the file has a block under it, so a sparse file stays sparse.
 
@@ -10,13 +10,13 @@ use rayon::prelude::*;
 
 use super::pixel_bytes;
 use super::reduce::{Reducer, Rows};
-use crate::array::{Piece, RowReader, fill};
+use crate::array::{BlockRows, RowReader, fill};
 use crate::{DecodeError, Encoding, HostBlock, Level, TiffWriter};
 
 /// Level 1 is several times faster than the default, and these files are only caches.
 const ZSTD_LEVEL: i32 = 1;
 /// Rows read at a time from a level that is not itself written.
-const PASSING_ROWS: u32 = 16;
+const UNWRITTEN_LEVEL_ROWS: u32 = 16;
 
 /// The waiting rows of the image and of its mask in one column of tiles, cut at the level's edge.
 type Tile = [HostBlock; 2];
@@ -27,12 +27,13 @@ struct Stage<'a> {
     size: (u32, u32),
     /// The width of a tile, and the rows that it holds.
     tile: (u32, u32),
-    /// The image and its mask, with their places in the file; empty if the level is not written.
+    /// The index in the file and the encoding of the image and its mask; empty if the level is not
+    /// written.
     outputs: Vec<(usize, Encoding)>,
-    /// By column.
+    /// The tiles being filled, by column.
     waiting: BTreeMap<u32, Tile>,
     filled: u32,
-    done: u32,
+    top_row: u32,
 }
 
 pub(super) struct Cascade<'a> {
@@ -51,9 +52,9 @@ impl<'a> Cascade<'a> {
     pub(super) fn add_level(&mut self, size: (u32, u32), outputs: Vec<(usize, Encoding)>) {
         // A level's tiles hold all its rows, or are no lower than those of the level above, so it
         // fills in whole halves of that one's rows.
-        let rows = outputs.first().map_or(PASSING_ROWS, |(_, encoding)| encoding.block.1);
+        let rows = outputs.first().map_or(UNWRITTEN_LEVEL_ROWS, |(_, encoding)| encoding.block.1);
         let (from, tile, waiting) = (self.from, (self.tile_width, rows), BTreeMap::new());
-        self.stages.push(Stage { from, size, tile, outputs, waiting, filled: 0, done: 0 });
+        self.stages.push(Stage { from, size, tile, outputs, waiting, filled: 0, top_row: 0 });
     }
 
     pub(super) fn run(
@@ -61,11 +62,11 @@ impl<'a> Cascade<'a> {
         writer: &mut TiffWriter<impl Write + Seek>,
     ) -> Result<(), DecodeError> {
         let mut readers: Vec<_> = self.from.images().map(RowReader::new).collect();
-        while let Some(top) = self.stages.first_mut().filter(|top| top.done < top.size.1) {
-            top.filled = top.tile.1.min(top.size.1 - top.done);
+        while let Some(top) = self.stages.first_mut().filter(|top| top.top_row < top.size.1) {
+            top.filled = top.tile.1.min(top.size.1 - top.top_row);
             for (part, reader) in readers.iter_mut().enumerate() {
-                let mut row = top.done;
-                while row < top.done + top.filled {
+                let mut row = top.top_row;
+                while row < top.top_row + top.filled {
                     let pieces;
                     (pieces, row) = reader.read_from(row)?;
                     top.take(part, pieces);
@@ -80,7 +81,7 @@ impl<'a> Cascade<'a> {
     fn drain(&mut self, writer: &mut TiffWriter<impl Write + Seek>) -> io::Result<()> {
         let mut stages = &mut self.stages[..];
         while let Some((stage, below)) = stages.split_first_mut() {
-            if stage.filled < stage.tile.1 && stage.done + stage.filled < stage.size.1 {
+            if stage.filled < stage.tile.1 && stage.top_row + stage.filled < stage.size.1 {
                 break;
             }
             stage.write(writer)?;
@@ -88,7 +89,7 @@ impl<'a> Cascade<'a> {
                 next.take_halved(stage, self.reducer, further.len() as u32);
             }
             stage.waiting.clear();
-            stage.done += std::mem::take(&mut stage.filled);
+            stage.top_row += std::mem::take(&mut stage.filled);
             stages = below;
         }
         Ok(())
@@ -106,15 +107,15 @@ impl Stage<'_> {
         column * self.tile.0..self.size.0.min((column + 1) * self.tile.0)
     }
 
-    /// Changes some tiles in parallel, each with its own input. Those that are new start without data.
-    fn change<T: Send>(
+    /// Updates some tiles in parallel, each with its input. New tiles start as nodata.
+    fn update<T: Send>(
         &mut self,
         inputs: BTreeMap<u32, T>,
-        change: impl Fn(&Range<u32>, &mut Tile, T) + Sync,
+        update: impl Fn(&Range<u32>, &mut Tile, T) + Sync,
     ) {
         let inputs: Vec<_> =
-            inputs.into_iter().map(|own| (self.waiting.remove(&own.0), own)).collect();
-        let changed = inputs.into_par_iter().map(|(tile, (column, input))| {
+            inputs.into_iter().map(|input| (self.waiting.remove(&input.0), input)).collect();
+        let updated = inputs.into_par_iter().map(|(tile, (column, input))| {
             let span = self.span(column);
             let mut tile = tile.unwrap_or_else(|| {
                 let pixels = span.len() * self.tile.1.min(self.size.1) as usize;
@@ -122,16 +123,17 @@ impl Stage<'_> {
                 fill(&self.from.image, tile[0].bytes_mut());
                 tile
             });
-            change(&span, &mut tile, input);
+            update(&span, &mut tile, input);
             (column, tile)
         });
-        let changed: Vec<_> = changed.collect();
-        self.waiting.extend(changed);
+        let updated: Vec<_> = updated.collect();
+        self.waiting.extend(updated);
     }
 
-    /// Takes what the source's pieces hold of the waiting rows of the image or the mask.
-    fn take(&mut self, part: usize, pieces: &[Piece]) {
-        let (rows, mut inputs) = (self.done..self.done + self.filled, BTreeMap::<_, Vec<_>>::new());
+    /// Copies the source's pieces into the waiting rows of the image (`part` 0) or the mask (1).
+    fn take(&mut self, part: usize, pieces: &[BlockRows]) {
+        let (rows, mut inputs) =
+            (self.top_row..self.top_row + self.filled, BTreeMap::<_, Vec<_>>::new());
         let first = pieces.partition_point(|piece| piece.rows.end <= rows.start);
         for piece in pieces[first..].iter().take_while(|piece| piece.rows.start < rows.end) {
             let Range { start, end } = piece.columns();
@@ -139,7 +141,7 @@ impl Stage<'_> {
                 inputs.entry(column).or_default().push(piece);
             }
         }
-        self.change(inputs, |span, tile, pieces| {
+        self.update(inputs, |span, tile, pieces| {
             pieces.iter().for_each(|piece| piece.copy_to([span, &rows], tile[part].bytes_mut()));
         });
     }
@@ -151,14 +153,14 @@ impl Stage<'_> {
         for &column in above.waiting.keys() {
             inputs.entry(column / 2).or_default().push(column);
         }
-        self.change(inputs, |span, tile, columns| {
+        self.update(inputs, |span, tile, columns| {
             for column in columns {
-                let (own, [values, mask]) = (above.span(column), above.rows(column));
-                let start = first_row * span.len() + (own.start / 2 - span.start) as usize;
+                let (source_span, [values, mask]) = (above.span(column), above.rows(column));
+                let start = first_row * span.len() + (source_span.start / 2 - span.start) as usize;
                 let [to_values, to_mask] = &mut *tile;
-                let corner = (own.start / 2, above.done / 2);
+                let corner = (source_span.start / 2, above.top_row / 2);
                 reducer.halve(
-                    Rows { width: own.len(), corner, levels_below, values, mask },
+                    Rows { width: source_span.len(), corner, levels_below, values, mask },
                     &mut to_values.bytes_mut()[start * sizes[0]..],
                     &mut to_mask.bytes_mut()[start * sizes[1]..],
                     span.len(),

@@ -1,4 +1,4 @@
-//! Gives a file that would serve badly the blocks and overviews that it lacks, in a file of our own.
+//! Builds the tiles and overviews that a raster lacks, in a derived file.
 
 mod cascade;
 mod reduce;
@@ -18,13 +18,13 @@ use crate::{
 };
 
 /// An image whose sides are no longer than this is cheap to read whole.
-const SMALL_SIDE: u32 = 1024;
+const MAX_SIDE_WITHOUT_OVERVIEWS: u32 = 1024;
 /// Overviews are added until one is this small. Shrinking a larger one would skip whole rows of it.
-const SMALLEST_SIDE: u32 = 128;
+const LAST_OVERVIEW_SIDE: u32 = 128;
 /// A tile that touches a larger block decodes far more than it shows.
 const MAX_GOOD_BLOCK: usize = 32 << 20;
 /// Overviews further apart than this leave tiles that read too much of the finer one.
-const WIDEST_STEP: f64 = 8.5;
+const MAX_OVERVIEW_STEP: f64 = 8.5;
 /// Tiles are made lower when a row of them would be larger than this.
 const ROW_OF_TILES_BYTES: usize = 64 << 20;
 /// The most memory that the lowest row of tiles, or a row of the source's blocks, may need.
@@ -35,11 +35,12 @@ const THUMBNAIL_SIDE: u32 = 32;
 /// How an overview's pixel comes from four of the level above.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OverviewMethod {
-    /// One of them, at random. No value is invented, and values and gaps keep their shares.
+    /// One of the four, at random. No value is invented, and values and nodata keep their shares.
     Sample,
-    /// The mean of those that have data.
+    /// The mean of the pixels that have data.
     Mean,
-    /// The commonest of those that have data. Rare values lose, so it suits only `mode` resampling.
+    /// The commonest of the pixels that have data. Rare values vanish, so this suits only `mode`
+    /// resampling.
     Mode,
 }
 
@@ -47,7 +48,7 @@ impl OverviewMethod {
     /// Every method.
     pub const ALL: [Self; 3] = [Self::Sample, Self::Mean, Self::Mode];
 
-    /// Its name in the names of derived files.
+    /// The method's name in the names of derived files.
     pub fn name(self) -> &'static str {
         ["sample", "mean", "mode"][self as usize]
     }
@@ -56,7 +57,7 @@ impl OverviewMethod {
 /// Which overviews to build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pyramid {
-    /// How their pixels are made.
+    /// How overview pixels are made.
     pub method: OverviewMethod,
     /// Whether to go on far below a tile's size, for a file that is one of many in a tile.
     pub thumbnails: bool,
@@ -66,7 +67,7 @@ pub struct Pyramid {
 #[derive(Debug)]
 struct Step<'a> {
     from: &'a Level,
-    /// Whether the level itself is rewritten.
+    /// Whether the level itself is retiled.
     copy: bool,
     /// How many levels, each half the size of the one before, are added below it.
     halvings: u32,
@@ -89,17 +90,17 @@ impl Step<'_> {
 }
 
 impl Raster {
-    /// Whether its full level is in long strips or huge blocks.
-    pub fn needs_new_blocks(&self) -> bool {
-        is_awkward(&self.levels[0])
+    /// Whether the full-resolution level is in long strips or huge blocks, and so must be retiled.
+    pub fn needs_retiling(&self) -> bool {
+        needs_retiling(&self.levels[0])
     }
 
-    /// Whether it needs new blocks or has too few overviews.
-    pub fn lacks(&self, pyramid: Pyramid) -> bool {
+    /// Whether the raster must be retiled, or has too few overviews for `pyramid`.
+    pub fn needs_pyramid(&self, pyramid: Pyramid) -> bool {
         self.steps(pyramid).iter().any(|step| step.built_levels().next().is_some())
     }
 
-    /// The images that are read to build what it lacks.
+    /// The arrays that are read to build the missing levels.
     pub fn pyramid_inputs(&self, pyramid: Pyramid) -> impl Iterator<Item = &Arc<BlockImage>> {
         let steps = self.steps(pyramid).into_iter();
         steps
@@ -128,21 +129,21 @@ impl Raster {
         let (small, smallest) = if pyramid.thumbnails {
             (2 * THUMBNAIL_SIDE, THUMBNAIL_SIDE)
         } else {
-            (SMALL_SIDE, SMALLEST_SIDE)
+            (MAX_SIDE_WITHOUT_OVERVIEWS, LAST_OVERVIEW_SIDE)
         };
         let halvings = |level: &Level, next: Option<&Level>| match next {
             _ if side(level) <= small => 0,
             None => side(level).div_ceil(smallest).next_power_of_two().ilog2(),
             Some(next) => {
                 let ratio = f64::from(side(level)) / f64::from(side(next));
-                if ratio > WIDEST_STEP { (ratio / 1.5).log2() as u32 } else { 0 }
+                if ratio > MAX_OVERVIEW_STEP { (ratio / 1.5).log2() as u32 } else { 0 }
             }
         };
         let steps = self.levels.iter().enumerate();
         steps
             .map(|(index, from)| Step {
                 from,
-                copy: is_awkward(from),
+                copy: needs_retiling(from),
                 halvings: halvings(from, self.levels.get(index + 1)),
             })
             .collect()
@@ -156,11 +157,11 @@ impl Raster {
         for step in self.steps(pyramid) {
             raster.levels.extend((!step.copy).then(|| step.from.clone()));
             for (size, reduction) in step.built_levels() {
-                let form =
+                let pixel_type =
                     |level: &Level| (level.image.bands, level.image.sample, level.mask.is_some());
                 let fits = |level: &Level| {
                     (level.image.width, level.image.height) == size
-                        && form(level) == form(step.from)
+                        && pixel_type(level) == pixel_type(step.from)
                 };
                 let level = built.next().filter(fits).ok_or_else(|| {
                     DecodeError::Damaged("its stored overviews do not fit it".into())
@@ -189,10 +190,10 @@ impl Raster {
         let mut entries = Vec::new();
         self.check_building(&steps.iter().flat_map(|step| step.from.images()).collect::<Vec<_>>())?;
         for step in &steps {
-            let held_width = held_width(step.from);
-            check_memory(&step.from.image, held_width)?;
+            let present_width = present_width(step.from);
+            check_memory(&step.from.image, present_width)?;
             for (size, _) in step.built_levels() {
-                let block = block_size(&step.from.image, size, held_width);
+                let block = block_size(&step.from.image, size, present_width);
                 for (image, is_mask) in step.from.images().zip([false, true]) {
                     let (bands, sample) = (image.bands, image.sample);
                     let (bits, predictor) =
@@ -221,7 +222,7 @@ impl Raster {
         Ok(Source::keep_first(file, path)?)
     }
 
-    /// Even a block that is left out has its place in a table.
+    /// Limits the number of built blocks, since even an absent one takes an entry in the table.
     fn check_block_count(&self, entries: &[BuiltArray]) -> Result<(), Excess> {
         let blocks = |BuiltArray { size, encoding, .. }: &BuiltArray| {
             size.0.div_ceil(encoding.block.0) as usize * size.1.div_ceil(encoding.block.1) as usize
@@ -238,19 +239,21 @@ fn side(level: &Level) -> u32 {
     level.image.width.max(level.image.height)
 }
 
-fn is_awkward(level: &Level) -> bool {
+fn needs_retiling(level: &Level) -> bool {
     let is_huge = |image: &BlockImage| {
         image.block_bytes() > MAX_GOOD_BLOCK && image.block_width.max(image.block_height) > 512
     };
-    level.images().any(|image| (image.has_strips && side(level) > SMALL_SIDE) || is_huge(image))
+    level.images().any(|image| {
+        (image.has_strips && side(level) > MAX_SIDE_WITHOUT_OVERVIEWS) || is_huge(image)
+    })
 }
 
 fn pixel_bytes(bands: u32, sample: SampleType) -> usize {
     bands as usize * sample.bytes()
 }
 
-/// The most columns that the file holds in any one row.
-fn held_width(level: &Level) -> u32 {
+/// The most pixel columns that present blocks cover in any one row.
+fn present_width(level: &Level) -> u32 {
     let of_image = |image: &Arc<BlockImage>| {
         let counts = (0..image.blocks_down()).map(|row| image.present_in_row(row).count());
         counts.max().unwrap_or(0).saturating_mul(image.block_width as usize)
@@ -266,9 +269,9 @@ fn tile_side(from: &BlockImage) -> u32 {
     }
 }
 
-fn block_size(from: &BlockImage, (width, height): (u32, u32), held_width: u32) -> (u32, u32) {
+fn block_size(from: &BlockImage, (width, height): (u32, u32), present_width: u32) -> (u32, u32) {
     let (side, row_bytes) =
-        (tile_side(from), pixel_bytes(from.bands, from.sample) * width.min(held_width) as usize);
+        (tile_side(from), pixel_bytes(from.bands, from.sample) * width.min(present_width) as usize);
     let affordable_rows = (ROW_OF_TILES_BYTES / row_bytes.max(1)).clamp(16, side as usize);
     (
         side.min(width.next_multiple_of(16)),
@@ -276,12 +279,12 @@ fn block_size(from: &BlockImage, (width, height): (u32, u32), held_width: u32) -
     )
 }
 
-fn check_memory(image: &BlockImage, held_width: u32) -> Result<(), Excess> {
+fn check_memory(image: &BlockImage, present_width: u32) -> Result<(), Excess> {
     // A tile is decoded whole, however far it overhangs the image.
     let (width, rows) = if image.has_strips {
-        (held_width, 16)
+        (present_width, 16)
     } else {
-        (held_width.next_multiple_of(image.block_width), image.block_height.max(16))
+        (present_width.next_multiple_of(image.block_width), image.block_height.max(16))
     };
     let bytes =
         (pixel_bytes(image.bands, image.sample) * width as usize).saturating_mul(rows as usize);
@@ -311,11 +314,14 @@ mod tests {
         let encoding =
             Encoding { block: size, bands: 1, sample, bits: 8, codec: Codec::None, predictor };
         let transform = Affine { a: 1.0, b: 0.0, c: 0.0, d: 0.0, e: -1.0, f: 0.0 };
-        let place = Some((transform, Crs::web_mercator().to_geokeys()));
+        let georeference = Some((transform, Crs::web_mercator().to_geokeys()));
         let image = (ImageEntry { role: Role::Full, size, encoding }, vec![&[7; 256 * 256][..]]);
         let path = folder.join("source.tif");
-        fs::write(&path, write_cog(&Description { place, ..Description::default() }, &[image]))
-            .unwrap();
+        fs::write(
+            &path,
+            write_cog(&Description { georeference, ..Description::default() }, &[image]),
+        )
+        .unwrap();
         Raster::open(&Source::new(&path).unwrap(), &OpenOptions::default()).unwrap()
     }
 

@@ -7,7 +7,7 @@ use crate::{Missing, Raster, Sample, SampleType, with_sample_type};
 #[derive(Clone, Copy)]
 pub(super) struct Rows<'a> {
     pub(super) width: usize,
-    /// The column and row, in the overview, of the first pixel that is made from them.
+    /// The column and row, in the overview, of the first pixel made from these rows.
     pub(super) corner: (u32, u32),
     /// How many levels are still to be built below the overview.
     pub(super) levels_below: u32,
@@ -84,14 +84,14 @@ impl Reducer {
         pairs.zip(out.chunks_mut(stride * bands)).enumerate().for_each(|(y, (pair, out))| {
             let mask = from.mask.get(2 * y * width..).unwrap_or_default();
             for (x, out) in out.chunks_exact_mut(bands).take(width.div_ceil(2)).enumerate() {
-                let (mut shown, mut count) = ([&pair[..0]; 4], 0);
+                let (mut valid, mut count) = ([&pair[..0]; 4], 0);
                 for index in quad(x, width, pair.len() / bands) {
                     let pixel = &pair[index * bands..][..bands];
                     if mask.get(index) != Some(&0)
                         && self.alpha.is_none_or(|alpha| pixel[alpha].to_f64() > 0.0)
                         && !self.matches_nodata_values(pixel)
                     {
-                        shown[count] = pixel;
+                        valid[count] = pixel;
                         count += 1;
                     }
                 }
@@ -101,17 +101,17 @@ impl Reducer {
                 }
                 let noise = from.noise(from.corner.0 + x as u32, from.corner.1 + y as u32);
                 if self.method == OverviewMethod::Mode {
-                    out.copy_from_slice(self.commonest(&shown[..count], noise));
+                    out.copy_from_slice(self.commonest(&valid[..count], noise));
                     continue;
                 }
                 // Rounding always the same way would drift by an eighth at each level, and would
                 // turn a lone 1 among zeros into nothing.
                 let dither = (f64::from((noise >> 56) as u8) - 127.5) / 256.0;
                 for (band, out) in out.iter_mut().enumerate() {
-                    *out = self.mean(&shown[..count], band, dither);
+                    *out = self.mean(&valid[..count], band, dither);
                 }
                 if self.matches_nodata_values(out) {
-                    out.copy_from_slice(shown[0]);
+                    out.copy_from_slice(valid[0]);
                 }
             }
         });
@@ -141,7 +141,7 @@ impl Reducer {
         after.iter().chain(before).copied().max_by_key(votes).unwrap_or(pixels[0])
     }
 
-    /// `dither` is added to a mean of integers before it is rounded.
+    /// The mean of one band's valid samples. For integers, `dither` is added before rounding.
     #[inline(always)]
     fn mean<T: Sample>(&self, pixels: &[&[T]], band: usize, dither: f64) -> T {
         let range = self.missing.range::<T>();

@@ -6,8 +6,8 @@ use tilery_config::{Limits, written_size};
 
 use crate::{Block, BlockImage, DecodeError, Raster};
 
-/// No codec of bytes does better than this. What a block yields beyond it counts as inflated.
-const BELIEVABLE_COMPRESSION: usize = 1 << 17;
+/// No byte codec compresses better than this. What a block yields beyond it counts as inflated.
+const MAX_PLAUSIBLE_COMPRESSION: usize = 1 << 17;
 
 /// Sums of decoded bytes. Blocks that a sparse file leaves out cost nothing.
 #[derive(Default)]
@@ -26,11 +26,13 @@ impl Cost {
             for block in blocks {
                 let (start, len) = (block.stored_offset(), block.stored_len());
                 let end = start + len as u64;
-                let own = end.saturating_sub(start.max(used)) as usize;
-                let inflated = if 2 * own < len {
+                let unshared = end.saturating_sub(start.max(used)) as usize;
+                let inflated = if 2 * unshared < len {
                     block.decoded_len().max(len)
                 } else {
-                    block.decoded_len().saturating_sub(own.saturating_mul(BELIEVABLE_COMPRESSION))
+                    block
+                        .decoded_len()
+                        .saturating_sub(unshared.saturating_mul(MAX_PLAUSIBLE_COMPRESSION))
                 };
                 cost.add(block.decoded_len(), inflated);
                 used = used.max(end);
@@ -47,13 +49,14 @@ impl Cost {
     fn check(&self, limits: &Limits) -> Result<(), DecodeError> {
         let [decoded, inflated] = [self.decoded, self.inflated].map(written_size);
         limits.max_decoded().check(self.decoded, format_args!("it decodes to {decoded}"))?;
-        let found = format_args!("its blocks make {inflated} out of next to no bytes of their own");
-        Ok(limits.max_inflated().check(self.inflated, found)?)
+        let message =
+            format_args!("its blocks make {inflated} out of next to no bytes of their own");
+        Ok(limits.max_inflated().check(self.inflated, message)?)
     }
 }
 
 impl Raster {
-    /// Whether verifying all its blocks is within its limits.
+    /// Fails if decoding every block would exceed the raster's limits.
     pub fn check_decoded_size(&self) -> Result<(), DecodeError> {
         let distinct = |image: &Arc<BlockImage>| {
             let mut blocks: Vec<_> = image.present_blocks().collect();
@@ -66,20 +69,20 @@ impl Raster {
         Cost::of(self.images().flat_map(distinct).collect()).check(&self.limits)
     }
 
-    /// Whether building levels from some of its images is.
+    /// Fails if building levels from `inputs` would exceed the raster's limits.
     pub(crate) fn check_building(&self, inputs: &[&Arc<BlockImage>]) -> Result<(), DecodeError> {
         let mut cost = Cost::of(inputs.iter().flat_map(|image| image.present_blocks()).collect());
         // Built pixels have every band, also where the file has only some.
         for image in inputs.iter().filter(|image| image.planar) {
-            let mut places: Vec<_> = image
+            let mut positions: Vec<_> = image
                 .present_blocks()
                 .map(|block| (block.position().1, block.position().2))
                 .collect();
-            let present = places.len();
-            places.sort_unstable();
-            places.dedup();
-            let lacking = places.len() * image.planes() as usize - present;
-            cost.add(0, lacking.saturating_mul(image.block_bytes()));
+            let present = positions.len();
+            positions.sort_unstable();
+            positions.dedup();
+            let absent = positions.len() * image.planes() as usize - present;
+            cost.add(0, absent.saturating_mul(image.block_bytes()));
         }
         cost.check(&self.limits)
     }

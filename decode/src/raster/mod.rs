@@ -1,4 +1,4 @@
-//! A GeoTIFF as a whole: its levels, its bands and its place on Earth.
+//! A raster of any format: its levels, its bands and its georeferencing.
 
 mod cost;
 mod record;
@@ -17,11 +17,11 @@ use crate::{Bands, BlockImage, DecodeError, Missing, Nodata, RasterFormat, Sampl
 /// How to open a raster.
 #[derive(Clone, Debug, Default)]
 pub struct OpenOptions {
-    /// The coordinate system of a file that has no usable one.
+    /// The CRS to assume if the file has no usable one.
     pub crs: Option<Crs>,
-    /// Whether to read `.ovr`, `.msk`, `.tfw`, `.prj`, `.aux.xml` and `.vat.dbf` files beside it.
+    /// Whether to read sidecars: `.ovr`, `.msk`, world, `.prj`, `.aux.xml` and `.vat.dbf` files.
     pub sidecars: bool,
-    /// What it may ask for.
+    /// The limits that the file must keep to.
     pub limits: Limits,
 }
 
@@ -34,7 +34,7 @@ pub struct Level {
     pub mask: Option<Arc<BlockImage>>,
     /// Full-resolution pixels in one of this level's, across and down.
     pub reduction: (f64, f64),
-    /// Whether it is an overview that the file lacks.
+    /// Whether the level is an overview that we built.
     pub is_built: bool,
 }
 
@@ -54,7 +54,7 @@ impl Level {
     }
 }
 
-/// A parsed GeoTIFF. Parsing reads no blocks.
+/// An opened raster. Opening reads no blocks.
 #[derive(Clone, Debug)]
 pub struct Raster {
     /// The format of the file.
@@ -63,11 +63,11 @@ pub struct Raster {
     pub levels: Vec<Level>,
     /// What the bands mean.
     pub bands: Bands,
-    /// Where it lies.
+    /// The CRS, geotransform and size.
     pub placement: Placement,
     /// Bits of a sample in the file itself; levels that we build store whole bytes.
     pub bits: u32,
-    /// Those that it was opened under.
+    /// The limits that the raster was opened under.
     pub limits: Limits,
     sources: Vec<Arc<Source>>,
     takes_sidecars: bool,
@@ -103,7 +103,7 @@ impl Raster {
         &self.levels[0].image
     }
 
-    /// The type of its samples.
+    /// The sample type.
     pub fn sample(&self) -> SampleType {
         self.full().sample
     }
@@ -118,7 +118,7 @@ impl Raster {
         self.bands.nodata_values.iter().map(stored)
     }
 
-    /// The file that it was opened from.
+    /// The file that the raster was opened from.
     pub fn source(&self) -> &Arc<Source> {
         &self.sources[0]
     }
@@ -135,7 +135,7 @@ impl Raster {
         hasher.finalize()
     }
 
-    /// Whether any file that was read has since changed, or a new one lies beside it.
+    /// Whether any file that was read has since changed, or a sidecar has appeared.
     pub fn has_changed(&self) -> bool {
         let beside = || paths_beside(self.source().path(), self.format).iter().flatten().count();
         self.sources.iter().any(|source| source.has_changed())

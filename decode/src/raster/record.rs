@@ -1,6 +1,6 @@
-//! Keeps the blocks' verdicts between runs, so that nvCOMP decodes every later load.
+//! Saves the blocks' verification states, so that nvCOMP can decode them after a restart.
 //!
-//! A verdict is a checksum of the bytes that it vouches for, so a stale or damaged record can only
+//! A state is a checksum of the bytes that it vouches for, so a stale or damaged record can only
 //! send blocks back to the CPU.
 
 use std::io::{self, Write};
@@ -13,21 +13,21 @@ use crate::Raster;
 use crate::array::Verification;
 
 impl Raster {
-    /// Writes the record, replacing any other in one step.
+    /// Writes the verification record, replacing any other atomically.
     pub fn save_verifications(&self, path: &Path, quota: &Quota) -> io::Result<()> {
-        let lasting = |word: &AtomicU64| match Verification::from_word(word.load(Ordering::Relaxed))
-        {
-            Verification::Valid | Verification::Refused => Verification::Unverified.to_word(),
-            verification => verification.to_word(),
-        };
-        let verifications: Vec<_> = self.verifications().map(lasting).collect();
+        let persistent =
+            |word: &AtomicU64| match Verification::from_word(word.load(Ordering::Relaxed)) {
+                Verification::Valid | Verification::Refused => Verification::Unverified.to_word(),
+                verification => verification.to_word(),
+            };
+        let verifications: Vec<_> = self.verifications().map(persistent).collect();
         let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         quota.meter(file.as_file()).write_all(bytemuck::cast_slice(&verifications))?;
         file.persist(path)?;
         Ok(())
     }
 
-    /// Reads the record, if there is one of the right length.
+    /// Reads the verification record, if there is one of the right length.
     pub fn load_verifications(&self, path: &Path) {
         let Ok(record) = std::fs::read(path) else { return };
         if record.len() == 8 * self.verifications().count() {

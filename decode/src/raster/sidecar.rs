@@ -1,4 +1,4 @@
-//! The files that GDAL and ESRI tools leave beside a TIFF.
+//! The sidecar files that GDAL and ESRI tools leave beside a raster.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -13,9 +13,9 @@ use crate::format::Arrays;
 use crate::tiff::read_arrays;
 use crate::{Bands, DecodeError, Nodata, RasterFormat, Source};
 
-const MAX_TEXT: u64 = 64 << 20;
+const MAX_SIDECAR_BYTES: u64 = 64 << 20;
 
-/// Those of a TIFF's companions that exist.
+/// A raster's sidecar files, where they exist.
 #[derive(Debug, Default)]
 pub(super) struct Sidecars {
     overviews: Option<Arc<Source>>,
@@ -26,7 +26,7 @@ pub(super) struct Sidecars {
     attribute_table: Option<Arc<Source>>,
 }
 
-/// What `.aux.xml` says about placement. It overrides the TIFF, as in GDAL.
+/// The georeferencing in `.aux.xml`, which overrides the file's, as in GDAL.
 #[derive(Debug, Default)]
 pub(super) struct Overrides {
     pub(super) crs: Option<String>,
@@ -35,10 +35,10 @@ pub(super) struct Overrides {
 
 impl Sidecars {
     pub(super) fn beside(raster: &Source, format: &RasterFormat) -> Result<Self, DecodeError> {
-        let found =
+        let sources =
             paths_beside(raster.path(), format).map(|path| path.map(|path| raster.beside(&path)));
         let [overviews, mask, world, projection, auxiliary, attribute_table] =
-            found.map(Option::transpose);
+            sources.map(Option::transpose);
         Ok(Self {
             overviews: overviews?,
             mask: mask?,
@@ -108,11 +108,11 @@ impl Sidecars {
     /// Gives the first band the classes of `.vat.dbf`, unless it has some.
     pub(super) fn apply_attribute_table(&self, bands: &mut Bands) -> Result<(), DecodeError> {
         // A table of that size lists segments, not classes.
-        let table = self.attribute_table.as_ref().filter(|table| table.size() <= MAX_TEXT);
+        let table = self.attribute_table.as_ref().filter(|table| table.size() <= MAX_SIDECAR_BYTES);
         if let Some(table) = table.filter(|_| !bands.classes.contains_key(&0)) {
             let mut file = vec![0; table.size() as usize];
             table.read_at(0, &mut file)?;
-            bands.classes.extend(classes::from_dbf(&file).map(|found| (0, found)));
+            bands.classes.extend(classes::from_dbf(&file).map(|parsed| (0, parsed)));
         }
         Ok(())
     }
@@ -175,11 +175,11 @@ fn apply_band(node: Node<'_, '_>, band: usize, bands: &mut Bands) {
     if let Some(unit) = child_text(node, "UnitType") {
         unit.trim().clone_into(&mut bands.units[band]);
     }
-    bands.classes.extend(classes::from_xml(node).map(|found| (band as u32, found)));
+    bands.classes.extend(classes::from_xml(node).map(|parsed| (band as u32, parsed)));
     let wavelength =
         node.descendants().find(|item| item.attribute("key") == Some("CENTRAL_WAVELENGTH_UM"));
     bands.wavelengths.extend(wavelength.and_then(|item| Some((band, finite(item.text()?)?))));
-    let lists = node.children().filter(|own| own.has_tag_name("Metadata"));
+    let lists = node.children().filter(|child| child.has_tag_name("Metadata"));
     let items = lists.filter(|list| !list.has_attribute("domain")).flat_map(|list| list.children());
     let item = |item: Node<'_, '_>| Some((item.attribute("key")?.into(), item.text()?.into()));
     bands.metadata[band].extend(items.filter_map(item));
@@ -204,7 +204,7 @@ fn child_text<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
         .filter(|text| !text.trim().is_empty())
 }
 
-/// In the order of the fields of [`Sidecars`].
+/// The paths of a raster's existing sidecars, in the order of the fields of [`Sidecars`].
 pub(super) fn paths_beside(raster: &Path, format: &RasterFormat) -> [Option<PathBuf>; 6] {
     let find = |base: &Path, suffixes: &[&str]| {
         let spellings =
@@ -223,10 +223,10 @@ pub(super) fn paths_beside(raster: &Path, format: &RasterFormat) -> [Option<Path
 }
 
 fn text(source: &Source) -> Result<String, DecodeError> {
-    if source.size() > MAX_TEXT {
+    if source.size() > MAX_SIDECAR_BYTES {
         return Err(DecodeError::Unsupported(format!(
             "a text file of over {} MiB beside it",
-            MAX_TEXT >> 20
+            MAX_SIDECAR_BYTES >> 20
         )));
     }
     let mut bytes = Vec::new();

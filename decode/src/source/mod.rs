@@ -17,8 +17,8 @@ use self::remote::RemoteReader;
 pub use self::remote::{Fetched, RemoteBytes};
 use crate::DecodeError;
 
-/// A file that has been left alone for this long counts as whole.
-const QUIET_TIME: Duration = Duration::from_millis(200);
+/// A file that has not changed for this long counts as completely written.
+const SETTLE_TIME: Duration = Duration::from_millis(200);
 
 /// A file, as it was when first seen.
 ///
@@ -28,9 +28,9 @@ const QUIET_TIME: Duration = Duration::from_millis(200);
 pub struct Source {
     path: PathBuf,
     stamp: Stamp,
-    doomed: AtomicBool,
+    delete_on_drop: AtomicBool,
     remote: Option<Arc<dyn RemoteBytes>>,
-    /// What limits a foreign file, and so its side files.
+    /// For a foreign file, the folders that it and its sidecars must lie in.
     allowed: Option<AllowedPaths>,
 }
 
@@ -41,8 +41,8 @@ impl<R: Read + Seek + Send> Reader for R {}
 struct Stamp {
     len: u64,
     modified: (i64, i64),
-    /// The time of its last change of any kind, which unlike `modified` cannot be set back.
-    /// Nothing for a file of our own, which is never rewritten and whose owner may be changed.
+    /// The ctime, which unlike `modified` cannot be set back. `None` for a file in the store, which
+    /// is never rewritten but whose owner may be changed.
     changed: Option<(i64, i64)>,
 }
 
@@ -52,13 +52,13 @@ impl Stamp {
         Self { len: metadata.len(), modified: (metadata.mtime(), metadata.mtime_nsec()), changed }
     }
 
-    fn fits(&self, metadata: &Metadata) -> bool {
+    fn matches(&self, metadata: &Metadata) -> bool {
         *self == Self::new(metadata, self.changed.is_some())
     }
 }
 
 impl Source {
-    /// A file that nothing rewrites.
+    /// A file in the store, which nothing rewrites.
     pub fn new(path: &Path) -> Result<Arc<Self>, DecodeError> {
         Self::stamped(path, Stamp::new(&fs::metadata(path)?, false), None)
     }
@@ -66,7 +66,7 @@ impl Source {
     /// A file that others may write to. If they just have, this waits to see that they are done.
     ///
     /// Every local file outside the store is opened through here, which is the one check of
-    /// `--allow`. A link that is later repointed no longer fits the stamp of the checked file.
+    /// `--allow`. A link that is later repointed no longer matches the stamp of the checked file.
     pub fn foreign(path: &Path, allowed: &AllowedPaths) -> Result<Arc<Self>, DecodeError> {
         let real = path.canonicalize()?;
         if !allowed.has(&real) {
@@ -77,15 +77,15 @@ impl Source {
         let changed = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
         let age = UNIX_EPOCH.elapsed().unwrap_or_default().abs_diff(changed);
         let source = Self::stamped(path, Stamp::new(&metadata, true), Some(allowed.clone()))?;
-        if let Some(rest) = QUIET_TIME.checked_sub(age) {
+        if let Some(rest) = SETTLE_TIME.checked_sub(age) {
             std::thread::sleep(rest);
             source.check()?;
         }
         Ok(source)
     }
 
-    /// Gives a finished file its name, unless another thread has just made the same one: to
-    /// replace that would fail every source that reads it.
+    /// Renames a finished file to `path`, unless another thread has just made the same one:
+    /// replacing that would fail every source that reads it.
     pub fn keep_first(file: NamedTempFile, path: &Path) -> io::Result<()> {
         match file.persist_noclobber(path) {
             // Some file systems have only the plain rename.
@@ -99,17 +99,23 @@ impl Source {
         stamp: Stamp,
         allowed: Option<AllowedPaths>,
     ) -> Result<Arc<Self>, DecodeError> {
-        let (path, doomed) = (std::path::absolute(path)?, AtomicBool::new(false));
-        Ok(Arc::new(Self { path, stamp, doomed, remote: None, allowed }))
+        let (path, delete_on_drop) = (std::path::absolute(path)?, AtomicBool::new(false));
+        Ok(Arc::new(Self { path, stamp, delete_on_drop, remote: None, allowed }))
     }
 
     /// A file on another machine. Logs show `name` as its path.
     pub fn from_remote(name: &str, len: u64, bytes: Arc<dyn RemoteBytes>) -> Arc<Self> {
-        let (stamp, doomed) = (Stamp { len, ..Stamp::default() }, AtomicBool::new(false));
-        Arc::new(Self { path: name.into(), stamp, doomed, remote: Some(bytes), allowed: None })
+        let (stamp, delete_on_drop) = (Stamp { len, ..Stamp::default() }, AtomicBool::new(false));
+        Arc::new(Self {
+            path: name.into(),
+            stamp,
+            delete_on_drop,
+            remote: Some(bytes),
+            allowed: None,
+        })
     }
 
-    /// Another file, to be checked and watched as closely as this one.
+    /// A sidecar file, checked and watched as this file is.
     pub fn beside(&self, path: &Path) -> Result<Arc<Self>, DecodeError> {
         match &self.allowed {
             Some(allowed) => Self::foreign(path, allowed),
@@ -117,7 +123,7 @@ impl Source {
         }
     }
 
-    /// Where its bytes come from, if from another machine.
+    /// The remote object, if the file is on another machine.
     pub fn remote(&self) -> Option<&Arc<dyn RemoteBytes>> {
         self.remote.as_ref()
     }
@@ -137,20 +143,21 @@ impl Source {
         if let Some(remote) = &self.remote {
             return remote.has_changed();
         }
-        !fs::metadata(&self.path).is_ok_and(|metadata| self.stamp.fits(&metadata))
+        !fs::metadata(&self.path).is_ok_and(|metadata| self.stamp.matches(&metadata))
     }
 
-    /// The same, as an error.
+    /// Fails if the file [has changed](Self::has_changed).
     pub fn check(&self) -> Result<(), DecodeError> {
         if self.has_changed() { Err(DecodeError::Changed) } else { Ok(()) }
     }
 
     /// Removes the file once nothing can read it through this source any more.
     pub fn delete_when_unused(&self) {
-        self.doomed.store(self.remote.is_none(), Ordering::Relaxed);
+        self.delete_on_drop.store(self.remote.is_none(), Ordering::Relaxed);
     }
 
-    /// Feeds what tells this file from any other, and from its own earlier versions, to a hash.
+    /// Hashes the path, size and times, which tell this file from others and from its earlier
+    /// versions.
     pub fn identify(&self, hasher: &mut blake3::Hasher) {
         hasher.update(self.path.as_os_str().as_encoded_bytes());
         let Stamp { len, modified, changed } = self.stamp;
@@ -178,7 +185,7 @@ impl Source {
     }
 
     fn unchanged(&self, file: File) -> Result<File, DecodeError> {
-        if self.stamp.fits(&file.metadata()?) { Ok(file) } else { Err(DecodeError::Changed) }
+        if self.stamp.matches(&file.metadata()?) { Ok(file) } else { Err(DecodeError::Changed) }
     }
 
     pub(crate) fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<(), DecodeError> {
@@ -200,8 +207,8 @@ impl Source {
 
 impl Drop for Source {
     fn drop(&mut self) {
-        if *self.doomed.get_mut() {
-            // A file that stays behind is swept when the store next opens.
+        if *self.delete_on_drop.get_mut() {
+            // A file that stays behind is removed when the store next opens.
             fs::remove_file(&self.path).ok();
         }
     }

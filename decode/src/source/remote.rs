@@ -9,29 +9,30 @@ use crate::{Block, DecodeError, HostBlock};
 
 /// One version of a remote file.
 pub trait RemoteBytes: Any + std::fmt::Debug + Send + Sync {
-    /// Fills some of `into`, which lies within the file, and says how much. It may wait on the network.
+    /// Reads into a buffer that lies within the file, and returns the bytes read. May wait on the
+    /// network.
     fn read(&self, offset: u64, into: &mut [u8]) -> Result<usize, DecodeError>;
 
-    /// Whether it is known to have been replaced. This makes no request.
+    /// Whether the file is known to have been replaced. Makes no request.
     fn has_changed(&self) -> bool;
 }
 
-/// What spares a block of a remote file the network.
+/// What has been fetched for a block of a remote file.
 #[derive(Debug)]
 pub enum Fetched {
-    /// Its bytes in the file.
+    /// The block's stored bytes.
     Stored(Box<[u8]>),
-    /// Its samples, from the cache.
+    /// The block's samples, from the cache.
     Decoded(Arc<HostBlock>),
 }
 
 impl Block {
-    /// Whether decoding it would wait on the network.
+    /// Whether decoding the block would wait on the network.
     pub fn needs_fetching(&self) -> bool {
         self.source().remote().is_some() && self.fetched.is_none() && !self.is_absent()
     }
 
-    /// Gives this handle, and its copies, what was fetched for it.
+    /// Attaches fetched data to this handle and its later clones.
     pub fn supply(&mut self, fetched: Arc<Fetched>) {
         self.fetched = Some(fetched);
     }

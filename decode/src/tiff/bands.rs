@@ -49,7 +49,7 @@ fn read_gdal_metadata(bands: &mut Bands, xml: &str) {
             Some("description") => bands.names[band] = unescape(text),
             Some("unittype") => bands.units[band] = unescape(text.trim()),
             Some("rat") => {
-                bands.classes.extend(classes::from_xml(item).map(|found| (band as u32, found)));
+                bands.classes.extend(classes::from_xml(item).map(|classes| (band as u32, classes)));
             }
             None if item.attribute("name") == Some("CENTRAL_WAVELENGTH_UM")
                 && item.has_attribute("domain") =>
@@ -69,8 +69,11 @@ fn read_gdal_metadata(bands: &mut Bands, xml: &str) {
 
 /// GDAL escapes an item's text twice, and the XML parser undoes that once.
 fn unescape(text: &str) -> String {
-    let signs = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&apos;", "'"), ("&amp;", "&")];
-    signs.into_iter().fold(text.into(), |text, (escaped, sign)| text.replace(escaped, sign))
+    let entities =
+        [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&apos;", "'"), ("&amp;", "&")];
+    entities
+        .into_iter()
+        .fold(text.into(), |text, (escaped, character)| text.replace(escaped, character))
 }
 
 fn unsupported_colour_model(photometric: u64) -> Option<&'static str> {

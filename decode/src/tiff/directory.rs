@@ -1,4 +1,4 @@
-//! Turns a directory's tags into an [`BlockImage`], checking every number that decoding relies on.
+//! Turns a directory's tags into a [`BlockImage`], checking every number that decoding relies on.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::{BlockImage, Codec, CodecChain, DecodeError, Predictor, SampleType, S
 
 /// Long uncompressed strips are read as shorter ones of about this size.
 const RAW_STRIP_BYTES: usize = 1 << 20;
-/// They are put before every block, and hold a few hundred bytes.
+/// JPEG tables are copied in front of every block, and normally hold a few hundred bytes.
 const MAX_JPEG_TABLES: usize = 64 << 10;
 const PHOTOMETRIC_YCBCR: u64 = 6;
 /// The value in the Compression tag of each codec that is read.
@@ -27,7 +27,7 @@ pub(super) const COMPRESSIONS: [(Codec, u16); 9] = [
     (Codec::Lerc, 34887),
 ];
 
-/// What an image is to the file's first one. The numbers are TIFF's flags.
+/// An image's relation to the file's first one. The numbers are TIFF's subfile flags.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// A page at full resolution.

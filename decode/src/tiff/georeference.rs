@@ -16,7 +16,7 @@ pub(super) fn read_georeference(tags: &mut Tags<'_>) -> Result<Georeference, Dec
     let (scale, ties) = (tags.floats(tag::PIXEL_SCALE)?, tags.floats(tag::TIE_POINTS)?);
     let mut transform = match (&scale[..], &ties[..], &tags.floats(tag::TRANSFORMATION)?[..]) {
         (&[across, down, ..], &[column, row, _, x, y, ..], _) if across != 0.0 && down != 0.0 => {
-            // GDAL reads a negative height as a writer's slip, not as south-up, and files rely on it.
+            // GDAL reads a negative height as a writer's mistake, not as south-up, and files rely on it.
             let e = -down.abs();
             Some(Affine { a: across, b: 0.0, c: x - column * across, d: 0.0, e, f: y - row * e })
         }

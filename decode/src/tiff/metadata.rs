@@ -7,20 +7,20 @@ use crate::{Class, Classes};
 /// What one band's values mean.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BandMeaning {
-    /// Its description, or nothing.
+    /// The band's description; empty if it has none.
     pub name: String,
-    /// The unit of its physical values, or nothing.
+    /// The unit of the band's physical values; empty if it has none.
     pub unit: String,
-    /// Scale and offset, from its values to physical ones.
+    /// Scale and offset, from stored to physical values.
     pub scaling: (f64, f64),
-    /// Names and colours of its values.
+    /// Names and colours of the band's values.
     pub classes: Option<Classes>,
 }
 
 /// A larger attribute table would outweigh the tile that carries it.
 const MAX_WRITTEN_CLASSES: usize = 1024;
 
-/// The tag's XML, unless the bands have nothing to say.
+/// The XML of the `GDAL_METADATA` tag; `None` if there is nothing to record.
 pub fn gdal_metadata(bands: &[BandMeaning]) -> Option<String> {
     let mut xml = String::new();
     for (index, band) in bands.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! Reading and writing TIFF's structure.
+//! The GeoTIFF reader and writer. Only this module knows tags, directories and `GeoKeys`.
 
 mod bands;
 mod directory;
@@ -73,7 +73,7 @@ pub(crate) fn overview_writer<W: Write + Seek>(
 struct TiffFile {
     source: Arc<Source>,
     structure: Structure,
-    /// The first image, and the overviews and masks that follow it. It is not empty.
+    /// The first image, and the overviews and masks that follow it. Never empty.
     directories: Vec<(Role, Directory)>,
     limits: Limits,
 }
@@ -81,9 +81,9 @@ struct TiffFile {
 impl TiffFile {
     fn open(source: &Arc<Source>, limits: &Limits) -> Result<Self, DecodeError> {
         let mut structure = Structure::open(source)?;
-        let mut waiting = VecDeque::from([structure.first]);
+        let mut pending = VecDeque::from([structure.first]);
         let (mut seen, mut directories) = (HashSet::new(), Vec::new());
-        while let Some(offset) = waiting.pop_front() {
+        while let Some(offset) = pending.pop_front() {
             if !seen.insert(offset) {
                 return Err(DecodeError::Damaged("its directories form a loop".into()));
             }
@@ -91,17 +91,17 @@ impl TiffFile {
             let mut tags = Tags::new(&mut structure, &directory);
             let role = Role::from_flags(tags.integer(tag::SUBFILE_TYPE)?.unwrap_or(0));
             if directories.is_empty() {
-                waiting.extend(
+                pending.extend(
                     tags.integers(tag::SUB_DIRECTORIES)?.iter().take(limits.max_directories),
                 );
             } else if role == Role::Full {
                 break;
             }
             let count = directories.len() + 1;
-            let found = format_args!("its first page has at least {count} directories");
-            limits.max_directories().check(count, found)?;
-            waiting
-                .extend(Some(directory.next).filter(|next| *next != 0 && !waiting.contains(next)));
+            let message = format_args!("its first page has at least {count} directories");
+            limits.max_directories().check(count, message)?;
+            pending
+                .extend(Some(directory.next).filter(|next| *next != 0 && !pending.contains(next)));
             directories.push((role, directory));
         }
         Ok(Self { source: Arc::clone(source), structure, directories, limits: *limits })

@@ -25,7 +25,7 @@ pub(super) struct Entry {
 
 pub(super) struct Directory {
     pub(super) entries: Vec<Entry>,
-    /// Zero after the last.
+    /// The offset of the next directory; zero after the last.
     pub(super) next: u64,
 }
 
@@ -33,7 +33,7 @@ pub(super) struct Structure {
     reader: BufReader<Box<dyn Reader>>,
     size: u64,
     pub(super) byte_order: ByteOrder,
-    /// The width of counts and offsets.
+    /// Bytes in a count or an offset: 4, or 8 in BigTIFF.
     word: usize,
     pub(super) first: u64,
     bytes_left: u64,
@@ -100,7 +100,7 @@ impl Structure {
             return Ok(entry.field[..len as usize].to_vec());
         } else if len > self.size {
             let (tag, size) = (entry.tag, self.size);
-            return Err(DecodeError::Cut(format!(
+            return Err(DecodeError::Truncated(format!(
                 "tag {tag} claims {len} bytes of a file of {size}"
             )));
         }
@@ -125,7 +125,7 @@ impl Structure {
 
     fn read(&mut self, offset: u64, len: u64) -> Result<Vec<u8>, DecodeError> {
         if offset.saturating_add(len) > self.size {
-            return Err(DecodeError::Cut("a directory or a tag lies past its end".into()));
+            return Err(DecodeError::Truncated("a directory or a tag lies past its end".into()));
         }
         // A relative step keeps what was read ahead.
         let position = self.reader.stream_position()?;

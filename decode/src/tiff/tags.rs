@@ -37,7 +37,7 @@ pub(super) mod tag {
     pub(crate) const GDAL_NODATA: u16 = 42113;
 }
 
-/// Numbers of the types of values.
+/// TIFF's field types.
 mod kind {
     pub(super) const BYTE: u16 = 1;
     pub(super) const SHORT: u16 = 3;
@@ -83,7 +83,8 @@ impl<'a> Tags<'a> {
         Ok(words.into_iter().map(convert).collect())
     }
 
-    /// Bytes outside ASCII that are not UTF-8 become `?`, which keeps GeoKeys' offsets valid.
+    /// A tag as a string. If it is not UTF-8, bytes outside ASCII become `?`, which keeps the
+    /// offsets in `GeoKeys` valid.
     pub(super) fn text(&mut self, tag: u16) -> Result<String, DecodeError> {
         let text = String::from_utf8(self.bytes(tag)?).unwrap_or_else(|error| {
             error

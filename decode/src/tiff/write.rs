@@ -9,26 +9,26 @@ use super::directory::COMPRESSIONS;
 use super::{Role, tag};
 use crate::{Encoding, Nodata, Palette, Predictor, SampleType};
 
-/// Each names the first directory's place, right behind it.
+/// Both headers point to a first directory right behind them.
 const HEADER: [u8; 8] = [b'I', b'I', 42, 0, 8, 0, 0, 0];
 const BIG_HEADER: [u8; 16] = [b'I', b'I', 43, 0, 8, 0, 0, 0, 16, 0, 0, 0, 0, 0, 0, 0];
 
 /// One image of a file.
 #[derive(Clone, Copy, Debug)]
 pub struct ImageEntry {
-    /// What it is to the first image.
+    /// The image's relation to the first image.
     pub role: Role,
     /// Width and height in pixels.
     pub size: (u32, u32),
-    /// Its blocks' form.
+    /// The layout and encoding of the image's blocks.
     pub encoding: Encoding,
 }
 
 /// What the file says about its pixels.
 #[derive(Clone, Debug, Default)]
 pub struct Description {
-    /// Where the first image lies.
-    pub place: Option<(Affine, GeoKeys)>,
+    /// The geotransform and CRS of the first image.
+    pub georeference: Option<(Affine, GeoKeys)>,
     /// The value of missing samples.
     pub nodata: Option<Nodata>,
     /// Whether the first three bands are red, green and blue.
@@ -44,10 +44,10 @@ pub struct Description {
 /// Writes a cloud-optimised GeoTIFF: directories first, then blocks from the coarsest level to the
 /// finest. `images` go finest first, each followed by its mask, and must total under 4 GiB.
 pub fn write_cog(description: &Description, images: &[(ImageEntry, Vec<&[u8]>)]) -> Vec<u8> {
-    let mut listed: Vec<_> =
+    let mut located: Vec<_> =
         images.iter().map(|(entry, blocks)| (*entry, vec![(0, 0); blocks.len()])).collect();
     let directories_end =
-        HEADER.len() + directories(description, &listed, HEADER.len() as u64, false).len();
+        HEADER.len() + directories(description, &located, HEADER.len() as u64, false).len();
     let mut order: Vec<_> = (0..images.len()).collect();
     order.sort_by_key(|&index| images[index].0.size);
     let mut file = Vec::with_capacity(
@@ -57,14 +57,14 @@ pub fn write_cog(description: &Description, images: &[(ImageEntry, Vec<&[u8]>)])
     file.extend(HEADER);
     file.resize(directories_end, 0);
     for index in order {
-        for (block, place) in images[index].1.iter().zip(&mut listed[index].1) {
-            *place = (file.len() as u64, block.len() as u64);
+        for (block, range) in images[index].1.iter().zip(&mut located[index].1) {
+            *range = (file.len() as u64, block.len() as u64);
             file.extend_from_slice(block);
         }
     }
     file[HEADER.len()..directories_end].copy_from_slice(&directories(
         description,
-        &listed,
+        &located,
         HEADER.len() as u64,
         false,
     ));
@@ -73,17 +73,18 @@ pub fn write_cog(description: &Description, images: &[(ImageEntry, Vec<&[u8]>)])
 
 /// Writes a file of any size, block by block, after room for its directories.
 ///
-/// It is cloud-optimised if the coarsest blocks come first, and a BigTIFF if it reaches 4 GiB.
+/// The file is cloud-optimised if the coarsest blocks come first, and a BigTIFF if it reaches 4
+/// GiB.
 #[derive(Debug)]
 pub struct TiffWriter<W> {
     out: W,
     position: u64,
     description: Description,
-    images: Vec<Listed>,
+    images: Vec<LocatedImage>,
 }
 
 /// An image with the offset and length of each block.
-type Listed = (ImageEntry, Vec<(u64, u64)>);
+type LocatedImage = (ImageEntry, Vec<(u64, u64)>);
 
 impl<W: Write + Seek> TiffWriter<W> {
     /// Starts a file that will hold `images`.
@@ -92,20 +93,25 @@ impl<W: Write + Seek> TiffWriter<W> {
         description: Description,
         images: impl IntoIterator<Item = ImageEntry>,
     ) -> io::Result<Self> {
-        let listed = |entry: ImageEntry| {
+        let located = |entry: ImageEntry| {
             let (size, block) = (entry.size, entry.encoding.block);
             (
                 entry,
                 vec![(0, 0); size.0.div_ceil(block.0) as usize * size.1.div_ceil(block.1) as usize],
             )
         };
-        let mut images: Vec<Listed> = images.into_iter().map(listed).collect();
-        let room = BIG_HEADER.len() + directories(&description, &images, 0, true).len();
+        let mut images: Vec<LocatedImage> = images.into_iter().map(located).collect();
+        let header_len = BIG_HEADER.len() + directories(&description, &images, 0, true).len();
         images.iter_mut().for_each(|(_, blocks)| blocks.clear());
-        Ok(Self { position: out.seek(SeekFrom::Start(room as u64))?, out, description, images })
+        Ok(Self {
+            position: out.seek(SeekFrom::Start(header_len as u64))?,
+            out,
+            description,
+            images,
+        })
     }
 
-    /// Adds an image's next block, in row order. Images may take turns.
+    /// Adds an image's next block, in row order. Images may be interleaved.
     pub fn append(&mut self, image: usize, block: &[u8]) -> io::Result<()> {
         self.out.write_all(block)?;
         self.images[image].1.push((self.position, block.len() as u64));
@@ -167,8 +173,13 @@ impl Field {
     }
 }
 
-/// The chain of directories, each followed by its long values, for a place `start` bytes into a file.
-fn directories(description: &Description, images: &[Listed], start: u64, big: bool) -> Vec<u8> {
+/// The chain of directories, each followed by its long values, to be written at offset `start`.
+fn directories(
+    description: &Description,
+    images: &[LocatedImage],
+    start: u64,
+    big: bool,
+) -> Vec<u8> {
     let (count_size, word_size) = if big { (8, 8) } else { (2, 4) };
     let put = |out: &mut Vec<u8>, value: usize, size: usize| {
         out.extend(&(value as u64).to_le_bytes()[..size]);
@@ -179,9 +190,9 @@ fn directories(description: &Description, images: &[Listed], start: u64, big: bo
         if index == 0 {
             fields.extend(
                 description
-                    .place
+                    .georeference
                     .iter()
-                    .flat_map(|(transform, keys)| place_fields(transform, keys)),
+                    .flat_map(|(transform, keys)| georeference_fields(transform, keys)),
             );
             fields.extend(
                 description.metadata.iter().map(|xml| Field::text(tag::GDAL_METADATA, xml)),
@@ -217,7 +228,11 @@ fn directories(description: &Description, images: &[Listed], start: u64, big: bo
     out
 }
 
-fn image_fields(description: &Description, (entry, blocks): &Listed, big: bool) -> Vec<Field> {
+fn image_fields(
+    description: &Description,
+    (entry, blocks): &LocatedImage,
+    big: bool,
+) -> Vec<Field> {
     let Encoding { block, bands, sample, bits, codec, predictor } = entry.encoding;
     let compression = COMPRESSIONS.iter().find(|entry| entry.0 == codec).map_or(0, |entry| entry.1);
     let per_band = |value: u16| vec![value; bands as usize];
@@ -272,7 +287,7 @@ fn colour_map(palette: &Palette, bits: u32) -> Vec<u16> {
     (0..3).flat_map(|channel| (0..1 << bits).map(move |index| level(channel, index))).collect()
 }
 
-fn place_fields(transform: &Affine, keys: &GeoKeys) -> Vec<Field> {
+fn georeference_fields(transform: &Affine, keys: &GeoKeys) -> Vec<Field> {
     let Affine { a, b, c, d, e, f } = *transform;
     let mut fields = if b == 0.0 && d == 0.0 && e < 0.0 {
         vec![

@@ -96,7 +96,7 @@ pub(super) fn verify_raster(raster: &Raster, scheduler: &Scheduler) -> Result<()
 /// Decoded blocks stay in the cache where it has room.
 fn verify_on_cpu(images: &[&Arc<BlockImage>], scheduler: &Scheduler) -> Result<(), Error> {
     let (pools, policy) = (scheduler.pools(), scheduler.gpu().map(|gpu| gpu.decoder.policy()));
-    let keep = |block: &_| pools.blocks.get_in_passing(block).map(drop);
+    let keep = |block: &_| pools.blocks.get_without_evicting(block).map(drop);
     let verify = |image: &&Arc<BlockImage>| {
         image.verify(keep)?;
         policy.map_or(Ok(()), |policy| policy.confirm_ahead(image))

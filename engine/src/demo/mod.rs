@@ -32,7 +32,7 @@ pub(crate) fn write_demo(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let transform = Affine::north_up(bounds, SIDE as u32, SIDE as u32);
     let crs = Crs::from_epsg(EPSG).map_err(|error| Error::Internal(error.to_string()))?;
     let placed =
-        Description { place: Some((transform, crs.to_geokeys())), ..Description::default() };
+        Description { georeference: Some((transform, crs.to_geokeys())), ..Description::default() };
     let island = Island::new();
     let files = [
         (

@@ -114,7 +114,7 @@ impl Lanes {
     fn claim(&self, index: usize, jobs: Vec<GpuJob>) -> Vec<GpuJob> {
         let (mut claims, mut ready) = (self.claims.lock(), Vec::with_capacity(jobs.len()));
         for mut queued in jobs {
-            self.gpu.decoder.take_arrived(&queued.job.plan.blocks, &mut queued.supplies);
+            self.gpu.decoder.use_cached(&queued.job.plan.blocks, &mut queued.supplies);
             let claimed = |block: &Block| claims.lanes.get(&block.key()).copied();
             let other = queued.missed().filter_map(claimed).find(|&lane| lane != index);
             if let Some(other) = other {

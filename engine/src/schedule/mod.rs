@@ -168,7 +168,7 @@ impl Scheduler {
         gpu: Option<&Gpu>,
     ) -> Result<(), Error> {
         lists.retain_mut(|blocks| {
-            self.pools().blocks.lend(blocks);
+            self.pools().blocks.attach_cached(blocks);
             !gpu.is_some_and(|gpu| blocks.iter().all(|block| gpu.decoder.holds(block)))
         });
         self.fetcher.fetch(&mut lists).await
@@ -239,14 +239,14 @@ impl Cpu {
 
     /// Decodes blocks into the host cache in the background, if that evicts nothing and delays no work.
     fn decode_for_later(&self, blocks: &[Block]) {
-        let blocks = self.pools.blocks.fitting(blocks);
+        let blocks = self.pools.blocks.prefetchable(blocks);
         if !blocks.is_empty()
             && let Ok(permit) = Arc::clone(&self.decoders).try_acquire_owned()
         {
             let host = Arc::clone(&self.pools.blocks);
             self.pools.background.spawn(move || {
                 // Errors are reported by the tile that needs the block.
-                blocks.iter().for_each(|block| drop(host.get_in_passing(block)));
+                blocks.iter().for_each(|block| drop(host.get_without_evicting(block)));
                 drop(permit);
             });
         }

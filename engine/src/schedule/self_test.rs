@@ -44,8 +44,8 @@ pub fn self_test(settings: &Settings, with_gpu: bool) -> Result<Option<GpuMeasur
     let gpu = with_gpu.then(|| Gpu::open(&settings, &metrics, &pools)).transpose()?;
     let (scene, mut file) = (scene(), tempfile::NamedTempFile::new()?);
     let (crs, transform) = (Crs::web_mercator(), Affine::north_up(BOUNDS, SIDE, SIDE));
-    let place = Some((transform, crs.to_geokeys()));
-    let description = Description { place, rgb: true, ..Description::default() };
+    let georeference = Some((transform, crs.to_geokeys()));
+    let description = Description { georeference, rgb: true, ..Description::default() };
     file.write_all(&encode_cog(&description, &[&scene]))?;
     let raster = Raster::open(&Source::new(file.path())?, &OpenOptions::default())?;
     let reading = Reading::new(vec![0, 1, 2], Missing::new(SampleType::U8, None));

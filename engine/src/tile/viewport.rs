@@ -148,7 +148,7 @@ impl Viewport {
     /// What a COG of burned values says about itself.
     pub(crate) fn describe_burn(&self, shape: &RasterShape) -> Description {
         Description {
-            place: Some((self.transform(), self.crs.to_geokeys())),
+            georeference: Some((self.transform(), self.crs.to_geokeys())),
             nodata: shape.missing.nodata(shape.sample),
             ..Description::default()
         }

@@ -37,11 +37,11 @@ pub struct Chunks {
     pub count: usize,
     /// Pointers to the compressed chunks, aligned to 8 bytes.
     pub inputs: u64,
-    /// Their lengths, as `usize`.
+    /// The compressed chunks' lengths, as `usize`.
     pub input_lengths: u64,
     /// Pointers to the output buffers.
     pub outputs: u64,
-    /// Their lengths, as `usize`.
+    /// The output buffers' lengths, as `usize`.
     pub output_lengths: u64,
     /// Receives each chunk's decoded length, as `usize`.
     pub decoded_lengths: u64,
@@ -128,7 +128,7 @@ impl Nvcomp {
         self.cuda_major
     }
 
-    /// Bytes of scratch for `count` chunks that decode to `total` bytes, none to more than `largest`.
+    /// Bytes of scratch for `count` chunks that decode to `total` bytes, none to more than `max_chunk`.
     ///
     /// # Safety
     /// `stream` must be a live CUDA stream of the current context.
@@ -136,7 +136,7 @@ impl Nvcomp {
         &self,
         format: Format,
         count: usize,
-        largest: usize,
+        max_chunk: usize,
         total: usize,
         stream: *mut c_void,
     ) -> Result<usize, Error> {
@@ -144,9 +144,9 @@ impl Nvcomp {
         // SAFETY: the queries write one `usize`; the caller vouches for the stream.
         check(unsafe {
             match self.decoder(format).scratch {
-                ScratchQuery::V5(query) => query(count, largest, options, &raw mut bytes, total),
+                ScratchQuery::V5(query) => query(count, max_chunk, options, &raw mut bytes, total),
                 ScratchQuery::V6(query) => {
-                    query(count, largest, options, &raw mut bytes, total, stream)
+                    query(count, max_chunk, options, &raw mut bytes, total, stream)
                 }
             }
         })?;
@@ -156,7 +156,7 @@ impl Nvcomp {
     /// Queues the decoding of a batch on `stream`.
     ///
     /// # Safety
-    /// Every address must stay valid until the stream has run, and every chunk must be sound:
+    /// Every address must stay valid until the stream has run, and every chunk must be valid:
     /// on corrupt input nvCOMP can hang the device.
     pub unsafe fn decompress(
         &self,

@@ -12,23 +12,23 @@ use super::Batch;
 use crate::pinned::Loan;
 use crate::{DevicePtr, GpuError};
 
-/// What one thread copies. Less is left to the driver.
-const SHARE: usize = 2 << 20;
+/// Bytes that one thread copies. A smaller transfer is left to the driver.
+const BYTES_PER_THREAD: usize = 2 << 20;
 
 impl Batch<'_> {
-    /// Sends each list of bytes to its address, after [`Self::transfer`], and waits for that.
+    /// Uploads each slice to its address, after [`Self::transfer`], and waits for the copies.
     ///
     /// # Safety
-    /// There must be room for them there, until the batch ends.
+    /// Each address must have room for its slice until the batch ends.
     pub unsafe fn copy_in(&mut self, lists: &[(DevicePtr, &[u8])]) -> Result<(), GpuError> {
-        let mut loans: Vec<_> = lists.iter().map(|(_, own)| self.borrow(own.len())).collect();
+        let mut loans: Vec<_> = lists.iter().map(|(_, bytes)| self.borrow(bytes.len())).collect();
         let step = self.spare_len();
         let pieces = loans.iter_mut().zip(lists).flat_map(|(loans, (_, bytes))| {
             loans.iter_mut().zip(bytes.chunks(step)).flat_map(|(loan, chunk)| {
-                loan.bytes_mut().chunks_mut(SHARE).zip(chunk.chunks(SHARE))
+                loan.bytes_mut().chunks_mut(BYTES_PER_THREAD).zip(chunk.chunks(BYTES_PER_THREAD))
             })
         });
-        side_by_side(pieces, |(to, from)| to[..from.len()].copy_from_slice(from));
+        run_in_parallel(pieces, |(to, from)| to[..from.len()].copy_from_slice(from));
         self.running = true;
         let mut queued = Ok(());
         for (loans, &(to, bytes)) in loans.iter().zip(lists) {
@@ -49,7 +49,7 @@ impl Batch<'_> {
     /// Waits for all queued work, and brings values back into ordinary memory.
     ///
     /// # Safety
-    /// `count` of them must lie at `from`.
+    /// `count` values must lie at `from`.
     pub unsafe fn copy_out<T: Pod>(
         &mut self,
         from: DevicePtr,
@@ -63,19 +63,18 @@ impl Batch<'_> {
             unsafe { self.download(from, [bytemuck::cast_slice_mut(&mut values)]) }?;
             return Ok(values);
         }
-        let rooms = loans.iter_mut().zip((0..len).step_by(step));
-        let rooms = rooms.map(|(loan, start)| &mut loan.bytes_mut()[..step.min(len - start)]);
+        let targets = loans.iter_mut().zip((0..len).step_by(step));
+        let targets = targets.map(|(loan, start)| &mut loan.bytes_mut()[..step.min(len - start)]);
         // SAFETY: the caller's promise.
-        unsafe { self.download(from, rooms) }?;
+        unsafe { self.download(from, targets) }?;
         let mut values = Vec::<T>::with_capacity(count);
         // SAFETY: the vector has room for that many bytes.
-        let room: &mut [MaybeUninit<u8>] =
+        let target: &mut [MaybeUninit<u8>] =
             unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), len) };
-        let pieces = room
-            .chunks_mut(step)
-            .zip(&loans)
-            .flat_map(|(room, loan)| room.chunks_mut(SHARE).zip(loan.as_ref().chunks(SHARE)));
-        side_by_side(pieces, |(to, from)| {
+        let pieces = target.chunks_mut(step).zip(&loans).flat_map(|(target, loan)| {
+            target.chunks_mut(BYTES_PER_THREAD).zip(loan.as_ref().chunks(BYTES_PER_THREAD))
+        });
+        run_in_parallel(pieces, |(to, from)| {
             let len = to.len();
             to.write_copy_of_slice(&from[..len]);
         });
@@ -84,20 +83,20 @@ impl Batch<'_> {
         Ok(values)
     }
 
-    /// Fills the rooms in turn with the bytes from `from` on, which must be there.
+    /// Fills the targets in order with the device bytes that start at `from`, which must exist.
     unsafe fn download<'a>(
         &mut self,
         mut from: DevicePtr,
-        rooms: impl IntoIterator<Item = &'a mut [u8]>,
+        targets: impl IntoIterator<Item = &'a mut [u8]>,
     ) -> Result<(), GpuError> {
         let (mut queued, stream) = (Ok(()), self.lane.stream);
         self.running = true;
-        for room in rooms.into_iter().filter(|room| !room.is_empty()) {
-            self.lane.device.counters.downloads.record(room.len());
-            // SAFETY: the caller's promise, and nothing reads the room until the stream has run.
+        for target in targets.into_iter().filter(|target| !target.is_empty()) {
+            self.lane.device.counters.downloads.record(target.len());
+            // SAFETY: the caller's promise, and nothing reads the target until the stream has run.
             queued =
-                queued.and_then(|()| unsafe { result::memcpy_dtoh_async(room, from.0, stream) });
-            from = from + room.len();
+                queued.and_then(|()| unsafe { result::memcpy_dtoh_async(target, from.0, stream) });
+            from = from + target.len();
         }
         self.wait(false)?;
         Ok(queued?)
@@ -109,7 +108,7 @@ impl Batch<'_> {
 
     /// Enough spare buffers for `len` bytes, or none.
     fn borrow(&self, len: usize) -> Vec<Loan> {
-        let Some(pool) = self.lane.spare.as_ref().filter(|_| len >= SHARE) else {
+        let Some(pool) = self.lane.spare.as_ref().filter(|_| len >= BYTES_PER_THREAD) else {
             return Vec::new();
         };
         let loans = (0..len.div_ceil(pool.buffer_len)).map(|_| pool.lend());
@@ -117,7 +116,8 @@ impl Batch<'_> {
     }
 }
 
-/// Not on rayon, where a waiting thread could take up other work that needs this lane.
-fn side_by_side<T: Send>(pieces: impl Iterator<Item = T>, work: impl Fn(T) + Sync) {
+/// Runs each piece on a new thread. On rayon, a waiting thread could take up other work that needs
+/// this lane.
+fn run_in_parallel<T: Send>(pieces: impl Iterator<Item = T>, work: impl Fn(T) + Sync) {
     std::thread::scope(|scope| pieces.for_each(|piece| drop(scope.spawn(|| work(piece)))));
 }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use bytemuck::Pod;
 use cudarc::driver::result;
 
-use self::results::Landing;
+use self::results::Destination;
 use crate::pinned::Pinned;
 use crate::shutdown::InFlight;
 use crate::{BatchKind, DevicePtr, GpuError, Kernel, Lane};
@@ -22,25 +22,26 @@ const ALIGNMENT: usize = 16;
 const SCRATCH_ALIGNMENT: usize = 256;
 const MAX_ARGUMENTS: usize = 6;
 
-/// Room in a batch's upload, to be filled through [`Batch::upload_buffer`].
+/// A range of a batch's upload, to be filled through [`Batch::upload_buffer`].
 #[derive(Clone, Debug)]
 pub struct Staged {
     /// Where the bytes will be on the device.
     pub address: DevicePtr,
-    /// Where they go in the upload buffer.
+    /// Where the bytes go in the upload buffer.
     pub range: Range<usize>,
 }
 
-/// Room for what a batch sends back.
+/// A range of a batch's results.
 #[derive(Clone, Debug)]
 pub struct Results {
-    /// Where kernels write it.
+    /// Where kernels write the results.
     pub address: DevicePtr,
-    /// Where it is in the fetched bytes.
+    /// Where the results are in the fetched bytes.
     pub range: Range<usize>,
 }
 
-/// A kernel's jobs, gathered while a batch is packed. Their room is set aside as they come.
+/// A kernel's jobs, gathered while a batch is packed. Upload space is reserved for each as it is
+/// added.
 #[derive(Debug)]
 pub struct JobList<T> {
     jobs: Vec<T>,
@@ -82,10 +83,10 @@ pub struct Batch<'lane> {
     shared_scratch_start: usize,
     results: usize,
     fetched: usize,
-    landing: Landing,
+    destination: Destination,
     stages: Vec<&'static str>,
     running: bool,
-    /// When it began, made later by each wait.
+    /// When the batch began, moved forward by each wait for the device.
     began: Instant,
     _in_flight: InFlight,
 }
@@ -105,7 +106,7 @@ impl<'lane> Batch<'lane> {
             scratch: 0,
             results: 0,
             fetched: 0,
-            landing: Landing::Lane,
+            destination: Destination::Lane,
             stages: Vec::new(),
             running: false,
             began: Instant::now(),
@@ -113,7 +114,7 @@ impl<'lane> Batch<'lane> {
         }
     }
 
-    /// Sets aside upload room for a table that is packed last, with [`Self::send_promised`].
+    /// Reserves upload space for a table that is packed last, with [`Self::send_promised`].
     pub fn promise(&mut self, len: usize) -> Result<(), GpuError> {
         if self.packed + self.promised + len + Self::TABLE_PADDING > self.lane.upload_capacity() {
             return Err(GpuError::Full);
@@ -122,7 +123,7 @@ impl<'lane> Batch<'lane> {
         Ok(())
     }
 
-    /// Takes upload room, to be filled before [`Self::transfer`].
+    /// Allocates upload space, to be filled before [`Self::transfer`].
     pub fn stage(&mut self, len: usize) -> Result<Staged, GpuError> {
         let limit = self.lane.upload_capacity() - self.promised - Self::TABLE_PADDING;
         let range = bump(&mut self.packed, len, ALIGNMENT, limit)?;
@@ -136,7 +137,7 @@ impl<'lane> Batch<'lane> {
         Ok(staged.address)
     }
 
-    /// Packs values in room that was promised.
+    /// Packs values in space that [`Self::promise`] reserved.
     pub fn send_promised<T: Pod>(&mut self, values: &[T]) -> Result<DevicePtr, GpuError> {
         let range =
             bump(&mut self.packed, size_of_val(values), ALIGNMENT, self.lane.upload_capacity())?;
@@ -150,7 +151,7 @@ impl<'lane> Batch<'lane> {
         self.upload.as_deref_mut().unwrap_or_default()
     }
 
-    /// Takes uninitialised device memory that lasts for this batch.
+    /// Allocates uninitialised device memory that lasts for this batch.
     pub fn scratch(&mut self, len: usize) -> Result<DevicePtr, GpuError> {
         let range = bump(&mut self.scratch, len, SCRATCH_ALIGNMENT, self.shared_scratch_start)?;
         Ok(self.lane.scratch.start + range.start)
@@ -165,7 +166,7 @@ impl<'lane> Batch<'lane> {
         Ok(())
     }
 
-    /// Memory for calls that need it only while they run, and can therefore take turns with it.
+    /// Scratch memory that calls share, because each needs it only while it runs.
     pub fn shared_scratch(&self) -> (DevicePtr, usize) {
         (
             self.lane.scratch.start + self.shared_scratch_start,
@@ -173,13 +174,13 @@ impl<'lane> Batch<'lane> {
         )
     }
 
-    /// Takes room for results.
+    /// Allocates space for results.
     pub fn results(&mut self, len: usize) -> Result<Results, GpuError> {
         let range = bump(&mut self.results, len, ALIGNMENT, self.lane.results.len)?;
         Ok(Results { address: self.lane.results.start + range.start, range })
     }
 
-    /// The most that [`Self::results`] could still give.
+    /// The most bytes that [`Self::results`] could still allocate.
     pub fn results_left(&self) -> usize {
         self.lane.results.len.saturating_sub(self.results.next_multiple_of(ALIGNMENT))
     }
@@ -268,18 +269,18 @@ impl<'lane> Batch<'lane> {
         })
     }
 
-    /// The time since it began, other than that spent waiting for the device.
+    /// The time since the batch began, less the time spent waiting for the device.
     pub fn host_time(&self) -> Duration {
         self.began.elapsed()
     }
 
-    fn wait(&mut self, patient: bool) -> Result<(), GpuError> {
+    fn wait(&mut self, may_sleep: bool) -> Result<(), GpuError> {
         self.lane.device.check()?;
         let started = Instant::now();
         // SAFETY: the lane owns both.
         unsafe {
             result::event::record(self.lane.end, self.lane.stream)?;
-            self.lane.device.wait(self.lane.end, patient)?;
+            self.lane.device.wait(self.lane.end, may_sleep)?;
         }
         self.began += started.elapsed();
         Ok(())

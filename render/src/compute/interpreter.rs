@@ -113,7 +113,7 @@ impl Calculation {
                 Op::Constant => result.fill(instruction.constant),
                 Op::Band => {
                     let band = instruction.constant as usize;
-                    from.load_shown(first, band, &mut result[..alpha.len()]);
+                    from.load_visible(first, band, &mut result[..alpha.len()]);
                     for (hidden, value) in hidden.iter_mut().zip(&*result) {
                         *hidden += u64::from(value.is_nan() & (self.gaps == Gaps::Hide));
                     }

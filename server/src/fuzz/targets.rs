@@ -86,8 +86,11 @@ pub(super) fn lzw(bytes: &[u8]) -> bool {
         predictor: Predictor::best_for(SampleType::U8),
     };
     let image = ImageEntry { role: Role::Full, size: (SIDE, SIDE), encoding };
-    let place = Some((geotransform(), Crs::wgs84().to_geokeys()));
-    tiff(&write_cog(&Description { place, ..Description::default() }, &[(image, vec![bytes])]))
+    let georeference = Some((geotransform(), Crs::wgs84().to_geokeys()));
+    tiff(&write_cog(
+        &Description { georeference, ..Description::default() },
+        &[(image, vec![bytes])],
+    ))
 }
 
 /// Parses the bytes as hex WKB in the only cell of a CSV file.

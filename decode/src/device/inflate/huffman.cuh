@@ -16,7 +16,7 @@ template <u32 SYMBOLS, u32 TABLE_BITS> struct HuffmanCode {
   u32 limits[MAX_CODE_BITS + 1];
   u32 ends[MAX_CODE_BITS + 1];
 
-  // Sorts the symbols, and returns whether the lengths make a code. One whole warp calls it.
+  // Sorts the symbols, and returns whether the lengths make a code. A whole CUDA warp calls it.
   // `meaning` gives a symbol's entry without the length.
   template <typename Meaning> __device__ bool sort(const u8 *lengths, u32 count, Meaning meaning) {
     const u32 lane = lane_id();

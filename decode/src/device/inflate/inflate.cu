@@ -1,5 +1,5 @@
 // Inflates zlib streams, one thread block to a stream. It stays within bounds on any input, and
-// accepts what `codec/deflate.rs` accepts.
+// accepts what libdeflate accepts.
 //
 // A Huffman decoder that starts at a wrong bit soon falls into step with the right one. So each
 // thread decodes one stretch of a Deflate block from a guessed start, and again from where the
@@ -221,9 +221,10 @@ __device__ Status inflate_stream(const StreamJob &job, Shared &shared) {
                        i32(BASE_STEPS + job.decoded_len / DECODED_BYTES_PER_STEP)};
   if (!inflater.inflate_blocks())
     return inflater.steps_left < 0 ? Status::TOO_SLOW : Status::REFUSED;
-  u32 due = 0;
-  for (u32 index = trailer; index < job.stored_len; ++index) due = due << 8 | input.byte(index);
-  return inflater.output.checksum() == due ? Status::DECODED : Status::REFUSED;
+  u32 expected = 0;
+  for (u32 index = trailer; index < job.stored_len; ++index)
+    expected = expected << 8 | input.byte(index);
+  return inflater.output.checksum() == expected ? Status::DECODED : Status::REFUSED;
 }
 
 // `statuses` gets 0 for each stream that has exactly its length and the right checksum.

@@ -69,12 +69,12 @@ struct Header {
   u32 stored_len;
 };
 
-// What one warp needs while it reads a header.
+// What one CUDA warp needs while it reads a header.
 struct HeaderReader {
   HuffmanCode<LENGTH_CODE_SYMBOLS, 7> length_code;
   u8 lengths[LITERAL_SYMBOLS + DISTANCE_SYMBOLS];
 
-  // Reads the header at `start`, and sorts the block's codes. One whole warp calls it, and every
+  // Reads the header at `start`, and sorts the block's codes. A whole CUDA warp calls it, and every
   // lane reads the same bits.
   __device__ Header read(const Input &input, u32 start, Codes &codes) {
     BitReader reader(input, start);

@@ -5,8 +5,8 @@
 // A cell below 256 is a byte. With `MATCH` set, the other bits are a distance less 1; while
 // matches are resolved they are the index of the cell to copy.
 constexpr u32 MATCH = 0x8000;
-// Belongs to the same match as the cell before. Never the first of 32 cells, so that a warp can
-// find each match's start by itself.
+// Marks a cell of the same match as the cell before. Never the first of 32 cells, so that a CUDA
+// warp can find each match's start by itself.
 constexpr u32 CONTINUED = 0x100;
 
 constexpr u32 CELLS_PER_THREAD = INFLATE_CELLS_PER_THREAD;
@@ -21,7 +21,7 @@ struct Output {
   u16 *cells;
   u8 *bytes;
   u32 len;
-  // Where the window starts, and where the output ends that has been given to it.
+  // The output offsets of the window's start and of the last byte placed so far.
   u32 flushed = 0;
   u32 written = 0;
   // This thread's share of Adler-32: its bytes, and each times its distance from the end.
@@ -63,7 +63,7 @@ struct Output {
   }
 
 private:
-  // A cell's byte, or a link to the earlier cell that it copies. Whole warps call it.
+  // A cell's byte, or a link to the earlier cell that it copies. Whole CUDA warps call it.
   __device__ u32 link(u32 index, u32 count) const {
     const u32 cell = cells[index];
     const u32 starts = __ballot_sync(ALL_LANES, cell != CONTINUED) | 1;

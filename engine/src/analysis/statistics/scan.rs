@@ -73,7 +73,7 @@ impl<S: Send + 'static> Scan<S> {
         let largest = if self.sampling.is_for_display { 3.4e38 } else { f64::MAX };
         for (band, state) in self.states.iter_mut().enumerate() {
             values.resize(all, 0.0);
-            buffer.load_shown(0, band, &mut values);
+            buffer.load_visible(0, band, &mut values);
             let mut counts = counted.iter().flatten();
             values.retain(|value| (counts.next() != Some(&false)) & (value.abs() <= largest));
             (self.visit)(state, &values, pixels);

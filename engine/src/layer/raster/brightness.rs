@@ -69,7 +69,7 @@ impl Services {
             let measure = move || {
                 let mut window = vec![0.0; picture.shape().pixels()];
                 for (band, sample) in samples.iter_mut().enumerate() {
-                    picture.load_shown(0, band, &mut window);
+                    picture.load_visible(0, band, &mut window);
                     sample.extend_from_slice(&window);
                 }
                 (samples.iter().map(|sample| BandStatistics::of(sample, 0)).collect(), samples)

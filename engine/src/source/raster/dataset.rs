@@ -56,7 +56,7 @@ impl Dataset {
             building: Arc::default(),
         };
         for pyramid in OverviewMethod::ALL.map(|method| Pyramid { method, thumbnails: false }) {
-            if !dataset.original.lacks(pyramid) {
+            if !dataset.original.needs_pyramid(pyramid) {
                 dataset.slot(pyramid).get_or_init(|| Ok(Arc::clone(&dataset.original)));
             }
         }
@@ -85,7 +85,7 @@ impl Dataset {
     /// The raster with `pyramid`, or for `None` just with a usable block layout, if no build is needed.
     pub(crate) fn if_ready(&self, pyramid: Option<Pyramid>) -> Option<Built> {
         match pyramid {
-            None if !self.original.needs_new_blocks() => Some(Ok(Arc::clone(&self.original))),
+            None if !self.original.needs_retiling() => Some(Ok(Arc::clone(&self.original))),
             _ => self.slot(pyramid.unwrap_or(self.usual())).get().cloned(),
         }
     }
@@ -128,7 +128,7 @@ impl Dataset {
             usual.levels.retain(|level| !level.is_built);
             usual
         };
-        let built = if base.lacks(pyramid) {
+        let built = if base.needs_pyramid(pyramid) {
             let path = self.pyramid_path(pyramid);
             // Remote inputs are downloaded first, so that the pool never waits for the network.
             let remote = self.remote().filter(|_| !path.exists());

@@ -40,7 +40,7 @@ impl Viewport {
     /// What a COG of these values says about itself.
     pub(crate) fn describe(&self, rasters: &RasterSource, values: &Values) -> Output {
         Output::Cog(Box::new(Description {
-            place: Some((self.transform(), self.crs.to_geokeys())),
+            georeference: Some((self.transform(), self.crs.to_geokeys())),
             ..values.tiff_description(rasters).clone()
         }))
     }
