@@ -34,7 +34,7 @@ def gpu_lack(binary):
 @pytest.fixture(scope="session")
 def gpu(gpu_lack):
     if gpu_lack:
-        lacking(f"there is no GPU:\n{gpu_lack}", "GPU")
+        lacking("there is no GPU", "GPU", detail=f":\n{gpu_lack}")
 
 
 @pytest.fixture(scope="session", params=["cpu", "gpu"])

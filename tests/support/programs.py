@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 
-def lacking(reason, kind="PROGRAMS"):
-    """Skips the test or its module, or fails it if TILERY_REQUIRE_{kind} is 1."""
+def lacking(reason, kind="PROGRAMS", detail=""):
+    """Skips the test or its module, or fails it, with `detail`, if TILERY_REQUIRE_{kind} is 1."""
     if os.environ.get(f"TILERY_REQUIRE_{kind}") == "1":
-        pytest.fail(f"TILERY_REQUIRE_{kind} is set, but {reason}")
+        pytest.fail(f"TILERY_REQUIRE_{kind} is set, but {reason}{detail}")
     pytest.skip(reason, allow_module_level=True)
 
 
