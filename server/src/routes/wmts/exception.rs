@@ -10,7 +10,7 @@ use crate::http::problem::Problem;
 pub(super) struct Exception {
     code: &'static str,
     /// The parameter or operation at fault.
-    locator: Option<String>,
+    locator: Option<Box<str>>,
     problem: Problem,
 }
 

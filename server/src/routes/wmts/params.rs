@@ -75,7 +75,7 @@ impl<'a> WmtsParams<'a> {
         Self(query.pairs().collect())
     }
 
-    /// Parses a RESTful path: style, tile matrix set, zoom, row and column, then optionally a pixel's
+    /// Parses a resource path: style, tile matrix set, zoom, row and column, then optionally a pixel's
     /// row and column. The last part has an extension.
     pub(super) fn of_path(
         layer: Option<&'a str>,
