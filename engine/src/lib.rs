@@ -53,3 +53,4 @@ pub use self::tile::{
     Image, ImageRequest, Permit, Region, Tile, TileContent, TileKey, TileRenderer, Viewport,
     checked_bounds, served_size, tile_key,
 };
+pub use tilery_vector::FieldType;

@@ -17,7 +17,7 @@ mod warp;
 
 pub use combine::{Blend, BlendLayer, Combine};
 pub use compute::{
-    Algorithm, Calculation, Expression, Filter, Formula, Kind, Regions, Terrain, TerrainParameters,
+    Algorithm, Calculation, Expression, Filter, Formula, Regions, Terrain, TerrainParameters,
 };
 pub use cpu::{apply_stages, render_on_cpu};
 pub use device::{BatchOutcome, DeviceRenderer, PROGRAMS, RenderLane};

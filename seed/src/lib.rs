@@ -226,14 +226,8 @@ fn about(
         [west.max(from), south.max(area.south), east.min(to), north.min(area.north)]
     });
     let described = |layer: &VectorLayer| {
-        let fields = layer.fields.iter().map(|(name, kind)| {
-            let kind = match *kind {
-                "boolean" => "Boolean",
-                "text" => "String",
-                _ => "Number",
-            };
-            (name.clone(), json!(kind))
-        });
+        let fields =
+            layer.fields.iter().map(|(name, kind)| (name.clone(), json!(kind.tilejson_name())));
         let fields: serde_json::Map<_, _> = fields.collect();
         json!({"id": layer.id, "fields": fields, "minzoom": zooms[0], "maxzoom": zooms[1]})
     };

@@ -50,7 +50,7 @@ fn nested_combinations_match(rig: &mut Rig) {
         }]);
         plans.push(Plan::of_parts(parts, Combine::Colours(blend_layers.collect())));
     }
-    let regions = Regions { shared: true, are_paired: true, own: false, other: true };
+    let regions = Regions { shared: true, are_paired: true, styled_only: false, other_only: true };
     let stages =
         vec![Stage::Compute(Arc::new(regions.calculation(true, None, SampleType::F32).unwrap()))];
     plans.push(Plan { stages, ..Plan::of_parts(vec![burned(10), burned(4)], Combine::Bands) });

@@ -157,6 +157,31 @@ impl Column {
     }
 }
 
+/// The type of a field, or of a part of a filter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FieldType {
+    /// True or false.
+    Boolean,
+    /// A 64-bit integer.
+    Integer,
+    /// A 64-bit floating-point number.
+    Real,
+    /// A string.
+    Text,
+}
+
+impl FieldType {
+    /// The type's name in a layer's description.
+    pub fn name(self) -> &'static str {
+        ["boolean", "integer", "real", "text"][self as usize]
+    }
+
+    /// The type's name in the `vector_layers` of TileJSON.
+    pub fn tilejson_name(self) -> &'static str {
+        ["Boolean", "Number", "Number", "String"][self as usize]
+    }
+}
+
 /// A named attribute.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Field {
@@ -183,13 +208,13 @@ impl Field {
         self.column.len() * self.column.row_bytes() + text
     }
 
-    /// `boolean`, `integer`, `real` or `text`.
-    pub fn type_name(&self) -> &'static str {
+    /// The type of the field's values.
+    pub fn field_type(&self) -> FieldType {
         match self.column {
-            Column::Boolean(_) => "boolean",
-            Column::Integer(_) => "integer",
-            Column::Real(_) => "real",
-            Column::Text(_) => "text",
+            Column::Boolean(_) => FieldType::Boolean,
+            Column::Integer(_) => FieldType::Integer,
+            Column::Real(_) => FieldType::Real,
+            Column::Text(_) => FieldType::Text,
         }
     }
 }

@@ -22,7 +22,7 @@ mod write;
 pub use centre::centre;
 pub use concatenate::concatenate;
 pub use error::VectorError;
-pub use field::{Column, Field, Texts, Value};
+pub use field::{Column, Field, FieldType, Texts, Value};
 pub use hit::{distance, mapped_distance, touches};
 pub use ids::{FeatureIds, Properties};
 pub use index::Index;

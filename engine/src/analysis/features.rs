@@ -11,7 +11,7 @@ use crate::Error;
 use crate::features::OverlayExecutor;
 use crate::metrics::Backend;
 use crate::params::Parameters;
-use crate::source::{FilterMask, ShownFields, VectorSource, field_index};
+use crate::source::{FilterMask, ShownFields, VectorSource};
 use crate::threads::blocking;
 
 /// A format that features are written in.
@@ -81,7 +81,7 @@ impl Export {
         blocking(move || {
             let features =
                 FilterMask::new(&parameters, &vectors)?.among(0..vectors.shapes.len()).collect();
-            let fields = ShownFields::new(&parameters, &vectors)?;
+            let fields = vectors.schema().shown_fields(&parameters)?;
             Ok(Self { vectors, name, features, fields, repaired, backend })
         })
         .await
@@ -94,11 +94,11 @@ impl Export {
         name: &str,
         parameters: &Parameters,
     ) -> Result<Self, Error> {
-        let field = field_index(&self.vectors, "dissolve", name)?;
+        let field = self.vectors.schema().field("dissolve", name)?.index;
         let (vectors, repaired) = overlays.dissolve(self.vectors, self.features, field).await?;
         let (features, repaired) =
             ((0..vectors.shapes.len()).collect(), self.repaired.or(Some([repaired, 0])));
-        let fields = ShownFields::new(parameters, &vectors)?;
+        let fields = vectors.schema().shown_fields(parameters)?;
         Ok(Self { vectors, features, fields, repaired, ..self })
     }
 

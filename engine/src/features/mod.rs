@@ -14,14 +14,15 @@ use tilery_rasterize::Geometry;
 use tilery_vector::{Properties, Shapes};
 
 pub(crate) use self::overlay::{
-    OverlayExecutor, SideFilter, VectorOverlay, box_of, overlay_result_fields, reach_of,
+    OverlayExecutor, OverlaySide, SideFilter, SourceFeatures, VectorOverlay, buffered_bounds,
+    feature_bounds,
 };
 use self::projected_cache::ProjectedCache;
 use crate::Error;
 use crate::schedule::Scheduler;
-use crate::source::{FilterMask, ShownFields, VectorSource};
+use crate::source::{FeatureFilter, FilterMask, ShownFields, VectorSource};
 
-/// Features that pass a filter, which was fixed when the source was made.
+/// A source of features with one schema.
 #[async_trait(?Send)]
 pub trait FeatureSource: std::fmt::Debug + Send + Sync {
     /// The CRS that the features are stored in.
@@ -30,7 +31,7 @@ pub trait FeatureSource: std::fmt::Debug + Send + Sync {
     /// The stored layers near which all the features lie.
     fn footprint(&self) -> Footprint<'_>;
 
-    /// The features in a window. The batch may hold others too.
+    /// The features in a window. The batch may also hold features outside it.
     async fn features(
         &self,
         services: &FeatureServices,
@@ -49,6 +50,8 @@ pub struct FeatureQuery<'a> {
     pub(crate) tolerance: f64,
     /// The fields that are wanted.
     pub(crate) fields: ShownFields,
+    /// A filter that was parsed for the source's schema.
+    pub(crate) filter: &'a FeatureFilter,
 }
 
 /// Columns of features that include all those which a query asked for.
@@ -58,10 +61,10 @@ pub struct FeatureBatch {
     pub(crate) vectors: Arc<VectorSource>,
     /// The geometry in the query's CRS, with its spatial index.
     pub(crate) geometry: Arc<Geometry>,
-    /// Which of the features pass the source's filter.
+    /// Which of the features pass the query's filter.
     pub(crate) passing: FilterMask,
     /// For an overlay, the left and right feature that each piece came from.
-    pub(crate) origins: Vec<[Option<u32>; 2]>,
+    pub(crate) origins: Vec<SourceFeatures>,
     tolerance: f64,
     fields: ShownFields,
 }
@@ -108,37 +111,30 @@ impl FeatureServices {
         }
     }
 
-    /// A layer's geometry in a CRS. Of a buffer that is still to be made, it may lack the features
-    /// that are far from `near`, a bounding box in degrees.
+    /// A layer's geometry in a CRS. For a buffer's placeholder, the features that are far from
+    /// `near`, a bounding box in degrees, may have no geometry.
     pub async fn geometry(
         &self,
         vectors: &Arc<VectorSource>,
         crs: &Crs,
         near: Option<Bounds>,
     ) -> Result<Arc<Geometry>, Error> {
-        self.projected.get(&self.overlays.realised(vectors, near).await?, crs).await
+        self.projected.get(&self.overlays.resolve_placeholder(vectors, near).await?, crs).await
     }
 }
 
-/// The features of a layer in memory that pass a filter.
+/// A layer in memory. Each batch is the whole layer, with an index to find the window by.
 #[derive(Debug)]
-pub(crate) struct FilteredLayer {
-    pub(crate) vectors: Arc<VectorSource>,
-    pub(crate) passing: FilterMask,
-}
+pub(crate) struct InMemoryLayer(pub(crate) Arc<VectorSource>);
 
 #[async_trait(?Send)]
-impl FeatureSource for FilteredLayer {
+impl FeatureSource for InMemoryLayer {
     fn crs(&self) -> &Crs {
-        &self.vectors.crs
+        &self.0.crs
     }
 
     fn footprint(&self) -> Footprint<'_> {
-        Footprint {
-            layers: std::slice::from_ref(&self.vectors),
-            is_intersection: false,
-            is_cut: false,
-        }
+        Footprint { layers: std::slice::from_ref(&self.0), is_intersection: false, is_cut: false }
     }
 
     async fn features(
@@ -147,9 +143,9 @@ impl FeatureSource for FilteredLayer {
         query: &FeatureQuery<'_>,
     ) -> Result<FeatureBatch, Error> {
         Ok(FeatureBatch {
-            geometry: services.projected.get(&self.vectors, query.crs).await?,
-            vectors: Arc::clone(&self.vectors),
-            passing: self.passing.clone(),
+            geometry: services.projected.get(&self.0, query.crs).await?,
+            vectors: Arc::clone(&self.0),
+            passing: query.filter.cached_mask(&self.0).await?,
             origins: Vec::new(),
             tolerance: query.tolerance,
             fields: query.fields.clone(),

@@ -1,4 +1,4 @@
-//! Vector layers projected into the systems that they are asked for in, within a budget.
+//! A cache of vector layers' geometry, projected into each CRS that is requested.
 
 use std::sync::Arc;
 
@@ -13,12 +13,13 @@ use crate::Error;
 use crate::source::VectorSource;
 use crate::threads::blocking;
 
-/// A layer's fingerprint, and a hash of a system.
+/// A layer's fingerprint, and a hash of a CRS.
 type Key = (blake3::Hash, blake3::Hash);
 
+/// An LRU cache of projected, indexed and simplified geometry, within a budget in bytes.
 #[derive(Clone, Debug)]
 pub(crate) struct ProjectedCache {
-    kept: Cache<Key, Arc<Geometry>, foldhash::fast::RandomState>,
+    entries: Cache<Key, Arc<Geometry>, foldhash::fast::RandomState>,
     pool: Arc<ThreadPool>,
     metrics: CacheMetrics,
 }
@@ -26,13 +27,13 @@ pub(crate) struct ProjectedCache {
 impl ProjectedCache {
     pub(crate) fn new(budget: usize, pool: Arc<ThreadPool>, metrics: CacheMetrics) -> Self {
         let kibibytes = |bytes: usize| u32::try_from(bytes >> 10).unwrap_or(u32::MAX).max(1);
-        // One that exceeds the budget stays alone, since projecting it for each tile would never end.
-        let kept = Cache::builder()
+        // A layer that exceeds the budget is cached alone, since it is too slow to project for each tile.
+        let entries = Cache::builder()
             .max_capacity(kibibytes(budget).into())
             .eviction_policy(EvictionPolicy::lru())
             .weigher(move |_, geometry: &Arc<Geometry>| kibibytes(geometry.bytes().min(budget)))
             .build_with_hasher(foldhash::fast::RandomState::default());
-        Self { kept, pool, metrics }
+        Self { entries, pool, metrics }
     }
 
     pub(crate) async fn get(
@@ -40,33 +41,35 @@ impl ProjectedCache {
         vectors: &Arc<VectorSource>,
         crs: &Crs,
     ) -> Result<Arc<Geometry>, Error> {
-        let found = self.kept.get(&key(vectors, crs));
-        self.metrics.count(found.is_some());
-        if let Some(geometry) = found {
+        let cached = self.entries.get(&key(vectors, crs));
+        self.metrics.count(cached.is_some());
+        if let Some(geometry) = cached {
             return Ok(geometry);
         }
         let (cache, vectors, crs) = (self.clone(), Arc::clone(vectors), crs.clone());
         blocking(move || Ok(cache.get_blocking(&vectors, &crs))).await
     }
 
-    /// The first caller projects, and any others wait.
+    /// On a miss, the first caller projects the layer and any others wait for it.
     pub(crate) fn get_blocking(&self, vectors: &VectorSource, crs: &Crs) -> Arc<Geometry> {
         let prepare = || Arc::new(self.pool.install(|| vectors.geometry(crs).prepared()));
-        let geometry = self.kept.get_with(key(vectors, crs), prepare);
-        self.measure();
+        let geometry = self.entries.get_with(key(vectors, crs), prepare);
+        self.update_metrics();
         geometry
     }
 
     pub(crate) fn forget(&self, vectors: &VectorSource) {
-        for (key, _) in self.kept.iter().filter(|(key, _)| key.0 == vectors.fingerprint) {
-            self.kept.invalidate(&*key);
+        for (key, _) in self.entries.iter().filter(|(key, _)| key.0 == vectors.fingerprint) {
+            self.entries.invalidate(&*key);
         }
-        self.measure();
+        self.update_metrics();
     }
 
-    fn measure(&self) {
-        self.kept.run_pending_tasks();
-        self.metrics.bytes.set(self.kept.iter().map(|(_, own)| own.bytes() as i64).sum());
+    fn update_metrics(&self) {
+        self.entries.run_pending_tasks();
+        self.metrics
+            .bytes
+            .set(self.entries.iter().map(|(_, geometry)| geometry.bytes() as i64).sum());
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tilery_archive::TileCoord;
 use tilery_geo::{Bounds, Crs, TileGrid, Transformer};
+use tilery_vector::FieldType;
 
 use super::Layer;
 use super::source::{LayerSource, StyleRequest};
@@ -71,9 +72,9 @@ impl LayerSource for ArchiveLayer {
         let described = |layer: &serde_json::Value| {
             let fields = layer["fields"].as_object().into_iter().flatten().map(|(name, kind)| {
                 let kind = match kind.as_str() {
-                    Some("Number") => "real",
-                    Some("Boolean") => "boolean",
-                    _ => "text",
+                    Some("Number") => FieldType::Real,
+                    Some("Boolean") => FieldType::Boolean,
+                    _ => FieldType::Text,
                 };
                 (name.clone(), kind)
             });

@@ -240,3 +240,66 @@ impl StackPart<'_> {
         result.finish()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::layer::vector::VectorFileLayer;
+    use crate::source::{LayerOptions, VectorSource};
+
+    /// Each part's name and parameters, for a stack of point layers with these ids and styles.
+    fn parts(members: &[(&str, &str)], query: &str) -> Result<Value, Error> {
+        let points = Arc::new(VectorFileLayer(VectorSource::test_points(&[json!({"n": 1})])));
+        let members = members.iter().map(|(id, style)| {
+            let layer =
+                Layer::new(id, LayerOptions::default(), Arc::<VectorFileLayer>::clone(&points));
+            (Arc::new(layer), Parameters::from_query(Query(style)).unwrap())
+        });
+        let stack = Arc::new(Stack::new(members.collect())?);
+        let layer = Layer::new("stack", LayerOptions::default(), Arc::<Stack>::clone(&stack));
+        let parts = stack.parts(&layer, Query(query))?;
+        Ok(parts.into_iter().map(|part| json!([part.name, part.given.to_json()])).collect())
+    }
+
+    #[test]
+    fn a_prefixed_parameter_beats_a_shared_one_which_beats_the_definition() {
+        let members = [("a", "radius=1&stroke_width=1"), ("b", "radius=1")];
+        assert_eq!(
+            parts(&members, "radius=2&b.radius=3").unwrap(),
+            json!([["a", {"radius": 2, "stroke_width": 1}], ["b", {"radius": 3}]])
+        );
+    }
+
+    #[test]
+    fn a_shared_opacity_skips_the_bottom_layer() {
+        let members = [("a", ""), ("b", "")];
+        assert_eq!(
+            parts(&members, "opacity=0.5").unwrap(),
+            json!([["a", {}], ["b", {"opacity": 0.5}]])
+        );
+        assert_eq!(
+            parts(&members, "a.opacity=0.5").unwrap(),
+            json!([["a", {"opacity": 0.5}], ["b", {}]])
+        );
+    }
+
+    #[test]
+    fn a_repeated_layer_gets_a_name_that_no_other_has() {
+        let members = [("a", ""), ("a", ""), ("a_2", "")];
+        assert_eq!(parts(&members, "").unwrap(), json!([["a", {}], ["a_3", {}], ["a_2", {}]]));
+    }
+
+    #[test]
+    fn a_parameter_that_no_layer_takes_is_refused() {
+        let error = |query| parts(&[("left", "")], query).unwrap_err().to_string();
+        assert!(error("c.radius=2").contains("the stack's layers are left"));
+        assert!(error("bidx=1").contains("for rasters"));
+        assert!(error("right.filter=n>0").contains("for overlays"));
+        assert_eq!(
+            parts(&[("left", "")], "left.filter=n>0").unwrap(),
+            json!([["left", {"filter": "n>0"}]])
+        );
+    }
+}

@@ -11,15 +11,14 @@ use super::source::{LayerSource, StyleRequest};
 use crate::Error;
 use crate::analysis::FeatureSet;
 use crate::cache_key::CacheKey;
-use crate::features::FilteredLayer;
+use crate::features::InMemoryLayer;
 use crate::metadata::{
     Details, SourceSummary, VectorLayer, described, dimension, fitting_zoom, vector_layer,
 };
 use crate::params::{FOR_ALL_RENDERED, FOR_DRAWING, FOR_VECTORS, Format, Parameters};
-use crate::source::{FilterMask, LonLat, ShownFields, SourceFiles, VectorSource};
+use crate::source::{FilterMask, LonLat, SourceFiles, VectorSource};
 use crate::style::{
-    CompiledStyle, FeatureLayer, FeatureStyle, compile_vector_style, merge_vector_parameters,
-    vector_style_key,
+    CompiledStyle, FeatureLayer, FeatureStyle, VectorStyle, merge_vector_parameters,
 };
 
 /// A layer of one [`VectorSource`].
@@ -33,7 +32,7 @@ impl LayerSource for VectorFileLayer {
     }
 
     fn summary(&self, _: &TileGrid) -> SourceSummary {
-        of_vectors(&self.0)
+        summary_of(&self.0)
     }
 
     fn accepts(&self, parameter: &str) -> bool {
@@ -41,7 +40,9 @@ impl LayerSource for VectorFileLayer {
     }
 
     fn check_style(&self, parameters: &Parameters) -> Result<(), Error> {
-        compile_vector_style(parameters, &self.0, Format::Png).map(drop)
+        // Some faults show only with the data. The result is dropped, so any identity will do.
+        let style = VectorStyle::parse(parameters, &self.0.schema(), Format::Png)?;
+        style.bind(&self.0, self.0.fingerprint).map(drop)
     }
 
     fn vectors(&self) -> Option<&Arc<VectorSource>> {
@@ -73,13 +74,14 @@ impl LayerSource for VectorFileLayer {
     ) -> Result<Arc<CompiledStyle>, Error> {
         let (layer, vectors) = (request.layer, Arc::clone(&self.0));
         let parameters = merge_vector_parameters(&request.given, &layer.style, &vectors, format);
-        let identity = vector_style_key(&parameters, &vectors, format);
-        layer
-            .image_styles
-            .compile_once(format, identity, move || {
-                compile_vector_style(&parameters, &vectors, format)
-            })
-            .await
+        let identity = CacheKey::for_style(&vectors.fingerprint)
+            .field(&parameters)
+            .field(format.extension())
+            .finish();
+        let compile = move || {
+            VectorStyle::parse(&parameters, &vectors.schema(), format)?.bind(&vectors, identity)
+        };
+        layer.image_styles.compile_once(format, identity, compile).await
     }
 
     async fn feature_style(&self, request: &StyleRequest<'_>) -> Result<Arc<FeatureStyle>, Error> {
@@ -91,10 +93,13 @@ impl LayerSource for VectorFileLayer {
             .field(&*name)
             .finish();
         let compile = move || {
-            let (fields, passing) =
-                (ShownFields::new(&parameters, &vectors)?, FilterMask::new(&parameters, &vectors)?);
-            let source = Arc::new(FilteredLayer { vectors, passing });
-            Ok(FeatureStyle { layers: vec![FeatureLayer { name, source, fields }], identity })
+            let schema = vectors.schema();
+            let (fields, filter) = (schema.shown_fields(&parameters)?, schema.filter(&parameters)?);
+            let source = Arc::new(InMemoryLayer(vectors));
+            Ok(FeatureStyle {
+                layers: vec![FeatureLayer { name, source, fields, filter }],
+                identity,
+            })
         };
         request.layer.feature_styles.compile_once(Format::Mvt, identity, compile).await
     }
@@ -110,14 +115,14 @@ impl LayerSource for VectorFileLayer {
 
 const WORLD: Bounds = Bounds { west: -180.0, south: -90.0, east: 180.0, north: 90.0 };
 
-/// Features have no resolution, so a vector layer's last zoom is one at which streets show.
+/// The range of a vector layer's maximum zoom. Features have no resolution, so it is at least street level.
 const VECTOR_ZOOMS: [u8; 2] = [14, 22];
 
-fn of_vectors(vectors: &VectorSource) -> SourceSummary {
-    let (bounds, centre) = vectors.place.unwrap_or((WORLD, (0.0, 0.0)));
+fn summary_of(vectors: &VectorSource) -> SourceSummary {
+    let (bounds, centre) = vectors.extent.unwrap_or((WORLD, (0.0, 0.0)));
     let runs = vectors.shapes.types().chunk_by(|a, b| a == b);
     let types: BTreeSet<_> =
-        runs.map(|run| run[0]).filter(|&own| own != GeometryType::Null).collect();
+        runs.map(|run| run[0]).filter(|&kind| kind != GeometryType::Null).collect();
     SourceSummary {
         bounds,
         centre,
@@ -127,8 +132,8 @@ fn of_vectors(vectors: &VectorSource) -> SourceSummary {
         details: Details::Vector {
             feature_count: vectors.shapes.len(),
             vertex_count: vectors.shapes.points().len(),
-            geometry_types: types.iter().map(|own| format!("{own:?}")).collect(),
-            fields: described(fields(vectors)),
+            geometry_types: types.iter().map(|kind| format!("{kind:?}")).collect(),
+            fields: vectors.fields.iter().map(|field| described(&field.name, field)).collect(),
             format: vectors.format,
             table: vectors.table.clone(),
             notes: vectors.notes.clone(),
@@ -137,6 +142,56 @@ fn of_vectors(vectors: &VectorSource) -> SourceSummary {
     }
 }
 
-fn fields(vectors: &VectorSource) -> Vec<(String, &'static str)> {
-    vectors.fields.iter().map(|own| (own.name.clone(), own.type_name())).collect()
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tilery_config::Settings;
+    use tilery_render::{Rendered, Rgba};
+
+    use super::*;
+    use crate::layer::Services;
+    use crate::tile::Viewport;
+
+    /// The colour at each of three points, whose `n` is 1, 2 and 3, under a style of these rules.
+    fn rendered(rules: &[&str], format: Format) -> Result<[Rgba; 3], Error> {
+        let points = VectorSource::test_points(&[1, 2, 3].map(|n| json!({"n": n})));
+        let style = VectorStyle::of_rules(rules, &points.schema(), format)
+            .bind(&points, points.fingerprint)?;
+        // Each point is at the centre of a square of 15 pixels a side.
+        let bounds = Bounds { west: -0.5, south: -0.5, east: 2.5, north: 0.5 };
+        let viewport = Viewport::new(Crs::wgs84(), bounds, (45, 15));
+        let services = Services::start(&Settings::default())?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (Rendered::Pixels(image), _) = runtime.block_on(async {
+            let plan = services.planner.plan_image(&style, &viewport, Format::WebP).await?;
+            services.scheduler().render(plan, &style.latency).await
+        })?
+        else {
+            panic!("a plan for WebP gives pixels");
+        };
+        Ok([7, 22, 37].map(|column| 7 * 45 + column).map(|pixel| {
+            let [red, green, blue] = image.values::<u8>().as_chunks().0[pixel];
+            [red, green, blue, image.alpha()[pixel]]
+        }))
+    }
+
+    #[test]
+    fn rules_are_drawn_in_order() {
+        let (red, blue, clear) = ([255, 0, 0, 255], [0, 0, 255, 255], [0; 4]);
+        let (low, high) = ("fill_color=red&filter=n<=2", "fill_color=blue&filter=n>=2");
+        assert_eq!(rendered(&[low], Format::Png).unwrap(), [red, red, clear]);
+        assert_eq!(rendered(&[low, high], Format::Png).unwrap(), [red, blue, blue]);
+        assert_eq!(rendered(&[high, low], Format::Png).unwrap(), [red, red, blue]);
+        let burned = r#"merge=max&attribute=n&colormap={"1":"blue"}&opacity=0.6"#;
+        assert_eq!(
+            rendered(&[low, burned], Format::Png).unwrap(),
+            [[102, 0, 153, 255], red, clear]
+        );
+    }
+
+    #[test]
+    fn rules_that_give_values_cannot_be_combined() {
+        assert!(matches!(rendered(&["", "attribute=n"], Format::Cog), Err(Error::BadParameter(_))));
+        assert!(matches!(rendered(&[], Format::Png), Err(Error::BadParameter(_))));
+    }
 }

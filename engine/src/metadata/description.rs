@@ -5,6 +5,7 @@ use crate::style::Style;
 use serde::Serialize;
 use serde_json::Value;
 use tilery_geo::{Bounds, Crs};
+use tilery_vector::Field;
 use utoipa::ToSchema;
 
 use super::details::{Details, FieldDescription};
@@ -50,8 +51,8 @@ pub struct SourceSummary {
     pub(crate) details: Details,
 }
 
-pub(crate) fn described(fields: Vec<(String, &'static str)>) -> Vec<FieldDescription> {
-    fields.into_iter().map(|(name, r#type)| FieldDescription { name, r#type }).collect()
+pub(crate) fn described(name: &str, field: &Field) -> FieldDescription {
+    FieldDescription { name: name.into(), r#type: field.field_type().name() }
 }
 
 pub(crate) fn width(degrees: &Bounds) -> f64 {

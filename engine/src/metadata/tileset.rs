@@ -3,12 +3,12 @@
 use std::ops::RangeInclusive;
 
 use tilery_geo::{Bounds, Crs, TileGrid, Transformer};
-use tilery_vector::{PathKind, bounds_in};
+use tilery_vector::{FieldType, PathKind, bounds_in};
 
 use super::description::width;
 use crate::Error;
 use crate::params::{Format, Parameters};
-use crate::source::{ShownFields, VectorSource};
+use crate::source::VectorSource;
 
 /// Clients refuse bounds with no area, so a single point's get sides of this many degrees.
 const MIN_SIDE: f64 = 0.002;
@@ -52,8 +52,8 @@ pub struct TilesetMetadata {
 pub struct VectorLayer {
     /// The layer's name in the tile.
     pub id: String,
-    /// Each field's name and type: `boolean`, `integer`, `real` or `text`.
-    pub fields: Vec<(String, &'static str)>,
+    /// Each field's name and type.
+    pub fields: Vec<(String, FieldType)>,
     /// 0 for points, 1 for lines and 2 for polygons; `None` for mixed or no geometry.
     pub dimension: Option<u8>,
 }
@@ -147,8 +147,8 @@ pub(crate) fn vector_layer(
     style: &Parameters,
     dimension: Option<u8>,
 ) -> Result<VectorLayer, Error> {
-    let shown = ShownFields::new(style, vectors)?.of(vectors).fields;
-    let fields = shown.iter().map(|field| (field.name.clone(), field.type_name())).collect();
+    let shown = vectors.schema().shown_fields(style)?.of(vectors).fields;
+    let fields = shown.iter().map(|field| (field.name.clone(), field.field_type())).collect();
     Ok(VectorLayer { id: id.into(), fields, dimension })
 }
 

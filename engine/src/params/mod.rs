@@ -204,11 +204,6 @@ impl Parameters {
         self
     }
 
-    pub(crate) fn with(mut self, name: &'static str, value: &str) -> Self {
-        self.0.insert(name, vec![value.into()]);
-        self
-    }
-
     /// How an image meets those below it, and its opacity.
     pub(crate) fn blending(&self) -> Result<(Blend, f32), Error> {
         let blend = self.choice("blend", &Blend::NAMED, Blend::name)?.unwrap_or_default();
@@ -304,5 +299,63 @@ impl KeyField for Parameters {
         for (name, texts) in &self.0 {
             key.field(name).field(&texts.iter().map(String::as_str).collect::<Vec<_>>()[..]);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse(query: &str) -> Result<Parameters, Error> {
+        Parameters::from_query(Query(query))
+    }
+
+    #[test]
+    fn a_request_overrides_the_saved_style() {
+        for (request, saved, merged) in [
+            (
+                "rescale=0,5",
+                "rescale=0,1&rescale=0,2&nodata=0",
+                json!({"rescale": "0,5", "nodata": 0}),
+            ),
+            ("nodata=", "nodata=0", json!({})),
+            ("left.filter=", "left.filter=n>1", json!({"left.filter": ""})),
+            ("bidx=2", "expression=b1*2", json!({"bidx": [2]})),
+            ("colormap_name=", "colormap={}", json!({"colormap": {}})),
+            (
+                "algorithm=slope",
+                "algorithm=hillshade&z_exaggeration=3",
+                json!({"algorithm": "slope"}),
+            ),
+            (
+                "algorithm=slope",
+                "algorithm=slope&z_exaggeration=3",
+                json!({"algorithm": "slope", "z_exaggeration": 3}),
+            ),
+        ] {
+            let result = parse(request).unwrap().over(&parse(saved).unwrap());
+            assert_eq!(result.to_json(), merged, "{request} over {saved}");
+        }
+    }
+
+    #[test]
+    fn only_near_misses_and_contradictions_are_refused() {
+        assert_eq!(
+            parse("v=3&file=a&opacity=1&opacity=1").unwrap().to_json(),
+            json!({"opacity": 1})
+        );
+        for (query, message) in
+            [("rescael=0,1", "did you mean \"rescale\""), ("nodata=0&nodata=1", "both")]
+        {
+            assert!(parse(query).unwrap_err().to_string().contains(message), "{query}");
+        }
+    }
+
+    #[test]
+    fn a_saved_style_survives_json() {
+        let saved = json!({"bidx": [3, 1], "rescale": ["0,1", "0,2"], "fill_color": "123456", "radius": 2.5});
+        assert_eq!(Parameters::from_value(&saved).unwrap().to_json(), saved);
     }
 }

@@ -29,11 +29,11 @@ pub use self::remote::RemoteProxy;
 pub(crate) use self::remote::{
     Ownership, RemoteContent, RemoteFile, Watch, is_remote, map_concurrently, merge_ranges, name_of,
 };
-pub use self::vector::{FilterMask, VectorSource};
 pub(crate) use self::vector::{
-    LonLat, PendingBuffer, ShownFields, attribute, field_index, field_kind, is_only_text, numbers,
-    ranks, texts,
+    Derivation, FeatureFilter, LonLat, PendingBuffer, Schema, SchemaColumn, ShownFields, numbers,
+    texts,
 };
+pub use self::vector::{FilterMask, VectorSource};
 
 /// One file, opened by the reader of its format.
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ use super::raster::{HeightEncoding, Legend, Values};
 use crate::features::{FeatureSource, VectorOverlay};
 use crate::params::Format;
 use crate::schedule::Latency;
-use crate::source::{RasterSource, ShownFields, VectorSource};
+use crate::source::{FeatureFilter, RasterSource, ShownFields, VectorSource};
 
 /// Where a tile's content comes from.
 #[derive(Debug)]
@@ -97,6 +97,8 @@ pub struct FeatureLayer {
     pub source: Arc<dyn FeatureSource>,
     /// The fields that the tile lists.
     pub(crate) fields: ShownFields,
+    /// The filter that its features pass.
+    pub(crate) filter: FeatureFilter,
 }
 
 /// A style for tiles of any format.

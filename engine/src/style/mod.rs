@@ -11,11 +11,9 @@ pub(crate) use self::cache::StyleCache;
 pub(crate) use self::compiled::FeatureLayer;
 pub use self::compiled::{CompiledStyle, FeatureStyle, RenderSource, TileStyle};
 pub use self::openapi::Style;
-pub(crate) use self::overlay::{PerPixel, PieceStyle, compile_overlay_style, style_of_side};
+pub(crate) use self::overlay::{PerPixel, PieceStyle, compile_overlay_style};
 pub(crate) use self::raster::{
     AlphaUse, BYTES, DARK, DIM, Legend, Mask, PointMeaning, byte_ranges, class_of,
 };
 pub use self::raster::{Colouring, Colours, HeightEncoding, StretchNeed, Values, colour_map};
-pub(crate) use self::vector::{
-    burn_of, compile_vector_style, merge_vector_parameters, vector_style_key,
-};
+pub(crate) use self::vector::{VectorStyle, burn_of, merge_vector_parameters};

@@ -4,18 +4,18 @@ use tilery_config::Limits;
 use tilery_decode::SampleType;
 
 use super::builder::Builder;
-use super::syntax::Parsed;
+use super::syntax::{Trees, emit};
 use super::{Calculation, Gaps};
 use crate::StyleError;
 
 /// Parsed band maths: one or more outputs, separated by `;`.
 #[derive(Clone, Debug)]
-pub struct Expression(Parsed);
+pub struct Expression(Trees);
 
 impl Expression {
     /// Parses text such as `(b4-b3)/(b4+b3)`.
     pub fn parse(text: &str, limits: &Limits) -> Result<Self, StyleError> {
-        let parsed = Parsed::new(text, None, limits.max_expression_depth())?;
+        let parsed = Trees::parse(text, None, limits.max_expression_depth())?;
         if parsed.inputs.is_empty() {
             return Err(StyleError("it uses no band; bands are b1, b2 and so on".into()));
         }
@@ -40,7 +40,8 @@ impl Expression {
             None | Some((1.0, 0.0)) => builder.band(index),
             Some(&(scale, offset)) => builder.band(index) * scale + offset,
         };
-        let outputs = self.0.emit(&builder, band, (|_| f64::NAN, |whole| whole as f64));
+        let position = |band: usize| self.bands().partition_point(|&used| (used as usize) < band);
+        let outputs = emit(&self.0.nodes, &builder, |input| band(position(input)));
         // Zero where every output is finite, and otherwise NaN.
         let gap = (is_image && outputs.len() > 1)
             .then(|| outputs.iter().fold(builder.constant(0.0), |gap, &output| gap + output * 0.0));

@@ -1,57 +1,358 @@
-//! A condition on a feature's fields.
+//! Filters: conditions on the fields of features, evaluated on columns.
+//!
+//! Strings and integers are compared here, exactly. Real arithmetic and logic are a
+//! [`Calculation`], so a function gives the same value in a filter as in band maths.
+
+use std::borrow::Cow;
+use std::ops::Range;
 
 use tilery_config::Limits;
 use tilery_decode::SampleType;
+use tilery_vector::{Column, Field, FieldType};
 
 use super::builder::Builder;
-use super::syntax::{Kind, Parsed, Term};
+use super::interpreter::STRIDE;
+use super::operators::{Comparison, Operation};
+use super::syntax::{Node, Trees, emit};
 use super::{Calculation, Gaps};
 use crate::StyleError;
 
-/// A parsed condition.
-#[derive(Clone, Debug)]
-pub struct Filter(Parsed);
+/// An `f64` holds every integer up to this.
+const MAX_EXACT_INTEGER: u64 = 1 << 53;
+
+/// A condition that has been checked against a schema.
+#[derive(Debug)]
+pub struct Filter {
+    /// The comparisons that cannot be made in `f64`.
+    exact: Vec<ExactComparison>,
+    /// The rest of the tree. Its inputs are the schema's fields, and then the results of `exact`.
+    program: Calculation,
+    /// The indices of the fields that are used as strings.
+    string_fields: Vec<usize>,
+}
+
+#[derive(Debug)]
+enum ExactComparison {
+    /// Each operand is a constant or a field.
+    Strings(Comparison, Vec<Node>),
+    /// Each operand is a tree of integers.
+    Integers(Comparison, Vec<Node>),
+}
 
 impl Filter {
-    /// Parses text such as `pop > 1000 and state == 'TX'`, given each field's name and kind.
-    pub fn parse(text: &str, fields: &[(&str, Kind)], limits: &Limits) -> Result<Self, StyleError> {
-        let parsed = Parsed::new(text, Some(fields), limits.max_expression_depth())?;
-        if parsed.inputs.is_empty() {
+    /// Parses text such as `pop > 1000 and state == 'TX'`, given each field's name and type.
+    ///
+    /// A field of strings may be listed as real, to use its [`Field::numeric_reading`].
+    pub fn parse(
+        text: &str,
+        schema: &[(&str, FieldType)],
+        limits: &Limits,
+    ) -> Result<Self, StyleError> {
+        let tree = Trees::parse(text, Some(schema), limits.max_expression_depth())?;
+        if tree.inputs.is_empty() {
             let cause = "it uses no field; a field's name goes bare or in `backticks`";
             return Err(StyleError(cause.into()));
-        } else if parsed.outputs != [Kind::Boolean] {
+        } else if tree.outputs != [FieldType::Boolean] {
             return Err(StyleError("it must be one comparison, such as pop > 1000".into()));
         }
-        Ok(Self(parsed))
-    }
-
-    /// The indices of the fields that it uses, rising.
-    pub fn fields(&self) -> &[u32] {
-        &self.0.inputs
-    }
-
-    /// The texts that it quotes.
-    pub fn texts(&self) -> impl Iterator<Item = &str> {
-        let terms = self.0.terms.iter();
-        terms.filter_map(|term| if let Term::Text(text) = term { Some(&**text) } else { None })
-    }
-
-    /// The whole numbers that it holds, without their signs.
-    pub fn wholes(&self) -> impl Iterator<Item = u64> {
-        let terms = self.0.terms.iter();
-        terms.filter_map(|term| if let Term::Whole(whole) = term { Some(*whole) } else { None })
-    }
-
-    /// Compiles it for a picture of [`Self::fields`], with NaN for null. `rank` and `whole` say
-    /// what stands for a text and for a whole number. The result is 1 where the condition holds.
-    pub fn compile(
-        &self,
-        rank: impl Fn(&str) -> f64,
-        whole: impl Fn(u64) -> f64,
-    ) -> Result<Calculation, StyleError> {
+        let (nodes, exact) = split_off_exact(tree.nodes, schema.len());
         let builder = Builder::default();
-        let outputs = self.0.emit(&builder, |field| builder.band(field), (rank, whole));
-        outputs.into_iter().for_each(|output| builder.output(output));
-        builder.finish(SampleType::F32, Gaps::Pass)
+        builder.output(emit(&nodes, &builder, |input| builder.band(input))[0]);
+        let fields = tree.inputs.iter().map(|&field| field as usize);
+        Ok(Self {
+            exact,
+            program: builder.finish(SampleType::F64, Gaps::Pass)?,
+            string_fields: fields.filter(|&field| schema[field].1 == FieldType::Text).collect(),
+        })
+    }
+
+    /// Whether each of `count` features passes. `fields` are those of the schema, in its order.
+    pub fn evaluate(&self, fields: &[&Field], count: usize) -> Vec<bool> {
+        let (mut passes, mut registers) = (Vec::with_capacity(count), Vec::new());
+        let mut rows = Rows { fields, range: 0..0, strings: vec![Vec::new(); fields.len()] };
+        for first in (0..count).step_by(STRIDE) {
+            rows.range = first..count.min(first + STRIDE);
+            for &field in &self.string_fields {
+                if let Column::Text(strings) = &fields[field].column {
+                    rows.strings[field].clear();
+                    rows.strings[field].extend(rows.range.clone().map(|row| strings.get(row)));
+                }
+            }
+            let results = self.program.run_on_inputs(&mut registers, |input, out| {
+                match input.checked_sub(fields.len()) {
+                    Some(comparison) => rows.compare(&self.exact[comparison], out),
+                    None => rows.load_reals(input, out),
+                }
+            });
+            passes.extend(results[..rows.range.len()].iter().map(|&result| result == 1.0));
+        }
+        passes
+    }
+}
+
+/// Replaces each comparison that must be exact by an input, numbered from `first_input`.
+fn split_off_exact(tree: Vec<Node>, first_input: usize) -> (Vec<Node>, Vec<ExactComparison>) {
+    // `starts` has the first node of each subtree that still awaits its operator.
+    let (mut nodes, mut starts, mut exact) = (Vec::new(), Vec::new(), Vec::new());
+    for node in tree {
+        let Node::Call(operation, types) = &node else {
+            starts.push(nodes.len());
+            nodes.push(node);
+            continue;
+        };
+        starts.truncate(starts.len() + 1 - types.len());
+        let start = starts[starts.len() - 1];
+        // Even a rounded field compares correctly with a constant below 2^53, and that is quicker.
+        let fits_real =
+            matches!(nodes[start..], [Node::Input(_), Node::Integer(..MAX_EXACT_INTEGER)]);
+        exact.push(match (*operation, &types[..]) {
+            (Operation::Compare(comparison), [FieldType::Text, FieldType::Text]) => {
+                ExactComparison::Strings(comparison, nodes.split_off(start))
+            }
+            (Operation::Compare(comparison), [FieldType::Integer, FieldType::Integer])
+                if !fits_real =>
+            {
+                ExactComparison::Integers(comparison, nodes.split_off(start))
+            }
+            _ => {
+                nodes.push(node);
+                continue;
+            }
+        });
+        nodes.push(Node::Input(first_input + exact.len() - 1));
+    }
+    (nodes, exact)
+}
+
+/// The features that are evaluated together.
+struct Rows<'a> {
+    fields: &'a [&'a Field],
+    range: Range<usize>,
+    /// The rows' values in each field that is used as strings; empty for the other fields.
+    strings: Vec<Vec<Option<&'a str>>>,
+}
+
+impl Rows<'_> {
+    /// Loads a field, with NaN for null. Of a string, only whether it is null remains.
+    fn load_reals(&self, index: usize, out: &mut [f64]) {
+        let (field, strings, range) =
+            (self.fields[index], &self.strings[index], self.range.clone());
+        match (&field.column, field.numeric_reading().filter(|_| strings.is_empty())) {
+            (_, Some(reals)) => fill(out, &reals[range], |&real| Some(real)),
+            (Column::Real(reals), _) => fill(out, &reals[range], |&real| Some(real)),
+            (Column::Integer(integers), _) => {
+                fill(out, &integers[range], |&value| Some(value? as f64))
+            }
+            (Column::Boolean(booleans), _) => {
+                fill(out, &booleans[range], |value| value.map(f64::from))
+            }
+            (Column::Text(_), _) => fill(out, strings, |string| string.map(|_| 0.0)),
+        }
+    }
+
+    fn compare(&self, exact: &ExactComparison, out: &mut [f64]) {
+        match exact {
+            ExactComparison::Strings(comparison, operands) => {
+                let [left, right] = [&operands[0], &operands[1]].map(|operand| match operand {
+                    Node::String(constant) => Cow::Owned(vec![Some(&**constant); STRIDE]),
+                    Node::Input(field) => Cow::Borrowed(&self.strings[*field][..]),
+                    _ => Cow::default(),
+                });
+                compare(
+                    *comparison,
+                    left.iter().zip(&*right).map(|(&a, &b)| Some((sort_key(a?), sort_key(b?)))),
+                    out,
+                );
+            }
+            ExactComparison::Integers(comparison, operands) => {
+                let sides = self.integers(operands);
+                compare(*comparison, sides[0].iter().zip(&sides[1]).map(|(&a, &b)| a.zip(b)), out);
+            }
+        }
+    }
+
+    /// The rows' values in each of several trees of integers.
+    fn integers(&self, trees: &[Node]) -> Vec<Vec<Option<i128>>> {
+        let mut stack = Vec::new();
+        for node in trees {
+            match node {
+                Node::Integer(constant) => stack.push(vec![Some(i128::from(*constant)); STRIDE]),
+                Node::Input(field) => stack.push(match &self.fields[*field].column {
+                    Column::Integer(integers) => integers[self.range.clone()]
+                        .iter()
+                        .map(|value| value.map(i128::from))
+                        .collect(),
+                    _ => vec![None; STRIDE],
+                }),
+                Node::Call(Operation::Integer(_, apply) | Operation::Bitwise(_, apply), types) => {
+                    let operands = stack.split_off(stack.len() - types.len());
+                    let pairs = operands[0].iter().zip(&operands[types.len() - 1]);
+                    stack.push(pairs.map(|(&a, &b)| apply(a, b)).collect());
+                }
+                // No other node has the integer type.
+                _ => {}
+            }
+        }
+        stack
+    }
+}
+
+/// Orders as the string does. Most strings differ in their first byte, which spares a `memcmp`.
+fn sort_key(string: &str) -> (u8, &str) {
+    (string.bytes().next().unwrap_or(0), string)
+}
+
+fn fill<T>(out: &mut [f64], values: &[T], real: impl Fn(&T) -> Option<f64>) {
+    out.iter_mut().zip(values).for_each(|(out, value)| *out = real(value).unwrap_or(f64::NAN));
+}
+
+/// Writes 1 where a comparison holds and 0 elsewhere. `None` is a pair with a null, which passes only `!=`.
+fn compare<T: Ord>(
+    comparison: Comparison,
+    pairs: impl Iterator<Item = Option<(T, T)>>,
+    out: &mut [f64],
+) {
+    let [less, equal, greater, null] = match comparison {
+        Comparison::Equal => [0.0, 1.0, 0.0, 0.0],
+        Comparison::NotEqual => [1.0, 0.0, 1.0, 1.0],
+        Comparison::Less => [1.0, 0.0, 0.0, 0.0],
+        Comparison::LessOrEqual => [1.0, 1.0, 0.0, 0.0],
+        Comparison::Greater => [0.0, 0.0, 1.0, 0.0],
+        Comparison::GreaterOrEqual => [0.0, 1.0, 1.0, 0.0],
+    };
+    for (out, pair) in out.iter_mut().zip(pairs) {
+        *out =
+            pair.map_or(null, |(a, b)| [less, equal, greater][(a.cmp(&b) as isize + 1) as usize]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tilery_vector::Texts;
+
+    use super::*;
+
+    const WIDE: i64 = 1_234_567_890_123_456_789;
+
+    /// Four features, of which the last has only nulls, repeated past one stride.
+    fn fields() -> Vec<Field> {
+        fn repeated<T: Copy>(values: [Option<T>; 3]) -> impl Iterator<Item = Option<T>> {
+            (0..4 * STRIDE + 4).map(move |row| values.get(row % 4).copied().flatten())
+        }
+        let strings = |values: [&str; 3]| {
+            let mut strings = Texts::default();
+            repeated(values.map(Some)).for_each(|string| strings.push(string));
+            Column::Text(strings)
+        };
+        let reals = repeated([0.5, 1000.0, -2.0].map(Some)).map(|real| real.unwrap_or(f64::NAN));
+        let columns = [
+            ("n", Column::Integer(repeated([7, -7, 0].map(Some)).collect())),
+            ("k", Column::Integer(repeated([WIDE, WIDE + 1, i64::MIN].map(Some)).collect())),
+            ("x", Column::Real(reals.collect())),
+            ("port", Column::Boolean(repeated([true, false, true].map(Some)).collect())),
+            ("name", strings(["Oslo", "Århus", ""])),
+            ("other name", strings(["Oslo", "Zug", "O"])),
+        ];
+        columns.map(|(name, column)| Field { name: name.into(), column }).into()
+    }
+
+    /// Which of the four features pass.
+    fn passing(text: &str) -> Result<Vec<usize>, StyleError> {
+        let fields = fields();
+        let schema: Vec<_> =
+            fields.iter().map(|field| (&*field.name, field.field_type())).collect();
+        let filter = Filter::parse(text, &schema, &Limits::default())?;
+        let passes = filter.evaluate(&Vec::from_iter(&fields), 4 * STRIDE + 4);
+        assert_eq!(passes, passes[..4].repeat(STRIDE + 1), "{text}");
+        Ok((0..4).filter(|&feature| passes[feature]).collect())
+    }
+
+    fn check(cases: &[(&str, &[usize])]) {
+        for &(text, expected) in cases {
+            assert_eq!(
+                passing(&text.replace("WIDE", &WIDE.to_string())).unwrap(),
+                expected,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn strings_compare_by_code_point() {
+        check(&[
+            ("name == 'Oslo'", &[0]),
+            ("name == ''", &[2]),
+            ("name > 'Z'", &[1]),
+            ("'Osl' < NAME and name <= 'Oslo'", &[0]),
+            ("name >= `other name`", &[0, 1]),
+        ]);
+    }
+
+    #[test]
+    fn integers_keep_all_64_bits() {
+        check(&[
+            ("k == WIDE", &[0]),
+            ("k > WIDE", &[1]),
+            ("abs(-k) == WIDE + 1", &[1]),
+            ("k % 2 == 1", &[0]),
+            ("k & 1 == 1", &[0]),
+            ("k - WIDE == 1", &[1]),
+            ("k == -9223372036854775808", &[2]),
+            ("k + k < k", &[2]),
+            ("minimum(k, WIDE) != maximum(k, WIDE)", &[1, 2, 3]),
+        ]);
+    }
+
+    #[test]
+    fn integer_operations_agree_with_real_ones() {
+        let operations =
+            ["n % 4", "n % -4", "3 % n", "~n", "n | 8", "n ^ 1", "n & 5", "n - 1", "abs(n)"];
+        let extremes = ["minimum(n, 1)", "minimum(1, n)", "maximum(n, 1)", "maximum(1, n)"];
+        for operation in operations.into_iter().chain(extremes) {
+            for value in -9..=15 {
+                let [integer, real] =
+                    ["", ".0"].map(|end| format!("({operation}) == {value}{end}"));
+                assert_eq!(passing(&integer).unwrap(), passing(&real).unwrap(), "{integer}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_null_passes_only_inequality_and_isnull() {
+        check(&[
+            ("name != 'Oslo'", &[1, 2, 3]),
+            ("k != WIDE", &[1, 2, 3]),
+            ("n != 7 and x != 1000", &[2, 3]),
+            ("n <= 7 or x <= 0 or name <= 'Oslo' or k <= WIDE", &[0, 1, 2]),
+            ("isnull(name) & isnull(n) & isnull(x) & isnull(port)", &[3]),
+            ("~port", &[1]),
+            ("not port", &[1, 3]),
+        ]);
+    }
+
+    #[test]
+    fn types_mix_in_one_condition() {
+        check(&[
+            ("floor(log10(x)) == 3", &[1]),
+            ("n / 2 == 3.5", &[0]),
+            ("where(name == 'Oslo', n, x) > 6", &[0, 1]),
+            ("(k > WIDE) + (name == 'Århus') + port == 2", &[1]),
+        ]);
+    }
+
+    #[test]
+    fn long_chains_are_evaluated_and_other_excesses_refused() {
+        assert_eq!(passing(&format!("n{} == 2007", "+1".repeat(2000))).unwrap(), [0]);
+        for (text, message) in [
+            (format!("{}n > 0", "-".repeat(2000)), "nested"),
+            (format!("{}1 > 0", "exp(x)+".repeat(200)), "too complex"),
+            (format!("name == '{}'", "a".repeat(5000)), "characters"),
+            ("name > 1".into(), "compared with text"),
+            ("abs(name) > 1".into(), "compared with text"),
+            ("n + 1".into(), "one comparison"),
+            ("1 > 0".into(), "no field"),
+        ] {
+            assert!(passing(&text).unwrap_err().0.contains(message), "{message}");
+        }
     }
 }

@@ -6,8 +6,8 @@ use tilery_decode::SampleType;
 use super::{Calculation, Gaps, Op, REGISTERS};
 use crate::RasterBuffer;
 
-/// Pixels that go through the program together.
-const STRIDE: usize = 128;
+/// Pixels or features that go through the program together.
+pub(super) const STRIDE: usize = 128;
 
 type Register = [f64; STRIDE];
 
@@ -44,6 +44,16 @@ impl Op {
             };
         }
         with_arithmetic!(self, once)
+    }
+
+    #[inline(always)]
+    fn apply_to_each(self, operands: [&Register; 3], result: &mut Register) {
+        macro_rules! each {
+            ($arithmetic:expr) => {
+                for_each_pixel(operands, result, $arithmetic)
+            };
+        }
+        with_arithmetic!(self, each);
     }
 }
 
@@ -85,8 +95,36 @@ impl Calculation {
         }
     }
 
+    /// Runs one stride as far as the first output, and returns that. `load` fills in an input.
+    pub(super) fn run_on_inputs<'a>(
+        &self,
+        buffer: &'a mut Vec<f64>,
+        load: impl Fn(usize, &mut [f64]),
+    ) -> &'a [f64] {
+        let registers = grow(buffer, (REGISTERS + 1) * STRIDE).as_chunks_mut::<STRIDE>().0;
+        let mut registers: Vec<_> = registers.iter_mut().collect();
+        let output = vectorised(
+            #[inline(always)]
+            || {
+                let (registers, spare) = registers.split_at_mut(REGISTERS);
+                for (&op, instruction) in self.ops.iter().zip(&self.instructions) {
+                    let operand = |index: usize| &*registers[instruction.operands[index] as usize];
+                    match op {
+                        Op::Output => return instruction.operands[0],
+                        Op::Band => load(instruction.constant as usize, spare[0]),
+                        Op::Constant => spare[0].fill(instruction.constant),
+                        _ => op.apply_to_each([operand(0), operand(1), operand(2)], spare[0]),
+                    }
+                    std::mem::swap(&mut registers[instruction.to as usize], &mut spare[0]);
+                }
+                0
+            },
+        );
+        registers.swap_remove(output.into())
+    }
+
     /// Returns how many of each pixel's outputs are numbers. Every band is loaded before any is
-    /// stored. A result goes to the spare register, which then changes places with its own.
+    /// stored. A result goes to the spare register, which is then swapped with the target register.
     #[inline(always)]
     fn run_stride(
         &self,
@@ -104,11 +142,7 @@ impl Calculation {
         for (&op, instruction) in self.ops.iter().zip(&self.instructions) {
             let operand = |index: usize| &*registers[instruction.operands[index] as usize];
             let (a, b, c, result) = (operand(0), operand(1), operand(2), &mut *spare[0]);
-            macro_rules! each {
-                ($arithmetic:expr) => {
-                    for_each_pixel([a, b, c], result, $arithmetic)
-                };
-            }
+
             match op {
                 Op::Constant => result.fill(instruction.constant),
                 Op::Band => {
@@ -129,7 +163,7 @@ impl Calculation {
                     to.store(first, instruction.constant as usize, &result[..alpha.len()]);
                     continue;
                 }
-                _ => with_arithmetic!(op, each),
+                _ => op.apply_to_each([a, b, c], result),
             }
             std::mem::swap(&mut registers[instruction.to as usize], &mut spare[0]);
         }

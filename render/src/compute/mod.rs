@@ -10,6 +10,7 @@ mod filter;
 mod formula;
 mod functions;
 mod interpreter;
+mod operators;
 mod regions;
 mod syntax;
 mod terrain;
@@ -23,7 +24,7 @@ pub use self::expression::Expression;
 pub use self::filter::Filter;
 pub use self::formula::Formula;
 pub use self::regions::Regions;
-pub use self::syntax::Kind;
+
 pub use self::terrain::{Terrain, TerrainParameters};
 use crate::RasterShape;
 use crate::device::SharedTables;

@@ -15,9 +15,9 @@ pub struct Regions {
     /// Whether there is one of those for each feature of the other side.
     pub are_paired: bool,
     /// Those where only this side is.
-    pub own: bool,
+    pub styled_only: bool,
     /// Those where only the other side is.
-    pub other: bool,
+    pub other_only: bool,
 }
 
 impl Regions {
@@ -33,10 +33,13 @@ impl Regions {
         let (value, others, fill) = (builder.band(0), builder.band(1), fill.unwrap_or(f64::NAN));
         let times = if self.are_paired && adds { others } else { builder.constant(1.0) };
         let kept = |is_kept: bool, value| if is_kept { value } else { builder.constant(fill) };
-        let with_own = others.select(kept(self.shared, value * times), kept(self.own, value));
+        let with_styled =
+            others.select(kept(self.shared, value * times), kept(self.styled_only, value));
         let alone = if adds { others } else { builder.constant(1.0) };
         builder.output(
-            value.equals(value).select(with_own, others.select(kept(self.other, alone), fill)),
+            value
+                .equals(value)
+                .select(with_styled, others.select(kept(self.other_only, alone), fill)),
         );
         builder.finish(sample, Gaps::Pass)
     }

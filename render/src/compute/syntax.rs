@@ -1,133 +1,57 @@
-//! The syntax of expressions and filters: `numexpr`'s, with Python's precedence.
-
-use std::f64::consts::{FRAC_PI_2, LN_2, LN_10};
+//! Parses band maths and filters into typed trees. The syntax is `numexpr`'s, with Python's precedence.
 
 use tilery_config::Limit;
+use tilery_vector::FieldType;
 
-use super::Op;
 use super::builder::{Builder, Value};
+use super::operators::{FUNCTIONS, INFIX, INVERT, Operation, PREFIX, UNARY};
 use crate::StyleError;
 
-const LONGEST: usize = 4096;
+const MAX_LENGTH: usize = 4096;
 
-pub(super) type Emit = for<'a> fn(&[Value<'a>]) -> Value<'a>;
-
-/// Name, number of arguments, meaning.
-const FUNCTIONS: &[(&str, usize, Emit)] = &[
-    ("where", 3, |v| v[0].select(v[1], v[2])),
-    ("isnull", 1, |v| 1.0 - v[0].equals(v[0])),
-    ("abs", 1, |v| v[0].abs()),
-    ("sqrt", 1, |v| v[0].sqrt()),
-    ("exp", 1, |v| v[0].exp()),
-    ("expm1", 1, |v| v[0].exp() - 1.0),
-    ("log", 1, |v| v[0].ln()),
-    ("log1p", 1, |v| (v[0] + 1.0).ln()),
-    ("log2", 1, |v| v[0].log(LN_2)),
-    ("log10", 1, |v| v[0].log(LN_10)),
-    ("floor", 1, |v| v[0].floor()),
-    ("ceil", 1, |v| -(-v[0]).floor()),
-    ("round", 1, |v| v[0].round()),
-    ("trunc", 1, |v| v[0].abs().floor().with_sign_of(v[0])),
-    ("sign", 1, |v| v[0].is_above(0.0) - v[0].is_below(0.0)),
-    ("minimum", 2, |v| v[0].at_most(v[1])),
-    ("maximum", 2, |v| v[0].at_least(v[1])),
-    ("hypot", 2, |v| (v[0] * v[0] + v[1] * v[1]).sqrt()),
-    ("sin", 1, |v| v[0].sin()),
-    ("cos", 1, |v| v[0].cos()),
-    ("tan", 1, |v| v[0].sin() / v[0].cos()),
-    ("arcsin", 1, |v| v[0].asin()),
-    ("arccos", 1, |v| FRAC_PI_2 - v[0].asin()),
-    ("arctan", 1, |v| v[0].atan()),
-    ("arctan2", 2, |v| v[0].atan2(v[1])),
-    ("sinh", 1, |v| (v[0].exp() - (-v[0]).exp()) * 0.5),
-    ("cosh", 1, |v| (v[0].exp() + (-v[0]).exp()) * 0.5),
-    ("tanh", 1, |v| 1.0 - 2.0 / ((v[0] * 2.0).exp() + 1.0)),
-    ("arcsinh", 1, |v| (v[0].abs() + (v[0] * v[0] + 1.0).sqrt()).ln().with_sign_of(v[0])),
-    ("arccosh", 1, |v| (v[0] + (v[0] * v[0] - 1.0).sqrt()).ln()),
-    ("arctanh", 1, |v| ((1.0 + v[0]) / (1.0 - v[0])).ln() * 0.5),
-];
-
-const NOT: u8 = 2;
-const COMPARISON: u8 = 3;
-const UNARY: u8 = 10;
-
-/// Spelling, precedence, meaning. Longer spellings come before their prefixes.
-const OPERATORS: &[(&str, u8, Emit)] = &[
-    ("**", 11, |v| v[0].power(v[1])),
-    ("//", 9, |v| (v[0] / v[1]).floor()),
-    ("<<", 7, |v| v[0] * v[1].unary(Op::PowerOfTwo)),
-    (">>", 7, |v| (v[0] / v[1].unary(Op::PowerOfTwo)).floor()),
-    ("<=", COMPARISON, |v| v[0].binary(Op::LessOrEqual, v[1])),
-    (">=", COMPARISON, |v| v[1].binary(Op::LessOrEqual, v[0])),
-    ("==", COMPARISON, |v| v[0].equals(v[1])),
-    ("!=", COMPARISON, |v| 1.0 - v[0].equals(v[1])),
-    ("<>", COMPARISON, |v| 1.0 - v[0].equals(v[1])),
-    ("=", COMPARISON, |v| v[0].equals(v[1])),
-    ("<", COMPARISON, |v| v[0].is_below(v[1])),
-    (">", COMPARISON, |v| v[0].is_above(v[1])),
-    ("|", 4, |v| v[0].binary(Op::Or, v[1])),
-    ("^", 5, |v| v[0].binary(Op::Xor, v[1])),
-    ("&", 6, |v| v[0].binary(Op::And, v[1])),
-    ("+", 8, |v| v[0] + v[1]),
-    ("-", 8, |v| v[0] - v[1]),
-    ("*", 9, |v| v[0] * v[1]),
-    ("/", 9, |v| v[0] / v[1]),
-    ("%", 9, |v| v[0].modulo(v[1])),
-    ("or", 1, |v| truth(v[0]).at_least(truth(v[1]))),
-    ("and", 2, |v| truth(v[0]) * truth(v[1])),
-];
-
-/// NaN is false.
-fn truth(value: Value<'_>) -> Value<'_> {
-    value.abs().is_above(0.0)
-}
-
-/// What a field, or part of an expression, holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    /// Any number.
-    Number,
-    /// True or false, as 1 or 0.
-    Boolean,
-    /// Text, which can only be compared.
-    Text,
-}
-
+/// A node of an expression tree.
+///
+/// A tree is a list of nodes in postfix order, so no walk over it recurses, however long a chain
+/// such as `a or b or c` is.
 #[derive(Clone, Debug)]
-pub(super) enum Term {
-    Number(f64),
-    Text(String),
-    /// A whole number as it was written, which an `f64` may not hold.
-    Whole(u64),
+pub(super) enum Node {
+    /// A real or a boolean constant.
+    Real(f64),
+    /// An integer constant. A sign is an operator.
+    Integer(u64),
+    /// A string constant.
+    String(String),
     /// A band or a field, counted from 0.
-    Input(u32),
-    Call(usize, Emit),
+    Input(usize),
+    /// An operation on the subtrees before it, whose types are listed.
+    Call(Operation, Vec<FieldType>),
 }
 
-/// Parsed text, in postfix order, so that evaluation leaves one value for each output.
+/// One or more expression trees, which the text separates with `;`.
 #[derive(Clone, Debug)]
-pub(super) struct Parsed {
-    pub(super) terms: Vec<Term>,
-    /// Those that the terms use, rising.
+pub(super) struct Trees {
+    pub(super) nodes: Vec<Node>,
+    /// The bands or fields that the trees use, in rising order.
     pub(super) inputs: Vec<u32>,
-    pub(super) outputs: Vec<Kind>,
+    /// The type of each tree.
+    pub(super) outputs: Vec<FieldType>,
 }
 
-impl Parsed {
-    /// Names stand for `fields`, or for bands if there are none.
-    pub(super) fn new(
+impl Trees {
+    /// Parses text whose names are the fields of `schema`, or bands if that is `None`.
+    pub(super) fn parse(
         text: &str,
-        fields: Option<&[(&str, Kind)]>,
-        deepest: Limit,
+        schema: Option<&[(&str, FieldType)]>,
+        max_depth: Limit,
     ) -> Result<Self, StyleError> {
-        if text.len() > LONGEST {
+        if text.len() > MAX_LENGTH {
+            let length = text.len();
             return Err(StyleError(format!(
-                "it has {} characters, and the limit is {LONGEST}",
-                text.len()
+                "it has {length} characters, and the limit is {MAX_LENGTH}"
             )));
         }
-        let (mut parser, mut outputs) =
-            (Parser { rest: text, fields, terms: Vec::new(), depth: 0, deepest }, Vec::new());
+        let mut parser = Parser { rest: text, schema, nodes: Vec::new(), depth: 0, max_depth };
+        let mut outputs = Vec::new();
         loop {
             outputs.push(parser.binary(0)?);
             let more = parser.take(";");
@@ -137,60 +61,65 @@ impl Parsed {
                 return Err(parser.expected("an operator (in a URL, write + as %2B)"));
             }
         }
-        let input = |term: &Term| if let Term::Input(input) = term { Some(*input) } else { None };
-        let mut inputs: Vec<_> = parser.terms.iter().filter_map(input).collect();
+        let input =
+            |node: &Node| if let Node::Input(input) = *node { Some(input as u32) } else { None };
+        let mut inputs: Vec<_> = parser.nodes.iter().filter_map(input).collect();
         inputs.sort_unstable();
         inputs.dedup();
-        Ok(Self { terms: parser.terms, inputs, outputs })
+        Ok(Self { nodes: parser.nodes, inputs, outputs })
     }
+}
 
-    /// Computes the outputs in a program. `input` takes a position among [`Self::inputs`].
-    pub(super) fn emit<'a>(
-        &self,
-        builder: &'a Builder,
-        input: impl Fn(usize) -> Value<'a>,
-        (rank, whole): (impl Fn(&str) -> f64, impl Fn(u64) -> f64),
-    ) -> Vec<Value<'a>> {
-        let mut stack = Vec::new();
-        for term in &self.terms {
-            let value = match term {
-                Term::Number(number) => builder.constant(*number),
-                Term::Whole(number) => builder.constant(whole(*number)),
-                Term::Text(text) => builder.constant(rank(text)),
-                Term::Input(own) => input(self.inputs.partition_point(|other| other < own)),
-                Term::Call(arguments, emit) => emit(&stack.split_off(stack.len() - arguments)),
-            };
-            stack.push(value);
-        }
-        stack
+/// Appends trees to a program, and returns the value of each. `input` loads a band or a field.
+pub(super) fn emit<'a>(
+    nodes: &[Node],
+    builder: &'a Builder,
+    input: impl Fn(usize) -> Value<'a>,
+) -> Vec<Value<'a>> {
+    let mut stack = Vec::new();
+    for node in nodes {
+        let value = match node {
+            Node::Real(real) => builder.constant(*real),
+            Node::Integer(integer) => builder.constant(*integer as f64),
+            // A program only ever asks whether a string is null.
+            Node::String(_) => builder.constant(0.0),
+            Node::Input(index) => input(*index),
+            Node::Call(operation, types) => {
+                operation.emit(&stack.split_off(stack.len() - types.len()))
+            }
+        };
+        stack.push(value);
     }
+    stack
 }
 
 struct Parser<'a> {
     rest: &'a str,
-    fields: Option<&'a [(&'a str, Kind)]>,
-    terms: Vec<Term>,
+    schema: Option<&'a [(&'a str, FieldType)]>,
+    nodes: Vec<Node>,
     depth: usize,
-    deepest: Limit,
+    max_depth: Limit,
 }
 
-type Outcome = Result<Kind, StyleError>;
+/// The type of the subtree that was just parsed.
+type Outcome = Result<FieldType, StyleError>;
+
+fn starts_number(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_digit() || first == '.')
+}
 
 fn is_in_name(character: char) -> bool {
     character.is_alphanumeric() || matches!(character, '.' | '_' | ':')
 }
 
-fn not_text(kind: Kind) -> Outcome {
-    if kind == Kind::Text {
-        let advice = "text can only be compared with text, as in name == 'Oslo'; \
-                      a field's name goes bare or in `backticks`";
-        return Err(StyleError(advice.into()));
-    }
-    Ok(kind)
+fn result_type(operation: Operation, operands: &[FieldType]) -> Outcome {
+    let advice = "text can only be compared with text, as in name == 'Oslo'; \
+                  a field's name goes bare or in `backticks`";
+    operation.result_type(operands).ok_or_else(|| StyleError(advice.into()))
 }
 
 impl<'a> Parser<'a> {
-    /// What follows a token that comes next. A word matches in any case, and only whole.
+    /// The text after `token`, if that comes next. A keyword matches in any case, as a whole word.
     fn after(&self, token: &str) -> Option<&'a str> {
         let (start, rest) = self.rest.trim_start().split_at_checked(token.len())?;
         let runs_on = token.starts_with(char::is_alphabetic) && rest.starts_with(is_in_name);
@@ -215,19 +144,28 @@ impl<'a> Parser<'a> {
         if self.take(token) { Ok(()) } else { Err(self.expected(&format!("\"{token}\""))) }
     }
 
+    /// Appends an operation on the subtrees that were just parsed.
+    fn push_call(&mut self, operation: Operation, operands: Vec<FieldType>) -> Outcome {
+        let result = result_type(operation, &operands);
+        self.nodes.push(Node::Call(operation, operands));
+        result
+    }
+
     /// Parses operands joined by operators that bind tighter than `above`.
     fn binary(&mut self, above: u8) -> Outcome {
         self.depth += 1;
         let depth = self.depth;
-        let nested = self.deepest.check(depth, format_args!("it is nested at least {depth} deep"));
+        let nested =
+            self.max_depth.check(depth, format_args!("it is nested at least {depth} deep"));
         nested.map_err(|excess| StyleError(excess.0))?;
-        let (mut kind, mut compared) = (self.operand()?, false);
-        while let Some(&(spelling, precedence, emit)) = OPERATORS
+        let (mut left, mut compared) = (self.operand()?, false);
+        while let Some(&(spelling, precedence, operation)) = INFIX
             .iter()
             .find(|operator| self.after(operator.0).is_some())
             .filter(|operator| operator.1 > above)
         {
-            if precedence == COMPARISON && std::mem::replace(&mut compared, true) {
+            if matches!(operation, Operation::Compare(_)) && std::mem::replace(&mut compared, true)
+            {
                 return Err(StyleError(
                     "comparisons cannot be chained; write (a > 0) & (b > 0), or a > 0 and b > 0"
                         .into(),
@@ -235,49 +173,44 @@ impl<'a> Parser<'a> {
             }
             self.take(spelling);
             // A power groups to the right.
-            let sides = [kind, self.binary(precedence.min(UNARY))?];
-            if precedence != COMPARISON || sides != [Kind::Text; 2] {
-                sides.into_iter().try_for_each(|side| not_text(side).map(drop))?;
-            }
-            let joins_truths = matches!(spelling, "&" | "|" | "^") && sides == [Kind::Boolean; 2];
-            kind =
-                if precedence <= COMPARISON || joins_truths { Kind::Boolean } else { Kind::Number };
-            self.terms.push(Term::Call(2, emit));
+            let right = self.binary(precedence.min(UNARY))?;
+            left = self.push_call(operation, vec![left, right])?;
         }
         self.depth -= 1;
-        Ok(kind)
+        Ok(left)
     }
 
     fn operand(&mut self) -> Outcome {
         if self.take("(") {
-            let kind = self.binary(0)?;
-            return self.require(")").map(|()| kind);
+            let inner = self.binary(0)?;
+            return self.require(")").map(|()| inner);
         }
-        if self.take("not") {
-            not_text(self.binary(NOT)?)?;
-            self.terms.push(Term::Call(1, |v| 1.0 - truth(v[0])));
-            return Ok(Kind::Boolean);
-        }
-        if let Some(sign) = ["+", "-", "~"].into_iter().find(|sign| self.take(sign)) {
-            let is_truth = not_text(self.binary(UNARY)?)? == Kind::Boolean && sign == "~";
-            let emit: Emit = match sign {
-                "+" => |v| v[0],
-                "-" => |v| -v[0],
-                _ if is_truth => |v| 1.0 - v[0],
-                _ => |v| -1.0 - v[0],
-            };
-            self.terms.push(Term::Call(1, emit));
-            return Ok(if is_truth { Kind::Boolean } else { Kind::Number });
+        if let Some(&(_, precedence, operation)) =
+            PREFIX.iter().find(|operator| self.take(operator.0))
+        {
+            let operand = self.binary(precedence)?;
+            let inverts =
+                matches!((operation, operand), (Operation::Bitwise(..), FieldType::Boolean));
+            return self.push_call(if inverts { INVERT } else { operation }, vec![operand]);
         }
         self.rest = self.rest.trim_start();
-        match self.rest.chars().next().filter(|_| self.fields.is_some()) {
-            Some(quote @ ('\'' | '"' | '`')) => self.quoted(quote),
-            _ => self.word(),
-        }
+        let (node, node_type) = match self.rest.chars().next().filter(|_| self.schema.is_some()) {
+            Some(quote @ ('\'' | '"' | '`')) => self.quoted(quote)?,
+            _ => match self.next_word() {
+                (name, rest) if rest.trim_start().starts_with('(') => return self.call(name),
+                (word, rest) => {
+                    let leaf = self.leaf(word).ok_or_else(|| self.unknown_name())?;
+                    self.rest = rest;
+                    leaf
+                }
+            },
+        };
+        self.nodes.push(node);
+        Ok(node_type)
     }
 
-    /// Text, or in backticks a field's name. A doubled quote stands for itself.
-    fn quoted(&mut self, quote: char) -> Outcome {
+    /// Parses a string, or a field's name in backticks. A doubled quote stands for itself.
+    fn quoted(&mut self, quote: char) -> Result<(Node, FieldType), StyleError> {
         let (mut text, mut rest) = (String::new(), self.rest);
         while let Some(inside) = rest.strip_prefix(quote) {
             text.extend((rest.len() < self.rest.len()).then_some(quote));
@@ -287,54 +220,53 @@ impl<'a> Parser<'a> {
             text.push_str(piece);
             rest = after;
         }
-        let (term, kind) = if quote == '`' {
+        let leaf = if quote == '`' {
             self.input(&text).ok_or_else(|| self.unknown_name())?
         } else {
-            (Term::Text(text), Kind::Text)
+            (Node::String(text), FieldType::Text)
         };
         self.rest = rest;
-        self.terms.push(term);
-        Ok(kind)
+        Ok(leaf)
     }
 
-    fn word(&mut self) -> Outcome {
-        let is_number = self.rest.starts_with(|first: char| first.is_ascii_digit() || first == '.');
+    /// The name or number that comes next, and the text after it.
+    fn next_word(&self) -> (&'a str, &'a str) {
+        let is_number = starts_number(self.rest);
         let ends = |&(index, next): &(usize, char)| {
             let is_exponent_sign =
                 is_number && matches!(next, '+' | '-') && self.rest[..index].ends_with(['e', 'E']);
             !is_in_name(next) && !is_exponent_sign
         };
         let end = self.rest.char_indices().find(ends).map_or(self.rest.len(), |(index, _)| index);
-        let (word, rest) = self.rest.split_at(end);
-        if rest.trim_start().starts_with('(') {
-            return self.call(word);
-        }
-        let truth = ["false", "true"].iter().position(|name| name.eq_ignore_ascii_case(word));
-        let (term, kind) = (word.parse().ok().filter(|_| is_number))
-            .map(|number| (word.parse().map_or(Term::Number(number), Term::Whole), Kind::Number))
-            .or_else(|| self.input(word))
-            .or(truth.map(|truth| (Term::Number(truth as f64), Kind::Boolean)))
-            // `nan`, `inf` and `infinity`, in any case.
-            .or_else(|| Some((Term::Number(word.parse().ok()?), Kind::Number)))
-            .ok_or_else(|| self.unknown_name())?;
-        self.rest = rest;
-        self.terms.push(term);
-        Ok(kind)
+        self.rest.split_at(end)
     }
 
-    fn input(&self, name: &str) -> Option<(Term, Kind)> {
-        let Some(fields) = self.fields else {
+    /// The constant, band or field that a word stands for. A field may be called `true` or `nan`.
+    fn leaf(&self, word: &str) -> Option<(Node, FieldType)> {
+        let integer = word.parse().ok().map(|integer| (Node::Integer(integer), FieldType::Integer));
+        // This also reads `nan`, `inf` and `infinity`, in any case.
+        let real = || word.parse().ok().map(|real| (Node::Real(real), FieldType::Real));
+        let boolean = ["false", "true"].iter().position(|name| name.eq_ignore_ascii_case(word));
+        integer
+            .or_else(|| real().filter(|_| starts_number(word)))
+            .or_else(|| self.input(word))
+            .or(boolean.map(|boolean| (Node::Real(boolean as f64), FieldType::Boolean)))
+            .or_else(real)
+    }
+
+    fn input(&self, name: &str) -> Option<(Node, FieldType)> {
+        let Some(fields) = self.schema else {
             let band = name.strip_prefix(['b', 'B'])?.parse::<u32>().ok()?.checked_sub(1)?;
-            return Some((Term::Input(band), Kind::Number));
+            return Some((Node::Input(band as usize), FieldType::Real));
         };
         let index = (fields.iter().position(|field| field.0 == name))
             .or_else(|| fields.iter().position(|field| field.0.eq_ignore_ascii_case(name)))?;
-        Some((Term::Input(index as u32), fields[index].1))
+        Some((Node::Input(index), fields[index].1))
     }
 
     fn unknown_name(&self) -> StyleError {
         let functions = FUNCTIONS.iter().map(|function| function.0).collect::<Vec<_>>().join(", ");
-        let inputs = self.fields.map_or("a band such as b1".into(), |fields| {
+        let inputs = self.schema.map_or("a band such as b1".into(), |fields| {
             let names: Vec<_> = fields.iter().map(|field| field.0).collect();
             format!("text in quotes, a field ({})", names.join(", "))
         });
@@ -342,17 +274,16 @@ impl<'a> Parser<'a> {
     }
 
     fn call(&mut self, name: &str) -> Outcome {
-        let found = FUNCTIONS.iter().find(|function| function.0.eq_ignore_ascii_case(name));
-        let &(name, arguments, emit) = found.ok_or_else(|| self.unknown_name())?;
+        let function = FUNCTIONS.iter().find(|function| function.0.eq_ignore_ascii_case(name));
+        let &(name, arguments, operation) = function.ok_or_else(|| self.unknown_name())?;
         self.take(name);
+        let mut operands = Vec::new();
         for argument in 0..arguments {
             self.require(if argument == 0 { "(" } else { "," })?;
-            let kind = self.binary(0)?;
-            if name != "isnull" {
-                not_text(kind)?;
-            }
+            operands.push(self.binary(0)?);
+            result_type(operation, &operands)?;
         }
-        self.terms.push(Term::Call(arguments, emit));
-        self.require(")").map(|()| if name == "isnull" { Kind::Boolean } else { Kind::Number })
+        self.require(")")?;
+        self.push_call(operation, operands)
     }
 }

@@ -70,6 +70,14 @@ impl Paint {
         if self.colours.is_some() { 3 } else { self.ranges.len() as u32 }
     }
 
+    /// The colour that its colour map gives each value of one band.
+    pub fn colours_of(&self, values: &[f64]) -> Vec<Rgba> {
+        let (mut levels, mut words) = (vec![0; values.len()], vec![0; values.len()]);
+        self.find_levels(0, values, &[], &mut levels);
+        self.colours.iter().for_each(|map| colour(map, values, &levels, &mut words, &mut []));
+        words.into_iter().map(u32::to_le_bytes).collect()
+    }
+
     pub(crate) fn run(&self, from: &RasterBuffer, to: &mut RasterBuffer) {
         let channels = self.channels() as usize;
         let (out, out_alpha) = to.parts_mut::<u8>();

@@ -14,9 +14,9 @@ use tilery_decode::{
 };
 use tilery_geo::{Affine, Bounds, Crs, GeoKeys, Placement};
 use tilery_render::{
-    Calculation, Expression, Filter, Formula, Kind, RasterBuffer, RasterShape, Stage, apply_stages,
+    Calculation, Expression, Filter, Formula, RasterBuffer, RasterShape, Stage, apply_stages,
 };
-use tilery_vector::{Properties, ReadOptions, Table, write_geojson};
+use tilery_vector::{Column, Field, Properties, ReadOptions, Table, Texts, write_geojson};
 
 use super::seeds;
 use crate::routes;
@@ -131,11 +131,18 @@ pub(super) fn expression(bytes: &[u8]) -> bool {
     let maths = Expression::parse(&text, &limits).and_then(|parsed| {
         parsed.compile(&[], true).map(|compiled| run(compiled, parsed.bands().len()))
     });
-    let fields = [("n", Kind::Number), ("is", Kind::Boolean), ("a name", Kind::Text)];
-    let filter = Filter::parse(&text, &fields, &limits).and_then(|parsed| {
-        let compiled = parsed.compile(|text| text.len() as f64, |integer| integer as f64);
-        compiled.map(|compiled| run(compiled, parsed.fields().len()))
-    });
+    let mut strings = Texts::default();
+    [Some("a"), Some(""), None].into_iter().for_each(|string| strings.push(string));
+    let fields = [
+        ("n", Column::Integer(vec![Some(7), Some(i64::MIN), None])),
+        ("x", Column::Real(vec![-2.5, 1e300, f64::NAN])),
+        ("is", Column::Boolean(vec![Some(true), Some(false), None])),
+        ("a name", Column::Text(strings)),
+    ]
+    .map(|(name, column)| Field { name: name.into(), column });
+    let schema = fields.each_ref().map(|field| (&*field.name, field.field_type()));
+    let filter =
+        Filter::parse(&text, &schema, &limits).map(|filter| filter.evaluate(&fields.each_ref(), 3));
     maths.is_ok() | filter.is_ok() | Formula::parse(&text).is_ok()
 }
 

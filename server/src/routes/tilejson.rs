@@ -86,7 +86,11 @@ pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<La
     let ([west, south, east, north], [lon, lat]) = (tileset.bounds, tileset.centre);
     let described = |layer: VectorLayer| TileJsonLayer {
         id: layer.id,
-        fields: layer.fields.into_iter().map(|(name, kind)| (name, type_name(kind))).collect(),
+        fields: layer
+            .fields
+            .into_iter()
+            .map(|(name, kind)| (name, kind.tilejson_name().into()))
+            .collect(),
         minzoom,
         maxzoom,
     };
@@ -133,13 +137,4 @@ pub(super) async fn checked_tileset(
 /// Escapes an attribution, which map libraries insert into their page as HTML.
 pub(super) fn without_markup(text: &str) -> String {
     text.replace('<', "&lt;").replace('>', "&gt;")
-}
-
-fn type_name(kind: &str) -> String {
-    match kind {
-        "boolean" => "Boolean",
-        "text" => "String",
-        _ => "Number",
-    }
-    .into()
 }

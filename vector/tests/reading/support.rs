@@ -48,7 +48,8 @@ pub(crate) fn assert_noted(table: &Table, note: &str) {
 #[track_caller]
 pub(crate) fn assert_same(found: &Table, wanted: &Table) {
     let contents = |table: &Table| {
-        let types = table.fields.iter().map(|field| (field.name.clone(), field.type_name()));
+        let types =
+            table.fields.iter().map(|field| (field.name.clone(), field.field_type().name()));
         (as_geojson(table), types.collect::<Vec<_>>())
     };
     assert_eq!(contents(found), contents(wanted));

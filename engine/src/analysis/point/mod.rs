@@ -145,6 +145,7 @@ impl<'a> PointQuery<'a> {
             crs: layer.source.crs(),
             tolerance: 0.0,
             fields: layer.fields.clone(),
+            filter: &layer.filter,
         };
         let batch = layer.source.features(planner.features(), &query).await?;
         let search = move || {

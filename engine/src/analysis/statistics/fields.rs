@@ -9,7 +9,7 @@ use crate::Error;
 use crate::analysis::ordered::Ordered;
 use crate::band_statistics::BandStatistics;
 use crate::params::Parameters;
-use crate::source::{FilterMask, ShownFields, VectorSource, attribute, numbers, texts};
+use crate::source::{FilterMask, VectorSource, numbers, texts};
 
 const COMMONEST: usize = 20;
 
@@ -43,8 +43,11 @@ pub(crate) fn measure_fields(
     bins: usize,
 ) -> Result<Ordered<FieldStatistics>, Error> {
     let (selected, count) = (FilterMask::new(parameters, vectors)?, vectors.shapes.len());
-    let listed = ShownFields::new(parameters, vectors)?.of(vectors).fields;
-    let fields = attribute(parameters, vectors)?.map_or(listed, |field| vec![field]);
+    let listed = vectors.schema().shown_fields(parameters)?.of(vectors).fields;
+    let attribute = vectors.schema().attribute(parameters)?;
+    let fields = attribute
+        .and_then(|column| vectors.columns().nth(column.index))
+        .map_or(listed, |field| vec![field]);
     let of_field = |field: &Field| {
         let summary = if matches!(field.column, Column::Integer(_) | Column::Real(_)) {
             let values: Vec<_> = selected.among(numbers(field, count)).collect();
@@ -55,7 +58,7 @@ pub(crate) fn measure_fields(
         let nulls = selected.among(0..count).filter(|&feature| field.value(feature) == Value::Null);
         (
             field.name.clone(),
-            FieldStatistics { kind: field.type_name(), null_count: nulls.count(), summary },
+            FieldStatistics { kind: field.field_type().name(), null_count: nulls.count(), summary },
         )
     };
     Ok(Ordered(fields.into_iter().map(of_field).collect()))

@@ -1,4 +1,5 @@
-//! Runs exact geometry, away from the threads that make tiles and only while someone waits for it.
+//! Runs overlays, buffers and dissolves off the threads that render tiles, and cancels those that
+//! no request waits for any more.
 
 use std::sync::Arc;
 
@@ -10,22 +11,23 @@ use tilery_vector::{FeatureIds, bounds_in};
 use tokio::sync::Semaphore;
 
 use super::VectorOverlay;
-use super::buffer::Buffers;
+use super::buffer::BufferCache;
 use crate::Error;
 use crate::schedule::Scheduler;
 use crate::source::VectorSource;
 use crate::threads::blocking;
 
-/// Whole overlays that run at once. Others wait, holding no memory.
-const AT_ONCE: usize = 2;
+/// The most whole-layer operations that run at once. Others wait, holding no memory.
+const MAX_CONCURRENT: usize = 2;
 
+/// Runs exact geometry within the limits on vertices, memory and concurrency.
 #[derive(Debug)]
 pub(crate) struct OverlayExecutor {
     scheduler: Arc<Scheduler>,
     max_points: usize,
     pub(crate) memory: Budget,
-    turns: Semaphore,
-    pub(crate) buffers: Buffers,
+    permits: Semaphore,
+    pub(crate) buffers: BufferCache,
 }
 
 impl OverlayExecutor {
@@ -34,118 +36,130 @@ impl OverlayExecutor {
             scheduler,
             max_points: limits.max_overlay_vertices,
             memory: Budget::new(limits.max_overlay_memory()),
-            turns: Semaphore::new(AT_ONCE),
-            buffers: Buffers::new(limits.max_overlay_memory / 4),
+            permits: Semaphore::new(MAX_CONCURRENT),
+            buffers: BufferCache::new(limits.max_overlay_memory / 4),
         }
     }
 
-    /// The pieces that touch a box in the left system, or all.
+    /// The pieces that touch a bounding box in the left layer's CRS, or else all pieces.
     pub(crate) async fn overlay(
         &self,
-        exact: &VectorOverlay,
+        inputs: &VectorOverlay,
         within: Option<Bounds>,
     ) -> Result<Outcome, Error> {
         let (work, scheduler) =
-            (self.work(exact, within, None).await?, Arc::clone(&self.scheduler));
-        self.in_turn(move |cancel| work(Some(&scheduler), cancel)).await.map_err(with_advice)
+            (self.work(inputs, within, None).await?, Arc::clone(&self.scheduler));
+        self.run_queued(move |cancel| work(Some(&scheduler), cancel)).await.map_err(with_advice)
     }
 
-    /// The same for a tile or a point, which does not wait for whole overlays or for the device.
+    /// As [`Self::overlay`] for a tile or a point, which waits neither for whole overlays nor for the GPU.
     pub(crate) async fn overlay_near(
         &self,
-        exact: &VectorOverlay,
+        inputs: &VectorOverlay,
         within: Bounds,
     ) -> Result<Outcome, Error> {
-        let work = self.work(exact, Some(within), self.reach(exact, within).await?).await?;
-        self.at_once(move |cancel| work(None, cancel)).await.map_err(with_advice)
+        let work =
+            self.work(inputs, Some(within), self.buffer_bounds(inputs, within).await?).await?;
+        self.run_now(move |cancel| work(None, cancel)).await.map_err(with_advice)
     }
 
-    /// The box in degrees within which the sides must be buffered for the pieces near a place, if
-    /// not everywhere.
-    async fn reach(&self, exact: &VectorOverlay, within: Bounds) -> Result<Option<Bounds>, Error> {
-        let [left, right] = &exact.sides;
+    /// The bounds in degrees within which the sides must be buffered to get the pieces in `within`,
+    /// or `None` for everywhere.
+    async fn buffer_bounds(
+        &self,
+        inputs: &VectorOverlay,
+        within: Bounds,
+    ) -> Result<Option<Bounds>, Error> {
+        let [left, right] = &inputs.sides;
         let is_partial = (left.pending.is_some() || right.pending.is_some())
-            && exact.options.predicate != Predicate::Disjoint;
+            && inputs.options.predicate != Predicate::Disjoint;
         let window = is_partial.then(|| bounds_in(&within, &left.crs, &Crs::wgs84())).flatten();
         let Some(window) = window else { return Ok(None) };
-        // A piece depends on all that touches its feature, also out of sight.
-        Ok(Some(self.reach_from(left, window).await?.union(&self.reach_from(right, window).await?)))
+        // A piece depends on everything that touches its feature, even outside the window.
+        Ok(Some(
+            self.bounds_of_touching(left, window)
+                .await?
+                .union(&self.bounds_of_touching(right, window).await?),
+        ))
     }
 
+    /// Merges the `features` that share a value of `field`. Also returns how many were repaired.
     pub(crate) async fn dissolve(
         &self,
         vectors: Arc<VectorSource>,
         features: Vec<usize>,
         field: usize,
     ) -> Result<(Arc<VectorSource>, usize), Error> {
-        self.in_turn(move |cancel| {
+        self.run_queued(move |cancel| {
             let Outcome { shapes, fields, repaired, lease, .. } =
                 dissolve(vectors.side(), &features, field, cancel)?;
-            Ok((
-                vectors.leased(shapes, (fields, FeatureIds::default()), "dissolved", lease),
-                repaired[0],
-            ))
+            Ok((vectors.transient(shapes, fields, FeatureIds::default(), lease), repaired[0]))
         })
         .await
     }
 
+    /// Computes the buffers that an overlay needs, and returns the job that runs it.
     async fn work(
         &self,
-        exact: &VectorOverlay,
+        inputs: &VectorOverlay,
         within: Option<Bounds>,
-        reach: Option<Bounds>,
+        buffer_bounds: Option<Bounds>,
     ) -> Result<
         impl FnOnce(Option<&Scheduler>, &Cancel) -> Result<Outcome, OverlayError> + use<>,
         Error,
     > {
-        let (left_features, max_points) = (exact.left_chosen.flags(), self.max_points);
-        let options = Options { within, left_features, max_points, ..exact.options.clone() };
-        let [left, right] = &exact.sides;
-        let sides = [self.realised(left, reach).await?, self.realised(right, reach).await?];
+        let (left_features, max_points) = (inputs.left_passing.flags(), self.max_points);
+        let options = Options { within, left_features, max_points, ..inputs.options.clone() };
+        let [left, right] = &inputs.sides;
+        let sides = [
+            self.resolve_placeholder(left, buffer_bounds).await?,
+            self.resolve_placeholder(right, buffer_bounds).await?,
+        ];
         Ok(move |scheduler: Option<&Scheduler>, cancel: &Cancel| {
-            let [left, right] = sides.each_ref().map(|own| own.side());
+            let [left, right] = sides.each_ref().map(|side| side.side());
             let points = left.shapes.points().len() + right.shapes.points().len();
             overlay(
                 left,
                 right,
                 &options,
-                scheduler.and_then(|own| own.overlay_backend(points)),
+                scheduler.and_then(|scheduler| scheduler.overlay_backend(points)),
                 cancel,
             )
         })
     }
 
-    /// For work that a tile waits on.
-    pub(crate) async fn at_once<T: Send + 'static>(
+    /// Runs work that a tile waits on, without queueing it.
+    pub(crate) async fn run_now<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Cancel) -> Result<T, OverlayError> + Send + 'static,
     ) -> Result<T, Error> {
         run(&self.scheduler.pools().background, self.memory.lease(), work).await
     }
 
-    pub(crate) async fn in_turn<T: Send + 'static>(
+    /// Runs work on whole layers, once a permit is free.
+    pub(crate) async fn run_queued<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Cancel) -> Result<T, OverlayError> + Send + 'static,
     ) -> Result<T, Error> {
-        let _turn = self.turns.acquire().await;
+        let _permit = self.permits.acquire().await;
         run(&self.scheduler.pools().analysis, self.memory.lease(), work).await
     }
 }
 
-/// Dropping the future cancels the work.
+/// Runs work in a pool. Dropping the future cancels the work.
 async fn run<T: Send + 'static>(
     pool: &Arc<ThreadPool>,
     memory: Lease,
     work: impl FnOnce(&Cancel) -> Result<T, OverlayError> + Send + 'static,
 ) -> Result<T, Error> {
-    struct Waiting(Cancel);
-    impl Drop for Waiting {
+    struct CancelOnDrop(Cancel);
+    impl Drop for CancelOnDrop {
         fn drop(&mut self) {
             self.0.cancel();
         }
     }
-    let (waiting, pool) = (Waiting(Cancel::within(memory)), Arc::clone(pool));
-    let cancel = waiting.0.clone();
+    let (guard, pool) = (CancelOnDrop(Cancel::within(memory)), Arc::clone(pool));
+    let cancel = guard.0.clone();
     blocking(move || {
         let outcome = pool.install(|| work(&cancel));
         if cancel.is_cancelled() {

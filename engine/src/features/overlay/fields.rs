@@ -3,61 +3,60 @@
 use std::sync::Arc;
 
 use tilery_config::Lease;
-use tilery_overlay::{Options, Outcome, result_fields};
+use tilery_overlay::{Outcome, result_fields};
 use tilery_vector::{FeatureIds, Field, Shapes};
 
-use super::VectorOverlay;
+use super::OverlaySide::{self, Left, Right};
+use super::{SourceFeatures, VectorOverlay};
 use crate::Error;
 use crate::source::VectorSource;
 
-/// A field of the result.
+/// A field of an overlay's result.
 pub(crate) struct ResultField<'a> {
     pub(crate) name: String,
-    /// 0 for the left layer and 1 for the right.
-    pub(crate) side: usize,
+    pub(crate) side: OverlaySide,
+    /// The field or the key of that side which the values are copied from.
     pub(crate) source: &'a Field,
 }
 
-/// The sides' fields. A result that pairs features then has their keys, with `_1` and `_2`.
-pub(crate) fn overlay_result_fields<'a>(
-    sides: [&'a VectorSource; 2],
-    options: &Options,
-) -> Vec<ResultField<'a>> {
-    let named = result_fields(&sides[0].fields, &sides[1].fields, options).into_iter();
-    let mut fields: Vec<_> = named
-        .map(|(name, side, index)| ResultField { name, side, source: &sides[side].fields[index] })
-        .collect();
-    for (side, suffix) in ["_1", "_2"].into_iter().enumerate() {
-        let Some(source) = sides[side].key().filter(|_| !options.is_left_only()) else { continue };
-        let mut name = source.name.clone() + suffix;
-        while fields.iter().any(|field| field.name.eq_ignore_ascii_case(&name)) {
-            name += suffix;
-        }
-        fields.push(ResultField { name, side, source });
-    }
-    fields
-}
-
 impl VectorOverlay {
+    /// The sides' fields. A result that pairs features then has the sides' keys, with `_1` and `_2`.
     pub(crate) fn fields(&self) -> Vec<ResultField<'_>> {
-        overlay_result_fields([&self.sides[0], &self.sides[1]], &self.options)
+        let Self { sides, options, .. } = self;
+        let mut fields = Vec::new();
+        for (name, side, index) in result_fields(&sides[Left].fields, &sides[Right].fields, options)
+        {
+            let side = OverlaySide::BOTH[side];
+            fields.push(ResultField { name, side, source: &sides[side].fields[index] });
+        }
+        for (side, suffix) in [(Left, "_1"), (Right, "_2")] {
+            let Some(source) = sides[side].key().filter(|_| !options.is_left_only()) else {
+                continue;
+            };
+            let mut name = source.name.clone() + suffix;
+            while fields.iter().any(|field| field.name.eq_ignore_ascii_case(&name)) {
+                name += suffix;
+            }
+            fields.push(ResultField { name, side, source });
+        }
+        fields
     }
 
-    /// A result with its fields and no features.
-    pub(crate) fn blank(&self) -> Arc<VectorSource> {
+    /// A result with no features, which gives the schema.
+    pub(crate) fn empty_result(&self) -> Arc<VectorSource> {
         let emptied = |field: ResultField<'_>| Field {
             name: field.name,
             column: field.source.column.emptied(),
         };
-        let attributes = (self.fields().into_iter().map(emptied).collect(), self.ids(&[]));
-        self.sides[0].leased(Shapes::default(), attributes, "blank", Lease::default())
+        let fields = self.fields().into_iter().map(emptied).collect();
+        self.sides[Left].transient(Shapes::default(), fields, self.ids(&[]), Lease::default())
     }
 
-    /// The features, and the left and right feature that each came from.
+    /// The pieces with their keys and ids, and the features that each came from.
     pub(crate) fn result(
         &self,
         outcome: Outcome,
-    ) -> Result<(Arc<VectorSource>, Vec<Sources>), Error> {
+    ) -> Result<(Arc<VectorSource>, Vec<SourceFeatures>), Error> {
         let Outcome { shapes, mut fields, sources, lease, .. } = outcome;
         let ids = self.ids(&sources);
         let mut bytes = ids.bytes();
@@ -68,22 +67,19 @@ impl VectorOverlay {
             fields.push(key);
         }
         lease.grow(bytes).map_err(tilery_overlay::OverlayError::from)?;
-        Ok((self.sides[0].leased(shapes, (fields, ids), "result", lease), sources))
+        Ok((self.sides[Left].transient(shapes, fields, ids, lease), sources))
     }
 
-    /// An id depends only on a piece's sources, so it is the same in every tile, box and page.
-    fn ids(&self, sources: &[Sources]) -> FeatureIds {
+    /// An id depends only on a piece's sources, so it is the same in every tile, window and page.
+    fn ids(&self, sources: &[SourceFeatures]) -> FeatureIds {
+        let [left, right] = &self.sides;
         if self.options.is_left_only() {
-            return self.sides[0]
-                .ids
-                .gather(sources.iter().map(|pair| pair[0].unwrap_or(0) as usize));
+            return left.ids.gather(sources.iter().map(|pair| pair[Left].unwrap_or(0) as usize));
         }
-        let stride = self.sides[1].shapes.len() as i64 + 1;
+        let stride = right.shapes.len() as i64 + 1;
         let number = |feature: Option<u32>| feature.map_or(0, |feature| i64::from(feature) + 1);
         FeatureIds::numbered(
             sources.iter().map(|&[left, right]| number(left) * stride + number(right)),
         )
     }
 }
-
-type Sources = [Option<u32>; 2];

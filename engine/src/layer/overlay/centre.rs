@@ -1,4 +1,4 @@
-//! Where a map of an overlay opens: at a point that its style shows.
+//! Finds a point on an overlay's result, to centre a map on.
 
 use std::sync::Arc;
 
@@ -8,7 +8,8 @@ use tilery_rasterize::Geometry;
 use tilery_vector::{GeometryType, PathKind, Shapes, centre};
 
 use super::Overlay;
-use crate::features::{box_of, reach_of};
+use crate::features::OverlaySide::{self, Left, Right};
+use crate::features::{buffered_bounds, feature_bounds};
 use crate::metadata::width;
 use crate::params::Parameters;
 use crate::source::{FilterMask, LonLat, RasterSource};
@@ -24,7 +25,7 @@ const BUFFER_COST: usize = 20;
 impl Overlay {
     pub(super) fn centre(&self, style: &Parameters) -> Option<LonLat> {
         let ((options, metres), [left, mut right]) =
-            (self.options(style).ok()?, self.chosen_sides(style).ok()?);
+            (self.options(style).ok()?, self.side_masks(style).ok()?);
         let left = if let Some(rasters) = self.left.source.rasters() {
             if style.one("filter").is_some() {
                 right = FilterMask::new(style, self.right()).ok()?;
@@ -35,13 +36,13 @@ impl Overlay {
         };
         let right = self.right().degrees(&right);
         let difference = Options { operation: Operation::Difference, ..options.clone() };
-        let found = match options.operation {
+        let point = match options.operation {
             Operation::Identity | Operation::Union => centre(&left).or_else(|| centre(&right)),
             Operation::SymmetricDifference => on_result([&left, &right], metres, &difference)
-                .or_else(|| on_result([&right, &left], [metres[1], metres[0]], &difference)),
+                .or_else(|| on_result([&right, &left], [metres[Right], metres[Left]], &difference)),
             _ => on_result([&left, &right], metres, &options),
         };
-        found.map(Into::into)
+        point.map(Into::into)
     }
 }
 
@@ -53,36 +54,39 @@ fn on_result(
 ) -> Option<[f64; 2]> {
     let index = Geometry::new(Arc::clone(right), Some(360.0));
     let neighbours = |feature: usize| {
-        let reach = reach_of(box_of(left, feature)?, metres[0].max(0.0) + metres[1].max(0.0));
+        let reach = buffered_bounds(
+            feature_bounds(left, feature)?,
+            metres[Left].max(0.0) + metres[Right].max(0.0),
+        );
         Some(index.find(&reach).0)
     };
     let (near, apart): (Vec<usize>, Vec<usize>) = (0..left.len())
         .filter(|&feature| !left.path_range(feature).is_empty())
-        .partition(|&feature| neighbours(feature).is_some_and(|found| !found.is_empty()));
+        .partition(|&feature| neighbours(feature).is_some_and(|others| !others.is_empty()));
     let keeps_apart = options.operation == Operation::Difference || options.keep == Keep::Unmatched;
     let candidates = if keeps_apart && !apart.is_empty() { apart } else { near };
     let step = candidates.len().div_ceil(FEATURES_PER_TRY).max(1);
     let crs = Crs::wgs84();
     (0..step.min(TRIES)).find_map(|first| {
-        let (mut sample, mut vertices) = ([Vec::new(), Vec::new()], 0);
+        let (mut left_sample, mut right_sample, mut vertices) = (Vec::new(), Vec::new(), 0);
         for &feature in candidates.iter().skip(first).step_by(step) {
             let others = neighbours(feature)?.into_iter().map(|other| other as usize);
             let others: Vec<_> =
-                others.filter(|other| !sample[1].contains(other)).take(1024).collect();
-            let size = |side: usize, feature: usize| {
+                others.filter(|other| !right_sample.contains(other)).take(1024).collect();
+            let size = |side: OverlaySide, feature: usize| {
                 let count = [left, right][side].point_span(feature..feature + 1).len();
                 count * if metres[side] == 0.0 { 1 } else { BUFFER_COST }
             };
             let added =
-                size(0, feature) + others.iter().map(|&other| size(1, other)).sum::<usize>();
+                size(Left, feature) + others.iter().map(|&other| size(Right, other)).sum::<usize>();
             if vertices + added <= MAX_VERTICES {
                 vertices += added;
-                sample[0].push(feature);
-                sample[1].extend(others);
+                left_sample.push(feature);
+                right_sample.extend(others);
             }
         }
-        let [left, right] = [0, 1].map(|side| {
-            let shapes = copies([left, right][side], &sample[side]);
+        let [left, right] = OverlaySide::BOTH.map(|side| {
+            let shapes = copies([left, right][side], [&left_sample, &right_sample][side]);
             let unbuffered = Side { shapes: &shapes, fields: &[], crs: &crs };
             if metres[side] == 0.0 {
                 return Some(shapes);
@@ -105,7 +109,7 @@ fn copies(shapes: &Shapes, features: &[usize]) -> Arc<Shapes> {
     Arc::new(copies)
 }
 
-/// Each file's box in degrees.
+/// Each file's bounding box, as a polygon in degrees.
 fn footprints(rasters: &RasterSource) -> Shapes {
     let mut boxes = Shapes::default();
     for dataset in &rasters.datasets {

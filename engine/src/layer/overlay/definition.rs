@@ -39,20 +39,21 @@ impl LayerDefinition for OverlayDefinition {
     }
 }
 
-/// The operations of overlays.
+/// The names of the overlay operations.
 pub fn operation_names() -> Vec<&'static str> {
     Operation::ALL.map(Operation::name).into()
 }
 
 impl Overlay {
+    /// Checks an operation's name, the kinds of its layers and its parameters.
     pub(crate) fn new(
         operation: &str,
         [left, right]: [Arc<Layer>; 2],
         settings: Parameters,
     ) -> Result<Self, Error> {
-        let found =
-            Operation::ALL.into_iter().find(|own| own.name().eq_ignore_ascii_case(operation));
-        let operation = found.ok_or_else(|| {
+        let named =
+            Operation::ALL.into_iter().find(|known| known.name().eq_ignore_ascii_case(operation));
+        let operation = named.ok_or_else(|| {
             let known = Operation::ALL.map(Operation::name).join(", ");
             Error::BadParameter(format!("there is no operation \"{operation}\"; they are {known}"))
         })?;
@@ -75,9 +76,9 @@ impl Overlay {
         Ok(overlay)
     }
 
-    /// Whether its sides' kinds of geometry suit it as it is defined. A buffer makes polygons of any.
+    /// Refuses sides whose geometry types do not suit the operation. A buffered side is always polygons.
     pub(crate) fn check_geometry(&self) -> Result<(), Error> {
-        self.chosen_sides(&Parameters::default())?;
+        self.side_masks(&Parameters::default())?;
         match (self.left.source.vectors(), self.options(&Parameters::default())?.1) {
             (Some(left), [0.0, 0.0]) => {
                 Ok(check(&left.shapes, &self.right().shapes, self.operation)?)

@@ -20,23 +20,26 @@ use super::source::{LayerSource, StyleRequest, field_statistics};
 use crate::Error;
 use crate::analysis::{FeatureSet, Sampling, Statistics};
 use crate::cache_key::CacheKey;
+
 use crate::metadata::{SourceSummary, VectorLayer};
 use crate::metrics::Backend;
 use crate::params::{FOR_OVERLAYS, Format, Parameters};
-use crate::source::{FilterMask, LonLat, ShownFields, VectorSource, attribute};
+use crate::source::{LonLat, VectorSource};
 use crate::style::{
     CompiledStyle, FeatureLayer, FeatureStyle, Values, compile_overlay_style,
-    merge_vector_parameters, style_of_side,
+    merge_vector_parameters,
 };
 use crate::threads::blocking;
 
+/// A layer that is an operation on two others.
 #[derive(Debug)]
 pub(crate) struct Overlay {
     pub(crate) operation: Operation,
     /// A raster or a vector layer.
     pub(crate) left: Arc<Layer>,
+    /// A vector layer, and its features.
     pub(crate) right: (Arc<Layer>, Arc<VectorSource>),
-    /// Used where a request gives none.
+    /// The overlay parameters of the definition, which a request may override.
     pub(crate) settings: Parameters,
 }
 
@@ -69,12 +72,12 @@ impl LayerSource for Overlay {
     }
 
     fn check_style(&self, parameters: &Parameters) -> Result<(), Error> {
-        self.chosen_sides(parameters)?;
+        self.side_masks(parameters)?;
         let Some(overlay) = self.unprepared(parameters)? else {
-            FilterMask::new(parameters, self.right())?;
+            self.right().schema().filter(parameters)?;
             return self.left.source.check(&self.left.source.suiting(parameters));
         };
-        style_of_side(&overlay, Format::Png).map(drop)
+        compile_overlay_style(&Arc::new(overlay), parameters, Format::Png).map(drop)
     }
 
     fn members(&self) -> Vec<&Arc<Layer>> {
@@ -120,8 +123,8 @@ impl LayerSource for Overlay {
         } else {
             let parameters =
                 merge_vector_parameters(given, &layer.style, self.left.vectors("this")?, format);
-            let overlay = self.prepared(services, parameters).await?;
-            blocking(move || compile_overlay_style(overlay, format)).await
+            let overlay = self.prepared(services, &parameters).await?;
+            blocking(move || compile_overlay_style(&overlay, &parameters, format)).await
         };
         style.map(Arc::new)
     }
@@ -133,15 +136,18 @@ impl LayerSource for Overlay {
         let parameters =
             merge_vector_parameters(&request.given, &request.layer.style, left, Format::Mvt);
         let (overlay, name) =
-            (self.prepared(request.services, parameters).await?, request.layer.id.clone());
-        let (blank, parameters) = (overlay.blank(), &overlay.parameters);
-        FilterMask::new(parameters, &blank)?;
-        let fields = ShownFields::new(parameters, &blank)?;
-        attribute(parameters, &blank)?;
-        let identity =
-            CacheKey::for_style(&left.fingerprint).field(&*overlay).field(&*name).finish();
+            (self.prepared(request.services, &parameters).await?, request.layer.id.clone());
+        let empty = overlay.empty_result();
+        let schema = empty.schema();
+        let (filter, fields) = (schema.filter(&parameters)?, schema.shown_fields(&parameters)?);
+        schema.attribute(&parameters)?;
+        let identity = CacheKey::for_style(&left.fingerprint)
+            .field(&*overlay)
+            .field(&parameters)
+            .field(&*name)
+            .finish();
         Ok(Arc::new(FeatureStyle {
-            layers: vec![FeatureLayer { name, source: overlay, fields }],
+            layers: vec![FeatureLayer { name, source: overlay, fields, filter }],
             identity,
         }))
     }
@@ -156,13 +162,13 @@ impl LayerSource for Overlay {
             return Err(layer.needs_vectors("features"));
         }
         let overlay =
-            self.prepared(services, given.over(&layer.style.clone().only(FOR_OVERLAYS))).await?;
+            self.prepared(services, &given.over(&layer.style.clone().only(FOR_OVERLAYS))).await?;
         // Faulty parameters are refused before the overlay is computed, which may take long.
-        FilterMask::new(given, &overlay.blank())?;
-        ShownFields::new(given, &overlay.blank())?;
-        let within = match near.map(|(bounds, crs)| bounds_in(&bounds, crs, &overlay.sides[0].crs))
-        {
-            Some(None) => return Ok(overlay.blank().into()),
+        let empty = overlay.empty_result();
+        empty.schema().filter(given)?;
+        empty.schema().shown_fields(given)?;
+        let within = match near.map(|(bounds, crs)| bounds_in(&bounds, crs, &empty.crs)) {
+            Some(None) => return Ok(empty.into()),
             within => within.flatten(),
         };
         let outcome = services.planner.features().overlays.overlay(&overlay, within).await?;

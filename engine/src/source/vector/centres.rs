@@ -1,4 +1,4 @@
-//! Remembers where maps of a vector layer open, under filters and in overlays.
+//! A cache of the points that maps of a vector layer are centred on, under filters and in overlays.
 
 use parking_lot::Mutex;
 
@@ -7,7 +7,7 @@ const MAX_CACHED: usize = 32;
 /// Longitude and latitude in degrees.
 pub(crate) type LonLat = (f64, f64);
 
-/// Cache of the centres that one vector layer has a part in, by a hash of all else that decides them.
+/// The centres that depend on one vector layer, by a hash of everything else that they depend on.
 #[derive(Debug, Default)]
 pub(crate) struct CentreCache(Mutex<foldhash::HashMap<blake3::Hash, Option<LonLat>>>);
 

@@ -1,8 +1,10 @@
-//! What a vector layer shows: a file's features, held in memory.
+//! The features of a vector file, held in memory.
 
 mod centres;
+mod derived;
 mod filter;
-mod shown_fields;
+mod schema;
+mod values;
 
 use std::fs::File;
 use std::io::Read;
@@ -21,61 +23,66 @@ use tilery_vector::{
 
 use self::centres::CentreCache;
 pub(crate) use self::centres::LonLat;
+pub(crate) use self::derived::{Derivation, PendingBuffer};
+pub(crate) use self::filter::FeatureFilter;
 pub use self::filter::FilterMask;
-pub(crate) use self::filter::{
-    attribute, field_index, field_kind, is_only_text, numbers, ranks, texts,
-};
-pub(crate) use self::shown_fields::ShownFields;
+pub(crate) use self::schema::{Schema, SchemaColumn, ShownFields};
+pub(crate) use self::values::{numbers, texts};
 use super::SourceFiles;
 use super::remote::Watch;
 use super::snapshot::{Snapshot, pending_wal};
 use crate::Error;
 use crate::cache_key::CacheKey;
 
+/// A set of features as columns: those of a file, or derived ones such as an overlay's result.
 #[derive(Debug)]
 pub struct VectorSource {
     pub(crate) shapes: Arc<Shapes>,
     pub(crate) fields: Arc<[Field]>,
     pub(crate) ids: FeatureIds,
+    /// The CRS that the geometry is stored in.
     pub crs: Crs,
-    /// Changes whenever its features or their place do.
+    /// A hash that changes whenever the features or their CRS do.
     pub(crate) fingerprint: blake3::Hash,
-    /// Its box in degrees, and a point on one of its features, unless it has no geometry.
-    pub(crate) place: Option<(Bounds, (f64, f64))>,
-    /// The same under filters and in overlays.
+    /// The bounding box in degrees, and a point on one feature. `None` without geometry.
+    pub(crate) extent: Option<(Bounds, LonLat)>,
+    /// Map centres under filters and in overlays.
     pub(crate) centres: CentreCache,
     pub(crate) format: &'static str,
-    /// The usual one for its file.
+    /// The usual extension for the file.
     pub(crate) extension: &'static str,
+    /// The table that was read, if the file has several.
     pub(crate) table: Option<String>,
+    /// What was assumed or left out in reading the file.
     pub(crate) notes: Vec<String>,
-    /// Its file, then those beside it; none if it is derived.
+    /// The main file, then its sidecars. Empty for derived features.
     pub(crate) sources: Vec<Arc<Source>>,
     takes_sidecars: bool,
     pub(crate) watch: Watch,
-    /// What it stands in for, if its shapes are not the real ones.
+    /// The buffer that these features are a placeholder for.
     pub(crate) pending: Option<PendingBuffer>,
-    /// Those that it was read under.
-    pub(crate) limits: Limits,
-    /// Its part of the budget for layers, or for overlays.
+    /// The limits that the file was read under, which also bound its filters.
+    limits: Limits,
+    /// The share of the memory budget for layers, or of that for overlays.
     _lease: Lease,
 }
 
 impl VectorSource {
-    /// `content` identifies an upload's bytes. A file in place is known by its path, size and time.
+    /// Reads a file. `content` identifies an upload's bytes; a file that is served in place is
+    /// identified by its path, size and modification time.
     pub(crate) fn read(
         source: Arc<Source>,
         snapshot: Option<&Snapshot>,
         options: &ReadOptions,
         content: Option<&str>,
     ) -> Result<Self, Error> {
-        let beside = if options.sidecars { companion_files(source.path()) } else { Vec::new() };
-        let beside: Result<Vec<_>, _> = beside.iter().map(|path| source.beside(path)).collect();
+        let sidecars = if options.sidecars { companion_files(source.path()) } else { Vec::new() };
+        let sidecars: Result<Vec<_>, _> = sidecars.iter().map(|path| source.beside(path)).collect();
         let wal = snapshot.map(|snapshot| Arc::clone(&snapshot.wal));
-        let sources: Vec<_> = std::iter::once(source).chain(beside?).chain(wal).collect();
+        let sources: Vec<_> = std::iter::once(source).chain(sidecars?).chain(wal).collect();
         let path = snapshot.map_or(sources[0].path(), |snapshot| &snapshot.path);
         let table = Table::read(path, options);
-        // What was read of a file that changed meanwhile may be a mix, whether or not it parsed.
+        // A file that changed during the read may have given a mix of versions, even if it parsed.
         sources.iter().try_for_each(|source| source.check())?;
         let table = table.map_err(|error| match error {
             VectorError::Unrecognised => Error::Unrecognised(error.to_string()),
@@ -96,7 +103,7 @@ impl VectorSource {
             limits: options.limits,
             _lease: options.lease.clone(),
             fingerprint: hasher.finalize(),
-            place: degree_bounds(&degrees).zip(centre(&degrees).map(Into::into)),
+            extent: degree_bounds(&degrees).zip(centre(&degrees).map(Into::into)),
             centres: CentreCache::default(),
             extension: extension(&sources[0], format),
             table: name,
@@ -126,99 +133,47 @@ impl VectorSource {
             .finish()
     }
 
-    /// The same features with other shapes, which no layer shows. `how` tells them from others made from these.
-    pub(crate) fn derived(&self, shapes: Shapes, how: &str) -> Arc<Self> {
-        Arc::new(self.with_shapes(Arc::new(shapes), how))
-    }
-
-    /// Other features in the same CRS, which hold a lease.
-    pub(crate) fn leased(
-        &self,
-        shapes: Shapes,
-        (fields, ids): (Vec<Field>, FeatureIds),
-        how: &str,
-        lease: Lease,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            fields: fields.into(),
-            ids,
-            _lease: lease,
-            ..self.with_shapes(Arc::new(shapes), how)
-        })
-    }
-
-    pub(crate) fn with_shapes(&self, shapes: Arc<Shapes>, how: &str) -> Self {
-        let (place, format, extension, table, notes, sources, pending) = Default::default();
-        let (crs, fingerprint) = (self.crs.clone(), self.derived_fingerprint(how));
-        Self {
-            shapes,
-            fields: Arc::clone(&self.fields),
-            ids: self.ids.clone(),
-            crs,
-            fingerprint,
-            place,
-            centres: CentreCache::default(),
-            format,
-            extension,
-            table,
-            notes,
-            sources,
-            takes_sidecars: false,
-            watch: Watch::default(),
-            pending,
-            limits: self.limits,
-            _lease: Lease::default(),
-        }
-    }
-
-    pub(crate) fn derived_fingerprint(&self, how: &str) -> blake3::Hash {
-        blake3::keyed_hash(self.fingerprint.as_bytes(), how.as_bytes())
-    }
-
-    pub(crate) fn standing_in_for(self, pending: PendingBuffer) -> Self {
-        Self { pending: Some(pending), ..self }
-    }
-
     /// The key column, such as a GeoPackage's `fid`, unless it is one of the fields.
     pub(crate) fn key(&self) -> Option<&Field> {
         self.ids.key_beside(&self.fields)
     }
 
-    /// All that a parameter can name: the fields, and then the key.
+    /// The columns that a parameter can name: the fields, and then the key.
     pub(crate) fn columns(&self) -> impl Iterator<Item = &Field> {
         self.fields.iter().chain(self.key())
     }
 
-    /// Its shapes, with those that a filter leaves out emptied.
-    pub fn chosen_shapes(&self, chosen: &FilterMask) -> Arc<Shapes> {
-        let only = |_| Arc::new(self.shapes.only(chosen.among(0..self.shapes.len())));
-        chosen.flags().map_or_else(|| Arc::clone(&self.shapes), only)
+    /// The geometry, with that of the features which fail a filter emptied.
+    pub fn chosen_shapes(&self, passing: &FilterMask) -> Arc<Shapes> {
+        let only = |_| Arc::new(self.shapes.only(passing.among(0..self.shapes.len())));
+        passing.flags().map_or_else(|| Arc::clone(&self.shapes), only)
     }
 
-    /// The shapes that pass a filter, in WGS 84.
-    pub(crate) fn degrees(&self, chosen: &FilterMask) -> Arc<Shapes> {
-        project(&self.chosen_shapes(chosen), &self.crs, &Crs::wgs84())
+    /// The geometry that passes a filter, in WGS 84.
+    pub(crate) fn degrees(&self, passing: &FilterMask) -> Arc<Shapes> {
+        project(&self.chosen_shapes(passing), &self.crs, &Crs::wgs84())
     }
 
+    /// These features as an input to an overlay.
     pub(crate) fn side(&self) -> Side<'_> {
         Side { shapes: &self.shapes, fields: &self.fields, crs: &self.crs }
     }
 
-    /// Whether it has polygons, which `what` needs, unless it has no geometry at all.
+    /// Refuses a layer of only points or lines, since `what` needs polygons.
     pub(crate) fn check_polygons(&self, what: &str) -> Result<(), Error> {
         let kinds = self.shapes.path_kinds();
         match kinds.first().filter(|_| !kinds.iter().any(|kind| kind.is_ring())) {
             None => Ok(()),
             Some(kind) => {
-                let found = if *kind == PathKind::Line { "lines" } else { "points" };
+                let geometry = if *kind == PathKind::Line { "lines" } else { "points" };
                 Err(Error::BadParameter(format!(
-                    "{what} needs polygons, and the vector layer has {found}"
+                    "{what} needs polygons, and the vector layer has {geometry}"
                 )))
             }
         }
     }
 
-    /// Its shapes in a system.
+    /// Projects the geometry into a CRS.
     pub(crate) fn geometry(&self, crs: &Crs) -> Geometry {
         Geometry::new(project(&self.shapes, &self.crs, crs), crs.period())
     }
@@ -243,12 +198,12 @@ impl SourceFiles for VectorSource {
         &self.watch
     }
 
-    /// Whether a file that was read has since changed, or a new one lies beside it.
+    /// Whether a file that was read has since changed, or a sidecar file has appeared.
     fn has_changed(&self) -> bool {
         let path = self.sources[0].path();
-        let beside = || companion_files(path).len() + usize::from(pending_wal(path).is_some());
+        let sidecars = || companion_files(path).len() + usize::from(pending_wal(path).is_some());
         self.sources.iter().any(|source| source.has_changed())
-            || (self.takes_sidecars && beside() != self.sources.len() - 1)
+            || (self.takes_sidecars && sidecars() != self.sources.len() - 1)
     }
 
     fn main_file(&self) -> Option<(&Path, &'static str)> {
@@ -260,11 +215,31 @@ impl SourceFiles for VectorSource {
     }
 }
 
-/// A buffer that is yet to be made. Its stand-in has the right fields, and boxes for shapes.
-#[derive(Debug)]
-pub(crate) struct PendingBuffer {
-    pub(crate) source: Arc<VectorSource>,
-    pub(crate) metres: f64,
-    /// For each feature, a box in degrees that holds its buffer.
-    pub(crate) reach: Geometry,
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    impl VectorSource {
+        /// Reads the text of a file.
+        pub(crate) fn for_test(text: &str) -> Arc<Self> {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, text).unwrap();
+            let source = Source::new(file.path()).unwrap();
+            Arc::new(Self::read(source, None, &ReadOptions::default(), Some(text)).unwrap())
+        }
+
+        /// Points with these properties, at longitudes 0, 1, 2 and so on along the equator.
+        pub(crate) fn test_points(properties: &[Value]) -> Arc<Self> {
+            let features = properties.iter().zip(0..).map(|(properties, longitude)| {
+                let geometry = json!({"type": "Point", "coordinates": [longitude, 0]});
+                json!({"type": "Feature", "geometry": geometry, "properties": properties})
+            });
+            Self::for_test(
+                &json!({"type": "FeatureCollection", "features": Value::from_iter(features)})
+                    .to_string(),
+            )
+        }
+    }
 }

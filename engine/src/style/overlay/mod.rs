@@ -8,51 +8,51 @@ use std::sync::Arc;
 pub(crate) use self::per_pixel::PerPixel;
 pub(crate) use self::pieces::PieceStyle;
 use super::compiled::{CompiledStyle, RenderSource};
-use super::raster::parse_colour;
-use super::vector::{NO_VALUE, compile_vector_style};
+use super::vector::{Symbolizer, VectorStyle};
 use crate::Error;
 use crate::cache_key::CacheKey;
-use crate::features::VectorOverlay;
-use crate::params::Format;
-use crate::source::{FilterMask, ShownFields, attribute};
+use crate::features::{OverlaySide, VectorOverlay};
+use crate::params::{Format, Parameters};
+use crate::source::FilterMask;
 
-/// The style of the side that `attribute` is from, as if that were alone, and which side it is.
-pub(crate) fn style_of_side(
-    overlay: &VectorOverlay,
-    format: Format,
-) -> Result<(CompiledStyle, usize), Error> {
-    let (blank, mut side) = (overlay.blank(), 0);
-    let mut parameters = overlay.parameters.clone().without(&["filter", "fields"]);
-    FilterMask::new(&overlay.parameters, &blank)?;
-    ShownFields::new(&overlay.parameters, &blank)?;
-    // A result that keeps the left layer's ids has its key too, which is none of its fields.
-    if let Some(field) = attribute(&parameters, &blank)?
-        && let Some(found) = overlay.fields().into_iter().find(|result| result.name == field.name)
-    {
-        (side, parameters) = (found.side, parameters.with("attribute", &found.source.name));
-    }
-    Ok((compile_vector_style(&parameters, &overlay.sides[side], format)?, side))
-}
-
-/// Compiles an overlay's images. It visits every feature of one side.
+/// Compiles the style of an overlay's images.
+///
+/// The style is parsed for the result's schema, but each rule is bound to the input layer that its
+/// attribute is from. So a stretch or a set of categories is the same in every tile.
 pub(crate) fn compile_overlay_style(
-    overlay: Arc<VectorOverlay>,
+    overlay: &Arc<VectorOverlay>,
+    parameters: &Parameters,
     format: Format,
 ) -> Result<CompiledStyle, Error> {
-    let (alone, side) = style_of_side(&overlay, format)?;
-    let RenderSource::Rasterize(_, method) = alone.source else { return Ok(alone) };
-    let identity = CacheKey::for_style(&alone.identity).field(&*overlay).finish();
-    let no_value = overlay.parameters.one("fill_color").and_then(parse_colour).unwrap_or(NO_VALUE);
-    let (mut style, mut blending) = (PieceStyle { side, method, no_value }, alone.blending);
-    if overlay.sides.iter().any(|side| side.pending.is_some()) {
-        style = style.with_fixed_outlines();
-    }
-    let source = match PerPixel::new(&overlay, &style)? {
-        Some(per_pixel) => {
-            blending = overlay.parameters.blending()?;
-            RenderSource::PerPixel(per_pixel, overlay, style)
+    let style = VectorStyle::parse(parameters, &overlay.empty_result().schema(), format)?;
+    let (fields, left) = (overlay.fields(), &overlay.sides[OverlaySide::Left]);
+    let mut key = CacheKey::for_style(&left.fingerprint);
+    key.field(&**overlay).field(parameters).field(format.extension());
+    style.bind_rules(key.finish(), |rule| {
+        let (side, field) = match rule.attribute().map(|index| fields.get(index)) {
+            Some(Some(field)) => (field.side, Some(field.source)),
+            // The column after the fields is the key, which only a result with the left layer's ids has.
+            Some(None) => (OverlaySide::Left, left.key()),
+            None => (OverlaySide::Left, None),
+        };
+        let (method, mut finish) =
+            rule.bind(&overlay.sides[side].shapes, field, &FilterMask::default())?;
+        let null_colour = match &rule.symbolizer {
+            Symbolizer::Draw(symbolizer) => symbolizer.null_colour,
+            Symbolizer::Burn(_) => [0; 4],
+        };
+        let mut pieces = PieceStyle { side, method, null_colour, filter: rule.filter.clone() };
+        if overlay.sides.iter().any(|side| side.pending.is_some()) {
+            pieces = pieces.with_fixed_outlines();
         }
-        None => RenderSource::Pieces(overlay, style.with_fixed_outlines()),
-    };
-    Ok(CompiledStyle { source, blending, identity, ..alone })
+        let source = match PerPixel::new(overlay, &pieces)? {
+            Some(per_pixel) => {
+                // The parts are drawn opaque, and the opacity applies to their combination.
+                finish.opacity = rule.opacity;
+                RenderSource::PerPixel(per_pixel, Arc::clone(overlay), pieces)
+            }
+            None => RenderSource::Pieces(Arc::clone(overlay), pieces.with_fixed_outlines()),
+        };
+        Ok((source, finish))
+    })
 }

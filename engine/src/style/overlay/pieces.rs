@@ -5,19 +5,24 @@ use std::sync::Arc;
 use tilery_rasterize::{Burn, Drawing, FeatureColours, FeatureValues, Method};
 use tilery_render::Rgba;
 
-use crate::source::FilterMask;
+use crate::features::{OverlaySide, SourceFeatures};
+use crate::source::{FeatureFilter, FilterMask};
 
-/// One side's style, which pieces take from the feature that they came from.
+/// A rule that is bound to one side of an overlay. Each piece takes the colour or the value of
+/// the feature on that side which it came from.
 #[derive(Clone, Debug)]
 pub struct PieceStyle {
-    pub(crate) side: usize,
+    pub(super) side: OverlaySide,
+    /// The rasterizer's method for that side's features.
     pub method: Method,
-    /// For a piece that has no feature of that side.
-    pub(crate) no_value: Rgba,
+    /// The colour of a piece that has no feature of that side.
+    pub(super) null_colour: Rgba,
+    /// The rule's filter, which is on the fields of the pieces.
+    pub(crate) filter: FeatureFilter,
 }
 
 impl PieceStyle {
-    /// Each tile has other pieces, so outlines that followed their size would differ between tiles.
+    /// Stops outlines from thinning with the polygons' size, which differs from one tile's pieces to the next.
     pub(crate) fn with_fixed_outlines(mut self) -> Self {
         if let Method::Draw(drawing) = &mut self.method {
             Arc::make_mut(drawing).thins_outlines = false;
@@ -25,28 +30,28 @@ impl PieceStyle {
         self
     }
 
-    pub(crate) fn method(&self, sources: &[[Option<u32>; 2]], chosen: &FilterMask) -> Method {
+    /// The rasterizer's method for a batch of pieces.
+    pub(crate) fn method(&self, sources: &[SourceFeatures], passing: &FilterMask) -> Method {
         let pieces = sources.iter().enumerate();
-        let pieces =
-            pieces.map(|(piece, own)| (chosen.has(piece), own[self.side].map(|own| own as usize)));
+        let pieces = pieces
+            .map(|(piece, pair)| (passing.has(piece), pair[self.side].map(|row| row as usize)));
         match &self.method {
             Method::Burn(burn) => {
-                let value =
-                    |(is_chosen, source): (bool, Option<usize>)| match (&burn.values, source) {
-                        (None, _) if is_chosen => 1.0,
-                        (Some(values), Some(source)) if is_chosen => values.values()[source],
-                        _ => f64::NAN,
-                    };
+                let value = |(passes, source): (bool, Option<usize>)| match (&burn.values, source) {
+                    (None, _) if passes => 1.0,
+                    (Some(values), Some(source)) if passes => values.values()[source],
+                    _ => f64::NAN,
+                };
                 let values = Some(Arc::new(FeatureValues::new(pieces.map(value).collect())));
                 Method::Burn(Arc::new(Burn { values, ..Burn::clone(burn) }))
             }
             Method::Draw(drawing) => {
                 let colours = match &drawing.colours {
-                    None => FeatureColours::from_filter(pieces.map(|(is_chosen, _)| is_chosen)),
-                    Some(own) => FeatureColours::new(pieces.map(|(is_chosen, source)| {
+                    None => FeatureColours::from_filter(pieces.map(|(passes, _)| passes)),
+                    Some(colours) => FeatureColours::new(pieces.map(|(passes, source)| {
                         source
-                            .map_or(Some(self.no_value), |source| own.get(source))
-                            .filter(|_| is_chosen)
+                            .map_or(Some(self.null_colour), |source| colours.get(source))
+                            .filter(|_| passes)
                     })),
                 };
                 Method::Draw(Arc::new(Drawing {

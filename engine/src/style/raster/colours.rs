@@ -54,7 +54,7 @@ pub struct Colours {
 }
 
 /// A request's colour parameters, checked against its values.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Colouring {
     /// Empty until the default stretch is known.
     ranges: Vec<[f64; 2]>,

@@ -8,8 +8,8 @@ use tilery_render::{Combine, Plan};
 use crate::Error;
 use crate::cache_key::CacheKey;
 use crate::params::Parameters;
-use crate::source::VectorSource;
-use crate::style::vector::burn_of;
+use crate::source::{FilterMask, VectorSource};
+use crate::style::vector::coverage_burn;
 
 /// The polygons that a raster is clipped to, or cut by.
 #[derive(Clone, Debug)]
@@ -24,12 +24,15 @@ impl Mask {
     /// The polygons that pass `filter`. It visits every feature.
     pub(crate) fn new(
         vectors: Arc<VectorSource>,
-        parameters: Parameters,
+        parameters: &Parameters,
         outside: bool,
     ) -> Result<Self, Error> {
-        let parameters = parameters.only(&["filter"]).with("dtype", "uint8");
-        let method = Method::Burn(Arc::new(burn_of(&parameters, &vectors)?));
-        let key = CacheKey::new(&vectors.fingerprint).field(&parameters).field(outside).finish();
+        let passing = FilterMask::new(parameters, &vectors)?;
+        let method = Method::Burn(Arc::new(coverage_burn(&passing, vectors.shapes.len())));
+        let key = CacheKey::new(&vectors.fingerprint)
+            .field(parameters.one("filter"))
+            .field(outside)
+            .finish();
         Ok(Self { vectors, method, outside, key })
     }
 

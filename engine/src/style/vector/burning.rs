@@ -1,50 +1,103 @@
-//! The parameters that burn features into values.
+//! The symbolizer that burns features into values.
 
 use std::sync::Arc;
 
 use tilery_decode::{Sample, SampleType, with_sample_type};
 use tilery_rasterize::{Burn, FeatureValues, Merge};
+use tilery_vector::Field;
 
 use crate::Error;
 use crate::band_statistics::BandStatistics;
 use crate::params::Parameters;
-use crate::source::{FilterMask, VectorSource, attribute, is_only_text, numbers};
+use crate::source::{FilterMask, SchemaColumn, VectorSource, numbers};
 use crate::style::raster::{Colouring, Colours};
 
-/// How many features share a pixel depends on the zoom, so the default scale just allows for this many.
+/// How many features share a pixel depends on the zoom, so the default stretch allows for this many.
 const TYPICAL_OVERLAP: f64 = 10.0;
 
-pub(crate) fn burn_of(parameters: &Parameters, vectors: &VectorSource) -> Result<Burn, Error> {
-    let (field, chosen) = (attribute(parameters, vectors)?, FilterMask::new(parameters, vectors)?);
-    if let Some(field) = field.filter(|field| is_only_text(field)) {
-        let cause = format!("\"{}\" holds text, and only numbers can be burned", field.name);
-        return Err(Error::parameter("attribute", cause));
+/// How features are burned, apart from the value of each.
+#[derive(Debug)]
+pub(crate) struct BurnSymbolizer {
+    /// The column to burn. With `None`, each feature burns 1.
+    pub(super) attribute: Option<usize>,
+    /// The rasterizer's settings, with no values yet.
+    burn: Burn,
+    /// How the burned values are coloured. With `None`, they are the output.
+    colouring: Option<Colouring>,
+}
+
+impl BurnSymbolizer {
+    pub(super) fn parse(
+        parameters: &Parameters,
+        attribute: Option<SchemaColumn<'_>>,
+        is_coloured: bool,
+    ) -> Result<Self, Error> {
+        if let Some(column) = attribute.filter(|column| column.is_only_text()) {
+            let cause = format!("\"{}\" holds text, and only numbers can be burned", column.name);
+            return Err(Error::parameter("attribute", cause));
+        }
+        let sample = parameters
+            .choice("dtype", &SampleType::ALL, SampleType::name)?
+            .unwrap_or(SampleType::F64);
+        let fill = parameters.one("fill").map(|text| parse_fill(text, sample)).transpose()?;
+        let burn = Burn {
+            values: None,
+            merge: parameters.choice("merge", &Merge::ALL, Merge::name)?.unwrap_or(Merge::Last),
+            all_touched: parameters.switch("all_touched")?,
+            fill: fill.filter(|fill| !fill.is_nan()),
+            sample,
+        };
+        let colouring = is_coloured.then(|| Colouring::new(parameters, 1, sample)).transpose()?;
+        Ok(Self { attribute: attribute.map(|column| column.index), burn, colouring })
     }
-    let values = (field.is_some() || !chosen.is_all()).then(|| {
-        let count = vectors.shapes.len();
+
+    /// Gives each of `count` features its value in `field`, and colours the result as a raster is.
+    pub(super) fn bind(
+        &self,
+        field: Option<&Field>,
+        passing: &FilterMask,
+        count: usize,
+    ) -> Result<(Burn, Option<Colours>), Error> {
+        let burn = Burn { values: feature_values(field, passing, count), ..self.burn.clone() };
+        let colours = self
+            .colouring
+            .clone()
+            .map(|colouring| colouring.finish_with(|| default_stretch(&burn)));
+        Ok((burn, colours.transpose()?))
+    }
+}
+
+/// Parses the burning parameters and binds them to a layer, for values that are not coloured.
+pub(crate) fn burn_of(parameters: &Parameters, vectors: &VectorSource) -> Result<Burn, Error> {
+    let symbolizer =
+        BurnSymbolizer::parse(parameters, vectors.schema().attribute(parameters)?, false)?;
+    let field = symbolizer.attribute.and_then(|index| vectors.columns().nth(index));
+    Ok(symbolizer.bind(field, &FilterMask::new(parameters, vectors)?, vectors.shapes.len())?.0)
+}
+
+/// Burns a byte wherever one of `count` features passes, and leaves other pixels masked.
+pub(crate) fn coverage_burn(passing: &FilterMask, count: usize) -> Burn {
+    let values = feature_values(None, passing, count);
+    Burn { values, merge: Merge::Last, all_touched: false, fill: None, sample: SampleType::U8 }
+}
+
+/// Each feature's value, where NaN leaves it out. `None` if every feature burns 1.
+fn feature_values(
+    field: Option<&Field>,
+    passing: &FilterMask,
+    count: usize,
+) -> Option<Arc<FeatureValues>> {
+    (field.is_some() || !passing.is_all()).then(|| {
         let mut values =
             field.map_or_else(|| vec![1.0; count], |field| numbers(field, count).collect());
         (0..count)
-            .filter(|&feature| !chosen.has(feature))
+            .filter(|&feature| !passing.has(feature))
             .for_each(|feature| values[feature] = f64::NAN);
         Arc::new(FeatureValues::new(values))
-    });
-    let sample =
-        parameters.choice("dtype", &SampleType::ALL, SampleType::name)?.unwrap_or(SampleType::F64);
-    Ok(Burn {
-        values,
-        merge: parameters.choice("merge", &Merge::ALL, Merge::name)?.unwrap_or(Merge::Last),
-        all_touched: parameters.switch("all_touched")?,
-        fill: parameters
-            .one("fill")
-            .map(|text| fill(text, sample))
-            .transpose()?
-            .filter(|own| !own.is_nan()),
-        sample,
     })
 }
 
-fn fill(text: &str, sample: SampleType) -> Result<f64, Error> {
+fn parse_fill(text: &str, sample: SampleType) -> Result<f64, Error> {
     let stored = |value: f64| with_sample_type!(sample, T => T::from_f64(value).to_f64());
     let fits = |&value: &f64| {
         let is_near = sample.is_float() && stored(value).is_finite();
@@ -55,17 +108,14 @@ fn fill(text: &str, sample: SampleType) -> Result<f64, Error> {
     })
 }
 
-/// Burned values are coloured as a raster's are.
-pub(crate) fn colours_of(burn: &Burn, parameters: &Parameters) -> Result<Colours, Error> {
-    Colouring::new(parameters, 1, burn.sample)?.finish_with(|| {
-        let [low, high] = burn
-            .values
-            .as_ref()
-            .map_or([0.0, 1.0], |own| BandStatistics::of(own.values(), 0).stretch());
-        match burn.merge {
-            Merge::Count => [0.0, TYPICAL_OVERLAP],
-            Merge::Sum => [low.min(0.0), high.max(0.0)].map(|end| end * TYPICAL_OVERLAP),
-            _ => [low, high],
-        }
-    })
+fn default_stretch(burn: &Burn) -> [f64; 2] {
+    let [low, high] = burn
+        .values
+        .as_ref()
+        .map_or([0.0, 1.0], |values| BandStatistics::of(values.values(), 0).stretch());
+    match burn.merge {
+        Merge::Count => [0.0, TYPICAL_OVERLAP],
+        Merge::Sum => [low.min(0.0), high.max(0.0)].map(|end| end * TYPICAL_OVERLAP),
+        _ => [low, high],
+    }
 }

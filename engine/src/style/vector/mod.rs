@@ -1,90 +1,183 @@
-//! Compiles a vector layer's style.
+//! Vector styles. A style is parsed for a schema, and then bound to features that have that schema.
 
+mod attribute_colours;
 mod burning;
 mod drawing;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-use tilery_rasterize::Method;
+use tilery_rasterize::{Drawing, Method};
+use tilery_render::{Blend, Stage};
+use tilery_vector::{Field, Shapes};
 
-pub(crate) use self::burning::burn_of;
-use self::burning::colours_of;
-pub(crate) use self::drawing::NO_VALUE;
-use self::drawing::drawing_of;
+use self::burning::BurnSymbolizer;
+pub(crate) use self::burning::{burn_of, coverage_burn};
+use self::drawing::DrawSymbolizer;
 use super::compiled::{CompiledStyle, RenderSource};
-use super::raster::Colours;
+use super::raster::Legend;
 use crate::Error;
-use crate::cache_key::CacheKey;
 use crate::params::{FOR_DRAWING, Format, Parameters};
-use crate::source::{ShownFields, VectorSource, attribute, is_only_text};
+use crate::source::{FeatureFilter, FilterMask, Schema, VectorSource};
 
-/// A request's parameters, with those of the saved style that do not work against them.
+/// How the features of one schema become images. It holds nothing about single features.
+#[derive(Debug)]
+pub(crate) struct VectorStyle {
+    /// Drawn in order, each over those before it.
+    rules: Vec<Rule>,
+    /// How the image is blended with the layers below it in a stack.
+    blend: Blend,
+}
+
+/// A symbolizer, and the features that it applies to.
+#[derive(Debug)]
+pub(super) struct Rule {
+    pub(super) filter: FeatureFilter,
+    pub(super) symbolizer: Symbolizer,
+    pub(super) opacity: f32,
+}
+
+/// What features become.
+#[derive(Debug)]
+pub(super) enum Symbolizer {
+    Draw(DrawSymbolizer),
+    Burn(BurnSymbolizer),
+}
+
+/// What follows the rasterizing of one rule.
+pub(super) struct Finish {
+    /// The stages that colour burned values.
+    colours: Vec<Stage>,
+    /// `None` if the output is values.
+    legend: Option<Legend>,
+    /// The opacity that the rasterizer has not applied.
+    pub(super) opacity: f32,
+}
+
+impl VectorStyle {
+    /// The rendering parameters as a style of one rule.
+    pub(crate) fn parse(
+        parameters: &Parameters,
+        schema: &Schema<'_>,
+        format: Format,
+    ) -> Result<Self, Error> {
+        // An image has no use for a saved `fields`, but a style with a wrong one must not be saved.
+        schema.shown_fields(parameters)?;
+        let (attribute, filter) = (schema.attribute(parameters)?, schema.filter(parameters)?);
+        let is_coloured = format != Format::Cog;
+        let symbolizer = if is_coloured && parameters.one("merge").is_none() {
+            Symbolizer::Draw(DrawSymbolizer::parse(parameters, attribute)?)
+        } else {
+            Symbolizer::Burn(BurnSymbolizer::parse(parameters, attribute, is_coloured)?)
+        };
+        let (blend, opacity) =
+            if is_coloured { parameters.blending()? } else { (Blend::Normal, 1.0) };
+        Ok(Self { rules: vec![Rule { filter, symbolizer, opacity }], blend })
+    }
+
+    /// Binds the style to a layer in memory, visiting every feature.
+    pub(crate) fn bind(
+        &self,
+        vectors: &Arc<VectorSource>,
+        identity: blake3::Hash,
+    ) -> Result<CompiledStyle, Error> {
+        self.bind_rules(identity, |rule| {
+            let field = rule.attribute().and_then(|index| vectors.columns().nth(index));
+            let (method, finish) = rule.bind(&vectors.shapes, field, &rule.filter.mask(vectors))?;
+            Ok((RenderSource::Rasterize(Arc::clone(vectors), method), finish))
+        })
+    }
+
+    /// Binds each rule with `bind`. Several rules are rendered as the layers of a stack are.
+    pub(super) fn bind_rules(
+        &self,
+        identity: blake3::Hash,
+        bind: impl Fn(&Rule) -> Result<(RenderSource, Finish), Error>,
+    ) -> Result<CompiledStyle, Error> {
+        let compile = |rule, blend| {
+            let (source, Finish { colours, legend, opacity }) = bind(rule)?;
+            let (is_exact, blending) = (legend.is_some(), (blend, opacity));
+            Ok(CompiledStyle {
+                colours,
+                legend,
+                is_exact,
+                blending,
+                ..CompiledStyle::new(source, identity)
+            })
+        };
+        if let [rule] = &self.rules[..] {
+            return compile(rule, self.blend);
+        }
+        let images = self
+            .rules
+            .iter()
+            .map(|rule| Ok((String::new(), Arc::new(compile(rule, Blend::Normal)?))));
+        let images: Vec<_> = images.collect::<Result<_, Error>>()?;
+        if images.is_empty() || images.iter().any(|(_, image)| image.legend.is_none()) {
+            return Err(Error::BadParameter(
+                "a style needs one rule, or several that give colours".into(),
+            ));
+        }
+        let stack = CompiledStyle::new(RenderSource::Stack(images), identity);
+        Ok(CompiledStyle { is_exact: true, blending: (self.blend, 1.0), ..stack })
+    }
+}
+
+impl Rule {
+    /// The index of the column that is burned, or that colours features.
+    pub(super) fn attribute(&self) -> Option<usize> {
+        match &self.symbolizer {
+            Symbolizer::Draw(symbolizer) => symbolizer.attribute.as_ref().map(|(index, _)| *index),
+            Symbolizer::Burn(symbolizer) => symbolizer.attribute,
+        }
+    }
+
+    /// The rasterizer's method for a batch of features. `field` has their values of [`Self::attribute`].
+    pub(super) fn bind(
+        &self,
+        shapes: &Shapes,
+        field: Option<&Field>,
+        passing: &FilterMask,
+    ) -> Result<(Method, Finish), Error> {
+        Ok(match &self.symbolizer {
+            Symbolizer::Draw(symbolizer) => {
+                let (drawing, legend) = symbolizer.bind(field, passing, shapes)?;
+                let finish = Finish { colours: Vec::new(), legend: Some(legend), opacity: 1.0 };
+                (Method::Draw(Arc::new(Drawing { opacity: self.opacity, ..drawing })), finish)
+            }
+            Symbolizer::Burn(symbolizer) => {
+                let (burn, colours) = symbolizer.bind(field, passing, shapes.len())?;
+                let (stages, legend) =
+                    colours.map(|colours| (colours.stages, colours.legend)).unzip();
+                let finish =
+                    Finish { colours: stages.unwrap_or_default(), legend, opacity: self.opacity };
+                (Method::Burn(Arc::new(burn)), finish)
+            }
+        })
+    }
+}
+
+/// A request's parameters, with those of the saved style that do not conflict with them.
 pub(crate) fn merge_vector_parameters(
-    given: &Parameters,
+    request: &Parameters,
     saved: &Parameters,
     vectors: &VectorSource,
     format: Format,
 ) -> Parameters {
-    let mut replaced = Vec::new();
-    let is_other = |name| given.one(name).is_some_and(|own| Some(own) != saved.one(name));
-    if is_other("attribute") || is_other("merge") {
-        replaced.extend(["rescale", "colormap"]);
+    let mut dropped = Vec::new();
+    let differs = |name| request.one(name).is_some_and(|value| Some(value) != saved.one(name));
+    if differs("attribute") || differs("merge") {
+        dropped.extend(["rescale", "colormap"]);
     }
-    if format != Format::Cog && given.has_any(FOR_DRAWING) {
-        replaced.push("merge");
-        replaced.extend(given.one("fill_color").map(|_| "attribute"));
+    if format != Format::Cog && request.has_any(FOR_DRAWING) {
+        dropped.push("merge");
+        dropped.extend(request.one("fill_color").map(|_| "attribute"));
     }
-    let is_text = matches!(attribute(saved, vectors), Ok(Some(field)) if is_only_text(field));
-    if is_text && (format == Format::Cog || given.one("merge").is_some()) {
-        replaced.extend(["attribute", "colormap"]);
+    let is_text =
+        matches!(vectors.schema().attribute(saved), Ok(Some(column)) if column.is_only_text());
+    if is_text && (format == Format::Cog || request.one("merge").is_some()) {
+        dropped.extend(["attribute", "colormap"]);
     }
-    given.over(&saved.clone().without(&replaced))
-}
-
-/// A hash of a vector layer's content and of the parameters that decide its images.
-pub(crate) fn vector_style_key(
-    parameters: &Parameters,
-    vectors: &VectorSource,
-    format: Format,
-) -> blake3::Hash {
-    CacheKey::for_style(&vectors.fingerprint).field(parameters).field(format.extension()).finish()
-}
-
-/// It goes through every feature.
-pub(crate) fn compile_vector_style(
-    parameters: &Parameters,
-    vectors: &Arc<VectorSource>,
-
-    format: Format,
-) -> Result<CompiledStyle, Error> {
-    let identity = vector_style_key(parameters, vectors, format);
-    ShownFields::new(parameters, vectors)?;
-    let rasterize =
-        |method| CompiledStyle::new(RenderSource::Rasterize(Arc::clone(vectors), method), identity);
-    Ok(match format {
-        Format::Cog => rasterize(Method::Burn(Arc::new(burn_of(parameters, vectors)?))),
-        _ if parameters.one("merge").is_some() => {
-            let burn = burn_of(parameters, vectors)?;
-            let Colours { stages: colours, legend, .. } = colours_of(&burn, parameters)?;
-            let compiled = rasterize(Method::Burn(Arc::new(burn)));
-            CompiledStyle {
-                colours,
-                legend: Some(legend),
-                is_exact: true,
-                blending: parameters.blending()?,
-                ..compiled
-            }
-        }
-        _ => {
-            let (drawing, legend) = drawing_of(parameters, vectors)?;
-            let compiled = rasterize(Method::Draw(Arc::new(drawing)));
-            // Drawing applies the opacity itself.
-            CompiledStyle {
-                legend: Some(legend),
-                is_exact: true,
-                blending: (parameters.blending()?.0, 1.0),
-                ..compiled
-            }
-        }
-    })
+    request.over(&saved.clone().without(&dropped))
 }

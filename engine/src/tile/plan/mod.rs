@@ -139,6 +139,7 @@ impl Planner {
             crs,
             tolerance: 0.0,
             fields: ShownFields::default(),
+            filter: &style.filter,
         };
         let batch = overlay.features(&self.features, &query).await?;
         let method = style.method(&batch.origins, &batch.passing);

@@ -21,8 +21,9 @@ impl Planner {
         let (mut tile, bounds, crs) = (Vec::new(), viewport.bounds, &viewport.crs);
         let (buffered, tolerance) =
             (MvtTile::buffered(&bounds), (bounds.east - bounds.west) * TOLERANCE);
-        for FeatureLayer { name, source, fields } in style.layers.iter().cloned() {
-            let query = FeatureQuery { window: (buffered, crs), crs, tolerance, fields };
+        for FeatureLayer { name, source, fields, filter } in style.layers.iter().cloned() {
+            let query =
+                FeatureQuery { window: (buffered, crs), crs, tolerance, fields, filter: &filter };
             let batch = source.features(&self.features, &query).await?;
             let encode = move || {
                 let (mut features, shifts) = batch.geometry.find(&buffered);

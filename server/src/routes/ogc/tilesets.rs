@@ -5,8 +5,8 @@ use std::sync::Arc;
 use actix_web::http::header::{self, Accept, Header, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse};
 use tilery_engine::{
-    Error, Format, Layer, Query, Region, Style, TileMatrixLimits, TileRange, TilesetMetadata,
-    VectorLayer,
+    Error, FieldType, Format, Layer, Query, Region, Style, TileMatrixLimits, TileRange,
+    TilesetMetadata, VectorLayer,
 };
 use tilery_geo::TileGrid;
 
@@ -248,9 +248,9 @@ fn describe_tileset(
 fn tileset_layer(layer: VectorLayer) -> TilesetLayer {
     let property = |(name, kind)| {
         let r#type = match kind {
-            "real" => "number",
-            "text" => "string",
-            same => same,
+            FieldType::Real => "number",
+            FieldType::Text => "string",
+            other => other.name(),
         };
         (name, PropertyType { r#type })
     };
