@@ -24,20 +24,20 @@ pub struct BandStatistics {
     median: Option<f64>,
     percentile_2: Option<f64>,
     percentile_98: Option<f64>,
-    /// Nothing for a field.
+    /// Absent for a vector field.
     #[serde(flatten)]
     pixels: Option<Validity>,
     /// The counts, then the bins' edges.
     histogram: (Vec<u64>, Vec<f64>),
     /// Whether they are estimated from a sample of the pixels, as are the counts and the sum.
     approximate: bool,
-    /// The distinct values, if they are a few whole numbers.
+    /// The distinct values, if they are a few integers.
     #[serde(skip)]
     pub(crate) classes: Option<Vec<i64>>,
     /// The 2nd and 98th percentiles of the values that are not an undeclared fill.
     #[serde(skip)]
     pub(crate) without_fill: Option<[f64; 2]>,
-    /// The median of the same values.
+    /// The median of the values that are not an undeclared fill.
     #[serde(skip)]
     pub(crate) median_without_fill: Option<f64>,
 }
@@ -50,19 +50,20 @@ struct Validity {
 }
 
 impl BandStatistics {
-    /// Those of a field's finite values, with a histogram unless `bins` is 0.
+    /// The statistics of a field's finite values, with a histogram unless `bins` is 0.
     pub fn of(values: &[f64], bins: usize) -> Self {
         let finite: Vec<_> = values.iter().copied().filter(|value| value.is_finite()).collect();
         let mut tally = Tally::new(usize::MAX);
         tally.add(&finite, values.len());
-        let mut own = Self { pixels: None, ..tally.finish(false) };
+        let mut statistics = Self { pixels: None, ..tally.finish(false) };
         if bins > 0 {
-            own.start_histogram(bins);
-            own.add_to_histogram(&finite);
+            statistics.start_histogram(bins);
+            statistics.add_to_histogram(&finite);
         }
-        own
+        statistics
     }
 
+    /// The minimum and the maximum, or `None` if there are no values.
     pub fn range(&self) -> Option<[f64; 2]> {
         self.min.zip(self.max).map(<[f64; 2]>::from)
     }
@@ -100,6 +101,7 @@ impl BandStatistics {
         self.sum *= weight;
     }
 
+    /// Sets up empty bins between the minimum and the maximum.
     pub(crate) fn start_histogram(&mut self, bins: usize) {
         let Some([low, high]) = self.range() else { return };
         let [low, high] = if low < high { [low, high] } else { [low - 0.5, high + 0.5] };
@@ -108,7 +110,7 @@ impl BandStatistics {
         self.histogram = (vec![0; bins], edges.collect());
     }
 
-    /// Each bin holds its lower edge, and the last its upper one too.
+    /// Counts values into the bins. Each bin holds its lower edge, and the last its upper one too.
     pub(crate) fn add_to_histogram(&mut self, values: &[f64]) {
         let (counts, edges) = &mut self.histogram;
         let Some(last) = counts.len().checked_sub(1) else { return };
@@ -122,33 +124,34 @@ impl BandStatistics {
     }
 }
 
+/// Accumulates one band's statistics, window by window.
 #[derive(Clone, Debug)]
 pub(crate) struct Tally {
     pixels: u64,
     count: u64,
     sum: f64,
     /// The sum of squared distances from the mean.
-    spread: f64,
+    squared_deviations: f64,
     range: [f64; 2],
-    /// Values for the percentiles: all of them until there are too many, then a pseudo-random share.
+    /// Values for the percentiles: all of them until there are too many, then a pseudo-random subset.
     sample: Vec<f64>,
-    largest_sample: usize,
-    /// One value in two to this power is kept.
+    max_sample_len: usize,
+    /// The sample keeps one value in 2^`thinning`.
     thinning: u32,
     classes: Option<BTreeSet<i64>>,
 }
 
 impl Tally {
-    pub(crate) fn new(largest_sample: usize) -> Self {
+    pub(crate) fn new(max_sample_len: usize) -> Self {
         let range = [f64::INFINITY, f64::NEG_INFINITY];
         Self {
             pixels: 0,
             count: 0,
             sum: 0.0,
-            spread: 0.0,
+            squared_deviations: 0.0,
             range,
             sample: Vec::new(),
-            largest_sample,
+            max_sample_len,
             thinning: 0,
             classes: Some(BTreeSet::new()),
         }
@@ -162,10 +165,12 @@ impl Tally {
         }
         let (count, sum) = (values.len() as f64, values.iter().sum::<f64>());
         let mean = sum / count;
-        self.spread += values.iter().map(|value| (value - mean) * (value - mean)).sum::<f64>();
+        self.squared_deviations +=
+            values.iter().map(|value| (value - mean) * (value - mean)).sum::<f64>();
         if self.count > 0 {
             let before = self.count as f64;
-            self.spread += (mean - self.sum / before).powi(2) * before * count / (before + count);
+            self.squared_deviations +=
+                (mean - self.sum / before).powi(2) * before * count / (before + count);
         }
         self.range = values.iter().fold(self.range, |[low, high], &value| {
             [if value < low { value } else { low }, if value > high { value } else { high }]
@@ -173,13 +178,14 @@ impl Tally {
         self.sample.extend(
             (self.count..)
                 .zip(values)
-                .filter(|(index, _)| scatter(*index).leading_zeros() >= self.thinning)
+                .filter(|(index, _)| hash_index(*index).leading_zeros() >= self.thinning)
                 .map(|(_, value)| value),
         );
         (self.count, self.sum) = (self.count + values.len() as u64, self.sum + sum);
-        while self.sample.len() > self.largest_sample {
+        while self.sample.len() > self.max_sample_len {
             let mut indices = self.count..;
-            self.sample.retain(|_| indices.next().is_some_and(|index| scatter(!index) >> 63 == 0));
+            self.sample
+                .retain(|_| indices.next().is_some_and(|index| hash_index(!index) >> 63 == 0));
             self.thinning += 1;
         }
         for run in values.chunk_by(|a, b| a == b) {
@@ -204,7 +210,7 @@ impl Tally {
             min: if_any(self.range[0]),
             max: if_any(self.range[1]),
             mean: if_any(self.sum / count),
-            std: if_any((self.spread / count).sqrt()),
+            std: if_any((self.squared_deviations / count).sqrt()),
             sum: self.sum,
             count: self.count,
             median,
@@ -222,8 +228,8 @@ impl Tally {
     }
 }
 
-/// Bits that look random, so that a sample does not follow a pattern in the image.
-fn scatter(index: u64) -> u64 {
+/// A hash of an index, so that a sample does not follow a pattern in the image.
+fn hash_index(index: u64) -> u64 {
     let mixed = index.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9)
 }
@@ -238,15 +244,15 @@ mod tests {
         let mut tally = Tally::new(50_000);
         values.chunks(70_001).for_each(|window| tally.add(window, 2 * window.len()));
         assert!(tally.sample.len() <= 50_000);
-        let found = tally.finish(false);
+        let statistics = tally.finish(false);
         assert_eq!(
-            (found.min, found.mean, found.pixels.as_ref().unwrap().valid_percent),
+            (statistics.min, statistics.mean, statistics.pixels.as_ref().unwrap().valid_percent),
             (Some(1e9), Some(1e9 + 499_999.5), 50.0)
         );
-        assert!((found.std.unwrap() - 288_675.134_594_67).abs() < 1e-3);
+        assert!((statistics.std.unwrap() - 288_675.134_594_67).abs() < 1e-3);
         assert!(
-            (found.percentile_98.unwrap() - 1e9 - 980_000.0).abs() < 3000.0
-                && found.classes.is_none()
+            (statistics.percentile_98.unwrap() - 1e9 - 980_000.0).abs() < 3000.0
+                && statistics.classes.is_none()
         );
     }
 }

@@ -18,7 +18,7 @@ use crate::style::{CompiledStyle, FeatureLayer, FeatureStyle, RenderSource};
 /// The stored form of a stack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct StackDefinition {
-    /// From the bottom up.
+    /// The layers from the bottom up.
     pub(crate) layers: Vec<StackEntry>,
 }
 
@@ -56,7 +56,7 @@ impl LayerDefinition for StackDefinition {
     }
 }
 
-/// The layers from the bottom up, each with what the stack puts over its saved style.
+/// The layers from the bottom up, each with the parameters that override its saved style in this stack.
 #[derive(Debug)]
 pub struct Stack(Vec<(Arc<Layer>, Parameters)>);
 
@@ -65,7 +65,7 @@ pub(crate) struct StackPart<'a> {
     pub(crate) layer: &'a Layer,
     /// The layer's id, with `_2`, `_3` and so on when it is listed again.
     pub(crate) name: String,
-    /// What the query and the stack put over the layer's saved style.
+    /// The parameters of the query and of the stack that override the layer's saved style.
     pub(crate) given: Parameters,
 }
 
@@ -83,7 +83,7 @@ impl Stack {
         }
     }
 
-    /// Shares a query out among the layers. A parameter is for the layer whose id and a dot come
+    /// Divides a query among the layers. A parameter is for the layer whose id and a dot come
     /// before it, or else for all that accept it. `stack` is the layer that this is the source of.
     pub(crate) fn parts(
         &self,
@@ -108,7 +108,7 @@ impl Stack {
         }
         let (shared, mut parts) = (given.over(&stack.style), Vec::<StackPart<'_>>::new());
         for (layer, style) in &self.0 {
-            // These say how a layer lies on others, and the lowest lies on none.
+            // A shared opacity or blend mode is for the layers above the bottom one.
             let unused: &[_] = if parts.is_empty() { &["opacity", "blend"] } else { &[] };
             let shared = layer.source.suiting(&shared).without(unused);
             let given =
@@ -125,6 +125,7 @@ impl Stack {
         Ok(parts)
     }
 
+    /// Compiles each layer's image style, to be blended from the bottom up.
     pub(crate) async fn compile_image(
         &self,
         services: &Services,
@@ -153,6 +154,7 @@ impl Stack {
         }))
     }
 
+    /// Compiles the vector tile layer of each member that has features.
     pub(crate) async fn compile_features(
         &self,
         services: &Services,
@@ -179,7 +181,7 @@ impl Stack {
     }
 }
 
-/// Names a member's faulty parameter as a query would: behind the member's id.
+/// Names a member's faulty parameter as a query would: after the member's id and a dot.
 fn of_member(layer: &Layer, error: Error) -> Error {
     match error {
         Error::BadParameter(cause) => Error::BadParameter(format!("{}.{cause}", layer.id)),
@@ -222,7 +224,7 @@ impl LayerSource for Stack {
 
 impl StackPart<'_> {
     /// The query for this layer's statistics: its prefixed parameters, and the others that suit it.
-    /// Of the stack's styles, only what says which pixels are data applies.
+    /// Of the stack's styles, only `nodata` and `alpha` apply.
     pub(crate) fn statistics_query(&self, query: Query<'_>) -> String {
         let (prefix, mut result) =
             (format!("{}.", self.layer.id), form_urlencoded::Serializer::new(String::new()));

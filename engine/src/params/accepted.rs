@@ -31,17 +31,17 @@ const FOR_SELECTION: &[&str] = &["filter", "left.filter", "right.filter"];
 /// Which style parameters a route reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StyleUse {
-    /// None of them.
+    /// No style parameter.
     Nothing,
-    /// All: a tile's query also serves its legend, its documents and a point on it.
+    /// Every style parameter: a tile's query also serves its legend, its documents and a point on it.
     Whole,
-    /// Those that choose bands, fields and features.
+    /// The parameters that choose bands, fields and features.
     Statistics,
-    /// Those that choose bands and zones.
+    /// The parameters that choose bands and zones.
     Zonal,
-    /// Those that choose features.
+    /// The parameters that choose features.
     Features,
-    /// Those that burn features into values.
+    /// The parameters that burn features into values.
     Burning,
 }
 
@@ -64,9 +64,9 @@ impl StyleUse {
 /// The parameters that one route takes.
 #[derive(Clone, Copy, Debug)]
 pub struct Accepted<'a> {
-    /// Which of the style's.
+    /// The style parameters that the route reads.
     pub style: StyleUse,
-    /// The route's own.
+    /// The route's other parameters.
     pub route: &'a [&'a str],
 }
 
@@ -97,19 +97,19 @@ impl Accepted<'_> {
 
     /// Why a normalised name, which the route does not take as it was written, must not be ignored.
     pub(crate) fn objection(self, name: &str) -> Option<String> {
-        let is_near = |own: &&&str| own.len() > 4 && strsim::osa_distance(own, name) <= 1;
+        let is_near = |known: &&&str| known.len() > 4 && strsim::osa_distance(known, name) <= 1;
         if self.takes(name) {
             return Some(format!("there is no such parameter; did you mean \"{name}\"?"));
-        } else if let Some(place) = self.place_of(name) {
-            return Some(place);
+        } else if let Some(cause) = self.misplaced(name) {
+            return Some(cause);
         }
         match counterpart(name) {
             Some(Counterpart::Parameter(ours)) if self.takes(ours) => {
                 Some(format!("there is no such parameter; use \"{ours}\""))
             }
             Some(Counterpart::Parameter(ours)) => {
-                let place = self.place_of(ours).unwrap_or_else(|| self.takes_only());
-                Some(format!("there is no such parameter; ours is \"{ours}\", but {place}"))
+                let cause = self.misplaced(ours).unwrap_or_else(|| self.takes_only());
+                Some(format!("there is no such parameter; ours is \"{ours}\", but {cause}"))
             }
             Some(Counterpart::Advice(advice)) => {
                 Some(format!("there is no such parameter; {advice}"))
@@ -119,8 +119,8 @@ impl Accepted<'_> {
         }
     }
 
-    /// Where one of our names applies, for a route that does not take it.
-    fn place_of(self, name: &str) -> Option<String> {
+    /// Says where one of our parameters applies, for a route that does not take it.
+    fn misplaced(self, name: &str) -> Option<String> {
         match ROUTE_PARAMETERS.iter().find(|row| row.0.contains(&name)) {
             Some((_, routes)) => Some(format!("it does nothing here; it is for {routes}")),
             None => parameter_name(name).map(|_| self.takes_only()),
@@ -152,6 +152,7 @@ impl Query<'_> {
     }
 }
 
+/// A name in lower case, with `_` for `-` and without a trailing `[]`.
 pub(crate) fn normalised(name: &str) -> String {
     name.trim().trim_end_matches("[]").to_ascii_lowercase().replace('-', "_")
 }

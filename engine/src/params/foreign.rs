@@ -1,8 +1,8 @@
 //! Parameter names of neighbouring tools: TiTiler, GeoServer, MapServer, ArcGIS, `pg_tileserv`,
 //! OGC API, STAC, Matplotlib, rasterstats and GDAL.
 //!
-//! Ignoring one would answer another question than the one that was asked. A name that is also a
-//! parameter of the route never gets here. Names are in lower case, with `_` for `-`.
+//! Ignoring one would silently give a different result from the one that was meant. A name that the
+//! route itself takes is never looked up here. Names are in lower case, with `_` for `-`.
 
 /// Our name, and what others call it.
 const SYNONYMS: &[(&str, &str)] = &[
@@ -85,7 +85,7 @@ const ADVICE: &[(&str, &str)] = &[
     ("features are not labelled", "label labels"),
 ];
 
-/// What a neighbouring tool's parameter is here.
+/// What to use in place of another tool's parameter.
 pub(crate) enum Counterpart {
     Parameter(&'static str),
     Advice(&'static str),

@@ -34,12 +34,12 @@ impl Format {
             .map(|(_, format)| format)
     }
 
-    /// Its usual file extension.
+    /// The format's usual file extension.
     pub fn extension(self) -> &'static str {
         ["png", "jpg", "webp", "tif", "mvt"][self as usize]
     }
 
-    /// Its media type.
+    /// The format's media type.
     pub fn media_type(self) -> &'static str {
         [
             "image/png",

@@ -1,4 +1,4 @@
-//! Rendering parameters as text: from a query or a saved style, merged, and read one by one.
+//! Rendering parameters as strings: read from a query or a saved style, merged, and parsed one by one.
 
 mod accepted;
 mod foreign;
@@ -19,7 +19,8 @@ use self::query::number_within;
 use crate::Error;
 use crate::cache_key::{CacheKey, KeyField};
 
-/// Those that a kind of layer has no use for are ignored, since clients send them to every layer.
+/// The parameters that every rendered layer accepts, even one that has no use for them, since
+/// clients send them to every layer.
 pub(crate) const FOR_ALL_RENDERED: &[&str] =
     &["rescale", "colormap_name", "colormap", "resampling", "opacity", "blend"];
 pub(crate) const FOR_RASTERS: &[&str] = &[
@@ -46,14 +47,14 @@ pub(crate) const FOR_OVERLAYS: &[&str] = &[
     "left.filter",
     "right.filter",
 ];
-/// Those that say which of a raster's pixels are data.
+/// The parameters that decide which of a raster's pixels are valid.
 pub(crate) const FOR_GAPS: &[&str] = &["nodata", "alpha"];
 pub(crate) const SIDE_FILTERS: [&str; 2] = ["left.filter", "right.filter"];
 pub(crate) const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
 /// A request that gives either of a pair replaces both in the saved style.
 const ALTERNATIVES: [[&str; 2]; 2] = [["bidx", "expression"], ["colormap_name", "colormap"]];
-/// Too many ordinary words, such as `file` and `type`, are a letter away from these.
-const NEVER_MEANT: [&str; 5] = ["fill", "dtype", "keep", "alpha", "fields"];
+/// Names that are never suggested, since ordinary words such as `file` are one letter away.
+const NEVER_SUGGESTED: [&str; 5] = ["fill", "dtype", "keep", "alpha", "fields"];
 
 pub(crate) fn parameter_names() -> impl Iterator<Item = &'static str> {
     [FOR_RASTERS, FOR_ALL_RENDERED, FOR_VECTORS, FOR_DRAWING, FOR_OVERLAYS]
@@ -62,17 +63,17 @@ pub(crate) fn parameter_names() -> impl Iterator<Item = &'static str> {
         .copied()
 }
 
-/// The texts of each parameter that is given.
+/// The unparsed values of each rendering parameter. A name with no values clears a saved one.
 #[derive(Clone, Debug, Default)]
 pub struct Parameters(BTreeMap<&'static str, Vec<String>>);
 
 impl Parameters {
-    /// Clients add names of their own, such as cache busters, so only a near miss is an error.
+    /// Reads a query. Clients add names such as cache busters, so only a near miss is an error.
     pub fn from_query(query: Query<'_>) -> Result<Self, Error> {
         Self::prefixed(query, "")
     }
 
-    /// Those whose names follow a prefix.
+    /// Reads the parameters whose names follow `prefix`.
     pub(crate) fn prefixed(query: Query<'_>, prefix: &str) -> Result<Self, Error> {
         let mut parameters = Self::default();
         for (name, value) in query.pairs() {
@@ -80,7 +81,7 @@ impl Parameters {
             let Some(name) = name.strip_prefix(prefix).filter(is_unprefixed) else {
                 continue;
             };
-            match (parameter_name(name), resembled(name)) {
+            match (parameter_name(name), suggestion(name)) {
                 (Some(name), _) => parameters.add(name, value.into_owned())?,
                 (None, Some(meant)) => {
                     return Err(Error::BadParameter(format!(
@@ -93,13 +94,14 @@ impl Parameters {
         Ok(parameters)
     }
 
-    /// For a query that a person typed, where every name must be a parameter.
+    /// Reads a query that a person typed, where every name must be a parameter.
     pub fn from_strict_query(query: Query<'_>, style: StyleUse) -> Result<Self, Error> {
         Accepted { style, route: &[] }.check(query)?;
         let parameters = Self::from_query(query)?;
-        query.pairs().try_for_each(|(name, _)| required(&name).map(drop)).map(|()| parameters)
+        query.pairs().try_for_each(|(name, _)| require_name(&name).map(drop)).map(|()| parameters)
     }
 
+    /// Reads a saved style.
     pub(crate) fn from_json(json: &[u8]) -> Result<Self, Error> {
         let object: serde_json::Map<_, _> =
             serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))
@@ -111,7 +113,7 @@ impl Parameters {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let mut parameters = Self::default();
         for (name, value) in object.iter().filter(|(_, value)| !value.is_null()) {
-            let name = required(name)?;
+            let name = require_name(name)?;
             match value.as_array() {
                 // A pair of numbers is one range.
                 Some(items)
@@ -126,11 +128,12 @@ impl Parameters {
         Ok(parameters)
     }
 
-    /// From the JSON object that a definition holds.
+    /// Reads the JSON object in a layer's definition.
     pub(crate) fn from_value(object: &impl serde::Serialize) -> Result<Self, Error> {
         Self::from_json(&serde_json::to_vec(object).map_err(std::io::Error::other)?)
     }
 
+    /// The parameters as a saved style. A value that spells JSON, such as a number, becomes that.
     pub(crate) fn to_json(&self) -> Value {
         let item = |text: &String, is_name: bool| {
             serde_json::from_str(text)
@@ -138,7 +141,7 @@ impl Parameters {
                 .filter(|value: &Value| !value.is_null() && !value.is_string() && !is_name)
                 .unwrap_or_else(|| text.as_str().into())
         };
-        let entry = |(name, texts): (&&str, &Vec<String>)| match &texts[..] {
+        let entry = |(name, values): (&&str, &Vec<String>)| match &values[..] {
             [one] if *name != "bidx" => {
                 ((*name).to_owned(), item(one, name.ends_with("_color") || *name == "attribute"))
             }
@@ -146,14 +149,16 @@ impl Parameters {
             many => ((*name).to_owned(), many.iter().map(|text| item(text, false)).collect()),
         };
         // An empty side filter says that the layer's saved filter does not apply.
-        let kept =
-            self.0.iter().filter(|(name, texts)| !texts.is_empty() || SIDE_FILTERS.contains(name));
+        let kept = self
+            .0
+            .iter()
+            .filter(|(name, values)| !values.is_empty() || SIDE_FILTERS.contains(name));
         Value::Object(kept.map(entry).collect())
     }
 
     fn add(&mut self, name: &'static str, value: String) -> Result<(), Error> {
         match self.one(name) {
-            // It then only clears the saved style's.
+            // An empty value only clears the saved style's.
             _ if value.trim().is_empty() => drop(self.0.entry(name).or_default()),
             Some(earlier) if !REPEATABLE.contains(&name) && earlier != value.trim() => {
                 return Err(Error::parameter(
@@ -167,19 +172,19 @@ impl Parameters {
         Ok(())
     }
 
-    /// These, with the saved style's for any that are not given.
+    /// Merges these parameters with a saved style, whose values apply where these have none.
     pub(crate) fn over(&self, saved: &Self) -> Self {
-        let is_given = |name: &str| self.one(name).is_some();
+        let has_value = |name: &str| self.one(name).is_some();
         let is_replaced = |name: &str| {
             (matches!(name, "algorithm_params" | "z_exaggeration")
                 && self.0.contains_key("algorithm")
                 && self.one("algorithm") != saved.one("algorithm"))
                 || ALTERNATIVES
                     .iter()
-                    .any(|pair| pair.contains(&name) && pair.iter().any(|name| is_given(name)))
+                    .any(|pair| pair.contains(&name) && pair.iter().any(|name| has_value(name)))
         };
         let kept = saved.0.iter().filter(|(name, _)| !is_replaced(name));
-        Self(kept.chain(&self.0).map(|(name, texts)| (*name, texts.clone())).collect())
+        Self(kept.chain(&self.0).map(|(name, values)| (*name, values.clone())).collect())
     }
 
     /// The first parameter that is given a value although it is not `accepted`.
@@ -204,13 +209,13 @@ impl Parameters {
         self
     }
 
-    /// How an image meets those below it, and its opacity.
+    /// The blend mode and the opacity.
     pub(crate) fn blending(&self) -> Result<(Blend, f32), Error> {
         let blend = self.choice("blend", &Blend::NAMED, Blend::name)?.unwrap_or_default();
         Ok((blend, self.number("opacity", 0.0..=1.0)?.unwrap_or(1.0) as f32))
     }
 
-    /// Whether it is given, even if empty.
+    /// Whether a parameter is present, even with an empty value.
     pub(crate) fn mentions(&self, name: &str) -> bool {
         self.0.contains_key(name)
     }
@@ -227,6 +232,7 @@ impl Parameters {
         self.one(name).map(|text| number_within(name, text, &range)).transpose()
     }
 
+    /// A boolean parameter, which is false by default.
     pub(crate) fn switch(&self, name: &str) -> Result<bool, Error> {
         let word = self.choice(name, &["false", "true", "0", "1"], |word| word)?;
         Ok(matches!(word, Some("true" | "1")))
@@ -236,6 +242,7 @@ impl Parameters {
         self.0.get(name).into_iter().flatten().map(|text| text.trim())
     }
 
+    /// A parameter's first value, trimmed.
     pub fn one(&self, name: &str) -> Option<&str> {
         self.all(name).next()
     }
@@ -261,12 +268,14 @@ impl Parameters {
     }
 }
 
+/// The rendering parameter that a name stands for.
 pub(crate) fn parameter_name(name: &str) -> Option<&'static str> {
-    // TiTiler has two names for the kernel.
+    // TiTiler has two names for the resampling kernel.
     parameter_names().find(|&known| known == name || (known, name) == ("resampling", "reproject"))
 }
 
-fn required(name: &str) -> Result<&'static str, Error> {
+/// As [`parameter_name`], with an error that gives advice for an unknown name.
+fn require_name(name: &str) -> Result<&'static str, Error> {
     parameter_name(name).ok_or_else(|| {
         let style = Accepted { style: StyleUse::Whole, route: &[] };
         if let Some(cause) = style.objection(&normalised(name)) {
@@ -277,11 +286,12 @@ fn required(name: &str) -> Result<&'static str, Error> {
     })
 }
 
-fn resembled(name: &str) -> Option<&'static str> {
+/// The parameter that an unknown name is probably a misspelling of.
+fn suggestion(name: &str) -> Option<&'static str> {
     let name = name.to_ascii_lowercase();
     let distance = |known: &str| strsim::osa_distance(known, &name);
     parameter_names()
-        .filter(|known| !NEVER_MEANT.contains(known))
+        .filter(|known| !NEVER_SUGGESTED.contains(known))
         .filter(|known| {
             known.len().abs_diff(name.len()) <= 2 && distance(known) <= known.len() / 8 + 1
         })
@@ -296,8 +306,8 @@ pub(crate) fn list_items(text: &str) -> impl Iterator<Item = &str> {
 impl KeyField for Parameters {
     fn write(&self, key: &mut CacheKey) {
         key.field(self.0.len() as u64);
-        for (name, texts) in &self.0 {
-            key.field(name).field(&texts.iter().map(String::as_str).collect::<Vec<_>>()[..]);
+        for (name, values) in &self.0 {
+            key.field(name).field(&values.iter().map(String::as_str).collect::<Vec<_>>()[..]);
         }
     }
 }

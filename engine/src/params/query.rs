@@ -1,15 +1,15 @@
-//! A URL's query.
+//! Reads single values from a URL's query string.
 
 use std::ops::RangeInclusive;
 
 use crate::Error;
 
-/// A URL's query.
+/// A URL's query string, still percent-encoded and without the `?`.
 #[derive(Clone, Copy, Debug)]
 pub struct Query<'a>(pub &'a str);
 
 impl<'a> Query<'a> {
-    /// Its names and values, decoded.
+    /// The query's names and values, decoded.
     pub fn pairs(self) -> form_urlencoded::Parse<'a> {
         form_urlencoded::parse(self.0.as_bytes())
     }
@@ -17,7 +17,7 @@ impl<'a> Query<'a> {
     /// The last value of a name, unless it is empty.
     pub fn get(self, name: &str) -> Option<String> {
         self.pairs()
-            .filter(|(own, _)| own == name)
+            .filter(|(key, _)| key == name)
             .last()
             .map(|(_, value)| value.into_owned())
             .filter(|value| !value.is_empty())
@@ -28,20 +28,20 @@ impl<'a> Query<'a> {
         self.pairs().filter(|(key, _)| key == name).map(|(_, value)| value.into_owned()).collect()
     }
 
-    /// The number with a name.
+    /// A parameter as a number within a range.
     pub fn number(self, name: &str, range: RangeInclusive<f64>) -> Result<Option<f64>, Error> {
         self.get(name).map(|text| number_within(name, &text, &range)).transpose()
     }
 
-    /// The whole number with a name.
+    /// A parameter as a non-negative integer within a range.
     pub fn whole(self, name: &str, range: RangeInclusive<f64>) -> Result<Option<f64>, Error> {
         let parse = |text: String| {
             let number = text.parse::<u64>().ok().map(|number| number as f64);
             number.filter(|number| range.contains(number)).ok_or_else(|| {
-                let (least, most) = (range.start(), range.end());
+                let (min, max) = (range.start(), range.end());
                 Error::parameter(
                     name,
-                    format!("\"{text}\" is not a whole number from {least} to {most}"),
+                    format!("\"{text}\" is not a whole number from {min} to {max}"),
                 )
             })
         };
@@ -55,7 +55,7 @@ pub(crate) fn number_within(
     range: &RangeInclusive<f64>,
 ) -> Result<f64, Error> {
     text.trim().parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
-        let (least, most) = (range.start(), range.end());
-        Error::parameter(name, format!("\"{text}\" is not a number from {least} to {most}"))
+        let (min, max) = (range.start(), range.end());
+        Error::parameter(name, format!("\"{text}\" is not a number from {min} to {max}"))
     })
 }

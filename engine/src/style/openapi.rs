@@ -1,4 +1,4 @@
-//! The rendering parameters as an OpenAPI document lists them. Names and choices are the parsers' own.
+//! The rendering parameters as an OpenAPI document lists them. Names and choices come from the parsers.
 
 use tilery_decode::SampleType;
 use tilery_overlay::{Keep, Predicate};
@@ -49,6 +49,7 @@ impl PartialSchema for Style {
 
 impl ToSchema for Style {}
 
+/// The schema of a parameter's value in a query.
 fn value(name: &str) -> ObjectBuilder {
     let of = |kind| ObjectBuilder::new().schema_type(kind);
     let among = |choices: &[&str]| of(Type::String).enum_values(Some(choices.to_vec()));
@@ -71,6 +72,7 @@ fn value(name: &str) -> ObjectBuilder {
     }
 }
 
+/// A parameter's description.
 fn meaning(name: &str) -> Option<&'static str> {
     Some(match name {
         "bidx" => "Rasters: the bands, counted from 1",

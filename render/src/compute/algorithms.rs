@@ -3,13 +3,13 @@
 use tilery_decode::SampleType;
 
 use super::builder::{Builder, Value};
-use super::{Calculation, Gaps};
+use super::{Calculation, MissingInput};
 use crate::StyleError;
 
 /// A median holds every band in a register.
 const MAX_SORTED: usize = 32;
 
-/// What to make of a pixel's bands. Those from `Min` to `Variance` leave out missing ones.
+/// A function of a pixel's bands. The variants from `Min` to `Variance` ignore missing bands.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Algorithm {
     /// Relief from 0 to 255, with each pixel one unit wide. The bands are the heights at
@@ -17,7 +17,7 @@ pub enum Algorithm {
     Hillshade {
         /// Where the light comes from, in degrees.
         azimuth: f64,
-        /// Its height above the horizon, in degrees.
+        /// The light's height above the horizon, in degrees.
         altitude: f64,
         /// A factor on heights.
         exaggeration: f64,
@@ -43,9 +43,9 @@ pub enum Algorithm {
     Ceil,
     /// Each band stretched from its range to a byte.
     Rescale(Vec<[f64; 2]>),
-    /// The least.
+    /// The minimum.
     Min,
-    /// The greatest.
+    /// The maximum.
     Max,
     /// The sum.
     Sum,
@@ -60,11 +60,11 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
-    /// Pixels to the east and to the north: the centre, then west, east, north and south.
+    /// Offsets in pixels to the east and to the north: the centre, then west, east, north and south.
     pub const NEIGHBOURS: [[f64; 2]; 5] =
         [[0.0, 0.0], [-1.0, 0.0], [1.0, 0.0], [0.0, 1.0], [0.0, -1.0]];
 
-    /// Compiles it for a picture of `bands` samples of a type.
+    /// Compiles the algorithm for `bands` bands of one sample type.
     pub fn compile(&self, bands: usize, sample: SampleType) -> Result<Calculation, StyleError> {
         let needed = match self {
             Self::NormalizedIndex if bands < 2 => Some("two"),
@@ -80,59 +80,61 @@ impl Algorithm {
         let band = |index| builder.band(index);
         let luma =
             || band(0) * 299.0 / 1000.0 + band(1) * 587.0 / 1000.0 + band(2) * 114.0 / 1000.0;
-        let (result, sample, gaps) = match *self {
-            Self::Hillshade { azimuth, altitude, exaggeration } => {
-                (shade(&builder, azimuth, altitude, exaggeration), SampleType::U8, Gaps::Pass)
-            }
+        let (result, sample, missing) = match *self {
+            Self::Hillshade { azimuth, altitude, exaggeration } => (
+                shade(&builder, azimuth, altitude, exaggeration),
+                SampleType::U8,
+                MissingInput::Pass,
+            ),
             Self::Contours { increment, thickness, range } => {
-                let level = (share(band(0), range) * 254.0 + 1.0).floor();
+                let level = (fraction(band(0), range) * 254.0 + 1.0).floor();
                 let is_line = band(0).modulo(increment).is_below(thickness);
-                (is_line.select(0.0, level), SampleType::U8, Gaps::Hide)
+                (is_line.select(0.0, level), SampleType::U8, MissingInput::Hide)
             }
             Self::NormalizedIndex => {
-                ((band(1) - band(0)) / (band(1) + band(0)), SampleType::F32, Gaps::Hide)
+                ((band(1) - band(0)) / (band(1) + band(0)), SampleType::F32, MissingInput::Hide)
             }
-            Self::Grayscale if sample.is_float() => (luma(), sample, Gaps::Hide),
-            Self::Grayscale => (luma().floor(), sample, Gaps::Hide),
+            Self::Grayscale if sample.is_float() => (luma(), sample, MissingInput::Hide),
+            Self::Grayscale => (luma().floor(), sample, MissingInput::Hide),
             Self::Bitonal => {
                 let grey = if bands == 1 { band(0) } else { luma() };
-                (grey.is_above(127.0) * 255.0, SampleType::U8, Gaps::Hide)
+                (grey.is_above(127.0) * 255.0, SampleType::U8, MissingInput::Hide)
             }
             Self::Floor | Self::Ceil | Self::Rescale(_) => {
                 (0..bands).for_each(|index| builder.output(self.byte(band(index), index)));
-                return builder.finish(SampleType::U8, Gaps::Pass);
+                return builder.finish(SampleType::U8, MissingInput::Pass);
             }
-            Self::Min | Self::Max => (self.reduce(&builder, bands), sample, Gaps::Pass),
-            _ => (self.reduce(&builder, bands), SampleType::F64, Gaps::Pass),
+            Self::Min | Self::Max => (self.reduce(&builder, bands), sample, MissingInput::Pass),
+            _ => (self.reduce(&builder, bands), SampleType::F64, MissingInput::Pass),
         };
         builder.output(result);
-        builder.finish(sample, gaps)
+        builder.finish(sample, missing)
     }
 
     fn byte<'a>(&self, value: Value<'a>, band: usize) -> Value<'a> {
         match self {
             Self::Ceil => -(-value).floor(),
-            Self::Rescale(ranges) => (share(value, ranges[band]) * 255.0).floor(),
+            Self::Rescale(ranges) => (fraction(value, ranges[band]) * 255.0).floor(),
             _ => value.floor(),
         }
     }
 
-    /// Not finite where no band has a value.
+    /// A statistic over the bands. The result is not finite where no band has a value.
     fn reduce<'a>(&self, builder: &'a Builder, bands: usize) -> Value<'a> {
         let values = || (0..bands).map(|index| builder.band(index));
         let total = |term: &dyn Fn(Value<'a>) -> Value<'a>| {
-            values().fold(builder.constant(0.0), |sum, own| sum + or(term(own), 0.0))
+            values().fold(builder.constant(0.0), |sum, value| sum + or(term(value), 0.0))
         };
-        let count = total(&|own| own.equals(own));
-        let sum = count.select(total(&|own| own), f64::NAN);
+        let count = total(&|value| value.equals(value));
+        let sum = count.select(total(&|value| value), f64::NAN);
         let mean = sum / count;
         let variance =
-            count.select(total(&|own| (own - mean) * (own - mean)), f64::NAN) / (count - 1.0);
+            count.select(total(&|value| (value - mean) * (value - mean)), f64::NAN) / (count - 1.0);
         // A comparison with NaN is false, which keeps the extreme so far.
         match self {
             Self::Min => values().fold(builder.constant(f64::INFINITY), Value::at_most),
             Self::Max => values().fold(builder.constant(f64::NEG_INFINITY), Value::at_least),
-            Self::Median => median(values().map(|own| or(own, f64::INFINITY)).collect(), count),
+            Self::Median => median(values().map(|value| or(value, f64::INFINITY)).collect(), count),
             Self::Sum => sum,
             Self::Mean => mean,
             Self::Deviation => variance.sqrt(),
@@ -147,11 +149,11 @@ fn or(value: Value<'_>, other: f64) -> Value<'_> {
 }
 
 /// How far a value is along a range, from 0 to 1.
-fn share(value: Value<'_>, [low, high]: [f64; 2]) -> Value<'_> {
+fn fraction(value: Value<'_>, [low, high]: [f64; 2]) -> Value<'_> {
     ((value - low) / (high - low)).at_least(0.0).at_most(1.0)
 }
 
-/// The middle of the least `count` values.
+/// The median of the `count` smallest values.
 fn median<'a>(mut values: Vec<Value<'a>>, count: Value<'a>) -> Value<'a> {
     for end in 1..values.len() {
         for index in (0..end).rev() {
@@ -161,16 +163,18 @@ fn median<'a>(mut values: Vec<Value<'a>>, count: Value<'a>) -> Value<'a> {
     }
     let at = |rank: Value<'a>| {
         let ranked = values.iter().zip(0_u32..);
-        ranked.fold(values[0], |found, (&own, at)| rank.equals(f64::from(at)).select(own, found))
+        ranked.fold(values[0], |picked, (&value, at)| {
+            rank.equals(f64::from(at)).select(value, picked)
+        })
     };
     (at(((count - 1.0) * 0.5).floor()) + at((count * 0.5).floor())) * 0.5
 }
 
 fn shade(builder: &Builder, azimuth: f64, altitude: f64, exaggeration: f64) -> Value<'_> {
     let [centre, west, east, north, south] = std::array::from_fn(|band| builder.band(band));
-    // Beside a gap the difference is taken on the other side alone.
+    // Next to nodata, the difference is taken on the other side alone.
     let [across, down] = [(west, east), (north, south)].map(|(before, after)| {
-        let [before_is_known, after_is_known] = [before, after].map(|own| own.equals(own));
+        let [before_is_known, after_is_known] = [before, after].map(|value| value.equals(value));
         let rise = after_is_known.select(after, centre) - before_is_known.select(before, centre);
         rise / (before_is_known + after_is_known).at_least(1.0) * exaggeration
     });

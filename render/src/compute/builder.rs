@@ -5,11 +5,12 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use tilery_decode::SampleType;
 
-use super::{Calculation, Gaps, Instruction, Op, REGISTERS};
+use super::{Calculation, Instruction, MissingInput, Op, REGISTERS};
 use crate::StyleError;
 
 const MAX_INSTRUCTIONS: usize = 4096;
 
+/// An operation before registers are assigned. Its operands are indices of earlier steps.
 #[derive(Debug)]
 struct Step {
     op: Op,
@@ -17,13 +18,14 @@ struct Step {
     constant: f64,
 }
 
+/// A program under construction.
 #[derive(Debug, Default)]
 pub(super) struct Builder {
     steps: RefCell<Vec<Step>>,
     outputs: Cell<u32>,
 }
 
-/// A number that each pixel will have.
+/// The result of one step of a program, which differs from pixel to pixel.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Value<'a> {
     builder: &'a Builder,
@@ -68,7 +70,12 @@ impl Builder {
         Value { builder: self, step: steps.len() - 1 }
     }
 
-    pub(super) fn finish(&self, sample: SampleType, gaps: Gaps) -> Result<Calculation, StyleError> {
+    /// Drops unused steps and assigns registers. A program beyond the limits is an error.
+    pub(super) fn finish(
+        &self,
+        sample: SampleType,
+        missing: MissingInput,
+    ) -> Result<Calculation, StyleError> {
         let steps = self.steps.borrow();
         // Loads stay even when unused, because a missing band hides the pixel.
         let mut last_use: Vec<_> = (0..)
@@ -89,7 +96,7 @@ impl Builder {
             instructions: Vec::new(),
             outputs: self.outputs.get(),
             sample,
-            gaps,
+            missing,
         };
         let (mut registers, mut busy_until) = (vec![0; steps.len()], [0; REGISTERS]);
         for (index, step) in steps.iter().enumerate() {
@@ -118,7 +125,7 @@ impl Builder {
 }
 
 impl<'a> Value<'a> {
-    /// Its value, if every pixel's is the same.
+    /// The constant that this value is for every pixel, if it is one.
     pub(super) fn as_constant(self) -> Option<f64> {
         let step = &self.builder.steps.borrow()[self.step];
         (step.op == Op::Constant).then_some(step.constant)

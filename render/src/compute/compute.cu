@@ -1,4 +1,4 @@
-// Runs a program on each pixel. `mod.rs` is the twin, and describes the operations.
+// Runs a program on each pixel. `interpreter.rs` is the twin, and `mod.rs` describes the operations.
 #include "buffer.cuh"
 
 struct Instruction {
@@ -13,7 +13,7 @@ struct ComputeJob {
   DeviceRasterBuffer out;
   const Instruction *instructions;
   u32 count;
-  u32 gaps;
+  u32 missing;
 };
 
 enum Op : u32 {
@@ -37,12 +37,12 @@ enum Op : u32 {
   EXPONENT,
   POWER_OF_TWO
 };
-enum Gaps : u32 { HIDE, PASS, FILL };
+enum MissingInput : u32 { HIDE, PASS, FILL };
 
 constexpr u32 REGISTERS = 40;
 
 // As Rust's `as i64`: it truncates and saturates, and NaN gives 0.
-__device__ i64 whole(double value) {
+__device__ i64 to_integer(double value) {
   return fabs(value) < 0x1p63 ? i64(value) : from_f64<i64>(value);
 }
 
@@ -59,9 +59,9 @@ __device__ double apply(u32 op, double a, double b, const double &c) {
   case LESS_OR_EQUAL: return a <= b ? 1.0 : 0.0;
   case EQUAL: return a == b ? 1.0 : 0.0;
   case SELECT: return a == 0.0 ? c : b;
-  case AND: return double(whole(a) & whole(b));
-  case OR: return double(whole(a) | whole(b));
-  case XOR: return double(whole(a) ^ whole(b));
+  case AND: return double(to_integer(a) & to_integer(b));
+  case OR: return double(to_integer(a) | to_integer(b));
+  case XOR: return double(to_integer(a) ^ to_integer(b));
   case EXPONENT: return double(u64(__double_as_longlong(a)) >> 52 & 0x7ff) - 1023.0;
   default:
     return from_low_bytes<double>(
@@ -77,7 +77,7 @@ KERNEL(256) compute(const ComputeJob *jobs) {
     // Unused operands name register 0.
     registers[0] = 0.0;
     const u8 alpha = job.from.alpha[pixel];
-    bool hidden = alpha == 0 && job.gaps != FILL;
+    bool hidden = alpha == 0 && job.missing != FILL;
     bool shown = false;
     for (u32 index = 0; index < job.count; ++index) {
       const Instruction instruction = job.instructions[index];
@@ -87,7 +87,7 @@ KERNEL(256) compute(const ComputeJob *jobs) {
         result = instruction.constant;
       } else if (instruction.op == BAND) {
         result = alpha == 0 ? not_a_number() : load(job.from, pixel, u32(instruction.constant));
-        hidden |= result != result && job.gaps == HIDE;
+        hidden |= result != result && job.missing == HIDE;
       } else if (instruction.op == OUTPUT) {
         const bool is_number = !hidden && fabs(registers[operands[0]]) <= largest;
         store(job.out, pixel, u32(instruction.constant),

@@ -5,7 +5,7 @@ use tilery_decode::SampleType;
 
 use super::builder::Builder;
 use super::syntax::{Trees, emit};
-use super::{Calculation, Gaps};
+use super::{Calculation, MissingInput};
 use crate::StyleError;
 
 /// Parsed band maths: one or more outputs, separated by `;`.
@@ -22,12 +22,12 @@ impl Expression {
         Ok(Self(parsed))
     }
 
-    /// The bands that it uses, counted from 0, in rising order.
+    /// The bands that the expression uses, counted from 0, in rising order.
     pub fn bands(&self) -> &[u32] {
         &self.0.inputs
     }
 
-    /// Compiles it for a picture of [`Self::bands`], which each get a scale and offset first.
+    /// Compiles the expression for a raster buffer of [`Self::bands`], which each get a scale and offset first.
     ///
     /// In an image, a pixel that lacks a number in any output lacks all: the others would show a false colour.
     pub fn compile(
@@ -43,12 +43,13 @@ impl Expression {
         let position = |band: usize| self.bands().partition_point(|&used| (used as usize) < band);
         let outputs = emit(&self.0.nodes, &builder, |input| band(position(input)));
         // Zero where every output is finite, and otherwise NaN.
-        let gap = (is_image && outputs.len() > 1)
-            .then(|| outputs.iter().fold(builder.constant(0.0), |gap, &output| gap + output * 0.0));
+        let poison = (is_image && outputs.len() > 1).then(|| {
+            outputs.iter().fold(builder.constant(0.0), |poison, &output| poison + output * 0.0)
+        });
         for output in outputs {
-            builder.output(gap.map_or(output, |gap| output + gap));
+            builder.output(poison.map_or(output, |poison| output + poison));
         }
-        builder.finish(SampleType::F64, Gaps::Hide)
+        builder.finish(SampleType::F64, MissingInput::Hide)
     }
 }
 
@@ -123,23 +124,23 @@ mod tests {
             })
             .collect();
         for (text, reference) in cases {
-            for (&[a, b], found) in inputs.iter().zip(evaluate(text, &inputs)) {
-                let due = reference(a, b);
-                let agrees = if due.is_finite() {
-                    (found - due).abs() <= 1e-13 * due.abs().max(1.0)
+            for (&[a, b], actual) in inputs.iter().zip(evaluate(text, &inputs)) {
+                let expected = reference(a, b);
+                let agrees = if expected.is_finite() {
+                    (actual - expected).abs() <= 1e-13 * expected.abs().max(1.0)
                 } else {
-                    found.is_nan()
+                    actual.is_nan()
                 };
-                assert!(agrees, "{text} of {a}, {b}: {found}, not {due}");
+                assert!(agrees, "{text} of {a}, {b}: {actual}, not {expected}");
             }
         }
     }
 
     #[test]
     fn a_missing_input_hides_the_pixel_even_through_a_comparison() {
-        let found =
+        let actual =
             evaluate("where(b1 > 0, 1, 2) / b2", &[[f64::NAN, 1.0], [1.0, 0.0], [1.0, 1.0]]);
-        assert!(found[0].is_nan() && found[1].is_nan() && found[2] == 1.0);
+        assert!(actual[0].is_nan() && actual[1].is_nan() && actual[2] == 1.0);
     }
 
     #[test]

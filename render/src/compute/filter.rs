@@ -14,7 +14,7 @@ use super::builder::Builder;
 use super::interpreter::STRIDE;
 use super::operators::{Comparison, Operation};
 use super::syntax::{Node, Trees, emit};
-use super::{Calculation, Gaps};
+use super::{Calculation, MissingInput};
 use crate::StyleError;
 
 /// An `f64` holds every integer up to this.
@@ -61,7 +61,7 @@ impl Filter {
         let fields = tree.inputs.iter().map(|&field| field as usize);
         Ok(Self {
             exact,
-            program: builder.finish(SampleType::F64, Gaps::Pass)?,
+            program: builder.finish(SampleType::F64, MissingInput::Pass)?,
             string_fields: fields.filter(|&field| schema[field].1 == FieldType::Text).collect(),
         })
     }

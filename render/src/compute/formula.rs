@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tilery_decode::SampleType;
 
 use super::builder::{Builder, Value};
-use super::{Calculation, Gaps};
+use super::{Calculation, MissingInput};
 use crate::{Paint, Stage, StyleError};
 
 const MAX_OPERATIONS: usize = 16;
@@ -119,7 +119,7 @@ fn band_set(word: &str) -> Result<[bool; 3], StyleError> {
 }
 
 impl Curve {
-    /// From 0..1 to 0..1. It only fills a table, so the library's functions serve both back ends.
+    /// Maps 0..1 to 0..1. The curve only fills a look-up table, so both back ends get the same levels.
     fn apply(self, x: f64) -> f64 {
         match self {
             Self::Gamma(gamma) => x.powf(1.0 / gamma),
@@ -184,5 +184,5 @@ fn saturate(factor: f64) -> Result<Calculation, StyleError> {
             .select(raise(linear, 1.0 / 2.4) * 1.055 - 0.055, linear * 12.92);
         builder.output((level * 255.0 + 100.0 * NUDGE).floor());
     }
-    builder.finish(SampleType::U8, Gaps::Hide)
+    builder.finish(SampleType::U8, MissingInput::Hide)
 }

@@ -1,11 +1,11 @@
-//! Mathematical functions as series in the program's exact operations. NaN stays NaN in all.
+//! Mathematical functions as series in the program's exact operations. Each maps NaN to NaN.
 
 use std::f64::consts::{FRAC_PI_2, LN_2, PI, SQRT_2};
 
 use super::Op;
 use super::builder::{Operand, Value};
 
-/// Constants in two parts: the first has so few bits that its whole multiples are exact.
+/// Constants in two parts: the first has so few bits that its integer multiples are exact.
 const LN_2_PARTS: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
 const PI_PARTS: [f64; 2] = [3.141_592_653_468_251_2, 1.215_420_101_301_238_4e-10];
 
@@ -56,7 +56,7 @@ impl<'a> Value<'a> {
         let x = self.at_least(-746.0).at_most(710.0);
         let doublings = (x / LN_2 + 0.5).floor();
         let rest = x - doublings * LN_2_PARTS[0] - doublings * LN_2_PARTS[1];
-        // In two halves, because the whole may lie outside the normal range.
+        // In two halves, because the full power may lie outside the normal range.
         let half = (doublings * 0.5).floor();
         rest.series(14, |n| 1.0 / factorial(n))
             * half.unary(Op::PowerOfTwo)
@@ -72,11 +72,11 @@ impl<'a> Value<'a> {
         self.is_above(0.0).select(ratio * series + exponent * LN_2, edge)
     }
 
-    /// Exact powers of the base give whole numbers, which `floor(log10(x))` relies on.
+    /// Exact powers of the base give integers, which `floor(log10(x))` relies on.
     pub(super) fn log(self, ln_base: f64) -> Self {
         let logarithm = self.ln() / ln_base;
-        let whole = logarithm.round();
-        (logarithm - whole).abs().is_below(whole.abs() * 5e-16).select(whole, logarithm)
+        let rounded = logarithm.round();
+        (logarithm - rounded).abs().is_below(rounded.abs() * 5e-16).select(rounded, logarithm)
     }
 
     pub(super) fn power(self, exponent: Self) -> Self {
@@ -92,10 +92,10 @@ impl<'a> Value<'a> {
             _ => {}
         }
         let size = (self.abs().ln() * exponent).exp();
-        let is_whole = exponent.floor().equals(exponent);
-        let size = (is_whole * exponent.is_above(0.0) * self.floor().equals(self))
+        let is_integer = exponent.floor().equals(exponent);
+        let size = (is_integer * exponent.is_above(0.0) * self.floor().equals(self))
             .select(size.round(), size);
-        let of_negative = is_whole.select(exponent.modulo(2.0).select(-size, size), f64::NAN);
+        let of_negative = is_integer.select(exponent.modulo(2.0).select(-size, size), f64::NAN);
         exponent.equals(0.0).select(1.0, self.is_below(0.0).select(of_negative, size))
     }
 

@@ -3,7 +3,7 @@
 use tilery_buffer::{grow, vectorised};
 use tilery_decode::SampleType;
 
-use super::{Calculation, Gaps, Op, REGISTERS};
+use super::{Calculation, MissingInput, Op, REGISTERS};
 use crate::RasterBuffer;
 
 /// Pixels or features that go through the program together.
@@ -136,7 +136,7 @@ impl Calculation {
         // Counts, since setting flags becomes masked stores, which some processors do very slowly.
         let (mut hidden, mut shown) = ([0; STRIDE], [0; STRIDE]);
         for (hidden, &alpha) in hidden.iter_mut().zip(alpha) {
-            *hidden = u64::from((alpha == 0) & (self.gaps != Gaps::Fill));
+            *hidden = u64::from((alpha == 0) & (self.missing != MissingInput::Fill));
         }
         let (registers, spare) = registers.split_at_mut(REGISTERS);
         for (&op, instruction) in self.ops.iter().zip(&self.instructions) {
@@ -149,7 +149,7 @@ impl Calculation {
                     let band = instruction.constant as usize;
                     from.load_visible(first, band, &mut result[..alpha.len()]);
                     for (hidden, value) in hidden.iter_mut().zip(&*result) {
-                        *hidden += u64::from(value.is_nan() & (self.gaps == Gaps::Hide));
+                        *hidden += u64::from(value.is_nan() & (self.missing == MissingInput::Hide));
                     }
                 }
                 Op::Output => {
@@ -171,7 +171,7 @@ impl Calculation {
     }
 }
 
-/// As arguments, the registers are known not to overlap the result.
+/// A function of its own, so that the compiler knows that the operands do not alias the result.
 #[inline(always)]
 fn for_each_pixel(
     [a, b, c]: [&Register; 3],

@@ -56,7 +56,7 @@ enum Op {
     Xor,
     /// The binary exponent of `a`.
     Exponent,
-    /// Two to the whole power `a`, held to the normal range.
+    /// Two to the integer power `a`, clamped to the range of normal floats.
     PowerOfTwo,
 }
 
@@ -71,27 +71,27 @@ shared_struct! {
 
 /// What a missing input does to a pixel. `compute.cu` uses the same numbering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Gaps {
-    /// Any hides the pixel.
+enum MissingInput {
+    /// Any missing input hides the pixel.
     Hide,
-    /// It is NaN to the program, and the pixel stays while any output is a number.
+    /// A missing input is NaN to the program, and the pixel stays if any output is a number.
     Pass,
     /// As `Pass`, and a hidden pixel becomes opaque if any output is a number.
     Fill,
 }
 
-/// A compiled program.
+/// A compiled program that maps the bands of a pixel to other bands.
 #[derive(Debug)]
 pub struct Calculation {
     ops: Vec<Op>,
     instructions: Vec<Instruction>,
     outputs: u32,
     sample: SampleType,
-    gaps: Gaps,
+    missing: MissingInput,
 }
 
 impl Calculation {
-    /// Applies each band's scale and offset.
+    /// The program that applies each band's scale and offset.
     pub fn unscale(scaling: &[(f64, f64)], from: SampleType) -> Result<Self, crate::StyleError> {
         let builder = builder::Builder::default();
         for (band, &(scale, offset)) in scaling.iter().enumerate() {
@@ -103,7 +103,7 @@ impl Calculation {
             } else {
                 SampleType::F64
             },
-            Gaps::Pass,
+            MissingInput::Pass,
         )
     }
 
@@ -114,10 +114,10 @@ impl Calculation {
             let level = builder.band(band);
             builder.output(level.equals(level).select(level, f64::from(fill)));
         }
-        builder.finish(SampleType::U8, Gaps::Fill)
+        builder.finish(SampleType::U8, MissingInput::Fill)
     }
 
-    /// The form of its output.
+    /// The shape of the program's output.
     pub fn shape(&self, size: (u32, u32)) -> RasterShape {
         RasterShape::new(size, self.outputs, self.sample)
     }
@@ -137,7 +137,7 @@ impl Calculation {
                 out,
                 instructions,
                 count: self.instructions.len() as u32,
-                gaps: self.gaps as u32,
+                missing: self.missing as u32,
             },
         )
     }
@@ -149,7 +149,7 @@ shared_struct! {
         out: DeviceRasterBuffer,
         instructions: DevicePtr,
         count: u32,
-        gaps: u32,
+        missing: u32,
     }
 }
 

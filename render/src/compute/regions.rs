@@ -3,26 +3,26 @@
 use tilery_decode::SampleType;
 
 use super::builder::Builder;
-use super::{Calculation, Gaps};
+use super::{Calculation, MissingInput};
 use crate::StyleError;
 
-/// Which pieces an overlay keeps, seen from the side whose values it burns.
+/// Which pieces an overlay keeps. The styled side is the one whose values or colours are shown.
 #[derive(Clone, Copy, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "any of them may hold with any other")]
 pub struct Regions {
-    /// Those where both sides are.
+    /// The pieces that both sides cover.
     pub shared: bool,
-    /// Whether there is one of those for each feature of the other side.
+    /// Whether there is a shared piece for each feature of the other side.
     pub are_paired: bool,
-    /// Those where only this side is.
+    /// The pieces that only the styled side covers.
     pub styled_only: bool,
-    /// Those where only the other side is.
+    /// The pieces that only the other side covers.
     pub other_only: bool,
 }
 
 impl Regions {
-    /// The program for two bands: this side's merged values, and the other's count. With `adds`,
-    /// each piece counts; the other side's own pieces burn 1.
+    /// The program for two bands: the styled side's merged values, and the other side's count.
+    /// With `adds`, overlapping pieces add up. A piece of the other side alone burns 1.
     pub fn calculation(
         self,
         adds: bool,
@@ -41,6 +41,6 @@ impl Regions {
                 .equals(value)
                 .select(with_styled, others.select(kept(self.other_only, alone), fill)),
         );
-        builder.finish(sample, Gaps::Pass)
+        builder.finish(sample, MissingInput::Pass)
     }
 }

@@ -3,10 +3,10 @@
 use tilery_decode::SampleType;
 
 use super::builder::{Builder, Value};
-use super::{Calculation, Gaps};
+use super::{Calculation, MissingInput};
 use crate::StyleError;
 
-/// What to make of heights in metres.
+/// A product of heights in metres.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Terrain {
     /// Shaded relief from 1 to 255, as `gdaldem hillshade` computes it.
@@ -22,7 +22,7 @@ pub enum Terrain {
 /// The products' settings, named as in requests.
 #[derive(Clone, Copy, Debug)]
 pub struct TerrainParameters {
-    /// Where the light comes from, in degrees clockwise from the grid's north.
+    /// Where the light comes from, in degrees clockwise from grid north.
     pub azimuth: f64,
     /// The light's height above the horizon, in degrees.
     pub angle_altitude: f64,
@@ -56,17 +56,17 @@ impl Terrain {
     /// Every product.
     pub const ALL: [Self; 4] = [Self::Hillshade, Self::Slope, Self::TerrainRgb, Self::Terrarium];
 
-    /// Its name in requests.
+    /// The product's name in requests.
     pub fn name(self) -> &'static str {
         ["hillshade", "slope", "terrainrgb", "terrarium"][self as usize]
     }
 
-    /// Whether its input is the output of [`Stage::Gradient`](crate::Stage::Gradient), not heights.
+    /// Whether the product's input is the output of [`Stage::Gradient`](crate::Stage::Gradient), not heights.
     pub fn needs_gradient(self) -> bool {
         matches!(self, Self::Hillshade | Self::Slope)
     }
 
-    /// Compiles it.
+    /// Compiles the product.
     pub fn compile(self, parameters: &TerrainParameters) -> Result<Calculation, StyleError> {
         let builder = Builder::default();
         if !self.needs_gradient() {
@@ -82,14 +82,18 @@ impl Terrain {
             output_bytes(&builder, code);
             return builder.finish(
                 SampleType::U8,
-                if parameters.nodata_height.is_some() { Gaps::Fill } else { Gaps::Hide },
+                if parameters.nodata_height.is_some() {
+                    MissingInput::Fill
+                } else {
+                    MissingInput::Hide
+                },
             );
         }
         let [east, north] = [0, 1].map(|band| builder.band(band) * parameters.z_exaggeration);
         let steepness_squared = east * east + north * north;
         if self == Self::Slope {
             builder.output(steepness_squared.sqrt().atan() * 1_f64.to_degrees());
-            return builder.finish(SampleType::F32, Gaps::Hide);
+            return builder.finish(SampleType::F32, MissingInput::Hide);
         }
         let (azimuth, altitude) =
             (parameters.azimuth.to_radians(), parameters.angle_altitude.to_radians());
@@ -97,14 +101,14 @@ impl Terrain {
             east * (azimuth.sin() * altitude.cos()) + north * (azimuth.cos() * altitude.cos());
         let lit = (altitude.sin() - towards_light) / (steepness_squared + 1.0).sqrt();
         builder.output(lit.at_least(0.0) * 254.0 + 1.0);
-        builder.finish(SampleType::U8, Gaps::Hide)
+        builder.finish(SampleType::U8, MissingInput::Hide)
     }
 }
 
-/// A whole number as three bytes, highest first.
+/// Outputs an integer as three bytes, most significant first.
 fn output_bytes(builder: &Builder, code: Value<'_>) {
     let code = code.at_least(0.0).at_most(f64::from((1 << 24) - 1));
-    for place in [65536.0, 256.0, 1.0] {
-        builder.output((code / place).floor().modulo(256.0));
+    for weight in [65536.0, 256.0, 1.0] {
+        builder.output((code / weight).floor().modulo(256.0));
     }
 }
