@@ -33,7 +33,9 @@ pub use self::engine::Engine;
 pub use self::error::Error;
 pub use self::export::{OverlayRequest, RasterizeRequest, overlay_to_file, rasterize_to_file};
 pub use self::features::{FeatureSource, Footprint};
-pub use self::layer::{Definition, Layer, RasterLayer, Services, SharedSource, operation_names};
+pub use self::layer::{
+    Definition, Layer, Services, SharedSource, operation_names, raster_values, stretch_statistics,
+};
 pub use self::metadata::{
     LayerDescription, TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer, limits,
 };
@@ -45,12 +47,13 @@ pub use self::source::{
 };
 pub use self::store::{IfExists, UNFINISHED, Upload, write_durably};
 pub use self::style::{
-    Colouring, Colours, CompiledStyle, FeatureStyle, HeightEncoding, RenderSource, StretchNeed,
-    Style, TileStyle, Values, colour_map,
+    AlphaUse, ColourParams, Colouring, Colours, CompiledStyle, FeatureStyle, HeightEncoding,
+    PixelAlgorithm, RenderSource, StretchNeed, Style, TerrainProduct, TileStyle, ValueParams,
+    Values,
 };
 pub use self::threads::{Pools, blocking};
 pub use self::tile::{
-    Image, ImageRequest, Permit, Region, Tile, TileContent, TileKey, TileRenderer, Viewport,
-    checked_bounds, served_size, tile_key,
+    Encoding, HostEncoder, Image, ImageRequest, Permit, Region, TileContent, TileRenderer,
+    Viewport, checked_bounds, served_size,
 };
 pub use tilery_vector::FieldType;

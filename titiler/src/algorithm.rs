@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use tilery_engine::Error;
+use tilery_engine::{CacheKey, Error, PixelAlgorithm};
 use tilery_render::{Algorithm, ColourMap, Paint, RasterShape, Stage, Terrain, TerrainParameters};
 
 use crate::params::{Param, QueryParams, RequestError};
@@ -28,12 +28,13 @@ const NAMES: [&str; 18] = [
     "grayscale",
     "bitonal",
 ];
-const HIGHEST: f64 = 99_999.0;
+const MAX_HEIGHT: f64 = 99_999.0;
 const BLACK: [u8; 4] = [0, 0, 0, 255];
 
+/// How an algorithm is computed.
 #[derive(Clone, Debug)]
 pub(crate) enum Step {
-    /// With its exaggeration. The planner makes it, since it needs ground distances.
+    /// Slope with this `z_exaggeration`. It is the engine's own, since it needs ground distances.
     Slope(f64),
     Encoding(Terrain, TerrainParameters),
     Program(Algorithm),
@@ -52,11 +53,11 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn read(params: &QueryParams<'_>) -> Result<Option<Self>, RequestError> {
-        let json = |given: Param<'_>| {
-            serde_json::from_str::<Value>(given.text).map_err(|error| given.malformed(error))
+        let json = |param: Param<'_>| {
+            serde_json::from_str::<Value>(param.text).map_err(|error| param.malformed(error))
         };
         let settings = params.get("algorithm_params", json)?;
-        let name = params.get("algorithm", |given| given.choice(&NAMES, &[]))?;
+        let name = params.get("algorithm", |param| param.choice(&NAMES, &[]))?;
         Ok(name.map(|name| Self::new(name, &settings.unwrap_or_default())).transpose()?)
     }
 
@@ -82,8 +83,8 @@ impl Process {
         let encoding = |terrain| {
             let parameters = TerrainParameters {
                 interval: number("interval", 0.1, 1e-9, 1.0)?,
-                baseval: number("baseval", -10_000.0, -HIGHEST, HIGHEST)?,
-                nodata_height: optional("nodata_height", -HIGHEST, HIGHEST)?,
+                baseval: number("baseval", -10_000.0, -MAX_HEIGHT, MAX_HEIGHT)?,
+                nodata_height: optional("nodata_height", -MAX_HEIGHT, MAX_HEIGHT)?,
                 truncates: true,
                 ..TerrainParameters::default()
             };
@@ -103,8 +104,8 @@ impl Process {
                     increment: number("increment", 35.0, 0.0, 999.0)?,
                     thickness: number("thickness", 1.0, 0.0, 10.0)?,
                     range: [
-                        number("minz", -12_000.0, -HIGHEST, HIGHEST)?,
-                        number("maxz", 8000.0, -HIGHEST, HIGHEST)?,
+                        number("minz", -12_000.0, -MAX_HEIGHT, MAX_HEIGHT)?,
+                        number("maxz", 8000.0, -MAX_HEIGHT, MAX_HEIGHT)?,
                     ],
                 },
                 "normalizedIndex" => Algorithm::NormalizedIndex,
@@ -126,17 +127,12 @@ impl Process {
         Ok(Self { name: name.into(), settings: settings.to_string(), step, margin })
     }
 
-    /// What identifies it in a cache key.
-    pub(crate) fn key(&self) -> (&str, &str) {
-        (&self.name, &self.settings)
-    }
-
-    /// Whether its input is the heights at each pixel's neighbours.
-    pub(crate) fn is_shading(&self) -> bool {
+    /// Whether the input is the heights at each pixel's neighbours.
+    fn is_shading(&self) -> bool {
         matches!(self.step, Step::Program(Algorithm::Hillshade { .. }))
     }
 
-    /// Whether it reads the first band alone.
+    /// Whether the algorithm reads the first band alone.
     pub(crate) fn takes_heights(&self) -> bool {
         use Algorithm::{Contours, Hillshade};
         matches!(
@@ -145,12 +141,12 @@ impl Process {
         )
     }
 
-    /// Whether it takes heights to be in metres, and does not convert them by itself.
+    /// Whether heights must be converted to metres first.
     pub(crate) fn takes_metres(&self) -> bool {
         self.is_shading() || matches!(self.step, Step::Encoding(..))
     }
 
-    /// The range of its results, where that does not depend on the data.
+    /// The range of the results, where that does not depend on the data.
     pub(crate) fn range(&self) -> Option<[f64; 2]> {
         match self.step {
             Step::Slope(_) => Some([0.0, 90.0]),
@@ -159,9 +155,10 @@ impl Process {
         }
     }
 
-    pub(crate) fn stages(&self, input: &RasterShape) -> Result<Vec<Stage>, Error> {
+    /// Compiles the algorithm for its input. `None` for slope, which is part of the values.
+    pub(crate) fn compile(&self, input: &RasterShape) -> Result<Option<PixelAlgorithm>, Error> {
         let calculation = match &self.step {
-            Step::Slope(_) => return Ok(Vec::new()),
+            Step::Slope(_) => return Ok(None),
             Step::Encoding(terrain, parameters) => terrain.compile(parameters),
             Step::Program(algorithm) => algorithm.compile(input.bands as usize, input.sample),
         };
@@ -175,12 +172,18 @@ impl Process {
             let paint = Paint::of_bytes(1).with_colours(ColourMap::Ramp(Arc::new(colours)));
             stages.push(Stage::Paint(Arc::new(paint)));
         }
-        Ok(stages)
+        Ok(Some(PixelAlgorithm {
+            stages,
+            key: CacheKey::new(&blake3::hash(self.name.as_bytes())).field(&*self.settings).finish(),
+            reads_neighbours: self.is_shading(),
+            is_exact: matches!(self.step, Step::Encoding(..)),
+        }))
     }
 
-    /// What its results are called, given what its inputs are.
+    /// The descriptions of the output bands, from those of the input bands.
     pub(crate) fn describe(&self, inputs: Vec<String>) -> Vec<String> {
-        let colours = |stem: &str| ["r", "g", "b"].map(|own| format!("{stem}_{own}")).into();
+        let colours =
+            |stem: &str| ["r", "g", "b"].map(|channel| format!("{stem}_{channel}")).into();
         match (&*self.name, &inputs[..]) {
             ("contours", _) => colours("contours"),
             ("terrainrgb", _) => colours("terrain"),

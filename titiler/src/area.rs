@@ -7,9 +7,9 @@ use tilery_geo::{Affine, Bounds, Crs, Placement, TileGrid, Transformer, View};
 
 use crate::params::{Param, QueryParams, RequestError};
 
-/// A box goes to another system as this many steps along each side.
+/// Bounds are reprojected as a lattice with this many steps along each side.
 const STEPS: u32 = 22;
-/// Of a pixel: an edge that is this near to another lies on it.
+/// Edges that are within this fraction of a pixel count as equal.
 const ROUNDING: f64 = 1e-6;
 
 /// The size that a request asks for.
@@ -23,13 +23,13 @@ pub(crate) struct Sizing {
 impl Sizing {
     pub(crate) const PREVIEW: Self = Self { longest: Some(1024), width: None, height: None };
 
-    /// With what is asked in place of its own. `size` is from the path, such as `800x600`.
+    /// Overrides these defaults with the request's. `size` is from the path, such as `800x600`.
     pub(crate) fn read(
         self,
         params: &QueryParams<'_>,
         size: Option<&str>,
     ) -> Result<Self, RequestError> {
-        let side = |given: Param<'_>| given.within(0..=i64::MAX);
+        let side = |param: Param<'_>| param.within(0..=i64::MAX);
         let (width, height) = match size.map(|size| size.split_once('x').unwrap_or((size, ""))) {
             Some((width, height)) => (
                 Some(side(Param::in_path("width", width))?),
@@ -39,39 +39,40 @@ impl Sizing {
         };
         let longest = params.get("max_size", side)?.or(self.longest);
         let [longest, width, height] =
-            [longest, width, height].map(|own| own.filter(|&own| own > 0));
+            [longest, width, height].map(|side| side.filter(|&side| side > 0));
         Ok(Self { longest, width, height })
     }
 
-    /// For an area of so many of the file's pixels.
+    /// The image size for an area of `across` by `down` source pixels.
     fn apply(self, [across, down]: [f64; 2], limits: &Limits) -> Result<(u32, u32), Error> {
-        let whole = [across, down].map(|side| side.round_ties_even().max(1.0));
+        let rounded = [across, down].map(|side| side.round_ties_even().max(1.0));
         let of_width = |width: f64, ratio: f64| [width, (width * ratio).ceil()];
         let of_height = |height: f64, ratio: f64| [(height / ratio).ceil(), height];
-        let size =
-            match [self.width, self.height, self.longest].map(|own| own.map(|own| own as f64)) {
-                [Some(width), Some(height), _] => [width, height],
-                [Some(width), None, _] => of_width(width, down / across),
-                [None, Some(height), _] => of_height(height, down / across),
-                [_, _, Some(side)] if whole[1] > whole[0].max(side) => {
-                    of_height(side, whole[1] / whole[0])
-                }
-                [_, _, Some(side)] if whole[0] > side => of_width(side, whole[1] / whole[0]),
-                _ => whole,
-            };
+        let size = match [self.width, self.height, self.longest]
+            .map(|side| side.map(|side| side as f64))
+        {
+            [Some(width), Some(height), _] => [width, height],
+            [Some(width), None, _] => of_width(width, down / across),
+            [None, Some(height), _] => of_height(height, down / across),
+            [_, _, Some(side)] if rounded[1] > rounded[0].max(side) => {
+                of_height(side, rounded[1] / rounded[0])
+            }
+            [_, _, Some(side)] if rounded[0] > side => of_width(side, rounded[1] / rounded[0]),
+            _ => rounded,
+        };
         served_size(size.map(|side| (side as u64).max(1)), limits).map_err(|error| {
             Error::TooLarge(format!("{error}; ask for fewer with max_size, width or height"))
         })
     }
 }
 
-/// A file's pixels in some system: its own, or those that GDAL would suggest for a warp.
+/// A file's pixels in some CRS: the native ones, or those that GDAL would suggest for a warp.
 #[derive(Debug)]
 pub(crate) struct PixelGrid {
     crs: Crs,
     bounds: Bounds,
     size: [f64; 2],
-    is_own: bool,
+    is_native: bool,
     limits: Limits,
 }
 
@@ -83,13 +84,13 @@ impl PixelGrid {
         if placement.crs() == crs && transform.b == 0.0 && transform.d == 0.0 {
             return Ok(Self {
                 crs: crs.clone(),
-                bounds: own_bounds(placement),
+                bounds: native_bounds(placement),
                 size,
-                is_own: true,
+                is_native: true,
                 limits,
             });
         }
-        let points = carry(&transform, size, placement.crs(), crs);
+        let points = project_lattice(&transform, size, placement.crs(), crs);
         let Bounds { west, south, east, north } = around(&points, "dst_crs")?;
         // The diagonal keeps its number of pixels.
         let diagonal = match (points[0], points[points.len() - 1]) {
@@ -100,7 +101,7 @@ impl PixelGrid {
         let size = [east - west, north - south].map(|side| (side / pixel).round().max(1.0));
         let bounds =
             Bounds { west, south: north - size[1] * pixel, east: west + size[0] * pixel, north };
-        Ok(Self { crs: crs.clone(), bounds, size, is_own: false, limits })
+        Ok(Self { crs: crs.clone(), bounds, size, is_native: false, limits })
     }
 
     fn pixel(&self) -> [f64; 2] {
@@ -112,16 +113,16 @@ impl PixelGrid {
         Ok(Viewport::new(self.crs.clone(), self.bounds, sizing.apply(self.size, &self.limits)?))
     }
 
-    /// A box in its system.
+    /// The viewport of a bounding box in the grid's CRS.
     pub(crate) fn part(&self, bounds: Bounds, sizing: Sizing) -> Result<Viewport, Error> {
         let (Bounds { west, south, east, north }, pixel) = (bounds, self.pixel());
         let bounds = checked_bounds("bbox", [west, south, east, north], &self.crs)?;
         let size = [(east - west) / pixel[0], (north - south) / pixel[1]];
-        let size = if self.is_own { size } else { size.map(|side| side.round().max(1.0)) };
+        let size = if self.is_native { size } else { size.map(|side| side.round().max(1.0)) };
         Ok(Viewport::new(self.crs.clone(), bounds, sizing.apply(size, &self.limits)?))
     }
 
-    /// The whole pixels under a box.
+    /// Expands a bounding box to whole pixels.
     pub(crate) fn aligned(&self, bounds: Bounds) -> Bounds {
         let span = |origin: f64, pixel: f64, ends: [f64; 2]| {
             let [first, last] = ends.map(|end| (end - origin) / pixel);
@@ -134,7 +135,7 @@ impl PixelGrid {
         Bounds { west, south, east, north }
     }
 
-    /// From the zoom at which its shorter side fits a tile to that of its own pixels.
+    /// The zoom at which the shorter side fits one tile, and the zoom of the native resolution.
     pub(crate) fn zooms(&self, grid: &TileGrid) -> [u8; 2] {
         let (tile, pixel) = (grid.tile_size(0).map_or(256, |size| size.0), self.pixel());
         let halvings = (self.size[0].min(self.size[1]) / f64::from(tile + 1)).log2().floor() + 1.0;
@@ -142,8 +143,8 @@ impl PixelGrid {
     }
 }
 
-/// The box around a file in its own system.
-pub(crate) fn own_bounds(placement: &Placement) -> Bounds {
+/// A file's bounds in its own CRS.
+pub(crate) fn native_bounds(placement: &Placement) -> Bounds {
     let (transform, (width, height)) = (placement.transform(), placement.size());
     let corner = |x: u32, y: u32| {
         let (x, y) = transform.apply(x.into(), y.into());
@@ -152,7 +153,7 @@ pub(crate) fn own_bounds(placement: &Placement) -> Bounds {
     corner(0, 0).union(&corner(width, 0)).union(&corner(0, height)).union(&corner(width, height))
 }
 
-/// The box in `to` around one in `from`. `name` is the parameter at fault if there is none.
+/// Reprojects a bounding box. `name` is the parameter to blame if `to` cannot show it.
 pub(crate) fn transform_bounds(
     bounds: Bounds,
     [from, to]: [&Crs; 2],
@@ -161,7 +162,7 @@ pub(crate) fn transform_bounds(
     if from == to {
         return Ok(bounds);
     }
-    around(&carry(&Affine::north_up(bounds, 1, 1), [1.0; 2], from, to), name)
+    around(&project_lattice(&Affine::north_up(bounds, 1, 1), [1.0; 2], from, to), name)
 }
 
 fn around(points: &[Option<(f64, f64)>], name: &str) -> Result<Bounds, Error> {
@@ -169,12 +170,17 @@ fn around(points: &[Option<(f64, f64)>], name: &str) -> Result<Bounds, Error> {
         .ok_or_else(|| Error::parameter(name, "that coordinate system cannot show the area"))
 }
 
-/// A lattice over a rectangle, row by row, unbroken by the antimeridian.
-fn carry(transform: &Affine, size: [f64; 2], from: &Crs, to: &Crs) -> Vec<Option<(f64, f64)>> {
+/// Reprojects a lattice over a rectangle, row by row, without a jump at the antimeridian.
+fn project_lattice(
+    transform: &Affine,
+    size: [f64; 2],
+    from: &Crs,
+    to: &Crs,
+) -> Vec<Option<(f64, f64)>> {
     let transformer = Transformer::new(from, to);
     // Web Mercator's world is a square, and its poles are infinitely far.
     let limit =
-        to.period().filter(|_| *to == Crs::web_mercator()).map_or(f64::MAX, |own| own / 2.0);
+        to.period().filter(|_| *to == Crs::web_mercator()).map_or(f64::MAX, |period| period / 2.0);
     let at = |u: f64, v: f64| {
         let (x, y) = transform.apply(u * size[0], v * size[1]);
         transformer.apply(x, y).map(|(x, y)| (x, y.clamp(-limit, limit)))
@@ -194,31 +200,32 @@ fn shares() -> impl Iterator<Item = f64> {
     (0..=STEPS).map(|step| f64::from(step) / f64::from(STEPS))
 }
 
-/// Whether the box around a tile, in the file's own system, meets the file.
-pub(crate) fn meets(view: &View, (width, height): (u32, u32), tile: &Bounds) -> bool {
+/// Whether a tile's bounding box, in the file's CRS, intersects the file. Most tiles need only their centre projected.
+pub(crate) fn intersects(view: &View, (width, height): (u32, u32), tile: &Bounds) -> bool {
     let image = Bounds { west: 0.0, south: 0.0, east: width.into(), north: height.into() };
     let image = image.padded(-ROUNDING, -ROUNDING);
-    let overlaps =
-        |own: Bounds| own.padded(ROUNDING / 2.0, ROUNDING / 2.0).intersection(&image).is_some();
+    let overlaps = |bounds: Bounds| {
+        bounds.padded(ROUNDING / 2.0, ROUNDING / 2.0).intersection(&image).is_some()
+    };
     let (x, y) = tile.centre();
     if Bounds::around(view.pixel(x, y)).is_some_and(overlaps) {
         return true;
     }
-    let sides = |own: &Bounds| (own.east - own.west, own.north - own.south);
+    let sides = |bounds: &Bounds| (bounds.east - bounds.west, bounds.north - bounds.south);
     let (across, down) = sides(tile);
     let near = tile.padded(across / 8.0, down / 8.0);
-    // The edges of a much larger tile may be too far away for the file's system.
-    let is_inside = |own: &Bounds| {
-        let (width, height) = sides(own);
+    // The edges of a much larger tile may be too far away for the file's CRS.
+    let is_inside = |bounds: &Bounds| {
+        let (width, height) = sides(bounds);
         (width < across || height < down)
-            && own.padded(-width / 64.0, -height / 64.0).intersection(tile).is_some()
+            && bounds.padded(-width / 64.0, -height / 64.0).intersection(tile).is_some()
     };
     if view.footprint().iter().any(is_inside) {
         return true;
-    } else if !view.footprint().iter().any(|own| own.intersection(&near).is_some()) {
+    } else if !view.footprint().iter().any(|bounds| bounds.intersection(&near).is_some()) {
         return false;
     }
-    let edges = shares().flat_map(|own| [(own, 0.0), (own, 1.0), (0.0, own), (1.0, own)]);
+    let edges = shares().flat_map(|share| [(share, 0.0), (share, 1.0), (0.0, share), (1.0, share)]);
     let pixels = edges.map(|(u, v)| view.pixel(tile.west + u * across, tile.south + v * down));
     pixels.collect::<Option<Vec<_>>>().and_then(Bounds::around).is_none_or(overlaps)
 }

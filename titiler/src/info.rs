@@ -9,8 +9,8 @@ use tilery_geo::{Bounds, Crs, TileGrid};
 use utoipa::ToSchema;
 
 use crate::Titiler;
-use crate::area::{PixelGrid, own_bounds, transform_bounds};
-use crate::file::FileType;
+use crate::area::{PixelGrid, native_bounds, transform_bounds};
+use crate::format::FileType;
 use crate::image::TileSize;
 use crate::params::{Param, QueryParams, RequestError};
 use crate::render_params::{Purpose, RenderParams};
@@ -19,15 +19,15 @@ use crate::render_params::{Purpose, RenderParams};
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = CogInfo)]
 pub struct Info {
-    /// In its own system.
+    /// In the file's CRS.
     bounds: [f64; 4],
-    /// An OGC address, or WKT.
+    /// An OGC URI, or WKT.
     crs: String,
     #[schema(value_type = Vec<Vec<Value>>)]
     band_metadata: Vec<(String, BTreeMap<String, String>)>,
     /// Each band's name and description.
     pub band_descriptions: Vec<[String; 2]>,
-    /// The type of its samples.
+    /// The sample type.
     pub dtype: &'static str,
     /// `Nodata`, `Alpha`, `Mask` or `None`.
     nodata_type: &'static str,
@@ -63,11 +63,11 @@ pub struct InfoFeature {
 /// What documents about a file's tiles need.
 #[derive(Debug)]
 pub struct Tileset {
-    /// The file.
+    /// The file's description.
     pub info: Info,
-    /// Its box in degrees. West exceeds east across the antimeridian.
+    /// The file's bounds in degrees. West exceeds east across the antimeridian.
     pub bounds: Bounds,
-    /// Its first and last zooms.
+    /// The min and max zoom.
     pub zooms: [u64; 2],
     /// The extension that `tile_format` asks for, and its format.
     pub format: Option<(String, FileType)>,
@@ -82,7 +82,7 @@ impl Info {
             (index, [red, green, blue, if nodata_value == Some(index.into()) { 0 } else { alpha }])
         };
         Self {
-            bounds: corners(own_bounds(&raster.placement)),
+            bounds: corners(native_bounds(&raster.placement)),
             crs: crs_uri(crs).unwrap_or_else(|| crs.definition().into()),
             band_metadata: all().map(key).zip(bands.metadata.iter().cloned()).collect(),
             band_descriptions: all()
@@ -96,16 +96,19 @@ impl Info {
                 () => "None",
             },
             colorinterp: all().map(|band| bands.role(band)).collect(),
-            scales: bands.scaling.iter().map(|own| own.0).collect(),
-            offsets: bands.scaling.iter().map(|own| own.1).collect(),
-            colormap: bands.palette.as_ref().map(|own| (0..).zip(own.iter()).map(entry).collect()),
+            scales: bands.scaling.iter().map(|(scale, _)| *scale).collect(),
+            offsets: bands.scaling.iter().map(|(_, offset)| *offset).collect(),
+            colormap: bands
+                .palette
+                .as_ref()
+                .map(|palette| (0..).zip(palette.iter()).map(entry).collect()),
             driver: raster.format.driver,
             count: bands.names.len(),
             width: full.width,
             height: full.height,
             overviews: raster.levels[1..]
                 .iter()
-                .map(|own| own.reduction.0.round_ties_even() as u32)
+                .map(|level| level.reduction.0.round_ties_even() as u32)
                 .collect(),
             nodata_value,
             minmax: all().filter_map(|band| recorded_range(bands, band)).collect(),
@@ -116,19 +119,21 @@ impl Info {
 impl Titiler {
     /// Describes the file.
     pub async fn info(&self, params: &QueryParams<'_>) -> Result<Info, RequestError> {
-        Ok(Info::of(self.by_url(params.url()?).await?.rasters.first()))
+        Ok(Info::of(self.open(params).await?.rasters.first()))
     }
 
-    /// Describes the file, with its box in `crs` as a geometry.
+    /// Describes the file, with its bounding box in `crs` as a geometry.
     pub async fn info_feature(
         &self,
         params: &QueryParams<'_>,
     ) -> Result<InfoFeature, RequestError> {
         let crs = params.get("crs", Param::crs)?.filter(|crs| *crs != Crs::wgs84());
-        let named = self.by_url(params.url()?).await?;
-        let (raster, placement) = (named.rasters.first(), &named.rasters.first().placement);
+        let cog = self.open(params).await?;
+        let (raster, placement) = (cog.rasters.first(), &cog.rasters.first().placement);
         let bbox @ [west, south, east, north] = corners(match crs {
-            Some(crs) => transform_bounds(own_bounds(placement), [placement.crs(), &crs], "crs")?,
+            Some(crs) => {
+                transform_bounds(native_bounds(placement), [placement.crs(), &crs], "crs")?
+            }
             None => placement.degrees(),
         });
         let rings = |west: f64, east: f64| {
@@ -142,24 +147,26 @@ impl Titiler {
         Ok(InfoFeature { bbox, kind: "Feature", geometry, properties: Info::of(raster) })
     }
 
-    /// Describes the file's tiles in a grid, and checks the parameters that are passed on to them.
+    /// Describes the file's tiles in a tile matrix set, and checks the parameters that are passed on to them.
     pub async fn tileset(
         &self,
         params: &QueryParams<'_>,
         grid: &TileGrid,
     ) -> Result<Tileset, RequestError> {
         let format =
-            params.get("tile_format", |given| Ok((given.text.into(), FileType::read(given)?)))?;
-        let zoom = |name| params.get(name, |given| given.within(0..=u8::MAX.into()));
+            params.get("tile_format", |param| Ok((param.text.into(), FileType::read(param)?)))?;
+        let zoom = |name| params.get(name, |param| param.within(0..=u8::MAX.into()));
         let (first, last) = (zoom("minzoom")?, zoom("maxzoom")?);
         TileSize::read(params)?;
-        params.get("return_mask", Param::switch)?;
-        RenderParams::read(&params.only(Purpose::Display.names()), Purpose::Display, true)?;
-        let named = self.by_url(params.url()?).await?;
-        let raster = named.rasters.first();
-        let sheet = PixelGrid::of(raster, grid.crs());
-        let own = sheet.map_or([0, grid.max_zoom()], |sheet| sheet.zooms(grid)).map(u64::from);
-        let zooms = [first.unwrap_or(own[0]), last.unwrap_or(own[1])];
+        params.get("return_mask", Param::boolean)?;
+        RenderParams::read(params, Purpose::Display, true)?;
+        let cog = self.open(params).await?;
+        let raster = cog.rasters.first();
+        let pixel_grid = PixelGrid::of(raster, grid.crs());
+        let native = pixel_grid
+            .map_or([0, grid.max_zoom()], |pixel_grid| pixel_grid.zooms(grid))
+            .map(u64::from);
+        let zooms = [first.unwrap_or(native[0]), last.unwrap_or(native[1])];
         Ok(Tileset { info: Info::of(raster), bounds: raster.placement.degrees(), zooms, format })
     }
 }
@@ -173,15 +180,15 @@ pub(crate) fn crs_uri(crs: &Crs) -> Option<String> {
 }
 
 pub(crate) fn band_description(bands: &Bands, band: u32) -> String {
-    let own = bands.names.get(band as usize).filter(|name| !name.is_empty());
-    own.cloned().unwrap_or_else(|| format!("b{}", band + 1))
+    let name = bands.names.get(band as usize).filter(|name| !name.is_empty());
+    name.cloned().unwrap_or_else(|| format!("b{}", band + 1))
 }
 
-/// A band's least and greatest values, if the file records them.
+/// A band's min and max, if the file records them.
 pub(crate) fn recorded_range(bands: &Bands, band: u32) -> Option<[f64; 2]> {
     let item = |name: &str| {
         let text = bands.metadata.get(band as usize)?.get(name)?;
-        text.trim().parse().ok().filter(|own: &f64| own.is_finite())
+        text.trim().parse().ok().filter(|value: &f64| value.is_finite())
     };
     Some([item("STATISTICS_MINIMUM")?, item("STATISTICS_MAXIMUM")?])
 }

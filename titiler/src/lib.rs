@@ -4,26 +4,26 @@
 
 mod algorithm;
 mod area;
-mod by_url;
+
 mod colour_maps;
-mod file;
+mod feature;
+mod format;
 mod image;
 mod info;
 mod measure;
 mod offer;
 mod params;
 mod render_params;
-mod shape;
+
 mod style;
 mod values;
 
 use std::sync::Arc;
 
-use tilery_engine::Engine;
+use tilery_engine::{Engine, Error, Layer, RasterSource};
 
-use self::by_url::UrlSources;
 pub use self::colour_maps::{ColourTable, colour_map_names};
-pub use self::file::FileType;
+pub use self::format::FileType;
 pub use self::image::{CogImageRequest, Extent};
 pub use self::info::{Info, InfoFeature, Tileset};
 pub use self::measure::{BandSummary, Summaries};
@@ -35,12 +35,24 @@ pub use self::values::PointValues;
 #[derive(Debug)]
 pub struct Titiler {
     engine: Arc<Engine>,
-    named: UrlSources,
+}
+
+/// The file that a request's `url` names.
+#[derive(Debug)]
+struct Cog {
+    layer: Arc<Layer>,
+    rasters: Arc<RasterSource>,
 }
 
 impl Titiler {
-    /// It starts with no file open.
+    /// An adapter over `engine`, which holds all state.
     pub fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, named: UrlSources::default() }
+        Self { engine }
+    }
+
+    async fn open(&self, params: &QueryParams<'_>) -> Result<Cog, RequestError> {
+        let layer = self.engine.catalog().layer_at(params.url()?).await?;
+        let rasters = layer.source.rasters().cloned().ok_or_else(Error::task_failed)?;
+        Ok(Cog { layer, rasters })
     }
 }

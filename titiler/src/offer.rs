@@ -1,37 +1,34 @@
 //! A file as the one layer of a WMTS document.
 
 use std::ops::RangeInclusive;
-use std::path::Path;
+
 use std::sync::Arc;
 
-use tilery_engine::{
-    Error, Format, Layer, LayerOptions, Query, RasterLayer, TileRange, TilesetMetadata, blocking,
-    limits,
-};
+use tilery_engine::{Error, Format, Query, TileRange, TilesetMetadata, blocking, limits};
 
 use crate::Titiler;
-use crate::file::FileType;
+use crate::format::FileType;
 use crate::params::{Param, QueryParams, RequestError};
 
 /// What a capabilities document says about a file.
 #[derive(Debug)]
 pub struct FileOffer {
-    /// It is named after the file.
+    /// The layer, which is named after the file.
     pub tileset: TilesetMetadata,
-    /// In the grids that suit it, and those that `zooms` names.
+    /// Tile ranges in the tile matrix sets that suit the file, and in those that `zooms` names.
     pub coverages: Vec<TileRange>,
-    /// That of its tiles.
+    /// The tiles' format.
     pub format: Format,
-    /// Their extension.
+    /// The tiles' file extension.
     pub extension: String,
-    /// Whether systems are to be named `EPSG:3857`, and not by a URN.
+    /// Whether a CRS is named like `EPSG:3857`, and not by a URN.
     pub uses_epsg: bool,
 }
 
 impl Titiler {
     /// Describes the file for WMTS, and checks the parameters that are passed on to its tiles.
     pub async fn offer(&self, params: &QueryParams<'_>) -> Result<FileOffer, RequestError> {
-        let uses_epsg = params.get("use_epsg", Param::switch)?.unwrap_or(false);
+        let uses_epsg = params.get("use_epsg", Param::boolean)?.unwrap_or(false);
         let zooms = params.all("zooms").map(zoom_range).collect::<Result<Vec<_>, _>>()?;
         for (grid, _) in zooms.iter().filter(|(grid, _)| grid != "*") {
             self.engine.grid(grid).map_err(|error| Error::parameter("zooms", error))?;
@@ -47,24 +44,23 @@ impl Titiler {
                 return Err(Error::parameter("tile_format", "WMTS cannot offer npy").into());
             }
         };
-        let url = params.url()?;
-        let data = Arc::new(RasterLayer(Arc::clone(&self.by_url(url).await?.rasters)));
-        let (layer, engine) =
-            (Layer::new(&name(url), LayerOptions::default(), data), Arc::clone(&self.engine));
+        let (layer, engine) = (self.open(params).await?.layer, Arc::clone(&self.engine));
         let describe = move || {
             let tileset = layer.tileset(Query(""))?;
             let mut coverages = layer.coverages(&tileset, engine.grids());
-            let wanted =
-                |grid: &str| zooms.iter().rfind(|(own, _)| own == grid).map(|own| own.1.clone());
-            for grid in engine.grids().iter().filter(|grid| wanted(grid.id()).is_some()) {
-                if coverages.iter().all(|own| own.grid.id() != grid.id()) {
+            let zooms_for = |grid: &str| {
+                zooms.iter().rfind(|(id, _)| id == grid).map(|(_, range)| range.clone())
+            };
+            for grid in engine.grids().iter().filter(|grid| zooms_for(grid.id()).is_some()) {
+                if coverages.iter().all(|coverage| coverage.grid.id() != grid.id()) {
                     coverages.extend(layer.coverage(&tileset, grid));
                 }
             }
-            for own in &mut coverages {
-                if let Some(zooms) = wanted(own.grid.id()).or(wanted("*")) {
-                    own.limits =
-                        zooms.filter_map(|zoom| limits(&own.grid, zoom, &own.bounds)).collect();
+            for coverage in &mut coverages {
+                if let Some(zooms) = zooms_for(coverage.grid.id()).or(zooms_for("*")) {
+                    coverage.limits = zooms
+                        .filter_map(|zoom| limits(&coverage.grid, zoom, &coverage.bounds))
+                        .collect();
                 }
             }
             Ok(FileOffer { tileset, coverages, format, extension, uses_epsg })
@@ -73,17 +69,11 @@ impl Titiler {
     }
 }
 
-fn zoom_range(given: Param<'_>) -> Result<(String, RangeInclusive<u8>), RequestError> {
+fn zoom_range(param: Param<'_>) -> Result<(String, RangeInclusive<u8>), RequestError> {
     let read = || {
-        let (grid, zooms) = given.text.split_once("::")?;
+        let (grid, zooms) = param.text.split_once("::")?;
         let (first, last) = zooms.split_once(',')?;
         Some((grid.into(), first.parse().ok()?..=last.parse().ok()?))
     };
-    read().filter(|(_, zooms)| !zooms.is_empty()).ok_or_else(|| given.unlike("GRID::MIN,MAX"))
-}
-
-/// The stem of the file's name, which stays the same when a signed address is renewed.
-fn name(url: &str) -> String {
-    let path = Path::new(url.split('?').next().unwrap_or(url));
-    path.file_stem().map_or("default".into(), |stem| stem.to_string_lossy().into())
+    read().filter(|(_, zooms)| !zooms.is_empty()).ok_or_else(|| param.mismatch("GRID::MIN,MAX"))
 }

@@ -1,6 +1,7 @@
 //! A request's parameters, and the two ways in which TiTiler refuses them.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 use std::ops::RangeInclusive;
 
 use serde::Serialize;
@@ -11,8 +12,8 @@ use utoipa::ToSchema;
 
 use crate::Titiler;
 
-/// TiTiler's other grids.
-const LACKING_GRIDS: [&str; 6] = [
+/// TiTiler's tile matrix sets that are not built in.
+const UNSUPPORTED_GRIDS: [&str; 6] = [
     "CDB1GlobalGrid",
     "CanadianNAD83_LCC",
     "GNOSISGlobalGrid",
@@ -21,7 +22,7 @@ const LACKING_GRIDS: [&str; 6] = [
     "UTM31WGS84Quad",
 ];
 
-/// Why a request is not met.
+/// Why a request fails.
 #[derive(Debug)]
 pub enum RequestError {
     /// A parameter is missing, or not of its type.
@@ -54,7 +55,8 @@ pub struct Issue {
 /// One parameter's text.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Param<'a> {
-    place: &'static str,
+    /// `query` or `path`.
+    location: &'static str,
     pub(crate) name: &'a str,
     index: Option<usize>,
     pub(crate) text: &'a str,
@@ -62,27 +64,30 @@ pub(crate) struct Param<'a> {
 
 impl<'a> Param<'a> {
     pub(crate) fn in_path(name: &'a str, text: &'a str) -> Self {
-        Self { place: "path", name, index: None, text }
+        Self { location: "path", name, index: None, text }
     }
 
     fn refuse(self, kind: &str, msg: String, ctx: Option<Value>) -> RequestError {
-        let loc = [self.place.into(), self.name.into()].into_iter();
+        let loc = [self.location.into(), self.name.into()].into_iter();
         let loc = loc.chain(self.index.map(Value::from)).collect();
         let input = self.text.into();
         RequestError::Invalid(Box::new(Issue { kind: kind.into(), loc, msg, input, ctx }))
     }
 
     pub(crate) fn malformed(self, cause: impl std::fmt::Display) -> RequestError {
-        let whole = Self { index: None, ..self };
-        whole.refuse("value_error", cause.to_string(), Some(json!({"error": {}})))
+        Self { index: None, ..self }.refuse(
+            "value_error",
+            cause.to_string(),
+            Some(json!({"error": {}})),
+        )
     }
 
-    pub(crate) fn unlike(self, pattern: &str) -> RequestError {
+    pub(crate) fn mismatch(self, pattern: &str) -> RequestError {
         let msg = format!("it must have the form {pattern}");
         self.refuse("string_pattern_mismatch", msg, Some(json!({"pattern": pattern})))
     }
 
-    /// `kind` is `enum` or `literal_error`.
+    /// Refuses a value that is none of the `options`. `kind` is `enum` or `literal_error`.
     pub(crate) fn not_among(self, kind: &str, options: &[&str]) -> RequestError {
         let options = options.join(", ");
         self.refuse(
@@ -92,8 +97,8 @@ impl<'a> Param<'a> {
         )
     }
 
-    /// It is valid for TiTiler, but not here.
-    pub(crate) fn lacking(self, offered: &[&str]) -> RequestError {
+    /// Refuses a value that TiTiler accepts but Tilery does not.
+    pub(crate) fn unsupported(self, offered: &[&str]) -> RequestError {
         let cause = format!("\"{}\" is not supported; use {}", self.text, offered.join(", "));
         Error::parameter(self.name, cause).into()
     }
@@ -101,29 +106,29 @@ impl<'a> Param<'a> {
     pub(crate) fn choice(
         self,
         offered: &[&str],
-        lacking: &[&str],
+        unsupported: &[&str],
     ) -> Result<&'a str, RequestError> {
         match self.text {
             text if offered.contains(&text) => Ok(text),
-            text if lacking.contains(&text) => Err(self.lacking(offered)),
+            text if unsupported.contains(&text) => Err(self.unsupported(offered)),
             _ => Err(self.not_among("literal_error", offered)),
         }
     }
 
-    /// One too large to hold is as good as the largest.
-    pub(crate) fn whole(self) -> Result<i64, RequestError> {
-        let number = self.text.trim().parse::<f64>().ok().filter(|own| own.fract() == 0.0);
+    /// Parses an integer, saturating at the limits of `i64`.
+    pub(crate) fn integer(self) -> Result<i64, RequestError> {
+        let number = self.text.trim().parse::<f64>().ok().filter(|number| number.fract() == 0.0);
         let refusal = || self.refuse("int_parsing", "it must be a whole number".into(), None);
-        number.map(|own| own as i64).ok_or_else(refusal)
+        number.map(|number| number as i64).ok_or_else(refusal)
     }
 
     pub(crate) fn within(self, range: RangeInclusive<i64>) -> Result<u64, RequestError> {
-        let (below, most) = (range.start() - 1, *range.end());
-        match self.whole()? {
+        let (below, max) = (range.start() - 1, *range.end());
+        match self.integer()? {
             number if number <= below => Err(self.not_above(below)),
-            number if number > most => {
-                let msg = format!("it must be at most {most}");
-                Err(self.refuse("less_than_equal", msg, Some(json!({"le": most}))))
+            number if number > max => {
+                let msg = format!("it must be at most {max}");
+                Err(self.refuse("less_than_equal", msg, Some(json!({"le": max}))))
             }
             number => Ok(number as u64),
         }
@@ -138,17 +143,17 @@ impl<'a> Param<'a> {
     }
 
     pub(crate) fn number(self) -> Result<f64, RequestError> {
-        let number = self.text.trim().parse().ok().filter(|own: &f64| own.is_finite());
+        let number = self.text.trim().parse().ok().filter(|number: &f64| number.is_finite());
         number.ok_or_else(|| self.refuse("float_parsing", "it must be a number".into(), None))
     }
 
-    /// Finite numbers between commas.
+    /// Parses finite numbers that are separated by commas.
     pub(crate) fn numbers(self) -> Option<Vec<f64>> {
         let items = self.text.trim_matches(['[', ']']).split(',');
         items.map(|text| Param { text, ..self }.number().ok()).collect()
     }
 
-    pub(crate) fn switch(self) -> Result<bool, RequestError> {
+    pub(crate) fn boolean(self) -> Result<bool, RequestError> {
         match &*self.text.to_ascii_lowercase() {
             "true" | "t" | "yes" | "y" | "on" | "1" => Ok(true),
             "false" | "f" | "no" | "n" | "off" | "0" => Ok(false),
@@ -163,7 +168,7 @@ impl<'a> Param<'a> {
 
 impl RequestError {
     fn about(loc: &[&str], kind: &str, msg: String) -> Self {
-        let (kind, loc) = (kind.into(), loc.iter().map(|&own| own.into()).collect());
+        let (kind, loc) = (kind.into(), loc.iter().map(|&part| part.into()).collect());
         Self::Invalid(Box::new(Issue { kind, loc, msg, input: Value::Null, ctx: None }))
     }
 
@@ -182,24 +187,29 @@ impl<'a> QueryParams<'a> {
         Self(query.pairs().collect())
     }
 
-    /// The address of the file.
+    /// The path or URL of the file.
     pub fn url(&self) -> Result<&str, RequestError> {
         let missing = || RequestError::about(&["query", "url"], "missing", "it is required".into());
-        self.last("url").map(|given| given.text).ok_or_else(missing)
+        self.last("url").map(|param| param.text).ok_or_else(missing)
     }
 
     /// Refuses a request for a document as anything but JSON.
     pub fn check_json(&self) -> Result<(), RequestError> {
-        self.get("f", |given| given.choice(&["json"], &["html"])).map(drop)
+        self.get("f", |param| param.choice(&["json"], &["html"])).map(drop)
     }
 
     pub(crate) fn all<'b>(&'b self, name: &'b str) -> impl Iterator<Item = Param<'b>> {
-        let own = self.0.iter().filter(move |(own, _)| own == name).enumerate();
-        own.map(move |(index, (_, text))| Param { place: "query", name, index: Some(index), text })
+        let pairs = self.0.iter().filter(move |(key, _)| key == name).enumerate();
+        pairs.map(move |(index, (_, text))| Param {
+            location: "query",
+            name,
+            index: Some(index),
+            text,
+        })
     }
 
     pub(crate) fn last<'b>(&'b self, name: &'b str) -> Option<Param<'b>> {
-        self.all(name).last().map(|given| Param { index: None, ..given })
+        self.all(name).last().map(|param| Param { index: None, ..param })
     }
 
     pub(crate) fn get<'b, T>(
@@ -210,23 +220,32 @@ impl<'a> QueryParams<'a> {
         self.last(name).map(parse).transpose()
     }
 
-    /// Those with some names, as a query of their own.
-    pub(crate) fn only(&self, names: &[&str]) -> String {
-        let own = self.0.iter().filter(|(name, _)| names.contains(&&**name));
-        form_urlencoded::Serializer::new(String::new()).extend_pairs(own).finish()
+    /// The parameters with these names.
+    pub(crate) fn only(&self, names: &[&str]) -> Self {
+        Self(self.0.iter().filter(|(name, _)| names.contains(&&**name)).cloned().collect())
+    }
+
+    /// A key for a layer's style cache, from a `variant` and the parameters with these names.
+    pub(crate) fn key(&self, variant: u8, names: &[&str]) -> String {
+        let mut key = String::from_iter(['#', char::from(variant)]);
+        for (name, text) in self.0.iter().filter(|(name, _)| names.contains(&&**name)) {
+            // The length keeps a value from passing for further parameters.
+            write!(key, "{name}={}:{text}", text.len()).ok();
+        }
+        key
     }
 }
 
 impl Titiler {
-    /// The grid that a path names.
+    /// The tile matrix set that a path names.
     pub fn grid(&self, id: &str) -> Result<&TileGrid, RequestError> {
         self.engine.grid(id).map_err(|error| match Param::in_path("tileMatrixSetId", id) {
-            given if LACKING_GRIDS.contains(&id) => {
-                Error::parameter(given.name, format!("{error}; --grid adds others")).into()
+            param if UNSUPPORTED_GRIDS.contains(&id) => {
+                Error::parameter(param.name, format!("{error}; --grid adds others")).into()
             }
-            given => {
+            param => {
                 let known: Vec<_> = self.engine.grids().iter().map(TileGrid::id).collect();
-                given.not_among("literal_error", &known)
+                param.not_among("literal_error", &known)
             }
         })
     }

@@ -1,13 +1,14 @@
-//! The parameters that decide values and colours, checked as TiTiler does and put in our terms.
+//! Parses the parameters that decide values and colours, by TiTiler's rules, into the engine's types.
 
 use tilery_decode::{Bands, Nodata};
-use tilery_engine::{Error, Parameters, Query, colour_map};
-use tilery_render::{ColourMap, Formula, Resampling};
+use tilery_engine::{ColourParams, Error, TerrainProduct, ValueParams};
+use tilery_render::{ColourMap, Resampling};
 
 use crate::algorithm::{Process, Step};
+use crate::info::band_description;
 use crate::params::{Param, QueryParams, RequestError};
 
-/// Each list adds to the one before.
+/// The parameters of a point, then those that statistics add, then those that images add.
 const NAMES: [&str; 12] = [
     "bidx",
     "expression",
@@ -22,11 +23,14 @@ const NAMES: [&str; 12] = [
     "colormap_name",
     "colormap",
 ];
-const LACKING_RESAMPLING: &[&str] = &["cubic_spline", "gauss", "rms"];
-const LACKING_REPROJECT: &[&str] = &["cubic_spline", "rms", "max", "min", "med", "q1", "q3", "sum"];
+const UNSUPPORTED_RESAMPLING: &[&str] = &["cubic_spline", "gauss", "rms"];
+const UNSUPPORTED_REPROJECT: &[&str] =
+    &["cubic_spline", "rms", "max", "min", "med", "q1", "q3", "sum"];
 /// Ranges that lie above, and below, all values.
 const ALL_BLACK: [f64; 2] = [1e308, f64::MAX];
 const ALL_WHITE: [f64; 2] = [f64::MIN, -1e308];
+/// The GDAL that TiTiler comes with picks from an overview up to this much coarser than the output.
+const NEAREST_COARSENING: f64 = 1.2;
 
 /// What pixels are wanted for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,103 +55,138 @@ impl Purpose {
         }
     }
 
-    pub(crate) fn is_for_eyes(self) -> bool {
+    /// Whether the result must be displayable.
+    pub(crate) fn is_display(self) -> bool {
         matches!(self, Self::Png | Self::Display)
     }
 }
 
+/// A request's style, checked as far as it can be without the file.
 #[derive(Debug)]
 pub(crate) struct RenderParams {
-    /// Counted from 1.
+    purpose: Purpose,
+    /// `bidx`, counted from 1.
     bands: Vec<i64>,
+    /// Without the bands and the algorithm.
+    values: ValueParams,
     pub(crate) process: Option<Process>,
-    pub(crate) ranges: Vec<[f64; 2]>,
-    pub(crate) has_formula: bool,
-    pub(crate) has_map: bool,
-    /// Those that need no more than checking.
-    pairs: Vec<(&'static str, String)>,
+    pub(crate) colours: ColourParams,
 }
 
 impl RenderParams {
-    /// `query` has only the names that count for the purpose.
+    /// Reads the parameters that count for `purpose`. `is_reprojected` decides between the two names for the kernel.
     pub(crate) fn read(
-        query: &str,
+        params: &QueryParams<'_>,
         purpose: Purpose,
         is_reprojected: bool,
     ) -> Result<Self, RequestError> {
-        let params = QueryParams::new(Query(query));
-        let bands = params.all("bidx").map(Param::whole).collect::<Result<_, _>>()?;
-        let kernels = Resampling::ALL.map(Resampling::name);
-        let own = params.get("resampling", |given| given.choice(&kernels, LACKING_RESAMPLING))?;
-        let warp = params.get("reproject", |given| given.choice(&kernels, LACKING_REPROJECT))?;
-        let kernel = if is_reprojected { warp.or(own) } else { own.or(warp) };
-        let nodata = |given: Param<'_>| {
-            given.text.parse::<Nodata>().map(drop).or_else(|_| given.number().map(drop))
+        let params = params.only(purpose.names());
+        let text =
+            |name| params.last(name).map(|param| param.text.trim()).filter(|text| !text.is_empty());
+        let bands = params.all("bidx").map(Param::integer).collect::<Result<_, _>>()?;
+        let resampling = params.get("resampling", |param| kernel(param, UNSUPPORTED_RESAMPLING))?;
+        let reproject = params.get("reproject", |param| kernel(param, UNSUPPORTED_REPROJECT))?;
+        let kernel =
+            if is_reprojected { reproject.or(resampling) } else { resampling.or(reproject) };
+        let nodata = |param: Param<'_>| {
+            param.text.trim().parse().or_else(|_| param.number().map(Nodata::Float))
         };
-        params.get("nodata", nodata)?;
-        let unscale = params.get("unscale", Param::switch)?;
-        let ranges = params.all("rescale").map(range).collect::<Result<Vec<_>, _>>()?;
-        let formula = params.last("color_formula").filter(|given| !given.text.trim().is_empty());
-        if let Some(given) = formula {
-            Formula::parse(given.text).map_err(|error| given.malformed(error))?;
+        let values = ValueParams {
+            expression: text("expression").map(str::to_owned),
+            nodata: params.get("nodata", nodata)?,
+            unscale: params.get("unscale", Param::boolean)?.unwrap_or(false),
+            resampling: kernel.flatten().filter(|_| purpose != Purpose::Point),
+            nearest_coarsening: Some(NEAREST_COARSENING),
+            is_measured: purpose == Purpose::Statistics,
+            ..ValueParams::default()
+        };
+        let mut colours =
+            ColourParams::rescaling(params.all("rescale").map(range).collect::<Result<_, _>>()?);
+        if let Some((param, formula)) = params.last("color_formula").zip(text("color_formula")) {
+            colours.set_formula(formula).map_err(|error| param.malformed(error))?;
         }
         params.get("colormap_name", named_map)?;
-        let mut pairs = Vec::new();
-        for name in ["expression", "nodata", "color_formula", "colormap_name", "colormap"] {
-            pairs.extend(params.last(name).map(|given| (name, given.text.into())));
-        }
-        pairs.extend(
-            kernel.filter(|_| purpose != Purpose::Point).map(|own| ("resampling", own.into())),
-        );
-        pairs.extend(unscale.map(|own| ("unscale", own.to_string())));
-        pairs.extend(ranges.iter().map(|[low, high]| ("rescale", format!("{low:?},{high:?}"))));
         let process = Process::read(&params)?;
-        if let Some(Process { step: Step::Slope(exaggeration), .. }) = process {
-            pairs.push(("algorithm", "slope".into()));
-            pairs.push(("algorithm_params", format!("{{\"z_exaggeration\":{exaggeration}}}")));
-        }
-        let has_map = colour_map(&parameters(&pairs)?)?.0.is_some();
-        Ok(Self { bands, process, ranges, has_formula: formula.is_some(), has_map, pairs })
+        colours.set_map(text("colormap_name"), text("colormap"))?;
+        Ok(Self { purpose, bands, values, process, colours })
     }
 
-    /// Our own parameters for it. Bands come in the file's order, whatever colours they are.
-    pub(crate) fn parameters(&self, file: &Bands, purpose: Purpose) -> Result<Parameters, Error> {
-        let number = |band: u32| i64::from(band) + 1;
-        let (is_shown, mut bands) = (purpose.is_for_eyes(), self.bands.clone());
-        let is_plain = self.process.is_none();
+    /// The values to read from a file. By default its bands come in order, whatever colours they are.
+    pub(crate) fn value_params(&self, file: &Bands) -> Result<ValueParams, Error> {
+        let process = self.process.as_ref();
+        let for_display = self.purpose.is_display() && process.is_none();
+        let mut bands = self
+            .bands
+            .iter()
+            .map(|&number| ValueParams::band_index(number))
+            .collect::<Result<Vec<_>, _>>()?;
         if bands.is_empty() {
-            bands.extend(file.values().into_iter().map(number));
-            if is_shown && is_plain && !self.has_map {
+            bands = file.values();
+            if for_display && !self.colours.has_map() {
                 bands.truncate(if bands.len() < 3 || file.palette.is_some() { 1 } else { 3 });
             }
-        } else if is_shown && is_plain && matches!(bands.len(), 2 | 4) {
-            // Alpha applies anyway.
-            bands.pop_if(|last| Some(*last) == file.alpha.map(number));
         }
-        if self.process.as_ref().is_some_and(Process::takes_heights) {
+        if process.is_some_and(Process::takes_heights) {
             bands.truncate(1);
         }
-        let bands = bands.iter().map(|band| ("bidx", band.to_string()));
-        parameters(&self.pairs.iter().cloned().chain(bands).collect::<Vec<_>>())
+        let terrain = match process {
+            Some(&Process { step: Step::Slope(exaggeration), .. }) => {
+                Some(TerrainProduct::slope(exaggeration)?)
+            }
+            _ => None,
+        };
+        let to_metres = process.is_some_and(Process::takes_metres);
+        Ok(ValueParams { bands, for_display, terrain, to_metres, ..self.values.clone() })
+    }
+
+    /// The name and the description of each band of the result. Bands that are read keep their
+    /// numbers, and computed ones are counted afresh.
+    pub(crate) fn band_labels(&self, file: &Bands, names: &[String]) -> Vec<(String, String)> {
+        let describe_word = |word: &str| {
+            let name = word.trim_end_matches(|sign: char| !sign.is_alphanumeric());
+            match name
+                .strip_prefix('b')
+                .and_then(|number| number.parse::<u32>().ok()?.checked_sub(1))
+            {
+                Some(band) => band_description(file, band) + &word[name.len()..],
+                None => word.into(),
+            }
+        };
+        let describe = |text: &str| -> String {
+            text.split_inclusive(|sign: char| !sign.is_alphanumeric()).map(describe_word).collect()
+        };
+        let expression = self.values.expression.as_deref().map(str::to_lowercase);
+        let inputs: Vec<_> = match &expression {
+            Some(text) => {
+                text.split(';').filter(|part| !part.trim().is_empty()).map(describe).collect()
+            }
+            None => names.iter().map(|name| describe(name)).collect(),
+        };
+        let outputs = match &self.process {
+            Some(process) => process.describe(inputs),
+            None if expression.is_some() => inputs,
+            None => return names.iter().cloned().zip(inputs).collect(),
+        };
+        (1_u32..).map(|number| format!("b{number}")).zip(outputs).collect()
     }
 }
 
-fn parameters(pairs: &[(&str, String)]) -> Result<Parameters, Error> {
-    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-    Parameters::from_query(Query(&query))
+fn kernel(param: Param<'_>, unsupported: &[&str]) -> Result<Option<Resampling>, RequestError> {
+    let name = param.choice(&Resampling::ALL.map(Resampling::name), unsupported)?;
+    Ok(Resampling::ALL.into_iter().find(|kernel| kernel.name() == name))
 }
 
 /// As in TiTiler, equal limits give 0 and reversed ones 255.
-fn range(given: Param<'_>) -> Result<[f64; 2], RequestError> {
-    match given.numbers().as_deref() {
+fn range(param: Param<'_>) -> Result<[f64; 2], RequestError> {
+    match param.numbers().as_deref() {
         Some(&[low, high]) if low == high => Ok(ALL_BLACK),
         Some(&[low, high]) if low > high => Ok(ALL_WHITE),
         Some(&[low, high]) => Ok([low, high]),
-        _ => Err(given.malformed("it must be two numbers, such as 0,3000")),
+        _ => Err(param.malformed("it must be two numbers, such as 0,3000")),
     }
 }
 
-pub(crate) fn named_map(given: Param<'_>) -> Result<ColourMap, RequestError> {
-    let unknown = || given.not_among("literal_error", &ColourMap::names().collect::<Vec<_>>());
-    ColourMap::named(given.text).ok_or_else(unknown)
+pub(crate) fn named_map(param: Param<'_>) -> Result<ColourMap, RequestError> {
+    let unknown = || param.not_among("literal_error", &ColourMap::names().collect::<Vec<_>>());
+    ColourMap::named(param.text).ok_or_else(unknown)
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Catalog;
+use super::by_url::UrlLayers;
 use super::sync::CatalogSync;
 use super::warmup::{WarmupQueue, verify_raster};
 use super::writes::Change;
@@ -21,6 +22,7 @@ pub struct LiveCatalog {
     pub(super) catalog: Catalog,
     pub(super) sync: CatalogSync,
     pub(super) warmup: WarmupQueue,
+    pub(super) by_url: UrlLayers,
     planner: Arc<Planner>,
 }
 
@@ -30,11 +32,17 @@ impl LiveCatalog {
         for layer in catalog.list().into_iter().filter_map(|(_, layer)| layer.ok()) {
             warmup.add(&layer.source);
         }
-        Ok(Arc::new(Self { catalog, sync: CatalogSync::new(), warmup, planner }))
+        Ok(Arc::new(Self {
+            catalog,
+            sync: CatalogSync::new(),
+            warmup,
+            by_url: UrlLayers::default(),
+            planner,
+        }))
     }
 
     /// The opener of files outside the store, which enforces `--allow`.
-    pub fn files(&self) -> &FileOpener {
+    pub(crate) fn files(&self) -> &FileOpener {
         self.catalog.files()
     }
 
@@ -163,7 +171,7 @@ impl LiveCatalog {
     }
 
     /// Evicts a source from the caches. A mosaic's blocks are left to age out.
-    pub fn forget(&self, source: &SharedSource) {
+    pub(crate) fn forget(&self, source: &SharedSource) {
         let scheduler = self.planner.scheduler();
         if let Some(vectors) = source.vectors() {
             self.planner.features().projected.forget(vectors);

@@ -1,6 +1,7 @@
 //! Maps ids to layers: those in the store, and files served in place.
 
 mod background_open;
+mod by_url;
 mod entry;
 mod file_ids;
 mod in_place;

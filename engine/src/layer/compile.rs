@@ -78,6 +78,19 @@ impl Layer {
         Ok(self.feature_styles.insert(Format::Mvt, query.0, style))
     }
 
+    /// The cached image style of another API's parameters, or else the result of `compile`.
+    /// `key` holds all that decides the style, and starts with `#` so that it equals no query.
+    pub async fn cached_style<E>(
+        &self,
+        key: &str,
+        compile: impl AsyncFnOnce() -> Result<CompiledStyle, E>,
+    ) -> Result<Arc<CompiledStyle>, E> {
+        if let Some(style) = self.image_styles.get(Format::Png, key) {
+            return Ok(style);
+        }
+        Ok(self.image_styles.insert(Format::Png, key, Arc::new(Box::pin(compile()).await?)))
+    }
+
     /// Compiles the image style of any layer but a stack.
     pub(crate) async fn compile_image(
         &self,

@@ -140,9 +140,12 @@ impl Accepted<'_> {
 
 impl Query<'_> {
     /// Refuses other tools' names for the parameters in `ours`, and ignores all else.
-    pub fn check_synonyms(self, ours: &[&str]) -> Result<(), Error> {
+    /// The names in `known` are not looked up.
+    pub fn check_synonyms(self, ours: &[&str], known: &[&str]) -> Result<(), Error> {
         self.pairs()
-            .filter(|(name, value)| !value.is_empty() && parameter_name(name).is_none())
+            .filter(|(name, value)| {
+                !value.is_empty() && !known.contains(&&**name) && parameter_name(name).is_none()
+            })
             .try_for_each(|(name, _)| match counterpart(&normalised(&name)) {
                 Some(Counterpart::Parameter(meant)) if ours.contains(&meant) => Err(
                     Error::parameter(&name, format!("there is no such parameter; use \"{meant}\"")),

@@ -23,7 +23,7 @@ use crate::Error;
 
 /// Opens local and remote files, detects their format, and enforces `--allow`.
 #[derive(Debug)]
-pub struct FileOpener {
+pub(crate) struct FileOpener {
     pub(crate) folder: DataFolder,
     pub(crate) remote: RemoteFiles,
     /// The paths that definitions and `url=` may name.
@@ -85,7 +85,7 @@ impl FileOpener {
     }
 
     /// Opens the file at a path or URL from a definition or a request, if `--allow` allows it.
-    pub fn open(&self, url: &str, options: &LayerOptions) -> Result<FileSource, Error> {
+    pub(crate) fn open(&self, url: &str, options: &LayerOptions) -> Result<FileSource, Error> {
         if is_remote(url) {
             return self.url(url, options);
         }

@@ -12,6 +12,7 @@ use crate::threads::blocking;
 const MAX_STYLES: usize = 64;
 const MAX_FEATURE_ENTRIES: usize = 16 << 20;
 
+/// Compiled styles by format and query. A full map is cleared.
 #[derive(Debug)]
 pub(crate) struct StyleCache<T> {
     /// One map for each [`Format`].
@@ -21,9 +22,13 @@ pub(crate) struct StyleCache<T> {
 }
 
 impl<T: Send + 'static> StyleCache<T> {
-    /// For a layer whose styles hold an entry for each of `feature_count` features.
+    /// A cache for a layer whose styles hold an entry for each of `feature_count` features.
     pub(crate) fn new(feature_count: usize) -> Self {
-        let capacity = (MAX_FEATURE_ENTRIES / feature_count.max(1)).clamp(8, MAX_STYLES);
+        Self::with_capacity((MAX_FEATURE_ENTRIES / feature_count.max(1)).clamp(8, MAX_STYLES))
+    }
+
+    /// A cache of up to `capacity` styles for each format.
+    pub(crate) fn with_capacity(capacity: usize) -> Self {
         Self { styles: RwLock::default(), capacity, compiling: tokio::sync::Mutex::default() }
     }
 
@@ -40,7 +45,7 @@ impl<T: Send + 'static> StyleCache<T> {
         style
     }
 
-    /// For a style that visits every feature: requests with one `identity` share one compilation,
+    /// Compiles a style that visits every feature. Requests with one `identity` share one compilation,
     /// however their queries are spelled.
     pub(crate) async fn compile_once(
         &self,
@@ -49,7 +54,7 @@ impl<T: Send + 'static> StyleCache<T> {
         compile: impl FnOnce() -> Result<T, Error> + Send + 'static,
     ) -> Result<Arc<T>, Error> {
         // No query has a # in it.
-        let (key, _turn) = (format!("#{identity}"), self.compiling.lock().await);
+        let (key, _guard) = (format!("#{identity}"), self.compiling.lock().await);
         match self.get(format, &key) {
             Some(style) => Ok(style),
             None => Ok(self.insert(format, &key, Arc::new(blocking(compile).await?))),

@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
+use tilery_decode::{Nodata, SampleType};
 use tilery_rasterize::Method;
-use tilery_render::{Blend, BlendLayer, Stage};
+use tilery_render::{
+    Blend, BlendLayer, Calculation, RasterBuffer, RasterShape, Stage, apply_stages,
+};
 
 use super::overlay::{PerPixel, PieceStyle};
-use super::raster::{HeightEncoding, Legend, Values};
+use super::raster::{Colours, HeightEncoding, Legend, Values};
+use crate::Error;
+use crate::cache_key::CacheKey;
 use crate::features::{FeatureSource, VectorOverlay};
 use crate::params::Format;
 use crate::schedule::Latency;
@@ -15,12 +20,13 @@ use crate::source::{FeatureFilter, RasterSource, ShownFields, VectorSource};
 /// Where a tile's content comes from.
 #[derive(Debug)]
 pub enum RenderSource {
+    /// A raster or a mosaic.
     Warp(Arc<RasterSource>, Box<Values>),
+    /// Features, drawn or burned.
     Rasterize(Arc<VectorSource>, Method),
-
-    /// Each layer's id and recipe, from the bottom up.
+    /// Each layer's id and compiled style, from the bottom up.
     Stack(Vec<(String, Arc<CompiledStyle>)>),
-    /// An overlay, from pictures of its sides.
+    /// An overlay, computed per pixel from its rasterized sides.
     PerPixel(PerPixel, Arc<VectorOverlay>, PieceStyle),
     /// An overlay, from the exact pieces under the tile.
     Pieces(Arc<VectorOverlay>, PieceStyle),
@@ -29,26 +35,34 @@ pub enum RenderSource {
 /// All that every tile of one style shares.
 #[derive(Debug)]
 pub struct CompiledStyle {
+    /// What is drawn.
     pub source: RenderSource,
-    /// From values to colours; nothing for a COG.
+    /// The stages from values to colours. Empty for a file of values.
     pub(crate) colours: Vec<Stage>,
     pub(crate) legend: Option<Legend>,
+    /// The colour under transparent pixels, if they are not to keep their own.
+    pub(crate) background: Option<Vec<u8>>,
+    /// The stage that paints the background, unless transparent pixels have that colour anyway.
+    pub(crate) background_stage: Option<Stage>,
     /// Whether lossy compression would change what the colours mean.
     pub is_exact: bool,
-    /// How its image meets those below it, and its opacity.
+    /// The blend mode and the opacity.
     pub(crate) blending: (Blend, f32),
     /// A hash of the layer's content and of the style.
     pub(crate) identity: blake3::Hash,
+    /// Recent render times, by which a back end is chosen.
     pub latency: Latency,
 }
 
 impl CompiledStyle {
     pub(crate) fn new(source: RenderSource, identity: blake3::Hash) -> Self {
-        let (colours, legend, is_exact, latency) = Default::default();
+        let (colours, legend, background, background_stage, is_exact, latency) = Default::default();
         Self {
             source,
             colours,
             legend,
+            background,
+            background_stage,
             is_exact,
             blending: (Blend::Normal, 1.0),
             identity,
@@ -56,7 +70,73 @@ impl CompiledStyle {
         }
     }
 
-    /// How the image is laid on those below it, when it is this part of a plan.
+    /// The style that shows a raster's values in `colours`, or as they are.
+    pub fn of_raster(
+        rasters: &Arc<RasterSource>,
+        values: Values,
+        colours: Option<Colours>,
+    ) -> Self {
+        let identity = CacheKey::for_style(&rasters.fingerprint)
+            .field(&values)
+            .field(colours.as_ref().map(|colours| colours.key))
+            .finish();
+        let encodes_heights = values.encodes_heights()
+            || values.algorithm.as_ref().is_some_and(|algorithm| algorithm.is_exact);
+        let mut style =
+            Self::new(RenderSource::Warp(Arc::clone(rasters), Box::new(values)), identity);
+        style.is_exact = encodes_heights;
+        if let Some(Colours { stages, legend, has_classes, .. }) = colours {
+            (style.colours, style.legend) = (stages, (!encodes_heights).then_some(legend));
+            style.is_exact |= has_classes;
+        }
+        style
+    }
+
+    /// Gives the transparent pixels of a rescaled raster the colour of level 0.
+    pub fn with_lowest_as_background(mut self) -> Result<Self, Error> {
+        let Some((rasters, values)) = self.raster_values() else { return Ok(self) };
+        let shape = values.shape(rasters, (1, 1));
+        let paint = |value: f64, alpha: u8| {
+            let mut pixel =
+                RasterBuffer::new(RasterShape::new((1, 1), shape.bands, SampleType::F64));
+            pixel.parts_mut::<f64>().0.fill(value);
+            pixel.parts_mut::<f64>().1.fill(alpha);
+            match self.colours[..] {
+                [] => vec![value as u8; shape.bands as usize],
+                _ => apply_stages(pixel, &self.colours).values::<u8>().to_vec(),
+            }
+        };
+        let (lowest, nodata) =
+            (paint(f64::MIN, 255), shape.missing.nodata(shape.sample).map_or(0.0, Nodata::to_f64));
+        // Classes can make any value transparent. Images have at most three bands.
+        if (self.is_exact || paint(nodata, 0) != lowest) && lowest.len() <= 3 {
+            let fill =
+                Calculation::fill_transparent(&lowest).map_err(|error| Error::Internal(error.0))?;
+            self.background_stage = Some(Stage::Compute(Arc::new(fill)));
+        }
+        self.identity = CacheKey::new(&self.identity).bytes(&lowest).finish();
+        Ok(Self { background: Some(lowest), ..self })
+    }
+
+    /// The colour that [`Self::with_lowest_as_background`] has set, with one level for each band.
+    pub fn background(&self) -> Option<&[u8]> {
+        self.background.as_deref()
+    }
+
+    /// The sample type of a raster's result, after any colours.
+    pub fn sample_type(&self) -> SampleType {
+        let uncoloured = self.raster_values().filter(|_| self.colours.is_empty());
+        uncoloured.map_or(SampleType::U8, |(rasters, values)| values.shape(rasters, (1, 1)).sample)
+    }
+
+    /// GDAL's XML for the bands' names, units and scales, unless colours or an algorithm replace the values.
+    pub fn gdal_metadata(&self) -> Option<Arc<str>> {
+        let (rasters, values) = self.raster_values()?;
+        let keeps_values = self.colours.is_empty() && values.algorithm.is_none();
+        values.tiff_description(rasters).metadata.clone().filter(|_| keeps_values)
+    }
+
+    /// How the image is blended with those below it, when it is this part of a plan.
     pub(crate) fn blend_layer(&self, part: usize) -> BlendLayer {
         BlendLayer { blend: self.blending.0, opacity: self.blending.1, ..BlendLayer::of(part) }
     }
@@ -70,10 +150,12 @@ impl CompiledStyle {
         }
     }
 
-    /// Those of a stack's layers with their ids, or else itself.
+    /// The id and the style of each layer of a stack. Any other style is its own single layer.
     pub(crate) fn layers(&self) -> Vec<(&str, &Self)> {
         match &self.source {
-            RenderSource::Stack(styles) => styles.iter().map(|(id, own)| (&**id, &**own)).collect(),
+            RenderSource::Stack(styles) => {
+                styles.iter().map(|(id, style)| (&**id, &**style)).collect()
+            }
             _ => vec![("", self)],
         }
     }
@@ -93,7 +175,7 @@ pub struct FeatureStyle {
 pub struct FeatureLayer {
     /// The layer's name in the tile.
     pub(crate) name: String,
-    /// Where its features come from.
+    /// Where the layer's features come from.
     pub source: Arc<dyn FeatureSource>,
     /// The fields that the tile lists.
     pub(crate) fields: ShownFields,
@@ -111,7 +193,7 @@ pub enum TileStyle {
 }
 
 impl TileStyle {
-    /// How its colours stand for heights, if they do.
+    /// How the tiles' colours encode heights, if they do.
     pub fn height_encoding(&self) -> Option<HeightEncoding> {
         let Self::Image(style, _) = self else { return None };
         style.raster_values()?.1.terrain.as_ref()?.height_encoding()

@@ -12,8 +12,13 @@ pub(crate) use self::compiled::FeatureLayer;
 pub use self::compiled::{CompiledStyle, FeatureStyle, RenderSource, TileStyle};
 pub use self::openapi::Style;
 pub(crate) use self::overlay::{PerPixel, PieceStyle, compile_overlay_style};
-pub(crate) use self::raster::{
-    AlphaUse, BYTES, DARK, DIM, Legend, Mask, PointMeaning, byte_ranges, class_of,
+pub use self::raster::{
+    AlphaUse, ColourParams, Colouring, Colours, HeightEncoding, PixelAlgorithm, StretchNeed,
+    TerrainProduct, ValueParams, Values,
 };
-pub use self::raster::{Colouring, Colours, HeightEncoding, StretchNeed, Values, colour_map};
-pub(crate) use self::vector::{VectorStyle, burn_of, merge_vector_parameters};
+pub(crate) use self::raster::{
+    BYTES, DARK, DIM, Legend, Mask, PointMeaning, byte_ranges, class_of,
+};
+pub(crate) use self::vector::{
+    VectorStyle, burn_of, merge_vector_parameters,
+};

@@ -1,4 +1,4 @@
-//! Refuses work beyond a limit, so that what is let in stays quick and memory stays bounded.
+//! Refuses work beyond a limit, so that what is admitted stays quick and memory stays bounded.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,15 +8,16 @@ use parking_lot::Mutex;
 
 use crate::Error;
 
+/// A weighted count of running work, with a limit.
 #[derive(Debug)]
 pub(crate) struct Admission {
     taken: Arc<AtomicUsize>,
     limit: usize,
-    /// What it counts, and the flag that sets the limit.
+    /// For the error message: what is counted, and the flag that sets the limit.
     names: [&'static str; 2],
 }
 
-/// A place among the work that was let in, given up on drop.
+/// The right to run admitted work. Dropping it makes room for more.
 #[derive(Debug)]
 pub struct Permit {
     taken: Arc<AtomicUsize>,
@@ -28,7 +29,7 @@ impl Admission {
         Self { taken: Arc::default(), limit, names }
     }
 
-    /// Work of any weight is let in while there is room at all, so that large work is not starved.
+    /// Work of any weight is admitted while there is room at all, so that large work is not starved.
     pub(crate) fn admit(&self, weight: usize) -> Result<Permit, Error> {
         let grow = |taken: usize| (taken < self.limit).then_some(taken + weight);
         if self.taken.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).is_ok() {
@@ -47,8 +48,7 @@ impl Drop for Permit {
     }
 }
 
-/// The queues of tiles. Those that wait for one remote server queue apart from all others, which a
-/// slow server cannot then crowd out.
+/// The render queues. Each remote server has its own, so that a slow one cannot crowd out other tiles.
 #[derive(Debug)]
 pub(crate) struct RenderQueues {
     local: Admission,

@@ -12,19 +12,19 @@ use crate::params::Format;
 use crate::source::TileArchive;
 use crate::threads::blocking;
 
-/// The tile, or where the archive has none, one with nothing visible; of heights, one at sea level.
+/// The stored tile. Where the archive has none, a transparent one, or one at sea level for encoded heights.
 pub(crate) async fn stored_tile(
     archive: &Arc<TileArchive>,
-    place: TileCoord,
+    coord: TileCoord,
     viewport: &Viewport,
 ) -> Result<Vec<u8>, Error> {
     let (archive, viewport) = (Arc::clone(archive), viewport.clone());
     let blank = move |archive: &TileArchive| {
-        let place_on_grid = [place.z.into(), place.x.into(), place.y.into()];
-        let viewport = Viewport::of_tile(archive.grid(), place_on_grid, 1).unwrap_or(viewport);
+        let zxy = [coord.z.into(), coord.x.into(), coord.y.into()];
+        let viewport = Viewport::of_tile(archive.grid(), zxy, 1).unwrap_or(viewport);
         blank(archive, &viewport)
     };
-    blocking(move || archive.tile(place)?.map_or_else(|| blank(&archive), Ok)).await
+    blocking(move || archive.tile(coord)?.map_or_else(|| blank(&archive), Ok)).await
 }
 
 fn blank(archive: &TileArchive, viewport: &Viewport) -> Result<Vec<u8>, Error> {
@@ -34,15 +34,15 @@ fn blank(archive: &TileArchive, viewport: &Viewport) -> Result<Vec<u8>, Error> {
         _ => (&[0], 0),
     };
     let shape = RasterShape::new(viewport.size, colour.len() as u32, SampleType::U8);
-    let mut picture = RasterBuffer::new(shape);
-    let (values, alpha) = picture.parts_mut::<u8>();
+    let mut image = RasterBuffer::new(shape);
+    let (values, alpha) = image.parts_mut::<u8>();
     values.chunks_exact_mut(colour.len()).for_each(|pixel| pixel.copy_from_slice(colour));
     alpha.fill(opacity);
     match archive.format {
         // JPEG has no transparency, and clients go by a tile's content.
-        Format::Png | Format::Jpeg => Ok(encode_png(&picture)),
-        Format::WebP => encode_webp(&picture, true).map_err(Error::Internal),
-        Format::Cog => Ok(encode_cog(&viewport.describe_burn(&shape), &[&picture])),
+        Format::Png | Format::Jpeg => Ok(encode_png(&image)),
+        Format::WebP => encode_webp(&image, true).map_err(Error::Internal),
+        Format::Cog => Ok(encode_cog(&viewport.describe_burn(&shape), &[&image])),
         Format::Mvt => Ok(Vec::new()),
     }
 }

@@ -19,8 +19,9 @@ use crate::metrics::{Backend, Metrics};
 const ENTRY_BYTES: usize = 400;
 
 /// A hash of everything that decides an image's pixels.
-pub type TileKey = u128;
-pub type Tile = (Bytes, Backend);
+pub(super) type TileKey = u128;
+/// An encoded image, and the back end that drew it.
+pub(super) type Tile = (Bytes, Backend);
 
 #[derive(Debug)]
 pub(crate) struct TileCache {
@@ -79,7 +80,7 @@ impl TileCache {
         outcome.map(|(tile, was_here)| (tile, was_here || was_shared))
     }
 
-    /// Another form of a cached tile. It is cheap to make, so it is neither shared nor counted.
+    /// Another content coding of a cached tile. It is cheap to make, so it is neither shared nor counted.
     pub(crate) async fn get_or_convert(
         &self,
         key: TileKey,
@@ -93,7 +94,7 @@ impl TileCache {
         Ok(tile?.0)
     }
 
-    /// An entry is a byte for the back end, and then the file.
+    /// Looks a tile up in the shared cache, where an entry is one byte for the back end and then the file.
     async fn get_shared(&self, key: TileKey) -> Option<Tile> {
         let (cache, metrics) = self.shared.as_ref()?;
         let tile = Box::pin(cache.get(key)).await.and_then(|entry| {
@@ -126,7 +127,7 @@ fn trimmed((file, backend): Tile) -> Tile {
 }
 
 /// The key of the image that these fields describe.
-pub fn tile_key(fields: &CacheKey) -> TileKey {
+pub(super) fn tile_key(fields: &CacheKey) -> TileKey {
     let hash = fields.finish();
     TileKey::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]))
 }

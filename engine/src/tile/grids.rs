@@ -1,4 +1,4 @@
-//! The tile grids on offer: the standard ones, and those that the operator defines.
+//! The tile matrix sets on offer: the standard ones, and those that the operator defines.
 
 use std::path::PathBuf;
 
@@ -32,7 +32,7 @@ impl Grids {
         &self.0
     }
 
-    /// The grid with an id, or Web Mercator.
+    /// The tile matrix set with an id, or Web Mercator for `None`.
     pub(crate) fn get(&self, id: Option<&str>) -> Result<&TileGrid, Error> {
         let of_archives = || {
             let grid = archive_tms(id?.rsplit('-').next()?.parse().ok()?)?;

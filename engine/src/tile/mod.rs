@@ -3,6 +3,7 @@
 mod admission;
 mod archive;
 mod cache;
+mod encoding;
 mod grids;
 mod plan;
 mod viewport;
@@ -12,13 +13,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tilery_archive::{TileCoord, gzip, is_gzipped, unpack_tile};
 use tilery_config::Settings;
+use tilery_render::RasterBuffer;
 
 pub(crate) use self::admission::Admission;
 pub use self::admission::Permit;
 use self::admission::RenderQueues;
 use self::archive::stored_tile;
-use self::cache::TileCache;
-pub use self::cache::{Tile, TileKey, tile_key};
+use self::cache::{Tile, TileCache, TileKey, tile_key};
+pub use self::encoding::{Encoding, HostEncoder};
 pub(crate) use self::grids::Grids;
 pub(crate) use self::plan::{Planner, check_stack, plan_of_warps};
 pub use self::viewport::{Region, Viewport, checked_bounds, served_size};
@@ -29,8 +31,9 @@ use crate::metrics::Backend;
 use crate::params::Format;
 use crate::source::TileArchive;
 use crate::style::{CompiledStyle, TileStyle};
+use crate::threads::blocking;
 
-/// A larger image takes as many places in the queue as it has tiles.
+/// An image counts against the queue once for each tile of this many pixels.
 const TILE_PIXELS: usize = 256 * 256;
 
 /// A checked request, whose identity is known before anything is drawn.
@@ -44,36 +47,48 @@ pub struct ImageRequest {
 /// Where a tile comes from.
 #[derive(Debug)]
 pub enum TileContent {
-    /// It is drawn in a style.
+    /// Drawn in a style.
     Rendered(TileStyle),
-    /// It is read from an archive, and was asked for in this format.
+    /// Drawn in a style, and written with a particular encoding.
+    Encoded(Arc<CompiledStyle>, Encoding),
+    /// Read from an archive. The format is the one that was requested.
     Stored(Arc<TileArchive>, TileCoord, Format),
 }
 
 impl ImageRequest {
     /// The request for some content in a viewport.
     pub fn new(content: TileContent, viewport: Viewport) -> Self {
-        let identity = match &content {
-            TileContent::Rendered(style) => style.identity(),
-            TileContent::Stored(archive, ..) => &archive.fingerprint,
+        let key = match &content {
+            TileContent::Rendered(style) => {
+                tile_key(CacheKey::new(style.identity()).field(&viewport))
+            }
+            TileContent::Encoded(style, encoding) => {
+                tile_key(CacheKey::new(&style.identity).field(&viewport).field(encoding))
+            }
+            TileContent::Stored(archive, ..) => {
+                tile_key(CacheKey::new(&archive.fingerprint).field(&viewport))
+            }
         };
-        let key = tile_key(CacheKey::new(identity).field(&viewport));
         Self { content, viewport, key }
     }
 
-    /// The format that was asked for, unless the image is from an archive that mixes PNG and JPEG.
+    /// The area and size of the image.
+    pub fn viewport(&self) -> &Viewport {
+        &self.viewport
+    }
+
+    /// The image's format. Where the request does not fix it, as for an archive that mixes PNG and JPEG, the content tells.
     pub fn format_of(&self, image: &Image) -> Format {
+        let detected = || Format::from_extension(tilery_archive::TileFormat::of_tile(&image.bytes).extension());
         match self.content {
             TileContent::Rendered(TileStyle::Image(_, format)) => format,
             TileContent::Rendered(TileStyle::Features(_)) => Format::Mvt,
-            TileContent::Stored(.., format) => Format::from_extension(
-                tilery_archive::TileFormat::of_tile(&image.bytes).extension(),
-            )
-            .unwrap_or(format),
+            TileContent::Encoded(..) => detected().unwrap_or(Format::Png),
+            TileContent::Stored(.., format) => detected().unwrap_or(format),
         }
     }
 
-    /// Equal for requests with the same pixels, on any back end and after any restart.
+    /// The cache key and `ETag`: equal for requests with the same pixels, on any back end and after any restart.
     pub fn key(&self) -> u128 {
         self.key
     }
@@ -82,11 +97,11 @@ impl ImageRequest {
 /// A finished image.
 #[derive(Debug)]
 pub struct Image {
-    /// The file.
+    /// The encoded file.
     pub bytes: Bytes,
-    /// What drew it.
+    /// The back end that drew the image.
     pub backend: Backend,
-    /// Whether it was drawn for another request.
+    /// Whether the image was drawn for another request.
     pub was_cached: bool,
 }
 
@@ -106,31 +121,21 @@ impl TileRenderer {
 
     /// The image, from the cache or drawn now.
     pub async fn image(&self, request: &ImageRequest) -> Result<Image, Error> {
-        let origin = || match &request.content {
-            TileContent::Rendered(TileStyle::Image(style, _)) => remote_origin(style),
-            _ => None,
-        };
-        self.get_or_draw(request.key, &request.viewport, origin, self.draw(request)).await
-    }
-
-    /// The cached image with a key, or else the result of `draw`, which is admitted to the queue of
-    /// the remote `origin` that it reads, if any.
-    pub async fn get_or_draw(
-        &self,
-        key: TileKey,
-        viewport: &Viewport,
-        origin: impl FnOnce() -> Option<String>,
-        draw: impl Future<Output = Result<Tile, Error>>,
-    ) -> Result<Image, Error> {
-        let draw = std::pin::pin!(draw);
         let admitted = async {
-            let weight =
-                (viewport.size.0 as usize * viewport.size.1 as usize).div_ceil(TILE_PIXELS);
-            let _permit = self.queues.admit(origin(), weight)?;
-            draw.await
-                .inspect(|(_, backend)| self.planner.scheduler().metrics().count_tile(*backend))
+            let origin = match &request.content {
+                TileContent::Rendered(TileStyle::Image(style, _))
+                | TileContent::Encoded(style, _) => remote_origin(style),
+                _ => None,
+            };
+            let (width, height) = request.viewport.size;
+            let _permit = self
+                .queues
+                .admit(origin, (width as usize * height as usize).div_ceil(TILE_PIXELS))?;
+            let tile = self.draw(request).await;
+            tile.inspect(|(_, backend)| self.planner.scheduler().metrics().count_tile(*backend))
         };
-        let ((bytes, backend), was_cached) = self.cache.get_or_render(key, admitted).await?;
+        let ((bytes, backend), was_cached) =
+            self.cache.get_or_render(request.key, admitted).await?;
         Ok(Image { bytes, backend, was_cached })
     }
 
@@ -139,22 +144,59 @@ impl TileRenderer {
         ImageRequest { content, viewport, .. }: &ImageRequest,
     ) -> Result<Tile, Error> {
         let (planner, scheduler) = (&self.planner, self.planner.scheduler());
-        let file = match content {
-            TileContent::Stored(archive, tile, _) => {
-                Box::pin(stored_tile(archive, *tile, viewport)).await?
+        let (style, plan) = match content {
+            TileContent::Stored(archive, coord, _) => {
+                return Ok((
+                    Box::pin(stored_tile(archive, *coord, viewport)).await?.into(),
+                    Backend::Cpu,
+                ));
             }
             TileContent::Rendered(TileStyle::Features(style)) => {
-                Box::pin(planner.vector_tile(style, viewport)).await?
+                return Ok((
+                    Box::pin(planner.vector_tile(style, viewport)).await?.into(),
+                    Backend::Cpu,
+                ));
+            }
+            TileContent::Encoded(style, Encoding::Host(encoder)) => {
+                return Box::pin(self.draw_for_host(style, viewport, encoder)).await;
+            }
+            TileContent::Encoded(style, encoding) => {
+                (style, encoding.finish(planner.plan_style(style, viewport).await?, style))
             }
             TileContent::Rendered(TileStyle::Image(style, format)) => {
-                let plan = planner.plan_image(style, viewport, *format).await?;
-                return scheduler.render_file(plan, &style.latency, style.is_exact).await;
+                (style, planner.plan_image(style, viewport, *format).await?)
             }
         };
-        Ok((file.into(), Backend::Cpu))
+        scheduler.render_file(plan, &style.latency, style.is_exact).await
     }
 
-    /// A request's vector tile, gzipped or not as asked. The cache holds the tile as it was drawn or
+    async fn draw_for_host(
+        &self,
+        style: &Arc<CompiledStyle>,
+        viewport: &Viewport,
+        encoder: &Arc<dyn HostEncoder>,
+    ) -> Result<Tile, Error> {
+        let (plan, scheduler) =
+            (self.planner.plan_style(style, viewport).await?, self.planner.scheduler());
+        let (image, backend) = scheduler.render_pixels(plan, &style.latency).await?;
+        let (is_slow, style, viewport, encoder) =
+            (encoder.is_slow(), Arc::clone(style), viewport.clone(), Arc::clone(encoder));
+        let encode = move || encoder.encode(image, &style, &viewport);
+        let file =
+            if is_slow { blocking(encode).await? } else { scheduler.encode(encode).await?? };
+        Ok((file.into(), backend))
+    }
+
+    /// Draws a style's pixels on the CPU, bypassing the cache and the queue, for the caller to measure.
+    pub async fn pixels(
+        &self,
+        style: &CompiledStyle,
+        viewport: &Viewport,
+    ) -> Result<RasterBuffer, Error> {
+        self.planner.scheduler().read(self.planner.plan_style(style, viewport).await?).await
+    }
+
+    /// A request's vector tile, gzipped or not as `wants_gzip` says. The cache holds the tile as it was drawn or
     /// stored, and the other coding as a second entry.
     pub async fn transcoded(
         &self,

@@ -1,4 +1,4 @@
-//! The place and size of a picture.
+//! The area and the size of an image.
 
 use tilery_config::Limits;
 use tilery_decode::Description;
@@ -15,16 +15,16 @@ use crate::cache_key::{CacheKey, KeyField};
 pub enum Region<'a> {
     /// A tile.
     Tile {
-        /// The grid's id; by default Web Mercator.
+        /// The tile matrix set's id; by default Web Mercator.
         grid: Option<&'a str>,
         /// Zoom, column and row.
         place: [u64; 3],
-        /// How many times the grid's tile size.
+        /// Device pixel ratio: 2 for `@2x` tiles.
         scale: u32,
     },
     /// Any window.
     Window {
-        /// Its coordinate system; by default WGS 84.
+        /// The CRS of `bounds`; by default WGS 84.
         crs: Option<&'a str>,
         /// West, south, east and north.
         bounds: [f64; 4],
@@ -33,20 +33,25 @@ pub enum Region<'a> {
     },
 }
 
+/// The pixel grid of one image.
 #[derive(Clone, Debug)]
 pub struct Viewport {
+    /// The CRS that the image is drawn in.
     pub crs: Crs,
+    /// The image's outer edges, in `crs`.
     pub bounds: Bounds,
+    /// Width and height in pixels.
     pub size: (u32, u32),
-    /// The pixels that it shares with its neighbours.
+    /// The pixel grid that all tiles of a zoom share, so that neighbours rasterize alike.
     pub lattice: RasterGrid,
-    /// Its first pixel there.
+    /// The column and row of the image's first pixel in `lattice`.
     pub(crate) corner: (i64, i64),
-    /// Its pixels to one pixel of a style's sizes.
+    /// Device pixel ratio: 2 for `@2x` tiles.
     pub(crate) scale: u32,
 }
 
 impl Viewport {
+    /// The viewport of a window that is no tile.
     pub fn new(crs: Crs, bounds: Bounds, size: (u32, u32)) -> Self {
         let transform = Affine::north_up(bounds, size.0, size.1);
         let lattice =
@@ -69,6 +74,7 @@ impl Viewport {
         }
     }
 
+    /// The viewport of a tile, with `scale` times its usual pixels along each side.
     pub fn of_tile(grid: &TileGrid, [z, x, y]: [u64; 3], scale: u32) -> Result<Self, Error> {
         let zoom = u8::try_from(z).unwrap_or(u8::MAX);
         let outside = |limits| {
@@ -99,23 +105,25 @@ impl Viewport {
         })
     }
 
+    /// From pixel columns and rows to coordinates.
     pub fn transform(&self) -> Affine {
         Affine::north_up(self.bounds, self.size.0, self.size.1)
     }
 }
 
-/// The system that a `crs` parameter names, or WGS 84.
+/// The CRS that a `crs` parameter names, or WGS 84.
 pub(crate) fn parse_crs(text: Option<&str>) -> Result<Crs, Error> {
     text.map_or_else(|| Ok(Crs::wgs84()), Crs::parse)
         .map_err(|error| Error::parameter("crs", error))
 }
 
+/// Valid bounds from the parameter `name`. Across the antimeridian, east is moved by one turn.
 pub fn checked_bounds(
     name: &str,
     [west, south, east, north]: [f64; 4],
     crs: &Crs,
 ) -> Result<Bounds, Error> {
-    // West beyond east is how a box across the antimeridian is written.
+    // West beyond east is how a bounding box across the antimeridian is written.
     let east = east + crs.period().filter(|_| east < west).unwrap_or(0.0);
     if ![east - west, north - south].iter().all(|side| (1e-12..1e12).contains(side)) {
         return Err(Error::parameter(
@@ -126,13 +134,14 @@ pub fn checked_bounds(
     Ok(Bounds { west, south, east, north })
 }
 
-/// The size of an image that a request may have.
+/// Checks a requested width and height against the server's limit.
 pub fn served_size([width, height]: [u64; 2], limits: &Limits) -> Result<(u32, u32), Error> {
-    let found = format_args!("the image is {width} x {height} pixels");
-    limits.max_image_side().check(width.max(height) as usize, found)?;
+    let actual = format_args!("the image is {width} x {height} pixels");
+    limits.max_image_side().check(width.max(height) as usize, actual)?;
     checked_size([width, height], u32::MAX)
 }
 
+/// Checks that a width and a height are from 1 to `limit`.
 pub(crate) fn checked_size([width, height]: [u64; 2], limit: u32) -> Result<(u32, u32), Error> {
     if width.min(height) == 0 {
         return Err(Error::parameter("size", "the width and the height must be at least 1"));
@@ -145,7 +154,7 @@ pub(crate) fn checked_size([width, height]: [u64; 2], limit: u32) -> Result<(u32
 }
 
 impl Viewport {
-    /// What a COG of burned values says about itself.
+    /// The georeferencing and the nodata value of a COG of burned values.
     pub(crate) fn describe_burn(&self, shape: &RasterShape) -> Description {
         Description {
             georeference: Some((self.transform(), self.crs.to_geokeys())),

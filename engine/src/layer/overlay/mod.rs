@@ -119,7 +119,8 @@ impl LayerSource for Overlay {
         let style = if let Some(rasters) = self.left.source.rasters() {
             let mask = self.mask(services, given.over(&layer.style)).await?;
             let saved = layer.style.over(&self.left.style).without(FOR_OVERLAYS);
-            services.compile_raster(rasters, (given, &saved), (format, Some(mask))).await
+            super::raster::compile_raster(services, rasters, (given, &saved), (format, Some(mask)))
+                .await
         } else {
             let parameters =
                 merge_vector_parameters(given, &layer.style, self.left.vectors("this")?, format);

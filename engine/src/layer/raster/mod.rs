@@ -3,6 +3,7 @@
 mod alpha;
 mod brightness;
 mod mosaic;
+mod probe;
 mod style;
 mod summary;
 
@@ -12,6 +13,8 @@ use async_trait::async_trait;
 use tilery_geo::TileGrid;
 
 pub(crate) use self::mosaic::MosaicDefinition;
+pub(crate) use self::style::compile_raster;
+pub use self::style::{raster_values, stretch_statistics};
 use self::summary::raster_summary;
 pub(crate) use self::summary::sample_details;
 use super::source::{LayerSource, StyleRequest};
@@ -20,11 +23,11 @@ use crate::analysis::{Sampling, Statistics};
 use crate::metadata::SourceSummary;
 use crate::params::{FOR_ALL_RENDERED, FOR_RASTERS, Format, Parameters};
 use crate::source::{RasterSource, SourceFiles};
-use crate::style::{Colouring, CompiledStyle, Values};
+use crate::style::{ColourParams, Colouring, CompiledStyle, ValueParams, Values};
 
 /// A layer of one [`RasterSource`].
 #[derive(Debug)]
-pub struct RasterLayer(pub Arc<RasterSource>);
+pub(crate) struct RasterLayer(pub(crate) Arc<RasterSource>);
 
 #[async_trait(?Send)]
 impl LayerSource for RasterLayer {
@@ -41,8 +44,8 @@ impl LayerSource for RasterLayer {
     }
 
     fn check_style(&self, parameters: &Parameters) -> Result<(), Error> {
-        Colouring::of_raster(parameters, &Values::new(parameters, &self.0, true)?, &self.0)
-            .map(drop)
+        let values = Values::new(&ValueParams::parse(parameters, true)?, &self.0)?;
+        Colouring::of_raster(ColourParams::parse(parameters)?, &values, &self.0).map(drop)
     }
 
     fn rasters(&self) -> Option<&Arc<RasterSource>> {
@@ -59,7 +62,7 @@ impl LayerSource for RasterLayer {
         format: Format,
     ) -> Result<Arc<CompiledStyle>, Error> {
         let parameters = (&request.given, &request.layer.style);
-        request.services.compile_raster(&self.0, parameters, (format, None)).await.map(Arc::new)
+        compile_raster(request.services, &self.0, parameters, (format, None)).await.map(Arc::new)
     }
 
     async fn statistics(

@@ -12,7 +12,7 @@ use crate::layer::record::{LayerDefinition, OpenContext, Rank};
 use crate::layer::source::SharedSource;
 use crate::source::{Dataset, RasterSource, is_remote};
 
-/// A short list can name a folder's mosaic many times.
+/// Bounds a mosaic of layers, whose short list can name a large folder's mosaic many times.
 const MAX_MOSAIC_FILES: usize = 1 << 20;
 
 /// A mosaic of other layers, or of the files in a folder or under a bucket prefix.

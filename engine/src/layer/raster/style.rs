@@ -2,93 +2,110 @@
 
 use std::sync::Arc;
 
+use super::alpha::{drop_false_transparency, find_opaque};
+use super::brightness::brightness;
+use super::probe::Probe;
 use crate::Error;
 use crate::analysis::Sampling;
+use crate::band_statistics::BandStatistics;
 use crate::cache_key::CacheKey;
 use crate::layer::source::Services;
 use crate::params::{Format, Parameters};
 use crate::source::RasterSource;
-use crate::style::{Colouring, CompiledStyle, Mask, RenderSource, StretchNeed, Values};
+use crate::style::{
+    ColourParams, Colouring, Colours, CompiledStyle, Mask, StretchNeed, ValueParams, Values,
+};
 
 const COLOURS: [&str; 4] = ["rescale", "color_formula", "colormap", "colormap_name"];
 const COLOUR_MAPS: [&str; 2] = ["colormap", "colormap_name"];
 
-impl Services {
-    pub(crate) async fn compile_raster(
-        &self,
-        rasters: &Arc<RasterSource>,
-        (given, saved): (&Parameters, &Parameters),
-        (format, mask): (Format, Option<Mask>),
-    ) -> Result<CompiledStyle, Error> {
-        let mut parameters = given.over(saved);
-        let mut values = Values::new(&parameters, rasters, format != Format::Cog)?;
-        let encodes_heights = values.encodes_heights();
-        if encodes_heights && format == Format::Jpeg {
-            return Err(Error::parameter(
-                "algorithm",
-                "JPEG would corrupt the encoded heights; ask for .png or .webp",
-            ));
-        }
-        // A saved style's colours were chosen for its own values, and would corrupt encoded heights.
-        let is_other = |algorithm| Some(algorithm) != saved.one("algorithm");
-        if encodes_heights {
-            parameters = given.over(&saved.clone().without(&COLOURS).without(&["opacity"]));
-        } else if given.one("algorithm").is_some_and(is_other) {
-            parameters = given.over(&saved.clone().without(&COLOURS));
-        } else if values.names.len() != 1 {
-            parameters = given.over(&saved.clone().without(&COLOUR_MAPS));
-        }
-        self.find_opaque(rasters, &mut values).await?;
-        let (mut colours, mut is_exact) = (None, encodes_heights);
-        if format != Format::Cog {
-            self.drop_false_transparency(rasters, &mut values).await?;
-            let mut colouring = Colouring::of_raster(&parameters, &values, rasters)?;
-            if let Some(classes) = values.classes(rasters).filter(|_| colouring.is_default()) {
-                let has_colours = classes.iter().any(|class| class.colour.is_some());
-                let statistics = if has_colours {
-                    Arc::default()
-                } else {
-                    self.approximate_statistics(rasters, &values).await?
-                };
-                colouring = colouring.with_table(
-                    classes,
-                    statistics.first().and_then(|band| band.classes.as_deref()),
-                );
-            }
-            let is_discrete = colouring.has_classes()
-                && !parameters.one("colormap").is_some_and(|json| json.starts_with('['));
-            if is_discrete && parameters.one("rescale").is_none() {
-                values.resampling = values.resampling.for_classes();
-            }
-            is_exact |= colouring.has_classes();
-            let statistics = match colouring.need() {
-                StretchNeed::None => Arc::default(),
-                StretchNeed::Brightness => self.brightness(rasters, &values).await?,
-                StretchNeed::Percentiles => {
-                    self.statistics
-                        .measure(rasters, &values, Sampling::for_stretch(Sampling::DEFAULT_SIDE))
-                        .await?
-                }
-            };
-            colours = Some(colouring.finish(&statistics, values.selection)?);
-        }
-        // It comes after the colours, so that a part of a raster looks as it does in the whole.
-        let (values, blending) = (values.masked(mask), parameters.blending()?);
-        let identity = CacheKey::for_style(&rasters.fingerprint)
-            .field(&values)
-            .field(colours.as_ref().map(|colours| colours.key))
-            .field((blending.0.name(), blending.1))
-            .field(format.extension())
-            .finish();
-        let (colours, legend) = colours.map(|colours| (colours.stages, colours.legend)).unzip();
-        let (colours, legend) = (colours.unwrap_or_default(), legend.filter(|_| !encodes_heights));
-        let source = RenderSource::Warp(Arc::clone(rasters), Box::new(values));
-        Ok(CompiledStyle {
-            colours,
-            legend,
-            is_exact,
-            blending,
-            ..CompiledStyle::new(source, identity)
-        })
+/// Checks `params` against a source. It may read the alpha band, to learn which value is opaque.
+pub async fn raster_values(
+    services: &Services,
+    rasters: &Arc<RasterSource>,
+    params: &ValueParams,
+) -> Result<Values, Error> {
+    let mut values = Values::new(params, rasters)?;
+    find_opaque(&Probe { services, rasters }, &mut values).await?;
+    Ok(values)
+}
+
+/// The statistics of each band, from which a percentile stretch is taken.
+pub async fn stretch_statistics(
+    services: &Services,
+    rasters: &Arc<RasterSource>,
+    values: &Values,
+) -> Result<Arc<Vec<BandStatistics>>, Error> {
+    Probe { services, rasters }.statistics(values, Sampling::DEFAULT_SIDE).await
+}
+
+/// Compiles a request's parameters over a layer's saved style.
+pub(crate) async fn compile_raster(
+    services: &Services,
+    rasters: &Arc<RasterSource>,
+    (requested, saved): (&Parameters, &Parameters),
+    (format, mask): (Format, Option<Mask>),
+) -> Result<CompiledStyle, Error> {
+    let (mut parameters, is_image) = (requested.over(saved), format != Format::Cog);
+    let mut values =
+        raster_values(services, rasters, &ValueParams::parse(&parameters, is_image)?).await?;
+    if values.encodes_heights() && format == Format::Jpeg {
+        return Err(Error::parameter(
+            "algorithm",
+            "JPEG would corrupt the encoded heights; ask for .png or .webp",
+        ));
     }
+    // A saved style's colours were chosen for its own values, and would corrupt encoded heights.
+    let is_other = |algorithm| Some(algorithm) != saved.one("algorithm");
+    if values.encodes_heights() {
+        parameters = requested.over(&saved.clone().without(&COLOURS).without(&["opacity"]));
+    } else if requested.one("algorithm").is_some_and(is_other) {
+        parameters = requested.over(&saved.clone().without(&COLOURS));
+    } else if values.names.len() != 1 {
+        parameters = requested.over(&saved.clone().without(&COLOUR_MAPS));
+    }
+    let mut colours = None;
+    if is_image {
+        colours =
+            Some(compile_colours(&Probe { services, rasters }, &parameters, &mut values).await?);
+    }
+    // The mask comes after the colours, so that a part of a raster looks as it does in the whole.
+    let (style, blending) =
+        (CompiledStyle::of_raster(rasters, values.masked(mask), colours), parameters.blending()?);
+    let identity = CacheKey::new(&style.identity)
+        .field((blending.0.name(), blending.1))
+        .field(format.extension())
+        .finish();
+    Ok(CompiledStyle { blending, identity, ..style })
+}
+
+/// The colours of an image. It also adjusts the alpha and the resampling of `values` to suit them.
+async fn compile_colours(
+    probe: &Probe<'_>,
+    parameters: &Parameters,
+    values: &mut Values,
+) -> Result<Colours, Error> {
+    drop_false_transparency(probe, values).await?;
+    let mut colouring =
+        Colouring::of_raster(ColourParams::parse(parameters)?, values, probe.rasters)?;
+    if let Some(classes) = values.classes(probe.rasters).filter(|_| colouring.is_default()) {
+        let has_colours = classes.iter().any(|class| class.colour.is_some());
+        let statistics =
+            if has_colours { Arc::default() } else { probe.approximate_statistics(values).await? };
+        colouring = colouring
+            .with_table(classes, statistics.first().and_then(|band| band.classes.as_deref()));
+    }
+    let is_discrete = colouring.has_classes()
+        && !parameters.one("colormap").is_some_and(|json| json.starts_with('['));
+    if is_discrete && parameters.one("rescale").is_none() {
+        values.resampling = values.resampling.for_classes();
+    }
+    let statistics = match colouring.need() {
+        StretchNeed::None => Arc::default(),
+        StretchNeed::Brightness => brightness(probe, values).await?,
+        StretchNeed::Percentiles => {
+            stretch_statistics(probe.services, probe.rasters, values).await?
+        }
+    };
+    colouring.finish(&statistics, values.selection)
 }

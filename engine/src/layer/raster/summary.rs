@@ -16,7 +16,7 @@ pub(crate) fn raster_summary(rasters: &RasterSource, grid: &TileGrid) -> SourceS
             &rasters
                 .datasets
                 .iter()
-                .map(|own| own.original.placement.degrees())
+                .map(|dataset| dataset.original.placement.degrees())
                 .collect::<Vec<_>>(),
         ),
     );
@@ -41,7 +41,7 @@ pub(crate) fn raster_summary(rasters: &RasterSource, grid: &TileGrid) -> SourceS
     }
 }
 
-/// JSON has no NaN or infinity, so those are text.
+/// JSON has no NaN or infinity, so those become strings.
 fn nodata_json(nodata: Nodata) -> Value {
     serde_json::from_str(&nodata.to_string()).unwrap_or_else(|_| nodata.to_string().into())
 }
@@ -52,7 +52,10 @@ fn file_details(raster: &Raster, samples: SampleDetails) -> Details {
         width: full.width,
         height: full.height,
         compression: full.codecs.compression.name(),
-        overviews: raster.levels[1..].iter().map(|own| own.reduction.0.round() as u32).collect(),
+        overviews: raster.levels[1..]
+            .iter()
+            .map(|level| level.reduction.0.round() as u32)
+            .collect(),
         size: raster.source().size(),
         samples,
     }

@@ -1,4 +1,4 @@
-//! An overlay with a raster on the left.
+//! The polygon mask of an overlay whose left layer is a raster.
 
 use std::sync::Arc;
 
@@ -11,17 +11,19 @@ use crate::params::Parameters;
 use crate::source::{FilterMask, VectorSource};
 use crate::style::vector::coverage_burn;
 
-/// The polygons that a raster is clipped to, or cut by.
+/// The polygons that clip or erase a raster.
 #[derive(Clone, Debug)]
 pub struct Mask {
+    /// The layer that holds the polygons.
     pub vectors: Arc<VectorSource>,
     pub(crate) method: Method,
+    /// Whether the raster shows outside the polygons, rather than inside.
     pub outside: bool,
     pub(crate) key: blake3::Hash,
 }
 
 impl Mask {
-    /// The polygons that pass `filter`. It visits every feature.
+    /// The polygons that pass `filter`. The cost is linear in the number of features.
     pub(crate) fn new(
         vectors: Arc<VectorSource>,
         parameters: &Parameters,
@@ -36,7 +38,8 @@ impl Mask {
         Ok(Self { vectors, method, outside, key })
     }
 
-    pub(crate) fn over(&self, raster: Plan, own: Plan) -> Plan {
-        Plan::of_parts(vec![raster, own], Combine::Masked { outside: self.outside })
+    /// Masks the raster's plan with the plan that rasterizes the polygons.
+    pub(crate) fn over(&self, raster: Plan, polygons: Plan) -> Plan {
+        Plan::of_parts(vec![raster, polygons], Combine::Masked { outside: self.outside })
     }
 }

@@ -10,7 +10,7 @@ use tilery_render::{Selection, Terrain};
 use super::values::Values;
 use crate::source::RasterSource;
 
-/// What a point says beside its values. Each list has an entry for each band, and is left out if all would be null.
+/// What a point query returns beside its values. Each list has an entry for each band, and is left out if all would be null.
 #[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct PointMeaning {
     /// The file's description of each band.
@@ -68,8 +68,8 @@ impl Values {
         rasters.bands().classes.get(&band).filter(|_| self.is_stored())
     }
 
-    /// What every GeoTIFF of these values says, wherever it lies.
-    pub fn tiff_description(&self, rasters: &RasterSource) -> &Description {
+    /// The tags that every GeoTIFF of these values has, georeferencing aside.
+    pub(crate) fn tiff_description(&self, rasters: &RasterSource) -> &Description {
         self.tiff_description.get_or_init(|| {
             let (shape, layer) = (self.shape(rasters, (1, 1)), rasters.bands());
             let is_colour = self.is_stored()
@@ -97,7 +97,7 @@ impl Values {
         })
     }
 
-    /// What some values of the result, one for each band, stand for.
+    /// The names, units and classes that go with a point's `values`, one for each band.
     pub(crate) fn point_meaning(&self, rasters: &RasterSource, values: &[Value]) -> PointMeaning {
         fn listed<T>(entries: impl Iterator<Item = Option<T>>) -> Option<Vec<Option<T>>> {
             Some(entries.collect::<Vec<_>>()).filter(|entries| entries.iter().any(Option::is_some))

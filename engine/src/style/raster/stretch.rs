@@ -1,4 +1,4 @@
-//! The default ranges of a raster's picture, given its statistics.
+//! The default ranges of a raster's image, from its statistics.
 
 use crate::band_statistics::BandStatistics;
 
@@ -11,12 +11,12 @@ pub(crate) const DARK: f64 = 64.0;
 const FLAT: f64 = 48.0;
 /// Bytes with more levels than this are measurements, whose rare extremes may be clipped.
 const MAX_CLASSES: usize = 64;
-/// A colour picture looks black if each band's median is in this lowest share of its range.
+/// A colour image looks black if each band's median is in this lowest share of its range.
 const DARK_MEDIAN: f64 = 0.1;
-/// Its ranges then end where the medians get this share.
+/// Such an image is stretched so that each band's median lands at this share of the scale.
 const BRIGHTENED_MEDIAN: f64 = 0.2;
 
-/// From the 2nd to the 98th percentile, unless clouds or snow would leave the rest of a colour picture black.
+/// From the 2nd to the 98th percentile, unless clouds or snow would leave the rest of a colour image black.
 pub(crate) fn percentile_ranges(bands: &[BandStatistics]) -> Vec<[f64; 2]> {
     let brightened = |band: &BandStatistics| {
         let ([low, high], median) = (band.raster_stretch(), band.median_without_fill?);
@@ -48,6 +48,7 @@ pub(crate) fn byte_ranges(bands: &[BandStatistics]) -> Vec<[f64; 2]> {
     vec![if varying && top < DARK { [0.0, top] } else { BYTES }; bands.len()]
 }
 
+/// The stretch of a single band of bytes. `None` if the bytes are legible as they are.
 fn grey_range(band: &BandStatistics) -> Option<[f64; 2]> {
     let levels: Vec<_> = band.classes.as_ref()?.iter().map(|&level| level as f64).collect();
     let [inner_low, inner_high] = band.without_fill.filter(|_| levels.len() > 1)?;

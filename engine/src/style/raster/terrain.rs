@@ -14,7 +14,7 @@ use crate::params::Parameters;
 
 /// A terrain product with its settings.
 #[derive(Clone, Debug)]
-pub(crate) struct TerrainProduct {
+pub struct TerrainProduct {
     pub(crate) kind: Terrain,
     pub(crate) calculation: Arc<Calculation>,
     settings: TerrainParameters,
@@ -31,10 +31,10 @@ pub struct HeightEncoding {
     /// For `custom`, metres in one level of red.
     #[serde(skip_serializing_if = "Option::is_none")]
     red_factor: Option<f64>,
-    /// Likewise of green.
+    /// For `custom`, metres in one level of green.
     #[serde(skip_serializing_if = "Option::is_none")]
     green_factor: Option<f64>,
-    /// Likewise of blue.
+    /// For `custom`, metres in one level of blue.
     #[serde(skip_serializing_if = "Option::is_none")]
     blue_factor: Option<f64>,
     /// For `custom`, the metres that are subtracted.
@@ -43,21 +43,39 @@ pub struct HeightEncoding {
 }
 
 impl HeightEncoding {
-    /// With no factors.
+    /// A standard encoding, which needs no factors.
     pub(crate) fn named(encoding: &'static str) -> Self {
         Self { encoding, red_factor: None, green_factor: None, blue_factor: None, base_shift: None }
     }
 }
 
 impl TerrainProduct {
-    /// In an image, gaps in encoded heights are at sea level by default: 3D clients ignore alpha.
-    pub(crate) fn new(
+    /// Slope in degrees, with heights multiplied by `z_exaggeration`.
+    pub fn slope(z_exaggeration: f64) -> Result<Self, Error> {
+        Self::new(
+            Terrain::Slope,
+            TerrainParameters { z_exaggeration, ..TerrainParameters::default() },
+            false,
+        )
+    }
+
+    fn new(
+        kind: Terrain,
+        settings: TerrainParameters,
+        has_auto_exaggeration: bool,
+    ) -> Result<Self, Error> {
+        let calculation = Arc::new(kind.compile(&settings).map_err(bad_setting)?);
+        Ok(Self { kind, calculation, settings, has_auto_exaggeration })
+    }
+
+    /// Parses the settings of `kind`. In an image, nodata is encoded as sea level by default, because 3D clients ignore alpha.
+    pub(crate) fn parse(
         kind: Option<Terrain>,
         parameters: &Parameters,
         is_image: bool,
     ) -> Result<Option<Self>, Error> {
         let json = parameters.one("algorithm_params").unwrap_or("{}");
-        let mut given: serde_json::Map<String, Value> = serde_json::from_str(json)
+        let mut object: serde_json::Map<String, Value> = serde_json::from_str(json)
             .map_err(|error| bad_setting(format_args!("it is not a JSON object: {error}")))?;
         if let Some(text) = parameters.one("z_exaggeration") {
             if !kind.is_some_and(Terrain::needs_gradient) {
@@ -66,13 +84,13 @@ impl TerrainProduct {
                     "it needs algorithm=hillshade or slope",
                 ));
             }
-            given.insert(
+            object.insert(
                 "z_exaggeration".into(),
                 text.parse::<f64>().map_or(text.into(), Value::from),
             );
         }
         let Some(kind) = kind else {
-            return if given.is_empty() {
+            return if object.is_empty() {
                 Ok(None)
             } else {
                 Err(bad_setting("it needs an algorithm"))
@@ -90,7 +108,7 @@ impl TerrainProduct {
             ..TerrainParameters::default()
         };
         let mut has_auto_exaggeration = kind == Terrain::Hillshade;
-        for (name, value) in given.iter().filter(|(_, value)| !value.is_null()) {
+        for (name, value) in object.iter().filter(|(_, value)| !value.is_null()) {
             if !accepted.contains(&name.as_str()) {
                 let (kind, accepted) = (kind.name(), accepted.join(", "));
                 return Err(bad_setting(format_args!(
@@ -119,11 +137,10 @@ impl TerrainProduct {
                 _ => {}
             }
         }
-        let calculation = Arc::new(kind.compile(&settings).map_err(bad_setting)?);
-        Ok(Some(Self { kind, calculation, settings, has_auto_exaggeration }))
+        Self::new(kind, settings, has_auto_exaggeration).map(Some)
     }
 
-    /// The stage that turns an image's heights into slopes, if the product needs those.
+    /// The stage that turns an image's heights into gradients, if the product needs them.
     pub(crate) fn gradient_stage(
         &self,
         crs: &Crs,

@@ -1,4 +1,4 @@
-//! The parameters that decide a picture's values: bands, kernel, band maths and terrain products.
+//! The parameters that decide an image's values: bands, kernel, band maths and terrain products.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,18 +8,32 @@ use tilery_render::{
     Warp,
 };
 
+use super::bands::{band_in_file, choose_bands, readable_alpha};
 use super::mask::Mask;
+use super::params::{AlphaUse, ValueParams};
 use super::terrain::TerrainProduct;
 use crate::Error;
 use crate::cache_key::{CacheKey, KeyField};
-use crate::params::{Parameters, list_items};
+use crate::params::Parameters;
 use crate::source::{Dataset, RasterSource};
 
-const MAX_BANDS: usize = 1024;
 /// About how many samples statistics read at a time.
 const WINDOW_SAMPLES: u32 = 1 << 18;
 
-/// How to get a request's values from a layer.
+/// One of TiTiler's algorithms, compiled. It runs on the values, before any colours.
+#[derive(Clone, Debug)]
+pub struct PixelAlgorithm {
+    /// The stages that compute it.
+    pub stages: Vec<Stage>,
+    /// A hash of the algorithm's name and settings.
+    pub key: blake3::Hash,
+    /// Whether its input is one band at each of [`tilery_render::Algorithm::NEIGHBOURS`].
+    pub reads_neighbours: bool,
+    /// Whether its result encodes heights, which lossy compression would corrupt.
+    pub is_exact: bool,
+}
+
+/// How to compute a request's values from a raster source: [`ValueParams`], checked and compiled.
 #[derive(Clone, Debug)]
 pub struct Values {
     /// The bands that are read, counted from 0 in the layer's first file.
@@ -31,57 +45,41 @@ pub struct Values {
     nodata: Option<Nodata>,
     pub(crate) alpha: AlphaUse,
     pub(crate) tiff_description: OnceLock<Description>,
-    pub resampling: Resampling,
+    pub(crate) resampling: Resampling,
     /// How a mosaic's files are combined.
     pub(crate) selection: Option<Selection>,
     /// Unscaling and band maths.
     pub(crate) calculation: Option<Arc<Calculation>>,
     pub(crate) terrain: Option<TerrainProduct>,
+    /// The last step, if there is one.
+    pub algorithm: Option<PixelAlgorithm>,
     /// Equal for requests whose samples are the same before resampling and terrain products.
     pub(crate) sample_key: blake3::Hash,
     /// The alpha value that means opaque, if it is not the usual one for the type.
     pub(crate) opaque: Option<f32>,
     /// How many times coarser than the output one of a file's own overviews may be.
-    pub coarsening: f64,
-    /// Whether the values feed statistics, whose spread the means of a photograph would narrow.
-    pub is_measured: bool,
-    /// The polygons that it is cut by.
+    coarsening: f64,
+    is_measured: bool,
+    /// The polygons that clip or erase the raster.
     pub mask: Option<Mask>,
 }
 
 impl Values {
-    /// `for_display` takes at most three bands when none are named.
-    pub fn new(
-        parameters: &Parameters,
-        rasters: &RasterSource,
-        for_display: bool,
-    ) -> Result<Self, Error> {
-        let expression = parameters
-            .one("expression")
+    pub(crate) fn new(params: &ValueParams, rasters: &RasterSource) -> Result<Self, Error> {
+        let &ValueParams { nodata, alpha, for_display, ref terrain, .. } = params;
+        let expression = (params.expression.as_ref())
             .map(|text| Expression::parse(text, &rasters.first().limits))
             .transpose()
             .map_err(|error| Error::parameter("expression", error))?;
-        let terrain = parameters.choice("algorithm", &Terrain::ALL, Terrain::name)?;
-        let alpha =
-            parameters.choice("alpha", &AlphaUse::ALL, AlphaUse::name)?.unwrap_or(AlphaUse::Auto);
-        let bands = choose_bands(
-            parameters,
-            (expression.as_ref(), alpha),
-            rasters,
-            for_display,
-            terrain.is_some(),
-        )?;
-        let nodata = parameters.one("nodata").map(|text| {
-            text.parse().map_err(|_| {
-                Error::parameter("nodata", format_args!("\"{text}\" is not a number, nan or inf"))
-            })
-        });
-        let nodata = nodata.transpose()?;
-        let unscale = parameters.switch("unscale")?;
+        let bands = choose_bands(params, expression.as_ref(), rasters)?;
         // Terrain products are defined on metres, so stored heights are always unscaled for them.
-        let scaling = if terrain.is_some() && expression.is_none() {
+        let needs_metres = || {
+            terrain.is_some()
+                || (params.to_metres && rasters.bands().metres_per_unit(bands[0]) != 1.0)
+        };
+        let scaling = if expression.is_none() && needs_metres() {
             scaling_to_metres(rasters, &bands)
-        } else if unscale {
+        } else if params.unscale {
             scaling(rasters, &bands)
         } else {
             Vec::new()
@@ -99,7 +97,7 @@ impl Values {
             ),
         };
         let spelled =
-            parameters.one("expression").map(|text| text.to_ascii_lowercase().replace(' ', ""));
+            params.expression.as_ref().map(|text| text.to_ascii_lowercase().replace(' ', ""));
         let names = match &spelled {
             Some(text) => {
                 text.split(';').filter(|part| !part.is_empty()).map(str::to_owned).collect()
@@ -112,9 +110,7 @@ impl Values {
                 format_args!("it needs one band of heights, not {}", names.len()),
             ));
         }
-        let selection = parameters
-            .choice("pixel_selection", &Selection::ALL, Selection::name)?
-            .unwrap_or(Selection::First);
+
         // Nearest leaves steps, whose slopes are not the ground's, here or in a 3D client.
         let default = if terrain.is_some() { Resampling::Bilinear } else { Resampling::Nearest };
         let mut values = Self {
@@ -125,12 +121,11 @@ impl Values {
                 .field((alpha == AlphaUse::None, for_display && expression.is_some()))
                 .field(calculation.as_ref().map(|_| &scaling[..]))
                 .finish(),
-            resampling: parameters
-                .choice("resampling", &Resampling::ALL, Resampling::name)?
-                .unwrap_or(default),
-            selection: rasters.is_mosaic.then_some(selection),
+            resampling: params.resampling.unwrap_or(default),
+            selection: rasters.is_mosaic.then_some(params.selection.unwrap_or(Selection::First)),
             calculation: calculation.map(Arc::new),
-            terrain: TerrainProduct::new(terrain, parameters, for_display)?,
+            terrain: terrain.clone(),
+            algorithm: None,
             is_expression: expression.is_some(),
             tiff_description: OnceLock::new(),
             alpha,
@@ -139,32 +134,24 @@ impl Values {
             nodata,
             opaque: None,
             coarsening: 1.0,
-            is_measured: false,
+            is_measured: params.is_measured,
             mask: None,
         };
         if values.is_palette(rasters) {
             values.resampling = values.resampling.for_classes();
         }
+        if values.resampling == Resampling::Nearest {
+            values.coarsening = params.nearest_coarsening.unwrap_or(1.0);
+        }
         Ok(values)
     }
 
-    /// Converts one band of heights to metres, if it declares another unit.
-    pub fn convert_to_metres(&mut self, rasters: &RasterSource) -> Result<(), Error> {
-        if !self.is_expression && rasters.bands().metres_per_unit(self.bands[0]) != 1.0 {
-            let scaling = scaling_to_metres(rasters, &self.bands);
-            let calculation = Calculation::unscale(&scaling, rasters.sample);
-            self.calculation =
-                Some(Arc::new(calculation.map_err(|error| Error::parameter("algorithm", error))?));
-            self.sample_key = CacheKey::new(&self.sample_key).field("metres").finish();
-        }
-        Ok(())
-    }
-
+    /// The values that `/statistics` and `/zonal` measure.
     pub(crate) fn for_statistics(
         parameters: &Parameters,
         rasters: &RasterSource,
     ) -> Result<Self, Error> {
-        let values = Self::new(parameters, rasters, false)?;
+        let values = Self::new(&ValueParams::parse(parameters, false)?, rasters)?;
         if values.terrain.is_some() {
             return Err(Error::parameter(
                 "algorithm",
@@ -174,20 +161,21 @@ impl Values {
         Ok(values)
     }
 
-    /// The side of the windows in which statistics read them.
+    /// The side, in pixels, of the windows in which statistics read the values.
     pub(crate) fn window_side(&self) -> u32 {
         1 << (WINDOW_SAMPLES / self.bands.len().max(self.names.len()) as u32).isqrt().max(1).ilog2()
     }
 
-    /// Plans them for a window of a level's own pixels, unless it has none.
+    /// Plans the values of a window (corner and size) of a level's pixels. `None` if no block is stored there.
     pub(crate) fn plan_window(
         &self,
         rasters: &RasterSource,
         (raster, level): (&Raster, &Level),
-        place: ((u32, u32), (u32, u32)),
+        window: ((u32, u32), (u32, u32)),
     ) -> Option<Plan> {
         let mut blocks = Vec::new();
-        let warp = Warp::window(raster, level, &self.reading(rasters, raster), place, &mut blocks)?;
+        let warp =
+            Warp::window(raster, level, &self.reading(rasters, raster), window, &mut blocks)?;
         Some(Plan {
             stages: self.calculation_stage().into_iter().collect(),
             ..Plan::of_warp(warp, blocks)
@@ -205,6 +193,7 @@ impl Values {
     pub fn is_stored(&self) -> bool {
         self.calculation.is_none()
             && self.terrain.is_none()
+            && self.algorithm.is_none()
             && !matches!(self.selection, Some(Selection::Count | Selection::Stdev))
     }
 
@@ -254,7 +243,7 @@ impl Values {
         })
     }
 
-    /// The same bands or expression, as statistics read them.
+    /// A copy for statistics: no resampling and no terrain product.
     pub(crate) fn measured(&self, is_for_display: bool) -> Self {
         // The stretch for counts and spreads is worked out from that of the values.
         let is_derived = matches!(self.selection, Some(Selection::Count | Selection::Stdev));
@@ -276,22 +265,9 @@ impl Values {
         self.terrain_kind().is_some_and(Terrain::needs_gradient)
     }
 
-    /// What to take from one of the layer's files, whose alpha and colours may be elsewhere than the first's.
+    /// What a warp reads from one of the source's files.
     pub(crate) fn reading(&self, rasters: &RasterSource, raster: &Raster) -> Reading {
-        let (layer_alpha, own_alpha) = (rasters.bands().alpha, raster.bands.alpha);
-        let colours = rasters.bands().true_colour.zip(raster.bands.true_colour);
-        let translate = |&band: &u32| {
-            if let Some(own) = colours.and_then(|(layer, own)| {
-                Some(own[layer.iter().position(|&colour| colour == band)?])
-            }) {
-                return own;
-            }
-            if let Some(alpha) = own_alpha.filter(|_| layer_alpha == Some(band)) {
-                return alpha;
-            }
-            let among_values = band - u32::from(layer_alpha.is_some_and(|alpha| alpha < band));
-            among_values + u32::from(own_alpha.is_some_and(|alpha| alpha <= among_values))
-        };
+        let translate = |&band: &u32| band_in_file(band, rasters.bands(), &raster.bands);
         let bands: Vec<_> = if rasters.is_mosaic {
             self.bands.iter().map(translate).collect()
         } else {
@@ -313,7 +289,7 @@ impl Values {
         }
     }
 
-    /// The form of the picture before any stage.
+    /// The shape of the warped raster buffer, before any stage.
     pub(crate) fn first_shape(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
         // A converted value may equal the stored nodata value by chance.
         let nodata = self.nodata.or(rasters.nodata).filter(|_| !rasters.has_mixed_scales);
@@ -325,83 +301,19 @@ impl Values {
         self.selection.map_or(shape, |selection| selection.shape(shape))
     }
 
-    /// The form of the result.
+    /// The shape of the result.
     pub fn shape(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
         let last =
             self.terrain.as_ref().map(|product| &product.calculation).or(self.calculation.as_ref());
-        last.map_or_else(|| self.first_shape(rasters, size), |calculation| calculation.shape(size))
+        let shape = last
+            .map_or_else(|| self.first_shape(rasters, size), |calculation| calculation.shape(size));
+        let stages = self.algorithm.iter().flat_map(|algorithm| &algorithm.stages);
+        stages.fold(shape, |shape, stage| stage.shape(&shape))
     }
 
     pub(crate) fn calculation_stage(&self) -> Option<Stage> {
         self.calculation.clone().map(Stage::Compute)
     }
-}
-
-fn choose_bands(
-    parameters: &Parameters,
-    (expression, alpha): (Option<&Expression>, AlphaUse),
-    rasters: &RasterSource,
-    for_display: bool,
-    heights: bool,
-) -> Result<Vec<u32>, Error> {
-    let (layer, name) = (rasters.bands(), if expression.is_some() { "expression" } else { "bidx" });
-    let number = |text: &str| {
-        let band = text.parse::<u32>().ok().and_then(|number| number.checked_sub(1));
-        band.ok_or_else(|| {
-            Error::parameter(
-                "bidx",
-                format_args!("\"{text}\" is not a band number; the first is 1"),
-            )
-        })
-    };
-    let mut bands =
-        parameters.all("bidx").flat_map(list_items).map(number).collect::<Result<Vec<_>, _>>()?;
-    if let Some(expression) = expression {
-        bands = expression.bands().to_vec();
-    } else if for_display && matches!(bands.len(), 2 | 4) && bands.last() == layer.alpha.as_ref() {
-        // Alpha applies anyway.
-        bands.pop();
-    }
-    if let Some(band) = bands.iter().find(|&&band| {
-        band as usize >= layer.names.len()
-            || (Some(band) == layer.alpha && readable_alpha(rasters).is_none())
-    }) {
-        let count = if rasters.is_mosaic { layer.values().len() } else { layer.names.len() };
-        return Err(Error::parameter(
-            name,
-            format_args!("there is no band {}; the layer has {count}", u64::from(*band) + 1),
-        ));
-    }
-    let mut all = layer.values();
-    if alpha == AlphaUse::None && readable_alpha(rasters).is_some() {
-        all = (0..layer.names.len() as u32).collect();
-    }
-    let has_classes =
-        layer.palette.is_some() || (layer.true_colour.is_none() && layer.classes.contains_key(&0));
-    let bands = match layer.true_colour {
-        _ if !bands.is_empty() => bands,
-        _ if heights || (for_display && (all.len() < 3 || has_classes)) => all[..1].to_vec(),
-        Some(colour) if for_display && colour.iter().all(|band| all.contains(band)) => {
-            colour.to_vec()
-        }
-        _ if for_display => all[..3].to_vec(),
-        _ => all,
-    };
-    if bands.len() > MAX_BANDS {
-        return Err(Error::TooLarge(format!(
-            "{} bands are asked for, and the limit is {MAX_BANDS}; choose some with bidx",
-            bands.len()
-        )));
-    }
-    Ok(bands)
-}
-
-/// The layer's alpha band, unless a file of a mosaic lacks one.
-fn readable_alpha(rasters: &RasterSource) -> Option<u32> {
-    rasters
-        .bands()
-        .alpha
-        .filter(|_| rasters.datasets.iter().all(|dataset| dataset.original.bands.alpha.is_some()))
 }
 
 /// Each band's scale and offset, from stored heights to metres.
@@ -423,24 +335,6 @@ impl KeyField for Values {
             .field(self.resampling.name())
             .field(self.selection.map(Selection::name));
         key.field(self.opaque).field(self.coarsening).field(self.terrain.as_ref());
-    }
-}
-
-/// The `alpha` parameter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum AlphaUse {
-    /// The band is alpha, unless its values look like infrared.
-    Auto,
-    /// The band is alpha.
-    Band,
-    /// The band is data.
-    None,
-}
-
-impl AlphaUse {
-    pub(crate) const ALL: [Self; 3] = [Self::Auto, Self::Band, Self::None];
-
-    pub(crate) fn name(self) -> &'static str {
-        ["auto", "band", "none"][self as usize]
+        key.field(self.algorithm.as_ref().map(|algorithm| algorithm.key));
     }
 }

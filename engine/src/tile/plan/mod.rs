@@ -26,7 +26,7 @@ use crate::style::{CompiledStyle, PerPixel, PieceStyle, RenderSource};
 
 /// Up to this many features are searched on the caller's thread, which is quicker than a hand-over.
 const QUICK_FEATURES: usize = 20_000;
-/// The most that the pictures of one stack or overlay may hold together.
+/// The maximum number of pixels in the images of one stack together.
 const MAX_PART_PIXELS: usize = 128 << 20;
 
 /// Makes plans: it finds the blocks and the features that an image needs.
@@ -41,7 +41,7 @@ impl Planner {
         Self { features: FeatureServices::new(settings, &scheduler), scheduler }
     }
 
-    /// The scheduler that runs its plans.
+    /// The scheduler that runs the plans.
     pub(crate) fn scheduler(&self) -> &Arc<Scheduler> {
         &self.scheduler
     }
@@ -54,15 +54,15 @@ impl Planner {
     /// Plans the file, or the pixels for a format that only the CPU encodes.
     pub async fn plan_image(
         &self,
-        compiled: &CompiledStyle,
+        style: &CompiledStyle,
         viewport: &Viewport,
         format: Format,
     ) -> Result<Plan, Error> {
-        let mut plan = self.plan_style(compiled, viewport).await?;
-        if format != Format::Cog && compiled.blending.1 < 1.0 {
-            plan = Plan::of_parts(vec![plan], Combine::Colours(vec![compiled.blend_layer(0)]));
+        let mut plan = self.plan_style(style, viewport).await?;
+        if format != Format::Cog && style.blending.1 < 1.0 {
+            plan = Plan::of_parts(vec![plan], Combine::Colours(vec![style.blend_layer(0)]));
         }
-        plan.output = match (format, &compiled.source) {
+        plan.output = match (format, &style.source) {
             (Format::Png, _) => Output::Png,
             (Format::Jpeg, _) => Output::Jpeg,
             (Format::Cog, RenderSource::Warp(rasters, values)) => {
@@ -78,7 +78,11 @@ impl Planner {
     }
 
     /// Plans a style's pixels, before any opacity.
-    async fn plan_style(&self, style: &CompiledStyle, viewport: &Viewport) -> Result<Plan, Error> {
+    pub(super) async fn plan_style(
+        &self,
+        style: &CompiledStyle,
+        viewport: &Viewport,
+    ) -> Result<Plan, Error> {
         // The rarer futures are boxed, so that a plain tile does not pay for their size.
         let mut plan = match &style.source {
             RenderSource::Warp(rasters, values) => {
@@ -182,7 +186,7 @@ impl Planner {
     }
 }
 
-/// The box within which geometry may show in a frame.
+/// The bounds within which a geometry may show in a viewport, strokes and markers included.
 fn reach(viewport: &Viewport, method: &Method) -> Bounds {
     let pixels = if let Method::Draw(drawing) = method { drawing.margin() } else { 1.0 };
     viewport.lattice.bounds(viewport.corner, viewport.size, f64::from(viewport.scale) * pixels)

@@ -11,7 +11,7 @@ use crate::Error;
 use crate::source::{RasterSource, Views};
 use crate::style::Values;
 
-/// The most that the samples of all a mosaic's files under one image may take.
+/// The maximum size of the samples of all a mosaic's files under one image.
 const MAX_STACK_BYTES: usize = 512 << 20;
 /// How many other files are considered as neighbours of one. It bounds the work for a deep stack.
 const MAX_NEIGHBOURS: usize = 64;
@@ -19,7 +19,7 @@ const MAX_NEIGHBOURS: usize = 64;
 /// A file that lies under an image, or near enough for a kernel to reach it.
 #[derive(Debug)]
 pub(crate) struct MosaicMember {
-    /// Its index among the layer's files.
+    /// The file's index in the source.
     pub(crate) index: usize,
     /// The part of the image from which a kernel may reach it, in the image's CRS.
     pub(crate) reach: Bounds,

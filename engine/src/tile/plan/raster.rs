@@ -1,10 +1,11 @@
-//! Turns a raster layer, a place and a style into a plan.
+//! Plans the values of a raster source in a viewport.
 
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use tilery_decode::{Description, Pyramid};
-use tilery_render::{Output, Plan, Stage, Target};
+use tilery_decode::{Description, Pyramid, SampleType};
+use tilery_geo::Bounds;
+use tilery_render::{Algorithm, Combine, Output, Plan, RasterShape, Stage, Target};
 
 use super::Planner;
 use super::mosaic::{MosaicMember, plan_of_warps, plan_warps};
@@ -14,18 +15,19 @@ use crate::source::{Dataset, RasterSource, Scene, SceneQuery};
 use crate::style::Values;
 use crate::tile::viewport::Viewport;
 
-/// The most that one picture's samples may take.
-const MAX_PICTURE: usize = 512 << 20;
+/// The maximum size of one raster buffer's samples.
+const MAX_BUFFER_BYTES: usize = 512 << 20;
 /// Up to this many files and pixels are planned on the caller's thread, which is quicker than a hand-over.
 const QUICK_FILES: usize = 4;
 const QUICK_PIXELS: u32 = 512 * 512;
 /// Up to this scale no overview is chosen, so a tile need not wait for any to be built.
 const FULL_RESOLUTION_SCALE: f64 = 1.25;
-/// In a mosaic of more files, one drawn smaller than this is read from thumbnails.
+/// In a mosaic of over `MANY_FILES`, a file that is drawn smaller than `THUMBNAIL_DRAWN_SIDE` pixels is read from thumbnails.
 const MANY_FILES: usize = 64;
 const THUMBNAIL_DRAWN_SIDE: f64 = 96.0;
 
 impl Viewport {
+    /// The pixels to warp: the viewport, with `border` more on each side.
     pub(crate) fn target(&self, border: u32) -> Target {
         let mut transform = self.transform();
         (transform.c, transform.f) = transform.apply(-f64::from(border), -f64::from(border));
@@ -37,7 +39,7 @@ impl Viewport {
         }
     }
 
-    /// What a COG of these values says about itself.
+    /// The output for a georeferenced COG of `values`.
     pub(crate) fn describe(&self, rasters: &RasterSource, values: &Values) -> Output {
         Output::Cog(Box::new(Description {
             georeference: Some((self.transform(), self.crs.to_geokeys())),
@@ -47,18 +49,56 @@ impl Viewport {
 }
 
 impl Planner {
-    /// Plans the values of a frame, followed by `colours`.
-    pub async fn plan_raster(
+    /// Plans the values in a viewport, followed by `colours`.
+    pub(crate) async fn plan_raster(
         &self,
         rasters: &Arc<RasterSource>,
         values: &Values,
         colours: &[Stage],
         viewport: &Viewport,
     ) -> Result<Plan, Error> {
-        self.plan_files(rasters, (values, colours), viewport, &|_| true).await
+        let Some(algorithm) = &values.algorithm else {
+            return self.plan_files(rasters, (values, colours), viewport, &|_| true).await;
+        };
+        let mut plan = Box::pin(self.plan_algorithm_input(
+            rasters,
+            values,
+            algorithm.reads_neighbours,
+            viewport,
+        ))
+        .await?;
+        plan.stages.extend(algorithm.stages.iter().chain(colours).cloned());
+        Ok(plan)
     }
 
-    /// The same, from only the files of a mosaic that pass `filter`.
+    /// Plans the values, or one band for each of [`Algorithm::NEIGHBOURS`] from a viewport shifted by a pixel.
+    async fn plan_algorithm_input(
+        &self,
+        rasters: &Arc<RasterSource>,
+        values: &Values,
+        with_neighbours: bool,
+        viewport: &Viewport,
+    ) -> Result<Plan, Error> {
+        if !with_neighbours {
+            return self.plan_files(rasters, (values, &[]), viewport, &|_| true).await;
+        }
+        let shape =
+            RasterShape::new(viewport.size, Algorithm::NEIGHBOURS.len() as u32, SampleType::F64);
+        if shape.value_bytes() > MAX_BUFFER_BYTES {
+            let max = MAX_BUFFER_BYTES / shape.pixel_bytes();
+            return Err(Error::TooLarge(format!("a hillshade may have up to {max} pixels")));
+        }
+        let (pixel, mut parts) = (viewport.transform(), Vec::new());
+        for [east, north] in Algorithm::NEIGHBOURS {
+            let (moved, rise) = (viewport.bounds.moved(east * pixel.a), -north * pixel.e);
+            let bounds = Bounds { south: moved.south + rise, north: moved.north + rise, ..moved };
+            let shifted = Viewport::new(viewport.crs.clone(), bounds, viewport.size);
+            parts.push(self.plan_files(rasters, (values, &[]), &shifted, &|_| true).await?);
+        }
+        Ok(Plan::of_parts(parts, Combine::Bands))
+    }
+
+    /// Plans the values of the files that pass `filter`, followed by `colours`. It leaves out [`Values::algorithm`].
     pub(crate) async fn plan_files(
         &self,
         rasters: &Arc<RasterSource>,
@@ -70,8 +110,8 @@ impl Planner {
             (self.scheduler.pools(), viewport.target(values.needs_border().into()));
         let shape = values.first_shape(rasters, target.size);
         let largest = shape.value_bytes().max(values.shape(rasters, viewport.size).value_bytes());
-        if largest > MAX_PICTURE {
-            let (size, limit) = (largest >> 20, MAX_PICTURE >> 20);
+        if largest > MAX_BUFFER_BYTES {
+            let (size, limit) = (largest >> 20, MAX_BUFFER_BYTES >> 20);
             return Err(Error::TooLarge(format!(
                 "the image has {size} MiB of samples, and the limit is {limit} MiB; ask for fewer pixels or bands"
             )));
@@ -120,7 +160,7 @@ impl Planner {
         });
         let mut terrain =
             values.terrain.as_ref().map(|product| Stage::Compute(Arc::clone(&product.calculation)));
-        // Heights are encoded after the polygons have cut them, so that those gaps are filled too.
+        // Heights are encoded after the polygons have cut them, so that masked pixels get the nodata height too.
         let encoding = terrain.take_if(|_| values.mask.is_some() && values.encodes_heights());
         let mut stages: Vec<_> =
             [values.calculation_stage(), gradient, terrain].into_iter().flatten().collect();
@@ -140,7 +180,7 @@ impl Planner {
     }
 }
 
-/// Which levels a file needs when it is drawn with about `scale` of its pixels to one; none at full resolution.
+/// The overviews that a file needs at about `scale` source pixels per output pixel. `None` at full resolution.
 fn choose_pyramid(
     rasters: &RasterSource,
     values: &Values,

@@ -9,8 +9,8 @@ use super::{Answer, Call};
 use crate::routes::forwarded_query::ForwardedQuery;
 use crate::routes::wmts::{Capabilities, LayerEntry};
 
-/// The document states the size of its tiles, so nothing may change that.
-const OWN_PARAMETERS: &[&str] = &[
+/// Parameters that are not passed on to the tiles. The document states their size, so nothing may change it.
+const DOCUMENT_PARAMETERS: &[&str] = &[
     "tile_format",
     "use_epsg",
     "zooms",
@@ -30,8 +30,8 @@ const OWN_PARAMETERS: &[&str] = &[
     get, path = "/cog/WMTSCapabilities.xml", tag = "TiTiler", operation_id = "cog_wmts",
     params(
         File, ("tile_format" = Option<String>, Query, description = "By default png"),
-        ("use_epsg" = Option<bool>, Query, description = "Name systems as `EPSG:3857`, as ArcMap needs"),
-        ("zooms" = Option<Vec<String>>, Query, description = "`{tileMatrixSetId}::min,max`; `*` is every grid"),
+        ("use_epsg" = Option<bool>, Query, description = "Name a CRS like `EPSG:3857`, as ArcMap needs"),
+        ("zooms" = Option<Vec<String>>, Query, description = "`{tileMatrixSetId}::min,max`; `*` is every tile matrix set"),
         Bands, Algorithm, Colours,
     ),
     responses(
@@ -50,7 +50,7 @@ pub(super) async fn capabilities(call: &Call<'_>) -> Answer {
         tileset,
         coverages,
         formats: vec![format],
-        tile_template: base.to(&ForwardedQuery::of(query, OWN_PARAMETERS).after(&tile)),
+        tile_template: base.to(&ForwardedQuery::of(query, DOCUMENT_PARAMETERS).after(&tile)),
         info_template: None,
         legend: None,
     };

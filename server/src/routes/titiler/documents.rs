@@ -11,7 +11,7 @@ use tilery_titiler::{Info, InfoFeature, PointValues, Summaries, Tileset};
 use utoipa::ToSchema;
 
 use super::failure::CogError;
-use super::parameters::{Algorithm, Bands, Colours, File, Measures, Sides, Systems, TileSize};
+use super::parameters::{Algorithm, Bands, Colours, CrsPair, File, Measures, Sides, TileSize};
 use super::{Answer, Call};
 use crate::routes::forwarded_query::ForwardedQuery;
 
@@ -95,7 +95,7 @@ pub(super) async fn info(call: &Call<'_>) -> Answer {
 /// A file's description as a GeoJSON feature.
 #[utoipa::path(
     get, path = "/cog/info.geojson", tag = "TiTiler", operation_id = "cog_info_geojson",
-    params(File, ("crs" = Option<String>, Query, description = "The geometry's system")),
+    params(File, ("crs" = Option<String>, Query, description = "The geometry's CRS")),
     responses(
         (status = 200, description = "The feature", body = InfoFeature, content_type = "application/geo+json"),
         (status = "4XX", description = "The cause", body = CogError),
@@ -106,17 +106,17 @@ pub(super) async fn info_feature(call: &Call<'_>) -> Answer {
     Ok(call.cacheable().content_type(GEOJSON).json(feature))
 }
 
-/// A file's values at a place.
+/// A file's values at a point.
 #[utoipa::path(
     get, path = "/cog/point/{lon},{lat}", tag = "TiTiler", operation_id = "cog_point",
     params(("lon" = f64, Path), ("lat" = f64, Path), File, ("coord_crs" = Option<String>, Query), Bands),
     responses(
         (status = 200, description = "The values", body = PointValues),
-        (status = "4XX", description = "404 if the place is outside the file", body = CogError),
+        (status = "4XX", description = "404 if the point is outside the file", body = CogError),
     ),
 )]
-pub(super) async fn point(call: &Call<'_>, place: &str) -> Answer {
-    Ok(call.cacheable().json(call.state.titiler.point(&call.params, place).await?))
+pub(super) async fn point(call: &Call<'_>, lon_lat: &str) -> Answer {
+    Ok(call.cacheable().json(call.state.titiler.point(&call.params, lon_lat).await?))
 }
 
 /// The statistics of a file's preview.
@@ -129,7 +129,7 @@ pub(super) async fn point(call: &Call<'_>, place: &str) -> Answer {
     ),
 )]
 pub(super) async fn statistics(call: &Call<'_>) -> Answer {
-    let _place = call.state.engine.admit_long_request()?;
+    let _permit = call.state.engine.admit_long_request()?;
     Ok(call.cacheable().json(call.state.titiler.statistics(&call.params).await?))
 }
 
@@ -137,7 +137,7 @@ pub(super) async fn statistics(call: &Call<'_>) -> Answer {
 #[utoipa::path(
     post, path = "/cog/statistics", tag = "TiTiler", operation_id = "cog_feature_statistics",
     params(
-        File, Sides, Systems, Bands, Algorithm, Measures,
+        File, Sides, CrsPair, Bands, Algorithm, Measures,
         ("cover_scale" = Option<u32>, Query, description = "A pixel is weighed in this many parts a side"),
     ),
     request_body(description = "A GeoJSON Feature or FeatureCollection", content = Object, content_type = "application/json"),
@@ -147,7 +147,7 @@ pub(super) async fn statistics(call: &Call<'_>) -> Answer {
     ),
 )]
 pub(super) async fn feature_statistics(call: &Call<'_>, body: &[u8]) -> Answer {
-    let _place = call.state.engine.admit_long_request()?;
+    let _permit = call.state.engine.admit_long_request()?;
     let features = call.state.titiler.feature_statistics(&call.params, body).await?;
     Ok(HttpResponse::Ok().content_type(GEOJSON).json(features))
 }

@@ -1,4 +1,4 @@
-//! Tiles, previews, boxes and features.
+//! Tiles, previews, bounding boxes and features.
 
 use std::time::Instant;
 
@@ -8,7 +8,7 @@ use tilery_geo::Bounds;
 use tilery_titiler::Extent;
 
 use super::failure::{CogError, Failure};
-use super::parameters::{Algorithm, Bands, Colours, File, Sides, Systems, TileSize};
+use super::parameters::{Algorithm, Bands, Colours, CrsPair, File, Sides, TileSize};
 use super::{Answer, Call, Ending};
 use crate::routes::images::respond;
 
@@ -32,10 +32,10 @@ const CONTENT_CRS: HeaderName = HeaderName::from_static("content-crs");
 pub(super) async fn tile(
     call: &Call<'_>,
     grid: &str,
-    place: [&str; 3],
+    coord: [&str; 3],
     extension: Option<&str>,
 ) -> Answer {
-    match image(call, Extent::Tile { grid, place }, extension).await {
+    match image(call, Extent::Tile { grid, coord }, extension).await {
         // Maps ask for many tiles beside the data, and again at each move.
         Err(Failure::Other(problem)) if problem.status() == StatusCode::NOT_FOUND => {
             let mut response = Failure::Other(problem).into_problem().into_response();
@@ -53,7 +53,7 @@ pub(super) async fn tile(
     get, path = "/cog/preview.{format}", tag = "TiTiler", operation_id = "cog_preview",
     params(
         ("format" = String, Path), File, Sides, Bands, Algorithm, Colours,
-        ("dst_crs" = Option<String>, Query, description = "By default the file's system"),
+        ("dst_crs" = Option<String>, Query, description = "By default the file's CRS"),
     ),
     responses(
         (status = 200, description = "The image", content_type = "image/*"),
@@ -64,14 +64,14 @@ pub(super) async fn preview(call: &Call<'_>, Ending { size, extension }: Ending<
     image(call, Extent::Preview { size }, extension).await
 }
 
-/// A box of a file as an image.
+/// A bounding box of a file as an image.
 ///
 /// `/{width}x{height}` may come before the extension.
 #[utoipa::path(
     get, path = "/cog/bbox/{minx},{miny},{maxx},{maxy}.{format}", tag = "TiTiler", operation_id = "cog_bbox",
     params(
         ("minx" = f64, Path), ("miny" = f64, Path), ("maxx" = f64, Path), ("maxy" = f64, Path),
-        ("format" = String, Path), File, Sides, Systems, Bands, Algorithm, Colours,
+        ("format" = String, Path), File, Sides, CrsPair, Bands, Algorithm, Colours,
     ),
     responses(
         (status = 200, description = "The image", content_type = "image/*"),
@@ -91,7 +91,7 @@ pub(super) async fn bbox(
 /// The path may also be `/cog/feature` or `/cog/feature/{width}x{height}.{format}`.
 #[utoipa::path(
     post, path = "/cog/feature.{format}", tag = "TiTiler", operation_id = "cog_feature",
-    params(("format" = String, Path), File, Sides, Systems, Bands, Algorithm, Colours),
+    params(("format" = String, Path), File, Sides, CrsPair, Bands, Algorithm, Colours),
     request_body(description = "A GeoJSON Feature", content = Object, content_type = "application/json"),
     responses(
         (status = 200, description = "The image", content_type = "image/*"),
@@ -108,16 +108,17 @@ pub(super) async fn feature(
 
 async fn image(call: &Call<'_>, extent: Extent<'_>, extension: Option<&str>) -> Answer {
     let (titiler, started) = (&call.state.titiler, Instant::now());
-    let order = titiler.order(&call.params, extent, extension).await?;
+    let request = titiler.image_request(&call.params, extent, extension).await?;
     let image = async {
-        let image = titiler.image(&order).await?;
-        let media_type = order.file_type.media_type(&image.bytes);
+        let image = call.state.engine.tiles().image(&request.image).await?;
+        let media_type = request.file_type.media_type(&image.bytes);
         Ok((image, media_type))
     };
-    let mut response = respond(call.request, call.state, (order.key, started), image).await?;
-    let Bounds { west, south, east, north } = order.bounds();
+    let mut response =
+        respond(call.request, call.state, (request.image.key(), started), image).await?;
+    let Bounds { west, south, east, north } = request.image.viewport().bounds;
     let bbox = Some(format!("{west:?},{south:?},{east:?},{north:?}"));
-    let crs = order.crs.as_ref().map(|uri| format!("<{uri}>"));
+    let crs = request.crs.as_ref().map(|uri| format!("<{uri}>"));
     for (name, text) in [(CONTENT_BBOX, bbox), (CONTENT_CRS, crs)] {
         if let Some(value) = text.and_then(|text| text.try_into().ok()) {
             response.headers_mut().insert(name, value);

@@ -1,4 +1,4 @@
-//! The colour maps and the grids.
+//! The colour maps and the tile matrix sets.
 
 use serde::Serialize;
 use tilery_geo::TileMatrixSet;
@@ -77,7 +77,7 @@ pub(super) async fn colour_map(call: &Call<'_>, name: &str) -> Answer {
     })
 }
 
-/// The grids.
+/// The tile matrix sets.
 #[utoipa::path(
     get, path = "/tileMatrixSets", tag = "TiTiler", operation_id = "cog_tile_matrix_sets",
     responses((status = 200, description = "Their names and addresses", body = CogGridList)),
@@ -90,7 +90,7 @@ pub(super) fn grids(call: &Call<'_>) -> Answer {
     Ok(call.cacheable().json(CogGridList { tile_matrix_sets: listed.collect() }))
 }
 
-/// A grid's definition.
+/// A tile matrix set's definition.
 #[utoipa::path(
     get, path = "/tileMatrixSets/{tileMatrixSetId}", tag = "TiTiler", operation_id = "cog_tile_matrix_set",
     params(("tileMatrixSetId" = String, Path)),

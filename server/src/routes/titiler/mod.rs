@@ -23,6 +23,8 @@ const UNKNOWN: &str = "there is no such route; under /cog are tiles/{tileMatrixS
 
 /// TiTiler ignores all unknown names. Here, other tools' names for these parameters are refused.
 const MISNAMED: &[&str] = &["bidx", "expression", "nodata", "rescale", "colormap_name"];
+/// Names that most tile requests have, which are spared the search for synonyms.
+const USUAL: &[&str] = &["url", "tilesize", "access_token"];
 
 type Answer = Result<HttpResponse, Failure>;
 
@@ -48,7 +50,7 @@ pub(super) struct Api;
 
 #[derive(Clone, Copy)]
 pub(super) enum Route<'a> {
-    Tile { grid: &'a str, place: [&'a str; 3], extension: Option<&'a str> },
+    Tile { grid: &'a str, coord: [&'a str; 3], extension: Option<&'a str> },
     Preview(Ending<'a>),
     Bbox(&'a str, Ending<'a>),
     Feature(Ending<'a>),
@@ -99,7 +101,7 @@ impl<'a> Route<'a> {
         let is_sized = extension.is_some() && stem.contains('x');
         Some(match (before, last) {
             (&["tiles", grid, z, x], _) => {
-                (Self::Tile { grid, place: [z, x, stem], extension }, "cog_tile")
+                (Self::Tile { grid, coord: [z, x, stem], extension }, "cog_tile")
             }
             ([], "WMTSCapabilities.xml") => (Self::Capabilities, "cog_wmts"),
             ([], "info") => (Self::Info, "cog_info"),
@@ -117,7 +119,7 @@ impl<'a> Route<'a> {
         })
     }
 
-    /// Such a POST only reads: its body says where.
+    /// Whether the route takes a POST, which only reads: its body is a geometry.
     pub(super) fn takes_post(self) -> bool {
         matches!(self, Self::Feature(_) | Self::Statistics)
     }
@@ -144,11 +146,11 @@ pub(super) async fn answer(
 impl Call<'_> {
     async fn attempt(&self, route: Route<'_>, body: web::Payload) -> Answer {
         if self.request.method() != "OPTIONS" {
-            Query(self.request.query_string()).check_synonyms(MISNAMED)?;
+            Query(self.request.query_string()).check_synonyms(MISNAMED, USUAL)?;
         }
         match (self.request.method().as_str(), route) {
-            ("GET" | "HEAD", Route::Tile { grid, place, extension }) => {
-                images::tile(self, grid, place, extension).await
+            ("GET" | "HEAD", Route::Tile { grid, coord, extension }) => {
+                images::tile(self, grid, coord, extension).await
             }
             // Boxed, so that tiles do not pay for the size of the other routes' futures.
             _ => Box::pin(self.other(route, body)).await,
@@ -173,7 +175,7 @@ impl Call<'_> {
             ("GET" | "HEAD", Route::Capabilities) => capabilities::capabilities(self).await,
             ("GET" | "HEAD", Route::Info) => documents::info(self).await,
             ("GET" | "HEAD", Route::InfoFeature) => documents::info_feature(self).await,
-            ("GET" | "HEAD", Route::Point(place)) => documents::point(self, place).await,
+            ("GET" | "HEAD", Route::Point(coord)) => documents::point(self, coord).await,
             ("GET" | "HEAD", Route::Statistics) => documents::statistics(self).await,
             ("GET" | "HEAD", Route::ColourMaps) => lists::colour_maps(self),
             ("GET" | "HEAD", Route::ColourMap(name)) => lists::colour_map(self, name).await,
@@ -183,7 +185,7 @@ impl Call<'_> {
         }
     }
 
-    /// The start of a response that may be kept.
+    /// The start of a response that clients may cache.
     fn cacheable(&self) -> HttpResponseBuilder {
         let mut response = HttpResponse::Ok();
         response.insert_header((header::CACHE_CONTROL, self.state.cache_control.clone()));

@@ -1,6 +1,6 @@
 //! The parameters of TiTiler's routes, as `/openapi.json` lists them.
 
-#![expect(dead_code, reason = "the engine reads the query; these only describe it")]
+#![expect(dead_code, reason = "the titiler crate reads the query; these only describe it")]
 
 use utoipa::IntoParams;
 
@@ -24,7 +24,7 @@ pub(super) struct Bands {
     unscale: Option<bool>,
     /// `nearest`, `bilinear`, `cubic`, `lanczos`, `average` or `mode`.
     resampling: Option<String>,
-    /// The same. It wins over `resampling` where the file is reprojected.
+    /// A kernel, as for `resampling`. It wins over `resampling` where the file is reprojected.
     reproject: Option<String>,
 }
 
@@ -59,14 +59,14 @@ pub(super) struct TileSize {
     tilesize: Option<u32>,
     /// Pixels added on each side, in steps of 0.5.
     buffer: Option<f64>,
-    /// It changes nothing, since kernels always read past a tile's edge.
+    /// Accepted and ignored, since kernels always read past a tile's edge.
     padding: Option<u32>,
 }
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Sides {
-    /// The most pixels on a side, unless the width or the height is given.
+    /// The maximum number of pixels on a side, unless the width or the height is given.
     max_size: Option<u32>,
     /// The width in pixels.
     width: Option<u32>,
@@ -76,10 +76,10 @@ pub(super) struct Sides {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Systems {
-    /// The system of the coordinates; by default EPSG:4326.
+pub(super) struct CrsPair {
+    /// The CRS of the coordinates; by default EPSG:4326.
     coord_crs: Option<String>,
-    /// The system of the result; by default `coord_crs`.
+    /// The CRS of the result; by default `coord_crs`.
     dst_crs: Option<String>,
 }
 

@@ -1,0 +1,115 @@
+//! Unlisted layers: rasters that a request names by path or URL.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use moka::future::Cache;
+use moka::policy::EvictionPolicy;
+
+use super::LiveCatalog;
+use super::entry::{Entry, Origin};
+use crate::Error;
+use crate::layer::{Content, Layer, Record, SharedSource, SourceDefinition, layer_source};
+use crate::source::{FileSource, LayerOptions, RasterSource};
+use crate::style::StyleCache;
+use crate::threads::blocking;
+
+/// The memory budget of all open files.
+const MAX_BYTES: usize = 256 << 20;
+/// What an open file is taken to cost: for its styles and views, and for each entry of its block table.
+const BYTES_PER_FILE: usize = 128 << 10;
+const BYTES_PER_BLOCK: usize = 24;
+const STYLES_PER_FILE: usize = 16;
+
+/// LRU cache of the layers that were opened by URL.
+#[derive(Debug)]
+pub(super) struct UrlLayers(Cache<String, Arc<Entry>, foldhash::fast::RandomState>);
+
+impl Default for UrlLayers {
+    fn default() -> Self {
+        let weigh = |_: &String, entry: &Arc<Entry>| {
+            let rasters = entry.layer.iter().filter_map(|layer| layer.source.rasters());
+            let blocks: usize = rasters
+                .flat_map(|rasters| rasters.first().images())
+                .map(|image| image.blocks().len())
+                .sum();
+            (BYTES_PER_FILE + blocks * BYTES_PER_BLOCK).min(MAX_BYTES / 2) as u32
+        };
+        let builder = Cache::builder()
+            .max_capacity(MAX_BYTES as u64)
+            .weigher(weigh)
+            .eviction_policy(EvictionPolicy::lru());
+        Self(builder.build_with_hasher(foldhash::fast::RandomState::default()))
+    }
+}
+
+impl LiveCatalog {
+    /// The unlisted layer of the raster at a path or URL that `--allow` allows. Like a listed layer,
+    /// it is checked for changes at most once a second.
+    pub async fn layer_at(self: &Arc<Self>, url: &str) -> Result<Arc<Layer>, Error> {
+        if let Some(entry) = self.by_url.0.get(url).await {
+            let layer = entry.layer.clone()?;
+            let has_remote_change =
+                layer.source.files().is_some_and(|files| files.watch().has_changed());
+            if !(entry.is_due() || has_remote_change)
+                || !Box::pin(self.retire_if_stale(entry)).await?
+            {
+                return Ok(layer);
+            }
+            self.by_url.0.invalidate(url).await;
+        }
+        let (live, owned_url) = (Arc::clone(self), url.to_owned());
+        let open = blocking(move || live.open_unlisted(owned_url).map(Arc::new));
+        let entry = Box::pin(self.by_url.0.try_get_with_by_ref(url, open)).await;
+        entry.map_err(|error| Error::clone(&error))?.layer.clone()
+    }
+
+    /// Whether the entry must be opened again. What is cached of a changed file is freed.
+    async fn retire_if_stale(self: &Arc<Self>, entry: Arc<Entry>) -> Result<bool, Error> {
+        let (live, source) = (Arc::clone(self), Arc::clone(&entry.layer.clone()?.source));
+        for watch in source.watches() {
+            watch.check().await;
+        }
+        blocking(move || {
+            if !source.has_changed() {
+                return Ok(entry.is_stale());
+            }
+            source.single_raster().inspect(|dataset| dataset.discard_derived());
+            live.forget(&source);
+            Ok(true)
+        })
+        .await
+    }
+
+    fn open_unlisted(&self, url: String) -> Result<Entry, Error> {
+        let options = LayerOptions::default();
+        let file @ FileSource::Raster(_) = self.catalog.files().open(&url, &options)? else {
+            return Err(Error::Unusable("url: it names a vector file, not a GeoTIFF".into()));
+        };
+        let source = layer_source(file);
+        let source = self.same_source(&source).unwrap_or(source);
+        // The id is the file's stem, which stays the same when a signed URL is renewed.
+        let stem = Path::new(url.split('?').next().unwrap_or(&url)).file_stem();
+        let id = stem.map_or("default".into(), |stem| stem.to_string_lossy());
+        let image_styles = StyleCache::with_capacity(STYLES_PER_FILE);
+        let layer = Layer { image_styles, ..Layer::new(&id, options.clone(), source) };
+        let record = Record { content: Content::Source(SourceDefinition { url }), options };
+        let entry = Entry::new(Origin::Stored(Some(record)), Ok(Arc::new(layer)));
+        // Opening counts as this second's check.
+        entry.is_due();
+        Ok(entry)
+    }
+
+    /// The same raster, if it is open under another name. Its cached blocks and built overviews are then shared.
+    fn same_source(&self, source: &SharedSource) -> Option<SharedSource> {
+        let unlisted = self.by_url.0.iter().map(|(_, entry)| entry.layer.clone());
+        let mut layers =
+            unlisted.chain(self.layers().into_iter().map(|(_, layer)| layer)).flatten();
+        let is_same = |rasters: &Arc<RasterSource>| {
+            rasters.fingerprint == source.fingerprint() && !rasters.watch.has_changed()
+        };
+        layers
+            .find(|layer| layer.source.rasters().is_some_and(is_same))
+            .map(|layer| Arc::clone(&layer.source))
+    }
+}

@@ -1,0 +1,78 @@
+//! Chooses the bands that a style reads, and finds them in each file of a mosaic.
+
+use tilery_decode::Bands;
+use tilery_render::Expression;
+
+use super::params::{AlphaUse, ValueParams};
+use crate::Error;
+use crate::source::RasterSource;
+
+const MAX_BANDS: usize = 1024;
+
+/// The bands to read: those that an expression or the parameters name, or else the source's default.
+pub(super) fn choose_bands(
+    params: &ValueParams,
+    expression: Option<&Expression>,
+    rasters: &RasterSource,
+) -> Result<Vec<u32>, Error> {
+    let (layer, name) = (rasters.bands(), if expression.is_some() { "expression" } else { "bidx" });
+    let (mut bands, for_display) = (params.bands.clone(), params.for_display);
+    if let Some(expression) = expression {
+        bands = expression.bands().to_vec();
+    } else if for_display && matches!(bands.len(), 2 | 4) && bands.last() == layer.alpha.as_ref() {
+        // Alpha applies anyway.
+        bands.pop();
+    }
+    if let Some(band) = bands.iter().find(|&&band| {
+        band as usize >= layer.names.len()
+            || (Some(band) == layer.alpha && readable_alpha(rasters).is_none())
+    }) {
+        let count = if rasters.is_mosaic { layer.values().len() } else { layer.names.len() };
+        return Err(Error::parameter(
+            name,
+            format_args!("there is no band {}; the layer has {count}", u64::from(*band) + 1),
+        ));
+    }
+    let mut all = layer.values();
+    if params.alpha == AlphaUse::None && readable_alpha(rasters).is_some() {
+        all = (0..layer.names.len() as u32).collect();
+    }
+    let has_classes =
+        layer.palette.is_some() || (layer.true_colour.is_none() && layer.classes.contains_key(&0));
+    let bands = match layer.true_colour {
+        _ if !bands.is_empty() => bands,
+        _ if params.terrain.is_some() || (for_display && (all.len() < 3 || has_classes)) => {
+            all[..1].to_vec()
+        }
+        Some(colour) if for_display && colour.iter().all(|band| all.contains(band)) => {
+            colour.to_vec()
+        }
+        _ if for_display => all[..3].to_vec(),
+        _ => all,
+    };
+    if bands.len() > MAX_BANDS {
+        return Err(Error::TooLarge(format!(
+            "{} bands are asked for, and the limit is {MAX_BANDS}; choose some with bidx",
+            bands.len()
+        )));
+    }
+    Ok(bands)
+}
+
+/// The layer's alpha band, unless a file of a mosaic lacks one.
+pub(super) fn readable_alpha(rasters: &RasterSource) -> Option<u32> {
+    rasters
+        .bands()
+        .alpha
+        .filter(|_| rasters.datasets.iter().all(|dataset| dataset.original.bands.alpha.is_some()))
+}
+
+/// The index in `file` of a band of `layer`. A mosaic's files may order colours and alpha differently.
+pub(super) fn band_in_file(band: u32, layer: &Bands, file: &Bands) -> u32 {
+    let colour =
+        || Some(file.true_colour?[layer.true_colour?.iter().position(|&colour| colour == band)?]);
+    colour().or(file.alpha.filter(|_| layer.alpha == Some(band))).unwrap_or_else(|| {
+        let among_values = band - u32::from(layer.alpha.is_some_and(|alpha| alpha < band));
+        among_values + u32::from(file.alpha.is_some_and(|alpha| alpha <= among_values))
+    })
+}
