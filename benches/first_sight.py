@@ -13,7 +13,7 @@ from pathlib import Path
 
 from report import agreement
 from scene import SceneBench
-from servers import CORES, HERE, ROUNDS, Load, read_wrk, tilery
+from servers import CORES, HERE, ROUNDS, Load, Server, middle, read_wrk, tilery, titilers, together
 
 ACROSS, DOWN = 6, 5
 THREADS = (CORES + 3) // 4
@@ -51,7 +51,13 @@ class FirstSightBench(SceneBench):
         }
         for route, path in routes.items():
             cpu = self.median_round(archive, path, "--backend", "cpu")
-            self.report.row(f"cpu: first sight, {route}", str(cpu.load))
+            work = f"cpu: first sight, {route}"
+            if route == "/cog":
+                peer = middle([self.peer_round(path) for _ in range(ROUNDS)])
+                times = cpu.load.rate / peer.rate
+                self.report.ratio(work, str(cpu.load), f"TiTiler {peer}", times, 25)
+            else:
+                self.report.row(work, str(cpu.load))
             if has_gpu:
                 self.compare(route, self.median_round(archive, path), cpu)
         if has_gpu:
@@ -74,15 +80,37 @@ class FirstSightBench(SceneBench):
         rounds = [self.one_round(archive, path, *flags) for _ in range(ROUNDS)]
         return sorted(rounds, key=lambda found: found.load.rate)[ROUNDS // 2]
 
+    def visit(
+        self, server: Server, visits: Path, path: str, threads: int, connections: int
+    ) -> Load:
+        """Asks once for each tile of a list, until the time is up."""
+        options = [f"-t{threads}", f"-c{connections}", f"-d{self.seconds}s", "--latency"]
+        return read_wrk(subprocess.check_output(
+            ["wrk", *options, "--timeout", "20s", "-s", HERE / "once.lua",
+             f"http://127.0.0.1:{server.port}", "--", visits, str(threads), path],
+            text=True,
+        ))  # fmt: skip
+
+    def peer_round(self, path: str) -> Load:
+        """A fresh TiTiler for each core, each with its own part of the same list."""
+        lines = (self.work / "visits").read_text().splitlines(keepends=True)
+        share = len(lines) // CORES
+
+        def visit_part(part: int, server: Server) -> Load:
+            visits = self.work / f"visits-{part}"
+            visits.write_text("".join(lines[part * share : (part + 1) * share]))
+            return self.visit(server, visits, path, 1, 1)
+
+        with titilers(self.scene, CORES) as servers, ThreadPoolExecutor(CORES) as pool:
+            # A tile of another file takes what Python sets up on first use out of the time.
+            for server in servers:
+                server.tile(self.names[0])
+            return together(list(pool.map(visit_part, range(CORES), servers)))
+
     def one_round(self, archive: Path, path: str, *flags: str) -> Round:
         binary, visits = self.binaries / "tilery", self.work / "visits"
         with tilery(binary, archive, self.work / "data", "--allow", str(archive), *flags) as server:
-            options = [f"-t{THREADS}", f"-c{30 * THREADS**2}", f"-d{self.seconds}s", "--latency"]
-            load = read_wrk(subprocess.check_output(
-                ["wrk", *options, "--timeout", "20s", "-s", HERE / "once.lua",
-                 f"http://127.0.0.1:{server.port}", "--", visits, str(THREADS), path],
-                text=True,
-            ))  # fmt: skip
+            load = self.visit(server, visits, path, THREADS, 30 * THREADS**2)
             blocks = server.metric("blocks_decoded_total")
             per_tile = blocks / server.metric("tiles_rendered_total")
             share = server.metric("blocks_decoded_total", "gpu") / blocks

@@ -5,13 +5,24 @@ import os
 import statistics
 import subprocess
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backends import what_ran
 from report import Report, agreement, timed
 from scene import SceneBench
-from servers import CONNECTIONS, CORES, Server, load, median_load, tilery, titilers, write_list
+from servers import (
+    CONNECTIONS,
+    CORES,
+    ROUNDS,
+    Server,
+    load,
+    median_load,
+    middle,
+    tilery,
+    titilers,
+    write_list,
+)
 
 CHECKED_TILES = 100
 COLD_STARTS = 5
@@ -82,7 +93,7 @@ class RasterBench(SceneBench):
 
     def measure_warm(self, backend: str, peer: Peer) -> list[bytes]:
         """Returns the tiles that are checked."""
-        with self.start(backend, *WARM) as server:
+        with self.start(backend, *WARM, "--allow", str(self.scene.parent)) as server:
             targets = [(server, self.tile_list(0))]
             load(targets, "", CONNECTIONS, 3)
             for kernel, (query, _) in KERNELS.items():
@@ -97,6 +108,7 @@ class RasterBench(SceneBench):
                         self.report.row(
                             work, str(found), against, f"{least:,}/s", found.rate >= least
                         )
+            self.measure_cog(backend, server)
             alone = load(targets, "", 1, 2).median
             verdict = ("1 ms", alone <= 1) if backend != "cpu" else ("", None)
             self.report.row(
@@ -113,6 +125,24 @@ class RasterBench(SceneBench):
             ours <= 1.15 * theirs,
         )
         return tiles
+
+    def measure_cog(self, backend: str, layers: Server) -> None:
+        """The same warm tiles on both routes, taking turns so that a drift favours neither."""
+        cog = replace(layers, template=f"/cog/tiles/WebMercatorQuad/%s.png?url={self.scene}")
+        checked = self.names[:CHECKED_TILES]
+        share = agreement(*([server.tile(name) for name in checked] for server in (cog, layers)))
+        tiles = self.tile_list(0)
+        with what_ran(self.report, layers):
+            rounds = [
+                [load([(server, tiles)], "", CONNECTIONS, self.seconds) for server in (cog, layers)]
+                for _ in range(ROUNDS)
+            ]
+            on_cog, on_layers = (middle(route) for route in zip(*rounds, strict=True))
+            times, target = on_cog.rate / on_layers.rate, 0.8 if backend == "cpu" else 0.85
+            work = f"{backend}: warm /cog over warm /layers"
+            self.report.ratio(work, str(on_cog), f"{on_layers.rate:,.0f}/s", times, target)
+        verdict = (f"{MIN_AGREEMENT:.0%}", share >= MIN_AGREEMENT)
+        self.report.row("  pixels equal to those of /layers", f"{share:.1%}", "", *verdict)
 
     def measure_cold(self, backend: str, peer: Peer) -> None:
         times = []

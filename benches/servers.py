@@ -140,7 +140,11 @@ def load(
         )
         for server, tiles in targets
     ]  # fmt: skip
-    loads = [read_wrk(run.communicate()[0]) for run in runs]
+    return together([read_wrk(run.communicate()[0]) for run in runs])
+
+
+def together(loads: Sequence[Load]) -> Load:
+    """The figures of several servers that ran at once."""
     rate, median = sum(one.rate for one in loads), sum(one.median for one in loads) / len(loads)
     return Load(rate, median, max(one.slowest for one in loads))
 
