@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tilery_decode::{Description, SampleType};
 use tilery_engine::{CacheKey, CompiledStyle, Encoding, Error, HostEncoder, KeyField, Viewport};
-use tilery_render::{Banded, RasterBuffer, encode_jpeg, encode_webp};
+use tilery_render::{ImageWithMask, RasterBuffer, encode_jpeg, encode_webp};
 
 use crate::feature::Cutline;
 use crate::params::{Param, QueryParams, RequestError};
@@ -122,7 +122,7 @@ impl Writer {
         if !self.has_mask || file_type == FileType::Jpeg {
             image.parts_mut::<u8>().1.fill(255);
         }
-        let banded = Banded { picture: &image, has_mask: self.has_mask };
+        let banded = ImageWithMask { image: &image, has_mask: self.has_mask };
         let rgb = image.shape().bands == 3 && image.shape().sample == SampleType::U8;
         match file_type {
             FileType::Jpeg => Ok(encode_jpeg(&image)),

@@ -51,7 +51,7 @@ impl LiveCatalog {
             let layer = entry.layer.clone()?;
             let has_remote_change =
                 layer.source.files().is_some_and(|files| files.watch().has_changed());
-            if !(entry.is_due() || has_remote_change)
+            if !(entry.needs_check() || has_remote_change)
                 || !Box::pin(self.retire_if_stale(entry)).await?
             {
                 return Ok(layer);
@@ -96,7 +96,7 @@ impl LiveCatalog {
         let record = Record { content: Content::Source(SourceDefinition { url }), options };
         let entry = Entry::new(Origin::Stored(Some(record)), Ok(Arc::new(layer)));
         // Opening counts as this second's check.
-        entry.is_due();
+        entry.needs_check();
         Ok(entry)
     }
 

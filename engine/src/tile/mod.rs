@@ -79,7 +79,9 @@ impl ImageRequest {
 
     /// The image's format. Where the request does not fix it, as for an archive that mixes PNG and JPEG, the content tells.
     pub fn format_of(&self, image: &Image) -> Format {
-        let detected = || Format::from_extension(tilery_archive::TileFormat::of_tile(&image.bytes).extension());
+        let detected = || {
+            Format::from_extension(tilery_archive::TileFormat::of_tile(&image.bytes).extension())
+        };
         match self.content {
             TileContent::Rendered(TileStyle::Image(_, format)) => format,
             TileContent::Rendered(TileStyle::Features(_)) => Format::Mvt,
