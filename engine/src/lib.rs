@@ -19,6 +19,8 @@ mod schedule;
 mod source;
 mod store;
 mod style;
+#[cfg(test)]
+mod test_rasters;
 mod threads;
 mod tile;
 

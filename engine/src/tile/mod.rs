@@ -6,6 +6,8 @@ mod cache;
 mod encoding;
 mod grids;
 mod plan;
+#[cfg(test)]
+mod tests;
 mod viewport;
 
 use std::sync::Arc;

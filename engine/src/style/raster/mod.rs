@@ -7,6 +7,8 @@ mod meaning;
 mod params;
 mod stretch;
 mod terrain;
+#[cfg(test)]
+mod tests;
 mod values;
 
 pub(crate) use self::colours::Legend;
