@@ -19,7 +19,7 @@ UTM = {"crs": "EPSG:32633", "transform": Affine(30, 0, 412_350, 0, -30, 5_316_42
 DEGREES = {"crs": "EPSG:4326", "transform": Affine(0.0004, 0, 13.82, 0, -0.00027, 47.995)}
 MERCATOR = {"crs": "EPSG:3857", "transform": Affine(45, 0, 1_538_900, 0, -45, 6_105_900)}
 NAMES = ["rgb", "wide", "dem", "palette", "alpha", "mask", "degrees", "mercator"]
-# All files hold these. The box reaches into their gap, and the last place lies in it.
+# All files hold these. The bounds reach into their nodata, and the last point lies in it.
 BOX = "13.9,47.9,14.02,47.97"
 PLACE, IN_GAP = (13.9012, 47.9013), (14.0, 47.96)
 TRIANGLE = {
@@ -167,7 +167,7 @@ class Pair:
         return [reply.json() for reply in self.replies(path, name, **params)]
 
     def images(self, path, name, **params):
-        """Ours and theirs, which have one place and one form."""
+        """Ours and theirs, which have the same bounds and shape."""
         ours, theirs = self.replies(path, name, **params)
         assert ours.headers.get("Content-Crs") == theirs.headers.get("Content-Crs")
         assert bbox(ours) == pytest.approx(bbox(theirs), rel=1e-8)

@@ -115,12 +115,12 @@ def test_grids(both):
     for listed in ours:
         definition, other = both.documents(urlsplit(listed["links"][0]["href"]).path)
         assert definition["crs"] == other["crs"]
-        for matrix, due in zip(
+        for matrix, expected in zip(
             definition["tileMatrices"][:10], other["tileMatrices"], strict=False
         ):
-            assert {key: matrix[key] for key in due} == {
+            assert {key: matrix[key] for key in expected} == {
                 key: value if isinstance(value, str) else pytest.approx(value, rel=1e-6)
-                for key, value in due.items()
+                for key, value in expected.items()
             }
 
 
@@ -145,14 +145,14 @@ def test_the_wmts_document_leads_to_the_same_tiles(both):
 
 def test_gdal_reads_the_wmts_document(both, gdal, tmp_path):
     address = both.ours("/cog/WMTSCapabilities.xml", "rgb").url
-    due = both.ours(f"{tile(12)}.png", "rgb")
-    west, south, east, north = due.headers["Content-Bbox"].split(",")
+    expected = both.ours(f"{tile(12)}.png", "rgb")
+    west, south, east, north = expected.headers["Content-Bbox"].split(",")
     options = ["-q", "--config", "GDAL_ENABLE_WMS_CACHE", "NO", "-of", "ENVI"]
     window = ["-projwin", west, north, east, south, "-co", "INTERLEAVE=BSQ"]
     source = f"WMTS:{address},tilematrixset=WebMercatorQuad"
     gdal("gdal_translate", *options, *window, source, tmp_path / "tile")
     found = np.fromfile(tmp_path / "tile", "uint8").reshape(4, 256, 256)
-    np.testing.assert_equal(found, pixels(due))
+    np.testing.assert_equal(found, pixels(expected))
 
 
 @pytest.mark.parametrize(
