@@ -136,7 +136,7 @@ impl Engine {
         format: Format,
         query: Query<'_>,
     ) -> Result<(), Error> {
-        let first = Region::Tile { grid: None, place: [0; 3], scale: 1 };
+        let first = Region::Tile { grid: None, coord: [0; 3], scale: 1 };
         self.request(layer, first, format, query).await.map(drop)
     }
 }

@@ -44,9 +44,7 @@ pub use self::metadata::{
 pub use self::metrics::{Backend, Metrics};
 pub use self::params::{Accepted, Format, Parameters, Query, StyleUse};
 pub use self::schedule::{Gpu, Latency, Scheduler, self_test};
-pub use self::source::{
-    FileSource, FilterMask, LayerOptions, RasterSource, RemoteProxy, VectorSource, is_repointed,
-};
+pub use self::source::{FilterMask, LayerOptions, RasterSource, RemoteProxy, VectorSource};
 pub use self::store::{IfExists, UNFINISHED, Upload, write_durably};
 pub use self::style::{
     AlphaUse, ColourParams, Colouring, Colours, CompiledStyle, FeatureStyle, HeightEncoding,

@@ -200,7 +200,8 @@ fn shares() -> impl Iterator<Item = f64> {
     (0..=STEPS).map(|step| f64::from(step) / f64::from(STEPS))
 }
 
-/// Whether a tile's bounding box, in the file's CRS, intersects the file. Most tiles need only their centre projected.
+/// Whether a tile's bounding box, in the file's CRS, intersects the file. Most tiles need only
+/// their centre projected.
 pub(crate) fn intersects(view: &View, (width, height): (u32, u32), tile: &Bounds) -> bool {
     let image = Bounds { west: 0.0, south: 0.0, east: width.into(), north: height.into() };
     let image = image.padded(-ROUNDING, -ROUNDING);

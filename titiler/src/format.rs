@@ -92,7 +92,8 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    /// One of the engine's own encodings where that gives the same file, so that a GPU can write it.
+    /// One of the engine's own encodings where that gives the same file, so that a GPU can write
+    /// it.
     pub(crate) fn into_encoding(self, style: &CompiledStyle) -> Encoding {
         match (self.file_type, self.has_mask) {
             _ if self.cutline.is_some() || style.sample_type() != SampleType::U8 => {

@@ -93,7 +93,8 @@ impl Titiler {
         })
     }
 
-    /// A tile with its buffer. An algorithm's margin is cropped from the buffer, but never from the tile.
+    /// A tile with its buffer. An algorithm's margin is cropped from the buffer, but never from the
+    /// tile.
     async fn tile_viewport(
         &self,
         rasters: &Arc<RasterSource>,

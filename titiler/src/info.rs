@@ -147,7 +147,8 @@ impl Titiler {
         Ok(InfoFeature { bbox, kind: "Feature", geometry, properties: Info::of(raster) })
     }
 
-    /// Describes the file's tiles in a tile matrix set, and checks the parameters that are passed on to them.
+    /// Describes the file's tiles in a tile matrix set, and checks the parameters that are passed
+    /// on to them.
     pub async fn tileset(
         &self,
         params: &QueryParams<'_>,

@@ -103,7 +103,8 @@ impl Measures {
         })
     }
 
-    /// Measures the opaque pixels. `bands` are names and descriptions, and `coverage` weighs each pixel.
+    /// Measures the opaque pixels. `bands` are names and descriptions, and `coverage` weighs each
+    /// pixel.
     pub(crate) fn of(
         &self,
         image: &RasterBuffer,

@@ -1,4 +1,5 @@
-//! Parses the parameters that decide values and colours, by TiTiler's rules, into the engine's types.
+//! Parses the parameters that decide values and colours, by TiTiler's rules, into the engine's
+//! types.
 
 use tilery_decode::{Bands, Nodata};
 use tilery_engine::{ColourParams, Error, TerrainProduct, ValueParams};
@@ -74,7 +75,8 @@ pub(crate) struct RenderParams {
 }
 
 impl RenderParams {
-    /// Reads the parameters that count for `purpose`. `is_reprojected` decides between the two names for the kernel.
+    /// Reads the parameters that count for `purpose`. `is_reprojected` decides between the two
+    /// names for the kernel.
     pub(crate) fn read(
         params: &QueryParams<'_>,
         purpose: Purpose,
@@ -111,7 +113,8 @@ impl RenderParams {
         Ok(Self { purpose, bands, values, process, colours })
     }
 
-    /// The values to read from a file. By default its bands come in order, whatever colours they are.
+    /// The values to read from a file. By default its bands come in order, whatever colours they
+    /// are.
     pub(crate) fn value_params(&self, file: &Bands) -> Result<ValueParams, Error> {
         let process = self.process.as_ref();
         let for_display = self.purpose.is_display() && process.is_none();

@@ -52,7 +52,8 @@ impl Titiler {
         if params.colours.ranges.is_empty() { Ok(style) } else { style.with_lowest_as_background() }
     }
 
-    /// `None` where values stay as they are: no colours are requested, and the format can hold them.
+    /// `None` where values stay as they are: no colours are requested, and the format can hold
+    /// them.
     async fn colours(
         &self,
         rasters: &Arc<RasterSource>,
@@ -76,7 +77,8 @@ impl Titiler {
             }
             _ => {}
         }
-        // In TiTiler a palette also colours rescaled values, and bytes are never stretched by default.
+        // In TiTiler a palette also colours rescaled values, and bytes are never stretched by
+        // default.
         let colouring =
             Colouring::of_raster(requested.clone(), values, rasters)?.or_palette(values, rasters);
         Ok(Some(match colouring.need() {
@@ -87,7 +89,8 @@ impl Titiler {
         }))
     }
 
-    /// For values that are not bytes: TiTiler's ranges where those show something, or else a stretch.
+    /// For values that are not bytes: TiTiler's ranges where those show something, or else a
+    /// stretch.
     async fn default_ranges(
         &self,
         rasters: &Arc<RasterSource>,

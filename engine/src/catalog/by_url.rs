@@ -16,7 +16,8 @@ use crate::threads::blocking;
 
 /// The memory budget of all open files.
 const MAX_BYTES: usize = 256 << 20;
-/// What an open file is taken to cost: for its styles and views, and for each entry of its block table.
+/// What an open file is taken to cost: for its styles and views, and for each entry of its block
+/// table.
 const BYTES_PER_FILE: usize = 128 << 10;
 const BYTES_PER_BLOCK: usize = 24;
 const STYLES_PER_FILE: usize = 16;
@@ -44,8 +45,8 @@ impl Default for UrlLayers {
 }
 
 impl LiveCatalog {
-    /// The unlisted layer of the raster at a path or URL that `--allow` allows. Like a listed layer,
-    /// it is checked for changes at most once a second.
+    /// The unlisted layer of the raster at a path or URL that `--allow` allows. Like a listed
+    /// layer, it is checked for changes at most once a second.
     pub async fn layer_at(self: &Arc<Self>, url: &str) -> Result<Arc<Layer>, Error> {
         if let Some(entry) = self.by_url.0.get(url).await {
             let layer = entry.layer.clone()?;
@@ -100,7 +101,8 @@ impl LiveCatalog {
         Ok(entry)
     }
 
-    /// The same raster, if it is open under another name. Its cached blocks and built overviews are then shared.
+    /// A source of the same raster that is open under another name, so that cached blocks and built
+    /// overviews are shared.
     fn same_source(&self, source: &SharedSource) -> Option<SharedSource> {
         let unlisted = self.by_url.0.iter().map(|(_, entry)| entry.layer.clone());
         let mut layers =

@@ -103,7 +103,7 @@ pub(crate) fn stored_content(
 ) -> Result<TileContent, Error> {
     layer.source.check_kind(&Parameters::from_query(query)?)?;
     match region {
-        Region::Tile { grid, place: [z, x, y], .. }
+        Region::Tile { grid, coord: [z, x, y], .. }
             if archive.has_format(format) && grid.is_none_or(|id| archive.has_tms(id)) =>
         {
             let coord = TileCoord { z: z as u8, x: x as u32, y: y as u32 };

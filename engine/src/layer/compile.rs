@@ -125,8 +125,8 @@ impl Layer {
         self.source.check_kind(&given).map(|()| StyleRequest { services, layer: self, given })
     }
 
-    /// Refuses parameters of the form `ID.name`, which address one layer of a stack, unless this is a
-    /// stack.
+    /// Refuses parameters of the form `ID.name`, which address one layer of a stack, unless this is
+    /// a stack.
     pub fn check_prefixes(&self, query: Query<'_>) -> Result<(), Error> {
         if self.source.stack().is_some() {
             return Ok(());
@@ -143,7 +143,8 @@ impl Layer {
         })
     }
 
-    /// Adds the saved style's nodata and alpha parameters, the only ones that statistics take from it.
+    /// Adds the saved style's nodata and alpha parameters, the only ones that statistics take from
+    /// it.
     pub(crate) fn with_saved_nodata(&self, given: &Parameters) -> Parameters {
         given.over(&self.style.clone().only(FOR_GAPS))
     }

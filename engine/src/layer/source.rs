@@ -145,7 +145,7 @@ pub struct Services {
     /// Makes plans, and owns the scheduler.
     pub planner: Arc<Planner>,
     /// Measures rasters, for default stretches and for `/statistics`.
-    pub statistics: RasterStatistics,
+    pub(crate) statistics: RasterStatistics,
 }
 
 impl Services {

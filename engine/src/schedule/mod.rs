@@ -136,7 +136,7 @@ impl Scheduler {
     }
 
     /// Renders pixels on the faster back end, whatever output the plan names.
-    pub async fn render_pixels(
+    pub(crate) async fn render_pixels(
         &self,
         plan: Plan,
         latency: &Latency,
@@ -145,7 +145,7 @@ impl Scheduler {
     }
 
     /// Renders on the CPU, for pixels that the host goes on to read.
-    pub async fn read(&self, plan: Plan) -> Result<RasterBuffer, Error> {
+    pub(crate) async fn read(&self, plan: Plan) -> Result<RasterBuffer, Error> {
         Ok(self.pixels(plan, &Latency::default(), None).await?.0)
     }
 

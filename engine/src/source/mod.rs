@@ -20,8 +20,8 @@ pub(crate) use self::archive::{TileArchive, archive_tms};
 pub(crate) use self::data_folder::{DEMO, DERIVED, DataFolder};
 pub(crate) use self::discovery::{find_files, is_data_name, is_raster_name, keep_allowed_folders};
 pub(crate) use self::format::FileFormat;
-pub use self::open::is_repointed;
-pub(crate) use self::open::{FileOpener, UploadedFile};
+
+pub(crate) use self::open::{FileOpener, UploadedFile, is_repointed};
 pub use self::options::LayerOptions;
 pub use self::raster::RasterSource;
 pub(crate) use self::raster::{Dataset, Scene, SceneQuery, Views};
@@ -37,7 +37,7 @@ pub use self::vector::{FilterMask, VectorSource};
 
 /// One file, opened by the reader of its format.
 #[derive(Clone, Debug)]
-pub enum FileSource {
+pub(crate) enum FileSource {
     /// A raster, whose blocks are read on demand.
     Raster(Arc<Dataset>),
     /// A vector file, read into memory.

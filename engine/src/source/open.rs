@@ -227,7 +227,7 @@ fn local_path(url: &str) -> &Path {
 }
 
 /// Whether a link in a definition's local `url` no longer leads to the file that was opened.
-pub fn is_repointed(url: &str, opened: &Path) -> bool {
+pub(crate) fn is_repointed(url: &str, opened: &Path) -> bool {
     !is_remote(url) && !local_path(url).canonicalize().is_ok_and(|real| real == opened)
 }
 

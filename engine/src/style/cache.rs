@@ -45,8 +45,8 @@ impl<T: Send + 'static> StyleCache<T> {
         style
     }
 
-    /// Compiles a style that visits every feature. Requests with one `identity` share one compilation,
-    /// however their queries are spelled.
+    /// Compiles a style that visits every feature. Requests with one `identity` share one
+    /// compilation, however their queries are spelled.
     pub(crate) async fn compile_once(
         &self,
         format: Format,

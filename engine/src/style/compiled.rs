@@ -129,7 +129,8 @@ impl CompiledStyle {
         uncoloured.map_or(SampleType::U8, |(rasters, values)| values.shape(rasters, (1, 1)).sample)
     }
 
-    /// GDAL's XML for the bands' names, units and scales, unless colours or an algorithm replace the values.
+    /// GDAL's XML for the bands' names, units and scales, unless colours or an algorithm replace
+    /// the values.
     pub fn gdal_metadata(&self) -> Option<Arc<str>> {
         let (rasters, values) = self.raster_values()?;
         let keeps_values = self.colours.is_empty() && values.algorithm.is_none();

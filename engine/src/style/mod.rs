@@ -19,6 +19,4 @@ pub use self::raster::{
 pub(crate) use self::raster::{
     BYTES, DARK, DIM, Legend, Mask, PointMeaning, byte_ranges, class_of,
 };
-pub(crate) use self::vector::{
-    VectorStyle, burn_of, merge_vector_parameters,
-};
+pub(crate) use self::vector::{VectorStyle, burn_of, merge_vector_parameters};

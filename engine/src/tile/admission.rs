@@ -29,7 +29,8 @@ impl Admission {
         Self { taken: Arc::default(), limit, names }
     }
 
-    /// Work of any weight is admitted while there is room at all, so that large work is not starved.
+    /// Work of any weight is admitted while there is room at all, so that large work is not
+    /// starved.
     pub(crate) fn admit(&self, weight: usize) -> Result<Permit, Error> {
         let grow = |taken: usize| (taken < self.limit).then_some(taken + weight);
         if self.taken.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).is_ok() {
@@ -48,7 +49,8 @@ impl Drop for Permit {
     }
 }
 
-/// The render queues. Each remote server has its own, so that a slow one cannot crowd out other tiles.
+/// The render queues. Each remote server has its own, so that a slow one cannot crowd out other
+/// tiles.
 #[derive(Debug)]
 pub(crate) struct RenderQueues {
     local: Admission,

@@ -12,7 +12,8 @@ use crate::params::Format;
 use crate::source::TileArchive;
 use crate::threads::blocking;
 
-/// The stored tile. Where the archive has none, a transparent one, or one at sea level for encoded heights.
+/// The stored tile. Where the archive has none, a transparent one, or one at sea level for encoded
+/// heights.
 pub(crate) async fn stored_tile(
     archive: &Arc<TileArchive>,
     coord: TileCoord,

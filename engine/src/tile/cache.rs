@@ -80,7 +80,8 @@ impl TileCache {
         outcome.map(|(tile, was_here)| (tile, was_here || was_shared))
     }
 
-    /// Another content coding of a cached tile. It is cheap to make, so it is neither shared nor counted.
+    /// Another content coding of a cached tile. It is cheap to make, so it is neither shared nor
+    /// counted.
     pub(crate) async fn get_or_convert(
         &self,
         key: TileKey,
@@ -94,7 +95,8 @@ impl TileCache {
         Ok(tile?.0)
     }
 
-    /// Looks a tile up in the shared cache, where an entry is one byte for the back end and then the file.
+    /// Looks a tile up in the shared cache, where an entry is one byte for the back end and then
+    /// the file.
     async fn get_shared(&self, key: TileKey) -> Option<Tile> {
         let (cache, metrics) = self.shared.as_ref()?;
         let tile = Box::pin(cache.get(key)).await.and_then(|entry| {

@@ -1,4 +1,5 @@
-//! Ways to write an image that no [`Format`](crate::params::Format) describes. TiTiler's routes use them.
+//! Ways to write an image that no [`Format`](crate::params::Format) describes. TiTiler's routes use
+//! them.
 
 use std::sync::Arc;
 

@@ -79,7 +79,8 @@ impl ImageRequest {
         &self.viewport
     }
 
-    /// The image's format. Where the request does not fix it, as for an archive that mixes PNG and JPEG, the content tells.
+    /// The image's format. Where the request does not fix it, as for an archive that mixes PNG and
+    /// JPEG, the content tells.
     pub fn format_of(&self, image: &Image) -> Format {
         let detected = || {
             Format::from_extension(tilery_archive::TileFormat::of_tile(&image.bytes).extension())
@@ -92,7 +93,8 @@ impl ImageRequest {
         }
     }
 
-    /// The cache key and `ETag`: equal for requests with the same pixels, on any back end and after any restart.
+    /// The cache key and `ETag`: equal for requests with the same pixels, on any back end and after
+    /// any restart.
     pub fn key(&self) -> u128 {
         self.key
     }
@@ -191,7 +193,8 @@ impl TileRenderer {
         Ok((file.into(), backend))
     }
 
-    /// Draws a style's pixels on the CPU, bypassing the cache and the queue, for the caller to measure.
+    /// Draws a style's pixels on the CPU, bypassing the cache and the queue, for the caller to
+    /// measure.
     pub async fn pixels(
         &self,
         style: &CompiledStyle,
@@ -200,8 +203,8 @@ impl TileRenderer {
         self.planner.scheduler().read(self.planner.plan_style(style, viewport).await?).await
     }
 
-    /// A request's vector tile, gzipped or not as `wants_gzip` says. The cache holds the tile as it was drawn or
-    /// stored, and the other coding as a second entry.
+    /// A request's vector tile, gzipped or not as `wants_gzip` says. The cache holds the tile as it
+    /// was drawn or stored, and the other coding as a second entry.
     pub async fn transcoded(
         &self,
         request: &ImageRequest,

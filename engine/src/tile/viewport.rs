@@ -18,7 +18,7 @@ pub enum Region<'a> {
         /// The tile matrix set's id; by default Web Mercator.
         grid: Option<&'a str>,
         /// Zoom, column and row.
-        place: [u64; 3],
+        coord: [u64; 3],
         /// Device pixel ratio: 2 for `@2x` tiles.
         scale: u32,
     },
@@ -65,7 +65,7 @@ impl Viewport {
         limits: &Limits,
     ) -> Result<Self, Error> {
         match region {
-            Region::Tile { grid, place, scale } => Self::of_tile(grids.get(grid)?, place, scale),
+            Region::Tile { grid, coord, scale } => Self::of_tile(grids.get(grid)?, coord, scale),
             Region::Window { crs, bounds, size } => {
                 let crs = parse_crs(crs)?;
                 let bounds = checked_bounds("bbox", bounds, &crs)?;

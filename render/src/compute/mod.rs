@@ -107,7 +107,8 @@ impl Calculation {
         )
     }
 
-    /// Gives the fully transparent pixels of an image of bytes a colour, with one level for each band.
+    /// Gives the fully transparent pixels of an image of bytes a colour, with one level for each
+    /// band.
     pub fn fill_transparent(colour: &[u8]) -> Result<Self, crate::StyleError> {
         let builder = builder::Builder::default();
         for (band, &fill) in colour.iter().enumerate() {

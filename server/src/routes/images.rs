@@ -63,7 +63,7 @@ pub(super) async fn tile(
             )));
         }
     };
-    let region = Region::Tile { grid, place: tile_coord([z, x, y])?, scale };
+    let region = Region::Tile { grid, coord: tile_coord([z, x, y])?, scale };
     image(request, state, layer_ref, region, format).await
 }
 

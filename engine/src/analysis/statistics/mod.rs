@@ -36,10 +36,10 @@ pub struct Sampling {
 
 impl Sampling {
     /// The default of [`Self::longest_side`].
-    pub const DEFAULT_SIDE: u32 = 4096;
+    pub(crate) const DEFAULT_SIDE: u32 = 4096;
 
     /// The sampling for a default stretch: no histogram, and tolerant of damage.
-    pub fn for_stretch(longest_side: u32) -> Self {
+    pub(crate) fn for_stretch(longest_side: u32) -> Self {
         Self { longest_side, bins: 0, is_for_display: true }
     }
 }
@@ -70,7 +70,7 @@ type Measured = Arc<Vec<BandStatistics>>;
 
 /// Computes and caches rasters' statistics.
 #[derive(Debug)]
-pub struct RasterStatistics {
+pub(crate) struct RasterStatistics {
     planner: Arc<Planner>,
     /// Keyed by [`Values::sample_key`], which includes the layer's fingerprint.
     cache: Cache<(blake3::Hash, Option<Selection>, Sampling), Measured>,
@@ -115,7 +115,7 @@ impl RasterStatistics {
 
     /// The statistics of each band, in order.
 
-    pub async fn measure(
+    pub(crate) async fn measure(
         &self,
         rasters: &Arc<RasterSource>,
         values: &Values,

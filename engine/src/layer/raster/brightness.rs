@@ -20,7 +20,8 @@ const SAMPLE_STEP: usize = 13;
 
 /// The statistics that [`byte_ranges`] needs. Empty if the bytes can be shown as they are.
 ///
-/// Each step reads more than the one before: a sample of a colour image, the coarsest level, a finer one.
+/// Each step reads more than the one before: a sample of a colour image, the coarsest level, a
+/// finer one.
 pub(super) async fn brightness(
     probe: &Probe<'_>,
     values: &Values,
@@ -46,8 +47,8 @@ fn needs_no_stretch(bands: &[BandStatistics]) -> bool {
         && byte_ranges(bands).iter().all(|range| *range == BYTES)
 }
 
-/// Whether a small sample shows that a colour image is not dark. It does for most photographs, whose
-/// first tile then waits neither for statistics nor for overviews to be built.
+/// Whether a small sample shows that a colour image is not dark. It does for most photographs,
+/// whose first tile then waits neither for statistics nor for overviews to be built.
 async fn sample_is_bright(probe: &Probe<'_>, values: &Values) -> Result<bool, Error> {
     let with_overviews = |dataset: &Dataset| dataset.if_ready(Some(dataset.usual()));
     if let Some(Ok(raster)) = with_overviews(probe.dataset()) {

@@ -58,7 +58,8 @@ impl Probe<'_> {
     }
 
     /// Statistics of up to three windows, stopping once they are `enough`.
-    /// The windows are at full resolution, so they wait for no overviews and hold no averaged values.
+    /// The windows are at full resolution, so they wait for no overviews and hold no averaged
+    /// values.
     pub(super) async fn window_statistics(
         &self,
         values: &Values,

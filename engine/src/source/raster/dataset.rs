@@ -169,7 +169,7 @@ impl Dataset {
     }
 
     /// Removes the derived files, once no request reads them any more.
-    pub fn discard_derived(&self) {
+    pub(crate) fn discard_derived(&self) {
         let sources = self.rasters().flat_map(|raster| raster.images()).map(|image| image.source());
         sources
             .filter(|source| source.path().parent() == self.derived_stem.parent())

@@ -53,9 +53,9 @@ pub struct RasterSource {
     /// Whether the files differ in scale, offset or length unit. All are then converted to the first's.
     pub(crate) has_mixed_scales: bool,
     /// Changes whenever any file's pixels or georeferencing do.
-    pub fingerprint: blake3::Hash,
+    pub(crate) fingerprint: blake3::Hash,
     /// The watch on the files that are remote.
-    pub watch: Watch,
+    pub(crate) watch: Watch,
     /// The listing of a local folder's mosaic.
     pub(crate) listing: OnceLock<FolderListing>,
     /// The cached result of [`Self::centre`].
@@ -146,7 +146,7 @@ impl RasterSource {
     }
 
     /// The source of one file.
-    pub fn of_file(dataset: Arc<Dataset>) -> Arc<Self> {
+    pub(crate) fn of_file(dataset: Arc<Dataset>) -> Arc<Self> {
         Self::new(vec![dataset], false, Vec::new())
     }
 

@@ -54,18 +54,18 @@ impl Watch {
     }
 
     /// The host or bucket of the first file.
-    pub fn origin(&self) -> Option<String> {
+    pub(crate) fn origin(&self) -> Option<String> {
         Some(self.files.first()?.0.location().origin())
     }
 
     /// Whether an earlier request or check has seen a change. It makes no request itself.
-    pub fn has_changed(&self) -> bool {
+    pub(crate) fn has_changed(&self) -> bool {
         self.files.iter().any(|(object, _)| object.has_changed())
             || self.listing.get().is_some_and(|listing| listing.changed.load(Ordering::Relaxed))
     }
 
     /// Revalidates the files or the listing, if their interval has passed.
-    pub async fn check(&self) {
+    pub(crate) async fn check(&self) {
         let (answer, answered) = oneshot::channel::<()>();
         if let Some(listing) = self.listing.get() {
             if !listing.claim_check() {

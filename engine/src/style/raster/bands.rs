@@ -9,7 +9,8 @@ use crate::source::RasterSource;
 
 const MAX_BANDS: usize = 1024;
 
-/// The bands to read: those that an expression or the parameters name, or else the source's default.
+/// The bands to read: those that an expression or the parameters name, or else the source's
+/// default.
 pub(super) fn choose_bands(
     params: &ValueParams,
     expression: Option<&Expression>,
@@ -67,7 +68,8 @@ pub(super) fn readable_alpha(rasters: &RasterSource) -> Option<u32> {
         .filter(|_| rasters.datasets.iter().all(|dataset| dataset.original.bands.alpha.is_some()))
 }
 
-/// The index in `file` of a band of `layer`. A mosaic's files may order colours and alpha differently.
+/// The index in `file` of a band of `layer`. A mosaic's files may order colours and alpha
+/// differently.
 pub(super) fn band_in_file(band: u32, layer: &Bands, file: &Bands) -> u32 {
     let colour =
         || Some(file.true_colour?[layer.true_colour?.iter().position(|&colour| colour == band)?]);

@@ -117,7 +117,8 @@ impl Colouring {
         Ok(Self { ranges, params, bands, sample, inverted: false, premultiplied: false })
     }
 
-    /// Checks the parameters against a raster's values, and adds what the file says about its colours.
+    /// Checks the parameters against a raster's values, and adds what the file says about its
+    /// colours.
     pub fn of_raster(
         params: ColourParams,
         values: &Values,
@@ -158,7 +159,8 @@ impl Colouring {
         self.params.map.is_none() && self.params.formula.is_none() && !self.is_rescaled()
     }
 
-    /// Uses an attribute table's colours. `present` lists the band's values, if they are a few integers.
+    /// Uses an attribute table's colours. `present` lists the band's values, if they are a few
+    /// integers.
     ///
     /// Names alone get contrasting colours, unless they only label some flags among measurements.
     pub(crate) fn with_table(mut self, classes: &[Class], present: Option<&[i64]>) -> Self {
@@ -265,7 +267,8 @@ impl Colouring {
     /// Compiles the colours, stretched over one range for each band.
     pub fn finish_over(self, ranges: Vec<[f64; 2]>) -> Result<Colours, Error> {
         let (stages, has_classes) = (self.stages(&ranges)?, self.has_classes());
-        // A palette or an attribute table follows from the layer's content, which the style's key holds.
+        // A palette or an attribute table follows from the layer's content, which the style's key
+        // holds.
         let key = CacheKey::new(&blake3::hash(bytemuck::cast_slice(&ranges)))
             .field(&self.params)
             .field(has_classes)

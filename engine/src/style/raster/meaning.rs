@@ -10,7 +10,8 @@ use tilery_render::{Selection, Terrain};
 use super::values::Values;
 use crate::source::RasterSource;
 
-/// What a point query returns beside its values. Each list has an entry for each band, and is left out if all would be null.
+/// What a point query returns beside its values. Each list has an entry for each band, and is left
+/// out if all would be null.
 #[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct PointMeaning {
     /// The file's description of each band.

@@ -1,4 +1,5 @@
-//! The typed parameters of a raster style. Tilery's own parameters and TiTiler's are both parsed into these.
+//! The typed parameters of a raster style. Tilery's own parameters and TiTiler's are both parsed
+//! into these.
 
 use serde_json::Value;
 use tilery_decode::Nodata;
@@ -25,7 +26,8 @@ pub struct ValueParams {
     pub to_metres: bool,
     /// By default nearest, or bilinear for a terrain product.
     pub resampling: Option<Resampling>,
-    /// How many times coarser than the output an overview may be for nearest resampling; by default 1.
+    /// How many times coarser than the output an overview may be for nearest resampling; by default
+    /// 1.
     pub nearest_coarsening: Option<f64>,
     /// How the alpha band is used.
     pub alpha: AlphaUse,
@@ -102,7 +104,8 @@ impl AlphaUse {
 /// The parameters that turn values into colours, before they are checked against the values.
 #[derive(Clone, Debug, Default)]
 pub struct ColourParams {
-    /// The values that become 0 and 255. Unless there is one range for each band, the first serves all.
+    /// The values that become 0 and 255. Unless there is one range for each band, the first serves
+    /// all.
     pub ranges: Vec<[f64; 2]>,
     pub(super) formula: Option<Formula>,
     pub(super) map: Option<ColourMap>,

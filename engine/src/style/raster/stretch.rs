@@ -16,7 +16,8 @@ const DARK_MEDIAN: f64 = 0.1;
 /// Such an image is stretched so that each band's median lands at this share of the scale.
 const BRIGHTENED_MEDIAN: f64 = 0.2;
 
-/// From the 2nd to the 98th percentile, unless clouds or snow would leave the rest of a colour image black.
+/// From the 2nd to the 98th percentile, unless clouds or snow would leave the rest of a colour
+/// image black.
 pub(crate) fn percentile_ranges(bands: &[BandStatistics]) -> Vec<[f64; 2]> {
     let brightened = |band: &BandStatistics| {
         let ([low, high], median) = (band.raster_stretch(), band.median_without_fill?);

@@ -68,7 +68,8 @@ impl TerrainProduct {
         Ok(Self { kind, calculation, settings, has_auto_exaggeration })
     }
 
-    /// Parses the settings of `kind`. In an image, nodata is encoded as sea level by default, because 3D clients ignore alpha.
+    /// Parses the settings of `kind`. In an image, nodata is encoded as sea level by default,
+    /// because 3D clients ignore alpha.
     pub(crate) fn parse(
         kind: Option<Terrain>,
         parameters: &Parameters,

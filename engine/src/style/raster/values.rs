@@ -166,7 +166,8 @@ impl Values {
         1 << (WINDOW_SAMPLES / self.bands.len().max(self.names.len()) as u32).isqrt().max(1).ilog2()
     }
 
-    /// Plans the values of a window (corner and size) of a level's pixels. `None` if no block is stored there.
+    /// Plans the values of a window (corner and size) of a level's pixels. `None` if no block is
+    /// stored there.
     pub(crate) fn plan_window(
         &self,
         rasters: &RasterSource,

@@ -17,12 +17,14 @@ use crate::tile::viewport::Viewport;
 
 /// The maximum size of one raster buffer's samples.
 const MAX_BUFFER_BYTES: usize = 512 << 20;
-/// Up to this many files and pixels are planned on the caller's thread, which is quicker than a hand-over.
+/// Up to this many files and pixels are planned on the caller's thread, which is quicker than a
+/// hand-over.
 const QUICK_FILES: usize = 4;
 const QUICK_PIXELS: u32 = 512 * 512;
 /// Up to this scale no overview is chosen, so a tile need not wait for any to be built.
 const FULL_RESOLUTION_SCALE: f64 = 1.25;
-/// In a mosaic of over `MANY_FILES`, a file that is drawn smaller than `THUMBNAIL_DRAWN_SIDE` pixels is read from thumbnails.
+/// In a mosaic of over `MANY_FILES`, a file that is drawn smaller than `THUMBNAIL_DRAWN_SIDE`
+/// pixels is read from thumbnails.
 const MANY_FILES: usize = 64;
 const THUMBNAIL_DRAWN_SIDE: f64 = 96.0;
 
@@ -71,7 +73,8 @@ impl Planner {
         Ok(plan)
     }
 
-    /// Plans the values, or one band for each of [`Algorithm::NEIGHBOURS`] from a viewport shifted by a pixel.
+    /// Plans the values, or one band for each of [`Algorithm::NEIGHBOURS`] from a viewport shifted
+    /// by a pixel.
     async fn plan_algorithm_input(
         &self,
         rasters: &Arc<RasterSource>,
@@ -98,7 +101,8 @@ impl Planner {
         Ok(Plan::of_parts(parts, Combine::Bands))
     }
 
-    /// Plans the values of the files that pass `filter`, followed by `colours`. It leaves out [`Values::algorithm`].
+    /// Plans the values of the files that pass `filter`, followed by `colours`. It leaves out
+    /// [`Values::algorithm`].
     pub(crate) async fn plan_files(
         &self,
         rasters: &Arc<RasterSource>,
@@ -160,7 +164,8 @@ impl Planner {
         });
         let mut terrain =
             values.terrain.as_ref().map(|product| Stage::Compute(Arc::clone(&product.calculation)));
-        // Heights are encoded after the polygons have cut them, so that masked pixels get the nodata height too.
+        // Heights are encoded after the polygons have cut them, so that masked pixels get the
+        // nodata height too.
         let encoding = terrain.take_if(|_| values.mask.is_some() && values.encodes_heights());
         let mut stages: Vec<_> =
             [values.calculation_stage(), gradient, terrain].into_iter().flatten().collect();
@@ -180,7 +185,8 @@ impl Planner {
     }
 }
 
-/// The overviews that a file needs at about `scale` source pixels per output pixel. `None` at full resolution.
+/// The overviews that a file needs at about `scale` source pixels per output pixel. `None` at full
+/// resolution.
 fn choose_pyramid(
     rasters: &RasterSource,
     values: &Values,

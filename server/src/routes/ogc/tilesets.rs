@@ -151,8 +151,8 @@ pub(super) async fn tile(
         Some(name) => named_format(name, formats)?,
         None => accepted_format(request, formats),
     };
-    let place = images::tile_coord([zoom, column, row])?;
-    let region = Region::Tile { grid: Some(grid), place, scale: 1 };
+    let coord = images::tile_coord([zoom, column, row])?;
+    let region = Region::Tile { grid: Some(grid), coord, scale: 1 };
     let mut response =
         images::of_layer(request, state, &layer, region, format, style.query()).await?;
     if named.is_none() {

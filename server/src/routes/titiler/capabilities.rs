@@ -9,7 +9,8 @@ use super::{Answer, Call};
 use crate::routes::forwarded_query::ForwardedQuery;
 use crate::routes::wmts::{Capabilities, LayerEntry};
 
-/// Parameters that are not passed on to the tiles. The document states their size, so nothing may change it.
+/// Parameters that are not passed on to the tiles. The document states their size, so nothing may
+/// change it.
 const DOCUMENT_PARAMETERS: &[&str] = &[
     "tile_format",
     "use_epsg",

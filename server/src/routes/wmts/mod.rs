@@ -123,8 +123,8 @@ async fn attempt(
         }
         Operation::Tile(format) => {
             let (layer, Tile { grid, zoom, column, row }) = (layer().await?, params.tile(engine)?);
-            let place = [zoom.into(), column.into(), row.into()];
-            let region = Region::Tile { grid: Some(grid.id()), place, scale: 1 };
+            let coord = [zoom.into(), column.into(), row.into()];
+            let region = Region::Tile { grid: Some(grid.id()), coord, scale: 1 };
             Ok(images::of_layer(request, state, &layer, region, format, style.query()).await?)
         }
         Operation::FeatureInfo(format) => {
