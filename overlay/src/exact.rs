@@ -2,22 +2,22 @@
 
 use tilery_vector::Point;
 
-/// Rounding changes the plain determinant by less than this share of its two products.
-const DOUBT: f64 = 2.0 * f64::EPSILON;
+/// Rounding changes the plain determinant by less than this fraction of its two products.
+const ERROR_BOUND: f64 = 2.0 * f64::EPSILON;
 /// Products below this may have lost bits by underflow.
-const MIN_SURE: f64 = 1e-290;
+const UNDERFLOW_BOUND: f64 = 1e-290;
 
 /// About twice the area of a triangle, with the exact sign: positive if it turns left.
 #[inline]
 pub(crate) fn orient2d(a: Point, b: Point, c: Point) -> f64 {
     let (left, right) = ((b[0] - a[0]) * (c[1] - a[1]), (b[1] - a[1]) * (c[0] - a[0]));
     let plain = left - right;
-    if plain.abs() > DOUBT * (left.abs() + right.abs()) + MIN_SURE {
+    if plain.abs() > ERROR_BOUND * (left.abs() + right.abs()) + UNDERFLOW_BOUND {
         plain
     } else if c == a || c == b || a == b {
         0.0
     } else {
-        unrounded_turn(a, b, c)
+        exact_orient2d(a, b, c)
     }
 }
 
@@ -28,39 +28,24 @@ pub(crate) fn side(a: Point, b: Point, c: Point) -> i8 {
     i8::from(turn > 0.0) - i8::from(turn < 0.0)
 }
 
-/// Whether two edges whose boxes meet share a point. Either may have no length.
+/// Whether two edges whose bounding boxes meet share a point. Either may have no length.
 #[inline]
 pub(crate) fn edges_meet([a, b]: [Point; 2], [c, d]: [Point; 2]) -> bool {
     side(a, b, c) * side(a, b, d) <= 0 && side(c, d, a) * side(c, d, b) <= 0
 }
 
-/// Sums the determinant's six products as numbers whose bits do not overlap.
+/// `robust` is exact only while its products neither overflow nor underflow, so extreme coordinates
+/// are first scaled by a power of two.
 #[cold]
-fn unrounded_turn(a: Point, b: Point, c: Point) -> f64 {
-    // A power of two brings the coordinates to where their products neither overflow nor vanish.
-    let largest = [a, b, c].as_flattened().iter().fold(0.0, |most, value| value.abs().max(most));
+fn exact_orient2d(a: Point, b: Point, c: Point) -> f64 {
+    let largest = [a, b, c].as_flattened().iter().fold(0.0, |max, value| value.abs().max(max));
     let scale = match largest {
         1e150.. => 2.0_f64.powi(-530),
         ..1e-50 => 2.0_f64.powi(600),
         _ => 1.0,
     };
-    let [a, b, c] = [a, b, c].map(|point| point.map(|value| value * scale));
-    let (mut parts, mut count) = ([0.0; 12], 0);
-    for (p, q) in [(a, b), (b, c), (c, a)] {
-        for (x, y) in [(p[0], q[1]), (-p[1], q[0])] {
-            let product = x * y;
-            for mut carry in [x.mul_add(y, -product), product] {
-                for part in &mut parts[..count] {
-                    let sum = carry + *part;
-                    let taken = sum - carry;
-                    (*part, carry) = ((carry - (sum - taken)) + (*part - taken), sum);
-                }
-                parts[count] = carry;
-                count += 1;
-            }
-        }
-    }
-    parts.into_iter().rfind(|&part| part != 0.0).unwrap_or(0.0)
+    let [a, b, c] = [a, b, c].map(|[x, y]| robust::Coord { x: x * scale, y: y * scale });
+    robust::orient2d(a, b, c)
 }
 
 #[cfg(test)]
@@ -68,7 +53,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sides_are_those_of_whole_numbers_at_every_scale() {
+    fn sides_are_those_of_integers_at_every_scale() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let a = [random.i64(0..1 << 50), random.i64(0..1 << 50)];
