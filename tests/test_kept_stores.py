@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from stores.content import COLOURS, FIELDS, FLOOD, PATTERN, WIDE
+from support import old_uploads
 from support.features import PLANE, window
 from support.server import Layer, rgba, values
 
@@ -75,3 +76,21 @@ def test_a_kept_store_opens_whole(start, backend, kept, caches, tmp_path, monkey
             assert server.get(f"/layers/{path.stem}/source").content == uploaded
     server.ask("DELETE", "/layers/wide", 204)
     server.ask("PUT", "/layers/grey/style", 200, json={"rescale": "1,2"})
+
+
+def test_uploads_of_format_1_keep_their_text(start, tmp_path):
+    def read(path):
+        return (tmp_path / "data" / path).read_bytes()
+
+    def write(path, content):
+        (tmp_path / "data" / path).write_bytes(content)
+
+    old_uploads.store_as_format_1(start(), read, write)
+    for _ in range(2):
+        server = start()
+        old_uploads.assert_text_is_kept(server, read)
+    # Uploaded anew, the same bytes are guessed otherwise.
+    for name in ["csv", "russian-dbf", "cut-dbf"]:
+        content, _, _, names = old_uploads.UPLOADS[name]
+        feature = server.send(content).get("/features.geojson").json()["features"][0]
+        assert feature["properties"]["name"] != names[0], name

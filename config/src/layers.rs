@@ -154,8 +154,8 @@ fn set(
 fn read_file(settings: &mut Settings, path: &Path) -> Result<(), ConfigError> {
     let failed =
         |cause: &dyn std::fmt::Display| ConfigError(format!("{}: {cause}", path.display()));
-    let text = decode(&std::fs::read(path).map_err(|error| failed(&error))?)
-        .map_err(|cause| failed(&cause))?;
+    let bytes = std::fs::read(path).map_err(|error| failed(&error))?;
+    let text = crate::decode_utf8(&bytes).map_err(|cause| failed(&cause))?;
     let table: BTreeMap<Spanned<String>, Value> =
         toml::from_str(&text).map_err(|error: toml::de::Error| {
             // The error's own text quotes the line, which may hold a password.
@@ -188,20 +188,6 @@ fn read_file(settings: &mut Settings, path: &Path) -> Result<(), ConfigError> {
         set(settings, setter, &values, path.parent().unwrap_or(path), &origin)?;
     }
     Ok(())
-}
-
-/// Decodes the file. Windows tools add a byte-order mark, and PowerShell writes UTF-16.
-fn decode(bytes: &[u8]) -> Result<String, &'static str> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
-            .ok()
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.ok_or("it is not UTF-8 text; save it as UTF-8")
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ mod scratch;
 mod sensitive;
 mod settings;
 mod size;
+mod text;
 
 pub use allowed::AllowedPaths;
 pub use budget::{Budget, Lease, Shortage};
@@ -20,3 +21,4 @@ pub use quota::{Metered, Quota};
 pub use sensitive::{Sensitive, is_url, without_secrets};
 pub use settings::{BackendChoice, InflateChoice, LogFormat, Settings};
 pub use size::written_size;
+pub use text::{Encoding, Text, decode_text, decode_utf8};

@@ -33,7 +33,7 @@ impl Crs {
     /// Parses an EPSG code (bare, `EPSG:4326`, an OGC URN or URL), CRS84, a PROJ string, WKT 1, WKT
     /// 2 or ESRI WKT.
     pub fn parse(text: &str) -> Result<Crs, GeoError> {
-        let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}' || c == '\0');
+        let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
         if text.ends_with([']', ')']) {
             wkt::read(text)
         } else if text.contains("proj=") || text.contains("init=") {

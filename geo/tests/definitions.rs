@@ -34,7 +34,7 @@ fn codes_are_found_in_every_spelling() {
 fn an_esri_datum_name_brings_the_shift() {
     let prj = r#"GEOGCS["GCS_OSGB_1936",DATUM["D_OSGB_1936",SPHEROID["Airy_1830",6377563.396,
         299.3249646]],PRIMEM["Greenwich",0.0],UNIT["Degree",0.0174532925199433]]"#;
-    assert_eq!(Crs::parse(&format!("\u{feff}{prj}\r\n")).unwrap().epsg(), Some(4277));
+    assert_eq!(Crs::parse(&format!("{prj}\r\n")).unwrap().epsg(), Some(4277));
 }
 
 #[test]

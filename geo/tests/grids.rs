@@ -14,7 +14,7 @@ fn custom(set: &Value, matrix: &Value) -> Result<TileGrid, GeoError> {
     let valid = json!({"cellSize": 1, "pointOfOrigin": [1000, 2000], "tileWidth": 512,
         "tileHeight": 256, "matrixWidth": 3, "matrixHeight": 2});
     let whole = json!({"id": "Own", "crs": "EPSG:2056", "tileMatrices": [merged(valid, matrix)]});
-    TileGrid::from_ogc_json(&format!("\u{feff}{}", merged(whole, set)))
+    TileGrid::from_ogc_json(&merged(whole, set).to_string())
 }
 
 #[test]

@@ -110,7 +110,7 @@ def test_tile_matrix_sets_are_the_registered_ones(site):
 def test_a_published_grid_reads_back(site, start, tmp_path):
     published = site.get("/ogc/tileMatrixSets/Rising").json()
     assert published["tileMatrices"][0]["pointOfOrigin"] == [5_250_000, 4_580_000]
-    (tmp_path / "grid.json").write_text(json.dumps(published))
+    (tmp_path / "grid.json").write_text(json.dumps(published), "utf-8-sig")
     other = start("--grid", tmp_path / "grid.json")
     assert other.get("/ogc/tileMatrixSets/Rising").json() == published
 

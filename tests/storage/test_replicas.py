@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import geopandas
 import pytest
 import shapely
+from support import old_uploads
 from support.features import geojson, window
 from support.scenes import Scene
 from support.server import Layer, environment, wait_until
@@ -180,6 +181,12 @@ def test_a_bucket_of_format_1_is_migrated_with_its_ids(replica, bucket, tmp_path
         assert ids(server) == due
         assert server.get("/layers/Z-rich/style").json() == {"opacity": 0.5}
     assert json.loads(bucket.get("store.json")) == {"format": 2}
+
+
+def test_uploads_in_a_bucket_of_format_1_keep_their_text(replica, bucket, tmp_path):
+    old_uploads.store_as_format_1(replica(), bucket.get, bucket.put)
+    for scratch in ["first", "second"]:
+        old_uploads.assert_text_is_kept(replica(scratch=tmp_path / scratch), bucket.get)
 
 
 def test_without_the_bucket_reads_go_on_and_writes_fail_cleanly(replica, running, s3, tmp_path):

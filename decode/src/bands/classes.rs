@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use roxmltree::Node;
+use tilery_config::Encoding;
 
 use crate::bands::finite;
 
 /// Rows beyond this many describe segments or a histogram, not classes.
 const MAX_ROWS: usize = 1 << 16;
 const MAX_COLUMNS: usize = 1024;
-/// The codes by which a dBASE header declares Windows-1252. With UTF-8, ArcGIS writes 0.
-const ANSI_LANGUAGE_DRIVERS: [u8; 4] = [0x03, 0x57, 0x58, 0x59];
+/// The language driver id for the writer's own code page, which ArcGIS uses for Windows-1252.
+const ANSI_LANGUAGE_DRIVER: u8 = 0x57;
 
 /// One row of an attribute table.
 #[derive(Clone, Debug, PartialEq)]
@@ -154,11 +155,14 @@ pub(crate) fn from_dbf(file: &[u8]) -> Option<Classes> {
         return None;
     }
     let rows = &file[header_bytes..];
-    let is_ansi = ANSI_LANGUAGE_DRIVERS.contains(&file[29]);
-    let encoding = if is_ansi { encoding_rs::WINDOWS_1252 } else { encoding_rs::UTF_8 };
+    let encoding = match file[29] {
+        ANSI_LANGUAGE_DRIVER => Encoding::from_code_page(1252),
+        id => Encoding::from_language_driver(id),
+    };
+    let encoding = encoding.unwrap_or_else(|| Encoding::guess([rows].into_iter()));
     let text = |bytes: &[u8]| {
         let bytes = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
-        encoding.decode_without_bom_handling(bytes).0.trim().to_owned()
+        encoding.decode(bytes).0.trim().to_owned()
     };
     let cells = |mut row: &[u8]| -> Option<Vec<_>> {
         row.split_off_first();

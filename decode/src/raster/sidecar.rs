@@ -231,7 +231,7 @@ fn text(source: &Source) -> Result<String, DecodeError> {
     }
     let mut bytes = Vec::new();
     source.open_local()?.read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    Ok(tilery_config::decode_text(&bytes, None).content.into_owned())
 }
 
 fn with_suffix(base: &Path, suffix: &str) -> PathBuf {

@@ -68,6 +68,7 @@ impl Catalog {
         // Layers open in parallel, and the order must not decide which fit the memory budget.
         vector_memory.allow_overdraft(true);
         store.clean_up()?;
+        catalog.opener.record_encodings()?;
         let entry = |(id, record): (String, _)| (id.clone(), catalog.stored_entry(&id, record));
         let entries = store.records()?.into_par_iter().map(entry).collect();
         *catalog.entries.write() = entries;

@@ -88,6 +88,13 @@ impl Opener {
         RemoteProxy::open(Arc::clone(remote), location, allowed).await.map(Some)
     }
 
+    /// The migration's step for uploads, which needs their files.
+    pub(super) fn record_encodings(&self) -> Result<(), Error> {
+        self.store.record_encodings(&self.files.limits, |upload, options| {
+            self.shared_upload(upload, options.given_crs()?).map(drop)
+        })
+    }
+
     fn upload(&self, upload: &UploadedFile, options: &LayerOptions) -> Result<FileSource, Error> {
         if let Some(dataset) = self.shared_upload(upload, options.given_crs()?)? {
             return Ok(FileSource::Raster(dataset));

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tilery_config::{Encoding, decode_text, decode_utf8};
 
 use super::file::SourceDefinition;
 use super::overlay::OverlayDefinition;
@@ -73,8 +74,11 @@ pub(crate) fn read_definition(
 ) -> Result<Option<Record>, Error> {
     let mut bytes = Vec::new();
     File::open(body)?.take(MAX_DEFINITION_BYTES).read_to_end(&mut bytes)?;
-    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
-    if !json.starts_with(b"{") || !is_definition(json) {
+    let decoded = |bytes| decode_text(bytes, Some(Encoding::UTF_8)).content;
+    // The start tells a binary upload, which is not worth decoding.
+    if !decoded(&bytes[..bytes.len().min(4096)]).trim_start().starts_with('{')
+        || !is_definition(decoded(&bytes).trim_start().as_bytes())
+    {
         return Ok(None);
     }
     let unusable = |cause: &dyn std::fmt::Display| {
@@ -85,6 +89,7 @@ pub(crate) fn read_definition(
             MAX_DEFINITION_BYTES >> 20
         ))
     };
+    let json = decode_utf8(&bytes).map_err(|cause| unusable(&cause))?;
     let Definition {
         kind,
         url,
@@ -98,7 +103,7 @@ pub(crate) fn read_definition(
         title,
         attribution,
         rest,
-    } = serde_json::from_slice(json).map_err(|error| unusable(&error))?;
+    } = serde_json::from_str(&json).map_err(|error| unusable(&error))?;
     if let Some(key) =
         rest.keys().find(|key| kind != "Overlay" || !FOR_OVERLAYS.contains(&key.as_str()))
     {

@@ -103,13 +103,14 @@ impl Parameters {
 
     /// Reads a saved style.
     pub(crate) fn from_json(json: &[u8]) -> Result<Self, Error> {
+        let invalid = |cause: &dyn std::fmt::Display| {
+            Error::BadParameter(format!(
+                "a style is a JSON object of rendering parameters: {cause}"
+            ))
+        };
+        let json = tilery_config::decode_utf8(json).map_err(|cause| invalid(&cause))?;
         let object: serde_json::Map<_, _> =
-            serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))
-                .map_err(|error| {
-                    Error::BadParameter(format!(
-                        "a style is a JSON object of rendering parameters: {error}"
-                    ))
-                })?;
+            serde_json::from_str(&json).map_err(|error| invalid(&error))?;
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let mut parameters = Self::default();
         for (name, value) in object.iter().filter(|(_, value)| !value.is_null()) {

@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -67,6 +68,8 @@ pub(crate) struct Store {
     pub(crate) shared: Option<SharedStore>,
     /// The format version that the folder had when it was opened.
     format: u64,
+    /// Whether the migration from format 1 must be taken again at the next start.
+    is_migration_incomplete: AtomicBool,
     /// Whether `layers/` was missing at start-up, as in a half-restored backup.
     records_were_missing: bool,
     /// Uploads of deleted layers, with their ids. A tombstone stays until no request reads its file.
@@ -108,6 +111,7 @@ impl Store {
             _lock: None,
             shared: None,
             format: FORMAT,
+            is_migration_incomplete: AtomicBool::default(),
             records_were_missing: false,
             deleted: Mutex::default(),
         }

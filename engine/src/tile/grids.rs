@@ -17,7 +17,8 @@ impl Grids {
             let failed = |cause: &dyn std::fmt::Display| {
                 Error::Unusable(format!("the grid in {}: {cause}", file.display()))
             };
-            let text = std::fs::read_to_string(file).map_err(|error| failed(&error))?;
+            let bytes = std::fs::read(file).map_err(|error| failed(&error))?;
+            let text = tilery_config::decode_utf8(&bytes).map_err(|cause| failed(&cause))?;
             let grid = TileGrid::from_ogc_json(&text).map_err(|error| failed(&error))?;
             if grids.iter().any(|other| other.id() == grid.id()) {
                 return Err(failed(&format_args!("its id, {}, is taken", grid.id())));

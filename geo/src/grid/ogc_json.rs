@@ -50,8 +50,8 @@ struct Matrix {
 }
 
 pub(super) fn read(text: &str) -> Result<TileGrid, GeoError> {
-    let set: MatrixSet = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| GeoError::InvalidGrid(error.to_string()))?;
+    let set: MatrixSet =
+        serde_json::from_str(text).map_err(|error| GeoError::InvalidGrid(error.to_string()))?;
     let id = set.id.or(set.identifier).unwrap_or_default();
     if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:".contains(c)) {
         return Err(GeoError::InvalidGrid(format!(

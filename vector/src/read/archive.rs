@@ -1,15 +1,15 @@
 //! Datasets in a zip. They are unpacked into memory, so no name in it touches the disk.
 
 use std::fmt::Display;
-use std::io::{Read, Seek};
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::Path;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use tilery_config::written_size;
+use tilery_config::{Encoding, decode_text, written_size};
 use zip::ZipArchive;
 
-use super::draft::Notes;
-use super::encoding::decode_file;
 use super::geopackage::GeoPackage;
 use super::meter::Meter;
 use super::sidecars::{Sidecars, extension_of};
@@ -21,8 +21,10 @@ use crate::error::{Result, invalid, listed, quoted};
 /// How much of a text is unpacked to see whether it has geometry.
 const PROBE_BYTES: u64 = 1 << 18;
 
-pub(super) struct Archive<R> {
-    zip: ZipArchive<R>,
+pub(super) struct Archive {
+    zip: ZipArchive<BufReader<File>>,
+    /// The encoding that the user declared, without which UTF-16 is not seen to be text.
+    encoding: Option<Encoding>,
     /// Indices and paths, without folders and what macOS adds.
     members: Vec<(usize, String)>,
     /// To list its tables, and then again to read one.
@@ -38,9 +40,9 @@ struct Dataset {
     table: Option<String>,
 }
 
-impl<R: Read + Seek> Archive<R> {
-    pub(super) fn new(reader: R, meter: &Rc<Meter>) -> Result<Self> {
-        let zip = ZipArchive::new(reader).map_err(damaged)?;
+impl Archive {
+    pub(super) fn open(file: &Path, encoding: Option<Encoding>, meter: &Rc<Meter>) -> Result<Self> {
+        let zip = ZipArchive::new(BufReader::new(File::open(file)?)).map_err(damaged)?;
         let is_litter = |path: &str| {
             let name = file_name(path);
             name.is_empty() || name.starts_with('.') || path.contains("__MACOSX/")
@@ -54,7 +56,7 @@ impl<R: Read + Seek> Archive<R> {
         };
         let paths = zip.file_names_raw().enumerate().filter_map(path_of);
         let members = paths.filter(|(_, path)| !is_litter(path)).collect();
-        Ok(Self { zip, members, unpacked: 0, meter: Rc::clone(meter) })
+        Ok(Self { zip, encoding, members, unpacked: 0, meter: Rc::clone(meter) })
     }
 
     pub(super) fn table_names(mut self) -> Result<Vec<String>> {
@@ -76,7 +78,8 @@ impl<R: Read + Seek> Archive<R> {
         };
         self.check_size(dataset.index)?;
         // What cannot be read is not worth unpacking.
-        if sniff::format(&self.unpack(dataset.index, HEAD_BYTES as u64)?).map_err(located)?
+        if sniff::format(&self.unpack(dataset.index, HEAD_BYTES as u64)?, self.encoding)
+            .map_err(located)?
             == Format::Zip
         {
             return Err(located(nested()));
@@ -123,7 +126,7 @@ impl<R: Read + Seek> Archive<R> {
                 }
                 // These are as often a dataset's documentation.
                 "csv" | "json" | "tsv" | "txt"
-                    if has_geometry(&self.unpack(index, PROBE_BYTES)?) =>
+                    if has_geometry(&self.unpack(index, PROBE_BYTES)?, self.encoding) =>
                 {
                     found.push(dataset(None));
                 }
@@ -218,9 +221,9 @@ fn damaged(cause: impl Display) -> VectorError {
     invalid!("the zip cannot be unpacked ({cause}); expected a whole zip with no password")
 }
 
-fn has_geometry(head: &[u8]) -> bool {
-    let text = decode_file(head, None, &mut Notes::default());
-    match sniff::format(head) {
+fn has_geometry(head: &[u8], encoding: Option<Encoding>) -> bool {
+    let text = decode_text(head, encoding).content;
+    match sniff::format(head, encoding) {
         Ok(Format::Json) => geojson::has_keywords(&text),
         Ok(Format::Text) => csv::has_geometry(&text),
         _ => false,

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use tilery_config::Encoding;
 use tilery_geo::{Crs, GeoError};
 
 use super::attributes::Attributes;
@@ -20,6 +21,7 @@ pub(super) struct Draft {
     /// Whether the file says that its edges are great circles.
     pub is_spherical: bool,
     pub notes: Notes,
+    guessed_encoding: Option<&'static str>,
 }
 
 /// Things that the user should know.
@@ -80,13 +82,37 @@ impl FileCrs {
 impl Draft {
     pub(super) fn new(meter: &Rc<Meter>) -> Self {
         let (geometries, attributes) = (Geometries::new(meter), Attributes::new(meter));
-        let (key, is_spherical, notes) = Default::default();
-        Self { meter: Rc::clone(meter), geometries, attributes, key, is_spherical, notes }
+        let (key, is_spherical, notes, guessed_encoding) = Default::default();
+        Self {
+            meter: Rc::clone(meter),
+            geometries,
+            attributes,
+            key,
+            is_spherical,
+            notes,
+            guessed_encoding,
+        }
     }
 
     /// The index of the feature in progress.
     pub(super) fn row(&self) -> usize {
         self.geometries.len()
+    }
+
+    /// Tells the user if the text may be wrong: its encoding was guessed, or does not fit its bytes.
+    pub(super) fn note_encoding(&mut self, guess: Option<Encoding>, has_errors: bool) {
+        const ADVICE: &str = "name another with ?encoding=";
+        self.guessed_encoding = guess.map(Encoding::name);
+        if let Some(name) = self.guessed_encoding.filter(|&name| name != Encoding::UTF_8.name()) {
+            self.notes.add(format!(
+                "the text is not UTF-8 and names no encoding, so it was read as {name}; {ADVICE}"
+            ));
+        }
+        if has_errors {
+            self.notes.add(format!(
+                "some bytes are not valid in the text's encoding and were replaced; {ADVICE}"
+            ));
+        }
     }
 
     pub(super) fn finish(
@@ -95,7 +121,8 @@ impl Draft {
         found: FileCrs,
         given: Option<&Crs>,
     ) -> Result<Table> {
-        let Self { meter, geometries, attributes, key, is_spherical, mut notes } = self;
+        let Self { meter, geometries, attributes, key, is_spherical, mut notes, guessed_encoding } =
+            self;
         let mut shapes = geometries.finish(&mut notes);
         let crs = settle(found, given, &shapes, &mut notes)?;
         if is_spherical && crs.is_geographic() {
@@ -103,7 +130,16 @@ impl Draft {
         }
         let mut fields = attributes.finish(shapes.len(), &mut notes)?;
         let ids = key.finish(&mut fields, shapes.len(), &meter)?;
-        Ok(Table { shapes, fields, ids, crs, format, name: None, notes: notes.finish() })
+        Ok(Table {
+            shapes,
+            fields,
+            ids,
+            crs,
+            format,
+            name: None,
+            notes: notes.finish(),
+            guessed_encoding,
+        })
     }
 }
 

@@ -5,7 +5,7 @@ mod attributes;
 mod binary;
 mod csv;
 mod draft;
-mod encoding;
+
 mod flatbuffer;
 mod flatgeobuf;
 mod geojson;
@@ -24,16 +24,16 @@ mod wkt;
 
 use std::borrow::Cow;
 use std::fs::{self, File};
-use std::io::{BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 use std::rc::Rc;
 
-use tilery_config::{Lease, Limits};
+use tilery_config::{Encoding, Lease, Limits, decode_text};
 use tilery_geo::Crs;
 
 use self::archive::Archive;
 use self::draft::Draft;
-use self::encoding::Encoding;
+
 use self::geopackage::GeoPackage;
 use self::meter::Meter;
 use self::sidecars::Sidecars;
@@ -77,6 +77,8 @@ pub struct Table {
     pub name: Option<String>,
     /// A few things that the user should know, such as a guessed encoding.
     pub notes: Vec<String>,
+    /// The name of the text's encoding, if nothing declared one and it was guessed.
+    pub guessed_encoding: Option<&'static str>,
 }
 
 /// What a file may not say for itself.
@@ -96,14 +98,30 @@ pub struct ReadOptions {
     pub lease: Lease,
 }
 
+impl ReadOptions {
+    fn declared_encoding(&self) -> Result<Option<Encoding>> {
+        let parse = |label| {
+            Encoding::from_label(label).ok_or_else(|| {
+                invalid!(
+                    "found the encoding {}; ?encoding= takes a name such as utf-8, windows-1251, \
+                 iso-8859-2, shift_jis or cp850",
+                    quoted(label)
+                )
+            })
+        };
+        self.encoding.as_deref().map(parse).transpose()
+    }
+}
+
 impl Table {
     /// Reads a file, whose format is recognised by its content.
     pub fn read(path: &Path, options: &ReadOptions) -> Result<Table, VectorError> {
         let wanted = options.table.as_deref();
         let size = path.metadata()?.len();
         let meter = &Meter::new(&options.limits, &options.lease, size);
-        match format_of(path)? {
-            Format::Zip => Archive::new(BufReader::new(File::open(path)?), meter)?.read(options),
+        let encoding = options.declared_encoding()?;
+        match format_of(path, encoding)? {
+            Format::Zip => Archive::open(path, encoding, meter)?.read(options),
             Format::GeoPackage => GeoPackage::open(path)?.read(wanted, options, meter),
             _ => {
                 let sides = if options.sidecars {
@@ -126,17 +144,17 @@ impl Table {
 /// The tables of a GeoPackage, or of a zip that has several. Other files have none.
 pub fn table_names(path: &Path, limits: &Limits) -> Result<Vec<String>, VectorError> {
     let meter = &Meter::new(limits, &Lease::default(), path.metadata()?.len());
-    match format_of(path)? {
-        Format::Zip => Archive::new(BufReader::new(File::open(path)?), meter)?.table_names(),
+    match format_of(path, None)? {
+        Format::Zip => Archive::open(path, None, meter)?.table_names(),
         Format::GeoPackage => GeoPackage::open(path)?.table_names(),
         _ => Ok(Vec::new()),
     }
 }
 
-fn format_of(path: &Path) -> Result<Format> {
+fn format_of(path: &Path, encoding: Option<Encoding>) -> Result<Format> {
     let mut head = Vec::new();
     File::open(path)?.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
-    sniff::format(&head)
+    sniff::format(&head, encoding)
 }
 
 fn read_bytes(
@@ -146,9 +164,9 @@ fn read_bytes(
     options: &ReadOptions,
     meter: &Rc<Meter>,
 ) -> Result<Table> {
-    let encoding = options.encoding.as_deref().map(Encoding::asked_for).transpose()?;
+    let encoding = options.declared_encoding()?;
     let mut draft = Draft::new(meter);
-    let (format, crs) = match sniff::format(&bytes)? {
+    let (format, crs) = match sniff::format(&bytes, encoding)? {
         Format::Zip => return Err(archive::nested()),
         Format::GeoPackage => {
             // SQLite takes a copy.
@@ -180,14 +198,15 @@ fn read_bytes(
 
 fn decoded<'a>(
     bytes: &'a [u8],
-    given: Option<Encoding>,
+    declared: Option<Encoding>,
     draft: &mut Draft,
 ) -> Result<Cow<'a, str>> {
-    let text = encoding::decode_file(bytes, given, &mut draft.notes);
-    if let Cow::Owned(copy) = &text {
+    let text = decode_text(bytes, declared);
+    draft.note_encoding(text.guess, text.has_errors);
+    if let Cow::Owned(copy) = &text.content {
         draft.meter.hold(copy.len())?;
     }
-    Ok(text)
+    Ok(text.content)
 }
 
 /// The index of the wanted table, or of the only one.

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use tilery_config::decode_text;
+
 use super::draft::FileCrs;
 use super::meter::Meter;
 use crate::error::Result;
@@ -46,7 +48,7 @@ impl Sidecars {
 
     /// What the .prj says, if there is one with anything in it.
     pub(super) fn crs(&self) -> Option<FileCrs> {
-        let (text, ..) = encoding_rs::UTF_8.decode(self.prj.as_ref()?);
+        let text = decode_text(self.prj.as_ref()?, None).content;
         (!text.trim().is_empty()).then(|| FileCrs::parse(&text))
     }
 }

@@ -1,7 +1,7 @@
 //! Telling formats apart by their first bytes.
 
-use super::draft::Notes;
-use super::encoding::decode_file;
+use tilery_config::{Encoding, decode_text};
+
 use crate::VectorError;
 use crate::error::{Result, invalid};
 
@@ -20,7 +20,7 @@ pub(super) enum Format {
     Zip,
 }
 
-pub(super) fn format(bytes: &[u8]) -> Result<Format> {
+pub(super) fn format(bytes: &[u8], encoding: Option<Encoding>) -> Result<Format> {
     let head = &bytes[..bytes.len().min(HEAD_BYTES)];
     let packed = |name| Err(invalid!("found {name}; unpack it, or send a zip"));
     match head {
@@ -37,8 +37,12 @@ pub(super) fn format(bytes: &[u8]) -> Result<Format> {
         [3, _, 1..=12, 1..=31, ..] => {
             Err(invalid!("found a Shapefile's .dbf; send the .shp, .dbf and .prj in one zip"))
         }
-        _ if head.len() < HEAD_BYTES && is_blank(head) => Err(invalid!("the file is empty")),
-        _ => text_format(&decode_file(head, None, &mut Notes::default())),
+        _ => match decode_text(head, encoding).content {
+            text if head.len() < HEAD_BYTES && text.trim().is_empty() => {
+                Err(invalid!("the file is empty"))
+            }
+            text => text_format(&text),
+        },
     }
 }
 
@@ -52,10 +56,6 @@ pub(super) fn unread(name: &str) -> VectorError {
 
 pub(super) fn spreadsheet() -> VectorError {
     invalid!("found a spreadsheet or another office document; save the sheet as CSV")
-}
-
-fn is_blank(bytes: &[u8]) -> bool {
-    decode_file(bytes, None, &mut Notes::default()).trim().is_empty()
 }
 
 /// Text may have a stray control character, but not where other formats have their signature.

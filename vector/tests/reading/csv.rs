@@ -107,7 +107,7 @@ fn what_is_odd_is_kept_and_noted() {
     assert_noted(&table, "skipped 1 row above the header");
     assert_noted(&table, "1 row has no coordinates, first on line 4");
     assert_noted(&table, "line 5, column \"depth\"");
-    assert_noted(&table, "Windows-1252");
+    assert_noted(&table, "names no encoding");
 }
 
 #[test]
@@ -119,6 +119,23 @@ fn an_encoding_may_be_named() {
     assert_eq!(values(&named("CP1251").unwrap(), "name"), json!(["Мир"]));
     assert_noted(&named("utf8").unwrap(), "replaced");
     assert!(named("klingon").unwrap_err().to_string().contains("\"klingon\""));
+}
+
+#[test]
+fn an_undeclared_encoding_is_guessed_and_noted() {
+    let table = read(b"lon,lat,name\n1,2,\xcc\xee\xf1\xea\xe2\xe0");
+    assert_eq!(values(&table, "name"), json!(["Москва"]));
+    assert_noted(&table, "read as windows-1251");
+}
+
+#[test]
+fn utf16_without_a_byte_order_mark_must_be_declared() {
+    let bytes: Vec<u8> = CLEAN.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    assert_eq!(read_with(&bytes, &ReadOptions::default()).unwrap_err(), VectorError::Unrecognised);
+    let options = ReadOptions { encoding: Some("utf-16be".into()), ..Default::default() };
+    for bytes in [crate::files::zip(&[("a.csv", &bytes), ("notes.csv", b"none")]), bytes] {
+        assert_same(&read_with(bytes, &options).unwrap(), &read(CLEAN));
+    }
 }
 
 #[test]

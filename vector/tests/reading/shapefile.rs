@@ -47,6 +47,13 @@ fn the_encoding_comes_from_the_cpg_then_the_header_then_the_bytes() {
 }
 
 #[test]
+fn a_string_that_is_cut_inside_a_character_does_not_spoil_the_guess() {
+    let rows = dbf(0, &[("name", b'C', 9, 0)], &[" Мир".as_bytes(), &" Москва".as_bytes()[..10]]);
+    let table = read(zipped(2, &[("a.dbf", &rows)]));
+    assert_eq!(values(&table, "name"), json!(["Мир", "Моск\u{fffd}"]));
+}
+
+#[test]
 fn a_hole_goes_to_the_smallest_shell_around_it() {
     let hole = |low, high| square(low, high).into_iter().rev().collect();
     let rings = vec![hole(4.0, 5.0), square(0.0, 9.0), square(3.0, 6.0), hole(1.0, 8.0)];
@@ -70,7 +77,7 @@ fn side_files_in_place_are_read_in_any_case_and_only_when_asked_for() {
     let folder = tempfile::tempdir().unwrap();
     let [shp, prj] = ["Roads.SHP", "roads.Prj"].map(|name| folder.path().join(name));
     fs::write(&shp, &shp_and_shx(&[vec![square(0.0, 1.0)]])[0]).unwrap();
-    fs::write(&prj, ESRI_UTM_33).unwrap();
+    fs::write(&prj, format!("\u{feff}{ESRI_UTM_33}")).unwrap();
     assert_eq!(companion_files(&shp), [prj]);
     let read = |sidecars| Table::read(&shp, &ReadOptions { sidecars, ..Default::default() });
     assert_eq!(read(true).unwrap().crs.epsg(), Some(32633));

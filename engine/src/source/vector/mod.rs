@@ -88,7 +88,7 @@ impl VectorSource {
             VectorError::Unrecognised => Error::Unrecognised(error.to_string()),
             other => other.into(),
         })?;
-        let (bytes, Table { shapes, fields, ids, crs, format, name, notes }) =
+        let (bytes, Table { shapes, fields, ids, crs, format, name, notes, .. }) =
             (table.bytes(), table);
         let mut hasher = blake3::Hasher::new();
         match content {

@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use encoding_rs::{UTF_8, WINDOWS_1252};
+use tilery_config::{Encoding, decode_text};
 
 use crate::Value;
 use crate::error::{Result, counted, invalid, quoted};
 use crate::read::attributes::{Kind, is_long_integer};
 use crate::read::binary::Cursor;
 use crate::read::draft::{Draft, Notes};
-use crate::read::encoding::{Encoding, GUESSED, REPLACED};
 
 const DELETED: u8 = b'*';
 
@@ -63,7 +62,7 @@ impl<'a> Dbf<'a> {
     pub(super) fn read(
         &self,
         shapes: usize,
-        given: Option<Encoding>,
+        declared: Option<Encoding>,
         cpg: Option<&[u8]>,
         draft: &mut Draft,
     ) -> Result<()> {
@@ -72,7 +71,8 @@ impl<'a> Dbf<'a> {
             let (shapes, rows) = (counted(shapes, "shape"), counted(rows.len(), "row"));
             draft.notes.add(format!("the .shp has {shapes} but the .dbf {rows}; the .shp counts"));
         }
-        let encoding = given.unwrap_or_else(|| self.encoding(cpg, &mut draft.notes));
+        let declared = declared.or_else(|| self.declared_encoding(cpg, &mut draft.notes));
+        let encoding = declared.unwrap_or_else(|| self.guess_encoding());
         let mut columns = Vec::new();
         for stored in &self.columns {
             let name = encoding.decode(stored.name).0;
@@ -113,9 +113,7 @@ impl<'a> Dbf<'a> {
                 draft.attributes.set(row, column, value)?;
             }
         }
-        if any_replaced {
-            draft.notes.add(REPLACED);
-        }
+        draft.note_encoding(declared.is_none().then_some(encoding), any_replaced);
         if not_numbers > 0 {
             let values = counted(not_numbers, "value");
             draft.notes.add(format!("left out {values} in number fields that could not be read"));
@@ -123,42 +121,35 @@ impl<'a> Dbf<'a> {
         Ok(())
     }
 
-    fn encoding(&self, cpg: Option<&[u8]>, notes: &mut Notes) -> Encoding {
-        if let Some(label) = cpg.map(|cpg| UTF_8.decode(cpg).0) {
-            match Encoding::named(&label) {
-                Some(named) => return named,
-                None => {
-                    notes
-                        .add(format!("the .cpg names no known encoding: {}", quoted(label.trim())));
-                }
+    /// The encoding that the .cpg declares, or else the header.
+    fn declared_encoding(&self, cpg: Option<&[u8]>, notes: &mut Notes) -> Option<Encoding> {
+        let from_cpg = cpg.and_then(|cpg| {
+            let label = decode_text(cpg, None).content;
+            let encoding = Encoding::from_label(&label);
+            if encoding.is_none() {
+                notes.add(format!("the .cpg names no known encoding: {}", quoted(label.trim())));
             }
-        }
-        if let Some(named) = code_page(self.language_driver).and_then(Encoding::code_page) {
-            return named;
-        }
-        if self.is_utf8() {
-            return Encoding::Web(UTF_8);
-        }
-        if self.language_driver != SYSTEM_CODE_PAGE {
-            notes.add(GUESSED);
-        }
-        Encoding::Web(WINDOWS_1252)
+            encoding
+        });
+        from_cpg.or_else(|| Encoding::from_language_driver(self.language_driver))
     }
 
-    fn is_utf8(&self) -> bool {
-        let texts = || self.columns.iter().filter(|stored| stored.letter == b'C');
+    /// Writers cut a string at its field's width, even inside a character. So strings that fill
+    /// their field count only if all others are ASCII.
+    fn guess_encoding(&self) -> Encoding {
+        const NAME_BYTES: usize = 10;
+        let columns = self.columns.iter().filter(|stored| stored.letter == b'C');
         let rows = self.rows.chunks_exact(self.row_bytes);
-        let cells = rows.flat_map(|row| texts().map(|stored| &row[stored.span.clone()]));
-        let (mut has_whole, mut has_cut) = (false, false);
-        for cell in cells.chain(self.columns.iter().map(|stored| stored.name)) {
-            match str::from_utf8(cell) {
-                Ok(text) => has_whole |= !text.is_ascii(),
-                // Writers cut text at the field's width, even inside a character.
-                Err(error) if error.error_len().is_none() => has_cut = true,
-                Err(_) => return false,
-            }
-        }
-        has_whole || !has_cut
+        let cells = rows.flat_map(|row| {
+            columns.clone().map(|stored| (trimmed(&row[stored.span.clone()]), stored.span.len()))
+        });
+        let strings = cells.chain(self.columns.iter().map(|stored| (stored.name, NAME_BYTES)));
+        let strings = strings.filter(|(string, _)| !string.is_ascii());
+        let is_uncut = |(string, width): &(&[u8], usize)| string.len() < *width;
+        let has_uncut = strings.clone().any(|string| is_uncut(&string));
+        Encoding::guess(
+            strings.filter(|string| is_uncut(string) || !has_uncut).map(|(string, _)| string),
+        )
     }
 }
 
@@ -198,38 +189,4 @@ fn number(cell: &[u8]) -> Option<Value<'_>> {
     let real = || text.parse().or_else(|_| text.replace(',', ".").parse()).ok();
     let long = || is_long_integer(text).then_some(Value::Text(text));
     text.parse().ok().map(Value::Integer).or_else(long).or_else(|| real().map(Value::Real))
-}
-
-/// The language driver that means whatever the writing machine used.
-const SYSTEM_CODE_PAGE: u8 = 0x57;
-
-fn code_page(language_driver: u8) -> Option<u16> {
-    Some(match language_driver {
-        0x01 | 0x0b | 0x0d | 0x0f | 0x11 | 0x15 | 0x18 | 0x19 | 0x1b => 437,
-        0x02 | 0x0a | 0x0e | 0x10 | 0x12 | 0x14 | 0x16 | 0x1a | 0x1d | 0x25 | 0x37 => 850,
-        0x03 | 0x58 | 0x59 => 1252,
-        0x04 => 10000,
-        0x08 | 0x17 | 0x66 => 865,
-        0x13 | 0x7b => 932,
-        0x1c | 0x6c => 863,
-        0x1f | 0x22 | 0x23 | 0x40 | 0x64 | 0x87 => 852,
-        0x24 => 860,
-        0x26 | 0x65 => 866,
-        0x4d | 0x7a => 936,
-        0x4e | 0x79 => 949,
-        0x4f | 0x78 => 950,
-        0x50 | 0x7c => 874,
-        0x67 => 861,
-        0x6a | 0x86 => 737,
-        0x6b | 0x88 => 857,
-        0x7d => 1255,
-        0x7e => 1256,
-        0x96 => 10007,
-        0xc8 => 1250,
-        0xc9 => 1251,
-        0xca => 1254,
-        0xcb => 1253,
-        0xcc => 1257,
-        _ => return None,
-    })
 }

@@ -4,10 +4,12 @@ mod dbf;
 mod holes;
 mod rings;
 
+use tilery_config::Encoding;
+
 use self::dbf::Dbf;
 use super::binary::{Cursor, PointBytes, counts, cut_short, points};
 use super::draft::{Draft, FileCrs};
-use super::encoding::Encoding;
+
 use super::geometries::Geometries;
 use super::sidecars::Sidecars;
 use super::source_key::SourceKey;
