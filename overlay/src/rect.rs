@@ -105,7 +105,7 @@ impl<T: Coordinate> RectIndex<T> {
             rect if rect.is_empty() => Rect::<f64>::EMPTY.bounds(),
             rect => rect.bounds(),
         };
-        Self { index: Index::of_boxes(all.len(), bounds), all }
+        Self { index: Index::from_bounds(all.len(), bounds), all }
     }
 
     /// The indices of the bounding boxes that intersect `rect`, in ascending order.

@@ -108,7 +108,7 @@ impl Outlines {
         if self.features.is_empty() {
             return Index::new(&self.shapes);
         }
-        Index::of_boxes(self.features.len(), |feature| {
+        Index::from_bounds(self.features.len(), |feature| {
             let [west, south, east, north] = self.features[feature].extent.map(f64::from);
             Bounds { west, south, east, north }
         })

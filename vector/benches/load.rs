@@ -37,7 +37,7 @@ fn main() -> Result<()> {
             for vertices in [1_000_000, 10_000_000] {
                 let count = if is_one { 1 } else { vertices / SMALL_POLYGON };
                 write(file.path(), format, &islands(count, vertices / count))?;
-                let [read, project, index, rank, peak] = least_of_runs(file.path())?;
+                let [read, project, index, rank, peak] = best_of_runs(file.path())?;
                 println!(
                     "| {count} | {format} | {vertices} | {read:.3} | {project:.3} | {index:.3} | \
                      {rank:.3} | {peak:.0} |"
@@ -81,17 +81,17 @@ fn write(path: &Path, format: &str, shapes: &Shapes) -> Result<()> {
 }
 
 /// Each run is a process, so that its peak is its own.
-fn least_of_runs(path: &Path) -> Result<[f64; 5]> {
-    let mut least = [f64::INFINITY; 5];
+fn best_of_runs(path: &Path) -> Result<[f64; 5]> {
+    let mut best = [f64::INFINITY; 5];
     for _ in 0..RUNS {
         let run = Command::new(env::current_exe()?).arg("--load").arg(path).output()?;
         if !run.status.success() {
             return Err(String::from_utf8_lossy(&run.stderr).into());
         }
         let figures: [f64; 5] = serde_json::from_slice(&run.stdout)?;
-        least = std::array::from_fn(|at| least[at].min(figures[at]));
+        best = std::array::from_fn(|at| best[at].min(figures[at]));
     }
-    Ok(least)
+    Ok(best)
 }
 
 fn load(path: &Path) -> Result<()> {

@@ -14,13 +14,13 @@ pub enum VectorError {
     /// The file is damaged, ambiguous, or in a known format that is not read.
     #[error("{0}")]
     Invalid(String),
-    /// It asks for more than a limit allows.
+    /// The file exceeds a limit.
     #[error(transparent)]
     TooLarge(#[from] Excess),
-    /// The file can be read once a coordinate system is given. The message says how.
+    /// The file can be read once a CRS is given. The message says how.
     #[error("{0}")]
     MissingCrs(String),
-    /// The operating system failed to read it.
+    /// The operating system failed to read the file.
     #[error("the file cannot be read: {0}")]
     Io(String),
 }
@@ -34,11 +34,11 @@ impl From<io::Error> for VectorError {
 }
 
 impl VectorError {
-    /// Says where in the file the fault is.
-    pub(crate) fn at(self, place: impl Display) -> Self {
+    /// Prefixes the message with the position of the fault in the file.
+    pub(crate) fn at(self, position: impl Display) -> Self {
         match self {
-            Self::Invalid(message) => Self::Invalid(format!("{place}: {message}")),
-            Self::TooLarge(excess) => Excess(format!("{place}: {excess}")).into(),
+            Self::Invalid(message) => Self::Invalid(format!("{position}: {message}")),
+            Self::TooLarge(excess) => Excess(format!("{position}: {excess}")).into(),
             other => other,
         }
     }
@@ -59,7 +59,7 @@ pub(crate) fn quoted(text: &str) -> String {
     }
 }
 
-/// The first of some names, quoted.
+/// A list of quoted names for a message, shortened if it is long.
 pub(crate) fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     const MAX_NAMES: usize = 20;
     let mut names = names.into_iter();

@@ -9,11 +9,11 @@ pub enum Value<'a> {
     Null,
     /// True or false.
     Boolean(bool),
-    /// A whole number.
+    /// An integer.
     Integer(i64),
     /// Any other number but NaN.
     Real(f64),
-    /// Text. Dates are ISO 8601, and lists and objects JSON.
+    /// A string. Dates are ISO 8601, and lists and objects JSON.
     Text(&'a str),
 }
 
@@ -29,33 +29,33 @@ impl Serialize for Value<'_> {
     }
 }
 
-/// Texts, back to back.
+/// A column of nullable strings, stored in one buffer.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Texts {
     joined: String,
     ends: Vec<usize>,
     present: Vec<bool>,
-    /// For text that could equally be numbers, such as `12E3`: each as a number, or NaN.
+    /// For strings that could equally be numbers, such as `12E3`: each one's numeric value, or NaN.
     pub(crate) numbers: Option<Vec<f64>>,
 }
 
 impl Texts {
     pub(crate) const ROW_BYTES: usize = size_of::<usize>() + 1;
 
-    /// Adds a text, or the lack of one.
+    /// Appends a string, or null for `None`.
     pub fn push(&mut self, text: Option<&str>) {
         self.joined.push_str(text.unwrap_or_default());
         self.ends.push(self.joined.len());
         self.present.push(text.is_some());
     }
 
-    /// The text at an index.
+    /// The string at an index; `None` if it is null.
     pub fn get(&self, index: usize) -> Option<&str> {
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
         self.present[index].then(|| &self.joined[start..self.ends[index]])
     }
 
-    /// Each text in order.
+    /// Each string in order.
     pub fn iter(&self) -> impl Iterator<Item = Option<&str>> + Clone {
         (0..self.ends.len()).map(|index| self.get(index))
     }
@@ -66,11 +66,11 @@ impl Texts {
 pub enum Column {
     /// True or false.
     Boolean(Vec<Option<bool>>),
-    /// Whole numbers.
+    /// Integers.
     Integer(Vec<Option<i64>>),
-    /// Numbers, with NaN for none.
+    /// Floating-point numbers, with NaN for null.
     Real(Vec<f64>),
-    /// Text.
+    /// Strings.
     Text(Texts),
 }
 
@@ -99,7 +99,7 @@ impl Column {
         }
     }
 
-    /// The memory for each value, apart from the letters of texts.
+    /// The bytes that each value takes, apart from the characters of strings.
     pub fn row_bytes(&self) -> usize {
         match self {
             Self::Boolean(_) => 1,
@@ -129,7 +129,7 @@ impl Column {
         }
     }
 
-    /// Cuts it to a length, or pads it with nulls.
+    /// Truncates the column, or pads it with nulls.
     pub(crate) fn resize(&mut self, length: usize) {
         match self {
             Self::Boolean(values) => values.resize(length, None),
@@ -185,9 +185,9 @@ impl FieldType {
 /// A named attribute.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Field {
-    /// Not empty, and unlike its table's other names.
+    /// The name, which is not empty and is unique in its table.
     pub name: String,
-    /// Its values.
+    /// The value of each feature.
     pub column: Column,
 }
 
@@ -197,12 +197,12 @@ impl Field {
         self.column.value(feature)
     }
 
-    /// For text that could equally be numbers, such as `12E3` or `1.10`: those, with NaN for null.
+    /// The numeric values of strings that could equally be numbers, such as `12E3` or `1.10`. Null is NaN.
     pub fn numeric_reading(&self) -> Option<&[f64]> {
         if let Column::Text(texts) = &self.column { texts.numbers.as_deref() } else { None }
     }
 
-    /// The memory that its values hold.
+    /// The heap memory of the values, in bytes.
     pub fn bytes(&self) -> usize {
         let text = if let Column::Text(texts) = &self.column { texts.joined.len() } else { 0 };
         self.column.len() * self.column.row_bytes() + text

@@ -19,7 +19,7 @@ impl FeatureIds {
     /// Ids from a key column, such as a GeoPackage's `fid`.
     ///
     /// If the layer has a field of the same name, it must hold the same values. A column with an
-    /// empty name gives ids that are no attribute.
+    /// empty name gives ids that are not also a field.
     pub fn new(field: Field) -> Self {
         Self::mixed(field, Vec::new())
     }
@@ -59,13 +59,13 @@ impl FeatureIds {
         Self::mixed(Field { name: key.field.name.clone(), column }, is_number.collect())
     }
 
-    /// Ids that are no attribute.
+    /// Integer ids that are not also a field.
     pub fn numbered(ids: impl Iterator<Item = i64>) -> Self {
         let column = crate::Column::Integer(ids.map(Some).collect());
         Self::new(Field { name: String::new(), column })
     }
 
-    /// The memory that they hold.
+    /// The heap memory of the ids, in bytes.
     pub fn bytes(&self) -> usize {
         self.0.as_ref().map_or(0, |key| key.field.bytes() + key.is_number.len())
     }
@@ -88,13 +88,13 @@ impl<'a> Properties<'a> {
 }
 
 impl<'a> From<&'a [Field]> for Properties<'a> {
-    /// With positions for ids.
+    /// The fields, with each feature's position as its id.
     fn from(fields: &'a [Field]) -> Self {
         Self::new(fields, &FeatureIds::default())
     }
 }
 
-/// An id as a vector tile holds it: an unsigned integer, also when text spells one exactly.
+/// An id as a vector tile holds it: an unsigned integer, or a string that spells one exactly.
 pub(crate) fn unsigned_id(id: Value<'_>) -> Option<u64> {
     match id {
         Value::Integer(id) => id.try_into().ok(),

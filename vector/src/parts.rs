@@ -1,4 +1,4 @@
-//! Walking geometry by polygon, line or group of points, and remaking it in parallel.
+//! Iterates over geometry by polygon, line or group of points, and maps it in parallel.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::{GeometryType, PathKind, Point, Shapes};
 
-/// The points that make a task worth handing to another thread.
+/// The number of points that makes a task worth handing to another thread.
 const POINTS_PER_TASK: usize = 1 << 15;
 
 /// A polygon with its holes, a line, or a group of points.
@@ -14,7 +14,7 @@ const POINTS_PER_TASK: usize = 1 << 15;
 pub(crate) struct Part<'a> {
     /// Never [`PathKind::Hole`].
     pub(crate) kind: PathKind,
-    /// The line, the points or the shell.
+    /// The line, the points or the exterior ring.
     pub(crate) points: &'a [Point],
     shapes: &'a Shapes,
     first_path: usize,
@@ -42,7 +42,7 @@ pub(crate) fn parts(shapes: &Shapes, feature: usize) -> impl Iterator<Item = Par
     })
 }
 
-/// Adds a shell and its holes to the feature in progress. An empty shell takes its holes with it.
+/// Adds an exterior ring and its holes to the feature in progress, unless the exterior ring is empty.
 pub(crate) fn push_polygon(out: &mut Shapes, rings: impl IntoIterator<Item = Vec<Point>>) {
     let mut rings = rings.into_iter();
     if let Some(shell) = rings.next().filter(|shell| !shell.is_empty()) {
@@ -51,43 +51,43 @@ pub(crate) fn push_polygon(out: &mut Shapes, rings: impl IntoIterator<Item = Vec
     }
 }
 
-/// The features in runs that are each one task.
+/// Splits the features into ranges, one for each parallel task.
 pub(crate) fn tasks(shapes: &Shapes) -> Vec<Range<usize>> {
     shapes.runs(POINTS_PER_TASK)
 }
 
-/// The same features, with the paths that `push` gives each. One cut in pieces gets a plural type.
-pub(crate) fn remake(shapes: &Shapes, push: impl Fn(usize, &mut Shapes) + Sync) -> Shapes {
-    let remake_run = |features: &Range<usize>| {
+/// Rebuilds each feature from the paths that `push` adds. A feature that is split gets a multi type.
+pub(crate) fn map_features(shapes: &Shapes, push: impl Fn(usize, &mut Shapes) + Sync) -> Shapes {
+    let map_range = |features: &Range<usize>| {
         let mut out = Shapes::default();
         for feature in features.clone() {
             let first_path = out.path_kinds().len();
             push(feature, &mut out);
             let was_cut = out.path_kinds().len() - first_path > shapes.path_range(feature).len();
-            let was_parted = || {
+            let was_split = || {
                 let pieces = out.path_kinds()[first_path..].iter();
                 pieces.filter(|&&kind| kind != PathKind::Hole).count()
                     > parts(shapes, feature).count()
             };
             out.end_feature(match shapes.types()[feature] {
                 GeometryType::LineString if was_cut => GeometryType::MultiLineString,
-                GeometryType::Polygon if was_parted() => GeometryType::MultiPolygon,
+                GeometryType::Polygon if was_split() => GeometryType::MultiPolygon,
                 unchanged => unchanged,
             });
         }
         out
     };
-    let mut whole = Shapes::default();
-    // Going in waves keeps only a small share of the result in memory twice.
-    for wave in tasks(shapes).chunks(16 * rayon::current_num_threads()) {
-        let runs: Vec<Shapes> = wave.par_iter().map(remake_run).collect();
-        runs.iter().for_each(|run| whole.append(run));
+    let mut all = Shapes::default();
+    // Working in batches keeps only a small part of the result in memory twice.
+    for batch in tasks(shapes).chunks(16 * rayon::current_num_threads()) {
+        let runs: Vec<Shapes> = batch.par_iter().map(map_range).collect();
+        runs.iter().for_each(|run| all.append(run));
     }
-    whole.shrink_to_fit();
-    whole
+    all.shrink_to_fit();
+    all
 }
 
-/// As [`remake`], part by part.
-pub(crate) fn remake_parts(shapes: &Shapes, push: impl Fn(Part, &mut Shapes) + Sync) -> Shapes {
-    remake(shapes, |feature, out| parts(shapes, feature).for_each(|part| push(part, out)))
+/// As [`map_features`], part by part.
+pub(crate) fn map_parts(shapes: &Shapes, push: impl Fn(Part, &mut Shapes) + Sync) -> Shapes {
+    map_features(shapes, |feature, out| parts(shapes, feature).for_each(|part| push(part, out)))
 }

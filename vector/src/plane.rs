@@ -6,25 +6,25 @@ use tilery_geo::Bounds;
 
 use crate::Point;
 
-/// The box around some points. With none it is inside out, and meets no finite box.
+/// The bounding box of some points. With no points it is inverted, and intersects nothing.
 pub(crate) fn bounds_of(points: &[Point]) -> Bounds {
-    let (mut least, mut most) = ([f64::INFINITY; 2], [f64::NEG_INFINITY; 2]);
+    let (mut min, mut max) = ([f64::INFINITY; 2], [f64::NEG_INFINITY; 2]);
     for point in points {
         for axis in 0..2 {
             // Plain comparisons vectorise, unlike `min` and `max` with their care for NaN.
-            least[axis] = if point[axis] < least[axis] { point[axis] } else { least[axis] };
-            most[axis] = if point[axis] > most[axis] { point[axis] } else { most[axis] };
+            min[axis] = if point[axis] < min[axis] { point[axis] } else { min[axis] };
+            max[axis] = if point[axis] > max[axis] { point[axis] } else { max[axis] };
         }
     }
-    Bounds { west: least[0], south: least[1], east: most[0], north: most[1] }
+    Bounds { west: min[0], south: min[1], east: max[0], north: max[1] }
 }
 
-/// A box as a closed ring.
+/// A bounding box as a closed ring.
 pub(crate) fn outline(&Bounds { west, south, east, north }: &Bounds) -> Vec<Point> {
     vec![[west, south], [east, south], [east, north], [west, north], [west, south]]
 }
 
-/// Each point with the next.
+/// The edges of a path, as pairs of consecutive points.
 pub(crate) fn edges(points: &[Point]) -> impl Iterator<Item = (Point, Point)> + Clone {
     points.windows(2).map(|pair| (pair[0], pair[1]))
 }
@@ -40,9 +40,9 @@ pub(crate) fn cross(a: Point, b: Point, c: Point) -> f64 {
     (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
 }
 
-/// The area of a closed ring, positive if it turns left.
-pub(crate) fn area(ring: &[Point]) -> f64 {
-    edges(ring).map(|(a, b)| cross(ring[0], a, b)).sum::<f64>() / 2.0
+/// Twice the area of a closed ring, positive if it runs anticlockwise.
+pub(crate) fn doubled_area(ring: &[Point]) -> f64 {
+    edges(ring).map(|(a, b)| cross(ring[0], a, b)).sum()
 }
 
 /// An edge, prepared for measuring many points against it.
@@ -64,21 +64,22 @@ impl Chord {
     #[inline]
     pub(crate) fn squared_distance(&self, point: Point) -> f64 {
         let (x, y) = (point[0] - self.start[0], point[1] - self.start[1]);
-        let share = ((x * self.step[0] + y * self.step[1]) * self.inverse_square).clamp(0.0, 1.0);
-        let (x, y) = (x - share * self.step[0], y - share * self.step[1]);
+        let fraction =
+            ((x * self.step[0] + y * self.step[1]) * self.inverse_square).clamp(0.0, 1.0);
+        let (x, y) = (x - fraction * self.step[0], y - fraction * self.step[1]);
         let square = x * x + y * y;
         if square.is_nan() { f64::INFINITY } else { square }
     }
 }
 
-/// Where an edge reaches `level` on an axis. Its direction does not change a bit of the result.
+/// The point where an edge reaches `level` on an axis. Reversing the edge gives the same bits.
 pub(crate) fn crossing(a: Point, b: Point, axis: usize, level: f64) -> Point {
     let (a, b) = if a[axis] <= b[axis] { (a, b) } else { (b, a) };
     // Halves cannot overflow when subtracted.
-    let share = (level / 2.0 - a[axis] / 2.0) / (b[axis] / 2.0 - a[axis] / 2.0);
+    let fraction = (level / 2.0 - a[axis] / 2.0) / (b[axis] / 2.0 - a[axis] / 2.0);
     let (from, to) = (a[1 - axis], b[1 - axis]);
     let mut point = [level; 2];
-    point[1 - axis] = (from * (1.0 - share) + to * share).max(from.min(to)).min(from.max(to));
+    point[1 - axis] = (from * (1.0 - fraction) + to * fraction).max(from.min(to)).min(from.max(to));
     point
 }
 
@@ -88,13 +89,13 @@ pub(crate) fn encloses(ring: &[Point], [x, y]: Point) -> bool {
     straddling.filter(|&(a, b)| crossing(a, b, 1, y)[0] > x).count() % 2 == 1
 }
 
-/// The four sides of a box: an axis, a level on it, and the sign of the direction out of the box.
+/// The four sides of a bounding box: an axis, a coordinate on it, and the sign of the outward direction.
 pub(crate) fn sides(bounds: &Bounds) -> [(usize, f64, f64); 4] {
     let Bounds { west, south, east, north } = *bounds;
     [(0, west, -1.0), (0, east, 1.0), (1, south, -1.0), (1, north, 1.0)]
 }
 
-/// One bit for each side of a box that a point lies beyond.
+/// The Cohen-Sutherland outcode: one bit for each side of `bounds` that a point lies beyond.
 #[inline]
 pub(crate) fn sides_beyond(bounds: &Bounds, [x, y]: Point) -> u8 {
     u8::from(x < bounds.west)
@@ -103,7 +104,7 @@ pub(crate) fn sides_beyond(bounds: &Bounds, [x, y]: Point) -> u8 {
         | u8::from(y > bounds.north) << 3
 }
 
-/// The part of an edge in a box or on its border.
+/// Clips an edge to `bounds`, border included.
 #[inline]
 pub(crate) fn clip_edge(mut a: Point, mut b: Point, bounds: &Bounds) -> Option<(Point, Point)> {
     if sides_beyond(bounds, a) & sides_beyond(bounds, b) != 0 {
@@ -120,17 +121,17 @@ pub(crate) fn clip_edge(mut a: Point, mut b: Point, bounds: &Bounds) -> Option<(
     Some((a, b))
 }
 
-/// The stretches of a line that lie in a box or on its border.
+/// Clips a line to `bounds`, border included, which may leave several pieces.
 pub(crate) fn clip_line(line: &[Point], bounds: &Bounds) -> Vec<Vec<Point>> {
-    let mut stretches: Vec<Vec<Point>> = Vec::new();
+    let mut pieces: Vec<Vec<Point>> = Vec::new();
     for (a, b) in edges(line) {
         let Some((start, end)) = clip_edge(a, b, bounds) else { continue };
-        match stretches.last_mut() {
-            Some(stretch) if sides_beyond(bounds, a) == 0 => stretch.push(end),
-            _ => stretches.push(vec![start, end]),
+        match pieces.last_mut() {
+            Some(piece) if sides_beyond(bounds, a) == 0 => piece.push(end),
+            _ => pieces.push(vec![start, end]),
         }
     }
-    stretches
+    pieces
 }
 
 /// The nearest `f32` that is no smaller.

@@ -1,4 +1,4 @@
-//! Geometry as columns: a feature is a run of paths, and a path a run of points.
+//! Columnar geometry: a feature is a range of paths, and a path a range of points.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use crate::concatenate;
 /// The x and y of a vertex. Both are finite.
 pub type Point = [f64; 2];
 
-/// What a run of points stands for.
+/// The role of a path in its feature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum PathKind {
@@ -15,20 +15,20 @@ pub enum PathKind {
     Points,
     /// A line.
     Line,
-    /// A polygon's first ring, in either direction. Its last point equals its first.
+    /// A polygon's exterior ring, in either direction. The last point equals the first.
     Shell,
-    /// A further ring of the polygon before it, closed likewise.
+    /// An interior ring of the preceding exterior ring, also closed.
     Hole,
 }
 
 impl PathKind {
-    /// Whether it bounds an area.
+    /// Whether the path is a polygon's ring.
     pub fn is_ring(self) -> bool {
         matches!(self, Self::Shell | Self::Hole)
     }
 }
 
-/// The type that a feature's geometry had in its file. With no paths, it is empty.
+/// The geometry type that a feature had in its file. A feature with no paths is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[expect(missing_docs, reason = "they are the simple feature types")]
 pub enum GeometryType {
@@ -44,7 +44,7 @@ pub enum GeometryType {
 
 /// Every feature's geometry, in two dimensions. No path is empty, but any may be degenerate.
 ///
-/// Offsets are 32 bits wide, so whoever builds one keeps it within [`Self::MAX_POINTS`].
+/// Offsets are 32 bits wide, so the builder must stay within [`Self::MAX_POINTS`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shapes {
     points: Vec<Point>,
@@ -62,7 +62,7 @@ impl Default for Shapes {
 }
 
 impl Shapes {
-    /// The most points, and the most features, that one layer may have.
+    /// The maximum number of points, and of features, in one layer.
     pub const MAX_POINTS: usize = 1 << 28;
 
     /// The number of features.
@@ -80,7 +80,7 @@ impl Shapes {
         &self.points
     }
 
-    /// Where each path starts among the points, and last their number.
+    /// The index of each path's first point, followed by the number of points.
     pub fn path_offsets(&self) -> &[u32] {
         &self.path_offsets
     }
@@ -90,7 +90,7 @@ impl Shapes {
         &self.path_kinds
     }
 
-    /// Where each feature starts among the paths, and last their number.
+    /// The index of each feature's first path, followed by the number of paths.
     pub fn feature_offsets(&self) -> &[u32] {
         &self.feature_offsets
     }
@@ -110,13 +110,13 @@ impl Shapes {
         self.path_offsets[path] as usize..self.path_offsets[path + 1] as usize
     }
 
-    /// The indices of the points of a run of features.
+    /// The indices of the points of consecutive features.
     pub fn point_span(&self, features: Range<usize>) -> Range<usize> {
         let start = |feature| self.path_offsets[self.feature_offsets[feature] as usize] as usize;
         start(features.start)..start(features.end)
     }
 
-    /// The features in runs that each end once they have this many points.
+    /// Splits the features into consecutive ranges, each ending once it has this many points.
     pub fn runs(&self, points: usize) -> Vec<Range<usize>> {
         let (mut runs, mut start) = (Vec::new(), 0);
         for end in 1..=self.len() {
@@ -134,7 +134,7 @@ impl Shapes {
             .map(|path| (self.path_kinds[path], &self.points[self.point_range(path)]))
     }
 
-    /// The memory that it holds.
+    /// The heap memory of the geometry, in bytes.
     pub fn bytes(&self) -> usize {
         size_of::<Point>() * self.points.capacity()
             + 4 * (self.path_offsets.capacity() + self.feature_offsets.capacity())
@@ -155,14 +155,15 @@ impl Shapes {
         if kind.is_ring() && self.points.last() != Some(&first) {
             self.points.push(first);
         }
-        // A hole with no ring before it has nothing to cut.
-        let own = &self.path_kinds[self.feature_offsets[self.len()] as usize..];
-        let is_orphan = kind == PathKind::Hole && !own.last().is_some_and(|last| last.is_ring());
+        // A hole with no ring before it becomes an exterior ring.
+        let feature_kinds = &self.path_kinds[self.feature_offsets[self.len()] as usize..];
+        let is_orphan =
+            kind == PathKind::Hole && !feature_kinds.last().is_some_and(|last| last.is_ring());
         self.path_kinds.push(if is_orphan { PathKind::Shell } else { kind });
         self.path_offsets.push(self.points.len() as u32);
     }
 
-    /// Adds the paths of another's feature to the feature in progress.
+    /// Adds the paths of a feature of `other` to the feature in progress.
     pub fn push_paths(&mut self, other: &Self, feature: usize) {
         other
             .paths(feature)
@@ -175,7 +176,7 @@ impl Shapes {
         self.types.push(geometry_type);
     }
 
-    /// Adds another's features after its own.
+    /// Appends the features of `other`.
     pub fn append(&mut self, other: &Self) {
         let (points, paths) = (self.points.len() as u32, self.path_kinds.len() as u32);
         self.points.extend_from_slice(&other.points);
@@ -185,16 +186,16 @@ impl Shapes {
         self.types.extend_from_slice(&other.types);
     }
 
-    /// The same features, with shapes only for those that are listed, in rising order.
+    /// A copy in which only the listed features, in ascending order, keep their geometry.
     pub fn only(&self, features: impl IntoIterator<Item = usize>) -> Self {
-        let mut own = Self::default();
+        let mut subset = Self::default();
         for feature in features {
-            (own.len()..feature).for_each(|_| own.end_feature(GeometryType::Null));
-            own.push_paths(self, feature);
-            own.end_feature(self.types()[feature]);
+            (subset.len()..feature).for_each(|_| subset.end_feature(GeometryType::Null));
+            subset.push_paths(self, feature);
+            subset.end_feature(self.types()[feature]);
         }
-        (own.len()..self.len()).for_each(|_| own.end_feature(GeometryType::Null));
-        own
+        (subset.len()..self.len()).for_each(|_| subset.end_feature(GeometryType::Null));
+        subset
     }
 
     /// The features of all the parts, in order.
@@ -213,7 +214,7 @@ impl Shapes {
         all
     }
 
-    /// Gives back the room that growing left over.
+    /// Frees spare capacity.
     pub fn shrink_to_fit(&mut self) {
         self.points.shrink_to_fit();
         self.path_offsets.shrink_to_fit();

@@ -1,6 +1,6 @@
 //! Mapbox Vector Tiles, version 2.1.
 
-mod frame;
+mod clipper;
 mod polygons;
 
 use fast_mvt::{MvtCoord, MvtFeatureBuilder, MvtGeomType, MvtLayerBuilder, MvtResult, MvtValueRef};
@@ -9,7 +9,7 @@ use tilery_geo::Bounds;
 use crate::ids::unsigned_id;
 use crate::parts::parts;
 use crate::{PathKind, Properties, Shapes, Value};
-use frame::{Cell, Frame};
+use clipper::{Cell, TileClipper};
 use polygons::Polygons;
 
 /// What goes into a tile of one layer.
@@ -17,7 +17,7 @@ use polygons::Polygons;
 pub struct MvtTile<'a> {
     /// The layer's name. The format needs one, so an empty name is written as `layer`.
     pub name: &'a str,
-    /// The geometry, in the system of `bounds` and at the detail wanted.
+    /// The geometry, in the CRS of `bounds` and at the level of detail wanted.
     pub shapes: &'a Shapes,
     /// The ids, and the attributes to include.
     pub properties: &'a Properties<'a>,
@@ -30,39 +30,43 @@ pub struct MvtTile<'a> {
 }
 
 impl MvtTile<'_> {
-    /// The cells along a tile's side.
+    /// The tile's width and height in its integer coordinates.
     pub const EXTENT: u32 = 4096;
-    /// The cells kept beyond each side.
+    /// How far geometry is kept beyond each side, in the same units.
     pub const BUFFER: u32 = 64;
 
     /// A tile's bounds with its buffer: where to search for its features.
     pub fn buffered(bounds: &Bounds) -> Bounds {
-        let share = f64::from(Self::BUFFER) / f64::from(Self::EXTENT);
-        bounds.padded((bounds.east - bounds.west) * share, (bounds.north - bounds.south) * share)
+        let fraction = f64::from(Self::BUFFER) / f64::from(Self::EXTENT);
+        bounds.padded(
+            (bounds.east - bounds.west) * fraction,
+            (bounds.north - bounds.south) * fraction,
+        )
     }
 }
 
 /// Encodes a tile: no bytes if nothing is left after clipping and rounding.
 ///
-/// An id that is no unsigned integer is left out. A collection becomes one feature for each dimension.
+/// An id that is not an unsigned integer is left out. A collection becomes one feature for each dimension.
 #[expect(clippy::missing_panics_doc, reason = "no layer holds enough points to overflow a count")]
 pub fn encode_mvt(tile: &MvtTile) -> Vec<u8> {
     write(tile).expect("the layer has a name, and no path is empty or too long")
 }
 
 fn write(tile: &MvtTile) -> MvtResult<Vec<u8>> {
-    let frames: Vec<Frame> = tile.shifts.iter().map(|&dx| Frame::new(&tile.bounds, dx)).collect();
+    let clippers: Vec<TileClipper> =
+        tile.shifts.iter().map(|&dx| TileClipper::new(&tile.bounds, dx)).collect();
     let mut layer = MvtLayerBuilder::new(if tile.name.is_empty() { "layer" } else { tile.name })?;
     let (mut points, mut lines, mut polygons) = (Vec::new(), Vec::new(), Polygons::new());
     let coordinate = |cell: Cell| MvtCoord { x: cell.x, y: cell.y };
     for feature in tile.features.iter().map(|&feature| feature as usize) {
         for part in parts(tile.shapes, feature) {
-            for frame in &frames {
+            for clipper in &clippers {
                 match part.kind {
-                    PathKind::Points => points.extend(frame.points(part.points)),
-                    PathKind::Line => lines.extend(frame.lines(part.points)),
+                    PathKind::Points => points.extend(clipper.points(part.points)),
+                    PathKind::Line => lines.extend(clipper.lines(part.points)),
                     PathKind::Shell | PathKind::Hole => {
-                        polygons.add(part.paths().map(|ring| frame.ring(ring)));
+                        polygons.add(part.paths().map(|ring| clipper.ring(ring)));
                     }
                 }
             }

@@ -5,15 +5,15 @@ use i_overlay::core::overlay::{IntOverlayOptions, Overlay, ShapeType};
 use i_overlay::core::overlay_rule::OverlayRule;
 use i_overlay::core::solver::Solver;
 
-use super::frame::{Cell, turn};
+use super::clipper::{Cell, orient2d};
 
-/// A shell and its holes, each open.
+/// An exterior ring and its holes, each open.
 type Polygon = Vec<Vec<Cell>>;
 
 /// Gathers the polygons of one feature after another.
 pub(super) struct Polygons {
     overlay: Overlay<i32>,
-    /// Each valid by itself, with its shell turning left.
+    /// Polygons that are each valid, with an exterior ring of positive area.
     gathered: Vec<Polygon>,
     sources: usize,
 }
@@ -24,9 +24,9 @@ impl Polygons {
         Self { overlay, gathered: Vec::new(), sources: 0 }
     }
 
-    /// Adds a shell and its holes, filled by the even-odd rule. A flat shell takes its holes with it.
+    /// Adds an exterior ring and its holes, filled by the even-odd rule, unless the exterior ring is flat.
     pub(super) fn add(&mut self, mut rings: impl Iterator<Item = Vec<Cell>>) {
-        let is_flat = |ring: &[Cell]| ring.windows(3).all(|at| turn(at[0], at[1], at[2]) == 0);
+        let is_flat = |ring: &[Cell]| ring.windows(3).all(|at| orient2d(at[0], at[1], at[2]) == 0);
         let Some(shell) = rings.next().filter(|shell| !is_flat(shell)) else { return };
         let mut polygon = vec![shell];
         polygon.extend(rings.filter(|hole| !is_flat(hole)));
@@ -34,7 +34,7 @@ impl Polygons {
         if let [shell] = &mut polygon[..]
             && is_convex(shell)
         {
-            if turn(shell[0], shell[1], shell[2]) < 0 {
+            if orient2d(shell[0], shell[1], shell[2]) < 0 {
                 shell.reverse();
             }
             return self.gathered.push(polygon);
@@ -61,12 +61,12 @@ impl Polygons {
 
 /// Whether a ring always turns one way and goes round only once, which spares it the overlay.
 fn is_convex(ring: &[Cell]) -> bool {
-    let (direction, mut reversals) = (turn(ring[0], ring[1], ring[2]).signum(), 0);
+    let (direction, mut reversals) = (orient2d(ring[0], ring[1], ring[2]).signum(), 0);
     let rises = |a: Cell, b: Cell| (b.x, b.y) > (a.x, a.y);
     let turns_one_way = (0..ring.len()).all(|at| {
         let [a, b, c] = [0, 1, 2].map(|step| ring[(at + step) % ring.len()]);
         reversals += u32::from(rises(a, b) != rises(b, c));
-        turn(a, b, c).signum() == direction
+        orient2d(a, b, c).signum() == direction
     });
     turns_one_way && reversals == 2
 }

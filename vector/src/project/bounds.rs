@@ -4,29 +4,29 @@ use std::sync::Arc;
 
 use tilery_geo::{Bounds, Crs};
 
+use crate::plane::outline;
 use crate::{GeometryType, PathKind, Shapes, project};
 
 /// A bounding box is transformed as this many points on each side, and widened by one step.
 const SIDE_POINTS: u32 = 32;
 
-/// A bounding box in the CRS `to` that holds all of one in `from`, unless `to` can show none of it.
+/// A bounding box in `to` that contains `bounds` in `from`; `None` if `to` can show none of it.
 pub fn bounds_in(bounds: &Bounds, from: &Crs, to: &Crs) -> Option<Bounds> {
     if from == to {
         return Some(*bounds);
     }
-    let Bounds { west, south, east, north } = *bounds;
-    let corners = [[west, south], [east, south], [east, north], [west, north], [west, south]];
+    let corners = outline(bounds);
     let ring = corners.windows(2).flat_map(|side| {
         (0..SIDE_POINTS).map(|step| {
-            let share = f64::from(step) / f64::from(SIDE_POINTS);
-            [0, 1].map(|axis| side[0][axis] + (side[1][axis] - side[0][axis]) * share)
+            let fraction = f64::from(step) / f64::from(SIDE_POINTS);
+            [0, 1].map(|axis| side[0][axis] + (side[1][axis] - side[0][axis]) * fraction)
         })
     });
     let mut shapes = Shapes::default();
     shapes.push_path(PathKind::Shell, ring);
     shapes.end_feature(GeometryType::Polygon);
     let projected = project(&Arc::new(shapes), from, to);
-    let found = Bounds::around(projected.points().iter().map(|&point| point.into()))?;
+    let extent = Bounds::around(projected.points().iter().map(|&point| point.into()))?;
     let step = |side: f64| side / f64::from(SIDE_POINTS);
-    Some(found.padded(step(found.east - found.west), step(found.north - found.south)))
+    Some(extent.padded(step(extent.east - extent.west), step(extent.north - extent.south)))
 }

@@ -1,4 +1,4 @@
-//! Maps that repeat along x.
+//! Cylindrical CRSs, which repeat along x. A turn is one period: 360 degrees of longitude.
 
 use tilery_geo::{Crs, Transformer};
 
@@ -6,10 +6,10 @@ use crate::Point;
 
 /// Where a map that cannot reach the poles ends: for Mercator, four times as far out as its square.
 const LAST_LATITUDE: f64 = 89.9999;
-/// The share of a period that rounding may account for.
+/// The fraction of a period that rounding may account for.
 pub(super) const ROUNDING: f64 = 1e-9;
 
-/// A system with a period, and the extent of its central copy of the world.
+/// A CRS with a period, and the extent of its central copy of the world.
 pub(super) struct Cylinder {
     pub(super) crs: Crs,
     pub(super) period: f64,
@@ -39,7 +39,7 @@ impl Cylinder {
         Some(Self { crs: crs.clone(), period, middle, poles, last_parallels })
     }
 
-    /// For a geographic system whose unit is the degree.
+    /// The cylinder of a geographic CRS whose unit is the degree.
     pub(super) fn degrees(crs: Crs) -> Self {
         let last_parallels = [-LAST_LATITUDE, LAST_LATITUDE];
         Self { crs, period: 360.0, middle: 0.0, poles: [-90.0, 90.0], last_parallels }
@@ -62,22 +62,22 @@ impl Cylinder {
 
     /// Where a vertex lies when moved by `shift` periods.
     #[inline]
-    pub(super) fn place(&self, Vertex { point: [x, y], turn }: Vertex, shift: f64) -> Point {
+    pub(super) fn position(&self, Vertex { point: [x, y], turn }: Vertex, shift: f64) -> Point {
         [x + (turn + shift) * self.period, y]
     }
 
     /// The west and east ends of a path, in periods from the middle of the map.
-    pub(super) fn reach(&self, path: &[Vertex]) -> (f64, f64) {
-        let xs = path.iter().map(|&vertex| self.place(vertex, 0.0)[0]);
+    pub(super) fn extent(&self, path: &[Vertex]) -> (f64, f64) {
+        let xs = path.iter().map(|&vertex| self.position(vertex, 0.0)[0]);
         let ends = (f64::INFINITY, f64::NEG_INFINITY);
         let (west, east) = xs.fold(ends, |(west, east), x| (west.min(x), east.max(x)));
         (self.turns(west), self.turns(east))
     }
 }
 
-/// The whole periods to add to `turns` to bring it within half of zero. Both halves stay.
+/// The integer to add to `turns` to bring it within -0.5 to 0.5, inclusive.
 #[inline]
-pub(super) fn homeward(turns: f64) -> f64 {
+pub(super) fn wrap_shift(turns: f64) -> f64 {
     if turns.abs() <= 0.5 + ROUNDING {
         0.0
     } else {

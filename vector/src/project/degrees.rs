@@ -1,12 +1,12 @@
-//! Longitude and latitude for other programs to read.
+//! Geometry and bounds in WGS 84, for exports and metadata.
 
 use std::sync::Arc;
 
 use tilery_geo::{Bounds, Crs, Transformer};
 
 use super::cylinder::Cylinder;
-use super::{trim, wrap};
-use crate::parts::{Part, push_polygon, remake, remake_parts};
+use super::{clip, wrap};
+use crate::parts::{Part, map_features, map_parts, push_polygon};
 use crate::plane::{bounds_of, clip_line, outline};
 use crate::{PathKind, Point, Shapes};
 
@@ -17,7 +17,7 @@ const WORLD_WIDE: f64 = 270.0;
 
 /// The features in WGS 84, vertex for vertex; the same `Arc` if that is what `from` is.
 ///
-/// Those of a projected source are cut where they cross the antimeridian, as RFC 7946 asks, and
+/// Features of a projected source are cut where they cross the antimeridian, as RFC 7946 asks, and
 /// closed through a pole that they enclose. A vertex that is nowhere on the globe is left out.
 pub fn to_degrees(shapes: &Arc<Shapes>, from: &Crs) -> Arc<Shapes> {
     let wgs84 = Crs::wgs84();
@@ -26,26 +26,26 @@ pub fn to_degrees(shapes: &Arc<Shapes>, from: &Crs) -> Arc<Shapes> {
     }
     if !from.is_geographic() {
         let continuous = wrap::around(shapes, from, &Cylinder::degrees(wgs84), false);
-        return Arc::new(remake_parts(&continuous, push_cut));
+        return Arc::new(map_parts(&continuous, push_cut));
     }
     let (forward, pole) = (Transformer::new(from, &wgs84), 90.0 * from.degree());
-    let image = |&[x, y]: &Point| forward.apply(x, y.clamp(-pole, pole)).map(Point::from);
-    Arc::new(remake(shapes, |feature, out| {
+    let transform = |&[x, y]: &Point| forward.apply(x, y.clamp(-pole, pole)).map(Point::from);
+    Arc::new(map_features(shapes, |feature, out| {
         for (kind, points) in shapes.paths(feature) {
-            out.push_path(kind, points.iter().filter_map(image));
+            out.push_path(kind, points.iter().filter_map(transform));
         }
     }))
 }
 
 fn push_cut(part: Part, out: &mut Shapes) {
     let Bounds { west, east, .. } = bounds_of(part.points);
-    let home = |path: &[Point], dx: f64| -> Vec<Point> {
+    let shifted = |path: &[Point], dx: f64| -> Vec<Point> {
         path.iter().map(|&[x, y]| [(x - dx).clamp(-180.0, 180.0), y]).collect()
     };
     if part.kind == PathKind::Points || east.max(-west) <= 180.0 + SLACK {
         return match part.kind {
-            PathKind::Shell => push_polygon(out, part.paths().map(|ring| home(ring, 0.0))),
-            kind => out.push_path(kind, home(part.points, 0.0)),
+            PathKind::Shell => push_polygon(out, part.paths().map(|ring| shifted(ring, 0.0))),
+            kind => out.push_path(kind, shifted(part.points, 0.0)),
         };
     }
     let rings: Vec<_> = part.paths().map(<[Point]>::to_vec).collect();
@@ -55,25 +55,25 @@ fn push_cut(part: Part, out: &mut Shapes) {
             continue;
         }
         if part.kind == PathKind::Line {
-            for mut stretch in clip_line(part.points, &world) {
-                stretch.dedup();
-                if stretch.len() > 1 {
-                    out.push_path(part.kind, home(&stretch, dx));
+            for mut piece in clip_line(part.points, &world) {
+                piece.dedup();
+                if piece.len() > 1 {
+                    out.push_path(part.kind, shifted(&piece, dx));
                 }
             }
         } else {
-            for piece in trim::within(&rings, outline(&world)) {
-                push_polygon(out, piece.iter().map(|ring| home(ring, dx)));
+            for piece in clip::within(&rings, outline(&world)) {
+                push_polygon(out, piece.iter().map(|ring| shifted(ring, dx)));
             }
         }
     }
 }
 
-/// The narrowest box around features that [`super::project`] has put in WGS 84.
+/// The narrowest bounding box of features that [`super::project`] has put in WGS 84.
 ///
-/// West exceeds east across the antimeridian. A box over 270 degrees wide becomes -180 to 180.
+/// West exceeds east across the antimeridian. Bounds over 270 degrees wide become -180 to 180.
 pub fn degree_bounds(shapes: &Shapes) -> Option<Bounds> {
-    // For each degree, the reach of the paths that start in it. The gap that matters is far wider.
+    // For each degree, the extent of the paths that start in it. The gap that matters is far wider.
     let mut cells = [(f64::INFINITY, f64::NEG_INFINITY); 361];
     let mut cover = |west: f64, east: f64| {
         let cell = &mut cells[((west + 180.0) as usize).min(360)];

@@ -1,16 +1,16 @@
 //! Which way round the globe an edge between two longitudes goes.
 
-use super::cylinder::{ROUNDING, homeward};
+use super::cylinder::{ROUNDING, wrap_shift};
 use crate::Point;
 use crate::plane::{bounds_of, edges};
 
 /// A ring's edge goes the short way when it jumps more degrees than this.
 const RING_JUMP: f64 = 270.0;
-/// The same for any edge with one end on the antimeridian.
+/// An edge with one end on the antimeridian goes the short way when it jumps more degrees than this.
 const BORDER_JUMP: f64 = 350.0;
-/// No edge is meant to be longer than this.
-const ABSURD_JUMP: f64 = 540.0;
-/// A box taller than this is taken for the world, however near its sides are to each other.
+/// An edge that jumps more degrees than this goes the short way even in a world-wide ring.
+const MAX_JUMP: f64 = 540.0;
+/// A rectangle taller than this many degrees is taken for the world, however near its sides are.
 const WORLD_HEIGHT: f64 = 100.0;
 /// A ring that stays beyond this latitude needs no great jump to go round the pole.
 const POLAR_LATITUDE: f64 = 60.0;
@@ -49,7 +49,7 @@ pub(super) fn turns(path: &[Point], is_ring: bool) -> Vec<f64> {
         }
     }
     let cautious =
-        turns_beyond(path, true, if is_world { ABSURD_JUMP } else { RING_JUMP }, BORDER_JUMP);
+        turns_beyond(path, true, if is_world { MAX_JUMP } else { RING_JUMP }, BORDER_JUMP);
     // A ring that crosses by one great jump and returns by a lesser one holds no pole.
     if goes_round(&cautious) && !goes_round(&shortest) { shortest } else { cautious }
 }
@@ -71,14 +71,15 @@ fn turns_beyond(path: &[Point], is_ring: bool, limit: f64, border_limit: f64) ->
         } else {
             jump > limit
         };
-        turns[at + 1] = turns[at] + if goes_short { homeward((b[0] - a[0]) / 360.0) } else { 0.0 };
+        turns[at + 1] =
+            turns[at] + if goes_short { wrap_shift((b[0] - a[0]) / 360.0) } else { 0.0 };
     }
     turns
 }
 
-/// Whether an edge of one whole turn only carries a path from one side of the map to the other.
+/// Whether an edge of 360 degrees only carries a path from one side of the map to the other.
 ///
-/// The path then arrives and leaves by short edges, and does not run along the border as a box does.
+/// The path then arrives and leaves by short edges, and does not follow the border as a rectangle does.
 fn is_hop(path: &[Point], edge: usize, is_ring: bool) -> bool {
     let mut steps = steps_beside(path, edge, is_ring).peekable();
     path[edge][1].abs() < 90.0 - SLACK

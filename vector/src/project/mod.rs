@@ -1,17 +1,17 @@
-//! Geometry from one coordinate system to another, across the antimeridian and over the poles.
+//! Reprojects geometry from one CRS to another, across the antimeridian and over the poles.
 //!
-//! Everything is first laid on a cylinder: the target itself if it repeats along x, or else
+//! Everything is first unwrapped onto a cylinder: the target itself if it repeats along x, or else
 //! longitude and latitude, where what the target cannot show is cut away before projecting.
 
-mod blind;
 mod bounded;
 mod bounds;
+mod clip;
 mod cylinder;
 mod degrees;
 mod densify;
-mod lay;
+mod hidden;
 mod long_edges;
-mod trim;
+mod unwrap;
 mod wrap;
 
 use std::sync::Arc;
@@ -20,11 +20,11 @@ use tilery_geo::Crs;
 
 pub use self::bounds::bounds_in;
 use crate::Shapes;
+pub use clip::SNAPPING;
 use cylinder::Cylinder;
 pub use degrees::{degree_bounds, to_degrees};
-pub use trim::SNAPPING;
 
-/// The same features in the same order, ready to draw in `to`; the same `Arc` if nothing changes.
+/// Reprojects features for drawing in `to`, in their order. Returns the same `Arc` if nothing changes.
 ///
 /// Where `to` has a period, paths are continuous and may reach into the copies of the world on
 /// either side, so draw them shifted by one period each way too. Elsewhere what `to` cannot show is

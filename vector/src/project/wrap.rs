@@ -1,97 +1,113 @@
-//! Whole features on a cylinder: which copy of the world they lie on, and how they hold a pole.
+//! Features on a cylinder: which copy of the world they lie on, and how they enclose a pole.
 
-use tilery_geo::Crs;
+use tilery_geo::{Bounds, Crs};
 
-use super::cylinder::{Cylinder, ROUNDING, Vertex, homeward};
-use super::densify::Allowance;
-use super::lay::Laying;
-use super::trim;
-use crate::parts::{Part, push_polygon, remake_parts};
-use crate::plane::{bounds_of, crossing};
+use super::clip;
+use super::cylinder::{Cylinder, ROUNDING, Vertex, wrap_shift};
+use super::densify::VertexBudget;
+use super::unwrap::Unwrapper;
+use crate::parts::{Part, map_parts, push_polygon};
+use crate::plane::{bounds_of, crossing, outline};
 use crate::{PathKind, Point, Shapes};
 
 /// Every feature on a cylinder, each part continuous and centred on the central copy of the world.
-pub(super) fn around(shapes: &Shapes, from: &Crs, target: &Cylinder, densifies: bool) -> Shapes {
-    let laying = Laying::new(from, target);
-    let attempt = |allowance: &Allowance| {
-        remake_parts(shapes, |part, out| match part.kind {
+pub(super) fn around(
+    shapes: &Shapes,
+    from: &Crs,
+    target: &Cylinder,
+    should_densify: bool,
+) -> Shapes {
+    let unwrapper = Unwrapper::new(from, target);
+    let attempt = |budget: &VertexBudget| {
+        map_parts(shapes, |part, out| match part.kind {
             PathKind::Points => {
-                let images = part.points.iter().filter_map(|&point| laying.vertex(point));
-                let home = |vertex: Vertex| homeward(target.turns(vertex.point[0]) + vertex.turn);
-                out.push_path(part.kind, images.map(|vertex| target.place(vertex, home(vertex))));
+                let vertices = part.points.iter().filter_map(|&point| unwrapper.vertex(point));
+                let shift =
+                    |vertex: Vertex| wrap_shift(target.turns(vertex.point[0]) + vertex.turn);
+                out.push_path(
+                    part.kind,
+                    vertices.map(|vertex| target.position(vertex, shift(vertex))),
+                );
             }
             PathKind::Line => {
-                push_line(target, &laying.path(part.kind, part.points, allowance), out);
+                push_line(target, &unwrapper.path(part.kind, part.points, budget), out);
             }
-            PathKind::Shell | PathKind::Hole => push_area(&laying, part, allowance, out),
+            PathKind::Shell | PathKind::Hole => push_area(&unwrapper, part, budget, out),
         })
     };
-    if densifies { Allowance::finest(shapes, attempt) } else { attempt(&Allowance::none()) }
+    if should_densify {
+        VertexBudget::finest(shapes, attempt)
+    } else {
+        attempt(&VertexBudget::none())
+    }
 }
 
 /// A path's points, moved by whole periods so that its middle is nearest to `turns`.
-fn placed_near(target: &Cylinder, path: &[Vertex], turns: f64) -> Vec<Point> {
-    let (west, east) = target.reach(path);
-    let shift = homeward(west.midpoint(east) - turns);
-    path.iter().map(|&vertex| target.place(vertex, shift)).collect()
+fn shifted_near(target: &Cylinder, path: &[Vertex], turns: f64) -> Vec<Point> {
+    let (west, east) = target.extent(path);
+    let shift = wrap_shift(west.midpoint(east) - turns);
+    path.iter().map(|&vertex| target.position(vertex, shift)).collect()
 }
 
-/// Only three copies of the world are drawn, so a line that circles it often goes lap by lap.
+/// Only three copies of the world are drawn, so a line that circles it more than twice is split.
 fn push_line(target: &Cylinder, line: &[Vertex], out: &mut Shapes) {
-    let (west, east) = target.reach(line);
+    let (west, east) = target.extent(line);
     let mut start = 0;
     if east - west > 2.0 {
-        let x = |at: usize| target.place(line[at], 0.0)[0];
+        let x = |at: usize| target.position(line[at], 0.0)[0];
         for end in 1..line.len() - 1 {
             if (x(end) - x(start)).abs() >= target.period / 2.0 {
-                out.push_path(PathKind::Line, placed_near(target, &line[start..=end], 0.0));
+                out.push_path(PathKind::Line, shifted_near(target, &line[start..=end], 0.0));
                 start = end;
             }
         }
     }
-    out.push_path(PathKind::Line, placed_near(target, &line[start..], 0.0));
+    out.push_path(PathKind::Line, shifted_near(target, &line[start..], 0.0));
 }
 
-fn push_area(laying: &Laying, part: Part, allowance: &Allowance, out: &mut Shapes) {
-    let target = laying.target;
-    let laid: Vec<_> = part.paths().map(|ring| laying.path(part.kind, ring, allowance)).collect();
-    let hole_level = laid[1..].iter().find_map(|hole| level(target, hole));
-    let place = |ring: &[Vertex], source: &[Point], turns: f64| {
-        let Some(own_level) = level(target, ring) else { return placed_near(target, ring, turns) };
-        // A band's hole lies towards the pole from its shell. A lone ring holds the nearer pole.
-        let is_north = match level(target, &laid[0]).zip(hole_level) {
-            Some((shell, hole)) => hole > shell,
-            None => own_level > target.poles[0].midpoint(target.poles[1]),
+fn push_area(unwrapper: &Unwrapper, part: Part, budget: &VertexBudget, out: &mut Shapes) {
+    let target = unwrapper.target;
+    let unwrapped: Vec<_> =
+        part.paths().map(|ring| unwrapper.path(part.kind, ring, budget)).collect();
+    let hole_level = unwrapped[1..].iter().find_map(|hole| level(target, hole));
+    let position = |ring: &[Vertex], source: &[Point], turns: f64| {
+        let Some(ring_level) = level(target, ring) else {
+            return shifted_near(target, ring, turns);
         };
-        let pole = laying.enclosed_pole(source).unwrap_or(usize::from(is_north));
+        // A band's hole lies poleward of its exterior ring. A lone ring encloses the nearer pole.
+        let is_north = match level(target, &unwrapped[0]).zip(hole_level) {
+            Some((shell, hole)) => hole > shell,
+            None => ring_level > target.poles[0].midpoint(target.poles[1]),
+        };
+        let pole = unwrapper.enclosed_pole(source).unwrap_or(usize::from(is_north));
         closed_through(target, ring, target.poles[pole])
     };
-    // On a cylinder, a ring that holds both poles encloses just what it leaves out.
+    // On a cylinder, a ring that encloses both poles is inside out.
     let is_inverted = |(ring, source): &(&Vec<Vertex>, &[Point])| {
-        laying.enclosed_poles(source) == [true; 2]
+        unwrapper.enclosed_poles(source) == [true; 2]
             && ring.len() > 3
             && level(target, ring).is_none()
     };
-    if is_inverted(&(&laid[0], part.points)) {
-        let mut rings: Vec<_> = laid.iter().zip(part.paths()).collect();
+    if is_inverted(&(&unwrapped[0], part.points)) {
+        let mut rings: Vec<_> = unwrapped.iter().zip(part.paths()).collect();
         let inverted_hole = rings.iter().rposition(is_inverted).filter(|&ring| ring > 0);
-        let outer = inverted_hole.map(|hole| placed_near(target, rings.remove(hole).0, 0.0));
+        let outer = inverted_hole.map(|hole| shifted_near(target, rings.remove(hole).0, 0.0));
         let holes: Vec<_> =
-            rings.into_iter().map(|(ring, source)| place(ring, source, 0.0)).collect();
+            rings.into_iter().map(|(ring, source)| position(ring, source, 0.0)).collect();
         return push_without(target, outer.unwrap_or_else(|| world(target)), &holes, out);
     }
-    let shell = place(&laid[0], part.points, 0.0);
-    if laid.len() == 1 || shell.is_empty() {
+    let shell = position(&unwrapped[0], part.points, 0.0);
+    if unwrapped.len() == 1 || shell.is_empty() {
         return push_polygon(out, [shell]);
     }
     let bounds = bounds_of(&shell);
     let middle = target.turns(bounds.west.midpoint(bounds.east));
-    let holes = laid.iter().zip(part.paths()).skip(1);
-    let holes: Vec<_> = holes.map(|(hole, source)| place(hole, source, middle)).collect();
+    let holes = unwrapped.iter().zip(part.paths()).skip(1);
+    let holes: Vec<_> = holes.map(|(hole, source)| position(hole, source, middle)).collect();
     let slack = target.period * ROUNDING;
     let overhangs = |hole: &Vec<Point>| {
-        let own = bounds_of(hole);
-        own.west < bounds.west - slack || own.east > bounds.east + slack
+        let hole_bounds = bounds_of(hole);
+        hole_bounds.west < bounds.west - slack || hole_bounds.east > bounds.east + slack
     };
     let width = bounds.east - bounds.west;
     let is_plain = width < target.period - slack
@@ -106,14 +122,14 @@ fn push_area(laying: &Laying, part: Part, allowance: &Allowance, out: &mut Shape
 fn world(target: &Cylinder) -> Vec<Point> {
     let [west, east] = [-0.5, 0.5].map(|turn| target.middle + turn * target.period);
     let [south, north] = target.poles;
-    vec![[west, south], [east, south], [east, north], [west, north], [west, south]]
+    outline(&Bounds { west, south, east, north })
 }
 
-/// For a shell that goes all the way round, so that a hole may cut it at both ends.
+/// Subtracts holes from an exterior ring that goes round the globe, where a hole may cut both ends.
 fn push_without(target: &Cylinder, shell: Vec<Point>, holes: &[Vec<Point>], out: &mut Shapes) {
     let copies = [-1.0, 0.0, 1.0].map(|turn| turn * target.period);
-    let holes = copies.iter().flat_map(|&dx| holes.iter().map(move |hole| trim::moved(hole, dx)));
-    trim::without(&[shell], &holes.collect::<Vec<_>>())
+    let holes = copies.iter().flat_map(|&dx| holes.iter().map(move |hole| clip::moved(hole, dx)));
+    clip::without(&[shell], &holes.collect::<Vec<_>>())
         .into_iter()
         .for_each(|rings| push_polygon(out, rings));
 }
@@ -121,14 +137,14 @@ fn push_without(target: &Cylinder, shell: Vec<Point>, holes: &[Vec<Point>], out:
 /// How many times a ring goes round the globe eastwards.
 fn winding(target: &Cylinder, ring: &[Vertex]) -> f64 {
     let (Some(&first), Some(&last)) = (ring.first(), ring.last()) else { return 0.0 };
-    ((target.place(last, 0.0)[0] - target.place(first, 0.0)[0]) / target.period).round()
+    ((target.position(last, 0.0)[0] - target.position(first, 0.0)[0]) / target.period).round()
 }
 
 /// The mean y of a ring that goes round the globe, or `None` for any other.
 fn level(target: &Cylinder, ring: &[Vertex]) -> Option<f64> {
     let winding = winding(target, ring);
     (winding != 0.0).then(|| {
-        let edges = ring.windows(2).map(|pair| [0, 1].map(|end| target.place(pair[end], 0.0)));
+        let edges = ring.windows(2).map(|pair| [0, 1].map(|end| target.position(pair[end], 0.0)));
         edges.map(|[a, b]| (b[0] - a[0]) * a[1].midpoint(b[1])).sum::<f64>()
             / (winding * target.period)
     })
@@ -142,7 +158,7 @@ fn closed_through(target: &Cylinder, ring: &[Vertex], pole: f64) -> Vec<Point> {
     let crossings = ring.windows(2).enumerate().filter(|(_, pair)| copy(pair[0]) != copy(pair[1]));
     let crossings = crossings.map(|(edge, pair)| {
         let eastern = copy(pair[0]).max(copy(pair[1]));
-        let [a, b] = [0, 1].map(|end| target.place(pair[end], -eastern));
+        let [a, b] = [0, 1].map(|end| target.position(pair[end], -eastern));
         (edge, eastern, crossing(a, b, 0, border(0.0))[1])
     });
     // From the crossing nearest to the pole, the way there meets no other edge.
@@ -152,8 +168,8 @@ fn closed_through(target: &Cylinder, ring: &[Vertex], pole: f64) -> Vec<Point> {
     let (start, end, shift) =
         (border(first_copy), border(first_copy + winding), first_copy - eastern);
     let mut points = vec![[start, y]];
-    points.extend(ring[edge + 1..].iter().map(|&vertex| target.place(vertex, shift)));
-    points.extend(ring[1..=edge].iter().map(|&vertex| target.place(vertex, shift + winding)));
+    points.extend(ring[edge + 1..].iter().map(|&vertex| target.position(vertex, shift)));
+    points.extend(ring[1..=edge].iter().map(|&vertex| target.position(vertex, shift + winding)));
     points.extend([[end, y], [end, pole], [start, pole], [start, y]]);
     points.dedup();
     points

@@ -1,4 +1,4 @@
-//! Datasets in a zip. They are unpacked into memory, so no name in it touches the disk.
+//! Datasets in a zip. They are unpacked into memory, so no member's name reaches the file system.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -25,9 +25,9 @@ pub(super) struct Archive {
     zip: ZipArchive<BufReader<File>>,
     /// The encoding that the user declared, without which UTF-16 is not seen to be text.
     encoding: Option<Encoding>,
-    /// Indices and paths, without folders and what macOS adds.
+    /// Each member's index and path, without folders, hidden files and macOS's additions.
     members: Vec<(usize, String)>,
-    /// To list its tables, and then again to read one.
+    /// The bytes unpacked so far, counted once for listing the tables and anew for reading one.
     unpacked: usize,
     meter: Rc<Meter>,
 }
@@ -36,14 +36,14 @@ struct Dataset {
     name: String,
     index: usize,
     path: String,
-    /// Its name inside a GeoPackage.
+    /// The table's name, if the member is a GeoPackage.
     table: Option<String>,
 }
 
 impl Archive {
     pub(super) fn open(file: &Path, encoding: Option<Encoding>, meter: &Rc<Meter>) -> Result<Self> {
         let zip = ZipArchive::new(BufReader::new(File::open(file)?)).map_err(damaged)?;
-        let is_litter = |path: &str| {
+        let is_ignored = |path: &str| {
             let name = file_name(path);
             name.is_empty() || name.starts_with('.') || path.contains("__MACOSX/")
         };
@@ -55,7 +55,7 @@ impl Archive {
             Some((index, path.ok()?.replace('\\', "/")))
         };
         let paths = zip.file_names_raw().enumerate().filter_map(path_of);
-        let members = paths.filter(|(_, path)| !is_litter(path)).collect();
+        let members = paths.filter(|(_, path)| !is_ignored(path)).collect();
         Ok(Self { zip, encoding, members, unpacked: 0, meter: Rc::clone(meter) })
     }
 
@@ -85,24 +85,24 @@ impl Archive {
             return Err(located(nested()));
         }
         self.unpacked = 0;
-        let mut sides = Sidecars::default();
+        let mut sidecars = Sidecars::default();
         for extension in Sidecars::extensions(&extension_of(&dataset.path)) {
             let wanted = format!("{}.{extension}", without_extension(&dataset.path));
-            let side = self.members.iter().find(|(_, path)| path.eq_ignore_ascii_case(&wanted));
-            if let Some(&(index, _)) = side {
-                sides.set(extension, self.unpack(index, u64::MAX)?);
+            let sidecar = self.members.iter().find(|(_, path)| path.eq_ignore_ascii_case(&wanted));
+            if let Some(&(index, _)) = sidecar {
+                sidecars.set(extension, self.unpack(index, u64::MAX)?);
             }
         }
         let bytes = self.unpack_with_log(dataset.index, &dataset.path)?;
         self.meter.unzipped_to(self.unpacked);
-        let table = read_bytes(bytes, &sides, dataset.table.as_deref(), options, &self.meter)
+        let table = read_bytes(bytes, &sidecars, dataset.table.as_deref(), options, &self.meter)
             .map_err(located)?;
         Ok(Table { name: (names.len() > 1).then(|| dataset.name.clone()), ..table })
     }
 
-    /// At least one, with distinct names.
+    /// The datasets in the zip: at least one, with distinct names.
     fn datasets(&mut self) -> Result<Vec<Dataset>> {
-        let (mut found, mut doubtful) = (Vec::new(), Vec::new());
+        let (mut datasets, mut candidates) = (Vec::new(), Vec::new());
         for (index, path) in self.members.clone() {
             let dataset = |table: Option<String>| Dataset {
                 name: table.clone().unwrap_or_else(|| without_extension(file_name(&path)).into()),
@@ -120,30 +120,30 @@ impl Archive {
                         GeoPackage::from_bytes(bytes).and_then(|package| package.table_names());
                     self.meter.release(held);
                     match names {
-                        Ok(names) => found.extend(names.into_iter().map(Some).map(dataset)),
-                        Err(_) => doubtful.push(dataset(None)),
+                        Ok(names) => datasets.extend(names.into_iter().map(Some).map(dataset)),
+                        Err(_) => candidates.push(dataset(None)),
                     }
                 }
-                // These are as often a dataset's documentation.
+                // Such files are as often a dataset's documentation.
                 "csv" | "json" | "tsv" | "txt"
                     if has_geometry(&self.unpack(index, PROBE_BYTES)?, self.encoding) =>
                 {
-                    found.push(dataset(None));
+                    datasets.push(dataset(None));
                 }
-                "csv" | "json" | "tsv" | "zip" => doubtful.push(dataset(None)),
-                other if EXTENSIONS.contains(&other) => found.push(dataset(None)),
+                "csv" | "json" | "tsv" | "zip" => candidates.push(dataset(None)),
+                other if EXTENSIONS.contains(&other) => datasets.push(dataset(None)),
                 _ => {}
             }
         }
         // Reading the only candidate tells best what is wrong with it.
-        if found.is_empty() && doubtful.len() == 1 {
-            return Ok(doubtful);
+        if datasets.is_empty() && candidates.len() == 1 {
+            return Ok(candidates);
         }
-        if found.is_empty() {
+        if datasets.is_empty() {
             return Err(self.without_datasets());
         }
-        tell_apart(&mut found);
-        Ok(found)
+        make_names_unique(&mut datasets);
+        Ok(datasets)
     }
 
     fn without_datasets(&self) -> VectorError {
@@ -163,7 +163,7 @@ impl Archive {
         }
     }
 
-    /// Whether the size that a member states may be unpacked.
+    /// Checks the size that a member states against the limits.
     fn check_size(&mut self, index: usize) -> Result<()> {
         let size = self.zip.by_index(index).map_err(damaged)?.size();
         check_unpacked(&self.meter, size as usize)
@@ -188,19 +188,19 @@ impl Archive {
         Ok(std::fs::read(copy)?)
     }
 
-    /// Up to `most` bytes of a member. A whole one is leased.
-    fn unpack(&mut self, index: usize, most: u64) -> Result<Vec<u8>> {
+    /// Unpacks up to `max_bytes` of a member. Memory is leased only for a whole member.
+    fn unpack(&mut self, index: usize, max_bytes: u64) -> Result<Vec<u8>> {
         let member = self.zip.by_index(index).map_err(damaged)?;
-        let length = member.size().min(most);
+        let length = member.size().min(max_bytes);
         self.unpacked = self.unpacked.saturating_add(length as usize);
         check_unpacked(&self.meter, self.unpacked)?;
-        if most == u64::MAX {
+        if max_bytes == u64::MAX {
             self.meter.hold(length as usize)?;
         }
         let mut bytes = Vec::new();
         // Asking for one byte more reaches the end, where the checksum is tested.
         member.take(length + 1).read_to_end(&mut bytes).map_err(damaged)?;
-        if length < most && bytes.len() as u64 != length {
+        if length < max_bytes && bytes.len() as u64 != length {
             return Err(damaged("a file in it is not of the size that it states"));
         }
         Ok(bytes)
@@ -208,8 +208,8 @@ impl Archive {
 }
 
 fn check_unpacked(meter: &Meter, bytes: usize) -> Result<()> {
-    let found = format_args!("the zip unpacks to {} or more", written_size(bytes));
-    meter.limits.max_unzipped().check(bytes, found)?;
+    let cause = format_args!("the zip unpacks to {} or more", written_size(bytes));
+    meter.limits.max_unzipped().check(bytes, cause)?;
     meter.check_expansion(bytes)
 }
 
@@ -230,8 +230,8 @@ fn has_geometry(head: &[u8], encoding: Option<Encoding>) -> bool {
     }
 }
 
-/// Names that clash give way to whole paths.
-fn tell_apart(datasets: &mut [Dataset]) {
+/// Replaces names that clash by full paths.
+fn make_names_unique(datasets: &mut [Dataset]) {
     let mut uses = HashMap::<String, usize>::default();
     for dataset in &*datasets {
         *uses.entry(dataset.name.clone()).or_default() += 1;

@@ -6,12 +6,12 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::draft::Notes;
+use super::builder::Notes;
 use super::meter::Meter;
 use crate::error::{Result, quoted};
 use crate::{Column, Field, Texts, Value};
 
-/// The most that a number takes as text, when its column turns out to hold some.
+/// The maximum length of a number as a string, for when its column turns out to hold strings.
 const NUMBER_TEXT_BYTES: usize = 24;
 
 /// A column's type. Each can hold the values of those before it.
@@ -23,16 +23,16 @@ pub(super) enum Kind {
     Text,
 }
 
-/// A column that widens its type to hold what it is given. It has none until its first value.
+/// A column that widens its type to hold each new value. Before the first value it has no type.
 #[derive(Default)]
-pub(super) struct Widening {
+pub(super) struct ColumnBuilder {
     column: Option<Column>,
     has_numbers: bool,
-    /// The memory that has been counted for its rows.
+    /// The bytes that have been metered for the rows.
     counted: usize,
 }
 
-impl Widening {
+impl ColumnBuilder {
     fn of(kind: Kind) -> Self {
         let column = match kind {
             Kind::Boolean => Column::Boolean(Vec::new()),
@@ -58,7 +58,7 @@ impl Widening {
         Ok(())
     }
 
-    /// A small file can describe a vast table by sparse keys, so the gaps count before they are filled.
+    /// Meters rows before padding them with nulls: sparse keys let a small file describe a vast table.
     fn count_rows(&self, rows: usize, meter: &Meter) -> Result<usize> {
         let bytes = rows * self.column.as_ref().map_or(Texts::ROW_BYTES, Column::row_bytes);
         meter.spend(bytes.saturating_sub(self.counted)).map(|()| bytes.max(self.counted))
@@ -69,7 +69,7 @@ impl Widening {
             Value::Null => return,
             Value::Real(real) if real.is_nan() => return,
             Value::Boolean(_) => Kind::Boolean,
-            Value::Integer(whole) if self.is_real() && !fits_real(whole) => Kind::Text,
+            Value::Integer(integer) if self.is_real() && !fits_real(integer) => Kind::Text,
             Value::Integer(_) => Kind::Integer,
             Value::Real(_) => Kind::Real,
             Value::Text(_) => Kind::Text,
@@ -93,7 +93,7 @@ impl Widening {
         matches!(self.column, Some(Column::Real(_)))
     }
 
-    /// The column with a value for each row, unless it never had one.
+    /// The column, padded to `rows`; `None` if it has no type.
     pub(super) fn finish(self, rows: usize, meter: &Meter) -> Result<Option<Column>> {
         self.count_rows(rows, meter)?;
         Ok(self.column.map(|mut column| {
@@ -104,12 +104,12 @@ impl Widening {
     }
 }
 
-/// Whether a whole number keeps its digits as an `f64`.
-fn fits_real(whole: i64) -> bool {
-    whole.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS || !is_long_integer(&whole.to_string())
+/// Whether an integer keeps its digits as an `f64`.
+fn fits_real(integer: i64) -> bool {
+    integer.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS || !is_long_integer(&integer.to_string())
 }
 
-/// Whether text is a whole number whose digits an `f64` would change.
+/// Whether a string is an integer whose digits an `f64` would change.
 pub(super) fn is_long_integer(text: &str) -> bool {
     let digits = text.strip_prefix('-').unwrap_or(text);
     digits.len() > f64::DIGITS as usize
@@ -124,7 +124,7 @@ fn numbers_of_long_integers(texts: &Texts) -> Option<Vec<f64>> {
     texts.iter().flatten().any(is_long_integer).then(|| texts.iter().map(number).collect())?
 }
 
-/// Whether the column's type could hold the value.
+/// Appends a value, or returns false if the column's type cannot hold it.
 fn push(column: &mut Column, value: Value<'_>) -> bool {
     match (column, value) {
         (Column::Boolean(values), Value::Boolean(value)) => values.push(Some(value)),
@@ -145,9 +145,9 @@ fn push(column: &mut Column, value: Value<'_>) -> bool {
 }
 
 pub(super) struct Attributes {
-    columns: Vec<(String, Widening)>,
+    columns: Vec<(String, ColumnBuilder)>,
     by_name: HashMap<String, usize>,
-    /// By column, for text that could equally be numbers.
+    /// The numeric values of strings that could equally be numbers, by column.
     numeric_readings: HashMap<usize, Vec<f64>>,
     pub meter: Rc<Meter>,
 }
@@ -158,12 +158,12 @@ impl Attributes {
         Self { columns, by_name, numeric_readings, meter: Rc::clone(meter) }
     }
 
-    /// Adds a column, even if its name is taken, and gives its index.
+    /// Adds a column, even if its name is taken, and returns its index.
     pub(super) fn add(&mut self, name: &str, kind: Option<Kind>) -> Result<usize> {
         let index = self.columns.len();
         self.meter.check_fields(index + 1)?;
         self.meter.spend(2 * name.len())?;
-        self.columns.push((name.to_owned(), kind.map(Widening::of).unwrap_or_default()));
+        self.columns.push((name.to_owned(), kind.map(ColumnBuilder::of).unwrap_or_default()));
         self.by_name.entry(name.to_owned()).or_insert(index);
         Ok(index)
     }
@@ -217,8 +217,8 @@ impl Attributes {
                 nulls
             });
             if let Column::Text(texts) = &mut column {
-                let given = self.numeric_readings.remove(&index);
-                texts.numbers = given.or_else(|| numbers_of_long_integers(texts));
+                let stated = self.numeric_readings.remove(&index);
+                texts.numbers = stated.or_else(|| numbers_of_long_integers(texts));
                 if has_numbers {
                     let cause = match texts.numbers {
                         Some(_) => "whole numbers that would lose digits",
@@ -233,7 +233,7 @@ impl Attributes {
     }
 }
 
-/// Binary values as text, as GDAL prints them.
+/// A binary value in hexadecimal, as GDAL prints it.
 pub(super) fn hex(bytes: &[u8]) -> String {
     bytes.iter().fold(String::new(), |mut text, byte| {
         let _ = write!(text, "{byte:02X}");
@@ -241,8 +241,8 @@ pub(super) fn hex(bytes: &[u8]) -> String {
     })
 }
 
-/// A whole number of any width. One beyond `i64` is an id, and is spelt out in `text`.
-pub(super) fn whole<'a>(value: i128, text: &'a mut Cow<'_, str>) -> Value<'a> {
+/// An integer of any width. One beyond `i64` is taken for an id, and becomes a string in `text`.
+pub(super) fn wide_integer<'a>(value: i128, text: &'a mut Cow<'_, str>) -> Value<'a> {
     i64::try_from(value).map_or_else(
         |_| {
             *text = value.to_string().into();

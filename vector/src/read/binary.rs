@@ -1,4 +1,4 @@
-//! Taking numbers off the front of bytes, with every length checked.
+//! Reads numbers from a byte slice, with every length checked.
 
 use crate::error::{Result, invalid};
 use crate::{Point, VectorError};

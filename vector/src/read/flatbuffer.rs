@@ -4,14 +4,14 @@ use super::binary::{Cursor, cut_short};
 use crate::error::Result;
 
 #[derive(Clone, Copy)]
-pub(super) struct Record<'a> {
+pub(super) struct FlatTable<'a> {
     buffer: &'a [u8],
     start: usize,
-    /// Where each field is from `start`, as 16-bit numbers; zero if it is absent.
+    /// The vtable: each field's offset from `start` as a 16-bit number, or zero if it is absent.
     slots: &'a [[u8; 2]],
 }
 
-impl<'a> Record<'a> {
+impl<'a> FlatTable<'a> {
     pub(super) fn root(buffer: &'a [u8]) -> Result<Self> {
         Self::pointed_at(buffer, 0)
     }
@@ -19,11 +19,11 @@ impl<'a> Record<'a> {
     fn pointed_at(buffer: &'a [u8], pointer: usize) -> Result<Self> {
         let start = follow(buffer, pointer)?;
         let back = i32::from_le_bytes(Cursor::at(buffer, start)?.array()?);
-        let layout = start.checked_sub_signed(back as isize).ok_or_else(cut_short)?;
-        let mut layout = Cursor::at(buffer, layout)?;
-        let length = layout.u16()?;
-        layout.u16()?;
-        Ok(Self { buffer, start, slots: layout.take(length.saturating_sub(4))?.as_chunks().0 })
+        let vtable = start.checked_sub_signed(back as isize).ok_or_else(cut_short)?;
+        let mut vtable = Cursor::at(buffer, vtable)?;
+        let length = vtable.u16()?;
+        vtable.u16()?;
+        Ok(Self { buffer, start, slots: vtable.take(length.saturating_sub(4))?.as_chunks().0 })
     }
 
     fn position(&self, slot: u16) -> Option<usize> {
@@ -39,11 +39,11 @@ impl<'a> Record<'a> {
         Ok(self.scalar(slot)?.map_or(0, u8::from_le_bytes))
     }
 
-    pub(super) fn record(&self, slot: u16) -> Result<Option<Self>> {
+    pub(super) fn table(&self, slot: u16) -> Result<Option<Self>> {
         self.position(slot).map(|pointer| Self::pointed_at(self.buffer, pointer)).transpose()
     }
 
-    /// The bytes of a vector whose items have a size. An absent one is empty.
+    /// The bytes of a vector with items of `size` bytes. An absent vector is empty.
     pub(super) fn vector(&self, slot: u16, size: usize) -> Result<&'a [u8]> {
         self.located_vector(slot, size).map(|(_, bytes)| bytes)
     }
@@ -53,7 +53,7 @@ impl<'a> Record<'a> {
         Ok((!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned()))
     }
 
-    pub(super) fn records(
+    pub(super) fn tables(
         &self,
         slot: u16,
     ) -> Result<impl ExactSizeIterator<Item = Result<Self>> + use<'a>> {

@@ -1,11 +1,11 @@
-//! FlatGeobuf, read from start to end. Its index is not needed.
+//! Reads FlatGeobuf from start to end, skipping its spatial index.
 
 use std::borrow::Cow;
 
-use super::attributes::{Attributes, Kind, hex, whole};
+use super::attributes::{Attributes, Kind, hex, wide_integer};
 use super::binary::{Cursor, counts, cut_short, points};
-use super::draft::{Draft, FileCrs};
-use super::flatbuffer::Record;
+use super::builder::{FileCrs, TableBuilder};
+use super::flatbuffer::FlatTable;
 use super::geometries::{Geometries, type_with_code};
 use super::meter::Depth;
 use super::source_key::SourceKey;
@@ -14,32 +14,34 @@ use crate::flatgeobuf_schema::{MAGIC, column, column_type, crs, feature, geometr
 use crate::{GeometryType, Value};
 
 /// A column's index among the attributes, and its type in the file.
-type Stored = (usize, u8);
+type StoredColumn = (usize, u8);
 
-pub(super) fn read(bytes: &[u8], draft: &mut Draft) -> Result<FileCrs> {
+pub(super) fn read(bytes: &[u8], builder: &mut TableBuilder) -> Result<FileCrs> {
     let mut cursor = Cursor(bytes);
-    let header = Header::read(&mut cursor, &mut draft.attributes)
+    let header = Header::read(&mut cursor, &mut builder.attributes)
         .map_err(|error| error.at("the FlatGeobuf header"))?;
-    while !cursor.0.is_empty() && (header.count == 0 || draft.row() < header.count) {
-        let number = draft.row() + 1;
-        header.feature(&mut cursor, draft).map_err(|e| e.at(format_args!("feature {number}")))?;
+    while !cursor.0.is_empty() && (header.count == 0 || builder.row() < header.count) {
+        let number = builder.row() + 1;
+        header.feature(&mut cursor, builder).map_err(|e| e.at(format_args!("feature {number}")))?;
     }
-    if draft.row() < header.count {
-        let (found, count) = (counted(draft.row(), "feature"), header.count);
-        return Err(invalid!("found {found} where the header says {count}; the file is cut short"));
+    if builder.row() < header.count {
+        let (features, count) = (counted(builder.row(), "feature"), header.count);
+        return Err(invalid!(
+            "found {features} where the header says {count}; the file is cut short"
+        ));
     }
     if !cursor.0.is_empty() {
         let rest = counted(cursor.0.len(), "byte");
-        draft.notes.add(format!("ignored {rest} after the last feature that the header counts"));
+        builder.notes.add(format!("ignored {rest} after the last feature that the header counts"));
     }
-    draft.key = header.key.map_or(SourceKey::None, SourceKey::Field);
+    builder.key = header.key.map_or(SourceKey::None, SourceKey::Field);
     Ok(header.crs)
 }
 
 struct Header {
     geometry_type: u8,
-    columns: Vec<Stored>,
-    /// Zero if the writer did not know.
+    columns: Vec<StoredColumn>,
+    /// The number of features, or zero if the writer did not know it.
     count: usize,
     crs: FileCrs,
     /// The name of the one column that is marked as the primary key.
@@ -47,21 +49,21 @@ struct Header {
 }
 
 impl Header {
-    /// Also steps over the index.
+    /// Reads the header, and skips the index after it.
     fn read(cursor: &mut Cursor<'_>, attributes: &mut Attributes) -> Result<Self> {
         let version = cursor.array::<8>()?[3];
         if version != MAGIC[3] {
             return Err(invalid!("found version {version}; expected {}", MAGIC[3]));
         }
         let length = cursor.u32()?;
-        let record = Record::root(cursor.take(length)?)?;
-        let count = record.scalar(header::FEATURE_COUNT)?.map_or(0, u64::from_le_bytes) as usize;
-        let node_size = record.scalar(header::INDEX_NODE_SIZE)?.map_or(16, u16::from_le_bytes);
+        let table = FlatTable::root(cursor.take(length)?)?;
+        let count = table.scalar(header::FEATURE_COUNT)?.map_or(0, u64::from_le_bytes) as usize;
+        let node_size = table.scalar(header::INDEX_NODE_SIZE)?.map_or(16, u16::from_le_bytes);
         if node_size > 0 && count > 0 {
             skip_index(cursor, count, node_size.max(2).into())?;
         }
         let mut keys = Vec::new();
-        let columns = record.records(header::COLUMNS)?.map(|column| {
+        let columns = table.tables(header::COLUMNS)?.map(|column| {
             let column = column?;
             let (name, stored_as) = describe(&column)?;
             let index = attributes.add(&name, Some(kind(stored_as)))?;
@@ -70,9 +72,9 @@ impl Header {
             }
             Ok((index, stored_as))
         });
-        let crs = record.record(header::CRS)?.map(|crs| read_crs(&crs)).transpose()?.flatten();
+        let crs = table.table(header::CRS)?.map(|crs| read_crs(&crs)).transpose()?.flatten();
         Ok(Self {
-            geometry_type: record.byte(header::GEOMETRY_TYPE)?,
+            geometry_type: table.byte(header::GEOMETRY_TYPE)?,
             columns: columns.collect::<Result<_>>()?,
             key: keys.pop().filter(|_| keys.is_empty()),
             count,
@@ -80,29 +82,29 @@ impl Header {
         })
     }
 
-    fn feature(&self, cursor: &mut Cursor<'_>, draft: &mut Draft) -> Result<()> {
+    fn feature(&self, cursor: &mut Cursor<'_>, builder: &mut TableBuilder) -> Result<()> {
         let length = cursor.u32()?;
-        let record = Record::root(cursor.take(length)?)?;
+        let table = FlatTable::root(cursor.take(length)?)?;
         // Columns may point at the same long name.
         let mut bytes_left = length;
-        let own_columns = record.records(feature::COLUMNS)?.map(|column| {
+        let feature_columns = table.tables(feature::COLUMNS)?.map(|column| {
             let column = column?;
             let size = column.vector(column::NAME, 1)?.len();
             bytes_left = bytes_left.checked_sub(size).ok_or_else(cut_short)?;
             let (name, stored_as) = describe(&column)?;
-            Ok((draft.attributes.find_or_add(&name, 0)?, stored_as))
+            Ok((builder.attributes.find_or_add(&name, 0)?, stored_as))
         });
-        let own_columns: Vec<Stored> = own_columns.collect::<Result<_>>()?;
-        let columns = if own_columns.is_empty() { &self.columns } else { &own_columns };
-        read_properties(Cursor(record.vector(feature::PROPERTIES, 1)?), columns, draft)?;
-        let mut walk = Walk { out: &mut draft.geometries, bytes_left: length };
-        let geometry_type = match record.record(feature::GEOMETRY)? {
+        let feature_columns: Vec<StoredColumn> = feature_columns.collect::<Result<_>>()?;
+        let columns = if feature_columns.is_empty() { &self.columns } else { &feature_columns };
+        read_properties(Cursor(table.vector(feature::PROPERTIES, 1)?), columns, builder)?;
+        let mut reader = GeometryReader { out: &mut builder.geometries, bytes_left: length };
+        let geometry_type = match table.table(feature::GEOMETRY)? {
             Some(geometry) => {
-                walk.geometry(&geometry, self.geometry_type, draft.meter.surface())?
+                reader.geometry(&geometry, self.geometry_type, builder.meter.root_depth())?
             }
             None => GeometryType::Null,
         };
-        draft.geometries.end_feature(geometry_type)
+        builder.geometries.end_feature(geometry_type)
     }
 }
 
@@ -119,16 +121,16 @@ fn skip_index(cursor: &mut Cursor<'_>, count: usize, node_size: usize) -> Result
     }
 }
 
-fn read_crs(record: &Record<'_>) -> Result<Option<FileCrs>> {
-    let authority = record.text(crs::AUTHORITY)?.unwrap_or_else(|| "EPSG".into());
-    let number = record.scalar(crs::CODE)?.map(i32::from_le_bytes).filter(|&code| code != 0);
-    let code = number.map(|code| code.to_string()).or(record.text(crs::CODE_TEXT)?);
+fn read_crs(table: &FlatTable<'_>) -> Result<Option<FileCrs>> {
+    let authority = table.text(crs::AUTHORITY)?.unwrap_or_else(|| "EPSG".into());
+    let number = table.scalar(crs::CODE)?.map(i32::from_le_bytes).filter(|&code| code != 0);
+    let code = number.map(|code| code.to_string()).or(table.text(crs::CODE_TEXT)?);
     let code = code.map(|code| format!("{authority}:{code}"));
-    Ok(FileCrs::from_either(code.as_deref(), record.text(crs::WKT)?.as_deref()))
+    Ok(FileCrs::from_either(code.as_deref(), table.text(crs::WKT)?.as_deref()))
 }
 
-fn describe(record: &Record<'_>) -> Result<(String, u8)> {
-    Ok((record.text(column::NAME)?.unwrap_or_default(), record.byte(column::TYPE)?))
+fn describe(table: &FlatTable<'_>) -> Result<(String, u8)> {
+    Ok((table.text(column::NAME)?.unwrap_or_default(), table.byte(column::TYPE)?))
 }
 
 fn kind(stored_as: u8) -> Kind {
@@ -140,8 +142,12 @@ fn kind(stored_as: u8) -> Kind {
     }
 }
 
-fn read_properties(mut cursor: Cursor<'_>, columns: &[Stored], draft: &mut Draft) -> Result<()> {
-    // Some writers pad them by a byte.
+fn read_properties(
+    mut cursor: Cursor<'_>,
+    columns: &[StoredColumn],
+    builder: &mut TableBuilder,
+) -> Result<()> {
+    // Some writers pad the properties by a byte.
     while cursor.0.len() > 1 {
         let index = cursor.u16()?;
         let &(column, stored_as) = columns.get(index).ok_or_else(|| {
@@ -157,7 +163,7 @@ fn read_properties(mut cursor: Cursor<'_>, columns: &[Stored], draft: &mut Draft
             column_type::I32 => Value::Integer(i32::from_le_bytes(cursor.array()?).into()),
             column_type::U32 => Value::Integer(cursor.u32()? as i64),
             column_type::I64 => Value::Integer(i64::from_le_bytes(cursor.array()?)),
-            column_type::U64 => whole(u64::from_le_bytes(cursor.array()?).into(), &mut text),
+            column_type::U64 => wide_integer(u64::from_le_bytes(cursor.array()?).into(), &mut text),
             column_type::F32 => Value::Real(f32::from_le_bytes(cursor.array()?).into()),
             column_type::F64 => Value::Real(f64::from_le_bytes(cursor.array()?)),
             column_type::TEXT.. => {
@@ -168,23 +174,28 @@ fn read_properties(mut cursor: Cursor<'_>, columns: &[Stored], draft: &mut Draft
                 Value::Text(&text)
             }
         };
-        draft.attributes.set(draft.row(), column, value)?;
+        builder.attributes.set(builder.row(), column, value)?;
     }
     Ok(())
 }
 
-struct Walk<'a> {
+struct GeometryReader<'a> {
     out: &'a mut Geometries,
     /// Parts may point at the same bytes, so a feature is held to the work that its size allows.
     bytes_left: usize,
 }
 
-impl Walk<'_> {
-    fn geometry(&mut self, record: &Record<'_>, implied: u8, depth: Depth) -> Result<GeometryType> {
-        let own = record.byte(geometry::TYPE)?;
-        let code = if own == 0 { implied } else { own };
-        let (ends, xy) = (record.vector(geometry::ENDS, 4)?, record.vector(geometry::XY, 8)?);
-        let parts = record.records(geometry::PARTS)?;
+impl GeometryReader<'_> {
+    fn geometry(
+        &mut self,
+        table: &FlatTable<'_>,
+        implied: u8,
+        depth: Depth,
+    ) -> Result<GeometryType> {
+        let stated = table.byte(geometry::TYPE)?;
+        let code = if stated == 0 { implied } else { stated };
+        let (ends, xy) = (table.vector(geometry::ENDS, 4)?, table.vector(geometry::XY, 8)?);
+        let parts = table.tables(geometry::PARTS)?;
         let size = 4 + ends.len() + xy.len();
         self.bytes_left = self.bytes_left.checked_sub(size).ok_or_else(cut_short)?;
         if code == 0 && xy.is_empty() && parts.len() == 0 {

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use tilery_geo::Crs;
 
-use super::attributes::Widening;
-use super::draft::{Draft, FileCrs};
+use super::attributes::ColumnBuilder;
+use super::builder::{FileCrs, TableBuilder};
 use super::geometries::{type_code, type_with_code};
 use super::json::Json;
 use super::meter::Depth;
@@ -14,17 +14,17 @@ use super::source_key::SourceKey;
 use crate::error::{Result, invalid, quoted};
 use crate::{GeometryType, Point, Value, VectorError};
 
-pub(super) fn read(text: &str, draft: &mut Draft) -> Result<FileCrs> {
-    let surface = draft.meter.surface();
-    let mut json = Json::new(text, surface);
+pub(super) fn read(text: &str, builder: &mut TableBuilder) -> Result<FileCrs> {
+    let root_depth = builder.meter.root_depth();
+    let mut json = Json::new(text, root_depth);
     check_is_geojson(json, text)?;
     let (ids, is_number, path) = Default::default();
-    let mut reader = Reader { draft, surface, ids, is_number, crs: None, path };
+    let mut reader = Reader { builder, root_depth, ids, is_number, crs: None, path };
     reader.sequence(&mut json).map_err(|error| {
-        error.at(format_args!("line {}, feature {}", json.line(), reader.draft.row() + 1))
+        error.at(format_args!("line {}, feature {}", json.line(), reader.builder.row() + 1))
     })?;
     let Reader { ids, is_number, crs, .. } = reader;
-    draft.key = SourceKey::Members(ids, is_number);
+    builder.key = SourceKey::Members(ids, is_number);
     Ok(crs.map_or(FileCrs::Implied, |name| FileCrs::parse(&name)))
 }
 
@@ -49,7 +49,7 @@ fn check_is_geojson(mut json: Json<'_>, text: &str) -> Result<()> {
         Ok(None) if head.contains("\"esri") || head.contains("\"spatialReference\"") => {
             Err(unread("Esri JSON"))
         }
-        // What is wrong with it is found by reading it.
+        // Reading the file gives the better error.
         _ if has_keywords(head) => Ok(()),
         _ => Err(VectorError::Unrecognised),
     }
@@ -66,10 +66,10 @@ fn required_type<'a>(json: &mut Json<'a>) -> Result<Cow<'a, str>> {
 }
 
 struct Reader<'a> {
-    draft: &'a mut Draft,
-    surface: Depth,
-    ids: Widening,
-    /// The rows whose id is a whole number.
+    builder: &'a mut TableBuilder,
+    root_depth: Depth,
+    ids: ColumnBuilder,
+    /// The rows whose id is an integer.
     is_number: Vec<bool>,
     crs: Option<String>,
     path: Vec<Point>,
@@ -79,9 +79,9 @@ impl Reader<'_> {
     fn sequence(&mut self, json: &mut Json<'_>) -> Result<()> {
         while let Some(byte) = json.peek() {
             if byte == b'[' {
-                json.array(|json| self.any(json, self.surface))?;
+                json.array(|json| self.any(json, self.root_depth))?;
             } else {
-                self.any(json, self.surface)?;
+                self.any(json, self.root_depth)?;
             }
             json.eat(b',');
         }
@@ -90,7 +90,7 @@ impl Reader<'_> {
 
     fn any(&mut self, json: &mut Json<'_>, depth: Depth) -> Result<()> {
         if json.null() {
-            return self.draft.geometries.end_feature(GeometryType::Null);
+            return self.builder.geometries.end_feature(GeometryType::Null);
         }
         let name = required_type(json)?;
         if name.eq_ignore_ascii_case("Feature") {
@@ -98,8 +98,8 @@ impl Reader<'_> {
         } else if name.eq_ignore_ascii_case("FeatureCollection") {
             self.collection(json, depth.deeper()?)
         } else {
-            let geometry_type = self.geometry(json, self.surface)?;
-            self.draft.geometries.end_feature(geometry_type)
+            let geometry_type = self.geometry(json, self.root_depth)?;
+            self.builder.geometries.end_feature(geometry_type)
         }
     }
 
@@ -120,28 +120,28 @@ impl Reader<'_> {
         json.object(|json, member| match member {
             "geometry" if geometry_type.is_some() => Err(invalid!("found \"geometry\" twice")),
             "geometry" => {
-                self.geometry(json, self.surface).map(|found| geometry_type = Some(found))
+                self.geometry(json, self.root_depth).map(|parsed| geometry_type = Some(parsed))
             }
             // PHP writes an empty object as an empty array.
             "properties" if json.peek() == Some(b'{') => self.properties(json),
             "id" => self.id(json),
             _ => self.other(json, member),
         })?;
-        self.draft.geometries.end_feature(geometry_type.unwrap_or(GeometryType::Null))
+        self.builder.geometries.end_feature(geometry_type.unwrap_or(GeometryType::Null))
     }
 
     fn id(&mut self, json: &mut Json<'_>) -> Result<()> {
-        let (row, mut text) = (self.draft.row(), Cow::default());
+        let (row, mut text) = (self.builder.row(), Cow::default());
         let id = json.value(&mut text)?;
         if matches!(id, Value::Integer(_)) {
             self.is_number.resize(row, false);
             self.is_number.push(true);
         }
-        self.ids.set(row, id, &self.draft.meter)
+        self.ids.set(row, id, &self.builder.meter)
     }
 
     fn properties(&mut self, json: &mut Json<'_>) -> Result<()> {
-        let (row, attributes) = (self.draft.row(), &mut self.draft.attributes);
+        let (row, attributes) = (self.builder.row(), &mut self.builder.attributes);
         let mut likely = 0;
         json.object(|json, name| {
             let column = attributes.find_or_add(name, likely)?;
@@ -181,13 +181,13 @@ impl Reader<'_> {
 
     fn coordinates(&mut self, json: &mut Json<'_>, of: GeometryType) -> Result<()> {
         match of {
-            GeometryType::Point => self.draft.geometries.points(position(json)?.into_iter()),
+            GeometryType::Point => self.builder.geometries.points(position(json)?.into_iter()),
             GeometryType::MultiPoint | GeometryType::LineString => self.path(json, of),
             GeometryType::MultiPolygon => {
                 json.array(|json| self.coordinates(json, GeometryType::Polygon))
             }
             _ => {
-                self.draft.geometries.begin_polygon();
+                self.builder.geometries.begin_polygon();
                 json.array(|json| self.path(json, of))
             }
         }
@@ -197,9 +197,9 @@ impl Reader<'_> {
         self.path.clear();
         json.array(|json| {
             self.path.extend(position(json)?);
-            self.draft.meter.check_pending(self.path.len())
+            self.builder.meter.check_pending(self.path.len())
         })?;
-        self.draft.geometries.path(of, self.path.iter().copied())
+        self.builder.geometries.path(of, self.path.iter().copied())
     }
 
     /// Steps over a member that any object may have.

@@ -1,8 +1,8 @@
-//! The one way into [`Shapes`] for readers: it keeps coordinates finite and counts within limits.
+//! Builds [`Shapes`] for every reader, keeping coordinates finite and counts within limits.
 
 use std::rc::Rc;
 
-use super::draft::Notes;
+use super::builder::Notes;
 use super::meter::Meter;
 use crate::error::{Result, counted, invalid};
 use crate::{GeometryType, PathKind, Point, Shapes};
@@ -42,7 +42,7 @@ pub(super) fn type_code(name: &str) -> Option<u32> {
     TYPES.iter().find(|(_, known, _)| known.eq_ignore_ascii_case(name)).map(|(code, ..)| *code)
 }
 
-/// An offset and a kind, which each path and each feature has.
+/// The size of the offset and the kind that each path and each feature has.
 const ENTRY_BYTES: usize = 5;
 
 pub(super) struct Geometries {
@@ -84,7 +84,7 @@ impl Geometries {
         Ok(())
     }
 
-    /// Makes the next ring that has points a shell.
+    /// Makes the next ring that has points an exterior ring.
     pub(super) fn begin_polygon(&mut self) {
         self.has_shell = false;
     }
@@ -94,7 +94,7 @@ impl Geometries {
         let before = self.shapes.points().len();
         self.push(if self.has_shell { PathKind::Hole } else { PathKind::Shell }, points);
         self.has_shell |= self.shapes.points().len() > before;
-        // Closing it may have added one.
+        // Closing the ring may have added a vertex.
         self.meter.check_vertices(self.shapes.points().len())
     }
 

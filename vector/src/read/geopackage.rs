@@ -9,9 +9,9 @@ use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, MAIN_DB, OpenFlags, OptionalExtension};
 
-use super::attributes::{Kind, Widening, hex};
+use super::attributes::{ColumnBuilder, Kind, hex};
 use super::binary::Cursor;
-use super::draft::{Draft, FileCrs};
+use super::builder::{FileCrs, TableBuilder};
 use super::meter::Meter;
 use super::source_key::SourceKey;
 use super::{ReadOptions, Table, choose_table, wkb};
@@ -21,7 +21,7 @@ use crate::{GeometryType, Value, VectorError};
 /// A view may never end, so SQLite gets a number of steps in proportion to the file.
 const STEPS_PER_BYTE: u64 = 64;
 const STEPS_PER_CHECK: u16 = 10_000;
-/// One step of a view or a computed column may build a long text, so those are watched more closely,
+/// One step of a view or a computed column may build a long string, so those are checked more often,
 /// and also given time and memory in proportion to the file.
 const WATCHED_STEPS_PER_CHECK: u16 = 64;
 const MIN_TIME: Duration = Duration::from_secs(20);
@@ -34,7 +34,7 @@ pub(super) struct GeoPackage(Connection);
 impl From<rusqlite::Error> for VectorError {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
-            // Its own message holds the path.
+            // SQLite's message holds the path.
             Some(rusqlite::ErrorCode::CannotOpen) => Self::Io("SQLite cannot open it".into()),
             Some(rusqlite::ErrorCode::OperationInterrupted) => {
                 invalid!("a view takes too long or too much memory to compute; save it as a table")
@@ -74,14 +74,14 @@ impl GeoPackage {
         connection.execute_batch(
             "PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON; PRAGMA temp_store = MEMORY",
         )?;
-        let computing = "SELECT 1 FROM sqlite_schema AS own WHERE type = 'view' OR (type = 'table' \
-            AND rootpage > 0 AND EXISTS (SELECT 1 FROM pragma_table_xinfo(own.name) WHERE hidden = 2))";
+        let computing = "SELECT 1 FROM sqlite_schema AS entry WHERE type = 'view' OR (type = 'table' \
+            AND rootpage > 0 AND EXISTS (SELECT 1 FROM pragma_table_xinfo(entry.name) WHERE hidden = 2))";
         if connection.prepare(computing)?.exists([]).unwrap_or(true) {
             let mut is_spent = out_of_steps(size, WATCHED_STEPS_PER_CHECK);
             let deadline = Instant::now() + MIN_TIME + Duration::from_secs(size / BYTES_PER_SECOND);
-            let most_memory = memory_used() + MIN_MEMORY + MEMORY_PER_BYTE * size as i64;
+            let max_memory = memory_used() + MIN_MEMORY + MEMORY_PER_BYTE * size as i64;
             let must_stop =
-                move || is_spent() || memory_used() > most_memory || Instant::now() > deadline;
+                move || is_spent() || memory_used() > max_memory || Instant::now() > deadline;
             connection.progress_handler(WATCHED_STEPS_PER_CHECK.into(), Some(must_stop))?;
         }
         Ok(Self(connection))
@@ -120,23 +120,23 @@ impl GeoPackage {
     ) -> Result<Table> {
         let names = self.table_names()?;
         let name = &names[choose_table(&names, wanted)?];
-        let (geometry, system): (String, i64) = self.0.query_row(
+        let (geometry, srs_id): (String, i64) = self.0.query_row(
             "SELECT column_name, srs_id FROM gpkg_geometry_columns WHERE table_name = ?",
             [name],
             |row| Ok((row.get(0)?, row.get(1)?)),
         )?;
-        let mut draft = Draft::new(meter);
-        self.read_rows(name, &geometry, &mut draft)
+        let mut builder = TableBuilder::new(meter);
+        self.read_rows(name, &geometry, &mut builder)
             .map_err(|error| error.at(format_args!("table {}", quoted(name))))?;
-        let table = draft.finish("GeoPackage", self.crs(system)?, options.crs.as_ref())?;
+        let table = builder.finish("GeoPackage", self.crs(srs_id)?, options.crs.as_ref())?;
         Ok(Table { name: (names.len() > 1).then(|| name.clone()), ..table })
     }
 
-    fn crs(&self, system: i64) -> Result<FileCrs> {
+    fn crs(&self, srs_id: i64) -> Result<FileCrs> {
         type Row = (Option<String>, Option<i64>, Option<String>);
         let query = "SELECT organization, organization_coordsys_id, definition \
                      FROM gpkg_spatial_ref_sys WHERE srs_id = ? AND srs_id > 0";
-        let row = self.0.query_row(query, [system], |row| Row::try_from(row)).optional()?;
+        let row = self.0.query_row(query, [srs_id], |row| Row::try_from(row)).optional()?;
         let (authority, code, wkt) = row.unwrap_or_default();
         let authority = authority.filter(|name| name.eq_ignore_ascii_case("EPSG"));
         let code = authority.and(code).map(|code| format!("EPSG:{code}"));
@@ -145,7 +145,7 @@ impl GeoPackage {
         Ok(FileCrs::from_either(code.as_deref(), wkt.as_deref()).unwrap_or(missing))
     }
 
-    fn read_rows(&self, table: &str, geometry: &str, draft: &mut Draft) -> Result<()> {
+    fn read_rows(&self, table: &str, geometry: &str, builder: &mut TableBuilder) -> Result<()> {
         let identifier = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
         let keys =
             "SELECT name, type LIKE 'INTEGER' FROM pragma_table_info(?) WHERE pk > 0 ORDER BY pk";
@@ -170,14 +170,16 @@ impl GeoPackage {
             } else if key.as_ref() != Some(&name) {
                 let kind = kind(&declared);
                 match &keys[..] {
-                    [(only, false)] if *only == name => draft.key = SourceKey::Field(name.clone()),
+                    [(only, false)] if *only == name => {
+                        builder.key = SourceKey::Field(name.clone())
+                    }
                     // A view has no primary key, and the standard lets its first column act as one.
                     [] if columns.is_empty() && !has_geometry => {
-                        draft.key = SourceKey::UniqueInteger(name.clone());
+                        builder.key = SourceKey::UniqueInteger(name.clone());
                     }
                     _ => {}
                 }
-                columns.push((draft.attributes.add(&name, kind)?, kind));
+                columns.push((builder.attributes.add(&name, kind)?, kind));
                 selected.push(identifier(&name));
             }
         }
@@ -186,24 +188,24 @@ impl GeoPackage {
         }
         selected.push(identifier(geometry));
         selected.extend(key.as_deref().map(identifier));
-        let mut ids = Widening::default();
+        let mut ids = ColumnBuilder::default();
         let query = format!("SELECT {} FROM {} {order}", selected.join(","), identifier(table));
         let mut query = self.0.prepare(&query)?;
         let mut rows = query.query([])?;
         while let Some(row) = rows.next()? {
-            let index = draft.row();
+            let index = builder.row();
             for (position, &(column, kind)) in columns.iter().enumerate() {
-                set(draft, column, kind, row.get_ref(position)?)?;
+                set(builder, column, kind, row.get_ref(position)?)?;
             }
             if key.is_some() {
                 let id = row.get_ref(columns.len() + 1)?.as_i64();
-                ids.set(index, id.map_or(Value::Null, Value::Integer), &draft.meter)?;
+                ids.set(index, id.map_or(Value::Null, Value::Integer), &builder.meter)?;
             }
-            read_geometry(row.get_ref(columns.len())?, draft)
+            read_geometry(row.get_ref(columns.len())?, builder)
                 .map_err(|error| error.at(format_args!("row {}", index + 1)))?;
         }
         if let Some(name) = key {
-            draft.key = SourceKey::Column(name, ids);
+            builder.key = SourceKey::Column(name, ids);
         }
         Ok(())
     }
@@ -217,7 +219,7 @@ fn out_of_steps(size: u64, steps_per_check: u16) -> impl FnMut() -> bool + use<>
     }
 }
 
-/// By all connections, since SQLite does not count each one's.
+/// The memory in use by all connections, since SQLite does not count each one's.
 fn memory_used() -> i64 {
     // SAFETY: it only reads a counter, under SQLite's own lock.
     unsafe { rusqlite::ffi::sqlite3_memory_used() }
@@ -232,7 +234,12 @@ fn kind(declared: &str) -> Option<Kind> {
     }
 }
 
-fn set(draft: &mut Draft, column: usize, kind: Option<Kind>, stored: ValueRef<'_>) -> Result<()> {
+fn set(
+    builder: &mut TableBuilder,
+    column: usize,
+    kind: Option<Kind>,
+    stored: ValueRef<'_>,
+) -> Result<()> {
     let text;
     let value = match stored {
         ValueRef::Null => Value::Null,
@@ -248,12 +255,12 @@ fn set(draft: &mut Draft, column: usize, kind: Option<Kind>, stored: ValueRef<'_
             Value::Text(&text)
         }
     };
-    draft.attributes.set(draft.row(), column, value)
+    builder.attributes.set(builder.row(), column, value)
 }
 
-fn read_geometry(stored: ValueRef<'_>, draft: &mut Draft) -> Result<()> {
+fn read_geometry(stored: ValueRef<'_>, builder: &mut TableBuilder) -> Result<()> {
     match stored {
-        ValueRef::Null | ValueRef::Blob([]) => draft.geometries.end_feature(GeometryType::Null),
+        ValueRef::Null | ValueRef::Blob([]) => builder.geometries.end_feature(GeometryType::Null),
         ValueRef::Blob(blob @ [b'G', b'P', _, flags, ..]) => {
             let envelope = match flags >> 1 & 7 {
                 0 => 0,
@@ -261,7 +268,7 @@ fn read_geometry(stored: ValueRef<'_>, draft: &mut Draft) -> Result<()> {
                 2 | 3 => 48,
                 _ => 64,
             };
-            wkb::read(Cursor::at(blob, 8 + envelope)?.0, &mut draft.geometries).map(drop)
+            wkb::read(Cursor::at(blob, 8 + envelope)?.0, &mut builder.geometries).map(drop)
         }
         _ => Err(invalid!("found a geometry that is not in GeoPackage's binary form")),
     }

@@ -2,16 +2,16 @@
 
 use super::meter::Meter;
 use crate::error::Result;
-use crate::parts::remake;
+use crate::parts::map_features;
 use crate::plane::unit_vector;
 use crate::{PathKind, Point, Shapes};
 
-/// In radians: about 6 km, over which a straight edge strays by a metre or so.
+/// The spacing of added vertices, in radians: about 6 km, over which an edge strays by a metre or so.
 const STEP: f64 = 1e-3;
 /// A layer that would gain more vertices than this, and as many as it has, gets longer steps.
 const MAX_ADDED: usize = 1 << 20;
 
-/// The same shapes in degrees, with enough vertices for straight edges to follow the great circles.
+/// Adds enough vertices to geometry in degrees for straight edges to follow the great circles.
 pub(super) fn densified(shapes: &Shapes, meter: &Meter) -> Result<Shapes> {
     let paths = (0..shapes.len()).flat_map(|feature| shapes.paths(feature));
     let edges =
@@ -21,7 +21,7 @@ pub(super) fn densified(shapes: &Shapes, meter: &Meter) -> Result<Shapes> {
     let added = (length / step) as usize;
     meter.check_vertices(shapes.points().len() + added)?;
     meter.hold(shapes.bytes() + added * size_of::<Point>())?;
-    Ok(remake(shapes, |feature, out| {
+    Ok(map_features(shapes, |feature, out| {
         for (kind, points) in shapes.paths(feature) {
             let mut path = vec![points[0]];
             for edge in points.windows(2) {
@@ -40,7 +40,7 @@ fn angle(a: Point, b: Point) -> f64 {
     2.0 * (squares.sum::<f64>().sqrt() / 2.0).min(1.0).asin()
 }
 
-/// The same points whichever way the edge runs, so that neighbours still share their border.
+/// The vertices to add on an edge: the same in either direction, so that neighbours keep a shared border.
 fn between(from: Point, to: Point, step: f64) -> impl Iterator<Item = Point> {
     let (arc, [a, b]) = (angle(from, to), [from, to].map(unit_vector));
     // No one great circle joins opposite points.

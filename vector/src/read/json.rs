@@ -1,7 +1,7 @@
-//! Pulling JSON apart one value at a time.
+//! A pull parser for JSON.
 //!
 //! Unlike a strict parser it takes what GDAL takes and Python writes: `NaN`, `Infinity`, and a
-//! comma before a closing bracket. Looking ahead is a copy of the reader.
+//! comma before a closing bracket. To look ahead, copy the parser.
 
 use std::borrow::Cow;
 
@@ -14,13 +14,13 @@ use crate::{Value, VectorError};
 pub(super) struct Json<'a> {
     text: &'a str,
     offset: usize,
-    /// What a value that is stepped over starts from.
-    surface: Depth,
+    /// The depth at which a skipped value starts.
+    root_depth: Depth,
 }
 
 impl<'a> Json<'a> {
-    pub(super) fn new(text: &'a str, surface: Depth) -> Self {
-        Self { text, offset: 0, surface }
+    pub(super) fn new(text: &'a str, root_depth: Depth) -> Self {
+        Self { text, offset: 0, root_depth }
     }
 
     pub(super) fn line(&self) -> usize {
@@ -55,8 +55,8 @@ impl<'a> Json<'a> {
         if self.peek().is_none() {
             return invalid!("the file ends where {wanted} should be; it may be cut short");
         }
-        let found = self.rest().lines().next().unwrap_or_default();
-        invalid!("found {}; expected {wanted}", quoted(found))
+        let line = self.rest().lines().next().unwrap_or_default();
+        invalid!("found {}; expected {wanted}", quoted(line))
     }
 
     /// Calls `item` at each item of an array, which it must step over.
@@ -81,7 +81,7 @@ impl<'a> Json<'a> {
         })
     }
 
-    /// A reader at the value of one of the next object's members. This one moves only to a fault.
+    /// A parser at the value of a member of the next object. `self` moves only to a syntax error.
     pub(super) fn find(&mut self, wanted: &str) -> Result<Option<Self>> {
         let start = *self;
         if !self.eat(b'{') {
@@ -114,14 +114,15 @@ impl<'a> Json<'a> {
         Ok(number)
     }
 
-    /// Any value. Arrays and objects become their JSON, with no white space.
+    /// Reads any value. Arrays and objects become their JSON, with no white space.
     pub(super) fn value<'b>(&mut self, text: &'b mut Cow<'a, str>) -> Result<Value<'b>> {
         match self.peek() {
             Some(b'"') => *text = self.string()?,
             Some(b'[' | b'{') => {
                 let start = self.offset;
                 self.skip()?;
-                *text = Self::new(&self.text[start..self.offset], self.surface).compacted()?.into();
+                *text =
+                    Self::new(&self.text[start..self.offset], self.root_depth).compacted()?.into();
             }
             _ => return self.scalar(),
         }
@@ -129,7 +130,7 @@ impl<'a> Json<'a> {
     }
 
     pub(super) fn skip(&mut self) -> Result<()> {
-        self.skip_at(self.surface)
+        self.skip_at(self.root_depth)
     }
 
     fn skip_at(&mut self, depth: Depth) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Holds the reading of one file to its limits, before memory is taken.
+//! Meters the memory and the counts of a file being read, and enforces the limits before allocating.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -8,21 +8,21 @@ use tilery_config::{Lease, Limit, Limits, written_size};
 use crate::error::Result;
 
 /// A file of any size may unpack to this much.
-const FREE_EXPANSION: usize = 128 << 20;
+const UNCHECKED_BYTES: usize = 128 << 20;
 /// The lease grows in steps, so that threads seldom touch the budget.
 const LEASE_STEP: usize = 64 << 10;
 
 pub(super) struct Meter {
     pub limits: Limits,
     lease: Lease,
-    /// The size of the file, which what it unpacks to is held against.
+    /// The size of the file, for the limit on expansion.
     file_bytes: Cell<usize>,
     table_bytes: Cell<usize>,
-    /// How much the table may reach before anything is checked again.
+    /// The size that the table may reach before the lease must grow again.
     covered: Cell<usize>,
 }
 
-/// How deep a reader is in what nests.
+/// A reader's nesting depth, with its limit.
 #[derive(Clone, Copy)]
 pub(super) struct Depth {
     level: usize,
@@ -48,16 +48,16 @@ impl Meter {
         Rc::new(Self { limits: *limits, lease: lease.clone(), file_bytes, table_bytes, covered })
     }
 
-    pub(super) fn surface(&self) -> Depth {
+    pub(super) fn root_depth(&self) -> Depth {
         Depth { level: 0, limit: self.limits.max_nesting() }
     }
 
-    /// Leases room for a file's own bytes, until the reading ends.
+    /// Leases memory for a buffer, such as the file's bytes, until the reading ends.
     pub(super) fn hold(&self, bytes: usize) -> Result<()> {
         Ok(self.lease.grow(bytes).map_err(|shortage| shortage.excess)?)
     }
 
-    /// Counts a file beside the first as part of it, and leases room for it.
+    /// Adds a sidecar file to the file's size, and leases memory for it.
     pub(super) fn hold_beside(&self, bytes: usize) -> Result<()> {
         self.file_bytes.set(self.file_bytes.get().saturating_add(bytes));
         self.hold(bytes)
@@ -69,7 +69,7 @@ impl Meter {
         self.file_bytes.set(bytes.min(self.file_bytes.get().saturating_mul(ORDINARY_COMPRESSION)));
     }
 
-    /// Gives back what was held.
+    /// Returns memory that [`Self::hold`] leased.
     pub(super) fn release(&self, bytes: usize) {
         self.lease.shrink_to(self.lease.bytes().saturating_sub(bytes));
     }
@@ -81,7 +81,7 @@ impl Meter {
         if self.table_bytes.get() <= self.covered.get() { Ok(()) } else { self.cover(0) }
     }
 
-    /// Makes sure of room for more than the table has now, which it may then grow into.
+    /// Leases enough for the table to grow by `more` bytes.
     #[cold]
     pub(super) fn cover(&self, more: usize) -> Result<()> {
         let needed = self.table_bytes.get().saturating_add(more);
@@ -95,10 +95,10 @@ impl Meter {
     }
 
     pub(super) fn check_expansion(&self, bytes: usize) -> Result<()> {
-        if bytes > FREE_EXPANSION {
+        if bytes > UNCHECKED_BYTES {
             let (times, size) = (bytes.div_ceil(self.file_bytes.get().max(1)), written_size(bytes));
-            let found = format_args!("it unpacks to {size} or more, {times} times its size");
-            self.limits.max_expansion().check(times, found)?;
+            let cause = format_args!("it unpacks to {size} or more, {times} times its size");
+            self.limits.max_expansion().check(times, cause)?;
         }
         Ok(())
     }
@@ -117,7 +117,7 @@ impl Meter {
             .check(count, format_args!("found {count} vertices or more"))?)
     }
 
-    /// For the points of a path that are gathered before they join the table.
+    /// Checks, now and then, the points of a path that are buffered before they join the table.
     #[inline]
     pub(super) fn check_pending(&self, points: usize) -> Result<()> {
         if points % (1 << 14) != 1 << 13 {

@@ -3,8 +3,8 @@
 mod archive;
 mod attributes;
 mod binary;
+mod builder;
 mod csv;
-mod draft;
 
 mod flatbuffer;
 mod flatgeobuf;
@@ -32,7 +32,7 @@ use tilery_config::{Encoding, Lease, Limits, decode_text};
 use tilery_geo::Crs;
 
 use self::archive::Archive;
-use self::draft::Draft;
+use self::builder::TableBuilder;
 
 use self::geopackage::GeoPackage;
 use self::meter::Meter;
@@ -63,13 +63,13 @@ pub const EXTENSIONS: &[&str] = &[
 /// A file's features, in the file's order.
 #[derive(Clone, Debug)]
 pub struct Table {
-    /// Their geometry.
+    /// The geometry of each feature.
     pub shapes: Shapes,
-    /// Their attributes, each with a value for every feature.
+    /// The attributes, each with a value for every feature.
     pub fields: Vec<Field>,
-    /// Their ids.
+    /// The id of each feature.
     pub ids: FeatureIds,
-    /// The system that the coordinates are in.
+    /// The CRS of the coordinates.
     pub crs: Crs,
     /// `GeoJSON`, `FlatGeobuf`, `Shapefile`, `GeoPackage`, `GeoParquet` or `CSV`.
     pub format: &'static str,
@@ -81,20 +81,20 @@ pub struct Table {
     pub guessed_encoding: Option<&'static str>,
 }
 
-/// What a file may not say for itself.
+/// What the user says about a file, and the limits on reading it.
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
-    /// The coordinate system, unless the file states one.
+    /// The CRS to use unless the file states one.
     pub crs: Option<Crs>,
-    /// One of [`table_names`].
+    /// The table to read: one of [`table_names`].
     pub table: Option<String>,
     /// The encoding of a Shapefile's attributes, or of text with no byte-order mark.
     pub encoding: Option<String>,
     /// Whether to read the [`companion_files`].
     pub sidecars: bool,
-    /// What the file may ask for.
+    /// The limits that the file is held to.
     pub limits: Limits,
-    /// It grows before memory is taken, and is left at the most that was needed.
+    /// The memory lease, which grows before each allocation and is left at the peak.
     pub lease: Lease,
 }
 
@@ -124,18 +124,18 @@ impl Table {
             Format::Zip => Archive::open(path, encoding, meter)?.read(options),
             Format::GeoPackage => GeoPackage::open(path)?.read(wanted, options, meter),
             _ => {
-                let sides = if options.sidecars {
+                let sidecars = if options.sidecars {
                     Sidecars::beside(path, meter)?
                 } else {
                     Sidecars::default()
                 };
                 meter.hold(size as usize)?;
-                read_bytes(fs::read(path)?, &sides, wanted, options, meter)
+                read_bytes(fs::read(path)?, &sidecars, wanted, options, meter)
             }
         }
     }
 
-    /// The memory that it holds.
+    /// The heap memory of the table, in bytes.
     pub fn bytes(&self) -> usize {
         self.shapes.bytes() + self.ids.bytes() + self.fields.iter().map(Field::bytes).sum::<usize>()
     }
@@ -159,13 +159,13 @@ fn format_of(path: &Path, encoding: Option<Encoding>) -> Result<Format> {
 
 fn read_bytes(
     bytes: Vec<u8>,
-    sides: &Sidecars,
+    sidecars: &Sidecars,
     table: Option<&str>,
     options: &ReadOptions,
     meter: &Rc<Meter>,
 ) -> Result<Table> {
     let encoding = options.declared_encoding()?;
-    let mut draft = Draft::new(meter);
+    let mut builder = TableBuilder::new(meter);
     let (format, crs) = match sniff::format(&bytes, encoding)? {
         Format::Zip => return Err(archive::nested()),
         Format::GeoPackage => {
@@ -173,38 +173,40 @@ fn read_bytes(
             meter.hold(bytes.len())?;
             return GeoPackage::from_bytes(bytes)?.read(table, options, meter);
         }
-        Format::FlatGeobuf => ("FlatGeobuf", flatgeobuf::read(&bytes, &mut draft)?),
-        Format::Parquet => ("GeoParquet", parquet::read(&bytes.into(), &mut draft)?),
-        Format::Shapefile => ("Shapefile", shapefile::read(&bytes, sides, encoding, &mut draft)?),
+        Format::FlatGeobuf => ("FlatGeobuf", flatgeobuf::read(&bytes, &mut builder)?),
+        Format::Parquet => ("GeoParquet", parquet::read(&bytes.into(), &mut builder)?),
+        Format::Shapefile => {
+            ("Shapefile", shapefile::read(&bytes, sidecars, encoding, &mut builder)?)
+        }
         Format::Json => {
-            let text = decoded(&bytes, encoding, &mut draft)?;
-            ("GeoJSON", geojson::read(&text, &mut draft)?)
+            let text = decoded(&bytes, encoding, &mut builder)?;
+            ("GeoJSON", geojson::read(&text, &mut builder)?)
         }
         Format::Text => {
-            let text = decoded(&bytes, encoding, &mut draft)?;
-            // The same words in a cell of a table come after its header.
+            let text = decoded(&bytes, encoding, &mut builder)?;
+            // GeoJSON in a CSV cell comes after a header with coordinates.
             if let Some(before) = geojson::preamble(&text).filter(|it| !csv::has_geometry(it)) {
                 let before = quoted(before.trim());
                 return Err(invalid!(
                     "found {before} before the GeoJSON; remove what is around it"
                 ));
             }
-            let crs = csv::read(&text, &mut draft)?;
-            ("CSV", sides.crs().unwrap_or(crs))
+            let crs = csv::read(&text, &mut builder)?;
+            ("CSV", sidecars.crs().unwrap_or(crs))
         }
     };
-    draft.finish(format, crs, options.crs.as_ref())
+    builder.finish(format, crs, options.crs.as_ref())
 }
 
 fn decoded<'a>(
     bytes: &'a [u8],
     declared: Option<Encoding>,
-    draft: &mut Draft,
+    builder: &mut TableBuilder,
 ) -> Result<Cow<'a, str>> {
     let text = decode_text(bytes, declared);
-    draft.note_encoding(text.guess, text.has_errors);
+    builder.note_encoding(text.guess, text.has_errors);
     if let Cow::Owned(copy) = &text.content {
-        draft.meter.hold(copy.len())?;
+        builder.meter.hold(copy.len())?;
     }
     Ok(text.content)
 }

@@ -1,11 +1,11 @@
-//! The files that lie beside a Shapefile or a CSV.
+//! The sidecar files of a Shapefile or a CSV.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use tilery_config::decode_text;
 
-use super::draft::FileCrs;
+use super::builder::FileCrs;
 use super::meter::Meter;
 use crate::error::Result;
 
@@ -18,7 +18,7 @@ pub(super) struct Sidecars {
 }
 
 impl Sidecars {
-    /// The extensions of the side files that go with a file of this extension.
+    /// The extensions of the sidecar files that go with a file of this extension.
     pub(super) fn extensions(extension: &str) -> &'static [&'static str] {
         match extension {
             "shp" => &["dbf", "shx", "prj", "cpg"],
@@ -28,12 +28,12 @@ impl Sidecars {
     }
 
     pub(super) fn beside(path: &Path, meter: &Meter) -> Result<Self> {
-        let mut sides = Self::default();
-        for side in companion_files(path) {
-            meter.hold_beside(side.metadata()?.len() as usize)?;
-            sides.set(&extension_of(&side), fs::read(&side)?);
+        let mut sidecars = Self::default();
+        for sidecar in companion_files(path) {
+            meter.hold_beside(sidecar.metadata()?.len() as usize)?;
+            sidecars.set(&extension_of(&sidecar), fs::read(&sidecar)?);
         }
-        Ok(sides)
+        Ok(sidecars)
     }
 
     pub(super) fn set(&mut self, extension: &str, bytes: Vec<u8>) {
@@ -46,25 +46,27 @@ impl Sidecars {
         }
     }
 
-    /// What the .prj says, if there is one with anything in it.
+    /// The CRS in the .prj; `None` if that is absent or blank.
     pub(super) fn crs(&self) -> Option<FileCrs> {
         let text = decode_text(self.prj.as_ref()?, None).content;
         (!text.trim().is_empty()).then(|| FileCrs::parse(&text))
     }
 }
 
-/// The extensions of the side files that a file in place may have.
+/// The extensions of the sidecar files that a file in place may have.
 pub fn companion_extensions(path: &Path) -> &'static [&'static str] {
     Sidecars::extensions(&extension_of(path))
 }
 
-/// The existing side files that a file in place is read with, in any letter case.
+/// The existing sidecar files that a file in place is read with, in any letter case.
 pub fn companion_files(path: &Path) -> Vec<PathBuf> {
     let find = |extension: &&str| {
         // Trying the usual spellings first spares listing a large folder.
         let usual = [(*extension).to_owned(), extension.to_uppercase()];
         let mut usual = usual.iter().map(|extension| path.with_extension(extension));
-        usual.find(|side| side.is_file()).or_else(|| in_any_case(&path.with_extension(extension)))
+        usual
+            .find(|sidecar| sidecar.is_file())
+            .or_else(|| in_any_case(&path.with_extension(extension)))
     };
     companion_extensions(path).iter().filter_map(find).collect()
 }
@@ -75,10 +77,10 @@ fn in_any_case(path: &Path) -> Option<PathBuf> {
     let entries = fs::read_dir(folder.unwrap_or(Path::new("."))).ok()?;
     let names = entries.flatten().map(|entry| entry.file_name());
     let matches = names.filter(|name| name.eq_ignore_ascii_case(wanted));
-    matches.map(|name| path.with_file_name(name)).filter(|side| side.is_file()).min()
+    matches.map(|name| path.with_file_name(name)).filter(|sidecar| sidecar.is_file()).min()
 }
 
-/// In lower case, and empty if there is none.
+/// A path's extension in lower case, or an empty string.
 pub(super) fn extension_of(path: impl AsRef<Path>) -> String {
     path.as_ref().extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
 }

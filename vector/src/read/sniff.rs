@@ -1,4 +1,4 @@
-//! Telling formats apart by their first bytes.
+//! Detects a vector format from a file's first bytes.
 
 use tilery_config::{Encoding, decode_text};
 
@@ -61,7 +61,7 @@ pub(super) fn spreadsheet() -> VectorError {
 /// Text may have a stray control character, but not where other formats have their signature.
 fn is_binary(head: &str) -> bool {
     const SIGNATURE_LENGTH: usize = 8;
-    /// Random bytes have one in ten.
+    /// Random bytes have one control character in ten.
     const BYTES_PER_STRAY: usize = 20;
     let is_control = |byte: &u8| *byte < b' ' && !matches!(byte, b'\t'..=b'\r' | 0x1a | 0x1e);
     head.bytes().take(SIGNATURE_LENGTH).any(|byte| is_control(&byte))

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::attributes::Widening;
+use super::attributes::ColumnBuilder;
 use super::meter::Meter;
 use crate::error::Result;
 use crate::{Column, FeatureIds, Field, Value};
@@ -16,16 +16,16 @@ pub(super) enum SourceKey {
     Field(String),
     /// By the field of this name, if it holds a different integer in every row.
     UniqueInteger(String),
-    /// By a named column that is no field: a GeoPackage's integer primary key.
-    Column(String, Widening),
+    /// By a named column that is not a field: a GeoPackage's integer primary key.
+    Column(String, ColumnBuilder),
     /// By these record numbers.
     Records(Vec<usize>),
     /// By GeoJSON's `id` members, with the rows in which they are numbers.
-    Members(Widening, Vec<bool>),
+    Members(ColumnBuilder, Vec<bool>),
 }
 
 impl SourceKey {
-    /// GeoJSON's ids may be added to `fields`.
+    /// Builds the feature ids. GeoJSON's may also be added to `fields`.
     pub(super) fn finish(
         self,
         fields: &mut Vec<Field>,

@@ -1,4 +1,4 @@
-//! Well-known binary, in ISO's form and in the extended one of PostGIS.
+//! Reads well-known binary (WKB): ISO's dialect and the extended one of PostGIS.
 
 use super::binary::Cursor;
 use super::geometries::{Geometries, type_with_code};
@@ -10,12 +10,12 @@ const HAS_Z: u32 = 1 << 31;
 const HAS_M: u32 = 1 << 30;
 const HAS_SRID: u32 = 1 << 29;
 
-/// Reads one feature's geometry, and gives the EPSG code that it carries.
+/// Reads one feature's geometry, and returns the EPSG code that it carries.
 pub(super) fn read(bytes: &[u8], out: &mut Geometries) -> Result<Option<u32>> {
     let mut cursor = Cursor(bytes);
     let header = Header::read(&mut cursor)?;
-    let surface = out.meter.surface();
-    header.body(&mut cursor, out, surface)?;
+    let root_depth = out.meter.root_depth();
+    header.body(&mut cursor, out, root_depth)?;
     out.end_feature(header.geometry_type)?;
     Ok(header.srid.filter(|&srid| srid != 0))
 }

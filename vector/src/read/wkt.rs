@@ -21,15 +21,15 @@ pub(super) fn is_geometry(text: &str) -> bool {
     is_wkt || from_hex(text.get(..64).unwrap_or(text)).is_some_and(is_wkb)
 }
 
-/// Reads one feature's geometry, and gives the EPSG code that it carries.
+/// Reads one feature's geometry, and returns the EPSG code that it carries.
 pub(super) fn read(text: &str, out: &mut Geometries) -> Result<Option<u32>> {
     if let Some(bytes) = from_hex(text) {
         return wkb::read(&bytes, out);
     }
     let mut wkt = Wkt(text);
     let srid = wkt.srid();
-    let surface = out.meter.surface();
-    let geometry_type = wkt.geometry(out, surface)?;
+    let root_depth = out.meter.root_depth();
+    let geometry_type = wkt.geometry(out, root_depth)?;
     if !wkt.0.trim().is_empty() {
         return Err(wkt.unexpected("the end of the geometry"));
     }
@@ -58,7 +58,7 @@ impl<'a> Wkt<'a> {
         Some(code)
     }
 
-    /// Steps over a type's name and its dimensions, and gives its code.
+    /// Steps over a type's name and its dimensions, and returns its code.
     fn tag(&mut self) -> Option<u32> {
         let mut ahead = *self;
         let name = ahead.word();
@@ -171,7 +171,7 @@ impl<'a> Wkt<'a> {
                 "the geometry ends where {wanted} should be; it may lack its quotes, or have been \
                  cut to fit a spreadsheet's cell"
             ),
-            found => invalid!("found {} in the geometry; expected {wanted}", quoted(found)),
+            rest => invalid!("found {} in the geometry; expected {wanted}", quoted(rest)),
         }
     }
 }

@@ -1,6 +1,6 @@
-//! The vertices that every level keeps.
+//! Anchors: the vertices that every level of detail keeps.
 //!
-//! A place is an anchor in all the paths through it or in none, so neighbours divide a shared
+//! A point is an anchor in all the paths through it or in none, so neighbours divide a shared
 //! border into the same arcs.
 
 use std::hash::BuildHasher;
@@ -20,20 +20,20 @@ const UNLINKED: u32 = 0;
 pub(super) struct Anchors(Vec<AtomicBool>);
 
 impl Anchors {
-    /// Anchors the ends of lines, the places where paths meet or part, and a triangle of each ring.
+    /// Anchors the ends of lines, the junctions where paths meet or part, and a triangle of each ring.
     pub(super) fn find(shapes: &Shapes) -> Self {
         let points = shapes.points();
         let anchors = Self(points.iter().map(|_| AtomicBool::new(false)).collect());
         let mut links = vec![UNLINKED; points.len()];
         for_each_path(shapes, &mut links, |list, path, links| anchors.link(path, list, links));
-        let shared = shared_places(points, &links);
-        let places = || shared.par_chunk_by(|&a, &b| points[a as usize] == points[b as usize]);
+        let shared = coincident_vertices(points, &links);
+        let groups = || shared.par_chunk_by(|&a, &b| points[a as usize] == points[b as usize]);
         let spread = |is_junction: &(dyn Fn(&[u32]) -> bool + Sync)| {
-            places()
-                .filter(|place| is_junction(place) || place.iter().any(|&at| anchors.has(at as _)))
-                .for_each(|place| place.iter().for_each(|&at| anchors.add(at as usize)));
+            groups()
+                .filter(|group| is_junction(group) || group.iter().any(|&at| anchors.has(at as _)))
+                .for_each(|group| group.iter().for_each(|&at| anchors.add(at as usize)));
         };
-        spread(&|place| place.iter().any(|&at| links[at as usize] != links[place[0] as usize]));
+        spread(&|group| group.iter().any(|&at| links[at as usize] != links[group[0] as usize]));
         for_each_path(shapes, &mut links, |list, path, _| anchors.add_triangle(path, list));
         spread(&|_| false);
         anchors
@@ -65,7 +65,7 @@ impl Anchors {
         }
     }
 
-    /// Anchors what a ring lacks of three corners, by a choice that ignores its start and direction.
+    /// Gives a ring three anchors, chosen regardless of its start and direction.
     fn add_triangle(&self, path: Path, list: &mut Vec<usize>) {
         if !path.kind.is_ring() {
             return;
@@ -93,23 +93,23 @@ impl Anchors {
 }
 
 fn hash(point: Point) -> u32 {
-    // Adding zero makes the two zeros alike.
+    // Adding zero turns -0.0 into 0.0.
     let [x, y] = point.map(|value| (value + 0.0).to_bits());
     (FixedState::default().hash_one((x, y)) >> 32) as u32
 }
 
-/// The vertices that may share their place with another, with those of one place side by side.
-fn shared_places(points: &[Point], links: &[u32]) -> Vec<u32> {
+/// The vertices that may coincide with another, sorted so that coincident ones are adjacent.
+fn coincident_vertices(points: &[Point], links: &[u32]) -> Vec<u32> {
     let mut keys = Vec::with_capacity(links.iter().filter(|&&link| link != UNLINKED).count());
     let linked = (0..points.len()).filter(|&at| links[at] != UNLINKED);
     keys.extend(linked.map(|at| u64::from(hash(points[at])) << 32 | at as u64));
     keys.par_sort_unstable();
     let alike = keys.par_chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|keys| keys.len() > 1);
-    let by_place = alike.flat_map_iter(|keys| {
+    let by_position = alike.flat_map_iter(|keys| {
         keys.sort_unstable_by(|&a, &b| {
             compare(points[a as u32 as usize], points[b as u32 as usize])
         });
         keys.iter().map(|&key| key as u32)
     });
-    by_place.collect()
+    by_position.collect()
 }

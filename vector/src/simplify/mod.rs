@@ -5,7 +5,7 @@ mod rank;
 
 use rayon::prelude::*;
 
-use crate::parts::{remake, tasks};
+use crate::parts::{map_features, tasks};
 use crate::{PathKind, Point, Shapes};
 use anchors::Anchors;
 use rank::Ranker;
@@ -17,7 +17,7 @@ const BUCKETS: usize = (f32::INFINITY.to_bits() >> BUCKET_SHIFT) as usize + 1;
 /// Every vertex's importance, from which any level of detail follows in one pass.
 #[derive(Clone, Debug)]
 pub struct Simplifier {
-    /// The least tolerance that drops each point.
+    /// The smallest tolerance that drops each point.
     importance: Vec<f32>,
     /// How many points have an importance in each bucket or above it.
     counts: Vec<u32>,
@@ -39,7 +39,7 @@ impl Simplifier {
         Self { importance, counts }
     }
 
-    /// The memory that it holds.
+    /// The heap memory of the ranking, in bytes.
     pub fn bytes(&self) -> usize {
         4 * (self.importance.capacity() + self.counts.capacity())
     }
@@ -49,12 +49,12 @@ impl Simplifier {
         self.counts[bucket(tolerance as f32).clamp(1, BUCKETS - 1)] as usize
     }
 
-    /// The same features and paths, with no vertex further than `tolerance` from its simpler path.
+    /// The simplified features, with no vertex further than `tolerance` from its simplified path.
     ///
     /// `shapes` is what [`Self::new`] was given. A ring may come to start at another vertex.
     pub fn level(&self, shapes: &Shapes, tolerance: f64) -> Shapes {
         let tolerance = if tolerance > 0.0 { tolerance.min(f64::MAX) } else { 0.0 };
-        remake(shapes, |feature, out| {
+        map_features(shapes, |feature, out| {
             for path in shapes.path_range(feature) {
                 let (kind, mut range) = (shapes.path_kinds()[path], shapes.point_range(path));
                 range.end -= usize::from(kind.is_ring() && range.len() > 1);
@@ -75,12 +75,12 @@ fn bucket(importance: f32) -> usize {
 struct Path<'a> {
     kind: PathKind,
     points: &'a [Point],
-    /// Where it starts among the layer's points.
+    /// The index of the path's first point in the layer.
     offset: usize,
 }
 
 impl Path<'_> {
-    /// Lists the positions of its vertices, without those that repeat the one before or close it.
+    /// Lists the indices of the vertices, without consecutive duplicates or a ring's closing point.
     fn list_vertices(&self, list: &mut Vec<usize>) {
         let points = self.points;
         list.clear();
@@ -91,23 +91,23 @@ impl Path<'_> {
     }
 }
 
-/// Visits paths in parallel, each with its share of one value per point and a thread's scratch.
+/// Visits paths in parallel, each with its slice of one value per point and a task's scratch buffer.
 fn for_each_path<Value: Send, Scratch: Default>(
     shapes: &Shapes,
     mut values: &mut [Value],
     visit: impl Fn(&mut Scratch, Path, &mut [Value]) + Sync,
 ) {
-    let mut shares = Vec::new();
+    let mut slices = Vec::new();
     for features in tasks(shapes) {
-        let (share, rest) = values.split_at_mut(shapes.point_span(features.clone()).len());
-        shares.push((features, share));
+        let (slice, rest) = values.split_at_mut(shapes.point_span(features.clone()).len());
+        slices.push((features, slice));
         values = rest;
     }
-    shares.into_par_iter().for_each(|(features, share)| {
+    slices.into_par_iter().for_each(|(features, slice)| {
         let (mut scratch, start) = (Scratch::default(), shapes.point_span(features.clone()).start);
         for path in features.flat_map(|feature| shapes.path_range(feature)) {
             let (kind, range) = (shapes.path_kinds()[path], shapes.point_range(path));
-            let values = &mut share[range.start - start..range.end - start];
+            let values = &mut slice[range.start - start..range.end - start];
             let path = Path { kind, offset: range.start, points: &shapes.points()[range] };
             visit(&mut scratch, path, values);
         }

@@ -1,4 +1,4 @@
-//! Douglas and Peucker's method, run to the end so that it gives each vertex an importance.
+//! Douglas-Peucker simplification, run to the end so that it gives each vertex an importance.
 
 use std::ops::Range;
 
@@ -11,13 +11,13 @@ use crate::{PathKind, Point};
 struct Span {
     first: usize,
     last: usize,
-    /// The importance of the vertex that made it, which none within may exceed.
+    /// The importance of the vertex that split the span off, which no vertex within may exceed.
     ceiling: f32,
-    /// How many more times it may be split wherever it strays the furthest.
+    /// How many more splits may be at the furthest vertex, before they must be near the middle.
     free_splits: u32,
 }
 
-/// Buffers that last from path to path.
+/// Ranks vertices, reusing its buffers from path to path.
 #[derive(Default)]
 pub(super) struct Ranker {
     vertices: Vec<usize>,

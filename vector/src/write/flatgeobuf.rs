@@ -1,4 +1,4 @@
-//! FlatGeobuf with no index, so that it streams and keeps the features' order.
+//! Writes FlatGeobuf with no index, so that it streams and keeps the features' order.
 
 use std::io::{self, BufWriter, Write};
 
@@ -15,7 +15,7 @@ type Built = WIPOffset<TableFinishedWIPOffset>;
 
 /// Writes features in the order given. The format has no empty geometry, so that becomes null.
 ///
-/// It has no ids either: the field that holds them, if it is written, is marked as the primary key.
+/// FlatGeobuf has no ids: the field that holds them, if it is written, is marked as the primary key.
 pub fn write_flatgeobuf(
     out: impl Write,
     name: &str,
@@ -73,7 +73,7 @@ fn push_some<T>(builder: &mut FlatBufferBuilder<'_>, field: u16, built: Option<W
 fn build_header(
     builder: &mut FlatBufferBuilder<'_>,
     name: &str,
-    system: &Crs,
+    crs: &Crs,
     Properties { fields, ids }: &Properties<'_>,
     geometry_type: Option<GeometryType>,
     count: usize,
@@ -83,14 +83,14 @@ fn build_header(
         fields.iter().map(|field| build_column(builder, field, is_key(field))).collect();
     let columns = (!columns.is_empty()).then(|| builder.create_vector(&columns));
     let name = builder.create_string(name);
-    let authority = system.epsg().map(|_| builder.create_string("EPSG"));
-    let wkt = authority.is_none().then(|| builder.create_string(system.definition()));
+    let authority = crs.epsg().map(|_| builder.create_string("EPSG"));
+    let wkt = authority.is_none().then(|| builder.create_string(crs.definition()));
 
     let table = builder.start_table();
     push_some(builder, crs::AUTHORITY, authority);
-    builder.push_slot(slot(crs::CODE), system.epsg().unwrap_or(0), 0);
+    builder.push_slot(slot(crs::CODE), crs.epsg().unwrap_or(0), 0);
     push_some(builder, crs::WKT, wkt);
-    let system = builder.end_table(table);
+    let crs_table = builder.end_table(table);
 
     let table = builder.start_table();
     builder.push_slot_always(slot(header::NAME), name);
@@ -98,7 +98,7 @@ fn build_header(
     push_some(builder, header::COLUMNS, columns);
     builder.push_slot_always(slot(header::FEATURE_COUNT), count as u64);
     builder.push_slot_always(slot(header::INDEX_NODE_SIZE), 0_u16);
-    builder.push_slot_always(slot(header::CRS), system);
+    builder.push_slot_always(slot(header::CRS), crs_table);
     let root = builder.end_table(table);
     builder.finish_size_prefixed(root, None);
 }
@@ -138,25 +138,25 @@ fn encode_properties(fields: &[&Field], feature: usize, bytes: &mut Vec<u8>) {
     }
 }
 
-fn build_geometry(builder: &mut FlatBufferBuilder<'_>, whole: &Geometry<'_>) -> Built {
+fn build_geometry(builder: &mut FlatBufferBuilder<'_>, shape: &Geometry<'_>) -> Built {
     let (mut parts, mut ends, mut xy) = (None, None, None);
-    if matches!(whole.written_as, GeometryType::MultiPolygon | GeometryType::GeometryCollection) {
+    if matches!(shape.written_as, GeometryType::MultiPolygon | GeometryType::GeometryCollection) {
         let built: Vec<Built> =
-            whole.members().map(|part| build_geometry(builder, &part)).collect();
+            shape.members().map(|part| build_geometry(builder, &part)).collect();
         parts = Some(builder.create_vector(&built));
     } else {
-        if whole.paths.len() > 1 && whole.written_as != GeometryType::MultiPoint {
-            let offsets = &whole.shapes.path_offsets()[whole.paths.start..=whole.paths.end];
+        if shape.paths.len() > 1 && shape.written_as != GeometryType::MultiPoint {
+            let offsets = &shape.shapes.path_offsets()[shape.paths.start..=shape.paths.end];
             let from_first = offsets[1..].iter().map(|end| end - offsets[0]);
             ends = Some(builder.create_vector_from_iter(from_first));
         }
-        xy = Some(builder.create_vector(whole.points().as_flattened()));
+        xy = Some(builder.create_vector(shape.points().as_flattened()));
     }
     let table = builder.start_table();
     push_some(builder, geometry::ENDS, ends);
     push_some(builder, geometry::XY, xy);
     push_some(builder, geometry::PARTS, parts);
-    builder.push_slot_always(slot(geometry::TYPE), type_code(whole.written_as));
+    builder.push_slot_always(slot(geometry::TYPE), type_code(shape.written_as));
     builder.end_table(table)
 }
 

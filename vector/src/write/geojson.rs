@@ -1,8 +1,9 @@
-//! GeoJSON as RFC 7946 has it.
+//! Writes GeoJSON according to RFC 7946.
 
 use std::io::{self, BufWriter, Write};
 
-use super::{Geometry, doubled_area};
+use super::Geometry;
+use crate::plane::doubled_area;
 use crate::{GeometryType, PathKind, Point, Properties, Shapes, Value};
 
 /// Writes features, one to a line, whose coordinates are already in WGS 84.

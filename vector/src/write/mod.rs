@@ -49,7 +49,7 @@ impl<'a> Geometry<'a> {
         Self { shapes, written_as, paths }
     }
 
-    /// Each polygon, line and run of points.
+    /// The members of a multi geometry or collection: each polygon, line and group of points.
     fn members(&self) -> impl Iterator<Item = Self> + use<'a> {
         let (shapes, mut start) = (self.shapes, self.paths.start);
         let kinds = &shapes.path_kinds()[self.paths.clone()];
@@ -69,12 +69,4 @@ impl<'a> Geometry<'a> {
         let offsets = self.shapes.path_offsets();
         &self.shapes.points()[offsets[self.paths.start] as usize..offsets[self.paths.end] as usize]
     }
-}
-
-/// Twice a ring's area, positive if it runs anticlockwise.
-pub(crate) fn doubled_area(ring: &[Point]) -> f64 {
-    let Some(&[x, y]) = ring.first() else { return 0.0 };
-    // Measuring from a vertex keeps the digits of a small ring far from the origin.
-    let cross = |a: Point, b: Point| (a[0] - x) * (b[1] - y) - (b[0] - x) * (a[1] - y);
-    ring.windows(2).map(|edge| cross(edge[0], edge[1])).sum()
 }

@@ -32,7 +32,7 @@ fn rings_go_the_short_way_only_for_great_jumps() {
     assert_eq!(ring_area(rectangle(-180.0, -10.0, 180.0, 10.0)), 7200.0);
     assert_eq!(ring_area(rectangle(0.0, -10.0, 360.0, 10.0)), 7200.0);
     assert_eq!(ring_area(vec![[170.0, 0.0], [-170.0, 0.0], [-100.0, 10.0], [100.0, 10.0]]), 900.0);
-    // Tall, but no box.
+    // Tall, but not a rectangle.
     assert_eq!(ring_area(vec![[175.0, -60.0], [-170.0, 0.0], [175.0, 60.0]]), 900.0);
 }
 
@@ -72,8 +72,8 @@ fn cylinders_convert_vertex_for_vertex() {
 #[test]
 fn what_does_not_change_is_shared() {
     let shapes = polygon(&[rectangle(-180.0, -90.0, 180.0, 90.0)]);
-    for system in ["4326", "3857", "32633"] {
-        assert!(Arc::ptr_eq(&projected(&shapes, system, system), &shapes));
+    for crs in ["4326", "3857", "32633"] {
+        assert!(Arc::ptr_eq(&projected(&shapes, crs, crs), &shapes));
     }
     assert!(Arc::ptr_eq(&to_degrees(&shapes, &crs("4326")), &shapes));
 }

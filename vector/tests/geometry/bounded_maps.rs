@@ -30,13 +30,13 @@ fn every_visible_place_is_in_the_polygons_that_held_it() {
         rings.push(blob(&mut rng, centre, 44.0, 12));
     }
     let shapes = layer(rings.into_iter().map(|ring| vec![(PathKind::Shell, ring)]));
-    let places: Vec<_> =
+    let points: Vec<_> =
         (0..300).map(|_| [rng.f64() * 358.0 - 179.0, rng.f64() * 170.0 - 85.0]).collect();
-    let dots = layer(places.iter().map(|&place| vec![(PathKind::Points, vec![place])]));
+    let dots = layer(points.iter().map(|&point| vec![(PathKind::Points, vec![point])]));
     for map in MAPS {
         let [drawn, dots] = [&shapes, &dots].map(|layer| projected(layer, "4326", map));
         assert!(dots.points().len() > 120, "{map} shows too little");
-        for (dot, &[x, y]) in places.iter().enumerate() {
+        for (dot, &[x, y]) in points.iter().enumerate() {
             let Some((_, &[image])) = dots.paths(dot).next() else { continue };
             for feature in 0..shapes.len() {
                 let copies = [-360.0, 0.0, 360.0].map(|dx| [x + dx, y]);

@@ -102,7 +102,8 @@ fn collections_split_and_share_their_attributes() {
     let layer = reader.layers().next().unwrap();
     assert_eq!((layer.name(), layer.version(), layer.extent()), ("things", 2, 4096));
     assert_eq!((layer.keys(), layer.values().len()), (&["text", "count", "share"][..], 3));
-    let kinds = layer.features().map(|own| (own.id().unwrap(), own.geom_type_value().unwrap()));
+    let kinds =
+        layer.features().map(|feature| (feature.id().unwrap(), feature.geom_type_value().unwrap()));
     assert_eq!(kinds.collect::<Vec<_>>(), [(0, 3), (0, 2), (0, 1), (2, 1)]);
     let last = layer.features().last().unwrap().properties_vec().unwrap();
     assert_eq!(last, [("text", MvtValueRef::String("é")), ("share", MvtValueRef::Double(0.5))]);
@@ -143,9 +144,9 @@ fn any_polygon_comes_out_wound_untangled_and_covering_the_same_places() {
         }
         let decoded = layer([rings]);
         for _ in 0..20 {
-            let place = within(&mut rng, 60.0);
-            if shapes.paths(0).all(|(_, ring)| gap(ring, place) > 4.0) {
-                assert_eq!(distance(&decoded, 0, place) == 0.0, distance(&shapes, 0, place) == 0.0);
+            let point = within(&mut rng, 60.0);
+            if shapes.paths(0).all(|(_, ring)| gap(ring, point) > 4.0) {
+                assert_eq!(distance(&decoded, 0, point) == 0.0, distance(&shapes, 0, point) == 0.0);
             }
         }
     }

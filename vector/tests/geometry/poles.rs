@@ -6,7 +6,7 @@ fn parallel(latitude: f64) -> Vec<Point> {
     (0..36).map(|at| [f64::from(at * 10 - 175), latitude]).collect()
 }
 
-/// A square round the pole of a universal polar stereographic system.
+/// A square round the pole of a universal polar stereographic CRS.
 fn polar_square(half: f64) -> Vec<Point> {
     rectangle(2e6 - half, 2e6 - half, 2e6 + half, 2e6 + half)
 }
@@ -109,16 +109,16 @@ fn a_ring_may_hold_both_poles() {
     let from = "+proj=aeqd +lon_0=20 +datum=WGS84";
     let square = |half: f64| rectangle(-half, -half, half, half);
     for to in ["4326", "3857"] {
-        let holds = |rings: &[Vec<Point>], place: Point| {
-            distance(&projected(&polygon(rings), from, to), 0, image(place, "4326", to)) == 0.0
+        let holds = |rings: &[Vec<Point>], point: Point| {
+            distance(&projected(&polygon(rings), from, to), 0, image(point, "4326", to)) == 0.0
         };
-        let places = [[20.0, 0.0], [-100.0, 88.0], [0.0, -88.0], [-85.0, 0.0], [-160.0, 0.0]];
+        let points = [[20.0, 0.0], [-100.0, 88.0], [0.0, -88.0], [-85.0, 0.0], [-160.0, 0.0]];
         for (rings, wanted) in [
             (vec![square(1.2e7)], [true, true, true, true, false]),
             (vec![square(1.2e7), square(1e6)], [false, true, true, true, false]),
             (vec![square(1.2e7), square(1.1e7)], [false, false, false, true, false]),
         ] {
-            assert_eq!(places.map(|place| holds(&rings, place)), wanted, "{to}");
+            assert_eq!(points.map(|point| holds(&rings, point)), wanted, "{to}");
         }
     }
 }

@@ -60,7 +60,7 @@ fn is_inside(shapes: &Shapes, [x, y]: Point) -> bool {
     windings.iter().any(|winding| winding.round() % 2.0 != 0.0)
 }
 
-/// Whether no axis separates an edge from a box.
+/// Whether no axis separates an edge from a bounding box.
 fn meets(a: Point, b: Point, window: &Bounds) -> bool {
     let Bounds { west, south, east, north } = *window;
     let side = |at: &Point| (b[0] - a[0]) * (at[1] - a[1]) - (b[1] - a[1]) * (at[0] - a[0]);
@@ -84,9 +84,9 @@ fn hit_tests_agree_with_plain_references() {
         let point @ [x, y] = [0, 1].map(|_| rng.f64() * 20.0 - 10.0);
         let nearest =
             strokes.clone().map(|stroke| gap(stroke, point)).fold(f64::INFINITY, f64::min);
-        let (found, wanted) =
+        let (actual, wanted) =
             (distance(&shapes, 0, point), if is_inside(&shapes, point) { 0.0 } else { nearest });
-        assert!(found == wanted || (found - wanted).abs() < 1e-9, "{found} {wanted}");
+        assert!(actual == wanted || (actual - wanted).abs() < 1e-9, "{actual} {wanted}");
 
         let window = bounds(x, y, x + rng.f64() * 4.0, y + rng.f64() * 4.0);
         let is_met = strokes.clone().any(|ends| meets(ends[0], ends[ends.len() - 1], &window));

@@ -27,9 +27,9 @@ fn assert_within(shapes: &Shapes, level: &Shapes, tolerance: f64) {
 /// Squares with ragged shared sides, each starting anywhere and running either way.
 fn patchwork(rng: &mut Rng, side: u32) -> Vec<Vec<Point>> {
     let ragged = |x: u32, y: u32| {
-        let mut own = Rng::with_seed(u64::from(x * 1000 + y));
-        // Whole steps make ties, which both neighbours must break alike.
-        [x, y].map(|at| f64::from(at * 4 + own.u32(0..3)))
+        let mut node_rng = Rng::with_seed(u64::from(x * 1000 + y));
+        // Integer steps make ties, which both neighbours must break alike.
+        [x, y].map(|at| f64::from(at * 4 + node_rng.u32(0..3)))
     };
     let cell = |at: u32| {
         let (x, y) = (at % side * 20, at / side * 20);

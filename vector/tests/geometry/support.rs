@@ -77,7 +77,7 @@ pub(crate) fn signed_area(ring: &[Point]) -> f64 {
     ring.windows(2).map(|at| at[0][0] * at[1][1] - at[1][0] * at[0][1]).sum::<f64>() / 2.0
 }
 
-/// The area of a feature's shells less that of its holes.
+/// The area of a feature's exterior rings less that of its holes.
 pub(crate) fn area(shapes: &Shapes, feature: usize) -> f64 {
     let share = |(kind, ring)| match kind {
         PathKind::Shell => signed_area(ring).abs(),
@@ -100,6 +100,6 @@ pub(crate) fn gap(path: &[Point], [x, y]: Point) -> f64 {
 }
 
 #[track_caller]
-pub(crate) fn assert_near(found: f64, wanted: f64, slack: f64) {
-    assert!((found - wanted).abs() <= slack, "found {found}, wanted {wanted}");
+pub(crate) fn assert_near(actual: f64, wanted: f64, slack: f64) {
+    assert!((actual - wanted).abs() <= slack, "found {actual}, wanted {wanted}");
 }

@@ -29,7 +29,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-/// A result, and the most bytes that this thread held to get it.
+/// The result of `work`, and the peak bytes that this thread held for it.
 pub(crate) fn with_peak<T>(work: impl FnOnce() -> T) -> (T, usize) {
     HELD.set(0);
     PEAK.set(0);

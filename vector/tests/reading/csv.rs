@@ -51,7 +51,7 @@ fn coordinates_are_found_under_many_names() {
 }
 
 #[test]
-fn other_coordinates_need_a_system() {
+fn other_coordinates_need_a_crs() {
     for text in ["X,Y\n1,2", "wkt\nPOINT (1 2)", "lon,lat\n500000,2"] {
         assert_asks_for_crs(text);
         assert_eq!(read_with(text, &in_crs("27700")).unwrap().crs.epsg(), Some(27700));
@@ -139,7 +139,7 @@ fn utf16_without_a_byte_order_mark_must_be_declared() {
 }
 
 #[test]
-fn doubt_is_refused_with_its_place() {
+fn ambiguity_is_refused_with_its_line() {
     for (text, cause) in [
         ("lon,lat\n1,2\nabout 3,4", "line 3, column \"lon\": found \"about 3\""),
         ("lon,lat\r\n1,5,2,5", "line 2: found \"2\" past the header"),

@@ -6,10 +6,10 @@ use tilery_vector::{PathKind, ReadOptions, Table, companion_files};
 use crate::files::{ESRI_UTM_33, dbf, shp_and_shx, square, zip};
 use crate::support::{assert_asks_for_crs, assert_noted, assert_refused, read, values};
 
-/// Some squares with a .prj, and further side files.
-fn zipped(count: usize, sides: &[(&str, &[u8])]) -> Vec<u8> {
+/// Some squares with a .prj, and further sidecar files.
+fn zipped(count: usize, sidecars: &[(&str, &[u8])]) -> Vec<u8> {
     let [shp, _] = shp_and_shx(&vec![vec![square(0.0, 1.0)]; count]);
-    zip(&[&[("a.shp", &shp[..]), ("a.prj", ESRI_UTM_33.as_bytes())], sides].concat())
+    zip(&[&[("a.shp", &shp[..]), ("a.prj", ESRI_UTM_33.as_bytes())], sidecars].concat())
 }
 
 #[test]
@@ -39,9 +39,9 @@ fn the_encoding_comes_from_the_cpg_then_the_header_then_the_bytes() {
         (Some("UTF-8"), 0, b" Z\xfcrich", "Z\u{fffd}rich", 1),
     ] {
         let rows = dbf(driver, &[("name", b'C', 9, 0)], &[row]);
-        let mut sides = vec![("a.dbf", &rows[..])];
-        sides.extend(cpg.map(|cpg| ("a.cpg", cpg.as_bytes())));
-        let table = read(zipped(1, &sides));
+        let mut sidecars = vec![("a.dbf", &rows[..])];
+        sidecars.extend(cpg.map(|cpg| ("a.cpg", cpg.as_bytes())));
+        let table = read(zipped(1, &sidecars));
         assert_eq!((values(&table, "name"), table.notes.len()), (json!([text]), notes));
     }
 }
@@ -54,7 +54,7 @@ fn a_string_that_is_cut_inside_a_character_does_not_spoil_the_guess() {
 }
 
 #[test]
-fn a_hole_goes_to_the_smallest_shell_around_it() {
+fn a_hole_goes_to_the_smallest_exterior_ring_around_it() {
     let hole = |low, high| square(low, high).into_iter().rev().collect();
     let rings = vec![hole(4.0, 5.0), square(0.0, 9.0), square(3.0, 6.0), hole(1.0, 8.0)];
     let [shp, _] = shp_and_shx(&[rings]);
@@ -73,7 +73,7 @@ fn the_index_orders_the_records() {
 }
 
 #[test]
-fn side_files_in_place_are_read_in_any_case_and_only_when_asked_for() {
+fn sidecar_files_in_place_are_read_in_any_case_and_only_when_asked_for() {
     let folder = tempfile::tempdir().unwrap();
     let [shp, prj] = ["Roads.SHP", "roads.Prj"].map(|name| folder.path().join(name));
     fs::write(&shp, &shp_and_shx(&[vec![square(0.0, 1.0)]])[0]).unwrap();

@@ -42,17 +42,17 @@ pub(crate) fn assert_asks_for_crs(bytes: impl AsRef<[u8]>) {
 
 #[track_caller]
 pub(crate) fn assert_noted(table: &Table, note: &str) {
-    assert!(table.notes.iter().any(|own| own.contains(note)), "{:?} lacks {note:?}", table.notes);
+    assert!(table.notes.iter().any(|text| text.contains(note)), "{:?} lacks {note:?}", table.notes);
 }
 
 #[track_caller]
-pub(crate) fn assert_same(found: &Table, wanted: &Table) {
+pub(crate) fn assert_same(actual: &Table, expected: &Table) {
     let contents = |table: &Table| {
         let types =
             table.fields.iter().map(|field| (field.name.clone(), field.field_type().name()));
         (as_geojson(table), types.collect::<Vec<_>>())
     };
-    assert_eq!(contents(found), contents(wanted));
+    assert_eq!(contents(actual), contents(expected));
 }
 
 /// A field's values as an array.

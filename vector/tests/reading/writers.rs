@@ -22,7 +22,7 @@ fn geojson_shells_run_anticlockwise() {
 }
 
 #[test]
-fn flatgeobuf_keeps_a_selection_and_a_system_with_no_code() {
+fn flatgeobuf_keeps_a_selection_and_a_crs_with_no_code() {
     let table = read_with(GEOJSON, &in_crs("+proj=laea +lat_0=45 +datum=WGS84")).unwrap();
     let (mut bytes, picked) = (Vec::new(), [4, 0].into_iter());
     write_flatgeobuf(&mut bytes, "a", &table.crs, &table.shapes, &table.fields[..].into(), picked)

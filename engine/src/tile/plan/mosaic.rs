@@ -58,7 +58,7 @@ pub(crate) fn plan_warps(
         }
     }
     if values.reads_neighbours() && members.len() > 1 {
-        let index = Index::of_boxes(members.len(), |at| members[at].reach);
+        let index = Index::from_bounds(members.len(), |at| members[at].reach);
         for (warp, (at, part)) in warps.iter_mut().zip(parts) {
             let near = index.search(&[part.bounds()]);
             // In a stack of scenes, those next to a file in the order are the most like it.

@@ -8,11 +8,11 @@ use foldhash::HashSet;
 use super::names::words;
 use crate::read::attributes::is_long_integer;
 
-/// As the last word of a name.
+/// Words that mark a column of codes when they end its name.
 const CODE_WORDS: &str = "apn article chapter clause code fips icd id identifier key lot no nr \
     paragraph parcel phone plot postcode ref reference release section serial sku tel telephone \
     tract version zip zipcode";
-/// As any word of a name.
+/// Words that mark a column of measurements anywhere in its name.
 const MEASUREMENT_WORDS: &str = "amount area average avg change concentration cost count density \
     depth distance elevation fare fee height length mass max mean min percent population price \
     rate ratio score speed sum temp temperature total value volume weight width";
@@ -21,21 +21,21 @@ const MAX_CODE_DECIMALS: usize = 3;
 
 /// A cell that a number would change.
 #[derive(Debug)]
-pub(super) enum Doubt<'a> {
+pub(super) enum Ambiguity<'a> {
     /// The column may hold codes, so it stays text.
     Code(&'a str),
     /// The column is written as prices are, so it becomes numbers.
     FixedDecimals(&'a str),
 }
 
-/// Nothing if the cells are plainly measurements, or are the same as numbers.
-pub(super) fn doubt<'a>(
+/// Why a column may hold codes; `None` if it plainly holds measurements, or loses nothing as numbers.
+pub(super) fn ambiguity<'a>(
     name: &str,
     cells: impl Iterator<Item = &'a str> + Clone,
-) -> Option<Doubt<'a>> {
+) -> Option<Ambiguity<'a>> {
     let find = |test: fn(&str) -> bool| cells.clone().find(|cell| test(cell));
     if let Some(cell) = find(is_long_integer).filter(|_| find(is_not_i64).is_some()) {
-        return Some(Doubt::Code(cell));
+        return Some(Ambiguity::Code(cell));
     }
     let changed = find(|cell| {
         has_trailing_zero(cell) || cell.contains(['e', 'E', ' ']) || cell.starts_with('+')
@@ -43,7 +43,7 @@ pub(super) fn doubt<'a>(
     let words = words(name);
     let is_among = |list: &str, word: &String| list.split(' ').any(|known| known == word);
     if words.last().is_some_and(|word| is_among(CODE_WORDS, word)) {
-        return Some(Doubt::Code(changed));
+        return Some(Ambiguity::Code(changed));
     }
     if words.iter().any(|word| is_among(MEASUREMENT_WORDS, word)) || find(is_measured).is_some() {
         return None;
@@ -51,11 +51,11 @@ pub(super) fn doubt<'a>(
     if find(|cell| cell.contains('.')).is_none() {
         let are_signed = cells.clone().all(|cell| cell.starts_with('+'));
         let bare_exponent = find(|cell| cell.contains(['e', 'E']));
-        return bare_exponent.or(are_signed.then_some(changed)).map(Doubt::Code);
+        return bare_exponent.or(are_signed.then_some(changed)).map(Ambiguity::Code);
     }
     let cell = find(has_trailing_zero)?;
     let widths: HashSet<usize> = cells.map(|cell| decimals(cell).len()).collect();
-    Some(if widths.len() == 1 { Doubt::FixedDecimals(cell) } else { Doubt::Code(cell) })
+    Some(if widths.len() == 1 { Ambiguity::FixedDecimals(cell) } else { Ambiguity::Code(cell) })
 }
 
 fn is_not_i64(cell: &str) -> bool {
@@ -66,7 +66,7 @@ fn decimals(cell: &str) -> &str {
     cell.split_once('.').map_or("", |(_, decimals)| decimals)
 }
 
-/// `2.0` is how many programs write a whole number, so it does not count.
+/// Whether a decimal ends in zero. `2.0` does not count, since many programs write integers so.
 fn has_trailing_zero(cell: &str) -> bool {
     let decimals = decimals(cell);
     decimals.len() > 1 && decimals.ends_with('0')

@@ -34,12 +34,12 @@ impl Layout {
             Some((delimiter, start)) => vec![Sample::new(head, start, delimiter)],
             None => DELIMITERS.iter().map(|&delimiter| Sample::new(head, 0, delimiter)).collect(),
         };
-        let found = samples.iter().filter_map(|sample| {
+        let candidates = samples.iter().filter_map(|sample| {
             let (header, location) = sample.named_header().or_else(|| sample.unnamed_header())?;
             Some((sample, header, location))
         });
         // A delimiter that is not the file's leaves the header in fewer pieces, or cuts up WKT.
-        let best = found.min_by_key(|&(sample, header, _)| {
+        let best = candidates.min_by_key(|&(sample, header, _)| {
             let width = sample.rows[header].len();
             let is_overrun = sample.rows[header..].iter().any(|row| row.len() > width);
             (usize::MAX - width, is_overrun)
@@ -83,7 +83,7 @@ impl Sample {
         self.rows.iter().enumerate().find_map(|(header, row)| {
             let mut named = (0..row.len()).filter(|&column| names::is_geometry(&row[column]));
             let filled = named.clone().find(|&column| self.has_geometry(header, column));
-            // The first rows may all lack one.
+            // The first rows may all lack a geometry.
             let mut blank = || {
                 let is_blank = |column| self.cells(header, column).all(super::numbers::is_absent);
                 let has_rows = row.len() > 1 || self.rows.len() == header + 1;
@@ -112,7 +112,7 @@ impl Sample {
         self.rows[header + 1..].iter().filter_map(move |row| row.get(column).map(String::as_str))
     }
 
-    /// Its header, if the rows are regular enough to be a table and not prose.
+    /// The sample's header, if the rows are regular enough to be a table and not prose.
     fn table_header(&self) -> Option<&Vec<String>> {
         const MAX_WORDS: usize = 5;
         let width = self.rows.get(self.rows.len() / 2)?.len();

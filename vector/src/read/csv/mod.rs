@@ -12,8 +12,8 @@ use tilery_geo::Crs;
 use self::layout::Layout;
 use self::names::Location;
 use self::rows::Rows;
-use self::types::Readings;
-use super::draft::{Draft, FileCrs};
+use self::types::ColumnTypes;
+use super::builder::{FileCrs, TableBuilder};
 use super::wkt;
 use crate::error::{Result, counted, invalid, line_at, quoted};
 use crate::{GeometryType, Point, Texts, VectorError};
@@ -25,7 +25,7 @@ struct Sheet<'a> {
     names: Vec<String>,
     /// Empty for the column of geometry, which is parsed as it is met.
     columns: Vec<Texts>,
-    /// Where each row starts in the text.
+    /// The byte offset of each row in the text.
     starts: Vec<usize>,
 }
 
@@ -34,30 +34,30 @@ pub(super) fn has_geometry(head: &str) -> bool {
     Layout::find(head).is_ok()
 }
 
-pub(super) fn read(text: &str, draft: &mut Draft) -> Result<FileCrs> {
+pub(super) fn read(text: &str, builder: &mut TableBuilder) -> Result<FileCrs> {
     let text = text.trim_end_matches('\x1a');
     let Layout { delimiter, names, location, body, title_rows } = Layout::find(text)?;
     if title_rows > 0 {
-        draft.notes.add(format!("skipped {} above the header", counted(title_rows, "row")));
+        builder.notes.add(format!("skipped {} above the header", counted(title_rows, "row")));
     }
-    // The column of geometry is no field.
-    draft
+    // The geometry column is not a field.
+    builder
         .meter
         .check_fields(names.iter().filter(|name| !name.is_empty()).count().saturating_sub(1))?;
     let columns = vec![Texts::default(); names.len()];
     let mut sheet = Sheet { text, delimiter, names, columns, starts: Vec::new() };
-    let srid = sheet.read_rows(body, location, draft)?;
-    let readings = Readings::new(&sheet, location);
+    let srid = sheet.read_rows(body, location, builder)?;
+    let types = ColumnTypes::new(&sheet, location);
     if let Location::Pair { x, y, .. } = location {
-        readings.read_points([x, y], draft)?;
-        sheet.check_for_totals(draft.geometries.all_points())?;
+        types.read_points([x, y], builder)?;
+        sheet.check_for_totals(builder.geometries.all_points())?;
     }
-    readings.read_fields(draft)?;
-    let mut unplaced = draft.geometries.nulls();
-    if let Some(first) = unplaced.next() {
-        let (count, line) = (1 + unplaced.count(), line_at(text, sheet.starts[first]));
+    types.read_fields(builder)?;
+    let mut nulls = builder.geometries.nulls();
+    if let Some(first) = nulls.next() {
+        let (count, line) = (1 + nulls.count(), line_at(text, sheet.starts[first]));
         let rows = if count == 1 { "row has" } else { "rows have" };
-        draft.notes.add(format!("{count} {rows} no coordinates, first on line {line}"));
+        builder.notes.add(format!("{count} {rows} no coordinates, first on line {line}"));
     }
     Ok(match (location, srid) {
         (_, Some(code)) => Crs::from_epsg(code).into(),
@@ -68,15 +68,20 @@ pub(super) fn read(text: &str, draft: &mut Draft) -> Result<FileCrs> {
 }
 
 impl Sheet<'_> {
-    /// Gives the EPSG code that the geometries carry.
-    fn read_rows(&mut self, body: usize, at: Location, draft: &mut Draft) -> Result<Option<u32>> {
+    /// Reads the rows, and returns the EPSG code that the geometries carry.
+    fn read_rows(
+        &mut self,
+        body: usize,
+        at: Location,
+        builder: &mut TableBuilder,
+    ) -> Result<Option<u32>> {
         let mut rows = Rows::new(self.text, body, self.delimiter);
         let mut srid = None;
         while let Some(span) = rows.advance() {
             let row = self.starts.len();
-            draft.meter.check_features(row + 1)?;
+            builder.meter.check_features(row + 1)?;
             self.starts.push(span.start);
-            draft
+            builder
                 .meter
                 .spend(span.len() + self.names.len() * Texts::ROW_BYTES + size_of::<usize>())?;
             self.check_row(&rows).map_err(|error| {
@@ -85,7 +90,7 @@ impl Sheet<'_> {
             for column in 0..self.columns.len() {
                 let cell = rows.cell(column);
                 if at == Location::Geometry(column) {
-                    read_geometry(cell, &mut srid, draft)
+                    read_geometry(cell, &mut srid, builder)
                         .map_err(|error| self.locate(error, row, column))?;
                 } else {
                     self.columns[column].push(Some(cell).filter(|cell| !cell.is_empty()));
@@ -113,7 +118,7 @@ impl Sheet<'_> {
         }
     }
 
-    /// A spreadsheet's row of totals adds up the coordinates too, which makes a place of its own.
+    /// Refuses a spreadsheet's row of totals, whose summed coordinates would make a false point.
     fn check_for_totals(&self, points: &[Point]) -> Result<()> {
         let ([before @ .., last], Some(&start)) = (points, self.starts.last()) else {
             return Ok(());
@@ -143,15 +148,15 @@ impl Sheet<'_> {
     }
 }
 
-fn read_geometry(cell: &str, srid: &mut Option<u32>, draft: &mut Draft) -> Result<()> {
+fn read_geometry(cell: &str, srid: &mut Option<u32>, builder: &mut TableBuilder) -> Result<()> {
     if numbers::is_absent(cell) {
-        return draft.geometries.end_feature(GeometryType::Null);
+        return builder.geometries.end_feature(GeometryType::Null);
     }
-    match (*srid, wkt::read(cell, &mut draft.geometries)?) {
-        (Some(before), Some(own)) if before != own => {
-            return Err(invalid!("found SRID {own} after {before}; a file may have only one"));
+    match (*srid, wkt::read(cell, &mut builder.geometries)?) {
+        (Some(before), Some(code)) if before != code => {
+            return Err(invalid!("found SRID {code} after {before}; a file may have only one"));
         }
-        (before, own) => *srid = before.or(own),
+        (before, code) => *srid = before.or(code),
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, invalid, listed};
 
-/// The columns that place a row.
+/// The columns that hold a row's geometry or coordinates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Location {
     Geometry(usize),
@@ -80,9 +80,9 @@ fn with_word(header: &[String], wanted: &[&str]) -> Vec<(usize, Vec<String>)> {
     header.iter().enumerate().filter_map(find).take(MAX_CANDIDATES).collect()
 }
 
-/// In lower case, without units and words that say nothing of which place is meant.
+/// The words of a name in lower case, without units and fillers such as `deg` or `wgs84`.
 pub(super) fn words(name: &str) -> Vec<String> {
-    const IDLE: &[&str] = &["dd", "decimal", "deg", "degrees", "e", "n", "wgs84"];
+    const FILLERS: &[&str] = &["dd", "decimal", "deg", "degrees", "e", "n", "wgs84"];
     let name = name.split(['(', '[']).next().unwrap_or(name);
     let mut spaced = String::new();
     let mut follows_lower = false;
@@ -94,6 +94,6 @@ pub(super) fn words(name: &str) -> Vec<String> {
         spaced.extend(letter.to_lowercase());
     }
     let words = spaced.split(|letter: char| !letter.is_alphanumeric());
-    let words = words.filter(|word| !word.is_empty() && !IDLE.contains(word));
+    let words = words.filter(|word| !word.is_empty() && !FILLERS.contains(word));
     words.map(|word| word.strip_prefix("decimal").unwrap_or(word).to_owned()).collect()
 }

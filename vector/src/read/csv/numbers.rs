@@ -4,12 +4,12 @@ use crate::Value;
 
 /// The decimal mark. The other of the two may group thousands, as may spaces and apostrophes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Mark {
+pub(super) enum DecimalMark {
     Point,
     Comma,
 }
 
-impl Mark {
+impl DecimalMark {
     pub(super) const BOTH: [Self; 2] = [Self::Point, Self::Comma];
 
     pub(super) fn letter(self) -> char {
@@ -29,17 +29,17 @@ pub(super) fn is_absent(cell: &str) -> bool {
 
 /// Whether digits would lose something as a number: a postcode, a telephone number or a long id.
 pub(super) fn is_code(cell: &str) -> bool {
-    const LONGEST_SIGNED: usize = 9;
+    const MAX_SIGNED_DIGITS: usize = 9;
     let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     match cell.as_bytes() {
         [b'0', b'0'..=b'9', ..] => true,
-        [b'+', rest @ ..] => rest.len() > LONGEST_SIGNED && is_digits(&cell[1..]),
+        [b'+', rest @ ..] => rest.len() > MAX_SIGNED_DIGITS && is_digits(&cell[1..]),
         _ => cell.len() > 18 && is_digits(cell) && cell.parse::<i64>().is_err(),
     }
 }
 
-pub(super) fn number(cell: &str, mark: Mark) -> Option<Value<'static>> {
-    if mark == Mark::Point || !cell.contains('.') {
+pub(super) fn number(cell: &str, mark: DecimalMark) -> Option<Value<'static>> {
+    if mark == DecimalMark::Point || !cell.contains('.') {
         let plain = plain(cell);
         if plain.is_some() {
             return plain;
@@ -49,11 +49,11 @@ pub(super) fn number(cell: &str, mark: Mark) -> Option<Value<'static>> {
         Some(unsigned) => ("-", unsigned),
         None => ("", cell.strip_prefix('+').unwrap_or(cell)),
     };
-    let (whole, fraction) = match unsigned.split_once(mark.letter()) {
-        Some((whole, fraction)) => (whole, [".", fraction]),
+    let (integer, fraction) = match unsigned.split_once(mark.letter()) {
+        Some((integer, fraction)) => (integer, [".", fraction]),
         None => (unsigned, ["", ""]),
     };
-    let mut groups = whole.split(['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’']);
+    let mut groups = integer.split(['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’']);
     let mut digits = groups.next()?.to_owned();
     let may_be_grouped = (1..=3).contains(&digits.len()) && !digits.starts_with('0');
     for group in groups {
@@ -77,7 +77,7 @@ pub(super) fn real(value: Value<'_>) -> Option<f64> {
 
 /// Degrees, perhaps with minutes, seconds and one of two hemispheres such as `['N', 'S']`.
 ///
-/// They are never in thousands, so either mark is a decimal one.
+/// Degrees are never in thousands, so both a point and a comma are decimal marks.
 pub(super) fn degrees(cell: &str, hemispheres: [char; 2]) -> Option<f64> {
     if let Ok(degrees) = cell.parse::<f64>() {
         return degrees.is_finite().then_some(degrees);
@@ -88,11 +88,12 @@ pub(super) fn degrees(cell: &str, hemispheres: [char; 2]) -> Option<f64> {
     let parts = bare.split(['°', 'º', '\'', '′', '’', '"', '″', '”', ':', ' ']);
     let parts = parts.filter(|part| !part.is_empty()).map(|part| part.parse::<f64>().ok());
     let parts: Vec<f64> = parts.collect::<Option<_>>()?;
-    let (whole, lesser) = parts.split_first()?;
-    let is_sound = whole.is_finite()
-        && (lesser.is_empty() || whole.fract() == 0.0)
-        && lesser.len() <= 2
-        && lesser.iter().all(|part| (0.0..60.0).contains(part));
-    let size = whole.abs() + lesser.iter().zip([60.0, 3600.0]).map(|(a, b)| a / b).sum::<f64>();
-    is_sound.then_some(if is_mirrored || whole.is_sign_negative() { -size } else { size })
+    let (integer, subdivisions) = parts.split_first()?;
+    let is_valid = integer.is_finite()
+        && (subdivisions.is_empty() || integer.fract() == 0.0)
+        && subdivisions.len() <= 2
+        && subdivisions.iter().all(|part| (0.0..60.0).contains(part));
+    let size =
+        integer.abs() + subdivisions.iter().zip([60.0, 3600.0]).map(|(a, b)| a / b).sum::<f64>();
+    is_valid.then_some(if is_mirrored || integer.is_sign_negative() { -size } else { size })
 }

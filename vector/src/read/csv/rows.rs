@@ -6,10 +6,10 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-/// More than any table may have.
+/// More fields than `--max-fields` can allow.
 const MAX_FIELDS: usize = 1 << 15;
 
-/// The rows that have anything in them.
+/// Iterates over the rows that are not blank.
 pub(super) struct Rows<'a> {
     text: &'a str,
     offset: usize,
@@ -20,12 +20,12 @@ pub(super) struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    /// The delimiter is ASCII.
+    /// Starts at the byte `offset`. The delimiter must be ASCII.
     pub(super) fn new(text: &'a str, offset: usize, delimiter: u8) -> Self {
         Self { text, offset, delimiter, cells: Vec::new(), has_open_quote: false }
     }
 
-    /// Moves to the next row, and gives its place in the text.
+    /// Moves to the next row, and returns its byte range in the text.
     pub(super) fn advance(&mut self) -> Option<Range<usize>> {
         while self.offset < self.text.len() {
             let start = self.offset;
@@ -56,7 +56,7 @@ impl<'a> Rows<'a> {
         self.cells.iter().map(|cell| cell.trim())
     }
 
-    /// Empty past the end of a short row.
+    /// A cell of the current row, which is empty past the end of a short row.
     pub(super) fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", |cell| cell.trim())
     }
@@ -90,7 +90,7 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// The place of the first quote that is not doubled.
+/// The offset of the first quote that is not doubled.
 fn closing_quote(text: &str) -> Option<usize> {
     let mut end = text.find('"')?;
     while text[end + 1..].starts_with('"') {

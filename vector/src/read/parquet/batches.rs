@@ -10,29 +10,29 @@ const BATCH_ROWS: usize = 1024;
 
 pub(super) struct Batches<T: DataType> {
     reader: ColumnReaderImpl<T>,
-    most_defined: i16,
+    max_definition: i16,
     length: usize,
     definitions: Vec<i16>,
     repetitions: Vec<i16>,
     pub values: Vec<T::T>,
 }
 
-/// A place in a column, which holds a value, a null or an empty list.
+/// An entry of a column: a value, a null or an empty list.
 pub(super) struct Slot {
-    /// How many of the optional and repeated levels above it are present.
+    /// The definition level: how many of the optional and repeated levels above the entry are present.
     pub definition: i16,
-    /// The level of the list that it continues; zero starts a row.
+    /// The repetition level: which list the entry continues. Zero starts a row.
     pub repetition: i16,
-    /// Its index among the batch's values.
+    /// The index among the batch's values; `None` for a null or an empty list.
     pub value: Option<usize>,
 }
 
 impl<T: DataType> Batches<T> {
-    /// The leaf must have this physical type.
+    /// Starts reading a leaf column, which must have the physical type `T`.
     pub(super) fn new(group: &dyn RowGroupReader, leaf: usize) -> Result<Self> {
         Ok(Self {
             reader: get_typed_column_reader(group.get_column_reader(leaf)?),
-            most_defined: group.metadata().column(leaf).column_descr().max_def_level(),
+            max_definition: group.metadata().column(leaf).column_descr().max_def_level(),
             length: 0,
             definitions: Vec::new(),
             repetitions: Vec::new(),
@@ -40,7 +40,7 @@ impl<T: DataType> Batches<T> {
         })
     }
 
-    /// Whether there was another batch.
+    /// Reads the next batch, or returns false at the end.
     pub(super) fn advance(&mut self) -> Result<bool> {
         self.definitions.clear();
         self.repetitions.clear();
@@ -56,7 +56,7 @@ impl<T: DataType> Batches<T> {
         (0..self.length).map(move |index| {
             let definition = self.definitions.get(index).copied().unwrap_or(0);
             let repetition = self.repetitions.get(index).copied().unwrap_or(0);
-            let value = if definition == self.most_defined { values.next() } else { None };
+            let value = if definition == self.max_definition { values.next() } else { None };
             Slot { definition, repetition, value }
         })
     }

@@ -17,7 +17,7 @@ use crate::read::meter::{Depth, Meter};
 /// What the crate holds for each value of a list while it builds a row.
 const LISTED_VALUE_BYTES: usize = 32;
 /// Parquet's own metadata nests a few levels.
-const DEEPEST_METADATA: usize = 32;
+const MAX_METADATA_DEPTH: usize = 32;
 
 /// What the headers of a column's pages claim.
 #[derive(Default)]
@@ -29,7 +29,7 @@ struct Claims {
     has_deltas: bool,
 }
 
-pub(super) fn check_footer(file: &[u8], surface: Depth) -> Result<()> {
+pub(super) fn check_footer(file: &[u8], root_depth: Depth) -> Result<()> {
     const SCHEMA: i16 = 2;
     const NAME: i16 = 4;
     const CHILD_COUNT: i16 = 5;
@@ -48,7 +48,9 @@ pub(super) fn check_footer(file: &[u8], surface: Depth) -> Result<()> {
                 while unmet.pop_if(|left| *left <= 0).is_some() {}
                 unmet.last_mut().into_iter().for_each(|left| *left -= 1);
             }
-            [SCHEMA, CHILD_COUNT] => surface.deeper_by(unmet.len()).map(|_| unmet.push(value))?,
+            [SCHEMA, CHILD_COUNT] => {
+                root_depth.deeper_by(unmet.len()).map(|_| unmet.push(value))?
+            }
             _ => {}
         }
         Ok(())
@@ -81,7 +83,7 @@ pub(super) fn check_group(file: &[u8], group: &dyn RowGroupReader, meter: &Meter
                 need(repeated_bytes(&page?, chunk.column_descr())?)?;
             }
         }
-        // A row of a list or a struct gets its own copy of each text, however often that repeats.
+        // A row of a list or a struct gets its own copy of each string, however often that repeats.
         let is_nested = is_list || schema.get_column_root(leaf).is_group();
         match chunk.column_type() {
             Physical::BYTE_ARRAY if is_nested => Batches::<ByteArrayType>::new(group, leaf)?
@@ -139,7 +141,7 @@ fn repeated_bytes(page: &Page, column: &ColumnDescriptor) -> Result<usize> {
             (column.max_rep_level(), rep_level_encoding),
             (column.max_def_level(), def_level_encoding),
         ];
-        for (_, encoding) in levels.into_iter().filter(|&(most, _)| most > 0) {
+        for (_, encoding) in levels.into_iter().filter(|&(max, _)| max > 0) {
             if encoding != Encoding::RLE {
                 return Err(damaged("a delta-encoded page has bit-packed levels"));
             }
@@ -147,32 +149,32 @@ fn repeated_bytes(page: &Page, column: &ColumnDescriptor) -> Result<usize> {
             cursor.take(length)?;
         }
     }
-    let most = page.num_values().into();
-    let repeated = if has_prefixes { sum_deltas(&mut cursor, most)? } else { 0 };
-    sum_deltas(&mut cursor, most).map(|_| repeated)
+    let max = page.num_values().into();
+    let repeated = if has_prefixes { sum_deltas(&mut cursor, max)? } else { 0 };
+    sum_deltas(&mut cursor, max).map(|_| repeated)
 }
 
-/// Steps over a delta-encoded list of up to `most` lengths, and adds them up.
-fn sum_deltas(cursor: &mut Cursor<'_>, most: u64) -> Result<usize> {
+/// Steps over a delta-encoded list of up to `max` lengths, and adds them up.
+fn sum_deltas(cursor: &mut Cursor<'_>, max: u64) -> Result<usize> {
     if cursor.0.is_empty() {
         return Ok(0);
     }
     let (block, parts, count) = (varint(cursor)?, varint(cursor)?, varint(cursor)?);
     let per_part = block.checked_div(parts).unwrap_or(0);
-    if count > most || per_part == 0 || per_part % 8 != 0 {
+    if count > max || per_part == 0 || per_part % 8 != 0 {
         return Err(damaged("a page has more lengths than values"));
     }
     let mut length = signed(cursor)? as u32;
     let (mut sum, mut left) = (length as usize, count.saturating_sub(1));
     while left > 0 {
-        let least = signed(cursor)? as u32;
+        let min_delta = signed(cursor)? as u32;
         for &bits in cursor.take(parts as usize)? {
             let (bits, count) = (usize::from(bits), left.min(per_part) as usize);
             let packed = cursor.items(if count > 0 { per_part as usize / 8 } else { 0 }, bits)?;
             for start in (0..count).map(|index| index * bits) {
                 let bit = |at: usize| u32::from(packed[at / 8] >> (at % 8) & 1);
                 let delta = (start..start + bits).rfold(0, |delta, at| delta << 1 | bit(at));
-                length = length.wrapping_add(least).wrapping_add(delta);
+                length = length.wrapping_add(min_delta).wrapping_add(delta);
                 sum = sum.saturating_add(length as usize);
             }
             left -= count as u64;
@@ -197,12 +199,12 @@ fn signed(cursor: &mut Cursor<'_>) -> Result<i64> {
     varint(cursor).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }
 
-/// Is given each integer, and each text's length, with the field numbers that lead to it.
+/// A callback for each integer and each string's length, with the field numbers that lead to it.
 type Visit<'a> = &'a mut dyn FnMut(&[i16], i64) -> Result<()>;
 
 /// Steps over a struct in Thrift's compact protocol.
 fn walk_struct(cursor: &mut Cursor<'_>, path: &mut Vec<i16>, visit: Visit<'_>) -> Result<()> {
-    if path.len() > DEEPEST_METADATA {
+    if path.len() > MAX_METADATA_DEPTH {
         return Err(damaged("its metadata nests too deeply"));
     }
     let mut field = 0_i16;

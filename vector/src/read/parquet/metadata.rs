@@ -1,4 +1,4 @@
-//! Which column is the geometry, how it is encoded, and in what coordinate system.
+//! Which column is the geometry, how it is encoded, and in which CRS.
 
 use parquet::basic::{LogicalType, Type as Physical};
 use parquet::file::metadata::FileMetaData;
@@ -8,11 +8,11 @@ use serde_json::Value as Json;
 use super::{projjson, values};
 use crate::GeometryType;
 use crate::error::{Result, invalid, listed, quoted};
-use crate::read::draft::{Draft, FileCrs};
+use crate::read::builder::{FileCrs, TableBuilder};
 use crate::read::geometries::{type_code, type_with_code};
 use crate::read::source_key::SourceKey;
 
-/// Indices are among the leaves of the schema.
+/// How the geometry is encoded. Indices are among the leaf columns of the schema.
 #[derive(Clone, Copy)]
 pub(super) enum Encoded {
     Wkb(usize),
@@ -21,9 +21,9 @@ pub(super) enum Encoded {
 
 pub(super) struct Attribute {
     pub schema: TypePtr,
-    /// Its one leaf, unless it is a list, a map or a struct.
+    /// The attribute's leaf column; `None` for a list, a map or a struct.
     pub leaf: Option<usize>,
-    /// Its index among the table's attributes.
+    /// The index among the table's attributes.
     pub column: usize,
 }
 
@@ -34,16 +34,17 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(file: &FileMetaData, draft: &mut Draft) -> Result<Self> {
+    pub(super) fn new(file: &FileMetaData, builder: &mut TableBuilder) -> Result<Self> {
         let geo = key_value(file, "geo").map(serde_json::from_str::<Json>).transpose();
         let geo = geo.map_err(|error| invalid!("its \"geo\" metadata is not JSON: {error}"))?;
         let geo = geo.unwrap_or_default();
         let schema = file.schema_descr();
         let roots = schema.root_schema().get_fields();
-        // Before anything is done for each pair of columns. Some are geometry and its box.
-        draft.meter.check_fields(schema.num_columns() / 2)?;
-        let is_geometry =
-            |root: &TypePtr| geo["columns"].get(root.name()).is_some() || own_crs(root).is_some();
+        // Checked before any work that is quadratic in the columns. Some are geometry and its bounding box.
+        builder.meter.check_fields(schema.num_columns() / 2)?;
+        let is_geometry = |root: &TypePtr| {
+            geo["columns"].get(root.name()).is_some() || logical_type_crs(root).is_some()
+        };
         let find = |is_it: &dyn Fn(&TypePtr) -> bool| roots.iter().position(is_it);
         let primary = find(&|root| geo["primary_column"] == root.name())
             .or_else(|| find(&is_geometry))
@@ -55,26 +56,26 @@ impl Plan {
                 )
             })?;
         let described = &geo["columns"][roots[primary].name()];
-        draft.is_spherical = described["edges"] == "spherical" || is_geography(&roots[primary]);
+        builder.is_spherical = described["edges"] == "spherical" || is_geography(&roots[primary]);
 
         let mut attributes = Vec::new();
         for (index, root) in roots.iter().enumerate() {
-            let is_box = described["covering"]["bbox"]["xmin"][0] == root.name();
+            let is_bbox = described["covering"]["bbox"]["xmin"][0] == root.name();
             if index != primary && is_geometry(root) {
-                draft.notes.add(format!("left out the further geometry {}", quoted(root.name())));
-            } else if index != primary && !is_box {
+                builder.notes.add(format!("left out the further geometry {}", quoted(root.name())));
+            } else if index != primary && !is_bbox {
                 let is_flat = |&leaf: &usize| schema.column(leaf).max_rep_level() == 0;
                 let leaf = leaves(schema, index).next().filter(|_| root.is_primitive());
                 let leaf = leaf.filter(is_flat);
                 let kind = leaf.map(|leaf| values::kind(&schema.column(leaf)));
-                let column = draft.attributes.add(root.name(), kind)?;
+                let column = builder.attributes.add(root.name(), kind)?;
                 attributes.push(Attribute { schema: root.clone(), leaf, column });
             }
         }
         // GDAL names the column that holds its feature ids.
         let gdal = key_value(file, "gdal:schema").and_then(|text| text.parse::<Json>().ok());
         if let Some(name) = gdal.as_ref().and_then(|schema| schema["fid"].as_str()) {
-            draft.key = SourceKey::Field(name.into());
+            builder.key = SourceKey::Field(name.into());
         }
         let geometry = encoded(schema, primary, described["encoding"].as_str().unwrap_or("WKB"))?;
         Ok(Self { geometry, attributes, crs: crs(file, described, &roots[primary]) })
@@ -89,8 +90,8 @@ fn leaves(schema: &SchemaDescriptor, root: usize) -> impl Iterator<Item = usize>
     (0..schema.num_columns()).filter(move |&leaf| schema.get_column_root_idx(leaf) == root)
 }
 
-/// What a column of one of Parquet's geometry types says of its system, which may be nothing.
-fn own_crs(root: &TypePtr) -> Option<&str> {
+/// The CRS of a column with one of Parquet's geometry types, which may be empty; `None` for other columns.
+fn logical_type_crs(root: &TypePtr) -> Option<&str> {
     match root.get_basic_info().logical_type_ref()? {
         LogicalType::Geometry(geometry) => Some(geometry.crs.as_deref().unwrap_or_default()),
         LogicalType::Geography(geography) => Some(geography.crs.as_deref().unwrap_or_default()),
@@ -131,9 +132,9 @@ fn encoded(schema: &SchemaDescriptor, root: usize, encoding: &str) -> Result<Enc
         Some(Encoded::Native { of, x: x?, y: y? })
     };
     let is_wkb = encoding.eq_ignore_ascii_case("WKB");
-    let found =
+    let encoded =
         if is_wkb { leaf(None, Physical::BYTE_ARRAY, 0).map(Encoded::Wkb) } else { native() };
-    found.ok_or_else(|| {
+    encoded.ok_or_else(|| {
         invalid!(
             "the geometry's encoding, {}, is unknown or does not fit its column; expected WKB, or \
              lists of x and y",
@@ -148,7 +149,7 @@ fn crs(file: &FileMetaData, described: &Json, root: &TypePtr) -> FileCrs {
         Ok(json @ Json::Object(_)) => projjson::read(&json),
         _ => FileCrs::parse(text),
     };
-    match (described.get("crs"), own_crs(root)) {
+    match (described.get("crs"), logical_type_crs(root)) {
         (Some(Json::Null), _) | (None, Some("srid:0")) => UNKNOWN,
         (Some(Json::String(text)), _) => from_text(text),
         (Some(json), _) => projjson::read(json),

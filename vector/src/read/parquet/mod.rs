@@ -16,7 +16,7 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 
 use self::metadata::Plan;
-use super::draft::{Draft, FileCrs};
+use super::builder::{FileCrs, TableBuilder};
 use crate::VectorError;
 use crate::error::{Result, invalid, quoted};
 
@@ -30,13 +30,13 @@ fn damaged(cause: impl std::fmt::Display) -> VectorError {
     invalid!("the Parquet file is damaged or cut short: {cause}")
 }
 
-pub(super) fn read(bytes: &Bytes, draft: &mut Draft) -> Result<FileCrs> {
-    // The decoders panic on some damage. The draft is dropped with the error.
-    quietly(|| read_unguarded(bytes, draft))
+pub(super) fn read(bytes: &Bytes, builder: &mut TableBuilder) -> Result<FileCrs> {
+    // The decoders panic on some damage. The half-built table is dropped with the error.
+    quietly(|| read_unguarded(bytes, builder))
         .unwrap_or_else(|| Err(damaged("a page does not decode")))
 }
 
-/// Nothing if the work panics. A user's damaged file is no fault of the server, so that is not logged.
+/// Runs `work`; `None` if it panics. A user's damaged file is no fault of the server, so that is not logged.
 fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
     thread_local!(static IS_QUIET: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();
@@ -54,12 +54,12 @@ fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
     outcome.ok()
 }
 
-fn read_unguarded(bytes: &Bytes, draft: &mut Draft) -> Result<FileCrs> {
-    guard::check_footer(bytes, draft.meter.surface())?;
+fn read_unguarded(bytes: &Bytes, builder: &mut TableBuilder) -> Result<FileCrs> {
+    guard::check_footer(bytes, builder.meter.root_depth())?;
     let file = SerializedFileReader::new(bytes.clone())?;
-    let plan = Plan::new(file.metadata().file_metadata(), draft)?;
+    let plan = Plan::new(file.metadata().file_metadata(), builder)?;
     for group in 0..file.num_row_groups() {
-        read_group(bytes, &*file.get_row_group(group)?, &plan, draft)?;
+        read_group(bytes, &*file.get_row_group(group)?, &plan, builder)?;
     }
     Ok(plan.crs)
 }
@@ -68,24 +68,24 @@ fn read_group(
     bytes: &[u8],
     group: &dyn RowGroupReader,
     plan: &Plan,
-    draft: &mut Draft,
+    builder: &mut TableBuilder,
 ) -> Result<()> {
-    let first = draft.row();
+    let first = builder.row();
     let rows = usize::try_from(group.metadata().num_rows()).unwrap_or(usize::MAX);
-    draft.meter.check_features(rows.saturating_add(first))?;
+    builder.meter.check_features(rows.saturating_add(first))?;
     if rows == 0 {
         return Ok(());
     }
     // Every row takes a few bytes, and at least one in each column.
-    draft.meter.cover(rows * (5 + plan.attributes.len()))?;
-    guard::check_group(bytes, group, &draft.meter)?;
-    geometry::read(group, plan.geometry, &mut draft.geometries)
-        .map_err(|error| error.at(format_args!("row {}", draft.row() + 1)))?;
-    if draft.row() != first + rows {
-        return Err(damaged(format_args!("found {} of {rows} geometries", draft.row() - first)));
+    builder.meter.cover(rows * (5 + plan.attributes.len()))?;
+    guard::check_group(bytes, group, &builder.meter)?;
+    geometry::read(group, plan.geometry, &mut builder.geometries)
+        .map_err(|error| error.at(format_args!("row {}", builder.row() + 1)))?;
+    if builder.row() != first + rows {
+        return Err(damaged(format_args!("found {} of {rows} geometries", builder.row() - first)));
     }
     plan.attributes.iter().try_for_each(|attribute| {
-        values::read(group, attribute, first..first + rows, &mut draft.attributes)
+        values::read(group, attribute, first..first + rows, &mut builder.attributes)
             .map_err(|error| error.at(format_args!("column {}", quoted(attribute.schema.name()))))
     })
 }

@@ -4,11 +4,11 @@ use std::f64::consts::PI;
 
 use serde_json::Value as Json;
 
-use crate::read::draft::FileCrs;
+use crate::read::builder::FileCrs;
 
 pub(super) fn read(crs: &Json) -> FileCrs {
     let code = id(crs).map(|(authority, code)| format!("{authority}:{code}"));
-    let wkt = crs["type"].is_string().then(|| system(crs));
+    let wkt = crs["type"].is_string().then(|| to_wkt(crs));
     FileCrs::from_either(code.as_deref(), wkt.as_deref())
         .unwrap_or_else(|| FileCrs::Unusable("its PROJJSON has no type and no id".into()))
 }
@@ -19,19 +19,19 @@ fn id(object: &Json) -> Option<(&str, String)> {
     Some((id["authority"].as_str()?, code))
 }
 
-fn system(crs: &Json) -> String {
+fn to_wkt(crs: &Json) -> String {
     match crs["type"].as_str().unwrap_or("GeographicCRS") {
-        "CompoundCRS" => node("COMPOUNDCRS", crs, [system(&crs["components"][0])]),
+        "CompoundCRS" => node("COMPOUNDCRS", crs, [to_wkt(&crs["components"][0])]),
         "BoundCRS" => format!(
             "BOUNDCRS[SOURCECRS[{}],TARGETCRS[{}],{}]",
-            system(&crs["source_crs"]),
-            system(&crs["target_crs"]),
+            to_wkt(&crs["source_crs"]),
+            to_wkt(&crs["target_crs"]),
             operation("ABRIDGEDTRANSFORMATION", &crs["transformation"], abridged)
         ),
         "ProjectedCRS" => {
             let stated = |parameter: &Json| measure(parameter, "");
             let conversion = operation("CONVERSION", &crs["conversion"], stated);
-            let parts = [system(&crs["base_crs"]), conversion].into_iter().chain(axes(crs));
+            let parts = [to_wkt(&crs["base_crs"]), conversion].into_iter().chain(axes(crs));
             node("PROJCRS", crs, parts.chain([node("REMARK", &crs["remarks"], [])]))
         }
         "GeographicCRS" | "GeodeticCRS" => node("GEOGCRS", crs, datum(crs).chain(axes(crs))),
@@ -51,34 +51,34 @@ fn node(keyword: &str, object: &Json, parts: impl IntoIterator<Item = String>) -
 
 fn datum(crs: &Json) -> impl Iterator<Item = String> {
     let datum = crs.get("datum").unwrap_or(&crs["datum_ensemble"]);
-    let figure = &datum["ellipsoid"];
+    let ellipsoid = &datum["ellipsoid"];
     let metres = |key| {
-        let length: &Json = figure.get(key)?;
+        let length: &Json = ellipsoid.get(key)?;
         let stated = || Some(length["value"].as_f64()? * unit_size(&length["unit"])?);
         length.as_f64().or_else(stated)
     };
     let radius = metres("semi_major_axis").or_else(|| metres("radius")).unwrap_or(f64::NAN);
     let minor = metres("semi_minor_axis").filter(|&minor| minor != radius);
-    let inverse_flattening = (figure["inverse_flattening"].as_f64())
+    let inverse_flattening = (ellipsoid["inverse_flattening"].as_f64())
         .unwrap_or_else(|| minor.map_or(0.0, |minor| radius / (radius - minor)));
-    let figure = node("ELLIPSOID", figure, [format!("{radius},{inverse_flattening}")]);
+    let ellipsoid = node("ELLIPSOID", ellipsoid, [format!("{radius},{inverse_flattening}")]);
     let meridian = datum.get("prime_meridian");
     let meridian = meridian.map(|at| node("PRIMEM", at, [measure(&at["longitude"], "degree")]));
-    [node("DATUM", datum, [figure])].into_iter().chain(meridian)
+    [node("DATUM", datum, [ellipsoid])].into_iter().chain(meridian)
 }
 
 fn axes(crs: &Json) -> impl Iterator<Item = String> {
-    let system = &crs["coordinate_system"];
-    let axes = items(&system["axis"]).map(|axis| {
+    let cs = &crs["coordinate_system"];
+    let axes = items(&cs["axis"]).map(|axis| {
         let direction = axis["direction"].as_str().unwrap_or_default().to_owned();
         node("AXIS", axis, [direction].into_iter().chain(unit(&axis["unit"])))
     });
-    system.get("subtype").map(|subtype| node("CS", subtype, [])).into_iter().chain(axes)
+    cs.get("subtype").map(|subtype| node("CS", subtype, [])).into_iter().chain(axes)
 }
 
 fn operation(keyword: &str, operation: &Json, value: impl Fn(&Json) -> String) -> String {
-    let parameters =
-        items(&operation["parameters"]).map(|own| node("PARAMETER", own, [value(own)]));
+    let parameters = items(&operation["parameters"])
+        .map(|parameter| node("PARAMETER", parameter, [value(parameter)]));
     let method = node("METHOD", &operation["method"], []);
     node(keyword, operation, [method].into_iter().chain(parameters))
 }
@@ -107,7 +107,7 @@ fn unit(unit: &Json) -> Option<String> {
     unit_size(unit).map(|size| format!("UNIT[\"\",{size}]"))
 }
 
-/// In metres or radians.
+/// The size of a unit in metres or radians.
 fn unit_size(unit: &Json) -> Option<f64> {
     match unit.as_str() {
         Some("degree") => Some(PI / 180.0),

@@ -16,7 +16,7 @@ use super::damaged;
 use super::metadata::Attribute;
 use crate::Value;
 use crate::error::Result;
-use crate::read::attributes::{Attributes, Kind, hex, whole};
+use crate::read::attributes::{Attributes, Kind, hex, wide_integer};
 
 /// What the stored numbers or bytes stand for.
 #[derive(Clone, Copy, PartialEq)]
@@ -137,7 +137,7 @@ fn read_flat(group: &dyn RowGroupReader, leaf: usize, put: Put<'_>) -> Result<()
 
 fn put_integer(value: i64, meaning: Meaning, put: Put<'_>) -> Result<()> {
     match meaning {
-        Meaning::Unsigned => put(whole((value as u64).into(), &mut Cow::default())),
+        Meaning::Unsigned => put(wide_integer((value as u64).into(), &mut Cow::default())),
         Meaning::Decimal(scale) => put(decimal(&value.to_be_bytes(), scale, &mut Cow::default())),
         Meaning::Time(..) => put(time(value, meaning).as_deref().map_or(Value::Null, Value::Text)),
         _ => put(Value::Integer(value)),
@@ -160,7 +160,7 @@ fn put_bytes(bytes: &[u8], meaning: Meaning, put: Put<'_>) -> Result<()> {
     put(Value::Text(&text))
 }
 
-/// From big-endian two's complement.
+/// Reads a decimal from big-endian two's complement.
 fn decimal<'a>(bytes: &[u8], scale: i32, text: &'a mut Cow<'_, str>) -> Value<'a> {
     let sign = bytes.first().map_or(0, |&first| first as i8 >> 7);
     let exact = bytes.iter().try_fold(i128::from(sign), |sum, &byte| {
@@ -168,8 +168,8 @@ fn decimal<'a>(bytes: &[u8], scale: i32, text: &'a mut Cow<'_, str>) -> Value<'a
     });
     let rough = || bytes.iter().fold(f64::from(sign), |sum, &byte| sum * 256.0 + f64::from(byte));
     match exact {
-        Some(integer) if scale == 0 => whole(integer, text),
-        // Going through text rounds once.
+        Some(integer) if scale == 0 => wide_integer(integer, text),
+        // Parsing the digits rounds only once.
         _ => {
             let digits = exact.map_or_else(|| rough().to_string(), |exact| exact.to_string());
             format!("{digits}e{}", -i64::from(scale)).parse().map_or(Value::Null, Value::Real)

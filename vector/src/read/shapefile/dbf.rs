@@ -9,20 +9,20 @@ use crate::Value;
 use crate::error::{Result, counted, invalid, quoted};
 use crate::read::attributes::{Kind, is_long_integer};
 use crate::read::binary::Cursor;
-use crate::read::draft::{Draft, Notes};
+use crate::read::builder::{Notes, TableBuilder};
 
 const DELETED: u8 = b'*';
 
 pub(super) struct Dbf<'a> {
     language_driver: u8,
-    columns: Vec<Stored<'a>>,
+    columns: Vec<FieldDescriptor<'a>>,
     row_bytes: usize,
     rows: &'a [u8],
 }
 
-struct Stored<'a> {
+struct FieldDescriptor<'a> {
     name: &'a [u8],
-    letter: u8,
+    type_code: u8,
     has_decimals: bool,
     span: Range<usize>,
 }
@@ -34,7 +34,7 @@ impl<'a> Dbf<'a> {
         let language_driver = cursor.take(20)?[17];
         let (descriptors, _) = cursor.take(header_bytes.saturating_sub(32))?.as_chunks::<32>();
         let descriptors = || descriptors.iter().take_while(|descriptor| descriptor[0] != b'\r');
-        // Text over 255 bytes wide keeps the rest of its width where decimals would be.
+        // A string field over 255 bytes wide keeps the high byte of its width in the decimal count.
         let wide =
             |d: &[u8; 32]| usize::from(d[16]) + usize::from(d[11] == b'C') * 256 * d[17] as usize;
         let is_wide = 1 + descriptors().map(wide).sum::<usize>() == row_bytes;
@@ -42,8 +42,13 @@ impl<'a> Dbf<'a> {
         let columns = descriptors().map(|descriptor| {
             let start = end;
             end += if is_wide { wide(descriptor) } else { descriptor[16].into() };
-            let (letter, has_decimals) = (descriptor[11], descriptor[17] > 0);
-            Stored { name: trimmed(&descriptor[..11]), letter, has_decimals, span: start..end }
+            let (type_code, has_decimals) = (descriptor[11], descriptor[17] > 0);
+            FieldDescriptor {
+                name: trimmed(&descriptor[..11]),
+                type_code,
+                has_decimals,
+                span: start..end,
+            }
         });
         let columns = columns.collect();
         if end > row_bytes {
@@ -64,34 +69,38 @@ impl<'a> Dbf<'a> {
         shapes: usize,
         declared: Option<Encoding>,
         cpg: Option<&[u8]>,
-        draft: &mut Draft,
+        builder: &mut TableBuilder,
     ) -> Result<()> {
         let rows = self.rows.chunks_exact(self.row_bytes);
         if rows.len() != shapes {
             let (shapes, rows) = (counted(shapes, "shape"), counted(rows.len(), "row"));
-            draft.notes.add(format!("the .shp has {shapes} but the .dbf {rows}; the .shp counts"));
+            builder
+                .notes
+                .add(format!("the .shp has {shapes} but the .dbf {rows}; the .shp counts"));
         }
-        let declared = declared.or_else(|| self.declared_encoding(cpg, &mut draft.notes));
+        let declared = declared.or_else(|| self.declared_encoding(cpg, &mut builder.notes));
         let encoding = declared.unwrap_or_else(|| self.guess_encoding());
         let mut columns = Vec::new();
-        for stored in &self.columns {
-            let name = encoding.decode(stored.name).0;
-            match stored.kind() {
+        for field in &self.columns {
+            let name = encoding.decode(field.name).0;
+            match field.kind() {
                 Some(kind) => {
-                    columns.push((draft.attributes.add(&name, Some(kind))?, stored, kind));
+                    columns.push((builder.attributes.add(&name, Some(kind))?, field, kind));
                 }
                 None => {
-                    draft.notes.add(format!("left out the binary or memo field {}", quoted(&name)));
+                    builder
+                        .notes
+                        .add(format!("left out the binary or memo field {}", quoted(&name)));
                 }
             }
         }
         let (mut any_replaced, mut not_numbers) = (false, 0);
         for (row, bytes) in rows.take(shapes).filter(|row| row[0] != DELETED).enumerate() {
-            for &(column, stored, kind) in &columns {
-                let raw = &bytes[stored.span.clone()];
+            for &(column, field, kind) in &columns {
+                let raw = &bytes[field.span.clone()];
                 let (text, replaced);
                 let value = match (kind, trimmed(raw)) {
-                    _ if stored.letter == b'I' => {
+                    _ if field.type_code == b'I' => {
                         Value::Integer(i32::from_le_bytes(Cursor(raw).array()?).into())
                     }
                     (Kind::Boolean, [b'T' | b't' | b'Y' | b'y', ..]) => Value::Boolean(true),
@@ -103,20 +112,20 @@ impl<'a> Dbf<'a> {
                         not_numbers += 1;
                         Value::Null
                     }),
-                    (Kind::Text, b"00000000" | b"0") if stored.letter == b'D' => Value::Null,
+                    (Kind::Text, b"00000000" | b"0") if field.type_code == b'D' => Value::Null,
                     (Kind::Text, cell) => {
-                        (text, replaced) = stored.text(cell, encoding);
+                        (text, replaced) = field.text(cell, encoding);
                         any_replaced |= replaced;
                         Value::Text(&text)
                     }
                 };
-                draft.attributes.set(row, column, value)?;
+                builder.attributes.set(row, column, value)?;
             }
         }
-        draft.note_encoding(declared.is_none().then_some(encoding), any_replaced);
+        builder.note_encoding(declared.is_none().then_some(encoding), any_replaced);
         if not_numbers > 0 {
             let values = counted(not_numbers, "value");
-            draft.notes.add(format!("left out {values} in number fields that could not be read"));
+            builder.notes.add(format!("left out {values} in number fields that could not be read"));
         }
         Ok(())
     }
@@ -138,12 +147,12 @@ impl<'a> Dbf<'a> {
     /// their field count only if all others are ASCII.
     fn guess_encoding(&self) -> Encoding {
         const NAME_BYTES: usize = 10;
-        let columns = self.columns.iter().filter(|stored| stored.letter == b'C');
+        let columns = self.columns.iter().filter(|field| field.type_code == b'C');
         let rows = self.rows.chunks_exact(self.row_bytes);
         let cells = rows.flat_map(|row| {
-            columns.clone().map(|stored| (trimmed(&row[stored.span.clone()]), stored.span.len()))
+            columns.clone().map(|field| (trimmed(&row[field.span.clone()]), field.span.len()))
         });
-        let strings = cells.chain(self.columns.iter().map(|stored| (stored.name, NAME_BYTES)));
+        let strings = cells.chain(self.columns.iter().map(|field| (field.name, NAME_BYTES)));
         let strings = strings.filter(|(string, _)| !string.is_ascii());
         let is_uncut = |(string, width): &(&[u8], usize)| string.len() < *width;
         let has_uncut = strings.clone().any(|string| is_uncut(&string));
@@ -153,9 +162,9 @@ impl<'a> Dbf<'a> {
     }
 }
 
-impl Stored<'_> {
+impl FieldDescriptor<'_> {
     fn kind(&self) -> Option<Kind> {
-        match self.letter {
+        match self.type_code {
             b'C' | b'D' => Some(Kind::Text),
             b'L' => Some(Kind::Boolean),
             b'N' | b'F' if self.has_decimals => Some(Kind::Real),
@@ -166,7 +175,7 @@ impl Stored<'_> {
 
     fn text<'a>(&self, cell: &'a [u8], encoding: Encoding) -> (Cow<'a, str>, bool) {
         let (text, replaced) = encoding.decode(cell);
-        if self.letter == b'D'
+        if self.type_code == b'D'
             && cell.len() == 8
             && cell.iter().all(u8::is_ascii_digit)
             && !replaced

@@ -1,15 +1,15 @@
-//! The holes that have no shell yet, in a k-d tree of one corner of each.
+//! The holes that have no exterior ring yet, in a k-d tree of their south-west corners.
 
 use std::ops::Range;
 
 use crate::Point;
 
-/// The middle of each span of places is its node, which splits the rest by x and y in turn.
+/// An implicit k-d tree: the middle of each range is its node, which splits the rest by x and y in turn.
 pub(super) struct Holes {
-    /// A corner, and its ring.
+    /// Each hole's corner, and its index among the rings.
     nodes: Vec<(Point, usize)>,
     is_removed: Vec<bool>,
-    /// How many are left in each node's span, so that a search skips those that are spent.
+    /// How many holes remain under each node, so that a search skips empty subtrees.
     left: Vec<usize>,
 }
 
@@ -37,9 +37,9 @@ impl Holes {
         self.arrange(node + 1..span.end, 1 - axis);
     }
 
-    /// The place and the ring of each whose corner is in a box.
+    /// The node and the ring index of each remaining hole whose corner is within the bounds.
     pub(super) fn within(&self, [low, high]: [Point; 2]) -> Vec<(usize, usize)> {
-        let (mut found, mut waiting) = (Vec::new(), vec![(0..self.nodes.len(), 0)]);
+        let (mut hits, mut waiting) = (Vec::new(), vec![(0..self.nodes.len(), 0)]);
         while let Some((span, axis)) = waiting.pop() {
             let node = middle(&span);
             if span.is_empty() || self.left[node] == 0 {
@@ -47,20 +47,20 @@ impl Holes {
             }
             let (corner, ring) = self.nodes[node];
             let is_inside = (0..2).all(|axis| (low[axis]..=high[axis]).contains(&corner[axis]));
-            found.extend((is_inside && !self.is_removed[node]).then_some((node, ring)));
+            hits.extend((is_inside && !self.is_removed[node]).then_some((node, ring)));
             waiting.extend((low[axis] <= corner[axis]).then_some((span.start..node, 1 - axis)));
             waiting.extend((corner[axis] <= high[axis]).then_some((node + 1..span.end, 1 - axis)));
         }
-        found
+        hits
     }
 
-    pub(super) fn remove(&mut self, place: usize) {
-        self.is_removed[place] = true;
+    pub(super) fn remove(&mut self, removed: usize) {
+        self.is_removed[removed] = true;
         let mut span = 0..self.nodes.len();
-        while span.contains(&place) {
+        while span.contains(&removed) {
             let node = middle(&span);
             self.left[node] -= 1;
-            span = if place < node { span.start..node } else { node + 1..span.end };
+            span = if removed < node { span.start..node } else { node + 1..span.end };
         }
     }
 }

@@ -8,7 +8,7 @@ use tilery_config::Encoding;
 
 use self::dbf::Dbf;
 use super::binary::{Cursor, PointBytes, counts, cut_short, points};
-use super::draft::{Draft, FileCrs};
+use super::builder::{FileCrs, TableBuilder};
 
 use super::geometries::Geometries;
 use super::sidecars::Sidecars;
@@ -21,40 +21,40 @@ const MULTIPATCH: usize = 31;
 
 pub(super) fn read(
     shp: &[u8],
-    sides: &Sidecars,
+    sidecars: &Sidecars,
     encoding: Option<Encoding>,
-    draft: &mut Draft,
+    builder: &mut TableBuilder,
 ) -> Result<FileCrs> {
     if is_index(shp) {
         return Err(invalid!("found a Shapefile's .shx; send the .shp, .dbf and .prj in one zip"));
     }
-    let indexed = sides.shx.as_ref().and_then(|shx| indexed_records(shp, shx));
+    let indexed = sidecars.shx.as_ref().and_then(|shx| indexed_records(shp, shx));
     let records = indexed.map_or_else(|| consecutive_records(shp), Ok)?;
-    let dbf = sides.dbf.as_ref().map(|dbf| Dbf::new(dbf)).transpose();
+    let dbf = sidecars.dbf.as_ref().map(|dbf| Dbf::new(dbf)).transpose();
     let dbf = dbf.map_err(|error| error.at("the .dbf"))?;
-    draft.meter.hold(size_of_val(&records[..]))?;
+    builder.meter.hold(size_of_val(&records[..]))?;
     let mut deleted = 0;
     for (index, record) in records.iter().enumerate() {
         if dbf.as_ref().is_some_and(|dbf| dbf.is_deleted(index)) {
             deleted += 1;
             continue;
         }
-        read_shape(Cursor(record), &mut draft.geometries)
-            .and_then(|geometry_type| draft.geometries.end_feature(geometry_type))
+        read_shape(Cursor(record), &mut builder.geometries)
+            .and_then(|geometry_type| builder.geometries.end_feature(geometry_type))
             .map_err(|error| error.at(format_args!("shape {}", index + 1)))?;
     }
     if deleted > 0 {
-        draft.notes.add(format!("left out {} marked as deleted", counted(deleted, "record")));
+        builder.notes.add(format!("left out {} marked as deleted", counted(deleted, "record")));
         // As in GDAL, an id is the number of the record, which deleting others does not change.
         let is_kept = |&index: &usize| dbf.as_ref().is_none_or(|dbf| !dbf.is_deleted(index));
-        draft.meter.spend(records.len() * size_of::<Option<i64>>())?;
-        draft.key = SourceKey::Records((0..records.len()).filter(is_kept).collect());
+        builder.meter.spend(records.len() * size_of::<Option<i64>>())?;
+        builder.key = SourceKey::Records((0..records.len()).filter(is_kept).collect());
     }
     match dbf {
-        Some(dbf) => dbf.read(records.len(), encoding, sides.cpg.as_deref(), draft)?,
-        None => draft.notes.add("there is no .dbf with the .shp, so there are no fields"),
+        Some(dbf) => dbf.read(records.len(), encoding, sidecars.cpg.as_deref(), builder)?,
+        None => builder.notes.add("there is no .dbf with the .shp, so there are no fields"),
     }
-    Ok(sides.crs().unwrap_or(FileCrs::Missing("there is no .prj with the .shp")))
+    Ok(sidecars.crs().unwrap_or(FileCrs::Missing("there is no .prj with the .shp")))
 }
 
 /// A .shx has the same header, but then an offset where a .shp has the number 1.
@@ -74,7 +74,7 @@ fn next_record<'a>(cursor: &mut Cursor<'a>) -> Result<&'a [u8]> {
 }
 
 /// Editing leaves records out of order and dead ones between them, which only the index shows.
-/// One that does not fit the .shp is not used.
+/// `None` if the index does not fit the .shp.
 fn indexed_records<'a>(shp: &'a [u8], shx: &[u8]) -> Option<Vec<&'a [u8]>> {
     let length = words(&mut Cursor::at(shx, 24).ok()?).ok()?;
     let (entries, _) = shx.get(HEADER_BYTES..length)?.as_chunks::<8>();

@@ -1,19 +1,21 @@
-//! Finding the shell of each hole. A Shapefile lists a shape's rings in any order.
+//! Assigns each hole to its exterior ring. A Shapefile lists a shape's rings in any order.
 
 use tilery_config::Excess;
+use tilery_geo::Bounds;
 
 use super::holes::Holes;
 use crate::Point;
 use crate::error::Result;
+use crate::plane::{bounds_of, doubled_area};
 use crate::read::binary::{PointBytes, points};
 
-/// A hole may touch its shell, so it is tested at several places and the majority decides.
+/// A hole may touch its exterior ring, so it is tested at several points and the majority decides.
 const PROBES: usize = 3;
 /// Only rings that are tangled on purpose need more tests than this for each vertex.
 const STEPS_PER_POINT: usize = 4096;
 /// What sorting one hole's probes costs, in tests.
 const STEPS_PER_HOLE: usize = 64;
-/// About what is held for each while they are matched.
+/// The approximate memory for each ring while rings are matched.
 pub(super) const BYTES_PER_RING: usize = 128;
 
 struct Ring {
@@ -24,9 +26,9 @@ struct Ring {
     high: Point,
 }
 
-/// The index of each ring's shell and its own, with every shell just before its holes.
+/// Pairs of an exterior ring's index and a ring's index, with each exterior ring just before its holes.
 ///
-/// A hole belongs to the smallest shell around it, and is a shell itself if there is none.
+/// A hole belongs to the smallest exterior ring around it, and becomes one itself if there is none.
 pub(super) fn grouped(parts: &[&[PointBytes]]) -> Result<Vec<(usize, usize)>> {
     if parts.len() == 1 {
         return Ok(vec![(0, 0)]);
@@ -34,7 +36,7 @@ pub(super) fn grouped(parts: &[&[PointBytes]]) -> Result<Vec<(usize, usize)>> {
     let rings: Vec<Ring> = parts.iter().map(|part| Ring::new(part)).collect();
     let mut by_size: Vec<usize> = (0..rings.len()).collect();
     by_size.sort_by(|&a, &b| rings[a].area.abs().total_cmp(&rings[b].area.abs()));
-    // Shells should run clockwise, but some writers reverse all. The largest ring is surely one.
+    // Exterior rings should run clockwise, but some writers reverse all. The largest ring is surely one.
     let is_clockwise = |ring: usize| rings[ring].area < 0.0;
     let shell_direction = by_size.last().is_some_and(|&largest| is_clockwise(largest));
     let (shells, holes): (Vec<usize>, Vec<usize>) =
@@ -52,10 +54,10 @@ pub(super) fn grouped(parts: &[&[PointBytes]]) -> Result<Vec<(usize, usize)>> {
         near.retain(|&(_, hole)| ring.spans(&rings[hole]));
         let probes: Vec<Point> = near.iter().flat_map(|&(_, hole)| rings[hole].probes()).collect();
         let inside = ring.encloses(&probes, &mut steps_left)?;
-        for (&(place, hole), votes) in near.iter().zip(inside.chunks(PROBES)) {
+        for (&(node, hole), votes) in near.iter().zip(inside.chunks(PROBES)) {
             if 2 * votes.iter().filter(|&&inside| inside).count() > PROBES {
                 owners[hole] = shell;
-                holes.remove(place);
+                holes.remove(node);
             }
         }
     }
@@ -77,18 +79,15 @@ fn spend(steps_left: &mut usize, steps: usize) -> Result<()> {
 impl Ring {
     fn new(part: &[PointBytes]) -> Self {
         let points: Vec<Point> = points(part).filter(|p| p.iter().all(|v| v.is_finite())).collect();
-        let (mut low, mut high) = ([f64::INFINITY; 2], [f64::NEG_INFINITY; 2]);
-        for [x, y] in &points {
-            (low, high) = ([low[0].min(*x), low[1].min(*y)], [high[0].max(*x), high[1].max(*y)]);
-        }
-        Self { area: crate::write::doubled_area(&points), points, low, high }
+        let Bounds { west, south, east, north } = bounds_of(&points);
+        Self { area: doubled_area(&points), points, low: [west, south], high: [east, north] }
     }
 
     fn spans(&self, other: &Self) -> bool {
         (0..2).all(|axis| self.low[axis] <= other.low[axis] && other.high[axis] <= self.high[axis])
     }
 
-    /// The middles of edges, since it is at vertices that rings touch.
+    /// The points at which a hole is tested: midpoints of edges, since rings touch at vertices.
     fn probes(&self) -> [Point; PROBES] {
         let count = self.points.len();
         std::array::from_fn(|probe| {

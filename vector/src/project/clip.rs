@@ -1,4 +1,4 @@
-//! Cutting polygons with `i_overlay`, leaving the vertices that remain exactly as they were.
+//! Clips polygons with `i_overlay`, leaving the vertices that remain exactly as they were.
 
 use foldhash::HashMap;
 use i_overlay::core::fill_rule::FillRule;
@@ -11,12 +11,12 @@ use crate::Point;
 
 /// Coordinates are scaled to integers of this many bits.
 const BITS: i32 = 52;
-/// For `i_overlay` on a fine grid. Crossings are rounded to the grid once. Any that this causes go to
+/// How `i_overlay` snaps on a fine grid. Crossings are rounded once. Any new ones that this causes go to
 /// the nearest vertex, however far along the edge that is, which bends the edge no more than the
 /// rounding did. Rounding those too multiplies nearly coincident edges until memory runs out.
 pub const SNAPPING: Precision = Precision { start: 0, progression: 128 };
 
-/// A shell and its holes, each closed.
+/// An exterior ring and its holes, each closed.
 pub(super) type Polygon = Vec<Vec<Point>>;
 
 /// A path moved along x.
@@ -24,12 +24,12 @@ pub(super) fn moved(path: &[Point], dx: f64) -> Vec<Point> {
     path.iter().map(|&[x, y]| [x + dx, y]).collect()
 }
 
-/// What is left of a polygon outside some rings. Both are filled by the even-odd rule.
+/// A polygon minus some rings. Both are filled by the even-odd rule.
 pub(super) fn without(polygon: &[Vec<Point>], rings: &[Vec<Point>]) -> Vec<Polygon> {
     overlay(polygon, rings, OverlayRule::Difference)
 }
 
-/// What a polygon has inside a ring.
+/// The intersection of a polygon and a ring.
 pub(super) fn within(polygon: &[Vec<Point>], ring: Vec<Point>) -> Vec<Polygon> {
     overlay(polygon, &[ring], OverlayRule::Intersect)
 }

@@ -1,4 +1,4 @@
-//! Clipping paths to a tile and rounding them to its cells.
+//! Clips paths to a tile and rounds them to its integer coordinates.
 
 use i_overlay::i_float::int::point::IntPoint;
 use tilery_geo::Bounds;
@@ -10,14 +10,14 @@ use crate::plane::{clip_line, crossing, sides, sides_beyond};
 /// A position in a tile, from its top left corner.
 pub(super) type Cell = IntPoint<i32>;
 
-/// A tile as one copy of the world sees it.
-pub(super) struct Frame {
+/// Clips one copy of the world to a tile.
+pub(super) struct TileClipper {
     window: Bounds,
     corner: Point,
     scale: Point,
 }
 
-impl Frame {
+impl TileClipper {
     pub(super) fn new(tile: &Bounds, shift: f64) -> Self {
         let extent = f64::from(MvtTile::EXTENT);
         let scale = [extent / (tile.east - tile.west), extent / (tile.south - tile.north)];
@@ -30,10 +30,10 @@ impl Frame {
         within.map(|&point| self.cell(point))
     }
 
-    /// The stretches of a line that are in the tile and longer than a cell.
+    /// The pieces of a line that are in the tile and longer than a cell.
     pub(super) fn lines(&self, line: &[Point]) -> impl Iterator<Item = Vec<Cell>> {
-        let stretches = clip_line(line, &self.window).into_iter();
-        stretches.map(|stretch| self.cells(&stretch)).filter(|cells| cells.len() > 1)
+        let pieces = clip_line(line, &self.window).into_iter();
+        pieces.map(|piece| self.cells(&piece)).filter(|cells| cells.len() > 1)
     }
 
     /// A ring within the tile, left open. Where it went outside, it runs along the buffer's border.
@@ -78,11 +78,11 @@ impl Frame {
     }
 
     fn cell(&self, point: Point) -> Cell {
-        let (least, most) = (-(MvtTile::BUFFER as i32), (MvtTile::EXTENT + MvtTile::BUFFER) as i32);
+        let (min, max) = (-(MvtTile::BUFFER as i32), (MvtTile::EXTENT + MvtTile::BUFFER) as i32);
         let [x, y] = [0, 1].map(|axis| {
             let exact = (point[axis] - self.corner[axis]) * self.scale[axis];
             // Counted from the buffer's edge it is positive, so that the cast rounds halves one way.
-            ((exact - f64::from(least) + 0.5) as i32).clamp(0, most - least) + least
+            ((exact - f64::from(min) + 0.5) as i32).clamp(0, max - min) + min
         });
         Cell::new(x, y)
     }
@@ -102,15 +102,15 @@ impl Frame {
 }
 
 /// Twice the signed area of a triangle.
-pub(super) fn turn(a: Cell, b: Cell, c: Cell) -> i32 {
+pub(super) fn orient2d(a: Cell, b: Cell, c: Cell) -> i32 {
     (b.x - a.x) * (c.y - b.y) - (b.y - a.y) * (c.x - b.x)
 }
 
 fn is_on_the_way(a: Cell, b: Cell, c: Cell) -> bool {
-    turn(a, b, c) == 0 && (b.x - a.x) * (c.x - b.x) + (b.y - a.y) * (c.y - b.y) >= 0
+    orient2d(a, b, c) == 0 && (b.x - a.x) * (c.x - b.x) + (b.y - a.y) * (c.y - b.y) >= 0
 }
 
-/// One step of Sutherland and Hodgman's clipping.
+/// One step of Sutherland-Hodgman clipping.
 fn clip_ring(ring: &[Point], (axis, level, outward): (usize, f64, f64)) -> Vec<Point> {
     let is_within = |point: Point| point[axis] * outward <= level * outward;
     let mut clipped = Vec::new();

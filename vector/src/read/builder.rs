@@ -1,4 +1,4 @@
-//! A table while it is being read, and how its coordinate system is settled.
+//! Builds a table while a file is read, and decides on its CRS.
 
 use std::rc::Rc;
 
@@ -13,7 +13,7 @@ use super::{Table, great_circles};
 use crate::error::{Result, counted, quoted};
 use crate::{Shapes, VectorError};
 
-pub(super) struct Draft {
+pub(super) struct TableBuilder {
     pub meter: Rc<Meter>,
     pub geometries: Geometries,
     pub attributes: Attributes,
@@ -24,7 +24,7 @@ pub(super) struct Draft {
     guessed_encoding: Option<&'static str>,
 }
 
-/// Things that the user should know.
+/// Warnings for the user, which become the layer's `notes`.
 #[derive(Default)]
 pub(super) struct Notes {
     kept: Vec<String>,
@@ -32,10 +32,10 @@ pub(super) struct Notes {
 }
 
 impl Notes {
-    const MOST: usize = 16;
+    const MAX: usize = 16;
 
     pub(super) fn add(&mut self, note: impl Into<String>) {
-        if self.kept.len() < Self::MOST {
+        if self.kept.len() < Self::MAX {
             self.kept.push(note.into());
         } else {
             self.left_out += 1;
@@ -50,14 +50,14 @@ impl Notes {
     }
 }
 
-/// What a file says of its coordinate system.
+/// What a file says of its CRS.
 pub(super) enum FileCrs {
     Stated(Crs),
-    /// Nothing, but its standard or its column names imply WGS 84.
+    /// The file states no CRS, but its format or its column names imply WGS 84.
     Implied,
-    /// Something that cannot be used, and why.
+    /// The file states a CRS that cannot be used, for this reason.
     Unusable(String),
-    /// Nothing, in words.
+    /// The file states no CRS. The string says so in the format's terms.
     Missing(&'static str),
 }
 
@@ -72,14 +72,14 @@ impl FileCrs {
         Crs::parse(text).into()
     }
 
-    /// From an authority's code, or failing that from WKT.
+    /// The CRS with an authority's code, or failing that the one in the WKT.
     pub(super) fn from_either(code: Option<&str>, wkt: Option<&str>) -> Option<Self> {
         let parsed = [code, wkt].into_iter().flatten().map(Crs::parse);
         parsed.reduce(Result::or).map(Self::from)
     }
 }
 
-impl Draft {
+impl TableBuilder {
     pub(super) fn new(meter: &Rc<Meter>) -> Self {
         let (geometries, attributes) = (Geometries::new(meter), Attributes::new(meter));
         let (key, is_spherical, notes, guessed_encoding) = Default::default();
@@ -118,13 +118,13 @@ impl Draft {
     pub(super) fn finish(
         self,
         format: &'static str,
-        found: FileCrs,
-        given: Option<&Crs>,
+        file_crs: FileCrs,
+        user_crs: Option<&Crs>,
     ) -> Result<Table> {
         let Self { meter, geometries, attributes, key, is_spherical, mut notes, guessed_encoding } =
             self;
         let mut shapes = geometries.finish(&mut notes);
-        let crs = settle(found, given, &shapes, &mut notes)?;
+        let crs = choose_crs(file_crs, user_crs, &shapes, &mut notes)?;
         if is_spherical && crs.is_geographic() {
             shapes = great_circles::densified(&shapes, &meter)?;
         }
@@ -143,31 +143,38 @@ impl Draft {
     }
 }
 
-fn settle(found: FileCrs, given: Option<&Crs>, shapes: &Shapes, notes: &mut Notes) -> Result<Crs> {
+fn choose_crs(
+    file_crs: FileCrs,
+    user_crs: Option<&Crs>,
+    shapes: &Shapes,
+    notes: &mut Notes,
+) -> Result<Crs> {
     let ask = |cause: &str| {
         Err(VectorError::MissingCrs(format!(
             "{cause}; name the coordinate system with ?crs=, such as ?crs=EPSG:4326 for longitude \
              and latitude"
         )))
     };
-    let crs = match (found, given) {
-        (FileCrs::Stated(stated), given) => {
-            if let Some(given) = given.filter(|given| **given != stated) {
-                let (stated, given) = (quoted(stated.definition()), quoted(given.definition()));
-                notes.add(format!("the file states {stated}, which is used in place of {given}"));
+    let crs = match (file_crs, user_crs) {
+        (FileCrs::Stated(stated), user_crs) => {
+            if let Some(user_crs) = user_crs.filter(|user_crs| **user_crs != stated) {
+                let (stated, user_crs) =
+                    (quoted(stated.definition()), quoted(user_crs.definition()));
+                notes
+                    .add(format!("the file states {stated}, which is used in place of {user_crs}"));
             }
             stated
         }
-        (FileCrs::Unusable(why), Some(given)) => {
+        (FileCrs::Unusable(why), Some(user_crs)) => {
             notes.add(format!("the file's own coordinate system was not used ({why})"));
-            given.clone()
+            user_crs.clone()
         }
-        (_, Some(given)) => given.clone(),
+        (_, Some(user_crs)) => user_crs.clone(),
         (FileCrs::Implied, None) => {
             return match first_beyond_degrees(shapes) {
                 None => Ok(Crs::wgs84()),
-                Some(found) => Err(VectorError::MissingCrs(format!(
-                    "{found}; swap x and y if they are reversed, or name the coordinate system \
+                Some(outlier) => Err(VectorError::MissingCrs(format!(
+                    "{outlier}; swap x and y if they are reversed, or name the coordinate system \
                      with ?crs="
                 ))),
             };
@@ -178,9 +185,9 @@ fn settle(found: FileCrs, given: Option<&Crs>, shapes: &Shapes, notes: &mut Note
         (FileCrs::Missing(cause), None) => return ask(cause),
     };
     if crs.is_geographic()
-        && let Some(found) = first_beyond_degrees(shapes)
+        && let Some(outlier) = first_beyond_degrees(shapes)
     {
-        notes.add(found);
+        notes.add(outlier);
     }
     Ok(crs)
 }
