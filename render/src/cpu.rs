@@ -166,7 +166,7 @@ impl Buffers {
         match stage {
             Stage::Compute(calculation) => calculation.run(from, to, &mut self.registers),
             Stage::Gradient(ground_sizes) => {
-                gradient::run(ground_sizes, from, to, &mut self.registers)
+                gradient::run(ground_sizes, from, to, &mut self.registers);
             }
             Stage::Paint(paint) => paint.run(from, to),
             Stage::Opaque => return self.current.parts_mut::<u8>().1.fill(255),

@@ -32,8 +32,8 @@ const CODE_BITS: u8 = 12;
 /// With more than one byte in this many left out, too many words would be coded twice.
 const MAX_MISS_RATIO: u32 = 24;
 
-/// The entries' low bytes and high bytes. Each table is XORed with the one before it, so that
-/// XORing the look-ups of all tables gives the entry without a branch.
+/// The entries' low bytes and high bytes. Each table stores its XOR with the one before it, so the
+/// XOR of all tables' look-ups gives the entry without a branch.
 type Planes = [[__m256i; TABLES]; 2];
 
 pub(super) struct NearZero {
