@@ -35,9 +35,9 @@ pub fn merge(
     };
     let read = |&(id, index): &(u64, usize)| {
         let (coord, part) = (TileCoord::of_id(id), &parts[index]);
-        let found = part.archive.tile(coord).transpose();
-        let found = found.unwrap_or_else(|| Err(ArchiveError::damaged("a listed tile is missing")));
-        Ok((coord, found.map_err(at(part.path))?))
+        let tile = part.archive.tile(coord).transpose();
+        let tile = tile.unwrap_or_else(|| Err(ArchiveError::damaged("a listed tile is missing")));
+        Ok((coord, tile.map_err(at(part.path))?))
     };
     let mut saved = Instant::now();
     for (batch, chunk) in tiles.chunks(BATCH_TILES).enumerate() {
@@ -80,19 +80,19 @@ impl<'a> Part<'a> {
 fn merged_metadata(parts: &[Part<'_>]) -> Result<(About, Run), ArchiveError> {
     let refused = |cause: String| Err(ArchiveError::Refused(cause));
     let Some(first) = parts.first() else { return refused("there is nothing to merge".into()) };
-    let mut found = foldhash::HashMap::default();
+    let mut by_shard = foldhash::HashMap::default();
     for Part { path, run, .. } in parts {
         if let Some(what) = first.run.difference(run) {
             let (first, second) = (first.path.display(), path.display());
             return refused(format!(
                 "{first} and {second} are of different runs, which differ in: {what}"
             ));
-        } else if let Some(other) = found.insert(run.shard.index, path.display()) {
+        } else if let Some(other) = by_shard.insert(run.shard.index, path.display()) {
             return refused(format!("{other} and {} are both shard {}", path.display(), run.shard));
         }
     }
     let count = first.run.shard.count;
-    let missing = (0..count).filter(|index| !found.contains_key(index)).take(MAX_NAMED);
+    let missing = (0..count).filter(|index| !by_shard.contains_key(index)).take(MAX_NAMED);
     let missing: Vec<_> = missing.map(|index| Shard { index, count }.to_string()).collect();
     if !missing.is_empty() {
         let (have, missing) = (parts.len(), missing.join(", "));

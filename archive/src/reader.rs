@@ -165,7 +165,7 @@ impl Archive {
     fn unpack_checked(&self, stored: Vec<u8>, coord: TileCoord) -> Result<Vec<u8>, ArchiveError> {
         let bytes = unpack_tile(stored)?;
         match TileFormat::of_tile(&bytes) {
-            found if (found == TileFormat::Mvt) == (self.about.format == TileFormat::Mvt) => {
+            actual if (actual == TileFormat::Mvt) == (self.about.format == TileFormat::Mvt) => {
                 Ok(bytes)
             }
             _ => Err(ArchiveError::damaged(format_args!(
@@ -204,11 +204,11 @@ impl Archive {
         self.check_is_all(ids.len() as u64).map(|()| ids)
     }
 
-    fn check_is_all(&self, found: u64) -> Result<(), ArchiveError> {
+    fn check_is_all(&self, actual: u64) -> Result<(), ArchiveError> {
         match self.stored() {
-            expected if expected == found => Ok(()),
+            expected if expected == actual => Ok(()),
             expected => {
-                Err(ArchiveError::damaged(format_args!("it has {found} of its {expected} tiles")))
+                Err(ArchiveError::damaged(format_args!("it has {actual} of its {expected} tiles")))
             }
         }
     }

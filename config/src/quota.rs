@@ -94,7 +94,7 @@ fn size_of_folder(folder: &Path) -> usize {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let size = |entry: std::fs::DirEntry| match entry.metadata() {
         Ok(metadata) if metadata.is_dir() => size_of_folder(&entry.path()),
-        found => found.map_or(0, |metadata| metadata.len() as usize),
+        metadata => metadata.map_or(0, |metadata| metadata.len() as usize),
     };
     entries.map(size).sum()
 }

@@ -18,7 +18,7 @@ pub struct Engine {
     catalog: Arc<LiveCatalog>,
     services: Services,
     tiles: TileRenderer,
-    grids: Grids,
+    sets: Grids,
     long_requests: Admission,
     limits: Limits,
 }
@@ -40,7 +40,7 @@ impl Engine {
         settings: &Settings,
         catalog: fn(&Settings) -> Result<Catalog, Error>,
     ) -> Result<Arc<Self>, Error> {
-        let (grids, catalog, limits) =
+        let (sets, catalog, limits) =
             (Grids::load(&settings.grid)?, catalog(settings)?, settings.limits);
         let services = Services::start(settings)?;
         Ok(Arc::new(Self {
@@ -51,7 +51,7 @@ impl Engine {
                 ["long requests", "--max-long-requests"],
             ),
             services,
-            grids,
+            sets,
             limits,
         }))
     }
@@ -77,13 +77,13 @@ impl Engine {
     }
 
     /// Every tile matrix set, Web Mercator first.
-    pub fn grids(&self) -> &[TileGrid] {
-        self.grids.all()
+    pub fn tile_matrix_sets(&self) -> &[TileGrid] {
+        self.sets.all()
     }
 
     /// The tile matrix set with this id.
-    pub fn grid(&self, id: &str) -> Result<&TileGrid, Error> {
-        self.grids.get(Some(id))
+    pub fn tile_matrix_set(&self, id: &str) -> Result<&TileGrid, Error> {
+        self.sets.get(Some(id))
     }
 
     /// The engine's Prometheus metrics.
@@ -125,7 +125,7 @@ impl Engine {
         format: Format,
         query: Query<'_>,
     ) -> Result<ImageRequest, Error> {
-        let viewport = Viewport::of_region(region, &self.grids, &self.limits)?;
+        let viewport = Viewport::of_region(region, &self.sets, &self.limits)?;
         layer.image_request(&self.services, (region, viewport), format, query).await
     }
 

@@ -1,5 +1,7 @@
 //! The layer catalog, the planner, the batch scheduler and the tile cache. It knows no HTTP.
 //!
+//! Start at [`Engine`]: its [`LiveCatalog`] finds a [`Layer`], and its [`TileRenderer`] serves tiles.
+//!
 //! Internal to Tilery: this crate's API may change in any release.
 
 mod analysis;
@@ -24,36 +26,48 @@ mod test_rasters;
 mod threads;
 mod tile;
 
+// For the server's routes and commands.
 pub use self::analysis::{
-    AtPoint, Export, FeatureFormat, LayerRecords, Ordered, PointRecord, Sampling, Statistics,
-    ZonalRow, ZonalStatistics,
+    AtPoint, Export, FeatureFormat, LayerRecords, PointRecord, Sampling, Statistics, ZonalRow,
+    ZonalStatistics,
 };
-pub use self::band_statistics::BandStatistics;
-pub use self::cache_key::{CacheKey, KeyField};
 pub use self::catalog::LiveCatalog;
 pub use self::engine::Engine;
 pub use self::error::Error;
 pub use self::export::{OverlayRequest, RasterizeRequest, overlay_to_file, rasterize_to_file};
-pub use self::features::{FeatureSource, Footprint};
-pub use self::layer::{
-    Definition, Layer, Services, SharedSource, operation_names, raster_values, stretch_statistics,
-};
+pub use self::layer::{Definition, Layer, Services, SharedSource, operation_names};
 pub use self::metadata::{
-    LayerDescription, TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer, limits,
+    LayerDescription, TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer,
 };
-pub use self::metrics::{Backend, Metrics};
-pub use self::params::{Accepted, Format, Parameters, Query, StyleUse};
-pub use self::schedule::{Gpu, Latency, Scheduler, self_test};
-pub use self::source::{FilterMask, LayerOptions, RasterSource, RemoteProxy, VectorSource};
-pub use self::store::{IfExists, UNFINISHED, Upload, write_durably};
-pub use self::style::{
-    AlphaUse, ColourParams, Colouring, Colours, CompiledStyle, FeatureStyle, HeightEncoding,
-    PixelAlgorithm, RenderSource, StretchNeed, Style, TerrainProduct, TileStyle, ValueParams,
-    Values,
-};
-pub use self::threads::{Pools, blocking};
-pub use self::tile::{
-    Encoding, HostEncoder, Image, ImageRequest, Permit, Region, TileContent, TileRenderer,
-    Viewport, checked_bounds, served_size,
-};
+pub use self::metrics::Metrics;
+pub use self::params::{Accepted, Format, Query, StyleUse};
+pub use self::schedule::{Latency, self_test};
+pub use self::source::{LayerOptions, RemoteProxy};
+pub use self::store::{IfExists, Upload};
+pub use self::style::{AlphaUse, HeightEncoding, Style};
+pub use self::tile::{Image, Permit, Region, TileRenderer};
 pub use tilery_vector::FieldType;
+
+// Also for the seed and titiler crates, which compile styles, plan and render for themselves.
+pub use self::analysis::Ordered;
+pub use self::band_statistics::BandStatistics;
+pub use self::cache_key::{CacheKey, KeyField};
+pub use self::features::{FeatureSource, Footprint};
+pub use self::layer::{raster_values, stretch_statistics};
+pub use self::metadata::limits;
+pub use self::metrics::Backend;
+pub use self::params::Parameters;
+pub use self::schedule::{Gpu, Scheduler};
+pub use self::source::{FilterMask, RasterSource, VectorSource};
+pub use self::store::{UNFINISHED, write_durably};
+pub use self::style::{
+    ColourParams, Colouring, Colours, CompiledStyle, FeatureStyle, PixelAlgorithm, RenderSource,
+    StretchNeed, TerrainProduct, TileStyle, ValueParams, Values,
+};
+pub use self::threads::blocking;
+pub use self::tile::{
+    Encoding, HostEncoder, ImageRequest, TileContent, Viewport, checked_bounds, served_size,
+};
+
+// Only for benchmarks and tests of the back ends.
+pub use self::threads::Pools;

@@ -139,7 +139,7 @@ impl Bucket {
         let (store, path) = (self.store(Purpose::Reading)?, self.path(key)?);
         match block_on(async move { store.head(&path).await }) {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
-            found => Ok(Some(found?.size)),
+            response => Ok(Some(response?.size)),
         }
     }
 
@@ -149,12 +149,12 @@ impl Bucket {
         keys: impl IntoIterator<Item = String>,
     ) -> Result<Vec<Option<(Bytes, String)>>, RemoteError> {
         let get = |store: Arc<dyn ObjectStore>, path: Path, ()| async move {
-            let found = match store.get(&path).await {
+            let response = match store.get(&path).await {
                 Err(object_store::Error::NotFound { .. }) => return Ok(None),
-                found => found?,
+                response => response?,
             };
-            let etag = bare(found.meta.e_tag.as_deref());
-            Ok(Some((found.bytes().await?, etag)))
+            let etag = bare(response.meta.e_tag.as_deref());
+            Ok(Some((response.bytes().await?, etag)))
         };
         self.each(Purpose::Reading, keys.into_iter().map(|key| (key, ())), get)
     }
@@ -162,16 +162,16 @@ impl Bucket {
     /// Every object below a folder, at any depth, in order of keys. `""` is the whole prefix.
     pub fn list(&self, folder: &str) -> Result<Vec<Listed>, RemoteError> {
         let (prefix, folder) = (self.location.key()?, self.path(folder)?);
-        let found = self.store(Purpose::Reading)?.list(Some(&folder));
+        let response = self.store(Purpose::Reading)?.list(Some(&folder));
         let listed = |meta: object_store::ObjectMeta| {
             let parts: Vec<_> = meta.location.prefix_match(&prefix)?.collect();
             let key = parts.iter().map(AsRef::as_ref).collect::<Vec<&str>>().join("/");
             Some(Listed { key, size: meta.size, etag: bare(meta.e_tag.as_deref()) })
         };
-        let found: Vec<_> = block_on(found.try_collect())?;
-        let mut found: Vec<_> = found.into_iter().filter_map(listed).collect();
-        found.sort_by(|a, b| a.key.cmp(&b.key));
-        Ok(found)
+        let response: Vec<_> = block_on(response.try_collect())?;
+        let mut response: Vec<_> = response.into_iter().filter_map(listed).collect();
+        response.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(response)
     }
 
     /// Removes an object, if it exists.

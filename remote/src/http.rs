@@ -62,10 +62,10 @@ fn reply(response: Response) -> Result<Reply, RemoteError> {
             (None, text(&response, &header::CONTENT_LENGTH).and_then(|size| size.parse().ok()))
         }
         StatusCode::PARTIAL_CONTENT => {
-            let found =
+            let parsed =
                 text(&response, &header::CONTENT_RANGE).and_then(|value| content_range(&value));
             let (range, size) =
-                found.ok_or(RemoteError::Answer("its Content-Range gives no range and size"))?;
+                parsed.ok_or(RemoteError::Answer("its Content-Range gives no range and size"))?;
             (Some(range), Some(size))
         }
         other => return Err(RemoteError::Status(other, String::new())),

@@ -166,7 +166,7 @@ impl Object {
             let attempt = || async {
                 let mut reply = self.request(&Part::Range(range.clone())).await?;
                 match &reply.range {
-                    Some(found) if *found == range => reply.bytes(len as usize).await,
+                    Some(received) if *received == range => reply.bytes(len as usize).await,
                     Some(_) => {
                         Err(RemoteError::Answer("it holds another range than was asked for"))
                     }

@@ -65,14 +65,14 @@ impl Reply {
         let (head, is_partial) = (matches!(part, Part::Headers), range.is_some());
         let if_match = if_match.map(Into::into);
         let options = GetOptions { if_match, range, head, ..GetOptions::default() };
-        let found = store.get_opts(&location.key()?, options).await?;
+        let response = store.get_opts(&location.key()?, options).await?;
         let version = Version {
-            size: Some(found.meta.size),
-            etag: found.meta.e_tag.clone(),
-            modified: Some(found.meta.last_modified.to_string()),
+            size: Some(response.meta.size),
+            etag: response.meta.e_tag.clone(),
+            modified: Some(response.meta.last_modified.to_string()),
         };
-        let range = is_partial.then(|| found.range.clone());
-        Ok(Self { version, range, body: found.into_stream().err_into().boxed() })
+        let range = is_partial.then(|| response.range.clone());
+        Ok(Self { version, range, body: response.into_stream().err_into().boxed() })
     }
 
     /// The first `max_len` bytes of the body, or all of a shorter one.

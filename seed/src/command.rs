@@ -60,8 +60,8 @@ impl Seeder {
     }
 
     /// The id of the tile matrix set in the settings' last `grid` file.
-    pub fn last_grid(&self) -> Option<String> {
-        self.engine.grids().last().map(|grid| grid.id().into())
+    pub fn last_tms(&self) -> Option<String> {
+        self.engine.tile_matrix_sets().last().map(|grid| grid.id().into())
     }
 
     /// Estimates a run by rendering a sample of its tiles. It writes none.

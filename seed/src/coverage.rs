@@ -8,7 +8,7 @@ use tilery_engine::{
 };
 use tilery_geo::{Bounds, Crs, TileGrid};
 use tilery_rasterize::Method;
-use tilery_vector::{GeometryType, MvtTile, PathKind, Shapes, project};
+use tilery_vector::{MvtTile, PathKind, Shapes, project};
 
 use crate::prepared_geometry::{Overlap, PreparedGeometry};
 
@@ -52,13 +52,13 @@ impl Coverage {
     }
 
     /// The coverage of a requested area: the tiles that overlap its polygons or hold its lines or points.
-    pub(crate) fn of_area(shapes: &Arc<Shapes>, crs: &Crs, grid: &TileGrid) -> Self {
+    pub(crate) fn of_area(shapes: &Arc<Shapes>, crs: &Crs, tms: &TileGrid) -> Self {
         let has_area = shapes.path_kinds().iter().all(|kind| kind.is_ring());
-        Self::near(project(shapes, crs, grid.crs()), grid, if has_area { -TOUCHING } else { 0.0 })
+        Self::near(project(shapes, crs, tms.crs()), tms, if has_area { -TOUCHING } else { 0.0 })
     }
 
-    fn near(shapes: Arc<Shapes>, grid: &TileGrid, pixels: f64) -> Self {
-        Self::Near(Box::new(PreparedGeometry::new(shapes, grid.crs().period())), pixels, 0.0)
+    fn near(shapes: Arc<Shapes>, tms: &TileGrid, pixels: f64) -> Self {
+        Self::Near(Box::new(PreparedGeometry::new(shapes, tms.crs().period())), pixels, 0.0)
     }
 
     fn extent(&self) -> Option<Bounds> {
@@ -75,17 +75,7 @@ impl Coverage {
 /// Bounding boxes as polygons, with `steps` edges to a side.
 fn polygons(boxes: impl IntoIterator<Item = Bounds>, steps: u32) -> Arc<Shapes> {
     let mut shapes = Shapes::default();
-    for Bounds { west, south, east, north } in boxes {
-        let corners = [[west, south], [east, south], [east, north], [west, north], [west, south]];
-        let ring = corners.windows(2).flat_map(|side| {
-            (0..steps).map(move |step| {
-                let share = f64::from(step) / f64::from(steps);
-                [0, 1].map(|axis| side[0][axis] + (side[1][axis] - side[0][axis]) * share)
-            })
-        });
-        shapes.push_path(PathKind::Shell, ring);
-        shapes.end_feature(GeometryType::Polygon);
-    }
+    boxes.into_iter().for_each(|bounds| shapes.push_bounds(&bounds, steps));
     Arc::new(shapes)
 }
 
@@ -97,7 +87,7 @@ pub(crate) fn bounds_polygon(degrees: Bounds) -> Arc<Shapes> {
 /// Computes the coverages of compiled styles in one tile matrix set.
 pub(crate) struct CoverageBuilder<'a> {
     pub(crate) engine: &'a Engine,
-    pub(crate) grid: &'a TileGrid,
+    pub(crate) tms: &'a TileGrid,
     /// Whether the request names an area, which then limits a style that fills the whole world.
     pub(crate) has_area: bool,
 }
@@ -109,7 +99,7 @@ impl CoverageBuilder<'_> {
             TileStyle::Image(style, _) => return self.of_image(style).await,
             TileStyle::Features(style) => &style.layers,
         };
-        let tile_side = self.grid.tile_size(0).map_or(0, |size| size.0.max(size.1));
+        let tile_side = self.tms.tile_size(0).map_or(0, |size| size.0.max(size.1));
         let buffer = f64::from(tile_side) * f64::from(MvtTile::BUFFER) / f64::from(MvtTile::EXTENT);
         let mut parts = Vec::new();
         for layer in layers {
@@ -145,13 +135,13 @@ impl CoverageBuilder<'_> {
     }
 
     fn of_rasters(&self, rasters: &RasterSource) -> Coverage {
-        let extent = self.grid.bounds();
+        let extent = self.tms.bounds();
         // A footprint's sides may be infinite.
         let finite = extent.padded(2.0 * (extent.east - extent.west), extent.north - extent.south);
-        let views = rasters.views(self.grid.crs());
+        let views = rasters.views(self.tms.crs());
         let boxes =
             views.footprints.iter().filter_map(|(footprint, _)| footprint.intersection(&finite));
-        Coverage::near(polygons(boxes, 1), self.grid, SLACK)
+        Coverage::near(polygons(boxes, 1), self.tms, SLACK)
     }
 
     async fn of_vectors(
@@ -160,7 +150,7 @@ impl CoverageBuilder<'_> {
         pixels: f64,
         drift: (f64, f64),
     ) -> Result<Coverage, Error> {
-        let (crs, features) = (self.grid.crs(), self.engine.services().planner.features());
+        let (crs, features) = (self.tms.crs(), self.engine.services().planner.features());
         let shapes = Arc::clone(features.geometry(vectors, crs, None).await?.shapes(0.0));
         let edges = (0..shapes.path_kinds().len())
             .filter(|&path| drift != EXACT && shapes.path_kinds()[path] != PathKind::Points)
@@ -190,7 +180,7 @@ impl CoverageBuilder<'_> {
         match method {
             Method::Burn(burn) if burn.fill.is_some() && self.has_area => Coverage::Everywhere,
             Method::Burn(burn) if burn.fill.is_some() => {
-                Coverage::near(polygons(coverage.extent(), 1), self.grid, SLACK)
+                Coverage::near(polygons(coverage.extent(), 1), self.tms, SLACK)
             }
             _ => coverage,
         }

@@ -95,43 +95,42 @@ impl Seeding {
     ) -> Result<Self, Error> {
         let ((format, extension), query, area) =
             (request.format()?, request.query()?, request.area()?);
-        let (grid, runtime) = (
-            request.grid.as_ref().map_or(Ok(&engine.grids()[0]), |id| engine.grid(id))?,
+        let (tms, runtime) = (
+            request
+                .grid
+                .as_ref()
+                .map_or(Ok(&engine.tile_matrix_sets()[0]), |id| engine.tile_matrix_set(id))?,
             runtime()?,
         );
         if container.is_some_and(|container| container != Container::Folder)
-            && grid.id() != TileGrid::standard()[0].id()
+            && tms.id() != TileGrid::standard()[0].id()
         {
             let cause = "MBTiles and PMTiles hold only WebMercatorQuad; write others to a folder";
             return Err(Error::parameter("grid", cause));
         }
         let tileset = layer.tileset(query)?;
-        let zooms = request.zooms(&tileset, grid)?;
+        let zooms = request.zooms(&tileset, tms)?;
         let style = runtime.block_on(layer.tile_style(engine.services(), format, query))?;
-        let builder = CoverageBuilder { engine, grid, has_area: area.is_some() };
+        let builder = CoverageBuilder { engine, tms, has_area: area.is_some() };
         let mut parts = vec![runtime.block_on(builder.of_style(&style))?];
-        parts.extend(area.as_ref().map(|(shapes, crs)| Coverage::of_area(shapes, crs, grid)));
-        let batch_order = batch_order(&style, grid, request.scale);
-        let walk = Walk {
-            grid: grid.clone(),
-            zooms,
-            coverage: Coverage::Intersection(parts),
-            batch_order,
-        };
+        parts.extend(area.as_ref().map(|(shapes, crs)| Coverage::of_area(shapes, crs, tms)));
+        let batch_order = batch_order(&style, tms, request.scale);
+        let walk =
+            Walk { tms: tms.clone(), zooms, coverage: Coverage::Intersection(parts), batch_order };
         let counts = count(&walk, limit)?;
         let (total, shard) = (counts.iter().sum::<u64>(), request.shard);
         let start = |index: u32| {
             (u128::from(total) * u128::from(index)).div_ceil(shard.count.into()) as u64
         };
         let (first, last) = (*walk.zooms.start(), *walk.zooms.end());
-        let levels: Vec<_> = (0..=grid.max_zoom()).map(|z| grid.origin_and_pixel(z)).collect();
+        let levels: Vec<_> = (0..=tms.max_zoom()).map(|z| tms.origin_and_pixel(z)).collect();
         let levels = CacheKey::new(&blake3::hash(b"grid")).field(&levels[..]).finish();
         let parameters = [
             ("source", short(layer.source.fingerprint())),
             ("source or style", short(*style.identity())),
             ("format", extension.into()),
             ("scale", request.scale.to_string()),
-            ("grid", format!("{} {}", grid.id(), short(levels))),
+            ("grid", format!("{} {}", tms.id(), short(levels))),
             ("zoom", format!("{first}-{last}")),
             ("area", area.as_ref().map_or("all".into(), |(shapes, _)| short(identify(shapes)))),
             ("number of tiles", total.to_string()),
@@ -186,8 +185,8 @@ fn count(walk: &Walk, limit: u64) -> Result<Vec<u64>, Error> {
     })
 }
 
-fn batch_order(style: &TileStyle, grid: &TileGrid, scale: u32) -> u8 {
-    let (width, height) = grid.tile_size(0).unwrap_or_default();
+fn batch_order(style: &TileStyle, tms: &TileGrid, scale: u32) -> u8 {
+    let (width, height) = tms.tile_size(0).unwrap_or_default();
     let size = (width * scale, height * scale);
     let colour_bytes = 4 * size.0 as usize * size.1 as usize;
     let tile_bytes = match style {

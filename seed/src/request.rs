@@ -61,15 +61,15 @@ impl SeedRequest {
     pub(crate) fn zooms(
         &self,
         tileset: &TilesetMetadata,
-        grid: &TileGrid,
+        tms: &TileGrid,
     ) -> Result<RangeInclusive<u8>, Error> {
         let Some(text) = &self.zoom else {
-            let pixel = |zoom: u8| grid.crs().degree() * 360.0 / 256.0 / f64::from(zoom).exp2();
-            let alike = |zoom: &u8| grid.zoom_for(pixel(*zoom));
+            let pixel = |zoom: u8| tms.crs().degree() * 360.0 / 256.0 / f64::from(zoom).exp2();
+            let alike = |zoom: &u8| tms.zoom_for(pixel(*zoom));
             return Ok(alike(tileset.zooms.start())..=alike(tileset.zooms.end()));
         };
         let (first, last) = text.split_once('-').unwrap_or((text, text));
-        let (id, max_zoom) = (grid.id(), grid.max_zoom());
+        let (id, max_zoom) = (tms.id(), tms.max_zoom());
         match (first.trim().parse(), last.trim().parse()) {
             (Ok(first), Ok(last)) if first <= last && last <= max_zoom => Ok(first..=last),
             _ => Err(Error::parameter(

@@ -44,7 +44,7 @@ impl Planned {
 
 impl Seeding {
     pub(crate) fn viewport(&self, TileCoord { z, x, y }: TileCoord) -> Result<Viewport, Error> {
-        Viewport::of_tile(&self.walk.grid, [z.into(), x.into(), y.into()], self.scale)
+        Viewport::of_tile(&self.walk.tms, [z.into(), x.into(), y.into()], self.scale)
     }
 
     pub(crate) async fn plan(&self, coord: TileCoord) -> Result<Planned, Error> {

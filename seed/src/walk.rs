@@ -14,7 +14,7 @@ use crate::prepared_geometry::Overlap;
 
 #[derive(Debug)]
 pub(crate) struct Walk {
-    pub(crate) grid: TileGrid,
+    pub(crate) tms: TileGrid,
     pub(crate) zooms: RangeInclusive<u8>,
     pub(crate) coverage: Coverage,
     /// A batch lies within a square of `1 << batch_order` tiles to a side.
@@ -44,24 +44,24 @@ impl Walk {
     /// The batches of the tiles whose sequence numbers in the whole walk are `wanted`.
     pub(crate) fn batches(&self, wanted: Range<u64>) -> Batches<'_> {
         let zooms = self.zooms.clone().map(|z| (z, self.ranges(z).peekable())).collect();
-        Batches { walk: self, zooms, wanted, tiles: 0, batches: 0 }
+        Batches { walk: self, zooms, wanted, tiles: 0, next_number: 0 }
     }
 
     /// The order of a zoom's curve, which fills a square of `1 << order` tiles to a side.
     fn order(&self, z: u8) -> u8 {
-        let (columns, rows) = self.grid.matrix_size(z).unwrap_or((1, 1));
+        let (columns, rows) = self.tms.matrix_size(z).unwrap_or((1, 1));
         (u64::from(columns.max(rows)).next_power_of_two().ilog2() as u8).min(TileCoord::MAX_ZOOM)
     }
 
     /// How much the coverage fills of the `index`th square of `1 << height` tiles to a side.
     fn overlap(&self, z: u8, height: u8, index: u64) -> Option<Overlap> {
-        let ((columns, rows), side) = (self.grid.matrix_size(z)?, 1_u32 << height);
+        let ((columns, rows), side) = (self.tms.matrix_size(z)?, 1_u32 << height);
         let (x, y) = hilbert_position(self.order(z) - height, index);
         let (x, y) = (x << height, y << height);
-        let first = self.grid.tile_bounds(z, x, y)?;
+        let first = self.tms.tile_bounds(z, x, y)?;
         let last =
-            self.grid.tile_bounds(z, (x + side).min(columns) - 1, (y + side).min(rows) - 1)?;
-        let overlap = self.coverage.overlap(&first.union(&last), self.grid.origin_and_pixel(z)?.1);
+            self.tms.tile_bounds(z, (x + side).min(columns) - 1, (y + side).min(rows) - 1)?;
+        let overlap = self.coverage.overlap(&first.union(&last), self.tms.origin_and_pixel(z)?.1);
         Some(if x + side <= columns && y + side <= rows {
             overlap
         } else {
@@ -101,7 +101,7 @@ pub(crate) struct Batches<'a> {
     wanted: Range<u64>,
     /// How many tiles and batches have been passed, in all shards.
     tiles: u64,
-    batches: u64,
+    next_number: u64,
 }
 
 impl Iterator for Batches<'_> {
@@ -126,9 +126,9 @@ impl Iterator for Batches<'_> {
                 let in_shard = first.max(self.wanted.start)..self.tiles.min(self.wanted.end);
                 coords.extend(in_shard.map(|tile| walk.coord(z, taken.start + tile - first)));
             }
-            self.batches += 1;
+            self.next_number += 1;
             if !coords.is_empty() {
-                return Some(Batch { number: self.batches - 1, coords });
+                return Some(Batch { number: self.next_number - 1, coords });
             }
         }
         None

@@ -164,7 +164,7 @@ impl WorkerPool<'_> {
                 }
             }
             threads.into_iter().for_each(|thread| {
-                self.record_failure(thread.join().map_err(|_| Error::task_failed()))
+                self.record_failure(thread.join().map_err(|_| Error::task_failed()));
             });
         });
         was_stopped

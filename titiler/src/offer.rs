@@ -31,9 +31,9 @@ impl Titiler {
         let uses_epsg = params.get("use_epsg", Param::boolean)?.unwrap_or(false);
         let zooms = params.all("zooms").map(zoom_range).collect::<Result<Vec<_>, _>>()?;
         for (grid, _) in zooms.iter().filter(|(grid, _)| grid != "*") {
-            self.engine.grid(grid).map_err(|error| Error::parameter("zooms", error))?;
+            self.engine.tile_matrix_set(grid).map_err(|error| Error::parameter("zooms", error))?;
         }
-        let tileset = self.tileset(params, &self.engine.grids()[0]).await?;
+        let tileset = self.tileset(params, &self.engine.tile_matrix_sets()[0]).await?;
         let (extension, file_type) = tileset.format.unwrap_or(("png".into(), FileType::Png));
         let format = match file_type {
             FileType::Png | FileType::Automatic => Format::Png,
@@ -47,11 +47,13 @@ impl Titiler {
         let (layer, engine) = (self.open(params).await?.layer, Arc::clone(&self.engine));
         let describe = move || {
             let tileset = layer.tileset(Query(""))?;
-            let mut coverages = layer.coverages(&tileset, engine.grids());
+            let mut coverages = layer.coverages(&tileset, engine.tile_matrix_sets());
             let zooms_for = |grid: &str| {
                 zooms.iter().rfind(|(id, _)| id == grid).map(|(_, range)| range.clone())
             };
-            for grid in engine.grids().iter().filter(|grid| zooms_for(grid.id()).is_some()) {
+            for grid in
+                engine.tile_matrix_sets().iter().filter(|grid| zooms_for(grid.id()).is_some())
+            {
                 if coverages.iter().all(|coverage| coverage.grid.id() != grid.id()) {
                     coverages.extend(layer.coverage(&tileset, grid));
                 }

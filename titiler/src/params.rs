@@ -239,13 +239,16 @@ impl<'a> QueryParams<'a> {
 impl Titiler {
     /// The tile matrix set that a path names.
     pub fn grid(&self, id: &str) -> Result<&TileGrid, RequestError> {
-        self.engine.grid(id).map_err(|error| match Param::in_path("tileMatrixSetId", id) {
-            param if UNSUPPORTED_GRIDS.contains(&id) => {
-                Error::parameter(param.name, format!("{error}; --grid adds others")).into()
-            }
-            param => {
-                let known: Vec<_> = self.engine.grids().iter().map(TileGrid::id).collect();
-                param.not_among("literal_error", &known)
+        self.engine.tile_matrix_set(id).map_err(|error| {
+            match Param::in_path("tileMatrixSetId", id) {
+                param if UNSUPPORTED_GRIDS.contains(&id) => {
+                    Error::parameter(param.name, format!("{error}; --grid adds others")).into()
+                }
+                param => {
+                    let known: Vec<_> =
+                        self.engine.tile_matrix_sets().iter().map(TileGrid::id).collect();
+                    param.not_among("literal_error", &known)
+                }
             }
         })
     }

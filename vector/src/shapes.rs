@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::concatenate;
+use crate::plane::outline;
 
 /// The x and y of a vertex. Both are finite.
 pub type Point = [f64; 2];
@@ -168,6 +169,19 @@ impl Shapes {
         other
             .paths(feature)
             .for_each(|(kind, points)| self.push_path(kind, points.iter().copied()));
+    }
+
+    /// Adds a feature that is a bounding box as a polygon, with `steps` edges to a side.
+    pub fn push_bounds(&mut self, bounds: &tilery_geo::Bounds, steps: u32) {
+        let corners = outline(bounds);
+        let ring = corners.windows(2).flat_map(|side| {
+            (0..steps).map(|step| {
+                let fraction = f64::from(step) / f64::from(steps);
+                [0, 1].map(|axis| side[0][axis] + (side[1][axis] - side[0][axis]) * fraction)
+            })
+        });
+        self.push_path(PathKind::Shell, ring);
+        self.end_feature(GeometryType::Polygon);
     }
 
     /// Makes a feature of the paths pushed since the last one.

@@ -45,8 +45,8 @@ impl MbReader {
                             WHERE zoom_level = ? AND tile_column = ? AND tile_row = ?";
         self.query(Some(QUERY_TIMEOUT), |database| {
             let coord = params![coord.z, coord.x, coord.flipped_row()];
-            let found = database.prepare(FIND)?.query_row(coord, |row| row.get(0));
-            Ok(found.optional()?.flatten())
+            let result = database.prepare(FIND)?.query_row(coord, |row| row.get(0));
+            Ok(result.optional()?.flatten())
         })
     }
 
@@ -85,12 +85,12 @@ impl MbReader {
         let (mut database, started) = (idle.map_or_else(|| self.connect(), Ok)?, Instant::now());
         let is_late = move || timeout.is_some_and(|timeout| started.elapsed() > timeout);
         database.progress_handler(STEPS_BETWEEN_CHECKS, Some(is_late))?;
-        let found = work(&database);
+        let result = work(&database);
         let mut idle = self.idle.lock();
         if idle.len() < MAX_IDLE_CONNECTIONS {
             idle.push(database);
         }
-        found
+        result
     }
 
     fn connect(&self) -> rusqlite::Result<Connection> {

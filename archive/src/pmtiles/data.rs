@@ -29,9 +29,9 @@ impl DataFile {
     pub(super) fn new(file: File) -> Self {
         // SAFETY: the descriptor is open, and `statfs` is plain data that the call fills.
         let is_in_memory = unsafe {
-            let mut system: libc::statfs = std::mem::zeroed();
-            libc::fstatfs(file.as_raw_fd(), &raw mut system) == 0
-                && i128::from(system.f_type) == i128::from(libc::TMPFS_MAGIC)
+            let mut stats: libc::statfs = std::mem::zeroed();
+            libc::fstatfs(file.as_raw_fd(), &raw mut stats) == 0
+                && i128::from(stats.f_type) == i128::from(libc::TMPFS_MAGIC)
         };
         Self { file, is_in_memory, len: Mutex::new(0), writing: Mutex::new(()) }
     }

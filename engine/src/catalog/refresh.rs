@@ -24,7 +24,10 @@ impl Catalog {
                 // A mosaic may have thousands of members, so one timer covers them all.
                 Rank::File | Rank::Mosaic => ids.extend(entry.needs_check().then(|| id.to_owned())),
                 rank => {
-                    entry.members().iter().for_each(|member| find(entries, member, Some(rank), ids))
+                    entry
+                        .members()
+                        .iter()
+                        .for_each(|member| find(entries, member, Some(rank), ids));
                 }
             }
         }

@@ -83,8 +83,8 @@ fn districts(island: &Island) -> Layer {
     (shapes, fields)
 }
 
-fn towards([x, y]: Point, turn: f64, distance: f64) -> Point {
-    let (east, north) = (turn * TAU).sin_cos();
+fn towards([x, y]: Point, revolutions: f64, distance: f64) -> Point {
+    let (east, north) = (revolutions * TAU).sin_cos();
     [x + east * distance, y - north * distance]
 }
 

@@ -103,8 +103,8 @@ pub(crate) fn stored_content(
 ) -> Result<TileContent, Error> {
     layer.source.check_kind(&Parameters::from_query(query)?)?;
     match region {
-        Region::Tile { grid, coord: [z, x, y], .. }
-            if archive.has_format(format) && grid.is_none_or(|id| archive.has_tms(id)) =>
+        Region::Tile { grid: tms, coord: [z, x, y], .. }
+            if archive.has_format(format) && tms.is_none_or(|id| archive.has_tms(id)) =>
         {
             let coord = TileCoord { z: z as u8, x: x as u32, y: y as u32 };
             Ok(TileContent::Stored(Arc::clone(archive), coord, format))

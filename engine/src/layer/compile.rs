@@ -95,11 +95,11 @@ impl Layer {
     pub(crate) async fn compile_image(
         &self,
         services: &Services,
-        given: Parameters,
+        overrides: Parameters,
         format: Format,
     ) -> Result<Arc<CompiledStyle>, Error> {
-        let request = self.style_request(services, given)?;
-        if request.given.one("fields").is_some() {
+        let request = self.style_request(services, overrides)?;
+        if request.overrides.one("fields").is_some() {
             let cause =
                 "an image has none; it is for vector tiles, features, /point and /statistics";
             return Err(Error::parameter("fields", cause));
@@ -111,18 +111,22 @@ impl Layer {
     pub(crate) async fn compile_features(
         &self,
         services: &Services,
-        given: Parameters,
+        overrides: Parameters,
     ) -> Result<Arc<FeatureStyle>, Error> {
-        self.source.feature_style(&self.style_request(services, given)?).await
+        self.source.feature_style(&self.style_request(services, overrides)?).await
     }
 
     /// Makes a [`StyleRequest`], refusing parameters that are for another kind of layer.
     pub(crate) fn style_request<'a>(
         &'a self,
         services: &'a Services,
-        given: Parameters,
+        overrides: Parameters,
     ) -> Result<StyleRequest<'a>, Error> {
-        self.source.check_kind(&given).map(|()| StyleRequest { services, layer: self, given })
+        self.source.check_kind(&overrides).map(|()| StyleRequest {
+            services,
+            layer: self,
+            overrides,
+        })
     }
 
     /// Refuses parameters of the form `ID.name`, which address one layer of a stack, unless this is
@@ -145,7 +149,7 @@ impl Layer {
 
     /// Adds the saved style's nodata and alpha parameters, the only ones that statistics take from
     /// it.
-    pub(crate) fn with_saved_nodata(&self, given: &Parameters) -> Parameters {
-        given.over(&self.style.clone().only(FOR_GAPS))
+    pub(crate) fn with_saved_nodata(&self, overrides: &Parameters) -> Parameters {
+        overrides.over(&self.style.clone().only(FOR_GAPS))
     }
 }

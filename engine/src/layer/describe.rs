@@ -19,16 +19,16 @@ const METRES_PER_DEGREE: f64 = 110_000.0;
 impl Layer {
     /// The layer's description. Zooms are those of Web Mercator.
     pub fn describe(&self) -> LayerDescription {
-        let grid = &TileGrid::standard()[0];
+        let tms = &TileGrid::standard()[0];
         let SourceSummary { bounds, centre, sample, crs, zooms, details } =
-            self.source.summary(grid);
+            self.source.summary(tms);
         let styled_centre =
             self.styled_parts(Query("")).ok().and_then(|parts| Self::centre(&parts));
         let (centre, sample) = styled_centre.map_or((centre, sample), |centre| (centre, centre));
         let zoom = fitting_zoom(&bounds).saturating_add(2).min(zooms.1).max(zooms.0);
-        let point = Transformer::new(&Crs::wgs84(), grid.crs())
-            .apply(sample.0, sample.1.clamp(-85.0, 85.0));
-        let (column, row) = point.and_then(|(x, y)| grid.tile_at(zoom, x, y)).unwrap_or_default();
+        let point =
+            Transformer::new(&Crs::wgs84(), tms.crs()).apply(sample.0, sample.1.clamp(-85.0, 85.0));
+        let (column, row) = point.and_then(|(x, y)| tms.tile_at(zoom, x, y)).unwrap_or_default();
         LayerDescription {
             id: self.id.clone(),
             title: self.options.title.clone().unwrap_or_else(|| self.id.clone()),
@@ -51,15 +51,15 @@ impl Layer {
     /// In a stack the point is on the smallest layer, where the others most likely have data too.
     fn centre(parts: &[StackPart<'_>]) -> Option<(f64, f64)> {
         if let [part] = parts {
-            return part.layer.source.styled_centre(&part.given);
+            return part.layer.source.styled_centre(&part.overrides);
         }
-        let grid = &TileGrid::standard()[0];
+        let tms = &TileGrid::standard()[0];
         let size = |summary: &SourceSummary| {
             width(&summary.bounds) + summary.bounds.north - summary.bounds.south
         };
-        let measured = parts.iter().map(|part| (part.layer.source.summary(grid), part));
+        let measured = parts.iter().map(|part| (part.layer.source.summary(tms), part));
         let (summary, part) = measured.min_by(|a, b| size(&a.0).total_cmp(&size(&b.0)))?;
-        part.layer.source.styled_centre(&part.given).or(Some(summary.centre))
+        part.layer.source.styled_centre(&part.overrides).or(Some(summary.centre))
     }
 
     /// The layer's tileset metadata in a query's style, which may change an overlay's fields and extent.
@@ -68,7 +68,7 @@ impl Layer {
         let (mut vector_layers, mut has_legend, mut buffer) = (Vec::new(), true, 0.0_f64);
         let parts = self.styled_parts(query)?;
         let centre = Self::centre(&parts).unwrap_or(summary.centre);
-        for StackPart { layer, name, given: style } in parts {
+        for StackPart { layer, name, overrides: style } in parts {
             let algorithm = style.one("algorithm").unwrap_or_default().to_ascii_lowercase();
             has_legend &= !matches!(&*algorithm, "terrainrgb" | "terrarium");
             buffer = buffer.max(layer.source.margin(&style)?);
@@ -107,23 +107,23 @@ impl Layer {
     }
 
     /// The tiles of a tile matrix set that show the layer, or `None` if none does.
-    pub fn coverage(&self, tileset: &TilesetMetadata, grid: &TileGrid) -> Option<TileRange> {
+    pub fn coverage(&self, tileset: &TilesetMetadata, tms: &TileGrid) -> Option<TileRange> {
         let is_stored = tileset.stored_format.is_some();
-        let grid = match self.source.archive() {
-            Some(archive) => archive.has_tms(grid.id()).then(|| archive.grid())?,
-            None => grid,
+        let tms = match self.source.archive() {
+            Some(archive) => archive.has_tms(tms.id()).then(|| archive.tms())?,
+            None => tms,
         };
-        let bounds = bounds_in_tms(grid, tileset.degrees)?.intersection(&grid.bounds())?;
+        let bounds = bounds_in_tms(tms, tileset.degrees)?.intersection(&tms.bounds())?;
         let max_zoom = if is_stored || tileset.vector_layers.is_empty() {
-            self.source.summary(grid).zooms.1
+            self.source.summary(tms).zooms.1
         } else {
             let zoom = MIN_VECTOR_MAX_ZOOM.max(*tileset.zooms.end());
-            grid.zoom_for(grid.crs().degree() * 360.0 / 256.0 / f64::from(zoom).exp2())
+            tms.zoom_for(tms.crs().degree() * 360.0 / 256.0 / f64::from(zoom).exp2())
         };
         let first = if is_stored { *tileset.zooms.start() } else { 0 };
-        let zooms = first.min(grid.max_zoom())..=max_zoom.min(grid.max_zoom());
-        let limits: Vec<_> = zooms.filter_map(|zoom| limits(grid, zoom, &bounds)).collect();
-        (!limits.is_empty()).then(|| TileRange { grid: grid.clone(), bounds, limits })
+        let zooms = first.min(tms.max_zoom())..=max_zoom.min(tms.max_zoom());
+        let limits: Vec<_> = zooms.filter_map(|zoom| limits(tms, zoom, &bounds)).collect();
+        (!limits.is_empty()).then(|| TileRange { grid: tms.clone(), bounds, limits })
     }
 
     /// A stack's members, or else this layer, each with the parameters that it is drawn with.
@@ -133,19 +133,18 @@ impl Layer {
             None => vec![StackPart {
                 layer: self,
                 name: self.id.clone(),
-                given: Parameters::from_query(query)?,
+                overrides: Parameters::from_query(query)?,
             }],
         };
-        parts.iter_mut().for_each(|part| part.given = part.given.over(&part.layer.style));
+        parts.iter_mut().for_each(|part| part.overrides = part.overrides.over(&part.layer.style));
         Ok(parts)
     }
 
     /// The layer's tiles in each suitable tile matrix set. The others are served too, but not advertised.
-    pub fn coverages(&self, tileset: &TilesetMetadata, grids: &[TileGrid]) -> Vec<TileRange> {
-        grids
-            .iter()
-            .filter(|grid| tms_suits(grid, tileset))
-            .filter_map(|grid| self.coverage(tileset, grid))
+    pub fn coverages(&self, tileset: &TilesetMetadata, sets: &[TileGrid]) -> Vec<TileRange> {
+        sets.iter()
+            .filter(|tms| tms_suits(tms, tileset))
+            .filter_map(|tms| self.coverage(tileset, tms))
             .collect()
     }
 

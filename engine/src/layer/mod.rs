@@ -116,8 +116,8 @@ impl Layer {
     }
 
     /// The tile matrix set of the layer's tiles, if it is an archive.
-    pub fn stored_grid(&self) -> Option<&'static TileGrid> {
-        self.source.archive().map(|archive| archive.grid())
+    pub fn stored_tms(&self) -> Option<&'static TileGrid> {
+        self.source.archive().map(|archive| archive.tms())
     }
 
     /// The format of the layer's tiles when a request names none.

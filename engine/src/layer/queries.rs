@@ -33,11 +33,11 @@ impl Layer {
             async |style: Arc<FeatureStyle>| point.features(planner, &style.layers[0]).await;
         let result = if let Some(stack) = self.source.stack() {
             let mut layers = Vec::new();
-            for StackPart { layer, name, given } in stack.parts(self, query)? {
+            for StackPart { layer, name, overrides } in stack.parts(self, query)? {
                 let result = if layer.has_features() {
-                    features(layer.compile_features(services, given).await?).await
+                    features(layer.compile_features(services, overrides).await?).await
                 } else {
-                    values(layer.compile_image(services, given, Format::Cog).await?).await
+                    values(layer.compile_image(services, overrides, Format::Cog).await?).await
                 };
                 layers.push((name, result?));
             }
@@ -85,10 +85,10 @@ impl Layer {
             )));
         };
         vectors.check_polygons("a raster's zonal statistics")?;
-        let given = Parameters::from_query(query)?;
-        self.source.check_kind(&given.clone().without(&["filter"]))?;
-        let values = Values::for_statistics(&self.with_saved_nodata(&given), rasters)?;
-        let zones = given.over(&polygons.style.clone().only(&["filter"]));
+        let overrides = Parameters::from_query(query)?;
+        self.source.check_kind(&overrides.clone().without(&["filter"]))?;
+        let values = Values::for_statistics(&self.with_saved_nodata(&overrides), rasters)?;
+        let zones = overrides.over(&polygons.style.clone().only(&["filter"]));
         zonal_statistics(&services.planner, (rasters, &values), Arc::clone(vectors), zones, query)
             .await
     }
@@ -101,9 +101,10 @@ impl Layer {
         bbox: Option<[f64; 4]>,
         query: Query<'_>,
     ) -> Result<Export, Error> {
-        let (given, crs) =
+        let (overrides, crs) =
             (Parameters::from_query(query)?, parse_crs(query.get("crs").as_deref())?);
-        let (request, shared) = (self.style_request(services, given)?, services.planner.features());
+        let (request, shared) =
+            (self.style_request(services, overrides)?, services.planner.features());
         let offset = query.whole("offset", 0.0..=1e15)?.map_or(0, |offset| offset as usize);
         let limit = query.whole("limit", 0.0..=1e15)?.map_or(usize::MAX, |limit| limit as usize);
         let bounds = bbox.map(|bbox| checked_bounds("bbox", bbox, &crs)).transpose()?;
@@ -111,9 +112,10 @@ impl Layer {
         // A dissolved group that touches the bounding box may have members anywhere.
         let near = bounds.filter(|_| dissolve.is_none()).map(|bounds| (bounds, &crs));
         let features = self.source.features(&request, near).await?;
-        let mut export = Export::select(features, self.id.clone(), request.given.clone()).await?;
+        let mut export =
+            Export::select(features, self.id.clone(), request.overrides.clone()).await?;
         if let Some(field) = &dissolve {
-            export = export.dissolved(&shared.overlays, field, &request.given).await?;
+            export = export.dissolved(&shared.overlays, field, &request.overrides).await?;
         }
         if let Some(bounds) = bounds {
             let projected = match self.source.vectors().filter(|_| dissolve.is_none()) {

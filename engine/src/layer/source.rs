@@ -31,7 +31,7 @@ pub trait LayerSource: std::fmt::Debug + Send + Sync {
     fn kind_name(&self) -> &'static str;
 
     /// The extent, zoom range and details for the layer's description. Zooms are those of `tms`.
-    fn summary(&self, grid: &TileGrid) -> SourceSummary;
+    fn summary(&self, tms: &TileGrid) -> SourceSummary;
 
     /// Whether a rendering parameter applies to this kind.
     fn accepts(&self, parameter: &str) -> bool;
@@ -127,7 +127,7 @@ pub struct StyleRequest<'a> {
     pub(crate) services: &'a Services,
     pub(crate) layer: &'a Layer,
     /// The request's parameters, without the layer's saved style.
-    pub(crate) given: Parameters,
+    pub(crate) overrides: Parameters,
 }
 
 pub(crate) async fn field_statistics(
@@ -135,8 +135,8 @@ pub(crate) async fn field_statistics(
     request: &StyleRequest<'_>,
     sampling: Sampling,
 ) -> Result<Statistics, Error> {
-    let given = request.given.clone();
-    blocking(move || Statistics::of_fields(&features.vectors, &given, sampling.bins)).await
+    let overrides = request.overrides.clone();
+    blocking(move || Statistics::of_fields(&features.vectors, &overrides, sampling.bins)).await
 }
 
 /// The parts of the engine that layers use to compile styles and to answer queries.

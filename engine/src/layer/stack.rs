@@ -66,7 +66,7 @@ pub(crate) struct StackPart<'a> {
     /// The layer's id, with `_2`, `_3` and so on when it is listed again.
     pub(crate) name: String,
     /// The parameters of the query and of the stack that override the layer's saved style.
-    pub(crate) given: Parameters,
+    pub(crate) overrides: Parameters,
 }
 
 impl Stack {
@@ -95,8 +95,8 @@ impl Stack {
         let is_prefixed =
             |name: &&str| name.split_once('.').is_some_and(|(id, _)| ids.contains(&id));
         let prefixed: Vec<_> = SIDE_FILTERS.into_iter().filter(is_prefixed).collect();
-        let given = Parameters::from_query(query)?.without(&prefixed);
-        stack.source.check_kind(&given)?;
+        let overrides = Parameters::from_query(query)?.without(&prefixed);
+        stack.source.check_kind(&overrides)?;
         for (name, _) in query.pairs().filter(|(name, _)| parameter_name(name).is_none()) {
             if name
                 .split_once('.')
@@ -106,12 +106,12 @@ impl Stack {
                 return Err(Error::parameter(&name, cause));
             }
         }
-        let (shared, mut parts) = (given.over(&stack.style), Vec::<StackPart<'_>>::new());
+        let (shared, mut parts) = (overrides.over(&stack.style), Vec::<StackPart<'_>>::new());
         for (layer, style) in &self.0 {
             // A shared opacity or blend mode is for the layers above the bottom one.
             let unused: &[_] = if parts.is_empty() { &["opacity", "blend"] } else { &[] };
             let shared = layer.source.suiting(&shared).without(unused);
-            let given =
+            let overrides =
                 Parameters::prefixed(query, &format!("{}.", layer.id))?.over(&shared.over(style));
             let (mut name, mut number) = (layer.id.clone(), 1);
             while parts.iter().any(|part| part.name == name)
@@ -120,7 +120,7 @@ impl Stack {
                 number += 1;
                 name = format!("{}_{number}", layer.id);
             }
-            parts.push(StackPart { layer, name, given });
+            parts.push(StackPart { layer, name, overrides });
         }
         Ok(parts)
     }
@@ -136,9 +136,9 @@ impl Stack {
         let (mut styles, mut key) = (Vec::new(), CacheKey::for_style(&blake3::hash(b"stack")));
         // The layers are combined as colours, even for a GeoTIFF.
         let member_format = if format == Format::Jpeg { format } else { Format::Png };
-        for StackPart { layer, given, .. } in self.parts(stack, query)? {
+        for StackPart { layer, overrides, .. } in self.parts(stack, query)? {
             let style = layer
-                .compile_image(services, given, member_format)
+                .compile_image(services, overrides, member_format)
                 .await
                 .map_err(|error| of_member(layer, error))?;
             key.field((&*layer.id, style.identity));
@@ -162,10 +162,10 @@ impl Stack {
         query: Query<'_>,
     ) -> Result<Arc<FeatureStyle>, Error> {
         let (mut layers, mut key) = (Vec::new(), CacheKey::for_style(&blake3::hash(b"stack")));
-        for StackPart { layer, name, given } in self.parts(stack, query)? {
+        for StackPart { layer, name, overrides } in self.parts(stack, query)? {
             if layer.has_features() {
                 let style = layer
-                    .compile_features(services, given)
+                    .compile_features(services, overrides)
                     .await
                     .map_err(|error| of_member(layer, error))?;
                 key.field((&*name, style.identity));
@@ -238,7 +238,9 @@ impl StackPart<'_> {
                 None => drop(result.append_pair(&name, &value)),
             }
         }
-        result.extend_pairs(FOR_GAPS.iter().filter_map(|name| Some((name, self.given.one(name)?))));
+        result.extend_pairs(
+            FOR_GAPS.iter().filter_map(|name| Some((name, self.overrides.one(name)?))),
+        );
         result.finish()
     }
 }
@@ -262,7 +264,7 @@ mod tests {
         let stack = Arc::new(Stack::new(members.collect())?);
         let layer = Layer::new("stack", LayerOptions::default(), Arc::<Stack>::clone(&stack));
         let parts = stack.parts(&layer, Query(query))?;
-        Ok(parts.into_iter().map(|part| json!([part.name, part.given.to_json()])).collect())
+        Ok(parts.into_iter().map(|part| json!([part.name, part.overrides.to_json()])).collect())
     }
 
     #[test]

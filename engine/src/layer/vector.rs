@@ -73,7 +73,8 @@ impl LayerSource for VectorFileLayer {
         format: Format,
     ) -> Result<Arc<CompiledStyle>, Error> {
         let (layer, vectors) = (request.layer, Arc::clone(&self.0));
-        let parameters = merge_vector_parameters(&request.given, &layer.style, &vectors, format);
+        let parameters =
+            merge_vector_parameters(&request.overrides, &layer.style, &vectors, format);
         let identity = CacheKey::for_style(&vectors.fingerprint)
             .field(&parameters)
             .field(format.extension())
@@ -86,7 +87,7 @@ impl LayerSource for VectorFileLayer {
 
     async fn feature_style(&self, request: &StyleRequest<'_>) -> Result<Arc<FeatureStyle>, Error> {
         let (name, vectors) = (request.layer.id.clone(), Arc::clone(&self.0));
-        let parameters = request.given.over(&request.layer.style);
+        let parameters = request.overrides.over(&request.layer.style);
         let identity = CacheKey::for_style(&vectors.fingerprint)
             .field(parameters.one("filter"))
             .field(parameters.one("fields"))

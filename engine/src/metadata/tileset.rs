@@ -80,10 +80,10 @@ pub struct TileMatrixLimits {
     pub rows: RangeInclusive<u32>,
 }
 
-pub(crate) fn tms_suits(grid: &TileGrid, tileset: &TilesetMetadata) -> bool {
+pub(crate) fn tms_suits(tms: &TileGrid, tileset: &TilesetMetadata) -> bool {
     let [west, south, east, north] = tileset.bounds;
-    tileset.crs.as_ref() == Some(grid.crs())
-        || match grid.id() {
+    tileset.crs.as_ref() == Some(tms.crs())
+        || match tms.id() {
             "WorldMercatorWGS84Quad" => false,
             "UPSArcticWGS84Quad" => north >= POLAR && south >= 0.0,
             "UPSAntarcticWGS84Quad" => south <= -POLAR && north <= 0.0,
@@ -107,8 +107,8 @@ pub(crate) fn widened(degrees: Bounds, by: f64) -> Bounds {
 }
 
 /// Bounds in a tile matrix set's CRS that hold the bounds `degrees`.
-pub(crate) fn bounds_in_tms(grid: &TileGrid, degrees: Bounds) -> Option<Bounds> {
-    let (crs, extent) = (grid.crs(), grid.bounds());
+pub(crate) fn bounds_in_tms(tms: &TileGrid, degrees: Bounds) -> Option<Bounds> {
+    let (crs, extent) = (tms.crs(), tms.bounds());
     let degrees = Bounds { east: degrees.west + width(&degrees), ..degrees };
     let Some(period) = crs.period() else { return bounds_in(&degrees, &Crs::wgs84(), crs) };
     let transformer = Transformer::new(&Crs::wgs84(), crs);
@@ -127,13 +127,13 @@ pub(crate) fn bounds_in_tms(grid: &TileGrid, degrees: Bounds) -> Option<Bounds> 
 }
 
 /// The tiles of one zoom that overlap `bounds`, which are in the tile matrix set's CRS.
-pub fn limits(grid: &TileGrid, zoom: u8, bounds: &Bounds) -> Option<TileMatrixLimits> {
-    let within = bounds.intersection(&grid.bounds_at(zoom)?)?;
-    let margin = ROUNDING * grid.origin_and_pixel(zoom)?.1;
+pub fn limits(tms: &TileGrid, zoom: u8, bounds: &Bounds) -> Option<TileMatrixLimits> {
+    let within = bounds.intersection(&tms.bounds_at(zoom)?)?;
+    let margin = ROUNDING * tms.origin_and_pixel(zoom)?.1;
     let inset = |side: f64| -margin.min(side / 4.0);
     let inner = within.padded(inset(within.east - within.west), inset(within.north - within.south));
-    let first = grid.tile_at(zoom, inner.west, inner.north)?;
-    let last = grid.tile_at(zoom, inner.east, inner.south)?;
+    let first = tms.tile_at(zoom, inner.west, inner.north)?;
+    let last = tms.tile_at(zoom, inner.east, inner.south)?;
     Some(TileMatrixLimits {
         zoom,
         columns: first.0..=last.0,

@@ -124,13 +124,13 @@ impl TileArchive {
     }
 
     /// The archive's tile matrix set: Web Mercator, with its tile size.
-    pub(crate) fn grid(&self) -> &'static TileGrid {
+    pub(crate) fn tms(&self) -> &'static TileGrid {
         self.archive.tile_size().and_then(archive_tms).unwrap_or(&TileGrid::standard()[0])
     }
 
     /// Whether tiles may be requested in a tile matrix set. `WebMercatorQuad` suits any tile size.
     pub(crate) fn has_tms(&self, id: &str) -> bool {
-        id == self.grid().id() || id == TileGrid::standard()[0].id()
+        id == self.tms().id() || id == TileGrid::standard()[0].id()
     }
 
     /// Whether tiles may be requested in a format. An image is always sent as it is stored.

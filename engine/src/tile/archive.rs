@@ -22,7 +22,7 @@ pub(crate) async fn stored_tile(
     let (archive, viewport) = (Arc::clone(archive), viewport.clone());
     let blank = move |archive: &TileArchive| {
         let zxy = [coord.z.into(), coord.x.into(), coord.y.into()];
-        let viewport = Viewport::of_tile(archive.grid(), zxy, 1).unwrap_or(viewport);
+        let viewport = Viewport::of_tile(archive.tms(), zxy, 1).unwrap_or(viewport);
         blank(archive, &viewport)
     };
     blocking(move || archive.tile(coord)?.map_or_else(|| blank(&archive), Ok)).await

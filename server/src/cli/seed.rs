@@ -117,7 +117,7 @@ fn seed(settings: &Settings, flags: &Seed) -> Result<String, Error> {
         query: flags.query.clone().unwrap_or_default(),
         format: flags.format.clone(),
         scale: flags.scale,
-        grid: if grid_file.is_some() { seeder.last_grid() } else { flags.grid.clone() },
+        grid: if grid_file.is_some() { seeder.last_tms() } else { flags.grid.clone() },
         bbox: bbox.transpose()?,
         coverage: coverage.transpose()?,
         shard: flags.shard.unwrap_or(Shard::WHOLE),

@@ -70,7 +70,7 @@ pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<La
         |name| Ok::<_, Problem>(query.whole(name, 0.0..=MAX_ZOOM)?.map(|zoom| zoom as u8));
     let (min, max) = (zoom_param("minzoom")?, zoom_param("maxzoom")?);
     let heights = layer.height_encoding(state.engine.services(), format, style.query()).await?;
-    let stored_size = layer.stored_grid().and_then(|grid| grid.tile_size(0));
+    let stored_size = layer.stored_tms().and_then(|grid| grid.tile_size(0));
     let tileset = checked_tileset(state, layer, format, &style).await?;
 
     let maxzoom = max.unwrap_or((*tileset.zooms.end()).max(min.unwrap_or(0)));

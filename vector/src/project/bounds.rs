@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use tilery_geo::{Bounds, Crs};
 
-use crate::plane::outline;
-use crate::{GeometryType, PathKind, Shapes, project};
+use crate::{Shapes, project};
 
 /// A bounding box is transformed as this many points on each side, and widened by one step.
 const SIDE_POINTS: u32 = 32;
@@ -15,16 +14,8 @@ pub fn bounds_in(bounds: &Bounds, from: &Crs, to: &Crs) -> Option<Bounds> {
     if from == to {
         return Some(*bounds);
     }
-    let corners = outline(bounds);
-    let ring = corners.windows(2).flat_map(|side| {
-        (0..SIDE_POINTS).map(|step| {
-            let fraction = f64::from(step) / f64::from(SIDE_POINTS);
-            [0, 1].map(|axis| side[0][axis] + (side[1][axis] - side[0][axis]) * fraction)
-        })
-    });
     let mut shapes = Shapes::default();
-    shapes.push_path(PathKind::Shell, ring);
-    shapes.end_feature(GeometryType::Polygon);
+    shapes.push_bounds(bounds, SIDE_POINTS);
     let projected = project(&Arc::new(shapes), from, to);
     let extent = Bounds::around(projected.points().iter().map(|&point| point.into()))?;
     let step = |side: f64| side / f64::from(SIDE_POINTS);

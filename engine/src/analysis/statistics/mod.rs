@@ -114,7 +114,6 @@ impl RasterStatistics {
     }
 
     /// The statistics of each band, in order.
-
     pub(crate) async fn measure(
         &self,
         rasters: &Arc<RasterSource>,

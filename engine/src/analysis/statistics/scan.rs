@@ -110,8 +110,7 @@ impl RasterStatistics {
         let scheduler = self.planner.scheduler();
         let (dataset, longest_side) = (&rasters.datasets[0], scan.sampling.longest_side);
         let full = dataset.original.full();
-        let pyramid =
-            Pyramid { method: values.overview_method(rasters, dataset), thumbnails: false };
+        let pyramid = Pyramid { method: values.overview_method(rasters, 0), thumbnails: false };
         let is_small = full.width.max(full.height) <= longest_side;
         let raster = dataset.ready((!is_small).then_some(pyramid), scheduler.pools()).await?;
         let mut levels = raster.levels.iter();
@@ -141,7 +140,7 @@ impl RasterStatistics {
             .flat_map(|y| (0..width).step_by(side as usize).map(move |x| (x, y)))
         {
             let size = (side.min(width - corner.0), side.min(height - corner.1));
-            let Some(mut plan) = values.plan_window(rasters, (&raster, level), (corner, size))
+            let Some(mut plan) = values.plan_window(rasters, (0, &raster, level), (corner, size))
             else {
                 continue;
             };
@@ -266,7 +265,7 @@ fn pixels_of_rank(
         let source = WarpSource {
             raster,
             view,
-            reading: &values.reading(rasters, raster),
+            reading: &values.reading(rasters, index, raster),
             has_neighbours: true,
         };
         let warp = target.within(view).and_then(|part| Warp::plan(&source, &part, &mut Vec::new()));

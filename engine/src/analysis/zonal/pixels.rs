@@ -33,7 +33,7 @@ pub(super) async fn plan_grid_window(
         let [left, top, right, bottom] = window.clip(rect);
         let from = |(x, y): (i64, i64)| ((left - x) as u32, (top - y) as u32);
         let part = (from((rect[0], rect[1])), ((right - left) as u32, (bottom - top) as u32));
-        let reading = values.reading(rasters, &raster);
+        let reading = values.reading(rasters, index, &raster);
         if let Some(warp) = Warp::window(&raster, &raster.levels[0], &reading, part, &mut blocks) {
             bytes += warp.shape().value_bytes() + warp.shape().pixels();
             warps.push(warp.at(from(window.corner())));

@@ -8,7 +8,7 @@ use moka::policy::EvictionPolicy;
 use tilery_geo::{Bounds, Crs};
 use tilery_overlay::{Cancel, OverlayError, Side, buffer};
 
-use tilery_vector::{GeometryType, PathKind, Shapes, project};
+use tilery_vector::{GeometryType, Shapes, project};
 
 use super::executor::OverlayExecutor;
 use crate::Error;
@@ -181,12 +181,7 @@ fn buffer_boxes(vectors: &VectorSource, metres: f64) -> Shapes {
             boxes.end_feature(GeometryType::Null);
             continue;
         };
-        let Bounds { west, south, east, north } = buffered_bounds(bounds, metres);
-        boxes.push_path(
-            PathKind::Shell,
-            [[west, south], [east, south], [east, north], [west, north]],
-        );
-        boxes.end_feature(GeometryType::Polygon);
+        boxes.push_bounds(&buffered_bounds(bounds, metres), 1);
     }
     boxes
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tilery_geo::{Bounds, Crs};
 use tilery_overlay::{Cancel, Keep, Operation, Options, Side, buffer, overlay};
 use tilery_rasterize::Geometry;
-use tilery_vector::{GeometryType, PathKind, Shapes, centre};
+use tilery_vector::{Shapes, centre};
 
 use super::Overlay;
 use crate::features::OverlaySide::{self, Left, Right};
@@ -113,20 +113,10 @@ fn copies(shapes: &Shapes, features: &[usize]) -> Arc<Shapes> {
 fn footprints(rasters: &RasterSource) -> Shapes {
     let mut boxes = Shapes::default();
     for dataset in &rasters.datasets {
-        let degrees @ Bounds { west, south, north, .. } = dataset.original.placement.degrees();
-        let east = west + width(&degrees);
+        let degrees = dataset.original.placement.degrees();
+        let east = degrees.west + width(&degrees);
         // With a vertex half way, no edge is taken to cross the antimeridian.
-        let middle = west.midpoint(east);
-        let ring = [
-            [west, south],
-            [middle, south],
-            [east, south],
-            [east, north],
-            [middle, north],
-            [west, north],
-        ];
-        boxes.push_path(PathKind::Shell, ring);
-        boxes.end_feature(GeometryType::Polygon);
+        boxes.push_bounds(&Bounds { east, ..degrees }, 2);
     }
     boxes
 }

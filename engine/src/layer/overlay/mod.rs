@@ -115,15 +115,24 @@ impl LayerSource for Overlay {
         request: &StyleRequest<'_>,
         format: Format,
     ) -> Result<Arc<CompiledStyle>, Error> {
-        let StyleRequest { services, layer, given } = request;
+        let StyleRequest { services, layer, overrides } = request;
         let style = if let Some(rasters) = self.left.source.rasters() {
-            let mask = self.mask(services, given.over(&layer.style)).await?;
+            let mask = self.mask(services, overrides.over(&layer.style)).await?;
             let saved = layer.style.over(&self.left.style).without(FOR_OVERLAYS);
-            super::raster::compile_raster(services, rasters, (given, &saved), (format, Some(mask)))
-                .await
+            super::raster::compile_raster(
+                services,
+                rasters,
+                (overrides, &saved),
+                (format, Some(mask)),
+            )
+            .await
         } else {
-            let parameters =
-                merge_vector_parameters(given, &layer.style, self.left.vectors("this")?, format);
+            let parameters = merge_vector_parameters(
+                overrides,
+                &layer.style,
+                self.left.vectors("this")?,
+                format,
+            );
             let overlay = self.prepared(services, &parameters).await?;
             blocking(move || compile_overlay_style(&overlay, &parameters, format)).await
         };
@@ -135,7 +144,7 @@ impl LayerSource for Overlay {
             return Err(request.layer.lacks(".mvt"));
         };
         let parameters =
-            merge_vector_parameters(&request.given, &request.layer.style, left, Format::Mvt);
+            merge_vector_parameters(&request.overrides, &request.layer.style, left, Format::Mvt);
         let (overlay, name) =
             (self.prepared(request.services, &parameters).await?, request.layer.id.clone());
         let empty = overlay.empty_result();
@@ -158,16 +167,17 @@ impl LayerSource for Overlay {
         request: &StyleRequest<'_>,
         near: Option<(Bounds, &Crs)>,
     ) -> Result<FeatureSet, Error> {
-        let StyleRequest { services, layer, given } = request;
+        let StyleRequest { services, layer, overrides } = request;
         if !self.has_features() {
             return Err(layer.needs_vectors("features"));
         }
-        let overlay =
-            self.prepared(services, &given.over(&layer.style.clone().only(FOR_OVERLAYS))).await?;
+        let overlay = self
+            .prepared(services, &overrides.over(&layer.style.clone().only(FOR_OVERLAYS)))
+            .await?;
         // Faulty parameters are refused before the overlay is computed, which may take long.
         let empty = overlay.empty_result();
-        empty.schema().filter(given)?;
-        empty.schema().shown_fields(given)?;
+        empty.schema().filter(overrides)?;
+        empty.schema().shown_fields(overrides)?;
         let within = match near.map(|(bounds, crs)| bounds_in(&bounds, crs, &empty.crs)) {
             Some(None) => return Ok(empty.into()),
             within => within.flatten(),
@@ -190,9 +200,9 @@ impl LayerSource for Overlay {
         let Some(rasters) = self.left.source.rasters() else {
             return field_statistics(self.features(request, None).await?, request, sampling).await;
         };
-        let mask = self.mask(request.services, request.given.clone()).await?;
+        let mask = self.mask(request.services, request.overrides.clone()).await?;
         let parameters =
-            self.left.with_saved_nodata(&request.layer.with_saved_nodata(&request.given));
+            self.left.with_saved_nodata(&request.layer.with_saved_nodata(&request.overrides));
         let values = Values::for_statistics(&parameters, rasters)?.masked(Some(mask));
         request.services.statistics.by_name(rasters, values, sampling).await
     }

@@ -61,7 +61,7 @@ impl LayerSource for RasterLayer {
         request: &StyleRequest<'_>,
         format: Format,
     ) -> Result<Arc<CompiledStyle>, Error> {
-        let parameters = (&request.given, &request.layer.style);
+        let parameters = (&request.overrides, &request.layer.style);
         compile_raster(request.services, &self.0, parameters, (format, None)).await.map(Arc::new)
     }
 
@@ -71,7 +71,7 @@ impl LayerSource for RasterLayer {
         sampling: Sampling,
     ) -> Result<Statistics, Error> {
         let values =
-            Values::for_statistics(&request.layer.with_saved_nodata(&request.given), &self.0)?;
+            Values::for_statistics(&request.layer.with_saved_nodata(&request.overrides), &self.0)?;
         request.services.statistics.by_name(&self.0, values, sampling).await
     }
 }

@@ -26,7 +26,7 @@ pub(super) struct Probe<'a> {
 impl Probe<'_> {
     /// The file that windows are read from: the middle one of a mosaic.
     pub(super) fn dataset(&self) -> &Arc<Dataset> {
-        &self.rasters.datasets[self.rasters.datasets.len() / 2]
+        &self.rasters.datasets[self.rasters.middle_index()]
     }
 
     /// Statistics of the finest level whose sides are at most `side` pixels long.
@@ -50,9 +50,10 @@ impl Probe<'_> {
     pub(super) async fn read(
         &self,
         values: &Values,
-        level: (&Raster, &Level),
+        (raster, level): (&Raster, &Level),
         window: ((u32, u32), (u32, u32)),
     ) -> Result<Option<RasterBuffer>, Error> {
+        let level = (self.rasters.middle_index(), raster, level);
         let Some(plan) = values.plan_window(self.rasters, level, window) else { return Ok(None) };
         unless_damaged(self.services.scheduler().read(plan).await)
     }

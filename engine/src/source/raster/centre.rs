@@ -14,7 +14,7 @@ impl RasterSource {
     /// Longitude and latitude of a point with data. A mosaic uses its middle file, as its centre may
     /// be empty.
     pub(crate) fn centre(&self) -> (f64, f64) {
-        let raster = &self.datasets[self.datasets.len() / 2].original;
+        let raster = &self.datasets[self.middle_index()].original;
         *self.centre.get_or_init(|| valid_point(raster).unwrap_or(raster.placement.centre()))
     }
 }

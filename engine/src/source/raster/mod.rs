@@ -5,7 +5,6 @@ mod dataset;
 mod folder_mosaic;
 mod scenes;
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -49,7 +48,7 @@ pub struct RasterSource {
     pub(crate) nodata: Option<Nodata>,
     /// For each of `datasets`, the nodata value of its layer's saved style. Only a mosaic of layers
     /// has any.
-    saved_nodata: HashMap<usize, Nodata>,
+    saved_nodata: Vec<Option<Nodata>>,
     /// Whether the files differ in scale, offset or length unit. All are then converted to the first's.
     pub(crate) has_mixed_scales: bool,
     /// Changes whenever any file's pixels or georeferencing do.
@@ -70,28 +69,26 @@ impl RasterSource {
         is_mosaic: bool,
         skipped: Vec<String>,
     ) -> Arc<Self> {
-        Self::build(datasets, is_mosaic, skipped, HashMap::new())
+        Self::build(datasets, is_mosaic, skipped, Vec::new())
     }
 
     /// A mosaic of other layers' files, each with the nodata value of its layer's saved style.
     pub(crate) fn of_layers(files: Vec<(Arc<Dataset>, Option<Nodata>)>) -> Arc<Self> {
-        let saved =
-            files.iter().filter_map(|(file, nodata)| Some((file_key(&file.original), (*nodata)?)));
-        let saved = saved.collect();
-        Self::build(files.into_iter().map(|(file, _)| file).collect(), true, Vec::new(), saved)
+        let (datasets, saved_nodata) = files.into_iter().unzip();
+        Self::build(datasets, true, Vec::new(), saved_nodata)
     }
 
     fn build(
         datasets: Vec<Arc<Dataset>>,
         is_mosaic: bool,
         skipped: Vec<String>,
-        saved_nodata: HashMap<usize, Nodata>,
+        saved_nodata: Vec<Option<Nodata>>,
     ) -> Arc<Self> {
         let mut hasher = blake3::Hasher::new();
         hasher.update(&[is_mosaic.into()]);
-        for dataset in &datasets {
+        for (index, dataset) in datasets.iter().enumerate() {
             hasher.update(dataset.fingerprint.as_bytes());
-            if let Some(nodata) = saved_nodata.get(&file_key(&dataset.original)) {
+            if let Some(Some(nodata)) = saved_nodata.get(index) {
                 hasher.update(format!("nodata {nodata};").as_bytes());
             }
         }
@@ -106,15 +103,9 @@ impl RasterSource {
         // Converted values have fractions, and may lie beyond the range of the stored type.
         let narrowest = if has_mixed_scales { SampleType::F32 } else { first.sample() };
         let sample = rasters().map(|raster| raster.sample()).fold(narrowest, wider);
-        let nodata_of =
-            |raster: &Raster| saved_nodata.get(&file_key(raster)).copied().or(raster.bands.nodata);
-        let rule =
-            |raster: &Raster| (raster.sample(), Missing::new(raster.sample(), nodata_of(raster)));
-        let nodata =
-            nodata_of(first).filter(|_| rasters().all(|raster| rule(raster) == rule(first)));
-        Arc::new(Self {
+        let mut source = Self {
             sample,
-            nodata: nodata.filter(|_| !has_mixed_scales),
+            nodata: None,
             saved_nodata,
             has_mixed_scales,
             fingerprint: hasher.finalize(),
@@ -125,15 +116,23 @@ impl RasterSource {
             listing: OnceLock::new(),
             centre: OnceLock::new(),
             views: RwLock::default(),
-        })
+        };
+        let rule = |index: usize| {
+            let sample = source.datasets[index].original.sample();
+            (sample, Missing::new(sample, source.nodata_of(index)))
+        };
+        if !has_mixed_scales && (1..source.datasets.len()).all(|index| rule(index) == rule(0)) {
+            source.nodata = source.nodata_of(0);
+        }
+        Arc::new(source)
     }
 
     /// Checks that `other` has the band layout of `first`, so that one style suits both.
     pub(crate) fn check_member(first: &Raster, other: &Raster) -> Result<(), Error> {
-        let (expected, bands_found) = (first.bands.values().len(), other.bands.values().len());
+        let (expected, count) = (first.bands.values().len(), other.bands.values().len());
         match () {
-            () if bands_found != expected => Err(Error::Unusable(format!(
-                "it has {bands_found} bands where the mosaic has {expected}"
+            () if count != expected => Err(Error::Unusable(format!(
+                "it has {count} bands where the mosaic has {expected}"
             ))),
             () if other.bands.palette != first.bands.palette => {
                 Err(Error::Unusable("its palette differs from the mosaic's".into()))
@@ -155,6 +154,11 @@ impl RasterSource {
         (!self.is_mosaic).then(|| &self.datasets[0])
     }
 
+    /// The index of the file that stands for a mosaic where only one is sampled.
+    pub(crate) fn middle_index(&self) -> usize {
+        self.datasets.len() / 2
+    }
+
     /// The file with the highest priority.
     pub fn first(&self) -> &Raster {
         &self.datasets[0].original
@@ -165,9 +169,13 @@ impl RasterSource {
         &self.first().bands
     }
 
-    /// The nodata value of one of the source's files, unless a request overrides it.
-    pub(crate) fn nodata_of(&self, raster: &Raster) -> Option<Nodata> {
-        self.saved_nodata.get(&file_key(raster)).copied().or(raster.bands.nodata)
+    /// The nodata value of the file at `index`, unless a request overrides it.
+    pub(crate) fn nodata_of(&self, index: usize) -> Option<Nodata> {
+        self.saved_nodata
+            .get(index)
+            .copied()
+            .flatten()
+            .or(self.datasets[index].original.bands.nodata)
     }
 
     /// The gain and offset that convert a band of one file to the scale of a band of the layer.
@@ -213,11 +221,6 @@ impl RasterSource {
         kept.push(Arc::clone(&views));
         views
     }
-}
-
-/// Equal for an open file and its copies with built overviews, which share its source.
-fn file_key(raster: &Raster) -> usize {
-    Arc::as_ptr(raster.source()).addr()
 }
 
 /// The gain and offset from the stored values of one band to those of another.

@@ -171,12 +171,17 @@ impl Values {
     pub(crate) fn plan_window(
         &self,
         rasters: &RasterSource,
-        (raster, level): (&Raster, &Level),
+        (index, raster, level): (usize, &Raster, &Level),
         window: ((u32, u32), (u32, u32)),
     ) -> Option<Plan> {
         let mut blocks = Vec::new();
-        let warp =
-            Warp::window(raster, level, &self.reading(rasters, raster), window, &mut blocks)?;
+        let warp = Warp::window(
+            raster,
+            level,
+            &self.reading(rasters, index, raster),
+            window,
+            &mut blocks,
+        )?;
         Some(Plan {
             stages: self.calculation_stage().into_iter().collect(),
             ..Plan::of_warp(warp, blocks)
@@ -204,16 +209,13 @@ impl Values {
     }
 
     /// Which of the overviews that we build for a file suit the kernel.
-    pub(crate) fn overview_method(
-        &self,
-        rasters: &RasterSource,
-        dataset: &Dataset,
-    ) -> OverviewMethod {
+    pub(crate) fn overview_method(&self, rasters: &RasterSource, index: usize) -> OverviewMethod {
+        let dataset = &rasters.datasets[index];
         let raster = &dataset.original;
         let rule = |nodata| Missing::new(raster.sample(), nodata);
         match self.resampling {
             // Means and modes leave out only the file's own nodata, and would let another one in.
-            _ if rule(self.nodata.or(rasters.nodata_of(raster))) != rule(raster.bands.nodata) => {
+            _ if rule(self.nodata.or(rasters.nodata_of(index))) != rule(raster.bands.nodata) => {
                 OverviewMethod::Sample
             }
             Resampling::Nearest if self.is_measured => OverviewMethod::Sample,
@@ -267,7 +269,7 @@ impl Values {
     }
 
     /// What a warp reads from one of the source's files.
-    pub(crate) fn reading(&self, rasters: &RasterSource, raster: &Raster) -> Reading {
+    pub(crate) fn reading(&self, rasters: &RasterSource, index: usize, raster: &Raster) -> Reading {
         let translate = |&band: &u32| band_in_file(band, rasters.bands(), &raster.bands);
         let bands: Vec<_> = if rasters.is_mosaic {
             self.bands.iter().map(translate).collect()
@@ -282,7 +284,7 @@ impl Values {
         Reading {
             conversion,
             bands,
-            missing: Missing::new(raster.sample(), self.nodata.or(rasters.nodata_of(raster))),
+            missing: Missing::new(raster.sample(), self.nodata.or(rasters.nodata_of(index))),
             resampling: self.resampling,
             opaque: self.opaque,
             ignores_alpha: self.alpha == AlphaUse::None,

@@ -33,8 +33,10 @@ pub(crate) fn plan_warps(
     members: &[MosaicMember],
     target: &Target,
 ) -> Result<(Vec<Warp>, Vec<Block>), Error> {
-    let readings: Vec<_> =
-        members.iter().map(|member| values.reading(rasters, &member.raster)).collect();
+    let readings: Vec<_> = members
+        .iter()
+        .map(|member| values.reading(rasters, member.index, &member.raster))
+        .collect();
     let source = |at: usize| WarpSource {
         raster: &members[at].raster,
         view: &views.each[members[at].index],

@@ -11,7 +11,7 @@ use super::Planner;
 use super::mosaic::{MosaicMember, plan_of_warps, plan_warps};
 use crate::Error;
 use crate::metrics::Backend;
-use crate::source::{Dataset, RasterSource, Scene, SceneQuery};
+use crate::source::{RasterSource, Scene, SceneQuery};
 use crate::style::Values;
 use crate::tile::viewport::Viewport;
 
@@ -127,7 +127,7 @@ impl Planner {
         let pyramid = |scene: &Scene| {
             let image_pixel = target.transform.a.max(-target.transform.e);
             let scale = views.each[scene.index].density().map(|density| density * image_pixel);
-            choose_pyramid(rasters, values, &scene.dataset, scale)
+            choose_pyramid(rasters, values, scene, scale)
         };
         // Overviews that several files lack are built side by side.
         let unbuilt =
@@ -190,7 +190,7 @@ impl Planner {
 fn choose_pyramid(
     rasters: &RasterSource,
     values: &Values,
-    dataset: &Dataset,
+    Scene { index, dataset, .. }: &Scene,
     scale: Option<f64>,
 ) -> Option<Pyramid> {
     let scale = scale.unwrap_or(f64::MAX);
@@ -198,5 +198,5 @@ fn choose_pyramid(
         f64::from(dataset.original.full().width.max(dataset.original.full().height)) / scale;
     let thumbnails = rasters.datasets.len() > MANY_FILES && drawn_side < THUMBNAIL_DRAWN_SIDE;
     (scale > FULL_RESOLUTION_SCALE)
-        .then(|| Pyramid { method: values.overview_method(rasters, dataset), thumbnails })
+        .then(|| Pyramid { method: values.overview_method(rasters, *index), thumbnails })
 }

@@ -187,7 +187,7 @@ fn matrix_sets(engine: &Engine, links: &Links) -> HttpResponse {
         links: vec![links.plain("self", &matrix_set_path(grid))],
     };
     HttpResponse::Ok().json(MatrixSets {
-        tile_matrix_sets: engine.grids().iter().map(entry).collect(),
+        tile_matrix_sets: engine.tile_matrix_sets().iter().map(entry).collect(),
         links: vec![links.plain("self", "/ogc/tileMatrixSets")],
     })
 }
@@ -198,7 +198,7 @@ fn matrix_sets(engine: &Engine, links: &Links) -> HttpResponse {
     responses((status = 200, description = "The definition", body = TileMatrixSet)),
 )]
 fn matrix_set(engine: &Engine, id: &str) -> Reply {
-    Ok(HttpResponse::Ok().json(engine.grid(id)?.to_ogc_json()))
+    Ok(HttpResponse::Ok().json(engine.tile_matrix_set(id)?.to_ogc_json()))
 }
 
 /// Every layer that can be served.

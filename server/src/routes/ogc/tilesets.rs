@@ -92,7 +92,7 @@ pub(super) async fn list(state: &State, id: &str, kind: Kind, links: Links) -> R
     let (layer, kind, tileset) = find(state, id, kind, &links.style).await?;
     let engine = Arc::clone(&state.engine);
     let gather = move || {
-        let mut coverages = layer.coverages(&tileset, engine.grids());
+        let mut coverages = layer.coverages(&tileset, engine.tile_matrix_sets());
         // Clients choose by the registered name, which the two geographic tile matrix sets share.
         coverages.dedup_by(|a, b| a.grid.uri().is_some() && a.grid.uri() == b.grid.uri());
         Tilesets {
@@ -119,7 +119,7 @@ pub(super) async fn describe(
     grid: &str,
     links: Links,
 ) -> Reply {
-    let grid = state.engine.grid(grid)?.clone();
+    let grid = state.engine.tile_matrix_set(grid)?.clone();
     let (layer, kind, tileset) = find(state, id, kind, &links.style).await?;
     let describe = move || {
         let coverage = layer.coverage(&tileset, &grid).ok_or_else(|| {

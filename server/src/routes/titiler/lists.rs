@@ -84,7 +84,8 @@ pub(super) async fn colour_map(call: &Call<'_>, name: &str) -> Answer {
 )]
 pub(super) fn grids(call: &Call<'_>) -> Answer {
     call.params.check_json()?;
-    let (base, grids) = (call.state.base(call.request), call.state.engine.grids().iter());
+    let (base, grids) =
+        (call.state.base(call.request), call.state.engine.tile_matrix_sets().iter());
     let listed = grids
         .map(|grid| CogListed::new(&base, ("tileMatrixSets", TILING_SCHEME), grid.id().into()));
     Ok(call.cacheable().json(CogGridList { tile_matrix_sets: listed.collect() }))

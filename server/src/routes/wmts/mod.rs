@@ -214,7 +214,7 @@ impl TileUrls<'_> {
         };
         let to = |path: String| self.base.to(&self.style.after(&path));
         LayerEntry {
-            coverages: layer.coverages(&tileset, engine.grids()),
+            coverages: layer.coverages(&tileset, engine.tile_matrix_sets()),
             formats,
             tile_template: to(format!("{}/{TILE_PATH}.{extension}", self.folder)),
             info_template: tileset

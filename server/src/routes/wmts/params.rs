@@ -150,7 +150,7 @@ impl<'a> WmtsParams<'a> {
         if self.get("Style").is_some() {
             self.expect("Style", STYLE)?;
         }
-        let grid = engine.grid(self.needed("TileMatrixSet")?);
+        let grid = engine.tile_matrix_set(self.needed("TileMatrixSet")?);
         let grid = grid.map_err(|error| Exception::finding("TileMatrixSet", error))?;
         let matrix = self.needed("TileMatrix")?;
         let level = matrix.parse().ok().and_then(|zoom| Some((zoom, grid.matrix_size(zoom)?)));
