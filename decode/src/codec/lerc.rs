@@ -81,7 +81,7 @@ fn is_valid(mask: Option<&[u8]>, pixel: usize) -> bool {
     mask.is_none_or(|mask| mask.get(pixel).is_some_and(|&flag| flag != 0))
 }
 
-fn unwrap_outer_codec<'a>(stored: &'a [u8], shape: BlockShape) -> Result<Cow<'a, [u8]>, String> {
+fn unwrap_outer_codec(stored: &[u8], shape: BlockShape) -> Result<Cow<'_, [u8]>, String> {
     if stored.starts_with(b"Lerc2") || stored.starts_with(b"CntZImage") {
         return Ok(stored.into());
     }

@@ -114,7 +114,7 @@ mod tests {
     const POLICY: DecodePolicy = DecodePolicy { trust_sources: false, deflate_needs_nvcomp: true };
     /// Enough matches of 258 bytes for the last to reach back by distance symbol 29.
     const MATCHES: usize = 97;
-    const PLAIN: [u8; 1 + 258 * MATCHES] = [0; _];
+    static PLAIN: [u8; 1 + 258 * MATCHES] = [0; _];
 
     /// A zlib stream of [`PLAIN`] in fixed Huffman codes, whose last match has these symbols.
     fn stream_ending_with(length_symbol: u32, distance_symbol: u32) -> Vec<u8> {

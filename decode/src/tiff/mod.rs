@@ -114,7 +114,7 @@ impl TiffFile {
             let mut tags = Tags::new(&mut self.structure, directory);
             match directory::read_image(&mut tags, &self.source, byte_order, &self.limits) {
                 Ok(mask) if role.is_mask() && (index > 0 || may_start_with_mask) => {
-                    arrays.masks.push(mask)
+                    arrays.masks.push(mask);
                 }
                 Ok(image) => arrays.images.push(image),
                 // A thumbnail in some other encoding is no reason to refuse the file.
