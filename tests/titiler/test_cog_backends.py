@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sides import IN_GAP, gap, pixels, tile, waves, write
+from support.server import wait_until
 
 HEIGHTS = {"rescale": "0,900", "colormap_name": "gray_r"}
 INSIDE, EDGE, AROUND_GAP = tile(14), tile(10), tile(13, IN_GAP)
@@ -39,6 +40,8 @@ def test_the_gpu_encodes_png_and_jpeg_tiles(start, files):
     for (name, path, params, media_type, bands), expected in zip(TILES, from_cpu, strict=True):
         before = encodings()
         reply = on_gpu.get(path, url=files[name], **params)
+        # A batch is counted just after its replies are sent.
+        wait_until(lambda before=before: (encodings() - before).any())
         assert list(encodings() - before) == [0, 1], (name, path, params)
         assert reply.headers["X-Tilery-Backend"] == "gpu"
         assert reply.headers["Content-Type"] == f"image/{media_type}"
