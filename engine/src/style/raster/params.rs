@@ -13,6 +13,7 @@ use crate::params::{Parameters, list_items};
 
 /// The parameters that decide a raster's values, before they are checked against a source.
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is an independent option")]
 pub struct ValueParams {
     /// Band indices from 0. If empty, the source decides.
     pub bands: Vec<u32>,
