@@ -171,7 +171,7 @@ impl GeoPackage {
                 let kind = kind(&declared);
                 match &keys[..] {
                     [(only, false)] if *only == name => {
-                        builder.key = SourceKey::Field(name.clone())
+                        builder.key = SourceKey::Field(name.clone());
                     }
                     // A view has no primary key, and the standard lets its first column act as one.
                     [] if columns.is_empty() && !has_geometry => {

@@ -49,7 +49,7 @@ pub(super) fn check_footer(file: &[u8], root_depth: Depth) -> Result<()> {
                 unmet.last_mut().into_iter().for_each(|left| *left -= 1);
             }
             [SCHEMA, CHILD_COUNT] => {
-                root_depth.deeper_by(unmet.len()).map(|_| unmet.push(value))?
+                root_depth.deeper_by(unmet.len()).map(|_| unmet.push(value))?;
             }
             _ => {}
         }
