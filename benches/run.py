@@ -6,6 +6,7 @@ import site
 import tempfile
 from pathlib import Path
 
+from archives import ArchiveBench
 from first_sight import FirstSightBench
 from overlays import measure_overlay
 from overload import measure_overload
@@ -19,7 +20,7 @@ from traffic import TrafficBench
 from vectors import VectorBench, write_counties
 
 PARTS = ["rasters", "decode", "styles", "traffic", "overload", "auto", "vectors", "overlay", "seed"]
-PARTS += ["first-sight"]
+PARTS += ["first-sight", "seed-archive", "composite"]
 DECODERS = [("deflate", "own"), ("deflate", "nvcomp"), ("zstd", "nvcomp"), ("lzw", "own")]
 
 
@@ -54,6 +55,10 @@ def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> 
                 measure_decode(*common, scene_of(args, codec)[0], codec, decoder)
         case "first-sight":
             FirstSightBench(*common, *scene_of(args), *timing).run(args.gpu)
+        case "seed-archive":
+            ArchiveBench(*common, *scene_of(args), *timing).measure_seed(args.gpu)
+        case "composite":
+            ArchiveBench(*common, *scene_of(args), *timing).measure_composite(args.gpu)
         case "styles":
             size = 8192 if args.gpu else 4096
             folder = write_companions(args.inputs / "bmng.jpg", args.scenes.resolve(), size)
