@@ -31,7 +31,7 @@ fn blocks_equal_the_cpus_for_every_codec_predictor_and_type(rig: &mut Rig) {
     for (codec, prefers_nvcomp) in DEVICE_DECODERS {
         rig.gpu.decoder.prefer_nvcomp(prefers_nvcomp);
         let before = rig.decoded_on_device(codec.name());
-        let mut recipes = Vec::new();
+        let mut specs = Vec::new();
         for (sample, predictor) in SampleType::ALL.into_iter().flat_map(|sample| {
             [Predictor::None, Predictor::Horizontal, Predictor::FloatingPoint]
                 .map(|predictor| (sample, predictor))
@@ -40,7 +40,7 @@ fn blocks_equal_the_cpus_for_every_codec_predictor_and_type(rig: &mut Rig) {
                 || (codec != Codec::None
                     && (sample.is_float() || predictor == Predictor::Horizontal))
             {
-                recipes.push(SceneSpec {
+                specs.push(SceneSpec {
                     size: (96, 48),
                     block: (48, 48),
                     bands: random.u32(1..6),
@@ -52,9 +52,9 @@ fn blocks_equal_the_cpus_for_every_codec_predictor_and_type(rig: &mut Rig) {
             }
         }
         let scenes: Vec<_> =
-            recipes.iter().map(|&recipe| Scene::new(recipe, &mut random)).collect();
+            specs.iter().map(|&spec| Scene::new(spec, &mut random)).collect();
         let plans: Vec<_> = scenes.iter().map(Scene::whole).collect();
-        rig.assert_same_images(&plans, |index| format!("{:?}", recipes[index]));
+        rig.assert_same_images(&plans, |index| format!("{:?}", specs[index]));
         assert_eq!(rig.decoded_on_device(codec.name()) - before, 2 * scenes.len());
         for (scene, plan) in
             scenes.iter().zip(&plans).filter(|(scene, _)| !scene.raster.sample().is_float())
