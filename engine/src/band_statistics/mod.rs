@@ -133,7 +133,8 @@ pub(crate) struct Tally {
     /// The sum of squared distances from the mean.
     squared_deviations: f64,
     range: [f64; 2],
-    /// Values for the percentiles: all of them until there are too many, then a pseudo-random subset.
+    /// Values for the percentiles: all of them until there are too many, then a pseudo-random
+    /// subset.
     sample: Vec<f64>,
     max_sample_len: usize,
     /// The sample keeps one value in 2^`thinning`.

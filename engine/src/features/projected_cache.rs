@@ -27,7 +27,8 @@ pub(crate) struct ProjectedCache {
 impl ProjectedCache {
     pub(crate) fn new(budget: usize, pool: Arc<ThreadPool>, metrics: CacheMetrics) -> Self {
         let kibibytes = |bytes: usize| u32::try_from(bytes >> 10).unwrap_or(u32::MAX).max(1);
-        // A layer that exceeds the budget is cached alone, since it is too slow to project for each tile.
+        // A layer that exceeds the budget is cached alone, since it is too slow to project for each
+        // tile.
         let entries = Cache::builder()
             .max_capacity(kibibytes(budget).into())
             .eviction_policy(EvictionPolicy::lru())

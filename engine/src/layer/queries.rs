@@ -105,8 +105,8 @@ impl Layer {
             (Parameters::from_query(query)?, parse_crs(query.get("crs").as_deref())?);
         let (request, shared) =
             (self.style_request(services, overrides)?, services.planner.features());
-        let offset = query.whole("offset", 0.0..=1e15)?.map_or(0, |offset| offset as usize);
-        let limit = query.whole("limit", 0.0..=1e15)?.map_or(usize::MAX, |limit| limit as usize);
+        let offset = query.integer("offset", 0.0..=1e15)?.map_or(0, |offset| offset as usize);
+        let limit = query.integer("limit", 0.0..=1e15)?.map_or(usize::MAX, |limit| limit as usize);
         let bounds = bbox.map(|bbox| checked_bounds("bbox", bbox, &crs)).transpose()?;
         let dissolve = query.get("dissolve");
         // A dissolved group that touches the bounding box may have members anywhere.

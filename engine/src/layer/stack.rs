@@ -12,7 +12,7 @@ use super::source::{LayerSource, Services, SharedSource};
 use crate::Error;
 use crate::cache_key::CacheKey;
 use crate::metadata::{Details, SourceSummary, StackedLayer};
-use crate::params::{FOR_GAPS, Format, Parameters, Query, SIDE_FILTERS, parameter_name};
+use crate::params::{FOR_NODATA, Format, Parameters, Query, SIDE_FILTERS, parameter_name};
 use crate::style::{CompiledStyle, FeatureLayer, FeatureStyle, RenderSource};
 
 /// The stored form of a stack.
@@ -239,7 +239,7 @@ impl StackPart<'_> {
             }
         }
         result.extend_pairs(
-            FOR_GAPS.iter().filter_map(|name| Some((name, self.overrides.one(name)?))),
+            FOR_NODATA.iter().filter_map(|name| Some((name, self.overrides.one(name)?))),
         );
         result.finish()
     }

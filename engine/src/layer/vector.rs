@@ -116,7 +116,8 @@ impl LayerSource for VectorFileLayer {
 
 const WORLD: Bounds = Bounds { west: -180.0, south: -90.0, east: 180.0, north: 90.0 };
 
-/// The range of a vector layer's maximum zoom. Features have no resolution, so it is at least street level.
+/// The range of a vector layer's maximum zoom. Features have no resolution, so it is at least
+/// street level.
 const VECTOR_ZOOMS: [u8; 2] = [14, 22];
 
 fn summary_of(vectors: &VectorSource) -> SourceSummary {

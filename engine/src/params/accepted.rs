@@ -1,4 +1,5 @@
-//! Refuses the parameters that a route would otherwise ignore although their sender meant something by them.
+//! Refuses the parameters that a route would otherwise ignore although their sender meant something
+//! by them.
 //!
 //! Any other unknown name is ignored, since clients add cache busters and keys of their own.
 
@@ -33,7 +34,8 @@ const FOR_SELECTION: &[&str] = &["filter", "left.filter", "right.filter"];
 pub enum StyleUse {
     /// No style parameter.
     Nothing,
-    /// Every style parameter: a tile's query also serves its legend, its documents and a point on it.
+    /// Every style parameter: a tile's query also serves its legend, its documents and a point on
+    /// it.
     Whole,
     /// The parameters that choose bands, fields and features.
     Statistics,

@@ -1,4 +1,5 @@
-//! Rendering parameters as strings: read from a query or a saved style, merged, and parsed one by one.
+//! Rendering parameters as strings: read from a query or a saved style, merged, and parsed one by
+//! one.
 
 mod accepted;
 mod foreign;
@@ -48,7 +49,7 @@ pub(crate) const FOR_OVERLAYS: &[&str] = &[
     "right.filter",
 ];
 /// The parameters that decide which of a raster's pixels are valid.
-pub(crate) const FOR_GAPS: &[&str] = &["nodata", "alpha"];
+pub(crate) const FOR_NODATA: &[&str] = &["nodata", "alpha"];
 pub(crate) const SIDE_FILTERS: [&str; 2] = ["left.filter", "right.filter"];
 pub(crate) const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
 /// A request that gives either of a pair replaces both in the saved style.
@@ -234,7 +235,7 @@ impl Parameters {
     }
 
     /// A boolean parameter, which is false by default.
-    pub(crate) fn switch(&self, name: &str) -> Result<bool, Error> {
+    pub(crate) fn boolean(&self, name: &str) -> Result<bool, Error> {
         let word = self.choice(name, &["false", "true", "0", "1"], |word| word)?;
         Ok(matches!(word, Some("true" | "1")))
     }

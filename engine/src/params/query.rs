@@ -34,7 +34,7 @@ impl<'a> Query<'a> {
     }
 
     /// A parameter as a non-negative integer within a range.
-    pub fn whole(self, name: &str, range: RangeInclusive<f64>) -> Result<Option<f64>, Error> {
+    pub fn integer(self, name: &str, range: RangeInclusive<f64>) -> Result<Option<f64>, Error> {
         let parse = |text: String| {
             let number = text.parse::<u64>().ok().map(|number| number as f64);
             number.filter(|number| range.contains(number)).ok_or_else(|| {

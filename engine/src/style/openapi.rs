@@ -1,4 +1,5 @@
-//! The rendering parameters as an OpenAPI document lists them. Names and choices come from the parsers.
+//! The rendering parameters as an OpenAPI document lists them. Names and choices come from the
+//! parsers.
 
 use tilery_decode::SampleType;
 use tilery_overlay::{Keep, Predicate};

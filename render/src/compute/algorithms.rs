@@ -60,7 +60,8 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
-    /// Offsets in pixels to the east and to the north: the centre, then west, east, north and south.
+    /// Offsets in pixels to the east and to the north: the centre, then west, east, north and
+    /// south.
     pub const NEIGHBOURS: [[f64; 2]; 5] =
         [[0.0, 0.0], [-1.0, 0.0], [1.0, 0.0], [0.0, 1.0], [0.0, -1.0]];
 

@@ -1,4 +1,5 @@
-//! Builds a [`Calculation`] from arithmetic on [`Value`]s, folding constants and assigning registers.
+//! Builds a [`Calculation`] from arithmetic on [`Value`]s, folding constants and assigning
+//! registers.
 
 use std::cell::{Cell, RefCell};
 use std::ops::{Add, Div, Mul, Neg, Sub};

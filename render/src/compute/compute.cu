@@ -1,4 +1,5 @@
-// Runs a program on each pixel. `interpreter.rs` is the twin, and `mod.rs` describes the operations.
+// Runs a program on each pixel. `interpreter.rs` is the twin, and `mod.rs` describes the
+// operations.
 #include "buffer.cuh"
 
 struct Instruction {

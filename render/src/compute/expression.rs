@@ -27,9 +27,11 @@ impl Expression {
         &self.0.inputs
     }
 
-    /// Compiles the expression for a raster buffer of [`Self::bands`], which each get a scale and offset first.
+    /// Compiles the expression for a raster buffer of [`Self::bands`], which each get a scale and
+    /// offset first.
     ///
-    /// In an image, a pixel that lacks a number in any output lacks all: the others would show a false colour.
+    /// In an image, a pixel that lacks a number in any output lacks all: the others would show a
+    /// false colour.
     pub fn compile(
         &self,
         scaling: &[(f64, f64)],

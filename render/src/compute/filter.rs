@@ -206,7 +206,8 @@ fn fill<T>(out: &mut [f64], values: &[T], real: impl Fn(&T) -> Option<f64>) {
     out.iter_mut().zip(values).for_each(|(out, value)| *out = real(value).unwrap_or(f64::NAN));
 }
 
-/// Writes 1 where a comparison holds and 0 elsewhere. `None` is a pair with a null, which passes only `!=`.
+/// Writes 1 where a comparison holds and 0 elsewhere. `None` is a pair with a null, which passes
+/// only `!=`.
 fn compare<T: Ord>(
     comparison: Comparison,
     pairs: impl Iterator<Item = Option<(T, T)>>,

@@ -73,8 +73,8 @@ impl Formula {
         Ok(Self(operations))
     }
 
-    /// Applies it after `paint`. Returns the stages that must come first, and the last paint, which
-    /// is still open.
+    /// Applies the formula after `paint`. Returns the stages that must come first, and the last
+    /// paint, to which a colour map can still be added.
     pub fn after(&self, mut paint: Paint) -> Result<(Vec<Stage>, Paint), StyleError> {
         let mut stages = Vec::new();
         for operation in &self.0 {
@@ -119,7 +119,8 @@ fn band_set(word: &str) -> Result<[bool; 3], StyleError> {
 }
 
 impl Curve {
-    /// Maps 0..1 to 0..1. The curve only fills a look-up table, so both back ends get the same levels.
+    /// Maps 0..1 to 0..1. The curve only fills a look-up table, so both back ends get the same
+    /// levels.
     fn apply(self, x: f64) -> f64 {
         match self {
             Self::Gamma(gamma) => x.powf(1.0 / gamma),

@@ -10,7 +10,8 @@ use super::builder::Value;
 
 /// Appends an operation to a program, where NaN is null and a boolean is 1 or 0.
 type Emit = for<'a> fn(&[Value<'a>]) -> Value<'a>;
-/// The same operation on integers, where `None` is null. A unary one ignores its second argument.
+/// Computes an operation on integers, where `None` is null. A unary one ignores its second
+/// argument.
 ///
 /// None of them multiplies, so no text within the length limit overflows 128 bits.
 type Exact = fn(Option<i128>, Option<i128>) -> Option<i128>;

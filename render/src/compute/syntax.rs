@@ -1,4 +1,5 @@
-//! Parses band maths and filters into typed trees. The syntax is `numexpr`'s, with Python's precedence.
+//! Parses band maths and filters into typed trees. The syntax is `numexpr`'s, with Python's
+//! precedence.
 
 use tilery_config::Limit;
 use tilery_vector::FieldType;

@@ -61,7 +61,8 @@ impl Terrain {
         ["hillshade", "slope", "terrainrgb", "terrarium"][self as usize]
     }
 
-    /// Whether the product's input is the output of [`Stage::Gradient`](crate::Stage::Gradient), not heights.
+    /// Whether the product's input is the output of [`Stage::Gradient`](crate::Stage::Gradient),
+    /// not heights.
     pub fn needs_gradient(self) -> bool {
         matches!(self, Self::Hillshade | Self::Slope)
     }

@@ -65,9 +65,9 @@ pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<La
     let query = Query(request.query_string());
     let style = ForwardedQuery::of(query, OWN_PARAMETERS);
     let (format, extension) = tile_format(query, layer.usual_format())?;
-    let is_doubled = query.whole("tile_scale", 1.0..=2.0)? == Some(2.0);
+    let is_doubled = query.integer("tile_scale", 1.0..=2.0)? == Some(2.0);
     let zoom_param =
-        |name| Ok::<_, Problem>(query.whole(name, 0.0..=MAX_ZOOM)?.map(|zoom| zoom as u8));
+        |name| Ok::<_, Problem>(query.integer(name, 0.0..=MAX_ZOOM)?.map(|zoom| zoom as u8));
     let (min, max) = (zoom_param("minzoom")?, zoom_param("maxzoom")?);
     let heights = layer.height_encoding(state.engine.services(), format, style.query()).await?;
     let stored_size = layer.stored_tms().and_then(|grid| grid.tile_size(0));

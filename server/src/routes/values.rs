@@ -46,8 +46,10 @@ pub(super) async fn point(
 )]
 pub(super) async fn statistics(request: &HttpRequest, engine: &Engine, layer: &Layer) -> Reply {
     let (query, default) = (Query(request.query_string()), Sampling::default());
-    let (side, bins) =
-        (query.whole("max_size", 1.0..=MAX_SIDE)?, query.whole("histogram_bins", 1.0..=MAX_BINS)?);
+    let (side, bins) = (
+        query.integer("max_size", 1.0..=MAX_SIDE)?,
+        query.integer("histogram_bins", 1.0..=MAX_BINS)?,
+    );
     let sampling = Sampling {
         longest_side: side.map_or(default.longest_side, |side| side as u32),
         bins: bins.map_or(default.bins, |bins| bins as usize),

@@ -133,7 +133,7 @@ impl<'a> PointQuery<'a> {
         layer: &FeatureLayer,
     ) -> Result<PointResult, Error> {
         let limit =
-            self.query.whole("limit", 1.0..=MAX_FEATURES)?.unwrap_or(DEFAULT_FEATURES) as usize;
+            self.query.integer("limit", 1.0..=MAX_FEATURES)?.unwrap_or(DEFAULT_FEATURES) as usize;
         let hit_test = HitTest::new(
             &self.crs,
             self.point,

@@ -1,5 +1,5 @@
-//! Filtered and buffered sides of overlays. A large layer is buffered only near the requested window,
-//! so that no tile waits for all of it.
+//! Filtered and buffered sides of overlays. A large layer is buffered only near the requested
+//! window, so that no tile waits for all of it.
 
 use std::sync::Arc;
 
@@ -46,7 +46,8 @@ impl BufferCache {
         self.0.try_get_with(fingerprint, compute).await.map_err(|error| Error::clone(&error))
     }
 
-    /// Empties the cache. Its entries share their layers' columns, and would keep a deleted layer's alive.
+    /// Empties the cache. Its entries share their layers' columns, and would keep a deleted layer's
+    /// alive.
     pub(crate) fn forget(&self) {
         self.0.invalidate_all();
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
@@ -76,7 +77,9 @@ impl OverlayExecutor {
         let (source, mask) = (Arc::clone(vectors), passing.clone());
         let key = source.derived_fingerprint(Derivation::Filter(&text));
         let compute = blocking(move || {
-            Ok(Arc::new(source.with_shapes(source.chosen_shapes(&mask), Derivation::Filter(&text))))
+            Ok(Arc::new(
+                source.with_shapes(source.filtered_shapes(&mask), Derivation::Filter(&text)),
+            ))
         });
         let filtered = self.buffers.get_or_insert(key, compute).await?;
         Ok((self.buffered(&filtered, metres).await?, passing))

@@ -52,7 +52,8 @@ impl OverlayExecutor {
         self.run_queued(move |cancel| work(Some(&scheduler), cancel)).await.map_err(with_advice)
     }
 
-    /// As [`Self::overlay`] for a tile or a point, which waits neither for whole overlays nor for the GPU.
+    /// As [`Self::overlay`] for a tile or a point, which waits neither for whole overlays nor for
+    /// the GPU.
     pub(crate) async fn overlay_near(
         &self,
         inputs: &VectorOverlay,

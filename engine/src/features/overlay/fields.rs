@@ -20,7 +20,8 @@ pub(crate) struct ResultField<'a> {
 }
 
 impl VectorOverlay {
-    /// The sides' fields. A result that pairs features then has the sides' keys, with `_1` and `_2`.
+    /// The sides' fields. A result that pairs features then has the sides' keys, with `_1` and
+    /// `_2`.
     pub(crate) fn fields(&self) -> Vec<ResultField<'_>> {
         let Self { sides, options, .. } = self;
         let mut fields = Vec::new();

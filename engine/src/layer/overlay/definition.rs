@@ -76,7 +76,8 @@ impl Overlay {
         Ok(overlay)
     }
 
-    /// Refuses sides whose geometry types do not suit the operation. A buffered side is always polygons.
+    /// Refuses sides whose geometry types do not suit the operation. A buffered side is always
+    /// polygons.
     pub(crate) fn check_geometry(&self) -> Result<(), Error> {
         self.side_masks(&Parameters::default())?;
         match (self.left.source.vectors(), self.options(&Parameters::default())?.1) {

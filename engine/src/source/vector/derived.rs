@@ -20,11 +20,13 @@ pub(crate) enum Derivation<'a> {
     Placeholder(f64),
     /// The features are unchanged, but hold no lease on memory.
     Copy,
-    /// The result of an overlay or a dissolve. Its fingerprint does not identify it, so it is never cached.
+    /// The result of an overlay or a dissolve. Its fingerprint does not identify it, so it is never
+    /// cached.
     Transient,
 }
 
-/// A buffer that is yet to be computed. Its placeholder has the right fields, and bounding boxes for geometry.
+/// A buffer that is yet to be computed. Its placeholder has the right fields, and bounding boxes
+/// for geometry.
 #[derive(Debug)]
 pub(crate) struct PendingBuffer {
     pub(crate) source: Arc<VectorSource>,

@@ -124,7 +124,8 @@ impl VectorSource {
         })
     }
 
-    /// The fingerprint of these features, when read from a file with this `content` in this encoding.
+    /// The fingerprint of these features, when read from a file with this `content` in this
+    /// encoding.
     pub(crate) fn identity(&self, content: &blake3::Hash, encoding: Option<&str>) -> blake3::Hash {
         CacheKey::new(content)
             .field(self.crs.definition())
@@ -144,14 +145,14 @@ impl VectorSource {
     }
 
     /// The geometry, with that of the features which fail a filter emptied.
-    pub fn chosen_shapes(&self, passing: &FilterMask) -> Arc<Shapes> {
+    pub fn filtered_shapes(&self, passing: &FilterMask) -> Arc<Shapes> {
         let only = |_| Arc::new(self.shapes.only(passing.among(0..self.shapes.len())));
         passing.flags().map_or_else(|| Arc::clone(&self.shapes), only)
     }
 
     /// The geometry that passes a filter, in WGS 84.
     pub(crate) fn degrees(&self, passing: &FilterMask) -> Arc<Shapes> {
-        project(&self.chosen_shapes(passing), &self.crs, &Crs::wgs84())
+        project(&self.filtered_shapes(passing), &self.crs, &Crs::wgs84())
     }
 
     /// These features as an input to an overlay.

@@ -98,7 +98,8 @@ impl<'a> Schema<'a> {
     }
 }
 
-/// The columns that a vector tile, an export or a point query lists, in order. By default, every field.
+/// The columns that a vector tile, an export or a point query lists, in order. By default, every
+/// field.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ShownFields(Option<Arc<[usize]>>);
 

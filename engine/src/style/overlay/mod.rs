@@ -31,7 +31,8 @@ pub(crate) fn compile_overlay_style(
     style.bind_rules(key.finish(), |rule| {
         let (side, field) = match rule.attribute().map(|index| fields.get(index)) {
             Some(Some(field)) => (field.side, Some(field.source)),
-            // The column after the fields is the key, which only a result with the left layer's ids has.
+            // The column after the fields is the key, which only a result with the left layer's ids
+            // has.
             Some(None) => (OverlaySide::Left, left.key()),
             None => (OverlaySide::Left, None),
         };

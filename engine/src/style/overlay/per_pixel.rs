@@ -1,5 +1,5 @@
-//! Renders an overlay of two polygon layers without cutting them: each is rasterized, and the images
-//! are combined pixel by pixel.
+//! Renders an overlay of two polygon layers without cutting them: each is rasterized, and the
+//! images are combined pixel by pixel.
 
 use std::sync::Arc;
 

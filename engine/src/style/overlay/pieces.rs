@@ -22,7 +22,8 @@ pub struct PieceStyle {
 }
 
 impl PieceStyle {
-    /// Stops outlines from thinning with the polygons' size, which differs from one tile's pieces to the next.
+    /// Stops outlines from thinning with the polygons' size, which differs from one tile's pieces
+    /// to the next.
     pub(crate) fn with_fixed_outlines(mut self) -> Self {
         if let Method::Draw(drawing) = &mut self.method {
             Arc::make_mut(drawing).thins_outlines = false;

@@ -60,7 +60,7 @@ impl ValueParams {
                 .collect::<Result<_, _>>()?,
             expression: parameters.one("expression").map(str::to_owned),
             nodata: parameters.one("nodata").map(nodata).transpose()?,
-            unscale: parameters.switch("unscale")?,
+            unscale: parameters.boolean("unscale")?,
             selection: parameters.choice("pixel_selection", &Selection::ALL, Selection::name)?,
             resampling: parameters.choice("resampling", &Resampling::ALL, Resampling::name)?,
             terrain: TerrainProduct::parse(terrain, parameters, for_display)?,

@@ -34,7 +34,8 @@ pub(super) enum Categories {
     Listed(BTreeMap<String, Rgba>),
     /// The sorted categories are spread over a ramp.
     Ramp(ColourMap),
-    /// The sorted categories take the colours of `tab10`, or beyond ten those of `tab20`, repeating.
+    /// The sorted categories take the colours of `tab10`, or beyond ten those of `tab20`,
+    /// repeating.
     Default,
 }
 

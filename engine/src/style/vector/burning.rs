@@ -12,7 +12,8 @@ use crate::params::Parameters;
 use crate::source::{FilterMask, SchemaColumn, VectorSource, numbers};
 use crate::style::raster::{Colouring, Colours};
 
-/// How many features share a pixel depends on the zoom, so the default stretch allows for this many.
+/// How many features share a pixel depends on the zoom, so the default stretch allows for this
+/// many.
 const TYPICAL_OVERLAP: f64 = 10.0;
 
 /// How features are burned, apart from the value of each.
@@ -43,7 +44,7 @@ impl BurnSymbolizer {
         let burn = Burn {
             values: None,
             merge: parameters.choice("merge", &Merge::ALL, Merge::name)?.unwrap_or(Merge::Last),
-            all_touched: parameters.switch("all_touched")?,
+            all_touched: parameters.boolean("all_touched")?,
             fill: fill.filter(|fill| !fill.is_nan()),
             sample,
         };

@@ -133,7 +133,8 @@ impl Rule {
         }
     }
 
-    /// The rasterizer's method for a batch of features. `field` has their values of [`Self::attribute`].
+    /// The rasterizer's method for a batch of features. `field` has their values of
+    /// [`Self::attribute`].
     pub(super) fn bind(
         &self,
         shapes: &Shapes,
