@@ -123,7 +123,7 @@ mod tests {
 
     #[test]
     fn strings_are_numbers_only_where_the_filter_needs_numbers() {
-        let wells = VectorSource::for_test("x,y,well\n0,0,12E3\n1,1,7E2\n2,2,9E1\n");
+        let wells = VectorSource::for_test("lon,lat,well\n0,0,12E3\n1,1,7E2\n2,2,9E1\n");
         let mask = |text| FilterMask::passing("left.filter", Some(text), &wells);
         assert_eq!(passing(&mask("well > '7'").unwrap()), [1, 2]);
         assert_eq!(passing(&mask("well > 100").unwrap()), [0, 1]);

@@ -68,7 +68,7 @@ fn features_are_coloured_by_value_or_by_category() {
 
 #[test]
 fn strings_that_could_be_numbers_follow_the_colour_map() {
-    let wells = VectorSource::for_test("x,y,well\n0,0,12E3\n1,1,7E2\n");
+    let wells = VectorSource::for_test("lon,lat,well\n0,0,12E3\n1,1,7E2\n");
     let with = |colormap: &str| colours(&wells, &format!("attribute=well&colormap={colormap}"));
     assert_eq!(with(r#"{"7E2":"red","dry":"blue"}"#).unwrap(), [None, Some(RED)]);
     assert_eq!(with(r#"{"12000":"red"}"#).unwrap(), [Some(RED), None]);
