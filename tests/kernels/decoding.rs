@@ -51,8 +51,7 @@ fn blocks_equal_the_cpus_for_every_codec_predictor_and_type(rig: &mut Rig) {
                 });
             }
         }
-        let scenes: Vec<_> =
-            specs.iter().map(|&spec| Scene::new(spec, &mut random)).collect();
+        let scenes: Vec<_> = specs.iter().map(|&spec| Scene::new(spec, &mut random)).collect();
         let plans: Vec<_> = scenes.iter().map(Scene::whole).collect();
         rig.assert_same_images(&plans, |index| format!("{:?}", specs[index]));
         assert_eq!(rig.decoded_on_device(codec.name()) - before, 2 * scenes.len());

@@ -29,7 +29,8 @@ pub use index::Index;
 pub use mvt::{MvtTile, encode_mvt};
 pub use project::{SNAPPING, bounds_in, count_hidden, degree_bounds, project, to_degrees};
 pub use read::{
-    EXTENSIONS, ReadOptions, Table, companion_extensions, companion_files, table_names,
+    EXTENSIONS, ReadOptions, Table, VectorFormat, companion_extensions, companion_files,
+    table_names,
 };
 pub use shapes::{GeometryType, PathKind, Point, Shapes};
 pub use simplify::Simplifier;

@@ -136,7 +136,7 @@ fn summary_of(vectors: &VectorSource) -> SourceSummary {
             vertex_count: vectors.shapes.points().len(),
             geometry_types: types.iter().map(|kind| format!("{kind:?}")).collect(),
             fields: vectors.fields.iter().map(|field| described(&field.name, field)).collect(),
-            format: vectors.format,
+            format: vectors.format.name(),
             table: vectors.table.clone(),
             notes: vectors.notes.clone(),
             size: vectors.sources[0].size(),

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tilery_config::Limits;
 use tilery_decode::Source;
-use tilery_vector::{Column, ReadOptions, Table, VectorError};
+use tilery_vector::{Column, ReadOptions, Table, VectorError, VectorFormat};
 
 use super::durable::write_durably;
 use super::shared::source_key;
@@ -143,8 +143,11 @@ fn format_1_encoding(
         Ok(Table { guessed_encoding: None, .. }) => None,
         Ok(Table { guessed_encoding: Some(guess), format, .. }) => {
             let is_unicode = guess == "UTF-8";
-            let was_unicode =
-                if format == "Shapefile" { is_utf8(&read(Some(RAW_BYTES))?) } else { is_unicode };
+            let was_unicode = if format == VectorFormat::Shapefile {
+                is_utf8(&read(Some(RAW_BYTES))?)
+            } else {
+                is_unicode
+            };
             if was_unicode { (!is_unicode).then_some("utf-8") } else { Some("windows-1252") }
         }
         // The text is UTF-16, or another guess has garbled the names of its coordinate columns.

@@ -141,10 +141,10 @@ impl Rows<'_> {
             (_, Some(reals)) => fill(out, &reals[range], |&real| Some(real)),
             (Column::Real(reals), _) => fill(out, &reals[range], |&real| Some(real)),
             (Column::Integer(integers), _) => {
-                fill(out, &integers[range], |&value| Some(value? as f64))
+                fill(out, &integers[range], |&value| Some(value? as f64));
             }
             (Column::Boolean(booleans), _) => {
-                fill(out, &booleans[range], |value| value.map(f64::from))
+                fill(out, &booleans[range], |value| value.map(f64::from));
             }
             (Column::Text(_), _) => fill(out, strings, |string| string.map(|_| 0.0)),
         }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use tilery_config::Encoding;
 use tilery_geo::{Crs, GeoError};
 
+use super::VectorFormat;
 use super::attributes::Attributes;
 use super::geometries::Geometries;
 use super::meter::Meter;
@@ -117,7 +118,7 @@ impl TableBuilder {
 
     pub(super) fn finish(
         self,
-        format: &'static str,
+        format: VectorFormat,
         file_crs: FileCrs,
         user_crs: Option<&Crs>,
     ) -> Result<Table> {

@@ -14,7 +14,7 @@ use super::binary::Cursor;
 use super::builder::{FileCrs, TableBuilder};
 use super::meter::Meter;
 use super::source_key::SourceKey;
-use super::{ReadOptions, Table, choose_table, wkb};
+use super::{ReadOptions, Table, VectorFormat, choose_table, wkb};
 use crate::error::{Result, invalid, quoted};
 use crate::{GeometryType, Value, VectorError};
 
@@ -128,7 +128,8 @@ impl GeoPackage {
         let mut builder = TableBuilder::new(meter);
         self.read_rows(name, &geometry, &mut builder)
             .map_err(|error| error.at(format_args!("table {}", quoted(name))))?;
-        let table = builder.finish("GeoPackage", self.crs(srs_id)?, options.crs.as_ref())?;
+        let table =
+            builder.finish(VectorFormat::GeoPackage, self.crs(srs_id)?, options.crs.as_ref())?;
         Ok(Table { name: (names.len() > 1).then(|| name.clone()), ..table })
     }
 

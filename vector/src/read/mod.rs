@@ -60,6 +60,30 @@ pub const EXTENSIONS: &[&str] = &[
     "zip",
 ];
 
+/// A format that features are read from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each variant is a format's name")]
+pub enum VectorFormat {
+    GeoJson,
+    FlatGeobuf,
+    Shapefile,
+    GeoPackage,
+    GeoParquet,
+    Csv,
+}
+
+impl VectorFormat {
+    /// The format's name in a layer's description.
+    pub fn name(self) -> &'static str {
+        ["GeoJSON", "FlatGeobuf", "Shapefile", "GeoPackage", "GeoParquet", "CSV"][self as usize]
+    }
+
+    /// The format's usual file extension.
+    pub fn extension(self) -> &'static str {
+        ["geojson", "fgb", "shp", "gpkg", "parquet", "csv"][self as usize]
+    }
+}
+
 /// A file's features, in the file's order.
 #[derive(Clone, Debug)]
 pub struct Table {
@@ -71,8 +95,8 @@ pub struct Table {
     pub ids: FeatureIds,
     /// The CRS of the coordinates.
     pub crs: Crs,
-    /// `GeoJSON`, `FlatGeobuf`, `Shapefile`, `GeoPackage`, `GeoParquet` or `CSV`.
-    pub format: &'static str,
+    /// The file's format.
+    pub format: VectorFormat,
     /// The table that was read, where the file has several.
     pub name: Option<String>,
     /// A few things that the user should know, such as a guessed encoding.
@@ -173,14 +197,14 @@ fn read_bytes(
             meter.hold(bytes.len())?;
             return GeoPackage::from_bytes(bytes)?.read(table, options, meter);
         }
-        Format::FlatGeobuf => ("FlatGeobuf", flatgeobuf::read(&bytes, &mut builder)?),
-        Format::Parquet => ("GeoParquet", parquet::read(&bytes.into(), &mut builder)?),
+        Format::FlatGeobuf => (VectorFormat::FlatGeobuf, flatgeobuf::read(&bytes, &mut builder)?),
+        Format::Parquet => (VectorFormat::GeoParquet, parquet::read(&bytes.into(), &mut builder)?),
         Format::Shapefile => {
-            ("Shapefile", shapefile::read(&bytes, sidecars, encoding, &mut builder)?)
+            (VectorFormat::Shapefile, shapefile::read(&bytes, sidecars, encoding, &mut builder)?)
         }
         Format::Json => {
             let text = decoded(&bytes, encoding, &mut builder)?;
-            ("GeoJSON", geojson::read(&text, &mut builder)?)
+            (VectorFormat::GeoJson, geojson::read(&text, &mut builder)?)
         }
         Format::Text => {
             let text = decoded(&bytes, encoding, &mut builder)?;
@@ -192,7 +216,7 @@ fn read_bytes(
                 ));
             }
             let crs = csv::read(&text, &mut builder)?;
-            ("CSV", sidecars.crs().unwrap_or(crs))
+            (VectorFormat::Csv, sidecars.crs().unwrap_or(crs))
         }
     };
     builder.finish(format, crs, options.crs.as_ref())

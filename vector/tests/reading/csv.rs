@@ -13,7 +13,7 @@ fn longitude_and_latitude_make_points() {
     assert_eq!(table.shapes.points(), [[8.54, 47.37], [-46.6, -23.5]]);
     assert_eq!(values(&table, "name"), json!(["Zürich", "São Paulo"]));
     assert_eq!(values(&table, "people"), json!([421_878, 12_325]));
-    assert_eq!((table.crs.epsg(), table.format, table.notes.len()), (Some(4326), "CSV", 0));
+    assert_eq!((table.crs.epsg(), table.format.name(), table.notes.len()), (Some(4326), "CSV", 0));
 }
 
 #[test]

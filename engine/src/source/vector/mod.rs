@@ -17,8 +17,8 @@ use tilery_geo::{Bounds, Crs};
 use tilery_overlay::Side;
 use tilery_rasterize::Geometry;
 use tilery_vector::{
-    FeatureIds, Field, PathKind, ReadOptions, Shapes, Table, VectorError, centre, companion_files,
-    degree_bounds, project,
+    FeatureIds, Field, PathKind, ReadOptions, Shapes, Table, VectorError, VectorFormat, centre,
+    companion_files, degree_bounds, project,
 };
 
 use self::centres::CentreCache;
@@ -48,7 +48,7 @@ pub struct VectorSource {
     pub(crate) extent: Option<(Bounds, LonLat)>,
     /// Map centres under filters and in overlays.
     pub(crate) centres: CentreCache,
-    pub(crate) format: &'static str,
+    pub(crate) format: VectorFormat,
     /// The usual extension for the file.
     pub(crate) extension: &'static str,
     /// The table that was read, if the file has several.
@@ -180,18 +180,10 @@ impl VectorSource {
     }
 }
 
-fn extension(source: &Source, format: &str) -> &'static str {
+fn extension(source: &Source, format: VectorFormat) -> &'static str {
     let mut start = [0; 4];
     File::open(source.path()).and_then(|mut file| file.read_exact(&mut start)).ok();
-    match format {
-        _ if start == *b"PK\x03\x04" => "zip",
-        "GeoJSON" => "geojson",
-        "FlatGeobuf" => "fgb",
-        "Shapefile" => "shp",
-        "GeoPackage" => "gpkg",
-        "GeoParquet" => "parquet",
-        _ => "csv",
-    }
+    if start == *b"PK\x03\x04" { "zip" } else { format.extension() }
 }
 
 impl SourceFiles for VectorSource {
@@ -238,7 +230,7 @@ mod tests {
                 json!({"type": "Feature", "geometry": geometry, "properties": properties})
             });
             Self::for_test(
-                &json!({"type": "FeatureCollection", "features": Value::from_iter(features)})
+                &json!({"type": "FeatureCollection", "features": features.collect::<Value>()})
                     .to_string(),
             )
         }
