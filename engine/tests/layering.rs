@@ -26,10 +26,12 @@ const ORDER: &[&str] = &[
     "export",
 ];
 
-/// The text of a source file, or of all those in a folder.
+/// The text of a source file, or of all those in a folder. Tests may use the whole engine, so they
+/// are left out.
 fn sources(path: &Path) -> String {
     match path.read_dir() {
         Ok(entries) => entries.flatten().map(|entry| sources(&entry.path())).collect(),
+        Err(_) if path.ends_with("tests.rs") => String::new(),
         Err(_) => fs::read_to_string(path).expect("a source file"),
     }
 }
@@ -40,7 +42,7 @@ fn modules_import_only_from_those_before_them() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     for path in folder.read_dir().expect("the source folder").flatten().map(|entry| entry.path()) {
         let name = path.file_stem().and_then(|stem| stem.to_str()).expect("a module's name");
-        if name == "lib" {
+        if matches!(name, "lib" | "test_rasters") {
             continue;
         }
         assert!(rank(name).is_some(), "{name} has no place in the order");
