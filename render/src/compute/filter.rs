@@ -23,8 +23,8 @@ const MAX_EXACT_INTEGER: u64 = 1 << 53;
 /// A condition that has been checked against a schema.
 #[derive(Debug)]
 pub struct Filter {
-    /// The comparisons that cannot be made in `f64`.
-    exact: Vec<ExactComparison>,
+    /// The comparisons that cannot be made in `f64`, and the conditions within them.
+    exact: Vec<Condition>,
     /// The rest of the tree. Its inputs are the schema's fields, and then the results of `exact`.
     program: Calculation,
     /// The indices of the fields that are used as strings.
@@ -32,11 +32,13 @@ pub struct Filter {
 }
 
 #[derive(Debug)]
-enum ExactComparison {
+enum Condition {
     /// Each operand is a constant or a field.
     Strings(Comparison, Vec<Node>),
     /// Each operand is a tree of integers.
     Integers(Comparison, Vec<Node>),
+    /// The first argument of a `where` between integers.
+    Choice(Calculation),
 }
 
 impl Filter {
@@ -55,13 +57,11 @@ impl Filter {
         } else if tree.outputs != [FieldType::Boolean] {
             return Err(StyleError("it must be one comparison, such as pop > 1000".into()));
         }
-        let (nodes, exact) = split_off_exact(tree.nodes, schema.len());
-        let builder = Builder::default();
-        builder.output(emit(&nodes, &builder, |input| builder.band(input))[0]);
+        let (nodes, exact) = split_off_exact(tree.nodes, schema.len())?;
         let fields = tree.inputs.iter().map(|&field| field as usize);
         Ok(Self {
             exact,
-            program: builder.finish(SampleType::F64, MissingInput::Pass)?,
+            program: compile(&nodes)?,
             string_fields: fields.filter(|&field| schema[field].1 == FieldType::Text).collect(),
         })
     }
@@ -69,7 +69,8 @@ impl Filter {
     /// Whether each of `count` features passes. `fields` are those of the schema, in its order.
     pub fn evaluate(&self, fields: &[&Field], count: usize) -> Vec<bool> {
         let (mut passes, mut registers) = (Vec::with_capacity(count), Vec::new());
-        let mut rows = Rows { fields, range: 0..0, strings: vec![Vec::new(); fields.len()] };
+        let strings = vec![Vec::new(); fields.len()];
+        let mut rows = Rows { fields, exact: &self.exact, range: 0..0, strings };
         for first in (0..count).step_by(STRIDE) {
             rows.range = first..count.min(first + STRIDE);
             for &field in &self.string_fields {
@@ -78,20 +79,25 @@ impl Filter {
                     rows.strings[field].extend(rows.range.clone().map(|row| strings.get(row)));
                 }
             }
-            let results = self.program.run_on_inputs(&mut registers, |input, out| {
-                match input.checked_sub(fields.len()) {
-                    Some(comparison) => rows.compare(&self.exact[comparison], out),
-                    None => rows.load_reals(input, out),
-                }
-            });
+            let results =
+                self.program.run_on_inputs(&mut registers, |input, out| rows.load(input, out));
             passes.extend(results[..rows.range.len()].iter().map(|&result| result == 1.0));
         }
         passes
     }
 }
 
+fn compile(tree: &[Node]) -> Result<Calculation, StyleError> {
+    let builder = Builder::default();
+    builder.output(emit(tree, &builder, |input| builder.band(input))[0]);
+    builder.finish(SampleType::F64, MissingInput::Pass)
+}
+
 /// Replaces each comparison that must be exact by an input, numbered from `first_input`.
-fn split_off_exact(tree: Vec<Node>, first_input: usize) -> (Vec<Node>, Vec<ExactComparison>) {
+fn split_off_exact(
+    tree: Vec<Node>,
+    first_input: usize,
+) -> Result<(Vec<Node>, Vec<Condition>), StyleError> {
     // `starts` has the first node of each subtree that still awaits its operator.
     let (mut nodes, mut starts, mut exact) = (Vec::new(), Vec::new(), Vec::new());
     for node in tree {
@@ -100,19 +106,27 @@ fn split_off_exact(tree: Vec<Node>, first_input: usize) -> (Vec<Node>, Vec<Exact
             nodes.push(node);
             continue;
         };
-        starts.truncate(starts.len() + 1 - types.len());
+        let operand_starts = starts.split_off(starts.len() + 1 - types.len());
         let start = starts[starts.len() - 1];
         // Even a rounded field compares correctly with a constant below 2^53, and that is quicker.
         let fits_real =
             matches!(nodes[start..], [Node::Input(_), Node::Integer(..MAX_EXACT_INTEGER)]);
         exact.push(match (*operation, &types[..]) {
             (Operation::Compare(comparison), [FieldType::Text, FieldType::Text]) => {
-                ExactComparison::Strings(comparison, nodes.split_off(start))
+                Condition::Strings(comparison, nodes.split_off(start))
             }
             (Operation::Compare(comparison), [FieldType::Integer, FieldType::Integer])
                 if !fits_real =>
             {
-                ExactComparison::Integers(comparison, nodes.split_off(start))
+                Condition::Integers(comparison, nodes.split_off(start))
+            }
+            (Operation::Select, [_, FieldType::Integer, FieldType::Integer]) => {
+                let input = Node::Input(first_input + exact.len());
+                let mut choice: Vec<_> = nodes.splice(start..operand_starts[0], [input]).collect();
+                choice.extend([Node::Real(1.0), Node::Real(0.0), node.clone()]);
+                exact.push(Condition::Choice(compile(&choice)?));
+                nodes.push(node);
+                continue;
             }
             _ => {
                 nodes.push(node);
@@ -121,18 +135,27 @@ fn split_off_exact(tree: Vec<Node>, first_input: usize) -> (Vec<Node>, Vec<Exact
         });
         nodes.push(Node::Input(first_input + exact.len() - 1));
     }
-    (nodes, exact)
+    Ok((nodes, exact))
 }
 
 /// The features that are evaluated together.
 struct Rows<'a> {
     fields: &'a [&'a Field],
+    exact: &'a [Condition],
     range: Range<usize>,
     /// The rows' values in each field that is used as strings; empty for the other fields.
     strings: Vec<Vec<Option<&'a str>>>,
 }
 
 impl Rows<'_> {
+    /// Loads a program's input: a field, or the result of a condition.
+    fn load(&self, input: usize, out: &mut [f64]) {
+        match input.checked_sub(self.fields.len()) {
+            Some(condition) => self.compare(&self.exact[condition], out),
+            None => self.load_reals(input, out),
+        }
+    }
+
     /// Loads a field, with NaN for null. Of a string, only whether it is null remains.
     fn load_reals(&self, index: usize, out: &mut [f64]) {
         let (field, strings, range) =
@@ -150,9 +173,9 @@ impl Rows<'_> {
         }
     }
 
-    fn compare(&self, exact: &ExactComparison, out: &mut [f64]) {
+    fn compare(&self, exact: &Condition, out: &mut [f64]) {
         match exact {
-            ExactComparison::Strings(comparison, operands) => {
+            Condition::Strings(comparison, operands) => {
                 let [left, right] = [&operands[0], &operands[1]].map(|operand| match operand {
                     Node::String(constant) => Cow::Owned(vec![Some(&**constant); STRIDE]),
                     Node::Input(field) => Cow::Borrowed(&self.strings[*field][..]),
@@ -164,7 +187,13 @@ impl Rows<'_> {
                     out,
                 );
             }
-            ExactComparison::Integers(comparison, operands) => {
+            Condition::Choice(program) => {
+                let mut registers = Vec::new();
+                let results =
+                    program.run_on_inputs(&mut registers, |input, out| self.load(input, out));
+                fill(out, results, |&result| Some(result));
+            }
+            Condition::Integers(comparison, operands) => {
                 let sides = self.integers(operands);
                 compare(*comparison, sides[0].iter().zip(&sides[1]).map(|(&a, &b)| a.zip(b)), out);
             }
@@ -177,6 +206,24 @@ impl Rows<'_> {
         for node in trees {
             match node {
                 Node::Integer(constant) => stack.push(vec![Some(i128::from(*constant)); STRIDE]),
+                Node::Input(condition) if *condition >= self.fields.len() => {
+                    let mut results = vec![0.0; STRIDE];
+                    self.load(*condition, &mut results);
+                    stack.push(
+                        results
+                            .iter()
+                            .map(|&result| (!result.is_nan()).then_some(result as i128))
+                            .collect(),
+                    );
+                }
+                Node::Call(Operation::Select, _) => {
+                    let operands = stack.split_off(stack.len() - 3);
+                    let rows = operands[0].iter().zip(operands[1].iter().zip(&operands[2]));
+                    stack.push(
+                        rows.map(|(&choice, (&yes, &no))| if choice? == 0 { no } else { yes })
+                            .collect(),
+                    );
+                }
                 Node::Input(field) => stack.push(match &self.fields[*field].column {
                     Column::Integer(integers) => integers[self.range.clone()]
                         .iter()
@@ -300,6 +347,10 @@ mod tests {
             ("k - WIDE == 1", &[1]),
             ("k == -9223372036854775808", &[2]),
             ("k + k < k", &[2]),
+            ("where(port, k, 0) == WIDE", &[0]),
+            ("where(x > 1, k, 0) == WIDE", &[]),
+            ("where(name == 'Oslo', 0, where(k > WIDE, k, 1)) - 1 == WIDE", &[1]),
+            ("k in (5, WIDE + 1)", &[1]),
             ("minimum(k, WIDE) != maximum(k, WIDE)", &[1, 2, 3]),
         ]);
     }
@@ -332,6 +383,18 @@ mod tests {
     }
 
     #[test]
+    fn in_tests_membership_of_a_list() {
+        check(&[
+            ("name in ('Oslo', '')", &[0, 2]),
+            ("name NOT IN ['Oslo',]", &[1, 2, 3]),
+            ("n + 7 in (0, 7) and x < 0 or x in (0.5)", &[0, 2]),
+            ("not n in (-7, 7)", &[2, 3]),
+        ]);
+        let codes: Vec<_> = (0..500).map(|code| format!("'{code:05}'")).collect();
+        assert_eq!(passing(&format!("name in ({},'Oslo')", codes.join(","))).unwrap(), [0]);
+    }
+
+    #[test]
     fn types_mix_in_one_condition() {
         check(&[
             ("floor(log10(x)) == 3", &[1]),
@@ -351,6 +414,11 @@ mod tests {
             ("name > 1".into(), "compared with text"),
             ("abs(name) > 1".into(), "compared with text"),
             ("n + 1".into(), "one comparison"),
+            ("n in ()".into(), "empty"),
+            ("n in (1 2)".into(), "expected \",\""),
+            ("n in (1) == 1".into(), "chained"),
+            ("name in (1)".into(), "compared with text"),
+            (format!("{}n{}", "(".repeat(20), " in (0, 1, 2))".repeat(20)), "too complex"),
             ("1 > 0".into(), "no field"),
         ] {
             assert!(passing(&text).unwrap_err().0.contains(message), "{message}");

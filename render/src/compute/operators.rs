@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_PI_2, LN_2, LN_10};
 
 use tilery_vector::FieldType;
 
-use self::Operation::{Bitwise, Compare, Integer, IsNull, Logic, Real};
+use self::Operation::{Bitwise, Compare, Integer, IsNull, Logic, Real, Select};
 use super::Op;
 use super::builder::Value;
 
@@ -25,6 +25,8 @@ pub(super) enum Operation {
     Integer(Emit, Exact),
     /// As `Integer`, and it gives a boolean if its operands are booleans.
     Bitwise(Emit, Exact),
+    /// `where`, which gives an integer if both its choices are integers.
+    Select,
     /// `and`, `or` and `not`.
     Logic(Emit),
     /// A comparison of two numbers or of two strings.
@@ -55,6 +57,7 @@ impl Operation {
             Compare(_) | Logic(_) => FieldType::Boolean,
             Bitwise(..) if are_all(FieldType::Boolean) => FieldType::Boolean,
             Integer(..) | Bitwise(..) if are_all(FieldType::Integer) => FieldType::Integer,
+            Select if operands.ends_with(&[FieldType::Integer; 2]) => FieldType::Integer,
             _ => FieldType::Real,
         })
     }
@@ -63,6 +66,7 @@ impl Operation {
     pub(super) fn emit<'a>(self, v: &[Value<'a>]) -> Value<'a> {
         match self {
             Real(emit) | Integer(emit, _) | Bitwise(emit, _) | Logic(emit) => emit(v),
+            Select => v[0].select(v[1], v[2]),
             IsNull => 1.0 - v[0].equals(v[0]),
             Compare(Comparison::Equal) => v[0].equals(v[1]),
             Compare(Comparison::NotEqual) => 1.0 - v[0].equals(v[1]),
@@ -76,7 +80,7 @@ impl Operation {
 
 /// Each function's name, number of arguments and operation.
 pub(super) const FUNCTIONS: &[(&str, usize, Operation)] = &[
-    ("where", 3, Real(|v| v[0].select(v[1], v[2]))),
+    ("where", 3, Select),
     ("isnull", 1, IsNull),
     ("abs", 1, Integer(|v| v[0].abs(), |a, _| Some(a?.abs()))),
     ("sqrt", 1, Real(|v| v[0].sqrt())),
@@ -110,7 +114,7 @@ pub(super) const FUNCTIONS: &[(&str, usize, Operation)] = &[
 ];
 
 const NOT: u8 = 2;
-const COMPARISON: u8 = 3;
+pub(super) const COMPARISON: u8 = 3;
 /// The precedence of `+`, `-` and `~` before an operand.
 pub(super) const UNARY: u8 = 10;
 
@@ -136,17 +140,20 @@ pub(super) const INFIX: &[(&str, u8, Operation)] = &[
     ("*", 9, Real(|v| v[0] * v[1])),
     ("/", 9, Real(|v| v[0] / v[1])),
     ("%", 9, Integer(|v| v[0].modulo(v[1]), |a, b| modulo(a?, b?))),
-    ("or", 1, Logic(|v| is_true(v[0]).at_least(is_true(v[1])))),
+    ("or", 1, OR),
     ("and", 2, Logic(|v| is_true(v[0]) * is_true(v[1]))),
 ];
 
 /// Each prefix operator's spelling, precedence and operation.
 pub(super) const PREFIX: &[(&str, u8, Operation)] = &[
-    ("not", NOT, Logic(|v| 1.0 - is_true(v[0]))),
+    ("not", NOT, NEGATE),
     ("+", UNARY, Integer(|v| v[0], |a, _| a)),
     ("-", UNARY, Integer(|v| -v[0], |a, _| Some(-a?))),
     ("~", UNARY, Bitwise(|v| -1.0 - v[0], |a, _| Some(!a?))),
 ];
+
+pub(super) const OR: Operation = Logic(|v| is_true(v[0]).at_least(is_true(v[1])));
+pub(super) const NEGATE: Operation = Logic(|v| 1.0 - is_true(v[0]));
 
 /// What `~` does to a boolean. Unlike `not`, it leaves a null as it is.
 pub(super) const INVERT: Operation = Logic(|v| 1.0 - v[0]);

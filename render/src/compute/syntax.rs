@@ -5,10 +5,14 @@ use tilery_config::Limit;
 use tilery_vector::FieldType;
 
 use super::builder::{Builder, Value};
-use super::operators::{FUNCTIONS, INFIX, INVERT, Operation, PREFIX, UNARY};
+use super::operators::{
+    COMPARISON, Comparison, FUNCTIONS, INFIX, INVERT, NEGATE, OR, Operation, PREFIX, UNARY,
+};
 use crate::StyleError;
 
 const MAX_LENGTH: usize = 4096;
+/// `in` repeats its left side for each listed value, so nested ones would grow without bound.
+const MAX_NODES: usize = 4 * MAX_LENGTH;
 
 /// A node of an expression tree.
 ///
@@ -159,18 +163,33 @@ impl<'a> Parser<'a> {
         let nested =
             self.max_depth.check(depth, format_args!("it is nested at least {depth} deep"));
         nested.map_err(|excess| StyleError(excess.0))?;
+        let start = self.nodes.len();
         let (mut left, mut compared) = (self.operand()?, false);
-        while let Some(&(spelling, precedence, operation)) = INFIX
-            .iter()
-            .find(|operator| self.after(operator.0).is_some())
-            .filter(|operator| operator.1 > above)
-        {
-            if matches!(operation, Operation::Compare(_)) && std::mem::replace(&mut compared, true)
+        let mut compare = || {
+            let advice =
+                "comparisons cannot be chained; write (a > 0) & (b > 0), or a > 0 and b > 0";
+            if std::mem::replace(&mut compared, true) {
+                Err(StyleError(advice.into()))
+            } else {
+                Ok(())
+            }
+        };
+        loop {
+            if above < COMPARISON
+                && let Some(is_negated) = self.take_in()
             {
-                return Err(StyleError(
-                    "comparisons cannot be chained; write (a > 0) & (b > 0), or a > 0 and b > 0"
-                        .into(),
-                ));
+                compare()?;
+                left = self.membership(start, left, is_negated)?;
+                continue;
+            }
+            let next = INFIX.iter().find(|operator| self.after(operator.0).is_some());
+            let Some(&(spelling, precedence, operation)) =
+                next.filter(|operator| operator.1 > above)
+            else {
+                break;
+            };
+            if matches!(operation, Operation::Compare(_)) {
+                compare()?;
             }
             self.take(spelling);
             // A power groups to the right.
@@ -179,6 +198,44 @@ impl<'a> Parser<'a> {
         }
         self.depth -= 1;
         Ok(left)
+    }
+
+    /// Takes `in` or `not in` if either comes next, and returns whether it was negated.
+    fn take_in(&mut self) -> Option<bool> {
+        let before = self.rest;
+        let is_negated = self.take("not");
+        if self.take("in") {
+            return Some(is_negated);
+        }
+        self.rest = before;
+        None
+    }
+
+    /// Parses the list of `x in (a, b)` as `x == a or x == b`. The nodes of `x` begin at `start`.
+    fn membership(&mut self, start: usize, left: FieldType, is_negated: bool) -> Outcome {
+        let close = if self.take("[") { "]" } else { self.require("(").map(|()| ")")? };
+        let subject = self.nodes.split_off(start);
+        self.nodes.push(Node::Real(0.0));
+        while !self.take(close) {
+            if self.nodes.len() + subject.len() > MAX_NODES {
+                return Err(StyleError("it is too complex; shorten the lists after \"in\"".into()));
+            }
+            self.nodes.extend_from_slice(&subject);
+            let value = self.binary(COMPARISON)?;
+            self.push_call(Operation::Compare(Comparison::Equal), vec![left, value])?;
+            self.push_call(OR, vec![FieldType::Boolean; 2])?;
+            if self.after(close).is_none() && !self.take(",") {
+                return Err(self.expected(&format!("\",\" or \"{close}\"")));
+            }
+        }
+        if self.nodes.len() == start + 1 {
+            return Err(StyleError("the list after \"in\" is empty".into()));
+        }
+        if is_negated {
+            self.push_call(NEGATE, vec![FieldType::Boolean])
+        } else {
+            Ok(FieldType::Boolean)
+        }
     }
 
     fn operand(&mut self) -> Outcome {
