@@ -74,8 +74,10 @@ fn main() -> Attempt<()> {
 
 fn open_gpu() -> Attempt<(Arc<Device>, DeviceOverlay)> {
     let sources = Sources { environment: std::env::vars().collect(), ..Sources::default() };
-    let compiler = Libraries { folders: sources.resolve()?.gpu_libraries }.compiler()?;
+
     let device = Device::open(Arc::new(Counters::new(&prometheus::Registry::new())?))?;
+    let compiler =
+        Libraries { folders: sources.resolve()?.gpu_libraries }.compiler(device.arch())?;
     let spare = PinnedPool::new(&device, SPARE_BUFFERS, SPARE_BYTES)?;
     let overlay_backend = DeviceOverlay::new(&device, &compiler, DEVICE_MEMORY, &spare)?;
     Ok((device, overlay_backend))

@@ -10,8 +10,8 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     cargo build --release --locked --bin tilery && cp target/release/tilery /tilery
 
 FROM python:3.11-slim-bookworm AS nvidia
-COPY gpu/requirements.txt /requirements.txt
-RUN pip install --no-cache-dir --target /opt/cuda --requirement /requirements.txt
+# The builds for CUDA 12 run under every driver from 525 on; those for CUDA 13 need 580.
+RUN pip install --no-cache-dir --target /opt/cuda "nvidia-libnvcomp-cu12==6.*" "nvidia-cuda-nvrtc-cu12==12.9.*"
 
 FROM debian:bookworm-slim AS base
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
@@ -29,10 +29,11 @@ HEALTHCHECK --interval=5s --start-period=60s \
 ENTRYPOINT ["tilery"]
 CMD ["serve"]
 
-# The NVIDIA Container Toolkit supplies the driver.
+# The NVIDIA Container Toolkit supplies the driver. GKE only mounts it, at /usr/local/nvidia.
 FROM base AS gpu
 COPY --from=nvidia /opt/cuda/nvidia /opt/nvidia
-ENV TILERY_GPU_LIBRARIES=/opt/nvidia/libnvcomp/lib64,/opt/nvidia/cu13/lib \
+ENV TILERY_GPU_LIBRARIES=/opt/nvidia/libnvcomp/lib64,/opt/nvidia/cuda_nvrtc/lib \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 FROM base AS cpu

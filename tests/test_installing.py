@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import rasterio
 from support import cases
-from support.programs import need
+from support.programs import need, need_package
 from support.server import Layer, rgba, values
 
 ROOT = Path(__file__).parent.parent
@@ -105,6 +105,52 @@ def test_libraries_for_a_later_cuda_than_the_drivers_are_refused(prefix):
     report = doctor(prefix, "--gpu-libraries", folder, LD_LIBRARY_PATH=folder)
     assert "is built for CUDA 13, and the driver supports 12" in report
     assert "found NVRTC 13; this driver needs version 12" in report
+
+
+def card(folder, capability):
+    """A driver for CUDA 13 that describes one card, and runs nothing."""
+    major, minor = capability.split(".")
+    return build(
+        folder / "libcuda.so",
+        f"""int cuDriverGetVersion(int *v) {{ *v = 13000; return 0; }}
+        int cuDeviceGetAttribute(int *v, int key) {{
+          *v = key == 75 ? {major} : {minor};
+          return 0;
+        }}
+        int cuDeviceGetName(char *name) {{ __builtin_strcpy(name, "card"); return 0; }}
+        int cuMemGetInfo_v2(long *free, long *all) {{ *free = *all = 0; return 0; }}"""
+        + "".join(
+            f"int cu{name}(void) {{ return 0; }}"
+            for name in (
+                "Init",
+                "DeviceGet",
+                "DevicePrimaryCtxRetain",
+                "DevicePrimaryCtxRelease_v2",
+                "CtxSetCurrent",
+            )
+        ),
+    )
+
+
+@pytest.mark.parametrize(
+    ("capability", "versions", "expected"),
+    [
+        ("9.0", [13, 12], "NVRTC          13."),
+        ("7.0", [13, 12], "NVRTC          12."),
+        ("7.0", [13], "cannot compile for compute capability 7.0; NVRTC 12 can: pip install"),
+        ("11.0", [12, 13], "NVRTC          13."),
+        ("19.0", [12, 13], "compute capability 19.0; a later NVRTC is needed: pip install"),
+        ("6.1", [12], "the card has compute capability 6.1; 7.0 (Volta"),
+    ],
+)
+def test_nvrtc_is_chosen_for_the_card(prefix, capability, versions, expected):
+    """NVIDIA's own compilers say which cards they know."""
+    wheels = {12: "nvidia.cuda_nvrtc", 13: "nvidia.cu13"}
+    folders = [f"{need_package(wheels[version]).__path__[0]}/lib" for version in versions]
+    driver = card(prefix.parent / "driver", capability)
+    assert expected in doctor(
+        prefix, TILERY_GPU_LIBRARIES=",".join(folders), LD_LIBRARY_PATH=driver
+    )
 
 
 def test_the_doctor_gives_the_one_command_for_missing_libraries(prefix):

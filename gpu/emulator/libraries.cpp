@@ -93,7 +93,10 @@ DOES_NOTHING(cuEventDestroy_v2)
   EXPORT name(std::add_pointer_t<type> out) { return give(out, value); }
 GIVES(cuDriverGetVersion, int, 13000)
 GIVES(cuDeviceGet, int, 0)
-GIVES(cuDeviceGetAttribute, int, 0)
+// The attributes that are asked for are the compute capability's two digits.
+GIVES(cuDeviceGetAttribute, int, 9)
+GIVES(nvrtcGetNumSupportedArchs, int, 1)
+GIVES(nvrtcGetSupportedArchs, int, 99)
 GIVES(cuDevicePrimaryCtxRetain, size_t, 1)
 GIVES(cuStreamCreateWithPriority, size_t, 1)
 GIVES(cuEventCreate, size_t, 1)

@@ -7,11 +7,12 @@ use std::{fs, ptr};
 
 use libloading::Library;
 
-use crate::{GpuError, Program};
+use crate::{GpuError, Program, capability};
 
 type Handle = *mut c_void;
 type CStrPtr = *const c_char;
 type Version = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
+type Integers = unsafe extern "C" fn(*mut c_int) -> c_int;
 type Create = unsafe extern "C" fn(
     *mut Handle,
     CStrPtr,
@@ -42,6 +43,8 @@ const STACK_BYTES: usize = 64 << 20;
 #[derive(Debug)]
 pub struct Compiler {
     version: String,
+    /// The compute capabilities that this version compiles for.
+    archs: Vec<u32>,
     create: Create,
     compile: Compile,
     log: (Size, Fetch),
@@ -53,12 +56,17 @@ pub struct Compiler {
 impl Compiler {
     pub(crate) fn new(library: Library) -> Result<Self, GpuError> {
         let bind = |library: Library| -> Result<Self, libloading::Error> {
-            let (mut major, mut minor) = (0, 0);
-            // SAFETY: the types are those of nvrtc.h, unchanged since CUDA 11.1.
+            let (mut major, mut minor, mut count) = (0, 0, 0);
+            // SAFETY: the types are those of nvrtc.h, unchanged since CUDA 11.2, and the list has the
+            // length that NVRTC asked for.
             unsafe {
                 library.get::<Version>("nvrtcVersion")?(&raw mut major, &raw mut minor);
+                library.get::<Integers>("nvrtcGetNumSupportedArchs")?(&raw mut count);
+                let mut archs = vec![0; count.max(0) as usize];
+                library.get::<Integers>("nvrtcGetSupportedArchs")?(archs.as_mut_ptr());
                 Ok(Self {
                     version: format!("{major}.{minor}"),
+                    archs: archs.into_iter().map(|arch| arch as u32).collect(),
                     create: *library.get("nvrtcCreateProgram")?,
                     compile: *library.get("nvrtcCompileProgram")?,
                     log: (
@@ -78,6 +86,21 @@ impl Compiler {
     /// The version, such as `13.0`.
     pub fn version(&self) -> &str {
         &self.version
+    }
+
+    /// Says what to install, unless this version compiles for compute capability `arch`.
+    pub(crate) fn check_knows(&self, arch: u32) -> Result<(), String> {
+        if self.archs.contains(&arch) {
+            return Ok(());
+        }
+        let advice = if self.archs.iter().all(|&known| known > arch) {
+            "NVRTC 12 can: pip install 'nvidia-cuda-nvrtc-cu12==12.*'"
+        } else {
+            "a later NVRTC is needed: pip install --upgrade nvidia-cuda-nvrtc-cu12, \
+             or nvidia-cuda-nvrtc with driver 580 or later"
+        };
+        let (version, card) = (&self.version, capability(arch));
+        Err(format!("NVRTC {version} cannot compile for compute capability {card}; {advice}"))
     }
 
     /// Compiles for compute capability `arch` (90 for 9.0). Returns the cubin and any warnings.

@@ -35,6 +35,14 @@ pub fn driver_version() -> Result<(u32, u32), GpuError> {
     Ok((version as u32 / 1000, version as u32 % 1000 / 10))
 }
 
+/// The oldest compute capability for which nvCOMP holds code.
+pub const MIN_ARCH: u32 = 70;
+
+/// A compute capability as NVIDIA writes it: `9.0` for 90.
+pub fn capability(arch: u32) -> String {
+    format!("{}.{}", arch / 10, arch % 10)
+}
+
 /// The first visible GPU.
 #[derive(Debug)]
 pub struct Device {
@@ -70,6 +78,12 @@ impl Device {
         let arch = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
             + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         let name = result::device::get_name(handle)?;
+        if (arch as u32) < MIN_ARCH {
+            let (found, oldest) = (capability(arch as u32), capability(MIN_ARCH));
+            return Err(GpuError::Unavailable(format!(
+                "the {name} has compute capability {found}; {oldest} (Volta, such as the V100) or later is needed"
+            )));
+        }
         // SAFETY: as above. It is the primary context because nvCOMP's runtime uses that one.
         let context = unsafe { result::primary_ctx::retain(handle) }?;
         let (fault, timeout_seconds) = (OnceLock::new(), u64::MAX.into());

@@ -20,7 +20,7 @@ mod wheels;
 pub use batch::{Batch, JobList, Results, Staged};
 pub use compiler::Compiler;
 pub use counters::{BatchKind, Counters, Fallback};
-pub use device::{Device, allow_many_streams, driver_version};
+pub use device::{Device, MIN_ARCH, allow_many_streams, capability, driver_version};
 pub use error::GpuError;
 pub use heap::{Allocation, Heap};
 pub use kernel::{Kernel, Module, Program};

@@ -20,7 +20,7 @@ pub struct Libraries {
 }
 
 /// A library, and how to bind it.
-struct LibrarySpec<T> {
+struct LibrarySpec<'a, T> {
     title: &'static str,
     /// The library's file name without a version.
     stem: &'static str,
@@ -28,7 +28,7 @@ struct LibrarySpec<T> {
     majors: &'static [u32],
     /// Names the supported versions, for the message that refuses another.
     rule: &'static str,
-    bind: fn(Library) -> Result<T, String>,
+    bind: &'a dyn Fn(Library) -> Result<T, String>,
 }
 
 impl Libraries {
@@ -42,9 +42,9 @@ impl Libraries {
         Ok(self.find_nvcomp()?.0)
     }
 
-    /// Loads NVRTC, which needs no device.
-    pub fn compiler(&self) -> Result<Compiler, GpuError> {
-        Ok(self.find_compiler()?.0)
+    /// Loads an NVRTC that compiles for compute capability `arch`. It needs no device.
+    pub fn compiler(&self, arch: u32) -> Result<Compiler, GpuError> {
+        Ok(self.find_compiler(Some(arch))?.0)
     }
 
     /// Loads nvCOMP, and says from which file.
@@ -54,49 +54,44 @@ impl Libraries {
             stem: "libnvcomp.so",
             majors: &nvcomp_sys::MAJOR_VERSIONS,
             rule: "versions 5 and 6 are supported",
-            bind: bind_nvcomp,
+            bind: &bind_nvcomp,
         })
     }
 
-    /// Loads NVRTC, and says from which file.
-    pub fn find_compiler(&self) -> Result<(Compiler, PathBuf), GpuError> {
+    /// Loads NVRTC, one that compiles for `arch` if that is given, and says from which file.
+    pub fn find_compiler(&self, arch: Option<u32>) -> Result<(Compiler, PathBuf), GpuError> {
         // A driver cannot load code from a compiler of a later major version.
         let (majors, rule) = match driver_version() {
             Ok((..=12, _)) => (&[12][..], "this driver needs version 12"),
             _ => (&[13, 12][..], "versions 12 and 13 are supported"),
         };
-        let bind = |library| Compiler::new(library).map_err(|error| error.to_string());
+        let bind = &|library| {
+            let compiler = Compiler::new(library).map_err(|error| error.to_string())?;
+            arch.map_or(Ok(()), |arch| compiler.check_knows(arch)).map(|()| compiler)
+        };
         let library =
             self.find(&LibrarySpec { title: "NVRTC", stem: "libnvrtc.so", majors, rule, bind });
         library.inspect(|(_, path)| load_builtins(path))
     }
 
-    /// Finds and binds a library. One in a configured folder is final; elsewhere, an unusable one
-    /// is skipped.
+    /// Finds and binds the first usable library. If a configured folder has one, usable or not, no
+    /// other place is searched.
     fn find<T>(&self, spec: &LibrarySpec<T>) -> Result<(T, PathBuf), GpuError> {
-        if let Some(outcome) = self.folders.iter().find_map(|folder| spec.open_in(folder)) {
-            return outcome.map_err(GpuError::Unavailable);
-        }
-        let loader_path = PathBuf::new();
         let usual = (wheels::beside_this_program().into_iter())
-            .chain([loader_path])
+            .chain([PathBuf::new()]) // The loader's path.
             .chain(wheels::elsewhere())
             .chain([TOOLKIT.into()]);
-        let mut first_refusal = None;
-        for outcome in usual.filter_map(|folder| spec.open_in(&folder)) {
-            match outcome {
-                Ok(library) => return Ok(library),
-                Err(cause) => drop(first_refusal.get_or_insert(cause)),
-            }
-        }
-        Err(GpuError::Unavailable(first_refusal.unwrap_or_else(|| {
+        let outcome = first_usable(self.folders.iter().filter_map(|folder| spec.open_in(folder)))
+            .or_else(|| first_usable(usual.filter_map(|folder| spec.open_in(&folder))));
+        let missing = || {
             let names: Vec<_> = spec.majors.iter().map(|&major| spec.name(major)).collect();
-            format!("{} ({}) was not found", spec.title, names.join(" or "))
-        })))
+            Err(format!("{} ({}) was not found", spec.title, names.join(" or ")))
+        };
+        outcome.unwrap_or_else(missing).map_err(GpuError::Unavailable)
     }
 }
 
-impl<T> LibrarySpec<T> {
+impl<T> LibrarySpec<'_, T> {
     fn name(&self, major: u32) -> String {
         format!("{}.{major}", self.stem)
     }
@@ -104,12 +99,13 @@ impl<T> LibrarySpec<T> {
     /// The library in a folder, or why it cannot be used; `None` if the folder has none.
     fn open_in(&self, folder: &Path) -> Option<Result<(T, PathBuf), String>> {
         let path_of = |major| folder.join(self.name(major));
-        let supported = self.majors.iter().map(|&major| path_of(major)).find(|path| exists(path));
-        if let Some(path) = supported {
-            return Some(match load(&path).and_then(self.bind) {
-                Ok(bound) => Ok((bound, path)),
-                Err(cause) => Err(format!("{}: {cause}", path.display())),
-            });
+        let open = |path: PathBuf| match load(&path).and_then(self.bind) {
+            Ok(bound) => Ok((bound, path)),
+            Err(cause) => Err(format!("{}: {cause}", path.display())),
+        };
+        let supported = self.majors.iter().map(|&major| path_of(major)).filter(|path| exists(path));
+        if let Some(outcome) = first_usable(supported.map(open)) {
+            return Some(outcome);
         }
         let major = (1..=LAST_MAJOR).rev().find(|&major| exists(&path_of(major)))?;
         Some(Err(format!(
@@ -119,6 +115,14 @@ impl<T> LibrarySpec<T> {
             self.rule
         )))
     }
+}
+
+/// The first library that could be bound, or else the first refusal; `None` if there was neither.
+fn first_usable<T>(
+    mut outcomes: impl Iterator<Item = Result<T, String>>,
+) -> Option<Result<T, String>> {
+    let first = outcomes.next()?;
+    Some(first.or_else(|refusal| outcomes.find_map(Result::ok).ok_or(refusal)))
 }
 
 /// Whether a library exists. For a bare file name, only the dynamic loader can tell.

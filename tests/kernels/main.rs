@@ -42,7 +42,7 @@ fn main() {
     let gpu_required = is_required("TILERY_REQUIRE_GPU");
     let skip_device = skips(Rig::open().err().map(|error| error.to_string()), gpu_required);
     let skip_compiler = skips(
-        rig::libraries().compiler().err().map(|error| error.to_string()),
+        rig::libraries().compiler(tilery_gpu::MIN_ARCH).err().map(|error| error.to_string()),
         gpu_required || is_required("TILERY_REQUIRE_NVRTC"),
     );
     let mut trials = Vec::new();
@@ -59,9 +59,9 @@ fn main() {
         .chain(tilery_overlay::PROGRAMS)
     {
         let compiles = move || {
-            // Turing is the oldest that CUDA 13 supports.
-            for arch in [75, 90] {
-                let (_, warnings) = rig::libraries().compiler()?.compile(program, arch)?;
+            // The oldest card needs NVRTC 12, and Hopper gets NVRTC 13.
+            for arch in [tilery_gpu::MIN_ARCH, 90] {
+                let (_, warnings) = rig::libraries().compiler(arch)?.compile(program, arch)?;
                 assert!(warnings.is_empty(), "{warnings}");
             }
             Ok(())

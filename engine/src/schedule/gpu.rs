@@ -100,7 +100,7 @@ impl Gpu {
         let device = Device::open(Arc::clone(&metrics.gpu))?;
         device.set_timeout(Duration::from_secs(settings.limits.gpu_timeout as u64));
         let libraries = Libraries { folders: settings.gpu_libraries.clone() };
-        let (nvcomp, compiler) = (libraries.nvcomp()?, libraries.compiler()?);
+        let (nvcomp, compiler) = (libraries.nvcomp()?, libraries.compiler(device.arch())?);
         let free = device.free_memory()?;
         let total = settings.gpu_memory.unwrap_or(free / DEFAULT_SHARE);
         if !(MIN_MEMORY..=free).contains(&total) {

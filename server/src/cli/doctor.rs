@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tilery_config::{BackendChoice, Settings};
 use tilery_engine::{Metrics, self_test};
-use tilery_gpu::{Device, Libraries, driver_version};
+use tilery_gpu::{Device, Libraries, capability, driver_version};
 
 use crate::Failure;
 
@@ -13,14 +13,11 @@ use crate::Failure;
 pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     println!("Tilery {}", env!("CARGO_PKG_VERSION"));
     let libraries = Libraries { folders: settings.gpu_libraries.clone() };
-    let device = Device::open(Metrics::new()?.gpu).and_then(|device| {
-        let (arch, free) = (device.arch(), device.free_memory()? >> 20);
-        Ok(format!(
-            "{}, compute capability {}.{}, {free} MiB free",
-            device.name(),
-            arch / 10,
-            arch % 10
-        ))
+    let device = Device::open(Metrics::new()?.gpu);
+    let arch = device.as_ref().ok().map(|device| device.arch());
+    let device = device.and_then(|device| {
+        let (name, free) = (device.name(), device.free_memory()? >> 20);
+        Ok(format!("{name}, compute capability {}, {free} MiB free", capability(device.arch())))
     });
     let driver = driver_version().map(|(major, minor)| format!("CUDA {major}.{minor}"));
     let available = [
@@ -35,7 +32,7 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
         ),
         report(
             "NVRTC",
-            libraries.find_compiler().map(|(nvrtc, path)| from(nvrtc.version(), &path)),
+            libraries.find_compiler(arch).map(|(nvrtc, path)| from(nvrtc.version(), &path)),
         ),
     ];
     let mut passed = report(

@@ -37,7 +37,7 @@ impl Rig {
         Ok(Self {
             overlay_backend: DeviceOverlay::new(
                 &device,
-                &crate::rig::libraries().compiler()?,
+                &crate::rig::libraries().compiler(device.arch())?,
                 memory,
                 &spare,
             )?,
