@@ -66,6 +66,8 @@ pub struct Settings {
     pub instance_metadata: bool,
     /// Seconds for which a remote server may stay silent.
     pub remote_timeout: u32,
+    /// Seconds for which commands and writes keep trying a remote server that is busy.
+    pub remote_retry: u32,
     /// The back end.
     pub backend: BackendChoice,
     /// The budget of finished tiles, in bytes.
@@ -142,6 +144,7 @@ impl Default for Settings {
             storage_option: Vec::new(),
             instance_metadata: false,
             remote_timeout: 10,
+            remote_retry: 300,
             backend: BackendChoice::Auto,
             tile_cache: 512 << 20,
             block_cache: 1 << 30,
@@ -220,6 +223,7 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     ("storage_option", Setter::Texts(|settings| &mut settings.storage_option)),
     one!(instance_metadata, switch),
     one!(remote_timeout, |text| integer(text, 1, 3600)),
+    one!(remote_retry, |text| integer(text, 0, 86_400)),
     one!(backend, |text| choice(
         text,
         &[("auto", BackendChoice::Auto), ("cpu", BackendChoice::Cpu), ("gpu", BackendChoice::Gpu)]

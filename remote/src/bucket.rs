@@ -14,6 +14,7 @@ use object_store::{
 use tilery_config::Settings;
 
 use crate::clients::Purpose;
+use crate::clouds::with_skipped_keys;
 use crate::{Location, Remote, RemoteError, block_on};
 
 const REQUESTS_AT_ONCE: usize = 64;
@@ -43,11 +44,23 @@ pub struct Listed {
     pub etag: String,
 }
 
+/// The objects below a prefix.
+#[derive(Clone, Debug)]
+pub struct Listing {
+    /// The objects, in order of keys.
+    pub objects: Vec<Listed>,
+    /// The keys that no request can name, relative to the bucket's prefix: those with an empty, `.`
+    /// or `..` segment, or a control character.
+    pub skipped: Vec<String>,
+}
+
 /// A prefix in S3, Google Cloud Storage or Azure. Keys are relative to it, with `/` between segments.
 #[derive(Clone, Debug)]
 pub struct Bucket {
     remote: Arc<Remote>,
     location: Location,
+    /// The policy that reads follow.
+    reads: Purpose,
 }
 
 impl Bucket {
@@ -64,7 +77,12 @@ impl Bucket {
             )));
         }
         remote.store(&location, Purpose::Reading)?;
-        Ok(Self { remote: Arc::clone(remote), location })
+        Ok(Self { remote: Arc::clone(remote), location, reads: Purpose::Reading })
+    }
+
+    /// The same prefix, for the reads that belong to a write: they keep trying as long as it does.
+    pub fn for_writing(&self) -> Self {
+        Self { reads: Purpose::Writing, ..self.clone() }
     }
 
     /// The prefix's URL.
@@ -136,7 +154,7 @@ impl Bucket {
 
     /// An object's size, if it exists.
     pub fn size(&self, key: &str) -> Result<Option<u64>, RemoteError> {
-        let (store, path) = (self.store(Purpose::Reading)?, self.path(key)?);
+        let (store, path) = (self.store(self.reads)?, self.path(key)?);
         match block_on(async move { store.head(&path).await }) {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             response => Ok(Some(response?.size)),
@@ -156,22 +174,29 @@ impl Bucket {
             let etag = bare(response.meta.e_tag.as_deref());
             Ok(Some((response.bytes().await?, etag)))
         };
-        self.each(Purpose::Reading, keys.into_iter().map(|key| (key, ())), get)
+        self.each(self.reads, keys.into_iter().map(|key| (key, ())), get)
     }
 
     /// Every object below a folder, at any depth, in order of keys. `""` is the whole prefix.
     pub fn list(&self, folder: &str) -> Result<Vec<Listed>, RemoteError> {
+        Ok(self.listing(folder)?.objects)
+    }
+
+    /// Like [`Self::list`], with the keys that it leaves out.
+    pub fn listing(&self, folder: &str) -> Result<Listing, RemoteError> {
         let (prefix, folder) = (self.location.key()?, self.path(folder)?);
-        let response = self.store(Purpose::Reading)?.list(Some(&folder));
+        let response = self.store(self.reads)?.list(Some(&folder));
         let listed = |meta: object_store::ObjectMeta| {
             let parts: Vec<_> = meta.location.prefix_match(&prefix)?.collect();
             let key = parts.iter().map(AsRef::as_ref).collect::<Vec<&str>>().join("/");
             Some(Listed { key, size: meta.size, etag: bare(meta.e_tag.as_deref()) })
         };
-        let response: Vec<_> = block_on(response.try_collect())?;
-        let mut response: Vec<_> = response.into_iter().filter_map(listed).collect();
-        response.sort_by(|a, b| a.key.cmp(&b.key));
-        Ok(response)
+        let (objects, skipped) = block_on(with_skipped_keys(response.try_collect::<Vec<_>>()));
+        let mut objects: Vec<_> = objects?.into_iter().filter_map(listed).collect();
+        objects.sort_by(|a, b| a.key.cmp(&b.key));
+        let prefix = format!("{prefix}/");
+        let relative = |key: String| key.strip_prefix(&prefix).unwrap_or(&key).to_owned();
+        Ok(Listing { objects, skipped: skipped.into_iter().map(relative).collect() })
     }
 
     /// Removes an object, if it exists.

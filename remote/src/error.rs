@@ -2,9 +2,13 @@
 
 use std::error::Error;
 use std::io;
+use std::time::Duration;
 
 use object_store::client::{HttpError, HttpErrorKind};
 use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
+
+use crate::retry::retry_after;
 
 /// Why a remote file cannot be read or written.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -21,6 +25,9 @@ pub enum RemoteError {
     /// The server answered with an error, and perhaps a storage service's code for it.
     #[error("the remote server answered {0}{1}{hint}", hint = hint(*.0))]
     Status(StatusCode, String),
+    /// The server answered with an error, and said how long to wait before the next request.
+    #[error("the remote server answered {0}{1}, and asks to wait {seconds} s", seconds = .2.as_secs())]
+    Busy(StatusCode, String, Duration),
     /// The object is no longer the one that was opened.
     #[error("the remote file has changed since it was opened; try again")]
     Changed,
@@ -48,7 +55,7 @@ fn hint(status: StatusCode) -> &'static str {
     match status.as_u16() {
         401 | 403 => "; check the credentials, or whether a signed URL has expired",
         404 => "; check the address",
-        301 | 307 => "; check the region (AWS_REGION) and the endpoint",
+        301 | 307 => "; check the endpoint",
         _ => "",
     }
 }
@@ -60,7 +67,29 @@ impl RemoteError {
     }
 
     pub(crate) fn has_status(&self, among: &[u16]) -> bool {
-        matches!(self, Self::Status(status, _) if among.contains(&status.as_u16()))
+        matches!(self, Self::Status(status, _) | Self::Busy(status, ..) if among.contains(&status.as_u16()))
+    }
+
+    /// The error for a response that is no success.
+    pub(crate) fn of_response(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
+        match (Self::Status(status, service_code(body)), retry_after(headers)) {
+            (error, Some(wait)) if error.is_transient() => {
+                Self::Busy(status, service_code(body), wait)
+            }
+            (error, _) => error,
+        }
+    }
+
+    pub(crate) fn of_transport(error: &HttpError) -> Self {
+        match causes(error).find_map(|cause| cause.downcast_ref::<Self>()) {
+            Some(ours) => ours.clone(),
+            None if error.kind() == HttpErrorKind::Timeout => Self::TimedOut,
+            None => connection(error),
+        }
+    }
+
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        if let Self::Busy(.., wait) = self { Some(*wait) } else { None }
     }
 
     /// Whether a retry may succeed.
@@ -84,21 +113,17 @@ impl From<reqwest::Error> for RemoteError {
 
 impl From<object_store::Error> for RemoteError {
     fn from(error: object_store::Error) -> Self {
-        match causes(&error).find_map(|cause| cause.downcast_ref::<HttpError>()) {
-            Some(http) if http.kind() == HttpErrorKind::Timeout => return Self::TimedOut,
-            Some(http) => return connection(http),
-            None => {}
+        if let Some(ours) = causes(&error).find_map(|cause| cause.downcast_ref::<Self>()) {
+            return ours.clone();
+        } else if let Some(http) = causes(&error).find_map(|cause| cause.downcast_ref()) {
+            return Self::of_transport(http);
         }
         // The type that holds the status is private to `object_store`, so its message is parsed.
         let text = error.to_string();
-        let after = |start: &str| text.split_once(start).map(|(_, rest)| rest);
-        let status = after("status code: ").and_then(|rest| rest.get(..3)?.parse().ok());
-        let code = after("<Code>").and_then(|rest| rest.split('<').next());
-        let code = code.filter(|code| code.len() < 64 && code.chars().all(char::is_alphabetic));
+        let status =
+            text.split_once("status code: ").and_then(|(_, rest)| rest.get(..3)?.parse().ok());
         match status {
-            Some(status) => {
-                Self::Status(status, code.map(|code| format!(" ({code})")).unwrap_or_default())
-            }
+            Some(status) => Self::Status(status, service_code(&text)),
             None if text.contains("non-partial response") => Self::IgnoresRange,
             None if text.contains("redirect without LOCATION") => {
                 Self::Status(StatusCode::MOVED_PERMANENTLY, String::new())
@@ -106,6 +131,13 @@ impl From<object_store::Error> for RemoteError {
             None => Self::Answer("it is not what object storage sends; check the endpoint"),
         }
     }
+}
+
+/// A storage service's code for an error, such as ` (SlowDown)`. The rest of its answer may echo a key.
+fn service_code(body: &str) -> String {
+    let code = body.split_once("<Code>").and_then(|(_, rest)| rest.split('<').next());
+    let code = code.filter(|code| code.len() < 64 && code.chars().all(char::is_alphabetic));
+    code.map(|code| format!(" ({code})")).unwrap_or_default()
 }
 
 /// Reports only the innermost cause, which is the OS's or the TLS library's and holds no URL.

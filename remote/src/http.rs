@@ -68,7 +68,7 @@ fn reply(response: Response) -> Result<Reply, RemoteError> {
                 parsed.ok_or(RemoteError::Answer("its Content-Range gives no range and size"))?;
             (Some(range), Some(size))
         }
-        other => return Err(RemoteError::Status(other, String::new())),
+        other => return Err(RemoteError::of_response(other, response.headers(), "")),
     };
     let version = Version {
         size,

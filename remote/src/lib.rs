@@ -13,10 +13,11 @@ mod http;
 mod location;
 mod object;
 mod reply;
+mod retry;
 mod runtime;
 mod shared_cache;
 
-pub use bucket::{Bucket, Listed};
+pub use bucket::{Bucket, Listed, Listing};
 pub use clients::Remote;
 pub use error::RemoteError;
 pub use location::{Allowed, Location};

@@ -53,36 +53,30 @@ impl Endpoint {
             let store = remote.store(location, Purpose::Reading)?;
             Reply::from_store(&*store, location, part, if_match).await
         } else {
-            http::request(&remote.client(Purpose::Reading)?, (location, allowed), part, if_match)
-                .await
+            http::request(
+                &remote.client(location, Purpose::Reading)?,
+                (location, allowed),
+                part,
+                if_match,
+            )
+            .await
         }
     }
 
-    /// Runs `attempt`, retrying with exponential backoff, within a deadline that allows for `len` bytes.
+    /// Runs `attempt` with retries, within a deadline that allows for `len` bytes.
     async fn with_retries<T, F: Future<Output = Result<T, RemoteError>>>(
         &self,
         len: u64,
         attempt: impl Fn() -> F,
     ) -> Result<T, RemoteError> {
-        let policy = self.remote.retries(Purpose::Reading);
-        // A bucket's client has made its own retries.
-        let mut retries = if self.location.is_in_bucket() { 0 } else { policy.max_retries };
+        let policy = self.remote.retries(&self.location, Purpose::Reading);
         let attempts = async {
             let _permit = self.permits.acquire().await;
-            let (started, mut pause) = (Instant::now(), policy.backoff.init_backoff);
-            loop {
-                match attempt().await {
-                    Err(error)
-                        if error.is_transient()
-                            && retries > 0
-                            && started.elapsed() < policy.retry_timeout => {}
-                    outcome => return outcome,
-                }
-                tokio::time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
-                (retries, pause) = (retries - 1, pause * 2);
-            }
+            // A bucket's client makes its own retries.
+            if self.location.is_in_bucket() { attempt().await } else { policy.run(attempt).await }
         };
-        let deadline = self.remote.timeout * 3 + Duration::from_secs(len / MIN_BYTES_PER_SECOND);
+        let deadline =
+            policy.timeout * 3 + policy.patience + Duration::from_secs(len / MIN_BYTES_PER_SECOND);
         tokio::time::timeout(deadline, attempts).await.unwrap_or(Err(RemoteError::TimedOut))
     }
 

@@ -44,7 +44,7 @@ impl Destination {
         let name = names.last().filter(|_| container != Container::Folder && names.len() > 1);
         let prefix =
             name.and(url.trim_end_matches('/').rsplit_once('/')).map_or(url, |split| split.0);
-        let bucket = Bucket::open(prefix, settings)?;
+        let bucket = Bucket::open(prefix, settings)?.for_writing();
         let key = blake3::hash(format!("{location} {}", shard.index).as_bytes()).to_hex();
         let extension = name.map_or("tiles", |_| container.name());
         let local = staging_folder()?.join(format!("{}.{extension}", &key[..32]));
@@ -161,7 +161,7 @@ pub fn merge_shards(
         let name = location.names().pop().unwrap_or_default();
         let path = folder.path().join(Path::new(&name).file_name().unwrap_or("shard".as_ref()));
         let download = || -> Result<(), Error> {
-            let opening = Object::open(Remote::new(settings)?, location.clone(), Allowed::All);
+            let opening = Object::open(Remote::patient(settings)?, location.clone(), Allowed::All);
             Ok(block_on(opening)?.0.download(fs::File::create(&path)?, u64::MAX)?)
         };
         download().map_err(|error| error.behind(&location))?;

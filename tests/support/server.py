@@ -18,13 +18,14 @@ MERCATOR = morecantile.tms.get("WebMercatorQuad")
 
 
 def environment(**extra):
-    """This process's, without the variables that only steer the tests."""
+    """This process's, without the variables that steer the tests or the user's AWS profile."""
     kept = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith("TILERY_") or name == "TILERY_GPU_LIBRARIES"
     }
-    return kept | extra
+    kept.pop("AWS_PROFILE", None)
+    return kept | {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull} | extra
 
 
 class Server:

@@ -9,7 +9,7 @@ use super::background_open::wait_for;
 use super::entry::{Entry, Origin};
 use crate::Error;
 use crate::layer::{Rank, check_id};
-use crate::store::{DocumentKind, SharedStore};
+use crate::store::{DocumentKey, DocumentKind, SharedStore};
 
 /// How long a layer's old version is served while its replacement opens. Later requests wait.
 const SWITCH_TIMEOUT: Duration = Duration::from_millis(500);
@@ -24,14 +24,17 @@ impl Catalog {
     /// Syncs with the other replicas and locks the catalog, so that a write is checked against current
     /// state.
     pub(super) fn begin_write(&self) -> Result<WriteGuard<'_>, Error> {
-        let shared =
-            self.store().shared.as_ref().map(|shared| self.pull_changes(shared)).transpose()?;
+        let pull = |shared| self.pull_changes(shared, SharedStore::pull_before_write);
+        let shared = self.store().shared.as_ref().map(pull).transpose()?;
         Ok(WriteGuard { _writing: self.writing.lock(), _shared: shared })
     }
 
     /// Applies what other replicas have written.
     pub(super) fn sync_with_replicas(&self) -> Result<(), Error> {
-        self.store().shared.iter().try_for_each(|shared| self.pull_changes(shared).map(drop))
+        self.store()
+            .shared
+            .iter()
+            .try_for_each(|shared| self.pull_changes(shared, SharedStore::pull).map(drop))
     }
 
     /// Whether listing the shared store might add or repair the layer.
@@ -48,9 +51,13 @@ impl Catalog {
         }
     }
 
-    fn pull_changes<'a>(&self, shared: &'a SharedStore) -> Result<MutexGuard<'a, ()>, Error> {
+    fn pull_changes<'a>(
+        &self,
+        shared: &'a SharedStore,
+        pull: fn(&SharedStore) -> Result<Vec<DocumentKey>, Error>,
+    ) -> Result<MutexGuard<'a, ()>, Error> {
         let guard = shared.lock_sync()?;
-        let changed = shared.pull()?;
+        let changed = pull(shared)?;
         if changed.is_empty() {
             return Ok(guard);
         }

@@ -30,7 +30,7 @@ impl Catalog {
         check_id(id)?;
         // Failing early spares the client its upload. `commit` makes the authoritative check.
         if if_exists == IfExists::Refuse {
-            self.sync_with_replicas()?;
+            drop(self.begin_write()?);
             if_exists.check(self.entries.read().contains_key(id), DocumentKind::Record, id)?;
         }
         self.check_writable(id)?;

@@ -24,7 +24,7 @@ pub use self::durable::{UNFINISHED, write_durably};
 use self::durable::{remove_durably, sync_folder_of, sync_or_log};
 use self::migration::{FORMAT, new_marker, read_marker};
 use self::orphans::tombstone_name;
-pub(crate) use self::shared::{SharedStore, shared_store_error};
+pub(crate) use self::shared::{DocumentKey, SharedStore, shared_store_error};
 pub use self::upload::Upload;
 pub(crate) use self::upload::has_content;
 use crate::Error;

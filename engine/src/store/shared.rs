@@ -124,9 +124,18 @@ impl SharedStore {
 
     /// Updates the mirror from the bucket, and returns the changed keys. The caller holds the sync lock.
     pub(crate) fn pull(&self) -> Result<Vec<DocumentKey>, Error> {
+        self.pull_from(&self.bucket)
+    }
+
+    /// [`Self::pull`] as the first step of a write, which waits for a busy service.
+    pub(crate) fn pull_before_write(&self) -> Result<Vec<DocumentKey>, Error> {
+        self.pull_from(&self.bucket.for_writing())
+    }
+
+    fn pull_from(&self, bucket: &Bucket) -> Result<Vec<DocumentKey>, Error> {
         let (started, mut listed) = (Instant::now(), BTreeMap::new());
         for kind in [DocumentKind::Record, DocumentKind::Style] {
-            for file in self.bucket.list(kind.folder()).map_err(shared_store_error)? {
+            for file in bucket.list(kind.folder()).map_err(shared_store_error)? {
                 let name =
                     file.key.split_once('/').and_then(|(_, name)| name.strip_suffix(".json"));
                 let id = name.filter(|id| check_id(id).is_ok());
@@ -143,7 +152,7 @@ impl SharedStore {
             let gone = known.keys().filter(|name| !listed.contains_key(name));
             new.map(|(name, _)| name).chain(gone).cloned().collect()
         };
-        let fetched = self.bucket.get_all(to_fetch.iter().map(key)).map_err(shared_store_error)?;
+        let fetched = bucket.get_all(to_fetch.iter().map(key)).map_err(shared_store_error)?;
         let mut changed = Vec::new();
         for (name, fetched) in to_fetch.into_iter().zip(fetched) {
             if self.remember(name.clone(), fetched.map(|(json, etag)| Document { json, etag })) {

@@ -65,6 +65,9 @@ pub(crate) struct Cli {
     /// How long to wait for a silent remote server [default: 10]
     #[arg(long, global = true, value_name = "SECONDS", help_heading = REMOTE)]
     remote_timeout: Option<String>,
+    /// How long commands and writes keep trying a busy remote server [default: 300]
+    #[arg(long, global = true, value_name = "SECONDS", help_heading = REMOTE)]
+    remote_retry: Option<String>,
     /// The least severe level to log; debug lists every request [default: info]
     #[arg(long, global = true, value_name = "error|warn|info|debug", help_heading = LOGGING)]
     log_level: Option<String>,
@@ -234,6 +237,7 @@ impl Cli {
             flags!(self; backend, data_dir, threads, gpu_memory, gpu_libraries, log_format, log_level),
         );
         flags.extend(flags!(self; gpu_inflate, scratch_dir, storage_option, remote_timeout));
+        flags.extend(flags!(self; remote_retry));
         flags.extend(self.limits.0.iter().cloned());
         flags.extend(self.instance_metadata.then(|| ("instance_metadata", vec!["true".into()])));
         if let Command::Serve(serve) = &self.command {

@@ -12,7 +12,9 @@ use tilery_archive::Container;
 use tilery_config::{Sensitive, Settings, is_url};
 use tilery_decode::DecodeError;
 use tilery_geo::Crs;
-use tilery_remote::{Allowed, Bucket, Listed, Location, Object, Remote, RemoteError, block_on};
+use tilery_remote::{
+    Allowed, Bucket, Listed, Listing, Location, Object, Remote, RemoteError, block_on,
+};
 
 use super::download::Download;
 use super::file::{Ownership, RemoteFile};
@@ -27,6 +29,7 @@ use crate::source::options::LayerOptions;
 use crate::source::raster::{Dataset, RasterSource, mosaic_of_files};
 
 const MAX_CONCURRENT_OPENS: usize = 32;
+const UNUSABLE_KEY: &str = "its key has an empty, \".\" or \"..\" segment, or a control character";
 
 /// An object and its first bytes.
 pub(crate) type Head = (Arc<Object>, Bytes);
@@ -79,11 +82,13 @@ impl RemoteFiles {
         let parse = |url: &Sensitive| Location::parse(url.reveal());
         let prefixes = settings.allow_urls.iter().map(parse).collect::<Result<_, _>>();
         let prefixes = prefixes.map_err(|error| Error::Unusable(format!("--allow: {error}")))?;
-        Ok(Self { allowed: Allowed::Within(prefixes), ..Self::for_command(settings)? })
+        let (remote, allowed) = (Remote::new(settings)?, Allowed::Within(prefixes));
+        Ok(Self { remote, allowed, ..Self::for_command(settings)? })
     }
 
     pub(crate) fn for_command(settings: &Settings) -> Result<Self, Error> {
-        let (remote, max_download) = (Remote::new(settings)?, settings.limits.max_download as u64);
+        let (remote, max_download) =
+            (Remote::patient(settings)?, settings.limits.max_download as u64);
         Ok(Self { remote, allowed: Allowed::All, max_download, members: Mutex::default() })
     }
 
@@ -121,7 +126,11 @@ impl RemoteFiles {
         if !self.is_folder(location) {
             return Ok(None);
         }
-        let files = Bucket::new(&self.remote, location.clone())?.list("")?;
+        let Listing { objects: files, skipped } =
+            Bucket::new(&self.remote, location.clone())?.listing("")?;
+        for key in skipped.iter().filter(|key| is_data_name(Path::new(key))) {
+            tracing::warn!("{location}: {key:?} is skipped: {UNUSABLE_KEY}");
+        }
         if files.is_empty() {
             return Err(Error::Unusable("there is no such object, and none below it".into()));
         }
@@ -222,7 +231,9 @@ impl FileOpener {
             return Err(error);
         }
         let names = listing.files.iter().map(|file| file.key.clone());
-        let mosaic = mosaic_of_files(&prefix, names.zip(opened).collect())?;
+        let skipped = listing.skipped.iter().filter(|key| is_raster_name(Path::new(key)));
+        let skipped = skipped.map(|key| (key.clone(), Err(Error::Unusable(UNUSABLE_KEY.into()))));
+        let mosaic = mosaic_of_files(&prefix, names.zip(opened).chain(skipped).collect())?;
         mosaic.watch.listing.get_or_init(|| Arc::new(listing));
         Ok(mosaic)
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tilery_remote::{Bucket, Listed, Object};
+use tilery_remote::{Bucket, Listed, Listing, Object};
 use tokio::sync::oneshot;
 
 use super::file::{Ownership, RemoteFile};
@@ -32,6 +32,8 @@ pub(crate) struct PrefixListing {
     bucket: Bucket,
     is_wanted: fn(&Listed) -> bool,
     pub(crate) files: Vec<Listed>,
+    /// The keys that no request can name.
+    pub(crate) skipped: Vec<String>,
     checked: Mutex<Instant>,
     changed: AtomicBool,
 }
@@ -99,9 +101,10 @@ impl PrefixListing {
         bucket: Bucket,
         is_wanted: fn(&Listed) -> bool,
     ) -> Result<Self, tilery_remote::RemoteError> {
-        let files = bucket.list("")?.into_iter().filter(is_wanted).collect();
+        let Listing { objects, skipped } = bucket.listing("")?;
+        let files = objects.into_iter().filter(is_wanted).collect();
         let (checked, changed) = (Mutex::new(Instant::now()), AtomicBool::new(false));
-        Ok(Self { bucket, is_wanted, files, checked, changed })
+        Ok(Self { bucket, is_wanted, files, skipped, checked, changed })
     }
 
     fn claim_check(&self) -> bool {
