@@ -171,7 +171,9 @@ fn cited<'k>(keys: &'k GeoKeys, label: &str) -> Option<&'k str> {
 
 fn ellipsoid(keys: &GeoKeys, of_datum: Option<Ellipsoid>) -> Result<Option<Ellipsoid>, GeoError> {
     let radius = keys.number(key::SEMI_MAJOR_AXIS).filter(|&radius| radius != 0.0);
-    let coded = match keys.code(key::ELLIPSOID).map(epsg::ellipsoid).transpose() {
+    // Sentinel-1 files give the code of WGS 84's CRS in place of its ellipsoid's.
+    let code = keys.code(key::ELLIPSOID).map(|code| if code == 4326 { 7030 } else { code });
+    let coded = match code.map(epsg::ellipsoid).transpose() {
         Err(_) if radius.is_some() => None,
         other => other?.or(of_datum),
     };

@@ -32,7 +32,9 @@ impl Extent {
             let (lon, lat) = georeference.datum_shift.shift_to_wgs84(lon_lat);
             (if is_cut { lon } else { wrap(lon, centre.0, 360.0) }, lat)
         };
-        let straight = family == Family::Cylinder && georeference.datum_shift.is_wgs84();
+        let straight = family == Family::Cylinder
+            && georeference.datum_shift.is_wgs84()
+            && georeference.curve.is_none();
         let mut extent = match outline(|along| Some(in_wgs84(on_outline(georeference, along)?))) {
             Some(bounds) => Extent { bounds, uncertainty: if straight { 0.0 } else { 0.002 } },
             None => Extent {

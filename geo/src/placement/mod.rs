@@ -1,32 +1,62 @@
 //! A raster's georeferencing, and its mapping to an output CRS.
 
+mod control_points;
+mod curve;
 mod extent;
 mod footprint;
+mod least_squares;
 mod view;
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
+pub use control_points::{ControlFit, ControlPoint};
 pub use view::View;
 
 use crate::plane::wrap;
 use crate::transformer::DatumShift;
 use crate::{Affine, Bounds, Crs, GeoError};
+use control_points::Fitted;
+use curve::Curve;
 use extent::Extent;
 
 /// Semi-major axes in metres that count as Earth's. Venus, the nearest body in size, is outside.
 const EARTH_RADII: RangeInclusive<f64> = 6.2e6..=6.5e6;
 
-/// A raster's CRS, geotransform and size, checked to lie on Earth.
+/// A raster's CRS, size, and geotransform or control points, checked to lie on Earth.
 #[derive(Debug, Clone)]
 pub struct Placement {
     georeference: Georeference,
     extent: Extent,
     centre: (f64, f64),
+    fit: Option<ControlFit>,
 }
 
 impl Placement {
     /// Georeferences a raster. The datum shift is chosen once, at the raster's centre.
     pub fn new(crs: Crs, transform: Affine, width: u32, height: u32) -> Result<Self, GeoError> {
+        Self::checked(crs, transform, None, (width, height))
+    }
+
+    /// Georeferences a raster by ground control points, with the model that `gdalwarp` would choose.
+    ///
+    /// Degrees that curve round a pole are fitted in a polar CRS, which then is the raster's.
+    pub fn from_control_points(
+        crs: &Crs,
+        points: &[ControlPoint],
+        width: u32,
+        height: u32,
+    ) -> Result<Self, GeoError> {
+        let Fitted { crs, transform, curve, fit } = Fitted::new(crs, points, (width, height))?;
+        Ok(Placement { fit: Some(fit), ..Self::checked(crs, transform, curve, (width, height))? })
+    }
+
+    fn checked(
+        crs: Crs,
+        transform: Affine,
+        curve: Option<Arc<Curve>>,
+        (width, height): (u32, u32),
+    ) -> Result<Self, GeoError> {
         let radius = crs.datum().ellipsoid.radius;
         if !EARTH_RADII.contains(&radius) {
             return Err(GeoError::NotOnEarth(radius));
@@ -45,6 +75,7 @@ impl Placement {
             crs,
             transform,
             to_pixel,
+            curve,
             size: (width, height),
             middle,
         };
@@ -57,6 +88,7 @@ impl Placement {
             georeference,
             extent,
             centre: (wrap(lon, 0.0, 360.0).clamp(-180.0, 180.0), lat),
+            fit: None,
         })
     }
 
@@ -65,9 +97,53 @@ impl Placement {
         &self.georeference.crs
     }
 
-    /// The geotransform, from pixels to the native CRS.
+    /// The geotransform, from pixels to the native CRS. If the raster [is curved](Self::is_curved),
+    /// this is only the nearest one.
     pub fn transform(&self) -> Affine {
         self.georeference.transform
+    }
+
+    /// Whether control points place the raster in a way that no geotransform can.
+    pub fn is_curved(&self) -> bool {
+        self.georeference.curve.is_some()
+    }
+
+    /// The fit to the ground control points, if those place the raster.
+    pub fn control_fit(&self) -> Option<ControlFit> {
+        self.fit
+    }
+
+    /// The native coordinates of a position in pixels.
+    pub fn coordinates(&self, column: f64, row: f64) -> (f64, f64) {
+        self.georeference.at((column, row))
+    }
+
+    /// The column and row at native coordinates, in the nearest copy of a repeating map.
+    pub fn pixel(&self, x: f64, y: f64) -> (f64, f64) {
+        self.georeference.pixel((x, y))
+    }
+
+    /// The bounding box in the native CRS.
+    pub fn bounds(&self) -> Bounds {
+        self.georeference.bounds()
+    }
+
+    /// A path of native coordinates in pixels, with vertices added where its edges bend there.
+    /// Longitudes are not wrapped.
+    pub fn trace(&self, path: impl Iterator<Item = (f64, f64)>, is_ring: bool) -> Vec<(f64, f64)> {
+        let Some(curve) = &self.georeference.curve else {
+            return path.map(|(x, y)| self.georeference.to_pixel.apply(x, y)).collect();
+        };
+        let (mut pixels, mut ends) = (Vec::new(), None);
+        for point in path {
+            let (_, last) = ends.get_or_insert((point, point));
+            curve.trace(std::mem::replace(last, point), point, 0, &mut pixels);
+            pixels.push(curve.pixel(point));
+        }
+        if let Some((first, last)) = ends.filter(|_| is_ring) {
+            curve.trace(last, first, 0, &mut pixels);
+        }
+        pixels
     }
 
     /// Width and height in pixels.
@@ -98,6 +174,8 @@ struct Georeference {
     datum_shift: DatumShift,
     transform: Affine,
     to_pixel: Affine,
+    /// Replaces both transforms, which are then only near it.
+    curve: Option<Arc<Curve>>,
     size: (u32, u32),
     /// The coordinates of the image's middle.
     middle: (f64, f64),
@@ -107,10 +185,22 @@ struct Georeference {
 impl Georeference {
     /// The coordinates at fractions of the width and the height.
     fn coordinates(&self, u: f64, v: f64) -> (f64, f64) {
-        self.transform.apply(u * f64::from(self.size.0), v * f64::from(self.size.1))
+        self.at((u * f64::from(self.size.0), v * f64::from(self.size.1)))
+    }
+
+    fn at(&self, (column, row): (f64, f64)) -> (f64, f64) {
+        match &self.curve {
+            Some(curve) => curve.coordinates((column, row)),
+            None => self.transform.apply(column, row),
+        }
     }
 
     fn bounds(&self) -> Bounds {
+        if let Some(bounds) =
+            self.curve.as_ref().and_then(|curve| Bounds::around(curve.outline(self.size)))
+        {
+            return bounds;
+        }
         let corner = |u, v| Bounds::point(self.coordinates(u, v));
         corner(0.0, 0.0).union(&corner(1.0, 0.0)).union(&corner(0.0, 1.0)).union(&corner(1.0, 1.0))
     }
@@ -124,7 +214,11 @@ impl Georeference {
     /// The pixel at coordinates, in whichever copy of a repeating map is nearest the image.
     #[inline]
     fn pixel(&self, (x, y): (f64, f64)) -> (f64, f64) {
-        self.to_pixel.apply(self.period.map_or(x, |period| wrap(x, self.middle.0, period)), y)
+        let x = self.period.map_or(x, |period| wrap(x, self.middle.0, period));
+        match &self.curve {
+            Some(curve) => curve.pixel((x, y)),
+            None => self.to_pixel.apply(x, y),
+        }
     }
 
     /// Whether the image, edges included, contains a point in degrees on the raster's datum.

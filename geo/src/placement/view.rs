@@ -111,11 +111,15 @@ impl View {
 
     fn native_footprint(&self) -> Vec<Bounds> {
         let middle = self.target.project((self.target.central_meridian(), 0.0));
+        let mut bounds = self.georeference.bounds();
+        if self.georeference.curve.is_some() {
+            // A curved outline bulges a little between its samples.
+            let margin = 1e-3 * (bounds.east - bounds.west).max(bounds.north - bounds.south);
+            bounds = bounds.padded(margin, margin);
+        }
         match middle.zip(self.georeference.period) {
-            Some(((middle, _), period)) => {
-                footprint::split(self.georeference.bounds(), middle, period)
-            }
-            None => vec![self.georeference.bounds()],
+            Some(((middle, _), period)) => footprint::split(bounds, middle, period),
+            None => vec![bounds],
         }
     }
 
