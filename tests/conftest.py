@@ -138,9 +138,9 @@ def gdal():
     }
     env["PROJ_DATA"] = str(Path(folder).parent / "share/proj")
 
-    def run(program, *arguments):
+    def run(program, *arguments, **options):
         return subprocess.check_output(
-            [Path(folder) / program, *map(str, arguments)], text=True, env=env
+            [Path(folder) / program, *map(str, arguments)], text=True, env=env, **options
         )
 
     version = run("gdalinfo", "--version").split()[1].split(".")

@@ -83,7 +83,6 @@ def test_unusable_files_are_refused_with_the_cause_and_change_nothing(start, wri
         ((tmp_path / "plain.tif").read_bytes(), "not georeferenced"),
         (write(cases.pattern(), crs=None).read_bytes(), "?crs="),
         (write(cases.pattern().astype("complex64")).read_bytes(), "complex"),
-        (write(cases.pattern() // 128, compress="ccittfax4", nbits=1).read_bytes(), "CCITT"),
         (b'{"type": "Teapot"}', "Teapot"),
     ]
     for body, cause in bodies:

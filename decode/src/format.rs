@@ -1,10 +1,11 @@
 //! The registry of raster formats, and what a format's reader returns.
 
 use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
 
 use tilery_config::Limits;
-use tilery_geo::{Affine, Crs, GeoError};
+use tilery_geo::{Affine, ControlPoint, Crs, GeoError};
 
 use crate::{Bands, BlockImage, DecodeError, Source, tiff};
 
@@ -42,6 +43,12 @@ pub(crate) struct Arrays {
 pub(crate) struct Georeference {
     /// From pixel coordinates, with (0, 0) at the first pixel's outer corner, to the CRS.
     pub(crate) transform: Result<Affine, DecodeError>,
+    /// They count only if there is no `transform`.
+    pub(crate) control_points: Vec<ControlPoint>,
+    /// A scan's resolution across and down, since ArcGIS measures its control points in inches.
+    pub(crate) dots_per_inch: Option<(f64, f64)>,
+    /// Whether there are rational polynomial coefficients, which are not applied.
+    pub(crate) has_rpcs: bool,
     pub(crate) crs: Result<Option<Crs>, GeoError>,
     /// The name of the vertical CRS's unit.
     pub(crate) vertical_unit: Option<&'static str>,
@@ -56,6 +63,14 @@ impl RasterFormat {
     /// The format of a file that starts with `head`, if it is a raster.
     pub fn detect(head: &[u8]) -> Option<&'static Self> {
         Self::ALL.iter().find(|format| (format.has_signature)(head))
+    }
+
+    /// The format that a path's extension suggests.
+    pub fn of_name(path: &Path) -> Option<&'static Self> {
+        let extension = path.extension()?;
+        Self::ALL.iter().find(|format| {
+            format.extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
+        })
     }
 
     pub(crate) fn of_source(source: &Source) -> Result<&'static Self, DecodeError> {

@@ -3,7 +3,7 @@
 use tilery_config::Limits;
 use tilery_decode::Raster;
 use tilery_engine::{Error, Viewport, checked_bounds, served_size};
-use tilery_geo::{Affine, Bounds, Crs, Placement, TileGrid, Transformer, View};
+use tilery_geo::{Affine, Bounds, Crs, TileGrid, Transformer, View};
 
 use crate::params::{Param, QueryParams, RequestError};
 
@@ -81,16 +81,24 @@ impl PixelGrid {
         let (placement, limits) = (&raster.placement, raster.limits);
         let (transform, size) =
             (placement.transform(), <[u32; 2]>::from(placement.size()).map(f64::from));
-        if placement.crs() == crs && transform.b == 0.0 && transform.d == 0.0 {
+        if placement.crs() == crs
+            && transform.b == 0.0
+            && transform.d == 0.0
+            && !placement.is_curved()
+        {
             return Ok(Self {
                 crs: crs.clone(),
-                bounds: native_bounds(placement),
+                bounds: placement.bounds(),
                 size,
                 is_native: true,
                 limits,
             });
         }
-        let points = project_lattice(&transform, size, placement.crs(), crs);
+        let points = project_lattice(
+            |u, v| placement.coordinates(u * size[0], v * size[1]),
+            placement.crs(),
+            crs,
+        );
         let Bounds { west, south, east, north } = around(&points, "dst_crs")?;
         // The diagonal keeps its number of pixels.
         let diagonal = match (points[0], points[points.len() - 1]) {
@@ -143,16 +151,6 @@ impl PixelGrid {
     }
 }
 
-/// A file's bounds in its own CRS.
-pub(crate) fn native_bounds(placement: &Placement) -> Bounds {
-    let (transform, (width, height)) = (placement.transform(), placement.size());
-    let corner = |x: u32, y: u32| {
-        let (x, y) = transform.apply(x.into(), y.into());
-        Bounds { west: x, south: y, east: x, north: y }
-    };
-    corner(0, 0).union(&corner(width, 0)).union(&corner(0, height)).union(&corner(width, height))
-}
-
 /// Reprojects a bounding box. `name` is the parameter to blame if `to` cannot show it.
 pub(crate) fn transform_bounds(
     bounds: Bounds,
@@ -162,7 +160,8 @@ pub(crate) fn transform_bounds(
     if from == to {
         return Ok(bounds);
     }
-    around(&project_lattice(&Affine::north_up(bounds, 1, 1), [1.0; 2], from, to), name)
+    let transform = Affine::north_up(bounds, 1, 1);
+    around(&project_lattice(|u, v| transform.apply(u, v), from, to), name)
 }
 
 fn around(points: &[Option<(f64, f64)>], name: &str) -> Result<Bounds, Error> {
@@ -170,10 +169,10 @@ fn around(points: &[Option<(f64, f64)>], name: &str) -> Result<Bounds, Error> {
         .ok_or_else(|| Error::parameter(name, "that coordinate system cannot show the area"))
 }
 
-/// Reprojects a lattice over a rectangle, row by row, without a jump at the antimeridian.
+/// Reprojects a lattice over an image, row by row, without a jump at the antimeridian. `coordinates`
+/// takes fractions of the image's size.
 fn project_lattice(
-    transform: &Affine,
-    size: [f64; 2],
+    coordinates: impl Fn(f64, f64) -> (f64, f64),
     from: &Crs,
     to: &Crs,
 ) -> Vec<Option<(f64, f64)>> {
@@ -182,7 +181,7 @@ fn project_lattice(
     let limit =
         to.period().filter(|_| *to == Crs::web_mercator()).map_or(f64::MAX, |period| period / 2.0);
     let at = |u: f64, v: f64| {
-        let (x, y) = transform.apply(u * size[0], v * size[1]);
+        let (x, y) = coordinates(u, v);
         transformer.apply(x, y).map(|(x, y)| (x, y.clamp(-limit, limit)))
     };
     let middle = at(0.5, 0.5).zip(to.period());

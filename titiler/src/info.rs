@@ -9,7 +9,7 @@ use tilery_geo::{Bounds, Crs, TileGrid};
 use utoipa::ToSchema;
 
 use crate::Titiler;
-use crate::area::{PixelGrid, native_bounds, transform_bounds};
+use crate::area::{PixelGrid, transform_bounds};
 use crate::format::FileType;
 use crate::image::TileSize;
 use crate::params::{Param, QueryParams, RequestError};
@@ -82,7 +82,7 @@ impl Info {
             (index, [red, green, blue, if nodata_value == Some(index.into()) { 0 } else { alpha }])
         };
         Self {
-            bounds: corners(native_bounds(&raster.placement)),
+            bounds: corners(raster.placement.bounds()),
             crs: crs_uri(crs).unwrap_or_else(|| crs.definition().into()),
             band_metadata: all().map(key).zip(bands.metadata.iter().cloned()).collect(),
             band_descriptions: all()
@@ -131,9 +131,7 @@ impl Titiler {
         let cog = self.open(params).await?;
         let (raster, placement) = (cog.rasters.first(), &cog.rasters.first().placement);
         let bbox @ [west, south, east, north] = corners(match crs {
-            Some(crs) => {
-                transform_bounds(native_bounds(placement), [placement.crs(), &crs], "crs")?
-            }
+            Some(crs) => transform_bounds(placement.bounds(), [placement.crs(), &crs], "crs")?,
             None => placement.degrees(),
         });
         let rings = |west: f64, east: f64| {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tilery_engine::{CompiledStyle, Error, Viewport, blocking};
-use tilery_geo::{Affine, Bounds, Crs, Transformer};
+use tilery_geo::{Bounds, Crs, Transformer};
 use utoipa::ToSchema;
 
-use crate::area::{PixelGrid, Sizing, native_bounds, transform_bounds};
+use crate::area::{PixelGrid, Sizing, transform_bounds};
 use crate::feature::{Cutline, parse_body};
 use crate::image::{coordinates, crs_pair};
 use crate::measure::{Measures, Summaries};
@@ -61,20 +61,16 @@ impl Titiler {
         let (crs, transform, (width, height)) =
             (placement.crs(), placement.transform(), placement.size());
         let (style, labels) = self.labelled_style(&cog, params, (Purpose::Point, crs)).await?;
-        let middle = native_bounds(placement).centre().0;
-        let pixel = |((x, y), to_pixel): ((f64, f64), Affine)| {
-            let turns = crs.period().map_or(0.0, |period| ((middle - x) / period).round() * period);
-            to_pixel.apply(x + turns, y)
-        };
-        let (column, row) =
-            (Transformer::new(&coord_crs, crs).apply(x, y).zip(transform.inverse()).map(pixel))
-                .filter(|(column, row)| {
-                    (0.0..width.into()).contains(column) && (0.0..height.into()).contains(row)
-                })
-                .ok_or_else(|| {
-                    Error::NotFound(format!("the point {x},{y} is outside the file's bounds"))
-                })?;
-        let (west, north) = transform.apply(column.floor() + 0.5, row.floor() + 0.5);
+        let (column, row) = Transformer::new(&coord_crs, crs)
+            .apply(x, y)
+            .map(|(x, y)| placement.pixel(x, y))
+            .filter(|(column, row)| {
+                (0.0..width.into()).contains(column) && (0.0..height.into()).contains(row)
+            })
+            .ok_or_else(|| {
+                Error::NotFound(format!("the point {x},{y} is outside the file's bounds"))
+            })?;
+        let (west, north) = placement.coordinates(column.floor() + 0.5, row.floor() + 0.5);
         let side = POINT_SHARE * transform.a.hypot(transform.d).min(transform.b.hypot(transform.e));
         let bounds = Bounds { west, south: north - side, east: west + side, north };
         let image =

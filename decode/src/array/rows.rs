@@ -156,6 +156,6 @@ fn open_stream(strip: Block) -> Result<(Block, Box<dyn Read + Send>), DecodeErro
     file.seek(SeekFrom::Start(strip.stored_offset()))?;
     let len = strip.stored_len();
     let stored = BufReader::with_capacity(len.min(64 << 10), file.take(len as u64));
-    let stream = strip.image().codecs.compression.stream(stored)?;
+    let stream = strip.image().codecs.stream(stored, strip.image().block_shape(strip.rows()))?;
     Ok((strip, stream))
 }

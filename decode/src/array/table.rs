@@ -20,7 +20,7 @@ pub(crate) struct ByteRange {
 #[derive(Debug)]
 pub(crate) struct BlockTable {
     pub(super) id: u64,
-    pub(super) source: Arc<Source>,
+    pub(crate) source: Arc<Source>,
     ranges: Vec<ByteRange>,
     /// Each block's [`Verification`](super::Verification), as a word.
     pub(crate) verifications: Vec<AtomicU64>,

@@ -1,11 +1,11 @@
 //! The steps from a block's stored bytes to its samples.
 
-use std::io::Read;
+use std::io::{self, BufRead, Read};
 
 use super::unpack::unpack_rows;
 use super::{
-    Codec, Decoded, JpegParams, Predictor, Regularity, deflate, describe, expect_end, jpeg, lerc,
-    lzw, webp, zstd,
+    BilevelParams, Codec, Decoded, JpegParams, Predictor, Regularity, ccitt, deflate, describe,
+    expect_end, jpeg, lerc, lzw, webp, zstd,
 };
 use crate::SampleType;
 
@@ -16,6 +16,8 @@ pub struct CodecChain {
     pub compression: Codec,
     /// Used only by [`Codec::Jpeg`].
     pub(crate) jpeg: JpegParams,
+    /// Used only for samples of one bit.
+    pub(crate) bilevel: BilevelParams,
     pub(crate) byte_order: ByteOrder,
     pub(crate) predictor: Predictor,
     /// Bits in a stored sample. Fewer than its type has are unpacked to that type.
@@ -71,7 +73,19 @@ impl CodecChain {
         self.decode_with(shape, out, |rows| self.decompress(stored, shape, rows))
     }
 
-    /// Decodes the next rows of a [`Codec::stream`] into `out`.
+    /// A decoder of a block's stored rows that needs little memory whatever the block's size.
+    pub(crate) fn stream<'a>(
+        &self,
+        stored: impl BufRead + Send + 'a,
+        shape: BlockShape,
+    ) -> io::Result<Box<dyn Read + Send + 'a>> {
+        match self.compression {
+            Codec::Ccitt => Ok(Box::new(ccitt::Stream::new(self.bilevel, stored, shape)?)),
+            codec => codec.stream(stored),
+        }
+    }
+
+    /// Decodes the next rows of a [`Self::stream`] into `out`.
     pub(crate) fn read_rows(
         &self,
         stream: &mut dyn Read,
@@ -115,6 +129,7 @@ impl CodecChain {
             Codec::Jpeg => return jpeg::decode(&self.jpeg, stored, shape, out),
             Codec::WebP => return webp::decode(stored, shape, out),
             Codec::Lerc => return lerc::decode(stored, shape, out),
+            Codec::Ccitt => return ccitt::decode(self.bilevel, stored, shape, out),
             Codec::Deflate => deflate::decode_regular(stored, out),
             Codec::Zstd => zstd::decode_regular(stored, out),
             Codec::Lzw => lzw::decode_regular(stored, out),
@@ -124,7 +139,7 @@ impl CodecChain {
             return Ok(Regularity::Regular);
         }
         // The slower streaming decoders accept irregular blocks, and explain damaged ones.
-        let mut stream = self.compression.stream(stored).map_err(describe)?;
+        let mut stream = self.stream(stored, shape).map_err(describe)?;
         stream.read_exact(out).map_err(describe)?;
         expect_end(stream, shape.padded_len() - out.len())?;
         Ok(Regularity::Irregular)

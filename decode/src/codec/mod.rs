@@ -1,5 +1,6 @@
 //! Block codecs on the CPU. Each is strict: the length must be exact and any checksum must hold.
 
+mod ccitt;
 mod chain;
 mod deflate;
 mod jpeg;
@@ -13,6 +14,7 @@ mod zstd;
 
 use std::io::{self, BufRead, Read};
 
+pub(crate) use self::ccitt::{BilevelParams, FaxCode};
 pub use self::chain::CodecChain;
 pub(crate) use self::chain::{BlockShape, ByteOrder};
 pub(crate) use self::deflate::is_conforming_zlib;
@@ -35,6 +37,7 @@ pub enum Codec {
     Jpeg,
     WebP,
     Lerc,
+    Ccitt,
 }
 
 /// What a successful decode says about the stored bytes.
@@ -51,7 +54,7 @@ type Decoded = Result<Regularity, String>;
 
 impl Codec {
     /// Every codec.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::None,
         Self::Deflate,
         Self::Zstd,
@@ -61,11 +64,12 @@ impl Codec {
         Self::Jpeg,
         Self::WebP,
         Self::Lerc,
+        Self::Ccitt,
     ];
 
     /// The name in metrics, messages and descriptions.
     pub fn name(self) -> &'static str {
-        ["none", "deflate", "zstd", "lzw", "packbits", "lzma", "jpeg", "webp", "lerc"]
+        ["none", "deflate", "zstd", "lzw", "packbits", "lzma", "jpeg", "webp", "lerc", "ccitt"]
             [self as usize]
     }
 
@@ -82,11 +86,11 @@ impl Codec {
             Self::Deflate => 1032,
             Self::Lzw => 4096,
             Self::Zstd | Self::Lzma => 1 << 16,
-            Self::Jpeg | Self::WebP | Self::Lerc => usize::MAX,
+            Self::Jpeg | Self::WebP | Self::Lerc | Self::Ccitt => usize::MAX,
         }
     }
 
-    /// A decoder that needs little memory whatever the block's size.
+    /// A decoder that needs little memory whatever the block's size, if it needs no parameters.
     pub(crate) fn stream<'a>(
         self,
         stored: impl BufRead + Send + 'a,
@@ -100,7 +104,9 @@ impl Codec {
             Self::Lzma => {
                 Box::new(lzma_rust2::XzReader::new_mem_limit(stored, false, LZMA_MEMORY_KIB))
             }
-            Self::Jpeg | Self::WebP | Self::Lerc => return Err(io::ErrorKind::Unsupported.into()),
+            Self::Jpeg | Self::WebP | Self::Lerc | Self::Ccitt => {
+                return Err(io::ErrorKind::Unsupported.into());
+            }
         })
     }
 }

@@ -20,9 +20,10 @@ pub(super) fn unpack_rows(codecs: &CodecChain, shape: BlockShape, packed: &[u8],
         packed.chunks_exact(shape.stored_row_bytes).zip(out.chunks_exact_mut(shape.row_bytes()))
     {
         if bits == 1 && shape.sample == SampleType::U8 {
+            let set = if codecs.bilevel.as_grey { 255 } else { 1 };
             out.iter_mut()
                 .enumerate()
-                .for_each(|(index, bit)| *bit = row[index / 8] >> (7 - index % 8) & 1);
+                .for_each(|(index, bit)| *bit = set * (row[index / 8] >> (7 - index % 8) & 1));
             continue;
         }
         for (index, sample) in out.chunks_exact_mut(size).enumerate() {

@@ -153,6 +153,7 @@ mod tests {
             codecs: CodecChain {
                 compression: Codec::Deflate,
                 jpeg: JpegParams::default(),
+                bilevel: crate::codec::BilevelParams::default(),
                 byte_order: ByteOrder::Little,
                 predictor: Predictor::None,
                 bits: 8,

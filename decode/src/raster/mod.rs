@@ -1,6 +1,10 @@
 //! A raster of any format: its levels, its bands and its georeferencing.
 
+mod auxiliary_georeference;
 mod cost;
+mod grey;
+mod mapinfo;
+mod placement;
 mod record;
 mod sidecar;
 
@@ -9,9 +13,10 @@ use std::sync::Arc;
 use tilery_config::Limits;
 use tilery_geo::{Crs, Placement};
 
-use self::sidecar::{Overrides, Sidecars, paths_beside};
+use self::placement::resolve_placement;
+use self::sidecar::{Sidecars, paths_beside};
 use crate::bands::units::vertical_unit;
-use crate::format::{Arrays, Georeference, Header};
+use crate::format::{Arrays, Header};
 use crate::{Bands, BlockImage, DecodeError, Missing, Nodata, RasterFormat, SampleType, Source};
 
 /// How to open a raster.
@@ -19,7 +24,7 @@ use crate::{Bands, BlockImage, DecodeError, Missing, Nodata, RasterFormat, Sampl
 pub struct OpenOptions {
     /// The CRS to assume if the file has no usable one.
     pub crs: Option<Crs>,
-    /// Whether to read sidecars: `.ovr`, `.msk`, world, `.prj`, `.aux.xml` and `.vat.dbf` files.
+    /// Whether to read sidecars: `.ovr`, `.msk`, world, `.tab`, `.prj`, `.aux.xml` and `.vat.dbf`.
     pub sidecars: bool,
     /// The limits that the file must keep to.
     pub limits: Limits,
@@ -63,7 +68,7 @@ pub struct Raster {
     pub levels: Vec<Level>,
     /// What the bands mean.
     pub bands: Bands,
-    /// The CRS, geotransform and size.
+    /// Where the raster lies.
     pub placement: Placement,
     /// Bits of a sample in the file itself; levels that we build store whole bytes.
     pub bits: u32,
@@ -123,6 +128,11 @@ impl Raster {
         &self.sources[0]
     }
 
+    /// The file that the raster was opened from, and its sidecars.
+    pub fn sources(&self) -> &[Arc<Source>] {
+        &self.sources
+    }
+
     /// Every image of every level, coarsest first.
     pub fn images(&self) -> impl Iterator<Item = &Arc<BlockImage>> {
         self.levels.iter().rev().flat_map(Level::images)
@@ -141,34 +151,6 @@ impl Raster {
         self.sources.iter().any(|source| source.has_changed())
             || (self.takes_sidecars && beside() != self.sources.len() - 1)
     }
-}
-
-/// In order of precedence: `.aux.xml`, the file itself, the world file or `.prj`, and `options`.
-fn resolve_placement(
-    georeference: Georeference,
-    sidecars: &Sidecars,
-    overrides: Overrides,
-    options: &OpenOptions,
-    full: &BlockImage,
-) -> Result<Placement, DecodeError> {
-    let transform = match overrides.transform.map_or(georeference.transform, Ok) {
-        Ok(transform) => transform,
-        Err(error) => sidecars.world_transform()?.ok_or(error)?,
-    };
-    let declared = match (overrides.crs, georeference.crs) {
-        (Some(text), _) => Crs::parse(&text).map(Some),
-        (None, Ok(Some(crs))) => Ok(Some(crs)),
-        (None, unusable) => {
-            sidecars.projection()?.map_or(unusable, |text| Crs::parse(&text).map(Some))
-        }
-    };
-    let crs = match (declared, &options.crs) {
-        (Ok(Some(crs)), _) => crs,
-        (_, Some(supplied)) => supplied.clone(),
-        (Err(error), None) => return Err(error.into()),
-        (Ok(None), None) => return Err(DecodeError::MissingCrs),
-    };
-    Ok(Placement::new(crs, transform, full.width, full.height)?)
 }
 
 /// Pairs images with their masks, and keeps the overviews that can stand in for the first image.

@@ -8,6 +8,8 @@ use roxmltree::Node;
 use tilery_config::Limits;
 use tilery_geo::Affine;
 
+use super::auxiliary_georeference::Overrides;
+use super::mapinfo::RasterTable;
 use crate::bands::{classes, finite};
 use crate::format::Arrays;
 use crate::tiff::read_arrays;
@@ -24,20 +26,14 @@ pub(super) struct Sidecars {
     projection: Option<Arc<Source>>,
     auxiliary: Option<Arc<Source>>,
     attribute_table: Option<Arc<Source>>,
-}
-
-/// The georeferencing in `.aux.xml`, which overrides the file's, as in GDAL.
-#[derive(Debug, Default)]
-pub(super) struct Overrides {
-    pub(super) crs: Option<String>,
-    pub(super) transform: Option<Affine>,
+    mapinfo: Option<Arc<Source>>,
 }
 
 impl Sidecars {
     pub(super) fn beside(raster: &Source, format: &RasterFormat) -> Result<Self, DecodeError> {
         let sources =
             paths_beside(raster.path(), format).map(|path| path.map(|path| raster.beside(&path)));
-        let [overviews, mask, world, projection, auxiliary, attribute_table] =
+        let [overviews, mask, world, projection, auxiliary, attribute_table, mapinfo] =
             sources.map(Option::transpose);
         Ok(Self {
             overviews: overviews?,
@@ -46,6 +42,7 @@ impl Sidecars {
             projection: projection?,
             auxiliary: auxiliary?,
             attribute_table: attribute_table?,
+            mapinfo: mapinfo?,
         })
     }
 
@@ -57,6 +54,7 @@ impl Sidecars {
             &self.projection,
             &self.auxiliary,
             &self.attribute_table,
+            &self.mapinfo,
         ]
         .into_iter()
         .flatten()
@@ -92,6 +90,17 @@ impl Sidecars {
     /// The text of the `.prj` file.
     pub(super) fn projection(&self) -> Result<Option<String>, DecodeError> {
         self.projection.as_deref().map(text).transpose()
+    }
+
+    /// MapInfo's registration of the raster, from the `.tab` file.
+    pub(super) fn raster_table(&self) -> Result<Option<RasterTable>, DecodeError> {
+        self.mapinfo.as_deref().map_or(Ok(None), |file| RasterTable::parse(&text(file)?))
+    }
+
+    /// Whether the world file is ArcGIS's `.tfwx`, which only approximates its control points.
+    pub(super) fn is_world_approximate(&self) -> bool {
+        let extension = self.world.as_ref().and_then(|world| world.path().extension());
+        extension.is_some_and(|extension| extension.eq_ignore_ascii_case("tfwx"))
     }
 
     /// The world file's transform, moved from the first pixel's centre to its corner.
@@ -152,16 +161,7 @@ impl Sidecars {
             bands.read_nodata_values(item.text().unwrap_or_default());
         }
         bands.interpret(&roles);
-        let terms: Vec<_> = child_text(root, "GeoTransform")
-            .unwrap_or_default()
-            .split(',')
-            .filter_map(finite)
-            .collect();
-        let transform =
-            <[f64; 6]>::try_from(terms).ok().map(|[c, a, b, f, d, e]| Affine { a, b, c, d, e, f });
-        let esri_crs =
-            root.descendants().find(|node| node.has_tag_name("WKT")).and_then(|node| node.text());
-        Ok(Overrides { crs: child_text(root, "SRS").or(esri_crs).map(str::to_owned), transform })
+        Overrides::read(root)
     }
 }
 
@@ -197,29 +197,42 @@ fn apply_band(node: Node<'_, '_>, band: usize, bands: &mut Bands) {
     }
 }
 
-fn child_text<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
+pub(super) fn child_text<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
     node.children()
         .find(|child| child.has_tag_name(name))?
         .text()
         .filter(|text| !text.trim().is_empty())
 }
 
-/// The paths of a raster's existing sidecars, in the order of the fields of [`Sidecars`].
-pub(super) fn paths_beside(raster: &Path, format: &RasterFormat) -> [Option<PathBuf>; 6] {
-    let find = |base: &Path, suffixes: &[&str]| {
+/// The paths that each of a raster's sidecars may have, in the order of the fields of [`Sidecars`].
+fn candidates(raster: &Path, format: &RasterFormat) -> [Vec<PathBuf>; 7] {
+    let spelled = |base: &Path, suffixes: &[&str]| {
         let spellings =
             suffixes.iter().flat_map(|suffix| [suffix.to_lowercase(), suffix.to_uppercase()]);
-        spellings.map(|suffix| with_suffix(base, &suffix)).find(|path| path.is_file())
+        spellings.map(|suffix| with_suffix(base, &suffix)).collect()
     };
     let stem = raster.with_extension("");
     [
-        find(raster, &[".ovr"]),
-        find(raster, &[".msk"]),
-        find(&stem, format.world_file_suffixes),
-        find(&stem, &[".prj"]),
-        find(raster, &[".aux.xml"]),
-        find(raster, &[".vat.dbf"]),
+        spelled(raster, &[".ovr"]),
+        spelled(raster, &[".msk"]),
+        spelled(&stem, format.world_file_suffixes),
+        spelled(&stem, &[".prj"]),
+        spelled(raster, &[".aux.xml"]),
+        spelled(raster, &[".vat.dbf"]),
+        spelled(&stem, &[".tab"]),
     ]
+}
+
+/// The paths of a raster's existing sidecars, in the order of the fields of [`Sidecars`].
+pub(super) fn paths_beside(raster: &Path, format: &RasterFormat) -> [Option<PathBuf>; 7] {
+    candidates(raster, format).map(|paths| paths.into_iter().find(|path| path.is_file()))
+}
+
+impl RasterFormat {
+    /// Every path that a sidecar of the raster at `raster` may have.
+    pub fn sidecar_paths(&self, raster: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+        candidates(raster, self).into_iter().flatten()
+    }
 }
 
 fn text(source: &Source) -> Result<String, DecodeError> {

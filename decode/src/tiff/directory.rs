@@ -6,7 +6,7 @@ use tilery_config::{Excess, Limits};
 
 use super::{Tags, tag};
 use crate::array::{BlockTable, ByteRange, MAX_SIDE};
-use crate::codec::{ByteOrder, JpegParams};
+use crate::codec::{BilevelParams, ByteOrder, FaxCode, JpegParams};
 use crate::{BlockImage, Codec, CodecChain, DecodeError, Predictor, SampleType, Source};
 
 /// Long uncompressed strips are read as shorter ones of about this size.
@@ -15,7 +15,7 @@ const RAW_STRIP_BYTES: usize = 1 << 20;
 const MAX_JPEG_TABLES: usize = 64 << 10;
 const PHOTOMETRIC_YCBCR: u64 = 6;
 /// The value in the Compression tag of each codec that is read.
-pub(super) const COMPRESSIONS: [(Codec, u16); 9] = [
+pub(super) const COMPRESSIONS: [(Codec, u16); 10] = [
     (Codec::None, 1),
     (Codec::Deflate, 8),
     (Codec::Zstd, 50000),
@@ -25,6 +25,7 @@ pub(super) const COMPRESSIONS: [(Codec, u16); 9] = [
     (Codec::Jpeg, 7),
     (Codec::WebP, 50001),
     (Codec::Lerc, 34887),
+    (Codec::Ccitt, 4),
 ];
 
 /// An image's relation to the file's first one. The numbers are TIFF's subfile flags.
@@ -69,7 +70,8 @@ pub(super) fn read_image(
     }
     limits.max_bands().check(bands as usize, format_args!("it has {bands} bands"))?;
     let (sample, bits) = sample_type(tags)?;
-    let codec = codec_of(tags.integer(tag::COMPRESSION)?.unwrap_or(1))?;
+    let compression = tags.integer(tag::COMPRESSION)?.unwrap_or(1);
+    let codec = codec_of(compression)?;
     let tile_width = tags.integer(tag::TILE_WIDTH)?;
     let (block_width, block_height) = if tile_width.is_some() {
         (side(tile_width, "tile width")?, side(tags.integer(tag::TILE_HEIGHT)?, "tile height")?)
@@ -83,9 +85,11 @@ pub(super) fn read_image(
         (offsets, lengths) =
             (tags.integers(tag::STRIP_OFFSETS)?, tags.integers(tag::STRIP_LENGTHS)?);
     }
-    if tags.integer(tag::FILL_ORDER)? == Some(2) {
+    let is_lowest_bit_first = tags.integer(tag::FILL_ORDER)? == Some(2);
+    if is_lowest_bit_first && codec != Codec::Ccitt {
         return Err(DecodeError::Unsupported(
-            "bits stored lowest first (FillOrder 2); rewrite the file as a COG".into(),
+            "bits stored lowest first (FillOrder 2) outside CCITT; rewrite the file as a COG"
+                .into(),
         ));
     }
     let mut image = BlockImage {
@@ -104,6 +108,11 @@ pub(super) fn read_image(
                 is_ycbcr: tags.integer(tag::PHOTOMETRIC)? == Some(PHOTOMETRIC_YCBCR),
                 tables: tags.bytes(tag::JPEG_TABLES)?,
             },
+            bilevel: BilevelParams {
+                code: fax_code(tags, compression)?,
+                is_lowest_bit_first,
+                as_grey: false,
+            },
             bits,
         },
         has_strips: tile_width.is_none(),
@@ -121,7 +130,7 @@ pub(super) fn read_image(
 fn codec_of(code: u64) -> Result<Codec, DecodeError> {
     let name = match code {
         32946 => return Ok(Codec::Deflate),
-        2..=4 => " (CCITT fax)",
+        2 | 3 => return Ok(Codec::Ccitt),
         6 => " (old-style JPEG)",
         33003..=33005 | 34712 => " (JPEG 2000)",
         50002 | 52546 => " (JPEG XL)",
@@ -131,6 +140,15 @@ fn codec_of(code: u64) -> Result<Codec, DecodeError> {
     entry.map(|entry| entry.0).ok_or_else(|| {
         let known = COMPRESSIONS.map(|(codec, _)| codec.name()).join(", ");
         DecodeError::Unsupported(format!("compression {code}{name}; these are read: {known}"))
+    })
+}
+
+fn fax_code(tags: &mut Tags<'_>, compression: u64) -> Result<FaxCode, DecodeError> {
+    Ok(match compression {
+        2 => FaxCode::Huffman,
+        3 if tags.integer(tag::GROUP_3_OPTIONS)?.unwrap_or(0) & 1 == 0 => FaxCode::Group3,
+        3 => FaxCode::Group3TwoDimensional,
+        _ => FaxCode::Group4,
     })
 }
 
@@ -205,6 +223,10 @@ fn check_encoding(image: &BlockImage) -> Result<(), DecodeError> {
         Codec::Jpeg if image.codecs.jpeg.tables.len() > MAX_JPEG_TABLES => {
             format!("JPEG tables of {} bytes", image.codecs.jpeg.tables.len())
         }
+        Codec::Ccitt if (bits, image.bands) != (1, 1) => format!(
+            "{codec} with {} bands of {bits} bits; it holds one band of one bit",
+            image.bands
+        ),
         Codec::Lerc if image.is_packed() => format!("{codec} with {bits}-bit samples"),
         _ if image.codecs.jpeg.is_ycbcr
             && (image.codecs.compression != Codec::Jpeg || image.block_bands() != 3) =>

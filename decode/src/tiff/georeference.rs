@@ -1,6 +1,6 @@
-//! Reads a GeoTIFF's geotransform and CRS from its tags.
+//! Reads a GeoTIFF's geotransform or control points, and its CRS, from its tags.
 
-use tilery_geo::{Affine, Crs, GeoKeys};
+use tilery_geo::{Affine, ControlPoint, Crs, GeoKeys};
 
 use super::{Tags, tag};
 use crate::DecodeError;
@@ -27,15 +27,26 @@ pub(super) fn read_georeference(tags: &mut Tags<'_>) -> Result<Georeference, Dec
         (transform.c, transform.f) = transform.apply(-0.5, -0.5);
     }
     let transform = transform.ok_or_else(|| {
-        DecodeError::NotGeoreferenced(match ties.len() / 6 {
-            0 | 1 => "it has no pixel scale and tie point, and no transformation matrix".into(),
-            count => format!(
-                "it has {count} ground control points but no affine transform; warp it first"
-            ),
+        DecodeError::NotGeoreferenced(if ties.len() / 6 == 1 {
+            "it has one tie point but no pixel scale, and one ground control point is too few"
+                .into()
+        } else {
+            "it has no pixel scale and tie point, no transformation matrix and no control points"
+                .into()
         })
     });
+    let half = if keys.pixel_is_point() { 0.5 } else { 0.0 };
+    let control_point = |&[column, row, _, x, y, _]: &[f64; 6]| ControlPoint {
+        pixel: (column + half, row + half),
+        coordinates: (x, y),
+    };
+    let is_in_inches = tags.ratio(tag::RESOLUTION_UNIT).is_none_or(|unit| unit == 2.0);
+    let resolution = tags.ratio(tag::X_RESOLUTION).zip(tags.ratio(tag::Y_RESOLUTION));
     Ok(Georeference {
         transform,
+        control_points: ties.as_chunks().0.iter().map(control_point).collect(),
+        dots_per_inch: resolution.filter(|_| is_in_inches),
+        has_rpcs: tags.has(tag::RPC_COEFFICIENTS),
         crs: Crs::from_geokeys(&keys),
         vertical_unit: vertical_unit_of_keys(&keys),
     })

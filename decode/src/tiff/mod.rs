@@ -27,7 +27,7 @@ use crate::{DecodeError, Encoding, RasterFormat, Source};
 pub(crate) const FORMAT: RasterFormat = RasterFormat {
     driver: "GTiff",
     extensions: &["tif", "tiff", "gtiff", "cog"],
-    world_file_suffixes: &[".tfw", ".tifw", ".tiffw", ".wld"],
+    world_file_suffixes: &[".tfw", ".tifw", ".tiffw", ".wld", ".tfwx"],
     has_signature: |head| {
         matches!(head, [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..])
     },

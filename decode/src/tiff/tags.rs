@@ -16,7 +16,11 @@ pub(super) mod tag {
     pub(crate) const SAMPLES_PER_PIXEL: u16 = 277;
     pub(crate) const ROWS_PER_STRIP: u16 = 278;
     pub(crate) const STRIP_LENGTHS: u16 = 279;
+    pub(crate) const X_RESOLUTION: u16 = 282;
+    pub(crate) const Y_RESOLUTION: u16 = 283;
     pub(crate) const PLANAR: u16 = 284;
+    pub(crate) const GROUP_3_OPTIONS: u16 = 292;
+    pub(crate) const RESOLUTION_UNIT: u16 = 296;
     pub(crate) const PREDICTOR: u16 = 317;
     pub(crate) const COLOUR_MAP: u16 = 320;
     pub(crate) const TILE_WIDTH: u16 = 322;
@@ -35,6 +39,7 @@ pub(super) mod tag {
     pub(crate) const GEO_ASCII: u16 = 34737;
     pub(crate) const GDAL_METADATA: u16 = 42112;
     pub(crate) const GDAL_NODATA: u16 = 42113;
+    pub(crate) const RPC_COEFFICIENTS: u16 = 50844;
 }
 
 /// TIFF's field types.
@@ -81,6 +86,23 @@ impl<'a> Tags<'a> {
             _ => return Err(wrong_type(tag, "floats")),
         };
         Ok(words.into_iter().map(convert).collect())
+    }
+
+    /// A tag's first value as a positive number, even if it is a fraction. `None` if it is unusable.
+    pub(super) fn ratio(&mut self, tag: u16) -> Option<f64> {
+        let entry = self.find(tag)?;
+        let value = if entry.kind == kind::RATIONAL {
+            let bytes = self.structure.values(entry, 1).ok()?;
+            let part = |at: usize| Some(self.structure.number(bytes.get(at..at + 4)?) as f64);
+            part(0)? / part(4)?
+        } else {
+            *self.floats(tag).ok()?.first()?
+        };
+        (value.is_finite() && value > 0.0).then_some(value)
+    }
+
+    pub(super) fn has(&self, tag: u16) -> bool {
+        self.find(tag).is_some()
     }
 
     /// A tag as a string. If it is not UTF-8, bytes outside ASCII become `?`, which keeps the

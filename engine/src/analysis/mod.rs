@@ -2,6 +2,7 @@
 
 mod features;
 mod ordered;
+mod pixel_geometry;
 mod pixel_grid;
 mod point;
 mod statistics;

@@ -1,16 +1,13 @@
 //! Groups a mosaic's files by the pixel grid that they share, and covers a grid with windows.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use tilery_geo::{Affine, Bounds, Crs, Placement, ground_metres};
-use tilery_rasterize::{Geometry, RasterGrid};
-use tilery_vector::Shapes;
 
+use super::pixel_geometry::PixelSpace;
 use crate::Error;
-use crate::source::{RasterSource, VectorSource};
-use crate::threads::blocking;
-use crate::tile::{Planner, Viewport};
+use crate::source::RasterSource;
+use crate::tile::Viewport;
 
 /// A file is on a grid if its corners are within this many pixels of the grid's nodes.
 const TOLERANCE: f64 = 0.01;
@@ -29,6 +26,8 @@ pub(super) struct PixelGrid {
     pub(super) crs: Crs,
     /// From pixel coordinates to the CRS.
     pub(super) transform: Affine,
+    /// The grid's only file, if no affine transform places that. `transform` is then only the nearest.
+    curved: Option<Placement>,
     /// The side, in metres, of a square with the area of a pixel of the first file.
     pub(super) resolution: f64,
     /// Each file's index in the layer and the pixels that it covers, highest priority first.
@@ -108,7 +107,8 @@ impl PixelGrid {
         let area = sides.map(|(across, down)| across * down).filter(|area| area.is_normal());
         let (resolution, span) =
             (area.unwrap_or(transform.pixel_area()).sqrt(), [0, 0, width.into(), height.into()]);
-        Self { crs, transform, resolution, files: vec![(index, span)], span }
+        let curved = placement.is_curved().then(|| placement.clone());
+        Self { crs, transform, curved, resolution, files: vec![(index, span)], span }
     }
 
     fn add(&mut self, index: usize, rect: PixelRect) {
@@ -118,7 +118,7 @@ impl PixelGrid {
 
     /// The pixels that a file covers, or `None` if it is not aligned with this grid.
     fn exact_rect(&self, placement: &Placement) -> Option<PixelRect> {
-        if *placement.crs() != self.crs {
+        if *placement.crs() != self.crs || placement.is_curved() || self.curved.is_some() {
             return None;
         }
         let to_grid = placement.transform().then(&self.transform.inverse()?);
@@ -136,8 +136,36 @@ impl PixelGrid {
         (is_on_grid && fits).then_some(rect)
     }
 
+    /// Whether the rows and columns run in other directions than the axes of the CRS.
     pub(super) fn is_rotated(&self) -> bool {
-        self.transform.b != 0.0 || self.transform.d != 0.0
+        self.transform.b != 0.0 || self.transform.d != 0.0 || self.curved.is_some()
+    }
+
+    pub(super) fn space(&self) -> PixelSpace<'_> {
+        let curved = self.curved.as_ref().map(|placement| (placement, (1.0, 1.0)));
+        PixelSpace {
+            crs: &self.crs,
+            transform: self.transform,
+            curved,
+            bounds: self.bounds(self.span),
+        }
+    }
+
+    /// The bounding box, in the CRS, of one file's pixels or of several.
+    fn bounds(&self, [left, top, right, bottom]: PixelRect) -> Bounds {
+        let corner = |column: i64, row: i64| {
+            let (x, y) = self.transform.apply(column as f64, row as f64);
+            Bounds { west: x, south: y, east: x, north: y }
+        };
+        self.curved.as_ref().map_or_else(
+            || {
+                corner(left, top)
+                    .union(&corner(right, top))
+                    .union(&corner(left, bottom))
+                    .union(&corner(right, bottom))
+            },
+            Placement::bounds,
+        )
     }
 
     /// An upper bound on the pixels that the files cover, counting overlaps once.
@@ -156,12 +184,9 @@ impl PixelGrid {
         let side = self.transform.pixel_area().sqrt();
         let (width, height) = if self.is_rotated() { (side, side) } else { (a.abs(), e.abs()) };
         let transform = Affine { a: width * factor, b: 0.0, c, d: 0.0, e: -height * factor, f };
-        let mut grid = Self { transform, resolution: self.resolution * factor, ..self.clone() };
-        let moved = |[left, top, right, bottom]: PixelRect| {
-            let corners = [(left, top), (right, top), (left, bottom), (right, bottom)]
-                .map(|(column, row)| self.transform.apply(column as f64, row as f64));
-            Bounds::around(corners).map_or([0; 4], |bounds| rect_over(&transform, &bounds))
-        };
+        let mut grid =
+            Self { transform, curved: None, resolution: self.resolution * factor, ..self.clone() };
+        let moved = |rect: PixelRect| rect_over(&transform, &self.bounds(rect));
         grid.files.iter_mut().for_each(|(_, rect)| *rect = moved(*rect));
         grid.span = moved(self.span);
         grid
@@ -253,38 +278,4 @@ fn intersection(a: PixelRect, b: PixelRect) -> PixelRect {
 
 fn area([left, top, right, bottom]: PixelRect) -> f64 {
     (right - left).max(0) as f64 * (bottom - top).max(0) as f64
-}
-
-/// A layer's geometry, and the lattice whose pixels are those of `transform` in `crs`. For a rotated
-/// or flipped transform the geometry is converted to pixel coordinates.
-pub(super) async fn geometry_on_pixels(
-    planner: &Planner,
-    vectors: &Arc<VectorSource>,
-    crs: &Crs,
-    transform: Affine,
-) -> Result<(Arc<Geometry>, RasterGrid), Error> {
-    let geometry = planner.features().geometry(vectors, crs, None).await?;
-    let Affine { a, b, c, d, e, f } = transform;
-    if b == 0.0 && d == 0.0 && a > 0.0 && e < 0.0 {
-        return Ok((geometry, RasterGrid { origin: (c, f), pixel: (a, -e) }));
-    }
-    let inverse = transform
-        .inverse()
-        .ok_or_else(|| Error::Unusable("the raster's pixels have no area".into()))?;
-    blocking(move || {
-        let (shapes, mut transformed) = (geometry.shapes(0.0), Shapes::default());
-        let on_grid = |&[x, y]: &[f64; 2]| {
-            let (column, row) = inverse.apply(x, y);
-            [column, -row].map(|position| position.clamp(-1e30, 1e30))
-        };
-        for feature in 0..shapes.len() {
-            shapes
-                .paths(feature)
-                .for_each(|(kind, path)| transformed.push_path(kind, path.iter().map(on_grid)));
-            transformed.end_feature(shapes.types()[feature]);
-        }
-        let lattice = RasterGrid { origin: (0.0, 0.0), pixel: (1.0, 1.0) };
-        Ok((Arc::new(Geometry::new(Arc::new(transformed), None)), lattice))
-    })
-    .await
 }

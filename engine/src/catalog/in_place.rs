@@ -10,7 +10,9 @@ use tilery_remote::Location;
 use super::Catalog;
 use super::entry::{Entry, Origin};
 use crate::Error;
-use crate::source::{LayerOptions, find_files, is_data_name, is_raster_name, keep_allowed_folders};
+use crate::source::{
+    LayerOptions, PackedRasters, find_files, is_data_name, is_raster_name, keep_allowed_folders,
+};
 
 /// A file that is served in place, or one table of a file that has several.
 #[derive(Clone, Debug)]
@@ -44,12 +46,18 @@ impl InPlace {
         let tables =
             may_have_tables.then(|| tilery_vector::table_names(local_copy, limits).ok()).flatten();
         let mut tables = tables.unwrap_or_default();
-        if tables.len() < 2 {
+        let packed = may_have_tables.then(|| PackedRasters::at(local_copy)).flatten();
+        if tables.len() < 2 && packed.is_none() {
             return vec![(path.clone(), Self { only_table: tables.pop(), ..self.clone() })];
         }
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let extension = path.extension().unwrap_or_default().to_string_lossy();
-        let named = |(index, table): (usize, String)| {
+        let tables = match packed {
+            Some(packed) => packed.tables(tables),
+            None => tables.into_iter().map(Some).collect(),
+        };
+        let named = |(index, table): (usize, Option<String>)| {
+            let Some(table) = table else { return (path.clone(), self.clone()) };
             let name = format!("{stem}-{}.{extension}-{index}", table.replace('/', "-"));
             (path.with_file_name(name), with_table(Some(table)))
         };

@@ -65,7 +65,7 @@ impl Catalog {
             .filter_map(|source| source.rasters())
             .flat_map(|rasters| &rasters.datasets);
         datasets
-            .filter(|dataset| dataset.original.has_changed())
+            .filter(|dataset| dataset.has_changed())
             .for_each(|dataset| dataset.discard_derived());
         Some(Change { layer: layer.ok()?, created: false, retired })
     }

@@ -60,6 +60,7 @@ impl WarmupQueue {
 /// Builds a raster's missing overviews. With a GPU, it also uploads the levels that a render batch
 /// cannot decode quickly, as far as they fit, and verifies those that nvCOMP will decode.
 fn prepare(dataset: &Dataset, scheduler: &Scheduler) -> Result<(), Error> {
+    dataset.grey.as_ref().map(|grey| grey.ready_blocking(scheduler.pools())).transpose()?;
     let raster = dataset.ready_blocking(scheduler.pools())?;
     let Some(gpu) = scheduler.gpu() else { return Ok(()) };
     let (policy, started) = (gpu.decoder.policy(), Instant::now());

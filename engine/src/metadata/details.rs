@@ -15,6 +15,7 @@ pub(crate) enum Details {
         compression: &'static str,
         /// Each overview's reduction factor.
         overviews: Vec<u32>,
+        georeferencing: Georeferencing,
         /// The file's size in bytes.
         size: u64,
         #[serde(flatten)]
@@ -66,6 +67,22 @@ pub(crate) enum Details {
         fields: Option<Vec<FieldDescription>>,
         #[serde(flatten)]
         samples: Option<SampleDetails>,
+    },
+}
+
+/// How a raster's pixels are tied to its CRS.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(tag = "method", rename_all = "snake_case")]
+pub(crate) enum Georeferencing {
+    Geotransform,
+    ControlPoints {
+        /// What was fitted to the points: `affine`, `homography` or `quadratic`.
+        model: &'static str,
+        count: usize,
+        /// The root mean square of the points' residuals, in pixels.
+        rms_residual: f64,
+        /// The largest residual, in pixels.
+        max_residual: f64,
     },
 }
 

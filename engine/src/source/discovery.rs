@@ -13,11 +13,18 @@ fn has_extension(path: &Path, known: &[&str]) -> bool {
 }
 
 pub(crate) fn is_raster_name(path: &Path) -> bool {
-    RasterFormat::ALL.iter().any(|format| has_extension(path, format.extensions))
+    RasterFormat::of_name(path).is_some()
+}
+
+/// Whether the path is that of a raster, a gzipped one, or a zip, which may hold some.
+pub(crate) fn may_hold_rasters(path: &Path) -> bool {
+    is_raster_name(path)
+        || has_extension(path, &["zip"])
+        || (has_extension(path, &["gz"]) && is_raster_name(&path.with_extension("")))
 }
 
 pub(crate) fn is_data_name(path: &Path) -> bool {
-    is_raster_name(path)
+    may_hold_rasters(path)
         || has_extension(path, tilery_vector::EXTENSIONS)
         || has_extension(path, &["mbtiles", "pmtiles"])
 }

@@ -6,7 +6,7 @@ use tilery_archive::Container;
 use tilery_decode::{DecodeError, RasterFormat, Source};
 
 /// How many bytes [`FileFormat::detect`] needs.
-const SIGNATURE_BYTES: u64 = 64;
+pub(super) const SIGNATURE_BYTES: u64 = 64;
 
 /// The kind of reader that a file needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,5 +1,7 @@
 //! Opens local files and folders, within what the operator allows.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,15 +10,16 @@ use serde::{Deserialize, Serialize};
 use tilery_config::{AllowedPaths, Budget, Limits, Settings};
 use tilery_decode::{DecodeError, OpenOptions, Raster, Source, describe_signature};
 use tilery_geo::Crs;
+use tilery_remote::Object;
 use tilery_vector::ReadOptions;
 
 use super::FileSource;
 use super::archive::TileArchive;
 use super::data_folder::{DEMO, DataFolder};
-use super::discovery::keep_allowed_folders;
+use super::discovery::{is_raster_name, keep_allowed_folders};
 use super::format::{FileFormat, read_signature};
 use super::options::LayerOptions;
-use super::raster::{Dataset, FolderListing, RasterSource, mosaic_of_files};
+use super::raster::{Dataset, FolderListing, PackedRasters, RasterSource, mosaic_of_files};
 use super::remote::{RemoteFiles, is_remote};
 use super::vector::VectorSource;
 use crate::Error;
@@ -32,6 +35,17 @@ pub(crate) struct FileOpener {
     pub(crate) served: AllowedPaths,
     pub(crate) limits: Limits,
     pub(crate) vector_memory: Budget,
+    /// Whether this belongs to a command, which only reads the store.
+    pub(crate) is_for_command: bool,
+}
+
+/// How a local file came to be there, which decides its identity and whether it has sidecars.
+#[derive(Clone, Copy)]
+pub(crate) enum Provenance<'a> {
+    InPlace,
+    Upload(&'a UploadedFile),
+    /// A copy of remote files, with the hash of its content.
+    Download(blake3::Hash, &'a [Arc<Object>]),
 }
 
 impl FileOpener {
@@ -50,7 +64,10 @@ impl FileOpener {
     /// An opener without restrictions, since a command runs with its user's own permissions.
     pub(crate) fn for_command(folder: DataFolder, settings: &Settings) -> Result<Self, Error> {
         let remote = RemoteFiles::for_command(settings)?;
-        Ok(Self::with(folder, remote, vec!["/".into()], &settings.limits))
+        Ok(Self {
+            is_for_command: true,
+            ..Self::with(folder, remote, vec!["/".into()], &settings.limits)
+        })
     }
 
     fn with(
@@ -61,7 +78,15 @@ impl FileOpener {
     ) -> Self {
         let vector_memory = Budget::new(limits.max_vector_memory());
         let allowed = AllowedPaths::new(allowed);
-        Self { folder, remote, served: allowed.clone(), allowed, limits: *limits, vector_memory }
+        Self {
+            folder,
+            remote,
+            served: allowed.clone(),
+            allowed,
+            limits: *limits,
+            vector_memory,
+            is_for_command: false,
+        }
     }
 
     /// Opens a file's handle. The demo and downloads lie in the store, so `allowed` does not apply to them.
@@ -106,7 +131,23 @@ impl FileOpener {
         options: &LayerOptions,
     ) -> Result<FileSource, Error> {
         let crs = options.given_crs()?;
-        self.read(self.source(path, allowed).map_err(unreadable)?, crs, options, None)
+        self.read(
+            self.source(path, allowed).map_err(unreadable)?,
+            crs,
+            options,
+            Provenance::InPlace,
+        )
+    }
+
+    /// Opens the copy of a remote file.
+    pub(crate) fn downloaded(
+        &self,
+        path: &Path,
+        (content, objects): (blake3::Hash, &[Arc<Object>]),
+        options: &LayerOptions,
+    ) -> Result<FileSource, Error> {
+        let (crs, source) = (options.given_crs()?, self.source(path, &self.allowed));
+        self.read(source.map_err(unreadable)?, crs, options, Provenance::Download(content, objects))
     }
 
     /// Opens an upload, which has no sidecar files and is identified by the hash of its content.
@@ -117,7 +158,7 @@ impl FileOpener {
         options: &LayerOptions,
     ) -> Result<FileSource, Error> {
         let crs = options.given_crs()?;
-        self.read(Source::new(path).map_err(unreadable)?, crs, options, Some(upload))
+        self.read(Source::new(path).map_err(unreadable)?, crs, options, Provenance::Upload(upload))
     }
 
     fn read(
@@ -125,10 +166,39 @@ impl FileOpener {
         source: Arc<Source>,
         crs: Option<Crs>,
         options: &LayerOptions,
+        provenance: Provenance<'_>,
+    ) -> Result<FileSource, Error> {
+        let (head, table) =
+            (read_signature(&source).map_err(unreadable)?, options.table.as_deref());
+        let upload = if let Provenance::Upload(upload) = provenance { Some(upload) } else { None };
+        let Some(mut packed) = PackedRasters::open(&source, &head) else {
+            return self.read_directly((source, &head), crs, options, upload);
+        };
+        if packed.may_mean_vectors(table) {
+            match self.read_directly((source, &head), crs.clone(), options, upload) {
+                Err(Error::Unusable(_) | Error::Unrecognised(_) | Error::MissingCrs(_)) => {}
+                Ok(FileSource::Vector(mut vectors)) => {
+                    if let Some(vectors) = Arc::get_mut(&mut vectors) {
+                        vectors.notes.push(packed.note());
+                    }
+                    return Ok(FileSource::Vector(vectors));
+                }
+                other => return other,
+            }
+        }
+        let member = packed.choose(table)?;
+        self.unpacked_raster(&mut packed, &member, crs, provenance).map(FileSource::Raster)
+    }
+
+    /// Gives a file that starts with `head` to the reader of its format.
+    fn read_directly(
+        &self,
+        (source, head): (Arc<Source>, &[u8]),
+        crs: Option<Crs>,
+        options: &LayerOptions,
         upload: Option<&UploadedFile>,
     ) -> Result<FileSource, Error> {
-        let head = read_signature(&source).map_err(unreadable)?;
-        let format = FileFormat::detect(&head);
+        let format = FileFormat::detect(head);
         if format == FileFormat::Raster {
             let dataset = match upload {
                 None => self.raster_in_place(&source, crs),
@@ -160,7 +230,7 @@ impl FileOpener {
                 "not a TIFF or a vector file: {}; expected a GeoTIFF, GeoJSON, FlatGeobuf, \
                  a zipped Shapefile, a GeoPackage, GeoParquet, CSV with coordinate or WKT columns, \
                  MBTiles or PMTiles",
-                describe_signature(&head)
+                describe_signature(head)
             ))),
             vectors => Ok(FileSource::Vector(Arc::new(vectors?))),
         }
@@ -196,7 +266,7 @@ impl FileOpener {
         }
     }
 
-    /// Opens the rasters in a local folder as a mosaic, if `--allow` allows it.
+    /// Opens the rasters in a local folder or zip as a mosaic, if `--allow` allows it.
     pub(crate) fn folder_mosaic(
         &self,
         url: &str,
@@ -208,6 +278,8 @@ impl FileOpener {
         let (listing, mut paths) = FolderListing::of(folder, &self.folder.root)
             .map_err(|error| Error::Unusable(format!("the folder cannot be listed: {error}")))?;
         keep_allowed_folders(&mut paths, &self.allowed);
+        let (paths, packed): (Vec<_>, Vec<_>) =
+            paths.into_iter().partition(|path| is_raster_name(path));
         let open = |path: &PathBuf| {
             let source = self.source(path, &self.allowed);
             source
@@ -215,10 +287,41 @@ impl FileOpener {
                 .map_err(unreadable)
         };
         let name = |path: &PathBuf| path.strip_prefix(folder).unwrap_or(path).display().to_string();
-        let files = paths.par_iter().map(|path| (name(path), open(path))).collect();
+        let mut files: Vec<_> = paths.par_iter().map(|path| (name(path), open(path))).collect();
+        let loose = paths.iter().filter_map(|path| path.file_name()).collect();
+        let members = |path: &PathBuf| self.packed_members((path, &name(path)), &loose, crs);
+        files.par_extend(packed.par_iter().flat_map_iter(members));
         let mosaic = mosaic_of_files(&folder.display(), files)?;
         mosaic.listing.get_or_init(|| listing);
         Ok(mosaic)
+    }
+
+    /// Opens the rasters in a zip or gzip file for a mosaic, each with a name for messages. Those that
+    /// have a file name in `loose` are left out, since the user has unpacked them already.
+    fn packed_members(
+        &self,
+        (path, name): (&Path, &str),
+        loose: &HashSet<&OsStr>,
+        crs: Option<&Crs>,
+    ) -> Vec<(String, Result<Arc<Dataset>, Error>)> {
+        let list = |source| Ok(PackedRasters::open(&source, &read_signature(&source)?));
+        let mut packed = match self.source(path, &self.allowed).and_then(list) {
+            Ok(Some(packed)) => packed,
+            Ok(None) => return Vec::new(),
+            Err(error) => return vec![(name.into(), Err(unreadable(error)))],
+        };
+        let mut members = packed.rasters.clone();
+        members.retain(|member| {
+            Path::new(&member.path).file_name().is_none_or(|name| !loose.contains(name))
+        });
+        members
+            .iter()
+            .map(|member| {
+                let dataset =
+                    self.unpacked_raster(&mut packed, member, crs.cloned(), Provenance::InPlace);
+                (Path::new(name).join(&member.path).display().to_string(), dataset)
+            })
+            .collect()
     }
 }
 
@@ -232,7 +335,7 @@ pub(crate) fn is_repointed(url: &str, opened: &Path) -> bool {
 }
 
 /// Reports an I/O error as a fault of the layer, not of the server.
-fn unreadable(error: DecodeError) -> Error {
+pub(super) fn unreadable(error: DecodeError) -> Error {
     match error {
         DecodeError::Io { .. } => Error::Unusable(error.to_string()),
         other => other.into(),

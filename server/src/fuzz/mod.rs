@@ -16,8 +16,9 @@ struct Target {
 }
 
 impl Target {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self { name: "tiff", seeds: seeds::tiffs, run: targets::tiff },
+        Self { name: "sidecars", seeds: seeds::sidecars, run: targets::sidecars },
         Self { name: "geokeys", seeds: seeds::geokeys, run: targets::geokeys },
         Self { name: "crs", seeds: seeds::crs_definitions, run: targets::crs },
         Self { name: "lzw", seeds: seeds::lzw, run: targets::lzw },

@@ -66,6 +66,27 @@ pub(super) fn tiffs() -> Vec<Vec<u8>> {
     files.map(file).into()
 }
 
+pub(super) fn sidecars() -> Vec<Vec<u8>> {
+    let gcp = |index: u32| {
+        let (column, row) = (index % 3 * 8, index / 3 * 8);
+        let (x, y) = (10 + column + row * row / 64, 50 - row);
+        format!(r#"<GCP Pixel="{column}" Line="{row}" X="{x}" Y="{y}"/>"#)
+    };
+    let gcps: String = (0..9).map(gcp).collect();
+    let doubles =
+        |list: &str| format!("<Double>{}</Double>", list.replace(' ', "</Double><Double>"));
+    let [source, target] = ["0 0 9 0 9 -9 0 -9", "179 9 -179 9 -178 7 179 7"].map(doubles);
+    owned(&[
+        &format!(r#"<PAMDataset><GCPList Projection="EPSG:4326">{gcps}</GCPList></PAMDataset>"#),
+        &format!(
+            "<GeodataXform><SpatialReference><WKID>4326</WKID></SpatialReference>\
+         <SourceGCPs>{source}</SourceGCPs><TargetGCPs>{target}</TargetGCPs></GeodataXform>"
+        ),
+        "Definition Table\n Type \"RASTER\"\n (0,90) (0,0) Label \"a\",\n (90,90) (9,0) Label \"b\",\n \
+         (0,0) (0,9) Label \"c\"\n CoordSys Earth Projection 8, 104, \"m\", 15, 0, 0.9996, 500000, 0\n",
+    ])
+}
+
 pub(super) fn lzw() -> Vec<Vec<u8>> {
     use weezl::{BitOrder, encode::Encoder};
     let pixels = |kinds: u32| (0..SIDE * SIDE).map(|at| (at * at / 7 % kinds) as u8).collect();

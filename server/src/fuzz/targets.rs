@@ -50,6 +50,25 @@ pub(super) fn tiff(bytes: &[u8]) -> bool {
     })
 }
 
+/// Reads the bytes as both the `.aux.xml` and the `.tab` of a TIFF that has no georeferencing.
+pub(super) fn sidecars(bytes: &[u8]) -> bool {
+    let pixels = RasterBuffer::new(RasterShape::new((SIDE, SIDE), 1, SampleType::U8));
+    let image = tilery_render::encode_cog(&Description::default(), &[&pixels]);
+    let folder = tempfile::tempdir().expect("a temporary folder");
+    for (name, content) in [("x.tif", &image[..]), ("x.tif.aux.xml", bytes), ("x.tab", bytes)] {
+        std::fs::write(folder.path().join(name), content).expect("room for it");
+    }
+    let options = OpenOptions { sidecars: true, ..OpenOptions::default() };
+    let source = Source::new(&folder.path().join("x.tif"));
+    let Ok(raster) = source.and_then(|source| Raster::open(&source, &options)) else {
+        return false;
+    };
+    let Bounds { west, south, east, north } = raster.placement.degrees();
+    assert!([west, south, east, north].iter().all(|side| side.is_finite()));
+    raster.placement.view(&Crs::web_mercator());
+    true
+}
+
 /// Parses GeoKeys. Two bytes count the directory's entries and the doubles; the ASCII part comes last.
 pub(super) fn geokeys(bytes: &[u8]) -> bool {
     let [entries, doubles, rest @ ..] = bytes else { return false };

@@ -8,7 +8,8 @@ use tilery_render::{Plan, RasterBuffer, Warp, WarpSource};
 
 use super::{RasterStatistics, Sampling};
 use crate::Error;
-use crate::analysis::pixel_grid::{GridWindow, PixelGrid, geometry_on_pixels};
+use crate::analysis::pixel_geometry::{PixelSpace, geometry_on_pixels};
+use crate::analysis::pixel_grid::{GridWindow, PixelGrid};
 use crate::source::{RasterSource, Scene, SceneQuery};
 use crate::style::Values;
 use crate::threads::Pools;
@@ -127,11 +128,14 @@ impl RasterStatistics {
             Some(mask) => {
                 let transform = tilery_geo::Affine::scaling(level.reduction.0, level.reduction.1)
                     .then(&raster.placement.transform());
-                let crs = raster.placement.crs();
-                Some((
-                    mask,
-                    geometry_on_pixels(&self.planner, &mask.vectors, crs, transform).await?,
-                ))
+                let placement = &raster.placement;
+                let space = PixelSpace {
+                    crs: placement.crs(),
+                    transform,
+                    curved: placement.is_curved().then_some((placement, level.reduction)),
+                    bounds: placement.bounds(),
+                };
+                Some((mask, geometry_on_pixels(&self.planner, &mask.vectors, space).await?))
             }
             None => None,
         };

@@ -14,7 +14,8 @@ use tilery_render::{RasterBuffer, Stage};
 use self::figures::{Distribution, ZonalOptions};
 use self::pixels::{GridReading, plan_grid_window};
 pub use self::table::{ZonalRow, ZonalStatistics};
-use super::pixel_grid::{GridWindow, PixelGrid, geometry_on_pixels};
+use super::pixel_geometry::geometry_on_pixels;
+use super::pixel_grid::{GridWindow, PixelGrid};
 use crate::Error;
 use crate::params::{Parameters, Query};
 use crate::schedule::Latency;
@@ -114,8 +115,7 @@ async fn add_grid(
     table: &mut ZonalStatistics,
 ) -> Result<Vec<usize>, Error> {
     let (pools, grid, latency) = (planner.scheduler().pools(), reading.grid, Latency::default());
-    let (geometry, lattice) =
-        geometry_on_pixels(planner, &table.vectors, &grid.crs, grid.transform).await?;
+    let (geometry, lattice) = geometry_on_pixels(planner, &table.vectors, grid.space()).await?;
     let needs_values = table.requested.needs_values();
     let sum = async |window: GridWindow| -> Result<Option<WindowSums>, Error> {
         tokio::task::yield_now().await;

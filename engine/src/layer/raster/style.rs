@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tilery_render::Resampling;
+
 use super::alpha::{drop_false_transparency, find_opaque};
 use super::brightness::brightness;
 use super::probe::Probe;
@@ -17,6 +19,9 @@ use crate::style::{
 };
 
 const COLOURS: [&str; 4] = ["rescale", "color_formula", "colormap", "colormap_name"];
+/// The parameters that need a black and white scan's own values.
+const VALUES: [&str; 6] =
+    ["expression", "algorithm", "nodata", "unscale", "resampling", "pixel_selection"];
 const COLOUR_MAPS: [&str; 2] = ["colormap", "colormap_name"];
 
 /// Checks `params` against a source. It may read the alpha band, to learn which value is opaque.
@@ -47,8 +52,14 @@ pub(crate) async fn compile_raster(
     (format, mask): (Format, Option<Mask>),
 ) -> Result<CompiledStyle, Error> {
     let (mut parameters, is_image) = (requested.over(saved), format != Format::Cog);
-    let mut values =
-        raster_values(services, rasters, &ValueParams::parse(&parameters, is_image)?).await?;
+    let mut params = ValueParams::parse(&parameters, is_image)?;
+    let is_plain =
+        is_image && !COLOURS.iter().chain(&VALUES).any(|name| parameters.one(name).is_some());
+    // Only shades of grey can show a line that is thinner than a pixel.
+    let grey = rasters.grey().filter(|_| is_plain);
+    params.resampling = params.resampling.or(grey.map(|_| Resampling::Average));
+    let rasters = grey.unwrap_or(rasters);
+    let mut values = raster_values(services, rasters, &params).await?;
     if values.encodes_heights() && format == Format::Jpeg {
         return Err(Error::parameter(
             "algorithm",

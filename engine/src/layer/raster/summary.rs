@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 use tilery_decode::{Nodata, Raster};
-use tilery_geo::{TileGrid, View};
+use tilery_geo::{ControlFit, TileGrid, View};
 
 use crate::metadata::{
-    BandDetails, Details, SampleDetails, SourceSummary, fitting_zoom, narrowest,
+    BandDetails, Details, Georeferencing, SampleDetails, SourceSummary, fitting_zoom, narrowest,
 };
 use crate::source::RasterSource;
 
@@ -56,9 +56,21 @@ fn file_details(raster: &Raster, samples: SampleDetails) -> Details {
             .iter()
             .map(|level| level.reduction.0.round() as u32)
             .collect(),
+        georeferencing: raster
+            .placement
+            .control_fit()
+            .map_or(Georeferencing::Geotransform, fit_details),
         size: raster.source().size(),
         samples,
     }
+}
+
+fn fit_details(
+    ControlFit { model, count, rms_residual, max_residual }: ControlFit,
+) -> Georeferencing {
+    let [rms_residual, max_residual] =
+        [rms_residual, max_residual].map(|pixels| (pixels * 1e3).round() / 1e3);
+    Georeferencing::ControlPoints { model, count, rms_residual, max_residual }
 }
 
 pub(crate) fn sample_details(rasters: &RasterSource) -> SampleDetails {

@@ -49,7 +49,7 @@ fn valid_point(raster: &Raster) -> Option<(f64, f64)> {
     runs.sort_unstable_by_key(|(row, columns)| (*row, columns.start));
     let (row, columns) = &runs[runs.len() / 2];
     let column = columns.start.midpoint(columns.end - 1);
-    let (x, y) = raster.placement.transform().apply(
+    let (x, y) = raster.placement.coordinates(
         (f64::from(column) + 0.5) * level.reduction.0,
         (f64::from(*row) + 0.5) * level.reduction.1,
     );

@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::ThreadPool;
 use tilery_config::Quota;
-use tilery_decode::{DecodeError, OverviewMethod, Pyramid, Raster, SampleType};
+use tilery_decode::{DecodeError, OverviewMethod, Pyramid, Raster, SampleType, Source};
 
+use super::unpack::Packing;
 use crate::Error;
 use crate::source::data_folder::DataFolder;
 use crate::source::remote::RemoteFile;
@@ -29,7 +30,13 @@ pub struct Dataset {
     is_discarded: AtomicBool,
     quota: Quota,
     /// Where a command, which only reads the store, builds missing overviews.
-    pub(crate) scratch: OnceLock<PathBuf>,
+    pub(crate) scratch: Arc<OnceLock<PathBuf>>,
+    /// The zip or gzip file that the raster was unpacked from.
+    pub(super) packing: Option<Packing>,
+    /// A black and white scan again as 8-bit grey, from which its default picture is made.
+    pub(crate) grey: Option<Arc<Dataset>>,
+    /// Whether this is another dataset's `grey`.
+    pub(crate) is_grey: bool,
     /// For each [`Pyramid`], the raster with those overviews, or the error from building them.
     built: [OnceLock<Built>; 2 * OverviewMethod::ALL.len()],
     building: Arc<tokio::sync::Mutex<()>>,
@@ -43,6 +50,32 @@ impl Dataset {
         folder: &DataFolder,
         name: &str,
     ) -> Arc<Self> {
+        Arc::new(Self::with_grey(raster, content, (folder, name)))
+    }
+
+    /// Like [`Self::new`], for a raster whose files were unpacked.
+    pub(super) fn unpacked(
+        raster: Raster,
+        content: &[u8],
+        derived: (&DataFolder, &str),
+        packing: Packing,
+    ) -> Arc<Self> {
+        let mut dataset = Self::with_grey(raster, content, derived);
+        dataset.packing = Some(packing);
+        Arc::new(dataset)
+    }
+
+    fn with_grey(raster: Raster, content: &[u8], derived: (&DataFolder, &str)) -> Self {
+        let mut dataset = Self::of_raster(raster, content, derived);
+        dataset.grey = dataset.original.as_grey().map(|raster| {
+            let mut grey = Self::of_raster(raster, &[content, b"grey"].concat(), derived);
+            (grey.is_grey, grey.scratch) = (true, Arc::clone(&dataset.scratch));
+            Arc::new(grey)
+        });
+        dataset
+    }
+
+    fn of_raster(raster: Raster, content: &[u8], (folder, name): (&DataFolder, &str)) -> Self {
         let mut hasher = blake3::Hasher::new();
         hasher.update(content).update(raster.placement.crs().definition().as_bytes());
         let dataset = Self {
@@ -51,7 +84,10 @@ impl Dataset {
             is_discarded: AtomicBool::new(false),
             derived_stem: folder.derived_stem(name),
             quota: folder.quota.clone(),
-            scratch: OnceLock::new(),
+            scratch: Arc::default(),
+            packing: None,
+            grey: None,
+            is_grey: false,
             built: Default::default(),
             building: Arc::default(),
         };
@@ -60,15 +96,19 @@ impl Dataset {
                 dataset.slot(pyramid).get_or_init(|| Ok(Arc::clone(&dataset.original)));
             }
         }
-        Arc::new(dataset)
+        dataset
     }
 
-    /// The pyramid that warm-up builds. Colour imagery is averaged, since sampled pixels look noisy.
+    /// The pyramid that warm-up builds. Pictures are averaged, since sampled pixels look noisy.
     /// Anything else may hold classes or measurements, which nearest resampling must preserve.
     pub(crate) fn usual(&self) -> Pyramid {
         let is_photograph =
             self.original.sample() == SampleType::U8 && self.original.bands.colour.is_some();
-        let method = if is_photograph { OverviewMethod::Mean } else { OverviewMethod::Sample };
+        let method = if is_photograph || self.is_grey {
+            OverviewMethod::Mean
+        } else {
+            OverviewMethod::Sample
+        };
         Pyramid { method, thumbnails: false }
     }
 
@@ -77,9 +117,28 @@ impl Dataset {
         RemoteFile::of(self.original.source())
     }
 
+    /// The file that the user gave, and its usual extension.
+    pub(crate) fn main_file(&self) -> (&Arc<Source>, &'static str) {
+        match &self.packing {
+            Some(packing) => (&packing.files[0], packing.extension),
+            None => (self.original.source(), self.original.format.extensions[0]),
+        }
+    }
+
+    /// Whether the raster came out of a zip or gzip file.
+    pub(crate) fn is_unpacked(&self) -> bool {
+        self.packing.is_some()
+    }
+
+    /// Whether any file has changed since it was opened.
+    pub(crate) fn has_changed(&self) -> bool {
+        self.original.has_changed() || self.packing.as_ref().is_some_and(Packing::has_changed)
+    }
+
     /// The variants of the raster that have been built so far.
     pub(crate) fn rasters(&self) -> impl Iterator<Item = &Arc<Raster>> {
-        self.built.iter().filter_map(|slot| slot.get()?.as_ref().ok())
+        let slots = self.built.iter().chain(self.grey.iter().flat_map(|grey| &grey.built));
+        slots.filter_map(|slot| slot.get()?.as_ref().ok())
     }
 
     /// The raster with `pyramid`, or for `None` just with a usable block layout, if no build is needed.
@@ -171,22 +230,32 @@ impl Dataset {
     /// Removes the derived files, once no request reads them any more.
     pub(crate) fn discard_derived(&self) {
         let sources = self.rasters().flat_map(|raster| raster.images()).map(|image| image.source());
+        let own = self.original.sources();
         sources
             .filter(|source| source.path().parent() == self.derived_stem.parent())
-            .for_each(tilery_decode::Source::delete_when_unused);
+            .filter(|source| own.iter().all(|file| file.path() != source.path()))
+            .for_each(Source::delete_when_unused);
+        // While the packed file is unchanged, its next dataset unpacks to the same paths.
+        if self.packing.as_ref().is_some_and(Packing::has_changed) {
+            own.iter().for_each(|file| file.delete_when_unused());
+        }
         std::fs::remove_file(self.verifications_path()).ok();
     }
 
     /// Removes an upload and its derived files, once no request reads them any more.
     pub(crate) fn discard(&self) {
-        self.original.source().delete_when_unused();
-        self.is_discarded.store(true, Ordering::Relaxed);
+        let files = self.original.sources().iter().chain([self.main_file().0]);
+        files.for_each(|file| file.delete_when_unused());
+        for dataset in std::iter::once(self).chain(self.grey.as_deref()) {
+            dataset.is_discarded.store(true, Ordering::Relaxed);
+        }
         self.discard_derived();
     }
 
     fn pyramid_path(&self, pyramid: Pyramid) -> PathBuf {
         let size = if pyramid.thumbnails { "-small" } else { "" };
-        self.derived(&format!("{}{size}.tif", pyramid.method.name()))
+        let grey = if self.is_grey { "grey-" } else { "" };
+        self.derived(&format!("{grey}{}{size}.tif", pyramid.method.name()))
     }
 
     fn derived(&self, kind: &str) -> PathBuf {

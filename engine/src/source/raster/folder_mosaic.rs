@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::RasterSource;
 use super::dataset::Dataset;
 use crate::Error;
-use crate::source::discovery::{find_files, is_raster_name};
+use crate::source::discovery::{find_files, may_hold_rasters};
 
 /// A layer's description lists at most this many unusable files.
 const MAX_SKIPPED: usize = 100;
@@ -25,10 +25,16 @@ pub(crate) struct FolderListing {
 }
 
 impl FolderListing {
-    /// Lists a folder, except the subfolder `skipped`. Also returns the rasters' paths.
+    /// Lists a folder except the subfolder `skipped`, or one zip. Also returns the files' paths.
     pub(crate) fn of(folder: &Path, skipped: &Path) -> io::Result<(Self, Vec<PathBuf>)> {
-        let (paths, mut hasher) =
-            (find_files(folder, skipped, is_raster_name)?, blake3::Hasher::new());
+        let is_zip = folder.is_file()
+            && folder.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip"));
+        let paths = if is_zip {
+            vec![folder.to_owned()]
+        } else {
+            find_files(folder, skipped, may_hold_rasters)?
+        };
+        let mut hasher = blake3::Hasher::new();
         for path in &paths {
             let stamp =
                 path.metadata().map(|file| [file.len() as i64, file.ctime(), file.ctime_nsec()]);

@@ -3,7 +3,9 @@
 mod centre;
 mod dataset;
 mod folder_mosaic;
+mod packed;
 mod scenes;
+mod unpack;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -14,6 +16,7 @@ use tilery_geo::{Bounds, Crs, View};
 
 pub(crate) use self::dataset::Dataset;
 pub(crate) use self::folder_mosaic::{FolderListing, mosaic_of_files};
+pub(crate) use self::packed::PackedRasters;
 pub(crate) use self::scenes::{Scene, SceneQuery};
 use super::SourceFiles;
 use super::remote::Watch;
@@ -59,6 +62,8 @@ pub struct RasterSource {
     pub(crate) listing: OnceLock<FolderListing>,
     /// The cached result of [`Self::centre`].
     pub(crate) centre: OnceLock<(f64, f64)>,
+    /// The cached result of [`Self::grey`].
+    grey: OnceLock<Option<Arc<Self>>>,
     views: RwLock<Vec<Arc<Views>>>,
 }
 
@@ -103,18 +108,21 @@ impl RasterSource {
         // Converted values have fractions, and may lie beyond the range of the stored type.
         let narrowest = if has_mixed_scales { SampleType::F32 } else { first.sample() };
         let sample = rasters().map(|raster| raster.sample()).fold(narrowest, wider);
+        let packings = datasets.iter().filter_map(|dataset| dataset.packing.as_ref());
         let mut source = Self {
             sample,
             nodata: None,
             saved_nodata,
             has_mixed_scales,
             fingerprint: hasher.finalize(),
-            watch: Watch::of(datasets.iter().filter_map(|dataset| dataset.remote())),
+            watch: Watch::of(datasets.iter().filter_map(|dataset| dataset.remote()))
+                .and_downloads(packings.flat_map(|packing| &packing.downloads)),
             datasets,
             is_mosaic,
             skipped,
             listing: OnceLock::new(),
             centre: OnceLock::new(),
+            grey: OnceLock::new(),
             views: RwLock::default(),
         };
         let rule = |index: usize| {
@@ -147,6 +155,17 @@ impl RasterSource {
     /// The source of one file.
     pub(crate) fn of_file(dataset: Arc<Dataset>) -> Arc<Self> {
         Self::new(vec![dataset], false, Vec::new())
+    }
+
+    /// The source as 8-bit grey, if all its files are black and white scans.
+    pub(crate) fn grey(&self) -> Option<&Arc<Self>> {
+        let make = || {
+            let datasets =
+                self.datasets.iter().map(|dataset| dataset.grey.clone()).collect::<Option<_>>()?;
+            let is_plain = self.saved_nodata.iter().all(Option::is_none) && !self.has_mixed_scales;
+            is_plain.then(|| Self::new(datasets, self.is_mosaic, Vec::new()))
+        };
+        self.grey.get_or_init(make).as_ref()
     }
 
     /// The only file, or `None` for a mosaic.
@@ -255,16 +274,17 @@ impl SourceFiles for RasterSource {
     }
 
     fn has_changed(&self) -> bool {
-        self.datasets.iter().any(|dataset| dataset.original.has_changed())
+        self.datasets.iter().any(|dataset| dataset.has_changed())
             || self.listing.get().is_some_and(FolderListing::has_changed)
     }
 
     fn main_file(&self) -> Option<(&Path, &'static str)> {
-        Some((self.main_source()?.path(), self.first().format.extensions[0]))
+        let (source, extension) = self.single_file()?.main_file();
+        Some((source.path(), extension))
     }
 
     fn main_source(&self) -> Option<&Arc<Source>> {
-        Some(self.single_file()?.original.source())
+        Some(self.single_file()?.main_file().0)
     }
 
     fn discard(&self) {

@@ -67,7 +67,11 @@ impl FileOpener {
         download: &Download,
         options: &LayerOptions,
     ) -> Result<FileSource, Error> {
-        let mut source = self.in_place(&download.path, options)?;
+        let mut source =
+            self.downloaded(&download.path, (download.content, &download.objects), options)?;
+        if matches!(&source, FileSource::Raster(dataset) if dataset.is_unpacked()) {
+            return Ok(source);
+        }
         if let FileSource::Archive(archive) = &mut source
             && let Some(archive) = Arc::get_mut(archive)
         {

@@ -51,6 +51,15 @@ impl Watch {
         Self { files, listing: OnceLock::new() }
     }
 
+    /// Also watches files that were downloaded whole.
+    pub(crate) fn and_downloads<'a>(
+        mut self,
+        objects: impl Iterator<Item = &'a Arc<Object>>,
+    ) -> Self {
+        self.files.extend(Self::of_downloads(&objects.cloned().collect::<Vec<_>>()).files);
+        self
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.files.is_empty()
     }

@@ -212,6 +212,7 @@ impl Colouring {
             None if values.selection == Some(Selection::Count) && values.calculation.is_none() => {
                 Some([0.0, rasters.datasets.len().min(10) as f64])
             }
+            None if rasters.datasets[0].is_grey => Some(BYTES),
             None if is_bytes && rasters.first().bits < 8 => {
                 Some([0.0, f64::from((1 << rasters.first().bits) - 1)])
             }

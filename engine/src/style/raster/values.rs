@@ -258,6 +258,11 @@ impl Values {
         values
     }
 
+    /// A copy with nearest resampling.
+    pub(crate) fn nearest(&self) -> Self {
+        Self { resampling: Resampling::Nearest, ..self.clone() }
+    }
+
     /// Whether a mosaic's kernels read across the edges of its files.
     pub(crate) fn reads_neighbours(&self) -> bool {
         self.selection.is_some() && self.resampling != Resampling::Nearest

@@ -23,6 +23,8 @@ const QUICK_FILES: usize = 4;
 const QUICK_PIXELS: u32 = 512 * 512;
 /// Up to this scale no overview is chosen, so a tile need not wait for any to be built.
 const FULL_RESOLUTION_SCALE: f64 = 1.25;
+/// Up to this many source pixels per output pixel, nearest resampling shows every one.
+const LOSSLESS_SCALE: f64 = 1.001;
 /// In a mosaic of over `MANY_FILES`, a file that is drawn smaller than `THUMBNAIL_DRAWN_SIDE`
 /// pixels is read from thumbnails.
 const MANY_FILES: usize = 64;
@@ -124,11 +126,15 @@ impl Planner {
         let query =
             SceneQuery { target: &target, with_neighbours: values.reads_neighbours(), filter };
         let scenes = rasters.scenes(&views, &query);
-        let pyramid = |scene: &Scene| {
-            let image_pixel = target.transform.a.max(-target.transform.e);
-            let scale = views.each[scene.index].density().map(|density| density * image_pixel);
-            choose_pyramid(rasters, values, scene, scale)
-        };
+        let image_pixel = target.transform.a.max(-target.transform.e);
+        let scale =
+            |scene: &Scene| views.each[scene.index].density().map(|density| density * image_pixel);
+        // A black and white scan is averaged only where nearest would skip some of its pixels.
+        let skips = |scene| scale(scene).is_none_or(|scale| scale > LOSSLESS_SCALE);
+        let crisp =
+            (rasters.datasets[0].is_grey && !scenes.iter().any(skips)).then(|| values.nearest());
+        let values = crisp.as_ref().unwrap_or(values);
+        let pyramid = |scene: &Scene| choose_pyramid(rasters, values, scene, scale(scene));
         // Overviews that several files lack are built side by side.
         let unbuilt =
             scenes.iter().filter(|scene| scene.dataset.if_ready(pyramid(scene)).is_none());
