@@ -346,7 +346,7 @@ def test_a_file_that_is_cut_short_is_refused(server, tmp_path, extension):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("lon,lat\n1,2\nabout 3,4", 'line 3, column "lon": found "about 3"'),
+        ("lon,lat\nabout 3,4", 'line 2, column "lon": found "about 3"'),
         ("lon;lat;people\n1;2;1.234", "a decimal mark or a thousands separator"),
         ('name,lon,lat\n"Al,1,2\n"Bo,3,4', "line 2: a quote is opened and not closed"),
         ("town,people\nBern,1\nChur,2", 'the columns "town", "people"'),

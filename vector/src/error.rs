@@ -9,7 +9,10 @@ use tilery_config::Excess;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum VectorError {
     /// The content is like no vector format.
-    #[error("the file is not GeoJSON, FlatGeobuf, a Shapefile, a GeoPackage, GeoParquet or CSV")]
+    #[error(
+        "the file is not GeoJSON, TopoJSON, FlatGeobuf, a Shapefile, a GeoPackage, GeoParquet, KML, \
+         GPX or CSV"
+    )]
     Unrecognised,
     /// The file is damaged, ambiguous, or in a known format that is not read.
     #[error("{0}")]

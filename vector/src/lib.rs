@@ -30,7 +30,7 @@ pub use mvt::{MvtTile, encode_mvt};
 pub use project::{SNAPPING, bounds_in, count_hidden, degree_bounds, project, to_degrees};
 pub use read::{
     EXTENSIONS, ReadOptions, Table, VectorFormat, companion_extensions, companion_files,
-    table_names,
+    table_names, without_gz,
 };
 pub use shapes::{GeometryType, PathKind, Point, Shapes};
 pub use simplify::Simplifier;

@@ -190,6 +190,14 @@ impl Shapes {
         self.types.push(geometry_type);
     }
 
+    /// Removes the paths pushed since the last feature.
+    pub(crate) fn discard_paths(&mut self) {
+        let paths = self.feature_offsets[self.len()] as usize;
+        self.points.truncate(self.path_offsets[paths] as usize);
+        self.path_offsets.truncate(paths + 1);
+        self.path_kinds.truncate(paths);
+    }
+
     /// Appends the features of `other`.
     pub fn append(&mut self, other: &Self) {
         let (points, paths) = (self.points.len() as u32, self.path_kinds.len() as u32);

@@ -33,8 +33,13 @@ impl InPlace {
         Self { path, table: None, only_table: None, location, argument }
     }
 
+    fn stem(&self) -> String {
+        let path = tilery_vector::without_gz(&self.path);
+        path.file_stem().unwrap_or_default().to_string_lossy().into()
+    }
+
     pub(super) fn options(&self) -> LayerOptions {
-        let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
+        let stem = self.stem();
         let title = self.table.as_ref().map_or(stem.to_string(), |table| format!("{stem} {table}"));
         LayerOptions { title: Some(title), table: self.table.clone(), ..LayerOptions::default() }
     }
@@ -50,7 +55,7 @@ impl InPlace {
         if tables.len() < 2 && packed.is_none() {
             return vec![(path.clone(), Self { only_table: tables.pop(), ..self.clone() })];
         }
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let stem = self.stem();
         let extension = path.extension().unwrap_or_default().to_string_lossy();
         let tables = match packed {
             Some(packed) => packed.tables(tables),

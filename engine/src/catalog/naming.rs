@@ -80,7 +80,7 @@ fn number_duplicates(
 }
 
 fn id_at_depth(path: &Path, depth: usize, spelling: Spelling) -> String {
-    let without_extension = path.with_extension("");
+    let without_extension = tilery_vector::without_gz(path).with_extension("");
     let parts: Vec<_> = without_extension.iter().map(|part| part.to_string_lossy()).collect();
     let parts = parts[parts.len().saturating_sub(depth)..].iter().map(|part| match spelling {
         Spelling::Transliterated => deunicode::deunicode(part),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tilery_config::AllowedPaths;
 use tilery_decode::RasterFormat;
+use tilery_vector::without_gz;
 
 fn has_extension(path: &Path, known: &[&str]) -> bool {
     path.extension()
@@ -25,8 +26,8 @@ pub(crate) fn may_hold_rasters(path: &Path) -> bool {
 
 pub(crate) fn is_data_name(path: &Path) -> bool {
     may_hold_rasters(path)
-        || has_extension(path, tilery_vector::EXTENSIONS)
         || has_extension(path, &["mbtiles", "pmtiles"])
+        || has_extension(&without_gz(path), tilery_vector::EXTENSIONS)
 }
 
 /// The wanted files in and below a folder, sorted, except hidden ones and those in `skipped`.

@@ -229,7 +229,7 @@ impl FileOpener {
             Err(Error::Unrecognised(_)) => Err(Error::Unrecognised(format!(
                 "not a TIFF or a vector file: {}; expected a GeoTIFF, GeoJSON, FlatGeobuf, \
                  a zipped Shapefile, a GeoPackage, GeoParquet, CSV with coordinate or WKT columns, \
-                 MBTiles or PMTiles",
+                 TopoJSON, KML, GPX, MBTiles or PMTiles",
                 describe_signature(head)
             ))),
             vectors => Ok(FileSource::Vector(Arc::new(vectors?))),

@@ -16,7 +16,7 @@ struct Target {
 }
 
 impl Target {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 12] = [
         Self { name: "tiff", seeds: seeds::tiffs, run: targets::tiff },
         Self { name: "sidecars", seeds: seeds::sidecars, run: targets::sidecars },
         Self { name: "geokeys", seeds: seeds::geokeys, run: targets::geokeys },
@@ -24,6 +24,9 @@ impl Target {
         Self { name: "lzw", seeds: seeds::lzw, run: targets::lzw },
         Self { name: "wkb", seeds: seeds::wkb, run: targets::wkb },
         Self { name: "csv", seeds: seeds::csv, run: targets::vector_file },
+        Self { name: "kml", seeds: seeds::kml, run: targets::vector_file },
+        Self { name: "gpx", seeds: seeds::gpx, run: targets::vector_file },
+        Self { name: "topojson", seeds: seeds::topojson, run: targets::vector_file },
         Self { name: "expression", seeds: seeds::expressions, run: targets::expression },
         Self { name: "wmts", seeds: seeds::wmts, run: targets::wmts },
     ];

@@ -107,6 +107,7 @@ pub(super) fn wkb() -> Vec<Vec<u8>> {
     let point = geometry(&[1], &[1.0, 2.0]);
     let line = geometry(&[1002, 2], &[0.0, 0.0, 5.0, 1.0, 1.0, 5.0]);
     let polygon = geometry(&[3, 1, 4], &[0.0, 0.0, 1.0, 0.0, 1.0, 1.0, 0.0, 0.0]);
+    let arc = geometry(&[8, 3], &[0.0, 0.0, 1.0, 1.0, 2.0, 0.0]);
     let many = |code, members: &[&[u8]]| {
         [geometry(&[code, members.len() as u32], &[]), members.concat()].concat()
     };
@@ -114,6 +115,7 @@ pub(super) fn wkb() -> Vec<Vec<u8>> {
         geometry(&[1 | 1 << 29, 4326], &[1.0, 2.0]),
         [&[0, 0, 0, 0, 1][..], &1_f64.to_be_bytes(), &2_f64.to_be_bytes()].concat(),
         many(4, &[&point, &point]),
+        many(12, &[&many(10, &[&many(9, &[&arc, &line]), &arc]), &polygon]),
         many(7, &[&line, &many(6, &[&polygon]), &many(7, &[&point])]),
     ]
 }
@@ -125,6 +127,42 @@ pub(super) fn csv() -> Vec<Vec<u8>> {
         "\u{feff}X\tY\twhen\tis\r\n1e0\t-2\t2020-01-31\ttrue\r\n3\t4\t\tfalse\r\n",
         "id|wkt\n1|SRID=4326;MULTIPOLYGON Z (((0 0 1,1 0 1,1 1 1)),EMPTY)\n2|POINT(1 2)\n",
         "id,geom\n007,\"GEOMETRYCOLLECTION(LINESTRING(0 0,1 1),MULTIPOINT((1 2),3 4))\"\n",
+        "wkt\n\"CURVEPOLYGON(COMPOUNDCURVE(CIRCULARSTRING(0 0,1 1,2 0),(2 0,0 0)))\"\nPOINT(1)\n",
+        "name;position\na;(35.7, 139.7)\nb;47°22'N 8°32'E\nc;unknown\n\"d;1.5 2.5\n",
+    ])
+}
+
+pub(super) fn kml() -> Vec<Vec<u8>> {
+    owned(&[
+        r##"<?xml version="1.0" encoding="latin1"?><kml><Document><Schema id="s">
+<SimpleField name="n" type="int"/></Schema><Folder><name>a</name><Placemark id="p">
+<description><![CDATA[<b>]]>&amp;&#233;<br></description><ExtendedData><Data name="d"><value>1</value>
+</Data><SchemaData schemaUrl="#s"><SimpleData name="n">2</SimpleData></SchemaData></ExtendedData>
+<Point><coordinates>1, 2,3</coordinates></Point></Placemark></Folder></Document></kml>"##,
+        "<kml><Placemark><MultiGeometry><Polygon><outerBoundaryIs><LinearRing><coordinates>0,0 1,0 \
+         1,1</coordinates></LinearRing></outerBoundaryIs></Polygon><gx:Track><when>2020</when>\
+         <gx:coord>1 2 3</gx:coord></gx:Track></MultiGeometry></Placemark><GroundOverlay/>\
+         <NetworkLink><Link><href>a.kml</href></Link></NetworkLink></kml>",
+    ])
+}
+
+pub(super) fn gpx() -> Vec<Vec<u8>> {
+    owned(&[
+        r#"<gpx version="1.1"><wpt lat="1" lon="2"><ele>3</ele><link href="a"><text>b</text></link>
+<extensions><x:n>4</x:n></extensions></wpt><rte><name>r</name><rtept lat="1" lon="2"/></rte></gpx>"#,
+        r#"<gpx version="1.0"><trk><number>1</number><trkseg><trkpt lat="1" lon="2"/>
+<trkpt lat="3" lon="4"><time>2020-01-31T00:00:00Z</time></trkpt></trkseg></trk></gpx>"#,
+    ])
+}
+
+pub(super) fn topojson() -> Vec<Vec<u8>> {
+    owned(&[
+        r#"{"type":"Topology","transform":{"scale":[0.5,2],"translate":[1,2]},"objects":{"a":{
+"type":"GeometryCollection","geometries":[{"type":"MultiPolygon","arcs":[[[0,-2]]],"id":7},
+{"type":"Point","coordinates":[1,2],"properties":{"n":1}},{"type":null}]}},
+"arcs":[[[0,0],[1,0],[0,1]],[[0,0],[1,1]]]}"#,
+        r#"{"arcs":[[[0,0],[1,1]]],"objects":{"a":{"type":"LineString","arcs":[0,-1]},
+"b":{"type":"MultiPoint","coordinates":[[1,2]]}},"type":"Topology"}"#,
     ])
 }
 

@@ -25,7 +25,7 @@ const REMEDIES = [
 let queue = Promise.resolve();
 
 /** @param {File} file */
-const stemOf = ({ name }) => name.replace(/(\.shp)?\.[^.]*$/i, "") || name;
+const stemOf = ({ name }) => name.replace(/(\.shp)?\.[^.]*(\.gz)?$/i, "") || name;
 
 /**
  * Groups files into uploads: one for each file, but a Shapefile's parts together.

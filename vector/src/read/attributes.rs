@@ -168,6 +168,11 @@ impl Attributes {
         Ok(index)
     }
 
+    /// The index of the first column with a name.
+    pub(super) fn find(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
     /// The index of the column with a name, which is added if new. `likely` is tried first.
     pub(super) fn find_or_add(&mut self, name: &str, likely: usize) -> Result<usize> {
         if self.columns.get(likely).is_some_and(|(known, _)| known == name) {
@@ -181,6 +186,24 @@ impl Attributes {
         self.meter.spend(size_of_val(&numbers[..]))?;
         self.numeric_readings.insert(column, numbers);
         Ok(())
+    }
+
+    /// Gives a text column its numbers, if all its values spell one or are blank.
+    pub(super) fn find_numeric_reading(&mut self, column: usize, rows: usize) -> Result<()> {
+        let Some(Column::Text(texts)) = &self.columns[column].1.column else { return Ok(()) };
+        let number = |text: Option<&str>| match text.map_or("", str::trim) {
+            "" => Some(f64::NAN),
+            text => text.parse().ok().filter(|number: &f64| number.is_finite()),
+        };
+        self.meter.cover(rows * size_of::<f64>())?;
+        let numbers: Option<Vec<f64>> = texts.iter().map(number).collect();
+        match numbers.filter(|numbers| numbers.iter().any(|number| !number.is_nan())) {
+            Some(mut numbers) => {
+                numbers.resize(rows, f64::NAN);
+                self.set_numeric_reading(column, numbers)
+            }
+            None => Ok(()),
+        }
     }
 
     pub(super) fn set(&mut self, row: usize, column: usize, value: Value<'_>) -> Result<()> {
@@ -230,6 +253,21 @@ impl Attributes {
             Ok(Field { name, column })
         });
         fields.collect()
+    }
+}
+
+/// The value that a text format spells for a field of a declared type. What does not fit stays text.
+pub(super) fn parsed(text: &str, kind: Kind) -> Value<'_> {
+    let word = text.trim();
+    match (kind, word) {
+        (Kind::Text, _) => Value::Text(text),
+        (_, "") => Value::Null,
+        (Kind::Boolean, "1" | "true" | "True" | "TRUE") => Value::Boolean(true),
+        (Kind::Boolean, "0" | "false" | "False" | "FALSE") => Value::Boolean(false),
+        _ if is_long_integer(word) => word.parse().map_or(Value::Text(word), Value::Integer),
+        _ => (word.parse().map(Value::Integer))
+            .or_else(|_| word.parse().map(Value::Real))
+            .unwrap_or(Value::Text(text)),
     }
 }
 

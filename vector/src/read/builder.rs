@@ -7,6 +7,7 @@ use tilery_geo::{Crs, GeoError};
 
 use super::VectorFormat;
 use super::attributes::Attributes;
+use super::faults::{Faults, Outlier, are_not_degrees, outliers};
 use super::geometries::Geometries;
 use super::meter::Meter;
 use super::source_key::SourceKey;
@@ -41,6 +42,11 @@ impl Notes {
         } else {
             self.left_out += 1;
         }
+    }
+
+    /// Adds notes ahead of the others. The caller bounds their number.
+    pub(super) fn add_first(&mut self, notes: impl Iterator<Item = String>) {
+        self.kept.splice(..0, notes);
     }
 
     fn finish(mut self) -> Vec<String> {
@@ -122,10 +128,27 @@ impl TableBuilder {
         file_crs: FileCrs,
         user_crs: Option<&Crs>,
     ) -> Result<Table> {
+        self.finish_with(format, file_crs, user_crs, &|feature| format!("feature {}", feature + 1))
+    }
+
+    /// As [`Self::finish`], with the format's own way to say where a feature is in the file.
+    pub(super) fn finish_with(
+        self,
+        format: VectorFormat,
+        file_crs: FileCrs,
+        user_crs: Option<&Crs>,
+        position: &dyn Fn(usize) -> String,
+    ) -> Result<Table> {
         let Self { meter, geometries, attributes, key, is_spherical, mut notes, guessed_encoding } =
             self;
-        let mut shapes = geometries.finish(&mut notes);
-        let crs = choose_crs(file_crs, user_crs, &shapes, &mut notes)?;
+        let (mut shapes, mut faults) = geometries.finish(&mut notes)?;
+        let is_implied = matches!((&file_crs, user_crs), (FileCrs::Implied, None));
+        let crs = choose_crs(file_crs, user_crs, &mut notes)?;
+        if crs.is_geographic() {
+            let range = RangeCheck { is_implied, position, meter: &meter };
+            range.apply(&mut shapes, &mut faults, &mut notes)?;
+        }
+        faults.note(&mut notes);
         if is_spherical && crs.is_geographic() {
             shapes = great_circles::densified(&shapes, &meter)?;
         }
@@ -144,12 +167,7 @@ impl TableBuilder {
     }
 }
 
-fn choose_crs(
-    file_crs: FileCrs,
-    user_crs: Option<&Crs>,
-    shapes: &Shapes,
-    notes: &mut Notes,
-) -> Result<Crs> {
+fn choose_crs(file_crs: FileCrs, user_crs: Option<&Crs>, notes: &mut Notes) -> Result<Crs> {
     let ask = |cause: &str| {
         Err(VectorError::MissingCrs(format!(
             "{cause}; name the coordinate system with ?crs=, such as ?crs=EPSG:4326 for longitude \
@@ -171,40 +189,56 @@ fn choose_crs(
             user_crs.clone()
         }
         (_, Some(user_crs)) => user_crs.clone(),
-        (FileCrs::Implied, None) => {
-            return match first_beyond_degrees(shapes) {
-                None => Ok(Crs::wgs84()),
-                Some(outlier) => Err(VectorError::MissingCrs(format!(
-                    "{outlier}; swap x and y if they are reversed, or name the coordinate system \
-                     with ?crs="
-                ))),
-            };
-        }
+        (FileCrs::Implied, None) => Crs::wgs84(),
         (FileCrs::Unusable(why), None) => {
             return ask(&format!("the file's coordinate system cannot be used ({why})"));
         }
         (FileCrs::Missing(cause), None) => return ask(cause),
     };
-    if crs.is_geographic()
-        && let Some(outlier) = first_beyond_degrees(shapes)
-    {
-        notes.add(outlier);
-    }
+
     Ok(crs)
 }
 
-/// Describes the first point that cannot be a longitude and a latitude.
-fn first_beyond_degrees(shapes: &Shapes) -> Option<String> {
-    // Shapes run on past the antimeridian, and poles are overshot by rounding.
-    const MAX_LONGITUDE: f64 = 540.0;
-    const MAX_LATITUDE: f64 = 90.5;
-    let points = shapes.points();
-    let point =
-        points.iter().position(|[x, y]| x.abs() > MAX_LONGITUDE || y.abs() > MAX_LATITUDE)?;
-    let path = shapes.path_offsets().partition_point(|&start| start as usize <= point) - 1;
-    let feature = shapes.feature_offsets().partition_point(|&start| start as usize <= path);
-    let [x, y] = points[point];
-    Some(format!(
-        "feature {feature} has the point ({x:?}, {y:?}), which is not a longitude and a latitude"
-    ))
+/// Deals with coordinates that are out of range for degrees.
+struct RangeCheck<'a> {
+    /// Whether degrees are only assumed, and neither the file nor the user has stated a CRS.
+    is_implied: bool,
+    position: &'a dyn Fn(usize) -> String,
+    meter: &'a Meter,
+}
+
+impl RangeCheck<'_> {
+    fn apply(&self, shapes: &mut Shapes, faults: &mut Faults, notes: &mut Notes) -> Result<()> {
+        let cause = |Outlier { point: [x, y], .. }| {
+            format!("the point ({x:?}, {y:?}), which is not a longitude and a latitude")
+        };
+        let described = |outlier: Outlier| {
+            format!("{} has {}", (self.position)(outlier.feature), cause(outlier))
+        };
+        let Some(first) = outliers(shapes).next() else { return Ok(()) };
+        let is_widespread = are_not_degrees(shapes);
+        if is_widespread && self.is_implied {
+            return Err(VectorError::MissingCrs(format!(
+                "{}; swap x and y if they are reversed, or name the coordinate system with ?crs=",
+                described(first)
+            )));
+        }
+        // In a stated CRS, a shape that overshoots a pole is still drawn up to it.
+        let is_bad = |outlier: &Outlier| !is_widespread && (self.is_implied || outlier.is_whole);
+        if let Some(kept) = outliers(shapes).find(|outlier| !is_bad(outlier)) {
+            notes.add(described(kept));
+        }
+        let mut bad = Vec::new();
+        for outlier in outliers(shapes).filter(is_bad) {
+            let found = format_args!("found {}", cause(outlier));
+            faults.add(|| (self.position)(outlier.feature), found);
+            bad.push(outlier.feature);
+        }
+        if !bad.is_empty() {
+            self.meter.hold(shapes.bytes())?;
+            *shapes = shapes.only((0..shapes.len()).filter(|row| bad.binary_search(row).is_err()));
+            shapes.shrink_to_fit();
+        }
+        Ok(())
+    }
 }

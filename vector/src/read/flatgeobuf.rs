@@ -5,13 +5,14 @@ use std::borrow::Cow;
 use super::attributes::{Attributes, Kind, hex, wide_integer};
 use super::binary::{Cursor, counts, cut_short, points};
 use super::builder::{FileCrs, TableBuilder};
+use super::curves::{self, CIRCULAR_STRING, COMPOUND_CURVE, CURVE_POLYGON, LINE_STRING};
 use super::flatbuffer::FlatTable;
 use super::geometries::{Geometries, type_with_code};
 use super::meter::Depth;
 use super::source_key::SourceKey;
 use crate::error::{Result, counted, invalid};
 use crate::flatgeobuf_schema::{MAGIC, column, column_type, crs, feature, geometry, header};
-use crate::{GeometryType, Value};
+use crate::{GeometryType, Point, Value};
 
 /// A column's index among the attributes, and its type in the file.
 type StoredColumn = (usize, u8);
@@ -22,7 +23,10 @@ pub(super) fn read(bytes: &[u8], builder: &mut TableBuilder) -> Result<FileCrs> 
         .map_err(|error| error.at("the FlatGeobuf header"))?;
     while !cursor.0.is_empty() && (header.count == 0 || builder.row() < header.count) {
         let number = builder.row() + 1;
-        header.feature(&mut cursor, builder).map_err(|e| e.at(format_args!("feature {number}")))?;
+        let position = || format!("feature {number}");
+        let record = cursor.u32().and_then(|length| cursor.take(length));
+        let read = header.feature(record.map_err(|error| error.at(position()))?, builder);
+        builder.geometries.end_or_reject(read, position)?;
     }
     if builder.row() < header.count {
         let (features, count) = (counted(builder.row(), "feature"), header.count);
@@ -82,9 +86,8 @@ impl Header {
         })
     }
 
-    fn feature(&self, cursor: &mut Cursor<'_>, builder: &mut TableBuilder) -> Result<()> {
-        let length = cursor.u32()?;
-        let table = FlatTable::root(cursor.take(length)?)?;
+    fn feature(&self, record: &[u8], builder: &mut TableBuilder) -> Result<GeometryType> {
+        let (table, length) = (FlatTable::root(record)?, record.len());
         // Columns may point at the same long name.
         let mut bytes_left = length;
         let feature_columns = table.tables(feature::COLUMNS)?.map(|column| {
@@ -98,13 +101,12 @@ impl Header {
         let columns = if feature_columns.is_empty() { &self.columns } else { &feature_columns };
         read_properties(Cursor(table.vector(feature::PROPERTIES, 1)?), columns, builder)?;
         let mut reader = GeometryReader { out: &mut builder.geometries, bytes_left: length };
-        let geometry_type = match table.table(feature::GEOMETRY)? {
+        match table.table(feature::GEOMETRY)? {
             Some(geometry) => {
-                reader.geometry(&geometry, self.geometry_type, builder.meter.root_depth())?
+                reader.geometry(&geometry, self.geometry_type, builder.meter.root_depth())
             }
-            None => GeometryType::Null,
-        };
-        builder.geometries.end_feature(geometry_type)
+            None => Ok(GeometryType::Null),
+        }
     }
 }
 
@@ -196,8 +198,20 @@ impl GeometryReader<'_> {
         let code = if stated == 0 { implied } else { stated };
         let (ends, xy) = (table.vector(geometry::ENDS, 4)?, table.vector(geometry::XY, 8)?);
         let parts = table.tables(geometry::PARTS)?;
-        let size = 4 + ends.len() + xy.len();
-        self.bytes_left = self.bytes_left.checked_sub(size).ok_or_else(cut_short)?;
+        if matches!(code.into(), CIRCULAR_STRING | COMPOUND_CURVE) {
+            let path = self.curve(table, code.into())?;
+            return self.out.line(path.into_iter()).map(|()| GeometryType::LineString);
+        }
+        self.charge(ends.len() + xy.len())?;
+        if u32::from(code) == CURVE_POLYGON && parts.len() > 0 {
+            self.out.begin_polygon();
+            for part in parts {
+                let part = part?;
+                let ring = self.curve(&part, part_code(&part)?)?;
+                self.out.ring(ring.into_iter())?;
+            }
+            return Ok(GeometryType::Polygon);
+        }
         if code == 0 && xy.is_empty() && parts.len() == 0 {
             return Ok(GeometryType::Null);
         }
@@ -222,4 +236,34 @@ impl GeometryReader<'_> {
         }
         Ok(of)
     }
+
+    /// The vertices of a LineString, a CircularString or a CompoundCurve.
+    fn curve(&mut self, table: &FlatTable<'_>, code: u32) -> Result<Vec<Point>> {
+        let mut path = Vec::new();
+        let mut append = |part: &FlatTable<'_>, code| {
+            let xy = part.vector(geometry::XY, 8)?;
+            self.charge(xy.len())?;
+            curves::append(&mut path, code, points(xy.as_chunks().0), self.out)
+        };
+        if code == COMPOUND_CURVE {
+            for part in table.tables(geometry::PARTS)? {
+                let part = part?;
+                append(&part, part_code(&part)?)?;
+            }
+        } else {
+            append(table, code)?;
+        }
+        Ok(path)
+    }
+
+    /// Counts a part, which has an offset and this much data, against the feature's size.
+    fn charge(&mut self, bytes: usize) -> Result<()> {
+        self.bytes_left = self.bytes_left.checked_sub(4 + bytes).ok_or_else(cut_short)?;
+        Ok(())
+    }
+}
+
+/// The type of a part of a curve.
+fn part_code(part: &FlatTable<'_>) -> Result<u32> {
+    part.byte(geometry::TYPE).map(|code| if code == 0 { LINE_STRING } else { code.into() })
 }

@@ -6,7 +6,7 @@ use tilery_geo::Crs;
 
 use super::attributes::ColumnBuilder;
 use super::builder::{FileCrs, TableBuilder};
-use super::geometries::{type_code, type_with_code};
+use super::geometries::{simple_type, type_code};
 use super::json::Json;
 use super::meter::Depth;
 use super::sniff::{HEAD_BYTES, unread};
@@ -18,14 +18,11 @@ pub(super) fn read(text: &str, builder: &mut TableBuilder) -> Result<FileCrs> {
     let root_depth = builder.meter.root_depth();
     let mut json = Json::new(text, root_depth);
     check_is_geojson(json, text)?;
-    let (ids, is_number, path) = Default::default();
-    let mut reader = Reader { builder, root_depth, ids, is_number, crs: None, path };
+    let mut reader = Reader::new(builder);
     reader.sequence(&mut json).map_err(|error| {
         error.at(format_args!("line {}, feature {}", json.line(), reader.builder.row() + 1))
     })?;
-    let Reader { ids, is_number, crs, .. } = reader;
-    builder.key = SourceKey::Members(ids, is_number);
-    Ok(crs.map_or(FileCrs::Implied, |name| FileCrs::parse(&name)))
+    Ok(reader.finish())
 }
 
 /// Whether the start of some JSON uses GeoJSON's words.
@@ -44,7 +41,6 @@ fn check_is_geojson(mut json: Json<'_>, text: &str) -> Result<()> {
     json.eat(b'[');
     let head = &text[..text.floor_char_boundary(1 << 16)];
     match type_of(&mut json) {
-        Ok(Some(name)) if name == "Topology" => Err(unread("TopoJSON")),
         Ok(Some(name)) if type_code(&name).is_some() => Ok(()),
         Ok(None) if head.contains("\"esri") || head.contains("\"spatialReference\"") => {
             Err(unread("Esri JSON"))
@@ -55,7 +51,7 @@ fn check_is_geojson(mut json: Json<'_>, text: &str) -> Result<()> {
     }
 }
 
-fn type_of<'a>(json: &mut Json<'a>) -> Result<Option<Cow<'a, str>>> {
+pub(super) fn type_of<'a>(json: &mut Json<'a>) -> Result<Option<Cow<'a, str>>> {
     json.find("type")?.map(|mut value| value.string()).transpose()
 }
 
@@ -65,8 +61,8 @@ fn required_type<'a>(json: &mut Json<'a>) -> Result<Cow<'a, str>> {
     })
 }
 
-struct Reader<'a> {
-    builder: &'a mut TableBuilder,
+pub(super) struct Reader<'a> {
+    pub builder: &'a mut TableBuilder,
     root_depth: Depth,
     ids: ColumnBuilder,
     /// The rows whose id is an integer.
@@ -75,31 +71,75 @@ struct Reader<'a> {
     path: Vec<Point>,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub(super) fn new(builder: &'a mut TableBuilder) -> Self {
+        let (ids, is_number, crs, path) = Default::default();
+        Self { root_depth: builder.meter.root_depth(), builder, ids, is_number, crs, path }
+    }
+
+    /// Gives the table its ids, and returns what the file says of its CRS.
+    pub(super) fn finish(self) -> FileCrs {
+        self.builder.key = SourceKey::Members(self.ids, self.is_number);
+        self.crs.map_or(FileCrs::Implied, |name| FileCrs::parse(&name))
+    }
+
     fn sequence(&mut self, json: &mut Json<'_>) -> Result<()> {
         while let Some(byte) = json.peek() {
             if byte == b'[' {
                 json.array(|json| self.any(json, self.root_depth))?;
             } else {
-                self.any(json, self.root_depth)?;
+                self.record(json)?;
             }
             json.eat(b',');
         }
         Ok(())
     }
 
+    /// Reads an object at the top level. Where each line is one, a broken line is a bad feature.
+    fn record(&mut self, json: &mut Json<'_>) -> Result<()> {
+        let (start, row) = (*json, self.builder.row());
+        let outcome = self.any(json, self.root_depth);
+        let Err(VectorError::Invalid(_)) = outcome else { return outcome };
+        let mut next = start;
+        let is_one_line = self.builder.row() == row
+            && next
+                .take_line()
+                .is_some_and(|line| line.trim() != "{" && !line.contains("\"features\""))
+            && (next.is_at_record() || (row > 0 && { next }.peek().is_none()));
+        if !is_one_line {
+            return outcome;
+        }
+        *json = next;
+        self.end(outcome.map(|()| GeometryType::Null), start)
+    }
+
     fn any(&mut self, json: &mut Json<'_>, depth: Depth) -> Result<()> {
         if json.null() {
             return self.builder.geometries.end_feature(GeometryType::Null);
         }
-        let name = required_type(json)?;
-        if name.eq_ignore_ascii_case("Feature") {
-            self.feature(json)
-        } else if name.eq_ignore_ascii_case("FeatureCollection") {
-            self.collection(json, depth.deeper()?)
-        } else {
-            let geometry_type = self.geometry(json, self.root_depth)?;
-            self.builder.geometries.end_feature(geometry_type)
+        let start = *json;
+        let name = type_of(&mut { start }).ok().flatten();
+        let has = |member| { start }.find(member).is_ok_and(|found| found.is_some());
+        let is = |wanted, member| {
+            name.as_ref().map_or_else(|| has(member), |name| name.eq_ignore_ascii_case(wanted))
+        };
+        if is("FeatureCollection", "features") {
+            return self.collection(json, depth.deeper()?);
+        }
+        let is_feature = is("Feature", "geometry");
+        let read = json.recover(|json| {
+            if is_feature { self.feature(json) } else { self.geometry(json, self.root_depth) }
+        })?;
+        self.end(read, start)
+    }
+
+    fn end(&mut self, read: Result<GeometryType>, start: Json<'_>) -> Result<()> {
+        let (number, out) = (self.builder.row() + 1, &mut self.builder.geometries);
+        match read {
+            Ok(geometry_type) => out.end_feature(geometry_type),
+            Err(_) => {
+                out.end_or_reject(read, || format!("line {}, feature {number}", start.line()))
+            }
         }
     }
 
@@ -115,24 +155,31 @@ impl Reader<'_> {
         if has_features { Ok(()) } else { Err(invalid!("the collection has no \"features\"")) }
     }
 
-    fn feature(&mut self, json: &mut Json<'_>) -> Result<()> {
-        let mut geometry_type = None;
+    fn feature(&mut self, json: &mut Json<'_>) -> Result<GeometryType> {
+        // A bad geometry is reported only after the properties that follow it have been read.
+        let mut geometry = None;
         json.object(|json, member| match member {
-            "geometry" if geometry_type.is_some() => Err(invalid!("found \"geometry\" twice")),
-            "geometry" => {
-                self.geometry(json, self.root_depth).map(|parsed| geometry_type = Some(parsed))
+            "geometry" if geometry.is_some() => {
+                geometry = Some(Err(invalid!("found \"geometry\" twice")));
+                json.skip()
             }
+            "geometry" => json
+                .recover(|json| self.geometry(json, self.root_depth))
+                .map(|read| geometry = Some(read)),
             // PHP writes an empty object as an empty array.
             "properties" if json.peek() == Some(b'{') => self.properties(json),
             "id" => self.id(json),
             _ => self.other(json, member),
         })?;
-        self.builder.geometries.end_feature(geometry_type.unwrap_or(GeometryType::Null))
+        geometry.unwrap_or(Ok(GeometryType::Null))
     }
 
-    fn id(&mut self, json: &mut Json<'_>) -> Result<()> {
-        let (row, mut text) = (self.builder.row(), Cow::default());
-        let id = json.value(&mut text)?;
+    pub(super) fn id(&mut self, json: &mut Json<'_>) -> Result<()> {
+        self.set_id(json.value(&mut Cow::default())?)
+    }
+
+    pub(super) fn set_id(&mut self, id: Value<'_>) -> Result<()> {
+        let row = self.builder.row();
         if matches!(id, Value::Integer(_)) {
             self.is_number.resize(row, false);
             self.is_number.push(true);
@@ -140,7 +187,7 @@ impl Reader<'_> {
         self.ids.set(row, id, &self.builder.meter)
     }
 
-    fn properties(&mut self, json: &mut Json<'_>) -> Result<()> {
+    pub(super) fn properties(&mut self, json: &mut Json<'_>) -> Result<()> {
         let (row, attributes) = (self.builder.row(), &mut self.builder.attributes);
         let mut likely = 0;
         json.object(|json, name| {
@@ -157,9 +204,7 @@ impl Reader<'_> {
             return Ok(GeometryType::Null);
         }
         let name = required_type(json)?;
-        let geometry_type = type_with_code(type_code(&name).ok_or_else(|| {
-            invalid!("found the type {}; expected Point, LineString, Polygon or so", quoted(&name))
-        })?)?;
+        let geometry_type = simple_type(&name)?;
         let is_collection = geometry_type == GeometryType::GeometryCollection;
         let content = if is_collection { "geometries" } else { "coordinates" };
         let mut has_content = false;
@@ -203,7 +248,7 @@ impl Reader<'_> {
     }
 
     /// Steps over a member that any object may have.
-    fn other(&mut self, json: &mut Json<'_>, member: &str) -> Result<()> {
+    pub(super) fn other(&mut self, json: &mut Json<'_>, member: &str) -> Result<()> {
         if member != "crs" {
             return json.skip();
         }
@@ -238,7 +283,7 @@ fn crs_name(member: &str) -> String {
     }
 }
 
-fn position(json: &mut Json<'_>) -> Result<Option<Point>> {
+pub(super) fn position(json: &mut Json<'_>) -> Result<Option<Point>> {
     let (mut point, mut count) = ([0.0; 2], 0);
     json.array(|json| {
         // JavaScript writes NaN as null.

@@ -3,43 +3,48 @@
 use std::rc::Rc;
 
 use super::builder::Notes;
+use super::curves::is_curved;
+use super::faults::Faults;
 use super::meter::Meter;
-use crate::error::{Result, counted, invalid};
-use crate::{GeometryType, PathKind, Point, Shapes};
+use crate::error::{Result, counted, invalid, quoted};
+use crate::{GeometryType, PathKind, Point, Shapes, VectorError};
 
 /// The geometry types by the code that WKB and FlatGeobuf give them, and what each is read as.
-const TYPES: [(u32, &str, Option<GeometryType>); 15] = [
-    (1, "Point", Some(GeometryType::Point)),
-    (2, "LineString", Some(GeometryType::LineString)),
-    (3, "Polygon", Some(GeometryType::Polygon)),
-    (4, "MultiPoint", Some(GeometryType::MultiPoint)),
-    (5, "MultiLineString", Some(GeometryType::MultiLineString)),
-    (6, "MultiPolygon", Some(GeometryType::MultiPolygon)),
-    (7, "GeometryCollection", Some(GeometryType::GeometryCollection)),
-    (8, "CircularString", None),
-    (9, "CompoundCurve", None),
-    (10, "CurvePolygon", None),
-    (11, "MultiCurve", Some(GeometryType::MultiLineString)),
-    (12, "MultiSurface", Some(GeometryType::MultiPolygon)),
-    (15, "PolyhedralSurface", Some(GeometryType::MultiPolygon)),
-    (16, "TIN", Some(GeometryType::MultiPolygon)),
-    (17, "Triangle", Some(GeometryType::Polygon)),
+const TYPES: [(u32, &str, GeometryType); 15] = [
+    (1, "Point", GeometryType::Point),
+    (2, "LineString", GeometryType::LineString),
+    (3, "Polygon", GeometryType::Polygon),
+    (4, "MultiPoint", GeometryType::MultiPoint),
+    (5, "MultiLineString", GeometryType::MultiLineString),
+    (6, "MultiPolygon", GeometryType::MultiPolygon),
+    (7, "GeometryCollection", GeometryType::GeometryCollection),
+    (8, "CircularString", GeometryType::LineString),
+    (9, "CompoundCurve", GeometryType::LineString),
+    (10, "CurvePolygon", GeometryType::Polygon),
+    (11, "MultiCurve", GeometryType::MultiLineString),
+    (12, "MultiSurface", GeometryType::MultiPolygon),
+    (15, "PolyhedralSurface", GeometryType::MultiPolygon),
+    (16, "TIN", GeometryType::MultiPolygon),
+    (17, "Triangle", GeometryType::Polygon),
 ];
 
 pub(super) fn type_with_code(code: u32) -> Result<GeometryType> {
-    match TYPES.iter().find(|(known, ..)| *known == code) {
-        Some((.., Some(geometry_type))) => Ok(*geometry_type),
-        Some((_, name, None)) => Err(invalid!(
-            "found a {name}, and curves are not read; make them straight with \
-             ogr2ogr -nlt CONVERT_TO_LINEAR"
-        )),
-        None => Err(invalid!("found geometry type {code}; expected points, lines or polygons")),
-    }
+    let known = TYPES.iter().find(|(known, ..)| *known == code);
+    known
+        .map(|(.., geometry_type)| *geometry_type)
+        .ok_or_else(|| invalid!("found geometry type {code}; expected points, lines or polygons"))
 }
 
 /// The code of a type's name in any letter case.
 pub(super) fn type_code(name: &str) -> Option<u32> {
     TYPES.iter().find(|(_, known, _)| known.eq_ignore_ascii_case(name)).map(|(code, ..)| *code)
+}
+
+/// The type with a name, in a format that has no curves.
+pub(super) fn simple_type(name: &str) -> Result<GeometryType> {
+    type_with_code(type_code(name).filter(|&code| !is_curved(code)).ok_or_else(|| {
+        invalid!("found the type {}; expected Point, LineString, Polygon or so", quoted(name))
+    })?)
 }
 
 /// The size of the offset and the kind that each path and each feature has.
@@ -50,11 +55,15 @@ pub(super) struct Geometries {
     shapes: Shapes,
     has_shell: bool,
     non_finite: usize,
+    pub faults: Faults,
+    /// The first feature that has no geometry and is not bad.
+    pub first_absent: Option<usize>,
 }
 
 impl Geometries {
     pub(super) fn new(meter: &Rc<Meter>) -> Self {
-        Self { meter: Rc::clone(meter), shapes: Shapes::default(), has_shell: false, non_finite: 0 }
+        let (shapes, has_shell, non_finite, faults, first_absent) = Default::default();
+        Self { meter: Rc::clone(meter), shapes, has_shell, non_finite, faults, first_absent }
     }
 
     /// The number of finished features.
@@ -62,13 +71,9 @@ impl Geometries {
         self.shapes.len()
     }
 
-    pub(super) fn all_points(&self) -> &[Point] {
-        self.shapes.points()
-    }
-
-    /// The indices of the features that have no geometry.
-    pub(super) fn nulls(&self) -> impl Iterator<Item = usize> {
-        (0..self.len()).filter(|&feature| self.shapes.types()[feature] == GeometryType::Null)
+    /// The number of features that have no geometry.
+    pub(super) fn null_count(&self) -> usize {
+        self.shapes.types().iter().filter(|&&of| of == GeometryType::Null).count()
     }
 
     pub(super) fn points(&mut self, points: impl ExactSizeIterator<Item = Point>) -> Result<()> {
@@ -118,13 +123,45 @@ impl Geometries {
         Ok(())
     }
 
-    pub(super) fn finish(mut self, notes: &mut Notes) -> Shapes {
+    /// Ends a feature. If reading it failed, it is kept without geometry, unless a limit was passed.
+    pub(super) fn end_or_reject(
+        &mut self,
+        read: Result<GeometryType>,
+        position: impl FnOnce() -> String,
+    ) -> Result<()> {
+        match read {
+            Ok(geometry_type) => {
+                if geometry_type == GeometryType::Null {
+                    self.first_absent.get_or_insert(self.shapes.len());
+                }
+                self.end_feature(geometry_type).map_err(|error| error.at(position()))
+            }
+            Err(VectorError::Invalid(cause)) => {
+                self.shapes.discard_paths();
+                self.faults.add(position, cause);
+                self.end_feature(GeometryType::Null)
+            }
+            Err(other) => Err(other.at(position())),
+        }
+    }
+
+    /// Checks the length of a path that is buffered before it joins the table.
+    pub(super) fn check_path(&self, points: usize) -> Result<()> {
+        self.meter.check_vertices(self.shapes.points().len() + points)?;
+        self.meter.cover(points * size_of::<Point>())
+    }
+
+    /// The geometry and its faults. A file with bad features and no good one is refused.
+    pub(super) fn finish(mut self, notes: &mut Notes) -> Result<(Shapes, Faults)> {
+        if self.shapes.points().is_empty() {
+            self.faults.check(0)?;
+        }
         if self.non_finite > 0 {
             let points = counted(self.non_finite, "point");
             notes.add(format!("left out {points} with a coordinate that is infinite or NaN"));
         }
         self.shapes.shrink_to_fit();
-        self.shapes
+        Ok((self.shapes, self.faults))
     }
 
     fn check_room(&self, more: usize) -> Result<()> {

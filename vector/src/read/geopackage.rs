@@ -202,8 +202,8 @@ impl GeoPackage {
                 let id = row.get_ref(columns.len() + 1)?.as_i64();
                 ids.set(index, id.map_or(Value::Null, Value::Integer), &builder.meter)?;
             }
-            read_geometry(row.get_ref(columns.len())?, builder)
-                .map_err(|error| error.at(format_args!("row {}", index + 1)))?;
+            let read = read_geometry(row.get_ref(columns.len())?, builder);
+            builder.geometries.end_or_reject(read, || format!("row {}", index + 1))?;
         }
         if let Some(name) = key {
             builder.key = SourceKey::Column(name, ids);
@@ -259,9 +259,9 @@ fn set(
     builder.attributes.set(builder.row(), column, value)
 }
 
-fn read_geometry(stored: ValueRef<'_>, builder: &mut TableBuilder) -> Result<()> {
+fn read_geometry(stored: ValueRef<'_>, builder: &mut TableBuilder) -> Result<GeometryType> {
     match stored {
-        ValueRef::Null | ValueRef::Blob([]) => builder.geometries.end_feature(GeometryType::Null),
+        ValueRef::Null | ValueRef::Blob([]) => Ok(GeometryType::Null),
         ValueRef::Blob(blob @ [b'G', b'P', _, flags, ..]) => {
             let envelope = match flags >> 1 & 7 {
                 0 => 0,
@@ -269,7 +269,7 @@ fn read_geometry(stored: ValueRef<'_>, builder: &mut TableBuilder) -> Result<()>
                 2 | 3 => 48,
                 _ => 64,
             };
-            wkb::read(Cursor::at(blob, 8 + envelope)?.0, &mut builder.geometries).map(drop)
+            wkb::read(Cursor::at(blob, 8 + envelope)?.0, &mut builder.geometries).map(|read| read.0)
         }
         _ => Err(invalid!("found a geometry that is not in GeoPackage's binary form")),
     }

@@ -55,7 +55,9 @@ impl<'a> Json<'a> {
         if self.peek().is_none() {
             return invalid!("the file ends where {wanted} should be; it may be cut short");
         }
-        let line = self.rest().lines().next().unwrap_or_default();
+        // The whole file may be one line, with many bad features.
+        let start = &self.rest()[..self.rest().floor_char_boundary(256)];
+        let line = start.lines().next().unwrap_or_default();
         invalid!("found {}; expected {wanted}", quoted(line))
     }
 
@@ -127,6 +129,34 @@ impl<'a> Json<'a> {
             _ => return self.scalar(),
         }
         Ok(Value::Text(text))
+    }
+
+    /// Reads a value. If it is valid JSON but not what `read` expects, it is stepped over, and the
+    /// inner result says why.
+    pub(super) fn recover<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Result<T>> {
+        let start = *self;
+        match read(self) {
+            Err(fault @ VectorError::Invalid(_)) => {
+                *self = start;
+                self.skip().map(|()| Err(fault))
+            }
+            outcome => outcome.map(Ok),
+        }
+    }
+
+    /// Steps over the rest of the line, and returns it. A last line with no line break is left.
+    pub(super) fn take_line(&mut self) -> Option<&'a str> {
+        let (line, _) = self.rest().split_once('\n')?;
+        self.offset += line.len() + 1;
+        Some(line)
+    }
+
+    /// Whether an object starts here, with no indentation.
+    pub(super) fn is_at_record(&self) -> bool {
+        self.rest().trim_start_matches(['\r', '\n']).starts_with(['{', '\x1e'])
     }
 
     pub(super) fn skip(&mut self) -> Result<()> {

@@ -63,10 +63,22 @@ impl Meter {
         self.hold(bytes)
     }
 
-    /// Counts a zip as what it was unpacked to, as far as ordinary compression explains that.
+    /// Counts a zip or a gzip file as what it was unpacked to, as far as ordinary compression explains that.
     pub(super) fn unzipped_to(&self, bytes: usize) {
         const ORDINARY_COMPRESSION: usize = 16;
         self.file_bytes.set(bytes.min(self.file_bytes.get().saturating_mul(ORDINARY_COMPRESSION)));
+    }
+
+    /// The memory that is leased now.
+    pub(super) fn leased(&self) -> usize {
+        self.lease.bytes()
+    }
+
+    /// Returns what was leased since [`Self::leased`] gave `bytes`. No table may be in progress.
+    pub(super) fn release_to(&self, bytes: usize) {
+        self.lease.shrink_to(bytes);
+        self.table_bytes.set(0);
+        self.covered.set(0);
     }
 
     /// Returns memory that [`Self::hold`] leased.
@@ -92,6 +104,13 @@ impl Meter {
             self.covered.set(self.covered.get() + step);
         }
         Ok(())
+    }
+
+    /// Checks the size that a zip or a gzip file unpacks to.
+    pub(super) fn check_unpacked(&self, container: &str, bytes: usize) -> Result<()> {
+        let cause = format_args!("{container} unpacks to {} or more", written_size(bytes));
+        self.limits.max_unzipped().check(bytes, cause)?;
+        self.check_expansion(bytes)
     }
 
     pub(super) fn check_expansion(&self, bytes: usize) -> Result<()> {

@@ -5,39 +5,45 @@ mod attributes;
 mod binary;
 mod builder;
 mod csv;
-
+mod curves;
+mod faults;
 mod flatbuffer;
 mod flatgeobuf;
 mod geojson;
 mod geometries;
 mod geopackage;
+mod gpx;
 mod great_circles;
+mod gzip;
 mod json;
+mod kml;
+mod kmz;
 mod meter;
 mod parquet;
+mod reading;
 mod shapefile;
 mod sidecars;
 mod sniff;
 mod source_key;
+mod topojson;
 mod wkb;
 mod wkt;
+mod xml;
 
-use std::borrow::Cow;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{BufReader, Read};
 use std::path::Path;
-use std::rc::Rc;
 
-use tilery_config::{Encoding, Lease, Limits, decode_text};
+use tilery_config::{Encoding, Lease, Limits};
 use tilery_geo::Crs;
 
 use self::archive::Archive;
-use self::builder::TableBuilder;
 
 use self::geopackage::GeoPackage;
 use self::meter::Meter;
+use self::reading::Reading;
 use self::sidecars::Sidecars;
-pub use self::sidecars::{companion_extensions, companion_files};
+pub use self::sidecars::{companion_extensions, companion_files, without_gz};
 use self::sniff::{Format, HEAD_BYTES};
 use crate::error::{Result, invalid, listed, quoted};
 use crate::{FeatureIds, Field, Shapes, VectorError};
@@ -51,11 +57,15 @@ pub const EXTENSIONS: &[&str] = &[
     "geojsons",
     "geoparquet",
     "gpkg",
+    "gpx",
     "json",
     "jsonl",
+    "kml",
+    "kmz",
     "ndjson",
     "parquet",
     "shp",
+    "topojson",
     "tsv",
     "zip",
 ];
@@ -70,17 +80,45 @@ pub enum VectorFormat {
     GeoPackage,
     GeoParquet,
     Csv,
+    TopoJson,
+    Kml,
+    Gpx,
 }
 
 impl VectorFormat {
     /// The format's name in a layer's description.
     pub fn name(self) -> &'static str {
-        ["GeoJSON", "FlatGeobuf", "Shapefile", "GeoPackage", "GeoParquet", "CSV"][self as usize]
+        [
+            "GeoJSON",
+            "FlatGeobuf",
+            "Shapefile",
+            "GeoPackage",
+            "GeoParquet",
+            "CSV",
+            "TopoJSON",
+            "KML",
+            "GPX",
+        ][self as usize]
     }
 
     /// The format's usual file extension.
     pub fn extension(self) -> &'static str {
-        ["geojson", "fgb", "shp", "gpkg", "parquet", "csv"][self as usize]
+        self.gzipped_extension().trim_end_matches(".gz")
+    }
+
+    /// The format's usual file extension, followed by gzip's.
+    pub fn gzipped_extension(self) -> &'static str {
+        [
+            "geojson.gz",
+            "fgb.gz",
+            "shp.gz",
+            "gpkg.gz",
+            "parquet.gz",
+            "csv.gz",
+            "topojson.gz",
+            "kml.gz",
+            "gpx.gz",
+        ][self as usize]
     }
 }
 
@@ -110,7 +148,7 @@ pub struct Table {
 pub struct ReadOptions {
     /// The CRS to use unless the file states one.
     pub crs: Option<Crs>,
-    /// The table to read: one of [`table_names`].
+    /// The table to read: one of [`table_names`], a KML folder, or a kind of GPX feature.
     pub table: Option<String>,
     /// The encoding of a Shapefile's attributes, or of text with no byte-order mark.
     pub encoding: Option<String>,
@@ -143,9 +181,9 @@ impl Table {
         let wanted = options.table.as_deref();
         let size = path.metadata()?.len();
         let meter = &Meter::new(&options.limits, &options.lease, size);
-        let encoding = options.declared_encoding()?;
-        match format_of(path, encoding)? {
-            Format::Zip => Archive::open(path, encoding, meter)?.read(options),
+        let reading = Reading::new(options, meter)?;
+        match sniff::format(&head_of(path)?, reading.encoding)? {
+            Format::Zip => Archive::open(BufReader::new(File::open(path)?), reading)?.read(wanted),
             Format::GeoPackage => GeoPackage::open(path)?.read(wanted, options, meter),
             _ => {
                 let sidecars = if options.sidecars {
@@ -154,7 +192,7 @@ impl Table {
                     Sidecars::default()
                 };
                 meter.hold(size as usize)?;
-                read_bytes(fs::read(path)?, &sidecars, wanted, options, meter)
+                reading.read(fs::read(path)?, &sidecars, wanted)
             }
         }
     }
@@ -165,74 +203,34 @@ impl Table {
     }
 }
 
-/// The tables of a GeoPackage, or of a zip that has several. Other files have none.
+/// The tables of a GeoPackage or a topology, or of a zip that has several. Other files have none.
 pub fn table_names(path: &Path, limits: &Limits) -> Result<Vec<String>, VectorError> {
-    let meter = &Meter::new(limits, &Lease::default(), path.metadata()?.len());
-    match format_of(path, None)? {
-        Format::Zip => Archive::open(path, None, meter)?.table_names(),
-        Format::GeoPackage => GeoPackage::open(path)?.table_names(),
-        _ => Ok(Vec::new()),
+    let options = &ReadOptions { limits: *limits, ..ReadOptions::default() };
+    let meter = &Meter::new(limits, &options.lease, path.metadata()?.len());
+    let (reading, head) = (Reading::new(options, meter)?, head_of(path)?);
+    let file = BufReader::new(File::open(path)?);
+    let content_head = match sniff::format(&head, None)? {
+        Format::Zip => return Archive::open(file, reading)?.table_names(),
+        Format::GeoPackage => return GeoPackage::open(path)?.table_names(),
+        Format::Gzip => gzip::head(file)?,
+        _ => head,
+    };
+    // Most files can be seen to have no tables without reading them whole.
+    if reading.may_have_tables(&content_head) {
+        reading.table_names(fs::read(path)?)
+    } else {
+        Ok(Vec::new())
     }
 }
 
-fn format_of(path: &Path, encoding: Option<Encoding>) -> Result<Format> {
+fn head_of(path: &Path) -> Result<Vec<u8>> {
     let mut head = Vec::new();
     File::open(path)?.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
-    sniff::format(&head, encoding)
+    Ok(head)
 }
 
-fn read_bytes(
-    bytes: Vec<u8>,
-    sidecars: &Sidecars,
-    table: Option<&str>,
-    options: &ReadOptions,
-    meter: &Rc<Meter>,
-) -> Result<Table> {
-    let encoding = options.declared_encoding()?;
-    let mut builder = TableBuilder::new(meter);
-    let (format, crs) = match sniff::format(&bytes, encoding)? {
-        Format::Zip => return Err(archive::nested()),
-        Format::GeoPackage => {
-            // SQLite takes a copy.
-            meter.hold(bytes.len())?;
-            return GeoPackage::from_bytes(bytes)?.read(table, options, meter);
-        }
-        Format::FlatGeobuf => (VectorFormat::FlatGeobuf, flatgeobuf::read(&bytes, &mut builder)?),
-        Format::Parquet => (VectorFormat::GeoParquet, parquet::read(&bytes.into(), &mut builder)?),
-        Format::Shapefile => {
-            (VectorFormat::Shapefile, shapefile::read(&bytes, sidecars, encoding, &mut builder)?)
-        }
-        Format::Json => {
-            let text = decoded(&bytes, encoding, &mut builder)?;
-            (VectorFormat::GeoJson, geojson::read(&text, &mut builder)?)
-        }
-        Format::Text => {
-            let text = decoded(&bytes, encoding, &mut builder)?;
-            // GeoJSON in a CSV cell comes after a header with coordinates.
-            if let Some(before) = geojson::preamble(&text).filter(|it| !csv::has_geometry(it)) {
-                let before = quoted(before.trim());
-                return Err(invalid!(
-                    "found {before} before the GeoJSON; remove what is around it"
-                ));
-            }
-            let crs = csv::read(&text, &mut builder)?;
-            (VectorFormat::Csv, sidecars.crs().unwrap_or(crs))
-        }
-    };
-    builder.finish(format, crs, options.crs.as_ref())
-}
-
-fn decoded<'a>(
-    bytes: &'a [u8],
-    declared: Option<Encoding>,
-    builder: &mut TableBuilder,
-) -> Result<Cow<'a, str>> {
-    let text = decode_text(bytes, declared);
-    builder.note_encoding(text.guess, text.has_errors);
-    if let Cow::Owned(copy) = &text.content {
-        builder.meter.hold(copy.len())?;
-    }
-    Ok(text.content)
+fn nested() -> VectorError {
+    invalid!("found a zip inside a zip, or a file that is packed three times; send the inner one")
 }
 
 /// The index of the wanted table, or of the only one.

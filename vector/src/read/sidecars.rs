@@ -3,9 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
 use tilery_config::decode_text;
 
 use super::builder::FileCrs;
+use super::gzip;
 use super::meter::Meter;
 use crate::error::Result;
 
@@ -15,6 +17,10 @@ pub(super) struct Sidecars {
     pub shx: Option<Vec<u8>>,
     pub prj: Option<Vec<u8>>,
     pub cpg: Option<Vec<u8>>,
+    /// The documents that a KML links to inside its zip.
+    pub documents: Vec<Vec<u8>>,
+    /// The addresses of those links.
+    pub followed: HashSet<String>,
 }
 
 impl Sidecars {
@@ -31,12 +37,15 @@ impl Sidecars {
         let mut sidecars = Self::default();
         for sidecar in companion_files(path) {
             meter.hold_beside(sidecar.metadata()?.len() as usize)?;
-            sidecars.set(&extension_of(&sidecar), fs::read(&sidecar)?);
+            sidecars.set(&extension_of(without_gz(&sidecar)), fs::read(&sidecar)?, meter)?;
         }
         Ok(sidecars)
     }
 
-    pub(super) fn set(&mut self, extension: &str, bytes: Vec<u8>) {
+    pub(super) fn set(&mut self, extension: &str, mut bytes: Vec<u8>, meter: &Meter) -> Result<()> {
+        if bytes.starts_with(&gzip::SIGNATURE) {
+            bytes = gzip::unpack(bytes, meter)?;
+        }
         match extension {
             "dbf" => self.dbf = Some(bytes),
             "shx" => self.shx = Some(bytes),
@@ -44,6 +53,7 @@ impl Sidecars {
             "cpg" => self.cpg = Some(bytes),
             _ => {}
         }
+        Ok(())
     }
 
     /// The CRS in the .prj; `None` if that is absent or blank.
@@ -59,16 +69,28 @@ pub fn companion_extensions(path: &Path) -> &'static [&'static str] {
 }
 
 /// The existing sidecar files that a file in place is read with, in any letter case.
+///
+/// Those of a gzipped file may be gzipped too.
 pub fn companion_files(path: &Path) -> Vec<PathBuf> {
-    let find = |extension: &&str| {
+    let (is_packed, path) = (extension_of(path) == "gz", &without_gz(path));
+    let find = |extension: &str| {
         // Trying the usual spellings first spares listing a large folder.
-        let usual = [(*extension).to_owned(), extension.to_uppercase()];
+        let usual = [extension.to_owned(), extension.to_uppercase()];
         let mut usual = usual.iter().map(|extension| path.with_extension(extension));
         usual
             .find(|sidecar| sidecar.is_file())
             .or_else(|| in_any_case(&path.with_extension(extension)))
     };
-    companion_extensions(path).iter().filter_map(find).collect()
+    let packed = |extension| is_packed.then(|| find(&format!("{extension}.gz"))).flatten();
+    companion_extensions(path)
+        .iter()
+        .filter_map(|&extension| find(extension).or_else(|| packed(extension)))
+        .collect()
+}
+
+/// A path without a last `.gz`, so that `roads.csv.gz` has the stem and the extension of `roads.csv`.
+pub fn without_gz(path: &Path) -> PathBuf {
+    if extension_of(path) == "gz" { path.with_extension("") } else { path.to_owned() }
 }
 
 fn in_any_case(path: &Path) -> Option<PathBuf> {

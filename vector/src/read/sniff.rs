@@ -2,6 +2,7 @@
 
 use tilery_config::{Encoding, decode_text};
 
+use super::{gzip, kml, xml};
 use crate::VectorError;
 use crate::error::{Result, invalid};
 
@@ -12,12 +13,22 @@ pub(super) const HEAD_BYTES: usize = 4096;
 pub(super) enum Format {
     FlatGeobuf,
     GeoPackage,
+    Gzip,
     Json,
     Parquet,
     Shapefile,
     /// Any other text, which may be CSV.
     Text,
+    /// KML or GPX, or XML whose first element comes late.
+    Xml,
     Zip,
+}
+
+impl Format {
+    /// Whether the format holds other files.
+    pub(super) fn is_container(self) -> bool {
+        matches!(self, Self::Gzip | Self::Zip)
+    }
 }
 
 pub(super) fn format(bytes: &[u8], encoding: Option<Encoding>) -> Result<Format> {
@@ -29,7 +40,8 @@ pub(super) fn format(bytes: &[u8], encoding: Option<Encoding>) -> Result<Format>
         [b'P', b'A', b'R', b'1', ..] => Ok(Format::Parquet),
         [0, 0, 0x27, 0x0a, ..] => Ok(Format::Shapefile),
         _ if head.starts_with(b"SQLite format 3\0") => Ok(Format::GeoPackage),
-        [0x1f, 0x8b, 8, ..] => packed("a gzip file"),
+        _ if head.starts_with(&gzip::SIGNATURE) => Ok(Format::Gzip),
+        _ if head.get(257..262) == Some(b"ustar") && head.contains(&0) => packed("a tar archive"),
         [b'7', b'z', 0xbc, 0xaf, ..] => packed("a 7z archive"),
         [b'R', b'a', b'r', b'!', 0x1a, ..] => packed("a RAR archive"),
         [0xd0, 0xcf, 0x11, 0xe0, ..] => Err(spreadsheet()),
@@ -79,9 +91,19 @@ fn text_format(head: &str) -> Result<Format> {
     } else if !start.starts_with('<') {
         Ok(Format::Text)
     } else {
-        let marks =
-            [("<kml", "KML"), ("<gpx", "GPX"), ("<osm", "OSM XML"), ("opengis.net/gml", "GML")];
-        let known = marks.iter().find(|(mark, _)| start.contains(mark));
-        Err(known.map_or(VectorError::Unrecognised, |(_, name)| unread(name)))
+        xml_format(start)
+    }
+}
+
+/// Accepts XML that is KML or GPX, or may still turn out to be.
+fn xml_format(head: &str) -> Result<Format> {
+    match xml::root_name(head).as_deref() {
+        Some(root) if root == "gpx" || kml::ROOTS.contains(&root) => Ok(Format::Xml),
+        Some("osm") => Err(unread("OSM XML")),
+        _ if head.contains("opengis.net/gml") => Err(unread("GML")),
+        None if ["<?xml", "<!", "<kml", "<gpx"].iter().any(|start| head.starts_with(start)) => {
+            Ok(Format::Xml)
+        }
+        _ => Err(VectorError::Unrecognised),
     }
 }

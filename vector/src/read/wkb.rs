@@ -1,6 +1,7 @@
 //! Reads well-known binary (WKB): ISO's dialect and the extended one of PostGIS.
 
 use super::binary::Cursor;
+use super::curves::{self, CIRCULAR_STRING, COMPOUND_CURVE, CURVE_POLYGON};
 use super::geometries::{Geometries, type_with_code};
 use super::meter::Depth;
 use crate::error::{Result, invalid};
@@ -10,18 +11,19 @@ const HAS_Z: u32 = 1 << 31;
 const HAS_M: u32 = 1 << 30;
 const HAS_SRID: u32 = 1 << 29;
 
-/// Reads one feature's geometry, and returns the EPSG code that it carries.
-pub(super) fn read(bytes: &[u8], out: &mut Geometries) -> Result<Option<u32>> {
+/// Adds a geometry's paths to the feature in progress, and returns its type and its EPSG code.
+pub(super) fn read(bytes: &[u8], out: &mut Geometries) -> Result<(GeometryType, Option<u32>)> {
     let mut cursor = Cursor(bytes);
     let header = Header::read(&mut cursor)?;
     let root_depth = out.meter.root_depth();
     header.body(&mut cursor, out, root_depth)?;
-    out.end_feature(header.geometry_type)?;
-    Ok(header.srid.filter(|&srid| srid != 0))
+    Ok((header.geometry_type, header.srid.filter(|&srid| srid != 0)))
 }
 
 struct Header {
     is_big_endian: bool,
+    /// The type without its dimensions.
+    code: u32,
     geometry_type: GeometryType,
     dimensions: usize,
     srid: Option<u32>,
@@ -38,9 +40,11 @@ impl Header {
         let word = integer(cursor, is_big_endian)?;
         let code = word & !(HAS_Z | HAS_M | HAS_SRID);
         let (has_z, has_m) = (matches!(code / 1000, 1 | 3), matches!(code / 1000, 2 | 3));
+        let code = if code < 4000 { code % 1000 } else { code };
         Ok(Self {
             is_big_endian,
-            geometry_type: type_with_code(if code < 4000 { code % 1000 } else { code })?,
+            code,
+            geometry_type: type_with_code(code)?,
             dimensions: 2
                 + usize::from(has_z || word & HAS_Z != 0)
                 + usize::from(has_m || word & HAS_M != 0),
@@ -52,8 +56,19 @@ impl Header {
         if self.geometry_type == GeometryType::Point {
             return out.points(self.points(cursor, 1)?);
         }
+        if matches!(self.code, CIRCULAR_STRING | COMPOUND_CURVE) {
+            let path = self.curve(cursor, out)?;
+            return out.line(path.into_iter());
+        }
         let count = integer(cursor, self.is_big_endian)?;
         match self.geometry_type {
+            _ if self.code == CURVE_POLYGON => {
+                out.begin_polygon();
+                (0..count).try_for_each(|_| {
+                    let ring = Self::read(cursor)?.curve(cursor, out)?;
+                    out.ring(ring.into_iter())
+                })
+            }
             GeometryType::LineString => out.line(self.points(cursor, count)?),
             GeometryType::Polygon => {
                 out.begin_polygon();
@@ -77,6 +92,22 @@ impl Header {
                 (0..count).try_for_each(|_| Self::read(cursor)?.body(cursor, out, depth.deeper()?))
             }
         }
+    }
+
+    /// The vertices of a LineString, a CircularString or a CompoundCurve.
+    fn curve(&self, cursor: &mut Cursor<'_>, out: &Geometries) -> Result<Vec<Point>> {
+        let mut path = Vec::new();
+        let mut append = |part: &Self, cursor: &mut Cursor<'_>| {
+            let count = integer(cursor, part.is_big_endian)?;
+            curves::append(&mut path, part.code, part.points(cursor, count)?, out)
+        };
+        if self.code == COMPOUND_CURVE {
+            let count = integer(cursor, self.is_big_endian)?;
+            (0..count).try_for_each(|_| append(&Self::read(cursor)?, cursor))?;
+        } else {
+            append(self, cursor)?;
+        }
+        Ok(path)
     }
 
     fn points<'a>(

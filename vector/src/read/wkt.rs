@@ -1,5 +1,6 @@
 //! Geometry as text: WKT, the extended WKT of PostGIS, and WKB in hexadecimal.
 
+use super::curves::{self, CIRCULAR_STRING, COMPOUND_CURVE, CURVE_POLYGON, LINE_STRING};
 use super::geometries::{Geometries, type_code, type_with_code};
 use super::meter::Depth;
 use super::wkb;
@@ -12,17 +13,18 @@ pub(super) fn is_geometry(text: &str) -> bool {
     wkt.srid();
     let is_wkt = wkt.tag().is_some() && (wkt.eat_word("EMPTY") || wkt.eat('('));
     let is_wkb = |bytes: Vec<u8>| match bytes[..] {
-        [1, 1..=17, 0, 0, ..] | [1, _, 3 | 7 | 11, 0, 0, ..] | [0, _, 0, 0, 1..=17, ..] => {
-            bytes.len() >= 21
-        }
+        [1, 1..=17, 0, 0, ..]
+        | [1, _, 3 | 7 | 11, 0, 0, ..]
+        | [0, _, 0, 0, 1..=17, ..]
+        | [0, 0, 0, 3 | 7 | 11, ..] => bytes.len() >= 21,
         _ => false,
     };
     // The sample that is searched for geometry may end at any digit of a long cell.
     is_wkt || from_hex(text.get(..64).unwrap_or(text)).is_some_and(is_wkb)
 }
 
-/// Reads one feature's geometry, and returns the EPSG code that it carries.
-pub(super) fn read(text: &str, out: &mut Geometries) -> Result<Option<u32>> {
+/// Adds a geometry's paths to the feature in progress, and returns its type and its EPSG code.
+pub(super) fn read(text: &str, out: &mut Geometries) -> Result<(GeometryType, Option<u32>)> {
     if let Some(bytes) = from_hex(text) {
         return wkb::read(&bytes, out);
     }
@@ -33,8 +35,7 @@ pub(super) fn read(text: &str, out: &mut Geometries) -> Result<Option<u32>> {
     if !wkt.0.trim().is_empty() {
         return Err(wkt.unexpected("the end of the geometry"));
     }
-    out.end_feature(geometry_type)?;
-    Ok(srid.filter(|&srid| srid != 0))
+    Ok((geometry_type, srid.filter(|&srid| srid != 0)))
 }
 
 fn from_hex(text: &str) -> Option<Vec<u8>> {
@@ -72,8 +73,40 @@ impl<'a> Wkt<'a> {
     fn geometry(&mut self, out: &mut Geometries, depth: Depth) -> Result<GeometryType> {
         let code = self.tag().ok_or_else(|| self.unexpected("WKT such as POINT (2.35 48.86)"))?;
         let geometry_type = type_with_code(code)?;
-        self.body(geometry_type, out, depth.deeper()?)?;
+        match code {
+            CIRCULAR_STRING | COMPOUND_CURVE => {
+                let path = self.curve(code, out)?;
+                out.line(path.into_iter())?;
+            }
+            CURVE_POLYGON => {
+                out.begin_polygon();
+                self.list(|wkt| {
+                    let code = wkt.tag().unwrap_or(LINE_STRING);
+                    let ring = wkt.curve(code, out)?;
+                    out.ring(ring.into_iter())
+                })?;
+            }
+            _ => self.body(geometry_type, out, depth.deeper()?)?,
+        }
         Ok(geometry_type)
+    }
+
+    /// The vertices of a LineString, a CircularString or a CompoundCurve, whose tag has been read.
+    fn curve(&mut self, code: u32, out: &Geometries) -> Result<Vec<Point>> {
+        let mut path = Vec::new();
+        let mut append = |wkt: &mut Self, code| {
+            let points = wkt.points(GeometryType::LineString, out)?;
+            curves::append(&mut path, code, points.into_iter(), out)
+        };
+        if code == COMPOUND_CURVE {
+            self.list(|wkt| {
+                let code = wkt.tag().unwrap_or(LINE_STRING);
+                append(wkt, code)
+            })?;
+        } else {
+            append(self, code)?;
+        }
+        Ok(path)
     }
 
     fn body(&mut self, of: GeometryType, out: &mut Geometries, depth: Depth) -> Result<()> {
@@ -96,6 +129,11 @@ impl<'a> Wkt<'a> {
     }
 
     fn path(&mut self, of: GeometryType, out: &mut Geometries) -> Result<()> {
+        let points = self.points(of, out)?;
+        out.path(of, points.into_iter())
+    }
+
+    fn points(&mut self, of: GeometryType, out: &Geometries) -> Result<Vec<Point>> {
         let mut points = Vec::new();
         self.list(|wkt| {
             let is_wrapped = of == GeometryType::MultiPoint
@@ -109,7 +147,7 @@ impl<'a> Wkt<'a> {
         if of == GeometryType::Point && points.len() > 1 {
             return Err(invalid!("found a comma in a POINT; expected the form POINT (2.35 48.86)"));
         }
-        out.path(of, points.into_iter())
+        Ok(points)
     }
 
     fn list(&mut self, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {

@@ -141,22 +141,26 @@ fn utf16_without_a_byte_order_mark_must_be_declared() {
 #[test]
 fn ambiguity_is_refused_with_its_line() {
     for (text, cause) in [
-        ("lon,lat\n1,2\nabout 3,4", "line 3, column \"lon\": found \"about 3\""),
+        ("lon,lat\nabout 3,4", "line 2, column \"lon\": found \"about 3\""),
         ("lon,lat\r\n1,5,2,5", "line 2: found \"2\" past the header"),
         ("lon;lat;people\n1;2;1.234", "decimal mark or a thousands separator"),
-        ("name,lon,lat\n\"Al,1,2\nBo,3,4", "line 2: a quote is opened"),
         ("name,lon,lat\n\"Al,1,2\n\"Bo,3,4", "line 2: a quote is opened"),
-        ("name,lon,lat\nAl,1,2\nBo,3,4\nTotal,4,6", "line 4: found a row of totals"),
         ("from_lon,from_lat,to_lon,to_lat\n1,2,3,4", "several pairs"),
         ("town,people\nBern,1\nChur,2", "the columns \"town\", \"people\""),
         ("wkt\n\"LINESTRING (0 0, 1\"", "line 2, column \"wkt\": the geometry ends"),
-        ("wkt\n\"CIRCULARSTRING (0 0, 1 1, 2 0)\"", "curves are not read"),
-        ("geom\nSRID=3857;POINT(1 2)\nSRID=4326;POINT(1 2)", "SRID 4326 after 3857"),
         ("\u{feff}\r\n", "the file is empty"),
     ] {
         assert_refused(text, cause);
     }
-    assert_eq!(read("name,lon,lat\nShell,1,2\nEsso,3,4\nTotal,5,6").shapes.len(), 3);
+}
+
+#[test]
+fn totals_and_a_second_srid_are_bad_rows() {
+    let totals = read("name,lon,lat\nAl,1,2\nBo,3,4\nTotal,4,6");
+    assert_eq!((totals.shapes.len(), totals.shapes.points().len()), (3, 2));
+    assert_noted(&totals, "line 4 is kept without geometry: found a row of totals");
+    assert_eq!(read("name,lon,lat\nShell,1,2\nEsso,3,4\nTotal,5,6").shapes.points().len(), 3);
+    assert_noted(&read("geom\nSRID=3857;POINT(1 2)\nSRID=4326;POINT(1 2)"), "4326 after 3857");
 }
 
 #[test]

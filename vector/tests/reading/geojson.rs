@@ -73,6 +73,9 @@ fn what_is_odd_is_kept_and_noted() {
     assert_eq!(table.shapes.points(), [[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 0.0]]);
     assert_noted(&table, "left out 1 point");
 
+    let table = read(GEOJSON.replace("\"LineString", "\"Line"));
+    assert_noted(&table, "line 6, feature 3 is kept without geometry: found the type \"Line\"");
+
     let empty = read(r#"{"type":"Point","coordinates":[]}"#).shapes;
     assert_eq!((empty.types(), empty.points().len()), (&[GeometryType::Point][..], 0));
 }
@@ -82,13 +85,12 @@ fn faults_are_refused_with_their_place() {
     let nested = r#"{"type":"GeometryCollection","geometries":["#.repeat(100_000);
     for (text, cause) in [
         (&GEOJSON[..GEOJSON.len() - 2], "cut short"),
-        (&GEOJSON.replace("\"LineString", "\"Line"), "line 7, feature 3: found the type \"Line\""),
         (&format!("var cities = {GEOJSON};"), "found \"var cities =\" before the GeoJSON"),
         (&nested, "levels deep"),
         (r#"{"type":"Point","coordinates":["1","2"]}"#, "expected a number"),
         (r#"{"type":"Topology","objects":{}}"#, "TopoJSON"),
         (r#"{"geometryType":"esriGeometryPoint","features":[]}"#, "Esri JSON"),
-        ("<?xml version=\"1.0\"?><kml>", "KML"),
+        ("<?xml version=\"1.0\"?><osm>", "OSM XML"),
     ] {
         assert_refused(text, cause);
     }

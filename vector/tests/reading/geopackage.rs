@@ -32,7 +32,7 @@ fn faults_are_named() {
         (endless, "a view takes too long"),
         ("DROP TABLE gpkg_contents;", "not a GeoPackage"),
         ("DELETE FROM gpkg_geometry_columns;", "no table with geometry"),
-        ("UPDATE places SET geom = 'POINT (1 2)' WHERE fid = 2;", "table \"places\": row 2"),
+        ("UPDATE places SET geom = 'POINT (1 2)' WHERE fid = 1;", "row 1: found a geometry"),
     ] {
         assert_refused(geopackage(changes), cause);
     }

@@ -183,7 +183,12 @@ impl VectorSource {
 fn extension(source: &Source, format: VectorFormat) -> &'static str {
     let mut start = [0; 4];
     File::open(source.path()).and_then(|mut file| file.read_exact(&mut start)).ok();
-    if start == *b"PK\x03\x04" { "zip" } else { format.extension() }
+    match (&start, format) {
+        (b"PK\x03\x04", VectorFormat::Kml) => "kmz",
+        (b"PK\x03\x04", _) => "zip",
+        ([0x1f, 0x8b, ..], _) => format.gzipped_extension(),
+        _ => format.extension(),
+    }
 }
 
 impl SourceFiles for VectorSource {

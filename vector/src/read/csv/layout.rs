@@ -1,5 +1,6 @@
 //! Finding the delimiter and the header, which is the first row that names coordinates.
 
+use super::combined::Pair;
 use super::names::{self, Location};
 use super::rows::Rows;
 use crate::VectorError;
@@ -35,7 +36,10 @@ impl Layout {
             None => DELIMITERS.iter().map(|&delimiter| Sample::new(head, 0, delimiter)).collect(),
         };
         let candidates = samples.iter().filter_map(|sample| {
-            let (header, location) = sample.named_header().or_else(|| sample.unnamed_header())?;
+            let (header, location) = sample
+                .named_header()
+                .or_else(|| sample.unnamed_header())
+                .or_else(|| sample.combined_header())?;
             Some((sample, header, location))
         });
         // A delimiter that is not the file's leaves the header in fewer pieces, or cuts up WKT.
@@ -104,6 +108,42 @@ impl Sample {
         (column < self.rows[header].len()).then_some((header, Ok(Location::Geometry(column))))
     }
 
+    /// The row above a column that has both coordinates in its cells, and a name that fits that.
+    fn combined_header(&self) -> Option<(usize, Result<Location>)> {
+        let has_pairs = |header: usize, column: usize| {
+            let is_stated = names::stated_order(&self.rows[header][column]).is_some();
+            // Under a vague name, "12,5" and "3/4" are more likely something else.
+            let is_pair = |cell: &&str| {
+                Pair::parse(cell).is_some()
+                    && (is_stated || cell.matches(['.', ',', '°']).count() > 1)
+            };
+            let cells =
+                || self.cells(header, column).filter(|cell| !super::numbers::is_absent(cell));
+            let pairs = cells().filter(is_pair).count();
+            (pairs > 0 || (is_stated && self.rows.len() == header + 1))
+                && 2 * pairs >= cells().count()
+        };
+        let fullest = self.rows.iter().map(|row| filled(row)).max()?;
+        self.rows.iter().enumerate().find_map(|(header, row)| {
+            // A title such as "Locations" fills one cell.
+            let is_title = fullest > 1 && filled(row) == 1 && !row[0].is_empty() && names::stated_order(&row[0]).is_none();
+            let named = (0..row.len()).filter(|&column| !is_title && names::is_combined(&row[column]));
+            let mut columns: Vec<_> = named.filter(|&column| has_pairs(header, column)).collect();
+            let is_stated = |column: &usize| names::stated_order(&row[*column]).is_some();
+            if columns.iter().any(is_stated) {
+                columns.retain(is_stated);
+            }
+            Some((header, match columns[..] {
+                [] => return None,
+                [column] => Ok(Location::Combined(column)),
+                _ => Err(invalid!(
+                    "found several columns of coordinates: {}; rename those that are not to be used",
+                    listed(columns.iter().map(|&column| &row[column]))
+                )),
+            }))
+        })
+    }
+
     fn has_geometry(&self, header: usize, column: usize) -> bool {
         self.cells(header, column).any(wkt::is_geometry)
     }
@@ -119,11 +159,24 @@ impl Sample {
         let regular: Vec<_> = self.rows.iter().filter(|row| row.len() == width).collect();
         let header = *regular.iter().rev().max_by_key(|row| filled(row))?;
         let is_number = |cell: &String| cell.replace(',', ".").parse::<f64>().is_ok();
-        let is_table = width > 1
-            && regular.len() > (self.rows.len() / 2).max(1)
-            && header.iter().all(|name| name.split_whitespace().count() <= MAX_WORDS)
-            && (width > 2 || regular.iter().copied().flatten().any(is_number));
-        is_table.then_some(header)
+        let is_name = |name: &String| {
+            name.split_whitespace().count() <= MAX_WORDS
+                && !name.ends_with(['.', '!'])
+                && !name.starts_with('[')
+        };
+        let is_word = |name: &String| !name.contains(' ') && name.starts_with(char::is_alphabetic);
+        let names = header.iter().filter(|name| is_name(name)).count();
+        let has_numbers = || regular.iter().copied().flatten().any(is_number);
+        let is_table = match (width, regular.len()) {
+            (1, rows) => rows > 1 && is_word(&header[0]),
+            (_, 1) => self.rows.len() == 1 && header.iter().all(is_word),
+            // A survey's columns are named by its questions.
+            _ => {
+                names == width
+                    || (!header[0].starts_with('[') && (2 * names > width || has_numbers()))
+            }
+        };
+        (is_table && regular.len() > self.rows.len() / 2).then_some(header)
     }
 }
 
@@ -138,8 +191,8 @@ fn without_coordinates(samples: &[Sample]) -> VectorError {
     }
     match samples.iter().filter_map(Sample::table_header).max_by_key(|header| header.len()) {
         Some(header) => invalid!(
-            "found a table with the columns {}; expected a header with longitude and latitude, \
-             x and y, or a column of WKT",
+            "found a table with no coordinates, and the columns {}; expected a header with \
+             longitude and latitude, x and y, \"lat_lon\" for both in one column, or a column of WKT",
             listed(header)
         ),
         None => VectorError::Unrecognised,

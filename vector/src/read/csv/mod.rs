@@ -1,9 +1,11 @@
 //! Delimited text with coordinate columns or a column of geometry.
 
 mod codes;
+mod combined;
 mod layout;
 mod names;
 mod numbers;
+mod points;
 mod rows;
 mod types;
 
@@ -14,9 +16,10 @@ use self::names::Location;
 use self::rows::Rows;
 use self::types::ColumnTypes;
 use super::builder::{FileCrs, TableBuilder};
+use super::geometries::Geometries;
 use super::wkt;
 use crate::error::{Result, counted, invalid, line_at, quoted};
-use crate::{GeometryType, Point, Texts, VectorError};
+use crate::{GeometryType, Texts, VectorError};
 
 /// The cells as text. A column's type is known only when all of them have been seen.
 struct Sheet<'a> {
@@ -27,6 +30,8 @@ struct Sheet<'a> {
     columns: Vec<Texts>,
     /// The byte offset of each row in the text.
     starts: Vec<usize>,
+    /// The rows whose cells may be in the wrong columns, in order.
+    misaligned: Vec<usize>,
 }
 
 /// Whether the start of a text is a table with coordinates.
@@ -34,7 +39,8 @@ pub(super) fn has_geometry(head: &str) -> bool {
     Layout::find(head).is_ok()
 }
 
-pub(super) fn read(text: &str, builder: &mut TableBuilder) -> Result<FileCrs> {
+/// Returns what the file says of its CRS, and the byte offset of each row.
+pub(super) fn read(text: &str, builder: &mut TableBuilder) -> Result<(FileCrs, Vec<usize>)> {
     let text = text.trim_end_matches('\x1a');
     let Layout { delimiter, names, location, body, title_rows } = Layout::find(text)?;
     if title_rows > 0 {
@@ -45,26 +51,27 @@ pub(super) fn read(text: &str, builder: &mut TableBuilder) -> Result<FileCrs> {
         .meter
         .check_fields(names.iter().filter(|name| !name.is_empty()).count().saturating_sub(1))?;
     let columns = vec![Texts::default(); names.len()];
-    let mut sheet = Sheet { text, delimiter, names, columns, starts: Vec::new() };
+    let mut sheet =
+        Sheet { text, delimiter, names, columns, starts: Vec::new(), misaligned: Vec::new() };
     let srid = sheet.read_rows(body, location, builder)?;
     let types = ColumnTypes::new(&sheet, location);
-    if let Location::Pair { x, y, .. } = location {
-        types.read_points([x, y], builder)?;
-        sheet.check_for_totals(builder.geometries.all_points())?;
-    }
+    points::read(&sheet, &types, location, builder)?;
+    let (bad, nulls) = (builder.geometries.faults.count, builder.geometries.null_count());
+    // With more bad rows than good ones, the columns or the delimiter must be wrong.
+    builder.geometries.faults.check(builder.row() - nulls)?;
     types.read_fields(builder)?;
-    let mut nulls = builder.geometries.nulls();
-    if let Some(first) = nulls.next() {
-        let (count, line) = (1 + nulls.count(), line_at(text, sheet.starts[first]));
+    if let Some(first) = builder.geometries.first_absent {
+        let (count, line) = (nulls - bad, sheet.line(first));
         let rows = if count == 1 { "row has" } else { "rows have" };
-        builder.notes.add(format!("{count} {rows} no coordinates, first on line {line}"));
+        builder.notes.add(format!("{count} {rows} no coordinates, first on {line}"));
     }
-    Ok(match (location, srid) {
+    let crs = match (location, srid) {
         (_, Some(code)) => Crs::from_epsg(code).into(),
-        (Location::Pair { is_degrees: true, .. }, _) => FileCrs::Implied,
+        (Location::Pair { is_degrees: true, .. } | Location::Combined(_), _) => FileCrs::Implied,
         (Location::Pair { .. }, _) => FileCrs::Missing("x and y columns name no coordinate system"),
         (Location::Geometry(_), _) => FileCrs::Missing("the geometries name no coordinate system"),
-    })
+    };
+    Ok((crs, sheet.starts))
 }
 
 impl Sheet<'_> {
@@ -84,27 +91,42 @@ impl Sheet<'_> {
             builder
                 .meter
                 .spend(span.len() + self.names.len() * Texts::ROW_BYTES + size_of::<usize>())?;
-            self.check_row(&rows).map_err(|error| {
-                error.at(format_args!("line {}", line_at(self.text, self.starts[row])))
-            })?;
-            for column in 0..self.columns.len() {
-                let cell = rows.cell(column);
-                if at == Location::Geometry(column) {
-                    read_geometry(cell, &mut srid, builder)
-                        .map_err(|error| self.locate(error, row, column))?;
-                } else {
-                    self.columns[column].push(Some(cell).filter(|cell| !cell.is_empty()));
+            let fault = self.check_row(&rows).err();
+            self.misaligned.extend(fault.is_some().then_some(row));
+            let out = &mut builder.geometries;
+            match (at, fault) {
+                (Location::Geometry(_), Some(fault)) => {
+                    out.end_or_reject(Err(fault), || self.line(row))?
+                }
+                (Location::Geometry(column), None) => {
+                    let read = read_geometry(rows.cell(column), &mut srid, out);
+                    out.end_or_reject(read, || self.position(row, column))?;
+                }
+                _ => {}
+            }
+            for (column, cells) in self.columns.iter_mut().enumerate() {
+                if at != Location::Geometry(column) {
+                    cells.push(Some(rows.cell(column)).filter(|cell| !cell.is_empty()));
                 }
             }
         }
         Ok(srid)
     }
 
+    fn is_misaligned(&self, row: usize) -> bool {
+        self.misaligned.binary_search(&row).is_ok()
+    }
+
+    /// Why a row is misaligned.
+    fn check_row_again(&self, row: usize) -> Result<()> {
+        let mut rows = Rows::new(self.text, self.starts[row], self.delimiter);
+        rows.advance();
+        self.check_row(&rows)
+    }
+
     fn check_row(&self, rows: &Rows<'_>) -> Result<()> {
         if rows.has_open_quote {
-            return Err(invalid!(
-                "a quote is opened and not closed, which would swallow the rows after it; close it"
-            ));
+            return Err(invalid!("a quote is opened and not closed"));
         }
         let width = self.names.len();
         match rows.cells().skip(width).find(|cell| !cell.is_empty()) {
@@ -118,45 +140,30 @@ impl Sheet<'_> {
         }
     }
 
-    /// Refuses a spreadsheet's row of totals, whose summed coordinates would make a false point.
-    fn check_for_totals(&self, points: &[Point]) -> Result<()> {
-        let ([before @ .., last], Some(&start)) = (points, self.starts.last()) else {
-            return Ok(());
-        };
-        let is_sum = |axis: usize| {
-            let sum: f64 = before.iter().map(|point| point[axis]).sum();
-            // The total may be shown rounded.
-            (sum - last[axis]).abs() <= 0.5
-        };
-        let is_label = |cell: &str| ["total", "sum"].iter().any(|word| cell.contains(word));
-        let mut cells = self.columns.iter().filter_map(|cells| cells.iter().last().flatten());
-        if before.len() > 1
-            && (0..2).all(is_sum)
-            && cells.any(|cell| is_label(&cell.to_lowercase()))
-        {
-            let line = line_at(self.text, start);
-            return Err(invalid!(
-                "line {line}: found a row of totals, which is no place; remove it"
-            ));
-        }
-        Ok(())
+    fn line(&self, row: usize) -> String {
+        format!("line {}", line_at(self.text, self.starts[row]))
+    }
+
+    fn position(&self, row: usize, column: usize) -> String {
+        format!("{}, column {}", self.line(row), quoted(&self.names[column]))
     }
 
     fn locate(&self, error: VectorError, row: usize, column: usize) -> VectorError {
-        let line = line_at(self.text, self.starts[row]);
-        error.at(format_args!("line {line}, column {}", quoted(&self.names[column])))
+        error.at(self.position(row, column))
     }
 }
 
-fn read_geometry(cell: &str, srid: &mut Option<u32>, builder: &mut TableBuilder) -> Result<()> {
+fn read_geometry(cell: &str, srid: &mut Option<u32>, out: &mut Geometries) -> Result<GeometryType> {
     if numbers::is_absent(cell) {
-        return builder.geometries.end_feature(GeometryType::Null);
+        return Ok(GeometryType::Null);
     }
-    match (*srid, wkt::read(cell, &mut builder.geometries)?) {
-        (Some(before), Some(code)) if before != code => {
-            return Err(invalid!("found SRID {code} after {before}; a file may have only one"));
+    match (*srid, wkt::read(cell, out)?) {
+        (Some(before), (_, Some(code))) if before != code => {
+            Err(invalid!("found SRID {code} after {before}; a file may have only one"))
         }
-        (before, code) => *srid = before.or(code),
+        (before, (geometry_type, code)) => {
+            *srid = before.or(code);
+            Ok(geometry_type)
+        }
     }
-    Ok(())
 }

@@ -6,7 +6,20 @@ use crate::error::{Result, invalid, listed};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Location {
     Geometry(usize),
-    Pair { x: usize, y: usize, is_degrees: bool },
+    Pair {
+        x: usize,
+        y: usize,
+        is_degrees: bool,
+    },
+    /// A latitude and a longitude in one column.
+    Combined(usize),
+}
+
+/// Which coordinate comes first in a column that has both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Order {
+    LatLon,
+    LonLat,
 }
 
 const LONGITUDE: &[&str] = &[
@@ -41,6 +54,50 @@ const GEOMETRY: &[&str] = &["wkt", "ewkt", "wkb", "ewkb", "geometry", "geom", "g
 pub(super) fn is_geometry(name: &str) -> bool {
     let words = words(name);
     words.len() <= 2 && words.iter().any(|word| GEOMETRY.contains(&word.as_str()))
+}
+
+/// The order that a name such as `lat, lon`, `LngLat` or `latlong` states.
+pub(super) fn stated_order(name: &str) -> Option<Order> {
+    // The order may be in brackets, as in "position (lat, lon)".
+    let words = words(&name.replace(['(', '['], " "));
+    let joined = |first: &[&str], second: &[&str]| {
+        let is_both = |word: &String| {
+            first
+                .iter()
+                .any(|start| word.strip_prefix(start).is_some_and(|rest| second.contains(&rest)))
+        };
+        let position =
+            |names: &[&str]| words.iter().position(|word| names.contains(&word.as_str()));
+        words.iter().any(is_both)
+            || position(first).zip(position(second)).is_some_and(|(a, b)| a < b)
+    };
+    // Opendatasoft's portals export `geo_point_2d` or `Geo Point`, with the latitude first.
+    if joined(LATITUDE, LONGITUDE) || words == ["geo", "point", "2d"] || name == "Geo Point" {
+        Some(Order::LatLon)
+    } else {
+        joined(LONGITUDE, LATITUDE).then_some(Order::LonLat)
+    }
+}
+
+/// Whether a name is one that a column with both coordinates is given.
+pub(super) fn is_combined(name: &str) -> bool {
+    const STARTS: [&str; 12] = [
+        "coord",
+        "koord",
+        "координат",
+        "loc",
+        "pos",
+        "geo",
+        "gps",
+        "point",
+        "cent",
+        "standort",
+        "ubicaci",
+        "wgs",
+    ];
+    let words = words(name);
+    let is_usual = |word: &String| STARTS.iter().any(|start| word.starts_with(start));
+    words.len() <= 4 && (stated_order(name).is_some() || words.iter().any(is_usual))
 }
 
 /// Longitude and latitude if there are both, else x and y.

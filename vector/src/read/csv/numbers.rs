@@ -75,6 +75,17 @@ pub(super) fn real(value: Value<'_>) -> Option<f64> {
     }
 }
 
+/// The ASCII form of a decimal mark, a minus sign or a full-width character.
+fn plain_letter(letter: char) -> char {
+    const FULL_WIDTH_OFFSET: u32 = '！' as u32 - '!' as u32;
+    match letter {
+        ',' => '.',
+        '−' => '-',
+        '！'..='～' => char::from((letter as u32 - FULL_WIDTH_OFFSET) as u8),
+        other => other,
+    }
+}
+
 /// Degrees, perhaps with minutes, seconds and one of two hemispheres such as `['N', 'S']`.
 ///
 /// Degrees are never in thousands, so both a point and a comma are decimal marks.
@@ -82,7 +93,16 @@ pub(super) fn degrees(cell: &str, hemispheres: [char; 2]) -> Option<f64> {
     if let Ok(degrees) = cell.parse::<f64>() {
         return degrees.is_finite().then_some(degrees);
     }
-    let cell = cell.to_uppercase().replace(',', ".").replace('−', "-");
+    let cell: String = cell.to_uppercase().chars().map(plain_letter).collect();
+    // Spreadsheets' accounting formats write a negative number as (1.5) or as 1.5-.
+    let in_brackets = cell.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    if let Some(size) = in_brackets.or(cell.strip_suffix('-')) {
+        return size
+            .parse()
+            .ok()
+            .filter(|size: &f64| (0.0..=360.0).contains(size))
+            .map(|size| -size);
+    }
     let is_mirrored = cell.starts_with(hemispheres[1]) || cell.ends_with(hemispheres[1]);
     let bare = cell.trim_matches(hemispheres).trim();
     let parts = bare.split(['°', 'º', '\'', '′', '’', '"', '″', '”', ':', ' ']);

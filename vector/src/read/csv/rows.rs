@@ -1,7 +1,7 @@
 //! Splitting text into rows and cells.
 //!
-//! Unlike the `csv` crate it allows spaces before a quote, and tells when a stray quote has
-//! swallowed rows.
+//! Unlike the `csv` crate it allows spaces before a quote, and does not let a stray quote
+//! swallow rows.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -66,18 +66,25 @@ impl<'a> Rows<'a> {
         let plain = self.unquoted();
         let Some(opened) = plain.trim_start().strip_prefix('"') else { return plain.into() };
         let first = self.offset - opened.len();
-        let Some(length) = closing_quote(&text[first..]) else {
-            (self.offset, self.has_open_quote) = (text.len(), true);
-            return text[first..].into();
-        };
+        let Some(length) = closing_quote(&text[first..]) else { return self.left_open(first) };
         let inside = &text[first..first + length];
         self.offset = first + length + 1;
         if !self.unquoted().trim().is_empty() {
+            if inside.contains(['\n', '\r']) {
+                return self.left_open(first);
+            }
             // The quotes are part of the text, as in: "Big" Joe.
-            self.has_open_quote |= inside.contains(['\n', '\r']);
+
             return text[start..self.offset].into();
         }
         if inside.contains('"') { inside.replace("\"\"", "\"").into() } else { inside.into() }
+    }
+
+    /// Ends a cell whose quote is left open with its line, so that the rows after it are kept.
+    fn left_open(&mut self, first: usize) -> Cow<'a, str> {
+        let cell = self.text[first..].split(['\n', '\r']).next().unwrap_or_default();
+        (self.offset, self.has_open_quote) = (first + cell.len(), true);
+        cell.into()
     }
 
     /// Steps up to the next delimiter or the end of the line.

@@ -7,7 +7,7 @@ use super::numbers::{DecimalMark, degrees, is_absent, is_code, number, real};
 use crate::error::{Result, counted, invalid, listed, quoted};
 use crate::read::attributes::Kind;
 use crate::read::builder::TableBuilder;
-use crate::{GeometryType, Texts, Value};
+use crate::{Texts, Value};
 
 const HEMISPHERES: [[char; 2]; 2] = [['E', 'W'], ['N', 'S']];
 
@@ -37,49 +37,47 @@ pub(super) struct ColumnTypes<'a> {
 impl<'a> ColumnTypes<'a> {
     pub(super) fn new(sheet: &'a Sheet<'a>, location: Location) -> Self {
         let columns = sheet.columns.iter().enumerate().map(|(column, cells)| {
-            if degree_axis(location, column).is_none() {
-                return column_type(cells);
+            // A bad row does not decide a column's type.
+            let cells = present(cells).filter(|(row, _)| {
+                !sheet.is_misaligned(*row) && !is_heading(sheet, location, *row)
+            });
+            match (location, degree_axis(location, column)) {
+                (_, Some(axis)) => {
+                    let has = |mark: &DecimalMark| {
+                        cells.clone().any(|(_, cell)| {
+                            cell.contains(mark.letter())
+                                && degrees(cell, HEMISPHERES[axis]).is_some()
+                        })
+                    };
+                    DecimalMark::BOTH
+                        .into_iter()
+                        .find(has)
+                        .map_or(ColumnType::Plain, ColumnType::Decimal)
+                }
+                (Location::Pair { x, y, .. }, _) if column == x || column == y => {
+                    let is_number =
+                        |cell| DecimalMark::BOTH.iter().any(|&mark| number(cell, mark).is_some());
+                    column_type(cells.filter(|(_, cell)| is_number(*cell)))
+                }
+                (Location::Combined(combined), _) if column == combined => ColumnType::Text,
+                _ => column_type(cells),
             }
-            let has = |mark: &DecimalMark| {
-                cells.iter().flatten().any(|cell| cell.contains(mark.letter()))
-            };
-            DecimalMark::BOTH.into_iter().find(has).map_or(ColumnType::Plain, ColumnType::Decimal)
         });
         let columns: Vec<ColumnType> = columns.collect();
         let mark = match DecimalMark::BOTH.map(|mark| columns.contains(&ColumnType::Decimal(mark)))
         {
             [true, false] => Some(DecimalMark::Point),
             [false, true] => Some(DecimalMark::Comma),
+            [false, false] if has_points(sheet, location) => Some(DecimalMark::Point),
             _ => None,
         };
         Self { sheet, location, columns, mark }
     }
 
-    pub(super) fn read_points(
-        &self,
-        columns: [usize; 2],
-        builder: &mut TableBuilder,
-    ) -> Result<()> {
-        let marks = [self.mark_of(columns[0])?, self.mark_of(columns[1])?];
-        let coordinate = |row: usize, axis: usize| {
-            let column = columns[axis];
-            let cell = self.sheet.columns[column].get(row).filter(|cell| !is_absent(cell));
-            let parse = |cell| {
-                let mark = marks[axis].or(self.mark).unwrap_or(DecimalMark::Point);
-                self.value(column, cell, mark).and_then(real).ok_or_else(|| {
-                    let error = invalid!("found {}; expected a number or nothing", quoted(cell));
-                    self.sheet.locate(error, row, column)
-                })
-            };
-            cell.map(parse).transpose()
-        };
-        (0..self.sheet.starts.len()).try_for_each(|row| {
-            let (Some(x), Some(y)) = (coordinate(row, 0)?, coordinate(row, 1)?) else {
-                return builder.geometries.end_feature(GeometryType::Null);
-            };
-            builder.geometries.points([[x, y]].into_iter())?;
-            builder.geometries.end_feature(GeometryType::Point)
-        })
+    /// A function that reads the cells of a column of x or of y.
+    pub(super) fn coordinate_parser(&self, column: usize) -> Result<impl Fn(&str) -> Option<f64>> {
+        let mark = self.mark_of(column)?.or(self.mark).unwrap_or(DecimalMark::Point);
+        Ok(move |cell: &str| self.value(column, cell, mark).and_then(real))
     }
 
     pub(super) fn read_fields(&self, builder: &mut TableBuilder) -> Result<()> {
@@ -105,13 +103,17 @@ impl<'a> ColumnTypes<'a> {
             }
             for (row, cell) in cells.iter().enumerate() {
                 let value = cell.and_then(|cell| match mark {
+                    // Text that is out of place can be seen to be, but a number cannot.
+                    Some(_) if column > 0 && self.sheet.is_misaligned(row) => None,
                     Some(mark) => self.value(column, cell, mark),
                     None if is_boolean => boolean(cell).map(Value::Boolean),
                     None => Some(Value::Text(cell)),
                 });
                 builder.attributes.set(row, field, value.unwrap_or(Value::Null))?;
             }
-            if self.columns[column] == ColumnType::Text {
+            if self.columns[column] == ColumnType::Text
+                && self.location != Location::Combined(column)
+            {
                 self.note_stray_text(column, builder);
             }
         }
@@ -221,6 +223,26 @@ impl<'a> ColumnTypes<'a> {
     }
 }
 
+/// Whether a row is the header again, as in files that were joined, or the units under it.
+fn is_heading(sheet: &Sheet<'_>, location: Location, row: usize) -> bool {
+    let (Location::Pair { x: column, .. } | Location::Combined(column)) = location else {
+        return false;
+    };
+    let is_unit = |cell: &str| {
+        row == 0
+            && ["deg", "°", "(", "["].iter().any(|start| cell.starts_with(start))
+            && !cell.contains(|c: char| c.is_ascii_digit())
+    };
+    sheet.columns[column].get(row).is_some_and(|cell| cell == sheet.names[column] || is_unit(cell))
+}
+
+/// Whether a column with both coordinates shows that the file has decimal points.
+fn has_points(sheet: &Sheet<'_>, location: Location) -> bool {
+    // A sheet with decimal commas has semicolons, and its coordinates may have been pasted in.
+    matches!(location, Location::Combined(column) if sheet.delimiter != b';'
+        && sheet.columns[column].iter().flatten().any(|cell| cell.contains('.')))
+}
+
 fn degree_axis(location: Location, column: usize) -> Option<usize> {
     match location {
         Location::Pair { x, y, is_degrees: true } => {
@@ -239,17 +261,17 @@ fn boolean(cell: &str) -> Option<bool> {
     [true, false].into_iter().find(|&b| cell.eq_ignore_ascii_case(if b { "true" } else { "false" }))
 }
 
-fn column_type(cells: &Texts) -> ColumnType {
-    if present(cells).next().is_none() {
+fn column_type<'a>(cells: impl Iterator<Item = (usize, &'a str)> + Clone) -> ColumnType {
+    if cells.clone().next().is_none() {
         return ColumnType::Text;
     }
-    if present(cells).all(|(_, cell)| boolean(cell).is_some()) {
+    if cells.clone().all(|(_, cell)| boolean(cell).is_some()) {
         return ColumnType::Boolean;
     }
     let mut possible = [true; 2];
     let mut seen = [false; 2];
     let mut first_marked = None;
-    for (row, cell) in present(cells) {
+    for (row, cell) in cells {
         for (index, mark) in DecimalMark::BOTH.into_iter().enumerate() {
             possible[index] = possible[index] && number(cell, mark).is_some();
             if cell.contains(mark.letter()) {

@@ -16,7 +16,10 @@ pub(super) fn read(group: &dyn RowGroupReader, how: Encoded, out: &mut Geometrie
         Encoded::Wkb(leaf) => Batches::<ByteArrayType>::new(group, leaf)?.for_each(|value| {
             match value.map(ByteArray::data) {
                 None | Some([]) => out.end_feature(GeometryType::Null),
-                Some(bytes) => wkb::read(bytes, out).map(drop),
+                Some(bytes) => {
+                    let (number, read) = (out.len() + 1, wkb::read(bytes, out));
+                    out.end_or_reject(read.map(|read| read.0), || format!("row {number}"))
+                }
             }
         }),
         Encoded::Native { of, x, y } => read_native(group, of, [x, y], out),

@@ -9,7 +9,7 @@ use super::{projjson, values};
 use crate::GeometryType;
 use crate::error::{Result, invalid, listed, quoted};
 use crate::read::builder::{FileCrs, TableBuilder};
-use crate::read::geometries::{type_code, type_with_code};
+use crate::read::geometries::simple_type;
 use crate::read::source_key::SourceKey;
 
 /// How the geometry is encoded. Indices are among the leaf columns of the schema.
@@ -120,7 +120,7 @@ fn encoded(schema: &SchemaDescriptor, root: usize, encoding: &str) -> Result<Enc
         })
     };
     let native = || {
-        let of = type_with_code(type_code(encoding)?).ok()?;
+        let of = simple_type(encoding).ok()?;
         let depth = match of {
             GeometryType::Point => 0,
             GeometryType::MultiPoint | GeometryType::LineString => 1,

@@ -80,7 +80,7 @@ fn read_group(
     builder.meter.cover(rows * (5 + plan.attributes.len()))?;
     guard::check_group(bytes, group, &builder.meter)?;
     geometry::read(group, plan.geometry, &mut builder.geometries)
-        .map_err(|error| error.at(format_args!("row {}", builder.row() + 1)))?;
+        .map_err(|error| error.at("the geometry column"))?;
     if builder.row() != first + rows {
         return Err(damaged(format_args!("found {} of {rows} geometries", builder.row() - first)));
     }

@@ -39,9 +39,8 @@ pub(super) fn read(
             deleted += 1;
             continue;
         }
-        read_shape(Cursor(record), &mut builder.geometries)
-            .and_then(|geometry_type| builder.geometries.end_feature(geometry_type))
-            .map_err(|error| error.at(format_args!("shape {}", index + 1)))?;
+        let read = read_shape(Cursor(record), &mut builder.geometries);
+        builder.geometries.end_or_reject(read, || format!("shape {}", index + 1))?;
     }
     if deleted > 0 {
         builder.notes.add(format!("left out {} marked as deleted", counted(deleted, "record")));
