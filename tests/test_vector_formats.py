@@ -5,6 +5,7 @@ import itertools
 import json
 
 import pytest
+from support.cases import pattern
 from support.programs import for_corpus, need_package
 from support.server import Server, rgba
 from support.vector_files import assert_like_gdal, column, exported, load, notes, refusal, zipped
@@ -180,6 +181,13 @@ def test_a_kml_beside_other_data_in_a_zip_is_read_only_when_asked_for(server):
         assert column(server.send(body, **params), "Name") == ["main"]
     assert 'also holds "a.kml"' in notes(server.send(body))
     assert column(server.send(body, table="a.kml"), "Name") == ["copy"]
+
+
+def test_a_kml_beside_a_raster_is_its_footprint_except_in_a_kmz(server, write):
+    members = {"scan.tif": write(pattern()).read_bytes(), "README.txt": "A scan."}
+    for name, table, kind in [("a", None, "raster"), ("a", "a", "vector"), ("doc", None, "vector")]:
+        body = zipped({f"{name}.kml": kml(placemark("a")), **members})
+        assert server.send(body, table=table).get().json()["kind"] == kind
 
 
 def topology(**members):

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use flate2::read::MultiGzDecoder;
 use tilery_decode::{RasterFormat, Source};
+use tilery_vector::VectorFormat;
 use zip::ZipArchive;
 
 use crate::Error;
@@ -17,8 +18,10 @@ use crate::source::format::{SIGNATURE_BYTES, read_signature};
 /// The members that certainly hold vector data.
 const VECTOR_EXTENSIONS: [&str; 6] = ["shp", "gpkg", "fgb", "geojson", "parquet", "geoparquet"];
 /// The members that may hold vector data, but beside a raster more often describe it.
-const TEXT_EXTENSIONS: [&str; 8] =
-    ["csv", "tsv", "txt", "json", "jsonl", "ndjson", "geojsonl", "geojsons"];
+const TEXT_EXTENSIONS: [&str; 12] = [
+    "csv", "tsv", "txt", "json", "jsonl", "ndjson", "geojsonl", "geojsons", "topojson", "gpx",
+    "kml", "kmz",
+];
 /// A message lists at most this many of a zip's rasters.
 const MAX_LISTED: usize = 20;
 
@@ -87,6 +90,12 @@ impl PackedRasters {
         };
         (self.has_any(&VECTOR_EXTENSIONS) || self.has_any(&TEXT_EXTENSIONS))
             && !self.rasters.iter().any(is_named)
+    }
+
+    /// Whether vector data of this format is only the rasters' footprint, as KML is outside a KMZ.
+    pub(crate) fn is_footprint(&self, format: VectorFormat) -> bool {
+        format == VectorFormat::Kml
+            && !self.zip.iter().any(|zip| zip.members.contains_key("doc.kml"))
     }
 
     /// The note for a vector layer that was read from the same zip.
