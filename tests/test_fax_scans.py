@@ -65,7 +65,7 @@ def test_thin_lines_survive_zooming_out(server, write, side):
     layer = server.upload(path)
     with rasterio.open(path) as file:
         box = ",".join(map(str, file.bounds))
-    for size in (side * 2 // 3, side // 5, side // 16):
+    for size in (666, side // 5, side // 16):
         picture = rgba(layer.get(f"/bbox/{box}/{size}x{size}.png", crs=file.crs.to_string()))
         darkness = 1 - picture[..., 0] / 255
         # Each row and each column crosses a line, and keeps that line's amount of ink.

@@ -83,7 +83,13 @@ impl FileOpener {
         let identity = identify(&files, member, provenance);
         let name = match provenance {
             Provenance::Upload(upload) => upload.file.clone(),
-            _ => identity.to_hex()[..32].into(),
+            Provenance::InPlace => identity.to_hex()[..32].into(),
+            // The old version's files are removed even if the new one has the same content.
+            Provenance::Download(_, objects) => {
+                let mut hasher = blake3::Hasher::new();
+                objects.iter().for_each(|object| _ = hasher.update(object.identity().as_bytes()));
+                hasher.update(identity.as_bytes()).finalize().to_hex()[..32].into()
+            }
         };
         let folder = self.is_for_command.then(TempDir::new).transpose()?;
         let base = folder.as_ref().map(|folder| folder.path().join(&name));
