@@ -140,7 +140,7 @@ pub(super) const INFIX: &[(&str, u8, Operation)] = &[
     ("*", 9, Real(|v| v[0] * v[1])),
     ("/", 9, Real(|v| v[0] / v[1])),
     ("%", 9, Integer(|v| v[0].modulo(v[1]), |a, b| modulo(a?, b?))),
-    ("or", 1, OR),
+    ("or", 1, Logic(|v| is_true(v[0]).at_least(is_true(v[1])))),
     ("and", 2, Logic(|v| is_true(v[0]) * is_true(v[1]))),
 ];
 
@@ -152,7 +152,9 @@ pub(super) const PREFIX: &[(&str, u8, Operation)] = &[
     ("~", UNARY, Bitwise(|v| -1.0 - v[0], |a, _| Some(!a?))),
 ];
 
-pub(super) const OR: Operation = Logic(|v| is_true(v[0]).at_least(is_true(v[1])));
+/// `or` for operands that are 0 or 1, in one operation.
+pub(super) const EITHER: Operation = Logic(|v| v[0].at_least(v[1]));
+/// `not`, for which a null is false.
 pub(super) const NEGATE: Operation = Logic(|v| 1.0 - is_true(v[0]));
 
 /// What `~` does to a boolean. Unlike `not`, it leaves a null as it is.

@@ -6,7 +6,7 @@ use tilery_vector::FieldType;
 
 use super::builder::{Builder, Value};
 use super::operators::{
-    COMPARISON, Comparison, FUNCTIONS, INFIX, INVERT, NEGATE, OR, Operation, PREFIX, UNARY,
+    COMPARISON, Comparison, EITHER, FUNCTIONS, INFIX, INVERT, NEGATE, Operation, PREFIX, UNARY,
 };
 use crate::StyleError;
 
@@ -223,7 +223,7 @@ impl<'a> Parser<'a> {
             self.nodes.extend_from_slice(&subject);
             let value = self.binary(COMPARISON)?;
             self.push_call(Operation::Compare(Comparison::Equal), vec![left, value])?;
-            self.push_call(OR, vec![FieldType::Boolean; 2])?;
+            self.push_call(EITHER, vec![FieldType::Boolean; 2])?;
             if self.after(close).is_none() && !self.take(",") {
                 return Err(self.expected(&format!("\",\" or \"{close}\"")));
             }
