@@ -144,3 +144,29 @@ def test_the_polygons_saved_filter_chooses_the_zones(server, served):
         for params in ({}, {"filter": ""}, {"filter": "rank > 6"})
     ]
     assert counts == [3, 8, 1]
+
+
+def test_geojson_has_a_feature_for_each_zone(server, served):
+    pixels = np.arange(2 * 20 * 20, dtype="uint16").reshape(2, 20, 20)
+    raster, _ = served(pixels, crs="EPSG:4326", transform=Affine(0.5, 0, 0, 0, -0.5, 10))
+    shapes = [box(0, 9, 1, 10), box(5, 0, 10, 5), box(50, 0, 51, 1)]
+    polygons = server.send(geojson(shapes, crs=None, mean=["a", "b", "c"]))
+    path = f"/zonal/{raster.name}/{polygons.name}"
+    reply = server.get(path, format="geojson", bidx=1, stats="median", categorical="true")
+    assert reply.headers["Content-Type"] == "application/geo+json"
+    features = reply.json()["features"]
+    assert all(
+        shapely.geometry.shape(f["geometry"]).equals(s)
+        for f, s in zip(features, shapes, strict=True)
+    )
+    classes = dict.fromkeys(["0", "1", "20", "21"], 0.25)
+    assert features[0]["properties"] == dict(zip(FIGURES, [4, 42, 10.5, 0, 21], strict=True)) | {
+        "median": 1,
+        "classes": classes,
+        "mean_2": "a",
+    }
+    assert features[2]["properties"]["mean"] is None
+    (both,) = server.get(f"{path}.geojson", filter="mean=='b'").json()["features"]
+    assert [both["properties"][f"b{band}_mean"] for band in (1, 2)] == list(
+        pixels[:, 10:, 10:].mean((1, 2))
+    )

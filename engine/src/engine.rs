@@ -10,7 +10,13 @@ use crate::catalog::{Catalog, LiveCatalog};
 use crate::layer::{Layer, Services};
 use crate::metrics::Metrics;
 use crate::params::{Format, Query};
-use crate::tile::{Admission, Grids, ImageRequest, Permit, Region, TileRenderer, Viewport};
+use crate::threads::blocking;
+use crate::tile::{
+    Admission, Grids, ImageRequest, Permit, Region, TileContent, TileRenderer, Viewport, parse_crs,
+    served_size,
+};
+
+const PREVIEW_SIZE: u64 = 1024;
 
 /// The catalog, the renderer and the shared services behind the routes.
 #[derive(Debug)]
@@ -127,6 +133,27 @@ impl Engine {
     ) -> Result<ImageRequest, Error> {
         let viewport = Viewport::of_region(region, &self.sets, &self.limits)?;
         layer.image_request(&self.services, (region, viewport), format, query).await
+    }
+
+    /// Validates a request for a whole layer in at most `max_size` pixels a side, in `crs` or its own.
+    pub async fn preview(
+        &self,
+        layer: &Arc<Layer>,
+        (crs, max_size): (Option<&str>, Option<u64>),
+        format: Format,
+        query: Query<'_>,
+    ) -> Result<ImageRequest, Error> {
+        let max_size = max_size.unwrap_or(PREVIEW_SIZE.min(self.limits.max_image_side as u64));
+        if max_size == 0 {
+            return Err(Error::parameter("max_size", "it must be at least 1"));
+        }
+        let (max_size, _) = served_size([max_size; 2], &self.limits)?;
+        let crs = crs.map(|text| parse_crs(Some(text))).transpose()?;
+        let (whole, text) = (Arc::clone(layer), query.0.to_owned());
+        let viewport =
+            blocking(move || whole.preview_viewport(crs, max_size, Query(&text))).await?;
+        let style = layer.tile_style(&self.services, format, query).await?;
+        Ok(ImageRequest::new(TileContent::Rendered(style), viewport))
     }
 
     /// Checks that a layer's tiles can be rendered in a format and a style.

@@ -34,7 +34,10 @@ pub use self::analysis::{
 pub use self::catalog::LiveCatalog;
 pub use self::engine::Engine;
 pub use self::error::Error;
-pub use self::export::{OverlayRequest, RasterizeRequest, overlay_to_file, rasterize_to_file};
+pub use self::export::{
+    ExportRequest, OverlayRequest, RasterizeRequest, export_to_file, overlay_to_file,
+    rasterize_to_file,
+};
 pub use self::layer::{Definition, Layer, Services, SharedSource, operation_names};
 pub use self::metadata::{
     LayerDescription, TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer,

@@ -21,7 +21,9 @@ pub use compute::{
 };
 pub use cpu::{apply_stages, render_on_cpu};
 pub use device::{BatchOutcome, DeviceRenderer, PROGRAMS, RenderLane};
-pub use encode::{ImageWithMask, cog_entries, encode_cog, encode_jpeg, encode_png, encode_webp};
+pub use encode::{
+    ImageWithMask, cog_blocks, cog_entries, encode_cog, encode_jpeg, encode_png, encode_webp,
+};
 pub use gradient::GroundSizes;
 pub use merge::Selection;
 pub use paint::{ColourMap, Paint, Rgba};

@@ -4,9 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use tilery_archive::Shard;
-use tilery_engine::{
-    Error, FilterMask, Format, Layer, Parameters, Query, StyleUse, TilesetMetadata, checked_bounds,
-};
+use tilery_engine::{Error, FilterMask, Format, Layer, Query, TilesetMetadata, checked_bounds};
 use tilery_geo::{Bounds, Crs, TileGrid};
 use tilery_vector::Shapes;
 
@@ -47,15 +45,10 @@ impl SeedRequest {
         Ok((format, format.extension()))
     }
 
-    /// The query, parsed strictly to catch typing errors. A name may have a stack layer's prefix.
+    /// The query, checked for typing errors.
     pub(crate) fn query(&self) -> Result<Query<'_>, Error> {
         let query = Query(self.query.trim_start_matches('?'));
-        for pair in query.0.split('&') {
-            let name = pair.split('=').next().unwrap_or_default();
-            let unprefixed = &pair[name.rfind('.').map_or(0, |dot| dot + 1)..];
-            Parameters::from_strict_query(Query(unprefixed), StyleUse::Whole)?;
-        }
-        Ok(query)
+        query.check_strictly().map(|()| query)
     }
 
     pub(crate) fn zooms(

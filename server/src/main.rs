@@ -15,7 +15,7 @@ use tilery_config::{LogFormat, Settings};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-use self::cli::{Cli, Command, completions, doctor, overlay, rasterize, seed, serve};
+use self::cli::{Cli, Command, completions, doctor, export, overlay, rasterize, seed, serve};
 
 /// Tiles are allocated on one thread and freed on another, which the system's allocator handles badly.
 #[global_allocator]
@@ -59,6 +59,7 @@ fn run(cli: &Cli) -> Result<(), Failure> {
         Command::Serve(_) => serve::run(&settings),
         Command::Seed(flags) => seed::run(&settings, flags),
         Command::Merge(flags) => seed::merge(&settings, flags),
+        Command::Export(flags) => export::run(&settings, flags),
         Command::Rasterize(flags) => rasterize::run(&settings, flags),
         Command::Overlay(flags) => overlay::run(&settings, flags),
         Command::Doctor => doctor::run(&settings),

@@ -27,11 +27,13 @@ pub use hit::{distance, mapped_distance, touches};
 pub use ids::{FeatureIds, Properties};
 pub use index::Index;
 pub use mvt::{MvtTile, encode_mvt};
-pub use project::{SNAPPING, bounds_in, count_hidden, degree_bounds, project, to_degrees};
+pub use project::{
+    SNAPPING, bounds_in, count_hidden, degree_bounds, extent_in, project, to_degrees,
+};
 pub use read::{
     EXTENSIONS, ReadOptions, Table, VectorFormat, companion_extensions, companion_files,
     table_names, without_gz,
 };
 pub use shapes::{GeometryType, PathKind, Point, Shapes};
 pub use simplify::Simplifier;
-pub use write::{write_flatgeobuf, write_geojson};
+pub use write::{write_flatgeobuf, write_geojson, write_geojson_features};

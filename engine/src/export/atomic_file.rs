@@ -5,7 +5,7 @@ use std::io::{self, BufWriter};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 use crate::Error;
 use crate::layer::Layer;
@@ -18,10 +18,9 @@ pub(crate) struct AtomicFile<'a> {
 
 impl<'a> AtomicFile<'a> {
     pub(crate) fn new(path: &'a Path, sources: &[&Layer]) -> Result<Self, Error> {
-        let real = |layer: &&Layer| layer.source_path().ok()?.canonicalize().ok();
         if path
             .canonicalize()
-            .is_ok_and(|out| sources.iter().filter_map(real).any(|source| source == out))
+            .is_ok_and(|out| sources.iter().any(|source| is_read_by(source, &out)))
         {
             return Err(Error::parameter("out", "it is the source; name another file"));
         }
@@ -31,6 +30,12 @@ impl<'a> AtomicFile<'a> {
         Ok(Self { path, file: file.map_err(|error| unwritable(path, &error))? })
     }
 
+    /// A temporary folder beside the file, where there is likelier to be room than in `/tmp`.
+    pub(crate) fn scratch_folder(&self) -> Result<TempDir, Error> {
+        tempfile::tempdir_in(self.path.parent().unwrap_or(self.path))
+            .map_err(|error| unwritable(self.path, &error))
+    }
+
     pub(crate) fn writer(&self) -> BufWriter<&File> {
         BufWriter::with_capacity(1 << 20, self.file.as_file())
     }
@@ -38,6 +43,15 @@ impl<'a> AtomicFile<'a> {
     pub(crate) fn keep(self) -> Result<(), Error> {
         self.file.persist(self.path).map(drop).map_err(|error| unwritable(self.path, &error.error))
     }
+}
+
+/// Whether a canonical path is a layer's file, a file of its mosaic, or one of its members'.
+fn is_read_by(layer: &Layer, path: &Path) -> bool {
+    let datasets = layer.source.rasters().into_iter().flat_map(|rasters| &rasters.datasets);
+    let mut files =
+        datasets.map(|dataset| dataset.main_file().0.path()).chain(layer.source_path().ok());
+    files.any(|file| file.canonicalize().is_ok_and(|file| file == path))
+        || layer.source.members().iter().any(|member| is_read_by(member, path))
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> Error {

@@ -1,29 +1,23 @@
-//! Burns a vector layer into a cloud-optimised GeoTIFF of any size, a few blocks at a time.
+//! Burns a vector layer into a cloud-optimised GeoTIFF of any size.
 
-use std::io::{Seek, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use futures_util::{StreamExt, stream};
 use tilery_config::Settings;
-use tilery_decode::TiffWriter;
-use tilery_rasterize::{Burn, Geometry, Method};
-use tilery_render::{Output, Plan, RasterShape, Rendered, cog_entries};
+
+use tilery_rasterize::Method;
+use tilery_render::{Plan, RasterShape};
 
 use super::atomic_file::AtomicFile;
+use super::cog::{CogFile, check_block_count};
 use crate::Error;
 use crate::catalog::open_single;
 use crate::metrics::Metrics;
 use crate::params::{Format, Parameters, Query, StyleUse};
-use crate::schedule::{Latency, Scheduler};
+use crate::schedule::Scheduler;
 use crate::source::LayerOptions;
 use crate::style::{burn_of, merge_vector_parameters};
 use crate::tile::{Viewport, checked_bounds, checked_size, parse_crs};
-
-const BLOCK: u32 = 512;
-/// The TIFF directories of a larger file would not fit in modest memory.
-const MAX_BLOCKS: usize = 1 << 24;
-const BLOCKS_PER_THREAD: usize = 4;
 
 /// The layer to rasterize, and the raster to write.
 #[derive(Debug)]
@@ -51,12 +45,7 @@ pub async fn rasterize_to_file(
     progress: impl FnMut(usize, usize),
 ) -> Result<(), Error> {
     let size = checked_size(request.size, i32::MAX as u32)?;
-    let blocks = block_count(size);
-    if blocks > MAX_BLOCKS {
-        return Err(Error::TooLarge(format!(
-            "the image has {blocks} blocks of {BLOCK} x {BLOCK} pixels, and the limit is {MAX_BLOCKS}"
-        )));
-    }
+    check_block_count(size)?;
     let parameters = Parameters::from_strict_query(request.query, StyleUse::Burning)?;
     let layer = open_single(settings, request.source, &request.options)?;
     let vectors = layer.vectors("rasterize")?;
@@ -71,70 +60,13 @@ pub async fn rasterize_to_file(
     let metrics = Arc::new(Metrics::new()?);
     let (geometry, scheduler) = (vectors.geometry(&crs), Scheduler::start(settings, &metrics)?);
     let file = AtomicFile::new(request.out, &[&layer])?;
-    let burner = Burner { geometry, burn, scheduler };
-    burner.write(&viewport, file.writer(), progress).await?;
+    let shape = RasterShape::new(size, 1, burn.sample);
+    let plan = async |Viewport { lattice, corner, size, .. }| {
+        let shapes = geometry.plan(&lattice, corner, size, Method::Burn(Arc::clone(&burn)));
+        let is_blank = shapes.is_blank();
+        Ok((Plan::of_shapes(shapes), is_blank))
+    };
+    let cog = CogFile { viewport: &viewport, shape, description: viewport.describe_burn(&shape) };
+    cog.write((&scheduler, file.writer()), plan, progress).await?;
     file.keep()
-}
-
-fn block_count((width, height): (u32, u32)) -> usize {
-    width.div_ceil(BLOCK) as usize * height.div_ceil(BLOCK) as usize
-}
-
-struct Burner {
-    geometry: Geometry,
-    burn: Arc<Burn>,
-    scheduler: Scheduler,
-}
-
-impl Burner {
-    /// Writes every level. Overviews are rasterized from the geometry, not downsampled.
-    async fn write(
-        &self,
-        viewport: &Viewport,
-        out: impl Write + Seek,
-        mut progress: impl FnMut(usize, usize),
-    ) -> Result<(), Error> {
-        let halved = |&(width, height): &(u32, u32)| {
-            (width.max(height) > BLOCK).then(|| (width.div_ceil(2), height.div_ceil(2)))
-        };
-        let sizes: Vec<_> = std::iter::successors(Some(viewport.size), halved).collect();
-        let shape = |size| RasterShape::new(size, 1, self.burn.sample);
-        let entries =
-            sizes.iter().flat_map(|&size| cog_entries(&shape(size), BLOCK, size != viewport.size));
-        let mut writer =
-            TiffWriter::new(out, viewport.describe_burn(&shape(viewport.size)), entries)?;
-        let (total, mut done) = (sizes.iter().copied().map(block_count).sum(), 0);
-        let (latency, blank) = (Latency::default(), tokio::sync::OnceCell::new());
-        let at_once = BLOCKS_PER_THREAD * self.scheduler.pools().foreground.current_num_threads();
-        for (level, &size) in sizes.iter().enumerate().rev() {
-            let lattice = Viewport::new(viewport.crs.clone(), viewport.bounds, size).lattice;
-            let steps = |side: u32| (0..i64::from(side)).step_by(BLOCK as usize);
-            let corners = steps(size.1).flat_map(|y| steps(size.0).map(move |x| (x, y)));
-            let burn_block = async |corner| {
-                let method = Method::Burn(Arc::clone(&self.burn));
-                let shapes = self.geometry.plan(&lattice, corner, (BLOCK, BLOCK), method);
-                let is_blank = shapes.is_blank();
-                let plan = Plan { output: Output::CogBlocks, ..Plan::of_shapes(shapes) };
-                let render = async || match self.scheduler.render(plan, &latency).await?.0 {
-                    Rendered::Blocks(blocks) => Ok(blocks),
-                    _ => Err(Error::wrong_output()),
-                };
-                if is_blank { blank.get_or_try_init(render).await.cloned() } else { render().await }
-            };
-            let mut blocks =
-                std::pin::pin!(stream::iter(corners).map(burn_block).buffered(at_once));
-            while let Some(values_and_mask) = blocks.next().await {
-                for (index, block) in values_and_mask?.iter().enumerate() {
-                    writer.append(2 * level + index, block)?;
-                }
-                done += 1;
-                progress(done, total);
-                // Blank blocks never await, and the caller must be able to cancel.
-                if done % at_once == 0 {
-                    tokio::task::yield_now().await;
-                }
-            }
-        }
-        Ok(writer.finish().map(drop)?)
-    }
 }

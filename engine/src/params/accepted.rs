@@ -5,19 +5,20 @@
 
 use super::foreign::{Counterpart, counterpart, is_harmless};
 use super::query::Query;
-use super::{FOR_OVERLAYS, FOR_VECTORS, parameter_name, parameter_names};
+use super::{FOR_OVERLAYS, FOR_VECTORS, Parameters, parameter_name, parameter_names};
 use crate::Error;
 
 /// Parameters that belong to routes rather than to styles, and where they apply.
 const ROUTE_PARAMETERS: &[(&[&str], &str)] = &[
     (
         &["crs"],
-        "/bbox, /point, /features and uploads; a tile's CRS is that of the grid in its path",
+        "/bbox, /preview, /point, /features and uploads; a tile's CRS is that of the grid in its path",
     ),
     (&["bbox", "offset", "dissolve"], "/features.geojson and /features.fgb"),
     (&["limit"], "/point, /features.geojson and /features.fgb"),
     (&["tolerance", "zoom"], "/point"),
-    (&["max_size", "histogram_bins"], "/statistics"),
+    (&["max_size"], "/preview and /statistics"),
+    (&["histogram_bins"], "/statistics"),
     (&["format", "f"], "/zonal and the OGC services; elsewhere the path's extension is the format"),
     (&["stats", "categorical"], "/zonal"),
     (&["tile_format", "tile_scale", "minzoom", "maxzoom"], "/tilejson.json"),
@@ -141,6 +142,16 @@ impl Accepted<'_> {
 }
 
 impl Query<'_> {
+    /// Refuses any name that is no rendering parameter, for a command, whose user should hear of a
+    /// typing error. A name may have a stack layer's prefix.
+    pub fn check_strictly(self) -> Result<(), Error> {
+        self.0.split('&').try_for_each(|pair| {
+            let name = pair.split('=').next().unwrap_or_default();
+            let unprefixed = &pair[name.rfind('.').map_or(0, |dot| dot + 1)..];
+            Parameters::from_strict_query(Query(unprefixed), StyleUse::Whole).map(drop)
+        })
+    }
+
     /// Refuses other tools' names for the parameters in `ours`, and ignores all else.
     /// The names in `known` are not looked up.
     pub fn check_synonyms(self, ours: &[&str], known: &[&str]) -> Result<(), Error> {

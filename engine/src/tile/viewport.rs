@@ -105,6 +105,12 @@ impl Viewport {
         })
     }
 
+    /// A rectangle of this viewport's pixels, on the same lattice.
+    pub(crate) fn part(&self, (x, y): (u32, u32), size: (u32, u32)) -> Self {
+        let corner = (self.corner.0 + i64::from(x), self.corner.1 + i64::from(y));
+        Self { bounds: self.lattice.bounds(corner, size, 0.0), size, corner, ..self.clone() }
+    }
+
     /// From pixel columns and rows to coordinates.
     pub fn transform(&self) -> Affine {
         Affine::north_up(self.bounds, self.size.0, self.size.1)

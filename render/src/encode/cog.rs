@@ -34,7 +34,10 @@ fn block_side(shape: &RasterShape) -> u32 {
 
 /// The blocks of the values, then those of the mask.
 pub(super) fn parts(shape: &RasterShape) -> impl Iterator<Item = Part> + use<> {
-    let side = block_side(shape);
+    parts_of_side(shape, block_side(shape))
+}
+
+fn parts_of_side(shape: &RasterShape, side: u32) -> impl Iterator<Item = Part> + use<> {
     let (across, down) = (shape.width.div_ceil(side), shape.height.div_ceil(side));
     (0..2 * across * down).map(move |index| Part {
         left: index % across * side,
@@ -96,6 +99,12 @@ pub(crate) fn encode(
 /// An image's [`parts`], compressed.
 pub(crate) fn blocks(image: &RasterBuffer, encoder: &mut Encoder) -> Vec<Vec<u8>> {
     parts(image.shape()).map(|part| compress(image, part, encoder)).collect()
+}
+
+/// The compressed blocks of an image's values and then of its mask, padded to `side` pixels.
+pub fn cog_blocks(image: &RasterBuffer, side: u32) -> Vec<Vec<u8>> {
+    let mut encoder = Encoder::default();
+    parts_of_side(image.shape(), side).map(|part| compress(image, part, &mut encoder)).collect()
 }
 
 /// A TIFF of the values alone.

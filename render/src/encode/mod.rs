@@ -11,7 +11,7 @@ mod with_mask;
 
 use tilery_decode::Description;
 
-pub use self::cog::cog_entries;
+pub use self::cog::{cog_blocks, cog_entries};
 pub(crate) use self::device::{EncodeJobs, PROGRAM};
 pub use self::webp::encode_webp;
 pub use self::with_mask::ImageWithMask;

@@ -1,10 +1,11 @@
-//! Error messages and signal handling for the commands that write a file.
+//! Error messages, progress and signal handling for the commands that write a file.
 
 use std::pin::pin;
 
 use actix_web::rt::System;
 use actix_web::rt::signal::unix::{SignalKind, signal};
 use futures_util::future::{Either, select};
+use indicatif::{ProgressBar, ProgressStyle};
 use tilery_engine::Error;
 
 use crate::Failure;
@@ -31,4 +32,19 @@ pub(crate) fn run<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, 
             Either::Right((outcome, _)) => outcome.map_err(|error| in_flags(&error).into()),
         }
     })
+}
+
+/// Like [`run`], with a progress bar if there is a terminal. `work` reports its steps done and their total.
+pub(crate) fn run_with_progress<T, F: Future<Output = Result<T, Error>>>(
+    work: impl FnOnce(Box<dyn Fn(usize, usize)>) -> F,
+) -> Result<T, Failure> {
+    let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left")?;
+    let bar = ProgressBar::no_length().with_style(style);
+    let shown = bar.clone();
+    let outcome = run(work(Box::new(move |done, total| {
+        shown.set_length(total as u64);
+        shown.set_position(done as u64);
+    })));
+    bar.finish_and_clear();
+    outcome
 }

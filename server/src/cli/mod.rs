@@ -3,6 +3,7 @@
 mod command;
 pub(crate) mod completions;
 pub(crate) mod doctor;
+pub(crate) mod export;
 mod limit_flags;
 pub(crate) mod overlay;
 pub(crate) mod rasterize;
@@ -89,6 +90,8 @@ pub(crate) enum Command {
     Seed(Box<seed::Seed>),
     /// Join the archives of a seeding run's shards
     Merge(seed::Merge),
+    /// Write a raster layer as a cloud-optimised GeoTIFF of any size
+    Export(Box<export::Export>),
     /// Burn a vector file into a cloud-optimised GeoTIFF of any size
     Rasterize(Box<Rasterize>),
     /// Write the exact overlay of two vector files

@@ -1,6 +1,5 @@
 //! `tilery rasterize`.
 
-use indicatif::{ProgressBar, ProgressStyle};
 use tilery_config::Settings;
 use tilery_engine::{LayerOptions, Query, RasterizeRequest, rasterize_to_file};
 
@@ -25,16 +24,7 @@ pub(crate) fn run(settings: &Settings, flags: &Rasterize) -> Result<(), Failure>
         crs: flags.crs.as_deref(),
         query: Query(flags.query.as_deref().unwrap_or_default().trim_start_matches('?')),
     };
-    // The bar shows only on a terminal.
-    let bar = ProgressBar::no_length()
-        .with_style(ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left")?);
-    let progress = |done: usize, total: usize| {
-        bar.set_length(total as u64);
-        bar.set_position(done as u64);
-    };
-    let outcome = super::command::run(rasterize_to_file(settings, request, progress));
-    bar.finish_and_clear();
-    outcome
+    super::command::run_with_progress(|progress| rasterize_to_file(settings, request, progress))
 }
 
 pub(crate) fn numbers<T: std::str::FromStr, const N: usize>(

@@ -13,6 +13,7 @@ pub(super) fn check(route: Route<'_>, method: &Method, query: Query<'_>) -> Resu
     let (style, route): (_, &[_]) = match route {
         Route::Of(_, LayerRoute::Tile { .. } | LayerRoute::Legend) => (StyleUse::Whole, &[]),
         Route::Of(_, LayerRoute::Bbox { .. }) => (StyleUse::Whole, &["crs"]),
+        Route::Of(_, LayerRoute::Preview(_)) => (StyleUse::Whole, &["crs", "max_size"]),
         Route::Of(_, LayerRoute::Point(_)) => {
             (StyleUse::Whole, &["crs", "tolerance", "zoom", "limit"])
         }

@@ -1,12 +1,13 @@
 //! Tiles, bounding-box images and legends.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Format, Image, Layer, Query, Region, Style};
+use tilery_engine::{Error, Format, Image, Layer, Query, Region, Style};
 use utoipa::openapi::{Content, RefOr, Response, ResponseBuilder};
 
 use super::{LayerRef, Reply, State, numbers};
@@ -103,6 +104,44 @@ pub(super) async fn bbox(
     let crs = Query(request.query_string()).get("crs");
     image(request, state, layer_ref, Region::Window { crs: crs.as_deref(), bounds, size }, format)
         .await
+}
+
+/// An image of the whole layer.
+#[utoipa::path(
+    get, path = "/layers/{id}/preview.{format}", tag = "Reading", operation_id = "preview",
+    params(
+        ("max_size" = Option<u32>, Query, minimum = 1, description = "The most pixels a side; 1024 by default"),
+        ("crs" = Option<String>, Query, description = "The CRS of the image; the layer's by default"),
+        Style,
+    ),
+    responses(ImageResponses),
+)]
+pub(super) async fn preview(
+    request: &HttpRequest,
+    state: &State,
+    layer: &Arc<Layer>,
+    name: &str,
+) -> Reply {
+    let (query, started) = (Query(request.query_string()), Instant::now());
+    let format = match split_format(name) {
+        Ok(("preview", format)) if format != Format::Mvt => format,
+        _ => {
+            return Err(Problem::bad_request(format!(
+                "\"{name}\" is not preview.png, .jpg, .webp or .tif"
+            )));
+        }
+    };
+    let [crs, max_size] =
+        ["crs", "max_size"].map(|name| query.get(name).filter(|value| !value.is_empty()));
+    let max_size = max_size.map(|text| {
+        parse_integer(&text).map_err(|_| {
+            Error::parameter("max_size", format_args!("\"{text}\" is not a whole number"))
+        })
+    });
+    let wanted =
+        state.engine.preview(layer, (crs.as_deref(), max_size.transpose()?), format, query).await?;
+    let image = async { Ok((state.engine.tiles().image(&wanted).await?, format.media_type())) };
+    respond(request, state, (wanted.key(), started), image).await
 }
 
 /// A style's colour scale or classes.

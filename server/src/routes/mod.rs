@@ -124,6 +124,7 @@ enum LayerRoute<'a> {
     Source,
     Tile { grid: Option<&'a str>, coord: [&'a str; 3] },
     Bbox { bounds: &'a str, size: &'a str },
+    Preview(&'a str),
     Point(&'a str),
     Statistics,
     Legend,
@@ -165,6 +166,7 @@ impl<'a> Route<'a> {
                 (LayerRoute::Tile { grid: Some(grid), coord: [z, x, y] }, "tile")
             }
             ["bbox", bounds, size] => (LayerRoute::Bbox { bounds, size }, "bbox"),
+            [name] if name.starts_with("preview.") => (LayerRoute::Preview(name), "preview"),
             ["point", point] => (LayerRoute::Point(point), "point"),
             ["statistics"] => (LayerRoute::Statistics, "statistics"),
             ["legend.png"] => (LayerRoute::Legend, "legend"),
@@ -318,6 +320,7 @@ async fn read(
         LayerRoute::Bbox { bounds, size } => {
             images::bbox(request, state, layer_ref, bounds, size).await
         }
+        LayerRoute::Preview(name) => images::preview(request, state, &layer, name).await,
         LayerRoute::Legend => images::legend(request, state, &layer).await,
         LayerRoute::TileJson => tilejson::describe(request, state, layer).await,
         LayerRoute::Point(point) => values::point(request, engine, &layer, point).await,

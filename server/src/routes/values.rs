@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use actix_web::http::header;
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{AtPoint, Engine, Layer, Query, Sampling, Statistics, Style, ZonalRow};
+use tilery_engine::{
+    AtPoint, Engine, Layer, Query, Sampling, Statistics, Style, ZonalRow, ZonalStatistics,
+};
 
 use super::{Reply, numbers, run_blocking};
 use crate::http::problem::Problem;
@@ -61,16 +63,16 @@ pub(super) async fn statistics(request: &HttpRequest, engine: &Engine, layer: &L
 
 /// A raster's statistics within each polygon.
 ///
-/// CSV is asked for by `format`, by an extension, or by the `Accept` header.
+/// CSV or GeoJSON is asked for by `format`, by an extension, or by the `Accept` header.
 #[utoipa::path(
     get, path = "/zonal/{raster}/{polygons}", tag = "Analysis", operation_id = "zonal",
     params(
-        ("format" = Option<String>, Query, pattern = "^(json|csv)$"),
+        ("format" = Option<String>, Query, pattern = "^(json|csv|geojson)$"),
         ("stats" = Option<String>, Query, description = "More statistics, such as median,std,majority,p90"),
         ("categorical" = Option<bool>, Query, description = "Adds classes: each value's share of a zone"),
         Style,
     ),
-    responses((status = 200, description = "The rows", content((Vec<ZonalRow> = "application/json"), ("text/csv")))),
+    responses((status = 200, description = "The rows", content((Vec<ZonalRow> = "application/json"), ("text/csv"), ("application/geo+json")))),
 )]
 pub(super) async fn zonal(
     request: &HttpRequest,
@@ -82,32 +84,27 @@ pub(super) async fn zonal(
     raster.check_prefixes(query)?;
     let (polygons, extension) =
         match (engine.catalog().layer(polygons).await, polygons.rsplit_once('.')) {
-            (Err(_), Some((id, extension @ ("csv" | "json")))) => {
+            (Err(_), Some((id, extension @ ("csv" | "json" | "geojson")))) => {
                 (engine.catalog().layer(id).await?, Some(extension))
             }
             (layer, _) => (layer?, None),
         };
-    let accepts_csv = request
-        .headers()
-        .get(header::ACCEPT)
-        .is_some_and(|accept| accept.as_bytes().starts_with(b"text/csv"));
-    let is_csv = match query.get("format").as_deref().or(extension) {
-        None => accepts_csv,
-        Some("csv") => true,
-        Some("json") => false,
-        Some(other) => {
-            return Err(Problem::bad_request(format!("format: \"{other}\" is not json or csv")));
-        }
-    };
+    let accepted = request.headers().get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
+    let by_header = [("text/csv", "csv"), ("application/geo+json", "geojson")]
+        .into_iter()
+        .find(|known| accepted.is_some_and(|accepted| accepted.starts_with(known.0)));
+    let (media_type, write): (_, fn(&ZonalStatistics) -> _) =
+        match query.get("format").as_deref().or(extension).or(by_header.map(|known| known.1)) {
+            None | Some("json") => ("application/json", ZonalStatistics::to_json),
+            Some("csv") => ("text/csv; charset=utf-8", |rows| Ok(rows.to_csv().into())),
+            Some("geojson") => ("application/geo+json", ZonalStatistics::to_geojson),
+            Some(other) => {
+                return Err(Problem::bad_request(format!(
+                    "format: \"{other}\" is not json, csv or geojson"
+                )));
+            }
+        };
     let _permit = engine.admit_long_request()?;
     let rows = raster.zonal(engine.services(), &polygons, query).await?;
-    Ok(if is_csv {
-        HttpResponse::Ok()
-            .content_type("text/csv; charset=utf-8")
-            .body(run_blocking(move || rows.to_csv()).await?)
-    } else {
-        HttpResponse::Ok()
-            .content_type("application/json")
-            .body(run_blocking(move || rows.to_json()).await??)
-    })
+    Ok(HttpResponse::Ok().content_type(media_type).body(run_blocking(move || write(&rows)).await??))
 }

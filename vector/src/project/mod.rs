@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use tilery_geo::Crs;
 
-pub use self::bounds::bounds_in;
+pub use self::bounds::{bounds_in, extent_in};
 use crate::Shapes;
 pub use clip::SNAPPING;
 use cylinder::Cylinder;

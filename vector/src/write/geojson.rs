@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 
 use super::Geometry;
 use crate::plane::doubled_area;
-use crate::{GeometryType, PathKind, Point, Properties, Shapes, Value};
+use crate::{FeatureIds, GeometryType, PathKind, Point, Properties, Shapes, Value};
 
 /// Writes features, one to a line, whose coordinates are already in WGS 84.
 pub fn write_geojson(
@@ -13,9 +13,26 @@ pub fn write_geojson(
     Properties { fields, ids }: &Properties<'_>,
     features: impl Iterator<Item = usize>,
 ) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, out);
     let keys = fields.iter().map(|field| Ok(serde_json::to_string(&field.name)? + ":"));
     let keys: Vec<String> = keys.collect::<io::Result<_>>()?;
+    write_geojson_features(out, (shapes, ids), features, |out, feature| {
+        out.write_all(b"{")?;
+        separated(out, keys.iter().zip(fields), |out, (key, field)| {
+            out.write_all(key.as_bytes())?;
+            Ok(serde_json::to_writer(out, &field.value(feature))?)
+        })?;
+        out.write_all(b"}")
+    })
+}
+
+/// Like [`write_geojson`], but `write_properties` writes each feature's JSON object of properties.
+pub fn write_geojson_features<W: Write>(
+    out: W,
+    (shapes, ids): (&Shapes, &FeatureIds),
+    features: impl Iterator<Item = usize>,
+    mut write_properties: impl FnMut(&mut BufWriter<W>, usize) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, out);
     out.write_all(br#"{"type":"FeatureCollection","features":["#)?;
     separated(&mut out, features, |out, feature| {
         out.write_all(b"\n{\"type\":\"Feature\",")?;
@@ -25,12 +42,9 @@ pub fn write_geojson(
             serde_json::to_writer(&mut *out, &id)?;
             out.write_all(b",")?;
         }
-        out.write_all(br#""properties":{"#)?;
-        separated(out, keys.iter().zip(fields), |out, (key, field)| {
-            out.write_all(key.as_bytes())?;
-            Ok(serde_json::to_writer(out, &field.value(feature))?)
-        })?;
-        out.write_all(br#"},"geometry":"#)?;
+        out.write_all(br#""properties":"#)?;
+        write_properties(out, feature)?;
+        out.write_all(br#","geometry":"#)?;
         write_geometry(out, &Geometry::of_feature(shapes, feature))?;
         out.write_all(b"}")
     })?;

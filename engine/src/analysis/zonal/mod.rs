@@ -1,6 +1,7 @@
 //! A raster's statistics over each polygon of a layer, weighted by each pixel's exact coverage.
 
 mod figures;
+mod geojson;
 mod pixels;
 mod table;
 

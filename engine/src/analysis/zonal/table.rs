@@ -30,21 +30,21 @@ pub struct ZonalRow<'a> {
     /// The polygon's id: a number or a string.
     #[schema(value_type = serde_json::Value)]
     id: Value<'a>,
-    band: &'a str,
-    count: f64,
+    pub(super) band: &'a str,
+    pub(super) count: f64,
     #[schema(nullable)]
-    sum: f64,
-    mean: Option<f64>,
-    min: Option<f64>,
-    max: Option<f64>,
+    pub(super) sum: f64,
+    pub(super) mean: Option<f64>,
+    pub(super) min: Option<f64>,
+    pub(super) max: Option<f64>,
     /// The statistics that `stats` names.
     #[serde(flatten)]
     #[schema(ignore, value_type = Object)]
-    requested: Ordered<Option<f64>>,
+    pub(super) requested: Ordered<Option<f64>>,
     /// With `categorical`, each value's share of `count`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<HashMap<String, f64>>)]
-    classes: Option<Ordered<f64>>,
+    pub(super) classes: Option<Ordered<f64>>,
     #[schema(value_type = Object)]
     properties: Ordered<Value<'a>>,
 }
@@ -52,34 +52,37 @@ pub struct ZonalRow<'a> {
 impl ZonalStatistics {
     fn rows(&self) -> impl Iterator<Item = ZonalRow<'_>> {
         let ids = self.selected.among(0..self.vectors.shapes.len());
-        ids.flat_map(move |id| {
-            self.bands.iter().zip(id * self.bands.len()..).map(move |(band, row)| {
-                let [count, sum, min, max] = self.totals[row].unwrap_or_default();
-                let none = Distribution::default();
-                let values = self.distributions.get(row).unwrap_or(&none);
-                let requested = self.requested.named.iter().map(|(name, statistic)| {
-                    (name.clone(), values.statistic(*statistic, [min, max]).filter(|_| count > 0.0))
-                });
-                let requested = Ordered(requested.collect());
-                let classes = values.shares().map(|(value, share)| (value.to_string(), share));
-                let classes = self.requested.categorical.then(|| Ordered(classes.collect()));
-                let [mean, min, max] =
-                    [sum / count, min, max].map(|value| (count > 0.0).then_some(value));
-                let fields =
-                    self.vectors.fields.iter().map(|field| (field.name.clone(), field.value(id)));
-                ZonalRow {
-                    id: self.vectors.ids.get(id),
-                    band,
-                    count,
-                    sum,
-                    mean,
-                    min,
-                    max,
-                    requested,
-                    classes,
-                    properties: Ordered(fields.collect()),
-                }
-            })
+        ids.flat_map(|id| self.rows_of(id))
+    }
+
+    /// One polygon's rows, one for each band.
+    pub(super) fn rows_of(&self, id: usize) -> impl Iterator<Item = ZonalRow<'_>> {
+        self.bands.iter().zip(id * self.bands.len()..).map(move |(band, row)| {
+            let [count, sum, min, max] = self.totals[row].unwrap_or_default();
+            let none = Distribution::default();
+            let values = self.distributions.get(row).unwrap_or(&none);
+            let requested = self.requested.named.iter().map(|(name, statistic)| {
+                (name.clone(), values.statistic(*statistic, [min, max]).filter(|_| count > 0.0))
+            });
+            let requested = Ordered(requested.collect());
+            let classes = values.shares().map(|(value, share)| (value.to_string(), share));
+            let classes = self.requested.categorical.then(|| Ordered(classes.collect()));
+            let [mean, min, max] =
+                [sum / count, min, max].map(|value| (count > 0.0).then_some(value));
+            let fields =
+                self.vectors.fields.iter().map(|field| (field.name.clone(), field.value(id)));
+            ZonalRow {
+                id: self.vectors.ids.get(id),
+                band,
+                count,
+                sum,
+                mean,
+                min,
+                max,
+                requested,
+                classes,
+                properties: Ordered(fields.collect()),
+            }
         })
     }
 

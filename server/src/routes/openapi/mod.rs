@@ -27,6 +27,7 @@ pub(super) const OLDER_MEDIA_TYPE: &str = "application/vnd.oai.openapi+json;vers
         features::export,
         images::tile,
         images::bbox,
+        images::preview,
         images::legend,
         layers::list,
         layers::describe,
