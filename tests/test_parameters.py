@@ -50,7 +50,7 @@ def site(binary, tmp_path_factory):
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_other_tools_names_are_refused_with_ours(site, route):
-    ours = {"where": "filter", "CQL_FILTER": "filter", "dst-crs": "crs", "datetime": "filter"}
+    ours = {"where": "filter", "CQL_FILTER": "filter", "dst-crs": "crs", "date": "datetime"}
     ours |= {"cmap": "colormap_name", "vmin": "rescale", "dem.vmax": "rescale", "band": "bidx"}
     for name, meant in ours.items():
         refusal = site.ask("GET", route, 400, params={name: "1"}).text
@@ -70,7 +70,9 @@ def test_cache_busters_are_ignored(site, route):
         (f"/layers/dem{TILE}", "crs=EPSG:4326", "grid"),
         (f"/layers/dem{TILE}", "format=jpg", "extension"),
         (f"/layers/dem{TILE}", "stats=mean", "/zonal"),
-        (f"/layers/dem{TILE}", "time=2021-07-01", "no time"),
+        (f"/layers/dem{TILE}", "time=2021-07-01", 'use "datetime"'),
+        (f"/layers/dem{TILE}", "datetime=2021", "this is one file"),
+        (f"/layers/plots{TILE}", "datetime=2021", "mosaics that have dates"),
         (f"/layers/dem{TILE}", "dem.rescale=0,1", "stack"),
         (f"/layers/dem{TILE}", "azimuth=2", "algorithm_params"),
         ("/layers/dem/statistics", "rescale=0,1", "takes max_size"),

@@ -17,6 +17,7 @@ mod layer;
 mod metadata;
 mod metrics;
 mod params;
+mod period;
 mod schedule;
 mod source;
 mod store;
@@ -28,8 +29,8 @@ mod tile;
 
 // For the server's routes and commands.
 pub use self::analysis::{
-    AtPoint, Export, FeatureFormat, LayerRecords, PointRecord, Sampling, Statistics, ZonalRow,
-    ZonalStatistics,
+    AtPoint, Export, FeatureFormat, LayerRecords, PointRecord, Sampling, Statistics, TimeSeries,
+    ZonalRow, ZonalStatistics,
 };
 pub use self::catalog::LiveCatalog;
 pub use self::engine::Engine;

@@ -9,6 +9,7 @@ const ORDER: &[&str] = &[
     "cache_key",
     "metrics",
     "threads",
+    "period",
     "params",
     "band_statistics",
     "source",

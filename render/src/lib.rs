@@ -17,7 +17,8 @@ mod warp;
 
 pub use combine::{Blend, BlendLayer, Combine};
 pub use compute::{
-    Algorithm, Calculation, Expression, Filter, Formula, Regions, Terrain, TerrainParameters,
+    Algorithm, BandNames, Calculation, Expression, Filter, Formula, Regions, Terrain,
+    TerrainParameters,
 };
 pub use cpu::{apply_stages, render_on_cpu};
 pub use device::{BatchOutcome, DeviceRenderer, PROGRAMS, RenderLane};

@@ -63,10 +63,14 @@ fn styles_equal_the_cpus(rig: &mut Rig) {
     let compute = |calculation: Calculation| Stage::Compute(Arc::new(calculation));
     let expression = |text: &str| {
         vec![compute(
-            Expression::parse(text, &tilery_config::Limits::default())
-                .unwrap()
-                .compile(&[(0.5, -3.0)], false)
-                .unwrap(),
+            Expression::parse(
+                text,
+                &tilery_render::BandNames::default(),
+                &tilery_config::Limits::default(),
+            )
+            .unwrap()
+            .compile(&[(0.5, -3.0)], false)
+            .unwrap(),
         )]
     };
     let paint = |paint: Paint| Stage::Paint(Arc::new(paint));

@@ -32,6 +32,10 @@ pub struct Bands {
     pub colour: Option<[u32; 3]>,
     /// The bands of a true-colour image: by their descriptions, or else as they are marked.
     pub true_colour: Option<[u32; 3]>,
+    /// When the data was taken, as the file's metadata spells it.
+    pub acquired: Option<String>,
+    /// `TIFFTAG_DATETIME`.
+    pub written: Option<String>,
     /// The alpha band.
     pub alpha: Option<u32>,
     /// Whether colours are stored multiplied by alpha.
@@ -117,6 +121,23 @@ impl Bands {
             .map(|(channel, name)| find(name).or(unchanged(channel)));
         self.colour = red.zip(green).zip(blue).map(|((red, green), blue)| [red, green, blue]);
         self.alpha = find("alpha").or(self.alpha).filter(|_| count > 1);
+    }
+
+    /// Takes the date from an item of the file's metadata, if the item's name is one for that.
+    pub(crate) fn read_date(&mut self, name: &str, text: &str) {
+        const NAMES: [&str; 8] = [
+            "acquisitiondatetime",
+            "acquisition_date",
+            "date_acquired",
+            "sensing_time",
+            "product_start_time",
+            "time_coverage_start",
+            "start_datetime",
+            "datetime",
+        ];
+        if NAMES.iter().any(|known| known.eq_ignore_ascii_case(name)) {
+            self.acquired.get_or_insert_with(|| text.chars().take(64).collect());
+        }
     }
 
     /// Parses `NODATA_VALUES`. As in GDAL, the list counts only if it has a number for every band.

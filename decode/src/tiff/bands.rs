@@ -22,6 +22,8 @@ pub(super) fn read_bands(tags: &mut Tags<'_>, image: &BlockImage) -> Result<Band
         min_is_white: photometric == 0,
         palette: palette(&tags.integers(tag::COLOUR_MAP)?, image.sample),
         nodata: tags.text(tag::GDAL_NODATA)?.parse().ok(),
+        // A damaged date is no reason to refuse the pixels.
+        written: tags.text(tag::DATE_TIME).ok().filter(|text| (1..64).contains(&text.len())),
         ..Bands::new(count)
     };
     read_gdal_metadata(&mut bands, &tags.text(tag::GDAL_METADATA)?);
@@ -37,8 +39,10 @@ fn read_gdal_metadata(bands: &mut Bands, xml: &str) {
         .flat_map(roxmltree::Document::descendants)
         .filter(|node| node.has_tag_name("Item"))
     {
-        if item.attribute("name") == Some("NODATA_VALUES") && !item.has_attribute("sample") {
-            bands.read_nodata_values(item.text().unwrap_or_default());
+        match item.attribute("name").filter(|_| !item.has_attribute("sample")) {
+            Some("NODATA_VALUES") => bands.read_nodata_values(item.text().unwrap_or_default()),
+            Some(name) => bands.read_date(name, item.text().unwrap_or_default()),
+            None => {}
         }
         let band = item.attribute("sample").and_then(|band| band.parse::<usize>().ok());
         let Some(band) = band.filter(|&band| band < bands.names.len()) else { continue };

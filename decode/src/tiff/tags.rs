@@ -21,6 +21,7 @@ pub(super) mod tag {
     pub(crate) const PLANAR: u16 = 284;
     pub(crate) const GROUP_3_OPTIONS: u16 = 292;
     pub(crate) const RESOLUTION_UNIT: u16 = 296;
+    pub(crate) const DATE_TIME: u16 = 306;
     pub(crate) const PREDICTOR: u16 = 317;
     pub(crate) const COLOUR_MAP: u16 = 320;
     pub(crate) const TILE_WIDTH: u16 = 322;

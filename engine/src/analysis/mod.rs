@@ -1,11 +1,13 @@
 //! Queries other than tiles: values at a point, statistics, zonal statistics and feature exports.
 
+mod csv;
 mod features;
 mod ordered;
 mod pixel_geometry;
 mod pixel_grid;
 mod point;
 mod statistics;
+mod timeseries;
 mod zonal;
 
 pub(crate) use self::features::FeatureSet;
@@ -15,5 +17,6 @@ pub use self::point::{AtPoint, LayerRecords, PointRecord};
 pub(crate) use self::point::{PointQuery, PointResult};
 pub(crate) use self::statistics::RasterStatistics;
 pub use self::statistics::{Sampling, Statistics};
+pub use self::timeseries::TimeSeries;
 pub(crate) use self::zonal::zonal_statistics;
 pub use self::zonal::{ZonalRow, ZonalStatistics};

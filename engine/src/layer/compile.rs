@@ -6,7 +6,7 @@ use super::Layer;
 use super::archive::stored_content;
 use super::source::{Services, StyleRequest};
 use crate::Error;
-use crate::params::{FOR_NODATA, Format, Parameters, Query, parameter_name};
+use crate::params::{FOR_DATA, Format, Parameters, Query, parameter_name};
 use crate::style::{CompiledStyle, FeatureStyle, TileStyle};
 use crate::tile::{ImageRequest, Region, TileContent, Viewport};
 
@@ -147,9 +147,9 @@ impl Layer {
         })
     }
 
-    /// Adds the saved style's nodata and alpha parameters, the only ones that statistics take from
+    /// Adds the saved style's nodata, alpha and dates, the only ones that statistics take from
     /// it.
-    pub(crate) fn with_saved_nodata(&self, overrides: &Parameters) -> Parameters {
-        overrides.over(&self.style.clone().only(FOR_NODATA))
+    pub(crate) fn with_saved_data(&self, overrides: &Parameters) -> Parameters {
+        overrides.over(&self.style.clone().only(FOR_DATA))
     }
 }

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use super::Layer;
+use super::raster::raster_values;
 use super::source::Services;
 use super::stack::StackPart;
 use crate::Error;
 use crate::analysis::{
-    AtPoint, Export, Ordered, PointQuery, PointResult, Sampling, Statistics, ZonalStatistics,
-    zonal_statistics,
+    AtPoint, Export, Ordered, PointQuery, PointResult, Sampling, Statistics, TimeSeries,
+    ZonalStatistics, zonal_statistics,
 };
 use crate::metadata::draw_legend;
 use crate::params::{Format, Parameters, Query};
-use crate::style::{CompiledStyle, FeatureStyle, HeightEncoding, Values};
+use crate::style::{CompiledStyle, FeatureStyle, HeightEncoding, ValueParams};
 use crate::tile::{checked_bounds, parse_crs};
 
 impl Layer {
@@ -50,7 +51,35 @@ impl Layer {
         Ok(point.answer(result))
     }
 
-    /// The layer's statistics. Of the saved style, only the nodata and alpha parameters apply.
+    /// The values that [`Self::point`] would give at each date. A saved `datetime` does not limit them.
+    pub async fn timeseries(
+        &self,
+        services: &Services,
+        point: [f64; 2],
+        query: Query<'_>,
+    ) -> Result<TimeSeries, Error> {
+        let Some(rasters) = self.source.rasters() else {
+            let kind = self.source.kind_name();
+            return Err(Error::BadParameter(format!(
+                "a time series needs a mosaic that has dates, and this is {kind}"
+            )));
+        };
+        let count = rasters.dates("timeseries")?.len();
+        let overrides = self.style_request(services, Parameters::from_query(query)?)?.overrides;
+        let parameters = overrides.over(&self.style.clone().without(&["datetime"]));
+        let picked = rasters.pick(&parameters)?.unwrap_or_else(|| (0..count).collect());
+        let values =
+            raster_values(services, rasters, &ValueParams::parse(&parameters, false)?).await?;
+        TimeSeries::read(
+            &services.planner,
+            &PointQuery::new(point, query)?,
+            (rasters, &values),
+            picked,
+        )
+        .await
+    }
+
+    /// The layer's statistics. Of the saved style, only the nodata, alpha and dates apply.
     pub async fn statistics(
         &self,
         services: &Services,
@@ -87,10 +116,9 @@ impl Layer {
         vectors.check_polygons("a raster's zonal statistics")?;
         let overrides = Parameters::from_query(query)?;
         self.source.check_kind(&overrides.clone().without(&["filter"]))?;
-        let values = Values::for_statistics(&self.with_saved_nodata(&overrides), rasters)?;
+        let picking = self.with_saved_data(&overrides);
         let zones = overrides.over(&polygons.style.clone().only(&["filter"]));
-        zonal_statistics(&services.planner, (rasters, &values), Arc::clone(vectors), zones, query)
-            .await
+        zonal_statistics(&services.planner, (rasters, &picking), vectors, &zones, query).await
     }
 
     /// Selects features to export: applies `filter`, `dissolve`, `bbox`, `offset` and `limit`, in that

@@ -12,7 +12,7 @@ use super::source::{LayerSource, Services, SharedSource};
 use crate::Error;
 use crate::cache_key::CacheKey;
 use crate::metadata::{Details, SourceSummary, StackedLayer};
-use crate::params::{FOR_NODATA, Format, Parameters, Query, SIDE_FILTERS, parameter_name};
+use crate::params::{FOR_DATA, Format, Parameters, Query, SIDE_FILTERS, parameter_name};
 use crate::style::{CompiledStyle, FeatureLayer, FeatureStyle, RenderSource};
 
 /// The stored form of a stack.
@@ -224,7 +224,7 @@ impl LayerSource for Stack {
 
 impl StackPart<'_> {
     /// The query for this layer's statistics: its prefixed parameters, and the others that suit it.
-    /// Of the stack's styles, only `nodata` and `alpha` apply.
+    /// Of the stack's styles, only those of `FOR_DATA` apply.
     pub(crate) fn statistics_query(&self, query: Query<'_>) -> String {
         let (prefix, mut result) =
             (format!("{}.", self.layer.id), form_urlencoded::Serializer::new(String::new()));
@@ -239,7 +239,7 @@ impl StackPart<'_> {
             }
         }
         result.extend_pairs(
-            FOR_NODATA.iter().filter_map(|name| Some((name, self.overrides.one(name)?))),
+            FOR_DATA.iter().filter_map(|name| Some((name, self.overrides.one(name)?))),
         );
         result.finish()
     }

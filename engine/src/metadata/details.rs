@@ -25,6 +25,10 @@ pub(crate) enum Details {
         file_count: usize,
         /// The files that are left out, and why.
         skipped: Vec<String>,
+        /// The dates of the files, the oldest first, if all have one.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[schema(required = false)]
+        datetimes: Vec<String>,
         #[serde(flatten)]
         samples: SampleDetails,
     },

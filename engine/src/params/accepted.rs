@@ -12,21 +12,34 @@ use crate::Error;
 const ROUTE_PARAMETERS: &[(&[&str], &str)] = &[
     (
         &["crs"],
-        "/bbox, /preview, /point, /features and uploads; a tile's CRS is that of the grid in its path",
+        "/bbox, /preview, /point, /timeseries, /features and uploads; a tile's CRS is that of the grid in its path",
     ),
     (&["bbox", "offset", "dissolve"], "/features.geojson and /features.fgb"),
     (&["limit"], "/point, /features.geojson and /features.fgb"),
     (&["tolerance", "zoom"], "/point"),
     (&["max_size"], "/preview and /statistics"),
     (&["histogram_bins"], "/statistics"),
-    (&["format", "f"], "/zonal and the OGC services; elsewhere the path's extension is the format"),
+    (
+        &["format", "f"],
+        "/zonal, /timeseries and the OGC services; elsewhere the path's extension is the format",
+    ),
     (&["stats", "categorical"], "/zonal"),
     (&["tile_format", "tile_scale", "minzoom", "maxzoom"], "/tilejson.json"),
     (&["table", "encoding", "title", "attribution"], "uploads"),
 ];
 /// The style parameters that decide a raster's values at its own pixels.
-const FOR_VALUES: &[&str] =
-    &["bidx", "expression", "nodata", "alpha", "unscale", "pixel_selection", "algorithm"];
+const FOR_VALUES: &[&str] = &[
+    "bidx",
+    "bands",
+    "datetime",
+    "sortby",
+    "expression",
+    "nodata",
+    "alpha",
+    "unscale",
+    "pixel_selection",
+    "algorithm",
+];
 /// The style parameters that decide which features there are.
 const FOR_SELECTION: &[&str] = &["filter", "left.filter", "right.filter"];
 
@@ -157,7 +170,8 @@ impl Query<'_> {
     pub fn check_synonyms(self, ours: &[&str], known: &[&str]) -> Result<(), Error> {
         self.pairs()
             .filter(|(name, value)| {
-                !value.is_empty() && !known.contains(&&**name) && parameter_name(name).is_none()
+                !value.is_empty() && !known.contains(&&**name) // TiTiler has every other parameter of ours that is also a synonym.
+&& (name == "bands" || parameter_name(name).is_none())
             })
             .try_for_each(|(name, _)| match counterpart(&normalised(&name)) {
                 Some(Counterpart::Parameter(meant)) if ours.contains(&meant) => Err(

@@ -35,6 +35,8 @@ const SYNONYMS: &[(&str, &str)] = &[
         "azimuth altitude angle_altitude azdeg altdeg baseval interval nodata_height",
     ),
     ("z_exaggeration", "z_factor zfactor vert_exag exaggeration"),
+    ("datetime", "time date"),
+    ("sortby", "sort orderby order_by orderbyfields"),
     ("pixel_selection", "mosaicrule mosaic_method"),
     ("attribute", "column field property color_by"),
     ("merge", "merge_alg agg"),
@@ -48,10 +50,13 @@ const SYNONYMS: &[(&str, &str)] = &[
 /// What to do instead, for names that have no counterpart among our parameters.
 const ADVICE: &[(&str, &str)] = &[
     (
-        "layers have no time or other dimension; choose bands with \"bidx\", or features with \"filter\"",
-        "datetime time date elevation sel subset variable",
+        "layers have no such dimension; choose bands with \"bidx\", or features with \"filter\"",
+        "elevation sel subset variable",
     ),
-    ("a layer's bands are chosen with \"bidx\"", "assets asset asset_bidx asset_as_band"),
+    (
+        "a layer's bands are chosen with \"bands\" or \"bidx\"",
+        "assets asset asset_bidx asset_as_band",
+    ),
     (
         "the size is in the path: @2x doubles a tile, and /bbox takes any width and height",
         "width height size tilesize tile_size scale resolution res",
@@ -72,7 +77,6 @@ const ADVICE: &[(&str, &str)] = &[
         "a .png or .webp is transparent where there is no data, and a .jpg black",
         "return_mask transparent bgcolor",
     ),
-    ("features come in the file's order", "sortby sort orderby order_by orderbyfields"),
     (
         "/statistics gives the median and the 2nd and 98th percentiles, and /cog/statistics any",
         "p percentile percentiles histogram_range",

@@ -26,6 +26,7 @@ pub(crate) const FOR_ALL_RENDERED: &[&str] =
     &["rescale", "colormap_name", "colormap", "resampling", "opacity", "blend"];
 pub(crate) const FOR_RASTERS: &[&str] = &[
     "bidx",
+    "bands",
     "expression",
     "nodata",
     "alpha",
@@ -36,6 +37,8 @@ pub(crate) const FOR_RASTERS: &[&str] = &[
     "color_formula",
     "pixel_selection",
 ];
+/// The parameters that pick the files of a mosaic that has dates.
+pub(crate) const FOR_SCENES: &[&str] = &["datetime", "sortby"];
 pub(crate) const FOR_VECTORS: &[&str] =
     &["attribute", "filter", "merge", "all_touched", "fill", "dtype", "fields"];
 pub(crate) const FOR_DRAWING: &[&str] = &["fill_color", "stroke_color", "stroke_width", "radius"];
@@ -48,17 +51,18 @@ pub(crate) const FOR_OVERLAYS: &[&str] = &[
     "left.filter",
     "right.filter",
 ];
-/// The parameters that decide which of a raster's pixels are valid.
-pub(crate) const FOR_NODATA: &[&str] = &["nodata", "alpha"];
+/// The parameters that decide which of a raster's pixels are its data.
+pub(crate) const FOR_DATA: &[&str] = &["nodata", "alpha", "datetime", "sortby"];
 pub(crate) const SIDE_FILTERS: [&str; 2] = ["left.filter", "right.filter"];
 pub(crate) const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
-/// A request that gives either of a pair replaces both in the saved style.
-const ALTERNATIVES: [[&str; 2]; 2] = [["bidx", "expression"], ["colormap_name", "colormap"]];
+/// A request that gives one of a group replaces them all in the saved style.
+const ALTERNATIVES: [&[&str]; 2] =
+    [&["bidx", "bands", "expression"], &["colormap_name", "colormap"]];
 /// Names that are never suggested, since ordinary words such as `file` are one letter away.
-const NEVER_SUGGESTED: [&str; 5] = ["fill", "dtype", "keep", "alpha", "fields"];
+const NEVER_SUGGESTED: [&str; 6] = ["bands", "fill", "dtype", "keep", "alpha", "fields"];
 
 pub(crate) fn parameter_names() -> impl Iterator<Item = &'static str> {
-    [FOR_RASTERS, FOR_ALL_RENDERED, FOR_VECTORS, FOR_DRAWING, FOR_OVERLAYS]
+    [FOR_RASTERS, FOR_SCENES, FOR_ALL_RENDERED, FOR_VECTORS, FOR_DRAWING, FOR_OVERLAYS]
         .into_iter()
         .flatten()
         .copied()
@@ -124,6 +128,9 @@ impl Parameters {
                 {
                     items.iter().try_for_each(|item| parameters.add(name, text(item)))?;
                 }
+                Some(items) if name == "bands" => {
+                    parameters.add(name, items.iter().map(text).collect::<Vec<_>>().join(","))?
+                }
                 _ => parameters.add(name, text(value))?,
             }
         }
@@ -144,9 +151,10 @@ impl Parameters {
                 .unwrap_or_else(|| text.as_str().into())
         };
         let entry = |(name, values): (&&str, &Vec<String>)| match &values[..] {
-            [one] if *name != "bidx" => {
-                ((*name).to_owned(), item(one, name.ends_with("_color") || *name == "attribute"))
-            }
+            [one] if *name != "bidx" => (
+                (*name).to_owned(),
+                item(one, name.ends_with("_color") || matches!(*name, "attribute" | "datetime")),
+            ),
             [] => ((*name).to_owned(), "".into()),
             many => ((*name).to_owned(), many.iter().map(|text| item(text, false)).collect()),
         };
@@ -183,7 +191,7 @@ impl Parameters {
                 && self.one("algorithm") != saved.one("algorithm"))
                 || ALTERNATIVES
                     .iter()
-                    .any(|pair| pair.contains(&name) && pair.iter().any(|name| has_value(name)))
+                    .any(|group| group.contains(&name) && group.iter().any(|name| has_value(name)))
         };
         let kept = saved.0.iter().filter(|(name, _)| !is_replaced(name));
         Self(kept.chain(&self.0).map(|(name, values)| (*name, values.clone())).collect())

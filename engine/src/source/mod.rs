@@ -24,7 +24,7 @@ pub(crate) use self::format::{FileFormat, read_signature};
 pub(crate) use self::open::{FileOpener, UploadedFile, is_repointed};
 pub use self::options::LayerOptions;
 pub use self::raster::RasterSource;
-pub(crate) use self::raster::{Dataset, PackedRasters, Scene, SceneQuery, Views};
+pub(crate) use self::raster::{Dataset, PackedRasters, Scene, SceneQuery, Views, timeline_of};
 pub use self::remote::RemoteProxy;
 pub(crate) use self::remote::{
     Ownership, RemoteContent, RemoteFile, Watch, is_remote, map_concurrently, merge_ranges, name_of,

@@ -77,7 +77,14 @@ fn value(name: &str) -> ObjectBuilder {
 fn meaning(name: &str) -> Option<&'static str> {
     Some(match name {
         "bidx" => "Rasters: the bands, counted from 1",
-        "expression" => "Rasters: band maths over `b1`, `b2` and so on. It overrides `bidx`",
+        "bands" => "Rasters: the bands by name, such as `nir,red,green`",
+        "datetime" => {
+            "Dated mosaics: the scenes of an instant, of a date such as `2021-07`, or of `START/END`"
+        }
+        "sortby" => "Dated mosaics: the order of scenes, `-datetime`, `datetime`, `id` or `-id`",
+        "expression" => {
+            "Rasters: band maths over bands' names, or `b1`, `b2` and so on. It overrides `bidx`"
+        }
         "nodata" => "Rasters: a number, `nan` or `inf`, in place of the file's",
         "alpha" => "Rasters: `none` makes the alpha band data, and `band` always takes it as alpha",
         "z_exaggeration" => "Hillshade and slope: a factor on heights, or for hillshade `auto`",

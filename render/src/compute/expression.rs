@@ -4,7 +4,7 @@ use tilery_config::Limits;
 use tilery_decode::SampleType;
 
 use super::builder::Builder;
-use super::syntax::{Trees, emit};
+use super::syntax::{BandNames, Inputs, Trees, emit};
 use super::{Calculation, MissingInput};
 use crate::StyleError;
 
@@ -14,12 +14,17 @@ pub struct Expression(Trees);
 
 impl Expression {
     /// Parses text such as `(b4-b3)/(b4+b3)`.
-    pub fn parse(text: &str, limits: &Limits) -> Result<Self, StyleError> {
-        let parsed = Trees::parse(text, None, limits.max_expression_depth())?;
+    pub fn parse(text: &str, names: &BandNames<'_>, limits: &Limits) -> Result<Self, StyleError> {
+        let parsed = Trees::parse(text, Inputs::Bands(names), limits.max_expression_depth())?;
         if parsed.inputs.is_empty() {
             return Err(StyleError("it uses no band; bands are b1, b2 and so on".into()));
         }
         Ok(Self(parsed))
+    }
+
+    /// Whether the expression would mean something else, or nothing, without the bands' names.
+    pub fn uses_names(&self) -> bool {
+        self.0.uses_names
     }
 
     /// The bands that the expression uses, counted from 0, in rising order.
@@ -62,10 +67,14 @@ mod tests {
 
     /// The first output for each pair of `b1` and `b2`; NaN where the pixel is hidden.
     fn evaluate(text: &str, inputs: &[[f64; 2]]) -> Vec<f64> {
-        let calculation = Expression::parse(&format!("{text}; b1*0; b2*0"), &Limits::default())
-            .unwrap()
-            .compile(&[], false)
-            .unwrap();
+        let calculation = Expression::parse(
+            &format!("{text}; b1*0; b2*0"),
+            &BandNames::default(),
+            &Limits::default(),
+        )
+        .unwrap()
+        .compile(&[], false)
+        .unwrap();
         let mut from =
             RasterBuffer::new(RasterShape::new((inputs.len() as u32, 1), 2, SampleType::F64));
         from.parts_mut::<f64>().0.copy_from_slice(inputs.as_flattened());
@@ -159,7 +168,8 @@ mod tests {
             (&deep, "nested"),
         ];
         for (text, message) in cases {
-            let error = Expression::parse(text, &Limits::default()).unwrap_err().0;
+            let error =
+                Expression::parse(text, &BandNames::default(), &Limits::default()).unwrap_err().0;
             assert!(error.contains(message), "{text}: {error}");
         }
     }

@@ -13,7 +13,7 @@ use tilery_vector::{Column, Field, FieldType};
 use super::builder::Builder;
 use super::interpreter::STRIDE;
 use super::operators::{Comparison, Operation};
-use super::syntax::{Node, Trees, emit};
+use super::syntax::{Inputs, Node, Trees, emit};
 use super::{Calculation, MissingInput};
 use crate::StyleError;
 
@@ -50,7 +50,7 @@ impl Filter {
         schema: &[(&str, FieldType)],
         limits: &Limits,
     ) -> Result<Self, StyleError> {
-        let tree = Trees::parse(text, Some(schema), limits.max_expression_depth())?;
+        let tree = Trees::parse(text, Inputs::Fields(schema), limits.max_expression_depth())?;
         if tree.inputs.is_empty() {
             let cause = "it uses no field; a field's name goes bare or in `backticks`";
             return Err(StyleError(cause.into()));

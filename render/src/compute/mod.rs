@@ -24,6 +24,7 @@ pub use self::expression::Expression;
 pub use self::filter::Filter;
 pub use self::formula::Formula;
 pub use self::regions::Regions;
+pub use self::syntax::BandNames;
 
 pub use self::terrain::{Terrain, TerrainParameters};
 use crate::RasterShape;

@@ -1,6 +1,9 @@
 //! Parses band maths and filters into typed trees. The syntax is `numexpr`'s, with Python's
 //! precedence.
 
+use std::cell::Cell;
+use std::fmt;
+
 use tilery_config::Limit;
 use tilery_vector::FieldType;
 
@@ -32,6 +35,50 @@ pub(super) enum Node {
     Call(Operation, Vec<FieldType>),
 }
 
+/// The names of a raster's bands, each with its band, counted from 0.
+#[derive(Clone, Debug, Default)]
+pub struct BandNames<'a>(pub Vec<(&'a str, u32)>);
+
+impl BandNames<'_> {
+    /// The band that a word names. `b4` is always the fourth. Otherwise an exact name comes first, so
+    /// `B04` is the band that is so described; and then a name in any case.
+    pub fn find(&self, word: &str) -> Option<u32> {
+        let position = |digits: &str| digits.parse::<u32>().ok()?.checked_sub(1);
+        let plain =
+            word.strip_prefix('b').filter(|digits| !digits.starts_with('0')).and_then(position);
+        let named = self
+            .0
+            .iter()
+            .find(|(name, _)| *name == word)
+            .or_else(|| self.0.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)));
+        // Among names such as B02 and B03, a B05 that is missing must not be taken for the fifth.
+        let is_numbered = |name: &str| name.strip_prefix('B').and_then(position).is_some();
+        let spelled = || {
+            word.strip_prefix(['b', 'B'])
+                .and_then(position)
+                .filter(|_| !self.0.iter().any(|(name, _)| is_numbered(name)))
+        };
+        plain.or(named.map(|(_, band)| *band)).or_else(spelled)
+    }
+}
+
+impl fmt::Display for BandNames<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MAX_LISTED: usize = 24;
+        write!(formatter, "a band such as b1")?;
+        self.0.iter().take(MAX_LISTED).enumerate().try_for_each(|(index, (name, _))| {
+            write!(formatter, "{}{name}", if index == 0 { " or " } else { ", " })
+        })
+    }
+}
+
+/// What the names in a text refer to.
+#[derive(Clone, Copy)]
+pub(super) enum Inputs<'a> {
+    Fields(&'a [(&'a str, FieldType)]),
+    Bands(&'a BandNames<'a>),
+}
+
 /// One or more expression trees, which the text separates with `;`.
 #[derive(Clone, Debug)]
 pub(super) struct Trees {
@@ -40,13 +87,15 @@ pub(super) struct Trees {
     pub(super) inputs: Vec<u32>,
     /// The type of each tree.
     pub(super) outputs: Vec<FieldType>,
+    /// Whether any band is referred to by a name, and not as `b1` is.
+    pub(super) uses_names: bool,
 }
 
 impl Trees {
-    /// Parses text whose names are the fields of `schema`, or bands if that is `None`.
+    /// Parses text whose names are those of `schema`.
     pub(super) fn parse(
         text: &str,
-        schema: Option<&[(&str, FieldType)]>,
+        schema: Inputs<'_>,
         max_depth: Limit,
     ) -> Result<Self, StyleError> {
         if text.len() > MAX_LENGTH {
@@ -55,7 +104,14 @@ impl Trees {
                 "it has {length} characters, and the limit is {MAX_LENGTH}"
             )));
         }
-        let mut parser = Parser { rest: text, schema, nodes: Vec::new(), depth: 0, max_depth };
+        let mut parser = Parser {
+            rest: text,
+            schema,
+            uses_names: Cell::new(false),
+            nodes: Vec::new(),
+            depth: 0,
+            max_depth,
+        };
         let mut outputs = Vec::new();
         loop {
             outputs.push(parser.binary(0)?);
@@ -71,7 +127,7 @@ impl Trees {
         let mut inputs: Vec<_> = parser.nodes.iter().filter_map(input).collect();
         inputs.sort_unstable();
         inputs.dedup();
-        Ok(Self { nodes: parser.nodes, inputs, outputs })
+        Ok(Self { nodes: parser.nodes, inputs, outputs, uses_names: parser.uses_names.get() })
     }
 }
 
@@ -100,7 +156,8 @@ pub(super) fn emit<'a>(
 
 struct Parser<'a> {
     rest: &'a str,
-    schema: Option<&'a [(&'a str, FieldType)]>,
+    schema: Inputs<'a>,
+    uses_names: Cell<bool>,
     nodes: Vec<Node>,
     depth: usize,
     max_depth: Limit,
@@ -252,7 +309,12 @@ impl<'a> Parser<'a> {
             return self.push_call(if inverts { INVERT } else { operation }, vec![operand]);
         }
         self.rest = self.rest.trim_start();
-        let (node, node_type) = match self.rest.chars().next().filter(|_| self.schema.is_some()) {
+        let (node, node_type) = match self
+            .rest
+            .chars()
+            .next()
+            .filter(|&quote| quote == '`' || matches!(self.schema, Inputs::Fields(_)))
+        {
             Some(quote @ ('\'' | '"' | '`')) => self.quoted(quote)?,
             _ => match self.next_word() {
                 (name, rest) if rest.trim_start().starts_with('(') => return self.call(name),
@@ -313,9 +375,14 @@ impl<'a> Parser<'a> {
     }
 
     fn input(&self, name: &str) -> Option<(Node, FieldType)> {
-        let Some(fields) = self.schema else {
-            let band = name.strip_prefix(['b', 'B'])?.parse::<u32>().ok()?.checked_sub(1)?;
-            return Some((Node::Input(band as usize), FieldType::Real));
+        let fields = match self.schema {
+            Inputs::Fields(fields) => fields,
+            Inputs::Bands(names) => {
+                let band = names.find(name)?;
+                self.uses_names
+                    .update(|earlier| earlier || BandNames::default().find(name) != Some(band));
+                return Some((Node::Input(band as usize), FieldType::Real));
+            }
         };
         let index = (fields.iter().position(|field| field.0 == name))
             .or_else(|| fields.iter().position(|field| field.0.eq_ignore_ascii_case(name)))?;
@@ -324,10 +391,13 @@ impl<'a> Parser<'a> {
 
     fn unknown_name(&self) -> StyleError {
         let functions = FUNCTIONS.iter().map(|function| function.0).collect::<Vec<_>>().join(", ");
-        let inputs = self.schema.map_or("a band such as b1".into(), |fields| {
-            let names: Vec<_> = fields.iter().map(|field| field.0).collect();
-            format!("text in quotes, a field ({})", names.join(", "))
-        });
+        let inputs = match self.schema {
+            Inputs::Bands(names) => names.to_string(),
+            Inputs::Fields(fields) => {
+                let names: Vec<_> = fields.iter().map(|field| field.0).collect();
+                format!("text in quotes, a field ({})", names.join(", "))
+            }
+        };
         self.expected(&format!("a number, {inputs}, or a function ({functions})"))
     }
 

@@ -17,6 +17,7 @@ pub(super) fn check(route: Route<'_>, method: &Method, query: Query<'_>) -> Resu
         Route::Of(_, LayerRoute::Point(_)) => {
             (StyleUse::Whole, &["crs", "tolerance", "zoom", "limit"])
         }
+        Route::Of(_, LayerRoute::TimeSeries(_)) => (StyleUse::Whole, &["crs", "format"]),
         Route::Of(_, LayerRoute::TileJson) => (StyleUse::Whole, tilejson::OWN_PARAMETERS),
         Route::Of(_, LayerRoute::Statistics) => {
             (StyleUse::Statistics, &["max_size", "histogram_bins"])

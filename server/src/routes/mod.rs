@@ -126,6 +126,7 @@ enum LayerRoute<'a> {
     Bbox { bounds: &'a str, size: &'a str },
     Preview(&'a str),
     Point(&'a str),
+    TimeSeries(&'a str),
     Statistics,
     Legend,
     TileJson,
@@ -168,6 +169,7 @@ impl<'a> Route<'a> {
             ["bbox", bounds, size] => (LayerRoute::Bbox { bounds, size }, "bbox"),
             [name] if name.starts_with("preview.") => (LayerRoute::Preview(name), "preview"),
             ["point", point] => (LayerRoute::Point(point), "point"),
+            ["timeseries", point] => (LayerRoute::TimeSeries(point), "timeseries"),
             ["statistics"] => (LayerRoute::Statistics, "statistics"),
             ["legend.png"] => (LayerRoute::Legend, "legend"),
             ["tilejson.json"] => (LayerRoute::TileJson, "tilejson"),
@@ -324,6 +326,7 @@ async fn read(
         LayerRoute::Legend => images::legend(request, state, &layer).await,
         LayerRoute::TileJson => tilejson::describe(request, state, layer).await,
         LayerRoute::Point(point) => values::point(request, engine, &layer, point).await,
+        LayerRoute::TimeSeries(point) => values::timeseries(request, engine, &layer, point).await,
         LayerRoute::Statistics => values::statistics(request, engine, &layer).await,
         LayerRoute::Features(format) => features::export(request, engine, &layer, format).await,
     }

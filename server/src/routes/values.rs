@@ -5,12 +5,14 @@ use std::sync::Arc;
 use actix_web::http::header;
 use actix_web::{HttpRequest, HttpResponse};
 use tilery_engine::{
-    AtPoint, Engine, Layer, Query, Sampling, Statistics, Style, ZonalRow, ZonalStatistics,
+    AtPoint, Engine, Layer, Query, Sampling, Statistics, Style, TimeSeries, ZonalRow,
+    ZonalStatistics,
 };
 
 use super::{Reply, numbers, run_blocking};
 use crate::http::problem::Problem;
 
+const CSV: &str = "text/csv; charset=utf-8";
 const MAX_BINS: f64 = 1024.0;
 const MAX_SIDE: f64 = 65536.0;
 
@@ -35,6 +37,61 @@ pub(super) async fn point(
     let query = Query(request.query_string());
     let point = numbers(point, "two numbers: longitude,latitude")?;
     Ok(HttpResponse::Ok().json(layer.point(engine.services(), point, query).await?))
+}
+
+/// The values at a point for each date.
+///
+/// CSV is asked for by `format`, by an extension, or by the `Accept` header.
+#[utoipa::path(
+    get, path = "/layers/{id}/timeseries/{lon},{lat}", tag = "Reading", operation_id = "timeseries",
+    params(
+        ("crs" = Option<String>, Query, description = "The CRS of the coordinates; EPSG:4326 by default"),
+        ("format" = Option<String>, Query, pattern = "^(json|csv)$"),
+        Style,
+    ),
+    responses((status = 200, description = "The series", content((TimeSeries = "application/json"), ("text/csv")))),
+)]
+pub(super) async fn timeseries(
+    request: &HttpRequest,
+    engine: &Engine,
+    layer: &Layer,
+    point: &str,
+) -> Reply {
+    let (point, extension) = match point.rsplit_once('.') {
+        Some((point, extension @ ("csv" | "json"))) => (point, Some(extension)),
+        _ => (point, None),
+    };
+    let is_csv = table_format(request, extension, &["json", "csv"])? == "csv";
+    let point = numbers(point, "two numbers: longitude,latitude")?;
+    let _permit = engine.admit_long_request()?;
+    let series = layer.timeseries(engine.services(), point, Query(request.query_string())).await?;
+    Ok(if is_csv {
+        HttpResponse::Ok().content_type(CSV).body(series.to_csv())
+    } else {
+        HttpResponse::Ok().json(series)
+    })
+}
+
+/// The one of `formats` that `format`, the path's extension or the `Accept` header asks for.
+fn table_format(
+    request: &HttpRequest,
+    extension: Option<&str>,
+    formats: &[&'static str],
+) -> Result<&'static str, Problem> {
+    let accepted = request
+        .headers()
+        .get(header::ACCEPT)
+        .and_then(|accept| accept.to_str().ok())
+        .unwrap_or_default();
+    let by_header = [("text/csv", "csv"), ("application/geo+json", "geojson")]
+        .into_iter()
+        .find(|(media_type, name)| accepted.starts_with(media_type) && formats.contains(name));
+    let named = Query(request.query_string()).get("format");
+    let wanted =
+        named.as_deref().or(extension).unwrap_or(by_header.map_or("json", |(_, name)| name));
+    formats.iter().copied().find(|format| *format == wanted).ok_or_else(|| {
+        Problem::bad_request(format!("format: \"{wanted}\" is not {}", formats.join(" or ")))
+    })
 }
 
 /// The statistics of each band or field.
@@ -89,20 +146,11 @@ pub(super) async fn zonal(
             }
             (layer, _) => (layer?, None),
         };
-    let accepted = request.headers().get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
-    let by_header = [("text/csv", "csv"), ("application/geo+json", "geojson")]
-        .into_iter()
-        .find(|known| accepted.is_some_and(|accepted| accepted.starts_with(known.0)));
     let (media_type, write): (_, fn(&ZonalStatistics) -> _) =
-        match query.get("format").as_deref().or(extension).or(by_header.map(|known| known.1)) {
-            None | Some("json") => ("application/json", ZonalStatistics::to_json),
-            Some("csv") => ("text/csv; charset=utf-8", |rows| Ok(rows.to_csv().into())),
-            Some("geojson") => ("application/geo+json", ZonalStatistics::to_geojson),
-            Some(other) => {
-                return Err(Problem::bad_request(format!(
-                    "format: \"{other}\" is not json, csv or geojson"
-                )));
-            }
+        match table_format(request, extension, &["json", "csv", "geojson"])? {
+            "csv" => (CSV, |rows| Ok(rows.to_csv().into())),
+            "geojson" => ("application/geo+json", ZonalStatistics::to_geojson),
+            _ => ("application/json", ZonalStatistics::to_json),
         };
     let _permit = engine.admit_long_request()?;
     let rows = raster.zonal(engine.services(), &polygons, query).await?;

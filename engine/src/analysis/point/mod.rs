@@ -72,8 +72,8 @@ pub(crate) struct Feature {
 
 /// The point of a query, with the request's other parameters.
 pub(crate) struct PointQuery<'a> {
-    crs: Crs,
-    point: [f64; 2],
+    pub(super) crs: Crs,
+    pub(super) point: [f64; 2],
     degrees: (f64, f64),
     query: Query<'a>,
 }
@@ -107,6 +107,21 @@ impl<'a> PointQuery<'a> {
         rasters: &Arc<RasterSource>,
         values: &Values,
     ) -> Result<PointResult, Error> {
+        let samples = self.samples(planner, rasters, values).await?;
+        let meaning = values.point_meaning(rasters, &samples);
+        Ok(PointResult::Values {
+            meaning,
+            values: samples,
+            band_names: values.result_names(rasters),
+        })
+    }
+
+    pub(super) async fn samples(
+        &self,
+        planner: &Planner,
+        rasters: &Arc<RasterSource>,
+        values: &Values,
+    ) -> Result<Vec<Value>, Error> {
         let views = rasters.views_async(&self.crs, planner.scheduler().pools()).await?;
         let density = views.each.iter().filter_map(View::density).reduce(f64::max).unwrap_or(1e6);
         // A slope needs neighbours a source pixel away.
@@ -115,15 +130,7 @@ impl<'a> PointQuery<'a> {
         let plan = planner.plan_raster(rasters, values, &[], &viewport).await?;
         let buffer = planner.scheduler().read(plan).await?;
         let bands = buffer.shape().bands as usize;
-        let samples: Vec<_> = (0..bands).map(|band| first_value(&buffer, band)).collect();
-        Ok(PointResult::Values {
-            meaning: values.point_meaning(rasters, &samples),
-            values: samples,
-            band_names: match values.terrain_kind() {
-                Some(terrain) => vec![terrain.name().to_owned(); bands],
-                None => values.names.clone(),
-            },
-        })
+        Ok((0..bands).map(|band| first_value(&buffer, band)).collect())
     }
 
     /// The features at or near the point.

@@ -11,7 +11,7 @@ use crate::analysis::ordered::Ordered;
 
 impl ZonalStatistics {
     /// The polygons in WGS 84, with their statistics and then their fields as properties. With several
-    /// bands, each statistic's name starts with its band's, as in `b1_mean`.
+    /// bands, each statistic's name starts with its band's, as in `b1_mean`, and any date comes before that.
     pub fn to_geojson(&self) -> Result<Vec<u8>, Error> {
         let vectors = &self.vectors;
         let (degrees, mut out) = (to_degrees(&vectors.shapes, &vectors.crs), Vec::new());
@@ -24,10 +24,12 @@ impl ZonalStatistics {
 
     fn properties(&self, zone: usize) -> Ordered<Value> {
         let mut properties = Vec::new();
-        for ZonalRow { band, count, sum, mean, min, max, requested, classes, .. } in
+        for ZonalRow { datetime, band, count, sum, mean, min, max, requested, classes, .. } in
             self.rows_of(zone)
         {
-            let prefix = if self.bands.len() > 1 { format!("{band}_") } else { String::new() };
+            let has_bands = self.bands.iter().take(2).any(|other| other != band);
+            let parts = datetime.into_iter().chain(has_bands.then_some(band));
+            let prefix: String = parts.flat_map(|part| [part, "_"]).collect();
             let always = [
                 ("count", Some(count)),
                 ("sum", Some(sum)),

@@ -35,23 +35,50 @@ const MAX_KEPT_VALUES: usize = 32 << 20;
 /// One window's result: its zones, their sums, and their values if any statistic needs those.
 type WindowSums = (Arc<Zones>, RasterBuffer, Vec<Vec<(f64, f64)>>);
 
-/// Computes zonal statistics at full resolution. In a mosaic, each zone is read on the finest pixel
-/// grid that has data under it. Polygons that fail the `filter` in `parameters` get no rows.
+/// Computes zonal statistics, with rows for each date of `datetime` unless `pixel_selection` merges them.
 pub(crate) async fn zonal_statistics(
+    planner: &Planner,
+    (rasters, picking): (&Arc<RasterSource>, &Parameters),
+    vectors: &Arc<VectorSource>,
+    parameters: &Parameters,
+    query: Query<'_>,
+) -> Result<ZonalStatistics, Error> {
+    let values = Values::for_statistics(picking, rasters)?;
+    let is_by_date = picking.one("datetime").is_some() && picking.one("pixel_selection").is_none();
+    let dates = rasters.by_date(rasters.pick(picking)?.filter(|_| is_by_date).unwrap_or_default());
+    let rows = values.names.len() * vectors.shapes.len() * dates.len().max(1);
+    if rows > MAX_ROWS {
+        return Err(Error::TooLarge(format!(
+            "there would be {rows} rows, and the limit is {MAX_ROWS}; choose fewer bands with bidx, or fewer dates"
+        )));
+    }
+    let of_files = async |files: Arc<RasterSource>, kept: usize| {
+        table_of(planner, (&files, &values), Arc::clone(vectors), (parameters.clone(), kept), query)
+            .await
+    };
+    let (mut tables, mut kept) = (Vec::new(), 0);
+    for (date, files) in dates {
+        let table = of_files(rasters.subset(&files), kept).await?;
+        kept += table.distributions.iter().map(Distribution::len).sum::<usize>();
+        tables.push((date, table));
+    }
+    match ZonalStatistics::of_dates(tables) {
+        Some(table) => Ok(table),
+        None => of_files(rasters.narrowed(picking)?, 0).await,
+    }
+}
+
+/// Computes one table at full resolution. `kept` values are held for other tables already. In a mosaic, each zone is read on the finest pixel
+/// grid that has data under it. Polygons that fail the `filter` in `parameters` get no rows.
+async fn table_of(
     planner: &Planner,
     (rasters, values): (&Arc<RasterSource>, &Values),
     vectors: Arc<VectorSource>,
-    parameters: Parameters,
+    (parameters, kept): (Parameters, usize),
     query: Query<'_>,
 ) -> Result<ZonalStatistics, Error> {
     let (requested, rows) =
         (ZonalOptions::from_query(query)?, values.names.len() * vectors.shapes.len());
-    if rows > MAX_ROWS {
-        return Err(Error::TooLarge(format!(
-            "there would be {rows} rows, and the limit is {MAX_ROWS}; choose fewer bands with bidx"
-        )));
-    }
-
     let polygons = Arc::clone(&vectors);
     let selected = blocking(move || FilterMask::new(&parameters, &polygons)).await?;
     let distributions =
@@ -60,6 +87,8 @@ pub(crate) async fn zonal_statistics(
         vectors,
         selected,
         bands: values.names.clone(),
+        datetimes: Vec::new(),
+        max_kept: MAX_KEPT_VALUES.saturating_sub(kept),
         totals: vec![None; rows],
         requested,
         distributions,
@@ -149,7 +178,7 @@ async fn add_grid(
         if let Some(window) = window? {
             table.add(&window, &mut with_data, &mut kept);
         }
-        if kept > MAX_KEPT_VALUES {
+        if kept > table.max_kept {
             return Err(Error::TooLarge(format!(
                 "the zones hold over {MAX_KEPT_VALUES} different values, which is too many for medians, percentiles and classes; choose fewer zones with filter, or round the values with expression"
             )));

@@ -1,6 +1,5 @@
 //! Zonal statistics as JSON and as CSV.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -8,6 +7,7 @@ use tilery_vector::Value;
 
 use super::figures::{Distribution, ZonalOptions};
 use crate::Error;
+use crate::analysis::csv::{push_cell, push_value};
 use crate::analysis::ordered::Ordered;
 use crate::source::{FilterMask, VectorSource};
 
@@ -16,12 +16,17 @@ use crate::source::{FilterMask, VectorSource};
 pub struct ZonalStatistics {
     pub(super) vectors: Arc<VectorSource>,
     pub(super) selected: FilterMask,
+    /// The band of each of a polygon's rows.
     pub(super) bands: Vec<String>,
+    /// The date of each of a polygon's rows; empty unless there is a row for each date.
+    pub(super) datetimes: Vec<String>,
     /// Each row's count, sum, minimum and maximum.
     pub(super) totals: Vec<Option<[f64; 4]>>,
     pub(super) requested: ZonalOptions,
     /// Each row's values. Empty unless a requested statistic needs them.
     pub(super) distributions: Vec<Distribution>,
+    /// How many values `distributions` may hold.
+    pub(super) max_kept: usize,
 }
 
 /// One band within one polygon.
@@ -30,6 +35,9 @@ pub struct ZonalRow<'a> {
     /// The polygon's id: a number or a string.
     #[schema(value_type = serde_json::Value)]
     id: Value<'a>,
+    /// The date, if `datetime` asks for a row for each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) datetime: Option<&'a str>,
     pub(super) band: &'a str,
     pub(super) count: f64,
     #[schema(nullable)]
@@ -55,7 +63,30 @@ impl ZonalStatistics {
         ids.flat_map(|id| self.rows_of(id))
     }
 
-    /// One polygon's rows, one for each band.
+    /// Joins tables of the same polygons, one for each date, into one with those dates' rows.
+    pub(super) fn of_dates(mut tables: Vec<(String, Self)>) -> Option<Self> {
+        let (_, first) = tables.first()?;
+        let (width, zones) = (first.bands.len(), first.vectors.shapes.len());
+        let (mut totals, mut distributions) = (Vec::new(), Vec::new());
+        for rows in (0..zones).map(|zone| zone * width..(zone + 1) * width) {
+            for (_, table) in &mut tables {
+                totals.extend_from_slice(&table.totals[rows.clone()]);
+                distributions.extend(
+                    table
+                        .distributions
+                        .get_mut(rows.clone())
+                        .unwrap_or_default()
+                        .iter_mut()
+                        .map(std::mem::take),
+                );
+            }
+        }
+        let datetimes = tables.iter().flat_map(|(date, _)| vec![date.clone(); width]).collect();
+        let bands = tables.iter().flat_map(|(_, table)| table.bands.clone()).collect();
+        Some(Self { bands, datetimes, totals, distributions, ..tables.pop()?.1 })
+    }
+
+    /// One polygon's rows, one for each band and date.
     pub(super) fn rows_of(&self, id: usize) -> impl Iterator<Item = ZonalRow<'_>> {
         self.bands.iter().zip(id * self.bands.len()..).map(move |(band, row)| {
             let [count, sum, min, max] = self.totals[row].unwrap_or_default();
@@ -73,6 +104,7 @@ impl ZonalStatistics {
                 self.vectors.fields.iter().map(|field| (field.name.clone(), field.value(id)));
             ZonalRow {
                 id: self.vectors.ids.get(id),
+                datetime: self.datetimes.get(row % self.bands.len()).map(String::as_str),
                 band,
                 count,
                 sum,
@@ -97,6 +129,7 @@ impl ZonalStatistics {
     pub fn to_csv(&self) -> String {
         const HEADS: [&str; 7] = ["id", "band", "count", "sum", "mean", "min", "max"];
         let mut heads = Vec::from(HEADS);
+        heads.splice(1..1, (!self.datetimes.is_empty()).then_some("datetime"));
         heads.extend(self.requested.named.iter().map(|(name, _)| &**name));
         heads.extend(self.requested.categorical.then_some("classes"));
         let mut csv = heads.join(",");
@@ -110,8 +143,19 @@ impl ZonalStatistics {
                 }),
             );
         }
-        for ZonalRow { id, band, count, sum, mean, min, max, requested, classes, properties } in
-            self.rows()
+        for ZonalRow {
+            id,
+            datetime,
+            band,
+            count,
+            sum,
+            mean,
+            min,
+            max,
+            requested,
+            classes,
+            properties,
+        } in self.rows()
         {
             csv += "\r\n";
             push_value(&mut csv, id);
@@ -120,8 +164,10 @@ impl ZonalStatistics {
                 .chain(requested.0.into_iter().map(|(_, statistic)| statistic))
                 .map(|number| number.map_or(Value::Null, Value::Real));
             let classes = classes.and_then(|classes| serde_json::to_string(&classes).ok());
-            let cells = [Value::Text(band)]
+            let cells = datetime
                 .into_iter()
+                .chain([band])
+                .map(Value::Text)
                 .chain(numbers)
                 .chain(classes.as_deref().map(Value::Text))
                 .chain(properties.0.into_iter().map(|property| property.1));
@@ -129,30 +175,4 @@ impl ZonalStatistics {
         }
         csv + "\r\n"
     }
-}
-
-fn push_cell(csv: &mut String, cell: Value<'_>) {
-    csv.push(',');
-    push_value(csv, cell);
-}
-
-fn push_value(csv: &mut String, value: Value<'_>) {
-    match value {
-        Value::Null => Ok(()),
-        // In some locales, spreadsheets split cells at semicolons.
-        Value::Text(text)
-            if text.contains([',', ';', '\t', '"', '\r', '\n']) || is_formula(text) =>
-        {
-            let guard = if is_formula(text) { "'" } else { "" };
-            write!(csv, "\"{guard}{}\"", text.replace('"', "\"\""))
-        }
-        Value::Text(text) => write!(csv, "{text}"),
-        other => write!(csv, "{}", serde_json::json!(other)),
-    }
-    .ok();
-}
-
-/// Whether a spreadsheet would run a cell as a formula. A leading apostrophe prevents that.
-fn is_formula(text: &str) -> bool {
-    text.trim_start().starts_with(['=', '+', '-', '@']) && !text.parse().is_ok_and(f64::is_finite)
 }

@@ -202,7 +202,8 @@ impl LayerSource for Overlay {
         };
         let mask = self.mask(request.services, request.overrides.clone()).await?;
         let parameters =
-            self.left.with_saved_nodata(&request.layer.with_saved_nodata(&request.overrides));
+            self.left.with_saved_data(&request.layer.with_saved_data(&request.overrides));
+        let rasters = &rasters.narrowed(&parameters)?;
         let values = Values::for_statistics(&parameters, rasters)?.masked(Some(mask));
         request.services.statistics.by_name(rasters, values, sampling).await
     }

@@ -21,7 +21,7 @@ use super::source::{LayerSource, StyleRequest};
 use crate::Error;
 use crate::analysis::{Sampling, Statistics};
 use crate::metadata::SourceSummary;
-use crate::params::{FOR_ALL_RENDERED, FOR_RASTERS, Format, Parameters};
+use crate::params::{FOR_ALL_RENDERED, FOR_RASTERS, FOR_SCENES, Format, Parameters};
 use crate::source::{RasterSource, SourceFiles};
 use crate::style::{ColourParams, Colouring, CompiledStyle, ValueParams, Values};
 
@@ -40,10 +40,13 @@ impl LayerSource for RasterLayer {
     }
 
     fn accepts(&self, parameter: &str) -> bool {
-        FOR_ALL_RENDERED.contains(&parameter) || FOR_RASTERS.contains(&parameter)
+        FOR_ALL_RENDERED.contains(&parameter)
+            || FOR_RASTERS.contains(&parameter)
+            || (FOR_SCENES.contains(&parameter) && self.0.timeline.is_ok())
     }
 
     fn check_style(&self, parameters: &Parameters) -> Result<(), Error> {
+        self.0.pick(parameters)?;
         let values = Values::new(&ValueParams::parse(parameters, true)?, &self.0)?;
         Colouring::of_raster(ColourParams::parse(parameters)?, &values, &self.0).map(drop)
     }
@@ -70,8 +73,9 @@ impl LayerSource for RasterLayer {
         request: &StyleRequest<'_>,
         sampling: Sampling,
     ) -> Result<Statistics, Error> {
-        let values =
-            Values::for_statistics(&request.layer.with_saved_nodata(&request.overrides), &self.0)?;
-        request.services.statistics.by_name(&self.0, values, sampling).await
+        let parameters = request.layer.with_saved_data(&request.overrides);
+        let rasters = self.0.narrowed(&parameters)?;
+        let values = Values::for_statistics(&parameters, &rasters)?;
+        request.services.statistics.by_name(&rasters, values, sampling).await
     }
 }

@@ -10,7 +10,7 @@ use crate::Error;
 use crate::layer::Layer;
 use crate::layer::record::{LayerDefinition, OpenContext, Rank};
 use crate::layer::source::SharedSource;
-use crate::source::{Dataset, RasterSource, is_remote};
+use crate::source::{Dataset, RasterSource, is_remote, timeline_of};
 
 /// Bounds a mosaic of layers, whose short list can name a large folder's mosaic many times.
 const MAX_MOSAIC_FILES: usize = 1 << 20;
@@ -56,6 +56,7 @@ fn layer_mosaic(
     layer: impl Fn(&str) -> Result<Arc<Layer>, Error>,
 ) -> Result<Arc<RasterSource>, Error> {
     let mut datasets: Vec<(Arc<Dataset>, _)> = Vec::new();
+    let mut periods = Vec::new();
     for id in ids {
         let unusable = |error: Error| {
             Error::Unusable(format!("the layer \"{id}\" cannot be in the mosaic: {error}"))
@@ -71,6 +72,10 @@ fn layer_mosaic(
             .try_for_each(|(first, _)| RasterSource::check_member(&first.original, member.first()))
             .map_err(unusable)?;
         datasets.extend(member.datasets.iter().map(|dataset| (Arc::clone(dataset), nodata)));
+        periods.extend(member.datasets.iter().enumerate().map(|(index, dataset)| {
+            let listed = member.timeline.as_ref().ok().map(|dates| dates[index].period);
+            (id.as_str(), listed.or_else(|| dataset.period(id)))
+        }));
         if datasets.len() > MAX_MOSAIC_FILES {
             return Err(Excess(format!(
                 "the mosaic's layers have over {MAX_MOSAIC_FILES} files, which is the limit"
@@ -78,5 +83,5 @@ fn layer_mosaic(
             .into());
         }
     }
-    Ok(RasterSource::of_layers(datasets))
+    Ok(RasterSource::of_layers(datasets, timeline_of(periods.into_iter())))
 }

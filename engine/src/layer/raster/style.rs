@@ -52,7 +52,8 @@ pub(crate) async fn compile_raster(
     (format, mask): (Format, Option<Mask>),
 ) -> Result<CompiledStyle, Error> {
     let (mut parameters, is_image) = (requested.over(saved), format != Format::Cog);
-    let mut params = ValueParams::parse(&parameters, is_image)?;
+    let (mut params, picked) =
+        (ValueParams::parse(&parameters, is_image)?, rasters.pick(&parameters)?);
     let is_plain =
         is_image && !COLOURS.iter().chain(&VALUES).any(|name| parameters.one(name).is_some());
     // Only shades of grey can show a line that is thinner than a pixel.
@@ -80,7 +81,10 @@ pub(crate) async fn compile_raster(
         colours =
             Some(compile_colours(&Probe { services, rasters }, &parameters, &mut values).await?);
     }
-    // The mask comes after the colours, so that a part of a raster looks as it does in the whole.
+    // Dates and the mask come after the colours, so that each part of a layer looks as it does in the whole.
+    let subset = picked.map(|picked| rasters.subset(&picked));
+    subset.iter().for_each(|subset| values.narrow_to(subset));
+    let rasters = subset.as_ref().unwrap_or(rasters);
     let (style, blending) =
         (CompiledStyle::of_raster(rasters, values.masked(mask), colours), parameters.blending()?);
     let identity = CacheKey::new(&style.identity)

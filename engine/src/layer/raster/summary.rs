@@ -27,7 +27,8 @@ pub(crate) fn raster_summary(rasters: &RasterSource, grid: &TileGrid) -> SourceS
     let is_shared = rasters.datasets.iter().all(|dataset| dataset.original.placement.crs() == crs);
     let details = if rasters.is_mosaic {
         let (file_count, skipped) = (rasters.datasets.len(), rasters.skipped.clone());
-        Details::Mosaic { file_count, skipped, samples: sample_details(rasters) }
+        let datetimes = rasters.by_date(0..file_count).into_iter().map(|(date, _)| date).collect();
+        Details::Mosaic { file_count, skipped, datetimes, samples: sample_details(rasters) }
     } else {
         file_details(first, sample_details(rasters))
     };

@@ -8,8 +8,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::RasterSource;
 use super::dataset::Dataset;
+use super::{RasterSource, timeline_of};
 use crate::Error;
 use crate::source::discovery::{find_files, may_hold_rasters};
 
@@ -65,7 +65,7 @@ pub(crate) fn mosaic_of_files(
         }
     }
     let model = kinds.into_values().max().and_then(|(_, index)| files[index.0].1.clone().ok());
-    let (mut datasets, mut skipped) = (Vec::new(), Vec::new());
+    let (mut datasets, mut names, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
     for (name, dataset) in files {
         let fits = |dataset: Arc<Dataset>| {
             let check = |model: &Arc<Dataset>| {
@@ -74,7 +74,10 @@ pub(crate) fn mosaic_of_files(
             model.iter().try_for_each(check).map(|()| dataset)
         };
         match dataset.and_then(fits) {
-            Ok(dataset) => datasets.push(dataset),
+            Ok(dataset) => {
+                datasets.push(dataset);
+                names.push(name);
+            }
             Err(error) => {
                 tracing::warn!(%folder, file = name, "a file is left out of a mosaic: {error}");
                 skipped.push(format!("{name}: {error}"));
@@ -88,5 +91,8 @@ pub(crate) fn mosaic_of_files(
     if let Some(more) = skipped.len().checked_sub(MAX_SKIPPED + 1) {
         skipped.splice(MAX_SKIPPED.., [format!("and {} more, which the log names", more + 1)]);
     }
-    Ok(RasterSource::new(datasets, true, skipped))
+    let timeline = timeline_of(
+        names.iter().zip(&datasets).map(|(name, dataset)| (&**name, dataset.period(name))),
+    );
+    Ok(RasterSource::of_folder(datasets, timeline, skipped))
 }

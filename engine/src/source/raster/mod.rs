@@ -5,8 +5,10 @@ mod dataset;
 mod folder_mosaic;
 mod packed;
 mod scenes;
+mod timeline;
 mod unpack;
 
+use std::cmp::Reverse;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -18,9 +20,11 @@ pub(crate) use self::dataset::Dataset;
 pub(crate) use self::folder_mosaic::{FolderListing, mosaic_of_files};
 pub(crate) use self::packed::PackedRasters;
 pub(crate) use self::scenes::{Scene, SceneQuery};
+pub(crate) use self::timeline::{Timeline, timeline_of};
 use super::SourceFiles;
 use super::remote::Watch;
 use crate::Error;
+use crate::cache_key::CacheKey;
 use crate::threads::Pools;
 
 /// How many CRSs a source caches its [`Views`] for.
@@ -40,8 +44,11 @@ pub struct Views {
 /// One raster file, or a mosaic of files with the same band layout.
 #[derive(Debug)]
 pub struct RasterSource {
-    /// The files, highest priority first. The first one's bands describe them all.
+    /// The files, highest priority first.
     pub datasets: Vec<Arc<Dataset>>,
+    /// The file whose bands describe them all: the first, or for a subset that of the whole.
+    model: Arc<Raster>,
+    pub(crate) timeline: Timeline,
     pub(crate) is_mosaic: bool,
     /// The files of a mosaic's folder that are left out, and why.
     pub(crate) skipped: Vec<String>,
@@ -74,13 +81,51 @@ impl RasterSource {
         is_mosaic: bool,
         skipped: Vec<String>,
     ) -> Arc<Self> {
-        Self::build(datasets, is_mosaic, skipped, Vec::new())
+        Arc::new(Self::build(datasets, is_mosaic, skipped, Vec::new()))
     }
 
     /// A mosaic of other layers' files, each with the nodata value of its layer's saved style.
-    pub(crate) fn of_layers(files: Vec<(Arc<Dataset>, Option<Nodata>)>) -> Arc<Self> {
+    pub(crate) fn of_layers(
+        files: Vec<(Arc<Dataset>, Option<Nodata>)>,
+        timeline: Timeline,
+    ) -> Arc<Self> {
         let (datasets, saved_nodata) = files.into_iter().unzip();
-        Self::build(datasets, true, Vec::new(), saved_nodata)
+        Arc::new(Self { timeline, ..Self::build(datasets, true, Vec::new(), saved_nodata) })
+    }
+
+    /// A mosaic of a folder's files, which are given in order of their names. Dated ones go latest first.
+    pub(crate) fn of_folder(
+        mut datasets: Vec<Arc<Dataset>>,
+        mut timeline: Timeline,
+        skipped: Vec<String>,
+    ) -> Arc<Self> {
+        if let Ok(dates) = &mut timeline {
+            dates.sort_by_key(|dated| Reverse(dated.period.start));
+            datasets = dates.iter().map(|dated| Arc::clone(&datasets[dated.position])).collect();
+        }
+        Arc::new(Self { timeline, ..Self::build(datasets, true, skipped, Vec::new()) })
+    }
+
+    /// A mosaic of some of the files, which is not empty. Its values have the type and the scale of the
+    /// whole's, so that dates can be compared.
+    pub(crate) fn subset(&self, indices: &[usize]) -> Arc<Self> {
+        let datasets = indices.iter().map(|&index| Arc::clone(&self.datasets[index])).collect();
+        let saved_nodata =
+            indices.iter().filter_map(|&index| self.saved_nodata.get(index).copied());
+        let part = Self::build(datasets, true, Vec::new(), saved_nodata.collect());
+        let model = self.datasets[0].fingerprint;
+        Arc::new(Self {
+            model: Arc::clone(&self.model),
+            sample: self.sample,
+            nodata: self.nodata,
+            has_mixed_scales: self.has_mixed_scales,
+            fingerprint: CacheKey::new(&part.fingerprint)
+                .field(model)
+                .field(self.sample.name())
+                .field((self.has_mixed_scales, self.nodata.is_some()))
+                .finish(),
+            ..part
+        })
     }
 
     fn build(
@@ -88,7 +133,7 @@ impl RasterSource {
         is_mosaic: bool,
         skipped: Vec<String>,
         saved_nodata: Vec<Option<Nodata>>,
-    ) -> Arc<Self> {
+    ) -> Self {
         let mut hasher = blake3::Hasher::new();
         hasher.update(&[is_mosaic.into()]);
         for (index, dataset) in datasets.iter().enumerate() {
@@ -110,6 +155,8 @@ impl RasterSource {
         let sample = rasters().map(|raster| raster.sample()).fold(narrowest, wider);
         let packings = datasets.iter().filter_map(|dataset| dataset.packing.as_ref());
         let mut source = Self {
+            model: Arc::clone(first),
+            timeline: Err(None),
             sample,
             nodata: None,
             saved_nodata,
@@ -132,7 +179,7 @@ impl RasterSource {
         if !has_mixed_scales && (1..source.datasets.len()).all(|index| rule(index) == rule(0)) {
             source.nodata = source.nodata_of(0);
         }
-        Arc::new(source)
+        source
     }
 
     /// Checks that `other` has the band layout of `first`, so that one style suits both.
@@ -178,9 +225,9 @@ impl RasterSource {
         self.datasets.len() / 2
     }
 
-    /// The file with the highest priority.
+    /// The file whose bands describe them all.
     pub fn first(&self) -> &Raster {
-        &self.datasets[0].original
+        &self.model
     }
 
     /// The bands of the first file, which describe them all.

@@ -1,7 +1,7 @@
 //! Chooses the bands that a style reads, and finds them in each file of a mosaic.
 
 use tilery_decode::Bands;
-use tilery_render::Expression;
+use tilery_render::{BandNames, Expression};
 
 use super::params::{AlphaUse, ValueParams};
 use crate::Error;
@@ -16,8 +16,27 @@ pub(super) fn choose_bands(
     expression: Option<&Expression>,
     rasters: &RasterSource,
 ) -> Result<Vec<u32>, Error> {
-    let (layer, name) = (rasters.bands(), if expression.is_some() { "expression" } else { "bidx" });
+    let (layer, name) = (
+        rasters.bands(),
+        if expression.is_some() {
+            "expression"
+        } else if params.names.is_empty() {
+            "bidx"
+        } else {
+            "bands"
+        },
+    );
     let (mut bands, for_display) = (params.bands.clone(), params.for_display);
+    if !params.names.is_empty() && expression.is_none() {
+        let names = band_names(layer);
+        let find = |name: &String| {
+            let number = name.parse().ok().and_then(|number: u32| number.checked_sub(1));
+            names.find(name).or(number).ok_or_else(|| {
+                Error::parameter("bands", format_args!("there is no band \"{name}\"; use {names}"))
+            })
+        };
+        bands = params.names.iter().map(find).collect::<Result<_, _>>()?;
+    }
     if let Some(expression) = expression {
         bands = expression.bands().to_vec();
     } else if for_display && matches!(bands.len(), 2 | 4) && bands.last() == layer.alpha.as_ref() {
@@ -60,6 +79,19 @@ pub(super) fn choose_bands(
     Ok(bands)
 }
 
+/// The bands' descriptions, and then `red`, `green` and `blue` for those of a true-colour image.
+pub(super) fn band_names(layer: &Bands) -> BandNames<'_> {
+    let described =
+        layer.names.iter().map(|name| name.trim()).zip(0..).filter(|(name, _)| !name.is_empty());
+    let colours = ["red", "green", "blue"].into_iter().zip(layer.true_colour.into_iter().flatten());
+    let mut names: Vec<_> = described.collect();
+    let unnamed: Vec<_> = colours
+        .filter(|(colour, _)| !names.iter().any(|(name, _)| name.eq_ignore_ascii_case(colour)))
+        .collect();
+    names.extend(unnamed);
+    BandNames(names)
+}
+
 /// The layer's alpha band, unless a file of a mosaic lacks one.
 pub(super) fn readable_alpha(rasters: &RasterSource) -> Option<u32> {
     rasters
@@ -68,13 +100,23 @@ pub(super) fn readable_alpha(rasters: &RasterSource) -> Option<u32> {
         .filter(|_| rasters.datasets.iter().all(|dataset| dataset.original.bands.alpha.is_some()))
 }
 
-/// The index in `file` of a band of `layer`. A mosaic's files may order colours and alpha
-/// differently.
+/// The index in `file` of a band of `layer`. A mosaic's files may order their named bands, colours
+/// and alpha differently.
 pub(super) fn band_in_file(band: u32, layer: &Bands, file: &Bands) -> u32 {
     let colour =
         || Some(file.true_colour?[layer.true_colour?.iter().position(|&colour| colour == band)?]);
-    colour().or(file.alpha.filter(|_| layer.alpha == Some(band))).unwrap_or_else(|| {
-        let among_values = band - u32::from(layer.alpha.is_some_and(|alpha| alpha < band));
-        among_values + u32::from(file.alpha.is_some_and(|alpha| alpha <= among_values))
-    })
+    let named = || {
+        let name = &layer.names[band as usize];
+        let is_moved = !name.is_empty()
+            && file.names.get(band as usize) != Some(name)
+            && layer.names.iter().all(|name| file.names.contains(name));
+        is_moved
+            .then(|| file.names.iter().position(|other| other == name).map(|index| index as u32))?
+    };
+    named().or_else(colour).or(file.alpha.filter(|_| layer.alpha == Some(band))).unwrap_or_else(
+        || {
+            let among_values = band - u32::from(layer.alpha.is_some_and(|alpha| alpha < band));
+            among_values + u32::from(file.alpha.is_some_and(|alpha| alpha <= among_values))
+        },
+    )
 }

@@ -17,7 +17,11 @@ use crate::params::{Parameters, list_items};
 pub struct ValueParams {
     /// Band indices from 0. If empty, the source decides.
     pub bands: Vec<u32>,
-    /// Band maths, which replaces `bands`.
+    /// Bands by name, which replace `bands`.
+    pub names: Vec<String>,
+    /// Whether an expression may use bands' names, which TiTiler's may not.
+    pub knows_names: bool,
+    /// Band maths, which replaces both.
     pub expression: Option<String>,
     /// Replaces the source's nodata value.
     pub nodata: Option<Nodata>,
@@ -45,6 +49,9 @@ pub struct ValueParams {
 impl ValueParams {
     pub(crate) fn parse(parameters: &Parameters, for_display: bool) -> Result<Self, Error> {
         let terrain = parameters.choice("algorithm", &Terrain::ALL, Terrain::name)?;
+        if parameters.one("bands").is_some() && parameters.one("bidx").is_some() {
+            return Err(Error::parameter("bands", "give either it or bidx"));
+        }
         let band = |text: &str| text.parse().map_or(Err(not_a_band(text)), Self::band_index);
         let nodata = |text: &str| {
             text.parse().map_err(|_| {
@@ -58,6 +65,12 @@ impl ValueParams {
                 .flat_map(list_items)
                 .map(band)
                 .collect::<Result<_, _>>()?,
+            names: parameters
+                .all("bands")
+                .flat_map(|list| list.split(','))
+                .map(|name| name.trim().to_owned())
+                .collect(),
+            knows_names: true,
             expression: parameters.one("expression").map(str::to_owned),
             nodata: parameters.one("nodata").map(nodata).transpose()?,
             unscale: parameters.boolean("unscale")?,

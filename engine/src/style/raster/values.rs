@@ -4,11 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use tilery_decode::{Description, Level, Missing, Nodata, OverviewMethod, Raster};
 use tilery_render::{
-    Calculation, Expression, Plan, RasterShape, Reading, Resampling, Selection, Stage, Terrain,
-    Warp,
+    BandNames, Calculation, Expression, Plan, RasterShape, Reading, Resampling, Selection, Stage,
+    Terrain, Warp,
 };
 
-use super::bands::{band_in_file, choose_bands, readable_alpha};
+use super::bands::{band_in_file, band_names, choose_bands, readable_alpha};
 use super::mask::Mask;
 use super::params::{AlphaUse, ValueParams};
 use super::terrain::TerrainProduct;
@@ -67,8 +67,10 @@ pub struct Values {
 impl Values {
     pub(crate) fn new(params: &ValueParams, rasters: &RasterSource) -> Result<Self, Error> {
         let &ValueParams { nodata, alpha, for_display, ref terrain, .. } = params;
+        let known =
+            if params.knows_names { band_names(rasters.bands()) } else { BandNames::default() };
         let expression = (params.expression.as_ref())
-            .map(|text| Expression::parse(text, &rasters.first().limits))
+            .map(|text| Expression::parse(text, &known, &rasters.first().limits))
             .transpose()
             .map_err(|error| Error::parameter("expression", error))?;
         let bands = choose_bands(params, expression.as_ref(), rasters)?;
@@ -96,12 +98,19 @@ impl Values {
                     .map_err(|error| Error::parameter("unscale", error))?,
             ),
         };
-        let spelled =
-            params.expression.as_ref().map(|text| text.to_ascii_lowercase().replace(' ', ""));
+        // Case and spaces matter only in bands' names.
+        let has_names = expression.as_ref().is_some_and(Expression::uses_names);
+        let spelled = params.expression.as_ref().map(|text| {
+            if has_names { text.clone() } else { text.to_ascii_lowercase().replace(' ', "") }
+        });
         let names = match &spelled {
-            Some(text) => {
-                text.split(';').filter(|part| !part.is_empty()).map(str::to_owned).collect()
-            }
+            Some(text) => text
+                .split(';')
+                .map(str::trim)
+                .filter(|part| !part.is_empty())
+                .map(str::to_owned)
+                .collect(),
+            None if !params.names.is_empty() => params.names[..bands.len()].to_vec(),
             None => bands.iter().map(|band| format!("b{}", band + 1)).collect::<Vec<_>>(),
         };
         if terrain.is_some() && names.len() != 1 {
@@ -186,6 +195,21 @@ impl Values {
             stages: self.calculation_stage().into_iter().collect(),
             ..Plan::of_warp(warp, blocks)
         })
+    }
+
+    /// Makes these the values of a [subset](RasterSource::subset) of the source that they were made for.
+    pub(crate) fn narrow_to(&mut self, subset: &RasterSource) {
+        self.sample_key = CacheKey::new(&self.sample_key).field(subset.fingerprint).finish();
+    }
+
+    /// The name of each band of a point's values.
+    pub(crate) fn result_names(&self, rasters: &RasterSource) -> Vec<String> {
+        match self.terrain_kind() {
+            Some(terrain) => {
+                vec![terrain.name().to_owned(); self.shape(rasters, (1, 1)).bands as usize]
+            }
+            None => self.names.clone(),
+        }
     }
 
     pub(crate) fn masked(self, mask: Option<Mask>) -> Self {

@@ -43,6 +43,7 @@ pub(super) const OLDER_MEDIA_TYPE: &str = "application/vnd.oai.openapi+json;vers
         service::metrics,
         tilejson::describe,
         values::point,
+        values::timeseries,
         values::statistics,
         values::zonal,
     ),
