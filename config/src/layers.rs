@@ -44,10 +44,10 @@ impl Sources {
         }
         for (name, value) in self.environment.iter().filter(|(_, value)| !value.is_empty()) {
             if let Some(setter) = variable_setter(name) {
-                let values: Vec<_> = if matches!(setter, Setter::One(_)) {
-                    vec![value.as_str()]
-                } else {
-                    value.split(',').collect()
+                let values: Vec<_> = match setter {
+                    Setter::One(_) => vec![value.as_str()],
+                    Setter::Headers(_) => split_headers(value),
+                    _ => value.split(',').collect(),
                 };
                 set(&mut settings, setter, &values, Path::new(""), name)?;
             }
@@ -77,6 +77,25 @@ impl Sources {
             (!is_known).then_some((name.as_str(), variable))
         })
     }
+}
+
+/// Splits a variable's headers at line breaks, and at each comma that a URL and a further word
+/// follow. Any other comma belongs to a header's value.
+fn split_headers(text: &str) -> Vec<&str> {
+    let mut headers = Vec::new();
+    for line in text.lines().map(|line| line.trim().trim_end_matches(',')) {
+        let mut start = 0;
+        for (comma, _) in line.match_indices(',') {
+            let mut words =
+                line[comma + 1..].split(',').next().unwrap_or_default().split_whitespace();
+            if words.next().is_some_and(is_url) && words.next().is_some() {
+                headers.push(&line[start..comma]);
+                start = comma + 1;
+            }
+        }
+        headers.extend(Some(&line[start..]).filter(|header| !header.is_empty()));
+    }
+    headers
 }
 
 fn keys() -> impl Iterator<Item = &'static str> {
@@ -144,7 +163,7 @@ fn set(
             let item = |text| parse(text).map_err(|expected| invalid(text, expected));
             texts.map(item).collect::<Result<_, _>>().map(|items| *field(settings) = items)
         }
-        (Setter::Texts(field), _) => {
+        (Setter::Texts(field) | Setter::Headers(field), _) => {
             *field(settings) = texts.map(Into::into).collect();
             Ok(())
         }

@@ -93,7 +93,7 @@ limits! {
     max_upload: parse_size("SIZE") = "64GiB",
     /// The size of all uploads, definitions, styles and built overviews; more gets 507
     disk_quota: size_or_none("SIZE") = "none",
-    /// What is downloaded of a remote vector file or a raster that lacks overviews, or copied of a database in use
+    /// What is downloaded of a remote file that is not read by ranges, or copied of a database in use
     max_download: parse_size("SIZE") = "4GiB",
     /// What a raster decodes to, if it is uploaded or its overviews must be built
     max_decoded: parse_size("SIZE") = "1TiB",
@@ -107,7 +107,7 @@ limits! {
     max_bands: count("N", up to 65535) = "65535",
     /// What is unpacked from a zip
     max_unzipped: parse_size("SIZE") = "4GiB",
-    /// How many times its size a zip or a vector file may unpack to, if that is over 128 MiB
+    /// How many times its size a zip, a compressed download or a vector file may unpack to, if that is over 128 MiB
     max_expansion: count("TIMES") = "500",
     /// The vertices of a vector layer, and also its features
     max_vertices: count("N", up to 268_435_456) = "268435456",

@@ -62,6 +62,8 @@ pub struct Settings {
     pub shared_cache_ttl: u32,
     /// `NAME=VALUE`, each overriding a cloud's variable of that name.
     pub storage_option: Vec<Sensitive>,
+    /// `PREFIX NAME: VALUE`, each a header for the requests to URLs under that prefix.
+    pub http_header: Vec<Sensitive>,
     /// Whether a cloud's instance metadata may be asked for credentials.
     pub instance_metadata: bool,
     /// Seconds for which a remote server may stay silent.
@@ -142,6 +144,7 @@ impl Default for Settings {
             shared_cache: None,
             shared_cache_ttl: 24 * 3600,
             storage_option: Vec::new(),
+            http_header: Vec::new(),
             instance_metadata: false,
             remote_timeout: 10,
             remote_retry: 300,
@@ -179,6 +182,8 @@ pub(crate) enum Setter {
     /// Paths and URLs, which are kept apart.
     PathsAndUrls(fn(&mut Settings) -> (&mut Vec<PathBuf>, &mut Vec<Sensitive>)),
     Texts(fn(&mut Settings) -> &mut Vec<Sensitive>),
+    /// Texts that start with a URL, and may hold commas.
+    Headers(fn(&mut Settings) -> &mut Vec<Sensitive>),
     /// A list whose items the second function validates.
     List(fn(&mut Settings) -> &mut Vec<String>, fn(&str) -> Result<String, String>),
 }
@@ -221,6 +226,7 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     one!(shared_cache, |text: &str| Ok(Some(text.trim().into()))),
     one!(shared_cache_ttl, |text| integer(text, 1, i32::MAX as u32)),
     ("storage_option", Setter::Texts(|settings| &mut settings.storage_option)),
+    ("http_header", Setter::Headers(|settings| &mut settings.http_header)),
     one!(instance_metadata, switch),
     one!(remote_timeout, |text| integer(text, 1, 3600)),
     one!(remote_retry, |text| integer(text, 0, 86_400)),

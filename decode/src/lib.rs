@@ -28,7 +28,9 @@ pub use device::{BlockLoads, DecodePolicy, DeviceBlock, DeviceDecoder, Loader, P
 pub use error::DecodeError;
 pub use format::{RasterFormat, describe_signature};
 pub use pyramid::{OverviewMethod, Pyramid};
-pub use raster::{Level, OpenOptions, Raster};
+pub use raster::{
+    Level, OpenOptions, Raster, RemoteFolder, SidecarKind, SidecarName, is_sidecar_name,
+};
 pub use sample::{Missing, Nodata, Sample, SampleType};
 pub use source::{Fetched, RemoteBytes, Source};
 pub use tiff::{BandMeaning, Description, ImageEntry, Role, TiffWriter, gdal_metadata, write_cog};

@@ -10,6 +10,8 @@ use tilery_config::Settings;
 use tokio::sync::Semaphore;
 
 use crate::clouds::Clouds;
+use crate::copy::Copier;
+use crate::headers::Headers;
 use crate::retry::{Health, RetryPolicy};
 use crate::{Location, RemoteError, runtime};
 
@@ -34,6 +36,8 @@ struct Origin {
 /// Credentials and pooled connections, which are made on first use.
 pub struct Remote {
     clouds: Clouds,
+    pub(crate) headers: Arc<Headers>,
+    pub(crate) copier: Copier,
     timeout: Duration,
     /// How long writes keep trying, and reads too if `has_patient_reads`.
     patience: Duration,
@@ -60,6 +64,8 @@ impl Remote {
         let (clients, stores, origins) = Default::default();
         Ok(Arc::new(Self {
             clouds: Clouds::new(settings)?,
+            headers: Arc::new(Headers::parse(&settings.http_header)?),
+            copier: Copier::new(settings.limits),
             timeout: Duration::from_secs(settings.remote_timeout.into()),
             patience: Duration::from_secs(settings.remote_retry.into()),
             has_patient_reads,
@@ -122,7 +128,7 @@ impl Remote {
             return Ok(Arc::clone(store));
         }
         let (client, retries) = (self.client(location, purpose)?, self.retries(location, purpose));
-        let store = self.clouds.connect(location, client, retries)?;
+        let store = self.clouds.connect(location, (client, Arc::clone(&self.headers)), retries)?;
         stores.insert(key, Arc::clone(&store));
         Ok(store)
     }

@@ -31,9 +31,9 @@ pub enum RemoteError {
     /// The object is no longer the one that was opened.
     #[error("the remote file has changed since it was opened; try again")]
     Changed,
-    /// The server sends whole files only.
+    /// A server that honoured `Range` when the file was opened has sent the whole file.
     #[error(
-        "the remote server ignores Range requests and sends the whole file; \
+        "the remote server ignores Range requests at times, and sends the whole file; \
          it must answer them with 206 Partial Content, or else upload the file"
     )]
     IgnoresRange,
@@ -64,6 +64,14 @@ impl RemoteError {
     /// Whether the object is missing or forbidden. S3 says 403 for a missing one that may not be listed.
     pub fn is_refusal(&self) -> bool {
         self.has_status(&[400, 401, 403, 404, 410])
+    }
+
+    pub(crate) fn cut_short() -> Self {
+        Self::Connection("the answer was cut short".into())
+    }
+
+    pub(crate) fn another_range() -> Self {
+        Self::Answer("it holds another range than was asked for")
     }
 
     pub(crate) fn has_status(&self, among: &[u16]) -> bool {

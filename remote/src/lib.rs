@@ -8,12 +8,18 @@
 mod bucket;
 mod clients;
 mod clouds;
+mod copy;
+mod encoding;
 mod error;
+mod headers;
 mod http;
 mod location;
 mod object;
+mod opening;
+mod redirect;
 mod reply;
 mod retry;
+mod revalidation;
 mod runtime;
 mod shared_cache;
 
@@ -22,5 +28,6 @@ pub use clients::Remote;
 pub use error::RemoteError;
 pub use location::{Allowed, Location};
 pub use object::Object;
+pub use opening::Head;
 pub use runtime::{block_on, spawn, spawn_blocking};
 pub use shared_cache::SharedCache;

@@ -63,6 +63,23 @@ impl Location {
         Self(url)
     }
 
+    /// Whether the URL has a query, as signed URLs and requests to services do.
+    pub fn has_query(&self) -> bool {
+        self.0.query().is_some()
+    }
+
+    /// The last segment of the path, still percent-encoded.
+    pub fn encoded_name(&self) -> &str {
+        self.0.path().rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The file of another percent-encoded name in the same folder, with the same query.
+    pub fn sibling(&self, encoded_name: &str) -> Self {
+        let (mut url, path) = (self.0.clone(), self.0.path());
+        url.set_path(&format!("{}{encoded_name}", &path[..path.len() - self.encoded_name().len()]));
+        Self(url)
+    }
+
     /// The sibling file with another extension.
     pub fn with_extension(&self, extension: &str) -> Self {
         let (mut url, path) = (self.0.clone(), self.0.path());
@@ -101,7 +118,7 @@ impl Location {
         segments.map(|segment| percent_decode_str(segment).collect())
     }
 
-    fn is_within(&self, prefix: &Self) -> bool {
+    pub(crate) fn is_within(&self, prefix: &Self) -> bool {
         let mut segments = self.segments();
         self.origin() == prefix.origin()
             && prefix.segments().all(|expected| segments.next() == Some(expected))
@@ -142,6 +159,16 @@ pub enum Allowed {
 }
 
 impl Allowed {
+    /// What is allowed here, and also `named` and what lies below it.
+    pub fn and(&self, named: &Location) -> Self {
+        match self {
+            Self::Within(prefixes) if !self.has(named) => {
+                Self::Within(prefixes.iter().chain([named]).cloned().collect())
+            }
+            _ => self.clone(),
+        }
+    }
+
     /// Whether a location is allowed: scheme, host, port and whole path segments must match a prefix.
     pub fn has(&self, location: &Location) -> bool {
         match self {

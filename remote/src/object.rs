@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -14,22 +14,29 @@ use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
 use crate::clients::Purpose;
+use crate::copy::LocalCopy;
+use crate::http::Hops;
+use crate::redirect::Target;
 use crate::reply::{Part, Reply, Version};
+use crate::revalidation::Schedule;
 use crate::runtime::run;
 use crate::{Allowed, Location, Remote, RemoteError, block_on, http};
 
 /// The size of the first read, which holds the whole header of a COG with up to about 6,000 blocks.
-const HEAD_BYTES: u64 = 64 << 10;
+pub(crate) const HEAD_BYTES: u64 = 64 << 10;
+/// A server with ranges may still send a whole file, as some caches do on a miss. A range that
+/// starts within this many bytes is then taken from that.
+const MAX_SKIPPED_BYTES: u64 = 64 << 20;
 const DOWNLOAD_PIECE: u64 = 8 << 20;
 const PIECES_AT_ONCE: usize = 4;
 /// A transfer that is slower than this many bytes per second times out.
 const MIN_BYTES_PER_SECOND: u64 = 32 << 10;
 
 /// An object's location, and the connections to it.
-#[derive(Debug)]
-struct Endpoint {
-    remote: Arc<Remote>,
-    location: Location,
+#[derive(Clone, Debug)]
+pub(crate) struct Endpoint {
+    pub(crate) remote: Arc<Remote>,
+    pub(crate) location: Location,
     allowed: Allowed,
     permits: Arc<Semaphore>,
 }
@@ -37,34 +44,50 @@ struct Endpoint {
 /// A remote file, as it was when it was opened.
 #[derive(Debug)]
 pub struct Object {
-    endpoint: Endpoint,
-    version: Version,
-    has_ranges: bool,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) version: Version,
+    /// What is read in place of a file that cannot be read by ranges.
+    local_copy: Option<LocalCopy>,
+    /// The length and hash of the file's first bytes.
+    pub(crate) head_digest: (u64, blake3::Hash),
     identity: blake3::Hash,
     changed: AtomicBool,
-    /// When the version was last validated with the server.
-    checked: Mutex<Instant>,
+    pub(crate) target: Target,
+    pub(crate) schedule: Mutex<Schedule>,
 }
 
 impl Endpoint {
-    async fn request(&self, part: &Part, if_match: Option<&str>) -> Result<Reply, RemoteError> {
-        let Self { remote, location, allowed, .. } = self;
-        if location.is_in_bucket() {
-            let store = remote.store(location, Purpose::Reading)?;
-            Reply::from_store(&*store, location, part, if_match).await
+    pub(crate) fn new(remote: Arc<Remote>, location: Location, allowed: Allowed) -> Self {
+        Self { permits: remote.permits(&location), remote, location, allowed }
+    }
+
+    /// Sends a request to the object's own address.
+    pub(crate) async fn request(
+        &self,
+        part: &Part,
+        if_match: Option<&str>,
+    ) -> Result<Reply, RemoteError> {
+        if self.location.is_in_bucket() {
+            let store = self.remote.store(&self.location, Purpose::Reading)?;
+            Reply::from_store(&*store, &self.location, part, if_match).await
         } else {
-            http::request(
-                &remote.client(location, Purpose::Reading)?,
-                (location, allowed),
-                part,
-                if_match,
-            )
-            .await
+            self.request_at(vec![self.location.clone()], part, if_match).await
         }
     }
 
+    /// Sends a request to the last of `hops`.
+    pub(crate) async fn request_at(
+        &self,
+        hops: Hops,
+        part: &Part,
+        if_match: Option<&str>,
+    ) -> Result<Reply, RemoteError> {
+        let client = self.remote.client(&self.location, Purpose::Reading)?;
+        http::request((&client, &self.remote.headers), (hops, &self.allowed), part, if_match).await
+    }
+
     /// Runs `attempt` with retries, within a deadline that allows for `len` bytes.
-    async fn with_retries<T, F: Future<Output = Result<T, RemoteError>>>(
+    pub(crate) async fn with_retries<T, F: Future<Output = Result<T, RemoteError>>>(
         &self,
         len: u64,
         attempt: impl Fn() -> F,
@@ -79,45 +102,40 @@ impl Endpoint {
             policy.timeout * 3 + policy.patience + Duration::from_secs(len / MIN_BYTES_PER_SECOND);
         tokio::time::timeout(deadline, attempts).await.unwrap_or(Err(RemoteError::TimedOut))
     }
-
-    async fn head(&self) -> Result<(Version, bool, Bytes), RemoteError> {
-        let mut reply = match self.request(&Part::Range(0..HEAD_BYTES), None).await {
-            // An empty file has no range.
-            Err(error) if error.has_status(&[416]) => self.request(&Part::Whole, None).await?,
-            reply => reply?,
-        };
-        if reply.range.as_ref().is_some_and(|range| range.start != 0) {
-            return Err(RemoteError::Answer("it holds another range than was asked for"));
-        }
-        let head = reply.bytes(HEAD_BYTES as usize).await?;
-        Ok((reply.version, reply.range.is_some(), head))
-    }
 }
 
 impl Object {
-    /// Opens a file with one request, and also returns its first bytes. Redirects must stay within
-    /// `allowed`.
-    pub async fn open(
-        remote: Arc<Remote>,
-        location: Location,
-        allowed: Allowed,
-    ) -> Result<(Arc<Self>, Bytes), RemoteError> {
-        let endpoint = Endpoint { permits: remote.permits(&location), remote, location, allowed };
-        run(async move {
-            let (version, has_ranges, head) =
-                endpoint.with_retries(HEAD_BYTES, || endpoint.head()).await?;
-            let mut hasher = blake3::Hasher::new();
+    pub(crate) fn new(
+        endpoint: Endpoint,
+        reply: Reply,
+        head: &[u8],
+        local_copy: Option<LocalCopy>,
+    ) -> Arc<Self> {
+        let (Reply { version, redirects, .. }, location) = (reply, &endpoint.location);
+        let mut hasher = blake3::Hasher::new();
+        // Neither a URL nor a header value can hold a zero byte.
+        hasher.update(location.url().as_str().as_bytes()).update(&[0]);
+        if let Some(copy) = &local_copy {
+            hasher.update(copy.hash.as_bytes());
+        } else {
             let validator = version.etag.as_ref().or(version.modified.as_ref());
-            let size = version.size.unwrap_or(u64::MAX).to_le_bytes();
-            // Neither a URL nor a header value can hold a zero byte.
-            for field in [endpoint.location.url().as_str(), validator.map_or("", String::as_str)] {
-                hasher.update(field.as_bytes()).update(&[0]);
-            }
-            let identity = hasher.update(&size).update(&head).finalize();
-            let (changed, checked) = (AtomicBool::new(false), Mutex::new(Instant::now()));
-            Ok((Arc::new(Self { endpoint, version, has_ranges, identity, changed, checked }), head))
+            hasher.update(validator.map_or("", String::as_str).as_bytes()).update(&[0]);
+            hasher.update(&version.size.unwrap_or(0).to_le_bytes()).update(head);
+        }
+        Arc::new(Self {
+            head_digest: (head.len() as u64, blake3::hash(head)),
+            identity: hasher.finalize(),
+            changed: AtomicBool::new(false),
+            target: Target::new(location, redirects),
+            schedule: Mutex::new(Schedule::new(
+                &version,
+                location.has_query(),
+                local_copy.is_some(),
+            )),
+            endpoint,
+            version,
+            local_copy,
         })
-        .await
     }
 
     /// The file's URL.
@@ -125,14 +143,14 @@ impl Object {
         &self.endpoint.location
     }
 
-    /// The size in bytes; 0 if a server without ranges did not say.
+    /// The size in bytes, after any decoding.
     pub fn size(&self) -> u64 {
-        self.version.size.unwrap_or(0)
+        self.local_copy.as_ref().map(|copy| copy.len).or(self.version.size).unwrap_or(0)
     }
 
-    /// Whether the server honours `Range`.
-    pub fn has_ranges(&self) -> bool {
-        self.has_ranges
+    /// Whether the file is read from a local copy, because it arrived whole or encoded.
+    pub fn is_copy(&self) -> bool {
+        self.local_copy.is_some()
     }
 
     /// A hash that identifies this version of this file, equal on every machine.
@@ -140,14 +158,14 @@ impl Object {
         self.identity
     }
 
-    /// Whether a listing's ETag is this version's.
-    pub fn has_etag(&self, listed: &str) -> bool {
-        !listed.is_empty() && crate::bucket::bare(self.version.etag.as_deref()) == listed
-    }
-
     /// Whether any request has found the file replaced or gone.
     pub fn has_changed(&self) -> bool {
         self.changed.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn mark_changed(&self) -> RemoteError {
+        self.changed.store(true, Ordering::Relaxed);
+        RemoteError::Changed
     }
 
     /// Reads bytes that lie within the file.
@@ -156,13 +174,20 @@ impl Object {
             return Ok(Bytes::new());
         }
         run(async move {
+            if let Some(copy) = &self.local_copy {
+                let _permit = self.endpoint.permits.acquire().await;
+                return Ok(block_in_place(|| copy.read(range))?);
+            }
             let len = range.end - range.start;
             let attempt = || async {
                 let mut reply = self.request(&Part::Range(range.clone())).await?;
+                let is_same = reply.version.size == self.version.size
+                    && reply.version.encodings == self.version.encodings;
                 match &reply.range {
-                    Some(received) if *received == range => reply.bytes(len as usize).await,
-                    Some(_) => {
-                        Err(RemoteError::Answer("it holds another range than was asked for"))
+                    Some(received) if *received == range => reply.bytes(0..len).await,
+                    Some(_) => Err(RemoteError::another_range()),
+                    None if is_same && range.start <= MAX_SKIPPED_BYTES => {
+                        reply.bytes(range.clone()).await
                     }
                     None => Err(RemoteError::IgnoresRange),
                 }
@@ -170,26 +195,6 @@ impl Object {
             self.endpoint.with_retries(len, attempt).await
         })
         .await
-    }
-
-    /// Revalidates the version, unless that was done within `interval`. A failing server counts as
-    /// unchanged, so that cached tiles are still served.
-    pub fn check(self: &Arc<Self>, interval: Duration) -> Option<impl Future<Output = ()> + use<>> {
-        let mut checked = self.checked.lock();
-        if checked.elapsed() < interval {
-            return None;
-        }
-        *checked = Instant::now();
-        let object = Arc::clone(self);
-        Some(run(async move {
-            // A URL that is signed for GET is refused for HEAD, and some servers do not support HEAD.
-            let is_signed = object.location().url().query().is_some();
-            let knows = |error: &RemoteError| !error.has_status(&[400, 401, 403, 405, 501]);
-            if is_signed || object.request(&Part::Headers).await.is_err_and(|error| !knows(&error))
-            {
-                object.request(&Part::Range(0..1)).await.ok();
-            }
-        }))
     }
 
     /// Copies ranges to the same offsets of a local file, several at a time. Blocks.
@@ -215,46 +220,12 @@ impl Object {
 
     /// Copies the whole file, unless it has over `limit` bytes. Blocks.
     pub fn download(self: &Arc<Self>, to: File, limit: u64) -> Result<(), RemoteError> {
-        let too_large = move || {
-            RemoteError::TooLarge(format!(
+        match &self.local_copy {
+            _ if self.size() > limit => Err(RemoteError::TooLarge(format!(
                 "the remote file must be downloaded, and has over {limit} bytes; see --max-download"
-            ))
-        };
-        if self.size() > limit {
-            return Err(too_large());
-        } else if self.has_ranges {
-            return self.copy(std::slice::from_ref(&(0..self.size())), &Arc::new(to));
-        }
-        let object = Arc::clone(self);
-        block_on(async move {
-            let attempt = || async {
-                let (mut reply, mut len) = (object.request(&Part::Whole).await?, 0);
-                while let Some(piece) = reply.body.try_next().await? {
-                    block_in_place(|| to.write_all_at(&piece, len))?;
-                    len += piece.len() as u64;
-                    if len > limit {
-                        return Err(too_large());
-                    }
-                }
-                Ok(to.set_len(len)?)
-            };
-            object.endpoint.with_retries(object.version.size.unwrap_or(limit), attempt).await
-        })
-    }
-
-    /// Makes a conditional request. The response's version is checked too, as some servers ignore
-    /// `If-Match`.
-    async fn request(&self, part: &Part) -> Result<Reply, RemoteError> {
-        match self.endpoint.request(part, self.version.strong_etag()).await {
-            Ok(reply) if !reply.version.differs_from(&self.version) => {
-                *self.checked.lock() = Instant::now();
-                Ok(reply)
-            }
-            Err(error) if !error.has_status(&[404, 410, 412, 416]) => Err(error),
-            _ => {
-                self.changed.store(true, Ordering::Relaxed);
-                Err(RemoteError::Changed)
-            }
+            ))),
+            Some(copy) => Ok(copy.write_to(&to)?),
+            None => self.copy(std::slice::from_ref(&(0..self.size())), &Arc::new(to)),
         }
     }
 }

@@ -151,6 +151,9 @@ pub fn merge_shards(
         let cause = "shards are merged into an archive or a local folder; they can share a prefix";
         return Err(Error::parameter("out", cause));
     }
+    // A shard is as large as its tiles, whatever server it comes from.
+    let mut settings = settings.clone();
+    settings.limits.max_download = usize::MAX;
     let (mut downloads, mut paths) = (Vec::new(), Vec::new());
     for shard in shards {
         let Some(url) = shard.to_str().filter(|text| is_url(text)) else {
@@ -161,7 +164,7 @@ pub fn merge_shards(
         let name = location.names().pop().unwrap_or_default();
         let path = folder.path().join(Path::new(&name).file_name().unwrap_or("shard".as_ref()));
         let download = || -> Result<(), Error> {
-            let opening = Object::open(Remote::patient(settings)?, location.clone(), Allowed::All);
+            let opening = Object::open(Remote::patient(&settings)?, location.clone(), Allowed::All);
             Ok(block_on(opening)?.0.download(fs::File::create(&path)?, u64::MAX)?)
         };
         download().map_err(|error| error.behind(&location))?;

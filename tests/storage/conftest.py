@@ -4,6 +4,7 @@ import contextlib
 import itertools
 
 import pytest
+from support.origin import Origin
 from support.server import Server
 from support.services import Nginx, Unruly, Valkey
 
@@ -50,6 +51,11 @@ def web(running, tmp_path):
 @pytest.fixture
 def unruly(running):
     return running(Unruly())
+
+
+@pytest.fixture
+def origin(running):
+    return running(Origin())
 
 
 @pytest.fixture(autouse=True)

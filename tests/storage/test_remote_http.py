@@ -107,9 +107,8 @@ def test_a_file_in_strips_is_downloaded_once_when_first_drawn(start, web):
     assert web.reads() == [HEAD]
 
 
-def test_a_server_that_ignores_range_is_named(start, web):
+def test_what_is_no_raster_is_named(start, web):
     server = start("--allow", web.url)
-    assert "ignores Range" in refusal(server, web.put("whole/a.tif", Scene().content), 502)
     assert "404" in refusal(server, f"{web.url}/absent.tif", 502)
     assert "not a TIFF" in refusal(server, web.put("page.tif", b"<html>"), 422)
     assert "empty" in refusal(server, web.put("empty.tif", b""), 422)

@@ -15,6 +15,10 @@ from support.seaweed import free_ports
 from support.server import wait_until
 
 
+def is_side_file(path):
+    return path.partition("?")[0].endswith((".aux.xml", ".msk", ".vat.dbf", ".ovr"))
+
+
 class Service:
     """A program that is ready once its port is open."""
 
@@ -64,19 +68,20 @@ class Nginx(Service):
         super().__init__([need("nginx"), *flags], port)
 
     def reads(self):
-        """The bytes sent for each GET since the last call."""
+        """The bytes sent for each GET since the last call, but for a raster's side files."""
         # It has one thread, so once this is answered all before it are logged.
         with requests.Session() as session:
             session.trust_env = False
             session.options(self.url)
         lines = [line.split() for line in self.log.read_text().splitlines()]
         self.log.write_text("")
-        return [int(line[-2]) for line in lines if line[0] == "GET"]
+        return [int(line[-2]) for line in lines if line[0] == "GET" and not is_side_file(line[1])]
 
 
 class Unruly(ThreadingHTTPServer):
-    """Serves `content` at every path, in ranges, and ignores If-Match. Each request takes the next
-    of `faults`: a status, "cut" for half an answer, or "stall" for none until `released` is set."""
+    """Serves `content` at every path but a side file's, in ranges, and ignores If-Match. Each
+    request takes the next of `faults`: a status, "cut" for half an answer, or "stall" for none
+    until `released` is set."""
 
     daemon_threads = True
     request_queue_size = 128
@@ -96,6 +101,8 @@ class Unruly(ThreadingHTTPServer):
 
 class UnrulyHandler(BaseHTTPRequestHandler):
     def do_GET(self):
+        if is_side_file(self.path):
+            return self.send_error(404)
         server = self.server
         server.asked.append(self.headers)
         fault = server.faults.pop(0) if server.faults else None

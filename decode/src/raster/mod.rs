@@ -7,6 +7,7 @@ mod mapinfo;
 mod placement;
 mod record;
 mod sidecar;
+mod sidecar_names;
 
 use std::sync::Arc;
 
@@ -14,7 +15,9 @@ use tilery_config::Limits;
 use tilery_geo::{Crs, Placement};
 
 use self::placement::resolve_placement;
-use self::sidecar::{Sidecars, paths_beside};
+use self::sidecar::Sidecars;
+use self::sidecar_names::paths_beside;
+pub use self::sidecar_names::{RemoteFolder, SidecarKind, SidecarName, is_sidecar_name};
 use crate::bands::units::vertical_unit;
 use crate::format::{Arrays, Header};
 use crate::{Bands, BlockImage, DecodeError, Missing, Nodata, RasterFormat, SampleType, Source};
@@ -81,11 +84,34 @@ pub struct Raster {
 impl Raster {
     /// Detects a file's format, and reads its header and its sidecar files.
     pub fn open(source: &Arc<Source>, options: &OpenOptions) -> Result<Self, DecodeError> {
-        let (format, limits) = (RasterFormat::of_source(source)?, options.limits);
+        let format = RasterFormat::of_source(source)?;
         let takes_sidecars = options.sidecars;
         let sidecars =
             if takes_sidecars { Sidecars::beside(source, format)? } else { Sidecars::default() };
-        let Header { mut arrays, mut bands, georeference } = (format.open)(source, &limits)?;
+        let header = (format.open)(source, &options.limits)?;
+        Ok(Self { takes_sidecars, ..Self::assemble(source, format, header, &sidecars, options)? })
+    }
+
+    /// Like [`Self::open`], for a remote file whose sidecars are in `folder`.
+    pub fn open_remote(
+        source: &Arc<Source>,
+        options: &OpenOptions,
+        folder: &dyn RemoteFolder,
+    ) -> Result<Self, DecodeError> {
+        let format = RasterFormat::of_source(source)?;
+        let header = (format.open)(source, &options.limits)?;
+        let sidecars = Sidecars::new(sidecar_names::open_remote(source, format, &header, folder)?);
+        Self::assemble(source, format, header, &sidecars, options)
+    }
+
+    fn assemble(
+        source: &Arc<Source>,
+        format: &'static RasterFormat,
+        Header { mut arrays, mut bands, georeference }: Header,
+        sidecars: &Sidecars,
+        options: &OpenOptions,
+    ) -> Result<Self, DecodeError> {
+        let limits = options.limits;
         let overrides = sidecars.apply_auxiliary(&mut bands)?;
         sidecars.apply_attribute_table(&mut bands)?;
         bands.finish(
@@ -95,12 +121,12 @@ impl Raster {
         );
         let full = &arrays.images[0];
         let bits = full.codecs.bits;
-        let placement = resolve_placement(georeference, &sidecars, overrides, options, full)?;
+        let placement = resolve_placement(georeference, sidecars, overrides, options, full)?;
         sidecars.add_arrays(&mut arrays, &limits)?;
         let sources: Vec<_> = std::iter::once(source).chain(sidecars.all()).cloned().collect();
         sources.iter().try_for_each(|source| source.check())?;
         let levels = assemble_levels(arrays, bands.nodata);
-        Ok(Self { format, levels, bands, placement, bits, limits, sources, takes_sidecars })
+        Ok(Self { format, levels, bands, placement, bits, limits, sources, takes_sidecars: false })
     }
 
     /// The full-resolution image.

@@ -1,7 +1,6 @@
 //! The sidecar files that GDAL and ESRI tools leave beside a raster.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use roxmltree::Node;
@@ -10,6 +9,7 @@ use tilery_geo::Affine;
 
 use super::auxiliary_georeference::Overrides;
 use super::mapinfo::RasterTable;
+use super::sidecar_names::{ByKind, paths_beside};
 use crate::bands::{classes, finite};
 use crate::format::Arrays;
 use crate::tiff::read_arrays;
@@ -31,19 +31,16 @@ pub(super) struct Sidecars {
 
 impl Sidecars {
     pub(super) fn beside(raster: &Source, format: &RasterFormat) -> Result<Self, DecodeError> {
-        let sources =
-            paths_beside(raster.path(), format).map(|path| path.map(|path| raster.beside(&path)));
-        let [overviews, mask, world, projection, auxiliary, attribute_table, mapinfo] =
-            sources.map(Option::transpose);
-        Ok(Self {
-            overviews: overviews?,
-            mask: mask?,
-            world: world?,
-            projection: projection?,
-            auxiliary: auxiliary?,
-            attribute_table: attribute_table?,
-            mapinfo: mapinfo?,
-        })
+        let mut sources = ByKind::default();
+        for (source, path) in sources.iter_mut().zip(paths_beside(raster.path(), format)) {
+            *source = path.map(|path| raster.beside(&path)).transpose()?;
+        }
+        Ok(Self::new(sources))
+    }
+
+    pub(super) fn new(sources: ByKind<Option<Arc<Source>>>) -> Self {
+        let [overviews, mask, world, projection, auxiliary, attribute_table, mapinfo] = sources;
+        Self { overviews, mask, world, projection, auxiliary, attribute_table, mapinfo }
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Source>> {
@@ -72,6 +69,10 @@ impl Sidecars {
                     arrays.images.extend(images);
                     arrays.masks.extend(masks);
                 }
+                // A server that fails now may not at the next attempt.
+                Err(error @ (DecodeError::Remote(_) | DecodeError::RemoteChanged(_))) => {
+                    return Err(error);
+                }
                 // Overviews can be built again, but without its mask the image would be wrong.
                 Err(error) => {
                     tracing::warn!(file = %file.path().display(), "these overviews are ignored: {error}");
@@ -79,9 +80,13 @@ impl Sidecars {
             }
         }
         if let Some(file) = &self.mask {
-            let Arrays { images, masks } = read_arrays(file, limits).map_err(|error| {
-                DecodeError::Damaged(format!("the .msk file beside it is unusable ({error})"))
-            })?;
+            let Arrays { images, masks } =
+                read_arrays(file, limits).map_err(|error| match error {
+                    DecodeError::Remote(_) | DecodeError::RemoteChanged(_) => error,
+                    _ => DecodeError::Damaged(format!(
+                        "the .msk file beside it is unusable ({error})"
+                    )),
+                })?;
             arrays.masks.extend(images.into_iter().chain(masks));
         }
         Ok(())
@@ -204,37 +209,6 @@ pub(super) fn child_text<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> 
         .filter(|text| !text.trim().is_empty())
 }
 
-/// The paths that each of a raster's sidecars may have, in the order of the fields of [`Sidecars`].
-fn candidates(raster: &Path, format: &RasterFormat) -> [Vec<PathBuf>; 7] {
-    let spelled = |base: &Path, suffixes: &[&str]| {
-        let spellings =
-            suffixes.iter().flat_map(|suffix| [suffix.to_lowercase(), suffix.to_uppercase()]);
-        spellings.map(|suffix| with_suffix(base, &suffix)).collect()
-    };
-    let stem = raster.with_extension("");
-    [
-        spelled(raster, &[".ovr"]),
-        spelled(raster, &[".msk"]),
-        spelled(&stem, format.world_file_suffixes),
-        spelled(&stem, &[".prj"]),
-        spelled(raster, &[".aux.xml"]),
-        spelled(raster, &[".vat.dbf"]),
-        spelled(&stem, &[".tab"]),
-    ]
-}
-
-/// The paths of a raster's existing sidecars, in the order of the fields of [`Sidecars`].
-pub(super) fn paths_beside(raster: &Path, format: &RasterFormat) -> [Option<PathBuf>; 7] {
-    candidates(raster, format).map(|paths| paths.into_iter().find(|path| path.is_file()))
-}
-
-impl RasterFormat {
-    /// Every path that a sidecar of the raster at `raster` may have.
-    pub fn sidecar_paths(&self, raster: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-        candidates(raster, self).into_iter().flatten()
-    }
-}
-
 fn text(source: &Source) -> Result<String, DecodeError> {
     if source.size() > MAX_SIDECAR_BYTES {
         return Err(DecodeError::Unsupported(format!(
@@ -243,12 +217,6 @@ fn text(source: &Source) -> Result<String, DecodeError> {
         )));
     }
     let mut bytes = Vec::new();
-    source.open_local()?.read_to_end(&mut bytes)?;
+    source.open()?.read_to_end(&mut bytes)?;
     Ok(tilery_config::decode_text(&bytes, None).content.into_owned())
-}
-
-fn with_suffix(base: &Path, suffix: &str) -> PathBuf {
-    let mut path = base.as_os_str().to_owned();
-    path.push(suffix);
-    path.into()
 }

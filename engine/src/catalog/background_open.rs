@@ -12,6 +12,7 @@ use tokio::sync::SetOnce;
 
 use super::Catalog;
 use super::entry::{Entry, Origin};
+use super::open_queue;
 use crate::Error;
 use crate::layer::{Content, Rank, Record, SharedSource};
 
@@ -25,6 +26,8 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub(super) struct BackgroundOpen {
     created: Instant,
     started: AtomicBool,
+    /// Set once a request waits for the result.
+    wanted: SetOnce<()>,
     outcome: SetOnce<Result<SharedSource, Error>>,
 }
 
@@ -37,7 +40,8 @@ pub(super) struct CatalogChanges {
 
 impl Default for BackgroundOpen {
     fn default() -> Self {
-        Self { created: Instant::now(), started: AtomicBool::new(false), outcome: SetOnce::new() }
+        let (started, wanted, outcome) = Default::default();
+        Self { created: Instant::now(), started, wanted, outcome }
     }
 }
 
@@ -86,18 +90,28 @@ impl Catalog {
             return;
         }
         let (opener, entry) = (Arc::clone(&self.opener), entry.clone());
-        tilery_remote::spawn_blocking(move || {
-            let source = catch_unwind(AssertUnwindSafe(|| opener.open_origin(&entry.origin)));
-            entry.opening.outcome.set(source.unwrap_or_else(|_| Err(Error::task_failed()))).ok();
+        tilery_remote::spawn(async move {
+            let turn = open_queue::turn(entry.origin.host(), &entry.opening.wanted).await;
+            tilery_remote::spawn_blocking(move || {
+                let source = catch_unwind(AssertUnwindSafe(|| opener.open_origin(&entry.origin)));
+                entry
+                    .opening
+                    .outcome
+                    .set(source.unwrap_or_else(|_| Err(Error::task_failed())))
+                    .ok();
+                drop(turn);
+            });
         });
     }
 
-    pub(super) fn await_stored(&self) {
+    /// Waits a while for the stored layers, and returns whether all have been opened.
+    pub(super) fn await_stored(&self) -> bool {
         let entries: Vec<_> = self.entries.read().values().cloned().collect();
         wait_for(entries.iter(), START_TIMEOUT);
         self.install_opened();
         // `LiveCatalog::new` warms up every layer, so these changes need no handling.
         self.take_changes();
+        !self.entries.read().values().any(|entry| entry.opening.has_started())
     }
 
     /// Syncs with the other replicas, and waits until the layers `ids` are open.
@@ -129,6 +143,7 @@ impl Catalog {
                 Err(_) => entry.opening.created.elapsed() >= RETRY_PAUSE,
             };
             if should_reopen || entry.opening.has_started() {
+                entry.opening.wanted.set(()).ok();
                 self.start_opening(entry);
                 openings.push(Arc::clone(&entry.opening));
             }

@@ -20,6 +20,8 @@ const MAX_BYTES: usize = 256 << 20;
 /// table.
 const BYTES_PER_FILE: usize = 128 << 10;
 const BYTES_PER_BLOCK: usize = 24;
+/// The copy of a file that arrived whole counts at 1/N of its size, which keeps all within 16 GiB of disk.
+const DISK_BYTES_PER_BYTE: u64 = 64;
 const STYLES_PER_FILE: usize = 16;
 
 /// LRU cache of the layers that were opened by URL.
@@ -34,7 +36,10 @@ impl Default for UrlLayers {
                 .flat_map(|rasters| rasters.first().images())
                 .map(|image| image.blocks().len())
                 .sum();
-            (BYTES_PER_FILE + blocks * BYTES_PER_BLOCK).min(MAX_BYTES / 2) as u32
+            let files = entry.layer.iter().filter_map(|layer| layer.source.files());
+            let copied: u64 = files.map(|files| files.watch().copied_bytes()).sum();
+            (BYTES_PER_FILE + blocks * BYTES_PER_BLOCK + (copied / DISK_BYTES_PER_BYTE) as usize)
+                .min(MAX_BYTES / 2) as u32
         };
         let builder = Cache::builder()
             .max_capacity(MAX_BYTES as u64)

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::UNIX_EPOCH;
 
+use tilery_remote::Location;
+
 use super::background_open::BackgroundOpen;
 use super::in_place::InPlace;
 use crate::Error;
@@ -27,6 +29,16 @@ impl Origin {
             Self::InPlace(file) => file.location.is_some(),
             Self::Stored(Some(record)) => record.content.definition().url().is_some_and(is_remote),
             Self::Stored(None) => false,
+        }
+    }
+
+    /// The host or bucket of a remote file or prefix.
+    pub(super) fn host(&self) -> Option<String> {
+        match self {
+            Self::InPlace(file) => file.location.as_ref().map(Location::origin),
+            Self::Stored(record) => {
+                Some(Location::parse(record.as_ref()?.content.definition().url()?).ok()?.origin())
+            }
         }
     }
 

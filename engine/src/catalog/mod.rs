@@ -7,6 +7,7 @@ mod file_ids;
 mod in_place;
 mod live;
 mod naming;
+mod open_queue;
 mod opener;
 mod refresh;
 mod remote_in_place;
@@ -74,7 +75,7 @@ impl Catalog {
         *catalog.entries.write() = entries;
         let demo = if settings.demo { write_demo(&store.root().join(DEMO))? } else { Vec::new() };
         catalog.add_in_place(&[&settings.paths[..], &demo].concat(), &settings.urls)?;
-        catalog.await_stored();
+        let are_all_open = catalog.await_stored();
         vector_memory.allow_overdraft(false);
         if vector_memory.leased() > settings.limits.max_vector_memory {
             let limit = settings.limits.max_vector_memory();
@@ -85,7 +86,10 @@ impl Catalog {
         let layers = catalog.list();
         let rasters = layers.iter().filter_map(|(_, layer)| layer.as_ref().ok()?.source.rasters());
         let datasets = rasters.flat_map(|rasters| &rasters.datasets);
-        store.clean_up_derived(&datasets.map(|dataset| dataset.derived_stem()).collect())?;
+        // Until a layer is open, its derived files cannot be told from unused ones.
+        if are_all_open {
+            store.clean_up_derived(&datasets.map(|dataset| dataset.derived_stem()).collect())?;
+        }
         for (id, error) in layers.into_iter().filter_map(|(id, layer)| Some((id, layer.err()?))) {
             tracing::warn!(layer = id, "a layer cannot be served: {error}");
         }

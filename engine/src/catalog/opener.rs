@@ -14,8 +14,8 @@ use crate::layer::{
     Content, Layer, OpenContext, Record, SharedSource, SourceDefinition, layer_source,
 };
 use crate::source::{
-    Dataset, FileFormat, FileOpener, FileSource, LayerOptions, Ownership, RemoteFile, RemoteProxy,
-    UploadedFile,
+    Dataset, FileFormat, FileOpener, FileSource, LayerOptions, NamedBy, Ownership, RemoteFile,
+    RemoteProxy, UploadedFile,
 };
 use crate::store::{Store, has_content, shared_store_error};
 
@@ -54,10 +54,9 @@ impl Opener {
     /// Opens a local or remote file that is served in place.
     pub(super) fn open_in_place(&self, file: &InPlace) -> Result<SharedSource, Error> {
         if let Some(location) = &file.location {
-            let allowed = self.files.remote.allowed_for(location);
             return self
                 .files
-                .remote_file(location.clone(), &allowed, &file.options())
+                .remote_file(location, NamedBy::Operator, &file.options())
                 .map(layer_source);
         }
         let allowed = self.files.served.and_named(&file.argument);
@@ -75,7 +74,7 @@ impl Opener {
         let files = &self.files.remote;
         let (remote, location, allowed) = match (&entry.origin, entry.content()) {
             (Origin::InPlace(file), _) if let Some(location) = &file.location => {
-                (&files.remote, location.clone(), files.allowed_for(location))
+                (&files.remote, location.clone(), files.allowed.and(location))
             }
             (origin, Some(Content::Source(SourceDefinition { url }))) if origin.has_url() => {
                 (&files.remote, files.permit(url)?, files.allowed.clone())
@@ -85,6 +84,10 @@ impl Opener {
             }
             _ => return Ok(None),
         };
+        let opened = entry.layer.as_ref().ok().and_then(|layer| layer.source.files());
+        if let Some(copy) = opened.and_then(|files| RemoteProxy::of_copy(files.watch())) {
+            return Ok(Some(copy));
+        }
         RemoteProxy::open(Arc::clone(remote), location, allowed).await.map(Some)
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tilery_config::Sensitive;
 use tilery_remote::Location;
@@ -10,7 +11,9 @@ use super::in_place::InPlace;
 use super::opener::Opener;
 use crate::Error;
 use crate::layer::{SharedSource, layer_source};
-use crate::source::{RemoteContent, is_raster_name, map_concurrently, name_of};
+use crate::source::{
+    ListedSidecars, NamedBy, RemoteContent, is_raster_name, map_concurrently, name_of,
+};
 
 /// A file or a table: the path that its id is derived from, and the result of opening it.
 type Opened = (PathBuf, (InPlace, Result<SharedSource, Error>));
@@ -21,7 +24,8 @@ impl Opener {
         &self,
         urls: &[Sensitive],
     ) -> Result<impl Iterator<Item = Opened>, Error> {
-        let mut files: Vec<(Location, bool)> = Vec::new();
+        // Each file, with the listing that it was found in.
+        let mut files: Vec<(Location, Option<Arc<ListedSidecars>>)> = Vec::new();
         for url in urls {
             let location = Location::parse(url.reveal())?;
             let below = self
@@ -30,17 +34,21 @@ impl Opener {
                 .files_below(&location)
                 .map_err(|error| error.behind(&location))?;
             match below {
-                Some(below) => files.extend(below.into_iter().map(|file| (file, false))),
+                Some((below, listed)) => {
+                    files.extend(below.into_iter().map(|file| (file, Some(Arc::clone(&listed)))));
+                }
                 None if files.iter().any(|(known, _)| *known == location) => {}
-                None => files.push((location, true)),
+                None => files.push((location, None)),
             }
         }
         let mut all = BTreeMap::new();
-        let opened = map_concurrently(&files, |(location, _)| self.tables_at(location))?;
-        for ((location, was_named), tables) in files.iter().zip(opened) {
+        let opened = map_concurrently(&files, |(location, listed)| {
+            self.tables_at(location, listed.as_ref())
+        });
+        for ((location, listed), tables) in files.iter().zip(opened) {
             for (mut name, (file, source)) in tables {
                 match &source {
-                    Err(error) if *was_named => return Err(error.behind(location)),
+                    Err(error) if listed.is_none() => return Err(error.behind(location)),
                     Err(error @ Error::Unrecognised(_)) if !is_raster_name(&file.path) => {
                         tracing::info!(file = %location, "a file is left out: {error}");
                         continue;
@@ -57,11 +65,9 @@ impl Opener {
         Ok(all.into_iter())
     }
 
-    fn tables_at(&self, location: &Location) -> Vec<Opened> {
+    fn tables_at(&self, location: &Location, listed: Option<&Arc<ListedSidecars>>) -> Vec<Opened> {
         let file = InPlace::new(name_of(location), Some(location.clone()), PathBuf::new());
-        let allowed = self.files.remote.allowed_for(location);
-        let head = self.files.remote.head(location.clone(), &allowed).map_err(Error::from);
-        let content = head.and_then(|head| self.files.fetch_content(head, &allowed, None));
+        let content = self.files.fetch_content(location, NamedBy::Operator, listed, None);
         let tables = match &content {
             Ok(RemoteContent::Downloaded(download)) => {
                 file.tables(&download.path, &self.files.limits)

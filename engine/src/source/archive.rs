@@ -86,14 +86,11 @@ impl TileArchive {
         Ok(Some(FileSource::Archive(Arc::new(archive))))
     }
 
-    /// Opens a remote file, or returns `None` unless it is `PMTiles` on a server that supports ranges.
+    /// Opens a remote file, or returns `None` unless it is `PMTiles` .
     pub(crate) fn open_remote(
         object: &Arc<Object>,
         head: &Bytes,
     ) -> Result<Option<FileSource>, Error> {
-        if !object.has_ranges() {
-            return Ok(None);
-        }
         let archive = Archive::recognise(Box::new(Ranges(Arc::clone(object), head.clone())), None);
         let Some(archive) = archive.map_err(unreadable)? else { return Ok(None) };
         let mut archive = Self::new(archive, object.identity(), object.size())?;

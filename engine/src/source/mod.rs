@@ -27,7 +27,8 @@ pub use self::raster::RasterSource;
 pub(crate) use self::raster::{Dataset, PackedRasters, Scene, SceneQuery, Views, timeline_of};
 pub use self::remote::RemoteProxy;
 pub(crate) use self::remote::{
-    Ownership, RemoteContent, RemoteFile, Watch, is_remote, map_concurrently, merge_ranges, name_of,
+    ListedSidecars, NamedBy, Ownership, RemoteContent, RemoteFile, Watch, is_remote,
+    map_concurrently, merge_ranges, name_of,
 };
 pub(crate) use self::vector::{
     Derivation, FeatureFilter, LonLat, PendingBuffer, Schema, SchemaColumn, ShownFields, numbers,

@@ -15,7 +15,7 @@ use tilery_vector::ReadOptions;
 
 use super::FileSource;
 use super::archive::TileArchive;
-use super::data_folder::{DEMO, DataFolder};
+use super::data_folder::{DEMO, DERIVED, DataFolder};
 use super::discovery::{is_raster_name, keep_allowed_folders};
 use super::format::{FileFormat, read_signature};
 use super::options::LayerOptions;
@@ -78,6 +78,7 @@ impl FileOpener {
     ) -> Self {
         let vector_memory = Budget::new(limits.max_vector_memory());
         let allowed = AllowedPaths::new(allowed);
+        remote.remote.keep_copies_in(folder.root.join(DERIVED));
         Self {
             folder,
             remote,

@@ -24,6 +24,7 @@ use tilery_config::Settings;
 pub(crate) use self::listing::with_skipped_keys;
 use self::options::Options;
 use self::transport::Transport;
+use crate::headers::Headers;
 use crate::retry::RetryPolicy;
 use crate::{Location, RemoteError};
 
@@ -73,7 +74,7 @@ impl Clouds {
     pub(crate) fn connect(
         &self,
         location: &Location,
-        client: reqwest::Client,
+        (client, headers): (reqwest::Client, Arc<Headers>),
         retries: RetryPolicy,
     ) -> Result<Arc<dyn ObjectStore>, RemoteError> {
         let (options, prefix) = self.options(location)?;
@@ -82,7 +83,7 @@ impl Clouds {
             "google_" => google,
             _ => azure::connect,
         };
-        connect(options, location.host(), &Transport { client, retries, region: None })
+        connect(options, location.host(), &Transport { client, headers, retries, region: None })
     }
 }
 

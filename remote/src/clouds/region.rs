@@ -14,6 +14,7 @@ use url::Url;
 
 use super::transport::final_error;
 use crate::RemoteError;
+use crate::headers::Headers;
 
 pub(super) struct Region {
     /// The region for which `object_store` addresses and signs.
@@ -36,10 +37,12 @@ impl Region {
     pub(super) async fn send(
         &self,
         client: &reqwest::Client,
+        headers: &Headers,
         request: &HttpRequest,
     ) -> Result<HttpResponse, HttpError> {
         let tried = self.actual.lock().clone();
-        let response = client.call(self.addressed(request, &tried).await?).await?;
+        let response =
+            client.call(headers.added_to(self.addressed(request, &tried).await?)).await?;
         if ![301, 307, 400].contains(&response.status().as_u16()) {
             return Ok(response);
         }
@@ -53,7 +56,7 @@ impl Region {
         };
         let Some(region) = named.filter(|region| *region != tried) else { return Ok(response) };
         self.actual.lock().clone_from(&region);
-        client.call(self.addressed(request, &region).await?).await
+        client.call(headers.added_to(self.addressed(request, &region).await?)).await
     }
 
     async fn addressed(

@@ -13,11 +13,14 @@ use reqwest::{Method, header};
 use super::listing;
 use super::region::Region;
 use crate::RemoteError;
+use crate::headers::Headers;
+use crate::reply::divert;
 use crate::retry::{FIRST_PAUSE, MAX_PAUSE, RetryPolicy};
 
 #[derive(Clone, Debug)]
 pub(super) struct Transport {
     pub(super) client: reqwest::Client,
+    pub(super) headers: Arc<Headers>,
     pub(super) retries: RetryPolicy,
     /// Set for requests to an S3 bucket, but not for those that fetch its credentials.
     pub(super) region: Option<Arc<Region>>,
@@ -61,8 +64,8 @@ impl Transport {
 
     async fn send_once(&self, request: &HttpRequest) -> Result<HttpResponse, HttpError> {
         match &self.region {
-            Some(region) => region.send(&self.client, request).await,
-            None => self.client.call(request.clone()).await,
+            Some(region) => region.send(&self.client, &self.headers, request).await,
+            None => self.client.call(self.headers.added_to(request.clone())).await,
         }
     }
 }
@@ -76,7 +79,7 @@ pub(super) fn final_error(error: RemoteError) -> HttpError {
 impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let response = self.send(&request).await.map_err(final_error)?;
-        listing::without_unusable_keys(response).await
+        listing::without_unusable_keys(divert(&request, response)?).await
     }
 }
 

@@ -60,6 +60,9 @@ pub(crate) struct Cli {
     /// Overrides an AWS_*, GOOGLE_* or AZURE_* variable; repeatable
     #[arg(long, global = true, value_name = "NAME=VALUE", help_heading = REMOTE)]
     storage_option: Vec<String>,
+    /// A header, such as a token, for the requests to URLs under PREFIX; repeatable
+    #[arg(long, global = true, value_name = "'PREFIX NAME: VALUE'", help_heading = REMOTE)]
+    http_header: Vec<String>,
     /// Without other credentials, ask the cloud's instance metadata for some
     #[arg(long, global = true, help_heading = REMOTE)]
     instance_metadata: bool,
@@ -240,7 +243,7 @@ impl Cli {
             flags!(self; backend, data_dir, threads, gpu_memory, gpu_libraries, log_format, log_level),
         );
         flags.extend(flags!(self; gpu_inflate, scratch_dir, storage_option, remote_timeout));
-        flags.extend(flags!(self; remote_retry));
+        flags.extend(flags!(self; remote_retry, http_header));
         flags.extend(self.limits.0.iter().cloned());
         flags.extend(self.instance_metadata.then(|| ("instance_metadata", vec!["true".into()])));
         if let Command::Serve(serve) = &self.command {

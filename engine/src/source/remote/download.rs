@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tempfile::TempDir;
-use tilery_remote::{Allowed, Object};
+use tilery_remote::{Allowed, Head, Object, RemoteError, block_on};
 
 use super::open::name_of;
 use super::watch::Watch;
@@ -25,41 +25,48 @@ pub(crate) struct Download {
 }
 
 impl FileOpener {
-    pub(crate) fn download(
-        &self,
-        object: Arc<Object>,
-        allowed: &Allowed,
-    ) -> Result<Download, Error> {
+    pub(crate) fn download(&self, main: &Head, allowed: &Allowed) -> Result<Download, Error> {
         let folder = self.folder.temporary_folder()?;
-        let (location, name) = (object.location().clone(), name_of(object.location()));
+        let (location, name) = (main.0.location(), name_of(main.0.location()));
         let is_usable = |name: &&str| name.len() <= MAX_NAME_BYTES && !name.contains('\0');
         let name = name.file_name().and_then(|name| name.to_str()).filter(is_usable);
         let path = folder.path().join(name.unwrap_or("file"));
         let mut hasher = blake3::Hasher::new();
-        let mut save = |object: &Arc<Object>, path: &Path| -> Result<(), Error> {
-            object.download(File::create(path)?, self.remote.max_download)?;
+        let mut save = |head: &Head, path: &Path| -> Result<Arc<Object>, Error> {
+            let object = self.save(head, path)?;
             let hash = blake3::Hasher::new().update_reader(File::open(path)?)?.finalize();
             hasher.update(hash.as_bytes());
-            Ok(())
+            Ok(object)
         };
-        save(&object, &path)?;
-        let mut objects = vec![object];
+        let mut objects = vec![save(main, &path)?];
         let main_extension = path.extension().unwrap_or_default().to_string_lossy();
         for &extension in tilery_vector::companion_extensions(&path) {
             let is_capital = main_extension.starts_with(char::is_uppercase);
             let spelled = if is_capital { extension.to_uppercase() } else { extension.into() };
             match self.remote.head(location.with_extension(&spelled), allowed) {
-                // Some servers answer any URL with an HTML page.
-                Ok((_, head)) if head.trim_ascii_start().starts_with(b"<") => {}
-                Ok((object, _)) => {
-                    save(&object, &path.with_extension(extension))?;
-                    objects.push(object);
-                }
+                // Some servers answer any URL with an HTML page, or with the same file.
+                Ok((_, head)) if head.trim_ascii_start().starts_with(b"<") || head == main.1 => {}
+                Ok(head) => objects.push(save(&head, &path.with_extension(extension))?),
                 Err(error) if error.is_refusal() => {}
                 Err(error) => return Err(error.into()),
             }
         }
         Ok(Download { folder: Arc::new(folder), path, objects, content: hasher.finalize() })
+    }
+
+    /// Writes a file to `path`, and returns the version that was written.
+    fn save(&self, (object, head): &Head, path: &Path) -> Result<Arc<Object>, RemoteError> {
+        let (mut object, limit) = (Arc::clone(object), self.remote.max_download);
+        if head.len() as u64 == object.size() && object.size() <= limit {
+            std::fs::write(path, head)?;
+        } else if let Err(error) = object.download(File::create(path)?, limit) {
+            if !matches!(error, RemoteError::Changed | RemoteError::IgnoresRange) {
+                return Err(error);
+            }
+            object = block_on(object.reopen_whole())?.0;
+            object.download(File::create(path)?, limit)?;
+        }
+        Ok(object)
     }
 
     pub(crate) fn read_download(

@@ -5,18 +5,18 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 use tilery_config::Limits;
 use tilery_decode::{Block, BlockImage, DecodeError, OpenOptions, Raster, RemoteBytes, Source};
 use tilery_geo::Crs;
-use tilery_remote::{Object, RemoteError, block_on};
+use tilery_remote::{Head, Object, RemoteError, block_on};
 
 use super::merge_ranges;
+use super::sidecars::SidecarWatch;
 use crate::Error;
-use crate::source::format::FileFormat;
 
 /// A read that continues the header is this many times as long as the previous one.
 const GROWTH: u64 = 8;
@@ -35,6 +35,8 @@ pub(crate) enum Ownership {
 pub(crate) struct RemoteFile {
     pub(crate) object: Arc<Object>,
     pub(crate) ownership: Ownership,
+    /// What was found beside a raster, and what was not.
+    pub(super) sidecars: OnceLock<Arc<SidecarWatch>>,
     /// While the header is being parsed, the pieces read so far, with their offsets.
     header: Mutex<Option<Vec<(u64, Bytes)>>>,
     local_copy: RwLock<Option<LocalCopy>>,
@@ -47,44 +49,70 @@ struct LocalCopy {
     file: Arc<File>,
 }
 
-/// Dropping this removes the file's [`LocalCopy`].
-pub(crate) struct LocalCopyGuard<'a>(&'a RemoteFile);
+/// Dropping this removes the [`LocalCopy`] of each file.
+pub(crate) struct LocalCopyGuard<'a>(Vec<&'a RemoteFile>);
 
 impl RemoteFile {
-    /// Parses the header, which starts with `head`. Blocks if more must be read.
+    /// Parses the header of a raster that has no sidecar files. Blocks if `head` does not hold it all.
     pub(crate) fn open(
-        (object, head): &(Arc<Object>, Bytes),
+        head: &Head,
         ownership: Ownership,
         crs: Option<Crs>,
         limits: &Limits,
     ) -> Result<Raster, DecodeError> {
-        let (header, local_copy) = (Mutex::new(Some(vec![(0, head.clone())])), RwLock::default());
-        let file = Arc::new(Self { object: Arc::clone(object), ownership, header, local_copy });
-        let size = object.size().max(head.len() as u64);
-        let source = Source::from_remote(&object.location().to_string(), size, file.clone());
-        let raster = Raster::open(&source, &OpenOptions { crs, sidecars: false, limits: *limits });
-        *file.header.lock() = None;
-        if !object.has_ranges() && FileFormat::detect(head) == FileFormat::Raster {
-            return Err(DecodeError::Remote(RemoteError::IgnoresRange.to_string()));
-        }
+        let file = Self::new(head, ownership);
+        let raster =
+            Raster::open(&file.source(), &OpenOptions { crs, sidecars: false, limits: *limits });
+        file.forget_header();
         raster
+    }
+
+    pub(super) fn new((object, head): &Head, ownership: Ownership) -> Arc<Self> {
+        let (header, local_copy) = (Mutex::new(Some(vec![(0, head.clone())])), RwLock::default());
+        let (object, sidecars) = (Arc::clone(object), OnceLock::new());
+        Arc::new(Self { object, ownership, sidecars, header, local_copy })
+    }
+
+    pub(super) fn source(self: &Arc<Self>) -> Arc<Source> {
+        Source::from_remote(&self.object.location().to_string(), self.object.size(), self.clone())
+    }
+
+    /// Frees what was read for parsing the header.
+    pub(super) fn forget_header(&self) {
+        *self.header.lock() = None;
+    }
+
+    /// This file, and then its sidecar files.
+    pub(super) fn with_sidecars(&self) -> impl Iterator<Item = &Self> {
+        let sidecars = self.sidecars.get().into_iter().flat_map(|sidecars| &sidecars.found);
+        std::iter::once(self).chain(sidecars.map(Arc::as_ref))
     }
 
     pub(crate) fn of(source: &Source) -> Option<&Self> {
         (&**source.remote()? as &dyn Any).downcast_ref()
     }
 
-    /// Downloads this file's blocks of `images` into the folder of `beside`. Blocks.
+    /// Downloads the blocks of `images` that lie in this file or its sidecars into the folder of `beside`. Blocks.
     pub(crate) fn download_blocks<'a>(
         &self,
         images: impl Iterator<Item = &'a Arc<BlockImage>>,
         beside: &Path,
     ) -> Result<LocalCopyGuard<'_>, Error> {
-        let blocks = images.flat_map(BlockImage::blocks).filter(Block::needs_fetching);
-        let mut ranges: Vec<_> = blocks.map(|block| block.stored_range()).collect();
-        ranges.sort_by_key(|range| range.start);
-        let ranges: Vec<_> = merge_ranges(ranges, u64::MAX).into_iter().map(|run| run.0).collect();
-        let len: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+        let blocks: Vec<_> =
+            images.flat_map(BlockImage::blocks).filter(Block::needs_fetching).collect();
+        let ranges_in = |file: &Self| {
+            let is_in_file = |block: &&Block| {
+                Self::of(block.source()).is_some_and(|owner| std::ptr::eq(owner, file))
+            };
+            let mut ranges: Vec<_> =
+                blocks.iter().filter(is_in_file).map(Block::stored_range).collect();
+            ranges.sort_by_key(|range| range.start);
+            merge_ranges(ranges, u64::MAX).into_iter().map(|run| run.0).collect::<Vec<_>>()
+        };
+        let files = self.with_sidecars().filter(|file| !file.object.is_copy());
+        let wanted: Vec<_> = files.map(|file| (file, ranges_in(file))).collect();
+        let len: u64 =
+            wanted.iter().flat_map(|(_, ranges)| ranges).map(|range| range.end - range.start).sum();
         if let Ownership::External(limit) = self.ownership
             && len > limit
         {
@@ -95,10 +123,13 @@ impl RemoteFile {
         }
         let folder = beside.parent().unwrap_or(beside);
         std::fs::create_dir_all(folder)?;
-        let file = Arc::new(tempfile::tempfile_in(folder)?);
-        self.object.copy(&ranges, &file)?;
-        *self.local_copy.write() = Some(LocalCopy { ranges, file });
-        Ok(LocalCopyGuard(self))
+        let guard = LocalCopyGuard(self.with_sidecars().collect());
+        for (remote, ranges) in wanted {
+            let file = Arc::new(tempfile::tempfile_in(folder)?);
+            remote.object.copy(&ranges, &file)?;
+            *remote.local_copy.write() = Some(LocalCopy { ranges, file });
+        }
+        Ok(guard)
     }
 
     fn fetch(&self, range: Range<u64>) -> Result<Bytes, DecodeError> {
@@ -119,8 +150,6 @@ impl RemoteFile {
             |(start, piece): &&(u64, Bytes)| (*start..start + piece.len() as u64).contains(&offset);
         if let Some((start, piece)) = pieces.iter().find(holds) {
             return Ok(piece.slice((offset - start) as usize..));
-        } else if !self.object.has_ranges() {
-            return Err(DecodeError::Remote(RemoteError::IgnoresRange.to_string()));
         }
         // TIFF's tables are read out of order, so a miss shortly after a piece extends that piece.
         let extensions = pieces.iter().map(|(start, piece)| {
@@ -157,11 +186,12 @@ impl RemoteBytes for RemoteFile {
 
     fn has_changed(&self) -> bool {
         self.object.has_changed()
+            || self.sidecars.get().is_some_and(|sidecars| sidecars.has_new_file())
     }
 }
 
 impl Drop for LocalCopyGuard<'_> {
     fn drop(&mut self) {
-        *self.0.local_copy.write() = None;
+        self.0.iter().for_each(|file| *file.local_copy.write() = None);
     }
 }

@@ -1,16 +1,20 @@
 //! Reads files on HTTP servers and in buckets.
 
+mod concurrency;
 mod download;
 mod file;
 mod open;
 mod proxy;
+mod sidecars;
 mod watch;
 
 use std::ops::Range;
 
+pub(crate) use self::concurrency::map_concurrently;
 pub(crate) use self::file::{Ownership, RemoteFile};
-pub(crate) use self::open::{RemoteContent, RemoteFiles, is_remote, map_concurrently, name_of};
+pub(crate) use self::open::{NamedBy, RemoteContent, RemoteFiles, is_remote, name_of};
 pub use self::proxy::RemoteProxy;
+pub(crate) use self::sidecars::ListedSidecars;
 pub(crate) use self::watch::Watch;
 
 /// Reading this many unwanted bytes is quicker than another request.

@@ -4,20 +4,19 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
-use bytes::Bytes;
 use parking_lot::Mutex;
-use rayon::ThreadPoolBuilder;
-use rayon::prelude::*;
 use tilery_archive::Container;
 use tilery_config::{Sensitive, Settings, is_url};
-use tilery_decode::DecodeError;
+use tilery_decode::{DecodeError, OpenOptions, is_sidecar_name};
 use tilery_geo::Crs;
 use tilery_remote::{
-    Allowed, Bucket, Listed, Listing, Location, Object, Remote, RemoteError, block_on,
+    Allowed, Bucket, Head, Listed, Listing, Location, Object, Remote, RemoteError, block_on,
 };
 
 use super::download::Download;
-use super::file::{Ownership, RemoteFile};
+
+use super::map_concurrently;
+use super::sidecars::{ListedSidecars, SidecarSearch};
 use super::watch::PrefixListing;
 use crate::Error;
 use crate::source::FileSource;
@@ -28,11 +27,16 @@ use crate::source::open::FileOpener;
 use crate::source::options::LayerOptions;
 use crate::source::raster::{Dataset, RasterSource, mosaic_of_files};
 
-const MAX_CONCURRENT_OPENS: usize = 32;
 const UNUSABLE_KEY: &str = "its key has an empty, \".\" or \"..\" segment, or a control character";
 
-/// An object and its first bytes.
-pub(crate) type Head = (Arc<Object>, Bytes);
+/// Who gave a URL, which decides what may be read with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NamedBy {
+    /// The command line. The file and its sidecars need no `--allow`, but where they redirect to does.
+    Operator,
+    /// A definition or a request, which may name only what `--allow` allows.
+    Client,
+}
 
 /// A remote file whose format is known.
 pub(crate) enum RemoteContent {
@@ -42,8 +46,12 @@ pub(crate) enum RemoteContent {
     Downloaded(Download),
 }
 
+/// The data files under a prefix, and the sidecar files there.
+type FilesBelow = (Vec<Location>, Arc<ListedSidecars>);
 /// A mosaic file's location and `crs` option.
 type Member = (Location, Option<String>);
+/// A mosaic file, and what the listing said of it and its sidecars when it was opened.
+type OpenMember = (Weak<Dataset>, Vec<Listed>);
 
 #[derive(Debug)]
 pub(crate) struct RemoteFiles {
@@ -51,7 +59,7 @@ pub(crate) struct RemoteFiles {
     pub(crate) allowed: Allowed,
     pub(crate) max_download: u64,
     /// Open files of mosaics, so that reopening a mosaic reads only the files that have changed.
-    members: Mutex<HashMap<Member, Weak<Dataset>>>,
+    members: Mutex<HashMap<Member, OpenMember>>,
 }
 
 pub(crate) fn is_remote(url: &str) -> bool {
@@ -64,17 +72,6 @@ pub(crate) fn name_of(location: &Location) -> PathBuf {
 
 fn is_visible(file: &Listed) -> bool {
     !file.key.split('/').any(|name| name.starts_with('.'))
-}
-
-/// Maps network-bound work over `items` concurrently, on a temporary thread pool.
-pub(crate) fn map_concurrently<T: Sync, R: Send>(
-    items: &[T],
-    work: impl Fn(&T) -> R + Send + Sync,
-) -> Result<Vec<R>, Error> {
-    let pool =
-        ThreadPoolBuilder::new().num_threads(items.len().clamp(1, MAX_CONCURRENT_OPENS)).build();
-    let pool = pool.map_err(std::io::Error::other)?;
-    Ok(pool.install(|| items.par_iter().with_max_len(1).map(work).collect()))
 }
 
 impl RemoteFiles {
@@ -103,16 +100,6 @@ impl RemoteFiles {
         }
     }
 
-    /// Where an operator's URL may redirect: below itself, and wherever `--allow` permits.
-    pub(crate) fn allowed_for(&self, named: &Location) -> Allowed {
-        match &self.allowed {
-            Allowed::Within(prefixes) => {
-                Allowed::Within(prefixes.iter().chain([named]).cloned().collect())
-            }
-            Allowed::All => Allowed::All,
-        }
-    }
-
     /// Whether the location is a bucket prefix, and not an object.
     pub(crate) fn is_folder(&self, location: &Location) -> bool {
         let is_file = || {
@@ -121,8 +108,8 @@ impl RemoteFiles {
         location.is_in_bucket() && (location.is_prefix() || !is_file())
     }
 
-    /// The data files under a prefix, or `None` if the location is a file.
-    pub(crate) fn files_below(&self, location: &Location) -> Result<Option<Vec<Location>>, Error> {
+    /// The files under a prefix, or `None` if the location is a file.
+    pub(crate) fn files_below(&self, location: &Location) -> Result<Option<FilesBelow>, Error> {
         if !self.is_folder(location) {
             return Ok(None);
         }
@@ -136,7 +123,8 @@ impl RemoteFiles {
         }
         let wanted =
             files.iter().filter(|file| is_visible(file) && is_data_name(Path::new(&file.key)));
-        Ok(Some(wanted.map(|file| location.child(&file.key)).collect()))
+        let wanted = wanted.map(|file| location.child(&file.key)).collect();
+        Ok(Some((wanted, ListedSidecars::new(location, &files))))
     }
 
     pub(crate) fn head(&self, location: Location, allowed: &Allowed) -> Result<Head, RemoteError> {
@@ -151,38 +139,53 @@ impl FileOpener {
             location if location.is_in_bucket() && location.is_prefix() => {
                 Err(Error::Unusable(format!("\"{location}\" is a prefix; its type must be Mosaic")))
             }
-            location => self.remote_file(location, &self.remote.allowed, options),
+            location => self.remote_file(&location, NamedBy::Client, options),
         }
     }
 
     pub(crate) fn remote_file(
         &self,
-        location: Location,
-        allowed: &Allowed,
+        location: &Location,
+        named_by: NamedBy,
         options: &LayerOptions,
     ) -> Result<FileSource, Error> {
-        let crs = options.given_crs()?;
-        let head = self.remote.head(location, allowed)?;
-        self.open_content(&self.fetch_content(head, allowed, crs)?, options)
+        self.open_content(
+            &self.fetch_content(location, named_by, None, options.given_crs()?)?,
+            options,
+        )
     }
 
+    /// `listed` spares the requests for sidecar files that do not exist.
     pub(crate) fn fetch_content(
         &self,
-        head: Head,
-        allowed: &Allowed,
+        location: &Location,
+        named_by: NamedBy,
+        listed: Option<&Arc<ListedSidecars>>,
         crs: Option<Crs>,
     ) -> Result<RemoteContent, Error> {
+        let search = SidecarSearch::start(&self.remote, location, named_by, listed)?;
+        let head = &search.head;
         let format = FileFormat::detect(&head.1);
         if format == FileFormat::Archive(Container::PmTiles)
             && let Some(archive) = TileArchive::open_remote(&head.0, &head.1)?
         {
             Ok(RemoteContent::InPlace(archive))
-        } else if format == FileFormat::Raster || is_raster_name(&name_of(head.0.location())) {
+        } else if format == FileFormat::Raster || is_raster_name(&name_of(location)) {
             // A non-raster with a raster's extension is refused by the raster reader, not downloaded.
-            Ok(RemoteContent::InPlace(FileSource::Raster(self.remote_raster(&head, crs)?)))
+            Ok(RemoteContent::InPlace(FileSource::Raster(self.remote_raster(search, crs)?)))
         } else {
-            self.download(head.0, allowed).map(RemoteContent::Downloaded)
+            self.download(head, &self.remote.allowed.and(location)).map(RemoteContent::Downloaded)
         }
+    }
+
+    fn remote_raster(
+        &self,
+        search: SidecarSearch,
+        crs: Option<Crs>,
+    ) -> Result<Arc<Dataset>, DecodeError> {
+        let options = OpenOptions { crs, sidecars: false, limits: self.limits };
+        let (raster, identity) = search.open_raster(&options)?;
+        Ok(Dataset::new(raster, identity.as_bytes(), &self.folder, &identity.to_hex()[..32]))
     }
 
     pub(crate) fn open_content(
@@ -196,41 +199,37 @@ impl FileOpener {
         }
     }
 
-    fn remote_raster(&self, head: &Head, crs: Option<Crs>) -> Result<Arc<Dataset>, DecodeError> {
-        let ownership = Ownership::External(self.remote.max_download);
-        let raster = RemoteFile::open(head, ownership, crs, &self.limits)?;
-        let identity = head.0.identity();
-        Ok(Dataset::new(raster, identity.as_bytes(), &self.folder, &identity.to_hex()[..32]))
-    }
-
     pub(crate) fn prefix_mosaic(
         &self,
         url: &str,
         crs: Option<&Crs>,
     ) -> Result<Arc<RasterSource>, Error> {
         let prefix = self.remote.permit(url)?;
-        let is_wanted = |file: &Listed| is_visible(file) && is_raster_name(Path::new(&file.key));
+        let is_wanted = |file: &Listed| {
+            is_visible(file) && (is_raster_name(Path::new(&file.key)) || is_sidecar_name(&file.key))
+        };
         let listing =
             PrefixListing::new(Bucket::new(&self.remote.remote, prefix.clone())?, is_wanted)?;
-        self.remote.members.lock().retain(|_, dataset| dataset.strong_count() > 0);
+        let sidecars = ListedSidecars::new(&prefix, &listing.files);
+        let rasters: Vec<_> =
+            listing.files.iter().filter(|file| is_raster_name(Path::new(&file.key))).collect();
+        self.remote.members.lock().retain(|_, (dataset, _)| dataset.strong_count() > 0);
         // After one remote failure the other files are skipped, since each would wait as long to fail.
         let failure = std::sync::OnceLock::new();
-        let open = |file: &Listed| match failure.get() {
+        let open = |file: &&Listed| match failure.get() {
             Some(error) => Err(Error::clone(error)),
-            None => {
-                self.mosaic_member(prefix.child(&file.key), &file.etag, crs).inspect_err(|error| {
-                    if error.is_remote() {
-                        failure.get_or_init(|| error.behind(&file.key));
-                    }
-                })
-            }
+            None => self.mosaic_member(&prefix, file, &sidecars, crs).inspect_err(|error| {
+                if error.is_remote() {
+                    failure.get_or_init(|| error.behind(&file.key));
+                }
+            }),
         };
-        let opened = map_concurrently(&listing.files, open)?;
+        let opened = map_concurrently(&rasters, open);
         // Leaving the file out would make a hole that other replicas do not have.
         if let Some(error) = failure.into_inner() {
             return Err(error);
         }
-        let names = listing.files.iter().map(|file| file.key.clone());
+        let names = rasters.iter().map(|file| file.key.clone());
         let skipped = listing.skipped.iter().filter(|key| is_raster_name(Path::new(key)));
         let skipped = skipped.map(|key| (key.clone(), Err(Error::Unusable(UNUSABLE_KEY.into()))));
         let mosaic = mosaic_of_files(&prefix, names.zip(opened).chain(skipped).collect())?;
@@ -240,27 +239,30 @@ impl FileOpener {
 
     fn mosaic_member(
         &self,
-        location: Location,
-        etag: &str,
+        prefix: &Location,
+        file: &Listed,
+        sidecars: &Arc<ListedSidecars>,
         crs: Option<&Crs>,
     ) -> Result<Arc<Dataset>, Error> {
+        let location = prefix.child(&file.key);
         let key = (location.clone(), crs.map(|crs| crs.definition().to_string()));
-        let is_current = |dataset: &Arc<Dataset>| {
-            dataset
-                .remote()
-                .is_some_and(|file| file.object.has_etag(etag) && !file.object.has_changed())
-        };
-        let known = self.remote.members.lock().get(&key).and_then(Weak::upgrade);
-        if let Some(dataset) = known.filter(is_current) {
+        let listed: Vec<_> =
+            std::iter::once(file).chain(sidecars.beside(&location)).cloned().collect();
+        if let Some((dataset, known)) = self.remote.members.lock().get(&key)
+            && let Some(dataset) = dataset.upgrade()
+            && *known == listed
+            && !file.etag.is_empty()
+            && !dataset.original.has_changed()
+        {
             return Ok(dataset);
         }
-        let head =
-            self.remote.head(location, &self.remote.allowed).map_err(|error| match error {
-                refusal if refusal.is_refusal() => Error::Unusable(refusal.to_string()),
-                other => other.into(),
-            })?;
-        let dataset = self.remote_raster(&head, crs.cloned())?;
-        self.remote.members.lock().insert(key, Arc::downgrade(&dataset));
+        let search = SidecarSearch::start(&self.remote, &location, NamedBy::Client, Some(sidecars));
+        let search = search.map_err(|error| match error {
+            refusal if refusal.is_refusal() => Error::Unusable(refusal.to_string()),
+            other => other.into(),
+        })?;
+        let dataset = self.remote_raster(search, crs.cloned())?;
+        self.remote.members.lock().insert(key, (Arc::downgrade(&dataset), listed));
         Ok(dataset)
     }
 }

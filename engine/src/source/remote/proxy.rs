@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
-use tilery_remote::{Allowed, Location, Object, Remote, RemoteError};
+use tilery_remote::{Allowed, Location, Object, Remote};
 
+use super::Watch;
 use crate::Error;
 
 const PIECE: u64 = 2 << 20;
@@ -23,10 +24,13 @@ impl RemoteProxy {
         location: Location,
         allowed: Allowed,
     ) -> Result<Self, Error> {
-        match Object::open(remote, location, allowed).await? {
-            (object, _) if object.has_ranges() => Ok(Self(object)),
-            _ => Err(RemoteError::IgnoresRange.into()),
-        }
+        Ok(Self(Object::open(remote, location, allowed).await?.0))
+    }
+
+    /// The copy that a layer was read from, if it has one. That spares fetching the whole file for
+    /// each request, and a generated one would not be the same again.
+    pub(crate) fn of_copy(watch: &Watch) -> Option<Self> {
+        watch.main_object().filter(|object| object.is_copy()).cloned().map(Self)
     }
 
     /// The file's size in bytes.

@@ -10,8 +10,9 @@ use tilery_remote::{Bucket, Listed, Listing, Object};
 use tokio::sync::oneshot;
 
 use super::file::{Ownership, RemoteFile};
+use super::sidecars::SidecarWatch;
 
-/// How long a file, and a prefix's listing, is trusted without revalidation.
+/// How long a file, and a prefix's listing or a sidecar's absence, is trusted without revalidation.
 const FILE_INTERVAL: Duration = Duration::from_secs(5);
 const LISTING_INTERVAL: Duration = Duration::from_secs(30);
 /// The request that triggers a check waits this long for it. A later answer benefits later requests.
@@ -22,6 +23,8 @@ const CHECKS_AT_ONCE: usize = 16;
 #[derive(Debug, Default)]
 pub struct Watch {
     files: Vec<(Arc<Object>, Ownership)>,
+    /// Looks for the sidecar files that the rasters lacked.
+    sidecars: Vec<Arc<SidecarWatch>>,
     /// For a prefix's mosaic, one listing replaces the checks of each file.
     pub(crate) listing: OnceLock<Arc<PrefixListing>>,
 }
@@ -40,15 +43,19 @@ pub(crate) struct PrefixListing {
 
 impl Watch {
     pub(crate) fn of<'a>(files: impl Iterator<Item = &'a RemoteFile>) -> Self {
-        let files = files.map(|file| (Arc::clone(&file.object), file.ownership)).collect();
-        Self { files, listing: OnceLock::new() }
+        let mut watch = Self::default();
+        for file in files.flat_map(RemoteFile::with_sidecars) {
+            watch.files.push((Arc::clone(&file.object), file.ownership));
+            watch.sidecars.extend(file.sidecars.get().cloned());
+        }
+        watch
     }
 
     /// Watches files that were downloaded whole.
     pub(crate) fn of_downloads(objects: &[Arc<Object>]) -> Self {
         let files =
             objects.iter().map(|object| (Arc::clone(object), Ownership::External(0))).collect();
-        Self { files, listing: OnceLock::new() }
+        Self { files, ..Self::default() }
     }
 
     /// Also watches files that were downloaded whole.
@@ -64,14 +71,29 @@ impl Watch {
         self.files.is_empty()
     }
 
+    /// The size of the files that are read from local copies.
+    pub(crate) fn copied_bytes(&self) -> u64 {
+        self.files
+            .iter()
+            .filter(|(object, _)| object.is_copy())
+            .map(|(object, _)| object.size())
+            .sum()
+    }
+
+    /// The first file, which is no sidecar.
+    pub(super) fn main_object(&self) -> Option<&Arc<Object>> {
+        Some(&self.files.first()?.0)
+    }
+
     /// The host or bucket of the first file.
     pub(crate) fn origin(&self) -> Option<String> {
-        Some(self.files.first()?.0.location().origin())
+        Some(self.main_object()?.location().origin())
     }
 
     /// Whether an earlier request or check has seen a change. It makes no request itself.
     pub(crate) fn has_changed(&self) -> bool {
         self.files.iter().any(|(object, _)| object.has_changed())
+            || self.sidecars.iter().any(|sidecars| sidecars.has_new_file())
             || self.listing.get().is_some_and(|listing| listing.changed.load(Ordering::Relaxed))
     }
 
@@ -88,6 +110,9 @@ impl Watch {
                 drop(answer);
             });
         } else {
+            let searches_due =
+                self.sidecars.iter().filter_map(|sidecars| sidecars.check(LISTING_INTERVAL));
+            searches_due.take(CHECKS_AT_ONCE).for_each(tilery_remote::spawn);
             let external =
                 self.files.iter().filter(|(_, ownership)| *ownership != Ownership::Store);
             let checks_due = external.filter_map(|(object, _)| object.check(FILE_INTERVAL));
