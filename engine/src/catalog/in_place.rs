@@ -40,7 +40,7 @@ impl InPlace {
 
     pub(super) fn options(&self) -> LayerOptions {
         let stem = self.stem();
-        let title = self.table.as_ref().map_or(stem.to_string(), |table| format!("{stem} {table}"));
+        let title = self.table.as_ref().map_or(stem.clone(), |table| format!("{stem} {table}"));
         LayerOptions { title: Some(title), table: self.table.clone(), ..LayerOptions::default() }
     }
 

@@ -181,10 +181,10 @@ impl<'a, R: Read + Seek> Archive<'a, R> {
                     self.reading.meter.release_to(lease);
                     match names.unwrap_or_default() {
                         names if !names.is_empty() => {
-                            datasets.extend(names.into_iter().map(Some).map(dataset))
+                            datasets.extend(names.into_iter().map(Some).map(dataset));
                         }
                         _ if has_geometry(&probe, self.reading.encoding) => {
-                            datasets.push(dataset(None))
+                            datasets.push(dataset(None));
                         }
                         _ => candidates.push(dataset(None)),
                     }

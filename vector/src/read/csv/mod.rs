@@ -96,7 +96,7 @@ impl Sheet<'_> {
             let out = &mut builder.geometries;
             match (at, fault) {
                 (Location::Geometry(_), Some(fault)) => {
-                    out.end_or_reject(Err(fault), || self.line(row))?
+                    out.end_or_reject(Err(fault), || self.line(row))?;
                 }
                 (Location::Geometry(column), None) => {
                     let read = read_geometry(rows.cell(column), &mut srid, out);
