@@ -92,6 +92,8 @@ pub struct Settings {
     pub allow_urls: Vec<Sensitive>,
     /// Files that each define a tile matrix set in OGC JSON.
     pub grid: Vec<PathBuf>,
+    /// A folder of datum shift grids, under PROJ's file names.
+    pub datum_grids: Option<PathBuf>,
     /// A folder with the viewer's map library.
     pub viewer_library: Option<PathBuf>,
     /// Whether the demo's layers are added.
@@ -158,6 +160,7 @@ impl Default for Settings {
             trust_sources: false,
             allow: Vec::new(),
             grid: Vec::new(),
+            datum_grids: None,
             viewer_library: None,
             demo: false,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
@@ -250,6 +253,12 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     one!(trust_sources, switch),
     ("allow", Setter::PathsAndUrls(|settings| (&mut settings.allow, &mut settings.allow_urls))),
     paths!(grid),
+    (
+        "datum_grids",
+        Setter::One(|settings, text, base| {
+            local_path(text, base).map(|path| settings.datum_grids = Some(path))
+        }),
+    ),
     (
         "viewer_library",
         Setter::One(|settings, text, base| {

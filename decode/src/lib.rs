@@ -16,6 +16,7 @@ mod format;
 mod pyramid;
 mod raster;
 mod sample;
+mod shift_grids;
 mod source;
 mod tiff;
 mod xml;
@@ -32,5 +33,6 @@ pub use raster::{
     Level, OpenOptions, Raster, RemoteFolder, SidecarKind, SidecarName, is_sidecar_name,
 };
 pub use sample::{Missing, Nodata, Sample, SampleType};
+pub use shift_grids::{open_shift_grid, shift_grids_identity, use_shift_grids};
 pub use source::{Fetched, RemoteBytes, Source};
 pub use tiff::{BandMeaning, Description, ImageEntry, Role, TiffWriter, gdal_metadata, write_cog};

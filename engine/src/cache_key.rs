@@ -8,8 +8,14 @@ pub struct CacheKey(blake3::Hasher);
 
 impl CacheKey {
     /// A key for something that is derived from the content with the hash `base`.
+    ///
+    /// Datum grids move whatever is reprojected, so every key holds those that are in use.
     pub fn new(base: &blake3::Hash) -> Self {
-        Self(blake3::Hasher::new_keyed(base.as_bytes()))
+        let mut key = Self(blake3::Hasher::new_keyed(base.as_bytes()));
+        if let Some(grids) = tilery_decode::shift_grids_identity() {
+            key.field(grids);
+        }
+        key
     }
 
     /// A key for a style of `content`. It includes Tilery's version, since another may render differently.

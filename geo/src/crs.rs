@@ -8,7 +8,10 @@ use crate::error::excerpt;
 use crate::plane::wrap;
 use crate::projection::Projector;
 use crate::spec::{Axes, CrsSpec};
-use crate::{GeoError, GeoKeys, epsg, geokeys, proj_string, wkt};
+use crate::{
+    GeoError, GeoKeys, ShiftDescription, arcinfo, code, epsg, geokeys, proj_string, projjson,
+    shift_grids, wkt,
+};
 
 /// A geographic or projected coordinate reference system. Clones share one definition.
 ///
@@ -19,30 +22,37 @@ pub struct Crs(Arc<Prepared>);
 struct Prepared {
     spec: CrsSpec,
     projector: Option<Projector>,
+    /// The key of its EPSG or ESRI code.
     code: Option<u32>,
     definition: String,
 }
 
 impl Crs {
-    /// The CRS with an EPSG code. A compound CRS gives its horizontal part.
+    /// The CRS with an EPSG code, or with ESRI's if EPSG has no such number. A compound CRS gives
+    /// its horizontal part.
     pub fn from_epsg(code: u32) -> Result<Crs, GeoError> {
         let code = epsg::horizontal(code);
         Crs::prepare(epsg::spec(code)?, Some(code))
     }
 
-    /// Parses an EPSG code (bare, `EPSG:4326`, an OGC URN or URL), CRS84, a PROJ string, WKT 1, WKT
-    /// 2 or ESRI WKT.
+    /// Parses an EPSG or ESRI code (bare, `EPSG:4326`, an OGC URN or URL), CRS84, a PROJ string,
+    /// WKT 1, WKT 2, ESRI WKT, PROJJSON or ArcInfo's keywords.
     pub fn parse(text: &str) -> Result<Crs, GeoError> {
-        let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
-        if text.ends_with([']', ')']) {
+        // Files from DOS end in Ctrl-Z.
+        let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0' || c == '\x1a');
+        if text.starts_with('{') {
+            projjson::read(text)
+        } else if arcinfo::is_keyword_file(text) {
+            arcinfo::read(text)
+        } else if text.ends_with([']', ')']) {
             wkt::read(text)
         } else if text.contains("proj=") || text.contains("init=") {
             proj_string::read(text)
-        } else if let Some(code) = code_in(text) {
+        } else if let Some(code) = code::key_in(text) {
             Crs::from_epsg(code)
         } else {
             Err(GeoError::InvalidCrs(format!(
-                "found {}; expected an EPSG code such as EPSG:4326, a PROJ string or WKT",
+                "found {}; expected an EPSG code such as EPSG:4326, an ESRI code, a PROJ string or WKT",
                 excerpt(text)
             )))
         }
@@ -72,6 +82,21 @@ impl Crs {
 
     /// The EPSG code, if the definition gave one or matches one in every number.
     pub fn epsg(&self) -> Option<u32> {
+        self.0.code.filter(|&key| key < code::ESRI)
+    }
+
+    /// The authority, `EPSG` or `ESRI`, and its code for this CRS.
+    pub fn authority_code(&self) -> Option<(&'static str, u32)> {
+        self.0.code.map(code::split)
+    }
+
+    /// How the datum is shifted to WGS 84 at a longitude and latitude. `None` if it is WGS 84.
+    pub fn datum_shift(&self, lon_lat: (f64, f64)) -> Option<ShiftDescription> {
+        let is_wgs84 = self.datum().coincides_with(Crs::wgs84().datum());
+        (!is_wgs84).then(|| shift_grids::describe(self.datum(), lon_lat))
+    }
+
+    pub(crate) fn key(&self) -> Option<u32> {
         self.0.code
     }
 
@@ -80,7 +105,7 @@ impl Crs {
         self.0.projector.is_none()
     }
 
-    /// `EPSG:` and the code, or else WKT. [`Crs::parse`] reads it back to an equal CRS.
+    /// The authority and code, or else WKT. [`Crs::parse`] reads it back to an equal CRS.
     pub fn definition(&self) -> &str {
         &self.0.definition
     }
@@ -114,7 +139,7 @@ impl Crs {
         spec.validate()?;
         let projection = spec.projection.as_ref();
         let projector = projection.map(|p| Projector::new(p, spec.datum.ellipsoid)).transpose()?;
-        let definition = code.map_or_else(|| wkt::write(&spec), |code| format!("EPSG:{code}"));
+        let definition = code.map_or_else(|| wkt::write(&spec), code::short_name);
         Ok(Crs(Arc::new(Prepared { spec, projector, code, definition })))
     }
 
@@ -190,23 +215,5 @@ impl PartialEq for Crs {
 impl fmt::Debug for Crs {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "Crs({})", self.definition())
-    }
-}
-
-/// The EPSG code in a short name, a URN or a URL. Of a compound name, the first part counts.
-pub(crate) fn code_in(text: &str) -> Option<u32> {
-    let text = text.to_ascii_lowercase();
-    let horizontal = text.split(['+', '&']).next()?;
-    let horizontal = horizontal.split(',').find(|part| !part.ends_with(":crs"))?;
-    let words: Vec<&str> = horizontal.split([':', '/', '#']).map(str::trim).collect();
-    match words[..] {
-        [.., "crs84" | "crs84h"] | ["crs", "84"] | ["wgs84"] => Some(epsg::WGS84),
-        [.., "crs83"] | ["crs", "83"] => Some(4269),
-        [.., "crs27"] | ["crs", "27"] => Some(4267),
-        [code] | ["esri", code @ ("102100" | "102113")] => code.parse().ok(),
-        [.., code] if words.iter().any(|word| matches!(*word, "epsg" | "epsg.xml")) => {
-            code.parse().ok()
-        }
-        _ => None,
     }
 }

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
+use crate::GeoError;
 use crate::plane::{Bounds, nearly_equal, wrap};
+use crate::shift_grids::{DatumGrids, StatedGrids};
+use crate::table::Row;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Ellipsoid {
@@ -54,7 +57,7 @@ impl Ellipsoid {
 
     /// Converts ECEF coordinates to degrees by Bowring's formula. The longitude is within 180° of
     /// `near`.
-    fn degrees(self, [x, y, z]: [f64; 3], near: f64) -> (f64, f64) {
+    pub(crate) fn degrees(self, [x, y, z]: [f64; 3], near: f64) -> (f64, f64) {
         let (squared, ratio) = (self.eccentricity_squared(), 1.0 - self.flattening());
         let from_axis = (x * x + y * y).sqrt();
         let length = (z * z + (from_axis * ratio).powi(2)).sqrt();
@@ -88,16 +91,23 @@ impl Helmert {
         1.0 + self.0[6] * 1e-6
     }
 
+    /// Shifts geocentric coordinates.
+    pub(crate) fn apply(&self, point: [f64; 3]) -> [f64; 3] {
+        let rotated = self.rotate(point, 1.0);
+        [0, 1, 2].map(|axis| rotated[axis] * self.scale() + self.0[axis])
+    }
+
+    /// Shifts geocentric coordinates back.
+    pub(crate) fn undo(&self, point: [f64; 3]) -> [f64; 3] {
+        self.rotate([0, 1, 2].map(|axis| (point[axis] - self.0[axis]) / self.scale()), -1.0)
+    }
+
     pub(crate) fn forward(&self, from: Ellipsoid, (lon, lat): (f64, f64)) -> (f64, f64) {
-        let rotated = self.rotate(from.cartesian(lon, lat), 1.0);
-        let moved = [0, 1, 2].map(|axis| rotated[axis] * self.scale() + self.0[axis]);
-        Ellipsoid::WGS84.degrees(moved, lon)
+        Ellipsoid::WGS84.degrees(self.apply(from.cartesian(lon, lat)), lon)
     }
 
     pub(crate) fn backward(&self, to: Ellipsoid, (lon, lat): (f64, f64)) -> (f64, f64) {
-        let point = Ellipsoid::WGS84.cartesian(lon, lat);
-        let moved = [0, 1, 2].map(|axis| (point[axis] - self.0[axis]) / self.scale());
-        to.degrees(self.rotate(moved, -1.0), lon)
+        to.degrees(self.undo(Ellipsoid::WGS84.cartesian(lon, lat)), lon)
     }
 }
 
@@ -109,17 +119,53 @@ impl fmt::Display for Helmert {
 
 /// A published datum shift and its area of use.
 #[derive(Debug, Clone)]
-pub(crate) struct AreaShift {
+pub(crate) struct AreaShift<T> {
     /// The area of use in degrees; west exceeds east across the antimeridian.
-    pub(crate) area: Bounds,
+    area: Bounds,
     /// The accuracy in metres; negative when unknown.
     pub(crate) accuracy: f64,
-    pub(crate) offshore: bool,
-    /// The shift, or `None` to leave longitude and latitude unchanged.
-    pub(crate) helmert: Option<Helmert>,
+    offshore: bool,
+    /// Whether a more local shift of the same accuracy does not replace it.
+    has_priority: bool,
+    /// EPSG's or ESRI's name; empty for a ballpark shift.
+    pub(crate) name: &'static str,
+    pub(crate) shift: T,
 }
 
-impl AreaShift {
+/// The shifts that PROJ keeps when a more local one is as accurate.
+const PRIORITY_SHIFTS: [&str; 6] = [
+    "GDA94 to WGS 84 (1)",
+    "GDA2020 to WGS 84 (2)",
+    "NAD83 to NAD83(HARN) (47)",
+    "NAD83 to NAD83(HARN) (48)",
+    "NAD83 to NAD83(HARN) (49)",
+    "NAD83 to NAD83(HARN) (50)",
+];
+
+impl<T> AreaShift<T> {
+    /// Reads a row of `shifts.tsv` or `grid_operations.tsv`, whose fifth column gave `shift`.
+    pub(crate) fn from_row(row: Row, shift: T) -> Option<Self> {
+        let [west, south, east, north] = row.list(1).collect::<Vec<f64>>().try_into().ok()?;
+        let name = row.text(5);
+        Some(AreaShift {
+            area: Bounds { west, south, east, north },
+            accuracy: row.get(2)?,
+            offshore: row.text(3) == "1",
+            has_priority: PRIORITY_SHIFTS.iter().any(|priority| name.contains(priority)),
+            name,
+            shift,
+        })
+    }
+
+    /// PROJ's choice at a point: the most accurate shift whose area of use contains it.
+    pub(crate) fn best_at<'s>(
+        shifts: impl Iterator<Item = &'s Self>,
+        point: (f64, f64),
+    ) -> Option<&'s Self> {
+        let candidates = shifts.filter(|shift| shift.contains(point));
+        candidates.reduce(|best, next| if next.is_better_than(best) { next } else { best })
+    }
+
     fn width(&self) -> f64 {
         let width = self.area.east - self.area.west;
         if width < 0.0 { width + 360.0 } else { width }
@@ -134,29 +180,34 @@ impl AreaShift {
         self.width() * (self.area.north.to_radians().sin() - self.area.south.to_radians().sin())
     }
 
-    fn is_better_than(&self, other: &AreaShift) -> bool {
+    fn is_better_than(&self, other: &Self) -> bool {
         let more_accurate = (0.0..other.accuracy).contains(&self.accuracy);
-        let more_local = self.accuracy == other.accuracy && self.size() < other.size();
+        let more_local =
+            self.accuracy == other.accuracy && !other.has_priority && self.size() < other.size();
         !self.offshore && (more_accurate || more_local)
     }
 }
 
 #[derive(Debug, Clone)]
 pub(crate) struct Datum {
-    /// The datum's EPSG code.
+    /// The key of the datum's EPSG or ESRI code.
     pub(crate) code: Option<u32>,
     pub(crate) ellipsoid: Ellipsoid,
     /// The prime meridian, in degrees east of Greenwich.
     pub(crate) meridian: f64,
     /// An explicit shift (`TOWGS84`). A datum that has one has no code or published shifts.
     pub(crate) stated: Option<Helmert>,
-    pub(crate) published: Vec<AreaShift>,
+    /// The shifts that need no grid. `None` leaves longitude and latitude unchanged.
+    pub(crate) published: Vec<AreaShift<Option<Helmert>>>,
+    /// The grids that are used instead, where they apply.
+    pub(crate) grids: DatumGrids,
 }
 
 impl Datum {
     /// A datum that is known only by its ellipsoid. Its degrees are taken as those of WGS 84.
     pub(crate) fn unnamed(ellipsoid: Ellipsoid) -> Datum {
-        Datum { code: None, ellipsoid, meridian: 0.0, stated: None, published: Vec::new() }
+        let (published, grids) = (Vec::new(), DatumGrids::NONE);
+        Datum { code: None, ellipsoid, meridian: 0.0, stated: None, published, grids }
     }
 
     /// Adopts the ellipsoid that a definition spells out beside the datum's name.
@@ -180,32 +231,48 @@ impl Datum {
             shift.0 == [0.0; 7] && self.ellipsoid.agrees_within(0.01, Ellipsoid::WGS84);
         if !is_identity {
             (self.code, self.stated, self.published) = (None, Some(shift), Vec::new());
+            self.grids = DatumGrids::NONE;
         }
+    }
+
+    /// Adopts the grids in a list such as that of `+nadgrids`, in preference to any other shift.
+    pub(crate) fn set_grids(&mut self, list: &str) -> Result<(), GeoError> {
+        let has_helmert = self.code.is_some() || self.stated.is_some();
+        if let Some(grids) = StatedGrids::parse(list, has_helmert)? {
+            self.grids = DatumGrids::Stated(grids);
+        }
+        Ok(())
     }
 
     /// Leaves points outside every area of use unshifted, as PROJ does for a projected CRS that has
     /// no area of use itself.
     pub(crate) fn confine_shifts(&mut self) {
         let area = Bounds { west: -180.0, south: -90.0, east: 180.0, north: 90.0 };
-        self.published.push(AreaShift { area, accuracy: -1.0, offshore: false, helmert: None });
+        self.published.push(AreaShift {
+            area,
+            accuracy: -1.0,
+            offshore: false,
+            has_priority: false,
+            name: "",
+            shift: None,
+        });
     }
 
     /// The shift that PROJ without grids uses at a point: the most accurate whose area of use
     /// contains it, or else the first.
     pub(crate) fn shift_at(&self, point: (f64, f64)) -> Option<Helmert> {
-        if self.stated.is_some() {
-            return self.stated;
-        }
-        let candidates = self.published.iter().filter(|shift| shift.contains(point));
-        let best =
-            candidates.reduce(|best, next| if next.is_better_than(best) { next } else { best });
-        best.or(self.published.first())?.helmert
+        self.stated.or_else(|| self.published_at(point)?.shift)
+    }
+
+    pub(crate) fn published_at(&self, point: (f64, f64)) -> Option<&AreaShift<Option<Helmert>>> {
+        AreaShift::best_at(self.published.iter(), point).or(self.published.first())
     }
 
     /// Whether degrees from Greenwich mean the same on both datums.
     pub(crate) fn coincides_with(&self, other: &Datum) -> bool {
         self.code == other.code
             && self.stated == other.stated
+            && self.grids.stated() == other.grids.stated()
             && self.ellipsoid.agrees_within(1e-3, other.ellipsoid)
     }
 }

@@ -1,11 +1,14 @@
-//! The EPSG dataset (IOGP), from the tables that `tools/make_tables.py` takes out of PROJ.
+//! The EPSG dataset (IOGP) and ESRI's additions to it, from the tables that `tools/make_tables.py`
+//! takes out of PROJ. A code here is a key, as [`crate::code`] explains.
 
-use crate::GeoError;
+use crate::code::{self, ESRI};
 use crate::datum::{AreaShift, Datum, Ellipsoid, Helmert};
-use crate::plane::{Bounds, nearly_equal};
+use crate::plane::nearly_equal;
 use crate::projection::{Method, Parameter, ParameterValues, Projection};
+use crate::shift_grids::DatumGrids;
 use crate::spec::{Axes, CrsSpec, normalised_name};
 use crate::table::{Row, Table};
+use crate::{GeoError, wkt};
 
 static COMPOUND: Table = Table(include_str!("../data/compound.tsv"));
 static CONVERSIONS: Table = Table(include_str!("../data/conversions.tsv"));
@@ -15,9 +18,11 @@ static GEOGRAPHIC: Table = Table(include_str!("../data/geographic.tsv"));
 static MERIDIANS: Table = Table(include_str!("../data/meridians.tsv"));
 static METHODS: Table = Table(include_str!("../data/methods.tsv"));
 static PROJECTED: Table = Table(include_str!("../data/projected.tsv"));
+static PROJECTED_WKT: Table = Table(include_str!("../data/projected_wkt.tsv"));
 static REPLACEMENTS: Table = Table(include_str!("../data/replacements.tsv"));
 static SHIFT_LISTS: Table = Table(include_str!("../data/shift_lists.tsv"));
 static SHIFTS: Table = Table(include_str!("../data/shifts.tsv"));
+static STATE_PLANES: Table = Table(include_str!("../data/state_planes.tsv"));
 static UNITS: Table = Table(include_str!("../data/units.tsv"));
 
 pub(crate) const WGS84: u32 = 4326;
@@ -32,12 +37,17 @@ fn foreign_key(row: Row, column: usize) -> u32 {
     row.get(column).unwrap_or(0)
 }
 
-/// The code of the horizontal CRS that `code` stands for.
+/// The key of the horizontal CRS that `code` stands for. People write ESRI's codes as EPSG's, so a
+/// number that only ESRI has means that CRS.
 pub(crate) fn horizontal(code: u32) -> u32 {
-    match code {
+    let is_known =
+        |key| [GEOGRAPHIC, PROJECTED, COMPOUND].iter().any(|table| table.find(key).is_some());
+    let key =
+        if code < ESRI && !is_known(code) && is_known(code + ESRI) { code + ESRI } else { code };
+    match code::split(key) {
         // Web Mercator's obsolete codes.
-        3785 | 102_100 | 102_113 | 900_913 => WEB_MERCATOR,
-        _ => COMPOUND.find(code).map_or(code, |row| foreign_key(row, 1)),
+        ("EPSG", 3785 | 900_913) | ("ESRI", 102_100 | 102_113) => WEB_MERCATOR,
+        _ => COMPOUND.find(key).map_or(key, |row| foreign_key(row, 1)),
     }
 }
 
@@ -49,19 +59,26 @@ pub(crate) fn current(code: u32) -> u32 {
 
 pub(crate) fn spec(code: u32) -> Result<CrsSpec, GeoError> {
     if let Some(row) = GEOGRAPHIC.find(code) {
-        let datum =
-            Datum { published: shifts(row, 3)?, ..datum_without_shifts(foreign_key(row, 1))? };
+        let datum = datum_with_shifts(row, row, [3, 4])?;
         return Ok(CrsSpec::geographic(datum, unit(foreign_key(row, 2))?));
     }
     let row = find(PROJECTED, "geographic or projected coordinate system", code)?;
     let base = find(GEOGRAPHIC, "geographic coordinate system", foreign_key(row, 1))?;
     // The projection is read first, so that its error is the one reported when both it and the
     // shift are unsupported.
+    let datum = || datum_with_shifts(base, row, [5, 8]);
+    // ESRI's methods that EPSG lacks are defined only by WKT.
+    if let Some(text) = PROJECTED_WKT.find(code) {
+        let stated = wkt::stated_spec(text.text(1))?;
+        return Ok(CrsSpec { datum: datum()?, ..stated });
+    }
+    let (projection, implied_axes) = conversion(foreign_key(row, 2))?;
+    let is_turned = foreign_key(row, 2) >= ESRI && implied_axes != Axes::EastNorth;
     Ok(CrsSpec {
-        projection: Some(conversion(foreign_key(row, 2))?.0),
-        datum: Datum { published: shifts(row, 5)?, ..datum_without_shifts(foreign_key(base, 1))? },
+        projection: Some(projection),
+        datum: datum()?,
         unit: unit(foreign_key(row, 3))?,
-        axes: Axes::from_initials(row.text(4))?,
+        axes: if is_turned { implied_axes } else { Axes::from_initials(row.text(4))? },
     })
 }
 
@@ -98,7 +115,9 @@ fn conversion_in(row: Row) -> Result<(Projection, Axes), GeoError> {
             stated[parameter] = value.parse().ok();
         }
     }
-    Ok((Projection::new(method, stated)?, axes))
+    // A negative scale is ESRI's way to say that the axes point west and south.
+    let is_turned = stated[Parameter::Scale].take_if(|scale| *scale == -1.0).is_some();
+    Ok((Projection::new(method, stated)?, if is_turned { Axes::WestSouth } else { axes }))
 }
 
 /// Metres or degrees per unit.
@@ -172,7 +191,13 @@ pub(crate) fn datum_named(name: &str, spheroid: Ellipsoid, east: f64) -> Option<
                 .is_ok_and(|candidate| candidate.agrees_within(0.01, spheroid))
         })
         .min_by_key(|row| {
-            (!on_meridian(*row), normalised_name(row.text(6)) != name, foreign_key(*row, 4))
+            let is_esri = foreign_key(*row, 0) >= ESRI;
+            (
+                !on_meridian(*row),
+                is_esri,
+                normalised_name(row.text(6)) != name,
+                foreign_key(*row, 4),
+            )
         })?
         .get(0)
 }
@@ -203,23 +228,26 @@ pub(crate) fn identify(wanted: &CrsSpec) -> Option<u32> {
     }
     // Current codes come before deprecated ones.
     candidates.sort_unstable();
-    candidates.into_iter().map(|(_, code)| code).find(is_wanted)
+    candidates.into_iter().map(|(_, code)| code).filter(|&code| code < ESRI).find(is_wanted)
 }
 
-fn shifts(crs: Row, column: usize) -> Result<Vec<AreaShift>, GeoError> {
-    let list = crs
-        .get(column)
-        .and_then(|number| SHIFT_LISTS.find(number))
-        .ok_or_else(|| GeoError::Unsupported(format!("the datum shift of EPSG:{}", crs.text(0))))?;
-    Ok(list.list(1).filter_map(|number| shift(SHIFTS.find(number)?)).collect())
+/// The datum of the geographic CRS `base`, with the shifts that two columns of `crs` list for it.
+fn datum_with_shifts(base: Row, crs: Row, columns: [usize; 2]) -> Result<Datum, GeoError> {
+    let datum = datum_without_shifts(foreign_key(base, 1))?;
+    let Some(list) = crs.get(columns[0]).and_then(|number| SHIFT_LISTS.find(number)) else {
+        // Only the datums of other planets are known by no name.
+        if DATUMS.find(foreign_key(base, 1)).is_some_and(|row| row.text(5).is_empty()) {
+            return Err(GeoError::NotOnEarth(datum.ellipsoid.radius));
+        }
+        let name = code::short_name(foreign_key(crs, 0));
+        return Err(GeoError::Unsupported(format!("the datum shift of {name}")));
+    };
+    let shift = |row: Row| AreaShift::from_row(row, Helmert::new(&row.list(4).collect::<Vec<_>>()));
+    let published = list.list(1).filter_map(|number| shift(SHIFTS.find(number)?)).collect();
+    Ok(Datum { published, grids: DatumGrids::Published(crs.get(columns[1]).unwrap_or(0)), ..datum })
 }
 
-fn shift(row: Row) -> Option<AreaShift> {
-    let [west, south, east, north] = row.list(1).collect::<Vec<f64>>().try_into().ok()?;
-    Some(AreaShift {
-        area: Bounds { west, south, east, north },
-        accuracy: row.get(2)?,
-        offshore: row.text(3) == "1",
-        helmert: Helmert::new(&row.list(4).collect::<Vec<f64>>()),
-    })
+/// The CRS of a State Plane zone, by its FIPS code, on NAD27 or else NAD83.
+pub(crate) fn state_plane(zone: u32, is_nad27: bool) -> Option<u32> {
+    STATE_PLANES.find(zone)?.get(if is_nad27 { 1 } else { 2 }).filter(|&code| code != 0)
 }

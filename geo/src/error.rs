@@ -3,8 +3,8 @@
 /// Why a CRS, a raster's georeferencing or a tile matrix set was refused.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum GeoError {
-    /// The EPSG table has no such entry.
-    #[error("EPSG:{code} is not a known {kind}; check the code, or give the system as WKT")]
+    /// The tables of EPSG's and ESRI's codes have no such entry.
+    #[error("{} is not a known {kind}; check the code, or give the system as WKT", crate::code::short_name(*.code))]
     UnknownCode {
         /// What the code was expected to name.
         kind: &'static str,
@@ -14,6 +14,9 @@ pub enum GeoError {
     /// The definition is valid but uses something that cannot be computed here.
     #[error("{0} is not supported; reproject the data, for example to EPSG:4326 or EPSG:3857")]
     Unsupported(String),
+    /// The definition names a datum shift grid that is not installed.
+    #[error("the datum shift grid {0} is missing; put it in the folder that --datum-grids names")]
+    MissingGrid(String),
     /// The definition is damaged or incomplete.
     #[error("invalid coordinate system: {0}")]
     InvalidCrs(String),

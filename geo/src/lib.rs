@@ -14,6 +14,8 @@
 //! # Ok::<(), tilery_geo::GeoError>(())
 //! ```
 
+mod arcinfo;
+mod code;
 mod crs;
 mod datum;
 mod epsg;
@@ -26,6 +28,8 @@ mod placement;
 mod plane;
 mod proj_string;
 mod projection;
+mod projjson;
+mod shift_grids;
 mod spec;
 mod table;
 mod transformer;
@@ -38,4 +42,8 @@ pub use grid::{Corner, CrsName, TileGrid, TileMatrix, TileMatrixSet};
 pub use layout::Layout;
 pub use placement::{ControlFit, ControlPoint, Placement, View};
 pub use plane::{Affine, Bounds};
+pub use shift_grids::{
+    BetterShift, Lattice, NodeReader, ShiftDescription, ShiftGrid, ShiftKind, ShiftMethod, Subgrid,
+    install_shift_grids, is_published_grid,
+};
 pub use transformer::{Transformer, ground_metres};

@@ -4,7 +4,7 @@ use crate::datum::{Datum, Ellipsoid, Helmert};
 use crate::error::excerpt;
 use crate::projection::{Method, Parameter, ParameterValues, Projection};
 use crate::spec::{Axes, CrsSpec};
-use crate::{Crs, GeoError, epsg};
+use crate::{Crs, GeoError, code, epsg};
 
 /// PROJ's names for datums, with their EPSG codes.
 const DATUMS: [(&str, u32); 10] = [
@@ -31,10 +31,10 @@ struct Options<'t>(Vec<(&'t str, &'t str)>);
 pub(crate) fn read(text: &str) -> Result<Crs, GeoError> {
     let options = Options::new(text);
     match options.text("init") {
-        Some(code) if options.0.iter().all(|(name, _)| is_decoration(name)) => {
-            let is_epsg = code.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("epsg:"));
-            let code = code.get(5..).and_then(|digits| digits.parse().ok()).filter(|_| is_epsg);
-            Crs::from_epsg(code.ok_or_else(|| unsupported("+init", "with anything but epsg:CODE"))?)
+        Some(name) if options.0.iter().all(|(name, _)| is_decoration(name)) => {
+            let key = name.split_once(':').and_then(|(authority, code)| code::key(authority, code));
+            let unknown = || unsupported("+init", "with anything but epsg:CODE or esri:CODE");
+            Crs::from_epsg(key.ok_or_else(unknown)?)
         }
         _ => Crs::from_spec(spec(text)?),
     }
@@ -180,14 +180,10 @@ impl<'t> Options<'t> {
             let shift = values.and_then(|values| Helmert::new(&values));
             datum.set_shift(shift.ok_or_else(|| invalid("towgs84", list, "3 or 7 numbers"))?);
         }
-        // Grids marked with @ are optional, and a datum's name brings its Helmert shifts.
-        let mut grids = self.text("nadgrids").into_iter().flat_map(|list| list.split(','));
-        match grids.find(|grid| !grid.starts_with('@') && *grid != "null") {
-            Some(grid) if datum.code.is_none() && datum.stated.is_none() => {
-                Err(unsupported("the datum shift grid", &excerpt(grid)))
-            }
-            _ => Ok(datum),
+        if let Some(list) = self.text("nadgrids") {
+            datum.set_grids(list)?;
         }
+        Ok(datum)
     }
 
     fn ellipsoid(&self) -> Result<Option<Ellipsoid>, GeoError> {
@@ -274,6 +270,7 @@ pub(crate) fn write(spec: &CrsSpec, projection: &Projection) -> String {
     if let Some(shift) = datum.shift_at(origin).filter(|_| named.is_none()) {
         words.push(format!("+towgs84={shift}"));
     }
+    words.extend(datum.grids.stated().map(|grids| format!("+nadgrids={grids}")));
     if datum.meridian != 0.0 {
         words.push(format!("+pm={}", datum.meridian));
     }

@@ -3,6 +3,7 @@
 use crate::Crs;
 use crate::datum::{Ellipsoid, Helmert};
 use crate::plane::wrap;
+use crate::shift_grids::{DatumGrids, DirectShift};
 
 /// Converts points between two CRSs, choosing the datum shift for each point as PROJ does.
 #[derive(Debug, Clone)]
@@ -11,13 +12,15 @@ pub struct Transformer {
     to: Crs,
     same_crs: bool,
     same_datum: bool,
+    direct: Option<DirectShift>,
 }
 
 impl Transformer {
     /// Prepares the conversion.
     pub fn new(from: &Crs, to: &Crs) -> Transformer {
         let same_datum = from.datum().coincides_with(to.datum());
-        Transformer { from: from.clone(), to: to.clone(), same_crs: from == to, same_datum }
+        let direct = DirectShift::between(from.datum(), to.datum());
+        Transformer { from: from.clone(), to: to.clone(), same_crs: from == to, same_datum, direct }
     }
 
     /// The point in the second CRS, or `None` where either CRS is undefined.
@@ -28,7 +31,9 @@ impl Transformer {
             return (x.is_finite() && y.is_finite()).then_some((x, y));
         }
         let mut lon_lat = self.from.unproject(x, y)?;
-        if !self.same_datum {
+        if let Some(shifted) = self.direct.and_then(|direct| direct.apply(lon_lat)) {
+            lon_lat = shifted;
+        } else if !self.same_datum {
             lon_lat = DatumShift::at(&self.from, lon_lat).shift_to_wgs84(lon_lat);
             lon_lat = DatumShift::at(&self.to, lon_lat).shift_from_wgs84(lon_lat);
         }
@@ -39,30 +44,39 @@ impl Transformer {
     }
 }
 
-/// One fixed shift between a CRS's datum and WGS 84, so that neighbouring points never jump apart.
+/// The shift between a CRS's datum and WGS 84: a grid where one applies, and elsewhere one fixed
+/// Helmert shift, so that neighbouring points jump apart only at a grid's edge.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct DatumShift {
     ellipsoid: Ellipsoid,
     shift: Option<Helmert>,
+    grids: DatumGrids,
 }
 
 impl DatumShift {
     pub(crate) fn at(crs: &Crs, lon_lat: (f64, f64)) -> DatumShift {
-        DatumShift { ellipsoid: crs.datum().ellipsoid, shift: crs.datum().shift_at(lon_lat) }
+        let datum = crs.datum();
+        DatumShift {
+            ellipsoid: datum.ellipsoid,
+            shift: datum.shift_at(lon_lat),
+            grids: datum.grids,
+        }
     }
 
     pub(crate) fn is_wgs84(&self) -> bool {
-        self.shift.is_none()
+        self.shift.is_none() && !self.grids.may_apply()
     }
 
     #[inline]
     pub(crate) fn shift_to_wgs84(&self, lon_lat: (f64, f64)) -> (f64, f64) {
-        self.shift.as_ref().map_or(lon_lat, |shift| shift.forward(self.ellipsoid, lon_lat))
+        let by_helmert = || Some(self.shift?.forward(self.ellipsoid, lon_lat));
+        self.grids.shift(lon_lat, true).or_else(by_helmert).unwrap_or(lon_lat)
     }
 
     #[inline]
     pub(crate) fn shift_from_wgs84(&self, lon_lat: (f64, f64)) -> (f64, f64) {
-        self.shift.as_ref().map_or(lon_lat, |shift| shift.backward(self.ellipsoid, lon_lat))
+        let by_helmert = || Some(self.shift?.backward(self.ellipsoid, lon_lat));
+        self.grids.shift(lon_lat, false).or_else(by_helmert).unwrap_or(lon_lat)
     }
 }
 

@@ -1,28 +1,34 @@
 """The few calls of PROJ's C library that list datum shifts.
 
-pyproj cannot ask for the list that PROJ itself chooses from when no grids are installed.
+pyproj cannot ask for the list that PROJ itself chooses from with or without grids.
 """
 
 import ctypes
 from collections.abc import Iterator
-from ctypes import byref, c_char_p, c_double, c_int, c_void_p
+from ctypes import POINTER, Structure, byref, c_char_p, c_double, c_int, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 PARTIAL_INTERSECTION = 1
 DISCARD_OPERATION_IF_MISSING_GRID = 1
+KNOWN_AVAILABLE = 3
 WORLD = (-180.0, -90.0, 180.0, 90.0)
 
 
 @dataclass(frozen=True)
 class Operation:
-    """One way from WGS 84 to a coordinate system."""
+    """One way from one coordinate system to another."""
 
+    name: str
     pipeline: str
     area: tuple[float, ...]
     accuracy: float
     offshore: bool
+
+
+class NamedEllipsoid(Structure):
+    _fields_ = [(name, c_char_p) for name in ("id", "major", "shape", "name")]
 
 
 class Proj:
@@ -34,13 +40,31 @@ class Proj:
         self.call("context_set_enable_network", c_int, 0)
         self.call("log_level", c_int, 0)
         self.call("context_set_database_path", c_int, bytes(database), None, None)
-        self.factory = self.handle("create_operation_factory_context", None)
+        # Only this script's folder is searched, so that no installed grid is found.
+        self.call("context_set_search_paths", None, 1, (c_char_p * 1)(bytes(Path(__file__).parent)))
+        self.without_grids = self.factory(DISCARD_OPERATION_IF_MISSING_GRID)
+        self.with_grids = self.factory(KNOWN_AVAILABLE)
+
+    def factory(self, grid_availability: int) -> c_void_p:
+        factory = self.handle("create_operation_factory_context", None)
         for setting, value in (
             ("spatial_criterion", PARTIAL_INTERSECTION),
-            ("grid_availability_use", DISCARD_OPERATION_IF_MISSING_GRID),
+            ("grid_availability_use", grid_availability),
         ):
-            self.call(f"operation_factory_context_set_{setting}", None, self.factory, value)
-        self.wgs84 = self.handle("create", b"EPSG:4326")
+            self.call(f"operation_factory_context_set_{setting}", None, factory, value)
+        return factory
+
+    def ellipsoids(self) -> dict[str, tuple[float, float]]:
+        """The semi-major axis and inverse flattening of each name that `+ellps` takes."""
+        found = {}
+        for entry in self.function("list_ellps", POINTER(NamedEllipsoid))():
+            if not entry.id:
+                break
+            a = float(entry.major.partition(b"=")[2])
+            kind, _, value = entry.shape.partition(b"=")
+            b = float(value)
+            found[entry.id.decode()] = a, b if kind == b"rf" else a / (a - b) if a != b else 0
+        return found
 
     def function(self, name: str, result: Any) -> Any:
         function = getattr(self.library, f"proj_{name}")
@@ -53,10 +77,10 @@ class Proj:
     def handle(self, name: str, *arguments: object) -> c_void_p:
         return c_void_p(self.call(name, c_void_p, *arguments))
 
-    def operations(self, code: int) -> Iterator[Operation]:
-        """The candidates from WGS 84 to an EPSG system, in PROJ's order."""
-        target = self.handle("create", f"EPSG:{code}".encode())
-        found = self.handle("create_operations", self.wgs84, target, self.factory)
+    def operations(self, source: str, target: str, factory: c_void_p) -> Iterator[Operation]:
+        """The candidates from one system to another, in PROJ's order."""
+        ends = [self.handle("create", name.encode()) for name in (source, target)]
+        found = self.handle("create_operations", *ends, factory)
         for index in range(self.function("list_get_count", c_int)(found)):
             operation = self.handle("list_get", found, index)
             pipeline = self.call("as_proj_string", c_char_p, operation, 0, None)
@@ -64,6 +88,7 @@ class Proj:
             known = self.call("get_area_of_use", c_int, operation, *map(byref, sides), byref(name))
             if pipeline:
                 yield Operation(
+                    self.function("get_name", c_char_p)(operation).decode(),
                     pipeline.decode(),
                     tuple(side.value for side in sides) if known else WORLD,
                     self.call("coordoperation_get_accuracy", c_double, operation),
@@ -71,4 +96,5 @@ class Proj:
                 )
             self.function("destroy", None)(operation)
         self.function("list_destroy", None)(found)
-        self.function("destroy", None)(target)
+        for end in ends:
+            self.function("destroy", None)(end)

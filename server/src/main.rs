@@ -55,6 +55,9 @@ fn run(cli: &Cli) -> Result<(), Failure> {
         let hint = nearest.map(|name| format!("; did you mean {name}?")).unwrap_or_default();
         tracing::warn!(variable, "this is not a setting, and is ignored{hint}");
     }
+    if let Some(folder) = &settings.datum_grids {
+        tilery_decode::use_shift_grids(folder, &settings.limits)?;
+    }
     match &cli.command {
         Command::Serve(_) => serve::run(&settings),
         Command::Seed(flags) => seed::run(&settings, flags),

@@ -175,7 +175,8 @@ fn corners(Bounds { west, south, east, north }: Bounds) -> [f64; 4] {
 }
 
 pub(crate) fn crs_uri(crs: &Crs) -> Option<String> {
-    crs.epsg().map(|code| format!("http://www.opengis.net/def/crs/EPSG/0/{code}"))
+    let (authority, code) = crs.authority_code()?;
+    Some(format!("http://www.opengis.net/def/crs/{authority}/0/{code}"))
 }
 
 pub(crate) fn band_description(bands: &Bands, band: u32) -> String {

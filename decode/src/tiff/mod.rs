@@ -4,6 +4,7 @@ mod bands;
 mod directory;
 mod georeference;
 mod metadata;
+mod shift_grid;
 mod structure;
 mod tags;
 mod write;
@@ -17,6 +18,7 @@ use tilery_config::Limits;
 pub use self::directory::Role;
 
 pub use self::metadata::{BandMeaning, gdal_metadata};
+pub(crate) use self::shift_grid::read_shift_grid;
 use self::structure::{Directory, Structure};
 use self::tags::{Tags, tag};
 pub use self::write::{Description, ImageEntry, TiffWriter, write_cog};

@@ -35,6 +35,7 @@ impl Layer {
             attribution: self.attribution().map(str::to_owned),
             bounds: [bounds.west, bounds.south, bounds.east, bounds.north],
             center: centre.into(),
+            datum_shift: crs.as_ref().and_then(|crs| crs.datum_shift(centre)),
             crs: crs.map(|crs| crs.definition().to_owned()),
             minzoom: zooms.0,
             maxzoom: zooms.1,

@@ -4,7 +4,7 @@ use crate::style::Style;
 
 use serde::Serialize;
 use serde_json::Value;
-use tilery_geo::{Bounds, Crs};
+use tilery_geo::{Bounds, Crs, ShiftDescription};
 use tilery_vector::Field;
 use utoipa::ToSchema;
 
@@ -23,6 +23,9 @@ pub struct LayerDescription {
     pub(crate) center: [f64; 2],
     /// The layer's CRS; null for a mosaic whose files have several.
     pub(crate) crs: Option<String>,
+    /// How the datum of `crs` is shifted to WGS 84 at `center`; absent if it is WGS 84.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) datum_shift: Option<ShiftDescription>,
     pub(crate) minzoom: u8,
     pub(crate) maxzoom: u8,
     #[serde(flatten)]

@@ -28,6 +28,11 @@ impl GeoKeys {
         self.short(key::RASTER_TYPE) == Some(key::PIXEL_IS_POINT)
     }
 
+    /// Whether the coordinates are those of a projected CRS.
+    pub fn is_projected(&self) -> bool {
+        self.short(key::MODEL_TYPE) == Some(key::PROJECTED_MODEL)
+    }
+
     /// The EPSG codes of the vertical CRS and of its unit.
     pub fn vertical_codes(&self) -> (Option<u16>, Option<u16>) {
         (self.short(key::VERTICAL_CRS), self.short(key::VERTICAL_UNIT))

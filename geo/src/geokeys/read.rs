@@ -4,7 +4,7 @@ use super::{GeoKeys, key};
 use crate::datum::{Datum, Ellipsoid, Helmert};
 use crate::projection::{Method, Parameter, ParameterValues, Projection};
 use crate::spec::{Axes, CrsSpec, normalised_name};
-use crate::{Crs, GeoError, epsg};
+use crate::{Crs, GeoError, code, epsg};
 
 pub(crate) fn read(keys: &GeoKeys) -> Result<Option<Crs>, GeoError> {
     let model = keys.short(key::MODEL_TYPE);
@@ -23,8 +23,13 @@ pub(crate) fn read(keys: &GeoKeys) -> Result<Option<Crs>, GeoError> {
         _ if cites_web_mercator(keys) => Ok(Some(Crs::web_mercator())),
         _ if has_projection => projected(keys).map(Some),
         (None, _) if keys.code(key::GEOGRAPHIC_CRS).is_some() => geographic(keys),
-        _ => Ok(None),
+        _ => cited_code(keys).map(Crs::from_epsg).transpose(),
     }
+}
+
+/// A citation that is a code with its authority, as keys cannot hold most of ESRI's.
+fn cited_code(keys: &GeoKeys) -> Option<u32> {
+    citations(keys).filter(|text| text.contains(':')).find_map(code::key_in)
 }
 
 fn citations(keys: &GeoKeys) -> impl Iterator<Item = &str> {
@@ -67,7 +72,10 @@ fn projected(keys: &GeoKeys) -> Result<Crs, GeoError> {
     let overriding =
         [key::PROJECTION, key::METHOD, key::GEOGRAPHIC_CRS, key::DATUM, key::ELLIPSOID];
     let is_overridden = overriding.iter().any(|&key| keys.entry(key).is_some());
-    let stated_code = keys.code(key::PROJECTED_CRS);
+    // ESRI's codes lie in GeoTIFF's private range, where other writers have codes of their own.
+    let is_label =
+        |&code: &u32| code > key::USER_DEFINED.into() && keys.code(key::METHOD).is_some();
+    let stated_code = keys.code(key::PROJECTED_CRS).filter(|code| !is_label(code));
     let code = stated_code.map(if is_overridden { epsg::horizontal } else { epsg::current });
     let registered = match code.map(epsg::spec).transpose() {
         // A private code is only a label when the keys spell the CRS out.

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::published::{Corner, Metadata, STANDARD_PIXEL, metres_per_unit};
 use super::{Level, TileGrid};
-use crate::crs::code_in;
+use crate::code::key_in;
 use crate::error::excerpt;
 use crate::{Crs, GeoError, epsg};
 
@@ -97,8 +97,9 @@ fn crs_name(crs: &Value) -> Option<String> {
 
 /// Whether points are northing first: by `orderedAxes`, or else by the CRS's official axis order.
 fn northing_comes_first(crs_name: &str, first_label: Option<&String>) -> bool {
-    let is_epsg = crs_name.to_ascii_lowercase().contains("epsg");
-    let official = code_in(crs_name).filter(|_| is_epsg).and_then(epsg::first_axis);
+    let has_authority =
+        ["epsg", "esri"].iter().any(|name| crs_name.to_ascii_lowercase().contains(name));
+    let official = key_in(crs_name).filter(|_| has_authority).and_then(epsg::first_axis);
     let (is_northing, official_label) = official.unwrap_or((false, ""));
     let official_label = official_label.to_ascii_uppercase();
     match first_label.map(|label| label.to_ascii_uppercase()).as_deref() {

@@ -128,9 +128,11 @@ impl TileGrid {
 
     /// The CRS as JSON documents name it.
     pub fn crs_name(&self) -> CrsName {
-        match self.crs.epsg() {
+        match self.crs.authority_code() {
             _ if self.metadata.is_crs84 => CrsName::Uri(CRS84.into()),
-            Some(code) => CrsName::Uri(format!("http://www.opengis.net/def/crs/EPSG/0/{code}")),
+            Some((authority, code)) => {
+                CrsName::Uri(format!("http://www.opengis.net/def/crs/{authority}/0/{code}"))
+            }
             None => CrsName::Defined { wkt: self.crs.definition().into() },
         }
     }
@@ -140,7 +142,9 @@ impl TileGrid {
         if self.metadata.is_crs84 {
             return Some("urn:ogc:def:crs:OGC:1.3:CRS84".into());
         }
-        self.crs.epsg().map(|code| format!("urn:ogc:def:crs:EPSG::{code}"))
+        self.crs
+            .authority_code()
+            .map(|(authority, code)| format!("urn:ogc:def:crs:{authority}::{code}"))
     }
 
     /// A point's coordinates in the CRS's official axis order.
@@ -150,7 +154,7 @@ impl TileGrid {
 
     /// Whether the first axis is the northing, and that axis's label.
     fn first_axis(&self) -> (bool, &'static str) {
-        let code = self.crs.epsg().filter(|_| !self.metadata.is_crs84);
+        let code = self.crs.key().filter(|_| !self.metadata.is_crs84);
         code.and_then(epsg::first_axis).unwrap_or((false, ""))
     }
 

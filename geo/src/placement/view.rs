@@ -3,6 +3,7 @@
 use super::{Georeference, Placement, footprint, sample_grid};
 use crate::plane::wrap;
 use crate::projection::Method;
+use crate::shift_grids::DirectShift;
 use crate::transformer::DatumShift;
 use crate::{Bounds, Crs};
 
@@ -24,20 +25,21 @@ pub struct View {
 enum Conversion {
     Identity,
     SameDatum,
-    /// Through WGS 84, with the output CRS's datum shift.
-    Shifted(DatumShift),
+    /// Through WGS 84, with the output CRS's datum shift, except where a grid joins the two datums.
+    Shifted(DatumShift, Option<DirectShift>),
 }
 
 impl View {
     pub(super) fn new(placement: &Placement, target: &Crs) -> View {
         let georeference = placement.georeference.clone();
         let datum_shift = DatumShift::at(target, placement.centre);
+        let direct = DirectShift::between(target.datum(), georeference.crs.datum());
         let conversion = if georeference.crs == *target && !target.is_geographic() {
             Conversion::Identity
         } else if georeference.crs.datum().coincides_with(target.datum()) {
             Conversion::SameDatum
         } else {
-            Conversion::Shifted(datum_shift)
+            Conversion::Shifted(datum_shift, direct)
         };
         let mut view = View {
             georeference,
@@ -49,7 +51,8 @@ impl View {
         view.footprint = if view.georeference.crs == *target {
             view.native_footprint()
         } else {
-            let degrees = datum_shift.is_wgs84().then(|| placement.extent.conservative());
+            let is_wgs84 = datum_shift.is_wgs84() && direct.is_none();
+            let degrees = is_wgs84.then(|| placement.extent.conservative());
             degrees.and_then(|degrees| footprint::on_cylinder(degrees, target)).unwrap_or_else(
                 || vec![footprint::sampled(|u, v| view.point(u, v)).unwrap_or(Bounds::INFINITE)],
             )
@@ -66,11 +69,15 @@ impl View {
         let point = match &self.conversion {
             Conversion::Identity => (x, y),
             Conversion::SameDatum => self.georeference.crs.project(self.target.unproject(x, y)?)?,
-            Conversion::Shifted(datum_shift) => {
-                let lon_lat = datum_shift.shift_to_wgs84(self.target.unproject(x, y)?);
-                self.georeference
-                    .crs
-                    .project(self.georeference.datum_shift.shift_from_wgs84(lon_lat))?
+            Conversion::Shifted(datum_shift, direct) => {
+                let lon_lat = self.target.unproject(x, y)?;
+                let shifted =
+                    direct.and_then(|direct| direct.apply(lon_lat)).unwrap_or_else(|| {
+                        self.georeference
+                            .datum_shift
+                            .shift_from_wgs84(datum_shift.shift_to_wgs84(lon_lat))
+                    });
+                self.georeference.crs.project(shifted)?
             }
         };
         let (col, row) = self.georeference.pixel(point);
@@ -97,10 +104,13 @@ impl View {
         match &self.conversion {
             Conversion::Identity => Some(self.georeference.coordinates(u, v)),
             Conversion::SameDatum => self.project(self.georeference.lon_lat(u, v)?),
-            Conversion::Shifted(datum_shift) => {
-                let lon_lat =
-                    self.georeference.datum_shift.shift_to_wgs84(self.georeference.lon_lat(u, v)?);
-                self.project(datum_shift.shift_from_wgs84(lon_lat))
+            Conversion::Shifted(datum_shift, direct) => {
+                let lon_lat = self.georeference.lon_lat(u, v)?;
+                let shifted = direct.and_then(|direct| direct.reversed().apply(lon_lat));
+                self.project(shifted.unwrap_or_else(|| {
+                    datum_shift
+                        .shift_from_wgs84(self.georeference.datum_shift.shift_to_wgs84(lon_lat))
+                }))
             }
         }
     }

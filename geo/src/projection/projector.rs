@@ -37,6 +37,8 @@ impl Projector {
     pub(crate) fn new(projection: &Projection, ellipsoid: Ellipsoid) -> Result<Self, GeoError> {
         let ellipsoid = if projection.method.is_authalic() {
             Ellipsoid { radius: ellipsoid.authalic_radius(), inverse_flattening: 0.0 }
+        } else if projection.method == Method::SphericalOrthographic {
+            Ellipsoid { inverse_flattening: 0.0, ..ellipsoid }
         } else {
             ellipsoid
         };

@@ -39,7 +39,7 @@ pub(super) fn geographic(node: &Node, is_bound: bool) -> Result<CrsSpec, GeoErro
     let stated_unit = angular_unit(node)?;
     let meridian = meridian(node, stated_unit.unwrap_or(1.0))?;
 
-    let coded = node.epsg().and_then(|code| epsg::spec(code).ok()).map(|spec| spec.datum);
+    let coded = node.code().and_then(|code| epsg::spec(code).ok()).map(|spec| spec.datum);
     let named = || {
         let crs_name = node.name().strip_prefix("GCS_").unwrap_or(node.name());
         let mut names = [datum_node.name(), crs_name].into_iter();
@@ -49,15 +49,18 @@ pub(super) fn geographic(node: &Node, is_bound: bool) -> Result<CrsSpec, GeoErro
         Some(datum) => Some(datum),
         // A stated shift is used in place of the published ones, whatever those are.
         None if is_bound || datum_node.child(&["TOWGS84"]).is_some() => {
-            epsg::known_datum(datum_node.epsg().or_else(named)).unwrap_or(None)
+            epsg::known_datum(datum_node.code().or_else(named)).unwrap_or(None)
         }
-        None => epsg::known_datum(datum_node.epsg().or_else(named))?,
+        None => epsg::known_datum(datum_node.code().or_else(named))?,
     };
     let mut datum = known.unwrap_or(Datum::unnamed(ellipsoid));
     datum.set_ellipsoid(ellipsoid);
     datum.set_meridian(meridian);
     if let Some(shift) = datum_node.child(&["TOWGS84"]) {
         datum.set_shift(helmert(&shift.numbers()?)?);
+    }
+    if let Some(grids) = datum_node.all(&["EXTENSION"]).find(|node| node.name() == "PROJ4_GRIDS") {
+        datum.set_grids(grids.text(1))?;
     }
     Ok(CrsSpec::geographic(datum, stated_unit.unwrap_or(1.0)))
 }
@@ -82,13 +85,13 @@ fn helmert(values: &[f64]) -> Result<Helmert, GeoError> {
 
 /// The shift of a `BOUNDCRS`, if it is a Helmert shift to WGS 84.
 pub(super) fn bound_shift(node: &Node) -> Result<Option<Helmert>, GeoError> {
-    let target = node.required(&["TARGETCRS"])?.children.first();
+    let is_to_wgs84 = is_wgs84(node.required(&["TARGETCRS"])?);
     let transformation = node.required(&["ABRIDGEDTRANSFORMATION"])?;
     let method = normalised_name(transformation.required(&["METHOD"])?.name());
     let is_helmert = ["geocentrictranslation", "positionvector", "coordinateframe"]
         .iter()
         .any(|name| method.starts_with(name));
-    if !is_helmert || target.is_none_or(|target| normalised_name(target.name()) != "wgs84") {
+    if !is_helmert || !is_to_wgs84 {
         return Ok(None);
     }
     let parameters = transformation.all(&["PARAMETER"]).map(|parameter| parameter.number(1));
@@ -103,4 +106,17 @@ pub(super) fn bound_shift(node: &Node) -> Result<Option<Helmert>, GeoError> {
         }
     }
     helmert(&values).map(Some)
+}
+
+/// The grid files of a `BOUNDCRS`, if they hold horizontal offsets to WGS 84.
+pub(super) fn bound_grids<'t>(node: &Node<'t>) -> Option<&'t str> {
+    let transformation = node.child(&["ABRIDGEDTRANSFORMATION"])?;
+    let method = normalised_name(transformation.child(&["METHOD"])?.name());
+    let is_horizontal = matches!(&*method, "ntv2" | "ctable2" | "horizontalshiftgtiff");
+    let file = transformation.child(&["PARAMETERFILE"])?;
+    (is_horizontal && is_wgs84(node.child(&["TARGETCRS"])?)).then(|| file.text(1))
+}
+
+fn is_wgs84(target: &Node) -> bool {
+    target.children.first().is_some_and(|crs| normalised_name(crs.name()) == "wgs84")
 }

@@ -6,5 +6,5 @@ mod tree;
 mod web_mercator;
 mod write;
 
-pub(crate) use read::read;
+pub(crate) use read::{read, stated_spec};
 pub(crate) use write::write;

@@ -3,10 +3,11 @@
 use super::geodetic::{self, angular_unit, unit};
 use super::tree::Node;
 use super::web_mercator;
+use crate::datum::Datum;
 use crate::error::excerpt;
 use crate::projection::{Method, Parameter, ParameterValues, Projection};
 use crate::spec::{Axes, CrsSpec, normalised_name};
-use crate::{Crs, GeoError, proj_string};
+use crate::{Crs, GeoError, code, proj_string};
 
 const GEOGRAPHIC: &[&str] =
     &["GEOGCS", "GEOGCRS", "GEOGRAPHICCRS", "GEODCRS", "GEODETICCRS", "BASEGEOGCRS", "BASEGEODCRS"];
@@ -15,6 +16,11 @@ const WRAPPERS: &[&str] = &["COMPD_CS", "COMPOUNDCRS", "HVCOORDSYS", "SOURCECRS"
 
 pub(crate) fn read(text: &str) -> Result<Crs, GeoError> {
     horizontal(&Node::parse(text)?, false)
+}
+
+/// What WKT spells out, whatever code it has. Its datum is left for the caller to replace.
+pub(crate) fn stated_spec(text: &str) -> Result<CrsSpec, GeoError> {
+    from_parameters(&Node::parse(text)?, true)
 }
 
 /// Reads the horizontal CRS. `is_bound` says that an enclosing `BOUNDCRS` states the datum shift.
@@ -26,16 +32,19 @@ fn horizontal(node: &Node, is_bound: bool) -> Result<Crs, GeoError> {
         let shift = geodetic::bound_shift(node)?;
         let source = horizontal(node.required(&["SOURCECRS"])?, shift.is_some())?;
         let mut spec = source.spec().clone();
-        match shift {
-            Some(shift) => spec.datum.set_shift(shift),
-            None if spec.datum.code.is_some() => return Ok(source),
-            None => return Err(GeoError::Unsupported("the transformation of the BOUNDCRS".into())),
+        match (shift, geodetic::bound_grids(node)) {
+            (Some(shift), _) => spec.datum.set_shift(shift),
+            (_, Some(grids)) => spec.datum.set_grids(grids)?,
+            _ if spec.datum.code.is_some() => return Ok(source),
+            _ => return Err(GeoError::Unsupported("the transformation of the BOUNDCRS".into())),
         }
-        return Crs::with_code(spec, source.epsg());
+        return Crs::with_code(spec, source.key());
     }
     let stated = from_parameters(node, is_bound);
     // The code wins over text that is rounded or simplified, but not over text that was edited.
-    match node.epsg().and_then(|code| Crs::from_epsg(code).ok()) {
+    // ESRI's codes for Web Mercator are also found on other projections, where GDAL ignores them.
+    let is_reliable = |&key: &u32| !matches!(code::split(key), ("ESRI", 102_100 | 102_113));
+    match node.code().filter(is_reliable).and_then(|code| Crs::from_epsg(code).ok()) {
         Some(coded) if !stated.as_ref().is_ok_and(|stated| stated.contradicts(coded.spec())) => {
             Ok(coded)
         }
@@ -61,7 +70,9 @@ fn projected(node: &Node, is_bound: bool) -> Result<CrsSpec, GeoError> {
         // The WKT knows the datum's name, and the PROJ string only numbers.
         let same_ellipsoid = spec.datum.ellipsoid.agrees_within(0.01, base.datum.ellipsoid);
         if same_ellipsoid && (base.datum.code.is_some() || spec.datum.stated.is_none()) {
-            spec.datum = base.datum;
+            let has_grids = spec.datum.grids.stated().is_some();
+            let grids = if has_grids { spec.datum.grids } else { base.datum.grids };
+            spec.datum = Datum { grids, ..base.datum };
         }
         return Ok(spec);
     }
@@ -69,7 +80,7 @@ fn projected(node: &Node, is_bound: bool) -> Result<CrsSpec, GeoError> {
     let conversion = node.child(&["CONVERSION"]).unwrap_or(node);
     let method_node = conversion.required(&["PROJECTION", "METHOD"])?;
     let name = normalised_name(method_node.name());
-    let known = Method::from_wkt(&name).or_else(|| Method::from_epsg(method_node.epsg()?));
+    let known = Method::from_wkt(&name).or_else(|| Method::from_epsg(method_node.code()?));
     let (method, implied_axes) = known.ok_or_else(|| {
         GeoError::Unsupported(format!("the projection {}", excerpt(method_node.name())))
     })?;
@@ -104,6 +115,8 @@ struct WktParameters {
     stated: ParameterValues,
     x_scale: Option<f64>,
     option: Option<f64>,
+    /// Whether the origin has the name that ESRI gives it in an azimuthal projection.
+    has_esri_centre: bool,
 }
 
 impl WktParameters {
@@ -116,6 +129,7 @@ impl WktParameters {
         let mut parameters = WktParameters::default();
         for node in conversion.all(&["PARAMETER"]) {
             let name = normalised_name(node.name());
+            parameters.has_esri_centre |= node.name() == "Longitude_Of_Center";
             let parameter = match name.as_str() {
                 "latitudeofnaturalorigin" if method.ends_with("1spvariantb") => {
                     Some(Parameter::FirstParallel)
@@ -153,6 +167,10 @@ impl WktParameters {
                 (method, Axes::WestSouth)
             }
             Method::Krovak if self.x_scale == Some(1.0) => (method, Axes::SouthWest),
+            // ESRI's name for the ellipsoidal formula is Local.
+            Method::Orthographic if name == "orthographic" && self.has_esri_centre => {
+                (Method::SphericalOrthographic, axes)
+            }
             Method::Geostationary if option == 1.0 => (Method::GeostationarySweepX, axes),
             Method::Homolosine if option == 1.0 => (method, axes),
             _ if option != 0.0 || method == Method::Homolosine => {

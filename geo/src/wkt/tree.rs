@@ -1,7 +1,7 @@
 //! The syntax of WKT: keywords with bracketed lists.
 
-use crate::GeoError;
 use crate::error::excerpt;
+use crate::{GeoError, code};
 
 /// The nesting limit. Real definitions nest about eight deep.
 const MAX_DEPTH: usize = 32;
@@ -94,9 +94,9 @@ impl<'t> Node<'t> {
         (0..self.values.len()).map(|index| self.number(index)).collect()
     }
 
-    pub(super) fn epsg(&self) -> Option<u32> {
-        let mut ids = self.all(&["AUTHORITY", "ID"]);
-        ids.find(|id| id.name().eq_ignore_ascii_case("EPSG"))?.text(1).parse().ok()
+    /// The key of the node's EPSG code, or else of its ESRI code.
+    pub(super) fn code(&self) -> Option<u32> {
+        self.all(&["AUTHORITY", "ID"]).filter_map(|id| code::key(id.name(), id.text(1))).min()
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::datum::Datum;
 use crate::projection::{Method, Parameter, Projection};
 use crate::spec::{Axes, CrsSpec};
-use crate::{epsg, proj_string};
+use crate::{code, epsg, proj_string};
 
 pub(crate) fn write(spec: &CrsSpec) -> String {
     let Some(projection) = &spec.projection else {
@@ -58,7 +58,10 @@ fn geographic(datum: &Datum, degrees_per_unit: f64) -> String {
     let (radius, inverse_flattening) = (datum.ellipsoid.radius, datum.ellipsoid.inverse_flattening);
     let mut datum_parts = vec![format!(r#"SPHEROID["unknown",{radius},{inverse_flattening}]"#)];
     datum_parts.extend(datum.stated.map(|shift| format!("TOWGS84[{shift}]")));
-    datum_parts.extend(datum.code.map(|code| format!(r#"AUTHORITY["EPSG","{code}"]"#)));
+    datum_parts
+        .extend(datum.grids.stated().map(|grids| format!(r#"EXTENSION["PROJ4_GRIDS","{grids}"]"#)));
+    let id = datum.code.map(code::split);
+    datum_parts.extend(id.map(|(authority, code)| format!(r#"AUTHORITY["{authority}","{code}"]"#)));
     let name = datum.code.and_then(epsg::datum_name).unwrap_or("unknown");
     let meridian_name = if datum.meridian == 0.0 { "Greenwich" } else { "unknown" };
     let unit_name = if degrees_per_unit == 1.0 { "degree" } else { "unknown" };

@@ -57,6 +57,9 @@ pub(crate) struct Cli {
     /// Where uploads and layer definitions are kept; replicas share a bucket [default: the user's data folder]
     #[arg(long, global = true, value_name = "DIR|s3://...", help_heading = DATA)]
     data_dir: Option<String>,
+    /// A folder of NTv2 and PROJ GeoTIFF datum shift grids, under PROJ's file names
+    #[arg(long, global = true, value_name = "DIR", help_heading = DATA)]
+    datum_grids: Option<String>,
     /// Overrides an AWS_*, GOOGLE_* or AZURE_* variable; repeatable
     #[arg(long, global = true, value_name = "NAME=VALUE", help_heading = REMOTE)]
     storage_option: Vec<String>,
@@ -244,6 +247,7 @@ impl Cli {
         );
         flags.extend(flags!(self; gpu_inflate, scratch_dir, storage_option, remote_timeout));
         flags.extend(flags!(self; remote_retry, http_header));
+        flags.extend(flags!(self; datum_grids));
         flags.extend(self.limits.0.iter().cloned());
         flags.extend(self.instance_metadata.then(|| ("instance_metadata", vec!["true".into()])));
         if let Command::Serve(serve) = &self.command {

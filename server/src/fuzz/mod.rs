@@ -16,11 +16,12 @@ struct Target {
 }
 
 impl Target {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 13] = [
         Self { name: "tiff", seeds: seeds::tiffs, run: targets::tiff },
         Self { name: "sidecars", seeds: seeds::sidecars, run: targets::sidecars },
         Self { name: "geokeys", seeds: seeds::geokeys, run: targets::geokeys },
         Self { name: "crs", seeds: seeds::crs_definitions, run: targets::crs },
+        Self { name: "shiftgrid", seeds: seeds::shift_grids, run: targets::shift_grid },
         Self { name: "lzw", seeds: seeds::lzw, run: targets::lzw },
         Self { name: "wkb", seeds: seeds::wkb, run: targets::wkb },
         Self { name: "csv", seeds: seeds::csv, run: targets::vector_file },

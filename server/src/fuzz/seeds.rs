@@ -28,7 +28,38 @@ fn keys_of(crs: &str) -> GeoKeys {
 }
 
 pub(super) fn crs_definitions() -> Vec<Vec<u8>> {
-    owned(&CRS_DEFINITIONS)
+    let others = owned(&[
+        "ESRI:54009",
+        "Projection STATEPLANE\nZone 3326\nDatum NAD27\nUnits FEET\n",
+        "Projection ALBERS\nSpheroid GRS80\nParameters\n29 30 0 /* a\n45 30 0\n-96\n23\n0\n0\n",
+        r#"{"type":"GeographicCRS","datum":{"name":"a","ellipsoid":{"radius":6371000}}}"#,
+    ]);
+    [owned(&CRS_DEFINITIONS), others].concat()
+}
+
+/// One grid in each format: NTv2 with a nested subgrid, CTable2 and GeoTIFF.
+pub(super) fn shift_grids() -> Vec<Vec<u8>> {
+    let record = |label: &str, value: [u8; 8]| [format!("{label:8}").as_bytes(), &value].concat();
+    let count = |label, count: u64| record(label, count.to_le_bytes());
+    let subgrid = |name, parent, side: f64| {
+        let extent = [0.0, side, 0.0, side, side, side].map(|at| record("", at.to_le_bytes()));
+        let names = [record("SUB_NAME", name), record("PARENT", parent), vec![0; 32]];
+        [names.concat(), extent.concat(), count("GS_COUNT", 4), vec![60; 64]].concat()
+    };
+    let ntv2 = [
+        [count("NUM_OREC", 11), count("NUM_SREC", 11), count("NUM_FILE", 2)].concat(),
+        [record("GS_TYPE", *b"SECONDS "), vec![0; 7 * 16]].concat(),
+        subgrid(*b"COARSE  ", *b"NONE    ", 7200.0),
+        subgrid(*b"FINE    ", *b"COARSE  ", 3600.0),
+    ];
+    let radians = [0.1_f64, 0.8, 0.01, 0.01].map(f64::to_le_bytes).concat();
+    let ctable2 =
+        [format!("{:96}", "CTABLE V2.0").as_bytes(), &radians, &[2, 0, 0, 0, 2], &[0; 59]].concat();
+    let mut offsets = RasterBuffer::new(RasterShape::new((SIDE, SIDE), 2, SampleType::F32));
+    offsets.parts_mut::<f32>().1.fill(255);
+    let georeference = Some((geotransform(), keys_of("EPSG:4326")));
+    let tiff = encode_cog(&Description { georeference, ..Description::default() }, &[&offsets]);
+    vec![ntv2.concat(), ctable2, tiff]
 }
 
 pub(super) fn geokeys() -> Vec<Vec<u8>> {

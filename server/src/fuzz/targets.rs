@@ -10,7 +10,7 @@ use tempfile::{NamedTempFile, TempDir};
 use tilery_config::{BackendChoice, Limits, Settings};
 use tilery_decode::{
     Codec, Description, Encoding, ImageEntry, OpenOptions, Predictor, Raster, Role, SampleType,
-    Source, write_cog,
+    Source, open_shift_grid, write_cog,
 };
 use tilery_geo::{Affine, Bounds, Crs, GeoKeys, Placement};
 use tilery_render::{
@@ -92,6 +92,18 @@ fn use_crs(crs: Crs) {
         let Bounds { west, south, east, north } = placement.degrees();
         assert!([west, south, east, north].iter().all(|side| side.is_finite()));
     }
+}
+
+/// Opens the bytes as a datum shift grid, and interpolates in each of its smaller subgrids.
+pub(super) fn shift_grid(bytes: &[u8]) -> bool {
+    as_file(bytes, |path| {
+        let opened =
+            Source::new(path).and_then(|source| open_shift_grid(&source, &Limits::default()));
+        let Ok(grid) = opened else { return false };
+        let lattices = || grid.subgrids.iter().map(|subgrid| subgrid.lattice);
+        lattices().all(|lattice| lattice.size[0] * lattice.size[1] <= MAX_BLOCK)
+            && lattices().all(|lattice| grid.values_at(lattice.origin.into()).is_some())
+    })
 }
 
 /// Decodes the bytes as the only block of an LZW TIFF.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, MAIN_DB, OpenFlags, OptionalExtension};
+use tilery_geo::Crs;
 
 use super::attributes::{ColumnBuilder, Kind, hex};
 use super::binary::Cursor;
@@ -134,16 +135,28 @@ impl GeoPackage {
     }
 
     fn crs(&self, srs_id: i64) -> Result<FileCrs> {
-        type Row = (Option<String>, Option<i64>, Option<String>);
-        let query = "SELECT organization, organization_coordsys_id, definition \
-                     FROM gpkg_spatial_ref_sys WHERE srs_id = ? AND srs_id > 0";
-        let row = self.0.query_row(query, [srs_id], |row| Row::try_from(row)).optional()?;
-        let (authority, code, wkt) = row.unwrap_or_default();
-        let authority = authority.filter(|name| name.eq_ignore_ascii_case("EPSG"));
-        let code = authority.and(code).map(|code| format!("EPSG:{code}"));
-        let wkt = wkt.filter(|wkt| wkt != "undefined" && !wkt.contains("Undefined SRS"));
+        let query = "SELECT * FROM gpkg_spatial_ref_sys WHERE srs_id = ? AND srs_id > 0";
+        let row = self.0.query_row(query, [srs_id], |row| {
+            // Only the extension for WKT 2 adds `definition_12_063`.
+            let texts = ["organization", "definition_12_063", "definition"];
+            Ok((texts.map(|name| row.get(name).ok()), row.get("organization_coordsys_id").ok()))
+        });
+        let ([authority, wkt2, wkt1], number): ([Option<String>; 3], Option<i64>) =
+            row.optional()?.unwrap_or_default();
+        let code = |wanted: &str| {
+            let is_wanted = authority.as_ref()?.trim().eq_ignore_ascii_case(wanted);
+            Some(format!("{wanted}:{}", number.filter(|_| is_wanted)?))
+        };
+        let is_defined = |wkt: &String| {
+            !matches!(&*wkt.trim().to_ascii_lowercase(), "" | "undefined")
+                && !wkt.contains("Undefined SRS")
+        };
+        // As in GDAL, only EPSG's code goes before the definitions.
+        let texts = [code("EPSG"), wkt2.filter(is_defined), wkt1.filter(is_defined), code("ESRI")];
+        let parsed =
+            texts.iter().flatten().map(|text| Crs::parse(text)).reduce(std::result::Result::or);
         let missing = FileCrs::Missing("the table's coordinate system is undefined");
-        Ok(FileCrs::from_either(code.as_deref(), wkt.as_deref()).unwrap_or(missing))
+        Ok(parsed.map_or(missing, FileCrs::from))
     }
 
     fn read_rows(&self, table: &str, geometry: &str, builder: &mut TableBuilder) -> Result<()> {

@@ -83,12 +83,12 @@ fn build_header(
         fields.iter().map(|field| build_column(builder, field, is_key(field))).collect();
     let columns = (!columns.is_empty()).then(|| builder.create_vector(&columns));
     let name = builder.create_string(name);
-    let authority = crs.epsg().map(|_| builder.create_string("EPSG"));
+    let authority = crs.authority_code().map(|(name, _)| builder.create_string(name));
     let wkt = authority.is_none().then(|| builder.create_string(crs.definition()));
 
     let table = builder.start_table();
     push_some(builder, crs::AUTHORITY, authority);
-    builder.push_slot(slot(crs::CODE), crs.epsg().unwrap_or(0), 0);
+    builder.push_slot(slot(crs::CODE), crs.authority_code().map_or(0, |(_, code)| code), 0);
     push_some(builder, crs::WKT, wkt);
     let crs_table = builder.end_table(table);
 

@@ -133,6 +133,17 @@ impl<'a> PointQuery<'a> {
         Ok((0..bands).map(|band| first_value(&buffer, band)).collect())
     }
 
+    /// The point in WGS 84 by way of a layer's CRS, or `None` if it was given in WGS 84.
+    ///
+    /// A datum grid may join the two CRSs, and differ by metres from the way through WGS 84.
+    fn degrees_through(&self, crs: &Crs) -> Option<(f64, f64)> {
+        if self.crs == Crs::wgs84() {
+            return None;
+        }
+        let (x, y) = Transformer::new(&self.crs, crs).apply(self.point[0], self.point[1])?;
+        Transformer::new(crs, &Crs::wgs84()).apply(x, y)
+    }
+
     /// The features at or near the point.
     pub(crate) async fn features(
         &self,
@@ -144,7 +155,7 @@ impl<'a> PointQuery<'a> {
         let hit_test = HitTest::new(
             &self.crs,
             self.point,
-            self.degrees,
+            self.degrees_through(layer.source.crs()).unwrap_or(self.degrees),
             tolerance_metres(self.query, self.degrees.1)?,
         )?;
         let query = FeatureQuery {

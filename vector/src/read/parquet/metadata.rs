@@ -5,7 +5,7 @@ use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::{SchemaDescriptor, TypePtr};
 use serde_json::Value as Json;
 
-use super::{projjson, values};
+use super::values;
 use crate::GeometryType;
 use crate::error::{Result, invalid, listed, quoted};
 use crate::read::builder::{FileCrs, TableBuilder};
@@ -145,20 +145,17 @@ fn encoded(schema: &SchemaDescriptor, root: usize, encoding: &str) -> Result<Enc
 
 fn crs(file: &FileMetaData, described: &Json, root: &TypePtr) -> FileCrs {
     const UNKNOWN: FileCrs = FileCrs::Missing("the file's coordinate system is unknown");
-    let from_text = |text: &str| match serde_json::from_str(text) {
-        Ok(json @ Json::Object(_)) => projjson::read(&json),
-        _ => FileCrs::parse(text),
-    };
+
     match (described.get("crs"), logical_type_crs(root)) {
         (Some(Json::Null), _) | (None, Some("srid:0")) => UNKNOWN,
-        (Some(Json::String(text)), _) => from_text(text),
-        (Some(json), _) => projjson::read(json),
+        (Some(Json::String(text)), _) => FileCrs::parse(text),
+        (Some(json), _) => FileCrs::parse(&json.to_string()),
         (None, None) if described.is_null() => UNKNOWN,
         (None, None | Some("")) => FileCrs::Implied,
         (None, Some(text)) => match text.split_once(':') {
             Some(("srid", code)) => FileCrs::parse(code),
-            Some(("projjson", key)) => key_value(file, key).map_or(UNKNOWN, from_text),
-            _ => from_text(text),
+            Some(("projjson", key)) => key_value(file, key).map_or(UNKNOWN, FileCrs::parse),
+            _ => FileCrs::parse(text),
         },
     }
 }

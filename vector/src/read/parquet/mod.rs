@@ -4,7 +4,6 @@ mod batches;
 mod geometry;
 mod guard;
 mod metadata;
-mod projjson;
 mod values;
 
 use std::cell::Cell;

@@ -4,13 +4,23 @@ use std::f64::consts::PI;
 
 use serde_json::Value as Json;
 
-use crate::read::builder::FileCrs;
+use crate::error::excerpt;
+use crate::{Crs, GeoError, code, wkt};
 
-pub(super) fn read(crs: &Json) -> FileCrs {
-    let code = id(crs).map(|(authority, code)| format!("{authority}:{code}"));
-    let wkt = crs["type"].is_string().then(|| to_wkt(crs));
-    FileCrs::from_either(code.as_deref(), wkt.as_deref())
-        .unwrap_or_else(|| FileCrs::Unusable("its PROJJSON has no type and no id".into()))
+/// The CRS with the object's code, or failing that the one that it spells out.
+pub(crate) fn read(text: &str) -> Result<Crs, GeoError> {
+    let crs: Json = serde_json::from_str(text)
+        .map_err(|error| GeoError::InvalidCrs(format!("its PROJJSON is not JSON: {error}")))?;
+    let coded = id(&crs).map(|(authority, code)| {
+        let unknown = || GeoError::Unsupported(format!("the authority {}", excerpt(authority)));
+        Crs::from_epsg(code::key_in(&format!("{authority}:{code}")).ok_or_else(unknown)?)
+    });
+    match coded {
+        Some(Ok(crs)) => Ok(crs),
+        _ if crs["type"].is_string() => wkt::read(&to_wkt(&crs)),
+        Some(Err(error)) => Err(error),
+        None => Err(GeoError::InvalidCrs("its PROJJSON has no type and no id".into())),
+    }
 }
 
 fn id(object: &Json) -> Option<(&str, String)> {
@@ -42,9 +52,9 @@ fn to_wkt(crs: &Json) -> String {
 
 /// A keyword with an object's name, some parts and its id.
 fn node(keyword: &str, object: &Json, parts: impl IntoIterator<Item = String>) -> String {
-    let text = |text: &str| format!("\"{}\"", text.replace('"', "\"\""));
-    let name = text(object["name"].as_str().or(object.as_str()).unwrap_or_default());
-    let id = id(object).map(|(authority, code)| format!("ID[{},{}]", text(authority), text(&code)));
+    let name = quoted(object["name"].as_str().or(object.as_str()).unwrap_or_default());
+    let id =
+        id(object).map(|(authority, code)| format!("ID[{},{}]", quoted(authority), quoted(&code)));
     let parts: Vec<_> = [name].into_iter().chain(parts).chain(id).collect();
     format!("{keyword}[{}]", parts.join(","))
 }
@@ -77,8 +87,11 @@ fn axes(crs: &Json) -> impl Iterator<Item = String> {
 }
 
 fn operation(keyword: &str, operation: &Json, value: impl Fn(&Json) -> String) -> String {
-    let parameters = items(&operation["parameters"])
-        .map(|parameter| node("PARAMETER", parameter, [value(parameter)]));
+    let parameters =
+        items(&operation["parameters"]).map(|parameter| match parameter["value"].as_str() {
+            Some(file) => node("PARAMETERFILE", parameter, [quoted(file)]),
+            None => node("PARAMETER", parameter, [value(parameter)]),
+        });
     let method = node("METHOD", &operation["method"], []);
     node(keyword, operation, [method].into_iter().chain(parameters))
 }
@@ -118,4 +131,8 @@ fn unit_size(unit: &Json) -> Option<f64> {
 
 fn items(array: &Json) -> impl Iterator<Item = &Json> {
     array.as_array().into_iter().flatten()
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('"', "\"\""))
 }
