@@ -128,6 +128,11 @@ def test_inches_without_a_resolution_need_the_tfwx(server, scan):
     assert_placed(server.define(scan(sidecars | {"scan.tfwx": WORLD})), flat)
 
 
+def test_sidecars_are_found_in_any_letter_case(server, scan):
+    sidecars = {"Sheet.tfw": WORLD, "sheet.Prj": ESRI_WKT}
+    assert_placed(server.define(scan(sidecars, name="SHEET.TIF")), flat)
+
+
 def test_gdals_list_of_points_overrides_a_world_file(server, scan):
     points = "".join(
         '<GCP Id="" Pixel="{}" Line="{}" X="{}" Y="{}"/>'.format(*at, *bent(*at)) for at in LATTICE

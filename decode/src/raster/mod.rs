@@ -16,8 +16,8 @@ use tilery_geo::{Crs, Placement};
 
 use self::placement::resolve_placement;
 use self::sidecar::Sidecars;
-use self::sidecar_names::paths_beside;
 pub use self::sidecar_names::{RemoteFolder, SidecarKind, SidecarName, is_sidecar_name};
+use self::sidecar_names::{paths_beside, paths_in_any_case};
 use crate::bands::units::vertical_unit;
 use crate::format::{Arrays, Header};
 use crate::{Bands, BlockImage, DecodeError, Missing, Nodata, RasterFormat, SampleType, Source};
@@ -78,18 +78,30 @@ pub struct Raster {
     /// The limits that the raster was opened under.
     pub limits: Limits,
     sources: Vec<Arc<Source>>,
-    takes_sidecars: bool,
+    /// How many sidecars were found by their exact names; `None` if none were looked for.
+    sidecar_count: Option<usize>,
 }
 
 impl Raster {
     /// Detects a file's format, and reads its header and its sidecar files.
     pub fn open(source: &Arc<Source>, options: &OpenOptions) -> Result<Self, DecodeError> {
         let format = RasterFormat::of_source(source)?;
-        let takes_sidecars = options.sidecars;
-        let sidecars =
-            if takes_sidecars { Sidecars::beside(source, format)? } else { Sidecars::default() };
-        let header = (format.open)(source, &options.limits)?;
-        Ok(Self { takes_sidecars, ..Self::assemble(source, format, header, &sidecars, options)? })
+        let open = |paths| {
+            let (sidecars, header) =
+                (Sidecars::beside(source, paths)?, (format.open)(source, &options.limits)?);
+            Self::assemble(source, format, header, &sidecars, options)
+        };
+        if !options.sidecars {
+            return open(Default::default());
+        }
+        let exact = paths_beside(source.path(), format);
+        // Only a raster that fails without them is worth listing its folder for other spellings.
+        let raster =
+            open(exact.clone()).or_else(|error| match paths_in_any_case(source.path(), format) {
+                paths if paths == exact => Err(error),
+                paths => open(paths),
+            });
+        Ok(Self { sidecar_count: Some(exact.iter().flatten().count()), ..raster? })
     }
 
     /// Like [`Self::open`], for a remote file whose sidecars are in `folder`.
@@ -126,7 +138,7 @@ impl Raster {
         let sources: Vec<_> = std::iter::once(source).chain(sidecars.all()).cloned().collect();
         sources.iter().try_for_each(|source| source.check())?;
         let levels = assemble_levels(arrays, bands.nodata);
-        Ok(Self { format, levels, bands, placement, bits, limits, sources, takes_sidecars: false })
+        Ok(Self { format, levels, bands, placement, bits, limits, sources, sidecar_count: None })
     }
 
     /// The full-resolution image.
@@ -175,7 +187,7 @@ impl Raster {
     pub fn has_changed(&self) -> bool {
         let beside = || paths_beside(self.source().path(), self.format).iter().flatten().count();
         self.sources.iter().any(|source| source.has_changed())
-            || (self.takes_sidecars && beside() != self.sources.len() - 1)
+            || self.sidecar_count.is_some_and(|count| beside() != count)
     }
 }
 

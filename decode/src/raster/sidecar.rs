@@ -1,6 +1,7 @@
 //! The sidecar files that GDAL and ESRI tools leave beside a raster.
 
 use std::io::Read;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use roxmltree::Node;
@@ -9,11 +10,11 @@ use tilery_geo::Affine;
 
 use super::auxiliary_georeference::Overrides;
 use super::mapinfo::RasterTable;
-use super::sidecar_names::{ByKind, paths_beside};
+use super::sidecar_names::ByKind;
 use crate::bands::{classes, finite};
 use crate::format::Arrays;
 use crate::tiff::read_arrays;
-use crate::{Bands, DecodeError, Nodata, RasterFormat, Source};
+use crate::{Bands, DecodeError, Nodata, Source};
 
 const MAX_SIDECAR_BYTES: u64 = 64 << 20;
 
@@ -30,9 +31,12 @@ pub(super) struct Sidecars {
 }
 
 impl Sidecars {
-    pub(super) fn beside(raster: &Source, format: &RasterFormat) -> Result<Self, DecodeError> {
+    pub(super) fn beside(
+        raster: &Source,
+        paths: ByKind<Option<PathBuf>>,
+    ) -> Result<Self, DecodeError> {
         let mut sources = ByKind::default();
-        for (source, path) in sources.iter_mut().zip(paths_beside(raster.path(), format)) {
+        for (source, path) in sources.iter_mut().zip(paths) {
             *source = path.map(|path| raster.beside(&path)).transpose()?;
         }
         Ok(Self::new(sources))

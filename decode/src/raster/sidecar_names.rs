@@ -129,7 +129,9 @@ impl SidecarKind {
                     == 6
             }
             Self::Projection => !text().trim_start().starts_with(['<', '{']),
-            Self::Auxiliary => text().contains("<PAMDataset"),
+            Self::Auxiliary => {
+                ["<PAMDataset", "<GeodataXform"].iter().any(|root| text().contains(root))
+            }
             Self::MapInfo => text().to_ascii_lowercase().contains("!table"),
             // A dBASE file starts with its version and a date.
             Self::AttributeTable => matches!(head, [_, _, 0..=12, 0..=31, ..]),
@@ -169,6 +171,25 @@ pub fn is_sidecar_name(name: &str) -> bool {
 pub(super) fn paths_beside(raster: &Path, format: &RasterFormat) -> ByKind<Option<PathBuf>> {
     SidecarKind::ALL
         .map(|kind| kind.paths(raster, format).into_iter().flatten().find(|path| path.is_file()))
+}
+
+/// Like [`paths_beside`], but names match in any letter case, as on the Windows machine that they may
+/// come from. It lists the folder, so as in GDAL it gives up on a large one.
+pub(super) fn paths_in_any_case(raster: &Path, format: &RasterFormat) -> ByKind<Option<PathBuf>> {
+    const MAX_LISTED: usize = 1000;
+    let entries = raster.parent().into_iter().flat_map(Path::read_dir).flatten().flatten();
+    let listed: Vec<_> = entries.take(MAX_LISTED).map(|entry| entry.path()).collect();
+    let find = |[wanted, _]: [PathBuf; 2]| {
+        listed
+            .iter()
+            .find(|path| path.as_os_str().eq_ignore_ascii_case(&wanted) && path.is_file())
+            .cloned()
+    };
+    let mut paths = paths_beside(raster, format);
+    for (path, kind) in paths.iter_mut().zip(SidecarKind::ALL) {
+        *path = path.take().or_else(|| kind.paths(raster, format).into_iter().find_map(find));
+    }
+    paths
 }
 
 /// Opens the sidecars that apply to a remote raster.

@@ -129,7 +129,7 @@ impl Parameters {
                     items.iter().try_for_each(|item| parameters.add(name, text(item)))?;
                 }
                 Some(items) if name == "bands" => {
-                    parameters.add(name, items.iter().map(text).collect::<Vec<_>>().join(","))?
+                    parameters.add(name, items.iter().map(text).collect::<Vec<_>>().join(","))?;
                 }
                 _ => parameters.add(name, text(value))?,
             }
