@@ -7,7 +7,7 @@ use tilery_geo::GeoError;
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum DecodeError {
     /// The first bytes match no raster format.
-    #[error("not a TIFF: {0}; a GeoTIFF or BigTIFF is expected")]
+    #[error("not a TIFF: {0}; a GeoTIFF, BigTIFF or JPEG 2000 file is expected")]
     UnknownFormat(String),
     /// The file ends before its contents do.
     #[error("the file is cut short (truncated): {0}")]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tilery_config::Limits;
 use tilery_geo::{Affine, ControlPoint, Crs, GeoError};
 
-use crate::{Bands, BlockImage, DecodeError, Source, tiff};
+use crate::{Bands, BlockImage, DecodeError, Source, jp2, tiff};
 
 /// A raster file format.
 #[derive(Debug)]
@@ -56,7 +56,7 @@ pub(crate) struct Georeference {
 
 impl RasterFormat {
     /// Every format that is read.
-    pub const ALL: &[Self] = &[tiff::FORMAT];
+    pub const ALL: &[Self] = &[tiff::FORMAT, jp2::FORMAT];
     /// How many of a file's first bytes [`Self::detect`] needs.
     const SIGNATURE_BYTES: u64 = 8;
 

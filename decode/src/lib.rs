@@ -13,6 +13,7 @@ mod codec;
 mod device;
 mod error;
 mod format;
+mod jp2;
 mod pyramid;
 mod raster;
 mod sample;
@@ -28,6 +29,7 @@ pub use codec::{Codec, CodecChain, Predictor};
 pub use device::{BlockLoads, DecodePolicy, DeviceBlock, DeviceDecoder, Loader, PROGRAMS, Supply};
 pub use error::DecodeError;
 pub use format::{RasterFormat, describe_signature};
+pub use jp2::Gathered;
 pub use pyramid::{OverviewMethod, Pyramid};
 pub use raster::{
     Level, OpenOptions, Raster, RemoteFolder, SidecarKind, SidecarName, is_sidecar_name,

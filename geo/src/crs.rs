@@ -100,6 +100,11 @@ impl Crs {
         self.0.code
     }
 
+    /// Whether EPSG lists the northing or latitude first. Coordinates here never have that order.
+    pub fn is_northing_first(&self) -> bool {
+        self.epsg().and_then(epsg::first_axis).is_some_and(|(is_northing, _)| is_northing)
+    }
+
     /// Whether coordinates are angles.
     pub fn is_geographic(&self) -> bool {
         self.0.projector.is_none()

@@ -103,6 +103,11 @@ impl Block {
             fill(&self.image, decoded.bytes_mut());
             return Ok(decoded);
         }
+        if let Some(resolution) = &self.image.table.resolution {
+            resolution.decode(self, decoded.bytes_mut())?;
+            self.set_verification(Verification::Irregular);
+            return Ok(decoded);
+        }
         STORED.with_borrow_mut(|stored| {
             stored.resize(self.stored_len(), 0);
             let outcome = self
@@ -176,7 +181,8 @@ impl Block {
         self.locate().0
     }
 
-    /// The block's byte range in [`Self::source`].
+    /// The block's byte range in [`Self::source`]. If it [is scattered](Self::is_scattered), only
+    /// the length means something, as an estimate.
     pub fn stored_range(&self) -> Range<u64> {
         self.stored_offset()..self.stored_offset() + self.stored_len() as u64
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::jp2::Resolution;
 use crate::{BlockImage, DecodeError, Source};
 
 /// No codec needs more than this many times a block's decoded size, plus [`MAX_HEADER_BYTES`].
@@ -22,6 +23,8 @@ pub(crate) struct BlockTable {
     pub(super) id: u64,
     pub(crate) source: Arc<Source>,
     ranges: Vec<ByteRange>,
+    /// Set if blocks are windows of a JPEG 2000 codestream. `ranges` then only estimate their sizes.
+    pub(crate) resolution: Option<Resolution>,
     /// Each block's [`Verification`](super::Verification), as a word.
     pub(crate) verifications: Vec<AtomicU64>,
 }
@@ -31,7 +34,7 @@ impl BlockTable {
     pub(crate) fn new(source: &Arc<Source>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, source) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), Arc::clone(source));
-        Self { id, source, ranges: Vec::new(), verifications: Vec::new() }
+        Self { id, source, ranges: Vec::new(), resolution: None, verifications: Vec::new() }
     }
 
     pub(crate) fn len(&self) -> usize {

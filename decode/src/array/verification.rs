@@ -15,7 +15,7 @@ use crate::{Block, BlockImage, Codec, DecodeError};
 pub(crate) enum Verification {
     /// The block has not been decoded yet.
     Unverified,
-    /// Valid, but padded or of an old variant that only the CPU decodes.
+    /// Valid, but padded, or of a variant or codec that only the CPU decodes.
     Irregular,
     /// Decoded by one of our kernels. No checksum was taken, since nvCOMP will not get the block.
     Valid,

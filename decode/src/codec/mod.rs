@@ -38,6 +38,7 @@ pub enum Codec {
     WebP,
     Lerc,
     Ccitt,
+    Jpeg2000,
 }
 
 /// What a successful decode says about the stored bytes.
@@ -54,7 +55,7 @@ type Decoded = Result<Regularity, String>;
 
 impl Codec {
     /// Every codec.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::None,
         Self::Deflate,
         Self::Zstd,
@@ -65,17 +66,20 @@ impl Codec {
         Self::WebP,
         Self::Lerc,
         Self::Ccitt,
+        Self::Jpeg2000,
     ];
 
     /// The name in metrics, messages and descriptions.
     pub fn name(self) -> &'static str {
-        ["none", "deflate", "zstd", "lzw", "packbits", "lzma", "jpeg", "webp", "lerc", "ccitt"]
-            [self as usize]
+        [
+            "none", "deflate", "zstd", "lzw", "packbits", "lzma", "jpeg", "webp", "lerc", "ccitt",
+            "jpeg2000",
+        ][self as usize]
     }
 
     /// Whether the codec yields plain bytes, which can be read as a stream.
     pub(crate) fn is_byte_stream(self) -> bool {
-        !matches!(self, Self::Jpeg | Self::WebP | Self::Lerc)
+        !matches!(self, Self::Jpeg | Self::WebP | Self::Lerc | Self::Jpeg2000)
     }
 
     /// The most bytes that one stored byte can decode to.
@@ -86,7 +90,7 @@ impl Codec {
             Self::Deflate => 1032,
             Self::Lzw => 4096,
             Self::Zstd | Self::Lzma => 1 << 16,
-            Self::Jpeg | Self::WebP | Self::Lerc | Self::Ccitt => usize::MAX,
+            Self::Jpeg | Self::WebP | Self::Lerc | Self::Ccitt | Self::Jpeg2000 => usize::MAX,
         }
     }
 
@@ -104,7 +108,7 @@ impl Codec {
             Self::Lzma => {
                 Box::new(lzma_rust2::XzReader::new_mem_limit(stored, false, LZMA_MEMORY_KIB))
             }
-            Self::Jpeg | Self::WebP | Self::Lerc | Self::Ccitt => {
+            Self::Jpeg | Self::WebP | Self::Lerc | Self::Ccitt | Self::Jpeg2000 => {
                 return Err(io::ErrorKind::Unsupported.into());
             }
         })

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 
 use std::sync::Arc;
 
-use crate::{Block, DecodeError, HostBlock};
+use crate::{Block, DecodeError, Gathered, HostBlock};
 
 /// One version of a remote file.
 pub trait RemoteBytes: Any + std::fmt::Debug + Send + Sync {
@@ -22,6 +22,8 @@ pub trait RemoteBytes: Any + std::fmt::Debug + Send + Sync {
 pub enum Fetched {
     /// The block's stored bytes.
     Stored(Box<[u8]>),
+    /// The stored bytes of a block that [is scattered](Block::is_scattered).
+    Gathered(Gathered),
     /// The block's samples, from the cache.
     Decoded(Arc<HostBlock>),
 }
@@ -40,7 +42,7 @@ impl Block {
     pub(crate) fn fetched_bytes(&self) -> Option<&[u8]> {
         match self.fetched.as_deref()? {
             Fetched::Stored(bytes) => Some(bytes),
-            Fetched::Decoded(_) => None,
+            Fetched::Gathered(_) | Fetched::Decoded(_) => None,
         }
     }
 }

@@ -22,7 +22,7 @@ pub(crate) use self::shift_grid::read_shift_grid;
 use self::structure::{Directory, Structure};
 use self::tags::{Tags, tag};
 pub use self::write::{Description, ImageEntry, TiffWriter, write_cog};
-use crate::format::{Arrays, Header};
+use crate::format::{Arrays, Georeference, Header};
 use crate::{DecodeError, Encoding, RasterFormat, Source};
 
 /// GeoTIFF and BigTIFF.
@@ -48,6 +48,15 @@ fn open(source: &Arc<Source>, limits: &Limits) -> Result<Header, DecodeError> {
 /// Reads a TIFF that only adds arrays to another raster: `.ovr`, `.msk`, or overviews that we built.
 pub(crate) fn read_arrays(source: &Arc<Source>, limits: &Limits) -> Result<Arrays, DecodeError> {
     TiffFile::open(source, limits)?.arrays(true)
+}
+
+/// Reads a TIFF that only places another raster, as in a `GeoJP2` box.
+pub(crate) fn read_only_georeference(
+    source: &Arc<Source>,
+    limits: &Limits,
+) -> Result<Georeference, DecodeError> {
+    let mut file = TiffFile::open(source, limits)?;
+    georeference::read_georeference(&mut Tags::new(&mut file.structure, &file.directories[0].1))
 }
 
 /// An array in a file of built overviews.

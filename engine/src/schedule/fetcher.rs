@@ -10,11 +10,12 @@ use moka::sync::Cache;
 use tilery_config::Settings;
 use tilery_decode::{Block, CacheMetrics, Fetched, resident_bytes};
 use tilery_remote::Object;
-use tokio::sync::SetOnce;
+use tokio::sync::{Semaphore, SetOnce};
 
 use crate::Error;
 use crate::metrics::Metrics;
 use crate::source::{RemoteFile, merge_ranges};
+use crate::threads::blocking;
 
 /// Longer runs are split, since several connections are faster than one.
 const MAX_RUN_BYTES: u64 = 4 << 20;
@@ -45,7 +46,11 @@ pub(crate) struct Fetcher {
 impl Fetcher {
     pub(crate) fn new(settings: &Settings, metrics: &Metrics) -> Self {
         let weight = |_: &Key, slot: &Arc<Slot>| {
-            (resident_bytes((slot.range.end - slot.range.start) as usize) + ENTRY_BYTES) as u32
+            let len = match slot.bytes.get().and_then(|bytes| bytes.as_deref().ok()) {
+                Some(Fetched::Gathered(gathered)) => gathered.memory(),
+                _ => (slot.range.end - slot.range.start) as usize,
+            };
+            (resident_bytes(len) + ENTRY_BYTES) as u32
         };
         let builder = Cache::builder()
             .max_capacity((settings.block_cache / BUDGET_SHARE) as u64)
@@ -83,6 +88,7 @@ impl Fetcher {
     /// Starts the requests. They outlive a cancelled tile, since others may wait for the same blocks.
     fn request(&self, blocks: &[&mut Block]) -> Vec<Arc<Slot>> {
         let mut by_file = BTreeMap::<_, (&Arc<Object>, Claims)>::new();
+        let mut scattered = BTreeMap::<_, (Vec<Block>, Claims)>::new();
         let mut slots: Vec<Arc<Slot>> = Vec::with_capacity(blocks.len());
         let mut positions = foldhash::HashMap::<Key, usize>::default();
         for block in blocks {
@@ -95,7 +101,12 @@ impl Fetcher {
             let new = || Arc::new(Slot { range: block.stored_range(), bytes: SetOnce::new() });
             let entry = self.slots.entry(block.key()).or_insert_with(new);
             self.metrics.count(!entry.is_fresh());
-            if entry.is_fresh()
+            if entry.is_fresh() && block.is_scattered() {
+                let (blocks, claims) =
+                    scattered.entry(std::ptr::from_ref(block.source())).or_default();
+                blocks.push(Block::clone(block));
+                claims.push((block.key(), Arc::clone(entry.value())));
+            } else if entry.is_fresh()
                 && let Some(RemoteFile { object, .. }) = RemoteFile::of(block.source())
             {
                 let (_, claims) =
@@ -114,6 +125,9 @@ impl Fetcher {
                 tilery_remote::spawn(fill(Arc::clone(object), run, run_claims, self.slots.clone()));
             }
         }
+        for (blocks, claims) in scattered.into_values() {
+            tilery_remote::spawn(gather(blocks, claims, self.slots.clone()));
+        }
         self.metrics.bytes.set(self.slots.weighted_size() as i64);
         slots
     }
@@ -130,5 +144,28 @@ async fn fill(object: Arc<Object>, run: Range<u64>, claims: Claims, slots: Slots
             slots.invalidate(&key);
         }
         slot.bytes.set(fetched).ok();
+    }
+}
+
+/// Fetches blocks of one file whose ranges are found by reading it, as in JPEG 2000.
+async fn gather(blocks: Vec<Block>, claims: Claims, slots: Slots) {
+    // Each holds a blocking thread, and the requests that it waits for may need one too.
+    static RUNNING: Semaphore = Semaphore::const_new(64);
+    let _permit = RUNNING.acquire().await;
+    match blocking(move || Ok(Block::gather(&blocks)?)).await {
+        Ok(all) => {
+            for ((key, slot), gathered) in claims.into_iter().zip(all) {
+                slot.bytes.set(Ok(Arc::new(Fetched::Gathered(gathered)))).ok();
+                // Inserting the slot again weighs it by its true size.
+                slots.insert(key, slot);
+            }
+        }
+        Err(error) => {
+            // One block may have failed them all, so the others go before any tile is answered.
+            claims.iter().for_each(|(key, _)| slots.invalidate(key));
+            for (_, slot) in claims {
+                slot.bytes.set(Err(error.clone())).ok();
+            }
+        }
     }
 }

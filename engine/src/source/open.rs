@@ -230,7 +230,7 @@ impl FileOpener {
         };
         match VectorSource::read(source, snapshot.as_deref(), &options, content) {
             Err(Error::Unrecognised(_)) => Err(Error::Unrecognised(format!(
-                "not a TIFF or a vector file: {}; expected a GeoTIFF, GeoJSON, FlatGeobuf, \
+                "not a TIFF or a vector file: {}; expected a GeoTIFF, JPEG 2000, GeoJSON, FlatGeobuf, \
                  a zipped Shapefile, a GeoPackage, GeoParquet, CSV with coordinate or WKT columns, \
                  TopoJSON, KML, GPX, MBTiles or PMTiles",
                 describe_signature(head)

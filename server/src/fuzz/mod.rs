@@ -2,6 +2,7 @@
 
 #[cfg(fuzzing)]
 mod guided;
+mod jp2_seeds;
 #[cfg(test)]
 mod seeded;
 mod seeds;
@@ -16,8 +17,9 @@ struct Target {
 }
 
 impl Target {
-    const ALL: [Self; 13] = [
-        Self { name: "tiff", seeds: seeds::tiffs, run: targets::tiff },
+    const ALL: [Self; 14] = [
+        Self { name: "tiff", seeds: seeds::tiffs, run: targets::raster },
+        Self { name: "jp2", seeds: jp2_seeds::files, run: targets::raster },
         Self { name: "sidecars", seeds: seeds::sidecars, run: targets::sidecars },
         Self { name: "geokeys", seeds: seeds::geokeys, run: targets::geokeys },
         Self { name: "crs", seeds: seeds::crs_definitions, run: targets::crs },

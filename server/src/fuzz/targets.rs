@@ -37,7 +37,7 @@ fn as_file<T>(bytes: &[u8], read: impl FnOnce(&Path) -> T) -> T {
     read(file.path())
 }
 
-pub(super) fn tiff(bytes: &[u8]) -> bool {
+pub(super) fn raster(bytes: &[u8]) -> bool {
     as_file(bytes, |path| {
         let opened =
             Source::new(path).and_then(|source| Raster::open(&source, &OpenOptions::default()));
@@ -118,7 +118,7 @@ pub(super) fn lzw(bytes: &[u8]) -> bool {
     };
     let image = ImageEntry { role: Role::Full, size: (SIDE, SIDE), encoding };
     let georeference = Some((geotransform(), Crs::wgs84().to_geokeys()));
-    tiff(&write_cog(
+    raster(&write_cog(
         &Description { georeference, ..Description::default() },
         &[(image, vec![bytes])],
     ))
