@@ -1,5 +1,7 @@
 """Black and white scans in the CCITT codes, as libtiff writes them."""
 
+import json
+
 import numpy as np
 import pytest
 import rasterio
@@ -97,3 +99,12 @@ def test_a_damaged_scan_is_refused(server, write, compress):
     good = path.read_bytes()
     damaged = good[:-300] + bytes(300)
     assert "ccitt block 0" in server.problem("PUT", "/layers/refused", 422, data=damaged)
+
+
+@pytest.mark.parametrize("photometric", ["minisblack", "miniswhite"])
+def test_the_legend_has_the_stored_values(server, write, photometric):
+    path = write(drawing(), compress="ccittfax4", nbits=1, photometric=photometric)
+    with rasterio.open(path) as file:
+        colours = json.dumps(file.colormap(1))
+    layer = server.upload(path)
+    assert layer.get("/legend.png").content == layer.get("/legend.png", colormap=colours).content

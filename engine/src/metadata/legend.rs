@@ -36,6 +36,14 @@ pub(crate) async fn draw_legend(
 }
 
 async fn canvas(statistics: &RasterStatistics, compiled: &CompiledStyle) -> Result<Canvas, Error> {
+    // A black and white scan is drawn from shades of grey, but its values are 0 and 1.
+    if let Some((scan, _)) = compiled.raster_values().filter(|(all, _)| all.datasets[0].is_grey) {
+        let entry = |value: u8| {
+            let level = if (value == 0) == scan.first().bands.min_is_white { 255 } else { 0 };
+            (value.to_string(), [level, level, level, 255])
+        };
+        return Ok(draw_classes(&[0, 1].map(entry)));
+    }
     let meanings = compiled
         .raster_values()
         .map_or_else(Vec::new, |(rasters, values)| values.meanings(rasters));
