@@ -1,5 +1,6 @@
 """The viewer, used as a newcomer uses it. What is asserted is on the screen or on the server."""
 
+import gzip
 import json
 import re
 import subprocess
@@ -7,6 +8,7 @@ import subprocess
 import geopandas
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 from rasterio.transform import from_bounds
 from support.features import geojson
@@ -213,6 +215,26 @@ def test_errors_show_the_servers_reason(stocked, visit):
     reason = server.problem("PUT", "/layers/junk", 422, data=b"\0\1\2")
     expect(page.locator("#notices")).to_contain_text(f"junk.tif was not uploaded: {reason}")
     viewer.claim_errors("status of 404", "status of 400", "status of 422")
+
+
+def test_a_scan_uploads_with_its_sidecars_and_other_files_alone(stocked, visit, tmp_path):
+    server = stocked()
+    before = {layer["id"] for layer in server.get("/layers").json()["layers"]}
+    Image.fromarray(np.ones((4, 4), "u1")).save(tmp_path / "scan.tif")
+    files = {
+        "scan.TFW": b"1\n0\n0\n-1\n10.5\n49.5\n",
+        "scan.prj": b"EPSG:4326",
+        "walk.gpx.gz": gzip.compress(b'<gpx><wpt lat="1" lon="2"/></gpx>'),
+        "hut.kml": b"<Placemark><Point><coordinates>1,2</coordinates></Point></Placemark>",
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    viewer = visit(f"{server.url}/#layers=")
+    viewer.upload(*(tmp_path / name for name in [*files, "scan.tif"]))
+    expect(viewer.page.locator("#notices")).to_contain_text("scan is uploaded")
+    ids = {layer["id"] for layer in server.get("/layers").json()["layers"]}
+    assert ids - before == {"hut", "scan", "walk"}
+    assert server.get("/layers/scan").json()["bounds"] == pytest.approx([10, 46, 14, 50])
 
 
 def test_a_shapefiles_parts_upload_as_one_and_replace_nothing_unasked(stocked, visit, tmp_path):

@@ -12,7 +12,11 @@ import { askForToken, token } from "./token.js";
 import { field, hint, iconButton, textInput } from "./widgets.js";
 import { zip } from "./zip.js";
 
-const SHAPEFILE_PART = /\.(shp|shx|dbf|prj|cpg|qix|qmd|sbn|sbx|shp\.xml)$/i;
+/** The names of files that have sidecars, each with what follows the stem in the sidecars' names. */
+const SIDECARS = [
+  [/\.shp$/i, /^(shx|dbf|prj|cpg|qix|qmd|sbn|sbx|shp\.xml)$/i],
+  [/\.tiff?$/i, /^(tiff?\.)?(tfwx?|tiff?w|wld|tab|prj|aux\.xml|ovr|msk|vat\.(dbf|cpg))$/i],
+];
 const CLOSED = "This server takes no uploads.";
 /** The parameters that a refused upload may ask for, each with a label and an example. */
 const REMEDIES = [
@@ -28,15 +32,20 @@ let queue = Promise.resolve();
 const stemOf = ({ name }) => name.replace(/(\.shp)?\.[^.]*(\.gz)?$/i, "") || name;
 
 /**
- * Groups files into uploads: one for each file, but a Shapefile's parts together.
+ * Groups files into uploads: one for each file, with its sidecar files after it.
  * @param {File[]} files
  */
 function datasets(files) {
-  const partsOf = (/** @type {File} */ main) =>
-    files.filter((file) => SHAPEFILE_PART.test(file.name) && stemOf(file) === stemOf(main));
-  const shapefiles = files.filter((file) => /\.shp$/i.test(file.name)).map(partsOf);
-  const others = files.filter((file) => !shapefiles.flat().includes(file));
-  return [...shapefiles, ...others.map((file) => [file])];
+  const sidecarsOf = (/** @type {File} */ main) => {
+    const ending = SIDECARS.find(([name]) => name.test(main.name))?.[1];
+    const start = main.name.replace(/[^.]*$/, "").toLowerCase();
+    return files.filter(
+      ({ name }) => name.toLowerCase().startsWith(start) && ending?.test(name.slice(start.length)),
+    );
+  };
+  const groups = files.map((file) => [file, ...sidecarsOf(file)]);
+  const sidecars = new Set(groups.flatMap((group) => group.slice(1)));
+  return groups.filter(([main]) => !sidecars.has(main));
 }
 
 /**
@@ -115,7 +124,7 @@ async function upload(parts, onProgress, signal) {
 
 /** @param {File[]} parts */
 function enqueue(parts) {
-  const { name } = parts.find((file) => /\.shp$/i.test(file.name)) ?? parts[0];
+  const { name } = parts[0];
   const cancelled = new AbortController();
   const bar = h("progress", { ariaLabel: `Upload of ${name}`, value: 0 });
   const status = h("small", {}, "Waiting");

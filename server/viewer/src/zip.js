@@ -1,4 +1,4 @@
-// Packs files into a zip without compressing them, so that a shapefile's parts upload as one.
+// Packs files into a zip without compressing them, so that a file and its sidecars upload as one.
 
 const CRC_TABLE = Uint32Array.from({ length: 256 }, (_, byte) => {
   let value = byte;
