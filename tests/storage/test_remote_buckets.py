@@ -30,11 +30,13 @@ def test_a_prefix_is_a_mosaic_that_follows_its_files(start, bucket, backend):
     bucket.put("scenes/west.tif", west.content)
     bucket.put("scenes/east.tif", east.content)
     bucket.put("scenes/broken.tif", b"nothing")
+    bucket.put("scenes/north.zip", b"unread")
     bucket.put("scenes-old/a.tif", Scene(4).content)
     server = start("--allow", f"{bucket.url}/scenes", env=bucket.env, backend=backend)
     server.problem("PUT", "/layers/a", 403, json={"type": "Mosaic", "url": bucket.url})
     layer = server.define({"type": "Mosaic", "url": f"{bucket.url}/scenes"})
     assert "broken.tif: not a TIFF" in layer.get().text
+    assert "north.zip: a mosaic does not read zip" in layer.get().text
     assert west.shows_inside(layer)
     assert east.shows_inside(layer)
     bucket.put("scenes/east.tif", new.content)

@@ -21,12 +21,13 @@ use super::watch::PrefixListing;
 use crate::Error;
 use crate::source::FileSource;
 use crate::source::archive::TileArchive;
-use crate::source::discovery::{is_data_name, is_raster_name};
+use crate::source::discovery::{is_data_name, is_raster_name, may_hold_rasters};
 use crate::source::format::FileFormat;
 use crate::source::open::FileOpener;
 use crate::source::options::LayerOptions;
 use crate::source::raster::{Dataset, RasterSource, mosaic_of_files};
 
+const PACKED: &str = "a mosaic does not read zip or gzip files in a bucket; unpack it there";
 const UNUSABLE_KEY: &str = "its key has an empty, \".\" or \"..\" segment, or a control character";
 
 /// Who gave a URL, which decides what may be read with it.
@@ -206,7 +207,8 @@ impl FileOpener {
     ) -> Result<Arc<RasterSource>, Error> {
         let prefix = self.remote.permit(url)?;
         let is_wanted = |file: &Listed| {
-            is_visible(file) && (is_raster_name(Path::new(&file.key)) || is_sidecar_name(&file.key))
+            is_visible(file)
+                && (may_hold_rasters(Path::new(&file.key)) || is_sidecar_name(&file.key))
         };
         let listing =
             PrefixListing::new(Bucket::new(&self.remote.remote, prefix.clone())?, is_wanted)?;
@@ -232,7 +234,11 @@ impl FileOpener {
         let names = rasters.iter().map(|file| file.key.clone());
         let skipped = listing.skipped.iter().filter(|key| is_raster_name(Path::new(key)));
         let skipped = skipped.map(|key| (key.clone(), Err(Error::Unusable(UNUSABLE_KEY.into()))));
-        let mosaic = mosaic_of_files(&prefix, names.zip(opened).chain(skipped).collect())?;
+        let is_packed = |key: &Path| may_hold_rasters(key) && !is_raster_name(key);
+        let packed = listing.files.iter().filter(|file| is_packed(Path::new(&file.key)));
+        let packed = packed.map(|file| (file.key.clone(), Err(Error::Unusable(PACKED.into()))));
+        let files = names.zip(opened).chain(skipped).chain(packed).collect();
+        let mosaic = mosaic_of_files(&prefix, files)?;
         mosaic.watch.listing.get_or_init(|| Arc::new(listing));
         Ok(mosaic)
     }
