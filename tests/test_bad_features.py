@@ -99,6 +99,8 @@ def test_columns_that_must_be_wrong_are_refused(server, text, cause):
         ("lon_lat", '"[-8.25, 47.5]"'),
         ("Latitude/Longitude", "47.5;-8.25"),
         ("latlong", "47.5 -8.25"),
+        ("latlong", "47.5 -8.25 408"),
+        ("lat_lon", '"47.5, -8.25, 408.5"'),
         ('"Position (lon, lat)"', '"-8,25; 47,5"'),
         ("geo_point_2d", '"47.5, -8.25"'),
         ("Coordinates", "47°30'N 8°15'W"),

@@ -199,3 +199,22 @@ def test_damage_and_limits(start):
     server = start("--disk-quota", "30KiB")
     server.problem("PUT", "/layers/refused", 507, data=stored)
     assert not derived(server)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("wells.csv", "lon,lat\n1,2\n"), ("item.json", json.dumps(POINT))]
+)
+def test_a_zip_in_place_gives_its_rasters_and_its_text_features(start, tmp_path, name, content):
+    (folder := tmp_path / "served").mkdir()
+    (folder / "one.zip").write_bytes(zipped({**sheet(), name: content}))
+    (folder / "two.zip").write_bytes(zipped({**sheet("a"), **sheet("b"), name: content}))
+    (folder / "keyed.zip").write_bytes(zipped({**sheet(), "key.csv": "value,name\n1,bog\n"}))
+    layers = start(folder).get("/layers").json()["layers"]
+    assert {layer["id"]: layer["kind"] for layer in layers} == {
+        "keyed": "raster",
+        "one": "vector",
+        "one-sheet.tif": "raster",
+        "two": "vector",
+        "two-a.tif": "raster",
+        "two-b.tif": "raster",
+    }

@@ -305,3 +305,43 @@ def test_corpus(server, path):
     drawn = sum(len(wanted) for name, wanted in tables if not name.endswith("_points"))
     assert layer.get().json()["feature_count"] == drawn
     assert rgba(layer.tile(layer.centre_tile()))[..., 3].any()
+
+
+def test_a_served_folder_passes_over_files_without_features(start, tmp_path):
+    (folder := tmp_path / "files").mkdir()
+    staff = b"name,town\nAl,Bern\nBo,Chur\n"
+    files = {
+        "staff.csv": staff,
+        "budget.tsv": b"item\tcost\npen\t1\n",
+        "old.csv.gz": gzip.compress(staff),
+        "sent.zip": zipped({"staff.csv": staff}),
+        "tile.kml": kml("<GroundOverlay/>").encode(),
+        "indoors.gpx": b"<gpx></gpx>",
+        "wells.csv": b"lon,lat\n1,2\n",
+        "broken.csv": b"lon,lat\neast,north\n",
+    }
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    layers = start(folder).get("/layers").json()["layers"]
+    assert {layer["id"]: "error" in layer for layer in layers} == {"broken": True, "wells": False}
+    with pytest.raises(AssertionError, match="no coordinates"):
+        start(folder / "staff.csv")
+
+
+def test_a_zipped_table_with_one_column_of_coordinates_does_not_hide_the_main_data(server):
+    sites = 'name,"lat, lon"\nsite,"2.5, 1.5"\n'
+    body = zipped({"wells.csv": "name,lon,lat\nwell,1,2\n", "sites.csv": sites})
+    layer = server.send(body)
+    assert column(layer, "name") == ["well"] and '"sites.csv"' in notes(layer)
+    assert column(server.send(body, table="sites.csv"), "name") == ["site"]
+    assert column(server.send(zipped({"sites.csv": sites})), "name") == ["site"]
+
+
+def test_gzipped_tables_without_coordinates_are_not_datasets_of_a_zip(server):
+    members = {"a.kml": kml(placemark("hut")), "log.csv.gz": gzip.compress(b"day,cost\n1,2\n")}
+    assert column(server.send(zipped(members)), "Name") == ["hut"]
+
+
+def test_gpx_with_decimal_commas(server):
+    layer = server.send('<gpx><wpt lat="47,25" lon="-8,5"/></gpx>')
+    assert exported(layer).geometry[0].coords[0] == (-8.5, 47.25)

@@ -39,6 +39,9 @@ pub enum Error {
     /// A file is in no supported format.
     #[error("{0}")]
     Unrecognised(String),
+    /// A file is in a supported format, but has no geographic data.
+    #[error("{0}")]
+    NotGeographic(String),
     /// A remote source or the shared store failed.
     #[error("{0}")]
     Remote(String),
@@ -159,6 +162,7 @@ impl From<VectorError> for Error {
     fn from(error: VectorError) -> Self {
         match error {
             VectorError::TooLarge(excess) => excess.into(),
+            VectorError::NoFeatures(cause) => Self::NotGeographic(cause),
             VectorError::MissingCrs(_) => Self::MissingCrs(error.to_string()),
             other => Self::Unusable(other.to_string()),
         }

@@ -14,6 +14,9 @@ pub enum VectorError {
          GPX or CSV"
     )]
     Unrecognised,
+    /// The file is sound but is not a set of features, such as a table with no coordinates.
+    #[error("{0}")]
+    NoFeatures(String),
     /// The file is damaged, ambiguous, or in a known format that is not read.
     #[error("{0}")]
     Invalid(String),
@@ -41,6 +44,7 @@ impl VectorError {
     pub(crate) fn at(self, position: impl Display) -> Self {
         match self {
             Self::Invalid(message) => Self::Invalid(format!("{position}: {message}")),
+            Self::NoFeatures(message) => Self::NoFeatures(format!("{position}: {message}")),
             Self::TooLarge(excess) => Excess(format!("{position}: {excess}")).into(),
             other => other,
         }

@@ -58,7 +58,7 @@ impl InPlace {
         let stem = self.stem();
         let extension = path.extension().unwrap_or_default().to_string_lossy();
         let tables = match packed {
-            Some(packed) => packed.tables(tables),
+            Some(packed) => packed.tables(tables, limits),
             None => tables.into_iter().map(Some).collect(),
         };
         let named = |(index, table): (usize, Option<String>)| {
@@ -99,7 +99,9 @@ impl Catalog {
             Err(error) if file.argument == file.path => {
                 Some(Err(Error::Unusable(format!("{}: {error}", file.path.display()))))
             }
-            Err(error @ Error::Unrecognised(_)) if !is_raster_name(&file.path) => {
+            Err(error @ (Error::Unrecognised(_) | Error::NotGeographic(_)))
+                if !is_raster_name(&file.path) =>
+            {
                 tracing::info!(file = %file.path.display(), "a file is left out: {error}");
                 None
             }

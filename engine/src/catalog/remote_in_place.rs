@@ -49,7 +49,9 @@ impl Opener {
             for (mut name, (file, source)) in tables {
                 match &source {
                     Err(error) if listed.is_none() => return Err(error.behind(location)),
-                    Err(error @ Error::Unrecognised(_)) if !is_raster_name(&file.path) => {
+                    Err(error @ (Error::Unrecognised(_) | Error::NotGeographic(_)))
+                        if !is_raster_name(&file.path) =>
+                    {
                         tracing::info!(file = %location, "a file is left out: {error}");
                         continue;
                     }

@@ -177,7 +177,12 @@ impl FileOpener {
         };
         if packed.may_mean_vectors(table) {
             match self.read_directly((source, &head), crs.clone(), options, upload) {
-                Err(Error::Unusable(_) | Error::Unrecognised(_) | Error::MissingCrs(_)) => {}
+                Err(
+                    Error::Unusable(_)
+                    | Error::Unrecognised(_)
+                    | Error::NotGeographic(_)
+                    | Error::MissingCrs(_),
+                ) => {}
                 Ok(FileSource::Vector(vectors))
                     if table.is_none() && packed.is_footprint(vectors.format) => {}
                 Ok(FileSource::Vector(mut vectors)) => {

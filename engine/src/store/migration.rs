@@ -151,7 +151,7 @@ fn format_1_encoding(
             if was_unicode { (!is_unicode).then_some("utf-8") } else { Some("windows-1252") }
         }
         // The text is UTF-16, or another guess has garbled the names of its coordinate columns.
-        Err(VectorError::Unrecognised | VectorError::Invalid(_)) => {
+        Err(VectorError::Unrecognised | VectorError::NoFeatures(_) | VectorError::Invalid(_)) => {
             ["utf-16le", "utf-16be", "windows-1252"]
                 .into_iter()
                 .find(|label| read(Some(label)).is_ok())

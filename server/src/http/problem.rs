@@ -115,9 +115,10 @@ impl From<Error> for Problem {
             Error::Conflict(_) => StatusCode::CONFLICT,
             Error::Exists(_) => StatusCode::PRECONDITION_FAILED,
             Error::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
-            Error::Unusable(_) | Error::MissingCrs(_) | Error::Unrecognised(_) => {
-                StatusCode::UNPROCESSABLE_ENTITY
-            }
+            Error::Unusable(_)
+            | Error::MissingCrs(_)
+            | Error::Unrecognised(_)
+            | Error::NotGeographic(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Remote(_) | Error::SourceChanged(_) => StatusCode::BAD_GATEWAY,
             Error::Overloaded(_) => StatusCode::SERVICE_UNAVAILABLE,
             Error::DiskFull(_) => StatusCode::INSUFFICIENT_STORAGE,

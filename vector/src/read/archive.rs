@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use tilery_config::{Encoding, decode_text};
 use zip::ZipArchive;
 
-use super::gzip::inner_name;
+use super::gzip::{self, inner_name};
 use super::kmz::Documents;
 
 use super::sidecars::{Sidecars, extension_of};
@@ -37,7 +37,8 @@ struct Dataset {
     /// The table's name, if the member is a GeoPackage or a topology.
     table: Option<String>,
     /// Whether it is read only when it is asked for. KML, GPX, TopoJSON and gzipped members beside
-    /// other data are mostly copies of it.
+    /// other data are mostly copies of it, and a table with both coordinates in one column mostly
+    /// describes it.
     is_extra: bool,
 }
 
@@ -168,11 +169,15 @@ impl<'a, R: Read + Seek> Archive<'a, R> {
             let extension = extension_of(inner_name(&path));
             let is_packed = inner_name(&path) != path;
             let mut probe = Vec::new();
-            if matches!(&*extension, "csv" | "json" | "tsv" | "txt") && !is_packed {
+            if matches!(&*extension, "csv" | "json" | "tsv" | "txt") {
                 probe = self.unpack(index, PROBE_BYTES)?;
+                if is_packed && probe.starts_with(&gzip::SIGNATURE) {
+                    probe = gzip::start(&probe, PROBE_BYTES);
+                    self.unpacked = self.unpacked.saturating_add(probe.len());
+                }
             }
-            let is_topology =
-                topojson::has_keywords(&decode_text(&probe, self.reading.encoding).content);
+            let text = decode_text(&probe, self.reading.encoding).content;
+            let is_topology = topojson::has_keywords(&text);
             match &*extension {
                 "gpkg" | "topojson" | "json" if extension != "json" || is_topology => {
                     let lease = self.reading.meter.leased();
@@ -191,10 +196,11 @@ impl<'a, R: Read + Seek> Archive<'a, R> {
                 }
                 "kml" if !is_packed => documents.push((index, path.clone())),
                 // Such files are as often a dataset's documentation.
-                "csv" | "json" | "tsv" | "txt"
-                    if is_packed || has_geometry(&probe, self.reading.encoding) =>
-                {
-                    datasets.push(dataset(None));
+                "csv" | "json" | "tsv" | "txt" if has_geometry(&probe, self.reading.encoding) => {
+                    let mut dataset = dataset(None);
+                    let is_table = sniff::format(&probe, self.reading.encoding) == Ok(Format::Text);
+                    dataset.is_extra |= is_table && csv::has_combined_column(&text);
+                    datasets.push(dataset);
                 }
                 "csv" | "json" | "tsv" | "zip" => candidates.push(dataset(None)),
                 other if EXTENSIONS.contains(&other) => datasets.push(dataset(None)),

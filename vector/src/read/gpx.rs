@@ -6,7 +6,7 @@ use super::choose_table;
 use super::faults::is_degrees;
 use super::xml::{ENTITIES_NOTE, Element, Xml};
 use crate::error::{Result, counted, invalid, listed, quoted};
-use crate::{GeometryType, Point, Value};
+use crate::{GeometryType, Point, Value, VectorError};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Table {
@@ -94,7 +94,10 @@ pub(super) fn read(text: &str, table: Option<&str>, builder: &mut TableBuilder) 
             let (name, others) = (quoted(name), listed(filled()));
             return Err(invalid!("the GPX file has no {name}; ?table= takes {others}"));
         }
-        _ => return Err(invalid!("the GPX file has no waypoints, routes or tracks")),
+        _ => {
+            let cause = "the GPX file has no waypoints, routes or tracks";
+            return Err(VectorError::NoFeatures(cause.into()));
+        }
     }
     if only.is_none() && counts[..3].iter().filter(|&&count| count > 0).count() > 1 {
         builder.notes.add(format!(
@@ -258,7 +261,9 @@ impl Reader<'_> {
 fn position(element: &Element<'_>) -> Result<Point> {
     let coordinate = |name| {
         let text = element.attribute(name).unwrap_or_default();
-        let number = text.trim().parse().ok().filter(|number: &f64| number.is_finite());
+        // Some programs write their locale's decimal comma.
+        let number = text.trim().parse().or_else(|_| text.trim().replace(',', ".").parse());
+        let number = number.ok().filter(|number: &f64| number.is_finite());
         number.ok_or_else(|| invalid!("found {name}={}; expected a number", quoted(&text)))
     };
     Ok([coordinate("lon")?, coordinate("lat")?])

@@ -20,6 +20,14 @@ pub(super) fn head(packed: impl io::BufRead) -> Result<Vec<u8>> {
     Ok(head)
 }
 
+/// As much of the content as the first bytes of a file give, up to `max_bytes`.
+pub(super) fn start(packed: &[u8], max_bytes: u64) -> Vec<u8> {
+    let mut start = Vec::new();
+    // The input is cut short, so an error is expected. What came before it is kept.
+    let _ = MultiGzDecoder::new(packed).take(max_bytes).read_to_end(&mut start);
+    start
+}
+
 /// The whole content. The memory that was leased for `packed` is returned.
 pub(super) fn unpack(packed: Vec<u8>, meter: &Meter) -> Result<Vec<u8>> {
     // The size in the trailer is only the last member's, and may lie. Measuring the content first

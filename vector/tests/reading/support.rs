@@ -29,8 +29,10 @@ pub(crate) fn read(bytes: impl AsRef<[u8]>) -> Table {
 #[track_caller]
 pub(crate) fn assert_refused(bytes: impl AsRef<[u8]>, cause: &str) {
     let error = read_with(bytes, &ReadOptions::default()).unwrap_err();
-    let is_named = matches!(error, VectorError::Invalid(_) | VectorError::TooLarge(_))
-        && error.to_string().contains(cause);
+    let is_named = matches!(
+        error,
+        VectorError::Invalid(_) | VectorError::NoFeatures(_) | VectorError::TooLarge(_)
+    ) && error.to_string().contains(cause);
     assert!(is_named, "{error:?} lacks {cause:?}");
 }
 

@@ -8,8 +8,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use flate2::read::MultiGzDecoder;
+use tilery_config::Limits;
 use tilery_decode::{RasterFormat, Source};
-use tilery_vector::VectorFormat;
+use tilery_vector::{ReadOptions, Table, VectorFormat};
 use zip::ZipArchive;
 
 use crate::Error;
@@ -98,6 +99,18 @@ impl PackedRasters {
             && !self.zip.iter().any(|zip| zip.members.contains_key("doc.kml"))
     }
 
+    /// Whether the file opens as vector data when no table is named.
+    fn has_vector_dataset(&self, limits: &Limits) -> bool {
+        // Only reading a text tells whether it has features.
+        let read = || {
+            let options = ReadOptions { limits: *limits, ..ReadOptions::default() };
+            Table::read(self.source.path(), &options)
+        };
+        self.has_any(&VECTOR_EXTENSIONS)
+            || (self.has_any(&TEXT_EXTENSIONS)
+                && read().is_ok_and(|table| !self.is_footprint(table.format)))
+    }
+
     /// The note for a vector layer that was read from the same zip.
     pub(crate) fn note(&self) -> String {
         let first = &self.rasters[0].path;
@@ -108,9 +121,9 @@ impl PackedRasters {
 
     /// The `table` option of each layer that the file gives when it is served in place, from the names
     /// that the vector readers list. `None` is the file's only dataset, or its only vector one.
-    pub(crate) fn tables(&self, vectors: Vec<String>) -> Vec<Option<String>> {
+    pub(crate) fn tables(&self, vectors: Vec<String>, limits: &Limits) -> Vec<Option<String>> {
         let mut tables: Vec<_> = vectors.into_iter().map(Some).collect();
-        if tables.is_empty() && self.has_any(&VECTOR_EXTENSIONS) {
+        if tables.is_empty() && self.has_vector_dataset(limits) {
             tables.push(None);
         } else if tables.is_empty() && self.rasters.len() == 1 {
             return vec![None];

@@ -21,6 +21,7 @@ impl Pair {
         if inside.len() > MAX_BYTES {
             return None;
         }
+        let inside = without_altitude(inside);
         // A comma may be a decimal mark, and a space may follow degrees, so they are tried last.
         let separators = [";", "|", "/", ", ", ",", "\t", " "];
         let halves = separators.iter().filter_map(|separator| {
@@ -62,6 +63,19 @@ impl Pair {
             _ => None,
         })
     }
+}
+
+/// The first two of three numbers, as in `47.37, 8.54, 408`. Decimal points in both show that no
+/// comma is a decimal mark.
+fn without_altitude(cell: &str) -> &str {
+    const SEPARATORS: [char; 3] = [',', ';', ' '];
+    let is_number = |part: &str| part.parse::<f64>().is_ok();
+    let Some((pair, _)) = cell.rsplit_once(SEPARATORS).filter(|(_, last)| is_number(last)) else {
+        return cell;
+    };
+    let parts = || pair.split(SEPARATORS).filter(|part| !part.is_empty());
+    let is_pair = parts().count() == 2 && parts().all(|part| part.contains('.') && is_number(part));
+    if is_pair { pair.trim_end_matches(SEPARATORS) } else { cell }
 }
 
 /// The order in a column whose name does not state it. A few mistyped cells must not decide.

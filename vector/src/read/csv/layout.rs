@@ -190,11 +190,11 @@ fn without_coordinates(samples: &[Sample]) -> VectorError {
         return invalid!("found geometry in the first row; put a header such as \"wkt\" above it");
     }
     match samples.iter().filter_map(Sample::table_header).max_by_key(|header| header.len()) {
-        Some(header) => invalid!(
+        Some(header) => VectorError::NoFeatures(format!(
             "found a table with no coordinates, and the columns {}; expected a header with \
              longitude and latitude, x and y, \"lat_lon\" for both in one column, or a column of WKT",
             listed(header)
-        ),
+        )),
         None => VectorError::Unrecognised,
     }
 }

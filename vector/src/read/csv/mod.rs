@@ -39,6 +39,11 @@ pub(super) fn has_geometry(head: &str) -> bool {
     Layout::find(head).is_ok()
 }
 
+/// Whether the start of a text is a table that has both coordinates in one column.
+pub(super) fn has_combined_column(head: &str) -> bool {
+    Layout::find(head).is_ok_and(|layout| matches!(layout.location, Location::Combined(_)))
+}
+
 /// Returns what the file says of its CRS, and the byte offset of each row.
 pub(super) fn read(text: &str, builder: &mut TableBuilder) -> Result<(FileCrs, Vec<usize>)> {
     let text = text.trim_end_matches('\x1a');

@@ -11,7 +11,7 @@ use super::builder::{FileCrs, TableBuilder};
 use super::choose_table;
 use super::meter::Depth;
 use super::xml::{ENTITIES_NOTE, Element, Xml};
-use crate::error::{Result, counted, invalid, listed};
+use crate::error::{Result, counted, listed};
 use crate::{GeometryType, VectorError};
 
 /// The elements that a document may start with. Fragments without `kml` are common.
@@ -131,20 +131,20 @@ impl Outline {
     }
 
     fn without_placemarks(&self) -> VectorError {
-        if let Some(overlays) = self.counted_overlays() {
-            invalid!(
+        VectorError::NoFeatures(if let Some(overlays) = self.counted_overlays() {
+            format!(
                 "the KML has no placemarks, only {overlays}; such images are not read, so convert \
                  a ground overlay to a GeoTIFF, for example with gdal_translate"
             )
         } else if self.links.is_empty() {
-            invalid!("the KML has no placemarks")
+            "the KML has no placemarks".into()
         } else {
-            invalid!(
+            format!(
                 "the KML has no placemarks, only network links, which are never followed: {}; \
                  use the file that they name",
                 self.listed_links()
             )
-        }
+        })
     }
 
     fn note(&self, builder: &mut TableBuilder) {
