@@ -3,8 +3,9 @@
 use tilery_config::Limits;
 use tilery_decode::SampleType;
 
+use super::band_names::BandNames;
 use super::builder::Builder;
-use super::syntax::{BandNames, Inputs, Trees, emit};
+use super::syntax::{Inputs, Trees, emit};
 use super::{Calculation, MissingInput};
 use crate::StyleError;
 

@@ -4,6 +4,7 @@
 //! spelled out in these operations, so the back ends cannot differ.
 
 mod algorithms;
+mod band_names;
 mod builder;
 mod expression;
 mod filter;
@@ -20,11 +21,11 @@ use tilery_decode::SampleType;
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
 pub use self::algorithms::Algorithm;
+pub use self::band_names::BandNames;
 pub use self::expression::Expression;
 pub use self::filter::Filter;
 pub use self::formula::Formula;
 pub use self::regions::Regions;
-pub use self::syntax::BandNames;
 
 pub use self::terrain::{Terrain, TerrainParameters};
 use crate::RasterShape;

@@ -86,7 +86,7 @@ pub(crate) fn mosaic_of_files(
     }
     if datasets.is_empty() {
         let cause = skipped.first().map_or(String::new(), |first| format!(" ({first})"));
-        return Err(Error::Unusable(format!("the folder holds no usable GeoTIFF{cause}")));
+        return Err(Error::Unusable(format!("the folder holds no usable raster{cause}")));
     }
     if let Some(more) = skipped.len().checked_sub(MAX_SKIPPED + 1) {
         skipped.splice(MAX_SKIPPED.., [format!("and {} more, which the log names", more + 1)]);
