@@ -212,3 +212,24 @@ def test_a_mosaic_of_layers_is_dated_by_their_ids_and_keeps_its_order(server, sc
     assert np.array_equal(
         values(layer.get(f"{WINDOW}.tif", datetime="2020/.."))[0], first_valid(stack[1:3])
     )
+
+
+@pytest.mark.parametrize(
+    ("names", "shift", "is_written", "top"),
+    [
+        (["tk25_2011", "tk25_2012"], 0.3, False, 1),
+        (["195011", "195012"], 0.3, False, 1),
+        (["tile_2048_1024", "tile_2048_1124"], 0, False, 1),
+        (["a_detail", "b_background"], 0, True, 1),
+        (["cover_2011", "cover_2012"], 0, False, 2),
+        (["scene_20110101", "scene_20120101"], 0.3, False, 2),
+    ],
+)
+def test_only_sure_dates_change_the_order_of_paths(mosaic, write, names, shift, is_written, top):
+    for index, name in enumerate(names):
+        place = PLACE | {"transform": Affine(0.01, 0, 10 + index * shift, 0, -0.01, 50)}
+        path = write(np.full((1, 40, 40), index + 1, "uint8"), f"scenes/{name}.tif", **place)
+        if is_written:
+            with rasterio.open(path, "r+") as file:
+                file.update_tags(TIFFTAG_DATETIME=f"2024:01:0{index + 1} 00:00:00")
+    assert values(mosaic().get(f"{WINDOW}.tif"))[0][0, 20, 35] == top

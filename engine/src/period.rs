@@ -28,7 +28,9 @@ static IN_NAMES: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     let year = r"(?<y>(?:19|20)\d\d)";
     let time = r"(?:[Tt_-]?(?<h>[01]\d|2[0-3])[:-]?(?<n>[0-5]\d)[:-]?(?<s>[0-5]\d)?)?(?:\D|$)";
     [
-        format!(r"(?:^|\D){year}[-_./]?(?<m>0[1-9]|1[0-2])[-_./]?(?<d>[0-3]\d){time}"),
+        format!(
+            r"(?:^|\D){year}(?<one>[-_./]?)(?<m>0[1-9]|1[0-2])(?<two>[-_./]?)(?<d>[0-3]\d){time}"
+        ),
         format!(r"(?:\.|\bA|_A|doy){year}(?<ordinal>[0-3]\d\d){time}"),
         format!(r"(?:^|\D){year}[-_./]?(?<m>0[1-9]|1[0-2])(?:\D|$)"),
     ]
@@ -37,6 +39,13 @@ static IN_NAMES: LazyLock<[Regex; 3]> = LazyLock::new(|| {
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
+}
+
+/// Whether a day's three numbers are all joined or all apart, unless a folder parts them.
+/// `2048_1024` is a column and a row.
+fn is_evenly_separated(fields: &Captures<'_>) -> bool {
+    let [one, two] = ["one", "two"].map(|name| fields.name(name).map_or("", |text| text.as_str()));
+    one.is_empty() == two.is_empty() || one == "/" || two == "/"
 }
 
 impl Period {
@@ -61,7 +70,10 @@ impl Period {
     pub(crate) fn in_path(path: &str) -> Option<Self> {
         let name = path.rsplit('/').next().unwrap_or(path);
         let date = |pattern: &Regex, text| {
-            pattern.captures_iter(text).find_map(|found| Self::of_fields(&found))
+            pattern
+                .captures_iter(text)
+                .filter(is_evenly_separated)
+                .find_map(|found| Self::of_fields(&found))
         };
         let year = |text: &str| {
             let mut numbers = text
@@ -100,6 +112,11 @@ impl Period {
             None => first.checked_add_months(Months::new(if month.is_some() { 1 } else { 12 })),
         };
         Some(Self { start: seconds(first, NaiveTime::MIN), end: seconds(next?, NaiveTime::MIN) })
+    }
+
+    /// Whether this is a month or a year.
+    pub(crate) fn is_over_a_day(self) -> bool {
+        self.end.saturating_sub(self.start) > 86_400
     }
 
     /// The seconds between two periods; 0 if they overlap.

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::dataset::Dataset;
+use super::timeline::is_series;
 use super::{RasterSource, timeline_of};
 use crate::Error;
 use crate::source::discovery::{find_files, may_hold_rasters};
@@ -94,5 +95,6 @@ pub(crate) fn mosaic_of_files(
     let timeline = timeline_of(
         names.iter().zip(&datasets).map(|(name, dataset)| (&**name, dataset.period(name))),
     );
-    Ok(RasterSource::of_folder(datasets, timeline, skipped))
+    let is_series = is_series(&names, &datasets);
+    Ok(RasterSource::of_folder(datasets, timeline, is_series, skipped))
 }

@@ -93,13 +93,14 @@ impl RasterSource {
         Arc::new(Self { timeline, ..Self::build(datasets, true, Vec::new(), saved_nodata) })
     }
 
-    /// A mosaic of a folder's files, which are given in order of their names. Dated ones go latest first.
+    /// A mosaic of a folder's files, which are given in order of their names. A series goes latest first.
     pub(crate) fn of_folder(
         mut datasets: Vec<Arc<Dataset>>,
         mut timeline: Timeline,
+        is_series: bool,
         skipped: Vec<String>,
     ) -> Arc<Self> {
-        if let Ok(dates) = &mut timeline {
+        if is_series && let Ok(dates) = &mut timeline {
             dates.sort_by_key(|dated| Reverse(dated.period.start));
             datasets = dates.iter().map(|dated| Arc::clone(&datasets[dated.position])).collect();
         }

@@ -4,11 +4,16 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tilery_geo::Bounds;
+
 use super::RasterSource;
 use super::dataset::Dataset;
 use crate::Error;
 use crate::params::Parameters;
 use crate::period::Period;
+
+/// More sheets than this cannot all be numbered like the months of two centuries.
+const MAX_SHEETS: usize = 2400;
 
 /// When a file's data was taken, and where the file comes among the others by name.
 #[derive(Clone, Copy, Debug)]
@@ -24,10 +29,33 @@ impl Dataset {
     /// When the data was taken. `TIFFTAG_DATETIME` comes last, since it often says only when the file
     /// was written.
     pub(crate) fn period(&self, name: &str) -> Option<Period> {
-        let bands = &self.original.bands;
-        let parse = |text: &Option<String>| Period::parse(text.as_ref()?);
-        parse(&bands.acquired).or_else(|| Period::in_path(name)).or_else(|| parse(&bands.written))
+        self.stated_period(name).or_else(|| Period::parse(self.original.bands.written.as_ref()?))
     }
+
+    fn stated_period(&self, name: &str) -> Option<Period> {
+        let acquired = self.original.bands.acquired.as_deref();
+        acquired.and_then(Period::parse).or_else(|| Period::in_path(name))
+    }
+}
+
+/// Whether a folder's dates are sure enough to decide which file lies on top. The time at which a
+/// file was written is not. A sheet's number can look like a year or a month, so those count only
+/// if some place is shown on two dates: sheets overlap at their edges alone.
+pub(super) fn is_series(names: &[String], datasets: &[Arc<Dataset>]) -> bool {
+    let files = names.iter().zip(datasets).map(|(name, dataset)| {
+        Some((dataset.stated_period(name)?, dataset.original.placement.degrees()))
+    });
+    let Some(files) = files.collect::<Option<Vec<_>>>() else { return false };
+    let is_shown_again = |(period, bounds): &(Period, Bounds)| {
+        let (x, y) = bounds.centre();
+        files.iter().any(|(other, around)| {
+            let is_across = around.west > around.east || (around.west..=around.east).contains(&x);
+            other != period && is_across && (around.south..=around.north).contains(&y)
+        })
+    };
+    files.len() > MAX_SHEETS
+        || files.iter().any(|(period, _)| !period.is_over_a_day())
+        || files.iter().any(is_shown_again)
 }
 
 /// The timeline of files that are listed by name, each with its date if it has one.
