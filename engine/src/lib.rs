@@ -50,6 +50,7 @@ pub use self::source::{LayerOptions, RemoteProxy};
 pub use self::store::{IfExists, Upload};
 pub use self::style::{AlphaUse, HeightEncoding, Style};
 pub use self::tile::{Image, Permit, Region, TileRenderer};
+pub use tilery_remote::interrupt as interrupt_remote_requests;
 pub use tilery_vector::FieldType;
 
 // Also for the seed and titiler crates, which compile styles, plan and render for themselves.

@@ -100,10 +100,10 @@ impl RemoteError {
         if let Self::Busy(.., wait) = self { Some(*wait) } else { None }
     }
 
-    /// Whether a retry may succeed.
+    /// Whether a retry may succeed. With 520 to 524, Cloudflare says that the server behind it failed.
     pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::TimedOut | Self::Connection(_))
-            || self.has_status(&[408, 429, 500, 502, 503, 504])
+            || self.has_status(&[408, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524])
     }
 }
 

@@ -28,6 +28,6 @@ pub use clients::Remote;
 pub use error::RemoteError;
 pub use location::{Allowed, Location};
 pub use object::Object;
-pub use opening::Head;
-pub use runtime::{block_on, spawn, spawn_blocking};
+pub use opening::{Head, Neighbours};
+pub use runtime::{block_on, interrupt, spawn, spawn_blocking};
 pub use shared_cache::SharedCache;

@@ -19,7 +19,7 @@ use crate::http::Hops;
 use crate::redirect::Target;
 use crate::reply::{Part, Reply, Version};
 use crate::revalidation::Schedule;
-use crate::runtime::run;
+use crate::runtime::{interruptible, run};
 use crate::{Allowed, Location, Remote, RemoteError, block_on, http};
 
 /// The size of the first read, which holds the whole header of a COG with up to about 6,000 blocks.
@@ -100,7 +100,9 @@ impl Endpoint {
         };
         let deadline =
             policy.timeout * 3 + policy.patience + Duration::from_secs(len / MIN_BYTES_PER_SECOND);
-        tokio::time::timeout(deadline, attempts).await.unwrap_or(Err(RemoteError::TimedOut))
+        tokio::time::timeout(deadline, interruptible(attempts))
+            .await
+            .unwrap_or(Err(RemoteError::TimedOut))
     }
 }
 

@@ -23,6 +23,15 @@ struct Start {
     encodings: Vec<Encoding>,
 }
 
+/// Two addresses beside a file, whose answers tell what a server's crash on that file means.
+#[derive(Debug)]
+pub struct Neighbours {
+    /// A file that exists.
+    pub present: Location,
+    /// A file of the same kind that does not.
+    pub absent: Location,
+}
+
 impl Object {
     /// Opens a file, usually with one request. Redirects must stay within `allowed`. A file that
     /// arrives whole or encoded is read to its end, and kept.
@@ -41,19 +50,26 @@ impl Object {
     }
 
     /// Opens a file that may not exist. For a missing one, servers send all sorts of errors,
-    /// redirects and pages, so `is_plausible` must accept the file's first bytes.
+    /// redirects and pages, so `is_plausible` must accept the file's first bytes. Without
+    /// `neighbours`, a server's crash is always an error.
     pub async fn open_if_present(
         remote: Arc<Remote>,
         location: Location,
         allowed: Allowed,
+        neighbours: Option<Neighbours>,
         is_plausible: impl Fn(&[u8]) -> bool + Send + Sync + 'static,
     ) -> Result<Option<Head>, RemoteError> {
+        let neighbours = neighbours.filter(|_| !location.is_in_bucket());
         let endpoint = Endpoint::new(remote, location, allowed);
         run(async move {
-            let start = match endpoint.with_retries(HEAD_BYTES, || endpoint.probe()).await {
+            let probe = || endpoint.probe(neighbours.as_ref());
+            let start = match endpoint.with_retries(HEAD_BYTES, probe).await {
                 Ok(start) => start,
-                // A server that is busy or silent has not said whether the file exists.
-                Err(error) if error.is_transient() => return Err(error),
+                // A server that is busy or silent has not said whether the file exists, and nor has
+                // one that was not asked, for want of credentials.
+                Err(error) if error.is_transient() || matches!(error, RemoteError::Invalid(_)) => {
+                    return Err(error);
+                }
                 Err(error) => {
                     tracing::debug!(file = %endpoint.location, "taken to be absent: {error}");
                     return Ok(None);
@@ -96,20 +112,29 @@ impl Endpoint {
         }
     }
 
-    /// Like [`Self::start`], but a server's crash is no transient error: some crash on every missing
-    /// file, so a second try is enough.
-    async fn probe(&self) -> Result<Start, RemoteError> {
+    /// Like [`Self::start`], but allows for the servers that crash on every missing file. A crash
+    /// means that the file is missing only if the server does the same for the absent neighbour,
+    /// and meanwhile sends the present one. Any other crash is a transient error.
+    async fn probe(&self, neighbours: Option<&Neighbours>) -> Result<Start, RemoteError> {
         let is_crash = |error: &RemoteError| {
-            !self.location.is_in_bucket()
-                && (matches!(error, RemoteError::Connection(_)) || error.has_status(&[500, 502]))
+            matches!(error, RemoteError::Connection(_)) || error.has_status(&[500])
         };
-        for _ in 0..2 {
-            match self.start(&Part::Range(0..HEAD_BYTES)).await {
-                Err(error) if is_crash(&error) => {}
-                start => return start,
-            }
+        let (head, byte) = (Part::Range(0..HEAD_BYTES), Part::Range(0..1));
+        let (crash, neighbours) = match (self.start(&head).await, neighbours) {
+            (Err(error), Some(neighbours)) if is_crash(&error) => (error, neighbours),
+            (start, _) => return start,
+        };
+        let ask = |location: &Location| self.request_at(vec![location.clone()], &byte, None);
+        let crashes_on_missing = ask(&neighbours.absent).await.is_err_and(|error| is_crash(&error));
+        if !crashes_on_missing || ask(&neighbours.present).await.is_err() {
+            return Err(crash);
         }
-        Err(RemoteError::Answer("it fails whenever the file is asked for"))
+        match self.start(&head).await {
+            Err(error) if is_crash(&error) => {
+                Err(RemoteError::Answer("it fails for this file as for a missing one"))
+            }
+            start => start,
+        }
     }
 
     async fn finish(self, start: Start) -> Result<Head, RemoteError> {

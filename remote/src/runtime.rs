@@ -1,8 +1,13 @@
 //! The threads that wait on the network.
 
+use std::pin::pin;
 use std::sync::{LazyLock, mpsc};
 
+use futures_util::future::{Either, select};
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::Semaphore;
+
+use crate::RemoteError;
 
 /// These threads only decrypt and copy; more would take cores from rendering.
 const MAX_THREADS: usize = 8;
@@ -20,6 +25,24 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     builder.worker_threads(threads).thread_name("remote").enable_all();
     builder.build().expect("the system allows a few threads")
 });
+
+/// Has no permits, so acquiring one waits until [`interrupt`] closes it.
+static INTERRUPTION: Semaphore = Semaphore::const_new(0);
+
+/// Fails all requests, now and from now on, so that a command which is blocked on one can end.
+pub fn interrupt() {
+    INTERRUPTION.close();
+}
+
+/// Awaits `work`, unless [`interrupt`] is called first.
+pub(crate) async fn interruptible<T>(
+    work: impl Future<Output = Result<T, RemoteError>>,
+) -> Result<T, RemoteError> {
+    match select(pin!(INTERRUPTION.acquire()), Box::pin(work)).await {
+        Either::Left(_) => Err(RemoteError::Connection("it was interrupted".into())),
+        Either::Right((outcome, _)) => outcome,
+    }
+}
 
 /// Starts the threads, and the cryptography that TLS clients need.
 pub(crate) fn start() {

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 from urllib.parse import parse_qs
 
 import pytest
@@ -64,6 +65,11 @@ def botocore_key(env):
             {"AWS_DEFAULT_PROFILE": "my maps"},
         ),
         ('[default]\nendpoint_url = URL\ncredential_process = cat "HOME/my keys.json"\n', "", {}),
+        (
+            "[default]\nendpoint_url = URL\ncredential_process = sh -c 'cd ; cat my*.json'\n",
+            "",
+            {},
+        ),
         (
             "[default]\nendpoint_url = URL\n",
             f"[default]\n{WRONG}",
@@ -192,3 +198,13 @@ def test_public_buckets_need_no_working_profile(binary, home, s3, tmp_path):
         Seeder(binary, tmp_path / "data")(source, tmp_path / "out", "--zoom", ZOOM, env=env).stored
         == 1
     )
+
+
+def test_a_program_that_waits_for_a_sign_in_is_stopped(start, home, tmp_path):
+    program = "sh -c 'echo $$ > HOME/pid; exec sleep 600'"
+    env = home(f"[default]\nendpoint_url = URL\ncredential_process = {program}\n")
+    server = start("--allow", "s3://private/", "--remote-timeout", "1", env=env)
+    definition = {"type": "Source", "url": "s3://private/a.tif"}
+    reply = server.session.put(f"{server.url}/layers/a", json=definition, timeout=60)
+    assert "did not end within 2 s" in reply.json()["detail"]
+    wait_until(lambda: not Path("/proc", (tmp_path / "pid").read_text().strip()).exists())

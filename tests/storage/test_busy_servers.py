@@ -1,6 +1,8 @@
 """Servers that ask for patience: commands and writes wait, and tiles do not."""
 
 import collections
+import signal
+import subprocess
 import time
 
 import pytest
@@ -8,7 +10,7 @@ from support.gateway import Gateway, s3_error
 from support.scenes import ZOOM, Scene
 from support.seaweed import PUBLIC
 from support.seeding import Seeder, in_folder
-from support.server import Layer
+from support.server import Layer, environment, wait_until
 
 SLOW_DOWN = (503, "SlowDown")
 ZOOMS = ["--zoom", f"{ZOOM - 1}-{ZOOM + 1}"]
@@ -69,7 +71,9 @@ def test_a_server_that_never_answered_is_not_waited_for(seed, running, s3, tmp_p
     """An address that only ever gave 500 is more likely wrong than busy."""
     gateway = running(Gateway(s3, lambda _: s3_error(500, "InternalError")))
     assert "500" in seed.refusal(f"{gateway.url}/a.tif", tmp_path / "a")
-    assert sum(request.path == "/a.tif" for request in gateway.asked) == 5
+    # A side file's last try may end the command before the raster's.
+    asked = [(request.path, request.headers["Range"]) for request in gateway.asked]
+    assert 2 <= asked.count(("/a.tif", "bytes=0-65535")) <= 5
 
 
 @pytest.mark.parametrize("scheme", ["s3", "http"])
@@ -118,3 +122,35 @@ def test_an_upload_to_a_shared_store_waits(replica, running, s3):
     other = Layer(replica(), "a")
     assert scene.shows(other)
     assert other.get("/style").json() == {"resampling": "nearest"}
+
+
+@pytest.mark.parametrize(
+    ("command", "scheme", "number"),
+    [
+        ("export SOURCE --out a.tif", "http", signal.SIGINT),
+        ("export SOURCE/ --out a.tif", "s3", signal.SIGTERM),
+        ("rasterize SOURCE --out a.tif --bounds 0,0,1,1 --size 8x8", "s3", signal.SIGINT),
+        ("overlay intersection SOURCE SOURCE --out a.fgb", "http", signal.SIGTERM),
+    ],
+)
+def test_a_command_that_waits_can_be_interrupted(
+    binary, running, s3, tmp_path, command, scheme, number
+):
+    gateway = running(Gateway(s3, lambda _: s3_error(*SLOW_DOWN)))
+    source = "s3://private/b.fgb" if scheme == "s3" else f"{gateway.url}/b.fgb"
+    (folder := tmp_path / "out").mkdir()
+    words = command.replace("SOURCE", source).split()
+    with subprocess.Popen(
+        [binary, *words, "--backend", "cpu", "--data-dir", tmp_path / "data"],
+        cwd=folder,
+        env=environment(**gateway.env),
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            wait_until(lambda: gateway.asked or process.poll() is not None)
+            process.send_signal(number)
+            assert "interrupted; nothing was written" in process.communicate(timeout=30)[1]
+        finally:
+            process.kill()
+    assert not list(folder.iterdir())

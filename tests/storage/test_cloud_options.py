@@ -213,6 +213,9 @@ def test_a_clouds_timeout_overrides_the_setting(binary, unruly, tmp_path):
         ("GOOGLE_HTTP2_ONLY=hush", "GOOGLE_HTTP2_ONLY is not an option"),
         ("AWS_BUCKET=hush", "each URL names its bucket"),
         ("AWS_IMDSV1_FALLBACK=hush", "without --instance-metadata"),
+        ("AWS_SSE_KMS_KEY_ID=hush", "without AWS_SERVER_SIDE_ENCRYPTION"),
+        ("AWS_ROLE_ARN=hush", "without AWS_WEB_IDENTITY_TOKEN_FILE"),
+        ("AZURE_CLIENT_SECRET=hush", "without AZURE_CLIENT_ID"),
         ("AWS_TIMEOUT=hush", "AWS_TIMEOUT must be a duration"),
         ("AWS_PROXY_URL=http://user:hush@[", "AWS_PROXY_URL must be"),
         ("AWS_CA_BUNDLE=/hush", "AWS_CA_BUNDLE must be a readable PEM file"),
@@ -238,3 +241,17 @@ def test_an_option_that_cannot_work_is_refused(binary, unruly, tmp_path, option,
     assert cause in ended.stderr
     assert "hush" not in ended.stderr
     assert unruly.asked == []
+
+
+def test_options_override_the_variables_of_another_account(start, running, s3, bucket, unruly):
+    scene, gateway = Scene(across=1), running(Gateway(s3))
+    names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]
+    env = dict.fromkeys([*names, "AWS_SESSION_TOKEN", "AWS_REGION"], "other")
+    env["AWS_ENDPOINT_URL_S3"] = unruly.url
+    options = {name: gateway.env[name] for name in [*names, "AWS_ENDPOINT_URL"]}
+    options["AWS_DEFAULT_REGION"] = "eu-north-1"
+    flags = [f"--storage-option={name}={value}" for name, value in options.items()]
+    assert scene.shows(Layer(start(bucket.put("a.tif", scene.content), *flags, env=env), "a"))
+    assert unruly.asked == []
+    assert "/eu-north-1/s3/" in gateway.asked[0].headers["Authorization"]
+    assert not any("x-amz-security-token" in request.headers for request in gateway.asked)

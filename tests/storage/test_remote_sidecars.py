@@ -155,6 +155,35 @@ def test_a_busy_server_is_not_taken_to_lack_a_side_file(start, origin):
     assert "503" in server.problem("PUT", "/layers/a", 502, json=source(url))
 
 
+@pytest.mark.parametrize("failure", [Answer(500), Answer(502), Answer(522), None])
+def test_a_passing_failure_does_not_lose_a_side_file(start, origin, failure):
+    path, url = "/a.tif.aux.xml", origin.put("/a.tif", SCENE.content)
+    origin.put(path, lambda ask: failure if origin.count(path) <= 3 else static(ask, NODATA_7))
+    server = start("--allow", origin.url)
+    assert server.define(source(url)).get().json()["nodata"] == 7
+    origin.put(path, lambda _: failure)
+    server.problem("PUT", "/layers/b", 502, json=source(url))
+
+
+def test_an_outage_of_the_whole_server_does_not_lose_a_side_file(start, origin):
+    """Only the raster's header is sent, until the side file is asked for a third time."""
+    path = "/a.tif.aux.xml"
+
+    def unless_down(content):
+        def answer(ask):
+            is_header = ask.path == "/a.tif" and ask.headers["Range"] == "bytes=0-65535"
+            if origin.count(path) <= 2 and not is_header:
+                return Answer(500)
+            return static(ask, content) if content else Answer(404)
+
+        return answer
+
+    origin.missing = unless_down(None)
+    origin.put(path, unless_down(NODATA_7))
+    server = start(origin.put("/a.tif", unless_down(SCENE.content)))
+    assert Layer(server, "a").get().json()["nodata"] == 7
+
+
 def test_a_query_is_sent_for_side_files_too(start, s3, bucket, origin):
     """A token for a folder admits them. A signature for one key does not, and does no harm."""
     origin.put(

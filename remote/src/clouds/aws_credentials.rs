@@ -1,7 +1,8 @@
 //! The credentials of an AWS profile: keys, a program that prints them, or a role to assume.
 
 use std::fmt;
-use std::process::{Command, Stdio};
+use std::io::{self, Read};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,12 +20,14 @@ use super::options::Options;
 use super::s3::{CREDENTIALS, KEYS, WEB_IDENTITY, library_credentials};
 use super::transport::Transport;
 use crate::RemoteError;
+use crate::runtime::interruptible;
 
 /// Credentials with no expiry are read again this often, since sign-in tools rewrite the file.
 const REREAD_INTERVAL: Duration = Duration::from_mins(1);
 /// A failure is remembered this long, so that waiting requests do not each run the program.
 const FAILURE_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_ROLE_CHAIN: usize = 8;
+const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Credentials as STS and a `credential_process` both give them.
 #[derive(Deserialize)]
@@ -120,6 +123,8 @@ impl ProfileCredentials {
         let role = role.filter(|_| is_chosen || !has_keys);
         let mut options = self.options.clone();
         CREDENTIALS.iter().for_each(|name| options.set(name, ""));
+        // A program may wait for a person to sign in, which a command can afford and a tile cannot.
+        let limit = self.transport.retries.timeout * 2 + self.transport.retries.patience;
         let from_library = async |options: &Options| {
             Ok::<_, RemoteError>(
                 library_credentials(options, &self.transport)?.get_credential().await?,
@@ -151,9 +156,11 @@ impl ProfileCredentials {
             let session_token = profile.get("aws_session_token").map(Into::into);
             Issued { access_key_id: id, secret_access_key: secret, session_token, expiration: None }
                 .lease(profile)
-        } else if let Some(command) = profile.get("credential_process").filter(|_| role.is_none()) {
+        } else if let Some(command) =
+            profile.verbatim("credential_process").filter(|_| role.is_none())
+        {
             let words = shlex::split(command).unwrap_or_default();
-            run(profile, &words, &options, "has a credential_process that")
+            run(profile, (&words, limit), &options, "has a credential_process that").await
         } else if profile.has_credentials() {
             // Single sign-on and MFA keep their sessions in caches that belong to the AWS CLI.
             let words = [
@@ -167,10 +174,11 @@ impl ProfileCredentials {
             ];
             run(
                 profile,
-                &words.map(Into::into),
+                (&words.map(Into::into), limit),
                 &options,
                 "needs a sign-in with the AWS CLI, which",
             )
+            .await
         } else {
             Err(unusable(profile, "has no credentials"))
         }
@@ -217,10 +225,38 @@ impl ProfileCredentials {
     }
 }
 
+/// A running program, which is killed if it is given up on.
+struct Program(Child);
+
+impl Program {
+    async fn output(mut command: Command) -> io::Result<(ExitStatus, Vec<u8>)> {
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut program = Self(command.spawn()?);
+        let mut stdout = program.0.stdout.take().expect("it is piped");
+        let printed = tokio::task::spawn_blocking(move || {
+            let mut printed = Vec::new();
+            stdout.read_to_end(&mut printed).map(|_| printed)
+        });
+        let printed = printed.await??;
+        loop {
+            if let Some(status) = program.0.try_wait()? {
+                return Ok((status, printed));
+            }
+            tokio::time::sleep(EXIT_POLL_INTERVAL).await;
+        }
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
+
 /// Runs a program that prints credentials. None of its output is reported, since it may hold them.
-fn run(
+async fn run(
     profile: &Profile,
-    words: &[String],
+    (words, limit): (&[String], Duration),
     options: &Options,
     subject: &str,
 ) -> Result<Lease, RemoteError> {
@@ -234,15 +270,16 @@ fn run(
         words.split_first().ok_or_else(|| failed("has an unclosed quote"))?;
     let files = ["aws_config_file", "aws_shared_credentials_file"].into_iter();
     let mut command = Command::new(program);
-    command.args(arguments).stdin(Stdio::null());
+    command.args(arguments);
     command.envs(files.filter_map(|name| Some((name.to_uppercase(), options.get(name)?))));
-    let output = tokio::task::block_in_place(|| command.output());
-    let output =
-        output.map_err(|error| failed(&format!("cannot be started ({})", error.kind())))?;
-    if !output.status.success() {
-        return Err(failed(&format!("failed ({})", output.status)));
+    let output = tokio::time::timeout(limit, Program::output(command)).await;
+    let (status, printed) = output
+        .map_err(|_| failed(&format!("did not end within {} s", limit.as_secs())))?
+        .map_err(|error| failed(&format!("cannot be started ({})", error.kind())))?;
+    if !status.success() {
+        return Err(failed(&format!("failed ({status})")));
     }
-    let issued = serde_json::from_slice::<Issued>(&output.stdout);
+    let issued = serde_json::from_slice::<Issued>(&printed);
     issued.map_err(|_| failed("did not print credentials as JSON"))?.lease(profile)
 }
 
@@ -255,7 +292,7 @@ impl CredentialProvider for ProfileCredentials {
         let outcome = match &*cached {
             Some((outcome, until)) if Instant::now() < *until => outcome.clone(),
             _ => {
-                let lease = self.fetch().await;
+                let lease = interruptible(self.fetch()).await;
                 let lifetime =
                     lease.as_ref().map_or(FAILURE_INTERVAL, |lease| lease.1.max(FAILURE_INTERVAL));
                 cached.insert((lease.map(|lease| lease.0), Instant::now() + lifetime)).0.clone()

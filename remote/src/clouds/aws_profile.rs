@@ -51,6 +51,11 @@ impl Profile {
         self.settings.get(key)?.as_deref().map(without_comment).filter(|value| !value.is_empty())
     }
 
+    /// A setting with whatever looks like a comment, which in a command line may be an argument.
+    pub(super) fn verbatim(&self, key: &str) -> Option<&str> {
+        self.get(key).and(self.settings.get(key)?.as_deref())
+    }
+
     /// A setting that is indented under another, as `addressing_style` is under `s3`.
     pub(super) fn nested(&self, parent: &str, key: &str) -> Option<&str> {
         nested(&self.settings, parent, key)

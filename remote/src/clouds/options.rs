@@ -42,6 +42,28 @@ const METADATA_OPTIONS: [&str; 9] = [
     "_msi_resource_id",
 ];
 
+/// Options that have no effect without another.
+const NEEDS: [(&str, &str); 13] = [
+    ("aws_https", "aws_s3_endpoint"),
+    ("aws_proxy_excludes", "aws_proxy_url"),
+    ("aws_role_arn", "aws_web_identity_token_file"),
+    ("aws_session_token", "aws_access_key_id"),
+    ("aws_sse_customer_key_base64", "aws_server_side_encryption"),
+    ("aws_sse_kms_key_id", "aws_server_side_encryption"),
+    ("aws_web_identity_token_file", "aws_role_arn"),
+    ("azure_client_secret", "azure_client_id"),
+    ("azure_client_secret", "azure_tenant_id"),
+    ("azure_federated_token_file", "azure_client_id"),
+    ("azure_federated_token_file", "azure_tenant_id"),
+    ("azure_proxy_excludes", "azure_proxy_url"),
+    ("google_proxy_excludes", "google_proxy_url"),
+];
+/// Names of one setting, the preferred first. A `--storage-option` overrides the variables of all.
+const RIVALS: [&[&str]; 2] = [
+    &["aws_endpoint_url_s3", "aws_endpoint_url", "aws_s3_endpoint"],
+    &["aws_region", "aws_default_region"],
+];
+
 /// Options by their variables' names in lower case.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Options {
@@ -82,8 +104,37 @@ impl Options {
         if given.iter().any(|(name, value)| name == "aws_profile" && !value.is_empty()) {
             s3::CREDENTIALS.iter().for_each(|name| options.set(name, ""));
         }
+        given.iter().for_each(|(name, value)| options.unset_overridden(name, value));
         given.iter().for_each(|(name, value)| options.set(name, value));
+        for (name, needed) in NEEDS {
+            if given.iter().any(|(given, value)| given == name && !value.is_empty())
+                && !options.has_in_any_spelling(needed)
+            {
+                let cause = format!("has no effect without {}", needed.to_uppercase());
+                let message = format!("--storage-option {}", invalid(name, &cause));
+                return Err(RemoteError::Invalid(message));
+            }
+        }
         Ok(options)
+    }
+
+    /// Unsets the variables that would defeat a `--storage-option`.
+    fn unset_overridden(&mut self, name: &str, value: &str) {
+        // A session token belongs to its own key, and must not go to the service of another.
+        if name == s3::KEYS[0] && self.get(name).is_some_and(|id| id != value.trim()) {
+            self.set("aws_session_token", "");
+        }
+        for names in RIVALS.into_iter().filter(|_| !value.is_empty()) {
+            let rank = names.iter().position(|rival| *rival == name).unwrap_or(0);
+            names[..rank].iter().for_each(|rival| self.set(rival, ""));
+        }
+    }
+
+    fn has_in_any_spelling(&self, name: &str) -> bool {
+        self.get(name).is_some()
+            || (name.starts_with("azure_")
+                && (self.known::<AzureConfigKey>("azure_"))
+                    .any(|(key, _)| name.parse().ok() == Some(key)))
     }
 
     /// Refuses a `--storage-option` that would have no effect.

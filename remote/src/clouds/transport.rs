@@ -16,6 +16,7 @@ use crate::RemoteError;
 use crate::headers::Headers;
 use crate::reply::divert;
 use crate::retry::{FIRST_PAUSE, MAX_PAUSE, RetryPolicy};
+use crate::runtime::interruptible;
 
 #[derive(Clone, Debug)]
 pub(super) struct Transport {
@@ -59,7 +60,7 @@ impl Transport {
             let body = body.bytes().await.unwrap_or_default();
             Err(RemoteError::of_response(status, &head.headers, &String::from_utf8_lossy(&body)))
         };
-        self.retries.run(attempt).await?
+        interruptible(self.retries.run(attempt)).await?
     }
 
     async fn send_once(&self, request: &HttpRequest) -> Result<HttpResponse, HttpError> {

@@ -6,9 +6,12 @@ use actix_web::rt::System;
 use actix_web::rt::signal::unix::{SignalKind, signal};
 use futures_util::future::{Either, select};
 use indicatif::{ProgressBar, ProgressStyle};
-use tilery_engine::Error;
+use tilery_engine::{Error, interrupt_remote_requests};
+use tokio::sync::oneshot;
 
 use crate::Failure;
+
+const INTERRUPTED: &str = "interrupted; nothing was written";
 
 /// Each upload option as error messages spell it, and the flag that replaces it.
 const FLAGS: [(&str, &str); 3] =
@@ -23,15 +26,34 @@ pub(crate) fn in_flags(error: &Error) -> String {
 
 /// Runs `work` until it ends or a signal comes. Dropping `work` removes its unfinished file.
 pub(crate) fn run<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
+    let signalled = listen_for_signals()?;
     System::new().block_on(async {
-        let (mut interrupt, mut end) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let (interrupt, end) = (pin!(interrupt.recv()), pin!(end.recv()));
-        match select(select(interrupt, end), pin!(work)).await {
-            Either::Left(_) => Err("interrupted; nothing was written".into()),
-            Either::Right((outcome, _)) => outcome.map_err(|error| in_flags(&error).into()),
+        match select(signalled, pin!(work)).await {
+            Either::Right((Ok(value), _)) => Ok(value),
+            Either::Right((Err(error), mut signalled)) => match signalled.try_recv() {
+                Ok(()) => Err(INTERRUPTED.into()),
+                Err(_) => Err(in_flags(&error).into()),
+            },
+            Either::Left(_) => Err(INTERRUPTED.into()),
         }
     })
+}
+
+/// Waits for SIGINT or SIGTERM on a thread of its own, since the command's may be blocked on a
+/// remote server for minutes. The handlers are installed before this returns.
+fn listen_for_signals() -> std::io::Result<oneshot::Receiver<()>> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let (mut interrupt, mut end) = {
+        let _context = runtime.enter();
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    let (sender, signalled) = oneshot::channel();
+    std::thread::Builder::new().name("signals".into()).spawn(move || {
+        runtime.block_on(select(pin!(interrupt.recv()), pin!(end.recv())));
+        sender.send(()).ok();
+        interrupt_remote_requests();
+    })?;
+    Ok(signalled)
 }
 
 /// Like [`run`], with a progress bar if there is a terminal. `work` reports its steps done and their total.

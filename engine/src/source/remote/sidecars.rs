@@ -11,7 +11,9 @@ use parking_lot::Mutex;
 use tilery_decode::{
     DecodeError, OpenOptions, Raster, RemoteFolder, SidecarName, Source, is_sidecar_name,
 };
-use tilery_remote::{Allowed, Head, Listed, Location, Object, Remote, RemoteError, block_on};
+use tilery_remote::{
+    Allowed, Head, Listed, Location, Neighbours, Object, Remote, RemoteError, block_on,
+};
 
 use super::file::{Ownership, RemoteFile};
 use super::open::{NamedBy, RemoteFiles, name_of};
@@ -76,6 +78,13 @@ impl Folder {
                 || self.allowed.has(&self.raster.sibling(&sidecar.name)))
     }
 
+    /// The raster, and a name like the sidecar's that no file has, if that may be requested.
+    fn neighbours(&self, sidecar: &SidecarName) -> Option<Neighbours> {
+        let absent = self.raster.sibling(&format!("no-such-{}", sidecar.name));
+        (self.named_by == NamedBy::Operator || self.allowed.has(&absent))
+            .then(|| Neighbours { present: self.raster.clone(), absent })
+    }
+
     /// Asks for a sidecar file. One that is listed is no error page, whatever it holds.
     fn fetch(
         &self,
@@ -86,6 +95,7 @@ impl Folder {
         let is_listed = listed.map(|listed| listed.0.contains_key(&location));
         let is_wanted = self.may_hold(sidecar) && is_listed.unwrap_or(sidecar.is_usual_spelling);
         let (allowed, kind) = (self.allowed.and(&location), sidecar.kind);
+        let neighbours = self.neighbours(sidecar);
         async move {
             match is_listed {
                 _ if !is_wanted => Ok(None),
@@ -94,7 +104,7 @@ impl Folder {
                     opened => opened.map(Some),
                 },
                 None => {
-                    Object::open_if_present(remote, location, allowed, move |head| {
+                    Object::open_if_present(remote, location, allowed, neighbours, move |head| {
                         kind.is_plausible(head)
                     })
                     .await
