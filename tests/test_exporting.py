@@ -164,3 +164,14 @@ def test_a_preview_of_vectors_and_stacks(server, served):
         False,
         True,
     ]
+
+
+def test_the_world_in_mercator_is_square(export, write, server):
+    source = write(noise(1, 180, 360), crs="EPSG:4326", transform=Affine(1, 0, -180, 0, -1, 90))
+    assert rgba(server.upload(source).get("/preview.png", crs="EPSG:3857", max_size=100)).shape == (
+        100,
+        100,
+        4,
+    )
+    with export(source, "--crs", "EPSG:3857", "--resolution", "100000") as file:
+        assert file.bounds == pytest.approx(np.array([-1, -1, 1, 1]) * 20_037_508, abs=100_000)

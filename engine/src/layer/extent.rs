@@ -33,12 +33,21 @@ impl Layer {
             return Err(self.lacks("an image"));
         }
         let tileset = self.tileset(query)?;
-        let crs = crs.or(tileset.crs).unwrap_or_else(|| TileGrid::standard()[0].crs().clone());
+        let crs =
+            crs.or(tileset.crs.clone()).unwrap_or_else(|| TileGrid::standard()[0].crs().clone());
         let rasters = self.source.rasters();
         let bounds = match rasters {
             Some(rasters) => raster_bounds(rasters, &crs, tileset.degrees),
             None => degrees_in(tileset.degrees, &crs),
         };
+        // Mercator has no top, so data that is warped to it ends where web maps do, at the square's edge.
+        let is_warped = tileset.crs.as_ref() != Some(&crs);
+        let limit = crs.period().filter(|_| is_warped).map_or(f64::INFINITY, |period| period / 2.0);
+        let bounds = bounds.map(|all| Bounds {
+            south: all.south.max(-limit),
+            north: all.north.min(limit),
+            ..all
+        });
         let bounds =
             bounds.filter(|bounds| bounds.west < bounds.east && bounds.south < bounds.north);
         let bounds = bounds.ok_or_else(|| Error::parameter("crs", "it cannot show the layer"))?;

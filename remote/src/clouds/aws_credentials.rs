@@ -153,7 +153,10 @@ impl ProfileCredentials {
             else {
                 return Err(unusable(profile, "has no aws_secret_access_key"));
             };
-            let session_token = profile.get("aws_session_token").map(Into::into);
+            let session_token = profile
+                .get("aws_session_token")
+                .or(profile.get("aws_security_token"))
+                .map(Into::into);
             Issued { access_key_id: id, secret_access_key: secret, session_token, expiration: None }
                 .lease(profile)
         } else if let Some(command) =
