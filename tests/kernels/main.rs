@@ -62,7 +62,11 @@ fn main() {
             // The oldest card needs NVRTC 12, and Hopper gets NVRTC 13.
             for arch in [tilery_gpu::MIN_ARCH, 90] {
                 let (_, warnings) = rig::libraries().compiler(arch)?.compile(program, arch)?;
-                assert!(warnings.is_empty(), "{warnings}");
+                // NVRTC 12.9 warns of the oldest card itself.
+                assert!(
+                    warnings.lines().all(|line| line.contains("Architectures prior to")),
+                    "{warnings}"
+                );
             }
             Ok(())
         };

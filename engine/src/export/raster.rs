@@ -8,11 +8,12 @@ use tilery_render::Output;
 
 use super::atomic_file::AtomicFile;
 use super::cog::{CogFile, check_block_count};
+use crate::Error;
+use crate::engine::Engine;
 use crate::layer::{Extent, Layer};
 use crate::params::{Format, Query};
 use crate::source::LayerOptions;
 use crate::tile::{Viewport, checked_bounds, checked_size, parse_crs};
-use crate::{Engine, Error};
 
 /// The layer to export, and the raster to write.
 #[derive(Debug)]
