@@ -248,7 +248,7 @@ def test_the_coordinate_system_is_the_files_own(server, tmp_path, crs, extension
     features = frame(["LINESTRING (-74 40.7, -73.9 40.8)", "LINESTRING (-73.95 40.6, -73.8 40.7)"])
     path = save(features.to_crs(crs), tmp_path / f"projected.{extension}")
     # GeoJSON can only name a code.
-    given = {} if extension != "geojson" or "EPSG" in crs else {"crs": pyproj.CRS(crs).to_wkt()}
+    given = {"crs": pyproj.CRS(crs).to_wkt()} if extension == "geojson" and "+" in crs else {}
     if given:
         assert "?crs=" in refusal(server, path.read_bytes())
     assert_holds(server.upload(path, **given), load(path).set_crs(crs, allow_override=True))

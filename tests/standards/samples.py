@@ -25,12 +25,14 @@ class Samples:
         self.features = geojson([PLOT], crs=None, name=["west"], pop=[10])
         server.upload(self.file, "dem")
         server.send(self.features, "plots")
+        server.upload(self.file, "dem-2021")
+        server.ask("PUT", "/layers/series", json={"type": "Mosaic", "layers": ["dem-2021"]})
         self.job = server.ask("POST", "/jobs", json=JOB).json()["id"]
         server.get(f"/jobs/{self.job}", wait=60)
 
     def variables(self, path):
         formats = {"/features.": "geojson", "{i}": "json"}
-        real = VARIABLES | {"job": self.job}
+        real = VARIABLES | {"job": self.job} | ({"id": "series"} if "/timeseries" in path else {})
         return real | next(
             ({"format": extension} for part, extension in formats.items() if part in path), {}
         )

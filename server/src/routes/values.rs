@@ -43,7 +43,7 @@ pub(super) async fn point(
 ///
 /// CSV is asked for by `format`, by an extension, or by the `Accept` header.
 #[utoipa::path(
-    get, path = "/layers/{id}/timeseries/{lon},{lat}", tag = "Reading", operation_id = "timeseries",
+    get, path = "/layers/{id}/timeseries/{lon},{lat}", tag = "Analysis", operation_id = "timeseries",
     params(
         ("crs" = Option<String>, Query, description = "The CRS of the coordinates; EPSG:4326 by default"),
         ("format" = Option<String>, Query, pattern = "^(json|csv)$"),
