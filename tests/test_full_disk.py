@@ -166,5 +166,6 @@ def test_derived_files_count_against_the_quota(start, write):
     tile = layer.centre_tile()
     assert "--disk-quota" in layer.problem(f"/tiles/{tile.z}/{tile.x}/{tile.y}.png", 507)
     server.ask("DELETE", "/layers/ballast", 204)
-    wait_until(lambda: used(server) < 1024)
+    # A build that the refused tile began may still be running, and now has room.
+    wait_until(lambda: not any((server.data / "sources").iterdir()))
     assert layer.tile(tile).ok and 512 << 10 < used(server) <= 800 << 10

@@ -345,3 +345,13 @@ def test_gzipped_tables_without_coordinates_are_not_datasets_of_a_zip(server):
 def test_gpx_with_decimal_commas(server):
     layer = server.send('<gpx><wpt lat="47,25" lon="-8,5"/></gpx>')
     assert exported(layer).geometry[0].coords[0] == (-8.5, 47.25)
+
+
+def test_a_topology_whose_transform_is_not_finite_is_refused(server):
+    topology = {
+        "type": "Topology",
+        "transform": {"scale": [float("nan"), 1], "translate": [0, 0]},
+        "objects": {"road": {"type": "LineString", "arcs": [0]}},
+        "arcs": [[[0, 0], [1, 1]]],
+    }
+    assert '"scale"' in server.problem("PUT", "/layers/refused", 422, data=json.dumps(topology))

@@ -121,7 +121,8 @@ impl Transform {
     fn read(json: Json<'_>) -> Result<Self> {
         let pair = |name| {
             let pair = { json }.find(name)?.map(|mut json| position(&mut json)).transpose()?;
-            pair.flatten().ok_or_else(|| invalid!("it has no {}", quoted(name)))
+            let pair = pair.flatten().filter(|pair| pair.iter().all(|number| number.is_finite()));
+            pair.ok_or_else(|| invalid!("it has no {} of two finite numbers", quoted(name)))
         };
         Ok(Self([pair("scale")?, pair("translate")?]))
     }
