@@ -5,6 +5,9 @@ use std::fmt::{self, Display};
 use crate::settings::{Setter, integer};
 use crate::size::{parse_memory, parse_size, written_size};
 
+/// A file of any size may unpack to this much before `--max-expansion` applies.
+const UNCHECKED_EXPANSION_BYTES: usize = 128 << 20;
+
 fn count(text: &str) -> Result<usize, String> {
     integer(text, 1, u32::MAX).map(|number| number as usize)
 }
@@ -143,4 +146,22 @@ limits! {
     drain_timeout: count("SECONDS") = "10",
     /// Seconds after which a batch that has not returned counts as a fault of the GPU
     gpu_timeout: count("SECONDS") = "30",
+}
+
+impl Limits {
+    /// Checks a file that has unpacked from `packed` to `unpacked` bytes against `--max-expansion`.
+    /// `subject` names the file in the message.
+    pub fn check_expansion(
+        &self,
+        subject: &str,
+        packed: usize,
+        unpacked: usize,
+    ) -> Result<(), Excess> {
+        if unpacked <= UNCHECKED_EXPANSION_BYTES {
+            return Ok(());
+        }
+        let (times, size) = (unpacked.div_ceil(packed.max(1)), written_size(unpacked));
+        let cause = format_args!("{subject} unpacks to {size} or more, {times} times its size");
+        self.max_expansion().check(times, cause)
+    }
 }

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use tempfile::{NamedTempFile, TempPath};
-use tilery_config::{Limits, written_size};
+use tilery_config::Limits;
 use tokio::task::block_in_place;
 
 use crate::encoding::Encoding;
@@ -18,8 +18,6 @@ use crate::object::HEAD_BYTES;
 use crate::reply::Reply;
 use crate::{Remote, RemoteError};
 
-/// `--max-expansion` applies beyond this many decoded bytes, as it does to a zip.
-const UNCHECKED_BYTES: usize = 128 << 20;
 const PIECE_BYTES: usize = 256 << 10;
 
 /// Makes copies, within the limits.
@@ -100,14 +98,8 @@ impl Copier {
         while let count @ 1.. = decoder.read(&mut piece).map_err(damaged)? {
             len += count;
             self.check_size(len)?;
-            if len > UNCHECKED_BYTES {
-                let (times, size) = (len.div_ceil(received), written_size(len));
-                let cause = format_args!(
-                    "the remote file unpacks to {size} or more, {times} times its size"
-                );
-                let checked = self.limits.max_expansion().check(times, cause);
-                checked.map_err(|excess| RemoteError::TooLarge(excess.0))?;
-            }
+            let checked = self.limits.check_expansion("the remote file", received, len);
+            checked.map_err(|excess| RemoteError::TooLarge(excess.0))?;
             file.as_file_mut().write_all(&piece[..count])?;
         }
         Ok(file)

@@ -7,8 +7,6 @@ use tilery_config::{Lease, Limit, Limits, written_size};
 
 use crate::error::Result;
 
-/// A file of any size may unpack to this much.
-const UNCHECKED_BYTES: usize = 128 << 20;
 /// The lease grows in steps, so that threads seldom touch the budget.
 const LEASE_STEP: usize = 64 << 10;
 
@@ -114,12 +112,7 @@ impl Meter {
     }
 
     pub(super) fn check_expansion(&self, bytes: usize) -> Result<()> {
-        if bytes > UNCHECKED_BYTES {
-            let (times, size) = (bytes.div_ceil(self.file_bytes.get().max(1)), written_size(bytes));
-            let cause = format_args!("it unpacks to {size} or more, {times} times its size");
-            self.limits.max_expansion().check(times, cause)?;
-        }
-        Ok(())
+        Ok(self.limits.check_expansion("it", self.file_bytes.get(), bytes)?)
     }
 
     pub(super) fn check_features(&self, count: usize) -> Result<()> {

@@ -19,8 +19,6 @@ use super::packed::{PackedRaster, PackedRasters, damaged, stem};
 use crate::Error;
 use crate::source::open::{FileOpener, Provenance, unreadable};
 
-/// `--max-expansion` applies beyond this many bytes.
-const UNCHECKED_BYTES: u64 = 128 << 20;
 const COPY_BYTES: usize = 256 << 10;
 
 /// Where an unpacked raster came from.
@@ -234,13 +232,7 @@ impl Unpacker<'_> {
     }
 
     fn check_expansion(&self, bytes: u64) -> Result<(), Error> {
-        if bytes > UNCHECKED_BYTES {
-            let (times, size) =
-                (bytes.div_ceil(self.packed_size.max(1)), written_size(bytes as usize));
-            let cause = format_args!("it unpacks to {size} or more, {times} times its size");
-            self.limits.max_expansion().check(times as usize, cause)?;
-        }
-        Ok(())
+        Ok(self.limits.check_expansion("it", self.packed_size as usize, bytes as usize)?)
     }
 }
 
