@@ -19,9 +19,7 @@ pub(crate) fn is_raster_name(path: &Path) -> bool {
 
 /// Whether the path is that of a raster, a gzipped one, or a zip, which may hold some.
 pub(crate) fn may_hold_rasters(path: &Path) -> bool {
-    is_raster_name(path)
-        || has_extension(path, &["zip"])
-        || (has_extension(path, &["gz"]) && is_raster_name(&path.with_extension("")))
+    has_extension(path, &["zip"]) || is_raster_name(&without_gz(path))
 }
 
 pub(crate) fn is_data_name(path: &Path) -> bool {

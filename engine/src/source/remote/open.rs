@@ -80,14 +80,16 @@ impl RemoteFiles {
         let parse = |url: &Sensitive| Location::parse(url.reveal());
         let prefixes = settings.allow_urls.iter().map(parse).collect::<Result<_, _>>();
         let prefixes = prefixes.map_err(|error| Error::Unusable(format!("--allow: {error}")))?;
-        let (remote, allowed) = (Remote::new(settings)?, Allowed::Within(prefixes));
-        Ok(Self { remote, allowed, ..Self::for_command(settings)? })
+        Ok(Self::new(Remote::new(settings)?, Allowed::Within(prefixes), settings))
     }
 
     pub(crate) fn for_command(settings: &Settings) -> Result<Self, Error> {
-        let (remote, max_download) =
-            (Remote::patient(settings)?, settings.limits.max_download as u64);
-        Ok(Self { remote, allowed: Allowed::All, max_download, members: Mutex::default() })
+        Ok(Self::new(Remote::patient(settings)?, Allowed::All, settings))
+    }
+
+    fn new(remote: Arc<Remote>, allowed: Allowed, settings: &Settings) -> Self {
+        let max_download = settings.limits.max_download as u64;
+        Self { remote, allowed, max_download, members: Mutex::default() }
     }
 
     /// Parses a request's URL, and checks it against `--allow`.
