@@ -56,6 +56,14 @@ def roomy_server(binary, backend, tmp_path_factory):
     yield from serve_on(backend, "8GiB", binary, tmp_path_factory)
 
 
+@pytest.fixture(scope="module")
+def cpu_server(binary, tmp_path_factory):
+    """One server for a module whose tests do not depend on the back end."""
+    server = Server(binary, tmp_path_factory.mktemp("cpu") / "data", "--backend", "cpu")
+    yield server
+    server.stop()
+
+
 def serve_on(backend, gpu_memory, binary, tmp_path_factory):
     """Yields a server, and then checks that the other back end did none of its work."""
     allowed = tmp_path_factory.getbasetemp()

@@ -6,7 +6,6 @@ import struct
 
 import pytest
 from support.programs import need_package
-from support.server import Server
 
 geopandas = need_package("geopandas")
 pyarrow = need_package("pyarrow")
@@ -15,11 +14,9 @@ shapely = need_package("shapely")
 
 
 @pytest.fixture(scope="module")
-def server(binary, tmp_path_factory):
+def server(cpu_server):
     """Reading is the same on both back ends."""
-    server = Server(binary, tmp_path_factory.mktemp("bad") / "data", "--backend", "cpu")
-    yield server
-    server.stop()
+    return cpu_server
 
 
 def read(server, body, **params):

@@ -6,7 +6,6 @@ import struct
 
 import pytest
 from support.programs import need_package
-from support.server import Server
 from support.vector_files import assert_like_gdal, exported, load, notes
 
 pandas = need_package("pandas")
@@ -18,11 +17,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeW
 
 
 @pytest.fixture(scope="module")
-def server(binary, tmp_path_factory):
+def server(cpu_server):
     """Reading is the same on both back ends."""
-    server = Server(binary, tmp_path_factory.mktemp("formats") / "data", "--backend", "cpu")
-    yield server
-    server.stop()
+    return cpu_server
 
 
 CURVES = [

@@ -7,7 +7,7 @@ import json
 import pytest
 from support.cases import pattern
 from support.programs import for_corpus, need_package
-from support.server import Server, rgba
+from support.server import rgba
 from support.vector_files import assert_like_gdal, column, exported, load, notes, refusal, zipped
 
 pyogrio = need_package("pyogrio")
@@ -16,11 +16,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeW
 
 
 @pytest.fixture(scope="module")
-def server(binary, tmp_path_factory):
+def server(cpu_server):
     """Reading is the same on both back ends."""
-    server = Server(binary, tmp_path_factory.mktemp("formats") / "data", "--backend", "cpu")
-    yield server
-    server.stop()
+    return cpu_server
 
 
 def placemark(name, geometry="<Point><coordinates>10,50</coordinates></Point>"):

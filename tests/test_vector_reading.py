@@ -10,7 +10,6 @@ from pathlib import Path
 import pyproj
 import pytest
 from support.programs import for_corpus, need_package
-from support.server import Server
 
 # These are large, and a GPU host may be sent none of them.
 geopandas = need_package("geopandas")
@@ -51,11 +50,9 @@ FIELDS = {
 
 
 @pytest.fixture(scope="module")
-def server(binary, tmp_path_factory):
+def server(cpu_server):
     """Reading is the same on both back ends."""
-    server = Server(binary, tmp_path_factory.mktemp("vectors") / "data", "--backend", "cpu")
-    yield server
-    server.stop()
+    return cpu_server
 
 
 def frame(geometries, crs="EPSG:4326"):
