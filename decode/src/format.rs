@@ -43,7 +43,7 @@ pub(crate) struct Arrays {
 pub(crate) struct Georeference {
     /// From pixel coordinates, with (0, 0) at the first pixel's outer corner, to the CRS.
     pub(crate) transform: Result<Affine, DecodeError>,
-    /// They count only if there is no `transform`.
+    /// Ground control points, which count only if there is no `transform`.
     pub(crate) control_points: Vec<ControlPoint>,
     /// A scan's resolution across and down, since ArcGIS measures its control points in inches.
     pub(crate) dots_per_inch: Option<(f64, f64)>,

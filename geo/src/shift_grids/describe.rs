@@ -10,11 +10,11 @@ use crate::datum::{AreaShift, Datum};
 #[derive(Debug, Serialize, ToSchema)]
 pub struct ShiftDescription {
     method: ShiftMethod,
-    /// EPSG's or ESRI's name for it; null if the CRS states the shift itself, or there is none.
+    /// EPSG's or ESRI's name for the shift; null if the CRS states the shift, or there is none.
     name: Option<String>,
-    /// Its rated accuracy in metres; null if unknown.
+    /// The shift's rated accuracy in metres; null if unknown.
     accuracy: Option<f64>,
-    /// The grid files that it reads.
+    /// The grid files that the shift reads.
     grids: Vec<String>,
     /// The most accurate shift that lacks a grid file, if that would be better.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,9 +38,9 @@ pub enum ShiftMethod {
 /// A more accurate datum shift that cannot be used.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct BetterShift {
-    /// EPSG's or ESRI's name for it.
+    /// EPSG's or ESRI's name for the shift.
     name: String,
-    /// Its rated accuracy in metres.
+    /// The shift's rated accuracy in metres.
     accuracy: f64,
     /// The files that the folder of `--datum-grids` lacks.
     missing_grids: Vec<String>,

@@ -129,9 +129,9 @@ fn weights(position: f64, count: usize, taps: usize) -> (usize, [f64; 3]) {
 pub struct ShiftGrid {
     /// The file's name, by which PROJ finds it.
     pub name: String,
-    /// What its nodes hold.
+    /// What the grid's nodes hold.
     pub kind: ShiftKind,
-    /// Its subgrids, in the file's order.
+    /// The grid's subgrids, in the file's order.
     pub subgrids: Vec<Subgrid>,
 }
 

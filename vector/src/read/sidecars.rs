@@ -70,7 +70,7 @@ pub fn companion_extensions(path: &Path) -> &'static [&'static str] {
 
 /// The existing sidecar files that a file in place is read with, in any letter case.
 ///
-/// Those of a gzipped file may be gzipped too.
+/// The sidecar files of a gzipped file may be gzipped too.
 pub fn companion_files(path: &Path) -> Vec<PathBuf> {
     let (is_packed, path) = (extension_of(path) == "gz", &without_gz(path));
     let find = |extension: &str| {

@@ -83,7 +83,7 @@ fn address(xml: &mut Xml<'_>) -> Result<String> {
 enum Selection {
     All,
     None,
-    /// Those that lie directly in the marked folders.
+    /// The placemarks that lie directly in the marked folders.
     Folders(Vec<bool>),
 }
 
