@@ -72,6 +72,34 @@ def test_pixel_selection_agrees_with_numpy(server, members, selection):
     )
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "int32", "float32", "float64"])
+def test_merges_of_files_on_one_grid_equal_numpys(server, write, tmp_path, dtype):
+    """Some files lie side by side and some overlap, and each band has its own nodata pixels."""
+    random, is_float = np.random.default_rng(3), dtype.startswith("float")
+    high = 100 if is_float else np.iinfo(dtype).max
+    choices = [high, *random.uniform(0 if dtype[0] == "u" else -high, high, 30)]
+    stack = np.full((23, 2, 60, 150), np.nan)
+    for index, layer in enumerate(stack):
+        left, top = random.integers(0, 101), random.integers(0, 21)
+        pixels = random.choice(choices, (2, 40, 50)).astype(dtype)
+        pixels[random.random(pixels.shape) < 0.3] = 7
+        layer[:, top : top + 40, left : left + 50] = np.where(pixels == 7, np.nan, pixels)
+        transform = cases.UTM_GRID * Affine.translation(left, top)
+        write(pixels, f"stack/{index}.tif", nodata=7, transform=transform)
+    mosaic = server.define({"type": "Mosaic", "url": str(tmp_path / "stack")})
+    (west, north), (east, south) = cases.UTM_GRID * (0, 0), cases.UTM_GRID * (150, 60)
+    window = f"/bbox/{west},{south},{east},{north}/150x60.tif"
+    has_data = ~np.isnan(stack).all(0)
+    for selection in ["median", "mean", "highest", "lowest", "stdev", "count"]:
+        found, valid = values(mosaic.get(window, crs=cases.UTM_33_NORTH, pixel_selection=selection))
+        with warnings.catch_warnings(action="ignore"):
+            due = SELECTIONS[selection](stack)
+        due = np.floor(due + 0.5) if found.dtype.kind in "iu" else due.astype(found.dtype)
+        np.testing.assert_array_equal(valid, has_data.any(0))
+        # NumPy adds in pairs, and so rounds differently.
+        np.testing.assert_allclose(found[has_data], due[has_data], rtol=1e-12, atol=1e-6)
+
+
 def test_a_mosaic_follows_its_members_and_lasts(start, write):
     server = start()
     server.upload(write(np.full((50, 50), 100, "uint8")), "a")

@@ -1,4 +1,4 @@
-// Combines a mosaic's members, one thread to a pixel. `merge.rs` is the twin.
+// Combines a mosaic's members, one thread to a pixel. The Rust files beside it are the twins.
 #include "buffer.cuh"
 
 struct MergeMember {
@@ -18,10 +18,11 @@ struct MergeJob {
   DeviceRasterBuffer out;
   const MergeMember *members;
   u32 count;
-  u32 selection;
+  u16 selection;
+  u16 percent;
 };
 
-enum Selection : u32 {
+enum Selection : u8 {
   FIRST,
   LAST_BAND_LOW,
   LAST_BAND_HIGH,
@@ -78,7 +79,7 @@ __device__ void choose_pixel(const MergeJob &job, u32 pixel) {
 }
 
 constexpr u64 SIGN = 1ULL << 63;
-// The values of up to this many files are kept for a median. More are read again in each pass.
+// The values of up to this many files are kept for a percentile. More are read again in each pass.
 constexpr u32 MAX_CACHED_VALUES = 32;
 
 // Keys sort as the numbers do, with -0 before 0.
@@ -107,16 +108,18 @@ struct Split {
   }
 };
 
-// The median by bisection, which needs no sorting. Both ends move to keys that occur, so it takes
+// A percentile by bisection, which needs no sorting. Both ends move to keys that occur, so it takes
 // about as many passes as `count` has bits, and never more than 64.
-template <typename Keys> __device__ double median(Keys for_each_key, u32 count) {
+template <typename Keys> __device__ double percentile(Keys for_each_key, u32 count, u32 percent) {
+  const u32 rank = (count - 1) * percent / 100;
+  const u32 fraction = (count - 1) * percent % 100;
   u64 low = Split(for_each_key, 0).above;
   u64 high = Split(for_each_key, ~0ULL).below;
   u64 next = high;
   u32 through_high = count;
   while (low < high) {
     const Split split(for_each_key, low + (high - low) / 2);
-    if (split.count > (count - 1) / 2) {
+    if (split.count > rank) {
       high = split.below;
       next = split.above;
       through_high = split.count;
@@ -124,10 +127,12 @@ template <typename Keys> __device__ double median(Keys for_each_key, u32 count) 
       low = split.above;
     }
   }
-  return value_of(high) * 0.5 + value_of(through_high > count / 2 ? high : next) * 0.5;
+  if (fraction == 0) return value_of(high);
+  const double weight = fraction * 0.01;
+  return value_of(high) * (1.0 - weight) + value_of(through_high > rank + 1 ? high : next) * weight;
 }
 
-__device__ double median_of_band(const MergeJob &job, u32 pixel, u32 band) {
+__device__ double percentile_of_band(const MergeJob &job, u32 pixel, u32 band) {
   u64 keys[MAX_CACHED_VALUES];
   u32 count = 0;
   keys[0] = 0; // never read, but the compiler cannot tell
@@ -140,11 +145,12 @@ __device__ double median_of_band(const MergeJob &job, u32 pixel, u32 band) {
   const auto read_again = [&](auto visit) {
     for_each_value(job, pixel, band, [&](double value) { visit(key_of(value)); });
   };
-  return count <= MAX_CACHED_VALUES ? median(kept, count) : median(read_again, count);
+  return count <= MAX_CACHED_VALUES ? percentile(kept, count, job.percent)
+                                    : percentile(read_again, count, job.percent);
 }
 
 __device__ double reduce_band(const MergeJob &job, u32 pixel, u32 band) {
-  if (job.selection == MEDIAN) return median_of_band(job, pixel, band);
+  if (job.selection == MEDIAN) return percentile_of_band(job, pixel, band);
   u32 count = 0;
   double sum = 0.0;
   double highest = 0.0;
