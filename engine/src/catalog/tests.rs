@@ -50,7 +50,7 @@ impl Fixture {
         if_exists: IfExists,
     ) -> Result<Change, Error> {
         let mut upload = self.catalog.begin_upload(id, 0, if_exists)?;
-        upload.write(body.to_string().as_bytes())?;
+        upload.write(&[body.to_string()])?;
         self.catalog.put(id, upload, options, if_exists, |_| Ok(()))
     }
 
@@ -179,7 +179,7 @@ fn if_none_match_refuses_to_replace_a_layer_or_a_style() {
 fn if_none_match_loses_to_a_write_that_finishes_during_its_upload() {
     let store = Fixture::new();
     let mut upload = store.catalog.begin_upload("c", 0, IfExists::Refuse).unwrap();
-    upload.write(square(3.0).to_string().as_bytes()).unwrap();
+    upload.write(&[square(3.0).to_string()]).unwrap();
     let file = upload.permanent_name();
     store.put("c", &square(0.0)).unwrap();
 

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -26,10 +27,20 @@ impl Upload {
         Ok(Self { file, hasher, quota: quota.clone() })
     }
 
-    /// Appends bytes. Blocks on the disk.
-    pub fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        self.hasher.update(bytes);
-        Ok(self.quota.meter(self.file.as_file()).write_all(bytes)?)
+    /// Appends bytes, which another thread hashes meanwhile. Blocks on the disk.
+    pub fn write(&mut self, chunks: &[impl AsRef<[u8]> + Sync]) -> Result<(), Error> {
+        let (file, start) = (self.file.as_file(), self.hasher.count());
+        std::thread::scope(|scope| {
+            let hash = || chunks.iter().for_each(|chunk| _ = self.hasher.update(chunk.as_ref()));
+            std::thread::Builder::new().name("hash".into()).spawn_scoped(scope, hash)?;
+            chunks.iter().try_for_each(|chunk| self.quota.meter(file).write_all(chunk.as_ref()))
+        })?;
+        // The disk starts now, so that the sync in `keep`, which reports any error, has little left.
+        // SAFETY: a plain system call on an open file.
+        unsafe {
+            libc::sync_file_range(file.as_raw_fd(), start as i64, 0, libc::SYNC_FILE_RANGE_WRITE);
+        }
+        Ok(())
     }
 
     pub(crate) fn path(&self) -> &Path {

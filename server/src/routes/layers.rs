@@ -6,6 +6,7 @@ use actix_files::NamedFile;
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, web};
 use futures_util::StreamExt;
+use futures_util::future::join;
 use serde::Serialize;
 use tilery_engine::{
     Definition, Engine, Error, IfExists, Layer, LayerDescription, LayerOptions, Query, Style,
@@ -17,8 +18,8 @@ use super::{Reply, State, run_blocking};
 use crate::http::address::Base;
 use crate::http::problem::{Problem, ProblemDetails};
 
-/// An upload is written in chunks of about this size.
-const WRITE_BYTES: usize = 1 << 20;
+/// An upload is written in chunks of about this size, while the next one arrives.
+const WRITE_BYTES: usize = 2 << 20;
 const MAX_STYLE: usize = 1 << 20;
 
 #[derive(Serialize, ToSchema)]
@@ -192,21 +193,23 @@ async fn receive(
     let mut upload =
         run_blocking(move || engine.catalog().begin_upload(&id, stated, if_exists)).await??;
     let (mut ended, mut received) = (false, 0);
-    while !ended {
-        let (mut chunks, mut len) = (Vec::new(), 0);
-        while len < WRITE_BYTES && !ended {
+    let mut next_chunks = async || {
+        let (mut chunks, start) = (Vec::new(), received);
+        while received - start < WRITE_BYTES && !ended {
             let chunk =
                 body.next().await.transpose().map_err(|error| Problem::broken_body(&error))?;
             ended = chunk.is_none();
-            len += chunk.as_ref().map_or(0, web::Bytes::len);
+            received += chunk.as_ref().map_or(0, web::Bytes::len);
             chunks.extend(chunk);
-            check(received + len)?;
+            check(received)?;
         }
-        received += len;
-        upload = run_blocking(move || {
-            chunks.iter().try_for_each(|chunk| upload.write(chunk)).map(|()| upload)
-        })
-        .await??;
+        Ok::<_, Problem>(chunks)
+    };
+    let mut chunks = next_chunks().await?;
+    while !chunks.is_empty() {
+        let write = run_blocking(move || upload.write(&chunks).map(|()| upload));
+        let (written, next) = join(write, next_chunks()).await;
+        (upload, chunks) = (written??, next?);
     }
     Ok(upload)
 }
