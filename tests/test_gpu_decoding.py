@@ -8,6 +8,7 @@ import pytest
 import rasterio
 import requests
 from support import cases
+from support.origin import Origin
 from support.seeding import Seeder
 from support.server import Layer, rgba, values, wait_until
 
@@ -73,6 +74,59 @@ def test_an_upload_is_verified_on_the_gpu(start, scene, compress):
     server = start(*SETTINGS, backend="auto")
     server.upload(scene(compress))
     assert decoded(server) == [0, BLOCKS]
+
+
+@pytest.mark.parametrize("compress", SAFE_CODECS)
+def test_statistics_are_decoded_on_the_gpu(start, scene, compress):
+    server = start(scene(compress), *SETTINGS, backend="auto")
+    found = Layer(server, "raster").get("/statistics").json()
+    assert [band["sum"] for band in found.values()] == PIXELS.sum((1, 2)).tolist()
+    assert decoded(server) == [0, BLOCKS]
+
+
+def built_overviews(server, layer):
+    """The derived file that a zoomed-out tile reads. It is deleted, for the next server to build."""
+    layer.tile(layer.centre_tile(-4), **STYLE)
+    (path,) = server.data.glob("derived/*.sample.tif")
+    content = path.read_bytes()
+    path.unlink()
+    return content
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options", "blocks"),
+    [
+        ("uint8", {"compress": "none", "blockxsize": 256, "blockysize": 256}, 5 * 6),
+        ("int16", {"compress": "lzw", "predictor": 2, "tiled": False, "blockysize": 4}, 275),
+        ("float32", {"predictor": 3, "blockxsize": 512, "blockysize": 512}, 3 * 3),
+    ],
+)
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_overviews_are_built_from_blocks_that_the_gpu_decodes(
+    start, write, is_remote, dtype, options, blocks
+):
+    path = write(np.random.default_rng(4).uniform(0, 99, (1100, 1300)).astype(dtype), **options)
+    origin, files = Origin(), []
+    source = origin.put("/raster.tif", path.read_bytes()) if is_remote else path
+    for mode in ("cpu", "gpu"):
+        # The smallest budget, so that the blocks take several batches.
+        server = start(source, "--gpu-memory", "48MiB", backend=mode)
+        files.append(built_overviews(server, Layer(server, "raster")))
+    origin.stop()
+    codec = options.get("compress", "deflate")
+    assert server.metric("blocks_decoded_total", backend="gpu", codec=codec) == blocks
+    assert files[0] == files[1]
+
+
+def test_a_damaged_block_fails_building_overviews_with_the_cpus_error(start, write):
+    pixels = np.random.default_rng(5).integers(0, 99, (1100, 1300), "uint8")
+    damage_first_block(path := write(pixels))
+    errors = []
+    for mode in ("cpu", "gpu"):
+        layer = Layer(start(path, *SETTINGS, backend=mode), "raster")
+        x, y, z = layer.centre_tile(-4)
+        errors.append(layer.problem(f"/tiles/{z}/{x}/{y}.png", 422, **STYLE))
+    assert errors[0] == errors[1] and "is corrupt" in errors[0]
 
 
 @pytest.mark.parametrize("compress", ["deflate", "lzw"])

@@ -26,7 +26,9 @@ pub use array::{Block, BlockImage, Encoding, HostBlock};
 pub use bands::{Bands, Class, Classes, Palette};
 pub use cache::{CacheMetrics, Clock, DecodeCounts, HostBlocks, resident_bytes};
 pub use codec::{Codec, CodecChain, Predictor};
-pub use device::{BlockLoads, DecodePolicy, DeviceBlock, DeviceDecoder, Loader, PROGRAMS, Supply};
+pub use device::{
+    BlockLoads, DecodePolicy, DeviceBlock, DeviceDecoder, DeviceReader, Loader, PROGRAMS, Supply,
+};
 pub use error::DecodeError;
 pub use format::{RasterFormat, describe_signature};
 pub use jp2::Gathered;

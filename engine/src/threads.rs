@@ -1,10 +1,10 @@
 //! The CPU's thread pools.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tilery_config::Settings;
-use tilery_decode::HostBlocks;
+use tilery_decode::{DeviceReader, HostBlocks};
 use tokio::sync::oneshot;
 
 use crate::Error;
@@ -23,6 +23,8 @@ pub struct Pools {
     pub(crate) background: Arc<ThreadPool>,
     /// For overlays of whole layers, which may take long and must not delay other work.
     pub(crate) analysis: Arc<ThreadPool>,
+    /// Decodes for the background threads, once a GPU is open.
+    pub(crate) device: Arc<OnceLock<DeviceReader>>,
 }
 
 impl Pools {
@@ -45,6 +47,7 @@ impl Pools {
             foreground: pool("render").build().map_err(failed)?,
             analysis: low_priority("analysis")?,
             background: low_priority("background")?,
+            device: Arc::default(),
         })
     }
 

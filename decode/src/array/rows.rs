@@ -7,12 +7,14 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use crate::codec::expect_end;
-use crate::{Block, BlockImage, DecodeError, HostBlock};
+use crate::{Block, BlockImage, DecodeError, DeviceReader, HostBlock};
 
 /// Larger strips are decoded as streams.
 const MAX_WHOLE_STRIP: usize = 16 << 20;
 /// About how much is decoded at a time, where blocks are small enough to leave a choice.
 const READ_BYTES: usize = 4 << 20;
+/// The same for the GPU, which takes as long for a few blocks as for dozens.
+const DEVICE_READ_BYTES: usize = 24 << 20;
 
 /// Some decoded rows of one block.
 pub(crate) struct BlockRows {
@@ -22,8 +24,9 @@ pub(crate) struct BlockRows {
 }
 
 /// Reads an array's present blocks row by row. Absent blocks cost nothing.
-pub(crate) struct RowReader {
+pub(crate) struct RowReader<'a> {
     image: Arc<BlockImage>,
+    device: Option<&'a DeviceReader>,
     /// The first row that has not been decoded.
     next_row: u32,
     pieces: Vec<BlockRows>,
@@ -31,9 +34,16 @@ pub(crate) struct RowReader {
     streams: Vec<(Block, Box<dyn Read + Send>)>,
 }
 
-impl RowReader {
-    pub(crate) fn new(image: &Arc<BlockImage>) -> Self {
-        Self { image: Arc::clone(image), next_row: 0, pieces: Vec::new(), streams: Vec::new() }
+impl<'a> RowReader<'a> {
+    pub(crate) fn new(image: &Arc<BlockImage>, device: Option<&'a DeviceReader>) -> Self {
+        let device = device.filter(|device| device.reads(image));
+        Self {
+            image: Arc::clone(image),
+            device,
+            next_row: 0,
+            pieces: Vec::new(),
+            streams: Vec::new(),
+        }
     }
 
     /// Decodes every row, only to find errors.
@@ -56,18 +66,25 @@ impl RowReader {
 
     fn decode_rows(&mut self) -> Result<(), DecodeError> {
         let (image, mut blocks) = (&self.image, Vec::new());
+        let bytes = if self.device.is_some() { DEVICE_READ_BYTES } else { READ_BYTES };
         while self.next_row < image.height
-            && blocks.len() < READ_BYTES.div_ceil(image.block_bytes().max(4096))
+            && blocks.len() < bytes.div_ceil(image.block_bytes().max(4096))
         {
             blocks.extend(image.present_in_row(self.next_row / image.block_height));
             self.next_row = image.height.min(self.next_row + image.block_height);
         }
-        let piece = |block: Block| {
+        let mut decoded = self.device.map_or(Vec::new(), |device| device.read(&blocks));
+        decoded.resize_with(blocks.len(), || None);
+        let piece = |(block, decoded): (Block, Option<HostBlock>)| {
             let top = block.position().2 * image.block_height;
             let rows = top..image.height.min(top + image.block_height);
-            block.decode().map(|samples| BlockRows { block, rows, samples })
+            decoded.map_or_else(|| block.decode(), Ok).map(|samples| BlockRows {
+                block,
+                rows,
+                samples,
+            })
         };
-        self.pieces = blocks.into_par_iter().map(piece).collect::<Result<_, _>>()?;
+        self.pieces = blocks.into_par_iter().zip(decoded).map(piece).collect::<Result<_, _>>()?;
         Ok(())
     }
 

@@ -121,7 +121,7 @@ impl BlockImage {
         decode: impl Fn(&Block) -> Result<(), DecodeError> + Sync,
     ) -> Result<(), DecodeError> {
         if self.is_streamed() {
-            return RowReader::new(self).verify();
+            return RowReader::new(self, None).verify();
         }
         verify_distinct(&self.unverified_blocks(), decode)
     }

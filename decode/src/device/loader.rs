@@ -10,7 +10,7 @@ use rayon::ThreadPool;
 use rayon::prelude::*;
 use tilery_gpu::Lane;
 
-use super::{DeviceDecoder, Supply};
+use super::{DeviceDecoder, DeviceReader, Supply};
 use crate::array::BlockKey;
 use crate::{Block, BlockImage, HostBlocks, Level, Raster};
 
@@ -50,13 +50,16 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// Starts the threads. Blocks that the device may not decode are decoded on `pool`.
+    /// Starts the threads. Blocks that the device may not decode are decoded on `pool`. The first
+    /// lane also serves the reader that is returned, and so needs room for results.
     pub fn start(
         decoder: Arc<DeviceDecoder>,
         host: Arc<HostBlocks>,
         pool: Arc<ThreadPool>,
         lanes: Vec<Lane>,
-    ) -> std::io::Result<Self> {
+    ) -> std::io::Result<(Self, DeviceReader)> {
+        let lanes: Vec<_> = lanes.into_iter().map(Mutex::new).map(Arc::new).collect();
+        let reader = DeviceReader { decoder: Arc::clone(&decoder), lane: Arc::clone(&lanes[0]) };
         let shared = Arc::new(Shared {
             decoder,
             host,
@@ -65,16 +68,16 @@ impl Loader {
             changed: Condvar::new(),
         });
         let mut loader = Self { shared, threads: Vec::new() };
-        let host_share = HOST_BYTES / lanes.len().max(1);
+        let host_share = HOST_BYTES / lanes.len();
         for lane in lanes {
             let shared = Arc::clone(&loader.shared);
             loader.threads.push(
                 std::thread::Builder::new()
                     .name("gpu-load".into())
-                    .spawn(move || shared.work(lane, host_share))?,
+                    .spawn(move || shared.work(&lane, host_share))?,
             );
         }
-        Ok(loader)
+        Ok((loader, reader))
     }
 
     /// Loads arrays in order, as far as that evicts nothing, and waits until they are loaded.
@@ -193,8 +196,9 @@ impl Shared {
         self.changed.notify_all();
     }
 
-    fn work(&self, mut lane: Lane, host_share: usize) {
-        while let Some(blocks) = self.take(lane.upload_capacity(), host_share) {
+    fn work(&self, lane: &Mutex<Lane>, host_share: usize) {
+        let capacity = lane.lock().upload_capacity();
+        while let Some(blocks) = self.take(capacity, host_share) {
             // A block that does not decode is left out; the tile that needs it reports the cause.
             let supply = |block: &Block| {
                 let on_device = self.decoder.can_decode(block);
@@ -212,6 +216,7 @@ impl Shared {
                 .install(|| blocks.par_iter().with_max_len(1).filter_map(supply).collect());
             let mut rest = &supplied[..];
             while !rest.is_empty() {
+                let mut lane = lane.lock();
                 match self.decoder.load(&mut lane, rest) {
                     Ok(taken) => rest = &rest[taken..],
                     Err(error) => {

@@ -10,7 +10,7 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, JobList};
 
 use super::nvcomp::{Chunk, NvcompCall};
 use super::streams::KernelCall;
-use super::{DeviceBlock, DeviceDecoder, Method, RestoreJob, Supply};
+use super::{DeviceBlock, DeviceDecoder, Method, RESTORE_SLICES, RestoreJob, Supply};
 use crate::array::{BlockKey, Verification};
 use crate::codec::ByteOrder;
 use crate::{Block, HostBlock, Predictor};
@@ -19,8 +19,6 @@ use crate::{Block, HostBlock, Predictor};
 const ZLIB_LEAD: usize = 14;
 const ZLIB_HEADER: usize = 2;
 const ZLIB_TRAILER: usize = 4;
-/// Thread blocks that share one block's rows.
-const RESTORE_SLICES: usize = 8;
 /// Fewer bytes are staged in less time than other threads need to wake.
 const PARALLEL_STAGING_BYTES: usize = 1 << 20;
 

@@ -4,6 +4,7 @@ mod loader;
 mod loads;
 mod nvcomp;
 mod policy;
+mod reader;
 mod streams;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ pub use self::loader::Loader;
 pub use self::loads::BlockLoads;
 pub use self::policy::DecodePolicy;
 use self::policy::Method;
+pub use self::reader::DeviceReader;
 use self::streams::StreamJob;
 use crate::array::BlockKey;
 use crate::cache::SegmentedCache;
@@ -30,6 +32,8 @@ use crate::{Block, CacheMetrics, DecodeCounts, HostBlock, Raster};
 
 /// More threads would only contend for memory bandwidth.
 const MAX_STAGING_THREADS: usize = 16;
+/// Thread blocks that share one block's rows.
+const RESTORE_SLICES: usize = 8;
 
 shared_struct! {
     /// Moves one block's rows into the cache, undoing byte order and predictor.

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::pixel_bytes;
 use super::reduce::{Reducer, Rows};
 use crate::array::{BlockRows, RowReader, fill};
-use crate::{DecodeError, Encoding, HostBlock, Level, TiffWriter};
+use crate::{DecodeError, DeviceReader, Encoding, HostBlock, Level, TiffWriter};
 
 /// Level 1 is several times faster than the default, and these files are only caches.
 const ZSTD_LEVEL: i32 = 1;
@@ -60,8 +60,10 @@ impl<'a> Cascade<'a> {
     pub(super) fn run(
         mut self,
         writer: &mut TiffWriter<impl Write + Seek>,
+        device: Option<&DeviceReader>,
     ) -> Result<(), DecodeError> {
-        let mut readers: Vec<_> = self.from.images().map(RowReader::new).collect();
+        let mut readers: Vec<_> =
+            self.from.images().map(|image| RowReader::new(image, device)).collect();
         while let Some(top) = self.stages.first_mut().filter(|top| top.top_row < top.size.1) {
             top.filled = top.tile.1.min(top.size.1 - top.top_row);
             for (part, reader) in readers.iter_mut().enumerate() {

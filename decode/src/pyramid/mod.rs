@@ -14,7 +14,8 @@ use self::reduce::Reducer;
 use crate::raster::assemble_levels;
 use crate::tiff::{BuiltArray, overview_writer, read_arrays};
 use crate::{
-    BlockImage, Codec, DecodeError, Encoding, Level, Predictor, Raster, SampleType, Source,
+    BlockImage, Codec, DecodeError, DeviceReader, Encoding, Level, Predictor, Raster, SampleType,
+    Source,
 };
 
 /// An image whose sides are no longer than this is cheap to read whole.
@@ -109,11 +110,13 @@ impl Raster {
     }
 
     /// This raster with the levels kept at `path`, which are built first if they are not there.
+    /// `device` decodes the blocks that it can for that.
     pub fn with_pyramid(
         &self,
         pyramid: Pyramid,
         path: &Path,
         quota: &Quota,
+        device: Option<&DeviceReader>,
     ) -> Result<Self, DecodeError> {
         if path.exists() {
             if let Ok(raster) = self.open_pyramid(pyramid, path) {
@@ -121,7 +124,7 @@ impl Raster {
             }
             std::fs::remove_file(path).ok();
         }
-        self.build_pyramid(pyramid, path, quota)?;
+        self.build_pyramid(pyramid, path, quota, device)?;
         self.open_pyramid(pyramid, path)
     }
 
@@ -181,6 +184,7 @@ impl Raster {
         pyramid: Pyramid,
         path: &Path,
         quota: &Quota,
+        device: Option<&DeviceReader>,
     ) -> Result<(), DecodeError> {
         let steps: Vec<_> = self
             .steps(pyramid)
@@ -215,7 +219,7 @@ impl Raster {
                 let images = if index == 0 && !step.copy { 0 } else { step.from.images().count() };
                 cascade.add_level(size, entries.by_ref().take(images).collect());
             }
-            cascade.run(&mut writer)?;
+            cascade.run(&mut writer, device)?;
         }
         writer.finish()?.flush()?;
         file.as_file().sync_all()?;
@@ -329,11 +333,11 @@ mod tests {
     fn the_slower_of_two_builds_leaves_the_faster_ones_file_readable() {
         let (folder, quota) = (tempfile::tempdir().unwrap(), Quota::default());
         let (raster, path) = (raster_in(folder.path()), folder.path().join("levels.tif"));
-        raster.build_pyramid(PYRAMID, &path, &quota).unwrap();
+        raster.build_pyramid(PYRAMID, &path, &quota, None).unwrap();
         // Both builds could otherwise end within one tick of the clock.
         File::open(&path).unwrap().set_modified(UNIX_EPOCH).unwrap();
         let faster = raster.open_pyramid(PYRAMID, &path).unwrap();
-        raster.build_pyramid(PYRAMID, &path, &quota).unwrap();
+        raster.build_pyramid(PYRAMID, &path, &quota, None).unwrap();
         assert_eq!(faster.levels[1].image.source().check().ok(), Some(()));
         assert_eq!(folder.path().read_dir().unwrap().count(), 2);
     }
@@ -343,7 +347,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (raster, path) = (raster_in(folder.path()), folder.path().join("levels.tif"));
         fs::write(&path, "damaged").unwrap();
-        let built = raster.with_pyramid(PYRAMID, &path, &Quota::default()).unwrap();
+        let built = raster.with_pyramid(PYRAMID, &path, &Quota::default(), None).unwrap();
         assert_eq!(built.levels.iter().map(side).collect::<Vec<_>>(), [256, 128, 64, 32]);
     }
 }

@@ -69,7 +69,8 @@ impl GpuDispatcher {
     }
 
     /// Sends a job to a back end. Returns whether its duration will be a fair sample of that one's latency.
-    pub(super) fn dispatch(&self, job: Job, latency: &Latency, cpu: &Arc<Cpu>) -> bool {
+    /// Without `latency`, the CPU is never chosen for being faster.
+    pub(super) fn dispatch(&self, job: Job, latency: Option<&Latency>, cpu: &Arc<Cpu>) -> bool {
         if let Some(cause) = self.fault() {
             cpu.fall_back(job, Fallback::Fault, &cause);
             return false;
@@ -81,8 +82,10 @@ impl GpuDispatcher {
         // With more renders in flight than threads, sparing the cores matters more than latency.
         let may_choose = !self.forced
             && cpu.metrics.queue_depth.get() as usize <= cpu.pools.foreground.current_num_threads();
+        let pixels = job.plan.shape.pixels();
+        let cpu_is_faster = || latency.is_some_and(|latency| latency.prefers_cpu(pixels));
         if missed.is_empty() {
-            let prefers_cpu = may_choose && latency.prefers_cpu(job.plan.shape.pixels());
+            let prefers_cpu = may_choose && cpu_is_faster();
             if prefers_cpu && cpu.pools.blocks.bytes_missing(blocks) == 0 {
                 cpu.spawn(job);
             } else {
@@ -96,7 +99,7 @@ impl GpuDispatcher {
         }
         if missed.iter().any(|block| decoder.can_decode_quickly(block)) {
             let is_warm_on_cpu = may_choose && cpu.pools.blocks.bytes_missing(blocks) == 0;
-            if is_warm_on_cpu && latency.prefers_cpu(job.plan.shape.pixels()) {
+            if is_warm_on_cpu && cpu_is_faster() {
                 cpu.spawn(job);
                 return true;
             }

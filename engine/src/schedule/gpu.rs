@@ -72,6 +72,13 @@ impl Budget {
     fn arenas(&self) -> usize {
         self.render_lanes * (self.render_upload + self.render.scratch + self.render.results)
             + self.load_lanes * (self.load_upload + self.load.scratch + self.load.results)
+            + self.render.results
+    }
+
+    /// The first load lane also returns blocks to the host, as many at a time as a render lane could.
+    fn load_lane(&self, index: usize) -> LaneSize {
+        let for_blocks = if index == 0 { self.render.results } else { 0 };
+        LaneSize { results: self.load.results + for_blocks, ..self.load }
     }
 }
 
@@ -134,8 +141,8 @@ impl Gpu {
             DecodePolicy::new(settings),
         )?);
         let load_lanes = (0..budget.load_lanes)
-            .map(|_| Lane::new(&device, Arc::clone(&buffers), budget.load, false));
-        let loader = Loader::start(
+            .map(|index| Lane::new(&device, Arc::clone(&buffers), budget.load_lane(index), false));
+        let (loader, reader) = Loader::start(
             Arc::clone(&decoder),
             Arc::clone(&pools.blocks),
             Arc::clone(&pools.background),
@@ -147,6 +154,7 @@ impl Gpu {
             Ok(Lane::new(&device, upload, budget.render, true)?.with_spare(&spare).into())
         };
         let lanes = (0..budget.render_lanes).map(render_lane).collect::<Result<_, GpuError>>()?;
+        pools.device.get_or_init(|| reader);
         Ok((Self { loader, decoder, renderer, overlay, device }, lanes))
     }
 }

@@ -115,7 +115,7 @@ impl Scheduler {
 
     /// Renders on the faster back end.
     pub async fn render(&self, plan: Plan, latency: &Latency) -> Outcome {
-        self.submit(plan, latency, self.dispatcher.as_ref()).await
+        self.submit(plan, Some(latency), self.dispatcher.as_ref()).await
     }
 
     /// Renders an encoded file. A plan whose output is pixels is for WebP, which only the CPU encodes.
@@ -141,18 +141,28 @@ impl Scheduler {
         plan: Plan,
         latency: &Latency,
     ) -> Result<(RasterBuffer, Backend), Error> {
-        self.pixels(plan, latency, self.dispatcher.as_ref()).await
+        self.pixels(plan, Some(latency), self.dispatcher.as_ref()).await
     }
 
-    /// Renders on the CPU, for pixels that the host goes on to read.
+    /// Renders on the CPU, for a few pixels that the host goes on to read.
     pub(crate) async fn read(&self, plan: Plan) -> Result<RasterBuffer, Error> {
-        Ok(self.pixels(plan, &Latency::default(), None).await?.0)
+        Ok(self.pixels(plan, None, None).await?.0)
+    }
+
+    /// Like [`Self::read`] for one of many windows, but on the GPU if that spares the CPU from decoding.
+    pub(crate) async fn scan(&self, plan: Plan) -> Result<RasterBuffer, Error> {
+        let has_kernels = |gpu: &Gpu| {
+            plan.blocks.iter().all(|block| gpu.decoder.policy().has_kernel_for(block.image()))
+        };
+        let is_for_gpu = self.gpu().is_some_and(has_kernels)
+            && self.pools().blocks.bytes_missing(&plan.blocks) > 0;
+        Ok(self.pixels(plan, None, self.dispatcher.as_ref().filter(|_| is_for_gpu)).await?.0)
     }
 
     async fn pixels(
         &self,
         plan: Plan,
-        latency: &Latency,
+        latency: Option<&Latency>,
         dispatcher: Option<&GpuDispatcher>,
     ) -> Result<(RasterBuffer, Backend), Error> {
         match self.submit(Plan { output: Output::Pixels, ..plan }, latency, dispatcher).await? {
@@ -189,7 +199,7 @@ impl Scheduler {
     async fn submit(
         &self,
         mut plan: Plan,
-        latency: &Latency,
+        latency: Option<&Latency>,
         dispatcher: Option<&GpuDispatcher>,
     ) -> Outcome {
         struct InFlight<'a>(&'a prometheus::IntGauge);
@@ -214,7 +224,7 @@ impl Scheduler {
             false
         };
         let (rendered, backend) = answer.await.map_err(|_| Error::task_failed())??;
-        if is_sample {
+        if is_sample && let Some(latency) = latency {
             latency.measured(backend, started.elapsed(), pixels);
         }
         Ok((rendered, backend))

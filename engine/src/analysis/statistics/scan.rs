@@ -153,7 +153,7 @@ impl RasterStatistics {
                 let shapes = geometry.plan(lattice, corner, size, mask.method.clone());
                 plan = mask.over(plan, Plan::of_shapes(shapes));
             }
-            let window = scheduler.read(plan).await.map(|buffer| (buffer, None));
+            let window = scheduler.scan(plan).await.map(|buffer| (buffer, None));
             scan = scan.add(scheduler.pools(), window).await?;
         }
         Ok(scan)
@@ -188,7 +188,7 @@ impl RasterStatistics {
                     |index: usize| ranks[index].is_some() && only.is_none_or(|file| file == index);
                 let plan =
                     self.planner.plan_files(rasters, (values, &[]), &viewport, &selected).await?;
-                let buffer = scheduler.read(plan).await?;
+                let buffer = scheduler.scan(plan).await?;
                 if is_aligned {
                     return Ok((buffer, Some(window.covered())));
                 }

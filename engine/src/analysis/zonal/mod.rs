@@ -155,7 +155,7 @@ async fn add_grid(
         }
         let mut plan = plan_grid_window(planner, reading, &window).await?;
         if needs_values {
-            let buffer = planner.scheduler().read(plan).await?;
+            let buffer = planner.scheduler().scan(plan).await?;
             let measure = move || {
                 let mut sums = RasterBuffer::new(zones.shape(buffer.shape()));
                 zones.run(&buffer, &mut sums);

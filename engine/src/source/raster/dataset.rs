@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::ThreadPool;
 use tilery_config::Quota;
-use tilery_decode::{DecodeError, OverviewMethod, Pyramid, Raster, SampleType, Source};
+use tilery_decode::{
+    DecodeError, DeviceReader, OverviewMethod, Pyramid, Raster, SampleType, Source,
+};
 
 use super::unpack::Packing;
 use crate::Error;
@@ -156,9 +158,10 @@ impl Dataset {
         }
         let guard = Arc::clone(&self.building).lock_owned().await;
         let (dataset, pool) = (Arc::clone(self), Arc::clone(&pools.background));
+        let device = Arc::clone(&pools.device);
         blocking(move || {
             let _guard = guard;
-            dataset.build(pyramid.unwrap_or(dataset.usual()), &pool)
+            dataset.build(pyramid.unwrap_or(dataset.usual()), &pool, device.get())
         })
         .await
     }
@@ -166,24 +169,24 @@ impl Dataset {
     /// The raster with its default pyramid, built if necessary. Blocks.
     pub(crate) fn ready_blocking(&self, pools: &Pools) -> Built {
         let _guard = self.building.blocking_lock();
-        self.build(self.usual(), &pools.background)
+        self.build(self.usual(), &pools.background, pools.device.get())
     }
 
     fn slot(&self, pyramid: Pyramid) -> &OnceLock<Built> {
         &self.built[2 * pyramid.method as usize + usize::from(pyramid.thumbnails)]
     }
 
-    fn build(&self, pyramid: Pyramid, pool: &ThreadPool) -> Built {
+    fn build(&self, pyramid: Pyramid, pool: &ThreadPool, device: Option<&DeviceReader>) -> Built {
         if let Some(built) = self.slot(pyramid).get() {
             return built.clone();
         }
         // Each pyramid starts from the most similar one, so blocks are rewritten only once.
         let base = if pyramid.thumbnails {
-            Raster::clone(&*self.build(Pyramid { thumbnails: false, ..pyramid }, pool)?)
+            Raster::clone(&*self.build(Pyramid { thumbnails: false, ..pyramid }, pool, device)?)
         } else if pyramid == self.usual() {
             Raster::clone(&self.original)
         } else {
-            let mut usual = Raster::clone(&*self.build(self.usual(), pool)?);
+            let mut usual = Raster::clone(&*self.build(self.usual(), pool, device)?);
             usual.levels.retain(|level| !level.is_built);
             usual
         };
@@ -194,7 +197,7 @@ impl Dataset {
             let local_copy =
                 remote.map(|file| file.download_blocks(base.pyramid_inputs(pyramid), &path));
             let _guard = local_copy.transpose()?;
-            pool.install(|| base.with_pyramid(pyramid, &path, &self.quota))
+            pool.install(|| base.with_pyramid(pyramid, &path, &self.quota, device))
         } else {
             Ok(base)
         };
