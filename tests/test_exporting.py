@@ -175,3 +175,19 @@ def test_the_world_in_mercator_is_square(export, write, server):
     )
     with export(source, "--crs", "EPSG:3857", "--resolution", "100000") as file:
         assert file.bounds == pytest.approx(np.array([-1, -1, 1, 1]) * 20_037_508, abs=100_000)
+
+
+@pytest.mark.parametrize(("bands", "dtype", "opaque"), [(3, "uint8", 255), (1, "uint16", 65535)])
+def test_partial_alpha_stays_an_alpha_band(export, write, backend, bands, dtype, opaque):
+    alpha = np.indices((700, 1100)).sum(0) % 256 * (opaque // 255)
+    pixels = np.concatenate([noise(bands, 700, 1100), [alpha]]).astype(dtype)
+    source = write(pixels, photometric="rgb" if bands == 3 else "minisblack", alpha="yes", **PLACE)
+    with export(source, backend=backend) as file, rasterio.open(source) as original:
+        assert file.colorinterp == original.colorinterp
+        assert np.array_equal(file.read(bands + 1), alpha)
+        assert np.array_equal(file.read()[:, alpha > 0], pixels[:, alpha > 0])
+        assert np.array_equal(file.read_masks(1), original.read_masks(1))
+        assert file.overviews(1) == [2, 4]
+    with export(source, "--query", "expression=b1*2") as file:
+        assert file.count == 1
+        assert np.array_equal(file.dataset_mask() > 0, alpha > 0)

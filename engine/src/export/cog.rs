@@ -3,8 +3,8 @@
 use std::io::{Seek, Write};
 
 use futures_util::{StreamExt, stream};
-use tilery_decode::{Description, TiffWriter};
-use tilery_render::{Output, Plan, RasterShape, Rendered, cog_blocks, cog_entries};
+use tilery_decode::{Description, Sample, SampleType, TiffWriter, with_sample_type};
+use tilery_render::{Output, Plan, RasterBuffer, RasterShape, Rendered, cog_blocks, cog_entries};
 
 use crate::Error;
 use crate::schedule::{Latency, Scheduler};
@@ -33,7 +33,26 @@ pub(super) struct CogFile<'a> {
     pub(super) viewport: &'a Viewport,
     /// The bands and the sample type; its size is not used.
     pub(super) shape: RasterShape,
+    /// With `alpha`, the pixels' opacity is written as one more band.
     pub(super) description: Description,
+}
+
+/// An image with its opacity as a last band, which ends at 65,535 in `uint16` and otherwise at 255,
+/// as in GDAL.
+fn with_alpha_band(image: &RasterBuffer) -> RasterBuffer {
+    let (shape, bands) = (*image.shape(), image.shape().bands as usize);
+    let factor = if shape.sample == SampleType::U16 { 257.0 } else { 1.0 };
+    let mut wider = RasterBuffer::new(RasterShape { bands: shape.bands + 1, ..shape });
+    with_sample_type!(shape.sample, T => {
+        let (values, opacity) = wider.parts_mut::<T>();
+        opacity.copy_from_slice(image.alpha());
+        let pixels = image.values::<T>().chunks_exact(bands).zip(image.alpha());
+        for (out, (pixel, &alpha)) in values.chunks_exact_mut(bands + 1).zip(pixels) {
+            out[..bands].copy_from_slice(pixel);
+            out[bands] = T::from_f64(f64::from(alpha) * factor);
+        }
+    });
+    wider
 }
 
 impl CogFile<'_> {
@@ -50,12 +69,15 @@ impl CogFile<'_> {
             (width.max(height) > BLOCK).then(|| (width.div_ceil(2), height.div_ceil(2)))
         };
         let sizes: Vec<_> = std::iter::successors(Some(viewport.size), halved).collect();
+        let has_alpha = description.alpha;
+        let bands = shape.bands + u32::from(has_alpha);
+        // GDAL takes only such an alpha band for the mask, and would prefer a mask of one bit to it.
+        let is_alpha_the_mask =
+            has_alpha && matches!((bands, shape.sample), (2 | 4, SampleType::U8 | SampleType::U16));
+        let arrays = if is_alpha_the_mask { 1 } else { 2 };
         let entries = sizes.iter().flat_map(|&size| {
-            cog_entries(
-                &RasterShape::new(size, shape.bands, shape.sample),
-                BLOCK,
-                size != viewport.size,
-            )
+            let shape = RasterShape::new(size, bands, shape.sample);
+            cog_entries(&shape, BLOCK, size != viewport.size).into_iter().take(arrays)
         });
         let mut writer = TiffWriter::new(out, description, entries)?;
         let (total, mut done) = (sizes.iter().copied().map(block_count).sum(), 0);
@@ -69,11 +91,17 @@ impl CogFile<'_> {
                 let size = (BLOCK.min(size.0 - x), BLOCK.min(size.1 - y));
                 let (plan, is_blank) = plan(whole.part((x, y), size)).await?;
                 // A back end fits its blocks to the image, so the corner's is padded here.
-                let output =
-                    if size.0.max(size.1) < BLOCK { Output::Pixels } else { Output::CogBlocks };
+                let output = if has_alpha || size.0.max(size.1) < BLOCK {
+                    Output::Pixels
+                } else {
+                    Output::CogBlocks
+                };
                 let render =
                     async || match scheduler.render(Plan { output, ..plan }, &latency).await?.0 {
                         Rendered::Blocks(blocks) => Ok(blocks),
+                        Rendered::Pixels(pixels) if has_alpha => {
+                            Ok(cog_blocks(&with_alpha_band(&pixels), BLOCK))
+                        }
                         Rendered::Pixels(pixels) => Ok(cog_blocks(&pixels, BLOCK)),
                         Rendered::File(_) => Err(Error::wrong_output()),
                     };
@@ -86,8 +114,8 @@ impl CogFile<'_> {
             let mut blocks =
                 std::pin::pin!(stream::iter(corners).map(render_block).buffered(at_once));
             while let Some(values_and_mask) = blocks.next().await {
-                for (index, block) in values_and_mask?.iter().enumerate() {
-                    writer.append(2 * level + index, block)?;
+                for (index, block) in values_and_mask?.iter().take(arrays).enumerate() {
+                    writer.append(arrays * level + index, block)?;
                 }
                 done += 1;
                 progress(done, total);

@@ -61,10 +61,14 @@ pub async fn export_to_file(
     let shape = first.last_shape();
     let Output::Cog(description) = first.output else { return Err(Error::wrong_output()) };
     let georeference = Some((viewport.transform(), viewport.crs.to_geokeys()));
+    // A mask has one bit, and would lose partial transparency.
+    let alpha = style.raster_values().is_some_and(|(rasters, values)| {
+        values.is_stored() && description.palette.is_none() && values.alpha_band(rasters).is_some()
+    });
     let cog = CogFile {
         viewport: &viewport,
         shape,
-        description: Description { georeference, ..*description },
+        description: Description { georeference, alpha, ..*description },
     };
     cog.write((services.scheduler(), file.writer()), plan, progress).await?;
     file.keep().map(|()| viewport.size)
