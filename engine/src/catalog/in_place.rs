@@ -44,6 +44,19 @@ impl InPlace {
         LayerOptions { title: Some(title), table: self.table.clone(), ..LayerOptions::default() }
     }
 
+    /// Whether a file that was found in a folder or under a prefix gets no layer for this error, which
+    /// is then logged. Many CSV and JSON files are not geographic data.
+    pub(super) fn is_left_out_for(&self, error: &Error) -> bool {
+        let is_other_data = matches!(error, Error::Unrecognised(_) | Error::NotGeographic(_));
+        let is_left_out = is_other_data && !is_raster_name(&self.path);
+        if is_left_out {
+            let file =
+                self.location.as_ref().map_or(self.path.display().to_string(), Location::to_string);
+            tracing::info!(%file, "a file is left out: {error}");
+        }
+        is_left_out
+    }
+
     /// Each table of the file, with the path that its id is derived from. `local_copy` is read for them.
     pub(super) fn tables(&self, local_copy: &Path, limits: &Limits) -> Vec<(PathBuf, Self)> {
         let (path, with_table) = (&self.path, |table| Self { table, ..self.clone() });
@@ -72,8 +85,7 @@ impl InPlace {
 
 impl Catalog {
     /// Adds the files, folders and URLs of the command line. A file that is named must open. One that
-    /// is found in a folder is listed with its error, or skipped if it is not geographic data, as many
-    /// CSV and JSON files are not.
+    /// is found in a folder is listed with its error, or skipped if it is not geographic data.
     pub(super) fn add_in_place(
         &self,
         arguments: &[PathBuf],
@@ -99,12 +111,7 @@ impl Catalog {
             Err(error) if file.argument == file.path => {
                 Some(Err(Error::Unusable(format!("{}: {error}", file.path.display()))))
             }
-            Err(error @ (Error::Unrecognised(_) | Error::NotGeographic(_)))
-                if !is_raster_name(&file.path) =>
-            {
-                tracing::info!(file = %file.path.display(), "a file is left out: {error}");
-                None
-            }
+            Err(error) if file.is_left_out_for(&error) => None,
             source => Some(Ok((name, (file, source)))),
         };
         let files = paths

@@ -11,9 +11,7 @@ use super::in_place::InPlace;
 use super::opener::Opener;
 use crate::Error;
 use crate::layer::{SharedSource, layer_source};
-use crate::source::{
-    ListedSidecars, NamedBy, RemoteContent, is_raster_name, map_concurrently, name_of,
-};
+use crate::source::{ListedSidecars, NamedBy, RemoteContent, map_concurrently, name_of};
 
 /// A file or a table: the path that its id is derived from, and the result of opening it.
 type Opened = (PathBuf, (InPlace, Result<SharedSource, Error>));
@@ -49,12 +47,7 @@ impl Opener {
             for (mut name, (file, source)) in tables {
                 match &source {
                     Err(error) if listed.is_none() => return Err(error.behind(location)),
-                    Err(error @ (Error::Unrecognised(_) | Error::NotGeographic(_)))
-                        if !is_raster_name(&file.path) =>
-                    {
-                        tracing::info!(file = %location, "a file is left out: {error}");
-                        continue;
-                    }
+                    Err(error) if file.is_left_out_for(error) => continue,
                     _ => {}
                 }
                 // URLs may differ in port or query alone.
