@@ -32,6 +32,11 @@ impl AllowedPaths {
         Ok(Self { named_in: named_in.collect(), ..self.clone() })
     }
 
+    /// Also allows the subfolders beside a named file, where a catalog or a VRT keeps its rasters.
+    pub fn and_subfolders(&self) -> Self {
+        Self { roots: self.roots.iter().chain(&self.named_in).cloned().collect(), ..self.clone() }
+    }
+
     /// Whether a resolved path is allowed.
     pub fn has(&self, real: &Path) -> bool {
         self.roots.iter().chain(&self.found_in).any(|root| real.starts_with(root))

@@ -120,6 +120,10 @@ limits! {
     max_nesting: count("N", up to 256) = "64",
     /// Memory for all vector layers together, with those being read
     max_vector_memory: parse_memory("SIZE") = "50%",
+    /// The items of a STAC catalog, and the files of a MosaicJSON or a VRT
+    max_catalog_items: count("N") = "4000000",
+    /// The items that one search of a STAC API may return
+    max_search_items: count("N") = "1000",
     /// Levels of nesting in an expression or a filter
     max_expression_depth: count("N", up to 256) = "32",
     /// The width or height of an image, in pixels

@@ -20,6 +20,7 @@ mod sample;
 mod shift_grids;
 mod source;
 mod tiff;
+mod vrt;
 mod xml;
 
 pub use array::{Block, BlockImage, Encoding, HostBlock};
@@ -40,3 +41,4 @@ pub use sample::{Missing, Nodata, Sample, SampleType};
 pub use shift_grids::{open_shift_grid, shift_grids_identity, use_shift_grids};
 pub use source::{Fetched, RemoteBytes, Source};
 pub use tiff::{BandMeaning, Description, ImageEntry, Role, TiffWriter, gdal_metadata, write_cog};
+pub use vrt::Vrt;

@@ -70,6 +70,18 @@ impl SampleType {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
 
+    /// The narrowest type that holds the values of both, as in `NumPy`.
+    pub fn wider(self, other: Self) -> Self {
+        let holds = |wide: Self, narrow: Self| {
+            let keeps_sign = wide.is_signed_integer() || !narrow.is_signed_integer();
+            let keeps_kind = wide.is_float() || (!narrow.is_float() && keeps_sign);
+            wide == narrow || (wide.bytes() > narrow.bytes() && keeps_kind)
+        };
+        let candidates =
+            Self::ALL.into_iter().filter(|&wide| holds(wide, self) && holds(wide, other));
+        candidates.min_by_key(|sample| sample.bytes()).unwrap_or(Self::F64)
+    }
+
     /// The name that `NumPy` uses.
     pub fn name(self) -> &'static str {
         [

@@ -23,7 +23,11 @@ pub(crate) async fn request(
 ) -> Result<Reply, RemoteError> {
     for _ in 0..=MAX_REDIRECTS {
         let location = &hops[hops.len() - 1];
-        let method = if matches!(part, Part::Headers) { Method::HEAD } else { Method::GET };
+        let method = match part {
+            Part::Headers => Method::HEAD,
+            Part::Answer(_) => Method::POST,
+            _ => Method::GET,
+        };
         let mut request = (client.request(method, location.url().clone()))
             .headers(headers.for_hops(&hops))
             .header(header::ACCEPT_ENCODING, "identity");
@@ -33,6 +37,9 @@ pub(crate) async fn request(
         }
         if let Part::IfChanged(name, validator) = part {
             request = request.header(name, validator);
+        }
+        if let Part::Answer(json) = part {
+            request = request.header(header::CONTENT_TYPE, "application/json").body(json.clone());
         }
         if let Some(etag) = if_match {
             request = request.header(header::IF_MATCH, etag);

@@ -9,6 +9,7 @@ mod bucket;
 mod clients;
 mod clouds;
 mod copy;
+mod document;
 mod encoding;
 mod error;
 mod headers;

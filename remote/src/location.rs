@@ -93,6 +93,11 @@ impl Location {
         blake3::hash(self.0.as_str().as_bytes())
     }
 
+    /// The whole URL, which may hold a signature, and so must not be shown.
+    pub fn reveal(&self) -> &str {
+        self.0.as_str()
+    }
+
     pub(crate) fn url(&self) -> &Url {
         &self.0
     }

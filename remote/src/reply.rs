@@ -83,6 +83,8 @@ pub(crate) enum Part {
     IfChanged(HeaderName, String),
     Range(Range<u64>),
     Whole,
+    /// The whole answer to a POST of this JSON.
+    Answer(Bytes),
 }
 
 impl Part {
@@ -90,7 +92,7 @@ impl Part {
         match self {
             Self::IfChanged(..) => Some(0..1),
             Self::Range(range) => Some(range.clone()),
-            Self::Headers | Self::Whole => None,
+            Self::Headers | Self::Whole | Self::Answer(_) => None,
         }
     }
 }

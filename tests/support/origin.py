@@ -80,6 +80,22 @@ class Origin(ThreadingHTTPServer):
         self.server_close()
 
 
+@contextlib.contextmanager
+def web_server(folder):
+    """An `Origin` that serves the files in and below a folder, as they are when it is asked."""
+
+    def answer(request):
+        path = folder / request.path.lstrip("/")
+        return static(request, path.read_bytes()) if path.is_file() else Answer(404)
+
+    origin = Origin()
+    origin.missing = answer
+    try:
+        yield origin
+    finally:
+        origin.stop()
+
+
 class OriginHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True

@@ -31,8 +31,8 @@ pub use project::{
     SNAPPING, bounds_in, count_hidden, degree_bounds, extent_in, project, to_degrees,
 };
 pub use read::{
-    EXTENSIONS, ReadOptions, Table, VectorFormat, companion_extensions, companion_files,
-    table_names, without_gz,
+    EXTENSIONS, NestedRow, ParquetRows, PathStep, ReadOptions, Records, Table, VectorFormat,
+    companion_extensions, companion_files, table_names, without_gz,
 };
 pub use shapes::{GeometryType, PathKind, Point, Shapes};
 pub use simplify::Simplifier;

@@ -103,6 +103,9 @@ impl Block {
             fill(&self.image, decoded.bytes_mut());
             return Ok(decoded);
         }
+        if let Some(composition) = &self.image.table.composition {
+            return composition.decode(self, decoded.bytes_mut()).map(|()| decoded);
+        }
         if let Some(resolution) = &self.image.table.resolution {
             resolution.decode(self, decoded.bytes_mut())?;
             self.set_verification(Verification::Irregular);

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::Verification;
 use crate::jp2::Resolution;
+use crate::vrt::Composition;
 use crate::{BlockImage, DecodeError, Source};
 
 /// No codec needs more than this many times a block's decoded size, plus [`MAX_HEADER_BYTES`].
@@ -25,7 +27,9 @@ pub(crate) struct BlockTable {
     ranges: Vec<ByteRange>,
     /// Set if blocks are windows of a JPEG 2000 codestream. `ranges` then only estimate their sizes.
     pub(crate) resolution: Option<Resolution>,
-    /// Each block's [`Verification`](super::Verification), as a word.
+    /// Set if blocks are composed from other files, as a VRT's are. `ranges` then lie in no file.
+    pub(crate) composition: Option<Composition>,
+    /// Each block's [`Verification`], as a word.
     pub(crate) verifications: Vec<AtomicU64>,
 }
 
@@ -34,7 +38,15 @@ impl BlockTable {
     pub(crate) fn new(source: &Arc<Source>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, source) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), Arc::clone(source));
-        Self { id, source, ranges: Vec::new(), resolution: None, verifications: Vec::new() }
+        let (ranges, resolution, composition, verifications) = Default::default();
+        Self { id, source, ranges, resolution, composition, verifications }
+    }
+
+    /// Fills the table of a VRT's array, whose blocks have no stored bytes to verify.
+    pub(crate) fn compose(&mut self, ranges: Vec<ByteRange>, composition: Composition) {
+        let word = || Verification::Irregular.to_word().into();
+        self.verifications.resize_with(ranges.len(), word);
+        (self.ranges, self.composition) = (ranges, Some(composition));
     }
 
     pub(crate) fn len(&self) -> usize {

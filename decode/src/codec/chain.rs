@@ -131,6 +131,7 @@ impl CodecChain {
             Codec::Lerc => return lerc::decode(stored, shape, out),
             Codec::Ccitt => return ccitt::decode(self.bilevel, stored, shape, out),
             Codec::Jpeg2000 => return Err("JPEG 2000 is not decoded from one range".into()),
+            Codec::Vrt => return Err("a VRT's block has no stored bytes".into()),
             Codec::Deflate => deflate::decode_regular(stored, out),
             Codec::Zstd => zstd::decode_regular(stored, out),
             Codec::Lzw => lzw::decode_regular(stored, out),

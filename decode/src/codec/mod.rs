@@ -39,6 +39,8 @@ pub enum Codec {
     Lerc,
     Ccitt,
     Jpeg2000,
+    /// No compression of its own: blocks are composed from those of other files.
+    Vrt,
 }
 
 /// What a successful decode says about the stored bytes.
@@ -55,7 +57,7 @@ type Decoded = Result<Regularity, String>;
 
 impl Codec {
     /// Every codec.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::None,
         Self::Deflate,
         Self::Zstd,
@@ -67,25 +69,26 @@ impl Codec {
         Self::Lerc,
         Self::Ccitt,
         Self::Jpeg2000,
+        Self::Vrt,
     ];
 
     /// The name in metrics, messages and descriptions.
     pub fn name(self) -> &'static str {
         [
             "none", "deflate", "zstd", "lzw", "packbits", "lzma", "jpeg", "webp", "lerc", "ccitt",
-            "jpeg2000",
+            "jpeg2000", "vrt",
         ][self as usize]
     }
 
     /// Whether the codec yields plain bytes, which can be read as a stream.
     pub(crate) fn is_byte_stream(self) -> bool {
-        !matches!(self, Self::Jpeg | Self::WebP | Self::Lerc | Self::Jpeg2000)
+        !matches!(self, Self::Jpeg | Self::WebP | Self::Lerc | Self::Jpeg2000 | Self::Vrt)
     }
 
     /// The most bytes that one stored byte can decode to.
     pub(crate) fn max_compression_ratio(self) -> usize {
         match self {
-            Self::None => 1,
+            Self::None | Self::Vrt => 1,
             Self::PackBits => 64,
             Self::Deflate => 1032,
             Self::Lzw => 4096,
@@ -108,7 +111,7 @@ impl Codec {
             Self::Lzma => {
                 Box::new(lzma_rust2::XzReader::new_mem_limit(stored, false, LZMA_MEMORY_KIB))
             }
-            Self::Jpeg | Self::WebP | Self::Lerc | Self::Ccitt | Self::Jpeg2000 => {
+            Self::Jpeg | Self::WebP | Self::Lerc | Self::Ccitt | Self::Jpeg2000 | Self::Vrt => {
                 return Err(io::ErrorKind::Unsupported.into());
             }
         })

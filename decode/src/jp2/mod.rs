@@ -26,7 +26,7 @@ use self::boxes::Boxes;
 pub use self::codec::Gathered;
 use self::codec::{Output, Window};
 use self::codestream::Codestream;
-use self::reader::Reader;
+pub(crate) use self::reader::Reader;
 use self::rect::Rect;
 use crate::array::{BlockTable, ByteRange, MAX_SIDE};
 use crate::codec::{BilevelParams, ByteOrder, JpegParams};
@@ -206,25 +206,14 @@ impl Resolution {
     }
 }
 
-impl Block {
-    /// Whether the block's bytes lie in many ranges, which only [`Self::gather`] finds.
-    pub fn is_scattered(&self) -> bool {
-        self.image().table.resolution.is_some()
-    }
-
-    /// Reads the bytes of each scattered block in `blocks`, which must be of one file. This waits
-    /// for the network, where ranges are merged and requested in parallel.
-    pub fn gather(blocks: &[Self]) -> Result<Vec<Gathered>, DecodeError> {
-        let scattered = || {
-            blocks
-                .iter()
-                .filter_map(|block| Some((block, block.image().table.resolution.as_ref()?)))
-        };
-        let Some((first, resolution)) = scattered().next() else { return Ok(Vec::new()) };
-        let windows: Vec<_> =
-            scattered().map(|(block, resolution)| resolution.window(block)).collect();
-        resolution.codestream.gather(&windows, &Reader::new(first.source()))
-    }
+/// Reads the bytes of those of `blocks` that are windows of one JPEG 2000 file.
+pub(crate) fn gather(blocks: &[Block]) -> Result<Vec<Gathered>, DecodeError> {
+    let scattered = || {
+        blocks.iter().filter_map(|block| Some((block, block.image().table.resolution.as_ref()?)))
+    };
+    let Some((first, resolution)) = scattered().next() else { return Ok(Vec::new()) };
+    let windows: Vec<_> = scattered().map(|(block, resolution)| resolution.window(block)).collect();
+    resolution.codestream.gather(&windows, &Reader::new(first.source()))
 }
 
 fn damaged(cause: impl Display) -> DecodeError {

@@ -21,7 +21,7 @@ const MAX_THREADS: usize = 256;
 type Piece = (u64, Arc<Vec<u8>>);
 
 /// A file, and the pieces of it that one task has read.
-pub(super) struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     source: &'a Source,
     pieces: Mutex<Pieces>,
     /// Reading this many unwanted bytes is quicker than another read.
@@ -52,7 +52,7 @@ impl Pieces {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(source: &'a Source) -> Self {
+    pub(crate) fn new(source: &'a Source) -> Self {
         let max_gap = if source.remote().is_some() { 32 << 10 } else { 8 << 10 };
         Self { source, pieces: Mutex::default(), max_gap }
     }
@@ -96,7 +96,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Applies `work` to each item: for a remote file, on several threads.
-    pub(super) fn map<I: Sync, T: Send>(
+    pub(crate) fn map<I: Sync, T: Send>(
         &self,
         items: &[I],
         work: impl Fn(&I) -> Result<T, DecodeError> + Sync,

@@ -13,7 +13,7 @@ const MIN_SPREAD_OF_PIXELS: f64 = 0.1;
 
 /// The georeferencing in `.aux.xml`, which overrides the file's, as in GDAL.
 #[derive(Debug, Default)]
-pub(super) struct Overrides {
+pub(crate) struct Overrides {
     pub(super) crs: Option<String>,
     pub(super) transform: Option<Affine>,
     /// GDAL's `GCPList`.
@@ -27,7 +27,7 @@ pub(super) struct Overrides {
 }
 
 impl Overrides {
-    pub(super) fn read(root: Node<'_, '_>) -> Result<Self, DecodeError> {
+    pub(crate) fn read(root: Node<'_, '_>) -> Result<Self, DecodeError> {
         let terms = child_text(root, "GeoTransform").unwrap_or_default().split(',');
         let terms = <[f64; 6]>::try_from(terms.filter_map(finite).collect::<Vec<_>>());
         let xform = root.descendants().find(|node| node.has_tag_name("GeodataXform"));

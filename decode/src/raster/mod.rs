@@ -12,10 +12,11 @@ mod sidecar_names;
 use std::sync::Arc;
 
 use tilery_config::Limits;
-use tilery_geo::{Crs, Placement};
+use tilery_geo::{Affine, Crs, Placement};
 
+pub(crate) use self::auxiliary_georeference::Overrides;
 use self::placement::resolve_placement;
-use self::sidecar::Sidecars;
+pub(crate) use self::sidecar::{Sidecars, apply_band, child_text};
 pub use self::sidecar_names::{RemoteFolder, SidecarKind, SidecarName, is_sidecar_name};
 use self::sidecar_names::{paths_beside, paths_in_any_case};
 use crate::bands::units::vertical_unit;
@@ -31,6 +32,8 @@ pub struct OpenOptions {
     pub sidecars: bool,
     /// The limits that the file must keep to.
     pub limits: Limits,
+    /// Whether the file is a source of a VRT, which places it. It then needs no georeferencing.
+    pub is_in_vrt: bool,
 }
 
 /// The image at one resolution.
@@ -77,6 +80,8 @@ pub struct Raster {
     pub bits: u32,
     /// The limits that the raster was opened under.
     pub limits: Limits,
+    /// The files that a VRT is composed from. Unlike [`Self::sources`], they are not its own.
+    pub members: Vec<Arc<Raster>>,
     sources: Vec<Arc<Source>>,
     /// How many sidecars were found by their exact names; `None` if none were looked for.
     sidecar_count: Option<usize>,
@@ -89,7 +94,7 @@ impl Raster {
         let open = |paths| {
             let (sidecars, header) =
                 (Sidecars::beside(source, paths)?, (format.open)(source, &options.limits)?);
-            Self::assemble(source, format, header, &sidecars, options)
+            Self::with_sidecars(source, format, header, &sidecars, options)
         };
         if !options.sidecars {
             return open(Default::default());
@@ -113,18 +118,28 @@ impl Raster {
         let format = RasterFormat::of_source(source)?;
         let header = (format.open)(source, &options.limits)?;
         let sidecars = Sidecars::new(sidecar_names::open_remote(source, format, &header, folder)?);
-        Self::assemble(source, format, header, &sidecars, options)
+        Self::with_sidecars(source, format, header, &sidecars, options)
     }
 
-    fn assemble(
+    fn with_sidecars(
         source: &Arc<Source>,
         format: &'static RasterFormat,
-        Header { mut arrays, mut bands, georeference }: Header,
+        mut header: Header,
+        sidecars: &Sidecars,
+        options: &OpenOptions,
+    ) -> Result<Self, DecodeError> {
+        let overrides = sidecars.apply_auxiliary(&mut header.bands)?;
+        Self::assemble(source, format, (header, overrides), sidecars, options)
+    }
+
+    pub(crate) fn assemble(
+        source: &Arc<Source>,
+        format: &'static RasterFormat,
+        (Header { mut arrays, mut bands, georeference }, overrides): (Header, Overrides),
         sidecars: &Sidecars,
         options: &OpenOptions,
     ) -> Result<Self, DecodeError> {
         let limits = options.limits;
-        let overrides = sidecars.apply_auxiliary(&mut bands)?;
         sidecars.apply_attribute_table(&mut bands)?;
         bands.finish(
             (overrides.crs.as_deref().and_then(vertical_unit))
@@ -133,12 +148,22 @@ impl Raster {
         );
         let full = &arrays.images[0];
         let bits = full.codecs.bits;
-        let placement = resolve_placement(georeference, sidecars, overrides, options, full)?;
+        let placement = if options.is_in_vrt {
+            Placement::new(
+                Crs::web_mercator(),
+                Affine::scaling(1e-3, -1e-3),
+                full.width,
+                full.height,
+            )?
+        } else {
+            resolve_placement(georeference, sidecars, overrides, options, full)?
+        };
         sidecars.add_arrays(&mut arrays, &limits)?;
         let sources: Vec<_> = std::iter::once(source).chain(sidecars.all()).cloned().collect();
         sources.iter().try_for_each(|source| source.check())?;
         let levels = assemble_levels(arrays, bands.nodata);
-        Ok(Self { format, levels, bands, placement, bits, limits, sources, sidecar_count: None })
+        let (members, sidecar_count) = (Vec::new(), None);
+        Ok(Self { format, levels, bands, placement, bits, limits, members, sources, sidecar_count })
     }
 
     /// The full-resolution image.
@@ -187,6 +212,7 @@ impl Raster {
     pub fn has_changed(&self) -> bool {
         let beside = || paths_beside(self.source().path(), self.format).iter().flatten().count();
         self.sources.iter().any(|source| source.has_changed())
+            || self.members.iter().any(|member| member.has_changed())
             || self.sidecar_count.is_some_and(|count| beside() != count)
     }
 }

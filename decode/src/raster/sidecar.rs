@@ -20,7 +20,7 @@ const MAX_SIDECAR_BYTES: u64 = 64 << 20;
 
 /// A raster's sidecar files, where they exist.
 #[derive(Debug, Default)]
-pub(super) struct Sidecars {
+pub(crate) struct Sidecars {
     overviews: Option<Arc<Source>>,
     mask: Option<Arc<Source>>,
     world: Option<Arc<Source>>,
@@ -174,7 +174,7 @@ impl Sidecars {
     }
 }
 
-fn apply_band(node: Node<'_, '_>, band: usize, bands: &mut Bands) {
+pub(crate) fn apply_band(node: Node<'_, '_>, band: usize, bands: &mut Bands) {
     let (scale, offset) = &mut bands.scaling[band];
     *scale = child_text(node, "Scale").and_then(finite).unwrap_or(*scale);
     *offset = child_text(node, "Offset").and_then(finite).unwrap_or(*offset);
@@ -206,7 +206,7 @@ fn apply_band(node: Node<'_, '_>, band: usize, bands: &mut Bands) {
     }
 }
 
-pub(super) fn child_text<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
+pub(crate) fn child_text<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
     node.children()
         .find(|child| child.has_tag_name(name))?
         .text()

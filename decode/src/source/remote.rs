@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 
 use std::sync::Arc;
 
-use crate::{Block, DecodeError, Gathered, HostBlock};
+use crate::{Block, DecodeError, Gathered, HostBlock, jp2};
 
 /// One version of a remote file.
 pub trait RemoteBytes: Any + std::fmt::Debug + Send + Sync {
@@ -24,7 +24,7 @@ pub enum Fetched {
     Stored(Box<[u8]>),
     /// The stored bytes of a block that [is scattered](Block::is_scattered).
     Gathered(Gathered),
-    /// The block's samples, from the cache.
+    /// The block's samples, from the cache or composed from a VRT's files.
     Decoded(Arc<HostBlock>),
 }
 
@@ -32,6 +32,23 @@ impl Block {
     /// Whether decoding the block would wait on the network.
     pub fn needs_fetching(&self) -> bool {
         self.source().remote().is_some() && self.fetched.is_none() && !self.is_absent()
+    }
+
+    /// Whether the block's bytes lie in many ranges or files, which only [`Self::gather`] finds.
+    pub fn is_scattered(&self) -> bool {
+        self.image().table.resolution.is_some() || self.image().table.composition.is_some()
+    }
+
+    /// Fetches each of `blocks`, which must be scattered and of one file. This waits for the
+    /// network, where requests are made in parallel.
+    pub fn gather(blocks: &[Self]) -> Result<Vec<Fetched>, DecodeError> {
+        match blocks.first() {
+            Some(first) if first.image().table.composition.is_some() => {
+                let compose = |block: &Self| Ok(Fetched::Decoded(Arc::new(block.decode()?)));
+                jp2::Reader::new(first.source()).map(blocks, compose)
+            }
+            _ => Ok(jp2::gather(blocks)?.into_iter().map(Fetched::Gathered).collect()),
+        }
     }
 
     /// Attaches fetched data to this handle and its later clones.

@@ -82,7 +82,9 @@ impl Catalog {
     fn opens_in_background(&self, entry: &Entry) -> bool {
         let is_upload = matches!(entry.content(), Some(Content::Upload(_)));
         entry.rank() == Rank::File
-            && (entry.origin.has_url() || (is_upload && self.store().shared.is_some()))
+            && (entry.origin.has_url()
+                || entry.origin.is_upload_with_links()
+                || (is_upload && self.store().shared.is_some()))
     }
 
     fn start_opening(&self, entry: &Entry) {

@@ -32,6 +32,12 @@ impl Origin {
         }
     }
 
+    /// Whether the origin is an upload that names other files, which may be remote or may change.
+    pub(super) fn is_upload_with_links(&self) -> bool {
+        let Self::Stored(Some(record)) = self else { return false };
+        matches!(&record.content, Content::Upload(upload) if upload.has_links)
+    }
+
     /// The host or bucket of a remote file or prefix.
     pub(super) fn host(&self) -> Option<String> {
         match self {
@@ -67,9 +73,10 @@ impl Entry {
         Self { origin, layer, checked: Arc::default(), opening: Arc::default() }
     }
 
-    /// Whether the source is a local file or folder outside the store.
+    /// Whether the source is a local file or folder outside the store, or may name some.
     pub(super) fn is_external(&self) -> bool {
         let is_referenced = matches!(self.origin, Origin::InPlace(_))
+            || self.origin.is_upload_with_links()
             || self.content().is_some_and(|content| content.definition().url().is_some());
         is_referenced && !self.origin.has_url()
     }

@@ -115,7 +115,7 @@ impl Opener {
     /// to the local `sources/`, and the result is `None`, as it is for a file that is there already.
     fn shared_upload(
         &self,
-        UploadedFile { file, blake3 }: &UploadedFile,
+        UploadedFile { file, blake3, .. }: &UploadedFile,
         crs: Option<Crs>,
     ) -> Result<Option<Arc<Dataset>>, Error> {
         let Some(shared) = &self.store.shared else { return Ok(None) };

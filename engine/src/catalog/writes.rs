@@ -65,7 +65,10 @@ impl Catalog {
         let record = Record { content, options };
         let committed = self.open_record(id, &record).and_then(|layer| {
             let commit = || {
-                layer.source.single_raster().map(|dataset| verify(dataset)).transpose()?;
+                // A VRT's pixels are not part of the upload.
+                let uploaded =
+                    layer.source.single_raster().filter(|it| it.original.members.is_empty());
+                uploaded.map(|dataset| verify(dataset)).transpose()?;
                 let published =
                     self.store().shared.as_ref().map(|shared| shared.publish(id, &path));
                 self.commit(id, &record, layer.source.clone(), if_exists, published.transpose()?)

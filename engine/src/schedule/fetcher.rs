@@ -147,7 +147,7 @@ async fn fill(object: Arc<Object>, run: Range<u64>, claims: Claims, slots: Slots
     }
 }
 
-/// Fetches blocks of one file whose ranges are found by reading it, as in JPEG 2000.
+/// Fetches blocks of one file whose ranges are found by reading it, as in JPEG 2000 and VRTs.
 async fn gather(blocks: Vec<Block>, claims: Claims, slots: Slots) {
     // Each holds a blocking thread, and the requests that it waits for may need one too.
     static RUNNING: Semaphore = Semaphore::const_new(64);
@@ -155,7 +155,7 @@ async fn gather(blocks: Vec<Block>, claims: Claims, slots: Slots) {
     match blocking(move || Ok(Block::gather(&blocks)?)).await {
         Ok(all) => {
             for ((key, slot), gathered) in claims.into_iter().zip(all) {
-                slot.bytes.set(Ok(Arc::new(Fetched::Gathered(gathered)))).ok();
+                slot.bytes.set(Ok(Arc::new(gathered))).ok();
                 // Inserting the slot again weighs it by its true size.
                 slots.insert(key, slot);
             }

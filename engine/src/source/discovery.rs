@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use tilery_config::AllowedPaths;
-use tilery_decode::RasterFormat;
+use tilery_decode::{RasterFormat, Vrt};
 use tilery_vector::without_gz;
 
 fn has_extension(path: &Path, known: &[&str]) -> bool {
@@ -24,6 +24,7 @@ pub(crate) fn may_hold_rasters(path: &Path) -> bool {
 
 pub(crate) fn is_data_name(path: &Path) -> bool {
     may_hold_rasters(path)
+        || Vrt::has_name(path)
         || has_extension(path, &["mbtiles", "pmtiles"])
         || has_extension(&without_gz(path), tilery_vector::EXTENSIONS)
 }

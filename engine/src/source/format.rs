@@ -3,16 +3,20 @@
 use std::io::Read;
 
 use tilery_archive::Container;
-use tilery_decode::{DecodeError, RasterFormat, Source};
+use tilery_decode::{DecodeError, RasterFormat, Source, Vrt};
 
 /// How many bytes [`FileFormat::detect`] needs.
-pub(super) const SIGNATURE_BYTES: u64 = 64;
+pub(super) const SIGNATURE_BYTES: u64 = Vrt::SIGNATURE_BYTES as u64;
 
 /// The kind of reader that a file needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FileFormat {
     /// One of the [`RasterFormat`]s.
     Raster,
+    /// A virtual raster, which names other files.
+    Vrt,
+    /// STAC or MosaicJSON. Its keys may come late, so only [`Self::of_file`] tells it from `Vector`.
+    Catalog,
     /// A tile archive. An `SQLite` database that has no tiles is read as a `GeoPackage`.
     Archive(Container),
     /// Anything else goes to the vector readers, since text formats have no signature.
@@ -22,7 +26,23 @@ pub(crate) enum FileFormat {
 impl FileFormat {
     pub(crate) fn detect(head: &[u8]) -> Self {
         let raster = RasterFormat::detect(head).map(|_| Self::Raster);
-        raster.or(Container::of_signature(head).map(Self::Archive)).unwrap_or(Self::Vector)
+        let known = raster.or(Container::of_signature(head).map(Self::Archive));
+        known.unwrap_or_else(|| if Vrt::has_signature(head) { Self::Vrt } else { Self::Vector })
+    }
+
+    /// The format of a local file.
+    pub(crate) fn of_file(source: &Source) -> Result<Self, DecodeError> {
+        Ok(match Self::detect(&read_signature(source)?) {
+            Self::Vector if tilery_catalogs::is_likely_catalog(source.open_local()?)? => {
+                Self::Catalog
+            }
+            format => format,
+        })
+    }
+
+    /// Whether the file names other files, which hold its pixels.
+    pub(crate) fn has_links(self) -> bool {
+        matches!(self, Self::Vrt | Self::Catalog)
     }
 }
 

@@ -4,6 +4,7 @@ mod archive;
 mod data_folder;
 mod discovery;
 mod format;
+mod linked;
 mod open;
 mod options;
 mod raster;

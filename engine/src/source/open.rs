@@ -25,7 +25,7 @@ use super::vector::VectorSource;
 use crate::Error;
 
 /// Opens local and remote files, detects their format, and enforces `--allow`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct FileOpener {
     pub(crate) folder: DataFolder,
     pub(crate) remote: RemoteFiles,
@@ -37,6 +37,8 @@ pub(crate) struct FileOpener {
     pub(crate) vector_memory: Budget,
     /// Whether this belongs to a command, which only reads the store.
     pub(crate) is_for_command: bool,
+    /// How many catalogs and VRTs lie between the layer and the files that this opens.
+    pub(crate) link_depth: usize,
 }
 
 /// How a local file came to be there, which decides its identity and whether it has sidecars.
@@ -87,6 +89,7 @@ impl FileOpener {
             limits: *limits,
             vector_memory,
             is_for_command: false,
+            link_depth: 0,
         }
     }
 
@@ -131,13 +134,11 @@ impl FileOpener {
         allowed: &AllowedPaths,
         options: &LayerOptions,
     ) -> Result<FileSource, Error> {
-        let crs = options.given_crs()?;
-        self.read(
-            self.source(path, allowed).map_err(unreadable)?,
-            crs,
-            options,
-            Provenance::InPlace,
-        )
+        let (crs, source) = (options.given_crs()?, self.source(path, allowed).map_err(unreadable)?);
+        match FileFormat::of_file(&source).map_err(unreadable)? {
+            FileFormat::Vrt => self.local_document(source, allowed).vrt(crs),
+            _ => self.read(source, crs, options, Provenance::InPlace),
+        }
     }
 
     /// Opens the copy of a remote file.
@@ -158,8 +159,16 @@ impl FileOpener {
         upload: &UploadedFile,
         options: &LayerOptions,
     ) -> Result<FileSource, Error> {
-        let crs = options.given_crs()?;
-        self.read(Source::new(path).map_err(unreadable)?, crs, options, Provenance::Upload(upload))
+        let (crs, source) = (options.given_crs()?, Source::new(path).map_err(unreadable)?);
+        match upload
+            .has_links
+            .then(|| FileFormat::of_file(&source))
+            .transpose()
+            .map_err(unreadable)?
+        {
+            Some(FileFormat::Vrt) => self.uploaded_document(source, &upload.blake3).vrt(crs),
+            _ => self.read(source, crs, options, Provenance::Upload(upload)),
+        }
     }
 
     fn read(
@@ -210,8 +219,9 @@ impl FileOpener {
         if format == FileFormat::Raster {
             let dataset = match upload {
                 None => self.raster_in_place(&source, crs),
-                Some(UploadedFile { file, blake3 }) => {
-                    let options = OpenOptions { crs, sidecars: false, limits: self.limits };
+                Some(UploadedFile { file, blake3, .. }) => {
+                    let options =
+                        OpenOptions { crs, limits: self.limits, ..OpenOptions::default() };
                     let raster = Raster::open(&source, &options);
                     raster.map(|raster| Dataset::new(raster, blake3.as_bytes(), &self.folder, file))
                 }
@@ -220,7 +230,7 @@ impl FileOpener {
         }
         let content = upload.map(|upload| &*upload.blake3);
         let snapshot = if upload.is_none() { self.snapshot(&source)?.map(Arc::new) } else { None };
-        if format != FileFormat::Vector
+        if matches!(format, FileFormat::Archive(_))
             && let Some(archive) = TileArchive::open(&source, snapshot.as_ref(), content)?
         {
             return Ok(archive);
@@ -235,7 +245,7 @@ impl FileOpener {
         };
         match VectorSource::read(source, snapshot.as_deref(), &options, content) {
             Err(Error::Unrecognised(_)) => Err(Error::Unrecognised(format!(
-                "not a TIFF or a vector file: {}; expected a GeoTIFF, JPEG 2000, GeoJSON, FlatGeobuf, \
+                "not a TIFF or a vector file: {}; expected a GeoTIFF, JPEG 2000, a VRT, STAC, MosaicJSON, GeoJSON, FlatGeobuf, \
                  a zipped Shapefile, a GeoPackage, GeoParquet, CSV with coordinate or WKT columns, \
                  TopoJSON, KML, GPX, MBTiles or PMTiles",
                 describe_signature(head)
@@ -249,14 +259,14 @@ impl FileOpener {
         source: &Arc<Source>,
         crs: Option<Crs>,
     ) -> Result<Arc<Dataset>, DecodeError> {
-        let raster =
-            Raster::open(source, &OpenOptions { crs, sidecars: true, limits: self.limits })?;
+        let options = OpenOptions { crs, sidecars: true, limits: self.limits, is_in_vrt: false };
+        let raster = Raster::open(source, &options)?;
         let identity = raster.file_identity();
         Ok(Dataset::new(raster, identity.as_bytes(), &self.folder, &identity.to_hex()[..32]))
     }
 
     /// Resolves links and `..` in a definition's path, and checks the result against `--allow`.
-    fn permit(&self, url: &str) -> Result<PathBuf, Error> {
+    pub(super) fn permit(&self, url: &str) -> Result<PathBuf, Error> {
         let path = local_path(url);
         // Whether a path exists is revealed only within the allowed folders.
         match path
@@ -362,4 +372,8 @@ pub(crate) struct UploadedFile {
     pub(crate) file: String,
     /// The hash of the file's content, in hexadecimal.
     pub(crate) blake3: String,
+    /// Whether the file was a VRT or a catalog when it was uploaded. STAC items that an earlier
+    /// release stored were vector layers of footprints, and stay so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_links: bool,
 }

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 use tilery_config::Quota;
+use tilery_decode::Source;
 
 use super::durable::{UNFINISHED, sync_folder_of};
 use crate::Error;
 use crate::layer::Content;
-use crate::source::UploadedFile;
+use crate::source::{FileFormat, UploadedFile};
 
 /// A request's body, being written to a temporary file. Dropping it removes the file.
 #[derive(Debug)]
@@ -58,9 +59,10 @@ impl Upload {
         self.file.as_file().sync_all()?;
         let (file, blake3) = (self.permanent_name(), self.hasher.finalize().to_hex().to_string());
         let path = self.path().with_file_name(&file);
+        let has_links = FileFormat::of_file(&*Source::new(self.path())?)?.has_links();
         self.file.persist(&path).map_err(|error| error.error)?;
         sync_folder_of(&path).inspect_err(|_| drop(std::fs::remove_file(&path)))?;
-        Ok((Content::Upload(UploadedFile { file, blake3 }), path))
+        Ok((Content::Upload(UploadedFile { file, blake3, has_links }), path))
     }
 }
 

@@ -3,6 +3,7 @@
 #[cfg(fuzzing)]
 mod guided;
 mod jp2_seeds;
+mod linked;
 #[cfg(test)]
 mod seeded;
 mod seeds;
@@ -17,9 +18,11 @@ struct Target {
 }
 
 impl Target {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 16] = [
         Self { name: "tiff", seeds: seeds::tiffs, run: targets::raster },
         Self { name: "jp2", seeds: jp2_seeds::files, run: targets::raster },
+        Self { name: "vrt", seeds: linked::vrts, run: linked::vrt },
+        Self { name: "catalog", seeds: linked::catalogs, run: linked::catalog },
         Self { name: "sidecars", seeds: seeds::sidecars, run: targets::sidecars },
         Self { name: "geokeys", seeds: seeds::geokeys, run: targets::geokeys },
         Self { name: "crs", seeds: seeds::crs_definitions, run: targets::crs },

@@ -31,7 +31,7 @@ pub(super) fn geotransform() -> Affine {
     Affine::north_up(Bounds { west: 10.0, south: 40.0, east: 12.0, north: 42.0 }, SIDE, SIDE)
 }
 
-fn as_file<T>(bytes: &[u8], read: impl FnOnce(&Path) -> T) -> T {
+pub(super) fn as_file<T>(bytes: &[u8], read: impl FnOnce(&Path) -> T) -> T {
     let file = NamedTempFile::new().expect("a temporary file");
     std::fs::write(&file, bytes).expect("room for it");
     read(file.path())
@@ -41,12 +41,16 @@ pub(super) fn raster(bytes: &[u8]) -> bool {
     as_file(bytes, |path| {
         let opened =
             Source::new(path).and_then(|source| Raster::open(&source, &OpenOptions::default()));
-        let Ok(raster) = opened else { return false };
-        let blocks = raster.images().flat_map(|image| image.blocks().take(MAX_BLOCKS));
-        blocks.filter(|block| block.decoded_len() <= MAX_BLOCK).all(|block| {
-            let decoded = block.decode();
-            decoded.inspect(|pixels| assert_eq!(pixels.bytes().len(), block.decoded_len())).is_ok()
-        })
+        opened.is_ok_and(|raster| decodes(&raster))
+    })
+}
+
+/// Whether the first blocks of each of a raster's arrays decode.
+pub(super) fn decodes(raster: &Raster) -> bool {
+    let blocks = raster.images().flat_map(|image| image.blocks().take(MAX_BLOCKS));
+    blocks.filter(|block| block.decoded_len() <= MAX_BLOCK).all(|block| {
+        let decoded = block.decode();
+        decoded.inspect(|pixels| assert_eq!(pixels.bytes().len(), block.decoded_len())).is_ok()
     })
 }
 

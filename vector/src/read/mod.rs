@@ -21,6 +21,7 @@ mod kmz;
 mod meter;
 mod parquet;
 mod reading;
+mod records;
 mod shapefile;
 mod sidecars;
 mod sniff;
@@ -41,7 +42,9 @@ use self::archive::Archive;
 
 use self::geopackage::GeoPackage;
 use self::meter::Meter;
+pub use self::parquet::{NestedRow, ParquetRows, PathStep};
 use self::reading::Reading;
+pub use self::records::Records;
 use self::sidecars::Sidecars;
 pub use self::sidecars::{companion_extensions, companion_files, without_gz};
 use self::sniff::{Format, HEAD_BYTES};

@@ -22,7 +22,7 @@ pub(crate) use self::packed::PackedRasters;
 pub(crate) use self::scenes::{Scene, SceneQuery};
 pub(crate) use self::timeline::{Timeline, timeline_of};
 use super::SourceFiles;
-use super::remote::Watch;
+use super::remote::{RemoteFile, Watch};
 use crate::Error;
 use crate::cache_key::CacheKey;
 use crate::threads::Pools;
@@ -163,8 +163,10 @@ impl RasterSource {
             saved_nodata,
             has_mixed_scales,
             fingerprint: hasher.finalize(),
-            watch: Watch::of(datasets.iter().filter_map(|dataset| dataset.remote()))
-                .and_downloads(packings.flat_map(|packing| &packing.downloads)),
+            watch: Watch::of(
+                datasets.iter().flat_map(|dataset| RemoteFile::all_of(&dataset.original)),
+            )
+            .and_downloads(packings.flat_map(|packing| &packing.downloads)),
             datasets,
             is_mosaic,
             skipped,

@@ -104,7 +104,7 @@ impl FileOpener {
             unpacker.write(ending, file.open_local()?, Some(file.size()))?;
         }
         files.iter().try_for_each(|file| file.check())?;
-        let options = OpenOptions { crs, sidecars: true, limits: self.limits };
+        let options = OpenOptions { crs, sidecars: true, limits: self.limits, is_in_vrt: false };
         let raster = Raster::open(&Source::new(&unpacker.path(&main))?, &options);
         let raster = raster.map_err(unreadable)?;
         unpacker.written.clear();

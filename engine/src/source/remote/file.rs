@@ -1,6 +1,7 @@
 //! Blocking access to a remote raster's bytes, for parsing its header and building overviews.
 
 use std::any::Any;
+use std::collections::HashSet;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -61,8 +62,10 @@ impl RemoteFile {
         limits: &Limits,
     ) -> Result<Raster, DecodeError> {
         let file = Self::new(head, ownership);
-        let raster =
-            Raster::open(&file.source(), &OpenOptions { crs, sidecars: false, limits: *limits });
+        let raster = Raster::open(
+            &file.source(),
+            &OpenOptions { crs, limits: *limits, ..OpenOptions::default() },
+        );
         file.forget_header();
         raster
     }
@@ -86,6 +89,17 @@ impl RemoteFile {
     pub(super) fn with_sidecars(&self) -> impl Iterator<Item = &Self> {
         let sidecars = self.sidecars.get().into_iter().flat_map(|sidecars| &sidecars.found);
         std::iter::once(self).chain(sidecars.map(Arc::as_ref))
+    }
+
+    /// The remote files of a raster: its own, and for a VRT those that it names.
+    pub(crate) fn all_of(raster: &Raster) -> Vec<&Self> {
+        let (mut waiting, mut seen, mut files) = (vec![raster], HashSet::new(), Vec::new());
+        while let Some(raster) = waiting.pop() {
+            files.extend(Self::of(raster.source()));
+            let members = raster.members.iter().filter(|member| seen.insert(Arc::as_ptr(member)));
+            waiting.extend(members.map(Arc::as_ref));
+        }
+        files
     }
 
     pub(crate) fn of(source: &Source) -> Option<&Self> {

@@ -14,7 +14,7 @@ use tilery_remote::{
 };
 
 use super::download::Download;
-
+use super::file::{Ownership, RemoteFile};
 use super::map_concurrently;
 use super::sidecars::{ListedSidecars, SidecarSearch};
 use super::watch::PrefixListing;
@@ -23,6 +23,7 @@ use crate::source::FileSource;
 use crate::source::archive::TileArchive;
 use crate::source::discovery::{is_data_name, is_raster_name, may_hold_rasters};
 use crate::source::format::FileFormat;
+use crate::source::linked::Document;
 use crate::source::open::FileOpener;
 use crate::source::options::LayerOptions;
 use crate::source::raster::{Dataset, RasterSource, mosaic_of_files};
@@ -54,13 +55,13 @@ type Member = (Location, Option<String>);
 /// A mosaic file, and what the listing said of it and its sidecars when it was opened.
 type OpenMember = (Weak<Dataset>, Vec<Listed>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct RemoteFiles {
     pub(crate) remote: Arc<Remote>,
     pub(crate) allowed: Allowed,
     pub(crate) max_download: u64,
     /// Open files of mosaics, so that reopening a mosaic reads only the files that have changed.
-    members: Mutex<HashMap<Member, OpenMember>>,
+    members: Arc<Mutex<HashMap<Member, OpenMember>>>,
 }
 
 pub(crate) fn is_remote(url: &str) -> bool {
@@ -89,7 +90,7 @@ impl RemoteFiles {
 
     fn new(remote: Arc<Remote>, allowed: Allowed, settings: &Settings) -> Self {
         let max_download = settings.limits.max_download as u64;
-        Self { remote, allowed, max_download, members: Mutex::default() }
+        Self { remote, allowed, max_download, members: Arc::default() }
     }
 
     /// Parses a request's URL, and checks it against `--allow`.
@@ -128,6 +129,15 @@ impl RemoteFiles {
             files.iter().filter(|file| is_visible(file) && is_data_name(Path::new(&file.key)));
         let wanted = wanted.map(|file| location.child(&file.key)).collect();
         Ok(Some((wanted, ListedSidecars::new(location, &files))))
+    }
+
+    /// Opens a file, and looks for its sidecar files.
+    pub(in crate::source) fn search(
+        &self,
+        location: &Location,
+        named_by: NamedBy,
+    ) -> Result<SidecarSearch, RemoteError> {
+        SidecarSearch::start(self, location, named_by, None)
     }
 
     pub(crate) fn head(&self, location: Location, allowed: &Allowed) -> Result<Head, RemoteError> {
@@ -173,6 +183,8 @@ impl FileOpener {
             && let Some(archive) = TileArchive::open_remote(&head.0, &head.1)?
         {
             Ok(RemoteContent::InPlace(archive))
+        } else if format == FileFormat::Vrt {
+            self.vrt_at(head, named_by).vrt(crs).map(RemoteContent::InPlace)
         } else if format == FileFormat::Raster || is_raster_name(&name_of(location)) {
             // A non-raster with a raster's extension is refused by the raster reader, not downloaded.
             Ok(RemoteContent::InPlace(FileSource::Raster(self.remote_raster(search, crs)?)))
@@ -181,12 +193,18 @@ impl FileOpener {
         }
     }
 
+    /// A remote VRT, which is read through its object so that the object is watched.
+    pub(in crate::source) fn vrt_at(&self, head: &Head, named_by: NamedBy) -> Document {
+        let file = RemoteFile::new(head, Ownership::External(self.remote.max_download));
+        self.remote_document((file.source(), head.0.identity()), head.0.location(), named_by)
+    }
+
     fn remote_raster(
         &self,
         search: SidecarSearch,
         crs: Option<Crs>,
     ) -> Result<Arc<Dataset>, DecodeError> {
-        let options = OpenOptions { crs, sidecars: false, limits: self.limits };
+        let options = OpenOptions { crs, limits: self.limits, ..OpenOptions::default() };
         let (raster, identity) = search.open_raster(&options)?;
         Ok(Dataset::new(raster, identity.as_bytes(), &self.folder, &identity.to_hex()[..32]))
     }

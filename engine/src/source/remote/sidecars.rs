@@ -33,8 +33,8 @@ struct Folder {
 }
 
 /// A remote file that is being opened, with what has been found beside it.
-pub(super) struct SidecarSearch {
-    pub(super) head: Head,
+pub(in crate::source) struct SidecarSearch {
+    pub(in crate::source) head: Head,
     ownership: Ownership,
     folder: Folder,
     listed: Option<Arc<ListedSidecars>>,
@@ -142,7 +142,7 @@ impl SidecarSearch {
     }
 
     /// Reads the raster with its sidecar files, and returns a hash that identifies them all. Blocks.
-    pub(super) fn open_raster(
+    pub(in crate::source) fn open_raster(
         self,
         options: &OpenOptions,
     ) -> Result<(Raster, blake3::Hash), DecodeError> {

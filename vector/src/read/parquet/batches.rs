@@ -13,7 +13,8 @@ pub(super) struct Batches<T: DataType> {
     max_definition: i16,
     length: usize,
     definitions: Vec<i16>,
-    repetitions: Vec<i16>,
+    /// Empty for a column that has no lists.
+    pub repetitions: Vec<i16>,
     pub values: Vec<T::T>,
 }
 

@@ -61,13 +61,8 @@ pub(super) fn check_group(file: &[u8], group: &dyn RowGroupReader, meter: &Meter
     // The columns of a struct are unpacked together.
     let (schema, mut root, mut needed) = (group.metadata().schema_descr(), 0, 0_usize);
     for (leaf, chunk) in group.metadata().columns().iter().enumerate() {
-        let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
-        let pages = Cursor::at(file, start as usize)?.take(chunk.compressed_size() as usize)?;
-        let claims = check_headers(Cursor(pages), chunk.uncompressed_size())?;
+        let claims = check_chunk(file, group, leaf)?;
         let is_list = chunk.column_descr().max_rep_level() > 0;
-        if !is_list && claims.values > group.metadata().num_rows() as usize {
-            return Err(damaged("a column has more values than rows"));
-        }
         if std::mem::replace(&mut root, schema.get_column_root_idx(leaf)) != root {
             needed = 0;
         }
@@ -95,6 +90,45 @@ pub(super) fn check_group(file: &[u8], group: &dyn RowGroupReader, meter: &Meter
         }
     }
     Ok(())
+}
+
+/// Checks leaf columns that are read side by side, a batch at a time. Returns the memory that their
+/// pages take meanwhile.
+pub(super) fn check_leaves(
+    file: &[u8],
+    group: &dyn RowGroupReader,
+    leaves: &[usize],
+    meter: &Meter,
+) -> Result<usize> {
+    let (mut pages, mut longest_list) = (0_usize, 0);
+    for &leaf in leaves {
+        let (claims, column) = (check_chunk(file, group, leaf)?, group.metadata().column(leaf));
+        let dictionary = claims.largest_dictionary.saturating_mul(LISTED_VALUE_BYTES);
+        pages = pages.saturating_add(claims.largest_page).saturating_add(dictionary);
+        if column.column_descr().max_rep_level() > 0 {
+            longest_list = claims.values.saturating_mul(LISTED_VALUE_BYTES).max(longest_list);
+        }
+        meter.cover(pages.saturating_add(longest_list))?;
+        if claims.has_deltas {
+            for page in group.get_column_page_reader(leaf)? {
+                meter
+                    .cover(pages.saturating_add(repeated_bytes(&page?, column.column_descr())?))?;
+            }
+        }
+    }
+    Ok(pages)
+}
+
+fn check_chunk(file: &[u8], group: &dyn RowGroupReader, leaf: usize) -> Result<Claims> {
+    let chunk = group.metadata().column(leaf);
+    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+    let pages = Cursor::at(file, start as usize)?.take(chunk.compressed_size() as usize)?;
+    let claims = check_headers(Cursor(pages), chunk.uncompressed_size())?;
+    let is_list = chunk.column_descr().max_rep_level() > 0;
+    if !is_list && claims.values > group.metadata().num_rows() as usize {
+        return Err(damaged("a column has more values than rows"));
+    }
+    Ok(claims)
 }
 
 fn check_headers(mut pages: Cursor<'_>, chunk_bytes: i64) -> Result<Claims> {

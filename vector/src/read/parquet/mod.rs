@@ -4,6 +4,7 @@ mod batches;
 mod geometry;
 mod guard;
 mod metadata;
+mod rows;
 mod values;
 
 use std::cell::Cell;
@@ -15,6 +16,7 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 
 use self::metadata::Plan;
+pub use self::rows::{NestedRow, ParquetRows, PathStep};
 use super::builder::{FileCrs, TableBuilder};
 use crate::VectorError;
 use crate::error::{Result, invalid, quoted};

@@ -96,39 +96,55 @@ pub(super) fn read(
     if rows.is_empty() { Ok(()) } else { Err(damaged("it has fewer values than rows")) }
 }
 
-type Put<'a> = &'a mut dyn FnMut(Value<'_>) -> Result<()>;
+pub(super) type Put<'a> = &'a mut dyn FnMut(Value<'_>) -> Result<()>;
+
+/// Passes the next batch of a leaf column to a [`Put`], and the entries' repetition levels to a
+/// list. Returns false at the column's end.
+pub(super) type LeafReader = Box<dyn FnMut(Put<'_>, &mut Vec<i16>) -> Result<bool>>;
 
 fn read_flat(group: &dyn RowGroupReader, leaf: usize, put: Put<'_>) -> Result<()> {
+    let mut next_batch = leaf_reader(group, leaf)?;
+    while next_batch(put, &mut Vec::new())? {}
+    Ok(())
+}
+
+pub(super) fn leaf_reader(group: &dyn RowGroupReader, leaf: usize) -> Result<LeafReader> {
     fn each<T: stored::DataType>(
-        (group, leaf, put): (&dyn RowGroupReader, usize, Put<'_>),
-        convert: impl Fn(&T::T, Put<'_>) -> Result<()>,
-    ) -> Result<()> {
-        Batches::<T>::new(group, leaf)?.for_each(|value| match value {
-            Some(value) => convert(value, put),
-            None => put(Value::Null),
-        })
+        (group, leaf): (&dyn RowGroupReader, usize),
+        convert: impl Fn(&T::T, Put<'_>) -> Result<()> + 'static,
+    ) -> Result<LeafReader> {
+        let mut batches = Batches::<T>::new(group, leaf)?;
+        Ok(Box::new(move |put, repetitions| {
+            let has_more = batches.advance()?;
+            batches.repetitions.clone_into(repetitions);
+            batches.slots().try_for_each(|slot| match slot.value {
+                Some(index) => convert(&batches.values[index], put),
+                None => put(Value::Null),
+            })?;
+            Ok(has_more)
+        }))
     }
     let column = group.metadata().column(leaf).column_descr();
-    let (meaning, source) = (meaning(column), (group, leaf, put));
+    let (meaning, source) = (meaning(column), (group, leaf));
     match column.physical_type() {
         Physical::BOOLEAN => each::<stored::BoolType>(source, |&v, put| put(Value::Boolean(v))),
         Physical::FLOAT => each::<stored::FloatType>(source, |&v, put| put(Value::Real(v.into()))),
         Physical::DOUBLE => each::<stored::DoubleType>(source, |&v, put| put(Value::Real(v))),
-        Physical::INT32 => each::<stored::Int32Type>(source, |&v, put| {
+        Physical::INT32 => each::<stored::Int32Type>(source, move |&v, put| {
             let wide = if meaning == Meaning::Unsigned { (v as u32).into() } else { v.into() };
             put_integer(wide, meaning, put)
         }),
         Physical::INT64 => {
-            each::<stored::Int64Type>(source, |&v, put| put_integer(v, meaning, put))
+            each::<stored::Int64Type>(source, move |&v, put| put_integer(v, meaning, put))
         }
         Physical::INT96 => each::<stored::Int96Type>(source, |v, put| {
             put_integer(v.to_micros(), Meaning::Time(MICROSECOND, LOCAL), put)
         }),
         Physical::BYTE_ARRAY => {
-            each::<stored::ByteArrayType>(source, |v, put| put_bytes(v.data(), meaning, put))
+            each::<stored::ByteArrayType>(source, move |v, put| put_bytes(v.data(), meaning, put))
         }
         Physical::FIXED_LEN_BYTE_ARRAY => {
-            each::<stored::FixedLenByteArrayType>(source, |v, put| {
+            each::<stored::FixedLenByteArrayType>(source, move |v, put| {
                 put_bytes(v.data(), meaning, put)
             })
         }
