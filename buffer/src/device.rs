@@ -3,7 +3,7 @@
 use tilery_decode::Missing;
 use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
 
-use crate::RasterShape;
+use crate::{RasterBuffer, RasterShape};
 
 /// The name and text of the header that kernels include.
 pub const HEADER: (&str, &str) = ("buffer.cuh", include_str!("buffer.cuh"));
@@ -33,6 +33,13 @@ impl DeviceRasterBuffer {
     pub fn new(batch: &mut Batch<'_>, shape: &RasterShape) -> Result<Self, GpuError> {
         let RasterShape { width, height, bands, sample, missing } = *shape;
         let (values, alpha) = (batch.scratch(shape.value_bytes())?, batch.scratch(shape.pixels())?);
+        Ok(Self { values, alpha, missing, width, height, bands, sample: sample as u32 })
+    }
+
+    /// Adds a copy of pixels on the host to a batch's transfer.
+    pub fn uploaded(batch: &mut Batch<'_>, image: &RasterBuffer) -> Result<Self, GpuError> {
+        let RasterShape { width, height, bands, sample, missing } = *image.shape();
+        let (values, alpha) = (batch.send(image.values::<u8>())?, batch.send(image.alpha())?);
         Ok(Self { values, alpha, missing, width, height, bands, sample: sample as u32 })
     }
 }

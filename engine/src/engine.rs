@@ -50,7 +50,7 @@ impl Engine {
             (Grids::load(&settings.grid)?, catalog(settings)?, settings.limits);
         let services = Services::start(settings)?;
         Ok(Arc::new(Self {
-            catalog: LiveCatalog::new(catalog, Arc::clone(&services.planner))?,
+            catalog: LiveCatalog::new(catalog, &services)?,
             tiles: TileRenderer::new(settings, Arc::clone(&services.planner))?,
             long_requests: Admission::new(
                 limits.max_long_requests,

@@ -1,5 +1,6 @@
 //! Dates and times: as a query spells them, and as files' names and metadata do.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use chrono::{DateTime, Days, Months, NaiveDate, NaiveTime, SecondsFormat};
@@ -7,7 +8,9 @@ use regex_lite::{Captures, Regex};
 
 /// The time that a date stands for, in seconds since 1970 in UTC: `2021-07` is all of that month, and
 /// an instant is one second.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub(crate) struct Period {
     pub(crate) start: i64,
     /// The first second after the period.
@@ -46,6 +49,12 @@ fn pattern(text: &str) -> Regex {
 fn is_evenly_separated(fields: &Captures<'_>) -> bool {
     let [one, two] = ["one", "two"].map(|name| fields.name(name).map_or("", |text| text.as_str()));
     one.is_empty() == two.is_empty() || one == "/" || two == "/"
+}
+
+impl From<Range<i64>> for Period {
+    fn from(Range { start, end }: Range<i64>) -> Self {
+        Self { start, end }
+    }
 }
 
 impl Period {

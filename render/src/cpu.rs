@@ -103,21 +103,36 @@ impl Buffers {
             }
             Start::Shapes(shapes) => shapes.run(&mut self.rasterize, &mut self.current),
             Start::Parts(parts, combine) => {
-                let mut images = Vec::new();
-                for part in parts {
-                    let part_blocks;
-                    (part_blocks, blocks) = blocks.split_at(part.blocks.len());
-                    self.render((part, part_blocks), fetch, report)?;
-                    images.push(std::mem::take(&mut self.current));
-                }
+                let images = self.render_parts((parts, blocks), fetch, report)?;
                 started = Instant::now();
                 self.current.reshape(plan.shape);
                 combine.run(&images, &mut self.current);
             }
+            Start::Bands(parts, gather) => {
+                let images = self.render_parts((parts, blocks), fetch, report)?;
+                started = Instant::now();
+                self.current.reshape(plan.shape);
+                gather.run(&images, &mut self.current);
+            }
+            Start::Scenes(scenes, selection) => {
+                let (mut merged, mut outcome) = (RasterBuffer::new(plan.shape), Ok(()));
+                let members = scenes.iter().map_while(|&(corner, ref scene)| {
+                    let (scene_blocks, own_start);
+                    ((scene_blocks, blocks), own_start) =
+                        (blocks.split_at(scene.blocks.len()), Instant::now());
+                    outcome = self.render((scene, scene_blocks), fetch, report);
+                    started += own_start.elapsed();
+                    let image = std::mem::take(&mut self.current);
+                    outcome.is_ok().then_some(Member { corner, conversion: &[], image })
+                });
+                merge::run(*selection, members, &mut merged);
+                self.current = outcome.map(|()| merged)?;
+            }
+            Start::Pixels(image) => self.current.clone_from(image),
         }
         let name = match plan.start {
             Start::Shapes(_) => "rasterize",
-            Start::Parts(..) => "style",
+            Start::Parts(..) | Start::Bands(..) | Start::Scenes(..) | Start::Pixels(_) => "style",
             Start::Warp(_) | Start::Mosaic(..) => {
                 report("decode", decoding);
                 "warp"
@@ -130,6 +145,23 @@ impl Buffers {
             report("style", started.elapsed());
         }
         Ok(())
+    }
+
+    /// Renders the last image of each of some plans, whose blocks follow one another in `blocks`.
+    fn render_parts(
+        &mut self,
+        (parts, mut blocks): (&[Plan], &[Block]),
+        fetch: &mut impl FnMut(&[Block]) -> Fetched,
+        report: &mut impl FnMut(&'static str, Duration),
+    ) -> Result<Vec<RasterBuffer>, DecodeError> {
+        let mut images = Vec::new();
+        for part in parts {
+            let part_blocks;
+            (part_blocks, blocks) = blocks.split_at(part.blocks.len());
+            self.render((part, part_blocks), fetch, report)?;
+            images.push(std::mem::take(&mut self.current));
+        }
+        Ok(images)
     }
 
     fn merge(
@@ -153,7 +185,7 @@ impl Buffers {
                 fetch(&blocks[range]).map_err(|error| outcome = Err(error)).unwrap_or_default()
             };
             warp.run((warp_blocks, &mut neighbours), &mut self.warp, &mut image);
-            Some(Member { warp, image })
+            Some(Member { corner: warp.corner(), conversion: &warp.conversion, image })
         });
         self.current.reshape(plan.shape);
         merge::run(selection, members, &mut self.current);

@@ -15,6 +15,7 @@ use tilery_rasterize::{DeviceRasterizer, RasterizeJobs};
 use crate::combine::{self, CombineJob};
 use crate::compute::{self, ComputeJob};
 use crate::encode::{self, EncodeJobs};
+use crate::gather::{self, GatherJob};
 use crate::gradient::{self, GradientJob};
 use crate::merge::{self, MergeJob, MergeMember};
 use crate::paint::{self, PaintJob};
@@ -22,8 +23,9 @@ use crate::warp::{self, WarpJobs};
 use crate::{Plan, Rendered, Stage, Start};
 
 /// This crate's kernels.
-pub const PROGRAMS: [&Program; 8] = [
+pub const PROGRAMS: [&Program; 9] = [
     &combine::PROGRAM,
+    &gather::PROGRAM,
     &warp::PROGRAM,
     &warp::SEAM_PROGRAM,
     &merge::PROGRAM,
@@ -72,6 +74,7 @@ pub struct DeviceRenderer {
     blend_seams: Kernel,
     merge: Kernel,
     combine: Kernel,
+    gather: Kernel,
     compute: Kernel,
     gradient: Kernel,
     paint: Kernel,
@@ -91,7 +94,7 @@ impl DeviceRenderer {
         compiler: &Compiler,
         rasterizer: DeviceRasterizer,
     ) -> Result<Self, GpuError> {
-        let [combine, warp, seam, merge, compute, gradient, paint, encode] =
+        let [combine, gather, warp, seam, merge, compute, gradient, paint, encode] =
             Module::load_all(device, compiler, PROGRAMS);
         let (warp, encode) = (warp?, encode?);
         Ok(Self {
@@ -101,6 +104,7 @@ impl DeviceRenderer {
             blend_seams: seam?.kernel("blend_seams", 256)?,
             merge: merge?.kernel("merge", 256)?,
             combine: combine?.kernel("combine", 256)?,
+            gather: gather?.kernel("gather", 256)?,
             compute: compute?.kernel("compute", 256)?,
             gradient: gradient?.kernel("gradient", 256)?,
             paint: paint?.kernel("paint", 256)?,
@@ -164,7 +168,9 @@ impl DeviceRenderer {
 /// The jobs at one depth of their plans. Rounds run in order; within one, no job needs another.
 #[derive(Debug, Default)]
 struct Round {
+    merge: JobList<MergeJob>,
     combine: JobList<CombineJob>,
+    gather: JobList<GatherJob>,
     compute: JobList<ComputeJob>,
     gradient: JobList<GradientJob>,
     paint: JobList<PaintJob>,
@@ -235,7 +241,7 @@ impl<'a> RenderJobs<'a> {
         &mut self,
         batch: &mut Batch<'_>,
         plan: &Plan,
-        mut addresses: &[DevicePtr],
+        addresses: &[DevicePtr],
     ) -> Result<(DeviceRasterBuffer, usize), GpuError> {
         let mut ready = 0;
         let mut image = match &plan.start {
@@ -244,26 +250,36 @@ impl<'a> RenderJobs<'a> {
             Start::Mosaic(warps, selection) => {
                 let members = warps.iter().map(|warp| {
                     let image = self.warps.add(batch, warp, addresses)?;
-                    MergeMember::new(batch, warp, image)
+                    MergeMember::new(batch, (warp.corner(), &warp.conversion), image)
                 });
                 let members = members.collect::<Result<Vec<_>, GpuError>>()?;
                 merge::add_job(&mut self.merges, batch, *selection, &members, &plan.shape)?
             }
             Start::Parts(parts, combine) => {
-                let mut images = Vec::new();
-                for part in parts {
-                    let part_addresses;
-                    (part_addresses, addresses) = addresses.split_at(part.blocks.len());
-                    let (image, part_ready) = self.add_images(batch, part, part_addresses)?;
-                    images.push(image);
-                    ready = ready.max(part_ready);
-                }
+                let (images, round) = self.add_parts(batch, parts.iter(), addresses)?;
                 let out = DeviceRasterBuffer::new(batch, &plan.shape)?;
-                self.rounds.resize_with(self.rounds.len().max(ready + 1), Round::default);
-                combine.add_job(&mut self.rounds[ready].combine, batch, (&images, out))?;
-                ready += 1;
+                combine.add_job(&mut self.rounds[round].combine, batch, (&images, out))?;
+                ready = round + 1;
                 out
             }
+            Start::Bands(parts, gather) => {
+                let (images, round) = self.add_parts(batch, parts.iter(), addresses)?;
+                let out = DeviceRasterBuffer::new(batch, &plan.shape)?;
+                gather.add_job(&mut self.rounds[round].gather, batch, (&images, out))?;
+                ready = round + 1;
+                out
+            }
+            Start::Scenes(scenes, selection) => {
+                let plans = scenes.iter().map(|(_, scene)| scene);
+                let (images, round) = self.add_parts(batch, plans, addresses)?;
+                let members = (scenes.iter().zip(images))
+                    .map(|((corner, _), image)| MergeMember::new(batch, (*corner, &[]), image));
+                let members = members.collect::<Result<Vec<_>, GpuError>>()?;
+                ready = round + 1;
+                let jobs = &mut self.rounds[round].merge;
+                merge::add_job(jobs, batch, *selection, &members, &plan.shape)?
+            }
+            Start::Pixels(image) => DeviceRasterBuffer::uploaded(batch, image)?,
         };
         let (mut shape, end) = (plan.shape, ready + plan.stages.len());
         self.rounds.resize_with(self.rounds.len().max(end), Round::default);
@@ -292,6 +308,25 @@ impl<'a> RenderJobs<'a> {
         Ok((image, end))
     }
 
+    /// Returns the last image of each of some plans, and the first round that may read them all.
+    fn add_parts<'p>(
+        &mut self,
+        batch: &mut Batch<'_>,
+        parts: impl Iterator<Item = &'p Plan>,
+        mut addresses: &[DevicePtr],
+    ) -> Result<(Vec<DeviceRasterBuffer>, usize), GpuError> {
+        let (mut images, mut ready) = (Vec::new(), 0);
+        for part in parts {
+            let part_addresses;
+            (part_addresses, addresses) = addresses.split_at(part.blocks.len());
+            let (image, part_ready) = self.add_images(batch, part, part_addresses)?;
+            images.push(image);
+            ready = ready.max(part_ready);
+        }
+        self.rounds.resize_with(self.rounds.len().max(ready + 1), Round::default);
+        Ok((images, ready))
+    }
+
     /// Packs the job lists. Call it after packing the decode stage.
     fn pack(&mut self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
         let (renderer, launches) = (self.renderer, &mut self.launches);
@@ -309,7 +344,9 @@ impl<'a> RenderJobs<'a> {
         }
         launches.push(per_pixel("warp", &renderer.merge, &self.merges, batch)?);
         for round in &self.rounds {
+            launches.push(per_pixel("style", &renderer.merge, &round.merge, batch)?);
             launches.push(per_pixel("style", &renderer.combine, &round.combine, batch)?);
+            launches.push(per_pixel("style", &renderer.gather, &round.gather, batch)?);
             launches.push(per_pixel("style", &renderer.compute, &round.compute, batch)?);
             launches.push(per_pixel("style", &renderer.gradient, &round.gradient, batch)?);
             launches.push(per_pixel("style", &renderer.paint, &round.paint, batch)?);

@@ -9,6 +9,7 @@ mod compute;
 mod cpu;
 mod device;
 mod encode;
+mod gather;
 mod gradient;
 mod merge;
 mod paint;
@@ -25,6 +26,7 @@ pub use device::{BatchOutcome, DeviceRenderer, PROGRAMS, RenderLane};
 pub use encode::{
     ImageWithMask, cog_blocks, cog_entries, encode_cog, encode_jpeg, encode_png, encode_webp,
 };
+pub use gather::{Gather, GatheredBand};
 pub use gradient::GroundSizes;
 pub use merge::Selection;
 pub use paint::{ColourMap, Paint, Rgba};

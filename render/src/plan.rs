@@ -5,7 +5,9 @@ use std::sync::Arc;
 use tilery_decode::{Block, Description, SampleType};
 use tilery_rasterize::{Rasterization, Zones};
 
-use crate::{Calculation, Combine, GroundSizes, Paint, RasterBuffer, RasterShape, Selection, Warp};
+use crate::{
+    Calculation, Combine, Gather, GroundSizes, Paint, RasterBuffer, RasterShape, Selection, Warp,
+};
 
 /// Why a rendering parameter cannot be used.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -83,6 +85,12 @@ pub enum Start {
     Shapes(Rasterization),
     /// The last images of other plans.
     Parts(Vec<Plan>, Combine),
+    /// Bands of the last images of other plans.
+    Bands(Vec<Plan>, Gather),
+    /// The last images of other plans, most preferred first, each at a column and row of this one's.
+    Scenes(Vec<((u32, u32), Plan)>, Selection),
+    /// An image that an earlier plan has made.
+    Pixels(RasterBuffer),
 }
 
 /// The work of rendering one image.
@@ -124,6 +132,39 @@ impl Plan {
             blocks,
             Start::Parts(parts, combine),
         )
+    }
+
+    /// A plan that takes bands from the images of other plans, which are of the size of its own.
+    pub fn of_bands(parts: Vec<Self>, gather: Gather) -> Self {
+        let blocks = parts.iter().flat_map(|part| part.blocks.iter().cloned()).collect();
+        Self::new(gather.shape, blocks, Start::Bands(parts, gather))
+    }
+
+    /// A plan that merges the images of other plans into `shape`. Each comes with its corner there.
+    pub fn of_scenes(
+        shape: RasterShape,
+        mut scenes: Vec<((u32, u32), Self)>,
+        selection: Selection,
+    ) -> Self {
+        match &scenes[..] {
+            [] => Self::new(shape, Vec::new(), Start::Mosaic(Vec::new(), selection)),
+            [(_, only)]
+                if selection == Selection::First
+                    && only.shape == shape
+                    && only.stages.is_empty() =>
+            {
+                scenes.remove(0).1
+            }
+            all => {
+                let blocks = all.iter().flat_map(|(_, plan)| plan.blocks.iter().cloned()).collect();
+                Self::new(shape, blocks, Start::Scenes(scenes, selection))
+            }
+        }
+    }
+
+    /// A plan whose result is an image that has been made already.
+    pub fn of_pixels(image: RasterBuffer) -> Self {
+        Self::new(*image.shape(), Vec::new(), Start::Pixels(image))
     }
 
     /// The shape of the last image.

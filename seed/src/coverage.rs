@@ -138,9 +138,8 @@ impl CoverageBuilder<'_> {
         let extent = self.tms.bounds();
         // A footprint's sides may be infinite.
         let finite = extent.padded(2.0 * (extent.east - extent.west), extent.north - extent.south);
-        let views = rasters.views(self.tms.crs());
-        let boxes =
-            views.footprints.iter().filter_map(|(footprint, _)| footprint.intersection(&finite));
+        let footprints = rasters.footprints_in(self.tms.crs());
+        let boxes = footprints.iter().filter_map(|footprint| footprint.intersection(&finite));
         Coverage::near(polygons(boxes, 1), self.tms, SLACK)
     }
 

@@ -3,7 +3,7 @@
 use tilery_config::Limits;
 use tilery_decode::Raster;
 use tilery_engine::{Error, Viewport, checked_bounds, served_size};
-use tilery_geo::{Affine, Bounds, Crs, TileGrid, Transformer, View};
+use tilery_geo::{Affine, Bounds, Crs, Placement, TileGrid, Transformer, View};
 
 use crate::params::{Param, QueryParams, RequestError};
 
@@ -78,7 +78,15 @@ pub(crate) struct PixelGrid {
 
 impl PixelGrid {
     pub(crate) fn of(raster: &Raster, crs: &Crs) -> Result<Self, Error> {
-        let (placement, limits) = (&raster.placement, raster.limits);
+        Self::of_placement(&raster.placement, raster.limits, crs)
+    }
+
+    /// As [`Self::of`], for pixels that no one file has.
+    pub(crate) fn of_placement(
+        placement: &Placement,
+        limits: Limits,
+        crs: &Crs,
+    ) -> Result<Self, Error> {
         let (transform, size) =
             (placement.transform(), <[u32; 2]>::from(placement.size()).map(f64::from));
         if placement.crs() == crs

@@ -103,11 +103,10 @@ impl Titiler {
     ) -> Result<Viewport, RequestError> {
         let index = |at: usize| Param::in_path(["z", "x", "y"][at], coord[at]).integer();
         let (z, x, y, requested) = (index(0)?, index(1)?, index(2)?, TileSize::read(params)?);
-        let view =
-            rasters.views_async(grid.crs(), self.engine.services().scheduler().pools()).await?;
+        let view = rasters.view(grid.crs());
         let tile = u8::try_from(z).ok().and_then(|zoom| {
             let bounds = grid.tile_bounds(zoom, x.try_into().ok()?, y.try_into().ok()?)?;
-            let has_data = intersects(&view.each[0], rasters.first().placement.size(), &bounds);
+            let has_data = intersects(&view, rasters.placement().size(), &bounds);
             grid.tile_size(zoom).filter(|_| has_data).map(|size| (bounds, size))
         });
         let (bounds, size) = tile.ok_or_else(|| {
@@ -153,7 +152,7 @@ fn window(
     params: &QueryParams<'_>,
     extent: Extent<'_>,
 ) -> Result<(Viewport, Option<Cutline>), RequestError> {
-    let (raster, [coord_crs, dst_crs]) = (cog.rasters.first(), crs_pair(params)?);
+    let (raster, [coord_crs, dst_crs]) = (&*cog.raster, crs_pair(params)?);
     let (bounds, size, cutline) = match extent {
         Extent::Bbox { bounds, size } => {
             let corners = coordinates(bounds, ["minx", "miny", "maxx", "maxy"])?;

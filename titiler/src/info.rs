@@ -119,7 +119,7 @@ impl Info {
 impl Titiler {
     /// Describes the file.
     pub async fn info(&self, params: &QueryParams<'_>) -> Result<Info, RequestError> {
-        Ok(Info::of(self.open(params).await?.rasters.first()))
+        Ok(Info::of(&self.open(params).await?.raster))
     }
 
     /// Describes the file, with its bounding box in `crs` as a geometry.
@@ -129,7 +129,7 @@ impl Titiler {
     ) -> Result<InfoFeature, RequestError> {
         let crs = params.get("crs", Param::crs)?.filter(|crs| *crs != Crs::wgs84());
         let cog = self.open(params).await?;
-        let (raster, placement) = (cog.rasters.first(), &cog.rasters.first().placement);
+        let (raster, placement) = (&*cog.raster, &cog.raster.placement);
         let bbox @ [west, south, east, north] = corners(match crs {
             Some(crs) => transform_bounds(placement.bounds(), [placement.crs(), &crs], "crs")?,
             None => placement.degrees(),
@@ -160,7 +160,7 @@ impl Titiler {
         params.get("return_mask", Param::boolean)?;
         RenderParams::read(params, Purpose::Display, true)?;
         let cog = self.open(params).await?;
-        let raster = cog.rasters.first();
+        let raster = &*cog.raster;
         let pixel_grid = PixelGrid::of(raster, grid.crs());
         let native = pixel_grid
             .map_or([0, grid.max_zoom()], |pixel_grid| pixel_grid.zooms(grid))

@@ -20,6 +20,7 @@ mod values;
 
 use std::sync::Arc;
 
+use tilery_decode::Raster;
 use tilery_engine::{Engine, Error, Layer, RasterSource};
 
 pub use self::colour_maps::{ColourTable, colour_map_names};
@@ -42,6 +43,7 @@ pub struct Titiler {
 struct Cog {
     layer: Arc<Layer>,
     rasters: Arc<RasterSource>,
+    raster: Arc<Raster>,
 }
 
 impl Titiler {
@@ -53,6 +55,7 @@ impl Titiler {
     async fn open(&self, params: &QueryParams<'_>) -> Result<Cog, RequestError> {
         let layer = self.engine.catalog().layer_at(params.url()?).await?;
         let rasters = layer.source.rasters().cloned().ok_or_else(Error::task_failed)?;
-        Ok(Cog { layer, rasters })
+        let raster = rasters.raster().cloned().ok_or_else(Error::task_failed)?;
+        Ok(Cog { layer, rasters, raster })
     }
 }

@@ -22,11 +22,11 @@ impl Titiler {
     /// The style for images in `crs`, from the layer's cache or compiled now.
     pub(crate) async fn style(
         &self,
-        Cog { layer, rasters }: &Cog,
+        Cog { layer, rasters, .. }: &Cog,
         params: &QueryParams<'_>,
         (purpose, crs): (Purpose, &Crs),
     ) -> Result<Arc<CompiledStyle>, RequestError> {
-        let is_reprojected = rasters.first().placement.crs() != crs;
+        let is_reprojected = rasters.placement().crs() != crs;
         let key = params.key(2 * purpose as u8 + u8::from(is_reprojected), purpose.names());
         let compile = async || {
             let params = RenderParams::read(params, purpose, is_reprojected)?;
@@ -127,8 +127,12 @@ impl Titiler {
         rasters: &Arc<RasterSource>,
         values: &Values,
     ) -> Result<Vec<BandStatistics>, Error> {
-        let viewport = PixelGrid::of(rasters.first(), rasters.first().placement.crs())?
-            .whole(Sizing::PREVIEW)?;
+        let viewport = PixelGrid::of_placement(
+            rasters.placement(),
+            *self.engine.limits(),
+            rasters.placement().crs(),
+        )?
+        .whole(Sizing::PREVIEW)?;
         let style = CompiledStyle::of_raster(rasters, values.clone(), None);
         let image = self.engine.tiles().pixels(&style, &viewport).await?;
         blocking(move || {

@@ -57,7 +57,7 @@ impl Titiler {
         let [x, y] = coordinates(point, ["lon", "lat"])?;
         let coord_crs = params.get("coord_crs", Param::crs)?.unwrap_or_else(Crs::wgs84);
         let cog = self.open(params).await?;
-        let placement = &cog.rasters.first().placement;
+        let placement = &cog.raster.placement;
         let (crs, transform, (width, height)) =
             (placement.crs(), placement.transform(), placement.size());
         let (style, labels) = self.labelled_style(&cog, params, (Purpose::Point, crs)).await?;
@@ -89,10 +89,10 @@ impl Titiler {
     pub async fn statistics(&self, params: &QueryParams<'_>) -> Result<Summaries, RequestError> {
         let (measures, sizing) = (Measures::read(params)?, Sizing::PREVIEW.read(params, None)?);
         let cog = self.open(params).await?;
-        let placement = &cog.rasters.first().placement;
+        let placement = &cog.raster.placement;
         let (style, labels) =
             self.labelled_style(&cog, params, (Purpose::Statistics, placement.crs())).await?;
-        let viewport = PixelGrid::of(cog.rasters.first(), placement.crs())?.whole(sizing)?;
+        let viewport = PixelGrid::of(&cog.raster, placement.crs())?.whole(sizing)?;
         let image = self.engine.tiles().pixels(&style, &viewport).await?;
         Ok(blocking(move || measures.of(&image, &labels, None)).await?)
     }
@@ -109,7 +109,7 @@ impl Titiler {
         let cog = self.open(params).await?;
         let (style, labels) =
             self.labelled_style(&cog, params, (Purpose::Statistics, &dst_crs)).await?;
-        let pixel_grid = PixelGrid::of(cog.rasters.first(), &dst_crs)?;
+        let pixel_grid = PixelGrid::of(&cog.raster, &dst_crs)?;
         let body = body.to_vec();
         let prepare = move || {
             let mut document = parse_body(&body)?;

@@ -18,7 +18,7 @@ const WAVELENGTH_ITEMS: [&str; 4] =
 
 impl Bands {
     /// The bands of a true-colour image, by their names, their wavelengths or a sensor's band numbers.
-    pub(crate) fn described_colours(&self) -> Option<[u32; 3]> {
+    pub fn described_colours(&self) -> Option<[u32; 3]> {
         let words: Vec<_> = self.names.iter().map(|name| words(name)).collect();
         let by_name = CHANNELS.map(|(colour, ..)| {
             words.iter().position(|words| has(words, &[colour]) && !has(words, &QUALIFIERS))

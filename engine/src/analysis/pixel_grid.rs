@@ -76,7 +76,8 @@ impl PixelGrid {
     pub(super) fn group(rasters: &RasterSource, files: impl Iterator<Item = usize>) -> Vec<Self> {
         let mut grids = Vec::<Self>::new();
         for index in files {
-            let placement = &rasters.datasets[index].original.placement;
+            let Some(placed) = rasters.scenes[index].placed() else { continue };
+            let placement = &placed.placement;
             let mut recent = grids.iter_mut().rev().take(RECENT_GRIDS);
             match recent.find_map(|grid| Some((grid.exact_rect(placement)?, grid))) {
                 Some((rect, grid)) => grid.add(index, rect),
@@ -198,9 +199,12 @@ impl PixelGrid {
         bounds.east = period.map_or(bounds.east, |period| bounds.east.min(bounds.west + period));
         let shifts = period.map_or(vec![0.0], |period| vec![-period, 0.0, period]);
         let mut grid = Self { files: Vec::new(), ..self.clone() };
-        for &(footprint, index) in &rasters.views(&self.crs).footprints {
-            for part in shifts.iter().filter_map(|&by| footprint.moved(by).intersection(&bounds)) {
-                grid.add(index as usize, rect_over(&self.transform, &part));
+        for (index, scene) in rasters.scenes.iter().enumerate() {
+            let Some(view) = scene.placed().map(|placed| placed.view(&self.crs)) else { continue };
+            let copies =
+                view.footprint().iter().flat_map(|all| shifts.iter().map(|&by| all.moved(by)));
+            for part in copies.filter_map(|footprint| footprint.intersection(&bounds)) {
+                grid.add(index, rect_over(&self.transform, &part));
             }
         }
         grid

@@ -6,17 +6,20 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
+use tilery_geo::Bounds;
 use tilery_vector::Value as Cell;
 
 use super::csv::push_cell;
 use super::point::PointQuery;
 use crate::Error;
-use crate::source::RasterSource;
+use crate::source::{MAX_OPENED_SCENES, RasterSource, Scene, too_many, unwrapped};
 use crate::style::Values;
 use crate::tile::Planner;
 
 /// Dates that are read at once, so that remote blocks are fetched concurrently.
 const DATES_AT_ONCE: usize = 32;
+/// Scenes are looked for within this many degrees of the point, which is about a metre.
+const NEAR: f64 = 1e-5;
 
 /// The values at a point, for each date that has a file there, the oldest first.
 #[derive(Debug, Serialize, utoipa::ToSchema)]
@@ -28,21 +31,37 @@ pub struct TimeSeries {
 }
 
 impl TimeSeries {
-    /// Reads the files `picked`. Those of one date are merged as on the map.
+    /// Reads the scenes under the point. Those of one date are merged as on the map.
     pub(crate) async fn read(
         planner: &Planner,
         point: &PointQuery<'_>,
-        (rasters, values): (&Arc<RasterSource>, &Values),
-        mut picked: Vec<usize>,
+        rasters: &Arc<RasterSource>,
+        values: &Values,
     ) -> Result<Self, Error> {
-        let views = rasters.views_async(&point.crs, planner.scheduler().pools()).await?;
-        picked.retain(|&index| {
-            let (width, height) = rasters.datasets[index].original.placement.size();
-            let pixel = views.each[index].pixel(point.point[0], point.point[1]);
-            pixel.is_some_and(|(x, y)| {
+        let (lon, lat) = point.degrees;
+        let lon = (lon + 180.0).rem_euclid(360.0) - 180.0;
+        let window = Bounds { west: lon, south: lat, east: lon, north: lat }.padded(NEAR, NEAR);
+        let rasters = &rasters.searched(Some(window)).await?.unwrap_or_else(|| Arc::clone(rasters));
+        let (all, crs, [x, y]) = (Arc::clone(rasters), point.crs.clone(), point.point);
+        let is_under = move |scene: &Scene| {
+            let Some(placed) = scene.placed() else {
+                let Bounds { west, south, east, north } = unwrapped(scene.footprint);
+                let is_across = [lon, lon + 360.0].iter().any(|lon| (west..=east).contains(lon));
+                return is_across && (south..=north).contains(&lat);
+            };
+            let (width, height) = placed.placement.size();
+            placed.view(&crs).pixel(x, y).is_some_and(|(x, y)| {
                 (0.0..width.into()).contains(&x) && (0.0..height.into()).contains(&y)
             })
-        });
+        };
+        let find = move || {
+            let near = all.near(&window).into_iter();
+            near.filter(|&index| is_under(&all.scenes[index])).collect::<Vec<_>>()
+        };
+        let picked = planner.scheduler().pools().run(find).await?;
+        if picked.len() > MAX_OPENED_SCENES && rasters.has_items() {
+            return Err(too_many(picked.len(), "choose fewer with datetime or filter"));
+        }
         let (datetime, groups): (_, Vec<_>) = rasters.by_date(picked).into_iter().unzip();
         let read =
             async |files: Vec<usize>| point.samples(planner, &rasters.subset(&files), values).await;

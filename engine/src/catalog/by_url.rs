@@ -33,7 +33,8 @@ impl Default for UrlLayers {
         let weigh = |_: &String, entry: &Arc<Entry>| {
             let rasters = entry.layer.iter().filter_map(|layer| layer.source.rasters());
             let blocks: usize = rasters
-                .flat_map(|rasters| rasters.first().images())
+                .filter_map(|rasters| rasters.raster())
+                .flat_map(|raster| raster.images())
                 .map(|image| image.blocks().len())
                 .sum();
             let files = entry.layer.iter().filter_map(|layer| layer.source.files());

@@ -14,6 +14,8 @@ use crate::source::{LayerOptions, is_remote, is_repointed};
 
 /// A mosaic of more files than this is compared with the disk less often than once a second.
 const FILES_CHECKED_PER_SECOND: u64 = 500;
+/// Even the largest is compared as often as one of this many files.
+const MAX_CHECKED_FILES: usize = 100_000;
 
 #[derive(Clone, Debug)]
 pub(super) enum Origin {
@@ -75,20 +77,25 @@ impl Entry {
 
     /// Whether the source is a local file or folder outside the store, or may name some.
     pub(super) fn is_external(&self) -> bool {
-        let is_referenced = matches!(self.origin, Origin::InPlace(_))
-            || self.origin.is_upload_with_links()
-            || self.content().is_some_and(|content| content.definition().url().is_some());
-        is_referenced && !self.origin.has_url()
+        match &self.origin {
+            Origin::InPlace(file) => file.location.is_none(),
+            Origin::Stored(_) => {
+                self.origin.is_upload_with_links()
+                    || self.content().is_some_and(|content| content.definition().is_refreshed())
+            }
+        }
     }
 
     /// Whether it is time to check the files for changes. Only one caller per interval gets `true`.
     pub(super) fn needs_check(&self) -> bool {
         let rasters = self.layer.as_ref().ok().and_then(|layer| layer.source.rasters());
-        let pause = 1 + rasters
-            .map_or(0, |rasters| rasters.datasets.len() as u64 / FILES_CHECKED_PER_SECOND);
+        let pause = 1 + rasters.map_or(0, |rasters| {
+            rasters.file_count().min(MAX_CHECKED_FILES) as u64 / FILES_CHECKED_PER_SECOND
+        });
         let second = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
         let renew = |last: u64| (last.abs_diff(second) >= pause).then_some(second);
         self.checked.fetch_update(Ordering::Relaxed, Ordering::Relaxed, renew).is_ok()
+            || rasters.is_some_and(|rasters| rasters.is_known_stale())
     }
 
     /// Whether an external source has changed or is broken, and so should be reopened. Reads the disk.

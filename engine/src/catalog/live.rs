@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use super::Catalog;
 use super::by_url::UrlLayers;
+use super::overviews::OverviewQueue;
 use super::sync::CatalogSync;
 use super::warmup::{WarmupQueue, verify_raster};
 use super::writes::Change;
 use crate::Error;
-use crate::layer::{Layer, SharedSource};
+use crate::layer::{Layer, Services, SharedSource};
 use crate::params::Parameters;
 use crate::source::{Dataset, FileOpener, LayerOptions, RemoteProxy};
 use crate::store::{IfExists, Upload};
@@ -22,20 +23,25 @@ pub struct LiveCatalog {
     pub(super) catalog: Catalog,
     pub(super) sync: CatalogSync,
     pub(super) warmup: WarmupQueue,
+    overviews: OverviewQueue,
     pub(super) by_url: UrlLayers,
     planner: Arc<Planner>,
 }
 
 impl LiveCatalog {
-    pub(crate) fn new(catalog: Catalog, planner: Arc<Planner>) -> Result<Arc<Self>, Error> {
+    pub(crate) fn new(catalog: Catalog, services: &Services) -> Result<Arc<Self>, Error> {
+        let (planner, overviews) =
+            (Arc::clone(&services.planner), OverviewQueue::start(services.clone())?);
         let warmup = WarmupQueue::start(Arc::clone(&planner))?;
         for layer in catalog.list().into_iter().filter_map(|(_, layer)| layer.ok()) {
             warmup.add(&layer.source);
+            overviews.add(&layer);
         }
         Ok(Arc::new(Self {
             catalog,
             sync: CatalogSync::new(),
             warmup,
+            overviews,
             by_url: UrlLayers::default(),
             planner,
         }))
@@ -101,6 +107,7 @@ impl LiveCatalog {
     fn update_caches(&self, change: &Change) {
         change.retired.iter().for_each(|source| self.forget(source));
         self.warmup.add(&change.layer.source);
+        self.overviews.add(&change.layer);
     }
 
     /// Every id in order, with its layer or the reason why that cannot be served.
@@ -158,7 +165,9 @@ impl LiveCatalog {
     ) -> Result<Arc<Layer>, Error> {
         self.layer(id).await?;
         let (live, id, style) = (Arc::clone(self), id.to_owned(), Parameters::from_json(json)?);
-        blocking(move || live.catalog.set_style(&id, style, if_exists)).await
+        let layer = blocking(move || live.catalog.set_style(&id, style, if_exists)).await?;
+        self.overviews.add(&layer);
+        Ok(layer)
     }
 
     /// Decodes every block of an uploaded raster. Building overviews verifies the levels that it rewrites.

@@ -9,6 +9,7 @@ mod live;
 mod naming;
 mod open_queue;
 mod opener;
+mod overviews;
 mod refresh;
 mod remote_in_place;
 mod replica;
@@ -36,7 +37,7 @@ use crate::Error;
 use crate::demo::write_demo;
 use crate::layer::{Layer, Rank, Record, SharedSource};
 use crate::params::Parameters;
-use crate::source::{DEMO, FileOpener, LayerOptions};
+use crate::source::{DEMO, FileOpener, LayerOptions, overview_stem};
 use crate::store::{SharedStore, Store};
 
 /// Every layer by id. Its methods block; [`LiveCatalog`] is the asynchronous interface to it.
@@ -85,10 +86,11 @@ impl Catalog {
 
         let layers = catalog.list();
         let rasters = layers.iter().filter_map(|(_, layer)| layer.as_ref().ok()?.source.rasters());
-        let datasets = rasters.flat_map(|rasters| &rasters.datasets);
+        let mut stems: Vec<_> = rasters.flat_map(|rasters| rasters.derived_stems()).collect();
+        stems.extend(layers.iter().map(|(id, _)| store.folder.derived_stem(&overview_stem(id))));
         // Until a layer is open, its derived files cannot be told from unused ones.
         if are_all_open {
-            store.clean_up_derived(&datasets.map(|dataset| dataset.derived_stem()).collect())?;
+            store.clean_up_derived(&stems.iter().map(|stem| &**stem).collect())?;
         }
         for (id, error) in layers.into_iter().filter_map(|(id, layer)| Some((id, layer.err()?))) {
             tracing::warn!(layer = id, "a layer cannot be served: {error}");

@@ -24,6 +24,7 @@ impl Catalog {
                 // A mosaic may have thousands of members, so one timer covers them all.
                 Rank::File | Rank::Mosaic => ids.extend(entry.needs_check().then(|| id.to_owned())),
                 rank => {
+                    ids.extend((entry.is_external() && entry.needs_check()).then(|| id.to_owned()));
                     entry
                         .members()
                         .iter()
@@ -39,7 +40,7 @@ impl Catalog {
     /// Reopens a file, a folder or a mosaic's members, if they have changed. Blocks.
     pub(super) fn refresh(&self, id: &str) -> Vec<Change> {
         let Some(entry) = self.entry(id) else { return Vec::new() };
-        let mut ids = if entry.rank() == Rank::File { vec![id] } else { entry.members() };
+        let mut ids = if entry.rank() == Rank::Mosaic { entry.members() } else { vec![id] };
         ids.retain(|id| self.entry(id).is_some_and(|entry| entry.is_stale()));
         // A request does not wait for a write in progress; the next check comes soon.
         let guard = (!ids.is_empty()).then(|| self.writing.try_lock()).flatten();
@@ -63,7 +64,7 @@ impl Catalog {
         let datasets = retired
             .iter()
             .filter_map(|source| source.rasters())
-            .flat_map(|rasters| &rasters.datasets);
+            .flat_map(|rasters| rasters.datasets());
         datasets
             .filter(|dataset| dataset.has_changed())
             .for_each(|dataset| dataset.discard_derived());

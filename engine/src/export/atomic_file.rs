@@ -47,9 +47,8 @@ impl<'a> AtomicFile<'a> {
 
 /// Whether a canonical path is a layer's file, a file of its mosaic, or one of its members'.
 fn is_read_by(layer: &Layer, path: &Path) -> bool {
-    let datasets = layer.source.rasters().into_iter().flat_map(|rasters| &rasters.datasets);
-    let mut files =
-        datasets.map(|dataset| dataset.main_file().0.path()).chain(layer.source_path().ok());
+    let paths = layer.source.rasters().map(|rasters| rasters.paths()).unwrap_or_default();
+    let mut files = paths.iter().map(|path| &**path).chain(layer.source_path().ok());
     files.any(|file| file.canonicalize().is_ok_and(|file| file == path))
         || layer.source.members().iter().any(|member| is_read_by(member, path))
 }

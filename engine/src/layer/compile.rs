@@ -147,8 +147,8 @@ impl Layer {
         })
     }
 
-    /// Adds the saved style's nodata, alpha and dates, the only ones that statistics take from
-    /// it.
+    /// Adds the saved style's nodata, alpha, mask and choice of scenes, which are all that statistics
+    /// take from it.
     pub(crate) fn with_saved_data(&self, overrides: &Parameters) -> Parameters {
         overrides.over(&self.style.clone().only(FOR_DATA))
     }

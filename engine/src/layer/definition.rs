@@ -6,13 +6,14 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tilery_config::{Encoding, decode_text, decode_utf8};
 
 use super::file::SourceDefinition;
 use super::overlay::OverlayDefinition;
-use super::raster::MosaicDefinition;
+use super::raster::{BandDefinition, BandsDefinition, MosaicDefinition};
 use super::record::{LayerDefinition, Record};
 use super::stack::StackDefinition;
 use crate::Error;
@@ -28,6 +29,7 @@ pub(crate) enum Content {
     Upload(UploadedFile),
     Source(SourceDefinition),
     Mosaic(MosaicDefinition),
+    Bands(BandsDefinition),
     Stack(StackDefinition),
     Overlay(OverlayDefinition),
 }
@@ -38,6 +40,7 @@ impl Content {
             Self::Upload(definition) => definition,
             Self::Source(definition) => definition,
             Self::Mosaic(definition) => definition,
+            Self::Bands(definition) => definition,
             Self::Stack(definition) => definition,
             Self::Overlay(definition) => definition,
         }
@@ -48,12 +51,15 @@ impl Content {
 #[derive(Debug, Deserialize, utoipa::ToSchema)]
 #[schema(examples(json!({"type": "Stack", "layers": ["dem", {"id": "roads", "style": {"opacity": 0.5}}]})))]
 pub struct Definition {
-    /// `Source`, `Mosaic`, `Stack` or `Overlay`.
+    /// `Source`, `Bands`, `Mosaic`, `Stack` or `Overlay`.
     #[serde(rename = "type")]
     kind: String,
     url: Option<String>,
     #[serde(default)]
     layers: Vec<Value>,
+    /// The bands of a `Bands` layer, by name.
+    #[schema(value_type = Option<HashMap<String, BandDefinition>>)]
+    bands: Option<IndexMap<String, BandDefinition>>,
     op: Option<String>,
     left: Option<String>,
     right: Option<String>,
@@ -85,6 +91,7 @@ pub(crate) fn read_definition(
         Error::Unusable(format!(
             "the body is neither GeoJSON nor a layer definition ({cause}); a definition, of up to {} MiB, is \
              {{\"type\":\"Source\",\"url\":FILE}}, {{\"type\":\"Mosaic\",\"url\":FOLDER}}, {{\"type\":\"Mosaic\",\"layers\":[IDS]}}, \
+             {{\"type\":\"Bands\",\"bands\":{{NAME:{{\"url\":FILE}}}}}}, \
              {{\"type\":\"Stack\",\"layers\":[{{\"id\":ID,\"style\":{{}}}}]}} or {{\"type\":\"Overlay\",\"op\":OP,\"left\":ID,\"right\":ID}}",
             MAX_DEFINITION_BYTES >> 20
         ))
@@ -94,6 +101,7 @@ pub(crate) fn read_definition(
         kind,
         url,
         layers,
+        bands,
         op,
         left,
         right,
@@ -109,6 +117,9 @@ pub(crate) fn read_definition(
     {
         return Err(unusable(&format_args!("it has the unknown field \"{key}\"")));
     }
+    if bands.is_some() && kind != "Bands" {
+        return Err(unusable(&"only a Bands layer has the field \"bands\""));
+    }
     let content = match (kind.as_str(), url) {
         ("Source", Some(url)) if layers.is_empty() => Content::Source(SourceDefinition { url }),
         ("Source", _) => return Err(unusable(&"a Source has a url and no layers")),
@@ -116,6 +127,12 @@ pub(crate) fn read_definition(
             layers: serde_json::from_value(layers.into()).map_err(|error| unusable(&error))?,
             url,
         }),
+        ("Bands", None) if layers.is_empty() => {
+            Content::Bands(BandsDefinition { bands: bands.unwrap_or_default() })
+        }
+        ("Bands", _) => {
+            return Err(unusable(&"a Bands layer has bands, and each of those a url or a layer"));
+        }
         ("Stack", _) => {
             let named = layers
                 .into_iter()
@@ -152,7 +169,7 @@ fn is_definition(json: &[u8]) -> bool {
     let Ok(members) = serde_json::from_slice::<serde_json::Map<_, _>>(json) else {
         // The JSON is malformed, cut at the size limit, or newline-delimited.
         let start = String::from_utf8_lossy(&json[..json.len().min(32)]);
-        return ["Source", "Mosaic", "Stack", "Overlay"]
+        return ["Source", "Bands", "Mosaic", "Stack", "Overlay"]
             .iter()
             .any(|kind| start.contains(&format!("\"{kind}\"")));
     };

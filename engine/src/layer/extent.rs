@@ -1,6 +1,6 @@
 //! The pixel grid that holds a whole layer, for previews and exports.
 
-use tilery_geo::{Affine, Bounds, Crs, Placement, TileGrid, Transformer, View};
+use tilery_geo::{Affine, Bounds, Crs, Placement, TileGrid, Transformer};
 use tilery_vector::extent_in;
 
 use super::Layer;
@@ -61,10 +61,9 @@ impl Layer {
 
     /// The most pixels for each unit of `crs` among the layer's rasters and its members'.
     fn densest(&self, crs: &Crs) -> Option<f64> {
-        let views = self.source.rasters().map(|rasters| rasters.views(crs));
-        let files = views.iter().flat_map(|views| &views.each).filter_map(View::density);
+        let own = self.source.rasters().and_then(|rasters| rasters.density(crs));
         let members = self.source.members().into_iter().filter_map(|member| member.densest(crs));
-        files.chain(members).reduce(f64::max)
+        members.chain(own).reduce(f64::max)
     }
 
     /// The whole layer in at most `max_size` pixels a side. A raster is not magnified. Blocks.
@@ -111,26 +110,23 @@ impl Extent {
     }
 }
 
-fn placements(rasters: &RasterSource) -> impl Iterator<Item = &Placement> {
-    rasters.datasets.iter().map(|dataset| &dataset.original.placement)
-}
-
 /// The geotransform of the finest file, if all are in `crs` and that one's axes are those of `crs`.
 fn finest_grid(rasters: &RasterSource, crs: &Crs) -> Option<Affine> {
     let area = |placement: &Placement| placement.transform().pixel_area();
-    let finest = placements(rasters).min_by(|a, b| area(a).total_cmp(&area(b)))?;
+    let finest = rasters.placements()?.into_iter().min_by(|a, b| area(a).total_cmp(&area(b)))?;
     let Affine { b, d, .. } = finest.transform();
-    let is_shared = placements(rasters).all(|placement| placement.crs() == crs);
+    let is_shared = rasters.crs() == Some(crs);
     (is_shared && b == 0.0 && d == 0.0 && !finest.is_curved()).then(|| finest.transform())
 }
 
 fn raster_bounds(rasters: &RasterSource, crs: &Crs, degrees: Bounds) -> Option<Bounds> {
-    let is_shared = placements(rasters).all(|placement| placement.crs() == crs);
+    let is_shared = rasters.crs() == Some(crs);
     let in_crs = |placement: &Placement| extent_in(&placement.bounds(), placement.crs(), crs);
-    let union = placements(rasters).filter_map(in_crs).reduce(|a, b| a.union(&b))?;
+    let Some(placements) = rasters.placements() else { return degrees_in(degrees, crs) };
+    let union = placements.into_iter().filter_map(in_crs).reduce(|a, b| a.union(&b))?;
     // On a map that repeats, files on both sides of its edge would seem to span the world.
     let spans_the_edge = crs.period().is_some_and(|period| {
-        let is_one_file = is_shared && rasters.datasets.len() == 1;
+        let is_one_file = is_shared && rasters.scenes.len() == 1;
         !is_one_file && union.east - union.west > period * (width(&degrees) + 1.0) / 360.0
     });
     if spans_the_edge { degrees_in(degrees, crs) } else { Some(union) }

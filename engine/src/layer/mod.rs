@@ -135,9 +135,7 @@ impl Layer {
     /// Makes missing overviews be built in `folder`, for a command that only reads the store.
     pub fn derive_in(&self, folder: &Path) {
         self.source.members().into_iter().for_each(|member| member.derive_in(folder));
-        for dataset in self.source.rasters().iter().flat_map(|rasters| &rasters.datasets) {
-            dataset.scratch.get_or_init(|| folder.to_owned());
-        }
+        self.source.rasters().inspect(|rasters| rasters.derive_in(folder));
     }
 
     fn needs_vectors(&self, what: &str) -> Error {
@@ -204,11 +202,11 @@ impl dyn LayerSource {
     pub(crate) fn check_kind(&self, parameters: &Parameters) -> Result<(), Error> {
         let Some(name) = parameters.first_refused(|name| self.accepts(name)) else { return Ok(()) };
         if let Some(rasters) = self.rasters().filter(|_| FOR_SCENES.contains(&name)) {
-            rasters.dates(name)?;
+            rasters.check_picking(name)?;
         }
         let kinds = [
             (FOR_RASTERS, "rasters"),
-            (FOR_SCENES, "mosaics that have dates"),
+            (&FOR_SCENES[..2], "mosaics that have dates"),
             (FOR_OVERLAYS, "overlays"),
             (FOR_ALL_RENDERED, "layers that are rendered"),
         ];
@@ -224,9 +222,10 @@ impl dyn LayerSource {
         parameters.filtered(|name| self.accepts(name))
     }
 
-    /// How many features a compiled style of this source may hold values for.
+    /// How many features or scenes a compiled style of this source may hold values for.
     fn feature_count(&self) -> usize {
         let members = self.members().into_iter().map(|layer| layer.source.feature_count());
-        self.vectors().map_or(members.sum(), |vectors| vectors.shapes.len())
+        let scenes = self.rasters().map(|rasters| rasters.scenes.len());
+        self.vectors().map(|vectors| vectors.shapes.len()).or(scenes).unwrap_or(members.sum())
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Layer;
-use super::raster::raster_values;
+use super::raster::{picked_scenes, raster_values};
 use super::source::Services;
 use super::stack::StackPart;
 use crate::Error;
@@ -64,22 +64,17 @@ impl Layer {
                 "a time series needs a mosaic that has dates, and this is {kind}"
             )));
         };
-        let count = rasters.dates("timeseries")?.len();
+        rasters.check_dates("timeseries")?;
         let overrides = self.style_request(services, Parameters::from_query(query)?)?.overrides;
         let parameters = overrides.over(&self.style.clone().without(&["datetime"]));
-        let picked = rasters.pick(&parameters)?.unwrap_or_else(|| (0..count).collect());
+        let picked = picked_scenes(rasters, &parameters).await?;
         let values =
             raster_values(services, rasters, &ValueParams::parse(&parameters, false)?).await?;
-        TimeSeries::read(
-            &services.planner,
-            &PointQuery::new(point, query)?,
-            (rasters, &values),
-            picked,
-        )
-        .await
+        let (point, rasters) = (PointQuery::new(point, query)?, picked.as_ref().unwrap_or(rasters));
+        TimeSeries::read(&services.planner, &point, rasters, &values).await
     }
 
-    /// The layer's statistics. Of the saved style, only the nodata, alpha and dates apply.
+    /// The layer's statistics. Of the saved style, only what decides which pixels are data applies.
     pub async fn statistics(
         &self,
         services: &Services,
@@ -115,8 +110,10 @@ impl Layer {
         };
         vectors.check_polygons("a raster's zonal statistics")?;
         let overrides = Parameters::from_query(query)?;
-        self.source.check_kind(&overrides.clone().without(&["filter"]))?;
-        let picking = self.with_saved_data(&overrides);
+        // `filter` is for the zones, and `left.filter` for a catalog's items.
+        let for_raster = overrides.clone().without(&["filter"]).renamed("left.filter", "filter");
+        self.source.check_kind(&for_raster)?;
+        let picking = self.with_saved_data(&for_raster);
         let zones = overrides.over(&polygons.style.clone().only(&["filter"]));
         zonal_statistics(&services.planner, (rasters, &picking), vectors, &zones, query).await
     }

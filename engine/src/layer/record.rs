@@ -8,13 +8,18 @@ use super::Layer;
 use super::definition::Content;
 use super::source::SharedSource;
 use crate::Error;
-use crate::source::{FileOpener, FileSource, LayerOptions, UploadedFile};
+use crate::source::{FileOpener, FileSource, LayerOptions, UploadedFile, is_remote};
 
 /// The stored form of one kind of layer.
 pub(crate) trait LayerDefinition {
     /// The path or URL that the definition names, if any.
     fn url(&self) -> Option<&str> {
         None
+    }
+
+    /// Whether requests compare the layer's files with the disk, and open it again if they differ.
+    fn is_refreshed(&self) -> bool {
+        self.url().is_some_and(|url| !is_remote(url))
     }
 
     /// The ids of the member layers.
@@ -36,18 +41,20 @@ pub(crate) trait LayerDefinition {
 pub(crate) enum Rank {
     File,
     Mosaic,
+    Bands,
     Overlay,
     Stack,
 }
 
 impl Rank {
     /// The ranks of layers that have members, lowest first.
-    pub(crate) const COMPOSITE: [Self; 3] = [Self::Mosaic, Self::Overlay, Self::Stack];
+    pub(crate) const COMPOSITE: [Self; 4] = [Self::Mosaic, Self::Bands, Self::Overlay, Self::Stack];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::File => "file",
             Self::Mosaic => "mosaic",
+            Self::Bands => "Bands layer",
             Self::Overlay => "overlay",
             Self::Stack => "stack",
         }

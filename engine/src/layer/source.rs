@@ -140,7 +140,7 @@ pub(crate) async fn field_statistics(
 }
 
 /// The parts of the engine that layers use to compile styles and to answer queries.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Services {
     /// Makes plans, and owns the scheduler.
     pub planner: Arc<Planner>,

@@ -23,12 +23,21 @@ pub(crate) enum Details {
     },
     Mosaic {
         file_count: usize,
+        /// How many scenes the files make. For a search both are those of a sample.
+        scene_count: usize,
         /// The files that are left out, and why.
         skipped: Vec<String>,
-        /// The dates of the files, the oldest first, if all have one.
+        /// The dates of the files, the oldest first, if all have one and there are at most 10,000.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         #[schema(required = false)]
         datetimes: Vec<String>,
+        /// The first and the last date.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        interval: Option<[String; 2]>,
+        /// The properties of a catalog's items, for `filter` and `sortby`.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[schema(required = false)]
+        properties: Vec<String>,
         #[serde(flatten)]
         samples: SampleDetails,
     },
@@ -104,6 +113,10 @@ pub(crate) struct SampleDetails {
 pub(crate) struct BandDetails {
     pub(crate) index: usize,
     pub(crate) name: String,
+    /// The band's other names, such as `red`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub(crate) aliases: Vec<String>,
     pub(crate) dtype: &'static str,
     pub(crate) colorinterp: &'static str,
     pub(crate) scale: f64,

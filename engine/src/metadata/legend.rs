@@ -37,9 +37,9 @@ pub(crate) async fn draw_legend(
 
 async fn canvas(statistics: &RasterStatistics, compiled: &CompiledStyle) -> Result<Canvas, Error> {
     // A black and white scan is drawn from shades of grey, but its values are 0 and 1.
-    if let Some((scan, _)) = compiled.raster_values().filter(|(all, _)| all.datasets[0].is_grey) {
+    if let Some((scan, _)) = compiled.raster_values().filter(|(all, _)| all.model.is_grey) {
         let entry = |value: u8| {
-            let level = if (value == 0) == scan.first().bands.min_is_white { 255 } else { 0 };
+            let level = if (value == 0) == scan.bands().min_is_white { 255 } else { 0 };
             (value.to_string(), [level, level, level, 255])
         };
         return Ok(draw_classes(&[0, 1].map(entry)));

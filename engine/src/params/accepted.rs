@@ -34,6 +34,7 @@ const FOR_VALUES: &[&str] = &[
     "datetime",
     "sortby",
     "expression",
+    "mask",
     "nodata",
     "alpha",
     "unscale",

@@ -28,6 +28,7 @@ pub(crate) const FOR_RASTERS: &[&str] = &[
     "bidx",
     "bands",
     "expression",
+    "mask",
     "nodata",
     "alpha",
     "unscale",
@@ -37,8 +38,8 @@ pub(crate) const FOR_RASTERS: &[&str] = &[
     "color_formula",
     "pixel_selection",
 ];
-/// The parameters that pick the files of a mosaic that has dates.
-pub(crate) const FOR_SCENES: &[&str] = &["datetime", "sortby"];
+/// The parameters that pick and order a mosaic's scenes.
+pub(crate) const FOR_SCENES: &[&str] = &["datetime", "sortby", "filter"];
 pub(crate) const FOR_VECTORS: &[&str] =
     &["attribute", "filter", "merge", "all_touched", "fill", "dtype", "fields"];
 pub(crate) const FOR_DRAWING: &[&str] = &["fill_color", "stroke_color", "stroke_width", "radius"];
@@ -52,17 +53,18 @@ pub(crate) const FOR_OVERLAYS: &[&str] = &[
     "right.filter",
 ];
 /// The parameters that decide which of a raster's pixels are its data.
-pub(crate) const FOR_DATA: &[&str] = &["nodata", "alpha", "datetime", "sortby"];
+pub(crate) const FOR_DATA: &[&str] = &["nodata", "alpha", "mask", "datetime", "sortby", "filter"];
 pub(crate) const SIDE_FILTERS: [&str; 2] = ["left.filter", "right.filter"];
 pub(crate) const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
 /// A request that gives one of a group replaces them all in the saved style.
 const ALTERNATIVES: [&[&str]; 2] =
     [&["bidx", "bands", "expression"], &["colormap_name", "colormap"]];
 /// Names that are never suggested, since ordinary words such as `file` are one letter away.
-const NEVER_SUGGESTED: [&str; 6] = ["bands", "fill", "dtype", "keep", "alpha", "fields"];
+const NEVER_SUGGESTED: [&str; 7] = ["bands", "mask", "fill", "dtype", "keep", "alpha", "fields"];
 
 pub(crate) fn parameter_names() -> impl Iterator<Item = &'static str> {
-    [FOR_RASTERS, FOR_SCENES, FOR_ALL_RENDERED, FOR_VECTORS, FOR_DRAWING, FOR_OVERLAYS]
+    // `filter` is among those for vectors.
+    [FOR_RASTERS, &FOR_SCENES[..2], FOR_ALL_RENDERED, FOR_VECTORS, FOR_DRAWING, FOR_OVERLAYS]
         .into_iter()
         .flatten()
         .copied()
@@ -153,7 +155,10 @@ impl Parameters {
         let entry = |(name, values): (&&str, &Vec<String>)| match &values[..] {
             [one] if *name != "bidx" => (
                 (*name).to_owned(),
-                item(one, name.ends_with("_color") || matches!(*name, "attribute" | "datetime")),
+                item(
+                    one,
+                    name.ends_with("_color") || matches!(*name, "attribute" | "datetime" | "mask"),
+                ),
             ),
             [] => ((*name).to_owned(), "".into()),
             many => ((*name).to_owned(), many.iter().map(|text| item(text, false)).collect()),
@@ -211,6 +216,14 @@ impl Parameters {
 
     pub(crate) fn without(mut self, names: &[&str]) -> Self {
         self.0.retain(|name, _| !names.contains(name));
+        self
+    }
+
+    /// The parameters with the values of `from` under the name `to`.
+    pub(crate) fn renamed(mut self, from: &str, to: &'static str) -> Self {
+        if let Some(values) = self.0.remove(from) {
+            self.0.insert(to, values);
+        }
         self
     }
 

@@ -25,7 +25,12 @@ pub(crate) use self::format::{FileFormat, read_signature};
 pub(crate) use self::open::{FileOpener, UploadedFile, is_repointed};
 pub use self::options::LayerOptions;
 pub use self::raster::RasterSource;
-pub(crate) use self::raster::{Dataset, PackedRasters, Scene, SceneQuery, Views, timeline_of};
+pub(crate) use self::raster::{
+    BandDescription, BandSource, BandType, Candidate, CatalogOptions, Cell, CellFiles, CellLattice,
+    Dataset, Found, MAX_OPENED_SCENES, NamedBand, PackedRasters, Scene, SceneBand, SceneFile,
+    SceneSearch, check_type, conversion, degrees_under, float_for, of_scene, overview_stem,
+    product_encoding, reach, rescaling, too_many, unwrapped,
+};
 pub use self::remote::RemoteProxy;
 pub(crate) use self::remote::{
     ListedSidecars, NamedBy, Ownership, RemoteContent, RemoteFile, Watch, is_remote,

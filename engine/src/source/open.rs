@@ -19,7 +19,9 @@ use super::data_folder::{DEMO, DERIVED, DataFolder};
 use super::discovery::{is_raster_name, keep_allowed_folders};
 use super::format::{FileFormat, read_signature};
 use super::options::LayerOptions;
-use super::raster::{Dataset, FolderListing, PackedRasters, RasterSource, mosaic_of_files};
+use super::raster::{
+    ChangeCheck, Dataset, Folder, FolderListing, FolderRoot, OpenFiles, PackedRasters, RasterSource,
+};
 use super::remote::{RemoteFiles, is_remote};
 use super::vector::VectorSource;
 use crate::Error;
@@ -35,6 +37,7 @@ pub(crate) struct FileOpener {
     pub(crate) served: AllowedPaths,
     pub(crate) limits: Limits,
     pub(crate) vector_memory: Budget,
+    pub(crate) open_files: OpenFiles,
     /// Whether this belongs to a command, which only reads the store.
     pub(crate) is_for_command: bool,
     /// How many catalogs and VRTs lie between the layer and the files that this opens.
@@ -88,6 +91,7 @@ impl FileOpener {
             allowed,
             limits: *limits,
             vector_memory,
+            open_files: OpenFiles::default(),
             is_for_command: false,
             link_depth: 0,
         }
@@ -254,7 +258,7 @@ impl FileOpener {
         }
     }
 
-    fn raster_in_place(
+    pub(super) fn raster_in_place(
         &self,
         source: &Arc<Source>,
         crs: Option<Crs>,
@@ -293,25 +297,41 @@ impl FileOpener {
         self.permit(url)?;
         // Links stay in the path, so that listing it again follows one that was repointed.
         let folder = &std::path::absolute(local_path(url))?;
-        let (listing, mut paths) = FolderListing::of(folder, &self.folder.root)
+        let (listing, stamped) = FolderListing::of(folder, &self.folder.root)
             .map_err(|error| Error::Unusable(format!("the folder cannot be listed: {error}")))?;
+        let mut paths: Vec<_> = stamped.iter().map(|(path, _)| path.clone()).collect();
         keep_allowed_folders(&mut paths, &self.allowed);
-        let (paths, packed): (Vec<_>, Vec<_>) =
-            paths.into_iter().partition(|path| is_raster_name(path));
-        let open = |path: &PathBuf| {
+        let mut allowed = paths.iter().peekable();
+        let (plain, packed): (Vec<_>, Vec<_>) = (stamped.iter())
+            .filter(|(path, _)| {
+                allowed.next_if(|kept| kept.as_os_str() == path.as_os_str()).is_some()
+            })
+            .partition(|(path, _)| is_raster_name(path));
+        let name = |path: &Path| path.strip_prefix(folder).unwrap_or(path).display().to_string();
+        // A name that is not UTF-8 cannot be stored, so its file stays open.
+        let (listed, unlisted): (Vec<&(PathBuf, u128)>, Vec<_>) =
+            plain.iter().partition(|(path, _)| path.to_str().is_some());
+        let open = |(path, _): &&(PathBuf, u128)| {
             let source = self.source(path, &self.allowed);
-            source
-                .and_then(|source| self.raster_in_place(&source, crs.cloned()))
-                .map_err(unreadable)
+            let dataset = source.and_then(|source| self.raster_in_place(&source, crs.cloned()));
+            (name(path), dataset.map_err(unreadable))
         };
-        let name = |path: &PathBuf| path.strip_prefix(folder).unwrap_or(path).display().to_string();
-        let mut files: Vec<_> = paths.par_iter().map(|path| (name(path), open(path))).collect();
-        let loose = paths.iter().filter_map(|path| path.file_name()).collect();
-        let members = |path: &PathBuf| self.packed_members((path, &name(path)), &loose, crs);
-        files.par_extend(packed.par_iter().flat_map_iter(members));
-        let mosaic = mosaic_of_files(&folder.display(), files)?;
-        mosaic.listing.get_or_init(|| listing);
-        Ok(mosaic)
+        let mut others: Vec<_> = unlisted.par_iter().map(open).collect();
+        let loose = plain
+            .iter()
+            .filter(|_| !packed.is_empty())
+            .filter_map(|(path, _)| path.file_name())
+            .collect();
+        let members =
+            |(path, _): &&(PathBuf, u128)| self.packed_members((path, &name(path)), &loose, crs);
+        others.par_extend(packed.par_iter().flat_map_iter(members));
+        let listed: Vec<_> =
+            listed.iter().map(|(path, stamp)| (name(path), Some(*stamp))).collect();
+        let root = FolderRoot::Local(folder.clone());
+        let found = Folder { root, crs: crs.cloned(), is_stale: Arc::default() };
+        let mut mosaic = self.indexed_mosaic(found, &listed, others)?;
+        mosaic.changes.push(ChangeCheck(Box::new(move || listing.has_changed())));
+        Ok(Arc::new(mosaic))
     }
 
     /// Opens the rasters in a zip or gzip file for a mosaic, each with a name for messages. Those that
@@ -343,7 +363,7 @@ impl FileOpener {
     }
 }
 
-fn local_path(url: &str) -> &Path {
+pub(super) fn local_path(url: &str) -> &Path {
     Path::new(url.strip_prefix("file://").unwrap_or(url))
 }
 

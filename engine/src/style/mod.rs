@@ -17,6 +17,7 @@ pub use self::raster::{
     TerrainProduct, ValueParams, Values,
 };
 pub(crate) use self::raster::{
-    BYTES, DARK, DIM, Legend, Mask, PointMeaning, byte_ranges, class_of,
+    BYTES, Composite, DARK, DIM, Legend, Mask, Overviews, PointMeaning, SceneCalculation,
+    byte_ranges, class_of,
 };
 pub(crate) use self::vector::{VectorStyle, burn_of, merge_vector_parameters};

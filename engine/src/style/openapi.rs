@@ -4,7 +4,7 @@
 use tilery_decode::SampleType;
 use tilery_overlay::{Keep, Predicate};
 use tilery_rasterize::Merge;
-use tilery_render::{Blend, Resampling, Selection, Terrain};
+use tilery_render::{Blend, Resampling, Terrain};
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::schema::{ArrayBuilder, ObjectBuilder, Schema, Type};
 use utoipa::openapi::{RefOr, Required};
@@ -57,7 +57,6 @@ fn value(name: &str) -> ObjectBuilder {
     match name {
         "resampling" => among(&Resampling::ALL.map(Resampling::name)),
         "algorithm" => among(&Terrain::ALL.map(Terrain::name)),
-        "pixel_selection" => among(&Selection::ALL.map(Selection::name)),
         "blend" => among(&Blend::NAMED.map(Blend::name)),
         "merge" => among(&Merge::ALL.map(Merge::name)),
         "dtype" => among(&SampleType::ALL.map(SampleType::name)),
@@ -81,7 +80,10 @@ fn meaning(name: &str) -> Option<&'static str> {
         "datetime" => {
             "Dated mosaics: the scenes of an instant, of a date such as `2021-07`, or of `START/END`"
         }
-        "sortby" => "Dated mosaics: the order of scenes, `-datetime`, `datetime`, `id` or `-id`",
+        "sortby" => "Mosaics: the order of scenes, such as `-datetime`, `id` or `eo:cloud_cover`",
+        "mask" => {
+            "Rasters: a condition on bands that hides pixels of each scene, such as `scl in (8,9)`"
+        }
         "expression" => {
             "Rasters: band maths over bands' names, or `b1`, `b2` and so on. It overrides `bidx`"
         }
@@ -92,7 +94,11 @@ fn meaning(name: &str) -> Option<&'static str> {
         "algorithm" => "Rasters: a terrain product",
         "algorithm_params" => "Rasters: a JSON object of that product's settings",
         "color_formula" => "Rasters: gamma, sigmoidal and saturation operations, as in rio-color",
-        "pixel_selection" => "Mosaics: what overlapping files give",
+        "pixel_selection" => {
+            "Mosaics: what overlapping scenes give: `first`, `highest`, `lowest`, `mean`, `median`, `stdev`, \
+             `count`, `lastbandlow`, `lastbandhigh`, a percentile such as `p25`, `highest:EXPRESSION` \
+             or `lowest:EXPRESSION`"
+        }
         "rescale" => "`min,max`, once or for each band",
         "colormap_name" => "A ramp of Matplotlib or cmocean, such as `viridis`; `_r` reverses it",
         "colormap" => "JSON: colours for exact values, or for intervals",
@@ -100,7 +106,9 @@ fn meaning(name: &str) -> Option<&'static str> {
         "opacity" => "Of the whole layer",
         "blend" => "How a layer in a stack meets those below it",
         "attribute" => "Vectors: the field that is burned, or that colours features",
-        "filter" => "Vectors: a condition on fields, such as `pop > 1000`",
+        "filter" => {
+            "Vectors: a condition on fields, such as `pop > 1000`. Catalogs: one on items' properties"
+        }
         "fields" => {
             "Vectors: the fields of a vector tile or an export, such as `name,pop`; by default all"
         }

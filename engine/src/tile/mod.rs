@@ -231,5 +231,5 @@ impl TileRenderer {
 
 /// The host or bucket of the first remote raster that a style reads.
 fn remote_origin(style: &CompiledStyle) -> Option<String> {
-    style.layers().into_iter().find_map(|(_, layer)| layer.raster_values()?.0.watch.origin())
+    style.layers().into_iter().find_map(|(_, layer)| layer.raster_values()?.0.origin.clone())
 }

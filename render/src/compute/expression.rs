@@ -4,7 +4,7 @@ use tilery_config::Limits;
 use tilery_decode::SampleType;
 
 use super::band_names::BandNames;
-use super::builder::Builder;
+use super::builder::{Builder, Value};
 use super::syntax::{Inputs, Trees, emit};
 use super::{Calculation, MissingInput};
 use crate::StyleError;
@@ -44,12 +44,7 @@ impl Expression {
         is_image: bool,
     ) -> Result<Calculation, StyleError> {
         let builder = Builder::default();
-        let band = |index: usize| match scaling.get(index) {
-            None | Some((1.0, 0.0)) => builder.band(index),
-            Some(&(scale, offset)) => builder.band(index) * scale + offset,
-        };
-        let position = |band: usize| self.bands().partition_point(|&used| (used as usize) < band);
-        let outputs = emit(&self.0.nodes, &builder, |input| band(position(input)));
+        let outputs = self.outputs(&builder, scaling);
         // Zero where every output is finite, and otherwise NaN.
         let poison = (is_image && outputs.len() > 1).then(|| {
             outputs.iter().fold(builder.constant(0.0), |poison, &output| poison + output * 0.0)
@@ -58,6 +53,26 @@ impl Expression {
             builder.output(poison.map_or(output, |poison| output + poison));
         }
         builder.finish(SampleType::F64, MissingInput::Hide)
+    }
+
+    /// Compiles a condition, as [`Self::compile`] does. The result has data only where it is true,
+    /// which is where it is a number other than zero. A missing input is NaN to it.
+    pub fn compile_condition(&self, scaling: &[(f64, f64)]) -> Result<Calculation, StyleError> {
+        let builder = Builder::default();
+        let [condition] = self.outputs(&builder, scaling)[..] else {
+            return Err(StyleError("it must be one condition, such as b1 > 100".into()));
+        };
+        builder.output(condition.equals(condition).select(condition, 0.0).select(1.0, f64::NAN));
+        builder.finish(SampleType::U8, MissingInput::Fill)
+    }
+
+    fn outputs<'a>(&self, builder: &'a Builder, scaling: &[(f64, f64)]) -> Vec<Value<'a>> {
+        let band = |index: usize| match scaling.get(index) {
+            None | Some((1.0, 0.0)) => builder.band(index),
+            Some(&(scale, offset)) => builder.band(index) * scale + offset,
+        };
+        let position = |band: usize| self.bands().partition_point(|&used| (used as usize) < band);
+        emit(&self.0.nodes, builder, |input| band(position(input)))
     }
 }
 

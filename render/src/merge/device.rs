@@ -5,7 +5,7 @@ use tilery_decode::Missing;
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
 use super::Selection;
-use crate::{RasterShape, Warp};
+use crate::RasterShape;
 
 shared_struct! {
     pub(crate) struct MergeMember {
@@ -20,15 +20,12 @@ shared_struct! {
 impl MergeMember {
     pub(crate) fn new(
         batch: &mut Batch<'_>,
-        warp: &Warp,
+        ((left, top), conversion): ((u32, u32), &[[f64; 2]]),
         image: DeviceRasterBuffer,
     ) -> Result<Self, GpuError> {
-        let conversion = if warp.conversion.is_empty() {
-            DevicePtr::NULL
-        } else {
-            batch.send(&warp.conversion)?
-        };
-        Ok(Self { image, conversion, left: warp.corner().0, top: warp.corner().1 })
+        let conversion =
+            if conversion.is_empty() { DevicePtr::NULL } else { batch.send(conversion)? };
+        Ok(Self { image, conversion, left, top })
     }
 }
 
@@ -61,7 +58,7 @@ pub(crate) fn add_job(
         out,
         members: batch.send(members)?,
         count: members.len() as u32,
-        selection: selection as u16,
+        selection: selection.number() as u16,
         percent: selection.percent().unwrap_or(0).into(),
     };
     jobs.push(batch, job).map(|_| out)

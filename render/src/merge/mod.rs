@@ -9,9 +9,9 @@ use std::ops::Range;
 use tilery_decode::SampleType;
 
 pub(crate) use self::device::{MergeJob, MergeMember, PROGRAM, add_job};
-use crate::{RasterBuffer, RasterShape, Warp};
+use crate::{RasterBuffer, RasterShape};
 
-/// Which value a pixel gets where members overlap. The device uses the same numbering.
+/// Which value a pixel gets where members overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Selection {
     /// The pixel of the first member with data.
@@ -32,10 +32,12 @@ pub enum Selection {
     Stdev,
     /// How many members have data in each band.
     Count,
+    /// A percentile of each band, from 0 to 100, interpolated linearly between ranks.
+    Percentile(u8),
 }
 
 impl Selection {
-    /// Every method.
+    /// Every method that has a name of its own, in the order by which the device numbers them.
     pub const ALL: [Self; 9] = [
         Self::First,
         Self::LastBandLow,
@@ -48,7 +50,7 @@ impl Selection {
         Self::Count,
     ];
 
-    /// The name in requests.
+    /// The name in requests. A percentile has that of the median.
     pub fn name(self) -> &'static str {
         [
             "first",
@@ -60,7 +62,18 @@ impl Selection {
             "median",
             "stdev",
             "count",
-        ][self as usize]
+        ][self.number()]
+    }
+
+    /// The position in [`Self::ALL`], where a percentile is a kind of median.
+    fn number(self) -> usize {
+        let named = if self.percent().is_some() { Self::Median } else { self };
+        Self::ALL.iter().position(|&method| method == named).unwrap_or(0)
+    }
+
+    /// Whether the method takes whole pixels from one member, and does not reduce each band apart.
+    pub fn picks_pixels(self) -> bool {
+        matches!(self, Self::First | Self::LastBandLow | Self::LastBandHigh)
     }
 
     /// The shape of the result, from that of the mosaic's values.
@@ -73,14 +86,21 @@ impl Selection {
     }
 
     /// The percentile that the method takes of each band, if it takes one.
-    fn percent(self) -> Option<u8> {
-        (self == Self::Median).then_some(50)
+    pub fn percent(self) -> Option<u8> {
+        match self {
+            Self::Median => Some(50),
+            Self::Percentile(percent) => Some(percent),
+            _ => None,
+        }
     }
 }
 
-/// One file of a mosaic, warped.
+/// One scene of a mosaic, warped.
 pub(crate) struct Member<'a> {
-    pub(crate) warp: &'a Warp,
+    /// The column and row of its first pixel in the mosaic's image.
+    pub(crate) corner: (u32, u32),
+    /// Each band's gain and offset to the mosaic's scale; empty if they are the same.
+    pub(crate) conversion: &'a [[f64; 2]],
     pub(crate) image: RasterBuffer,
 }
 
@@ -88,14 +108,14 @@ impl Member<'_> {
     /// As [`RasterBuffer::load_visible`], on the mosaic's scale.
     fn load(&self, first: usize, band: usize, out: &mut [f64]) {
         self.image.load_visible(first, band, out);
-        if let Some([gain, offset]) = self.warp.conversion.get(band) {
+        if let Some([gain, offset]) = self.conversion.get(band) {
             out.iter_mut().for_each(|value| *value = *value * gain + offset);
         }
     }
 
     /// The mosaic's columns that the member covers in a row, and its own index of the first pixel.
     fn span(&self, row: usize) -> Option<(Range<usize>, usize)> {
-        let ((left, top), (width, height)) = (self.warp.corner(), self.image.shape().size());
+        let ((left, top), (width, height)) = (self.corner, self.image.shape().size());
         let row = row.checked_sub(top as usize).filter(|&row| row < height as usize)?;
         Some((left as usize..(left + width) as usize, row * width as usize))
     }
@@ -108,7 +128,7 @@ pub(crate) fn run<'a>(
     out: &mut RasterBuffer,
 ) {
     out.parts_mut::<u8>().1.fill(0);
-    if matches!(selection, Selection::First | Selection::LastBandLow | Selection::LastBandHigh) {
+    if selection.picks_pixels() {
         return choose_pixels(selection, members, out);
     }
     let (members, width): (Vec<_>, _) = (members.collect(), out.shape().width as usize);
@@ -142,7 +162,7 @@ fn choose_pixels<'a>(
     while let Some(member) =
         (selection != Selection::First || unfilled > 0).then(|| members.next()).flatten()
     {
-        let ((left, top), width) = (member.warp.corner(), member.image.shape().width as usize);
+        let ((left, top), width) = (member.corner, member.image.shape().width as usize);
         for (row, alpha) in member.image.alpha().chunks_exact(width).enumerate() {
             let start = (top as usize + row) * shape.width as usize + left as usize;
             if selection != Selection::First {

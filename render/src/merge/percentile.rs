@@ -71,10 +71,10 @@ sortable_floats!(f32: i32, f64: i64);
 
 /// Sets the values of `out`, interpolating linearly between ranks as `NumPy` does.
 pub(super) fn run(percent: u8, mut members: Vec<Member<'_>>, out: &mut RasterBuffer) {
-    members.sort_by_key(|member| member.warp.corner().0);
+    members.sort_by_key(|member| member.corner.0);
     let are_all = |sample| {
-        members.iter().all(|Member { warp, image }| {
-            image.shape().sample == sample && warp.conversion.is_empty()
+        members.iter().all(|Member { conversion, image, .. }| {
+            image.shape().sample == sample && conversion.is_empty()
         })
     };
     match out.shape().sample {

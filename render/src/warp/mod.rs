@@ -31,7 +31,7 @@ pub use self::kernel::Resampling;
 use self::layout::{Layout, areas_read};
 use self::mesh::Mesh;
 use self::neighbour::Neighbour;
-use self::reader::{OUTSIDE, Positions, Reader};
+use self::reader::Reader;
 use self::seam::{Fetch, Seams};
 pub use self::source::{Reading, WarpSource};
 use crate::{RasterBuffer, RasterShape};
@@ -98,6 +98,14 @@ impl Target {
             size: (right - left, bottom - top),
             ..*self
         })
+    }
+
+    /// The smallest rectangle that holds this one and another of the same output.
+    #[must_use]
+    pub fn union(&self, other: &Self) -> Self {
+        let edges = |Self { corner: (x, y), size, .. }: &Self| [*x, *y, x + size.0, y + size.1];
+        let [left, top, right, bottom] = mesh::union(edges(self), edges(other));
+        Self { corner: (left, top), size: (right - left, bottom - top), ..*self }
     }
 
     /// The rectangle's bounding box.
@@ -220,20 +228,6 @@ impl Warp {
     /// Whether the output needs neither a conversion to a mosaic's scale nor neighbouring files.
     pub fn stands_alone(&self) -> bool {
         self.conversion.is_empty() && self.neighbours.is_empty()
-    }
-
-    /// Calls `visit` with the column and row of each pixel of its target whose centre is on the
-    /// raster.
-    pub fn for_each_pixel_inside(&self, mut visit: impl FnMut(u32, u32)) {
-        let (reader, mut positions) = (Reader::new(self, &[]), Positions::new());
-        for patch in self.mesh.patches.iter().filter(|patch| patch.first_node != Patch::EMPTY) {
-            for y in 0..patch.height {
-                reader.locate(patch, y, &mut positions);
-                for x in (0..patch.width).filter(|&x| positions.pixels[0][x as usize] != OUTSIDE) {
-                    visit(self.corner.0 + patch.x + x, self.corner.1 + patch.y + y);
-                }
-            }
-        }
     }
 
     /// The shape of the output.

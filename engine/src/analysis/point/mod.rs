@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tilery_decode::{Sample, SampleType};
-use tilery_geo::{Bounds, Crs, Transformer, View};
+use tilery_geo::{Bounds, Crs, Transformer};
 use tilery_render::RasterBuffer;
 
 use self::hit_test::HitTest;
@@ -74,7 +74,7 @@ pub(crate) struct Feature {
 pub(crate) struct PointQuery<'a> {
     pub(super) crs: Crs,
     pub(super) point: [f64; 2],
-    degrees: (f64, f64),
+    pub(super) degrees: (f64, f64),
     query: Query<'a>,
 }
 
@@ -122,8 +122,7 @@ impl<'a> PointQuery<'a> {
         rasters: &Arc<RasterSource>,
         values: &Values,
     ) -> Result<Vec<Value>, Error> {
-        let views = rasters.views_async(&self.crs, planner.scheduler().pools()).await?;
-        let density = views.each.iter().filter_map(View::density).reduce(f64::max).unwrap_or(1e6);
+        let density = rasters.density(&self.crs).unwrap_or(1e6);
         // A slope needs neighbours a source pixel away.
         let half = if values.needs_border() { 0.5 } else { 0.5 * POINT_FRACTION } / density;
         let viewport = Viewport::new(self.crs.clone(), around(self.point, half), (1, 1));

@@ -69,7 +69,7 @@ enum Parts {
 type Measured = Arc<Vec<BandStatistics>>;
 
 /// Computes and caches rasters' statistics.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct RasterStatistics {
     planner: Arc<Planner>,
     /// Keyed by [`Values::sample_key`], which includes the layer's fingerprint.
@@ -122,6 +122,7 @@ impl RasterStatistics {
     ) -> Result<Measured, Error> {
         let measure = async {
             let bands = values.names.len();
+            let rasters = &rasters.on_grids(&values.bands, None, sampling.is_for_display).await?;
             let tallies = vec![Tally::new(PERCENTILE_SAMPLES / bands); bands];
             let scan = self.scan(rasters, values, Scan::new(tallies, sampling, Tally::add)).await?;
             let (weight, approximate) = (scan.weight, scan.is_approximate());

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use tilery_decode::{Pyramid, Raster};
-use tilery_render::{Plan, RasterBuffer, Warp, WarpSource};
+use tilery_decode::Pyramid;
+use tilery_render::{Plan, RasterBuffer, Target};
 
 use super::{RasterStatistics, Sampling};
 use crate::Error;
 use crate::analysis::pixel_geometry::{PixelSpace, geometry_on_pixels};
 use crate::analysis::pixel_grid::{GridWindow, PixelGrid};
-use crate::source::{RasterSource, Scene, SceneQuery};
+use crate::source::{Candidate, Dataset, RasterSource};
 use crate::style::Values;
 use crate::threads::Pools;
 use crate::tile::Viewport;
@@ -92,10 +92,10 @@ impl RasterStatistics {
         scan: Scan<S>,
     ) -> Result<Scan<S>, Error> {
         let values = values.measured(scan.sampling.is_for_display);
-        let mut scan = if rasters.is_mosaic {
-            self.scan_mosaic(rasters, &values, scan).await?
-        } else {
-            self.scan_file(rasters, &values, scan).await?
+        let mut scan = match rasters.single_file().filter(|_| values.composite.is_none()) {
+            Some(dataset) => self.scan_file((rasters, dataset), &values, scan).await?,
+            None if rasters.scenes.is_empty() => scan,
+            None => self.scan_mosaic(rasters, &values, scan).await?,
         };
         let has_read = scan.has_read;
         scan.damage.take_if(|_| !has_read).map_or(Ok(scan), Err)
@@ -104,14 +104,15 @@ impl RasterStatistics {
     /// Reads the finest level that is small enough, with no resampling.
     async fn scan_file<S: Send + 'static>(
         &self,
-        rasters: &RasterSource,
+        (rasters, dataset): (&RasterSource, &Arc<Dataset>),
         values: &Values,
         mut scan: Scan<S>,
     ) -> Result<Scan<S>, Error> {
         let scheduler = self.planner.scheduler();
-        let (dataset, longest_side) = (&rasters.datasets[0], scan.sampling.longest_side);
-        let full = dataset.original.full();
-        let pyramid = Pyramid { method: values.overview_method(rasters, 0), thumbnails: false };
+        let (full, longest_side) = (dataset.original.full(), scan.sampling.longest_side);
+        let method =
+            values.overview_method(dataset, &values.reading(rasters, 0, &dataset.original));
+        let pyramid = Pyramid { method, thumbnails: false };
         let is_small = full.width.max(full.height) <= longest_side;
         let raster = dataset.ready((!is_small).then_some(pyramid), scheduler.pools()).await?;
         let mut levels = raster.levels.iter();
@@ -172,10 +173,10 @@ impl RasterStatistics {
         let step = sampling_step(&grids, scan.sampling.longest_side);
         scan.weight = step * step;
         scan.approximate = step > 1.0
-            || files.len() < rasters.datasets.len()
+            || files.len() < rasters.scenes.len()
             || grids.len() > 1
             || grids[0].is_rotated();
-        let mut ranks = vec![None; rasters.datasets.len()];
+        let mut ranks = vec![None; rasters.scenes.len()];
         for (rank, grid) in grids.iter().enumerate() {
             grid.files.iter().for_each(|(index, _)| ranks[*index] = Some(rank));
         }
@@ -192,9 +193,8 @@ impl RasterStatistics {
                 if is_aligned {
                     return Ok((buffer, Some(window.covered())));
                 }
-                let (rasters, values, ranks) =
-                    (Arc::clone(rasters), values.clone(), Arc::clone(ranks));
-                let counted = move || pixels_of_rank(&rasters, &values, &viewport, (&ranks, rank));
+                let (rasters, ranks) = (Arc::clone(rasters), Arc::clone(ranks));
+                let counted = move || pixels_of_rank(&rasters, &viewport, (&ranks, rank));
                 Ok((buffer, Some(scheduler.pools().run(counted).await?)))
             };
             let is_for_display = scan.sampling.is_for_display;
@@ -226,17 +226,11 @@ impl RasterStatistics {
 
 /// The indices of the files that are read: all of them, unless a first tile is waiting.
 fn sampled_files(rasters: &RasterSource, sampling: Sampling) -> Vec<usize> {
-    let (all, [min, max]) = (rasters.datasets.len(), DISPLAY_FILES);
-    let coarsest = |raster: &Raster| {
-        raster
-            .levels
-            .last()
-            .map_or(0.0, |level| f64::from(level.image.width) * f64::from(level.image.height))
-    };
-    let pixels: f64 = rasters.datasets.iter().map(|dataset| coarsest(&dataset.original)).sum();
+    let (all, [min, max]) = (rasters.scenes.len(), DISPLAY_FILES);
+    let pixels = rasters.coarsest_pixels();
     let count = match () {
         () if !sampling.is_for_display => all,
-        () if rasters.watch.origin().is_some() => min,
+        () if rasters.origin.is_some() => min,
         () => ((all as f64 * DISPLAY_PIXELS / pixels) as usize).clamp(min, max),
     };
     let count = count.min(all);
@@ -256,29 +250,30 @@ fn sampling_step(grids: &[PixelGrid], side: u32) -> f64 {
 /// Marks the viewport's pixels that lie on a file of the grid `rank`, and on none of an earlier grid.
 fn pixels_of_rank(
     rasters: &RasterSource,
-    values: &Values,
     viewport: &Viewport,
     (ranks, rank): (&[Option<usize>], usize),
 ) -> Vec<bool> {
-    let (views, target) = (rasters.views(&viewport.crs), viewport.target(0));
-    let mut min = vec![usize::MAX; viewport.size.0 as usize * viewport.size.1 as usize];
-    let query = SceneQuery { target: &target, with_neighbours: false, filter: &|_| true };
-    for Scene { index, .. } in rasters.scenes(&views, &query) {
+    let (target, width) = (viewport.target(0), viewport.size.0);
+    let mut min = vec![usize::MAX; width as usize * viewport.size.1 as usize];
+    for Candidate { index, .. } in rasters.candidates(&viewport.crs, &target, false) {
         let Some(file_rank) = ranks[index].filter(|&file_rank| file_rank <= rank) else { continue };
-        let (raster, view) = (&*rasters.datasets[index].original, &views.each[index]);
-        let source = WarpSource {
-            raster,
-            view,
-            reading: &values.reading(rasters, index, raster),
-            has_neighbours: true,
+        let Some(placed) = rasters.scenes[index].placed() else { continue };
+        let (view, size) = (placed.view(&viewport.crs), placed.placement.size());
+        let Some(Target { corner, size: part, .. }) = target.within(&view) else { continue };
+        let is_inside = |x: u32, y: u32| {
+            let (x, y) = target.transform.apply(f64::from(x) + 0.5, f64::from(y) + 0.5);
+            view.pixel(x, y).is_some_and(|(column, row)| {
+                (0.0..size.0.into()).contains(&column) && (0.0..size.1.into()).contains(&row)
+            })
         };
-        let warp = target.within(view).and_then(|part| Warp::plan(&source, &part, &mut Vec::new()));
-        warp.into_iter().for_each(|warp| {
-            warp.for_each_pixel_inside(|x, y| {
-                let min = &mut min[(y * viewport.size.0 + x) as usize];
-                *min = file_rank.min(*min);
-            });
-        });
+        for y in corner.1..corner.1 + part.1 {
+            for x in corner.0..corner.0 + part.0 {
+                let min = &mut min[(y * width + x) as usize];
+                if file_rank < *min && is_inside(x, y) {
+                    *min = file_rank;
+                }
+            }
+        }
     }
     min.into_iter().map(|min| min == rank).collect()
 }

@@ -8,7 +8,7 @@ mod table;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use tilery_geo::Bounds;
+use tilery_geo::{Bounds, Crs};
 use tilery_rasterize::Zones;
 use tilery_render::{RasterBuffer, Stage};
 
@@ -45,7 +45,14 @@ pub(crate) async fn zonal_statistics(
 ) -> Result<ZonalStatistics, Error> {
     let values = Values::for_statistics(picking, rasters)?;
     let is_by_date = picking.one("datetime").is_some() && picking.one("pixel_selection").is_none();
-    let dates = rasters.by_date(rasters.pick(picking)?.filter(|_| is_by_date).unwrap_or_default());
+    let rasters = &rasters.narrowed(picking)?;
+    let mut window = None;
+    if rasters.has_items() {
+        let zones = planner.features().geometry(vectors, &Crs::wgs84(), None).await?;
+        window = Bounds::around(zones.shapes(0.0).points().iter().map(|&point| point.into()));
+    }
+    let rasters = &rasters.on_grids(&values.bands, window, false).await?;
+    let dates = rasters.by_date(0..if is_by_date { rasters.scenes.len() } else { 0 });
     let rows = values.names.len() * vectors.shapes.len() * dates.len().max(1);
     if rows > MAX_ROWS {
         return Err(Error::TooLarge(format!(
@@ -64,7 +71,7 @@ pub(crate) async fn zonal_statistics(
     }
     match ZonalStatistics::of_dates(tables) {
         Some(table) => Ok(table),
-        None => of_files(rasters.narrowed(picking)?, 0).await,
+        None => of_files(Arc::clone(rasters), 0).await,
     }
 }
 
@@ -108,7 +115,11 @@ async fn sum_zones(
     table: &mut ZonalStatistics,
 ) -> Result<(), Error> {
     let all = Arc::clone(rasters);
-    let grids = blocking(move || Ok(PixelGrid::group(&all, 0..all.datasets.len()))).await?;
+    let mut grids = blocking(move || Ok(PixelGrid::group(&all, 0..all.scenes.len()))).await?;
+    if values.composite.is_some() {
+        // A scene of several files is warped, which needs a grid that is north up.
+        grids = grids.iter().map(|grid| grid.resampled(1.0)).collect();
+    }
     let count = table.vectors.shapes.len();
     let selected: Vec<_> = (0..count).map(|zone| table.selected.has(zone)).collect();
     // For each grid, the zones for which it is the finest with data, but not the only one.

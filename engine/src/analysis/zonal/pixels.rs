@@ -6,7 +6,7 @@ use tilery_render::{Plan, Warp};
 
 use crate::Error;
 use crate::analysis::pixel_grid::{GridWindow, PixelGrid};
-use crate::source::RasterSource;
+use crate::source::{RasterSource, of_scene};
 use crate::style::Values;
 use crate::tile::{Planner, check_stack, plan_of_warps};
 
@@ -27,9 +27,19 @@ pub(super) async fn plan_grid_window(
     if resamples {
         return planner.plan_raster(rasters, values, &[], &grid.viewport(window)).await;
     }
+    if values.composite.is_some() {
+        let is_on_grid = |index| window.files.iter().any(|(file, _)| *file == index);
+        return planner
+            .plan_files(rasters, (values, &[]), &grid.viewport(window), &is_on_grid)
+            .await;
+    }
+    let file = |&(index, _): &(usize, _)| Some((index, rasters.scenes[index].file()?.0));
+    let datasets = rasters.open(&window.files.iter().filter_map(file).collect::<Vec<_>>()).await?;
     let (mut warps, mut blocks, mut bytes) = (Vec::new(), Vec::new(), 0);
-    for &(index, rect) in &window.files {
-        let raster = rasters.datasets[index].ready(None, planner.scheduler().pools()).await?;
+    for (&(index, rect), dataset) in window.files.iter().zip(datasets) {
+        let checked = rasters.model.check_file(&dataset.original);
+        checked.map_err(|error| of_scene(&rasters.scenes[index].id, &error))?;
+        let raster = dataset.ready(None, planner.scheduler().pools()).await?;
         let [left, top, right, bottom] = window.clip(rect);
         let from = |(x, y): (i64, i64)| ((left - x) as u32, (top - y) as u32);
         let part = (from((rect[0], rect[1])), ((right - left) as u32, (bottom - top) as u32));

@@ -112,8 +112,7 @@ fn copies(shapes: &Shapes, features: &[usize]) -> Arc<Shapes> {
 /// Each file's bounding box, as a polygon in degrees.
 fn footprints(rasters: &RasterSource) -> Shapes {
     let mut boxes = Shapes::default();
-    for dataset in &rasters.datasets {
-        let degrees = dataset.original.placement.degrees();
+    for degrees in rasters.footprints() {
         let east = degrees.west + width(&degrees);
         // With a vertex half way, no edge is taken to cross the antimeridian.
         boxes.push_bounds(&Bounds { east, ..degrees }, 2);

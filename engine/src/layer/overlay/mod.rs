@@ -75,7 +75,7 @@ impl LayerSource for Overlay {
         self.side_masks(parameters)?;
         let Some(overlay) = self.unprepared(parameters)? else {
             self.right().schema().filter(parameters)?;
-            return self.left.source.check(&self.left.source.suiting(parameters));
+            return self.left.source.check(&self.left.source.suiting(&for_raster(parameters)));
         };
         compile_overlay_style(&Arc::new(overlay), parameters, Format::Png).map(drop)
     }
@@ -118,11 +118,11 @@ impl LayerSource for Overlay {
         let StyleRequest { services, layer, overrides } = request;
         let style = if let Some(rasters) = self.left.source.rasters() {
             let mask = self.mask(services, overrides.over(&layer.style)).await?;
-            let saved = layer.style.over(&self.left.style).without(FOR_OVERLAYS);
+            let saved = for_raster(&layer.style).over(&self.left.style).without(FOR_OVERLAYS);
             super::raster::compile_raster(
                 services,
-                rasters,
-                (overrides, &saved),
+                (None, rasters),
+                (&for_raster(overrides), &saved),
                 (format, Some(mask)),
             )
             .await
@@ -201,10 +201,16 @@ impl LayerSource for Overlay {
             return field_statistics(self.features(request, None).await?, request, sampling).await;
         };
         let mask = self.mask(request.services, request.overrides.clone()).await?;
-        let parameters =
-            self.left.with_saved_data(&request.layer.with_saved_data(&request.overrides));
+        let parameters = self
+            .left
+            .with_saved_data(&for_raster(&request.layer.with_saved_data(&request.overrides)));
         let rasters = &rasters.narrowed(&parameters)?;
         let values = Values::for_statistics(&parameters, rasters)?.masked(Some(mask));
         request.services.statistics.by_name(rasters, values, sampling).await
     }
+}
+
+/// An overlay's parameters for its raster. Its `filter` is for the polygons, and not for the scenes.
+fn for_raster(parameters: &Parameters) -> Parameters {
+    parameters.clone().without(&["filter"])
 }

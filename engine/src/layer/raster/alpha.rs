@@ -24,7 +24,8 @@ async fn alpha_range(probe: &Probe<'_>, alpha: &Values) -> Result<Option<[f64; 2
 /// Finds the alpha value that means opaque, where the band's type does not tell.
 pub(super) async fn find_opaque(probe: &Probe<'_>, values: &mut Values) -> Result<(), Error> {
     let rasters = probe.rasters;
-    let Some(alpha) = values.alpha_band(rasters).filter(|_| rasters.sample.bytes() > 1) else {
+    let Some(alpha) = values.alpha_band(rasters).filter(|_| rasters.model.sample.bytes() > 1)
+    else {
         return Ok(());
     };
     let range = alpha_range(probe, &alpha).await?;
@@ -32,7 +33,7 @@ pub(super) async fn find_opaque(probe: &Probe<'_>, values: &mut Values) -> Resul
         range.and_then(|[_, high]| OPAQUE_VALUES.into_iter().find(|&opaque| high <= opaque));
     // A 16-bit band's own maximum depends on its sign and its bits, and is the default.
     values.opaque = opaque
-        .filter(|&opaque| rasters.sample.bytes() > 2 || opaque <= 255.0)
+        .filter(|&opaque| rasters.model.sample.bytes() > 2 || opaque <= 255.0)
         .map(|opaque| opaque as f32);
     Ok(())
 }
@@ -51,7 +52,7 @@ pub(super) async fn drop_false_transparency(
     let Some(alpha) = values.alpha_band(rasters).filter(|_| values.alpha == AlphaUse::Auto) else {
         return Ok(());
     };
-    let (layer, is_bytes) = (rasters.bands(), rasters.sample == SampleType::U8);
+    let (layer, is_bytes) = (rasters.bands(), rasters.model.sample == SampleType::U8);
     let may_be_infrared = layer.names.len() == 4 && layer.alpha == Some(3) && !layer.premultiplied;
     if !may_be_infrared && !is_bytes {
         return Ok(());

@@ -51,7 +51,8 @@ fn needs_no_stretch(bands: &[BandStatistics]) -> bool {
 /// whose first tile then waits neither for statistics nor for overviews to be built.
 async fn sample_is_bright(probe: &Probe<'_>, values: &Values) -> Result<bool, Error> {
     let with_overviews = |dataset: &Dataset| dataset.if_ready(Some(dataset.usual()));
-    if let Some(Ok(raster)) = with_overviews(probe.dataset()) {
+    let Some(dataset) = probe.dataset().await? else { return Ok(false) };
+    if let Some(Ok(raster)) = with_overviews(&dataset) {
         let level = &raster.levels[raster.levels.len() - 1];
         let middle_block = |side: u32, block: u32| {
             let start = side / 2 / block * block;
@@ -64,7 +65,8 @@ async fn sample_is_bright(probe: &Probe<'_>, values: &Values) -> Result<bool, Er
             return Ok(true);
         }
     }
-    Ok(with_overviews(&probe.rasters.datasets[0]).is_none()
+    let first = probe.rasters.datasets().next().unwrap_or(&dataset);
+    Ok(with_overviews(first).is_none()
         && is_bright_colour(&probe.window_statistics(values, is_bright_colour).await?))
 }
 

@@ -1,6 +1,7 @@
-//! Raster layers: one file, or a mosaic of a folder, a bucket prefix or other layers.
+//! Raster layers: one file, a list of bands, or a mosaic of a folder, a bucket prefix or other layers.
 
 mod alpha;
+mod band_list;
 mod brightness;
 mod mosaic;
 mod probe;
@@ -12,8 +13,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tilery_geo::TileGrid;
 
+pub(crate) use self::band_list::{BandDefinition, BandsDefinition};
 pub(crate) use self::mosaic::MosaicDefinition;
-pub(crate) use self::style::compile_raster;
+pub(crate) use self::style::{compile_raster, picked_scenes};
 pub use self::style::{raster_values, stretch_statistics};
 use self::summary::raster_summary;
 pub(crate) use self::summary::sample_details;
@@ -42,7 +44,7 @@ impl LayerSource for RasterLayer {
     fn accepts(&self, parameter: &str) -> bool {
         FOR_ALL_RENDERED.contains(&parameter)
             || FOR_RASTERS.contains(&parameter)
-            || (FOR_SCENES.contains(&parameter) && self.0.timeline.is_ok())
+            || (FOR_SCENES.contains(&parameter) && self.0.check_picking(parameter).is_ok())
     }
 
     fn check_style(&self, parameters: &Parameters) -> Result<(), Error> {
@@ -65,7 +67,14 @@ impl LayerSource for RasterLayer {
         format: Format,
     ) -> Result<Arc<CompiledStyle>, Error> {
         let parameters = (&request.overrides, &request.layer.style);
-        compile_raster(request.services, &self.0, parameters, (format, None)).await.map(Arc::new)
+        compile_raster(
+            request.services,
+            (Some(&request.layer.id), &self.0),
+            parameters,
+            (format, None),
+        )
+        .await
+        .map(Arc::new)
     }
 
     async fn statistics(
@@ -74,7 +83,8 @@ impl LayerSource for RasterLayer {
         sampling: Sampling,
     ) -> Result<Statistics, Error> {
         let parameters = request.layer.with_saved_data(&request.overrides);
-        let rasters = self.0.narrowed(&parameters)?;
+        let rasters =
+            picked_scenes(&self.0, &parameters).await?.unwrap_or_else(|| Arc::clone(&self.0));
         let values = Values::for_statistics(&parameters, &rasters)?;
         request.services.statistics.by_name(&rasters, values, sampling).await
     }

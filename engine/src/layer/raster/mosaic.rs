@@ -7,10 +7,9 @@ use tilery_config::Excess;
 
 use super::RasterLayer;
 use crate::Error;
-use crate::layer::Layer;
 use crate::layer::record::{LayerDefinition, OpenContext, Rank};
 use crate::layer::source::SharedSource;
-use crate::source::{Dataset, RasterSource, is_remote, timeline_of};
+use crate::source::{RasterSource, is_remote};
 
 /// Bounds a mosaic of layers, whose short list can name a large folder's mosaic many times.
 const MAX_MOSAIC_FILES: usize = 1 << 20;
@@ -42,7 +41,7 @@ impl LayerDefinition for MosaicDefinition {
         let rasters = match (self.url(), &self.layers[..]) {
             (Some(url), []) if is_remote(url) => files.prefix_mosaic(url, crs()?.as_ref()),
             (Some(url), []) => files.folder_mosaic(url, crs()?.as_ref()),
-            (None, ids @ [_, ..]) => layer_mosaic(ids, context.member),
+            (None, ids @ [_, ..]) => layer_mosaic(ids, context),
             _ => Err(Error::Unusable(
                 "a Mosaic needs either \"layers\", a list of ids, or \"url\", a folder".into(),
             )),
@@ -51,37 +50,28 @@ impl LayerDefinition for MosaicDefinition {
     }
 }
 
-fn layer_mosaic(
-    ids: &[String],
-    layer: impl Fn(&str) -> Result<Arc<Layer>, Error>,
-) -> Result<Arc<RasterSource>, Error> {
-    let mut datasets: Vec<(Arc<Dataset>, _)> = Vec::new();
-    let mut periods = Vec::new();
+fn layer_mosaic(ids: &[String], context: &OpenContext<'_>) -> Result<Arc<RasterSource>, Error> {
+    let (mut layers, mut scenes) = (Vec::<Arc<RasterSource>>::new(), Vec::new());
     for id in ids {
         let unusable = |error: Error| {
             Error::Unusable(format!("the layer \"{id}\" cannot be in the mosaic: {error}"))
         };
-        let member = layer(id)?;
+        let member = (context.member)(id)?;
         let nodata = member.style.one("nodata").and_then(|text| text.parse().ok());
         let member = member.source.rasters().ok_or_else(|| {
             unusable(Error::Unusable(format!("it is {}", member.source.kind_name())))
         })?;
-        datasets
-            .first()
-            .iter()
-            .try_for_each(|(first, _)| RasterSource::check_member(&first.original, member.first()))
-            .map_err(unusable)?;
-        datasets.extend(member.datasets.iter().map(|dataset| (Arc::clone(dataset), nodata)));
-        periods.extend(member.datasets.iter().enumerate().map(|(index, dataset)| {
-            let listed = member.timeline.as_ref().ok().map(|dates| dates[index].period);
-            (id.as_str(), listed.or_else(|| dataset.period(id)))
-        }));
-        if datasets.len() > MAX_MOSAIC_FILES {
+        layers.first().unwrap_or(member).check_layer(member).map_err(unusable)?;
+        layers.push(Arc::clone(member));
+        for scene in &member.scenes {
+            scenes.push(Arc::new(scene.of_layer((id, member), scenes.len(), nodata)));
+        }
+        if scenes.len() > MAX_MOSAIC_FILES {
             return Err(Excess(format!(
                 "the mosaic's layers have over {MAX_MOSAIC_FILES} files, which is the limit"
             ))
             .into());
         }
     }
-    Ok(RasterSource::of_layers(datasets, timeline_of(periods.into_iter())))
+    Ok(RasterSource::of_layers(&layers, scenes, context.files))
 }

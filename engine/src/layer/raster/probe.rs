@@ -24,9 +24,18 @@ pub(super) struct Probe<'a> {
 }
 
 impl Probe<'_> {
-    /// The file that windows are read from: the middle one of a mosaic.
-    pub(super) fn dataset(&self) -> &Arc<Dataset> {
-        &self.rasters.datasets[self.rasters.middle_index()]
+    /// The index of the scene that windows are read from: the middle one of a mosaic.
+    fn scene(&self) -> usize {
+        self.rasters.scenes.len() / 2
+    }
+
+    /// The file that windows are read from. `None` if no one file has the bands, or it is unusable.
+    pub(super) async fn dataset(&self) -> Result<Option<Arc<Dataset>>, Error> {
+        let scene = self.rasters.scenes.get(self.scene());
+        let Some((file, _)) = scene.and_then(|scene| scene.file()) else { return Ok(None) };
+        let opened = unless_damaged(self.rasters.open(&[(self.scene(), file)]).await)?;
+        let suits = |file: &Arc<Dataset>| self.rasters.model.check_file(&file.original).is_ok();
+        Ok(opened.into_iter().flatten().find(suits))
     }
 
     /// Statistics of the finest level whose sides are at most `side` pixels long.
@@ -53,7 +62,7 @@ impl Probe<'_> {
         (raster, level): (&Raster, &Level),
         window: ((u32, u32), (u32, u32)),
     ) -> Result<Option<RasterBuffer>, Error> {
-        let level = (self.rasters.middle_index(), raster, level);
+        let level = (self.scene(), raster, level);
         let Some(plan) = values.plan_window(self.rasters, level, window) else { return Ok(None) };
         unless_damaged(self.services.scheduler().read(plan).await)
     }
@@ -67,7 +76,8 @@ impl Probe<'_> {
         enough: impl Fn(&[BandStatistics]) -> bool,
     ) -> Result<Vec<BandStatistics>, Error> {
         let pools = self.services.scheduler().pools();
-        let Some(raster) = unless_damaged(self.dataset().ready(None, pools).await)? else {
+        let Some(dataset) = self.dataset().await? else { return Ok(Vec::new()) };
+        let Some(raster) = unless_damaged(dataset.ready(None, pools).await)? else {
             return Ok(Vec::new());
         };
         let (level, mut samples) = (&raster.levels[0], vec![Vec::new(); values.names.len()]);

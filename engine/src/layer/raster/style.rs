@@ -6,22 +6,23 @@ use tilery_render::Resampling;
 
 use super::alpha::{drop_false_transparency, find_opaque};
 use super::brightness::brightness;
-use super::probe::Probe;
+use super::probe::{APPROXIMATE_SIDE, Probe};
 use crate::Error;
 use crate::analysis::Sampling;
 use crate::band_statistics::BandStatistics;
 use crate::cache_key::CacheKey;
 use crate::layer::source::Services;
-use crate::params::{Format, Parameters};
+use crate::params::{FOR_SCENES, Format, Parameters};
 use crate::source::RasterSource;
 use crate::style::{
     ColourParams, Colouring, Colours, CompiledStyle, Mask, StretchNeed, ValueParams, Values,
 };
+use crate::threads::blocking;
 
 const COLOURS: [&str; 4] = ["rescale", "color_formula", "colormap", "colormap_name"];
 /// The parameters that need a black and white scan's own values.
-const VALUES: [&str; 6] =
-    ["expression", "algorithm", "nodata", "unscale", "resampling", "pixel_selection"];
+const VALUES: [&str; 7] =
+    ["expression", "mask", "algorithm", "nodata", "unscale", "resampling", "pixel_selection"];
 const COLOUR_MAPS: [&str; 2] = ["colormap", "colormap_name"];
 
 /// Checks `params` against a source. It may read the alpha band, to learn which value is opaque.
@@ -41,23 +42,27 @@ pub async fn stretch_statistics(
     rasters: &Arc<RasterSource>,
     values: &Values,
 ) -> Result<Arc<Vec<BandStatistics>>, Error> {
-    Probe { services, rasters }.statistics(values, Sampling::DEFAULT_SIDE).await
+    // The first tile waits for these, and such scenes are large or remote.
+    let is_archive = rasters.model.has_band_files() || rasters.has_items();
+    let side = if is_archive { APPROXIMATE_SIDE } else { Sampling::DEFAULT_SIDE };
+    Probe { services, rasters }.statistics(values, side).await
 }
 
-/// Compiles a request's parameters over a layer's saved style.
+/// Compiles a request's parameters over a layer's saved style. Only a layer with an `id` has overviews.
 pub(crate) async fn compile_raster(
     services: &Services,
-    rasters: &Arc<RasterSource>,
+    (id, rasters): (Option<&str>, &Arc<RasterSource>),
     (requested, saved): (&Parameters, &Parameters),
     (format, mask): (Format, Option<Mask>),
 ) -> Result<CompiledStyle, Error> {
     let (mut parameters, is_image) = (requested.over(saved), format != Format::Cog);
-    let (mut params, picked) =
-        (ValueParams::parse(&parameters, is_image)?, rasters.pick(&parameters)?);
+    let mut params = ValueParams::parse(&parameters, is_image)?;
+    let subset = picked_scenes(rasters, &parameters).await?;
     let is_plain =
         is_image && !COLOURS.iter().chain(&VALUES).any(|name| parameters.one(name).is_some());
     // Only shades of grey can show a line that is thinner than a pixel.
     let grey = rasters.grey().filter(|_| is_plain);
+    let subset = subset.map(|all| all.grey().filter(|_| grey.is_some()).cloned().unwrap_or(all));
     params.resampling = params.resampling.or(grey.map(|_| Resampling::Average));
     let rasters = grey.unwrap_or(rasters);
     let mut values = raster_values(services, rasters, &params).await?;
@@ -82,9 +87,9 @@ pub(crate) async fn compile_raster(
             Some(compile_colours(&Probe { services, rasters }, &parameters, &mut values).await?);
     }
     // Dates and the mask come after the colours, so that each part of a layer looks as it does in the whole.
-    let subset = picked.map(|picked| rasters.subset(&picked));
     subset.iter().for_each(|subset| values.narrow_to(subset));
     let rasters = subset.as_ref().unwrap_or(rasters);
+    id.inspect(|id| values.use_overviews((id, rasters), (&parameters, saved)));
     let (style, blending) =
         (CompiledStyle::of_raster(rasters, values.masked(mask), colours), parameters.blending()?);
     let identity = CacheKey::new(&style.identity)
@@ -92,6 +97,18 @@ pub(crate) async fn compile_raster(
         .field(format.extension())
         .finish();
     Ok(CompiledStyle { blending, identity, ..style })
+}
+
+/// The scenes that `datetime`, `filter` and `sortby` pick, or `None` if none is given.
+pub(crate) async fn picked_scenes(
+    rasters: &Arc<RasterSource>,
+    parameters: &Parameters,
+) -> Result<Option<Arc<RasterSource>>, Error> {
+    if !parameters.has_any(FOR_SCENES) {
+        return Ok(None);
+    }
+    let (rasters, parameters) = (Arc::clone(rasters), parameters.clone());
+    blocking(move || rasters.narrowed(&parameters).map(Some)).await
 }
 
 /// The colours of an image. It also adjusts the alpha and the resampling of `values` to suit them.

@@ -2,41 +2,41 @@
 
 use serde_json::Value;
 use tilery_decode::{Nodata, Raster};
-use tilery_geo::{ControlFit, TileGrid, View};
+use tilery_geo::{ControlFit, TileGrid};
 
 use crate::metadata::{
     BandDetails, Details, Georeferencing, SampleDetails, SourceSummary, fitting_zoom, narrowest,
 };
+use crate::period::Period;
 use crate::source::RasterSource;
 
+/// A description lists at most this many dates.
+const MAX_DATES: usize = 10_000;
+
 pub(crate) fn raster_summary(rasters: &RasterSource, grid: &TileGrid) -> SourceSummary {
-    let (first, bounds) = (
-        rasters.first(),
-        narrowest(
-            &rasters
-                .datasets
-                .iter()
-                .map(|dataset| dataset.original.placement.degrees())
-                .collect::<Vec<_>>(),
-        ),
-    );
-    let centre = rasters.centre();
-    let density = rasters.views(grid.crs()).each.iter().filter_map(View::density).reduce(f64::max);
-    let maxzoom = density.map_or(0, |density| grid.zoom_for(1.0 / density));
-    let crs = first.placement.crs();
-    let is_shared = rasters.datasets.iter().all(|dataset| dataset.original.placement.crs() == crs);
-    let details = if rasters.is_mosaic {
-        let (file_count, skipped) = (rasters.datasets.len(), rasters.skipped.clone());
-        let datetimes = rasters.by_date(0..file_count).into_iter().map(|(date, _)| date).collect();
-        Details::Mosaic { file_count, skipped, datetimes, samples: sample_details(rasters) }
+    let (bounds, centre) = (rasters.bounds(narrowest), rasters.centre());
+    let maxzoom = rasters.density(grid.crs()).map_or(0, |density| grid.zoom_for(1.0 / density));
+    let samples = sample_details(rasters);
+    let details = if let Some(raster) = rasters.raster() {
+        file_details(raster, samples)
     } else {
-        file_details(first, sample_details(rasters))
+        let (dates, name) = (rasters.dates(), |period: &Period| period.name());
+        let is_listed = dates.len() <= MAX_DATES;
+        Details::Mosaic {
+            file_count: rasters.file_count(),
+            scene_count: rasters.scenes.len(),
+            skipped: rasters.skipped.clone(),
+            datetimes: dates.iter().filter(|_| is_listed).map(name).collect(),
+            interval: dates.first().zip(dates.last()).map(|ends| <[_; 2]>::from(ends).map(name)),
+            properties: rasters.model.fields.iter().map(|(name, _)| name.clone()).collect(),
+            samples,
+        }
     };
     SourceSummary {
         bounds,
         centre,
         sample: centre,
-        crs: is_shared.then(|| crs.clone()),
+        crs: rasters.crs().cloned(),
         zooms: (fitting_zoom(&bounds).min(maxzoom), maxzoom),
         details,
     }
@@ -75,8 +75,8 @@ fn fit_details(
 }
 
 pub(crate) fn sample_details(rasters: &RasterSource) -> SampleDetails {
-    let nodata = rasters.nodata.map_or(Value::Null, nodata_json);
-    SampleDetails { dtype: rasters.sample.name(), nodata, bands: bands(rasters) }
+    let nodata = rasters.model.nodata.map_or(Value::Null, nodata_json);
+    SampleDetails { dtype: rasters.model.sample.name(), nodata, bands: bands(rasters) }
 }
 
 fn bands(rasters: &RasterSource) -> Vec<BandDetails> {
@@ -87,7 +87,10 @@ fn bands(rasters: &RasterSource) -> Vec<BandDetails> {
             BandDetails {
                 index: band + 1,
                 name,
-                dtype: rasters.sample.name(),
+                aliases: (rasters.model.aliases.iter())
+                    .filter_map(|(alias, of)| (*of as usize == band).then(|| alias.clone()))
+                    .collect(),
+                dtype: rasters.model.type_of(&[band as u32]).sample.name(),
                 colorinterp: bands.role_among(bands.true_colour, band as u32),
                 unit: Some(bands.units[band].clone()).filter(|unit| !unit.is_empty()),
                 scale,

@@ -5,17 +5,34 @@ use std::sync::Arc;
 use tilery_decode::{BlockImage, Missing, Raster, Sample, with_sample_type};
 use tilery_geo::{Crs, Transformer};
 
-use super::RasterSource;
+use super::{RasterSource, SceneFile, unwrapped};
 
 /// The decoding budget for one search, kept small because `/layers` describes every layer.
 const MAX_DECODED_BYTES: usize = 4 << 20;
 
 impl RasterSource {
-    /// Longitude and latitude of a point with data. A mosaic uses its middle file, as its centre may
+    /// Longitude and latitude of a point with data. A mosaic uses its middle scene, as its centre may
     /// be empty.
     pub(crate) fn centre(&self) -> (f64, f64) {
-        let raster = &self.datasets[self.middle_index()].original;
-        *self.centre.get_or_init(|| valid_point(raster).unwrap_or(raster.placement.centre()))
+        *self.derived.centre.get_or_init(|| self.find_centre())
+    }
+
+    /// It opens a local folder's middle file, so a folder's mosaic stores the result.
+    pub(super) fn find_centre(&self) -> (f64, f64) {
+        let Some(scene) = self.scenes.get(self.scenes.len() / 2) else {
+            return self.placement().centre();
+        };
+        let file = scene.listed_files().next().filter(|_| scene.layers().next().is_none());
+        let is_local = |file: &&SceneFile| file.listed().is_some_and(|file| file.path().is_some());
+        let listed =
+            file.filter(is_local).filter(|_| self.index_stem.is_some()).zip(self.opener.as_ref());
+        let listed = listed.and_then(|(file, opener)| opener.scene_file(file).ok());
+        if let Some(dataset) = listed.as_ref().or(file.and_then(SceneFile::dataset)) {
+            return valid_point(&dataset.original).unwrap_or(dataset.original.placement.centre());
+        }
+        let (lon, lat) = unwrapped(scene.footprint).centre();
+        let middle = (if lon > 180.0 { lon - 360.0 } else { lon }, lat);
+        scene.placed().map_or(middle, |placed| placed.placement.centre())
     }
 }
 

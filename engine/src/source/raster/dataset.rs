@@ -10,6 +10,7 @@ use tilery_decode::{
     DecodeError, DeviceReader, OverviewMethod, Pyramid, Raster, SampleType, Source,
 };
 
+use super::placed::Placed;
 use super::unpack::Packing;
 use crate::Error;
 use crate::source::data_folder::DataFolder;
@@ -23,9 +24,11 @@ type Built = Result<Arc<Raster>, Error>;
 
 /// A raster file that a layer shows.
 #[derive(Debug)]
-pub struct Dataset {
+pub(crate) struct Dataset {
     /// The raster as its file has it, without built overviews.
     pub(crate) original: Arc<Raster>,
+    /// The raster's placement, with its cached views.
+    pub(crate) placed: Arc<Placed>,
     /// Changes whenever the pixels or the georeferencing do.
     pub(crate) fingerprint: blake3::Hash,
     derived_stem: PathBuf,
@@ -39,6 +42,10 @@ pub struct Dataset {
     pub(crate) grey: Option<Arc<Dataset>>,
     /// Whether this is another dataset's `grey`.
     pub(crate) is_grey: bool,
+    /// The cached result of [`Self::of_classes`].
+    classes: OnceLock<Arc<Dataset>>,
+    /// Whether this is another dataset's `classes`.
+    is_classes: bool,
     /// For each [`Pyramid`], the raster with those overviews, or the error from building them.
     built: [OnceLock<Built>; 2 * OverviewMethod::ALL.len()],
     building: Arc<tokio::sync::Mutex<()>>,
@@ -77,19 +84,43 @@ impl Dataset {
         dataset
     }
 
+    /// The file for reading class codes or flags. The lower resolutions of JPEG 2000 are averages,
+    /// which would invent classes, so overviews are built in their place.
+    pub(crate) fn of_classes(self: Arc<Self>) -> Arc<Self> {
+        if self.original.levels.len() == 1 || !self.original.format.extensions.contains(&"jp2") {
+            return self;
+        }
+        let make = || {
+            let mut raster = Raster::clone(&self.original);
+            raster.levels.truncate(1);
+            let derived = (self.derived_stem.clone(), self.quota.clone());
+            let mut dataset = Self::with_stem(raster, self.fingerprint.as_bytes(), derived);
+            (dataset.is_classes, dataset.scratch) = (true, Arc::clone(&self.scratch));
+            Arc::new(dataset)
+        };
+        Arc::clone(self.classes.get_or_init(make))
+    }
+
     fn of_raster(raster: Raster, content: &[u8], (folder, name): (&DataFolder, &str)) -> Self {
+        Self::with_stem(raster, content, (folder.derived_stem(name), folder.quota.clone()))
+    }
+
+    fn with_stem(raster: Raster, content: &[u8], (derived_stem, quota): (PathBuf, Quota)) -> Self {
         let mut hasher = blake3::Hasher::new();
         hasher.update(content).update(raster.placement.crs().definition().as_bytes());
         let dataset = Self {
+            placed: Placed::new(raster.placement.clone()),
             original: Arc::new(raster),
             fingerprint: hasher.finalize(),
             is_discarded: AtomicBool::new(false),
-            derived_stem: folder.derived_stem(name),
-            quota: folder.quota.clone(),
+            derived_stem,
+            quota,
             scratch: Arc::default(),
             packing: None,
             grey: None,
             is_grey: false,
+            classes: OnceLock::new(),
+            is_classes: false,
             built: Default::default(),
             building: Arc::default(),
         };
@@ -139,7 +170,8 @@ impl Dataset {
 
     /// The variants of the raster that have been built so far.
     pub(crate) fn rasters(&self) -> impl Iterator<Item = &Arc<Raster>> {
-        let slots = self.built.iter().chain(self.grey.iter().flat_map(|grey| &grey.built));
+        let variants = self.grey.iter().chain(self.classes.get());
+        let slots = self.built.iter().chain(variants.flat_map(|variant| &variant.built));
         slots.filter_map(|slot| slot.get()?.as_ref().ok())
     }
 
@@ -258,7 +290,8 @@ impl Dataset {
     fn pyramid_path(&self, pyramid: Pyramid) -> PathBuf {
         let size = if pyramid.thumbnails { "-small" } else { "" };
         let grey = if self.is_grey { "grey-" } else { "" };
-        self.derived(&format!("{grey}{}{size}.tif", pyramid.method.name()))
+        let classes = if self.is_classes { "classes-" } else { "" };
+        self.derived(&format!("{grey}{classes}{}{size}.tif", pyramid.method.name()))
     }
 
     fn derived(&self, kind: &str) -> PathBuf {

@@ -2,22 +2,30 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::fmt::Display;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::dataset::Dataset;
+use rayon::prelude::*;
+use tilery_decode::is_sidecar_name;
+
+use super::band_files::scenes_of_bands;
+use super::listed::{Folder, FolderFile};
+use super::model::BandModel;
+use super::product::lone_band_nodata;
+use super::scene::{Scene, SceneContent};
 use super::timeline::is_series;
-use super::{RasterSource, timeline_of};
+use super::{RasterSource, check_member};
 use crate::Error;
+use crate::cache_key::CacheKey;
+use crate::source::FileOpener;
 use crate::source::discovery::{find_files, may_hold_rasters};
 
 /// A layer's description lists at most this many unusable files.
 const MAX_SKIPPED: usize = 100;
 
-/// A hash of the names, sizes and times of a local folder's rasters, to detect changes.
+/// A hash of the names, sizes and times of a local folder's rasters and their sidecars, to detect changes.
 #[derive(Debug)]
 pub(crate) struct FolderListing {
     folder: PathBuf,
@@ -26,24 +34,37 @@ pub(crate) struct FolderListing {
 }
 
 impl FolderListing {
-    /// Lists a folder except the subfolder `skipped`, or one zip. Also returns the files' paths.
-    pub(crate) fn of(folder: &Path, skipped: &Path) -> io::Result<(Self, Vec<PathBuf>)> {
+    /// Lists a folder except the subfolder `skipped`, or one zip. Also returns each raster's path, and a
+    /// hash of the sizes and times of it and its sidecars.
+    pub(crate) fn of(folder: &Path, skipped: &Path) -> io::Result<(Self, Vec<(PathBuf, u128)>)> {
         let is_zip = folder.is_file()
             && folder.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip"));
-        let paths = if is_zip {
-            vec![folder.to_owned()]
-        } else {
-            find_files(folder, skipped, may_hold_rasters)?
-        };
+        let is_wanted =
+            |path: &Path| may_hold_rasters(path) || is_sidecar_name(&path.to_string_lossy());
+        let paths =
+            if is_zip { vec![folder.to_owned()] } else { find_files(folder, skipped, is_wanted)? };
+        let stamped = paths.into_par_iter().with_min_len(1024).map(|path| {
+            let stamp = path.metadata().map(|file| {
+                [file.len() as i64, file.ino() as i64, file.ctime(), file.ctime_nsec()]
+            });
+            let hash =
+                stamp_of(&path.to_string_lossy(), bytemuck::bytes_of(&stamp.unwrap_or_default()));
+            (path, hash)
+        });
+        let (mut rasters, sidecars): (Vec<_>, Vec<_>) =
+            stamped.partition(|(path, _)| may_hold_rasters(path));
+        let mut beside = HashMap::<_, u128>::new();
+        for (path, stamp) in &sidecars {
+            *beside.entry(family(path)).or_default() ^= stamp;
+        }
         let mut hasher = blake3::Hasher::new();
-        for path in &paths {
-            let stamp =
-                path.metadata().map(|file| [file.len() as i64, file.ctime(), file.ctime_nsec()]);
-            hasher.update(path.as_os_str().as_encoded_bytes());
-            hasher.update(bytemuck::bytes_of(&stamp.unwrap_or_default()));
+        for (path, stamp) in &mut rasters {
+            *stamp ^=
+                (!beside.is_empty()).then(|| beside.get(&family(path))).flatten().unwrap_or(&0);
+            hasher.update(&stamp.to_le_bytes());
         }
         let (folder, skipped) = (folder.to_owned(), skipped.to_owned());
-        Ok((Self { folder, skipped, state: hasher.finalize() }, paths))
+        Ok((Self { folder, skipped, state: hasher.finalize() }, rasters))
     }
 
     pub(crate) fn has_changed(&self) -> bool {
@@ -51,50 +72,94 @@ impl FolderListing {
     }
 }
 
+/// A hash of a file's name and version. Those of a raster and its sidecars are joined by exclusive or.
+pub(crate) fn stamp_of(name: &str, version: &[u8]) -> u128 {
+    let hash = blake3::Hasher::new().update(name.as_bytes()).update(version).finalize();
+    bytemuck::pod_read_unaligned(&hash.as_bytes()[..16])
+}
+
+/// What the paths of a raster and of all its sidecars share: the folder, and the name to its first dot.
+fn family(path: &Path) -> PathBuf {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    path.with_file_name(name.split('.').next().unwrap_or_default().to_lowercase())
+}
+
 /// Makes a mosaic of `files`: each one's name within `folder`, and the result of opening it.
-pub(crate) fn mosaic_of_files(
-    folder: &dyn Display,
-    files: Vec<(String, Result<Arc<Dataset>, Error>)>,
-) -> Result<Arc<RasterSource>, Error> {
-    // The commonest band layout is the model, so that one stray mask or preview is left out.
-    let mut kinds = HashMap::<_, (usize, Reverse<usize>)>::new();
-    for (index, (_, dataset)) in files.iter().enumerate() {
-        if let Ok(dataset) = dataset {
-            let bands = &dataset.original.bands;
-            kinds.entry((bands.values().len(), &bands.palette)).or_insert((0, Reverse(index))).0 +=
-                1;
+pub(super) fn mosaic_of_files(
+    opener: &FileOpener,
+    folder: &Folder,
+    files: Vec<(String, Result<FolderFile, Error>)>,
+) -> Result<RasterSource, Error> {
+    let usable: Vec<_> = files.iter().filter_map(|(_, file)| file.as_ref().ok()).collect();
+    let mut left_out = HashMap::new();
+    let made = scenes_of_bands(opener, &folder.address(), &usable, &mut left_out)
+        .or_else(|| scenes_of_files(opener, &usable, &mut left_out));
+    let mut skipped = Vec::new();
+    for (name, file) in &files {
+        if let Some(error) = file.as_ref().err().or(left_out.get(&**name)) {
+            let folder = folder.address();
+            tracing::warn!(%folder, file = name, "a file is left out of a mosaic: {error}");
+            skipped.push(format!("{name}: {error}"));
         }
     }
-    let model = kinds.into_values().max().and_then(|(_, index)| files[index.0].1.clone().ok());
-    let (mut datasets, mut names, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
-    for (name, dataset) in files {
-        let fits = |dataset: Arc<Dataset>| {
-            let check = |model: &Arc<Dataset>| {
-                RasterSource::check_member(&model.original, &dataset.original)
-            };
-            model.iter().try_for_each(check).map(|()| dataset)
-        };
-        match dataset.and_then(fits) {
-            Ok(dataset) => {
-                datasets.push(dataset);
-                names.push(name);
-            }
-            Err(error) => {
-                tracing::warn!(%folder, file = name, "a file is left out of a mosaic: {error}");
-                skipped.push(format!("{name}: {error}"));
-            }
-        }
-    }
-    if datasets.is_empty() {
+    let Some((scenes, model)) = made else {
         let cause = skipped.first().map_or(String::new(), |first| format!(" ({first})"));
         return Err(Error::Unusable(format!("the folder holds no usable raster{cause}")));
-    }
+    };
     if let Some(more) = skipped.len().checked_sub(MAX_SKIPPED + 1) {
         skipped.splice(MAX_SKIPPED.., [format!("and {} more, which the log names", more + 1)]);
     }
-    let timeline = timeline_of(
-        names.iter().zip(&datasets).map(|(name, dataset)| (&**name, dataset.period(name))),
+    Ok(RasterSource {
+        skipped,
+        opener: Some(Arc::new(opener.clone())),
+        stale_flags: vec![Arc::clone(&folder.is_stale)],
+        ..RasterSource::of_scenes(scenes.into_iter().map(Arc::new).collect(), Arc::new(model), true)
+    })
+}
+
+/// A scene for each file that has the commonest band layout, so that one stray mask or preview is
+/// left out.
+fn scenes_of_files<'a>(
+    opener: &FileOpener,
+    files: &[&'a FolderFile],
+    left_out: &mut HashMap<&'a str, Error>,
+) -> Option<(Vec<Scene>, BandModel)> {
+    let mut kinds = HashMap::<_, (usize, Reverse<usize>)>::new();
+    for (index, file) in files.iter().enumerate() {
+        let bands = &file.header.bands;
+        kinds.entry((bands.values().len(), &bands.palette)).or_insert((0, Reverse(index))).0 += 1;
+    }
+    let commonest = &files[kinds.into_values().max()?.1.0].header;
+    let mut kept = files.to_vec();
+    kept.retain(|file| {
+        let checked = check_member(&commonest.bands, &file.header.bands);
+        checked.map_err(|error| left_out.insert(&file.name, error)).is_ok()
+    });
+    let scene = |(position, file): (usize, &&FolderFile)| {
+        let nodata = lone_band_nodata(file);
+        let fingerprint = match nodata {
+            Some(_) => CacheKey::new(&file.fingerprint).field("product").finish(),
+            None => file.fingerprint,
+        };
+        let content = SceneContent::File(file.file.clone(), nodata);
+        Scene { position, ..Scene::in_folder(&file.name, file, content, fingerprint) }
+    };
+    let mut scenes: Vec<_> = kept.iter().enumerate().map(scene).collect();
+    sort_series(&mut scenes, kept.iter().all(|file| file.stated.is_some()));
+    let first = &kept[scenes[0].position].header;
+    let model = BandModel::of_files(
+        (&first.bands, first.bits, opener.limits),
+        Arc::clone(scenes.iter().find_map(Scene::placed)?),
+        scenes.iter().filter_map(Scene::file_bands),
     );
-    let is_series = is_series(&names, &datasets);
-    Ok(RasterSource::of_folder(datasets, timeline, is_series, skipped))
+    Some((scenes, model))
+}
+
+/// Puts a series of dates latest first. The time at which a file was written does not decide that,
+/// so `are_dates_stated` must hold.
+pub(super) fn sort_series(scenes: &mut [Scene], are_dates_stated: bool) {
+    let dated = scenes.iter().map(|scene| Some((scene.period?, scene.footprint)));
+    if are_dates_stated && dated.collect::<Option<Vec<_>>>().is_some_and(|all| is_series(&all)) {
+        scenes.sort_by_cached_key(|scene| Reverse(scene.period.map(|period| period.start)));
+    }
 }

@@ -1,205 +1,135 @@
-//! The source of a raster layer: one file, or a mosaic of many.
+//! The source of a raster layer: an index of scenes.
+//!
+//! A file, a folder, a `Bands` layer, a STAC item, a catalog and a search all answer one question
+//! here: which scenes lie under a window, and where are their bands?
 
+mod band_files;
+mod band_list;
+mod cells;
 mod centre;
 mod dataset;
+mod files;
 mod folder_mosaic;
+mod footprints;
+mod items;
+mod listed;
+mod model;
 mod packed;
-mod scenes;
+mod picking;
+mod placed;
+mod product;
+mod scene;
+mod search;
 mod timeline;
 mod unpack;
+mod window;
 
-use std::cmp::Reverse;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::RwLock;
-use tilery_decode::{Bands, Missing, Nodata, Raster, SampleType, Source};
-use tilery_geo::{Bounds, Crs, View};
+use tilery_decode::{Bands, Raster, Source};
+use tilery_geo::{Bounds, Crs, Placement, View};
+use tilery_vector::Index;
 
+pub(crate) use self::band_list::{BandDescription, NamedBand};
+use self::cells::CellTree;
+pub(crate) use self::cells::{Cell, CellFiles, CellLattice, overview_stem};
 pub(crate) use self::dataset::Dataset;
-pub(crate) use self::folder_mosaic::{FolderListing, mosaic_of_files};
+pub(crate) use self::files::{OpenFiles, SceneFile, of_scene};
+pub(crate) use self::folder_mosaic::{FolderListing, stamp_of};
+pub(crate) use self::items::CatalogOptions;
+pub(crate) use self::listed::{Folder, FolderRoot};
+pub(crate) use self::model::{
+    BandModel, BandType, check_member, check_type, conversion, float_for, rescaling,
+};
 pub(crate) use self::packed::PackedRasters;
-pub(crate) use self::scenes::{Scene, SceneQuery};
-pub(crate) use self::timeline::{Timeline, timeline_of};
-use super::SourceFiles;
+pub(crate) use self::placed::unwrapped;
+use self::placed::{Placed, pixel_area};
+pub(crate) use self::product::product_encoding;
+pub(crate) use self::scene::{BandSource, Scene, SceneBand};
+use self::search::Search;
+pub(crate) use self::search::{Found, SceneSearch};
+pub(crate) use self::window::{Candidate, MAX_OPENED_SCENES, degrees_under, reach, too_many};
 use super::remote::{RemoteFile, Watch};
+use super::{FileOpener, SourceFiles};
 use crate::Error;
 use crate::cache_key::CacheKey;
-use crate::threads::Pools;
+use crate::period::Period;
 
-/// How many CRSs a source caches its [`Views`] for.
-const MAX_CACHED_VIEWS: usize = 12;
+/// A source of more scenes than this takes its resolution from this many: its finest, and a spread.
+const SAMPLED_GRIDS: usize = 32;
+/// A source of more scenes than this is not asked for the pixel grid of each.
+const MAX_LISTED_GRIDS: usize = 100_000;
 
-/// The footprints and pixel sizes of a source's files in one CRS.
-#[derive(Debug)]
-pub struct Views {
-    crs: Crs,
-    pub each: Vec<View>,
-    /// Every file's footprint with the file's index. A scan of 10,000 takes microseconds.
-    pub footprints: Vec<(Bounds, u32)>,
-    /// The typical pixel size of the coarsest file.
-    pub(crate) largest_pixel: f64,
+/// Tells whether the documents or the folder that list a source's scenes have changed. Blocks.
+pub(crate) struct ChangeCheck(pub(crate) Box<dyn Fn() -> bool + Send + Sync>);
+
+impl std::fmt::Debug for ChangeCheck {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("ChangeCheck")
+    }
 }
 
-/// One raster file, or a mosaic of files with the same band layout.
+/// One scene, or a mosaic of scenes with the same bands.
 #[derive(Debug)]
 pub struct RasterSource {
-    /// The files, highest priority first.
-    pub datasets: Vec<Arc<Dataset>>,
-    /// The file whose bands describe them all: the first, or for a subset that of the whole.
-    model: Arc<Raster>,
-    pub(crate) timeline: Timeline,
+    /// The scenes, highest priority first. A filter or a search may leave none. A source that searches
+    /// has only a sample here.
+    pub(crate) scenes: Vec<Arc<Scene>>,
+    pub(crate) model: Arc<BandModel>,
     pub(crate) is_mosaic: bool,
-    /// The files of a mosaic's folder that are left out, and why.
+    /// The files or items that are left out, and why.
     pub(crate) skipped: Vec<String>,
-    /// A sample type that holds every file's values.
-    pub(crate) sample: SampleType,
-    /// The nodata value that all files share.
-    pub(crate) nodata: Option<Nodata>,
-    /// For each of `datasets`, the nodata value of its layer's saved style. Only a mosaic of layers
-    /// has any.
-    saved_nodata: Vec<Option<Nodata>>,
-    /// Whether the files differ in scale, offset or length unit. All are then converted to the first's.
-    pub(crate) has_mixed_scales: bool,
-    /// Changes whenever any file's pixels or georeferencing do.
+    /// Changes whenever any scene's pixels or georeferencing do.
     pub(crate) fingerprint: blake3::Hash,
     /// The watch on the files that are remote.
     pub(crate) watch: Watch,
-    /// The listing of a local folder's mosaic.
-    pub(crate) listing: OnceLock<FolderListing>,
-    /// The cached result of [`Self::centre`].
-    pub(crate) centre: OnceLock<(f64, f64)>,
-    /// The cached result of [`Self::grey`].
-    grey: OnceLock<Option<Arc<Self>>>,
-    views: RwLock<Vec<Arc<Views>>>,
+    /// The host or bucket of a file that is on another machine.
+    pub(crate) origin: Option<String>,
+    pub(super) changes: Vec<ChangeCheck>,
+    /// Each is set once a request finds that a folder's file has changed.
+    stale_flags: Vec<Arc<AtomicBool>>,
+    /// The path, without extension, of a folder's stored footprints.
+    index_stem: Option<PathBuf>,
+    search: Option<Search>,
+    /// Opens the files that are not kept open.
+    opener: Option<Arc<FileOpener>>,
+    derived: Derived,
+}
+
+/// What is worked out from the scenes when it is first needed.
+#[derive(Debug, Default)]
+struct Derived {
+    /// The R-tree of footprints.
+    index: OnceLock<Index>,
+    bounds: OnceLock<Bounds>,
+    centre: OnceLock<(f64, f64)>,
+    shares_crs: OnceLock<bool>,
+    file_count: OnceLock<usize>,
+    /// The index of a scene that has no date.
+    undated: OnceLock<Option<usize>>,
+    dates: OnceLock<Vec<Period>>,
+    /// The grids that the resolution is taken from.
+    grids: OnceLock<Vec<Arc<Placed>>>,
+    grey: OnceLock<Option<Arc<RasterSource>>>,
+    lattice: OnceLock<Option<CellLattice>>,
+    cells: OnceLock<CellTree>,
 }
 
 impl RasterSource {
-    /// `datasets` is not empty, and each passes [`Self::check_member`].
+    /// `datasets` is not empty, and each passes [`check_member`].
     pub(crate) fn new(
         datasets: Vec<Arc<Dataset>>,
         is_mosaic: bool,
         skipped: Vec<String>,
     ) -> Arc<Self> {
-        Arc::new(Self::build(datasets, is_mosaic, skipped, Vec::new()))
-    }
-
-    /// A mosaic of other layers' files, each with the nodata value of its layer's saved style.
-    pub(crate) fn of_layers(
-        files: Vec<(Arc<Dataset>, Option<Nodata>)>,
-        timeline: Timeline,
-    ) -> Arc<Self> {
-        let (datasets, saved_nodata) = files.into_iter().unzip();
-        Arc::new(Self { timeline, ..Self::build(datasets, true, Vec::new(), saved_nodata) })
-    }
-
-    /// A mosaic of a folder's files, which are given in order of their names. A series goes latest first.
-    pub(crate) fn of_folder(
-        mut datasets: Vec<Arc<Dataset>>,
-        mut timeline: Timeline,
-        is_series: bool,
-        skipped: Vec<String>,
-    ) -> Arc<Self> {
-        if is_series && let Ok(dates) = &mut timeline {
-            dates.sort_by_key(|dated| Reverse(dated.period.start));
-            datasets = dates.iter().map(|dated| Arc::clone(&datasets[dated.position])).collect();
+        let (model, mut scenes) = (model_of(&datasets[0], &datasets), Vec::new());
+        for (position, dataset) in datasets.into_iter().enumerate() {
+            let id = format!("file {}", position + 1);
+            scenes.push(Arc::new(Scene { position, ..Scene::of_file(&id, dataset) }));
         }
-        Arc::new(Self { timeline, ..Self::build(datasets, true, skipped, Vec::new()) })
-    }
-
-    /// A mosaic of some of the files, which is not empty. Its values have the type and the scale of the
-    /// whole's, so that dates can be compared.
-    pub(crate) fn subset(&self, indices: &[usize]) -> Arc<Self> {
-        let datasets = indices.iter().map(|&index| Arc::clone(&self.datasets[index])).collect();
-        let saved_nodata =
-            indices.iter().filter_map(|&index| self.saved_nodata.get(index).copied());
-        let part = Self::build(datasets, true, Vec::new(), saved_nodata.collect());
-        let model = self.datasets[0].fingerprint;
-        Arc::new(Self {
-            model: Arc::clone(&self.model),
-            sample: self.sample,
-            nodata: self.nodata,
-            has_mixed_scales: self.has_mixed_scales,
-            fingerprint: CacheKey::new(&part.fingerprint)
-                .field(model)
-                .field(self.sample.name())
-                .field((self.has_mixed_scales, self.nodata.is_some()))
-                .finish(),
-            ..part
-        })
-    }
-
-    fn build(
-        datasets: Vec<Arc<Dataset>>,
-        is_mosaic: bool,
-        skipped: Vec<String>,
-        saved_nodata: Vec<Option<Nodata>>,
-    ) -> Self {
-        let mut hasher = blake3::Hasher::new();
-        hasher.update(&[is_mosaic.into()]);
-        for (index, dataset) in datasets.iter().enumerate() {
-            hasher.update(dataset.fingerprint.as_bytes());
-            if let Some(Some(nodata)) = saved_nodata.get(index) {
-                hasher.update(format!("nodata {nodata};").as_bytes());
-            }
-        }
-        let (first, rasters) =
-            (&datasets[0].original, || datasets.iter().map(|dataset| &dataset.original));
-        let has_mixed_scales = rasters().any(|raster| {
-            let mut pairs = first.bands.values().into_iter().zip(raster.bands.values());
-            pairs.any(|(to, from)| {
-                conversion((&raster.bands, from), (&first.bands, to)) != [1.0, 0.0]
-            })
-        });
-        // Converted values have fractions, and may lie beyond the range of the stored type.
-        let narrowest = if has_mixed_scales { SampleType::F32 } else { first.sample() };
-        let sample = rasters().map(|raster| raster.sample()).fold(narrowest, wider);
-        let packings = datasets.iter().filter_map(|dataset| dataset.packing.as_ref());
-        let mut source = Self {
-            model: Arc::clone(first),
-            timeline: Err(None),
-            sample,
-            nodata: None,
-            saved_nodata,
-            has_mixed_scales,
-            fingerprint: hasher.finalize(),
-            watch: Watch::of(
-                datasets.iter().flat_map(|dataset| RemoteFile::all_of(&dataset.original)),
-            )
-            .and_downloads(packings.flat_map(|packing| &packing.downloads)),
-            datasets,
-            is_mosaic,
-            skipped,
-            listing: OnceLock::new(),
-            centre: OnceLock::new(),
-            grey: OnceLock::new(),
-            views: RwLock::default(),
-        };
-        let rule = |index: usize| {
-            let sample = source.datasets[index].original.sample();
-            (sample, Missing::new(sample, source.nodata_of(index)))
-        };
-        if !has_mixed_scales && (1..source.datasets.len()).all(|index| rule(index) == rule(0)) {
-            source.nodata = source.nodata_of(0);
-        }
-        source
-    }
-
-    /// Checks that `other` has the band layout of `first`, so that one style suits both.
-    pub(crate) fn check_member(first: &Raster, other: &Raster) -> Result<(), Error> {
-        let (expected, count) = (first.bands.values().len(), other.bands.values().len());
-        match () {
-            () if count != expected => Err(Error::Unusable(format!(
-                "it has {count} bands where the mosaic has {expected}"
-            ))),
-            () if other.bands.palette != first.bands.palette => {
-                Err(Error::Unusable("its palette differs from the mosaic's".into()))
-            }
-            () if other.bands.min_is_white != first.bands.min_is_white => {
-                Err(Error::Unusable("it and the mosaic differ in whether 0 is white".into()))
-            }
-            () => Ok(()),
-        }
+        Arc::new(Self { skipped, ..Self::of_scenes(scenes, model, is_mosaic) })
     }
 
     /// The source of one file.
@@ -207,115 +137,283 @@ impl RasterSource {
         Self::new(vec![dataset], false, Vec::new())
     }
 
+    fn of_scenes(scenes: Vec<Arc<Scene>>, model: Arc<BandModel>, is_mosaic: bool) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(&[is_mosaic.into()]);
+        for scene in &scenes {
+            hasher.update(scene.fingerprint.as_bytes());
+        }
+        let datasets = || scenes.iter().flat_map(|scene| scene.datasets());
+        let packings = datasets().filter_map(|dataset| dataset.packing.as_ref());
+        let watch = Watch::of(datasets().flat_map(|dataset| RemoteFile::all_of(&dataset.original)))
+            .and_downloads(packings.flat_map(|packing| &packing.downloads));
+        Self {
+            model,
+            is_mosaic,
+            skipped: Vec::new(),
+            fingerprint: hasher.finalize(),
+            origin: watch.origin(),
+            watch,
+            changes: Vec::new(),
+            stale_flags: Vec::new(),
+            index_stem: None,
+            search: None,
+            opener: None,
+            derived: Derived::default(),
+            scenes,
+        }
+    }
+
+    /// A mosaic of other layers' scenes. The layers are not empty, and pass [`Self::check_layer`].
+    pub(crate) fn of_layers(
+        layers: &[Arc<Self>],
+        scenes: Vec<Arc<Scene>>,
+        files: &FileOpener,
+    ) -> Arc<Self> {
+        let first = &layers[0].model;
+        let mut model = if first.has_band_files() {
+            let joined = |band: usize| {
+                let of_layer = |model: &BandModel| {
+                    let is_converted = model.bands.scaling[band] != first.bands.scaling[band];
+                    let BandType { sample, nodata, .. } = model.types[band];
+                    model.types[band].and(BandType::new(sample, nodata, is_converted))
+                };
+                let each = layers.iter().map(|layer| of_layer(&layer.model));
+                each.fold(first.types[band], BandType::and)
+            };
+            BandModel::of_bands(
+                (first.bands.clone(), first.aliases.clone()),
+                (0..first.types.len()).map(joined).collect(),
+                (Arc::clone(&first.placed), first.limits),
+            )
+        } else {
+            // A file that is not open is known by its layer's model.
+            let known = scenes.iter().filter_map(|scene| scene.file_bands());
+            let unknown = layers.iter().filter(|layer| layer.has_items());
+            let unknown = unknown.map(|layer| (layer.bands(), layer.model.sample, None));
+            let described = (&first.bands, first.bits, first.limits);
+            BandModel::of_files(described, Arc::clone(&first.placed), known.chain(unknown))
+        };
+        for field in layers.iter().flat_map(|layer| &layer.model.fields) {
+            if model.fields.iter().all(|(name, _)| *name != field.0) {
+                model.fields.push(field.clone());
+            }
+        }
+        model.categorical.clone_from(&first.categorical);
+        let mut mosaic = Self::of_scenes(scenes, Arc::new(model), true).following(layers);
+        mosaic.opener.get_or_insert_with(|| Arc::new(files.clone()));
+        Arc::new(mosaic)
+    }
+
+    /// Makes the source open the files of other layers as those do, and notice when they change.
+    fn following(mut self, layers: &[Arc<Self>]) -> Self {
+        for layer in layers {
+            self.opener = self.opener.or_else(|| layer.opener.clone());
+            self.origin = self.origin.or_else(|| layer.origin.clone());
+            self.stale_flags.extend_from_slice(&layer.stale_flags);
+            self.watch.add(&layer.watch);
+        }
+        self
+    }
+
+    /// Whether a request has found that a folder's file has changed.
+    pub(crate) fn is_known_stale(&self) -> bool {
+        self.stale_flags.iter().any(|flag| flag.load(Ordering::Relaxed))
+    }
+
+    /// Checks that another layer's scenes can be in a mosaic with these.
+    pub(crate) fn check_layer(&self, other: &Self) -> Result<(), Error> {
+        let names = |source: &Self| source.bands().names.join(", ");
+        if other.search.is_some() {
+            Err(Error::Unusable("it is a search, whose scenes are not known beforehand".into()))
+        } else if self.model.has_band_files() != other.model.has_band_files() {
+            Err(Error::Unusable("only one of it and the mosaic has a file for each band".into()))
+        } else if self.model.has_band_files() && self.bands().names != other.bands().names {
+            let (found, expected) = (names(other), names(self));
+            Err(Error::Unusable(format!(
+                "it has the bands {found} where the mosaic has {expected}"
+            )))
+        } else {
+            check_member(self.bands(), other.bands())
+        }
+    }
+
+    /// A mosaic of some of the scenes. Its values have the type and the scale of the whole's, so that
+    /// dates can be compared.
+    pub(crate) fn subset(&self, indices: &[usize]) -> Arc<Self> {
+        let scenes = indices.iter().map(|&index| Arc::clone(&self.scenes[index]));
+        Arc::new(self.with_scenes(scenes.collect()))
+    }
+
+    /// A source of other scenes, with the bands of this one.
+    fn with_scenes(&self, scenes: Vec<Arc<Scene>>) -> Self {
+        let (part, model) =
+            (Self::of_scenes(scenes, Arc::clone(&self.model), self.is_mosaic), &self.model);
+        let mut key = CacheKey::new(&part.fingerprint);
+        key.field(model.sample.name()).field((model.has_mixed_scales, model.nodata.is_some()));
+        for (name, &scaling) in model.bands.names.iter().zip(&model.bands.scaling) {
+            key.field(&**name).field(scaling);
+        }
+        let (opener, origin) = (self.opener.clone(), self.origin.clone());
+        Self {
+            fingerprint: key.finish(),
+            opener,
+            origin,
+            stale_flags: self.stale_flags.clone(),
+            ..part
+        }
+    }
+
     /// The source as 8-bit grey, if all its files are black and white scans.
     pub(crate) fn grey(&self) -> Option<&Arc<Self>> {
         let make = || {
-            let datasets =
-                self.datasets.iter().map(|dataset| dataset.grey.clone()).collect::<Option<_>>()?;
-            let is_plain = self.saved_nodata.iter().all(Option::is_none) && !self.has_mixed_scales;
-            is_plain.then(|| Self::new(datasets, self.is_mosaic, Vec::new()))
+            let grey = |scene: &Arc<Scene>| {
+                let is_plain = scene.file()?.1.is_none() && !self.model.has_mixed_scales;
+                scene.dataset()?.grey.clone().filter(|_| is_plain)
+            };
+            let datasets: Vec<_> = self.scenes.iter().map(grey).collect::<Option<_>>()?;
+            (!datasets.is_empty()).then(|| Self::new(datasets, self.is_mosaic, Vec::new()))
         };
-        self.grey.get_or_init(make).as_ref()
+        self.derived.grey.get_or_init(make).as_ref()
     }
 
-    /// The only file, or `None` for a mosaic.
+    /// The only file, or `None` for a mosaic and for a scene of several files.
     pub(crate) fn single_file(&self) -> Option<&Arc<Dataset>> {
-        (!self.is_mosaic).then(|| &self.datasets[0])
+        self.scenes.first().filter(|_| !self.is_mosaic)?.dataset()
     }
 
-    /// The index of the file that stands for a mosaic where only one is sampled.
-    pub(crate) fn middle_index(&self) -> usize {
-        self.datasets.len() / 2
+    /// The raster of a source that is one file.
+    pub fn raster(&self) -> Option<&Arc<Raster>> {
+        Some(&self.single_file()?.original)
     }
 
-    /// The file whose bands describe them all.
-    pub fn first(&self) -> &Raster {
-        &self.model
+    /// The files that are kept open.
+    pub(crate) fn datasets(&self) -> impl Iterator<Item = &Arc<Dataset>> {
+        self.scenes.iter().flat_map(|scene| scene.datasets())
     }
 
-    /// The bands of the first file, which describe them all.
-    pub fn bands(&self) -> &Bands {
-        &self.first().bands
+    fn listed_files(&self) -> impl Iterator<Item = &listed::ListedFile> {
+        self.scenes.iter().flat_map(|scene| scene.listed_files()).filter_map(SceneFile::listed)
     }
 
-    /// The nodata value of the file at `index`, unless a request overrides it.
-    pub(crate) fn nodata_of(&self, index: usize) -> Option<Nodata> {
-        self.saved_nodata
-            .get(index)
-            .copied()
-            .flatten()
-            .or(self.datasets[index].original.bands.nodata)
+    /// The paths of the files that are kept open or lie in a folder, those of other layers included.
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+        let open = self.datasets().map(|dataset| dataset.main_file().0.path().to_owned());
+        let layers =
+            self.scenes.iter().flat_map(|scene| scene.layers()).flat_map(|layer| layer.paths());
+        open.chain(self.listed_files().filter_map(listed::ListedFile::path)).chain(layers).collect()
     }
 
-    /// The gain and offset that convert a band of one file to the scale of a band of the layer.
-    pub(crate) fn conversion(&self, layer_band: u32, raster: &Raster, band: u32) -> [f64; 2] {
-        conversion((&raster.bands, band), (self.bands(), layer_band))
-    }
-
-    /// Like [`Self::views`], but on a render thread if the views are not cached.
-    pub async fn views_async(
-        self: &Arc<Self>,
-        crs: &Crs,
-        pools: &Pools,
-    ) -> Result<Arc<Views>, Error> {
-        if let Some(views) = self.cached_views(crs) {
-            return Ok(views);
-        }
-        let (source, crs) = (Arc::clone(self), crs.clone());
-        pools.run(move || source.views(&crs)).await
-    }
-
-    fn cached_views(&self, crs: &Crs) -> Option<Arc<Views>> {
-        self.views.read().iter().find(|views| views.crs == *crs).cloned()
-    }
-
-    /// The files' footprints and pixel sizes in a CRS. The result is cached.
-    pub fn views(&self, crs: &Crs) -> Arc<Views> {
-        if let Some(views) = self.cached_views(crs) {
-            return views;
-        }
-        let each: Vec<_> =
-            self.datasets.iter().map(|dataset| dataset.original.placement.view(crs)).collect();
-        let footprints = each
+    /// The paths, without extension, of the derived files that are known to be in use.
+    pub(crate) fn derived_stems(&self) -> Vec<PathBuf> {
+        let in_store = |name: &str| Some(self.index_stem.as_ref()?.with_file_name(name));
+        let listed = self.listed_files().filter_map(|file| in_store(&file.stem));
+        let open = self.datasets().map(|dataset| dataset.derived_stem().to_owned());
+        let layers = self
+            .scenes
             .iter()
-            .zip(0..)
-            .flat_map(|(view, index)| view.footprint().iter().map(move |&bounds| (bounds, index)))
-            .collect();
-        let largest_pixel =
-            each.iter().filter_map(View::density).map(f64::recip).fold(0.0, f64::max);
-        let views = Arc::new(Views { crs: crs.clone(), each, footprints, largest_pixel });
-        let mut kept = self.views.write();
-        kept.retain(|other| other.crs != *crs);
-        kept.truncate(MAX_CACHED_VIEWS - 1);
-        kept.push(Arc::clone(&views));
-        views
+            .flat_map(|scene| scene.layers())
+            .flat_map(|layer| layer.derived_stems());
+        open.chain(listed).chain(layers).chain(self.index_stem.clone()).collect()
+    }
+
+    /// The pixels of the coarsest levels of the files whose headers are known.
+    pub(crate) fn coarsest_pixels(&self) -> f64 {
+        let open = self.datasets().map(|dataset| footprints::coarsest_pixels(&dataset.original));
+        open.chain(self.listed_files().map(|file| file.coarsest_pixels)).sum()
+    }
+
+    /// Whether any scene is a catalog's item.
+    pub(crate) fn has_items(&self) -> bool {
+        self.opener.is_some() && self.scenes.iter().any(|scene| scene.is_item())
+    }
+
+    /// Makes missing overviews be built in `folder`, for a command that only reads the store.
+    pub(crate) fn derive_in(&self, folder: &Path) {
+        for layer in self.scenes.iter().flat_map(|scene| scene.layers()) {
+            layer.derive_in(folder);
+        }
+        let lazy = self.opener.iter().map(|opener| &opener.open_files.scratch);
+        for scratch in self.datasets().map(|dataset| &dataset.scratch).chain(lazy) {
+            scratch.get_or_init(|| folder.to_owned());
+        }
+    }
+
+    /// The bands that describe every scene.
+    pub fn bands(&self) -> &Bands {
+        &self.model.bands
+    }
+
+    /// The finest pixel grid of the first scene.
+    pub fn placement(&self) -> &Placement {
+        &self.model.placed.placement
+    }
+
+    /// [`Self::placement`] as seen from a CRS. The result is cached.
+    pub fn view(&self, crs: &Crs) -> Arc<View> {
+        self.model.placed.view(crs)
+    }
+
+    /// Every scene's finest pixel grid, unless one is known only to its files or there are too many.
+    pub(crate) fn placements(&self) -> Option<Vec<&Placement>> {
+        let is_listed = self.search.is_none() && self.scenes.len() <= MAX_LISTED_GRIDS;
+        let each = self.scenes.iter().map(|scene| Some(&scene.placed()?.placement));
+        is_listed.then(|| each.collect())?
+    }
+
+    /// The CRS that all scenes are known to share.
+    pub(crate) fn crs(&self) -> Option<&Crs> {
+        let crs = self.placement().crs();
+        let is_listed = self.search.is_none() && self.scenes.len() <= MAX_LISTED_GRIDS;
+        let is_shared = || is_listed && self.scenes.iter().all(|scene| scene.crs() == Some(crs));
+        self.derived.shares_crs.get_or_init(is_shared).then_some(crs)
+    }
+
+    /// How many files the scenes have.
+    pub(crate) fn file_count(&self) -> usize {
+        *self.derived.file_count.get_or_init(|| {
+            let count = |scene: &Arc<Scene>| {
+                scene.item().map_or_else(|| scene.listed_files().count(), |item| item.assets.len())
+            };
+            self.scenes.iter().map(count).sum()
+        })
+    }
+
+    /// The most pixels that a scene has for each unit of `crs`.
+    pub(crate) fn density(&self, crs: &Crs) -> Option<f64> {
+        let grids = self.derived.grids.get_or_init(|| {
+            let area = |scene: &Scene| Some(pixel_area(scene.footprint, scene.size?));
+            let sized = self.scenes.iter().filter_map(|scene| Some((area(scene)?, scene)));
+            let finest = sized.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, scene)| scene);
+            let spread = self.scenes.iter().step_by(self.scenes.len() / SAMPLED_GRIDS + 1);
+            let grids = spread.chain(finest).filter_map(|scene| scene.placed());
+            let mut grids: Vec<_> = grids.cloned().collect();
+            grids.extend(grids.is_empty().then(|| Arc::clone(&self.model.placed)));
+            grids
+        });
+        grids.iter().filter_map(|grid| grid.view(crs).density()).reduce(f64::max)
+    }
+
+    /// The bounding box of all scenes in degrees, which `narrowest` works out from their footprints.
+    pub(crate) fn bounds(&self, narrowest: impl FnOnce(&[Bounds]) -> Bounds) -> Bounds {
+        *self.derived.bounds.get_or_init(|| narrowest(&self.footprints()))
+    }
+
+    /// The bounding boxes, in degrees, outside which the source has no data.
+    pub(crate) fn footprints(&self) -> Vec<Bounds> {
+        match &self.search {
+            Some(search) => vec![search.bounds()],
+            None => self.scenes.iter().map(|scene| scene.footprint).collect(),
+        }
     }
 }
 
-/// The gain and offset from the stored values of one band to those of another.
-fn conversion(from: (&Bands, u32), to: (&Bands, u32)) -> [f64; 2] {
-    // A file that declares no unit is assumed to have the other's.
-    let has_units = [from, to].iter().all(|(bands, band)| !bands.units[*band as usize].is_empty());
-    let [from, to] = [from, to].map(|(bands, band)| {
-        let metres = if has_units { bands.metres_per_unit(band) } else { 1.0 };
-        let (scale, offset) = bands.scaling[band as usize];
-        (scale * metres, offset * metres)
-    });
-    if to.0 == 0.0 { [1.0, 0.0] } else { [from.0 / to.0, (from.1 - to.1) / to.0] }
-}
-
-/// The narrowest sample type that holds the values of both.
-fn wider(a: SampleType, b: SampleType) -> SampleType {
-    let holds = |wide: SampleType, narrow: SampleType| {
-        let roomier = wide.bytes() > narrow.bytes();
-        wide == narrow
-            || (roomier
-                && (wide.is_float()
-                    || (!narrow.is_float()
-                        && (wide.is_signed_integer() || !narrow.is_signed_integer()))))
-    };
-    let candidates = SampleType::ALL.into_iter().filter(|&wide| holds(wide, a) && holds(wide, b));
-    candidates.min_by_key(|sample| sample.bytes()).unwrap_or(SampleType::F64)
+/// The model of files that `first` describes.
+fn model_of(first: &Dataset, datasets: &[Arc<Dataset>]) -> Arc<BandModel> {
+    let Raster { bands, bits, limits, .. } = &*first.original;
+    let files = datasets.iter().map(|file| (&file.original.bands, file.original.sample(), None));
+    let model = BandModel::of_files((bands, *bits, *limits), Arc::clone(&first.placed), files);
+    Arc::new(BandModel { is_grey: first.is_grey, ..model })
 }
 
 impl SourceFiles for RasterSource {
@@ -324,8 +422,13 @@ impl SourceFiles for RasterSource {
     }
 
     fn has_changed(&self) -> bool {
-        self.datasets.iter().any(|dataset| dataset.has_changed())
-            || self.listing.get().is_some_and(FolderListing::has_changed)
+        let layers = self.scenes.iter().flat_map(|scene| scene.layers());
+        self.is_known_stale()
+            || self
+                .datasets()
+                .chain(layers.filter_map(|layer| layer.single_file()))
+                .any(|dataset| dataset.has_changed())
+            || self.changes.iter().any(|check| check.0())
     }
 
     fn main_file(&self) -> Option<(&Path, &'static str)> {
@@ -338,28 +441,6 @@ impl SourceFiles for RasterSource {
     }
 
     fn discard(&self) {
-        self.datasets[0].discard();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use SampleType::{F32, F64, I8, I16, I32, I64, U8, U16, U64};
-
-    use super::*;
-
-    #[test]
-    fn mixed_types_widen_as_in_numpy() {
-        for (a, b, both) in [
-            (U8, U8, U8),
-            (U8, I8, I16),
-            (U8, U16, U16),
-            (U16, I16, I32),
-            (I16, F32, F32),
-            (I32, F32, F64),
-            (U64, I64, F64),
-        ] {
-            assert_eq!((wider(a, b), wider(b, a)), (both, both));
-        }
+        self.single_file().inspect(|dataset| dataset.discard());
     }
 }

@@ -15,7 +15,7 @@ pub(crate) use self::file::{Ownership, RemoteFile};
 pub(crate) use self::open::{NamedBy, RemoteContent, RemoteFiles, is_remote, name_of};
 pub use self::proxy::RemoteProxy;
 pub(crate) use self::sidecars::ListedSidecars;
-pub(crate) use self::watch::Watch;
+pub(crate) use self::watch::{PrefixListing, Watch};
 
 /// Reading this many unwanted bytes is quicker than another request.
 const MAX_GAP: u64 = 128 << 10;

@@ -1,10 +1,8 @@
 //! Opens files on HTTP servers and in buckets. Rasters and `PMTiles` stay there; others are downloaded.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tilery_archive::Container;
 use tilery_config::{Sensitive, Settings, is_url};
 use tilery_decode::{DecodeError, OpenOptions, is_sidecar_name};
@@ -15,9 +13,8 @@ use tilery_remote::{
 
 use super::download::Download;
 use super::file::{Ownership, RemoteFile};
-use super::map_concurrently;
 use super::sidecars::{ListedSidecars, SidecarSearch};
-use super::watch::PrefixListing;
+use super::watch::{PrefixListing, Watch};
 use crate::Error;
 use crate::source::FileSource;
 use crate::source::archive::TileArchive;
@@ -26,7 +23,7 @@ use crate::source::format::FileFormat;
 use crate::source::linked::Document;
 use crate::source::open::FileOpener;
 use crate::source::options::LayerOptions;
-use crate::source::raster::{Dataset, RasterSource, mosaic_of_files};
+use crate::source::raster::{Dataset, Folder, FolderRoot, RasterSource, stamp_of};
 
 const PACKED: &str = "a mosaic does not read zip or gzip files in a bucket; unpack it there";
 const UNUSABLE_KEY: &str = "its key has an empty, \".\" or \"..\" segment, or a control character";
@@ -50,18 +47,12 @@ pub(crate) enum RemoteContent {
 
 /// The data files under a prefix, and the sidecar files there.
 type FilesBelow = (Vec<Location>, Arc<ListedSidecars>);
-/// A mosaic file's location and `crs` option.
-type Member = (Location, Option<String>);
-/// A mosaic file, and what the listing said of it and its sidecars when it was opened.
-type OpenMember = (Weak<Dataset>, Vec<Listed>);
 
 #[derive(Clone, Debug)]
 pub(crate) struct RemoteFiles {
     pub(crate) remote: Arc<Remote>,
     pub(crate) allowed: Allowed,
     pub(crate) max_download: u64,
-    /// Open files of mosaics, so that reopening a mosaic reads only the files that have changed.
-    members: Arc<Mutex<HashMap<Member, OpenMember>>>,
 }
 
 pub(crate) fn is_remote(url: &str) -> bool {
@@ -90,7 +81,7 @@ impl RemoteFiles {
 
     fn new(remote: Arc<Remote>, allowed: Allowed, settings: &Settings) -> Self {
         let max_download = settings.limits.max_download as u64;
-        Self { remote, allowed, max_download, members: Arc::default() }
+        Self { remote, allowed, max_download }
     }
 
     /// Parses a request's URL, and checks it against `--allow`.
@@ -230,65 +221,46 @@ impl FileOpener {
             is_visible(file)
                 && (may_hold_rasters(Path::new(&file.key)) || is_sidecar_name(&file.key))
         };
-        let listing =
-            PrefixListing::new(Bucket::new(&self.remote.remote, prefix.clone())?, is_wanted)?;
+        let listing = Arc::new(PrefixListing::new(
+            Bucket::new(&self.remote.remote, prefix.clone())?,
+            is_wanted,
+        )?);
         let sidecars = ListedSidecars::new(&prefix, &listing.files);
-        let rasters: Vec<_> =
-            listing.files.iter().filter(|file| is_raster_name(Path::new(&file.key))).collect();
-        self.remote.members.lock().retain(|_, (dataset, _)| dataset.strong_count() > 0);
-        // After one remote failure the other files are skipped, since each would wait as long to fail.
-        let failure = std::sync::OnceLock::new();
-        let open = |file: &&Listed| match failure.get() {
-            Some(error) => Err(Error::clone(error)),
-            None => self.mosaic_member(&prefix, file, &sidecars, crs).inspect_err(|error| {
-                if error.is_remote() {
-                    failure.get_or_init(|| error.behind(&file.key));
-                }
-            }),
+        let stamped = |file: &Listed| {
+            let location = prefix.child(&file.key);
+            let stamp = |file: &Listed| {
+                stamp_of(&file.key, format!("{} {}", file.size, file.etag).as_bytes())
+            };
+            let all = sidecars.beside(&location).map(stamp).fold(stamp(file), |a, b| a ^ b);
+            (file.key.clone(), (!file.etag.is_empty()).then_some(all))
         };
-        let opened = map_concurrently(&rasters, open);
-        // Leaving the file out would make a hole that other replicas do not have.
-        if let Some(error) = failure.into_inner() {
-            return Err(error);
-        }
-        let names = rasters.iter().map(|file| file.key.clone());
+        let rasters = listing.files.iter().filter(|file| is_raster_name(Path::new(&file.key)));
+        let rasters: Vec<_> = rasters.map(stamped).collect();
         let skipped = listing.skipped.iter().filter(|key| is_raster_name(Path::new(key)));
         let skipped = skipped.map(|key| (key.clone(), Err(Error::Unusable(UNUSABLE_KEY.into()))));
         let is_packed = |key: &Path| may_hold_rasters(key) && !is_raster_name(key);
         let packed = listing.files.iter().filter(|file| is_packed(Path::new(&file.key)));
         let packed = packed.map(|file| (file.key.clone(), Err(Error::Unusable(PACKED.into()))));
-        let files = names.zip(opened).chain(skipped).chain(packed).collect();
-        let mosaic = mosaic_of_files(&prefix, files)?;
-        mosaic.watch.listing.get_or_init(|| Arc::new(listing));
-        Ok(mosaic)
+        let (others, origin) = (skipped.chain(packed).collect(), Some(prefix.origin()));
+        let root = FolderRoot::Remote(prefix.clone(), sidecars, Arc::clone(&listing));
+        let found = Folder { root, crs: crs.cloned(), is_stale: Arc::clone(&listing.changed) };
+        let mut mosaic = self.indexed_mosaic(found, &rasters, others)?;
+        (mosaic.watch, mosaic.origin) = (Watch::of_listing(listing), origin);
+        Ok(Arc::new(mosaic))
     }
 
-    fn mosaic_member(
+    /// Opens a raster that a listing found. Blocks.
+    pub(crate) fn mosaic_member(
         &self,
-        prefix: &Location,
-        file: &Listed,
+        location: &Location,
         sidecars: &Arc<ListedSidecars>,
         crs: Option<&Crs>,
     ) -> Result<Arc<Dataset>, Error> {
-        let location = prefix.child(&file.key);
-        let key = (location.clone(), crs.map(|crs| crs.definition().to_string()));
-        let listed: Vec<_> =
-            std::iter::once(file).chain(sidecars.beside(&location)).cloned().collect();
-        if let Some((dataset, known)) = self.remote.members.lock().get(&key)
-            && let Some(dataset) = dataset.upgrade()
-            && *known == listed
-            && !file.etag.is_empty()
-            && !dataset.original.has_changed()
-        {
-            return Ok(dataset);
-        }
-        let search = SidecarSearch::start(&self.remote, &location, NamedBy::Client, Some(sidecars));
+        let search = SidecarSearch::start(&self.remote, location, NamedBy::Client, Some(sidecars));
         let search = search.map_err(|error| match error {
             refusal if refusal.is_refusal() => Error::Unusable(refusal.to_string()),
             other => other.into(),
         })?;
-        let dataset = self.remote_raster(search, crs.cloned())?;
-        self.remote.members.lock().insert(key, (Arc::downgrade(&dataset), listed));
-        Ok(dataset)
+        Ok(self.remote_raster(search, crs.cloned())?)
     }
 }

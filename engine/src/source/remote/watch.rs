@@ -1,7 +1,8 @@
 //! Detects changes to a layer's remote files, even while all its tiles come from caches.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
@@ -26,7 +27,7 @@ pub struct Watch {
     /// Looks for the sidecar files that the rasters lacked.
     sidecars: Vec<Arc<SidecarWatch>>,
     /// For a prefix's mosaic, one listing replaces the checks of each file.
-    pub(crate) listing: OnceLock<Arc<PrefixListing>>,
+    listings: Vec<Arc<PrefixListing>>,
 }
 
 /// The files that were under a prefix when its mosaic was opened.
@@ -38,7 +39,9 @@ pub(crate) struct PrefixListing {
     /// The keys that no request can name.
     pub(crate) skipped: Vec<String>,
     checked: Mutex<Instant>,
-    changed: AtomicBool,
+    pub(super) changed: Arc<AtomicBool>,
+    /// The files that are open, a read of which may find that they have been replaced.
+    open: Mutex<Vec<Weak<Object>>>,
 }
 
 impl Watch {
@@ -67,8 +70,20 @@ impl Watch {
         self
     }
 
+    pub(super) fn of_listing(listing: Arc<PrefixListing>) -> Self {
+        Self { listings: vec![listing], ..Self::default() }
+    }
+
+    /// Also watches what another layer's watch does.
+    pub(crate) fn add(&mut self, other: &Self) {
+        let known: HashSet<_> = self.files.iter().map(|(object, _)| Arc::as_ptr(object)).collect();
+        let is_new = |(object, _): &&(Arc<Object>, _)| !known.contains(&Arc::as_ptr(object));
+        self.files.extend(other.files.iter().filter(is_new).cloned());
+        self.listings.extend_from_slice(&other.listings);
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
-        self.files.is_empty()
+        self.files.is_empty() && self.listings.is_empty()
     }
 
     /// The size of the files that are read from local copies.
@@ -94,37 +109,36 @@ impl Watch {
     pub(crate) fn has_changed(&self) -> bool {
         self.files.iter().any(|(object, _)| object.has_changed())
             || self.sidecars.iter().any(|sidecars| sidecars.has_new_file())
-            || self.listing.get().is_some_and(|listing| listing.changed.load(Ordering::Relaxed))
+            || self.listings.iter().any(|listing| listing.has_changed())
     }
 
     /// Revalidates the files or the listing, if their interval has passed.
     pub(crate) async fn check(&self) {
         let (answer, answered) = oneshot::channel::<()>();
-        if let Some(listing) = self.listing.get() {
-            if !listing.claim_check() {
-                return;
-            }
-            let listing = Arc::clone(listing);
+        let listings_due = self.listings.iter().filter(|listing| listing.claim_check());
+        let listings: Vec<_> = listings_due.cloned().collect();
+        let searches_due =
+            self.sidecars.iter().filter_map(|sidecars| sidecars.check(LISTING_INTERVAL));
+        searches_due.take(CHECKS_AT_ONCE).for_each(tilery_remote::spawn);
+        let external = self.files.iter().filter(|(_, ownership)| *ownership != Ownership::Store);
+        let checks_due = external.filter_map(|(object, _)| object.check(FILE_INTERVAL));
+        let checks: Vec<_> = checks_due.take(CHECKS_AT_ONCE).collect();
+        if checks.is_empty() && listings.is_empty() {
+            return;
+        }
+        // The answer comes once every holder has dropped it.
+        let answer = Arc::new(answer);
+        for listing in listings {
+            let answer = Arc::clone(&answer);
             tilery_remote::spawn_blocking(move || {
                 listing.compare();
                 drop(answer);
             });
-        } else {
-            let searches_due =
-                self.sidecars.iter().filter_map(|sidecars| sidecars.check(LISTING_INTERVAL));
-            searches_due.take(CHECKS_AT_ONCE).for_each(tilery_remote::spawn);
-            let external =
-                self.files.iter().filter(|(_, ownership)| *ownership != Ownership::Store);
-            let checks_due = external.filter_map(|(object, _)| object.check(FILE_INTERVAL));
-            let checks: Vec<_> = checks_due.take(CHECKS_AT_ONCE).collect();
-            if checks.is_empty() {
-                return;
-            }
-            tilery_remote::spawn(async move {
-                join_all(checks).await;
-                drop(answer);
-            });
         }
+        tilery_remote::spawn(async move {
+            join_all(checks).await;
+            drop(answer);
+        });
         tokio::time::timeout(CHECK_TIMEOUT, answered).await.ok();
     }
 }
@@ -137,8 +151,24 @@ impl PrefixListing {
     ) -> Result<Self, tilery_remote::RemoteError> {
         let Listing { objects, skipped } = bucket.listing("")?;
         let files = objects.into_iter().filter(is_wanted).collect();
-        let (checked, changed) = (Mutex::new(Instant::now()), AtomicBool::new(false));
-        Ok(Self { bucket, is_wanted, files, skipped, checked, changed })
+        let (checked, changed) = (Mutex::new(Instant::now()), Arc::default());
+        Ok(Self { bucket, is_wanted, files, skipped, checked, changed, open: Mutex::default() })
+    }
+
+    /// Has the listing count as changed once a read finds that this file or a sidecar of it has.
+    pub(crate) fn watch(&self, file: &RemoteFile) {
+        self.open.lock().extend(file.with_sidecars().map(|file| Arc::downgrade(&file.object)));
+    }
+
+    fn has_changed(&self) -> bool {
+        self.open.lock().retain(|object| {
+            let object = object.upgrade();
+            if object.as_ref().is_some_and(|object| object.has_changed()) {
+                self.changed.store(true, Ordering::Relaxed);
+            }
+            object.is_some()
+        });
+        self.changed.load(Ordering::Relaxed)
     }
 
     fn claim_check(&self) -> bool {

@@ -28,7 +28,7 @@ pub(super) fn choose_bands(
     );
     let (mut bands, for_display) = (params.bands.clone(), params.for_display);
     if !params.names.is_empty() && expression.is_none() {
-        let names = band_names(layer);
+        let names = band_names(rasters);
         let find = |name: &String| {
             let number = name.parse().ok().and_then(|number: u32| number.checked_sub(1));
             names.find(name).or(number).ok_or_else(|| {
@@ -43,16 +43,7 @@ pub(super) fn choose_bands(
         // Alpha applies anyway.
         bands.pop();
     }
-    if let Some(band) = bands.iter().find(|&&band| {
-        band as usize >= layer.names.len()
-            || (Some(band) == layer.alpha && readable_alpha(rasters).is_none())
-    }) {
-        let count = if rasters.is_mosaic { layer.values().len() } else { layer.names.len() };
-        return Err(Error::parameter(
-            name,
-            format_args!("there is no band {}; the layer has {count}", u64::from(*band) + 1),
-        ));
-    }
+    check_bands(name, &bands, rasters)?;
     let mut all = layer.values();
     if params.alpha == AlphaUse::None && readable_alpha(rasters).is_some() {
         all = (0..layer.names.len() as u32).collect();
@@ -79,12 +70,29 @@ pub(super) fn choose_bands(
     Ok(bands)
 }
 
-/// The bands' descriptions, and then `red`, `green` and `blue` for those of a true-colour image.
-pub(super) fn band_names(layer: &Bands) -> BandNames<'_> {
+/// Refuses the parameter `name` if one of its bands does not exist.
+pub(super) fn check_bands(name: &str, bands: &[u32], rasters: &RasterSource) -> Result<(), Error> {
+    let layer = rasters.bands();
+    let Some(band) = bands.iter().find(|&&band| {
+        band as usize >= layer.names.len()
+            || (Some(band) == layer.alpha && readable_alpha(rasters).is_none())
+    }) else {
+        return Ok(());
+    };
+    let count = if rasters.is_mosaic { layer.values().len() } else { layer.names.len() };
+    let cause = format!("there is no band {}; the layer has {count}", u64::from(*band) + 1);
+    Err(Error::parameter(name, cause))
+}
+
+/// The bands' descriptions and aliases, and then `red`, `green` and `blue` for those of a true-colour
+/// image.
+pub(super) fn band_names(rasters: &RasterSource) -> BandNames<'_> {
+    let layer = rasters.bands();
     let described =
         layer.names.iter().map(|name| name.trim()).zip(0..).filter(|(name, _)| !name.is_empty());
     let colours = ["red", "green", "blue"].into_iter().zip(layer.true_colour.into_iter().flatten());
     let mut names: Vec<_> = described.collect();
+    names.extend(rasters.model.aliases.iter().map(|(alias, band)| (&**alias, *band)));
     let unnamed: Vec<_> = colours
         .filter(|(colour, _)| !names.iter().any(|(name, _)| name.eq_ignore_ascii_case(colour)))
         .collect();
@@ -94,10 +102,7 @@ pub(super) fn band_names(layer: &Bands) -> BandNames<'_> {
 
 /// The layer's alpha band, unless a file of a mosaic lacks one.
 pub(super) fn readable_alpha(rasters: &RasterSource) -> Option<u32> {
-    rasters
-        .bands()
-        .alpha
-        .filter(|_| rasters.datasets.iter().all(|dataset| dataset.original.bands.alpha.is_some()))
+    rasters.bands().alpha.filter(|_| rasters.model.all_have_alpha)
 }
 
 /// The index in `file` of a band of `layer`. A mosaic's files may order their named bands, colours

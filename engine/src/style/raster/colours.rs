@@ -210,11 +210,11 @@ impl Colouring {
             Some(Terrain::Slope) => Some([0.0, 90.0]),
             Some(_) => Some(BYTES),
             None if values.selection == Some(Selection::Count) && values.calculation.is_none() => {
-                Some([0.0, rasters.datasets.len().min(10) as f64])
+                Some([0.0, rasters.scenes.len().clamp(1, 10) as f64])
             }
-            None if rasters.datasets[0].is_grey => Some(BYTES),
-            None if is_bytes && rasters.first().bits < 8 => {
-                Some([0.0, f64::from((1 << rasters.first().bits) - 1)])
+            None if rasters.model.is_grey => Some(BYTES),
+            None if is_bytes && rasters.model.bits < 8 => {
+                Some([0.0, f64::from((1 << rasters.model.bits) - 1)])
             }
             None => (is_bytes
                 && (self.params.formula.is_some() && self.bands == 3 || self.params.map.is_some()))

@@ -2,8 +2,10 @@
 
 mod bands;
 mod colours;
+mod composite;
 mod mask;
 mod meaning;
+mod overviews;
 mod params;
 mod stretch;
 mod terrain;
@@ -13,8 +15,10 @@ mod values;
 
 pub(crate) use self::colours::Legend;
 pub use self::colours::{Colouring, Colours, StretchNeed};
+pub(crate) use self::composite::{Composite, SceneCalculation};
 pub(crate) use self::mask::Mask;
 pub(crate) use self::meaning::{PointMeaning, class_of};
+pub(crate) use self::overviews::Overviews;
 pub use self::params::{AlphaUse, ColourParams, ValueParams};
 pub(crate) use self::params::{json_colour, named_ramp, parse_colour};
 pub(crate) use self::stretch::{BYTES, DARK, DIM, byte_ranges};

@@ -38,6 +38,12 @@ pub struct ValueParams {
     pub alpha: AlphaUse,
     /// How a mosaic's files are merged; by default the first wins.
     pub selection: Option<Selection>,
+    /// The expression whose value `selection` compares, in place of the last band's.
+    pub score: Option<String>,
+    /// A condition that hides pixels of each scene, before scenes are merged.
+    pub mask: Option<String>,
+    /// Whether the expression runs on each scene before they are merged, as in TiTiler's mosaics.
+    pub computes_each_scene: bool,
     /// Hillshade, slope or encoded heights.
     pub terrain: Option<TerrainProduct>,
     /// Whether the values become colours, so that at most three bands are read by default.
@@ -58,6 +64,8 @@ impl ValueParams {
                 Error::parameter("nodata", format_args!("\"{text}\" is not a number, nan or inf"))
             })
         };
+        let (selection, score) =
+            parameters.one("pixel_selection").map(pixel_selection).transpose()?.unzip();
         Ok(Self {
             alpha: parameters.choice("alpha", &AlphaUse::ALL, AlphaUse::name)?.unwrap_or_default(),
             bands: parameters
@@ -74,7 +82,9 @@ impl ValueParams {
             expression: parameters.one("expression").map(str::to_owned),
             nodata: parameters.one("nodata").map(nodata).transpose()?,
             unscale: parameters.boolean("unscale")?,
-            selection: parameters.choice("pixel_selection", &Selection::ALL, Selection::name)?,
+            selection,
+            score: score.flatten(),
+            mask: parameters.one("mask").map(str::to_owned),
             resampling: parameters.choice("resampling", &Resampling::ALL, Resampling::name)?,
             terrain: TerrainProduct::parse(terrain, parameters, for_display)?,
             for_display,
@@ -89,6 +99,27 @@ impl ValueParams {
             .and_then(|number| number.checked_sub(1))
             .ok_or_else(|| not_a_band(number))
     }
+}
+
+/// Parses `pixel_selection`: a method, and the expression that it compares if it has one.
+fn pixel_selection(text: &str) -> Result<(Selection, Option<String>), Error> {
+    let (method, score) = text.split_once(':').map_or((text, None), |(a, b)| (a, Some(b.into())));
+    let method = method.trim().to_ascii_lowercase();
+    let percent = method.strip_prefix('p').and_then(|digits| digits.parse().ok());
+    let selection = match (&*method, &score) {
+        ("highest", Some(_)) => Some(Selection::LastBandHigh),
+        ("lowest", Some(_)) => Some(Selection::LastBandLow),
+        (_, Some(_)) => None,
+        (name, None) => (Selection::ALL.into_iter().find(|known| known.name() == name))
+            .or(percent.filter(|&percent| percent <= 100).map(Selection::Percentile)),
+    };
+    selection.map(|selection| (selection, score)).ok_or_else(|| {
+        let known = Selection::ALL.map(Selection::name).join(", ");
+        let cause = format!(
+            "\"{text}\" is not one of {known}, a percentile from p0 to p100, highest:EXPRESSION or lowest:EXPRESSION"
+        );
+        Error::parameter("pixel_selection", cause)
+    })
 }
 
 fn not_a_band(text: impl std::fmt::Display) -> Error {

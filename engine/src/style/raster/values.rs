@@ -9,13 +9,15 @@ use tilery_render::{
 };
 
 use super::bands::{band_in_file, band_names, choose_bands, readable_alpha};
+use super::composite::Composite;
 use super::mask::Mask;
+use super::overviews::Overviews;
 use super::params::{AlphaUse, ValueParams};
 use super::terrain::TerrainProduct;
 use crate::Error;
 use crate::cache_key::{CacheKey, KeyField};
 use crate::params::Parameters;
-use crate::source::{Dataset, RasterSource};
+use crate::source::{Dataset, RasterSource, conversion, float_for};
 
 /// About how many samples statistics read at a time.
 const WINDOW_SAMPLES: u32 = 1 << 18;
@@ -48,6 +50,10 @@ pub struct Values {
     pub(crate) resampling: Resampling,
     /// How a mosaic's files are combined.
     pub(crate) selection: Option<Selection>,
+    /// What is done to each scene first, unless each is one warp.
+    pub(crate) composite: Option<Arc<Composite>>,
+    /// Where a large mosaic's merged values come from at low zooms.
+    pub(crate) overviews: Option<Arc<Overviews>>,
     /// Unscaling and band maths.
     pub(crate) calculation: Option<Arc<Calculation>>,
     pub(crate) terrain: Option<TerrainProduct>,
@@ -67,13 +73,13 @@ pub struct Values {
 impl Values {
     pub(crate) fn new(params: &ValueParams, rasters: &RasterSource) -> Result<Self, Error> {
         let &ValueParams { nodata, alpha, for_display, ref terrain, .. } = params;
-        let known =
-            if params.knows_names { band_names(rasters.bands()) } else { BandNames::default() };
+        let known = if params.knows_names { band_names(rasters) } else { BandNames::default() };
         let expression = (params.expression.as_ref())
-            .map(|text| Expression::parse(text, &known, &rasters.first().limits))
+            .map(|text| Expression::parse(text, &known, &rasters.model.limits))
             .transpose()
             .map_err(|error| Error::parameter("expression", error))?;
         let bands = choose_bands(params, expression.as_ref(), rasters)?;
+        let composite = Composite::new(params, (&bands, &known), rasters)?;
         // Terrain products are defined on metres, so stored heights are always unscaled for them.
         let needs_metres = || {
             terrain.is_some()
@@ -94,7 +100,7 @@ impl Values {
             ),
             None if scaling.iter().all(|&pair| pair == (1.0, 0.0)) => None,
             None => Some(
-                Calculation::unscale(&scaling, rasters.sample)
+                Calculation::unscale(&scaling, rasters.model.type_of(&bands).sample)
                     .map_err(|error| Error::parameter("unscale", error))?,
             ),
         };
@@ -129,10 +135,14 @@ impl Values {
                 .field(spelled.as_deref())
                 .field((alpha == AlphaUse::None, for_display && expression.is_some()))
                 .field(calculation.as_ref().map(|_| &scaling[..]))
+                .field((params.mask.as_deref(), params.score.as_deref()))
+                .field(composite.as_ref().map(|steps| (params.unscale, steps)))
                 .finish(),
             resampling: params.resampling.unwrap_or(default),
             selection: rasters.is_mosaic.then_some(params.selection.unwrap_or(Selection::First)),
             calculation: calculation.map(Arc::new),
+            composite: composite.map(Arc::new),
+            overviews: None,
             terrain: terrain.clone(),
             algorithm: None,
             is_expression: expression.is_some(),
@@ -191,10 +201,8 @@ impl Values {
             window,
             &mut blocks,
         )?;
-        Some(Plan {
-            stages: self.calculation_stage().into_iter().collect(),
-            ..Plan::of_warp(warp, blocks)
-        })
+        let stages = self.calculation.clone().map(Stage::Compute).into_iter().collect();
+        Some(Plan { stages, ..Plan::of_warp(warp, blocks) })
     }
 
     /// Makes these the values of a [subset](RasterSource::subset) of the source that they were made for.
@@ -233,13 +241,11 @@ impl Values {
     }
 
     /// Which of the overviews that we build for a file suit the kernel.
-    pub(crate) fn overview_method(&self, rasters: &RasterSource, index: usize) -> OverviewMethod {
-        let dataset = &rasters.datasets[index];
+    pub(crate) fn overview_method(&self, dataset: &Dataset, reading: &Reading) -> OverviewMethod {
         let raster = &dataset.original;
-        let rule = |nodata| Missing::new(raster.sample(), nodata);
-        match self.resampling {
+        match reading.resampling {
             // Means and modes leave out only the file's own nodata, and would let another one in.
-            _ if rule(self.nodata.or(rasters.nodata_of(index))) != rule(raster.bands.nodata) => {
+            _ if reading.missing != Missing::new(raster.sample(), raster.bands.nodata) => {
                 OverviewMethod::Sample
             }
             Resampling::Nearest if self.is_measured => OverviewMethod::Sample,
@@ -251,9 +257,8 @@ impl Values {
 
     /// The values of the layer's alpha band, if that applies and all files store it alike.
     pub(crate) fn alpha_band(&self, rasters: &RasterSource) -> Option<Self> {
-        let is_alike = |dataset: &Arc<Dataset>| dataset.original.sample() == rasters.sample;
         let band = readable_alpha(rasters)
-            .filter(|_| self.alpha != AlphaUse::None && rasters.datasets.iter().all(is_alike))?;
+            .filter(|_| self.alpha != AlphaUse::None && rasters.model.has_one_type)?;
         let (bands, names, sample_key) = (
             vec![band],
             vec!["alpha".into()],
@@ -264,6 +269,7 @@ impl Values {
             names,
             sample_key,
             nodata: Some(Nodata::Float(f64::NAN)),
+            composite: None,
             calculation: None,
             terrain: None,
             ..self.clone()
@@ -275,11 +281,16 @@ impl Values {
         // The stretch for counts and spreads is worked out from that of the values.
         let is_derived = matches!(self.selection, Some(Selection::Count | Selection::Stdev));
         let mut values = self.clone();
-        (values.resampling, values.terrain) = (Resampling::Nearest, None);
+        (values.resampling, values.terrain, values.overviews) = (Resampling::Nearest, None, None);
         values.selection =
             if is_derived && is_for_display { Some(Selection::First) } else { self.selection };
         values.is_measured = !is_for_display;
         values
+    }
+
+    /// A copy that reads and merges `bands`, and does nothing further with them.
+    pub(super) fn merged_bands(&self, bands: Vec<u32>, resampling: Resampling) -> Self {
+        Self { bands, resampling, calculation: None, terrain: None, mask: None, ..self.clone() }
     }
 
     /// A copy with nearest resampling.
@@ -289,7 +300,9 @@ impl Values {
 
     /// Whether a mosaic's kernels read across the edges of its files.
     pub(crate) fn reads_neighbours(&self) -> bool {
-        self.selection.is_some() && self.resampling != Resampling::Nearest
+        self.selection.is_some()
+            && self.composite.is_none()
+            && self.resampling != Resampling::Nearest
     }
 
     /// Whether each output pixel needs its neighbours.
@@ -297,46 +310,78 @@ impl Values {
         self.terrain_kind().is_some_and(Terrain::needs_gradient)
     }
 
-    /// What a warp reads from one of the source's files.
+    /// What a warp reads from the one file of the scene at `index`.
     pub(crate) fn reading(&self, rasters: &RasterSource, index: usize, raster: &Raster) -> Reading {
+        let nodata = rasters.scenes[index].file().and_then(|(_, nodata)| nodata);
+        self.reading_in_mosaic(rasters, &self.bands, raster, nodata)
+    }
+
+    /// How to read some of the source's bands from a file that holds them all.
+    pub(crate) fn reading_in_mosaic(
+        &self,
+        rasters: &RasterSource,
+        bands: &[u32],
+        raster: &Raster,
+        nodata: Option<Nodata>,
+    ) -> Reading {
         let translate = |&band: &u32| band_in_file(band, rasters.bands(), &raster.bands);
-        let bands: Vec<_> = if rasters.is_mosaic {
-            self.bands.iter().map(translate).collect()
-        } else {
-            self.bands.clone()
-        };
-        let mut conversion = Vec::new();
-        if rasters.has_mixed_scales {
-            let pairs = self.bands.iter().zip(&bands);
-            conversion.extend(pairs.map(|(&layer, &file)| rasters.conversion(layer, raster, file)));
+        let in_file =
+            if rasters.is_mosaic { bands.iter().map(translate).collect() } else { bands.to_vec() };
+        let mut reading = self.reading_of(in_file, raster, nodata);
+        if rasters.model.has_mixed_scales {
+            let convert =
+                |(&layer, &file)| conversion((&raster.bands, file), (rasters.bands(), layer));
+            reading.conversion = bands.iter().zip(&reading.bands).map(convert).collect();
         }
+        reading
+    }
+
+    /// How to read a file's own bands. `nodata` replaces the file's, unless the request has one.
+    pub(crate) fn reading_of(
+        &self,
+        bands: Vec<u32>,
+        raster: &Raster,
+        nodata: Option<Nodata>,
+    ) -> Reading {
+        let nodata = self.nodata.or(nodata).or(raster.bands.nodata);
         Reading {
-            conversion,
-            bands,
-            missing: Missing::new(raster.sample(), self.nodata.or(rasters.nodata_of(index))),
             resampling: self.resampling,
             opaque: self.opaque,
             ignores_alpha: self.alpha == AlphaUse::None,
             coarsening: self.coarsening,
+            ..Reading::new(bands, Missing::new(raster.sample(), nodata))
         }
     }
 
-    /// The shape of the warped raster buffer, before any stage.
-    pub(crate) fn first_shape(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
+    /// The shape of the bands that are read, before scenes are merged.
+    pub(crate) fn stored_shape(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
+        let kind = rasters.model.type_of(&self.bands);
         // A converted value may equal the stored nodata value by chance.
-        let nodata = self.nodata.or(rasters.nodata).filter(|_| !rasters.has_mixed_scales);
-        let missing = Missing::new(rasters.sample, nodata);
-        let shape = RasterShape {
-            missing,
-            ..RasterShape::new(size, self.bands.len() as u32, rasters.sample)
-        };
+        let nodata = self.nodata.or(kind.nodata).filter(|_| !kind.is_converted);
+        // Only NaN can mark one band of a pixel as missing, where the bands share no nodata value.
+        let may_lack_bands = self.composite.as_ref().is_some_and(|steps| !steps.needs_every_file);
+        let needs_nan = kind.has_gaps && nodata.is_none() && may_lack_bands && self.bands.len() > 1;
+        let sample = if needs_nan { float_for(kind.sample) } else { kind.sample };
+        let missing = Missing::new(sample, nodata);
+        RasterShape { missing, ..RasterShape::new(size, self.bands.len() as u32, sample) }
+    }
+
+    /// The shape of the merged raster buffer, before any stage.
+    pub(crate) fn first_shape(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
+        let computed = self.calculation.as_ref().filter(|_| self.computes_each_scene());
+        let shape =
+            computed.map_or_else(|| self.stored_shape(rasters, size), |each| each.shape(size));
         self.selection.map_or(shape, |selection| selection.shape(shape))
+    }
+
+    fn computes_each_scene(&self) -> bool {
+        self.composite.as_ref().is_some_and(|steps| steps.computes_each_scene)
     }
 
     /// The shape of the result.
     pub fn shape(&self, rasters: &RasterSource, size: (u32, u32)) -> RasterShape {
-        let last =
-            self.terrain.as_ref().map(|product| &product.calculation).or(self.calculation.as_ref());
+        let merged = self.calculation.as_ref().filter(|_| !self.computes_each_scene());
+        let last = self.terrain.as_ref().map(|product| &product.calculation).or(merged);
         let shape = last
             .map_or_else(|| self.first_shape(rasters, size), |calculation| calculation.shape(size));
         let stages = self.algorithm.iter().flat_map(|algorithm| &algorithm.stages);
@@ -344,7 +389,7 @@ impl Values {
     }
 
     pub(crate) fn calculation_stage(&self) -> Option<Stage> {
-        self.calculation.clone().map(Stage::Compute)
+        self.calculation.clone().filter(|_| !self.computes_each_scene()).map(Stage::Compute)
     }
 }
 
@@ -357,7 +402,7 @@ fn scaling_to_metres(rasters: &RasterSource, bands: &[u32]) -> Vec<(f64, f64)> {
     bands.iter().zip(scaling(rasters, bands)).map(to_metres).collect()
 }
 
-fn scaling(rasters: &RasterSource, bands: &[u32]) -> Vec<(f64, f64)> {
+pub(super) fn scaling(rasters: &RasterSource, bands: &[u32]) -> Vec<(f64, f64)> {
     bands.iter().map(|&band| rasters.bands().scaling[band as usize]).collect()
 }
 
@@ -365,7 +410,8 @@ impl KeyField for Values {
     fn write(&self, key: &mut CacheKey) {
         key.field(self.sample_key)
             .field(self.resampling.name())
-            .field(self.selection.map(Selection::name));
+            .field(self.selection.map(|selection| (selection.name(), selection.percent())));
+        key.field(self.overviews.as_ref().map(|overviews| overviews.key));
         key.field(self.opaque).field(self.coarsening).field(self.terrain.as_ref());
         key.field(self.algorithm.as_ref().map(|algorithm| algorithm.key));
     }

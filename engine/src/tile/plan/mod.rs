@@ -1,7 +1,10 @@
 //! Turns a compiled style and a viewport into a plan, which either back end can run.
 
+mod composite;
 mod mosaic;
+mod overviews;
 mod raster;
+mod scenes;
 mod vector_tile;
 
 use std::sync::Arc;
@@ -15,6 +18,7 @@ use tilery_render::{Combine, Output, Plan};
 use tilery_vector::bounds_in;
 
 pub(crate) use self::mosaic::{check_stack, plan_of_warps};
+use self::overviews::OverviewCells;
 use super::viewport::Viewport;
 use crate::Error;
 use crate::features::{FeatureQuery, FeatureServices, FeatureSource, VectorOverlay};
@@ -34,11 +38,16 @@ const MAX_PART_PIXELS: usize = 128 << 20;
 pub struct Planner {
     scheduler: Arc<Scheduler>,
     features: FeatureServices,
+    pub(crate) cells: OverviewCells,
 }
 
 impl Planner {
     pub(crate) fn new(settings: &Settings, scheduler: Arc<Scheduler>) -> Self {
-        Self { features: FeatureServices::new(settings, &scheduler), scheduler }
+        Self {
+            features: FeatureServices::new(settings, &scheduler),
+            cells: OverviewCells::default(),
+            scheduler,
+        }
     }
 
     /// The scheduler that runs the plans.

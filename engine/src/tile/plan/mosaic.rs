@@ -3,50 +3,104 @@
 use std::sync::Arc;
 
 use tilery_decode::{Block, Raster};
-use tilery_geo::Bounds;
-use tilery_render::{Plan, RasterShape, Selection, Start, Target, Warp, WarpSource};
+use tilery_geo::{Bounds, View};
+use tilery_render::{Plan, RasterShape, Reading, Selection, Start, Target, Warp, WarpSource};
 use tilery_vector::Index;
 
+use super::Planner;
+use super::raster::{Canvas, choose_pyramid};
 use crate::Error;
-use crate::source::{RasterSource, Views};
+use crate::source::{RasterSource, of_scene, reach};
 use crate::style::Values;
 
 /// The maximum size of the samples of all a mosaic's files under one image.
-const MAX_STACK_BYTES: usize = 512 << 20;
+pub(super) const MAX_STACK_BYTES: usize = 512 << 20;
 /// How many other files are considered as neighbours of one. It bounds the work for a deep stack.
 const MAX_NEIGHBOURS: usize = 64;
+/// Up to this many files are planned on the caller's thread, which is quicker than a hand-over.
+const QUICK_FILES: usize = 4;
+/// Up to this many source pixels per output pixel, nearest resampling shows every one.
+const LOSSLESS_SCALE: f64 = 1.001;
 
 /// A file that lies under an image, or near enough for a kernel to reach it.
 #[derive(Debug)]
-pub(crate) struct MosaicMember {
-    /// The file's index in the source.
-    pub(crate) index: usize,
+struct MosaicMember {
     /// The part of the image from which a kernel may reach it, in the image's CRS.
-    pub(crate) reach: Bounds,
-    pub(crate) raster: Arc<Raster>,
+    reach: Bounds,
+    raster: Arc<Raster>,
+    view: Arc<View>,
+    reading: Reading,
+}
+
+impl Planner {
+    /// Plans the merged values of scenes that are one file each, which come highest priority first.
+    pub(super) async fn plan_mosaic(
+        &self,
+        rasters: &Arc<RasterSource>,
+        values: &Values,
+        canvas: &Canvas,
+        scenes: &[usize],
+    ) -> Result<Plan, Error> {
+        let file = |&index: &usize| Some((index, rasters.scenes[index].file()?.0));
+        let files: Vec<_> = scenes.iter().filter_map(file).collect();
+        let (target, mut found) = (canvas.target, Vec::with_capacity(files.len()));
+        for (dataset, &(index, _)) in rasters.open(&files).await?.into_iter().zip(&files) {
+            let (scene, view) = (&rasters.scenes[index], dataset.placed.view(&canvas.crs));
+            if scene.is_item() {
+                let checked = rasters.model.check_file(&dataset.original);
+                checked.map_err(|error| of_scene(&scene.id, &error))?;
+            }
+            let near = reach(&view, &target, values.reads_neighbours());
+            found.extend(near.map(|reach| (index, dataset, view, reach)));
+        }
+        // A black and white scan is averaged only where nearest would skip some of its pixels.
+        let skips = |view: &View| canvas.scale(view).is_none_or(|scale| scale > LOSSLESS_SCALE);
+        let is_crisp = rasters.model.is_grey && !found.iter().any(|(_, _, view, _)| skips(view));
+        let crisp = is_crisp.then(|| values.nearest());
+        let values = crisp.as_ref().unwrap_or(values);
+        let (mut pyramids, mut members) = (Vec::new(), Vec::new());
+        for (index, dataset, view, reach) in found {
+            let reading = values.reading(rasters, index, &dataset.original);
+            let method = values.overview_method(&dataset, &reading);
+            let pyramid = choose_pyramid(rasters, &dataset, method, (canvas, &view));
+            members.push(MosaicMember {
+                reach,
+                raster: Arc::clone(&dataset.original),
+                view,
+                reading,
+            });
+            pyramids.push((dataset, pyramid));
+        }
+        for (member, raster) in members.iter_mut().zip(self.with_overviews(&pyramids).await?) {
+            member.raster = raster;
+        }
+        let is_mosaic = rasters.is_mosaic;
+        let warps = if members.len() <= QUICK_FILES && canvas.is_small() {
+            plan_warps(is_mosaic, values, &members, &target)?
+        } else {
+            let values = values.clone();
+            let plan = move || plan_warps(is_mosaic, &values, &members, &target);
+            self.scheduler.pools().run(plan).await??
+        };
+        Ok(plan_of_warps(values.first_shape(rasters, target.size), values, warps))
+    }
 }
 
 /// The warps that make up a target, most preferred first, and the blocks that they read.
-pub(crate) fn plan_warps(
-    (rasters, views): (&RasterSource, &Views),
+fn plan_warps(
+    is_mosaic: bool,
     values: &Values,
     members: &[MosaicMember],
     target: &Target,
 ) -> Result<(Vec<Warp>, Vec<Block>), Error> {
-    let readings: Vec<_> = members
-        .iter()
-        .map(|member| values.reading(rasters, member.index, &member.raster))
-        .collect();
-    let source = |at: usize| WarpSource {
-        raster: &members[at].raster,
-        view: &views.each[members[at].index],
-        reading: &readings[at],
-        has_neighbours: rasters.is_mosaic,
+    let source = |at: usize| {
+        let MosaicMember { raster, view, reading, .. } = &members[at];
+        WarpSource { raster, view, reading, has_neighbours: is_mosaic }
     };
     let takes_first = values.selection == Some(Selection::First);
     let (mut warps, mut parts, mut blocks, mut bytes) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for at in 0..members.len() {
-        let part = if rasters.is_mosaic { target.within(source(at).view) } else { Some(*target) };
+        let part = if is_mosaic { target.within(source(at).view) } else { Some(*target) };
         let Some(part) = part else { continue };
         let Some(warp) = Warp::plan(&source(at), &part, &mut blocks) else { continue };
         let hides_the_rest = takes_first && part.size == target.size && warp.is_opaque();
@@ -55,7 +109,7 @@ pub(crate) fn plan_warps(
         parts.push((at, part));
         if hides_the_rest {
             break;
-        } else if warps.len() > 1 {
+        } else if warps.len() > 1 && !takes_first {
             check_stack(members.len(), bytes)?;
         }
     }

@@ -1,34 +1,55 @@
 //! Plans the values of a raster source in a viewport.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use futures_util::{StreamExt, stream};
-use tilery_decode::{Description, Pyramid, SampleType};
-use tilery_geo::Bounds;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tilery_decode::{Description, OverviewMethod, Pyramid, Raster, SampleType};
+use tilery_geo::{Bounds, Crs, View};
 use tilery_render::{Algorithm, Combine, Output, Plan, RasterShape, Stage, Target};
 
 use super::Planner;
-use super::mosaic::{MosaicMember, plan_of_warps, plan_warps};
 use crate::Error;
 use crate::metrics::Backend;
-use crate::source::{RasterSource, Scene, SceneQuery};
+use crate::source::{Dataset, RasterSource};
 use crate::style::Values;
 use crate::tile::viewport::Viewport;
 
 /// The maximum size of one raster buffer's samples.
 const MAX_BUFFER_BYTES: usize = 512 << 20;
-/// Up to this many files and pixels are planned on the caller's thread, which is quicker than a
+/// Up to this many pixels of a few files are planned on the caller's thread, which is quicker than a
 /// hand-over.
-const QUICK_FILES: usize = 4;
 const QUICK_PIXELS: u32 = 512 * 512;
 /// Up to this scale no overview is chosen, so a tile need not wait for any to be built.
 const FULL_RESOLUTION_SCALE: f64 = 1.25;
-/// Up to this many source pixels per output pixel, nearest resampling shows every one.
-const LOSSLESS_SCALE: f64 = 1.001;
 /// In a mosaic of over `MANY_FILES`, a file that is drawn smaller than `THUMBNAIL_DRAWN_SIDE`
 /// pixels is read from thumbnails.
 const MANY_FILES: usize = 64;
 const THUMBNAIL_DRAWN_SIDE: f64 = 96.0;
+
+/// The pixels that a raster's values are warped to.
+#[derive(Clone, Debug)]
+pub(super) struct Canvas {
+    pub(super) crs: Crs,
+    pub(super) target: Target,
+    /// Whether this is a cell of a mosaic's overviews, which reads each file once and any number of them.
+    pub(super) is_overview: bool,
+}
+
+impl Canvas {
+    pub(super) fn is_small(&self) -> bool {
+        self.target.size.0 * self.target.size.1 <= QUICK_PIXELS
+    }
+
+    /// About how many of a file's pixels lie along one of the canvas.
+    pub(super) fn scale(&self, view: &View) -> Option<f64> {
+        Some(view.density()? * self.target.transform.a.max(-self.target.transform.e))
+    }
+
+    pub(super) fn viewport(&self) -> Viewport {
+        Viewport::new(self.crs.clone(), self.target.bounds(), self.target.size)
+    }
+}
 
 impl Viewport {
     /// The pixels to warp: the viewport, with `border` more on each side.
@@ -112,8 +133,7 @@ impl Planner {
         viewport: &Viewport,
         filter: &dyn Fn(usize) -> bool,
     ) -> Result<Plan, Error> {
-        let (pools, target) =
-            (self.scheduler.pools(), viewport.target(values.needs_border().into()));
+        let target = viewport.target(values.needs_border().into());
         let shape = values.first_shape(rasters, target.size);
         let largest = shape.value_bytes().max(values.shape(rasters, viewport.size).value_bytes());
         if largest > MAX_BUFFER_BYTES {
@@ -122,43 +142,16 @@ impl Planner {
                 "the image has {size} MiB of samples, and the limit is {limit} MiB; ask for fewer pixels or bands"
             )));
         }
-        let views = rasters.views_async(&viewport.crs, pools).await?;
-        let query =
-            SceneQuery { target: &target, with_neighbours: values.reads_neighbours(), filter };
-        let scenes = rasters.scenes(&views, &query);
-        let image_pixel = target.transform.a.max(-target.transform.e);
-        let scale =
-            |scene: &Scene| views.each[scene.index].density().map(|density| density * image_pixel);
-        // A black and white scan is averaged only where nearest would skip some of its pixels.
-        let skips = |scene| scale(scene).is_none_or(|scale| scale > LOSSLESS_SCALE);
-        let crisp =
-            (rasters.datasets[0].is_grey && !scenes.iter().any(skips)).then(|| values.nearest());
-        let values = crisp.as_ref().unwrap_or(values);
-        let pyramid = |scene: &Scene| choose_pyramid(rasters, values, scene, scale(scene));
-        // Overviews that several files lack are built side by side.
-        let unbuilt =
-            scenes.iter().filter(|scene| scene.dataset.if_ready(pyramid(scene)).is_none());
-        let builds: Vec<_> =
-            unbuilt.map(|scene| scene.dataset.ready(pyramid(scene), pools)).collect();
-        if builds.len() > 1 {
-            stream::iter(builds)
-                .buffer_unordered(pools.background.current_num_threads())
-                .count()
-                .await;
+        let (started, canvas) =
+            (Instant::now(), Canvas { crs: viewport.crs.clone(), target, is_overview: false });
+        let mut merged = None;
+        if let Some(overviews) = &values.overviews {
+            merged =
+                Box::pin(self.plan_from_overviews(rasters, (values, overviews), &canvas)).await?;
         }
-        let mut members = Vec::with_capacity(scenes.len());
-        for scene in &scenes {
-            let raster = scene.dataset.ready(pyramid(scene), pools).await?;
-            members.push(MosaicMember { index: scene.index, reach: scene.reach, raster });
-        }
-        let started = std::time::Instant::now();
-        let warps = if members.len() <= QUICK_FILES
-            && viewport.size.0 * viewport.size.1 <= QUICK_PIXELS
-        {
-            plan_warps((rasters, &views), values, &members, &target)?
-        } else {
-            let (rasters, values) = (Arc::clone(rasters), values.clone());
-            pools.run(move || plan_warps((&rasters, &views), &values, &members, &target)).await??
+        let merged = match merged {
+            Some(plan) => plan,
+            None => self.plan_scenes(rasters, values, &canvas, filter).await?,
         };
         let gradient = values.terrain.as_ref().and_then(|product| {
             product.gradient_stage(
@@ -179,7 +172,7 @@ impl Planner {
         if after_mask.is_empty() { &mut stages } else { &mut after_mask }
             .extend_from_slice(colours);
         self.scheduler.metrics().time(Backend::Cpu, "plan", started.elapsed());
-        let plan = Plan { stages, ..plan_of_warps(shape, values, warps) };
+        let plan = Plan { stages, ..merged };
         Ok(match &values.mask {
             Some(mask) => {
                 let shapes =
@@ -189,20 +182,36 @@ impl Planner {
             None => plan,
         })
     }
+
+    /// Each file with the overviews that it needs. Those that several files lack are built side by side.
+    pub(super) async fn with_overviews(
+        &self,
+        files: &[(Arc<Dataset>, Option<Pyramid>)],
+    ) -> Result<Vec<Arc<Raster>>, Error> {
+        let ready = files.iter().map(|(dataset, pyramid)| dataset.if_ready(*pyramid));
+        if let Some(ready) = ready.collect() {
+            return ready;
+        }
+        let pools = self.scheduler.pools();
+        let builds = files.iter().map(|(dataset, pyramid)| dataset.ready(*pyramid, pools));
+        let at_once = pools.background.current_num_threads();
+        Box::pin(stream::iter(Vec::from_iter(builds)).buffered(at_once).try_collect()).await
+    }
 }
 
-/// The overviews that a file needs at about `scale` source pixels per output pixel. `None` at full
+/// The overviews that a file needs on a canvas. `None` at full
 /// resolution.
-fn choose_pyramid(
+pub(super) fn choose_pyramid(
     rasters: &RasterSource,
-    values: &Values,
-    Scene { index, dataset, .. }: &Scene,
-    scale: Option<f64>,
+    dataset: &Dataset,
+    method: OverviewMethod,
+    (canvas, view): (&Canvas, &View),
 ) -> Option<Pyramid> {
-    let scale = scale.unwrap_or(f64::MAX);
+    let scale = canvas.scale(view).unwrap_or(f64::MAX);
     let drawn_side =
         f64::from(dataset.original.full().width.max(dataset.original.full().height)) / scale;
-    let thumbnails = rasters.datasets.len() > MANY_FILES && drawn_side < THUMBNAIL_DRAWN_SIDE;
-    (scale > FULL_RESOLUTION_SCALE)
-        .then(|| Pyramid { method: values.overview_method(rasters, *index), thumbnails })
+    let thumbnails = !canvas.is_overview
+        && rasters.scenes.len() > MANY_FILES
+        && drawn_side < THUMBNAIL_DRAWN_SIDE;
+    (scale > FULL_RESOLUTION_SCALE).then_some(Pyramid { method, thumbnails })
 }
