@@ -8,7 +8,7 @@ import pytest
 from rasterio.enums import ColorInterp
 from rasterio.transform import Affine
 from support import cases
-from support.server import MERCATOR, Layer, rgba, values
+from support.server import MERCATOR, Layer, rgba, values, wait_until
 
 WINDOW = "/bbox/13.80,47.95,13.91,48.01/300x200.tif"
 
@@ -164,6 +164,9 @@ def test_ten_thousand_files_are_one_mosaic_and_a_tile_reads_only_its_own(
         )
     server = start("--allow", folder, backend=backend)
     mosaic = server.define({"type": "Mosaic", "url": str(folder)})
+    wait_until(lambda: "overviews built" in server.log())
+    server = start("--allow", folder, backend=backend)
+    mosaic = Layer(server, mosaic.name)
     assert (
         mosaic.get().json()["file_count"] == 10_000 and server.metric("blocks_decoded_total") == 0
     )
