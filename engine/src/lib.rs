@@ -32,7 +32,7 @@ pub use self::analysis::{
     AtPoint, Export, FeatureFormat, LayerRecords, PointRecord, Sampling, Statistics, TimeSeries,
     ZonalRow, ZonalStatistics,
 };
-pub use self::catalog::LiveCatalog;
+pub use self::catalog::{LiveCatalog, NamedDocument};
 pub use self::engine::Engine;
 pub use self::error::Error;
 pub use self::export::{

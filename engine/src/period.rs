@@ -57,6 +57,12 @@ impl From<Range<i64>> for Period {
     }
 }
 
+impl From<Period> for Range<i64> {
+    fn from(period: Period) -> Self {
+        period.start..period.end
+    }
+}
+
 impl Period {
     /// Parses an instant or a shortened date. A time with no zone is in UTC.
     pub(crate) fn parse(text: &str) -> Option<Self> {

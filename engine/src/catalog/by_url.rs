@@ -50,6 +50,15 @@ impl Default for UrlLayers {
     }
 }
 
+/// A layer that caches up to `styles` styles.
+pub(super) fn unlisted_layer(url: &str, source: SharedSource, styles: usize) -> Layer {
+    // The id is the file's stem, which stays the same when a signed URL is renewed.
+    let stem = Path::new(url.split('?').next().unwrap_or(url)).file_stem();
+    let id = stem.map_or("default".into(), |stem| stem.to_string_lossy());
+    let image_styles = StyleCache::with_capacity(styles);
+    Layer { image_styles, ..Layer::new(&id, LayerOptions::default(), source) }
+}
+
 impl LiveCatalog {
     /// The unlisted layer of the raster at a path or URL that `--allow` allows. Like a listed
     /// layer, it is checked for changes at most once a second.
@@ -90,16 +99,15 @@ impl LiveCatalog {
 
     fn open_unlisted(&self, url: String) -> Result<Entry, Error> {
         let options = LayerOptions::default();
-        let file @ FileSource::Raster(_) = self.catalog.files().open(&url, &options)? else {
-            return Err(Error::Unusable("url: it names a vector file, not a GeoTIFF".into()));
+        let file @ FileSource::Raster(_) = self.catalog.files().for_links().open(&url, &options)?
+        else {
+            return Err(Error::Unusable(
+                "url: it names a vector file or a catalog, not a GeoTIFF".into(),
+            ));
         };
         let source = layer_source(file);
         let source = self.same_source(&source).unwrap_or(source);
-        // The id is the file's stem, which stays the same when a signed URL is renewed.
-        let stem = Path::new(url.split('?').next().unwrap_or(&url)).file_stem();
-        let id = stem.map_or("default".into(), |stem| stem.to_string_lossy());
-        let image_styles = StyleCache::with_capacity(STYLES_PER_FILE);
-        let layer = Layer { image_styles, ..Layer::new(&id, options.clone(), source) };
+        let layer = unlisted_layer(&url, source, STYLES_PER_FILE);
         let record = Record { content: Content::Source(SourceDefinition { url }), options };
         let entry = Entry::new(Origin::Stored(Some(record)), Ok(Arc::new(layer)));
         // Opening counts as this second's check.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Catalog;
 use super::by_url::UrlLayers;
+use super::documents::Documents;
 use super::overviews::OverviewQueue;
 use super::sync::CatalogSync;
 use super::warmup::{WarmupQueue, verify_raster};
@@ -25,6 +26,7 @@ pub struct LiveCatalog {
     pub(super) warmup: WarmupQueue,
     overviews: OverviewQueue,
     pub(super) by_url: UrlLayers,
+    pub(super) documents: Documents,
     planner: Arc<Planner>,
 }
 
@@ -43,6 +45,7 @@ impl LiveCatalog {
             warmup,
             overviews,
             by_url: UrlLayers::default(),
+            documents: Documents::default(),
             planner,
         }))
     }

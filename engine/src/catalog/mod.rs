@@ -2,6 +2,7 @@
 
 mod background_open;
 mod by_url;
+mod documents;
 mod entry;
 mod file_ids;
 mod in_place;
@@ -29,6 +30,7 @@ use rayon::prelude::*;
 use tilery_config::Settings;
 
 use self::background_open::CatalogChanges;
+pub use self::documents::NamedDocument;
 use self::entry::{Entry, Origin};
 pub use self::live::LiveCatalog;
 use self::opener::Opener;

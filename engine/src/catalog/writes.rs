@@ -137,8 +137,11 @@ impl Catalog {
     /// Deletes a removed entry's upload once it is unused, and returns the source to evict from the caches.
     pub(super) fn retire(&self, entry: Entry) -> Option<SharedSource> {
         match (entry.content(), &entry.layer) {
-            (Some(Content::Upload(_)), Ok(layer)) => layer.source.discard(),
-            (Some(Content::Upload(UploadedFile { file, .. })), Err(_)) => {
+            (Some(Content::Upload(_)), Ok(layer)) if layer.source_path().is_ok() => {
+                layer.source.discard()
+            }
+            // A broken layer reads no file, and a catalog's only its assets.
+            (Some(Content::Upload(UploadedFile { file, .. })), _) => {
                 drop(std::fs::remove_file(self.store().source_path(file)));
             }
             _ => {}

@@ -9,6 +9,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tilery_catalogs::Search;
 use tilery_config::{Encoding, decode_text, decode_utf8};
 
 use super::file::SourceDefinition;
@@ -60,6 +61,8 @@ pub struct Definition {
     /// The bands of a `Bands` layer, by name.
     #[schema(value_type = Option<HashMap<String, BandDefinition>>)]
     bands: Option<IndexMap<String, BandDefinition>>,
+    /// For a `Mosaic` whose `url` is a STAC API.
+    search: Option<Box<Search>>,
     op: Option<String>,
     left: Option<String>,
     right: Option<String>,
@@ -102,6 +105,7 @@ pub(crate) fn read_definition(
         url,
         layers,
         bands,
+        search,
         op,
         left,
         right,
@@ -120,12 +124,16 @@ pub(crate) fn read_definition(
     if bands.is_some() && kind != "Bands" {
         return Err(unusable(&"only a Bands layer has the field \"bands\""));
     }
+    if search.is_some() && kind != "Mosaic" {
+        return Err(unusable(&"only a Mosaic has a search"));
+    }
     let content = match (kind.as_str(), url) {
         ("Source", Some(url)) if layers.is_empty() => Content::Source(SourceDefinition { url }),
         ("Source", _) => return Err(unusable(&"a Source has a url and no layers")),
         ("Mosaic", url) => Content::Mosaic(MosaicDefinition {
             layers: serde_json::from_value(layers.into()).map_err(|error| unusable(&error))?,
             url,
+            search,
         }),
         ("Bands", None) if layers.is_empty() => {
             Content::Bands(BandsDefinition { bands: bands.unwrap_or_default() })
@@ -163,9 +171,17 @@ pub(crate) fn read_definition(
     }))
 }
 
-/// Whether a JSON object is meant as a definition, and not as GeoJSON or the like.
+/// Whether a JSON object is meant as a definition, and not as GeoJSON, STAC or the like.
 fn is_definition(json: &[u8]) -> bool {
-    const GEOMETRIC: [&str; 5] = ["features", "geometry", "geometries", "coordinates", "objects"];
+    const OF_DATA: [&str; 7] = [
+        "features",
+        "geometry",
+        "geometries",
+        "coordinates",
+        "objects",
+        "stac_version",
+        "mosaicjson",
+    ];
     let Ok(members) = serde_json::from_slice::<serde_json::Map<_, _>>(json) else {
         // The JSON is malformed, cut at the size limit, or newline-delimited.
         let start = String::from_utf8_lossy(&json[..json.len().min(32)]);
@@ -173,5 +189,5 @@ fn is_definition(json: &[u8]) -> bool {
             .iter()
             .any(|kind| start.contains(&format!("\"{kind}\"")));
     };
-    !members.keys().any(|key| GEOMETRIC.contains(&&*key.to_lowercase()))
+    !members.keys().any(|key| OF_DATA.contains(&&*key.to_lowercase()))
 }

@@ -38,6 +38,7 @@ impl LayerDefinition for UploadedFile {
 pub(crate) fn layer_source(file: FileSource) -> SharedSource {
     match file {
         FileSource::Raster(dataset) => Arc::new(RasterLayer(RasterSource::of_file(dataset))),
+        FileSource::Scenes(scenes) => Arc::new(RasterLayer(scenes)),
         FileSource::Vector(vectors) => Arc::new(VectorFileLayer(vectors)),
         FileSource::Archive(archive) => Arc::new(ArchiveLayer(archive)),
     }

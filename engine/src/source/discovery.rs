@@ -22,6 +22,14 @@ pub(crate) fn may_hold_rasters(path: &Path) -> bool {
     has_extension(path, &["zip"]) || is_raster_name(&without_gz(path))
 }
 
+/// Whether a path has an extension that STAC or MosaicJSON files have.
+pub(crate) fn is_catalog_name(path: &Path) -> bool {
+    has_extension(
+        &without_gz(path),
+        &["json", "geojson", "jsonl", "ndjson", "parquet", "geoparquet"],
+    )
+}
+
 pub(crate) fn is_data_name(path: &Path) -> bool {
     may_hold_rasters(path)
         || Vrt::has_name(path)

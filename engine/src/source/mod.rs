@@ -22,6 +22,7 @@ pub(crate) use self::data_folder::{DEMO, DERIVED, DataFolder};
 pub(crate) use self::discovery::{find_files, is_data_name, is_raster_name, keep_allowed_folders};
 pub(crate) use self::format::{FileFormat, read_signature};
 
+pub(crate) use self::linked::Version;
 pub(crate) use self::open::{FileOpener, UploadedFile, is_repointed};
 pub use self::options::LayerOptions;
 pub use self::raster::RasterSource;
@@ -47,6 +48,8 @@ pub use self::vector::{FilterMask, VectorSource};
 pub(crate) enum FileSource {
     /// A raster, whose blocks are read on demand.
     Raster(Arc<Dataset>),
+    /// The scenes of a catalog, whose files are opened on demand.
+    Scenes(Arc<RasterSource>),
     /// A vector file, read into memory.
     Vector(Arc<VectorSource>),
     /// An archive of pre-rendered tiles.

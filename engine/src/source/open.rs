@@ -18,6 +18,7 @@ use super::archive::TileArchive;
 use super::data_folder::{DEMO, DERIVED, DataFolder};
 use super::discovery::{is_raster_name, keep_allowed_folders};
 use super::format::{FileFormat, read_signature};
+use super::linked::CatalogUse;
 use super::options::LayerOptions;
 use super::raster::{
     ChangeCheck, Dataset, Folder, FolderListing, FolderRoot, OpenFiles, PackedRasters, RasterSource,
@@ -114,7 +115,7 @@ impl FileOpener {
         path: &Path,
         options: &LayerOptions,
     ) -> Result<FileSource, Error> {
-        self.in_place_within(path, &self.allowed, options)
+        self.local_file(path, (&self.allowed, CatalogUse::Source), options)
     }
 
     /// Opens the file at a path or URL from a definition or a request, if `--allow` allows it.
@@ -131,16 +132,31 @@ impl FileOpener {
         }
     }
 
-    /// Opens a local file whose links stay within `allowed`.
+    /// Opens a local file that the operator serves, whose links stay within `allowed`.
     pub(crate) fn in_place_within(
         &self,
         path: &Path,
         allowed: &AllowedPaths,
         options: &LayerOptions,
     ) -> Result<FileSource, Error> {
+        self.local_file(path, (allowed, CatalogUse::File), options)
+    }
+
+    fn local_file(
+        &self,
+        path: &Path,
+        (allowed, usage): (&AllowedPaths, CatalogUse<'_>),
+        options: &LayerOptions,
+    ) -> Result<FileSource, Error> {
         let (crs, source) = (options.given_crs()?, self.source(path, allowed).map_err(unreadable)?);
         match FileFormat::of_file(&source).map_err(unreadable)? {
             FileFormat::Vrt => self.local_document(source, allowed).vrt(crs),
+            FileFormat::Catalog if self.link_depth == 0 => {
+                let document = self.local_document(Arc::clone(&source), allowed);
+                document.catalog((usage, options), |options| {
+                    self.read(source, crs, options, Provenance::InPlace)
+                })
+            }
             _ => self.read(source, crs, options, Provenance::InPlace),
         }
     }
@@ -171,6 +187,12 @@ impl FileOpener {
             .map_err(unreadable)?
         {
             Some(FileFormat::Vrt) => self.uploaded_document(source, &upload.blake3).vrt(crs),
+            Some(FileFormat::Catalog) => {
+                let document = self.uploaded_document(Arc::clone(&source), &upload.blake3);
+                let read_vectors =
+                    |options: &_| self.read(source, crs, options, Provenance::Upload(upload));
+                document.catalog((CatalogUse::File, options), read_vectors)
+            }
             _ => self.read(source, crs, options, Provenance::Upload(upload)),
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tilery_catalogs::Search;
 use tilery_config::Excess;
 
 use super::RasterLayer;
@@ -14,13 +15,16 @@ use crate::source::{RasterSource, is_remote};
 /// Bounds a mosaic of layers, whose short list can name a large folder's mosaic many times.
 const MAX_MOSAIC_FILES: usize = 1 << 20;
 
-/// A mosaic of other layers, or of the files in a folder or under a bucket prefix.
+/// A mosaic of other layers, of the files in a folder or under a bucket prefix, or of a catalog's items.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct MosaicDefinition {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) layers: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) url: Option<String>,
+    /// What to ask the STAC API at `url` for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) search: Option<Box<Search>>,
 }
 
 impl LayerDefinition for MosaicDefinition {
@@ -39,11 +43,13 @@ impl LayerDefinition for MosaicDefinition {
     fn open(&self, context: &OpenContext<'_>) -> Result<SharedSource, Error> {
         let (files, crs) = (context.files, || context.options.given_crs());
         let rasters = match (self.url(), &self.layers[..]) {
+            (Some(url), []) if files.names_catalog(url)? => files.catalog_mosaic(url, self.search.as_deref()),
+            _ if self.search.is_some() => Err(Error::Unusable("\"search\" needs the \"url\" of a STAC API".into())),
             (Some(url), []) if is_remote(url) => files.prefix_mosaic(url, crs()?.as_ref()),
             (Some(url), []) => files.folder_mosaic(url, crs()?.as_ref()),
             (None, ids @ [_, ..]) => layer_mosaic(ids, context),
             _ => Err(Error::Unusable(
-                "a Mosaic needs either \"layers\", a list of ids, or \"url\", a folder".into(),
+                "a Mosaic needs either \"layers\", a list of ids, or \"url\", a folder or a catalog".into(),
             )),
         };
         Ok(Arc::new(RasterLayer(rasters?)))

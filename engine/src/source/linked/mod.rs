@@ -3,6 +3,8 @@
 //! Whoever wrote such a file chose what it names, so each link is checked against `--allow` like a
 //! client's `url`. Only a file that the operator serves may also name those in and below its folder.
 
+mod catalog;
+mod search;
 mod vrt;
 
 use std::sync::Arc;
@@ -10,9 +12,11 @@ use std::sync::Arc;
 use tilery_config::AllowedPaths;
 use tilery_decode::Source;
 use tilery_geo::Crs;
-use tilery_remote::Location;
+use tilery_remote::{Location, Object};
 
-use super::remote::NamedBy;
+pub(crate) use self::catalog::{CatalogUse, Version};
+use super::open::unreadable;
+use super::remote::{Download, NamedBy};
 use super::{FileOpener, FileSource};
 use crate::Error;
 
@@ -23,6 +27,8 @@ pub(super) struct Document {
     base: Option<String>,
     /// Identifies this version of the file.
     identity: blake3::Hash,
+    /// The remote file that `source` is a copy of.
+    objects: Vec<Arc<Object>>,
     /// Opens what the file names.
     opener: FileOpener,
 }
@@ -39,6 +45,7 @@ impl FileOpener {
             base: Some(path.to_string_lossy().into()),
             source,
             identity: hasher.finalize(),
+            objects: Vec::new(),
             opener,
         }
     }
@@ -49,6 +56,7 @@ impl FileOpener {
             source,
             base: None,
             identity: blake3::hash(content.as_bytes()),
+            objects: Vec::new(),
             opener: self.for_links(),
         }
     }
@@ -64,10 +72,26 @@ impl FileOpener {
         if named_by == NamedBy::Operator {
             opener.remote.allowed = opener.remote.allowed.and(&location.sibling(""));
         }
-        Document { source, base: Some(location.reveal().into()), identity, opener }
+        Document {
+            source,
+            base: Some(location.reveal().into()),
+            identity,
+            objects: Vec::new(),
+            opener,
+        }
     }
 
-    fn for_links(&self) -> Self {
+    /// The copy of a remote file.
+    pub(super) fn downloaded_document(&self, download: &Download) -> Result<Document, Error> {
+        let (source, object) =
+            (Source::new(&download.path).map_err(unreadable)?, &download.objects[0]);
+        let document =
+            self.remote_document((source, object.identity()), object.location(), download.named_by);
+        Ok(Document { objects: download.objects.clone(), ..document })
+    }
+
+    /// An opener of the files that a catalog or a VRT names, which never reads them as catalogs.
+    pub(crate) fn for_links(&self) -> Self {
         Self { link_depth: self.link_depth + 1, ..self.clone() }
     }
 }

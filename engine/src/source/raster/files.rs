@@ -7,6 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
+use tilery_geo::{Crs, View};
 
 use super::RasterSource;
 use super::dataset::Dataset;
@@ -188,6 +189,17 @@ impl RasterSource {
             }
             SceneFile::Url(url) => self.opener_of(scene)?.open_raster(url),
         }
+    }
+
+    /// A scene's file as seen from a CRS, and its size in pixels. The scene must be one file.
+    pub async fn view_of_scene(
+        &self,
+        index: usize,
+        crs: &Crs,
+    ) -> Result<(Arc<View>, (u32, u32)), Error> {
+        let (file, _) = self.scenes[index].file().ok_or_else(Error::task_failed)?;
+        let placed = Arc::clone(&self.open(&[(index, file)]).await?[0].placed);
+        Ok((placed.view(crs), placed.placement.size()))
     }
 
     /// Opens files concurrently. Each comes with the index of its scene, which an error names.

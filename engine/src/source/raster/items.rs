@@ -1,14 +1,14 @@
 //! Makes a raster source of a catalog's items, opening as few of their files as it can.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 use tilery_catalogs::{Asset, Catalog, Item};
 use tilery_config::AllowedPaths;
-use tilery_decode::{Bands, SampleType};
+use tilery_decode::{Bands, Raster, SampleType};
 use tilery_remote::Location;
 
 use super::band_list::BandDescription;
@@ -125,9 +125,9 @@ impl FileOpener {
         is_physical: bool,
         skipped: &mut Vec<String>,
     ) -> Result<BandModel, Error> {
-        let mut layouts = HashMap::new();
+        let mut seen = HashSet::new();
         let layouts: Vec<_> = (catalog.items.iter())
-            .filter(|item| layouts.insert(Arc::as_ptr(&item.assets).cast::<Asset>(), ()).is_none())
+            .filter(|item| seen.insert(Arc::as_ptr(&item.assets).addr()))
             .map(|item| &item.assets)
             .collect();
         let assets = || layouts.iter().flat_map(|assets| assets.iter());
@@ -219,8 +219,7 @@ fn describe(asset: &Asset, file: Option<&Dataset>, is_physical: bool) -> Vec<Des
         let listed = asset.band(index as usize).clone();
         let stored: Option<&Bands> =
             raster.map(|raster| &raster.bands).filter(|bands| (index as usize) < bands.names.len());
-        let sample =
-            listed.sample.or(raster.map(|raster| raster.sample())).unwrap_or(SampleType::F64);
+        let sample = listed.sample.or(raster.map(Raster::sample)).unwrap_or(SampleType::F64);
         let of_file = stored.map(|bands| {
             BandDescription::of_file("", bands, index, BandType::new(sample, bands.nodata, false))
         });
@@ -260,7 +259,7 @@ fn describe(asset: &Asset, file: Option<&Dataset>, is_physical: bool) -> Vec<Des
 
 /// Gives a band whose name an earlier one has the name `KEY_N`.
 fn distinctly_named(all: Vec<Described>) -> (Vec<BandDescription>, Vec<(String, u32)>) {
-    let mut names = std::collections::HashSet::new();
+    let mut names = HashSet::new();
     let rename = |(mut description, key, band): Described| {
         if !names.insert(description.name.clone()) {
             description.name = format!("{key}_{}", band + 1);
@@ -302,13 +301,13 @@ pub(super) fn scenes_of(
     }
     let watched = source.opener.as_ref().filter(|_| is_watched(catalog));
     let scene = |(index, item): (usize, &Item)| {
-        let (content, meaning) = match layouts.get(&Arc::as_ptr(&item.assets).addr()) {
-            Some((bands, meaning)) => (SceneContent::Assets(Arc::clone(bands)), *meaning),
-            None => {
+        let (content, meaning) = layouts.get(&Arc::as_ptr(&item.assets).addr()).map_or_else(
+            || {
                 let file = SceneFile::Url(item.hrefs.get(0).into());
                 (SceneContent::File(file, None), blake3::Hash::from_bytes([0; 32]))
-            }
-        };
+            },
+            |(bands, meaning)| (SceneContent::Assets(Arc::clone(bands)), *meaning),
+        );
         let mut key = CacheKey::new(&meaning);
         for href in item.hrefs.iter() {
             key.field(&*href);

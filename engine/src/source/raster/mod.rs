@@ -240,7 +240,7 @@ impl RasterSource {
 
     /// A mosaic of some of the scenes. Its values have the type and the scale of the whole's, so that
     /// dates can be compared.
-    pub(crate) fn subset(&self, indices: &[usize]) -> Arc<Self> {
+    pub fn subset(&self, indices: &[usize]) -> Arc<Self> {
         let scenes = indices.iter().map(|&index| Arc::clone(&self.scenes[index]));
         Arc::new(self.with_scenes(scenes.collect()))
     }

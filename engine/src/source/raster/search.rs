@@ -57,7 +57,7 @@ impl RasterSource {
     pub(super) fn searching_with(&self, search: &Search, picking: Parameters) -> Arc<Self> {
         let fingerprint = CacheKey::new(&self.fingerprint).field(&picking).finish();
         let search = Some(Search { service: Arc::clone(&search.service), picking });
-        Arc::new(Self { search, fingerprint, ..self.with_scenes(self.scenes.clone()) })
+        Arc::new(Self { fingerprint, search, ..self.with_scenes(self.scenes.clone()) })
     }
 
     /// The scenes that a search finds in a window in degrees, or else anywhere. `None` for a source

@@ -1,18 +1,20 @@
-//! Downloads remote files that cannot be read by range requests: vector files and `MBTiles`.
+//! Downloads remote files that cannot be read by range requests: vector files, catalogs and `MBTiles`.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tempfile::TempDir;
+use tilery_decode::Source;
 use tilery_remote::{Allowed, Head, Object, RemoteError, block_on};
 
-use super::open::name_of;
+use super::open::{NamedBy, name_of};
 use super::watch::Watch;
 use crate::Error;
-use crate::source::FileSource;
+use crate::source::linked::CatalogUse;
 use crate::source::open::FileOpener;
 use crate::source::options::LayerOptions;
+use crate::source::{FileFormat, FileSource};
 
 const MAX_NAME_BYTES: usize = 200;
 
@@ -20,12 +22,18 @@ const MAX_NAME_BYTES: usize = 200;
 pub(crate) struct Download {
     folder: Arc<TempDir>,
     pub(crate) path: PathBuf,
-    objects: Vec<Arc<Object>>,
+    pub(in crate::source) objects: Vec<Arc<Object>>,
+    pub(in crate::source) named_by: NamedBy,
     content: blake3::Hash,
 }
 
 impl FileOpener {
-    pub(crate) fn download(&self, main: &Head, allowed: &Allowed) -> Result<Download, Error> {
+    pub(crate) fn download(
+        &self,
+        main: &Head,
+        allowed: &Allowed,
+        named_by: NamedBy,
+    ) -> Result<Download, Error> {
         let folder = self.folder.temporary_folder()?;
         let (location, name) = (main.0.location(), name_of(main.0.location()));
         let is_usable = |name: &&str| name.len() <= MAX_NAME_BYTES && !name.contains('\0');
@@ -51,7 +59,13 @@ impl FileOpener {
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(Download { folder: Arc::new(folder), path, objects, content: hasher.finalize() })
+        Ok(Download {
+            folder: Arc::new(folder),
+            path,
+            objects,
+            named_by,
+            content: hasher.finalize(),
+        })
     }
 
     /// Writes a file to `path`, and returns the version that was written.
@@ -74,6 +88,19 @@ impl FileOpener {
         download: &Download,
         options: &LayerOptions,
     ) -> Result<FileSource, Error> {
+        let format = FileFormat::of_file(&*Source::new(&download.path)?)?;
+        if format != FileFormat::Catalog || self.link_depth > 0 {
+            return self.read_copy(download, options);
+        }
+        let usage = match download.named_by {
+            NamedBy::Operator => CatalogUse::File,
+            NamedBy::Client => CatalogUse::Source,
+        };
+        let read_vectors = |options: &_| self.read_copy(download, options);
+        self.downloaded_document(download)?.catalog((usage, options), read_vectors)
+    }
+
+    fn read_copy(&self, download: &Download, options: &LayerOptions) -> Result<FileSource, Error> {
         let mut source =
             self.downloaded(&download.path, (download.content, &download.objects), options)?;
         if matches!(&source, FileSource::Raster(dataset) if dataset.is_unpacked()) {

@@ -11,6 +11,7 @@ mod watch;
 use std::ops::Range;
 
 pub(crate) use self::concurrency::map_concurrently;
+pub(super) use self::download::Download;
 pub(crate) use self::file::{Ownership, RemoteFile};
 pub(crate) use self::open::{NamedBy, RemoteContent, RemoteFiles, is_remote, name_of};
 pub use self::proxy::RemoteProxy;

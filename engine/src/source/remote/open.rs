@@ -131,6 +131,22 @@ impl RemoteFiles {
         SidecarSearch::start(self, location, named_by, None)
     }
 
+    /// The whole answer from a URL that `--allow` allows, to a GET or to a POST of JSON; or else the
+    /// cause, if the server refuses the request itself. Blocks.
+    pub(in crate::source) fn fetch_whole(
+        &self,
+        url: &str,
+        body: Option<Vec<u8>>,
+        max_bytes: u64,
+    ) -> Result<Result<Vec<u8>, String>, Error> {
+        let request = (body.map(Into::into), max_bytes);
+        match self.remote.fetch_whole(self.permit(url)?, self.allowed.clone(), request) {
+            Ok(bytes) => Ok(Ok(bytes.into())),
+            Err(error) if error.is_refusal() => Ok(Err(error.to_string())),
+            Err(error) => Err(error.into()),
+        }
+    }
+
     pub(crate) fn head(&self, location: Location, allowed: &Allowed) -> Result<Head, RemoteError> {
         block_on(Object::open(Arc::clone(&self.remote), location, allowed.clone()))
     }
@@ -180,7 +196,8 @@ impl FileOpener {
             // A non-raster with a raster's extension is refused by the raster reader, not downloaded.
             Ok(RemoteContent::InPlace(FileSource::Raster(self.remote_raster(search, crs)?)))
         } else {
-            self.download(head, &self.remote.allowed.and(location)).map(RemoteContent::Downloaded)
+            self.download(head, &self.remote.allowed.and(location), named_by)
+                .map(RemoteContent::Downloaded)
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -26,6 +26,8 @@ pub struct Watch {
     files: Vec<(Arc<Object>, Ownership)>,
     /// Looks for the sidecar files that the rasters lacked.
     sidecars: Vec<Arc<SidecarWatch>>,
+    /// When the results of a search count as changed.
+    expiry: Option<SystemTime>,
     /// For a prefix's mosaic, one listing replaces the checks of each file.
     listings: Vec<Arc<PrefixListing>>,
 }
@@ -52,6 +54,11 @@ impl Watch {
             watch.sidecars.extend(file.sidecars.get().cloned());
         }
         watch
+    }
+
+    /// Watches nothing but the clock.
+    pub(crate) fn until(expiry: SystemTime) -> Self {
+        Self { expiry: Some(expiry), ..Self::default() }
     }
 
     /// Watches files that were downloaded whole.
@@ -83,7 +90,7 @@ impl Watch {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.listings.is_empty()
+        self.expiry.is_none() && self.files.is_empty() && self.listings.is_empty()
     }
 
     /// The size of the files that are read from local copies.
@@ -108,6 +115,7 @@ impl Watch {
     /// Whether an earlier request or check has seen a change. It makes no request itself.
     pub(crate) fn has_changed(&self) -> bool {
         self.files.iter().any(|(object, _)| object.has_changed())
+            || self.expiry.is_some_and(|expiry| expiry <= SystemTime::now())
             || self.sidecars.iter().any(|sidecars| sidecars.has_new_file())
             || self.listings.iter().any(|listing| listing.has_changed())
     }

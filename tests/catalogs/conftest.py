@@ -1,0 +1,93 @@
+"""A real STAC API: stac-fastapi on PostgreSQL, on loopback."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+import requests
+from support.programs import lacking
+from support.seaweed import free_ports
+from support.server import wait_until
+
+
+class StacApi:
+    def __init__(self, url, log):
+        self.url, self.log = url, log
+        self.session = requests.Session()
+        self.session.trust_env = False
+
+    def post(self, path, document):
+        reply = self.session.post(self.url + path, json=document, timeout=120)
+        assert reply.ok, reply.text
+
+    def add_collection(self, name, items, bbox=(-180, -90, 180, 90)):
+        extent = {"spatial": {"bbox": [bbox]}, "temporal": {"interval": [[None, None]]}}
+        about = {"stac_version": "1.0.0", "description": name, "license": "other", "links": []}
+        self.post("/collections", {"type": "Collection", "id": name, "extent": extent, **about})
+        features = [item | {"collection": name} for item in items]
+        self.post(f"/collections/{name}/items", {"type": "FeatureCollection", "features": features})
+
+    def searches(self, method=""):
+        """How many requests to /search it has answered."""
+        return self.log.read_text().count(f"{method} /search")
+
+
+@contextlib.contextmanager
+def postgres(programs, port):
+    # PostgreSQL refuses to run as root, and no other user can enter pytest's folders.
+    user = {"user": "nobody"} if os.geteuid() == 0 else {}
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, **user)
+
+        def run(program, *arguments):
+            command = [programs / program, "--pgdata", f"{folder}/data", *arguments]
+            subprocess.run(command, check=True, cwd=folder, stdout=subprocess.DEVNULL, **user)
+
+        run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync")
+        run("pg_ctl", "start", "--log=log", f"--options=-h 127.0.0.1 -p {port} -k {folder} -F")
+        try:
+            yield
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")
+
+
+@pytest.fixture(scope="session")
+def stac_api(tmp_path_factory):
+    programs = os.environ.get("TILERY_POSTGIS")
+    if not programs:
+        lacking("TILERY_POSTGIS names no folder of PostgreSQL's programs")
+    (database_port, port), log = free_ports(2), tmp_path_factory.mktemp("stac-api") / "log"
+    env = os.environ | {
+        "PGHOST": "127.0.0.1",
+        "PGPORT": str(database_port),
+        "PGUSER": "postgres",
+        "PGPASSWORD": "unused",
+        "PGDATABASE": "postgres",
+        "ENABLE_TRANSACTIONS_EXTENSIONS": "true",
+    }
+    app = [
+        "--factory",
+        "stac_fastapi.pgstac.app:create_app",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    with postgres(Path(programs), database_port), log.open("w") as out:
+        subprocess.run([Path(sys.executable).with_name("pypgstac"), "migrate"], env=env, check=True)
+        process = subprocess.Popen(
+            [sys.executable, "-u", "-m", "uvicorn", *app], env=env, stdout=out, stderr=out
+        )
+        try:
+            wait_until(lambda: process.poll() is not None or "running on" in log.read_text())
+            assert process.poll() is None, log.read_text()
+            yield StacApi(f"http://127.0.0.1:{port}", log)
+        finally:
+            process.kill()
+            process.wait()
