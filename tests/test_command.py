@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.server import environment, rgba
+from support.server import Layer, environment, rgba, values
 
 
 def run(binary, *arguments, **env):
@@ -16,10 +16,23 @@ def run(binary, *arguments, **env):
 
 def test_the_demo_prints_tiles_that_show_something(start, backend):
     server = start("--demo", backend=backend)
-    for name in ("districts", "imagery", "landcover", "roads", "terrain", "towns"):
+    for name in ("districts", "imagery", "landcover", "roads", "series", "terrain", "towns"):
         url = server.process.stdout.readline().strip()
         pixels = rgba(server.get(url.removeprefix(server.url)))
         assert name in url and pixels[..., 3].any() and pixels.std(axis=(0, 1)).max() > 3
+
+
+def test_the_demos_series_loses_its_clouds_in_a_composite(start):
+    series = Layer(start("--demo"), "series")
+    assert len(series.get().json()["datetimes"]) == 6
+
+    def cloudy_share(**params):
+        classes, has_data = values(series.tile(series.centre_tile(), ".tif", bands="scl", **params))
+        return (classes[0][has_data] == 9).mean(), has_data.mean()
+
+    clouds, covered = cloudy_share()
+    assert clouds > 0.1
+    assert cloudy_share(mask="scl in (3,9)") == (0, pytest.approx(covered, abs=0.02))
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(start, tmp_path):
@@ -35,7 +48,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file(start, tmp_path):
             server.get("/layers/imagery/tiles/0/0/0.png").headers["Cache-Control"]
             == f"public, max-age={seconds}"
         )
-    assert json.loads(server.log().splitlines()[-1])["layers"] == 6
+    assert json.loads(server.log().splitlines()[-1])["layers"] == 7
 
 
 def test_bad_settings_are_named(binary, tmp_path):

@@ -80,7 +80,7 @@ fn height(column: usize, row: usize) -> f32 {
 }
 
 /// Octaves of value noise: about -1 to 1, or 0 to 1 with sharp crests.
-fn fractal(mut x: f32, mut y: f32, octaves: u32, ridged: bool) -> f32 {
+pub(super) fn fractal(mut x: f32, mut y: f32, octaves: u32, ridged: bool) -> f32 {
     let mut sum = 0.0;
     for octave in 1..=octaves {
         let (column, row) = (x.floor() as i32, y.floor() as i32);

@@ -1,6 +1,8 @@
-//! An imaginary island, as elevation, imagery, land cover, districts, roads and towns.
+//! An imaginary island, as elevation, imagery, land cover, districts, roads, towns and a cloudy
+//! series of scenes.
 
 mod island;
+mod series;
 mod settlement;
 
 use std::path::{Path, PathBuf};
@@ -20,9 +22,16 @@ const NORTH_WEST: (f64, f64) = (400_000.0, 3_900_000.0);
 
 /// Writes the demo's files unless they exist, and returns their paths.
 pub(crate) fn write_demo(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let paths =
-        ["terrain.tif", "imagery.tif", "landcover.tif", "districts.fgb", "roads.fgb", "towns.fgb"]
-            .map(|name| folder.join(name));
+    let paths = [
+        "terrain.tif",
+        "imagery.tif",
+        "landcover.tif",
+        "districts.fgb",
+        "roads.fgb",
+        "towns.fgb",
+        "series.json",
+    ]
+    .map(|name| folder.join(name));
     if paths.iter().all(|path| path.exists()) {
         return Ok(paths.into());
     }
@@ -37,12 +46,12 @@ pub(crate) fn write_demo(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let files = [
         (
             Description { nodata: Some(Nodata::Float(f64::NAN)), ..placed.clone() },
-            raster(|index| [island.elevation(index)]),
+            raster(SIDE, |index| [island.elevation(index)]),
         ),
-        (Description { rgb: true, ..placed.clone() }, raster(|index| island.colour(index))),
+        (Description { rgb: true, ..placed.clone() }, raster(SIDE, |index| island.colour(index))),
         (
             Description { palette: Some(COVER_COLOURS.into()), ..placed },
-            raster(|index| [island.cover(index) as u8]),
+            raster(SIDE, |index| [island.cover(index) as u8]),
         ),
     ];
     paths.par_iter().zip(&files).try_for_each(|(path, (description, raster))| {
@@ -54,14 +63,16 @@ pub(crate) fn write_demo(folder: &Path) -> Result<Vec<PathBuf>, Error> {
         tilery_vector::write_flatgeobuf(&mut file, &name, &crs, &shapes, &properties, all)?;
         write_durably(path, &file)?;
     }
+    series::write(&island, (&crs, bounds), &paths[paths.len() - 1])?;
     Ok(paths.into())
 }
 
 fn raster<T: Sample, const BANDS: usize>(
+    side: usize,
     pixel: impl Fn(usize) -> [T; BANDS] + Sync,
 ) -> RasterBuffer {
     let mut raster =
-        RasterBuffer::new(RasterShape::new((SIDE as u32, SIDE as u32), BANDS as u32, T::TYPE));
+        RasterBuffer::new(RasterShape::new((side as u32, side as u32), BANDS as u32, T::TYPE));
     let (values, alpha) = raster.parts_mut::<T>();
     let pixels = values.as_chunks_mut().0.par_iter_mut();
     pixels.enumerate().for_each(|(index, values)| *values = pixel(index));
