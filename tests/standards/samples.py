@@ -1,5 +1,7 @@
 """A request that succeeds for each route of the OpenAPI document."""
 
+import json
+
 import shapely
 from support import cases
 from support.features import geojson
@@ -23,6 +25,12 @@ class Samples:
         self.server, self.folder, self.file = server, folder, folder / "dem.tif"
         cases.write(self.file, cases.elevation())
         self.features = geojson([PLOT], crs=None, name=["west"], pop=[10])
+        item = {"type": "Feature", "stac_version": "1.1.0", "id": "a", "bbox": PLOT.bounds}
+        item["assets"] = {"dem": {"href": "dem.tif"}}
+        (folder / "stac.json").write_text(json.dumps(item))
+        (folder / "mosaicjson.json").write_text(
+            '{"mosaicjson": "0.0.3", "tiles": {"": ["dem.tif"]}}'
+        )
         server.upload(self.file, "dem")
         server.send(self.features, "plots")
         server.upload(self.file, "dem-2021")
@@ -37,13 +45,21 @@ class Samples:
             ({"format": extension} for part, extension in formats.items() if part in path), {}
         )
 
+    def source(self, path):
+        """The parameters that name a file of ours, if the route is one of TiTiler's."""
+        return {
+            "cog": {"url": str(self.file)},
+            "stac": {"url": str(self.folder / "stac.json"), "assets": "dem"},
+            "mosaicjson": {"url": str(self.folder / "mosaicjson.json")},
+        }.get(path.split("/")[1], {})
+
     def request(self, verb, path):
         """The address, and the options of `requests`."""
         options = {}
         if path.endswith("/wmts"):
             options["params"] = {"service": "WMTS", "request": "GetCapabilities"}
-        if path.startswith("/cog"):
-            options["params"] = {"url": self.file}
+        if source := self.source(path):
+            options["params"] = source
         if verb == "put":
             options["data"] = '{"opacity": 0.5}' if path.endswith("/style") else self.features
         if (verb, path) == ("post", "/jobs"):

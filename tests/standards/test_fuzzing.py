@@ -35,8 +35,7 @@ def ground(case, samples, random):
     if case.path == "/jobs" and isinstance(case.body, dict):
         case.body |= JOB
     # Sources are only ever the test's own files.
-    if case.path.startswith("/cog"):
-        case.query["url"] = str(samples.file)
+    case.query |= samples.source(case.path)
     if isinstance(case.body, dict) and "url" in case.body:
         case.body["url"] = str(samples.file)
 

@@ -1,7 +1,6 @@
 //! Where TiTiler's images lie, and how large they are.
 
 use tilery_config::Limits;
-use tilery_decode::Raster;
 use tilery_engine::{Error, Viewport, checked_bounds, served_size};
 use tilery_geo::{Affine, Bounds, Crs, Placement, TileGrid, Transformer, View};
 
@@ -77,16 +76,7 @@ pub(crate) struct PixelGrid {
 }
 
 impl PixelGrid {
-    pub(crate) fn of(raster: &Raster, crs: &Crs) -> Result<Self, Error> {
-        Self::of_placement(&raster.placement, raster.limits, crs)
-    }
-
-    /// As [`Self::of`], for pixels that no one file has.
-    pub(crate) fn of_placement(
-        placement: &Placement,
-        limits: Limits,
-        crs: &Crs,
-    ) -> Result<Self, Error> {
+    pub(crate) fn of(placement: &Placement, limits: Limits, crs: &Crs) -> Result<Self, Error> {
         let (transform, size) =
             (placement.transform(), <[u32; 2]>::from(placement.size()).map(f64::from));
         if placement.crs() == crs

@@ -1,19 +1,15 @@
 //! Tiles, previews, bounding boxes and features as images.
 
-use std::sync::Arc;
-
-use tilery_engine::{
-    Error, ImageRequest, RasterSource, TileContent, Viewport, checked_bounds, served_size,
-};
-use tilery_geo::{Crs, CrsName, TileGrid};
+use tilery_engine::{Error, ImageRequest, TileContent, Viewport, checked_bounds, served_size};
+use tilery_geo::{Bounds, Crs, CrsName, TileGrid};
 
 use crate::algorithm::Process;
-use crate::area::{PixelGrid, Sizing, intersects, transform_bounds};
+use crate::area::{Sizing, intersects, transform_bounds};
 use crate::feature::{Cutline, parse_body};
 use crate::format::{FileType, Writer};
 use crate::info::crs_uri;
 use crate::params::{Param, QueryParams, RequestError};
-use crate::{Cog, Titiler};
+use crate::{Cog, Family, Titiler};
 
 /// What an image shows, in the words of its path. A `size` is such as `800x600`.
 #[derive(Clone, Copy, Debug)]
@@ -69,19 +65,26 @@ impl Titiler {
     ) -> Result<CogImageRequest, RequestError> {
         let file_type = FileType::of(params, extension)?;
         let has_mask = params.get("return_mask", Param::boolean)?.unwrap_or(true);
-        let cog = self.open(params).await?;
         let (style, viewport, cutline, crs);
         if let Extent::Tile { grid, coord } = extent {
+            params.url()?;
             let grid = self.grid(grid)?;
+            let tile = tile_at(grid, coord)?;
+            let cog = match params.family {
+                Family::Mosaic => {
+                    Box::pin(self.open_mosaic_tile(params, (grid, tile.bounds))).await?
+                }
+                _ => self.open(params).await?,
+            };
             style = self.style(&cog, params, (file_type.purpose(), grid.crs())).await?;
-            (viewport, cutline) =
-                (self.tile_viewport(&cog.rasters, params, (grid, coord)).await?, None);
+            (viewport, cutline) = (self.tile_viewport(&cog, params, (grid, &tile))?, None);
             crs = match grid.crs_name() {
                 CrsName::Uri(uri) => Some(uri.replace("/OGC/1.3/", "/OGC/0/")),
                 CrsName::Defined { .. } => None,
             };
         } else {
-            (viewport, cutline) = window(&cog, params, extent)?;
+            let cog = self.open(params).await?;
+            (viewport, cutline) = self.window(&cog, params, extent)?;
             style = self.style(&cog, params, (file_type.purpose(), &viewport.crs)).await?;
             crs = crs_uri(&viewport.crs);
         }
@@ -93,25 +96,57 @@ impl Titiler {
         })
     }
 
+    /// The viewport and the cutline of anything but a tile.
+    fn window(
+        &self,
+        cog: &Cog,
+        params: &QueryParams<'_>,
+        extent: Extent<'_>,
+    ) -> Result<(Viewport, Option<Cutline>), RequestError> {
+        let (rasters, [coord_crs, dst_crs]) = (&*cog.rasters, crs_pair(params)?);
+        let (bounds, size, cutline) = match extent {
+            Extent::Bbox { bounds, size } => {
+                let corners = coordinates(bounds, ["minx", "miny", "maxx", "maxy"])?;
+                (checked_bounds("bbox", corners, &coord_crs)?, size, None)
+            }
+            Extent::Feature { body, size } => {
+                let cutline = Cutline::of_feature(&parse_body(body)?, &coord_crs)?;
+                (cutline.bounds, size, Some(cutline))
+            }
+            Extent::Preview { size } => {
+                let crs = params.get("dst_crs", Param::crs)?;
+                let pixel_grid =
+                    self.pixel_grid(rasters, crs.as_ref().unwrap_or(rasters.placement().crs()))?;
+                return Ok((pixel_grid.whole(Sizing::PREVIEW.read(params, size)?)?, None));
+            }
+            Extent::Tile { .. } => return Err(Error::task_failed().into()),
+        };
+        let bounds = transform_bounds(bounds, [&coord_crs, &dst_crs], "dst_crs")?;
+        Ok((
+            self.pixel_grid(rasters, &dst_crs)?
+                .part(bounds, Sizing::default().read(params, size)?)?,
+            cutline,
+        ))
+    }
+
     /// A tile with its buffer. An algorithm's margin is cropped from the buffer, but never from the
     /// tile.
-    async fn tile_viewport(
+    fn tile_viewport(
         &self,
-        rasters: &Arc<RasterSource>,
+        cog: &Cog,
         params: &QueryParams<'_>,
-        (grid, coord): (&TileGrid, [&str; 3]),
+        (grid, &Tile { coord: [z, x, y], bounds }): (&TileGrid, &Tile),
     ) -> Result<Viewport, RequestError> {
-        let index = |at: usize| Param::in_path(["z", "x", "y"][at], coord[at]).integer();
-        let (z, x, y, requested) = (index(0)?, index(1)?, index(2)?, TileSize::read(params)?);
-        let view = rasters.view(grid.crs());
-        let tile = u8::try_from(z).ok().and_then(|zoom| {
-            let bounds = grid.tile_bounds(zoom, x.try_into().ok()?, y.try_into().ok()?)?;
-            let has_data = intersects(&view, rasters.placement().size(), &bounds);
-            grid.tile_size(zoom).filter(|_| has_data).map(|size| (bounds, size))
-        });
-        let (bounds, size) = tile.ok_or_else(|| {
-            Error::NotFound(format!("Tile(x={x}, y={y}, z={z}) is outside bounds"))
-        })?;
+        let (rasters, requested) = (&cog.rasters, TileSize::read(params)?);
+        // A mosaic's files were chosen for reaching the tile.
+        let has_data = |bounds: &Bounds| {
+            cog.files.is_some()
+                || intersects(&rasters.view(grid.crs()), rasters.placement().size(), bounds)
+        };
+        let (bounds, size) =
+            bounds.filter(has_data).zip(grid.tile_size(z as u8)).ok_or_else(|| {
+                Error::NotFound(format!("Tile(x={x}, y={y}, z={z}) is outside bounds"))
+            })?;
         let [width, height] =
             [size.0, size.1].map(|side| requested.side.unwrap_or(side.into()) as f64);
         let process = if requested.buffer > 0.0 { Process::read(params)? } else { None };
@@ -126,6 +161,19 @@ impl Titiler {
         );
         Ok(Viewport::new(grid.crs().clone(), bounds, size))
     }
+}
+
+/// A tile's zoom, column and row, and its bounds if the tile matrix set has it.
+pub(crate) struct Tile {
+    coord: [i64; 3],
+    pub(crate) bounds: Option<Bounds>,
+}
+
+pub(crate) fn tile_at(grid: &TileGrid, coord: [&str; 3]) -> Result<Tile, RequestError> {
+    let index = |at: usize| Param::in_path(["z", "x", "y"][at], coord[at]).integer();
+    let coord @ [z, x, y] = [index(0)?, index(1)?, index(2)?];
+    let bounds = || grid.tile_bounds(z.try_into().ok()?, x.try_into().ok()?, y.try_into().ok()?);
+    Ok(Tile { coord, bounds: bounds() })
 }
 
 /// The CRS of a request's coordinates, and that of its result.
@@ -144,34 +192,4 @@ pub(crate) fn coordinates<const N: usize>(
         *number = Param::in_path(name, items.next().unwrap_or_default()).number()?;
     }
     Ok(numbers)
-}
-
-/// The viewport and the cutline of anything but a tile.
-fn window(
-    cog: &Cog,
-    params: &QueryParams<'_>,
-    extent: Extent<'_>,
-) -> Result<(Viewport, Option<Cutline>), RequestError> {
-    let (raster, [coord_crs, dst_crs]) = (&*cog.raster, crs_pair(params)?);
-    let (bounds, size, cutline) = match extent {
-        Extent::Bbox { bounds, size } => {
-            let corners = coordinates(bounds, ["minx", "miny", "maxx", "maxy"])?;
-            (checked_bounds("bbox", corners, &coord_crs)?, size, None)
-        }
-        Extent::Feature { body, size } => {
-            let cutline = Cutline::of_feature(&parse_body(body)?, &coord_crs)?;
-            (cutline.bounds, size, Some(cutline))
-        }
-        Extent::Preview { size } => {
-            let crs = params.get("dst_crs", Param::crs)?;
-            let pixel_grid = PixelGrid::of(raster, crs.as_ref().unwrap_or(raster.placement.crs()))?;
-            return Ok((pixel_grid.whole(Sizing::PREVIEW.read(params, size)?)?, None));
-        }
-        Extent::Tile { .. } => return Err(Error::task_failed().into()),
-    };
-    let bounds = transform_bounds(bounds, [&coord_crs, &dst_crs], "dst_crs")?;
-    Ok((
-        PixelGrid::of(raster, &dst_crs)?.part(bounds, Sizing::default().read(params, size)?)?,
-        cutline,
-    ))
 }

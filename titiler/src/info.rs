@@ -8,12 +8,12 @@ use tilery_decode::{Bands, Nodata, Raster};
 use tilery_geo::{Bounds, Crs, TileGrid};
 use utoipa::ToSchema;
 
-use crate::Titiler;
-use crate::area::{PixelGrid, transform_bounds};
+use crate::area::transform_bounds;
 use crate::format::FileType;
 use crate::image::TileSize;
 use crate::params::{Param, QueryParams, RequestError};
 use crate::render_params::{Purpose, RenderParams};
+use crate::{Family, Titiler};
 
 /// A file's description.
 #[derive(Debug, Serialize, ToSchema)]
@@ -49,22 +49,36 @@ pub struct Info {
     pub minmax: Vec<[f64; 2]>,
 }
 
-/// A file's description as a GeoJSON feature.
-#[derive(Debug, Serialize, ToSchema)]
-#[schema(as = CogInfoFeature)]
-pub struct InfoFeature {
+/// A description as a GeoJSON feature.
+#[derive(Debug, Serialize)]
+pub struct InfoFeature<P> {
     bbox: [f64; 4],
     #[serde(rename = "type")]
     kind: &'static str,
     geometry: Value,
-    properties: Info,
+    properties: P,
+}
+
+impl<P> InfoFeature<P> {
+    pub(crate) fn new(bounds: Bounds, properties: P) -> Self {
+        let bbox @ [west, south, east, north] = corners(bounds);
+        let rings = |west: f64, east: f64| {
+            [[[west, south], [east, south], [east, north], [west, north], [west, south]]]
+        };
+        let geometry = if west > east {
+            json!({"type": "MultiPolygon", "coordinates": [rings(-180.0, east), rings(west, 180.0)]})
+        } else {
+            json!({"type": "Polygon", "coordinates": rings(west, east)})
+        };
+        Self { bbox, kind: "Feature", geometry, properties }
+    }
 }
 
 /// What documents about a file's tiles need.
 #[derive(Debug)]
 pub struct Tileset {
-    /// The file's description.
-    pub info: Info,
+    /// The description, if the tiles are of one file.
+    pub info: Option<Info>,
     /// The file's bounds in degrees. West exceeds east across the antimeridian.
     pub bounds: Bounds,
     /// The min and max zoom.
@@ -119,30 +133,22 @@ impl Info {
 impl Titiler {
     /// Describes the file.
     pub async fn info(&self, params: &QueryParams<'_>) -> Result<Info, RequestError> {
-        Ok(Info::of(&self.open(params).await?.raster))
+        Ok(Info::of(self.open(params).await?.raster()?))
     }
 
     /// Describes the file, with its bounding box in `crs` as a geometry.
     pub async fn info_feature(
         &self,
         params: &QueryParams<'_>,
-    ) -> Result<InfoFeature, RequestError> {
+    ) -> Result<InfoFeature<Info>, RequestError> {
         let crs = params.get("crs", Param::crs)?.filter(|crs| *crs != Crs::wgs84());
         let cog = self.open(params).await?;
-        let (raster, placement) = (&*cog.raster, &cog.raster.placement);
-        let bbox @ [west, south, east, north] = corners(match crs {
+        let placement = cog.rasters.placement();
+        let bounds = match crs {
             Some(crs) => transform_bounds(placement.bounds(), [placement.crs(), &crs], "crs")?,
             None => placement.degrees(),
-        });
-        let rings = |west: f64, east: f64| {
-            [[[west, south], [east, south], [east, north], [west, north], [west, south]]]
         };
-        let geometry = if west > east {
-            json!({"type": "MultiPolygon", "coordinates": [rings(-180.0, east), rings(west, 180.0)]})
-        } else {
-            json!({"type": "Polygon", "coordinates": rings(west, east)})
-        };
-        Ok(InfoFeature { bbox, kind: "Feature", geometry, properties: Info::of(raster) })
+        Ok(InfoFeature::new(bounds, Info::of(cog.raster()?)))
     }
 
     /// Describes the file's tiles in a tile matrix set, and checks the parameters that are passed
@@ -159,18 +165,33 @@ impl Titiler {
         TileSize::read(params)?;
         params.get("return_mask", Param::boolean)?;
         RenderParams::read(params, Purpose::Display, true)?;
-        let cog = self.open(params).await?;
-        let raster = &*cog.raster;
-        let pixel_grid = PixelGrid::of(raster, grid.crs());
-        let native = pixel_grid
-            .map_or([0, grid.max_zoom()], |pixel_grid| pixel_grid.zooms(grid))
-            .map(u64::from);
+        let (info, (bounds, native)) = match params.family {
+            Family::Stac => (None, self.item_extent(params, grid).await?),
+            Family::Mosaic => (None, self.mosaic_extent(params, grid).await?),
+            Family::Cog => {
+                let cog = self.open(params).await?;
+                let zooms =
+                    self.pixel_grid(&cog.rasters, grid.crs()).ok().map(|pixels| pixels.zooms(grid));
+                (Some(Info::of(cog.raster()?)), (cog.rasters.placement().degrees(), zooms))
+            }
+        };
+        let native = native.unwrap_or([0, last_zoom(grid)]).map(u64::from);
         let zooms = [first.unwrap_or(native[0]), last.unwrap_or(native[1])];
-        Ok(Tileset { info: Info::of(raster), bounds: raster.placement.degrees(), zooms, format })
+        Ok(Tileset { info, bounds, zooms, format })
     }
 }
 
-fn corners(Bounds { west, south, east, north }: Bounds) -> [f64; 4] {
+/// A tile matrix set's last zoom in TiTiler, whose standard sets end sooner than ours.
+fn last_zoom(grid: &TileGrid) -> u8 {
+    match grid.id() {
+        "WebMercatorQuad" | "WorldMercatorWGS84Quad" => 24,
+        "WorldCRS84Quad" | "WGS1984Quad" => 23,
+        "EuropeanETRS89_LAEAQuad" => 15,
+        _ => grid.max_zoom(),
+    }
+}
+
+pub(crate) fn corners(Bounds { west, south, east, north }: Bounds) -> [f64; 4] {
     [west, south, east, north]
 }
 

@@ -10,7 +10,7 @@ use tilery_engine::{Error, Query};
 use tilery_geo::{Crs, TileGrid};
 use utoipa::ToSchema;
 
-use crate::Titiler;
+use crate::{Family, Titiler};
 
 /// TiTiler's tile matrix sets that are not built in.
 const UNSUPPORTED_GRIDS: [&str; 6] = [
@@ -27,6 +27,8 @@ const UNSUPPORTED_GRIDS: [&str; 6] = [
 pub enum RequestError {
     /// A parameter is missing, or not of its type.
     Invalid(Box<Issue>),
+    /// A mosaic has no file there, which is no error.
+    NoContent,
     /// Anything else.
     Failed(Error),
 }
@@ -179,18 +181,39 @@ impl RequestError {
 
 /// A query, decoded. Names that TiTiler does not know are ignored, as they are there.
 #[derive(Debug)]
-pub struct QueryParams<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+pub struct QueryParams<'a> {
+    pairs: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+    /// The routes that the request is for.
+    pub family: Family,
+}
 
 impl<'a> QueryParams<'a> {
     /// Decodes a query.
-    pub fn new(query: Query<'a>) -> Self {
-        Self(query.pairs().collect())
+    pub fn new(query: Query<'a>, family: Family) -> Self {
+        Self { pairs: query.pairs().collect(), family }
     }
 
     /// The path or URL of the file.
     pub fn url(&self) -> Result<&str, RequestError> {
-        let missing = || RequestError::about(&["query", "url"], "missing", "it is required".into());
-        self.last("url").map(|param| param.text).ok_or_else(missing)
+        self.required("url")
+    }
+
+    pub(crate) fn required<'b>(&'b self, name: &'b str) -> Result<&'b str, RequestError> {
+        let missing = || RequestError::about(&["query", name], "missing", "it is required".into());
+        self.last(name).map(|param| param.text).ok_or_else(missing)
+    }
+
+    /// The same request to `/cog`, for one file of an item or of a mosaic.
+    pub(crate) fn for_file(&self, url: String) -> Self {
+        let pairs = self.pairs.iter().cloned().chain([("url".into(), url.into())]);
+        Self { pairs: pairs.collect(), family: Family::Cog }
+    }
+
+    /// The same request with these in place of its `bidx` and `expression`.
+    pub(crate) fn with_bands(&self, bands: &[(&'static str, String)]) -> Self {
+        let kept = self.pairs.iter().filter(|(name, _)| name != "bidx" && name != "expression");
+        let added = bands.iter().map(|(name, text)| (Cow::from(*name), Cow::from(text.clone())));
+        Self { pairs: kept.cloned().chain(added).collect(), family: self.family }
     }
 
     /// Refuses a request for a document as anything but JSON.
@@ -199,7 +222,7 @@ impl<'a> QueryParams<'a> {
     }
 
     pub(crate) fn all<'b>(&'b self, name: &'b str) -> impl Iterator<Item = Param<'b>> {
-        let pairs = self.0.iter().filter(move |(key, _)| key == name).enumerate();
+        let pairs = self.pairs.iter().filter(move |(key, _)| key == name).enumerate();
         pairs.map(move |(index, (_, text))| Param {
             location: "query",
             name,
@@ -222,13 +245,14 @@ impl<'a> QueryParams<'a> {
 
     /// The parameters with these names.
     pub(crate) fn only(&self, names: &[&str]) -> Self {
-        Self(self.0.iter().filter(|(name, _)| names.contains(&&**name)).cloned().collect())
+        let pairs = self.pairs.iter().filter(|(name, _)| names.contains(&&**name));
+        Self { pairs: pairs.cloned().collect(), family: self.family }
     }
 
     /// A key for a layer's style cache, from a `variant` and the parameters with these names.
     pub(crate) fn key(&self, variant: u8, names: &[&str]) -> String {
         let mut key = String::from_iter(['#', char::from(variant)]);
-        for (name, text) in self.0.iter().filter(|(name, _)| names.contains(&&**name)) {
+        for (name, text) in self.pairs.iter().filter(|(name, _)| names.contains(&&**name)) {
             // The length keeps a value from passing for further parameters.
             write!(key, "{name}={}:{text}", text.len()).ok();
         }

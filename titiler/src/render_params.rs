@@ -3,14 +3,15 @@
 
 use tilery_decode::{Bands, Nodata};
 use tilery_engine::{ColourParams, Error, TerrainProduct, ValueParams};
-use tilery_render::{ColourMap, Resampling};
+use tilery_render::{ColourMap, Resampling, Selection};
 
+use crate::Family;
 use crate::algorithm::{Process, Step};
 use crate::info::band_description;
 use crate::params::{Param, QueryParams, RequestError};
 
 /// The parameters of a point, then those that statistics add, then those that images add.
-const NAMES: [&str; 12] = [
+const NAMES: [&str; 13] = [
     "bidx",
     "expression",
     "nodata",
@@ -23,6 +24,7 @@ const NAMES: [&str; 12] = [
     "color_formula",
     "colormap_name",
     "colormap",
+    "pixel_selection",
 ];
 const UNSUPPORTED_RESAMPLING: &[&str] = &["cubic_spline", "gauss", "rms"];
 const UNSUPPORTED_REPROJECT: &[&str] =
@@ -93,7 +95,11 @@ impl RenderParams {
         let nodata = |param: Param<'_>| {
             param.text.trim().parse().or_else(|_| param.number().map(Nodata::Float))
         };
+        let is_mosaic = params.family == Family::Mosaic;
+        let selection = params.last("pixel_selection").filter(|_| is_mosaic).map(selection);
         let values = ValueParams {
+            selection: selection.transpose()?.flatten(),
+            computes_each_scene: is_mosaic,
             expression: text("expression").map(str::to_owned),
             nodata: params.get("nodata", nodata)?,
             unscale: params.get("unscale", Param::boolean)?.unwrap_or(false),
@@ -123,11 +129,14 @@ impl RenderParams {
             .iter()
             .map(|&number| ValueParams::band_index(number))
             .collect::<Result<Vec<_>, _>>()?;
-        if bands.is_empty() {
+        let is_default = bands.is_empty();
+        if is_default {
             bands = file.values();
-            if for_display && !self.colours.has_map() {
-                bands.truncate(if bands.len() < 3 || file.palette.is_some() { 1 } else { 3 });
-            }
+        }
+        let mut values = self.values.clone();
+        apply_selection(&mut values, &mut bands);
+        if is_default && for_display && !self.colours.has_map() {
+            bands.truncate(if bands.len() < 3 || file.palette.is_some() { 1 } else { 3 });
         }
         if process.is_some_and(Process::takes_heights) {
             bands.truncate(1);
@@ -139,25 +148,13 @@ impl RenderParams {
             _ => None,
         };
         let to_metres = process.is_some_and(Process::takes_metres);
-        Ok(ValueParams { bands, for_display, terrain, to_metres, ..self.values.clone() })
+        Ok(ValueParams { bands, for_display, terrain, to_metres, ..values })
     }
 
     /// The name and the description of each band of the result. Bands that are read keep their
     /// numbers, and computed ones are counted afresh.
     pub(crate) fn band_labels(&self, file: &Bands, names: &[String]) -> Vec<(String, String)> {
-        let describe_word = |word: &str| {
-            let name = word.trim_end_matches(|sign: char| !sign.is_alphanumeric());
-            match name
-                .strip_prefix('b')
-                .and_then(|number| number.parse::<u32>().ok()?.checked_sub(1))
-            {
-                Some(band) => band_description(file, band) + &word[name.len()..],
-                None => word.into(),
-            }
-        };
-        let describe = |text: &str| -> String {
-            text.split_inclusive(|sign: char| !sign.is_alphanumeric()).map(describe_word).collect()
-        };
+        let describe = |text: &str| with_bands_replaced(text, |band| band_description(file, band));
         let expression = self.values.expression.as_deref().map(str::to_lowercase);
         let inputs: Vec<_> = match &expression {
             Some(text) => {
@@ -172,6 +169,46 @@ impl RenderParams {
         };
         (1_u32..).map(|number| format!("b{number}")).zip(outputs).collect()
     }
+}
+
+/// An expression in lower case, with each of `b1`, `b2` and so on replaced by a function of its
+/// index from 0.
+pub(crate) fn with_bands_replaced(text: &str, replace: impl Fn(u32) -> String) -> String {
+    let is_sign = |sign: char| !sign.is_alphanumeric();
+    let replace_word = |word: &str| {
+        let name = word.trim_end_matches(is_sign);
+        let index =
+            name.strip_prefix('b').and_then(|number| number.parse::<u32>().ok()?.checked_sub(1));
+        index.map_or_else(|| word.into(), |index| replace(index) + &word[name.len()..])
+    };
+    text.split_inclusive(is_sign).map(replace_word).collect()
+}
+
+/// In TiTiler, `lastbandlow` and `lastbandhigh` drop the band that decides, and `count` has one band.
+fn apply_selection(values: &mut ValueParams, bands: &mut Vec<u32>) {
+    let expression = values.expression.as_deref().map(|text| text.trim_matches([';', ' ']));
+    match (values.selection, expression) {
+        (Some(Selection::LastBandLow | Selection::LastBandHigh), Some(text)) => {
+            if let Some((shown, score)) = text.rsplit_once(';') {
+                (values.expression, values.score) = (Some(shown.into()), Some(score.into()));
+                // The score picks whole pixels, so the rest gives the same values after merging.
+                values.computes_each_scene = false;
+            }
+        }
+        (Some(Selection::LastBandLow | Selection::LastBandHigh), None) if bands.len() > 1 => {
+            values.score = bands.pop().map(|band| format!("b{}", band + 1));
+        }
+        (Some(Selection::Count), _) => {
+            values.expression = expression.and_then(|text| text.split(';').next()).map(Into::into);
+            bands.truncate(1);
+        }
+        _ => {}
+    }
+}
+
+fn selection(param: Param<'_>) -> Result<Option<Selection>, RequestError> {
+    let name = param.choice(&Selection::ALL.map(Selection::name), &[])?;
+    Ok(Selection::ALL.into_iter().find(|method| method.name() == name))
 }
 
 fn kernel(param: Param<'_>, unsupported: &[&str]) -> Result<Option<Resampling>, RequestError> {

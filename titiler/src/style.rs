@@ -1,5 +1,6 @@
 //! Compiles a request's style with TiTiler's defaults for colours.
 
+use std::fmt::Write;
 use std::sync::Arc;
 
 use tilery_decode::SampleType;
@@ -10,7 +11,7 @@ use tilery_engine::{
 use tilery_geo::Crs;
 
 use crate::algorithm::Process;
-use crate::area::{PixelGrid, Sizing};
+use crate::area::Sizing;
 use crate::info::recorded_range;
 use crate::params::{QueryParams, RequestError};
 use crate::render_params::{Purpose, RenderParams};
@@ -22,34 +23,51 @@ impl Titiler {
     /// The style for images in `crs`, from the layer's cache or compiled now.
     pub(crate) async fn style(
         &self,
-        Cog { layer, rasters, .. }: &Cog,
+        Cog { layer, rasters, assets, files }: &Cog,
         params: &QueryParams<'_>,
         (purpose, crs): (Purpose, &Crs),
     ) -> Result<Arc<CompiledStyle>, RequestError> {
         let is_reprojected = rasters.placement().crs() != crs;
-        let key = params.key(2 * purpose as u8 + u8::from(is_reprojected), purpose.names());
+        let of_assets = assets.as_ref().map(|assets| params.with_bands(&assets.params));
+        let params = of_assets.as_ref().unwrap_or(params);
+        let mut key = params.key(2 * purpose as u8 + u8::from(is_reprojected), purpose.names());
+        files.iter().flatten().try_for_each(|file| write!(key, "#{file}")).ok();
         let compile = async || {
             let params = RenderParams::read(params, purpose, is_reprojected)?;
-            Ok(self.compile(rasters, &params, purpose).await?)
+            Ok(self.compile((rasters, files.as_deref()), &params, purpose).await?)
         };
         layer.cached_style(&key, compile).await
     }
 
+    /// With `files`, only those scenes are drawn, but all of them decide the default colours.
     async fn compile(
         &self,
-        rasters: &Arc<RasterSource>,
+        (rasters, files): (&Arc<RasterSource>, Option<&[usize]>),
         params: &RenderParams,
         purpose: Purpose,
     ) -> Result<CompiledStyle, Error> {
-        let mut values =
-            raster_values(self.engine.services(), rasters, &params.value_params(rasters.bands())?)
-                .await?;
+        let values = self.values(rasters, params).await?;
+        let colours = self.colours(rasters, &values, params, purpose).await?;
+        let style = match files.map(|files| rasters.subset(files)) {
+            Some(part) => {
+                CompiledStyle::of_raster(&part, self.values(&part, params).await?, colours)
+            }
+            None => CompiledStyle::of_raster(rasters, values, colours),
+        };
+        if params.colours.ranges.is_empty() { Ok(style) } else { style.with_lowest_as_background() }
+    }
+
+    async fn values(
+        &self,
+        rasters: &Arc<RasterSource>,
+        params: &RenderParams,
+    ) -> Result<Values, Error> {
+        let value_params = params.value_params(rasters.bands())?;
+        let mut values = raster_values(self.engine.services(), rasters, &value_params).await?;
         if let Some(process) = &params.process {
             values.algorithm = process.compile(&values.shape(rasters, (1, 1)))?;
         }
-        let colours = self.colours(rasters, &values, params, purpose).await?;
-        let style = CompiledStyle::of_raster(rasters, values, colours);
-        if params.colours.ranges.is_empty() { Ok(style) } else { style.with_lowest_as_background() }
+        Ok(values)
     }
 
     /// `None` where values stay as they are: no colours are requested, and the format can hold
@@ -127,12 +145,8 @@ impl Titiler {
         rasters: &Arc<RasterSource>,
         values: &Values,
     ) -> Result<Vec<BandStatistics>, Error> {
-        let viewport = PixelGrid::of_placement(
-            rasters.placement(),
-            *self.engine.limits(),
-            rasters.placement().crs(),
-        )?
-        .whole(Sizing::PREVIEW)?;
+        let viewport =
+            self.pixel_grid(rasters, rasters.placement().crs())?.whole(Sizing::PREVIEW)?;
         let style = CompiledStyle::of_raster(rasters, values.clone(), None);
         let image = self.engine.tiles().pixels(&style, &viewport).await?;
         blocking(move || {

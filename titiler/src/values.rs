@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use tilery_decode::Bands;
 use tilery_engine::{CompiledStyle, Error, Viewport, blocking};
 use tilery_geo::{Bounds, Crs, Transformer};
 use utoipa::ToSchema;
 
-use crate::area::{PixelGrid, Sizing, transform_bounds};
+use crate::area::{Sizing, transform_bounds};
 use crate::feature::{Cutline, parse_body};
 use crate::image::{coordinates, crs_pair};
 use crate::measure::{Measures, Summaries};
@@ -27,6 +28,14 @@ const MAX_FEATURES: usize = 10_000;
 #[schema(as = CogPoint)]
 pub struct PointValues {
     coordinates: [f64; 2],
+    #[serde(flatten)]
+    pub(crate) values: BandValues,
+}
+
+/// Each band's value, name and description.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = CogBandValues)]
+pub(crate) struct BandValues {
     /// Null where there is no data.
     values: Vec<Option<f64>>,
     band_names: Vec<String>,
@@ -43,8 +52,17 @@ impl Titiler {
     ) -> Result<(Arc<CompiledStyle>, Vec<(String, String)>), RequestError> {
         let style = self.style(cog, params, (purpose, crs)).await?;
         let names = style.raster_values().map_or(&[][..], |(_, values)| &values.names);
-        let labels =
-            RenderParams::read(params, purpose, false)?.band_labels(cog.rasters.bands(), names);
+        let params = RenderParams::read(params, purpose, false)?;
+        let labels = match &cog.assets {
+            None => params.band_labels(cog.rasters.bands(), names),
+            Some(assets) => {
+                let mut described = Bands::default();
+                described.names.clone_from(&assets.descriptions);
+                let names: Vec<_> =
+                    (1..=described.names.len()).map(|number| format!("b{number}")).collect();
+                params.band_labels(&described, &names)
+            }
+        };
         Ok((style, labels))
     }
 
@@ -57,7 +75,7 @@ impl Titiler {
         let [x, y] = coordinates(point, ["lon", "lat"])?;
         let coord_crs = params.get("coord_crs", Param::crs)?.unwrap_or_else(Crs::wgs84);
         let cog = self.open(params).await?;
-        let placement = &cog.raster.placement;
+        let placement = cog.rasters.placement();
         let (crs, transform, (width, height)) =
             (placement.crs(), placement.transform(), placement.size());
         let (style, labels) = self.labelled_style(&cog, params, (Purpose::Point, crs)).await?;
@@ -82,17 +100,20 @@ impl Titiler {
         };
         let (band_names, band_descriptions) = labels.into_iter().unzip();
         let values = (0..image.shape().bands as usize).map(value).collect();
-        Ok(PointValues { coordinates: [x, y], values, band_names, band_descriptions })
+        Ok(PointValues {
+            coordinates: [x, y],
+            values: BandValues { values, band_names, band_descriptions },
+        })
     }
 
     /// The statistics of the file's preview.
     pub async fn statistics(&self, params: &QueryParams<'_>) -> Result<Summaries, RequestError> {
         let (measures, sizing) = (Measures::read(params)?, Sizing::PREVIEW.read(params, None)?);
         let cog = self.open(params).await?;
-        let placement = &cog.raster.placement;
+        let placement = cog.rasters.placement();
         let (style, labels) =
             self.labelled_style(&cog, params, (Purpose::Statistics, placement.crs())).await?;
-        let viewport = PixelGrid::of(&cog.raster, placement.crs())?.whole(sizing)?;
+        let viewport = self.pixel_grid(&cog.rasters, placement.crs())?.whole(sizing)?;
         let image = self.engine.tiles().pixels(&style, &viewport).await?;
         Ok(blocking(move || measures.of(&image, &labels, None)).await?)
     }
@@ -109,7 +130,7 @@ impl Titiler {
         let cog = self.open(params).await?;
         let (style, labels) =
             self.labelled_style(&cog, params, (Purpose::Statistics, &dst_crs)).await?;
-        let pixel_grid = PixelGrid::of(&cog.raster, &dst_crs)?;
+        let pixel_grid = self.pixel_grid(&cog.rasters, &dst_crs)?;
         let body = body.to_vec();
         let prepare = move || {
             let mut document = parse_body(&body)?;

@@ -22,10 +22,18 @@ const VARIANTS: &[[&str; 4]] = &[
     ["TiTiler", "/feature.{format}", "/feature", "in_any_format"],
     ["TiTiler", "/feature.", "/feature/{width}x{height}.", "sized"],
     ["TiTiler", "{maxy}.", "{maxy}/{width}x{height}.", "sized"],
+    ["TiTiler", "/point/{lon},{lat}/assets", "/bbox/{minx},{miny},{maxx},{maxy}/assets", "of_bbox"],
+    [
+        "TiTiler",
+        "/point/{lon},{lat}/assets",
+        "/tiles/{tileMatrixSetId}/{z}/{x}/{y}/assets",
+        "of_tile",
+    ],
 ];
 
 pub(super) fn complete(document: &mut Value) {
     let Value::Object(mut paths) = document["paths"].take() else { return };
+    crate::routes::titiler::add_shared_paths(&mut paths);
     for [tag, part, replacement, suffix] in VARIANTS {
         let variants: Vec<_> = (paths.iter().filter(|(path, _)| path.contains(part)))
             .filter_map(|(path, item)| {

@@ -44,8 +44,10 @@ pub(super) async fn capabilities(call: &Call<'_>) -> Answer {
     let FileOffer { tileset, coverages, format, extension, uses_epsg } =
         call.state.titiler.offer(&call.params).await?;
     let (base, query) = (call.state.base(call.request), Query(call.request.query_string()));
-    let tile =
-        format!("/cog/tiles/{{TileMatrixSet}}/{{TileMatrix}}/{{TileCol}}/{{TileRow}}.{extension}");
+    let family = call.params.family.name();
+    let tile = format!(
+        "/{family}/tiles/{{TileMatrixSet}}/{{TileMatrix}}/{{TileCol}}/{{TileRow}}.{extension}"
+    );
     let title = tileset.title.clone();
     let offer = LayerEntry {
         tileset,
@@ -55,7 +57,8 @@ pub(super) async fn capabilities(call: &Call<'_>) -> Answer {
         info_template: None,
         legend: None,
     };
-    let address = base.to(&ForwardedQuery::of(query, &[]).after("/cog/WMTSCapabilities.xml"));
+    let address =
+        base.to(&ForwardedQuery::of(query, &[]).after(&format!("/{family}/WMTSCapabilities.xml")));
     let document =
         Capabilities { title, address, kvp_address: None, offers: vec![offer], min_depth: 0 };
     let mut xml = document.into_text();

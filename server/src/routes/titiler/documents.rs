@@ -7,15 +7,16 @@ use serde::Serialize;
 use serde_json::Value;
 use tilery_engine::Query;
 use tilery_geo::Bounds;
-use tilery_titiler::{Info, InfoFeature, PointValues, Summaries, Tileset};
+use tilery_titiler::{Info, PointValues, Summaries, Tileset};
 use utoipa::ToSchema;
 
+use super::catalogs::DescribedFeature;
 use super::failure::CogError;
 use super::parameters::{Algorithm, Bands, Colours, CrsPair, File, Measures, Sides, TileSize};
 use super::{Answer, Call};
 use crate::routes::forwarded_query::ForwardedQuery;
 
-const GEOJSON: &str = "application/geo+json";
+pub(super) const GEOJSON: &str = "application/geo+json";
 const TILEJSON_PARAMETERS: &[&str] = &["tileMatrixSetId", "tile_format", "minzoom", "maxzoom"];
 
 #[derive(Serialize, ToSchema)]
@@ -32,9 +33,12 @@ struct CogTileJson {
     center: (f64, f64, u64),
     /// Named styles, which a plain file has none of.
     raster_layers: BTreeMap<String, Value>,
-    band_descriptions: Vec<[String; 2]>,
-    data_type: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    band_descriptions: Option<Vec<[String; 2]>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data_type: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
     minmax: Vec<[f64; 2]>,
 }
 
@@ -61,7 +65,8 @@ pub(super) async fn tilejson(call: &Call<'_>, grid: &str) -> Answer {
         style = style.with("tilesize", "512");
     }
     let extension = format.map(|(extension, _)| format!(".{extension}")).unwrap_or_default();
-    let path = style.after(&format!("/cog/tiles/{grid}/{{z}}/{{x}}/{{y}}{extension}"));
+    let family = call.params.family.name();
+    let path = style.after(&format!("/{family}/tiles/{grid}/{{z}}/{{x}}/{{y}}{extension}"));
     let (Bounds { west, south, east, north }, (lon, lat)) = (bounds, bounds.centre());
     let lon = if west > east { lon - 180.0_f64.copysign(lon) } else { lon };
     Ok(call.cacheable().json(CogTileJson {
@@ -74,9 +79,9 @@ pub(super) async fn tilejson(call: &Call<'_>, grid: &str) -> Answer {
         bounds: [west, south, east, north],
         center: (lon, lat, minzoom),
         raster_layers: BTreeMap::new(),
-        band_descriptions: info.band_descriptions,
-        data_type: info.dtype,
-        minmax: info.minmax,
+        band_descriptions: info.as_ref().map(|info| info.band_descriptions.clone()),
+        data_type: info.as_ref().map(|info| info.dtype),
+        minmax: info.map(|info| info.minmax).unwrap_or_default(),
     }))
 }
 
@@ -97,7 +102,7 @@ pub(super) async fn info(call: &Call<'_>) -> Answer {
     get, path = "/cog/info.geojson", tag = "TiTiler", operation_id = "cog_info_geojson",
     params(File, ("crs" = Option<String>, Query, description = "The geometry's CRS")),
     responses(
-        (status = 200, description = "The feature", body = InfoFeature, content_type = "application/geo+json"),
+        (status = 200, description = "The feature", body = DescribedFeature, content_type = "application/geo+json"),
         (status = "4XX", description = "The cause", body = CogError),
     ),
 )]

@@ -10,6 +10,8 @@ use crate::http::problem::Problem;
 
 pub(super) enum Failure {
     Invalid(Box<Issue>),
+    /// A mosaic has no file there.
+    NoContent,
     Other(Problem),
 }
 
@@ -34,6 +36,7 @@ impl Failure {
                 CogErrorDetail::Issues(vec![*issue]),
                 Problem::new(StatusCode::UNPROCESSABLE_ENTITY, ""),
             ),
+            Self::NoContent => return Problem::new(StatusCode::NO_CONTENT, ""),
             Self::Other(problem) => (CogErrorDetail::Text(problem.detail().into()), problem),
         };
         problem.with_body("application/json", serde_json::json!(CogError { detail }).to_string())
@@ -56,6 +59,7 @@ impl From<RequestError> for Failure {
     fn from(refusal: RequestError) -> Self {
         match refusal {
             RequestError::Invalid(issue) => Self::Invalid(issue),
+            RequestError::NoContent => Self::NoContent,
             RequestError::Failed(error) => error.into(),
         }
     }

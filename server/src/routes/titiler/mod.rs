@@ -1,8 +1,10 @@
-//! TiTiler's routes: `/cog`, `/colorMaps` and `/tileMatrixSets`.
+//! TiTiler's routes: `/cog`, `/stac`, `/mosaicjson`, `/colorMaps` and `/tileMatrixSets`.
 
 mod capabilities;
+mod catalogs;
 mod documents;
 mod failure;
+mod families;
 mod images;
 mod lists;
 mod parameters;
@@ -10,27 +12,38 @@ mod parameters;
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, web};
 use tilery_engine::{Error, Query};
-use tilery_titiler::QueryParams;
+use tilery_titiler::{Area, Family, QueryParams};
 
 use self::failure::Failure;
+pub(super) use self::families::add_shared_paths;
 use super::{READS, State, preflight};
 use crate::http::problem::Problem;
 
 const MAX_BODY: usize = 8 << 20;
 const UNKNOWN: &str = "there is no such route; under /cog are tiles/{tileMatrixSetId}/{z}/{x}/{y}, \
     {tileMatrixSetId}/tilejson.json, info, info.geojson, point, statistics, preview, bbox, feature \
-    and WMTSCapabilities.xml";
+    and WMTSCapabilities.xml; under /stac also assets and asset_statistics; under /mosaicjson only tiles, \
+    tilejson.json, info, info.geojson, point, their assets and WMTSCapabilities.xml";
 
 /// TiTiler ignores all unknown names. Here, other tools' names for these parameters are refused.
 const MISNAMED: &[&str] = &["bidx", "expression", "nodata", "rescale", "colormap_name"];
 /// Names that most tile requests have, which are spared the search for synonyms.
-const USUAL: &[&str] = &["url", "tilesize", "access_token"];
+const USUAL: &[&str] = &["url", "assets", "tilesize", "access_token"];
 
 type Answer = Result<HttpResponse, Failure>;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(paths(
     capabilities::capabilities,
+    catalogs::asset_keys,
+    catalogs::asset_info,
+    catalogs::asset_info_feature,
+    catalogs::asset_statistics,
+    catalogs::mosaic_definition,
+    catalogs::mosaic_info,
+    catalogs::mosaic_info_feature,
+    catalogs::mosaic_point,
+    catalogs::mosaic_assets,
     documents::tilejson,
     documents::info,
     documents::info_feature,
@@ -49,7 +62,10 @@ type Answer = Result<HttpResponse, Failure>;
 pub(super) struct Api;
 
 #[derive(Clone, Copy)]
-pub(super) enum Route<'a> {
+pub(super) struct Route<'a>(Family, Endpoint<'a>);
+
+#[derive(Clone, Copy)]
+enum Endpoint<'a> {
     Tile { grid: &'a str, coord: [&'a str; 3], extension: Option<&'a str> },
     Preview(Ending<'a>),
     Bbox(&'a str, Ending<'a>),
@@ -60,6 +76,10 @@ pub(super) enum Route<'a> {
     InfoFeature,
     Point(&'a str),
     Statistics,
+    AssetKeys,
+    AssetStatistics,
+    Definition,
+    AssetsIn(Area<'a>),
     ColourMaps,
     ColourMap(&'a str),
     Grids,
@@ -84,14 +104,53 @@ struct Call<'a> {
 impl<'a> Route<'a> {
     /// The route, and its name in metrics and logs.
     pub(super) fn find(segments: &[&'a str]) -> Option<(Self, &'static str)> {
-        Some(match *segments {
-            ["cog", ref rest @ ..] => Self::of_file(rest).unwrap_or((Self::Unknown, "unknown")),
-            ["colorMaps"] => (Self::ColourMaps, "color_maps"),
-            ["colorMaps", name] => (Self::ColourMap(name), "color_maps"),
-            ["tileMatrixSets"] => (Self::Grids, "tile_matrix_sets"),
-            ["tileMatrixSets", id] => (Self::Grid(id), "tile_matrix_sets"),
+        let (family, found) = match *segments {
+            ["cog", ref rest @ ..] => (Family::Cog, Endpoint::of_file(rest)),
+            ["stac", ref rest @ ..] => (Family::Stac, Endpoint::of_item(rest)),
+            ["mosaicjson", ref rest @ ..] => (Family::Mosaic, Endpoint::of_mosaic(rest)),
+            ["colorMaps"] => (Family::Cog, Some((Endpoint::ColourMaps, "color_maps"))),
+            ["colorMaps", name] => (Family::Cog, Some((Endpoint::ColourMap(name), "color_maps"))),
+            ["tileMatrixSets"] => (Family::Cog, Some((Endpoint::Grids, "tile_matrix_sets"))),
+            ["tileMatrixSets", id] => (Family::Cog, Some((Endpoint::Grid(id), "tile_matrix_sets"))),
             _ => return None,
-        })
+        };
+        let (endpoint, name) = found.unwrap_or((Endpoint::Unknown, "unknown"));
+        Some((Self(family, endpoint), name))
+    }
+
+    /// Whether the route takes a POST, which only reads: its body is a geometry.
+    pub(super) fn takes_post(self) -> bool {
+        matches!(self.1, Endpoint::Feature(_) | Endpoint::Statistics)
+    }
+}
+
+impl<'a> Endpoint<'a> {
+    fn of_item(segments: &[&'a str]) -> Option<(Self, &'static str)> {
+        let endpoint = match segments {
+            ["assets"] => Self::AssetKeys,
+            ["asset_statistics"] => Self::AssetStatistics,
+            _ => Self::of_file(segments)?.0,
+        };
+        Some((endpoint, if matches!(endpoint, Self::Tile { .. }) { "stac_tile" } else { "stac" }))
+    }
+
+    fn of_mosaic(segments: &[&'a str]) -> Option<(Self, &'static str)> {
+        let endpoint = match *segments {
+            [] => Self::Definition,
+            ["tiles", grid, z, x, y, "assets"] => {
+                Self::AssetsIn(Area::Tile { grid, coord: [z, x, y] })
+            }
+            ["point", point, "assets"] => Self::AssetsIn(Area::Point(point)),
+            ["bbox", bounds, "assets"] => Self::AssetsIn(Area::Bbox(bounds)),
+            _ => match Self::of_file(segments)?.0 {
+                tile @ Self::Tile { .. } => return Some((tile, "mosaicjson_tile")),
+                Self::Preview(_) | Self::Bbox(..) | Self::Feature(_) | Self::Statistics => {
+                    return None;
+                }
+                other => other,
+            },
+        };
+        Some((endpoint, "mosaicjson"))
     }
 
     fn of_file(segments: &[&'a str]) -> Option<(Self, &'static str)> {
@@ -119,11 +178,6 @@ impl<'a> Route<'a> {
         })
     }
 
-    /// Whether the route takes a POST, which only reads: its body is a geometry.
-    pub(super) fn takes_post(self) -> bool {
-        matches!(self, Self::Feature(_) | Self::Statistics)
-    }
-
     fn methods(self) -> &'static str {
         match self {
             Self::Feature(_) => "OPTIONS, POST",
@@ -137,19 +191,23 @@ pub(super) async fn answer(
     request: &HttpRequest,
     body: web::Payload,
     state: &State,
-    route: Route<'_>,
+    Route(family, route): Route<'_>,
 ) -> super::Reply {
-    let call = Call { request, state, params: QueryParams::new(Query(request.query_string())) };
-    call.attempt(route, body).await.map_err(Failure::into_problem)
+    let call =
+        Call { request, state, params: QueryParams::new(Query(request.query_string()), family) };
+    match call.attempt(route, body).await {
+        Err(Failure::NoContent) => Ok(call.cacheable().status(StatusCode::NO_CONTENT).finish()),
+        answer => answer.map_err(Failure::into_problem),
+    }
 }
 
 impl Call<'_> {
-    async fn attempt(&self, route: Route<'_>, body: web::Payload) -> Answer {
+    async fn attempt(&self, route: Endpoint<'_>, body: web::Payload) -> Answer {
         if self.request.method() != "OPTIONS" {
             Query(self.request.query_string()).check_synonyms(MISNAMED, USUAL)?;
         }
         match (self.request.method().as_str(), route) {
-            ("GET" | "HEAD", Route::Tile { grid, coord, extension }) => {
+            ("GET" | "HEAD", Endpoint::Tile { grid, coord, extension }) => {
                 images::tile(self, grid, coord, extension).await
             }
             // Boxed, so that tiles do not pay for the size of the other routes' futures.
@@ -157,30 +215,45 @@ impl Call<'_> {
         }
     }
 
-    async fn other(&self, route: Route<'_>, body: web::Payload) -> Answer {
+    async fn other(&self, route: Endpoint<'_>, body: web::Payload) -> Answer {
         match (self.request.method().as_str(), route) {
-            (_, Route::Unknown) => Err(Problem::new(StatusCode::NOT_FOUND, UNKNOWN).into()),
+            (_, Endpoint::Unknown) => Err(Problem::new(StatusCode::NOT_FOUND, UNKNOWN).into()),
             ("OPTIONS", _) => Ok(preflight(route.methods())),
-            ("POST", Route::Feature(ending)) => {
+            ("POST", Endpoint::Feature(ending)) => {
                 images::feature(self, &read(body).await?, ending).await
             }
-            ("POST", Route::Statistics) => {
+            ("POST", Endpoint::Statistics) => {
                 documents::feature_statistics(self, &read(body).await?).await
             }
-            ("GET" | "HEAD", Route::Preview(ending)) => images::preview(self, ending).await,
-            ("GET" | "HEAD", Route::Bbox(bounds, ending)) => {
+            ("GET" | "HEAD", Endpoint::Preview(ending)) => images::preview(self, ending).await,
+            ("GET" | "HEAD", Endpoint::Bbox(bounds, ending)) => {
                 images::bbox(self, bounds, ending).await
             }
-            ("GET" | "HEAD", Route::TileJson(grid)) => documents::tilejson(self, grid).await,
-            ("GET" | "HEAD", Route::Capabilities) => capabilities::capabilities(self).await,
-            ("GET" | "HEAD", Route::Info) => documents::info(self).await,
-            ("GET" | "HEAD", Route::InfoFeature) => documents::info_feature(self).await,
-            ("GET" | "HEAD", Route::Point(coord)) => documents::point(self, coord).await,
-            ("GET" | "HEAD", Route::Statistics) => documents::statistics(self).await,
-            ("GET" | "HEAD", Route::ColourMaps) => lists::colour_maps(self),
-            ("GET" | "HEAD", Route::ColourMap(name)) => lists::colour_map(self, name).await,
-            ("GET" | "HEAD", Route::Grids) => lists::grids(self),
-            ("GET" | "HEAD", Route::Grid(id)) => lists::grid(self, id),
+            ("GET" | "HEAD", Endpoint::TileJson(grid)) => documents::tilejson(self, grid).await,
+            ("GET" | "HEAD", Endpoint::Capabilities) => capabilities::capabilities(self).await,
+            ("GET" | "HEAD", Endpoint::Info) => match self.params.family {
+                Family::Cog => documents::info(self).await,
+                Family::Stac => catalogs::asset_info(self).await,
+                Family::Mosaic => catalogs::mosaic_info(self).await,
+            },
+            ("GET" | "HEAD", Endpoint::InfoFeature) => match self.params.family {
+                Family::Cog => documents::info_feature(self).await,
+                Family::Stac => catalogs::asset_info_feature(self).await,
+                Family::Mosaic => catalogs::mosaic_info_feature(self).await,
+            },
+            ("GET" | "HEAD", Endpoint::AssetKeys) => catalogs::asset_keys(self).await,
+            ("GET" | "HEAD", Endpoint::AssetStatistics) => catalogs::asset_statistics(self).await,
+            ("GET" | "HEAD", Endpoint::Definition) => catalogs::mosaic_definition(self).await,
+            ("GET" | "HEAD", Endpoint::AssetsIn(area)) => catalogs::mosaic_assets(self, area).await,
+            ("GET" | "HEAD", Endpoint::Point(coord)) if self.params.family == Family::Mosaic => {
+                catalogs::mosaic_point(self, coord).await
+            }
+            ("GET" | "HEAD", Endpoint::Point(coord)) => documents::point(self, coord).await,
+            ("GET" | "HEAD", Endpoint::Statistics) => documents::statistics(self).await,
+            ("GET" | "HEAD", Endpoint::ColourMaps) => lists::colour_maps(self),
+            ("GET" | "HEAD", Endpoint::ColourMap(name)) => lists::colour_map(self, name).await,
+            ("GET" | "HEAD", Endpoint::Grids) => lists::grids(self),
+            ("GET" | "HEAD", Endpoint::Grid(id)) => lists::grid(self, id),
             _ => Err(Problem::wrong_method(route.methods()).into()),
         }
     }

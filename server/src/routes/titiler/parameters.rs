@@ -7,8 +7,29 @@ use utoipa::IntoParams;
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct File {
-    /// The GeoTIFF's path or URL, within `--allow`.
+    /// The path or URL, within `--allow`, of a raster, a STAC item or a MosaicJSON.
     url: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Assets {
+    /// Assets by their keys, or `:all:`. A key may be followed by `|bidx=1,2`, `|bands=red` or `|expression=b1`.
+    assets: Vec<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct AssetAsBand {
+    /// Whether each asset must have one band, which is then described by the asset's key.
+    asset_as_band: Option<bool>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct PixelSelection {
+    /// `first`, `highest`, `lowest`, `mean`, `median`, `stdev`, `count`, `lastbandlow` or `lastbandhigh`.
+    pixel_selection: Option<String>,
 }
 
 #[derive(IntoParams)]
