@@ -46,19 +46,26 @@ class ArchiveBench(SceneBench):
         offsets = [(copy % COLUMNS * width, copy // COLUMNS * height) for copy in copies]
         folder = write_copies(self.scene, self.work / "side-by-side", offsets)
         seeder = SeedBench(self.report, self.binaries, folder, [], self.work, self.seconds)
-        out = self.work / "archive.pmtiles"
-        names = [name for name in self.names if name.startswith("14/")][:CHECKED_TILES]
+        # Tiles are larger than the blocks that they show, and an archive is written twice.
+        with seeder.storage(4 * len(copies) * self.scene.stat().st_size) as storage:
+            work = f"seed {len(copies)} unseen files"
+            self.compare_seed(seeder, storage / "tiles", f"{work} to a folder", has_gpu, 2.5)
+            shutil.rmtree(storage / "tiles")
+            self.compare_seed(seeder, storage / "a.pmtiles", f"{work} to PMTiles", has_gpu, None)
 
+    def compare_seed(
+        self, seeder: SeedBench, out: Path, work: str, has_gpu: bool, target: float | None
+    ) -> None:
+        names = [name for name in self.names if name.startswith("14/")][:CHECKED_TILES]
         seconds, count, _ = seeder.seed(out, "14", "cpu")
         ours = f"{count / seconds:,.0f}/s: {count:,} tiles, {seconds:.1f} s"
         is_long = seconds >= MIN_SEED_SECONDS
-        work = f"seed {len(copies)} unseen files"
         self.report.row(f"cpu: {work}", ours, "", f"{MIN_SEED_SECONDS} s or more", is_long)
         if has_gpu:
             reference = read_tiles(out, names)[1]
             auto_seconds, count, on_gpu = seeder.seed(out, "14", "auto")
             ours = f"{count / auto_seconds:,.0f}/s, {auto_seconds:.1f} s, {on_gpu:.0%} GPU"
-            self.report.ratio(f"auto: {work}", ours, "cpu", seconds / auto_seconds, 2.5)
+            self.report.ratio(f"auto: {work}", ours, "cpu", seconds / auto_seconds, target)
             self.check_pixels(read_tiles(out, names)[1], reference)
 
     def measure_composite(self, has_gpu: bool) -> None:

@@ -18,6 +18,8 @@ from servers import CORES, HERE, ROUNDS, Load, Server, middle, read_wrk, tilery,
 ACROSS, DOWN = 6, 5
 THREADS = (CORES + 3) // 4
 CHECKED_TILES = 60
+# A GPU would use up the list of tiles in a longer round.
+MAX_SECONDS = 2
 
 
 @dataclass
@@ -84,7 +86,8 @@ class FirstSightBench(SceneBench):
         self, server: Server, visits: Path, path: str, threads: int, connections: int
     ) -> Load:
         """Asks once for each tile of a list, until the time is up."""
-        options = [f"-t{threads}", f"-c{connections}", f"-d{self.seconds}s", "--latency"]
+        seconds = min(self.seconds, MAX_SECONDS)
+        options = [f"-t{threads}", f"-c{connections}", f"-d{seconds}s", "--latency"]
         return read_wrk(subprocess.check_output(
             ["wrk", *options, "--timeout", "20s", "-s", HERE / "once.lua",
              f"http://127.0.0.1:{server.port}", "--", visits, str(threads), path],

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from archives import ArchiveBench
+from earlier import EarlierBench
 from first_sight import FirstSightBench
 from overlays import measure_overlay
 from overload import measure_overload
@@ -20,7 +21,7 @@ from traffic import TrafficBench
 from vectors import VectorBench, write_counties
 
 PARTS = ["rasters", "decode", "styles", "traffic", "overload", "auto", "vectors", "overlay", "seed"]
-PARTS += ["first-sight", "seed-archive", "composite"]
+PARTS += ["first-sight", "seed-archive", "composite", "earlier"]
 DECODERS = [("deflate", "own"), ("deflate", "nvcomp"), ("zstd", "nvcomp"), ("lzw", "own")]
 
 
@@ -34,6 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--gpu", action="store_true", help="also measure the GPU, on a larger scene")
     add("--only", choices=PARTS, action="append", help="repeatable")
     add("--seconds", type=int, default=3, help=f"of each of {ROUNDS} rounds of load")
+    add("--earlier", type=Path, help="another build's binary, to compare warm rates with")
     add("--checks", type=Path, help="name=status lines of tests, to add to the table")
     return parser.parse_args()
 
@@ -41,6 +43,13 @@ def parse_arguments() -> argparse.Namespace:
 def scene_of(args: argparse.Namespace, codec: str = "deflate") -> tuple[Path, list[str]]:
     size = 16384 if args.gpu else 8192
     return write_scene(args.inputs / "bmng.jpg", args.scenes.resolve(), size, codec), inner_tiles(
+        size
+    )
+
+
+def companions_of(args: argparse.Namespace) -> tuple[Path, list[str]]:
+    size = 8192 if args.gpu else 4096
+    return write_companions(args.inputs / "bmng.jpg", args.scenes.resolve(), size), inner_tiles(
         size
     )
 
@@ -60,9 +69,12 @@ def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> 
         case "composite":
             ArchiveBench(*common, *scene_of(args), *timing).measure_composite(args.gpu)
         case "styles":
-            size = 8192 if args.gpu else 4096
-            folder = write_companions(args.inputs / "bmng.jpg", args.scenes.resolve(), size)
-            StyleBench(*common, folder, inner_tiles(size), *timing).run(args.gpu)
+            StyleBench(*common, *companions_of(args), *timing).run(args.gpu)
+        case "earlier" if args.earlier:
+            counties, backend = write_counties(args.inputs, work), "auto" if args.gpu else "cpu"
+            EarlierBench(*common, *companions_of(args), *timing).run(
+                args.earlier, counties, backend
+            )
         case "traffic":
             TrafficBench(*common, *scene_of(args), *timing).run(args.gpu)
         case "overload":

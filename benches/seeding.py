@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from backends import gpu_busy
@@ -85,13 +86,19 @@ def timed_run(command: list[str | Path], out: Path, env: dict[str, str]) -> tupl
 
 class SeedBench(SceneBench):
     def run(self, has_gpu: bool) -> None:
-        in_memory = MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > ROOM_NEEDED
-        with tempfile.TemporaryDirectory(dir=MEMORY if in_memory else self.work) as folder:
-            self.report.row("seed: storage", "memory" if in_memory else "disk: /dev/shm is small")
+        with self.storage(ROOM_NEEDED) as folder:
             if has_gpu:
-                self.measure_gpu(Path(folder) / "scene.pmtiles")
+                self.measure_gpu(folder / "scene.pmtiles")
             else:
-                self.measure_cpu(Path(folder))
+                self.measure_cpu(folder)
+
+    @contextmanager
+    def storage(self, room: int) -> Iterator[Path]:
+        """A folder for the output: in memory if there is room, so that no disk bounds the rate."""
+        in_memory = MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > room
+        self.report.row("seed: storage", "memory" if in_memory else "disk: /dev/shm is small")
+        with tempfile.TemporaryDirectory(dir=MEMORY if in_memory else self.work) as folder:
+            yield Path(folder)
 
     def measure_cpu(self, folder: Path) -> None:
         names = [name for name in self.names if name.startswith("14/")][:CHECKED_TILES]
