@@ -1,6 +1,8 @@
+use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
+use rayon::Yield;
 use rayon::prelude::*;
 
 use super::{CacheMetrics, Clock, DecodeCounts};
@@ -9,6 +11,8 @@ use crate::{Block, DecodeError, Fetched, HostBlock, Raster};
 
 /// Bookkeeping for one entry, which would otherwise let tiny blocks overrun the budget.
 const ENTRY_BYTES: usize = 256;
+/// A thread nests at most this many waits for blocks, which bounds its stack and the first tile's delay.
+const MAX_NESTED_WAITS: u32 = 8;
 
 /// Filled by the first thread that wants the block, while any others wait.
 type Slot = Arc<OnceLock<Result<Arc<HostBlock>, DecodeError>>>;
@@ -30,7 +34,7 @@ impl HostBlocks {
 
     /// The blocks, in order. Those that are not cached are decoded, in parallel.
     pub fn get_all(&self, blocks: &[Block]) -> Result<Vec<Arc<HostBlock>>, DecodeError> {
-        let cached: Vec<_> = {
+        let mut cached: Vec<_> = {
             let slots = self.slots.read();
             blocks.iter().map(|block| cached_samples(&slots, block)).collect()
         };
@@ -40,11 +44,20 @@ impl HostBlocks {
             return Ok(cached.into_iter().flatten().collect());
         }
         self.metrics.misses.inc_by((blocks.len() - hits) as u64);
-        cached
-            .into_par_iter()
-            .zip(blocks)
-            .map(|(cached, block)| cached.map_or_else(|| self.load(block), Ok))
-            .collect()
+        // Neighbouring tiles want the same blocks at the same time. So each first decodes those that
+        // no other thread has begun, and only then waits for the rest.
+        let missed = blocks.par_iter().zip(&cached).filter(|(_, cached)| cached.is_none());
+        let begin = |(block, _)| match self.slot(block) {
+            (slot, true) => self.fill(block, &slot).map(|_| slot),
+            (slot, false) => Ok(slot),
+        };
+        let slots = missed.map(begin).collect::<Result<Vec<_>, _>>()?;
+        let missed = blocks.iter().zip(&mut cached).filter(|(_, cached)| cached.is_none());
+        for ((block, cached), slot) in missed.zip(slots) {
+            work_until_filled(&slot);
+            *cached = Some(self.fill(block, &slot)?);
+        }
+        Ok(cached.into_iter().flatten().collect())
     }
 
     /// One block, decoded on the calling thread if it is not cached.
@@ -93,15 +106,24 @@ impl HostBlocks {
     }
 
     fn load(&self, block: &Block) -> Result<Arc<HostBlock>, DecodeError> {
+        self.fill(block, &self.slot(block).0)
+    }
+
+    /// The block's slot, and whether it is new.
+    fn slot(&self, block: &Block) -> (Slot, bool) {
         let mut slots = self.slots.write();
-        let slot = slots.get(block.key()).unwrap_or_else(|| {
-            if weight(block) > self.budget {
-                return Slot::default();
-            }
-            while slots.bytes() + weight(block) > self.budget && slots.evict() {}
-            slots.insert(block.key(), Slot::default(), weight(block))
-        });
-        drop(slots);
+        if let Some(slot) = slots.get(block.key()) {
+            return (slot, false);
+        }
+        if weight(block) > self.budget {
+            return (Slot::default(), true);
+        }
+        while slots.bytes() + weight(block) > self.budget && slots.evict() {}
+        (slots.insert(block.key(), Slot::default(), weight(block)), true)
+    }
+
+    /// Decodes the block into its slot, or waits for the thread that is doing so.
+    fn fill(&self, block: &Block, slot: &Slot) -> Result<Arc<HostBlock>, DecodeError> {
         let outcome = slot.get_or_init(|| self.decode(block)).clone();
         if outcome.is_err() {
             // The failure may be transient, so the next request tries again.
@@ -120,6 +142,17 @@ impl HostBlocks {
         }
         Ok(Arc::new(decoded))
     }
+}
+
+/// Runs the pool's other jobs while another thread fills the slot, so that this core does not idle.
+fn work_until_filled(slot: &Slot) {
+    thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
+    let depth = DEPTH.replace(DEPTH.get() + 1);
+    while depth < MAX_NESTED_WAITS
+        && slot.get().is_none()
+        && rayon::yield_now() == Some(Yield::Executed)
+    {}
+    DEPTH.set(depth);
 }
 
 fn cached_samples(slots: &Clock<BlockKey, Slot>, block: &Block) -> Option<Arc<HostBlock>> {
