@@ -38,8 +38,8 @@ impl DataFile {
 
     /// Writes pieces back to back.
     ///
-    /// The kernel lets one thread at a time write to a file. On tmpfs that is slower than a GPU
-    /// renders tiles, so a thread that would have to wait maps its range instead.
+    /// The kernel lets one thread at a time write to a file, and the others spin, so here they sleep
+    /// instead. On tmpfs one thread is slower than a GPU renders tiles, so the others map their ranges.
     pub(super) fn write(&self, mut offset: u64, pieces: &[&[u8]]) -> io::Result<()> {
         let len: usize = pieces.iter().map(|piece| piece.len()).sum();
         let guard = self.writing.try_lock();
@@ -49,6 +49,7 @@ impl DataFile {
                 return Ok(());
             }
         }
+        let _guard = guard.unwrap_or_else(|| self.writing.lock());
         if let [whole] = pieces {
             return self.file.write_all_at(whole, offset);
         }
