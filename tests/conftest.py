@@ -74,7 +74,9 @@ def serve_on(backend, gpu_memory, binary, tmp_path_factory):
     # Degenerate overlays have pieces that the device leaves to the CPU.
     unsettled = server.metric("gpu_fallbacks_total", reason="unsettled")
     assert server.metric("gpu_fallbacks_total") == unsettled, server.log()
-    assert server.metric("tiles_rendered_total", backend=other) == 0
+    # Only the CPU makes vector tiles.
+    allowed = server.vector_tiles if backend == "gpu" else 0
+    assert server.metric("tiles_rendered_total", backend=other) <= allowed
     server.stop()
 
 

@@ -262,12 +262,12 @@ def test_a_worlds_hillshade_has_relief_and_its_slope_is_true(served):
 
 
 @pytest.mark.parametrize("ending", ["pmtiles", "mbtiles"])
-def test_seeded_heights_keep_their_encoding(binary, server, write, tmp_path, ending):
+def test_seeded_heights_keep_their_encoding(binary, cpu_server, write, tmp_path, ending):
     source, out = write(cases.elevation()), tmp_path / f"heights.{ending}"
     command = [binary, "seed", source, "--out", out, "--zoom", "10", "--backend", "cpu"]
     flags = ["--data-dir", tmp_path / "data", "--query", "algorithm=terrarium"]
     subprocess.run(command + flags, check=True, capture_output=True, env=environment())
-    layer = server.upload(out)
+    layer = cpu_server.upload(out)
     assert layer.get("/tilejson.json").json()["encoding"] == "terrarium"
     stored, lacking = rgba(layer.tile(layer.centre_tile())), rgba(layer.get("/tiles/10/0/0.png"))
     assert (lacking == [128, 0, 0, 255]).all() and (stored[..., [0, 3]] == [128, 255]).all()

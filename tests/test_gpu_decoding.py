@@ -85,7 +85,7 @@ def test_statistics_are_decoded_on_the_gpu(start, scene, compress):
 
 
 def built_overviews(server, layer):
-    """The derived file that a zoomed-out tile reads. It is deleted, for the next server to build."""
+    """The derived file that a zoomed-out tile reads. It is deleted, to be built again."""
     layer.tile(layer.centre_tile(-4), **STYLE)
     (path,) = server.data.glob("derived/*.sample.tif")
     content = path.read_bytes()

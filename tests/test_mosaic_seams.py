@@ -222,11 +222,12 @@ def test_statistics_weigh_files_by_their_area(mosaic):
     assert layer.get("/statistics", pixel_selection="lowest").json()["b1"]["max"] == 4
 
 
-def test_a_damaged_file_leaves_the_others_their_default_stretch(server, write, tmp_path):
+def test_a_damaged_file_leaves_the_others_their_default_stretch(start, backend, write, tmp_path):
     heights = cases.elevation()
     write(heights, "both/a.tif", transform=GRID)
     path = write(heights, "both/b.tif", transform=GRID @ Affine.translation(160, 0))
     path.write_bytes(path.read_bytes()[:-40] + bytes(40))
+    server = start("--allow", tmp_path, "--gpu-memory", "1GiB", backend=backend)
     layer = server.define({"type": "Mosaic", "url": str(tmp_path / "both")})
     assert rgba(layer.get(window(0, 0, 100, 100, 100, "png")))[..., 0].std() > 50
 

@@ -41,6 +41,7 @@ class Server:
         self.url = line.split()[-1].replace("0.0.0.0", "127.0.0.1")
         self.session = requests.Session()
         self.session.trust_env = False
+        self.vector_tiles = 0
         self.ids = (f"layer{number}" for number in itertools.count())
 
     def stop(self):
@@ -54,6 +55,7 @@ class Server:
 
     def ask(self, method, path, status=None, **options):
         reply = self.session.request(method, self.url + path, timeout=120, **options)
+        self.vector_tiles += reply.ok and ".mvt" in path
         assert reply.status_code == status if status else reply.ok, (
             f"{path}: {reply.status_code} {reply.text[:400]}"
         )
