@@ -31,7 +31,7 @@ def test_the_demos_series_loses_its_clouds_in_a_composite(start):
         return (classes[0][has_data] == 9).mean(), has_data.mean()
 
     clouds, covered = cloudy_share()
-    assert clouds > 0.1
+    assert clouds > 0.05
     assert cloudy_share(mask="scl in (3,9)") == (0, pytest.approx(covered, abs=0.02))
 
 

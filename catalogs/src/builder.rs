@@ -52,7 +52,6 @@ pub(crate) type Layout = (Arc<[Asset]>, Arc<[Projection]>);
 pub(crate) struct Builder {
     pub(crate) limits: Limits,
     pub(crate) records: Records,
-    pub(crate) title: Option<String>,
     items: Vec<Item>,
     skipped: Vec<String>,
     skipped_count: usize,
@@ -65,7 +64,6 @@ impl Builder {
         Self {
             limits: *limits,
             records: Records::new(limits, lease),
-            title: None,
             items: Vec::new(),
             skipped: Vec::new(),
             skipped_count: 0,
@@ -116,7 +114,7 @@ impl Builder {
         }
         self.items.shrink_to_fit();
         let properties = self.records.finish(self.items.len())?;
-        Ok(Catalog { items: self.items, properties, skipped: self.skipped, title: self.title })
+        Ok(Catalog { items: self.items, properties, skipped: self.skipped })
     }
 
     /// The catalog, or an error if it has nothing to show.

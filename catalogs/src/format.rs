@@ -1,5 +1,6 @@
 //! Tells the catalog formats from other files, and gives each to its reader.
 
+use std::borrow::Cow;
 use std::io::{self, Read, Seek, SeekFrom};
 
 use flate2::read::MultiGzDecoder;
@@ -131,6 +132,35 @@ impl Reader<'_> {
     }
 }
 
-pub(crate) fn json_text(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>> {
-    decode_utf8(bytes).map_err(|cause| CatalogError::Malformed(cause.into()))
+/// A file's JSON. Python writes a nodata value of NaN or infinity as a bare word, which is not JSON,
+/// so those become the strings that STAC has for them.
+pub(crate) fn json_text(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    const WORDS: [(&str, &str); 3] =
+        [("-Infinity", "\"-inf\""), ("Infinity", "\"inf\""), ("NaN", "\"nan\"")];
+    let text = decode_utf8(bytes).map_err(|cause| CatalogError::Malformed(cause.into()))?;
+    if !WORDS.iter().any(|(word, _)| text.contains(word)) {
+        return Ok(text);
+    }
+    let (mut valid, mut is_in_string) = (String::with_capacity(text.len()), false);
+    for piece in text.split_inclusive('"') {
+        let backslashes = piece.bytes().rev().skip(1).take_while(|&byte| byte == b'\\').count();
+        if is_in_string {
+            valid.push_str(piece);
+        } else {
+            valid += &WORDS
+                .iter()
+                .fold(piece.to_owned(), |piece, (word, quoted)| piece.replace(word, quoted));
+        }
+        is_in_string = !is_in_string || backslashes % 2 == 1;
+    }
+    Ok(valid.into())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_bare_words_become_strings() {
+        let text = super::json_text(br#"{"NaN \" NaN\\": [NaN, -Infinity], "a": "Infinity"}"#);
+        assert_eq!(text.unwrap(), r#"{"NaN \" NaN\\": ["nan", "-inf"], "a": "Infinity"}"#);
+    }
 }

@@ -21,8 +21,6 @@ pub struct Catalog {
     pub properties: Vec<Field>,
     /// The items that cannot be shown, each with its reason.
     pub skipped: Vec<String>,
-    /// The title of the catalog or collection.
-    pub title: Option<String>,
 }
 
 impl Catalog {

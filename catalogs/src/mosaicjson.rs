@@ -37,7 +37,6 @@ pub struct MosaicJson {
 
 #[derive(Deserialize)]
 struct Fields {
-    name: Option<String>,
     minzoom: Option<u8>,
     maxzoom: Option<u8>,
     quadkey_zoom: Option<u8>,
@@ -92,10 +91,17 @@ impl MosaicJson {
             let (assets, projections) = (assets.clone(), projections.clone());
             builder.push(Item { id: id.into(), bounds, time: None, assets, hrefs, projections })?;
         }
-        builder.title = fields.name;
         let catalog = builder.finish_with_items()?;
         let bounds = footprint(&fields.bounds.unwrap_or(vec![-180.0, -90.0, 180.0, 90.0]));
         Ok(Self { catalog, metadata, bounds: bounds.map_err(invalid)?, zooms, quadkey_zoom, tiles })
+    }
+
+    /// The items, with footprints that the document's bounds narrow, since tiles reach beyond files.
+    pub fn into_catalog(mut self) -> Catalog {
+        for item in &mut self.catalog.items {
+            item.bounds = item.bounds.intersection(&self.bounds).unwrap_or(item.bounds);
+        }
+        self.catalog
     }
 
     /// The quadkeys, in order.

@@ -41,6 +41,7 @@ def test_files_lie_in_the_documents_order(server, files, tmp_path, order):
         backend.write()
         expected, _ = backend.tile(*TILE)
     layer = server.define({"type": "Mosaic", "url": str(tmp_path / "mosaic.json.gz")})
+    assert layer.get().json()["bounds"] == pytest.approx(mosaic.bounds)
     pixels, has_data = values(layer.tile(TILE, ".tif"))
     assert np.array_equal(has_data, expected.mask > 0)
     assert np.array_equal(pixels[:, has_data], expected.data[:, has_data])

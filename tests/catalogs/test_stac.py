@@ -15,6 +15,9 @@ from support.programs import need_corpus
 from support.server import Layer, rgba, values, wait_until
 from support.stac import (
     CLOUD,
+    COMMON_NAMES,
+    GRID,
+    SIDE,
     as_dict,
     assert_close,
     latest_clear,
@@ -22,6 +25,7 @@ from support.stac import (
     read,
     save,
     with_common_bands,
+    write_band,
 )
 
 CLOUDY = f"scl=={CLOUD}"
@@ -113,6 +117,33 @@ def test_every_form_of_catalog_gives_numpys_composites(server, scenes, tmp_path,
     assert_close(read(layer, **clear, pixel_selection="median"), median)
 
 
+def test_an_asset_of_several_bands_is_named_whole_or_by_band(server, tmp_path):
+    item = as_dict(make_scene(tmp_path, 1))
+    pixels = np.random.default_rng(1).integers(1, 255, (3, SIDE, SIDE), dtype="uint8")
+    write_band(tmp_path / "visual.tif", pixels, GRID)
+    bands = [{"name": key, "common_name": COMMON_NAMES[key]} for key in ("B04", "B03", "B02")]
+    item["assets"] = {"visual": {"href": "visual.tif", "eo:bands": bands}} | item["assets"]
+    layer = source(server, save(tmp_path / "item.json", item))
+    with rasterio.open(tmp_path / "visual.tif") as file:
+        assert np.array_equal(values(layer.native(file, "tif", bands="visual"))[0], pixels)
+    assert np.array_equal(read(layer, bands="visual_2"), pixels[1])
+    # The picture does not take the names of the measured bands.
+    assert np.nanmax(read(layer, bands="red")) < 1
+
+
+def test_items_across_the_antimeridian_are_found_on_both_sides(server, write, tmp_path):
+    place = {"crs": "EPSG:32660", "transform": rasterio.Affine(1000, 0, 780_000, 0, -1000, 1.2e6)}
+    assets = {"data": {"href": str(write(np.full((1, 100, 100), 7, "uint8"), **place))}}
+    item = {"type": "Feature", "stac_version": "1.1.0", "id": "a", "assets": assets}
+    for east in (-179.5, 180.5):
+        path = save(tmp_path / f"{east}.json", item | {"bbox": [179.5, 9.9, east, 10.9]})
+        layer = source(server, path, "Mosaic")
+        assert layer.get().json()["bounds"] == pytest.approx([179.5, 9.9, -179.5, 10.9])
+        assert [layer.get(f"/point/{lon},10.4").json()["values"] for lon in (179.8, -179.8)] == [
+            [7]
+        ] * 2
+
+
 def test_a_remote_catalog_reads_only_the_bands_in_use(start, scenes, tmp_path):
     write_static(scenes, tmp_path / "site")
     with web_server(tmp_path / "site") as origin:
@@ -178,6 +209,18 @@ def test_items_are_also_footprints(start, scenes, tmp_path):
     del record["has_links"]
     save(tmp_path / "data/layers/old.json", record)
     assert start("--allow", tmp_path / "site").get("/layers/old").json()["feature_count"] == 5
+
+
+def test_items_as_python_and_people_write_them(server, scenes):
+    item = as_dict(scenes[0])
+    item["properties"] |= {"datetime": "2021-05-04 12:10:31+0200", "eo:cloud_cover": float("nan")}
+    item["assets"]["B04"]["raster:bands"][0]["nodata"] = float("nan")
+    body = json.dumps({"type": "FeatureCollection", "features": [item, as_dict(scenes[1])]})
+    layer = server.send(body)
+    assert layer.get().json()["datetimes"][-1] == "2021-05-04T10:10:31Z"
+    assert_close(read(layer, bands="nir", filter="`eo:cloud_cover`<50"), scenes[1].physical["nir"])
+    # The reader of GeoJSON takes a trailing comma.
+    assert "trailing comma" in server.send(body[:-1] + ",}").get().json()["notes"][0]
 
 
 def test_geojson_that_mentions_stac_stays_geojson(server):

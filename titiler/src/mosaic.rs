@@ -101,11 +101,12 @@ fn files_of_tile(mosaic: &MosaicJson, grid: &TileGrid, bounds: Option<Bounds>) -
 
 impl MosaicInfo {
     fn of(mosaic: &MosaicJson) -> Self {
-        let name = mosaic.catalog.title.clone().filter(|name| !name.is_empty());
+        let name =
+            mosaic.metadata.get("name").and_then(Value::as_str).filter(|name| !name.is_empty());
         Self {
             bounds: corners(mosaic.bounds),
             crs: crs_uri(&Crs::wgs84()).unwrap_or_default(),
-            name: name.unwrap_or("mosaic".into()),
+            name: name.unwrap_or("mosaic").into(),
             quadkeys: Vec::new(),
             mosaic_tilematrixset: QUADKEY_GRID,
             mosaic_minzoom: mosaic.zooms.0,

@@ -24,8 +24,6 @@ const YEARS: Range<i64> = -62_135_596_800..253_402_300_799;
 /// A STAC API, as its landing page describes it.
 #[derive(Clone, Debug)]
 pub struct Api {
-    /// The API's title.
-    pub title: Option<String>,
     search_url: String,
     takes_post: bool,
     conforms_to: Vec<String>,
@@ -98,7 +96,6 @@ impl Api {
         let post = links().find(|link| is_post(link));
         let link = post.or_else(|| links().next()).filter(|_| !page.conforms_to.is_empty())?;
         Some(Self {
-            title: page.title.clone(),
             search_url: resolve(base, link.href.as_ref()?).ok()?.into_owned(),
             takes_post: post.is_some(),
             conforms_to: page.conforms_to.clone(),

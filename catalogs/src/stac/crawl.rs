@@ -44,7 +44,6 @@ pub(crate) fn crawl<L: Links>(
     let published = root.links.iter().find(|link| link.is("self"));
     let published = published.and_then(|link| resolve(None, link.href.as_ref()?).ok());
     let (base, mut frontier) = (base.or(published.as_deref()), Frontier::default());
-    builder.title.clone_from(&root.title);
     frontier.seen.extend(base.map(|base| xxh3_128(base.as_bytes())));
     frontier.extend(root, base, None, builder)?;
     while !frontier.waiting.is_empty() {

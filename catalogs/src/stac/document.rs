@@ -20,7 +20,6 @@ pub(crate) enum Document<'a> {
 /// A catalog or a collection.
 pub(crate) struct Parent {
     pub(super) id: String,
-    pub(super) title: Option<String>,
     pub(super) links: Vec<Link>,
     /// The conformance classes, if this is the landing page of an API.
     pub(super) conforms_to: Vec<String>,
@@ -49,7 +48,6 @@ impl Link {
 #[derive(Deserialize)]
 struct Outline<'a> {
     id: Option<Json>,
-    title: Option<Json>,
     stac_version: Option<IgnoredAny>,
     mosaicjson: Option<IgnoredAny>,
     #[serde(rename = "type")]
@@ -66,7 +64,12 @@ struct Outline<'a> {
 
 impl Outline<'_> {
     fn is_item(&self) -> bool {
-        self.kind.as_ref().is_some_and(|kind| kind == "Feature") && self.assets.is_some()
+        self.is_feature() && self.assets.is_some()
+    }
+
+    fn is_feature(&self) -> bool {
+        let kind = self.kind.as_ref().and_then(Json::as_str);
+        kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("Feature"))
     }
 
     fn links(&self) -> Result<Vec<Link>> {
@@ -93,13 +96,9 @@ impl<'a> Document<'a> {
             let lines = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
             let items: Vec<_> = lines.map(|item| Ok(item?.get())).collect::<Result<_>>()?;
             Ok(Self::Items { is_single: items.len() == 1, items, next: None })
-        } else if first.stac_version.is_some()
-            && first.kind.as_ref().is_none_or(|kind| kind != "Feature")
-        {
-            let text = |value: &Option<Json>| Some(value.as_ref()?.as_str()?.to_owned());
+        } else if first.stac_version.is_some() && !first.is_feature() {
             Ok(Self::Catalog(Parent {
-                id: text(&first.id).unwrap_or_default(),
-                title: text(&first.title),
+                id: first.id.as_ref().and_then(Json::as_str).unwrap_or_default().into(),
                 links: first.links()?,
                 conforms_to: first.conforms_to.unwrap_or_default(),
                 item_assets: first.item_assets,

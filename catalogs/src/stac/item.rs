@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
+use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime};
 use rayon::prelude::*;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -157,6 +157,7 @@ pub(super) fn add(outcome: Outcome, builder: &mut Builder) -> Result<()> {
                 let real = || Value::Real(number.as_f64().unwrap_or(f64::NAN));
                 number.as_i64().map_or_else(real, Value::Integer)
             }
+            Json::String(text) if matches!(&**text, "nan" | "inf" | "-inf") => continue,
             Json::String(text) => Value::Text(text),
             Json::Null | Json::Array(_) | Json::Object(_) => continue,
         };
@@ -216,7 +217,7 @@ pub(super) fn time(texts: [Option<&str>; 3]) -> Result<Option<Range<i64>>, Strin
 
 /// Seconds since 1970. A time with no zone is in UTC.
 fn seconds(text: &str) -> Option<i64> {
-    let zoned = DateTime::parse_from_rfc3339(text).ok().map(|time| time.naive_utc());
+    let zoned = text.parse::<DateTime<FixedOffset>>().ok().map(|time| time.naive_utc());
     let local = || text.replacen(' ', "T", 1).parse::<NaiveDateTime>().ok();
     let day = || Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN));
     Some(zoned.or_else(local).or_else(day)?.and_utc().timestamp())

@@ -42,7 +42,9 @@ fn observe(island: &Island, month: u8, index: usize) -> ([u16; 4], u8) {
     let ground = (row * SIDE + column) * COARSENING;
     let density = |shift: f32| {
         let (x, y) = (column as f32 + shift, row as f32 + shift);
-        fractal(x / 70.0 + 31.0 * f32::from(month), y / 55.0, 5, false) - 0.16
+        fractal(x / 70.0 + 31.0 * f32::from(month), y / 55.0, 5, false)
+            - 0.17
+            - f32::from(month % 3) / 12.0
     };
     let (cover, growth) = (island.cover(ground), 1.0 - (f32::from(month) - 7.0).abs() / 8.0);
     let [red, green, blue] =

@@ -132,19 +132,6 @@ fn of_file(url: &str, error: Error) -> Error {
     }
 }
 
-/// Why a file gives no rasters.
-enum Failure {
-    /// It may be a vector file that only looks like a catalog.
-    NoCatalog(Error),
-    Other(Error),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Other(error)
-    }
-}
-
 impl Document {
     /// The file's rasters, or its footprints, which `read_vectors` reads.
     pub(in crate::source) fn catalog(
@@ -159,25 +146,31 @@ impl Document {
         }
         let error = match self.scenes(usage) {
             Ok(scenes) => return Ok(FileSource::Scenes(scenes)),
-            Err(Failure::NoCatalog(error)) if !is_mosaic => {
-                return read_vectors(options).map_err(|other| match (error, other) {
-                    (Error::Unrecognised(_), other) => other,
-                    (error, _) => error,
-                });
-            }
-            Err(Failure::NoCatalog(error) | Failure::Other(error)) => error,
+            Err(Error::Unrecognised(_)) if !is_mosaic => return read_vectors(options),
+            Err(error) => error,
         };
         // A remote failure may pass, and must not decide the kind of the layer.
-        let is_lasting = matches!(error, Error::NotAllowed(_) | Error::Unusable(_));
-        match (usage == CatalogUse::File && is_lasting).then(|| read_vectors(options)) {
-            Some(Ok(FileSource::Vector(mut vectors))) => {
-                let note =
-                    format!("these are STAC items' footprints, and not their rasters: {error}");
-                Arc::get_mut(&mut vectors).into_iter().for_each(|it| it.notes.push(note.clone()));
-                Ok(FileSource::Vector(vectors))
-            }
-            _ => Err(error),
+        let may_be_vectors = match error {
+            Error::NotGeographic(_) => !is_mosaic,
+            Error::NotAllowed(_) | Error::Unusable(_) => usage == CatalogUse::File,
+            _ => false,
+        };
+        let Some(Ok(FileSource::Vector(mut vectors))) =
+            may_be_vectors.then(|| read_vectors(options))
+        else {
+            // Unlike a stray JSON file, a damaged catalog in a folder is listed with its error.
+            return Err(if let Error::NotGeographic(cause) = error {
+                Error::Unusable(cause)
+            } else {
+                error
+            });
+        };
+        if let Some(vectors) = Arc::get_mut(&mut vectors) {
+            vectors
+                .notes
+                .push(format!("these are STAC items' footprints, and not their rasters: {error}"));
         }
+        Ok(FileSource::Vector(vectors))
     }
 
     /// Reads the file and the documents that it links to.
@@ -206,25 +199,21 @@ impl Document {
         Ok((content, Version { fingerprint: hasher.finalize(), local_files, watch, _lease: lease }))
     }
 
-    fn scenes(&self, usage: CatalogUse<'_>) -> Result<Arc<RasterSource>, Failure> {
-        let (content, version) =
-            self.read(usage != CatalogUse::Source, true).map_err(|error| match error {
-                Error::Unrecognised(_) | Error::NotGeographic(_) => Failure::NoCatalog(error),
-                other => Failure::Other(other),
-            })?;
+    fn scenes(&self, usage: CatalogUse<'_>) -> Result<Arc<RasterSource>, Error> {
+        let (content, version) = self.read(usage != CatalogUse::Source, true)?;
         let search = if let CatalogUse::Mosaic(search) = usage { search } else { None };
         let (catalog, is_mosaic) = match content {
-            Content::Api(api) => return Ok(open_search(&self.opener, api, search)?),
+            Content::Api(api) => return open_search(&self.opener, api, search),
             _ if search.is_some() => {
                 let cause = "\"search\" needs the url of a STAC API's landing page, and this is a \
                              static catalog; narrow that with the datetime and filter parameters";
-                return Err(Error::Unusable(cause.into()).into());
+                return Err(Error::Unusable(cause.into()));
             }
             Content::Item(catalog) => (catalog, matches!(usage, CatalogUse::Mosaic(_))),
             Content::Items(catalog) => (catalog, true),
-            Content::Mosaic(mosaic) => (mosaic.catalog, true),
+            Content::Mosaic(mosaic) => (mosaic.into_catalog(), true),
         };
-        Ok(self.opener.source_of(catalog, is_mosaic, version)?)
+        self.opener.source_of(catalog, is_mosaic, version)
     }
 }
 
@@ -247,9 +236,7 @@ impl FileOpener {
         search: Option<&Search>,
     ) -> Result<Arc<RasterSource>, Error> {
         let (document, _copy) = self.document_at(url)?;
-        document
-            .scenes(CatalogUse::Mosaic(search))
-            .map_err(|(Failure::NoCatalog(error) | Failure::Other(error))| of_file(url, error))
+        document.scenes(CatalogUse::Mosaic(search)).map_err(|error| of_file(url, error))
     }
 
     /// Reads one STAC item or MosaicJSON at a path or URL that `--allow` allows.

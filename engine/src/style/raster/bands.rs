@@ -35,7 +35,7 @@ pub(super) fn choose_bands(
                 Error::parameter("bands", format_args!("there is no band \"{name}\"; use {names}"))
             })
         };
-        bands = params.names.iter().map(find).collect::<Result<_, _>>()?;
+        bands = requested_names(params, rasters).iter().map(find).collect::<Result<_, _>>()?;
     }
     if let Some(expression) = expression {
         bands = expression.bands().to_vec();
@@ -68,6 +68,17 @@ pub(super) fn choose_bands(
         )));
     }
     Ok(bands)
+}
+
+/// The names in `bands`, where the key of a STAC asset of several bands stands for them all.
+pub(super) fn requested_names(params: &ValueParams, rasters: &RasterSource) -> Vec<String> {
+    let expand = |name: &String| {
+        let bands = rasters.model.assets.iter().zip(&rasters.bands().names);
+        let of_asset = bands.filter(|((key, _), _)| key == name).map(|(_, band)| band.clone());
+        let of_asset: Vec<_> = of_asset.collect();
+        if of_asset.len() > 1 { of_asset } else { vec![name.clone()] }
+    };
+    params.names.iter().flat_map(expand).collect()
 }
 
 /// Refuses the parameter `name` if one of its bands does not exist.

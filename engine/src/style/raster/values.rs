@@ -8,7 +8,7 @@ use tilery_render::{
     Terrain, Warp,
 };
 
-use super::bands::{band_in_file, band_names, choose_bands, readable_alpha};
+use super::bands::{band_in_file, band_names, choose_bands, readable_alpha, requested_names};
 use super::composite::Composite;
 use super::mask::Mask;
 use super::overviews::Overviews;
@@ -116,7 +116,9 @@ impl Values {
                 .filter(|part| !part.is_empty())
                 .map(str::to_owned)
                 .collect(),
-            None if !params.names.is_empty() => params.names[..bands.len()].to_vec(),
+            None if !params.names.is_empty() => {
+                requested_names(params, rasters)[..bands.len()].to_vec()
+            }
             None => bands.iter().map(|band| format!("b{}", band + 1)).collect::<Vec<_>>(),
         };
         if terrain.is_some() && names.len() != 1 {
