@@ -264,6 +264,13 @@ def test_a_served_vrt_may_name_what_lies_below_it_and_follows_changes(start, wri
     wait_until(lambda: value() == [251])
 
 
+def test_an_uploaded_vrt_follows_its_files(server, write):
+    file = write(noise(1, 200, 300, "uint8"), "a.tif", **at(0, 0))
+    layer = server.send(document(source(file)))
+    write(np.full((1, 200, 300), 251, "uint8"), "new.tif", **at(0, 0)).replace(file)
+    wait_until(lambda: layer.get("/point/13.67,47.84").json()["values"] == [251])
+
+
 def test_remote_vrts_and_files_are_read_by_ranges(start, write, gdal, vrt, backend, tmp_path):
     files = [write(noise(1, 700, 900, seed=n), f"web/{n}.tif", **at(800 * n, 0)) for n in range(2)]
     gdal("gdalbuildvrt", "-q", tmp_path / "web/all.vrt", *files)

@@ -149,8 +149,19 @@ def test_a_remote_catalog_reads_only_the_bands_in_use(start, scenes, tmp_path):
     with web_server(tmp_path / "site") as origin:
         layer = source(start("--allow", origin.url), f"{origin.url}/catalog.json", "Mosaic")
         assert sum(path.endswith(".json") for path in origin.take_paths()) == 7
+        assert "cannot be listed" in refusal(layer.server, f"{origin.url}/S1/", 422)
         assert_close(read(layer, bands="nir", datetime="2021-02"), scenes[3].physical["nir"])
         assert {path for path in origin.take_paths() if path.endswith("B08.tif")} == {"/S2/B08.tif"}
+
+
+def test_a_catalog_in_a_bucket_is_read_with_its_credentials(start, scenes, bucket, tmp_path):
+    write_static(scenes, tmp_path / "site")
+    for path in (tmp_path / "site").rglob("*.*"):
+        bucket.put(str(path.relative_to(tmp_path / "site")), path.read_bytes())
+    server = start(f"{bucket.url}/scenes/S1/S1.json", "--allow", bucket.url, env=bucket.env)
+    assert_close(read(Layer(server, "S1"), bands="red"), scenes[4].physical["red"])
+    layer = source(server, f"{bucket.url}/catalog.json", "Mosaic")
+    assert_close(read(layer, bands="red", mask=CLOUDY), latest_clear(scenes))
 
 
 def test_every_link_and_asset_obeys_allow(start, scenes, tmp_path):

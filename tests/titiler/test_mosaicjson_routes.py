@@ -1,5 +1,6 @@
 """/mosaicjson, against TiTiler."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from cogeo_mosaic.mosaic import MosaicJSON
 from rasterio import Affine
 from sides import BOX, PLACE, UTM, agreement, assert_alike, gap, pixels, tile, waves, write
+from support.origin import web_server
 
 BETWEEN = (14.0, 47.95)
 
@@ -104,6 +106,12 @@ def test_documents_are_alike(both, mosaic):
 def test_other_answers_have_the_same_status(both, mosaic, path, params, status):
     replies = both.ours(path, mosaic, **params), both.theirs(path, mosaic, **params)
     assert [reply.status_code for reply in replies] == [status, status]
+
+
+def test_a_missing_document_is_a_404(both, start, tmp_path):
+    with web_server(tmp_path) as origin:
+        pair = dataclasses.replace(both, our_url=start("--allow", origin.url).url)
+        pair.replies("/mosaicjson/info", f"{origin.url}/none.json", 404)
 
 
 def test_the_default_stretch_is_one_for_all_tiles(both, mosaic):

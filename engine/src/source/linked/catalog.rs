@@ -235,7 +235,13 @@ impl FileOpener {
         url: &str,
         search: Option<&Search>,
     ) -> Result<Arc<RasterSource>, Error> {
-        let (document, _copy) = self.document_at(url)?;
+        let (document, _copy) = self.document_at(url).map_err(|error| match error {
+            Error::NotFound(cause) if is_remote(url) && url.ends_with('/') => Error::Unusable(format!(
+                "{cause}. An HTTP folder cannot be listed; use a catalog, or an s3://, gs:// or az:// prefix"
+            )),
+            Error::NotFound(cause) => Error::Unusable(cause),
+            other => other,
+        })?;
         document.scenes(CatalogUse::Mosaic(search)).map_err(|error| of_file(url, error))
     }
 
@@ -247,17 +253,26 @@ impl FileOpener {
 
     /// The file that a client names, and for a remote one the copy that must outlive it.
     fn document_at(&self, url: &str) -> Result<(Document, Option<Download>), Error> {
+        let unrecognised = || of_file(url, CatalogError::Unrecognised.into());
         if is_remote(url) {
-            let head = self.remote.head(self.remote.permit(url)?, &self.remote.allowed)?;
+            let head = match self.remote.head(self.remote.permit(url)?, &self.remote.allowed) {
+                Err(error) if error.is_refusal() => return Err(Error::NotFound(error.to_string())),
+                head => head?,
+            };
             if FileFormat::detect(&head.1) != FileFormat::Vector {
-                return Err(of_file(url, CatalogError::Unrecognised.into()));
+                return Err(unrecognised());
             }
             let download = self.download(&head, &self.remote.allowed, NamedBy::Client)?;
             return Ok((self.downloaded_document(&download)?, Some(download)));
         }
-        let source = self.source(&self.permit(url)?, &self.allowed).map_err(unreadable)?;
+        let path = match self.permit(url) {
+            Err(Error::Unusable(absent)) => return Err(Error::NotFound(absent)),
+            Ok(path) if path.is_dir() => return Err(unrecognised()),
+            path => path?,
+        };
+        let source = self.source(&path, &self.allowed).map_err(unreadable)?;
         if FileFormat::detect(&read_signature(&source).map_err(unreadable)?) != FileFormat::Vector {
-            return Err(of_file(url, CatalogError::Unrecognised.into()));
+            return Err(unrecognised());
         }
         Ok((self.local_document(source, &self.allowed), None))
     }
