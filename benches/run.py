@@ -13,6 +13,7 @@ from overlays import measure_overlay
 from overload import measure_overload
 from rasters import RasterBench, measure_decode
 from report import Report
+from satellites import SatelliteBench
 from scene import inner_tiles, write_companions, write_scene
 from seeding import SeedBench
 from servers import CORES, ROUNDS
@@ -22,6 +23,7 @@ from vectors import VectorBench, write_counties
 
 PARTS = ["rasters", "decode", "styles", "traffic", "overload", "auto", "vectors", "overlay", "seed"]
 PARTS += ["first-sight", "seed-archive", "composite", "earlier"]
+PARTS += ["cloud-free", "many-files", "deep-stack"]
 DECODERS = [("deflate", "own"), ("deflate", "nvcomp"), ("zstd", "nvcomp"), ("lzw", "own")]
 
 
@@ -68,6 +70,14 @@ def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> 
             ArchiveBench(*common, *scene_of(args), *timing).measure_seed(args.gpu)
         case "composite":
             ArchiveBench(*common, *scene_of(args), *timing).measure_composite(args.gpu)
+        case "cloud-free":
+            bench = SatelliteBench(*common, *scene_of(args), *timing)
+            bench.measure_ndvi(args.gpu)
+            bench.measure_median()
+        case "many-files":
+            SatelliteBench(*common, *scene_of(args), *timing).measure_many_files()
+        case "deep-stack":
+            SatelliteBench(*common, *scene_of(args), *timing).measure_deep_stack()
         case "styles":
             StyleBench(*common, *companions_of(args), *timing).run(args.gpu)
         case "earlier" if args.earlier:
