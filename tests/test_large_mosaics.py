@@ -140,5 +140,6 @@ def test_first_reads_only_the_scenes_that_it_needs(start, write, tmp_path, backe
     window, before = f"/bbox/{WEST},{NORTH - 64},{WEST + 64},{NORTH}/1024x1024.tif", decoded(server)
     found, _ = values(layer.get(window, crs=CRS))
     assert np.array_equal(found[0, 0, ::16], np.minimum(np.arange(1, 65), 40))
-    assert decoded(server) - before <= 45
+    # An image that is too large for a batch goes to the CPU, while the GPU loads its blocks too.
+    assert decoded(server) - before <= (45 if backend == "cpu" else 90)
     assert "512 MiB" in layer.problem(window, 413, crs=CRS, pixel_selection="median")
