@@ -56,14 +56,15 @@ class ArchiveBench(SceneBench):
     def compare_seed(
         self, seeder: SeedBench, out: Path, work: str, has_gpu: bool, target: float | None
     ) -> None:
+        """One run each, since they are long."""
         names = [name for name in self.names if name.startswith("14/")][:CHECKED_TILES]
-        seconds, count, _ = seeder.seed(out, "14", "cpu")
+        seconds, count, _ = seeder.seed(out, "14", "cpu", runs=1)
         ours = f"{count / seconds:,.0f}/s: {count:,} tiles, {seconds:.1f} s"
         is_long = seconds >= MIN_SEED_SECONDS
         self.report.row(f"cpu: {work}", ours, "", f"{MIN_SEED_SECONDS} s or more", is_long)
         if has_gpu:
             reference = read_tiles(out, names)[1]
-            auto_seconds, count, on_gpu = seeder.seed(out, "14", "auto")
+            auto_seconds, count, on_gpu = seeder.seed(out, "14", "auto", runs=1)
             ours = f"{count / auto_seconds:,.0f}/s, {auto_seconds:.1f} s, {on_gpu:.0%} GPU"
             self.report.ratio(f"auto: {work}", ours, "cpu", seconds / auto_seconds, target)
             self.check_pixels(read_tiles(out, names)[1], reference)

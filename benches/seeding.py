@@ -167,13 +167,15 @@ class SeedBench(SceneBench):
         ours = f"{busy:.0%}, at {count / seconds:,.0f}/s and {out.stat().st_size / 1e9:.1f} GB"
         self.report.row(work, ours, "", "70%", busy > 0.7)
 
-    def seed(self, out: Path, zooms: str, *backend: str) -> tuple[float, int, float]:
+    def seed(
+        self, out: Path, zooms: str, *backend: str, runs: int = ROUNDS
+    ) -> tuple[float, int, float]:
         """Of the median run: its seconds, the tiles stored, and the GPU's share of those made."""
         command: list[str | Path] = [self.binaries / "tilery", "seed", self.scene, "--out", out]
         command += ["--zoom", zooms, "--data-dir", self.work / "data", "--backend", *backend]
         env = {"TILERY_LOG_LEVEL": "warn", **os.environ}
         env.pop("TILERY_GDAL", None)
-        seconds, said = sorted(timed_run(command, out, env) for _ in range(ROUNDS))[ROUNDS // 2]
+        seconds, said = sorted(timed_run(command, out, env) for _ in range(runs))[runs // 2]
         found = re.match(r"(\d+) tiles .* (\d+) made on the GPU, (\d+) on the CPU, 0 earlier", said)
         if not found:
             raise RuntimeError(f"tilery seed said: {said}")

@@ -84,6 +84,16 @@ def test_statistics_are_decoded_on_the_gpu(start, scene, compress):
     assert decoded(server) == [0, BLOCKS]
 
 
+@pytest.mark.parametrize("side", [2048, 16384])
+def test_the_kernel_verifies_blocks_up_to_the_largest_that_is_accepted(start, write, side):
+    """The larger block decodes to 512 MiB."""
+    pixels = np.tile(np.random.default_rng(6).integers(0, 9, (side, 128), "uint16"), side // 128)
+    path = write(pixels, blockxsize=side, blockysize=side)
+    server = start("--gpu-memory", "8GiB", backend="auto")
+    server.upload(path)
+    assert decoded(server) == [0, 1]
+
+
 def built_overviews(server, layer):
     """The derived file that a zoomed-out tile reads. It is deleted, to be built again."""
     layer.tile(layer.centre_tile(-4), **STYLE)
