@@ -142,6 +142,11 @@ impl PixelGrid {
         self.transform.b != 0.0 || self.transform.d != 0.0 || self.curved.is_some()
     }
 
+    /// Whether columns run east and rows south.
+    pub(super) fn is_north_up(&self) -> bool {
+        !self.is_rotated() && self.transform.a > 0.0 && self.transform.e < 0.0
+    }
+
     pub(super) fn space(&self) -> PixelSpace<'_> {
         let curved = self.curved.as_ref().map(|placement| (placement, (1.0, 1.0)));
         PixelSpace {

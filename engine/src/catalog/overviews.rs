@@ -58,10 +58,13 @@ impl OverviewQueue {
 /// Builds the overviews of a layer's saved style, until the layer is replaced.
 async fn prepare(services: &Services, queued: &Weak<Layer>) -> Result<(), Error> {
     let Some(layer) = queued.upgrade() else { return Ok(()) };
-    let large = layer.source.rasters().filter(|rasters| rasters.lattice().is_some());
-    let Some(files) = large.and_then(|rasters| rasters.cell_files(&layer.id)) else {
+    let Some(rasters) = layer.source.rasters() else { return Ok(()) };
+    let Some(files) = rasters.cell_files(&layer.id) else { return Ok(()) };
+    if rasters.lattice().is_none() {
+        // The mosaic may have been larger once.
+        files.remove_unless(|_| false);
         return Ok(());
-    };
+    }
     // Compiling the style reads files, which a marker spares a restart.
     let version = CacheKey::for_style(&layer.source.fingerprint()).field(&layer.style).finish();
     let (marker, started) = (format!("{}.done", &version.to_hex()[..32]), Instant::now());

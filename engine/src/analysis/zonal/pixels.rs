@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use tilery_render::{Plan, Warp};
+use tilery_render::{Plan, Selection, Warp};
 
 use crate::Error;
 use crate::analysis::pixel_grid::{GridWindow, PixelGrid};
 use crate::source::{RasterSource, of_scene};
 use crate::style::Values;
 use crate::tile::{Planner, check_stack, plan_of_warps};
+
+/// With `first`, a window over more files than this is planned as a tile is, which skips hidden ones.
+const MAX_COPIED_FILES: usize = 32;
 
 /// A layer's values on one pixel grid.
 pub(super) struct GridReading<'a> {
@@ -27,8 +30,10 @@ pub(super) async fn plan_grid_window(
     if resamples {
         return planner.plan_raster(rasters, values, &[], &grid.viewport(window)).await;
     }
-    if values.composite.is_some() {
-        let is_on_grid = |index| window.files.iter().any(|(file, _)| *file == index);
+    let is_deep =
+        values.selection == Some(Selection::First) && window.files.len() > MAX_COPIED_FILES;
+    if values.composite.is_some() || (is_deep && grid.is_north_up()) {
+        let is_on_grid = |index| window.files.binary_search_by_key(&index, |file| file.0).is_ok();
         return planner
             .plan_files(rasters, (values, &[]), &grid.viewport(window), &is_on_grid)
             .await;

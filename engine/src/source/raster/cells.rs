@@ -237,7 +237,7 @@ fn cells_under([left, top, right, bottom]: PixelRect) -> impl Iterator<Item = (i
 #[derive(Clone, Debug)]
 pub(crate) struct CellFiles {
     opener: Arc<FileOpener>,
-    stem: String,
+    pub(crate) stem: String,
 }
 
 impl CellFiles {

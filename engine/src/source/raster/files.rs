@@ -1,5 +1,6 @@
 //! Opens a scene's files when they are first needed, and keeps a bounded number of them open.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -7,6 +8,7 @@ use std::time::UNIX_EPOCH;
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
+use parking_lot::Mutex;
 use tilery_geo::{Crs, View};
 
 use super::RasterSource;
@@ -85,6 +87,8 @@ impl OpenFile {
 #[derive(Clone, Debug)]
 pub(crate) struct OpenFiles {
     files: Cache<Arc<str>, Arc<OpenFile>, foldhash::fast::RandomState>,
+    /// The fingerprints of stored records that their files were found not to match.
+    pub(super) outdated: Arc<Mutex<HashSet<blake3::Hash>>>,
     /// Where a command, which only reads the store, builds missing overviews.
     pub(super) scratch: Arc<OnceLock<PathBuf>>,
 }
@@ -103,12 +107,12 @@ impl Default for OpenFiles {
             .weigher(weigh)
             .eviction_policy(EvictionPolicy::lru());
         let files = builder.build_with_hasher(foldhash::fast::RandomState::default());
-        Self { files, scratch: Arc::default() }
+        Self { files, outdated: Arc::default(), scratch: Arc::default() }
     }
 }
 
 impl OpenFiles {
-    fn get(&self, key: &str) -> Option<Arc<Dataset>> {
+    pub(super) fn get(&self, key: &str) -> Option<Arc<Dataset>> {
         self.files.get(key).filter(|file| file.is_current()).map(|file| Arc::clone(&file.dataset))
     }
 

@@ -86,9 +86,16 @@ impl FileOpener {
         let mut old: HashMap<_, _> = records.iter().map(|file| (&*file.name, file)).collect();
         let mut files: Vec<_> = (listed.iter())
             .map(|(name, stamp)| {
-                let record = old.get(&**name).filter(|record| Some(record.stamp) == *stamp)?;
+                let record =
+                    old.get(&**name).copied().filter(|record| Some(record.stamp) == *stamp)?;
                 let file = footprints.file(record)?;
+                if self.open_files.outdated.lock().remove(&file.fingerprint) {
+                    return None;
+                }
                 old.remove(&**name);
+                let is_remote = matches!(footprints.folder.root, FolderRoot::Remote(..));
+                let open = is_remote.then(|| self.open_files.get(&record.fingerprint)).flatten();
+                open.inspect(|dataset| footprints.folder.watch(dataset));
                 Some(Ok(file))
             })
             .collect();

@@ -137,6 +137,8 @@ impl ListedFile {
     /// Opens the file, unless it is no longer the one that was listed. Blocks.
     pub(super) fn open(&self, files: &FileOpener) -> Result<Arc<Dataset>, Error> {
         let changed = || {
+            // A listing may miss the change, as when an object is uploaded again with the same ETag.
+            files.open_files.outdated.lock().insert(self.fingerprint);
             self.folder.is_stale.store(true, Ordering::Relaxed);
             Error::SourceChanged("its file has changed".into())
         };

@@ -21,7 +21,7 @@ const MARGIN_IN_FILE_PIXELS: f64 = 24.0;
 const MAX_UNINDEXED: usize = 32;
 /// The limit on a catalog's items that one image or one analysis opens.
 pub(crate) const MAX_OPENED_SCENES: usize = 1000;
-/// How many of a catalog's items are opened for a default stretch.
+/// How many scenes of a catalog or of band files are opened for a default stretch.
 const DISPLAY_ITEMS: usize = 16;
 
 const WORLD: Bounds = Bounds { west: -180.0, south: -90.0, east: 180.0, north: 90.0 };
@@ -101,7 +101,7 @@ impl RasterSource {
     }
 
     /// The source that statistics read: the scenes near a window in degrees, each on the finest pixel
-    /// grid of `bands`. For a default stretch it has only a sample of a catalog's items.
+    /// grid of `bands`. For a default stretch it has only a sample of them.
     pub(crate) async fn on_grids(
         self: &Arc<Self>,
         bands: &[u32],
@@ -117,7 +117,7 @@ impl RasterSource {
             Some(window) => all.near(&window),
             None => (0..all.scenes.len()).collect(),
         };
-        if is_for_display && all.has_items() {
+        if is_for_display {
             let (count, kept) = (indices.len(), DISPLAY_ITEMS.min(indices.len()));
             indices = (0..kept).map(|at| indices[(2 * at + 1) * count / (2 * kept)]).collect();
         } else if indices.len() > MAX_OPENED_SCENES && all.has_items() {

@@ -81,12 +81,15 @@ impl Watch {
         Self { listings: vec![listing], ..Self::default() }
     }
 
-    /// Also watches what another layer's watch does.
-    pub(crate) fn add(&mut self, other: &Self) {
-        let known: HashSet<_> = self.files.iter().map(|(object, _)| Arc::as_ptr(object)).collect();
-        let is_new = |(object, _): &&(Arc<Object>, _)| !known.contains(&Arc::as_ptr(object));
-        self.files.extend(other.files.iter().filter(is_new).cloned());
-        self.listings.extend_from_slice(&other.listings);
+    /// Also watches what other layers' watches do.
+    pub(crate) fn add<'a>(&mut self, others: impl Iterator<Item = &'a Self>) {
+        let mut known: HashSet<_> =
+            self.files.iter().map(|(object, _)| Arc::as_ptr(object)).collect();
+        for other in others {
+            let is_new = |(object, _): &&(Arc<Object>, _)| known.insert(Arc::as_ptr(object));
+            self.files.extend(other.files.iter().filter(is_new).cloned());
+            self.listings.extend_from_slice(&other.listings);
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {

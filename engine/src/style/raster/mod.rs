@@ -7,6 +7,7 @@ mod mask;
 mod meaning;
 mod overviews;
 mod params;
+mod reading;
 mod stretch;
 mod terrain;
 #[cfg(test)]

@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
-use tilery_decode::{Description, Level, Missing, Nodata, OverviewMethod, Raster};
+use tilery_decode::{Description, Level, Missing, Nodata, Raster};
 use tilery_render::{
-    BandNames, Calculation, Expression, Plan, RasterShape, Reading, Resampling, Selection, Stage,
-    Terrain, Warp,
+    BandNames, Calculation, Expression, Plan, RasterShape, Resampling, Selection, Stage, Terrain,
+    Warp,
 };
 
-use super::bands::{band_in_file, band_names, choose_bands, readable_alpha, requested_names};
+use super::bands::{band_names, choose_bands, readable_alpha, requested_names};
 use super::composite::Composite;
 use super::mask::Mask;
 use super::overviews::Overviews;
@@ -17,7 +17,7 @@ use super::terrain::TerrainProduct;
 use crate::Error;
 use crate::cache_key::{CacheKey, KeyField};
 use crate::params::Parameters;
-use crate::source::{Dataset, RasterSource, conversion, float_for};
+use crate::source::{RasterSource, float_for};
 
 /// About how many samples statistics read at a time.
 const WINDOW_SAMPLES: u32 = 1 << 18;
@@ -44,7 +44,7 @@ pub struct Values {
     pub names: Vec<String>,
     /// Whether `names` are expressions.
     pub(crate) is_expression: bool,
-    nodata: Option<Nodata>,
+    pub(super) nodata: Option<Nodata>,
     pub(crate) alpha: AlphaUse,
     pub(crate) tiff_description: OnceLock<Description>,
     pub(crate) resampling: Resampling,
@@ -64,8 +64,8 @@ pub struct Values {
     /// The alpha value that means opaque, if it is not the usual one for the type.
     pub(crate) opaque: Option<f32>,
     /// How many times coarser than the output one of a file's own overviews may be.
-    coarsening: f64,
-    is_measured: bool,
+    pub(super) coarsening: f64,
+    pub(super) is_measured: bool,
     /// The polygons that clip or erase the raster.
     pub mask: Option<Mask>,
 }
@@ -242,21 +242,6 @@ impl Values {
         self.is_stored() && self.bands == [0] && rasters.bands().palette.is_some()
     }
 
-    /// Which of the overviews that we build for a file suit the kernel.
-    pub(crate) fn overview_method(&self, dataset: &Dataset, reading: &Reading) -> OverviewMethod {
-        let raster = &dataset.original;
-        match reading.resampling {
-            // Means and modes leave out only the file's own nodata, and would let another one in.
-            _ if reading.missing != Missing::new(raster.sample(), raster.bands.nodata) => {
-                OverviewMethod::Sample
-            }
-            Resampling::Nearest if self.is_measured => OverviewMethod::Sample,
-            Resampling::Nearest => dataset.usual().method,
-            Resampling::Mode => OverviewMethod::Mode,
-            _ => OverviewMethod::Mean,
-        }
-    }
-
     /// The values of the layer's alpha band, if that applies and all files store it alike.
     pub(crate) fn alpha_band(&self, rasters: &RasterSource) -> Option<Self> {
         let band = readable_alpha(rasters)
@@ -310,49 +295,6 @@ impl Values {
     /// Whether each output pixel needs its neighbours.
     pub(crate) fn needs_border(&self) -> bool {
         self.terrain_kind().is_some_and(Terrain::needs_gradient)
-    }
-
-    /// What a warp reads from the one file of the scene at `index`.
-    pub(crate) fn reading(&self, rasters: &RasterSource, index: usize, raster: &Raster) -> Reading {
-        let nodata = rasters.scenes[index].file().and_then(|(_, nodata)| nodata);
-        self.reading_in_mosaic(rasters, &self.bands, raster, nodata)
-    }
-
-    /// How to read some of the source's bands from a file that holds them all.
-    pub(crate) fn reading_in_mosaic(
-        &self,
-        rasters: &RasterSource,
-        bands: &[u32],
-        raster: &Raster,
-        nodata: Option<Nodata>,
-    ) -> Reading {
-        let translate = |&band: &u32| band_in_file(band, rasters.bands(), &raster.bands);
-        let in_file =
-            if rasters.is_mosaic { bands.iter().map(translate).collect() } else { bands.to_vec() };
-        let mut reading = self.reading_of(in_file, raster, nodata);
-        if rasters.model.has_mixed_scales {
-            let convert =
-                |(&layer, &file)| conversion((&raster.bands, file), (rasters.bands(), layer));
-            reading.conversion = bands.iter().zip(&reading.bands).map(convert).collect();
-        }
-        reading
-    }
-
-    /// How to read a file's own bands. `nodata` replaces the file's, unless the request has one.
-    pub(crate) fn reading_of(
-        &self,
-        bands: Vec<u32>,
-        raster: &Raster,
-        nodata: Option<Nodata>,
-    ) -> Reading {
-        let nodata = self.nodata.or(nodata).or(raster.bands.nodata);
-        Reading {
-            resampling: self.resampling,
-            opaque: self.opaque,
-            ignores_alpha: self.alpha == AlphaUse::None,
-            coarsening: self.coarsening,
-            ..Reading::new(bands, Missing::new(raster.sample(), nodata))
-        }
     }
 
     /// The shape of the bands that are read, before scenes are merged.

@@ -66,6 +66,11 @@ impl Pyramid<'_> {
         format!("{}{}.tif", self.prefixes().1, &cell.key.to_hex()[..32])
     }
 
+    /// The cell's key among the open cells of all layers.
+    fn key(&self, cell: &Cell) -> String {
+        format!("{}.{}", self.overviews.files.stem, self.name(cell))
+    }
+
     /// How many scenes must still be read to build a cell. Blocks.
     fn unbuilt_scenes(&self, cell: &Cell) -> usize {
         if self.overviews.files.exists(&self.name(cell)) {
@@ -108,11 +113,14 @@ impl Planner {
         if cells.is_empty() {
             return Ok(Some(Plan::of_scenes(shape, Vec::new(), Selection::First)));
         }
-        if cells.iter().any(|cell| !self.cells.open.contains_key(&pyramid.name(cell))) {
+        if cells.iter().any(|cell| !self.cells.open.contains_key(&pyramid.key(cell))) {
             self.check_wait(pyramid, &cells).await?;
         }
-        let plan = self.plan_cells(pyramid, &cells, Some(values), canvas).await?;
-        Ok(Some(Plan::of_scenes(shape, vec![((0, 0), plan)], Selection::First)))
+        match self.plan_cells(pyramid, &cells, Some(values), canvas).await {
+            // With no room for overviews, the scenes themselves can still be read.
+            Err(Error::DiskFull(_)) => Ok(None),
+            plan => Ok(Some(Plan::of_scenes(shape, vec![((0, 0), plan?)], Selection::First))),
+        }
     }
 
     /// Refuses to wait for cells over too many of a catalog's items, and has them built if they can be.
@@ -156,11 +164,11 @@ impl Planner {
 
     /// A cell's file, which is built first if it is missing. Requests for one cell share the work.
     async fn cell(&self, pyramid: Pyramid<'_>, cell: &Arc<Cell>) -> Result<Arc<Dataset>, Error> {
-        let (name, crs) = (pyramid.name(cell), &pyramid.lattice.crs);
+        let (name, key, crs) = (pyramid.name(cell), pyramid.key(cell), &pyramid.lattice.crs);
         let (files, open) = (&pyramid.overviews.files, &self.cells.open);
         // The cells of a replaced layer are removed, and those of the same scenes may come back.
-        if open.get(&name).await.is_some_and(|dataset| dataset.has_changed()) {
-            open.invalidate(&name).await;
+        if open.get(&key).await.is_some_and(|dataset| dataset.has_changed()) {
+            open.invalidate(&key).await;
         }
         let stored = |bytes: Option<Vec<u8>>| {
             let (files, name, cell, crs) =
@@ -178,7 +186,7 @@ impl Planner {
             let unreadable = || Error::Internal("an overview cannot be read back".into());
             stored(Some(file)).await?.ok_or_else(unreadable)
         };
-        open.try_get_with_by_ref(&name, Box::pin(build)).await.map_err(|error| Error::clone(&error))
+        open.try_get_with_by_ref(&key, Box::pin(build)).await.map_err(|error| Error::clone(&error))
     }
 
     /// The GeoTIFF of a cell, from the scenes under it or from the level below.
@@ -198,6 +206,7 @@ impl Planner {
         };
         // The blocks are read once, so they are not worth sending to the GPU.
         let image = self.scheduler.read(plan).await?;
+        // The CRS is the lattice's, whatever the file says.
         let description = Description {
             georeference: Some((viewport.transform(), Crs::web_mercator().to_geokeys())),
             nodata: image.shape().missing.nodata(image.shape().sample),
