@@ -61,9 +61,11 @@ def write_acquisition(ground: NDArray[np.uint8], folder: Path, month: int) -> di
     return paths
 
 
-def degrees(side: int) -> list[float]:
+def degrees(side: int) -> tuple[float, float, float, float]:
     edge = side * METRES
-    return list(transform_bounds(CRS, "EPSG:4326", WEST, NORTH - edge, WEST + edge, NORTH))
+    box = transform_bounds(CRS, "EPSG:4326", WEST, NORTH - edge, WEST + edge, NORTH)
+    west, south, east, north = box
+    return west, south, east, north
 
 
 def screenfuls(zoom: int, side: int) -> list[list[str]]:
@@ -136,7 +138,7 @@ class SatelliteBench(SceneBench):
         folder = write_copies(scene, self.work / "colour", [(at, 2 * at) for at in range(DEPTH)])
         names = [name for name in inner_tiles(SCENE_SIDE) if name.startswith("14/")]
         box, files = degrees(SCENE_SIDE), sorted(map(str, folder.iterdir()))
-        keys = {MERCATOR.quadkey(tile): files for tile in MERCATOR.tiles(*box, zooms=10)}
+        keys = {MERCATOR.quadkey(tile): files for tile in MERCATOR.tiles(*box, zooms=[10])}
         document = {"mosaicjson": "0.0.3", "minzoom": 10, "maxzoom": 14, "bounds": box}
         (path := self.work / "mosaic.json").write_text(json.dumps(document | {"tiles": keys}))
         template = f"/mosaicjson/tiles/WebMercatorQuad/%s.png?url={path}&pixel_selection=median"
@@ -192,8 +194,8 @@ class SatelliteBench(SceneBench):
         red, nir = np.nanmedian(stack, 0)
         query = {"crs": CRS, "mask": CLOUDS, "pixel_selection": "median"}
         box = f"{WEST},{NORTH - side * METRES},{WEST + side * METRES},{NORTH}"
-        path = f"/layers/sentinel/bbox/{box}/{side}x{side}.tif?{urlencode(query | NDVI)}"
-        with rasterio.MemoryFile(server.get(path)) as memory, memory.open() as file:
+        route = f"/layers/sentinel/bbox/{box}/{side}x{side}.tif?{urlencode(query | NDVI)}"
+        with rasterio.MemoryFile(server.get(route)) as memory, memory.open() as file:
             share = np.isclose(file.read(1), (nir - red) / (nir + red), 0, 1e-6, True).mean()
         self.report.row("cpu: NDVI equal to NumPy's", f"{share:.1%}", "", "all", share == 1)
 
@@ -212,7 +214,7 @@ class SatelliteBench(SceneBench):
         with ThreadPoolExecutor() as pool:
             list(pool.map(write_sheet, range(SHEETS_ACROSS**2)))
         box = degrees(SHEETS_ACROSS * SHEET_SIDE)
-        holding = (list(MERCATOR.tiles(*box, zooms=zoom)) for zoom in range(8, -1, -1))
+        holding = (list(MERCATOR.tiles(*box, zooms=[zoom])) for zoom in range(8, -1, -1))
         (tile,) = next(tiles for tiles in holding if len(tiles) == 1)
         lowest = f"{tile.z}/{tile.x}/{tile.y}"
         work = f"cpu: {SHEETS_ACROSS**2:,} files"
@@ -244,7 +246,8 @@ class SatelliteBench(SceneBench):
     def covered_share(image: bytes, name: str, metres: float) -> float:
         """The ground that a tile's opaque pixels cover, over a square of `metres` a side."""
         z, x, y = map(int, name.split("/"))
-        edges, latitude = MERCATOR.xy_bounds(x, y, z), np.mean(degrees(int(metres / METRES))[1::2])
+        edges = MERCATOR.xy_bounds(morecantile.Tile(x, y, z))
+        latitude = np.mean(degrees(int(metres / METRES))[1::2])
         side = (edges.right - edges.left) * np.cos(np.radians(latitude))
         return float((pixels([image])[..., 3] > 0).mean() * (side / metres) ** 2)
 

@@ -78,6 +78,16 @@ def test_low_zooms_come_from_overviews_that_follow_the_files(start, sheets, back
     assert all(now[name] == built[name] for name in now.keys() & built.keys())
 
 
+def test_a_folder_that_is_checked_in_the_background_follows_its_files(start, sheets):
+    folder, due = sheets
+    for index in range(200):
+        (folder / f"copy_{index}.tif").write_bytes((folder / "0_1.tif").read_bytes())
+    layer = start("--allow", folder).define({"type": "Mosaic", "url": str(folder)})
+    assert np.array_equal(whole(layer, 1)[0], due)
+    write_sheet(folder, 0, 0, 9999)
+    wait_until(lambda: layer.get() and whole(layer, 1)[0, 0, 0] == 9999)
+
+
 def test_missing_and_damaged_overviews_are_built_again(start, sheets):
     folder, due = sheets
     server = start("--allow", folder)

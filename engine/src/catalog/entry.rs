@@ -98,6 +98,14 @@ impl Entry {
             || rasters.is_some_and(|rasters| rasters.is_known_stale())
     }
 
+    /// Whether the check takes too long for a request to wait, and no change is known yet.
+    pub(super) fn is_checked_in_background(&self) -> bool {
+        let rasters = self.layer.as_ref().ok().and_then(|layer| layer.source.rasters());
+        rasters.is_some_and(|rasters| {
+            rasters.file_count() as u64 >= FILES_CHECKED_PER_SECOND && !rasters.is_known_stale()
+        })
+    }
+
     /// Whether an external source has changed or is broken, and so should be reopened. Reads the disk.
     pub(super) fn is_stale(&self) -> bool {
         let is_current = |layer: &Arc<Layer>| match (self.content(), layer.source_path()) {

@@ -91,15 +91,21 @@ impl LiveCatalog {
         self.catalog.unsaved(Some(operation), layers)
     }
 
-    /// One layer, reopened first if its files have changed.
+    /// One layer, reopened first if its files have changed. A large mosaic is reopened afterwards.
     async fn current(self: &Arc<Self>, id: &str) -> Result<Arc<Layer>, Error> {
         for id in self.catalog.ids_to_refresh(id) {
             let live = Arc::clone(self);
+            let is_slow =
+                self.catalog.entry(&id).is_some_and(|entry| entry.is_checked_in_background());
             let refresh = move || {
                 live.catalog.refresh(&id).iter().for_each(|change| live.update_caches(change));
                 Ok(())
             };
-            blocking(refresh).await?;
+            if is_slow {
+                tokio::task::spawn_blocking(refresh);
+            } else {
+                blocking(refresh).await?;
+            }
         }
         match self.catalog.get(id) {
             Ok(layer) if layer.source.watches().is_empty() => Ok(layer),

@@ -1,6 +1,6 @@
 //! Finds the files in folders.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -64,15 +64,19 @@ pub(crate) fn find_files(
             .flatten()
             .flatten()
             .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-        for path in visible.map(|entry| entry.path()).collect::<BTreeSet<_>>() {
-            if path.is_dir() {
+        let first_new = waiting.len();
+        for entry in visible {
+            let path = entry.path();
+            // The entry's own type costs no system call, but does not follow a link.
+            if !entry.file_type().is_ok_and(|kind| kind.is_file()) && path.is_dir() {
                 waiting.push(path);
             } else if is_wanted(&path) {
                 files.push(path);
             }
         }
+        waiting[first_new..].sort();
     }
-    files.sort();
+    files.sort_unstable();
     Ok(files)
 }
 

@@ -83,7 +83,8 @@ impl Planner {
         viewport: &Viewport,
     ) -> Result<Plan, Error> {
         let Some(algorithm) = &values.algorithm else {
-            return self.plan_files(rasters, (values, colours), viewport, &|_| true).await;
+            return Box::pin(self.plan_files(rasters, (values, colours), viewport, &|_| true))
+                .await;
         };
         let mut plan = Box::pin(self.plan_algorithm_input(
             rasters,
