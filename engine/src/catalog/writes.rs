@@ -138,7 +138,7 @@ impl Catalog {
     pub(super) fn retire(&self, entry: Entry) -> Option<SharedSource> {
         match (entry.content(), &entry.layer) {
             (Some(Content::Upload(_)), Ok(layer)) if layer.source_path().is_ok() => {
-                layer.source.discard()
+                layer.source.discard();
             }
             // A broken layer reads no file, and a catalog's only its assets.
             (Some(Content::Upload(UploadedFile { file, .. })), _) => {

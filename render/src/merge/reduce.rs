@@ -8,7 +8,7 @@ use crate::RasterBuffer;
 /// One band of one row of the mosaic, in every member.
 struct Row<'a> {
     members: &'a [Member<'a>],
-    row: usize,
+    index: usize,
     band: usize,
     values: &'a mut [f64],
 }
@@ -25,7 +25,7 @@ impl Row<'_> {
     #[inline(always)]
     fn fold<S>(&mut self, states: &mut [S], update: impl Fn(&mut S, f64)) {
         for member in self.members {
-            let Some((columns, first)) = member.span(self.row) else { continue };
+            let Some((columns, first)) = member.span(self.index) else { continue };
             let values = &mut self.values[..columns.len()];
             member.load(first, self.band, values);
             vectorised(
@@ -48,7 +48,7 @@ pub(super) fn run(selection: Selection, members: &[Member<'_>], out: &mut Raster
     let (mut tallies, mut spreads) = (vec![Tally::default(); width], Vec::new());
     for row in 0..shape.height as usize {
         for band in 0..shape.bands as usize {
-            let mut stack = Row { members, row, band, values: &mut values };
+            let mut stack = Row { members, index: row, band, values: &mut values };
             if matches!(selection, Selection::Highest | Selection::Lowest) {
                 let sign = if selection == Selection::Highest { 1.0 } else { -1.0 };
                 results.fill(f64::NAN);

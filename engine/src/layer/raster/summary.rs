@@ -88,7 +88,8 @@ fn bands(rasters: &RasterSource) -> Vec<BandDetails> {
                 index: band + 1,
                 name,
                 aliases: (rasters.model.aliases.iter())
-                    .filter_map(|(alias, of)| (*of as usize == band).then(|| alias.clone()))
+                    .filter(|(_, of)| *of as usize == band)
+                    .map(|(alias, _)| alias.clone())
                     .collect(),
                 dtype: rasters.model.type_of(&[band as u32]).sample.name(),
                 colorinterp: bands.role_among(bands.true_colour, band as u32),

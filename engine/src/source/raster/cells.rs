@@ -75,11 +75,12 @@ impl CellLattice {
         let density = |crs| self.typical.view(crs).density();
         Some(side * density(crs)? / density(&self.crs)?)
     }
+}
 
-    fn bounds_of(&self, scene: &Scene, is_shared: bool) -> Bounds {
-        let native = is_shared.then(|| scene.placed()).flatten();
-        native.map_or_else(|| unwrapped(scene.footprint), |placed| placed.placement.bounds())
-    }
+/// A scene's bounds in the CRS that all scenes share, or else in degrees.
+fn bounds_of(scene: &Scene, is_shared: bool) -> Bounds {
+    let native = is_shared.then(|| scene.placed()).flatten();
+    native.map_or_else(|| unwrapped(scene.footprint), |placed| placed.placement.bounds())
 }
 
 impl RasterSource {
@@ -109,8 +110,7 @@ impl RasterSource {
     pub(crate) fn cell_tree(&self, lattice: &CellLattice) -> &CellTree {
         self.derived.cells.get_or_init(|| {
             let is_shared = self.crs().is_some();
-            let all: Vec<_> =
-                self.scenes.iter().map(|scene| lattice.bounds_of(scene, is_shared)).collect();
+            let all: Vec<_> = self.scenes.iter().map(|scene| bounds_of(scene, is_shared)).collect();
             let mut pixels = std::iter::successors(Some(lattice.pixel), |pixel| Some(2.0 * pixel));
             let pixel = pixels.by_ref().take(MAX_LEVELS).find(|&pixel| are_cells_few(&all, pixel));
             let pixel = pixel.unwrap_or(f64::MAX);

@@ -88,14 +88,14 @@ fn family(path: &Path) -> PathBuf {
 pub(super) fn mosaic_of_files(
     opener: &FileOpener,
     folder: &Folder,
-    files: Vec<(String, Result<FolderFile, Error>)>,
+    files: &[(String, Result<FolderFile, Error>)],
 ) -> Result<RasterSource, Error> {
     let usable: Vec<_> = files.iter().filter_map(|(_, file)| file.as_ref().ok()).collect();
     let mut left_out = HashMap::new();
     let made = scenes_of_bands(opener, &folder.address(), &usable, &mut left_out)
         .or_else(|| scenes_of_files(opener, &usable, &mut left_out));
     let mut skipped = Vec::new();
-    for (name, file) in &files {
+    for (name, file) in files {
         if let Some(error) = file.as_ref().err().or(left_out.get(&**name)) {
             let folder = folder.address();
             tracing::warn!(%folder, file = name, "a file is left out of a mosaic: {error}");

@@ -117,8 +117,8 @@ impl FileOpener {
             let file = dataset.map(|dataset| FolderFile::open(&name, dataset));
             (name, file)
         });
-        let files = names.zip(files.into_iter().flatten()).chain(others).collect();
-        let mut mosaic = mosaic_of_files(self, &footprints.folder, files)?;
+        let files: Vec<_> = names.zip(files.into_iter().flatten()).chain(others).collect();
+        let mut mosaic = mosaic_of_files(self, &footprints.folder, &files)?;
         mosaic.index_stem = Some(stem);
         let fingerprint = mosaic.fingerprint.to_string();
         let index = &mut footprints.index;

@@ -89,8 +89,8 @@ impl BandModel {
         let widest = types.clone().reduce(wider).unwrap_or(SampleType::U8);
         // Converted values have fractions, and may lie beyond the range of the stored type.
         let sample = if has_mixed_scales { float_for(widest) } else { widest };
-        let mut rules =
-            files.clone().map(|(bands, sample, saved)| (sample, saved.or(bands.nodata)));
+        let all_have_alpha = files.clone().all(|(bands, ..)| bands.alpha.is_some());
+        let mut rules = files.map(|(bands, sample, saved)| (sample, saved.or(bands.nodata)));
         let rule = |(sample, nodata)| (sample, Missing::new(sample, nodata));
         let shared = rules.next().filter(|&first| rules.all(|other| rule(other) == rule(first)));
         Self {
@@ -100,7 +100,7 @@ impl BandModel {
             nodata: shared.and_then(|(_, nodata)| nodata).filter(|_| !has_mixed_scales),
             types: Vec::new(),
             has_mixed_scales,
-            all_have_alpha: files.clone().all(|(bands, ..)| bands.alpha.is_some()),
+            all_have_alpha,
             has_one_type: types.clone().all(|other| other == sample),
             is_grey: false,
             bits,

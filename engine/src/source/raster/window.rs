@@ -59,18 +59,14 @@ impl RasterSource {
         let candidate = |index: usize| {
             let scene = &self.scenes[index];
             // An item's own grid is what counts, and a catalog's copy of it may be wrong.
-            let share = match (!scene.is_item()).then(|| scene.placed()).flatten() {
-                Some(placed) => {
-                    let view = placed.view(crs);
-                    reach(&view, target, with_neighbours)?;
-                    reach(&view, target, false).map_or(0.0, |part| size(&part) / size(&area))
-                }
-                None => {
-                    let mut parts = copies(&degrees).filter_map(|window| {
-                        Some(size(&padded_footprint(scene).intersection(&window)?) / size(&window))
-                    });
-                    parts.next()?
-                }
+            let share = if let Some(placed) = (!scene.is_item()).then(|| scene.placed()).flatten() {
+                let view = placed.view(crs);
+                reach(&view, target, with_neighbours)?;
+                reach(&view, target, false).map_or(0.0, |part| size(&part) / size(&area))
+            } else {
+                copies(&degrees).find_map(|window| {
+                    Some(size(&padded_footprint(scene).intersection(&window)?) / size(&window))
+                })?
             };
             Some(Candidate { index, share: share.min(1.0) })
         };

@@ -194,9 +194,10 @@ impl Planner {
             return ready;
         }
         let pools = self.scheduler.pools();
-        let builds = files.iter().map(|(dataset, pyramid)| dataset.ready(*pyramid, pools));
+        let builds: Vec<_> =
+            files.iter().map(|(dataset, pyramid)| dataset.ready(*pyramid, pools)).collect();
         let at_once = pools.background.current_num_threads();
-        Box::pin(stream::iter(Vec::from_iter(builds)).buffered(at_once).try_collect()).await
+        Box::pin(stream::iter(builds).buffered(at_once).try_collect()).await
     }
 }
 
