@@ -89,6 +89,7 @@ impl Watch {
             let is_new = |(object, _): &&(Arc<Object>, _)| known.insert(Arc::as_ptr(object));
             self.files.extend(other.files.iter().filter(is_new).cloned());
             self.listings.extend_from_slice(&other.listings);
+            self.expiry = self.expiry.into_iter().chain(other.expiry).min();
         }
     }
 
@@ -195,5 +196,20 @@ impl PrefixListing {
         if Self::new(self.bucket.clone(), self.is_wanted).is_ok_and(|now| now.files != self.files) {
             self.changed.store(true, Ordering::Relaxed);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_layer_made_of_searches_expires_with_the_earliest() {
+        let later = Watch::until(SystemTime::now() + std::time::Duration::from_secs(1000));
+        let mut watch = Watch::default();
+        watch.add([&later].into_iter());
+        assert!(!watch.is_empty() && !watch.has_changed());
+        watch.add([&Watch::until(SystemTime::UNIX_EPOCH), &later].into_iter());
+        assert!(watch.has_changed());
     }
 }
