@@ -84,16 +84,6 @@ def test_statistics_are_decoded_on_the_gpu(start, scene, compress):
     assert decoded(server) == [0, BLOCKS]
 
 
-@pytest.mark.parametrize("side", [2048, 16384])
-def test_the_kernel_verifies_blocks_up_to_the_largest_that_is_accepted(start, write, side):
-    """The larger block decodes to 512 MiB."""
-    pixels = np.tile(np.random.default_rng(6).integers(0, 9, (side, 128), "uint16"), side // 128)
-    path = write(pixels, blockxsize=side, blockysize=side)
-    server = start("--gpu-memory", "8GiB", backend="auto")
-    server.upload(path)
-    assert decoded(server) == [0, 1]
-
-
 def built_overviews(server, layer):
     """The derived file that a zoomed-out tile reads. It is deleted, to be built again."""
     layer.tile(layer.centre_tile(-4), **STYLE)
@@ -173,6 +163,9 @@ def test_a_scan_does_not_evict_the_gpus_popular_blocks(start, write):
     # Over twice as large as the smallest cache.
     pixels = np.stack([cases.pattern(3600, 3600, phase) for phase in (0, 50, 99)])
     path = write(pixels, compress="none", blockxsize=256, blockysize=256)
+    # Building overviews would be another scan.
+    with rasterio.open(path, "r+") as file:
+        file.build_overviews([4, 16])
     server = start(path, "--gpu-memory", "48MiB", "--tile-cache", "0", backend="gpu")
     layer = Layer(server, "raster")
     with rasterio.open(path) as source:

@@ -20,6 +20,7 @@ use crate::scene::pixels;
 crate::tests![
     every_level_of_libdeflate_and_zlib_ng_is_inflated,
     long_runs_and_codes_that_never_fall_into_step_are_inflated,
+    the_largest_block_is_inflated,
     damaged_deflate_is_refused_exactly_when_libdeflate_refuses_it,
     damaged_lzw_is_accepted_only_with_the_cpus_bytes,
     endless_empty_blocks_and_clear_codes_are_left_to_the_cpu,
@@ -123,6 +124,19 @@ fn long_runs_and_codes_that_never_fall_into_step_are_inflated(rig: &mut Rig) {
     // Nearly every codeword has seven bits.
     let plain: Vec<_> = noise[..128 * 128].iter().map(|byte| byte / 2).collect();
     assert_inflated(rig, 128, &plain, &[libdeflate(&plain, 1), zlib_ng(&plain, 6)]);
+}
+
+/// A block of just under 512 MiB. The device keeps it only if its length and checksum are right.
+fn the_largest_block_is_inflated(rig: &mut Rig) {
+    const SIDE: usize = 23168;
+    let mut plain = bytes(128, &mut Rng::with_seed(27)).repeat(SIDE * SIDE / (128 * 128));
+    plain.iter_mut().step_by(100_003).zip(0_u32..).for_each(|(byte, index)| *byte = index as u8);
+    let (raster, _file) = file_of(Codec::Deflate, SIDE as u32, &[libdeflate(&plain, 6)]);
+    let block = raster.full().block(0, 0, 0);
+    *rig = Rig::with_memory(4 << 30).unwrap();
+    rig.gpu.loader.load(std::slice::from_ref(&block));
+    assert!(rig.gpu.decoder.holds(&block));
+    assert_eq!(rig.decoded_on_device("deflate"), 1);
 }
 
 /// One kind of damage, often in the first bytes, where the tables are.

@@ -17,7 +17,7 @@ fn settings() -> Settings {
     let settings = Sources { environment: std::env::vars().collect(), ..Sources::default() }
         .resolve()
         .unwrap();
-    Settings { gpu_memory: Some(1000 << 20), threads: 2, ..settings }
+    Settings { threads: 2, ..settings }
 }
 
 pub(crate) fn libraries() -> Libraries {
@@ -26,7 +26,12 @@ pub(crate) fn libraries() -> Libraries {
 
 impl Rig {
     pub(crate) fn open() -> Result<Self, Box<dyn std::error::Error>> {
-        let (settings, metrics) = (settings(), Metrics::new()?);
+        Self::with_memory(1000 << 20)
+    }
+
+    pub(crate) fn with_memory(bytes: usize) -> Result<Self, Box<dyn std::error::Error>> {
+        let settings = Settings { gpu_memory: Some(bytes), ..settings() };
+        let metrics = Metrics::new()?;
         let pools = Pools::new(&settings, &metrics)?;
         let (gpu, lanes) = Gpu::open(&settings, &metrics, &pools)?;
         Ok(Self { lanes, gpu, metrics, pools })
