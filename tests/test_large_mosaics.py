@@ -88,6 +88,21 @@ def test_a_folder_that_is_checked_in_the_background_follows_its_files(start, she
     wait_until(lambda: layer.get() and whole(layer, 1)[0, 0, 0] == 9999)
 
 
+def test_a_file_that_changes_before_it_is_opened_is_dropped_from_its_folder(start, tmp_path):
+    (folder := tmp_path / "sheets").mkdir()
+    for column in 0, 1:
+        write_sheet(folder, column, 0, 1)
+    name = start("--allow", folder).define({"type": "Mosaic", "url": str(folder)}).name
+    layer = Layer(server := start("--allow", folder), name)
+    # This request uses up the second's check of the folder.
+    layer.get()
+    (folder / "0_0.tif").unlink()
+    window = f"/bbox/{WEST},{NORTH - SIDE},{WEST + SIDE},{NORTH}/8x8.tif?crs={CRS}"
+    url = server.url + layer.path + window
+    assert server.session.get(url, timeout=60).status_code in (200, 422)
+    wait_until(lambda: server.session.get(url, timeout=60).ok)
+
+
 def test_missing_and_damaged_overviews_are_built_again(start, sheets):
     folder, due = sheets
     server = start("--allow", folder)

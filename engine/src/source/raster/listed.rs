@@ -140,7 +140,10 @@ impl ListedFile {
             // A listing may miss the change, as when an object is uploaded again with the same ETag.
             files.open_files.outdated.lock().insert(self.fingerprint);
             self.folder.is_stale.store(true, Ordering::Relaxed);
-            Error::SourceChanged("its file has changed".into())
+            // A local file is refused as when it changes during a read: no other server is at fault.
+            let is_local = matches!(self.folder.root, FolderRoot::Local(_));
+            let kind = if is_local { Error::Unusable } else { Error::SourceChanged };
+            kind("its file has changed".into())
         };
         match self.folder.open(files, &self.name) {
             Ok(dataset) if dataset.fingerprint == self.fingerprint => {
