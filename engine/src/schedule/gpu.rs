@@ -38,6 +38,8 @@ struct Budget {
     load_lanes: usize,
     load_upload: usize,
     load: LaneSize,
+    /// The room in which the first load lane returns decoded blocks to the host.
+    download: usize,
 }
 
 impl Budget {
@@ -53,6 +55,7 @@ impl Budget {
             load_lanes: (total / (1024 * MIB)).min(free_queues).clamp(1, 8),
             load_upload: 64 * MIB,
             load: LaneSize { scratch: 256 * MIB, results: BlockLoads::RESULT_BYTES },
+            download: 32 * MIB,
         };
         let share = (total as f64 / 2.0 / full.arenas() as f64).min(1.0);
         let shrink =
@@ -65,6 +68,7 @@ impl Budget {
             },
             load_upload: shrink(full.load_upload, 4),
             load: LaneSize { scratch: shrink(full.load.scratch, 4), ..full.load },
+            download: shrink(full.download, 1),
             ..full
         }
     }
@@ -72,13 +76,12 @@ impl Budget {
     fn arenas(&self) -> usize {
         self.render_lanes * (self.render_upload + self.render.scratch + self.render.results)
             + self.load_lanes * (self.load_upload + self.load.scratch + self.load.results)
-            + self.render.results
+            + self.download
     }
 
-    /// The first load lane also returns blocks to the host, as many at a time as a render lane could.
     fn load_lane(&self, index: usize) -> LaneSize {
-        let for_blocks = if index == 0 { self.render.results } else { 0 };
-        LaneSize { results: self.load.results + for_blocks, ..self.load }
+        let download = if index == 0 { self.download } else { 0 };
+        LaneSize { results: self.load.results + download, ..self.load }
     }
 }
 
