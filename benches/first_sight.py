@@ -18,8 +18,9 @@ from servers import CORES, HERE, ROUNDS, Load, Server, middle, read_wrk, tilery,
 ACROSS, DOWN = 6, 5
 THREADS = (CORES + 3) // 4
 CHECKED_TILES = 60
-# A GPU would use up the list of tiles in a longer round.
-MAX_SECONDS = 2
+# A GPU would use up the list of tiles in a longer round. Two cores need several seconds to fill
+# their caches, and until then spend up to half their time on fresh pages of memory.
+GPU_SECONDS, CPU_SECONDS = 2, 10
 
 
 @dataclass
@@ -46,7 +47,8 @@ def screenfuls(names: list[str]) -> list[list[str]]:
 
 class FirstSightBench(SceneBench):
     def run(self, has_gpu: bool) -> None:
-        archive = self.write_archive(40 if has_gpu else 12)
+        self.seconds = GPU_SECONDS if has_gpu else CPU_SECONDS
+        archive = self.write_archive(40 if has_gpu else 20)
         routes = {
             "/layers": "/layers/{file}/tiles/{tile}.png",
             "/cog": f"/cog/tiles/WebMercatorQuad/{{tile}}.png?url={archive}/{{file}}.tif",
@@ -86,8 +88,7 @@ class FirstSightBench(SceneBench):
         self, server: Server, visits: Path, path: str, threads: int, connections: int
     ) -> Load:
         """Asks once for each tile of a list, until the time is up."""
-        seconds = min(self.seconds, MAX_SECONDS)
-        options = [f"-t{threads}", f"-c{connections}", f"-d{seconds}s", "--latency"]
+        options = [f"-t{threads}", f"-c{connections}", f"-d{self.seconds}s", "--latency"]
         return read_wrk(subprocess.check_output(
             ["wrk", *options, "--timeout", "20s", "-s", HERE / "once.lua",
              f"http://127.0.0.1:{server.port}", "--", visits, str(threads), path],
