@@ -309,6 +309,22 @@ mod tests {
     }
 
     #[test]
+    fn mixed_types_widen_as_in_numpy() {
+        use SampleType::{F32, F64, I8, I16, I32, I64, U8, U16, U64};
+        for (a, b, both) in [
+            (U8, U8, U8),
+            (U8, I8, I16),
+            (U8, U16, U16),
+            (U16, I16, I32),
+            (I16, F32, F32),
+            (I32, F32, F64),
+            (U64, I64, F64),
+        ] {
+            assert_eq!((a.wider(b), b.wider(a)), (both, both));
+        }
+    }
+
+    #[test]
     fn nodata_is_compared_in_the_sample_type() {
         assert!(missing("-9999.0", -9999_i16));
         assert!(missing("0.1", 0.1_f32));

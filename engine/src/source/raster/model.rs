@@ -64,7 +64,7 @@ impl BandType {
     pub(super) fn and(self, other: Self) -> Self {
         let is_alike = (self.sample, self.nodata) == (other.sample, other.nodata);
         Self {
-            sample: wider(self.sample, other.sample),
+            sample: self.sample.wider(other.sample),
             nodata: self.nodata.filter(|_| is_alike),
             has_gaps: self.has_gaps
                 || other.has_gaps
@@ -86,7 +86,7 @@ impl BandModel {
     ) -> Self {
         let has_mixed_scales = files.clone().any(|(bands, ..)| differs_in_scale(first, bands));
         let types = files.clone().map(|(_, sample, _)| sample);
-        let widest = types.clone().reduce(wider).unwrap_or(SampleType::U8);
+        let widest = types.clone().reduce(SampleType::wider).unwrap_or(SampleType::U8);
         // Converted values have fractions, and may lie beyond the range of the stored type.
         let sample = if has_mixed_scales { float_for(widest) } else { widest };
         let all_have_alpha = files.clone().all(|(bands, ..)| bands.alpha.is_some());
@@ -166,7 +166,7 @@ impl BandModel {
 
 /// Checks that values of the type `found` keep their worth as the type `merged`.
 pub(crate) fn check_type(found: SampleType, merged: SampleType) -> Result<(), Error> {
-    if merged.is_float() || wider(found, merged) == merged {
+    if merged.is_float() || found.wider(merged) == merged {
         return Ok(());
     }
     let (found, merged) = (found.name(), merged.name());
@@ -217,41 +217,5 @@ pub(crate) fn rescaling(from: (f64, f64), to: (f64, f64)) -> [f64; 2] {
 
 /// The narrowest floating-point type that holds a type's values.
 pub(crate) fn float_for(sample: SampleType) -> SampleType {
-    wider(sample, SampleType::F32)
-}
-
-/// The narrowest sample type that holds the values of both.
-fn wider(a: SampleType, b: SampleType) -> SampleType {
-    let holds = |wide: SampleType, narrow: SampleType| {
-        let roomier = wide.bytes() > narrow.bytes();
-        wide == narrow
-            || (roomier
-                && (wide.is_float()
-                    || (!narrow.is_float()
-                        && (wide.is_signed_integer() || !narrow.is_signed_integer()))))
-    };
-    let candidates = SampleType::ALL.into_iter().filter(|&wide| holds(wide, a) && holds(wide, b));
-    candidates.min_by_key(|sample| sample.bytes()).unwrap_or(SampleType::F64)
-}
-
-#[cfg(test)]
-mod tests {
-    use SampleType::{F32, F64, I8, I16, I32, I64, U8, U16, U64};
-
-    use super::*;
-
-    #[test]
-    fn mixed_types_widen_as_in_numpy() {
-        for (a, b, both) in [
-            (U8, U8, U8),
-            (U8, I8, I16),
-            (U8, U16, U16),
-            (U16, I16, I32),
-            (I16, F32, F32),
-            (I32, F32, F64),
-            (U64, I64, F64),
-        ] {
-            assert_eq!((wider(a, b), wider(b, a)), (both, both));
-        }
-    }
+    sample.wider(SampleType::F32)
 }
