@@ -1,4 +1,4 @@
-//! Decodes blocks on the device for work that goes on on the host, such as building overviews.
+//! Decodes blocks on the device and downloads their samples, for building overviews on the CPU.
 
 use std::sync::Arc;
 

@@ -60,8 +60,9 @@ pub(super) fn scenes_of_bands<'a>(
                 continue;
             }
             let stored = &file.header.bands;
-            let scaling =
-                Some(stored.scaling[0]).filter(|&own| own != (1.0, 0.0)).or(encoding.scaling);
+            // A scale or offset that the file declares overrides the product's usual one.
+            let is_declared = stored.scaling[0] != (1.0, 0.0);
+            let scaling = if is_declared { Some(stored.scaling[0]) } else { encoding.scaling };
             let nodata = stored.nodata.or(encoding.nodata);
             let kind = BandType::new(file.header.sample, nodata, scaling.is_some());
             let column = columns.entry(key.clone()).or_insert_with(|| {

@@ -17,7 +17,8 @@ impl RasterSource {
         *self.derived.centre.get_or_init(|| self.find_centre())
     }
 
-    /// It opens a local folder's middle file, so a folder's mosaic stores the result.
+    /// Computes the layer's centre. For a local folder this opens the middle file, so the mosaic
+    /// stores the centre, and a restart opens nothing.
     pub(super) fn find_centre(&self) -> (f64, f64) {
         let Some(scene) = self.scenes.get(self.scenes.len() / 2) else {
             return self.placement().centre();

@@ -23,9 +23,9 @@ pub(crate) struct SceneCalculation {
 /// The steps that make a scene's image, where a warp of one file does not.
 #[derive(Clone, Debug)]
 pub(crate) struct Composite {
-    /// Its result has data where the scene's pixels are hidden.
+    /// The `mask` expression. A scene's pixel is hidden where this expression's output has data.
     pub(crate) mask: Option<SceneCalculation>,
-    /// Its result decides which scene a pixel is taken from.
+    /// The expression of `pixel_selection=highest:` or `lowest:`, which ranks the scenes at each pixel.
     pub(crate) score: Option<SceneCalculation>,
     /// Whether the expression runs on each scene, and not on the merged bands.
     pub(crate) computes_each_scene: bool,
