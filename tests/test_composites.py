@@ -22,7 +22,7 @@ from support.acquisitions import (
     pixel_of,
 )
 from support.features import geojson
-from support.server import rgba, values
+from support.server import Layer, rgba, values
 
 # ESA began to add an offset between the second and the third.
 DAYS = ["20210704", "20210809", "20220605", "20220720", "20220831"]
@@ -187,6 +187,35 @@ def test_landsat_scenes_of_two_instruments_share_their_bands(server, write, tmp_
     layer = server.define({"type": "Mosaic", "url": str(tmp_path / "scenes")})
     found = read(layer, bands="red,nir", pixel_selection="mean")
     np.testing.assert_allclose(found, (counts * 2.75e-5 - 0.2).mean(0), **CLOSE)
+
+
+def test_landsats_quality_bits_have_names(server, write, tmp_path):
+    flags = np.random.default_rng(5).integers(1, 1 << 15, (SIDE, SIDE)).astype("uint16") << 1
+    for band in "SR_B4", "QA_PIXEL":
+        name = f"LC08_L2SP_192025_20210704_20210801_02_T1_{band}.TIF"
+        write(flags[None], f"scenes/{name}", **grid(10))
+    layer = server.define({"type": "Mosaic", "url": str(tmp_path / "scenes")})
+    found = read(layer, bands="red", mask="qa_pixel.cloud or qa_pixel.cloud_shadow")
+    assert np.array_equal(np.isnan(found[0]), flags & 0b11000 > 0)
+    assert np.array_equal(read(layer, expression="qa_pixel.cirrus_confidence")[0], flags >> 14)
+
+
+@pytest.mark.parametrize(("code", "bands"), [("B04", 1), ("TCI", 3)])
+def test_a_products_collar_is_nodata_in_one_file_and_in_a_folder(start, write, code, bands):
+    pixels = np.random.default_rng(6).integers(1, 256, (bands, SIDE, SIDE)).astype("uint8")
+    pixels[:, :, :10] = 0
+    path = write(pixels, f"scenes/T33UUP_20210704T101031_{code}_10m.tif", **grid(10))
+    server = start(path, "--allow", path.parent)
+    for layer in (
+        Layer(server, path.stem),
+        server.define({"type": "Mosaic", "url": str(path.parent)}),
+    ):
+        assert layer.get().json()["nodata"] == 0
+        np.testing.assert_array_equal(read(layer), np.where(pixels > 0, pixels, np.nan))
+        assert np.array_equal(rgba(layer.get(f"{WINDOW}.png", crs=CRS))[..., 3] > 0, pixels[0] > 0)
+        assert layer.get("/statistics").json()["b1"]["min"] == 1
+        assert layer.get(f"/point/{WEST + 5},{NORTH - 5}", crs=CRS).json()["values"][0] is None
+    assert server.get("/cog/statistics", url=path).json()["b1"]["min"] == 0
 
 
 def test_map_sheets_that_are_numbered_like_bands_stay_a_mosaic(server, write, tmp_path):

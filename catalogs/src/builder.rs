@@ -83,8 +83,18 @@ impl Builder {
         assets: Digested<Asset>,
         projections: Digested<Projection>,
     ) -> Result<Layout> {
-        let assets = self.assets.share(assets, &self.records)?;
-        Ok((assets, self.projections.share(projections, &self.records)?))
+        Ok((self.share_assets(assets)?, self.share_projections(projections)?))
+    }
+
+    pub(crate) fn share_assets(&mut self, assets: Digested<Asset>) -> Result<Arc<[Asset]>> {
+        self.assets.share(assets, &self.records)
+    }
+
+    pub(crate) fn share_projections(
+        &mut self,
+        projections: Digested<Projection>,
+    ) -> Result<Arc<[Projection]>> {
+        self.projections.share(projections, &self.records)
     }
 
     pub(crate) fn push(&mut self, item: Item) -> Result<()> {

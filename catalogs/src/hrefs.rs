@@ -26,6 +26,15 @@ impl Hrefs {
         self.iter().nth(asset).unwrap_or_default()
     }
 
+    /// All the addresses as one text, which differs if any of them does.
+    pub fn packed(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) fn from_packed(packed: &str) -> Self {
+        Self(packed.into())
+    }
+
     /// The heap memory, in bytes.
     pub fn bytes(&self) -> usize {
         self.0.len()

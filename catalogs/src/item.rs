@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tilery_decode::{Classes, Nodata, SampleType};
 use tilery_geo::{Affine, Bounds};
 use tilery_vector::Field;
@@ -90,6 +91,32 @@ pub struct Band {
     pub unit: Option<String>,
     /// The names and colours of the stored values.
     pub classes: Option<Classes>,
+    /// The flags and small numbers that the stored values pack.
+    pub bit_fields: Vec<BitField>,
+}
+
+/// Some bits of a band's values that have a meaning of their own, such as Landsat's cloud flag.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct BitField {
+    /// The name that follows the band's in an expression, as in `qa_pixel.cloud`.
+    pub name: String,
+    /// The lowest bit, counted from 0 at the least significant.
+    pub offset: u32,
+    /// The number of bits.
+    pub length: u32,
+}
+
+impl BitField {
+    /// The bits, of which there is at least one.
+    pub fn bits(&self) -> Range<u32> {
+        self.offset..self.offset + self.length
+    }
+
+    /// Whether two fields that differ have one name, or a bit in common.
+    pub fn contradicts(&self, other: &Self) -> bool {
+        let overlaps = self.offset < other.bits().end && other.offset < self.bits().end;
+        self != other && (self.name == other.name || overlaps)
+    }
 }
 
 /// A pixel grid, from STAC's projection extension.

@@ -11,12 +11,14 @@ mod format;
 mod hrefs;
 mod item;
 mod mosaicjson;
+mod snapshot;
 mod stac;
 
 pub use address::{name_for_message, resolve};
 pub use error::CatalogError;
 pub use format::{Content, Links, Reader, is_likely_catalog};
 pub use hrefs::Hrefs;
-pub use item::{Asset, Band, Catalog, Item, Projection};
+pub use item::{Asset, Band, BitField, Catalog, Item, Projection};
 pub use mosaicjson::MosaicJson;
+pub use snapshot::{Provenance, Snapshot};
 pub use stac::{Api, Found, Request, Search};

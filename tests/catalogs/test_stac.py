@@ -117,6 +117,35 @@ def test_every_form_of_catalog_gives_numpys_composites(server, scenes, tmp_path,
     assert_close(read(layer, **clear, pixel_selection="median"), median)
 
 
+@pytest.mark.parametrize("form", ["lines", "parquet"])
+def test_an_offset_that_earth_search_has_applied_is_not_applied_twice(
+    server, scenes, tmp_path, form
+):
+    for scene, is_applied in zip(scenes, [True, False, False, False, False], strict=True):
+        scene.item.properties["earthsearch:boa_offset_applied"] = is_applied
+    layer = source(server, write_form(form, scenes, tmp_path / "site"), "Mosaic")
+    assert_close(read(layer, bands="red", datetime="2021-05"), scenes[0].physical["red"] + 0.1)
+    assert_close(read(layer, bands="red", datetime="2021-04"), scenes[1].physical["red"])
+
+
+@pytest.mark.parametrize("form", ["lines", "parquet"])
+def test_bit_fields_have_names_unless_items_disagree(server, scenes, tmp_path, form):
+    for scene in scenes:
+        band = scene.item.assets["scl"].extra_fields["raster:bands"][0]
+        moved = 5 if scene is scenes[0] else 6
+        fields = [("is-cloud", 3, 1), ("low", 0, 3), ("moved", moved, 1)]
+        band["classification:bitfields"] = [
+            {"name": name, "offset": offset, "length": length} for name, offset, length in fields
+        ]
+    layer = source(server, write_form(form, scenes, tmp_path / "site"), "Mosaic")
+    (scl,) = (band for band in layer.get().json()["bands"] if band["name"] == "scl")
+    assert [field["name"] for field in scl["bit_fields"]] == ["is_cloud", "low"]
+    assert_close(read(layer, bands="red", mask="scl.is_cloud"), latest_clear(scenes))
+    assert_close(read(layer, bands="red", mask="~`SCL.is_cloud` == 0"), latest_clear(scenes))
+    assert_close(read(layer, expression="scl.low"), scenes[0].physical["scl"] & 7)
+    assert "it has is_cloud, low" in layer.problem("/preview.png", 400, mask="scl.moved")
+
+
 def test_an_asset_of_several_bands_is_named_whole_or_by_band(server, tmp_path):
     item = as_dict(make_scene(tmp_path, 1))
     pixels = np.random.default_rng(1).integers(1, 255, (3, SIDE, SIDE), dtype="uint8")

@@ -12,7 +12,7 @@ use tilery_geo::Affine;
 use crate::address::name_for_message;
 use crate::builder::Digested;
 use crate::error::shortened;
-use crate::{Asset, Band, Projection};
+use crate::{Asset, Band, BitField, Projection};
 
 pub(super) type Object = Map<String, Json>;
 
@@ -33,7 +33,12 @@ pub(super) const BAND_KEYS: &[&str] = &[
     "data_type",
     "unit",
     "classification:classes",
+    "classification:bitfields",
+    OFFSET_APPLIED,
 ];
+/// Earth Search's Sentinel-2 items list ESA's offset for every reflectance. Where this property is true,
+/// the offset has been added to the values of their COGs already, though not of their JPEG 2000 files.
+const OFFSET_APPLIED: &str = "earthsearch:boa_offset_applied";
 /// The members of the projection extension that are read, in an asset or in an item's properties.
 pub(super) const PROJECTION_KEYS: &[&str] =
     &["proj:code", "proj:epsg", "proj:wkt2", "proj:transform", "proj:shape"];
@@ -97,7 +102,8 @@ pub(super) fn read_rasters(
         });
         let mut read = |band: &[&Object]| {
             let band = read_band(band, own, properties);
-            entries += 1 + band.classes.as_ref().map_or(0, |classes| classes.len());
+            entries += 1 + band.bit_fields.len();
+            entries += band.classes.as_ref().map_or(0, |classes| classes.len());
             let cause =
                 || format!("it has over {MAX_ENTRIES} bands and classes, which is the limit");
             if entries > MAX_ENTRIES { Err(cause()) } else { Ok(band) }
@@ -155,6 +161,9 @@ fn read_band(entries: &[&Object], asset: &Inherited<'_>, properties: &Object) ->
             .filter(|number| number.is_finite())
     };
     let (scale, offset) = (number("scale", "raster:scale"), number("offset", "raster:offset"));
+    let is_applied = all.get(&[OFFSET_APPLIED]) == Some(&Json::Bool(true))
+        && asset.text(&["type"]).is_some_and(|media| media.contains("tiff"));
+    let offset = offset.filter(|_| !is_applied);
     let data_type = all.text(&["data_type"]);
     Band {
         name: listed.text(&["name"]),
@@ -164,6 +173,7 @@ fn read_band(entries: &[&Object], asset: &Inherited<'_>, properties: &Object) ->
         sample: SampleType::ALL.into_iter().find(|it| Some(it.name()) == data_type.as_deref()),
         unit: all.text(&["unit"]),
         classes: all.get(&["classification:classes"]).and_then(classes),
+        bit_fields: all.get(&["classification:bitfields"]).map(bit_fields).unwrap_or_default(),
     }
 }
 
@@ -192,6 +202,20 @@ fn classes(list: &Json) -> Option<Classes> {
     };
     Some(list.as_array()?.iter().filter_map(class).collect())
         .filter(|all: &Classes| !all.is_empty())
+}
+
+/// The named fields among the 32 lowest bits. Landsat calls several of its fields `unused`.
+fn bit_fields(list: &Json) -> Vec<BitField> {
+    const MAX_BITS: u32 = 32;
+    let field = |entry: &Json| {
+        let entry = Inherited(vec![entry.as_object()?]);
+        let count = |key| u32::try_from(entry.get(&[key])?.as_u64()?).ok();
+        let (name, offset, length) = (entry.text(&["name"])?, count("offset")?, count("length")?);
+        let name = name.replace(|character: char| !character.is_alphanumeric(), "_");
+        (length > 0 && offset.saturating_add(length) <= MAX_BITS && name != "unused")
+            .then_some(BitField { name, offset, length })
+    };
+    list.as_array().into_iter().flatten().filter_map(field).take(MAX_BITS as usize).collect()
 }
 
 fn read_projection(asset: &Inherited<'_>) -> Option<Projection> {

@@ -9,7 +9,7 @@ use moka::policy::EvictionPolicy;
 use super::LiveCatalog;
 use super::entry::{Entry, Origin};
 use crate::Error;
-use crate::layer::{Content, Layer, Record, SharedSource, SourceDefinition, layer_source};
+use crate::layer::{Content, Layer, RasterLayer, Record, SharedSource, SourceDefinition};
 use crate::source::{FileSource, LayerOptions, RasterSource};
 use crate::style::StyleCache;
 use crate::threads::blocking;
@@ -99,13 +99,14 @@ impl LiveCatalog {
 
     fn open_unlisted(&self, url: String) -> Result<Entry, Error> {
         let options = LayerOptions::default();
-        let file @ FileSource::Raster(_) = self.catalog.files().for_links().open(&url, &options)?
+        let FileSource::Raster(dataset) = self.catalog.files().for_links().open(&url, &options)?
         else {
             return Err(Error::Unusable(
                 "url: it names a vector file or a catalog, not a GeoTIFF".into(),
             ));
         };
-        let source = layer_source(file);
+        // As in TiTiler, a file's name implies nothing.
+        let source: SharedSource = Arc::new(RasterLayer(RasterSource::of_file(dataset)));
         let source = self.same_source(&source).unwrap_or(source);
         let layer = unlisted_layer(&url, source, STYLES_PER_FILE);
         let record = Record { content: Content::Source(SourceDefinition { url }), options };

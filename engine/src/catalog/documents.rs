@@ -122,6 +122,7 @@ impl LiveCatalog {
                     fingerprint: document.version.fingerprint,
                     watch: Watch::default(),
                     has_changed: None,
+                    snapshot_stem: None,
                     search: None,
                 };
                 let catalog = document.catalog().cloned().unwrap_or_default();

@@ -98,7 +98,10 @@ impl LiveCatalog {
             let is_slow =
                 self.catalog.entry(&id).is_some_and(|entry| entry.is_checked_in_background());
             let refresh = move || {
-                live.catalog.refresh(&id).iter().for_each(|change| live.update_caches(change));
+                // A long check must not take the cores from tiles.
+                let threads = is_slow.then(|| &*live.planner.scheduler().pools().background);
+                let changes = live.catalog.refresh(&id, threads);
+                changes.iter().for_each(|change| live.update_caches(change));
                 Ok(())
             };
             if is_slow {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rayon::ThreadPool;
+
 use super::Catalog;
 use super::entry::{Entry, Origin};
 use super::writes::Change;
@@ -38,10 +40,16 @@ impl Catalog {
     }
 
     /// Reopens a file, a folder or a mosaic's members, if they have changed. Blocks.
-    pub(super) fn refresh(&self, id: &str) -> Vec<Change> {
+    ///
+    /// The files are compared with the disk on `threads`, if those are given.
+    pub(super) fn refresh(&self, id: &str, threads: Option<&ThreadPool>) -> Vec<Change> {
         let Some(entry) = self.entry(id) else { return Vec::new() };
         let mut ids = if entry.rank() == Rank::Mosaic { entry.members() } else { vec![id] };
-        ids.retain(|id| self.entry(id).is_some_and(|entry| entry.is_stale()));
+        let mut keep_stale = || ids.retain(|id| self.entry(id).is_some_and(|it| it.is_stale()));
+        match threads {
+            Some(threads) => threads.install(keep_stale),
+            None => keep_stale(),
+        }
         // A request does not wait for a write in progress; the next check comes soon.
         let guard = (!ids.is_empty()).then(|| self.writing.try_lock()).flatten();
         let Some(_guard) = guard else { return Vec::new() };

@@ -37,7 +37,7 @@ impl LayerDefinition for UploadedFile {
 /// Wraps a file in the kind of layer source that suits its format.
 pub(crate) fn layer_source(file: FileSource) -> SharedSource {
     match file {
-        FileSource::Raster(dataset) => Arc::new(RasterLayer(RasterSource::of_file(dataset))),
+        FileSource::Raster(dataset) => Arc::new(RasterLayer(RasterSource::of_named_file(dataset))),
         FileSource::Scenes(scenes) => Arc::new(RasterLayer(scenes)),
         FileSource::Vector(vectors) => Arc::new(VectorFileLayer(vectors)),
         FileSource::Archive(archive) => Arc::new(ArchiveLayer(archive)),

@@ -117,6 +117,10 @@ pub(crate) struct BandDetails {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
     pub(crate) aliases: Vec<String>,
+    /// The named bits of a quality band.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub(crate) bit_fields: Vec<tilery_catalogs::BitField>,
     pub(crate) dtype: &'static str,
     pub(crate) colorinterp: &'static str,
     pub(crate) scale: f64,

@@ -1,10 +1,18 @@
 //! The names by which expressions and parameters refer to a raster's bands.
 
 use std::fmt;
+use std::ops::Range;
 
-/// The names of a raster's bands, each with its band, counted from 0.
+use crate::StyleError;
+
+/// The names of a raster's bands, and of their bit fields. Bands are counted from 0.
 #[derive(Clone, Debug, Default)]
-pub struct BandNames<'a>(pub Vec<(&'a str, u32)>);
+pub struct BandNames<'a> {
+    /// Each name with its band.
+    pub bands: Vec<(&'a str, u32)>,
+    /// Each field's band, name and bits, which lie among the lowest 32.
+    pub bit_fields: Vec<(u32, &'a str, Range<u32>)>,
+}
 
 impl BandNames<'_> {
     /// The band that a word names. `b4` is always the fourth. Otherwise an exact name comes first, so
@@ -14,18 +22,32 @@ impl BandNames<'_> {
         let plain =
             word.strip_prefix('b').filter(|digits| !digits.starts_with('0')).and_then(position);
         let named = self
-            .0
+            .bands
             .iter()
             .find(|(name, _)| *name == word)
-            .or_else(|| self.0.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)));
+            .or_else(|| self.bands.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)));
         // Among names such as B02 and B03, a B05 that is missing must not be taken for the fifth.
         let is_numbered = |name: &str| name.strip_prefix('B').and_then(position).is_some();
         let spelled = || {
             word.strip_prefix(['b', 'B'])
                 .and_then(position)
-                .filter(|_| !self.0.iter().any(|(name, _)| is_numbered(name)))
+                .filter(|_| !self.bands.iter().any(|(name, _)| is_numbered(name)))
         };
         plain.or(named.map(|(_, band)| *band)).or_else(spelled)
+    }
+
+    /// The band and the bits that a word such as `qa_pixel.cloud` names. `None` unless the word starts
+    /// with a band that has bit fields; the error lists those.
+    pub(super) fn find_bits(&self, word: &str) -> Option<Result<(u32, Range<u32>), StyleError>> {
+        let (name, field) = word.rsplit_once('.').filter(|_| self.find(word).is_none())?;
+        let band = self.find(name)?;
+        let fields = self.bit_fields.iter().filter(|(of, ..)| *of == band);
+        if let Some((.., bits)) = fields.clone().find(|it| it.1.eq_ignore_ascii_case(field)) {
+            return Some(Ok((band, bits.clone())));
+        }
+        let known = fields.map(|it| it.1).collect::<Vec<_>>().join(", ");
+        let cause = format!("the band {name} has no bit field \"{field}\"; it has {known}");
+        (!known.is_empty()).then_some(Err(StyleError(cause)))
     }
 }
 
@@ -33,7 +55,7 @@ impl fmt::Display for BandNames<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MAX_LISTED: usize = 24;
         write!(formatter, "a band such as b1")?;
-        self.0.iter().take(MAX_LISTED).enumerate().try_for_each(|(index, (name, _))| {
+        self.bands.iter().take(MAX_LISTED).enumerate().try_for_each(|(index, (name, _))| {
             write!(formatter, "{}{name}", if index == 0 { " or " } else { ", " })
         })
     }

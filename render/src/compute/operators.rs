@@ -160,6 +160,9 @@ pub(super) const NEGATE: Operation = Logic(|v| 1.0 - is_true(v[0]));
 /// What `~` does to a boolean. Unlike `not`, it leaves a null as it is.
 pub(super) const INVERT: Operation = Logic(|v| 1.0 - v[0]);
 
+/// Some bits of an integer, from the value of the lowest and the number of values that they can have.
+pub(super) const BITS: Operation = Real(|v| (v[0] / v[1]).floor().modulo(v[2]));
+
 /// Whether a number is neither zero nor NaN.
 fn is_true(value: Value<'_>) -> Value<'_> {
     value.abs().is_above(0.0)

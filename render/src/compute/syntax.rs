@@ -9,7 +9,8 @@ use tilery_vector::FieldType;
 use super::band_names::BandNames;
 use super::builder::{Builder, Value};
 use super::operators::{
-    COMPARISON, Comparison, EITHER, FUNCTIONS, INFIX, INVERT, NEGATE, Operation, PREFIX, UNARY,
+    BITS, COMPARISON, Comparison, EITHER, FUNCTIONS, INFIX, INVERT, NEGATE, Operation, PREFIX,
+    UNARY,
 };
 use crate::StyleError;
 
@@ -272,6 +273,9 @@ impl<'a> Parser<'a> {
             return self.push_call(if inverts { INVERT } else { operation }, vec![operand]);
         }
         self.rest = self.rest.trim_start();
+        if let Some(outcome) = self.bit_field() {
+            return outcome;
+        }
         let (node, node_type) = match self
             .rest
             .chars()
@@ -290,6 +294,21 @@ impl<'a> Parser<'a> {
         };
         self.nodes.push(node);
         Ok(node_type)
+    }
+
+    /// Parses a band's bit field, if one comes next. A field of one bit is a boolean.
+    fn bit_field(&mut self) -> Option<Outcome> {
+        let Inputs::Bands(names) = self.schema else { return None };
+        let quoted = self.rest.strip_prefix('`').and_then(|inside| inside.split_once('`'));
+        let (word, rest) = quoted.unwrap_or_else(|| self.next_word());
+        Some(names.find_bits(word)?.map(|(band, bits)| {
+            self.rest = rest;
+            self.uses_names.set(true);
+            let [lowest, values] = [1 << bits.start, 1 << bits.len()].map(Node::Integer);
+            let call = Node::Call(BITS, vec![FieldType::Real; 3]);
+            self.nodes.extend([Node::Input(band as usize), lowest, values, call]);
+            if bits.len() == 1 { FieldType::Boolean } else { FieldType::Real }
+        }))
     }
 
     /// Parses a string, or a field's name in backticks. A doubled quote stands for itself.

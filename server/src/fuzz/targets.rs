@@ -163,11 +163,13 @@ pub(super) fn expression(bytes: &[u8]) -> bool {
         alpha.fill(255);
         apply_stages(buffer, &[Stage::Compute(calculation.into())]);
     };
-    let maths =
-        Expression::parse(&text, &tilery_render::BandNames(vec![("red", 0), ("B8", 1)]), &limits)
-            .and_then(|parsed| {
-                parsed.compile(&[], true).map(|compiled| run(compiled, parsed.bands().len()))
-            });
+    let names = tilery_render::BandNames {
+        bands: vec![("red", 0), ("B8", 1)],
+        bit_fields: vec![(1, "cloud", 3..4), (1, "all", 0..32)],
+    };
+    let maths = Expression::parse(&text, &names, &limits).and_then(|parsed| {
+        parsed.compile(&[], true).map(|compiled| run(compiled, parsed.bands().len()))
+    });
     let mut strings = Texts::default();
     [Some("a"), Some(""), None].into_iter().for_each(|string| strings.push(string));
     let fields = [

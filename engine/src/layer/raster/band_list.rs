@@ -149,6 +149,7 @@ impl BandDefinition {
             unit: meaning.unit,
             is_categorical: meaning.classes.is_some(),
             classes: meaning.classes,
+            bit_fields: Vec::new(),
             kind: BandType { has_gaps: true, ..kind },
         };
         Ok(NamedBand::of_layer(description, rasters, style))
@@ -173,6 +174,7 @@ fn band_of_file(
         band.set_scaling(scaling);
     }
     band.description.classes = band.description.classes.take().or(product.classes);
+    band.description.bit_fields = product.bit_fields;
     band.description.is_categorical |= product.is_categorical;
     band
 }

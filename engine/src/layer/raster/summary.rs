@@ -91,6 +91,10 @@ fn bands(rasters: &RasterSource) -> Vec<BandDetails> {
                     .filter(|(_, of)| *of as usize == band)
                     .map(|(alias, _)| alias.clone())
                     .collect(),
+                bit_fields: (rasters.model.bit_fields.iter())
+                    .filter(|(of, _)| *of as usize == band)
+                    .map(|(_, field)| field.clone())
+                    .collect(),
                 dtype: rasters.model.type_of(&[band as u32]).sample.name(),
                 colorinterp: bands.role_among(bands.true_colour, band as u32),
                 unit: Some(bands.units[band].clone()).filter(|unit| !unit.is_empty()),

@@ -50,11 +50,23 @@ pub(crate) struct Version {
     _lease: Lease,
 }
 
+/// The files that a catalog was read from.
+pub(super) struct Documents {
+    /// A hash of the bytes of the catalog's own file.
+    pub(super) root: blake3::Hash,
+    pub(super) links: Vec<Link>,
+    /// A hash of all the documents' bytes.
+    pub(super) content: blake3::Hash,
+}
+
+/// A linked document's address, and its file if that is local and could be read.
+type Link = (String, Option<Arc<Source>>);
+
 /// Reads the documents that a static catalog links to.
 struct LinkReader<'a> {
     /// `None` where only one file is to be read.
     opener: Option<&'a FileOpener>,
-    seen: Mutex<(blake3::Hasher, Vec<Arc<Source>>)>,
+    seen: Mutex<(blake3::Hasher, Vec<Link>)>,
 }
 
 impl Version {
@@ -89,13 +101,15 @@ impl Links for LinkReader<'_> {
             hrefs.par_iter().map(read).collect()
         };
         failure.into_inner().map_or(Ok(()), Err)?;
-        let (hasher, watched) = &mut *self.seen.lock();
-        let mut keep = |(bytes, source): (Vec<u8>, Option<Arc<Source>>)| {
-            hasher.update(blake3::hash(&bytes).as_bytes());
-            watched.extend(source.filter(|_| watched.len() < MAX_WATCHED_DOCUMENTS));
-            bytes
-        };
-        Ok(files.into_iter().map(|file| file.map(&mut keep)).collect())
+        let (hasher, links) = &mut *self.seen.lock();
+        for (&href, file) in hrefs.iter().zip(&files) {
+            let source = file.as_ref().ok().and_then(|(bytes, source)| {
+                hasher.update(blake3::hash(bytes).as_bytes());
+                source.clone()
+            });
+            links.push((href.into(), source));
+        }
+        Ok(files.into_iter().map(|file| file.map(|(bytes, _)| bytes)).collect())
     }
 }
 
@@ -108,12 +122,17 @@ impl FileOpener {
                 Err(refusal) => Err(Error::Unusable(refusal)),
             };
         }
-        let source = self.source(&self.permit(href)?, &self.allowed).map_err(unreadable)?;
+        let source = self.linked_source(href)?;
         if source.size() > MAX_LINKED_BYTES {
             let limit = written_size(MAX_LINKED_BYTES as usize);
             return Err(Error::TooLarge(format!("it has over {limit}, which is the limit")));
         }
         Ok((bytes_of(&source)?, Some(source)))
+    }
+
+    /// A local document that `--allow` allows, which is not yet opened.
+    pub(super) fn linked_source(&self, href: &str) -> Result<Arc<Source>, Error> {
+        self.source(&self.permit(href)?, &self.allowed).map_err(unreadable)
     }
 }
 
@@ -178,30 +197,50 @@ impl Document {
         &self,
         reads_item_lists: bool,
         follows_links: bool,
-    ) -> Result<(Content, Version), Error> {
+    ) -> Result<(Content, Documents, Lease), Error> {
         let (lease, limits) = (self.opener.vector_memory.lease(), &self.opener.limits);
         // The reader leases the bytes, but by then they would be in memory.
         lease.grow(self.source.size() as usize).map_err(|shortage| shortage.excess)?;
         lease.shrink_to(0);
         let (bytes, mut hasher) = (bytes_of(&self.source)?, blake3::Hasher::new());
-        hasher.update(blake3::hash(&bytes).as_bytes());
-        let (size, is_remote) = (bytes.len(), !self.objects.is_empty());
-        let watched = Vec::from_iter((!is_remote).then(|| Arc::clone(&self.source)));
+        let (size, root) = (bytes.len(), blake3::hash(&bytes));
+        hasher.update(root.as_bytes());
         let links = LinkReader {
             opener: follows_links.then_some(&self.opener),
-            seen: Mutex::new((hasher, watched)),
+            seen: Mutex::new((hasher, Vec::new())),
         };
         let reader = Reader { limits, lease: &lease, reads_item_lists };
         let content = reader.read(bytes, self.base.as_deref(), &links)?;
         lease.shrink_to(lease.bytes().saturating_sub(size));
-        let (hasher, local_files) = links.seen.into_inner();
-        let watch = Watch::of_downloads(&self.objects);
-        Ok((content, Version { fingerprint: hasher.finalize(), local_files, watch, _lease: lease }))
+        let (hasher, links) = links.seen.into_inner();
+        Ok((content, Documents { root, links, content: hasher.finalize() }, lease))
+    }
+
+    /// The version of the catalog that was read from `documents`, whose items `lease` pays for.
+    pub(super) fn version(&self, documents: &Documents, lease: Lease) -> Version {
+        let root = self.objects.is_empty().then_some(&self.source);
+        let linked = documents.links.iter().filter_map(|(_, source)| source.as_ref());
+        Version {
+            fingerprint: documents.content,
+            local_files: root
+                .into_iter()
+                .chain(linked)
+                .take(MAX_WATCHED_DOCUMENTS)
+                .cloned()
+                .collect(),
+            watch: Watch::of_downloads(&self.objects),
+            _lease: lease,
+        }
     }
 
     fn scenes(&self, usage: CatalogUse<'_>) -> Result<Arc<RasterSource>, Error> {
-        let (content, version) = self.read(usage != CatalogUse::Source, true)?;
         let search = if let CatalogUse::Mosaic(search) = usage { search } else { None };
+        if search.is_none()
+            && let Some((catalog, version)) = self.read_snapshot(usage)
+        {
+            return self.source_of(catalog, true, version);
+        }
+        let (content, documents, lease) = self.read(usage != CatalogUse::Source, true)?;
         let (catalog, is_mosaic) = match content {
             Content::Api(api) => return open_search(&self.opener, api, search),
             _ if search.is_some() => {
@@ -213,7 +252,29 @@ impl Document {
             Content::Items(catalog) => (catalog, true),
             Content::Mosaic(mosaic) => (mosaic.into_catalog(), true),
         };
-        self.opener.source_of(catalog, is_mosaic, version)
+        self.save_snapshot(&catalog, &documents, usage);
+        self.source_of(catalog, is_mosaic, self.version(&documents, lease))
+    }
+
+    /// The raster source of a catalog that was read from files.
+    fn source_of(
+        &self,
+        catalog: Catalog,
+        is_mosaic: bool,
+        mut version: Version,
+    ) -> Result<Arc<RasterSource>, Error> {
+        self.opener.check_reachable(&catalog)?;
+        let options = CatalogOptions {
+            is_mosaic,
+            is_physical: true,
+            is_sorted_by_date: true,
+            fingerprint: version.fingerprint,
+            watch: std::mem::take(&mut version.watch),
+            has_changed: Some(Box::new(move || version.has_local_change())),
+            snapshot_stem: Some(self.snapshot_stem()),
+            search: None,
+        };
+        self.opener.catalog_source(catalog, options)
     }
 }
 
@@ -248,7 +309,9 @@ impl FileOpener {
     /// Reads one STAC item or MosaicJSON at a path or URL that `--allow` allows.
     pub(crate) fn read_document(&self, url: &str) -> Result<(Content, Version), Error> {
         let (document, _copy) = self.document_at(url)?;
-        document.read(false, false).map_err(|error| of_file(url, error))
+        let (content, documents, lease) =
+            document.read(false, false).map_err(|error| of_file(url, error))?;
+        Ok((content, document.version(&documents, lease)))
     }
 
     /// The file that a client names, and for a remote one the copy that must outlive it.
@@ -275,26 +338,6 @@ impl FileOpener {
             return Err(unrecognised());
         }
         Ok((self.local_document(source, &self.allowed), None))
-    }
-
-    /// The raster source of a catalog that was read from files.
-    fn source_of(
-        &self,
-        catalog: Catalog,
-        is_mosaic: bool,
-        mut version: Version,
-    ) -> Result<Arc<RasterSource>, Error> {
-        self.check_reachable(&catalog)?;
-        let options = CatalogOptions {
-            is_mosaic,
-            is_physical: true,
-            is_sorted_by_date: true,
-            fingerprint: version.fingerprint,
-            watch: std::mem::take(&mut version.watch),
-            has_changed: Some(Box::new(move || version.has_local_change())),
-            search: None,
-        };
-        self.catalog_source(catalog, options)
     }
 
     /// Refuses a catalog whose assets lie outside `--allow` now, and not with each tile.

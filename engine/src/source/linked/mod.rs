@@ -5,6 +5,7 @@
 
 mod catalog;
 mod search;
+mod snapshot;
 mod vrt;
 
 use std::sync::Arc;

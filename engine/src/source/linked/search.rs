@@ -83,6 +83,7 @@ pub(super) fn open_search(
         fingerprint: fingerprint.field(age).finish(),
         watch: Watch::until(UNIX_EPOCH + LIFETIME * (age as u32 + 1)),
         has_changed: None,
+        snapshot_stem: None,
         search: Some(Arc::new(service)),
     };
     opener.catalog_source(sample.catalog, options)

@@ -80,6 +80,7 @@ pub(super) fn scenes_of_bands<'a>(
                     scenes: 0,
                 }
             });
+            column.description.add_bit_fields(encoding.bit_fields);
             column.description.kind = column.description.kind.and(kind);
             column.is_renumbered |= !column.description.name.eq_ignore_ascii_case(&name.code);
             column.scaled += usize::from(scaling.is_some());

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tilery_catalogs::BitField;
 use tilery_config::Limits;
 use tilery_decode::{Bands, Classes, Nodata, Palette};
 
@@ -23,6 +24,7 @@ pub(crate) struct BandDescription {
     pub(crate) scaling: (f64, f64),
     pub(crate) unit: String,
     pub(crate) classes: Option<Classes>,
+    pub(crate) bit_fields: Vec<BitField>,
     /// Whether the values are codes or flags, which must not be averaged.
     pub(crate) is_categorical: bool,
     pub(crate) kind: BandType,
@@ -40,7 +42,20 @@ impl BandDescription {
             unit: bands.units[band as usize].clone(),
             is_categorical: classes.is_some(),
             classes,
+            bit_fields: Vec::new(),
             kind,
+        }
+    }
+
+    /// Adds the bit fields that another scene has in this band.
+    pub(super) fn add_bit_fields(&mut self, fields: Vec<BitField>) {
+        /// Bounds what a catalog of many layouts can add.
+        const MAX_BIT_FIELDS: usize = 256;
+        for field in fields {
+            if self.bit_fields.len() < MAX_BIT_FIELDS && !self.bit_fields.contains(&field) {
+                self.bit_fields.push(field);
+                self.is_categorical = true;
+            }
         }
     }
 }
@@ -61,7 +76,13 @@ impl BandModel {
         let (mut bands, mut aliases, mut types) = (Bands::default(), Vec::new(), Vec::new());
         let categorical = (0..).zip(&all).filter(|(_, band)| band.is_categorical);
         let categorical = categorical.map(|(index, _)| index).collect();
+        let mut bit_fields = Vec::new();
         for (index, band) in (0..).zip(all) {
+            // Where scenes disagree on a field, it would be read from the wrong bits of some.
+            let is_agreed =
+                |field: &&BitField| !band.bit_fields.iter().any(|other| other.contradicts(field));
+            let agreed = band.bit_fields.iter().filter(is_agreed);
+            bit_fields.extend(agreed.map(|field| (index, field.clone())));
             bands.names.push(band.name);
             bands.scaling.push(band.scaling);
             bands.units.push(band.unit);
@@ -75,7 +96,7 @@ impl BandModel {
         let [red, green, blue] = ["red", "green", "blue"].map(|colour| Some(find(colour)?.1));
         let named = red.zip(green).zip(blue).map(|((red, green), blue)| [red, green, blue]);
         bands.true_colour = named.or_else(|| bands.described_colours());
-        Self { categorical, ..Self::of_bands((bands, aliases), types, grid) }
+        Self { categorical, bit_fields, ..Self::of_bands((bands, aliases), types, grid) }
     }
 }
 

@@ -13,7 +13,7 @@ use tilery_decode::is_sidecar_name;
 use super::band_files::scenes_of_bands;
 use super::listed::{Folder, FolderFile};
 use super::model::BandModel;
-use super::product::lone_band_nodata;
+use super::product::undeclared_nodata;
 use super::scene::{Scene, SceneContent};
 use super::timeline::is_series;
 use super::{RasterSource, check_member};
@@ -136,7 +136,7 @@ fn scenes_of_files<'a>(
         checked.map_err(|error| left_out.insert(&file.name, error)).is_ok()
     });
     let scene = |(position, file): (usize, &&FolderFile)| {
-        let nodata = lone_band_nodata(file);
+        let nodata = undeclared_nodata(&file.name, &file.header.bands, file.header.sample);
         let fingerprint = match nodata {
             Some(_) => CacheKey::new(&file.fingerprint).field("product").finish(),
             None => file.fingerprint,

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
-use tilery_catalogs::{Asset, Catalog, Item};
+use tilery_catalogs::{Asset, BitField, Catalog, Item};
 use tilery_config::AllowedPaths;
 use tilery_decode::{Bands, Raster, SampleType};
 use tilery_remote::Location;
@@ -46,6 +47,8 @@ pub(crate) struct CatalogOptions {
     pub(crate) watch: Watch,
     /// Whether the local documents have changed. It may block.
     pub(crate) has_changed: Option<Box<dyn Fn() -> bool + Send + Sync>>,
+    /// The path, without extension, of the derived file that may hold the items.
+    pub(crate) snapshot_stem: Option<PathBuf>,
     /// Finds the items under a window. The catalog is then a sample, which decides the bands.
     pub(crate) search: Option<Arc<dyn SceneSearch>>,
 }
@@ -96,6 +99,7 @@ impl FileOpener {
             origin: remote.and_then(|href| Some(Location::parse(&href).ok()?.origin())),
             watch: options.watch,
             changes,
+            index_stem: options.snapshot_stem,
             search: options
                 .search
                 .map(|service| Search { service, picking: Parameters::default() }),
@@ -166,6 +170,7 @@ impl FileOpener {
                     let converted =
                         BandType::new(sample, nodata, description.scaling != first.scaling);
                     first.kind = first.kind.and(description.kind).and(converted);
+                    first.add_bit_fields(description.bit_fields);
                     counts[at] += 1;
                 } else {
                     all.push((description, key, band));
@@ -240,6 +245,7 @@ fn describe(asset: &Asset, file: Option<&Dataset>, is_physical: bool) -> Vec<Des
         let is_converted = is_physical && scaling != (1.0, 0.0);
         let classes = listed.classes.or(of_file.as_ref().and_then(|band| band.classes.clone()));
         let classes = classes.filter(|_| !is_converted);
+        let bit_fields = if is_converted { Vec::new() } else { listed.bit_fields };
         let description = BandDescription {
             name: names.next().unwrap_or_default(),
             aliases: names.collect(),
@@ -248,8 +254,9 @@ fn describe(asset: &Asset, file: Option<&Dataset>, is_physical: bool) -> Vec<Des
                 .unit
                 .or(of_file.as_ref().map(|band| band.unit.clone()))
                 .unwrap_or_default(),
-            is_categorical: classes.is_some(),
+            is_categorical: classes.is_some() || !bit_fields.is_empty(),
             classes,
+            bit_fields,
             kind: BandType::new(sample, nodata, is_converted),
         };
         (description, asset.key.clone(), index)
@@ -294,6 +301,9 @@ pub(super) fn scenes_of(
                 for band in asset.bands.iter().chain([&asset.common]) {
                     let nodata = band.nodata.map(|nodata| nodata.to_string());
                     meaning.field(band.scaling).field(nodata.as_deref());
+                    for BitField { name, offset, length } in &band.bit_fields {
+                        meaning.field(&**name).field((offset, length));
+                    }
                 }
             }
             (model.assets.iter().map(find).collect::<Arc<[_]>>(), meaning.finish())
@@ -309,9 +319,11 @@ pub(super) fn scenes_of(
             |(bands, meaning)| (SceneContent::Assets(Arc::clone(bands)), *meaning),
         );
         let mut key = CacheKey::new(&meaning);
-        for href in item.hrefs.iter() {
-            key.field(&*href);
-            key.field(watched.and_then(|opener| stamp(&href, &opener.allowed)));
+        key.field(item.hrefs.packed());
+        if let Some(opener) = watched {
+            for href in item.hrefs.iter() {
+                key.field(stamp(&href, &opener.allowed));
+            }
         }
         Arc::new(Scene { fingerprint: key.finish(), ..scene_of(catalog, index, content) })
     };

@@ -48,6 +48,7 @@ pub(crate) use self::packed::PackedRasters;
 pub(crate) use self::placed::unwrapped;
 use self::placed::{Placed, pixel_area};
 pub(crate) use self::product::product_encoding;
+use self::product::undeclared_nodata;
 pub(crate) use self::scene::{BandSource, Scene, SceneBand};
 use self::search::Search;
 pub(crate) use self::search::{Found, SceneSearch};
@@ -90,7 +91,7 @@ pub struct RasterSource {
     pub(super) changes: Vec<ChangeCheck>,
     /// Each is set once a request finds that a folder's file has changed.
     stale_flags: Vec<Arc<AtomicBool>>,
-    /// The path, without extension, of a folder's stored footprints.
+    /// The path, without extension, of a folder's stored footprints or a catalog's stored items.
     index_stem: Option<PathBuf>,
     search: Option<Search>,
     /// Opens the files that are not kept open.
@@ -135,6 +136,17 @@ impl RasterSource {
     /// The source of one file.
     pub(crate) fn of_file(dataset: Arc<Dataset>) -> Arc<Self> {
         Self::new(vec![dataset], false, Vec::new())
+    }
+
+    /// The source of one file, with the nodata value that its name implies if it is a satellite product.
+    pub(crate) fn of_named_file(dataset: Arc<Dataset>) -> Arc<Self> {
+        let (raster, path) = (&dataset.original, dataset.original.source().path());
+        let implied = undeclared_nodata(&path.to_string_lossy(), &raster.bands, raster.sample());
+        let plain = Self::of_file(dataset);
+        let Some(nodata) = implied else { return plain };
+        let model = BandModel { nodata: implied, ..BandModel::clone(&plain.model) };
+        let scene = plain.scenes[0].with_nodata(nodata);
+        Arc::new(Self::of_scenes(vec![Arc::new(scene)], Arc::new(model), false))
     }
 
     fn of_scenes(scenes: Vec<Arc<Scene>>, model: Arc<BandModel>, is_mosaic: bool) -> Self {

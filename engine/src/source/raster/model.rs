@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tilery_catalogs::BitField;
 use tilery_config::Limits;
 use tilery_decode::{Bands, Missing, Nodata, Raster, SampleType};
 use tilery_vector::FieldType;
@@ -24,6 +25,8 @@ pub(crate) struct BandModel {
     pub(crate) types: Vec<BandType>,
     /// The bands among `types` whose values are codes or flags, which must not be averaged.
     pub(crate) categorical: Vec<u32>,
+    /// The named bits of quality bands, each with its band.
+    pub(crate) bit_fields: Vec<(u32, BitField)>,
     /// For each band of a catalog's items, the key of its asset and its index in that file.
     pub(crate) assets: Vec<(String, u32)>,
     /// Whether the files differ in scale, offset or length unit. All are then converted to the first's.
@@ -107,6 +110,7 @@ impl BandModel {
             limits,
             fields: Vec::new(),
             categorical: Vec::new(),
+            bit_fields: Vec::new(),
             assets: Vec::new(),
             placed,
         }
@@ -133,6 +137,7 @@ impl BandModel {
             limits,
             fields: Vec::new(),
             categorical: Vec::new(),
+            bit_fields: Vec::new(),
             assets: Vec::new(),
             placed,
         }

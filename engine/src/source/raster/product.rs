@@ -4,9 +4,9 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use tilery_decode::{Class, Classes, Nodata, SampleType};
+use tilery_catalogs::BitField;
+use tilery_decode::{Bands, Class, Classes, Nodata, SampleType};
 
-use super::listed::FolderFile;
 use crate::period::Period;
 
 /// A band's code at the end of a file's name, with what comes before it and any resolution after it.
@@ -70,6 +70,32 @@ const SCENE_CLASSES: [(&str, [u8; 3]); 11] = [
     ("snow or ice", [255, 150, 255]),
 ];
 
+/// The names and lengths of bit fields, from the lowest bit on: of Landsat Collection 2's `QA_PIXEL`,
+/// and of HLS's `Fmask`.
+const LANDSAT_BITS: [(&str, u32); 12] = [
+    ("fill", 1),
+    ("dilated_cloud", 1),
+    ("cirrus", 1),
+    ("cloud", 1),
+    ("cloud_shadow", 1),
+    ("snow", 1),
+    ("clear", 1),
+    ("water", 1),
+    ("cloud_confidence", 2),
+    ("cloud_shadow_confidence", 2),
+    ("snow_confidence", 2),
+    ("cirrus_confidence", 2),
+];
+const HLS_BITS: [(&str, u32); 7] = [
+    ("cirrus", 1),
+    ("cloud", 1),
+    ("adjacent", 1),
+    ("cloud_shadow", 1),
+    ("snow", 1),
+    ("water", 1),
+    ("aerosol", 2),
+];
+
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
@@ -106,6 +132,7 @@ pub(crate) struct Encoding {
     pub(crate) nodata: Option<Nodata>,
     pub(crate) unit: Option<&'static str>,
     pub(crate) classes: Option<Classes>,
+    pub(crate) bit_fields: Vec<BitField>,
     /// Whether the values are codes or flags, which must not be averaged.
     pub(crate) is_categorical: bool,
 }
@@ -115,14 +142,16 @@ pub(super) fn is_ancillary(name: &str) -> bool {
     ANCILLARY.is_match(name.rsplit('/').next().unwrap_or(name))
 }
 
-/// The nodata value that the product of a band file has and the file does not declare.
-pub(super) fn lone_band_nodata(file: &FolderFile) -> Option<Nodata> {
-    let (bands, sample) = (&file.header.bands, file.header.sample);
-    let is_undeclared = bands.nodata.is_none() && bands.names.len() == 1 && !sample.is_float();
+/// The nodata value that a file has by its product, and does not declare. The file is one band or
+/// Sentinel-2's true-colour image, under the agency's own name.
+pub(super) fn undeclared_nodata(path: &str, bands: &Bands, sample: SampleType) -> Option<Nodata> {
     // Testing for the first letters spares most files the patterns.
-    let name = file.name.rsplit('/').next().filter(|name| name.starts_with(['T', 'L', 'S']));
-    let band = BandFile::of("", name.filter(|_| is_undeclared)?).filter(BandFile::is_official)?;
-    band.encoding(sample, file.stated, || None).nodata
+    let name = path.rsplit('/').next().filter(|name| name.starts_with(['T', 'L', 'S']));
+    let name = name.filter(|_| bands.nodata.is_none() && !sample.is_float())?;
+    if bands.names.len() > 1 {
+        return (SENTINEL.is_match(name) && name.contains("_TCI")).then_some(Nodata::Integer(0));
+    }
+    product_encoding(name, sample)?.nodata
 }
 
 impl BandFile {
@@ -246,6 +275,11 @@ impl BandFile {
             nodata: fill.filter(|_| is_counts).map(Nodata::Integer),
             unit: scaling.filter(|&(_, offset)| offset > 0.0).map(|_| "K"),
             classes: (code == "SCL").then(scene_classes),
+            bit_fields: bit_fields(match &*code {
+                "QA_PIXEL" => &LANDSAT_BITS,
+                "FMASK" if HLS.is_match(&self.path) => &HLS_BITS,
+                _ => &[],
+            }),
             is_categorical,
         }
     }
@@ -268,6 +302,14 @@ impl BandFile {
 pub(crate) fn product_encoding(path: &str, sample: SampleType) -> Option<Encoding> {
     let band = BandFile::of("", path).filter(BandFile::is_official)?;
     Some(band.encoding(sample, Period::in_path(path), || None))
+}
+
+fn bit_fields(lengths: &[(&str, u32)]) -> Vec<BitField> {
+    let field = |end: &mut u32, &(name, length): &(&str, u32)| {
+        *end += length;
+        Some(BitField { name: name.into(), offset: *end - length, length })
+    };
+    lengths.iter().scan(0, field).collect()
 }
 
 fn scene_classes() -> Classes {

@@ -128,19 +128,22 @@ impl Scene {
     ) -> Self {
         let period =
             (self.period.or_else(|| self.dataset()?.period(id))).or_else(|| Period::in_path(id));
-        let mut scene =
-            Self { id: id.into(), position, period, opener: layer.opener.clone(), ..self.clone() };
-        let Some(nodata) = nodata else { return scene };
-        scene.fingerprint = CacheKey::new(&self.fingerprint).field(&*nodata.to_string()).finish();
+        let scene = nodata.map_or_else(|| self.clone(), |nodata| self.with_nodata(nodata));
+        Self { id: id.into(), position, period, opener: layer.opener.clone(), ..scene }
+    }
+
+    /// The scene with a nodata value that replaces those of its files.
+    pub(super) fn with_nodata(&self, nodata: Nodata) -> Self {
+        let fingerprint = CacheKey::new(&self.fingerprint).field(&*nodata.to_string()).finish();
         let replaced = |band| {
             let band = self.band(band)?;
             Some(SceneBand { nodata: Some(nodata), ..band })
         };
-        scene.content = match &self.content {
+        let content = match &self.content {
             SceneContent::File(file, _) => SceneContent::File(file.clone(), Some(nodata)),
             _ => SceneContent::Bands((0..self.band_count()).map(replaced).collect()),
         };
-        scene
+        Self { fingerprint, content, ..self.clone() }
     }
 
     /// The file that holds all the scene's bands, and the nodata value that replaces its own.

@@ -108,7 +108,9 @@ pub(super) fn band_names(rasters: &RasterSource) -> BandNames<'_> {
         .filter(|(colour, _)| !names.iter().any(|(name, _)| name.eq_ignore_ascii_case(colour)))
         .collect();
     names.extend(unnamed);
-    BandNames(names)
+    let fields = rasters.model.bit_fields.iter();
+    let bit_fields = fields.map(|(band, field)| (*band, &*field.name, field.bits())).collect();
+    BandNames { bands: names, bit_fields }
 }
 
 /// The layer's alpha band, unless a file of a mosaic lacks one.
