@@ -188,7 +188,8 @@ impl Source {
         if self.stamp.matches(&file.metadata()?) { Ok(file) } else { Err(DecodeError::Changed) }
     }
 
-    pub(crate) fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<(), DecodeError> {
+    /// Fills `into` from `offset` on. May wait on the network.
+    pub fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<(), DecodeError> {
         let read = if let Some(remote) = &self.remote {
             RemoteReader::new(remote, self.size(), offset).read_exact(into)
         } else {
