@@ -3,6 +3,8 @@
 use serde_json::Value;
 use tilery_decode::{Nodata, SampleType};
 
+use crate::number::NumberType;
+
 /// The value of an attribute.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Attribute {
@@ -23,7 +25,19 @@ pub enum Attribute {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Attributes(pub Vec<(String, Attribute)>);
 
+impl Attribute {
+    pub(crate) fn of_numbers(number: NumberType, stored: &[u8]) -> Self {
+        Self::Numbers { values: number.read(stored).collect(), sample: Some(number.sample) }
+    }
+}
+
 impl Attributes {
+    /// The first number of `_FillValue`.
+    pub(crate) fn fill_value(&self) -> Option<Nodata> {
+        let Attribute::Numbers { values, .. } = self.get("_FillValue")? else { return None };
+        values.first().copied()
+    }
+
     /// The attribute of this name.
     pub fn get(&self, name: &str) -> Option<&Attribute> {
         self.0.iter().find(|(key, _)| key == name).map(|(_, attribute)| attribute)

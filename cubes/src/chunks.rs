@@ -17,6 +17,23 @@ pub struct StoredChunk {
     pub variant: u32,
 }
 
+impl StoredChunk {
+    /// All of a file.
+    pub fn whole(source: Arc<Source>) -> Self {
+        Self { range: 0..source.size(), source, variant: 0 }
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    /// The stored bytes. May wait on the network.
+    pub fn read(&self) -> Result<Vec<u8>, DecodeError> {
+        let mut bytes = vec![0; self.len() as usize];
+        self.source.read_at(self.range.start, &mut bytes).map(|()| bytes)
+    }
+}
+
 /// Finds and decodes the chunks of one variable. A position is an index in the grid of chunks for
 /// each dimension.
 pub trait Chunks: Debug + Send + Sync {
@@ -34,6 +51,11 @@ pub trait Chunks: Debug + Send + Sync {
     /// Only then can a chunk be a block by itself, which the GPU may decode.
     fn codecs(&self) -> Option<CodecChain> {
         None
+    }
+
+    /// Every string of a variable that holds text.
+    fn strings(&self) -> Result<Vec<String>, DecodeError> {
+        Ok(Vec::new())
     }
 
     /// The dimensions of a decoded chunk from the slowest to the fastest, unless that is their own

@@ -5,16 +5,29 @@
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
+mod array;
 mod attribute;
 mod cache;
 mod chunks;
+mod contiguous;
 mod cube;
+mod hdf5;
+mod library;
+mod memory;
+mod netcdf3;
+mod number;
+mod pipeline;
+mod reader;
+mod slice;
 mod store;
 mod variable;
+mod verify;
+mod zarr;
 
 pub use attribute::{Attribute, Attributes};
 pub use cache::ChunkCache;
 pub use chunks::{Chunks, StoredChunk};
 pub use cube::{Cube, CubeFormat, CubeOptions, Group};
+pub use slice::{Mask, Slice};
 pub use store::Store;
-pub use variable::{DataType, Dimension, Slice, Variable};
+pub use variable::{DataType, Dimension, Variable};

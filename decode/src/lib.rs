@@ -23,10 +23,10 @@ mod tiff;
 mod vrt;
 mod xml;
 
-pub use array::{Block, BlockImage, Encoding, HostBlock};
+pub use array::{Block, BlockImage, BlockLocation, BlockSource, Encoding, HostBlock, Layout};
 pub use bands::{Bands, Class, Classes, Palette};
 pub use cache::{CacheMetrics, Clock, DecodeCounts, HostBlocks, resident_bytes};
-pub use codec::{Codec, CodecChain, Predictor};
+pub use codec::{Codec, CodecChain, Predictor, unshuffle};
 pub use device::{
     BlockLoads, DecodePolicy, DeviceBlock, DeviceDecoder, DeviceReader, Loader, PROGRAMS, Supply,
 };

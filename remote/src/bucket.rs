@@ -199,6 +199,14 @@ impl Bucket {
         Ok(Listing { objects, skipped: skipped.into_iter().map(relative).collect() })
     }
 
+    /// The names of the folders directly below a folder. `""` is the whole prefix.
+    pub fn folders(&self, folder: &str) -> Result<Vec<String>, RemoteError> {
+        let (store, folder) = (self.store(self.reads)?, self.path(folder.trim_end_matches('/'))?);
+        let listing = async move { store.list_with_delimiter(Some(&folder)).await };
+        let prefixes = block_on(with_skipped_keys(listing)).0?.common_prefixes;
+        Ok(prefixes.iter().filter_map(|prefix| Some(prefix.filename()?.to_owned())).collect())
+    }
+
     /// Removes an object, if it exists.
     pub fn delete(&self, key: &str) -> Result<(), RemoteError> {
         self.delete_all([key.to_owned()])

@@ -66,6 +66,11 @@ impl RemoteError {
         self.has_status(&[400, 401, 403, 404, 410])
     }
 
+    /// Whether the server says that there is no such object.
+    pub fn is_not_found(&self) -> bool {
+        self.has_status(&[404, 410])
+    }
+
     pub(crate) fn cut_short() -> Self {
         Self::Connection("the answer was cut short".into())
     }

@@ -26,7 +26,7 @@ pub(crate) type BlockKey = (u64, u32);
 #[derive(Clone, Debug)]
 pub struct Block {
     image: Arc<BlockImage>,
-    index: u32,
+    pub(super) index: u32,
     /// For a block of a remote file, its prefetched bytes or samples.
     pub(crate) fetched: Option<Arc<Fetched>>,
 }
@@ -106,12 +106,16 @@ impl Block {
         if let Some(composition) = &self.image.table.composition {
             return composition.decode(self, decoded.bytes_mut()).map(|()| decoded);
         }
+        let supplied = self.image.table.supplied.as_ref();
+        if let Some(supplied) = supplied.filter(|_| self.is_composed()) {
+            return self.compose(supplied, decoded.bytes_mut()).map(|()| decoded);
+        }
         if let Some(resolution) = &self.image.table.resolution {
             resolution.decode(self, decoded.bytes_mut())?;
             self.set_verification(Verification::Irregular);
             return Ok(decoded);
         }
-        STORED.with_borrow_mut(|stored| {
+        let outcome = STORED.with_borrow_mut(|stored| {
             stored.resize(self.stored_len(), 0);
             let outcome = self
                 .read_stored(stored)
@@ -120,7 +124,14 @@ impl Block {
                 *stored = Vec::new();
             }
             outcome
-        })?;
+        });
+        match (outcome, supplied) {
+            // A Zarr store's chunk may be rewritten while the rest stays as it was.
+            (Err(DecodeError::Changed), Some(supplied)) => {
+                self.compose(supplied, decoded.bytes_mut())?;
+            }
+            (outcome, _) => outcome?,
+        }
         Ok(decoded)
     }
 
@@ -130,8 +141,8 @@ impl Block {
             (self.stored_len(), self.rows().saturating_mul(self.image.stored_row_bytes()));
         let max_decoded =
             stored.saturating_mul(self.image.codecs.compression.max_compression_ratio());
-        if self.is_absent() || self.decoded_len() <= MAX_UNCHECKED_BLOCK || expected <= max_decoded
-        {
+        let is_small = self.decoded_len() <= MAX_UNCHECKED_BLOCK;
+        if is_small || expected <= max_decoded || self.is_absent() || self.is_composed() {
             return Ok(());
         }
         Err(self.damaged(format_args!("its {stored} bytes cannot decode to {expected}")))
@@ -196,7 +207,7 @@ impl Block {
     }
 
     pub(crate) fn stored_len(&self) -> usize {
-        self.locate().1.len as usize
+        self.fetched_bytes().map_or_else(|| self.locate().1.len as usize, <[u8]>::len)
     }
 
     pub(crate) fn read_stored(&self, into: &mut [u8]) -> Result<(), DecodeError> {
@@ -207,9 +218,9 @@ impl Block {
         Ok(())
     }
 
-    /// Whether the stored bytes can be read without waiting on the network.
+    /// Whether the stored bytes can be read without waiting on the network, or composing them.
     pub(crate) fn is_local_or_fetched(&self) -> bool {
-        self.source().remote().is_none() || self.fetched_bytes().is_some()
+        (self.source().remote().is_none() && !self.is_composed()) || self.fetched_bytes().is_some()
     }
 
     pub(super) fn verification_word(&self) -> &AtomicU64 {

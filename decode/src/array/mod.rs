@@ -4,6 +4,7 @@
 
 mod block;
 mod rows;
+mod supplied;
 mod table;
 mod verification;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 pub use self::block::{Block, HostBlock};
 pub(crate) use self::block::{BlockKey, MAX_BLOCK, fill};
 pub(crate) use self::rows::{BlockRows, RowReader};
+pub use self::supplied::{BlockLocation, BlockSource, Layout};
 pub(crate) use self::table::{BlockTable, ByteRange};
 pub(crate) use self::verification::Verification;
 use crate::codec::BlockShape;

@@ -73,6 +73,13 @@ impl<'a> RowReader<'a> {
             blocks.extend(image.present_in_row(self.next_row / image.block_height));
             self.next_row = image.height.min(self.next_row + image.block_height);
         }
+        if image.is_supplied() && image.source().remote().is_some() {
+            let fetched = Block::gather(&blocks)?;
+            blocks
+                .iter_mut()
+                .zip(fetched)
+                .for_each(|(block, fetched)| block.supply(fetched.into()));
+        }
         let mut decoded = self.device.map_or(Vec::new(), |device| device.read(&blocks));
         decoded.resize_with(blocks.len(), || None);
         let piece = |(block, decoded): (Block, Option<HostBlock>)| {

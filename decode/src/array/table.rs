@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Verification;
+use super::supplied::Supplied;
 use crate::jp2::Resolution;
 use crate::vrt::Composition;
 use crate::{BlockImage, DecodeError, Source};
@@ -29,6 +30,8 @@ pub(crate) struct BlockTable {
     pub(crate) resolution: Option<Resolution>,
     /// Set if blocks are composed from other files, as a VRT's are. `ranges` then lie in no file.
     pub(crate) composition: Option<Composition>,
+    /// Set if blocks are located on first use, as a cube's are. `ranges` is then empty.
+    pub(crate) supplied: Option<Supplied>,
     /// Each block's [`Verification`], as a word.
     pub(crate) verifications: Vec<AtomicU64>,
 }
@@ -39,7 +42,7 @@ impl BlockTable {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, source) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), Arc::clone(source));
         let (ranges, resolution, composition, verifications) = Default::default();
-        Self { id, source, ranges, resolution, composition, verifications }
+        Self { id, source, ranges, resolution, composition, supplied: None, verifications }
     }
 
     /// Fills the table of a VRT's array, whose blocks have no stored bytes to verify.
@@ -50,12 +53,15 @@ impl BlockTable {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.ranges.len()
+        self.verifications.len()
     }
 
     /// The file and the byte range that hold a block.
     pub(crate) fn locate(&self, index: u32) -> (&Source, ByteRange) {
-        (&self.source, self.ranges[index as usize])
+        match &self.supplied {
+            Some(supplied) => supplied.locate(&self.source, index),
+            None => (&self.source, self.ranges[index as usize]),
+        }
     }
 }
 

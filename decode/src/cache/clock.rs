@@ -29,7 +29,8 @@ impl<K: Copy + Eq + std::hash::Hash, V: Clone> Clock<K, V> {
         Self { entries: HashMap::default(), order: VecDeque::new(), bytes: 0, gauge }
     }
 
-    pub(crate) fn bytes(&self) -> usize {
+    /// The sum of the entries' sizes.
+    pub fn bytes(&self) -> usize {
         self.bytes
     }
 
@@ -73,7 +74,8 @@ impl<K: Copy + Eq + std::hash::Hash, V: Clone> Clock<K, V> {
         false
     }
 
-    pub(crate) fn remove_where(&mut self, unwanted: impl Fn(K) -> bool) {
+    /// Drops the entries with unwanted keys.
+    pub fn remove_where(&mut self, unwanted: impl Fn(K) -> bool) {
         let freed: usize =
             self.entries.extract_if(|&key, _| unwanted(key)).map(|(_, entry)| entry.bytes).sum();
         self.order.retain(|&key| !unwanted(key));

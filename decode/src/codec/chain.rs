@@ -4,8 +4,8 @@ use std::io::{self, BufRead, Read};
 
 use super::unpack::unpack_rows;
 use super::{
-    BilevelParams, Codec, Decoded, JpegParams, Predictor, Regularity, ccitt, deflate, describe,
-    expect_end, jpeg, lerc, lzw, webp, zstd,
+    BilevelParams, Codec, Decoded, JpegParams, Predictor, Regularity, blosc, ccitt, deflate,
+    describe, expect_end, jpeg, lerc, lz4, lzw, unshuffle, webp, zstd,
 };
 use crate::SampleType;
 
@@ -18,6 +18,8 @@ pub struct CodecChain {
     pub(crate) jpeg: JpegParams,
     /// Used only for samples of one bit.
     pub(crate) bilevel: BilevelParams,
+    /// Whether the samples' bytes are stored in planes, as by HDF5's shuffle filter.
+    pub(crate) is_shuffled: bool,
     pub(crate) byte_order: ByteOrder,
     pub(crate) predictor: Predictor,
     /// Bits in a stored sample. Fewer than its type has are unpacked to that type.
@@ -63,6 +65,42 @@ impl BlockShape {
 }
 
 impl CodecChain {
+    /// A chain that only decompresses. Its `bits` are set by [`crate::BlockImage::supplied`].
+    pub fn plain(compression: Codec) -> Self {
+        Self::of_chunks(compression, SampleType::U8, false, false)
+    }
+
+    /// The chain of a cube's chunks.
+    pub fn of_chunks(
+        compression: Codec,
+        sample: SampleType,
+        is_shuffled: bool,
+        is_big_endian: bool,
+    ) -> Self {
+        Self {
+            compression,
+            jpeg: JpegParams::default(),
+            bilevel: BilevelParams::default(),
+            is_shuffled: is_shuffled && sample.bytes() > 1,
+            byte_order: if is_big_endian { ByteOrder::Big } else { ByteOrder::Little },
+            predictor: Predictor::None,
+            bits: 8 * sample.bytes() as u32,
+        }
+    }
+
+    /// Decodes a chunk of any shape, which must fill `out`. The error is the cause, for a message.
+    pub fn decode_chunk(
+        &self,
+        stored: &[u8],
+        sample: SampleType,
+        out: &mut [u8],
+    ) -> Result<(), String> {
+        let (width, stored_row_bytes) = (out.len() / sample.bytes(), out.len());
+        let shape =
+            BlockShape { width, rows: 1, padded_rows: 1, bands: 1, sample, stored_row_bytes };
+        self.decode(stored, shape, out).map(drop)
+    }
+
     /// Whether stored samples are narrower than `sample`, with rows padded to whole bytes.
     pub(crate) fn is_packed(&self, sample: SampleType) -> bool {
         self.bits as usize != 8 * sample.bytes()
@@ -105,6 +143,12 @@ impl CodecChain {
         if self.is_packed(shape.sample) {
             let mut packed = vec![0; shape.rows * shape.stored_row_bytes];
             decompress(&mut packed).inspect(|_| unpack_rows(self, shape, &packed, out))
+        } else if self.is_shuffled {
+            let mut shuffled = vec![0; out.len()];
+            decompress(&mut shuffled).inspect(|_| {
+                unshuffle(shape.sample.bytes(), &shuffled, out);
+                self.restore_rows(shape, out);
+            })
         } else {
             decompress(out).inspect(|_| self.restore_rows(shape, out))
         }
@@ -118,7 +162,12 @@ impl CodecChain {
             && size > 1
             && self.predictor != Predictor::FloatingPoint
         {
-            rows.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+            // With the size known, the compiler vectorises the loop.
+            match size {
+                2 => rows.as_chunks_mut::<2>().0.iter_mut().for_each(|bytes| bytes.reverse()),
+                4 => rows.as_chunks_mut::<4>().0.iter_mut().for_each(|bytes| bytes.reverse()),
+                _ => rows.chunks_exact_mut(size).for_each(<[u8]>::reverse),
+            }
         }
         self.predictor.undo(rows, shape.stored_row_bytes, size, shape.bands);
     }
@@ -132,6 +181,9 @@ impl CodecChain {
             Codec::Ccitt => return ccitt::decode(self.bilevel, stored, shape, out),
             Codec::Jpeg2000 => return Err("JPEG 2000 is not decoded from one range".into()),
             Codec::Vrt => return Err("a VRT's block has no stored bytes".into()),
+            Codec::Lz4 => return lz4::decode(stored, out).map(|()| Regularity::Regular),
+            Codec::Blosc => return blosc::decode(stored, out).map(|()| Regularity::Regular),
+            Codec::Gzip => deflate::decode_gzip(stored, out),
             Codec::Deflate => deflate::decode_regular(stored, out),
             Codec::Zstd => zstd::decode_regular(stored, out),
             Codec::Lzw => lzw::decode_regular(stored, out),

@@ -4,11 +4,17 @@ use std::io::{self, Read};
 use flate2::bufread::ZlibDecoder;
 use libdeflater::{Decompressor, adler32};
 
+thread_local!(static INFLATER: RefCell<Decompressor> = RefCell::new(Decompressor::new()));
+
+/// Whether `stored` starts with a gzip member that fills `out` exactly.
+pub(super) fn decode_gzip(stored: &[u8], out: &mut [u8]) -> bool {
+    INFLATER.with_borrow_mut(|inflater| inflater.gzip_decompress(stored, out)) == Ok(out.len())
+}
+
 /// Whether `stored` is one zlib stream that ends with the block and fills `out` exactly.
 ///
 /// The stream is split as it is for nvCOMP. `device/inflate/inflate.cu` accepts the same streams.
 pub(super) fn decode_regular(stored: &[u8], out: &mut [u8]) -> bool {
-    thread_local!(static INFLATER: RefCell<Decompressor> = RefCell::new(Decompressor::new()));
     let [method, flags, raw @ .., a, b, c, d] = stored else { return false };
     let has_dictionary = flags & 0x20 != 0;
     method & 0x0f == 8

@@ -1,13 +1,16 @@
 //! Block codecs on the CPU. Each is strict: the length must be exact and any checksum must hold.
 
+pub(crate) mod blosc;
 mod ccitt;
 mod chain;
 mod deflate;
 mod jpeg;
 mod lerc;
+pub(crate) mod lz4;
 mod lzw;
 mod packbits;
 mod predictor;
+mod shuffle;
 mod unpack;
 mod webp;
 mod zstd;
@@ -20,6 +23,7 @@ pub(crate) use self::chain::{BlockShape, ByteOrder};
 pub(crate) use self::deflate::is_conforming_zlib;
 pub(crate) use self::jpeg::JpegParams;
 pub use self::predictor::Predictor;
+pub use self::shuffle::unshuffle;
 
 /// An xz header names its dictionary's size, which is then allocated.
 const LZMA_MEMORY_KIB: u32 = 256 << 10;
@@ -41,6 +45,10 @@ pub enum Codec {
     Jpeg2000,
     /// No compression of its own: blocks are composed from those of other files.
     Vrt,
+    Gzip,
+    /// One LZ4 block after its decoded length, as in Zarr.
+    Lz4,
+    Blosc,
 }
 
 /// What a successful decode says about the stored bytes.
@@ -57,7 +65,7 @@ type Decoded = Result<Regularity, String>;
 
 impl Codec {
     /// Every codec.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 15] = [
         Self::None,
         Self::Deflate,
         Self::Zstd,
@@ -70,19 +78,23 @@ impl Codec {
         Self::Ccitt,
         Self::Jpeg2000,
         Self::Vrt,
+        Self::Gzip,
+        Self::Lz4,
+        Self::Blosc,
     ];
 
     /// The name in metrics, messages and descriptions.
     pub fn name(self) -> &'static str {
         [
             "none", "deflate", "zstd", "lzw", "packbits", "lzma", "jpeg", "webp", "lerc", "ccitt",
-            "jpeg2000", "vrt",
+            "jpeg2000", "vrt", "gzip", "lz4", "blosc",
         ][self as usize]
     }
 
     /// Whether the codec yields plain bytes, which can be read as a stream.
     pub(crate) fn is_byte_stream(self) -> bool {
-        !matches!(self, Self::Jpeg | Self::WebP | Self::Lerc | Self::Jpeg2000 | Self::Vrt)
+        let is_image = matches!(self, Self::Jpeg | Self::WebP | Self::Lerc | Self::Jpeg2000);
+        !is_image && !matches!(self, Self::Vrt | Self::Lz4 | Self::Blosc)
     }
 
     /// The most bytes that one stored byte can decode to.
@@ -90,9 +102,10 @@ impl Codec {
         match self {
             Self::None | Self::Vrt => 1,
             Self::PackBits => 64,
-            Self::Deflate => 1032,
+            Self::Lz4 => 255,
+            Self::Deflate | Self::Gzip => 1032,
             Self::Lzw => 4096,
-            Self::Zstd | Self::Lzma => 1 << 16,
+            Self::Zstd | Self::Lzma | Self::Blosc => 1 << 16,
             Self::Jpeg | Self::WebP | Self::Lerc | Self::Ccitt | Self::Jpeg2000 => usize::MAX,
         }
     }
@@ -105,16 +118,35 @@ impl Codec {
         Ok(match self {
             Self::None => Box::new(stored),
             Self::Deflate => Box::new(flate2::bufread::ZlibDecoder::new(stored)),
+            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(stored)),
             Self::Zstd => Box::new(::zstd::Decoder::with_buffer(stored)?.single_frame()),
             Self::Lzw => Box::new(lzw::Stream::new(stored)?),
             Self::PackBits => Box::new(packbits::Stream::new(stored)),
             Self::Lzma => {
                 Box::new(lzma_rust2::XzReader::new_mem_limit(stored, false, LZMA_MEMORY_KIB))
             }
-            Self::Jpeg | Self::WebP | Self::Lerc | Self::Ccitt | Self::Jpeg2000 | Self::Vrt => {
-                return Err(io::ErrorKind::Unsupported.into());
-            }
+            _ => return Err(io::ErrorKind::Unsupported.into()),
         })
+    }
+
+    /// Decompresses bytes whose decoded length is not known, but is at most `max_len`. The error is
+    /// the cause, for a message.
+    pub fn decompress(self, stored: &[u8], max_len: usize) -> Result<Vec<u8>, String> {
+        let too_long = || format!("it decodes to over {max_len} bytes");
+        let (len, decode): (_, fn(&[u8], &mut [u8]) -> _) = match self {
+            Self::Lz4 => (lz4::split(stored)?.0, lz4::decode),
+            Self::Blosc => (blosc::Frame::parse(stored)?.decoded_len, blosc::decode),
+            _ => {
+                let (stream, mut out) = (self.stream(stored).map_err(describe)?, Vec::new());
+                stream.take(max_len as u64 + 1).read_to_end(&mut out).map_err(describe)?;
+                return if out.len() > max_len { Err(too_long()) } else { Ok(out) };
+            }
+        };
+        if len > max_len {
+            return Err(too_long());
+        }
+        let mut out = vec![0; len];
+        decode(stored, &mut out).map(|()| out)
     }
 }
 

@@ -41,6 +41,7 @@ impl DecodePolicy {
     /// tile to wait for.
     pub fn has_kernel_for(self, image: &BlockImage) -> bool {
         !image.is_packed()
+            && !image.codecs.is_shuffled
             && match image.codecs.compression {
                 Codec::None | Codec::Lzw => true,
                 Codec::Deflate => !self.deflate_needs_nvcomp,
@@ -54,6 +55,7 @@ impl DecodePolicy {
         matches!(image.codecs.compression, Codec::Deflate | Codec::Zstd)
             && !self.has_kernel_for(image)
             && !image.is_packed()
+            && !image.codecs.is_shuffled
             && block.is_local_or_fetched()
             && block.is_unverified()
             && self.method(block, false).is_none()
@@ -77,6 +79,7 @@ impl DecodePolicy {
         let has_checksum = matches!(verification, Verification::Checksum(_));
         let is_fit_for_nvcomp = has_checksum || self.trust_sources;
         match (image.codecs.compression, verification) {
+            _ if image.codecs.is_shuffled => None,
             (_, Verification::Irregular | Verification::Refused) => None,
             (Codec::None, _) => (block.stored_len() >= block.decoded_len()).then_some(Method::Copy),
             // Writers often pad a short last strip, and only the CPU's decoders allow that.
@@ -154,6 +157,7 @@ mod tests {
                 compression: Codec::Deflate,
                 jpeg: JpegParams::default(),
                 bilevel: crate::codec::BilevelParams::default(),
+                is_shuffled: false,
                 byte_order: ByteOrder::Little,
                 predictor: Predictor::None,
                 bits: 8,

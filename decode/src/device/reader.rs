@@ -106,7 +106,7 @@ impl DeviceReader {
 /// The block with its stored bytes attached if it is remote, since a batch never waits on the network.
 fn with_stored_bytes(block: &Block) -> Block {
     let mut block = block.clone();
-    if block.needs_fetching() {
+    if block.needs_fetching() && !block.is_scattered() {
         let mut stored = vec![0; block.stored_len()];
         if block.read_stored(&mut stored).is_ok() {
             block.supply(Arc::new(Fetched::Stored(stored.into())));

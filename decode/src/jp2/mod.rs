@@ -128,6 +128,7 @@ fn arrays(
                 compression: Codec::Jpeg2000,
                 jpeg: JpegParams::default(),
                 bilevel: BilevelParams::default(),
+                is_shuffled: false,
                 byte_order: ByteOrder::Little,
                 predictor: Predictor::None,
                 bits,

@@ -188,6 +188,15 @@ impl Source {
         if self.stamp.matches(&file.metadata()?) { Ok(file) } else { Err(DecodeError::Changed) }
     }
 
+    /// Applies `work` to each item, in order. If the file is remote, several threads share the items.
+    pub fn map<I: Sync, T: Send>(
+        &self,
+        items: &[I],
+        work: impl Fn(&I) -> Result<T, DecodeError> + Sync,
+    ) -> Result<Vec<T>, DecodeError> {
+        crate::jp2::Reader::new(self).map(items, work)
+    }
+
     /// Fills `into` from `offset` on. May wait on the network.
     pub fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<(), DecodeError> {
         let read = if let Some(remote) = &self.remote {

@@ -15,6 +15,9 @@ pub trait RemoteBytes: Any + std::fmt::Debug + Send + Sync {
 
     /// Whether the file is known to have been replaced. Makes no request.
     fn has_changed(&self) -> bool;
+
+    /// Hashes what tells this version of the file from others.
+    fn identify(&self, _hasher: &mut blake3::Hasher) {}
 }
 
 /// What has been fetched for a block of a remote file.
@@ -36,17 +39,16 @@ impl Block {
 
     /// Whether the block's bytes lie in many ranges or files, which only [`Self::gather`] finds.
     pub fn is_scattered(&self) -> bool {
-        self.image().table.resolution.is_some() || self.image().table.composition.is_some()
+        let table = &self.image().table;
+        table.resolution.is_some() || table.composition.is_some() || table.supplied.is_some()
     }
 
     /// Fetches each of `blocks`, which must be scattered and of one file. This waits for the
     /// network, where requests are made in parallel.
     pub fn gather(blocks: &[Self]) -> Result<Vec<Fetched>, DecodeError> {
         match blocks.first() {
-            Some(first) if first.image().table.composition.is_some() => {
-                let compose = |block: &Self| Ok(Fetched::Decoded(Arc::new(block.decode()?)));
-                jp2::Reader::new(first.source()).map(blocks, compose)
-            }
+            Some(first) if first.image().table.composition.is_some() => Self::fetch_decoded(blocks),
+            Some(first) if first.image().is_supplied() => Self::fetch_supplied(blocks),
             _ => Ok(jp2::gather(blocks)?.into_iter().map(Fetched::Gathered).collect()),
         }
     }

@@ -102,6 +102,7 @@ pub(super) fn read_image(
         sample,
         codecs: CodecChain {
             compression: codec,
+            is_shuffled: false,
             byte_order,
             predictor: predictor(tags, codec, sample, bits)?,
             jpeg: JpegParams {

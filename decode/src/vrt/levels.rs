@@ -184,6 +184,7 @@ impl Builder<'_> {
                 compression: Codec::Vrt,
                 jpeg: JpegParams::default(),
                 bilevel: BilevelParams::default(),
+                is_shuffled: false,
                 byte_order: ByteOrder::Little,
                 predictor: Predictor::None,
                 bits: 8 * sample.bytes() as u32,

@@ -48,6 +48,7 @@ impl Fetcher {
         let weight = |_: &Key, slot: &Arc<Slot>| {
             let len = match slot.bytes.get().and_then(|bytes| bytes.as_deref().ok()) {
                 Some(Fetched::Gathered(gathered)) => gathered.memory(),
+                Some(Fetched::Stored(bytes)) => bytes.len(),
                 _ => (slot.range.end - slot.range.start) as usize,
             };
             (resident_bytes(len) + ENTRY_BYTES) as u32

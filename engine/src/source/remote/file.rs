@@ -40,6 +40,8 @@ pub(crate) struct RemoteFile {
     pub(super) sidecars: OnceLock<Arc<SidecarWatch>>,
     /// While the header is being parsed, the pieces read so far, with their offsets.
     header: Mutex<Option<Vec<(u64, Bytes)>>>,
+    /// The first bytes of a cube, which are kept since its readers come back to them.
+    head: Bytes,
     local_copy: RwLock<Option<LocalCopy>>,
 }
 
@@ -73,7 +75,14 @@ impl RemoteFile {
     pub(super) fn new((object, head): &Head, ownership: Ownership) -> Arc<Self> {
         let (header, local_copy) = (Mutex::new(Some(vec![(0, head.clone())])), RwLock::default());
         let (object, sidecars) = (Arc::clone(object), OnceLock::new());
-        Arc::new(Self { object, ownership, sidecars, header, local_copy })
+        Arc::new(Self { object, ownership, sidecars, header, head: Bytes::new(), local_copy })
+    }
+
+    /// The source of a file whose reader does its own buffering, as a cube's does.
+    pub(crate) fn source_of((object, head): &Head, ownership: Ownership) -> Arc<Source> {
+        let (object, head) = (Arc::clone(object), head.clone());
+        let (sidecars, header, local_copy) = Default::default();
+        Arc::new(Self { object, ownership, sidecars, header, head, local_copy }).source()
     }
 
     pub(super) fn source(self: &Arc<Self>) -> Arc<Source> {
@@ -112,8 +121,10 @@ impl RemoteFile {
         images: impl Iterator<Item = &'a Arc<BlockImage>>,
         beside: &Path,
     ) -> Result<LocalCopyGuard<'_>, Error> {
-        let blocks: Vec<_> =
-            images.flat_map(BlockImage::blocks).filter(Block::needs_fetching).collect();
+        // A cube's blocks have no known ranges, and are fetched as they are read.
+        let (supplied, blocks): (Vec<_>, Vec<_>) = (images.flat_map(BlockImage::blocks))
+            .filter(Block::needs_fetching)
+            .partition(|block| block.image().is_supplied());
         let ranges_in = |file: &Self| {
             let is_in_file = |block: &&Block| {
                 Self::of(block.source()).is_some_and(|owner| std::ptr::eq(owner, file))
@@ -125,8 +136,9 @@ impl RemoteFile {
         };
         let files = self.with_sidecars().filter(|file| !file.object.is_copy());
         let wanted: Vec<_> = files.map(|file| (file, ranges_in(file))).collect();
-        let len: u64 =
-            wanted.iter().flat_map(|(_, ranges)| ranges).map(|range| range.end - range.start).sum();
+        let ranges = wanted.iter().flat_map(|(_, ranges)| ranges).cloned();
+        let ranges = ranges.chain(supplied.iter().map(Block::stored_range));
+        let len: u64 = ranges.map(|range| range.end - range.start).sum();
         if let Ownership::External(limit) = self.ownership
             && len > limit
         {
@@ -147,10 +159,7 @@ impl RemoteFile {
     }
 
     fn fetch(&self, range: Range<u64>) -> Result<Bytes, DecodeError> {
-        block_on(Arc::clone(&self.object).read(range)).map_err(|error| match error {
-            RemoteError::Changed => DecodeError::RemoteChanged(error.to_string()),
-            _ => DecodeError::Remote(error.to_string()),
-        })
+        block_on(Arc::clone(&self.object).read(range)).map_err(|error| unreadable(&error))
     }
 
     /// The header's bytes from `offset` to the end of a piece, which is fetched if necessary.
@@ -180,6 +189,14 @@ impl RemoteFile {
     }
 }
 
+/// A failed request, as the readers of files report it.
+pub(super) fn unreadable(error: &RemoteError) -> DecodeError {
+    match error {
+        RemoteError::Changed => DecodeError::RemoteChanged(error.to_string()),
+        _ => DecodeError::Remote(error.to_string()),
+    }
+}
+
 impl RemoteBytes for RemoteFile {
     fn read(&self, offset: u64, into: &mut [u8]) -> Result<usize, DecodeError> {
         let wanted = into.len() as u64;
@@ -189,8 +206,10 @@ impl RemoteBytes for RemoteFile {
         {
             return Ok(file.read_at(&mut into[..wanted.min(range.end - offset) as usize], offset)?);
         }
-        let of_header =
-            self.header.lock().as_mut().map(|pieces| self.header_from(pieces, offset, wanted));
+        let of_header = match self.head.len() {
+            len if offset < len as u64 => Some(Ok(self.head.slice(offset as usize..))),
+            _ => self.header.lock().as_mut().map(|pieces| self.header_from(pieces, offset, wanted)),
+        };
         let end = offset + wanted.min(READ_AHEAD.end);
         let bytes = of_header.unwrap_or_else(|| self.fetch(offset..end))?;
         let len = bytes.len().min(into.len());
@@ -201,6 +220,10 @@ impl RemoteBytes for RemoteFile {
     fn has_changed(&self) -> bool {
         self.object.has_changed()
             || self.sidecars.get().is_some_and(|sidecars| sidecars.has_new_file())
+    }
+
+    fn identify(&self, hasher: &mut blake3::Hasher) {
+        hasher.update(self.object.identity().as_bytes());
     }
 }
 

@@ -7,6 +7,7 @@ mod open;
 mod proxy;
 mod sidecars;
 mod watch;
+mod zarr;
 
 use std::ops::Range;
 

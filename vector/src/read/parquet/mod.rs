@@ -7,10 +7,6 @@ mod metadata;
 mod rows;
 mod values;
 
-use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
-
 use bytes::Bytes;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
@@ -33,26 +29,8 @@ fn damaged(cause: impl std::fmt::Display) -> VectorError {
 
 pub(super) fn read(bytes: &Bytes, builder: &mut TableBuilder) -> Result<FileCrs> {
     // The decoders panic on some damage. The half-built table is dropped with the error.
-    quietly(|| read_unguarded(bytes, builder))
+    tilery_config::without_panics(|| read_unguarded(bytes, builder))
         .unwrap_or_else(|| Err(damaged("a page does not decode")))
-}
-
-/// Runs `work`; `None` if it panics. A user's damaged file is no fault of the server, so that is not logged.
-fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
-    thread_local!(static IS_QUIET: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            if !IS_QUIET.get() {
-                report(info);
-            }
-        }));
-    });
-    IS_QUIET.set(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    IS_QUIET.set(false);
-    outcome.ok()
 }
 
 fn read_unguarded(bytes: &Bytes, builder: &mut TableBuilder) -> Result<FileCrs> {

@@ -9,7 +9,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::Type;
 
 use super::values::{LeafReader, leaf_reader};
-use super::{damaged, guard, quietly};
+use super::{damaged, guard};
 use crate::error::Result;
 use crate::read::meter::Meter;
 use crate::{Records, Value, VectorError};
@@ -59,7 +59,7 @@ impl ParquetRows {
     pub fn open(bytes: Bytes, records: &Records) -> Result<Self> {
         let meter = Rc::clone(records.meter());
         guard::check_footer(&bytes, meter.root_depth())?;
-        let file = quietly(|| SerializedFileReader::new(bytes.clone()));
+        let file = tilery_config::without_panics(|| SerializedFileReader::new(bytes.clone()));
         let file = file.ok_or_else(|| damaged("its footer does not decode"))??;
         let mut paths = Vec::new();
         for field in file.metadata().file_metadata().schema().get_fields() {
@@ -95,8 +95,10 @@ impl ParquetRows {
             Ok(())
         };
         // The decoders panic on some damage.
-        quietly(|| (0..self.file.num_row_groups()).try_for_each(&mut read_group))
-            .unwrap_or_else(|| Err(damaged("a page does not decode").into()))
+        tilery_config::without_panics(|| {
+            (0..self.file.num_row_groups()).try_for_each(&mut read_group)
+        })
+        .unwrap_or_else(|| Err(damaged("a page does not decode").into()))
     }
 
     /// Reads the next batch of every leaf, and returns its number of rows.
