@@ -306,7 +306,7 @@ fn copy_along(axes: &[Axis], size: usize, from: &[u8], to: &mut [u8]) {
     match (axes, size) {
         ([], _) => to[..size].copy_from_slice(&from[..size]),
         ([row], _) if row.from == size && row.to == size => {
-            copy_along(&[], size * row.len, from, to)
+            copy_along(&[], size * row.len, from, to);
         }
         (&[row], 2) => copy_strided::<2>(row, from, to),
         (&[row], 4) => copy_strided::<4>(row, from, to),

@@ -26,6 +26,9 @@ const NO_VARIABLE: &str = "This is a netCDF dimension but not a netCDF variable"
 const NO_COORDINATE: &str = "_nc4_non_coord_";
 const UNLIMITED: u64 = u64::MAX;
 
+/// The shape of a dataset's chunks, and the chunks.
+type Stored = (Vec<u64>, Arc<dyn Chunks>);
+
 pub(super) struct Dataset {
     path: String,
     address: u64,
@@ -142,12 +145,12 @@ impl Dataset {
         !self.attributes.text("NAME").is_some_and(|name| name.starts_with(NO_VARIABLE))
     }
 
-    /// The shape of the chunks and the chunks, or else a description of what is not read.
+    /// The chunks, or else a description of what is not read.
     fn chunks(
         &self,
         file: &Arc<File>,
         element: Element,
-    ) -> Result<Result<(Vec<u64>, Arc<dyn Chunks>), String>, DecodeError> {
+    ) -> Result<Result<Stored, String>, DecodeError> {
         let (element_bytes, number) = (file.bytes_of(element), element.number());
         let contiguous =
             |start| Contiguous::new(start, self.shape.clone(), (element_bytes, number), None);

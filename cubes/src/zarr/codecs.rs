@@ -56,7 +56,7 @@ impl Encoding {
         for codec in codecs {
             match named(codec).ok_or("a codec without a name")? {
                 ("bytes" | "endian", settings) => {
-                    encoding.is_big_endian = settings["endian"] == "big"
+                    encoding.is_big_endian = settings["endian"] == "big";
                 }
                 ("transpose", settings) => encoding.transpose(&settings["order"])?,
                 ("sharding_indexed", settings) if codecs.len() == 1 => {
@@ -64,7 +64,7 @@ impl Encoding {
                 }
                 ("sharding_indexed", _) => return Err("codecs around its shards".into()),
                 (name, settings) => {
-                    encoding.add(name.trim_start_matches("numcodecs."), settings)?
+                    encoding.add(name.trim_start_matches("numcodecs."), settings)?;
                 }
             }
         }

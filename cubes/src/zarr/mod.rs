@@ -65,14 +65,9 @@ pub(crate) fn open(
 ) -> Result<Cube, DecodeError> {
     let documents =
         Documents { store: &*store, budget: Mutex::default(), sources: Mutex::default() };
-    let mut found = MARKERS.iter().map(|&key| Ok(documents.read(key)?.map(|root| (key, root))));
-    let (key, root) = found.find_map(Result::<_, DecodeError>::transpose).unwrap_or_else(|| {
-        Err(DecodeError::Unsupported(
-            "it is no Zarr store, since no zarr.json, .zmetadata, .zgroup or .zarray can be read in it".into(),
-        ))
-    })?;
-    let source = file.cloned().unwrap_or_else(|| Arc::clone(&documents.sources.lock()[key]));
-    let mut nodes = documents.nodes(key, root, &source)?;
+    let (key, root) = documents.first()?;
+    let source = file.cloned().unwrap_or_else(|| Arc::clone(&documents.sources.lock()[&key]));
+    let mut nodes = documents.nodes(&key, root, &source)?;
     nodes.sort_by(|a, b| a.path.cmp(&b.path));
     let (context, mut groups, mut variables) =
         (Context { store: &store, source: &source, options }, Vec::new(), Vec::new());
@@ -125,7 +120,26 @@ impl Documents<'_> {
         Err(DecodeError::Damaged(format!("its metadata names the invalid path {path:?}")))
     }
 
-    /// Every node, given the document under the first of the [`MARKERS`] that the store has.
+    /// The root's document with its key. Some writers leave the root group out, and then it is a child's.
+    fn first(&self) -> Result<(String, Value), DecodeError> {
+        let find = |prefix: &str| {
+            let keys = MARKERS.iter().map(|marker| format!("{prefix}{marker}"));
+            keys.map(|key| Ok(self.read(&key)?.map(|root| (key, root)))).find_map(Result::transpose)
+        };
+        if let Some(root) = find("") {
+            return root;
+        }
+        let children = self.store.folders("")?.unwrap_or_default();
+        let mut visible = children.iter().filter(|name| !name.starts_with('.'));
+        visible.find_map(|name| find(&prefix_of(name))).unwrap_or_else(|| {
+            Err(DecodeError::Unsupported(format!(
+                "it is no Zarr store, since none of {} can be read in it",
+                MARKERS.join(", ")
+            )))
+        })
+    }
+
+    /// Every node, given what [`Self::first`] has found.
     fn nodes(&self, key: &str, mut root: Value, source: &Source) -> Result<Vec<Node>, DecodeError> {
         let pointer =
             if key == ".zmetadata" { "/metadata" } else { "/consolidated_metadata/metadata" };
@@ -156,6 +170,9 @@ impl Documents<'_> {
                 Err(DecodeError::Damaged("its \".zmetadata\" has no \"metadata\"".into()))
             }
             ("zarr.json", _) => self.walk(Node::of_version_3(String::new(), root), true, source),
+            _ if key.contains('/') => {
+                self.walk(Node::default(), key.ends_with("/zarr.json"), source)
+            }
             _ => self.walk(self.with_attributes(String::new(), root)?, false, source),
         }
     }

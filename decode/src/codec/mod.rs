@@ -133,9 +133,9 @@ impl Codec {
     /// the cause, for a message.
     pub fn decompress(self, stored: &[u8], max_len: usize) -> Result<Vec<u8>, String> {
         let too_long = || format!("it decodes to over {max_len} bytes");
-        let (len, decode): (_, fn(&[u8], &mut [u8]) -> _) = match self {
-            Self::Lz4 => (lz4::split(stored)?.0, lz4::decode),
-            Self::Blosc => (blosc::Frame::parse(stored)?.decoded_len, blosc::decode),
+        let len = match self {
+            Self::Lz4 => lz4::split(stored)?.0,
+            Self::Blosc => blosc::Frame::parse(stored)?.decoded_len,
             _ => {
                 let (stream, mut out) = (self.stream(stored).map_err(describe)?, Vec::new());
                 stream.take(max_len as u64 + 1).read_to_end(&mut out).map_err(describe)?;
@@ -145,6 +145,7 @@ impl Codec {
         if len > max_len {
             return Err(too_long());
         }
+        let decode = if self == Self::Lz4 { lz4::decode } else { blosc::decode };
         let mut out = vec![0; len];
         decode(stored, &mut out).map(|()| out)
     }

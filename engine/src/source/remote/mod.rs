@@ -7,6 +7,7 @@ mod open;
 mod proxy;
 mod sidecars;
 mod watch;
+#[expect(dead_code, reason = "no layer opens a cube yet")]
 mod zarr;
 
 use std::ops::Range;
