@@ -7,7 +7,7 @@ use tilery_config::{AllowedPaths, Excess, Limits, written_size};
 use tilery_decode::{DecodeError, Source, describe_signature};
 
 use crate::zarr::{self, FolderStore, ZipStore};
-use crate::{Attributes, ChunkCache, Store, Variable, hdf5, netcdf3};
+use crate::{Attributes, ChunkCache, Store, Variable, grib, hdf5, netcdf3};
 
 /// The most bytes of a cube's names, attributes and other metadata.
 pub(crate) const MAX_METADATA_BYTES: u64 = 32 << 20;
@@ -69,7 +69,7 @@ pub(crate) struct MetadataBudget {
 
 impl CubeFormat {
     /// Every format that is one file with a signature.
-    pub const ALL: &[Self] = &[hdf5::FORMAT, netcdf3::FORMAT];
+    pub const ALL: &[Self] = &[hdf5::FORMAT, netcdf3::FORMAT, grib::FORMAT];
     /// How many of a file's first bytes [`Self::detect`] needs.
     pub const SIGNATURE_BYTES: usize = 1024;
 

@@ -11,6 +11,7 @@ mod cache;
 mod chunks;
 mod contiguous;
 mod cube;
+mod grib;
 mod hdf5;
 mod library;
 mod memory;

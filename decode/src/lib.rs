@@ -32,7 +32,7 @@ pub use device::{
 };
 pub use error::DecodeError;
 pub use format::{RasterFormat, describe_signature};
-pub use jp2::Gathered;
+pub use jp2::{Gathered, decode_codestream};
 pub use pyramid::{OverviewMethod, Pyramid};
 pub use raster::{
     Level, OpenOptions, Raster, RemoteFolder, SidecarKind, SidecarName, is_sidecar_name,

@@ -181,6 +181,7 @@ impl CodecChain {
             Codec::Ccitt => return ccitt::decode(self.bilevel, stored, shape, out),
             Codec::Jpeg2000 => return Err("JPEG 2000 is not decoded from one range".into()),
             Codec::Vrt => return Err("a VRT's block has no stored bytes".into()),
+            Codec::Grib => return Err("a GRIB field is decoded with its grid".into()),
             Codec::Lz4 => return lz4::decode(stored, out).map(|()| Regularity::Regular),
             Codec::Blosc => return blosc::decode(stored, out).map(|()| Regularity::Regular),
             Codec::Gzip => deflate::decode_gzip(stored, out),

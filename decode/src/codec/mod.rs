@@ -49,6 +49,8 @@ pub enum Codec {
     /// One LZ4 block after its decoded length, as in Zarr.
     Lz4,
     Blosc,
+    /// Any of GRIB's packings, which its reader decodes.
+    Grib,
 }
 
 /// What a successful decode says about the stored bytes.
@@ -65,7 +67,7 @@ type Decoded = Result<Regularity, String>;
 
 impl Codec {
     /// Every codec.
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::None,
         Self::Deflate,
         Self::Zstd,
@@ -81,20 +83,21 @@ impl Codec {
         Self::Gzip,
         Self::Lz4,
         Self::Blosc,
+        Self::Grib,
     ];
 
     /// The name in metrics, messages and descriptions.
     pub fn name(self) -> &'static str {
         [
             "none", "deflate", "zstd", "lzw", "packbits", "lzma", "jpeg", "webp", "lerc", "ccitt",
-            "jpeg2000", "vrt", "gzip", "lz4", "blosc",
+            "jpeg2000", "vrt", "gzip", "lz4", "blosc", "grib",
         ][self as usize]
     }
 
     /// Whether the codec yields plain bytes, which can be read as a stream.
     pub(crate) fn is_byte_stream(self) -> bool {
         let is_image = matches!(self, Self::Jpeg | Self::WebP | Self::Lerc | Self::Jpeg2000);
-        !is_image && !matches!(self, Self::Vrt | Self::Lz4 | Self::Blosc)
+        !is_image && !matches!(self, Self::Vrt | Self::Lz4 | Self::Blosc | Self::Grib)
     }
 
     /// The most bytes that one stored byte can decode to.
@@ -106,7 +109,9 @@ impl Codec {
             Self::Deflate | Self::Gzip => 1032,
             Self::Lzw => 4096,
             Self::Zstd | Self::Lzma | Self::Blosc => 1 << 16,
-            Self::Jpeg | Self::WebP | Self::Lerc | Self::Ccitt | Self::Jpeg2000 => usize::MAX,
+            Self::Jpeg | Self::WebP | Self::Lerc | Self::Ccitt | Self::Jpeg2000 | Self::Grib => {
+                usize::MAX
+            }
         }
     }
 

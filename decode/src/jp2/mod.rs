@@ -217,6 +217,25 @@ pub(crate) fn gather(blocks: &[Block]) -> Result<Vec<Gathered>, DecodeError> {
     resolution.codestream.gather(&windows, &Reader::new(first.source()))
 }
 
+/// Decodes a codestream of one component, such as a GRIB field's, which must fill `out`.
+pub fn decode_codestream(stored: &[u8], out: &mut [u32]) -> Result<(), DecodeError> {
+    let reader = Reader::in_memory(stored);
+    let codestream = Codestream::open(&reader, 0..stored.len() as u64)?;
+    let (layout, bounds) = (&codestream.layout, codestream.layout.image);
+    let (bands, width, height) = (layout.components.len(), bounds.width(), bounds.height());
+    if bands != 1 || width.checked_mul(height) != Some(out.len()) {
+        let found = format_args!("{bands} bands of {width} x {height} pixels");
+        return Err(damaged(format_args!("it has {found}, not {} values", out.len())));
+    }
+    bands::sample_type(layout)?;
+    let window = Window { level: 0, bounds, splits_tiles: false };
+    let (bytes, sample_bytes) = (bytemuck::cast_slice_mut(out), size_of::<u32>());
+    let mut output =
+        Output { bytes, row_bytes: width * sample_bytes, sample_bytes, stretched_alpha: None };
+    let gathered = codestream.gather(&[window], &reader)?;
+    gathered.iter().try_for_each(|gathered| gathered.decode(layout, window, &mut output))
+}
+
 fn damaged(cause: impl Display) -> DecodeError {
     DecodeError::Damaged(format!("its JPEG 2000 data is corrupt: {cause}"))
 }

@@ -22,7 +22,8 @@ type Piece = (u64, Arc<Vec<u8>>);
 
 /// A file, and the pieces of it that one task has read.
 pub(crate) struct Reader<'a> {
-    source: &'a Source,
+    /// `None` if the one piece is all there is.
+    source: Option<&'a Source>,
     pieces: Mutex<Pieces>,
     /// Reading this many unwanted bytes is quicker than another read.
     max_gap: u64,
@@ -54,11 +55,18 @@ impl Pieces {
 impl<'a> Reader<'a> {
     pub(crate) fn new(source: &'a Source) -> Self {
         let max_gap = if source.remote().is_some() { 32 << 10 } else { 8 << 10 };
-        Self { source, pieces: Mutex::default(), max_gap }
+        Self { source: Some(source), pieces: Mutex::default(), max_gap }
+    }
+
+    /// A reader of a codestream that is part of another file, and has been read already.
+    pub(super) fn in_memory(bytes: &[u8]) -> Self {
+        let mut pieces = Pieces::default();
+        pieces.insert(&(0, Arc::new(bytes.to_vec())));
+        Self { source: None, pieces: Mutex::new(pieces), max_gap: 0 }
     }
 
     pub(super) fn is_remote(&self) -> bool {
-        self.source.remote().is_some()
+        self.source.is_some_and(|source| source.remote().is_some())
     }
 
     /// A cursor at the start of `range`, which must lie within the file.
@@ -130,8 +138,9 @@ impl<'a> Reader<'a> {
     }
 
     fn read(&self, range: &Range<u64>) -> Result<Piece, DecodeError> {
+        let source = self.source.ok_or_else(|| damaged("it ends too soon"))?;
         let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.source.read_at(range.start, &mut bytes)?;
+        source.read_at(range.start, &mut bytes)?;
         Ok((range.start, Arc::new(bytes)))
     }
 
@@ -242,7 +251,7 @@ impl Cursor<'_> {
 
     fn overrun(&self) -> DecodeError {
         let at = self.range.start;
-        if self.range.end == self.reader.source.size() {
+        if self.reader.source.is_some_and(|source| self.range.end == source.size()) {
             DecodeError::Truncated(format!("what starts at byte {at} runs past its end"))
         } else {
             damaged(format_args!("what starts at byte {at} runs past the part that holds it"))
