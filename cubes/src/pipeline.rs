@@ -19,6 +19,10 @@ const MAX_OVERHEAD: usize = 4096;
 #[derive(Clone, Debug)]
 pub(crate) enum Step {
     Compress(Codec),
+    /// Blosc, whose frames the GPU decodes only with one of those compressors.
+    Blosc {
+        has_lz4_or_zstd_inside: bool,
+    },
     /// The bytes of elements of this size are stored in planes.
     Shuffle(usize),
     /// A CRC-32 or, with `is_castagnoli`, a CRC-32C, before or after the bytes.
@@ -61,8 +65,11 @@ impl Pipeline {
     }
 
     pub(crate) fn compression(&self) -> Codec {
-        let codec =
-            |step: &Step| if let Step::Compress(codec) = step { Some(*codec) } else { None };
+        let codec = |step: &Step| match step {
+            Step::Compress(codec) => Some(*codec),
+            Step::Blosc { .. } => Some(Codec::Blosc),
+            _ => None,
+        };
         self.steps.iter().find_map(codec).unwrap_or(Codec::None)
     }
 
@@ -74,9 +81,11 @@ impl Pipeline {
             [Step::Shuffle(size), rest @ ..] if *size == sample.bytes() => (true, rest),
             steps => (false, steps),
         };
-        let chain =
-            || CodecChain::of_chunks(self.compression(), sample, is_shuffled, is_big_endian);
-        matches!(rest, [] | [Step::Compress(_)]).then(chain)
+        let mut chain =
+            CodecChain::of_chunks(self.compression(), sample, is_shuffled, is_big_endian);
+        chain.has_lz4_or_zstd_inside =
+            matches!(rest, [Step::Blosc { has_lz4_or_zstd_inside: true }]);
+        matches!(rest, [] | [Step::Compress(_) | Step::Blosc { .. }]).then_some(chain)
     }
 
     /// Decodes a chunk, which must fill `out`. Each bit of `skipped` stands for a step that was not applied.
@@ -119,6 +128,7 @@ impl Step {
         const WRONG_CHECKSUM: &str = "its checksum does not match";
         match *self {
             Self::Compress(codec) => codec.decompress(bytes, max_len),
+            Self::Blosc { .. } => Codec::Blosc.decompress(bytes, max_len),
             Self::Shuffle(size) => {
                 let mut out = vec![0; bytes.len()];
                 unshuffle(size, bytes, &mut out);

@@ -10,6 +10,7 @@
     reason = "these are tests, under a harness of their own"
 )]
 
+mod chunks;
 mod combining;
 mod decoding;
 mod inflating;
@@ -78,6 +79,7 @@ fn main() {
     for &(name, test) in decoding::TESTS
         .iter()
         .chain(inflating::TESTS)
+        .chain(chunks::TESTS)
         .chain(rendering::TESTS)
         .chain(mosaics::TESTS)
         .chain(rasterizing::TESTS)

@@ -47,7 +47,10 @@ pub(super) fn steps(
         )),
         3 => Ok(Step::Fletcher32),
         4..=6 => Ok(Step::Hdf5(filter.clone())),
-        32001 => Ok(Step::Compress(Codec::Blosc)),
+        // The seventh parameter is Blosc's number for its compressor.
+        32001 => Ok(Step::Blosc {
+            has_lz4_or_zstd_inside: matches!(filter.client_data.get(6), Some(1 | 2 | 5)),
+        }),
         32015 => Ok(Step::Compress(Codec::Zstd)),
         id => Err(format!(
             "the HDF5 filter {id}{}; rewrite the file with `nccopy -F none -d 4`",

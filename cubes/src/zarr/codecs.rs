@@ -118,7 +118,12 @@ impl Encoding {
             "gzip" => Step::Compress(Codec::Gzip),
             "zstd" => Step::Compress(Codec::Zstd),
             "lz4" => Step::Compress(Codec::Lz4),
-            "blosc" => Step::Compress(Codec::Blosc),
+            "blosc" => Step::Blosc {
+                has_lz4_or_zstd_inside: matches!(
+                    settings["cname"].as_str(),
+                    Some("lz4" | "lz4hc" | "zstd")
+                ),
+            },
             // Format 1 is xz.
             "lzma" if settings["format"].as_u64().unwrap_or(1) == 1 => Step::Compress(Codec::Lzma),
             "shuffle" => Step::Shuffle(settings["elementsize"].as_u64().unwrap_or(4) as usize),

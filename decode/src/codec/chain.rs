@@ -8,6 +8,7 @@ use super::{
     describe, expect_end, jpeg, lerc, lz4, lzw, unshuffle, webp, zstd,
 };
 use crate::SampleType;
+use crate::device::decodes_frame;
 
 /// How an array's blocks are decoded. The steps run in the order of the fields.
 #[derive(Debug)]
@@ -20,6 +21,8 @@ pub struct CodecChain {
     pub(crate) bilevel: BilevelParams,
     /// Whether the samples' bytes are stored in planes, as by HDF5's shuffle filter.
     pub(crate) is_shuffled: bool,
+    /// Used only by [`Codec::Blosc`]: whether the metadata names a compressor that the GPU decodes.
+    pub has_lz4_or_zstd_inside: bool,
     pub(crate) byte_order: ByteOrder,
     pub(crate) predictor: Predictor,
     /// Bits in a stored sample. Fewer than its type has are unpacked to that type.
@@ -82,6 +85,7 @@ impl CodecChain {
             jpeg: JpegParams::default(),
             bilevel: BilevelParams::default(),
             is_shuffled: is_shuffled && sample.bytes() > 1,
+            has_lz4_or_zstd_inside: false,
             byte_order: if is_big_endian { ByteOrder::Big } else { ByteOrder::Little },
             predictor: Predictor::None,
             bits: 8 * sample.bytes() as u32,
@@ -183,7 +187,10 @@ impl CodecChain {
             Codec::Vrt => return Err("a VRT's block has no stored bytes".into()),
             Codec::Grib => return Err("a GRIB field is decoded with its grid".into()),
             Codec::Lz4 => return lz4::decode(stored, out).map(|()| Regularity::Regular),
-            Codec::Blosc => return blosc::decode(stored, out).map(|()| Regularity::Regular),
+            Codec::Blosc => {
+                blosc::decode(stored, out)?;
+                return Ok(Regularity::of(decodes_frame(stored, out.len())));
+            }
             Codec::Gzip => deflate::decode_gzip(stored, out),
             Codec::Deflate => deflate::decode_regular(stored, out),
             Codec::Zstd => zstd::decode_regular(stored, out),

@@ -6,9 +6,14 @@ use libdeflater::{Decompressor, adler32};
 
 thread_local!(static INFLATER: RefCell<Decompressor> = RefCell::new(Decompressor::new()));
 
-/// Whether `stored` starts with a gzip member that fills `out` exactly.
+/// Whether `stored` is a gzip member with no optional fields that fills `out` exactly.
+///
+/// `device/inflate/gunzip.cu` accepts the same members.
 pub(super) fn decode_gzip(stored: &[u8], out: &mut [u8]) -> bool {
-    INFLATER.with_borrow_mut(|inflater| inflater.gzip_decompress(stored, out)) == Ok(out.len())
+    stored.get(3) == Some(&0)
+        && stored.ends_with(&(out.len() as u32).to_le_bytes())
+        && INFLATER.with_borrow_mut(|inflater| inflater.gzip_decompress(stored, out))
+            == Ok(out.len())
 }
 
 /// Whether `stored` is one zlib stream that ends with the block and fills `out` exactly.

@@ -62,6 +62,12 @@ pub(crate) enum Regularity {
     Irregular,
 }
 
+impl Regularity {
+    fn of(is_regular: bool) -> Self {
+        if is_regular { Self::Regular } else { Self::Irregular }
+    }
+}
+
 /// The outcome of decoding a block. The error is the cause, for a message.
 type Decoded = Result<Regularity, String>;
 

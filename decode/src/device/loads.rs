@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use tilery_gpu::nvcomp::Format;
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList};
 
+use super::chunks::{ChunkCalls, FrameTable, StreamKind, has_lz4_length};
 use super::nvcomp::{Chunk, NvcompCall};
 use super::streams::KernelCall;
 use super::{DeviceBlock, DeviceDecoder, Method, RESTORE_SLICES, RestoreJob, Supply};
@@ -19,6 +20,8 @@ use crate::{Block, HostBlock, Predictor};
 const ZLIB_LEAD: usize = 14;
 const ZLIB_HEADER: usize = 2;
 const ZLIB_TRAILER: usize = 4;
+/// Zarr puts the decoded length before an LZ4 block.
+const LZ4_HEADER: usize = 4;
 /// Fewer bytes are staged in less time than other threads need to wake.
 const PARALLEL_STAGING_BYTES: usize = 1 << 20;
 
@@ -32,6 +35,8 @@ struct Load {
     method: Method,
     /// The block's new verification state, if the device decodes it.
     verification: Option<Verification>,
+    /// For a Blosc frame, what staging read of it.
+    frame: Option<FrameTable>,
     failed: bool,
 }
 
@@ -53,6 +58,19 @@ impl Load {
         } else if block.is_unverified() {
             self.verification = Some(Verification::Valid);
         }
+        let is_refused = match self.method {
+            _ if self.failed => false,
+            Method::Stream(StreamKind::Lz4) => !has_lz4_length(staged, block.decoded_len()),
+            Method::Blosc => {
+                self.frame = FrameTable::read(staged, block.decoded_len());
+                self.frame.is_none()
+            }
+            _ => false,
+        };
+        if is_refused {
+            self.failed = true;
+            block.set_verification(Verification::Refused);
+        }
     }
 }
 
@@ -68,16 +86,20 @@ pub struct BlockLoads<'a> {
     zstd: NvcompCall,
     inflate: KernelCall,
     lzw: KernelCall,
+    chunks: ChunkCalls,
+    /// The most bytes of results that the loads so far can need.
+    result_bytes: usize,
     restores: JobList<RestoreJob>,
     /// Where `restores` are on the device, once packed.
     packed: Option<DevicePtr>,
 }
 
 impl<'a> BlockLoads<'a> {
-    /// The most blocks that one batch loads.
+    /// The most blocks that one batch loads. A Blosc frame counts as several.
     const MAX_LOADS: usize = 8192;
-    /// The most room for results that this stage takes.
-    pub const RESULT_BYTES: usize = Self::MAX_LOADS * NvcompCall::RESULT_BYTES + 64;
+    const MAX_RESULT_BYTES: usize = Self::MAX_LOADS * NvcompCall::RESULT_BYTES;
+    /// The most room for results that this stage takes, with the padding of each decoder's.
+    pub const RESULT_BYTES: usize = Self::MAX_RESULT_BYTES + 128;
 
     /// A stage with nothing to load yet.
     pub fn new(decoder: &'a DeviceDecoder) -> Self {
@@ -90,6 +112,8 @@ impl<'a> BlockLoads<'a> {
             zstd: NvcompCall::new(Format::Zstd),
             inflate: KernelCall::default(),
             lzw: KernelCall::default(),
+            chunks: ChunkCalls::default(),
+            result_bytes: 0,
             restores: JobList::default(),
             packed: None,
         }
@@ -134,12 +158,17 @@ impl<'a> BlockLoads<'a> {
         decoded: Option<Arc<HostBlock>>,
     ) -> Result<DevicePtr, GpuError> {
         let (image, decoded_len) = (block.image(), block.decoded_len());
-        if self.loads.len() == Self::MAX_LOADS {
-            return Err(GpuError::Full);
-        }
         let allowed =
             if decoded.is_some() { Some(Method::Copy) } else { self.decoder.method(block) };
         let method = allowed.unwrap_or(Method::Copy);
+        let result_bytes = match method {
+            Method::Blosc => FrameTable::max_streams(decoded_len) * KernelCall::RESULT_BYTES,
+            _ => NvcompCall::RESULT_BYTES,
+        };
+        if self.result_bytes + result_bytes > Self::MAX_RESULT_BYTES {
+            return Err(GpuError::Full);
+        }
+        let is_shuffled = image.codecs.is_shuffled && decoded.is_none();
         let (stored_len, predictor, big_endian) = match (&decoded, allowed) {
             (_, None) => (0, Predictor::None, false),
             (Some(_), _) => (decoded_len, Predictor::None, false),
@@ -156,14 +185,16 @@ impl<'a> BlockLoads<'a> {
         );
         let memory = self.decoder.allocate(decoded_len)?;
         let to = memory.start();
-        let from = match (method, predictor) {
+        let mut from = match (method, predictor) {
             (Method::Copy, _) => stored,
-            (_, Predictor::FloatingPoint) => batch.scratch(decoded_len)?,
+            (Method::Blosc, _) | (_, Predictor::FloatingPoint) => batch.scratch(decoded_len)?,
+            _ if is_shuffled => batch.scratch(decoded_len)?,
             _ => to,
         };
         // The load counts as failed until all its jobs are queued. It is listed first, because
         // queued jobs write to its memory.
         let load = self.loads.len();
+        self.result_bytes += result_bytes;
         self.loads.push(Load {
             block: block.clone(),
             memory,
@@ -171,6 +202,7 @@ impl<'a> BlockLoads<'a> {
             decoded,
             method,
             verification: None,
+            frame: None,
             failed: true,
         });
         if allowed.is_none() {
@@ -183,19 +215,12 @@ impl<'a> BlockLoads<'a> {
             output: from,
             output_len: decoded_len,
         };
-        match method {
-            Method::Nvcomp(Format::Deflate) => {
-                let input_len = stored_len.saturating_sub(ZLIB_HEADER + ZLIB_TRAILER);
-                self.deflate.push(
-                    batch,
-                    &self.decoder.nvcomp,
-                    Chunk { input: stored + ZLIB_HEADER, input_len, ..chunk },
-                )?;
-            }
-            Method::Nvcomp(Format::Zstd) => self.zstd.push(batch, &self.decoder.nvcomp, chunk)?,
-            Method::Inflate => self.inflate.push(batch, chunk)?,
-            Method::Lzw => self.lzw.push(batch, chunk)?,
-            Method::Copy => {}
+        self.push_decoder(batch, method, chunk, to)?;
+        if is_shuffled {
+            self.chunks.push_shuffle(batch, (from, to), decoded_len, image.sample.bytes())?;
+        }
+        if is_shuffled || matches!(method, Method::Blosc) {
+            from = to;
         }
         if from != to || predictor != Predictor::None || big_endian {
             let job = RestoreJob {
@@ -212,6 +237,36 @@ impl<'a> BlockLoads<'a> {
         }
         self.loads[load].failed = false;
         Ok(to)
+    }
+
+    /// Queues the decompression of a block whose place in the cache is `to`.
+    fn push_decoder(
+        &mut self,
+        batch: &mut Batch<'_>,
+        method: Method,
+        chunk: Chunk,
+        to: DevicePtr,
+    ) -> Result<(), GpuError> {
+        let inner = |header: usize, trailer: usize| Chunk {
+            input: chunk.input + header,
+            input_len: chunk.input_len.saturating_sub(header + trailer),
+            ..chunk
+        };
+        let nvcomp = &self.decoder.nvcomp;
+        match method {
+            Method::Nvcomp(Format::Deflate) => {
+                self.deflate.push(batch, nvcomp, inner(ZLIB_HEADER, ZLIB_TRAILER))
+            }
+            Method::Nvcomp(Format::Zstd) => self.zstd.push(batch, nvcomp, chunk),
+            Method::Inflate => self.inflate.push(batch, chunk),
+            Method::Lzw => self.lzw.push(batch, chunk),
+            Method::Stream(StreamKind::Lz4) => {
+                self.chunks.push_stream(batch, StreamKind::Lz4, inner(LZ4_HEADER, 0))
+            }
+            Method::Stream(kind) => self.chunks.push_stream(batch, kind, chunk),
+            Method::Blosc => self.chunks.push_frame(batch, chunk, to),
+            Method::Copy => Ok(()),
+        }
     }
 
     /// Reads the blocks into the upload buffer, checks that nvCOMP's are the verified ones, and packs the tables.
@@ -236,6 +291,7 @@ impl<'a> BlockLoads<'a> {
         self.zstd.pack(batch, is_staged)?;
         self.inflate.pack(batch)?;
         self.lzw.pack(batch)?;
+        self.chunks.pack(batch, |load| self.loads[load].frame.as_ref())?;
         self.packed = Some(self.restores.send(batch)?);
         Ok(())
     }
@@ -253,6 +309,7 @@ impl<'a> BlockLoads<'a> {
             self.zstd.launch(batch, &decoder.nvcomp)?;
             self.inflate.launch(batch, &decoder.inflate)?;
             self.lzw.launch(batch, &decoder.lzw)?;
+            self.chunks.launch(batch, &decoder.chunks)?;
             batch.launch(
                 &decoder.restore,
                 (self.restores.jobs().len(), RESTORE_SLICES),
@@ -270,9 +327,8 @@ impl<'a> BlockLoads<'a> {
         }
         let fetched = batch.fetched();
         let by_nvcomp = self.deflate.failures(fetched).chain(self.zstd.failures(fetched));
-        for load in
-            by_nvcomp.chain(self.inflate.failures(fetched)).chain(self.lzw.failures(fetched))
-        {
+        let by_kernels = self.inflate.failures(fetched).chain(self.lzw.failures(fetched));
+        for load in by_nvcomp.chain(by_kernels).chain(self.chunks.failures(fetched)) {
             let load = &mut self.loads[load];
             // If the load had failed already, the kernel did not see its bytes.
             if !std::mem::replace(&mut load.failed, true) {

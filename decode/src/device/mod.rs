@@ -1,5 +1,6 @@
 //! Decoding on the GPU, and the device's block cache.
 
+mod chunks;
 mod loader;
 mod loads;
 mod nvcomp;
@@ -20,6 +21,8 @@ use tilery_gpu::{
     Program, shared_struct,
 };
 
+use self::chunks::ChunkKernels;
+pub(crate) use self::chunks::decodes_frame;
 pub use self::loader::Loader;
 pub use self::loads::BlockLoads;
 pub use self::policy::DecodePolicy;
@@ -63,20 +66,23 @@ const LZW: Program = Program {
     headers: &[],
     layouts: &[StreamJob::layout_checks],
 };
+const INFLATER_HEADERS: &[(&str, &str)] = &[
+    ("bits.cuh", include_str!("inflate/bits.cuh")),
+    ("huffman.cuh", include_str!("inflate/huffman.cuh")),
+    ("inflater.cuh", include_str!("inflate/inflater.cuh")),
+    ("symbols.cuh", include_str!("inflate/symbols.cuh")),
+    ("window.cuh", include_str!("inflate/window.cuh")),
+];
 const INFLATE: Program = Program {
     name: "inflate",
     source: include_str!("inflate/inflate.cu"),
-    headers: &[
-        ("bits.cuh", include_str!("inflate/bits.cuh")),
-        ("huffman.cuh", include_str!("inflate/huffman.cuh")),
-        ("symbols.cuh", include_str!("inflate/symbols.cuh")),
-        ("window.cuh", include_str!("inflate/window.cuh")),
-    ],
+    headers: INFLATER_HEADERS,
     layouts: &[StreamJob::layout_checks],
 };
 
 /// This crate's kernels.
-pub const PROGRAMS: [&Program; 3] = [&RESTORE, &LZW, &INFLATE];
+pub const PROGRAMS: [&Program; 7] =
+    [&RESTORE, &LZW, &INFLATE, &chunks::GUNZIP, &chunks::LZ4, &chunks::ZSTD, &chunks::SHUFFLE];
 
 /// A decoded block in device memory. It stays there while any copy of this handle lives.
 pub type DeviceBlock = Arc<Allocation>;
@@ -99,6 +105,7 @@ pub struct DeviceDecoder {
     restore: Kernel,
     lzw: Kernel,
     inflate: Kernel,
+    chunks: ChunkKernels,
     heap: Arc<Heap>,
     cache: RwLock<SegmentedCache<BlockKey, DeviceBlock>>,
     metrics: CacheMetrics,
@@ -124,12 +131,14 @@ impl DeviceDecoder {
             std::thread::available_parallelism().map_or(1, usize::from).min(MAX_STAGING_THREADS);
         let staging =
             ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "gpu-stage".into());
-        let [restore, lzw, inflate] = Module::load_all(device, compiler, PROGRAMS);
+        let [restore, lzw, inflate, gunzip, lz4, zstd, shuffle] =
+            Module::load_all(device, compiler, PROGRAMS);
         Ok(Self {
             nvcomp,
             restore: restore?.kernel("restore_rows", 256)?,
             lzw: lzw?.kernel("decode_lzw", 1024)?,
             inflate: inflate?.kernel("inflate_streams", 1024)?,
+            chunks: ChunkKernels::new([gunzip?, lz4?, zstd?, shuffle?])?,
             heap,
             cache: RwLock::new(SegmentedCache::new(metrics.bytes.clone())),
             metrics,

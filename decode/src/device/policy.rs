@@ -8,6 +8,7 @@ use std::sync::Arc;
 use tilery_config::{InflateChoice, Settings};
 use tilery_gpu::nvcomp::Format;
 
+use super::chunks::{MAX_BLOSC_BYTES, MAX_ZSTD_BYTES, StreamKind};
 use crate::array::{MAX_BLOCK, Verification};
 use crate::{Block, BlockImage, Codec, DecodeError};
 
@@ -18,6 +19,9 @@ pub(super) enum Method {
     Copy,
     Inflate,
     Lzw,
+    /// One stream, for a kernel that only cubes use.
+    Stream(StreamKind),
+    Blosc,
     Nvcomp(Format),
 }
 
@@ -40,11 +44,18 @@ impl DecodePolicy {
     /// Whether our kernels decode the array, which needs no verification and is fast enough for a
     /// tile to wait for.
     pub fn has_kernel_for(self, image: &BlockImage) -> bool {
+        let codecs = &image.codecs;
         !image.is_packed()
-            && !image.codecs.is_shuffled
-            && match image.codecs.compression {
-                Codec::None | Codec::Lzw => true,
-                Codec::Deflate => !self.deflate_needs_nvcomp,
+            && match codecs.compression {
+                Codec::None | Codec::Lzw | Codec::Lz4 => true,
+                Codec::Deflate | Codec::Gzip => !self.deflate_needs_nvcomp,
+                // A cube's step is rarely seen twice, so nvCOMP would hardly ever get its chunks.
+                Codec::Zstd => image.is_supplied() && image.block_bytes() <= MAX_ZSTD_BYTES,
+                Codec::Blosc => {
+                    codecs.has_lz4_or_zstd_inside
+                        && !codecs.is_shuffled
+                        && image.block_bytes() <= MAX_BLOSC_BYTES
+                }
                 _ => false,
             }
     }
@@ -55,7 +66,6 @@ impl DecodePolicy {
         matches!(image.codecs.compression, Codec::Deflate | Codec::Zstd)
             && !self.has_kernel_for(image)
             && !image.is_packed()
-            && !image.codecs.is_shuffled
             && block.is_local_or_fetched()
             && block.is_unverified()
             && self.method(block, false).is_none()
@@ -78,8 +88,8 @@ impl DecodePolicy {
         }
         let has_checksum = matches!(verification, Verification::Checksum(_));
         let is_fit_for_nvcomp = has_checksum || self.trust_sources;
+        let has_kernel = self.has_kernel_for(image);
         match (image.codecs.compression, verification) {
-            _ if image.codecs.is_shuffled => None,
             (_, Verification::Irregular | Verification::Refused) => None,
             (Codec::None, _) => (block.stored_len() >= block.decoded_len()).then_some(Method::Copy),
             // Writers often pad a short last strip, and only the CPU's decoders allow that.
@@ -91,6 +101,10 @@ impl DecodePolicy {
                 is_fit_for_nvcomp.then_some(Method::Nvcomp(Format::Deflate))
             }
             (Codec::Deflate, _) => Some(Method::Inflate),
+            (Codec::Lz4, _) => Some(Method::Stream(StreamKind::Lz4)),
+            (Codec::Gzip, _) if has_kernel => Some(Method::Stream(StreamKind::Gzip)),
+            (Codec::Blosc, _) if has_kernel => Some(Method::Blosc),
+            (Codec::Zstd, _) if has_kernel => Some(Method::Stream(StreamKind::Zstd)),
             (Codec::Zstd, _) => is_fit_for_nvcomp.then_some(Method::Nvcomp(Format::Zstd)),
             _ => None,
         }
@@ -158,6 +172,7 @@ mod tests {
                 jpeg: JpegParams::default(),
                 bilevel: crate::codec::BilevelParams::default(),
                 is_shuffled: false,
+                has_lz4_or_zstd_inside: false,
                 byte_order: ByteOrder::Little,
                 predictor: Predictor::None,
                 bits: 8,

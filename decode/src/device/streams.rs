@@ -1,6 +1,6 @@
 //! One batch's blocks for one of our own decoding kernels.
 
-use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Kernel, Results, shared_struct};
+use tilery_gpu::{Batch, DevicePtr, GpuError, Kernel, Results, shared_struct};
 
 use super::nvcomp::Chunk;
 
@@ -16,7 +16,7 @@ shared_struct! {
 
 #[derive(Debug, Default)]
 pub(super) struct KernelCall {
-    jobs: JobList<StreamJob>,
+    jobs: Vec<StreamJob>,
     /// Each job's index among the batch's loads.
     loads: Vec<usize>,
     /// The jobs on the device, and a status word for each.
@@ -24,22 +24,30 @@ pub(super) struct KernelCall {
 }
 
 impl KernelCall {
+    /// Bytes of results for each job: a status.
+    pub(super) const RESULT_BYTES: usize = size_of::<u32>();
+
     pub(super) fn push(&mut self, batch: &mut Batch<'_>, chunk: Chunk) -> Result<(), GpuError> {
-        let job = StreamJob {
+        batch.promise(size_of::<StreamJob>())?;
+        self.push_promised(chunk);
+        Ok(())
+    }
+
+    /// Adds a job for which upload space is reserved already.
+    pub(super) fn push_promised(&mut self, chunk: Chunk) {
+        self.jobs.push(StreamJob {
             stored: chunk.input,
             to: chunk.output,
             stored_len: chunk.input_len as u32,
             decoded_len: chunk.output_len as u32,
-        };
-        self.jobs.push(batch, job)?;
+        });
         self.loads.push(chunk.load);
-        Ok(())
     }
 
     pub(super) fn pack(&mut self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
         if !self.loads.is_empty() {
-            let statuses = batch.results(size_of::<u32>() * self.loads.len())?;
-            self.packed = Some((self.jobs.send(batch)?, statuses));
+            let statuses = batch.results(Self::RESULT_BYTES * self.loads.len())?;
+            self.packed = Some((batch.send_promised(&self.jobs)?, statuses));
         }
         Ok(())
     }

@@ -129,6 +129,7 @@ fn arrays(
                 jpeg: JpegParams::default(),
                 bilevel: BilevelParams::default(),
                 is_shuffled: false,
+                has_lz4_or_zstd_inside: false,
                 byte_order: ByteOrder::Little,
                 predictor: Predictor::None,
                 bits,

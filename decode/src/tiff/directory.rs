@@ -103,6 +103,7 @@ pub(super) fn read_image(
         codecs: CodecChain {
             compression: codec,
             is_shuffled: false,
+            has_lz4_or_zstd_inside: false,
             byte_order,
             predictor: predictor(tags, codec, sample, bits)?,
             jpeg: JpegParams {

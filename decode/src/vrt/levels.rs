@@ -185,6 +185,7 @@ impl Builder<'_> {
                 jpeg: JpegParams::default(),
                 bilevel: BilevelParams::default(),
                 is_shuffled: false,
+                has_lz4_or_zstd_inside: false,
                 byte_order: ByteOrder::Little,
                 predictor: Predictor::None,
                 bits: 8 * sample.bytes() as u32,
