@@ -16,7 +16,16 @@ def run(binary, *arguments, **env):
 
 def test_the_demo_prints_tiles_that_show_something(start, backend):
     server = start("--demo", backend=backend)
-    for name in ("districts", "imagery", "landcover", "roads", "series", "terrain", "towns"):
+    for name in (
+        "districts",
+        "imagery",
+        "landcover",
+        "roads",
+        "series",
+        "terrain",
+        "towns",
+        "weather",
+    ):
         url = server.process.stdout.readline().strip()
         pixels = rgba(server.get(url.removeprefix(server.url)))
         assert name in url and pixels[..., 3].any() and pixels.std(axis=(0, 1)).max() > 3

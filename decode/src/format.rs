@@ -57,6 +57,14 @@ pub(crate) struct Georeference {
 impl RasterFormat {
     /// Every format that is read.
     pub const ALL: &[Self] = &[tiff::FORMAT, jp2::FORMAT];
+    /// The format of a raster that is a slice of a multidimensional file, and no file of its own.
+    pub(crate) const SLICE: Self = Self {
+        driver: "MEM",
+        extensions: &["nc"],
+        world_file_suffixes: &[],
+        has_signature: |_| false,
+        open: |_, _| Err(DecodeError::Unsupported("a slice that is opened as a file".into())),
+    };
     /// How many of a file's first bytes [`Self::detect`] needs.
     const SIGNATURE_BYTES: u64 = 8;
 

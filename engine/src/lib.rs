@@ -32,7 +32,7 @@ pub use self::analysis::{
     AtPoint, Export, FeatureFormat, LayerRecords, PointRecord, Sampling, Statistics, TimeSeries,
     ZonalRow, ZonalStatistics,
 };
-pub use self::catalog::{LiveCatalog, NamedDocument};
+pub use self::catalog::{LiveCatalog, NamedArray, NamedDocument};
 pub use self::engine::Engine;
 pub use self::error::Error;
 pub use self::export::{
@@ -41,12 +41,12 @@ pub use self::export::{
 };
 pub use self::layer::{Definition, Layer, Services, SharedSource, operation_names};
 pub use self::metadata::{
-    LayerDescription, TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer,
+    LayerDescription, TileMatrixLimits, TileRange, TilesetMetadata, TimeDimension, VectorLayer,
 };
 pub use self::metrics::Metrics;
 pub use self::params::{Accepted, Format, Query, StyleUse};
 pub use self::schedule::{Latency, self_test};
-pub use self::source::{LayerOptions, RemoteProxy};
+pub use self::source::{CubeArray, LayerOptions, RemoteProxy};
 pub use self::store::{IfExists, Upload};
 pub use self::style::{AlphaUse, HeightEncoding, Style};
 pub use self::tile::{Image, Permit, Region, TileRenderer};

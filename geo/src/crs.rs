@@ -204,6 +204,11 @@ impl Crs {
         Crs(Arc::new(Prepared { spec, projector: None, code: None, definition }))
     }
 
+    /// The size of the CRS's unit: in metres, or in degrees if it is geographic.
+    pub fn unit(&self) -> f64 {
+        self.spec().unit
+    }
+
     /// The length of one degree of the equator at true scale, in this CRS's unit.
     pub fn degree(&self) -> f64 {
         let metres = self.datum().ellipsoid.radius.to_radians();

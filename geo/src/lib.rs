@@ -40,7 +40,7 @@ pub use error::GeoError;
 pub use geokeys::GeoKeys;
 pub use grid::{Corner, CrsName, TileGrid, TileMatrix, TileMatrixSet};
 pub use layout::Layout;
-pub use placement::{ControlFit, ControlPoint, Placement, View};
+pub use placement::{ControlFit, ControlPoint, GridAxes, GridAxis, Placement, RotatedPole, View};
 pub use plane::{Affine, Bounds};
 pub use shift_grids::{
     BetterShift, Lattice, NodeReader, ShiftDescription, ShiftGrid, ShiftKind, ShiftMethod, Subgrid,

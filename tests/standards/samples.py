@@ -3,7 +3,7 @@
 import json
 
 import shapely
-from support import cases
+from support import cases, cubes
 from support.features import geojson
 
 PLOT = shapely.box(13.83, 47.97, 13.85, 47.99)
@@ -17,6 +17,7 @@ VARIABLES = {
     **dict(zip(["minx", "miny", "maxx", "maxy"], PLOT.bounds, strict=True)),
     **{"raster": "dem", "op": "clip", "format": "png", "colorMapId": "viridis"},
     **{"lon": 13.84, "lat": 47.98, "i": 137, "j": 88, "width": 20, "height": 20},
+    **{"part": "keys", "coordinate": "lat"},
 }
 
 
@@ -31,6 +32,7 @@ class Samples:
         (folder / "mosaicjson.json").write_text(
             '{"mosaicjson": "0.0.3", "tiles": {"": ["dem.tif"]}}'
         )
+        cubes.save(cubes.on_degrees([13.8, 13.85, 13.9], [47.95, 48]), folder / "cube.nc")
         server.upload(self.file, "dem")
         server.send(self.features, "plots")
         server.upload(self.file, "dem-2021")
@@ -51,6 +53,8 @@ class Samples:
             "cog": {"url": str(self.file)},
             "stac": {"url": str(self.folder / "stac.json"), "assets": "dem"},
             "mosaicjson": {"url": str(self.folder / "mosaicjson.json")},
+            "zarr": {"url": str(self.folder / "cube.nc")}
+            | ({} if "/dataset/" in path else {"variable": "field"}),
         }.get(path.split("/")[1], {})
 
     def request(self, verb, path):

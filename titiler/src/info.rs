@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use tilery_decode::{Bands, Nodata, Raster};
+use tilery_decode::{Bands, Nodata, Raster, SampleType};
 use tilery_geo::{Bounds, Crs, TileGrid};
 use utoipa::ToSchema;
 
@@ -13,7 +13,8 @@ use crate::format::FileType;
 use crate::image::TileSize;
 use crate::params::{Param, QueryParams, RequestError};
 use crate::render_params::{Purpose, RenderParams};
-use crate::{Family, Titiler};
+use crate::zarr::{ArrayInfo, band_descriptions};
+use crate::{Cog, Family, Titiler};
 
 /// A file's description.
 #[derive(Debug, Serialize, ToSchema)]
@@ -31,22 +32,30 @@ pub struct Info {
     pub dtype: &'static str,
     /// `Nodata`, `Alpha`, `Mask` or `None`.
     nodata_type: &'static str,
-    colorinterp: Vec<&'static str>,
-    scales: Vec<f64>,
-    offsets: Vec<f64>,
+    /// Like the scales, the offsets, the driver and the overviews, absent for a cube's variable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    colorinterp: Option<Vec<&'static str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scales: Option<Vec<f64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    offsets: Option<Vec<f64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     colormap: Option<BTreeMap<u32, [u8; 4]>>,
-    driver: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    driver: Option<&'static str>,
     count: usize,
     width: u32,
     height: u32,
-    overviews: Vec<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overviews: Option<Vec<u32>>,
     /// Null for NaN.
     #[serde(skip_serializing_if = "Option::is_none")]
     nodata_value: Option<f64>,
     /// The ranges that the file records for its bands.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub minmax: Vec<[f64; 2]>,
+    #[serde(flatten)]
+    array: Option<ArrayInfo>,
 }
 
 /// A description as a GeoJSON feature.
@@ -109,31 +118,77 @@ impl Info {
                 () if raster.levels[0].mask.is_some() => "Mask",
                 () => "None",
             },
-            colorinterp: all().map(|band| bands.role(band)).collect(),
-            scales: bands.scaling.iter().map(|(scale, _)| *scale).collect(),
-            offsets: bands.scaling.iter().map(|(_, offset)| *offset).collect(),
+            colorinterp: Some(all().map(|band| bands.role(band)).collect()),
+            scales: Some(bands.scaling.iter().map(|(scale, _)| *scale).collect()),
+            offsets: Some(bands.scaling.iter().map(|(_, offset)| *offset).collect()),
             colormap: bands
                 .palette
                 .as_ref()
                 .map(|palette| (0..).zip(palette.iter()).map(entry).collect()),
-            driver: raster.format.driver,
+            driver: Some(raster.format.driver),
             count: bands.names.len(),
             width: full.width,
             height: full.height,
-            overviews: raster.levels[1..]
-                .iter()
-                .map(|level| level.reduction.0.round_ties_even() as u32)
-                .collect(),
+            overviews: Some(
+                raster.levels[1..]
+                    .iter()
+                    .map(|level| level.reduction.0.round_ties_even() as u32)
+                    .collect(),
+            ),
             nodata_value,
             minmax: all().filter_map(|band| recorded_range(bands, band)).collect(),
+            array: None,
         }
+    }
+
+    fn of_opened(cog: &Cog, params: &QueryParams<'_>) -> Result<Self, RequestError> {
+        let Some(named) = &cog.array else { return Ok(Self::of(cog.raster()?)) };
+        let shows_times = params.get("show_times", Param::boolean)?.unwrap_or(false);
+        let (array, placement) =
+            (ArrayInfo::of(&named.array, shows_times), cog.rasters.placement());
+        let (encoding, crs, (width, height)) =
+            (&named.array.map.encoding, placement.crs(), placement.size());
+        let described =
+            (1_u32..).map(|number| format!("b{number}")).zip(band_descriptions(&named.array));
+        let band_descriptions: Vec<_> = described.map(<[_; 2]>::from).collect();
+        let sample = if encoding.is_packed() {
+            encoding.sample.wider(SampleType::F32)
+        } else {
+            encoding.sample
+        };
+        let is_filled = named.array.map.variable.attributes.get("_FillValue").is_some();
+        Ok(Self {
+            bounds: corners(placement.bounds()),
+            crs: crs_uri(crs).unwrap_or_else(|| crs.definition().into()),
+            band_metadata: band_descriptions
+                .iter()
+                .map(|[key, _]| (key.clone(), BTreeMap::new()))
+                .collect(),
+            dtype: sample.name(),
+            nodata_type: if is_filled || encoding.nodata.is_some() { "Nodata" } else { "None" },
+            count: band_descriptions.len(),
+            minmax: array
+                .valid_range()
+                .map_or(Vec::new(), |range| vec![range; band_descriptions.len()]),
+            array: Some(array),
+            band_descriptions,
+            width,
+            height,
+            colorinterp: None,
+            scales: None,
+            offsets: None,
+            colormap: None,
+            driver: None,
+            overviews: None,
+            nodata_value: None,
+        })
     }
 }
 
 impl Titiler {
     /// Describes the file.
     pub async fn info(&self, params: &QueryParams<'_>) -> Result<Info, RequestError> {
-        Ok(Info::of(self.open(params).await?.raster()?))
+        Info::of_opened(&self.open(params).await?, params)
     }
 
     /// Describes the file, with its bounding box in `crs` as a geometry.
@@ -148,7 +203,7 @@ impl Titiler {
             Some(crs) => transform_bounds(placement.bounds(), [placement.crs(), &crs], "crs")?,
             None => placement.degrees(),
         };
-        Ok(InfoFeature::new(bounds, Info::of(cog.raster()?)))
+        Ok(InfoFeature::new(bounds, Info::of_opened(&cog, params)?))
     }
 
     /// Describes the file's tiles in a tile matrix set, and checks the parameters that are passed
@@ -168,11 +223,11 @@ impl Titiler {
         let (info, (bounds, native)) = match params.family {
             Family::Stac => (None, self.item_extent(params, grid).await?),
             Family::Mosaic => (None, self.mosaic_extent(params, grid).await?),
-            Family::Cog => {
+            Family::Cog | Family::Zarr => {
                 let cog = self.open(params).await?;
                 let zooms =
                     self.pixel_grid(&cog.rasters, grid.crs()).ok().map(|pixels| pixels.zooms(grid));
-                (Some(Info::of(cog.raster()?)), (cog.rasters.placement().degrees(), zooms))
+                (Some(Info::of_opened(&cog, params)?), (cog.rasters.placement().degrees(), zooms))
             }
         };
         let native = native.unwrap_or([0, last_zoom(grid)]).map(u64::from);

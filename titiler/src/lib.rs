@@ -1,5 +1,5 @@
-//! TiTiler's `/cog`, `/stac` and `/mosaicjson`: their parameters, defaults and documents, over our
-//! render path.
+//! TiTiler's `/cog`, `/stac`, `/mosaicjson` and `/zarr`: their parameters, defaults and documents, over
+//! our render path.
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
@@ -18,11 +18,12 @@ mod render_params;
 mod stac;
 mod style;
 mod values;
+mod zarr;
 
 use std::sync::Arc;
 
 use tilery_decode::Raster;
-use tilery_engine::{Engine, Error, Layer, RasterSource};
+use tilery_engine::{Engine, Error, Layer, NamedArray, RasterSource};
 use tilery_geo::Crs;
 
 use self::area::PixelGrid;
@@ -36,6 +37,7 @@ pub use self::offer::FileOffer;
 pub use self::params::{Issue, QueryParams, RequestError};
 use self::stac::AssetBands;
 pub use self::values::PointValues;
+pub use self::zarr::DatasetPart;
 
 /// Answers TiTiler's routes with an engine.
 #[derive(Debug)]
@@ -52,16 +54,18 @@ pub enum Family {
     Stac,
     /// `/mosaicjson`: a MosaicJSON.
     Mosaic,
+    /// `/zarr`: a cube.
+    Zarr,
 }
 
 impl Family {
     /// The first segment of the routes' paths.
     pub fn name(self) -> &'static str {
-        ["cog", "stac", "mosaicjson"][self as usize]
+        ["cog", "stac", "mosaicjson", "zarr"][self as usize]
     }
 }
 
-/// The raster that a request's `url` names: a file, some assets of an item, or a mosaic.
+/// The raster that a request's `url` names: a file, some assets of an item, a mosaic, or a cube's variable.
 #[derive(Debug)]
 struct Cog {
     layer: Arc<Layer>,
@@ -70,12 +74,14 @@ struct Cog {
     assets: Option<AssetBands>,
     /// For a mosaic's tile, the scenes that are listed for it, the topmost first.
     files: Option<Vec<usize>>,
+    /// For a cube, the variable.
+    array: Option<Arc<NamedArray>>,
 }
 
 impl Cog {
     fn of(layer: Arc<Layer>) -> Result<Self, Error> {
         let rasters = layer.source.rasters().cloned().ok_or_else(Error::task_failed)?;
-        Ok(Self { layer, rasters, assets: None, files: None })
+        Ok(Self { layer, rasters, assets: None, files: None, array: None })
     }
 
     /// The file of a raster that is one.
@@ -95,6 +101,7 @@ impl Titiler {
         match params.family {
             Family::Cog => Ok(self.open_file(params.url()?).await?),
             Family::Stac => Box::pin(self.open_assets(params)).await,
+            Family::Zarr => Box::pin(self.open_array(params)).await,
             Family::Mosaic => Box::pin(self.open_mosaic(params)).await,
         }
     }

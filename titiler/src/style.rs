@@ -23,7 +23,7 @@ impl Titiler {
     /// The style for images in `crs`, from the layer's cache or compiled now.
     pub(crate) async fn style(
         &self,
-        Cog { layer, rasters, assets, files }: &Cog,
+        Cog { layer, rasters, assets, files, .. }: &Cog,
         params: &QueryParams<'_>,
         (purpose, crs): (Purpose, &Crs),
     ) -> Result<Arc<CompiledStyle>, RequestError> {

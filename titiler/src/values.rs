@@ -15,6 +15,7 @@ use crate::image::{coordinates, crs_pair};
 use crate::measure::{Measures, Summaries};
 use crate::params::{Param, QueryParams, RequestError};
 use crate::render_params::{Purpose, RenderParams};
+use crate::zarr::band_descriptions;
 use crate::{Cog, Titiler};
 
 /// A point is read as a pixel this much smaller than the file's.
@@ -54,6 +55,11 @@ impl Titiler {
         let names = style.raster_values().map_or(&[][..], |(_, values)| &values.names);
         let params = RenderParams::read(params, purpose, false)?;
         let labels = match &cog.assets {
+            None if let Some(named) = &cog.array => {
+                let mut described = Bands::default();
+                described.names = band_descriptions(&named.array);
+                params.band_labels(&described, names)
+            }
             None => params.band_labels(cog.rasters.bands(), names),
             Some(assets) => {
                 let mut described = Bands::default();

@@ -52,7 +52,7 @@ pub struct Bands {
 
 impl Bands {
     /// `count` bands of which nothing is known.
-    pub(crate) fn new(count: usize) -> Self {
+    pub fn new(count: usize) -> Self {
         Self {
             names: vec![String::new(); count],
             scaling: vec![(1.0, 0.0); count],

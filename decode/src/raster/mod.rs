@@ -166,6 +166,18 @@ impl Raster {
         Ok(Self { format, levels, bands, placement, bits, limits, members, sources, sidecar_count })
     }
 
+    /// A raster of slices of the multidimensional file `source`. `levels` is not empty.
+    pub fn of_slices(
+        levels: Vec<Level>,
+        (bands, placement): (Bands, Placement),
+        source: &Arc<Source>,
+        limits: Limits,
+    ) -> Self {
+        let (format, bits) = (&RasterFormat::SLICE, 8 * levels[0].image.sample.bytes() as u32);
+        let (members, sources, sidecar_count) = (Vec::new(), vec![Arc::clone(source)], None);
+        Self { format, levels, bands, placement, bits, limits, members, sources, sidecar_count }
+    }
+
     /// The full-resolution image.
     pub fn full(&self) -> &Arc<BlockImage> {
         &self.levels[0].image

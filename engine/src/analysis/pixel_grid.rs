@@ -26,7 +26,7 @@ pub(super) struct PixelGrid {
     pub(super) crs: Crs,
     /// From pixel coordinates to the CRS.
     pub(super) transform: Affine,
-    /// The grid's only file, if no affine transform places that. `transform` is then only the nearest.
+    /// The placement of the grid's files, if no affine transform gives that. `transform` is then only the nearest.
     curved: Option<Placement>,
     /// The side, in metres, of a square with the area of a pixel of the first file.
     pub(super) resolution: f64,
@@ -119,6 +119,11 @@ impl PixelGrid {
 
     /// The pixels that a file covers, or `None` if it is not aligned with this grid.
     fn exact_rect(&self, placement: &Placement) -> Option<PixelRect> {
+        if let Some(curved) = &self.curved
+            && curved.shares_coordinates_with(placement)
+        {
+            return Some(self.span);
+        }
         if *placement.crs() != self.crs || placement.is_curved() || self.curved.is_some() {
             return None;
         }
@@ -140,6 +145,11 @@ impl PixelGrid {
     /// Whether the rows and columns run in other directions than the axes of the CRS.
     pub(super) fn is_rotated(&self) -> bool {
         self.transform.b != 0.0 || self.transform.d != 0.0 || self.curved.is_some()
+    }
+
+    /// Whether polygons can be put on the grid's own pixels.
+    pub(super) fn can_trace(&self) -> bool {
+        self.curved.as_ref().is_none_or(Placement::can_trace)
     }
 
     /// Whether columns run east and rows south.

@@ -63,6 +63,19 @@ impl LiveCatalog {
     /// The unlisted layer of the raster at a path or URL that `--allow` allows. Like a listed
     /// layer, it is checked for changes at most once a second.
     pub async fn layer_at(self: &Arc<Self>, url: &str) -> Result<Arc<Layer>, Error> {
+        let layer = self.unlisted(url).await?;
+        let refusal = || Error::Unusable("url: it names a cube, which /zarr reads".into());
+        layer.source.single_raster().is_some().then_some(layer).ok_or_else(refusal)
+    }
+
+    /// Like [`Self::layer_at`], for a NetCDF file, a Zarr store or a GRIB file.
+    pub async fn cube_at(self: &Arc<Self>, url: &str) -> Result<Arc<Layer>, Error> {
+        let layer = self.unlisted(url).await?;
+        layer.source.rasters().ok_or_else(Error::task_failed)?.cube_file()?;
+        Ok(layer)
+    }
+
+    async fn unlisted(self: &Arc<Self>, url: &str) -> Result<Arc<Layer>, Error> {
         if let Some(entry) = self.by_url.0.get(url).await {
             let layer = entry.layer.clone()?;
             let has_remote_change =
@@ -99,14 +112,16 @@ impl LiveCatalog {
 
     fn open_unlisted(&self, url: String) -> Result<Entry, Error> {
         let options = LayerOptions::default();
-        let FileSource::Raster(dataset) = self.catalog.files().for_links().open(&url, &options)?
-        else {
-            return Err(Error::Unusable(
-                "url: it names a vector file or a catalog, not a GeoTIFF".into(),
-            ));
+        let rasters = match self.catalog.files().for_links().open(&url, &options)? {
+            // As in TiTiler, a file's name implies nothing.
+            FileSource::Raster(dataset) => RasterSource::of_file(dataset),
+            FileSource::Scenes(rasters) if rasters.is_cube() => rasters,
+            _ => {
+                let cause = "url: it names a vector file or a catalog, not a GeoTIFF";
+                return Err(Error::Unusable(cause.into()));
+            }
         };
-        // As in TiTiler, a file's name implies nothing.
-        let source: SharedSource = Arc::new(RasterLayer(RasterSource::of_file(dataset)));
+        let source: SharedSource = Arc::new(RasterLayer(rasters));
         let source = self.same_source(&source).unwrap_or(source);
         let layer = unlisted_layer(&url, source, STYLES_PER_FILE);
         let record = Record { content: Content::Source(SourceDefinition { url }), options };

@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use tilery_config::{Limits, Sensitive};
+use tilery_cubes::Cube;
 use tilery_remote::Location;
 
 use super::Catalog;
 use super::entry::{Entry, Origin};
 use crate::Error;
 use crate::source::{
-    LayerOptions, PackedRasters, find_files, is_data_name, is_raster_name, keep_allowed_folders,
+    LayerOptions, PackedRasters, find_files, is_cube_name, is_data_name, is_raster_name,
+    keep_allowed_folders,
 };
 
 /// A file that is served in place, or one table of a file that has several.
@@ -95,7 +97,7 @@ impl Catalog {
         for path in arguments {
             let failed = |error| Error::Unusable(format!("{}: {error}", path.display()));
             let path = std::path::absolute(path).map_err(failed)?;
-            if path.metadata().map_err(failed)?.is_dir() {
+            if path.metadata().map_err(failed)?.is_dir() && !Cube::is_zarr_folder(&path) {
                 let root = self.store().root();
                 let mut files = find_files(&path, root, is_data_name).map_err(failed)?;
                 let allowed = self.files().served.and_named(&path).map_err(failed)?;
@@ -144,7 +146,8 @@ impl Catalog {
             let bytes = snapshot.as_ref().map_or(&file.path, |snapshot| &snapshot.path);
             Some(file.tables(bytes, &files.limits))
         };
-        let tables = (!is_raster_name(&file.path)).then(list).flatten();
+        let tables =
+            (!is_raster_name(&file.path) && !is_cube_name(&file.path)).then(list).flatten();
         tables.unwrap_or_else(|| vec![(file.path.clone(), file)])
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Catalog;
 use super::by_url::UrlLayers;
+use super::cube_arrays::CubeArrays;
 use super::documents::Documents;
 use super::overviews::OverviewQueue;
 use super::sync::CatalogSync;
@@ -27,6 +28,7 @@ pub struct LiveCatalog {
     overviews: OverviewQueue,
     pub(super) by_url: UrlLayers,
     pub(super) documents: Documents,
+    pub(super) cube_arrays: CubeArrays,
     planner: Arc<Planner>,
 }
 
@@ -46,6 +48,7 @@ impl LiveCatalog {
             overviews,
             by_url: UrlLayers::default(),
             documents: Documents::default(),
+            cube_arrays: CubeArrays::default(),
             planner,
         }))
     }

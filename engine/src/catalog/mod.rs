@@ -2,6 +2,7 @@
 
 mod background_open;
 mod by_url;
+mod cube_arrays;
 mod documents;
 mod entry;
 mod file_ids;
@@ -30,6 +31,7 @@ use rayon::prelude::*;
 use tilery_config::Settings;
 
 use self::background_open::CatalogChanges;
+pub use self::cube_arrays::NamedArray;
 pub use self::documents::NamedDocument;
 use self::entry::{Entry, Origin};
 pub use self::live::LiveCatalog;

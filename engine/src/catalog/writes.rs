@@ -69,6 +69,8 @@ impl Catalog {
                 let uploaded =
                     layer.source.single_raster().filter(|it| it.original.members.is_empty());
                 uploaded.map(|dataset| verify(dataset)).transpose()?;
+                let cube = layer.source.rasters().and_then(|rasters| rasters.cube());
+                cube.iter().flat_map(|cube| &cube.files).try_for_each(|file| file.verify())?;
                 let published =
                     self.store().shared.as_ref().map(|shared| shared.publish(id, &path));
                 self.commit(id, &record, layer.source.clone(), if_exists, published.transpose()?)

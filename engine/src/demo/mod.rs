@@ -1,9 +1,10 @@
-//! An imaginary island, as elevation, imagery, land cover, districts, roads, towns and a cloudy
-//! series of scenes.
+//! An imaginary island, as elevation, imagery, land cover, districts, roads, towns, a cloudy
+//! series of scenes and a day's weather.
 
 mod island;
 mod series;
 mod settlement;
+mod weather;
 
 use std::path::{Path, PathBuf};
 
@@ -29,6 +30,7 @@ pub(crate) fn write_demo(folder: &Path) -> Result<Vec<PathBuf>, Error> {
         "districts.fgb",
         "roads.fgb",
         "towns.fgb",
+        "weather.nc",
         "series.json",
     ]
     .map(|name| folder.join(name));
@@ -63,6 +65,7 @@ pub(crate) fn write_demo(folder: &Path) -> Result<Vec<PathBuf>, Error> {
         tilery_vector::write_flatgeobuf(&mut file, &name, &crs, &shapes, &properties, all)?;
         write_durably(path, &file)?;
     }
+    write_durably(&paths[paths.len() - 2], &weather::netcdf(&island, (&crs, bounds)))?;
     series::write(&island, (&crs, bounds), &paths[paths.len() - 1])?;
     Ok(paths.into())
 }

@@ -3,11 +3,12 @@
 use tilery_geo::{Crs, TileGrid, Transformer};
 
 use super::Layer;
+use super::raster::MAX_DATES;
 use super::stack::StackPart;
 use crate::Error;
 use crate::metadata::{
-    LayerDescription, SourceSummary, TileRange, TilesetMetadata, bounds_in_tms, fitting_zoom,
-    limits, tms_suits, widened, width,
+    LayerDescription, SourceSummary, TileRange, TilesetMetadata, TimeDimension, bounds_in_tms,
+    fitting_zoom, limits, tms_suits, widened, width,
 };
 use crate::params::{Format, Parameters, Query};
 
@@ -69,6 +70,7 @@ impl Layer {
         let (mut vector_layers, mut has_legend, mut buffer) = (Vec::new(), true, 0.0_f64);
         let parts = self.styled_parts(query)?;
         let centre = Self::centre(&parts).unwrap_or(summary.centre);
+        let time = parts.iter().find_map(|part| part.layer.time_dimension(&part.overrides));
         for StackPart { layer, name, overrides: style } in parts {
             let algorithm = style.one("algorithm").unwrap_or_default().to_ascii_lowercase();
             has_legend &= !matches!(&*algorithm, "terrainrgb" | "terrarium");
@@ -94,9 +96,28 @@ impl Layer {
             has_legend: has_legend && self.stored_format().is_none(),
             stored_format: self.stored_format(),
             vector_layers,
+            time,
             degrees,
             crs: summary.crs,
         })
+    }
+
+    /// The steps of the cube that the layer is, or that it clips.
+    fn time_dimension(&self, style: &Parameters) -> Option<TimeDimension> {
+        let Some(rasters) = self.source.rasters() else {
+            let left = *self.source.members().first()?;
+            return left.time_dimension(&style.over(&left.style));
+        };
+        let (values, default) = rasters.step_names(style, MAX_DATES)?;
+        Some(TimeDimension { values, default })
+    }
+
+    /// Whether the layer is a cube that has time, or is made of one.
+    pub fn has_time_dimension(&self) -> bool {
+        let is_cube = self.source.rasters().is_some_and(|rasters| rasters.is_cube());
+        (is_cube && self.source.accepts("datetime"))
+            || (self.source.rasters().is_none()
+                && self.source.members().iter().any(|it| it.has_time_dimension()))
     }
 
     /// Whether the layer, or any member of a stack, has vector tiles.

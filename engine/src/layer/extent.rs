@@ -6,7 +6,7 @@ use tilery_vector::extent_in;
 use super::Layer;
 use crate::Error;
 use crate::metadata::width;
-use crate::params::Query;
+use crate::params::{Parameters, Query};
 use crate::source::RasterSource;
 use crate::tile::Viewport;
 
@@ -35,7 +35,12 @@ impl Layer {
         let tileset = self.tileset(query)?;
         let crs =
             crs.or(tileset.crs.clone()).unwrap_or_else(|| TileGrid::standard()[0].crs().clone());
-        let rasters = self.source.rasters();
+        // A cube's variables may lie on different grids.
+        let cube = self.source.rasters().filter(|rasters| rasters.is_cube());
+        let chosen =
+            cube.map(|cube| cube.narrowed(&Parameters::from_query(query)?.over(&self.style)));
+        let chosen = chosen.transpose()?;
+        let rasters = chosen.as_ref().or(self.source.rasters());
         let bounds = match rasters {
             Some(rasters) => raster_bounds(rasters, &crs, tileset.degrees),
             None => degrees_in(tileset.degrees, &crs),
@@ -126,7 +131,7 @@ fn raster_bounds(rasters: &RasterSource, crs: &Crs, degrees: Bounds) -> Option<B
     let union = placements.into_iter().filter_map(in_crs).reduce(|a, b| a.union(&b))?;
     // On a map that repeats, files on both sides of its edge would seem to span the world.
     let spans_the_edge = crs.period().is_some_and(|period| {
-        let is_one_file = is_shared && rasters.scenes.len() == 1;
+        let is_one_file = is_shared && (rasters.scenes.len() == 1 || rasters.is_cube());
         !is_one_file && union.east - union.west > period * (width(&degrees) + 1.0) / 360.0
     });
     if spans_the_edge { degrees_in(degrees, crs) } else { Some(union) }

@@ -37,7 +37,9 @@ use self::source::LayerSource;
 pub use self::source::{Services, SharedSource};
 pub(crate) use self::stack::Stack;
 use crate::Error;
-use crate::params::{FOR_ALL_RENDERED, FOR_OVERLAYS, FOR_RASTERS, FOR_SCENES, Format, Parameters};
+use crate::params::{
+    FOR_ALL_RENDERED, FOR_CUBES, FOR_OVERLAYS, FOR_RASTERS, FOR_SCENES, Format, Parameters,
+};
 use crate::source::{Dataset, LayerOptions, SourceFiles, VectorSource, Watch};
 use crate::style::{CompiledStyle, FeatureStyle, StyleCache};
 
@@ -201,12 +203,15 @@ impl dyn LayerSource {
     /// Refuses a parameter that is for another kind of layer.
     pub(crate) fn check_kind(&self, parameters: &Parameters) -> Result<(), Error> {
         let Some(name) = parameters.first_refused(|name| self.accepts(name)) else { return Ok(()) };
-        if let Some(rasters) = self.rasters().filter(|_| FOR_SCENES.contains(&name)) {
+        if let Some(rasters) =
+            self.rasters().filter(|_| FOR_SCENES.contains(&name) || FOR_CUBES.contains(&name))
+        {
             rasters.check_picking(name)?;
         }
         let kinds = [
             (FOR_RASTERS, "rasters"),
             (&FOR_SCENES[..2], "mosaics that have dates"),
+            (FOR_CUBES, "NetCDF, Zarr and GRIB cubes"),
             (FOR_OVERLAYS, "overlays"),
             (FOR_ALL_RENDERED, "layers that are rendered"),
         ];

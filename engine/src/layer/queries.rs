@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Layer;
-use super::raster::{picked_scenes, raster_values};
+use super::raster::raster_values;
 use super::source::Services;
 use super::stack::StackPart;
 use crate::Error;
@@ -14,6 +14,7 @@ use crate::analysis::{
 use crate::metadata::draw_legend;
 use crate::params::{Format, Parameters, Query};
 use crate::style::{CompiledStyle, FeatureStyle, HeightEncoding, ValueParams};
+use crate::threads::blocking;
 use crate::tile::{checked_bounds, parse_crs};
 
 impl Layer {
@@ -61,17 +62,18 @@ impl Layer {
         let Some(rasters) = self.source.rasters() else {
             let kind = self.source.kind_name();
             return Err(Error::BadParameter(format!(
-                "a time series needs a mosaic that has dates, and this is {kind}"
+                "a time series needs a cube or a mosaic that has dates, and this is {kind}"
             )));
         };
         rasters.check_dates("timeseries")?;
         let overrides = self.style_request(services, Parameters::from_query(query)?)?.overrides;
         let parameters = overrides.over(&self.style.clone().without(&["datetime"]));
-        let picked = picked_scenes(rasters, &parameters).await?;
-        let values =
-            raster_values(services, rasters, &ValueParams::parse(&parameters, false)?).await?;
-        let (point, rasters) = (PointQuery::new(point, query)?, picked.as_ref().unwrap_or(rasters));
-        TimeSeries::read(&services.planner, &point, rasters, &values).await
+        let (all, picking) = (Arc::clone(rasters), parameters.clone());
+        let picked = blocking(move || all.series(&picking)).await?;
+        let (rasters, params) =
+            (rasters.with_variables(&parameters)?, ValueParams::parse(&parameters, false)?);
+        let values = raster_values(services, &rasters, &params).await?;
+        TimeSeries::read(&services.planner, &PointQuery::new(point, query)?, &picked, &values).await
     }
 
     /// The layer's statistics. Of the saved style, only what decides which pixels are data applies.

@@ -12,7 +12,7 @@ use super::source::{LayerSource, Services, SharedSource};
 use crate::Error;
 use crate::cache_key::CacheKey;
 use crate::metadata::{Details, SourceSummary, StackedLayer};
-use crate::params::{FOR_DATA, Format, Parameters, Query, SIDE_FILTERS, parameter_name};
+use crate::params::{FOR_CUBES, FOR_DATA, Format, Parameters, Query, SIDE_FILTERS, parameter_name};
 use crate::style::{CompiledStyle, FeatureLayer, FeatureStyle, RenderSource};
 
 /// The stored form of a stack.
@@ -233,13 +233,17 @@ impl StackPart<'_> {
             let is_foreign =
                 parameter_name(&name).is_some_and(|name| !self.layer.source.accepts(name));
             match name.strip_prefix(&prefix) {
+                // These may be repeated, and the overrides have them already.
+                own if FOR_CUBES.contains(&own.unwrap_or(&name)) => {}
                 Some(name) => drop(result.append_pair(name, &value)),
                 None if is_replaced || is_foreign => {}
                 None => drop(result.append_pair(&name, &value)),
             }
         }
         result.extend_pairs(
-            FOR_DATA.iter().filter_map(|name| Some((name, self.overrides.one(name)?))),
+            FOR_DATA
+                .iter()
+                .flat_map(|name| self.overrides.all(name).map(move |value| (name, value))),
         );
         result.finish()
     }

@@ -1,5 +1,6 @@
 //! The part of a layer's description that depends on its kind.
 
+use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -38,6 +39,30 @@ pub(crate) enum Details {
         #[serde(skip_serializing_if = "Vec::is_empty")]
         #[schema(required = false)]
         properties: Vec<String>,
+        #[serde(flatten)]
+        samples: SampleDetails,
+    },
+    /// A cube. Its size, dates and bands are those of its default variable.
+    Cube {
+        /// `netCDF`, `Zarr` or `GRIB`.
+        format: &'static str,
+        width: u32,
+        height: u32,
+        file_count: usize,
+        /// The variables that are maps. The first is the default.
+        variables: Vec<VariableDetails>,
+        /// The dimensions that are not horizontal, by name.
+        #[schema(value_type = HashMap<String, DimensionDetails>)]
+        dimensions: IndexMap<String, DimensionDetails>,
+        /// The times of the steps, the oldest first, if there are at most 10,000.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[schema(required = false)]
+        datetimes: Vec<String>,
+        /// The first and the last time.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        interval: Option<[String; 2]>,
+        /// The files and variables that are left out, and why.
+        skipped: Vec<String>,
         #[serde(flatten)]
         samples: SampleDetails,
     },
@@ -81,6 +106,30 @@ pub(crate) enum Details {
         #[serde(flatten)]
         samples: Option<SampleDetails>,
     },
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Variable)]
+pub(crate) struct VariableDetails {
+    pub(crate) name: String,
+    /// The long name, or else the name.
+    pub(crate) title: String,
+    /// The units of the physical values; null if the file gives none.
+    pub(crate) units: Option<String>,
+    /// The names of the dimensions that are not horizontal.
+    pub(crate) dimensions: Vec<String>,
+    /// The variable's times, if they are not the layer's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) datetimes: Option<Vec<String>>,
+}
+
+#[derive(Debug, Default, Serialize, ToSchema)]
+#[schema(as = Dimension)]
+pub(crate) struct DimensionDetails {
+    /// Numbers, names or times: the first 10,000. A dimension with no coordinate has its indices.
+    pub(crate) values: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) units: Option<String>,
 }
 
 /// How a raster's pixels are tied to its CRS.

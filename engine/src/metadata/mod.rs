@@ -7,7 +7,12 @@ mod tileset;
 
 pub use self::description::LayerDescription;
 pub(crate) use self::description::{SourceSummary, described, fitting_zoom, narrowest, width};
-pub(crate) use self::details::{BandDetails, Details, Georeferencing, SampleDetails, StackedLayer};
+pub(crate) use self::details::{
+    BandDetails, Details, DimensionDetails, Georeferencing, SampleDetails, StackedLayer,
+    VariableDetails,
+};
 pub(crate) use self::legend::draw_legend;
-pub use self::tileset::{TileMatrixLimits, TileRange, TilesetMetadata, VectorLayer, limits};
+pub use self::tileset::{
+    TileMatrixLimits, TileRange, TilesetMetadata, TimeDimension, VectorLayer, limits,
+};
 pub(crate) use self::tileset::{bounds_in_tms, dimension, tms_suits, vector_layer, widened};

@@ -42,9 +42,20 @@ pub struct TilesetMetadata {
     pub vector_layers: Vec<VectorLayer>,
     /// The format of the stored tiles, if the layer is an archive.
     pub stored_format: Option<Format>,
+    /// The times that `datetime` may pick, if the layer shows one step of a cube.
+    pub time: Option<TimeDimension>,
     /// The true bounds in degrees. West exceeds east across the antimeridian.
     pub(crate) degrees: Bounds,
     pub(crate) crs: Option<Crs>,
+}
+
+/// The steps of a cube, in RFC 3339.
+#[derive(Debug)]
+pub struct TimeDimension {
+    /// The times, the oldest first. Of over 10,000, these are the latest.
+    pub values: Vec<String>,
+    /// The time that the tiles show unless they are asked for another.
+    pub default: String,
 }
 
 /// A layer in a vector tile.

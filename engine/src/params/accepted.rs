@@ -33,6 +33,8 @@ const FOR_VALUES: &[&str] = &[
     "bands",
     "datetime",
     "sortby",
+    "variable",
+    "sel",
     "expression",
     "mask",
     "nodata",

@@ -36,6 +36,7 @@ const SYNONYMS: &[(&str, &str)] = &[
     ),
     ("z_exaggeration", "z_factor zfactor vert_exag exaggeration"),
     ("datetime", "time date"),
+    ("variable", "var variables"),
     ("sortby", "sort orderby order_by orderbyfields"),
     ("pixel_selection", "mosaicrule mosaic_method"),
     ("attribute", "column field property color_by"),
@@ -50,8 +51,8 @@ const SYNONYMS: &[(&str, &str)] = &[
 /// What to do instead, for names that have no counterpart among our parameters.
 const ADVICE: &[(&str, &str)] = &[
     (
-        "layers have no such dimension; choose bands with \"bidx\", or features with \"filter\"",
-        "elevation sel subset variable",
+        "choose a cube's level with \"sel\", bands with \"bidx\", or features with \"filter\"",
+        "elevation subset",
     ),
     (
         "a layer's bands are chosen with \"bands\" or \"bidx\"",

@@ -40,6 +40,8 @@ pub(crate) const FOR_RASTERS: &[&str] = &[
 ];
 /// The parameters that pick and order a mosaic's scenes.
 pub(crate) const FOR_SCENES: &[&str] = &["datetime", "sortby", "filter"];
+/// The parameters that choose from a cube.
+pub(crate) const FOR_CUBES: &[&str] = &["variable", "sel"];
 pub(crate) const FOR_VECTORS: &[&str] =
     &["attribute", "filter", "merge", "all_touched", "fill", "dtype", "fields"];
 pub(crate) const FOR_DRAWING: &[&str] = &["fill_color", "stroke_color", "stroke_width", "radius"];
@@ -53,21 +55,31 @@ pub(crate) const FOR_OVERLAYS: &[&str] = &[
     "right.filter",
 ];
 /// The parameters that decide which of a raster's pixels are its data.
-pub(crate) const FOR_DATA: &[&str] = &["nodata", "alpha", "mask", "datetime", "sortby", "filter"];
+pub(crate) const FOR_DATA: &[&str] =
+    &["nodata", "alpha", "mask", "datetime", "sortby", "filter", "variable", "sel"];
 pub(crate) const SIDE_FILTERS: [&str; 2] = ["left.filter", "right.filter"];
-pub(crate) const REPEATABLE: [&str; 2] = ["bidx", "rescale"];
+pub(crate) const REPEATABLE: [&str; 4] = ["bidx", "rescale", "variable", "sel"];
 /// A request that gives one of a group replaces them all in the saved style.
 const ALTERNATIVES: [&[&str]; 2] =
     [&["bidx", "bands", "expression"], &["colormap_name", "colormap"]];
 /// Names that are never suggested, since ordinary words such as `file` are one letter away.
-const NEVER_SUGGESTED: [&str; 7] = ["bands", "mask", "fill", "dtype", "keep", "alpha", "fields"];
+const NEVER_SUGGESTED: [&str; 8] =
+    ["sel", "bands", "mask", "fill", "dtype", "keep", "alpha", "fields"];
 
 pub(crate) fn parameter_names() -> impl Iterator<Item = &'static str> {
     // `filter` is among those for vectors.
-    [FOR_RASTERS, &FOR_SCENES[..2], FOR_ALL_RENDERED, FOR_VECTORS, FOR_DRAWING, FOR_OVERLAYS]
-        .into_iter()
-        .flatten()
-        .copied()
+    [
+        FOR_RASTERS,
+        &FOR_SCENES[..2],
+        FOR_CUBES,
+        FOR_ALL_RENDERED,
+        FOR_VECTORS,
+        FOR_DRAWING,
+        FOR_OVERLAYS,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
 }
 
 /// The unparsed values of each rendering parameter. A name with no values clears a saved one.
@@ -125,7 +137,7 @@ impl Parameters {
             match value.as_array() {
                 // A pair of numbers is one range.
                 Some(items)
-                    if name == "bidx"
+                    if matches!(name, "bidx" | "variable" | "sel")
                         || (name == "rescale" && !items.iter().any(Value::is_number)) =>
                 {
                     items.iter().try_for_each(|item| parameters.add(name, text(item)))?;
@@ -157,7 +169,8 @@ impl Parameters {
                 (*name).to_owned(),
                 item(
                     one,
-                    name.ends_with("_color") || matches!(*name, "attribute" | "datetime" | "mask"),
+                    name.ends_with("_color")
+                        || matches!(*name, "attribute" | "datetime" | "mask" | "variable"),
                 ),
             ),
             [] => ((*name).to_owned(), "".into()),
@@ -190,16 +203,33 @@ impl Parameters {
     /// Merges these parameters with a saved style, whose values apply where these have none.
     pub(crate) fn over(&self, saved: &Self) -> Self {
         let has_value = |name: &str| self.one(name).is_some();
+        // What a saved style computes or colours was chosen for its own variable.
+        let is_other_variable =
+            has_value("variable") && self.all("variable").ne(saved.all("variable"));
+        let is_for_saved_variable = |name: &str| {
+            ALTERNATIVES[0].contains(&name)
+                || ((name == "rescale" || ALTERNATIVES[1].contains(&name))
+                    && saved.has_any(&["variable", "expression", "bands"]))
+        };
         let is_replaced = |name: &str| {
             (matches!(name, "algorithm_params" | "z_exaggeration")
                 && self.0.contains_key("algorithm")
                 && self.one("algorithm") != saved.one("algorithm"))
+                || (is_other_variable && is_for_saved_variable(name))
                 || ALTERNATIVES
                     .iter()
                     .any(|group| group.contains(&name) && group.iter().any(|name| has_value(name)))
         };
         let kept = saved.0.iter().filter(|(name, _)| !is_replaced(name));
-        Self(kept.chain(&self.0).map(|(name, values)| (*name, values.clone())).collect())
+        let mut merged =
+            Self(kept.chain(&self.0).map(|(name, values)| (*name, values.clone())).collect());
+        // `sel` replaces the saved style's dimension by dimension.
+        let dimension = |sel: &str| sel.split('=').next().unwrap_or_default().trim().to_owned();
+        let is_free = |sel: &&str| self.all("sel").all(|own| dimension(own) != dimension(sel));
+        for sel in saved.all("sel").filter(|_| has_value("sel")).filter(is_free) {
+            merged.0.entry("sel").or_default().push(sel.into());
+        }
+        merged
     }
 
     /// The first parameter that is given a value although it is not `accepted`.

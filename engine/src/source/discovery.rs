@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use tilery_config::AllowedPaths;
+use tilery_cubes::{Cube, CubeFormat};
 use tilery_decode::{RasterFormat, Vrt};
 use tilery_vector::without_gz;
 
@@ -15,6 +16,20 @@ fn has_extension(path: &Path, known: &[&str]) -> bool {
 
 pub(crate) fn is_raster_name(path: &Path) -> bool {
     RasterFormat::of_name(path).is_some()
+}
+
+/// Whether a path is named as a cube's. Weather centres often put the format in the middle of a name, as
+/// in `gfs.t12z.pgrb2.0p25.f023`.
+pub(crate) fn is_cube_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    let is_step = extension.is_empty()
+        || extension == "anl"
+        || extension.ends_with(|last: char| last.is_ascii_digit());
+    CubeFormat::of_name(path).is_some()
+        || (is_step
+            && !is_raster_name(path)
+            && (name.contains("grb") || name.starts_with("wrfout_")))
 }
 
 /// Whether the path is that of a raster, a gzipped one, or a zip, which may hold some.
@@ -32,12 +47,14 @@ pub(crate) fn is_catalog_name(path: &Path) -> bool {
 
 pub(crate) fn is_data_name(path: &Path) -> bool {
     may_hold_rasters(path)
+        || is_cube_name(&without_gz(path))
         || Vrt::has_name(path)
         || has_extension(path, &["mbtiles", "pmtiles"])
         || has_extension(&without_gz(path), tilery_vector::EXTENSIONS)
 }
 
 /// The wanted files in and below a folder, sorted, except hidden ones and those in `skipped`.
+/// A Zarr store counts as one file, if cubes are wanted.
 pub(crate) fn find_files(
     folder: &Path,
     skipped: &Path,
@@ -47,6 +64,7 @@ pub(crate) fn find_files(
     // Symbolic links may form a cycle.
     let mut seen: HashSet<_> = skipped.canonicalize().into_iter().collect();
     seen.remove(&folder.canonicalize()?);
+    let wants_stores = is_wanted(Path::new("any.zarr"));
     while let Some(current) = waiting.pop() {
         let entries = match current
             .canonicalize()
@@ -69,7 +87,8 @@ pub(crate) fn find_files(
             let path = entry.path();
             // The entry's own type costs no system call, but does not follow a link.
             if !entry.file_type().is_ok_and(|kind| kind.is_file()) && path.is_dir() {
-                waiting.push(path);
+                let is_store = wants_stores && Cube::is_zarr_folder(&path);
+                if is_store { &mut files } else { &mut waiting }.push(path);
             } else if is_wanted(&path) {
                 files.push(path);
             }

@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use tilery_archive::Container;
+use tilery_cubes::CubeFormat;
 use tilery_decode::{DecodeError, RasterFormat, Source, Vrt};
 
 /// How many bytes [`FileFormat::detect`] needs.
@@ -13,6 +14,8 @@ pub(super) const SIGNATURE_BYTES: u64 = Vrt::SIGNATURE_BYTES as u64;
 pub(crate) enum FileFormat {
     /// One of the [`RasterFormat`]s.
     Raster,
+    /// One of the [`CubeFormat`]s.
+    Cube,
     /// A virtual raster, which names other files.
     Vrt,
     /// STAC or MosaicJSON. Its keys may come late, so only [`Self::of_file`] tells it from `Vector`.
@@ -27,6 +30,7 @@ impl FileFormat {
     pub(crate) fn detect(head: &[u8]) -> Self {
         let raster = RasterFormat::detect(head).map(|_| Self::Raster);
         let known = raster.or(Container::of_signature(head).map(Self::Archive));
+        let known = known.or_else(|| CubeFormat::detect(head).map(|_| Self::Cube));
         known.unwrap_or_else(|| if Vrt::has_signature(head) { Self::Vrt } else { Self::Vector })
     }
 

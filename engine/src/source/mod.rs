@@ -19,19 +19,21 @@ use tilery_decode::Source;
 
 pub(crate) use self::archive::{TileArchive, archive_tms};
 pub(crate) use self::data_folder::{DEMO, DERIVED, DataFolder};
-pub(crate) use self::discovery::{find_files, is_data_name, is_raster_name, keep_allowed_folders};
+pub(crate) use self::discovery::{
+    find_files, is_cube_name, is_data_name, is_raster_name, keep_allowed_folders,
+};
 pub(crate) use self::format::{FileFormat, read_signature};
 
 pub(crate) use self::linked::Version;
 pub(crate) use self::open::{FileOpener, UploadedFile, is_repointed};
 pub use self::options::LayerOptions;
-pub use self::raster::RasterSource;
 pub(crate) use self::raster::{
     BandDescription, BandSource, BandType, Candidate, CatalogOptions, Cell, CellFiles, CellLattice,
-    Dataset, Found, MAX_OPENED_SCENES, NamedBand, PackedRasters, Scene, SceneBand, SceneFile,
-    SceneSearch, check_type, conversion, degrees_under, float_for, of_scene, overview_stem,
-    product_encoding, reach, rescaling, too_many, unwrapped,
+    CubeSource, CubeVariable, Dataset, DefaultRamp, Found, MAX_OPENED_SCENES, NamedBand,
+    PackedRasters, Scene, SceneBand, SceneFile, SceneSearch, check_type, conversion, degrees_under,
+    float_for, of_scene, overview_stem, product_encoding, reach, rescaling, too_many, unwrapped,
 };
+pub use self::raster::{CubeArray, RasterSource};
 pub use self::remote::RemoteProxy;
 pub(crate) use self::remote::{
     ListedSidecars, NamedBy, Ownership, RemoteContent, RemoteFile, Watch, is_remote,
@@ -48,7 +50,7 @@ pub use self::vector::{FilterMask, VectorSource};
 pub(crate) enum FileSource {
     /// A raster, whose blocks are read on demand.
     Raster(Arc<Dataset>),
-    /// The scenes of a catalog, whose files are opened on demand.
+    /// The scenes of a catalog or a cube, whose files are opened on demand.
     Scenes(Arc<RasterSource>),
     /// A vector file, read into memory.
     Vector(Arc<VectorSource>),

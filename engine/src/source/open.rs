@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tilery_config::{AllowedPaths, Budget, Limits, Settings};
+use tilery_cubes::{ChunkCache, Cube};
 use tilery_decode::{DecodeError, OpenOptions, Raster, Source, describe_signature};
 use tilery_geo::Crs;
 use tilery_remote::Object;
@@ -39,6 +40,8 @@ pub(crate) struct FileOpener {
     pub(crate) limits: Limits,
     pub(crate) vector_memory: Budget,
     pub(crate) open_files: OpenFiles,
+    /// Decoded chunks of cubes that hold many blocks.
+    pub(crate) chunks: Arc<ChunkCache>,
     /// Whether this belongs to a command, which only reads the store.
     pub(crate) is_for_command: bool,
     /// How many catalogs and VRTs lie between the layer and the files that this opens.
@@ -54,6 +57,17 @@ pub(crate) enum Provenance<'a> {
     Download(blake3::Hash, &'a [Arc<Object>]),
 }
 
+impl Provenance<'_> {
+    /// What identifies the file's bytes, unless its path and its times do.
+    pub(super) fn content(&self) -> Option<&[u8]> {
+        match self {
+            Self::InPlace => None,
+            Self::Upload(upload) => Some(upload.blake3.as_bytes()),
+            Self::Download(content, _) => Some(content.as_bytes()),
+        }
+    }
+}
+
 impl FileOpener {
     pub(crate) fn new(folder: DataFolder, settings: &Settings) -> Result<Self, Error> {
         let resolve = |path: &PathBuf| {
@@ -64,24 +78,22 @@ impl FileOpener {
         let served = settings.paths.iter().filter_map(|path| path.canonicalize().ok());
         let served = AllowedPaths::new(served.chain(allowed.iter().cloned()).collect());
         let remote = RemoteFiles::for_server(settings)?;
-        Ok(Self { served, ..Self::with(folder, remote, allowed, &settings.limits) })
+        Ok(Self { served, ..Self::with(folder, remote, allowed, settings) })
     }
 
     /// An opener without restrictions, since a command runs with its user's own permissions.
     pub(crate) fn for_command(folder: DataFolder, settings: &Settings) -> Result<Self, Error> {
         let remote = RemoteFiles::for_command(settings)?;
-        Ok(Self {
-            is_for_command: true,
-            ..Self::with(folder, remote, vec!["/".into()], &settings.limits)
-        })
+        Ok(Self { is_for_command: true, ..Self::with(folder, remote, vec!["/".into()], settings) })
     }
 
     fn with(
         folder: DataFolder,
         remote: RemoteFiles,
         allowed: Vec<PathBuf>,
-        limits: &Limits,
+        settings: &Settings,
     ) -> Self {
+        let limits = &settings.limits;
         let vector_memory = Budget::new(limits.max_vector_memory());
         let allowed = AllowedPaths::new(allowed);
         remote.remote.keep_copies_in(folder.root.join(DERIVED));
@@ -93,6 +105,7 @@ impl FileOpener {
             limits: *limits,
             vector_memory,
             open_files: OpenFiles::default(),
+            chunks: Arc::new(ChunkCache::new(settings.block_cache / 4)),
             is_for_command: false,
             link_depth: 0,
         }
@@ -124,10 +137,13 @@ impl FileOpener {
             return self.url(url, options);
         }
         match self.permit(url)? {
-            path if path.is_dir() => Err(Error::Unusable(format!(
-                "{} is a folder; its type must be Mosaic",
-                file_name_for_message(url)
-            ))),
+            path if path.is_dir() => {
+                let cube = self.folder_cube(local_path(url), options.given_crs()?.as_ref())?;
+                cube.map(FileSource::Scenes).ok_or_else(|| {
+                    let name = file_name_for_message(url);
+                    Error::Unusable(format!("{name} is a folder; its type must be Mosaic"))
+                })
+            }
             path => self.in_place(&path, options),
         }
     }
@@ -148,6 +164,9 @@ impl FileOpener {
         (allowed, usage): (&AllowedPaths, CatalogUse<'_>),
         options: &LayerOptions,
     ) -> Result<FileSource, Error> {
+        if path.is_dir() {
+            return self.zarr_folder(path, allowed, options.given_crs()?.as_ref());
+        }
         let (crs, source) = (options.given_crs()?, self.source(path, allowed).map_err(unreadable)?);
         match FileFormat::of_file(&source).map_err(unreadable)? {
             FileFormat::Vrt => self.local_document(source, allowed).vrt(crs),
@@ -207,8 +226,23 @@ impl FileOpener {
         let (head, table) =
             (read_signature(&source).map_err(unreadable)?, options.table.as_deref());
         let upload = if let Provenance::Upload(upload) = provenance { Some(upload) } else { None };
+        let is_zip = head.starts_with(b"PK");
+        if FileFormat::detect(&head) == FileFormat::Cube || (is_zip && Cube::is_zarr_zip(&source)) {
+            return self.cube_file(&source, crs.as_ref(), provenance);
+        }
         let Some(mut packed) = PackedRasters::open(&source, &head) else {
-            return self.read_directly((source, &head), crs, options, upload);
+            let is_packed = is_zip || head.starts_with(&[0x1f, 0x8b]);
+            return match self.read_directly(
+                (Arc::clone(&source), &head),
+                crs.clone(),
+                options,
+                upload,
+            ) {
+                Err(error) if is_packed => {
+                    self.packed_cube(&source, crs.as_ref(), provenance)?.ok_or(error)
+                }
+                read => read,
+            };
         };
         if packed.may_mean_vectors(table) {
             match self.read_directly((source, &head), crs.clone(), options, upload) {
@@ -271,7 +305,8 @@ impl FileOpener {
         };
         match VectorSource::read(source, snapshot.as_deref(), &options, content) {
             Err(Error::Unrecognised(_)) => Err(Error::Unrecognised(format!(
-                "not a TIFF or a vector file: {}; expected a GeoTIFF, JPEG 2000, a VRT, STAC, MosaicJSON, GeoJSON, FlatGeobuf, \
+                "not a TIFF or a vector file: {}; expected a GeoTIFF, JPEG 2000, NetCDF, GRIB, \
+                 a zipped Zarr store, a VRT, STAC, MosaicJSON, GeoJSON, FlatGeobuf, \
                  a zipped Shapefile, a GeoPackage, GeoParquet, CSV with coordinate or WKT columns, \
                  TopoJSON, KML, GPX, MBTiles or PMTiles",
                 describe_signature(head)
@@ -317,6 +352,9 @@ impl FileOpener {
         crs: Option<&Crs>,
     ) -> Result<Arc<RasterSource>, Error> {
         self.permit(url)?;
+        if let Some(cube) = self.folder_cube(local_path(url), crs)? {
+            return Ok(cube);
+        }
         // Links stay in the path, so that listing it again follows one that was repointed.
         let folder = &std::path::absolute(local_path(url))?;
         let (listing, stamped) = FolderListing::of(folder, &self.folder.root)

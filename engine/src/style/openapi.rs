@@ -78,8 +78,11 @@ fn meaning(name: &str) -> Option<&'static str> {
         "bidx" => "Rasters: the bands, counted from 1",
         "bands" => "Rasters: the bands by name, such as `nir,red,green`",
         "datetime" => {
-            "Dated mosaics: the scenes of an instant, of a date such as `2021-07`, or of `START/END`"
+            "Dated mosaics and cubes: the scenes or steps of an instant, of a date such as `2021-07`, \
+             or of `START/END`"
         }
+        "variable" => "Cubes: the variable; by default the first that is a map",
+        "sel" => "Cubes: a value of another dimension, such as `level=500` or `depth=nearest::10`",
         "sortby" => "Mosaics: the order of scenes, such as `-datetime`, `id` or `eo:cloud_cover`",
         "mask" => {
             "Rasters: a condition on bands that hides pixels of each scene, such as `scl in (8,9)`"

@@ -4,6 +4,7 @@ mod control_points;
 mod curve;
 mod extent;
 mod footprint;
+mod geolocation;
 mod least_squares;
 mod view;
 
@@ -11,6 +12,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 pub use control_points::{ControlFit, ControlPoint};
+pub use geolocation::{GridAxes, GridAxis, RotatedPole};
 pub use view::View;
 
 use crate::plane::wrap;
@@ -19,11 +21,12 @@ use crate::{Affine, Bounds, Crs, GeoError};
 use control_points::Fitted;
 use curve::Curve;
 use extent::Extent;
+use geolocation::Geolocation;
 
 /// Semi-major axes in metres that count as Earth's. Venus, the nearest body in size, is outside.
 const EARTH_RADII: RangeInclusive<f64> = 6.2e6..=6.5e6;
 
-/// A raster's CRS, size, and geotransform or control points, checked to lie on Earth.
+/// A raster's CRS, size, and geotransform, control points or arrays of coordinates, checked to lie on Earth.
 #[derive(Debug, Clone)]
 pub struct Placement {
     georeference: Georeference,
@@ -51,6 +54,45 @@ impl Placement {
         Ok(Placement { fit: Some(fit), ..Self::checked(crs, transform, curve, (width, height))? })
     }
 
+    /// Georeferences a rectilinear grid. With a rotated pole, `crs` is geographic, in degrees.
+    pub fn from_axes(crs: Crs, axes: GridAxes) -> Result<Self, GeoError> {
+        let size = axes.size();
+        match axes.as_affine() {
+            Some(transform) => Self::new(crs, transform, size.0, size.1),
+            None => Self::geolocated(crs, Geolocation::of_axes(axes), size),
+        }
+    }
+
+    /// Georeferences a curvilinear grid by the longitude and latitude of each cell's centre, row by
+    /// row. A cell without a position has NaN. `crs` is geographic, in degrees.
+    pub fn from_cells(
+        crs: Crs,
+        degrees: impl Iterator<Item = (f64, f64)>,
+        size: (u32, u32),
+    ) -> Result<Self, GeoError> {
+        let cells = (size.0 > 0).then(|| Geolocation::of_cells(degrees, size)).flatten();
+        Self::geolocated(crs, cells, size)
+    }
+
+    fn geolocated(
+        crs: Crs,
+        geolocation: Option<Geolocation>,
+        (width, height): (u32, u32),
+    ) -> Result<Self, GeoError> {
+        let geolocation = geolocation.ok_or_else(|| {
+            GeoError::InvalidPlacement("its coordinates give no cell an area".into())
+        })?;
+        // The extent and the datum shift are those of the bounding box.
+        let transform = Affine::north_up(geolocation.bounds, width, height);
+        let mut placement = Self::new(crs, transform, width, height)?;
+        placement.georeference.geolocation = Some(Arc::new(geolocation));
+        if let Some(middle) = placement.georeference.lon_lat(0.5, 0.5) {
+            let (lon, lat) = placement.georeference.datum_shift.shift_to_wgs84(middle);
+            placement.centre = (wrap(lon, 0.0, 360.0).clamp(-180.0, 180.0), lat);
+        }
+        Ok(placement)
+    }
+
     fn checked(
         crs: Crs,
         transform: Affine,
@@ -76,6 +118,7 @@ impl Placement {
             transform,
             to_pixel,
             curve,
+            geolocation: None,
             size: (width, height),
             middle,
         };
@@ -103,9 +146,21 @@ impl Placement {
         self.georeference.transform
     }
 
-    /// Whether control points place the raster in a way that no geotransform can.
+    /// Whether control points or arrays of coordinates place the raster in a way that no geotransform can.
     pub fn is_curved(&self) -> bool {
-        self.georeference.curve.is_some()
+        self.georeference.curve.is_some() || self.georeference.geolocation.is_some()
+    }
+
+    /// Whether the same arrays of coordinates place both rasters, as they do the steps of a cube.
+    pub fn shares_coordinates_with(&self, other: &Self) -> bool {
+        let both =
+            self.georeference.geolocation.as_ref().zip(other.georeference.geolocation.as_ref());
+        both.is_some_and(|(a, b)| Arc::ptr_eq(a, b))
+    }
+
+    /// Whether [`Self::trace`] works. It does not on a grid that is folded, or cut within its bounds.
+    pub fn can_trace(&self) -> bool {
+        self.georeference.geolocation.as_ref().is_none_or(|located| located.is_continuous)
     }
 
     /// The fit to the ground control points, if those place the raster.
@@ -131,19 +186,19 @@ impl Placement {
     /// A path of native coordinates in pixels, with vertices added where its edges bend there.
     /// Longitudes are not wrapped.
     pub fn trace(&self, path: impl Iterator<Item = (f64, f64)>, is_ring: bool) -> Vec<(f64, f64)> {
-        let Some(curve) = &self.georeference.curve else {
-            return path.map(|(x, y)| self.georeference.to_pixel.apply(x, y)).collect();
-        };
-        let (mut pixels, mut ends) = (Vec::new(), None);
-        for point in path {
-            let (_, last) = ends.get_or_insert((point, point));
-            curve.trace(std::mem::replace(last, point), point, 0, &mut pixels);
-            pixels.push(curve.pixel(point));
+        match (&self.georeference.curve, &self.georeference.geolocation) {
+            (Some(curve), _) => densified(
+                (path, is_ring),
+                |point| curve.pixel(point),
+                |from, to, pixels| curve.trace(from, to, 0, pixels),
+            ),
+            (_, Some(located)) => densified(
+                (path, is_ring),
+                |point| located.clamped_pixel(point),
+                |from, to, pixels| located.trace(from, to, 0, pixels),
+            ),
+            _ => path.map(|(x, y)| self.georeference.to_pixel.apply(x, y)).collect(),
         }
-        if let Some((first, last)) = ends.filter(|_| is_ring) {
-            curve.trace(last, first, 0, &mut pixels);
-        }
-        pixels
     }
 
     /// Width and height in pixels.
@@ -167,6 +222,24 @@ impl Placement {
     }
 }
 
+/// A path's vertices as pixels, with those that `between` appends for each edge.
+fn densified(
+    (path, is_ring): (impl Iterator<Item = (f64, f64)>, bool),
+    pixel: impl Fn((f64, f64)) -> (f64, f64),
+    between: impl Fn((f64, f64), (f64, f64), &mut Vec<(f64, f64)>),
+) -> Vec<(f64, f64)> {
+    let (mut pixels, mut ends) = (Vec::new(), None);
+    for point in path {
+        let (_, last) = ends.get_or_insert((point, point));
+        between(std::mem::replace(last, point), point, &mut pixels);
+        pixels.push(pixel(point));
+    }
+    if let Some((first, last)) = ends.filter(|_| is_ring) {
+        between(last, first, &mut pixels);
+    }
+    pixels
+}
+
 /// The mapping between a raster's pixels and the globe.
 #[derive(Debug, Clone)]
 struct Georeference {
@@ -176,6 +249,8 @@ struct Georeference {
     to_pixel: Affine,
     /// Replaces both transforms, which are then only near it.
     curve: Option<Arc<Curve>>,
+    /// Replaces both transforms, which then span its bounding box.
+    geolocation: Option<Arc<Geolocation>>,
     size: (u32, u32),
     /// The coordinates of the image's middle.
     middle: (f64, f64),
@@ -189,14 +264,17 @@ impl Georeference {
     }
 
     fn at(&self, (column, row): (f64, f64)) -> (f64, f64) {
-        match &self.curve {
-            Some(curve) => curve.coordinates((column, row)),
-            None => self.transform.apply(column, row),
+        match (&self.curve, &self.geolocation) {
+            (Some(curve), _) => curve.coordinates((column, row)),
+            (_, Some(located)) => located.coordinates((column, row)),
+            _ => self.transform.apply(column, row),
         }
     }
 
     fn bounds(&self) -> Bounds {
-        if let Some(bounds) =
+        if let Some(located) = &self.geolocation {
+            return located.bounds;
+        } else if let Some(bounds) =
             self.curve.as_ref().and_then(|curve| Bounds::around(curve.outline(self.size)))
         {
             return bounds;
@@ -215,9 +293,10 @@ impl Georeference {
     #[inline]
     fn pixel(&self, (x, y): (f64, f64)) -> (f64, f64) {
         let x = self.period.map_or(x, |period| wrap(x, self.middle.0, period));
-        match &self.curve {
-            Some(curve) => curve.pixel((x, y)),
-            None => self.to_pixel.apply(x, y),
+        match (&self.curve, &self.geolocation) {
+            (Some(curve), _) => curve.pixel((x, y)),
+            (_, Some(located)) => located.pixel((x, y)),
+            _ => self.to_pixel.apply(x, y),
         }
     }
 

@@ -147,7 +147,7 @@ impl<'a> Route<'a> {
             ["ogc", ref rest @ ..] => Self::within(ogc::Route::find(rest), Self::Ogc),
             ["jobs", ref rest @ ..] => Self::within(jobs::Route::find(rest), Self::Jobs),
             ["layers"] => (Self::Layers, "layers"),
-            ["cog" | "stac" | "mosaicjson" | "colorMaps" | "tileMatrixSets", ..] => {
+            ["cog" | "stac" | "mosaicjson" | "zarr" | "colorMaps" | "tileMatrixSets", ..] => {
                 Self::within(titiler::Route::find(segments), Self::Cog)
             }
             ["openapi.json"] => (Self::OpenApi, "openapi"),

@@ -36,6 +36,12 @@ pub(super) struct TileJson {
     tile_size: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     vector_layers: Option<Vec<TileJsonLayer>>,
+    /// For a cube, the times that `datetime` may pick in the address of the tiles, the oldest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    datetimes: Option<Vec<String>>,
+    /// The time that the tiles show.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    datetime: Option<String>,
     #[serde(flatten)]
     heights: Option<HeightEncoding>,
 }
@@ -94,7 +100,10 @@ pub(super) async fn describe(request: &HttpRequest, state: &State, layer: Arc<La
         minzoom,
         maxzoom,
     };
+    let (datetimes, datetime) = tileset.time.map(|time| (time.values, time.default)).unzip();
     Ok(HttpResponse::Ok().json(TileJson {
+        datetimes,
+        datetime,
         tilejson: "3.0.0",
         name: tileset.title,
         attribution: tileset.attribution.as_deref().map(without_markup),

@@ -43,10 +43,12 @@ const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count =
 
 /** @param {Layer} layer */
 export function summary(layer) {
-  const { kind, bands, dtype, feature_count: features, format } = layer;
+  const { kind, bands, variables, dtype, feature_count: features, format } = layer;
   const parts = [
     spoken(kind),
-    bands && `${counted(bands.length, "band")}, ${dtype}`,
+    variables
+      ? counted(variables.length, "variable")
+      : bands && `${counted(bands.length, "band")}, ${dtype}`,
     features !== undefined && counted(features, "feature"),
     kind === "archive" && `${format}, zoom ${layer.minzoom} to ${layer.maxzoom}`,
   ];

@@ -42,7 +42,10 @@ function layerList(layers, preferred) {
 
 function build() {
   const vectors = layersOf("vector");
-  const left = layerList(layersOf("vector", "raster", "mosaic"), state.layers.get(state.selected));
+  const left = layerList(
+    layersOf("vector", "raster", "mosaic", "cube"),
+    state.layers.get(state.selected),
+  );
   const cutters = vectors.filter((layer) => layer.geometry_types?.join().includes("Polygon"));
   const right = layerList(vectors, cutters.find(({ id }) => id !== left.value) ?? cutters[0]);
   const operation = h("select");

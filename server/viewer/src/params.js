@@ -7,7 +7,7 @@
  */
 export function toPairs(params, prefix = "") {
   return Object.entries(params).flatMap(([name, value]) =>
-    (/(^|\.)rescale$/.test(name) ? value.split(";") : [value]).map(
+    (/(^|\.)(rescale|sel)$/.test(name) ? value.split(";") : [value]).map(
       (part) => /** @type {[string, string]} */ ([prefix + name, part]),
     ),
   );
@@ -37,11 +37,11 @@ export function toQuery(params) {
 export function fromSaved(saved = {}) {
   /** @type {(name: string, value: unknown) => string} */
   const text = (name, value) => {
-    if (!Array.isArray(value) || !["bidx", "rescale"].includes(name)) {
+    if (!Array.isArray(value) || !["bidx", "rescale", "variable", "sel"].includes(name)) {
       return typeof value === "string" ? value : JSON.stringify(value);
     }
     const hasRanges = name === "rescale" && typeof value[0] !== "number";
-    return value.join(hasRanges ? ";" : ",");
+    return value.join(hasRanges || name === "sel" ? ";" : ",");
   };
   return Object.fromEntries(
     Object.entries(saved).map(([name, value]) => [name, text(name, value)]),
@@ -49,7 +49,11 @@ export function fromSaved(saved = {}) {
 }
 
 /** @param {Params} params */
-export const toSaved = (params) => ({ ...params, rescale: params.rescale?.split(";") });
+export const toSaved = (params) => ({
+  ...params,
+  rescale: params.rescale?.split(";"),
+  sel: params.sel?.split(";"),
+});
 
 /** @param {Params} params */
 export const withoutEmpty = (params) =>

@@ -1,6 +1,7 @@
-// The controls of a raster, a mosaic or a clipped raster.
+// The controls of a raster, a mosaic, a cube or a clipped raster.
 
 import { colourMap } from "./colours.js";
+import { cubeControls } from "./cube-style.js";
 import { channelsOf, encodesHeights, usualBands } from "./layers.js";
 import { withoutEmpty } from "./params.js";
 import { stretch } from "./stretch.js";
@@ -122,8 +123,10 @@ function stretchedChannels(form) {
     const usual = TERRAIN_RANGES[form.get("algorithm")];
     return usual ? [{ name: "", ramp: "gray", usual }] : [];
   }
-  const reading = withoutEmpty({ nodata: form.get("nodata"), unscale: form.get("unscale") });
-  const isBytes = layer.dtype === "uint8" && !reading.unscale && !form.get("expression");
+  const names = ["nodata", "unscale", "variable", "sel"];
+  const reading = withoutEmpty(Object.fromEntries(names.map((name) => [name, form.get(name)])));
+  const isBytes =
+    layer.dtype === "uint8" && !layer.variables && !reading.unscale && !form.get("expression");
   const channels = channelsOf(form.item).slice(0, CHANNELS.length);
   return channels.map((values, index) => ({
     ...(channels.length > 1 ? CHANNELS[index] : { name: "", ramp: "gray" }),
@@ -155,5 +158,6 @@ export function rasterStyle(form) {
     form.check("Apply the file's scale and offset", "unscale", ["rescale"]),
   );
   const values = group("Values", ...bandControls(form), terrainControls(form));
-  return { main: [values, form.when(() => !encodesHeights(item), colours)], more };
+  const main = [cubeControls(form), values, form.when(() => !encodesHeights(item), colours)];
+  return { main, more };
 }

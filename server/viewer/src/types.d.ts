@@ -1,7 +1,7 @@
 /** The parts of the server's descriptions that the page reads. */
 interface Layer {
   id: string;
-  kind: "raster" | "mosaic" | "vector" | "stack" | "overlay" | "archive";
+  kind: "raster" | "mosaic" | "cube" | "vector" | "stack" | "overlay" | "archive";
   title: string;
   attribution?: string;
   bounds: Bounds;
@@ -11,6 +11,9 @@ interface Layer {
   style?: Record<string, unknown>;
   links: { rel: string; href: string }[];
   bands?: { index: number; name: string; colorinterp: string }[];
+  variables?: { name: string; title: string; dimensions: string[]; datetimes?: string[] }[];
+  dimensions?: Record<string, Dimension>;
+  datetimes?: string[];
   dtype?: string;
   nodata?: number | string | null;
   width?: number;
@@ -24,6 +27,11 @@ interface Layer {
   op?: string;
   left?: string;
   right?: string;
+}
+
+interface Dimension {
+  values: (number | string)[];
+  units?: string;
 }
 
 interface BrokenLayer {
@@ -40,7 +48,7 @@ type Bounds = [west: number, south: number, east: number, north: number];
 type Pair = [number, number];
 type Grid = "WebMercatorQuad" | "WorldCRS84Quad";
 
-/** Rendering parameters as strings. The ranges of `rescale` are separated by semicolons. */
+/** Rendering parameters as strings. Repeats of `rescale` and `sel` are separated by semicolons. */
 type Params = Record<string, string>;
 
 /** A layer on the map. */

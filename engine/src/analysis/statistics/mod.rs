@@ -124,7 +124,15 @@ impl RasterStatistics {
             let bands = values.names.len();
             let rasters = &rasters.on_grids(&values.bands, None, sampling.is_for_display).await?;
             let tallies = vec![Tally::new(PERCENTILE_SAMPLES / bands); bands];
-            let scan = self.scan(rasters, values, Scan::new(tallies, sampling, Tally::add)).await?;
+            let mut scan = Scan::new(tallies, sampling, Tally::add);
+            for part in if sampling.is_for_display {
+                rasters.stretch_parts()
+            } else {
+                vec![Arc::clone(rasters)]
+            } {
+                scan = self.scan(&part, values, scan).await?;
+            }
+            let scan = scan.checked()?;
             let (weight, approximate) = (scan.weight, scan.is_approximate());
             let finish = move || {
                 scan.states.into_iter().map(|tally| tally.finish(approximate)).collect::<Vec<_>>()
@@ -134,7 +142,7 @@ impl RasterStatistics {
                 measured.iter_mut().for_each(|band| band.start_histogram(sampling.bins));
                 let scan =
                     Scan::new(measured, sampling, |band, values, _| band.add_to_histogram(values));
-                measured = self.scan(rasters, values, scan).await?.states;
+                measured = self.scan(rasters, values, scan).await?.checked()?.states;
             }
             measured.iter_mut().for_each(|band| band.extrapolate(weight));
             Ok::<_, Error>(Arc::new(measured))

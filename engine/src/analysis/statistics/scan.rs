@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use tilery_decode::Pyramid;
-use tilery_render::{Plan, RasterBuffer, Target};
+use tilery_render::{Plan, RasterBuffer, Selection, Target};
 
 use super::{RasterStatistics, Sampling};
 use crate::Error;
@@ -56,6 +56,12 @@ impl<S: Send + 'static> Scan<S> {
         self.approximate || self.damage.is_some()
     }
 
+    /// The finished scan, unless everything that it met was damaged.
+    pub(super) fn checked(mut self) -> Result<Self, Error> {
+        let has_read = self.has_read;
+        self.damage.take_if(|_| !has_read).map_or(Ok(self), Err)
+    }
+
     async fn add(mut self, pools: &Pools, window: Result<Window, Error>) -> Result<Self, Error> {
         match window {
             Ok(window) => pools.run(move || self.visit_bands(&window)).await,
@@ -92,13 +98,24 @@ impl RasterStatistics {
         scan: Scan<S>,
     ) -> Result<Scan<S>, Error> {
         let values = values.measured(scan.sampling.is_for_display);
-        let mut scan = match rasters.single_file().filter(|_| values.composite.is_none()) {
-            Some(dataset) => self.scan_file((rasters, dataset), &values, scan).await?,
-            None if rasters.scenes.is_empty() => scan,
-            None => self.scan_mosaic(rasters, &values, scan).await?,
+        let is_plain =
+            values.composite.is_none() && values.selection.is_none_or(Selection::picks_pixels);
+        let file = match &rasters.scenes[..] {
+            [step]
+                if rasters.is_cube()
+                    && let Some((slice, _)) = step.file() =>
+            {
+                rasters.open(&[(0, slice)]).await?.pop()
+            }
+            _ => rasters.single_file().cloned(),
         };
-        let has_read = scan.has_read;
-        scan.damage.take_if(|_| !has_read).map_or(Ok(scan), Err)
+        let suits =
+            |file: &Arc<Dataset>| values.mask.is_none() || file.placed.placement.can_trace();
+        match file.filter(|file| is_plain && suits(file)) {
+            Some(dataset) => self.scan_file((rasters, &dataset), &values, scan).await,
+            None if rasters.scenes.is_empty() => Ok(scan),
+            None => self.scan_mosaic(rasters, &values, scan).await,
+        }
     }
 
     /// Reads the finest level that is small enough, with no resampling.

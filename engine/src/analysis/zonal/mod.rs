@@ -43,7 +43,7 @@ pub(crate) async fn zonal_statistics(
     parameters: &Parameters,
     query: Query<'_>,
 ) -> Result<ZonalStatistics, Error> {
-    let values = Values::for_statistics(picking, rasters)?;
+    let values = Values::for_statistics(picking, &*rasters.with_variables(picking)?)?;
     let is_by_date = picking.one("datetime").is_some() && picking.one("pixel_selection").is_none();
     let rasters = &rasters.narrowed(picking)?;
     let mut window = None;
@@ -116,8 +116,9 @@ async fn sum_zones(
 ) -> Result<(), Error> {
     let all = Arc::clone(rasters);
     let mut grids = blocking(move || Ok(PixelGrid::group(&all, 0..all.scenes.len()))).await?;
-    if values.composite.is_some() {
-        // A scene of several files is warped, which needs a grid that is north up.
+    let resamples = !grids.iter().all(PixelGrid::can_trace);
+    if values.composite.is_some() || resamples {
+        // A scene of several files is warped, which needs a grid that is north up. So is a folded grid.
         grids = grids.iter().map(|grid| grid.resampled(1.0)).collect();
     }
     let count = table.vectors.shapes.len();
@@ -125,7 +126,7 @@ async fn sum_zones(
     // For each grid, the zones for which it is the finest with data, but not the only one.
     let (mut finest, mut straddling) = (vec![None; count], vec![Vec::new(); grids.len()]);
     for (rank, grid) in grids.iter().enumerate() {
-        let reading = GridReading { rasters, values, grid, resamples: false };
+        let reading = GridReading { rasters, values, grid, resamples };
         for zone in add_grid(planner, &reading, &|zone| selected[zone], table).await? {
             let finest = *finest[zone].get_or_insert(rank);
             straddling[finest].extend((finest != rank).then_some(zone));

@@ -3,6 +3,7 @@
 mod alpha;
 mod band_list;
 mod brightness;
+mod cube;
 mod mosaic;
 mod probe;
 mod style;
@@ -15,15 +16,16 @@ use tilery_geo::TileGrid;
 
 pub(crate) use self::band_list::{BandDefinition, BandsDefinition};
 pub(crate) use self::mosaic::MosaicDefinition;
-pub(crate) use self::style::{compile_raster, picked_scenes};
+pub(crate) use self::style::compile_raster;
+use self::style::picked_scenes;
 pub use self::style::{raster_values, stretch_statistics};
 use self::summary::raster_summary;
-pub(crate) use self::summary::sample_details;
+pub(crate) use self::summary::{MAX_DATES, sample_details};
 use super::source::{LayerSource, StyleRequest};
 use crate::Error;
 use crate::analysis::{Sampling, Statistics};
 use crate::metadata::SourceSummary;
-use crate::params::{FOR_ALL_RENDERED, FOR_RASTERS, FOR_SCENES, Format, Parameters};
+use crate::params::{FOR_ALL_RENDERED, FOR_CUBES, FOR_RASTERS, FOR_SCENES, Format, Parameters};
 use crate::source::{RasterSource, SourceFiles};
 use crate::style::{ColourParams, Colouring, CompiledStyle, ValueParams, Values};
 
@@ -34,7 +36,7 @@ pub(crate) struct RasterLayer(pub(crate) Arc<RasterSource>);
 #[async_trait(?Send)]
 impl LayerSource for RasterLayer {
     fn kind_name(&self) -> &'static str {
-        "a raster"
+        if self.0.is_cube() { "a cube" } else { "a raster" }
     }
 
     fn summary(&self, grid: &TileGrid) -> SourceSummary {
@@ -44,13 +46,14 @@ impl LayerSource for RasterLayer {
     fn accepts(&self, parameter: &str) -> bool {
         FOR_ALL_RENDERED.contains(&parameter)
             || FOR_RASTERS.contains(&parameter)
+            || (FOR_CUBES.contains(&parameter) && self.0.is_cube())
             || (FOR_SCENES.contains(&parameter) && self.0.check_picking(parameter).is_ok())
     }
 
     fn check_style(&self, parameters: &Parameters) -> Result<(), Error> {
-        self.0.pick(parameters)?;
-        let values = Values::new(&ValueParams::parse(parameters, true)?, &self.0)?;
-        Colouring::of_raster(ColourParams::parse(parameters)?, &values, &self.0).map(drop)
+        let rasters = self.0.narrowed(parameters)?;
+        let values = Values::new(&ValueParams::parse(parameters, true)?, &rasters)?;
+        Colouring::of_raster(ColourParams::parse(parameters)?, &values, &rasters).map(drop)
     }
 
     fn rasters(&self) -> Option<&Arc<RasterSource>> {

@@ -58,6 +58,7 @@ pub(crate) async fn compile_raster(
     let (mut parameters, is_image) = (requested.over(saved), format != Format::Cog);
     let mut params = ValueParams::parse(&parameters, is_image)?;
     let subset = picked_scenes(rasters, &parameters).await?;
+    let rasters = &rasters.with_variables(&parameters)?;
     let is_plain =
         is_image && !COLOURS.iter().chain(&VALUES).any(|name| parameters.one(name).is_some());
     // Only shades of grey can show a line that is thinner than a pixel.
@@ -99,12 +100,12 @@ pub(crate) async fn compile_raster(
     Ok(CompiledStyle { blending, identity, ..style })
 }
 
-/// The scenes that `datetime`, `filter` and `sortby` pick, or `None` if none is given.
+/// The scenes that `datetime`, `filter` and `sortby` pick, or `None` if that is all of them.
 pub(crate) async fn picked_scenes(
     rasters: &Arc<RasterSource>,
     parameters: &Parameters,
 ) -> Result<Option<Arc<RasterSource>>, Error> {
-    if !parameters.has_any(FOR_SCENES) {
+    if !parameters.has_any(FOR_SCENES) && !rasters.is_cube() {
         return Ok(None);
     }
     let (rasters, parameters) = (Arc::clone(rasters), parameters.clone());
@@ -127,6 +128,7 @@ async fn compile_colours(
         colouring = colouring
             .with_table(classes, statistics.first().and_then(|band| band.classes.as_deref()));
     }
+    let colouring = colouring.or_default_ramp(values, probe.rasters);
     let is_discrete = colouring.has_classes()
         && !parameters.one("colormap").is_some_and(|json| json.starts_with('['));
     if is_discrete && parameters.one("rescale").is_none() {

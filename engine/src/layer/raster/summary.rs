@@ -4,6 +4,7 @@ use serde_json::Value;
 use tilery_decode::{Nodata, Raster};
 use tilery_geo::{ControlFit, TileGrid};
 
+use super::cube::cube_details;
 use crate::metadata::{
     BandDetails, Details, Georeferencing, SampleDetails, SourceSummary, fitting_zoom, narrowest,
 };
@@ -11,13 +12,15 @@ use crate::period::Period;
 use crate::source::RasterSource;
 
 /// A description lists at most this many dates.
-const MAX_DATES: usize = 10_000;
+pub(crate) const MAX_DATES: usize = 10_000;
 
 pub(crate) fn raster_summary(rasters: &RasterSource, grid: &TileGrid) -> SourceSummary {
     let (bounds, centre) = (rasters.bounds(narrowest), rasters.centre());
     let maxzoom = rasters.density(grid.crs()).map_or(0, |density| grid.zoom_for(1.0 / density));
     let samples = sample_details(rasters);
-    let details = if let Some(raster) = rasters.raster() {
+    let details = if let Some(cube) = rasters.cube() {
+        cube_details(rasters, cube, samples)
+    } else if let Some(raster) = rasters.raster() {
         file_details(raster, samples)
     } else {
         let (dates, name) = (rasters.dates(), |period: &Period| period.name());

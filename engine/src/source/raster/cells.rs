@@ -86,7 +86,8 @@ fn bounds_of(scene: &Scene, is_shared: bool) -> Bounds {
 impl RasterSource {
     /// The lattice of the overviews, or `None` if the mosaic needs none.
     pub(crate) fn lattice(&self) -> Option<&CellLattice> {
-        if self.scenes.len() <= MAX_SCENES_WITHOUT || self.is_search() || self.opener.is_none() {
+        let is_small = self.scenes.len() <= MAX_SCENES_WITHOUT;
+        if is_small || self.is_search() || self.is_cube() || self.opener.is_none() {
             return None;
         }
         let make = || {

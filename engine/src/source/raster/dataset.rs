@@ -20,6 +20,10 @@ use crate::threads::{Pools, blocking};
 /// Raise this when the output of building overviews changes, so that older files are rebuilt.
 const DERIVED_VERSION: u32 = 2;
 
+/// A slice of a cube with no more cells than this is read whole at low zooms. Building overviews for
+/// each step would take longer than that, and fill the disk.
+const MAX_CELLS_WITHOUT_OVERVIEWS: u64 = 8 << 20;
+
 type Built = Result<Arc<Raster>, Error>;
 
 /// A raster file that a layer shows.
@@ -60,6 +64,23 @@ impl Dataset {
         name: &str,
     ) -> Arc<Self> {
         Arc::new(Self::with_grey(raster, content, (folder, name)))
+    }
+
+    /// A slice of a cube, which shares `placed` with the other steps.
+    pub(super) fn of_slice(
+        raster: Raster,
+        placed: &Arc<Placed>,
+        content: blake3::Hash,
+        folder: &DataFolder,
+    ) -> Arc<Self> {
+        let cells = u64::from(raster.full().width) * u64::from(raster.full().height);
+        let mut slice =
+            Self::of_raster(raster, content.as_bytes(), (folder, &content.to_hex()[..32]));
+        slice.placed = Arc::clone(placed);
+        for slot in slice.built.iter().filter(|_| cells <= MAX_CELLS_WITHOUT_OVERVIEWS) {
+            slot.get_or_init(|| Ok(Arc::clone(&slice.original)));
+        }
+        Arc::new(slice)
     }
 
     /// Like [`Self::new`], for a raster whose files were unpacked.

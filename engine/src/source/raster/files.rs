@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tilery_geo::{Crs, View};
 
 use super::RasterSource;
+use super::cube::CubeSlice;
 use super::dataset::Dataset;
 use super::listed::ListedFile;
 use crate::Error;
@@ -36,6 +37,8 @@ pub(crate) enum SceneFile {
     Listed(Arc<ListedFile>),
     /// A path or a URL from a catalog, which is checked against `--allow` when it is opened.
     Url(Arc<str>),
+    /// A slice of a cube.
+    Slice(Arc<CubeSlice>),
 }
 
 impl SceneFile {
@@ -53,6 +56,7 @@ impl SceneFile {
             (Self::Open(a), Self::Open(b)) => Arc::ptr_eq(a, b),
             (Self::Listed(a), Self::Listed(b)) => Arc::ptr_eq(a, b),
             (Self::Url(a), Self::Url(b)) => a == b,
+            (Self::Slice(a), Self::Slice(b)) => Arc::ptr_eq(a, b),
             _ => false,
         }
     }
@@ -175,6 +179,9 @@ impl FileOpener {
                 self.open_files.get_or_open(&file.fingerprint.to_hex(), false, || file.open(self))
             }
             SceneFile::Url(url) => self.cached_raster(url),
+            SceneFile::Slice(slice) => {
+                self.open_files.get_or_open(&slice.fingerprint.to_hex(), false, || slice.open(self))
+            }
         }
     }
 }
@@ -192,6 +199,8 @@ impl RasterSource {
                 self.opener_of(scene)?.open_files.get(&file.fingerprint.to_hex())
             }
             SceneFile::Url(url) => self.opener_of(scene)?.open_raster(url),
+            // Opening a slice reads nothing.
+            SceneFile::Slice(_) => self.opener_of(scene)?.scene_file(file).ok(),
         }
     }
 

@@ -65,6 +65,10 @@ impl RasterSource {
         let names = |source: &Self| source.bands().names.join(", ");
         if other.search.is_some() {
             Err(Error::Unusable("it is a search, whose scenes are not known beforehand".into()))
+        } else if other.is_cube() {
+            Err(Error::Unusable(
+                "it is a cube; a Mosaic of a folder joins the files of cubes".into(),
+            ))
         } else if self.model.has_band_files() != other.model.has_band_files() {
             Err(Error::Unusable("only one of it and the mosaic has a file for each band".into()))
         } else if self.model.has_band_files() && self.bands().names != other.bands().names {

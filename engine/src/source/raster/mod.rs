@@ -7,6 +7,7 @@ mod band_files;
 mod band_list;
 mod cells;
 mod centre;
+mod cube;
 mod dataset;
 mod files;
 mod folder_mosaic;
@@ -36,6 +37,8 @@ use tilery_vector::Index;
 pub(crate) use self::band_list::{BandDescription, NamedBand};
 use self::cells::CellTree;
 pub(crate) use self::cells::{Cell, CellFiles, CellLattice, overview_stem};
+pub use self::cube::CubeArray;
+pub(crate) use self::cube::{CubeSource, CubeVariable, DefaultRamp};
 pub(crate) use self::dataset::Dataset;
 pub(crate) use self::files::{OpenFiles, SceneFile, of_scene};
 pub(crate) use self::folder_mosaic::{FolderListing, stamp_of};
@@ -94,6 +97,8 @@ pub struct RasterSource {
     /// The path, without extension, of a folder's stored footprints or a catalog's stored items.
     index_stem: Option<PathBuf>,
     search: Option<Search>,
+    /// The cube that the scenes are steps of.
+    cube: Option<Arc<CubeSource>>,
     /// Opens the files that are not kept open.
     opener: Option<Arc<FileOpener>>,
     derived: Derived,
@@ -170,6 +175,7 @@ impl RasterSource {
             stale_flags: Vec::new(),
             index_stem: None,
             search: None,
+            cube: None,
             opener: None,
             derived: Derived::default(),
             scenes,
@@ -203,6 +209,7 @@ impl RasterSource {
             opener,
             origin,
             stale_flags: self.stale_flags.clone(),
+            cube: self.cube.clone(),
             ..part
         }
     }
@@ -225,6 +232,14 @@ impl RasterSource {
         self.scenes.first().filter(|_| !self.is_mosaic)?.dataset()
     }
 
+    /// The one file that the user gave, and its usual extension.
+    fn given_file(&self) -> Option<(&Arc<Source>, &'static str)> {
+        match &self.cube {
+            Some(cube) => cube.main_file.as_ref().map(|(source, extension)| (source, *extension)),
+            None => Some(self.single_file()?.main_file()),
+        }
+    }
+
     /// The raster of a source that is one file.
     pub fn raster(&self) -> Option<&Arc<Raster>> {
         Some(&self.single_file()?.original)
@@ -244,7 +259,11 @@ impl RasterSource {
         let open = self.datasets().map(|dataset| dataset.main_file().0.path().to_owned());
         let layers =
             self.scenes.iter().flat_map(|scene| scene.layers()).flat_map(|layer| layer.paths());
-        open.chain(self.listed_files().filter_map(listed::ListedFile::path)).chain(layers).collect()
+        let listed = self.listed_files().filter_map(listed::ListedFile::path);
+        open.chain(listed)
+            .chain(layers)
+            .chain(self.cube.iter().flat_map(|cube| cube.paths()))
+            .collect()
     }
 
     /// The paths, without extension, of the derived files that are known to be in use.
@@ -375,15 +394,16 @@ impl SourceFiles for RasterSource {
     }
 
     fn main_file(&self) -> Option<(&Path, &'static str)> {
-        let (source, extension) = self.single_file()?.main_file();
+        let (source, extension) = self.given_file()?;
         Some((source.path(), extension))
     }
 
     fn main_source(&self) -> Option<&Arc<Source>> {
-        Some(self.single_file()?.main_file().0)
+        Some(self.given_file()?.0)
     }
 
     fn discard(&self) {
         self.single_file().inspect(|dataset| dataset.discard());
+        self.main_source().inspect(|source| source.delete_when_unused());
     }
 }

@@ -7,6 +7,7 @@ use tilery_config::Limits;
 use tilery_decode::{Bands, Missing, Nodata, Raster, SampleType};
 use tilery_vector::FieldType;
 
+use super::cube::CubeBands;
 use super::placed::Placed;
 use crate::Error;
 
@@ -41,6 +42,8 @@ pub(crate) struct BandModel {
     pub(crate) limits: Limits,
     /// The name and type of each property of a catalog's items.
     pub(crate) fields: Vec<(String, FieldType)>,
+    /// Set if the bands are a cube's variables.
+    pub(crate) cube: Option<CubeBands>,
     /// The finest pixel grid of one scene.
     pub(crate) placed: Arc<Placed>,
 }
@@ -112,6 +115,7 @@ impl BandModel {
             categorical: Vec::new(),
             bit_fields: Vec::new(),
             assets: Vec::new(),
+            cube: None,
             placed,
         }
     }
@@ -139,6 +143,7 @@ impl BandModel {
             categorical: Vec::new(),
             bit_fields: Vec::new(),
             assets: Vec::new(),
+            cube: None,
             placed,
         }
     }

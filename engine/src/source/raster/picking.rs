@@ -30,6 +30,11 @@ impl RasterSource {
     /// Whether a parameter that picks scenes applies to the source, or else why not.
     pub(crate) fn check_picking(&self, name: &str) -> Result<(), Error> {
         match name {
+            "variable" | "sel" if self.is_cube() => Ok(()),
+            "variable" | "sel" => Err(Error::parameter(
+                name,
+                "it is for NetCDF, Zarr and GRIB cubes; choose a raster's bands with \"bidx\"",
+            )),
             "filter" | "sortby" if self.is_mosaic && !self.model.fields.is_empty() => Ok(()),
             "filter" => Err(Error::parameter(
                 name,
@@ -77,6 +82,9 @@ impl RasterSource {
 
     /// The source with only the scenes that the parameters pick.
     pub(crate) fn narrowed(self: &Arc<Self>, parameters: &Parameters) -> Result<Arc<Self>, Error> {
+        if let Some(cube) = self.cube() {
+            return self.cube_steps(cube, parameters, false);
+        }
         Ok(match (self.pick(parameters)?, &self.search) {
             (None, _) => Arc::clone(self),
             (Some(_), Some(search)) => {

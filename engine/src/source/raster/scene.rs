@@ -192,7 +192,7 @@ impl Scene {
             (SceneFile::Listed(file), nodata) => {
                 Some((&file.header.bands, file.header.sample, nodata))
             }
-            (SceneFile::Url(_), _) => None,
+            (SceneFile::Url(_) | SceneFile::Slice(_), _) => None,
         }
     }
 

@@ -48,6 +48,10 @@ pub(super) fn is_series(files: &[(Period, Bounds)]) -> bool {
 impl RasterSource {
     /// Checks that the source is a mosaic whose scenes all have dates, which `what` needs.
     pub(crate) fn check_dates(&self, what: &str) -> Result<(), Error> {
+        if let Some(cube) = self.cube() {
+            let cause = || Error::parameter(what, "it needs dates, and this cube has no time");
+            return cube.has_time().then_some(()).ok_or_else(cause);
+        }
         let find = || self.scenes.iter().position(|scene| scene.period.is_none());
         let cause = match *self.derived.undated.get_or_init(find) {
             _ if self.single_file().is_some() => "this is one file".into(),
@@ -72,7 +76,14 @@ impl RasterSource {
         let mut groups = BTreeMap::new();
         for index in scenes {
             let Some(period) = self.scenes[index].period else { return Vec::new() };
-            groups.entry(period.start).or_insert_with(|| (period.name(), Vec::new())).1.push(index);
+            // A cube's calendar may have days that no period stands for, so its steps go by their ids.
+            let step = self.is_cube().then(|| &*self.scenes[index].id);
+            let name = || step.map_or_else(|| period.name(), str::to_owned);
+            groups
+                .entry((step, period.start))
+                .or_insert_with(|| (name(), Vec::new()))
+                .1
+                .push(index);
         }
         groups.into_values().collect()
     }

@@ -2,7 +2,7 @@
 //!
 //! The files are named after the layer's source, so no member's name reaches the file system.
 
-use std::io::{Read, Write};
+use std::io::{BufReader, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,13 +13,19 @@ use tilery_config::{Limits, Quota, written_size};
 use tilery_decode::{OpenOptions, Raster, Source};
 use tilery_geo::Crs;
 use tilery_remote::Object;
+use zip::ZipArchive;
 
 use super::Dataset;
 use super::packed::{PackedRaster, PackedRasters, damaged, stem};
 use crate::Error;
+use crate::source::discovery::is_cube_name;
+use crate::source::format::{FileFormat, SIGNATURE_BYTES};
 use crate::source::open::{FileOpener, Provenance, unreadable};
 
 const COPY_BYTES: usize = 256 << 10;
+
+/// The folder of unpacked cubes, each one's name and path, and the extension of the packed file.
+type UnpackedCubes = (TempDir, Vec<(String, PathBuf)>, &'static str);
 
 /// Where an unpacked raster came from.
 #[derive(Debug)]
@@ -119,6 +125,47 @@ impl FileOpener {
         };
         let packing = Packing { files, extension, downloads, _folder: folder };
         Ok(Dataset::unpacked(raster, identity.as_bytes(), (&self.folder, &name), packing))
+    }
+
+    /// Unpacks the NetCDF and GRIB files in a zip or a gzip file. `None` if it holds none.
+    pub(super) fn unpack_cubes(&self, source: &Source) -> Result<Option<UnpackedCubes>, Error> {
+        let mut head = Vec::new();
+        MultiGzDecoder::new(source.open_local()?).take(SIGNATURE_BYTES).read_to_end(&mut head).ok();
+        let is_gzip = FileFormat::detect(&head) == FileFormat::Cube;
+        let mut zip =
+            ZipArchive::new(BufReader::new(source.open_local()?)).ok().filter(|_| !is_gzip);
+        let names = zip.iter().flat_map(ZipArchive::file_names_raw).map(String::from_utf8_lossy);
+        let is_wanted = |name: &str| is_cube_name(Path::new(name)) && !name.contains("__MACOSX/");
+        let mut members: Vec<_> =
+            names.map(String::from).zip(0..).filter(|(name, _)| is_wanted(name)).collect();
+        if !is_gzip && members.is_empty() {
+            return Ok(None);
+        }
+        members.sort();
+        let folder = self.folder.temporary_folder()?;
+        let mut unpacker = Unpacker {
+            base: folder.path().join("cube"),
+            limits: &self.limits,
+            quota: &self.folder.quota,
+            packed_size: source.size(),
+            unpacked_size: 0,
+            written: Vec::new(),
+        };
+        let mut files = Vec::new();
+        if let Some(zip) = &mut zip {
+            for (name, index) in members {
+                let (content, ending) =
+                    (zip.by_index(index).map_err(damaged)?, format!("-{index}"));
+                let size = content.size();
+                unpacker.write(&ending, content, Some(size))?;
+                files.push((name, unpacker.path(&ending)));
+            }
+        } else {
+            unpacker.write("", MultiGzDecoder::new(source.open_local()?), None)?;
+            files.push((String::new(), unpacker.path("")));
+        }
+        unpacker.written.clear();
+        Ok(Some((folder, files, if is_gzip { "gz" } else { "zip" })))
     }
 }
 

@@ -106,6 +106,13 @@ impl FileOpener {
         if matches!(&source, FileSource::Raster(dataset) if dataset.is_unpacked()) {
             return Ok(source);
         }
+        if let FileSource::Scenes(rasters) = &mut source
+            && let Some(rasters) = Arc::get_mut(rasters)
+        {
+            rasters.cube().inspect(|cube| cube.folders.lock().push(Arc::clone(&download.folder)));
+            rasters.watch = Watch::of_downloads(&download.objects);
+            return Ok(source);
+        }
         if let FileSource::Archive(archive) = &mut source
             && let Some(archive) = Arc::get_mut(archive)
         {

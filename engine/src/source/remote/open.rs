@@ -190,6 +190,8 @@ impl FileOpener {
             && let Some(archive) = TileArchive::open_remote(&head.0, &head.1)?
         {
             Ok(RemoteContent::InPlace(archive))
+        } else if format == FileFormat::Cube {
+            self.remote_cube(head, crs.as_ref()).map(RemoteContent::InPlace)
         } else if format == FileFormat::Vrt {
             self.vrt_at(head, named_by).vrt(crs).map(RemoteContent::InPlace)
         } else if format == FileFormat::Raster || is_raster_name(&name_of(location)) {

@@ -52,6 +52,7 @@ pub(super) fn choose_bands(
         layer.palette.is_some() || (layer.true_colour.is_none() && layer.classes.contains_key(&0));
     let bands = match layer.true_colour {
         _ if !bands.is_empty() => bands,
+        _ if let Some(cube) = rasters.model.cube => (0..cube.shown).collect(),
         _ if params.terrain.is_some() || (for_display && (all.len() < 3 || has_classes)) => {
             all[..1].to_vec()
         }

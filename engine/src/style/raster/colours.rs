@@ -13,7 +13,7 @@ use crate::Error;
 use crate::band_statistics::BandStatistics;
 use crate::cache_key::CacheKey;
 use crate::params::Parameters;
-use crate::source::RasterSource;
+use crate::source::{DefaultRamp, RasterSource};
 
 /// Which statistics the default stretch needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +89,18 @@ pub struct Colouring {
     sample: SampleType,
     inverted: bool,
     premultiplied: bool,
+    stretch: Stretch,
+}
+
+/// How a default stretch is found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stretch {
+    /// Bytes are shown as they are, if they are legible so.
+    Picture,
+    /// Values of any type are stretched.
+    Measured,
+    /// As `Measured`, with zero in the middle if the values lie on both sides of it.
+    Diverging,
 }
 
 impl Colouring {
@@ -114,7 +126,8 @@ impl Colouring {
             ));
         }
         let ranges = ranges_per_band(&params.ranges, bands);
-        Ok(Self { ranges, params, bands, sample, inverted: false, premultiplied: false })
+        let stretch = Stretch::Picture;
+        Ok(Self { ranges, params, bands, sample, inverted: false, premultiplied: false, stretch })
     }
 
     /// Checks the parameters against a raster's values, and adds what the file says about its
@@ -132,6 +145,9 @@ impl Colouring {
         let is_as_stored = values.is_stored() && !colouring.params.has_map();
         colouring.inverted = is_as_stored && bands.min_is_white && colouring.bands == 1;
         colouring.premultiplied = is_as_stored && bands.premultiplied;
+        if rasters.is_cube() && colouring.bands == 1 {
+            colouring.stretch = Stretch::Measured;
+        }
         colouring.stages(&vec![BYTES; colouring.bands])?;
         Ok(colouring.with_known_range(values, rasters))
     }
@@ -194,6 +210,24 @@ impl Colouring {
         Self { ranges: vec![BYTES], inverted: false, ..self }
     }
 
+    /// Uses the ramp that suits a cube's variable, if the request has chosen no colours.
+    pub(crate) fn or_default_ramp(mut self, values: &Values, rasters: &RasterSource) -> Self {
+        let is_free = self.params.map.is_none() && self.params.formula.is_none();
+        if self.stretch == Stretch::Picture || !is_free || values.terrain.is_some() {
+            return self;
+        }
+        let is_derived = matches!(values.selection, Some(Selection::Count | Selection::Stdev));
+        let own = rasters
+            .default_ramp(values.bands[0])
+            .filter(|_| !is_derived && values.bands.len() == 1);
+        let ramp = own.unwrap_or(DefaultRamp::PLAIN);
+        if ramp.is_diverging {
+            self.stretch = Stretch::Diverging;
+        }
+        self.params.map = ColourMap::named(ramp.name);
+        self
+    }
+
     /// Uses `map` if no colour map is set.
     pub(crate) fn or_coloured(mut self, map: ColourMap) -> Self {
         self.params.map.get_or_insert(map);
@@ -209,6 +243,12 @@ impl Colouring {
             _ if values.algorithm.is_some() => is_bytes.then_some(BYTES),
             Some(Terrain::Slope) => Some([0.0, 90.0]),
             Some(_) => Some(BYTES),
+            None if let Some(cube) = rasters.model.cube
+                && values.selection == Some(Selection::Count) =>
+            {
+                Some([0.0, cube.steps as f64])
+            }
+            None if self.stretch != Stretch::Picture => None,
             None if values.selection == Some(Selection::Count) && values.calculation.is_none() => {
                 Some([0.0, rasters.scenes.len().clamp(1, 10) as f64])
             }
@@ -233,7 +273,7 @@ impl Colouring {
     pub fn need(&self) -> StretchNeed {
         match self.sample {
             _ if !self.ranges.is_empty() => StretchNeed::None,
-            SampleType::U8 => StretchNeed::Brightness,
+            SampleType::U8 if self.stretch == Stretch::Picture => StretchNeed::Brightness,
             _ => StretchNeed::Percentiles,
         }
     }
@@ -246,6 +286,9 @@ impl Colouring {
     ) -> Result<Colours, Error> {
         let stretch = |range: [f64; 2]| match range {
             [low, high] if selection == Some(Selection::Stdev) => [0.0, (high - low) / 2.0],
+            [low, high] if self.stretch == Stretch::Diverging && low < 0.0 && high > 0.0 => {
+                [low.min(-high), high.max(-low)]
+            }
             range => range,
         };
         let mut ranges = match self.need() {

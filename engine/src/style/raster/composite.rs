@@ -64,7 +64,10 @@ impl Composite {
         let mask = compile("mask", &params.mask, true)?;
         let score = compile("pixel_selection", &params.score, false)?.filter(|_| rasters.is_mosaic);
         let is_expression = params.expression.is_some();
-        let computes_each_scene = params.computes_each_scene && is_expression && rasters.is_mosaic;
+        // The highest wind speed of a month is not the speed of its highest components.
+        let merges_steps = rasters.is_cube() && params.selection.is_some() && score.is_none();
+        let computes_each_scene =
+            (params.computes_each_scene || merges_steps) && is_expression && rasters.is_mosaic;
         if !rasters.model.has_band_files()
             && mask.is_none()
             && score.is_none()

@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use tilery_decode::{Description, Level, Missing, Nodata, Raster};
 use tilery_render::{
-    BandNames, Calculation, Expression, Plan, RasterShape, Resampling, Selection, Stage, Terrain,
-    Warp,
+    BandNames, Calculation, Expression, Plan, RasterShape, Resampling, Selection, Stage, Start,
+    Terrain, Warp,
 };
 
 use super::bands::{band_names, choose_bands, readable_alpha, requested_names};
@@ -204,7 +204,13 @@ impl Values {
             &mut blocks,
         )?;
         let stages = self.calculation.clone().map(Stage::Compute).into_iter().collect();
-        Some(Plan { stages, ..Plan::of_warp(warp, blocks) })
+        if warp.stands_alone() {
+            return Some(Plan { stages, ..Plan::of_warp(warp, blocks) });
+        }
+        // Merging is what converts a file's values to the source's.
+        let (shape, merged) =
+            (self.stored_shape(rasters, window.1), Start::Mosaic(vec![warp], Selection::First));
+        Some(Plan { stages, ..Plan::new(shape, blocks, merged) })
     }
 
     /// Makes these the values of a [subset](RasterSource::subset) of the source that they were made for.

@@ -204,7 +204,7 @@ fn reading_of(
     if read.role == Role::Mask {
         reading.resampling = tilery_render::Resampling::Nearest;
         // The code for "no data" is one of the classes that a mask may list.
-        if !raster.sample().is_float() {
+        if !raster.sample().is_float() && (has_classes || !rasters.is_cube()) {
             reading.missing = Missing::new(raster.sample(), None::<Nodata>);
         }
     } else if has_classes {

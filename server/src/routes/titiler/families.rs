@@ -1,12 +1,13 @@
-//! Describes in OpenAPI the routes that `/stac` and `/mosaicjson` share with `/cog`.
+//! Describes in OpenAPI the routes that `/stac`, `/mosaicjson` and `/zarr` share with `/cog`.
 
 use serde_json::{Map, Value, json};
 use utoipa::IntoParams;
 
-use super::parameters::{AssetAsBand, Assets, PixelSelection};
+use super::parameters::{AssetAsBand, Assets, Group, PixelSelection, Variable};
 
-/// The starts of the shared paths, after the family's name. `/stac` has all, and `/mosaicjson` three.
-const SHARED: [&str; 8] = [
+/// The starts of the shared paths, after the family's name. `/zarr` has all, `/stac` all but the last, and
+/// `/mosaicjson` three.
+const SHARED: [&str; 9] = [
     "/tiles/",
     "/{tileMatrixSetId}/",
     "/WMTSCapabilities.xml",
@@ -15,13 +16,19 @@ const SHARED: [&str; 8] = [
     "/preview",
     "/bbox/",
     "/feature",
+    "/info",
 ];
 
 /// Adds a copy of each shared path for each family, with the family's own parameters.
 pub(in crate::routes) fn add_shared_paths(paths: &mut Map<String, Value>) {
     let assets = [Assets::into_params(|| None), AssetAsBand::into_params(|| None)].concat();
     let families = [
-        ("stac", &SHARED[..], json!(assets)),
+        ("stac", &SHARED[..8], json!(assets)),
+        (
+            "zarr",
+            &SHARED[..],
+            json!([Variable::into_params(|| None), Group::into_params(|| None)].concat()),
+        ),
         ("mosaicjson", &SHARED[..3], json!(PixelSelection::into_params(|| None))),
     ];
     let of_file: Vec<_> = paths

@@ -1,4 +1,4 @@
-//! TiTiler's routes: `/cog`, `/stac`, `/mosaicjson`, `/colorMaps` and `/tileMatrixSets`.
+//! TiTiler's routes: `/cog`, `/stac`, `/mosaicjson`, `/zarr`, `/colorMaps` and `/tileMatrixSets`.
 
 mod capabilities;
 mod catalogs;
@@ -8,11 +8,12 @@ mod families;
 mod images;
 mod lists;
 mod parameters;
+mod zarr;
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, web};
 use tilery_engine::{Error, Query};
-use tilery_titiler::{Area, Family, QueryParams};
+use tilery_titiler::{Area, DatasetPart, Family, QueryParams};
 
 use self::failure::Failure;
 pub(super) use self::families::add_shared_paths;
@@ -23,12 +24,13 @@ const MAX_BODY: usize = 8 << 20;
 const UNKNOWN: &str = "there is no such route; under /cog are tiles/{tileMatrixSetId}/{z}/{x}/{y}, \
     {tileMatrixSetId}/tilejson.json, info, info.geojson, point, statistics, preview, bbox, feature \
     and WMTSCapabilities.xml; under /stac also assets and asset_statistics; under /mosaicjson only tiles, \
-    tilejson.json, info, info.geojson, point, their assets and WMTSCapabilities.xml";
+    tilejson.json, info, info.geojson, point, their assets and WMTSCapabilities.xml; under /zarr also \
+    dataset/keys, dataset/dimensions, dataset/dict and dataset/coordinates/{name}";
 
 /// TiTiler ignores all unknown names. Here, other tools' names for these parameters are refused.
 const MISNAMED: &[&str] = &["bidx", "expression", "nodata", "rescale", "colormap_name"];
 /// Names that most tile requests have, which are spared the search for synonyms.
-const USUAL: &[&str] = &["url", "assets", "tilesize", "access_token"];
+const USUAL: &[&str] = &["url", "assets", "variable", "sel", "tilesize", "access_token"];
 
 type Answer = Result<HttpResponse, Failure>;
 
@@ -58,6 +60,8 @@ type Answer = Result<HttpResponse, Failure>;
     lists::colour_map,
     lists::grids,
     lists::grid,
+    zarr::dataset,
+    zarr::coordinate,
 ))]
 pub(super) struct Api;
 
@@ -80,6 +84,7 @@ enum Endpoint<'a> {
     AssetStatistics,
     Definition,
     AssetsIn(Area<'a>),
+    Dataset(DatasetPart<'a>),
     ColourMaps,
     ColourMap(&'a str),
     Grids,
@@ -108,6 +113,7 @@ impl<'a> Route<'a> {
             ["cog", ref rest @ ..] => (Family::Cog, Endpoint::of_file(rest)),
             ["stac", ref rest @ ..] => (Family::Stac, Endpoint::of_item(rest)),
             ["mosaicjson", ref rest @ ..] => (Family::Mosaic, Endpoint::of_mosaic(rest)),
+            ["zarr", ref rest @ ..] => (Family::Zarr, Endpoint::of_cube(rest)),
             ["colorMaps"] => (Family::Cog, Some((Endpoint::ColourMaps, "color_maps"))),
             ["colorMaps", name] => (Family::Cog, Some((Endpoint::ColourMap(name), "color_maps"))),
             ["tileMatrixSets"] => (Family::Cog, Some((Endpoint::Grids, "tile_matrix_sets"))),
@@ -132,6 +138,17 @@ impl<'a> Endpoint<'a> {
             _ => Self::of_file(segments)?.0,
         };
         Some((endpoint, if matches!(endpoint, Self::Tile { .. }) { "stac_tile" } else { "stac" }))
+    }
+
+    fn of_cube(segments: &[&'a str]) -> Option<(Self, &'static str)> {
+        let endpoint = match *segments {
+            ["dataset", "keys"] => Self::Dataset(DatasetPart::Keys),
+            ["dataset", "dimensions"] => Self::Dataset(DatasetPart::Dimensions),
+            ["dataset", "dict"] => Self::Dataset(DatasetPart::Dict),
+            ["dataset", "coordinates", name] => Self::Dataset(DatasetPart::Coordinate(name)),
+            _ => Self::of_file(segments)?.0,
+        };
+        Some((endpoint, if matches!(endpoint, Self::Tile { .. }) { "zarr_tile" } else { "zarr" }))
     }
 
     fn of_mosaic(segments: &[&'a str]) -> Option<(Self, &'static str)> {
@@ -232,12 +249,12 @@ impl Call<'_> {
             ("GET" | "HEAD", Endpoint::TileJson(grid)) => documents::tilejson(self, grid).await,
             ("GET" | "HEAD", Endpoint::Capabilities) => capabilities::capabilities(self).await,
             ("GET" | "HEAD", Endpoint::Info) => match self.params.family {
-                Family::Cog => documents::info(self).await,
+                Family::Cog | Family::Zarr => documents::info(self).await,
                 Family::Stac => catalogs::asset_info(self).await,
                 Family::Mosaic => catalogs::mosaic_info(self).await,
             },
             ("GET" | "HEAD", Endpoint::InfoFeature) => match self.params.family {
-                Family::Cog => documents::info_feature(self).await,
+                Family::Cog | Family::Zarr => documents::info_feature(self).await,
                 Family::Stac => catalogs::asset_info_feature(self).await,
                 Family::Mosaic => catalogs::mosaic_info_feature(self).await,
             },
@@ -250,6 +267,10 @@ impl Call<'_> {
             }
             ("GET" | "HEAD", Endpoint::Point(coord)) => documents::point(self, coord).await,
             ("GET" | "HEAD", Endpoint::Statistics) => documents::statistics(self).await,
+            ("GET" | "HEAD", Endpoint::Dataset(DatasetPart::Coordinate(name))) => {
+                zarr::coordinate(self, name).await
+            }
+            ("GET" | "HEAD", Endpoint::Dataset(part)) => zarr::dataset(self, part).await,
             ("GET" | "HEAD", Endpoint::ColourMaps) => lists::colour_maps(self),
             ("GET" | "HEAD", Endpoint::ColourMap(name)) => lists::colour_map(self, name).await,
             ("GET" | "HEAD", Endpoint::Grids) => lists::grids(self),

@@ -7,7 +7,7 @@ use utoipa::IntoParams;
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct File {
-    /// The path or URL, within `--allow`, of a raster, a STAC item or a MosaicJSON.
+    /// The path or URL, within `--allow`, of a raster, a STAC item, a MosaicJSON or a cube.
     url: String,
 }
 
@@ -23,6 +23,22 @@ pub(super) struct Assets {
 pub(super) struct AssetAsBand {
     /// Whether each asset must have one band, which is then described by the asset's key.
     asset_as_band: Option<bool>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Variable {
+    /// The name of a cube's variable.
+    variable: String,
+    /// `DIMENSION=VALUE` or `DIMENSION=nearest::VALUE`. The one dimension that keeps several values gives the bands.
+    sel: Option<Vec<String>>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Group {
+    /// The path of a group in the cube.
+    group: Option<String>,
 }
 
 #[derive(IntoParams)]

@@ -18,6 +18,7 @@ pub(super) const FILES: &[(&str, &str)] = embedded![
     "catalog.js",
     "colours.js",
     "controls.css",
+    "cube-style.js",
     "dialogs.js",
     "dom.js",
     "form.js",

@@ -5,7 +5,7 @@ use tilery_geo::{Bounds, Corner, TileGrid, TileMatrix};
 
 use super::info::InfoFormat;
 use super::markup::Markup;
-use super::{OWS, STYLE, VERSION, WMTS, media_type};
+use super::{OWS, STYLE, TIME, VERSION, WMTS, media_type};
 
 pub(super) const SECTIONS: [&str; 5] =
     ["ServiceIdentification", "ServiceProvider", "OperationsMetadata", "Contents", "Themes"];
@@ -127,6 +127,16 @@ impl LayerEntry {
             self.formats.iter().for_each(|&format| xml.text("Format", media_type(format)));
             for format in InfoFormat::ALL.into_iter().filter(|_| self.info_template.is_some()) {
                 xml.text("InfoFormat", format.media_type());
+            }
+            if let Some(time) =
+                self.tileset.time.as_ref().filter(|_| self.tile_template.contains(TIME))
+            {
+                xml.element("Dimension", |xml| {
+                    xml.text("ows:Identifier", "Time");
+                    xml.text("ows:UOM", "ISO8601");
+                    xml.text("Default", &time.default);
+                    time.values.iter().for_each(|value| xml.text("Value", value));
+                });
             }
             self.coverages.iter().for_each(|coverage| link(xml, coverage));
             resource(xml, "tile", media_type(self.formats[0]), &self.tile_template);

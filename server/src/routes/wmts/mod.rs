@@ -28,6 +28,8 @@ const OWS: &str = "http://www.opengis.net/ows/1.1";
 const XML: &str = "application/xml";
 const DOCUMENT: &str = "WMTSCapabilities.xml";
 const TILE_PATH: &str = "{Style}/{TileMatrixSet}/{TileMatrix}/{TileRow}/{TileCol}";
+/// What stands for a cube's time in a URL template.
+const TIME: &str = "{Time}";
 /// The service lists as many zooms as the OGC register does. One layer's document stops at its
 /// resolution, which is then the one that GDAL opens it at.
 const REGISTERED_DEPTH: u8 = 24;
@@ -89,6 +91,7 @@ async fn attempt(
 ) -> Result<HttpResponse, Exception> {
     let (engine, query) = (&state.engine, Query(request.query_string()));
     let params = WmtsParams::of_query(query);
+    let time = params.time().map(str::to_owned);
     let style =
         ForwardedQuery::of(query, KEYS.iter().chain(CLIENT_KEYS)).checked(StyleUse::Whole)?;
     let (params, operation) = match target {
@@ -108,14 +111,20 @@ async fn attempt(
         None => (engine.catalog().layer(params.needed("Layer")?).await)
             .map_err(|error| Exception::finding("Layer", error)),
     };
+    let at_time = |layer: &Layer| match time.as_ref().filter(|_| layer.has_time_dimension()) {
+        Some(time) => ForwardedQuery::of(style.query(), &["datetime"]).with("datetime", time),
+        None => style.clone(),
+    };
     match operation {
         Operation::Capabilities => {
             let sections = params.sections()?;
             let document = if layer_ref.is_some() {
-                of_layer(request, state, layer().await?, &style).await?
+                let layer = layer().await?;
+                let style = at_time(&layer);
+                of_layer(request, state, layer, &style).await?
             } else {
                 // Styles differ from layer to layer, so this document passes none on.
-                style.checked(StyleUse::Nothing)?;
+                style.clone().checked(StyleUse::Nothing)?;
                 of_service(Arc::clone(engine), state.base(request), &sections).await?
             };
             let xml = run_blocking(move || document.write(&sections)).await?;
@@ -125,10 +134,13 @@ async fn attempt(
             let (layer, Tile { grid, zoom, column, row }) = (layer().await?, params.tile(engine)?);
             let coord = [zoom.into(), column.into(), row.into()];
             let region = Region::Tile { grid: Some(grid.id()), coord, scale: 1 };
-            Ok(images::of_layer(request, state, &layer, region, format, style.query()).await?)
+            Ok(images::of_layer(request, state, &layer, region, format, at_time(&layer).query())
+                .await?)
         }
         Operation::FeatureInfo(format) => {
-            info::answer(engine, layer().await?, &params, style, format).await
+            let layer = layer().await?;
+            let style = at_time(&layer);
+            info::answer(engine, layer, &params, style, format).await
         }
     }
 }
@@ -213,14 +225,19 @@ impl TileUrls<'_> {
             None => (vec![Format::Png, Format::Jpeg, Format::WebP], "png".into()),
         };
         let to = |path: String| self.base.to(&self.style.after(&path));
+        let at_time = |path: String| {
+            let separator = if self.style.query().0.is_empty() { '?' } else { '&' };
+            let time = tileset.time.as_ref().map(|_| format!("{separator}time={TIME}"));
+            to(path) + &time.unwrap_or_default()
+        };
         LayerEntry {
             coverages: layer.coverages(&tileset, engine.tile_matrix_sets()),
             formats,
-            tile_template: to(format!("{}/{TILE_PATH}.{extension}", self.folder)),
+            tile_template: at_time(format!("{}/{TILE_PATH}.{extension}", self.folder)),
             info_template: tileset
                 .stored_format
                 .is_none()
-                .then(|| to(format!("{}/{TILE_PATH}/{{J}}/{{I}}.json", self.folder))),
+                .then(|| at_time(format!("{}/{TILE_PATH}/{{J}}/{{I}}.json", self.folder))),
             legend: tileset.has_legend.then(|| to(format!("{}/legend.png", tileset.address))),
             tileset,
         }

@@ -8,7 +8,7 @@ use tilery_geo::TileGrid;
 use super::capabilities::{SECTIONS, flipped_row};
 use super::exception::Exception;
 use super::info::InfoFormat;
-use super::{STYLE, VERSION, media_type};
+use super::{STYLE, TIME, VERSION, media_type};
 
 /// The standard's keys. All other parameters are the layer's style.
 pub(super) const KEYS: &[&str] = &[
@@ -31,7 +31,7 @@ pub(super) const KEYS: &[&str] = &[
     "InfoFormat",
     "tile_format",
 ];
-/// Keys that clients add and Tilery ignores: WMS keys, client options, and dimensions.
+/// Keys that clients add and that are no style: WMS keys, client options, and dimensions.
 pub(super) const CLIENT_KEYS: &[&str] = &[
     "bbox",
     "crs",
@@ -103,6 +103,14 @@ impl<'a> WmtsParams<'a> {
     pub(super) fn get(&self, key: &str) -> Option<&str> {
         let sent = self.0.iter().rfind(|(name, _)| name.eq_ignore_ascii_case(key));
         sent.map(|(_, value)| &**value).filter(|value| !value.is_empty())
+    }
+
+    /// The value of the time dimension, unless it asks for the default or a client has left the template.
+    pub(super) fn time(&self) -> Option<&str> {
+        let is_default = |time: &str| {
+            ["default", "current", TIME].iter().any(|it| it.eq_ignore_ascii_case(time))
+        };
+        self.get("time").filter(|time| !is_default(time))
     }
 
     pub(super) fn needed(&self, key: &str) -> Result<&str, Exception> {
